@@ -1,0 +1,55 @@
+//! The state blob: one entity's persisted fields, as named entries.
+//!
+//! The functions here look into a blob without the types that wrote it.
+
+mod builder;
+mod parse;
+
+use std::borrow::Cow;
+
+pub(crate) use builder::Builder;
+pub use builder::TooLarge;
+use parse::RawEntries;
+pub use parse::{BlobError, Entry, entries};
+
+/// The newest blob version that this build reads, and the one that it writes.
+pub const VERSION: u8 = 1;
+
+/// What follows a component's name in the name of its hand-written chunk.
+pub const STATE_SUFFIX: &str = "#state";
+
+/// The size of the largest blob that is written, in bytes.
+pub const MAX_SIZE: usize = 16 << 20;
+
+/// The name of the entry that holds a component's hand-written chunk.
+///
+/// ```
+/// assert_eq!(everstate::blob::chunk_name("Chest"), "Chest#state");
+/// ```
+pub fn chunk_name(component: &str) -> String {
+    format!("{component}{STATE_SUFFIX}")
+}
+
+/// The payload of the first entry with this name.
+///
+/// Gives `None` for an empty blob, a newer version or an absent name. In a truncated blob it still
+/// finds what lies wholly before the cut. It copies only a payload of over 65,535 bytes, which the
+/// blob holds in parts.
+pub fn entry<'a>(blob: &'a [u8], name: &str) -> Option<Cow<'a, [u8]>> {
+    find(blob, |found| found == name.as_bytes())
+}
+
+/// The hand-written chunk of a component, under the rules of [`entry`].
+pub fn chunk<'a>(blob: &'a [u8], component: &str) -> Option<Cow<'a, [u8]>> {
+    find(blob, |found| {
+        found.strip_suffix(STATE_SUFFIX.as_bytes()) == Some(component.as_bytes())
+    })
+}
+
+fn find(blob: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Option<Cow<'_, [u8]>> {
+    RawEntries::new(blob)
+        .ok()?
+        .map_while(Result::ok)
+        .find(|entry| wanted(entry.name))
+        .map(|entry| entry.payload())
+}

@@ -1,0 +1,87 @@
+//! Puts entries together into a blob.
+
+use super::{MAX_SIZE, VERSION};
+
+/// The most bytes that one entry's length can count.
+pub(super) const PART_SIZE: usize = u16::MAX as usize;
+
+/// An entity's state does not fit in a blob.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the state takes {size} bytes in {entries} entries, over the limit of {MAX_SIZE} bytes and 65535 \
+     entries; its largest field is {largest}, with {largest_size} bytes"
+)]
+#[non_exhaustive]
+pub struct TooLarge {
+    /// The bytes that the blob would take.
+    pub size: usize,
+    /// The entries that it would have.
+    pub entries: usize,
+    /// The name of its largest entry.
+    pub largest: String,
+    /// The bytes in that entry.
+    pub largest_size: usize,
+}
+
+pub(crate) struct Builder<'a> {
+    bytes: Vec<u8>,
+    /// Goes on counting after `bytes` has stopped growing at the limit.
+    size: usize,
+    entries: usize,
+    largest: (&'a str, usize),
+}
+
+impl<'a> Builder<'a> {
+    pub(crate) fn new() -> Self {
+        let mut bytes = Vec::with_capacity(256);
+        bytes.extend([VERSION, 0, 0]);
+        Self {
+            size: bytes.len(),
+            bytes,
+            entries: 0,
+            largest: ("", 0),
+        }
+    }
+
+    pub(crate) fn push(&mut self, name: &'a str, payload: &[u8]) {
+        if payload.len() >= self.largest.1 {
+            self.largest = (name, payload.len());
+        }
+        if payload.len() <= PART_SIZE {
+            return self.push_part(name, payload);
+        }
+        // No part has the plain name, so a reader that knows nothing of parts sees a missing field
+        // and not a cut one.
+        let parts = payload.len().div_ceil(PART_SIZE);
+        for (index, part) in payload.chunks(PART_SIZE).enumerate() {
+            self.push_part(&format!("{name}#{}/{parts}", index + 1), part);
+        }
+    }
+
+    /// Names come from a schema or from another blob, and both keep them within a `u16`.
+    fn push_part(&mut self, name: &str, payload: &[u8]) {
+        self.entries += 1;
+        self.size += 4 + name.len() + payload.len();
+        if self.size <= MAX_SIZE {
+            self.bytes.extend((name.len() as u16 + 1).to_le_bytes());
+            self.bytes.extend_from_slice(name.as_bytes());
+            self.bytes.extend((payload.len() as u16).to_le_bytes());
+            self.bytes.extend_from_slice(payload);
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Vec<u8>, TooLarge> {
+        match u16::try_from(self.entries) {
+            Ok(count) if self.size <= MAX_SIZE => {
+                self.bytes[1..3].copy_from_slice(&count.to_le_bytes());
+                Ok(self.bytes)
+            }
+            _ => Err(TooLarge {
+                size: self.size,
+                entries: self.entries,
+                largest: self.largest.0.to_owned(),
+                largest_size: self.largest.1,
+            }),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Takes a blob apart into entries.
+
+use std::borrow::Cow;
+
+use super::VERSION;
+
+/// Why a blob cannot be read as a whole.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BlobError {
+    /// A newer build wrote it.
+    #[error("the blob has version {0}, and this build reads up to version {VERSION}")]
+    Newer(u8),
+    /// It ends inside the header or the entry that starts at this offset.
+    #[error("the blob is cut short in what starts at byte {0}")]
+    Truncated(usize),
+    /// The entry at this offset has a name that is not UTF-8.
+    #[error("the name of the entry at byte {0} of the blob is not UTF-8")]
+    Name(usize),
+    /// The entry at this offset is the first part of a large payload whose other parts do not follow.
+    #[error("the entry at byte {0} of the blob lacks some of its parts")]
+    MissingPart(usize),
+}
+
+/// One named payload of a blob.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry<'a> {
+    /// `Type.field`, or `Type#state` for a hand-written chunk.
+    pub name: &'a str,
+    /// The encoded value, joined if the blob holds it in parts.
+    pub payload: Cow<'a, [u8]>,
+}
+
+/// Every entry of a blob, in order. A blob of no bytes has none.
+///
+/// # Errors
+///
+/// Fails if the blob is newer than this build or is damaged. Bytes after the last entry are ignored.
+pub fn entries(blob: &[u8]) -> Result<Vec<Entry<'_>>, BlobError> {
+    RawEntries::new(blob)?
+        .map(|entry| {
+            let entry = entry?;
+            Ok(Entry {
+                name: str::from_utf8(entry.name).map_err(|_| BlobError::Name(entry.offset))?,
+                payload: entry.payload(),
+            })
+        })
+        .collect()
+}
+
+pub(super) struct RawEntry<'a> {
+    pub(super) name: &'a [u8],
+    offset: usize,
+    first: &'a [u8],
+    rest: Vec<&'a [u8]>,
+}
+
+impl<'a> RawEntry<'a> {
+    pub(super) fn payload(mut self) -> Cow<'a, [u8]> {
+        if self.rest.is_empty() {
+            return Cow::Borrowed(self.first);
+        }
+        self.rest.insert(0, self.first);
+        Cow::Owned(self.rest.concat())
+    }
+}
+
+/// The caller stops at the first error.
+pub(super) struct RawEntries<'a> {
+    unread: &'a [u8],
+    size: usize,
+    left: u16,
+}
+
+impl<'a> RawEntries<'a> {
+    pub(super) fn new(blob: &'a [u8]) -> Result<Self, BlobError> {
+        let (left, unread) = match blob {
+            [] => (0, blob),
+            [version, ..] if *version > VERSION => return Err(BlobError::Newer(*version)),
+            [_, low, high, rest @ ..] => (u16::from_le_bytes([*low, *high]), rest),
+            _ => return Err(BlobError::Truncated(0)),
+        };
+        Ok(Self {
+            unread,
+            size: blob.len(),
+            left,
+        })
+    }
+
+    /// Takes a `u16` length, less `bias`, and that many bytes.
+    fn prefixed(&mut self, bias: u16) -> Option<&'a [u8]> {
+        let (length, rest) = self.unread.split_first_chunk()?;
+        let length = u16::from_le_bytes(*length).saturating_sub(bias);
+        let (bytes, rest) = rest.split_at_checked(length.into())?;
+        self.unread = rest;
+        Some(bytes)
+    }
+
+    fn part(&mut self) -> Result<RawEntry<'a>, BlobError> {
+        let offset = self.size - self.unread.len();
+        self.left -= 1;
+        Ok(RawEntry {
+            name: self.prefixed(1).ok_or(BlobError::Truncated(offset))?,
+            first: self.prefixed(0).ok_or(BlobError::Truncated(offset))?,
+            offset,
+            rest: Vec::new(),
+        })
+    }
+
+    fn joined(&mut self) -> Result<RawEntry<'a>, BlobError> {
+        let mut entry = self.part()?;
+        let Some((name, 1, parts)) = part_name(entry.name) else {
+            return Ok(entry);
+        };
+        for index in 2..=parts {
+            if self.left == 0 {
+                return Err(BlobError::MissingPart(entry.offset));
+            }
+            let part = self.part()?;
+            if part_name(part.name) != Some((name, index, parts)) {
+                return Err(BlobError::MissingPart(entry.offset));
+            }
+            entry.rest.push(part.first);
+        }
+        entry.name = name;
+        Ok(entry)
+    }
+}
+
+impl<'a> Iterator for RawEntries<'a> {
+    type Item = Result<RawEntry<'a>, BlobError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (self.left > 0).then(|| self.joined())
+    }
+}
+
+/// Splits `name#2/3` into the name, 2 and 3.
+fn part_name(name: &[u8]) -> Option<(&[u8], u16, u16)> {
+    let hash = name.iter().rposition(|&byte| byte == b'#')?;
+    let (index, parts) = str::from_utf8(&name[hash + 1..]).ok()?.split_once('/')?;
+    Some((&name[..hash], index.parse().ok()?, parts.parse().ok()?))
+}

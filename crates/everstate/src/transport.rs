@@ -1,0 +1,51 @@
+//! How bytes reach other peers: the [`Transport`] trait.
+
+pub use bytes::Bytes;
+
+/// The largest datagram that a transport is given, in bytes. It fits the smallest QUIC packet.
+pub const MAX_DATAGRAM_SIZE: usize = 1100;
+
+/// The largest message that a transport is given, in bytes. It may refuse a larger one from a peer.
+pub const MAX_MESSAGE_SIZE: usize = 64 << 10;
+
+/// Names one connection of a transport, which never uses the number for another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(pub u64);
+
+/// What a transport has to tell.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TransportEvent {
+    /// A connection is ready. Nothing is received on it before this.
+    Connected(ConnectionId),
+    /// A message arrived: once, whole and in order.
+    Message(ConnectionId, Bytes),
+    /// A datagram arrived. Datagrams may be lost, repeated and out of order, but not altered.
+    Datagram(ConnectionId, Bytes),
+    /// A connection has ended, or a client's could not be made, for this reason.
+    Disconnected(ConnectionId, String),
+}
+
+/// A server's connections to its clients, or a client's one connection to its server.
+///
+/// No call may block. Sending on a connection that has ended does nothing. Dropping the transport
+/// ends every connection.
+pub trait Transport: Send + 'static {
+    /// The next thing that has happened, if any.
+    fn poll(&mut self) -> Option<TransportEvent>;
+
+    /// Queues a message, to arrive reliably and in order.
+    fn send_message(&mut self, to: ConnectionId, message: Bytes);
+
+    /// Queues a datagram, which the transport may drop.
+    fn send_datagram(&mut self, to: ConnectionId, datagram: Bytes);
+
+    /// The bytes of queued messages that have not left for this connection yet.
+    fn backlog(&self, to: ConnectionId) -> usize;
+
+    /// Ends a connection and tells the other side why. This side gets no event for it.
+    fn disconnect(&mut self, connection: ConnectionId, reason: &str);
+
+    /// Sends what has been queued. It is called after each batch of sends.
+    fn flush(&mut self) {}
+}

@@ -1,5 +1,6 @@
 //! The record: everything that a store holds about one entity.
 
+mod json;
 mod layout;
 
 use std::fmt;

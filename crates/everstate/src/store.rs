@@ -1,6 +1,14 @@
 //! Where records are kept: the [`Store`] trait and a store in memory.
 
+#[cfg(feature = "testing")]
+pub mod conformance;
+mod key_state;
+mod memory;
+
 use std::{error::Error, ops::ControlFlow, sync::Arc};
+
+pub use key_state::{KeyState, Stamp};
+pub use memory::MemoryStore;
 
 use crate::record::{Epoch, Record};
 

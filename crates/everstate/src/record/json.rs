@@ -1,0 +1,253 @@
+//! The JSON form of a record.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
+};
+
+use super::{Epoch, Layout, Record, Reference, check_key};
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Record", rename_all = "camelCase", default = "keyless")]
+struct RecordJson {
+    #[serde(deserialize_with = "key")]
+    key: String,
+    prefab_id: u16,
+    prefab_name: String,
+    scene_id: u32,
+    scope_key: String,
+    container_id: String,
+    part_id: String,
+    carrier_key: String,
+    #[serde(with = "floats")]
+    position: [f32; 3],
+    #[serde(with = "floats")]
+    rotation: [f32; 4],
+    #[serde(with = "floats")]
+    velocity: [f32; 3],
+    #[serde(with = "EpochJson")]
+    epoch: Epoch,
+    server_driven: bool,
+    owned: bool,
+    name: String,
+    #[serde(with = "state")]
+    state: Vec<u8>,
+    version: u64,
+    saved_at: i64,
+    saved_by: String,
+    parent_key: String,
+    replicated: bool,
+    #[serde(with = "layout")]
+    layout: Option<Layout>,
+    references: Vec<Reference>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Epoch", transparent)]
+struct EpochJson(u32);
+
+#[derive(Serialize, Deserialize)]
+#[serde(
+    remote = "Reference",
+    expecting = "an object with an entry, an offset and a key"
+)]
+struct ReferenceJson {
+    entry: String,
+    offset: u32,
+    key: String,
+}
+
+fn keyless() -> Record {
+    Record::new("")
+}
+
+fn key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let key = String::deserialize(deserializer)?;
+    check_key(&key).map_err(de::Error::custom)?;
+    Ok(key)
+}
+
+/// A JSON object with every field, named in camel case. It is meant for `serde_json` only.
+///
+/// The state is padded base64. A float that is not finite is `"NaN"`, `"Infinity"` or `"-Infinity"`.
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        RecordJson::serialize(self, serializer)
+    }
+}
+
+/// Only `key` is required; the other properties default as in [`Record::new`], and unknown ones are
+/// ignored. A number that its field cannot hold is an error.
+///
+/// ```
+/// use everstate::record::{Epoch, Record};
+///
+/// let record: Record = serde_json::from_str(r#"{"key": "crate-1", "epoch": 4}"#)?;
+/// assert_eq!(record.epoch, Epoch(4));
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(ObjectVisitor)
+    }
+}
+
+/// The derived code alone would also take an array, such as `["text"]`, for a record.
+struct ObjectVisitor;
+
+impl<'de> Visitor<'de> for ObjectVisitor {
+    type Value = Record;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a record, as an object with a key")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Record, A::Error> {
+        let record = RecordJson::deserialize(MapAccessDeserializer::new(map))?;
+        if record.key.is_empty() {
+            return Err(de::Error::missing_field("key"));
+        }
+        Ok(record)
+    }
+}
+
+/// An object with `entry`, `offset` and `key`.
+impl Serialize for Reference {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        ReferenceJson::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Reference {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        ReferenceJson::deserialize(deserializer)
+    }
+}
+
+mod state {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub(super) fn serialize<S: Serializer>(state: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(state))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD
+            .decode(Option::<String>::deserialize(from)?.unwrap_or_default())
+            .map_err(|error| Error::custom(format_args!("not padded base64: {error}")))
+    }
+}
+
+mod layout {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+    use serde_json::value::RawValue;
+
+    use super::Layout;
+
+    pub(super) fn serialize<S: Serializer>(
+        layout: &Option<Layout>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        layout
+            .as_ref()
+            .map(|layout| serde_json::from_str::<&RawValue>(layout.as_json()))
+            .transpose()
+            .map_err(ser::Error::custom)?
+            .serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<Layout>, D::Error> {
+        match Option::<Box<RawValue>>::deserialize(from)? {
+            None => Ok(None),
+            Some(json) if !json.get().starts_with('{') => {
+                Err(de::Error::custom("a layout is an object or null"))
+            }
+            // The brackets keep serde_json from taking a place in the layout for one in the record.
+            Some(json) => Layout::from_json(json.get())
+                .map(Some)
+                .map_err(|error| de::Error::custom(format_args!("bad layout ({})", error.0))),
+        }
+    }
+}
+
+mod floats {
+    use std::fmt;
+
+    use serde::{
+        Deserialize, Deserializer, Serialize, Serializer,
+        de::{Error, Unexpected, Visitor},
+    };
+
+    pub(super) fn serialize<S: Serializer>(floats: &[f32], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(floats.iter().copied().map(Float))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>, const N: usize>(
+        from: D,
+    ) -> Result<[f32; N], D::Error> {
+        let floats = <[Float; N]>::try_from(Vec::deserialize(from)?).map_err(|found| {
+            Error::custom(format_args!("expected {N} numbers, found {}", found.len()))
+        })?;
+        Ok(floats.map(|float| float.0))
+    }
+
+    struct Float(f32);
+
+    impl Serialize for Float {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            match self.0 {
+                f32::INFINITY => serializer.serialize_str("Infinity"),
+                f32::NEG_INFINITY => serializer.serialize_str("-Infinity"),
+                float if float.is_nan() => serializer.serialize_str("NaN"),
+                float => serializer.serialize_f32(float),
+            }
+        }
+    }
+
+    impl<'de> Deserialize<'de> for Float {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            deserializer.deserialize_any(FloatVisitor).map(Self)
+        }
+    }
+
+    struct FloatVisitor;
+
+    impl Visitor<'_> for FloatVisitor {
+        type Value = f32;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str(r#"a number that fits in an f32, "NaN", "Infinity" or "-Infinity""#)
+        }
+
+        fn visit_i64<E>(self, number: i64) -> Result<f32, E> {
+            Ok(number as f32)
+        }
+
+        fn visit_u64<E>(self, number: u64) -> Result<f32, E> {
+            Ok(number as f32)
+        }
+
+        /// A cast would round a second time, which turns 7.038531e-26 into its neighbour.
+        fn visit_f64<E: Error>(self, number: f64) -> Result<f32, E> {
+            format!("{number:e}")
+                .parse()
+                .ok()
+                .filter(|float: &f32| float.is_finite())
+                .ok_or_else(|| E::invalid_value(Unexpected::Other(&format!("{number:e}")), &self))
+        }
+
+        fn visit_str<E: Error>(self, text: &str) -> Result<f32, E> {
+            match text {
+                "NaN" => Ok(f32::NAN),
+                "Infinity" => Ok(f32::INFINITY),
+                "-Infinity" => Ok(f32::NEG_INFINITY),
+                _ => Err(E::invalid_value(Unexpected::Str(text), &self)),
+            }
+        }
+    }
+}

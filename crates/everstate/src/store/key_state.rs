@@ -1,0 +1,158 @@
+//! The epoch rules, for every store to share.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::{Claim, StoreError};
+use crate::record::{Epoch, Record, check_key};
+
+/// What a store knows about one key, and what that allows.
+///
+/// It is for those who implement [`Store`](super::Store): look the key up inside the transaction, ask
+/// the method for the operation, and write what it answers. Every method refuses a text that
+/// [cannot be a key](check_key). The enum is exhaustive, since a store must keep every state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeyState {
+    /// It was never used, or its tombstone was purged.
+    Unknown,
+    /// It has a record.
+    Record {
+        /// The record's epoch.
+        epoch: Epoch,
+        /// The record's version.
+        version: u64,
+        /// Whether the record has a scene id.
+        scene: bool,
+    },
+    /// It was claimed at this epoch and has no record yet.
+    Claimed(Epoch),
+    /// It was deleted.
+    Tombstone {
+        /// The epoch of the delete.
+        epoch: Epoch,
+        /// Whether it was a scene entity, whose tombstone is never purged.
+        scene: bool,
+    },
+}
+
+/// The fields that a store sets in a record that it accepts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stamp {
+    /// The record's `version`.
+    pub version: u64,
+    /// The record's `saved_at`.
+    pub saved_at: i64,
+}
+
+impl KeyState {
+    /// Decides a save, and stamps it with the system's time.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`StoreError::Stale`] if the epoch is refused. Versions never wrap, so it also
+    /// fails for a record at the last version.
+    pub fn save(self, record: &Record) -> Result<Stamp, StoreError> {
+        let key = &record.key;
+        self.admit(key, record.epoch)?;
+        let version = match self {
+            Self::Tombstone { epoch, .. } if epoch == record.epoch => {
+                return Err(stale(key, epoch, epoch));
+            }
+            Self::Record { version, .. } => version.checked_add(1).ok_or_else(|| {
+                StoreError::backend(format!(
+                    "{key:?} is at the last version and cannot be saved again"
+                ))
+            })?,
+            _ => 1,
+        };
+        let age = SystemTime::now().duration_since(UNIX_EPOCH);
+        let saved_at = age.map_or(0, |age| age.as_millis() as i64);
+        Ok(Stamp { version, saved_at })
+    }
+
+    /// Decides the import of a record. Gives `None` if it is to be skipped for its epoch.
+    ///
+    /// # Errors
+    ///
+    /// Fails where [`save`](Self::save) does for any other reason.
+    pub fn import(self, record: &Record) -> Result<Option<Stamp>, StoreError> {
+        match (self.save(record), self) {
+            (Err(StoreError::Stale { .. }), _) => Ok(None),
+            (Err(error), _) => Err(error),
+            (Ok(stamp), Self::Record { .. }) => Ok(Some(stamp)),
+            (Ok(_), _) => Ok(Some(Stamp {
+                version: record.version.max(1),
+                saved_at: record.saved_at,
+            })),
+        }
+    }
+
+    /// Decides a delete, and gives the tombstone that it leaves.
+    ///
+    /// A scene entity can be destroyed before it was ever saved, so a key that starts with `scene:`
+    /// counts as one whether or not it has a record.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`StoreError::Stale`] if the epoch is refused.
+    pub fn delete(self, key: &str, epoch: Epoch) -> Result<Self, StoreError> {
+        self.admit(key, epoch)?;
+        let scene = key.starts_with("scene:")
+            || matches!(
+                self,
+                Self::Record { scene: true, .. } | Self::Tombstone { scene: true, .. }
+            );
+        Ok(Self::Tombstone { epoch, scene })
+    }
+
+    /// Decides a claim, and gives the new epoch. A key with no record becomes [`Self::Claimed`].
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Store::claim`](super::Store::claim) does.
+    pub fn claim(self, claim: &Claim<'_>) -> Result<Epoch, StoreError> {
+        check(claim.key)?;
+        let found = match self {
+            Self::Record { epoch, version, .. } => Some((epoch, version)),
+            _ => None,
+        };
+        if found != claim.seen {
+            return Err(StoreError::Changed(claim.key.to_owned()));
+        }
+        self.epoch()
+            .map_or(Some(Epoch::FIRST), Epoch::next)
+            .ok_or_else(|| StoreError::LastEpoch(claim.key.to_owned()))
+    }
+
+    fn epoch(self) -> Option<Epoch> {
+        match self {
+            Self::Unknown => None,
+            Self::Record { epoch, .. } | Self::Claimed(epoch) | Self::Tombstone { epoch, .. } => {
+                Some(epoch)
+            }
+        }
+    }
+
+    fn admit(self, key: &str, offered: Epoch) -> Result<(), StoreError> {
+        check(key)?;
+        match self.epoch() {
+            Some(stored) if offered < stored => Err(stale(key, offered, stored)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check(key: &str) -> Result<(), StoreError> {
+    check_key(key).map_err(|error| {
+        let start = &key[..key.floor_char_boundary(64)];
+        StoreError::backend(format!("the store refused the key {start:?}: {error}"))
+    })
+}
+
+fn stale(key: &str, offered: Epoch, stored: Epoch) -> StoreError {
+    StoreError::Stale {
+        key: key.to_owned(),
+        offered,
+        stored,
+    }
+}

@@ -1,0 +1,239 @@
+//! A store that lasts as long as the process.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::ControlFlow,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use super::{Checkpoint, Claim, Imported, KeyState, Select, Stamp, Store, StoreError};
+use crate::record::{Epoch, Record};
+
+/// A store in memory, for tests and for worlds that need not outlive the process.
+///
+/// A clone is another handle on the same records: keep one to look at what a game saved, or to open
+/// the same world again. A handle is a writer from its first claim or commit until it is dropped, and
+/// [`purge`](Store::purge) drops nothing while another writer lives.
+///
+/// ```
+/// use everstate::{record::Record, store::{Checkpoint, MemoryStore, Store}};
+///
+/// let store = MemoryStore::new();
+/// let mut checkpoint = Checkpoint::default();
+/// checkpoint.saves.push(Record::new("chest"));
+/// store.clone().commit(&checkpoint)?;
+/// assert_eq!(store.records()[0].version, 1);
+/// # Ok::<(), everstate::store::StoreError>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct MemoryStore {
+    shared: Arc<Mutex<Shared>>,
+    is_writer: bool,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    slots: BTreeMap<String, Slot>,
+    writers: usize,
+}
+
+#[derive(Debug)]
+enum Slot {
+    Record(Arc<Record>),
+    /// A claim or a tombstone.
+    Vacant(KeyState),
+}
+
+impl Slot {
+    fn record(&self) -> Option<&Arc<Record>> {
+        match self {
+            Self::Record(record) => Some(record),
+            Self::Vacant(_) => None,
+        }
+    }
+}
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A copy of every record, sorted by key.
+    pub fn records(&self) -> Vec<Record> {
+        let records = self.select(Select::All).into_iter();
+        records.map(Arc::unwrap_or_clone).collect()
+    }
+
+    /// Changes are applied only once they are all decided, so a panic never leaves half of them.
+    fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn select(&self, select: Select<'_>) -> Vec<Arc<Record>> {
+        let slots = &self.lock().slots;
+        let all = slots.values().filter_map(Slot::record);
+        match select {
+            Select::All => all.cloned().collect(),
+            Select::Unowned => all.filter(|record| !record.owned).cloned().collect(),
+            Select::Keys(keys) => BTreeSet::from_iter(keys)
+                .into_iter()
+                .filter_map(|key| slots.get(key)?.record().cloned())
+                .collect(),
+            Select::ChildrenOf(keys) => {
+                let parents: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
+                all.filter(|record| parents.contains(&record.parent_key))
+                    .cloned()
+                    .collect()
+            }
+        }
+    }
+
+    fn become_writer(&mut self) {
+        if !std::mem::replace(&mut self.is_writer, true) {
+            self.lock().writers += 1;
+        }
+    }
+
+    fn transact<T>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let slots = &mut self.lock().slots;
+        let mut transaction = Transaction {
+            committed: slots,
+            written: BTreeMap::new(),
+        };
+        let outcome = work(&mut transaction)?;
+        let written = transaction.written;
+        slots.extend(written);
+        Ok(outcome)
+    }
+}
+
+impl Clone for MemoryStore {
+    fn clone(&self) -> Self {
+        Self {
+            shared: Arc::clone(&self.shared),
+            is_writer: false,
+        }
+    }
+}
+
+impl Drop for MemoryStore {
+    fn drop(&mut self) {
+        if self.is_writer {
+            self.lock().writers -= 1;
+        }
+    }
+}
+
+impl Store for MemoryStore {
+    fn read(
+        &mut self,
+        select: Select<'_>,
+        visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        let records = self.select(select).into_iter();
+        let _ = records.map(Arc::unwrap_or_clone).try_for_each(visit);
+        Ok(())
+    }
+
+    fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
+        self.become_writer();
+        self.transact(|transaction| {
+            let claims = claims.iter();
+            claims.map(|claim| transaction.claim(claim)).collect()
+        })
+    }
+
+    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
+        self.become_writer();
+        self.transact(|transaction| {
+            for record in &checkpoint.saves {
+                let stamp = transaction.state(&record.key).save(record)?;
+                transaction.save(record.clone(), stamp);
+            }
+            for (key, epoch) in &checkpoint.deletes {
+                let tombstone = transaction.state(key).delete(key, *epoch)?;
+                let slot = Slot::Vacant(tombstone);
+                transaction.written.insert(key.clone(), slot);
+            }
+            Ok(())
+        })
+    }
+
+    fn import(
+        &mut self,
+        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+    ) -> Result<Imported, StoreError> {
+        // The iterator may use another handle, so it runs before the lock is taken.
+        let records: Vec<_> = records.collect::<Result<_, _>>()?;
+        self.transact(|transaction| {
+            let mut counts = Imported::default();
+            for record in records {
+                match transaction.state(&record.key).import(&record)? {
+                    Some(stamp) => {
+                        transaction.save(record, stamp);
+                        counts.imported += 1;
+                    }
+                    None => counts.stale += 1,
+                }
+            }
+            Ok(counts)
+        })
+    }
+
+    fn purge(&mut self) -> Result<(), StoreError> {
+        let mut shared = self.lock();
+        if shared.writers == usize::from(self.is_writer) {
+            shared.slots.retain(|_, slot| {
+                !matches!(slot, Slot::Vacant(KeyState::Tombstone { scene: false, .. }))
+            });
+        }
+        Ok(())
+    }
+}
+
+struct Transaction<'a> {
+    committed: &'a BTreeMap<String, Slot>,
+    written: BTreeMap<String, Slot>,
+}
+
+impl Transaction<'_> {
+    fn slot(&self, key: &str) -> Option<&Slot> {
+        self.written.get(key).or_else(|| self.committed.get(key))
+    }
+
+    fn state(&self, key: &str) -> KeyState {
+        match self.slot(key) {
+            None => KeyState::Unknown,
+            Some(Slot::Vacant(state)) => *state,
+            Some(Slot::Record(record)) => KeyState::Record {
+                epoch: record.epoch,
+                version: record.version,
+                scene: record.scene_id != 0,
+            },
+        }
+    }
+
+    fn save(&mut self, mut record: Record, stamp: Stamp) {
+        record.version = stamp.version;
+        record.saved_at = stamp.saved_at;
+        let key = record.key.clone();
+        self.written.insert(key, Slot::Record(record.into()));
+    }
+
+    fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, StoreError> {
+        let epoch = self.state(claim.key).claim(claim)?;
+        let slot = match self.slot(claim.key).and_then(Slot::record) {
+            Some(record) => Slot::Record(Arc::new(Record {
+                epoch,
+                ..Record::clone(record)
+            })),
+            None => Slot::Vacant(KeyState::Claimed(epoch)),
+        };
+        self.written.insert(claim.key.to_owned(), slot);
+        Ok(epoch)
+    }
+}

@@ -1,0 +1,80 @@
+//! The SQL stores of Everstate.
+//!
+//! A store is named by a URL: `sqlite:PATH`, or a bare path.
+//!
+//! ```
+//! use everstate::{record::Record, store::Checkpoint};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let url = &format!("sqlite:{}", folder.path().join("world.db").display());
+//! let mut store = everstate_sql::open(url)?;
+//! let mut checkpoint = Checkpoint::default();
+//! checkpoint.saves.push(Record::new("chest"));
+//! store.commit(&checkpoint)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
+
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod url;
+
+use std::path::PathBuf;
+
+use everstate::{
+    record::Record,
+    store::{Imported, Store, StoreError},
+};
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
+use url::Url;
+
+/// Opens a store to read and write it, and creates it if it is missing. It blocks on the disk.
+///
+/// # Errors
+///
+/// Fails if the URL names no store that this build supports, if another writer has the store open, or
+/// if the file is damaged, newer than this build or not a store. Such a file is left as it is.
+pub fn open(url: &str) -> Result<Box<dyn Store>, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => Ok(Box::new(SqliteStore::open(path)?)),
+    }
+}
+
+/// Opens a store only to read it, beside its writer if it has one. Every write to it fails.
+///
+/// # Errors
+///
+/// Fails as [`open`] does, except that a writer is no obstacle and a missing store is.
+pub fn open_read_only(url: &str) -> Result<Box<dyn Store>, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => Ok(Box::new(SqliteStore::open_read_only(path)?)),
+    }
+}
+
+/// Imports records into a store. A missing store comes to exist only if the import succeeds.
+///
+/// # Errors
+///
+/// Fails as [`open`] and [`Store::import`] do.
+pub fn import(
+    url: &str,
+    records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+) -> Result<Imported, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => SqliteStore::import_into(&path, records),
+    }
+}
+
+/// The file that a URL names, as it is written there, or `None` if [`open`] would open no file.
+pub fn file_path(url: &str) -> Option<PathBuf> {
+    match Url::parse(url).ok()? {
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => Some(path),
+    }
+}

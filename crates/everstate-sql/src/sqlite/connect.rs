@@ -1,0 +1,119 @@
+//! How a writer and a reader each connect to the file.
+
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags};
+
+use super::{Failure, Files, schema};
+
+fn connect(path: impl AsRef<Path>, flags: OpenFlags) -> Result<Connection, Failure> {
+    let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(Duration::from_secs(5))?;
+    // `fullfsync` is for macOS, where a plain fsync leaves the data in the drive's cache.
+    connection.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA fullfsync = ON;")?;
+    Ok(connection)
+}
+
+/// Connects to a file that exists, with commits that are durable.
+pub(super) fn durable(path: &Path) -> Result<Connection, Failure> {
+    let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    if connection.is_readonly(MAIN_DB)? {
+        return Err(Failure::Unwritable);
+    }
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -65536;")?;
+    Ok(connection)
+}
+
+pub(super) fn writer(path: &Path) -> Result<Connection, Failure> {
+    let connection = durable(path)?;
+    use_log(&connection)?;
+    connection.pragma_update(None, "journal_size_limit", 64 << 20)?;
+    Ok(connection)
+}
+
+/// Turns on the write-ahead log, which the file then remembers.
+pub(super) fn use_log(connection: &Connection) -> Result<(), Failure> {
+    let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+    if mode != "wal" {
+        let cause = "its file system cannot hold a write-ahead log; move it to a local disk";
+        return Err(std::io::Error::other(cause).into());
+    }
+    Ok(())
+}
+
+/// A connection that leaves the files as it found them.
+#[derive(Debug)]
+pub(super) struct Reader {
+    connection: Connection,
+    /// When the file was last changed, if it is being read without SQLite's locks.
+    unlocked_since: Option<SystemTime>,
+}
+
+impl Reader {
+    pub(super) fn open(files: &Files) -> Result<Self, Failure> {
+        let metadata = files.metadata()?.ok_or(Failure::Missing)?;
+        if metadata.len() == 0 {
+            // SQLite would delete a log that it finds beside an empty file.
+            return Err(Failure::Foreign);
+        }
+        let mut reader = match locking_reader(files)? {
+            Some(connection) => Self {
+                connection,
+                unlocked_since: None,
+            },
+            None => {
+                let path = files.database.as_os_str().as_encoded_bytes();
+                let uri = format!(
+                    "file:{}?immutable=1",
+                    percent_encode(path, NON_ALPHANUMERIC)
+                );
+                let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+                Self {
+                    connection: connect(uri, flags)?,
+                    unlocked_since: Some(metadata.modified()?),
+                }
+            }
+        };
+        reader.with(files, |connection| schema::check(connection))?;
+        Ok(reader)
+    }
+
+    pub(super) fn with(
+        &mut self,
+        files: &Files,
+        read: impl FnOnce(&mut Connection) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let outcome = read(&mut self.connection);
+        if let Some(since) = self.unlocked_since {
+            let modified = files.metadata()?.ok_or(Failure::Missing)?.modified()?;
+            if modified != since || files.beside("-wal").try_exists()? {
+                return Err(Failure::Changed);
+            }
+        }
+        outcome
+    }
+}
+
+/// Gives `None` if SQLite's locks need files that this process cannot both create and remove.
+fn locking_reader(files: &Files) -> Result<Option<Connection>, Failure> {
+    // A connection that can write would fold these into the database.
+    if files.beside("-wal").try_exists()? || files.beside("-journal").try_exists()? {
+        return connect(&files.database, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Some);
+    }
+    // Any connection makes an empty log and its index. Only one that can write removes them again.
+    let connection = connect(&files.database, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    if connection.is_readonly(MAIN_DB)? {
+        return Ok(None);
+    }
+    match connection.execute_batch("PRAGMA query_only = ON; PRAGMA schema_version;") {
+        Ok(()) => Ok(Some(connection)),
+        Err(error) => match error.sqlite_error_code() {
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Ok(None),
+            _ => Err(error.into()),
+        },
+    }
+}

@@ -1,0 +1,52 @@
+//! Makes a new store appear whole, or not at all.
+
+use std::fs::{self, File};
+
+use super::{Failure, Files, Writer, connect, files::found, schema, write};
+
+const DRAFT: &str = "-creating";
+
+/// Builds the store under another name, runs `fill` on it, and moves it into place.
+///
+/// The caller holds the lock.
+pub(super) fn create<T>(
+    files: &Files,
+    fill: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    discard_draft(files)?;
+    build(files, fill).inspect_err(|_| {
+        // What cannot be removed now is removed by the next attempt.
+        let _ = discard_draft(files);
+    })
+}
+
+fn build<T>(
+    files: &Files,
+    fill: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let draft = files.beside(DRAFT);
+    File::create_new(&draft)?;
+    if let Some(placeholder) = files.metadata()? {
+        fs::set_permissions(&draft, placeholder.permissions())?;
+    }
+    let mut connection = connect::durable(&draft)?;
+    schema::create(&connection)?;
+    let outcome = write::transact(&mut connection, fill)?;
+    // The log comes last, so that all of the draft is in the one file that is renamed.
+    connect::use_log(&connection)?;
+    connection.close().map_err(|(_, error)| error)?;
+
+    fs::rename(&draft, &files.database)?;
+    #[cfg(unix)]
+    if let Some(folder) = files.database.parent() {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(outcome)
+}
+
+fn discard_draft(files: &Files) -> Result<(), Failure> {
+    for suffix in ["-journal", "-wal", "-shm", ""] {
+        found(fs::remove_file(files.beside(&format!("{DRAFT}{suffix}"))))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! What can go wrong with a file, and how it is told.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use everstate::store::StoreError;
+use rusqlite::ErrorCode;
+
+use super::schema::VERSION;
+
+/// Each message follows the store's path.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    /// An answer of the epoch rules, or an error of the caller's own, which passes as it is.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("does not exist; check the path")]
+    Missing,
+    #[error("is in a folder that does not exist; check the path, or create the folder")]
+    NoFolder,
+    #[error("is not a regular file; name a file, such as world.db")]
+    NotAFile,
+    #[error("is not a SQLite database, or its header is damaged; it was left as it is")]
+    NotADatabase,
+    #[error("is empty, or the database of another program; it was left as it is")]
+    Foreign,
+    #[error(
+        "has format version {0}, and this build reads up to version {VERSION}; use a newer build"
+    )]
+    Newer(i32),
+    #[error("is damaged: {0}; restore it from a backup")]
+    Damaged(String),
+    #[error("is damaged in column {column} of {key:?}: {cause}; mend that, or restore a backup")]
+    DamagedRow {
+        key: String,
+        column: &'static str,
+        cause: String,
+    },
+    #[error("is in use by another writer, such as a running server; stop that one first")]
+    Locked,
+    #[error("cannot be locked through {0:?}: {1}")]
+    Lock(PathBuf, io::Error),
+    #[error(
+        "is missing or empty, but its log {0:?} is still there; put the store back, or delete the \
+         log to start a new world"
+    )]
+    OrphanedLog(PathBuf),
+    #[cfg(unix)]
+    #[error(
+        "has another hard link, through which a second writer could damage it; replace it with a copy"
+    )]
+    HardLinked,
+    #[error("was moved, replaced or deleted while it was open, so nothing more can be saved to it")]
+    Gone,
+    #[error("changed while it was being read; try again")]
+    Changed,
+    #[error("was opened only for reading")]
+    ReadOnly,
+    #[error("cannot be written; check its permissions")]
+    Unwritable,
+    #[error("could not write {0:?}: {1}")]
+    Write(String, rusqlite::Error),
+    #[error("failed: {0}")]
+    Sqlite(rusqlite::Error),
+    #[error("failed: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => Self::NotADatabase,
+            Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(error.to_string()),
+            _ => Self::Sqlite(error),
+        }
+    }
+}
+
+impl Failure {
+    pub(super) fn at(self, path: &Path) -> StoreError {
+        match self {
+            Self::Store(error) => error,
+            failure => StoreError::backend(format!("the store {path:?} {failure}")),
+        }
+    }
+
+    /// Names the key that SQLite failed on.
+    pub(super) fn writing(self, key: &str) -> Self {
+        match self {
+            Self::Sqlite(error) => Self::Write(key.to_owned(), error),
+            failure => failure,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The tables, and the marks that tell a store from any other file.
+
+use rusqlite::Connection;
+
+use super::Failure;
+
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"EvSt");
+
+/// The newest format version that this build reads, and the one that it writes.
+pub(super) const VERSION: i32 = 1;
+
+/// `records` has row ids because its rows can be large, and SQLite reads whole rows to search a table
+/// that has none. The pose is bytes because a `REAL` keeps neither NaN nor minus zero.
+const TABLES: &str = "
+CREATE TABLE layouts (
+    id INTEGER PRIMARY KEY,
+    json TEXT NOT NULL UNIQUE
+) STRICT;
+
+CREATE TABLE records (
+    id INTEGER PRIMARY KEY,
+    key TEXT NOT NULL UNIQUE,
+    epoch INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    scene_id INTEGER NOT NULL,
+    owned INTEGER NOT NULL,
+    server_driven INTEGER NOT NULL,
+    replicated INTEGER NOT NULL,
+    prefab_id INTEGER NOT NULL,
+    prefab_name TEXT NOT NULL,
+    scope_key TEXT NOT NULL,
+    container_id TEXT NOT NULL,
+    part_id TEXT NOT NULL,
+    carrier_key TEXT NOT NULL,
+    parent_key TEXT NOT NULL,
+    position BLOB NOT NULL,
+    rotation BLOB NOT NULL,
+    velocity BLOB NOT NULL,
+    name TEXT NOT NULL,
+    saved_at INTEGER NOT NULL,
+    saved_by TEXT NOT NULL,
+    layout_id INTEGER,
+    refs TEXT,
+    state BLOB NOT NULL
+) STRICT;
+
+CREATE INDEX records_by_parent ON records (parent_key, key) WHERE parent_key <> '';
+
+CREATE TABLE vacant_keys (
+    key TEXT PRIMARY KEY,
+    epoch INTEGER NOT NULL,
+    kind TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+";
+
+pub(super) fn create(connection: &Connection) -> Result<(), Failure> {
+    Ok(connection.execute_batch(&format!(
+        "BEGIN;
+         PRAGMA application_id = {APPLICATION_ID};
+         PRAGMA user_version = {VERSION};
+         {TABLES}
+         COMMIT;"
+    ))?)
+}
+
+/// Checks that a database is a store that this build can use, and that its structure is whole.
+pub(super) fn check(connection: &Connection) -> Result<(), Failure> {
+    let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+    if number("application_id")? != APPLICATION_ID {
+        return Err(Failure::Foreign);
+    }
+    match number("user_version")? {
+        VERSION => {}
+        newer if newer > VERSION => return Err(Failure::Newer(newer)),
+        other => return Err(Failure::Damaged(format!("its format version is {other}"))),
+    }
+    for table in ["layouts", "records", "vacant_keys"] {
+        if !connection.table_exists(None, table)? {
+            return Err(Failure::Damaged(format!("it has no table {table}")));
+        }
+    }
+    // Without this, a damaged page can read as fewer records and no error.
+    let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    match verdict.lines().last() {
+        Some("ok") => Ok(()),
+        finding => Err(Failure::Damaged(finding.unwrap_or_default().to_owned())),
+    }
+}

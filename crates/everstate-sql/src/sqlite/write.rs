@@ -1,0 +1,203 @@
+//! Carries out, in one transaction, what the epoch rules allow.
+
+use std::collections::HashMap;
+
+use everstate::{
+    record::{Epoch, Layout, Record},
+    store::{Checkpoint, Claim, Imported, KeyState, Stamp, StoreError},
+};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, TransactionBehavior};
+
+use super::{
+    Failure,
+    row::{self, COLUMNS, Cells, VALUES},
+};
+
+/// The most layouts that one transaction keeps in memory.
+pub(super) const CACHED_LAYOUTS: usize = 1024;
+
+const CLAIM: &str = "claim";
+const TOMBSTONE: &str = "tombstone";
+const SCENE_TOMBSTONE: &str = "scene tombstone";
+
+/// Commits if `work` succeeds, and rolls back otherwise.
+pub(super) fn transact<T>(
+    connection: &mut Connection,
+    work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let outcome = work(&mut Writer::new(&transaction)?)?;
+    transaction.commit()?;
+    Ok(outcome)
+}
+
+pub(super) struct Writer<'a> {
+    connection: &'a Connection,
+    find: CachedStatement<'a>,
+    insert: CachedStatement<'a>,
+    update: CachedStatement<'a>,
+    /// It ends with the transaction, since a rollback takes back the ids.
+    layout_ids: HashMap<Layout, i64>,
+}
+
+struct Found {
+    state: KeyState,
+    /// The id of its row in `records`.
+    row: Option<i64>,
+}
+
+impl<'a> Writer<'a> {
+    fn new(connection: &'a Connection) -> Result<Self, Failure> {
+        let prepare = |sql: &str| connection.prepare_cached(sql);
+        Ok(Self {
+            connection,
+            find: prepare("SELECT epoch, version, scene_id, id FROM records WHERE key = ?1")?,
+            insert: prepare(&format!(
+                "INSERT INTO records (key, {COLUMNS}) VALUES (?1, {VALUES})"
+            ))?,
+            update: prepare(&format!(
+                "UPDATE records SET ({COLUMNS}) = ({VALUES}) WHERE id = ?1"
+            ))?,
+            layout_ids: HashMap::new(),
+        })
+    }
+
+    pub(super) fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, Failure> {
+        let found = self.find(claim.key)?;
+        let epoch = found.state.claim(claim)?;
+        match found.row {
+            Some(id) => self.run("UPDATE records SET epoch = ?2 WHERE id = ?1", (id, epoch.0))?,
+            None => self.mark(claim.key, epoch, CLAIM)?,
+        }
+        Ok(epoch)
+    }
+
+    pub(super) fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
+        for record in &checkpoint.saves {
+            let found = self.find(&record.key)?;
+            let stamp = found.state.save(record)?;
+            self.save(record, stamp, &found)
+                .map_err(|failure| failure.writing(&record.key))?;
+        }
+        for (key, epoch) in &checkpoint.deletes {
+            self.delete(key, *epoch)
+                .map_err(|failure| failure.writing(key))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn import(
+        &mut self,
+        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+    ) -> Result<Imported, Failure> {
+        let mut counts = Imported::default();
+        for record in records {
+            let record = record?;
+            let found = self.find(&record.key)?;
+            let Some(stamp) = found.state.import(&record)? else {
+                counts.stale += 1;
+                continue;
+            };
+            self.save(&record, stamp, &found)
+                .map_err(|failure| failure.writing(&record.key))?;
+            counts.imported += 1;
+        }
+        Ok(counts)
+    }
+
+    pub(super) fn purge(&mut self) -> Result<(), Failure> {
+        self.run("DELETE FROM vacant_keys WHERE kind = ?1", [TOMBSTONE])
+    }
+
+    fn find(&mut self, key: &str) -> Result<Found, Failure> {
+        if let Some(row) = self.find.query([key])?.next()? {
+            let mut cells = Cells::of(key, row);
+            let state = KeyState::Record {
+                epoch: cells.epoch()?,
+                version: cells.version()?,
+                scene: cells.next::<u32>("scene_id")? != 0,
+            };
+            let row = Some(cells.next("id")?);
+            return Ok(Found { state, row });
+        }
+        let state = self.find_vacant(key)?;
+        Ok(Found { state, row: None })
+    }
+
+    fn find_vacant(&self, key: &str) -> Result<KeyState, Failure> {
+        let query = "SELECT epoch, kind FROM vacant_keys WHERE key = ?1";
+        let mut statement = self.connection.prepare_cached(query)?;
+        let mut rows = statement.query([key])?;
+        let Some(row) = rows.next()? else {
+            return Ok(KeyState::Unknown);
+        };
+        let mut cells = Cells::of(key, row);
+        let epoch = cells.epoch()?;
+        cells.convert("kind", |kind: String| match &*kind {
+            CLAIM => Ok(KeyState::Claimed(epoch)),
+            TOMBSTONE | SCENE_TOMBSTONE => {
+                let scene = kind == SCENE_TOMBSTONE;
+                Ok(KeyState::Tombstone { epoch, scene })
+            }
+            _ => Err(format!("{kind:?} is no kind of vacant key")),
+        })
+    }
+
+    fn save(&mut self, record: &Record, stamp: Stamp, found: &Found) -> Result<(), Failure> {
+        let layout = record.layout.as_ref();
+        let layout_id = layout.map(|layout| self.layout_id(layout)).transpose()?;
+        if let Some(id) = found.row {
+            return row::write(&mut self.update, &id, record, stamp, layout_id);
+        }
+        if found.state != KeyState::Unknown {
+            self.run("DELETE FROM vacant_keys WHERE key = ?1", [&record.key])?;
+        }
+        row::write(&mut self.insert, &record.key, record, stamp, layout_id)
+    }
+
+    fn delete(&mut self, key: &str, epoch: Epoch) -> Result<(), Failure> {
+        let found = self.find(key)?;
+        let kind = match found.state.delete(key, epoch)? {
+            KeyState::Tombstone { scene: true, .. } => SCENE_TOMBSTONE,
+            _ => TOMBSTONE,
+        };
+        if let Some(id) = found.row {
+            self.run("DELETE FROM records WHERE id = ?1", [id])?;
+        }
+        self.mark(key, epoch, kind)
+    }
+
+    fn mark(&self, key: &str, epoch: Epoch, kind: &str) -> Result<(), Failure> {
+        let sql = "REPLACE INTO vacant_keys (key, epoch, kind) VALUES (?1, ?2, ?3)";
+        self.run(sql, (key, epoch.0, kind))
+    }
+
+    fn layout_id(&mut self, layout: &Layout) -> Result<i64, Failure> {
+        if let Some(&id) = self.layout_ids.get(layout) {
+            return Ok(id);
+        }
+        let json = [layout.as_json()];
+        let known = self
+            .connection
+            .prepare_cached("SELECT id FROM layouts WHERE json = ?1")?
+            .query_row(json, |row| row.get(0))
+            .optional()?;
+        let id = match known {
+            Some(id) => id,
+            None => {
+                self.run("INSERT INTO layouts (json) VALUES (?1)", json)?;
+                self.connection.last_insert_rowid()
+            }
+        };
+        if self.layout_ids.len() == CACHED_LAYOUTS {
+            self.layout_ids.clear();
+        }
+        self.layout_ids.insert(layout.clone(), id);
+        Ok(id)
+    }
+
+    fn run(&self, sql: &str, parameters: impl Params) -> Result<(), Failure> {
+        self.connection.prepare_cached(sql)?.execute(parameters)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! Which store a URL names.
+
+use everstate::store::StoreError;
+
+pub(crate) enum Url {
+    #[cfg(feature = "sqlite")]
+    Sqlite(std::path::PathBuf),
+}
+
+/// No message repeats the URL, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+enum UrlError {
+    #[error("PostgreSQL is not supported by this build; use sqlite:PATH")]
+    Postgres,
+    #[error("this kind of store URL is not supported by this build; use sqlite:PATH")]
+    Unknown,
+    #[cfg(not(feature = "sqlite"))]
+    #[error("SQLite is not supported by this build; turn on the sqlite feature of everstate-sql")]
+    Sqlite,
+    #[error("the store's path is empty; name a file, as in sqlite:world.db")]
+    Empty,
+    #[error("a store in :memory: would save nothing; name a file, as in sqlite:world.db")]
+    Memory,
+    #[error(
+        "sqlite:// is ambiguous; write sqlite:world.db for a relative path, or sqlite:/srv/world.db \
+         for an absolute one"
+    )]
+    Slashes,
+    #[error("a SQLite store takes no file: URI and no options; name a file, as in sqlite:world.db")]
+    Options,
+}
+
+impl Url {
+    pub(crate) fn parse(url: &str) -> Result<Self, StoreError> {
+        let path = sqlite_path(url).map_err(StoreError::backend)?;
+        #[cfg(feature = "sqlite")]
+        return Ok(Self::Sqlite(path.into()));
+        #[cfg(not(feature = "sqlite"))]
+        Err(StoreError::backend(UrlError::Sqlite))
+    }
+}
+
+/// Refuses what other programs give a meaning to, where a file of that name would be a surprise.
+fn sqlite_path(url: &str) -> Result<&str, UrlError> {
+    let path = match after_scheme(url, "sqlite") {
+        Some(path) if path.starts_with("//") => return Err(UrlError::Slashes),
+        Some(path) => path,
+        None => url,
+    };
+    let has_scheme = |scheme| after_scheme(path, scheme).is_some();
+    let has_options = path
+        .rsplit_once('?')
+        .is_some_and(|(before, after)| after.contains('=') && before != r"\\");
+    if has_scheme("postgres") || has_scheme("postgresql") {
+        Err(UrlError::Postgres)
+    } else if has_scheme("file") {
+        Err(UrlError::Options)
+    } else if path.contains("://") || path.contains("password=") {
+        Err(UrlError::Unknown)
+    } else if path.trim().is_empty() {
+        Err(UrlError::Empty)
+    } else if path.starts_with(":memory:") {
+        Err(UrlError::Memory)
+    } else if has_options {
+        Err(UrlError::Options)
+    } else {
+        Ok(path)
+    }
+}
+
+fn after_scheme<'a>(url: &'a str, scheme: &str) -> Option<&'a str> {
+    let (found, rest) = url.trim_start().split_once(':')?;
+    found.eq_ignore_ascii_case(scheme).then_some(rest)
+}

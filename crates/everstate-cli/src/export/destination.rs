@@ -1,0 +1,79 @@
+//! A file that is replaced whole, or not at all.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Read},
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use tempfile::NamedTempFile;
+
+pub(super) enum Destination {
+    /// Dropping it removes the draft.
+    Draft { draft: NamedTempFile, path: PathBuf },
+    /// A pipe or a device, which has no contents to keep and must not be replaced.
+    Stream(File),
+}
+
+impl Destination {
+    /// Call it before the store is opened: on Unix, looking into a database drops SQLite's locks on it.
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let existing = match fs::metadata(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            metadata => Some(metadata?),
+        };
+        let path = match &existing {
+            Some(file) if file.is_file() => fs::canonicalize(path)?,
+            Some(_) => return Ok(Self::Stream(File::options().write(true).open(path)?)),
+            None => path::absolute(path)?,
+        };
+        ensure!(
+            !is_part_of_a_database(&path),
+            "it is a store or another database, or belongs to one; name another file"
+        );
+        // Unlike a temporary file's, its permissions are those of any new file.
+        let draft = tempfile::Builder::new()
+            .prefix(".everstate-export-")
+            .make_in(folder(&path), |draft| File::create_new(draft))?;
+        if let Some(file) = existing {
+            ensure!(!file.permissions().readonly(), "it is read-only");
+            draft.as_file().set_permissions(file.permissions())?;
+        }
+        Ok(Self::Draft { draft, path })
+    }
+
+    pub(super) fn file(&self) -> &File {
+        match self {
+            Self::Draft { draft, .. } => draft.as_file(),
+            Self::Stream(file) => file,
+        }
+    }
+
+    pub(super) fn finish(self) -> io::Result<()> {
+        if let Self::Draft { draft, path } = self {
+            draft.as_file().sync_all()?;
+            draft.persist(&path)?;
+            #[cfg(unix)]
+            File::open(folder(&path))?.sync_all()?;
+        }
+        Ok(())
+    }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn is_part_of_a_database(path: &Path) -> bool {
+    let name = path.to_string_lossy();
+    let suffixes = ["-wal", "-shm", "-journal", "-lock"].into_iter();
+    let mut owners = suffixes.filter_map(|suffix| name.strip_suffix(suffix));
+    is_database(path) || owners.any(|owner| is_database(owner.as_ref()))
+}
+
+fn is_database(path: &Path) -> bool {
+    let mut start = [0; 16];
+    let read = |mut file: File| file.read_exact(&mut start);
+    path.is_file() && File::open(path).and_then(read).is_ok() && start == *b"SQLite format 3\0"
+}

@@ -1,0 +1,45 @@
+//! The `everstate` command.
+
+#![forbid(unsafe_code)]
+
+mod blob;
+mod export;
+mod import;
+mod input;
+mod output;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Looks into, exports and imports saved Everstate worlds
+#[derive(Parser)]
+#[command(
+    name = "everstate",
+    version,
+    after_help = "\
+A store is sqlite:PATH or a bare path.
+The exit code is 0 for success, 1 for a failure and 2 for wrong usage.
+
+Examples:
+  everstate export world.db -o world.jsonl
+  everstate import copy.db world.jsonl
+  everstate blob --base64 AQEADABDaGVzdC5Db2lucwQAKQAAAA=="
+)]
+enum Command {
+    Export(export::Export),
+    Import(import::Import),
+    Blob(blob::Blob),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::try_parse() {
+        Ok(Command::Export(export)) => export.run(),
+        Ok(Command::Import(import)) => import.run(),
+        Ok(Command::Blob(blob)) => blob.run(),
+        Err(usage) if usage.use_stderr() => return report::wrong_usage(&usage),
+        Err(help) => help.print().map_err(Into::into),
+    };
+    outcome.map_or_else(|error| report::failure(&error), |()| ExitCode::SUCCESS)
+}

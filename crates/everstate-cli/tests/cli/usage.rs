@@ -1,0 +1,62 @@
+use std::io;
+
+use crate::shell::Shell;
+
+#[test]
+fn help_has_examples_and_version_names_the_command() {
+    let shell = Shell::new();
+    for command in ["", "export ", "import ", "blob "] {
+        let help = shell.succeeds(&format!("{command}--help"));
+        assert!(help.contains(&format!("Examples:\n  everstate {command}")));
+    }
+    let version = format!("everstate {}\n", env!("CARGO_PKG_VERSION"));
+    assert_eq!(shell.succeeds("--version"), version);
+}
+
+#[test]
+fn wrong_usage_exits_with_two() {
+    for arguments in [
+        "",
+        "explode\u{1b}[2J\u{9b}",
+        "export",
+        "import world.db",
+        "blob",
+        "blob a --hex 00",
+    ] {
+        Shell::new().fails(arguments, 2, "Usage:");
+    }
+}
+
+#[test]
+fn a_password_is_never_printed() {
+    let shell = Shell::with_world(r#"{"key":"a"}"#);
+    shell.write("in", r#"{"key":"b"}"#);
+    for (arguments, code, cause) in [
+        ("export URL", 1, "not supported by this build"),
+        ("import URL in", 1, "not supported by this build"),
+        ("import world.db URL", 1, "cannot open postgres://"),
+        ("export world.db --output=URL", 1, "cannot export to"),
+        ("export world.db URL", 2, "unexpected argument"),
+        ("URL", 2, "unrecognized subcommand"),
+    ] {
+        let arguments = arguments.replace("URL", "postgres://me:secret@localhost/db");
+        let message = shell.fails(&arguments, code, cause);
+        assert!(!message.contains("secret"), "{message}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let shell = Shell::with_world(&format!(r#"{{"key":"a","name":"{:65000}"}}"#, ""));
+    shell.write("in", r#"{"key":"b"}"#);
+    for arguments in [
+        "export world.db",
+        "import world.db in",
+        "blob --hex 010000",
+        "--help",
+    ] {
+        let (_, closed) = io::pipe().unwrap();
+        let output = shell.command(arguments).stdout(closed).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty());
+    }
+}

@@ -1,0 +1,82 @@
+//! The transport that makes one connection.
+
+mod dial;
+
+use std::fmt;
+use std::sync::Arc;
+
+use everstate::transport::ConnectionId;
+use tokio::select;
+
+use crate::handle::{Handle, forward_transport};
+use crate::inbox::{Inbox, Inlet};
+use crate::outbox::Outbox;
+use crate::thread::{NetworkThread, Shutdown};
+use crate::{Fingerprint, connection};
+
+const ID: ConnectionId = ConnectionId(0);
+
+/// A client's one connection to its server. To reconnect, make another.
+///
+/// Dropping it sends what is queued and tells the server "the client left". That waits for one
+/// round trip, or 300 ms if the server does not answer.
+pub struct QuicClient {
+    handle: Handle,
+    address: String,
+}
+
+impl QuicClient {
+    /// Starts connecting to `address`, which is `HOST:PORT`, and returns at once.
+    ///
+    /// The first event is `Connected`, or `Disconnected` with what went wrong. Only a server with
+    /// this `fingerprint` is trusted: any other ends the attempt at once. If the name has several
+    /// addresses, the next is tried each 250 ms until one answers.
+    pub fn connect(address: &str, fingerprint: Fingerprint) -> Self {
+        let (inbox, outbox) = (Inbox::default(), Arc::new(Outbox::default()));
+        let inlet = Inlet::new(ID, inbox.clone(), None);
+        let thread = NetworkThread::spawn("the client left", |shutdown| {
+            Ok(run(
+                address.into(),
+                fingerprint,
+                inlet,
+                outbox.clone(),
+                shutdown,
+            ))
+        })
+        // The dropped inlet has told the game.
+        .inspect_err(|error| tracing::error!(%error, "cannot start the network thread"));
+        let mut handle = Handle::new(inbox, thread.ok());
+        handle.link(ID, outbox);
+        let address = address.into();
+        Self { handle, address }
+    }
+}
+
+forward_transport!(QuicClient);
+
+impl fmt::Debug for QuicClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QuicClient")
+            .field("address", &self.address)
+            .finish_non_exhaustive()
+    }
+}
+
+async fn run(
+    address: String,
+    fingerprint: Fingerprint,
+    inlet: Inlet,
+    outbox: Arc<Outbox>,
+    shutdown: Shutdown,
+) {
+    let dialed = select! {
+        biased;
+        dialed = dial::dial(&address, fingerprint) => dialed,
+        reason = outbox.closed() => Err(reason.into()),
+        _ = shutdown.wait() => return,
+    };
+    match dialed {
+        Ok(connection) => connection::run(&connection, inlet, &outbox, &shutdown).await,
+        Err(problem) => inlet.disconnected(format!("cannot connect to {address}: {problem}")),
+    }
+}

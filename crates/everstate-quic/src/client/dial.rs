@@ -1,0 +1,112 @@
+//! Finding the address at which a server answers.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use quinn::{Connecting, Connection};
+use tokio::net::lookup_host;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::limits::HANDSHAKE_TIMEOUT;
+use crate::tls::{self, Pin};
+use crate::{Fingerprint, reason, socket};
+
+/// How long an address has to itself before the next is tried too, as RFC 8305 advises.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+pub(super) async fn dial(address: &str, fingerprint: Fingerprint) -> Result<Connection, String> {
+    let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
+    let candidates = match timeout_at(deadline, lookup_host(address)).await {
+        Ok(Ok(candidates)) => candidates.collect(),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => {
+            return Err(format!("{error}; write HOST:PORT, such as localhost:7777"));
+        }
+        Ok(Err(error)) => return Err(error.to_string()),
+        Err(_) => {
+            return Err(format!(
+                "the name was not found within {HANDSHAKE_TIMEOUT:?}"
+            ));
+        }
+    };
+    timeout_at(deadline, race(candidates, fingerprint))
+        .await
+        .unwrap_or_else(|_| Err(format!("no answer within {HANDSHAKE_TIMEOUT:?}")))
+}
+
+/// The first answer stands, even a refusal. Only an address that is silent or unusable is passed.
+async fn race(candidates: Vec<SocketAddr>, fingerprint: Fingerprint) -> Result<Connection, String> {
+    let pin = Arc::new(Pin::new(fingerprint));
+    let mut attempts = JoinSet::new();
+    let mut problem = "the name has no address".to_owned();
+    let mut answer = None;
+    for candidate in candidates {
+        match start(candidate, pin.clone()) {
+            Ok(attempt) => {
+                attempts.spawn(attempt);
+                if let Ok(early) = timeout(HEAD_START, attempts.join_next()).await {
+                    answer = early;
+                    break;
+                }
+            }
+            Err(error) => problem = error.to_string(),
+        }
+    }
+    let answer = match answer {
+        Some(answer) => answer,
+        None => attempts.join_next().await.ok_or(problem)?,
+    };
+    answer
+        .map_err(|panic| panic.to_string())?
+        .map_err(|error| pin.refusal().unwrap_or_else(|| reason::describe(&error)))
+}
+
+fn start(server: SocketAddr, pin: Arc<Pin>) -> io::Result<Connecting> {
+    let (loopback, any): (IpAddr, IpAddr) = match server {
+        SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST.into(), Ipv4Addr::UNSPECIFIED.into()),
+        SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST.into(), Ipv6Addr::UNSPECIFIED.into()),
+    };
+    // A server that listens on every address prints that one, which means this machine.
+    let server = if server.ip() == any {
+        (loopback, server.port()).into()
+    } else {
+        server
+    };
+    // A game on one machine opens no port to the network.
+    let local = if server.ip().is_loopback() {
+        loopback
+    } else {
+        any
+    };
+    socket::bind((local, 0).into(), None)?
+        .connect_with(tls::client_config(pin)?, server, tls::SERVER_NAME)
+        .map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::UdpSocket;
+
+    use super::*;
+    use crate::{Identity, QuicServer};
+
+    /// What `localhost` resolves to differs between machines, so the addresses are given here.
+    #[tokio::test]
+    async fn a_silent_address_is_passed_for_one_of_the_other_family() {
+        let identity = Identity::generate().unwrap();
+        let has_ipv6 = UdpSocket::bind("[::1]:0").is_ok();
+        let (v4, v6) = (
+            "127.0.0.1:0",
+            if has_ipv6 { "[::1]:0" } else { "127.0.0.1:0" },
+        );
+        for (silent, listening) in [(v6, v4), (v4, v6)] {
+            let silent = UdpSocket::bind(silent).unwrap();
+            let server = QuicServer::listen(listening, &identity).unwrap();
+            let candidates = vec![silent.local_addr().unwrap(), server.local_addr()];
+            let connection = race(candidates, identity.fingerprint()).await.unwrap();
+            assert_eq!(connection.remote_address(), server.local_addr());
+        }
+    }
+}

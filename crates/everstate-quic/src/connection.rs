@@ -1,0 +1,84 @@
+//! One connection, from its handshake to its end.
+
+mod datagrams;
+mod goodbye;
+mod messages;
+
+use std::future::pending;
+
+use quinn::Connection;
+use tokio::sync::SetOnce;
+use tokio::task::yield_now;
+use tokio::time::sleep;
+use tokio::{join, select};
+
+use crate::inbox::Inlet;
+use crate::limits::{DROP_TIMEOUT, LINGER};
+use crate::outbox::Outbox;
+use crate::thread::Shutdown;
+
+/// Carries a connection's traffic until it ends, which is within [`DROP_TIMEOUT`] of a shutdown.
+pub(crate) async fn run(
+    connection: &Connection,
+    inlet: Inlet,
+    outbox: &Outbox,
+    shutdown: &Shutdown,
+) {
+    inlet.connected();
+    let all_received = SetOnce::new();
+
+    // This outlives the connection: what arrived before the end still waits for the game to poll.
+    let receive = async {
+        let both = async {
+            let messages = async {
+                if let Err(fault) = messages::receive(connection, &inlet).await {
+                    outbox.close(&fault);
+                }
+                let _ = all_received.set(());
+            };
+            join!(messages, datagrams::receive(connection, &inlet, outbox));
+        };
+        select! {
+            biased;
+            _ = outbox.closed() => datagrams::discard(connection).await,
+            () = both => {}
+        }
+    };
+
+    let send = async {
+        let traffic = async {
+            let unexplained_end = async {
+                all_received.wait().await;
+                sleep(LINGER).await;
+                outbox.close("the message stream ended without a reason");
+            };
+            join!(
+                messages::send(connection, outbox),
+                datagrams::send(connection, outbox),
+                unexplained_end,
+            );
+            pending().await
+        };
+        select! {
+            biased;
+            reason = goodbye::exchange(connection, outbox, &all_received) => reason,
+            never = traffic => never,
+        }
+    };
+
+    let deadline = async {
+        outbox.close(shutdown.wait().await);
+        sleep(DROP_TIMEOUT).await;
+        let reason = outbox.closed().await;
+        goodbye::close(connection, reason);
+        reason.to_owned()
+    };
+
+    let reason = select! {
+        ((), reason) = async { join!(receive, send) } => reason,
+        reason = deadline => reason,
+    };
+    inlet.disconnected(reason);
+    // The thread may end with this task, so let quinn send the closing packet first.
+    yield_now().await;
+}

@@ -1,0 +1,185 @@
+//! A server's certificate and key, and the file that keeps them.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::RootCertStore;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::sign::CertifiedKey;
+
+use crate::{Fingerprint, tls};
+
+/// An identity takes under 1 KiB, so no more than this is read of a file.
+const MAX_FILE_SIZE: u64 = 64 << 10;
+
+/// A self-signed certificate and its private key, by which a server proves who it is.
+#[derive(Clone)]
+pub struct Identity {
+    key: Arc<CertifiedKey>,
+    fingerprint: Fingerprint,
+}
+
+/// Why an [`Identity`] could not be made or loaded.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum IdentityError {
+    /// No key could be made, as when the system gives no random numbers.
+    #[error("cannot generate an identity: {0}")]
+    Generate(String),
+    /// The file could not be read.
+    #[error("cannot read the identity file {}: {error}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What the system reported.
+        error: io::Error,
+    },
+    /// The file could not be created.
+    #[error("cannot create the identity file {}: {error}", path.display())]
+    Create {
+        /// The file.
+        path: PathBuf,
+        /// What the system reported.
+        error: io::Error,
+    },
+    /// The file does not hold an identity. It was left as it is.
+    #[error(
+        "the identity file {} is damaged: {problem}; restore it from a backup, or delete it and \
+         give clients the new fingerprint",
+        path.display()
+    )]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+}
+
+impl Identity {
+    /// Makes a new identity, which is kept nowhere.
+    pub fn generate() -> Result<Self, IdentityError> {
+        Self::from_pem(generate_pem()?.as_bytes())
+            .map_err(|problem| IdentityError::Generate(problem.into()))
+    }
+
+    /// Loads the identity in a PEM file, which is first created if it is missing.
+    ///
+    /// The folder must exist. A new file appears whole or not at all, is on disk when this returns,
+    /// and has mode 0600 on Unix. Processes that race to create it all get the same identity. An
+    /// existing file is never written to, even if it is damaged.
+    pub fn load_or_create(path: impl AsRef<Path>) -> Result<Self, IdentityError> {
+        let path = path.as_ref();
+        let pem = match read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                create(path, &generate_pem()?).map_err(|error| IdentityError::Create {
+                    path: path.into(),
+                    error,
+                })?;
+                read(path)
+            }
+            existing => existing,
+        };
+        let pem = pem.map_err(|error| IdentityError::Read {
+            path: path.into(),
+            error,
+        })?;
+        Self::from_pem(&pem).map_err(|problem| IdentityError::Damaged {
+            path: path.into(),
+            problem: problem.into(),
+        })
+    }
+
+    /// What a client needs in order to trust a server with this identity.
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.fingerprint
+    }
+
+    pub(crate) fn key(&self) -> Arc<CertifiedKey> {
+        self.key.clone()
+    }
+
+    /// The parsers' own errors are left out because they can quote a line of the key.
+    fn from_pem(pem: &[u8]) -> Result<Self, &'static str> {
+        let certificate =
+            CertificateDer::from_pem_slice(pem).map_err(|_| "it holds no whole PEM certificate")?;
+        let key =
+            PrivateKeyDer::from_pem_slice(pem).map_err(|_| "it holds no whole PEM private key")?;
+        verify_self_signed(&certificate)
+            .map_err(|_| "its certificate is not a valid self-signed one")?;
+        let fingerprint = Fingerprint::of(&certificate);
+        let key = CertifiedKey::from_der(vec![certificate], key, &tls::provider())
+            .map_err(|_| "its private key is not the key of its certificate")?;
+        Ok(Self {
+            key: Arc::new(key),
+            fingerprint,
+        })
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity")
+            .field("fingerprint", &self.fingerprint)
+            .finish_non_exhaustive()
+    }
+}
+
+fn generate_pem() -> Result<String, IdentityError> {
+    let new = rcgen::generate_simple_self_signed([tls::SERVER_NAME.to_owned()])
+        .map_err(|error| IdentityError::Generate(error.to_string()))?;
+    Ok(new.cert.pem() + &new.signing_key.serialize_pem())
+}
+
+/// Without this check a flipped bit would load as another fingerprint and lock every client out.
+fn verify_self_signed(certificate: &CertificateDer<'_>) -> Result<(), rustls::Error> {
+    // A generated certificate is valid from 1975 to 4096, and a wrong clock is not damage.
+    let in_2030 = UnixTime::since_unix_epoch(Duration::from_secs(1_900_000_000));
+    let mut roots = RootCertStore::empty();
+    roots.add(certificate.clone())?;
+    verify_server_cert_signed_by_trust_anchor(
+        &ParsedCertificate::try_from(certificate)?,
+        &roots,
+        &[],
+        in_2030,
+        tls::provider().signature_verification_algorithms.all,
+    )
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut pem = Vec::new();
+    File::open(path)?
+        .take(MAX_FILE_SIZE)
+        .read_to_end(&mut pem)?;
+    Ok(pem)
+}
+
+/// Puts `pem` at `path`, unless another process gets there first.
+fn create(path: &Path, pem: &str) -> io::Result<()> {
+    let folder = match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    };
+    // A temporary file has mode 0600 from the start.
+    let mut file = tempfile::Builder::new()
+        .suffix(".identity")
+        .tempfile_in(folder)?;
+    file.write_all(pem.as_bytes())?;
+    file.as_file().sync_all()?;
+    if let Err(failed) = file.persist_noclobber(path)
+        && failed.error.kind() != ErrorKind::AlreadyExists
+    {
+        return Err(failed.error);
+    }
+    if cfg!(unix) {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
+}

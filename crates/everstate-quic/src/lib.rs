@@ -1,0 +1,94 @@
+//! Everstate's encrypted [`Transport`](everstate::transport::Transport), on QUIC.
+//!
+//! A [`QuicServer`] proves who it is with a self-signed [`Identity`], and a [`QuicClient`] trusts
+//! the one [`Fingerprint`] that it is given. Each runs on a thread of its own, so connections stay
+//! alive while the game is busy. Nothing is sent before `flush`.
+//!
+//! ```
+//! use everstate::transport::{Transport, TransportEvent};
+//! use everstate_quic::{Identity, QuicClient, QuicServer};
+//!
+//! // `Identity::load_or_create` keeps the fingerprint across restarts.
+//! let identity = Identity::generate()?;
+//! let mut server = QuicServer::listen("127.0.0.1:0", &identity)?;
+//! let mut client = QuicClient::connect(&server.local_addr().to_string(), identity.fingerprint());
+//!
+//! let greeting = 'game: loop {
+//!     while let Some(event) = server.poll() {
+//!         if let TransportEvent::Connected(player) = event {
+//!             server.send_message(player, "welcome".into());
+//!         }
+//!     }
+//!     server.flush();
+//!
+//!     while let Some(event) = client.poll() {
+//!         match event {
+//!             TransportEvent::Message(_, message) => break 'game message,
+//!             TransportEvent::Disconnected(_, reason) => return Err(reason.into()),
+//!             _ => {}
+//!         }
+//!     }
+//!     std::thread::sleep(std::time::Duration::from_millis(16));
+//! };
+//! assert_eq!(greeting, "welcome");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Limits
+//!
+//! Queues and windows are per connection. In a queue, each item counts 64 bytes more than its size.
+//!
+//! | What | Limit | Beyond it |
+//! |---|---|---|
+//! | A message, sent or received | 64 KiB | The connection ends, and both sides are told why |
+//! | A datagram, sent or received | 1,100 bytes | Likewise |
+//! | Datagrams waiting to leave | 1 MiB | The oldest are dropped |
+//! | Datagrams waiting for `poll` | 1 MiB | The newest are dropped |
+//! | Messages waiting for `poll` | 256 KiB, and a stream window of 256 KiB | The sender's `backlog` grows |
+//! | Messages sent and not acknowledged | 256 KiB | `backlog` grows |
+//! | `backlog` | None | The caller decides when a peer is too slow |
+//! | Streams that a peer may open | One for messages, one for its reason | QUIC refuses them |
+//! | Connections of a server | 1,024 | The client is told that the server is full |
+//! | A handshake, with the name's look-up | 5 s | The attempt fails |
+//! | Silence, with a keep-alive each second | 8 s | The connection ends |
+//! | A reason | 1,000 bytes | It is cut between two characters |
+//! | Delivering the last messages after `disconnect` | 2 s | The rest are lost |
+//! | Delivering the last messages in `drop`, which waits | 300 ms | The rest are lost |
+//!
+//! A connection counts against the server's limit from its first packet until `poll` has passed its
+//! last event, so clients that come and go cannot grow the memory of a game that does not poll.
+//!
+//! A loop of `poll` until `None` gives what had arrived when it began, so a flood cannot prolong it.
+//!
+//! Datagrams leave ahead of messages. A sender that keeps the path full of datagrams delays its own
+//! messages, and sees that in `backlog`.
+//!
+//! # On the wire
+//!
+//! The ALPN is `everstate/1`. Each side sends its messages on one unidirectional stream, each after
+//! its length as a little-endian `u32`. To leave, a side finishes that stream and sends its reason,
+//! in UTF-8, on a bidirectional one. The other side then closes the connection. Control characters
+//! in a peer's reason are escaped, so it is safe to print.
+//!
+//! Encryption is TLS 1.3 from rustls and *ring*, which has no post-quantum key exchange.
+
+#![forbid(unsafe_code)]
+
+mod client;
+mod connection;
+mod fingerprint;
+mod handle;
+mod identity;
+mod inbox;
+mod limits;
+mod outbox;
+mod reason;
+mod server;
+mod socket;
+mod thread;
+mod tls;
+
+pub use client::QuicClient;
+pub use fingerprint::{Fingerprint, ParseFingerprintError};
+pub use identity::{Identity, IdentityError};
+pub use server::{ListenError, QuicServer};

@@ -1,0 +1,155 @@
+//! What the game has flushed to one connection and QUIC has not taken yet.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+use tokio::sync::{Notify, SetOnce};
+
+use crate::limits::{DATAGRAM_QUEUE_SIZE, cost};
+use crate::reason;
+
+/// Messages and datagrams to send, oldest first.
+#[derive(Default)]
+pub(crate) struct Batch {
+    messages: VecDeque<Bytes>,
+    message_bytes: usize,
+    datagrams: VecDeque<Bytes>,
+    datagram_cost: usize,
+}
+
+impl Batch {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.messages.is_empty() && self.datagrams.is_empty()
+    }
+
+    pub(crate) fn message_bytes(&self) -> usize {
+        self.message_bytes
+    }
+
+    pub(crate) fn push_message(&mut self, message: Bytes) {
+        self.message_bytes += message.len();
+        self.messages.push_back(message);
+    }
+
+    /// Adds a datagram, and drops the oldest if there are too many.
+    pub(crate) fn push_datagram(&mut self, datagram: Bytes) {
+        self.datagram_cost += cost(datagram.len());
+        self.datagrams.push_back(datagram);
+        self.trim();
+    }
+
+    fn pop_message(&mut self) -> Option<Bytes> {
+        let message = self.messages.pop_front()?;
+        self.message_bytes -= message.len();
+        Some(message)
+    }
+
+    fn pop_datagram(&mut self) -> Option<Bytes> {
+        let datagram = self.datagrams.pop_front()?;
+        self.datagram_cost -= cost(datagram.len());
+        Some(datagram)
+    }
+
+    fn append(&mut self, newer: &mut Self) {
+        self.messages.append(&mut newer.messages);
+        self.message_bytes += mem::take(&mut newer.message_bytes);
+        self.datagrams.append(&mut newer.datagrams);
+        self.datagram_cost += mem::take(&mut newer.datagram_cost);
+        self.trim();
+    }
+
+    fn trim(&mut self) {
+        while self.datagram_cost > DATAGRAM_QUEUE_SIZE {
+            self.pop_datagram();
+        }
+    }
+}
+
+/// Filled by the game's thread and emptied by the network thread.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    queue: Mutex<Batch>,
+    /// Also counts the messages that are out of the queue and still being written.
+    backlog: AtomicUsize,
+    has_messages: Notify,
+    has_datagrams: Notify,
+    reason: SetOnce<String>,
+}
+
+impl Outbox {
+    /// Empties `batch` into the outbox. It waits there until [`wake`](Self::wake).
+    pub(crate) fn accept(&self, batch: &mut Batch) {
+        if self.is_closed() {
+            *batch = Batch::default();
+            return;
+        }
+        self.backlog
+            .fetch_add(batch.message_bytes, Ordering::Relaxed);
+        self.queue().append(batch);
+    }
+
+    pub(crate) fn wake(&self) {
+        self.has_messages.notify_one();
+        self.has_datagrams.notify_one();
+    }
+
+    pub(crate) fn backlog(&self) -> usize {
+        self.backlog.load(Ordering::Relaxed)
+    }
+
+    /// Takes message bytes off the backlog, once QUIC has them.
+    pub(crate) fn written(&self, bytes: usize) {
+        self.backlog.fetch_sub(bytes, Ordering::Relaxed);
+    }
+
+    pub(crate) fn pop_message(&self) -> Option<Bytes> {
+        self.queue().pop_message()
+    }
+
+    /// Waits for a message. There is none once the outbox is both closed and empty.
+    pub(crate) async fn next_message(&self) -> Option<Bytes> {
+        loop {
+            // Read first: what was accepted before the close is then sure to be in the queue.
+            let closed = self.is_closed();
+            let message = self.pop_message();
+            if message.is_some() || closed {
+                return message;
+            }
+            self.has_messages.notified().await;
+        }
+    }
+
+    /// Waits for a datagram. There is none once the outbox is closed.
+    pub(crate) async fn next_datagram(&self) -> Option<Bytes> {
+        while !self.is_closed() {
+            if let Some(datagram) = self.queue().pop_datagram() {
+                return Some(datagram);
+            }
+            self.has_datagrams.notified().await;
+        }
+        None
+    }
+
+    /// Has this side end the connection. The first reason stands.
+    pub(crate) fn close(&self, reason: &str) {
+        if self.reason.set(reason::cut(reason).into()).is_ok() {
+            self.wake();
+        }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.reason.initialized()
+    }
+
+    /// Waits for [`close`](Self::close) and gives its reason.
+    pub(crate) async fn closed(&self) -> &str {
+        self.reason.wait().await
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Batch> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

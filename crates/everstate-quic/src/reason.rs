@@ -1,0 +1,58 @@
+//! The text that says why a connection ended.
+
+use quinn::{ConnectionError, TransportErrorCode};
+
+use crate::limits::{IDLE_TIMEOUT, MAX_CONNECTIONS, MAX_REASON_SIZE};
+
+/// The TLS alert for a handshake with no ALPN in common.
+const NO_APPLICATION_PROTOCOL: u8 = 120;
+
+/// As much of `reason` as fits a packet.
+pub(crate) fn cut(reason: &str) -> &str {
+    &reason[..reason.floor_char_boundary(MAX_REASON_SIZE)]
+}
+
+/// A peer's text, made safe for a log or a terminal.
+pub(crate) fn escape(text: &[u8]) -> String {
+    let mut safe = String::new();
+    for character in cut(&String::from_utf8_lossy(text)).chars() {
+        // Unicode's line separators and direction overrides mislead a reader as controls do.
+        let misleads = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || misleads {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// Refuses a message or a datagram that is larger than `limit`.
+pub(crate) fn check_size(kind: &str, size: usize, limit: usize) -> Result<(), String> {
+    if size > limit {
+        return Err(format!(
+            "a {kind} of {size} bytes is over the limit of {limit}"
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn describe(error: &ConnectionError) -> String {
+    match error {
+        ConnectionError::ApplicationClosed(close) => escape(&close.reason),
+        ConnectionError::ConnectionClosed(close)
+            if close.error_code == TransportErrorCode::CONNECTION_REFUSED =>
+        {
+            format!("the server is full: it takes {MAX_CONNECTIONS} connections")
+        }
+        ConnectionError::ConnectionClosed(close)
+            if close.error_code == TransportErrorCode::crypto(NO_APPLICATION_PROTOCOL) =>
+        {
+            "the server does not speak this version of Everstate's transport".into()
+        }
+        ConnectionError::TimedOut => {
+            format!("timed out: nothing arrived for {IDLE_TIMEOUT:?}")
+        }
+        other => escape(format!("the connection failed: {other}").as_bytes()),
+    }
+}

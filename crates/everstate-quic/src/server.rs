@@ -1,0 +1,155 @@
+//! The transport that accepts connections.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use everstate::transport::ConnectionId;
+use quinn::{Endpoint, Incoming};
+use tokio::select;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::handle::{Handle, forward_transport};
+use crate::inbox::{Arrival, Inbox, Inlet};
+use crate::limits::{DROP_TIMEOUT, HANDSHAKE_TIMEOUT, MAX_CONNECTIONS};
+use crate::outbox::Outbox;
+use crate::thread::{NetworkThread, Shutdown};
+use crate::{Identity, connection, socket, tls};
+
+const FAREWELL: &str = "the server closed";
+
+/// A server's connections to its clients.
+///
+/// Dropping it sends what is queued, tells each client "the server closed" and frees the port. That
+/// waits for one round trip, or 300 ms if a client does not answer.
+pub struct QuicServer {
+    handle: Handle,
+    local_addr: SocketAddr,
+}
+
+/// Why a [`QuicServer`] could not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ListenError {
+    /// The address is malformed, or its name is unknown.
+    #[error("cannot listen on {address:?}: {error}; write HOST:PORT, such as 0.0.0.0:7777")]
+    Address {
+        /// The address as it was given.
+        address: String,
+        /// What the system reported.
+        error: io::Error,
+    },
+    /// The system refused the socket or the thread, as when the port is in use.
+    #[error("cannot listen on {address}: {error}")]
+    Bind {
+        /// The address as it was given.
+        address: String,
+        /// What the system reported.
+        error: io::Error,
+    },
+}
+
+impl QuicServer {
+    /// Listens on a UDP address, such as `0.0.0.0:7777`. Port 0 picks a free one.
+    ///
+    /// `[::]` takes IPv4 clients too, where the system allows it. A name is looked up before this
+    /// returns, and the first of its addresses that this machine has is used.
+    pub fn listen(address: &str, identity: &Identity) -> Result<Self, ListenError> {
+        let candidates = address.to_socket_addrs().map_err(|error| {
+            let address = address.into();
+            ListenError::Address { address, error }
+        })?;
+        let mut error = io::Error::other("the name has no address");
+        for candidate in candidates {
+            error = match Self::bind(candidate, identity) {
+                Ok(server) => return Ok(server),
+                Err(error) => error,
+            };
+            // Another address would hide that a server is running already.
+            if error.kind() == io::ErrorKind::AddrInUse {
+                break;
+            }
+        }
+        let address = address.into();
+        Err(ListenError::Bind { address, error })
+    }
+
+    /// The address that it listens on, with the port that was picked.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.local_addr
+    }
+
+    fn bind(mut local_addr: SocketAddr, identity: &Identity) -> io::Result<Self> {
+        let inbox = Inbox::default();
+        let thread = NetworkThread::spawn(FAREWELL, |shutdown| {
+            let endpoint = socket::bind(local_addr, Some(tls::server_config(identity.key())?))?;
+            local_addr = endpoint.local_addr()?;
+            Ok(accept(endpoint, inbox.clone(), shutdown))
+        })?;
+        let handle = Handle::new(inbox, Some(thread));
+        Ok(Self { handle, local_addr })
+    }
+}
+
+forward_transport!(QuicServer);
+
+impl fmt::Debug for QuicServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QuicServer")
+            .field("local_addr", &self.local_addr)
+            .finish_non_exhaustive()
+    }
+}
+
+async fn accept(endpoint: Endpoint, inbox: Inbox, shutdown: Shutdown) {
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut clients = JoinSet::new();
+    for id in (0..).map(ConnectionId) {
+        let incoming = select! {
+            biased;
+            _ = shutdown.wait() => break,
+            Some(incoming) = endpoint.accept() => incoming,
+        };
+        while clients.try_join_next().is_some() {}
+
+        // A client must prove its address to get one of the last slots, so forged packets cannot
+        // fill the server. The proof costs a round trip.
+        if slots.available_permits() < MAX_CONNECTIONS / 2 && !incoming.remote_address_validated() {
+            let _ = incoming.retry();
+        } else if let Ok(slot) = slots.clone().try_acquire_owned() {
+            clients.spawn(serve(incoming, id, slot, inbox.clone(), shutdown.clone()));
+        } else {
+            incoming.refuse();
+        }
+    }
+    endpoint.set_server_config(None);
+    let all_ended = async { while clients.join_next().await.is_some() {} };
+    select! {
+        () = all_ended => {}
+        // Only a handshake can be left by now, or a connection that one has just become.
+        () = sleep(DROP_TIMEOUT) => endpoint.close(0_u8.into(), FAREWELL.as_bytes()),
+    }
+    while clients.join_next().await.is_some() {}
+}
+
+async fn serve(
+    incoming: Incoming,
+    id: ConnectionId,
+    slot: OwnedSemaphorePermit,
+    inbox: Inbox,
+    shutdown: Shutdown,
+) {
+    let address = incoming.remote_address();
+    match timeout(HANDSHAKE_TIMEOUT, incoming).await {
+        Ok(Ok(connection)) => {
+            let outbox = Arc::new(Outbox::default());
+            inbox.push(Arrival::Accepted(id, outbox.clone()));
+            let inlet = Inlet::new(id, inbox, Some(slot));
+            connection::run(&connection, inlet, &outbox, &shutdown).await;
+        }
+        Ok(Err(error)) => tracing::debug!(%address, ?error, "a handshake failed"),
+        Err(_) => tracing::debug!(%address, "a handshake timed out"),
+    }
+}

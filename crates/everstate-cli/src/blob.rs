@@ -120,14 +120,10 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn listing(bytes: &[u8]) -> Result<Listing<'_>> {
-    let entries = blob::entries(bytes)?.into_iter().map(|entry| Listed {
-        name: entry.name,
-        hex: hex::encode(entry.payload),
-    });
-    Ok(Listing {
-        version: bytes.first().copied(),
-        entries: entries.collect(),
-    })
+    let entries = blob::entries(bytes)?
+        .into_iter()
+        .map(|entry| Listed { name: entry.name, hex: hex::encode(entry.payload) });
+    Ok(Listing { version: bytes.first().copied(), entries: entries.collect() })
 }
 
 fn table(out: &mut impl Write, entries: &[Entry<'_>]) -> io::Result<()> {

@@ -23,9 +23,7 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 pub(crate) fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(
-        &mut *out, SafeJson,
-    ))?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, SafeJson))?;
     out.write_all(b"\n")
 }
 

@@ -1,1 +1,69 @@
-//! The derives of Everstate.
+//! The derives of Everstate. Use them through `everstate-bevy` or `everstate`.
+
+#![forbid(unsafe_code)]
+
+mod attributes;
+mod hooks;
+mod stateful;
+mod target;
+mod value;
+
+use proc_macro::TokenStream;
+use syn::{DeriveInput, parse_macro_input};
+
+use crate::target::Flavor;
+
+macro_rules! derives {
+    ($stateful:ident, $value:ident, $flavor:expr, $stateful_fn:ident, $value_fn:ident) => {
+        /// Declares which fields of a component are saved, and which are sent to clients.
+        ///
+        /// | On a field, or on the type for all of them | Meaning |
+        /// |---|---|
+        /// | `#[persist]` | It is saved. |
+        /// | `#[sync]` | It is sent to clients. |
+        /// | `#[sync(to = owner)]` | Only the entity's owner is sent it. |
+        /// | `#[sync(from = owner)]` | The entity's owner can write it. |
+        ///
+        /// | Inside a field's `persist(…)` or `sync(…)` | Meaning |
+        /// |---|---|
+        /// | `name = "…"` | Its name in saves and on the wire. |
+        /// | `was = "…"` | A name that it had in older saves. It can be repeated. |
+        /// | `hook = method` | The method runs when it changes. A setter, `set_field`, is generated. |
+        /// | `event = Name`, `Name(new)`, `Name(old, new)` | The same, with an event type that is generated. |
+        /// | `on_owner` | The hook also runs when the owning client sets it. |
+        /// | `on_server` | The hook also runs on a dedicated server, and when an owner's write arrives. |
+        ///
+        /// | Elsewhere | Meaning |
+        /// |---|---|
+        /// | `#[value(serde)]` on a field | It is encoded through serde. |
+        /// | `#[stateful(name = "…", was = "…")]` | The type's name, and any that it had before. |
+        /// | `#[state(persist, sync, write = f, read = g)]` | A hand-written chunk, saved, sent or both. |
+        /// | `#[stateful(crate = path)]` | Where Everstate is, if the dependency is renamed. |
+        /// | `#[stateful(engine = Type)]` | The one engine that it is for, outside Bevy. |
+        ///
+        /// An enum is tracked whole, as one field named `value`, with its attributes on the type.
+        #[proc_macro_derive($stateful, attributes(persist, sync, state, stateful, value))]
+        pub fn $stateful_fn(input: TokenStream) -> TokenStream {
+            let expanded = stateful::expand(&parse_macro_input!(input as DeriveInput), $flavor);
+            expanded.unwrap_or_else(syn::Error::into_compile_error).into()
+        }
+
+        /// Makes a struct or an enum usable in a tracked field.
+        ///
+        /// | Attribute | Meaning |
+        /// |---|---|
+        /// | `#[value(name = "…")]` on a field or a variant | Its name in layouts. |
+        /// | `#[value(serde)]` on a field | It is encoded through serde. |
+        /// | `#[value(skip)]` on a field | It is left out, and read as its default. |
+        /// | `#[value(crate = path)]` | Where Everstate is, if the dependency is renamed. |
+        /// | `#[value(engine = Type)]` | The one engine that it is for. Outside Bevy, types that contain each other need it. |
+        #[proc_macro_derive($value, attributes(value))]
+        pub fn $value_fn(input: TokenStream) -> TokenStream {
+            let expanded = value::expand(&parse_macro_input!(input as DeriveInput), $flavor);
+            expanded.unwrap_or_else(syn::Error::into_compile_error).into()
+        }
+    };
+}
+
+derives!(Stateful, Value, Flavor::Core, stateful, value);
+derives!(BevyStateful, BevyValue, Flavor::Bevy, bevy_stateful, bevy_value);

@@ -35,13 +35,7 @@ impl QuicClient {
         let (inbox, outbox) = (Inbox::default(), Arc::new(Outbox::default()));
         let inlet = Inlet::new(ID, inbox.clone(), None);
         let thread = NetworkThread::spawn("the client left", |shutdown| {
-            Ok(run(
-                address.into(),
-                fingerprint,
-                inlet,
-                outbox.clone(),
-                shutdown,
-            ))
+            Ok(run(address.into(), fingerprint, inlet, outbox.clone(), shutdown))
         })
         // The dropped inlet has told the game.
         .inspect_err(|error| tracing::error!(%error, "cannot start the network thread"));
@@ -56,9 +50,7 @@ forward_transport!(QuicClient);
 
 impl fmt::Debug for QuicClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("QuicClient")
-            .field("address", &self.address)
-            .finish_non_exhaustive()
+        f.debug_struct("QuicClient").field("address", &self.address).finish_non_exhaustive()
     }
 }
 

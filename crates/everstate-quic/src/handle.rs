@@ -109,9 +109,7 @@ impl Transport for Handle {
     }
 
     fn backlog(&self, to: ConnectionId) -> usize {
-        self.links.get(&to).map_or(0, |link| {
-            link.unflushed.message_bytes() + link.outbox.backlog()
-        })
+        self.links.get(&to).map_or(0, |link| link.unflushed.message_bytes() + link.outbox.backlog())
     }
 
     fn disconnect(&mut self, connection: ConnectionId, reason: &str) {

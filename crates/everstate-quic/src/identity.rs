@@ -79,18 +79,13 @@ impl Identity {
         let path = path.as_ref();
         let pem = match read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                create(path, &generate_pem()?).map_err(|error| IdentityError::Create {
-                    path: path.into(),
-                    error,
-                })?;
+                create(path, &generate_pem()?)
+                    .map_err(|error| IdentityError::Create { path: path.into(), error })?;
                 read(path)
             }
             existing => existing,
         };
-        let pem = pem.map_err(|error| IdentityError::Read {
-            path: path.into(),
-            error,
-        })?;
+        let pem = pem.map_err(|error| IdentityError::Read { path: path.into(), error })?;
         Self::from_pem(&pem).map_err(|problem| IdentityError::Damaged {
             path: path.into(),
             problem: problem.into(),
@@ -117,18 +112,13 @@ impl Identity {
         let fingerprint = Fingerprint::of(&certificate);
         let key = CertifiedKey::from_der(vec![certificate], key, &tls::provider())
             .map_err(|_| "its private key is not the key of its certificate")?;
-        Ok(Self {
-            key: Arc::new(key),
-            fingerprint,
-        })
+        Ok(Self { key: Arc::new(key), fingerprint })
     }
 }
 
 impl fmt::Debug for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Identity")
-            .field("fingerprint", &self.fingerprint)
-            .finish_non_exhaustive()
+        f.debug_struct("Identity").field("fingerprint", &self.fingerprint).finish_non_exhaustive()
     }
 }
 
@@ -155,9 +145,7 @@ fn verify_self_signed(certificate: &CertificateDer<'_>) -> Result<(), rustls::Er
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut pem = Vec::new();
-    File::open(path)?
-        .take(MAX_FILE_SIZE)
-        .read_to_end(&mut pem)?;
+    File::open(path)?.take(MAX_FILE_SIZE).read_to_end(&mut pem)?;
     Ok(pem)
 }
 
@@ -168,9 +156,7 @@ fn create(path: &Path, pem: &str) -> io::Result<()> {
         _ => Path::new("."),
     };
     // A temporary file has mode 0600 from the start.
-    let mut file = tempfile::Builder::new()
-        .suffix(".identity")
-        .tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new().suffix(".identity").tempfile_in(folder)?;
     file.write_all(pem.as_bytes())?;
     file.as_file().sync_all()?;
     if let Err(failed) = file.persist_noclobber(path)

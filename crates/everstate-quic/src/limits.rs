@@ -39,9 +39,7 @@ pub(crate) fn transport_config() -> Arc<TransportConfig> {
         .datagram_receive_buffer_size(Some(DATAGRAM_QUEUE_SIZE))
         // A burst waits in the outbox instead, where it cannot hold up a goodbye.
         .datagram_send_buffer_size(32 << 10)
-        .max_idle_timeout(Some(
-            VarInt::from_u32(IDLE_TIMEOUT.as_millis() as u32).into(),
-        ))
+        .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT.as_millis() as u32).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
         // A lost first packet is sent again after three times this.
         .initial_rtt(Duration::from_millis(100));

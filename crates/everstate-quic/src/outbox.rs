@@ -86,8 +86,7 @@ impl Outbox {
             *batch = Batch::default();
             return;
         }
-        self.backlog
-            .fetch_add(batch.message_bytes, Ordering::Relaxed);
+        self.backlog.fetch_add(batch.message_bytes, Ordering::Relaxed);
         self.queue().append(batch);
     }
 

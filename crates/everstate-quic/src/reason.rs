@@ -30,9 +30,7 @@ pub(crate) fn escape(text: &[u8]) -> String {
 /// Refuses a message or a datagram that is larger than `limit`.
 pub(crate) fn check_size(kind: &str, size: usize, limit: usize) -> Result<(), String> {
     if size > limit {
-        return Err(format!(
-            "a {kind} of {size} bytes is over the limit of {limit}"
-        ));
+        return Err(format!("a {kind} of {size} bytes is over the limit of {limit}"));
     }
     Ok(())
 }

@@ -97,9 +97,7 @@ forward_transport!(QuicServer);
 
 impl fmt::Debug for QuicServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("QuicServer")
-            .field("local_addr", &self.local_addr)
-            .finish_non_exhaustive()
+        f.debug_struct("QuicServer").field("local_addr", &self.local_addr).finish_non_exhaustive()
     }
 }
 

@@ -12,11 +12,7 @@ const BUFFER_SIZE: usize = 4 << 20;
 
 /// Binds an endpoint to `address`, on the runtime that is current.
 pub(crate) fn bind(address: SocketAddr, server: Option<ServerConfig>) -> io::Result<Endpoint> {
-    let socket = Socket::new(
-        Domain::for_address(address),
-        Type::DGRAM,
-        Some(Protocol::UDP),
-    )?;
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
     let tune = |option: &str, result: io::Result<()>| {
         if let Err(error) = result {
             tracing::debug!(option, %error, "the system refused a socket option");
@@ -28,10 +24,5 @@ pub(crate) fn bind(address: SocketAddr, server: Option<ServerConfig>) -> io::Res
         tune("dual stack", socket.set_only_v6(false));
     }
     socket.bind(&address.into())?;
-    Endpoint::new(
-        EndpointConfig::default(),
-        server,
-        socket.into(),
-        Arc::new(TokioRuntime),
-    )
+    Endpoint::new(EndpointConfig::default(), server, socket.into(), Arc::new(TokioRuntime))
 }

@@ -46,12 +46,7 @@ impl NetworkThread {
         let thread = thread::Builder::new()
             .name("everstate-quic".into())
             .spawn(move || runtime.run(work))?;
-        Ok(Self {
-            flushed,
-            shutdown,
-            farewell,
-            thread: Some(thread),
-        })
+        Ok(Self { flushed, shutdown, farewell, thread: Some(thread) })
     }
 
     /// Has these outboxes sent. Waking each from the game's thread would cost a system call each.
@@ -64,11 +59,7 @@ impl NetworkThread {
 impl Drop for NetworkThread {
     fn drop(&mut self) {
         let _ = self.shutdown.set(self.farewell);
-        if self
-            .thread
-            .take()
-            .is_some_and(|thread| thread.join().is_err())
-        {
+        if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
             tracing::error!("the network thread panicked");
         }
     }

@@ -38,11 +38,7 @@ pub struct SqliteStore {
 enum Access {
     Read(Reader),
     // Fields drop in order, so the file is closed before the next writer can have the lock.
-    Write {
-        connection: Connection,
-        file: FileId,
-        _lock: Lock,
-    },
+    Write { connection: Connection, file: FileId, _lock: Lock },
 }
 
 impl SqliteStore {
@@ -104,9 +100,7 @@ impl SqliteStore {
     ) -> Result<T, StoreError> {
         let outcome = match &mut self.access {
             Access::Read(_) => Err(Failure::ReadOnly),
-            Access::Write {
-                connection, file, ..
-            } => write::transact(connection, |writer| {
+            Access::Write { connection, file, .. } => write::transact(connection, |writer| {
                 let outcome = work(writer)?;
                 // SQLite would go on committing to a file that nobody can open again.
                 self.files.check_id(*file)?;
@@ -125,9 +119,9 @@ impl Store for SqliteStore {
     ) -> Result<(), StoreError> {
         let outcome = match &mut self.access {
             Access::Write { connection, .. } => read::read(connection, select, visit),
-            Access::Read(reader) => reader.with(&self.files, |connection| {
-                read::read(connection, select, visit)
-            }),
+            Access::Read(reader) => {
+                reader.with(&self.files, |connection| read::read(connection, select, visit))
+            }
         };
         outcome.map_err(|failure| failure.at(&self.files.database))
     }

@@ -48,9 +48,8 @@ fn sqlite_path(url: &str) -> Result<&str, UrlError> {
         None => url,
     };
     let has_scheme = |scheme| after_scheme(path, scheme).is_some();
-    let has_options = path
-        .rsplit_once('?')
-        .is_some_and(|(before, after)| after.contains('=') && before != r"\\");
+    let has_options =
+        path.rsplit_once('?').is_some_and(|(before, after)| after.contains('=') && before != r"\\");
     if has_scheme("postgres") || has_scheme("postgresql") {
         Err(UrlError::Postgres)
     } else if has_scheme("file") {

@@ -1,9 +1,10 @@
 //! The state blob: one entity's persisted fields, as named entries.
 //!
-//! The functions here look into a blob without the types that wrote it.
+//! [`EntityState`] writes and reads one. The functions here look into one without its types.
 
 mod builder;
 mod parse;
+mod state;
 
 use std::borrow::Cow;
 
@@ -11,6 +12,7 @@ pub(crate) use builder::Builder;
 pub use builder::TooLarge;
 use parse::RawEntries;
 pub use parse::{BlobError, Entry, entries};
+pub use state::{AnyStateful, Applied, EntityState, StateError, Target};
 
 /// The newest blob version that this build reads, and the one that it writes.
 pub const VERSION: u8 = 1;
@@ -41,9 +43,7 @@ pub fn entry<'a>(blob: &'a [u8], name: &str) -> Option<Cow<'a, [u8]>> {
 
 /// The hand-written chunk of a component, under the rules of [`entry`].
 pub fn chunk<'a>(blob: &'a [u8], component: &str) -> Option<Cow<'a, [u8]>> {
-    find(blob, |found| {
-        found.strip_suffix(STATE_SUFFIX.as_bytes()) == Some(component.as_bytes())
-    })
+    find(blob, |found| found.strip_suffix(STATE_SUFFIX.as_bytes()) == Some(component.as_bytes()))
 }
 
 fn find(blob: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Option<Cow<'_, [u8]>> {

@@ -1,8 +1,58 @@
 //! Game state that is declared once, replicates to players and survives a crash.
+//!
+//! This is the core, which knows no engine, socket or database. A game on Bevy depends on
+//! `everstate-bevy` alone, which re-exports what it needs from here.
+//!
+//! | To | See |
+//! |---|---|
+//! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`value`] |
+//! | write or read one entity's bytes | [`blob`], [`record`] |
+//! | adapt another engine | [`session`] |
+//! | keep records somewhere else | [`store`] |
+//! | carry packets some other way | [`transport`] |
+//! | test on virtual time | `testing`, under the feature of that name |
 
 #![forbid(unsafe_code)]
 
 pub mod blob;
+mod checkpoint;
+mod hook;
+mod ledger;
+mod peer;
 pub mod record;
+mod schema;
+pub mod session;
+mod stateful;
 pub mod store;
+mod sync;
+#[cfg(feature = "testing")]
+pub mod testing;
 pub mod transport;
+pub mod value;
+
+pub use everstate_derive::{Stateful, Value};
+pub use hook::{Cause, Notify};
+pub use peer::{ClientId, Role, Tick};
+pub use stateful::Stateful;
+pub use value::{Handle, Value};
+
+/// What the derives' output needs. It can change in any release.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(feature = "serde")]
+    pub use crate::value::serde::Serde;
+    pub use crate::{
+        Cause, Handle as Entity, Notify,
+        hook::{HookCall, HookFlags, call_hook},
+        stateful::{Declaration, FieldDeclaration, Flow, Native, Stateful, generic_name},
+        value::{Codec, ReadError, Reader, Type, Types, Value, Variant, Writer},
+    };
+
+    pub fn entity(handle: Entity) -> Entity {
+        handle
+    }
+
+    pub fn hook_event(event: impl Send + 'static) -> Box<dyn std::any::Any + Send> {
+        Box::new(event)
+    }
+}

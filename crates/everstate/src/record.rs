@@ -153,10 +153,7 @@ impl fmt::Display for Record {
             }
         }
         let (epoch, version, size) = (self.epoch, self.version, self.state.len());
-        write!(
-            f,
-            ", epoch {epoch}, version {version}, {size} bytes of state"
-        )
+        write!(f, ", epoch {epoch}, version {version}, {size} bytes of state")
     }
 }
 
@@ -188,11 +185,7 @@ pub struct Reference {
 impl Reference {
     /// A reference to `key`, at `offset` in the payload of `entry`.
     pub fn new(entry: impl Into<String>, offset: u32, key: impl Into<String>) -> Self {
-        Self {
-            entry: entry.into(),
-            offset,
-            key: key.into(),
-        }
+        Self { entry: entry.into(), offset, key: key.into() }
     }
 }
 

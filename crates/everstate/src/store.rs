@@ -111,10 +111,7 @@ pub struct Claim<'a> {
 impl<'a> Claim<'a> {
     /// Claims a record, provided that nobody has saved or claimed it since it was read.
     pub fn record(record: &'a Record) -> Self {
-        Self {
-            key: &record.key,
-            seen: Some((record.epoch, record.version)),
-        }
+        Self { key: &record.key, seen: Some((record.epoch, record.version)) }
     }
 
     /// Claims a key, provided that it has no record.

@@ -31,7 +31,8 @@ pub enum TransportEvent {
 /// No call may block. Sending on a connection that has ended does nothing. Dropping the transport
 /// ends every connection.
 pub trait Transport: Send + 'static {
-    /// The next thing that has happened, if any.
+    /// The next thing that has happened, if any. It is called until it gives `None`, which it must
+    /// do even while a peer keeps sending.
     fn poll(&mut self) -> Option<TransportEvent>;
 
     /// Queues a message, to arrive reliably and in order.

@@ -18,12 +18,7 @@ pub(super) struct JsonLines {
 
 impl JsonLines {
     pub(super) fn new(input: Input, max_mib: u16) -> Self {
-        Self {
-            input,
-            max_mib,
-            line: Vec::new(),
-            number: 0,
-        }
+        Self { input, max_mib, line: Vec::new(), number: 0 }
     }
 
     fn read(&mut self) -> Result<Option<Record>, String> {

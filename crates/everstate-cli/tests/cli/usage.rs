@@ -15,14 +15,9 @@ fn help_has_examples_and_version_names_the_command() {
 
 #[test]
 fn wrong_usage_exits_with_two() {
-    for arguments in [
-        "",
-        "explode\u{1b}[2J\u{9b}",
-        "export",
-        "import world.db",
-        "blob",
-        "blob a --hex 00",
-    ] {
+    for arguments in
+        ["", "explode\u{1b}[2J\u{9b}", "export", "import world.db", "blob", "blob a --hex 00"]
+    {
         Shell::new().fails(arguments, 2, "Usage:");
     }
 }
@@ -49,12 +44,7 @@ fn a_password_is_never_printed() {
 fn a_closed_pipe_is_no_error() {
     let shell = Shell::with_world(&format!(r#"{{"key":"a","name":"{:65000}"}}"#, ""));
     shell.write("in", r#"{"key":"b"}"#);
-    for arguments in [
-        "export world.db",
-        "import world.db in",
-        "blob --hex 010000",
-        "--help",
-    ] {
+    for arguments in ["export world.db", "import world.db in", "blob --hex 010000", "--help"] {
         let (_, closed) = io::pipe().unwrap();
         let output = shell.command(arguments).stdout(closed).output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty());

@@ -26,9 +26,7 @@ pub(super) async fn dial(address: &str, fingerprint: Fingerprint) -> Result<Conn
         }
         Ok(Err(error)) => return Err(error.to_string()),
         Err(_) => {
-            return Err(format!(
-                "the name was not found within {HANDSHAKE_TIMEOUT:?}"
-            ));
+            return Err(format!("the name was not found within {HANDSHAKE_TIMEOUT:?}"));
         }
     };
     timeout_at(deadline, race(candidates, fingerprint))
@@ -69,17 +67,9 @@ fn start(server: SocketAddr, pin: Arc<Pin>) -> io::Result<Connecting> {
         SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST.into(), Ipv6Addr::UNSPECIFIED.into()),
     };
     // A server that listens on every address prints that one, which means this machine.
-    let server = if server.ip() == any {
-        (loopback, server.port()).into()
-    } else {
-        server
-    };
+    let server = if server.ip() == any { (loopback, server.port()).into() } else { server };
     // A game on one machine opens no port to the network.
-    let local = if server.ip().is_loopback() {
-        loopback
-    } else {
-        any
-    };
+    let local = if server.ip().is_loopback() { loopback } else { any };
     socket::bind((local, 0).into(), None)?
         .connect_with(tls::client_config(pin)?, server, tls::SERVER_NAME)
         .map_err(io::Error::other)
@@ -97,10 +87,7 @@ mod tests {
     async fn a_silent_address_is_passed_for_one_of_the_other_family() {
         let identity = Identity::generate().unwrap();
         let has_ipv6 = UdpSocket::bind("[::1]:0").is_ok();
-        let (v4, v6) = (
-            "127.0.0.1:0",
-            if has_ipv6 { "[::1]:0" } else { "127.0.0.1:0" },
-        );
+        let (v4, v6) = ("127.0.0.1:0", if has_ipv6 { "[::1]:0" } else { "127.0.0.1:0" });
         for (silent, listening) in [(v6, v4), (v4, v6)] {
             let silent = UdpSocket::bind(silent).unwrap();
             let server = QuicServer::listen(listening, &identity).unwrap();

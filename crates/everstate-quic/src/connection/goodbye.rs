@@ -68,10 +68,7 @@ async fn hear(connection: &Connection) -> String {
         Ok((_, stream)) => stream,
         Err(error) => return describe(&error),
     };
-    match (
-        stream.read_to_end(MAX_REASON_SIZE).await,
-        connection.close_reason(),
-    ) {
+    match (stream.read_to_end(MAX_REASON_SIZE).await, connection.close_reason()) {
         (Ok(reason), _) => escape(&reason),
         (Err(_), Some(error)) => describe(&error),
         (Err(error), None) => format!("the peer left, and its reason is unreadable: {error}"),

@@ -10,9 +10,7 @@ use crate::pair::{Side, connected, dial, drain, listen, next, numbered, pair, re
 fn the_reason_follows_the_last_messages() {
     let (mut server, mut client) = pair();
     server.transport.send_message(server.id, "unflushed".into());
-    server
-        .transport
-        .disconnect(server.id, "banned: ünfair play");
+    server.transport.disconnect(server.id, "banned: ünfair play");
     server.send("too late");
     client.expect("unflushed");
     assert_eq!(client.reason(), "banned: ünfair play");
@@ -41,9 +39,7 @@ fn a_long_reason_is_cut_between_characters() {
 #[test]
 fn control_characters_are_escaped() {
     let (mut server, mut client) = pair();
-    client
-        .transport
-        .disconnect(client.id, "it's\n\u{1b}[2J\u{202e}");
+    client.transport.disconnect(client.id, "it's\n\u{1b}[2J\u{202e}");
     assert_eq!(server.reason(), r"it's\n\u{1b}[2J\u{202e}");
 }
 
@@ -66,12 +62,8 @@ fn a_dropped_server_tells_everyone_and_frees_its_port() {
 fn the_reason_gets_past_a_full_path() {
     let (mut server, mut client) = pair();
     for number in 0..1000 {
-        server
-            .transport
-            .send_datagram(server.id, numbered(number, 1000));
-        server
-            .transport
-            .send_message(server.id, numbered(0, MAX_MESSAGE_SIZE / 8));
+        server.transport.send_datagram(server.id, numbered(number, 1000));
+        server.transport.send_message(server.id, numbered(0, MAX_MESSAGE_SIZE / 8));
     }
     drop(server);
     let reason = loop {
@@ -86,10 +78,7 @@ fn the_reason_gets_past_a_full_path() {
 fn spawn_client(server: &QuicServer, identity: &Identity) -> Child {
     Command::new(env::current_exe().unwrap())
         .args(["--ignored", "--exact", "closing::client_process"])
-        .env(
-            "TEST_SERVER",
-            format!("{} {}", server.local_addr(), identity.fingerprint()),
-        )
+        .env("TEST_SERVER", format!("{} {}", server.local_addr(), identity.fingerprint()))
         .stdout(Stdio::null())
         .spawn()
         .unwrap()
@@ -104,9 +93,7 @@ fn client_process() {
     let (address, fingerprint) = server.split_once(' ').unwrap();
     let mut client = Side::connected(QuicClient::connect(address, fingerprint.parse().unwrap()));
     client.expect("go");
-    client
-        .transport
-        .send_message(client.id, "last words".into());
+    client.transport.send_message(client.id, "last words".into());
     drop(client);
     process::exit(0);
 }
@@ -132,10 +119,7 @@ fn a_killed_peer_times_out_and_a_quiet_one_does_not() {
     child.kill().unwrap();
     child.wait().unwrap();
 
-    assert_eq!(
-        reason(&mut server.transport),
-        "timed out: nothing arrived for 8s"
-    );
+    assert_eq!(reason(&mut server.transport), "timed out: nothing arrived for 8s");
     quiet.send("still here");
     server.expect("still here");
 }

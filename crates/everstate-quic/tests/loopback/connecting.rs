@@ -56,18 +56,10 @@ async fn failure(identity: &Identity, certificate: &[u8], key: &[u8], alpn: &[u8
         .with_safe_default_protocol_versions()
         .unwrap();
     let key = PrivateKeyDer::from_pem_slice(key).unwrap();
-    let key = builder
-        .crypto_provider()
-        .key_provider
-        .load_private_key(key)
-        .unwrap();
-    let key = CertifiedKey::new(
-        vec![CertificateDer::from_pem_slice(certificate).unwrap()],
-        key,
-    );
-    let mut tls = builder
-        .with_no_client_auth()
-        .with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
+    let key = builder.crypto_provider().key_provider.load_private_key(key).unwrap();
+    let key = CertifiedKey::new(vec![CertificateDer::from_pem_slice(certificate).unwrap()], key);
+    let mut tls =
+        builder.with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
     tls.alpn_protocols = vec![alpn.into()];
     let config =
         quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).unwrap()));
@@ -84,10 +76,7 @@ fn a_copied_certificate_is_refused() {
     run(async {
         let ((identity, pem), (_, other)) = (identity_and_pem(), identity_and_pem());
         let reason = failure(&identity, &pem, &other, ALPN).await;
-        assert!(
-            reason.ends_with("the expected certificate, but not its key"),
-            "{reason}"
-        );
+        assert!(reason.ends_with("the expected certificate, but not its key"), "{reason}");
     });
 }
 
@@ -114,10 +103,7 @@ fn a_silent_address_times_out() {
     let silent = UdpSocket::bind(any_port()).unwrap();
     let address = silent.local_addr().unwrap().to_string();
     let mut client = QuicClient::connect(&address, Identity::generate().unwrap().fingerprint());
-    assert_eq!(
-        reason(&mut client),
-        format!("cannot connect to {address}: no answer within 5s")
-    );
+    assert_eq!(reason(&mut client), format!("cannot connect to {address}: no answer within 5s"));
 }
 
 #[test]
@@ -125,14 +111,9 @@ fn a_malformed_address_is_explained() {
     let identity = Identity::generate().unwrap();
     for address in ["", "127.0.0.1", "127.0.0.1:70000"] {
         let reason = reason(&mut QuicClient::connect(address, identity.fingerprint()));
-        let error = QuicServer::listen(address, &identity)
-            .unwrap_err()
-            .to_string();
+        let error = QuicServer::listen(address, &identity).unwrap_err().to_string();
         for text in [reason, error] {
-            assert!(
-                text.contains(address) && text.contains("HOST:PORT"),
-                "{text}"
-            );
+            assert!(text.contains(address) && text.contains("HOST:PORT"), "{text}");
         }
     }
 }
@@ -144,10 +125,7 @@ fn a_port_in_use_is_named() {
     let Err(ListenError::Bind { address, error }) = QuicServer::listen(&taken, &identity) else {
         panic!("the port is in use");
     };
-    assert_eq!(
-        (address, error.kind()),
-        (taken, std::io::ErrorKind::AddrInUse)
-    );
+    assert_eq!((address, error.kind()), (taken, std::io::ErrorKind::AddrInUse));
 }
 
 #[test]
@@ -163,10 +141,7 @@ fn a_full_server_refuses_until_a_departure_is_polled() {
             connection.closed().await;
         }
         let refusal = reason(&mut dial(&raw.server, &raw.identity));
-        assert!(
-            refusal.ends_with("the server is full: it takes 1024 connections"),
-            "{refusal}"
-        );
+        assert!(refusal.ends_with("the server is full: it takes 1024 connections"), "{refusal}");
 
         assert_eq!(drain(&mut raw.server).len(), 2 * 1024);
         connected(&mut dial(&raw.server, &raw.identity));

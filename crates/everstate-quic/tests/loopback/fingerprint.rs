@@ -26,8 +26,5 @@ fn bad_text_is_explained() {
         let expected = format!("a fingerprint has 64 hex digits, but this one has {digits}");
         assert_eq!(error(&"a".repeat(digits)), expected);
     }
-    assert_eq!(
-        error("abé"),
-        "a fingerprint is made of hex digits, but this one holds 'é'"
-    );
+    assert_eq!(error("abé"), "a fingerprint is made of hex digits, but this one holds 'é'");
 }

@@ -10,18 +10,12 @@ fn lasts_in_a_private_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("server.identity");
     let fingerprint = Identity::load_or_create(&path).unwrap().fingerprint();
-    assert_eq!(
-        Identity::load_or_create(&path).unwrap().fingerprint(),
-        fingerprint
-    );
+    assert_eq!(Identity::load_or_create(&path).unwrap().fingerprint(), fingerprint);
     assert_ne!(Identity::generate().unwrap().fingerprint(), fingerprint);
     #[cfg(unix)]
     {
         use std::os::unix::fs::PermissionsExt;
-        assert_eq!(
-            fs::metadata(&path).unwrap().permissions().mode() & 0o777,
-            0o600
-        );
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
     }
 }
 
@@ -31,14 +25,10 @@ fn racing_creators_agree_and_leave_one_file() {
     let start = Barrier::new(8);
     let create = || {
         start.wait();
-        Identity::load_or_create(folder.path().join("raced"))
-            .unwrap()
-            .fingerprint()
+        Identity::load_or_create(folder.path().join("raced")).unwrap().fingerprint()
     };
     let fingerprints = thread::scope(|scope| {
-        [(); 8]
-            .map(|()| scope.spawn(create))
-            .map(|racer| racer.join().unwrap())
+        [(); 8].map(|()| scope.spawn(create)).map(|racer| racer.join().unwrap())
     });
     assert_eq!(fingerprints, [fingerprints[0]; 8]);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
@@ -48,11 +38,7 @@ fn racing_creators_agree_and_leave_one_file() {
 fn a_damaged_file_is_named_and_kept() {
     let [ours, theirs] = [(); 2].map(|()| String::from_utf8(identity_and_pem().1).unwrap());
     let key_start = |pem: &str| pem.find("-----BEGIN PRIVATE").unwrap();
-    let mixed = format!(
-        "{}{}",
-        &ours[..key_start(&ours)],
-        &theirs[key_start(&theirs)..]
-    );
+    let mixed = format!("{}{}", &ours[..key_start(&ours)], &theirs[key_start(&theirs)..]);
     let file = tempfile::NamedTempFile::new().unwrap();
     for (content, problem) in [
         ("", "no whole PEM certificate"),
@@ -85,10 +71,8 @@ fn a_flipped_bit_never_loads_as_another_fingerprint() {
 #[test]
 fn an_unusable_path_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    for (path, verb) in [
-        (folder.path().join("no/such"), "create"),
-        (folder.path().into(), "read"),
-    ] {
+    for (path, verb) in [(folder.path().join("no/such"), "create"), (folder.path().into(), "read")]
+    {
         let error = Identity::load_or_create(&path).unwrap_err().to_string();
         let expected = format!("cannot {verb} the identity file {}: ", path.display());
         assert!(error.starts_with(&expected), "{error}");
@@ -98,9 +82,6 @@ fn an_unusable_path_is_named() {
 #[test]
 fn debug_shows_only_the_fingerprint() {
     let identity = Identity::generate().unwrap();
-    let expected = format!(
-        "Identity {{ fingerprint: {:?}, .. }}",
-        identity.fingerprint()
-    );
+    let expected = format!("Identity {{ fingerprint: {:?}, .. }}", identity.fingerprint());
     assert_eq!(format!("{identity:?}"), expected);
 }

@@ -16,11 +16,7 @@ fn unpolled_messages_hold_the_sender_back_and_none_is_lost() {
     wait_for(|| (client.backlog() <= queued - (256 << 10)).then_some(()));
     // Time for a missing limit to show. A slow machine can only make the assertion easier.
     thread::sleep(Duration::from_millis(500));
-    assert!(
-        client.backlog() >= queued - (512 << 10),
-        "{}",
-        client.backlog()
-    );
+    assert!(client.backlog() >= queued - (512 << 10), "{}", client.backlog());
 
     (0..64).for_each(|number| server.expect(numbered(number, MAX_MESSAGE_SIZE)));
     assert_eq!(client.backlog(), 0);
@@ -30,11 +26,7 @@ fn unpolled_messages_hold_the_sender_back_and_none_is_lost() {
 fn unpolled_messages_outlast_their_connection() {
     let (mut server, mut client) = pair();
     // More than the server queues for `poll`, and less than its stream window.
-    (0..10_000).for_each(|number| {
-        client
-            .transport
-            .send_message(client.id, numbered(number, 4))
-    });
+    (0..10_000).for_each(|number| client.transport.send_message(client.id, numbered(number, 4)));
     client.transport.disconnect(client.id, "done");
     thread::sleep(Duration::from_secs(3));
     (0..10_000).for_each(|number| server.expect(numbered(number, 4)));
@@ -45,9 +37,7 @@ fn unpolled_messages_outlast_their_connection() {
 fn unpolled_datagrams_are_dropped() {
     let (mut server, mut client) = pair();
     for number in 0..5000 {
-        client
-            .transport
-            .send_datagram(client.id, numbered(number, 960));
+        client.transport.send_datagram(client.id, numbered(number, 960));
         if number % 20 == 0 {
             client.transport.flush();
             thread::sleep(Duration::from_millis(2));

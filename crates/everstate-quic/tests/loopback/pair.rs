@@ -31,10 +31,7 @@ impl<T: Transport> Side<T> {
 
     #[track_caller]
     pub(crate) fn expect(&mut self, message: impl Into<Bytes>) {
-        assert_eq!(
-            next(&mut self.transport),
-            TransportEvent::Message(self.id, message.into())
-        );
+        assert_eq!(next(&mut self.transport), TransportEvent::Message(self.id, message.into()));
     }
 
     #[track_caller]
@@ -45,10 +42,7 @@ impl<T: Transport> Side<T> {
 
 pub(crate) fn listen() -> (QuicServer, Identity) {
     let identity = Identity::generate().unwrap();
-    (
-        QuicServer::listen("127.0.0.1:0", &identity).unwrap(),
-        identity,
-    )
+    (QuicServer::listen("127.0.0.1:0", &identity).unwrap(), identity)
 }
 
 pub(crate) fn dial(server: &QuicServer, identity: &Identity) -> QuicClient {

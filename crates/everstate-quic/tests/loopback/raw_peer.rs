@@ -29,23 +29,13 @@ pub(crate) fn any_port() -> SocketAddr {
 pub(crate) fn identity_and_pem() -> (Identity, Vec<u8>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("server.identity");
-    (
-        Identity::load_or_create(&path).unwrap(),
-        fs::read(&path).unwrap(),
-    )
+    (Identity::load_or_create(&path).unwrap(), fs::read(&path).unwrap())
 }
 
 /// Runs a test on a runtime that makes progress only while the test awaits.
 pub(crate) fn run(test: impl Future<Output = ()>) {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .unwrap();
-    runtime.block_on(async {
-        tokio::time::timeout(HANG, test)
-            .await
-            .expect("the test hangs")
-    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(HANG, test).await.expect("the test hangs") });
 }
 
 /// A real server, and a raw endpoint that trusts it.
@@ -59,9 +49,7 @@ impl RawClients {
     pub(crate) fn new(alpn: &[u8]) -> Self {
         let (identity, pem) = identity_and_pem();
         let mut roots = RootCertStore::empty();
-        roots
-            .add(CertificateDer::from_pem_slice(&pem).unwrap())
-            .unwrap();
+        roots.add(CertificateDer::from_pem_slice(&pem).unwrap()).unwrap();
         let mut tls = rustls::ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
@@ -72,17 +60,11 @@ impl RawClients {
         let tls = QuicClientConfig::try_from(tls).unwrap();
         endpoint.set_default_client_config(ClientConfig::new(Arc::new(tls)));
         let server = QuicServer::listen("127.0.0.1:0", &identity).unwrap();
-        Self {
-            server,
-            identity,
-            endpoint,
-        }
+        Self { server, identity, endpoint }
     }
 
     pub(crate) fn connect(&self) -> Connecting {
-        self.endpoint
-            .connect(self.server.local_addr(), "everstate")
-            .unwrap()
+        self.endpoint.connect(self.server.local_addr(), "everstate").unwrap()
     }
 }
 

@@ -6,9 +6,7 @@ use crate::pair::{Side, drain, next, numbered, pair, wait_for};
 
 fn messages_arrive(from: &mut Side<impl Transport>, to: &mut Side<impl Transport>) {
     let sizes = [0, 1, 5, 1200, MAX_MESSAGE_SIZE, 40];
-    let messages = (0..120)
-        .zip(sizes.into_iter().cycle())
-        .map(|(n, size)| numbered(n, size));
+    let messages = (0..120).zip(sizes.into_iter().cycle()).map(|(n, size)| numbered(n, size));
     for message in messages.clone() {
         from.transport.send_message(from.id, message);
     }
@@ -52,9 +50,7 @@ fn the_smallest_and_largest_datagrams_arrive() {
 fn a_burst_keeps_its_newest_megabyte() {
     let (mut server, mut client) = pair();
     for number in 0..3000 {
-        server
-            .transport
-            .send_datagram(server.id, numbered(number, 960));
+        server.transport.send_datagram(server.id, numbered(number, 960));
     }
     server.transport.flush();
     // 1 MiB holds 1,024 of these, and the first packets of a connection are too few to be lost.
@@ -88,11 +84,7 @@ fn an_unknown_connection_is_ignored() {
 #[test]
 fn an_oversized_message_ends_the_connection_after_the_earlier_ones() {
     let (mut server, mut client) = pair();
-    for message in [
-        "before".into(),
-        numbered(0, MAX_MESSAGE_SIZE + 1),
-        Bytes::from("after"),
-    ] {
+    for message in ["before".into(), numbered(0, MAX_MESSAGE_SIZE + 1), Bytes::from("after")] {
         server.transport.send_message(server.id, message);
     }
     server.transport.flush();
@@ -104,9 +96,7 @@ fn an_oversized_message_ends_the_connection_after_the_earlier_ones() {
 #[test]
 fn an_oversized_datagram_ends_the_connection() {
     let (mut server, mut client) = pair();
-    client
-        .transport
-        .send_datagram(client.id, numbered(0, MAX_DATAGRAM_SIZE + 1));
+    client.transport.send_datagram(client.id, numbered(0, MAX_DATAGRAM_SIZE + 1));
     let expected = "a datagram of 1101 bytes is over the limit of 1100";
     assert_eq!([server.reason(), client.reason()], [expected; 2]);
 }

@@ -25,22 +25,13 @@ fn outcome(misbehave: impl AsyncFnOnce(&Connection)) -> String {
 }
 
 async fn send_stream(connection: &Connection, bytes: &[u8]) {
-    connection
-        .open_uni()
-        .await
-        .unwrap()
-        .write_all(bytes)
-        .await
-        .unwrap();
+    connection.open_uni().await.unwrap().write_all(bytes).await.unwrap();
 }
 
 #[test]
 fn an_oversized_frame_is_refused_by_its_length_alone() {
     let reason = outcome(async |peer| send_stream(peer, &u32::MAX.to_le_bytes()).await);
-    assert_eq!(
-        reason,
-        "a message of 4294967295 bytes is over the limit of 65536"
-    );
+    assert_eq!(reason, "a message of 4294967295 bytes is over the limit of 65536");
 }
 
 #[test]
@@ -61,10 +52,7 @@ fn an_oversized_reason_is_not_read() {
         let (mut stream, _) = peer.open_bi().await.unwrap();
         stream.write_all(&[b'a'; 1001]).await.unwrap();
     });
-    assert!(
-        reason.starts_with("the peer left, and its reason is unreadable"),
-        "{reason}"
-    );
+    assert!(reason.starts_with("the peer left, and its reason is unreadable"), "{reason}");
 }
 
 #[test]
@@ -79,11 +67,7 @@ fn a_second_message_stream_is_not_granted() {
         let raw = RawClients::new(ALPN);
         let connection = raw.connect().await.unwrap();
         let _first = connection.open_uni().await.unwrap();
-        assert!(
-            timeout(Duration::from_millis(50), connection.open_uni())
-                .await
-                .is_err()
-        );
+        assert!(timeout(Duration::from_millis(50), connection.open_uni()).await.is_err());
     });
 }
 
@@ -93,9 +77,7 @@ fn stray_packets_do_no_harm() {
     let stranger = UdpSocket::bind(any_port()).unwrap();
     for byte in 0..=u8::MAX {
         let packet = vec![byte; usize::from(byte) * 5];
-        stranger
-            .send_to(&packet, server.transport.local_addr())
-            .unwrap();
+        stranger.send_to(&packet, server.transport.local_addr()).unwrap();
     }
     client.send("unharmed");
     server.expect("unharmed");

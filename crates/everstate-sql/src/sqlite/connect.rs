@@ -61,16 +61,10 @@ impl Reader {
             return Err(Failure::Foreign);
         }
         let mut reader = match locking_reader(files)? {
-            Some(connection) => Self {
-                connection,
-                unlocked_since: None,
-            },
+            Some(connection) => Self { connection, unlocked_since: None },
             None => {
                 let path = files.database.as_os_str().as_encoded_bytes();
-                let uri = format!(
-                    "file:{}?immutable=1",
-                    percent_encode(path, NON_ALPHANUMERIC)
-                );
+                let uri = format!("file:{}?immutable=1", percent_encode(path, NON_ALPHANUMERIC));
                 let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
                 Self {
                     connection: connect(uri, flags)?,

@@ -33,11 +33,7 @@ pub(super) enum Failure {
     #[error("is damaged: {0}; restore it from a backup")]
     Damaged(String),
     #[error("is damaged in column {column} of {key:?}: {cause}; mend that, or restore a backup")]
-    DamagedRow {
-        key: String,
-        column: &'static str,
-        cause: String,
-    },
+    DamagedRow { key: String, column: &'static str, cause: String },
     #[error("is in use by another writer, such as a running server; stop that one first")]
     Locked,
     #[error("cannot be locked through {0:?}: {1}")]

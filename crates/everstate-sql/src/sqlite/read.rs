@@ -24,11 +24,7 @@ pub(super) fn read(
 ) -> Result<(), Failure> {
     // One transaction makes all of the statements see the same cut.
     let transaction = connection.transaction()?;
-    let mut read = Read {
-        connection: &transaction,
-        layouts: HashMap::new(),
-        visit,
-    };
+    let mut read = Read { connection: &transaction, layouts: HashMap::new(), visit };
     match select {
         Select::All => read.scan("TRUE"),
         // A damaged flag must reach the row's check, not hide its record.

@@ -55,9 +55,7 @@ impl<'a> Writer<'a> {
             insert: prepare(&format!(
                 "INSERT INTO records (key, {COLUMNS}) VALUES (?1, {VALUES})"
             ))?,
-            update: prepare(&format!(
-                "UPDATE records SET ({COLUMNS}) = ({VALUES}) WHERE id = ?1"
-            ))?,
+            update: prepare(&format!("UPDATE records SET ({COLUMNS}) = ({VALUES}) WHERE id = ?1"))?,
             layout_ids: HashMap::new(),
         })
     }
@@ -76,12 +74,10 @@ impl<'a> Writer<'a> {
         for record in &checkpoint.saves {
             let found = self.find(&record.key)?;
             let stamp = found.state.save(record)?;
-            self.save(record, stamp, &found)
-                .map_err(|failure| failure.writing(&record.key))?;
+            self.save(record, stamp, &found).map_err(|failure| failure.writing(&record.key))?;
         }
         for (key, epoch) in &checkpoint.deletes {
-            self.delete(key, *epoch)
-                .map_err(|failure| failure.writing(key))?;
+            self.delete(key, *epoch).map_err(|failure| failure.writing(key))?;
         }
         Ok(())
     }
@@ -98,8 +94,7 @@ impl<'a> Writer<'a> {
                 counts.stale += 1;
                 continue;
             };
-            self.save(&record, stamp, &found)
-                .map_err(|failure| failure.writing(&record.key))?;
+            self.save(&record, stamp, &found).map_err(|failure| failure.writing(&record.key))?;
             counts.imported += 1;
         }
         Ok(counts)

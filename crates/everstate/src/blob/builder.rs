@@ -35,12 +35,7 @@ impl<'a> Builder<'a> {
     pub(crate) fn new() -> Self {
         let mut bytes = Vec::with_capacity(256);
         bytes.extend([VERSION, 0, 0]);
-        Self {
-            size: bytes.len(),
-            bytes,
-            entries: 0,
-            largest: ("", 0),
-        }
+        Self { size: bytes.len(), bytes, entries: 0, largest: ("", 0) }
     }
 
     pub(crate) fn push(&mut self, name: &'a str, payload: &[u8]) {

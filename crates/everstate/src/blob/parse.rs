@@ -81,11 +81,7 @@ impl<'a> RawEntries<'a> {
             [_, low, high, rest @ ..] => (u16::from_le_bytes([*low, *high]), rest),
             _ => return Err(BlobError::Truncated(0)),
         };
-        Ok(Self {
-            unread,
-            size: blob.len(),
-            left,
-        })
+        Ok(Self { unread, size: blob.len(), left })
     }
 
     /// Takes a `u16` length, less `bias`, and that many bytes.

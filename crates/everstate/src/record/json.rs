@@ -49,10 +49,7 @@ struct RecordJson {
 struct EpochJson(u32);
 
 #[derive(Serialize, Deserialize)]
-#[serde(
-    remote = "Reference",
-    expecting = "an object with an entry, an offset and a key"
-)]
+#[serde(remote = "Reference", expecting = "an object with an entry, an offset and a key")]
 struct ReferenceJson {
     entry: String,
     offset: u32,

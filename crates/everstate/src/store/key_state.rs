@@ -80,10 +80,9 @@ impl KeyState {
             (Err(StoreError::Stale { .. }), _) => Ok(None),
             (Err(error), _) => Err(error),
             (Ok(stamp), Self::Record { .. }) => Ok(Some(stamp)),
-            (Ok(_), _) => Ok(Some(Stamp {
-                version: record.version.max(1),
-                saved_at: record.saved_at,
-            })),
+            (Ok(_), _) => {
+                Ok(Some(Stamp { version: record.version.max(1), saved_at: record.saved_at }))
+            }
         }
     }
 
@@ -150,9 +149,5 @@ fn check(key: &str) -> Result<(), StoreError> {
 }
 
 fn stale(key: &str, offered: Epoch, stored: Epoch) -> StoreError {
-    StoreError::Stale {
-        key: key.to_owned(),
-        offered,
-        stored,
-    }
+    StoreError::Stale { key: key.to_owned(), offered, stored }
 }

@@ -82,9 +82,7 @@ impl MemoryStore {
                 .collect(),
             Select::ChildrenOf(keys) => {
                 let parents: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
-                all.filter(|record| parents.contains(&record.parent_key))
-                    .cloned()
-                    .collect()
+                all.filter(|record| parents.contains(&record.parent_key)).cloned().collect()
             }
         }
     }
@@ -100,10 +98,7 @@ impl MemoryStore {
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let slots = &mut self.lock().slots;
-        let mut transaction = Transaction {
-            committed: slots,
-            written: BTreeMap::new(),
-        };
+        let mut transaction = Transaction { committed: slots, written: BTreeMap::new() };
         let outcome = work(&mut transaction)?;
         let written = transaction.written;
         slots.extend(written);
@@ -113,10 +108,7 @@ impl MemoryStore {
 
 impl Clone for MemoryStore {
     fn clone(&self) -> Self {
-        Self {
-            shared: Arc::clone(&self.shared),
-            is_writer: false,
-        }
+        Self { shared: Arc::clone(&self.shared), is_writer: false }
     }
 }
 
@@ -227,10 +219,7 @@ impl Transaction<'_> {
     fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, StoreError> {
         let epoch = self.state(claim.key).claim(claim)?;
         let slot = match self.slot(claim.key).and_then(Slot::record) {
-            Some(record) => Slot::Record(Arc::new(Record {
-                epoch,
-                ..Record::clone(record)
-            })),
+            Some(record) => Slot::Record(Arc::new(Record { epoch, ..Record::clone(record) })),
             None => Slot::Vacant(KeyState::Claimed(epoch)),
         };
         self.written.insert(claim.key.to_owned(), slot);

@@ -15,12 +15,7 @@ super::cases![
 ];
 
 fn a_claim_raises_the_epoch_and_changes_nothing_else(subject: &mut Subject<'_>) {
-    let old = Record {
-        state: vec![1, 0, 0],
-        version: 31,
-        saved_at: 5,
-        ..record("a", 9)
-    };
+    let old = Record { state: vec![1, 0, 0], version: 31, saved_at: 5, ..record("a", 9) };
     subject.import(std::slice::from_ref(&old)).unwrap();
     assert_eq!(subject.claim(&[Claim::record(&old)]).unwrap(), [10]);
     let epoch = Epoch(10);

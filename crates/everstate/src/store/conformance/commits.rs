@@ -28,11 +28,7 @@ fn a_save_needs_at_least_the_stored_epoch(subject: &mut Subject<'_>) {
 }
 
 fn the_store_sets_version_and_time(subject: &mut Subject<'_>) {
-    let offered = [Record {
-        version: 77,
-        saved_at: 5,
-        ..Record::new("a")
-    }];
+    let offered = [Record { version: 77, saved_at: 5, ..Record::new("a") }];
     for version in [1, 2] {
         subject.commit(&offered, &[]).unwrap();
         let stored = subject.get("a");
@@ -88,10 +84,6 @@ fn every_state_outlasts_its_writer(subject: &mut Subject<'_>) {
     subject.close();
 
     assert_eq!(subject.all(), before);
-    let claims = [
-        Claim::record(&before[0]),
-        Claim::vacant("deleted"),
-        Claim::vacant("claimed"),
-    ];
+    let claims = [Claim::record(&before[0]), Claim::vacant("deleted"), Claim::vacant("claimed")];
     assert_eq!(subject.claim(&claims).unwrap(), [4, 5, 2]);
 }

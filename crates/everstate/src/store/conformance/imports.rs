@@ -14,12 +14,7 @@ super::cases![
 ];
 
 fn old(key: &str, epoch: u32, version: u64) -> Record {
-    Record {
-        version,
-        saved_at: 5,
-        saved_by: "elsewhere".into(),
-        ..record(key, epoch)
-    }
+    Record { version, saved_at: 5, saved_by: "elsewhere".into(), ..record(key, epoch) }
 }
 
 fn a_key_with_no_record_keeps_its_version_and_time(subject: &mut Subject<'_>) {

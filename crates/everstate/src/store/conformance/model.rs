@@ -120,10 +120,8 @@ impl Run {
 }
 
 fn random_calls_match_a_model(subject: &mut Subject<'_>) {
-    let mut run = Run {
-        rng: Rng::with_seed(0x5eed),
-        keys: KEYS.map(|key| (key, Key::default())).into(),
-    };
+    let mut run =
+        Run { rng: Rng::with_seed(0x5eed), keys: KEYS.map(|key| (key, Key::default())).into() };
     for step in 0..600 {
         match run.rng.u8(..20) {
             0..11 => run.commit(subject),
@@ -136,10 +134,8 @@ fn random_calls_match_a_model(subject: &mut Subject<'_>) {
         let stored = stored
             .iter()
             .map(|found| (&*found.key, found.epoch.0, (found.version, found.state[0])));
-        let expected = run
-            .keys
-            .iter()
-            .filter_map(|(&key, model)| Some((key, model.epoch, model.record?)));
+        let expected =
+            run.keys.iter().filter_map(|(&key, model)| Some((key, model.epoch, model.record?)));
         let (stored, expected) = (Vec::from_iter(stored), Vec::from_iter(expected));
         assert_eq!(stored, expected, "after step {step}");
     }

@@ -15,10 +15,7 @@ super::cases![
 ];
 
 fn child(key: &str, parent: &str) -> Record {
-    Record {
-        parent_key: parent.into(),
-        ..Record::new(key)
-    }
+    Record { parent_key: parent.into(), ..Record::new(key) }
 }
 
 fn a_new_store_is_empty(subject: &mut Subject<'_>) {
@@ -33,21 +30,14 @@ fn every_selection_is_in_byte_order(subject: &mut Subject<'_>) {
     let children = keys.iter().zip(parents.iter().cycle());
     let records = Vec::from_iter(children.map(|(key, parent)| child(key, parent)));
     subject.commit(&records, &[]).unwrap();
-    for select in [
-        Select::All,
-        Select::Unowned,
-        Select::Keys(&keys),
-        Select::ChildrenOf(&parents),
-    ] {
+    for select in [Select::All, Select::Unowned, Select::Keys(&keys), Select::ChildrenOf(&parents)]
+    {
         assert_eq!(subject.keys(select), sorted, "{select:?}");
     }
 }
 
 fn selections_choose_their_records(subject: &mut Subject<'_>) {
-    let player = Record {
-        owned: true,
-        ..child("player", "ship")
-    };
+    let player = Record { owned: true, ..child("player", "ship") };
     let family = [child("hat", "player"), child("sail", "ship"), player];
     subject.commit(&family, &[]).unwrap();
     subject.save("ship", 1).unwrap();

@@ -72,10 +72,7 @@ fn assert_kept(subject: &mut Subject<'_>, mut record: Record) {
 }
 
 fn every_field_is_inserted_and_replaced(subject: &mut Subject<'_>) {
-    let owned = Record {
-        owned: true,
-        ..full("a", "two")
-    };
+    let owned = Record { owned: true, ..full("a", "two") };
     for record in [full("a", "one"), Record::new("a"), owned, Record::new("b")] {
         assert_kept(subject, record);
     }
@@ -144,10 +141,7 @@ fn extreme_values_are_kept_or_refused_by_name(subject: &mut Subject<'_>) {
 }
 
 fn the_last_version_does_not_wrap(subject: &mut Subject<'_>) {
-    let record = Record {
-        version: u64::MAX,
-        ..Record::new("ancient")
-    };
+    let record = Record { version: u64::MAX, ..Record::new("ancient") };
     let imported = subject.import(&[record]);
     let before = subject.all();
     let error = imported.and_then(|_| subject.save("ancient", 1));

@@ -89,10 +89,7 @@ impl<'a> Subject<'a> {
 }
 
 pub(super) fn record(key: &str, epoch: u32) -> Record {
-    Record {
-        epoch: Epoch(epoch),
-        ..Record::new(key)
-    }
+    Record { epoch: Epoch(epoch), ..Record::new(key) }
 }
 
 pub(super) fn checkpoint(saves: &[Record], deletes: &[(&str, u32)]) -> Checkpoint {
@@ -106,11 +103,7 @@ pub(super) fn checkpoint(saves: &[Record], deletes: &[(&str, u32)]) -> Checkpoin
 #[track_caller]
 pub(super) fn stale(result: Result<impl Debug, StoreError>) -> (String, u32, u32) {
     match result {
-        Err(StoreError::Stale {
-            key,
-            offered,
-            stored,
-        }) => (key, offered.0, stored.0),
+        Err(StoreError::Stale { key, offered, stored }) => (key, offered.0, stored.0),
         other => panic!("expected a stale write, got {other:?}"),
     }
 }

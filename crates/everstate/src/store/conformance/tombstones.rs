@@ -61,10 +61,7 @@ fn a_purge_drops_only_tombstones(subject: &mut Subject<'_>) {
 }
 
 fn a_purge_keeps_the_tombstones_of_scene_entities(subject: &mut Subject<'_>) {
-    let door = Record {
-        scene_id: 77,
-        ..Record::new("dungeon/door")
-    };
+    let door = Record { scene_id: 77, ..Record::new("dungeon/door") };
     subject.commit(&[door], &[]).unwrap();
     for key in ["dungeon/door", "scene:78"] {
         for _ in 0..2 {

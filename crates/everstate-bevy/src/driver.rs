@@ -1,0 +1,163 @@
+//! Drives the session through each frame.
+//!
+//! The game's observers can run in the middle of almost any step here, and can close the world. So
+//! each step asks for the session anew, and does nothing if it is no longer open.
+
+mod announce;
+mod lifecycle;
+mod live;
+mod opening;
+mod reconcile;
+mod sink;
+mod trigger;
+
+use std::{
+    collections::VecDeque,
+    sync::atomic::Ordering,
+    thread,
+    time::{Duration, Instant},
+};
+
+use bevy_app::AppExit;
+use bevy_ecs::prelude::*;
+use everstate::{
+    ClientId,
+    session::{Load, LoadError, Status},
+};
+
+pub(crate) use self::{
+    live::{Shared, with_live},
+    reconcile::Touched,
+    sink::Contents,
+};
+use crate::{Everstate, WorldSetup, engine::handle, events::LoadFailed, hooks};
+
+pub(crate) enum Request {
+    Open(Box<WorldSetup>),
+    Close,
+    Load(String, Option<ClientId>, Option<Contents>),
+    Unload(Entity),
+    Disconnect(ClientId, String),
+}
+
+#[derive(Resource, Default)]
+struct Waiting {
+    /// Those that were made while the session was in use.
+    requests: VecDeque<Request>,
+    /// The world to open once the last one has closed.
+    setup: Option<Box<WorldSetup>>,
+}
+
+pub(crate) fn install(world: &mut World) {
+    world.init_resource::<Waiting>();
+    reconcile::install(world);
+    lifecycle::install(world);
+}
+
+pub(crate) fn request(world: &mut World, request: Request) {
+    let Some(mut waiting) = world.get_resource_mut::<Waiting>() else {
+        panic!("add `EverstatePlugin` to the app before using its commands");
+    };
+    waiting.requests.push_back(request);
+    serve_requests(world);
+}
+
+fn serve_requests(world: &mut World) {
+    while !world.resource::<Everstate>().shared.is_in_use()
+        && let Some(request) = world.resource_mut::<Waiting>().requests.pop_front()
+    {
+        match request {
+            Request::Open(setup) => {
+                opening::close(world);
+                world.resource_mut::<Waiting>().setup = Some(setup);
+                opening::open_next(world);
+            }
+            Request::Close => {
+                world.resource_mut::<Waiting>().setup = None;
+                opening::close(world);
+            }
+            Request::Load(key, client, contents) => load(world, key, client, contents),
+            Request::Unload(entity) => {
+                _ = with_live(world, |_, live| live.session.unload(handle(entity)))
+            }
+            Request::Disconnect(client, reason) => {
+                with_live(world, |_, live| live.session.disconnect(client, &reason));
+            }
+        }
+    }
+}
+
+fn load(world: &mut World, key: String, client: Option<ClientId>, contents: Option<Contents>) {
+    let mut load = Load::new(&key);
+    if let Some(client) = client {
+        load = load.for_client(client);
+    }
+    if let Some(contents) = contents {
+        load = load.or_create(Box::new(contents));
+    }
+    if with_live(world, |_, live| live.session.load(load)).is_none() {
+        world.trigger(LoadFailed { key, client, error: LoadError::NotOpen });
+    }
+}
+
+pub(crate) fn receive(world: &mut World) {
+    receive_at(world, Duration::ZERO);
+    let is_tick = with_live(world, |_, live| live.is_tick_due()).unwrap_or(false);
+    world.resource_mut::<Everstate>().is_tick = is_tick;
+}
+
+/// `ahead` is added to the clock.
+fn receive_at(world: &mut World, ahead: Duration) {
+    with_live(world, |world, live| {
+        let now = live.now() + ahead;
+        live.session.receive(now, &mut sink::WorldSink::new(world, &live.kinds));
+    });
+    follow_up(world);
+}
+
+pub(crate) fn tick(world: &mut World) {
+    let everstate = world.resource::<Everstate>();
+    if !everstate.is_tick || everstate.status != Status::Open {
+        return;
+    }
+    world.flush();
+    reconcile::settle(world);
+    lifecycle::stop_leavers(world);
+    with_live(world, |world, live| {
+        reconcile::publish_all(world, live);
+        if world.resource::<Everstate>().wants_checkpoint.swap(false, Ordering::Relaxed) {
+            live.session.checkpoint();
+        }
+        let now = live.now();
+        live.session.tick(now, &mut sink::WorldSink::new(world, &live.kinds));
+    });
+    follow_up(world);
+}
+
+/// Tells the game what the session has done: hooks first, then start events, then the rest.
+fn follow_up(world: &mut World) {
+    opening::follow_status(world);
+    hooks::run_due(world);
+    reconcile::settle(world);
+    announce::events(world);
+    serve_requests(world);
+}
+
+/// An app that is about to exit waits here for its last checkpoint.
+pub(crate) fn close_on_exit(world: &mut World) {
+    if world.get_resource::<Messages<AppExit>>().is_none_or(Messages::is_empty) {
+        return;
+    }
+    let start = Instant::now();
+    while with_live(world, |_, live| live.exits_on_error = true).is_some() {
+        request(world, Request::Close);
+        wait_for_store(world);
+        // A failed checkpoint waits to be tried again, even if the game's clock stands still.
+        receive_at(world, start.elapsed());
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+pub(crate) fn wait_for_store(world: &mut World) {
+    with_live(world, |_, live| live.session.wait_for_store());
+}

@@ -1,0 +1,137 @@
+//! The open session, and how it is lent out.
+
+use std::{
+    fmt, mem,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
+use bevy_platform::collections::HashMap;
+use everstate::session::{Session, Status};
+
+use crate::{Bevy, Everstate, WorldSetup, kind::Kind, track::Tracked};
+
+/// Whether the session's entities are in Bevy's world.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Opening,
+    Attached,
+    /// Its stop events are running.
+    Detaching,
+    Detached,
+}
+
+pub(crate) struct Live {
+    pub(crate) session: Session<Bevy>,
+    /// By the session's id of each.
+    pub(crate) kinds: Vec<Box<dyn Kind>>,
+    pub(super) by_component: HashMap<ComponentId, usize>,
+    pub(super) setup: WorldSetup,
+    pub(super) phase: Phase,
+    pub(super) last_sweep: Tick,
+    pub(super) exits_on_error: bool,
+    next_tick_at: Option<Duration>,
+}
+
+impl Live {
+    pub(super) fn open(world: &mut World, setup: WorldSetup) -> Self {
+        let tracked = world.resource::<Tracked>();
+        let (session, makers) =
+            (Session::open(&tracked.registry, setup.settings()), tracked.kinds.clone());
+        let kinds: Vec<_> = makers.into_iter().map(|(id, make)| make(world, id)).collect();
+        Self {
+            session,
+            by_component: kinds
+                .iter()
+                .enumerate()
+                .map(|(index, kind)| (kind.bevy_id(), index))
+                .collect(),
+            kinds,
+            phase: Phase::Opening,
+            last_sweep: world.increment_change_tick(),
+            exits_on_error: setup.exits_on_error,
+            next_tick_at: None,
+            setup,
+        }
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        (self.setup.clock)()
+    }
+
+    /// A frame that is a little early counts, so that a loop at the tick rate ticks in every frame.
+    /// Ticks that were missed are not made up for.
+    pub(super) fn is_tick_due(&mut self) -> bool {
+        let (now, period) = (self.now(), self.setup.tick_period);
+        let due = self.next_tick_at.unwrap_or(now);
+        let is_due = self.session.status() == Status::Open && now + period / 4 >= due;
+        if is_due {
+            self.next_tick_at = Some((due + period).max(now + period / 2));
+        }
+        is_due
+    }
+}
+
+#[derive(Default)]
+enum Place {
+    #[default]
+    Empty,
+    Here(Box<Live>),
+    /// The plugin has taken it out, to use it along with the world.
+    InUse,
+}
+
+/// Where the session is. Systems that only have `Res<Everstate>` reach it through the lock.
+#[derive(Clone, Default)]
+pub(crate) struct Shared(Arc<Mutex<Place>>);
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Shared")
+    }
+}
+
+impl Shared {
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut Live) -> R) -> Option<R> {
+        match &mut *self.place() {
+            Place::Here(live) => Some(work(live)),
+            Place::Empty | Place::InUse => None,
+        }
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        matches!(*self.place(), Place::InUse)
+    }
+
+    pub(super) fn set(&self, live: Option<Live>) {
+        *self.place() = live.map_or(Place::Empty, |live| Place::Here(live.into()));
+    }
+
+    /// A hook that panics leaves the session whole.
+    fn place(&self) -> MutexGuard<'_, Place> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Runs `work` with both the world and the session, unless there is none or it is already in use.
+pub(crate) fn with_live<R>(
+    world: &mut World,
+    work: impl FnOnce(&mut World, &mut Live) -> R,
+) -> Option<R> {
+    /// Puts the session back, even if the game's code panics.
+    struct Loan(Shared, Place);
+
+    impl Drop for Loan {
+        fn drop(&mut self) {
+            *self.0.place() = mem::take(&mut self.1);
+        }
+    }
+
+    let shared = world.resource::<Everstate>().shared.clone();
+    let taken = mem::replace(&mut *shared.place(), Place::InUse);
+    match &mut Loan(shared, taken).1 {
+        Place::Here(live) => Some(work(world, live)),
+        Place::Empty | Place::InUse => None,
+    }
+}

@@ -1,0 +1,127 @@
+//! Attaches a session to Bevy's world when it has opened, and detaches it when it closes.
+
+use bevy_ecs::prelude::*;
+use everstate::{
+    Tick,
+    session::{CloseError, Status},
+};
+
+use super::{
+    Touched, Waiting, lifecycle,
+    live::{Live, Phase, with_live},
+    reconcile,
+};
+use crate::{Absent, Detached, Everstate, Owner, kind::unfiltered, markers::Life};
+
+/// Opens the world that is waiting, if the last one has closed.
+pub(super) fn open_next(world: &mut World) {
+    if world.resource::<Everstate>().status != Status::Closed {
+        return;
+    }
+    let Some(setup) = world.resource_mut::<Waiting>().setup.take() else {
+        return;
+    };
+    // They are copies of what a store or a server has, and would be there twice once it is restored.
+    for entity in unfiltered::<Entity, With<Detached>>(world).iter(world).collect::<Vec<_>>() {
+        let _ = world.try_despawn(entity);
+    }
+    let live = Live::open(world, *setup);
+    let mut everstate = world.resource_mut::<Everstate>();
+    everstate.saved.push(Tick(0));
+    everstate.shared.set(Some(live));
+    refresh(world);
+}
+
+/// Saves and detaches at once, so that whatever the game does next is no part of this world.
+pub(super) fn close(world: &mut World) {
+    if phase(world) == Some(Phase::Attached) {
+        reconcile::settle(world);
+    }
+    match phase(world) {
+        Some(Phase::Opening | Phase::Attached) => stop_all(world),
+        _ => return,
+    }
+    with_live(world, |world, live| {
+        reconcile::publish_all(world, live);
+        live.session.close(live.now());
+    });
+    detach(world);
+}
+
+/// Attaches a session that has opened, and detaches one that has closed by itself.
+pub(super) fn follow_status(world: &mut World) {
+    with_live(world, |world, live| {
+        if live.phase == Phase::Opening && live.session.status() == Status::Open {
+            attach(world, live);
+        }
+    });
+    refresh(world);
+    let has_ended =
+        matches!(world.resource::<Everstate>().status, Status::Closing | Status::Closed);
+    if has_ended && matches!(phase(world), Some(Phase::Opening | Phase::Attached)) {
+        stop_all(world);
+        detach(world);
+    }
+}
+
+fn phase(world: &World) -> Option<Phase> {
+    world.resource::<Everstate>().shared.with(|live| live.phase)
+}
+
+fn attach(world: &mut World, live: &mut Live) {
+    match live.setup.start_listening() {
+        Ok(Some((transport, endpoint))) => {
+            live.session.listen(transport);
+            world.resource_mut::<Everstate>().endpoint = endpoint;
+        }
+        Ok(None) => {}
+        Err(reason) => return live.session.abort(CloseError::Listen(reason)),
+    }
+    live.phase = Phase::Attached;
+    let marked = unfiltered::<Entity, With<Life>>(world).iter(world).collect();
+    world.resource_mut::<Touched>().start(marked);
+}
+
+fn stop_all(world: &mut World) {
+    with_live(world, |_, live| live.phase = Phase::Detaching);
+    for entity in in_world(world) {
+        lifecycle::stop(world, entity, Life::Stopped);
+    }
+}
+
+fn detach(world: &mut World) {
+    *world.resource_mut::<Touched>() = Touched::default();
+    with_live(world, |world, live| {
+        for entity in in_world(world) {
+            match world.get_entity_mut(entity) {
+                Ok(entity) if entity.contains::<Absent>() => entity.despawn(),
+                Ok(mut entity) => _ = entity.insert((Detached, Life::Outside)).remove::<Owner>(),
+                Err(_) => {}
+            }
+        }
+        live.kinds.iter().for_each(|kind| kind.reset_singleton(world, &live.session));
+        live.phase = Phase::Detached;
+    });
+    refresh(world);
+}
+
+fn in_world(world: &mut World) -> Vec<Entity> {
+    let mut query = unfiltered::<(Entity, &Life), ()>(world);
+    query.iter(world).filter(|(_, life)| life.is_in_world()).map(|(entity, _)| entity).collect()
+}
+
+/// Copies what the game can ask about out of the session. It reads as closed only once the game is
+/// being told so.
+fn refresh(world: &mut World) {
+    with_live(world, |world, live| {
+        let (session, mut everstate) = (&live.session, world.resource_mut::<Everstate>());
+        everstate.status =
+            Some(session.status()).filter(|&it| it != Status::Closed).unwrap_or(Status::Closing);
+        everstate.role = Some(session.role());
+        everstate.next_tick = session.next_tick();
+        everstate.unsaved_age = session.unsaved_age(live.now());
+        if let Some((known, saved)) = everstate.saved.last_mut().zip(session.saved_tick()) {
+            *known = saved;
+        }
+    });
+}

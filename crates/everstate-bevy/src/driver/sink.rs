@@ -1,0 +1,133 @@
+//! Applies what comes from a server or a store to Bevy's world.
+
+use std::any::Any;
+
+use bevy_ecs::prelude::*;
+use everstate::{
+    ClientId, Handle, Role,
+    session::{ComponentId, Marks, Patch, Sink},
+};
+
+use super::{Touched, lifecycle, reconcile::nearest_below};
+use crate::{
+    Absent, Detached, Everstate, Owner, Persistent, Replicated,
+    engine::{entity, handle},
+    kind::Kind,
+    markers::Life,
+};
+
+/// Inserts the bundle that a new entity is made with.
+pub(crate) struct Contents(pub(crate) Box<dyn FnOnce(&mut EntityWorldMut<'_>) + Send + Sync>);
+
+pub(super) struct WorldSink<'a> {
+    world: &'a mut World,
+    kinds: &'a [Box<dyn Kind>],
+}
+
+impl<'a> WorldSink<'a> {
+    pub(super) fn new(world: &'a mut World, kinds: &'a [Box<dyn Kind>]) -> Self {
+        Self { world, kinds }
+    }
+
+    /// The game's observers run at each change, and can despawn the entity at any of them.
+    #[inline]
+    fn with(&mut self, handle: Handle, change: impl FnOnce(&mut EntityWorldMut<'_>)) {
+        if let Ok(mut entity) = self.world.get_entity_mut(entity(handle)) {
+            change(&mut entity);
+        }
+    }
+
+    /// Readies an entity to go: those of its descendants that are staying must not go with it.
+    fn release(&mut self, handle: Handle) {
+        let is_tracked = |it| self.world.get::<Life>(it).is_some_and(|life| life.is_in_world());
+        for descendant in nearest_below(self.world, entity(handle), is_tracked) {
+            self.set_parent(crate::engine::handle(descendant), None);
+        }
+        self.with(handle, |entity| _ = entity.insert(Detached));
+    }
+
+    fn holds_resource(&self, handle: Handle) -> bool {
+        self.world.get(entity(handle)) == Some(&Life::Resource)
+    }
+}
+
+impl Sink for WorldSink<'_> {
+    fn reserve(&mut self) -> Handle {
+        handle(self.world.spawn(Life::Stopped).id())
+    }
+
+    fn singleton(&mut self, component: ComponentId) -> Handle {
+        handle(self.kinds[component.index()].singleton(self.world))
+    }
+
+    fn exists(&self, handle: Handle) -> bool {
+        self.world.get_entity(entity(handle)).is_ok()
+    }
+
+    #[inline]
+    fn patch(&mut self, handle: Handle, patch: Patch<'_>) {
+        let kind = &self.kinds[patch.component().index()];
+        self.with(handle, |entity| kind.patch(entity, patch));
+    }
+
+    fn remove(&mut self, handle: Handle, component: ComponentId) {
+        let id = self.kinds[component.index()].bevy_id();
+        self.with(handle, |entity| _ = entity.remove_by_id(id));
+    }
+
+    fn create(&mut self, handle: Handle, contents: Box<dyn Any + Send>) {
+        if let Ok(contents) = contents.downcast::<Contents>() {
+            self.with(handle, contents.0);
+        }
+    }
+
+    fn arrive(&mut self, handle: Handle, marks: Marks) {
+        self.world.resource_mut::<Touched>().entity(entity(handle));
+        if self.holds_resource(handle) {
+            return;
+        }
+        lifecycle::set(self.world, entity(handle), Life::Arriving);
+        self.with(handle, |entity| _ = entity.remove::<Absent>());
+        self.with(handle, |entity| match (marks.persistent, marks.replicated) {
+            (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),
+            (true, false) => _ = entity.insert_if_new(Persistent),
+            (false, _) => _ = entity.insert_if_new(Replicated),
+        });
+    }
+
+    fn set_owner(&mut self, handle: Handle, owner: Option<ClientId>) {
+        if self.world.resource::<Everstate>().role == Some(Role::Client) {
+            self.world.resource_mut::<Touched>().entity(entity(handle));
+            return lifecycle::mark_owned(self.world, entity(handle), owner.is_some());
+        }
+        self.with(handle, |entity| match owner {
+            Some(client) => _ = entity.insert(Owner(client)),
+            None => _ = entity.remove::<Owner>(),
+        });
+    }
+
+    fn set_parent(&mut self, handle: Handle, parent: Option<Handle>) {
+        let parent = parent.filter(|&parent| self.exists(parent)).map(entity);
+        self.with(handle, |entity| match parent {
+            _ if entity.get().map(ChildOf::parent) == parent => {}
+            Some(parent) => _ = entity.insert(ChildOf(parent)),
+            None => _ = entity.remove::<ChildOf>(),
+        });
+    }
+
+    fn vacate(&mut self, handle: Handle) {
+        if !self.holds_resource(handle) {
+            self.release(handle);
+            self.with(handle, |entity| _ = entity.despawn_children());
+            self.with(handle, |entity| _ = entity.clear());
+            self.with(handle, |entity| _ = entity.insert((Absent, Life::Stopped)));
+        }
+    }
+
+    fn despawn(&mut self, handle: Handle) {
+        if !self.holds_resource(handle) {
+            self.release(handle);
+            let _ = self.world.try_despawn(entity(handle));
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Bevy's own types as values and as tracked components.
+
+use std::hash::{BuildHasher, Hash};
+
+use bevy_ecs::entity::{Entity, EntityGeneration, EntityHashMap, EntityHashSet, EntityIndex};
+use bevy_platform::collections::{HashMap, HashSet};
+use everstate::{
+    Handle, Value,
+    value::{ReadError, Type, Types},
+};
+
+/// Marks the engine in [`Value`] and [`Stateful`](trait@crate::Stateful). Only generic code and
+/// hand-written `Value` impls name it.
+#[derive(Debug)]
+pub enum Bevy {}
+
+/// Takes the bytes of a hand-written chunk or value.
+pub type Writer<'a> = everstate::value::Writer<'a, Bevy>;
+
+/// Gives the bytes of a hand-written chunk or value.
+pub type Reader<'a> = everstate::value::Reader<'a, Bevy>;
+
+#[inline]
+pub(crate) fn handle(entity: Entity) -> Handle {
+    Handle { index: entity.index_u32(), generation: entity.generation().to_bits() }
+}
+
+#[doc(hidden)]
+#[inline]
+pub fn entity(handle: Handle) -> Entity {
+    EntityIndex::from_raw_u32(handle.index).map_or(Entity::PLACEHOLDER, |index| {
+        Entity::from_index_and_generation(index, EntityGeneration::from_bits(handle.generation))
+    })
+}
+
+/// With no target it reads as `Entity::PLACEHOLDER`, or as `None` in an option.
+impl Value<Bevy> for Entity {
+    fn describe(_: &mut Types) -> Type {
+        Type::Reference
+    }
+
+    #[inline]
+    fn write(&self, writer: &mut Writer<'_>) {
+        Self::write_option(Some(self), writer);
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, ReadError> {
+        Ok(Self::read_option(reader)?.unwrap_or(Self::PLACEHOLDER))
+    }
+
+    #[inline]
+    fn write_option(option: Option<&Self>, writer: &mut Writer<'_>) {
+        writer.reference(option.copied().filter(|&it| it != Self::PLACEHOLDER).map(handle));
+    }
+
+    fn read_option(reader: &mut Reader<'_>) -> Result<Option<Self>, ReadError> {
+        Ok(reader.reference()?.map(entity))
+    }
+}
+
+macro_rules! sets {
+    ($([$($parameters:tt)*] $set:ty: $item:ty;)*) => {$(
+        impl<$($parameters)*> Value<Bevy> for $set {
+            fn describe(types: &mut Types) -> Type {
+                Type::Set(<$item as Value<Bevy>>::describe(types).into())
+            }
+
+            fn write(&self, writer: &mut Writer<'_>) {
+                writer.set(self.iter());
+            }
+
+            fn read(reader: &mut Reader<'_>) -> Result<Self, ReadError> {
+                reader.list::<$item>().map(Self::from_iter)
+            }
+        }
+    )*};
+}
+
+sets! {
+    [] EntityHashSet: Entity;
+    [T: Value<Bevy> + Eq + Hash, S: BuildHasher + Default + 'static] HashSet<T, S>: T;
+}
+
+macro_rules! maps {
+    ($([$($parameters:tt)*] $map:ty: $key:ty;)*) => {$(
+        impl<V: Value<Bevy>, $($parameters)*> Value<Bevy> for $map {
+            fn describe(types: &mut Types) -> Type {
+                Type::Map(<$key as Value<Bevy>>::describe(types).into(), V::describe(types).into())
+            }
+
+            fn write(&self, writer: &mut Writer<'_>) {
+                writer.map(self.iter());
+            }
+
+            fn read(reader: &mut Reader<'_>) -> Result<Self, ReadError> {
+                let mut map = Self::default();
+                reader.map(|key: $key, value| match value {
+                    Some(value) => _ = map.insert(key, value),
+                    None => _ = map.remove(&key),
+                })?;
+                Ok(map)
+            }
+        }
+    )*};
+}
+
+maps! {
+    [] EntityHashMap<V>: Entity;
+    [K: Value<Bevy> + Eq + Hash, S: BuildHasher + Default + 'static] HashMap<K, V, S>: K;
+}
+
+/// `translation`, `rotation` and `scale` are each saved and sent. A [`Proxy`](crate::Proxy) can
+/// choose otherwise.
+#[cfg(feature = "transform")]
+impl everstate::Stateful<Bevy> for bevy_transform::components::Transform {
+    const FIELDS: usize = 3;
+
+    fn declare() -> everstate::__private::Declaration {
+        use everstate::__private::{Declaration, FieldDeclaration, Flow};
+
+        fn field<T: Value<Bevy>>(suffix: &'static str, _: T) -> FieldDeclaration {
+            FieldDeclaration {
+                suffix,
+                was: &[],
+                ty: T::describe(&mut Types::default()),
+                persist: true,
+                sync: Some(Flow { from_owner: false, to_owner: false }),
+                hook: None,
+            }
+        }
+
+        let Self { translation, rotation, scale } = Self::IDENTITY;
+        Declaration {
+            name: "Transform".to_owned(),
+            was: &[],
+            persist: true,
+            sync: true,
+            fields: vec![
+                field(".translation", translation),
+                field(".rotation", rotation),
+                field(".scale", scale),
+            ],
+        }
+    }
+
+    #[inline]
+    fn write_field(&self, index: usize, writer: &mut Writer<'_>) {
+        match index {
+            0 => writer.write(&self.translation),
+            1 => writer.write(&self.rotation),
+            _ => writer.write(&self.scale),
+        }
+    }
+
+    #[inline]
+    fn read_field(&mut self, index: usize, reader: &mut Reader<'_>) -> Result<(), ReadError> {
+        match index {
+            0 => self.translation = reader.read()?,
+            1 => self.rotation = reader.read()?,
+            _ => self.scale = reader.read()?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! What the plugin triggers. Observe them with `app.add_observer(|event: On<…>| …)`.
+
+use bevy_ecs::prelude::*;
+use everstate::{
+    ClientId,
+    session::{CloseError, LoadError, SaveError, Unreadable},
+};
+
+use crate::Ticket;
+
+/// A server or a host has opened a world that has nothing saved. Spawn what it starts with here.
+///
+/// It comes just before [`WorldOpened`], and what its observers spawn is saved in one commit.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct NewWorld;
+
+/// The world is in place: restored on a server or a host, received on a client.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct WorldOpened {
+    /// How many records were restored.
+    pub restored: usize,
+    /// The key of each record that could not be, and why. They are left in the store as they are.
+    pub unreadable: Vec<(String, Unreadable)>,
+}
+
+/// The world has closed, or has failed to open. Its store is free again.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct WorldClosed {
+    /// What went wrong, unless the game closed it and everything was saved.
+    pub error: Option<CloseError>,
+}
+
+/// A client has joined this server. A host's own player does too, as [`ClientId::LOCAL`].
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct ClientConnected {
+    /// The client.
+    pub client: ClientId,
+    /// What it passed to [`WorldSetup::login`](crate::WorldSetup::login). Nothing has checked it.
+    pub login: String,
+}
+
+/// A client has left this server. Its player entity is still here, and is unloaded at the next tick.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct ClientDisconnected {
+    /// The client.
+    pub client: ClientId,
+    /// Why.
+    pub reason: String,
+}
+
+/// An entity that was asked for by key is in the world.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// The entity.
+    pub entity: Entity,
+    /// Its key.
+    pub key: String,
+    /// The client that it was loaded for.
+    pub client: Option<ClientId>,
+    /// Whether it was spawned just now, because there was none.
+    pub is_new: bool,
+}
+
+/// An entity that was asked for by key was not loaded, and nothing was spawned in its place.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct LoadFailed {
+    /// Its key.
+    pub key: String,
+    /// The client that it was to be loaded for.
+    pub client: Option<ClientId>,
+    /// Why.
+    pub error: LoadError,
+}
+
+/// A checkpoint is durable.
+#[derive(Event, Debug, Clone)]
+pub struct Saved {
+    pub(crate) up_to: Ticket,
+}
+
+impl Saved {
+    /// Whether everything up to that request is durable now.
+    pub fn covers(&self, ticket: Ticket) -> bool {
+        self.up_to.covers(ticket)
+    }
+}
+
+/// A checkpoint has failed, and none of it was written. It is tried again.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct SaveFailed {
+    /// Why.
+    pub error: SaveError,
+}
+
+/// A server or a host has begun to track an entity, new or restored.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct StartServer {
+    /// The entity.
+    pub entity: Entity,
+}
+
+/// The player in this process has become an entity's owner.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct OwnershipGained {
+    /// The entity.
+    pub entity: Entity,
+}
+
+/// An entity is there for the player of a client or a host, with all of its state.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct StartClient {
+    /// The entity.
+    pub entity: Entity,
+}
+
+/// The player in this process is no longer an entity's owner.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct OwnershipLost {
+    /// The entity.
+    pub entity: Entity,
+}
+
+/// An entity is leaving a client or a host. It still has its components.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct StopClient {
+    /// The entity.
+    pub entity: Entity,
+}
+
+/// An entity is leaving a server or a host. It still has its components.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct StopServer {
+    /// The entity.
+    pub entity: Entity,
+    /// Whether it is gone for good. If not, it is being unloaded or its world is closing, and what
+    /// an observer changes is still saved.
+    pub is_destroyed: bool,
+}

@@ -1,0 +1,93 @@
+//! Game state that is declared once, replicates to players and survives a crash, as a Bevy plugin.
+//!
+//! ```no_run
+//! # use {bevy_app::prelude::*, bevy_ecs::prelude::*};
+//! use everstate_bevy::prelude::*;
+//!
+//! #[derive(Component, Stateful, Default)]
+//! struct Chest {
+//!     #[persist]
+//!     #[sync]
+//!     coins: u32,
+//! }
+//!
+//! App::new()
+//!     .add_plugins(EverstatePlugin::server().listen("0.0.0.0:7777").store("sqlite:world.db"))
+//!     .track::<Chest>()
+//!     .add_observer(|_: On<NewWorld>, mut commands: Commands| {
+//!         commands.spawn((Chest::default(), Persistent, Replicated));
+//!     })
+//!     .run();
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`TrackApp`], [`Proxy`] |
+//! | choose what is saved and sent | [`Persistent`], [`Replicated`], [`Owner`] |
+//! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
+//! | react to changes | [`Hooks`], [`Cause`] |
+//! | ask about the open world | [`Everstate`], [`conditions`] |
+
+mod commands;
+pub mod conditions;
+mod driver;
+mod engine;
+pub mod events;
+mod hooks;
+mod info;
+mod kind;
+mod markers;
+mod plugin;
+mod setup;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod track;
+
+pub use commands::{EverstateCommands, EverstateEntityCommands};
+pub use engine::{Bevy, Reader, Writer};
+pub use everstate::{
+    self,
+    __private::Stateful,
+    Cause, ClientId, Role, blob, record,
+    session::{CloseError, LoadError, SaveError, Status, Unreadable},
+    store, transport,
+    value::{ReadError, Value},
+};
+pub use everstate_derive::{BevyStateful as Stateful, BevyValue as Value};
+#[cfg(feature = "quic")]
+pub use everstate_quic::{self as quic, Fingerprint};
+#[cfg(feature = "sqlite")]
+pub use everstate_sql as sql;
+pub use hooks::{EntityHooks, Hooks};
+pub use info::{Everstate, Ticket};
+pub use markers::{Absent, Detached, Owned, Owner, Persistent, Replicated};
+pub use plugin::{EverstatePlugin, EverstateSystems};
+pub use setup::WorldSetup;
+pub use track::{Proxy, TrackApp, Writable};
+
+/// What a game needs.
+pub mod prelude {
+    #[cfg(feature = "quic")]
+    pub use crate::Fingerprint;
+    pub use crate::{
+        Absent, Cause, ClientId, Detached, Everstate, EverstateCommands, EverstateEntityCommands,
+        EverstatePlugin, EverstateSystems, Hooks, Owned, Owner, Persistent, Proxy, ReadError,
+        Reader, Replicated, Role, Stateful, Status, TrackApp, Value, WorldSetup, Writer,
+        conditions::*, events::*,
+    };
+}
+
+/// What the derives' output needs. It can change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use bevy_ecs::{
+        entity::Entity,
+        event::{EntityEvent, EntityTrigger, Event},
+    };
+    pub use everstate::__private::*;
+
+    pub use crate::{
+        engine::{Bevy, entity},
+        hooks::hook_event,
+    };
+}

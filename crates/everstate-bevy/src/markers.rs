@@ -1,0 +1,70 @@
+//! The components that say what is done with an entity.
+
+use bevy_ecs::prelude::*;
+use everstate::ClientId;
+
+/// This entity's `#[persist]` fields are saved, and it is restored when its world opens.
+///
+/// Despawning it, or removing this marker, deletes its record. To take it out of the world and keep
+/// the record, [unload](crate::EverstateEntityCommands::unload) it. A component can require the
+/// marker, with `#[require(Persistent)]`.
+#[derive(Component, Debug, Clone, Copy, Default)]
+#[require(Life)]
+pub struct Persistent;
+
+/// This entity's `#[sync]` fields are sent to clients. Each client's copy has the marker too.
+#[derive(Component, Debug, Clone, Copy, Default)]
+#[require(Life)]
+pub struct Replicated;
+
+/// The client that owns this entity. A server or a host inserts it; clients never have it.
+///
+/// It is not saved, and it is removed when that client leaves.
+#[derive(Component, Debug, Clone, Copy, PartialEq, Eq)]
+#[component(immutable)]
+pub struct Owner(pub ClientId);
+
+/// The player in this process owns this entity. The plugin keeps it up to date, on clients and hosts.
+#[derive(Component, Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Owned;
+
+/// This empty entity stands in for one that exists but is not here, such as a player who is offline.
+///
+/// It becomes that entity when it arrives, so references to it stay right. It is despawned once no
+/// tracked field refers to it. Despawning it yourself turns those references into none.
+#[derive(Component, Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Absent;
+
+/// This entity is no longer tracked, and nothing that happens to it is saved or sent.
+///
+/// A world's entities get it when the world closes, and any that are left are despawned when the
+/// next one opens. An entity that is unloaded has it while its components are being removed.
+#[derive(Component, Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Detached;
+
+/// How far the plugin has taken an entity. Everything that it may have to sweep has this.
+#[derive(Component, Debug, Default, Clone, Copy, PartialEq, Eq)]
+#[component(clone_behavior = Ignore)]
+pub(crate) enum Life {
+    /// Marked, and no part of the open world yet.
+    #[default]
+    Outside,
+    /// Part of the open world, with its start events still to come.
+    Arriving,
+    Started {
+        is_owned: bool,
+    },
+    /// Its stop events have run, and it is about to leave.
+    Stopped,
+    /// It holds a resource, and has no events.
+    Resource,
+}
+
+impl Life {
+    pub(crate) fn is_in_world(self) -> bool {
+        !matches!(self, Self::Outside | Self::Resource)
+    }
+}

@@ -1,0 +1,73 @@
+//! The plugin, and where its systems run.
+
+use bevy_app::{MainScheduleOrder, prelude::*};
+use bevy_ecs::{prelude::*, schedule::ScheduleLabel};
+
+use crate::{Everstate, EverstateCommands, WorldSetup, driver, track::Tracked};
+
+/// Adds Everstate to an app, with no world open.
+///
+/// A game with a menu adds this, and later calls
+/// [`open_world`](crate::EverstateCommands::open_world). Its functions are shortcuts that open a
+/// world at start-up.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct EverstatePlugin;
+
+impl EverstatePlugin {
+    /// See [`WorldSetup::server`].
+    pub fn server() -> WorldSetup {
+        WorldSetup::server()
+    }
+
+    /// See [`WorldSetup::host`].
+    pub fn host() -> WorldSetup {
+        WorldSetup::host()
+    }
+
+    /// See [`WorldSetup::client`].
+    #[cfg(feature = "quic")]
+    pub fn client(address: impl Into<String>, fingerprint: crate::Fingerprint) -> WorldSetup {
+        WorldSetup::client(address, fingerprint)
+    }
+}
+
+/// The plugin's systems, to order your own against.
+#[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum EverstateSystems {
+    /// In `PreUpdate`, every frame: applies what has come from the network and the store, then runs
+    /// hooks and triggers events.
+    Receive,
+    /// In `Last`, at the tick rate: sweeps for changes, sends them, takes a checkpoint's cut if one
+    /// is due, and then runs hooks.
+    Tick,
+}
+
+/// Runs after `Last`, so that it sees an `AppExit` wherever in the frame that was written.
+#[derive(ScheduleLabel, Debug, Clone, PartialEq, Eq, Hash)]
+struct BeforeExit;
+
+impl Plugin for EverstatePlugin {
+    fn build(&self, app: &mut App) {
+        app.init_resource::<Everstate>()
+            .init_resource::<Tracked>()
+            .add_systems(PreUpdate, driver::receive.in_set(EverstateSystems::Receive))
+            .add_systems(Last, driver::tick.in_set(EverstateSystems::Tick))
+            .add_systems(BeforeExit, driver::close_on_exit);
+        app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, BeforeExit);
+        driver::install(app.world_mut());
+    }
+}
+
+impl Plugin for WorldSetup {
+    fn build(&self, app: &mut App) {
+        if !app.is_plugin_added::<EverstatePlugin>() {
+            app.add_plugins(EverstatePlugin);
+        }
+        let mut setup = self.clone();
+        setup.exits_on_error = setup.role.is_authority();
+        app.add_systems(PreStartup, move |mut commands: Commands<'_, '_>| {
+            commands.open_world(setup.clone())
+        });
+    }
+}

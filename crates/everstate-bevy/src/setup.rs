@@ -1,0 +1,231 @@
+//! What a world is opened with.
+
+use std::{
+    fmt,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use everstate::{
+    Role, Tick,
+    session::Settings,
+    store::{Store, StoreError},
+    transport::Transport,
+};
+
+use crate::info::Endpoint;
+
+pub(crate) type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
+type Maker<T> = Arc<dyn Fn() -> T + Send + Sync>;
+
+#[derive(Clone)]
+enum Listener {
+    #[cfg(feature = "quic")]
+    Quic(String),
+    Custom(Maker<Result<Box<dyn Transport>, String>>),
+}
+
+/// How to open a world: as a server, a host or a client.
+///
+/// Pass it to [`open_world`](crate::EverstateCommands::open_world) at any time. It is also a plugin,
+/// which adds [`EverstatePlugin`](crate::EverstatePlugin) and opens the world at start-up. An app
+/// that serves or hosts that way exits with an error if its world fails.
+#[derive(Clone)]
+#[must_use]
+pub struct WorldSetup {
+    pub(crate) role: Role,
+    store: Option<Maker<Result<Box<dyn Store>, StoreError>>>,
+    listener: Option<Listener>,
+    connector: Option<Maker<Box<dyn Transport>>>,
+    identity: Option<PathBuf>,
+    store_file: Option<PathBuf>,
+    login: String,
+    worker: String,
+    checkpoint_interval: Option<Duration>,
+    first_tick: Tick,
+    pub(crate) tick_period: Duration,
+    pub(crate) clock: Clock,
+    pub(crate) exits_on_error: bool,
+}
+
+impl fmt::Debug for WorldSetup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WorldSetup").field("role", &self.role).finish_non_exhaustive()
+    }
+}
+
+impl WorldSetup {
+    pub(crate) const DEFAULT_TICK_PERIOD: Duration = Duration::from_nanos(1_000_000_000 / 30);
+
+    fn new(role: Role) -> Self {
+        let start = Instant::now();
+        Self {
+            role,
+            store: None,
+            listener: None,
+            connector: None,
+            identity: None,
+            store_file: None,
+            login: String::new(),
+            worker: String::new(),
+            checkpoint_interval: None,
+            first_tick: Tick(1),
+            tick_period: Self::DEFAULT_TICK_PERIOD,
+            clock: Arc::new(move || start.elapsed()),
+            exits_on_error: false,
+        }
+    }
+
+    /// A dedicated server.
+    pub fn server() -> Self {
+        Self::new(Role::Server)
+    }
+
+    /// A server with a player of its own. One that does not listen is a single-player game.
+    pub fn host() -> Self {
+        Self::new(Role::Host)
+    }
+
+    /// A client of the server at `address`, which must have this fingerprint.
+    #[cfg(feature = "quic")]
+    pub fn client(address: impl Into<String>, fingerprint: crate::Fingerprint) -> Self {
+        let address = address.into();
+        Self::client_with(move || everstate_quic::QuicClient::connect(&address, fingerprint))
+    }
+
+    /// A client on a transport of your own.
+    pub fn client_with<T: Transport>(connect: impl Fn() -> T + Send + Sync + 'static) -> Self {
+        Self { connector: Some(Arc::new(move || Box::new(connect()))), ..Self::new(Role::Client) }
+    }
+
+    /// Keeps the world in the SQLite file at `sqlite:PATH`, or at a bare path, creating it if it is
+    /// missing. A client ignores it.
+    #[cfg(feature = "sqlite")]
+    pub fn store(mut self, url: impl Into<String>) -> Self {
+        let url = url.into();
+        self.store_file = everstate_sql::file_path(&url);
+        self.store = Some(Arc::new(move || everstate_sql::open(&url)));
+        self
+    }
+
+    /// Keeps the world in a store of your own. `open` runs on the store's thread.
+    pub fn store_with<S: Store>(
+        mut self,
+        open: impl Fn() -> Result<S, StoreError> + Send + Sync + 'static,
+    ) -> Self {
+        self.store_file = None;
+        self.store = Some(Arc::new(move || Ok(Box::new(open()?))));
+        self
+    }
+
+    /// Lets clients in over QUIC, on this UDP address, once the world is restored. Port 0 picks one.
+    #[cfg(feature = "quic")]
+    pub fn listen(mut self, address: impl Into<String>) -> Self {
+        self.listener = Some(Listener::Quic(address.into()));
+        self
+    }
+
+    /// Lets clients in through a transport of your own.
+    pub fn listen_with<T: Transport>(
+        mut self,
+        listen: impl Fn() -> Result<T, String> + Send + Sync + 'static,
+    ) -> Self {
+        self.listener = Some(Listener::Custom(Arc::new(move || Ok(Box::new(listen()?)))));
+        self
+    }
+
+    /// The file with the server's certificate and private key, which is created if it is missing.
+    ///
+    /// Unless this is called it is `PATH.identity` beside the store's file, or else
+    /// `everstate.identity` in the current folder.
+    #[cfg(feature = "quic")]
+    pub fn identity(mut self, path: impl Into<PathBuf>) -> Self {
+        self.identity = Some(path.into());
+        self
+    }
+
+    /// What this process's player tells the server about who they are, in at most 16 KiB.
+    pub fn login(mut self, login: impl Into<String>) -> Self {
+        self.login = login.into();
+        self
+    }
+
+    /// The name that records are saved under.
+    pub fn worker(mut self, name: impl Into<String>) -> Self {
+        self.worker = name.into();
+        self
+    }
+
+    /// How many times a second changes are swept and sent: 30 unless this is called. A frame has at
+    /// most one tick, so `f64::INFINITY` gives one in every frame.
+    ///
+    /// # Panics
+    ///
+    /// If the rate is not above zero.
+    pub fn tick_rate(mut self, per_second: f64) -> Self {
+        assert!(per_second > 0.0, "a tick rate must be above zero, and this one is {per_second}");
+        self.tick_period = Duration::from_secs_f64(per_second.recip());
+        self
+    }
+
+    /// The time between checkpoints, which is what a crash can lose: 500 ms unless this is called.
+    pub fn checkpoint_interval(mut self, interval: Duration) -> Self {
+        self.checkpoint_interval = Some(interval);
+        self
+    }
+
+    /// Takes the time from `clock` instead of the system's. It must never go backwards.
+    pub fn clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        self.clock = Arc::new(clock);
+        self
+    }
+
+    /// The number of the first tick, for testing what happens after years of running.
+    #[cfg(feature = "testing")]
+    pub fn first_tick(mut self, tick: u64) -> Self {
+        self.first_tick = Tick(tick);
+        self
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        let mut settings = match (&self.connector, self.role) {
+            (Some(connect), _) => Settings::client(connect()),
+            (None, Role::Server) => Settings::server(),
+            (None, _) => Settings::host(),
+        };
+        if let Some(open) = self.store.clone() {
+            settings = settings.store(move || open());
+        }
+        if let Some(interval) = self.checkpoint_interval {
+            settings = settings.checkpoint_interval(interval);
+        }
+        settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
+    }
+
+    pub(crate) fn start_listening(&self) -> Result<Option<Listening>, String> {
+        match self.listener.as_ref().filter(|_| self.role.is_authority()) {
+            None => Ok(None),
+            Some(Listener::Custom(listen)) => Ok(Some((listen()?, None))),
+            #[cfg(feature = "quic")]
+            Some(Listener::Quic(address)) => {
+                self.listen_on_quic(address).map(Some).map_err(|error| error.to_string())
+            }
+        }
+    }
+
+    #[cfg(feature = "quic")]
+    fn listen_on_quic(&self, address: &str) -> Result<Listening, Box<dyn std::error::Error>> {
+        let beside_store =
+            self.store_file.as_ref().map(|file| file.with_added_extension("identity"));
+        let path =
+            self.identity.clone().or(beside_store).unwrap_or_else(|| "everstate.identity".into());
+        let identity = everstate_quic::Identity::load_or_create(path)?;
+        let server = everstate_quic::QuicServer::listen(address, &identity)?;
+        let (address, fingerprint) = (server.local_addr(), identity.fingerprint());
+        tracing::info!("listening on {address} fingerprint {fingerprint}");
+        Ok((Box::new(server), Some(Endpoint { address, fingerprint })))
+    }
+}
+
+type Listening = (Box<dyn Transport>, Option<Endpoint>);

@@ -1,0 +1,206 @@
+//! A test kit: a server and its clients in one process, on virtual time.
+//!
+//! ```
+//! # use {bevy_ecs::prelude::*, everstate_bevy::prelude::*};
+//! use everstate_bevy::testing::{Conditions, TestGame};
+//!
+//! #[derive(Component, Stateful, Default)]
+//! struct Score(#[sync] u32);
+//!
+//! let mut game = TestGame::new(1, |app| {
+//!     app.track::<Score>();
+//! });
+//! let server = game.serve(WorldSetup::server());
+//! let client = game.join("alice");
+//! game.network().set_conditions(Conditions::default().loss(0.3));
+//!
+//! let entity = game[server].spawn((Score(1), Replicated)).id();
+//! game.step();
+//! game[server].get_mut::<Score>(entity).unwrap().0 = 2;
+//! game.run(60);
+//!
+//! let copy = game.single::<Score>(client);
+//! assert_eq!(game[client].get::<Score>(copy).unwrap().0, 2);
+//! ```
+
+use std::{
+    fmt,
+    ops::{Index, IndexMut},
+    time::Duration,
+};
+
+use bevy_app::App;
+use bevy_ecs::prelude::*;
+use everstate::session::Status;
+pub use everstate::testing::*;
+
+use crate::{Everstate, EverstateCommands, EverstatePlugin, WorldSetup, driver};
+
+/// One app of a [`TestGame`]. Indexing the game with it gives that app's `World`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Peer(usize);
+
+/// Apps that run the same game, linked by a [`Network`]. The same seed gives the same run.
+pub struct TestGame {
+    network: Network,
+    build: Box<dyn Fn(&mut App)>,
+    apps: Vec<Option<App>>,
+    waits_for_stores: bool,
+}
+
+impl fmt::Debug for TestGame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TestGame of {} apps at {:?}", self.apps.len(), self.network.now())
+    }
+}
+
+impl TestGame {
+    /// The time that one [`step`](Self::step) takes: a tick at the default rate.
+    pub const STEP: Duration = WorldSetup::DEFAULT_TICK_PERIOD;
+
+    /// How many steps `serve` and `join` give a world to open.
+    const PATIENCE: usize = 600;
+
+    /// A game with no apps yet. `build` adds the game's types, systems and observers to each.
+    pub fn new(seed: u64, build: impl Fn(&mut App) + 'static) -> Self {
+        Self {
+            network: Network::new(seed),
+            build: Box::new(build),
+            apps: Vec::new(),
+            waits_for_stores: true,
+        }
+    }
+
+    /// The network, to set its conditions or to look at its packets.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// Adds a server or a host, and steps until its world has opened or has failed to.
+    pub fn serve(&mut self, setup: WorldSetup) -> Peer {
+        let peer = self.add();
+        self.open(peer, self.serving(setup));
+        peer
+    }
+
+    /// Adds a client, and steps until it has the world or has been refused.
+    pub fn join(&mut self, login: &str) -> Peer {
+        let peer = self.add();
+        self.open(peer, self.joining().login(login));
+        peer
+    }
+
+    /// Adds an app with no world open.
+    pub fn add(&mut self) -> Peer {
+        let mut app = App::new();
+        app.add_plugins(EverstatePlugin);
+        (self.build)(&mut app);
+        app.finish();
+        app.cleanup();
+        self.apps.push(Some(app));
+        Peer(self.apps.len() - 1)
+    }
+
+    /// Makes a server's or a host's setup listen on this network and use its clock.
+    pub fn serving(&self, setup: WorldSetup) -> WorldSetup {
+        let network = self.network.clone();
+        self.timed(setup.listen_with(move || Ok(network.listen())))
+    }
+
+    /// The setup of a client on this network.
+    pub fn joining(&self) -> WorldSetup {
+        let network = self.network.clone();
+        self.timed(WorldSetup::client_with(move || network.connect()))
+    }
+
+    /// Opens a world in an app, and steps until it has opened or has failed to.
+    pub fn open(&mut self, peer: Peer, setup: WorldSetup) {
+        self.commands(peer, |commands| commands.open_world(setup));
+        for _ in 0..Self::PATIENCE {
+            self.step();
+            if matches!(self[peer].resource::<Everstate>().status(), Status::Open | Status::Closed)
+            {
+                return;
+            }
+        }
+    }
+
+    /// Runs commands in an app, at once.
+    pub fn commands(&mut self, peer: Peer, queue: impl FnOnce(&mut Commands<'_, '_>)) {
+        queue(&mut self[peer].commands());
+        self[peer].flush();
+    }
+
+    /// Lets [`STEP`](Self::STEP) pass, and updates each app once, in the order in which they were added.
+    pub fn step(&mut self) {
+        self.network.advance(Self::STEP);
+        for app in self.apps.iter_mut().flatten() {
+            if self.waits_for_stores {
+                driver::wait_for_store(app.world_mut());
+            }
+            app.update();
+        }
+    }
+
+    /// Takes this many steps.
+    pub fn run(&mut self, steps: usize) {
+        (0..steps).for_each(|_| self.step());
+    }
+
+    /// Whether a step first waits for each store's thread, so that stores take no virtual time. That
+    /// is the default. Turn it off while a store is [blocked](Faults::set_blocked).
+    pub fn set_waits_for_stores(&mut self, waits: bool) {
+        self.waits_for_stores = waits;
+    }
+
+    /// Drops an app without closing its world. What no checkpoint had taken is lost.
+    pub fn crash(&mut self, peer: Peer) {
+        self.apps[peer.0] = None;
+    }
+
+    /// An app.
+    ///
+    /// # Panics
+    ///
+    /// If it has crashed.
+    pub fn app(&mut self, peer: Peer) -> &mut App {
+        self.apps[peer.0].as_mut().expect("this app has crashed")
+    }
+
+    /// The entities of an app that have a component.
+    pub fn all<C: Component>(&mut self, peer: Peer) -> Vec<Entity> {
+        self[peer].query_filtered::<Entity, With<C>>().iter(&self[peer]).collect()
+    }
+
+    /// The one entity of an app that has a component.
+    ///
+    /// # Panics
+    ///
+    /// If there is none, or more than one.
+    #[track_caller]
+    pub fn single<C: Component>(&mut self, peer: Peer) -> Entity {
+        match self.all::<C>(peer)[..] {
+            [entity] => entity,
+            ref all => panic!("{} entities have `{}`", all.len(), std::any::type_name::<C>()),
+        }
+    }
+
+    fn timed(&self, setup: WorldSetup) -> WorldSetup {
+        let network = self.network.clone();
+        setup.clock(move || network.now())
+    }
+}
+
+impl Index<Peer> for TestGame {
+    type Output = World;
+
+    fn index(&self, peer: Peer) -> &World {
+        self.apps[peer.0].as_ref().expect("this app has crashed").world()
+    }
+}
+
+impl IndexMut<Peer> for TestGame {
+    fn index_mut(&mut self, peer: Peer) -> &mut World {
+        self.app(peer).world_mut()
+    }
+}

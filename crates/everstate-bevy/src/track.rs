@@ -1,0 +1,202 @@
+//! Tells the plugin which types to track.
+
+use std::{any::TypeId, collections::HashMap};
+
+use bevy_app::App;
+use bevy_ecs::{
+    component::{Immutable, Mutable},
+    prelude::*,
+    resource::IsResource,
+};
+use everstate::{
+    Stateful,
+    session::{ComponentId, Registry},
+};
+
+use crate::{
+    Bevy,
+    driver::Touched,
+    kind::{Access, Direct, Kind, Through, Typed},
+};
+
+/// Adds tracked types to an app. Servers and clients can do so in any order.
+pub trait TrackApp: sealed::IsApp {
+    /// Tracks a component, on the entities that are [`Persistent`](crate::Persistent) or
+    /// [`Replicated`](crate::Replicated). It takes effect in the worlds that open from now on.
+    ///
+    /// A resource is tracked in the same way and needs no marker. It is initialized if it is
+    /// missing, and its tracked fields go back to their defaults when a world closes.
+    ///
+    /// # Panics
+    ///
+    /// If another tracked type has the same name.
+    fn track<T: Writable + Stateful<Bevy>>(&mut self) -> &mut Self;
+
+    /// Tracks a component from another crate, through its [`Proxy`].
+    ///
+    /// # Panics
+    ///
+    /// If another tracked type has the same name, or that component is tracked already.
+    fn track_as<P: Proxy>(&mut self) -> &mut Self;
+}
+
+/// Declares the state of a component that you cannot add a derive to.
+///
+/// ```
+/// # use {bevy_app::prelude::*, bevy_ecs::prelude::*, everstate_bevy::prelude::*};
+/// #[derive(Stateful, Default)]
+/// #[stateful(name = "Name")]
+/// struct NameState(#[persist] String);
+///
+/// impl Proxy for NameState {
+///     type Of = Name;
+///
+///     fn capture(name: &Name) -> Self {
+///         Self(name.to_string())
+///     }
+///
+///     fn build(self) -> Name {
+///         Name::new(self.0)
+///     }
+/// }
+///
+/// App::new().track_as::<NameState>();
+/// ```
+pub trait Proxy: Stateful<Bevy> {
+    /// The component.
+    type Of: Writable;
+
+    /// Takes the state from a component.
+    fn capture(component: &Self::Of) -> Self;
+
+    /// Makes a component with this state.
+    fn build(self) -> Self::Of;
+
+    /// Gives a component this state. Override it to keep what the state does not cover.
+    fn apply(self, component: &mut Self::Of) {
+        *component = self.build();
+    }
+}
+
+/// Any component or resource. An immutable one is changed as if it were inserted again.
+pub trait Writable: Component + sealed::Modify {}
+
+impl<T: Component + sealed::Modify> Writable for T {}
+
+pub(crate) mod sealed {
+    use super::{App, Component, EntityWorldMut, Immutable, Mutable};
+
+    pub trait IsApp {}
+
+    impl IsApp for App {}
+
+    pub trait Modify: Sized {
+        fn modify<R>(
+            entity: &mut EntityWorldMut<'_>,
+            change: impl FnOnce(&mut Self) -> R,
+        ) -> Option<R>;
+    }
+
+    #[diagnostic::do_not_recommend]
+    impl<T: Component<Mutability: Mode<T>>> Modify for T {
+        #[inline]
+        fn modify<R>(
+            entity: &mut EntityWorldMut<'_>,
+            change: impl FnOnce(&mut Self) -> R,
+        ) -> Option<R> {
+            T::Mutability::modify(entity, change)
+        }
+    }
+
+    pub trait Mode<T> {
+        fn modify<R>(
+            entity: &mut EntityWorldMut<'_>,
+            change: impl FnOnce(&mut T) -> R,
+        ) -> Option<R>;
+    }
+
+    impl<T: Component<Mutability = Mutable>> Mode<T> for Mutable {
+        #[inline]
+        fn modify<R>(
+            entity: &mut EntityWorldMut<'_>,
+            change: impl FnOnce(&mut T) -> R,
+        ) -> Option<R> {
+            entity.get_mut::<T>().map(|mut component| change(&mut component))
+        }
+    }
+
+    impl<T: Component> Mode<T> for Immutable {
+        fn modify<R>(
+            entity: &mut EntityWorldMut<'_>,
+            change: impl FnOnce(&mut T) -> R,
+        ) -> Option<R> {
+            entity.modify_component(change)
+        }
+    }
+}
+
+type MakeKind = fn(&mut World, ComponentId) -> Box<dyn Kind>;
+
+#[derive(Resource, Default)]
+pub(crate) struct Tracked {
+    pub(crate) registry: Registry<Bevy>,
+    /// In the order of their ids.
+    pub(crate) kinds: Vec<(ComponentId, MakeKind)>,
+    /// The type that declares each tracked component's state.
+    states: HashMap<TypeId, TypeId>,
+}
+
+impl TrackApp for App {
+    #[track_caller]
+    fn track<T: Writable + Stateful<Bevy>>(&mut self) -> &mut Self {
+        track::<Direct<T>>(self.world_mut());
+        self
+    }
+
+    #[track_caller]
+    fn track_as<P: Proxy>(&mut self) -> &mut Self {
+        track::<Through<P>>(self.world_mut());
+        self
+    }
+}
+
+#[track_caller]
+fn track<A: Access>(world: &mut World) {
+    let (component, marker) =
+        (world.register_component::<A::Component>(), world.register_component::<IsResource>());
+    let required = world.components().get_info(component).map(|info| info.required_components());
+    let is_resource = required.is_some_and(|required| required.iter_ids().any(|id| id == marker));
+
+    let mut tracked = world.get_resource_or_init::<Tracked>();
+    if let Some(state) =
+        tracked.states.insert(TypeId::of::<A::Component>(), TypeId::of::<A::State>())
+    {
+        let name = std::any::type_name::<A::Component>();
+        assert!(
+            state == TypeId::of::<A::State>(),
+            "`{name}` is tracked in two ways: keep one of them"
+        );
+        return;
+    }
+    let registered = match is_resource {
+        true => tracked.registry.register_singleton::<A::State>(),
+        false => tracked.registry.register::<A::State>(),
+    };
+    let id = match registered {
+        Ok(id) => id,
+        Err(error) => panic!("{error}"),
+    };
+    let name = std::any::type_name::<A::State>();
+    assert!(id.index() == tracked.kinds.len(), "`{name}` is tracked both as itself and as a proxy");
+    tracked.kinds.push((id, |world, id| Box::new(Typed::<A>::new(world, id))));
+
+    if is_resource {
+        Typed::<A>::resource_entity(world);
+    }
+    world.init_resource::<Touched>();
+    world.add_observer(
+        move |event: On<'_, '_, Remove<A::Component>>, mut touched: ResMut<'_, Touched>| {
+            touched.removal(event.entity, id);
+        },
+    );
+}

@@ -1,0 +1,209 @@
+//! A small game that most tests play, and ways to look into it.
+
+use bevy_app::App;
+use bevy_ecs::{component::Mutable, prelude::*};
+use everstate_bevy::{
+    prelude::*,
+    record::Record,
+    store::MemoryStore,
+    testing::{Faults, Peer, TestGame},
+};
+
+#[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
+pub(crate) struct Chest {
+    #[persist]
+    #[sync]
+    pub(crate) coins: u32,
+    #[persist]
+    #[sync]
+    pub(crate) items: Vec<String>,
+    #[persist]
+    #[sync]
+    pub(crate) opened_by: Option<Entity>,
+    #[sync]
+    pub(crate) glow: u32,
+    #[persist]
+    pub(crate) secret: u32,
+}
+
+#[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
+pub(crate) struct Player {
+    #[persist]
+    #[sync]
+    pub(crate) level: u32,
+    #[persist]
+    #[sync(to = owner)]
+    pub(crate) items: Vec<String>,
+    #[sync(from = owner)]
+    pub(crate) aim: i32,
+}
+
+/// Names an entity, so that a test can find it on any peer and after a restart.
+#[derive(Component, Stateful, Default, Debug, Clone, Copy, PartialEq)]
+#[persist]
+#[sync]
+pub(crate) struct Tag(pub(crate) u32);
+
+pub(crate) fn chest(coins: u32) -> Chest {
+    Chest { coins, ..Chest::default() }
+}
+
+/// What an app's observers have seen, in order.
+#[derive(Resource, Default)]
+pub(crate) struct Log(pub(crate) Vec<String>);
+
+#[derive(Resource, Default)]
+struct Logins(Vec<(String, ClientId)>);
+
+pub(crate) fn log<E: Event>(app: &mut App, line: impl Fn(&E) -> String + Send + Sync + 'static) {
+    app.add_observer(move |on: On<E>, mut log: ResMut<Log>| log.0.push(line(on.event())));
+}
+
+pub(crate) fn game() -> TestGame {
+    game_with(1, |_| {})
+}
+
+pub(crate) fn game_with(seed: u64, more: impl Fn(&mut App) + 'static) -> TestGame {
+    TestGame::new(seed, move |app| {
+        app.track::<Chest>().track::<Player>().track::<Tag>();
+        app.init_resource::<Log>().init_resource::<Logins>();
+        app.add_observer(|on: On<ClientConnected>, mut logins: ResMut<Logins>| {
+            logins.0.push((on.login.clone(), on.client));
+        });
+        more(app);
+    })
+}
+
+/// Gives each client that connects the player entity of its login.
+pub(crate) fn accounts(app: &mut App) {
+    app.add_observer(|on: On<ClientConnected>, mut commands: Commands| {
+        commands.load_player(on.client, format!("player:{}", on.login), Player::default());
+    });
+}
+
+/// A store that outlives its servers, and that can be made to fail.
+#[derive(Clone, Default)]
+pub(crate) struct Disk {
+    pub(crate) store: MemoryStore,
+    pub(crate) faults: Faults,
+}
+
+impl Disk {
+    pub(crate) fn under(&self, setup: WorldSetup) -> WorldSetup {
+        let disk = self.clone();
+        setup.store_with(move || Ok(disk.faults.wrap(disk.store.clone())))
+    }
+
+    pub(crate) fn server(&self) -> WorldSetup {
+        self.under(WorldSetup::server())
+    }
+
+    pub(crate) fn records(&self) -> Vec<Record> {
+        self.store.records()
+    }
+
+    #[track_caller]
+    pub(crate) fn record(&self, key: &str) -> Record {
+        self.records().into_iter().find(|record| record.key == key).expect("the key has a record")
+    }
+}
+
+pub(crate) trait Look {
+    fn everstate(&self, peer: Peer) -> &Everstate;
+    fn get<C: Component>(&self, peer: Peer, entity: Entity) -> &C;
+    fn edit<C: Component<Mutability = Mutable>>(
+        &mut self,
+        peer: Peer,
+        entity: Entity,
+    ) -> Mut<'_, C>;
+    fn only<C: Component + Clone>(&mut self, peer: Peer) -> C;
+    fn tagged(&mut self, peer: Peer, tag: u32) -> Entity;
+    fn client_id(&self, server: Peer, login: &str) -> ClientId;
+    fn take_log(&mut self, peer: Peer) -> Vec<String>;
+    /// Steps until everything so far is durable.
+    fn save(&mut self, server: Peer);
+    /// Steps until the world has closed.
+    fn close(&mut self, peer: Peer);
+    /// Saves, crashes, and serves the same store from a new app.
+    fn restart(&mut self, server: Peer, disk: &Disk) -> Peer;
+    fn until(&mut self, is_done: impl FnMut(&mut Self) -> bool);
+}
+
+impl Look for TestGame {
+    fn everstate(&self, peer: Peer) -> &Everstate {
+        self[peer].resource()
+    }
+
+    #[track_caller]
+    fn get<C: Component>(&self, peer: Peer, entity: Entity) -> &C {
+        self[peer].get(entity).expect("the entity has the component")
+    }
+
+    #[track_caller]
+    fn edit<C: Component<Mutability = Mutable>>(
+        &mut self,
+        peer: Peer,
+        entity: Entity,
+    ) -> Mut<'_, C> {
+        self[peer].get_mut(entity).expect("the entity has the component")
+    }
+
+    #[track_caller]
+    fn only<C: Component + Clone>(&mut self, peer: Peer) -> C {
+        let entity = self.single::<C>(peer);
+        self.get::<C>(peer, entity).clone()
+    }
+
+    #[track_caller]
+    fn tagged(&mut self, peer: Peer, tag: u32) -> Entity {
+        let mut found = self.all::<Tag>(peer);
+        found.retain(|&entity| self.get::<Tag>(peer, entity).0 == tag);
+        assert_eq!(found.len(), 1, "entities with tag {tag}");
+        found[0]
+    }
+
+    #[track_caller]
+    fn client_id(&self, server: Peer, login: &str) -> ClientId {
+        self[server]
+            .resource::<Logins>()
+            .0
+            .iter()
+            .rfind(|(name, _)| name == login)
+            .expect("it has joined")
+            .1
+    }
+
+    fn take_log(&mut self, peer: Peer) -> Vec<String> {
+        std::mem::take(&mut self[peer].resource_mut::<Log>().0)
+    }
+
+    #[track_caller]
+    fn save(&mut self, server: Peer) {
+        let ticket = self.everstate(server).checkpoint();
+        self.until(|game| game.everstate(server).is_saved(ticket));
+    }
+
+    #[track_caller]
+    fn close(&mut self, peer: Peer) {
+        self.commands(peer, |commands| commands.close_world());
+        self.until(|game| game.everstate(peer).status() == Status::Closed);
+    }
+
+    #[track_caller]
+    fn restart(&mut self, server: Peer, disk: &Disk) -> Peer {
+        self.save(server);
+        self.crash(server);
+        self.serve(disk.server())
+    }
+
+    #[track_caller]
+    fn until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) {
+        for _ in 0..600 {
+            if is_done(self) {
+                return;
+            }
+            self.step();
+        }
+        panic!("it did not happen in 600 ticks");
+    }
+}

@@ -1,0 +1,145 @@
+//! What a hook adds to a component: its call, its setter and its event type.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::{Ident, parse_quote, spanned::Spanned};
+
+use crate::{
+    attributes::Hook,
+    stateful::{Field, method},
+    target::{Flavor, Target},
+};
+
+#[derive(Default)]
+pub(crate) struct Output {
+    /// For the `Stateful` impl.
+    pub(crate) run_hook: TokenStream,
+    /// For beside the type.
+    pub(crate) items: TokenStream,
+}
+
+pub(crate) fn expand(target: &mut Target<'_>, fields: &[Field]) -> Output {
+    let (private, engine) = (target.private.clone(), target.engine.clone());
+    let (mut arms, mut setters, mut events) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, field) in fields.iter().enumerate() {
+        let Field { ty, codec, .. } = field;
+        let call = match &field.tracking.hook {
+            None => continue,
+            Some(Hook::Method(path)) => {
+                let method = method(path);
+                let call =
+                    quote_spanned!(path.span()=> #private::call_hook(#method, self, __change));
+                quote!(#call; ::core::option::Option::None)
+            }
+            Some(Hook::Event(name, values)) => {
+                events.push(event_type(target, field, name, values));
+                event(target, name, values)
+            }
+        };
+        arms.push(quote!(#index => {
+            let __change = __call.change::<#codec, #ty>()?;
+            #call
+        }));
+        setters.push(setter(target, field, index));
+    }
+    if arms.is_empty() {
+        return Output::default();
+    }
+    let (this, (parameters, _, bounds)) = (target.this(), target.input.generics.split_for_impl());
+    Output {
+        run_hook: quote! {
+            fn run_hook(
+                &mut self,
+                __index: usize,
+                __call: &#private::HookCall<'_, #engine>,
+            ) -> ::core::option::Option<::std::boxed::Box<dyn ::core::any::Any + ::core::marker::Send>> {
+                match __index { #(#arms)* _ => ::core::option::Option::None }
+            }
+        },
+        items: quote! {
+            #(#events)*
+
+            #[allow(dead_code, private_interfaces)]
+            impl #parameters #this #bounds { #(#setters)* }
+        },
+    }
+}
+
+fn setter(target: &Target<'_>, field: &Field, index: usize) -> TokenStream {
+    let Field { ty, place, setter, visibility, .. } = field;
+    let (private, engine, parameter) = (&target.private, &target.engine, target.engine_parameter());
+    quote! {
+        /// Sets the field, and runs its hook at once if the value changed and the hook runs here.
+        #visibility fn #setter<#parameter>(&mut self, value: #ty, hooks: impl #private::Notify<Self, #engine>) {
+            #place = value;
+            hooks.notify(self, #index);
+        }
+    }
+}
+
+/// Makes the event out of `__change`.
+fn event(target: &Target<'_>, name: &Ident, values: &[Ident]) -> TokenStream {
+    let (private, (_, arguments, _)) = (&target.private, target.input.generics.split_for_impl());
+    let arguments = arguments.as_turbofish();
+    let marker = (!target.input.generics.params.is_empty())
+        .then(|| quote!(component: ::core::marker::PhantomData));
+    let values = values.iter().map(|name| match name == "old" {
+        true => quote!(old: __change.0),
+        false => quote!(new: __change.1),
+    });
+    quote!(::core::option::Option::Some(#private::hook_event(#name #arguments {
+        entity: #private::entity(__call.entity()),
+        cause: __change.2,
+        #(#values,)*
+        #marker
+    })))
+}
+
+fn event_type(
+    target: &mut Target<'_>,
+    field: &Field,
+    name: &Ident,
+    values: &[Ident],
+) -> TokenStream {
+    let (input, private, this, ty) =
+        (target.input, target.private.clone(), target.this(), &field.ty);
+    let (visibility, generics) = (&input.vis, &input.generics);
+    let (parameters, arguments, bounds) = generics.split_for_impl();
+    let is_generic = !generics.params.is_empty();
+    let shareable = quote!(#name #arguments: ::core::marker::Send + ::core::marker::Sync + 'static);
+    if is_generic {
+        target.require(parse_quote!(#shareable));
+    }
+    let marker = is_generic.then(|| quote!(component: ::core::marker::PhantomData<fn() -> #this>));
+    let doc = format!("A hooked field of [`{}`] has changed.", input.ident);
+    let docs = values.iter().map(|value| format!("The {value} value."));
+    let predicates = bounds.map(|bounds| &bounds.predicates);
+    let engine_impls = (target.flavor == Flavor::Bevy).then(|| {
+        quote! {
+            impl #parameters #private::Event for #name #arguments where #shareable, #predicates {
+                type Trigger<'a> = #private::EntityTrigger;
+            }
+
+            impl #parameters #private::EntityEvent for #name #arguments where #shareable, #predicates {
+                fn event_target(&self) -> #private::Entity {
+                    self.entity
+                }
+            }
+        }
+    });
+    quote! {
+        #[doc = #doc]
+        #[allow(dead_code, private_interfaces)]
+        #[non_exhaustive]
+        #visibility struct #name #generics #bounds {
+            /// The entity that has the component.
+            pub entity: #private::Entity,
+            /// Why the hook runs.
+            pub cause: #private::Cause,
+            #(#[doc = #docs] pub #values: #ty,)*
+            #marker
+        }
+
+        #engine_impls
+    }
+}

@@ -1,0 +1,292 @@
+//! `#[derive(Stateful)]`.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::{
+    Data, DataEnum, DataStruct, DeriveInput, Error, Ident, Member, Path, Result, Type, Visibility,
+    ext::IdentExt, parse_quote, spanned::Spanned,
+};
+
+use crate::{
+    attributes::{Chunk, Encoding, Tracking, TypeOptions, ValueOptions, forbid},
+    hooks,
+    target::{Flavor, Target},
+    value::{Bodies, Names},
+};
+
+/// One tracked field, or the whole of an enum.
+pub(crate) struct Field {
+    name: String,
+    pub(crate) ty: Type,
+    /// The field, as an expression that can be assigned to.
+    pub(crate) place: TokenStream,
+    /// A type with `describe`, `write` and `read` for the field.
+    functions: TokenStream,
+    /// The same, as a `Codec`.
+    pub(crate) codec: TokenStream,
+    pub(crate) setter: Ident,
+    pub(crate) visibility: Visibility,
+    pub(crate) tracking: Tracking,
+}
+
+pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream> {
+    let mut options = TypeOptions::parse(&input.attrs, "stateful")?;
+    let (tracking, chunk) = (Tracking::default().parse(&input.attrs)?, Chunk::parse(&input.attrs)?);
+    // A hand-written chunk's functions take the writer of one engine.
+    if chunk.is_some() && flavor == Flavor::Core {
+        options.engine.get_or_insert_with(|| parse_quote!(()));
+    }
+    let mut target = Target::new(input, flavor, &options)?;
+    if !input.generics.params.is_empty() {
+        let this = target.this();
+        target.require(parse_quote!(#this: ::core::default::Default));
+    }
+    let (fields, whole) = match &input.data {
+        Data::Struct(data) => (struct_fields(&mut target, data, &tracking)?, TokenStream::new()),
+        Data::Enum(data) if tracking.is_tracked() => enum_field(&mut target, data, &tracking)?,
+        Data::Enum(_) if chunk.is_some() => Default::default(),
+        Data::Enum(_) => return Err(nothing_tracked(input, "the enum")),
+        Data::Union(data) => {
+            return Err(Error::new_spanned(
+                data.union_token,
+                "a union cannot be tracked: use an enum",
+            ));
+        }
+    };
+    let all = || {
+        fields
+            .iter()
+            .map(|field| &field.tracking)
+            .chain(chunk.iter().map(|it| &it.tracking))
+            .chain([&tracking])
+    };
+    let (persist, sync) = (all().any(|it| it.persist), all().any(|it| it.sync));
+    if !(persist || sync) {
+        let is_marker = matches!(&input.data, Data::Struct(data) if data.fields.is_empty());
+        return Err(nothing_tracked(input, if is_marker { "the type" } else { "a field" }));
+    }
+
+    let hooks = hooks::expand(&mut target, &fields);
+    let (private, engine) = (&target.private, &target.engine);
+    let (mut declarations, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
+    for Field { name, place, functions, tracking, .. } in &fields {
+        let ty = quote!(#functions::describe(&mut ::core::default::Default::default()));
+        declarations.push(declaration(private, &format!(".{name}"), &ty, tracking));
+        writes.push(quote!(#functions::write(&#place, __writer)));
+        reads.push(quote!({ #place = #functions::read(__reader)?; }));
+    }
+    if let Some(Chunk { tracking, write, read }) = &chunk {
+        declarations.push(declaration(
+            private,
+            "#state",
+            &quote!(#private::Type::Opaque),
+            tracking,
+        ));
+        let (write, read) = (method(write), method(read));
+        writes.push(quote!({
+            let __write: fn(&Self, &mut #private::Writer<'_, #engine>) = #write;
+            __write(self, __writer);
+        }));
+        reads.push(quote!({
+            let __read: fn(&mut Self, &mut #private::Reader<'_, #engine>)
+                -> ::core::result::Result<(), #private::ReadError> = #read;
+            __read(self, __reader)?;
+        }));
+    }
+
+    let base =
+        options.name.as_ref().map_or_else(|| input.ident.unraw().to_string(), syn::LitStr::value);
+    let name = match input.generics.params.is_empty() {
+        true => quote!(::std::borrow::ToOwned::to_owned(#base)),
+        false => quote!(#private::generic_name::<Self>(#base)),
+    };
+    let (count, was) = (declarations.len(), &options.was);
+    let indices: Vec<_> = (0..count).collect();
+    let header = target.header(&quote!(#private::Stateful<#engine>), &target.this());
+    let hooks::Output { run_hook, items } = hooks;
+    Ok(quote! {
+        #items
+
+        const _: () = {
+            #whole
+
+            #header {
+                const FIELDS: usize = #count;
+
+                fn declare() -> #private::Declaration {
+                    #private::Declaration {
+                        name: #name,
+                        was: &[#(#was),*],
+                        persist: #persist,
+                        sync: #sync,
+                        fields: ::std::vec![#(#declarations),*],
+                    }
+                }
+
+                #[inline]
+                fn write_field(&self, __index: usize, __writer: &mut #private::Writer<'_, #engine>) {
+                    match __index { #(#indices => #writes,)* _ => {} }
+                }
+
+                #[inline]
+                fn read_field(
+                    &mut self,
+                    __index: usize,
+                    __reader: &mut #private::Reader<'_, #engine>,
+                ) -> ::core::result::Result<(), #private::ReadError> {
+                    match __index { #(#indices => #reads,)* _ => {} }
+                    ::core::result::Result::Ok(())
+                }
+
+                #run_hook
+            }
+        };
+    })
+}
+
+/// A bare name is a method of the type. Any longer path stands as it is.
+pub(crate) fn method(path: &Path) -> TokenStream {
+    match path.get_ident() {
+        Some(name) => quote_spanned!(name.span()=> Self::#name),
+        None => quote!(#path),
+    }
+}
+
+fn nothing_tracked(input: &DeriveInput, place: &str) -> Error {
+    let message = format!(
+        "nothing of `{}` is saved or sent: put `#[persist]`, `#[sync]` or both on {place}",
+        input.ident
+    );
+    Error::new_spanned(&input.ident, message)
+}
+
+fn struct_fields(
+    target: &mut Target<'_>,
+    data: &DataStruct,
+    shared: &Tracking,
+) -> Result<Vec<Field>> {
+    if let Some(span) = shared.field_option() {
+        let message = "this goes on one field; to rename the type, write `#[stateful(name = \"…\", was = \"…\")]`";
+        return Err(Error::new(span, message));
+    }
+    let (mut fields, mut names) = (Vec::new(), Names::default());
+    for (field, member) in data.fields.iter().zip(data.fields.members()) {
+        forbid(
+            &field.attrs,
+            &["state", "stateful"],
+            "this attribute goes on the type, not on a field",
+        )?;
+        let tracking = shared.clone().parse(&field.attrs)?;
+        let expected =
+            "on a component's field, expected `serde`; a name goes in `#[persist(name = \"…\")]`";
+        let value = ValueOptions::parse(&field.attrs, &["serde"], expected)?;
+        if !tracking.is_tracked() {
+            match value.span {
+                Some(span) => {
+                    return Err(Error::new(
+                        span,
+                        "this field is not tracked: add `#[persist]`, `#[sync]` or both",
+                    ));
+                }
+                None => continue,
+            }
+        }
+        let name = names.add(tracking.name.as_ref(), &member)?;
+        for old in &tracking.was {
+            names.add(Some(old), &member)?;
+        }
+        let private = &target.private;
+        fields.push(Field {
+            name,
+            ty: field.ty.clone(),
+            place: quote!(self.#member),
+            codec: match value.encoding {
+                Encoding::Native => quote!(#private::Native),
+                Encoding::Serde => quote!(#private::Serde),
+            },
+            functions: target.codec(&field.ty, value.encoding),
+            setter: match &member {
+                Member::Named(name) => format_ident!("set_{name}"),
+                Member::Unnamed(index) => format_ident!("set_{}", index.index),
+            },
+            visibility: field.vis.clone(),
+            tracking,
+        });
+    }
+    Ok(fields)
+}
+
+/// The enum gets a codec of its own, so that it is free to derive `Value` too.
+fn enum_field(
+    target: &mut Target<'_>,
+    data: &DataEnum,
+    tracking: &Tracking,
+) -> Result<(Vec<Field>, TokenStream)> {
+    for variant in &data.variants {
+        for attributes in
+            [&variant.attrs].into_iter().chain(variant.fields.iter().map(|field| &field.attrs))
+        {
+            let message = "an enum is tracked whole: put this attribute on the enum itself";
+            forbid(attributes, &["persist", "sync", "state", "stateful"], message)?;
+        }
+    }
+    let Bodies { describe, write, read } = Bodies::new(target)?;
+    let (private, engine, this) = (&target.private, &target.engine, target.this());
+    let header = target.header(&quote!(#private::Codec<#this, #engine>), &quote!(__Whole));
+    let whole = quote! {
+        struct __Whole;
+
+        #header {
+            fn describe(__types: &mut #private::Types) -> #private::Type { #describe }
+
+            fn write(__value: &#this, __writer: &mut #private::Writer<'_, #engine>) { #write }
+
+            fn read(
+                __reader: &mut #private::Reader<'_, #engine>,
+            ) -> ::core::result::Result<#this, #private::ReadError> { #read }
+        }
+    };
+    let member = Ident::new("value", target.input.span()).into();
+    let field = Field {
+        name: Names::default().add(tracking.name.as_ref(), &member)?,
+        ty: parse_quote!(#this),
+        place: quote!(*self),
+        functions: quote!(<__Whole as #private::Codec<#this, #engine>>),
+        codec: quote!(__Whole),
+        setter: format_ident!("set"),
+        visibility: target.input.vis.clone(),
+        tracking: tracking.clone(),
+    };
+    Ok((vec![field], whole))
+}
+
+fn declaration(
+    private: &TokenStream,
+    suffix: &str,
+    ty: &TokenStream,
+    tracking: &Tracking,
+) -> TokenStream {
+    let optional = |is_some, value| match is_some {
+        true => quote!(::core::option::Option::Some(#value)),
+        false => quote!(::core::option::Option::None),
+    };
+    let Tracking { persist, from_owner, to_owner, .. } = tracking;
+    let (on_owner, on_server) = (tracking.on_owner.is_some(), tracking.on_server.is_some());
+    let sync = optional(
+        tracking.sync,
+        quote!(#private::Flow { from_owner: #from_owner, to_owner: #to_owner }),
+    );
+    let hook = optional(
+        tracking.hook.is_some(),
+        quote!(#private::HookFlags { on_owner: #on_owner, on_server: #on_server }),
+    );
+    let was = tracking.was.iter().map(|name| format!(".{}", name.value()));
+    quote!(#private::FieldDeclaration {
+        suffix: #suffix,
+        was: &[#(#was),*],
+        ty: #ty,
+        persist: #persist,
+        sync: #sync,
+        hook: #hook,
+    })
+}

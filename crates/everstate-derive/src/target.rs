@@ -1,0 +1,132 @@
+//! Which crate and engine the output is for, and the bounds that it needs there.
+
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::{DeriveInput, Error, Generics, Ident, Result, Type, WherePredicate, parse_quote};
+
+use crate::attributes::{Encoding, TypeOptions};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flavor {
+    Core,
+    Bevy,
+}
+
+pub(crate) struct Target<'a> {
+    pub(crate) input: &'a DeriveInput,
+    pub(crate) flavor: Flavor,
+    /// The module that has everything that the output names.
+    pub(crate) private: TokenStream,
+    pub(crate) engine: TokenStream,
+    /// Whether the output is for every engine that the fields are values of.
+    is_generic: bool,
+    bounds: Vec<WherePredicate>,
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn new(
+        input: &'a DeriveInput,
+        flavor: Flavor,
+        options: &TypeOptions,
+    ) -> Result<Self> {
+        if let Some(lifetime) = input.generics.lifetimes().next() {
+            return Err(Error::new_spanned(
+                lifetime,
+                "tracked state cannot borrow: use owned types, such as `String`",
+            ));
+        }
+        let private = match (&options.krate, flavor) {
+            (Some(path), _) => quote!(#path::__private),
+            (None, Flavor::Core) => quote!(::everstate::__private),
+            (None, Flavor::Bevy) => quote!(::everstate_bevy::__private),
+        };
+        let engine = match (&options.engine, flavor) {
+            (Some(engine), _) => quote!(#engine),
+            (None, Flavor::Core) => quote!(__Engine),
+            (None, Flavor::Bevy) => quote!(#private::Bevy),
+        };
+        let statics = input.generics.type_params().map(|parameter| &parameter.ident);
+        Ok(Self {
+            input,
+            flavor,
+            private,
+            engine,
+            is_generic: options.engine.is_none() && flavor == Flavor::Core,
+            bounds: statics.map(|parameter| parse_quote!(#parameter: 'static)).collect(),
+        })
+    }
+
+    /// The codec of a field, which from now on the output requires to fit it.
+    pub(crate) fn codec(&mut self, ty: &Type, encoding: Encoding) -> TokenStream {
+        let (private, engine) = (&self.private, &self.engine);
+        let codec = match encoding {
+            Encoding::Native => quote!(#private::Native),
+            Encoding::Serde => quote!(#private::Serde),
+        };
+        let parameters = self.input.generics.type_params().map(|parameter| &parameter.ident);
+        let parameters: Vec<_> =
+            parameters.filter(|name| mentions(ty.to_token_stream(), name)).collect();
+        let is_recursive = [&self.input.ident, &Ident::new("Self", self.input.ident.span())]
+            .iter()
+            .any(|name| mentions(ty.to_token_stream(), name));
+        // A bound on a type that contains this one would have to prove itself.
+        if is_recursive {
+            self.bounds.extend(
+                parameters.iter().map(|name| -> WherePredicate {
+                    parse_quote!(#name: #private::Value<#engine>)
+                }),
+            );
+        } else if self.is_generic || !parameters.is_empty() {
+            self.bounds.push(match encoding {
+                Encoding::Native => parse_quote!(#ty: #private::Value<#engine>),
+                Encoding::Serde => parse_quote!(#codec: #private::Codec<#ty, #engine>),
+            });
+        }
+        // An error about the type then points at the field, and is given once.
+        match encoding {
+            Encoding::Native => quote!(<#ty as #private::Value<#engine>>),
+            Encoding::Serde => quote!(<#codec as #private::Codec<#ty, #engine>>),
+        }
+    }
+
+    pub(crate) fn require(&mut self, bound: WherePredicate) {
+        self.bounds.push(bound);
+    }
+
+    pub(crate) fn this(&self) -> TokenStream {
+        let (name, (_, arguments, _)) = (&self.input.ident, self.input.generics.split_for_impl());
+        quote!(#name #arguments)
+    }
+
+    /// The engine as a type parameter, if it is one.
+    pub(crate) fn engine_parameter(&self) -> Option<&TokenStream> {
+        self.is_generic.then_some(&self.engine)
+    }
+
+    /// `impl<…> #what for #subject where …`
+    pub(crate) fn header(&self, what: &TokenStream, subject: &TokenStream) -> TokenStream {
+        let mut generics: Generics = self.input.generics.clone();
+        generics.params.extend(
+            self.engine_parameter().map(|engine| -> syn::GenericParam { parse_quote!(#engine) }),
+        );
+        generics.make_where_clause().predicates.extend(self.bounds.iter().cloned());
+        let (parameters, _, bounds) = generics.split_for_impl();
+        quote!(#[automatically_derived] impl #parameters #what for #subject #bounds)
+    }
+}
+
+/// Whether the tokens have this name, other than at the end of a longer path.
+fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    let mut is_in_path = false;
+    tokens.into_iter().any(|token| {
+        let follows_colon = std::mem::replace(
+            &mut is_in_path,
+            matches!(&token, TokenTree::Punct(it) if it.as_char() == ':'),
+        );
+        match token {
+            TokenTree::Ident(ident) => ident == *name && !follows_colon,
+            TokenTree::Group(group) => mentions(group.stream(), name),
+            _ => false,
+        }
+    })
+}

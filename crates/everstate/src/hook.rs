@@ -1,0 +1,155 @@
+//! Change hooks: where they run, and how one is called.
+
+use std::marker::PhantomData;
+
+use crate::{
+    Role,
+    value::{Buffer, Codec, Encoded, Handle, Reader},
+};
+
+/// Why a hook runs. A hook takes it as its last argument if it wants to know.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cause {
+    /// This process set the field.
+    Set,
+    /// The server sent a new value, or the owner did.
+    Update,
+    /// The component has just arrived on this client. The old value is the default.
+    Spawn,
+    /// The value comes from a save. The old value is the default.
+    Restore,
+    /// An entity that the field refers to has arrived or left. The field itself has not changed.
+    Target,
+}
+
+/// The places that a hook runs in, besides the usual ones.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HookFlags {
+    pub on_owner: bool,
+    pub on_server: bool,
+}
+
+impl HookFlags {
+    pub(crate) fn runs(self, role: Role, is_owner: bool, cause: Cause) -> bool {
+        match (cause, role) {
+            (Cause::Restore, _) | (Cause::Set | Cause::Target, Role::Host) => true,
+            (Cause::Set, Role::Client) => is_owner && self.on_owner,
+            (_, Role::Client) => true,
+            (Cause::Spawn, _) => false,
+            (Cause::Set | Cause::Target | Cause::Update, _) => self.on_server,
+        }
+    }
+}
+
+/// A change that a hook is to be told of.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct HookCall<'a, E> {
+    entity: Handle,
+    cause: Cause,
+    /// Whether it runs even if the two values are equal.
+    target_moved: bool,
+    old: Encoded<'a>,
+    new: Encoded<'a>,
+    engine: PhantomData<fn() -> E>,
+}
+
+impl<'a, E> HookCall<'a, E> {
+    pub(crate) fn new(
+        entity: Handle,
+        cause: Cause,
+        target_moved: bool,
+        [old, new]: [Encoded<'a>; 2],
+    ) -> Self {
+        Self { entity, cause, target_moved, old, new, engine: PhantomData }
+    }
+
+    pub fn entity(&self) -> Handle {
+        self.entity
+    }
+
+    /// The old value, the new one and the cause, unless the hook has nothing to be told.
+    pub fn change<C: Codec<V, E>, V>(&self) -> Option<(V, V, Cause)> {
+        let read = |value| {
+            C::read(&mut Reader::new(value))
+                .inspect_err(|error| tracing::error!("a hook's value cannot be read back: {error}"))
+                .ok()
+        };
+        let (old, new) = (read(self.old)?, read(self.new)?);
+        let (mut left, mut right) = (Buffer::canonical(), Buffer::canonical());
+        let is_same = left.encode(|writer| C::write(&old, writer))
+            == right.encode(|writer| C::write(&new, writer));
+        match (is_same, self.target_moved) {
+            (false, _) => Some((old, new, self.cause)),
+            (true, true) => Some((old, new, Cause::Target)),
+            (true, false) => None,
+        }
+    }
+}
+
+/// A method of `T` that can be the hook of a field of type `V`. `Shape` tells the signatures apart.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "this method cannot be the hook of a field of type `{V}`",
+    label = "wrong signature for a hook",
+    note = "write `fn hook(&mut self)`, `fn hook(&mut self, new: {V})` or `fn hook(&mut self, old: {V}, new: {V})`",
+    note = "the values can be references, and `cause: Cause` can come last"
+)]
+pub trait Method<T, V, Shape> {
+    fn call(self, component: &mut T, change: (V, V, Cause));
+}
+
+#[doc(hidden)]
+pub fn call_hook<T, V, Shape>(
+    method: impl Method<T, V, Shape>,
+    component: &mut T,
+    change: (V, V, Cause),
+) {
+    method.call(component, change);
+}
+
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Shape<const RECEIVER: u8, const ARGUMENTS: u8>;
+
+macro_rules! methods {
+    (|$old:ident, $new:ident, $cause:ident| $($shape:literal: $arguments:tt => $passed:tt;)*) => {$(
+        methods!(0, &mut T, |$old, $new, $cause| $shape: $arguments => $passed);
+        methods!(1, &T, |$old, $new, $cause| $shape: $arguments => $passed);
+    )*};
+    ($kind:literal, $receiver:ty, |$old:ident, $new:ident, $cause:ident|
+        $shape:literal: ($($argument:ty),*) => ($($passed:expr),*)
+    ) => {
+        #[diagnostic::do_not_recommend]
+        impl<T, V, F: FnOnce($receiver, $($argument),*)> Method<T, V, Shape<$kind, $shape>> for F {
+            #[allow(unused_variables, reason = "most shapes take only some of them")]
+            fn call(self, component: &mut T, ($old, $new, $cause): (V, V, Cause)) {
+                self(component, $($passed),*);
+            }
+        }
+    };
+}
+
+methods! { |old, new, cause|
+    0: () => ();
+    1: (V) => (new);
+    2: (&V) => (&new);
+    3: (V, V) => (old, new);
+    4: (&V, &V) => (&old, &new);
+    5: (Cause) => (cause);
+    6: (V, Cause) => (new, cause);
+    7: (&V, Cause) => (&new, cause);
+    8: (V, V, Cause) => (old, new, cause);
+    9: (&V, &V, Cause) => (&old, &new, cause);
+}
+
+/// What a generated setter takes, so that it can run its field's hook at once.
+///
+/// It knows the role of this process and the entity that the component is on.
+pub trait Notify<T, E = ()> {
+    /// The tracked field at `index` has just been assigned.
+    #[doc(hidden)]
+    fn notify(self, component: &mut T, index: usize);
+}

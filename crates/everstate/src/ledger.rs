@@ -1,0 +1,388 @@
+//! The last published value of every tracked field, and what has changed in this tick.
+//!
+//! The engine owns the live components and publishes those that it touched. Replication and
+//! checkpoints read the ledger and never the engine. This file has the entities; their values are in
+//! `publish`.
+
+mod column;
+mod hooks;
+mod key;
+mod paged;
+mod publish;
+mod sink;
+mod tables;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use foldhash::HashMap;
+
+pub use hooks::{DueHook, HookEvent, HookSite};
+pub(crate) use key::{Key, NetId};
+pub(crate) use sink::{FieldError, Incoming, Source};
+pub use sink::{Patch, Sink};
+pub use tables::Marks;
+pub(crate) use tables::{Kept, Presence, Row, Slot, Tables};
+
+use crate::{
+    ClientId, Handle, Role, Tick,
+    record::Epoch,
+    schema::{ComponentId, FieldId, Schema},
+    value::{Buffer, WriteError},
+};
+
+/// A field took a new value.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Change {
+    pub(crate) slot: Slot,
+    pub(crate) field: FieldId,
+    /// Whether this process made the change, as opposed to receiving it.
+    pub(crate) is_local: bool,
+}
+
+/// Something other than a value happened to an entity in this tick. Consumers compare `before`
+/// with the entity as it is now, so the order of events within a tick never matters to them.
+#[derive(Debug)]
+pub(crate) struct Touch {
+    pub(crate) slot: Slot,
+    pub(crate) before: Row,
+    /// Those inserted or removed, if it was present before.
+    pub(crate) components: Vec<ComponentId>,
+    /// Whether its chain of ancestors changed.
+    pub(crate) is_moved: bool,
+    /// False if all that happened is that it came from the store.
+    pub(crate) is_edited: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Ledger {
+    pub(crate) tables: Tables,
+    pub(crate) role: Role,
+    pub(crate) tick: Tick,
+    pub(crate) changes: Vec<Change>,
+    pub(crate) touches: Vec<Touch>,
+    /// The stored entities that were destroyed in this tick.
+    pub(crate) destroyed: Vec<(Key, Epoch)>,
+    /// The fields whose live value cannot be encoded. The tables have their last good one.
+    pub(crate) unwritable: BTreeMap<(Slot, FieldId), WriteError>,
+    singletons: Vec<(Slot, ComponentId)>,
+    touch_index: HashMap<Slot, usize>,
+    by_key: HashMap<Key, Slot>,
+    keys: key::KeyGenerator,
+    free_slots: Vec<Slot>,
+    /// By component: the rows of its columns that are not in use, and how many there are in all.
+    free_places: Vec<(Vec<u32>, u32)>,
+    /// Every reference, by its target.
+    referrers: BTreeSet<(Handle, Slot, FieldId)>,
+    /// Targets that have lost a referrer in this tick.
+    released: Vec<Handle>,
+    children: BTreeSet<(Slot, Slot)>,
+    hooks: hooks::Hooks,
+    buffer: Buffer,
+}
+
+impl Ledger {
+    pub(crate) fn new(schema: Schema, role: Role, tick: Tick) -> Self {
+        let components = schema.components().len();
+        Self {
+            free_places: vec![(Vec::new(), 0); components],
+            tables: Tables::new(Arc::new(schema)),
+            role,
+            tick,
+            changes: Vec::new(),
+            touches: Vec::new(),
+            destroyed: Vec::new(),
+            unwritable: BTreeMap::new(),
+            singletons: Vec::new(),
+            touch_index: HashMap::default(),
+            by_key: HashMap::default(),
+            keys: key::KeyGenerator::new(),
+            free_slots: Vec::new(),
+            referrers: BTreeSet::new(),
+            released: Vec::new(),
+            children: BTreeSet::new(),
+            hooks: hooks::Hooks::default(),
+            buffer: Buffer::default(),
+        }
+    }
+
+    pub(crate) fn find(&self, key: &Key) -> Option<Slot> {
+        self.by_key.get(key).copied()
+    }
+
+    pub(crate) fn singleton(&self, component: ComponentId) -> Option<Slot> {
+        self.singletons.iter().find(|&&(_, held)| held == component).map(|&(slot, _)| slot)
+    }
+
+    /// The singleton that this entity is there to hold.
+    pub(crate) fn singleton_of(&self, slot: Slot) -> Option<ComponentId> {
+        self.singletons.iter().find(|&&(holder, _)| holder == slot).map(|&(_, component)| component)
+    }
+
+    pub(crate) fn referrers(&self, target: Handle) -> impl Iterator<Item = (Slot, FieldId)> {
+        let all = (target, Slot::MIN, FieldId::MIN)..=(target, Slot::MAX, FieldId::MAX);
+        self.referrers.range(all).map(|&(_, slot, field)| (slot, field))
+    }
+
+    pub(crate) fn children(&self, parent: Slot) -> impl Iterator<Item = Slot> {
+        self.children.range((parent, Slot::MIN)..=(parent, Slot::MAX)).map(|&(_, child)| child)
+    }
+
+    /// Adds an entity that is present, with no marks and no components.
+    pub(crate) fn add(&mut self, handle: Handle) -> Slot {
+        // An engine uses an index again only once its last entity is dead.
+        if let (_, Some(dead)) = *self.tables.slots.get(handle.index as usize) {
+            self.destroy(dead);
+        }
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.tables.slot_count += 1;
+            Slot::new(self.tables.slot_count).expect("fewer than 2³² entities")
+        });
+        let row = self.edit(slot);
+        (row.handle, row.presence) = (handle, Presence::Present);
+        *self.tables.slots.get_mut(handle.index as usize) = (handle.generation, Some(slot));
+        slot
+    }
+
+    /// Makes the entity with this key present: in its stand-in if it has one, else in a new entity.
+    pub(crate) fn admit(&mut self, key: Key, sink: &mut dyn Sink) -> Slot {
+        if let Some(slot) = self.find(&key) {
+            let handle = self.tables.row(slot).handle;
+            if sink.exists(handle) {
+                self.edit(slot).presence = Presence::Present;
+                self.queue_target_hooks(handle);
+                return slot;
+            }
+            self.destroy(slot);
+        }
+        let slot = self.add(sink.reserve());
+        self.set_key(slot, key);
+        slot
+    }
+
+    /// Like `admit`, for the entity that the engine already has for a singleton.
+    pub(crate) fn admit_singleton(
+        &mut self,
+        key: Key,
+        component: ComponentId,
+        sink: &mut dyn Sink,
+    ) -> Slot {
+        if let Some(stand_in) = self.find(&key) {
+            self.destroy(stand_in);
+        }
+        let slot = self.add(sink.singleton(component));
+        self.singletons.push((slot, component));
+        self.set_key(slot, key);
+        slot
+    }
+
+    /// The entity with this key, or a stand-in for it.
+    pub(crate) fn resolve(&mut self, key: Key, sink: &mut dyn Sink) -> Handle {
+        if let Some(slot) = self.find(&key) {
+            return self.tables.row(slot).handle;
+        }
+        let handle = sink.reserve();
+        sink.vacate(handle);
+        let slot = self.add(handle);
+        self.set_key(slot, key);
+        self.edit(slot).presence = Presence::Absent;
+        self.mark_unedited(slot);
+        self.released.push(handle);
+        handle
+    }
+
+    pub(crate) fn set_key(&mut self, slot: Slot, key: Key) {
+        self.edit(slot).key = Some(key.clone());
+        self.by_key.insert(key, slot);
+    }
+
+    /// An entity that becomes persistent gets a key. One that stops being so loses its record.
+    pub(crate) fn set_marks(&mut self, slot: Slot, marks: Marks) {
+        let row = self.tables.row(slot);
+        if row.marks == marks {
+            return;
+        }
+        if marks.persistent && row.key.is_none() {
+            let key = self.keys.next();
+            self.set_key(slot, key);
+        } else if row.marks.persistent && !marks.persistent {
+            self.release_key(slot);
+        }
+        self.edit(slot).marks = marks;
+        self.touch_family(slot);
+    }
+
+    pub(crate) fn set_owner(&mut self, slot: Slot, owner: Option<ClientId>) {
+        if self.tables.row(slot).owner != owner {
+            // Who owns it is not saved, so this is no edit.
+            self.touch(slot);
+            self.tables.rows.get_mut(slot.index()).owner = owner;
+        }
+    }
+
+    pub(crate) fn make_player(&mut self, slot: Slot) {
+        if !self.tables.row(slot).is_player {
+            self.edit(slot).is_player = true;
+            self.touch_family(slot);
+        }
+    }
+
+    /// Does nothing if the link would close a cycle.
+    pub(crate) fn set_parent(&mut self, slot: Slot, parent: Option<Slot>) {
+        let old = self.tables.row(slot).parent;
+        let is_below = |parent| {
+            self.children(slot).next().is_some()
+                && self.tables.ancestors(parent).any(|ancestor| ancestor == slot)
+        };
+        if old == parent || parent.is_some_and(|parent| parent == slot || is_below(parent)) {
+            return;
+        }
+        if let Some(old) = old {
+            self.children.remove(&(old, slot));
+        }
+        self.children.extend(parent.map(|parent| (parent, slot)));
+        self.edit(slot).parent = parent;
+        self.touch_family(slot);
+    }
+
+    /// Notes that the store may have this entity's record from now on.
+    pub(crate) fn mark_stored(&mut self, slot: Slot) {
+        if !self.tables.row(slot).is_stored {
+            self.tables.rows.get_mut(slot.index()).is_stored = true;
+        }
+    }
+
+    /// Notes that what has happened to this entity so far leaves nothing to save.
+    pub(crate) fn mark_unedited(&mut self, slot: Slot) {
+        self.touch(slot).is_edited = false;
+    }
+
+    /// The entity no longer exists anywhere, so its record goes too.
+    pub(crate) fn destroy(&mut self, slot: Slot) {
+        self.release_key(slot);
+        self.singletons.retain(|&(holder, _)| holder != slot);
+        self.empty(slot, Presence::Gone);
+        let index = self.tables.row(slot).handle.index;
+        self.tables.slots.get_mut(index as usize).1 = None;
+    }
+
+    /// These entities go on existing elsewhere. Each that something still refers to stays as an
+    /// empty stand-in, and the others are despawned, in the order given.
+    pub(crate) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
+        for &slot in slots {
+            self.empty(slot, Presence::Absent);
+        }
+        for &slot in slots {
+            let Row { handle, key, .. } = self.tables.row(slot);
+            if key.is_some() && self.referrers(*handle).next().is_some() {
+                sink.vacate(*handle);
+            } else {
+                sink.despawn(*handle);
+                self.destroy(slot);
+            }
+        }
+    }
+
+    /// Despawns the stand-ins that nothing refers to any more.
+    pub(crate) fn collect_stand_ins(&mut self, sink: &mut dyn Sink) {
+        while let Some(handle) = self.released.pop() {
+            if let Some(slot) = self.tables.slot(handle)
+                && self.tables.row(slot).presence == Presence::Absent
+                && self.referrers(handle).next().is_none()
+            {
+                sink.despawn(handle);
+                self.destroy(slot);
+            }
+        }
+    }
+
+    /// Forgets this tick's changes, once every consumer has seen them.
+    pub(crate) fn end_tick(&mut self) {
+        for touch in self.touches.drain(..).rev() {
+            if self.tables.row(touch.slot).presence == Presence::Gone {
+                *self.tables.rows.get_mut(touch.slot.index()) =
+                    Row { generation: touch.before.generation.wrapping_add(1), ..Row::default() };
+                self.free_slots.push(touch.slot);
+            }
+        }
+        self.touch_index.clear();
+        self.changes.clear();
+        self.destroyed.clear();
+        self.tick = self.tick.next();
+        self.hooks.forget_running();
+    }
+
+    /// Gives the row to change. Links to other rows have setters of their own.
+    pub(crate) fn edit(&mut self, slot: Slot) -> &mut Row {
+        self.touch(slot).is_edited = true;
+        self.tables.rows.get_mut(slot.index())
+    }
+
+    fn touch(&mut self, slot: Slot) -> &mut Touch {
+        // An entity is usually touched several times in a row.
+        let index = match self.touches.last() {
+            Some(last) if last.slot == slot => self.touches.len() - 1,
+            _ => *self.touch_index.entry(slot).or_insert_with(|| {
+                self.touches.push(Touch {
+                    slot,
+                    before: self.tables.row(slot).clone(),
+                    components: Vec::new(),
+                    is_moved: false,
+                    is_edited: false,
+                });
+                self.touches.len() - 1
+            }),
+        };
+        &mut self.touches[index]
+    }
+
+    /// What is saved and sent about an entity depends on all of its ancestors.
+    fn touch_family(&mut self, root: Slot) {
+        let (mut next, mut waiting) = (Some(root), Vec::new());
+        while let Some(slot) = next {
+            let touch = self.touch(slot);
+            let is_done = touch.is_moved && touch.is_edited && slot != root;
+            (touch.is_moved, touch.is_edited) = (true, true);
+            if !is_done {
+                waiting.extend(self.children(slot));
+            }
+            next = waiting.pop();
+        }
+    }
+
+    fn release_key(&mut self, slot: Slot) {
+        let row = self.edit(slot);
+        let Some(key) = row.key.take() else {
+            return;
+        };
+        let record = row.is_stored.then_some(row.epoch);
+        (row.epoch, row.kept, row.is_stored, row.is_player) = (Epoch::FIRST, None, false, false);
+        self.by_key.remove(&key);
+        self.destroyed.extend(record.map(|epoch| (key, epoch)));
+    }
+
+    fn empty(&mut self, slot: Slot, presence: Presence) {
+        let schema = self.tables.schema.clone();
+        for (component, _) in schema.components() {
+            self.remove(slot, component);
+        }
+        for child in self.children(slot).collect::<Vec<_>>() {
+            self.set_parent(child, None);
+        }
+        self.set_parent(slot, None);
+        let row = self.edit(slot);
+        let (handle, was_present) = (row.handle, row.presence == Presence::Present);
+        *row = Row {
+            handle,
+            presence,
+            generation: row.generation,
+            key: row.key.take(),
+            ..Row::default()
+        };
+        if was_present {
+            self.queue_target_hooks(handle);
+        }
+    }
+}

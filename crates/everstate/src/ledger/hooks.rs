@@ -1,0 +1,181 @@
+//! The hooks that are due, and how one is run against the ledger.
+//!
+//! A hook's old value is the one that the ledger held before the change, and its new value is what
+//! the field holds when the hook runs. So changes that pile up before a hook runs give one call.
+
+use std::{any::Any, collections::BTreeMap};
+
+use super::{Ledger, Slot, publish::Site};
+use crate::{
+    Cause, ClientId, Handle, Stateful,
+    hook::HookCall,
+    schema::{ComponentId, FieldId},
+    value::Cell,
+};
+
+/// One hooked field of one entity.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HookSite {
+    entity: Handle,
+    component: ComponentId,
+    field: FieldId,
+}
+
+impl HookSite {
+    /// The entity.
+    pub fn entity(&self) -> Handle {
+        self.entity
+    }
+
+    /// The component that has the field.
+    pub fn component(&self) -> ComponentId {
+        self.component
+    }
+}
+
+/// A hook that is waiting to be given its component.
+#[derive(Debug)]
+pub struct DueHook {
+    site: HookSite,
+    pending: Pending,
+}
+
+impl DueHook {
+    /// Whose hook it is.
+    pub fn site(&self) -> HookSite {
+        self.site
+    }
+}
+
+/// The event of an event hook, for the engine to deliver.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct HookEvent {
+    /// Whose hook it is.
+    pub site: HookSite,
+    /// The event, as the derive made it.
+    pub event: Box<dyn Any + Send>,
+}
+
+#[derive(Debug)]
+struct Pending {
+    old: Cell,
+    cause: Cause,
+    target_moved: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Hooks {
+    pending: BTreeMap<(Slot, FieldId), Pending>,
+    /// The event hooks whose listeners are running, and so are deaf to their own field.
+    running: Vec<(Slot, FieldId)>,
+}
+
+impl Hooks {
+    pub(super) fn cancel(&mut self, slot: Slot, field: FieldId) {
+        self.pending.remove(&(slot, field));
+    }
+
+    /// A listener that panicked never said that it was done.
+    pub(super) fn forget_running(&mut self) {
+        self.running.clear();
+    }
+}
+
+impl Ledger {
+    /// Queues a field's hook if it runs here, with the field's stored value as the old one.
+    pub(super) fn queue_hook(&mut self, site: Site, cause: Cause) {
+        if self.hook_runs(site.slot, site.field, cause) {
+            let old = Cell::new(self.tables.columns[site.field.index()].get(site.place));
+            self.queue_hook_from(site.slot, site.field, old, cause);
+        }
+    }
+
+    pub(super) fn queue_hook_from(&mut self, slot: Slot, field: FieldId, old: Cell, cause: Cause) {
+        let target_moved = cause == Cause::Target;
+        let pending =
+            self.hooks.pending.entry((slot, field)).or_insert(Pending { old, cause, target_moved });
+        pending.target_moved |= target_moved;
+        if pending.cause == Cause::Target {
+            pending.cause = cause;
+        }
+    }
+
+    pub(super) fn queue_target_hooks(&mut self, target: Handle) {
+        for (slot, field) in self.referrers(target).collect::<Vec<_>>() {
+            if let Some(site) = self.site(slot, field) {
+                self.queue_hook(site, Cause::Target);
+            }
+        }
+    }
+
+    pub(super) fn hook_runs(&self, slot: Slot, field: FieldId, cause: Cause) -> bool {
+        self.tables.schema.field(field).hook.is_some_and(|flags| {
+            let is_owner = self.tables.row(slot).owner == Some(ClientId::LOCAL);
+            flags.runs(self.role, is_owner, cause) && !self.hooks.running.contains(&(slot, field))
+        })
+    }
+
+    pub(crate) fn next_hook(&mut self) -> Option<DueHook> {
+        let ((slot, field), pending) = self.hooks.pending.pop_first()?;
+        Some(self.due(slot, field, pending))
+    }
+
+    pub(crate) fn run_hook<T: Stateful<E>, E>(
+        &mut self,
+        due: DueHook,
+        value: &mut T,
+    ) -> Option<HookEvent> {
+        let (site, index) = self.locate(due.site)?;
+        let Pending { old, cause, target_moved } = due.pending;
+        self.publish_field(site, index, value, None);
+        let new = self.tables.columns[site.field.index()].get(site.place);
+        let call = HookCall::new(due.site.entity, cause, target_moved, [old.get(), new]);
+        let event = value.run_hook(index, &call);
+        // What a hook writes to its own field is stored without running it again.
+        self.publish_field(site, index, value, None);
+        event.map(|event| HookEvent { site: due.site, event })
+    }
+
+    /// Runs the hook of a field that a setter has just assigned.
+    pub(crate) fn set<T: Stateful<E>, E>(
+        &mut self,
+        slot: Slot,
+        field: FieldId,
+        value: &mut T,
+    ) -> Option<HookEvent> {
+        let (site, index) = (self.site(slot, field)?, self.tables.schema.field(field).index);
+        self.publish_field(site, index, value, Some(Cause::Set));
+        let pending = self.hooks.pending.remove(&(slot, field))?;
+        self.run_hook(self.due(slot, field, pending), value)
+    }
+
+    pub(crate) fn begin_event<T: Stateful<E>, E>(&mut self, hook: HookSite, value: &T) {
+        if let Some((site, index)) = self.locate(hook) {
+            // A setter's event comes a little later, and the field may have changed again by then.
+            self.publish_field(site, index, value, Some(Cause::Set));
+            self.hooks.running.push((site.slot, site.field));
+        }
+    }
+
+    pub(crate) fn end_event<T: Stateful<E>, E>(&mut self, hook: HookSite, value: &T) {
+        if let Some((site, index)) = self.locate(hook) {
+            self.publish_field(site, index, value, None);
+            self.hooks.running.retain(|&running| running != (site.slot, site.field));
+        }
+    }
+
+    fn due(&self, slot: Slot, field: FieldId, pending: Pending) -> DueHook {
+        let site = HookSite {
+            entity: self.tables.row(slot).handle,
+            component: self.tables.schema.field(field).component,
+            field,
+        };
+        DueHook { site, pending }
+    }
+
+    fn locate(&self, hook: HookSite) -> Option<(Site, usize)> {
+        let site = self.site(self.tables.slot(hook.entity)?, hook.field)?;
+        Some((site, self.tables.schema.field(hook.field).index))
+    }
+}

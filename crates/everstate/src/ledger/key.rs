@@ -1,0 +1,63 @@
+//! How an entity is known outside this process.
+
+use std::{fmt, sync::Arc};
+
+/// A server's name for an entity on the wire: its slot, and how often that slot has been used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct NetId {
+    pub(crate) slot: u32,
+    pub(crate) generation: u32,
+}
+
+/// Sixteen bytes, with nothing on the heap unless the game chose it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    /// 96 bits, spelled as 24 lowercase hex digits.
+    Generated([u32; 3]),
+    Chosen(Arc<String>),
+    /// On a client.
+    Remote(NetId),
+}
+
+impl Key {
+    pub(crate) fn parse(text: &str) -> Self {
+        let is_hex =
+            text.len() == 24 && text.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
+        match is_hex.then(|| u128::from_str_radix(text, 16)) {
+            Some(Ok(bits)) => Self::generated(bits),
+            _ => Self::Chosen(text.to_owned().into()),
+        }
+    }
+
+    fn generated(bits: u128) -> Self {
+        Self::Generated([64, 32, 0].map(|shift| (bits >> shift) as u32))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Generated([high, middle, low]) => write!(f, "{high:08x}{middle:08x}{low:08x}"),
+            Self::Chosen(text) => f.write_str(text),
+            Self::Remote(id) => write!(f, "remote:{}v{}", id.slot, id.generation),
+        }
+    }
+}
+
+/// Counts up from a random start. Sessions do not meet in 96 bits, and entities made together lie
+/// together in a store's index.
+#[derive(Debug)]
+pub(super) struct KeyGenerator(u128);
+
+impl KeyGenerator {
+    pub(super) fn new() -> Self {
+        let mut start = [0; 16];
+        getrandom::fill(&mut start).expect("the operating system has random numbers");
+        Self(u128::from_le_bytes(start))
+    }
+
+    pub(super) fn next(&mut self) -> Key {
+        self.0 = self.0.wrapping_add(1);
+        Key::generated(self.0)
+    }
+}

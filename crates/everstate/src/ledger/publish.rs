@@ -1,0 +1,188 @@
+//! Brings the values of live components into the ledger.
+
+use std::num::NonZeroU32;
+
+use super::{Change, Ledger, Presence, Slot};
+use crate::{
+    Cause, Stateful,
+    schema::{ComponentId, FieldId},
+    value::{Encoded, WriteError},
+};
+
+/// Where one value is kept.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Site {
+    pub(super) slot: Slot,
+    pub(super) field: FieldId,
+    /// The row in the field's column.
+    pub(super) place: usize,
+}
+
+impl Ledger {
+    /// Publishes every field of a component, adding the component if it is new to the entity.
+    #[inline]
+    pub(crate) fn publish<T: Stateful<E>, E>(
+        &mut self,
+        slot: Slot,
+        component: ComponentId,
+        value: &T,
+    ) {
+        let Some(place) = self.tables.place(slot, component) else {
+            return self.insert(slot, component, value);
+        };
+        let first = self.tables.schema.component(component).field(0);
+        for index in 0..T::FIELDS {
+            let field = FieldId(first.0 + index as u32);
+            self.publish_field(Site { slot, field, place }, index, value, Some(Cause::Set));
+        }
+    }
+
+    /// Says whether the field changed. With no cause, the change is local and no hook hears of it.
+    #[inline(always)]
+    pub(super) fn publish_field<T: Stateful<E>, E>(
+        &mut self,
+        site: Site,
+        index: usize,
+        value: &T,
+        cause: Option<Cause>,
+    ) -> bool {
+        let encoded = match self.buffer.encode(|writer| value.write_field(index, writer)) {
+            Ok(encoded) => encoded,
+            Err(error) => return self.refuse(site, error),
+        };
+        let is_same = encoded == self.tables.columns[site.field.index()].get(site.place);
+        if !self.unwritable.is_empty() {
+            self.unwritable.remove(&(site.slot, site.field));
+        }
+        !is_same && self.change(site, cause)
+    }
+
+    pub(super) fn site(&self, slot: Slot, field: FieldId) -> Option<Site> {
+        let place = self.tables.place(slot, self.tables.schema.field(field).component)?;
+        Some(Site { slot, field, place })
+    }
+
+    /// Stores what the buffer holds as the field's new value.
+    fn change(&mut self, site: Site, cause: Option<Cause>) -> bool {
+        let field = self.tables.schema.field(site.field);
+        if let Err(error) = self.buffer.encoded().fitting(field.fixed_size, field.may_refer) {
+            return self.refuse(site, error);
+        }
+        let may_refer = field.may_refer;
+        if let (Some(cause), Some(_)) = (cause, field.hook) {
+            self.queue_hook(site, cause);
+        }
+        if may_refer
+            && self.buffer.encoded().links
+                != self.tables.columns[site.field.index()].get(site.place).links
+        {
+            self.unlink(site);
+            self.link(site);
+        }
+        self.tables.columns[site.field.index()].set(site.place, self.buffer.encoded(), self.tick);
+        self.changes.push(Change {
+            slot: site.slot,
+            field: site.field,
+            is_local: matches!(cause, None | Some(Cause::Set)),
+        });
+        true
+    }
+
+    #[cold]
+    fn refuse(&mut self, site: Site, error: WriteError) -> bool {
+        let name = &self.tables.schema.field(site.field).name;
+        if self.unwritable.insert((site.slot, site.field), error.clone()).as_ref() != Some(&error) {
+            let entity = self.tables.row(site.slot).handle;
+            tracing::error!("{name} of {entity:?} cannot be saved or sent: {error}");
+        }
+        false
+    }
+
+    #[inline(never)]
+    pub(super) fn insert<T: Stateful<E>, E>(
+        &mut self,
+        slot: Slot,
+        component: ComponentId,
+        value: &T,
+    ) {
+        if self.tables.row(slot).presence != Presence::Present {
+            return;
+        }
+        let place = self.allocate(slot, component);
+        for (index, field) in self.tables.schema.component(component).fields().enumerate() {
+            let encoded = self.buffer.encode(|writer| value.write_field(index, writer)).map(drop);
+            self.fill(Site { slot, field, place }, encoded);
+        }
+    }
+
+    fn allocate(&mut self, slot: Slot, component: ComponentId) -> usize {
+        self.touch_component(slot, component);
+        let (free, count) = &mut self.free_places[component.index()];
+        let place = free.pop().unwrap_or_else(|| {
+            for field in self.tables.schema.component(component).fields() {
+                self.tables.columns[field.index()].push();
+            }
+            *count += 1;
+            *count - 1
+        });
+        *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(place + 1);
+        place as usize
+    }
+
+    /// Stores what the buffer holds as the first value of a field.
+    fn fill(&mut self, site: Site, encoded: Result<(), WriteError>) {
+        let (field, column) =
+            (self.tables.schema.field(site.field), &mut self.tables.columns[site.field.index()]);
+        match encoded
+            .and_then(|()| self.buffer.encoded().fitting(field.fixed_size, field.may_refer))
+        {
+            Ok(value) => {
+                column.set(site.place, value, self.tick);
+                self.link(site);
+            }
+            Err(error) => {
+                column.set(site.place, Encoded { links: &[], ..field.fresh.get() }, self.tick);
+                self.refuse(site, error);
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, slot: Slot, component: ComponentId) {
+        let Some(place) = self.tables.place(slot, component) else {
+            return;
+        };
+        self.touch_component(slot, component);
+        for field in self.tables.schema.component(component).fields() {
+            self.unlink(Site { slot, field, place });
+            self.tables.columns[field.index()].clear(place);
+            self.hooks.cancel(slot, field);
+            self.unwritable.remove(&(slot, field));
+        }
+        *self.tables.places[component.index()].get_mut(slot.index()) = None;
+        self.free_places[component.index()].0.push(place as u32);
+    }
+
+    fn touch_component(&mut self, slot: Slot, component: ComponentId) {
+        let persist = self.tables.schema.component(component).persist;
+        let touch = self.touch(slot);
+        touch.is_edited |= persist;
+        if touch.before.presence == Presence::Present && !touch.components.contains(&component) {
+            touch.components.push(component);
+        }
+    }
+
+    /// Notes the references in the buffer as this field's.
+    fn link(&mut self, site: Site) {
+        for link in self.buffer.encoded().links {
+            self.referrers.insert((link.target, site.slot, site.field));
+        }
+    }
+
+    /// Forgets the references in the field's stored value.
+    fn unlink(&mut self, site: Site) {
+        for link in self.tables.columns[site.field.index()].get(site.place).links {
+            self.referrers.remove(&(link.target, site.slot, site.field));
+            self.released.push(link.target);
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! How what comes from a server or a store reaches the engine's world.
+
+use std::{any::Any, ops::Range};
+
+use super::{Ledger, Marks, Slot, publish::Site};
+use crate::{
+    Cause, ClientId, Handle, Stateful,
+    schema::{ComponentId, FieldId},
+    value::{Cell, Encoded, Link, ReadError, Reader},
+};
+
+/// An engine's world, as a session changes it.
+///
+/// The game may have despawned any entity since the last tick. A call about such a one does nothing.
+pub trait Sink {
+    /// Spawns an empty entity.
+    fn reserve(&mut self) -> Handle;
+
+    /// The entity that holds a singleton.
+    fn singleton(&mut self, component: ComponentId) -> Handle;
+
+    /// Whether the entity is still in the world.
+    fn exists(&self, entity: Handle) -> bool;
+
+    /// Calls [`Patch::apply`] on the entity's component. If the entity lacks it and the patch
+    /// [is an insert](Patch::is_insert), applies it to a default value and inserts that.
+    fn patch(&mut self, entity: Handle, patch: Patch<'_>);
+
+    /// Removes a component.
+    fn remove(&mut self, entity: Handle, component: ComponentId);
+
+    /// Gives a new entity what the game passed to [`Load::or_create`](crate::session::Load::or_create).
+    fn create(&mut self, entity: Handle, contents: Box<dyn Any + Send>);
+
+    /// The entity has all of its state, and is tracked with these marks from now on.
+    fn arrive(&mut self, entity: Handle, marks: Marks);
+
+    /// Sets who owns the entity.
+    fn set_owner(&mut self, entity: Handle, owner: Option<ClientId>);
+
+    /// Sets the entity's parent.
+    fn set_parent(&mut self, entity: Handle, parent: Option<Handle>);
+
+    /// Empties the entity, which now stands in for one that is elsewhere.
+    fn vacate(&mut self, entity: Handle);
+
+    /// Despawns the entity, but none of its tracked descendants.
+    fn despawn(&mut self, entity: Handle);
+}
+
+/// Where incoming values are from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Store,
+    /// The server, about an entity or a component that is new here.
+    Spawn,
+    Server,
+    Owner,
+}
+
+/// A value that is not of its field's type.
+#[derive(Debug, thiserror::Error)]
+#[error("{field} cannot be read: {cause}")]
+pub(crate) struct FieldError {
+    field: String,
+    cause: ReadError,
+}
+
+#[derive(Debug)]
+struct Item {
+    field: FieldId,
+    bytes: Range<usize>,
+    links: Range<usize>,
+}
+
+/// Values on their way into one entity. It is reused, so that applying does not allocate.
+#[derive(Debug, Default)]
+pub(crate) struct Incoming {
+    items: Vec<Item>,
+    bytes: Vec<u8>,
+    links: Vec<Link>,
+}
+
+impl Incoming {
+    pub(crate) fn push(
+        &mut self,
+        field: FieldId,
+        bytes: &[u8],
+        links: impl IntoIterator<Item = Link>,
+    ) {
+        let (start, first_link) = (self.bytes.len(), self.links.len());
+        self.bytes.extend_from_slice(bytes);
+        self.links.extend(links);
+        self.links[first_link..].sort_unstable_by_key(|link| link.offset);
+        self.items.push(Item {
+            field,
+            bytes: start..self.bytes.len(),
+            links: first_link..self.links.len(),
+        });
+    }
+
+    /// Applies the values, which all belong to `component`, and adds it if the entity lacks it.
+    pub(crate) fn insert(
+        &mut self,
+        (ledger, sink): (&mut Ledger, &mut dyn Sink),
+        slot: Slot,
+        component: ComponentId,
+        source: Source,
+    ) -> Result<(), FieldError> {
+        let result = self.patch((ledger, sink), slot, component, &self.items, source);
+        self.clear();
+        result
+    }
+
+    /// Applies the values to those of their components that the entity has.
+    pub(crate) fn update(
+        &mut self,
+        (ledger, sink): (&mut Ledger, &mut dyn Sink),
+        slot: Slot,
+        source: Source,
+    ) -> Result<(), FieldError> {
+        let (mut rest, mut result) = (&self.items[..], Ok(()));
+        while let (Some(first), Ok(())) = (rest.first(), &result) {
+            let component_of = |item: &Item| ledger.tables.schema.field(item.field).component;
+            let component = component_of(first);
+            let count = rest.iter().take_while(|item| component_of(item) == component).count();
+            if ledger.tables.has(slot, component) {
+                result = self.patch((ledger, sink), slot, component, &rest[..count], source);
+            }
+            rest = &rest[count..];
+        }
+        self.clear();
+        result
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.items.clear();
+        self.bytes.clear();
+        self.links.clear();
+    }
+
+    fn patch(
+        &self,
+        (ledger, sink): (&mut Ledger, &mut dyn Sink),
+        slot: Slot,
+        component: ComponentId,
+        items: &[Item],
+        source: Source,
+    ) -> Result<(), FieldError> {
+        let mut result = Ok(());
+        let entity = ledger.tables.row(slot).handle;
+        let patch =
+            Patch { ledger, slot, component, source, items, values: self, result: &mut result };
+        sink.patch(entity, patch);
+        result
+    }
+}
+
+/// New values for some fields of one component.
+#[derive(Debug)]
+pub struct Patch<'a> {
+    ledger: &'a mut Ledger,
+    slot: Slot,
+    component: ComponentId,
+    source: Source,
+    items: &'a [Item],
+    values: &'a Incoming,
+    result: &'a mut Result<(), FieldError>,
+}
+
+impl Patch<'_> {
+    /// The component that it is for.
+    pub fn component(&self) -> ComponentId {
+        self.component
+    }
+
+    /// Whether the component is to be added to an entity that lacks it.
+    pub fn is_insert(&self) -> bool {
+        !self.ledger.tables.has(self.slot, self.component)
+    }
+
+    /// Sets the fields. Their hooks become due, and run only once the whole update has been applied.
+    ///
+    /// # Panics
+    ///
+    /// If `T` is not the type that was registered as this component.
+    pub fn apply<T: Stateful<E>, E>(mut self, value: &mut T) {
+        self.ledger.tables.schema.expect::<T>(self.component);
+        let cause = match self.source {
+            Source::Store => Cause::Restore,
+            Source::Spawn => Cause::Spawn,
+            Source::Server | Source::Owner => Cause::Update,
+        };
+        let place = self.ledger.tables.place(self.slot, self.component);
+        for item in self.items {
+            let (slot, field) = (self.slot, item.field);
+            let index = self.ledger.tables.schema.field(field).index;
+            let Some(place) = place else {
+                if self.ledger.hook_runs(slot, field, cause) {
+                    let old = self.ledger.buffer.encode(|writer| value.write_field(index, writer));
+                    let old = old.map(Cell::new).unwrap_or_default();
+                    self.ledger.queue_hook_from(slot, field, old, cause);
+                }
+                self.read(item, index, value);
+                continue;
+            };
+            let site = Site { slot, field, place };
+            // The server's own write, made since the last sweep, beats the owner's.
+            if self.source == Source::Owner
+                && self.ledger.publish_field(site, index, value, Some(Cause::Set))
+            {
+                continue;
+            }
+            self.read(item, index, value);
+            // Encoding it again, instead of storing the bytes, keeps odd spellings out of the ledger.
+            self.ledger.publish_field(site, index, value, Some(cause));
+        }
+        if place.is_none() {
+            self.ledger.insert(self.slot, self.component, value);
+        }
+    }
+
+    fn read<T: Stateful<E>, E>(&mut self, item: &Item, index: usize, value: &mut T) {
+        let mut reader = Reader::new(Encoded {
+            bytes: &self.values.bytes[item.bytes.clone()],
+            links: &self.values.links[item.links.clone()],
+        });
+        if let Err(cause) = value.read_field(index, &mut reader) {
+            let field = self.ledger.tables.schema.field(item.field).name.clone();
+            *self.result = Err(FieldError { field, cause });
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The ledger's data. A clone is a consistent cut, and costs a pointer per page.
+
+use std::{num::NonZeroU32, sync::Arc};
+
+use super::{Key, column::Column, paged::Paged};
+use crate::{
+    ClientId, Handle, Tick,
+    record::{Epoch, Record},
+    schema::{ComponentId, Components, FieldId, Schema},
+    value::Encoded,
+};
+
+/// An entity's place in the ledger. It is used again, from the tick after the entity has gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Slot(NonZeroU32);
+
+impl Slot {
+    pub(crate) const MIN: Self = Self(NonZeroU32::MIN);
+    pub(crate) const MAX: Self = Self(NonZeroU32::MAX);
+
+    #[inline]
+    pub(crate) fn new(number: u32) -> Option<Self> {
+        NonZeroU32::new(number).map(Self)
+    }
+
+    #[inline]
+    pub(crate) fn number(self) -> u32 {
+        self.0.get()
+    }
+
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0.get() as usize
+    }
+}
+
+/// What is done with an entity.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Marks {
+    /// It has a record in the store.
+    pub persistent: bool,
+    /// It is sent to clients.
+    pub replicated: bool,
+}
+
+impl Marks {
+    /// The marks of an entity that is saved, sent, both or neither.
+    pub fn new(persistent: bool, replicated: bool) -> Self {
+        Self { persistent, replicated }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Presence {
+    #[default]
+    Gone,
+    /// It exists elsewhere, and an empty entity stands in for it while something refers to it.
+    Absent,
+    Present,
+}
+
+/// What an entity's record held that this build has no use for, and puts back in every save.
+#[derive(Debug)]
+pub(crate) struct Kept {
+    /// The record with no state, and with only the references of `entries`.
+    pub(crate) record: Record,
+    pub(crate) entries: Vec<(String, Vec<u8>)>,
+    pub(crate) components: Components,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Row {
+    pub(crate) handle: Handle,
+    pub(crate) generation: u32,
+    pub(crate) presence: Presence,
+    /// Both are false unless it is present.
+    pub(crate) marks: Marks,
+    pub(crate) owner: Option<ClientId>,
+    /// Its nearest tracked ancestor.
+    pub(crate) parent: Option<Slot>,
+    pub(crate) key: Option<Key>,
+    pub(crate) epoch: Epoch,
+    /// Whether it is an account's entity, which is restored only on request.
+    pub(crate) is_player: bool,
+    /// Whether the store may have its record.
+    pub(crate) is_stored: bool,
+    pub(crate) kept: Option<Arc<Kept>>,
+}
+
+impl Default for Row {
+    fn default() -> Self {
+        Self {
+            handle: Handle::NONE,
+            generation: 0,
+            presence: Presence::Gone,
+            marks: Marks::default(),
+            owner: None,
+            parent: None,
+            key: None,
+            epoch: Epoch::FIRST,
+            is_player: false,
+            is_stored: false,
+            kept: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Tables {
+    pub(crate) schema: Arc<Schema>,
+    pub(super) rows: Paged<Row>,
+    /// By a handle's index: its generation and its slot.
+    pub(super) slots: Paged<(u32, Option<Slot>)>,
+    /// By component, then by slot: one more than the row of its values in the component's columns.
+    pub(super) places: Vec<Paged<Option<NonZeroU32>>>,
+    pub(super) columns: Vec<Column>,
+    pub(super) slot_count: u32,
+}
+
+impl Tables {
+    pub(super) fn new(schema: Arc<Schema>) -> Self {
+        let components = schema.components().len();
+        Self {
+            rows: Paged::default(),
+            slots: Paged::default(),
+            places: vec![Paged::default(); components],
+            columns: schema.fields().map(|(_, field)| Column::new(field.fixed_size)).collect(),
+            slot_count: 0,
+            schema,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn row(&self, slot: Slot) -> &Row {
+        self.rows.get(slot.index())
+    }
+
+    pub(crate) fn rows(&self) -> impl Iterator<Item = (Slot, &Row)> {
+        (1..=self.slot_count).filter_map(Slot::new).map(|slot| (slot, self.row(slot)))
+    }
+
+    /// The slot of an entity that is present or absent.
+    #[inline]
+    pub(crate) fn slot(&self, handle: Handle) -> Option<Slot> {
+        let &(generation, slot) = self.slots.get(handle.index as usize);
+        slot.filter(|_| generation == handle.generation)
+    }
+
+    pub(crate) fn present(&self, handle: Handle) -> Option<Slot> {
+        self.slot(handle).filter(|&slot| self.row(slot).presence == Presence::Present)
+    }
+
+    pub(crate) fn key_of(&self, handle: Handle) -> Option<&Key> {
+        self.row(self.slot(handle)?).key.as_ref()
+    }
+
+    /// Where in a component's columns an entity's values are.
+    #[inline]
+    pub(crate) fn place(&self, slot: Slot, component: ComponentId) -> Option<usize> {
+        self.places[component.index()].get(slot.index()).map(|place| place.get() as usize - 1)
+    }
+
+    pub(crate) fn has(&self, slot: Slot, component: ComponentId) -> bool {
+        self.place(slot, component).is_some()
+    }
+
+    /// In the order of their names.
+    pub(crate) fn components(&self, slot: Slot) -> impl Iterator<Item = ComponentId> {
+        self.schema.components().map(|(id, _)| id).filter(move |&id| self.has(slot, id))
+    }
+
+    pub(crate) fn fields(&self, slot: Slot) -> impl Iterator<Item = FieldId> {
+        self.components(slot).flat_map(|id| self.schema.component(id).fields())
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, slot: Slot, field: FieldId) -> Option<Encoded<'_>> {
+        let place = self.place(slot, self.schema.field(field).component)?;
+        Some(self.columns[field.index()].get(place))
+    }
+
+    pub(crate) fn changed_at(&self, slot: Slot, field: FieldId) -> Option<Tick> {
+        let place = self.place(slot, self.schema.field(field).component)?;
+        Some(self.columns[field.index()].changed_at(place))
+    }
+
+    /// From its parent outwards. The ledger never lets them form a cycle.
+    pub(crate) fn ancestors(&self, slot: Slot) -> impl Iterator<Item = Slot> {
+        std::iter::successors(self.row(slot).parent, |&parent| self.row(parent).parent)
+    }
+}

@@ -1,0 +1,54 @@
+//! Who is who in a game, and when.
+
+use std::{fmt, num::NonZeroU64};
+
+/// The part that a process plays.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Role {
+    /// A dedicated server. It has no player, so it never owns an entity.
+    Server,
+    /// A server and a player in one process, with one copy of each entity. Single-player is a host.
+    Host,
+    /// A player whose world is a copy of a server's.
+    Client,
+}
+
+impl Role {
+    /// Whether its world is the real one: true of a server and a host.
+    pub fn is_authority(self) -> bool {
+        self != Self::Client
+    }
+}
+
+/// One player's connection. A player who comes back gets a new one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClientId(NonZeroU64);
+
+impl ClientId {
+    /// The player in this process.
+    pub const LOCAL: Self = Self(NonZeroU64::MIN);
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+impl fmt::Display for ClientId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::LOCAL => f.write_str("the local player"),
+            Self(number) => write!(f, "client {}", number.get() - 1),
+        }
+    }
+}
+
+/// Numbers the sweeps of a session. It has 64 bits in memory and on the wire, so it never wraps.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tick(pub u64);
+
+impl Tick {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}

@@ -1,0 +1,151 @@
+//! The components that a build tracks, and the fields of each.
+
+mod layout;
+mod registry;
+
+use std::{any::TypeId, ops::Range};
+
+use foldhash::HashMap;
+
+pub(crate) use layout::Components;
+pub use registry::{RegisterError, Registry};
+
+use crate::{
+    hook::HookFlags,
+    stateful::Flow,
+    value::{Cell, Encoded, ReadError},
+};
+
+/// A tracked type's place in the [`Registry`] that gave it out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ComponentId(u32);
+
+impl ComponentId {
+    /// Counts from 0, in the order of registration.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Numbers all fields by the name of their component and then in the order of declaration, so that
+/// every peer runs hooks in the same order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FieldId(pub(crate) u32);
+
+impl FieldId {
+    pub(crate) const MIN: Self = Self(0);
+    pub(crate) const MAX: Self = Self(u32::MAX);
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Component {
+    pub(crate) name: String,
+    type_id: TypeId,
+    pub(crate) persist: bool,
+    pub(crate) sync: bool,
+    /// Whether the world has exactly one, on an entity of its own.
+    pub(crate) singleton: bool,
+    /// Decodes the field at an index and throws the value away.
+    pub(crate) check: fn(usize, Encoded<'_>) -> Result<(), ReadError>,
+    fields: Range<u32>,
+}
+
+impl Component {
+    pub(crate) fn fields(&self) -> impl Iterator<Item = FieldId> + Clone + use<> {
+        self.fields.clone().map(FieldId)
+    }
+
+    #[inline]
+    pub(crate) fn field(&self, index: usize) -> FieldId {
+        FieldId(self.fields.start + index as u32)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Field {
+    pub(crate) component: ComponentId,
+    /// Its place among the tracked fields of its component.
+    pub(crate) index: usize,
+    /// The name of its entry.
+    pub(crate) name: String,
+    /// Its type, as a layout spells it.
+    pub(crate) ty: serde_json::Value,
+    pub(crate) fixed_size: Option<usize>,
+    pub(crate) may_refer: bool,
+    pub(crate) persist: bool,
+    pub(crate) sync: Option<Flow>,
+    pub(crate) hook: Option<HookFlags>,
+    /// Its value in a fresh instance.
+    pub(crate) fresh: Cell,
+}
+
+impl Field {
+    pub(crate) fn is_chunk(&self) -> bool {
+        self.name.ends_with(crate::blob::STATE_SUFFIX)
+    }
+
+    pub(crate) fn is_from_owner(&self) -> bool {
+        self.sync.is_some_and(|flow| flow.from_owner)
+    }
+
+    pub(crate) fn is_to_owner(&self) -> bool {
+        self.sync.is_some_and(|flow| flow.to_owner)
+    }
+}
+
+/// A registry's types, fixed for the length of a session.
+#[derive(Debug, Default)]
+pub(crate) struct Schema {
+    components: Vec<Component>,
+    fields: Vec<Field>,
+    by_name: Vec<ComponentId>,
+    by_type: HashMap<TypeId, ComponentId>,
+    /// Persisted components, under their old names too.
+    persisted_components: HashMap<String, ComponentId>,
+    /// Persisted fields by entry name, each with the rank of that name: 0 for today's.
+    persisted_fields: HashMap<String, (FieldId, usize)>,
+}
+
+impl Schema {
+    #[inline]
+    pub(crate) fn component(&self, id: ComponentId) -> &Component {
+        &self.components[id.index()]
+    }
+
+    #[inline]
+    pub(crate) fn field(&self, id: FieldId) -> &Field {
+        &self.fields[id.index()]
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn expect<T: 'static>(&self, id: ComponentId) {
+        let is_right = self.component(id).type_id == TypeId::of::<T>();
+        assert!(is_right, "{id:?} was not registered as `{}`", std::any::type_name::<T>());
+    }
+
+    pub(crate) fn id_of<T: 'static>(&self) -> Option<ComponentId> {
+        self.by_type.get(&TypeId::of::<T>()).copied()
+    }
+
+    /// In the order of their names.
+    pub(crate) fn components(&self) -> impl ExactSizeIterator<Item = (ComponentId, &Component)> {
+        self.by_name.iter().map(|&id| (id, self.component(id)))
+    }
+
+    pub(crate) fn fields(&self) -> impl ExactSizeIterator<Item = (FieldId, &Field)> {
+        (0..self.fields.len() as u32).map(FieldId).zip(&self.fields)
+    }
+
+    pub(crate) fn persisted_component(&self, name: &str) -> Option<ComponentId> {
+        self.persisted_components.get(name).copied()
+    }
+
+    pub(crate) fn persisted_field(&self, entry: &str) -> Option<(FieldId, usize)> {
+        self.persisted_fields.get(entry).copied()
+    }
+}

@@ -1,0 +1,270 @@
+//! A session: one world, from when it opens to when it has closed.
+//!
+//! This is what an engine's adapter drives. A game on Bevy never needs it. Each frame, an adapter:
+//!
+//! 1. calls [`Session::receive`], runs the hooks that are due and handles the events;
+//! 2. lets the game run;
+//! 3. if a tick is due, reports the entities and publishes the components that were touched, calls
+//!    [`Session::tick`], and again runs hooks and handles events.
+
+mod closing;
+mod entities;
+mod events;
+mod loads;
+mod settings;
+
+use std::{collections::VecDeque, fmt, marker::PhantomData, time::Duration};
+
+pub use self::{
+    events::{CloseError, Event, LoadError, Report, Status},
+    loads::Load,
+    settings::Settings,
+};
+use crate::{
+    ClientId, Handle, Role, Tick,
+    checkpoint::{Fetched, Outcome, Saver},
+    ledger::Ledger,
+    store::StoreError,
+    sync::{Client, Notice, Server},
+    transport::Transport,
+};
+pub use crate::{
+    checkpoint::{SaveError, Unreadable},
+    ledger::{DueHook, HookEvent, HookSite, Marks, Patch, Sink},
+    schema::{ComponentId, RegisterError, Registry},
+    sync::MAX_LOGIN_SIZE,
+};
+
+/// One open world: its ledger, its connections and its store. No call blocks unless it says so.
+///
+/// Times are passed in, as the time since any fixed moment.
+pub struct Session<E = ()> {
+    ledger: Ledger,
+    status: Status,
+    server: Option<Server>,
+    client: Option<Client>,
+    saver: Option<Saver>,
+    loads: loads::Loads,
+    /// The parents that have been reported since the last tick.
+    moves: Vec<(Handle, Option<Handle>)>,
+    closing: closing::Closing,
+    /// The login of a host's own player.
+    login: String,
+    events: VecDeque<Event>,
+    engine: PhantomData<fn() -> E>,
+}
+
+impl<E> fmt::Debug for Session<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut f = f.debug_struct("Session");
+        f.field("role", &self.ledger.role).field("status", &self.status).finish_non_exhaustive()
+    }
+}
+
+impl<E> Session<E> {
+    /// Starts to open a world. [`Event::Opened`] or [`Event::Closed`] follows.
+    pub fn open(registry: &Registry<E>, settings: Settings) -> Self {
+        let ledger =
+            Ledger::new(registry.schema(), settings.role, settings.first_tick.max(Tick(1)));
+        let saver = settings.store.filter(|_| settings.role.is_authority());
+        Self {
+            status: Status::Opening,
+            server: None,
+            client: settings
+                .server
+                .map(|transport| Client::new(transport, &settings.login, &ledger)),
+            saver: saver.map(|open| {
+                Saver::open(open, &ledger, &settings.worker, settings.checkpoint_interval)
+            }),
+            loads: loads::Loads::default(),
+            moves: Vec::new(),
+            closing: closing::Closing::default(),
+            login: settings.login,
+            events: VecDeque::new(),
+            engine: PhantomData,
+            ledger,
+        }
+    }
+
+    /// Lets clients in through a transport. Only a server or a host that is open does, and only once.
+    pub fn listen(&mut self, transport: Box<dyn Transport>) {
+        if self.is_open_authority() && self.server.is_none() {
+            self.server = Some(Server::new(transport, &self.ledger));
+        }
+    }
+
+    /// The part that this process plays.
+    pub fn role(&self) -> Role {
+        self.ledger.role
+    }
+
+    /// Whether the world is opening, open, closing or closed.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// The number of the tick to come.
+    pub fn next_tick(&self) -> Tick {
+        self.ledger.tick
+    }
+
+    /// The next thing that the game has to hear of.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    /// Applies what has come from the network and from the store.
+    pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) {
+        if self.status == Status::Opening && self.saver.is_none() && self.role().is_authority() {
+            self.finish_opening(Fetched::default(), true, sink);
+        }
+        self.receive_from_store(now, sink);
+        if let Some(server) = &mut self.server {
+            server.receive(now, &mut self.ledger, sink);
+            self.take_notices();
+        }
+        if let Some(client) = &mut self.client {
+            match client.receive(now, &mut self.ledger, sink) {
+                Err(reason) => self.abort(CloseError::Disconnected(reason)),
+                Ok(()) if self.status == Status::Opening && client.has_world() => {
+                    self.status = Status::Open;
+                    self.events.push_back(Event::Opened(Report::default()));
+                }
+                Ok(()) => {}
+            }
+        }
+        self.advance_closing(now);
+    }
+
+    /// Ends a tick: unloads, sends, and takes a cut if one is due.
+    ///
+    /// Everything that was touched must have been published, and no hook run since, so that the
+    /// ledger holds a world that really existed.
+    pub fn tick(&mut self, now: Duration, sink: &mut dyn Sink) {
+        if self.status != Status::Open {
+            return;
+        }
+        self.apply_moves();
+        self.unload_leavers(now, sink);
+        self.ledger.collect_stand_ins(sink);
+        if let Some(server) = &mut self.server {
+            server.send(now, &self.ledger);
+        }
+        if let Some(client) = &mut self.client {
+            client.send(now, &self.ledger);
+        }
+        self.end_tick(now);
+        self.start_loads(sink);
+    }
+
+    /// Asks for a checkpoint at the coming tick, and gives that tick. [`Event::Saved`] with that
+    /// tick or a later one says that everything up to now is durable.
+    pub fn checkpoint(&mut self) -> Tick {
+        if let Some(saver) = self.saver.as_mut().filter(|_| self.status == Status::Open) {
+            saver.request(self.ledger.tick);
+        }
+        self.ledger.tick
+    }
+
+    /// The tick up to which every change is durable. A world with no store has none.
+    pub fn saved_tick(&self) -> Option<Tick> {
+        self.saver.as_ref().map(Saver::saved)
+    }
+
+    /// How long the oldest change that is not durable has waited, counted from the tick that saw it.
+    pub fn unsaved_age(&self, now: Duration) -> Option<Duration> {
+        Some(now.saturating_sub(self.saver.as_ref()?.unsaved_since()?))
+    }
+
+    /// **Blocks** until the store has finished all that it was given. The next `receive` takes in
+    /// the results. It is for a process that is exiting, and for tests on virtual time.
+    pub fn wait_for_store(&mut self) {
+        if let Some(saver) = &mut self.saver {
+            saver.wait();
+        }
+    }
+
+    /// Whether this is a client that is connected, or the player of a host.
+    pub fn is_connected(&self, client: ClientId) -> bool {
+        match client {
+            ClientId::LOCAL => self.role() != Role::Server,
+            _ => self.server.as_ref().is_some_and(|server| server.is_connected(client)),
+        }
+    }
+
+    /// Ends a client's connection, and tells it why.
+    pub fn disconnect(&mut self, client: ClientId, reason: &str) {
+        if let Some(server) = &mut self.server {
+            server.disconnect(client, reason);
+            self.take_notices();
+        }
+    }
+
+    fn is_open_authority(&self) -> bool {
+        self.status == Status::Open && self.role().is_authority()
+    }
+
+    fn end_tick(&mut self, now: Duration) {
+        let tick = self.ledger.tick;
+        if let Some(saver) = &mut self.saver {
+            saver.collect(now, &self.ledger);
+            saver.advance(now, &mut self.ledger, tick);
+        }
+        self.ledger.end_tick();
+    }
+
+    fn take_notices(&mut self) {
+        for notice in self.server.iter_mut().flat_map(|server| server.notices.drain(..)) {
+            self.events.push_back(match notice {
+                Notice::Joined(client, login) => Event::ClientConnected { client, login },
+                Notice::Left(client, reason) => {
+                    self.loads.client_left(client);
+                    Event::ClientDisconnected { client, reason }
+                }
+            });
+        }
+    }
+
+    fn receive_from_store(&mut self, now: Duration, sink: &mut dyn Sink) {
+        while let Some(outcome) =
+            self.saver.as_mut().and_then(|saver| saver.poll(now, &self.ledger.tables))
+        {
+            match outcome {
+                Outcome::Opened(Ok(fetched)) if self.status == Status::Opening => {
+                    let is_new = fetched.is_store_empty;
+                    self.finish_opening(fetched, is_new, sink);
+                }
+                Outcome::Opened(Err(error)) => self.abort(CloseError::Store(error)),
+                Outcome::Fetched(key, fetched) if self.status == Status::Open => {
+                    self.finish_load(&key, fetched, sink)
+                }
+                Outcome::Opened(Ok(_)) | Outcome::Fetched(..) => {}
+                Outcome::Saved(tick) => self.events.push_back(Event::Saved(tick)),
+                Outcome::Failed(error) => self.checkpoint_failed(error),
+                Outcome::Closed => self.finish_closing(),
+                Outcome::Crashed => {
+                    self.abort(CloseError::Store(StoreError::backend(
+                        "the store's thread has panicked",
+                    )));
+                    self.finish_closing();
+                }
+            }
+        }
+    }
+
+    fn finish_opening(&mut self, fetched: Fetched, is_new: bool, sink: &mut dyn Sink) {
+        let restored = self.restore(&fetched, sink);
+        self.add_singletons(&fetched, sink);
+        self.arrive(&restored, sink);
+        self.status = Status::Open;
+        self.events.push_back(Event::Opened(Report {
+            is_new,
+            restored: restored.len(),
+            unreadable: fetched.unreadable,
+        }));
+        if self.role() == Role::Host {
+            let (client, login) = (ClientId::LOCAL, self.login.clone());
+            self.events.push_back(Event::ClientConnected { client, login });
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Ends a session: the last checkpoint, and then the release of the store.
+
+use std::time::Duration;
+
+use super::{CloseError, Event, SaveError, Session, Status};
+use crate::{Tick, store::StoreError};
+
+/// How often the last checkpoint can fail before the session gives it up. One that is merely slow
+/// is waited for.
+const MAX_FAILURES: u32 = 8;
+
+#[derive(Debug, Default)]
+pub(super) struct Closing {
+    /// The tick that is to be durable before the store is released.
+    saving: Option<Tick>,
+    /// The checkpoints that had failed in a row before the session began to close.
+    earlier_failures: u32,
+    error: Option<CloseError>,
+}
+
+impl<E> Session<E> {
+    /// Ends the last tick and closes every connection. [`Event::Closed`] follows once all is saved.
+    ///
+    /// As before a [`tick`](Self::tick), everything must have been published. From here on the
+    /// session takes no notice of the engine's world.
+    pub fn close(&mut self, now: Duration) {
+        match (self.status, &mut self.saver) {
+            (Status::Open, Some(saver)) => {
+                saver.request(self.ledger.tick);
+                self.closing.saving = Some(self.ledger.tick);
+                self.closing.earlier_failures = saver.failures();
+                self.apply_moves();
+                self.end_tick(now);
+                self.leave("the server has closed");
+            }
+            (Status::Opening | Status::Open, _) => {
+                self.leave("the server has closed");
+                self.release();
+            }
+            _ => {}
+        }
+    }
+
+    /// Closes without saving anything more, and gives `error` as the reason in [`Event::Closed`].
+    pub fn abort(&mut self, error: CloseError) {
+        if self.status == Status::Closed {
+            return;
+        }
+        let is_releasing = self.status == Status::Closing && self.closing.saving.is_none();
+        let reason = match &error {
+            CloseError::Disconnected(reason) => reason.clone(),
+            _ => "the server has failed".to_owned(),
+        };
+        self.closing.error.get_or_insert(error);
+        if !is_releasing {
+            self.leave(&reason);
+            self.release();
+        }
+    }
+
+    pub(super) fn checkpoint_failed(&mut self, error: SaveError) {
+        tracing::error!("a checkpoint has failed: {error}");
+        self.events.push_back(Event::SaveFailed(error.clone()));
+        let Some(saver) = &self.saver else {
+            return;
+        };
+        // A stale writer's world is no longer the real one, and no retry can make it so.
+        let is_stale = matches!(error, SaveError::Store(StoreError::Stale { .. }));
+        let limit = self.closing.earlier_failures + MAX_FAILURES;
+        if is_stale || (self.closing.saving.is_some() && saver.failures() >= limit) {
+            let keys = saver.unsaved_keys(&self.ledger.tables);
+            self.abort(CloseError::Unsaved { keys, cause: error });
+        }
+    }
+
+    pub(super) fn advance_closing(&mut self, now: Duration) {
+        if let (Some(tick), Some(saver)) = (self.closing.saving, &mut self.saver) {
+            if saver.saved() >= tick {
+                self.release();
+            } else {
+                saver.advance(now, &mut self.ledger, tick);
+            }
+        }
+    }
+
+    pub(super) fn finish_closing(&mut self) {
+        if self.status != Status::Closed {
+            self.status = Status::Closed;
+            self.events.push_back(Event::Closed(self.closing.error.take().map_or(Ok(()), Err)));
+        }
+    }
+
+    fn leave(&mut self, reason: &str) {
+        self.status = Status::Closing;
+        self.cancel_loads();
+        if let Some(server) = self.server.take() {
+            server.close(reason);
+        }
+        if let Some(client) = self.client.take() {
+            client.close(if self.closing.error.is_some() { reason } else { "the client has left" });
+        }
+    }
+
+    fn release(&mut self) {
+        self.closing.saving = None;
+        match &mut self.saver {
+            Some(saver) => saver.close(),
+            None => self.finish_closing(),
+        }
+    }
+}

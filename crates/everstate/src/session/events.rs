@@ -1,0 +1,134 @@
+//! What a session tells its game.
+
+use super::{SaveError, Unreadable};
+use crate::{ClientId, Handle, Tick, record::KeyError, store::StoreError};
+
+/// Where a world is in its life.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// There is no world.
+    #[default]
+    Closed,
+    /// It is being restored from the store, or received from the server.
+    Opening,
+    /// It is being played.
+    Open,
+    /// Its last checkpoint is being written.
+    Closing,
+}
+
+/// What happened, in order.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The world is in place.
+    Opened(Report),
+    /// The session is over and its store is released. It is the last event.
+    Closed(Result<(), CloseError>),
+    /// A client has joined. A host's own player does too, as [`ClientId::LOCAL`].
+    #[non_exhaustive]
+    ClientConnected {
+        /// The client.
+        client: ClientId,
+        /// What it says about who it is. Nothing has checked it.
+        login: String,
+    },
+    /// A client has gone. Its player entities are unloaded at the next tick.
+    #[non_exhaustive]
+    ClientDisconnected {
+        /// The client.
+        client: ClientId,
+        /// Why.
+        reason: String,
+    },
+    /// A load has finished.
+    #[non_exhaustive]
+    Loaded {
+        /// The key that was asked for.
+        key: String,
+        /// The client that it was asked for.
+        client: Option<ClientId>,
+        /// The entity.
+        entity: Handle,
+        /// Whether it was made just now, because there was none.
+        is_new: bool,
+    },
+    /// A load has failed, and nothing was made in the entity's place.
+    #[non_exhaustive]
+    LoadFailed {
+        /// The key that was asked for.
+        key: String,
+        /// The client that it was asked for.
+        client: Option<ClientId>,
+        /// Why.
+        error: LoadError,
+    },
+    /// Every change up to this tick is durable.
+    Saved(Tick),
+    /// A checkpoint failed. It is tried again.
+    SaveFailed(SaveError),
+}
+
+/// What opening a world found in its store.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Whether there were no records at all, so that the game has to make the world. False on a client.
+    pub is_new: bool,
+    /// How many records were restored.
+    pub restored: usize,
+    /// The key of each record that was left in the store, and why.
+    pub unreadable: Vec<(String, Unreadable)>,
+}
+
+/// Why an entity was not loaded.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoadError {
+    /// It has no record, and the load was not to create one.
+    #[error("there is no such entity")]
+    NotFound,
+    /// The store failed. The entity may well exist.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// It has a record that this build cannot spawn.
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    /// The text cannot be a key.
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    /// The key starts with a prefix that is not the game's to use.
+    #[error("keys that start with {0:?} are reserved")]
+    Reserved(&'static str),
+    /// The client that it was for has gone.
+    #[error("the client has disconnected")]
+    Disconnected,
+    /// The world has closed, or this is a client.
+    #[error("only a server or a host can load, and only until its world closes")]
+    NotOpen,
+}
+
+/// Why a world closed by itself, or closed without saving everything.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum CloseError {
+    /// The store cannot be opened, or cannot be used any more.
+    #[error(transparent)]
+    Store(StoreError),
+    /// The server cannot listen, for this reason.
+    #[error("{0}")]
+    Listen(String),
+    /// The connection to the server could not be made, or has ended, for this reason.
+    #[error("{0}")]
+    Disconnected(String),
+    /// The latest changes to some entities are not in the store.
+    #[error("the latest changes to {} entities were not saved: {cause}", keys.len())]
+    #[non_exhaustive]
+    Unsaved {
+        /// Their keys.
+        keys: Vec<String>,
+        /// Why the last checkpoint failed.
+        cause: SaveError,
+    },
+}

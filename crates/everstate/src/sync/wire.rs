@@ -1,0 +1,82 @@
+//! Numbers and byte strings on the wire. Numbers are LEB128.
+
+use super::Violation;
+use crate::Tick;
+
+pub(super) trait Put {
+    fn number(&mut self, number: impl Into<u64>);
+    fn prefixed(&mut self, bytes: &[u8]);
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn number(&mut self, number: impl Into<u64>) {
+        let mut number = number.into();
+        while number >= 0x80 {
+            self.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.push(number as u8);
+    }
+
+    #[inline]
+    fn prefixed(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as u64);
+        self.extend_from_slice(bytes);
+    }
+}
+
+/// The most bytes that a `u32` takes.
+pub(super) const MAX_U32_SIZE: usize = 5;
+
+/// The most bytes that a `u64` takes.
+pub(super) const MAX_U64_SIZE: usize = 10;
+
+#[derive(Debug, Clone)]
+pub(super) struct Cursor<'a>(pub(super) &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn bytes(&mut self, count: usize) -> Result<&'a [u8], Violation> {
+        self.0.split_off(..count).ok_or(Violation::Malformed("the bytes end early"))
+    }
+
+    #[inline]
+    pub(super) fn byte(&mut self) -> Result<u8, Violation> {
+        Ok(self.bytes(1)?[0])
+    }
+
+    #[inline]
+    pub(super) fn number<N: TryFrom<u64>>(&mut self) -> Result<N, Violation> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return N::try_from(number)
+                    .map_err(|_| Violation::Malformed("a number is too large"));
+            }
+        }
+        Err(Violation::Malformed("a number does not end"))
+    }
+
+    #[inline]
+    pub(super) fn tick(&mut self) -> Result<Tick, Violation> {
+        self.number().map(Tick)
+    }
+
+    #[inline]
+    pub(super) fn prefixed(&mut self) -> Result<&'a [u8], Violation> {
+        let length = self.number()?;
+        self.bytes(length)
+    }
+
+    pub(super) fn text(&mut self) -> Result<&'a str, Violation> {
+        str::from_utf8(self.prefixed()?).map_err(|_| Violation::Malformed("text is not UTF-8"))
+    }
+}

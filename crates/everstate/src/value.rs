@@ -1,0 +1,163 @@
+//! Values: how a field turns into bytes and back.
+//!
+//! Most games only write `#[derive(Value)]`. The rest is for encodings written by hand.
+
+mod collections;
+mod encoded;
+#[cfg(feature = "glam")]
+mod math;
+mod reader;
+mod scalars;
+#[cfg(feature = "serde")]
+pub(crate) mod serde;
+mod types;
+mod wrappers;
+mod writer;
+
+pub(crate) use encoded::{Cell, Encoded, Link};
+pub use reader::{ReadError, Reader};
+pub use types::{Type, Types, Variant};
+pub(crate) use writer::Buffer;
+pub use writer::{WriteError, Writer};
+
+/// How deep boxes and collections can nest inside one field.
+pub const MAX_DEPTH: u32 = 128;
+
+/// How much memory the boxes and collections of one field can take once it is read, in bytes.
+pub const MAX_MEMORY: usize = 256 << 20;
+
+/// A length of this or more is written as this, and then in full as a `u32`.
+const LONG_LENGTH: u16 = u16::MAX;
+
+/// The four bytes of a reference with no target.
+pub(crate) const NO_TARGET: i32 = -1;
+
+/// A type that a tracked field can have.
+///
+/// Derive it for your own structs and enums. `E` marks the engine, which lets an adapter implement
+/// the trait for its engine's entity type. A type with no entity in it is a value for every `E`.
+///
+/// ```
+/// use everstate::value::{ReadError, Reader, Value, Writer};
+///
+/// struct Percent(u8);
+///
+/// impl<E> Value<E> for Percent {
+///     fn write(&self, writer: &mut Writer<'_, E>) {
+///         writer.write(&self.0);
+///     }
+///
+///     fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
+///         match reader.read()? {
+///             percent @ 0..=100 => Ok(Self(percent)),
+///             other => Err(ReadError::invalid(format!("{other} is not a percentage"))),
+///         }
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be saved or sent",
+    label = "not a value",
+    note = "add `#[derive(Value)]` to `{Self}`, or `#[value(serde)]` to the field if its type implements serde's traits"
+)]
+pub trait Value<E = ()>: Sized + 'static {
+    /// The shape of its bytes. One written by hand is opaque unless it says otherwise.
+    fn describe(types: &mut Types) -> Type {
+        let _ = types;
+        Type::Opaque
+    }
+
+    /// Writes it. Equal values must give equal bytes, since bytes are what is compared.
+    fn write(&self, writer: &mut Writer<'_, E>);
+
+    /// Reads what [`write`](Self::write) wrote.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the bytes end early or are not a value of this type.
+    fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError>;
+
+    /// Strings and references have a spelling of their own for "none", and so need no tag.
+    #[doc(hidden)]
+    fn write_option(option: Option<&Self>, writer: &mut Writer<'_, E>) {
+        writer.write(&option.is_some());
+        if let Some(value) = option {
+            value.write(writer);
+        }
+    }
+
+    #[doc(hidden)]
+    fn read_option(reader: &mut Reader<'_, E>) -> Result<Option<Self>, ReadError> {
+        reader.read::<bool>()?.then(|| reader.read()).transpose()
+    }
+
+    /// Bytes are copied all at once.
+    #[doc(hidden)]
+    fn write_items(items: &[Self], writer: &mut Writer<'_, E>) {
+        items.iter().for_each(|item| item.write(writer));
+    }
+
+    #[doc(hidden)]
+    fn read_items(count: usize, reader: &mut Reader<'_, E>) -> Result<Vec<Self>, ReadError> {
+        (0..count).map(|_| reader.read()).collect()
+    }
+}
+
+/// An engine's name for one of its live entities.
+///
+/// An engine keeps indices small, and never has two live entities with the same index.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Handle {
+    /// The entity's place in the engine.
+    pub index: u32,
+    /// Tells apart the entities that have had this index.
+    pub generation: u32,
+}
+
+/// An encoding for a field of type `T`, chosen by the derives.
+#[doc(hidden)]
+pub trait Codec<T, E> {
+    fn describe(types: &mut Types) -> Type;
+    fn write(value: &T, writer: &mut Writer<'_, E>);
+    fn read(reader: &mut Reader<'_, E>) -> Result<T, ReadError>;
+}
+
+/// What is left of one field's limits. The writer keeps the same account as the reader, so that it
+/// never writes what could not be read.
+#[derive(Debug, Clone, Copy, Default)]
+struct Allowance {
+    depth: u32,
+    memory: usize,
+}
+
+/// A field is over a limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Limit {
+    /// See [`MAX_DEPTH`].
+    #[error("it nests more than {MAX_DEPTH} levels deep")]
+    Depth,
+    /// See [`MAX_MEMORY`].
+    #[error("it takes more than {MAX_MEMORY} bytes of memory")]
+    Memory,
+}
+
+impl Allowance {
+    /// Goes one level down, into `count` items of type `T`.
+    fn enter<T>(&mut self, count: usize) -> Result<(), Limit> {
+        let size = count.saturating_mul(size_of::<T>().max(1));
+        self.memory = self.memory.saturating_add(size);
+        if self.memory > MAX_MEMORY {
+            return Err(Limit::Memory);
+        }
+        if self.depth == MAX_DEPTH {
+            return Err(Limit::Depth);
+        }
+        self.depth += 1;
+        Ok(())
+    }
+
+    fn leave(&mut self) {
+        self.depth -= 1;
+    }
+}

@@ -1,0 +1,98 @@
+//! A value once it is encoded: its bytes, and where its references point.
+//!
+//! A reference takes four bytes that only say whether there is one. Its target is kept beside the
+//! bytes, so each destination can name the target in its own way without encoding the value again.
+
+use std::sync::Arc;
+
+use super::{Handle, WriteError};
+
+/// A reference at `offset` in a value's bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Link {
+    pub(crate) offset: u32,
+    pub(crate) target: Handle,
+}
+
+/// `links` is sorted by offset.
+#[derive(Debug, Clone, Copy, Default, Eq)]
+pub(crate) struct Encoded<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) links: &'a [Link],
+}
+
+impl PartialEq for Encoded<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes && self.links == other.links
+    }
+}
+
+impl Encoded<'_> {
+    /// Checks it against what its type promised, which a hand-written `Value` may not keep to.
+    #[inline]
+    pub(crate) fn fitting(self, size: Option<usize>, may_refer: bool) -> Result<Self, WriteError> {
+        if size.is_some_and(|size| size != self.bytes.len())
+            || !(may_refer || self.links.is_empty())
+        {
+            return Err(WriteError::Failed(
+                "its bytes are not of the type that it describes".to_owned(),
+            ));
+        }
+        Ok(self)
+    }
+}
+
+const INLINE: usize = 22;
+
+/// An owned [`Encoded`] of 24 bytes. Short values and lone references need no allocation, and
+/// cloning a long one shares it.
+#[derive(Debug, Clone)]
+pub(crate) enum Cell {
+    Short(u8, [u8; INLINE]),
+    Reference([u8; 4], [Link; 1]),
+    Long(Arc<(Vec<u8>, Vec<Link>)>),
+}
+
+impl Default for Cell {
+    fn default() -> Self {
+        Self::Short(0, [0; INLINE])
+    }
+}
+
+impl Cell {
+    pub(crate) fn new(value: Encoded<'_>) -> Self {
+        match (value.bytes, value.links) {
+            (bytes, []) if bytes.len() <= INLINE => {
+                let mut inline = [0; INLINE];
+                inline[..bytes.len()].copy_from_slice(bytes);
+                Self::Short(bytes.len() as u8, inline)
+            }
+            (&[a, b, c, d], &[link]) => Self::Reference([a, b, c, d], [link]),
+            (bytes, links) => Self::Long(Arc::new((bytes.to_vec(), links.to_vec()))),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Encoded<'_> {
+        let (bytes, links): (&[u8], &[Link]) = match self {
+            Self::Short(length, bytes) => (&bytes[..usize::from(*length)], &[]),
+            Self::Reference(bytes, link) => (bytes, link),
+            Self::Long(long) => (&long.0, &long.1),
+        };
+        Encoded { bytes, links }
+    }
+
+    /// Uses its allocation again, unless that is shared or has become far too large.
+    pub(crate) fn set(&mut self, value: Encoded<'_>) {
+        if let Self::Long(long) = self
+            && let Some((bytes, links)) = Arc::get_mut(long)
+            && bytes.capacity() <= 4 * value.bytes.len().max(INLINE)
+        {
+            value.bytes.clone_into(bytes);
+            value.links.clone_into(links);
+        } else {
+            *self = Self::new(value);
+        }
+    }
+}

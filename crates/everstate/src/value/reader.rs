@@ -1,0 +1,191 @@
+//! Decodes one field.
+
+use std::{fmt, marker::PhantomData};
+
+use super::{Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Value};
+
+/// Why bytes are not a value of the type that was asked for.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// The entry has fewer bytes than the value needs.
+    #[error("it needs {wanted} bytes at offset {offset}, and only {left} are left")]
+    End {
+        /// Where in the entry the read began.
+        offset: usize,
+        /// The bytes that were asked for.
+        wanted: usize,
+        /// The bytes that were there.
+        left: usize,
+    },
+    /// The enum has no variant with this tag.
+    #[error("it holds variant {0}, which this build does not know")]
+    UnknownVariant(i32),
+    /// The value is over a limit.
+    #[error(transparent)]
+    Limit(#[from] Limit),
+    /// The bytes make no sense, for this reason.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl ReadError {
+    /// The bytes make no sense, for this reason.
+    pub fn invalid(reason: impl fmt::Display) -> Self {
+        Self::Invalid(reason.to_string())
+    }
+}
+
+/// Gives the bytes of one field or one hand-written chunk, and never those of another.
+pub struct Reader<'a, E = ()> {
+    /// Up to the end of what may be read now.
+    bytes: &'a [u8],
+    offset: usize,
+    links: &'a [Link],
+    allowance: Allowance,
+    engine: PhantomData<fn() -> E>,
+}
+
+impl<E> fmt::Debug for Reader<'_, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Reader at byte {} of {}", self.offset, self.bytes.len())
+    }
+}
+
+impl<'a, E> Reader<'a, E> {
+    #[inline]
+    pub(crate) fn new(value: Encoded<'a>) -> Self {
+        Self {
+            bytes: value.bytes,
+            offset: 0,
+            links: value.links,
+            allowance: Allowance::default(),
+            engine: PhantomData,
+        }
+    }
+
+    /// Reads any value.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the bytes end early or are not a value of this type.
+    #[inline]
+    pub fn read<T: Value<E>>(&mut self) -> Result<T, ReadError> {
+        T::read(self)
+    }
+
+    /// The bytes that have not been read.
+    #[inline]
+    pub fn remaining(&self) -> usize {
+        self.bytes.len() - self.offset
+    }
+
+    /// Takes bytes as they are.
+    ///
+    /// # Errors
+    ///
+    /// Fails if fewer are left.
+    #[inline]
+    pub fn raw(&mut self, count: usize) -> Result<&'a [u8], ReadError> {
+        let bytes = self.bytes[self.offset..].get(..count).ok_or_else(|| ReadError::End {
+            offset: self.offset,
+            wanted: count,
+            left: self.remaining(),
+        })?;
+        self.offset += count;
+        Ok(bytes)
+    }
+
+    /// Reads a reference. One whose target was dead, or was not saved or sent, is `None`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if fewer than four bytes are left.
+    pub fn reference(&mut self) -> Result<Option<Handle>, ReadError> {
+        let offset = self.offset;
+        if self.read::<i32>()? == NO_TARGET {
+            return Ok(None);
+        }
+        let found = self.links.binary_search_by_key(&offset, |link| link.offset as usize);
+        Ok(found.ok().map(|index| self.links[index].target))
+    }
+
+    /// Reads the items of a list or a set.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an item does, or the collection is over a limit.
+    pub fn list<T: Value<E>>(&mut self) -> Result<Vec<T>, ReadError> {
+        let count = self.length()?;
+        self.nested::<T, _>(count, |reader| T::read_items(count, reader))
+    }
+
+    /// Reads the items of a map, in order. An item with no value removes its key.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a key or a value does, or the map is over a limit.
+    pub fn map<K: Value<E>, V: Value<E>>(
+        &mut self,
+        mut item: impl FnMut(K, Option<V>),
+    ) -> Result<(), ReadError> {
+        let (version, _flags, count) = self.read::<(u8, u8, i32)>()?;
+        if version != 1 {
+            return Err(ReadError::invalid(format!("it holds a map of version {version}, not 1")));
+        }
+        let count = usize::try_from(count)
+            .map_err(|_| ReadError::invalid(format!("it holds a map of {count} items")))?;
+        self.nested::<(K, V), _>(count, |reader| {
+            for _ in 0..count {
+                let is_set = reader.read::<u8>()? == 1;
+                let key = reader.prefixed(Self::read)?;
+                let value = reader.prefixed(|reader| is_set.then(|| reader.read()).transpose())?;
+                item(key, value);
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], ReadError> {
+        let mut array = [0; N];
+        array.copy_from_slice(self.raw(N)?);
+        Ok(array)
+    }
+
+    #[inline]
+    pub(super) fn length(&mut self) -> Result<usize, ReadError> {
+        match self.read()? {
+            LONG_LENGTH => Ok(self.read::<u32>()? as usize),
+            short => Ok(short.into()),
+        }
+    }
+
+    /// Reads something that comes after its length in bytes, and skips what it leaves unread.
+    pub(super) fn prefixed<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, ReadError>,
+    ) -> Result<T, ReadError> {
+        let length = self.length()?;
+        let (start, outer) = (self.offset, self.bytes);
+        self.raw(length)?;
+        let end = self.offset;
+        (self.offset, self.bytes) = (start, &outer[..end]);
+        let value = read(self);
+        (self.offset, self.bytes) = (end, outer);
+        value
+    }
+
+    /// Reads `count` items of type `T` onto the heap.
+    #[inline]
+    pub(super) fn nested<T, R>(
+        &mut self,
+        count: usize,
+        read: impl FnOnce(&mut Self) -> Result<R, ReadError>,
+    ) -> Result<R, ReadError> {
+        self.allowance.enter::<T>(count)?;
+        let value = read(self);
+        self.allowance.leave();
+        value
+    }
+}

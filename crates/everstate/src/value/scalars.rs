@@ -1,0 +1,126 @@
+//! Numbers, text and other values with no parts.
+
+use std::{num::NonZero, time::Duration};
+
+use super::{ReadError, Reader, Type, Types, Value, Writer};
+
+macro_rules! numbers {
+    ($($number:ty: $type:ident, |$value:ident, $writer:ident| $written:expr, {$($extra:tt)*})*) => {$(
+        impl<E> Value<E> for $number {
+            fn describe(_: &mut Types) -> Type {
+                Type::$type
+            }
+
+            #[inline]
+            fn write(&self, $writer: &mut Writer<'_, E>) {
+                let $value = *self;
+                let written: Self = $written;
+                $writer.raw(&written.to_le_bytes());
+            }
+
+            #[inline]
+            fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
+                reader.array().map(Self::from_le_bytes)
+            }
+
+            $($extra)*
+        }
+    )*};
+    (integers $($number:ty: $type:ident),*) => {
+        numbers!($($number: $type, |value, writer| value, {})*);
+    };
+    (floats $($number:ty: $type:ident),*) => {
+        numbers!($($number: $type, |value, writer| match writer.is_canonical() {
+            false => value,
+            true if value.is_nan() => Self::NAN,
+            true => value + 0.0,
+        }, {})*);
+    };
+}
+
+numbers!(integers u16: U16, u32: U32, u64: U64, u128: U128);
+numbers!(integers i8: I8, i16: I16, i32: I32, i64: I64, i128: I128);
+numbers!(floats f32: F32, f64: F64);
+numbers!(u8: U8, |value, writer| value, {
+    fn write_items(items: &[Self], writer: &mut Writer<'_, E>) {
+        writer.raw(items);
+    }
+
+    fn read_items(count: usize, reader: &mut Reader<'_, E>) -> Result<Vec<Self>, ReadError> {
+        reader.raw(count).map(<[u8]>::to_vec)
+    }
+});
+
+/// A value that is written as another, and checked when it is read.
+macro_rules! written_as {
+    ($($value:ty as $stored:ty: $type:expr, $to:expr, $from:expr;)*) => {$(
+        impl<E> Value<E> for $value {
+            fn describe(_: &mut Types) -> Type {
+                $type
+            }
+
+            #[inline]
+            fn write(&self, writer: &mut Writer<'_, E>) {
+                let to: fn(Self) -> $stored = $to;
+                writer.write(&to(*self));
+            }
+
+            #[inline]
+            fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
+                let from: fn($stored) -> Option<Self> = $from;
+                let stored = reader.read()?;
+                from(stored).ok_or_else(|| {
+                    ReadError::invalid(format!("{stored:?} is not a {}", stringify!($value)))
+                })
+            }
+        }
+    )*};
+}
+
+written_as! {
+    bool as u8: Type::Bool, u8::from, |byte| Some(byte != 0);
+    char as u32: Type::Char, u32::from, char::from_u32;
+    usize as u64: Type::U64, |size| size as u64, |size| size.try_into().ok();
+    isize as i64: Type::I64, |size| size as i64, |size| size.try_into().ok();
+    NonZero<u8> as u8: Type::U8, NonZero::get, NonZero::new;
+    NonZero<u16> as u16: Type::U16, NonZero::get, NonZero::new;
+    NonZero<u32> as u32: Type::U32, NonZero::get, NonZero::new;
+    NonZero<u64> as u64: Type::U64, NonZero::get, NonZero::new;
+    Duration as (u64, u32): Type::Duration,
+        |duration| (duration.as_secs(), duration.subsec_nanos()),
+        |(seconds, nanos)| (nanos < 1_000_000_000).then(|| Duration::new(seconds, nanos));
+}
+
+/// The length counts one more than the bytes, which leaves 0 to mean null.
+impl<E> Value<E> for String {
+    fn describe(_: &mut Types) -> Type {
+        Type::String
+    }
+
+    #[inline]
+    fn write(&self, writer: &mut Writer<'_, E>) {
+        writer.length(self.len() + 1);
+        writer.raw(self.as_bytes());
+    }
+
+    fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
+        Self::read_option(reader).map(Option::unwrap_or_default)
+    }
+
+    fn write_option(option: Option<&Self>, writer: &mut Writer<'_, E>) {
+        match option {
+            Some(text) => writer.write(text),
+            None => writer.length(0),
+        }
+    }
+
+    fn read_option(reader: &mut Reader<'_, E>) -> Result<Option<Self>, ReadError> {
+        let Some(length) = reader.length()?.checked_sub(1) else {
+            return Ok(None);
+        };
+        match str::from_utf8(reader.raw(length)?) {
+            Ok(text) => Ok(Some(text.to_owned())),
+            Err(_) => Err(ReadError::invalid("it holds text that is not UTF-8")),
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Encodes one field.
+
+use std::{fmt, marker::PhantomData, ops::Range};
+
+use super::{Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Value};
+
+/// Why a field cannot be encoded.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum WriteError {
+    /// It could not have been read back.
+    #[error(transparent)]
+    Limit(#[from] Limit),
+    /// Its own encoding gave up, for this reason.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// The space that fields are encoded in, one after another, so that encoding does not allocate.
+#[derive(Debug, Default)]
+pub(crate) struct Buffer {
+    bytes: Vec<u8>,
+    links: Vec<Link>,
+    error: Option<WriteError>,
+    allowance: Allowance,
+    /// Whether values that a hook counts as equal must give equal bytes.
+    canonical: bool,
+    /// The items of the unordered collections being written, outermost first.
+    items: Vec<Item>,
+    sorted_bytes: Vec<u8>,
+    sorted_links: Vec<Link>,
+}
+
+#[derive(Debug)]
+struct Item {
+    bytes: Range<usize>,
+    links: Range<usize>,
+}
+
+impl Buffer {
+    /// A buffer in which every NaN is written alike, and −0.0 as 0.0.
+    pub(crate) fn canonical() -> Self {
+        Self { canonical: true, ..Self::default() }
+    }
+
+    #[inline]
+    pub(crate) fn encode<E>(
+        &mut self,
+        write: impl FnOnce(&mut Writer<'_, E>),
+    ) -> Result<Encoded<'_>, WriteError> {
+        self.bytes.clear();
+        self.links.clear();
+        self.allowance = Allowance::default();
+        write(&mut Writer { buffer: self, engine: PhantomData });
+        if self.error.is_some()
+            && let Some(error) = self.error.take()
+        {
+            return Err(error);
+        }
+        Ok(self.encoded())
+    }
+
+    /// What was encoded last.
+    #[inline]
+    pub(crate) fn encoded(&self) -> Encoded<'_> {
+        Encoded { bytes: &self.bytes, links: &self.links }
+    }
+
+    /// Sorts the items from `first` on, which lie at the end of the buffer.
+    fn sort_items(&mut self, first: usize) {
+        let (bytes, links) = (&self.bytes, &self.links);
+        let items = &mut self.items[first..];
+        let Some((start, first_link)) =
+            items.first().map(|item| (item.bytes.start, item.links.start))
+        else {
+            return;
+        };
+        let targets = |item: &Item| links[item.links.clone()].iter().map(|link| link.target);
+        items.sort_unstable_by(|a, b| {
+            let by_bytes = bytes[a.bytes.clone()].cmp(&bytes[b.bytes.clone()]);
+            by_bytes.then_with(|| targets(a).cmp(targets(b)))
+        });
+        for item in self.items.drain(first..) {
+            let moved_to = start + self.sorted_bytes.len();
+            self.sorted_links.extend(links[item.links].iter().map(|link| Link {
+                offset: (link.offset as usize - item.bytes.start + moved_to) as u32,
+                target: link.target,
+            }));
+            self.sorted_bytes.extend_from_slice(&bytes[item.bytes]);
+        }
+        self.bytes.truncate(start);
+        self.bytes.append(&mut self.sorted_bytes);
+        self.links.truncate(first_link);
+        self.links.append(&mut self.sorted_links);
+    }
+}
+
+/// Takes the bytes of one field or one hand-written chunk.
+pub struct Writer<'a, E = ()> {
+    buffer: &'a mut Buffer,
+    engine: PhantomData<fn() -> E>,
+}
+
+impl<E> fmt::Debug for Writer<'_, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Writer at byte {}", self.buffer.bytes.len())
+    }
+}
+
+impl<E> Writer<'_, E> {
+    /// Writes any value. An entity written this way is still the same entity wherever it is read.
+    #[inline]
+    pub fn write<T: Value<E>>(&mut self, value: &T) {
+        value.write(self);
+    }
+
+    /// Writes bytes as they are, with no length.
+    #[inline]
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.buffer.bytes.extend_from_slice(bytes);
+    }
+
+    /// Writes a reference, in four bytes. This is how an adapter encodes its engine's entity type.
+    #[inline]
+    pub fn reference(&mut self, target: Option<Handle>) {
+        let Some(target) = target else {
+            return self.write(&NO_TARGET);
+        };
+        let offset = self.buffer.bytes.len() as u32;
+        self.buffer.links.push(Link { offset, target });
+        self.write(&0i32);
+    }
+
+    /// Gives up on this field. Nothing is saved until the field can be written again.
+    pub fn fail(&mut self, reason: impl fmt::Display) {
+        self.record(WriteError::Failed(reason.to_string()));
+    }
+
+    /// Writes the items of a set that has no order of its own, in a stable one.
+    pub fn set<'v, T: Value<E>>(&mut self, items: impl ExactSizeIterator<Item = &'v T>) {
+        self.length(items.len());
+        self.nested::<T>(items.len(), |writer| writer.sorted(items, Self::write));
+    }
+
+    /// Writes the items of a map that has no order of its own, in a stable one.
+    pub fn map<'v, K: Value<E>, V: Value<E>>(
+        &mut self,
+        items: impl ExactSizeIterator<Item = (&'v K, &'v V)>,
+    ) {
+        self.map_header(items.len());
+        self.nested::<(K, V)>(items.len(), |writer| writer.sorted(items, Self::map_item));
+    }
+
+    pub(super) fn map_header(&mut self, count: usize) {
+        self.raw(&[1, 1]);
+        self.write(&(count as i32));
+    }
+
+    pub(super) fn map_item<K: Value<E>, V: Value<E>>(&mut self, (key, value): (&K, &V)) {
+        self.raw(&[1]);
+        self.prefixed(|writer| writer.write(key));
+        self.prefixed(|writer| writer.write(value));
+    }
+
+    #[inline]
+    pub(super) fn is_canonical(&self) -> bool {
+        self.buffer.canonical
+    }
+
+    #[inline]
+    pub(super) fn length(&mut self, length: usize) {
+        match u16::try_from(length) {
+            Ok(short) if short < LONG_LENGTH => self.write(&short),
+            _ => {
+                let long = self.long_length(length);
+                self.write(&(LONG_LENGTH, long));
+            }
+        }
+    }
+
+    /// Writes something after its length in bytes.
+    pub(super) fn prefixed(&mut self, write: impl FnOnce(&mut Self)) {
+        self.write(&0u16);
+        let (start, first_link) = (self.buffer.bytes.len(), self.buffer.links.len());
+        write(self);
+        let length = self.buffer.bytes.len() - start;
+        let short = u16::try_from(length).unwrap_or(LONG_LENGTH);
+        self.buffer.bytes[start - 2..start].copy_from_slice(&short.to_le_bytes());
+        if short == LONG_LENGTH {
+            let long = self.long_length(length);
+            self.buffer.bytes.splice(start..start, long.to_le_bytes());
+            for link in &mut self.buffer.links[first_link..] {
+                link.offset += 4;
+            }
+        }
+    }
+
+    /// Writes `count` items of type `T` that live on the heap.
+    #[inline]
+    pub(super) fn nested<T>(&mut self, count: usize, write: impl FnOnce(&mut Self)) {
+        match self.buffer.allowance.enter::<T>(count) {
+            Ok(()) => {
+                write(self);
+                self.buffer.allowance.leave();
+            }
+            Err(limit) => self.record(limit.into()),
+        }
+    }
+
+    fn sorted<I>(&mut self, items: impl Iterator<Item = I>, write: impl Fn(&mut Self, I)) {
+        let first = self.buffer.items.len();
+        for item in items {
+            let (start, first_link) = (self.buffer.bytes.len(), self.buffer.links.len());
+            write(self, item);
+            self.buffer.items.push(Item {
+                bytes: start..self.buffer.bytes.len(),
+                links: first_link..self.buffer.links.len(),
+            });
+        }
+        self.buffer.sort_items(first);
+    }
+
+    fn long_length(&mut self, length: usize) -> u32 {
+        u32::try_from(length).unwrap_or_else(|_| {
+            self.record(Limit::Memory.into());
+            0
+        })
+    }
+
+    fn record(&mut self, error: WriteError) {
+        self.buffer.error.get_or_insert(error);
+    }
+}

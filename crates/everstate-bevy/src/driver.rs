@@ -26,7 +26,7 @@ use everstate::{
 };
 
 pub(crate) use self::{
-    live::{Shared, with_live},
+    live::{Shared, with_live, with_live_for_hooks},
     reconcile::Touched,
     sink::Contents,
 };

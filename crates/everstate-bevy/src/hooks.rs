@@ -1,13 +1,16 @@
 //! Runs change hooks: those that are due, and those of setters.
 
-use std::any::Any;
+use std::{
+    any::Any,
+    panic::{self, AssertUnwindSafe},
+};
 
 use bevy_ecs::{event::EntityTrigger, prelude::*, system::SystemParam};
 use everstate::{Notify, Stateful, session::HookEvent};
 
 use crate::{
     Bevy, Everstate,
-    driver::with_live,
+    driver::{with_live, with_live_for_hooks},
     engine::{entity, handle},
 };
 
@@ -82,7 +85,7 @@ pub fn hook_event<E: for<'a> Event<Trigger<'a> = EntityTrigger>>(event: E) -> Bo
 
 pub(crate) fn run_due(world: &mut World) {
     // Method hooks run back to back. Only an event's listeners need the session to be in the world.
-    while let Some(Some(event)) = with_live(world, |world, live| {
+    while let Some(Some(event)) = with_live_for_hooks(world, |world, live| {
         std::iter::from_fn(|| {
             let hook = live.session.next_hook()?;
             Some(live.kinds[hook.site().component().index()].run_hook(
@@ -118,7 +121,10 @@ fn deliver(world: &mut World, HookEvent { site, event, .. }: HookEvent) {
         );
     };
     bracket(world, false);
-    trigger.0(world);
-    world.flush();
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+        trigger.0(world);
+        world.flush();
+    }));
     bracket(world, true);
+    outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
 }

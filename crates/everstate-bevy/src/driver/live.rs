@@ -8,7 +8,7 @@ use std::{
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
 use bevy_platform::collections::HashMap;
-use everstate::session::{Session, Status};
+use everstate::session::{CloseError, Session, Status};
 
 use crate::{Bevy, Everstate, WorldSetup, kind::Kind, track::Tracked};
 
@@ -115,23 +115,57 @@ impl Shared {
 }
 
 /// Runs `work` with both the world and the session, unless there is none or it is already in use.
+///
+/// An app can outlive a panic, through its error handler. One in an observer or a serializer that
+/// `work` ran leaves the world half applied or half published, so the session ends without saving it.
 pub(crate) fn with_live<R>(
     world: &mut World,
     work: impl FnOnce(&mut World, &mut Live) -> R,
 ) -> Option<R> {
-    /// Puts the session back, even if the game's code panics.
-    struct Loan(Shared, Place);
+    let mut loan = Loan::take(world, true);
+    let result = loan.live().map(|live| work(world, live));
+    loan.is_fragile = false;
+    result
+}
 
-    impl Drop for Loan {
-        fn drop(&mut self) {
-            *self.0.place() = mem::take(&mut self.1);
-        }
+/// Like [`with_live`], for running hooks, between any two of which the session is whole.
+pub(crate) fn with_live_for_hooks<R>(
+    world: &mut World,
+    work: impl FnOnce(&mut World, &mut Live) -> R,
+) -> Option<R> {
+    Loan::take(world, false).live().map(|live| work(world, live))
+}
+
+/// Puts the session back, even if the game's code panics.
+struct Loan {
+    shared: Shared,
+    taken: Place,
+    /// Whether the session cannot go on if the loan ends now.
+    is_fragile: bool,
+}
+
+impl Loan {
+    fn take(world: &World, is_fragile: bool) -> Self {
+        let shared = world.resource::<Everstate>().shared.clone();
+        let taken = mem::replace(&mut *shared.place(), Place::InUse);
+        Self { shared, taken, is_fragile }
     }
 
-    let shared = world.resource::<Everstate>().shared.clone();
-    let taken = mem::replace(&mut *shared.place(), Place::InUse);
-    match &mut Loan(shared, taken).1 {
-        Place::Here(live) => Some(work(world, live)),
-        Place::Empty | Place::InUse => None,
+    fn live(&mut self) -> Option<&mut Live> {
+        match &mut self.taken {
+            Place::Here(live) => Some(live),
+            Place::Empty | Place::InUse => None,
+        }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if self.is_fragile
+            && let Some(live) = self.live()
+        {
+            live.session.abort(CloseError::Panicked);
+        }
+        *self.shared.place() = mem::take(&mut self.taken);
     }
 }

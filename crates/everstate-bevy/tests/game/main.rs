@@ -1,5 +1,19 @@
 //! Whole games, as servers, hosts and clients on the test kit's network.
 
+mod bad_bytes;
+mod checkpoints;
+mod convergence;
+mod declaring;
 mod fixture;
+mod hierarchy;
+mod hook_matrix;
+mod hooks;
+mod lifecycle;
+mod opening;
+mod ownership;
 mod players;
 mod replication;
+mod restoring;
+mod simulation;
+mod sockets;
+mod sqlite;

@@ -76,7 +76,7 @@ impl Hooks {
         self.pending.remove(&(slot, field));
     }
 
-    /// A listener that panicked never said that it was done.
+    /// A listener that took its component away never said that it was done.
     pub(super) fn forget_running(&mut self) {
         self.running.clear();
     }

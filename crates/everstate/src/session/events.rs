@@ -122,6 +122,9 @@ pub enum CloseError {
     /// The connection to the server could not be made, or has ended, for this reason.
     #[error("{0}")]
     Disconnected(String),
+    /// The game's code panicked while state was being applied or published. What was half done is not saved.
+    #[error("the game's code panicked while state was being applied or published")]
+    Panicked,
     /// The latest changes to some entities are not in the store.
     #[error("the latest changes to {} entities were not saved: {cause}", keys.len())]
     #[non_exhaustive]

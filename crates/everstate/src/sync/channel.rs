@@ -150,11 +150,15 @@ impl Channel {
         mut cursor: Cursor<'_>,
         now: Duration,
     ) -> Result<(), Violation> {
+        let mut newest = Tick(0);
         while !cursor.is_empty() {
             let (tick, first, count) =
                 (cursor.tick()?, cursor.number::<usize>()?, cursor.number()?);
-            self.outbox.acknowledge(tick, first..first.saturating_add(count), now);
+            self.outbox.acknowledge(tick, first..first.saturating_add(count));
+            newest = newest.max(tick);
         }
+        // The older ones may be repeats, which say nothing about how long the link takes.
+        self.outbox.heard_of(newest, now);
         Ok(())
     }
 }

@@ -51,11 +51,15 @@ impl Outbox {
         }
     }
 
-    pub(super) fn acknowledge(&mut self, tick: Tick, indices: Range<usize>, now: Duration) {
+    /// Measures the round trip, if this is the first word of this tick or a later one.
+    pub(super) fn heard_of(&mut self, tick: Tick, now: Duration) {
         if let Ok(found) = self.departures.binary_search_by_key(&tick, |&(tick, _)| tick) {
             self.measure(now.saturating_sub(self.departures[found].1));
             self.departures.drain(..=found);
         }
+    }
+
+    pub(super) fn acknowledge(&mut self, tick: Tick, indices: Range<usize>) {
         if let Ok(found) = self.flights.binary_search_by_key(&tick, |flight| flight.tick)
             && let Some(flags) = self.flights[found].is_acknowledged.get_mut(indices)
         {

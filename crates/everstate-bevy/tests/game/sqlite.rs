@@ -1,0 +1,107 @@
+//! Worlds in real SQLite files.
+
+use std::{path::Path, time::Duration};
+
+use everstate_bevy::{prelude::*, record::Record, sql, store::Select};
+
+use crate::fixture::{Chest, Look, Player, accounts, chest, game_with, log};
+
+fn server(path: &Path) -> WorldSetup {
+    WorldSetup::server().store(format!("sqlite:{}", path.display()))
+}
+
+fn records(path: &Path) -> Vec<Record> {
+    let mut records = Vec::new();
+    let mut keep = |record| {
+        records.push(record);
+        std::ops::ControlFlow::Continue(())
+    };
+    sql::open_read_only(path.to_str().unwrap()).unwrap().read(Select::All, &mut keep).unwrap();
+    records
+}
+
+#[test]
+fn a_checkpoint_that_fails_halfway_changes_nothing_and_its_retry_writes_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("world.db");
+    let mut game = game_with(1, |app| {
+        accounts(app);
+        log(app, |failed: &SaveFailed| failed.error.to_string());
+    });
+    let (first, _alice) = (game.serve(server(&path)), game.join("alice"));
+    game.run(2);
+    let (player, container) =
+        (game.single::<Player>(first), game[first].spawn((chest(0), Persistent)).id());
+    game.edit::<Player>(first, player).items.push("sword".into());
+    game.save(first);
+    let before = records(&path);
+
+    // Whichever of the two records is written second fails.
+    let database = rusqlite::Connection::open(&path).unwrap();
+    let trap = "CREATE TABLE written (n); CREATE TRIGGER trap AFTER UPDATE ON records BEGIN
+        SELECT RAISE(ABORT, 'the disk gave up') FROM written; INSERT INTO written VALUES (1); END";
+    database.execute_batch(trap).unwrap();
+    game.edit::<Chest>(first, container).items =
+        std::mem::take(&mut game.edit::<Player>(first, player).items);
+    game.run(20);
+    assert!(game.take_log(first)[0].contains("the disk gave up"));
+    assert_eq!(records(&path), before);
+
+    database.execute_batch("DROP TRIGGER trap; DROP TABLE written").unwrap();
+    game.until(|game| game.everstate(first).unsaved_age().is_none());
+    game.crash(first);
+    let (second, _alice) = (game.serve(server(&path)), game.join("alice"));
+    game.run(2);
+    assert_eq!(
+        (game.only::<Chest>(second).items, game.only::<Player>(second).items),
+        (vec!["sword".to_owned()], vec![])
+    );
+}
+
+#[test]
+fn the_database_stops_growing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut game) = (folder.path().join("world.db"), game_with(1, |_| {}));
+    let peer = game.serve(server(&path).checkpoint_interval(Duration::ZERO));
+    let entity = game[peer].spawn((chest(0), Persistent)).id();
+    let mut spark = game[peer].spawn(Persistent).id();
+    let sizes = [(); 2].map(|()| {
+        for _ in 0..5000 {
+            game.edit::<Chest>(peer, entity).coins += 1;
+            game[peer].despawn(spark);
+            spark = game[peer].spawn(Persistent).id();
+            game.step();
+        }
+        folder
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|file| file.unwrap().metadata().unwrap().len())
+            .sum::<u64>()
+    });
+    game.save(peer);
+    assert_eq!(records(&path)[0].version, 10_000);
+    // A page or two either way is where the log happened to be when it was folded in.
+    assert!(sizes[1] <= sizes[0] + 4 * 4096, "{sizes:?}");
+}
+
+#[test]
+fn a_second_server_on_the_file_is_refused_and_the_first_plays_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("world.db");
+    let mut game =
+        game_with(1, |app| log(app, |it: &WorldClosed| it.error.as_ref().unwrap().to_string()));
+    let first = game.serve(server(&path));
+    game[first].spawn((chest(1), Persistent));
+    game.save(first);
+
+    let second = game.serve(server(&path));
+    let message = game.take_log(second).remove(0);
+    assert!(message.contains("world.db") && message.contains("another"), "{message}");
+    let entity = game.single::<Chest>(first);
+    game.edit::<Chest>(first, entity).coins = 2;
+    game.save(first);
+    game.crash(first);
+    game.open(second, game.serving(server(&path)));
+    assert_eq!(game.only::<Chest>(second), chest(2));
+}

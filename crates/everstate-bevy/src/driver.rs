@@ -30,7 +30,13 @@ pub(crate) use self::{
     reconcile::Touched,
     sink::Contents,
 };
-use crate::{Everstate, WorldSetup, engine::handle, events::LoadFailed, hooks};
+use crate::{
+    Everstate, WorldSetup,
+    engine::{entity, handle},
+    events::LoadFailed,
+    hooks,
+    markers::Life,
+};
 
 pub(crate) enum Request {
     Open(Box<WorldSetup>),
@@ -46,6 +52,8 @@ struct Waiting {
     requests: VecDeque<Request>,
     /// The world to open once the last one has closed.
     setup: Option<Box<WorldSetup>>,
+    /// A game that reopens whenever its world closes must still be able to exit.
+    is_exiting: bool,
 }
 
 pub(crate) fn install(world: &mut World) {
@@ -67,6 +75,7 @@ fn serve_requests(world: &mut World) {
         && let Some(request) = world.resource_mut::<Waiting>().requests.pop_front()
     {
         match request {
+            Request::Open(_) if world.resource::<Waiting>().is_exiting => {}
             Request::Open(setup) => {
                 opening::close(world);
                 world.resource_mut::<Waiting>().setup = Some(setup);
@@ -122,7 +131,7 @@ pub(crate) fn tick(world: &mut World) {
     }
     world.flush();
     reconcile::settle(world);
-    lifecycle::stop_leavers(world);
+    let leavers = lifecycle::stop_leavers(world);
     with_live(world, |world, live| {
         reconcile::publish_all(world, live);
         if world.resource::<Everstate>().wants_checkpoint.swap(false, Ordering::Relaxed) {
@@ -130,6 +139,11 @@ pub(crate) fn tick(world: &mut World) {
         }
         let now = live.now();
         live.session.tick(now, &mut sink::WorldSink::new(world, &live.kinds));
+        // A stop observer may have taken one out of its family, as when a player drops what they hold.
+        for stayer in leavers.into_iter().filter(|&it| live.session.is_tracked(it)).map(entity) {
+            lifecycle::set(world, stayer, Life::Arriving);
+            world.resource_mut::<Touched>().entity(stayer);
+        }
     });
     follow_up(world);
 }
@@ -149,6 +163,7 @@ pub(crate) fn close_on_exit(world: &mut World) {
         return;
     }
     let start = Instant::now();
+    world.resource_mut::<Waiting>().is_exiting = true;
     while with_live(world, |_, live| live.exits_on_error = true).is_some() {
         request(world, Request::Close);
         wait_for_store(world);
@@ -156,6 +171,7 @@ pub(crate) fn close_on_exit(world: &mut World) {
         receive_at(world, start.elapsed());
         thread::sleep(Duration::from_millis(1));
     }
+    world.resource_mut::<Waiting>().is_exiting = false;
 }
 
 pub(crate) fn wait_for_store(world: &mut World) {

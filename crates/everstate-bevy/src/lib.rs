@@ -65,6 +65,16 @@ pub use plugin::{EverstatePlugin, EverstateSystems};
 pub use setup::WorldSetup;
 pub use track::{Proxy, TrackApp, Writable};
 
+/// The manual's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/declaring.md")]
+#[doc = include_str!("../../../docs/hooks.md")]
+#[doc = include_str!("../../../docs/replication.md")]
+#[doc = include_str!("../../../docs/persistence.md")]
+#[doc = include_str!("../../../docs/worlds.md")]
+struct Manual;
+
 /// What a game needs.
 pub mod prelude {
     #[cfg(feature = "quic")]

@@ -26,6 +26,7 @@ pub struct Owner(pub ClientId);
 
 /// The player in this process owns this entity. The plugin keeps it up to date, on clients and hosts.
 #[derive(Component, Debug, Clone, Copy)]
+#[component(clone_behavior = Ignore)]
 #[non_exhaustive]
 pub struct Owned;
 

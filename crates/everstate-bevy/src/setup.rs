@@ -38,6 +38,7 @@ pub struct WorldSetup {
     store: Option<Maker<Result<Box<dyn Store>, StoreError>>>,
     listener: Option<Listener>,
     connector: Option<Maker<Box<dyn Transport>>>,
+    #[cfg(feature = "quic")]
     identity: Option<PathBuf>,
     store_file: Option<PathBuf>,
     login: String,
@@ -65,6 +66,7 @@ impl WorldSetup {
             store: None,
             listener: None,
             connector: None,
+            #[cfg(feature = "quic")]
             identity: None,
             store_file: None,
             login: String::new(),

@@ -237,7 +237,9 @@ impl Saver {
     }
 
     fn cut(&mut self, now: Duration, ledger: &mut Ledger, tick: Tick) {
-        self.next_cut = now.saturating_add(self.interval);
+        // Counting from when it was due keeps the interval exact on average, whatever the tick rate.
+        let lateness = now.checked_sub(self.next_cut).filter(|&late| late < self.interval / 2);
+        self.next_cut = (now - lateness.unwrap_or_default()).saturating_add(self.interval);
         let Some(oldest_change) = self.oldest_change else {
             return self.succeed(tick, false);
         };

@@ -300,6 +300,10 @@ impl Ledger {
 
     /// Forgets this tick's changes, once every consumer has seen them.
     pub(crate) fn end_tick(&mut self) {
+        // What a restore or a burst of spawns needed is given back at the next quiet tick.
+        let room = 4 * self.touches.len().max(64);
+        self.touches.shrink_to(room);
+        self.touch_index.shrink_to(room);
         for touch in self.touches.drain(..).rev() {
             if self.tables.row(touch.slot).presence == Presence::Gone {
                 *self.tables.rows.get_mut(touch.slot.index()) =

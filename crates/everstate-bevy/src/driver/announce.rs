@@ -63,7 +63,11 @@ fn closed(world: &mut World, error: Option<CloseError>) {
     let exits = with_live(world, |_, live| live.exits_on_error) == Some(true);
     let mut everstate = world.resource_mut::<Everstate>();
     everstate.shared.set(None);
-    *everstate = Everstate { saved: std::mem::take(&mut everstate.saved), ..Everstate::default() };
+    *everstate = Everstate {
+        saved: std::mem::take(&mut everstate.saved),
+        next_tick: everstate.next_tick,
+        ..Everstate::default()
+    };
     match &error {
         Some(CloseError::Disconnected(reason)) => {
             tracing::info!("the connection has ended: {reason}")

@@ -1,7 +1,7 @@
 //! The start, ownership and stop events of each entity.
 
 use bevy_ecs::{event::EntityTrigger, prelude::*, world::DeferredWorld};
-use everstate::Role;
+use everstate::{Handle, Role};
 
 use super::{live::with_live, reconcile, trigger::trigger_now};
 use crate::{
@@ -75,7 +75,7 @@ pub(super) fn stop(world: &mut World, entity: Entity, next: Life) {
 
 /// Stops the entities that this tick unloads, before the sweep, so that what their observers change
 /// is saved with them.
-pub(super) fn stop_leavers(world: &mut World) {
+pub(super) fn stop_leavers(world: &mut World) -> Vec<Handle> {
     let leavers = with_live(world, |_, live| live.session.leaving()).unwrap_or_default();
     for &leaver in &leavers {
         stop(world, entity(leaver), Life::Stopped);
@@ -83,6 +83,7 @@ pub(super) fn stop_leavers(world: &mut World) {
     if !leavers.is_empty() {
         reconcile::settle(world);
     }
+    leavers
 }
 
 pub(super) fn mark_owned(world: &mut World, entity: Entity, is_owned: bool) {

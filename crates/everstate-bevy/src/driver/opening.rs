@@ -1,5 +1,7 @@
 //! Attaches a session to Bevy's world when it has opened, and detaches it when it closes.
 
+use std::panic::{self, AssertUnwindSafe};
+
 use bevy_ecs::prelude::*;
 use everstate::{
     Tick,
@@ -34,6 +36,16 @@ pub(super) fn open_next(world: &mut World) {
 
 /// Saves and detaches at once, so that whatever the game does next is no part of this world.
 pub(super) fn close(world: &mut World) {
+    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| save_and_detach(world))) {
+        // The game may go on as if the world had closed, and its despawns must not become deletes.
+        with_live(world, |_, live| {
+            live.session.abort(CloseError::Panicked);
+        });
+        panic::resume_unwind(payload);
+    }
+}
+
+fn save_and_detach(world: &mut World) {
     if phase(world) == Some(Phase::Attached) {
         reconcile::settle(world);
     }
@@ -58,7 +70,7 @@ pub(super) fn follow_status(world: &mut World) {
     refresh(world);
     let has_ended =
         matches!(world.resource::<Everstate>().status, Status::Closing | Status::Closed);
-    if has_ended && matches!(phase(world), Some(Phase::Opening | Phase::Attached)) {
+    if has_ended && phase(world).is_some_and(|phase| phase != Phase::Detached) {
         stop_all(world);
         detach(world);
     }
@@ -118,7 +130,10 @@ fn refresh(world: &mut World) {
         everstate.status =
             Some(session.status()).filter(|&it| it != Status::Closed).unwrap_or(Status::Closing);
         everstate.role = Some(session.role());
-        everstate.next_tick = session.next_tick();
+        // Once it is closing, its last tick is the one that a ticket waits for.
+        if matches!(session.status(), Status::Opening | Status::Open) {
+            everstate.next_tick = session.next_tick();
+        }
         everstate.unsaved_age = session.unsaved_age(live.now());
         if let Some((known, saved)) = everstate.saved.last_mut().zip(session.saved_tick()) {
             *known = saved;

@@ -145,8 +145,11 @@ fn report(world: &mut World, live: &mut Live) {
                 live.kinds[index].publish(found, &mut live.session);
             }
         }
-        if is_tracked && life == Some(Life::Outside) {
-            lifecycle::set(world, entity, Life::Arriving);
+        match life {
+            Some(Life::Outside) if is_tracked => lifecycle::set(world, entity, Life::Arriving),
+            // Removing one marker along with what it requires takes this from under the other.
+            None if is_tracked => _ = world.entity_mut(entity).insert(Life::Arriving),
+            _ => {}
         }
     }
     for (entity, component) in removals {

@@ -43,8 +43,7 @@ fn a_checkpoint_comes_every_half_second_and_writes_only_what_changed() {
         game.step();
     }
     game.run(20);
-    // Fifteen ticks are a hair under 500 ms, so it takes sixteen.
-    assert_eq!((disk.faults.commits(), disk.faults.saves()), (1 + 19, 50 + 19));
+    assert_eq!((disk.faults.commits(), disk.faults.saves()), (1 + 20, 50 + 20));
     assert_eq!((stored_coins(&disk)[0], &*disk.records()[0].saved_by), (300, "w1"));
 }
 

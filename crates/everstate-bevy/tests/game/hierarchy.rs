@@ -116,3 +116,21 @@ fn a_child_is_not_unloaded_without_its_root() {
     game.run(2);
     assert_eq!(tree(&mut game, server), [(1, None), (2, Some(1))]);
 }
+
+#[test]
+fn a_child_that_is_dropped_as_its_root_leaves_is_an_ordinary_entity() {
+    let disk = Disk::default();
+    let mut game = game_with(1, |app| {
+        app.add_observer(|on: On<StopServer>, mut commands: Commands| {
+            commands.entity(on.entity).try_remove::<ChildOf>();
+        });
+    });
+    let (server, client) = (game.serve(disk.server()), game.join("a"));
+    let root = game[server].spawn((marked(1), children![marked(2)])).id();
+    game.commands(server, |commands| _ = commands.entity(root).unload());
+    game.step();
+    let (child, owner) = (game.tagged(server, 2), Owner(game.client_id(server, "a")));
+    game[server].entity_mut(child).insert(owner);
+    game.step();
+    assert_eq!((tree(&mut game, client), game.all::<Owned>(client).len()), (vec![(2, None)], 1));
+}

@@ -181,3 +181,40 @@ fn an_exit_is_an_error_if_the_last_checkpoint_fails_or_the_world_never_opens() {
     assert!(app.run().is_error());
     assert!(exiting(&disk).run().is_error());
 }
+
+#[test]
+fn a_game_that_always_reopens_can_still_exit() {
+    let disk = Disk::default();
+    let (mut app, setup) = (exiting(&disk), disk.server());
+    app.add_observer(move |_: On<WorldClosed>, mut commands: Commands| {
+        commands.open_world(setup.clone())
+    });
+    assert_eq!(app.run(), AppExit::Success);
+}
+
+#[test]
+fn a_ticket_taken_while_closing_is_covered_by_the_last_checkpoint() {
+    let (mut game, disk) = (game(), Disk::default());
+    let server = game.serve(disk.server());
+    game.commands(server, |commands| commands.close_world());
+    let ticket = game.everstate(server).checkpoint();
+    assert!(!game.everstate(server).is_saved(ticket));
+    game.run(3);
+    assert!(game.everstate(server).is_saved(ticket));
+}
+
+#[test]
+fn a_panic_in_a_stop_event_does_not_turn_the_clearing_into_deletes() {
+    let (mut game, disk) = (game(), Disk::default());
+    let server = game.serve(disk.server());
+    game.save(server);
+    game[server].insert_resource(bevy_ecs::error::FallbackErrorHandler(bevy_ecs::error::ignore));
+    game.app(server).add_observer(|on: On<StopServer>| assert!(on.is_destroyed));
+    let entity = game.single::<Chest>(server);
+    game.commands(server, |commands| {
+        commands.close_world();
+        commands.entity(entity).despawn();
+    });
+    game.run(60);
+    assert_eq!((game.everstate(server).status(), disk.records().len()), (Status::Closed, 1));
+}

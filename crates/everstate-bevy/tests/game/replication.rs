@@ -294,3 +294,16 @@ fn both_sides_learn_why_a_client_was_dropped() {
     game.run(2);
     assert_eq!([game.take_log(server), game.take_log(client)], [["too loud"]; 2]);
 }
+
+#[test]
+fn an_entity_that_loses_one_marker_with_its_requirements_keeps_the_other() {
+    let mut game = game();
+    let (server, client) = (game.serve(WorldSetup::server()), game.join("a"));
+    let entity = game[server].spawn((chest(1), Persistent, Replicated)).id();
+    game.step();
+    game[server].entity_mut(entity).remove_with_requires::<Persistent>();
+    game.step();
+    game.edit::<Chest>(server, entity).coins = 2;
+    game.step();
+    assert_eq!(game.only::<Chest>(client), chest(2));
+}

@@ -1,5 +1,6 @@
 //! The client's end: its one connection.
 
+mod remotes;
 mod replica;
 
 use std::{mem, time::Duration};

@@ -1,7 +1,6 @@
 //! A client's copy of the server's entities: applies structure and updates to it.
 
-use foldhash::HashMap;
-
+use super::remotes::{Remote, Remotes};
 use crate::{
     ClientId, Handle, Tick,
     ledger::{Incoming, Key, Ledger, Marks, NetId, Sink, Slot, Source, Tables},
@@ -15,26 +14,9 @@ use crate::{
     },
 };
 
-#[derive(Debug)]
-struct Remote {
-    handle: Handle,
-    spawned_at: Tick,
-    /// The server tick of each field that this client is sent, sorted by field. An update with no
-    /// later tick is a duplicate, has been overtaken, or is about an earlier entity in this slot.
-    ticks: Vec<(FieldId, Tick)>,
-}
-
-impl Remote {
-    #[inline]
-    fn find(&self, field: FieldId) -> Result<usize, usize> {
-        self.ticks.binary_search_by_key(&field, |&(field, _)| field)
-    }
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Replica {
-    /// By the server's slot.
-    entities: HashMap<u32, Remote>,
+    entities: Remotes,
     incoming: Incoming,
 }
 
@@ -56,7 +38,7 @@ impl Replica {
         sink: &mut dyn Sink,
     ) -> Result<(), Violation> {
         read_entities(cursor, |number, cursor| {
-            let remote = self.entities.get_mut(&number);
+            let remote = self.entities.get_mut(number);
             // The game may have despawned its copy.
             let Some((slot, remote)) =
                 remote.and_then(|it| Some((ledger.tables.slot(it.handle)?, it)))
@@ -123,7 +105,7 @@ impl Replica {
                 step::OWN => set_owner(handle, Some(ClientId::LOCAL), ledger, sink),
                 step::DISOWN => self.disown(number, ledger, sink)?,
                 step::LEAVE => {
-                    self.entities.remove(&number);
+                    self.entities.remove(number);
                     deferred.departures.push(handle);
                 }
                 _ => return Err(Violation::Malformed("a step is of no known kind")),
@@ -144,7 +126,7 @@ impl Replica {
     }
 
     fn remote(&mut self, number: u32) -> Result<&mut Remote, Violation> {
-        self.entities.get_mut(&number).ok_or(UNKNOWN_ENTITY)
+        self.entities.get_mut(number).ok_or(UNKNOWN_ENTITY)
     }
 
     /// Applies the fields of a structure message, which are always the latest.
@@ -157,7 +139,7 @@ impl Replica {
         ledger: &mut Ledger,
         sink: &mut dyn Sink,
     ) -> Result<(), Violation> {
-        let remote = self.entities.get_mut(&number).ok_or(UNKNOWN_ENTITY)?;
+        let remote = self.entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
         if inserted.is_none() || cursor.byte()? != 0 {
             numbering.read_fields(cursor, |field| {
                 if inserted.is_some_and(|it| it != ledger.tables.schema.field(field.id).component) {
@@ -205,7 +187,7 @@ impl Replica {
         ledger: &mut Ledger,
         sink: &mut dyn Sink,
     ) -> Result<(), Violation> {
-        let remote = self.entities.get_mut(&number).ok_or(UNKNOWN_ENTITY)?;
+        let remote = self.entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
         let Some(slot) = ledger.tables.slot(remote.handle) else {
             return Ok(());
         };
@@ -272,7 +254,7 @@ impl View for Replica {
     }
 
     fn server_tick(&self, tables: &Tables, slot: Slot, field: FieldId) -> Tick {
-        let remote = self.entity(tables, slot).and_then(|number| self.entities.get(&number));
+        let remote = self.entity(tables, slot).and_then(|number| self.entities.get(number));
         remote.and_then(|it| Some(it.ticks[it.find(field).ok()?].1)).unwrap_or_default()
     }
 

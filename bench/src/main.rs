@@ -1,0 +1,44 @@
+//! Measures Everstate beside its peers. `docs/performance.md` has the method.
+//!
+//! A family of rows is a module with a `ROWS` table, named in [`FAMILIES`].
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod report;
+mod row;
+mod standard;
+mod sync;
+
+use std::{env, error::Error, io, process::ExitCode};
+
+use crate::{arguments::Arguments, row::Row};
+
+const FAMILIES: &[&[Row]] = &[sync::ROWS];
+
+fn main() -> ExitCode {
+    let rows: Vec<_> = FAMILIES.iter().copied().flatten().collect();
+    let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    match Arguments::parse(words, &rows).map(run) {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(error)) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            eprintln!("error: {error}\n\nusage: bench/run [--json] [PREFIX]\n\nrows:");
+            rows.iter().for_each(|row| eprintln!("  {}", row.name));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(Arguments { format, rows }: Arguments<'_>) -> Result<(), Box<dyn Error>> {
+    let mut out = io::stdout();
+    format.write_heading(&mut out)?;
+    for row in rows {
+        let samples = (row.measure)().map_err(|error| format!("{}: {error}", row.name))?;
+        format.write_row(&mut out, row, samples.medians())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! A row: one piece of work, done by Everstate and by its peer.
+
+use std::error::Error;
+
+pub(crate) struct Row {
+    pub(crate) name: &'static str,
+    pub(crate) unit: Unit,
+    /// Fails if either side did the work wrongly.
+    pub(crate) measure: fn() -> Result<Samples, Box<dyn Error>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Unit {
+    Milliseconds,
+    Bytes,
+}
+
+/// A figure for each side. Lower is better.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Figures {
+    pub(crate) everstate: f64,
+    pub(crate) peer: f64,
+}
+
+impl Figures {
+    pub(crate) fn lead(self) -> f64 {
+        self.peer / self.everstate
+    }
+}
+
+/// Figures that were taken in turn, so that a busy spell on the machine slows both sides.
+#[derive(Debug, Default)]
+pub(crate) struct Samples(Vec<Figures>);
+
+impl Samples {
+    pub(crate) fn push(&mut self, figures: Figures) {
+        self.0.push(figures);
+    }
+
+    pub(crate) fn medians(&self) -> Figures {
+        Figures { everstate: self.median(|it| it.everstate), peer: self.median(|it| it.peer) }
+    }
+
+    fn median(&self, side: fn(&Figures) -> f64) -> f64 {
+        let mut values: Vec<_> = self.0.iter().map(side).collect();
+        values.sort_by(f64::total_cmp);
+        values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn medians() {
+        let mut samples = Samples::default();
+        for (everstate, peer) in [(90.0, 10.0), (1.0, 30.0), (2.0, 20.0)] {
+            samples.push(Figures { everstate, peer });
+        }
+        assert_eq!(samples.medians(), Figures { everstate: 2.0, peer: 20.0 });
+        samples.push(Figures { everstate: 4.0, peer: 40.0 });
+        assert_eq!(samples.medians(), Figures { everstate: 3.0, peer: 25.0 });
+    }
+}

@@ -1,0 +1,67 @@
+//! Standard entities with seeded values.
+
+use std::array;
+
+use bevy::{
+    ecs::bundle::NoBundleEffect,
+    prelude::{Bundle, Entity, World},
+};
+use fastrand::Rng;
+
+use super::{Creature, HEALTH_LIMIT, Label, Pose, Vitals};
+
+const SEED: u64 = 1;
+
+/// Entities that are ready to spawn. The same count always gives the same ones.
+pub(crate) struct Population {
+    components: Vec<(Pose, Vitals, Label, Creature)>,
+    /// The index of each creature that has a queue, and the index of that queue.
+    queues: Vec<(usize, usize)>,
+}
+
+impl Population {
+    pub(crate) fn new(count: usize) -> Self {
+        let mut rng = Rng::with_seed(SEED);
+        Self {
+            components: (0..count).map(|_| components(&mut rng)).collect(),
+            queues: (0..count).step_by(4).map(|index| (index, rng.usize(..count))).collect(),
+        }
+    }
+
+    pub(crate) fn spawn<Marker: Bundle<Effect: NoBundleEffect> + Default>(
+        self,
+        world: &mut World,
+    ) -> Vec<Entity> {
+        let bundles = self.components.into_iter().map(|components| (components, Marker::default()));
+        let entities: Vec<_> = world.spawn_batch(bundles).collect();
+        for (creature, queue) in self.queues {
+            let mut creature =
+                world.get_mut::<Creature>(entities[creature]).expect("it has just been spawned");
+            creature.queue = Some(entities[queue]);
+        }
+        entities
+    }
+}
+
+fn components(rng: &mut Rng) -> (Pose, Vitals, Label, Creature) {
+    (
+        Pose { position: within(rng, 1000.0), rotation: rotation(rng) },
+        Vitals {
+            health: rng.u32(..HEALTH_LIMIT),
+            stamina: rng.f32() * 100.0,
+            level: rng.u16(1..=100),
+        },
+        Label { name: (0..12).map(|_| rng.alphabetic()).collect() },
+        Creature { queue: None, centre: within(rng, 1000.0), radius: rng.f32() * 50.0 },
+    )
+}
+
+fn rotation(rng: &mut Rng) -> [f32; 4] {
+    let parts = within(rng, 1.0);
+    let length = parts.iter().map(|part| part * part).sum::<f32>().sqrt();
+    parts.map(|part| part / length)
+}
+
+fn within<const N: usize>(rng: &mut Rng, reach: f32) -> [f32; N] {
+    array::from_fn(|_| (rng.f32() * 2.0 - 1.0) * reach)
+}

@@ -1,0 +1,144 @@
+//! Compares the standard entities of two worlds.
+//!
+//! Ids differ between worlds, so entities and the targets of references go by their names. That
+//! relies on neither library's own map of entities.
+
+use std::collections::BTreeMap;
+
+use bevy::prelude::{AnyOf, Entity, World};
+
+use super::{Creature, Label, Pose, Vitals};
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Snapshot(BTreeMap<String, State>);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct State {
+    pose: Pose,
+    vitals: Vitals,
+    /// Without its queue.
+    creature: Creature,
+    queue: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Mismatch {
+    #[error("{0} has only some of the standard components")]
+    Incomplete(Entity),
+    #[error("two entities are named {0}")]
+    Duplicate(String),
+    #[error("the queue of {0} is not a standard entity")]
+    Dangling(String),
+    #[error("{0} is missing")]
+    Missing(String),
+    #[error("{0} should not exist")]
+    Extra(String),
+    #[error("{name} is {found:?}, and should be {expected:?}")]
+    Different { name: String, found: Box<State>, expected: Box<State> },
+}
+
+impl Snapshot {
+    pub(crate) fn of(world: &mut World) -> Result<Self, Mismatch> {
+        let mut states = BTreeMap::new();
+        let mut query = world.query::<(Entity, AnyOf<(&Pose, &Vitals, &Label, &Creature)>)>();
+        for (entity, components) in query.iter(world) {
+            let (Some(pose), Some(vitals), Some(Label { name }), Some(creature)) = components
+            else {
+                return Err(Mismatch::Incomplete(entity));
+            };
+            let name_of = |queue| match world.get::<Label>(queue) {
+                Some(label) => Ok(label.name.clone()),
+                None => Err(Mismatch::Dangling(name.clone())),
+            };
+            let state = State {
+                pose: pose.clone(),
+                vitals: vitals.clone(),
+                creature: Creature { queue: None, ..*creature },
+                queue: creature.queue.map(name_of).transpose()?,
+            };
+            if states.insert(name.clone(), state).is_some() {
+                return Err(Mismatch::Duplicate(name.clone()));
+            }
+        }
+        Ok(Self(states))
+    }
+
+    /// Fails with the first way in which `world` differs from this.
+    pub(crate) fn check(&self, world: &mut World) -> Result<(), Mismatch> {
+        let Self(mut states) = Self::of(world)?;
+        for (name, expected) in &self.0 {
+            let found = states.remove(name).ok_or_else(|| Mismatch::Missing(name.clone()))?;
+            if found != *expected {
+                return Err(Mismatch::Different {
+                    name: name.clone(),
+                    found: found.into(),
+                    expected: expected.clone().into(),
+                });
+            }
+        }
+        states.pop_first().map_or(Ok(()), |(name, _)| Err(Mismatch::Extra(name)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::standard::Population;
+
+    /// Checks a copy with other ids, after `spoil` has been given it and its first entity.
+    fn check(spoil: fn(&mut World, Entity)) -> Result<(), Mismatch> {
+        let (mut source, mut copy) = (World::new(), World::new());
+        copy.spawn_empty();
+        Population::new(40).spawn::<()>(&mut source);
+        let first = Population::new(40).spawn::<()>(&mut copy)[0];
+        spoil(&mut copy, first);
+        Snapshot::of(&mut source).unwrap().check(&mut copy)
+    }
+
+    fn set_queue(world: &mut World, entity: Entity, queue: Option<Entity>) {
+        world.get_mut::<Creature>(entity).unwrap().queue = queue;
+    }
+
+    fn spawn_named(world: &mut World, name: String) {
+        world.spawn((Pose::default(), Vitals::default(), Label { name }, Creature::default()));
+    }
+
+    #[test]
+    fn equal() {
+        check(|_, _| {}).unwrap();
+    }
+
+    #[test]
+    fn other_values() {
+        for result in [
+            check(|world, it| world.get_mut::<Pose>(it).unwrap().position[2] += 0.001),
+            check(|world, it| world.get_mut::<Vitals>(it).unwrap().health += 1),
+            check(|world, it| world.get_mut::<Creature>(it).unwrap().radius += 1.0),
+        ] {
+            assert!(matches!(result, Err(Mismatch::Different { .. })), "{result:?}");
+        }
+    }
+
+    #[test]
+    fn other_references() {
+        let result = check(|world, it| set_queue(world, it, None));
+        assert!(matches!(result, Err(Mismatch::Different { .. })));
+        let result = check(|world, it| set_queue(world, it, Some(it)));
+        assert!(matches!(result, Err(Mismatch::Different { .. })));
+        let result = check(|world, it| set_queue(world, it, Some(Entity::PLACEHOLDER)));
+        assert!(matches!(result, Err(Mismatch::Dangling(_))));
+    }
+
+    #[test]
+    fn other_entities() {
+        let result = check(|world, _| world.clear_entities());
+        assert!(matches!(result, Err(Mismatch::Missing(_))));
+        let result = check(|world, _| spawn_named(world, "stray".into()));
+        assert!(matches!(result, Err(Mismatch::Extra(_))));
+        let result =
+            check(|world, it| spawn_named(world, world.get::<Label>(it).unwrap().name.clone()));
+        assert!(matches!(result, Err(Mismatch::Duplicate(_))));
+        let result = check(|world, it| _ = world.entity_mut(it).remove::<Vitals>());
+        assert!(matches!(result, Err(Mismatch::Incomplete(_))));
+    }
+}

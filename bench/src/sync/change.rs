@@ -1,0 +1,123 @@
+//! What the server's systems do to the world. The plan is drawn up before the timed part.
+
+use bevy::prelude::*;
+use fastrand::Rng;
+
+use crate::standard::{HEALTH_LIMIT, Population, Pose, Vitals};
+
+const SEED: u64 = 2;
+
+/// How far an entity can move in a tick.
+const STRIDE: f32 = 0.25;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Change {
+    Rest,
+    /// This share of the entities, picked anew each tick, get another health.
+    Health {
+        percent: usize,
+    },
+    /// Every entity gets another position, and keeps its rotation.
+    Move,
+}
+
+/// What the next update is to do.
+#[derive(Resource)]
+pub(super) struct Plan {
+    rng: Rng,
+    entities: Vec<Entity>,
+    arrivals: Option<Population>,
+    /// Entities, each with what is added to its health.
+    hits: Vec<(Entity, u32)>,
+    moves: bool,
+}
+
+impl Plan {
+    pub(super) fn install<Marker: Component + Default>(server: &mut App) {
+        let plan = Self {
+            rng: Rng::with_seed(SEED),
+            entities: Vec::new(),
+            arrivals: None,
+            hits: Vec::new(),
+            moves: false,
+        };
+        server.insert_resource(plan).add_systems(Update, (spawn::<Marker>, hit, advance).chain());
+    }
+
+    pub(super) fn add(&mut self, population: Population) {
+        self.arrivals = Some(population);
+    }
+
+    pub(super) fn set(&mut self, change: Change) {
+        self.moves = change == Change::Move;
+        self.hits.clear();
+        if let Change::Health { percent } = change {
+            let count = self.entities.len() * percent / 100;
+            let mut indices = self.rng.choose_multiple(0..self.entities.len(), count);
+            indices.sort_unstable();
+            for index in indices {
+                self.hits.push((self.entities[index], self.rng.u32(1..HEALTH_LIMIT)));
+            }
+        }
+    }
+}
+
+fn spawn<Marker: Component + Default>(world: &mut World) {
+    if let Some(population) = world.resource_mut::<Plan>().arrivals.take() {
+        let entities = population.spawn::<Marker>(world);
+        world.resource_mut::<Plan>().entities.extend(entities);
+    }
+}
+
+fn hit(plan: Res<Plan>, mut vitals: Query<&mut Vitals>) {
+    for &(entity, amount) in &plan.hits {
+        let mut vitals = vitals.get_mut(entity).expect("nothing is despawned");
+        vitals.health = (vitals.health + amount) % HEALTH_LIMIT;
+    }
+}
+
+/// Each entity has a heading of its own, which it takes from its rotation.
+fn advance(plan: Res<Plan>, mut poses: Query<&mut Pose>) {
+    if !plan.moves {
+        return;
+    }
+    for mut pose in &mut poses {
+        let Pose { position, rotation } = &mut *pose;
+        for (coordinate, heading) in position.iter_mut().zip(rotation) {
+            *coordinate += *heading * STRIDE;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Component, Default)]
+    struct Marker;
+
+    /// How many of 1,000 entities have another `C` after one tick.
+    fn changed<C: Component + Clone + PartialEq>(change: Change) -> usize {
+        let mut app = App::new();
+        Plan::install::<Marker>(&mut app);
+        app.world_mut().resource_mut::<Plan>().add(Population::new(1000));
+        let [before, after] = [Change::Rest, change].map(|change| {
+            app.world_mut().resource_mut::<Plan>().set(change);
+            app.update();
+            app.world_mut().query::<&C>().iter(app.world()).cloned().collect::<Vec<_>>()
+        });
+        before.iter().zip(&after).filter(|(before, after)| before != after).count()
+    }
+
+    #[test]
+    fn shares() {
+        for (change, expected) in [
+            (Change::Rest, (0, 0)),
+            (Change::Health { percent: 1 }, (10, 0)),
+            (Change::Health { percent: 10 }, (100, 0)),
+            (Change::Move, (0, 1000)),
+        ] {
+            assert_eq!((changed::<Vitals>(change), changed::<Pose>(change)), expected);
+        }
+    }
+}

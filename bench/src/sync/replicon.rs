@@ -50,7 +50,9 @@ impl Library for Replicon {
 
 fn install(app: &mut App, plugins: impl PluginGroup) {
     app.add_plugins((StatesPlugin, plugins));
-    app.replicate::<Pose>().replicate::<Vitals>().replicate::<Label>().replicate::<Creature>();
+    app.replicate::<Pose>().replicate::<Vitals>();
+    // No row changes these, and the server is faster if it need not look for changes in them.
+    app.replicate_once::<Label>().replicate_once::<Creature>();
     app.finish();
     app.cleanup();
 }

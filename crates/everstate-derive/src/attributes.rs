@@ -37,7 +37,9 @@ fn key(meta: &ParseNestedMeta<'_>) -> String {
 fn once<T>(slot: &mut Option<T>, value: T, meta: &ParseNestedMeta<'_>) -> Result<()> {
     match slot.replace(value) {
         None => Ok(()),
-        Some(_) => Err(Error::new_spanned(&meta.path, format!("`{}` is given twice", key(meta)))),
+        Some(_) => {
+            Err(Error::new_spanned(&meta.path, format!("`{}` is given twice: keep one", key(meta))))
+        }
     }
 }
 
@@ -50,10 +52,10 @@ fn argument<T: syn::parse::Parse>(meta: &ParseNestedMeta<'_>, example: &str) -> 
 fn name(meta: &ParseNestedMeta<'_>) -> Result<LitStr> {
     let name: LitStr = argument(meta, "\"a_name\"")?;
     let text = name.value();
-    if text.is_empty() || text.len() > MAX_NAME_SIZE || text.contains(['.', '#']) {
+    if text.is_empty() || text.len() > MAX_NAME_SIZE || text.contains(['.', '#', '<']) {
         return Err(Error::new_spanned(
             name,
-            format!("a name has 1 to {MAX_NAME_SIZE} bytes, and no `.` or `#`"),
+            format!("a name has 1 to {MAX_NAME_SIZE} bytes, and no `.`, `#` or `<`"),
         ));
     }
     Ok(name)
@@ -104,7 +106,6 @@ pub(crate) enum Encoding {
 /// `#[value(…)]` on a field or a variant.
 #[derive(Default)]
 pub(crate) struct ValueOptions {
-    pub(crate) span: Option<Span>,
     pub(crate) name: Option<LitStr>,
     pub(crate) encoding: Encoding,
     pub(crate) skip: bool,
@@ -117,12 +118,15 @@ impl ValueOptions {
         otherwise: &str,
     ) -> Result<Self> {
         let mut options = Self::default();
-        options.span = each(attributes, "value", |meta| {
+        each(attributes, "value", |meta| {
             match key(&meta).as_str() {
                 key if !allowed.contains(&key) => return Err(meta.error(otherwise)),
                 "name" => once(&mut options.name, name(&meta)?, &meta)?,
                 "serde" => options.encoding = Encoding::Serde,
                 _ => options.skip = true,
+            }
+            if options.skip && (options.name.is_some() || options.encoding == Encoding::Serde) {
+                return Err(meta.error("a field that is skipped takes no other option: keep one"));
             }
             Ok(())
         })?;
@@ -142,8 +146,8 @@ pub(crate) enum Hook {
 pub(crate) struct Tracking {
     pub(crate) persist: bool,
     pub(crate) sync: bool,
-    pub(crate) from_owner: bool,
-    pub(crate) to_owner: bool,
+    pub(crate) from_owner: Option<Span>,
+    pub(crate) to_owner: Option<Span>,
     pub(crate) name: Option<LitStr>,
     pub(crate) was: Vec<LitStr>,
     pub(crate) hook: Option<Hook>,
@@ -199,8 +203,8 @@ impl Tracking {
                     "`{key}` is about replication: write `#[sync({key} = owner)]`"
                 )));
             }
-            "to" => self.to_owner = is_owner(meta, "all")?,
-            "from" => self.from_owner = is_owner(meta, "server")?,
+            "to" => self.to_owner = owner(meta, "all")?,
+            "from" => self.from_owner = owner(meta, "server")?,
             "serde" => return Err(meta.error("write `#[value(serde)]` as an attribute of its own")),
             _ => {
                 let own = if is_sync { "`to = owner`, `from = owner`" } else { "`was = \"…\"`" };
@@ -213,9 +217,9 @@ impl Tracking {
     }
 }
 
-fn is_owner(meta: &ParseNestedMeta<'_>, default: &str) -> Result<bool> {
+fn owner(meta: &ParseNestedMeta<'_>, default: &str) -> Result<Option<Span>> {
     match argument::<Ident>(meta, "owner")? {
-        who if who == "owner" || who == default => Ok(who == "owner"),
+        who if who == "owner" || who == default => Ok((who == "owner").then(|| who.span())),
         who => Err(Error::new_spanned(
             who,
             format!("expected `owner`, or `{default}`, which is the default"),
@@ -253,9 +257,12 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
-    pub(crate) fn parse(attributes: &[Attribute]) -> Result<Option<Self>> {
+    /// `shared` is what the type's own attributes say.
+    pub(crate) fn parse(attributes: &[Attribute], shared: &Tracking) -> Result<Option<Self>> {
         const USAGE: &str = "write `#[state(persist, sync, write = method, read = method)]`, with `persist`, `sync` or both";
-        let (mut tracking, mut write, mut read) = (Tracking::default(), None, None);
+        let Tracking { from_owner, to_owner, .. } = *shared;
+        let mut tracking = Tracking { from_owner, to_owner, ..Tracking::default() };
+        let (mut write, mut read) = (None, None);
         let found = each(attributes, "state", |meta| {
             match key(&meta).as_str() {
                 "persist" => tracking.persist = true,

@@ -1,8 +1,8 @@
 //! What a hook adds to a component: its call, its setter and its event type.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
-use syn::{Ident, parse_quote, spanned::Spanned};
+use quote::quote;
+use syn::{Error, Ident, Result, ext::IdentExt, parse_quote};
 
 use crate::{
     attributes::Hook,
@@ -18,35 +18,42 @@ pub(crate) struct Output {
     pub(crate) items: TokenStream,
 }
 
-pub(crate) fn expand(target: &mut Target<'_>, fields: &[Field]) -> Output {
+pub(crate) fn expand(target: &mut Target<'_>, fields: &[Field]) -> Result<Output> {
     let (private, engine) = (target.private.clone(), target.engine.clone());
     let (mut arms, mut setters, mut events) = (Vec::new(), Vec::new(), Vec::new());
+    let mut event_names = Vec::new();
     for (index, field) in fields.iter().enumerate() {
-        let Field { ty, codec, .. } = field;
+        let Field { ty, functions, .. } = field;
         let call = match &field.tracking.hook {
             None => continue,
             Some(Hook::Method(path)) => {
                 let method = method(path);
-                let call =
-                    quote_spanned!(path.span()=> #private::call_hook(#method, self, __change));
+                let call = quote!(#private::Method::<Self, #ty, _>::call(#method, self, __change));
                 quote!(#call; ::core::option::Option::None)
             }
             Some(Hook::Event(name, values)) => {
+                if event_names.contains(&name) {
+                    let message = format!(
+                        "each field has an event type of its own, and `{name}` is taken: choose another name"
+                    );
+                    return Err(Error::new(name.span(), message));
+                }
+                event_names.push(name);
                 events.push(event_type(target, field, name, values));
                 event(target, name, values)
             }
         };
         arms.push(quote!(#index => {
-            let __change = __call.change::<#codec, #ty>()?;
+            let __change = __call.change(#functions::write, #functions::read)?;
             #call
         }));
         setters.push(setter(target, field, index));
     }
     if arms.is_empty() {
-        return Output::default();
+        return Ok(Output::default());
     }
     let (this, (parameters, _, bounds)) = (target.this(), target.input.generics.split_for_impl());
-    Output {
+    Ok(Output {
         run_hook: quote! {
             fn run_hook(
                 &mut self,
@@ -59,10 +66,10 @@ pub(crate) fn expand(target: &mut Target<'_>, fields: &[Field]) -> Output {
         items: quote! {
             #(#events)*
 
-            #[allow(dead_code, private_interfaces)]
+            #[allow(dead_code, deprecated, non_snake_case, private_interfaces)]
             impl #parameters #this #bounds { #(#setters)* }
         },
-    }
+    })
 }
 
 fn setter(target: &Target<'_>, field: &Field, index: usize) -> TokenStream {
@@ -111,7 +118,7 @@ fn event_type(
         target.require(parse_quote!(#shareable));
     }
     let marker = is_generic.then(|| quote!(component: ::core::marker::PhantomData<fn() -> #this>));
-    let doc = format!("A hooked field of [`{}`] has changed.", input.ident);
+    let doc = format!("A hooked field of `{}` has changed.", input.ident.unraw());
     let docs = values.iter().map(|value| format!("The {value} value."));
     let predicates = bounds.map(|bounds| &bounds.predicates);
     let engine_impls = (target.flavor == Flavor::Bevy).then(|| {
@@ -138,6 +145,16 @@ fn event_type(
             pub cause: #private::Cause,
             #(#[doc = #docs] pub #values: #ty,)*
             #marker
+        }
+
+        #[automatically_derived]
+        impl #parameters ::core::fmt::Debug for #name #arguments #bounds {
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                f.debug_struct(::core::stringify!(#name))
+                    .field("entity", &self.entity)
+                    .field("cause", &self.cause)
+                    .finish_non_exhaustive()
+            }
         }
 
         #engine_impls

@@ -4,6 +4,7 @@
 
 mod attributes;
 mod hooks;
+mod refusal;
 mod stateful;
 mod target;
 mod value;
@@ -36,16 +37,28 @@ macro_rules! derives {
         /// | Elsewhere | Meaning |
         /// |---|---|
         /// | `#[value(serde)]` on a field | It is encoded through serde. |
+        /// | `#[value(skip)]` on a field | The attributes on the type leave it out. |
         /// | `#[stateful(name = "…", was = "…")]` | The type's name, and any that it had before. |
         /// | `#[state(persist, sync, write = f, read = g)]` | A hand-written chunk, saved, sent or both. |
         /// | `#[stateful(crate = path)]` | Where Everstate is, if the dependency is renamed. |
         /// | `#[stateful(engine = Type)]` | The one engine that it is for, outside Bevy. |
         ///
         /// An enum is tracked whole, as one field named `value`, with its attributes on the type.
+        ///
+        /// A hook takes `&mut self` or `&self`; then nothing, the new value, or the old and the new
+        /// one; and last, if it likes, the `Cause`. The values can be references, also as `&str` or
+        /// `&[T]`. They are decoded copies, so their `#[value(skip)]` fields are defaults.
+        ///
+        /// A chunk's functions are `fn(&self, &mut Writer)` and
+        /// `fn(&mut self, &mut Reader) -> Result<(), ReadError>`, and it is read after the fields. It
+        /// follows the type's `#[sync(to = owner)]` and `#[sync(from = owner)]`. If a chunk that is sent
+        /// can go back to no bytes, its `read` must reset it when `reader.remaining()` is 0.
         #[proc_macro_derive($stateful, attributes(persist, sync, state, stateful, value))]
         pub fn $stateful_fn(input: TokenStream) -> TokenStream {
-            let expanded = stateful::expand(&parse_macro_input!(input as DeriveInput), $flavor);
-            expanded.unwrap_or_else(syn::Error::into_compile_error).into()
+            let input = parse_macro_input!(input as DeriveInput);
+            stateful::expand(&input, $flavor)
+                .unwrap_or_else(|error| refusal::stateful(&input, $flavor, &error))
+                .into()
         }
 
         /// Makes a struct or an enum usable in a tracked field.
@@ -59,8 +72,10 @@ macro_rules! derives {
         /// | `#[value(engine = Type)]` | The one engine that it is for. Outside Bevy, types that contain each other need it. |
         #[proc_macro_derive($value, attributes(value))]
         pub fn $value_fn(input: TokenStream) -> TokenStream {
-            let expanded = value::expand(&parse_macro_input!(input as DeriveInput), $flavor);
-            expanded.unwrap_or_else(syn::Error::into_compile_error).into()
+            let input = parse_macro_input!(input as DeriveInput);
+            value::expand(&input, $flavor)
+                .unwrap_or_else(|error| refusal::value(&input, $flavor, &error))
+                .into()
         }
     };
 }

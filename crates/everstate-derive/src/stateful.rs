@@ -1,14 +1,14 @@
 //! `#[derive(Stateful)]`.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{
-    Data, DataEnum, DataStruct, DeriveInput, Error, Ident, Member, Path, Result, Type, Visibility,
-    ext::IdentExt, parse_quote, spanned::Spanned,
+    ConstParam, Data, DataEnum, DataStruct, DeriveInput, Error, GenericParam, Ident, Member, Path,
+    Result, Type, TypeParam, Visibility, ext::IdentExt, parse_quote, spanned::Spanned,
 };
 
 use crate::{
-    attributes::{Chunk, Encoding, Tracking, TypeOptions, ValueOptions, forbid},
+    attributes::{Chunk, Tracking, TypeOptions, ValueOptions, forbid},
     hooks,
     target::{Flavor, Target},
     value::{Bodies, Names},
@@ -21,9 +21,7 @@ pub(crate) struct Field {
     /// The field, as an expression that can be assigned to.
     pub(crate) place: TokenStream,
     /// A type with `describe`, `write` and `read` for the field.
-    functions: TokenStream,
-    /// The same, as a `Codec`.
-    pub(crate) codec: TokenStream,
+    pub(crate) functions: TokenStream,
     pub(crate) setter: Ident,
     pub(crate) visibility: Visibility,
     pub(crate) tracking: Tracking,
@@ -31,7 +29,15 @@ pub(crate) struct Field {
 
 pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream> {
     let mut options = TypeOptions::parse(&input.attrs, "stateful")?;
-    let (tracking, chunk) = (Tracking::default().parse(&input.attrs)?, Chunk::parse(&input.attrs)?);
+    // It may be there for `derive(Value)`, but a field's option on the type must not pass unnoticed.
+    TypeOptions::parse(&input.attrs, "value")?;
+    let tracking = Tracking::default().parse(&input.attrs)?;
+    let chunk = Chunk::parse(&input.attrs, &tracking)?;
+    let base = Names::default().add_all(
+        options.name.as_ref(),
+        &options.was,
+        &input.ident.clone().into(),
+    )?;
     // A hand-written chunk's functions take the writer of one engine.
     if chunk.is_some() && flavor == Flavor::Core {
         options.engine.get_or_insert_with(|| parse_quote!(()));
@@ -43,9 +49,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     }
     let (fields, whole) = match &input.data {
         Data::Struct(data) => (struct_fields(&mut target, data, &tracking)?, TokenStream::new()),
-        Data::Enum(data) if tracking.is_tracked() => enum_field(&mut target, data, &tracking)?,
-        Data::Enum(_) if chunk.is_some() => Default::default(),
-        Data::Enum(_) => return Err(nothing_tracked(input, "the enum")),
+        Data::Enum(data) => enum_field(&mut target, data, &tracking)?,
         Data::Union(data) => {
             return Err(Error::new_spanned(
                 data.union_token,
@@ -62,11 +66,18 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     };
     let (persist, sync) = (all().any(|it| it.persist), all().any(|it| it.sync));
     if !(persist || sync) {
-        let is_marker = matches!(&input.data, Data::Struct(data) if data.fields.is_empty());
-        return Err(nothing_tracked(input, if is_marker { "the type" } else { "a field" }));
+        return Err(nothing_tracked(input));
+    }
+    if let Some(span) = tracking.to_owner.or(tracking.from_owner)
+        && fields.is_empty()
+        && !chunk.as_ref().is_some_and(|chunk| chunk.tracking.sync)
+    {
+        let message =
+            "`owner` applies to fields, and this type has none: write `#[sync]`, or add a field";
+        return Err(Error::new(span, message));
     }
 
-    let hooks = hooks::expand(&mut target, &fields);
+    let hooks = hooks::expand(&mut target, &fields)?;
     let (private, engine) = (&target.private, &target.engine);
     let (mut declarations, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
     for Field { name, place, functions, tracking, .. } in &fields {
@@ -82,24 +93,13 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
             &quote!(#private::Type::Opaque),
             tracking,
         ));
-        let (write, read) = (method(write), method(read));
-        writes.push(quote!({
-            let __write: fn(&Self, &mut #private::Writer<'_, #engine>) = #write;
-            __write(self, __writer);
-        }));
-        reads.push(quote!({
-            let __read: fn(&mut Self, &mut #private::Reader<'_, #engine>)
-                -> ::core::result::Result<(), #private::ReadError> = #read;
-            __read(self, __reader)?;
-        }));
+        let (writer, reader) = (method(write), method(read));
+        writes
+            .push(quote!(#private::WriteChunk::<Self, #engine, _>::call(#writer, self, __writer)));
+        reads.push(quote!(#private::ReadChunk::<Self, #engine, _>::call(#reader, self, __reader)?));
     }
 
-    let base =
-        options.name.as_ref().map_or_else(|| input.ident.unraw().to_string(), syn::LitStr::value);
-    let name = match input.generics.params.is_empty() {
-        true => quote!(::std::borrow::ToOwned::to_owned(#base)),
-        false => quote!(#private::generic_name::<Self>(#base)),
-    };
+    let name = name(&target, &base);
     let (count, was) = (declarations.len(), &options.was);
     let indices: Vec<_> = (0..count).collect();
     let header = target.header(&quote!(#private::Stateful<#engine>), &target.this());
@@ -144,15 +144,44 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     })
 }
 
+/// The component's name, with the arguments of a generic one.
+fn name(target: &Target<'_>, base: &str) -> TokenStream {
+    let (private, parameters) = (&target.private, &target.input.generics.params);
+    if parameters.is_empty() {
+        return quote!(::std::borrow::ToOwned::to_owned(#base));
+    }
+    let arguments = parameters.iter().filter_map(|parameter| match parameter {
+        GenericParam::Type(TypeParam { ident, .. }) => {
+            Some(quote!(::core::any::type_name::<#ident>()))
+        }
+        GenericParam::Const(ConstParam { ident, .. }) => {
+            Some(quote!(&::std::format!("{:?}", #ident)))
+        }
+        GenericParam::Lifetime(_) => None,
+    });
+    quote!(#private::generic_name(#base, &[#(#arguments),*]))
+}
+
 /// A bare name is a method of the type. Any longer path stands as it is.
 pub(crate) fn method(path: &Path) -> TokenStream {
     match path.get_ident() {
         Some(name) => quote_spanned!(name.span()=> Self::#name),
-        None => quote!(#path),
+        None => {
+            // A lint would otherwise tell the user to shorten `self::function` to a bare name.
+            let mut path = path.clone();
+            if let Some(last) = path.segments.last_mut() {
+                last.ident.set_span(Span::call_site().located_at(last.ident.span()));
+            }
+            quote!(#path)
+        }
     }
 }
 
-fn nothing_tracked(input: &DeriveInput, place: &str) -> Error {
+fn nothing_tracked(input: &DeriveInput) -> Error {
+    let place = match &input.data {
+        Data::Struct(data) if !data.fields.is_empty() => "a field",
+        _ => "the type",
+    };
     let message = format!(
         "nothing of `{}` is saved or sent: put `#[persist]`, `#[sync]` or both on {place}",
         input.ident
@@ -177,36 +206,27 @@ fn struct_fields(
             "this attribute goes on the type, not on a field",
         )?;
         let tracking = shared.clone().parse(&field.attrs)?;
-        let expected =
-            "on a component's field, expected `serde`; a name goes in `#[persist(name = \"…\")]`";
-        let value = ValueOptions::parse(&field.attrs, &["serde"], expected)?;
+        let expected = "on a component's field, expected `serde` or `skip`; a name goes in `#[persist(name = \"…\")]`";
+        let value = ValueOptions::parse(&field.attrs, &["serde", "skip"], expected)?;
+        if value.skip {
+            let message = "this field is skipped: remove either this attribute or `#[value(skip)]`";
+            forbid(&field.attrs, &["persist", "sync"], message)?;
+            continue;
+        }
         if !tracking.is_tracked() {
-            match value.span {
-                Some(span) => {
-                    return Err(Error::new(
-                        span,
-                        "this field is not tracked: add `#[persist]`, `#[sync]` or both",
-                    ));
-                }
-                None => continue,
-            }
+            let message = "this field is not tracked: add `#[persist]`, `#[sync]` or both";
+            forbid(&field.attrs, &["value"], message)?;
+            continue;
         }
-        let name = names.add(tracking.name.as_ref(), &member)?;
-        for old in &tracking.was {
-            names.add(Some(old), &member)?;
-        }
-        let private = &target.private;
+        let name = names.add_all(tracking.name.as_ref(), &tracking.was, &member)?;
+        let ty = Type::Verbatim(target.without_self(&field.ty));
         fields.push(Field {
             name,
-            ty: field.ty.clone(),
             place: quote!(self.#member),
-            codec: match value.encoding {
-                Encoding::Native => quote!(#private::Native),
-                Encoding::Serde => quote!(#private::Serde),
-            },
-            functions: target.codec(&field.ty, value.encoding),
+            functions: target.codec(&ty, value.encoding),
+            ty,
             setter: match &member {
-                Member::Named(name) => format_ident!("set_{name}"),
+                Member::Named(name) => format_ident!("set_{}", name.unraw()),
                 Member::Unnamed(index) => format_ident!("set_{}", index.index),
             },
             visibility: field.vis.clone(),
@@ -230,10 +250,15 @@ fn enum_field(
             forbid(attributes, &["persist", "sync", "state", "stateful"], message)?;
         }
     }
-    let Bodies { describe, write, read } = Bodies::new(target)?;
+    if !tracking.is_tracked() {
+        return Ok(Default::default());
+    }
+    let Bodies { tags, describe, write, read } = Bodies::new(target)?;
     let (private, engine, this) = (&target.private, &target.engine, target.this());
     let header = target.header(&quote!(#private::Codec<#this, #engine>), &quote!(__Whole));
     let whole = quote! {
+        #tags
+
         struct __Whole;
 
         #header {
@@ -248,11 +273,10 @@ fn enum_field(
     };
     let member = Ident::new("value", target.input.span()).into();
     let field = Field {
-        name: Names::default().add(tracking.name.as_ref(), &member)?,
+        name: Names::default().add_all(tracking.name.as_ref(), &tracking.was, &member)?,
         ty: parse_quote!(#this),
         place: quote!(*self),
         functions: quote!(<__Whole as #private::Codec<#this, #engine>>),
-        codec: quote!(__Whole),
         setter: format_ident!("set"),
         visibility: target.input.vis.clone(),
         tracking: tracking.clone(),
@@ -270,7 +294,8 @@ fn declaration(
         true => quote!(::core::option::Option::Some(#value)),
         false => quote!(::core::option::Option::None),
     };
-    let Tracking { persist, from_owner, to_owner, .. } = tracking;
+    let persist = tracking.persist;
+    let (from_owner, to_owner) = (tracking.from_owner.is_some(), tracking.to_owner.is_some());
     let (on_owner, on_server) = (tracking.on_owner.is_some(), tracking.on_server.is_some());
     let sync = optional(
         tracking.sync,

@@ -1,8 +1,11 @@
 //! Which crate and engine the output is for, and the bounds that it needs there.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{DeriveInput, Error, Generics, Ident, Result, Type, WherePredicate, parse_quote};
+use syn::{
+    DeriveInput, Error, Generics, Ident, Result, Type, WherePredicate, parse_quote,
+    spanned::Spanned,
+};
 
 use crate::attributes::{Encoding, TypeOptions};
 
@@ -60,33 +63,53 @@ impl<'a> Target<'a> {
     pub(crate) fn codec(&mut self, ty: &Type, encoding: Encoding) -> TokenStream {
         let (private, engine) = (&self.private, &self.engine);
         let codec = match encoding {
-            Encoding::Native => quote!(#private::Native),
-            Encoding::Serde => quote!(#private::Serde),
+            Encoding::Native => quote!(#private::Value<#engine>),
+            Encoding::Serde => quote!(#private::Serde<#engine>),
         };
         let parameters = self.input.generics.type_params().map(|parameter| &parameter.ident);
         let parameters: Vec<_> =
             parameters.filter(|name| mentions(ty.to_token_stream(), name)).collect();
-        let is_recursive = [&self.input.ident, &Ident::new("Self", self.input.ident.span())]
-            .iter()
-            .any(|name| mentions(ty.to_token_stream(), name));
+        let is_recursive = mentions(ty.to_token_stream(), &self.input.ident);
         // A bound on a type that contains this one would have to prove itself.
-        if is_recursive {
+        if is_recursive && encoding == Encoding::Native {
             self.bounds.extend(
                 parameters.iter().map(|name| -> WherePredicate {
                     parse_quote!(#name: #private::Value<#engine>)
                 }),
             );
         } else if self.is_generic || !parameters.is_empty() {
-            self.bounds.push(match encoding {
-                Encoding::Native => parse_quote!(#ty: #private::Value<#engine>),
-                Encoding::Serde => parse_quote!(#codec: #private::Codec<#ty, #engine>),
+            // A use of the type that fails this bound then points back at the field.
+            let bound = codec.clone().into_iter().map(|mut token| {
+                if let TokenTree::Punct(_) = token {
+                    token.set_span(ty.span());
+                }
+                token
             });
+            self.bounds.push(parse_quote!(#ty: #(#bound)*));
         }
         // An error about the type then points at the field, and is given once.
-        match encoding {
-            Encoding::Native => quote!(<#ty as #private::Value<#engine>>),
-            Encoding::Serde => quote!(<#codec as #private::Codec<#ty, #engine>>),
-        }
+        quote!(<#ty as #codec>)
+    }
+
+    /// Spells out each `Self`, which means another type in an event or in the codec of an enum.
+    pub(crate) fn without_self(&self, tokens: &impl ToTokens) -> TokenStream {
+        let (_, arguments, _) = self.input.generics.split_for_impl();
+        let replace = |token| match token {
+            TokenTree::Ident(ident) if ident == "Self" => {
+                let (mut name, arguments) = (self.input.ident.clone(), arguments.as_turbofish());
+                // A lint would otherwise tell the user to write `Self` where they did.
+                name.set_span(Span::call_site().located_at(ident.span()));
+                quote!(#name #arguments)
+            }
+            TokenTree::Group(group) => {
+                let mut replaced =
+                    Group::new(group.delimiter(), self.without_self(&group.stream()));
+                replaced.set_span(group.span());
+                replaced.into_token_stream()
+            }
+            token => token.into(),
+        };
+        tokens.to_token_stream().into_iter().map(replace).collect()
     }
 
     pub(crate) fn require(&mut self, bound: WherePredicate) {
@@ -111,7 +134,11 @@ impl<'a> Target<'a> {
         );
         generics.make_where_clause().predicates.extend(self.bounds.iter().cloned());
         let (parameters, _, bounds) = generics.split_for_impl();
-        quote!(#[automatically_derived] impl #parameters #what for #subject #bounds)
+        quote! {
+            #[automatically_derived]
+            #[allow(deprecated, clippy::type_repetition_in_bounds)]
+            impl #parameters #what for #subject #bounds
+        }
     }
 }
 

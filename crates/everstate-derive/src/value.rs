@@ -14,10 +14,12 @@ use crate::{
 
 pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream> {
     let mut target = Target::new(input, flavor, &TypeOptions::parse(&input.attrs, "value")?)?;
-    let Bodies { describe, write, read } = Bodies::new(&mut target)?;
+    let Bodies { tags, describe, write, read } = Bodies::new(&mut target)?;
     let (private, engine) = (&target.private, &target.engine);
     let header = target.header(&quote!(#private::Value<#engine>), &target.this());
-    Ok(quote! {
+    Ok(quote! { const _: () = {
+        #tags
+
         #header {
             fn describe(__types: &mut #private::Types) -> #private::Type { #describe }
 
@@ -32,11 +34,13 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
                 __reader: &mut #private::Reader<'_, #engine>,
             ) -> ::core::result::Result<Self, #private::ReadError> { #read }
         }
-    })
+    }; })
 }
 
 /// They use `__types`, `__value` and `__writer`, and `__reader`.
 pub(crate) struct Bodies {
+    /// The constants that the others need in scope.
+    pub(crate) tags: TokenStream,
     pub(crate) describe: TokenStream,
     pub(crate) write: TokenStream,
     pub(crate) read: TokenStream,
@@ -50,6 +54,7 @@ impl Bodies {
             Data::Struct(data) => {
                 let Shape { types, pattern, write, read } = Shape::new(target, &data.fields)?;
                 Self {
+                    tags: TokenStream::new(),
                     describe: quote!(#private::Type::Struct(#types)),
                     write: quote!(let #name #pattern = __value; #write),
                     read: quote!(::core::result::Result::Ok(#name #read)),
@@ -72,7 +77,8 @@ impl Bodies {
         let integer = representation(&target.input.attrs);
         let (mut describes, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
         let (mut base, mut offset, mut names) = (quote!(0), 0i128, Names::default());
-        for variant in &data.variants {
+        let mut tags = TokenStream::new();
+        for (index, variant) in data.variants.iter().enumerate() {
             let options = ValueOptions::parse(
                 &variant.attrs,
                 &["name"],
@@ -81,24 +87,28 @@ impl Bodies {
             let (ident, text) =
                 (&variant.ident, names.add(options.name.as_ref(), &variant.ident.clone().into())?);
             if let Some((_, expression)) = &variant.discriminant {
-                (base, offset) = (quote!(#expression), 0);
+                (base, offset) = (target.without_self(expression), 0);
             }
-            let tag = quote_spanned!(ident.span()=> const {
+            let tag = format_ident!("__TAG_{index}");
+            let span = Span::call_site().located_at(ident.span());
+            let check = quote_spanned!(span=>
+                ::core::assert!(__tag as i32 as i128 == __tag, "a variant is saved as an i32: give it a number that fits");
+            );
+            tags.extend(quote!(const #tag: i32 = {
                 let __base: #integer = #base;
                 let __tag = __base as i128 + #offset;
-                ::core::assert!(__tag as i32 as i128 == __tag, "a variant's number must fit in an i32");
+                #check
                 __tag as i32
-            });
+            };));
             offset += 1;
             let Shape { types, pattern, write, read } = Shape::new(target, &variant.fields)?;
             describes.push(quote!(#private::Variant::new(#text, #tag, #types)));
             writes.push(quote!(#name::#ident #pattern => { __writer.write::<i32>(&#tag); #write }));
-            reads.push(
-                quote!(__tag if __tag == #tag => ::core::result::Result::Ok(#name::#ident #read)),
-            );
+            reads.push(quote!(#tag => ::core::result::Result::Ok(#name::#ident #read)));
         }
         let subject = if data.variants.is_empty() { quote!(*__value) } else { quote!(__value) };
         Ok(Self {
+            tags,
             describe: quote!(#private::Type::Enum(::std::vec![#(#describes),*])),
             write: quote!(match #subject { #(#writes)* }),
             read: quote!(match __reader.read::<i32>()? {
@@ -125,8 +135,8 @@ impl Shape {
         for (index, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
             let expected = "expected `name = \"…\"`, `serde` or `skip`";
             let options = ValueOptions::parse(&field.attrs, &["name", "serde", "skip"], expected)?;
+            let ty = syn::Type::Verbatim(target.without_self(&field.ty));
             if options.skip {
-                let ty = &field.ty;
                 if !target.input.generics.params.is_empty() {
                     target.require(syn::parse_quote!(#ty: ::core::default::Default));
                 }
@@ -136,7 +146,7 @@ impl Shape {
             }
             let (name, binding) =
                 (names.add(options.name.as_ref(), &member)?, format_ident!("__field{index}"));
-            let codec = target.codec(&field.ty, options.encoding);
+            let codec = target.codec(&ty, options.encoding);
             types
                 .push(quote!((::std::borrow::ToOwned::to_owned(#name), #codec::describe(__types))));
             bindings.push(quote!(#member: #binding));
@@ -157,6 +167,20 @@ impl Shape {
 pub(crate) struct Names(Vec<String>);
 
 impl Names {
+    /// Takes a name as [`add`](Self::add) does, and its old ones too.
+    pub(crate) fn add_all(
+        &mut self,
+        chosen: Option<&LitStr>,
+        was: &[LitStr],
+        member: &Member,
+    ) -> Result<String> {
+        let name = self.add(chosen, member)?;
+        for old in was {
+            self.add(Some(old), member)?;
+        }
+        Ok(name)
+    }
+
     /// Takes the name that was chosen, or else the member's own.
     pub(crate) fn add(&mut self, chosen: Option<&LitStr>, member: &Member) -> Result<String> {
         let (name, span) = match (chosen, member) {

@@ -3,6 +3,7 @@
 //! [`EntityState`] writes and reads one. The functions here look into one without its types.
 
 mod builder;
+mod erased;
 mod parse;
 mod state;
 
@@ -10,9 +11,10 @@ use std::borrow::Cow;
 
 pub(crate) use builder::Builder;
 pub use builder::TooLarge;
+pub use erased::AnyStateful;
 use parse::RawEntries;
 pub use parse::{BlobError, Entry, entries};
-pub use state::{AnyStateful, Applied, EntityState, StateError, Target};
+pub use state::{Applied, EntityState, StateError, Target};
 
 /// The newest blob version that this build reads, and the one that it writes.
 pub const VERSION: u8 = 1;
@@ -20,7 +22,7 @@ pub const VERSION: u8 = 1;
 /// What follows a component's name in the name of its hand-written chunk.
 pub const STATE_SUFFIX: &str = "#state";
 
-/// The size of the largest blob that is written, in bytes.
+/// The size of the largest blob that is written or read, in bytes.
 pub const MAX_SIZE: usize = 16 << 20;
 
 /// The name of the entry that holds a component's hand-written chunk.

@@ -1,10 +1,10 @@
 //! Change hooks: where they run, and how one is called.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, ops::Deref};
 
 use crate::{
     Role,
-    value::{Buffer, Codec, Encoded, Handle, Reader},
+    value::{Buffer, Encoded, Handle, ReadError, Reader, Writer},
 };
 
 /// Why a hook runs. A hook takes it as its last argument if it wants to know.
@@ -71,16 +71,25 @@ impl<'a, E> HookCall<'a, E> {
     }
 
     /// The old value, the new one and the cause, unless the hook has nothing to be told.
-    pub fn change<C: Codec<V, E>, V>(&self) -> Option<(V, V, Cause)> {
+    pub fn change<V>(
+        &self,
+        write: fn(&V, &mut Writer<'_, E>),
+        read: fn(&mut Reader<'_, E>) -> Result<V, ReadError>,
+    ) -> Option<(V, V, Cause)> {
+        let is_untouched = self.old == self.new;
+        if is_untouched && !self.target_moved {
+            return None;
+        }
         let read = |value| {
-            C::read(&mut Reader::new(value))
+            read(&mut Reader::new(value))
                 .inspect_err(|error| tracing::error!("a hook's value cannot be read back: {error}"))
                 .ok()
         };
         let (old, new) = (read(self.old)?, read(self.new)?);
         let (mut left, mut right) = (Buffer::canonical(), Buffer::canonical());
-        let is_same = left.encode(|writer| C::write(&old, writer))
-            == right.encode(|writer| C::write(&new, writer));
+        let is_same = is_untouched
+            || left.encode(|writer| write(&old, writer))
+                == right.encode(|writer| write(&new, writer));
         match (is_same, self.target_moved) {
             (false, _) => Some((old, new, self.cause)),
             (true, true) => Some((old, new, Cause::Target)),
@@ -102,28 +111,19 @@ pub trait Method<T, V, Shape> {
 }
 
 #[doc(hidden)]
-pub fn call_hook<T, V, Shape>(
-    method: impl Method<T, V, Shape>,
-    component: &mut T,
-    change: (V, V, Cause),
-) {
-    method.call(component, change);
-}
-
-#[doc(hidden)]
 #[derive(Debug)]
 pub struct Shape<const RECEIVER: u8, const ARGUMENTS: u8>;
 
 macro_rules! methods {
-    (|$old:ident, $new:ident, $cause:ident| $($shape:literal: $arguments:tt => $passed:tt;)*) => {$(
-        methods!(0, &mut T, |$old, $new, $cause| $shape: $arguments => $passed);
-        methods!(1, &T, |$old, $new, $cause| $shape: $arguments => $passed);
+    (|$old:ident, $new:ident, $cause:ident| $($shape:literal $($bound:ident)?: $arguments:tt => $passed:tt;)*) => {$(
+        methods!(0, &mut T, |$old, $new, $cause| $shape $($bound)?: $arguments => $passed);
+        methods!(1, &T, |$old, $new, $cause| $shape $($bound)?: $arguments => $passed);
     )*};
     ($kind:literal, $receiver:ty, |$old:ident, $new:ident, $cause:ident|
-        $shape:literal: ($($argument:ty),*) => ($($passed:expr),*)
+        $shape:literal $($bound:ident)?: ($($argument:ty),*) => ($($passed:expr),*)
     ) => {
         #[diagnostic::do_not_recommend]
-        impl<T, V, F: FnOnce($receiver, $($argument),*)> Method<T, V, Shape<$kind, $shape>> for F {
+        impl<T, V $(: $bound)?, F: FnOnce($receiver, $($argument),*)> Method<T, V, Shape<$kind, $shape>> for F {
             #[allow(unused_variables, reason = "most shapes take only some of them")]
             fn call(self, component: &mut T, ($old, $new, $cause): (V, V, Cause)) {
                 self(component, $($passed),*);
@@ -143,6 +143,10 @@ methods! { |old, new, cause|
     7: (&V, Cause) => (&new, cause);
     8: (V, V, Cause) => (old, new, cause);
     9: (&V, &V, Cause) => (&old, &new, cause);
+    10 Deref: (&V::Target) => (&new);
+    11 Deref: (&V::Target, &V::Target) => (&old, &new);
+    12 Deref: (&V::Target, Cause) => (&new, cause);
+    13 Deref: (&V::Target, &V::Target, Cause) => (&old, &new, cause);
 }
 
 /// What a generated setter takes, so that it can run its field's hook at once.

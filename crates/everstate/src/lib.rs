@@ -43,8 +43,10 @@ pub mod __private {
     pub use crate::value::serde::Serde;
     pub use crate::{
         Cause, Handle as Entity, Notify,
-        hook::{HookCall, HookFlags, call_hook},
-        stateful::{Declaration, FieldDeclaration, Flow, Native, Stateful, generic_name},
+        hook::{HookCall, HookFlags, Method},
+        stateful::{
+            Declaration, FieldDeclaration, Flow, ReadChunk, Stateful, WriteChunk, generic_name,
+        },
         value::{Codec, ReadError, Reader, Type, Types, Value, Variant, Writer},
     };
 

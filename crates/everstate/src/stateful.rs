@@ -1,16 +1,20 @@
 //! The trait of tracked components, and what its derive declares.
 
+mod chunk;
+
 use std::any::Any;
+
+pub use chunk::{ReadChunk, WriteChunk};
 
 use crate::{
     hook::{HookCall, HookFlags},
-    value::{Codec, ReadError, Reader, Type, Types, Value, Writer},
+    value::{ReadError, Reader, Type, Writer},
 };
 
 /// A component whose fields are saved or sent. It is implemented with `#[derive(Stateful)]`.
 ///
 /// `Default` gives the fresh instance that a load or a spawn on a client starts from. `E` marks the
-/// engine, as in [`Value`].
+/// engine, as in [`Value`](trait@crate::Value).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be tracked",
     label = "not stateful",
@@ -73,58 +77,31 @@ impl Declaration {
         format!("{}{}", self.name, field.suffix)
     }
 
-    /// Every other name that this field's entry can have in an older blob, the preferred first.
-    pub(crate) fn old_entry_names(&self, field: &FieldDeclaration) -> Vec<String> {
-        let components = [self.name.as_str()].into_iter().chain(self.was.iter().copied());
-        components
-            .flat_map(|component| {
-                let suffixes = [&field.suffix].into_iter().chain(field.was);
-                suffixes.map(move |suffix| format!("{component}{suffix}"))
-            })
-            .skip(1)
-            .collect()
+    /// Its name, and then each old one. The old names of a generic type have its arguments too.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let arguments = self.name.find('<').map_or("", |start| &self.name[start..]);
+        let old = self.was.iter().map(|old| format!("{old}{arguments}"));
+        [self.name.clone()].into_iter().chain(old).collect()
+    }
+
+    /// Every name that this field's entry can have in a blob, the preferred first.
+    pub(crate) fn entry_names(&self, field: &FieldDeclaration) -> impl Iterator<Item = String> {
+        self.names().into_iter().flat_map(|component| {
+            let suffixes = [&field.suffix].into_iter().chain(field.was);
+            suffixes.map(move |suffix| format!("{component}{suffix}"))
+        })
     }
 }
 
-/// The encoding of a field with no `#[value(…)]` attribute.
+/// The name of a generic component: `base`, then its arguments without their module paths.
 #[doc(hidden)]
-#[derive(Debug)]
-pub struct Native;
-
-impl<E, T: Value<E>> Codec<T, E> for Native {
-    fn describe(types: &mut Types) -> Type {
-        T::describe(types)
+pub fn generic_name(base: &str, arguments: &[&str]) -> String {
+    let mut name = format!("{base}<");
+    for piece in arguments.join(", ").split_inclusive("::") {
+        name += match piece.strip_suffix("::") {
+            Some(path) => path.trim_end_matches(|c: char| c.is_alphanumeric() || "_{}".contains(c)),
+            None => piece,
+        };
     }
-
-    #[inline]
-    fn write(value: &T, writer: &mut Writer<'_, E>) {
-        value.write(writer);
-    }
-
-    #[inline]
-    fn read(reader: &mut Reader<'_, E>) -> Result<T, ReadError> {
-        T::read(reader)
-    }
-}
-
-/// The name of a generic component: `base`, then the arguments of `T` without their module paths.
-#[doc(hidden)]
-pub fn generic_name<T>(base: &str) -> String {
-    let full = std::any::type_name::<T>();
-    // A type declared inside a generic function has brackets earlier in its path too.
-    let mut depth = 0;
-    let start = full.rfind(|character| {
-        depth += i32::from(character == '>') - i32::from(character == '<');
-        depth == 0
-    });
-    let mut name = base.to_owned();
-    for piece in full[start.unwrap_or(0)..].split_inclusive("::") {
-        match piece.strip_suffix("::") {
-            Some(path) => {
-                name += path.trim_end_matches(|c: char| c.is_alphanumeric() || "_{}".contains(c));
-            }
-            None => name += piece,
-        }
-    }
-    name
+    name + ">"
 }

@@ -14,6 +14,8 @@ mod types;
 mod wrappers;
 mod writer;
 
+use std::fmt;
+
 pub(crate) use encoded::{Cell, Encoded, Link};
 pub use reader::{ReadError, Reader};
 pub use types::{Type, Types, Variant};
@@ -23,7 +25,9 @@ pub use writer::{WriteError, Writer};
 /// How deep boxes and collections can nest inside one field.
 pub const MAX_DEPTH: u32 = 128;
 
-/// How much memory the boxes and collections of one field can take once it is read, in bytes.
+/// How much memory the items in the boxes and collections of one field can take, in bytes.
+///
+/// Each item counts as its `size_of`, and at least 1. The spare room in a map or a set is not counted.
 pub const MAX_MEMORY: usize = 256 << 20;
 
 /// A length of this or more is written as this, and then in full as a `u32`.
@@ -58,7 +62,8 @@ pub(crate) const NO_TARGET: i32 = -1;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be saved or sent",
     label = "not a value",
-    note = "add `#[derive(Value)]` to `{Self}`, or `#[value(serde)]` to the field if its type implements serde's traits"
+    note = "if the type is yours, add `#[derive(Value)]` to it",
+    note = "if it implements serde's traits, put `#[value(serde)]` on the field"
 )]
 pub trait Value<E = ()>: Sized + 'static {
     /// The shape of its bytes. One written by hand is opaque unless it says otherwise.
@@ -99,7 +104,16 @@ pub trait Value<E = ()>: Sized + 'static {
 
     #[doc(hidden)]
     fn read_items(count: usize, reader: &mut Reader<'_, E>) -> Result<Vec<Self>, ReadError> {
-        (0..count).map(|_| reader.read()).collect()
+        // The count is believed only as far as there are bytes, and doubling could pass the limit.
+        let mut items = Vec::with_capacity(count.min(reader.remaining()));
+        while items.len() < count {
+            let item = reader.read()?;
+            if items.len() == items.capacity() {
+                items.reserve_exact(count - items.len());
+            }
+            items.push(item);
+        }
+        Ok(items)
     }
 }
 
@@ -114,7 +128,14 @@ pub struct Handle {
     pub generation: u32,
 }
 
-/// An encoding for a field of type `T`, chosen by the derives.
+/// The index, `v` and the generation, as in `7v2`.
+impl fmt::Display for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}v{}", self.index, self.generation)
+    }
+}
+
+/// The encoding of an enum component, which is free to derive [`Value`] too, or not to.
 #[doc(hidden)]
 pub trait Codec<T, E> {
     fn describe(types: &mut Types) -> Type;
@@ -150,7 +171,16 @@ impl Allowance {
         if self.memory > MAX_MEMORY {
             return Err(Limit::Memory);
         }
-        if self.depth == MAX_DEPTH {
+        if self.depth >= MAX_DEPTH {
+            return Err(Limit::Depth);
+        }
+        self.depth += 1;
+        Ok(())
+    }
+
+    /// Goes one level down to see whether a box is there. One level too many is allowed for that.
+    fn probe(&mut self) -> Result<(), Limit> {
+        if self.depth > MAX_DEPTH {
             return Err(Limit::Depth);
         }
         self.depth += 1;

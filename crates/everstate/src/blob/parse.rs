@@ -1,8 +1,11 @@
 //! Takes a blob apart into entries.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    io::{self, Read},
+};
 
-use super::VERSION;
+use super::{MAX_SIZE, VERSION, builder::PART_SIZE};
 
 /// Why a blob cannot be read as a whole.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -17,9 +20,12 @@ pub enum BlobError {
     /// The entry at this offset has a name that is not UTF-8.
     #[error("the name of the entry at byte {0} of the blob is not UTF-8")]
     Name(usize),
-    /// The entry at this offset is the first part of a large payload whose other parts do not follow.
+    /// The entry at this offset is a part of a large payload whose parts are not all there, in order.
     #[error("the entry at byte {0} of the blob lacks some of its parts")]
     MissingPart(usize),
+    /// Its entries go on past [`MAX_SIZE`], so its state could not be written again.
+    #[error("the blob is over the limit of {MAX_SIZE} bytes")]
+    TooLarge,
 }
 
 /// One named payload of a blob.
@@ -47,6 +53,28 @@ pub fn entries(blob: &[u8]) -> Result<Vec<Entry<'_>>, BlobError> {
             })
         })
         .collect()
+}
+
+/// Takes one blob from a stream, and no byte after it. What is wrong with it is left to [`entries`].
+pub(super) fn take_blob(mut reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut take = |blob: &mut Vec<u8>, count: u16| {
+        let taken = reader.by_ref().take(count.into()).read_to_end(blob)?;
+        io::Result::Ok(taken == usize::from(count))
+    };
+    let last = |blob: &[u8]| u16::from_le_bytes([blob[blob.len() - 2], blob[blob.len() - 1]]);
+    let mut blob = Vec::new();
+    if take(&mut blob, 1)? && blob[0] <= VERSION && take(&mut blob, 2)? {
+        for bias in (0..last(&blob)).flat_map(|_| [1, 0]) {
+            if !take(&mut blob, 2)? {
+                break;
+            }
+            let length = last(&blob).saturating_sub(bias);
+            if !take(&mut blob, length)? || blob.len() > MAX_SIZE {
+                break;
+            }
+        }
+    }
+    Ok(blob)
 }
 
 pub(super) struct RawEntry<'a> {
@@ -85,37 +113,46 @@ impl<'a> RawEntries<'a> {
     }
 
     /// Takes a `u16` length, less `bias`, and that many bytes.
-    fn prefixed(&mut self, bias: u16) -> Option<&'a [u8]> {
-        let (length, rest) = self.unread.split_first_chunk()?;
+    fn prefixed(&mut self, bias: u16, entry: usize) -> Result<&'a [u8], BlobError> {
+        let (length, rest) = self.unread.split_first_chunk().ok_or(BlobError::Truncated(entry))?;
         let length = u16::from_le_bytes(*length).saturating_sub(bias);
-        let (bytes, rest) = rest.split_at_checked(length.into())?;
+        let (bytes, rest) =
+            rest.split_at_checked(length.into()).ok_or(BlobError::Truncated(entry))?;
         self.unread = rest;
-        Some(bytes)
+        if self.size - rest.len() > MAX_SIZE {
+            return Err(BlobError::TooLarge);
+        }
+        Ok(bytes)
     }
 
     fn part(&mut self) -> Result<RawEntry<'a>, BlobError> {
         let offset = self.size - self.unread.len();
         self.left -= 1;
         Ok(RawEntry {
-            name: self.prefixed(1).ok_or(BlobError::Truncated(offset))?,
-            first: self.prefixed(0).ok_or(BlobError::Truncated(offset))?,
+            name: self.prefixed(1, offset)?,
+            first: self.prefixed(0, offset)?,
             offset,
             rest: Vec::new(),
         })
     }
 
+    /// Takes only the one way in which a payload is split, so that writing it again gives the same.
     fn joined(&mut self) -> Result<RawEntry<'a>, BlobError> {
         let mut entry = self.part()?;
-        let Some((name, 1, parts)) = part_name(entry.name) else {
+        let Some((name, first, parts)) = part_name(entry.name) else {
             return Ok(entry);
         };
+        let missing = Err(BlobError::MissingPart(entry.offset));
+        if first != 1 || parts < 2 {
+            return missing;
+        }
         for index in 2..=parts {
-            if self.left == 0 {
-                return Err(BlobError::MissingPart(entry.offset));
+            if self.left == 0 || entry.rest.last().unwrap_or(&entry.first).len() != PART_SIZE {
+                return missing;
             }
             let part = self.part()?;
-            if part_name(part.name) != Some((name, index, parts)) {
-                return Err(BlobError::MissingPart(entry.offset));
+            if part_name(part.name) != Some((name, index, parts)) || part.first.is_empty() {
+                return missing;
             }
             entry.rest.push(part.first);
         }

@@ -1,75 +1,53 @@
 //! Writes and reads the blob of one entity, with no store, session or engine.
 
-use std::{collections::BTreeMap, fmt, io, marker::PhantomData};
+use std::{cmp::Reverse, collections::BTreeMap, fmt, io, marker::PhantomData};
 
-use super::{BlobError, Builder, MAX_SIZE, STATE_SUFFIX, TooLarge, entries};
+use super::{
+    AnyStateful, BlobError, Builder, Entry, STATE_SUFFIX, TooLarge, entries, erased::Event,
+    parse::take_blob,
+};
 use crate::{
-    Cause, Handle, Stateful,
+    Cause, Handle,
     hook::HookCall,
     stateful::Declaration,
-    value::{Buffer, Cell, Encoded, Link, ReadError, Reader, WriteError, Writer},
+    value::{Buffer, Cell, Encoded, Link, ReadError, Reader, WriteError},
 };
-
-/// Any [`Stateful`] component, with its type erased so that several fit in one slice.
-pub trait AnyStateful<E = ()>: sealed::Fields<E> {}
-
-impl<E, T: Stateful<E>> AnyStateful<E> for T {}
-
-mod sealed {
-    use super::{Declaration, HookCall, ReadError, Reader, Stateful, Writer};
-
-    pub trait Fields<E> {
-        fn declaration(&self) -> Declaration;
-        fn write_at(&self, index: usize, writer: &mut Writer<'_, E>);
-        fn read_at(&mut self, index: usize, reader: &mut Reader<'_, E>) -> Result<(), ReadError>;
-        fn hook_at(&mut self, index: usize, call: &HookCall<'_, E>) -> Option<super::Event>;
-    }
-
-    impl<E, T: Stateful<E>> Fields<E> for T {
-        fn declaration(&self) -> Declaration {
-            T::declare()
-        }
-
-        fn write_at(&self, index: usize, writer: &mut Writer<'_, E>) {
-            self.write_field(index, writer);
-        }
-
-        fn read_at(&mut self, index: usize, reader: &mut Reader<'_, E>) -> Result<(), ReadError> {
-            self.read_field(index, reader)
-        }
-
-        fn hook_at(&mut self, index: usize, call: &HookCall<'_, E>) -> Option<super::Event> {
-            self.run_hook(index, call)
-        }
-    }
-}
-
-type Event = Box<dyn std::any::Any + Send>;
 
 /// Why a blob was not written, or not read.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StateError {
     /// A field cannot be encoded.
-    #[error("{entry} cannot be written: {cause}")]
+    #[error("{entry} of {} cannot be written: {cause}", named(*.entity))]
     Field {
+        /// The entity, if the state was made [`of`](EntityState::of) one.
+        entity: Option<Handle>,
         /// The name of its entry.
         entry: String,
         /// What is wrong with it.
         cause: WriteError,
     },
-    /// Two of the components have this name.
+    /// Two of the components have this name, now or as an old name.
     #[error("two components are both named {0:?}")]
     SameName(String),
     /// The blob would be over the limit.
-    #[error(transparent)]
-    TooLarge(#[from] TooLarge),
+    #[error("{} cannot be written: {cause}", named(*.entity))]
+    TooLarge {
+        /// The entity, if the state was made [`of`](EntityState::of) one.
+        entity: Option<Handle>,
+        /// Its size, and its largest field.
+        cause: TooLarge,
+    },
     /// The blob is newer than this build or is damaged. Nothing was applied.
     #[error(transparent)]
     Blob(#[from] BlobError),
     /// The caller's writer or reader failed.
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn named(entity: Option<Handle>) -> String {
+    entity.map_or_else(|| "the entity".to_owned(), |entity| format!("the entity {entity}"))
 }
 
 /// Where an entity reference sits in a blob, and what it points at.
@@ -122,7 +100,10 @@ pub struct Applied {
 pub struct EntityState<E = ()> {
     /// The value of each entry when it was last written or read.
     clean: BTreeMap<String, Cell>,
+    /// The targets of the last write.
     targets: Vec<Target>,
+    /// The targets for the next read.
+    given: Vec<Target>,
     entity: Handle,
     engine: PhantomData<fn() -> E>,
 }
@@ -147,14 +128,20 @@ impl<E> fmt::Debug for EntityState<E> {
 }
 
 impl<E> EntityState<E> {
-    /// Like [`new`](EntityState::new), for any engine, with the entity that hooks' events will name.
+    /// Like [`new`](EntityState::new), for any engine, with the entity that errors and events name.
     pub fn of(entity: Handle) -> Self {
-        Self { clean: BTreeMap::new(), targets: Vec::new(), entity, engine: PhantomData }
+        Self {
+            clean: BTreeMap::new(),
+            targets: Vec::new(),
+            given: Vec::new(),
+            entity,
+            engine: PhantomData,
+        }
     }
 
     /// Whether a persisted field differs from what was last written or read.
     pub fn is_dirty(&self, components: &[&dyn AnyStateful<E>]) -> bool {
-        let Ok(now) = encode(components) else {
+        let Ok(now) = self.encode(components) else {
             return true;
         };
         let is_clean = |(name, value): &(String, Cell)| {
@@ -169,7 +156,7 @@ impl<E> EntityState<E> {
     ///
     /// Fails if a field cannot be encoded, two components have one name, or the blob is too large.
     pub fn write(&mut self, components: &[&dyn AnyStateful<E>]) -> Result<Vec<u8>, StateError> {
-        let values = encode(components)?;
+        let values = self.encode(components)?;
         let (mut builder, mut targets) = (Builder::new(), Vec::new());
         for (name, value) in &values {
             let Encoded { bytes, links } = value.get();
@@ -182,7 +169,9 @@ impl<E> EntityState<E> {
                 entity: link.target,
             }));
         }
-        let blob = builder.finish()?;
+        let blob = builder
+            .finish()
+            .map_err(|cause| StateError::TooLarge { entity: self.entity(), cause })?;
         (self.clean, self.targets) = (values.into_iter().collect(), targets);
         Ok(blob)
     }
@@ -203,71 +192,72 @@ impl<E> EntityState<E> {
     /// The targets of the references in the blob that was written last.
     ///
     /// A blob only says where there is a reference. Keep these beside it, in whatever form your
-    /// entities last, and put them back here before reading it. A reference with none reads as none.
-    pub fn targets(&mut self) -> &mut Vec<Target> {
-        &mut self.targets
+    /// entities last, and give them to [`with_targets`](Self::with_targets) to read it.
+    pub fn targets(&self) -> &[Target] {
+        &self.targets
+    }
+
+    /// Gives the targets for the next read, and for that one alone. A reference that has no target
+    /// among them reads as none.
+    pub fn with_targets(&mut self, targets: impl IntoIterator<Item = Target>) -> &mut Self {
+        self.given = targets.into_iter().collect();
+        self
     }
 
     /// Sets each field that the blob has an entry for, and then runs the hooks of those that changed.
     ///
-    /// An entry that cannot be read is logged and reported, and the others still apply.
+    /// An entry that cannot be read is logged and reported, and the others still apply. Its field
+    /// stays as it was, but a hand-written chunk keeps what it had set by then.
     ///
     /// # Errors
     ///
-    /// Fails, and changes nothing, if the blob is newer than this build or is cut short.
+    /// Fails, and changes nothing, if the blob is newer than this build or is damaged, or if two
+    /// components have one name.
     pub fn read(
         &mut self,
         blob: &[u8],
         components: &mut [&mut dyn AnyStateful<E>],
     ) -> Result<Applied, StateError> {
+        let targets = std::mem::take(&mut self.given);
         let entries = entries(blob)?;
-        let declarations: Vec<_> = components.iter().map(|any| any.declaration()).collect();
-        let mut fields = BTreeMap::new();
-        for (component, declaration) in declarations.iter().enumerate() {
-            for (index, field) in declaration.fields.iter().enumerate().filter(|(_, f)| f.persist) {
-                let names = [declaration.entry_name(field)].into_iter();
-                let ranked = names.chain(declaration.old_entry_names(field)).enumerate();
-                fields.extend(ranked.map(|(rank, name)| (name, (rank, component, index))));
-            }
-        }
+        let declarations = declarations(components.iter().map(|any| &**any))?;
         let mut applied = Applied::default();
-        let mut known = Vec::new();
-        for entry in &entries {
-            match fields.get(entry.name) {
-                Some(&field) => known.push((field, entry)),
-                None => applied.unknown.push(entry.name.to_owned()),
-            }
-        }
-        // Today's name applies after any old one.
-        known.sort_by_key(|&((rank, ..), _)| std::cmp::Reverse(rank));
+        let mut fields = match_entries(&declarations, &entries, &mut applied.unknown);
 
-        let mut changed = BTreeMap::new();
-        for ((_, component, index), entry) in known {
-            let old = capture(components[component], index);
-            let links = self.links(entry.name);
-            let mut reader = Reader::new(Encoded { bytes: &entry.payload, links: &links });
-            match components[component].read_at(index, &mut reader) {
-                Ok(()) => _ = changed.entry((component, index)).or_insert(old),
-                Err(error) => {
-                    tracing::warn!("the entry {:?} cannot be read: {error}", entry.name);
-                    applied.failed.push((entry.name.to_owned(), error));
+        let old: Vec<_> = fields.iter().map(|field| field.capture(components)).collect();
+        for field in &mut fields {
+            for (_, entry) in &field.entries {
+                let links = links(&targets, entry.name);
+                let mut reader = Reader::new(Encoded { bytes: &entry.payload, links: &links });
+                match components[field.component].read_at(field.index, &mut reader) {
+                    Ok(()) => field.is_read = true,
+                    Err(error) => {
+                        tracing::warn!("the entry {:?} cannot be read: {error}", entry.name);
+                        applied.failed.push((entry.name.to_owned(), error));
+                    }
                 }
             }
         }
-        for ((component, index), old) in changed {
-            let (any, declaration) = (&mut *components[component], &declarations[component]);
-            let (old, Ok(new)) = (old.unwrap_or_default(), capture(any, index)) else {
-                continue;
-            };
-            let call = HookCall::new(self.entity, Cause::Restore, false, [old.get(), new.get()]);
-            applied.events.extend(any.hook_at(index, &call));
-            self.clean.insert(declaration.entry_name(&declaration.fields[index]), new);
+        // All are settled before any hook runs, since what a hook writes is a change.
+        for field in &fields {
+            if field.is_read || !self.clean.contains_key(&field.name) {
+                self.clean
+                    .insert(field.name.clone(), field.capture(components).unwrap_or_default());
+            }
         }
-        self.settle_unread(components, &declarations);
+        for (field, old) in fields.iter().zip(old).filter(|(field, _)| field.is_read) {
+            if let (Some(old), Some(new)) = (old, field.capture(components)) {
+                let call =
+                    HookCall::new(self.entity, Cause::Restore, false, [old.get(), new.get()]);
+                applied.events.extend(components[field.component].hook_at(field.index, &call));
+            }
+        }
         Ok(applied)
     }
 
-    /// Like [`read`](Self::read), from the caller's reader, which is read to its end or to the limit.
+    /// Like [`read`](Self::read), from the caller's reader, which is left at the end of the blob.
+    ///
+    /// It reads a few bytes at a time, so give it a buffered reader.
     ///
     /// # Errors
     ///
@@ -277,31 +267,45 @@ impl<E> EntityState<E> {
         reader: impl io::Read,
         components: &mut [&mut dyn AnyStateful<E>],
     ) -> Result<Applied, StateError> {
-        let mut blob = Vec::new();
-        io::Read::read_to_end(&mut reader.take(MAX_SIZE as u64), &mut blob)?;
+        let blob = take_blob(reader).inspect_err(|_| self.given.clear())?;
         self.read(&blob, components)
     }
 
-    fn links(&self, entry: &str) -> Vec<Link> {
-        let targets = self.targets.iter().filter(|target| target.entry == entry);
-        let mut links: Vec<_> =
-            targets.map(|target| Link { offset: target.offset, target: target.entity }).collect();
-        links.sort_by_key(|link| link.offset);
-        links
+    fn entity(&self) -> Option<Handle> {
+        (self.entity != Handle::NONE).then_some(self.entity)
     }
 
-    /// A field that was never written and that the blob lacks has not changed either.
-    fn settle_unread(
-        &mut self,
-        components: &[&mut dyn AnyStateful<E>],
-        declarations: &[Declaration],
-    ) {
-        for (any, declaration) in components.iter().zip(declarations) {
-            for (index, field) in declaration.fields.iter().enumerate().filter(|(_, f)| f.persist) {
-                let clean = self.clean.entry(declaration.entry_name(field));
-                clean.or_insert_with(|| capture(&**any, index).unwrap_or_default());
-            }
-        }
+    fn encode(
+        &self,
+        components: &[&dyn AnyStateful<E>],
+    ) -> Result<Vec<(String, Cell)>, StateError> {
+        let declarations = declarations(components.iter().copied())?;
+        persisted(&declarations)
+            .map(|Field { component, index, name, .. }| {
+                match capture(components[component], index) {
+                    Ok(value) => Ok((name, value)),
+                    Err(cause) => {
+                        Err(StateError::Field { entity: self.entity(), entry: name, cause })
+                    }
+                }
+            })
+            .collect()
+    }
+}
+
+/// A persisted field of one of the caller's components.
+struct Field<'a> {
+    component: usize,
+    index: usize,
+    name: String,
+    /// Its entries in the order that they apply, each with the rank of its name: 0 for today's.
+    entries: Vec<(usize, &'a Entry<'a>)>,
+    is_read: bool,
+}
+
+impl Field<'_> {
+    fn capture<E>(&self, components: &[&mut dyn AnyStateful<E>]) -> Option<Cell> {
+        capture(components[self.component], self.index).ok()
     }
 }
 
@@ -309,21 +313,60 @@ fn capture<E>(component: &dyn AnyStateful<E>, index: usize) -> Result<Cell, Writ
     Buffer::default().encode(|writer| component.write_at(index, writer)).map(Cell::new)
 }
 
-fn encode<E>(components: &[&dyn AnyStateful<E>]) -> Result<Vec<(String, Cell)>, StateError> {
-    let (mut values, mut names) = (Vec::new(), Vec::new());
-    for &component in components {
-        let declaration = component.declaration();
-        if names.contains(&declaration.name) {
-            return Err(StateError::SameName(declaration.name));
-        }
-        for (index, field) in declaration.fields.iter().enumerate().filter(|(_, f)| f.persist) {
-            let entry = declaration.entry_name(field);
-            match capture(component, index) {
-                Ok(value) => values.push((entry, value)),
-                Err(cause) => return Err(StateError::Field { entry, cause }),
-            }
-        }
-        names.push(declaration.name);
+fn declarations<'a, E: 'a>(
+    components: impl Iterator<Item = &'a dyn AnyStateful<E>>,
+) -> Result<Vec<Declaration>, StateError> {
+    let declarations: Vec<_> = components.map(|any| any.declaration()).collect();
+    let mut names: Vec<_> = declarations.iter().flat_map(Declaration::names).collect();
+    names.sort();
+    match names.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => Err(StateError::SameName(pair[0].clone())),
+        None => Ok(declarations),
     }
-    Ok(values)
+}
+
+fn persisted<'a>(declarations: &[Declaration]) -> impl Iterator<Item = Field<'a>> {
+    declarations.iter().enumerate().flat_map(|(component, declaration)| {
+        let fields = declaration.fields.iter().enumerate().filter(|(_, field)| field.persist);
+        fields.map(move |(index, field)| Field {
+            component,
+            index,
+            name: declaration.entry_name(field),
+            entries: Vec::new(),
+            is_read: false,
+        })
+    })
+}
+
+/// Every persisted field in the order of declaration, with the entries that are its own.
+fn match_entries<'a>(
+    declarations: &[Declaration],
+    entries: &'a [Entry<'a>],
+    unknown: &mut Vec<String>,
+) -> Vec<Field<'a>> {
+    let mut fields: Vec<_> = persisted(declarations).collect();
+    let mut by_name = BTreeMap::new();
+    for (place, field) in fields.iter().enumerate() {
+        let declaration = &declarations[field.component];
+        let names = declaration.entry_names(&declaration.fields[field.index]);
+        by_name.extend(names.enumerate().map(|(rank, name)| (name, (place, rank))));
+    }
+    for entry in entries {
+        match by_name.get(entry.name) {
+            Some(&(place, rank)) => fields[place].entries.push((rank, entry)),
+            None => unknown.push(entry.name.to_owned()),
+        }
+    }
+    for field in &mut fields {
+        field.entries.sort_by_key(|&(rank, _)| Reverse(rank));
+    }
+    fields
+}
+
+fn links(targets: &[Target], entry: &str) -> Vec<Link> {
+    let targets = targets.iter().filter(|target| target.entry == entry);
+    let mut links: Vec<_> =
+        targets.map(|target| Link { offset: target.offset, target: target.entity }).collect();
+    links.sort_by_key(|link| link.offset);
+    links
 }

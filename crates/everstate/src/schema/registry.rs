@@ -50,16 +50,11 @@ struct Registered {
     type_id: TypeId,
     type_name: &'static str,
     declaration: Declaration,
+    /// Its name, and then each old one.
+    names: Vec<String>,
     singleton: bool,
     fresh: Vec<Cell>,
     check: fn(usize, Encoded<'_>) -> Result<(), ReadError>,
-}
-
-impl Registered {
-    fn names(&self) -> impl Iterator<Item = &str> {
-        let declaration = &self.declaration;
-        [declaration.name.as_str()].into_iter().chain(declaration.was.iter().copied())
-    }
 }
 
 /// The types that a game tracks. The order of registration never reaches a save or the wire.
@@ -85,7 +80,7 @@ impl<E> Registry<E> {
     ///
     /// # Errors
     ///
-    /// Fails if another type has its name, or if its default value cannot be encoded.
+    /// Fails if another type has its name, it is a singleton, or its default value cannot be encoded.
     pub fn register<T: Stateful<E>>(&mut self) -> Result<ComponentId, RegisterError> {
         self.add::<T>(false)
     }
@@ -102,6 +97,13 @@ impl<E> Registry<E> {
     fn add<T: Stateful<E>>(&mut self, singleton: bool) -> Result<ComponentId, RegisterError> {
         let type_id = TypeId::of::<T>();
         if let Some(index) = self.types.iter().position(|known| known.type_id == type_id) {
+            let known = &self.types[index];
+            if known.singleton != singleton {
+                return Err(RegisterError::Invalid {
+                    name: known.declaration.name.clone(),
+                    reason: "it is registered both as a component and as a resource".to_owned(),
+                });
+            }
             return Ok(ComponentId(index as u32));
         }
         let declaration = T::declare();
@@ -121,6 +123,7 @@ impl<E> Registry<E> {
             singleton,
             fresh: fresh.collect::<Result<_, _>>()?,
             check: |index, value| T::default().read_field(index, &mut Reader::new(value)),
+            names: declaration.names(),
             declaration,
         })
     }
@@ -141,9 +144,9 @@ impl<E> Registry<E> {
             return Err(invalid("its types nest too deeply for a layout".to_owned()));
         }
         for known in &self.types {
-            if let Some(name) = new.names().find(|name| known.names().any(|other| other == *name)) {
+            if let Some(name) = new.names.iter().find(|name| known.names.contains(name)) {
                 return Err(RegisterError::SameName {
-                    name: name.to_owned(),
+                    name: name.clone(),
                     first: known.type_name,
                     second: new.type_name,
                 });
@@ -184,13 +187,13 @@ impl Schema {
         self.by_type.insert(known.type_id, component);
         if declaration.persist {
             self.persisted_components
-                .extend(known.names().map(|name| (name.to_owned(), component)));
+                .extend(known.names.iter().map(|name| (name.clone(), component)));
         }
         for (index, (field, fresh)) in declaration.fields.iter().zip(&known.fresh).enumerate() {
             let name = declaration.entry_name(field);
             if field.persist {
                 let id = FieldId(self.fields.len() as u32);
-                let names = [name.clone()].into_iter().chain(declaration.old_entry_names(field));
+                let names = declaration.entry_names(field);
                 self.persisted_fields
                     .extend(names.enumerate().map(|(rank, name)| (name, (id, rank))));
             }

@@ -19,6 +19,11 @@ impl<E, T: Value<E>, const N: usize> Value<E> for [T; N] {
 
     #[inline]
     fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
+        // Building it in place takes several copies of it, which a large one has no stack for.
+        if size_of::<Self>() > 256 {
+            return Self::try_from(T::read_items(N, reader)?)
+                .map_err(|_| ReadError::invalid("it holds an array of another length"));
+        }
         let mut failure = None;
         let items: [Option<T>; N] = std::array::from_fn(|_| match failure {
             None => reader.read().map_err(|error| failure = Some(error)).ok(),

@@ -176,6 +176,14 @@ impl<'a, E> Reader<'a, E> {
         value
     }
 
+    /// Reads an optional box, which counts towards the limits only if it is there.
+    pub(super) fn optional_box<T: Value<E>>(&mut self) -> Result<Option<Box<T>>, ReadError> {
+        self.allowance.probe()?;
+        let value = T::read_option(self);
+        self.allowance.leave();
+        value?.map(|value| self.nested::<T, _>(1, |_| Ok(Box::new(value)))).transpose()
+    }
+
     /// Reads `count` items of type `T` onto the heap.
     #[inline]
     pub(super) fn nested<T, R>(

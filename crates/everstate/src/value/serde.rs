@@ -3,17 +3,29 @@
 //! CBOR describes itself, so every serde attribute works, and serde's own means (`default`, `alias`)
 //! carry a type across releases.
 
-use ciborium::Value as Cbor;
-use serde::{Serialize, de::DeserializeOwned};
+use ciborium::{Value as Cbor, de};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
-use super::{Codec, MAX_DEPTH, ReadError, Reader, Type, Types, Writer};
+use super::{Limit, MAX_DEPTH, ReadError, Reader, Type, Types, Writer};
 
 /// The encoding that `#[value(serde)]` chooses.
 #[doc(hidden)]
-#[derive(Debug)]
-pub struct Serde;
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be saved or sent through serde",
+    label = "lacks serde's traits",
+    note = "add `#[derive(Serialize, Deserialize)]` to the type, or take `#[value(serde)]` off the field"
+)]
+pub trait Serde<E>: Sized {
+    fn describe(types: &mut Types) -> Type;
+    fn write(value: &Self, writer: &mut Writer<'_, E>);
+    fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError>;
+}
 
-impl<E, T: Serialize + DeserializeOwned> Codec<T, E> for Serde {
+#[diagnostic::do_not_recommend]
+impl<E, T: Serialize + DeserializeOwned> Serde<E> for T {
     fn describe(_: &mut Types) -> Type {
         Type::Cbor
     }
@@ -23,46 +35,49 @@ impl<E, T: Serialize + DeserializeOwned> Codec<T, E> for Serde {
             Ok(tree) => tree,
             Err(ciborium::value::Error::Custom(reason)) => return writer.fail(reason),
         };
-        if !normalize(&mut tree, writer.is_canonical(), 0) {
-            return writer.fail(super::Limit::Depth);
+        if writer.is_canonical() {
+            canonicalize(&mut tree);
         }
-        writer.prefixed(|writer| writer.raw(&to_bytes(&tree)));
+        let bytes = to_bytes(&tree);
+        // serde lets a type write what it cannot read, and that must never replace a good save.
+        match from_bytes::<T>(&bytes) {
+            Err(ReadError::Limit(limit)) => writer.record(limit.into()),
+            Err(error) if !writer.is_canonical() => {
+                writer.fail(format_args!("it could not be read back: {error}"));
+            }
+            _ => writer.prefixed(|writer| writer.raw(&bytes)),
+        }
     }
 
     fn read(reader: &mut Reader<'_, E>) -> Result<T, ReadError> {
-        let bytes = reader.prefixed(|reader| reader.raw(reader.remaining()))?;
-        // An enum takes two of the parser's levels for its one in the tree.
-        ciborium::de::from_reader_with_recursion_limit(bytes, 2 * MAX_DEPTH as usize + 2).map_err(
-            |error| match error {
-                ciborium::de::Error::Semantic(_, reason) => {
-                    ReadError::invalid(reason.escape_debug())
-                }
-                ciborium::de::Error::RecursionLimitExceeded => super::Limit::Depth.into(),
-                _ => ReadError::invalid("it holds damaged CBOR"),
-            },
-        )
+        from_bytes(reader.prefixed(|reader| reader.raw(reader.remaining()))?)
     }
 }
 
-/// Says whether the tree is shallow enough to be read back. For a hook's comparison it also makes
-/// equal floats alike and sorts maps; saved bytes keep the order, which a type may depend on.
-fn normalize(tree: &mut Cbor, canonical: bool, depth: u32) -> bool {
-    let inner = |tree: &mut Cbor| depth < MAX_DEPTH && normalize(tree, canonical, depth + 1);
+fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ReadError> {
+    // The parser takes either a limit on depth or a buffer, and a type that borrows its text while
+    // it is read needs a buffer for the longest.
+    de::from_reader_with_recursion_limit(bytes, MAX_DEPTH as usize)
+        .and_then(|IgnoredAny| de::from_reader_with_buffer(bytes, &mut vec![0; bytes.len() + 4]))
+        .map_err(|error| match error {
+            de::Error::Semantic(_, reason) => ReadError::invalid(reason.escape_debug()),
+            de::Error::RecursionLimitExceeded => Limit::Depth.into(),
+            _ => ReadError::invalid("it holds damaged CBOR"),
+        })
+}
+
+/// Makes equal floats alike and sorts maps, for a hook's comparison. Saved bytes keep a map's order,
+/// which its type may depend on.
+fn canonicalize(tree: &mut Cbor) {
     match tree {
-        Cbor::Float(float) if canonical => {
-            *float = if float.is_nan() { f64::NAN } else { *float + 0.0 };
-            true
-        }
-        Cbor::Tag(_, tagged) => inner(tagged),
-        Cbor::Array(items) => items.iter_mut().all(inner),
+        Cbor::Float(float) => *float = if float.is_nan() { f64::NAN } else { *float + 0.0 },
+        Cbor::Tag(_, tagged) => canonicalize(tagged),
+        Cbor::Array(items) => items.iter_mut().for_each(canonicalize),
         Cbor::Map(items) => {
-            let fits = items.iter_mut().all(|(key, value)| inner(key) && inner(value));
-            if fits && canonical {
-                items.sort_by_cached_key(|(key, _)| to_bytes(key));
-            }
-            fits
+            items.iter_mut().flat_map(|(key, value)| [key, value]).for_each(canonicalize);
+            items.sort_by_cached_key(|(key, _)| to_bytes(key));
         }
-        _ => true,
+        _ => {}
     }
 }
 

@@ -2,11 +2,18 @@
 
 use std::marker::PhantomData;
 
-use super::{Handle, ReadError, Reader, Type, Types, Value, Writer};
+use super::{Buffer, Handle, ReadError, Reader, Type, Types, Value, Writer};
 
 impl<E, T: Value<E>> Value<E> for Option<T> {
     fn describe(types: &mut Types) -> Type {
-        Type::Option(T::describe(types).into())
+        let mut buffer = Buffer::default();
+        let none = buffer.encode(|writer| T::write_option(None, writer));
+        let has_tag = none.is_ok_and(|none| none.bytes == [0]);
+        Type::Option(Box::new(match T::describe(types) {
+            // In a layout an optional string or reference has no tag, but a hand-written one does.
+            inner @ (Type::String | Type::Reference) if has_tag => Type::Tuple(vec![inner]),
+            inner => inner,
+        }))
     }
 
     #[inline]
@@ -35,11 +42,14 @@ impl<E, T: Value<E>> Value<E> for Box<T> {
     }
 
     fn write_option(option: Option<&Self>, writer: &mut Writer<'_, E>) {
-        writer.nested::<T>(1, |writer| T::write_option(option.map(|boxed| &**boxed), writer));
+        match option {
+            Some(boxed) => writer.nested::<T>(1, |writer| T::write_option(Some(boxed), writer)),
+            None => writer.absent_box::<T>(),
+        }
     }
 
     fn read_option(reader: &mut Reader<'_, E>) -> Result<Option<Self>, ReadError> {
-        Ok(reader.nested::<T, _>(1, T::read_option)?.map(Self::new))
+        reader.optional_box()
     }
 }
 

@@ -51,6 +51,9 @@ impl Buffer {
         self.bytes.clear();
         self.links.clear();
         self.allowance = Allowance::default();
+        // An encoding that panicked can have left these behind.
+        self.items.clear();
+        self.error = None;
         write(&mut Writer { buffer: self, engine: PhantomData });
         if self.error.is_some()
             && let Some(error) = self.error.take()
@@ -207,6 +210,17 @@ impl<E> Writer<'_, E> {
         }
     }
 
+    /// Writes that an optional box is not there.
+    pub(super) fn absent_box<T: Value<E>>(&mut self) {
+        match self.buffer.allowance.probe() {
+            Ok(()) => {
+                T::write_option(None, self);
+                self.buffer.allowance.leave();
+            }
+            Err(limit) => self.record(limit.into()),
+        }
+    }
+
     fn sorted<I>(&mut self, items: impl Iterator<Item = I>, write: impl Fn(&mut Self, I)) {
         let first = self.buffer.items.len();
         for item in items {
@@ -227,7 +241,27 @@ impl<E> Writer<'_, E> {
         })
     }
 
-    fn record(&mut self, error: WriteError) {
+    pub(super) fn record(&mut self, error: WriteError) {
         self.buffer.error.get_or_insert(error);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::Buffer;
+
+    #[test]
+    fn a_field_that_panicked_does_not_fail_the_next() {
+        let mut buffer = Buffer::default();
+        let panicked = catch_unwind(AssertUnwindSafe(|| {
+            _ = buffer.encode::<()>(|writer| {
+                writer.fail("first");
+                panic!("then");
+            });
+        }));
+        assert!(panicked.is_err());
+        assert_eq!(buffer.encode::<()>(|writer| writer.write(&7u8)).unwrap().bytes, [7]);
     }
 }

@@ -1,0 +1,63 @@
+//! What a derive gives when it refuses a type: the error, and an impl that is never run.
+//!
+//! Without the impl, each use of the type would be a further error that says to add the derive.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{DeriveInput, Error, parse_quote};
+
+use crate::{
+    attributes::TypeOptions,
+    target::{Flavor, Target},
+};
+
+pub(crate) fn stateful(input: &DeriveInput, flavor: Flavor, error: &Error) -> TokenStream {
+    refuse(input, flavor, error, "stateful", |target| {
+        let (private, engine, this) =
+            (target.private.clone(), target.engine.clone(), target.this());
+        // The lifetime makes the bound no error where it does not hold.
+        target.require(parse_quote!(for<'__any> #this: ::core::default::Default));
+        let header = target.header(&quote!(#private::Stateful<#engine>), &this);
+        quote! {
+            #header {
+                const FIELDS: usize = 0;
+
+                fn declare() -> #private::Declaration { ::core::unreachable!() }
+
+                fn write_field(&self, _: usize, _: &mut #private::Writer<'_, #engine>) {}
+
+                fn read_field(&mut self, _: usize, _: &mut #private::Reader<'_, #engine>)
+                    -> ::core::result::Result<(), #private::ReadError> { ::core::unreachable!() }
+            }
+        }
+    })
+}
+
+pub(crate) fn value(input: &DeriveInput, flavor: Flavor, error: &Error) -> TokenStream {
+    refuse(input, flavor, error, "value", |target| {
+        let Target { private, engine, .. } = &target;
+        let header = target.header(&quote!(#private::Value<#engine>), &target.this());
+        quote! {
+            #header {
+                fn write(&self, _: &mut #private::Writer<'_, #engine>) {}
+
+                fn read(_: &mut #private::Reader<'_, #engine>)
+                    -> ::core::result::Result<Self, #private::ReadError> { ::core::unreachable!() }
+            }
+        }
+    })
+}
+
+fn refuse(
+    input: &DeriveInput,
+    flavor: Flavor,
+    error: &Error,
+    attribute: &str,
+    stand_in: impl FnOnce(&mut Target<'_>) -> TokenStream,
+) -> TokenStream {
+    let options = TypeOptions::parse(&input.attrs, attribute).unwrap_or_default();
+    let stand_in =
+        Target::new(input, flavor, &options).ok().map(|mut target| stand_in(&mut target));
+    let error = error.to_compile_error();
+    quote!(#error #stand_in)
+}

@@ -1,0 +1,67 @@
+//! The functions that `#[state(…)]` names.
+
+use std::convert::Infallible;
+
+use crate::value::{ReadError, Reader, Writer};
+
+/// A function that writes the hand-written chunk of `T`.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "this method cannot write the state of `{T}`",
+    label = "wrong signature for `write`",
+    note = "write `fn write(&self, writer: &mut Writer)`"
+)]
+pub trait WriteChunk<T, E, Shape> {
+    fn call(self, component: &T, writer: &mut Writer<'_, E>);
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, E, F: FnOnce(&T, &mut Writer<'_, E>)> WriteChunk<T, E, ()> for F {
+    fn call(self, component: &T, writer: &mut Writer<'_, E>) {
+        self(component, writer);
+    }
+}
+
+/// A function that reads the hand-written chunk of `T`.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "this method cannot read the state of `{T}`",
+    label = "wrong signature for `read`",
+    note = "write `fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError>`"
+)]
+pub trait ReadChunk<T, E, Shape> {
+    fn call(self, component: &mut T, reader: &mut Reader<'_, E>) -> Result<(), ReadError>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, E, F: FnOnce(&mut T, &mut Reader<'_, E>) -> Result<(), ReadError>> ReadChunk<T, E, ()>
+    for F
+{
+    fn call(self, component: &mut T, reader: &mut Reader<'_, E>) -> Result<(), ReadError> {
+        // A chunk of no bytes is never saved, so a function that passes every restart may still not
+        // expect one. It can be sent, though.
+        let is_empty = reader.remaining() == 0;
+        match self(component, reader) {
+            Err(ReadError::End { .. }) if is_empty => Ok(()),
+            result => result,
+        }
+    }
+}
+
+/// Nothing has this trait. Given a single impl, the compiler reports a wrong signature in its own
+/// words, with advice to write a closure. Given a second that also fails, it uses ours.
+trait Never {}
+
+#[diagnostic::do_not_recommend]
+impl<T, E, F: Never> WriteChunk<T, E, Infallible> for F {
+    fn call(self, _: &T, _: &mut Writer<'_, E>) {
+        unreachable!("nothing is `Never`")
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, E, F: Never> ReadChunk<T, E, Infallible> for F {
+    fn call(self, _: &mut T, _: &mut Reader<'_, E>) -> Result<(), ReadError> {
+        unreachable!("nothing is `Never`")
+    }
+}

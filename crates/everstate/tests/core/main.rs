@@ -1,4 +1,12 @@
 //! The core, through its public API.
 
+// Derived code must stay quiet in a game that asks for these.
+#![warn(missing_debug_implementations, unused_qualifications, clippy::use_self)]
+
+mod blob;
+mod fixture;
+mod hook_calls;
 mod memory_store;
 mod record;
+mod registration;
+mod value;

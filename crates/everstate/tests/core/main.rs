@@ -7,6 +7,7 @@ mod blob;
 mod fixture;
 mod hook_calls;
 mod memory_store;
+mod misuse;
 mod record;
 mod registration;
 mod value;

@@ -5,6 +5,7 @@ mod bad_bytes;
 mod checkpoints;
 mod convergence;
 mod declaring;
+mod findings;
 mod fixture;
 mod hierarchy;
 mod hook_matrix;

@@ -9,6 +9,7 @@ mod live;
 mod opening;
 mod reconcile;
 mod sink;
+mod touched;
 mod trigger;
 
 use std::{
@@ -27,8 +28,8 @@ use everstate::{
 
 pub(crate) use self::{
     live::{Shared, with_live, with_live_for_hooks},
-    reconcile::Touched,
     sink::Contents,
+    touched::Touched,
 };
 use crate::{
     Everstate, WorldSetup,
@@ -58,7 +59,7 @@ struct Waiting {
 
 pub(crate) fn install(world: &mut World) {
     world.init_resource::<Waiting>();
-    reconcile::install(world);
+    touched::install(world);
     lifecycle::install(world);
 }
 
@@ -66,7 +67,11 @@ pub(crate) fn request(world: &mut World, request: Request) {
     let Some(mut waiting) = world.get_resource_mut::<Waiting>() else {
         panic!("add `EverstatePlugin` to the app before using its commands");
     };
+    let is_closing = matches!(request, Request::Open(_) | Request::Close);
     waiting.requests.push_back(request);
+    if is_closing && world.resource::<Everstate>().shared.is_in_use() {
+        world.resource_mut::<Touched>().set_fence();
+    }
     serve_requests(world);
 }
 
@@ -78,6 +83,7 @@ fn serve_requests(world: &mut World) {
             Request::Open(_) if world.resource::<Waiting>().is_exiting => {}
             Request::Open(setup) => {
                 opening::close(world);
+                opening::detach_latecomers(world);
                 world.resource_mut::<Waiting>().setup = Some(setup);
                 opening::open_next(world);
             }
@@ -134,11 +140,20 @@ pub(crate) fn tick(world: &mut World) {
     let leavers = lifecycle::stop_leavers(world);
     with_live(world, |world, live| {
         reconcile::publish_all(world, live);
-        if world.resource::<Everstate>().wants_checkpoint.swap(false, Ordering::Relaxed) {
+        let mut everstate = world.resource_mut::<Everstate>();
+        if everstate.wants_checkpoint.swap(false, Ordering::Relaxed) {
             live.session.checkpoint();
+        }
+        // What an observer does from here on is for the next tick to save.
+        if live.session.status() == Status::Open {
+            everstate.next_tick.0 += 1;
         }
         let now = live.now();
         live.session.tick(now, &mut sink::WorldSink::new(world, &live.kinds));
+        if reconcile::is_cleared_early(world, &live.session) {
+            // The ledger is as this tick's sweep left it, and so can be the last cut.
+            live.session.close(now);
+        }
         // A stop observer may have taken one out of its family, as when a player drops what they hold.
         for stayer in leavers.into_iter().filter(|&it| live.session.is_tracked(it)).map(entity) {
             lifecycle::set(world, stayer, Life::Arriving);
@@ -151,6 +166,7 @@ pub(crate) fn tick(world: &mut World) {
 /// Tells the game what the session has done: hooks first, then start events, then the rest.
 fn follow_up(world: &mut World) {
     opening::follow_status(world);
+    serve_requests(world);
     hooks::run_due(world);
     reconcile::settle(world);
     announce::events(world);

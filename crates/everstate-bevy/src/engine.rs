@@ -2,7 +2,10 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use bevy_ecs::entity::{Entity, EntityGeneration, EntityHashMap, EntityHashSet, EntityIndex};
+use bevy_ecs::{
+    entity::{Entity, EntityGeneration, EntityHashMap, EntityHashSet, EntityIndex},
+    name::Name,
+};
 use bevy_platform::collections::{HashMap, HashSet};
 use everstate::{
     Handle, Value,
@@ -13,6 +16,18 @@ use everstate::{
 /// hand-written `Value` impls name it.
 #[derive(Debug)]
 pub enum Bevy {}
+
+impl Bevy {
+    /// The core's name for an entity.
+    pub fn handle(entity: Entity) -> Handle {
+        handle(entity)
+    }
+
+    /// The entity that the core names so.
+    pub fn entity(handle: Handle) -> Entity {
+        entity(handle)
+    }
+}
 
 /// Takes the bytes of a hand-written chunk or value.
 pub type Writer<'a> = everstate::value::Writer<'a, Bevy>;
@@ -55,6 +70,36 @@ impl Value<Bevy> for Entity {
 
     fn read_option(reader: &mut Reader<'_>) -> Result<Option<Self>, ReadError> {
         Ok(reader.reference()?.map(entity))
+    }
+}
+
+impl Value<Bevy> for Name {
+    fn describe(_: &mut Types) -> Type {
+        Type::String
+    }
+
+    fn write(&self, writer: &mut Writer<'_>) {
+        writer.write(&self.to_string());
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, ReadError> {
+        reader.read::<String>().map(Self::new)
+    }
+}
+
+#[cfg(feature = "transform")]
+impl Value<Bevy> for bevy_transform::components::Transform {
+    fn describe(_: &mut Types) -> Type {
+        let fields = <Self as everstate::Stateful<Bevy>>::declare().fields.into_iter();
+        Type::Struct(fields.map(|field| (field.suffix[1..].to_owned(), field.ty)).collect())
+    }
+
+    fn write(&self, writer: &mut Writer<'_>) {
+        writer.write(&(self.translation, self.rotation, self.scale));
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, ReadError> {
+        reader.read().map(|(translation, rotation, scale)| Self { translation, rotation, scale })
     }
 }
 

@@ -19,6 +19,8 @@ pub struct NewWorld;
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct WorldOpened {
+    /// Whether nothing was saved, so that [`NewWorld`] has just been triggered.
+    pub is_new: bool,
     /// How many records were restored.
     pub restored: usize,
     /// The key of each record that could not be, and why. They are left in the store as they are.

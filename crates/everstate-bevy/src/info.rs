@@ -79,6 +79,9 @@ impl Everstate {
     }
 
     /// The entity with this key, if it is loaded.
+    ///
+    /// Like [`key`](Self::key), it has no answer inside an `On<Add<T>>` or `On<Remove<T>>` observer that
+    /// a load or an unload triggers. It has in the plugin's own events.
     pub fn find(&self, key: &str) -> Option<Entity> {
         self.shared.with(|live| live.session.find(key))?.map(engine::entity)
     }

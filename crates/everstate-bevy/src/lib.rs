@@ -48,7 +48,7 @@ pub use engine::{Bevy, Reader, Writer};
 pub use everstate::{
     self,
     __private::Stateful,
-    Cause, ClientId, Role, blob, record,
+    Cause, ClientId, Role, record,
     session::{CloseError, LoadError, SaveError, Status, Unreadable},
     store, transport,
     value::{ReadError, Value},
@@ -75,15 +75,24 @@ pub use track::{Proxy, TrackApp, Writable};
 #[doc = include_str!("../../../docs/worlds.md")]
 struct Manual;
 
+/// The state blob: one entity's persisted fields, as named entries.
+pub mod blob {
+    pub use everstate::blob::*;
+
+    /// Turns one entity's components into a blob and back. Make one with `default()`, or with
+    /// `of(Bevy::handle(entity))`.
+    pub type EntityState = everstate::blob::EntityState<crate::Bevy>;
+}
+
 /// What a game needs.
 pub mod prelude {
     #[cfg(feature = "quic")]
     pub use crate::Fingerprint;
     pub use crate::{
-        Absent, Cause, ClientId, Detached, Everstate, EverstateCommands, EverstateEntityCommands,
-        EverstatePlugin, EverstateSystems, Hooks, Owned, Owner, Persistent, Proxy, ReadError,
-        Reader, Replicated, Role, Stateful, Status, TrackApp, Value, WorldSetup, Writer,
-        conditions::*, events::*,
+        Absent, Cause, ClientId, CloseError, Detached, Everstate, EverstateCommands,
+        EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks, LoadError, Owned, Owner,
+        Persistent, Proxy, ReadError, Reader, Replicated, Role, Stateful, Status, Ticket, TrackApp,
+        Value, WorldSetup, Writer, conditions::*, events::*,
     };
 }
 

@@ -48,7 +48,15 @@ pub enum EverstateSystems {
 struct BeforeExit;
 
 impl Plugin for EverstatePlugin {
+    /// A game's own plugin, a setup and the test kit can each add it.
+    fn is_unique(&self) -> bool {
+        false
+    }
+
     fn build(&self, app: &mut App) {
+        if app.world().contains_resource::<Everstate>() {
+            return;
+        }
         app.init_resource::<Everstate>()
             .init_resource::<Tracked>()
             .add_systems(PreUpdate, driver::receive.in_set(EverstateSystems::Receive))
@@ -61,11 +69,9 @@ impl Plugin for EverstatePlugin {
 
 impl Plugin for WorldSetup {
     fn build(&self, app: &mut App) {
-        if !app.is_plugin_added::<EverstatePlugin>() {
-            app.add_plugins(EverstatePlugin);
-        }
+        app.add_plugins(EverstatePlugin);
         let mut setup = self.clone();
-        setup.exits_on_error = setup.role.is_authority();
+        setup.is_shortcut = true;
         app.add_systems(PreStartup, move |mut commands: Commands<'_, '_>| {
             commands.open_world(setup.clone())
         });

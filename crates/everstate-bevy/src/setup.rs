@@ -47,7 +47,8 @@ pub struct WorldSetup {
     first_tick: Tick,
     pub(crate) tick_period: Duration,
     pub(crate) clock: Clock,
-    pub(crate) exits_on_error: bool,
+    /// Whether it was added as a plugin.
+    pub(crate) is_shortcut: bool,
 }
 
 impl fmt::Debug for WorldSetup {
@@ -75,7 +76,7 @@ impl WorldSetup {
             first_tick: Tick(1),
             tick_period: Self::DEFAULT_TICK_PERIOD,
             clock: Arc::new(move || start.elapsed()),
-            exits_on_error: false,
+            is_shortcut: false,
         }
     }
 

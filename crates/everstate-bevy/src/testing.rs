@@ -32,7 +32,7 @@ use std::{
 use bevy_app::App;
 use bevy_ecs::prelude::*;
 use everstate::session::Status;
-pub use everstate::testing::*;
+pub use everstate::{store::MemoryStore, testing::*};
 
 use crate::{Everstate, EverstateCommands, EverstatePlugin, WorldSetup, driver};
 
@@ -61,7 +61,8 @@ impl TestGame {
     /// How many steps `serve` and `join` give a world to open.
     const PATIENCE: usize = 600;
 
-    /// A game with no apps yet. `build` adds the game's types, systems and observers to each.
+    /// A game with no apps yet. Each gets [`EverstatePlugin`], and then `build` adds the game's types,
+    /// systems and observers.
     pub fn new(seed: u64, build: impl Fn(&mut App) + 'static) -> Self {
         Self {
             network: Network::new(seed),
@@ -83,7 +84,7 @@ impl TestGame {
         peer
     }
 
-    /// Adds a client, and steps until it has the world or has been refused.
+    /// Adds a client, and steps until it has the world or has been refused, or for 600 steps.
     pub fn join(&mut self, login: &str) -> Peer {
         let peer = self.add();
         self.open(peer, self.joining().login(login));

@@ -36,7 +36,7 @@ impl FromStr for Fingerprint {
     type Err = ParseFingerprintError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let digits = text.replace(':', "");
+        let digits = text.trim().replace(':', "");
         if let Some(character) = digits.chars().find(|c| !c.is_ascii_hexdigit()) {
             return Err(ParseFingerprintError::Character(character));
         }

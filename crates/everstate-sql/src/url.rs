@@ -45,6 +45,12 @@ fn sqlite_path(url: &str) -> Result<&str, UrlError> {
     let path = match after_scheme(url, "sqlite") {
         Some(path) if path.starts_with("//") => return Err(UrlError::Slashes),
         Some(path) => path,
+        // One letter is a Windows drive.
+        None if scheme(url)
+            .is_some_and(|it| it.len() > 1 && !KNOWN_SCHEMES.contains(&it.as_str())) =>
+        {
+            return Err(UrlError::Unknown);
+        }
         None => url,
     };
     let has_scheme = |scheme| after_scheme(path, scheme).is_some();
@@ -65,6 +71,14 @@ fn sqlite_path(url: &str) -> Result<&str, UrlError> {
     } else {
         Ok(path)
     }
+}
+
+/// Each has a message of its own.
+const KNOWN_SCHEMES: [&str; 3] = ["postgres", "postgresql", "file"];
+
+fn scheme(url: &str) -> Option<String> {
+    let (scheme, _) = url.trim_start().split_once(':')?;
+    scheme.chars().all(|it| it.is_ascii_alphanumeric()).then(|| scheme.to_ascii_lowercase())
 }
 
 fn after_scheme<'a>(url: &'a str, scheme: &str) -> Option<&'a str> {

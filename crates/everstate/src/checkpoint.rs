@@ -8,9 +8,9 @@ mod fetch;
 mod restore;
 mod worker;
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 pub use self::{encode::SaveError, restore::Unreadable};
 use self::{
@@ -19,7 +19,7 @@ use self::{
 };
 pub(crate) use self::{
     fetch::{Fetch, Fetched},
-    restore::{singleton_key, spawn},
+    restore::{Checked, singleton_key, spawn},
     worker::Opener,
 };
 use crate::{
@@ -35,8 +35,15 @@ const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// A write for an entity that is no longer in the ledger.
 #[derive(Debug, Clone)]
 enum Write {
-    Save(Arc<Record>),
+    Save(Arc<Parked>),
     Delete(Epoch),
+}
+
+#[derive(Debug)]
+struct Parked {
+    record: Record,
+    /// The keys of its children, which were unloaded with it.
+    children: Vec<String>,
 }
 
 /// A cut that has not committed yet.
@@ -81,7 +88,7 @@ pub(crate) struct Saver {
     saved: Tick,
     /// Checkpoints that have failed in a row.
     failures: u32,
-    outcomes: Vec<Outcome>,
+    outcomes: VecDeque<Outcome>,
 }
 
 impl Saver {
@@ -105,7 +112,7 @@ impl Saver {
             wanted: None,
             saved: Tick(0),
             failures: 0,
-            outcomes: Vec::new(),
+            outcomes: VecDeque::new(),
         }
     }
 
@@ -180,8 +187,18 @@ impl Saver {
         let records: Vec<_> = persistent
             .map(|&slot| self.encoder.record(&ledger.tables, slot))
             .collect::<Result<_, _>>()?;
+        let mut children = HashMap::<_, Vec<_>>::default();
+        for record in &records {
+            children.entry(record.parent_key.clone()).or_default().push(record.key.clone());
+        }
         for record in records {
-            self.park(record.key.clone(), Write::Save(record.into()), ledger.tick, now);
+            let children = children.remove(&record.key).unwrap_or_default();
+            self.park(
+                record.key.clone(),
+                Write::Save(Arc::new(Parked { record, children })),
+                ledger.tick,
+                now,
+            );
         }
         Ok(())
     }
@@ -196,20 +213,20 @@ impl Saver {
                 None => Err(StoreError::LastEpoch(fetch.key.clone())),
             },
             Some((Write::Save(root), _)) => {
-                let mut family = vec![Record::clone(root)];
-                let mut parents = HashSet::from_iter([root.key.as_str()]);
-                while !parents.is_empty() && root.parent_key.is_empty() {
-                    let children: Vec<_> = self
-                        .parked_records()
-                        .filter(|it| parents.contains(it.parent_key.as_str()))
-                        .collect();
-                    parents = children.iter().map(|child| child.key.as_str()).collect();
-                    family.extend(children.into_iter().cloned());
+                let (mut family, mut waiting) = (Vec::new(), vec![root]);
+                while let Some(parked) = waiting.pop() {
+                    family.push(parked.record.clone());
+                    waiting.extend(parked.children.iter().rev().filter_map(|key| {
+                        match self.parked.get(key)? {
+                            (Write::Save(child), _) => Some(child),
+                            (Write::Delete(_), _) => None,
+                        }
+                    }));
                 }
                 Ok(Fetched::parked(&family, &tables.schema))
             }
         };
-        self.outcomes.push(Outcome::Fetched(fetch.key, fetched));
+        self.outcomes.push_back(Outcome::Fetched(fetch.key, fetched));
     }
 
     /// Whether the entity exists, if that is decided by a write that the store may not have yet.
@@ -275,7 +292,7 @@ impl Saver {
                 Reply::Committed(result) => self.settle(result, now, tables),
             }
         }
-        Some(self.outcomes.remove(0))
+        self.outcomes.pop_front()
     }
 
     /// Blocks until the store's thread has finished all that it was given.
@@ -315,14 +332,14 @@ impl Saver {
     fn succeed(&mut self, tick: Tick, has_written: bool) {
         (self.saved, self.failures) = (tick, 0);
         if self.wanted.take_if(|wanted| *wanted <= tick).is_some() || has_written {
-            self.outcomes.push(Outcome::Saved(tick));
+            self.outcomes.push_back(Outcome::Saved(tick));
         }
     }
 
     fn fail(&mut self, now: Duration, error: SaveError) {
         self.failures += 1;
         self.next_cut = now + RETRY_DELAY;
-        self.outcomes.push(Outcome::Failed(error));
+        self.outcomes.push_back(Outcome::Failed(error));
     }
 
     fn mark(&mut self, slot: Slot, now: Duration, tables: &Tables) {
@@ -337,12 +354,5 @@ impl Saver {
     fn park(&mut self, key: String, write: Write, tick: Tick, now: Duration) {
         self.parked.insert(key, (write, tick));
         self.oldest_change.get_or_insert(now);
-    }
-
-    fn parked_records(&self) -> impl Iterator<Item = &Record> {
-        self.parked.values().filter_map(|(write, _)| match write {
-            Write::Save(record) => Some(&**record),
-            Write::Delete(_) => None,
-        })
     }
 }

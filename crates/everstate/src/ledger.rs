@@ -188,7 +188,7 @@ impl Ledger {
         let slot = self.add(handle);
         self.set_key(slot, key);
         self.edit(slot).presence = Presence::Absent;
-        self.mark_unedited(slot);
+        self.mark_placed(slot, false);
         self.released.push(handle);
         handle
     }
@@ -254,9 +254,10 @@ impl Ledger {
         }
     }
 
-    /// Notes that what has happened to this entity so far leaves nothing to save.
-    pub(crate) fn mark_unedited(&mut self, slot: Slot) {
-        self.touch(slot).is_edited = false;
+    /// Notes that all that has happened to this entity so far is that it was put in place.
+    pub(crate) fn mark_placed(&mut self, slot: Slot, needs_saving: bool) {
+        let touch = self.touch(slot);
+        (touch.is_edited, touch.is_moved) = (needs_saving, false);
     }
 
     /// The entity no longer exists anywhere, so its record goes too.
@@ -347,7 +348,7 @@ impl Ledger {
         let (mut next, mut waiting) = (Some(root), Vec::new());
         while let Some(slot) = next {
             let touch = self.touch(slot);
-            let is_done = touch.is_moved && touch.is_edited && slot != root;
+            let is_done = touch.is_moved && slot != root;
             (touch.is_moved, touch.is_edited) = (true, true);
             if !is_done {
                 waiting.extend(self.children(slot));

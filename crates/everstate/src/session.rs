@@ -13,7 +13,12 @@ mod events;
 mod loads;
 mod settings;
 
-use std::{collections::VecDeque, fmt, marker::PhantomData, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    fmt,
+    marker::PhantomData,
+    time::Duration,
+};
 
 pub use self::{
     events::{CloseError, Event, LoadError, Report, Status},
@@ -22,7 +27,7 @@ pub use self::{
 };
 use crate::{
     ClientId, Handle, Role, Tick,
-    checkpoint::{Fetched, Outcome, Saver},
+    checkpoint::{Checked, Fetched, Outcome, Saver, singleton_key},
     ledger::Ledger,
     store::StoreError,
     sync::{Client, Notice, Server},
@@ -239,7 +244,10 @@ impl<E> Session<E> {
                     self.finish_load(&key, fetched, sink)
                 }
                 Outcome::Opened(Ok(_)) | Outcome::Fetched(..) => {}
-                Outcome::Saved(tick) => self.events.push_back(Event::Saved(tick)),
+                Outcome::Saved(tick) => {
+                    self.loads.retry_unloads();
+                    self.events.push_back(Event::Saved(tick));
+                }
                 Outcome::Failed(error) => self.checkpoint_failed(error),
                 Outcome::Closed => self.finish_closing(),
                 Outcome::Crashed => {
@@ -253,6 +261,20 @@ impl<E> Session<E> {
     }
 
     fn finish_opening(&mut self, fetched: Fetched, is_new: bool, sink: &mut dyn Sink) {
+        let schema = &self.ledger.tables.schema;
+        let singletons = schema.components().filter(|(_, it)| it.singleton && it.persist);
+        let keys: Vec<_> = singletons.map(|(_, component)| singleton_key(component)).collect();
+        if let Some((key, cause)) =
+            fetched.unreadable.iter().find(|(key, _)| keys.contains(key)).cloned()
+        {
+            return self.abort(CloseError::Unreadable { key, cause });
+        }
+        let unknown: BTreeSet<_> = fetched.records.iter().flat_map(Checked::unknown).collect();
+        if !unknown.is_empty() {
+            tracing::warn!(
+                "the store has state that this build does not know, and keeps as it is: {unknown:?}"
+            );
+        }
         let restored = self.restore(&fetched, sink);
         self.add_singletons(&fetched, sink);
         self.arrive(&restored, sink);

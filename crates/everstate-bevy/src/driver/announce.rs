@@ -19,8 +19,16 @@ pub(super) fn events(world: &mut World) {
                 if report.is_new {
                     world.trigger(NewWorld);
                     world.flush();
+                } else if report.restored > 0
+                    && with_live(world, |_, live| live.has_early_entities) == Some(true)
+                {
+                    tracing::warn!(
+                        "persistent entities that were spawned before the world opened join those that were \
+                         restored, and will at every start: spawn them in an observer of `NewWorld`"
+                    );
                 }
                 world.trigger(WorldOpened {
+                    is_new: report.is_new,
                     restored: report.restored,
                     unreadable: report.unreadable,
                 });
@@ -60,7 +68,10 @@ fn disown(world: &mut World, client: ClientId) {
 }
 
 fn closed(world: &mut World, error: Option<CloseError>) {
-    let exits = with_live(world, |_, live| live.exits_on_error) == Some(true);
+    opening::detach_latecomers(world);
+    let (exits, is_shortcut) =
+        with_live(world, |_, live| (live.exits_on_error, live.setup.is_shortcut))
+            .unwrap_or_default();
     let mut everstate = world.resource_mut::<Everstate>();
     everstate.shared.set(None);
     *everstate = Everstate {
@@ -68,23 +79,21 @@ fn closed(world: &mut World, error: Option<CloseError>) {
         next_tick: everstate.next_tick,
         ..Everstate::default()
     };
-    match &error {
-        Some(CloseError::Disconnected(reason)) => {
-            tracing::info!("the connection has ended: {reason}")
+    if let Some(error) = &error {
+        let is_fatal = !matches!(error, CloseError::Disconnected(_));
+        match is_fatal {
+            true => tracing::error!("the world has closed: {error}"),
+            false => tracing::warn!("the connection has ended: {error}"),
         }
-        Some(error) => {
-            tracing::error!("the world has closed: {error}");
-            if exits {
-                // A headless app often has no log, and would otherwise exit without a word.
-                if !tracing::dispatcher::has_been_set()
-                    && world.event_key::<WorldClosed>().is_none()
-                {
-                    eprintln!("error: {error}");
-                }
-                world.write_message(AppExit::error());
-            }
+        // A headless app often has no log, and would otherwise stop without a word.
+        let is_unheard =
+            !tracing::dispatcher::has_been_set() && world.event_key::<WorldClosed>().is_none();
+        if is_unheard && (exits || is_shortcut) {
+            eprintln!("error: {error}");
         }
-        None => {}
+        if is_fatal && exits {
+            world.write_message(AppExit::error());
+        }
     }
     world.trigger(WorldClosed { error });
     world.flush();

@@ -1,11 +1,13 @@
 //! The start, ownership and stop events of each entity.
 
+use std::collections::BTreeSet;
+
 use bevy_ecs::{event::EntityTrigger, prelude::*, world::DeferredWorld};
-use everstate::{Handle, Role};
+use everstate::{Handle, Role, session::Status};
 
 use super::{live::with_live, reconcile, trigger::trigger_now};
 use crate::{
-    Detached, Everstate, Owned,
+    Absent, Detached, Everstate, Owned,
     engine::entity,
     events::{OwnershipGained, OwnershipLost, StartClient, StartServer, StopClient, StopServer},
     markers::Life,
@@ -15,7 +17,8 @@ use crate::{
 pub(super) fn install(world: &mut World) {
     world.add_observer(|on: On<'_, '_, Remove<Life>>, mut world: DeferredWorld<'_>| {
         if let Some(&Life::Started { is_owned }) = world.get(on.entity) {
-            let is_destroyed = !world.entity(on.entity).contains::<Detached>();
+            let is_open = world.resource::<Everstate>().status == Status::Open;
+            let is_destroyed = is_open && !world.entity(on.entity).contains::<Detached>();
             trigger_stops(&mut world, on.entity, is_owned, is_destroyed);
         }
     });
@@ -68,22 +71,31 @@ pub(super) fn stop(world: &mut World, entity: Entity, next: Life) {
             world.flush();
             mark_owned(world, entity, false);
         }
-        Some(Life::Arriving) => set(world, entity, next),
+        Some(Life::Arriving | Life::Stopped) if world.get::<Absent>(entity).is_none() => {
+            set(world, entity, next)
+        }
         _ => {}
     }
 }
 
 /// Stops the entities that this tick unloads, before the sweep, so that what their observers change
 /// is saved with them.
-pub(super) fn stop_leavers(world: &mut World) -> Vec<Handle> {
-    let leavers = with_live(world, |_, live| live.session.leaving()).unwrap_or_default();
-    for &leaver in &leavers {
-        stop(world, entity(leaver), Life::Stopped);
-    }
-    if !leavers.is_empty() {
+pub(super) fn stop_leavers(world: &mut World) -> BTreeSet<Handle> {
+    let mut stopped = BTreeSet::new();
+    // Their hooks and observers can unload more.
+    loop {
+        let leaving = |world: &mut World| {
+            with_live(world, |_, live| live.session.leaving()).unwrap_or_default()
+        };
+        if leaving(world).iter().all(|leaver| stopped.contains(leaver)) {
+            return stopped;
+        }
+        reconcile::run_last_hooks(world);
+        for leaver in leaving(world).into_iter().filter(|&leaver| stopped.insert(leaver)) {
+            stop(world, entity(leaver), Life::Stopped);
+        }
         reconcile::settle(world);
     }
-    leavers
 }
 
 pub(super) fn mark_owned(world: &mut World, entity: Entity, is_owned: bool) {

@@ -31,6 +31,11 @@ pub(crate) struct Live {
     pub(super) phase: Phase,
     pub(super) last_sweep: Tick,
     pub(super) exits_on_error: bool,
+    /// Whether it ever got as far as being attached.
+    pub(super) has_played: bool,
+    /// Whether persistent entities had been spawned before it opened.
+    pub(super) has_early_entities: bool,
+    pub(super) has_warned_of_bare_entity: bool,
     next_tick_at: Option<Duration>,
 }
 
@@ -50,7 +55,10 @@ impl Live {
             kinds,
             phase: Phase::Opening,
             last_sweep: world.increment_change_tick(),
-            exits_on_error: setup.exits_on_error,
+            exits_on_error: setup.is_shortcut && setup.role.is_authority(),
+            has_played: false,
+            has_early_entities: false,
+            has_warned_of_bare_entity: false,
             next_tick_at: None,
             setup,
         }

@@ -13,7 +13,9 @@ use super::{
     live::{Live, Phase, with_live},
     reconcile,
 };
-use crate::{Absent, Detached, Everstate, Owner, kind::unfiltered, markers::Life};
+use crate::{
+    Absent, Detached, Everstate, Owner, Persistent, Replicated, kind::unfiltered, markers::Life,
+};
 
 /// Opens the world that is waiting, if the last one has closed.
 pub(super) fn open_next(world: &mut World) {
@@ -28,6 +30,7 @@ pub(super) fn open_next(world: &mut World) {
         let _ = world.try_despawn(entity);
     }
     let live = Live::open(world, *setup);
+    world.resource_mut::<Touched>().start();
     let mut everstate = world.resource_mut::<Everstate>();
     everstate.saved.push(Tick(0));
     everstate.shared.set(Some(live));
@@ -48,16 +51,39 @@ pub(super) fn close(world: &mut World) {
 fn save_and_detach(world: &mut World) {
     if phase(world) == Some(Phase::Attached) {
         reconcile::settle(world);
+        reconcile::run_last_hooks(world);
     }
-    match phase(world) {
-        Some(Phase::Opening | Phase::Attached) => stop_all(world),
-        _ => return,
+    let is_outermost = match phase(world) {
+        Some(Phase::Opening | Phase::Attached) => true,
+        // A stop observer has closed it again, and may clear it next: the cut cannot wait for the others.
+        Some(Phase::Detaching) => false,
+        Some(Phase::Detached) | None => return,
+    };
+    if is_outermost {
+        stop_all(world);
     }
     with_live(world, |world, live| {
         reconcile::publish_all(world, live);
         live.session.close(live.now());
     });
-    detach(world);
+    refresh(world);
+    if is_outermost {
+        detach(world);
+    }
+}
+
+/// What was marked after a world closed, by systems that had not noticed yet, is no part of the next.
+pub(super) fn detach_latecomers(world: &mut World) {
+    let has_played = world
+        .resource::<Everstate>()
+        .shared
+        .with(|live| live.phase == Phase::Detached && live.has_played);
+    if has_played == Some(true) && world.resource::<Waiting>().setup.is_none() {
+        type Latecomer = (Or<(With<Persistent>, With<Replicated>)>, Without<Detached>);
+        let all: Vec<_> =
+            unfiltered::<Entity, Latecomer>(world).iter(world).map(|it| (it, Detached)).collect();
+        let _ = world.try_insert_batch(all);
+    }
 }
 
 /// Attaches a session that has opened, and detaches one that has closed by itself.
@@ -89,9 +115,16 @@ fn attach(world: &mut World, live: &mut Live) {
         Ok(None) => {}
         Err(reason) => return live.session.abort(CloseError::Listen(reason)),
     }
-    live.phase = Phase::Attached;
-    let marked = unfiltered::<Entity, With<Life>>(world).iter(world).collect();
-    world.resource_mut::<Touched>().start(marked);
+    (live.phase, live.has_played) = (Phase::Attached, true);
+    let mut query = unfiltered::<(Entity, &Life, Has<Persistent>), Without<Detached>>(world);
+    let early: Vec<_> = query
+        .iter(world)
+        .filter(|(_, life, _)| **life == Life::Outside)
+        .map(|it| (it.0, it.2))
+        .collect();
+    live.has_early_entities = early.iter().any(|&(_, is_persistent)| is_persistent);
+    let mut touched = world.resource_mut::<Touched>();
+    early.into_iter().for_each(|(entity, _)| touched.entity(entity));
 }
 
 fn stop_all(world: &mut World) {

@@ -6,97 +6,50 @@
 use std::mem;
 
 use bevy_ecs::prelude::*;
-use everstate::session::{ComponentId, Marks, Session, Status};
+use everstate::session::{CloseError, Marks, Session, Status};
 
 use super::{
-    lifecycle,
+    Touched, lifecycle,
     live::{Live, Phase, with_live},
 };
-use crate::{Absent, Bevy, Detached, Owner, Persistent, Replicated, engine::handle, markers::Life};
+use crate::{
+    Absent, Bevy, Detached, Everstate, Owner, Persistent, Replicated, engine::handle, hooks,
+    markers::Life,
+};
 
 /// How often in a row start events can spawn more entities before the rest wait for the next frame.
 const MAX_ROUNDS: usize = 16;
 
-#[derive(Resource, Default)]
-pub(crate) struct Touched {
-    /// Nothing is noted while there is no world to tell.
-    is_on: bool,
-    entities: Vec<Entity>,
-    moved: Vec<Entity>,
-    removals: Vec<(Entity, ComponentId)>,
-    /// Those that the session knows about, and whose start or stop events may be due.
-    reported: Vec<Entity>,
-}
-
-impl Touched {
-    pub(super) fn start(&mut self, entities: Vec<Entity>) {
-        (self.is_on, self.entities) = (true, entities);
-    }
-
-    pub(super) fn entity(&mut self, entity: Entity) {
-        if self.is_on && self.entities.last() != Some(&entity) {
-            self.entities.push(entity);
-        }
-    }
-
-    pub(crate) fn removal(&mut self, entity: Entity, component: ComponentId) {
-        if self.is_on {
-            self.removals.push((entity, component));
-        }
-    }
-
-    fn moved(&mut self, entity: Entity) {
-        if self.is_on {
-            self.moved.push(entity);
-        }
-    }
-}
-
-pub(super) fn install(world: &mut World) {
-    type Watched = (Persistent, Replicated, Owner, Life);
-    world.init_resource::<Touched>();
-    world.add_observer(|on: On<'_, '_, Insert<Watched>>, mut touched: ResMut<'_, Touched>| {
-        touched.entity(on.entity)
-    });
-    world.add_observer(|on: On<'_, '_, Remove<Watched>>, mut touched: ResMut<'_, Touched>| {
-        touched.entity(on.entity)
-    });
-    world.add_observer(|on: On<'_, '_, Insert<ChildOf>>, mut touched: ResMut<'_, Touched>| {
-        touched.moved(on.entity)
-    });
-    world.add_observer(|on: On<'_, '_, Remove<ChildOf>>, mut touched: ResMut<'_, Touched>| {
-        touched.moved(on.entity)
-    });
-}
-
 /// Reports the touched entities and runs their start and stop events, until those touch no more.
 pub(super) fn settle(world: &mut World) {
     for _ in 0..MAX_ROUNDS {
-        let due = with_live(world, |world, live| {
-            if live.phase != Phase::Attached {
-                return Vec::new();
-            }
-            report(world, live);
-            let reported = mem::take(&mut world.resource_mut::<Touched>().reported);
-            let status = |entity| {
-                (
-                    entity,
-                    live.session.is_tracked(handle(entity)),
-                    live.session.is_owned(handle(entity)),
-                )
-            };
-            reported.into_iter().map(status).collect()
+        with_live(world, |world, live| {
+            (live.phase == Phase::Attached).then(|| report(world, live))
         });
-        let Some(due) = due.filter(|due| !due.is_empty()) else {
+        if world.resource::<Touched>().reported.is_empty() {
             return;
-        };
-        for (entity, is_tracked, is_owned) in due {
-            match is_tracked {
-                true => lifecycle::start(world, entity, is_owned),
-                false => lifecycle::stop(world, entity, Life::Outside),
+        }
+        // One at a time, so that an observer that panics leaves the others due.
+        while let Some(entity) = world.resource_mut::<Touched>().reported.pop_front() {
+            let status = world.resource::<Everstate>().shared.with(|live| {
+                let session = (live.phase == Phase::Attached).then_some(&live.session)?;
+                Some(session.is_tracked(handle(entity)).then(|| session.is_owned(handle(entity))))
+            });
+            match status.flatten() {
+                Some(Some(is_owned)) => lifecycle::start(world, entity, is_owned),
+                Some(None) => lifecycle::stop(world, entity, Life::Outside),
+                None => {}
             }
         }
     }
+}
+
+/// Runs the hooks of what the game has written so far. Entities that are about to leave would
+/// otherwise be saved with a change that no hook has heard of.
+pub(super) fn run_last_hooks(world: &mut World) {
+    with_live(world, publish_all);
+    hooks::run_due(world);
+    settle(world);
 }
 
 /// Brings the session wholly up to date, without running any of the game's observers or hooks.
@@ -108,60 +61,81 @@ pub(super) fn publish_all(world: &mut World, live: &mut Live) {
     });
 }
 
+/// Whether the game has begun to clear a world that it closed while the session was in use. What
+/// is left of that world must not be swept.
+pub(super) fn is_cleared_early(world: &World, session: &Session<Bevy>) -> bool {
+    world.resource::<Touched>().past_fence().any(|(entity, has_lost_component)| {
+        let is_persistent = world.get::<Persistent>(entity).is_some();
+        let was_persistent =
+            session.is_tracked(handle(entity)) && session.key(handle(entity)).is_some();
+        was_persistent
+            && (has_lost_component || !is_persistent)
+            && world.get(entity) != Some(&Life::Resource)
+    })
+}
+
 fn report(world: &mut World, live: &mut Live) {
+    if is_cleared_early(world, &live.session) {
+        live.session.abort(CloseError::Interrupted);
+    }
     if live.session.status() != Status::Open {
         return;
     }
-    let touched = &mut *world.resource_mut::<Touched>();
-    let (entities, mut moved) = (mem::take(&mut touched.entities), mem::take(&mut touched.moved));
-    let removals = mem::take(&mut touched.removals);
-    touched.reported.extend(&entities);
-
-    for entity in entities {
-        let was_tracked = live.session.is_tracked(handle(entity));
-        let Ok(found) = world.get_entity(entity) else {
-            live.session.untrack(handle(entity));
-            continue;
-        };
-        let life = found.get::<Life>().copied();
-        if found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked) {
-            continue;
-        }
-        if live.session.role().is_authority()
-            && !matches!(life, Some(Life::Resource | Life::Stopped))
-        {
-            report_marks(found, &mut live.session);
-        }
-        let is_tracked = live.session.is_tracked(handle(entity));
-        if is_tracked != was_tracked
-            && (found.contains::<ChildOf>() || found.contains::<Children>())
-        {
-            moved.push(entity);
-        }
-        // Its components may have been there, unchanged, since long before it was marked.
-        if is_tracked && !matches!(life, Some(Life::Started { .. })) {
-            let components = found.archetype().components().iter();
-            for &index in components.filter_map(|id| live.by_component.get(id)) {
-                live.kinds[index].publish(found, &mut live.session);
-            }
-        }
-        match life {
-            Some(Life::Outside) if is_tracked => lifecycle::set(world, entity, Life::Arriving),
-            // Removing one marker along with what it requires takes this from under the other.
-            None if is_tracked => _ = world.entity_mut(entity).insert(Life::Arriving),
-            _ => {}
+    let mut touched = world.resource_mut::<Touched>();
+    let mut notes = touched.take();
+    touched.reported.extend(&notes.entities);
+    for entity in notes.entities {
+        if report_entity(world, live, entity) {
+            notes.moved.push(entity);
         }
     }
-    for (entity, component) in removals {
-        if let Ok(entity) = world.get_entity(entity) {
-            live.kinds
-                .get(component.index())
-                .inspect(|kind| kind.publish(entity, &mut live.session));
+    for (entity, component) in notes.removals {
+        if let (Ok(entity), Some(kind)) =
+            (world.get_entity(entity), live.kinds.get(component.index()))
+        {
+            kind.publish(entity, &mut live.session);
         }
     }
     if live.session.role().is_authority() {
-        moved.into_iter().for_each(|entity| report_parents(world, &mut live.session, entity));
+        notes.moved.into_iter().for_each(|entity| report_parents(world, &mut live.session, entity));
     }
+}
+
+/// Says whether the entity has entered or left a hierarchy of tracked entities.
+fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
+    let was_tracked = live.session.is_tracked(handle(entity));
+    let Ok(found) = world.get_entity(entity) else {
+        live.session.untrack(handle(entity));
+        return false;
+    };
+    if found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked) {
+        return false;
+    }
+    let life = found.get::<Life>().copied();
+    if live.session.role().is_authority() && life != Some(Life::Resource) {
+        report_marks(found, &mut live.session);
+    }
+    let is_tracked = live.session.is_tracked(handle(entity));
+    let is_new = is_tracked && !matches!(life, Some(Life::Started { .. }));
+    // Its components may have been there, unchanged, since long before it was marked.
+    if is_new {
+        let components = found.archetype().components().iter();
+        let kinds = components.filter_map(|id| live.by_component.get(id));
+        let count = kinds.map(|&index| live.kinds[index].publish(found, &mut live.session)).count();
+        if count == 0 && !was_tracked && !mem::replace(&mut live.has_warned_of_bare_entity, true) {
+            tracing::warn!(
+                "{entity} is marked and has no tracked component: is a call to `app.track` missing?"
+            );
+        }
+    }
+    let has_family = found.contains::<ChildOf>() || found.contains::<Children>();
+    match life {
+        Some(Life::Outside) if is_tracked => lifecycle::set(world, entity, Life::Arriving),
+        // Removing one marker along with what it requires takes this from under the other.
+        None if is_tracked => _ = world.entity_mut(entity).insert(Life::Arriving),
+        _ => {}
+    }
+    has_family && (is_new || is_tracked != was_tracked)
 }
 
 fn report_marks(entity: EntityRef<'_>, session: &mut Session<Bevy>) {

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{prelude::*, relationship::RelationshipAccessor};
 use everstate::{
     ClientId, Handle, Role,
     session::{ComponentId, Marks, Patch, Sink},
@@ -44,6 +44,27 @@ impl<'a> WorldSink<'a> {
             self.set_parent(crate::engine::handle(descendant), None);
         }
         self.with(handle, |entity| _ = entity.insert(Detached));
+        for relationship in self.linked_relationships(entity(handle)) {
+            self.with(handle, |entity| _ = entity.remove_by_id(relationship));
+        }
+    }
+
+    /// The game's own relationships through which a despawn would spread, and delete what it reached.
+    fn linked_relationships(&self, entity: Entity) -> Vec<bevy_ecs::component::ComponentId> {
+        let (components, children) =
+            (self.world.components(), self.world.component_id::<Children>());
+        let is_linked = |&id: &bevy_ecs::component::ComponentId| {
+            let accessor = components.get_info(id).and_then(|info| info.relationship_accessor());
+            Some(id) != children
+                && matches!(
+                    accessor,
+                    Some(RelationshipAccessor::RelationshipTarget { linked_spawn: true, .. })
+                )
+        };
+        let found = self.world.get_entity(entity);
+        found
+            .map(|it| it.archetype().iter_components().filter(is_linked).collect())
+            .unwrap_or_default()
     }
 
     fn holds_resource(&self, handle: Handle) -> bool {
@@ -86,7 +107,9 @@ impl Sink for WorldSink<'_> {
         if self.holds_resource(handle) {
             return;
         }
-        lifecycle::set(self.world, entity(handle), Life::Arriving);
+        if self.world.get(entity(handle)) == Some(&Life::Stopped) {
+            lifecycle::set(self.world, entity(handle), Life::Arriving);
+        }
         self.with(handle, |entity| _ = entity.remove::<Absent>());
         self.with(handle, |entity| match (marks.persistent, marks.replicated) {
             (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),

@@ -88,7 +88,7 @@ fn a_despawn_or_a_lost_marker_deletes_and_an_unload_or_a_close_keeps() {
     game[server].entity_mut(disabled).insert(Disabled);
     game.edit::<Chest>(server, unloaded).coins = 30;
     game.edit::<Chest>(server, disabled).coins = 40;
-    game.commands(server, |commands| _ = commands.entity(unloaded).unload());
+    game.unload(server, unloaded);
     game.step();
     assert!(game[server].get_entity(unloaded).is_err());
     game.close(server);
@@ -167,7 +167,7 @@ fn a_record_that_is_too_large_fails_the_whole_checkpoint_by_name() {
     game.edit::<Chest>(server, small).coins = 0;
     *game.edit::<Chest>(server, large) = Chest { items: vec!["x".repeat(16 << 20)], ..chest(3) };
     game.run(20);
-    game.commands(server, |commands| _ = commands.entity(large).unload());
+    game.unload(server, large);
     game.step();
 
     let (key, errors) = (game.everstate(server).key(large).unwrap(), game.take_log(server));
@@ -236,7 +236,7 @@ fn a_close_that_cannot_save_lists_what_it_lost() {
     game.edit::<Chest>(server, changed).coins = 9;
     disk.faults.set_failing(true);
     game.app(server).add_observer(move |closed: On<WorldClosed>| {
-        assert!(matches!(&closed.error, Some(everstate_bevy::CloseError::Unsaved { keys, .. }) if *keys == [key.clone()]));
+        assert!(matches!(&closed.error, Some(CloseError::Unsaved { keys, .. }) if *keys == [key.clone()]));
     });
     game.close(server);
     let lost = "closed: the latest changes to 1 entities were not saved: the store is failing, as the test asked";

@@ -295,17 +295,28 @@ fn a_resource_does_not_leak_into_the_next_world_and_is_not_lost_by_removal() {
 }
 
 #[test]
-fn an_unreadable_resource_is_not_saved_over() {
+fn a_world_with_an_unreadable_resource_does_not_open_and_is_left_as_it_is() {
     let (mut game, disk) = (with_calendar(), Disk::default());
     let mut record = everstate_bevy::record::Record::new("resource:Calendar");
     record.state = vec![2];
-    everstate_bevy::store::Store::import(&mut disk.store.clone(), &mut [Ok(record)].into_iter())
-        .unwrap();
+    disk.import([record, everstate_bevy::record::Record::new("other")]);
     let before = disk.records();
-    let server = game.serve(disk.server());
-    game[server].resource_mut::<Calendar>().day = 3;
-    game.close(server);
-    assert_eq!(disk.records(), before);
+    let server = game.add();
+    log(game.app(server), |closed: &WorldClosed| closed.error.as_ref().unwrap().to_string());
+    game.open(server, game.serving(disk.server()));
+    assert!(game.take_log(server)[0].starts_with("\"resource:Calendar\" cannot be restored"));
+    assert_eq!((disk.records(), game.all::<Persistent>(server)), (before, vec![]));
+}
+
+#[test]
+fn bevys_own_types_as_fields() {
+    #[derive(Component, Stateful, Default, Clone, PartialEq, Debug)]
+    #[persist]
+    #[sync]
+    struct Route(Vec<(Transform, Option<Name>)>);
+
+    let stop = (Transform::from_xyz(1.0, 2.0, 3.0), Some(Name::new("mill")));
+    check(track::<Route>, [Route::default(), Route(vec![stop, (Transform::IDENTITY, None)])]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use bevy_ecs::{component::Mutable, prelude::*};
 use everstate_bevy::{
     prelude::*,
     record::Record,
-    store::MemoryStore,
+    store::{MemoryStore, Store},
     testing::{Faults, Peer, TestGame},
 };
 
@@ -98,6 +98,10 @@ impl Disk {
         self.under(WorldSetup::server())
     }
 
+    pub(crate) fn import(&self, records: impl IntoIterator<Item = Record>) {
+        self.store.clone().import(&mut records.into_iter().map(Ok)).unwrap();
+    }
+
     pub(crate) fn records(&self) -> Vec<Record> {
         self.store.records()
     }
@@ -120,6 +124,9 @@ pub(crate) trait Look {
     fn tagged(&mut self, peer: Peer, tag: u32) -> Entity;
     fn client_id(&self, server: Peer, login: &str) -> ClientId;
     fn take_log(&mut self, peer: Peer) -> Vec<String>;
+    /// In all chests.
+    fn coins(&mut self, peer: Peer) -> u32;
+    fn unload(&mut self, server: Peer, entity: Entity);
     /// Steps until everything so far is durable.
     fn save(&mut self, server: Peer);
     /// Steps until the world has closed.
@@ -171,6 +178,14 @@ impl Look for TestGame {
             .rfind(|(name, _)| name == login)
             .expect("it has joined")
             .1
+    }
+
+    fn coins(&mut self, peer: Peer) -> u32 {
+        self.all::<Chest>(peer).into_iter().map(|it| self.get::<Chest>(peer, it).coins).sum()
+    }
+
+    fn unload(&mut self, server: Peer, entity: Entity) {
+        self.commands(server, |commands| _ = commands.entity(entity).unload());
     }
 
     fn take_log(&mut self, peer: Peer) -> Vec<String> {

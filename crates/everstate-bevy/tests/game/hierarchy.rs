@@ -6,7 +6,7 @@ use everstate_bevy::{
     testing::{Peer, TestGame},
 };
 
-use crate::fixture::{Disk, Look, Player, Tag, accounts, game, game_with};
+use crate::fixture::{Chest, Disk, Look, Player, Tag, accounts, chest, game, game_with};
 
 /// Each tag, with that of its parent.
 fn tree(game: &mut TestGame, peer: Peer) -> Vec<(u32, Option<u32>)> {
@@ -100,7 +100,7 @@ fn a_player_who_rides_on_what_is_unloaded_stays() {
     let (player, cart) = (game.single::<Player>(server), game[server].spawn(marked(1)).id());
     game[server].entity_mut(player).insert((Tag(2), ChildOf(cart)));
     game.step();
-    game.commands(server, |commands| _ = commands.entity(cart).unload());
+    game.unload(server, cart);
     game.save(server);
     assert_eq!([alice, server].map(|peer| tree(&mut game, peer)), [[(2, None)]; 2]);
     assert_eq!(disk.records().len(), 2);
@@ -112,7 +112,7 @@ fn a_child_is_not_unloaded_without_its_root() {
     let server = game.serve(disk.server());
     game[server].spawn((marked(1), children![marked(2)]));
     let child = game.tagged(server, 2);
-    game.commands(server, |commands| _ = commands.entity(child).unload());
+    game.unload(server, child);
     game.run(2);
     assert_eq!(tree(&mut game, server), [(1, None), (2, Some(1))]);
 }
@@ -127,10 +127,51 @@ fn a_child_that_is_dropped_as_its_root_leaves_is_an_ordinary_entity() {
     });
     let (server, client) = (game.serve(disk.server()), game.join("a"));
     let root = game[server].spawn((marked(1), children![marked(2)])).id();
-    game.commands(server, |commands| _ = commands.entity(root).unload());
+    game.unload(server, root);
     game.step();
     let (child, owner) = (game.tagged(server, 2), Owner(game.client_id(server, "a")));
     game[server].entity_mut(child).insert(owner);
     game.step();
     assert_eq!((tree(&mut game, client), game.all::<Owned>(client).len()), (vec![(2, None)], 1));
+}
+
+#[test]
+fn an_unload_deletes_no_record_through_a_relationship_of_the_games() {
+    #[derive(Component)]
+    #[relationship(relationship_target = Inventory)]
+    struct ItemOf(Entity);
+
+    #[derive(Component)]
+    #[relationship_target(relationship = ItemOf, linked_spawn)]
+    struct Inventory(Vec<Entity>);
+
+    let (mut game, disk) = (game_with(1, accounts), Disk::default());
+    let (server, alice) = (game.serve(disk.server()), game.join("alice"));
+    game.run(2);
+    let player = game.single::<Player>(server);
+    game[server].spawn((chest(10), Persistent, ItemOf(player)));
+    game.save(server);
+    game.close(alice);
+    game.run(3);
+    game.save(server);
+    assert_eq!(disk.records().len(), 2);
+}
+
+#[test]
+fn a_child_given_to_a_stand_in_belongs_to_the_player_who_arrives() {
+    let (mut game, disk) = (game_with(1, accounts), Disk::default());
+    let (server, alice) = (game.serve(disk.server()), game.join("alice"));
+    game.run(2);
+    let player = game.single::<Player>(server);
+    game[server].spawn((Chest { opened_by: Some(player), ..chest(0) }, Persistent));
+    game.close(alice);
+    game.run(3);
+    let gift = game[server].spawn((Tag(1), Persistent, Replicated, ChildOf(player))).id();
+    let alice = game.join("alice");
+    game.run(5);
+    game.save(server);
+    assert_eq!(game.get::<ChildOf>(server, gift).parent(), player);
+    let (copy, key) = (game.tagged(alice, 1), game.everstate(server).key(gift).unwrap());
+    let seen = (game[alice].get::<ChildOf>(copy).is_some(), disk.record(&key).parent_key);
+    assert_eq!(seen, (true, "player:alice".to_owned()));
 }

@@ -297,10 +297,7 @@ fn a_reference_hook_runs_when_its_target_leaves_arrives_and_dies() {
         peers.map(|peer| game.take_log(peer).join(", "))
     };
     assert_eq!(logs(&|_| {}), ["", "Spawn false true"]);
-    assert_eq!(
-        logs(&|game| game.commands(host, |it| _ = it.entity(horse).unload())),
-        ["Target true true"; 2]
-    );
+    assert_eq!(logs(&|game| game.unload(host, horse)), ["Target true true"; 2]);
     let load = |game: &mut TestGame| {
         let key = game.everstate(host).key(horse).unwrap();
         game.commands(host, |commands| commands.load(key));

@@ -1,10 +1,16 @@
 //! The start, ownership and stop events.
 
 use bevy_app::App;
-use bevy_ecs::prelude::*;
-use everstate_bevy::{prelude::*, testing::TestGame};
+use bevy_ecs::{
+    error::{FallbackErrorHandler, ignore},
+    prelude::*,
+};
+use everstate_bevy::{
+    prelude::*,
+    testing::{Peer, TestGame},
+};
 
-use crate::fixture::{Disk, Log, Look, game_with};
+use crate::fixture::{Disk, Log, Look, Tag, game_with, log};
 
 #[derive(Component, Stateful, Default, Clone)]
 struct Lamp {
@@ -123,7 +129,7 @@ fn an_unload_a_restore_and_a_close_have_events_too() {
     game.step();
     game.take_log(host);
     let key = game.everstate(host).key(lamp).unwrap();
-    game.commands(host, |commands| _ = commands.entity(lamp).unload());
+    game.unload(host, lamp);
     game.run(2);
     assert_eq!(game.take_log(host), ["stop-client 1", "stop-server 1"]);
     game.commands(host, |commands| commands.load(key));
@@ -150,4 +156,49 @@ fn an_entity_despawned_by_its_start_event_stops_and_is_never_sent() {
         [server, client].map(|peer| game.take_log(peer).join(", ")),
         ["start-server 0, destroyed 0", ""]
     );
+}
+
+#[derive(Component, Stateful, Default)]
+struct Rank(#[persist(event = RankChanged(new), on_server)] u32);
+
+fn ranked() -> (TestGame, Peer, Entity) {
+    let mut game = game_with(1, |app| {
+        app.track::<Rank>();
+        log(app, |changed: &RankChanged| format!("{:?} {}", changed.cause, changed.new));
+    });
+    let server = game.serve(Disk::default().server());
+    let entity = game[server].spawn((Rank(0), Persistent)).id();
+    game.run(2);
+    game.edit::<Rank>(server, entity).0 = 1;
+    (game, server, entity)
+}
+
+#[test]
+fn an_assignment_in_the_tick_of_an_unload_runs_its_hook() {
+    let (mut game, server, entity) = ranked();
+    game.unload(server, entity);
+    game.run(3);
+    assert_eq!(game.take_log(server), ["Set 1"]);
+}
+
+#[test]
+fn an_assignment_in_the_tick_of_a_close_runs_its_hook() {
+    let (mut game, server, _) = ranked();
+    game.close(server);
+    assert_eq!(game.take_log(server), ["Set 1"]);
+}
+
+#[test]
+fn a_panic_in_one_start_event_leaves_the_others_due() {
+    let mut game = game_with(1, |_| {});
+    let server = game.serve(WorldSetup::server());
+    game[server].insert_resource(FallbackErrorHandler(ignore));
+    let first = game[server].spawn((Tag(1), Replicated)).id();
+    game[server].spawn((Tag(2), Replicated));
+    game[server].add_observer(move |on: On<StartServer>, mut log: ResMut<Log>| {
+        assert_ne!(on.entity, first);
+        log.0.push("start".to_owned());
+    });
+    game.run(5);
+    assert_eq!(game.take_log(server), ["start"]);
 }

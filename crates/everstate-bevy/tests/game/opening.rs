@@ -122,9 +122,7 @@ fn a_world_can_close_while_it_opens_or_from_inside_any_event() {
         first.open(app, first.serving(disk.under(WorldSetup::host())));
         first.until(|game| game.everstate(app).status() == Status::Closed);
         let server = first.serve(disk.server());
-        let coins =
-            first.all::<Chest>(server).into_iter().map(|it| first.get::<Chest>(server, it).coins);
-        assert_eq!(coins.sum::<u32>(), 30);
+        assert_eq!(first.coins(server), 30);
     }
     closing_on::<Add<Chest>>();
     closing_on::<StartServer>();
@@ -217,4 +215,18 @@ fn a_panic_in_a_stop_event_does_not_turn_the_clearing_into_deletes() {
     });
     game.run(60);
     assert_eq!((game.everstate(server).status(), disk.records().len()), (Status::Closed, 1));
+}
+
+#[test]
+fn what_is_spawned_into_a_closing_world_is_no_part_of_the_next() {
+    let (mut game, first, second) = (game_with(1, |_| {}), Disk::default(), Disk::default());
+    let host = game.serve(first.under(WorldSetup::host()));
+    game.commands(host, |commands| {
+        commands.close_world();
+        commands.spawn((chest(3), Persistent));
+    });
+    game.run(60);
+    game.open(host, game.serving(second.under(WorldSetup::host())));
+    game.save(host);
+    assert_eq!(second.records().len(), 0);
 }

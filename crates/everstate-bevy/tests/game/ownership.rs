@@ -179,3 +179,67 @@ fn what_a_client_owned_stays_and_has_no_owner_when_it_leaves() {
         (vec![entities[0]], vec![])
     );
 }
+
+#[derive(Component, Stateful, Default, Clone)]
+struct Aim(#[sync(from = owner)] Option<Entity>);
+
+/// A server and an owner on a slow link, with two things to aim at.
+fn aiming() -> (TestGame, Peer, Peer) {
+    let mut game = game_with(1, |app| _ = app.track::<Aim>());
+    let (server, client) = (game.serve(WorldSetup::server()), game.join("a"));
+    let owner = Owner(game.client_id(server, "a"));
+    game[server].spawn((Aim(None), Replicated, owner));
+    game[server].spawn_batch([(Tag(1), Replicated), (Tag(2), Replicated)]);
+    game.run(4);
+    game.network().set_conditions(Conditions::default().delay(Duration::from_millis(100)));
+    (game, server, client)
+}
+
+fn aim_at(game: &mut TestGame, client: Peer, tag: u32) {
+    let (entity, target) = (game.single::<Aim>(client), game.tagged(client, tag));
+    game.edit::<Aim>(client, entity).0 = Some(target);
+}
+
+fn aimed_at(game: &mut TestGame, peer: Peer) -> Option<Tag> {
+    game.only::<Aim>(peer).0.and_then(|target| game[peer].get::<Tag>(target).copied())
+}
+
+#[test]
+fn an_owner_that_turns_to_a_new_target_as_the_old_one_dies_agrees_with_the_server() {
+    let (mut game, server, client) = aiming();
+    aim_at(&mut game, client, 1);
+    game.run(20);
+    aim_at(&mut game, client, 2);
+    let old = game.tagged(server, 1);
+    game[server].despawn(old);
+    game.run(60);
+    assert_eq!(aimed_at(&mut game, client), aimed_at(&mut game, server));
+}
+
+#[test]
+fn an_owner_that_picks_a_target_as_it_dies_agrees_with_the_server() {
+    let (mut game, server, client) = aiming();
+    aim_at(&mut game, client, 1);
+    let target = game.tagged(server, 1);
+    game[server].despawn(target);
+    game.run(60);
+    assert_eq!([client, server].map(|peer| game.only::<Aim>(peer).0), [None; 2]);
+}
+
+#[test]
+fn a_write_that_arrives_while_ownership_lapses_between_two_ticks_converges() {
+    for offset in 0..6 {
+        let mut game = game();
+        let (server, client) = (game.serve(WorldSetup::server().tick_rate(5.0)), game.join("a"));
+        let owner = Owner(game.client_id(server, "a"));
+        let entity = game[server].spawn((Player::default(), Replicated, owner)).id();
+        game.run(12 + offset);
+        let copy = game.single::<Player>(client);
+        game.edit::<Player>(client, copy).aim = 7;
+        game[server].entity_mut(entity).remove::<Owner>();
+        game.run(2);
+        game[server].entity_mut(entity).insert(owner);
+        game.run(60);
+        assert_eq!(game.only::<Player>(client).aim, game.only::<Player>(server).aim);
+    }
+}

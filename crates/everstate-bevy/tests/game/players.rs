@@ -119,8 +119,7 @@ fn an_unreadable_player_is_not_replaced() {
     let (mut game, disk) = (game(), Disk::default());
     let mut record = everstate_bevy::record::Record::new("player:alice");
     (record.owned, record.state) = (true, vec![2, 0, 0]);
-    everstate_bevy::store::Store::import(&mut disk.store.clone(), &mut [Ok(record)].into_iter())
-        .unwrap();
+    disk.import([record]);
     let before = disk.records();
 
     let (server, _alice) = (game.serve(disk.server()), game.join("alice"));
@@ -279,4 +278,43 @@ fn a_key_that_cannot_be_one_is_refused() {
             "there is no such entity"
         ]
     );
+}
+
+#[test]
+fn a_player_is_replicated_even_if_its_record_was_not() {
+    let (mut game, disk) = (game_with(1, accounts), Disk::default());
+    let server = game.serve(disk.server());
+    game.commands(server, |commands| commands.load_or_spawn("player:alice", Player::default()));
+    game.run(3);
+    let alice = game.join("alice");
+    game.run(5);
+    assert_eq!(game.all::<Player>(alice).len(), 1);
+}
+
+#[test]
+fn a_player_who_could_not_be_saved_is_unloaded_once_mended() {
+    let (mut game, disk) = (game_with(1, accounts), Disk::default());
+    let (server, alice) = (game.serve(disk.server()), game.join("alice"));
+    game.run(2);
+    let player = game.single::<Player>(server);
+    let load = Chest { items: vec!["x".repeat(16 << 20)], ..chest(0) };
+    let bag = game[server].spawn((load, Persistent, ChildOf(player))).id();
+    game.close(alice);
+    game.run(3);
+    game.edit::<Chest>(server, bag).items.clear();
+    game.save(server);
+    game.run(60);
+    assert_eq!(game.all::<Player>(server), []);
+}
+
+#[test]
+fn a_client_cannot_take_over_the_hosts_own_player() {
+    let mut game = game();
+    let (host, _client) = (game.serve(WorldSetup::host().login("ada")), game.join("ada"));
+    game.run(2);
+    assert_eq!(
+        game.take_log(host),
+        ["new player:ada", "failed player:ada: it is the host's own player"]
+    );
+    assert_eq!(game.single::<Owned>(host), game.single::<Player>(host));
 }

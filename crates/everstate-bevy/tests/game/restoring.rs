@@ -6,15 +6,10 @@ use everstate_bevy::{
     blob,
     prelude::*,
     record::{Epoch, Record},
-    store::Store,
     testing::TestGame,
 };
 
 use crate::fixture::{Chest, Disk, Log, Look, Tag, chest, game, game_with, log};
-
-fn import(disk: &Disk, records: impl IntoIterator<Item = Record>) {
-    disk.store.clone().import(&mut records.into_iter().map(Ok)).unwrap();
-}
 
 fn reporting(app: &mut bevy_app::App) {
     log(app, |opened: &WorldOpened| {
@@ -116,7 +111,7 @@ fn a_stand_in_goes_when_nothing_refers_to_it_and_never_takes_the_record_along() 
             .spawn((Chest { opened_by: Some(target), ..chest(0) }, Persistent, Replicated))
             .id();
         game.step();
-        game.commands(server, |commands| _ = commands.entity(target).unload());
+        game.unload(server, target);
         game.run(2);
         assert_eq!([server, client].map(|peer| game.all::<Absent>(peer).len()), [1, 1]);
 
@@ -183,20 +178,17 @@ fn an_unreadable_record_is_reported_and_left_exactly_as_it_is() {
             .unwrap(),
         )
     };
-    import(
-        &disk,
-        [
-            damaged("x1", &|it| it.state[0] = 2),
-            damaged("x2", &|it| it.state.truncate(10)),
-            damaged("x3", &|it| {
-                it.state = [&[1, 1, 0, 12, 0], &b"Chest.coins"[..], &[1, 0, 7]].concat()
-            }),
-            damaged("x4", &|it| it.layout = relaid("\"version\":1", "\"version\":2")),
-            damaged("x5", &|it| it.layout = relaid("coins\":\"u32", "coins\":\"f32")),
-            damaged("x6", &|it| it.parent_key = "x1".into()),
-            damaged("x7", &|it| it.epoch = Epoch(u32::MAX)),
-        ],
-    );
+    disk.import([
+        damaged("x1", &|it| it.state[0] = 2),
+        damaged("x2", &|it| it.state.truncate(10)),
+        damaged("x3", &|it| {
+            it.state = [&[1, 1, 0, 12, 0], &b"Chest.coins"[..], &[1, 0, 7]].concat()
+        }),
+        damaged("x4", &|it| it.layout = relaid("\"version\":1", "\"version\":2")),
+        damaged("x5", &|it| it.layout = relaid("coins\":\"u32", "coins\":\"f32")),
+        damaged("x6", &|it| it.parent_key = "x1".into()),
+        damaged("x7", &|it| it.epoch = Epoch(u32::MAX)),
+    ]);
     let before = disk.records().split_off(1);
 
     let server = game.serve(disk.server());
@@ -279,7 +271,7 @@ fn an_imported_record_keeps_all_that_it_came_with() {
         ([1.0, 2.0, 3.0], true, "Box".into(), Epoch(9));
     let mut scene = Record::new("scene:77");
     scene.scene_id = 77;
-    import(&disk, [record.clone(), scene]);
+    disk.import([record.clone(), scene]);
 
     let server = game.serve(disk.server());
     let entity = game.single::<Persistent>(server);

@@ -161,7 +161,7 @@ impl Run {
             }
             14 if !is_bank && world.get::<ChildOf>(one).is_none() && flag => {
                 self.unloaded.extend(key);
-                self.game.commands(server, |commands| _ = commands.entity(one).unload());
+                self.game.unload(server, one);
             }
             15 if !self.unloaded.is_empty() => {
                 let key = self.unloaded.swap_remove(self.random.usize(..self.unloaded.len()));

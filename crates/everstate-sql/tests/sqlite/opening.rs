@@ -34,6 +34,7 @@ fn a_url_that_names_no_file_is_refused_without_being_repeated() {
         ("postgres://me:secret@localhost/db", "PostgreSQL is not"),
         ("PostgreSQL:/me:secret@localhost", "PostgreSQL is not"),
         ("mysql://me:secret@localhost/db", "not supported"),
+        ("mysql:db", "not supported"),
         ("host=localhost password=secret", "not supported"),
     ] {
         assert!(!assert_fails(open(url), &[cause]).contains("secret"));

@@ -98,7 +98,7 @@ impl Encoder {
         }
         for (key, write) in cut.parked {
             match write {
-                Write::Save(record) => checkpoint.saves.push(Record::clone(&record)),
+                Write::Save(parked) => checkpoint.saves.push(parked.record.clone()),
                 Write::Delete(epoch) => checkpoint.deletes.push((key, epoch)),
             }
         }

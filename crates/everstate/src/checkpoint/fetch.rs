@@ -94,6 +94,10 @@ pub(super) fn world(store: &mut dyn Store, schema: &Schema) -> Result<Fetched, S
         let mut records = read(store, Select::Unowned)?;
         records.retain(|record| record.scene_id == 0 && !wanted.contains(&record.key));
         for record in read(store, Select::Keys(&wanted))? {
+            // Nothing is claimed for a world that is not going to open.
+            if let Err(cause) = Checker::new(schema).check(&record) {
+                return Ok(Fetched { unreadable: vec![(record.key, cause)], ..Fetched::default() });
+            }
             wanted.retain(|key| *key != record.key);
             records.push(record);
         }

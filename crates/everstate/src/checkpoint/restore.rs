@@ -82,6 +82,11 @@ pub(crate) struct Checked {
 }
 
 impl Checked {
+    /// The names of its entries that no field has.
+    pub(crate) fn unknown(&self) -> impl Iterator<Item = &str> {
+        self.kept.iter().flat_map(|kept| &kept.entries).map(|(name, _)| name.as_str())
+    }
+
     pub(super) fn targets(&self) -> impl Iterator<Item = &String> {
         self.values.values().flat_map(|value| &value.references).map(|(_, key)| key)
     }
@@ -266,9 +271,7 @@ pub(crate) fn spawn(
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         // An orphan is saved as the root that it now is, or a new entity with its parent's key would claim it.
         let is_orphan = !record.parent_key.is_empty() && ledger.tables.row(slot).parent.is_none();
-        if !saver.unpark(&record.key) && !is_orphan {
-            ledger.mark_unedited(slot);
-        }
+        ledger.mark_placed(slot, saver.unpark(&record.key) || is_orphan);
     }
     slots
 }
@@ -283,6 +286,7 @@ fn target(
 ) -> Option<Handle> {
     let parsed = Key::parse(key);
     let exists = ledger.find(&parsed).is_some()
-        || saver.is_parked_alive(key).unwrap_or(!fetched.missing.contains(key));
+        || (saver.is_parked_alive(key).unwrap_or(!fetched.missing.contains(key))
+            && ledger.destroyed.iter().all(|(destroyed, _)| *destroyed != parsed));
     exists.then(|| ledger.resolve(parsed, sink))
 }

@@ -86,6 +86,10 @@ impl Column {
         page.stamp(index, tick);
     }
 
+    pub(super) fn stamp(&mut self, row: usize, tick: Tick) {
+        Arc::make_mut(&mut self.pages[row / PAGE]).stamp(row % PAGE, tick);
+    }
+
     /// Frees what a row that is no longer used has on the heap.
     pub(super) fn clear(&mut self, row: usize) {
         if let Some(Cell::Long(_)) = self.pages[row / PAGE].cells.get(row % PAGE) {

@@ -57,6 +57,14 @@ impl Ledger {
         !is_same && self.change(site, cause)
     }
 
+    /// Counts a field as written here in this tick, with the value that it has, so that it is sent again.
+    pub(crate) fn reassert(&mut self, slot: Slot, field: FieldId) {
+        if let Some(site) = self.site(slot, field) {
+            self.tables.columns[field.index()].stamp(site.place, self.tick);
+            self.changes.push(Change { slot, field, is_local: true });
+        }
+    }
+
     pub(super) fn site(&self, slot: Slot, field: FieldId) -> Option<Site> {
         let place = self.tables.place(slot, self.tables.schema.field(field).component)?;
         Some(Site { slot, field, place })
@@ -93,7 +101,7 @@ impl Ledger {
         let name = &self.tables.schema.field(site.field).name;
         if self.unwritable.insert((site.slot, site.field), error.clone()).as_ref() != Some(&error) {
             let entity = self.tables.row(site.slot).handle;
-            tracing::error!("{name} of {entity:?} cannot be saved or sent: {error}");
+            tracing::error!("{name} of {entity} cannot be saved or sent: {error}");
         }
         false
     }

@@ -101,6 +101,9 @@ pub enum LoadError {
     /// The key starts with a prefix that is not the game's to use.
     #[error("keys that start with {0:?} are reserved")]
     Reserved(&'static str),
+    /// It is the host's own player, which no client can take over.
+    #[error("it is the host's own player")]
+    HeldByHost,
     /// The client that it was for has gone.
     #[error("the client has disconnected")]
     Disconnected,
@@ -125,6 +128,20 @@ pub enum CloseError {
     /// The game's code panicked while state was being applied or published. What was half done is not saved.
     #[error("the game's code panicked while state was being applied or published")]
     Panicked,
+    /// The game closed and cleared the world from an observer, while a load was being applied.
+    #[error(
+        "the world was closed and cleared while a load was being applied, so its last changes are not saved"
+    )]
+    Interrupted,
+    /// A resource's record cannot be read. The world would be played, and saved, without it.
+    #[error("{key:?} cannot be restored, so the world is left as it is: {cause}")]
+    #[non_exhaustive]
+    Unreadable {
+        /// The key of the record.
+        key: String,
+        /// What is wrong with it.
+        cause: Unreadable,
+    },
     /// The latest changes to some entities are not in the store.
     #[error("the latest changes to {} entities were not saved: {cause}", keys.len())]
     #[non_exhaustive]

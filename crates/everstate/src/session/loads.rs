@@ -53,9 +53,16 @@ pub(super) struct Loads {
     running: HashMap<String, Vec<Load>>,
     players: HashMap<Handle, ClientId>,
     leavers: Vec<Handle>,
+    /// The leavers that could not be saved, and so are still here.
+    stuck: Vec<Handle>,
 }
 
 impl Loads {
+    /// A checkpoint has committed, so whatever could not be written has been mended.
+    pub(super) fn retry_unloads(&mut self) {
+        self.leavers.append(&mut self.stuck);
+    }
+
     pub(super) fn client_left(&mut self, client: ClientId) {
         let players = self.players.extract_if(|_, owner| *owner == client);
         let first = self.leavers.len();
@@ -101,18 +108,29 @@ impl<E> Session<E> {
         let mut families = Vec::new();
         self.loads.leavers.retain(|&entity| {
             let Some(root) = ledger.tables.present(entity) else {
+                tracing::debug!("{entity} is not unloaded, since it is not tracked");
                 return false;
             };
             let row = ledger.tables.row(root);
-            let is_child = ledger.tables.ancestors(root).any(|it| ledger.tables.row(it).marks.persistent);
-            if (is_child && !row.is_player) || ledger.singleton_of(root).is_some() {
-                tracing::error!("{entity:?} cannot be unloaded: only the root of a hierarchy can, and no resource");
+            let is_child =
+                ledger.tables.ancestors(root).any(|it| ledger.tables.row(it).marks.persistent);
+            let refusal = match ledger.singleton_of(root) {
+                Some(_) => Some("it holds a resource"),
+                None => (is_child && !row.is_player)
+                    .then_some("it is a child, and unloads with its root"),
+            };
+            if let Some(refusal) = refusal {
+                tracing::error!("{entity} cannot be unloaded: {refusal}");
                 return false;
             }
             let (mut family, mut next) = (Vec::from_iter(seen.insert(root).then_some(root)), 0);
             while let Some(&parent) = family.get(next) {
                 // A player who rides on it stays.
-                family.extend(ledger.children(parent).filter(|&it| !ledger.tables.row(it).is_player && seen.insert(it)));
+                family.extend(
+                    ledger
+                        .children(parent)
+                        .filter(|&it| !ledger.tables.row(it).is_player && seen.insert(it)),
+                );
                 next += 1;
             }
             families.push(family);
@@ -132,6 +150,9 @@ impl<E> Session<E> {
                 Ok(()) => slots.extend(family.into_iter().rev()),
                 // It stays in the world, which is the only place that has its state.
                 Err(error) => {
+                    self.loads
+                        .stuck
+                        .extend(family.first().map(|&root| self.ledger.tables.row(root).handle));
                     self.arrive(&family, sink);
                     self.checkpoint_failed(error);
                 }
@@ -229,7 +250,7 @@ impl<E> Session<E> {
         }
     }
 
-    /// Tracks the singletons that were not restored. One whose record is unreadable is not saved.
+    /// Tracks the singletons that were not restored.
     pub(super) fn add_singletons(&mut self, fetched: &Fetched, sink: &mut dyn Sink) {
         let schema = self.ledger.tables.schema.clone();
         for (id, component) in schema.components().filter(|(_, component)| component.singleton) {
@@ -276,11 +297,21 @@ impl<E> Session<E> {
             if !self.is_connected(client) {
                 return self.refuse(Load::new(key).for_client(client), LoadError::Disconnected);
             }
+            if client != ClientId::LOCAL
+                && self.loads.players.get(&entity) == Some(&ClientId::LOCAL)
+            {
+                return self.refuse(Load::new(key).for_client(client), LoadError::HeldByHost);
+            }
+            if !self.ledger.tables.row(slot).marks.replicated {
+                self.ledger.set_marks(slot, Marks::new(true, true));
+                self.arrive(&[slot], sink);
+            }
             self.ledger.make_player(slot);
             self.ledger.set_owner(slot, Some(client));
             self.loads.players.insert(entity, client);
             sink.set_owner(entity, Some(client));
         }
+        self.loads.stuck.retain(|&stuck| stuck != entity);
         self.events.push_back(Event::Loaded { key, client, entity, is_new });
     }
 

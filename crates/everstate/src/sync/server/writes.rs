@@ -2,11 +2,11 @@
 //!
 //! Each write says which of the server's values the owner had last seen. One made before the owner
 //! saw the server's latest write is refused, and that write, already on its way, then replaces it on
-//! the owner too. So the server always wins, and no correction has to be sent.
+//! the owner too. So the server always wins.
 
 use foldhash::HashMap;
 
-use super::audience::remote_owner;
+use super::audience::{is_named, remote_owner};
 use crate::{
     ClientId, Tick,
     ledger::{Incoming, Ledger, NetId, Sink, Slot, Source, Tables},
@@ -24,10 +24,17 @@ struct Write {
     is_owners: bool,
 }
 
+/// The fields that an entity's owner can write.
+#[derive(Debug)]
+struct Owned {
+    /// As of the last tick, which is what clients have been told.
+    owner: ClientId,
+    fields: HashMap<FieldId, Write>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Writes {
-    /// The fields that an owner can write, of each entity that a client owns.
-    entities: HashMap<Slot, HashMap<FieldId, Write>>,
+    entities: HashMap<Slot, Owned>,
     /// How many of the ledger's changes have been looked at.
     cursor: usize,
     incoming: Incoming,
@@ -35,7 +42,7 @@ pub(super) struct Writes {
 
 impl Writes {
     pub(super) fn is_owners(&self, slot: Slot, field: FieldId) -> bool {
-        let write = self.entities.get(&slot).and_then(|fields| fields.get(&field));
+        let write = self.entities.get(&slot).and_then(|owned| owned.fields.get(&field));
         write.is_some_and(|write| write.is_owners)
     }
 
@@ -52,77 +59,98 @@ impl Writes {
             self.catch_up(ledger);
             self.incoming.clear();
             // A write to what the client does not own may only be late, so it is refused quietly.
-            let slot =
-                Slot::new(number).filter(|&slot| ledger.tables.row(slot).owner == Some(client));
-            let mut fields = slot.and_then(|slot| self.entities.get_mut(&slot));
+            let slot = Slot::new(number);
+            let owned = slot.and_then(|slot| self.entities.get_mut(&slot));
+            let (Some(slot), Some(owned)) = (slot, owned.filter(|owned| owned.owner == client))
+            else {
+                return numbering.read_fields(cursor, |_| Ok(()));
+            };
+            let is_still_owner = ledger.tables.row(slot).owner == Some(client);
+            // Those that the owner must be told of, since they do not end up as it wrote them.
+            let mut overruled = Vec::new();
             numbering.read_fields(cursor, |field| {
                 let seen = field
                     .server_tick
                     .ok_or(Violation::Malformed("a client wrote a server's field"))?;
-                if let Some(write) = fields.as_mut().and_then(|fields| fields.get_mut(&field.id))
-                    && seen >= write.floor
-                    && sent > write.latest
-                {
-                    write.latest = sent;
-                    self.incoming.push(
-                        field.id,
-                        field.bytes,
-                        field.links(|id| target(&ledger.tables, id)),
-                    );
+                let write = owned.fields.get_mut(&field.id);
+                let Some(write) = write.filter(|write| seen >= write.floor && sent > write.latest)
+                else {
+                    return Ok(());
+                };
+                write.latest = sent;
+                let mut is_whole = is_still_owner;
+                if is_still_owner {
+                    let links = field.links(|id| {
+                        let found = target(&ledger.tables, id);
+                        is_whole &= found.is_some();
+                        found
+                    });
+                    self.incoming.push(field.id, field.bytes, links);
                 }
+                overruled.extend((!is_whole).then_some(field.id));
                 Ok(())
             })?;
-            match slot {
-                Some(slot) => Ok(self.incoming.update((ledger, sink), slot, Source::Owner)?),
-                None => Ok(()),
-            }
+            self.incoming.update((ledger, sink), slot, Source::Owner)?;
+            overruled.into_iter().for_each(|field| ledger.reassert(slot, field));
+            Ok(())
         })
     }
 
-    /// Notes who made each of this tick's changes, and what a change of owner or component resets.
+    /// Notes who made each of this tick's changes, and what the tick's structure sends the owner anew.
     pub(super) fn end_tick(&mut self, ledger: &Ledger) {
         self.catch_up(ledger);
         self.cursor = 0;
-        let tables = &ledger.tables;
+        let (tables, fresh) =
+            (&ledger.tables, Write { floor: ledger.tick, latest: Tick(0), is_owners: false });
         for touch in &ledger.touches {
-            let owner = remote_owner(tables.row(touch.slot));
-            let is_new = owner != remote_owner(&touch.before);
+            let row = tables.row(touch.slot);
+            if is_named(row) != is_named(&touch.before) {
+                for (slot, field) in ledger.referrers(row.handle) {
+                    self.write(slot, field).into_iter().for_each(|write| *write = fresh);
+                }
+            }
+            let is_new = remote_owner(row) != remote_owner(&touch.before);
             if is_new {
                 self.entities.remove(&touch.slot);
             }
-            if owner.is_none() {
+            let Some(owner) = remote_owner(row) else {
                 continue;
-            }
+            };
             for id in tables.fields(touch.slot) {
                 let field = tables.schema.field(id);
                 if field.is_from_owner() && (is_new || touch.components.contains(&field.component))
                 {
-                    let write = Write { floor: ledger.tick, latest: Tick(0), is_owners: false };
-                    self.entities.entry(touch.slot).or_default().insert(id, write);
+                    let owned = self
+                        .entities
+                        .entry(touch.slot)
+                        .or_insert_with(|| Owned { owner, fields: HashMap::default() });
+                    owned.fields.insert(id, fresh);
                 }
             }
         }
     }
 
     fn catch_up(&mut self, ledger: &Ledger) {
-        if !self.entities.is_empty() {
-            for change in &ledger.changes[self.cursor..] {
-                if ledger.tables.schema.field(change.field).is_from_owner()
-                    && let Some(write) =
-                        self.entities.get_mut(&change.slot).and_then(|it| it.get_mut(&change.field))
-                {
-                    write.is_owners = !change.is_local;
-                    if change.is_local {
-                        write.floor = ledger.tick;
-                    }
+        let changes = if self.entities.is_empty() { &[] } else { &ledger.changes[self.cursor..] };
+        for change in
+            changes.iter().filter(|it| ledger.tables.schema.field(it.field).is_from_owner())
+        {
+            if let Some(write) = self.write(change.slot, change.field) {
+                write.is_owners = !change.is_local;
+                if change.is_local {
+                    write.floor = ledger.tick;
                 }
             }
         }
         self.cursor = ledger.changes.len();
     }
+
+    fn write(&mut self, slot: Slot, field: FieldId) -> Option<&mut Write> {
+        self.entities.get_mut(&slot)?.fields.get_mut(&field)
+    }
 }
 
 fn target(tables: &Tables, id: NetId) -> Option<crate::Handle> {
     let row = tables.row(Slot::new(id.slot)?);
-    (super::audience::is_named(row) && row.generation == id.generation).then_some(row.handle)
+    (is_named(row) && row.generation == id.generation).then_some(row.handle)
 }

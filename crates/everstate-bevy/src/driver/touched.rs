@@ -1,0 +1,84 @@
+//! Notes which entities the game has touched, for the next report to the session.
+
+use std::{collections::VecDeque, mem};
+
+use bevy_ecs::prelude::*;
+use everstate::session::ComponentId;
+
+use crate::{Owner, Persistent, Replicated, markers::Life};
+
+#[derive(Default)]
+pub(super) struct Notes {
+    /// Their marks or their owner may have changed, or they may be gone.
+    pub(super) entities: Vec<Entity>,
+    pub(super) moved: Vec<Entity>,
+    pub(super) removals: Vec<(Entity, ComponentId)>,
+}
+
+#[derive(Resource, Default)]
+pub(crate) struct Touched {
+    /// Nothing is noted while there is no world to tell.
+    notes: Option<Notes>,
+    /// How many entities and removals had been noted when the game asked for a close that has had to wait.
+    fence: Option<(usize, usize)>,
+    /// Those that the session has been told of, and whose start or stop events may be due.
+    pub(super) reported: VecDeque<Entity>,
+}
+
+impl Touched {
+    pub(super) fn start(&mut self) {
+        self.notes = Some(Notes::default());
+    }
+
+    pub(super) fn take(&mut self) -> Notes {
+        self.fence = self.fence.map(|_| (0, 0));
+        self.notes.as_mut().map(mem::take).unwrap_or_default()
+    }
+
+    pub(super) fn entity(&mut self, entity: Entity) {
+        let is_fenced = self.fence.is_some();
+        if let Some(notes) =
+            self.notes.as_mut().filter(|it| is_fenced || it.entities.last() != Some(&entity))
+        {
+            notes.entities.push(entity);
+        }
+    }
+
+    pub(crate) fn removal(&mut self, entity: Entity, component: ComponentId) {
+        self.notes.iter_mut().for_each(|notes| notes.removals.push((entity, component)));
+    }
+
+    fn moved(&mut self, entity: Entity) {
+        self.notes.iter_mut().for_each(|notes| notes.moved.push(entity));
+    }
+
+    /// The game has closed the world, and may go on to clear it before the plugin can detach.
+    pub(super) fn set_fence(&mut self) {
+        if let Some(notes) = &self.notes {
+            self.fence.get_or_insert((notes.entities.len(), notes.removals.len()));
+        }
+    }
+
+    /// The entities that were touched after the fence, each with whether it lost a tracked component.
+    pub(super) fn past_fence(&self) -> impl Iterator<Item = (Entity, bool)> {
+        self.fence.zip(self.notes.as_ref()).into_iter().flat_map(|((entities, removals), notes)| {
+            let touched = notes.entities[entities..].iter().map(|&entity| (entity, false));
+            touched.chain(notes.removals[removals..].iter().map(|&(entity, _)| (entity, true)))
+        })
+    }
+}
+
+pub(super) fn install(world: &mut World) {
+    fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touched, Entity)) {
+        world.add_observer(move |on: On<'_, '_, E>, mut touched: ResMut<'_, Touched>| {
+            note(&mut touched, on.event().event_target());
+        });
+    }
+
+    type Watched = (Persistent, Replicated, Owner, Life);
+    world.init_resource::<Touched>();
+    on::<Insert<Watched>>(world, Touched::entity);
+    on::<Remove<Watched>>(world, Touched::entity);
+    on::<Insert<ChildOf>>(world, Touched::moved);
+    on::<Remove<ChildOf>>(world, Touched::moved);
+}

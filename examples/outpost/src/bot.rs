@@ -1,0 +1,58 @@
+//! A player that plays by itself, through the same [`Controls`] as a person.
+
+use bevy_app::prelude::*;
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+
+use crate::game::{Controls, Deal, HANDFUL, Position, Purse, REACH, Stash};
+
+/// How far a bot looks for its next chest or cart, in tiles.
+const SIGHT: f32 = 14.0;
+/// After this many ticks on its way it gives up, since there may be a lake in between.
+const PATIENCE: u32 = 60;
+/// How many ticks it stays where it has dealt.
+const PAUSE: u32 = 6;
+
+/// Makes this process's player walk from chest to cart, taking and giving.
+#[derive(Debug)]
+pub struct BotPlugin;
+
+impl Plugin for BotPlugin {
+    fn build(&self, app: &mut App) {
+        app.add_systems(Update, play.run_if(has_player).run_if(on_tick));
+    }
+}
+
+#[derive(Default)]
+struct Plan {
+    /// Where it is going, unless it is pausing.
+    stash: Option<Entity>,
+    ticks_left: u32,
+    has_just_taken: bool,
+}
+
+fn play(
+    me: Single<(&mut Controls, &Position, &Purse), With<Owned>>,
+    stashes: Query<(Entity, &Position), Stash>,
+    mut plan: Local<Plan>,
+) {
+    let (mut controls, at, purse) = me.into_inner();
+    if plan.ticks_left == 0 {
+        let in_sight = stashes.iter().filter(|&(_, &stash)| at.distance(stash) < SIGHT);
+        plan.stash = fastrand::choice(in_sight.collect::<Vec<_>>()).map(|(stash, _)| stash);
+        plan.ticks_left = PATIENCE;
+    }
+    plan.ticks_left -= 1;
+
+    let Some((stash, &goal)) = plan.stash.and_then(|it| stashes.get(it).ok()) else { return };
+    controls.goal = Some(goal);
+    if at.distance(goal) <= REACH {
+        // It gives a share of what it has, so that its purse neither empties nor grows without end.
+        let deal = match plan.has_just_taken {
+            true => Deal::Give(purse.coins() / 3),
+            false => Deal::Take(fastrand::u32(HANDFUL / 2..=HANDFUL)),
+        };
+        controls.place_order(stash, deal);
+        *plan = Plan { stash: None, ticks_left: PAUSE, has_just_taken: !plan.has_just_taken };
+    }
+}

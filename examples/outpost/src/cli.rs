@@ -1,0 +1,77 @@
+//! The command line: it chooses a role, and builds an app around the same game.
+
+mod args;
+mod lifecycle;
+mod output;
+mod summary;
+mod terminal;
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use bevy_app::{ScheduleRunnerPlugin, prelude::*};
+use everstate_bevy::prelude::*;
+
+use self::{
+    args::{Args, Command, PlayerArgs, WorldArgs},
+    lifecycle::LifecyclePlugin,
+    summary::{StatusPlugin, SummaryPlugin},
+    terminal::TerminalPlugin,
+};
+use crate::{
+    bot::BotPlugin,
+    game::{Charter, GamePlugin},
+    view::ViewPlugin,
+};
+
+/// Twice the tick rate, so that input and packets wait for half a tick at most.
+const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
+
+/// Runs the `outpost` command with this process's arguments.
+pub fn run() -> AppExit {
+    let args = Args::read();
+    let stop_signal = match lifecycle::catch_signals() {
+        Ok(flag) => flag,
+        Err(error) => return output::fail(format_args!("cannot handle signals: {error}")),
+    };
+
+    let mut app = App::new();
+    app.add_plugins((ScheduleRunnerPlugin::run_loop(FRAME), EverstatePlugin, GamePlugin));
+    let (setup, is_client) = match args.command {
+        None => {
+            let host = with_world(&mut app, WorldSetup::host(), args.world, "127.0.0.1:0");
+            (with_player(&mut app, host, args.player, "host"), false)
+        }
+        Some(Command::Serve { world }) => {
+            (with_world(&mut app, WorldSetup::server(), world, "127.0.0.1:7777"), false)
+        }
+        Some(Command::Join { address, fingerprint, player }) => {
+            let client = WorldSetup::client(address, fingerprint);
+            let guest = format!("{}-{:06x}", player.kind(), fastrand::u32(..1 << 24));
+            (with_player(&mut app, client, player, &guest), true)
+        }
+    };
+    app.add_plugins((
+        LifecyclePlugin { setup, stop_signal, time_limit: args.seconds },
+        SummaryPlugin { is_client },
+    ))
+    .run()
+}
+
+fn with_world(app: &mut App, setup: WorldSetup, args: WorldArgs, address: &str) -> WorldSetup {
+    app.insert_resource(Charter { settlers: args.settlers, seed: args.seed });
+    setup.store(args.store).listen(args.listen.as_deref().unwrap_or(address)).worker(args.worker)
+}
+
+fn with_player(app: &mut App, setup: WorldSetup, args: PlayerArgs, name: &str) -> WorldSetup {
+    if args.bot {
+        app.add_plugins((BotPlugin, StatusPlugin));
+    } else if io::stdin().is_terminal() && io::stdout().is_terminal() {
+        app.add_plugins((ViewPlugin, TerminalPlugin));
+    } else {
+        app.add_plugins(StatusPlugin);
+    }
+    setup.login(args.name.as_deref().unwrap_or(name))
+}

@@ -1,0 +1,130 @@
+//! The commands and their flags.
+
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, error::ErrorKind};
+use everstate_bevy::Fingerprint;
+
+use crate::game::{Charter, check_name};
+
+const MAX_SETTLERS: i64 = 100_000;
+
+/// Settlers haul a million coins, and no crash loses one. With no command, hosts a world and plays.
+#[derive(Parser)]
+#[command(
+    name = "outpost",
+    version,
+    args_conflicts_with_subcommands = true,
+    after_help = "\
+The exit code is 0 for a clean stop, 1 for a failure and 2 for wrong usage.
+
+Examples:
+  outpost
+  outpost serve --store world.db --listen 0.0.0.0:7777
+  outpost join 127.0.0.1:7777 --fingerprint HEX --name ada"
+)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    pub(super) command: Option<Command>,
+    #[command(flatten)]
+    pub(super) world: WorldArgs,
+    #[command(flatten)]
+    pub(super) player: PlayerArgs,
+    /// Stop cleanly this long after start-up has finished
+    #[arg(long, global = true, value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
+    pub(super) seconds: Option<Duration>,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Runs a dedicated server
+    #[command(after_help = "\
+Prints `listening on ADDR fingerprint HEX` once the world is restored, or created and saved.
+
+Examples:
+  outpost serve
+  outpost serve --store big.db --settlers 5000 --listen 127.0.0.1:0 --seconds 60")]
+    Serve {
+        #[command(flatten)]
+        world: WorldArgs,
+    },
+    /// Plays on a server
+    #[command(after_help = "\
+Examples:
+  outpost join 127.0.0.1:7777 --fingerprint HEX --name ada
+  outpost join 127.0.0.1:7777 --fingerprint HEX --bot --seconds 60")]
+    Join {
+        /// The server's address
+        #[arg(value_name = "ADDR")]
+        address: String,
+        /// The fingerprint that the server printed
+        #[arg(long, value_name = "HEX")]
+        fingerprint: Fingerprint,
+        #[command(flatten)]
+        player: PlayerArgs,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct WorldArgs {
+    /// Where the world is kept: sqlite:PATH or a bare path
+    #[arg(long, default_value = "outpost.db")]
+    pub(super) store: String,
+    /// The UDP address to listen on; port 0 picks one [default: 127.0.0.1:7777 to serve, 127.0.0.1:0 to host]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) listen: Option<String>,
+    /// How many settlers a new world has, up to 100000
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = Charter::default().settlers,
+        value_parser = clap::value_parser!(u32).range(..=MAX_SETTLERS),
+        allow_negative_numbers = true
+    )]
+    pub(super) settlers: u32,
+    /// Decides a new world's map
+    #[arg(long, value_name = "N", default_value_t = Charter::default().seed)]
+    pub(super) seed: u64,
+    /// The name that records are saved under
+    #[arg(long, value_name = "NAME", default_value = "outpost")]
+    pub(super) worker: String,
+}
+
+#[derive(clap::Args)]
+pub(super) struct PlayerArgs {
+    /// Who to play as; the same name finds the same purse [default: host, or a new guest to join]
+    #[arg(long)]
+    pub(super) name: Option<String>,
+    /// Play automatically, without the terminal view
+    #[arg(long)]
+    pub(super) bot: bool,
+}
+
+impl Args {
+    /// Exits if they are wrong, or ask for help.
+    pub(super) fn read() -> Self {
+        let args = Self::parse();
+        let player = match &args.command {
+            Some(Command::Join { player, .. }) => player,
+            _ => &args.player,
+        };
+        // As a value parser this would have clap repeat the name, control characters and all.
+        if let Some(Err(error)) = player.name.as_deref().map(check_name) {
+            let message = format!("invalid value for '--name <NAME>': {error}");
+            Self::command().error(ErrorKind::ValueValidation, message).exit();
+        }
+        args
+    }
+}
+
+impl PlayerArgs {
+    /// What a player with no name is called after.
+    pub(super) fn kind(&self) -> &'static str {
+        if self.bot { "bot" } else { "guest" }
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected a number of seconds, such as 10 or 0.5")
+}

@@ -1,0 +1,162 @@
+//! The life of the world: it opens, is announced once it is safe, and closes with a last checkpoint.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use bevy_app::prelude::*;
+use bevy_ecs::prelude::*;
+use everstate_bevy::{CloseError, Ticket, prelude::*};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::{output, summary::Summary, terminal::Screen};
+
+/// A flag that Ctrl-C and SIGTERM raise.
+pub(super) fn catch_signals() -> io::Result<Arc<AtomicBool>> {
+    let flag = Arc::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::clone(&flag))?;
+    }
+    Ok(flag)
+}
+
+pub(super) struct LifecyclePlugin {
+    pub(super) setup: WorldSetup,
+    pub(super) stop_signal: Arc<AtomicBool>,
+    pub(super) time_limit: Option<Duration>,
+}
+
+impl Plugin for LifecyclePlugin {
+    fn build(&self, app: &mut App) {
+        let setup = self.setup.clone();
+        app.insert_resource(Run {
+            stop_signal: self.stop_signal.clone(),
+            time_limit: self.time_limit,
+            ..Run::default()
+        })
+        .add_systems(Startup, move |mut commands: Commands| commands.open_world(setup.clone()))
+        .add_systems(Update, (announce.run_if(in_status(Status::Open)), stop_when_due).chain())
+        .add_observer(save_new_world)
+        .add_observer(warn_of_unreadable)
+        .add_observer(warn_of_failed_save)
+        .add_observer(|_: On<Saved>, mut run: ResMut<Run>| run.is_store_failing = false)
+        .add_observer(stop_without_player)
+        .add_observer(exit);
+    }
+}
+
+/// Start-up has finished: the world is here, and it is in the store.
+#[derive(Event)]
+pub(super) struct Ready;
+
+/// How far this process has come.
+#[derive(Resource, Default)]
+pub(super) struct Run {
+    stop_signal: Arc<AtomicBool>,
+    time_limit: Option<Duration>,
+    /// The checkpoint that a new world is waiting for.
+    first_checkpoint: Option<Ticket>,
+    ready_at: Option<Instant>,
+    is_store_failing: bool,
+    is_stopping: bool,
+    /// What has gone wrong, kept until the terminal is free to show it.
+    failure: Option<String>,
+    /// How to exit, once standard output has proved unusable.
+    cut_off: Option<AppExit>,
+}
+
+impl Run {
+    /// The time since start-up finished.
+    pub(super) fn uptime(&self) -> Option<Duration> {
+        self.ready_at.map(|at| at.elapsed())
+    }
+
+    /// Saves, and exits.
+    pub(super) fn stop(&mut self) {
+        self.is_stopping = true;
+    }
+
+    /// Saves, and exits with an error.
+    pub(super) fn fail(&mut self, message: String) {
+        self.failure.get_or_insert(message);
+        self.stop();
+    }
+
+    /// Prints a line, and stops if nothing reads it.
+    pub(super) fn print(&mut self, line: impl std::fmt::Display) {
+        if self.cut_off.is_none() {
+            self.cut_off = output::print(line).err();
+            self.is_stopping |= self.cut_off.is_some();
+        }
+    }
+}
+
+fn save_new_world(_: On<NewWorld>, everstate: Res<Everstate>, mut run: ResMut<Run>) {
+    run.first_checkpoint = Some(everstate.checkpoint());
+}
+
+fn announce(everstate: Res<Everstate>, mut run: ResMut<Run>, mut commands: Commands) {
+    let is_durable = run.first_checkpoint.is_none_or(|ticket| everstate.is_saved(ticket));
+    if run.ready_at.is_some() || !is_durable {
+        return;
+    }
+    if let Some((address, fingerprint)) = everstate.address().zip(everstate.fingerprint()) {
+        run.print(format_args!("listening on {address} fingerprint {fingerprint}"));
+    }
+    run.ready_at = Some(Instant::now());
+    commands.trigger(Ready);
+}
+
+fn stop_when_due(run: Res<Run>, mut commands: Commands) {
+    let is_over = run.uptime().zip(run.time_limit).is_some_and(|(time, limit)| time >= limit);
+    if is_over || run.is_stopping || run.stop_signal.load(Ordering::Relaxed) {
+        commands.close_world();
+    }
+}
+
+fn warn_of_unreadable(opened: On<WorldOpened>) {
+    for (key, cause) in &opened.unreadable {
+        output::warn(format_args!("{key} is left in the store, and is not in play: {cause}"));
+    }
+}
+
+/// Play goes on while a checkpoint is tried again, unless the world has never been saved at all.
+fn warn_of_failed_save(failed: On<SaveFailed>, mut run: ResMut<Run>, screen: Option<Res<Screen>>) {
+    if run.ready_at.is_none() && run.first_checkpoint.is_some() {
+        run.fail(format!("the new world cannot be saved: {}", failed.error));
+    } else if !run.is_store_failing && screen.is_none() {
+        output::warn(format_args!("a checkpoint has failed, and is tried again: {}", failed.error));
+    }
+    run.is_store_failing = true;
+}
+
+/// A client is told why and disconnected. A host has no connection to end.
+fn stop_without_player(failed: On<LoadFailed>, everstate: Res<Everstate>, mut run: ResMut<Run>) {
+    if failed.client == Some(ClientId::LOCAL) && everstate.status() == Status::Open {
+        run.fail(format!("{} cannot be loaded: {}", failed.key, failed.error));
+    }
+}
+
+/// Every way of stopping ends here, when the last checkpoint is durable or has been given up.
+fn exit(closed: On<WorldClosed>, summary: Summary, mut commands: Commands) {
+    let (line, has_failed) = (summary.json(), closed.error.is_some());
+    let error = closed.error.as_ref().map(|error| match error {
+        CloseError::Disconnected(reason) => format!("no connection to the server: {reason}"),
+        error => error.to_string(),
+    });
+    commands.remove_resource::<Screen>();
+    commands.queue(move |world: &mut World| {
+        let mut run = world.resource_mut::<Run>();
+        if run.ready_at.is_some() || !has_failed {
+            run.print(line);
+        }
+        let exit = run.failure.take().into_iter().chain(error).map(output::fail).last();
+        let exit = exit.or(run.cut_off.take()).unwrap_or(AppExit::Success);
+        world.write_message(exit);
+    });
+}

@@ -1,0 +1,28 @@
+//! Lines for standard output and standard error. Neither panics when its reader has gone.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use bevy_app::AppExit;
+
+use crate::text::printable;
+
+/// Prints and flushes a line. If it cannot, it gives the way to exit: a closed pipe is no failure.
+pub(super) fn print(line: impl Display) -> Result<(), AppExit> {
+    let mut out = io::stdout().lock();
+    writeln!(out, "{line}").and_then(|()| out.flush()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => AppExit::Success,
+        _ => fail(format_args!("cannot write to standard output: {error}")),
+    })
+}
+
+pub(super) fn warn(message: impl Display) {
+    let _ = writeln!(io::stderr(), "warning: {}", printable(&message.to_string()));
+}
+
+pub(super) fn fail(message: impl Display) -> AppExit {
+    let _ = writeln!(io::stderr(), "error: {}", printable(&message.to_string()));
+    AppExit::error()
+}

@@ -1,0 +1,108 @@
+//! What a process says about its world: a status line each second, and a line of JSON at the end.
+
+use bevy_app::prelude::*;
+use bevy_ecs::{prelude::*, system::SystemParam};
+use everstate_bevy::prelude::*;
+use serde_json::json;
+
+use super::lifecycle::Run;
+use crate::game::{Audit, CartParked, CoinsChanged, Gave, Land, Player, Purse, Took};
+
+/// Keeps the counts that a [`Summary`] needs.
+pub(super) struct SummaryPlugin {
+    pub(super) is_client: bool,
+}
+
+impl Plugin for SummaryPlugin {
+    fn build(&self, app: &mut App) {
+        app.insert_resource(Counts { is_client: self.is_client, ..Counts::default() })
+            .add_observer(count_records)
+            .add_observer(count_hook::<CoinsChanged>)
+            .add_observer(count_hook::<CartParked>)
+            .add_observer(count_hook::<Took>)
+            .add_observer(count_hook::<Gave>);
+    }
+}
+
+#[derive(Resource, Default)]
+struct Counts {
+    is_client: bool,
+    has_opened: bool,
+    restored: usize,
+    unreadable: usize,
+    hooks: u64,
+}
+
+fn count_records(opened: On<WorldOpened>, mut counts: ResMut<Counts>) {
+    counts.has_opened = true;
+    (counts.restored, counts.unreadable) = (opened.restored, opened.unreadable.len());
+}
+
+fn count_hook<E: Event>(_: On<E>, mut counts: ResMut<Counts>) {
+    counts.hooks += 1;
+}
+
+/// A resource is an entity too, with a record like any other.
+type Tracked = Or<(With<Replicated>, With<Land>, With<Audit>)>;
+
+/// The world in numbers. A world that has closed leaves its entities behind, as they were saved.
+#[derive(SystemParam)]
+pub(super) struct Summary<'w, 's> {
+    counts: Res<'w, Counts>,
+    entities: Query<'w, 's, (), Tracked>,
+    purses: Query<'w, 's, &'static Purse>,
+}
+
+impl Summary<'_, '_> {
+    pub(super) fn json(&self) -> serde_json::Value {
+        if self.counts.is_client {
+            return json!({ "entities": self.entities(), "hooks": self.counts.hooks });
+        }
+        json!({
+            "entities": self.entities(),
+            "coins": self.purses.iter().map(|purse| u64::from(purse.coins())).sum::<u64>(),
+            "restored": self.counts.restored,
+            // One server holds the whole map, so it has nobody to hand an entity to.
+            "handovers": 0,
+            "unreadable": self.counts.unreadable,
+        })
+    }
+
+    fn entities(&self) -> usize {
+        if self.counts.has_opened { self.entities.count() } else { 0 }
+    }
+}
+
+/// Prints a status line each second.
+pub(super) struct StatusPlugin;
+
+impl Plugin for StatusPlugin {
+    fn build(&self, app: &mut App) {
+        app.add_systems(PostUpdate, print_status.run_if(has_player));
+    }
+}
+
+fn print_status(
+    summary: Summary,
+    audit: Res<Audit>,
+    players: Query<(), With<Player>>,
+    purse: Option<Single<&Purse, With<Owned>>>,
+    mut run: ResMut<Run>,
+    mut last_second: Local<u64>,
+) {
+    let second = run.uptime().unwrap_or_default().as_secs();
+    if second == std::mem::replace(&mut *last_second, second) {
+        return;
+    }
+    let checkpoint = match audit.checkpoint_age {
+        Some(age) => format!("{:.1}s ago", age.as_secs_f32()),
+        None => "pending".to_owned(),
+    };
+    run.print(format_args!(
+        "{second}s: entities {}, players {}, coins {}, purse {}, checkpoint {checkpoint}",
+        summary.entities(),
+        players.count(),
+        audit.total(),
+        purse.map_or(0, |purse| purse.coins()),
+    ));
+}

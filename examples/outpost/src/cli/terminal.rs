@@ -1,0 +1,111 @@
+//! Takes over the terminal, reads its keys, draws the view on it, and gives it back.
+
+use std::{collections::HashMap, env, io, time::Duration};
+
+use bevy_app::prelude::*;
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+use ratatui::{
+    DefaultTerminal,
+    buffer::Buffer,
+    crossterm::event::{self, KeyCode, KeyEvent, KeyModifiers},
+    style::Color,
+};
+
+use super::lifecycle::{Ready, Run};
+use crate::view::{Action, Scene};
+
+pub(super) struct TerminalPlugin;
+
+impl Plugin for TerminalPlugin {
+    fn build(&self, app: &mut App) {
+        app.add_observer(take_over)
+            .add_systems(PreUpdate, read_keys.run_if(resource_exists::<Screen>))
+            .add_systems(PostUpdate, draw.run_if(resource_exists::<Screen>).run_if(on_tick));
+    }
+}
+
+/// The terminal, in raw mode and on its alternate screen until this is dropped or a thread panics.
+#[derive(Resource)]
+pub(super) struct Screen {
+    terminal: DefaultTerminal,
+    /// For a terminal that has only 256 colours, the nearest to each that has been drawn.
+    nearest_colours: Option<HashMap<Color, Color>>,
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        let _ = ratatui::try_restore();
+    }
+}
+
+fn take_over(_: On<Ready>, mut run: ResMut<Run>, mut commands: Commands) {
+    let has_all_colours = env::var("COLORTERM").is_ok_and(|it| it == "truecolor" || it == "24bit");
+    let nearest_colours = (!has_all_colours).then(HashMap::new);
+    match ratatui::try_init() {
+        Ok(terminal) => commands.insert_resource(Screen { terminal, nearest_colours }),
+        Err(error) => {
+            let _ = ratatui::try_restore();
+            run.fail(format!("cannot set up the terminal: {error}"));
+        }
+    }
+}
+
+fn read_keys(mut run: ResMut<Run>, mut commands: Commands) {
+    let mut read = || -> io::Result<()> {
+        while event::poll(Duration::ZERO)? {
+            match event::read()?.as_key_press_event() {
+                Some(key) if is_quit(key) => run.stop(),
+                Some(key) => action(key.code).into_iter().for_each(|it| commands.trigger(it)),
+                None => {}
+            }
+        }
+        Ok(())
+    };
+    if let Err(error) = read() {
+        run.fail(format!("cannot read from the terminal: {error}"));
+    }
+}
+
+/// In raw mode Ctrl-C is a key, and no signal.
+fn is_quit(key: KeyEvent) -> bool {
+    key.code == KeyCode::Char('q')
+        || (key.code == KeyCode::Char('c') && key.modifiers.contains(KeyModifiers::CONTROL))
+}
+
+fn action(key: KeyCode) -> Option<Action> {
+    Some(match key {
+        KeyCode::Up | KeyCode::Char('w' | 'k') => Action::Step { east: 0, south: -1 },
+        KeyCode::Down | KeyCode::Char('s' | 'j') => Action::Step { east: 0, south: 1 },
+        KeyCode::Left | KeyCode::Char('a' | 'h') => Action::Step { east: -1, south: 0 },
+        KeyCode::Right | KeyCode::Char('d' | 'l') => Action::Step { east: 1, south: 0 },
+        KeyCode::Char('t' | ' ') => Action::Take,
+        KeyCode::Char('g') => Action::Give,
+        KeyCode::Char('?') => Action::ToggleHelp,
+        KeyCode::Esc => Action::CloseHelp,
+        _ => return None,
+    })
+}
+
+fn draw(scene: Scene, mut screen: ResMut<Screen>, mut run: ResMut<Run>) {
+    let Screen { terminal, nearest_colours } = &mut *screen;
+    let drawn = terminal.draw(|frame| {
+        frame.render_widget(&scene, frame.area());
+        if let Some(nearest) = nearest_colours {
+            reduce_colours(frame.buffer_mut(), nearest);
+        }
+    });
+    if let Err(error) = drawn {
+        run.fail(format!("cannot draw on the terminal: {error}"));
+    }
+}
+
+fn reduce_colours(buffer: &mut Buffer, nearest: &mut HashMap<Color, Color>) {
+    for colour in buffer.content.iter_mut().flat_map(|cell| [&mut cell.fg, &mut cell.bg]) {
+        if let Color::Rgb(red, green, blue) = *colour {
+            *colour = *nearest.entry(*colour).or_insert_with(|| {
+                Color::Indexed(anstyle_lossy::rgb_to_xterm(anstyle::RgbColor(red, green, blue)).0)
+            });
+        }
+    }
+}

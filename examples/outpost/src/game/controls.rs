@@ -1,0 +1,100 @@
+//! What a player asks for, and what the server makes of it.
+//!
+//! A client can write anything into its [`Controls`], and nothing else. They are only wishes: the
+//! server moves the player and the coins, within the limits here.
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+
+use super::{Audit, Cart, Chest, Land, Player, Position, Purse};
+
+/// The most coins that one order moves.
+pub const HANDFUL: u32 = 250;
+/// How near a player must be to a chest or a cart to deal with it, in tiles.
+pub const REACH: f32 = 2.5;
+const TICKS_PER_STEP: u8 = 2;
+
+/// Picks out what a player can deal with.
+pub type Stash = (Or<(With<Chest>, With<Cart>)>, Without<Player>);
+
+/// A player's input. Only its owner can write it, and no other client is sent it.
+#[derive(Component, Stateful, Default, Debug)]
+pub struct Controls {
+    /// The tile that they want to walk to.
+    #[sync(from = owner, to = owner)]
+    pub goal: Option<Position>,
+    /// Their latest order.
+    #[sync(from = owner, to = owner, event = OrderPlaced(new), on_server)]
+    pub order: Option<Order>,
+    /// Ticks until their next step. It is not synced, so only the server's copy counts.
+    rest: u8,
+}
+
+impl Controls {
+    /// Asks to deal with a chest or a cart.
+    pub fn place_order(&mut self, stash: Entity, deal: Deal) {
+        let serial = self.order.map_or(0, |order| order.serial.wrapping_add(1));
+        self.order = Some(Order { serial, stash, deal });
+    }
+}
+
+/// A wish to move coins.
+#[derive(Value, Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Order {
+    /// Tells it from the same order placed before, since a hook runs only for a change.
+    serial: u32,
+    stash: Entity,
+    deal: Deal,
+}
+
+/// Which way coins are to go, and how many.
+#[derive(Value, Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deal {
+    /// Into the player's purse.
+    Take(u32),
+    /// Out of it.
+    Give(u32),
+}
+
+/// However far off the goal is, a player gets there a tile at a time, and over land.
+pub(super) fn walk(land: Res<Land>, mut players: Query<(&mut Controls, &mut Position)>) {
+    for (mut controls, mut at) in &mut players {
+        if controls.rest > 0 {
+            controls.rest -= 1;
+        } else if let Some(goal) = controls.goal
+            && let Some(step) = at.steps_toward(goal).find(|&step| land.terrain(step).is_walkable())
+        {
+            (*at, controls.rest) = (step, TICKS_PER_STEP - 1);
+        }
+    }
+}
+
+/// Carries out an order, if it names a chest or a cart that is within reach.
+pub(super) fn deal(
+    placed: On<OrderPlaced>,
+    mut players: Query<(&mut Player, &Position, &mut Purse)>,
+    mut stashes: Query<(&Position, &mut Purse, Option<&mut Chest>), Stash>,
+    mut audit: ResMut<Audit>,
+) {
+    let Some(order) = placed.new else { return };
+    let Ok((mut player, at, mut purse)) = players.get_mut(placed.entity) else { return };
+    let Ok((&stash_at, mut stash, chest)) = stashes.get_mut(order.stash) else { return };
+    if at.distance(stash_at) > REACH {
+        return;
+    }
+    match order.deal {
+        Deal::Take(wanted) => {
+            let coins = stash.pay(&mut purse, wanted.min(HANDFUL)).into();
+            player.taken = player.taken.saturating_add(coins);
+            audit.lent = audit.lent.saturating_add(coins);
+        }
+        Deal::Give(wanted) => {
+            let coins = purse.pay(&mut stash, wanted.min(HANDFUL)).into();
+            player.given = player.given.saturating_add(coins);
+            audit.lent = audit.lent.saturating_sub(coins);
+        }
+    }
+    if let Some(mut chest) = chest {
+        chest.opened_by = Some(placed.entity);
+    }
+}

@@ -1,0 +1,80 @@
+//! Makes a new world, when the store has none.
+
+use std::f32::consts::TAU;
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+use fastrand::Rng;
+
+use super::{ALL_COINS, Cart, Chest, Land, Position, Purse, Settler, Village};
+
+const CHESTS_PER_VILLAGE: usize = 5;
+const PREFIXES: [&str; 8] = ["Ash", "Bram", "Crow", "Elder", "Fern", "Mill", "Oak", "Thorn"];
+const SUFFIXES: [&str; 6] = ["bury", "dale", "ford", "stead", "wick", "worth"];
+
+/// What a new world is made from. A world that is restored takes no notice of it.
+#[derive(Resource, Debug, Clone, Copy)]
+pub struct Charter {
+    /// How many settlers it has.
+    pub settlers: u32,
+    /// Decides its map, and where its coins start.
+    pub seed: u64,
+}
+
+impl Default for Charter {
+    fn default() -> Self {
+        Self { settlers: 500, seed: 1 }
+    }
+}
+
+/// All that an observer of [`NewWorld`] spawns is saved in one commit, so there is never half a world.
+pub(super) fn found_world(
+    _: On<NewWorld>,
+    charter: Res<Charter>,
+    mut land: ResMut<Land>,
+    mut commands: Commands,
+) {
+    *land = Land::new(charter.seed);
+    let mut rng = Rng::with_seed(charter.seed);
+    let mut mint = Purse::mint();
+    let mut names: Vec<_> =
+        PREFIXES.iter().flat_map(|first| SUFFIXES.map(|last| format!("{first}{last}"))).collect();
+    rng.shuffle(&mut names);
+
+    let mut villages = Vec::new();
+    for (&square, name) in land.squares().iter().zip(names) {
+        let village = commands.spawn((Village { name }, square)).id();
+        let cart = Cart { village: Some(village), is_parked: true, rest: rng.u16(..150) };
+        commands.spawn((cart, square, mint.split_off(rng.u32(2000..6000))));
+        villages.push((village, square));
+    }
+
+    // About half of the settlers start with a load, which gets smaller as the crowd grows.
+    let load = ALL_COINS / 5 / charter.settlers.max(500);
+    for &(village, square) in villages.iter().cycle().take(charter.settlers as usize) {
+        let settler = Settler { home: Some(village), rest: rng.u8(..10), ..Settler::default() };
+        let at = around(square, rng.f32(), rng.f32() * Land::CLEARING);
+        commands.spawn((settler, at, mint.split_off(if rng.bool() { load } else { 0 })));
+    }
+
+    // The chests share the rest, and the last one takes all that is left.
+    let mut chests_left = (villages.len() * CHESTS_PER_VILLAGE) as u32;
+    for (village, square) in villages {
+        let twist = rng.f32();
+        for index in 0..CHESTS_PER_VILLAGE {
+            let turns = twist + index as f32 / CHESTS_PER_VILLAGE as f32;
+            let mut at = around(square, turns, Land::CLEARING - 1.0);
+            if land.terrain(at).is_road() {
+                at = at.offset(1, 1);
+            }
+            let purse = mint.split_off(mint.coins() / chests_left);
+            commands.spawn((Chest::default(), at, purse, ChildOf(village)));
+            chests_left -= 1;
+        }
+    }
+}
+
+fn around(middle: Position, turns: f32, radius: f32) -> Position {
+    let (sine, cosine) = (turns * TAU).sin_cos();
+    middle.offset((cosine * radius) as i16, (sine * radius) as i16)
+}

@@ -1,0 +1,100 @@
+//! Settlers, who haul coins between their village's chests and the carts that call there.
+
+use bevy_ecs::{prelude::*, system::SystemParam};
+use everstate_bevy::prelude::*;
+
+use super::{Cart, Land, Position, Purse, Village};
+
+const TICKS_PER_STEP: std::ops::Range<u8> = 5..10;
+/// A settler picks up one coin in this many.
+const SHARE: u32 = 25;
+/// A settler is this near to a chest or a cart when they reach into it.
+const ARMS_LENGTH: f32 = 1.5;
+
+/// Someone who hauls coins. Clients are told that this is a settler, and none of its fields.
+#[derive(Component, Stateful, Default, Debug)]
+#[require(Position, Purse)]
+pub struct Settler {
+    /// The village that they work in.
+    #[persist]
+    pub home: Option<Entity>,
+    /// What they are doing, which they carry on with after a restart.
+    #[persist]
+    pub errand: Errand,
+    /// Ticks until their next step.
+    pub(super) rest: u8,
+}
+
+/// What a settler is doing. References are kept right wherever in a value they are.
+#[derive(Value, Default, Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Errand {
+    /// Nothing yet.
+    #[default]
+    Idle,
+    /// Going to pick up coins from this chest or cart.
+    Fetch(Entity),
+    /// Taking coins to this one.
+    Deliver(Entity),
+}
+
+/// The chests and carts that settlers can be sent to.
+#[derive(SystemParam)]
+pub(super) struct Stops<'w, 's> {
+    villages: Query<'w, 's, &'static Children, With<Village>>,
+    carts: Query<'w, 's, (Entity, &'static Cart)>,
+}
+
+impl Stops<'_, '_> {
+    fn pick(&self, village: Entity) -> Option<Entity> {
+        let chests = self.villages.get(village).ok()?.iter();
+        let carts =
+            self.carts.iter().filter(|(_, cart)| cart.is_parked && cart.village == Some(village));
+        fastrand::choice(chests.chain(carts.map(|(entity, _)| entity)).collect::<Vec<_>>())
+    }
+
+    fn has_left(&self, stop: Entity) -> bool {
+        self.carts.get(stop).is_ok_and(|(_, cart)| !cart.is_parked)
+    }
+}
+
+pub(super) fn haul(
+    land: Res<Land>,
+    stops: Stops,
+    mut settlers: Query<(&mut Settler, &mut Position, &mut Purse)>,
+    mut stashes: Query<(&Position, &mut Purse), Without<Settler>>,
+) {
+    for (mut settler, mut at, mut purse) in &mut settlers {
+        if settler.rest > 0 {
+            settler.rest -= 1;
+            continue;
+        }
+        settler.rest = fastrand::u8(TICKS_PER_STEP);
+
+        if let Errand::Fetch(stop) | Errand::Deliver(stop) = settler.errand
+            && !stops.has_left(stop)
+            && let Ok((&goal, mut stash)) = stashes.get_mut(stop)
+        {
+            if at.distance(goal) > ARMS_LENGTH {
+                *at = wander_toward(*at, goal, &land);
+                continue;
+            }
+            let share = stash.coins().div_ceil(SHARE);
+            match settler.errand {
+                Errand::Fetch(_) => stash.pay(&mut purse, share),
+                _ => purse.pay(&mut stash, u32::MAX),
+            };
+        }
+
+        settler.errand = match settler.home.and_then(|home| stops.pick(home)) {
+            Some(stop) if purse.coins() == 0 => Errand::Fetch(stop),
+            Some(stop) => Errand::Deliver(stop),
+            None => Errand::Idle,
+        };
+    }
+}
+
+/// Any step that gets nearer will do, so that a crowd spreads out. A settler wades if they must.
+fn wander_toward(at: Position, goal: Position, land: &Land) -> Position {
+    let steps = at.steps_toward(goal);
+    steps.max_by_key(|&step| (land.terrain(step).is_walkable(), fastrand::u8(..))).unwrap_or(at)
+}

@@ -1,0 +1,66 @@
+//! Turns what a player does into their [`Controls`].
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+
+use super::feed::Feed;
+use crate::game::{Controls, Deal, HANDFUL, Land, Position, REACH, Stash};
+
+/// How far the goal can run ahead of a player whose key is held down, in tiles.
+const LEAD: f32 = 2.0;
+
+/// Something that the person at the keyboard does.
+#[derive(Event, Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    /// Walks one tile.
+    Step {
+        /// 1 for east, or -1 for west.
+        east: i16,
+        /// 1 for south, or -1 for north.
+        south: i16,
+    },
+    /// Takes a handful of coins from the nearest chest or cart.
+    Take,
+    /// Gives it a handful.
+    Give,
+    /// Opens or closes the help.
+    ToggleHelp,
+    /// Closes it.
+    CloseHelp,
+}
+
+pub(super) fn act(
+    action: On<Action>,
+    me: Single<(&mut Controls, &Position), With<Owned>>,
+    stashes: Query<(Entity, &Position), Stash>,
+    land: Res<Land>,
+    mut feed: ResMut<Feed>,
+) {
+    let (mut controls, &at) = me.into_inner();
+    let deal = match *action {
+        Action::Step { east, south } => {
+            let from = controls.goal.filter(|&goal| at.distance(goal) <= LEAD).unwrap_or(at);
+            let goal = from.offset(east, south);
+            if land.terrain(goal).is_walkable() && at.distance(goal) <= LEAD {
+                controls.goal = Some(goal);
+            }
+            return;
+        }
+        Action::Take => Deal::Take(HANDFUL),
+        Action::Give => Deal::Give(HANDFUL),
+        Action::ToggleHelp | Action::CloseHelp => return,
+    };
+    match nearest_in_reach(at, stashes) {
+        Some(stash) => controls.place_order(stash, deal),
+        None => feed.hint("No chest or cart in reach"),
+    }
+}
+
+pub(super) fn nearest_in_reach(
+    at: Position,
+    stashes: Query<(Entity, &Position), Stash>,
+) -> Option<Entity> {
+    let distances = stashes.iter().map(|(stash, &there)| (stash, at.distance(there)));
+    let in_reach = distances.filter(|&(_, distance)| distance <= REACH);
+    in_reach.min_by(|one, other| one.1.total_cmp(&other.1)).map(|(stash, _)| stash)
+}

@@ -1,0 +1,113 @@
+//! The news, written by observers of hooks and of Everstate's own events.
+
+use std::collections::VecDeque;
+
+use bevy_app::prelude::*;
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+use ratatui::prelude::{Line, Span, Stylize};
+
+use super::palette::{self, BAD, DIM, GOLD, GOOD};
+use crate::{
+    game::{Cart, CartParked, Gave, Player, Position, Purse, Took, Village},
+    text::{grouped, printable},
+};
+
+const CAPACITY: usize = 100;
+/// A cart is news within this many tiles of the player.
+const EARSHOT: f32 = 30.0;
+
+pub(super) fn plugin(app: &mut App) {
+    app.init_resource::<Feed>()
+        .add_observer(opened)
+        .add_observer(save_failed)
+        .add_observer(arrived)
+        .add_observer(left)
+        .add_observer(took)
+        .add_observer(gave)
+        .add_observer(parked);
+}
+
+/// The latest first.
+#[derive(Resource, Default)]
+pub(super) struct Feed(pub(super) VecDeque<Line<'static>>);
+
+impl Feed {
+    pub(super) fn hint(&mut self, text: &'static str) {
+        self.push_once(text.fg(DIM).into());
+    }
+
+    fn push_once(&mut self, line: Line<'static>) {
+        if self.0.front() != Some(&line) {
+            self.push(line);
+        }
+    }
+
+    fn push(&mut self, line: impl Into<Line<'static>>) {
+        self.0.push_front(line.into());
+        self.0.truncate(CAPACITY);
+    }
+}
+
+fn opened(opened: On<WorldOpened>, everstate: Res<Everstate>, mut feed: ResMut<Feed>) {
+    let news = match opened.restored {
+        _ if everstate.role() == Some(Role::Client) => "Joined the server".to_owned(),
+        0 => "Founded a new world".to_owned(),
+        records => format!("Restored {} records", grouped(records as u64)),
+    };
+    feed.push(news.fg(GOOD));
+    if !opened.unreadable.is_empty() {
+        feed.push(format!("Unreadable records: {}", opened.unreadable.len()).fg(BAD));
+    }
+}
+
+fn save_failed(failed: On<SaveFailed>, mut feed: ResMut<Feed>) {
+    feed.push_once(printable(&format!("Not saved: {}", failed.error)).fg(BAD).into());
+}
+
+fn arrived(started: On<StartClient>, players: Query<&Player>, mut feed: ResMut<Feed>) {
+    if let Ok(player) = players.get(started.entity) {
+        feed.push(palette::name(player) + Span::raw(" is here"));
+    }
+}
+
+fn left(stopped: On<StopClient>, players: Query<&Player>, mut feed: ResMut<Feed>) {
+    if let Ok(player) = players.get(stopped.entity) {
+        feed.push(palette::name(player) + Span::raw(" has left"));
+    }
+}
+
+/// The cause tells a deal from the totals that a player arrives with.
+fn took(took: On<Took>, players: Query<&Player>, mut feed: ResMut<Feed>) {
+    if let (Cause::Set | Cause::Update, Ok(player)) = (took.cause, players.get(took.entity)) {
+        feed.push(deal(player, " took ", took.new.abs_diff(took.old)));
+    }
+}
+
+fn gave(gave: On<Gave>, players: Query<&Player>, mut feed: ResMut<Feed>) {
+    if let (Cause::Set | Cause::Update, Ok(player)) = (gave.cause, players.get(gave.entity)) {
+        feed.push(deal(player, " gave ", gave.new.abs_diff(gave.old)));
+    }
+}
+
+fn deal(player: &Player, verb: &'static str, coins: u64) -> Line<'static> {
+    palette::name(player) + Span::raw(verb) + grouped(coins).fg(GOLD)
+}
+
+fn parked(
+    parked: On<CartParked>,
+    me: Single<&Position, With<Owned>>,
+    carts: Query<(&Cart, &Purse)>,
+    villages: Query<(&Village, &Position)>,
+    mut feed: ResMut<Feed>,
+) {
+    if parked.new
+        && matches!(parked.cause, Cause::Set | Cause::Update)
+        && let Ok((cart, purse)) = carts.get(parked.entity)
+        && let Some((village, &square)) = cart.village.and_then(|it| villages.get(it).ok())
+        && me.distance(square) < EARSHOT
+    {
+        let place = format!("Cart at {}: ", printable(&village.name));
+        feed.push(place.fg(DIM) + grouped(purse.coins()).fg(GOLD));
+    }
+}

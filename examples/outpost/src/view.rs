@@ -14,7 +14,7 @@ use bevy_ecs::{prelude::*, system::SystemParam};
 use everstate_bevy::prelude::*;
 use ratatui::prelude::{Buffer, Constraint, Layout, Rect, Style, Widget};
 
-pub use self::actions::Action;
+pub use self::{actions::Action, palette::among_256};
 use self::{effects::Effects, feed::Feed, help::Help};
 use crate::game::{Audit, Cart, Chest, Land, Player, Position, Purse, Settler, Stash, Village};
 

@@ -6,7 +6,7 @@ use everstate_bevy::prelude::*;
 use serde_json::json;
 
 use super::lifecycle::Run;
-use crate::game::{Audit, CartParked, CoinsChanged, Gave, Land, Player, Purse, Took};
+use crate::game::{Audit, CartParked, CoinsChanged, Gave, Land, OrderPlaced, Player, Purse, Took};
 
 /// Keeps the counts that a [`Summary`] needs.
 pub(super) struct SummaryPlugin {
@@ -19,6 +19,7 @@ impl Plugin for SummaryPlugin {
             .add_observer(count_records)
             .add_observer(count_hook::<CoinsChanged>)
             .add_observer(count_hook::<CartParked>)
+            .add_observer(count_hook::<OrderPlaced>)
             .add_observer(count_hook::<Took>)
             .add_observer(count_hook::<Gave>);
     }

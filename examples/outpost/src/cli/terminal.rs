@@ -13,7 +13,7 @@ use ratatui::{
 };
 
 use super::lifecycle::{Ready, Run};
-use crate::view::{Action, Scene};
+use crate::view::{Action, Scene, among_256};
 
 pub(super) struct TerminalPlugin;
 
@@ -29,8 +29,8 @@ impl Plugin for TerminalPlugin {
 #[derive(Resource)]
 pub(super) struct Screen {
     terminal: DefaultTerminal,
-    /// For a terminal that has only 256 colours, the nearest to each that has been drawn.
-    nearest_colours: Option<HashMap<Color, Color>>,
+    /// For a terminal that has only 256 colours, the stand-in for each that has been drawn.
+    stand_ins: Option<HashMap<Color, Color>>,
 }
 
 impl Drop for Screen {
@@ -41,9 +41,9 @@ impl Drop for Screen {
 
 fn take_over(_: On<Ready>, mut run: ResMut<Run>, mut commands: Commands) {
     let has_all_colours = env::var("COLORTERM").is_ok_and(|it| it == "truecolor" || it == "24bit");
-    let nearest_colours = (!has_all_colours).then(HashMap::new);
+    let stand_ins = (!has_all_colours).then(HashMap::new);
     match ratatui::try_init() {
-        Ok(terminal) => commands.insert_resource(Screen { terminal, nearest_colours }),
+        Ok(terminal) => commands.insert_resource(Screen { terminal, stand_ins }),
         Err(error) => {
             let _ = ratatui::try_restore();
             run.fail(format!("cannot set up the terminal: {error}"));
@@ -88,11 +88,11 @@ fn action(key: KeyCode) -> Option<Action> {
 }
 
 fn draw(scene: Scene, mut screen: ResMut<Screen>, mut run: ResMut<Run>) {
-    let Screen { terminal, nearest_colours } = &mut *screen;
+    let Screen { terminal, stand_ins } = &mut *screen;
     let drawn = terminal.draw(|frame| {
         frame.render_widget(&scene, frame.area());
-        if let Some(nearest) = nearest_colours {
-            reduce_colours(frame.buffer_mut(), nearest);
+        if let Some(stand_ins) = stand_ins {
+            reduce_colours(frame.buffer_mut(), stand_ins);
         }
     });
     if let Err(error) = drawn {
@@ -100,12 +100,8 @@ fn draw(scene: Scene, mut screen: ResMut<Screen>, mut run: ResMut<Run>) {
     }
 }
 
-fn reduce_colours(buffer: &mut Buffer, nearest: &mut HashMap<Color, Color>) {
+fn reduce_colours(buffer: &mut Buffer, stand_ins: &mut HashMap<Color, Color>) {
     for colour in buffer.content.iter_mut().flat_map(|cell| [&mut cell.fg, &mut cell.bg]) {
-        if let Color::Rgb(red, green, blue) = *colour {
-            *colour = *nearest.entry(*colour).or_insert_with(|| {
-                Color::Indexed(anstyle_lossy::rgb_to_xterm(anstyle::RgbColor(red, green, blue)).0)
-            });
-        }
+        *colour = *stand_ins.entry(*colour).or_insert_with(|| among_256(*colour));
     }
 }

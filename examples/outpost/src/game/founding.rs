@@ -61,12 +61,12 @@ pub(super) fn found_world(
     let mut chests_left = (villages.len() * CHESTS_PER_VILLAGE) as u32;
     for (village, square) in villages {
         let twist = rng.f32();
-        for index in 0..CHESTS_PER_VILLAGE {
-            let turns = twist + index as f32 / CHESTS_PER_VILLAGE as f32;
-            let mut at = around(square, turns, Land::CLEARING - 1.0);
-            if land.terrain(at).is_road() {
-                at = at.offset(1, 1);
-            }
+        let outlying = (1..CHESTS_PER_VILLAGE).map(|index| {
+            let turns = twist + index as f32 / (CHESTS_PER_VILLAGE - 1) as f32;
+            let at = around(square, turns, Land::CLEARING);
+            if land.terrain(at).is_road() { at.offset(-1, -1) } else { at }
+        });
+        for at in outlying.chain([square.offset(2, 1)]) {
             let purse = mint.split_off(mint.coins() / chests_left);
             commands.spawn((Chest::default(), at, purse, ChildOf(village)));
             chests_left -= 1;

@@ -87,9 +87,9 @@ impl Land {
         &self.squares
     }
 
-    /// The square at which new players arrive.
+    /// Where new players arrive: on a road, beside a chest.
     pub fn arrivals(&self) -> Position {
-        self.squares.get(COLUMNS as usize + 2).copied().unwrap_or_default()
+        self.squares.get(COLUMNS as usize + 2).map(|square| square.offset(3, 0)).unwrap_or_default()
     }
 
     /// Whether a road joins two squares, as it does those of chunks that share a side.

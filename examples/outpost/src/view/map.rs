@@ -33,7 +33,8 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     if let Some((stash, &at)) = scene.stash_in_reach().and_then(|it| scene.stashes.get(it).ok())
         && let Ok(purse) = scene.purses.get(stash)
     {
-        map.label(at, 1, grouped(purse.coins()).fg(PANEL).bg(GOLD));
+        let far_side = if scene.focus().y > at.y { -1 } else { 1 };
+        map.label(at, far_side, grouped(purse.coins()).fg(GOLD).bg(PANEL));
     }
     // This process's player comes last, to be on top of any crowd.
     for (entity, player, &at, _) in scene.players.iter().chain(scene.me()) {
@@ -42,7 +43,7 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         if let Some(change) = scene.effects.changes.get(&entity) {
             let colour = if change.coins > 0 { GOLD } else { BAD };
             let rise = i32::from(change.age / 15);
-            map.label(at, -2 - rise, format!("{:+}", change.coins).fg(colour).bold());
+            map.label(at, -2 - rise, format!("{:+}", change.coins).fg(colour).bg(PANEL).bold());
         }
     }
 }

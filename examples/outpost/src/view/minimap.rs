@@ -3,7 +3,7 @@
 use ratatui::prelude::{Buffer, Color, Rect};
 
 use super::{Scene, palette};
-use crate::game::{Land, Position};
+use crate::game::{Land, Position, Terrain};
 
 pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     let (width, height) = (i32::from(area.width), i32::from(area.height) * 2);
@@ -18,7 +18,7 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     for (x, y) in (0..height).flat_map(|y| (0..width).map(move |x| (x, y))) {
         let corner =
             Position { x: (x * land_width / width) as i16, y: (y * land_height / height) as i16 };
-        paint(x, y, blend(&scene.land, corner));
+        paint(x, y, palette::ground(prevailing(&scene.land, corner)));
     }
 
     let villages = scene.villages.iter().map(|(_, at)| (at, palette::VILLAGE));
@@ -29,17 +29,15 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     }
 }
 
-/// The mean colour of some of the tiles that one pixel covers.
-fn blend(land: &Land, corner: Position) -> Color {
-    const SAMPLES: [(i16, i16); 5] = [(0, 1), (3, 0), (2, 2), (1, 3), (3, 3)];
-    let mut mean = [0; 3];
-    for (east, south) in SAMPLES {
-        let terrain = land.terrain(corner.offset(east, south));
-        if let Color::Rgb(red, green, blue) = palette::ground(terrain) {
-            for (mean, part) in mean.iter_mut().zip([red, green, blue]) {
-                *mean += part / SAMPLES.len() as u8;
-            }
+/// The most common terrain among the tiles that one pixel covers, without the details.
+fn prevailing(land: &Land, corner: Position) -> Terrain {
+    let samples = [(0, 1), (3, 0), (1, 3), (4, 3), (2, 2)].map(|(east, south)| {
+        match land.terrain(corner.offset(east, south)) {
+            Terrain::Deep | Terrain::Shallows | Terrain::Bridge => Terrain::Shallows,
+            wild @ (Terrain::Forest | Terrain::Rock) => wild,
+            _ => Terrain::Grass,
         }
-    }
-    Color::Rgb(mean[0], mean[1], mean[2])
+    });
+    let count = |terrain: &Terrain| samples.iter().filter(|&it| it == terrain).count();
+    samples.into_iter().max_by_key(count).unwrap_or(Terrain::Grass)
 }

@@ -21,6 +21,14 @@ pub(super) const CART: Color = Color::from_u32(0xb5402f);
 pub(super) const SETTLER: Color = Color::from_u32(0xf5e9d3);
 pub(super) const VILLAGE: Color = Color::from_u32(0xa88a5a);
 
+const DEEP: Color = Color::from_u32(0x173f6e);
+const SHALLOWS: Color = Color::from_u32(0x235f94);
+const SAND: Color = Color::from_u32(0x9c8f5c);
+const GRASS: Color = Color::from_u32(0x35622c);
+const FOREST: Color = Color::from_u32(0x1c4a1e);
+const ROAD: Color = Color::from_u32(0x75674c);
+const BRIDGE: Color = Color::from_u32(0x5e4630);
+
 const PLAYERS: [u32; 6] = [0x5fd7ff, 0xff87d7, 0xc3a6ff, 0x5fffc3, 0xffaf5f, 0x87afff];
 const NAME_LENGTH: usize = 16;
 
@@ -57,17 +65,35 @@ pub(super) fn cart() -> Line<'static> {
 }
 
 pub(super) fn ground(terrain: Terrain) -> Color {
-    Color::from_u32(match terrain {
-        Terrain::Deep => 0x173f6e,
-        Terrain::Shallows => 0x235f94,
-        Terrain::Sand => 0x9c8f5c,
-        Terrain::Grass | Terrain::Roof => 0x35622c,
-        Terrain::House => 0x8d8a78,
-        Terrain::Forest => 0x1c4a1e,
-        Terrain::Rock => 0x55565c,
-        Terrain::Field => 0x66682a,
-        Terrain::Road => 0x75674c,
-        Terrain::Bridge => 0x5e4630,
+    match terrain {
+        Terrain::Deep => DEEP,
+        Terrain::Shallows => SHALLOWS,
+        Terrain::Sand => SAND,
+        Terrain::Grass | Terrain::Roof => GRASS,
+        Terrain::Forest => FOREST,
+        Terrain::Rock => Color::from_u32(0x55565c),
+        Terrain::Field => Color::from_u32(0x66682a),
+        Terrain::House => Color::from_u32(0x8d8a78),
+        Terrain::Road => ROAD,
+        Terrain::Bridge => BRIDGE,
+    }
+}
+
+/// The colour to use on a terminal that has only 256. The nearest to a muted green or brown is a grey
+/// or a pink, so those are chosen by eye.
+pub fn among_256(colour: Color) -> Color {
+    Color::Indexed(match colour {
+        DEEP => 24,
+        SHALLOWS => 25,
+        SAND => 143,
+        GRASS | FOREST => 22,
+        ROAD => 101,
+        BRIDGE | CHEST => 94,
+        CART => 124,
+        DIM => 246,
+        SETTLER => 230,
+        Color::Rgb(red, green, blue) => anstyle_lossy::rgb_to_xterm((red, green, blue).into()).0,
+        other => return other,
     })
 }
 

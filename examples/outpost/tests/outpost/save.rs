@@ -1,0 +1,83 @@
+//! Reads a store as an outside auditor would, with none of the game's types.
+
+use std::{collections::BTreeMap, ops::ControlFlow, path::Path};
+
+use everstate_bevy::{blob, record::Record, sql, store::Select};
+
+pub(crate) const MILLION: u64 = 1_000_000;
+
+/// One consistent cut of a store, by key.
+#[derive(Default)]
+pub(crate) struct Save(pub(crate) BTreeMap<String, Record>);
+
+pub(crate) fn url(folder: &Path) -> String {
+    format!("sqlite:{}", folder.join("outpost.db").display())
+}
+
+impl Save {
+    /// A store that has not been created has no records.
+    #[track_caller]
+    pub(crate) fn read(folder: &Path) -> Self {
+        let mut save = Self::default();
+        if folder.join("outpost.db").exists() {
+            let mut keep = |record: Record| {
+                save.0.insert(record.key.clone(), record);
+                ControlFlow::Continue(())
+            };
+            sql::open_read_only(&url(folder)).unwrap().read(Select::All, &mut keep).unwrap();
+        }
+        save
+    }
+
+    /// Reads it, and checks that it has all the coins.
+    #[track_caller]
+    pub(crate) fn audited(folder: &Path) -> Self {
+        let save = Self::read(folder);
+        assert_eq!(save.coins(), MILLION);
+        save
+    }
+
+    pub(crate) fn coins(&self) -> u64 {
+        self.0.values().filter_map(coins).sum()
+    }
+
+    /// How many records a server restores.
+    pub(crate) fn unowned(&self) -> usize {
+        self.0.values().filter(|record| !record.owned).count()
+    }
+
+    pub(crate) fn with_entry(&self, name: &str) -> impl Iterator<Item = &Record> {
+        self.0.values().filter(move |record| blob::entry(&record.state, name).is_some())
+    }
+
+    /// How many purses hold something else than they did.
+    pub(crate) fn purses_changed_since(&self, earlier: &Self) -> usize {
+        earlier.0.iter().filter(|&(key, record)| coins(record) != coins(&self.0[key])).count()
+    }
+
+    pub(crate) fn player(&self, name: &str) -> Option<Account> {
+        let record = self.0.get(&format!("player:{name}"))?;
+        let total = |name| u64::from_le_bytes(entry(record, name).unwrap());
+        assert!(record.owned);
+        Some(Account {
+            coins: coins(record).unwrap(),
+            taken: total("Player.taken"),
+            given: total("Player.given"),
+        })
+    }
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Account {
+    pub(crate) coins: u64,
+    pub(crate) taken: u64,
+    pub(crate) given: u64,
+}
+
+pub(crate) fn coins(record: &Record) -> Option<u64> {
+    entry(record, "Purse.coins").map(|bytes| u32::from_le_bytes(bytes).into())
+}
+
+fn entry<const SIZE: usize>(record: &Record, name: &str) -> Option<[u8; SIZE]> {
+    blob::entry(&record.state, name).map(|bytes| bytes[..].try_into().unwrap())
+}

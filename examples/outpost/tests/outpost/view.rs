@@ -1,0 +1,91 @@
+//! What a player sees, drawn into a buffer.
+
+use bevy_ecs::{prelude::*, system::RunSystemOnce};
+use everstate_bevy::{
+    prelude::*,
+    testing::{Peer, TestGame},
+};
+use outpost::{
+    game::{GamePlugin, Land, Player, Position},
+    view::{Action, Scene, ViewPlugin},
+};
+use ratatui::prelude::{Buffer, Rect, Widget};
+
+fn hosted() -> (TestGame, Peer) {
+    let mut game = TestGame::new(1, |app| _ = app.add_plugins((GamePlugin, ViewPlugin)));
+    let host = game.serve(WorldSetup::host().login("ada"));
+    game.run(3);
+    (game, host)
+}
+
+fn screen(world: &mut World, width: u16, height: u16) -> String {
+    let draw = move |scene: Scene| {
+        let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        scene.render(buffer.area, &mut buffer);
+        buffer.content.iter().map(|cell| cell.symbol()).collect::<String>()
+    };
+    world.run_system_once(draw).unwrap()
+}
+
+#[test]
+fn it_fits_a_screen_of_any_size() {
+    let (mut game, host) = hosted();
+    for is_help_open in [false, true] {
+        for width in [0, 1, 2, 3, 11, 44, 63, 64, 65, 120, 401] {
+            for height in [0, 1, 2, 3, 8, 15, 16, 23, 34, 130] {
+                let screen = screen(&mut game[host], width, height);
+                if width >= 44 && height >= 8 && is_help_open {
+                    assert!(screen.contains("Help"), "{width}x{height}");
+                } else if width >= 44 && height >= 8 {
+                    let wanted = ["@", "ada", "✓ 1,000,000", "quit"];
+                    assert!(wanted.iter().all(|it| screen.contains(it)), "{width}x{height}");
+                }
+            }
+        }
+        game[host].trigger(Action::ToggleHelp);
+    }
+}
+
+#[test]
+fn settlers_are_in_view_from_the_corners_of_every_chunk() {
+    let (mut game, host) = hosted();
+    let me = game.single::<Owned>(host);
+    for x in (0..=Land::WIDTH).step_by(24) {
+        for y in (0..=Land::HEIGHT).step_by(24) {
+            game[host].entity_mut(me).insert(Position { x, y });
+            game.step();
+            assert!(screen(&mut game[host], 80, 24).contains('☻'), "at {x}, {y}");
+        }
+    }
+}
+
+#[test]
+fn a_step_moves_a_clients_player_on_every_screen() {
+    let (mut game, host) = hosted();
+    let client = game.join("grace");
+    game.run(4);
+    let start = game[host].resource::<Land>().arrivals();
+    game[client].trigger(Action::Step { east: 1, south: 0 });
+    game.run(10);
+    for peer in [host, client] {
+        let world = &mut game[peer];
+        let mut players = world.query::<(&Player, &Position)>();
+        let (_, &at) = players.iter(world).find(|(player, _)| player.name == "grace").unwrap();
+        assert_eq!(at, start.offset(1, 0));
+        assert!(screen(world, 100, 30).contains("grace is here"));
+    }
+}
+
+#[test]
+fn a_name_from_a_careless_server_is_escaped() {
+    let (mut game, host) = hosted();
+    let ada = game.single::<Owned>(host);
+    game[host].get_mut::<Player>(ada).unwrap().name = "\x07\x1b[2J\u{202e}\u{9b}".repeat(100);
+    let client = game.join("grace");
+    game.run(4);
+    for peer in [host, client] {
+        let screen = screen(&mut game[peer], 120, 40);
+        assert!(screen.contains(r"\u{7}\u{1b}[2J"));
+        assert!(!screen.contains(|it: char| it.is_control() || it == '\u{202e}'));
+    }
+}

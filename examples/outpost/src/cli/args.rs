@@ -9,7 +9,7 @@ use crate::game::{Charter, check_name};
 
 const MAX_SETTLERS: i64 = 100_000;
 
-/// Settlers haul a million coins, and no crash loses one. With no command, hosts a world and plays.
+/// Hosts and plays a world in which settlers haul a million coins, and no crash loses one
 #[derive(Parser)]
 #[command(
     name = "outpost",

@@ -149,14 +149,17 @@ fn exit(closed: On<WorldClosed>, summary: Summary, mut commands: Commands) {
         CloseError::Disconnected(reason) => format!("no connection to the server: {reason}"),
         error => error.to_string(),
     });
+    // The terminal is given back first, or these lines would vanish with its alternate screen.
     commands.remove_resource::<Screen>();
     commands.queue(move |world: &mut World| {
         let mut run = world.resource_mut::<Run>();
         if run.ready_at.is_some() || !has_failed {
             run.print(line);
         }
-        let exit = run.failure.take().into_iter().chain(error).map(output::fail).last();
-        let exit = exit.or(run.cut_off.take()).unwrap_or(AppExit::Success);
+        let mut exit = run.cut_off.take().unwrap_or(AppExit::Success);
+        for failure in run.failure.take().into_iter().chain(error) {
+            exit = output::fail(failure);
+        }
         world.write_message(exit);
     });
 }

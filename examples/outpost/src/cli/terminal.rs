@@ -1,6 +1,6 @@
 //! Takes over the terminal, reads its keys, draws the view on it, and gives it back.
 
-use std::{collections::HashMap, env, io, time::Duration};
+use std::{collections::HashMap, env, io, thread, time::Duration};
 
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
@@ -35,7 +35,11 @@ pub(super) struct Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        let _ = ratatui::try_restore();
+        // ratatui's panic hook has restored it, and doing so again would move the cursor back over
+        // the panic's message.
+        if !thread::panicking() {
+            let _ = ratatui::try_restore();
+        }
     }
 }
 

@@ -59,6 +59,11 @@ pub(crate) fn log<E: Event>(app: &mut App, line: impl Fn(&E) -> String + Send + 
     app.add_observer(move |on: On<E>, mut log: ResMut<Log>| log.0.push(line(on.event())));
 }
 
+/// How many seeds a random test tries. `EVERSTATE_SEEDS` asks for more.
+pub(crate) fn seeds() -> u64 {
+    std::env::var("EVERSTATE_SEEDS").map_or(12, |count| count.parse().unwrap())
+}
+
 pub(crate) fn game() -> TestGame {
     game_with(1, |_| {})
 }

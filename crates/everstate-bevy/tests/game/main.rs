@@ -1,5 +1,6 @@
 //! Whole games, as servers, hosts and clients on the test kit's network.
 
+mod accounts;
 mod allocation;
 mod bad_bytes;
 mod checkpoints;

@@ -66,7 +66,9 @@ struct Run {
 impl Run {
     fn new(seed: u64) -> Self {
         let (mut game, disk) = (game_with(seed, |_| {}), Disk::default());
-        let server = game.serve(disk.server().checkpoint_interval(Duration::from_millis(100)));
+        // At the slower rates, most frames have no tick.
+        let setup = disk.server().tick_rate([30.0, 12.0, 7.0][seed as usize % 3]);
+        let server = game.serve(setup.checkpoint_interval(Duration::from_millis(100)));
         game[server].spawn((Tag(0), chest(COINS), Persistent, Replicated));
         game.save(server);
         let network =
@@ -223,8 +225,7 @@ impl Run {
 
 #[test]
 fn clients_converge_and_every_cut_keeps_the_coins() {
-    let seeds = std::env::var("EVERSTATE_SEEDS").map_or(12, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..crate::fixture::seeds() {
         println!("seed {seed}");
         let mut run = Run::new(seed);
         for tick in 0..240 {

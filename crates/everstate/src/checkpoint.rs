@@ -19,7 +19,7 @@ use self::{
 };
 pub(crate) use self::{
     fetch::{Fetch, Fetched},
-    restore::{Checked, singleton_key, spawn},
+    restore::{Checked, spawn},
     worker::Opener,
 };
 use crate::{

@@ -3,7 +3,7 @@
 mod layout;
 mod registry;
 
-use std::{any::TypeId, ops::Range};
+use std::{any::TypeId, collections::BTreeMap, ops::Range};
 
 use foldhash::HashMap;
 
@@ -15,6 +15,9 @@ use crate::{
     stateful::Flow,
     value::{Cell, Encoded, ReadError},
 };
+
+/// What comes before a singleton's name in the key of its record.
+pub(crate) const SINGLETON_PREFIX: &str = "resource:";
 
 /// A tracked type's place in the [`Registry`] that gave it out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -104,6 +107,8 @@ pub(crate) struct Schema {
     fields: Vec<Field>,
     by_name: Vec<ComponentId>,
     by_type: HashMap<TypeId, ComponentId>,
+    /// By the key of each one's record.
+    singletons: BTreeMap<String, ComponentId>,
     /// Persisted components, under their old names too.
     persisted_components: HashMap<String, ComponentId>,
     /// Persisted fields by entry name, each with the rank of that name: 0 for today's.
@@ -139,6 +144,16 @@ impl Schema {
 
     pub(crate) fn fields(&self) -> impl ExactSizeIterator<Item = (FieldId, &Field)> {
         (0..self.fields.len() as u32).map(FieldId).zip(&self.fields)
+    }
+
+    /// Each with the key of its record, in the order of their names.
+    pub(crate) fn singletons(&self) -> impl Iterator<Item = (&String, ComponentId)> {
+        self.singletons.iter().map(|(key, &id)| (key, id))
+    }
+
+    /// The singleton whose record has this key.
+    pub(crate) fn singleton(&self, key: &str) -> Option<ComponentId> {
+        self.singletons.get(key).copied()
     }
 
     pub(crate) fn persisted_component(&self, name: &str) -> Option<ComponentId> {

@@ -27,7 +27,7 @@ pub use self::{
 };
 use crate::{
     ClientId, Handle, Role, Tick,
-    checkpoint::{Checked, Fetched, Outcome, Saver, singleton_key},
+    checkpoint::{Checked, Fetched, Outcome, Saver},
     ledger::Ledger,
     store::StoreError,
     sync::{Client, Notice, Server},
@@ -262,10 +262,10 @@ impl<E> Session<E> {
 
     fn finish_opening(&mut self, fetched: Fetched, is_new: bool, sink: &mut dyn Sink) {
         let schema = &self.ledger.tables.schema;
-        let singletons = schema.components().filter(|(_, it)| it.singleton && it.persist);
-        let keys: Vec<_> = singletons.map(|(_, component)| singleton_key(component)).collect();
+        let is_needed =
+            |key: &str| schema.singleton(key).is_some_and(|id| schema.component(id).persist);
         if let Some((key, cause)) =
-            fetched.unreadable.iter().find(|(key, _)| keys.contains(key)).cloned()
+            fetched.unreadable.iter().find(|(key, _)| is_needed(key)).cloned()
         {
             return self.abort(CloseError::Unreadable { key, cause });
         }

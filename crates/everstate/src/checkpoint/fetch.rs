@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use foldhash::{HashMap, HashSet};
 
-use super::restore::{Checked, Checker, Unreadable, singleton_key};
+use super::restore::{Checked, Checker, Unreadable};
 use crate::{
     record::{Epoch, Record},
     schema::Schema,
@@ -88,9 +88,8 @@ pub(super) fn world(store: &mut dyn Store, schema: &Schema) -> Result<Fetched, S
             is_store_empty = false;
             ControlFlow::Break(())
         })?;
-        let singletons = schema.components().filter(|(_, it)| it.singleton && it.persist);
-        let mut wanted: Vec<_> =
-            singletons.map(|(_, component)| singleton_key(component)).collect();
+        let persisted = schema.singletons().filter(|&(_, id)| schema.component(id).persist);
+        let mut wanted: Vec<_> = persisted.map(|(key, _)| key.clone()).collect();
         let mut records = read(store, Select::Unowned)?;
         records.retain(|record| record.scene_id == 0 && !wanted.contains(&record.key));
         for record in read(store, Select::Keys(&wanted))? {

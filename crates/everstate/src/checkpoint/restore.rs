@@ -10,7 +10,7 @@ use crate::{
     blob::{self, BlobError},
     ledger::{Incoming, Kept, Key, Ledger, Marks, Sink, Slot, Source},
     record::{Epoch, Layout, LayoutError, Record},
-    schema::{Component, ComponentId, Components, FieldId, Schema},
+    schema::{ComponentId, Components, FieldId, Schema},
     value::{Encoded, Link, ReadError},
 };
 
@@ -54,11 +54,6 @@ pub enum Unreadable {
     /// It holds this singleton, under a key that is not the singleton's.
     #[error("it holds {0}, which this build tracks as a resource")]
     Singleton(String),
-}
-
-/// The key of a singleton's record.
-pub(crate) fn singleton_key(component: &Component) -> String {
-    format!("resource:{}", component.name)
 }
 
 #[derive(Debug)]
@@ -124,8 +119,9 @@ impl<'a> Checker<'a> {
             names.filter_map(|name| schema.persisted_component(name)).collect();
         components.sort_by_key(|&id| &schema.component(id).name);
         components.dedup();
-        for component in components.iter().map(|&id| schema.component(id)) {
-            if component.singleton && record.key != singleton_key(component) {
+        for &id in &components {
+            let component = schema.component(id);
+            if component.singleton && schema.singleton(&record.key) != Some(id) {
                 return Err(Unreadable::Singleton(component.name.clone()));
             }
         }
@@ -226,12 +222,11 @@ pub(crate) fn spawn(
     sink: &mut dyn Sink,
 ) -> Vec<Slot> {
     let schema = ledger.tables.schema.clone();
-    let singletons = schema.components().filter(|(_, component)| component.singleton);
-    let singletons: HashMap<_, _> = singletons.map(|(id, it)| (singleton_key(it), id)).collect();
+
     let admit = |record: &Checked| {
-        let (key, singleton) = (Key::parse(&record.key), singletons.get(&record.key));
-        let (slot, replicated) = match singleton {
-            Some(&id) => (ledger.admit_singleton(key, id, sink), schema.component(id).sync),
+        let key = Key::parse(&record.key);
+        let (slot, replicated) = match schema.singleton(&record.key) {
+            Some(id) => (ledger.admit_singleton(key, id, sink), schema.component(id).sync),
             None => (ledger.admit(key, sink), record.replicated),
         };
         ledger.set_marks(slot, Marks::new(true, replicated));

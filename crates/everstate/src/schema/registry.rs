@@ -6,7 +6,7 @@ use std::{
     marker::PhantomData,
 };
 
-use super::{Component, ComponentId, Field, FieldId, Schema};
+use super::{Component, ComponentId, Field, FieldId, SINGLETON_PREFIX, Schema};
 use crate::{
     Stateful,
     stateful::Declaration,
@@ -185,6 +185,9 @@ impl Schema {
     fn add_fields(&mut self, component: ComponentId, known: &Registered) {
         let declaration = &known.declaration;
         self.by_type.insert(known.type_id, component);
+        if known.singleton {
+            self.singletons.insert(format!("{SINGLETON_PREFIX}{}", declaration.name), component);
+        }
         if declaration.persist {
             self.persisted_components
                 .extend(known.names.iter().map(|name| (name.clone(), component)));

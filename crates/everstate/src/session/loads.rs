@@ -10,10 +10,11 @@ use crate::{
     checkpoint::{self, Fetch, Fetched},
     ledger::{Key, Slot},
     record::{self, Epoch},
+    schema::SINGLETON_PREFIX,
     store::StoreError,
 };
 
-const RESERVED: [&str; 2] = ["resource:", "scene:"];
+const RESERVED: [&str; 2] = [SINGLETON_PREFIX, "scene:"];
 
 /// A request for the entity with a key that the game chose, and for its descendants.
 #[derive(Debug)]
@@ -253,14 +254,13 @@ impl<E> Session<E> {
     /// Tracks the singletons that were not restored.
     pub(super) fn add_singletons(&mut self, fetched: &Fetched, sink: &mut dyn Sink) {
         let schema = self.ledger.tables.schema.clone();
-        for (id, component) in schema.components().filter(|(_, component)| component.singleton) {
-            let key = checkpoint::singleton_key(component);
-            if fetched.records.iter().any(|record| record.key == key) {
+        for (key, id) in schema.singletons() {
+            if fetched.records.iter().any(|record| record.key == *key) {
                 continue;
             }
-            let claim = fetched.vacant.iter().find(|(vacant, _)| *vacant == key);
-            let slot = self.ledger.admit_singleton(Key::parse(&key), id, sink);
-            self.ledger.set_marks(slot, Marks::new(claim.is_some(), component.sync));
+            let claim = fetched.vacant.iter().find(|(vacant, _)| vacant == key);
+            let slot = self.ledger.admit_singleton(Key::parse(key), id, sink);
+            self.ledger.set_marks(slot, Marks::new(claim.is_some(), schema.component(id).sync));
             self.ledger.edit(slot).epoch = claim.map_or(Epoch::FIRST, |&(_, epoch)| epoch);
             self.arrive(&[slot], sink);
         }

@@ -180,7 +180,7 @@ pub(crate) fn close_on_exit(world: &mut World) {
     }
     let start = Instant::now();
     world.resource_mut::<Waiting>().is_exiting = true;
-    while with_live(world, |_, live| live.exits_on_error = true).is_some() {
+    while world.resource::<Everstate>().status != Status::Closed {
         request(world, Request::Close);
         wait_for_store(world);
         // A failed checkpoint waits to be tried again, even if the game's clock stands still.

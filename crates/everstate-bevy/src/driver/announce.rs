@@ -3,11 +3,11 @@
 use bevy_app::AppExit;
 use bevy_ecs::prelude::*;
 use everstate::{
-    ClientId,
+    ClientId, Role,
     session::{CloseError, Event as SessionEvent, Status},
 };
 
-use super::{live::with_live, opening};
+use super::{Waiting, live::with_live, opening};
 use crate::{Everstate, Owner, engine, events::*, kind::unfiltered};
 
 pub(super) fn events(world: &mut World) {
@@ -69,9 +69,9 @@ fn disown(world: &mut World, client: ClientId) {
 
 fn closed(world: &mut World, error: Option<CloseError>) {
     opening::detach_latecomers(world);
-    let (exits, is_shortcut) =
-        with_live(world, |_, live| (live.exits_on_error, live.setup.is_shortcut))
-            .unwrap_or_default();
+    let is_shortcut = with_live(world, |_, live| live.setup.is_shortcut) == Some(true);
+    let is_authority = world.resource::<Everstate>().role.is_some_and(Role::is_authority);
+    let exits = world.resource::<Waiting>().is_exiting || (is_shortcut && is_authority);
     let mut everstate = world.resource_mut::<Everstate>();
     everstate.shared.set(None);
     *everstate = Everstate {

@@ -30,7 +30,7 @@ pub(crate) struct Live {
     pub(super) setup: WorldSetup,
     pub(super) phase: Phase,
     pub(super) last_sweep: Tick,
-    pub(super) exits_on_error: bool,
+
     /// Whether it ever got as far as being attached.
     pub(super) has_played: bool,
     /// Whether persistent entities had been spawned before it opened.
@@ -55,7 +55,7 @@ impl Live {
             kinds,
             phase: Phase::Opening,
             last_sweep: world.increment_change_tick(),
-            exits_on_error: setup.is_shortcut && setup.role.is_authority(),
+
             has_played: false,
             has_early_entities: false,
             has_warned_of_bare_entity: false,

@@ -5,13 +5,12 @@ use std::time::Duration;
 use bevy_app::App;
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
-    blob,
     prelude::*,
     testing::{Peer, TestGame},
 };
 use fastrand::Rng;
 
-use crate::fixture::{Chest, Disk, Look, Player, Tag, chest, game_with};
+use crate::fixture::{Chest, Disk, Look, Player, Tag, chest, coins_of, game_with};
 
 const COINS: u32 = 5000;
 const NAMES: [&str; 3] = ["ada", "bo", "cy"];
@@ -52,12 +51,6 @@ fn act(game: &mut TestGame, server: Peer, random: &mut Rng) {
     }
 }
 
-fn stored_coins(disk: &Disk) -> u32 {
-    let records = disk.records();
-    let entries = records.iter().map(|record| blob::entry(&record.state, "Chest.coins").unwrap());
-    entries.map(|bytes| u32::from_le_bytes(bytes[..].try_into().unwrap())).sum()
-}
-
 #[test]
 fn every_coin_is_stored_once_and_comes_back_with_its_player() {
     for seed in 0..crate::fixture::seeds() {
@@ -95,7 +88,8 @@ fn every_coin_is_stored_once_and_comes_back_with_its_player() {
             }
             (0..random.u8(..4)).for_each(|_| act(&mut game, server, &mut random));
             game.step();
-            assert_eq!(stored_coins(&disk), COINS);
+            let coins = disk.records().into_iter().map(|record| coins_of(&record).unwrap());
+            assert_eq!(coins.sum::<u32>(), COINS);
         }
 
         mend();

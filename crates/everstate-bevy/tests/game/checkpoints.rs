@@ -4,7 +4,6 @@ use std::{cell::Cell, time::Duration};
 
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use everstate_bevy::{
-    blob,
     prelude::*,
     record::Epoch,
     store::{Checkpoint, Store, StoreError},
@@ -22,13 +21,6 @@ fn game() -> TestGame {
     })
 }
 
-fn stored_coins(disk: &Disk) -> Vec<u32> {
-    let coins = |record: &everstate_bevy::record::Record| {
-        Some(u32::from_le_bytes(blob::entry(&record.state, "Chest.coins")?[..].try_into().unwrap()))
-    };
-    disk.records().iter().filter_map(coins).collect()
-}
-
 #[test]
 fn a_checkpoint_comes_every_half_second_and_writes_only_what_changed() {
     let (mut game, disk) = (game(), Disk::default());
@@ -44,7 +36,7 @@ fn a_checkpoint_comes_every_half_second_and_writes_only_what_changed() {
     }
     game.run(20);
     assert_eq!((disk.faults.commits(), disk.faults.saves()), (1 + 20, 50 + 20));
-    assert_eq!((stored_coins(&disk)[0], &*disk.records()[0].saved_by), (300, "w1"));
+    assert_eq!((disk.coins()[0], &*disk.records()[0].saved_by), (300, "w1"));
 }
 
 #[test]
@@ -92,7 +84,7 @@ fn a_despawn_or_a_lost_marker_deletes_and_an_unload_or_a_close_keeps() {
     game.step();
     assert!(game[server].get_entity(unloaded).is_err());
     game.close(server);
-    assert_eq!(stored_coins(&disk), [30, 40, 5]);
+    assert_eq!(disk.coins(), [30, 40, 5]);
 }
 
 #[test]
@@ -101,7 +93,7 @@ fn the_game_is_told_when_everything_up_to_its_request_is_durable() {
     let server = game.serve(disk.server().checkpoint_interval(Duration::MAX));
     game[server].spawn((chest(1), Persistent));
     game.run(60);
-    assert_eq!(stored_coins(&disk), [0; 0]);
+    assert_eq!(disk.coins(), [0; 0]);
 
     disk.faults.set_failing(true);
     let ticket = game.everstate(server).checkpoint();
@@ -111,7 +103,7 @@ fn the_game_is_told_when_everything_up_to_its_request_is_durable() {
     disk.faults.set_failing(false);
     game.until(|game| game.everstate(server).is_saved(ticket));
     assert_eq!(game.take_log(server), ["the store is failing, as the test asked", "covered: true"]);
-    assert_eq!((stored_coins(&disk), game.everstate(server).unsaved_age()), (vec![1], None));
+    assert_eq!((disk.coins(), game.everstate(server).unsaved_age()), (vec![1], None));
 }
 
 #[test]
@@ -138,7 +130,7 @@ fn a_store_that_blocks_for_thirty_seconds_holds_nothing_up() {
 
     assert_eq!((lag, age), (0, Some(899 * TestGame::STEP)));
     game.save(server);
-    assert_eq!((stored_coins(&disk), disk.records().len()), (vec![900], 1));
+    assert_eq!((disk.coins(), disk.records().len()), (vec![900], 1));
     // The cut that was stuck, with one spark, and one more for all the rest.
     assert_eq!((disk.faults.commits(), disk.faults.saves()), (1 + 2, 1 + 3));
     assert_eq!(game.everstate(client).status(), Status::Open);
@@ -151,7 +143,7 @@ fn a_commit_whose_reply_was_lost_does_not_bring_back_what_died_since() {
     disk.faults.set_losing_replies(true);
     let entity = game[server].spawn((chest(1), Persistent)).id();
     game.run(30);
-    assert_eq!(stored_coins(&disk), [1]);
+    assert_eq!(disk.coins(), [1]);
     game[server].despawn(entity);
     disk.faults.set_losing_replies(false);
     game.save(server);
@@ -176,11 +168,11 @@ fn a_record_that_is_too_large_fails_the_whole_checkpoint_by_name() {
             && errors.iter().all(|it| it.contains(&key) && it.contains("Chest.items")),
         "{errors:?}"
     );
-    assert_eq!(stored_coins(&disk), [1, 2]);
+    assert_eq!(disk.coins(), [1, 2]);
 
     game.edit::<Chest>(server, large).items = vec!["x".repeat(5 << 20)];
     let server = game.restart(server, &disk);
-    assert_eq!(stored_coins(&disk), [0, 3]);
+    assert_eq!(disk.coins(), [0, 3]);
     let sizes = game
         .all::<Chest>(server)
         .into_iter()
@@ -280,7 +272,7 @@ fn a_late_delete_does_not_remove_the_next_authoritys_entity() {
     game.until(|game| game.everstate(old).status() == Status::Closed);
     game.edit::<Chest>(new, entity).coins = 7;
     game.save(new);
-    assert_eq!(stored_coins(&disk), [7]);
+    assert_eq!(disk.coins(), [7]);
 }
 
 #[test]

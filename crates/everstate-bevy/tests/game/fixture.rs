@@ -3,6 +3,7 @@
 use bevy_app::App;
 use bevy_ecs::{component::Mutable, prelude::*};
 use everstate_bevy::{
+    blob,
     prelude::*,
     record::Record,
     store::{MemoryStore, Store},
@@ -46,6 +47,10 @@ pub(crate) struct Tag(pub(crate) u32);
 
 pub(crate) fn chest(coins: u32) -> Chest {
     Chest { coins, ..Chest::default() }
+}
+
+pub(crate) fn coins_of(record: &Record) -> Option<u32> {
+    Some(u32::from_le_bytes(blob::entry(&record.state, "Chest.coins")?[..].try_into().unwrap()))
 }
 
 /// What an app's observers have seen, in order.
@@ -105,6 +110,11 @@ impl Disk {
 
     pub(crate) fn import(&self, records: impl IntoIterator<Item = Record>) {
         self.store.clone().import(&mut records.into_iter().map(Ok)).unwrap();
+    }
+
+    /// Those of each record that has a chest, in the order of their keys.
+    pub(crate) fn coins(&self) -> Vec<u32> {
+        self.records().iter().filter_map(coins_of).collect()
     }
 
     pub(crate) fn records(&self) -> Vec<Record> {

@@ -182,12 +182,7 @@ impl Run {
     }
 
     fn audit_store(&self) {
-        let coins = self.disk.records().into_iter().filter_map(|record| {
-            Some(u32::from_le_bytes(
-                everstate_bevy::blob::entry(&record.state, "Chest.coins")?[..].try_into().unwrap(),
-            ))
-        });
-        assert_eq!(coins.sum::<u32>(), COINS);
+        assert_eq!(self.disk.coins().iter().sum::<u32>(), COINS);
     }
 
     fn check_clients(&mut self) {

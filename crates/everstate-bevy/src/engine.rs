@@ -91,7 +91,11 @@ impl Value<Bevy> for Name {
 impl Value<Bevy> for bevy_transform::components::Transform {
     fn describe(_: &mut Types) -> Type {
         let fields = <Self as everstate::Stateful<Bevy>>::declare().fields.into_iter();
-        Type::Struct(fields.map(|field| (field.suffix[1..].to_owned(), field.ty)).collect())
+        Type::Struct(
+            fields
+                .map(|field| everstate::value::Field::new(&field.suffix[1..], field.ty))
+                .collect(),
+        )
     }
 
     fn write(&self, writer: &mut Writer<'_>) {
@@ -178,6 +182,8 @@ impl everstate::Stateful<Bevy> for bevy_transform::components::Transform {
         Declaration {
             name: "Transform".to_owned(),
             was: &[],
+            version: 1,
+            dropped: &[],
             persist: true,
             sync: true,
             fields: vec![

@@ -3,7 +3,8 @@
 use bevy_ecs::prelude::*;
 use everstate::{
     ClientId,
-    session::{CloseError, LoadError, SaveError, Unreadable},
+    evolution::{Note, Unreadable},
+    session::{CloseError, LoadError, SaveError},
 };
 
 use crate::Ticket;
@@ -25,6 +26,17 @@ pub struct WorldOpened {
     pub restored: usize,
     /// The key of each record that could not be, and why. They are left in the store as they are.
     pub unreadable: Vec<(String, Unreadable)>,
+    /// What was defaulted, converted, migrated, kept, dropped or left dangling.
+    pub notes: Vec<Note>,
+}
+
+/// The game has changed a list or a set, and fields of its items that this build does not know could
+/// not be kept.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct DataLost {
+    /// The field, and the entities.
+    pub note: Note,
 }
 
 /// The world has closed, or has failed to open. Its store is free again.
@@ -67,6 +79,10 @@ pub struct Loaded {
     pub client: Option<ClientId>,
     /// Whether it was spawned just now, because there was none.
     pub is_new: bool,
+    /// The key of each descendant that is left in the store, and why.
+    pub unreadable: Vec<(String, Unreadable)>,
+    /// What was defaulted, converted, migrated, kept, dropped or left dangling.
+    pub notes: Vec<Note>,
 }
 
 /// An entity that was asked for by key was not loaded, and nothing was spawned in its place.

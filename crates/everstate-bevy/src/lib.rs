@@ -25,6 +25,7 @@
 //! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`TrackApp`], [`Proxy`] |
 //! | choose what is saved and sent | [`Persistent`], [`Replicated`], [`Owner`] |
 //! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
+//! | change what is saved, safely | [`TrackApp::migrate`], [`evolution`] |
 //! | react to changes | [`Hooks`], [`Cause`] |
 //! | ask about the open world | [`Everstate`], [`conditions`] |
 
@@ -38,6 +39,7 @@ mod info;
 mod kind;
 mod markers;
 mod plugin;
+mod prefab;
 mod setup;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -48,8 +50,10 @@ pub use engine::{Bevy, Reader, Writer};
 pub use everstate::{
     self,
     __private::Stateful,
-    Cause, ClientId, Role, record,
-    session::{CloseError, LoadError, SaveError, Status, Unreadable},
+    Cause, ClientId, Role, evolution,
+    evolution::{MigrationError, Unreadable},
+    record,
+    session::{CloseError, LoadError, SaveError, Status},
     store, transport,
     value::{ReadError, Value},
 };
@@ -62,6 +66,7 @@ pub use hooks::{EntityHooks, Hooks};
 pub use info::{Everstate, Ticket};
 pub use markers::{Absent, Detached, Owned, Owner, Persistent, Replicated};
 pub use plugin::{EverstatePlugin, EverstateSystems};
+pub use prefab::Prefab;
 pub use setup::WorldSetup;
 pub use track::{Proxy, TrackApp, Writable};
 
@@ -69,6 +74,7 @@ pub use track::{Proxy, TrackApp, Writable};
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/declaring.md")]
+#[doc = include_str!("../../../docs/evolution.md")]
 #[doc = include_str!("../../../docs/hooks.md")]
 #[doc = include_str!("../../../docs/replication.md")]
 #[doc = include_str!("../../../docs/persistence.md")]
@@ -90,9 +96,10 @@ pub mod prelude {
     pub use crate::Fingerprint;
     pub use crate::{
         Absent, Cause, ClientId, CloseError, Detached, Everstate, EverstateCommands,
-        EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks, LoadError, Owned, Owner,
-        Persistent, Proxy, ReadError, Reader, Replicated, Role, Stateful, Status, Ticket, TrackApp,
-        Value, WorldSetup, Writer, conditions::*, events::*,
+        EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks, LoadError,
+        MigrationError, Owned, Owner, Persistent, Prefab, Proxy, ReadError, Reader, Replicated,
+        Role, Stateful, Status, Ticket, TrackApp, Value, WorldSetup, Writer, conditions::*,
+        events::*,
     };
 }
 

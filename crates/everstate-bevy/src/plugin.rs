@@ -3,7 +3,7 @@
 use bevy_app::{MainScheduleOrder, prelude::*};
 use bevy_ecs::{prelude::*, schedule::ScheduleLabel};
 
-use crate::{Everstate, EverstateCommands, WorldSetup, driver, track::Tracked};
+use crate::{Everstate, EverstateCommands, WorldSetup, driver, prefab, track::Tracked};
 
 /// Adds Everstate to an app, with no world open.
 ///
@@ -64,6 +64,7 @@ impl Plugin for EverstatePlugin {
             .add_systems(BeforeExit, driver::close_on_exit);
         app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, BeforeExit);
         driver::install(app.world_mut());
+        prefab::install(app.world_mut());
     }
 }
 

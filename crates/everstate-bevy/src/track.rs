@@ -4,19 +4,21 @@ use std::{any::TypeId, collections::HashMap};
 
 use bevy_app::App;
 use bevy_ecs::{
-    component::{Immutable, Mutable},
+    component::{ComponentId as BevyComponentId, Immutable, Mutable},
     prelude::*,
     resource::IsResource,
 };
 use everstate::{
     Stateful,
-    session::{ComponentId, Registry},
+    evolution::{Migration, SchemaFile},
+    session::{ComponentId, RegisterError, Registry},
 };
 
 use crate::{
-    Bevy,
+    Bevy, Replicated,
     driver::Touched,
     kind::{Access, Direct, Kind, Through, Typed},
+    prefab::Recipe,
 };
 
 /// Adds tracked types to an app. Servers and clients can do so in any order.
@@ -38,6 +40,32 @@ pub trait TrackApp: sealed::IsApp {
     ///
     /// If another tracked type has the same name, or that component is tracked already.
     fn track_as<P: Proxy>(&mut self) -> &mut Self;
+
+    /// Adds a [`Migration`], which brings saved components from one version to the next. Those that
+    /// are due for an entity run in the order in which they were added, away from the main thread.
+    ///
+    /// # Panics
+    ///
+    /// If another starts from the same version, or it does not lead to the next one.
+    fn migrate<Shape>(&mut self, migration: impl Migration<Bevy, Shape>) -> &mut Self;
+
+    /// Gives up the name of a component or a resource for good, so that its saved data is no longer kept.
+    ///
+    /// # Panics
+    ///
+    /// If a persisted component has or had that name, or a migration starts from it.
+    fn drop_component(&mut self, name: &str) -> &mut Self;
+
+    /// Adds a prefab, for entities that have a [`Prefab`](crate::Prefab) of this name. `bundle` is a
+    /// system that runs for each of them, such as `|| Chest::default()`.
+    ///
+    /// # Panics
+    ///
+    /// If the name is taken, is empty or has over 1,024 bytes.
+    fn prefab<B: Bundle, M>(&mut self, name: &str, bundle: impl IntoSystem<(), B, M>) -> &mut Self;
+
+    /// What this app saves, to write to a file or to check against one.
+    fn schema(&mut self) -> SchemaFile;
 }
 
 /// Declares the state of a component that you cannot add a derive to.
@@ -139,11 +167,35 @@ type MakeKind = fn(&mut World, ComponentId) -> Box<dyn Kind>;
 
 #[derive(Resource, Default)]
 pub(crate) struct Tracked {
-    pub(crate) registry: Registry<Bevy>,
+    registry: Registry<Bevy>,
     /// In the order of their ids.
     pub(crate) kinds: Vec<(ComponentId, MakeKind)>,
+    by_component: HashMap<BevyComponentId, ComponentId>,
+    pub(crate) prefabs: Vec<Recipe>,
     /// The type that declares each tracked component's state.
     states: HashMap<TypeId, TypeId>,
+}
+
+impl Tracked {
+    /// What a prefab has of tracked components is known only once all of them are registered.
+    pub(crate) fn registry(world: &mut World) -> &Registry<Bevy> {
+        let replicated = world.register_component::<Replicated>();
+        for recipe in world.get_resource_or_init::<Self>().prefabs.clone() {
+            let (all, mut tracked) = ((recipe.components)(world), world.resource_mut::<Self>());
+            let components: Vec<_> =
+                all.iter().filter_map(|id| tracked.by_component.get(id).copied()).collect();
+            admitted(tracked.registry.prefab(&recipe.name, &components, all.contains(&replicated)));
+        }
+        &world.resource::<Self>().registry
+    }
+}
+
+#[track_caller]
+fn admitted<T>(result: Result<T, RegisterError>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
 }
 
 impl TrackApp for App {
@@ -157,6 +209,34 @@ impl TrackApp for App {
     fn track_as<P: Proxy>(&mut self) -> &mut Self {
         track::<Through<P>>(self.world_mut());
         self
+    }
+
+    #[track_caller]
+    fn migrate<Shape>(&mut self, migration: impl Migration<Bevy, Shape>) -> &mut Self {
+        admitted(self.world_mut().get_resource_or_init::<Tracked>().registry.migrate(migration));
+        self
+    }
+
+    #[track_caller]
+    fn drop_component(&mut self, name: &str) -> &mut Self {
+        admitted(self.world_mut().get_resource_or_init::<Tracked>().registry.drop_component(name));
+        self
+    }
+
+    #[track_caller]
+    fn prefab<B: Bundle, M>(&mut self, name: &str, bundle: impl IntoSystem<(), B, M>) -> &mut Self {
+        let mut tracked = self.world_mut().get_resource_or_init::<Tracked>();
+        assert!(
+            tracked.prefabs.iter().all(|it| it.name != name),
+            "there are two prefabs named {name:?}"
+        );
+        admitted(tracked.registry.prefab(name, &[], false));
+        tracked.prefabs.push(Recipe::new(name, IntoSystem::into_system(bundle)));
+        self
+    }
+
+    fn schema(&mut self) -> SchemaFile {
+        SchemaFile::of(Tracked::registry(self.world_mut()))
     }
 }
 
@@ -178,16 +258,13 @@ fn track<A: Access>(world: &mut World) {
         );
         return;
     }
-    let registered = match is_resource {
+    let id = admitted(match is_resource {
         true => tracked.registry.register_singleton::<A::State>(),
         false => tracked.registry.register::<A::State>(),
-    };
-    let id = match registered {
-        Ok(id) => id,
-        Err(error) => panic!("{error}"),
-    };
+    });
     let name = std::any::type_name::<A::State>();
     assert!(id.index() == tracked.kinds.len(), "`{name}` is tracked both as itself and as a proxy");
+    tracked.by_component.insert(component, id);
     tracked.kinds.push((id, |world, id| Box::new(Typed::<A>::new(world, id))));
 
     if is_resource {

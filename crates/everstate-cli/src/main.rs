@@ -8,6 +8,7 @@ mod import;
 mod input;
 mod output;
 mod report;
+mod schema;
 
 use std::process::ExitCode;
 
@@ -20,16 +21,19 @@ use clap::Parser;
     version,
     after_help = "\
 A store is sqlite:PATH or a bare path.
-The exit code is 0 for success, 1 for a failure and 2 for wrong usage.
+The exit code is 0 for success, 1 for a failure or a finding, and 2 for wrong usage.
 
 Examples:
   everstate export world.db -o world.jsonl
   everstate import copy.db world.jsonl
+  everstate schema check world.db schema.json
   everstate blob --base64 AQEADABDaGVzdC5Db2lucwQAKQAAAA=="
 )]
 enum Command {
     Export(export::Export),
     Import(import::Import),
+    #[command(subcommand)]
+    Schema(schema::Schema),
     Blob(blob::Blob),
 }
 
@@ -37,6 +41,7 @@ fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
         Ok(Command::Export(export)) => export.run(),
         Ok(Command::Import(import)) => import.run(),
+        Ok(Command::Schema(schema)) => schema.run(),
         Ok(Command::Blob(blob)) => blob.run(),
         Err(usage) if usage.use_stderr() => return report::wrong_usage(&usage),
         Err(help) => help.print().map_err(Into::into),

@@ -2,8 +2,8 @@
 
 use proc_macro2::Span;
 use syn::{
-    Attribute, Error, Ident, LitStr, Meta, Path, Result, Token, Type, meta::ParseNestedMeta,
-    parenthesized, spanned::Spanned, token,
+    Attribute, Error, Expr, Ident, LitInt, LitStr, Meta, Path, Result, Token, Type,
+    meta::ParseNestedMeta, parenthesized, spanned::Spanned, token,
 };
 
 const MAX_NAME_SIZE: usize = 1024;
@@ -50,7 +50,10 @@ fn argument<T: syn::parse::Parse>(meta: &ParseNestedMeta<'_>, example: &str) -> 
 }
 
 fn name(meta: &ParseNestedMeta<'_>) -> Result<LitStr> {
-    let name: LitStr = argument(meta, "\"a_name\"")?;
+    checked(argument(meta, "\"a_name\"")?)
+}
+
+fn checked(name: LitStr) -> Result<LitStr> {
     let text = name.value();
     if text.is_empty() || text.len() > MAX_NAME_SIZE || text.contains(['.', '#', '<']) {
         return Err(Error::new_spanned(
@@ -72,28 +75,67 @@ pub(crate) fn forbid(attributes: &[Attribute], names: &[&str], message: &str) ->
 pub(crate) struct TypeOptions {
     pub(crate) name: Option<LitStr>,
     pub(crate) was: Vec<LitStr>,
+    pub(crate) dropped: Vec<LitStr>,
+    version: Option<u16>,
+    /// The functions of a value that is encoded by hand.
+    pub(crate) by_hand: Option<(Path, Path)>,
     pub(crate) krate: Option<Path>,
     pub(crate) engine: Option<Type>,
 }
 
 impl TypeOptions {
     pub(crate) fn parse(attributes: &[Attribute], attribute: &str) -> Result<Self> {
-        let (mut options, is_named) = (Self::default(), attribute == "stateful");
-        each(attributes, attribute, |meta| match key(&meta).as_str() {
-            "name" if is_named => once(&mut options.name, name(&meta)?, &meta),
-            "was" if is_named => name(&meta).map(|name| options.was.push(name)),
+        let (mut options, is_component) = (Self::default(), attribute == "stateful");
+        let (mut write, mut read) = (None, None);
+        let found = each(attributes, attribute, |meta| {
+            match key(&meta).as_str() {
+            "name" => once(&mut options.name, name(&meta)?, &meta),
+            "was" => name(&meta).map(|name| options.was.push(name)),
+            "dropped" => dropped(&meta, is_component).map(|name| options.dropped.push(name)),
+            "version" => once(&mut options.version, version(&meta)?, &meta),
+            "write" if !is_component => once(&mut write, argument(&meta, "method_name")?, &meta),
+            "read" if !is_component => once(&mut read, argument(&meta, "function_name")?, &meta),
             "crate" => once(&mut options.krate, argument(&meta, "path::to::everstate")?, &meta),
             "engine" => once(&mut options.engine, argument(&meta, "EngineType")?, &meta),
-            _ if is_named => {
-                Err(meta
-                    .error("expected `name = \"…\"`, `was = \"…\"`, `crate = …` or `engine = …`"))
-            }
-            _ => Err(meta.error(
-                "on a type, expected `crate = …` or `engine = …`; the other options go on fields",
+            _ if is_component => Err(meta.error(
+                "expected `name`, `was`, `dropped`, `version`, `crate` or `engine`, each with `= …`",
             )),
+            _ => Err(meta.error(
+                "on a type, expected `dropped`, `write`, `read`, `crate` or `engine`; the other options go on fields",
+            )),
+        }
         })?;
-        Ok(options)
+        let is_named =
+            options.name.is_some() || !options.was.is_empty() || options.version.is_some();
+        let problem = match (write, read) {
+            (Some(write), Some(read)) => {
+                options.by_hand = Some((write, read));
+                (!options.dropped.is_empty())
+                    .then_some("a type that is encoded by hand has no fields to drop")
+            }
+            (None, None) => (is_named && !is_component).then_some(
+                "saves have neither the name nor a version of a value, unless it has `write` and `read`: remove this",
+            ),
+            _ => Some("write `#[value(write = method, read = function)]`, with both"),
+        };
+        found.zip(problem).map_or(Ok(options), |(span, problem)| Err(Error::new(span, problem)))
     }
+
+    pub(crate) fn version(&self) -> u16 {
+        self.version.unwrap_or(1)
+    }
+}
+
+fn version(meta: &ParseNestedMeta<'_>) -> Result<u16> {
+    let number: LitInt = argument(meta, "2")?;
+    let version = number.base10_parse().ok().filter(|&version| version > 0);
+    version.ok_or_else(|| Error::new_spanned(number, "a version is from 1 to 65535"))
+}
+
+/// The name of a field, or `#state` for a component's chunk.
+fn dropped(meta: &ParseNestedMeta<'_>, is_component: bool) -> Result<LitStr> {
+    let name: LitStr = argument(meta, "\"a_name\"")?;
+    if is_component && name.value() == "#state" { Ok(name) } else { checked(name) }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -107,6 +149,9 @@ pub(crate) enum Encoding {
 #[derive(Default)]
 pub(crate) struct ValueOptions {
     pub(crate) name: Option<LitStr>,
+    pub(crate) was: Vec<LitStr>,
+    pub(crate) dropped: Vec<LitStr>,
+    pub(crate) default: Option<Expr>,
     pub(crate) encoding: Encoding,
     pub(crate) skip: bool,
 }
@@ -122,10 +167,15 @@ impl ValueOptions {
             match key(&meta).as_str() {
                 key if !allowed.contains(&key) => return Err(meta.error(otherwise)),
                 "name" => once(&mut options.name, name(&meta)?, &meta)?,
+                "was" => options.was.push(name(&meta)?),
+                "dropped" => options.dropped.push(name(&meta)?),
+                "default" => once(&mut options.default, argument(&meta, "expression")?, &meta)?,
                 "serde" => options.encoding = Encoding::Serde,
                 _ => options.skip = true,
             }
-            if options.skip && (options.name.is_some() || options.encoding == Encoding::Serde) {
+            let is_named = options.name.is_some() || !options.was.is_empty();
+            let is_read = options.default.is_some() || options.encoding == Encoding::Serde;
+            if options.skip && (is_named || is_read) {
                 return Err(meta.error("a field that is skipped takes no other option: keep one"));
             }
             Ok(())

@@ -39,6 +39,8 @@ macro_rules! derives {
         /// | `#[value(serde)]` on a field | It is encoded through serde. |
         /// | `#[value(skip)]` on a field | The attributes on the type leave it out. |
         /// | `#[stateful(name = "…", was = "…")]` | The type's name, and any that it had before. |
+        /// | `#[stateful(version = 2)]` | Its version, which migrations go by. It starts at 1. |
+        /// | `#[stateful(dropped = "…")]` | A field that is gone for good, so that its data is not kept. |
         /// | `#[state(persist, sync, write = f, read = g)]` | A hand-written chunk, saved, sent or both. |
         /// | `#[stateful(crate = path)]` | Where Everstate is, if the dependency is renamed. |
         /// | `#[stateful(engine = Type)]` | The one engine that it is for, outside Bevy. |
@@ -66,8 +68,12 @@ macro_rules! derives {
         /// | Attribute | Meaning |
         /// |---|---|
         /// | `#[value(name = "…")]` on a field or a variant | Its name in layouts. |
+        /// | `#[value(was = "…")]` on a field or a variant | A name that it had in older saves. It can be repeated. |
+        /// | `#[value(default = …)]` on a field | Its value in saves from before it was added. |
+        /// | `#[value(dropped = "…")]` on a struct or a variant | A field that is gone for good, so that its data is not kept. |
         /// | `#[value(serde)]` on a field | It is encoded through serde. |
         /// | `#[value(skip)]` on a field | It is left out, and read as its default. |
+        /// | `#[value(write = f, read = g)]` | It is encoded by hand, with `fn(&self, &mut Writer)` and `fn(&mut Reader) -> Result<Self, ReadError>`. It can then have a `name`, `was` and `version`. |
         /// | `#[value(crate = path)]` | Where Everstate is, if the dependency is renamed. |
         /// | `#[value(engine = Type)]` | The one engine that it is for. Outside Bevy, types that contain each other need it. |
         #[proc_macro_derive($value, attributes(value))]

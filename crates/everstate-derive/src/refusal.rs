@@ -39,6 +39,8 @@ pub(crate) fn value(input: &DeriveInput, flavor: Flavor, error: &Error) -> Token
         let header = target.header(&quote!(#private::Value<#engine>), &target.this());
         quote! {
             #header {
+                fn describe(_: &mut #private::Types) -> #private::Type { ::core::unreachable!() }
+
                 fn write(&self, _: &mut #private::Writer<'_, #engine>) {}
 
                 fn read(_: &mut #private::Reader<'_, #engine>)

@@ -31,6 +31,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let mut options = TypeOptions::parse(&input.attrs, "stateful")?;
     // It may be there for `derive(Value)`, but a field's option on the type must not pass unnoticed.
     TypeOptions::parse(&input.attrs, "value")?;
+    let (version, dropped) = (options.version(), options.dropped.clone());
     let tracking = Tracking::default().parse(&input.attrs)?;
     let chunk = Chunk::parse(&input.attrs, &tracking)?;
     let base = Names::default().add_all(
@@ -77,6 +78,17 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
         return Err(Error::new(span, message));
     }
 
+    let is_taken = |name: String| match &chunk {
+        Some(chunk) if name == "#state" => chunk.tracking.persist,
+        _ => fields.iter().filter(|it| it.tracking.persist).any(|field| {
+            field.name == name || field.tracking.was.iter().any(|old| old.value() == name)
+        }),
+    };
+    if let Some(name) = dropped.iter().find(|name| is_taken(name.value())) {
+        let message = "this name is dropped, and yet a field is saved or read under it: keep one";
+        return Err(Error::new_spanned(name, message));
+    }
+
     let hooks = hooks::expand(&mut target, &fields)?;
     let (private, engine) = (&target.private, &target.engine);
     let (mut declarations, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
@@ -96,7 +108,9 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
         let (writer, reader) = (method(write), method(read));
         writes
             .push(quote!(#private::WriteChunk::<Self, #engine, _>::call(#writer, self, __writer)));
-        reads.push(quote!(#private::ReadChunk::<Self, #engine, _>::call(#reader, self, __reader)?));
+        reads.push(quote!(#private::read_chunk(#version, __reader, |__reader| {
+            #private::ReadChunk::<Self, #engine, _>::call(#reader, self, __reader)
+        })?));
     }
 
     let name = name(&target, &base);
@@ -117,6 +131,8 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
                     #private::Declaration {
                         name: #name,
                         was: &[#(#was),*],
+                        version: #version,
+                        dropped: &[#(#dropped),*],
                         persist: #persist,
                         sync: #sync,
                         fields: ::std::vec![#(#declarations),*],
@@ -253,7 +269,7 @@ fn enum_field(
     if !tracking.is_tracked() {
         return Ok(Default::default());
     }
-    let Bodies { tags, describe, write, read } = Bodies::new(target)?;
+    let Bodies { tags, describe, write, read } = Bodies::new(target, &[])?;
     let (private, engine, this) = (&target.private, &target.engine, target.this());
     let header = target.header(&quote!(#private::Codec<#this, #engine>), &quote!(__Whole));
     let whole = quote! {

@@ -3,18 +3,27 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{
-    Attribute, Data, DataEnum, DeriveInput, Error, Fields, Ident, LitStr, Member, Result,
-    ext::IdentExt, spanned::Spanned,
+    Attribute, Data, DataEnum, DeriveInput, Error, Expr, Fields, Ident, LitStr, Member, Path,
+    Result, ext::IdentExt, spanned::Spanned,
 };
 
 use crate::{
     attributes::{TypeOptions, ValueOptions},
+    stateful::method,
     target::{Flavor, Target},
 };
 
 pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream> {
-    let mut target = Target::new(input, flavor, &TypeOptions::parse(&input.attrs, "value")?)?;
-    let Bodies { tags, describe, write, read } = Bodies::new(&mut target)?;
+    let mut options = TypeOptions::parse(&input.attrs, "value")?;
+    // The functions take the writer of one engine.
+    if options.by_hand.is_some() && flavor == Flavor::Core {
+        options.engine.get_or_insert_with(|| syn::parse_quote!(()));
+    }
+    let mut target = Target::new(input, flavor, &options)?;
+    let Bodies { tags, describe, write, read } = match &options.by_hand {
+        Some(functions) => Bodies::by_hand(&target, &options, functions)?,
+        None => Bodies::new(&mut target, &options.dropped)?,
+    };
     let (private, engine) = (&target.private, &target.engine);
     let header = target.header(&quote!(#private::Value<#engine>), &target.this());
     Ok(quote! { const _: () = {
@@ -47,18 +56,23 @@ pub(crate) struct Bodies {
 }
 
 impl Bodies {
-    pub(crate) fn new(target: &mut Target<'_>) -> Result<Self> {
+    pub(crate) fn new(target: &mut Target<'_>, dropped: &[LitStr]) -> Result<Self> {
         let (input, private, this) = (target.input, target.private.clone(), target.this());
         let name = &input.ident;
         let bodies = match &input.data {
             Data::Struct(data) => {
-                let Shape { types, pattern, write, read } = Shape::new(target, &data.fields)?;
+                let Shape { types, pattern, write, read } =
+                    Shape::new(target, &data.fields, dropped)?;
                 Self {
                     tags: TokenStream::new(),
                     describe: quote!(#private::Type::Struct(#types)),
                     write: quote!(let #name #pattern = __value; #write),
                     read: quote!(::core::result::Result::Ok(#name #read)),
                 }
+            }
+            Data::Enum(_) if !dropped.is_empty() => {
+                let message = "a saved variant has to become something: put `#[value(was = \"…\")]` on the variant that takes its place";
+                return Err(Error::new_spanned(&dropped[0], message));
             }
             Data::Enum(data) => Self::of_enum(target, data)?,
             Data::Union(data) => {
@@ -72,6 +86,23 @@ impl Bodies {
         Ok(Self { describe: quote!(__types.compound::<#this>(|__types| #describe)), ..bodies })
     }
 
+    fn by_hand(
+        target: &Target<'_>,
+        options: &TypeOptions,
+        (write, read): &(Path, Path),
+    ) -> Result<Self> {
+        let (private, engine, was) = (&target.private, &target.engine, &options.was);
+        let member = target.input.ident.clone().into();
+        let name = Names::default().add_all(options.name.as_ref(), was, &member)?;
+        let (version, write, read) = (options.version(), method(write), method(read));
+        Ok(Self {
+            tags: TokenStream::new(),
+            describe: quote!(#private::describe_custom(#name, #version, &[#(#was),*])),
+            write: quote!(#private::write_custom::<Self, #engine>((__value, #version), __writer, #write)),
+            read: quote!(#private::read_custom::<Self, #engine>(#version, __reader, #read)),
+        })
+    }
+
     fn of_enum(target: &mut Target<'_>, data: &DataEnum) -> Result<Self> {
         let (name, private) = (&target.input.ident, target.private.clone());
         let integer = representation(&target.input.attrs);
@@ -81,11 +112,11 @@ impl Bodies {
         for (index, variant) in data.variants.iter().enumerate() {
             let options = ValueOptions::parse(
                 &variant.attrs,
-                &["name"],
-                "on a variant, expected `name = \"…\"`",
+                &["name", "was", "dropped"],
+                "on a variant, expected `name = \"…\"`, `was = \"…\"` or `dropped = \"…\"`",
             )?;
-            let (ident, text) =
-                (&variant.ident, names.add(options.name.as_ref(), &variant.ident.clone().into())?);
+            let (ident, was) = (&variant.ident, &options.was);
+            let text = names.add_all(options.name.as_ref(), was, &ident.clone().into())?;
             if let Some((_, expression)) = &variant.discriminant {
                 (base, offset) = (target.without_self(expression), 0);
             }
@@ -101,8 +132,9 @@ impl Bodies {
                 __tag as i32
             };));
             offset += 1;
-            let Shape { types, pattern, write, read } = Shape::new(target, &variant.fields)?;
-            describes.push(quote!(#private::Variant::new(#text, #tag, #types)));
+            let Shape { types, pattern, write, read } =
+                Shape::new(target, &variant.fields, &options.dropped)?;
+            describes.push(quote!(#private::Variant::new(#text, #tag, #types)#(.was(#was))*));
             writes.push(quote!(#name::#ident #pattern => { __writer.write::<i32>(&#tag); #write }));
             reads.push(quote!(#tag => ::core::result::Result::Ok(#name::#ident #read)));
         }
@@ -128,13 +160,15 @@ struct Shape {
 }
 
 impl Shape {
-    fn new(target: &mut Target<'_>, fields: &Fields) -> Result<Self> {
+    fn new(target: &mut Target<'_>, fields: &Fields, dropped: &[LitStr]) -> Result<Self> {
         let (mut types, mut bindings, mut writes, mut reads) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut names = Names::default();
         for (index, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
-            let expected = "expected `name = \"…\"`, `serde` or `skip`";
-            let options = ValueOptions::parse(&field.attrs, &["name", "serde", "skip"], expected)?;
+            let expected =
+                "expected `name = \"…\"`, `was = \"…\"`, `default = …`, `serde` or `skip`";
+            let allowed = ["name", "was", "default", "serde", "skip"];
+            let options = ValueOptions::parse(&field.attrs, &allowed, expected)?;
             let ty = syn::Type::Verbatim(target.without_self(&field.ty));
             if options.skip {
                 if !target.input.generics.params.is_empty() {
@@ -144,15 +178,25 @@ impl Shape {
                     .push(quote_spanned!(ty.span()=> #member: ::core::default::Default::default()));
                 continue;
             }
-            let (name, binding) =
-                (names.add(options.name.as_ref(), &member)?, format_ident!("__field{index}"));
+            let (name, binding) = (
+                names.add_all(options.name.as_ref(), &options.was, &member)?,
+                format_ident!("__field{index}"),
+            );
             let codec = target.codec(&ty, options.encoding);
-            types
-                .push(quote!((::std::borrow::ToOwned::to_owned(#name), #codec::describe(__types))));
+            let (private, was) = (&target.private, &options.was);
+            let default = default(target, (&member, &ty), &codec, options.default.as_ref());
+            types.push(quote!(
+                #private::Field::new(#name, #codec::describe(__types))#(.was(#was))* #default
+            ));
             bindings.push(quote!(#member: #binding));
             writes.push(quote!(#codec::write(#binding, __writer);));
             reads.push(quote!(#member: #codec::read(__reader)?));
         }
+        names.reserve(dropped)?;
+        let private = &target.private;
+        types.extend(
+            dropped.iter().map(|it| quote!(#private::Field::new(#it, #private::Type::Dropped))),
+        );
         Ok(Self {
             types: quote!(::std::vec![#(#types),*]),
             pattern: quote!({ #(#bindings,)* .. }),
@@ -160,6 +204,32 @@ impl Shape {
             read: quote!({ #(#reads),* }),
         })
     }
+}
+
+/// The call that gives a field its default: the one that was chosen, or else its value in the
+/// `Default` of its struct, or else the `Default` of its type.
+fn default(
+    target: &Target<'_>,
+    (member, ty): (&Member, &syn::Type),
+    codec: &TokenStream,
+    chosen: Option<&Expr>,
+) -> TokenStream {
+    let (private, this) = (&target.private, target.this());
+    let write = |value| quote!(#codec::write(&#value, &mut __writer.for_engine()));
+    if let Some(chosen) = chosen {
+        let (chosen, write) = (target.without_self(chosen), write(quote!(__value)));
+        return quote!(.default(|__writer| { let __value: #ty = #chosen; #write }));
+    }
+    let mut sources = vec![(quote!(#ty), write(quote!(__default())))];
+    if let Data::Struct(_) = target.input.data {
+        sources.insert(0, (this, write(quote!(__default().#member))));
+    }
+    let (types, writes): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
+    let import = quote!(#[allow(unused_imports)] use #private::NoDefault as _;);
+    quote!(.implied_default({ #import #(#private::Probe::<#types>::DEFAULT.is_some())||* }, |__writer| {
+        #import
+        #(if let ::core::option::Option::Some(__default) = #private::Probe::<#types>::DEFAULT { #writes })else*
+    }))
 }
 
 /// The names that are taken among the fields of one type, or among its variants.
@@ -175,14 +245,17 @@ impl Names {
         member: &Member,
     ) -> Result<String> {
         let name = self.add(chosen, member)?;
-        for old in was {
-            self.add(Some(old), member)?;
-        }
+        self.reserve(was)?;
         Ok(name)
     }
 
+    /// Takes names that no member has.
+    pub(crate) fn reserve(&mut self, names: &[LitStr]) -> Result<()> {
+        names.iter().try_for_each(|name| self.add(Some(name), &Member::from(0)).map(drop))
+    }
+
     /// Takes the name that was chosen, or else the member's own.
-    pub(crate) fn add(&mut self, chosen: Option<&LitStr>, member: &Member) -> Result<String> {
+    fn add(&mut self, chosen: Option<&LitStr>, member: &Member) -> Result<String> {
         let (name, span) = match (chosen, member) {
             (Some(chosen), _) => (chosen.value(), chosen.span()),
             (None, Member::Named(ident)) => (ident.unraw().to_string(), ident.span()),

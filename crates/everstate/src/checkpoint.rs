@@ -3,8 +3,11 @@
 //! The tick only notes which entities changed and clones the ledger's page tables. Records are
 //! encoded, committed and read on the store's thread.
 
+mod check;
 mod encode;
 mod fetch;
+mod layouts;
+mod resources;
 mod restore;
 mod worker;
 
@@ -12,15 +15,16 @@ use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 
-pub use self::{encode::SaveError, restore::Unreadable};
+pub use self::encode::SaveError;
+pub(crate) use self::{
+    check::Checked,
+    fetch::{Fetch, Fetched},
+    restore::spawn,
+    worker::Opener,
+};
 use self::{
     encode::{Cut, Encoder},
     worker::{Job, Reply, Worker},
-};
-pub(crate) use self::{
-    fetch::{Fetch, Fetched},
-    restore::{Checked, spawn},
-    worker::Opener,
 };
 use crate::{
     Tick,

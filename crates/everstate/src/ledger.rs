@@ -6,6 +6,7 @@
 
 mod column;
 mod hooks;
+mod kept;
 mod key;
 mod paged;
 mod publish;
@@ -20,16 +21,17 @@ use std::{
 use foldhash::HashMap;
 
 pub use hooks::{DueHook, HookEvent, HookSite};
+pub(crate) use kept::Kept;
 pub(crate) use key::{Key, NetId};
 pub(crate) use sink::{FieldError, Incoming, Source};
 pub use sink::{Patch, Sink};
 pub use tables::Marks;
-pub(crate) use tables::{Kept, Presence, Row, Slot, Tables};
+pub(crate) use tables::{Presence, Row, Slot, Tables};
 
 use crate::{
     ClientId, Handle, Role, Tick,
     record::Epoch,
-    schema::{ComponentId, FieldId, Schema},
+    schema::{ComponentId, FieldId, PrefabId, Schema},
     value::{Buffer, WriteError},
 };
 
@@ -79,6 +81,8 @@ pub(crate) struct Ledger {
     /// Targets that have lost a referrer in this tick.
     released: Vec<Handle>,
     children: BTreeSet<(Slot, Slot)>,
+    /// Whether any entity has ever been given something to keep.
+    has_kept: bool,
     hooks: hooks::Hooks,
     buffer: Buffer,
 }
@@ -103,6 +107,7 @@ impl Ledger {
             referrers: BTreeSet::new(),
             released: Vec::new(),
             children: BTreeSet::new(),
+            has_kept: false,
             hooks: hooks::Hooks::default(),
             buffer: Buffer::default(),
         }
@@ -219,6 +224,12 @@ impl Ledger {
             // Who owns it is not saved, so this is no edit.
             self.touch(slot);
             self.tables.rows.get_mut(slot.index()).owner = owner;
+        }
+    }
+
+    pub(crate) fn set_prefab(&mut self, slot: Slot, prefab: Option<PrefabId>) {
+        if self.tables.row(slot).prefab != prefab {
+            self.edit(slot).prefab = prefab;
         }
     }
 

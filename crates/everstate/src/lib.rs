@@ -7,6 +7,7 @@
 //! |---|---|
 //! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`value`] |
 //! | write or read one entity's bytes | [`blob`], [`record`] |
+//! | change what is saved, safely | [`evolution`] |
 //! | adapt another engine | [`session`] |
 //! | keep records somewhere else | [`store`] |
 //! | carry packets some other way | [`transport`] |
@@ -16,6 +17,7 @@
 
 pub mod blob;
 mod checkpoint;
+pub mod evolution;
 mod hook;
 mod ledger;
 mod peer;
@@ -46,8 +48,13 @@ pub mod __private {
         hook::{HookCall, HookFlags, Method},
         stateful::{
             Declaration, FieldDeclaration, Flow, ReadChunk, Stateful, WriteChunk, generic_name,
+            read_chunk,
         },
-        value::{Codec, ReadError, Reader, Type, Types, Value, Variant, Writer},
+        value::{
+            Codec, Field, ReadError, Reader, Type, Types, Value, Variant, Writer,
+            custom::{describe_custom, read_custom, write_custom},
+            field::{NoDefault, Probe},
+        },
     };
 
     pub fn entity(handle: Entity) -> Entity {

@@ -178,7 +178,7 @@ pub struct Reference {
     pub entry: String,
     /// Where its four bytes start in that entry's payload.
     pub offset: u32,
-    /// The key of the target.
+    /// The key of the target, or empty if that was dead or not saved.
     pub key: String,
 }
 

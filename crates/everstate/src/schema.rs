@@ -1,19 +1,29 @@
 //! The components that a build tracks, and the fields of each.
 
+mod catalog;
 mod layout;
+mod migration;
+mod prefabs;
 mod registry;
 
 use std::{any::TypeId, collections::BTreeMap, ops::Range};
 
 use foldhash::HashMap;
 
-pub(crate) use layout::Components;
-pub use registry::{RegisterError, Registry};
+pub(crate) use self::{
+    catalog::{Catalog, Code, Described, Step},
+    layout::{Contents, Listed, split_entry},
+    prefabs::{PrefabId, Prefabs, find_prefab},
+};
+pub use self::{
+    migration::{Migration, MigrationError},
+    registry::{RegisterError, Registry},
+};
 
 use crate::{
     hook::HookFlags,
     stateful::Flow,
-    value::{Cell, Encoded, ReadError},
+    value::{Cell, Spelling},
 };
 
 /// What comes before a singleton's name in the key of its record.
@@ -52,8 +62,7 @@ pub(crate) struct Component {
     pub(crate) sync: bool,
     /// Whether the world has exactly one, on an entity of its own.
     pub(crate) singleton: bool,
-    /// Decodes the field at an index and throws the value away.
-    pub(crate) check: fn(usize, Encoded<'_>) -> Result<(), ReadError>,
+    pub(crate) version: u16,
     fields: Range<u32>,
 }
 
@@ -75,8 +84,7 @@ pub(crate) struct Field {
     pub(crate) index: usize,
     /// The name of its entry.
     pub(crate) name: String,
-    /// Its type, as a layout spells it.
-    pub(crate) ty: serde_json::Value,
+    pub(crate) ty: Spelling,
     pub(crate) fixed_size: Option<usize>,
     pub(crate) may_refer: bool,
     pub(crate) persist: bool,
@@ -87,6 +95,11 @@ pub(crate) struct Field {
 }
 
 impl Field {
+    /// Its name within its component, or `#state`.
+    pub(crate) fn own_name(&self) -> &str {
+        split_entry(&self.name).1.trim_start_matches('.')
+    }
+
     pub(crate) fn is_chunk(&self) -> bool {
         self.name.ends_with(crate::blob::STATE_SUFFIX)
     }
@@ -109,10 +122,8 @@ pub(crate) struct Schema {
     by_type: HashMap<TypeId, ComponentId>,
     /// By the key of each one's record.
     singletons: BTreeMap<String, ComponentId>,
-    /// Persisted components, under their old names too.
-    persisted_components: HashMap<String, ComponentId>,
-    /// Persisted fields by entry name, each with the rank of that name: 0 for today's.
-    persisted_fields: HashMap<String, (FieldId, usize)>,
+    pub(crate) catalog: Catalog,
+    pub(crate) prefabs: Prefabs,
 }
 
 impl Schema {
@@ -156,11 +167,8 @@ impl Schema {
         self.singletons.get(key).copied()
     }
 
+    /// By its name, or an old one.
     pub(crate) fn persisted_component(&self, name: &str) -> Option<ComponentId> {
-        self.persisted_components.get(name).copied()
-    }
-
-    pub(crate) fn persisted_field(&self, entry: &str) -> Option<(FieldId, usize)> {
-        self.persisted_fields.get(entry).copied()
+        self.catalog.tracked(name)?.id
     }
 }

@@ -13,12 +13,7 @@ mod events;
 mod loads;
 mod settings;
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    fmt,
-    marker::PhantomData,
-    time::Duration,
-};
+use std::{collections::VecDeque, fmt, marker::PhantomData, time::Duration};
 
 pub use self::{
     events::{CloseError, Event, LoadError, Report, Status},
@@ -27,14 +22,14 @@ pub use self::{
 };
 use crate::{
     ClientId, Handle, Role, Tick,
-    checkpoint::{Checked, Fetched, Outcome, Saver},
+    checkpoint::{Fetched, Outcome, Saver},
     ledger::Ledger,
     store::StoreError,
     sync::{Client, Notice, Server},
     transport::Transport,
 };
 pub use crate::{
-    checkpoint::{SaveError, Unreadable},
+    checkpoint::SaveError,
     ledger::{DueHook, HookEvent, HookSite, Marks, Patch, Sink},
     schema::{ComponentId, RegisterError, Registry},
     sync::MAX_LOGIN_SIZE,
@@ -150,6 +145,7 @@ impl<E> Session<E> {
             return;
         }
         self.apply_moves();
+        self.follow_kept();
         self.unload_leavers(now, sink);
         self.ledger.collect_stand_ins(sink);
         if let Some(server) = &mut self.server {
@@ -218,6 +214,10 @@ impl<E> Session<E> {
         self.ledger.end_tick();
     }
 
+    fn follow_kept(&mut self) {
+        self.events.extend(self.ledger.follow_kept().finish().into_iter().map(Event::Lost));
+    }
+
     fn take_notices(&mut self) {
         for notice in self.server.iter_mut().flat_map(|server| server.notices.drain(..)) {
             self.events.push_back(match notice {
@@ -264,18 +264,11 @@ impl<E> Session<E> {
         let schema = &self.ledger.tables.schema;
         let is_needed =
             |key: &str| schema.singleton(key).is_some_and(|id| schema.component(id).persist);
-        if let Some((key, cause)) =
-            fetched.unreadable.iter().find(|(key, _)| is_needed(key)).cloned()
-        {
+        let needed = fetched.unreadable.iter().find(|(key, _)| is_needed(key));
+        if let Some((key, cause)) = fetched.obstacle.as_ref().or(needed).cloned() {
             return self.abort(CloseError::Unreadable { key, cause });
         }
-        let unknown: BTreeSet<_> = fetched.records.iter().flat_map(Checked::unknown).collect();
-        if !unknown.is_empty() {
-            tracing::warn!(
-                "the store has state that this build does not know, and keeps as it is: {unknown:?}"
-            );
-        }
-        let restored = self.restore(&fetched, sink);
+        let (restored, notes) = self.restore(&fetched, sink);
         self.add_singletons(&fetched, sink);
         self.arrive(&restored, sink);
         self.status = Status::Open;
@@ -283,6 +276,7 @@ impl<E> Session<E> {
             is_new,
             restored: restored.len(),
             unreadable: fetched.unreadable,
+            notes,
         }));
         if self.role() == Role::Host {
             let (client, login) = (ClientId::LOCAL, self.login.clone());

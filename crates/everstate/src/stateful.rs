@@ -4,7 +4,7 @@ mod chunk;
 
 use std::any::Any;
 
-pub use chunk::{ReadChunk, WriteChunk};
+pub use chunk::{ReadChunk, WriteChunk, read_chunk};
 
 use crate::{
     hook::{HookCall, HookFlags},
@@ -47,6 +47,9 @@ pub trait Stateful<E = ()>: Default + 'static {
 pub struct Declaration {
     pub name: String,
     pub was: &'static [&'static str],
+    pub version: u16,
+    /// The fields that are given up for good, by name, or as `#state` for the chunk.
+    pub dropped: &'static [&'static str],
     pub persist: bool,
     pub sync: bool,
     pub fields: Vec<FieldDeclaration>,

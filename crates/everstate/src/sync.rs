@@ -53,6 +53,8 @@ mod step {
     pub(super) const OWN: u8 = 7;
     pub(super) const DISOWN: u8 = 8;
     pub(super) const LEAVE: u8 = 9;
+    /// Then the name of a prefab. It comes before the entity's components.
+    pub(super) const PREFAB: u8 = 10;
 }
 
 /// Why a peer's bytes end its connection.

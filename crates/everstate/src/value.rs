@@ -3,7 +3,9 @@
 //! Most games only write `#[derive(Value)]`. The rest is for encodings written by hand.
 
 mod collections;
+pub(crate) mod custom;
 mod encoded;
+pub(crate) mod field;
 #[cfg(feature = "glam")]
 mod math;
 mod reader;
@@ -17,8 +19,10 @@ mod writer;
 use std::fmt;
 
 pub(crate) use encoded::{Cell, Encoded, Link};
+pub use field::Field;
 pub use reader::{ReadError, Reader};
-pub use types::{Type, Types, Variant};
+pub(crate) use types::Spelling;
+pub use types::{Custom, Type, Types, Variant};
 pub(crate) use writer::Buffer;
 pub use writer::{WriteError, Writer};
 
@@ -41,12 +45,18 @@ pub(crate) const NO_TARGET: i32 = -1;
 /// Derive it for your own structs and enums. `E` marks the engine, which lets an adapter implement
 /// the trait for its engine's entity type. A type with no entity in it is a value for every `E`.
 ///
+/// Implement it yourself for a type that is stored as another.
+///
 /// ```
-/// use everstate::value::{ReadError, Reader, Value, Writer};
+/// use everstate::value::{ReadError, Reader, Type, Types, Value, Writer};
 ///
 /// struct Percent(u8);
 ///
 /// impl<E> Value<E> for Percent {
+///     fn describe(_: &mut Types) -> Type {
+///         Type::U8
+///     }
+///
 ///     fn write(&self, writer: &mut Writer<'_, E>) {
 ///         writer.write(&self.0);
 ///     }
@@ -66,11 +76,9 @@ pub(crate) const NO_TARGET: i32 = -1;
     note = "if it implements serde's traits, put `#[value(serde)]` on the field"
 )]
 pub trait Value<E = ()>: Sized + 'static {
-    /// The shape of its bytes. One written by hand is opaque unless it says otherwise.
-    fn describe(types: &mut Types) -> Type {
-        let _ = types;
-        Type::Opaque
-    }
+    /// The shape of its bytes, which a later build converts them by. For bytes that have none of
+    /// these shapes, derive it with `#[value(write = …, read = …)]`.
+    fn describe(types: &mut Types) -> Type;
 
     /// Writes it. Equal values must give equal bytes, since bytes are what is compared.
     fn write(&self, writer: &mut Writer<'_, E>);

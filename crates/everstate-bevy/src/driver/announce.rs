@@ -4,7 +4,7 @@ use bevy_app::AppExit;
 use bevy_ecs::prelude::*;
 use everstate::{
     ClientId, Role,
-    session::{CloseError, Event as SessionEvent, Status},
+    session::{CloseError, Event as SessionEvent, Report, Status},
 };
 
 use super::{Waiting, live::with_live, opening};
@@ -31,6 +31,7 @@ pub(super) fn events(world: &mut World) {
                     is_new: report.is_new,
                     restored: report.restored,
                     unreadable: report.unreadable,
+                    notes: report.notes,
                 });
             }
             SessionEvent::Closed(result) => closed(world, result.err()),
@@ -42,9 +43,12 @@ pub(super) fn events(world: &mut World) {
                 world.flush();
                 disown(world, client);
             }
-            SessionEvent::Loaded { key, client, entity, is_new, .. } => {
-                world.trigger(Loaded { entity: engine::entity(entity), key, client, is_new });
+            SessionEvent::Loaded { key, client, entity, report, .. } => {
+                let (entity, Report { is_new, unreadable, notes, .. }) =
+                    (engine::entity(entity), report);
+                world.trigger(Loaded { entity, key, client, is_new, unreadable, notes });
             }
+            SessionEvent::Lost(note) => world.trigger(DataLost { note }),
             SessionEvent::LoadFailed { key, client, error, .. } => {
                 tracing::warn!("{key:?} was not loaded: {error}");
                 world.trigger(LoadFailed { key, client, error });

@@ -41,9 +41,8 @@ pub(crate) struct Live {
 
 impl Live {
     pub(super) fn open(world: &mut World, setup: WorldSetup) -> Self {
-        let tracked = world.resource::<Tracked>();
-        let (session, makers) =
-            (Session::open(&tracked.registry, setup.settings()), tracked.kinds.clone());
+        let session = Session::open(Tracked::registry(world), setup.settings());
+        let makers = world.resource::<Tracked>().kinds.clone();
         let kinds: Vec<_> = makers.into_iter().map(|(id, make)| make(world, id)).collect();
         Self {
             session,

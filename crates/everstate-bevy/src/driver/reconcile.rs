@@ -13,8 +13,8 @@ use super::{
     live::{Live, Phase, with_live},
 };
 use crate::{
-    Absent, Bevy, Detached, Everstate, Owner, Persistent, Replicated, engine::handle, hooks,
-    markers::Life,
+    Absent, Bevy, Detached, Everstate, Owner, Persistent, Prefab, Replicated, engine::handle,
+    hooks, markers::Life,
 };
 
 /// How often in a row start events can spawn more entities before the rest wait for the next frame.
@@ -148,6 +148,7 @@ fn report_marks(entity: EntityRef<'_>, session: &mut Session<Bevy>) {
     }
     session.track(id, marks);
     session.set_owner(id, entity.get::<Owner>().map(|owner| owner.0));
+    session.set_prefab(id, entity.get().map(Prefab::name));
 }
 
 /// A tracked entity's parent is its nearest tracked ancestor, so a move also concerns the first

@@ -10,7 +10,7 @@ use everstate::{
 
 use super::{Touched, lifecycle, reconcile::nearest_below};
 use crate::{
-    Absent, Detached, Everstate, Owner, Persistent, Replicated,
+    Absent, Detached, Everstate, Owner, Persistent, Prefab, Replicated,
     engine::{entity, handle},
     kind::Kind,
     markers::Life,
@@ -83,6 +83,27 @@ impl Sink for WorldSink<'_> {
 
     fn exists(&self, handle: Handle) -> bool {
         self.world.get_entity(entity(handle)).is_ok()
+    }
+
+    fn instantiate(&mut self, handle: Handle, prefab: &str, is_hidden: bool) {
+        self.with(handle, |entity| _ = entity.insert(Prefab::new(prefab.to_owned())));
+        self.world.flush();
+        if is_hidden {
+            self.with(handle, |entity| _ = entity.remove::<Replicated>());
+        }
+        let is_client = self.world.resource::<Everstate>().role == Some(Role::Client);
+        let is_twin = |entity: Entity| {
+            let entity = self.world.entity(entity);
+            let is_marked = if is_client {
+                entity.contains::<Replicated>()
+            } else {
+                entity.contains::<Persistent>()
+            };
+            is_marked && entity.get() == Some(&Life::Outside)
+        };
+        for twin in nearest_below(self.world, entity(handle), is_twin) {
+            let _ = self.world.try_despawn(twin);
+        }
     }
 
     #[inline]

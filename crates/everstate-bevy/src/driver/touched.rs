@@ -5,7 +5,7 @@ use std::{collections::VecDeque, mem};
 use bevy_ecs::prelude::*;
 use everstate::session::ComponentId;
 
-use crate::{Owner, Persistent, Replicated, markers::Life};
+use crate::{Owner, Persistent, Prefab, Replicated, markers::Life};
 
 #[derive(Default)]
 pub(super) struct Notes {
@@ -75,7 +75,7 @@ pub(super) fn install(world: &mut World) {
         });
     }
 
-    type Watched = (Persistent, Replicated, Owner, Life);
+    type Watched = (Persistent, Replicated, Owner, Prefab, Life);
     world.init_resource::<Touched>();
     on::<Insert<Watched>>(world, Touched::entity);
     on::<Remove<Watched>>(world, Touched::entity);

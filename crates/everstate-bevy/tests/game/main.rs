@@ -6,6 +6,7 @@ mod bad_bytes;
 mod checkpoints;
 mod convergence;
 mod declaring;
+mod evolution;
 mod fixture;
 mod hierarchy;
 mod hook_matrix;

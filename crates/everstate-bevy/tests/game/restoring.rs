@@ -82,7 +82,7 @@ fn a_reference_to_what_is_dead_or_unsaved_loads_as_none() {
         .map(|it| game.get::<Chest>(server, it).opened_by)
         .collect();
     assert_eq!(targets, [None, None]);
-    assert!(disk.records().iter().all(|record| record.references.is_empty()));
+    assert!(disk.records().iter().flat_map(|it| &it.references).all(|to| to.key.is_empty()));
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn an_unreadable_record_is_reported_and_left_exactly_as_it_is() {
         "the blob is cut short in what starts at byte 3",
         "Chest.coins cannot be read: it needs 4 bytes at offset 0, and only 1 are left",
         "the layout cannot be read: it has version 2, and this build reads version 1",
-        "Chest.coins was saved as \"f32\", and this build declares it as \"u32\"",
+        "Chest.coins cannot be read: it was saved as f32, and this build declares it as u32",
         "it loads with its parent, \"x1\"",
         "it is at the last epoch, 4294967295",
     ];
@@ -261,10 +261,10 @@ fn old_names_are_read_and_new_ones_written() {
 
 #[test]
 fn an_imported_record_keeps_all_that_it_came_with() {
-    let (mut game, disk) = (game(), Disk::default());
-    let mut record = Record::new("crate-1");
+    let mut game = game_with(1, |app| _ = app.prefab("Crate", || ()));
+    let (disk, mut record) = (Disk::default(), Record::new("crate-1"));
     record.state = [&[1, 1, 0, 12, 0], &b"Chest.coins"[..], &[4, 0, 41, 0, 0, 0]].concat();
-    (record.prefab_id, record.prefab_name, record.scope_key) = (3, "Crate".into(), "alpha".into());
+    (record.prefab_id, record.prefab_name, record.scope_key) = (0, "Crate".into(), "alpha".into());
     (record.container_id, record.part_id, record.carrier_key) =
         ("rt_1".into(), "c/0/0/1".into(), "ship".into());
     (record.position, record.server_driven, record.name, record.epoch) =
@@ -280,7 +280,8 @@ fn an_imported_record_keeps_all_that_it_came_with() {
     game.close(server);
     let saved = disk.record("crate-1");
     (record.state, record.layout) = (saved.state.clone(), saved.layout.clone());
-    (record.epoch, record.version, record.saved_at) = (Epoch(10), 2, saved.saved_at);
+    // One save has the fields that the load defaulted, and one the change.
+    (record.epoch, record.version, record.saved_at) = (Epoch(10), 3, saved.saved_at);
     assert_eq!((saved, disk.record("scene:77").epoch), (record, Epoch(1)));
 }
 

@@ -3,5 +3,6 @@
 mod blob;
 mod export;
 mod import;
+mod schema;
 mod shell;
 mod usage;

@@ -23,24 +23,25 @@ pub struct TooLarge {
     pub largest_size: usize,
 }
 
-pub(crate) struct Builder<'a> {
+pub(crate) struct Builder {
     bytes: Vec<u8>,
     /// Goes on counting after `bytes` has stopped growing at the limit.
     size: usize,
     entries: usize,
-    largest: (&'a str, usize),
+    largest: (String, usize),
 }
 
-impl<'a> Builder<'a> {
+impl Builder {
     pub(crate) fn new() -> Self {
         let mut bytes = Vec::with_capacity(256);
         bytes.extend([VERSION, 0, 0]);
-        Self { size: bytes.len(), bytes, entries: 0, largest: ("", 0) }
+        Self { size: bytes.len(), bytes, entries: 0, largest: (String::new(), 0) }
     }
 
-    pub(crate) fn push(&mut self, name: &'a str, payload: &[u8]) {
+    pub(crate) fn push(&mut self, name: &str, payload: &[u8]) {
         if payload.len() >= self.largest.1 {
-            self.largest = (name, payload.len());
+            name.clone_into(&mut self.largest.0);
+            self.largest.1 = payload.len();
         }
         if payload.len() <= PART_SIZE {
             return self.push_part(name, payload);
@@ -53,10 +54,13 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Names come from a schema or from another blob, and both keep them within a `u16`.
     fn push_part(&mut self, name: &str, payload: &[u8]) {
         self.entries += 1;
         self.size += 4 + name.len() + payload.len();
+        // A rename can lengthen a name that came from another blob.
+        if name.len() >= PART_SIZE {
+            self.size += MAX_SIZE;
+        }
         if self.size <= MAX_SIZE {
             self.bytes.extend((name.len() as u16 + 1).to_le_bytes());
             self.bytes.extend_from_slice(name.as_bytes());
@@ -74,7 +78,7 @@ impl<'a> Builder<'a> {
             _ => Err(TooLarge {
                 size: self.size,
                 entries: self.entries,
-                largest: self.largest.0.to_owned(),
+                largest: self.largest.0,
                 largest_size: self.largest.1,
             }),
         }

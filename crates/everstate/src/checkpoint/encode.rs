@@ -2,16 +2,17 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
-
-use super::Write;
+use super::{
+    Write,
+    layouts::{Layouts, Outline},
+};
 use crate::{
+    Handle,
     blob::{Builder, TooLarge},
     ledger::{Kept, Key, Ledger, Row, Slot, Tables},
-    record::{Layout, LayoutError, Record, Reference},
-    schema::{ComponentId, Components, Schema},
+    record::{LayoutError, Record, Reference},
     store::{Checkpoint, StoreError},
-    value::{NO_TARGET, WriteError},
+    value::{Encoded, Link, NO_TARGET, WriteError},
 };
 
 /// Why a checkpoint did not commit. None of it did, and it is tried again.
@@ -82,12 +83,12 @@ fn key_of(row: &Row) -> String {
 #[derive(Debug, Clone)]
 pub(super) struct Encoder {
     worker_name: String,
-    layouts: HashMap<Vec<ComponentId>, Layout>,
+    layouts: Layouts,
 }
 
 impl Encoder {
     pub(super) fn new(worker_name: &str) -> Self {
-        Self { worker_name: worker_name.to_owned(), layouts: HashMap::default() }
+        Self { worker_name: worker_name.to_owned(), layouts: Layouts::default() }
     }
 
     /// Lets go of the cut's pages before the commit begins, so that the tick need not copy them.
@@ -108,7 +109,8 @@ impl Encoder {
     pub(super) fn record(&mut self, tables: &Tables, slot: Slot) -> Result<Record, SaveError> {
         let (row, schema) = (tables.row(slot), &*tables.schema);
         let kept = row.kept.as_deref();
-        let mut record = kept.map_or_else(|| Record::new(""), |kept| kept.record.clone());
+        let envelope = kept.and_then(|kept| kept.envelope.as_deref());
+        let mut record = envelope.map_or_else(|| Record::new(""), Record::clone);
         record.key = key_of(row);
         record.epoch = row.epoch;
         record.replicated = row.marks.replicated;
@@ -119,71 +121,68 @@ impl Encoder {
         record.parent_key = ancestors.peek().map(|parent| key_of(parent)).unwrap_or_default();
         record.owned = row.is_player || ancestors.any(|ancestor| ancestor.is_player);
 
-        // What this build does not know of a component goes when the component is removed.
-        let is_kept = |entry: &str| {
-            schema
-                .persisted_component(Components::component_of(entry))
-                .is_none_or(|id| tables.has(slot, id))
-        };
-        record.references.retain(|reference| is_kept(&reference.entry));
-        let components: Vec<_> =
-            tables.components(slot).filter(|&id| schema.component(id).persist).collect();
-        let mut blob = Builder::new();
-        for id in components.iter().flat_map(|&id| schema.component(id).fields()) {
+        if let Some(id) = row.prefab {
+            record.prefab_id = id.0;
+            record.prefab_name.clone_from(&schema.prefabs.get(id).name);
+        }
+
+        let mut state = State { blob: Builder::new(), references: Vec::new() };
+        let mut outline = Outline::of(tables, slot);
+        for id in outline.components.iter().flat_map(|&id| schema.component(id).fields()) {
             let (field, value) = (schema.field(id), tables.value(slot, id).unwrap_or_default());
             if !field.persist || (value.bytes.is_empty() && field.is_chunk()) {
                 continue;
             }
-            let mut bytes = Cow::Borrowed(value.bytes);
-            for link in value.links {
-                match tables.key_of(link.target) {
-                    Some(key) => record.references.push(Reference::new(
-                        &field.name,
-                        link.offset,
-                        key.to_string(),
-                    )),
-                    None => bytes.to_mut()[link.offset as usize..][..4]
-                        .copy_from_slice(&NO_TARGET.to_le_bytes()),
-                }
-            }
-            blob.push(&field.name, &bytes);
+            let key_of = |target| tables.key_of(target).map(Key::to_string).unwrap_or_default();
+            let extras =
+                kept.and_then(|it| Some((&it.keys, &it.nested.iter().find(|it| it.0 == id)?.1)));
+            let Some((keys, extras)) = extras else {
+                state.push(&field.name, value, key_of);
+                continue;
+            };
+            let mut keys = keys.clone();
+            let links =
+                value.links.iter().map(|&it| Link { target: keys.add(&key_of(it.target)), ..it });
+            let merged = extras.merge(Encoded { links: &links.collect::<Vec<_>>(), ..value });
+            let (merged, ty) = merged.map_err(|cause| SaveError::Field {
+                key: record.key.clone(),
+                entry: field.name.clone(),
+                cause: WriteError::Failed(cause.to_string()),
+            })?;
+            state.push(&field.name, merged.get(), |target| keys.key(target).to_owned());
+            outline.merged.push((id, ty));
         }
-        for (name, payload) in
-            kept.iter().flat_map(|kept| &kept.entries).filter(|(name, _)| is_kept(name))
-        {
-            blob.push(name, payload);
+        if let Some(Kept { keys, rest, .. }) = kept {
+            for (_, name, entry) in rest.entries() {
+                state.push(&name, entry.value.get(), |target| keys.key(target).to_owned());
+            }
         }
         let key = || record.key.clone();
-        let state = blob.finish().map_err(|cause| SaveError::TooLarge { key: key(), cause })?;
-        let layout = self.layout(schema, components, kept, is_kept);
+        let blob =
+            state.blob.finish().map_err(|cause| SaveError::TooLarge { key: key(), cause })?;
+        let layout = self.layouts.get(schema, outline);
         record.layout = Some(layout.map_err(|cause| SaveError::Layout { key: key(), cause })?);
-        record.state = state;
+        (record.state, record.references) = (blob, state.references);
         Ok(record)
     }
+}
 
-    fn layout(
-        &mut self,
-        schema: &Schema,
-        components: Vec<ComponentId>,
-        kept: Option<&Kept>,
-        is_kept: impl Fn(&str) -> bool,
-    ) -> Result<Layout, LayoutError> {
-        let unknown = kept.map(|kept| &kept.components).filter(|unknown| !unknown.0.is_empty());
-        if let (None, Some(layout)) = (unknown, self.layouts.get(&components)) {
-            return Ok(layout.clone());
+struct State {
+    blob: Builder,
+    references: Vec<Reference>,
+}
+
+impl State {
+    /// A target that is dead or unsaved has an empty key. It is listed, for a load to report.
+    fn push(&mut self, name: &str, value: Encoded<'_>, key_of: impl Fn(Handle) -> String) {
+        let mut bytes = Cow::Borrowed(value.bytes);
+        for link in value.links {
+            let (key, start) = (key_of(link.target), link.offset as usize);
+            if key.is_empty() && start + 4 <= bytes.len() {
+                bytes.to_mut()[start..][..4].copy_from_slice(&NO_TARGET.to_le_bytes());
+            }
+            self.references.push(Reference::new(name, link.offset, key));
         }
-        let mut all = unknown.cloned().unwrap_or_default();
-        all.0.retain(|name, _| is_kept(name));
-        for component in components.iter().map(|&id| schema.component(id)) {
-            let fields =
-                component.fields().map(|id| schema.field(id)).filter(|field| field.persist);
-            let entries = all.0.entry(component.name.clone()).or_default();
-            entries.extend(fields.map(|field| (field.name.clone(), field.ty.clone())));
-        }
-        let layout = all.to_layout()?;
-        if unknown.is_none() {
-            self.layouts.insert(components, layout.clone());
-        }
-        Ok(layout)
+        self.blob.push(name, &bytes);
     }
 }

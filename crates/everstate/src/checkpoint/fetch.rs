@@ -1,13 +1,17 @@
 //! Reads, checks and claims records. It runs on the store's thread.
 
-use std::ops::ControlFlow;
+use std::{mem, ops::ControlFlow};
 
 use foldhash::{HashMap, HashSet};
 
-use super::restore::{Checked, Checker, Unreadable};
+use super::{
+    check::{Checked, Checker},
+    resources::Resources,
+};
 use crate::{
+    evolution::{Remark, Unreadable},
     record::{Epoch, Record},
-    schema::Schema,
+    schema::{SINGLETON_PREFIX, Schema},
     store::{Claim, Select, Store, StoreError},
 };
 
@@ -30,6 +34,12 @@ pub(crate) struct Fetched {
     pub(crate) vacant: Vec<(String, Epoch)>,
     /// The keys that the records refer to and that had no record.
     pub(super) missing: HashSet<String>,
+    /// The records that are claimed only to be deleted.
+    pub(super) obsolete: Vec<(String, Epoch)>,
+    /// About records that are not spawned.
+    pub(super) remarks: Vec<(String, Remark)>,
+    /// A resource's record that cannot be read. Nothing is claimed, since the world is not to open.
+    pub(crate) obstacle: Option<(String, Unreadable)>,
     pub(crate) is_store_empty: bool,
 }
 
@@ -89,18 +99,18 @@ pub(super) fn world(store: &mut dyn Store, schema: &Schema) -> Result<Fetched, S
             ControlFlow::Break(())
         })?;
         let persisted = schema.singletons().filter(|&(_, id)| schema.component(id).persist);
-        let mut wanted: Vec<_> = persisted.map(|(key, _)| key.clone()).collect();
+        let keys: Vec<_> = persisted.map(|(key, _)| key.clone()).collect();
         let mut records = read(store, Select::Unowned)?;
-        records.retain(|record| record.scene_id == 0 && !wanted.contains(&record.key));
-        for record in read(store, Select::Keys(&wanted))? {
-            // Nothing is claimed for a world that is not going to open.
-            if let Err(cause) = Checker::new(schema).check(&record) {
-                return Ok(Fetched { unreadable: vec![(record.key, cause)], ..Fetched::default() });
-            }
-            wanted.retain(|key| *key != record.key);
-            records.push(record);
-        }
-        let fetched = claim(store, schema, records, wanted)?;
+        records.retain(|record| record.scene_id == 0 && !keys.contains(&record.key));
+        let mut resources = read(store, Select::Keys(&keys))?;
+        resources.extend(records.extract_if(.., |record| record.key.starts_with(SINGLETON_PREFIX)));
+        let mut resources = match Resources::sort(resources, keys, schema) {
+            Ok(resources) => resources,
+            Err(obstacle) => return Ok(Fetched { obstacle: Some(obstacle), ..Fetched::default() }),
+        };
+        records.append(&mut resources.records);
+        let mut fetched = claim(store, schema, records, mem::take(&mut resources.vacant))?;
+        resources.settle(&mut fetched);
         Ok(Fetched { is_store_empty, ..fetched })
     })
 }
@@ -151,7 +161,7 @@ fn claim(
 
     let accepted = fetched.check(&records, schema, |key| existing.contains(key));
     let targets = fetched.records.iter().flat_map(Checked::targets);
-    fetched.missing = targets.filter(|key| !existing.contains(*key)).cloned().collect();
+    fetched.missing = targets.filter(|&key| !existing.contains(key)).map(str::to_owned).collect();
 
     let claims =
         accepted.into_iter().map(Claim::record).chain(vacant.iter().map(|key| Claim::vacant(key)));

@@ -22,6 +22,13 @@ pub trait Sink {
     /// Whether the entity is still in the world.
     fn exists(&self, entity: Handle) -> bool;
 
+    /// Gives the entity whatever it lacks of the prefab with this name, ahead of its state. Tracked
+    /// entities that the prefab would spawn beside it are left out, since they arrive by themselves.
+    /// One that `is_hidden` stays unreplicated, whatever the prefab says.
+    fn instantiate(&mut self, entity: Handle, prefab: &str, is_hidden: bool) {
+        let _ = (entity, prefab, is_hidden);
+    }
+
     /// Calls [`Patch::apply`] on the entity's component. If the entity lacks it and the patch
     /// [is an insert](Patch::is_insert), applies it to a default value and inserts that.
     fn patch(&mut self, entity: Handle, patch: Patch<'_>);

@@ -2,11 +2,11 @@
 
 use std::{num::NonZeroU32, sync::Arc};
 
-use super::{Key, column::Column, paged::Paged};
+use super::{Kept, Key, column::Column, paged::Paged};
 use crate::{
     ClientId, Handle, Tick,
-    record::{Epoch, Record},
-    schema::{ComponentId, Components, FieldId, Schema},
+    record::Epoch,
+    schema::{ComponentId, FieldId, PrefabId, Schema},
     value::Encoded,
 };
 
@@ -60,15 +60,6 @@ pub(crate) enum Presence {
     Present,
 }
 
-/// What an entity's record held that this build has no use for, and puts back in every save.
-#[derive(Debug)]
-pub(crate) struct Kept {
-    /// The record with no state, and with only the references of `entries`.
-    pub(crate) record: Record,
-    pub(crate) entries: Vec<(String, Vec<u8>)>,
-    pub(crate) components: Components,
-}
-
 #[derive(Debug, Clone)]
 pub(crate) struct Row {
     pub(crate) handle: Handle,
@@ -81,6 +72,7 @@ pub(crate) struct Row {
     pub(crate) parent: Option<Slot>,
     pub(crate) key: Option<Key>,
     pub(crate) epoch: Epoch,
+    pub(crate) prefab: Option<PrefabId>,
     /// Whether it is an account's entity, which is restored only on request.
     pub(crate) is_player: bool,
     /// Whether the store may have its record.
@@ -99,6 +91,7 @@ impl Default for Row {
             parent: None,
             key: None,
             epoch: Epoch::FIRST,
+            prefab: None,
             is_player: false,
             is_stored: false,
             kept: None,

@@ -1,44 +1,100 @@
 //! What a layout says, as opposed to how it is carried.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value as Json, json};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use crate::record::{Layout, LayoutError};
+use crate::{
+    record::{Layout, LayoutError},
+    value::Spelling,
+};
 
 const VERSION: u64 = 1;
 
-/// The type of each entry, by component. Types stay JSON, so those of a newer build pass through.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Components(pub(crate) BTreeMap<String, BTreeMap<String, Json>>);
+/// The components that an entity had.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Contents {
+    pub(crate) components: BTreeMap<String, Listed>,
+    /// The components of its prefab that it did not have.
+    pub(crate) removed: BTreeSet<String>,
+}
 
-impl Components {
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Listed {
+    pub(crate) version: u16,
+    /// By the whole name of each entry.
+    pub(crate) types: BTreeMap<String, Spelling>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Json<'a> {
+    #[serde(borrow)]
+    components: BTreeMap<String, BTreeMap<String, &'a RawValue>>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    removed: BTreeSet<String>,
+    version: u64,
+    /// Of each component that is past its first.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    versions: BTreeMap<String, u16>,
+}
+
+impl Listed {
+    pub(crate) fn new(version: u16) -> Self {
+        Self { version, types: BTreeMap::new() }
+    }
+}
+
+fn invalid(error: serde_json::Error) -> LayoutError {
+    LayoutError(error.to_string().escape_debug().to_string())
+}
+
+impl Contents {
     pub(crate) fn parse(layout: &Layout) -> Result<Self, LayoutError> {
-        let invalid =
-            |error: serde_json::Error| LayoutError(error.to_string().escape_debug().to_string());
-        let mut json: Json = serde_json::from_str(layout.as_json()).map_err(invalid)?;
-        match json["version"].as_u64() {
-            Some(VERSION) => {
-                serde_json::from_value(json["components"].take()).map(Self).map_err(invalid)
-            }
-            Some(version) => Err(LayoutError(format!(
-                "it has version {version}, and this build reads version {VERSION}"
-            ))),
-            None => Err(LayoutError("it has no version".to_owned())),
+        #[derive(Deserialize)]
+        struct Head {
+            version: Option<u64>,
         }
+
+        match serde_json::from_str::<Head>(layout.as_json()).map_err(invalid)?.version {
+            Some(VERSION) => {}
+            Some(version) => {
+                let reason =
+                    format!("it has version {version}, and this build reads version {VERSION}");
+                return Err(LayoutError(reason));
+            }
+            None => return Err(LayoutError("it has no version".to_owned())),
+        }
+        let json: Json<'_> = serde_json::from_str(layout.as_json()).map_err(invalid)?;
+        let components = json.components.into_iter().map(|(name, types)| {
+            let types = types.into_iter().map(|(entry, ty)| (entry, ty.get().into())).collect();
+            let version = json.versions.get(&name).copied().unwrap_or(1);
+            (name, Listed { version, types })
+        });
+        Ok(Self { components: components.collect(), removed: json.removed })
     }
 
     /// Fails only for a type that nests too deeply for the JSON parser.
     pub(crate) fn to_layout(&self) -> Result<Layout, LayoutError> {
-        Layout::from_json(&json!({ "version": VERSION, "components": self.0 }).to_string())
+        let mut json = Json {
+            components: BTreeMap::new(),
+            removed: self.removed.clone(),
+            version: VERSION,
+            versions: BTreeMap::new(),
+        };
+        for (name, listed) in &self.components {
+            let types = listed
+                .types
+                .iter()
+                .map(|(entry, ty)| Ok((entry.clone(), serde_json::from_str(ty)?)));
+            json.components.insert(name.clone(), types.collect::<Result<_, _>>().map_err(invalid)?);
+            json.versions.extend((listed.version != 1).then(|| (name.clone(), listed.version)));
+        }
+        Layout::from_json(&serde_json::to_string(&json).map_err(invalid)?)
     }
+}
 
-    pub(crate) fn type_of(&self, entry: &str) -> Option<&Json> {
-        self.0.get(Self::component_of(entry))?.get(entry)
-    }
-
-    /// The part of an entry's name that names its component.
-    pub(crate) fn component_of(entry: &str) -> &str {
-        entry.split(['.', '#']).next().unwrap_or(entry)
-    }
+/// The part of an entry's name that names its component, and the rest, with its `.` or `#`.
+pub(crate) fn split_entry(entry: &str) -> (&str, &str) {
+    entry.split_at(entry.find(['.', '#']).unwrap_or(entry.len()))
 }

@@ -4,20 +4,25 @@ use std::{
     any::{TypeId, type_name},
     fmt,
     marker::PhantomData,
+    sync::Arc,
 };
 
-use super::{Component, ComponentId, Field, FieldId, SINGLETON_PREFIX, Schema};
+use super::{
+    Catalog, Code, Component, ComponentId, Described, Field, Migration, Prefabs, SINGLETON_PREFIX,
+    Schema, Step,
+    catalog::Target,
+    migration::{Run, sealed::Erased},
+    prefabs::Prefab,
+};
 use crate::{
     Stateful,
+    record::Record,
     stateful::Declaration,
-    value::{Buffer, Cell, Encoded, ReadError, Reader},
+    value::{Buffer, Cell, Type},
 };
 
 /// The longest name of a component, in bytes.
 const MAX_NAME_SIZE: usize = 1024;
-
-/// The JSON parser stops at 128 levels, and a layout sits a few levels down in an export.
-const MAX_TYPE_DEPTH: usize = 112;
 
 /// Why a type cannot be tracked.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -54,18 +59,29 @@ struct Registered {
     names: Vec<String>,
     singleton: bool,
     fresh: Vec<Cell>,
-    check: fn(usize, Encoded<'_>) -> Result<(), ReadError>,
+    /// Unless nothing of it is saved.
+    described: Option<Described>,
 }
 
-/// The types that a game tracks. The order of registration never reaches a save or the wire.
+struct RegisteredStep {
+    from: Described,
+    to: Vec<(TypeId, Described)>,
+    run: Arc<Run>,
+}
+
+/// The types that a game tracks. The order in which they are registered never reaches a save or the wire.
 pub struct Registry<E = ()> {
     types: Vec<Registered>,
+    steps: Vec<RegisteredStep>,
+    dropped: Vec<String>,
+    prefabs: Prefabs,
     engine: PhantomData<fn() -> E>,
 }
 
 impl<E> Default for Registry<E> {
     fn default() -> Self {
-        Self { types: Vec::new(), engine: PhantomData }
+        let (types, steps, dropped, prefabs) = Default::default();
+        Self { types, steps, dropped, prefabs, engine: PhantomData }
     }
 }
 
@@ -94,6 +110,69 @@ impl<E> Registry<E> {
         self.add::<T>(true)
     }
 
+    /// Adds a migration. Those that are due for an entity run in the order in which they were added.
+    ///
+    /// # Errors
+    ///
+    /// Fails if another starts from the same version, or it does not lead to the next one. That can
+    /// also come to light when its component is registered.
+    pub fn migrate<Shape>(
+        &mut self,
+        migration: impl Migration<E, Shape>,
+    ) -> Result<(), RegisterError> {
+        let Erased { from, to, run } = migration.erase();
+        check(
+            &from.name,
+            from.fields.iter().chain(to.iter().flat_map(|it| &it.1.fields)).map(|it| &it.ty),
+        )?;
+        self.steps.push(RegisteredStep { from, to, run: run.into() });
+        self.validate().inspect_err(|_| _ = self.steps.pop())
+    }
+
+    /// Gives up a component's name for good, so that its saved data is no longer kept.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a persisted component has or had that name, or a migration starts from it.
+    pub fn drop_component(&mut self, name: &str) -> Result<(), RegisterError> {
+        self.dropped.push(name.to_owned());
+        self.validate().inspect_err(|_| _ = self.dropped.pop())
+    }
+
+    /// Adds a prefab to the end of the list, or says anew what the one of this name has: the tracked
+    /// components that an instance starts with, and whether it starts out replicated.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the name is empty or has over 1,024 bytes, or the list has 65,535 prefabs already.
+    pub fn prefab(
+        &mut self,
+        name: &str,
+        components: &[ComponentId],
+        is_replicated: bool,
+    ) -> Result<(), RegisterError> {
+        let prefab =
+            Prefab { name: name.to_owned(), components: components.to_vec(), is_replicated };
+        let is_full = self.prefabs.0.len() >= Record::NO_PREFAB.into();
+        match self.prefabs.named(name) {
+            Some(id) => self.prefabs.0[usize::from(id.0)] = prefab,
+            None if is_full
+                || name.is_empty()
+                || name.len() > MAX_NAME_SIZE
+                || name.contains('\0') =>
+            {
+                return Err(RegisterError::Invalid {
+                    name: format!("the prefab {name:?}"),
+                    reason: format!(
+                        "there can be 65535, each with a name of 1 to {MAX_NAME_SIZE} bytes and no NUL"
+                    ),
+                });
+            }
+            None => self.prefabs.0.push(prefab),
+        }
+        Ok(())
+    }
+
     fn add<T: Stateful<E>>(&mut self, singleton: bool) -> Result<ComponentId, RegisterError> {
         let type_id = TypeId::of::<T>();
         if let Some(index) = self.types.iter().position(|known| known.type_id == type_id) {
@@ -117,32 +196,25 @@ impl<E> Registry<E> {
                 reason: format!("its default value cannot be written: {error}"),
             })
         });
+        let id = ComponentId(self.types.len() as u32);
+        let described = Described {
+            resource: singleton,
+            id: Some(id),
+            ..Described::new(&declaration, Code::of::<T, E>())
+        };
         self.admit(Registered {
             type_id,
             type_name: type_name::<T>(),
             singleton,
             fresh: fresh.collect::<Result<_, _>>()?,
-            check: |index, value| T::default().read_field(index, &mut Reader::new(value)),
+            described: declaration.persist.then_some(described),
             names: declaration.names(),
             declaration,
         })
     }
 
     fn admit(&mut self, new: Registered) -> Result<ComponentId, RegisterError> {
-        let declaration = &new.declaration;
-        let invalid =
-            |reason: String| RegisterError::Invalid { name: declaration.name.clone(), reason };
-        if declaration.name.len() > MAX_NAME_SIZE || declaration.name.contains(['.', '#']) {
-            let rule = format!("a name has at most {MAX_NAME_SIZE} bytes, and no `.` or `#`");
-            return Err(invalid(rule));
-        }
-        if declaration
-            .fields
-            .iter()
-            .any(|field| depth(&serde_json::json!(field.ty)) > MAX_TYPE_DEPTH)
-        {
-            return Err(invalid("its types nest too deeply for a layout".to_owned()));
-        }
+        check(&new.declaration.name, new.declaration.fields.iter().map(|field| &field.ty))?;
         for known in &self.types {
             if let Some(name) = new.names.iter().find(|name| known.names.contains(name)) {
                 return Err(RegisterError::SameName {
@@ -153,13 +225,50 @@ impl<E> Registry<E> {
             }
         }
         self.types.push(new);
+        self.validate().inspect_err(|_| _ = self.types.pop())?;
         Ok(ComponentId(self.types.len() as u32 - 1))
+    }
+
+    fn validate(&self) -> Result<(), RegisterError> {
+        let conflict = match self.steps.is_empty() && self.dropped.is_empty() {
+            true => None,
+            false => self.catalog().conflict(),
+        };
+        conflict.map_or(Ok(()), |(name, reason)| Err(RegisterError::Invalid { name, reason }))
+    }
+
+    pub(crate) fn catalog(&self) -> Catalog {
+        let target = |(type_id, described): &(TypeId, Described)| match self
+            .types
+            .iter()
+            .any(|it| it.type_id == *type_id && it.described.is_some())
+        {
+            true => Target::Tracked(described.name.clone()),
+            false => Target::Older(described.clone()),
+        };
+        let steps = self.steps.iter().map(|RegisteredStep { from, to, run }| Step {
+            from: from.clone(),
+            to: to.iter().map(target).collect(),
+            run: Some(run.clone()),
+        });
+        let mut catalog = Catalog::default();
+        catalog.schema = Catalog::VERSION;
+        catalog.components = self.types.iter().filter_map(|it| it.described.clone()).collect();
+        catalog.components.sort_by(|a, b| a.name.cmp(&b.name));
+        catalog.migrations = steps.collect();
+        catalog.dropped.clone_from(&self.dropped);
+        catalog.dropped.sort();
+        catalog.dropped.dedup();
+        catalog.prefabs = self.prefabs.0.iter().map(|prefab| prefab.name.clone()).collect();
+        catalog.index();
+        catalog
     }
 
     pub(crate) fn schema(&self) -> Schema {
         let mut by_name: Vec<_> = (0..self.types.len() as u32).map(ComponentId).collect();
         by_name.sort_by_key(|id| &self.types[id.index()].declaration.name);
-        let mut schema = Schema::default();
+        let mut schema =
+            Schema { catalog: self.catalog(), prefabs: self.prefabs.clone(), ..Schema::default() };
         let mut ranges = vec![0..0; self.types.len()];
         for &id in &by_name {
             let start = schema.fields.len() as u32;
@@ -172,7 +281,7 @@ impl<E> Registry<E> {
             persist: known.declaration.persist,
             sync: known.declaration.sync,
             singleton: known.singleton,
-            check: known.check,
+            version: known.declaration.version,
             fields,
         });
         schema.components = components.collect();
@@ -188,23 +297,13 @@ impl Schema {
         if known.singleton {
             self.singletons.insert(format!("{SINGLETON_PREFIX}{}", declaration.name), component);
         }
-        if declaration.persist {
-            self.persisted_components
-                .extend(known.names.iter().map(|name| (name.clone(), component)));
-        }
         for (index, (field, fresh)) in declaration.fields.iter().zip(&known.fresh).enumerate() {
             let name = declaration.entry_name(field);
-            if field.persist {
-                let id = FieldId(self.fields.len() as u32);
-                let names = declaration.entry_names(field);
-                self.persisted_fields
-                    .extend(names.enumerate().map(|(rank, name)| (name, (id, rank))));
-            }
             self.fields.push(Field {
                 component,
                 index,
                 name,
-                ty: serde_json::json!(field.ty),
+                ty: field.ty.spelling(),
                 fixed_size: field.ty.fixed_size(),
                 may_refer: field.ty.may_refer(),
                 persist: field.persist,
@@ -216,11 +315,19 @@ impl Schema {
     }
 }
 
-fn depth(json: &serde_json::Value) -> usize {
-    let inner = match json {
-        serde_json::Value::Array(items) => items.iter().map(depth).max(),
-        serde_json::Value::Object(members) => members.values().map(depth).max(),
-        _ => None,
+fn check<'t>(
+    name: &str,
+    mut types: impl Iterator<Item = &'t Type> + Clone,
+) -> Result<(), RegisterError> {
+    let reason = if name.len() > MAX_NAME_SIZE || name.contains(['.', '#']) {
+        format!("a name has at most {MAX_NAME_SIZE} bytes, and no `.` or `#`")
+    } else if !types.clone().all(Type::fits_in_json) {
+        "its types nest too deeply for a layout".to_owned()
+    } else if types.any(Type::holds_opaque) {
+        "a value inside one of its fields is opaque: derive that with #[value(write = …, read = …)]"
+            .to_owned()
+    } else {
+        return Ok(());
     };
-    1 + inner.unwrap_or(0)
+    Err(RegisterError::Invalid { name: name.to_owned(), reason })
 }

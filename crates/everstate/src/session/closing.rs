@@ -30,6 +30,7 @@ impl<E> Session<E> {
                 self.closing.saving = Some(self.ledger.tick);
                 self.closing.earlier_failures = saver.failures();
                 self.apply_moves();
+                self.follow_kept();
                 self.end_tick(now);
                 self.leave("the server has closed");
             }

@@ -75,6 +75,15 @@ impl<E> Session<E> {
         }
     }
 
+    /// Says which [prefab](super::Registry::prefab) a tracked entity is an instance of. Only a server
+    /// or a host can. A name that the list lacks counts as none.
+    pub fn set_prefab(&mut self, entity: Handle, prefab: Option<&str>) {
+        if let Some(slot) = self.slot(entity).filter(|_| self.role().is_authority()) {
+            let id = prefab.and_then(|name| self.ledger.tables.schema.prefabs.named(name));
+            self.ledger.set_prefab(slot, id);
+        }
+    }
+
     /// Sets a tracked entity's nearest tracked ancestor. Only a server or a host can.
     pub fn set_parent(&mut self, entity: Handle, parent: Option<Handle>) {
         if self.is_open_authority() {

@@ -1,7 +1,12 @@
 //! What a session tells its game.
 
-use super::{SaveError, Unreadable};
-use crate::{ClientId, Handle, Tick, record::KeyError, store::StoreError};
+use super::SaveError;
+use crate::{
+    ClientId, Handle, Tick,
+    evolution::{Note, Unreadable},
+    record::KeyError,
+    store::StoreError,
+};
 
 /// Where a world is in its life.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -51,8 +56,8 @@ pub enum Event {
         client: Option<ClientId>,
         /// The entity.
         entity: Handle,
-        /// Whether it was made just now, because there was none.
-        is_new: bool,
+        /// What the load found. It is empty if the entity was loaded already.
+        report: Report,
     },
     /// A load has failed, and nothing was made in the entity's place.
     #[non_exhaustive]
@@ -64,22 +69,27 @@ pub enum Event {
         /// Why.
         error: LoadError,
     },
+    /// The game has changed a list or a set, and fields of its items that this build does not know
+    /// could not be kept.
+    Lost(Note),
     /// Every change up to this tick is durable.
     Saved(Tick),
     /// A checkpoint failed. It is tried again.
     SaveFailed(SaveError),
 }
 
-/// What opening a world found in its store.
+/// What opening a world, or loading one entity and its descendants, found.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
-    /// Whether there were no records at all, so that the game has to make the world. False on a client.
+    /// Whether there was nothing saved, so that the game has to make it. False on a client.
     pub is_new: bool,
     /// How many records were restored.
     pub restored: usize,
     /// The key of each record that was left in the store, and why.
     pub unreadable: Vec<(String, Unreadable)>,
+    /// What was defaulted, converted, migrated, kept, dropped or left dangling.
+    pub notes: Vec<Note>,
 }
 
 /// Why an entity was not loaded.

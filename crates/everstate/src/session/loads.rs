@@ -4,10 +4,11 @@ use std::{any::Any, mem, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Event, LoadError, Marks, Session, Sink, Status, Unreadable};
+use super::{Event, LoadError, Marks, Report, Session, Sink, Status};
 use crate::{
     ClientId, Handle,
     checkpoint::{self, Fetch, Fetched},
+    evolution::{Note, Unreadable},
     ledger::{Key, Slot},
     record::{self, Epoch},
     schema::SINGLETON_PREFIX,
@@ -169,7 +170,7 @@ impl<E> Session<E> {
     pub(super) fn start_loads(&mut self, sink: &mut dyn Sink) {
         for load in mem::take(&mut self.loads.asked) {
             if self.find(&load.key).is_some() {
-                self.answer(load, false, sink);
+                self.answer(load, Report::default(), sink);
                 continue;
             }
             let (key, may_create) = (load.key.clone(), load.contents.is_some());
@@ -207,15 +208,17 @@ impl<E> Session<E> {
             };
             match fetched {
                 Err(error) => self.refuse(load, error),
-                Ok(None) => self.answer(load, false, sink),
+                Ok(None) => self.answer(load, Report::default(), sink),
                 Ok(Some(fetched)) if !fetched.records.is_empty() => {
-                    restored = self.restore(fetched, sink);
-                    self.answer(load, false, sink);
+                    let notes;
+                    (restored, notes) = self.restore(fetched, sink);
+                    let (restored, unreadable) = (restored.len(), fetched.unreadable.clone());
+                    self.answer(load, Report { is_new: false, restored, unreadable, notes }, sink);
                 }
                 Ok(Some(fetched)) => match (fetched.vacant.first(), load.contents.take()) {
                     (Some(&(_, epoch)), Some(contents)) => {
                         restored = vec![self.create(&load, epoch, contents, sink)];
-                        self.answer(load, true, sink);
+                        self.answer(load, Report { is_new: true, ..Report::default() }, sink);
                     }
                     // The key was fetched for an earlier load that was not to create it, so it is unclaimed.
                     (None, Some(contents)) if index > 0 => {
@@ -235,14 +238,17 @@ impl<E> Session<E> {
         }
     }
 
-    pub(super) fn restore(&mut self, fetched: &Fetched, sink: &mut dyn Sink) -> Vec<Slot> {
+    pub(super) fn restore(
+        &mut self,
+        fetched: &Fetched,
+        sink: &mut dyn Sink,
+    ) -> (Vec<Slot>, Vec<Note>) {
         for (key, cause) in &fetched.unreadable {
             tracing::error!("{key:?} is left in the store as it is: {cause}");
         }
         let saver = self.saver.as_mut();
-        saver
-            .map(|saver| checkpoint::spawn(fetched, saver, &mut self.ledger, sink))
-            .unwrap_or_default()
+        let spawned = saver.map(|saver| checkpoint::spawn(fetched, saver, &mut self.ledger, sink));
+        spawned.map(|(slots, notes)| (slots, notes.finish())).unwrap_or_default()
     }
 
     pub(super) fn arrive(&self, slots: &[Slot], sink: &mut dyn Sink) {
@@ -286,7 +292,7 @@ impl<E> Session<E> {
     }
 
     /// The entity is loaded.
-    fn answer(&mut self, load: Load, is_new: bool, sink: &mut dyn Sink) {
+    fn answer(&mut self, load: Load, report: Report, sink: &mut dyn Sink) {
         let Load { key, client, .. } = load;
         let Some((entity, slot)) =
             self.find(&key).and_then(|entity| Some((entity, self.slot(entity)?)))
@@ -312,7 +318,7 @@ impl<E> Session<E> {
             sink.set_owner(entity, Some(client));
         }
         self.loads.stuck.retain(|&stuck| stuck != entity);
-        self.events.push_back(Event::Loaded { key, client, entity, is_new });
+        self.events.push_back(Event::Loaded { key, client, entity, report });
     }
 
     fn refuse(&mut self, Load { key, client, .. }: Load, error: LoadError) {

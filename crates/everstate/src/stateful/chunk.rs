@@ -48,6 +48,16 @@ impl<T, E, F: FnOnce(&mut T, &mut Reader<'_, E>) -> Result<(), ReadError>> ReadC
     }
 }
 
+/// Reads the chunk of a component that is at this version.
+#[doc(hidden)]
+pub fn read_chunk<E, R>(
+    version: u16,
+    reader: &mut Reader<'_, E>,
+    read: impl FnOnce(&mut Reader<'_, E>) -> R,
+) -> R {
+    reader.at_most_version(version, read)
+}
+
 /// Nothing has this trait. Given a single impl, the compiler reports a wrong signature in its own
 /// words, with advice to write a closure. Given a second that also fails, it uses ours.
 trait Never {}

@@ -20,9 +20,10 @@ impl Signature {
         let components = components.map(|(_, it)| (it.name.clone(), u64::from(it.singleton)));
         let fields = schema.fields().filter_map(|(_, field)| {
             let flow = field.sync?;
-            let mut ty = field.ty.clone();
-            ty.sort_all_objects();
-            let text = format!("{ty} {} {}", flow.from_owner, flow.to_owner);
+            // Only a chunk's bytes depend on the version.
+            let version =
+                if field.is_chunk() { schema.component(field.component).version } else { 0 };
+            let text = format!("{} {version} {} {}", field.ty, flow.from_owner, flow.to_owner);
             Some((field.name.clone(), xxhash_rust::xxh3::xxh3_64(text.as_bytes())))
         });
         Self(components.chain(fields).collect())

@@ -3,7 +3,7 @@
 //! A reference takes four bytes that only say whether there is one. Its target is kept beside the
 //! bytes, so each destination can name the target in its own way without encoding the value again.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{Handle, WriteError};
 
@@ -28,7 +28,12 @@ impl PartialEq for Encoded<'_> {
     }
 }
 
-impl Encoded<'_> {
+impl<'a> Encoded<'a> {
+    pub(crate) fn links_in(self, range: Range<usize>) -> &'a [Link] {
+        let before = |end| self.links.partition_point(|link| (link.offset as usize) < end);
+        &self.links[before(range.start)..before(range.end)]
+    }
+
     /// Checks it against what its type promised, which a hand-written `Value` may not keep to.
     #[inline]
     pub(crate) fn fitting(self, size: Option<usize>, may_refer: bool) -> Result<Self, WriteError> {

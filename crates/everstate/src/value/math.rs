@@ -5,7 +5,7 @@ use glam::{
     Mat3, Mat3A, Mat4, Quat, UVec2, UVec3, UVec4, Vec2, Vec3, Vec3A, Vec4,
 };
 
-use super::{ReadError, Reader, Type, Types, Value, Writer};
+use super::{Field, ReadError, Reader, Type, Types, Value, Writer};
 
 macro_rules! as_array {
     ($to:ident, $from:expr, $describe:expr; $($value:ty: [$item:ty; $count:literal]),*) => {$(
@@ -30,7 +30,13 @@ macro_rules! as_array {
 
 fn vector(item: Type, count: usize) -> Type {
     let axes = ["x", "y", "z", "w"].into_iter().take(count);
-    Type::Struct(axes.map(|axis| (axis.to_owned(), item.clone())).collect())
+    let zero: fn(&mut Writer<'_>) = match item {
+        Type::F64 => |writer| writer.raw(&[0; 8]),
+        _ => |writer| writer.raw(&[0; 4]),
+    };
+    Type::Struct(
+        axes.map(|axis| Field::new(axis, item.clone()).implied_default(true, zero)).collect(),
+    )
 }
 
 as_array!(to_array, Self::from_array, vector;

@@ -1,6 +1,6 @@
 //! Decodes one field.
 
-use std::{fmt, marker::PhantomData};
+use std::{fmt, marker::PhantomData, ops::Range};
 
 use super::{Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Value};
 
@@ -34,6 +34,10 @@ impl ReadError {
     pub fn invalid(reason: impl fmt::Display) -> Self {
         Self::Invalid(reason.to_string())
     }
+
+    pub(crate) fn unwritable(error: super::WriteError) -> Self {
+        Self::invalid(format_args!("it cannot be written again: {error}"))
+    }
 }
 
 /// Gives the bytes of one field or one hand-written chunk, and never those of another.
@@ -43,6 +47,8 @@ pub struct Reader<'a, E = ()> {
     offset: usize,
     links: &'a [Link],
     allowance: Allowance,
+    /// Unless it is that of this build.
+    version: Option<u16>,
     engine: PhantomData<fn() -> E>,
 }
 
@@ -60,7 +66,15 @@ impl<'a, E> Reader<'a, E> {
             offset: 0,
             links: value.links,
             allowance: Allowance::default(),
+            version: None,
             engine: PhantomData,
+        }
+    }
+
+    pub(crate) fn within(value: Encoded<'a>, range: Range<usize>) -> Self {
+        Self {
+            offset: range.start,
+            ..Self::new(Encoded { bytes: &value.bytes[..range.end], ..value })
         }
     }
 
@@ -72,6 +86,12 @@ impl<'a, E> Reader<'a, E> {
     #[inline]
     pub fn read<T: Value<E>>(&mut self) -> Result<T, ReadError> {
         T::read(self)
+    }
+
+    /// In a hand-written chunk or value: the `version` that its type had in the build that wrote
+    /// these bytes, which is never newer than in this build. Anywhere else it is 1.
+    pub fn version(&self) -> u16 {
+        self.version.unwrap_or(1)
     }
 
     /// The bytes that have not been read.
@@ -129,12 +149,7 @@ impl<'a, E> Reader<'a, E> {
         &mut self,
         mut item: impl FnMut(K, Option<V>),
     ) -> Result<(), ReadError> {
-        let (version, _flags, count) = self.read::<(u8, u8, i32)>()?;
-        if version != 1 {
-            return Err(ReadError::invalid(format!("it holds a map of version {version}, not 1")));
-        }
-        let count = usize::try_from(count)
-            .map_err(|_| ReadError::invalid(format!("it holds a map of {count} items")))?;
+        let count = self.map_header()?;
         self.nested::<(K, V), _>(count, |reader| {
             for _ in 0..count {
                 let is_set = reader.read::<u8>()? == 1;
@@ -146,6 +161,42 @@ impl<'a, E> Reader<'a, E> {
         })
     }
 
+    /// Reads bytes that were written at this version.
+    pub(crate) fn at_version<R>(&mut self, version: u16, read: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = self.version.replace(version);
+        let value = read(self);
+        self.version = outer;
+        value
+    }
+
+    /// Reads bytes that were written at this version, unless they are known to be older.
+    pub(crate) fn at_most_version<R>(
+        &mut self,
+        newest: u16,
+        read: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        self.at_version(self.version.unwrap_or(newest), read)
+    }
+
+    pub(crate) fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// Takes these bytes if they come next, and says whether they did.
+    pub(crate) fn skip_if(&mut self, bytes: &[u8]) -> bool {
+        self.bytes[self.offset..].starts_with(bytes) && self.raw(bytes.len()).is_ok()
+    }
+
+    /// The count of a map's items.
+    pub(crate) fn map_header(&mut self) -> Result<usize, ReadError> {
+        let (version, _flags, count) = self.read::<(u8, u8, i32)>()?;
+        if version != 1 {
+            return Err(ReadError::invalid(format!("it holds a map of version {version}, not 1")));
+        }
+        usize::try_from(count)
+            .map_err(|_| ReadError::invalid(format!("it holds a map of {count} items")))
+    }
+
     #[inline]
     pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], ReadError> {
         let mut array = [0; N];
@@ -154,7 +205,7 @@ impl<'a, E> Reader<'a, E> {
     }
 
     #[inline]
-    pub(super) fn length(&mut self) -> Result<usize, ReadError> {
+    pub(crate) fn length(&mut self) -> Result<usize, ReadError> {
         match self.read()? {
             LONG_LENGTH => Ok(self.read::<u32>()? as usize),
             short => Ok(short.into()),

@@ -1,8 +1,16 @@
 //! What a layout says about a value's bytes.
 
-use std::any::TypeId;
+use std::{any::TypeId, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+
+use super::Field;
+
+/// The JSON parser stops at 128 levels, and a type sits a few levels down wherever it is written.
+const MAX_JSON_DEPTH: usize = 112;
+
+/// A type as the JSON text of a layout. It stays text, so that those of a newer build pass through.
+pub(crate) type Spelling = Arc<str>;
 
 /// The shape of an encoded value. It holds declared names only, never the name of a Rust type.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,15 +51,34 @@ pub enum Type {
     /// Unnamed fields.
     Tuple(Vec<Type>),
     /// Named fields.
-    Struct(Vec<(String, Type)>),
+    Struct(Vec<Field>),
     /// One of these variants.
     Enum(Vec<Variant>),
     /// The struct or enum that lies this many structs and enums further out; 0 is the nearest.
     Recursive(usize),
     /// A serde type, as CBOR.
     Cbor,
-    /// Bytes written by hand.
+    /// Bytes written by hand, after their length and their version.
+    Custom(Custom),
+    /// Bytes written by hand, up to the end of the entry. So it can only be a whole field.
     Opaque,
+    /// A field that the build which saved it did not know, and had a value for or not.
+    Kept(Box<Type>),
+    /// No bytes: the name of this field is given up for good.
+    Dropped,
+}
+
+/// A type that is encoded by hand.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Custom {
+    /// Its declared name.
+    pub name: String,
+    /// The newest version of its bytes.
+    pub version: u16,
+    /// The names that it had before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub was: Vec<String>,
 }
 
 /// One variant of an enum.
@@ -62,15 +89,25 @@ pub struct Variant {
     pub name: String,
     /// The number that stands for it in the bytes.
     pub tag: i32,
+    /// The names that it had before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub was: Vec<String>,
     /// Its fields, by name or by position.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub fields: Vec<(String, Type)>,
+    pub fields: Vec<Field>,
 }
 
 impl Variant {
     /// A variant with this name, tag and fields.
-    pub fn new(name: &str, tag: i32, fields: Vec<(String, Type)>) -> Self {
-        Self { name: name.to_owned(), tag, fields }
+    pub fn new(name: &str, tag: i32, fields: Vec<Field>) -> Self {
+        Self { name: name.to_owned(), tag, was: Vec::new(), fields }
+    }
+
+    /// Adds a name that it had in older saves.
+    #[must_use]
+    pub fn was(mut self, name: &str) -> Self {
+        self.was.push(name.to_owned());
+        self
     }
 }
 
@@ -83,30 +120,94 @@ impl Type {
             Self::U32 | Self::I32 | Self::F32 | Self::Char => 4,
             Self::U64 | Self::I64 | Self::F64 => 8,
             Self::Duration => 12,
+            Self::Dropped => 0,
             Self::U128 | Self::I128 => 16,
-            Self::Rotation(float) => 4 * float.fixed_size()?,
+            Self::Rotation(float) => float.fixed_size()?.checked_mul(4)?,
             Self::Array(item, count) => item.fixed_size()?.checked_mul(*count)?,
-            Self::Tuple(fields) => fields.iter().map(Self::fixed_size).sum::<Option<_>>()?,
-            Self::Struct(fields) => {
-                fields.iter().map(|(_, field)| field.fixed_size()).sum::<Option<_>>()?
+            Self::Tuple(_) | Self::Struct(_) => {
+                let mut parts = self.parts().into_iter();
+                parts.try_fold(0usize, |size, part| size.checked_add(part.fixed_size()?))?
             }
+
             Self::Enum(variants) if variants.iter().all(|variant| variant.fields.is_empty()) => 4,
             _ => return None,
         })
     }
 
     pub(crate) fn may_refer(&self) -> bool {
-        let any = |fields: &[(String, Self)]| fields.iter().any(|(_, field)| field.may_refer());
+        matches!(self, Self::Reference | Self::Custom(_) | Self::Opaque)
+            || self.parts().into_iter().any(Self::may_refer)
+    }
+
+    /// Whether it has bytes inside it whose end nothing marks.
+    pub(crate) fn holds_opaque(&self) -> bool {
+        self.parts().into_iter().any(|part| *part == Self::Opaque || part.holds_opaque())
+    }
+
+    /// The JSON that a layout has for it: with sorted properties, and without what only a reader
+    /// needs, which is old names, defaults and dropped fields.
+    pub(crate) fn spelling(&self) -> Spelling {
+        let mut bare = self.clone();
+        bare.strip();
+        let mut json = serde_json::json!(bare);
+        json.sort_all_objects();
+        json.to_string().into()
+    }
+
+    /// Whether the JSON parser can read it back, from inside a layout, an export or a schema file.
+    pub(crate) fn fits_in_json(&self) -> bool {
+        fn depth(json: &serde_json::Value) -> usize {
+            let inner = match json {
+                serde_json::Value::Array(items) => items.iter().map(depth).max(),
+                serde_json::Value::Object(members) => members.values().map(depth).max(),
+                _ => None,
+            };
+            1 + inner.unwrap_or(0)
+        }
+        depth(&serde_json::json!(self)) <= MAX_JSON_DEPTH
+    }
+
+    fn parts(&self) -> Vec<&Self> {
         match self {
-            Self::Reference | Self::Opaque => true,
-            Self::Option(item) | Self::List(item) | Self::Set(item) | Self::Array(item, _) => {
-                item.may_refer()
+            Self::Rotation(item)
+            | Self::Option(item)
+            | Self::List(item)
+            | Self::Set(item)
+            | Self::Array(item, _)
+            | Self::Kept(item) => vec![item],
+            Self::Map(key, value) => vec![key, value],
+            Self::Tuple(fields) => fields.iter().collect(),
+            Self::Struct(fields) => fields.iter().map(|field| &field.ty).collect(),
+            Self::Enum(variants) => {
+                variants.iter().flat_map(|it| &it.fields).map(|field| &field.ty).collect()
             }
-            Self::Map(key, value) => key.may_refer() || value.may_refer(),
-            Self::Tuple(fields) => fields.iter().any(Self::may_refer),
-            Self::Struct(fields) => any(fields),
-            Self::Enum(variants) => variants.iter().any(|variant| any(&variant.fields)),
-            _ => false,
+            _ => Vec::new(),
+        }
+    }
+
+    fn strip(&mut self) {
+        let strip_fields = |fields: &mut Vec<Field>| {
+            fields.retain(|field| field.ty != Self::Dropped);
+            for field in fields {
+                field.strip();
+                field.ty.strip();
+            }
+        };
+        match self {
+            Self::Option(item)
+            | Self::List(item)
+            | Self::Set(item)
+            | Self::Array(item, _)
+            | Self::Kept(item) => item.strip(),
+            Self::Map(key, value) => [key, value].into_iter().for_each(|it| it.strip()),
+            Self::Tuple(fields) => fields.iter_mut().for_each(Self::strip),
+            Self::Struct(fields) => strip_fields(fields),
+            Self::Enum(variants) => variants.iter_mut().for_each(|variant| {
+                variant.was.clear();
+                strip_fields(&mut variant.fields);
+            }),
+            Self::Custom(custom) => custom.was.clear(),
+            _ => {}
         }
     }
 }

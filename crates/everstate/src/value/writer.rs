@@ -154,7 +154,25 @@ impl<E> Writer<'_, E> {
         self.nested::<(K, V)>(items.len(), |writer| writer.sorted(items, Self::map_item));
     }
 
-    pub(super) fn map_header(&mut self, count: usize) {
+    #[doc(hidden)]
+    pub fn for_engine<F>(&mut self) -> Writer<'_, F> {
+        Writer { buffer: self.buffer, engine: PhantomData }
+    }
+
+    /// All of this field so far.
+    pub(crate) fn written(&self) -> Encoded<'_> {
+        self.buffer.encoded()
+    }
+
+    /// Writes a stretch of another value, with the references in it.
+    pub(crate) fn copy(&mut self, value: Encoded<'_>, range: Range<usize>) {
+        let moved = |offset: u32| (offset as usize - range.start + self.buffer.bytes.len()) as u32;
+        let links = value.links_in(range.clone()).iter();
+        self.buffer.links.extend(links.map(|&link| Link { offset: moved(link.offset), ..link }));
+        self.raw(&value.bytes[range]);
+    }
+
+    pub(crate) fn map_header(&mut self, count: usize) {
         self.raw(&[1, 1]);
         self.write(&(count as i32));
     }
@@ -171,7 +189,7 @@ impl<E> Writer<'_, E> {
     }
 
     #[inline]
-    pub(super) fn length(&mut self, length: usize) {
+    pub(crate) fn length(&mut self, length: usize) {
         match u16::try_from(length) {
             Ok(short) if short < LONG_LENGTH => self.write(&short),
             _ => {
@@ -182,10 +200,10 @@ impl<E> Writer<'_, E> {
     }
 
     /// Writes something after its length in bytes.
-    pub(super) fn prefixed(&mut self, write: impl FnOnce(&mut Self)) {
+    pub(crate) fn prefixed<R>(&mut self, write: impl FnOnce(&mut Self) -> R) -> R {
         self.write(&0u16);
         let (start, first_link) = (self.buffer.bytes.len(), self.buffer.links.len());
-        write(self);
+        let result = write(self);
         let length = self.buffer.bytes.len() - start;
         let short = u16::try_from(length).unwrap_or(LONG_LENGTH);
         self.buffer.bytes[start - 2..start].copy_from_slice(&short.to_le_bytes());
@@ -196,6 +214,7 @@ impl<E> Writer<'_, E> {
                 link.offset += 4;
             }
         }
+        result
     }
 
     /// Writes `count` items of type `T` that live on the heap.

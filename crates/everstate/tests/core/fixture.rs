@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use everstate::{
     Handle, Stateful, Value,
     blob::{self, Applied, EntityState, StateError, Target},
-    value::{ReadError, Reader, WriteError, Writer},
+    value::{ReadError, Reader, Type, Types, WriteError, Writer},
 };
 
 #[derive(Stateful, Default, Debug, Clone, PartialEq)]
@@ -83,6 +83,10 @@ impl<T> Default for Holder<T> {
 }
 
 impl<T: Value> Value for Held<T> {
+    fn describe(_: &mut Types) -> Type {
+        Type::Opaque
+    }
+
     fn write(&self, writer: &mut Writer<'_>) {
         self.0.iter().for_each(|value| writer.write(value));
     }

@@ -13,7 +13,7 @@ struct UnknownInSync(#[sync(reliable)] u8);
 struct UnknownOnType(#[persist] u8);
 
 #[derive(Value)]
-struct UnknownInValue(#[value(default)] u8);
+struct UnknownInValue(#[value(fallback)] u8);
 
 #[derive(Stateful, Default)]
 struct Assigned(#[persist = "coins"] u8);

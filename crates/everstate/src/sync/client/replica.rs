@@ -4,7 +4,7 @@ use super::remotes::{Remote, Remotes};
 use crate::{
     ClientId, Handle, Tick,
     ledger::{Incoming, Key, Ledger, Marks, NetId, Sink, Slot, Source, Tables},
-    schema::{ComponentId, FieldId},
+    schema::{ComponentId, FieldId, PrefabId},
     sync::{
         Violation,
         fields::{Numbering, View, WireField},
@@ -24,6 +24,7 @@ pub(super) struct Replica {
 #[derive(Default)]
 struct Deferred {
     arrivals: Vec<Handle>,
+    instances: Vec<(Handle, PrefabId)>,
     parents: Vec<(Handle, Option<Handle>)>,
     departures: Vec<Handle>,
 }
@@ -102,6 +103,14 @@ impl Replica {
                     let parent = parent.map(|parent| self.remote(parent).map(|it| it.handle));
                     deferred.parents.push((handle, parent.transpose()?));
                 }
+                // A client need not have the prefabs that mean nothing to it.
+                step::PREFAB => {
+                    let name = cursor.text()?;
+                    if let Some(id) = ledger.tables.schema.prefabs.named(name) {
+                        sink.instantiate(handle, name, false);
+                        deferred.instances.push((handle, id));
+                    }
+                }
                 step::OWN => set_owner(handle, Some(ClientId::LOCAL), ledger, sink),
                 step::DISOWN => self.disown(number, ledger, sink)?,
                 step::LEAVE => {
@@ -109,6 +118,16 @@ impl Replica {
                     deferred.departures.push(handle);
                 }
                 _ => return Err(Violation::Malformed("a step is of no known kind")),
+            }
+        }
+        for (handle, id) in deferred.instances {
+            let (schema, slot) = (&ledger.tables.schema, ledger.tables.slot(handle));
+            for &component in &schema.prefabs.get(id).components {
+                if schema.component(component).sync
+                    && slot.is_some_and(|it| !ledger.tables.has(it, component))
+                {
+                    sink.remove(handle, component);
+                }
             }
         }
         for (handle, parent) in deferred.parents {

@@ -120,6 +120,7 @@ impl<'a> Builder<'a> {
             }
         }
         for &slot in slots {
+            self.prefab(slot);
             for component in tables.components(slot) {
                 self.insert_or_remove(slot, component);
             }
@@ -136,6 +137,9 @@ impl<'a> Builder<'a> {
     fn reshape(&mut self, touch: &Touch) -> bool {
         let (slot, size) = (touch.slot, self.message.shared.len());
         let (old_owner, owner) = (remote_owner(&touch.before), remote_owner(self.tables.row(slot)));
+        if touch.before.prefab != self.tables.row(slot).prefab {
+            self.prefab(slot);
+        }
         for &component in &touch.components {
             self.insert_or_remove(slot, component);
             if owner.is_some() && owner == old_owner {
@@ -171,6 +175,13 @@ impl<'a> Builder<'a> {
             out.push(0);
             let view = (self.tables, &audience::everyone());
             out[flag] = self.numbering.write_fields(out, view, slot, component.fields()).into();
+        }
+    }
+
+    fn prefab(&mut self, slot: Slot) {
+        if let Some(id) = self.tables.row(slot).prefab {
+            begin(&mut self.message.shared, step::PREFAB, slot);
+            self.message.shared.prefixed(self.tables.schema.prefabs.get(id).name.as_bytes());
         }
     }
 

@@ -89,6 +89,10 @@ fn a_field_that_gives_up_is_named_and_stays_dirty() {
     struct Fuse(bool);
 
     impl Value for Fuse {
+        fn describe(_: &mut everstate::value::Types) -> everstate::value::Type {
+            everstate::value::Type::Opaque
+        }
+
         fn write(&self, writer: &mut Writer<'_>) {
             if self.0 {
                 writer.fail("it has blown");

@@ -61,7 +61,8 @@ fn derived_types_give_their_declared_names() {
         Pouch(Bag, Box<Self>),
     }
 
-    let pouch = [json!(["0", {"recursive": 1}]), json!(["1", {"recursive": 0}])];
+    let pouch = [("0", 1), ("1", 0)]
+        .map(|(name, levels)| json!([name, {"recursive": levels}, {"noDefault": true}]));
     let item =
         json!({"enum": [{"name": "Gold", "tag": 0}, {"name": "Pouch", "tag": 1, "fields": pouch}]});
     assert_eq!(spelling::<Bag>(), json!({"struct": [["items", {"list": item}], ["type", "cbor"]]}));

@@ -68,6 +68,10 @@ struct Page {
 const BLANK: Page = Page { _memory: [0; PAGE] };
 
 impl Value for Page {
+    fn describe(_: &mut everstate::value::Types) -> everstate::value::Type {
+        everstate::value::Type::Opaque
+    }
+
     fn write(&self, _: &mut Writer<'_>) {}
 
     fn read(_: &mut Reader<'_>) -> Result<Self, ReadError> {

@@ -1,0 +1,91 @@
+//! Named bundles, which give an entity the parts that are neither saved nor sent.
+
+use std::{
+    borrow::Cow,
+    sync::{Arc, Mutex, PoisonError, TryLockError},
+};
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+
+use crate::track::Tracked;
+
+/// This entity is an instance of the [prefab](crate::TrackApp::prefab) with this name.
+///
+/// Inserting it adds whatever the entity lacks of the prefab's bundle. The name is saved and sent, so
+/// the same happens when the entity is loaded, and on each client.
+#[derive(Component, Debug, Clone, PartialEq, Eq)]
+#[component(immutable)]
+pub struct Prefab(Cow<'static, str>);
+
+impl Prefab {
+    /// The prefab with this name.
+    pub fn new(name: impl Into<Cow<'static, str>>) -> Self {
+        Self(name.into())
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+}
+
+type Apply = dyn Fn(&mut World, Entity) + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub(crate) name: String,
+    /// The components of its bundle, and those that they require.
+    pub(crate) components: fn(&mut World) -> Vec<ComponentId>,
+    apply: Arc<Apply>,
+}
+
+impl Recipe {
+    pub(crate) fn new<B: Bundle>(name: &str, system: impl System<In = (), Out = B>) -> Self {
+        let (label, system) = (name.to_owned(), Mutex::new((system, false)));
+        let apply = move |world: &mut World, entity: Entity| {
+            let mut guard = match system.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    panic!("the commands of the prefab {label:?} spawn it again")
+                }
+                Err(TryLockError::Poisoned(poisoned)) => PoisonError::into_inner(poisoned),
+                Ok(guard) => guard,
+            };
+            let (system, is_initialized) = &mut *guard;
+            if !std::mem::replace(is_initialized, true) {
+                system.initialize(world);
+            }
+            // An entity that went without the bundle would be saved as if the game had removed it.
+            let bundle = system.run((), world);
+            let bundle = bundle
+                .unwrap_or_else(|error| panic!("the prefab {label:?} cannot be made: {error}"));
+            drop(guard);
+            if let Ok(mut entity) = world.get_entity_mut(entity) {
+                entity.insert_if_new(bundle);
+            }
+        };
+        Self {
+            name: name.to_owned(),
+            components: |world| world.register_bundle::<B>().contributed_components().to_vec(),
+            apply: Arc::new(apply),
+        }
+    }
+}
+
+pub(crate) fn install(world: &mut World) {
+    world.add_observer(|on: On<'_, '_, Insert<Prefab>>, mut commands: Commands<'_, '_>| {
+        let entity = on.entity;
+        commands.queue(move |world: &mut World| instantiate(world, entity));
+    });
+}
+
+fn instantiate(world: &mut World, entity: Entity) {
+    let Some(Prefab(name)) = world.get(entity) else {
+        return;
+    };
+    match world.resource::<Tracked>().prefabs.iter().find(|recipe| recipe.name == *name) {
+        Some(recipe) => recipe.apply.clone()(world, entity),
+        None => tracing::error!(
+            "{entity} is an instance of {name:?}: is a call to `app.prefab` missing?"
+        ),
+    }
+}

@@ -1,0 +1,148 @@
+//! The schema file, and the check of a build against it.
+
+use bevy_app::App;
+use bevy_ecs::prelude::*;
+use everstate_bevy::{
+    evolution::{SchemaFile, Survey},
+    prelude::*,
+};
+
+use super::{component, saved};
+
+#[derive(Value, Default, Debug, Clone, PartialEq)]
+enum OldKind {
+    #[default]
+    #[value(was = "Lamp")]
+    Torch,
+    Sword,
+}
+
+#[derive(Value, Default, Debug, Clone, PartialEq)]
+struct OldItem {
+    kind: OldKind,
+    count: u8,
+    icon: String,
+}
+
+#[derive(Value, Debug, Clone, PartialEq)]
+enum Kind {
+    Axe,
+    Torch,
+}
+
+#[derive(Value, Debug, Clone, PartialEq)]
+struct Item {
+    #[value(was = "count")]
+    amount: u32,
+    kind: Kind,
+    maker: Entity,
+}
+
+component!(OldBag "Bag" { items: Vec<OldItem>, weight: u32, label: String, mood: u8 });
+component!(Bag "Bag", dropped = "mood" { items: Vec<Item>, weight: f32, slots: u8 });
+component!(OldHealth "Health" { hp: u32 });
+component!(Health "Health", version = 2 { fraction: f32 });
+component!(Pet "Pet" { age: u8 });
+
+fn old() -> SchemaFile {
+    App::new().track::<OldBag>().track::<Pet>().track::<OldHealth>().prefab("wolf", || ()).schema()
+}
+
+fn new() -> SchemaFile {
+    App::new().track::<Health>().track::<Bag>().migrate(|_: OldHealth, _: &mut Health| {}).schema()
+}
+
+#[test]
+fn the_file_has_a_line_for_each_field_and_reads_back() {
+    let text = r#"{
+  "schema": 1,
+  "components": [
+    {"name": "Bag", "fields": [
+      ["items", {"list": {"struct": [
+        ["amount", "u32", {"was": ["count"]}],
+        ["kind", {"enum": [
+          {"name": "Axe", "tag": 0},
+          {"name": "Torch", "tag": 1}
+        ]}, {"noDefault": true}],
+        ["maker", "reference", {"noDefault": true}]
+      ]}}],
+      ["weight", "f32"],
+      ["slots", "u8"],
+      ["mood", "dropped"]
+    ]},
+    {"name": "Health", "version": 2, "fields": [
+      ["fraction", "f32"]
+    ]}
+  ],
+  "migrations": [
+    {"from": {"name": "Health", "fields": [
+      ["hp", "u32"]
+    ]}, "to": [
+      {"tracked": "Health"}
+    ]}
+  ]
+}
+"#;
+    assert_eq!(new().to_string(), text);
+    assert_eq!(text.parse::<SchemaFile>().unwrap().to_string(), text);
+}
+
+#[test]
+fn each_change_is_sorted_by_what_it_does() {
+    let reread = |schema: SchemaFile| schema.to_string().parse::<SchemaFile>().unwrap();
+    let changes = new().changes_since(&old());
+    assert_eq!(reread(new()).changes_since(&reread(old())), changes);
+    let lines: Vec<_> =
+        changes.iter().map(|it| it.to_string().lines().next().unwrap().to_owned()).collect();
+    let expected = [
+        "unreadable  the prefab \"wolf\" is gone",
+        "unreadable  Bag.items[].kind.Sword: the variant is gone",
+        "unreadable  Bag.items[].kind.Torch: its old name \"Lamp\" is no longer read",
+        "unreadable  Bag.items[].maker: added, with no default",
+        "unreadable  Bag.weight: u32 becomes f32, which cannot hold every such value",
+        "loses data  Bag.items[].icon: no longer declared; its data is kept while its collection is unchanged",
+        "loses data  Bag.label: no longer declared; its data is kept unused",
+        "loses data  Pet: no longer declared; its data is kept unused",
+        "safe        Bag.items[].amount: renamed from \"count\"",
+        "safe        Bag.items[].amount: u8 becomes u32",
+        "safe        Bag.items[].kind.Axe: a new variant",
+        "safe        Bag.mood: dropped, as declared",
+        "safe        Bag.slots: added, with its default",
+        "safe        Health: migrated from version 1",
+    ];
+    assert_eq!(lines, expected);
+    assert!(changes.iter().all(|it| it.mend.is_empty() == (it.verdict.to_string() == "safe")));
+}
+
+#[test]
+fn a_migration_that_is_taken_away_is_missed() {
+    let without = App::new().track::<Health>().track::<Bag>().schema();
+    let changes = without.changes_since(&new());
+    assert_eq!(
+        changes.iter().map(|it| &*it.what).collect::<Vec<_>>(),
+        ["no migration starts from version 1"]
+    );
+
+    let mut survey = Survey::default();
+    survey.add(&saved(Health::default()).record("it"));
+    assert_eq!(without.changes_for(&survey), []);
+    survey.add(&saved(OldHealth::default()).record("it"));
+    assert_eq!(without.changes_for(&survey), changes);
+}
+
+#[test]
+fn the_one_line_test_fails_with_the_mends() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("schema.json");
+    new().write(&path).unwrap();
+    new().assert_reads(&path);
+    assert_eq!(new().changes_since(&new()), []);
+
+    old().write(&path).unwrap();
+    let payload = std::panic::catch_unwind(|| new().assert_reads(&path)).unwrap_err();
+    let message = payload.downcast::<String>().unwrap();
+    assert!(
+        message.contains("mend: if it was renamed, add #[persist(was = \"label\")]"),
+        "{message}"
+    );
+}

@@ -1,0 +1,188 @@
+//! Data that passes through a build which does not know it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+
+use super::{Build, component, saved};
+use crate::fixture::Disk;
+
+#[derive(Value, Default, Debug, Clone, PartialEq, Eq, Hash)]
+struct Full {
+    rune: String,
+    id: u8,
+    maker: Option<Entity>,
+}
+
+#[derive(Value, Default, Debug, Clone, PartialEq, Eq, Hash)]
+struct Plain {
+    id: u8,
+}
+
+fn full(id: u8, rune: &str) -> Full {
+    Full { rune: rune.into(), id, maker: None }
+}
+
+#[test]
+fn a_component_a_field_and_a_nested_field_survive_a_build_without_them() {
+    component!(Pet "Pet" { follows: Option<Entity> });
+    component!(X "Player" { level: u8, title: String, sword: Full, bag: Vec<Full> });
+    component!(Y "Player" { level: u8, sword: Plain, bag: Vec<Plain> });
+
+    let (disk, x) =
+        (Disk::default(), |disk| Build::open(disk, |app| app.track::<X>().track::<Pet>()));
+    let player = |smith, level, id| {
+        let item = Full { maker: Some(smith), ..full(1, "fire") };
+        X {
+            level,
+            title: "Sir".into(),
+            bag: vec![full(2, "ice"), item.clone()],
+            sword: Full { id, ..item },
+        }
+    };
+    let mut build = x(&disk);
+    let smith = build.spawn("smith", ());
+    let owner = build.spawn("it", (player(smith, 1, 1), Pet { follows: Some(smith) }));
+    build.spawn("dog", Pet { follows: Some(owner) });
+    build.close();
+
+    for round in 2..4 {
+        let mut build = Build::of::<Y>(&disk);
+        let kept = [
+            "Pet in dog it",
+            "Player.bag[].maker in it",
+            "Player.bag[].rune in it",
+            "Player.sword.maker in it",
+            "Player.sword.rune in it",
+            "Player.title in it",
+        ];
+        assert_eq!(build.report(), kept.map(|it| format!("Kept {it}")));
+        build.edit("it", |player: &mut Y| (player.level, player.sword.id) = (round, round));
+        build.close();
+    }
+
+    let mut build = x(&disk);
+    let (smith, owner) = (build.find("smith"), build.find("it"));
+    assert_eq!(build.get("it"), Some(&player(smith, 3, 3)));
+    assert_eq!(
+        [build.get("it"), build.get("dog")],
+        [smith, owner].map(|it| Pet { follows: Some(it) }).each_ref().map(Some)
+    );
+    assert_eq!(build.report(), [""; 0]);
+}
+
+#[test]
+fn a_list_that_changes_loses_its_unknown_fields_and_says_so() {
+    component!(X "Bag" { items: Vec<Full> });
+    component!(Y "Bag" { items: Vec<Plain> });
+
+    let disk = saved(X { items: vec![full(1, "fire"), full(2, "ice")] });
+    let mut build = Build::of::<Y>(&disk);
+    build.report();
+    build.edit("it", |bag: &mut Y| bag.items.reverse());
+    assert_eq!(build.report(), ["Lost Bag.items[].maker in it", "Lost Bag.items[].rune in it"]);
+    build.close();
+    assert_eq!(Build::of::<X>(&disk).get("it"), Some(&X { items: vec![full(2, ""), full(1, "")] }));
+}
+
+#[test]
+fn unknown_fields_stay_with_their_key_or_their_item() {
+    component!(X "Bag" { map: BTreeMap<Entity, Full>, set: HashSet<Full> });
+    component!(Y "Bag" { map: BTreeMap<Entity, Plain>, set: HashSet<Plain> });
+
+    let disk = Disk::default();
+    let mut build = Build::of::<X>(&disk);
+    let [a, b, _] = ["a", "b", "c"].map(|key| build.spawn(key, ()));
+    let map = [(a, full(1, "fire")), (b, full(2, "ice"))].into();
+    build.spawn("it", X { map, set: [full(1, "fire"), full(2, "ice")].into() });
+    build.close();
+
+    let mut build = Build::of::<Y>(&disk);
+    let [a, b, c] = ["a", "b", "c"].map(|key| build.find(key));
+    build.edit("it", |bag: &mut Y| {
+        bag.map = [(b, Plain { id: 9 }), (c, Plain { id: 1 })].into();
+        bag.set = [Plain { id: 2 }, Plain { id: 3 }].into();
+    });
+    build.edit("it", |bag: &mut Y| _ = bag.map.insert(a, Plain { id: 1 }));
+    build.close();
+
+    let build = Build::of::<X>(&disk);
+    let [a, b, c] = ["a", "b", "c"].map(|key| build.find(key));
+    let map = [(a, full(1, "")), (b, full(9, "ice")), (c, full(1, ""))].into();
+    assert_eq!(build.get("it"), Some(&X { map, set: [full(2, "ice"), full(3, "")].into() }));
+}
+
+#[test]
+fn unknown_data_never_passes_to_what_takes_the_place_of_its_owner() {
+    component!(X "Hero" { title: String, hand: Option<Full> });
+    component!(Y "Hero" { hand: Option<Plain> });
+
+    let stick = || Y { hand: Some(Plain { id: 2 }) };
+    for (is_removed, title) in [(false, "Sir"), (true, "")] {
+        let disk = saved(X { title: "Sir".into(), hand: Some(full(1, "fire")) });
+        let mut build = Build::of::<Y>(&disk);
+        let entity = build.find("it");
+        match is_removed {
+            true => _ = build.world().entity_mut(entity).remove::<Y>(),
+            false => _ = build.world().entity_mut(entity).insert(Y { hand: None }),
+        }
+        build.game.step();
+        build.world().entity_mut(entity).insert(stick());
+        build.close();
+        assert_eq!(
+            Build::of::<X>(&disk).get("it"),
+            Some(&X { title: title.into(), hand: Some(full(2, "")) })
+        );
+    }
+}
+
+#[test]
+fn an_unknown_field_can_be_of_the_type_that_holds_it_or_encoded_by_hand() {
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    #[value(write = write, read = read)]
+    struct Secret(Option<Entity>);
+
+    impl Secret {
+        fn write(&self, writer: &mut Writer) {
+            writer.write(&(7u8, self.0));
+        }
+
+        fn read(reader: &mut Reader) -> Result<Self, ReadError> {
+            reader.read().map(|(_, entity): (u8, _)| Self(entity))
+        }
+    }
+
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct Node {
+        secret: Secret,
+        spare: Option<Box<Node>>,
+        id: u8,
+        next: Option<Box<Node>>,
+    }
+
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct Link {
+        next: Option<Box<Link>>,
+        id: u8,
+    }
+
+    component!(X "Chain" { head: Node });
+    component!(Y "Chain" { head: Link });
+
+    let chain = |target, id| {
+        let leaf = Node { secret: Secret(Some(target)), id: 5, ..Node::default() };
+        let next = Node { spare: Some(leaf.clone().into()), id, ..leaf.clone() };
+        X { head: Node { next: Some(next.into()), ..leaf } }
+    };
+    let disk = Disk::default();
+    let mut build = Build::of::<X>(&disk);
+    let target = build.spawn("target", ());
+    build.spawn("it", chain(target, 1));
+    build.close();
+    let mut build = Build::of::<Y>(&disk);
+    build.edit("it", |chain: &mut Y| chain.head.next.as_mut().unwrap().id = 2);
+    build.close();
+    let build = Build::of::<X>(&disk);
+    assert_eq!(build.get("it"), Some(&chain(build.find("target"), 2)));
+}

@@ -1,0 +1,101 @@
+//! `everstate schema`.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use everstate::{
+    evolution::{Change, SchemaFile, Survey, Verdict},
+    store::Select,
+};
+
+use crate::output::{json_line, printable};
+
+/// Works with the schema files that a game writes
+#[derive(clap::Subcommand)]
+pub(crate) enum Schema {
+    Check(Check),
+}
+
+/// Lists what a new build's schema changes for older saves, and how to mend it
+///
+/// Each change is safe, loses data or is unreadable. The exit code is 1 if any is unreadable.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  everstate schema check released.json schema.json
+  everstate schema check --strict world.db schema.json")]
+pub(crate) struct Check {
+    /// The schema file of an older build, or a saved world
+    old: String,
+    /// The schema file of the new build
+    new: PathBuf,
+    /// Also exits 1 if a change loses data
+    #[arg(long)]
+    strict: bool,
+    /// Prints a line of JSON for each change
+    #[arg(long)]
+    json: bool,
+}
+
+impl Schema {
+    pub(crate) fn run(self) -> Result<()> {
+        let Self::Check(check) = self;
+        let new = SchemaFile::read(&check.new)?;
+        let changes = match is_text(check.old.as_ref()) {
+            true => new.changes_since(&SchemaFile::read(&check.old)?),
+            false => new.changes_for(&survey(&check.old)?),
+        };
+        let printed = print(&changes, check.json);
+        let count = |verdict| changes.iter().filter(|change| change.verdict == verdict).count();
+        let (unreadable, lossy) = (count(Verdict::Unreadable), count(Verdict::LosesData));
+        // A finding outweighs a pipe that was closed before the list had ended.
+        ensure!(
+            unreadable == 0,
+            "stored data would become unreadable, by {unreadable} of these changes"
+        );
+        ensure!(lossy == 0 || !check.strict, "data would be lost, by {lossy} of these changes");
+        Ok(printed?)
+    }
+}
+
+/// Whether it is a file and has no saved world's first bytes. A pipe cannot be a saved world.
+fn is_text(path: &Path) -> bool {
+    if path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+        return true;
+    }
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
+    match read {
+        Ok(_) => !start.starts_with(b"SQLite format 3"),
+        Err(_) => path.extension().is_some_and(|it| it == "json"),
+    }
+}
+
+fn survey(source: &str) -> Result<Survey> {
+    let mut survey = Survey::default();
+    everstate_sql::open_read_only(source)?.read(Select::All, &mut |record| {
+        survey.add(&record);
+        ControlFlow::Continue(())
+    })?;
+    Ok(survey)
+}
+
+fn print(changes: &[Change], as_json: bool) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    if changes.is_empty() && !as_json {
+        writeln!(out, "no changes")?;
+    }
+    changes.iter().try_for_each(|change| {
+        if !as_json {
+            return change.to_string().lines().try_for_each(|line| writeln!(out, "{}", printable(line)));
+        }
+        let Change { verdict, component, field, what, mend, .. } = change;
+        let verdict = verdict.to_string();
+        json_line(&mut out, &serde_json::json!({"verdict": verdict, "component": component, "field": field, "what": what, "mend": mend}))
+    })
+}

@@ -1,0 +1,198 @@
+//! Finds out, on the store's thread, whether a record can be spawned, and as what.
+
+use foldhash::HashMap;
+
+use crate::{
+    blob::{self, Builder},
+    evolution::{Keys, NoteKind, Remark, Resolver, Saved, Unreadable},
+    ledger::Kept,
+    record::{Epoch, Layout, LayoutError, Record, Reference},
+    schema::{ComponentId, Contents, FieldId, PrefabId, Prefabs, SINGLETON_PREFIX, Schema},
+    value::{Cell, Encoded, Link},
+};
+
+/// State of this size or less is nowhere near any limit of a blob, whatever becomes of it.
+const SMALL: usize = 32 << 10;
+
+/// A record that is known to be readable.
+#[derive(Debug)]
+pub(crate) struct Checked {
+    pub(crate) key: String,
+    pub(super) epoch: Epoch,
+    pub(super) parent_key: String,
+    pub(super) is_player: bool,
+    pub(super) replicated: bool,
+    pub(super) prefab: Option<Instance>,
+    /// The singleton that it holds.
+    pub(super) singleton: Option<ComponentId>,
+    /// In the order of their names.
+    pub(super) components: Vec<ComponentId>,
+    /// In the same order, with references as the keys in `kept` number them.
+    pub(super) values: Vec<(FieldId, Cell)>,
+    pub(super) kept: Kept,
+    pub(super) remarks: Vec<Remark>,
+    /// Whether it is to be saved as it now is, even if the game never changes it.
+    pub(super) is_changed: bool,
+}
+
+/// How an entity differs from its prefab.
+#[derive(Debug)]
+pub(super) struct Instance {
+    pub(super) id: PrefabId,
+    pub(super) removed: Vec<ComponentId>,
+    pub(super) is_hidden: bool,
+}
+
+impl Checked {
+    pub(super) fn targets(&self) -> impl Iterator<Item = &str> {
+        let links = self.values.iter().flat_map(|(_, value)| value.get().links);
+        links.map(|link| self.kept.keys.key(link.target))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Checker<'a> {
+    schema: &'a Schema,
+    resolver: Resolver<'a>,
+    layouts: HashMap<Layout, Result<Contents, LayoutError>>,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn new(schema: &'a Schema) -> Self {
+        Self { schema, resolver: Resolver::new(&schema.catalog), layouts: HashMap::default() }
+    }
+
+    pub(super) fn check(&mut self, record: &Record) -> Result<Checked, Unreadable> {
+        if record.scene_id != 0 {
+            return Err(Unreadable::Scene);
+        }
+        let (schema, no_layout) = (self.schema, Contents::default());
+        let layout = match &record.layout {
+            Some(layout) => {
+                let parsed =
+                    self.layouts.entry(layout.clone()).or_insert_with(|| Contents::parse(layout));
+                parsed.as_ref().map_err(Clone::clone)?
+            }
+            None => &no_layout,
+        };
+        let entries = blob::entries(&record.state)?;
+        let (mut saved, mut keys) = (Saved::new(layout), Keys::default());
+        let links = links(&record.references, &mut keys);
+        for entry in &entries {
+            let links = links.get(entry.name).map_or(&[][..], Vec::as_slice);
+            saved.push(layout, entry.name, Cell::new(Encoded { bytes: &entry.payload, links }));
+        }
+        let prefab = schema.prefabs.find(record.prefab_id, &record.prefab_name);
+        let prefab = prefab.ok_or_else(|| Unreadable::Prefab {
+            id: record.prefab_id,
+            name: record.prefab_name.clone(),
+        })?;
+
+        let resolved = self.resolver.resolve(saved)?;
+        let is_resource = record.key.starts_with(SINGLETON_PREFIX) && record.parent_key.is_empty();
+        let singleton = resolved.singleton(is_resource)?.and_then(|described| described.id);
+        let mut checked = Checked {
+            key: record.key.clone(),
+            epoch: record.epoch,
+            parent_key: record.parent_key.clone(),
+            is_player: record.owned && record.parent_key.is_empty(),
+            replicated: record.replicated,
+            prefab: None,
+            singleton,
+            components: Vec::new(),
+            values: Vec::new(),
+            kept: Kept {
+                envelope: envelope(record),
+                keys,
+                rest: resolved.rest,
+                nested: Vec::new(),
+            },
+            is_changed: resolved.remarks.iter().any(|remark| remark.kind != NoteKind::Kept),
+            remarks: resolved.remarks,
+        };
+        for (described, values) in resolved.components {
+            let id = described.id.expect("a session's catalog is of its own components");
+            checked.components.push(id);
+            for value in values {
+                let field = schema.component(id).field(described.indices[value.position]);
+                checked.values.push((field, value.value));
+                checked.kept.nested.extend(value.extras.map(|extras| (field, extras)));
+            }
+        }
+        checked.prefab = prefab.map(|id| instance(id, &mut checked, schema));
+        let size = checked.values.iter().map(|(_, value)| value.get().bytes.len()).sum::<usize>();
+        if !checked.remarks.is_empty() && size + record.state.len() > SMALL {
+            check_size(&checked, schema)?;
+        }
+        Ok(checked)
+    }
+}
+
+/// By entry, and in the order of their offsets.
+fn links<'r>(references: &'r [Reference], keys: &mut Keys) -> HashMap<&'r str, Vec<Link>> {
+    let mut all = HashMap::<_, Vec<_>>::default();
+    for Reference { entry, offset, key } in references {
+        all.entry(entry.as_str())
+            .or_default()
+            .push(Link { offset: *offset, target: keys.add(key) });
+    }
+    for links in all.values_mut() {
+        links.sort_by_key(|link| link.offset);
+        links.dedup_by_key(|link| link.offset);
+    }
+    all
+}
+
+fn instance(id: PrefabId, checked: &mut Checked, schema: &Schema) -> Instance {
+    let (prefab, names) = (schema.prefabs.get(id), &mut checked.kept.rest.removed);
+    // Each save works these out anew. Only those that this build's prefab lacks have to be kept.
+    let is_hidden = prefab.is_replicated && names.remove(Prefabs::REPLICATED);
+    let mut removed = Vec::new();
+    for &id in prefab.components.iter().filter(|&&id| schema.component(id).persist) {
+        let name = &schema.component(id).name;
+        match (names.remove(name), checked.components.contains(&id)) {
+            (_, true) => {}
+            (true, false) => removed.push(id),
+            (false, false) => {
+                checked.remarks.push(Remark::new(NoteKind::Defaulted, name, ""));
+                checked.is_changed = true;
+            }
+        }
+    }
+    Instance { id, removed, is_hidden }
+}
+
+/// An entity that could not be saved would fail every checkpoint.
+fn check_size(checked: &Checked, schema: &Schema) -> Result<(), Unreadable> {
+    let (mut blob, kept) = (Builder::new(), &checked.kept);
+    let fields = checked.components.iter().flat_map(|&id| schema.component(id).fields());
+    for (id, field) in fields.map(|id| (id, schema.field(id))).filter(|(_, field)| field.persist) {
+        let value = checked.values.iter().find(|it| it.0 == id).map_or(&field.fresh, |it| &it.1);
+        let merged = kept.nested.iter().find(|it| it.0 == id).map(|it| it.1.merge(value.get()));
+        let merged = merged.transpose().map_err(|cause| Unreadable::Field {
+            component: schema.component(field.component).name.clone(),
+            field: field.own_name().to_owned(),
+            cause,
+        })?;
+        blob.push(&field.name, merged.as_ref().map_or(value, |it| &it.0).get().bytes);
+    }
+    kept.rest.entries().for_each(|(_, name, entry)| blob.push(&name, entry.value.get().bytes));
+    blob.finish().map(drop).map_err(Unreadable::TooLarge)
+}
+
+/// The properties of a record that the ledger has no place for, unless all are at their defaults.
+fn envelope(record: &Record) -> Option<Box<Record>> {
+    let rest = Record {
+        scope_key: record.scope_key.clone(),
+        container_id: record.container_id.clone(),
+        part_id: record.part_id.clone(),
+        carrier_key: record.carrier_key.clone(),
+        position: record.position,
+        rotation: record.rotation,
+        velocity: record.velocity,
+        server_driven: record.server_driven,
+        name: record.name.clone(),
+        ..Record::new("")
+    };
+    (rest != Record::new("")).then(|| rest.into())
+}

@@ -1,0 +1,83 @@
+//! The layouts of the records that a session writes.
+
+use foldhash::HashMap;
+
+use crate::{
+    ledger::{Slot, Tables},
+    record::{Layout, LayoutError},
+    schema::{ComponentId, Contents, FieldId, Listed, Prefabs, Schema},
+    value::Spelling,
+};
+
+/// All that an entity's layout depends on.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Outline {
+    /// The persisted ones, in the order of their names.
+    pub(super) components: Vec<ComponentId>,
+    /// The types of the fields that have unknown ones inside.
+    pub(super) merged: Vec<(FieldId, Spelling)>,
+    /// The unknown entries and components, and what it lacks of its prefab.
+    rest: Contents,
+}
+
+impl Outline {
+    /// With no merged types yet.
+    pub(super) fn of(tables: &Tables, slot: Slot) -> Self {
+        let (row, schema, mut rest) = (tables.row(slot), &tables.schema, Contents::default());
+        let is_persisted = |&id: &ComponentId| schema.component(id).persist;
+        if let Some(saved) = row.kept.as_ref().map(|kept| &kept.rest) {
+            let versions =
+                saved.components.iter().filter_map(|(name, it)| Some((name, it.version?)));
+            let listed = versions.map(|(name, version)| (name.to_string(), Listed::new(version)));
+            rest.components.extend(listed);
+            for (component, name, entry) in saved.entries() {
+                if let Some((listed, ty)) = rest.components.get_mut(component).zip(entry.ty.clone())
+                {
+                    listed.types.insert(name, ty);
+                }
+            }
+            rest.removed.extend(saved.removed.iter().filter(|_| row.prefab.is_some()).cloned());
+        }
+        if let Some(prefab) = row.prefab.map(|id| schema.prefabs.get(id)) {
+            let lacking = prefab.components.iter().copied().filter(|&id| !tables.has(slot, id));
+            rest.removed
+                .extend(lacking.filter(is_persisted).map(|id| schema.component(id).name.clone()));
+            if prefab.is_replicated && !row.marks.replicated {
+                rest.removed.insert(Prefabs::REPLICATED.to_owned());
+            }
+        }
+        Self {
+            components: tables.components(slot).filter(is_persisted).collect(),
+            merged: Vec::new(),
+            rest,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Layouts(HashMap<Outline, Layout>);
+
+impl Layouts {
+    pub(super) fn get(&mut self, schema: &Schema, outline: Outline) -> Result<Layout, LayoutError> {
+        if let Some(layout) = self.0.get(&outline) {
+            return Ok(layout.clone());
+        }
+        let mut contents = outline.rest.clone();
+        for component in outline.components.iter().map(|&id| schema.component(id)) {
+            let listed =
+                contents.components.entry(component.name.clone()).or_insert(Listed::new(1));
+            listed.version = component.version;
+            for (id, field) in
+                component.fields().map(|id| (id, schema.field(id))).filter(|it| it.1.persist)
+            {
+                let merged = outline.merged.iter().find(|it| it.0 == id);
+                listed
+                    .types
+                    .insert(field.name.clone(), merged.map_or(&field.ty, |it| &it.1).clone());
+            }
+        }
+        let layout = contents.to_layout()?;
+        self.0.insert(outline, layout.clone());
+        Ok(layout)
+    }
+}

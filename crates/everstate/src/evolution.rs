@@ -1,0 +1,35 @@
+//! Schema evolution: how a build reads what another one saved, and how to check that it can.
+//!
+//! | To | See |
+//! |---|---|
+//! | change what a value means, or move it | [`Migration`] |
+//! | learn what a load did | [`Note`], [`Unreadable`] |
+//! | catch a dangerous change before it ships | [`SchemaFile`] |
+
+mod change;
+mod check;
+mod convert;
+mod extras;
+mod file;
+mod nesting;
+mod number;
+mod plan;
+mod report;
+mod resolve;
+mod saved;
+mod shape;
+mod walk;
+
+pub use self::{
+    change::{Change, Verdict},
+    check::Survey,
+    file::{SchemaError, SchemaFile},
+    report::{Note, NoteKind, Unreadable},
+};
+pub(crate) use self::{
+    extras::Extras,
+    report::{Notes, Remark},
+    resolve::Resolver,
+    saved::{Keys, Saved, SavedComponent, SavedEntry},
+};
+pub use crate::schema::{Migration, MigrationError};

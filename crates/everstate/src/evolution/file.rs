@@ -1,0 +1,234 @@
+//! The schema file: what a build saves, as JSON with one field to a line.
+
+use std::{
+    fmt, fs,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::ser::Formatter;
+
+use super::{Verdict, report::printable};
+use crate::schema::{Catalog, Registry};
+
+/// What a build saves: its components and their types, its migrations and its prefabs.
+///
+/// Keep the file of the last release in the repository, and [check](Self::assert_reads) each new
+/// build against it. The text is what `Display` gives and `FromStr` takes.
+#[derive(Debug, Clone)]
+pub struct SchemaFile(pub(super) Catalog);
+
+/// Why a schema file cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SchemaError {
+    /// It cannot be read or written.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What went wrong.
+        cause: io::Error,
+    },
+    /// It is not a schema that this build can use, for this reason.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl SchemaFile {
+    /// The size of the largest file that is read, in bytes.
+    pub const MAX_SIZE: usize = 64 << 20;
+
+    /// The schema of a build.
+    pub fn of<E>(registry: &Registry<E>) -> Self {
+        Self(registry.catalog())
+    }
+
+    /// Reads a file, in UTF-8 or, with a byte-order mark, UTF-16.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it cannot be read, is not a schema file, or is of a newer format.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, SchemaError> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        fs::File::open(path)
+            .and_then(|file| file.take(Self::MAX_SIZE as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|cause| SchemaError::Io { path: path.to_owned(), cause })?;
+        Self::from_bytes(&bytes)
+            .map_err(|error| SchemaError::Invalid(format!("{}: {error}", path.display())))
+    }
+
+    /// Like [`read`](Self::read), from the contents of a file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if they are not a schema file, or are of a newer format.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, SchemaError> {
+        if bytes.len() > Self::MAX_SIZE {
+            return Err(invalid(format_args!("it is over the limit of {} bytes", Self::MAX_SIZE)));
+        }
+        let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+            let units = units.as_chunks().0.iter().map(|&pair| unit(pair));
+            char::decode_utf16(units).collect::<Result<String, _>>().map_err(invalid)?.parse()
+        };
+        match bytes {
+            [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
+            [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
+            _ => str::from_utf8(bytes).map_err(invalid)?.parse(),
+        }
+    }
+
+    /// Writes the file. The same build always gives the same bytes.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it cannot be written.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), SchemaError> {
+        let path = path.as_ref();
+        fs::write(path, self.to_string())
+            .map_err(|cause| SchemaError::Io { path: path.to_owned(), cause })
+    }
+
+    /// A test that this build can load what the build that wrote the file could.
+    ///
+    /// # Panics
+    ///
+    /// If the file cannot be read, or a change since then is not [safe](Verdict::Safe). The message
+    /// lists those changes and how to mend each.
+    #[track_caller]
+    pub fn assert_reads(&self, path: impl AsRef<Path>) {
+        let old = match Self::read(&path) {
+            Ok(old) => old,
+            Err(error) => panic!("{error}\nWrite the schema file with `SchemaFile::write`."),
+        };
+        let changes = self.changes_since(&old).into_iter();
+        let lines: Vec<_> =
+            changes.filter(|it| it.verdict != Verdict::Safe).map(|it| it.to_string()).collect();
+        let path = path.as_ref().display();
+        assert!(
+            lines.is_empty(),
+            "saves with the schema in {path} are at risk:\n{}",
+            lines.join("\n")
+        );
+    }
+}
+
+fn invalid(reason: impl fmt::Display) -> SchemaError {
+    SchemaError::Invalid(format!("not a usable schema file: {}", printable(&reason.to_string())))
+}
+
+impl FromStr for SchemaFile {
+    type Err = SchemaError;
+
+    fn from_str(text: &str) -> Result<Self, SchemaError> {
+        #[derive(Deserialize)]
+        #[serde(expecting = "an object with `schema` and `components`")]
+        struct Head {
+            schema: u64,
+        }
+
+        let text = text.trim_start_matches('\u{feff}');
+        let (version, known) =
+            (serde_json::from_str::<Head>(text).map_err(invalid)?.schema, Catalog::VERSION);
+        if version != u64::from(known) {
+            return Err(invalid(format_args!(
+                "it has version {version}, and this build reads version {known}"
+            )));
+        }
+        let mut catalog: Catalog = serde_json::from_str(text).map_err(invalid)?;
+        catalog.index();
+        match catalog.conflict() {
+            Some((name, reason)) => Err(invalid(format_args!("{name}: {reason}"))),
+            None => Ok(Self(catalog)),
+        }
+    }
+}
+
+impl fmt::Display for SchemaFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = Vec::new();
+        let mut serializer = serde_json::Serializer::with_formatter(&mut text, Lines::default());
+        self.0.serialize(&mut serializer).map_err(|_| fmt::Error)?;
+        writeln!(f, "{}", String::from_utf8_lossy(&text))
+    }
+}
+
+/// Gives a line to each item of the lists that grow and shrink, so that a diff shows just what changed.
+#[derive(Default)]
+struct Lines {
+    /// The text that was written last, which before an array is the name of its property.
+    last_text: String,
+    /// For each array and object that is open: whether its items have lines, and whether it has any.
+    open: Vec<(bool, bool)>,
+}
+
+impl Lines {
+    fn item<W: Write + ?Sized>(&mut self, out: &mut W, is_first: bool) -> io::Result<()> {
+        self.last_text.clear();
+        out.write_all(if is_first { b"" } else { b"," })?;
+        match self.open.last_mut() {
+            Some((true, has_items)) => {
+                *has_items = true;
+                self.new_line(out)
+            }
+            _ => out.write_all(if is_first { b"" } else { b" " }),
+        }
+    }
+
+    fn close<W: Write + ?Sized>(&mut self, out: &mut W, bracket: &[u8]) -> io::Result<()> {
+        if self.open.pop() == Some((true, true)) {
+            self.new_line(out)?;
+        }
+        out.write_all(bracket)
+    }
+
+    fn new_line<W: Write + ?Sized>(&self, out: &mut W) -> io::Result<()> {
+        write!(out, "\n{}", "  ".repeat(self.open.iter().filter(|it| it.0).count()))
+    }
+}
+
+impl Formatter for Lines {
+    fn begin_array<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        let has_lines =
+            self.open.len() == 1 || ["fields", "struct", "enum", "to"].contains(&&*self.last_text);
+        self.open.push((has_lines, false));
+        out.write_all(b"[")
+    }
+
+    fn begin_array_value<W: Write + ?Sized>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+        self.item(out, first)
+    }
+
+    fn end_array<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        self.close(out, b"]")
+    }
+
+    fn begin_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        self.open.push((self.open.is_empty(), false));
+        out.write_all(b"{")
+    }
+
+    fn begin_object_key<W: Write + ?Sized>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+        self.item(out, first)
+    }
+
+    fn begin_object_value<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        out.write_all(b": ")
+    }
+
+    fn end_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        self.close(out, b"}")
+    }
+
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        text.clone_into(&mut self.last_text);
+        out.write_all(text.as_bytes())
+    }
+}

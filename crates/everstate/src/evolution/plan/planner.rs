@@ -1,0 +1,297 @@
+//! Makes a plan.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Default, Effect, Finding, FindingId, Fit, Many, Op, OpId, Plan};
+use crate::{
+    evolution::{
+        nesting::{Nesting, nesting, wrapped},
+        number::Number,
+        shape::{Additions, Case, Container, Shape, ShapeId, Shapes},
+    },
+    value::{ReadError, Type},
+};
+
+const MAX_OPS: usize = 1 << 16;
+const MAX_LEVELS: usize = 256;
+
+/// Where in the declared type the planner is.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub(super) path: String,
+    /// What an enclosing default has here.
+    pub(super) default: Option<Arc<Default>>,
+}
+
+pub(super) struct Planner<'s> {
+    pub(super) shapes: &'s Shapes,
+    pub(super) ops: Vec<Op>,
+    findings: Vec<Finding>,
+    pub(super) unknown: Additions,
+    planned: HashMap<(ShapeId, ShapeId), OpId>,
+    /// Counts the changes that can make distinct values equal.
+    pub(super) losses: usize,
+    levels: usize,
+    is_too_large: bool,
+}
+
+impl Plan {
+    /// `default` is that of the whole declared field.
+    pub(in crate::evolution) fn new(
+        saved: &Type,
+        declared: &Type,
+        default: Default,
+    ) -> Result<Self, ReadError> {
+        let mut shapes = Shapes::default();
+        let (Some(declared), Some(saved)) = (shapes.add(declared), shapes.add(saved)) else {
+            return Err(ReadError::invalid("its type refers to one that does not enclose it"));
+        };
+        let mut planner = Planner {
+            shapes: &shapes,
+            ops: Vec::new(),
+            findings: Vec::new(),
+            unknown: Additions::new(),
+            planned: HashMap::default(),
+            losses: 0,
+            levels: 0,
+            is_too_large: false,
+        };
+        planner.plan(
+            saved,
+            declared,
+            &Place { path: String::new(), default: Some(default.into()) },
+        );
+        let Planner { ops, findings, unknown, is_too_large, .. } = planner;
+        let merged = shapes.unroll(declared, &unknown).filter(|_| !is_too_large);
+        let merged =
+            merged.ok_or_else(|| ReadError::invalid("its type is too large to convert"))?;
+        let holds_unknown = holders(&shapes, &unknown);
+        let merged = merged.spelling();
+        Ok(Self { shapes, ops, findings, saved, declared, unknown, holds_unknown, merged })
+    }
+}
+
+fn holders(shapes: &Shapes, unknown: &Additions) -> Vec<bool> {
+    let mut outer = vec![Vec::new(); shapes.len()];
+    for id in (0..shapes.len()).map(ShapeId) {
+        shapes.parts(id).into_iter().for_each(|part| outer[part.0].push(id));
+    }
+    let (mut holds, mut waiting) =
+        (vec![false; shapes.len()], Vec::from_iter(unknown.keys().copied()));
+    while let Some(id) = waiting.pop() {
+        if !std::mem::replace(&mut holds[id.0], true) {
+            waiting.append(&mut outer[id.0]);
+        }
+    }
+    holds
+}
+
+impl Planner<'_> {
+    pub(super) fn plan(&mut self, saved: ShapeId, declared: ShapeId, place: &Place) -> OpId {
+        // Every cycle passes through an option, a collection or a variant, and no default does.
+        if place.default.is_none() {
+            match self.planned.get(&(saved, declared)) {
+                Some(&op) => return op,
+                None => _ = self.planned.insert((saved, declared), self.ops.len()),
+            }
+        }
+        let id = self.push(Op::Fail(0));
+        self.is_too_large |= id > MAX_OPS || self.levels > MAX_LEVELS;
+        if !self.is_too_large {
+            self.levels += 1;
+            self.ops[id] = self.op(saved, declared, place);
+            self.levels -= 1;
+        }
+        id
+    }
+
+    pub(super) fn push(&mut self, op: Op) -> OpId {
+        self.ops.push(op);
+        self.ops.len() - 1
+    }
+
+    pub(super) fn find(&mut self, path: &str, effect: Effect) -> FindingId {
+        self.findings.push(Finding { path: path.to_owned(), effect });
+        self.findings.len() - 1
+    }
+
+    pub(super) fn is_copy(&self, op: OpId) -> bool {
+        matches!(self.ops[op], Op::Copy)
+    }
+
+    pub(super) fn retyped(
+        &mut self,
+        (saved, declared): (ShapeId, ShapeId),
+        path: &str,
+        fit: Fit,
+    ) -> FindingId {
+        let (from, to) = (self.shapes.name(saved), self.shapes.name(declared));
+        self.find(path, Effect::Retyped { from, to, fit })
+    }
+
+    /// Notes the old names that only the saved type's build could read.
+    pub(super) fn forget<'n>(
+        &mut self,
+        (was, path): (&[String], &str),
+        known: impl Iterator<Item = &'n str> + Clone,
+        is_readable: bool,
+    ) {
+        for name in was.iter().filter(|&old| known.clone().all(|name| name != old)) {
+            self.find(path, Effect::Forgotten { name: name.clone(), is_readable });
+        }
+    }
+
+    fn op(&mut self, saved: ShapeId, declared: ShapeId, place: &Place) -> Op {
+        let (shapes, pair, path) = (self.shapes, (saved, declared), &place.path);
+        let many = |id| match shapes[id] {
+            Shape::Many(kind, item) => Some((kind, item)),
+            _ => None,
+        };
+        let fit = match (nesting(shapes, saved, declared), &shapes[saved], &shapes[declared]) {
+            (Nesting::Ambiguous, ..) => Fit::Ambiguous,
+            (Nesting::Unrelated, ..) => Fit::None,
+            (Nesting::Lost, ..) => match wrapped(shapes, saved) {
+                Some(inner) if many(inner).is_none_or(|(kind, _)| kind != Container::Kept) => {
+                    return Op::Pass(
+                        self.plan(inner, declared, place),
+                        self.retyped(pair, path, Fit::All),
+                    );
+                }
+                Some(_) => Fit::None,
+                None => return self.many(pair, (many(saved), None), place),
+            },
+            (Nesting::Gained, ..) => match wrapped(shapes, declared) {
+                Some(inner) => {
+                    let default =
+                        place.default.clone().map(|it| Default::Member(it, declared, 0).into());
+                    let op = self.plan(saved, inner, &Place { default, ..place.clone() });
+                    return Op::Wrap(op, self.retyped(pair, path, Fit::All));
+                }
+                None => return self.many(pair, (None, many(declared)), place),
+            },
+            (_, Shape::Leaf(old), Shape::Leaf(new)) => return self.leaf(pair, (old, new), path),
+            (_, Shape::Many(old, _), Shape::Many(new, _))
+                if (*old == Container::Rotation) == (*new == Container::Rotation) =>
+            {
+                return self.many(pair, (many(saved), many(declared)), place);
+            }
+            (_, Shape::Fields(old), Shape::Fields(new)) => {
+                return self.fields(pair, (old, new), place);
+            }
+            (_, Shape::Enum(old), Shape::Enum(new)) => {
+                return self.variants(saved, (old, new), path);
+            }
+            _ => Fit::None,
+        };
+        Op::Fail(self.retyped(pair, path, fit))
+    }
+
+    fn leaf(&mut self, pair: (ShapeId, ShapeId), types: (&Type, &Type), path: &str) -> Op {
+        match (types, Number::pair(types.0, types.1)) {
+            ((Type::Custom(old), Type::Custom(new)), _)
+                if old.name == new.name || new.was.contains(&old.name) =>
+            {
+                let names = [&new.name].into_iter().chain(&new.was).map(String::as_str);
+                self.forget((&old.was, path), names, false);
+                if old.version > new.version {
+                    let [from, to] = [old, new]
+                        .map(|it| format!("{} version {}", it.name.escape_debug(), it.version));
+                    self.find(path, Effect::Retyped { from, to, fit: Fit::Some });
+                }
+                Op::Copy
+            }
+            ((old, new), _) if old == new => Op::Copy,
+            (_, Some((old, new))) => {
+                let fit = if old.widens_to(new) { Fit::All } else { Fit::Some };
+                Op::Number(old, new, self.retyped(pair, path, fit))
+            }
+            _ => Op::Fail(self.retyped(pair, path, Fit::None)),
+        }
+    }
+
+    fn many(&mut self, pair: (ShapeId, ShapeId), (from, to): (Side, Side), place: &Place) -> Op {
+        let kinds = [from, to].map(|side| side.map(|(kind, _)| kind));
+        let [old, new] = kinds.map(|kind| kind.map_or((1, 1), Container::bounds));
+        if old.0 > new.1 || old.1 < new.0 {
+            return Op::Fail(self.retyped(pair, &place.path, Fit::None));
+        }
+        let items = (from.map_or(pair.0, |it| it.1), to.map_or(pair.1, |it| it.1));
+        let suffix = if new.1 > 1 { "[]" } else { "" };
+        let inside = Place { path: format!("{}{suffix}", place.path), default: None };
+        let losses = self.losses;
+        let mut has_lossy_keys = true;
+        if let ([Some(Container::Map), Some(Container::Map)], &[old, _], &[new, _]) =
+            (kinds, &self.shapes.parts(items.0)[..], &self.shapes.parts(items.1)[..])
+        {
+            self.plan(old, new, &Place { path: format!("{}.key", inside.path), default: None });
+            has_lossy_keys = self.losses > losses;
+        }
+        let item = self.plan(items.0, items.1, &inside);
+        let is_same = kinds[0] == kinds[1];
+        let is_tagged_alike = kinds[0] != Some(Container::Option)
+            || self.shapes.is_nullable(items.0) == self.shapes.is_nullable(items.1);
+        if is_same && is_tagged_alike && self.is_copy(item) {
+            return Op::Copy;
+        }
+        let collision = match kinds[1] {
+            _ if old.1 <= 1 => None,
+            Some(Container::Map) if has_lossy_keys => Some(Effect::Collision),
+            Some(Container::Set) if self.losses > losses => Some(Effect::Collision),
+            Some(Container::Set) if !matches!(kinds[0], Some(Container::Set | Container::Map)) => {
+                Some(Effect::Merged)
+            }
+            _ => None,
+        };
+        // A set or a map has no order, so lists that differed in theirs become equal.
+        self.losses += usize::from(collision.is_some());
+        let fit = if old.0 >= new.0 && old.1 <= new.1 { Fit::All } else { Fit::Some };
+        Op::Many(Many {
+            from,
+            to,
+            item,
+            change: (!is_same).then(|| self.retyped(pair, &place.path, fit)),
+            collision: collision.map(|effect| self.find(&place.path, effect)),
+        })
+    }
+
+    fn variants(&mut self, saved: ShapeId, (old, new): (&[Case], &[Case]), path: &str) -> Op {
+        let path_of = |case: &Case| format!("{path}.{}", case.variant.name);
+        let by_name: HashMap<_, _> =
+            new.iter().flat_map(|case| names(case).map(move |it| (it, case))).collect();
+        let (mut cases, mut taken, mut is_same) = (Vec::new(), Vec::new(), true);
+        for case in old {
+            let name = &case.variant.name;
+            let Some(&found) = by_name.get(name.as_str()) else {
+                let finding = self.find(&path_of(case), Effect::NoVariant);
+                cases.push((0, self.push(Op::Fail(finding))));
+                is_same = false;
+                continue;
+            };
+            self.forget((&case.variant.was, &path_of(found)), by_name.keys().copied(), false);
+            let mut op =
+                self.plan(case.body, found.body, &Place { path: path_of(found), default: None });
+            if found.variant.name != *name {
+                let finding = self.find(&path_of(found), Effect::Renamed(name.clone()));
+                op = self.push(Op::Pass(op, finding));
+            }
+            self.losses += usize::from(taken.contains(&found.body));
+            taken.push(found.body);
+            is_same &= found.variant.tag == case.variant.tag && self.is_copy(op);
+            cases.push((found.variant.tag, op));
+        }
+        for case in new.iter().filter(|case| !taken.contains(&case.body)) {
+            self.find(&path_of(case), Effect::NewVariant);
+            // A damaged tag must not pass for it.
+            is_same = false;
+        }
+        if is_same { Op::Copy } else { Op::Enum(saved, cases) }
+    }
+}
+
+type Side = Option<(Container, ShapeId)>;
+
+fn names(case: &Case) -> impl Iterator<Item = &str> {
+    [&case.variant.name].into_iter().chain(&case.variant.was).map(String::as_str)
+}

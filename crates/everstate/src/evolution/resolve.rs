@@ -1,0 +1,198 @@
+//! Turns one entity's saved state into this build's components.
+//!
+//! A schema check does the same with types and no values, so that it says what a load would do.
+
+mod loading;
+mod steps;
+
+use std::{borrow::Cow, collections::BTreeMap, mem, sync::Arc};
+
+use foldhash::HashMap;
+
+use super::{
+    Extras, NoteKind, Remark, Saved, SavedComponent, Unreadable,
+    plan::{Effect, Plan},
+};
+use crate::{
+    schema::{Catalog, Described},
+    value::{Cell, ReadError, Spelling},
+};
+
+#[derive(Debug)]
+pub(crate) struct Resolver<'c> {
+    catalog: &'c Catalog,
+    /// Whether there are only types, and no values or code.
+    is_dry: bool,
+    /// By the saved type, and the address of the declared field.
+    plans: HashMap<(Spelling, usize), Result<Arc<Plan>, ReadError>>,
+}
+
+pub(crate) struct Resolved<'c> {
+    /// In the order of their names.
+    pub(crate) components: Vec<(&'c Described, Vec<Value>)>,
+    /// What this build does not know.
+    pub(crate) rest: Saved<'static>,
+    pub(crate) remarks: Vec<Remark>,
+    /// What a dry run found: the component, the field, and the difference.
+    pub(super) findings: Vec<(String, String, Effect)>,
+}
+
+/// A saved value in its field's type.
+#[derive(Debug)]
+pub(crate) struct Value {
+    /// The field's place in its component's description.
+    pub(crate) position: usize,
+    pub(crate) value: Cell,
+    pub(crate) extras: Option<Extras>,
+}
+
+/// One entity on its way.
+struct Job<'r, 'c, 'a> {
+    resolver: &'r mut Resolver<'c>,
+    catalog: &'c Catalog,
+    saved: Saved<'a>,
+    remarks: Vec<Remark>,
+    findings: Vec<(String, String, Effect)>,
+    /// The migrations that have begun, by their index.
+    begun: Vec<usize>,
+}
+
+impl<'c> Resolver<'c> {
+    pub(crate) fn new(catalog: &'c Catalog) -> Self {
+        Self { catalog, is_dry: false, plans: HashMap::default() }
+    }
+
+    pub(super) fn dry(catalog: &'c Catalog) -> Self {
+        Self { is_dry: true, ..Self::new(catalog) }
+    }
+
+    pub(crate) fn resolve<'a>(&mut self, saved: Saved<'a>) -> Result<Resolved<'c>, Unreadable>
+    where
+        'c: 'a,
+    {
+        let catalog = self.catalog;
+        let (remarks, findings, begun) = Default::default();
+        let mut job = Job { resolver: self, catalog, saved, remarks, findings, begun };
+        job.rename();
+        job.migrate(None)?;
+        let (mut components, mut rest) = (Vec::new(), BTreeMap::new());
+        for (name, mut component) in mem::take(&mut job.saved.components) {
+            match catalog.tracked(&name).filter(|described| described.name == name) {
+                Some(described) => {
+                    components.push((described, job.finish(described, &mut component)?));
+                    for entry in &component.entries {
+                        job.note(&name, entry.field(), Effect::Unknown);
+                    }
+                    if component.entries.is_empty() {
+                        continue;
+                    }
+                }
+                None => job.note(&name, "", Effect::Unknown),
+            }
+            rest.insert(name, component);
+        }
+        let rest = Saved { components: rest, removed: job.saved.removed }.into_owned();
+        Ok(Resolved { components, rest, remarks: job.remarks, findings: job.findings })
+    }
+}
+
+impl<'c> Resolved<'c> {
+    /// The singleton that it holds, which only the record of a resource can.
+    pub(crate) fn singleton(&self, is_resource: bool) -> Result<Option<&'c Described>, Unreadable> {
+        let mut singletons = self.components.iter().map(|it| it.0).filter(|it| it.resource);
+        match (is_resource.then(|| singletons.next()).flatten(), singletons.next()) {
+            (_, Some(stray)) => Err(Unreadable::Singleton(stray.name.clone())),
+            (singleton, None) => Ok(singleton),
+        }
+    }
+}
+
+impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
+    fn note(&mut self, component: &str, field: &str, effect: Effect) {
+        if self.resolver.is_dry {
+            return self.findings.push((component.to_owned(), field.to_owned(), effect));
+        }
+        let kind = match effect {
+            Effect::Added => NoteKind::Defaulted,
+            Effect::Unknown => NoteKind::Kept,
+            Effect::Dropped => NoteKind::Dropped,
+            Effect::Merged | Effect::Unread => NoteKind::Lost,
+            Effect::Migrated(version) => NoteKind::Migrated(version),
+            _ => NoteKind::Converted,
+        };
+        self.remarks.push(Remark::new(kind, component, field));
+    }
+
+    /// Gives each component today's name. If it is there under several, the newest name counts, and
+    /// the others are unknown components.
+    fn rename(&mut self) {
+        let catalog = self.catalog;
+        let is_dropped = |name: &str| catalog.dropped.iter().any(|it| it == name);
+        let is_stale = |name: &&Cow<'_, str>| {
+            is_dropped(name) || catalog.known(name).is_some_and(|it| it.name != **name)
+        };
+        for name in self.saved.components.keys().filter(is_stale).cloned().collect::<Vec<_>>() {
+            let Some(described) = catalog.known(&name) else {
+                self.saved.components.remove(&name);
+                self.note(&name, "", Effect::Dropped);
+                continue;
+            };
+            let mut newer = described.names().take_while(|&other| other != name);
+            if newer.all(|other| !self.saved.components.contains_key(other))
+                && let Some(component) = self.saved.components.remove(&name)
+            {
+                self.saved.components.insert(Cow::Borrowed(&described.name), component);
+                self.note(&described.name, "", Effect::Renamed(name.into_owned()));
+            }
+        }
+        let removed =
+            mem::take(&mut self.saved.removed).into_iter().filter(|name| !is_dropped(name));
+        let rename = |name: String| catalog.tracked(&name).map_or(name, |it| it.name.clone());
+        self.saved.removed = removed.map(rename).collect();
+    }
+
+    /// Takes out the entries of a tracked component, which no migration is left to run for.
+    fn finish(
+        &mut self,
+        described: &'c Described,
+        component: &mut SavedComponent<'a>,
+    ) -> Result<Vec<Value>, Unreadable> {
+        let version = self.version(described, component)?;
+        let mut loaded = self.load(described, component, version)?;
+        for (position, field) in described.live_fields() {
+            let is_loaded = loaded.values.iter().any(|value| value.position == position);
+            // A chunk of no bytes is never saved.
+            if !is_loaded && field.name != crate::blob::STATE_SUFFIX {
+                self.note(&described.name, &field.name, Effect::Added);
+            }
+        }
+        // Only the chunk's own code can write it as today's version.
+        if version != described.version {
+            self.note(&described.name, "", Effect::Migrated(version));
+            loaded.settle(described);
+            self.store(described, (&mut loaded, &|_| true), component)?;
+            loaded = self.load(described, component, described.version)?;
+        }
+        Ok(loaded.values)
+    }
+
+    /// The version that a component was saved at, if this type can read it as it is.
+    fn version(
+        &self,
+        described: &Described,
+        component: &SavedComponent<'_>,
+    ) -> Result<u16, Unreadable> {
+        let (name, declared) = (self.catalog.name_of(described), described.version);
+        let tracked = self.catalog.tracked(name).map(|it| it.version);
+        let saved = component.version.or(tracked).unwrap_or(declared);
+        let mut sources = self.catalog.migrations.iter().map(|step| &step.from);
+        let is_skipped = saved < declared
+            && sources.any(|it| {
+                (saved..declared).contains(&it.version) && self.catalog.name_of(it) == name
+            });
+        match described.reads(saved) && !is_skipped {
+            true => Ok(saved),
+            false => Err(Unreadable::Version { component: name.to_owned(), saved, declared }),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Runs a game's migrations on one entity.
+
+use std::{
+    any::Any,
+    borrow::Cow,
+    panic::{self, AssertUnwindSafe},
+};
+
+use super::{Job, loading::Loaded};
+use crate::{
+    blob::STATE_SUFFIX,
+    evolution::{MigrationError, NoteKind, SavedComponent, Unreadable, plan::Effect},
+    schema::{Described, Step},
+};
+
+impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
+    /// Runs the migrations that are due, in the order of their registration: all of them, or those
+    /// that it takes to bring one component up to a type's version.
+    pub(super) fn migrate(&mut self, up_to: Option<&Described>) -> Result<(), Unreadable> {
+        let catalog = self.catalog;
+        let is_wanted = |from: &Described| {
+            up_to.is_none_or(|it| {
+                catalog.name_of(it) == catalog.name_of(from) && from.version < it.version
+            })
+        };
+        while let Some((index, step)) =
+            catalog.migrations.iter().enumerate().find(|&(index, step)| {
+                let saved = self.saved.components.get(catalog.name_of(&step.from));
+                !self.begun.contains(&index)
+                    && is_wanted(&step.from)
+                    && saved.is_some_and(|saved| self.version(&step.from, saved).is_ok())
+            })
+        {
+            self.begun.push(index);
+            self.apply(step)?;
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, step: &'c Step) -> Result<(), Unreadable> {
+        let (catalog, from) = (self.catalog, &step.from);
+        let (name, targets) = (catalog.name_of(from), Vec::from_iter(catalog.targets(step)));
+        let own = targets.iter().copied().find(|it| catalog.name_of(it) == name);
+        for &other in targets.iter().filter(|it| catalog.name_of(it) != name) {
+            self.migrate(Some(other))?;
+        }
+        let Some(mut component) = self.saved.components.remove(name) else {
+            return Ok(());
+        };
+        let version = self.version(from, &component)?;
+        self.note(name, "", Effect::Migrated(version));
+        let old = self.take_old((from, own), &mut component, version)?;
+
+        let mut loaded = Vec::new();
+        for &target in &targets {
+            let other = catalog.name_of(target);
+            let found = match other == name {
+                true => Some((std::mem::take(&mut component), version)),
+                false => match self.saved.components.remove(other) {
+                    Some(saved) => {
+                        self.version(target, &saved).map(|version| Some((saved, version)))?
+                    }
+                    None => None,
+                },
+            };
+            let (is_there, (mut saved, version)) = (found.is_some(), found.unwrap_or_default());
+            let mut state = match is_there {
+                true => self.load(target, &mut saved, version)?,
+                false => Loaded { instance: None, values: Vec::new() },
+            };
+            state.settle(target);
+            loaded.push((saved, state, is_there));
+        }
+        if let Some((run, old)) = step.run.as_ref().zip(old) {
+            let mut slots: Vec<_> = loaded.iter_mut().map(|it| it.1.instance.take()).collect();
+            let result = panic::catch_unwind(AssertUnwindSafe(|| run(old, &mut slots)));
+            result
+                .unwrap_or_else(|payload| Err(panicked(&*payload)))
+                .map_err(|error| failed(name, from, error))?;
+            loaded.iter_mut().zip(slots).for_each(|(it, slot)| it.1.instance = slot);
+        }
+        for (target, (mut saved, mut state, was_there)) in targets.into_iter().zip(loaded) {
+            let name = catalog.name_of(target);
+            if state.instance.is_some() || self.resolver.is_dry {
+                self.store(target, (&mut state, &|_| true), &mut saved)?;
+                self.saved.components.insert(Cow::Borrowed(name), saved);
+            } else if was_there {
+                self.saved.removed.insert(name.to_owned());
+            }
+        }
+        // The entries that nothing declares outlast a component that is gone. Being past this
+        // version, they never start the migration again.
+        if !component.entries.is_empty() {
+            component.version = Some(from.version.saturating_add(1));
+            self.saved.components.insert(Cow::Borrowed(name), component);
+        }
+        Ok(())
+    }
+
+    /// Reads the old component. Of its entries, only those that the next version reads safely with no
+    /// migration stay, along with those that it does not declare.
+    fn take_old(
+        &mut self,
+        (from, next): (&'c Described, Option<&'c Described>),
+        component: &mut SavedComponent<'a>,
+        version: u16,
+    ) -> Result<Option<Box<dyn Any>>, Unreadable> {
+        let mut carried = Vec::new();
+        for (position, field) in from.live_fields().filter(|(_, it)| it.name != STATE_SUFFIX) {
+            let Some((next, (place, _))) = next.and_then(|next| {
+                next.live_fields()
+                    .find(|(_, it)| it.names().any(|name| name == field.name))
+                    .map(|it| (next, it))
+            }) else {
+                continue;
+            };
+            let plan = self.resolver.plan(&from.spellings[position], (next, place));
+            if plan.is_ok_and(|plan| plan.findings.iter().all(|it| it.effect.is_safe())) {
+                carried.push(field.name.as_str());
+            }
+        }
+        let (first_remark, first_finding) = (self.remarks.len(), self.findings.len());
+        let mut old = self.load(from, component, version)?;
+        // What is unknown inside a field has no place in whatever the migration makes of that field.
+        let is_taken =
+            |path: &str| !carried.contains(&path.split(['.', '[']).next().unwrap_or(path));
+        for remark in &mut self.remarks[first_remark..] {
+            if remark.kind == NoteKind::Kept && is_taken(&remark.field) {
+                remark.kind = NoteKind::Lost;
+            }
+        }
+        for (_, path, effect) in &mut self.findings[first_finding..] {
+            if *effect == Effect::Unknown && is_taken(path) {
+                *effect = Effect::Unread;
+            }
+        }
+        old.settle(from);
+        self.store(from, (&mut old, &|name| carried.contains(&name)), component)?;
+        Ok(old.instance)
+    }
+}
+
+fn panicked(payload: &(dyn Any + Send)) -> MigrationError {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(payload.downcast_ref().copied()).unwrap_or("with no message");
+    MigrationError { field: None, cause: format!("it panicked: {text}") }
+}
+
+fn failed(component: &str, from: &Described, error: MigrationError) -> Unreadable {
+    let fields: Vec<_> = from.live_fields().map(|(_, field)| field.name.as_str()).collect();
+    let field = error.field.unwrap_or_else(|| match fields.len() {
+        0 | 1 => fields.concat(),
+        _ => format!("{{{}}}", fields.join(", ")),
+    });
+    Unreadable::Migration {
+        component: component.to_owned(),
+        field,
+        version: from.version,
+        cause: error.cause,
+    }
+}

@@ -1,0 +1,118 @@
+//! One entity's state as it was saved, whatever it was saved in.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use foldhash::HashMap;
+
+use crate::{
+    Handle,
+    blob::STATE_SUFFIX,
+    schema::{Contents, split_entry},
+    value::{Cell, Field, Spelling},
+};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Saved<'a> {
+    pub(crate) components: BTreeMap<Cow<'a, str>, SavedComponent<'a>>,
+    /// The components of its prefab that it did not have.
+    pub(crate) removed: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SavedComponent<'a> {
+    /// None if there is no layout to say.
+    pub(crate) version: Option<u16>,
+    pub(crate) entries: Vec<SavedEntry<'a>>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct SavedEntry<'a> {
+    /// What follows the component's name: `.field` or `#state`.
+    pub(crate) suffix: Cow<'a, str>,
+    /// None if there is no layout to say.
+    pub(crate) ty: Option<Spelling>,
+    /// Its references are numbered by [`Keys`].
+    pub(crate) value: Cell,
+}
+
+impl<'a> Saved<'a> {
+    /// The components of a layout, with no entries yet.
+    pub(crate) fn new(layout: &'a Contents) -> Self {
+        let components = layout.components.iter().map(|(name, listed)| {
+            (name.into(), SavedComponent { version: Some(listed.version), entries: Vec::new() })
+        });
+        Self { components: components.collect(), removed: layout.removed.clone() }
+    }
+
+    pub(crate) fn push(&mut self, layout: &Contents, entry: &'a str, value: Cell) {
+        let (component, suffix) = split_entry(entry);
+        let ty = layout.components.get(component).and_then(|it| it.types.get(entry)).cloned();
+        let entries = &mut self.components.entry(component.into()).or_default().entries;
+        entries.push(SavedEntry { suffix: suffix.into(), ty, value });
+    }
+
+    /// Each with the name of its component, and its own whole name.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, String, &SavedEntry<'a>)> {
+        self.components.iter().flat_map(|(name, component)| {
+            component.entries.iter().map(move |it| (&**name, format!("{name}{}", it.suffix), it))
+        })
+    }
+
+    pub(super) fn into_owned(self) -> Saved<'static> {
+        let components =
+            self.components.into_iter().map(|(name, SavedComponent { version, entries })| {
+                let entries = entries.into_iter().map(|SavedEntry { suffix, ty, value }| {
+                    SavedEntry { suffix: suffix.into_owned().into(), ty, value }
+                });
+                (name.into_owned().into(), SavedComponent { version, entries: entries.collect() })
+            });
+        Saved { components: components.collect(), removed: self.removed }
+    }
+}
+
+impl SavedEntry<'_> {
+    pub(super) fn new(field: &Field, ty: Spelling, value: Cell) -> Self {
+        let dot = if field.name == STATE_SUFFIX { "" } else { "." };
+        Self { suffix: format!("{dot}{}", field.name).into(), ty: Some(ty), value }
+    }
+
+    /// The name of its field, or `#state`.
+    pub(crate) fn field(&self) -> &str {
+        self.suffix.strip_prefix('.').filter(|it| !it.starts_with('#')).unwrap_or(&self.suffix)
+    }
+}
+
+/// The keys that one record refers to. Until its entity is spawned, a reference is a handle that
+/// stands for one of them, so that a migration can move and compare references with no world at hand.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Keys {
+    keys: Vec<String>,
+    indices: HashMap<String, u32>,
+}
+
+impl Keys {
+    /// A handle that a migration did not get from the record is most unlikely to have this.
+    const GENERATION: u32 = u32::MAX - 1;
+
+    pub(crate) fn add(&mut self, key: &str) -> Handle {
+        if !self.indices.contains_key(key) {
+            self.indices.insert(key.to_owned(), self.keys.len() as u32);
+            self.keys.push(key.to_owned());
+        }
+        self.handle(key)
+    }
+
+    pub(crate) fn handle(&self, key: &str) -> Handle {
+        let found = self.indices.get(key);
+        found.map_or(Handle::NONE, |&index| Handle { index, generation: Self::GENERATION })
+    }
+
+    /// It is empty for a target that was dead or unsaved.
+    pub(crate) fn key(&self, handle: Handle) -> &str {
+        let found = self.keys.get(handle.index as usize);
+        found.filter(|_| handle.generation == Self::GENERATION).map_or("", String::as_str)
+    }
+}

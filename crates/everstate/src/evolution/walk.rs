@@ -1,0 +1,252 @@
+//! Takes encoded values apart, and puts them together, by their shapes alone.
+
+use std::{cell::Cell as Counter, ops::Range};
+
+use super::shape::{Case, Container, Group, GroupKind, Shape, ShapeId, Shapes};
+use crate::Handle;
+use crate::value::{Cell, Encoded, Link, NO_TARGET, ReadError, Reader, Type, Writer};
+
+/// How deep a walk can go. It is eight levels of type for each box or collection of the deepest value.
+const MAX_LEVELS: u32 = 8 * crate::value::MAX_DEPTH;
+
+/// How many steps it can take. The largest blob needs a few for each byte.
+const MAX_STEPS: usize = 1 << 28;
+
+/// A stretch of a value.
+#[derive(Debug, Clone)]
+pub(super) struct Span<'a> {
+    pub(super) value: Encoded<'a>,
+    pub(super) range: Range<usize>,
+}
+
+impl<'a> Span<'a> {
+    pub(super) fn whole(value: Encoded<'a>) -> Self {
+        Self::since(value, 0)
+    }
+
+    pub(super) fn since(value: Encoded<'a>, start: usize) -> Self {
+        Self { value, range: start..value.bytes.len() }
+    }
+
+    pub(super) fn bytes(&self) -> &'a [u8] {
+        &self.value.bytes[self.range.clone()]
+    }
+
+    pub(super) fn copy_to(&self, writer: &mut Writer<'_>) {
+        writer.copy(self.value, self.range.clone());
+    }
+
+    pub(super) fn to_cell(&self) -> Cell {
+        let links = self.value.links_in(self.range.clone()).iter();
+        let moved = |link: &Link| Link { offset: link.offset - self.range.start as u32, ..*link };
+        Cell::new(Encoded { bytes: self.bytes(), links: &links.map(moved).collect::<Vec<_>>() })
+    }
+
+    pub(super) fn targets(&self) -> impl Iterator<Item = Handle> {
+        self.value.links_in(self.range.clone()).iter().map(|link| link.target)
+    }
+
+    fn reader(&self) -> Reader<'a> {
+        Reader::within(self.value, self.range.clone())
+    }
+
+    fn part(&self, range: Range<usize>) -> Self {
+        Self { value: self.value, range }
+    }
+}
+
+/// Keeps a walk within its limits, whatever the shapes and the bytes are.
+#[derive(Debug)]
+pub(super) struct Walker<'s> {
+    pub(super) shapes: &'s Shapes,
+    steps: Counter<usize>,
+    levels: Counter<u32>,
+}
+
+/// The walk is one level deeper for as long as this lives.
+pub(super) struct Level<'w>(&'w Counter<u32>);
+
+impl Drop for Level<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.0.get() - 1);
+    }
+}
+
+impl<'s> Walker<'s> {
+    pub(super) fn new(shapes: &'s Shapes) -> Self {
+        Self { shapes, steps: Counter::new(0), levels: Counter::new(0) }
+    }
+
+    pub(super) fn spend(&self, steps: usize) -> Result<(), ReadError> {
+        self.steps.set(self.steps.get().saturating_add(steps));
+        match self.steps.get() > MAX_STEPS {
+            true => Err(ReadError::invalid("it has too many parts to convert")),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn descend(&self) -> Result<Level<'_>, ReadError> {
+        self.spend(1)?;
+        if self.levels.get() >= MAX_LEVELS {
+            return Err(ReadError::invalid("it nests too deeply to convert"));
+        }
+        self.levels.set(self.levels.get() + 1);
+        Ok(Level(&self.levels))
+    }
+
+    /// The value at the start of a span, without any spare bytes after it.
+    pub(super) fn first<'a>(&self, id: ShapeId, span: &Span<'a>) -> Result<Span<'a>, ReadError> {
+        self.take(id, span, &mut span.reader())
+    }
+
+    pub(super) fn members<'a>(
+        &self,
+        group: &Group,
+        span: &Span<'a>,
+    ) -> Result<Vec<Span<'a>>, ReadError> {
+        let mut reader = span.reader();
+        if group.kind != GroupKind::Pair {
+            return group.members.iter().map(|it| self.take(it.shape, span, &mut reader)).collect();
+        }
+        if reader.read::<u8>()? != 1 {
+            return Err(ReadError::invalid("it holds a map that removes a key"));
+        }
+        let members = group.members.iter().map(|member| {
+            let length = reader.length()?;
+            reader.raw(length)?;
+            self.first(member.shape, &span.part(reader.offset() - length..reader.offset()))
+        });
+        members.collect()
+    }
+
+    /// The index of the variant, and its fields.
+    pub(super) fn case<'a>(
+        &self,
+        cases: &[Case],
+        span: &Span<'a>,
+    ) -> Result<(usize, Span<'a>), ReadError> {
+        let mut reader = span.reader();
+        let index = self.tag(cases, &mut reader)?;
+        Ok((index, span.part(reader.offset()..span.range.end)))
+    }
+
+    /// How many items there are, and each of them.
+    pub(super) fn items<'w, 'a: 'w>(
+        &'w self,
+        (kind, item): (Container, ShapeId),
+        span: &Span<'a>,
+    ) -> Result<
+        (usize, impl Iterator<Item = Result<Span<'a>, ReadError>> + use<'w, 'a, 's>),
+        ReadError,
+    > {
+        let (mut reader, span) = (span.reader(), span.clone());
+        let count = self.count((kind, item), &mut reader)?;
+        Ok((count, (0..count).map(move |_| self.take(item, &span, &mut reader))))
+    }
+
+    /// Writes what comes before the items. The count is one that the container can hold.
+    pub(super) fn write_count(
+        &self,
+        (kind, item): (Container, ShapeId),
+        count: usize,
+        writer: &mut Writer<'_>,
+    ) {
+        match (kind, &self.shapes[item]) {
+            (Container::Option, _) if count == 1 && self.shapes.is_nullable(item) => {}
+            (Container::Option, Shape::Leaf(Type::String)) => writer.length(0),
+            (Container::Option, Shape::Leaf(Type::Reference)) => writer.reference(None),
+            (Container::Option | Container::Kept, _) => writer.write(&(count == 1)),
+            (Container::List | Container::Set, _) => writer.length(count),
+            (Container::Map, _) => writer.map_header(count),
+            (Container::Array(_) | Container::Rotation, _) => {}
+        }
+    }
+
+    fn take<'a>(
+        &self,
+        id: ShapeId,
+        span: &Span<'a>,
+        reader: &mut Reader<'_>,
+    ) -> Result<Span<'a>, ReadError> {
+        let start = reader.offset();
+        self.skip(id, reader)?;
+        Ok(span.part(start..reader.offset()))
+    }
+
+    fn tag(&self, cases: &[Case], reader: &mut Reader<'_>) -> Result<usize, ReadError> {
+        let tag: i32 = reader.read()?;
+        let is_it = |case: &Case| case.variant.tag == tag;
+        if let Some(index) =
+            usize::try_from(tag).ok().filter(|&it| cases.get(it).is_some_and(is_it))
+        {
+            return Ok(index);
+        }
+        self.spend(cases.len() / 8)?;
+        cases.iter().position(is_it).ok_or(ReadError::UnknownVariant(tag))
+    }
+
+    /// Leaves the reader at the first item.
+    fn count(
+        &self,
+        (kind, item): (Container, ShapeId),
+        reader: &mut Reader<'_>,
+    ) -> Result<usize, ReadError> {
+        Ok(match (kind, &self.shapes[item]) {
+            (Container::Option, Shape::Leaf(Type::String)) => usize::from(!reader.skip_if(&[0, 0])),
+            (Container::Option, Shape::Leaf(Type::Reference)) => {
+                usize::from(!reader.skip_if(&NO_TARGET.to_le_bytes()))
+            }
+            (Container::Option | Container::Kept, _) => reader.read::<bool>()?.into(),
+            (Container::List | Container::Set, _) => reader.length()?,
+            (Container::Map, _) => reader.map_header()?,
+            (Container::Array(_) | Container::Rotation, _) => kind.bounds().0,
+        })
+    }
+
+    fn skip(&self, id: ShapeId, reader: &mut Reader<'_>) -> Result<(), ReadError> {
+        let _level = self.descend()?;
+        let size = match (self.shapes.size(id), &self.shapes[id]) {
+            (Some(size), _) => size,
+            (_, Shape::Leaf(Type::Reference)) => 4,
+            (_, Shape::Leaf(Type::String)) => reader.length()?.saturating_sub(1),
+            (_, Shape::Leaf(Type::Cbor | Type::Custom(_))) => reader.length()?,
+            (_, Shape::Leaf(_)) => {
+                return Err(ReadError::invalid("it has bytes of no known length"));
+            }
+            (_, &Shape::Many(kind, item)) => {
+                match (self.count((kind, item), reader)?, self.shapes.size(item)) {
+                    (count, Some(size)) => count.saturating_mul(size),
+                    (count, None) => return (0..count).try_for_each(|_| self.skip(item, reader)),
+                }
+            }
+            (_, Shape::Fields(Group { kind: GroupKind::Pair, .. })) => {
+                reader.read::<u8>()?;
+                let key = reader.length()?;
+                reader.raw(key)?;
+                reader.length()?
+            }
+            (_, Shape::Fields(group)) => {
+                return group.members.iter().try_for_each(|it| self.skip(it.shape, reader));
+            }
+            (_, Shape::Enum(cases)) => {
+                return self.skip(cases[self.tag(cases, reader)?].body, reader);
+            }
+        };
+        reader.raw(size).map(drop)
+    }
+}
+
+/// Writes the member at `index` of a group, with what the group puts around it.
+pub(super) fn write_member<R>(
+    (kind, index): (GroupKind, usize),
+    writer: &mut Writer<'_>,
+    write: impl FnOnce(&mut Writer<'_>) -> R,
+) -> R {
+    if kind != GroupKind::Pair {
+        return write(writer);
+    }
+    if index == 0 {
+        writer.write(&1u8);
+    }
+    writer.prefixed(write)
+}

@@ -8,6 +8,7 @@
 //! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`value`] |
 //! | write or read one entity's bytes | [`blob`], [`record`] |
 //! | change what is saved, safely | [`evolution`] |
+//! | write or read a stream of compressed buffers | `buffer`, under the feature `files` |
 //! | adapt another engine | [`session`] |
 //! | keep records somewhere else | [`store`] |
 //! | carry packets some other way | [`transport`] |
@@ -16,11 +17,15 @@
 #![forbid(unsafe_code)]
 
 pub mod blob;
+#[cfg(feature = "files")]
+pub mod buffer;
 mod checkpoint;
 pub mod evolution;
 mod hook;
 mod ledger;
 mod peer;
+#[cfg(feature = "files")]
+mod pool;
 pub mod record;
 mod schema;
 pub mod session;

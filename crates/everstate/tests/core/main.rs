@@ -4,6 +4,7 @@
 #![warn(missing_debug_implementations, unused_qualifications, clippy::use_self)]
 
 mod blob;
+mod buffer;
 mod fixture;
 mod hook_calls;
 mod memory_store;

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod blob;
+mod buffers;
 mod export;
 mod import;
 mod input;
@@ -35,6 +36,7 @@ enum Command {
     #[command(subcommand)]
     Schema(schema::Schema),
     Blob(blob::Blob),
+    Buffers(buffers::Buffers),
 }
 
 fn main() -> ExitCode {
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
         Ok(Command::Import(import)) => import.run(),
         Ok(Command::Schema(schema)) => schema.run(),
         Ok(Command::Blob(blob)) => blob.run(),
+        Ok(Command::Buffers(buffers)) => buffers.run(),
         Err(usage) if usage.use_stderr() => return report::wrong_usage(&usage),
         Err(help) => help.print().map_err(Into::into),
     };

@@ -1,6 +1,7 @@
 //! The built `everstate` command, from outside.
 
 mod blob;
+mod buffers;
 mod export;
 mod import;
 mod schema;

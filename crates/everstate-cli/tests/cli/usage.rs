@@ -5,7 +5,7 @@ use crate::shell::Shell;
 #[test]
 fn help_has_examples_and_version_names_the_command() {
     let shell = Shell::new();
-    for command in ["", "export ", "import ", "blob "] {
+    for command in ["", "export ", "import ", "blob ", "buffers "] {
         let help = shell.succeeds(&format!("{command}--help"));
         assert!(help.contains(&format!("Examples:\n  everstate {command}")));
     }

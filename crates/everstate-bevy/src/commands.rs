@@ -37,6 +37,16 @@ pub trait EverstateCommands: sealed::Sealed {
     /// Loads the entity with this key, and fails if there is none.
     fn load(&mut self, key: impl Into<String>);
 
+    /// Saves the world to a world file as it is at the end of the next tick, while play goes on.
+    /// [`FileSaved`](crate::file::FileSaved) or [`FileFailed`](crate::file::FileFailed) follows.
+    #[cfg(feature = "files")]
+    fn save_world(&mut self, request: crate::file::SaveFile);
+
+    /// Loads a world file into the open world, once all of it has been read and checked.
+    /// [`FileLoaded`](crate::file::FileLoaded) or [`FileFailed`](crate::file::FileFailed) follows.
+    #[cfg(feature = "files")]
+    fn load_world(&mut self, request: crate::file::LoadFile);
+
     /// Ends a client's connection, and tells it why.
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>);
 }
@@ -85,6 +95,16 @@ impl EverstateCommands for Commands<'_, '_> {
 
     fn load(&mut self, key: impl Into<String>) {
         queue(self, Request::Load(key.into(), None, None));
+    }
+
+    #[cfg(feature = "files")]
+    fn save_world(&mut self, request: crate::file::SaveFile) {
+        queue(self, Request::file(crate::driver::FileRequest::Save(request)));
+    }
+
+    #[cfg(feature = "files")]
+    fn load_world(&mut self, request: crate::file::LoadFile) {
+        queue(self, Request::file(crate::driver::FileRequest::Load(request)));
     }
 
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>) {

@@ -4,6 +4,8 @@
 //! each step asks for the session anew, and does nothing if it is no longer open.
 
 mod announce;
+#[cfg(feature = "files")]
+mod files;
 mod lifecycle;
 mod live;
 mod opening;
@@ -26,6 +28,8 @@ use everstate::{
     session::{Load, LoadError, Status},
 };
 
+#[cfg(feature = "files")]
+pub(crate) use self::files::FileRequest;
 pub(crate) use self::{
     live::{Shared, with_live, with_live_for_hooks},
     sink::Contents,
@@ -45,6 +49,15 @@ pub(crate) enum Request {
     Load(String, Option<ClientId>, Option<Contents>),
     Unload(Entity),
     Disconnect(ClientId, String),
+    #[cfg(feature = "files")]
+    File(bevy_platform::cell::SyncCell<FileRequest>),
+}
+
+#[cfg(feature = "files")]
+impl Request {
+    pub(crate) fn file(request: FileRequest) -> Self {
+        Self::File(bevy_platform::cell::SyncCell::new(request))
+    }
 }
 
 #[derive(Resource, Default)]
@@ -95,6 +108,10 @@ fn serve_requests(world: &mut World) {
             Request::Unload(entity) => {
                 _ = with_live(world, |_, live| live.session.unload(handle(entity)))
             }
+            #[cfg(feature = "files")]
+            Request::File(request) => {
+                files::ask(world, bevy_platform::cell::SyncCell::to_inner(request))
+            }
             Request::Disconnect(client, reason) => {
                 with_live(world, |_, live| live.session.disconnect(client, &reason));
             }
@@ -140,6 +157,8 @@ pub(crate) fn tick(world: &mut World) {
     let leavers = lifecycle::stop_leavers(world);
     with_live(world, |world, live| {
         reconcile::publish_all(world, live);
+        #[cfg(feature = "files")]
+        files::forward(world, live);
         let mut everstate = world.resource_mut::<Everstate>();
         if everstate.wants_checkpoint.swap(false, Ordering::Relaxed) {
             live.session.checkpoint();

@@ -88,7 +88,7 @@ impl Everstate {
 
     /// Asks for a checkpoint at the coming tick. [`Saved`](crate::events::Saved) or
     /// [`is_saved`](Self::is_saved) tells when everything up to now is durable, which in a world
-    /// with no store is never.
+    /// with no store or file is never.
     pub fn checkpoint(&self) -> Ticket {
         self.wants_checkpoint.store(true, Ordering::Relaxed);
         self.ticket(self.next_tick)

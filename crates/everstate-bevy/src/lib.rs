@@ -26,6 +26,7 @@
 //! | choose what is saved and sent | [`Persistent`], [`Replicated`], [`Owner`] |
 //! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
 //! | change what is saved, safely | [`TrackApp::migrate`], [`evolution`] |
+//! | save to world files | `file`, under the feature `files` |
 //! | react to changes | [`Hooks`], [`Cause`] |
 //! | ask about the open world | [`Everstate`], [`conditions`] |
 
@@ -34,6 +35,8 @@ pub mod conditions;
 mod driver;
 mod engine;
 pub mod events;
+#[cfg(feature = "files")]
+pub mod file;
 mod hooks;
 mod info;
 mod kind;
@@ -47,6 +50,8 @@ mod track;
 
 pub use commands::{EverstateCommands, EverstateEntityCommands};
 pub use engine::{Bevy, Reader, Writer};
+#[cfg(feature = "files")]
+pub use everstate::buffer;
 pub use everstate::{
     self,
     __private::Stateful,
@@ -75,6 +80,7 @@ pub use track::{Proxy, TrackApp, Writable};
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/declaring.md")]
 #[doc = include_str!("../../../docs/evolution.md")]
+#[doc = include_str!("../../../docs/files.md")]
 #[doc = include_str!("../../../docs/hooks.md")]
 #[doc = include_str!("../../../docs/replication.md")]
 #[doc = include_str!("../../../docs/persistence.md")]
@@ -94,6 +100,10 @@ pub mod blob {
 pub mod prelude {
     #[cfg(feature = "quic")]
     pub use crate::Fingerprint;
+    #[cfg(feature = "files")]
+    pub use crate::file::{
+        FileFailed, FileLoaded, FileProgress, FileSaved, LoadFile, SaveFile, SaveLabel, WorldFile,
+    };
     pub use crate::{
         Absent, Cause, ClientId, CloseError, Detached, Everstate, EverstateCommands,
         EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks, LoadError,

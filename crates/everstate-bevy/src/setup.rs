@@ -41,6 +41,8 @@ pub struct WorldSetup {
     #[cfg(feature = "quic")]
     identity: Option<PathBuf>,
     store_file: Option<PathBuf>,
+    #[cfg(feature = "files")]
+    files: FileSetup,
     login: String,
     worker: String,
     checkpoint_interval: Option<Duration>,
@@ -49,6 +51,15 @@ pub struct WorldSetup {
     pub(crate) clock: Clock,
     /// Whether it was added as a plugin.
     pub(crate) is_shortcut: bool,
+}
+
+#[cfg(feature = "files")]
+#[derive(Clone, Default)]
+struct FileSetup {
+    path: Option<PathBuf>,
+    start: Option<PathBuf>,
+    autosave_interval: Option<Duration>,
+    generations: Option<u8>,
 }
 
 impl fmt::Debug for WorldSetup {
@@ -70,6 +81,8 @@ impl WorldSetup {
             #[cfg(feature = "quic")]
             identity: None,
             store_file: None,
+            #[cfg(feature = "files")]
+            files: FileSetup::default(),
             login: String::new(),
             worker: String::new(),
             checkpoint_interval: None,
@@ -122,6 +135,37 @@ impl WorldSetup {
         self
     }
 
+    /// Runs the world on a world file, in place of a store: opens it from there, or as a new world if
+    /// there is no such file, and saves it there at an interval and when it closes.
+    #[cfg(feature = "files")]
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.files.path = Some(path.into());
+        (self.store, self.store_file) = (None, self.files.path.clone());
+        self
+    }
+
+    /// Opens the world from this world file, which has to exist and is only read.
+    #[cfg(feature = "files")]
+    pub fn start_from(mut self, path: impl Into<PathBuf>) -> Self {
+        self.files.start = Some(path.into());
+        self
+    }
+
+    /// The time between saves to the world's [file](Self::file), which is what a crash can lose: a
+    /// minute unless this is called.
+    #[cfg(feature = "files")]
+    pub fn autosave_interval(mut self, interval: Duration) -> Self {
+        self.files.autosave_interval = Some(interval);
+        self
+    }
+
+    /// How many earlier generations of the world's [file](Self::file) to keep: 1 unless this is called.
+    #[cfg(feature = "files")]
+    pub fn generations(mut self, generations: u8) -> Self {
+        self.files.generations = Some(generations);
+        self
+    }
+
     /// Lets clients in over QUIC, on this UDP address, once the world is restored. Port 0 picks one.
     #[cfg(feature = "quic")]
     pub fn listen(mut self, address: impl Into<String>) -> Self {
@@ -140,7 +184,7 @@ impl WorldSetup {
 
     /// The file with the server's certificate and private key, which is created if it is missing.
     ///
-    /// Unless this is called it is `PATH.identity` beside the store's file, or else
+    /// Unless this is called it is `PATH.identity` beside the store's file or the world file, or else
     /// `everstate.identity` in the current folder.
     #[cfg(feature = "quic")]
     pub fn identity(mut self, path: impl Into<PathBuf>) -> Self {
@@ -202,6 +246,14 @@ impl WorldSetup {
         }
         if let Some(interval) = self.checkpoint_interval {
             settings = settings.checkpoint_interval(interval);
+        }
+        #[cfg(feature = "files")]
+        {
+            let FileSetup { path, start, autosave_interval, generations } = self.files.clone();
+            settings = path.into_iter().fold(settings, Settings::file);
+            settings = start.into_iter().fold(settings, Settings::start_from);
+            settings = autosave_interval.into_iter().fold(settings, Settings::autosave_interval);
+            settings = generations.into_iter().fold(settings, Settings::generations);
         }
         settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
     }

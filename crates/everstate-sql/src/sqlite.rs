@@ -49,7 +49,7 @@ impl SqliteStore {
     /// Fails as [`open`](crate::open) does.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         Files::at(path.as_ref(), |files| {
-            let lock = Lock::take(&files)?;
+            let lock = lock::take(&files)?;
             if files.is_new()? {
                 create::create(&files, |_| Ok(()))?;
             }
@@ -74,7 +74,7 @@ impl SqliteStore {
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError> {
         Files::at(path, |files| {
-            let lock = Lock::take(&files)?;
+            let lock = lock::take(&files)?;
             if files.is_new()? {
                 create::create(&files, |writer| writer.import(records))
             } else {

@@ -3,34 +3,22 @@
 //! The tick only notes which entities changed and clones the ledger's page tables. Records are
 //! encoded, committed and read on the store's thread.
 
-mod check;
-mod encode;
 mod fetch;
-mod layouts;
-mod resources;
-mod restore;
 mod worker;
 
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 
-pub use self::encode::SaveError;
-pub(crate) use self::{
-    check::Checked,
-    fetch::{Fetch, Fetched},
-    restore::spawn,
-    worker::Opener,
-};
-use self::{
-    encode::{Cut, Encoder},
-    worker::{Job, Reply, Worker},
-};
+use self::worker::{Cut, Job, Reply};
+pub(crate) use self::{fetch::Fetch, worker::Opener};
 use crate::{
     Tick,
+    archive::{self, Encoder, Fetched, SaveError},
     ledger::{Key, Ledger, Slot, Tables},
     record::{Epoch, Record},
     store::StoreError,
+    worker::{Crashed, Worker},
 };
 
 /// How long to wait after a failed checkpoint.
@@ -74,8 +62,7 @@ pub(crate) enum Outcome {
 
 #[derive(Debug)]
 pub(crate) struct Saver {
-    worker: Worker,
-    encoder: Encoder,
+    worker: Worker<Job, Reply>,
     interval: Duration,
     /// The entities that changed since the last cut.
     dirty: Vec<Slot>,
@@ -99,13 +86,11 @@ impl Saver {
     pub(crate) fn open(
         open: Opener,
         ledger: &Ledger,
-        worker_name: &str,
+        encoder: Encoder,
         interval: Duration,
     ) -> Self {
-        let encoder = Encoder::new(worker_name);
         Self {
-            worker: Worker::spawn(open, ledger.tables.schema.clone(), encoder.clone()),
-            encoder,
+            worker: worker::spawn(open, ledger.tables.schema.clone(), encoder),
             interval,
             dirty: Vec::new(),
             is_dirty: Vec::new(),
@@ -179,18 +164,8 @@ impl Saver {
         }
     }
 
-    /// Encodes entities that are about to leave the ledger, to go with the next cut.
-    pub(crate) fn unload(
-        &mut self,
-        now: Duration,
-        ledger: &Ledger,
-        slots: &[Slot],
-    ) -> Result<(), SaveError> {
-        encode::check_writable(ledger, |slot| slots.contains(&slot))?;
-        let persistent = slots.iter().filter(|&&slot| ledger.tables.row(slot).marks.persistent);
-        let records: Vec<_> = persistent
-            .map(|&slot| self.encoder.record(&ledger.tables, slot))
-            .collect::<Result<_, _>>()?;
+    /// Holds the records of entities that are about to leave the ledger, to go with the next cut.
+    pub(crate) fn unload(&mut self, now: Duration, ledger: &Ledger, records: Vec<Record>) {
         let mut children = HashMap::<_, Vec<_>>::default();
         for record in &records {
             children.entry(record.parent_key.clone()).or_default().push(record.key.clone());
@@ -204,7 +179,6 @@ impl Saver {
                 now,
             );
         }
-        Ok(())
     }
 
     /// Starts to load an entity and its descendants. What has not reached the store yet is served
@@ -219,7 +193,7 @@ impl Saver {
             Some((Write::Save(root), _)) => {
                 let (mut family, mut waiting) = (Vec::new(), vec![root]);
                 while let Some(parked) = waiting.pop() {
-                    family.push(parked.record.clone());
+                    family.push(&parked.record);
                     waiting.extend(parked.children.iter().rev().filter_map(|key| {
                         match self.parked.get(key)? {
                             (Write::Save(child), _) => Some(child),
@@ -227,15 +201,19 @@ impl Saver {
                         }
                     }));
                 }
-                Ok(Fetched::parked(&family, &tables.schema))
+                Ok(Fetched::held(family, &tables.schema))
             }
         };
         self.outcomes.push_back(Outcome::Fetched(fetch.key, fetched));
     }
 
-    /// Whether the entity exists, if that is decided by a write that the store may not have yet.
-    pub(crate) fn is_parked_alive(&self, key: &str) -> Option<bool> {
-        self.parked.get(key).map(|(write, _)| matches!(write, Write::Save(_)))
+    /// Whether an entity that fetched records refer to exists, going by what the store had and by the
+    /// writes that it may not have had yet.
+    pub(crate) fn exists(&self, key: &str, fetched: &Fetched, ledger: &Ledger) -> bool {
+        let parked = self.parked.get(key).map(|(write, _)| matches!(write, Write::Save(_)));
+        let parsed = Key::parse(key);
+        parked.unwrap_or(!fetched.missing.contains(key))
+            && ledger.destroyed.iter().all(|(destroyed, _)| *destroyed != parsed)
     }
 
     /// The entity is in the ledger again. Says whether it had a write waiting, which is now its own.
@@ -264,7 +242,7 @@ impl Saver {
         let Some(oldest_change) = self.oldest_change else {
             return self.succeed(tick, false);
         };
-        if let Err(error) = encode::check_writable(ledger, |_| true) {
+        if let Some((_, error)) = archive::unwritable(ledger).next() {
             return self.fail(now, error);
         }
         self.oldest_change = None;
@@ -273,7 +251,7 @@ impl Saver {
         slots.retain(|&slot| ledger.tables.row(slot).marks.persistent);
         slots.iter().for_each(|&slot| ledger.mark_stored(slot));
         self.worker.send(Job::Commit(Cut {
-            tables: ledger.tables.clone(),
+            tables: ledger.tables.cut(),
             slots: slots.clone(),
             parked: self
                 .parked
@@ -288,11 +266,14 @@ impl Saver {
     /// since a load must see the writes that were parked when the store read it.
     pub(crate) fn poll(&mut self, now: Duration, tables: &Tables) -> Option<Outcome> {
         while self.outcomes.is_empty() {
-            match self.worker.poll()? {
+            let reply = match self.worker.poll()? {
+                Ok(reply) => reply,
+                Err(Crashed) => return Some(Outcome::Crashed),
+            };
+            match reply {
                 Reply::Opened(result) => return Some(Outcome::Opened(result)),
                 Reply::Fetched(key, result) => return Some(Outcome::Fetched(key, result)),
                 Reply::Closed => return Some(Outcome::Closed),
-                Reply::Crashed => return Some(Outcome::Crashed),
                 Reply::Committed(result) => self.settle(result, now, tables),
             }
         }

@@ -22,7 +22,7 @@ use foldhash::HashMap;
 
 pub use hooks::{DueHook, HookEvent, HookSite};
 pub(crate) use kept::Kept;
-pub(crate) use key::{Key, NetId};
+pub(crate) use key::{Key, KeyGenerator, NetId};
 pub(crate) use sink::{FieldError, Incoming, Source};
 pub use sink::{Patch, Sink};
 pub use tables::Marks;
@@ -72,7 +72,7 @@ pub(crate) struct Ledger {
     singletons: Vec<(Slot, ComponentId)>,
     touch_index: HashMap<Slot, usize>,
     by_key: HashMap<Key, Slot>,
-    keys: key::KeyGenerator,
+    keys: KeyGenerator,
     free_slots: Vec<Slot>,
     /// By component: the rows of its columns that are not in use, and how many there are in all.
     free_places: Vec<(Vec<u32>, u32)>,
@@ -102,7 +102,7 @@ impl Ledger {
             singletons: Vec::new(),
             touch_index: HashMap::default(),
             by_key: HashMap::default(),
-            keys: key::KeyGenerator::new(),
+            keys: KeyGenerator::new(),
             free_slots: Vec::new(),
             referrers: BTreeSet::new(),
             released: Vec::new(),

@@ -8,6 +8,7 @@
 //! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`value`] |
 //! | write or read one entity's bytes | [`blob`], [`record`] |
 //! | change what is saved, safely | [`evolution`] |
+//! | save a world to a file, or read one | `file`, under the feature `files` |
 //! | write or read a stream of compressed buffers | `buffer`, under the feature `files` |
 //! | adapt another engine | [`session`] |
 //! | keep records somewhere else | [`store`] |
@@ -16,13 +17,17 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
 pub mod blob;
 #[cfg(feature = "files")]
 pub mod buffer;
 mod checkpoint;
 pub mod evolution;
+#[cfg(feature = "files")]
+pub mod file;
 mod hook;
 mod ledger;
+mod lock;
 mod peer;
 #[cfg(feature = "files")]
 mod pool;
@@ -36,6 +41,7 @@ mod sync;
 pub mod testing;
 pub mod transport;
 pub mod value;
+mod worker;
 
 pub use everstate_derive::{Stateful, Value};
 pub use hook::{Cause, Notify};
@@ -43,7 +49,7 @@ pub use peer::{ClientId, Role, Tick};
 pub use stateful::Stateful;
 pub use value::{Handle, Value};
 
-/// What the derives' output needs. It can change in any release.
+/// What the derives' output and Everstate's other crates need. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
     #[cfg(feature = "serde")]
@@ -51,6 +57,7 @@ pub mod __private {
     pub use crate::{
         Cause, Handle as Entity, Notify,
         hook::{HookCall, HookFlags, Method},
+        lock::Lock,
         stateful::{
             Declaration, FieldDeclaration, Flow, ReadChunk, Stateful, WriteChunk, generic_name,
             read_chunk,

@@ -3,6 +3,8 @@
 //! They are not rayon's global pool, which a game may keep busy or set up in its own way.
 
 use std::{
+    collections::VecDeque,
+    iter,
     num::NonZero,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, LazyLock, Mutex, PoisonError},
@@ -51,6 +53,15 @@ fn spawn_on<T: Send + 'static>(
         None => run(),
     }
     Job(slot)
+}
+
+/// The results of jobs, in order. Each is started once fewer than two for each thread are ahead of it.
+pub(crate) fn in_order<T>(jobs: impl Iterator<Item = Job<T>>) -> impl Iterator<Item = T> {
+    let (mut jobs, mut started) = (jobs.fuse(), VecDeque::new());
+    iter::from_fn(move || {
+        started.extend(jobs.by_ref().take(2 * threads() - started.len()));
+        started.pop_front().map(Job::wait)
+    })
 }
 
 /// A result to come. The job still runs if this is dropped.

@@ -1,6 +1,6 @@
 //! The record: everything that a store holds about one entity.
 
-mod json;
+pub(crate) mod json;
 mod layout;
 
 use std::fmt;

@@ -10,11 +10,15 @@
 mod closing;
 mod entities;
 mod events;
+#[cfg(feature = "files")]
+mod files;
 mod loads;
 mod settings;
 
 use std::{collections::VecDeque, fmt, marker::PhantomData, time::Duration};
 
+#[cfg(feature = "files")]
+pub use self::files::FileEvent;
 pub use self::{
     events::{CloseError, Event, LoadError, Report, Status},
     loads::Load,
@@ -22,14 +26,15 @@ pub use self::{
 };
 use crate::{
     ClientId, Handle, Role, Tick,
-    checkpoint::{Fetched, Outcome, Saver},
+    archive::{Encoder, Fetched, Shelf},
+    checkpoint::{Outcome, Saver},
     ledger::Ledger,
     store::StoreError,
     sync::{Client, Notice, Server},
     transport::Transport,
 };
 pub use crate::{
-    checkpoint::SaveError,
+    archive::SaveError,
     ledger::{DueHook, HookEvent, HookSite, Marks, Patch, Sink},
     schema::{ComponentId, RegisterError, Registry},
     sync::MAX_LOGIN_SIZE,
@@ -44,6 +49,11 @@ pub struct Session<E = ()> {
     server: Option<Server>,
     client: Option<Client>,
     saver: Option<Saver>,
+    /// It stays empty if there is a store.
+    shelf: Shelf,
+    encoder: Encoder,
+    #[cfg(feature = "files")]
+    files: files::Files,
     loads: loads::Loads,
     /// The parents that have been reported since the last tick.
     moves: Vec<(Handle, Option<Handle>)>,
@@ -67,15 +77,21 @@ impl<E> Session<E> {
         let ledger =
             Ledger::new(registry.schema(), settings.role, settings.first_tick.max(Tick(1)));
         let saver = settings.store.filter(|_| settings.role.is_authority());
-        Self {
+        let encoder = Encoder::new(&settings.worker);
+        #[cfg_attr(not(feature = "files"), expect(unused_mut))]
+        let mut session = Self {
             status: Status::Opening,
             server: None,
             client: settings
                 .server
                 .map(|transport| Client::new(transport, &settings.login, &ledger)),
             saver: saver.map(|open| {
-                Saver::open(open, &ledger, &settings.worker, settings.checkpoint_interval)
+                Saver::open(open, &ledger, encoder.clone(), settings.checkpoint_interval)
             }),
+            shelf: Shelf::default(),
+            encoder,
+            #[cfg(feature = "files")]
+            files: files::Files::default(),
             loads: loads::Loads::default(),
             moves: Vec::new(),
             closing: closing::Closing::default(),
@@ -83,7 +99,14 @@ impl<E> Session<E> {
             events: VecDeque::new(),
             engine: PhantomData,
             ledger,
+        };
+        #[cfg(feature = "files")]
+        if settings.role.is_authority() {
+            let (generations, interval) = (settings.generations, settings.autosave_interval);
+            let home = settings.file.map(|path| files::Home::new(path, generations, interval));
+            session.open_files(home, settings.start.map(crate::file::LoadFile::at));
         }
+        session
     }
 
     /// Lets clients in through a transport. Only a server or a host that is open does, and only once.
@@ -115,9 +138,12 @@ impl<E> Session<E> {
 
     /// Applies what has come from the network and from the store.
     pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) {
-        if self.status == Status::Opening && self.saver.is_none() && self.role().is_authority() {
-            self.finish_opening(Fetched::default(), true, sink);
+        let is_empty = self.saver.is_none() && !self.has_file_jobs();
+        if self.status == Status::Opening && is_empty && self.role().is_authority() {
+            self.finish_opening(&Fetched::default(), true, sink);
         }
+        #[cfg(feature = "files")]
+        self.receive_from_files(now, sink);
         self.receive_from_store(now, sink);
         if let Some(server) = &mut self.server {
             server.receive(now, &mut self.ledger, sink);
@@ -154,7 +180,11 @@ impl<E> Session<E> {
         if let Some(client) = &mut self.client {
             client.send(now, &self.ledger);
         }
+        #[cfg(feature = "files")]
+        self.cut_files(now, false);
         self.end_tick(now);
+        #[cfg(feature = "files")]
+        self.apply_files(sink);
         self.start_loads(sink);
     }
 
@@ -164,25 +194,37 @@ impl<E> Session<E> {
         if let Some(saver) = self.saver.as_mut().filter(|_| self.status == Status::Open) {
             saver.request(self.ledger.tick);
         }
+        #[cfg(feature = "files")]
+        self.files.home.iter_mut().for_each(files::Home::request);
         self.ledger.tick
     }
 
-    /// The tick up to which every change is durable. A world with no store has none.
+    /// The tick up to which every change is durable. A world with no store or file has none.
     pub fn saved_tick(&self) -> Option<Tick> {
+        #[cfg(feature = "files")]
+        if let Some(home) = &self.files.home {
+            return Some(home.saved());
+        }
         self.saver.as_ref().map(Saver::saved)
     }
 
     /// How long the oldest change that is not durable has waited, counted from the tick that saw it.
     pub fn unsaved_age(&self, now: Duration) -> Option<Duration> {
+        #[cfg(feature = "files")]
+        if let Some(home) = &self.files.home {
+            return Some(now.saturating_sub(home.unsaved_since()?));
+        }
         Some(now.saturating_sub(self.saver.as_ref()?.unsaved_since()?))
     }
 
-    /// **Blocks** until the store has finished all that it was given. The next `receive` takes in
+    /// **Blocks** until the store and the files are done with all that they were given. The next `receive` takes in
     /// the results. It is for a process that is exiting, and for tests on virtual time.
     pub fn wait_for_store(&mut self) {
         if let Some(saver) = &mut self.saver {
             saver.wait();
         }
+        #[cfg(feature = "files")]
+        self.files.wait();
     }
 
     /// Whether this is a client that is connected, or the player of a host.
@@ -203,6 +245,13 @@ impl<E> Session<E> {
 
     fn is_open_authority(&self) -> bool {
         self.status == Status::Open && self.role().is_authority()
+    }
+
+    fn has_file_jobs(&self) -> bool {
+        cfg_select! {
+            feature = "files" => { self.files.is_busy() }
+            _ => { false }
+        }
     }
 
     fn end_tick(&mut self, now: Duration) {
@@ -237,7 +286,7 @@ impl<E> Session<E> {
             match outcome {
                 Outcome::Opened(Ok(fetched)) if self.status == Status::Opening => {
                     let is_new = fetched.is_store_empty;
-                    self.finish_opening(fetched, is_new, sink);
+                    self.finish_opening(&fetched, is_new, sink);
                 }
                 Outcome::Opened(Err(error)) => self.abort(CloseError::Store(error)),
                 Outcome::Fetched(key, fetched) if self.status == Status::Open => {
@@ -260,7 +309,7 @@ impl<E> Session<E> {
         }
     }
 
-    fn finish_opening(&mut self, fetched: Fetched, is_new: bool, sink: &mut dyn Sink) {
+    fn finish_opening(&mut self, fetched: &Fetched, is_new: bool, sink: &mut dyn Sink) {
         let schema = &self.ledger.tables.schema;
         let is_needed =
             |key: &str| schema.singleton(key).is_some_and(|id| schema.component(id).persist);
@@ -268,14 +317,14 @@ impl<E> Session<E> {
         if let Some((key, cause)) = fetched.obstacle.as_ref().or(needed).cloned() {
             return self.abort(CloseError::Unreadable { key, cause });
         }
-        let (restored, notes) = self.restore(&fetched, sink);
-        self.add_singletons(&fetched, sink);
+        let (restored, notes) = self.restore(fetched, sink);
+        self.add_singletons(fetched, sink);
         self.arrive(&restored, sink);
         self.status = Status::Open;
         self.events.push_back(Event::Opened(Report {
             is_new,
             restored: restored.len(),
-            unreadable: fetched.unreadable,
+            unreadable: fetched.unreadable.clone(),
             notes,
         }));
         if self.role() == Role::Host {

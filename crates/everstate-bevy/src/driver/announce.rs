@@ -53,6 +53,8 @@ pub(super) fn events(world: &mut World) {
                 tracing::warn!("{key:?} was not loaded: {error}");
                 world.trigger(LoadFailed { key, client, error });
             }
+            #[cfg(feature = "files")]
+            SessionEvent::File(event) => super::files::announce(world, event),
             SessionEvent::Saved(tick) => world.trigger(Saved { up_to: everstate.ticket(tick) }),
             SessionEvent::SaveFailed(error) => world.trigger(SaveFailed { error }),
             _ => {}
@@ -72,6 +74,8 @@ fn disown(world: &mut World, client: ClientId) {
 }
 
 fn closed(world: &mut World, error: Option<CloseError>) {
+    #[cfg(feature = "files")]
+    super::files::cancel(world);
     opening::detach_latecomers(world);
     let is_shortcut = with_live(world, |_, live| live.setup.is_shortcut) == Some(true);
     let is_authority = world.resource::<Everstate>().role.is_some_and(Role::is_authority);

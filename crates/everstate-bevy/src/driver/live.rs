@@ -28,6 +28,8 @@ pub(crate) struct Live {
     pub(crate) kinds: Vec<Box<dyn Kind>>,
     pub(super) by_component: HashMap<ComponentId, usize>,
     pub(super) setup: WorldSetup,
+    #[cfg(feature = "files")]
+    pub(super) files: super::files::Files,
     pub(super) phase: Phase,
     pub(super) last_sweep: Tick,
 
@@ -52,6 +54,8 @@ impl Live {
                 .map(|(index, kind)| (kind.bevy_id(), index))
                 .collect(),
             kinds,
+            #[cfg(feature = "files")]
+            files: super::files::Files::default(),
             phase: Phase::Opening,
             last_sweep: world.increment_change_tick(),
 

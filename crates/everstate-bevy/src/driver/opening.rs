@@ -64,6 +64,8 @@ fn save_and_detach(world: &mut World) {
     }
     with_live(world, |world, live| {
         reconcile::publish_all(world, live);
+        #[cfg(feature = "files")]
+        super::files::forward(world, live);
         live.session.close(live.now());
     });
     refresh(world);

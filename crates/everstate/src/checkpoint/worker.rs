@@ -1,21 +1,17 @@
 //! The store's thread. It does one job at a time, in order, so one writer's checkpoints commit in order.
 
-use std::{
-    collections::VecDeque,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, Sender, TryRecvError},
-    },
-    thread::{self, JoinHandle},
-};
+use std::sync::{Arc, mpsc::Receiver};
 
 use super::{
-    encode::{Cut, Encoder, SaveError},
-    fetch::{self, Fetch, Fetched},
+    Write,
+    fetch::{self, Fetch},
 };
 use crate::{
+    archive::{Encoder, Fetched, SaveError},
+    ledger::{Slot, Tables},
     schema::Schema,
     store::{Checkpoint, Store, StoreError},
+    worker::Worker,
 };
 
 /// How many tombstones a session leaves before it has them purged.
@@ -25,6 +21,8 @@ pub(crate) type Opener = Box<dyn FnOnce() -> Result<Box<dyn Store>, StoreError> 
 
 #[derive(Debug)]
 pub(super) enum Job {
+    /// The first, and only that.
+    Open,
     Fetch(Fetch),
     Commit(Cut),
     /// Commits the checkpoint that failed last.
@@ -38,73 +36,39 @@ pub(super) enum Reply {
     Fetched(String, Result<Fetched, StoreError>),
     Committed(Result<(), SaveError>),
     Closed,
-    Crashed,
 }
 
+/// The world at one tick, and which of it to write.
 #[derive(Debug)]
-pub(super) struct Worker {
-    jobs: Sender<Job>,
-    replies: Receiver<Reply>,
-    /// Replies that were waited for and have not been polled.
-    arrived: VecDeque<Reply>,
-    /// Replies that are still to come.
-    awaited: usize,
-    thread: Option<JoinHandle<()>>,
+pub(super) struct Cut {
+    pub(super) tables: Tables,
+    pub(super) slots: Vec<Slot>,
+    pub(super) parked: Vec<(String, Write)>,
 }
 
-impl Worker {
-    pub(super) fn spawn(open: Opener, schema: Arc<Schema>, encoder: Encoder) -> Self {
-        let ((jobs, inbox), (outbox, replies)) = (mpsc::channel(), mpsc::channel());
-        let builder = thread::Builder::new().name("everstate-store".to_owned());
-        let thread = builder.spawn(move || run(open, &schema, encoder, &inbox, &outbox));
-        Self {
-            jobs,
-            replies,
-            arrived: VecDeque::new(),
-            awaited: 1,
-            // A thread that cannot start has dropped its channels, and so looks like one that crashed.
-            thread: thread
-                .inspect_err(|error| tracing::error!("the store's thread cannot start: {error}"))
-                .ok(),
+impl Cut {
+    /// Lets go of its pages before the commit begins, so that the tick need not copy them.
+    fn encode(self, encoder: &mut Encoder) -> Result<Checkpoint, SaveError> {
+        let mut checkpoint = Checkpoint::default();
+        for slot in self.slots {
+            checkpoint.saves.push(encoder.record(&self.tables, slot)?);
         }
-    }
-
-    pub(super) fn send(&mut self, job: Job) {
-        self.awaited += 1;
-        // If the thread is gone, the next poll says so.
-        let _ = self.jobs.send(job);
-    }
-
-    pub(super) fn poll(&mut self) -> Option<Reply> {
-        if self.arrived.is_empty() && self.awaited > 0 {
-            match self.replies.try_recv() {
-                Err(TryRecvError::Empty) => {}
-                reply => self.note(reply.ok()),
+        for (key, write) in self.parked {
+            match write {
+                Write::Save(parked) => checkpoint.saves.push(parked.record.clone()),
+                Write::Delete(epoch) => checkpoint.deletes.push((key, epoch)),
             }
         }
-        self.arrived.pop_front()
-    }
-
-    pub(super) fn wait(&mut self) {
-        while self.awaited > 0 {
-            self.note(self.replies.recv().ok());
-        }
-    }
-
-    fn note(&mut self, reply: Option<Reply>) {
-        self.awaited = if reply.is_some() { self.awaited - 1 } else { 0 };
-        self.arrived.push_back(reply.unwrap_or(Reply::Crashed));
+        Ok(checkpoint)
     }
 }
 
-/// Waits for the thread, so that the store is free for the next session when this returns.
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.send(Job::Close);
-        if let Some(thread) = self.thread.take().filter(|_| !thread::panicking()) {
-            let _ = thread.join();
-        }
-    }
+pub(super) fn spawn(open: Opener, schema: Arc<Schema>, encoder: Encoder) -> Worker<Job, Reply> {
+    let mut worker = Worker::spawn("everstate-store", move |jobs, reply| {
+        run(open, &schema, encoder, &jobs, reply)
+    });
+    worker.send(Job::Open);
+    worker
 }
 
 fn run(
@@ -112,9 +76,11 @@ fn run(
     schema: &Schema,
     mut encoder: Encoder,
     jobs: &Receiver<Job>,
-    replies: &Sender<Reply>,
+    reply: &dyn Fn(Reply),
 ) {
-    let reply = |reply| drop(replies.send(reply));
+    let Ok(Job::Open) = jobs.recv() else {
+        return;
+    };
     let opened = open().and_then(|mut store| Ok((fetch::world(&mut *store, schema)?, store)));
     let mut writer = match opened {
         Ok((fetched, store)) => {
@@ -124,7 +90,7 @@ fn run(
         Err(error) => {
             reply(Reply::Opened(Err(error)));
             // Only a close can follow.
-            return reply(jobs.recv().map_or(Reply::Crashed, |_| Reply::Closed));
+            return jobs.recv().map_or((), |_| reply(Reply::Closed));
         }
     };
     for job in jobs {
@@ -134,12 +100,12 @@ fn run(
                 Reply::Fetched(job.key, fetched)
             }
             Job::Commit(cut) => {
-                Reply::Committed(encoder.checkpoint(cut).and_then(|it| writer.commit(it)))
+                Reply::Committed(cut.encode(&mut encoder).and_then(|it| writer.commit(it)))
             }
             Job::Retry => {
                 Reply::Committed(writer.failed.take().map_or(Ok(()), |it| writer.commit(it)))
             }
-            Job::Close => break,
+            Job::Open | Job::Close => break,
         });
     }
     drop(writer);

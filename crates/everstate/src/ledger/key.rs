@@ -29,7 +29,18 @@ impl Key {
         }
     }
 
-    fn generated(bits: u128) -> Self {
+    /// The number that a generated key spells.
+    #[cfg(feature = "files")]
+    pub(crate) fn bits(&self) -> Option<u128> {
+        match self {
+            Self::Generated(words) => {
+                Some(words.iter().fold(0, |bits, &word| bits << 32 | u128::from(word)))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn generated(bits: u128) -> Self {
         Self::Generated([64, 32, 0].map(|shift| (bits >> shift) as u32))
     }
 }
@@ -47,16 +58,16 @@ impl fmt::Display for Key {
 /// Counts up from a random start. Sessions do not meet in 96 bits, and entities made together lie
 /// together in a store's index.
 #[derive(Debug)]
-pub(super) struct KeyGenerator(u128);
+pub(crate) struct KeyGenerator(u128);
 
 impl KeyGenerator {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let mut start = [0; 16];
         getrandom::fill(&mut start).expect("the operating system has random numbers");
         Self(u128::from_le_bytes(start))
     }
 
-    pub(super) fn next(&mut self) -> Key {
+    pub(crate) fn next(&mut self) -> Key {
         self.0 = self.0.wrapping_add(1);
         Key::generated(self.0)
     }

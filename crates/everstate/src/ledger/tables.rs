@@ -124,6 +124,11 @@ impl Tables {
         }
     }
 
+    /// The values as they are now, for another thread to read.
+    pub(crate) fn cut(&self) -> Self {
+        self.clone()
+    }
+
     #[inline]
     pub(crate) fn row(&self, slot: Slot) -> &Row {
         self.rows.get(slot.index())

@@ -138,13 +138,13 @@ mod state {
     }
 }
 
-mod layout {
+pub(crate) mod layout {
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
     use serde_json::value::RawValue;
 
     use super::Layout;
 
-    pub(super) fn serialize<S: Serializer>(
+    pub(crate) fn serialize<S: Serializer>(
         layout: &Option<Layout>,
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
@@ -156,7 +156,7 @@ mod layout {
             .serialize(serializer)
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
         from: D,
     ) -> Result<Option<Layout>, D::Error> {
         match Option::<Box<RawValue>>::deserialize(from)? {

@@ -15,7 +15,9 @@ pub(super) struct Closing {
     saving: Option<Tick>,
     /// The checkpoints that had failed in a row before the session began to close.
     earlier_failures: u32,
-    error: Option<CloseError>,
+    /// Whether only files are left to wait for.
+    is_released: bool,
+    pub(super) error: Option<CloseError>,
 }
 
 impl<E> Session<E> {
@@ -24,13 +26,17 @@ impl<E> Session<E> {
     /// As before a [`tick`](Self::tick), everything must have been published. From here on the
     /// session takes no notice of the engine's world.
     pub fn close(&mut self, now: Duration) {
+        if self.status == Status::Open {
+            self.apply_moves();
+            self.follow_kept();
+            #[cfg(feature = "files")]
+            self.cut_files(now, true);
+        }
         match (self.status, &mut self.saver) {
             (Status::Open, Some(saver)) => {
                 saver.request(self.ledger.tick);
                 self.closing.saving = Some(self.ledger.tick);
                 self.closing.earlier_failures = saver.failures();
-                self.apply_moves();
-                self.follow_kept();
                 self.end_tick(now);
                 self.leave("the server has closed");
             }
@@ -75,6 +81,9 @@ impl<E> Session<E> {
     }
 
     pub(super) fn advance_closing(&mut self, now: Duration) {
+        if self.closing.is_released {
+            self.finish_closing();
+        }
         if let (Some(tick), Some(saver)) = (self.closing.saving, &mut self.saver) {
             if saver.saved() >= tick {
                 self.release();
@@ -85,7 +94,10 @@ impl<E> Session<E> {
     }
 
     pub(super) fn finish_closing(&mut self) {
-        if self.status != Status::Closed {
+        self.closing.is_released = true;
+        if self.status != Status::Closed && !self.has_file_jobs() {
+            #[cfg(feature = "files")]
+            self.files.release();
             self.status = Status::Closed;
             self.events.push_back(Event::Closed(self.closing.error.take().map_or(Ok(()), Err)));
         }
@@ -94,6 +106,8 @@ impl<E> Session<E> {
     fn leave(&mut self, reason: &str) {
         self.status = Status::Closing;
         self.cancel_loads();
+        #[cfg(feature = "files")]
+        self.cancel_files();
         if let Some(server) = self.server.take() {
             server.close(reason);
         }

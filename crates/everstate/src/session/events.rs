@@ -72,6 +72,9 @@ pub enum Event {
     /// The game has changed a list or a set, and fields of its items that this build does not know
     /// could not be kept.
     Lost(Note),
+    /// Something has become of a save to a world file, or a load from one.
+    #[cfg(feature = "files")]
+    File(super::FileEvent),
     /// Every change up to this tick is durable.
     Saved(Tick),
     /// A checkpoint failed. It is tried again.
@@ -129,6 +132,10 @@ pub enum CloseError {
     /// The store cannot be opened, or cannot be used any more.
     #[error(transparent)]
     Store(StoreError),
+    /// The world's file cannot be loaded, or its last save has failed.
+    #[cfg(feature = "files")]
+    #[error(transparent)]
+    File(crate::file::FileError),
     /// The server cannot listen, for this reason.
     #[error("{0}")]
     Listen(String),

@@ -7,9 +7,10 @@ use foldhash::{HashMap, HashSet};
 use super::{Event, LoadError, Marks, Report, Session, Sink, Status};
 use crate::{
     ClientId, Handle,
-    checkpoint::{self, Fetch, Fetched},
+    archive::{self, Fetched},
+    checkpoint::Fetch,
     evolution::{Note, Unreadable},
-    ledger::{Key, Slot},
+    ledger::{Key, Ledger, Slot},
     record::{self, Epoch},
     schema::SINGLETON_PREFIX,
     store::StoreError,
@@ -144,12 +145,14 @@ impl<E> Session<E> {
     pub(super) fn unload_leavers(&mut self, now: Duration, sink: &mut dyn Sink) {
         let mut slots = Vec::new();
         for family in self.leaving_families() {
-            match self
-                .saver
-                .as_mut()
-                .map_or(Ok(()), |saver| saver.unload(now, &self.ledger, &family))
-            {
-                Ok(()) => slots.extend(family.into_iter().rev()),
+            match self.encoder.leavers(&self.ledger, &family) {
+                Ok(records) => {
+                    match &mut self.saver {
+                        Some(saver) => saver.unload(now, &self.ledger, records),
+                        None => records.into_iter().for_each(|record| self.shelf.put(record)),
+                    }
+                    slots.extend(family.into_iter().rev());
+                }
                 // It stays in the world, which is the only place that has its state.
                 Err(error) => {
                     self.loads
@@ -179,7 +182,10 @@ impl<E> Session<E> {
             match &mut self.saver {
                 _ if waiting.len() > 1 => {}
                 Some(saver) => saver.fetch(Fetch { key, may_create }, &self.ledger.tables),
-                None => self.finish_load(&key, Ok(Fetched::vacant(&key, Epoch::FIRST)), sink),
+                None => {
+                    let fetched = self.shelf.fetch(&key, &self.ledger.tables.schema);
+                    self.finish_load(&key, Ok(fetched), sink);
+                }
             }
         }
     }
@@ -231,6 +237,18 @@ impl<E> Session<E> {
         self.arrive(&restored, sink);
     }
 
+    /// Asks for each player's entity again, since those that are here are about to be replaced.
+    #[cfg(feature = "files")]
+    pub(super) fn reload_players(&mut self) {
+        let mut players = Vec::from_iter(mem::take(&mut self.loads.players));
+        players.sort_by_key(|&(entity, _)| entity);
+        let loads = players
+            .into_iter()
+            .filter_map(|(entity, client)| Some(Load::new(self.key(entity)?).for_client(client)));
+        let loads: Vec<_> = loads.collect();
+        self.loads.asked.extend(loads);
+    }
+
     pub(super) fn cancel_loads(&mut self) {
         let loads = mem::take(&mut self.loads);
         for load in loads.running.into_values().flatten().chain(loads.asked) {
@@ -244,11 +262,21 @@ impl<E> Session<E> {
         sink: &mut dyn Sink,
     ) -> (Vec<Slot>, Vec<Note>) {
         for (key, cause) in &fetched.unreadable {
-            tracing::error!("{key:?} is left in the store as it is: {cause}");
+            tracing::error!("{key:?} is held back, and left as it is: {cause}");
         }
-        let saver = self.saver.as_mut();
-        let spawned = saver.map(|saver| checkpoint::spawn(fetched, saver, &mut self.ledger, sink));
-        spawned.map(|(slots, notes)| (slots, notes.finish())).unwrap_or_default()
+        let exists = |ledger: &Ledger, key: &str| match &self.saver {
+            _ if fetched.is_copy => false,
+            Some(saver) => saver.exists(key, fetched, ledger),
+            None => self.shelf.records.contains_key(key),
+        };
+        let (slots, notes) = archive::spawn(fetched, &exists, &mut self.ledger, sink);
+        for (record, &slot) in fetched.records.iter().zip(&slots) {
+            self.shelf.take(&record.key);
+            if self.saver.as_mut().is_some_and(|saver| saver.unpark(&record.key)) {
+                self.ledger.mark_placed(slot, true);
+            }
+        }
+        (slots, notes.finish())
     }
 
     pub(super) fn arrive(&self, slots: &[Slot], sink: &mut dyn Sink) {
@@ -266,7 +294,8 @@ impl<E> Session<E> {
             }
             let claim = fetched.vacant.iter().find(|(vacant, _)| vacant == key);
             let slot = self.ledger.admit_singleton(Key::parse(key), id, sink);
-            self.ledger.set_marks(slot, Marks::new(claim.is_some(), schema.component(id).sync));
+            let component = schema.component(id);
+            self.ledger.set_marks(slot, Marks::new(component.persist, component.sync));
             self.ledger.edit(slot).epoch = claim.map_or(Epoch::FIRST, |&(_, epoch)| epoch);
             self.arrive(&[slot], sink);
         }

@@ -1,5 +1,7 @@
 //! What a session is opened with.
 
+#[cfg(feature = "files")]
+use std::path::PathBuf;
 use std::{fmt, time::Duration};
 
 use crate::{
@@ -19,6 +21,14 @@ pub struct Settings {
     pub(super) worker: String,
     pub(super) checkpoint_interval: Duration,
     pub(super) first_tick: Tick,
+    #[cfg(feature = "files")]
+    pub(super) file: Option<PathBuf>,
+    #[cfg(feature = "files")]
+    pub(super) start: Option<PathBuf>,
+    #[cfg(feature = "files")]
+    pub(super) generations: u8,
+    #[cfg(feature = "files")]
+    pub(super) autosave_interval: Duration,
 }
 
 impl fmt::Debug for Settings {
@@ -38,6 +48,14 @@ impl Settings {
             worker: String::new(),
             checkpoint_interval: Duration::from_millis(500),
             first_tick: Tick(1),
+            #[cfg(feature = "files")]
+            file: None,
+            #[cfg(feature = "files")]
+            start: None,
+            #[cfg(feature = "files")]
+            generations: crate::file::DEFAULT_GENERATIONS,
+            #[cfg(feature = "files")]
+            autosave_interval: Duration::from_secs(60),
         }
     }
 
@@ -81,6 +99,34 @@ impl Settings {
     /// The number of the first tick: 1 unless this is called.
     pub fn first_tick(mut self, tick: Tick) -> Self {
         self.first_tick = tick;
+        self
+    }
+}
+
+#[cfg(feature = "files")]
+impl Settings {
+    /// Runs the world on a world file, unless it has a store: opens it from there, or as a new world
+    /// if there is no such file, and saves it there at an interval and when it closes.
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.file = Some(path.into());
+        self
+    }
+
+    /// Opens the world from this world file, which has to exist and is only read.
+    pub fn start_from(mut self, path: impl Into<PathBuf>) -> Self {
+        self.start = Some(path.into());
+        self
+    }
+
+    /// The time between saves to the world's [file](Self::file): a minute unless this is called.
+    pub fn autosave_interval(mut self, interval: Duration) -> Self {
+        self.autosave_interval = interval;
+        self
+    }
+
+    /// How many earlier generations of the world's [file](Self::file) to keep: 1 unless this is called.
+    pub fn generations(mut self, generations: u8) -> Self {
+        self.generations = generations;
         self
     }
 }

@@ -10,11 +10,11 @@ use crate::{
 };
 
 #[derive(Debug, Default)]
-pub(super) struct Resources {
+pub(crate) struct Resources {
     /// The records to claim.
-    pub(super) records: Vec<Record>,
+    pub(crate) records: Vec<Record>,
     /// The keys of this build's resources that have no record.
-    pub(super) vacant: Vec<String>,
+    pub(crate) vacant: Vec<String>,
     /// The keys that are given up, each with the one that takes over its state.
     retired: Vec<(String, Option<String>)>,
     unreadable: Vec<(String, Unreadable)>,
@@ -22,13 +22,18 @@ pub(super) struct Resources {
 }
 
 impl Resources {
-    /// `keys` are those of this build's persisted resources. Fails with a record that the world
-    /// cannot do without.
-    pub(super) fn sort(
+    /// The keys of this build's persisted resources.
+    pub(crate) fn keys(schema: &Schema) -> Vec<String> {
+        let persisted = schema.singletons().filter(|&(_, id)| schema.component(id).persist);
+        persisted.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Fails with a record that the world cannot do without.
+    pub(crate) fn sort(
         records: Vec<Record>,
-        mut keys: Vec<String>,
         schema: &Schema,
     ) -> Result<Self, (String, Unreadable)> {
+        let mut keys = Self::keys(schema);
         keys.retain(|key| records.iter().all(|record| record.key != *key));
         let (mut all, mut checker) = (Self::default(), Checker::new(schema));
         let key_of = |name: &str| format!("{SINGLETON_PREFIX}{name}");
@@ -76,7 +81,7 @@ impl Resources {
     }
 
     /// Moves and deletes records, once both their old and their new keys are claimed.
-    pub(super) fn settle(self, fetched: &mut Fetched) {
+    pub(crate) fn settle(self, fetched: &mut Fetched) {
         fetched.unreadable.extend(self.unreadable);
         fetched.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
         fetched.remarks = self.remarks;

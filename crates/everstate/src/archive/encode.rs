@@ -2,16 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::{
-    Write,
-    layouts::{Layouts, Outline},
-};
+use super::layouts::{Layouts, Outline};
 use crate::{
     Handle,
     blob::{Builder, TooLarge},
     ledger::{Kept, Key, Ledger, Row, Slot, Tables},
     record::{LayoutError, Record, Reference},
-    store::{Checkpoint, StoreError},
+    store::StoreError,
     value::{Encoded, Link, NO_TARGET, WriteError},
 };
 
@@ -22,6 +19,10 @@ pub enum SaveError {
     /// The store failed, or refused it.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// The file that the world runs on cannot be saved.
+    #[cfg(feature = "files")]
+    #[error(transparent)]
+    File(crate::file::FileError),
     /// A field cannot be encoded.
     #[error("{entry} of the entity {key:?} cannot be saved: {cause}")]
     Field {
@@ -50,30 +51,21 @@ pub enum SaveError {
     },
 }
 
-/// The world at one tick, and which of it to write.
-#[derive(Debug)]
-pub(super) struct Cut {
-    pub(super) tables: Tables,
-    pub(super) slots: Vec<Slot>,
-    pub(super) parked: Vec<(String, Write)>,
-}
-
-/// Fails if one of the entities has a persisted field whose live value is not in the ledger.
-pub(super) fn check_writable(
-    ledger: &Ledger,
-    is_chosen: impl Fn(Slot) -> bool,
-) -> Result<(), SaveError> {
-    for (&(slot, field), cause) in &ledger.unwritable {
+/// The entities that have a persisted field whose live value is not in the ledger.
+pub(crate) fn unwritable(ledger: &Ledger) -> impl Iterator<Item = (Slot, SaveError)> {
+    ledger.unwritable.iter().filter_map(|(&(slot, field), cause)| {
         let (row, field) = (ledger.tables.row(slot), ledger.tables.schema.field(field));
-        if row.marks.persistent && field.persist && is_chosen(slot) {
-            return Err(SaveError::Field {
-                key: key_of(row),
-                entry: field.name.clone(),
-                cause: cause.clone(),
-            });
-        }
-    }
-    Ok(())
+        (row.marks.persistent && field.persist).then(|| {
+            (
+                slot,
+                SaveError::Field {
+                    key: key_of(row),
+                    entry: field.name.clone(),
+                    cause: cause.clone(),
+                },
+            )
+        })
+    })
 }
 
 fn key_of(row: &Row) -> String {
@@ -81,32 +73,35 @@ fn key_of(row: &Row) -> String {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Encoder {
+pub(crate) struct Encoder {
     worker_name: String,
     layouts: Layouts,
 }
 
 impl Encoder {
-    pub(super) fn new(worker_name: &str) -> Self {
+    pub(crate) fn new(worker_name: &str) -> Self {
         Self { worker_name: worker_name.to_owned(), layouts: Layouts::default() }
     }
 
-    /// Lets go of the cut's pages before the commit begins, so that the tick need not copy them.
-    pub(super) fn checkpoint(&mut self, cut: Cut) -> Result<Checkpoint, SaveError> {
-        let mut checkpoint = Checkpoint::default();
-        for slot in cut.slots {
-            checkpoint.saves.push(self.record(&cut.tables, slot)?);
-        }
-        for (key, write) in cut.parked {
-            match write {
-                Write::Save(parked) => checkpoint.saves.push(parked.record.clone()),
-                Write::Delete(epoch) => checkpoint.deletes.push((key, epoch)),
-            }
-        }
-        Ok(checkpoint)
+    #[cfg(feature = "files")]
+    pub(crate) fn worker_name(&self) -> &str {
+        &self.worker_name
     }
 
-    pub(super) fn record(&mut self, tables: &Tables, slot: Slot) -> Result<Record, SaveError> {
+    /// The records of those that are persistent among entities that are about to leave the ledger.
+    pub(crate) fn leavers(
+        &mut self,
+        ledger: &Ledger,
+        slots: &[Slot],
+    ) -> Result<Vec<Record>, SaveError> {
+        if let Some((_, error)) = unwritable(ledger).find(|(slot, _)| slots.contains(slot)) {
+            return Err(error);
+        }
+        let persistent = slots.iter().filter(|&&slot| ledger.tables.row(slot).marks.persistent);
+        persistent.map(|&slot| self.record(&ledger.tables, slot)).collect()
+    }
+
+    pub(crate) fn record(&mut self, tables: &Tables, slot: Slot) -> Result<Record, SaveError> {
         let (row, schema) = (tables.row(slot), &*tables.schema);
         let kept = row.kept.as_deref();
         let envelope = kept.and_then(|kept| kept.envelope.as_deref());

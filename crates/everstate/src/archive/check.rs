@@ -1,4 +1,4 @@
-//! Finds out, on the store's thread, whether a record can be spawned, and as what.
+//! Finds out, away from the tick's thread, whether a record can be spawned, and as what.
 
 use foldhash::HashMap;
 
@@ -18,51 +18,51 @@ const SMALL: usize = 32 << 10;
 #[derive(Debug)]
 pub(crate) struct Checked {
     pub(crate) key: String,
-    pub(super) epoch: Epoch,
-    pub(super) parent_key: String,
-    pub(super) is_player: bool,
-    pub(super) replicated: bool,
-    pub(super) prefab: Option<Instance>,
+    pub(crate) epoch: Epoch,
+    pub(crate) parent_key: String,
+    pub(crate) is_player: bool,
+    pub(crate) replicated: bool,
+    pub(crate) prefab: Option<Instance>,
     /// The singleton that it holds.
-    pub(super) singleton: Option<ComponentId>,
+    pub(crate) singleton: Option<ComponentId>,
     /// In the order of their names.
-    pub(super) components: Vec<ComponentId>,
+    pub(crate) components: Vec<ComponentId>,
     /// In the same order, with references as the keys in `kept` number them.
-    pub(super) values: Vec<(FieldId, Cell)>,
-    pub(super) kept: Kept,
-    pub(super) remarks: Vec<Remark>,
+    pub(crate) values: Vec<(FieldId, Cell)>,
+    pub(crate) kept: Kept,
+    pub(crate) remarks: Vec<Remark>,
     /// Whether it is to be saved as it now is, even if the game never changes it.
-    pub(super) is_changed: bool,
+    pub(crate) is_changed: bool,
 }
 
 /// How an entity differs from its prefab.
 #[derive(Debug)]
-pub(super) struct Instance {
-    pub(super) id: PrefabId,
-    pub(super) removed: Vec<ComponentId>,
-    pub(super) is_hidden: bool,
+pub(crate) struct Instance {
+    pub(crate) id: PrefabId,
+    pub(crate) removed: Vec<ComponentId>,
+    pub(crate) is_hidden: bool,
 }
 
 impl Checked {
-    pub(super) fn targets(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &str> {
         let links = self.values.iter().flat_map(|(_, value)| value.get().links);
         links.map(|link| self.kept.keys.key(link.target))
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Checker<'a> {
+pub(crate) struct Checker<'a> {
     schema: &'a Schema,
     resolver: Resolver<'a>,
     layouts: HashMap<Layout, Result<Contents, LayoutError>>,
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn new(schema: &'a Schema) -> Self {
+    pub(crate) fn new(schema: &'a Schema) -> Self {
         Self { schema, resolver: Resolver::new(&schema.catalog), layouts: HashMap::default() }
     }
 
-    pub(super) fn check(&mut self, record: &Record) -> Result<Checked, Unreadable> {
+    pub(crate) fn check(&mut self, record: &Record) -> Result<Checked, Unreadable> {
         if record.scene_id != 0 {
             return Err(Unreadable::Scene);
         }

@@ -1,0 +1,98 @@
+//! Passes the game's saves and loads to the session, and what becomes of them back.
+
+use std::mem;
+
+use bevy_ecs::{change_detection::Tick, prelude::*};
+use everstate::{
+    file::{FileError, FileErrorKind, Label, LoadFile},
+    session::{FileEvent, Report, Status},
+};
+
+use super::live::{Live, with_live};
+use crate::{
+    engine::entity,
+    file::{FileFailed, FileLoaded, FileProgress, FileSaved, SaveFile, SaveLabel},
+};
+
+pub(crate) enum FileRequest {
+    Save(SaveFile),
+    Load(LoadFile),
+}
+
+#[derive(Default)]
+pub(super) struct Files {
+    /// They wait for the cut, so that a filter sees the very world that is saved.
+    asked: Vec<FileRequest>,
+    /// When the label that the session has was written.
+    label_tick: Option<Tick>,
+}
+
+pub(super) fn ask(world: &mut World, request: FileRequest) {
+    let mut request = Some(request);
+    with_live(world, |_, Live { session, files, .. }| {
+        if matches!(session.status(), Status::Opening | Status::Open)
+            && session.role().is_authority()
+        {
+            files.asked.extend(request.take());
+        }
+    });
+    request.into_iter().for_each(|request| refuse(world, &request));
+}
+
+/// The session is about to take a cut.
+pub(super) fn forward(world: &mut World, live: &mut Live) {
+    let tick = world.get_resource_change_ticks::<SaveLabel>().map(|ticks| ticks.changed);
+    if mem::replace(&mut live.files.label_tick, tick) != tick {
+        let (mut label, given) =
+            (Label::default(), world.get_resource::<SaveLabel>().cloned().unwrap_or_default());
+        (label.metadata, label.thumbnail) = (given.metadata, given.thumbnail);
+        live.session.set_file_label(label);
+    }
+    for request in mem::take(&mut live.files.asked) {
+        match request {
+            FileRequest::Save(save) => live.session.save_file(save.resolve(world)),
+            FileRequest::Load(load) => live.session.load_file(load),
+        }
+    }
+}
+
+/// The world has closed before it took these.
+pub(super) fn cancel(world: &mut World) {
+    for request in with_live(world, |_, live| mem::take(&mut live.files.asked)).unwrap_or_default()
+    {
+        refuse(world, &request);
+    }
+}
+
+fn refuse(world: &mut World, request: &FileRequest) {
+    let (is_save, path) = match request {
+        FileRequest::Save(save) => (true, save.request.path()),
+        FileRequest::Load(load) => (false, load.path()),
+    };
+    let error = FileError::new(path, FileErrorKind::NotOpen);
+    tracing::error!("{error}");
+    world.trigger(FileFailed { is_save, error });
+}
+
+pub(super) fn announce(world: &mut World, event: FileEvent) {
+    match event {
+        FileEvent::Progress { path, is_save, done, total, .. } => {
+            world.trigger(FileProgress { path, is_save, done, total })
+        }
+        FileEvent::Saved { path, header, size, .. } => {
+            world.trigger(FileSaved { path, header, size })
+        }
+        FileEvent::Loaded {
+            path,
+            header,
+            entities,
+            report: Report { unreadable, notes, .. },
+            ..
+        } => {
+            let entities = entities.into_iter().map(entity).collect();
+            world.trigger(FileLoaded { path, header, entities, unreadable, notes });
+        }
+        FileEvent::Failed { is_save, error, .. } => world.trigger(FileFailed { is_save, error }),
+        _ => {}
+    }
+}

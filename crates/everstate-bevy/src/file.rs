@@ -1,0 +1,126 @@
+//! World files: a whole world in one file, written while play goes on.
+
+use std::{fmt, io::Write, path::PathBuf};
+
+use bevy_ecs::{prelude::*, query::QueryFilter};
+pub use everstate::file::{
+    DEFAULT_GENERATIONS, DEFAULT_LIMIT, FileError, FileErrorKind, Header, LoadFile, MAGIC,
+    MAX_LABEL_SIZE, VERSION, WorldFile, recover, remove,
+};
+use everstate::{
+    Handle,
+    evolution::{Note, Unreadable},
+    file::Part,
+};
+
+use crate::{engine::handle, kind::unfiltered, markers::Life};
+
+/// A request for [`save_world`](crate::EverstateCommands::save_world).
+#[must_use]
+pub struct SaveFile {
+    pub(crate) request: everstate::file::SaveFile,
+    part: fn(&mut World) -> Part,
+}
+
+impl SaveFile {
+    /// Saves to this file, which is replaced only once the new one is whole and on disk.
+    pub fn to(path: impl Into<PathBuf>) -> Self {
+        Self { request: everstate::file::SaveFile::to(path), part: |_| Part::All }
+    }
+
+    /// Saves to a writer, which is then flushed and dropped. `name` stands for the path in events.
+    pub fn to_writer(name: impl Into<PathBuf>, writer: impl Write + Send + 'static) -> Self {
+        Self { request: everstate::file::SaveFile::to_writer(name, writer), part: |_| Part::All }
+    }
+
+    /// How many earlier files to keep, as `PATH.1`, `PATH.2` and so on: 1 unless this is called.
+    pub fn generations(self, generations: u8) -> Self {
+        Self { request: self.request.generations(generations), ..self }
+    }
+
+    /// Saves only the persistent entities and resources that match, with their descendants.
+    pub fn only<F: QueryFilter>(self) -> Self {
+        Self { part: |world| Part::Only(matching::<F>(world)), ..self }
+    }
+
+    /// Saves all but the entities and resources that match, and their descendants.
+    pub fn except<F: QueryFilter>(self) -> Self {
+        Self { part: |world| Part::Except(matching::<F>(world)), ..self }
+    }
+
+    /// With the entities that match now.
+    pub(crate) fn resolve(self, world: &mut World) -> everstate::file::SaveFile {
+        self.request.part((self.part)(world))
+    }
+}
+
+impl fmt::Debug for SaveFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.request.fmt(f)
+    }
+}
+
+fn matching<F: QueryFilter>(world: &mut World) -> Vec<Handle> {
+    unfiltered::<Entity, (With<Life>, F)>(world).iter(world).map(handle).collect()
+}
+
+/// What goes in the [`Header`] of each save, for a load menu to show. Everstate never looks into it.
+#[derive(Resource, Debug, Clone, Default, PartialEq, Eq)]
+pub struct SaveLabel {
+    /// Any text, such as a title or JSON.
+    pub metadata: String,
+    /// Any bytes, such as a PNG.
+    pub thumbnail: Vec<u8>,
+}
+
+/// A save or a load has got through more of its entities.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct FileProgress {
+    /// The file.
+    pub path: PathBuf,
+    /// Whether it is a save, as opposed to a load.
+    pub is_save: bool,
+    /// How many are done.
+    pub done: u32,
+    /// How many there are.
+    pub total: u32,
+}
+
+/// A save is durable.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct FileSaved {
+    /// The file.
+    pub path: PathBuf,
+    /// Its header.
+    pub header: Header,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+/// The entities of a file that [`load_world`](crate::EverstateCommands::load_world) asked for are in the world.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct FileLoaded {
+    /// The file.
+    pub path: PathBuf,
+    /// Its header.
+    pub header: Header,
+    /// Those that it spawned, with each parent before its children.
+    pub entities: Vec<Entity>,
+    /// The key of each record that is held back, and why.
+    pub unreadable: Vec<(String, Unreadable)>,
+    /// What was defaulted, converted, migrated, kept, dropped or left dangling.
+    pub notes: Vec<Note>,
+}
+
+/// A save or a load has failed. The file and the world are as they were.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct FileFailed {
+    /// Whether it is a save, as opposed to a load.
+    pub is_save: bool,
+    /// Which file, and why.
+    pub error: FileError,
+}

@@ -1,0 +1,48 @@
+//! World files: a whole world in one file, written while play goes on.
+//!
+//! A session saves and loads them in the background. [`WorldFile`] reads one with no session, such as
+//! its [`Header`] for a load menu.
+
+mod chunk;
+mod column;
+mod disk;
+mod error;
+mod header;
+mod jobs;
+mod keys;
+mod load;
+mod read;
+mod request;
+mod section;
+mod slot;
+mod snapshot;
+mod write;
+
+pub use self::{
+    error::{FileError, FileErrorKind},
+    header::{Header, Label},
+    read::WorldFile,
+    request::{LoadFile, Part, SaveFile},
+    slot::{recover, remove},
+};
+pub(crate) use self::{
+    jobs::{Done, Job, Progress, run_jobs},
+    load::Loaded,
+    snapshot::Cut,
+};
+
+/// The first bytes of every world file.
+pub const MAGIC: [u8; 8] = *b"\x89EVS\r\n\x1a\n";
+
+/// The version of the format that this build writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+/// The most that the metadata and the thumbnail can have together, in bytes.
+pub const MAX_LABEL_SIZE: usize = 16 << 20;
+
+/// How much memory a file's records can come to unless another limit is set, in bytes. It counts
+/// 1 KiB for each entity, and all of its keys, state and references.
+pub const DEFAULT_LIMIT: u64 = 16 << 30;
+
+/// How many earlier generations a save keeps unless another number is set.
+pub const DEFAULT_GENERATIONS: u8 = 1;

@@ -1,0 +1,115 @@
+//! Why a world file was not saved or loaded.
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{MAX_LABEL_SIZE, VERSION};
+use crate::{archive::SaveError, evolution::Unreadable};
+
+/// Why a world file was not saved or loaded. The file, and the world, are as they were.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub struct FileError {
+    /// The file, or the name that was given to a reader or a writer.
+    pub path: PathBuf,
+    /// What went wrong.
+    pub kind: FileErrorKind,
+    /// If a load found the file damaged: the newest earlier generation that is whole.
+    pub previous: Option<PathBuf>,
+}
+
+impl FileError {
+    /// An error about this file.
+    pub fn new(path: &Path, kind: impl Into<FileErrorKind>) -> Self {
+        Self { path: path.to_owned(), kind: kind.into(), previous: None }
+    }
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path.display(), self.kind)?;
+        let previous = self.previous.as_ref().map(|path| path.display());
+        previous.map_or(Ok(()), |path| write!(f, "; the earlier generation {path} is whole"))
+    }
+}
+
+/// What went wrong with a world file.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum FileErrorKind {
+    /// It cannot be opened, read or written.
+    #[error("{0}")]
+    Io(Arc<io::Error>),
+    /// It is cut short, some of its bytes have changed, or it is no world file at all.
+    #[error("it is damaged at byte {offset}: {cause}")]
+    #[non_exhaustive]
+    Damaged {
+        /// Where the part that is wrong begins.
+        offset: u64,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A newer build wrote it, in this version of the format.
+    #[error("it has format version {0}, and this build reads up to version {VERSION}")]
+    Newer(u32),
+    /// Its records come to more than this limit, in bytes.
+    #[error("its records take more than the limit of {0} bytes")]
+    TooLarge(u64),
+    /// A save found a file there that it cannot read, and so must not replace.
+    #[error("it is left as it is until it is moved or recovered, since {0}")]
+    InTheWay(Box<FileErrorKind>),
+    /// Another world runs on it, or is saving to it.
+    #[error("another world is using it")]
+    Locked,
+    /// An entity cannot be written.
+    #[error(transparent)]
+    Entity(Box<SaveError>),
+    /// The metadata and the thumbnail have this many bytes.
+    #[error("its metadata and thumbnail have {0} bytes, over the limit of {MAX_LABEL_SIZE}")]
+    Label(usize),
+    /// A resource's record cannot be read. The world would be played, and saved, without it.
+    #[error("{key:?} cannot be restored: {cause}")]
+    #[non_exhaustive]
+    Resource {
+        /// The key of the record.
+        key: String,
+        /// What is wrong with it.
+        cause: Box<Unreadable>,
+    },
+    /// It was to replace a world that lives in a store, where other records would outlast it.
+    #[error(
+        "it cannot replace a world that has a store: add a copy, or import it into a new store"
+    )]
+    HasStore,
+    /// The world has closed, or this is a client.
+    #[error("only a server or a host can save and load, and only until its world closes")]
+    NotOpen,
+    /// The game's own code panicked, such as its writer or a serializer.
+    #[error("the game's code panicked while it was being written or read")]
+    Panicked,
+}
+
+impl FileErrorKind {
+    pub(super) fn damaged(offset: u64, cause: impl fmt::Display) -> Self {
+        Self::Damaged { offset, cause: cause.to_string() }
+    }
+
+    pub(super) fn is_missing(&self) -> bool {
+        matches!(self, Self::Io(error) if error.kind() == io::ErrorKind::NotFound)
+    }
+}
+
+impl From<io::Error> for FileErrorKind {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error.into())
+    }
+}
+
+impl From<SaveError> for FileErrorKind {
+    fn from(error: SaveError) -> Self {
+        Self::Entity(error.into())
+    }
+}

@@ -1,0 +1,146 @@
+//! The thread that saves and loads a session's files, in the order in which they were asked for.
+
+use std::{
+    panic::{self, AssertUnwindSafe},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+        mpsc::Receiver,
+    },
+};
+
+use super::{
+    Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, SaveFile, WorldFile, load::load,
+    slot::Slot, snapshot::Snapshot, write::write,
+};
+use crate::{lock::Lock, schema::Schema};
+
+#[derive(Debug)]
+pub(crate) enum Job {
+    /// Locks the file that the world runs on, and loads what it starts from.
+    Open {
+        home: Option<PathBuf>,
+        start: Option<LoadFile>,
+    },
+    Save(SaveFile, Box<Cut>),
+    Load(LoadFile),
+    /// Frees what a load has left, which can take a while.
+    Discard(Box<Loaded>),
+}
+
+#[derive(Debug)]
+pub(crate) enum Done {
+    /// With the size of the file.
+    Saved(Header, u64),
+    Loaded(Box<Loaded>),
+    /// There was nothing to load, or to tell.
+    Nothing,
+}
+
+/// How many entities a job has got through, and how many there are.
+#[derive(Debug, Default)]
+pub(crate) struct Progress([AtomicU32; 2]);
+
+impl Progress {
+    pub(super) fn advance(&self, count: usize, total: u32) {
+        self.0[1].store(total, Ordering::Relaxed);
+        self.0[0].fetch_add(count as u32, Ordering::Release);
+    }
+
+    pub(crate) fn get(&self) -> [u32; 2] {
+        self.0.each_ref().map(|count| count.load(Ordering::Acquire))
+    }
+}
+
+pub(crate) fn run_jobs(
+    schema: &Arc<Schema>,
+    jobs: Receiver<(Job, Arc<Progress>)>,
+    reply: &dyn Fn(Result<Done, FileError>),
+) {
+    let mut held = None;
+    for (job, progress) in jobs {
+        let run = |path: &Path, work: &mut dyn FnMut() -> Result<Done, FileError>| {
+            panic::catch_unwind(AssertUnwindSafe(work))
+                .unwrap_or_else(|_| Err(FileError::new(path, FileErrorKind::Panicked)))
+        };
+        let (path, mut job) = (job.path().to_owned(), Some(job));
+        reply(run(&path, &mut || match job.take() {
+            Some(Job::Open { home, start }) => open((home, start), &mut held, schema, &progress),
+            Some(Job::Save(request, cut)) => save(request, *cut, held.as_ref(), &progress)
+                .map_err(|kind| FileError::new(&path, kind)),
+            Some(Job::Load(request)) => read(request, schema, &progress),
+            Some(Job::Discard(loaded)) => {
+                drop(loaded);
+                Ok(Done::Nothing)
+            }
+            None => Ok(Done::Nothing),
+        }));
+    }
+}
+
+impl Job {
+    pub(crate) fn path(&self) -> &Path {
+        match self {
+            Self::Open { start: Some(request), .. } | Self::Load(request) => &request.path,
+            Self::Open { home: Some(path), .. } | Self::Save(SaveFile { path, .. }, _) => path,
+            _ => Path::new(""),
+        }
+    }
+}
+
+fn open(
+    (home, start): (Option<PathBuf>, Option<LoadFile>),
+    held: &mut Option<Lock>,
+    schema: &Arc<Schema>,
+    progress: &Progress,
+) -> Result<Done, FileError> {
+    if let Some(home) = &home {
+        let lock = Slot::at(home)
+            .and_then(|slot| slot.make_room().map_err(Into::into).and_then(|()| slot.lock(None)));
+        *held = lock.map_err(|kind| FileError::new(home, kind))?;
+    }
+    match (start, home) {
+        (Some(start), _) => read(start, schema, progress),
+        (None, home) => match home.map(|home| read(LoadFile::at(home), schema, progress)) {
+            Some(Err(error)) if error.kind.is_missing() => Ok(Done::Nothing),
+            result => result.unwrap_or(Ok(Done::Nothing)),
+        },
+    }
+}
+
+fn save(
+    request: SaveFile,
+    cut: Cut,
+    held: Option<&Lock>,
+    progress: &Progress,
+) -> Result<Done, FileErrorKind> {
+    let snapshot = Snapshot::new(cut, &request.part)?;
+    let (header, size) = match request.writer {
+        Some(mut writer) => write(snapshot, &mut writer, progress)?,
+        None => {
+            let slot = Slot::at(&request.path)?;
+            slot.make_room()?;
+            let _lock = slot.lock(held)?;
+            slot.replace(request.generations, |out| write(snapshot, out, progress))?
+        }
+    };
+    Ok(Done::Saved(header, size))
+}
+
+fn read(request: LoadFile, schema: &Arc<Schema>, progress: &Progress) -> Result<Done, FileError> {
+    let LoadFile { path, reader, mode, limit } = request;
+    let is_on_disk = reader.is_none();
+    let file = reader
+        .map_or_else(|| WorldFile::open(&path), |reader| WorldFile::from_reader(&path, reader));
+    let loaded = file.and_then(|file| {
+        load(file.with_limit(limit), mode, schema, progress)
+            .map_err(|kind| FileError::new(&path, kind))
+    });
+    loaded.map(|loaded| Done::Loaded(loaded.into())).map_err(|mut error| {
+        if is_on_disk && matches!(error.kind, FileErrorKind::Damaged { .. }) {
+            error.previous = Slot::at(&path).ok().and_then(|slot| slot.previous());
+        }
+        error
+    })
+}

@@ -1,0 +1,152 @@
+//! Checks all of a world file against this build, before anything in the world changes.
+
+use std::{mem, ops::ControlFlow, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{FileErrorKind, Header, Progress, WorldFile, read::Chunk, request::Mode};
+use crate::{
+    archive::{Candidate, Checker, Fetched, Resources, Shelf},
+    evolution::Unreadable,
+    ledger::{Key, KeyGenerator},
+    record::{Epoch, Record},
+    schema::{SINGLETON_PREFIX, Schema},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Loaded {
+    pub(crate) header: Header,
+    pub(crate) fetched: Fetched,
+    /// The records that are not spawned.
+    pub(crate) shelf: Shelf,
+}
+
+#[derive(Default)]
+struct Sorted {
+    candidates: Vec<Candidate>,
+    resources: Vec<Record>,
+    /// Those that are not spawned, or may yet turn out not to be.
+    spare: Vec<Record>,
+}
+
+pub(super) fn load(
+    mut file: WorldFile,
+    mode: Mode,
+    schema: &Arc<Schema>,
+    progress: &Progress,
+) -> Result<Loaded, FileErrorKind> {
+    let (directory, total) = (file.directory()?, file.header().entities);
+    let fresh = (mode != Mode::Replace).then(|| Arc::new(fresh_keys(&directory.keys)));
+    let (shared, renames, mut all) = (schema.clone(), fresh.clone(), Sorted::default());
+    let sort = move |read: Chunk<'_>| {
+        let (mut sorted, mut checker) = (Sorted::default(), Checker::new(&shared));
+        read(&mut |mut record| {
+            renames.iter().for_each(|fresh| rename(&mut record, fresh));
+            sorted.add(record, &mut checker);
+        });
+        sorted
+    };
+    file.chunks(&directory, Arc::new(sort), |mut sorted: Sorted, count| {
+        all.candidates.append(&mut sorted.candidates);
+        all.resources.append(&mut sorted.resources);
+        all.spare.append(&mut sorted.spare);
+        progress.advance(count, total);
+        ControlFlow::Continue(())
+    })?;
+
+    all.resources.retain(|_| mode != Mode::Copy);
+    all.spare.extend(all.resources.iter().cloned());
+    let mut resources = Resources::sort(all.resources, schema)
+        .map_err(|(key, cause)| FileErrorKind::Resource { key, cause: cause.into() })?;
+    let mut checker = Checker::new(schema);
+    all.candidates.extend(resources.records.iter().map(|record| checker.candidate(record)));
+    // A parent is a record of the file unless a filter left it out.
+    let mut parents: HashMap<_, _> =
+        all.spare.iter().map(|it| (Key::parse(&it.parent_key), fresh.is_some())).collect();
+    for key in directory.keys.iter().filter(|_| !all.spare.is_empty()) {
+        parents.get_mut(key).into_iter().for_each(|exists| *exists = true);
+    }
+    let mut fetched = Fetched::default();
+    fetched.admit(all.candidates, |key| parents.get(&Key::parse(key)) == Some(&true));
+    fetched.vacant =
+        mem::take(&mut resources.vacant).into_iter().map(|key| (key, Epoch::FIRST)).collect();
+    resources.settle(&mut fetched);
+
+    let (header, mut shelf) = (file.header().clone(), Shelf::default());
+    let obsolete = mem::take(&mut fetched.obsolete);
+    match fresh {
+        Some(fresh) => as_copy(&mut fetched, &fresh),
+        None => {
+            let spawned = fetched
+                .records
+                .iter()
+                .filter(|it| !it.parent_key.is_empty() || it.key.starts_with(SINGLETON_PREFIX));
+            let gone: HashSet<_> =
+                spawned.map(|it| &it.key).chain(obsolete.iter().map(|it| &it.0)).collect();
+            all.spare
+                .into_iter()
+                .filter(|it| !gone.contains(&it.key))
+                .for_each(|record| shelf.put(record));
+        }
+    }
+    Ok(Loaded { header, fetched, shelf })
+}
+
+impl Sorted {
+    fn add(&mut self, record: Record, checker: &mut Checker<'_>) {
+        if record.key.starts_with(SINGLETON_PREFIX) {
+            return self.resources.push(record);
+        }
+        if record.owned || record.scene_id != 0 {
+            return self.spare.push(record);
+        }
+        let candidate = checker.candidate(&record);
+        if candidate.is_err() || !record.parent_key.is_empty() {
+            self.spare.push(record);
+        }
+        self.candidates.push(candidate);
+    }
+}
+
+/// A resource keeps its key, since there is only one of it.
+fn fresh_keys(keys: &[Key]) -> HashMap<Key, Key> {
+    let mut generator = KeyGenerator::new();
+    let is_resource =
+        |key: &Key| matches!(key, Key::Chosen(text) if text.starts_with(SINGLETON_PREFIX));
+    keys.iter()
+        .map(|key| (key.clone(), if is_resource(key) { key.clone() } else { generator.next() }))
+        .collect()
+}
+
+/// What a copy refers to outside its file is nothing, whoever has that key in this world.
+fn rename(record: &mut Record, fresh: &HashMap<Key, Key>) {
+    let references = record.references.iter_mut().map(|reference| &mut reference.key);
+    for key in references.chain([&mut record.key, &mut record.parent_key, &mut record.carrier_key])
+    {
+        if !key.is_empty() {
+            *key = fresh.get(&Key::parse(key)).map(Key::to_string).unwrap_or_default();
+        }
+    }
+    record.epoch = Epoch::FIRST;
+}
+
+/// A record that is held back never gets its fresh key, so it is reported under the one in the file.
+fn as_copy(fetched: &mut Fetched, fresh: &HashMap<Key, Key>) {
+    fetched.is_copy = true;
+    fetched.vacant.clear();
+    fetched.records.retain(|it| it.singleton.is_some() || !it.key.starts_with(SINGLETON_PREFIX));
+    let old: HashMap<_, _> = fresh
+        .iter()
+        .filter(|_| !fetched.unreadable.is_empty())
+        .map(|(old, new)| (new, old))
+        .collect();
+    let restore = |key: &mut String| {
+        *key = old.get(&Key::parse(key)).map_or(key.clone(), ToString::to_string)
+    };
+    for (key, cause) in &mut fetched.unreadable {
+        restore(key);
+        if let Unreadable::Parent(parent) = cause {
+            restore(parent);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Reads a world file as records.
+
+use std::{
+    fmt,
+    fs::File,
+    io::{BufReader, Read},
+    iter,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use foldhash::HashSet;
+
+use super::{
+    DEFAULT_LIMIT, FileError, FileErrorKind, Header,
+    chunk::{Budget, Directory, ENTITY_COST},
+    column::MALFORMED,
+    keys,
+    section::{Section, SectionReader},
+};
+use crate::{pool, record::Record};
+
+/// A world file that is being read, with none of the game's types.
+///
+/// ```no_run
+/// let file = everstate::file::WorldFile::open("slot-1.world")?;
+/// println!("{}: {} entities", file.header().metadata, file.header().entities);
+/// # Ok::<(), everstate::file::FileError>(())
+/// ```
+pub struct WorldFile {
+    path: PathBuf,
+    sections: SectionReader,
+    header: Header,
+    limit: u64,
+}
+
+impl fmt::Debug for WorldFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WorldFile").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+impl WorldFile {
+    /// Reads the header, and no further. So it may yet turn out to be damaged.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it cannot be read, is of a newer format, or its header is damaged.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        let path = path.as_ref();
+        Self::from_reader(path, File::open(path).map_err(|error| FileError::new(path, error))?)
+    }
+
+    /// Like [`open`](Self::open). `name` stands for the path in errors.
+    ///
+    /// # Errors
+    ///
+    /// As `open`.
+    pub fn from_reader(
+        name: impl AsRef<Path>,
+        reader: impl Read + Send + 'static,
+    ) -> Result<Self, FileError> {
+        let read = || {
+            let mut sections = SectionReader::new(Box::new(BufReader::new(reader)))?;
+            let header = json(sections.expect()?)?;
+            let header = Header { thumbnail: sections.expect()?.bytes()?, ..header };
+            Ok(Self { path: name.as_ref().to_owned(), sections, header, limit: DEFAULT_LIMIT })
+        };
+        read().map_err(|kind: FileErrorKind| FileError::new(name.as_ref(), kind))
+    }
+
+    /// What it says about itself.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Refuses a file whose records come to more than this, in place of [`DEFAULT_LIMIT`].
+    #[must_use]
+    pub fn with_limit(self, bytes: u64) -> Self {
+        Self { limit: bytes, ..self }
+    }
+
+    /// Shows `visit` every record as a store would have it, in the order of the file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is damaged, which can come to light after some records have been shown.
+    pub fn records(
+        mut self,
+        mut visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), FileError> {
+        let read = self.directory().and_then(|directory| {
+            let collect = |read: Chunk<'_>| {
+                let mut records = Vec::new();
+                read(&mut |record| records.push(record));
+                records
+            };
+            self.chunks(&directory, Arc::new(collect), |records, _| {
+                records.into_iter().try_for_each(&mut visit)
+            })
+        });
+        read.map_err(|kind| FileError::new(&self.path, kind))
+    }
+
+    /// Reads what lies between the header and the chunks.
+    pub(super) fn directory(&mut self) -> Result<Arc<Directory>, FileErrorKind> {
+        let budget = Budget { limit: self.limit, spent: 0.into() };
+        budget.spend(u64::from(self.header.entities) * ENTITY_COST)?;
+        let section = self.sections.expect()?;
+        budget.spend(8 * section.size as u64)?;
+        let (groups, mut keys, mut seen) = (json(section)?, Vec::new(), HashSet::default());
+        while keys.len() < self.header.entities as usize {
+            let section = self.sections.expect()?;
+            budget.spend(section.size as u64)?;
+            let offset = section.offset;
+            let more = keys::read(&section.bytes()?).filter(|more| {
+                keys.len() + more.len() <= self.header.entities as usize
+                    && more.iter().all(|key| seen.insert(key.clone()))
+            });
+            keys.extend(more.ok_or_else(|| FileErrorKind::damaged(offset, MALFORMED))?);
+        }
+        Ok(Directory { header: self.header.clone(), groups, keys, budget }.into())
+    }
+
+    /// Has `work` done on each chunk, on all cores. `take` gets the results in order, each with how
+    /// many entities it was for.
+    pub(super) fn chunks<T: Send + 'static>(
+        &mut self,
+        directory: &Arc<Directory>,
+        work: Arc<dyn Fn(Chunk<'_>) -> T + Send + Sync>,
+        mut take: impl FnMut(T, usize) -> ControlFlow<()>,
+    ) -> Result<(), FileErrorKind> {
+        let (sections, mut has_failed, mut next) = (&mut self.sections, false, 0);
+        let jobs = iter::from_fn(|| {
+            let section = if has_failed { None } else { sections.next().transpose() }?;
+            has_failed = section.is_err();
+            let (directory, work) = (directory.clone(), work.clone());
+            Some(pool::spawn(move || {
+                let section = section?;
+                let offset = section.offset;
+                directory.budget.spend(section.size as u64)?;
+                let (bytes, mut entities) = (section.bytes()?, Ok(0..0));
+                let result = work(&mut |visit| entities = directory.read((offset, &bytes), visit));
+                Ok::<_, FileErrorKind>((offset, entities?, result))
+            }))
+        });
+        for result in pool::in_order(jobs) {
+            let (offset, entities, result) = result?;
+            if entities.start != next {
+                return Err(FileErrorKind::damaged(offset, MALFORMED));
+            }
+            next = entities.end;
+            if take(result, entities.len()).is_break() {
+                return Ok(());
+            }
+        }
+        match next == directory.keys.len() {
+            true => Ok(()),
+            false => Err(FileErrorKind::damaged(
+                self.sections.offset(),
+                "it ends before all its entities",
+            )),
+        }
+    }
+}
+
+/// Shows a visitor the records of one chunk.
+pub(super) type Chunk<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Record));
+
+fn json<T: serde::de::DeserializeOwned>(section: Section) -> Result<T, FileErrorKind> {
+    let offset = section.offset;
+    serde_json::from_slice(&section.bytes()?).map_err(|_| FileErrorKind::damaged(offset, MALFORMED))
+}

@@ -1,0 +1,130 @@
+//! What to save or load, and where.
+
+use std::{
+    fmt,
+    io::{Read, Write},
+    path::{Path, PathBuf},
+};
+
+use super::{DEFAULT_GENERATIONS, DEFAULT_LIMIT};
+use crate::Handle;
+
+/// A request to save the world.
+#[must_use]
+pub struct SaveFile {
+    pub(crate) path: PathBuf,
+    pub(super) writer: Option<Box<dyn Write + Send>>,
+    pub(super) generations: u8,
+    pub(crate) part: Part,
+}
+
+/// Which entities a save has.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Part {
+    /// Every persistent entity and resource. With no store, also the records that are not in play.
+    #[default]
+    All,
+    /// These and their descendants.
+    Only(Vec<Handle>),
+    /// All but these and their descendants.
+    Except(Vec<Handle>),
+}
+
+impl SaveFile {
+    /// Saves to this file, which is replaced only once the new one is whole and on disk.
+    pub fn to(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), writer: None, generations: DEFAULT_GENERATIONS, part: Part::All }
+    }
+
+    /// Saves to a writer, which is then flushed and dropped. `name` stands for the path in events.
+    pub fn to_writer(name: impl Into<PathBuf>, writer: impl Write + Send + 'static) -> Self {
+        Self { writer: Some(Box::new(writer)), ..Self::to(name) }
+    }
+
+    /// How many earlier files to keep, as `PATH.1`, `PATH.2` and so on, the newest first.
+    pub fn generations(self, generations: u8) -> Self {
+        Self { generations, ..self }
+    }
+
+    /// Saves part of the world. References to the rest are saved as none.
+    pub fn part(self, part: Part) -> Self {
+        Self { part, ..self }
+    }
+
+    /// The file, or the name of the writer.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl fmt::Debug for SaveFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SaveFile").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+/// A request to load a world file. Unless it [adds a copy](Self::as_copy), it replaces every
+/// persistent entity and the persisted fields of every resource.
+#[must_use]
+pub struct LoadFile {
+    pub(crate) path: PathBuf,
+    pub(super) reader: Option<Box<dyn Read + Send>>,
+    pub(crate) mode: Mode,
+    pub(super) limit: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Replace,
+    Copy,
+    CopyWithResources,
+}
+
+impl LoadFile {
+    /// Loads this file.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), reader: None, mode: Mode::Replace, limit: DEFAULT_LIMIT }
+    }
+
+    /// Loads from a reader. `name` stands for the path in events.
+    pub fn from_reader(name: impl Into<PathBuf>, reader: impl Read + Send + 'static) -> Self {
+        Self { reader: Some(Box::new(reader)), ..Self::at(name) }
+    }
+
+    /// Adds the file's entities beside those that are there, under fresh keys. Its players and its
+    /// resources are left out.
+    pub fn as_copy(self) -> Self {
+        Self { mode: Mode::Copy, ..self }
+    }
+
+    /// Like [`as_copy`](Self::as_copy), and each resource that the file has takes its state from there.
+    pub fn as_copy_with_resources(self) -> Self {
+        Self { mode: Mode::CopyWithResources, ..self }
+    }
+
+    /// Refuses a file whose records come to more than this, in place of [`DEFAULT_LIMIT`].
+    pub fn limit(self, bytes: u64) -> Self {
+        Self { limit: bytes, ..self }
+    }
+
+    /// The file, or the name of the reader.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl fmt::Debug for LoadFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadFile")
+            .field("path", &self.path)
+            .field("mode", &self.mode)
+            .finish_non_exhaustive()
+    }
+}
+
+impl LoadFile {
+    pub(crate) fn replaces(&self) -> bool {
+        self.mode == Mode::Replace
+    }
+}

@@ -1,0 +1,159 @@
+//! The sections of a world file: each a save buffer, and a checksum of it and of all before it.
+
+use std::io::{self, Read, Write};
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{FileErrorKind, MAGIC, VERSION};
+use crate::buffer::{self, DEFAULT_LIMIT, DEFAULT_ZSTD_LEVEL, Format, Header};
+
+/// How many sections at the start are raw: the header and the thumbnail.
+const RAW: usize = 2;
+
+fn start(version: u32) -> Vec<u8> {
+    [&MAGIC[..], &version.to_le_bytes()].concat()
+}
+
+/// The buffer of a section after the raw ones.
+pub(super) fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    frame(Format::Zstd, bytes)
+}
+
+fn frame(format: Format, bytes: &[u8]) -> io::Result<Vec<u8>> {
+    if bytes.len() > DEFAULT_LIMIT {
+        let error = buffer::WriteError::TooLarge { size: bytes.len(), limit: DEFAULT_LIMIT };
+        return Err(io::Error::other(error));
+    }
+    buffer::frame(format, DEFAULT_ZSTD_LEVEL, bytes).map_err(io::Error::other)
+}
+
+pub(super) struct SectionWriter<'a> {
+    out: &'a mut dyn Write,
+    checksum: u64,
+    size: u64,
+}
+
+impl<'a> SectionWriter<'a> {
+    pub(super) fn new(out: &'a mut dyn Write, raw: [&[u8]; RAW]) -> io::Result<Self> {
+        let start = start(VERSION);
+        out.write_all(&start)?;
+        let mut writer =
+            Self { out, checksum: xxh3_64_with_seed(&start, 0), size: start.len() as u64 };
+        raw.into_iter().try_for_each(|bytes| writer.write(&frame(Format::Raw, bytes)?))?;
+        Ok(writer)
+    }
+
+    pub(super) fn write(&mut self, buffer: &[u8]) -> io::Result<()> {
+        self.checksum = xxh3_64_with_seed(buffer, self.checksum);
+        self.size += buffer.len() as u64 + 8;
+        self.out.write_all(buffer)?;
+        self.out.write_all(&self.checksum.to_le_bytes())
+    }
+
+    /// Writes the empty section that ends a file, and gives the file's size.
+    pub(super) fn finish(mut self) -> io::Result<u64> {
+        self.write(&compress(&[])?)?;
+        self.out.flush()?;
+        Ok(self.size)
+    }
+}
+
+/// A section whose checksum is right.
+pub(super) struct Section {
+    pub(super) offset: u64,
+    format: Format,
+    pub(super) size: usize,
+    buffer: Vec<u8>,
+}
+
+impl Section {
+    pub(super) fn bytes(self) -> Result<Vec<u8>, FileErrorKind> {
+        buffer::decompress(self.format, &self.buffer[self.format.header_size()..], self.size)
+            .map_err(|cause| FileErrorKind::damaged(self.offset, cause))
+    }
+}
+
+pub(super) struct SectionReader {
+    source: Box<dyn Read + Send>,
+    checksum: u64,
+    offset: u64,
+    count: usize,
+}
+
+impl SectionReader {
+    pub(super) fn new(source: Box<dyn Read + Send>) -> Result<Self, FileErrorKind> {
+        let (mut reader, mut bytes) =
+            (Self { source, checksum: 0, offset: 0, count: 0 }, Vec::new());
+        let read = reader.take(MAGIC.len() + 4, &mut bytes);
+        if bytes.iter().zip(MAGIC).any(|(&found, magic)| found != magic) {
+            return Err(FileErrorKind::damaged(0, "it does not start as a world file does"));
+        }
+        read?;
+        match u32::from_le_bytes(*bytes.last_chunk().expect("it has been read")) {
+            VERSION => Ok(Self { checksum: xxh3_64_with_seed(&bytes, 0), ..reader }),
+            0 => Err(FileErrorKind::damaged(MAGIC.len() as u64, "its version is 0")),
+            newer => Err(FileErrorKind::Newer(newer)),
+        }
+    }
+
+    pub(super) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Gives none once the file has ended, which it must then do.
+    pub(super) fn next(&mut self) -> Result<Option<Section>, FileErrorKind> {
+        let format = if self.count < RAW { Format::Raw } else { Format::Zstd };
+        let (offset, mut buffer, mut checksum) = (self.offset, Vec::new(), Vec::new());
+        self.take(format.header_size(), &mut buffer)?;
+        let header = Header::parse(format, &buffer, DEFAULT_LIMIT);
+        let Header { size, payload_size } =
+            header.map_err(|cause| FileErrorKind::damaged(offset, cause))?;
+        // A size that has changed looks just like a file that is cut short.
+        self.take(payload_size, &mut buffer).and_then(|()| self.take(8, &mut checksum)).map_err(
+            |error| match error {
+                FileErrorKind::Damaged { cause, .. } => FileErrorKind::Damaged { offset, cause },
+                other => other,
+            },
+        )?;
+        self.checksum = xxh3_64_with_seed(&buffer, self.checksum);
+        if checksum != self.checksum.to_le_bytes() {
+            let cause =
+                format!("the checksum of the {} bytes from there is wrong", self.offset - offset);
+            return Err(FileErrorKind::damaged(offset, cause));
+        }
+        self.count += 1;
+        if format == Format::Raw || size > 0 {
+            return Ok(Some(Section { offset, format, size, buffer }));
+        }
+        match self.source.by_ref().take(1).read_to_end(&mut Vec::new())? {
+            0 => Ok(None),
+            _ => Err(FileErrorKind::damaged(self.offset, "it goes on after its end")),
+        }
+    }
+
+    pub(super) fn expect(&mut self) -> Result<Section, FileErrorKind> {
+        let offset = self.offset;
+        self.next()?
+            .ok_or_else(|| FileErrorKind::damaged(offset, "it ends before all its entities"))
+    }
+
+    /// Checks every checksum that is left, and decompresses nothing.
+    pub(super) fn check(mut self) -> Result<(), FileErrorKind> {
+        while self.next()?.is_some() {}
+        Ok(())
+    }
+
+    /// It takes room only for bytes that have arrived.
+    fn take(&mut self, count: usize, bytes: &mut Vec<u8>) -> Result<(), FileErrorKind> {
+        let (start, taken) =
+            (self.offset, self.source.by_ref().take(count as u64).read_to_end(bytes)?);
+        self.offset += taken as u64;
+        match taken == count {
+            true => Ok(()),
+            false => Err(FileErrorKind::damaged(
+                start,
+                format_args!("it is cut short at byte {}", self.offset),
+            )),
+        }
+    }
+}

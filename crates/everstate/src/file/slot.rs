@@ -1,0 +1,189 @@
+//! A world file's place on disk, and the earlier generations beside it.
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    fs::{self, TryLockError},
+    io::{self, Write},
+    path::{self, Path, PathBuf},
+};
+
+use super::{
+    FileError, FileErrorKind,
+    disk::{Disk, RealDisk},
+    section::SectionReader,
+};
+use crate::lock::Lock;
+
+/// Puts the newest earlier generation that is whole in the place of a damaged world file, and gives
+/// the path that the damaged one is kept under, such as `PATH.damaged`.
+///
+/// Gives `None`, and changes nothing, if the file is whole.
+///
+/// # Errors
+///
+/// Fails if no generation is whole, the file is of a newer format, or a world is using it.
+pub fn recover(path: impl AsRef<Path>) -> Result<Option<PathBuf>, FileError> {
+    locked(path.as_ref(), |slot| slot.recover())
+}
+
+/// Deletes a world file and its earlier generations. Files that were set aside as damaged stay.
+///
+/// # Errors
+///
+/// Fails if one cannot be deleted, or a world is using it.
+pub fn remove(path: impl AsRef<Path>) -> Result<(), FileError> {
+    locked(path.as_ref(), |slot| {
+        let generations = (0..=u8::MAX).rev().map(|number| slot.beside(number));
+        let mut all = generations.chain([slot.beside("tmp"), slot.path.clone()]);
+        Ok(all.try_for_each(|path| slot.disk.remove(&path))?)
+    })
+}
+
+fn locked<T>(
+    path: &Path,
+    work: impl FnOnce(&Slot<'_>) -> Result<T, FileErrorKind>,
+) -> Result<T, FileError> {
+    let result = Slot::at(path).and_then(|slot| slot.lock(None).and_then(|_lock| work(&slot)));
+    result.map_err(|kind| FileError::new(path, kind))
+}
+
+pub(super) struct Slot<'d> {
+    disk: &'d dyn Disk,
+    /// Absolute, and not a symbolic link, so that a link to a save is kept and followed.
+    path: PathBuf,
+}
+
+impl Slot<'static> {
+    pub(super) fn at(path: &Path) -> Result<Self, FileErrorKind> {
+        let path = fs::canonicalize(path).or_else(|_| path::absolute(path))?;
+        match path.file_name().is_none() || path.is_dir() {
+            true => Err(io::Error::from(io::ErrorKind::IsADirectory).into()),
+            false => Ok(Self { disk: &RealDisk, path }),
+        }
+    }
+
+    /// Makes the folders that it is to be in.
+    pub(super) fn make_room(&self) -> io::Result<()> {
+        let missing = self.folder().ancestors().take_while(|folder| !folder.exists()).count();
+        fs::create_dir_all(self.folder())?;
+        self.folder().ancestors().skip(1).take(missing).try_for_each(|it| self.disk.sync_folder(it))
+    }
+
+    /// Gives none if the lock is the one that is `held`.
+    pub(super) fn lock(&self, held: Option<&Lock>) -> Result<Option<Lock>, FileErrorKind> {
+        let path = self.beside("lock");
+        if held.map_or(Ok(false), |held| held.is_at(&path))? {
+            return Ok(None);
+        }
+        Lock::take(&path).map(Some).map_err(|error| match error {
+            TryLockError::WouldBlock => FileErrorKind::Locked,
+            TryLockError::Error(error) => error.into(),
+        })
+    }
+}
+
+impl Slot<'_> {
+    /// At every moment the path names the old file or the new one, whole. It succeeds only once the
+    /// new one is durable. `write` has to flush what it writes.
+    pub(super) fn replace<T>(
+        &self,
+        generations: u8,
+        write: impl FnOnce(&mut dyn Write) -> Result<T, FileErrorKind>,
+    ) -> Result<T, FileErrorKind> {
+        let (temporary, old) = (self.beside("tmp"), self.beside(0));
+        let attempt = || {
+            self.disk.remove(&temporary)?;
+            let written = write(&mut self.disk.create(&temporary, &self.path)?)?;
+            let is_kept = match self.check(&self.path) {
+                Ok(()) => generations > 0,
+                Err(error) if error.is_missing() => false,
+                Err(error) => return Err(FileErrorKind::InTheWay(error.into())),
+            };
+            if is_kept {
+                self.duplicate(&self.path, &old)?;
+            }
+            self.disk.rename(&temporary, &self.path)?;
+            Ok((written, is_kept))
+        };
+        let (written, is_kept) = attempt().inspect_err(|_| _ = self.disk.remove(&temporary))?;
+        // Generations move only now, so that saves which keep failing do not push them out.
+        if is_kept && let Err(error) = self.rotate(generations) {
+            tracing::warn!(
+                "the earlier generations of {} are not all in place: {error}",
+                self.path.display()
+            );
+        }
+        self.disk.sync_folder(self.folder())?;
+        Ok(written)
+    }
+
+    /// The newest earlier generation that is whole. Number 0 is one that a crash caught on its way.
+    pub(super) fn previous(&self) -> Option<PathBuf> {
+        (0..=u8::MAX).map(|number| self.beside(number)).find(|path| self.check(path).is_ok())
+    }
+
+    fn recover(&self) -> Result<Option<PathBuf>, FileErrorKind> {
+        let previous = match self.check(&self.path) {
+            Ok(()) => return Ok(None),
+            Err(error @ FileErrorKind::Damaged { .. }) => self.previous().ok_or(error)?,
+            Err(error) => return Err(error),
+        };
+        let (aside, temporary) = (self.aside()?, self.beside("tmp"));
+        self.duplicate(&self.path, &aside)?;
+        self.copy(&previous, &temporary)?;
+        self.disk.sync_folder(self.folder())?;
+        self.disk.rename(&temporary, &self.path)?;
+        self.disk.sync_folder(self.folder())?;
+        Ok(Some(aside))
+    }
+
+    fn rotate(&self, generations: u8) -> io::Result<()> {
+        let mut numbers = 1..generations;
+        let last =
+            numbers.find(|&it| self.disk.exists(&self.beside(it)).is_ok_and(|exists| !exists));
+        let last = last.unwrap_or(generations);
+        if self.check(&self.beside(last)).is_err_and(|error| !error.is_missing()) {
+            self.disk.rename(&self.beside(last), &self.aside()?)?;
+        }
+        (0..last)
+            .rev()
+            .try_for_each(|number| self.disk.rename(&self.beside(number), &self.beside(number + 1)))
+    }
+
+    fn check(&self, path: &Path) -> Result<(), FileErrorKind> {
+        SectionReader::new(self.disk.open(path)?)?.check()
+    }
+
+    fn duplicate(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.disk.remove(to)?;
+        // Not every file system has hard links.
+        self.disk.link(from, to).or_else(|_| self.copy(from, to))
+    }
+
+    fn copy(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.disk.remove(to)?;
+        let mut out = self.disk.create(to, from)?;
+        io::copy(&mut self.disk.open(from)?, &mut out)?;
+        out.flush()
+    }
+
+    /// A free name for a file that is damaged.
+    fn aside(&self) -> io::Result<PathBuf> {
+        let (mut path, mut number) = (self.beside("damaged"), 1);
+        while self.disk.exists(&path)? {
+            number += 1;
+            path = self.beside(format_args!("damaged-{number}"));
+        }
+        Ok(path)
+    }
+
+    fn beside(&self, extension: impl ToString) -> PathBuf {
+        self.path.with_added_extension(extension.to_string())
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}

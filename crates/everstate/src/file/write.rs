@@ -1,0 +1,69 @@
+//! Writes a snapshot as a world file.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use super::{
+    FileErrorKind, Header, MAX_LABEL_SIZE, Progress, keys,
+    section::{SectionWriter, compress},
+    snapshot::Snapshot,
+};
+use crate::pool;
+
+type Sections = Result<(Vec<Vec<u8>>, usize), FileErrorKind>;
+
+/// Gives the header and the size of the file. The cut is let go of as soon as it has been encoded.
+pub(super) fn write(
+    snapshot: Snapshot,
+    out: &mut dyn Write,
+    progress: &Progress,
+) -> Result<(Header, u64), FileErrorKind> {
+    let label = &snapshot.cut.label;
+    let size = label.metadata.len() + label.thumbnail.len();
+    if size > MAX_LABEL_SIZE {
+        return Err(FileErrorKind::Label(size));
+    }
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let header = Header {
+        saved_at: now.as_millis() as i64,
+        saved_by: snapshot.cut.encoder.worker_name().to_owned(),
+        entities: i32::try_from(snapshot.len()).map_err(io::Error::other)? as u32,
+        components: snapshot.components.clone(),
+        metadata: label.metadata.clone(),
+        thumbnail: label.thumbnail.clone(),
+    };
+    let json = serde_json::to_vec(&header).map_err(io::Error::other)?;
+    let mut writer = SectionWriter::new(out, [&json, &header.thumbnail])?;
+    let groups: Vec<_> = snapshot.groups.iter().map(|(group, _)| group).collect();
+    writer.write(&compress(&serde_json::to_vec(&groups).map_err(io::Error::other)?)?)?;
+
+    let snapshot = Arc::new(snapshot);
+    let keys = (0..snapshot.len()).step_by(keys::SECTION).map(|start| {
+        let snapshot = snapshot.clone();
+        pool::spawn(move || -> Sections {
+            let indices = start..snapshot.len().min(start + keys::SECTION);
+            Ok((vec![compress(&keys::write(indices.map(|index| snapshot.key(index))))?], 0))
+        })
+    });
+    let chunks = snapshot.chunks.iter().cloned().map(|(group, entities)| {
+        let snapshot = snapshot.clone();
+        pool::spawn(move || -> Sections {
+            let count = entities.len();
+            let chunks = match group {
+                Some(group) => vec![snapshot.columns(group, entities)],
+                None => snapshot.records(entities)?,
+            };
+            drop(snapshot);
+            Ok((chunks.iter().map(|chunk| compress(chunk)).collect::<Result<_, _>>()?, count))
+        })
+    });
+    for result in pool::in_order(keys.chain(chunks)) {
+        let (buffers, count) = result?;
+        buffers.iter().try_for_each(|buffer| writer.write(buffer))?;
+        progress.advance(count, header.entities);
+    }
+    Ok((header, writer.finish()?))
+}

@@ -1,0 +1,115 @@
+//! The file that a world runs on: when to save to it, and what it does not have yet.
+
+use std::{collections::VecDeque, mem, path::PathBuf, time::Duration};
+
+use crate::{Tick, file::SaveFile, ledger::Ledger};
+
+/// How long to wait after a failed save, unless the interval is shorter.
+const RETRY_DELAY: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub(in crate::session) struct Home {
+    pub(super) path: PathBuf,
+    generations: u8,
+    interval: Duration,
+    /// Whether the world is not the one in the file, though it may not have changed.
+    pub(super) is_elsewhere: bool,
+    next_save: Option<Duration>,
+    /// When the first change since the last cut was seen.
+    oldest_change: Option<Duration>,
+    /// The cuts that are being written, each with its oldest change.
+    saving: VecDeque<(Tick, Duration)>,
+    /// Whether the game waits to be told that everything is durable.
+    is_wanted: bool,
+    has_failed: bool,
+    /// Every change up to this tick is durable.
+    saved: Tick,
+    is_untold: bool,
+}
+
+impl Home {
+    pub(in crate::session) fn new(path: PathBuf, generations: u8, interval: Duration) -> Self {
+        Self {
+            path,
+            generations,
+            interval,
+            is_elsewhere: false,
+            next_save: None,
+            oldest_change: None,
+            saving: VecDeque::new(),
+            is_wanted: false,
+            has_failed: false,
+            saved: Tick(0),
+            is_untold: false,
+        }
+    }
+
+    pub(in crate::session) fn saved(&self) -> Tick {
+        self.saved
+    }
+
+    pub(in crate::session) fn unsaved_since(&self) -> Option<Duration> {
+        self.saving.front().map(|&(_, since)| since).or(self.oldest_change)
+    }
+
+    pub(in crate::session) fn request(&mut self) {
+        self.is_wanted = true;
+    }
+
+    /// Notes what the ledger's tick has changed, and gives the save to start if it is time for one.
+    /// A world that has not changed is not saved again, which would only push out a generation.
+    pub(super) fn advance(
+        &mut self,
+        now: Duration,
+        ledger: &Ledger,
+        is_last: bool,
+    ) -> Option<SaveFile> {
+        if self.oldest_change.is_none()
+            && (mem::take(&mut self.is_elsewhere) || has_changed(ledger))
+        {
+            self.oldest_change = Some(now);
+        }
+        let is_due = now >= *self.next_save.get_or_insert(now.saturating_add(self.interval))
+            || (self.is_wanted && !self.has_failed);
+        if !(is_last || (is_due && self.saving.is_empty())) {
+            return None;
+        }
+        self.next_save = Some(now.saturating_add(self.interval));
+        let is_wanted = mem::take(&mut self.is_wanted);
+        // At the close there is no later chance, should the save that is under way fail.
+        let Some(since) = self.oldest_change.take().or(self.unsaved_since()) else {
+            (self.saved, self.is_untold) = (ledger.tick, is_wanted);
+            return None;
+        };
+        self.saving.push_back((ledger.tick, since));
+        Some(SaveFile::to(&self.path).generations(self.generations))
+    }
+
+    /// The oldest save that was under way has ended.
+    pub(super) fn settle(&mut self, has_succeeded: bool, now: Duration) {
+        self.has_failed = !has_succeeded;
+        match self.saving.pop_front() {
+            Some((tick, _)) if has_succeeded => (self.saved, self.is_untold) = (tick, true),
+            Some((_, since)) => {
+                self.oldest_change = Some(since).filter(|_| self.saving.is_empty());
+                self.next_save = Some(now + RETRY_DELAY.min(self.interval));
+            }
+            None => {}
+        }
+    }
+
+    /// The tick that has become durable, once.
+    pub(super) fn take_saved(&mut self) -> Option<Tick> {
+        mem::take(&mut self.is_untold).then_some(self.saved)
+    }
+}
+
+fn has_changed(ledger: &Ledger) -> bool {
+    let tables = &ledger.tables;
+    let is_saved =
+        |slot, field| tables.schema.field(field).persist && tables.row(slot).marks.persistent;
+    let mut edits = ledger.touches.iter().filter(|touch| touch.is_edited);
+    edits.any(|touch| touch.before.marks.persistent || tables.row(touch.slot).marks.persistent)
+        || ledger.changes.iter().any(|change| is_saved(change.slot, change.field))
+        || ledger.unwritable.keys().any(|&(slot, field)| is_saved(slot, field))
+}

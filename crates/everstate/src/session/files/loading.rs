@@ -1,0 +1,68 @@
+//! Puts a file that has been checked into the world.
+
+use std::mem;
+
+use super::{FileEvent, Purpose};
+use crate::{
+    archive::{self, Fetched},
+    file::{Job, Loaded},
+    ledger::{Presence, Slot},
+    session::{Event, Report, Session, Sink},
+};
+
+impl<E> Session<E> {
+    /// With none, there was no file, and the world is new.
+    pub(super) fn open_with(&mut self, loaded: Option<Box<Loaded>>, sink: &mut dyn Sink) {
+        let Some(mut loaded) = loaded else {
+            self.files.home.iter_mut().for_each(|home| home.is_elsewhere = true);
+            return self.finish_opening(&Fetched::default(), true, sink);
+        };
+        self.shelf = mem::take(&mut loaded.shelf);
+        self.finish_opening(&loaded.fetched, loaded.header.entities == 0, sink);
+        self.start(Purpose::Discard, Job::Discard(loaded));
+    }
+
+    pub(in crate::session) fn apply_files(&mut self, sink: &mut dyn Sink) {
+        for (path, mut loaded) in mem::take(&mut self.files.loaded) {
+            if !loaded.fetched.is_copy {
+                self.clear(&loaded.fetched, sink);
+                mem::swap(&mut self.shelf, &mut loaded.shelf);
+                self.files.home.iter_mut().for_each(|home| home.is_elsewhere = true);
+            }
+            let (slots, notes) = self.restore(&loaded.fetched, sink);
+            self.arrive(&slots, sink);
+            let spawned = slots.iter().filter(|&&slot| self.ledger.singleton_of(slot).is_none());
+            let unreadable = mem::take(&mut loaded.fetched.unreadable);
+            self.events.push_back(Event::File(FileEvent::Loaded {
+                path,
+                header: mem::take(&mut loaded.header),
+                entities: spawned.map(|&slot| self.ledger.tables.row(slot).handle).collect(),
+                report: Report { is_new: false, restored: slots.len(), unreadable, notes },
+            }));
+            self.start(Purpose::Discard, Job::Discard(loaded));
+        }
+    }
+
+    /// Despawns the saved part of the world, with all that hangs from it.
+    fn clear(&mut self, fetched: &Fetched, sink: &mut dyn Sink) {
+        self.reload_players();
+        let (ledger, tables) = (&self.ledger, &self.ledger.tables);
+        let is_saved = |slot: Slot| {
+            let row = tables.row(slot);
+            (row.marks.persistent || row.presence == Presence::Absent)
+                && ledger.singleton_of(slot).is_none()
+        };
+        let doomed = tables
+            .rows()
+            .filter(|&(slot, _)| is_saved(slot) || tables.ancestors(slot).any(is_saved));
+        for (slot, handle) in doomed.map(|(slot, row)| (slot, row.handle)).collect::<Vec<_>>() {
+            sink.despawn(handle);
+            self.ledger.destroy(slot);
+        }
+        for (key, _) in &fetched.vacant {
+            if let Some(id) = self.ledger.tables.schema.singleton(key) {
+                archive::reset_singleton(id, &mut self.ledger, sink);
+            }
+        }
+    }
+}

@@ -7,6 +7,7 @@ mod checkpoints;
 mod convergence;
 mod declaring;
 mod evolution;
+mod files;
 mod fixture;
 mod hierarchy;
 mod hook_matrix;

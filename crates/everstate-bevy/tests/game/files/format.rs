@@ -1,0 +1,111 @@
+//! The bytes of a file, read and written as the manual gives them.
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::{
+    buffer::{BufferReader, BufferWriter, Format},
+    file,
+    prelude::*,
+};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{Files, Saves, game};
+use crate::fixture::Look;
+
+const START: &[u8] = b"\x89EVS\r\n\x1a\n\x01\0\0\0";
+
+fn format(index: usize) -> Format {
+    if index < 2 { Format::Raw } else { Format::Zstd }
+}
+
+/// The contents of each section but the last, which is empty.
+pub(super) fn sections(bytes: &[u8]) -> Vec<Vec<u8>> {
+    let (mut rest, mut all) = (bytes.strip_prefix(START).unwrap(), Vec::new());
+    while !rest.is_empty() {
+        let mut reader = BufferReader::new(rest);
+        all.push(reader.read(format(all.len())).unwrap().unwrap());
+        rest = &rest[reader.offset() as usize + 8..];
+    }
+    assert_eq!(all.pop(), Some(vec![]));
+    all
+}
+
+pub(super) fn assemble(sections: &[Vec<u8>]) -> Vec<u8> {
+    let (mut bytes, mut checksum) = (START.to_vec(), xxh3_64_with_seed(START, 0));
+    for (index, section) in sections.iter().cloned().chain([vec![]]).enumerate() {
+        let mut writer = BufferWriter::new(Vec::new());
+        writer.write(format(index), section).unwrap();
+        let buffer = writer.finish().unwrap();
+        checksum = xxh3_64_with_seed(&buffer, checksum);
+        bytes.extend(buffer.into_iter().chain(checksum.to_le_bytes()));
+    }
+    bytes
+}
+
+#[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
+#[state(persist, write = write, read = read)]
+struct Creature {
+    queue: Option<Entity>,
+    centre: [f32; 3],
+    radius: f32,
+}
+
+impl Creature {
+    fn write(&self, writer: &mut Writer) {
+        writer.write(&self.radius);
+        if self.radius > 0.0 {
+            writer.write(&(self.queue, self.centre));
+        }
+    }
+
+    fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
+        *self = Self { radius: reader.read()?, ..Self::default() };
+        if self.radius > 0.0 {
+            (self.queue, self.centre) = reader.read()?;
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_creature_is_four_bytes_or_twenty_with_the_index_of_its_queue() {
+    let (saves, mut game) = (Saves::new(), game(|app| _ = app.track::<Creature>()));
+    let server = game.serve(WorldSetup::server());
+    let all = [(); 4].map(|()| game[server].spawn(Persistent).id());
+    let queues = [(1.0, Some(all[3])), (-2.0, Some(all[0])), (f32::NAN, Some(all[0])), (2.0, None)];
+    for (entity, (radius, queue)) in all.into_iter().zip(queues) {
+        game[server].entity_mut(entity).insert(Creature { queue, centre: [1.0, 0.0, 2.0], radius });
+    }
+    game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
+    let bytes = std::fs::read(saves.path("a")).unwrap();
+    let [_, thumbnail, groups, keys, chunk] = sections(&bytes).try_into().unwrap();
+    assert_eq!(assemble(&sections(&bytes)), bytes);
+    assert!(bytes.starts_with(&file::MAGIC) && thumbnail.is_empty());
+    assert_eq!(
+        String::from_utf8(groups).unwrap(),
+        r#"[{"layout":{"components":{"Creature":{"Creature#state":"opaque"}},"version":1},"prefabId":65535,"prefabName":"","replicated":false,"entries":["Creature#state"]}]"#
+    );
+    assert_eq!((keys[0], &keys[13..]), (1, &[0; 3][..]));
+    let expected = [
+        "00000000 00000000 04000000",
+        "ffffffff ffffffff ffffffff ffffffff",
+        "ffffffff 14040414 00000000 00000000 00000000",
+        "0000803f 03000000 0000803f 00000000 00000040",
+        "000000c0",
+        "0000c07f",
+        "00000040 ffffffff 0000803f 00000000 00000040",
+        "01000000 04000000",
+    ];
+    assert_eq!(
+        chunk.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
+        expected.concat().replace(' ', "")
+    );
+
+    let loaded = game.load_file(server, LoadFile::at(saves.path("a"))).unwrap().entities;
+    let creature = |index: usize| game.get::<Creature>(server, loaded[index]).clone();
+    assert_eq!(
+        creature(0),
+        Creature { queue: Some(loaded[3]), centre: [1.0, 0.0, 2.0], radius: 1.0 }
+    );
+    assert_eq!(creature(1), Creature { radius: -2.0, ..Creature::default() });
+    assert!(creature(2).radius.is_nan() && creature(2).queue.is_none());
+}

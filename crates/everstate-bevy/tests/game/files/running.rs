@@ -1,0 +1,149 @@
+//! Worlds that run on a file.
+
+use std::{fs, time::Duration};
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::{file, prelude::*};
+
+use super::{Files, Outcomes, Saves, game, records};
+use crate::fixture::{Chest, Look, Player, accounts, chest, coins_of, log};
+
+fn coins(saves: &Saves, name: &str) -> Vec<u32> {
+    records(&saves.path(name)).iter().filter_map(coins_of).collect()
+}
+
+#[test]
+fn it_is_saved_at_the_interval_if_it_has_changed_and_when_it_closes() {
+    let (saves, mut game) = (Saves::new(), game(|app| log(app, |_: &NewWorld| "new".into())));
+    let setup = saves.running("a").autosave_interval(Duration::from_secs(1)).generations(2);
+    let server = game.serve(setup.clone());
+    let entity = game[server].spawn((chest(1), Persistent)).id();
+    game.run(25);
+    assert!(game.everstate(server).unsaved_age().is_some());
+    assert_eq!(saves.names(), ["a.lock"]);
+    for _ in 0..100 {
+        game.edit::<Chest>(server, entity).glow += 1;
+        game.step();
+    }
+    assert_eq!(
+        (game[server].resource::<Outcomes>().saved.len(), game.everstate(server).unsaved_age()),
+        (1, None)
+    );
+
+    game.edit::<Chest>(server, entity).coins = 2;
+    game.save(server);
+    game.edit::<Chest>(server, entity).coins = 3;
+    game.close(server);
+    assert_eq!(game.take_log(server), ["new", "closed"]);
+    assert_eq!(["a", "a.1", "a.2"].map(|name| coins(&saves, name)), [[3], [2], [1]]);
+
+    let server = game.serve(setup);
+    assert_eq!((game.only::<Chest>(server), game.take_log(server)), (chest(3), vec![]));
+    game.close(server);
+    assert_eq!((saves.names().len(), coins(&saves, "a.1")), (3, vec![2]));
+    file::remove(saves.path("a")).unwrap();
+    assert_eq!(saves.names(), [""; 0]);
+}
+
+#[test]
+fn a_player_who_is_away_stays_in_every_save_and_so_do_references_to_them() {
+    let (saves, mut game) = (Saves::new(), game(accounts));
+    let (server, alice) = (game.serve(saves.running("a")), game.join("alice"));
+    game.run(2);
+    let hero = game.single::<Player>(server);
+    game.edit::<Player>(server, hero).level = 4;
+    game[server].spawn((chest(7), Persistent, ChildOf(hero)));
+    game[server].spawn((Chest { opened_by: Some(hero), ..chest(0) }, Persistent));
+    game.close(alice);
+    game.run(3);
+    game.close(server);
+
+    for _ in 0..2 {
+        let server = game.serve(saves.running("a"));
+        let entity = game.single::<Chest>(server);
+        game.edit::<Chest>(server, entity).coins += 1;
+        game.close(server);
+    }
+    let server = game.serve(saves.running("a"));
+    let entity = game.single::<Chest>(server);
+    game.join("alice");
+    game.run(2);
+    let hero = game.single::<Player>(server);
+    assert_eq!(
+        (game.get::<Chest>(server, entity).opened_by, game.only::<Player>(server).level),
+        (Some(hero), 4)
+    );
+    assert_eq!(game.coins(server), 9);
+
+    game[server].despawn(hero);
+    game.close(server);
+    assert_eq!(coins(&saves, "a"), [2]);
+}
+
+#[test]
+fn a_second_world_is_kept_off_the_file_and_its_own_world_is_not() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let first = game.serve(saves.running("a"));
+    let [second, third] = [(); 2].map(|()| game.add());
+    game.open(second, saves.running("a"));
+    assert!(game.take_log(second)[0].ends_with("a: another world is using it"));
+    game.open(third, WorldSetup::host());
+    assert_eq!(
+        game.save_file(third, SaveFile::to(saves.path("a"))).unwrap_err(),
+        "another world is using it"
+    );
+    assert!(file::remove(saves.path("a")).is_err());
+    game.save_file(first, SaveFile::to(saves.path("./a"))).unwrap();
+}
+
+#[test]
+fn a_failed_autosave_is_reported_and_tried_again() {
+    let (saves, mut game) = (Saves::new(), game(|app| log(app, |_: &SaveFailed| "failed".into())));
+    let server = game.serve(saves.running("a"));
+    fs::create_dir(saves.path("a.tmp")).unwrap();
+    let entity = game[server].spawn((chest(1), Persistent)).id();
+    let ticket = game.everstate(server).checkpoint();
+    game.run(60);
+    assert_eq!(
+        (game.take_log(server), game.everstate(server).is_saved(ticket)),
+        (vec!["failed".into()], false)
+    );
+    fs::remove_dir(saves.path("a.tmp")).unwrap();
+    game.until(|game| game.everstate(server).is_saved(ticket));
+
+    fs::create_dir(saves.path("a.tmp")).unwrap();
+    game.edit::<Chest>(server, entity).coins = 2;
+    game.close(server);
+    assert!(game.take_log(server)[1].contains("directory"));
+    assert_eq!(coins(&saves, "a"), [1]);
+}
+
+#[test]
+fn it_can_start_from_one_file_and_autosave_to_another() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let server = game.serve(saves.running("slot"));
+    game[server].spawn((chest(1), Persistent));
+    game.close(server);
+    let before = fs::read(saves.path("slot")).unwrap();
+
+    let server = game.serve(saves.running("auto").start_from(saves.path("slot")));
+    game.close(server);
+    assert_eq!((coins(&saves, "auto"), fs::read(saves.path("slot")).unwrap()), (vec![1], before));
+    let server = game.serve(WorldSetup::server().start_from(saves.path("gone")));
+    assert!(game.take_log(server)[0].contains("gone: No such file"));
+}
+
+#[test]
+fn an_unloaded_entity_comes_back_in_a_world_that_is_kept_nowhere() {
+    let mut game = game(|_| {});
+    let server = game.serve(WorldSetup::server());
+    let entity = game[server].spawn((chest(1), Persistent, children![(chest(2), Persistent)])).id();
+    game.step();
+    let key = game.everstate(server).key(entity).unwrap();
+    game.unload(server, entity);
+    game.step();
+    assert_eq!(game.coins(server), 0);
+    game.commands(server, |commands| commands.load(key));
+    game.step();
+    assert_eq!(game.coins(server), 3);
+}

@@ -1,6 +1,6 @@
 //! Persistence: when to take a cut, and what the store does not have yet.
 //!
-//! The tick only notes which entities changed and clones the ledger's page tables. Records are
+//! The tick only notes which entities changed and shares the ledger's pages. Records are
 //! encoded, committed and read on the store's thread.
 
 mod fetch;
@@ -250,7 +250,7 @@ impl Saver {
         self.is_dirty.clear();
         slots.retain(|&slot| ledger.tables.row(slot).marks.persistent);
         slots.iter().for_each(|&slot| ledger.mark_stored(slot));
-        self.worker.send(Job::Commit(Cut {
+        let cut = Cut {
             tables: ledger.tables.cut(),
             slots: slots.clone(),
             parked: self
@@ -258,7 +258,8 @@ impl Saver {
                 .iter()
                 .map(|(key, (write, _))| (key.clone(), write.clone()))
                 .collect(),
-        }));
+        };
+        self.worker.send(Job::Commit(cut.into()));
         self.attempt = Some(Attempt { tick, slots, oldest_change, is_waiting: false });
     }
 

@@ -124,10 +124,11 @@ impl Encoder {
         let mut state = State { blob: Builder::new(), references: Vec::new() };
         let mut outline = Outline::of(tables, slot);
         for id in outline.components.iter().flat_map(|&id| schema.component(id).fields()) {
-            let (field, value) = (schema.field(id), tables.value(slot, id).unwrap_or_default());
-            if !field.persist || (value.bytes.is_empty() && field.is_chunk()) {
+            let field = schema.field(id);
+            let value = field.persist.then(|| tables.value(slot, id)).flatten();
+            let Some(value) = value.filter(|it| !(it.bytes.is_empty() && field.is_chunk())) else {
                 continue;
-            }
+            };
             let key_of = |target| tables.key_of(target).map(Key::to_string).unwrap_or_default();
             let extras =
                 kept.and_then(|it| Some((&it.keys, &it.nested.iter().find(|it| it.0 == id)?.1)));

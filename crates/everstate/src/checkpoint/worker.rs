@@ -24,7 +24,7 @@ pub(super) enum Job {
     /// The first, and only that.
     Open,
     Fetch(Fetch),
-    Commit(Cut),
+    Commit(Box<Cut>),
     /// Commits the checkpoint that failed last.
     Retry,
     Close,

@@ -60,8 +60,8 @@ impl Snapshot {
     pub(super) fn columns(&self, group: u32, entities: Range<usize>) -> Vec<u8> {
         let (tables, mut out) = (&self.cut.tables, begin(group, &entities));
         let (slots, mut column) = (&self.slots[entities], Column::default());
-        let parent = |&slot| tables.ancestors(slot).find(|&it| tables.row(it).marks.persistent);
-        write_numbers(slots.iter().map(|slot| self.index(parent(slot)) as u32), &mut out);
+
+        write_numbers(slots.iter().map(|slot| self.parent(*slot) as u32), &mut out);
         for &field in &self.groups[group as usize].1 {
             for value in slots.iter().map(|&slot| tables.value(slot, field).unwrap_or_default()) {
                 let start = column.bytes.len();
@@ -86,7 +86,11 @@ impl Snapshot {
         for index in entities.clone() {
             let written = match self.slots.get(index) {
                 Some(&slot) => {
-                    serde_json::to_writer(&mut lines, &encoder.record(&self.cut.tables, slot)?)
+                    let mut record = encoder.record(&self.cut.tables, slot)?;
+                    if self.parent(slot) == NO_TARGET && !record.parent_key.is_empty() {
+                        (record.parent_key, record.owned) = (String::new(), false);
+                    }
+                    serde_json::to_writer(&mut lines, &record)
                 }
                 None => {
                     serde_json::to_writer(&mut lines, &*self.shelved[index - self.slots.len()].1)

@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{
-    Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, SaveFile, WorldFile, load::load,
+    Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, Part, SaveFile, WorldFile, load::load,
     slot::Slot, snapshot::Snapshot, write::write,
 };
 use crate::{lock::Lock, schema::Schema};
@@ -121,7 +121,8 @@ fn save(
         None => {
             let slot = Slot::at(&request.path)?;
             slot.make_room()?;
-            let _lock = slot.lock(held)?;
+            // A part must not take the place of the file that the whole world runs on.
+            let _lock = slot.lock(held.filter(|_| request.part == Part::All))?;
             slot.replace(request.generations, |out| write(snapshot, out, progress))?
         }
     };

@@ -163,6 +163,12 @@ impl Snapshot {
         }
     }
 
+    /// The index of an entity's parent, or −1 if it has none in the file.
+    pub(super) fn parent(&self, slot: Slot) -> i32 {
+        let tables = &self.cut.tables;
+        self.index(tables.ancestors(slot).find(|&it| tables.row(it).marks.persistent))
+    }
+
     /// The index of an entity in the file, or −1.
     pub(super) fn index(&self, slot: Option<Slot>) -> i32 {
         slot.and_then(|slot| self.indices.get(slot.index()).copied()).unwrap_or(NO_TARGET)
@@ -186,7 +192,7 @@ fn chooser<'a>(tables: &'a Tables, part: &'a Part) -> impl Fn(Slot) -> bool + us
 
 /// A stand-in has the index of the record that it stands for.
 fn indices(tables: &Tables, slots: &[Slot], shelved: &[(Key, Arc<Record>)]) -> Vec<i32> {
-    let mut indices = vec![NO_TARGET; tables.rows().size_hint().1.unwrap_or(0) + 1];
+    let mut indices = vec![NO_TARGET; tables.slot_count as usize + 1];
     slots.iter().zip(0..).for_each(|(slot, index)| indices[slot.index()] = index);
     if !shelved.is_empty() {
         let by_key: HashMap<_, _> =

@@ -2,29 +2,35 @@
 
 use std::sync::Arc;
 
-use super::paged::PAGE;
+use super::paged::{PAGE, Pages};
 use crate::{
     Tick,
     value::{Cell, Encoded},
 };
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Column {
     /// Values of one size lie end to end. Any others are cells.
     fixed_size: Option<usize>,
-    pages: Vec<Arc<Page>>,
+    pages: Pages<Arc<Page>>,
+    /// One for each page. No cut needs them, so they are never copied.
+    stamps: Vec<Stamps>,
 }
 
 #[derive(Debug, Clone, Default)]
 struct Page {
     bytes: Vec<u8>,
     cells: Vec<Cell>,
-    /// When each value changed, in ticks since `base`.
+}
+
+/// When each value of a page changed, in ticks since `base`.
+#[derive(Debug, Default)]
+struct Stamps {
     stamps: Vec<u32>,
     base: u64,
 }
 
-impl Page {
+impl Stamps {
     /// Once a stamp no longer fits, the base moves up to 2³¹ ticks ago, and older changes count as
     /// made then. Nothing that old is still waiting to be sent.
     #[inline]
@@ -42,12 +48,17 @@ impl Page {
 
 impl Column {
     pub(super) fn new(fixed_size: Option<usize>) -> Self {
-        Self { fixed_size, pages: Vec::new() }
+        Self { fixed_size, pages: Pages::default(), stamps: Vec::new() }
+    }
+
+    /// Its values, without their stamps.
+    pub(super) fn share(&mut self) -> Self {
+        Self { pages: self.pages.share(), ..Self::new(self.fixed_size) }
     }
 
     #[inline]
     pub(super) fn get(&self, row: usize) -> Encoded<'_> {
-        let (page, index) = (&self.pages[row / PAGE], row % PAGE);
+        let (page, index) = (self.page(row), row % PAGE);
         match self.fixed_size {
             Some(size) => Encoded { bytes: &page.bytes[index * size..][..size], links: &[] },
             None => page.cells[index].get(),
@@ -55,45 +66,53 @@ impl Column {
     }
 
     pub(super) fn changed_at(&self, row: usize) -> Tick {
-        let page = &self.pages[row / PAGE];
+        let page = &self.stamps[row / PAGE];
         Tick(page.base + u64::from(page.stamps[row % PAGE]))
     }
 
     /// Adds a row, to be set next.
     pub(super) fn push(&mut self) {
-        if self.pages.last().is_none_or(|page| page.stamps.len() == PAGE) {
-            self.pages.push(Arc::default());
+        let pages = self.pages.to_mut();
+        if self.stamps.last().is_none_or(|page| page.stamps.len() == PAGE) {
+            pages.push(Arc::default());
+            self.stamps.push(Stamps::default());
         }
-        let last = self.pages.len() - 1;
-        let page = Arc::make_mut(&mut self.pages[last]);
-        page.stamps.push(0);
+        let last = pages.len() - 1;
+        let (page, stamps) = (Arc::make_mut(&mut pages[last]), &mut self.stamps[last].stamps);
+        stamps.push(0);
         match self.fixed_size {
             Some(size) => page.bytes.resize(page.bytes.len() + size, 0),
             None => page.cells.push(Cell::default()),
         }
-        if page.stamps.len() == PAGE {
+        if stamps.len() == PAGE {
             page.bytes.shrink_to_fit();
         }
     }
 
     #[inline]
     pub(super) fn set(&mut self, row: usize, value: Encoded<'_>, tick: Tick) {
-        let (page, index) = (Arc::make_mut(&mut self.pages[row / PAGE]), row % PAGE);
+        let (page, index) = (Arc::make_mut(&mut self.pages.to_mut()[row / PAGE]), row % PAGE);
         match self.fixed_size {
             Some(size) => page.bytes[index * size..][..size].copy_from_slice(value.bytes),
             None => page.cells[index].set(value),
         }
-        page.stamp(index, tick);
+        self.stamp(row, tick);
     }
 
+    #[inline]
     pub(super) fn stamp(&mut self, row: usize, tick: Tick) {
-        Arc::make_mut(&mut self.pages[row / PAGE]).stamp(row % PAGE, tick);
+        self.stamps[row / PAGE].stamp(row % PAGE, tick);
     }
 
     /// Frees what a row that is no longer used has on the heap.
     pub(super) fn clear(&mut self, row: usize) {
-        if let Some(Cell::Long(_)) = self.pages[row / PAGE].cells.get(row % PAGE) {
-            Arc::make_mut(&mut self.pages[row / PAGE]).cells[row % PAGE] = Cell::default();
+        if let Some(Cell::Long(_)) = self.page(row).cells.get(row % PAGE) {
+            Arc::make_mut(&mut self.pages.to_mut()[row / PAGE]).cells[row % PAGE] = Cell::default();
         }
+    }
+
+    #[inline]
+    fn page(&self, row: usize) -> &Page {
+        self.pages.get(row / PAGE).expect("a row that is in use has a page")
     }
 }

@@ -1,4 +1,4 @@
-//! The ledger's data. A clone is a consistent cut, and costs a pointer per page.
+//! The ledger's data.
 
 use std::{num::NonZeroU32, sync::Arc};
 
@@ -99,7 +99,7 @@ impl Default for Row {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct Tables {
     pub(crate) schema: Arc<Schema>,
     pub(super) rows: Paged<Row>,
@@ -108,7 +108,7 @@ pub(crate) struct Tables {
     /// By component, then by slot: one more than the row of its values in the component's columns.
     pub(super) places: Vec<Paged<Option<NonZeroU32>>>,
     pub(super) columns: Vec<Column>,
-    pub(super) slot_count: u32,
+    pub(crate) slot_count: u32,
 }
 
 impl Tables {
@@ -117,16 +117,28 @@ impl Tables {
         Self {
             rows: Paged::default(),
             slots: Paged::default(),
-            places: vec![Paged::default(); components],
+            places: (0..components).map(|_| Paged::default()).collect(),
             columns: schema.fields().map(|(_, field)| Column::new(field.fixed_size)).collect(),
             slot_count: 0,
             schema,
         }
     }
 
-    /// The values as they are now, for another thread to read.
-    pub(crate) fn cut(&self) -> Self {
-        self.clone()
+    /// The entities and their persisted values as they are now, for another thread to read. It costs a
+    /// pointer for each column, and then a copy of each page that is written while the cut lives.
+    pub(crate) fn cut(&mut self) -> Self {
+        let columns = self.columns.iter_mut().zip(self.schema.fields());
+        let columns = columns.map(
+            |(column, (_, field))| if field.persist { column.share() } else { Column::new(None) },
+        );
+        Self {
+            schema: self.schema.clone(),
+            rows: self.rows.share(),
+            slots: self.slots.share(),
+            places: self.places.iter_mut().map(Paged::share).collect(),
+            columns: columns.collect(),
+            slot_count: self.slot_count,
+        }
     }
 
     #[inline]

@@ -39,11 +39,7 @@ struct Web {
 
 impl Default for Web {
     fn default() -> Self {
-        Self {
-            list: Vec::new(),
-            keys: BTreeMap::new(),
-            ..Self::to(Entity::PLACEHOLDER, Entity::PLACEHOLDER)
-        }
+        Self::to(Entity::PLACEHOLDER, Entity::PLACEHOLDER)
     }
 }
 

@@ -94,6 +94,7 @@ fn a_second_world_is_kept_off_the_file_and_its_own_world_is_not() {
     );
     assert!(file::remove(saves.path("a")).is_err());
     game.save_file(first, SaveFile::to(saves.path("./a"))).unwrap();
+    assert!(game.save_file(first, SaveFile::to(saves.path("a")).only::<With<Chest>>()).is_err());
 }
 
 #[test]

@@ -123,6 +123,18 @@ fn a_filter_saves_families_and_cuts_references_to_the_rest() {
 }
 
 #[test]
+fn what_a_player_holds_is_nobodys_once_it_is_saved_without_them() {
+    let (saves, mut game) = (Saves::new(), game(crate::fixture::accounts));
+    let server = game.serve(WorldSetup::host());
+    game.run(2);
+    let hero = game.single::<crate::fixture::Player>(server);
+    game[server].spawn((chest(1), Persistent, ChildOf(hero)));
+    game.save_file(server, SaveFile::to(saves.path("a")).only::<With<Chest>>()).unwrap();
+    game.load_file(server, LoadFile::at(saves.path("a")).as_copy()).unwrap();
+    assert_eq!(game.coins(server), 2);
+}
+
+#[test]
 fn the_header_is_read_alone() {
     let (saves, mut game) = (Saves::new(), game(|_| {}));
     let server = game.serve(WorldSetup::server().worker("w1"));

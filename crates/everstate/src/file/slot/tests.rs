@@ -9,6 +9,7 @@ use std::{
 use super::*;
 use crate::file::section::{SectionWriter, compress};
 
+type Changes = Vec<(PathBuf, Option<usize>)>;
 type Names = BTreeMap<PathBuf, usize>;
 
 /// What it has is not durable until it is synced, and changes to names may become so in any order.
@@ -19,7 +20,7 @@ struct Model {
     names: RefCell<Names>,
     durable: RefCell<Names>,
     /// Each sets or removes some names at once.
-    pending: RefCell<Vec<Vec<(PathBuf, Option<usize>)>>>,
+    pending: RefCell<Vec<Changes>>,
     steps: Cell<usize>,
     /// The steps that fail.
     faults: std::ops::Range<usize>,

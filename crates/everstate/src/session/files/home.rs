@@ -64,10 +64,10 @@ impl Home {
         ledger: &Ledger,
         is_last: bool,
     ) -> Option<SaveFile> {
-        if self.oldest_change.is_none()
-            && (mem::take(&mut self.is_elsewhere) || has_changed(ledger))
+        if mem::take(&mut self.is_elsewhere)
+            || (self.oldest_change.is_none() && has_changed(ledger))
         {
-            self.oldest_change = Some(now);
+            self.oldest_change.get_or_insert(now);
         }
         let is_due = now >= *self.next_save.get_or_insert(now.saturating_add(self.interval))
             || (self.is_wanted && !self.has_failed);

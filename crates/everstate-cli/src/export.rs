@@ -1,29 +1,32 @@
 //! `everstate export`.
 
 mod destination;
+mod sorter;
 
 use std::{
     io::{self, BufWriter, Write},
-    ops::ControlFlow,
     path::PathBuf,
 };
 
 use anyhow::{Context, Result};
-use everstate::store::Select;
 
-use crate::output::json_line;
+use crate::{output::json_line, source::Source};
 use destination::Destination;
+use sorter::Sorter;
+
+const CANNOT_WRITE: &str = "cannot write the export";
 
 /// Writes every record as a line of JSON, sorted by key
 ///
-/// The records come from one checkpoint, even while a server is running. The store is not changed.
+/// The records come from one checkpoint, even while a server is running. The source is not changed.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   everstate export world.db -o world.jsonl
+  everstate export slot-1.world | everstate import world.db -
   everstate export sqlite:world.db | jq 'select(.owned) | .key'")]
 pub(crate) struct Export {
-    /// The store to read: sqlite:PATH or a bare path
+    /// A store, as sqlite:PATH or a bare path, or a world file
     source: String,
     /// Writes to this file, which is replaced only once the export is whole
     #[arg(short, long, value_name = "FILE")]
@@ -44,14 +47,15 @@ impl Export {
 
 fn export(source: &str, out: impl Write) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
-    let mut written = Ok(());
-    everstate_sql::open_read_only(source)?.read(Select::All, &mut |record| {
-        written = json_line(&mut out, &record);
-        match written {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(_) => ControlFlow::Break(()),
+    match Source::open(source)? {
+        store @ Source::Store(_) => {
+            store.read(|record| json_line(&mut out, &record).context(CANNOT_WRITE))?;
         }
-    })?;
-    let flushed = written.and_then(|()| out.flush());
-    flushed.context("cannot write the export")
+        file @ Source::WorldFile(_) => {
+            let mut sorter = Sorter::new();
+            file.read(|record| sorter.add(record))?;
+            sorter.write(&mut out)?;
+        }
+    }
+    out.flush().context(CANNOT_WRITE)
 }

@@ -4,10 +4,10 @@ mod json_lines;
 
 use std::{io, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use everstate::store::StoreError;
 
-use crate::{input::Input, output::json_line, report};
+use crate::{input::Input, output::json_line, report, source::Content};
 use json_lines::JsonLines;
 
 /// Reads records from JSON Lines into a store, all or none
@@ -33,6 +33,13 @@ pub(crate) struct Import {
 
 impl Import {
     pub(crate) fn run(self) -> Result<()> {
+        let path = everstate_sql::file_path(&self.store);
+        ensure!(
+            !path.is_some_and(|path| Content::WorldFile.is_at(&path)),
+            "nothing imported: {} is a world file, and import writes only to a store; name a \
+             store, such as world.db",
+            self.store
+        );
         let lines = JsonLines::new(Input::open(&self.file)?, self.max_line);
         let mut records = lines.map(|record| record.map_err(StoreError::backend));
         let counts =

@@ -10,6 +10,7 @@ mod input;
 mod output;
 mod report;
 mod schema;
+mod source;
 
 use std::process::ExitCode;
 
@@ -21,7 +22,7 @@ use clap::Parser;
     name = "everstate",
     version,
     after_help = "\
-A store is sqlite:PATH or a bare path.
+A store is sqlite:PATH or a bare path. A source is a store or a world file.
 The exit code is 0 for success, 1 for a failure or a finding, and 2 for wrong usage.
 
 Examples:

@@ -1,19 +1,17 @@
 //! `everstate schema`.
 
 use std::{
-    fs::File,
-    io::{self, Read, Write},
-    ops::ControlFlow,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
-use everstate::{
-    evolution::{Change, SchemaFile, Survey, Verdict},
-    store::Select,
-};
+use everstate::evolution::{Change, SchemaFile, Survey, Verdict};
 
-use crate::output::{json_line, printable};
+use crate::{
+    output::{json_line, printable},
+    source::{Content, Source},
+};
 
 /// Works with the schema files that a game writes
 #[derive(clap::Subcommand)]
@@ -28,9 +26,10 @@ pub(crate) enum Schema {
 #[command(after_help = "\
 Examples:
   everstate schema check released.json schema.json
-  everstate schema check --strict world.db schema.json")]
+  everstate schema check --strict world.db schema.json
+  everstate schema check saves/slot-1.world schema.json")]
 pub(crate) struct Check {
-    /// The schema file of an older build, or a saved world
+    /// The schema file of an older build, a store or a world file
     old: String,
     /// The schema file of the new build
     new: PathBuf,
@@ -46,7 +45,7 @@ impl Schema {
     pub(crate) fn run(self) -> Result<()> {
         let Self::Check(check) = self;
         let new = SchemaFile::read(&check.new)?;
-        let changes = match is_text(check.old.as_ref()) {
+        let changes = match is_schema_file(check.old.as_ref()) {
             true => new.changes_since(&SchemaFile::read(&check.old)?),
             false => new.changes_for(&survey(&check.old)?),
         };
@@ -63,24 +62,22 @@ impl Schema {
     }
 }
 
-/// Whether it is a file and has no saved world's first bytes. A pipe cannot be a saved world.
-fn is_text(path: &Path) -> bool {
-    if path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
-        return true;
-    }
-    let mut start = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
-    match read {
-        Ok(_) => !start.starts_with(b"SQLite format 3"),
-        Err(_) => path.extension().is_some_and(|it| it == "json"),
+/// Its name decides only where it has no content to go by.
+fn is_schema_file(path: &Path) -> bool {
+    match Content::at(path) {
+        Ok(Some(Content::Database | Content::WorldFile)) => false,
+        Ok(Some(Content::Other)) => true,
+        // A pipe cannot be a source.
+        Ok(None) if !path.is_dir() => true,
+        Ok(Some(Content::Empty) | None) | Err(_) => path.extension().is_some_and(|it| it == "json"),
     }
 }
 
 fn survey(source: &str) -> Result<Survey> {
     let mut survey = Survey::default();
-    everstate_sql::open_read_only(source)?.read(Select::All, &mut |record| {
+    Source::open(source)?.read(|record| {
         survey.add(&record);
-        ControlFlow::Continue(())
+        Ok(())
     })?;
     Ok(survey)
 }

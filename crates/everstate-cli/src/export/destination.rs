@@ -2,12 +2,14 @@
 
 use std::{
     fs::{self, File},
-    io::{self, ErrorKind, Read},
+    io::{self, ErrorKind},
     path::{self, Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
 use tempfile::NamedTempFile;
+
+use crate::source::Content;
 
 pub(super) enum Destination {
     /// Dropping it removes the draft.
@@ -29,8 +31,12 @@ impl Destination {
             None => path::absolute(path)?,
         };
         ensure!(
-            !is_part_of_a_database(&path),
+            !is_part_of(Content::Database, &["-wal", "-shm", "-journal", "-lock"], &path),
             "it is a store or another database, or belongs to one; name another file"
+        );
+        ensure!(
+            !is_part_of(Content::WorldFile, &[".lock", ".tmp"], &path),
+            "it is a world file, or belongs to one; name another file"
         );
         // Unlike a temporary file's, its permissions are those of any new file.
         let draft = tempfile::Builder::new()
@@ -65,15 +71,9 @@ fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn is_part_of_a_database(path: &Path) -> bool {
+/// Whether it has this content, or is named after a file that has, with one of these suffixes.
+fn is_part_of(content: Content, suffixes: &[&str], path: &Path) -> bool {
     let name = path.to_string_lossy();
-    let suffixes = ["-wal", "-shm", "-journal", "-lock"].into_iter();
-    let mut owners = suffixes.filter_map(|suffix| name.strip_suffix(suffix));
-    is_database(path) || owners.any(|owner| is_database(owner.as_ref()))
-}
-
-fn is_database(path: &Path) -> bool {
-    let mut start = [0; 16];
-    let read = |mut file: File| file.read_exact(&mut start);
-    path.is_file() && File::open(path).and_then(read).is_ok() && start == *b"SQLite format 3\0"
+    let mut owners = suffixes.iter().filter_map(|suffix| name.strip_suffix(suffix));
+    content.is_at(path) || owners.any(|owner| content.is_at(owner.as_ref()))
 }

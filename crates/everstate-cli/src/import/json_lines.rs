@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 use everstate::record::Record;
 use serde_json::error::Category;
 
-use crate::input::Input;
+use crate::{input::Input, source::Content};
 
 const ONE_PER_LINE: &str = "import reads JSON Lines, with one whole record on each line";
 
@@ -120,6 +120,9 @@ fn other_form(line: &[u8]) -> Option<String> {
         _ if start.starts_with(b"EBNP") => format!("this is a Nebula file store; {ONE_PER_LINE}"),
         _ if start.starts_with(b"SQLiteformat3") => {
             format!("this is a SQLite database; {ONE_PER_LINE}, as everstate export writes")
+        }
+        _ if Content::of(line) == Content::WorldFile => {
+            "this is a world file; run everstate export FILE | everstate import STORE -".into()
         }
         _ => return None,
     })

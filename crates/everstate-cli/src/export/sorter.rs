@@ -1,0 +1,53 @@
+//! Sorts the lines of an export, with only their keys in memory.
+
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+
+use anyhow::{Context, Result};
+use everstate::record::Record;
+use tempfile::SpooledTempFile;
+
+use super::CANNOT_WRITE;
+use crate::output::json_line;
+
+/// How much JSON is held back in memory before it moves to a temporary file.
+const SPOOL_SIZE: usize = 8 << 20;
+const CANNOT_HOLD: &str = "cannot sort the export in the temporary folder";
+
+pub(super) struct Sorter {
+    spool: BufWriter<SpooledTempFile>,
+    size: u64,
+    /// The key of each line, its place in the spool, and its size.
+    index: Vec<(Box<str>, u64, usize)>,
+    line: Vec<u8>,
+}
+
+impl Sorter {
+    pub(super) fn new() -> Self {
+        let spool = BufWriter::with_capacity(1 << 16, tempfile::spooled_tempfile(SPOOL_SIZE));
+        Self { spool, size: 0, index: Vec::new(), line: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, record: Record) -> Result<()> {
+        self.line.clear();
+        json_line(&mut self.line, &record)?;
+        self.spool.write_all(&self.line).context(CANNOT_HOLD)?;
+        self.index.push((record.key.into(), self.size, self.line.len()));
+        self.size += self.line.len() as u64;
+        Ok(())
+    }
+
+    /// In the byte order of the keys, as a store has them.
+    pub(super) fn write(mut self, out: &mut impl Write) -> Result<()> {
+        let spool = self.spool.into_inner().map_err(io::IntoInnerError::into_error);
+        let mut spool = spool.context(CANNOT_HOLD)?;
+        self.index.sort_unstable();
+        for (_, start, size) in self.index {
+            self.line.resize(size, 0);
+            let read =
+                spool.seek(SeekFrom::Start(start)).and_then(|_| spool.read_exact(&mut self.line));
+            read.context(CANNOT_HOLD)?;
+            out.write_all(&self.line).context(CANNOT_WRITE)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! A saved world to read: a store or a world file, told apart by content.
+
+use std::{
+    fs::File,
+    io::{self, ErrorKind, Read},
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use everstate::{
+    file::{FileError, FileErrorKind, MAGIC, WorldFile},
+    record::Record,
+    store::{Select, Store},
+};
+
+const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
+
+/// What a file is, going by its first bytes. One that is damaged there still counts as what it was.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Content {
+    Database,
+    WorldFile,
+    Empty,
+    Other,
+}
+
+impl Content {
+    pub(crate) fn of(start: &[u8]) -> Self {
+        // As far as both go, three bytes in four are right.
+        let resembles = |magic: &[u8]| {
+            let wrong = start.iter().zip(magic).filter(|(found, right)| found != right).count();
+            wrong <= start.len().min(magic.len()) / 4
+        };
+        match start {
+            [] => Self::Empty,
+            // The rest of the magic is line endings, which a transfer as text shifts.
+            _ if resembles(&MAGIC) || start.starts_with(&MAGIC[..4]) => Self::WorldFile,
+            _ if resembles(SQLITE_MAGIC) => Self::Database,
+            _ => Self::Other,
+        }
+    }
+
+    /// Gives none for a folder, a pipe or a device, and does not open those.
+    ///
+    /// Call it before a store is opened: on Unix, looking into a database drops SQLite's locks on it.
+    pub(crate) fn at(path: &Path) -> io::Result<Option<Self>> {
+        if !path.metadata()?.is_file() {
+            return Ok(None);
+        }
+        let mut start = Vec::new();
+        File::open(path)?.take(SQLITE_MAGIC.len() as u64).read_to_end(&mut start)?;
+        Ok(Some(Self::of(&start)))
+    }
+
+    /// Whether there is a file of this kind at the path.
+    pub(crate) fn is_at(self, path: &Path) -> bool {
+        Self::at(path).is_ok_and(|found| found == Some(self))
+    }
+}
+
+/// Reading it takes no writer's lock, and never falls back to an earlier generation.
+pub(crate) enum Source {
+    /// Its records come sorted by key.
+    Store(Box<dyn Store>),
+    /// Its records come in no useful order.
+    WorldFile(Box<WorldFile>),
+}
+
+impl Source {
+    pub(crate) fn open(name: &str) -> Result<Self> {
+        let store_file = everstate_sql::file_path(name);
+        let path = store_file.clone().unwrap_or_else(|| PathBuf::from(name));
+        let is_bare = path.as_os_str() == name;
+        let content = match Content::at(&path) {
+            // The store says what is wrong with a URL, and does not repeat its password.
+            Err(_) if store_file.is_none() => None,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                bail!("{path:?} does not exist; check the path")
+            }
+            content => content.with_context(|| format!("cannot open {}", path.display()))?,
+        };
+        match (content, is_bare) {
+            (Some(Content::WorldFile), _) | (Some(Content::Empty), true) => {
+                Ok(Self::WorldFile(WorldFile::open(&path).map_err(with_advice)?.into()))
+            }
+            (Some(Content::Other), true) => bail!(
+                "{name}: it is not a SQLite database or a world file, or it is damaged at byte 0; \
+                 check the path, or restore a backup"
+            ),
+            _ => Ok(Self::Store(everstate_sql::open_read_only(name)?)),
+        }
+    }
+
+    /// Shows `visit` every record of one cut, until it fails. Damage can come to light after some
+    /// have been shown.
+    pub(crate) fn read(self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let mut visited = Ok(());
+        let mut visit = |record| {
+            visited = visit(record);
+            if visited.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        match self {
+            Self::Store(mut store) => store.read(Select::All, &mut visit)?,
+            Self::WorldFile(file) => file.records(visit).map_err(with_advice)?,
+        }
+        visited
+    }
+}
+
+fn with_advice(error: FileError) -> anyhow::Error {
+    match error.kind {
+        FileErrorKind::Damaged { .. } => anyhow!(
+            "{error}; restore a backup, or an earlier generation such as {}.1",
+            error.path.display()
+        ),
+        // The version comes before any checksum that could vouch for it.
+        FileErrorKind::Newer(_) => {
+            anyhow!("{error}; use a newer build, unless it is damaged at byte {}", MAGIC.len())
+        }
+        _ => error.into(),
+    }
+}

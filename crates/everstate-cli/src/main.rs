@@ -11,6 +11,7 @@ mod output;
 mod report;
 mod schema;
 mod source;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -28,12 +29,14 @@ The exit code is 0 for success, 1 for a failure or a finding, and 2 for wrong us
 Examples:
   everstate export world.db -o world.jsonl
   everstate import copy.db world.jsonl
+  everstate verify saves/slot-1.world
   everstate schema check world.db schema.json
   everstate blob --base64 AQEADABDaGVzdC5Db2lucwQAKQAAAA=="
 )]
 enum Command {
     Export(export::Export),
     Import(import::Import),
+    Verify(verify::Verify),
     #[command(subcommand)]
     Schema(schema::Schema),
     Blob(blob::Blob),
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
         Ok(Command::Export(export)) => export.run(),
         Ok(Command::Import(import)) => import.run(),
+        Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Schema(schema)) => schema.run(),
         Ok(Command::Blob(blob)) => blob.run(),
         Ok(Command::Buffers(buffers)) => buffers.run(),

@@ -23,13 +23,18 @@ pub(crate) fn wrong_usage(error: &clap::Error) -> ExitCode {
     ExitCode::from(2)
 }
 
+/// An error after which the command goes on, to fail at its end.
+pub(crate) fn finding(message: &str) {
+    tell(&format!("error: {message}"));
+}
+
 pub(crate) fn warning(message: &str) {
     tell(&format!("warning: {message}"));
 }
 
 fn tell(line: &str) {
     // There is nowhere left to report a failure of standard error.
-    let _ = writeln!(io::stderr(), "{}", printable(line));
+    let _ = io::stderr().write_all((printable(line) + "\n").as_bytes());
 }
 
 /// A URL in the wrong place is repeated as an unexpected argument or as a file that is missing.

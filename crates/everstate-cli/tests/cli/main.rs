@@ -7,3 +7,4 @@ mod import;
 mod schema;
 mod shell;
 mod usage;
+mod verify;

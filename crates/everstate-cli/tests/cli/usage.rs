@@ -5,7 +5,7 @@ use crate::shell::Shell;
 #[test]
 fn help_has_examples_and_version_names_the_command() {
     let shell = Shell::new();
-    for command in ["", "export ", "import ", "blob ", "buffers "] {
+    for command in ["", "export ", "import ", "verify ", "blob ", "buffers "] {
         let help = shell.succeeds(&format!("{command}--help"));
         assert!(help.contains(&format!("Examples:\n  everstate {command}")));
     }
@@ -15,9 +15,15 @@ fn help_has_examples_and_version_names_the_command() {
 
 #[test]
 fn wrong_usage_exits_with_two() {
-    for arguments in
-        ["", "explode\u{1b}[2J\u{9b}", "export", "import world.db", "blob", "blob a --hex 00"]
-    {
+    for arguments in [
+        "",
+        "explode\u{1b}[2J\u{9b}",
+        "export",
+        "verify",
+        "import world.db",
+        "blob",
+        "blob a --hex 00",
+    ] {
         Shell::new().fails(arguments, 2, "Usage:");
     }
 }
@@ -28,6 +34,7 @@ fn a_password_is_never_printed() {
     shell.write("in", r#"{"key":"b"}"#);
     for (arguments, code, cause) in [
         ("export URL", 1, "not supported by this build"),
+        ("verify URL", 1, "not supported by this build"),
         ("import URL in", 1, "not supported by this build"),
         ("import world.db URL", 1, "cannot open postgres://"),
         ("export world.db --output=URL", 1, "cannot export to"),
@@ -44,7 +51,9 @@ fn a_password_is_never_printed() {
 fn a_closed_pipe_is_no_error() {
     let shell = Shell::with_world(&format!(r#"{{"key":"a","name":"{:65000}"}}"#, ""));
     shell.write("in", r#"{"key":"b"}"#);
-    for arguments in ["export world.db", "import world.db in", "blob --hex 010000", "--help"] {
+    for arguments in
+        ["export world.db", "verify world.db", "import world.db in", "blob --hex 010000", "--help"]
+    {
         let (_, closed) = io::pipe().unwrap();
         let output = shell.command(arguments).stdout(closed).output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty());

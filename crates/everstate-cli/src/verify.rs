@@ -1,0 +1,127 @@
+//! `everstate verify`.
+
+mod layouts;
+mod links;
+
+use std::{
+    collections::HashMap,
+    fmt::Display,
+    io::{self, Write},
+};
+
+use anyhow::{Context, Result, ensure};
+use everstate::{
+    blob,
+    record::{Record, Reference, check_key},
+};
+
+use crate::{output::counted, report, source::Source};
+use layouts::Layouts;
+use links::Links;
+
+/// Checks every checksum, blob, layout, reference, parent and carrier
+///
+/// Each damaged record is listed on standard error, and the exit code is then 1. A reference, a parent or
+/// a carrier whose target has no record is only a warning. The source is not changed.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  everstate verify world.db
+  everstate verify saves/slot-1.world --max-warnings 1000")]
+pub(crate) struct Verify {
+    /// A store, as sqlite:PATH or a bare path, or a world file
+    source: String,
+    /// How many warnings to print; the rest are counted
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    max_warnings: usize,
+}
+
+impl Verify {
+    pub(crate) fn run(self) -> Result<()> {
+        let mut check = Check::default();
+        let read = Source::open(&self.source)?.read(|record| {
+            check.record(&record);
+            Ok(())
+        });
+        let Check { links, mut faults, records, entries, references, .. } = check;
+        links.cycles(|key, cause| faults.report(key, cause));
+        // A target may be among the records that were not reached, so nothing is called dangling.
+        read.with_context(|| format!("stopped after {}", counted(records, "record", "records")))?;
+
+        let mut dangling = links.dangling();
+        let shown = dangling.by_ref().take(self.max_warnings);
+        let shown = shown.inspect(|link| report::warning(&link.to_string())).count();
+        let rest = dangling.count();
+        if rest > 0 {
+            report::warning(&format!("{rest} more dangling; raise --max-warnings to see them"));
+        }
+
+        let records = counted(records, "record", "records");
+        ensure!(
+            faults.0 == 0,
+            "{} is damaged: {} in {records}; restore a backup, or export, mend and import it",
+            self.source,
+            counted(faults.0, "fault", "faults"),
+        );
+        let entries = counted(entries, "entry", "entries");
+        let references = counted(references, "reference", "references");
+        let dangling = shown + rest;
+        Ok(writeln!(io::stdout(), "ok: {records}, {entries}, {references}, {dangling} dangling")?)
+    }
+}
+
+/// How many have been reported.
+#[derive(Default)]
+struct Faults(usize);
+
+impl Faults {
+    fn report(&mut self, key: &str, cause: impl Display) {
+        self.0 += 1;
+        report::finding(&format!("record {key:?}: {cause}"));
+    }
+}
+
+#[derive(Default)]
+struct Check {
+    layouts: Layouts,
+    links: Links,
+    faults: Faults,
+    records: usize,
+    entries: usize,
+    references: usize,
+}
+
+impl Check {
+    fn record(&mut self, record: &Record) {
+        self.records += 1;
+        self.references += record.references.len();
+        self.links.add(record);
+
+        let key = &record.key;
+        if let Err(cause) = check_key(key) {
+            self.faults.report(key, cause);
+        }
+        if let Some(Err(cause)) = record.layout.as_ref().map(|layout| self.layouts.check(layout)) {
+            self.faults.report(key, format_args!("the layout cannot be read: {cause}"));
+        }
+        let entries = match blob::entries(&record.state) {
+            Ok(entries) => entries,
+            Err(cause) => return self.faults.report(key, cause),
+        };
+        self.entries += entries.len();
+        if record.references.is_empty() {
+            return;
+        }
+        // Of two entries with one name the last counts, as it does in a load.
+        let sizes: HashMap<_, _> = entries.iter().map(|it| (it.name, it.payload.len())).collect();
+        for Reference { entry, offset, .. } in &record.references {
+            let cause = match sizes.get(entry.as_str()) {
+                Some(&size) if u64::from(*offset) + 4 <= size as u64 => continue,
+                Some(&size) => format!("runs past its {}", counted(size, "byte", "bytes")),
+                None => "is in an entry that the blob lacks".to_owned(),
+            };
+            self.faults
+                .report(key, format_args!("the reference at byte {offset} of {entry} {cause}"));
+        }
+    }
+}

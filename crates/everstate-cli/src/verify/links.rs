@@ -1,0 +1,155 @@
+//! What records say of one another: their references, parents and carriers. It keeps keys, not records.
+
+use std::{collections::HashMap, fmt, rc::Rc};
+
+use everstate::record::Record;
+
+/// The number of a text among [`Names`].
+type Id = u32;
+
+/// Holds each text once.
+#[derive(Default)]
+struct Names {
+    ids: HashMap<Rc<str>, Id>,
+    texts: Vec<Rc<str>>,
+}
+
+impl Names {
+    fn id(&mut self, text: &str) -> Id {
+        if let Some(&id) = self.ids.get(text) {
+            return id;
+        }
+        let id = Id::try_from(self.texts.len()).expect("memory runs out before the numbers do");
+        let text = Rc::<str>::from(text);
+        self.ids.insert(text.clone(), id);
+        self.texts.push(text);
+        id
+    }
+
+    fn text(&self, id: Id) -> &str {
+        &self.texts[id as usize]
+    }
+}
+
+/// The two ways to hang from another record. They are separate trees, so a rider can be the parent of
+/// the horse that carries them.
+const TIES: [&str; 2] = ["parent", "carrier"];
+
+/// A key that has a record, or that one has named.
+#[derive(Clone, Copy, Default)]
+struct Node {
+    has_record: bool,
+    /// In the order of [`TIES`].
+    ties: [Option<Id>; 2],
+}
+
+/// A reference whose target had not been seen when it was.
+struct Pending {
+    from: Id,
+    entry: Id,
+    offset: u32,
+    to: Id,
+}
+
+#[derive(Default)]
+pub(super) struct Links {
+    keys: Names,
+    entries: Names,
+    /// By the id of each key.
+    nodes: Vec<Node>,
+    pending: Vec<Pending>,
+}
+
+impl Links {
+    pub(super) fn add(&mut self, record: &Record) {
+        let from = self.id(&record.key);
+        let ties = [&record.parent_key, &record.carrier_key];
+        let ties = ties.map(|key| (!key.is_empty()).then(|| self.id(key)));
+        self.nodes[from as usize] = Node { has_record: true, ties };
+        for reference in &record.references {
+            let to = self.id(&reference.key);
+            if !self.has_record(to) {
+                let entry = self.entries.id(&reference.entry);
+                self.pending.push(Pending { from, entry, offset: reference.offset, to });
+            }
+        }
+    }
+
+    /// Gives `report` the key of each record on a cycle. Those that only hang from one are sound.
+    pub(super) fn cycles(&self, mut report: impl FnMut(&str, String)) {
+        for (index, tie) in TIES.into_iter().enumerate() {
+            let next = |id: Id| self.nodes[id as usize].ties[index];
+            // Which walk first came to each node. None passes a node twice, so this takes linear time.
+            let mut walks = vec![None; self.nodes.len()];
+            for (start, _) in (0..).zip(&self.nodes) {
+                let mut end = Some(start);
+                while let Some(id) = end.filter(|&id| walks[id as usize].is_none()) {
+                    walks[id as usize] = Some(start);
+                    end = next(id);
+                }
+                // A walk that ends on its own trail has gone round.
+                let first = end.filter(|&id| walks[id as usize] == Some(start));
+                let mut member = first;
+                while let Some((id, above)) = member.zip(member.and_then(next)) {
+                    let name = self.keys.text(above);
+                    let cause = format!("its {tie} {name:?} leads back to it, in a cycle");
+                    report(self.keys.text(id), cause);
+                    member = Some(above).filter(|_| Some(above) != first);
+                }
+            }
+        }
+    }
+
+    /// Parents and carriers come first, so that a flood of references does not hide them.
+    pub(super) fn dangling(&self) -> impl Iterator<Item = Dangling<'_>> {
+        let ties = (0..).zip(&self.nodes).flat_map(|(from, node)| {
+            let ties = TIES.into_iter().zip(node.ties);
+            ties.filter_map(move |(tie, to)| Some((from, Link::Tie(tie), to?)))
+        });
+        let references = self.pending.iter().map(|it| {
+            let link = Link::Reference { entry: self.entries.text(it.entry), offset: it.offset };
+            (it.from, link, it.to)
+        });
+        ties.chain(references).filter(|&(.., to)| !self.has_record(to)).map(|(from, link, to)| {
+            Dangling { key: self.keys.text(from), link, target: self.keys.text(to) }
+        })
+    }
+
+    fn id(&mut self, key: &str) -> Id {
+        let id = self.keys.id(key);
+        self.nodes.resize(self.keys.texts.len(), Node::default());
+        id
+    }
+
+    fn has_record(&self, id: Id) -> bool {
+        self.nodes[id as usize].has_record
+    }
+}
+
+enum Link<'a> {
+    Tie(&'static str),
+    Reference { entry: &'a str, offset: u32 },
+}
+
+/// A link whose target has no record.
+pub(super) struct Dangling<'a> {
+    key: &'a str,
+    link: Link<'a>,
+    target: &'a str,
+}
+
+impl fmt::Display for Dangling<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "record {:?}: ", self.key)?;
+        match self.link {
+            Link::Tie(tie) => write!(f, "its {tie}")?,
+            Link::Reference { entry, offset } => {
+                write!(f, "the reference at byte {offset} of {entry}")?;
+            }
+        }
+        match self.target {
+            "" => write!(f, " is dangling: its target was dead or unsaved when this was saved"),
+            target => write!(f, " is dangling: {target:?} has no record"),
+        }
+    }
+}

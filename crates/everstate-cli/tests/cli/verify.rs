@@ -1,0 +1,139 @@
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use crate::shell::Shell;
+
+fn world(records: impl IntoIterator<Item = Value>) -> Shell {
+    Shell::with_world(&String::from_iter(records.into_iter().map(|it| format!("{it}\n"))))
+}
+
+/// A record whose one entry, `Pet.owner`, has eight bytes.
+fn pet(key: &str, entry: &str, offset: u32, target: &str) -> Value {
+    let state = BASE64_STANDARD.encode(b"\x01\x01\0\x0a\0Pet.owner\x08\0\0\0\0\0\0\0\0\0");
+    let references = json!([{"entry": entry, "offset": offset, "key": target}]);
+    json!({"key": key, "state": state, "references": references})
+}
+
+#[track_caller]
+fn assert_lines(text: &str, expected: &[&str]) {
+    assert_eq!(text.lines().count(), expected.len(), "{text}");
+    for (line, part) in text.lines().zip(expected) {
+        assert!(line.contains(part), "{part:?} is not in: {line}");
+    }
+}
+
+#[test]
+fn a_sound_store_prints_its_counts_and_is_not_changed() {
+    let shell = world([
+        pet("a", "Pet.owner", 4, "rider"),
+        pet("b", "Pet.owner", 0, "b"),
+        json!({"key": "horse", "parentKey": "rider"}),
+        json!({"key": "rider", "carrierKey": "horse"}),
+    ]);
+    let before = shell.read("world.db");
+    let counts = shell.succeeds("verify sqlite:world.db");
+    assert_eq!(counts, "ok: 4 records, 2 entries, 2 references, 0 dangling\n");
+    assert!(shell.read("world.db") == before);
+    shell.fails("verify gone.db", 1, "\"gone.db\" does not exist");
+    assert_eq!(shell.names(), ["world.db"]);
+}
+
+#[test]
+fn every_damaged_record_is_listed() {
+    let layout = |key, layout| json!({"key": key, "layout": layout});
+    let shell = world([
+        json!({"key": "a\u{1b}", "state": "AQEA"}),
+        json!({"key": "b", "state": "/w=="}),
+        pet("c", "Pet.friend", 0, "b"),
+        pet("d", "Pet.owner", 5, "b"),
+        pet("e", "Pet.owner", u32::MAX, "b"),
+        layout("f", json!({"components": {}})),
+        layout("g", json!({"version": 2})),
+        layout("h", json!({"version": 1, "components": {"Pet": {"Pet.age": "u33"}}})),
+        layout("i", json!({"version": 1, "components": {"Pet": {"Pet.age": "u33"}}})),
+        layout("sound", json!({"version": 1, "components": {"Pet": {"Pet.age": "u32"}}})),
+    ]);
+    assert_lines(
+        &shell.fails("verify world.db", 1, "error: "),
+        &[
+            r#""a\u{1b}": the blob is cut short in what starts at byte 3"#,
+            r#""b": the blob has version 255"#,
+            r#""c": the reference at byte 0 of Pet.friend is in an entry that the blob lacks"#,
+            r#""d": the reference at byte 5 of Pet.owner runs past its 8 bytes"#,
+            r#""e": the reference at byte 4294967295"#,
+            r#""f": the layout cannot be read: missing field `version`"#,
+            r#""g": the layout cannot be read: it has version 2"#,
+            r#""h": the layout cannot be read: components.Pet.Pet.age: unknown variant `u33`"#,
+            r#""i": the layout"#,
+            "world.db is damaged: 9 faults in 10 records",
+        ],
+    );
+}
+
+#[test]
+fn each_record_on_a_cycle_is_listed_once() {
+    for (field, tie) in [("parentKey", "parent"), ("carrierKey", "carrier")] {
+        let pairs = [("a", "b"), ("b", "c"), ("c", "b"), ("d", "c"), ("e", "e")];
+        let shell = world(pairs.map(|(key, above)| json!({"key": key, field: above})));
+        assert_lines(
+            &shell.fails("verify world.db", 1, "cycle"),
+            &[
+                &format!(r#""b": its {tie} "c""#),
+                &format!(r#""c": its {tie} "b""#),
+                &format!(r#""e": its {tie} "e""#),
+                "3 faults",
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_long_chain_is_no_cycle() {
+    let link = |n: u32| json!({"key": n.to_string(), "parentKey": (n + 1).to_string()});
+    let shell = world((0..20_000).map(link).chain([json!({"key": "20000"})]));
+    assert!(shell.succeeds("verify world.db").starts_with("ok: 20001 records"));
+}
+
+#[test]
+fn what_dangles_is_a_warning() {
+    let shell = world([
+        pet("a", "Pet.owner", 0, "gone"),
+        pet("b", "Pet.owner", 4, ""),
+        json!({"key": "c", "parentKey": "gone", "carrierKey": "sunk"}),
+    ]);
+    let [counts, warnings] = shell.run("verify world.db", 0);
+    assert_eq!(counts, "ok: 3 records, 2 entries, 2 references, 4 dangling\n");
+    assert_lines(
+        &warnings,
+        &[
+            r#"warning: record "c": its parent is dangling: "gone" has no record"#,
+            r#"warning: record "c": its carrier is dangling: "sunk""#,
+            r#"warning: record "a": the reference at byte 0 of Pet.owner is dangling: "gone""#,
+            "of Pet.owner is dangling: its target was dead or unsaved",
+        ],
+    );
+}
+
+#[test]
+fn warnings_are_capped_and_damage_is_not() {
+    let shell = world((0..50).map(|n| pet(&n.to_string(), "Pet.owner", 0, "")));
+    let [counts, warnings] = shell.run("verify world.db", 0);
+    assert!(counts.ends_with(" 50 dangling\n") && warnings.contains("warning: 30 more"));
+    assert_eq!(warnings.lines().count(), 21);
+    assert_eq!(shell.run("verify world.db --max-warnings 50", 0)[1].lines().count(), 50);
+
+    let shell = world((0..50).map(|n| json!({"key": n.to_string(), "state": "AQEA"})));
+    assert_eq!(shell.fails("verify world.db", 1, "50 faults").lines().count(), 51);
+}
+
+#[test]
+fn a_row_that_cannot_be_read_ends_the_check() {
+    let first = json!({"key": "a", "state": "AQEA", "parentKey": "c"});
+    let shell = world([first, pet("b", "Pet.owner", 0, "a"), json!({"key": "c"})]);
+    let mut bytes = shell.read("world.db");
+    let references = bytes.windows(8).position(|found| found == b"[{\"entry");
+    bytes[references.unwrap()] = b'?';
+    shell.write("world.db", &bytes);
+    let errors = shell.fails("verify world.db", 1, r#"column refs of "b""#);
+    assert_lines(&errors, &[r#""a": the blob"#, "stopped after 1 record"]);
+}

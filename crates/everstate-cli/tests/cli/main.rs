@@ -8,3 +8,4 @@ mod schema;
 mod shell;
 mod usage;
 mod verify;
+mod world_file;

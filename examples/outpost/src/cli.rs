@@ -15,14 +15,14 @@ use bevy_app::{ScheduleRunnerPlugin, prelude::*};
 use everstate_bevy::prelude::*;
 
 use self::{
-    args::{Args, Command, PlayerArgs, WorldArgs},
+    args::{Args, Command, FileArgs, PlayerArgs, WorldArgs},
     lifecycle::LifecyclePlugin,
     summary::{StatusPlugin, SummaryPlugin},
     terminal::TerminalPlugin,
 };
 use crate::{
     bot::BotPlugin,
-    game::{Charter, GamePlugin},
+    game::{AutosaveInterval, Charter, GamePlugin},
     view::ViewPlugin,
 };
 
@@ -41,11 +41,19 @@ pub fn run() -> AppExit {
     app.add_plugins((ScheduleRunnerPlugin::run_loop(FRAME), EverstatePlugin, GamePlugin));
     let (setup, is_client) = match args.command {
         None => {
-            let host = with_world(&mut app, WorldSetup::host(), args.world, "127.0.0.1:0");
+            let host = WorldSetup::host().store(&args.world.store);
+            let host = with_world(&mut app, host, args.world, "127.0.0.1:0");
             (with_player(&mut app, host, args.player, "host"), false)
         }
-        Some(Command::Serve { world }) => {
-            (with_world(&mut app, WorldSetup::server(), world, "127.0.0.1:7777"), false)
+        Some(Command::Serve { world, file: FileArgs { world_file, autosave } }) => {
+            let server = match world_file {
+                Some(path) => {
+                    app.insert_resource(AutosaveInterval(autosave));
+                    WorldSetup::server().file(path).autosave_interval(autosave)
+                }
+                None => WorldSetup::server().store(&world.store),
+            };
+            (with_world(&mut app, server, world, "127.0.0.1:7777"), false)
         }
         Some(Command::Join { address, fingerprint, player }) => {
             let client = WorldSetup::client(address, fingerprint);
@@ -62,7 +70,7 @@ pub fn run() -> AppExit {
 
 fn with_world(app: &mut App, setup: WorldSetup, args: WorldArgs, address: &str) -> WorldSetup {
     app.insert_resource(Charter { settlers: args.settlers, seed: args.seed });
-    setup.store(args.store).listen(args.listen.as_deref().unwrap_or(address)).worker(args.worker)
+    setup.listen(args.listen.as_deref().unwrap_or(address)).worker(args.worker)
 }
 
 fn with_player(app: &mut App, setup: WorldSetup, args: PlayerArgs, name: &str) -> WorldSetup {

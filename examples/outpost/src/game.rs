@@ -19,7 +19,7 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
 pub use self::{
-    audit::Audit,
+    audit::{Audit, AutosaveInterval},
     cart::{Cart, CartParked},
     controls::{Controls, Deal, HANDFUL, Order, OrderPlaced, REACH, Stash},
     founding::Charter,
@@ -49,6 +49,7 @@ impl Plugin for GamePlugin {
             .track::<Controls>();
 
         app.init_resource::<Charter>()
+            .init_resource::<AutosaveInterval>()
             .init_resource::<player::Roster>()
             .add_observer(founding::found_world)
             .add_observer(player::admit)

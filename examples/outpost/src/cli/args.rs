@@ -1,6 +1,6 @@
 //! The commands and their flags.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use everstate_bevy::Fingerprint;
@@ -43,10 +43,13 @@ Prints `listening on ADDR fingerprint HEX` once the world is restored, or create
 
 Examples:
   outpost serve
+  outpost serve --world-file outpost.world --autosave 30
   outpost serve --store big.db --settlers 5000 --listen 127.0.0.1:0 --seconds 60")]
     Serve {
         #[command(flatten)]
         world: WorldArgs,
+        #[command(flatten)]
+        file: FileArgs,
     },
     /// Plays on a server
     #[command(after_help = "\
@@ -88,6 +91,25 @@ pub(super) struct WorldArgs {
     /// The name that records are saved under
     #[arg(long, value_name = "NAME", default_value = "outpost")]
     pub(super) worker: String,
+}
+
+#[derive(clap::Args)]
+pub(super) struct FileArgs {
+    /// Keep the world in this world file, in place of a store
+    #[arg(long, value_name = "PATH", conflicts_with = "store")]
+    pub(super) world_file: Option<PathBuf>,
+    /// The time between saves to the world file, which is what a crash can lose
+    // clap waives `requires` when what is required conflicts with a flag that is there.
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value = "5",
+        value_parser = seconds,
+        allow_negative_numbers = true,
+        requires = "world_file",
+        conflicts_with = "store"
+    )]
+    pub(super) autosave: Duration,
 }
 
 #[derive(clap::Args)]

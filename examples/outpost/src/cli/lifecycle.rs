@@ -11,7 +11,7 @@ use std::{
 
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
-use everstate_bevy::{CloseError, Ticket, prelude::*};
+use everstate_bevy::{CloseError, SaveError, Ticket, prelude::*};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::{output, summary::Summary, terminal::Screen};
@@ -44,13 +44,13 @@ impl Plugin for LifecyclePlugin {
         .add_observer(save_new_world)
         .add_observer(warn_of_unreadable)
         .add_observer(warn_of_failed_save)
-        .add_observer(|_: On<Saved>, mut run: ResMut<Run>| run.is_store_failing = false)
+        .add_observer(|_: On<Saved>, mut run: ResMut<Run>| run.is_save_failing = false)
         .add_observer(stop_without_player)
         .add_observer(exit);
     }
 }
 
-/// Start-up has finished: the world is here, and it is in the store.
+/// Start-up has finished: the world is here, and it is durable.
 #[derive(Event)]
 pub(super) struct Ready;
 
@@ -62,7 +62,7 @@ pub(super) struct Run {
     /// The checkpoint that a new world is waiting for.
     first_checkpoint: Option<Ticket>,
     ready_at: Option<Instant>,
-    is_store_failing: bool,
+    is_save_failing: bool,
     is_stopping: bool,
     /// What has gone wrong, kept until the terminal is free to show it.
     failure: Option<String>,
@@ -121,18 +121,29 @@ fn stop_when_due(run: Res<Run>, mut commands: Commands) {
 
 fn warn_of_unreadable(opened: On<WorldOpened>) {
     for (key, cause) in &opened.unreadable {
-        output::warn(format_args!("{key} is left in the store, and is not in play: {cause}"));
+        output::warn(format_args!("{key} is kept as it was saved, and is not in play: {cause}"));
     }
 }
 
 /// Play goes on while a checkpoint is tried again, unless the world has never been saved at all.
-fn warn_of_failed_save(failed: On<SaveFailed>, mut run: ResMut<Run>, screen: Option<Res<Screen>>) {
+fn warn_of_failed_save(
+    failed: On<SaveFailed>,
+    everstate: Res<Everstate>,
+    mut run: ResMut<Run>,
+    screen: Option<Res<Screen>>,
+) {
+    let is_file = matches!(failed.error, SaveError::File(_));
+    // The last save to a file is not tried again, and `exit` reports it.
+    if is_file && everstate.status() != Status::Open {
+        return;
+    }
     if run.ready_at.is_none() && run.first_checkpoint.is_some() {
         run.fail(format!("the new world cannot be saved: {}", failed.error));
-    } else if !run.is_store_failing && screen.is_none() {
-        output::warn(format_args!("a checkpoint has failed, and is tried again: {}", failed.error));
+    } else if !run.is_save_failing && screen.is_none() {
+        let what = if is_file { "an autosave" } else { "a checkpoint" };
+        output::warn(format_args!("{what} has failed, and is tried again: {}", failed.error));
     }
-    run.is_store_failing = true;
+    run.is_save_failing = true;
 }
 
 /// A client is told why and disconnected. A host has no connection to end.
@@ -143,10 +154,16 @@ fn stop_without_player(failed: On<LoadFailed>, everstate: Res<Everstate>, mut ru
 }
 
 /// Every way of stopping ends here, when the last checkpoint is durable or has been given up.
-fn exit(closed: On<WorldClosed>, summary: Summary, mut commands: Commands) {
+fn exit(closed: On<WorldClosed>, summary: Summary, run: Res<Run>, mut commands: Commands) {
     let (line, has_failed) = (summary.json(), closed.error.is_some());
     let error = closed.error.as_ref().map(|error| match error {
         CloseError::Disconnected(reason) => format!("no connection to the server: {reason}"),
+        CloseError::File(error) if run.ready_at.is_some() => {
+            format!("the latest changes were not saved: {error}")
+        }
+        CloseError::File(error) if error.previous.is_some() => {
+            format!("{error}; to go back to it, copy it to {}", error.path.display())
+        }
         error => error.to_string(),
     });
     // The terminal is given back first, or these lines would vanish with its alternate screen.

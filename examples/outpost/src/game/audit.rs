@@ -7,6 +7,13 @@ use everstate_bevy::prelude::*;
 
 use super::{Cart, Chest, Player, Purse, Settler};
 
+/// A checkpoint is overdue when it is this much older than the [`AutosaveInterval`].
+const GRACE: Duration = Duration::from_secs(2);
+
+/// The time between saves of a world that runs on a file. It is zero with a store.
+#[derive(Resource, Default, Debug, Clone, Copy)]
+pub struct AutosaveInterval(pub Duration);
+
 /// Where the coins are, and how fresh the store is.
 ///
 /// The server counts, and clients are sent the result. One entity's update arrives whole, but two
@@ -31,6 +38,9 @@ pub struct Audit {
     /// The time since a checkpoint last became durable, once this server has made one.
     #[sync]
     pub checkpoint_age: Option<Duration>,
+    /// Whether the next checkpoint should have come by now.
+    #[sync]
+    pub is_overdue: bool,
     /// All that players have taken and not given back, which is how `away` is known.
     #[persist]
     pub(super) lent: u64,
@@ -47,6 +57,7 @@ impl Audit {
 
 pub(super) fn count(
     mut audit: ResMut<Audit>,
+    interval: Res<AutosaveInterval>,
     chests: Query<&Purse, With<Chest>>,
     carts: Query<&Purse, With<Cart>>,
     settlers: Query<&Purse, With<Settler>>,
@@ -59,6 +70,8 @@ pub(super) fn count(
     audit.players = players.iter().map(coins).sum();
     audit.away = audit.lent.saturating_sub(audit.players);
     audit.checkpoint_age = audit.last_checkpoint.map(|at| at.elapsed());
+    let limit = interval.0.saturating_add(GRACE);
+    audit.is_overdue = audit.checkpoint_age.is_some_and(|age| age >= limit);
 }
 
 pub(super) fn note_checkpoint(_: On<Saved>, mut audit: ResMut<Audit>) {

@@ -1,7 +1,5 @@
 //! The side panel: the player, the audit, the whole map and the news.
 
-use std::time::Duration;
-
 use everstate_bevy::Role;
 use ratatui::{
     prelude::{Buffer, Color, Constraint, Layout, Line, Margin, Rect, Span, Stylize, Widget},
@@ -22,8 +20,6 @@ const MINIMAP_HEIGHT: u16 = 10;
 const ROOM_FOR_GAPS: u16 = 22;
 /// It has a minimap from this height on.
 const ROOM_FOR_MINIMAP: u16 = 33;
-/// A checkpoint that is older than this is overdue.
-const OVERDUE: Duration = Duration::from_secs(2);
 
 /// A label on the left, and a value on the right.
 type Row = (Line<'static>, Line<'static>);
@@ -144,9 +140,11 @@ fn total(scene: &Scene) -> Span<'static> {
 
 fn checkpoint(scene: &Scene) -> Span<'static> {
     match scene.audit.checkpoint_age {
-        Some(age) => {
-            format!("{:.1} s ago", age.as_secs_f32()).fg(if age < OVERDUE { GOOD } else { BAD })
-        }
+        Some(age) => format!("{:.1} s ago", age.as_secs_f32()).fg(if scene.audit.is_overdue {
+            BAD
+        } else {
+            GOOD
+        }),
         None => "pending".fg(DIM),
     }
 }

@@ -15,16 +15,16 @@ use crate::{
     save::{MILLION, Save},
 };
 
-const BOTS: [&str; 3] = ["ada", "grace", "linus"];
+pub(crate) const BOTS: [&str; 3] = ["ada", "grace", "linus"];
 
-fn rng() -> Rng {
+pub(crate) fn rng() -> Rng {
     let seed = std::env::var("OUTPOST_SEED").map_or(1, |seed| seed.parse().expect("a number"));
     println!("OUTPOST_SEED={seed}");
     Rng::with_seed(seed)
 }
 
 /// Kills a server after this long, and gives its listening line if it had printed one unread.
-fn kill_after(server: Process, delay: Duration) -> Option<Endpoint> {
+pub(crate) fn kill_after(server: Process, delay: Duration) -> Option<Endpoint> {
     thread::sleep(delay);
     let ending = server.stop(Signal::KILL);
     assert_eq!((ending.code, &*ending.errors), (None, ""), "it had ended by itself");
@@ -131,7 +131,7 @@ fn a_busy_world_carries_on_from_every_crash_with_all_of_its_coins() {
 /// It is the same world, nothing that was durable has been undone, and each player has exactly what
 /// they have taken and not given back.
 #[track_caller]
-fn assert_follows(later: &Save, earlier: &Save) {
+pub(crate) fn assert_follows(later: &Save, earlier: &Save) {
     assert_eq!(later.unowned(), earlier.unowned());
     for (key, record) in &earlier.0 {
         assert!(later.0[key].version >= record.version, "{key} has gone back");

@@ -18,3 +18,5 @@ mod terminal;
 #[cfg(unix)]
 mod usage;
 mod view;
+#[cfg(unix)]
+mod world_file;

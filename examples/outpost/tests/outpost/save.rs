@@ -1,8 +1,8 @@
-//! Reads a store as an outside auditor would, with none of the game's types.
+//! Reads a store or a world file as an outside auditor would, with none of the game's types.
 
 use std::{collections::BTreeMap, ops::ControlFlow, path::Path};
 
-use everstate_bevy::{blob, record::Record, sql, store::Select};
+use everstate_bevy::{blob, file::WorldFile, record::Record, sql, store::Select};
 
 pub(crate) const MILLION: u64 = 1_000_000;
 
@@ -26,6 +26,19 @@ impl Save {
             };
             sql::open_read_only(&url(folder)).unwrap().read(Select::All, &mut keep).unwrap();
         }
+        save
+    }
+
+    /// Reads a world file, which has to be there and whole, and checks that it has all the coins.
+    #[track_caller]
+    pub(crate) fn audited_file(path: &Path) -> Self {
+        let mut save = Self::default();
+        let keep = |record: Record| {
+            save.0.insert(record.key.clone(), record);
+            ControlFlow::Continue(())
+        };
+        WorldFile::open(path).unwrap().records(keep).unwrap();
+        assert_eq!(save.coins(), MILLION);
         save
     }
 

@@ -19,11 +19,16 @@ fn each_help_has_examples() {
 #[test]
 fn wrong_usage_exits_2_names_the_cause_and_creates_nothing() {
     let (folder, long) = (tempdir().unwrap(), "n".repeat(65));
-    let cases: [(&[&str], &str); 11] = [
+    let cases: [(&[&str], &str); 16] = [
         (&["serve", "--settlers", "100001"], "0..=100000"),
         (&["serve", "--settlers", "-1"], "--settlers"),
         (&["serve", "--seconds", "-1"], "a number of seconds"),
         (&["serve", "--seconds", "NaN"], "a number of seconds"),
+        (&["serve", "--world-file", "w", "--store", "outpost.db"], "cannot be used with"),
+        (&["serve", "--autosave", "1"], "--world-file"),
+        (&["serve", "--autosave", "1", "--store", "s.db"], "cannot be used with"),
+        (&["serve", "--world-file", "w", "--autosave", "-1"], "a number of seconds"),
+        (&["serve", "--world-file", ""], "--world-file"),
         (&["serve", "--bot"], "--bot"),
         (&["--store", "ignored.db", "serve"], "serve"),
         (&["join", "127.0.0.1:1"], "--fingerprint"),

@@ -110,7 +110,8 @@ impl Saved {
     }
 }
 
-/// A checkpoint has failed, and none of it was written. It is tried again.
+/// A checkpoint has failed, and none of it was written. It is tried again, unless it was the
+/// last of a world that is closing.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct SaveFailed {

@@ -136,7 +136,7 @@ impl WorldSetup {
     }
 
     /// Runs the world on a world file, in place of a store: opens it from there, or as a new world if
-    /// there is no such file, and saves it there at an interval and when it closes.
+    /// there is no such file or generation, and saves it there at an interval and when it closes.
     #[cfg(feature = "files")]
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         self.files.path = Some(path.into());

@@ -110,14 +110,10 @@ impl Source {
 
 fn with_advice(error: FileError) -> anyhow::Error {
     match error.kind {
-        FileErrorKind::Damaged { .. } => anyhow!(
-            "{error}; restore a backup, or an earlier generation such as {}.1",
-            error.path.display()
-        ),
-        // The version comes before any checksum that could vouch for it.
-        FileErrorKind::Newer(_) => {
-            anyhow!("{error}; use a newer build, unless it is damaged at byte {}", MAGIC.len())
+        FileErrorKind::Damaged { .. } if error.previous.is_none() => {
+            anyhow!("{error}; restore a backup")
         }
+        FileErrorKind::Newer(_) => anyhow!("{error}; use a newer build"),
         _ => error.into(),
     }
 }

@@ -102,7 +102,7 @@ impl Check {
             self.faults.report(key, cause);
         }
         if let Some(Err(cause)) = record.layout.as_ref().map(|layout| self.layouts.check(layout)) {
-            self.faults.report(key, format_args!("the layout cannot be read: {cause}"));
+            self.faults.report(key, cause);
         }
         let entries = match blob::entries(&record.state) {
             Ok(entries) => entries,

@@ -17,7 +17,7 @@ pub struct FileError {
     pub path: PathBuf,
     /// What went wrong.
     pub kind: FileErrorKind,
-    /// If a load found the file damaged: the newest earlier generation that is whole.
+    /// If the file is damaged or missing: the newest earlier generation that is whole.
     pub previous: Option<PathBuf>,
 }
 
@@ -59,7 +59,7 @@ pub enum FileErrorKind {
     #[error("its records take more than the limit of {0} bytes")]
     TooLarge(u64),
     /// A save found a file there that it cannot read, and so must not replace.
-    #[error("it is left as it is until it is moved or recovered, since {0}")]
+    #[error("it is left as it is until it is recovered or removed, since {0}")]
     InTheWay(Box<FileErrorKind>),
     /// Another world runs on it, or is saving to it.
     #[error("another world is using it")]

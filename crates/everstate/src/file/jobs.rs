@@ -60,22 +60,19 @@ pub(crate) fn run_jobs(
 ) {
     let mut held = None;
     for (job, progress) in jobs {
-        let run = |path: &Path, work: &mut dyn FnMut() -> Result<Done, FileError>| {
-            panic::catch_unwind(AssertUnwindSafe(work))
-                .unwrap_or_else(|_| Err(FileError::new(path, FileErrorKind::Panicked)))
-        };
-        let (path, mut job) = (job.path().to_owned(), Some(job));
-        reply(run(&path, &mut || match job.take() {
-            Some(Job::Open { home, start }) => open((home, start), &mut held, schema, &progress),
-            Some(Job::Save(request, cut)) => save(request, *cut, held.as_ref(), &progress)
+        let path = job.path().to_owned();
+        let run = || match job {
+            Job::Open { home, start } => open((home, start), &mut held, schema, &progress),
+            Job::Save(request, cut) => save(request, *cut, held.as_ref(), &progress)
                 .map_err(|kind| FileError::new(&path, kind)),
-            Some(Job::Load(request)) => read(request, schema, &progress),
-            Some(Job::Discard(loaded)) => {
+            Job::Load(request) => read(request, schema, &progress),
+            Job::Discard(loaded) => {
                 drop(loaded);
                 Ok(Done::Nothing)
             }
-            None => Ok(Done::Nothing),
-        }));
+        };
+        let result = panic::catch_unwind(AssertUnwindSafe(run));
+        reply(result.unwrap_or_else(|_| Err(FileError::new(&path, FileErrorKind::Panicked))));
     }
 }
 
@@ -103,7 +100,10 @@ fn open(
     match (start, home) {
         (Some(start), _) => read(start, schema, progress),
         (None, home) => match home.map(|home| read(LoadFile::at(home), schema, progress)) {
-            Some(Err(error)) if error.kind.is_missing() => Ok(Done::Nothing),
+            // A new world would push out the generations, which may be all that is left of the old one.
+            Some(Err(error)) if error.kind.is_missing() && error.previous.is_none() => {
+                Ok(Done::Nothing)
+            }
             result => result.unwrap_or(Ok(Done::Nothing)),
         },
     }
@@ -131,17 +131,9 @@ fn save(
 
 fn read(request: LoadFile, schema: &Arc<Schema>, progress: &Progress) -> Result<Done, FileError> {
     let LoadFile { path, reader, mode, limit } = request;
-    let is_on_disk = reader.is_none();
     let file = reader
         .map_or_else(|| WorldFile::open(&path), |reader| WorldFile::from_reader(&path, reader));
-    let loaded = file.and_then(|file| {
-        load(file.with_limit(limit), mode, schema, progress)
-            .map_err(|kind| FileError::new(&path, kind))
-    });
-    loaded.map(|loaded| Done::Loaded(loaded.into())).map_err(|mut error| {
-        if is_on_disk && matches!(error.kind, FileErrorKind::Damaged { .. }) {
-            error.previous = Slot::at(&path).ok().and_then(|slot| slot.previous());
-        }
-        error
-    })
+    let mut file = file?.with_limit(limit);
+    let loaded = load(&mut file, mode, schema, progress).map_err(|kind| file.error(kind))?;
+    Ok(Done::Loaded(loaded.into()))
 }

@@ -30,7 +30,7 @@ struct Sorted {
 }
 
 pub(super) fn load(
-    mut file: WorldFile,
+    file: &mut WorldFile,
     mode: Mode,
     schema: &Arc<Schema>,
     progress: &Progress,

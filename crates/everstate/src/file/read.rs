@@ -18,6 +18,7 @@ use super::{
     column::MALFORMED,
     keys,
     section::{Section, SectionReader},
+    slot::Slot,
 };
 use crate::{pool, record::Record};
 
@@ -33,6 +34,7 @@ pub struct WorldFile {
     sections: SectionReader,
     header: Header,
     limit: u64,
+    is_on_disk: bool,
 }
 
 impl fmt::Debug for WorldFile {
@@ -49,7 +51,9 @@ impl WorldFile {
     /// Fails if it cannot be read, is of a newer format, or its header is damaged.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
-        Self::from_reader(path, File::open(path).map_err(|error| FileError::new(path, error))?)
+        let opened = File::open(path).map_err(|error| FileError::new(path, error));
+        let file = opened.and_then(|file| Self::from_reader(path, file)).map_err(with_previous)?;
+        Ok(Self { is_on_disk: true, ..file })
     }
 
     /// Like [`open`](Self::open). `name` stands for the path in errors.
@@ -65,7 +69,13 @@ impl WorldFile {
             let mut sections = SectionReader::new(Box::new(BufReader::new(reader)))?;
             let header = json(sections.expect()?)?;
             let header = Header { thumbnail: sections.expect()?.bytes()?, ..header };
-            Ok(Self { path: name.as_ref().to_owned(), sections, header, limit: DEFAULT_LIMIT })
+            Ok(Self {
+                path: name.as_ref().to_owned(),
+                sections,
+                header,
+                limit: DEFAULT_LIMIT,
+                is_on_disk: false,
+            })
         };
         read().map_err(|kind: FileErrorKind| FileError::new(name.as_ref(), kind))
     }
@@ -100,7 +110,12 @@ impl WorldFile {
                 records.into_iter().try_for_each(&mut visit)
             })
         });
-        read.map_err(|kind| FileError::new(&self.path, kind))
+        read.map_err(|kind| self.error(kind))
+    }
+
+    pub(super) fn error(&self, kind: FileErrorKind) -> FileError {
+        let error = FileError::new(&self.path, kind);
+        if self.is_on_disk { with_previous(error) } else { error }
     }
 
     /// Reads what lies between the header and the chunks.
@@ -167,6 +182,17 @@ impl WorldFile {
 
 /// Shows a visitor the records of one chunk.
 pub(super) type Chunk<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Record));
+
+fn with_previous(error: FileError) -> FileError {
+    if !(matches!(error.kind, FileErrorKind::Damaged { .. }) || error.kind.is_missing()) {
+        return error;
+    }
+    let found = Slot::at(&error.path).ok().and_then(|slot| slot.previous());
+    // It is spelled as the file was, unless that is a link.
+    let beside =
+        found.as_ref().and_then(|it| it.file_name()).map(|name| error.path.with_file_name(name));
+    FileError { previous: beside.filter(|_| !error.path.is_symlink()).or(found), ..error }
+}
 
 fn json<T: serde::de::DeserializeOwned>(section: Section) -> Result<T, FileErrorKind> {
     let offset = section.offset;

@@ -89,9 +89,16 @@ impl SectionReader {
             return Err(FileErrorKind::damaged(0, "it does not start as a world file does"));
         }
         read?;
+        reader.checksum = xxh3_64_with_seed(&start(VERSION), 0);
         match u32::from_le_bytes(*bytes.last_chunk().expect("it has been read")) {
-            VERSION => Ok(Self { checksum: xxh3_64_with_seed(&bytes, 0), ..reader }),
-            0 => Err(FileErrorKind::damaged(MAGIC.len() as u64, "its version is 0")),
+            VERSION => Ok(reader),
+            // The first checksum covers the version, so it is right only if this is what has changed.
+            other if other == 0 || reader.next().is_ok() => Err(FileErrorKind::damaged(
+                MAGIC.len() as u64,
+                format_args!(
+                    "it gives its format version as {other}, and was written as version {VERSION}"
+                ),
+            )),
             newer => Err(FileErrorKind::Newer(newer)),
         }
     }

@@ -16,10 +16,10 @@ use super::{
 };
 use crate::lock::Lock;
 
-/// Puts the newest earlier generation that is whole in the place of a damaged world file, and gives
-/// the path that the damaged one is kept under, such as `PATH.damaged`.
+/// Puts the newest earlier generation that is whole in the place of a world file that is damaged or
+/// missing. A file that is whole is left as it is.
 ///
-/// Gives `None`, and changes nothing, if the file is whole.
+/// Gives the path that a damaged one is kept under, such as `PATH.damaged`.
 ///
 /// # Errors
 ///
@@ -125,18 +125,21 @@ impl Slot<'_> {
     }
 
     fn recover(&self) -> Result<Option<PathBuf>, FileErrorKind> {
-        let previous = match self.check(&self.path) {
+        let (previous, aside) = match self.check(&self.path) {
             Ok(()) => return Ok(None),
-            Err(error @ FileErrorKind::Damaged { .. }) => self.previous().ok_or(error)?,
+            Err(error) if error.is_missing() => (self.previous().ok_or(error)?, None),
+            Err(error @ FileErrorKind::Damaged { .. }) => {
+                (self.previous().ok_or(error)?, Some(self.aside()?))
+            }
             Err(error) => return Err(error),
         };
-        let (aside, temporary) = (self.aside()?, self.beside("tmp"));
-        self.duplicate(&self.path, &aside)?;
+        let temporary = self.beside("tmp");
+        aside.iter().try_for_each(|aside| self.duplicate(&self.path, aside))?;
         self.copy(&previous, &temporary)?;
         self.disk.sync_folder(self.folder())?;
         self.disk.rename(&temporary, &self.path)?;
         self.disk.sync_folder(self.folder())?;
-        Ok(Some(aside))
+        Ok(aside)
     }
 
     fn rotate(&self, generations: u8) -> io::Result<()> {

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     record::{Layout, LayoutError},
-    value::Spelling,
+    value::{Spelling, Type},
 };
 
 const VERSION: u64 = 1;
@@ -47,6 +47,24 @@ impl Listed {
 
 fn invalid(error: serde_json::Error) -> LayoutError {
     LayoutError(error.to_string().escape_debug().to_string())
+}
+
+impl Layout {
+    /// Checks that this build knows its version and each of its types.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is damaged, or a newer build wrote it.
+    pub fn check(&self) -> Result<(), LayoutError> {
+        let contents = Contents::parse(self)?;
+        let mut types = contents.components.values().flat_map(|listed| &listed.types);
+        match types.find(|(_, ty)| serde_json::from_str::<Type>(ty).is_err()) {
+            Some((entry, _)) => {
+                Err(LayoutError(format!("this build does not know the type of {entry:?}")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 impl Contents {

@@ -56,7 +56,6 @@ fn a_cut_or_a_flipped_bit_anywhere_is_refused_with_its_offset() {
             FileErrorKind::Damaged { offset, .. } => {
                 assert!((at.saturating_sub(600)..=at).contains(&(offset as usize)))
             }
-            FileErrorKind::Newer(_) => assert!((8..12).contains(&at)),
             other => panic!("{other} for damage at {at}"),
         }
     }
@@ -148,10 +147,23 @@ fn a_damaged_file_changes_nothing_and_is_left_until_it_is_recovered() {
 }
 
 #[test]
+fn no_new_world_starts_over_the_generations_of_a_missing_file() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    sample(&saves);
+    fs::rename(saves.path("a"), saves.path("a.1")).unwrap();
+    let server = game.serve(saves.running("a"));
+    assert!(game.take_log(server)[0].ends_with("a.1 is whole"));
+    assert_eq!(file::recover(saves.path("a")).unwrap(), None);
+    let server = game.serve(saves.running("a"));
+    assert_eq!(game.coins(server), 3);
+}
+
+#[test]
 fn a_newer_file_and_a_file_of_another_kind_are_left_alone() {
     let (saves, mut game) = (Saves::new(), game(|_| {}));
     let mut newer = sample(&saves);
     newer[8] = 2;
+    newer.truncate(20);
     let server = game.serve(WorldSetup::server());
     for (bytes, cause) in [
         (newer, "format version 2, and this build reads up to version 1"),

@@ -1,5 +1,6 @@
 //! The standard entity. Both sides use these very types.
 
+mod change;
 mod compact;
 mod population;
 mod snapshot;
@@ -9,6 +10,7 @@ use everstate_bevy::Stateful;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
+    change::{Change, Plan},
     population::Population,
     snapshot::{Mismatch, Snapshot},
 };

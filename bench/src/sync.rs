@@ -1,6 +1,5 @@
 //! The replication rows, beside bevy_replicon.
 
-mod change;
 mod everstate;
 mod game;
 mod library;
@@ -10,13 +9,15 @@ mod transport;
 use std::error::Error;
 
 use self::{
-    change::Change,
     everstate::Everstate,
     game::{Cost, Failure, Game},
     library::Library,
     replicon::Replicon,
 };
-use crate::row::{Figures, Row, Samples, Unit};
+use crate::{
+    row::{Figures, Row, Samples, Unit},
+    standard::Change,
+};
 
 pub(crate) const ROWS: &[Row] = &[
     Row {

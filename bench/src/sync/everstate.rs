@@ -8,11 +8,11 @@ use std::sync::{
 use bevy::prelude::{App, First};
 use everstate_bevy::{Replicated, Status, TrackApp, WorldSetup, transport::ConnectionId};
 
-use super::{
-    library::{Library, TICK},
-    transport::Endpoint,
+use super::{library::Library, transport::Endpoint};
+use crate::{
+    app::TICK,
+    standard::{Creature, Label, Pose, Vitals},
 };
-use crate::standard::{Creature, Label, Pose, Vitals};
 
 pub(super) struct Everstate {
     server: Endpoint,

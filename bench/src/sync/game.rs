@@ -1,27 +1,17 @@
 //! A server and its clients on one library, and what their ticks cost.
 
-use std::{
-    iter,
-    ops::AddAssign,
-    time::{Duration, Instant},
-};
+use std::{iter, ops::AddAssign, time::Duration};
 
-use bevy::{
-    prelude::{App, Fixed, MinimalPlugins, Time},
-    time::TimeUpdateStrategy,
-};
+use bevy::prelude::App;
 
-use super::{
-    change::{Change, Plan},
-    library::{Library, TICK},
+use super::library::Library;
+use crate::{
+    app::{ID_OFFSET, headless_app, timed_update},
+    standard::{Change, Label, Mismatch, Plan, Population, Snapshot},
 };
-use crate::standard::{Label, Mismatch, Population, Snapshot};
 
 /// How many ticks the clients get to connect, or to receive new entities.
 const PATIENCE: usize = 100;
-
-/// Empty entities on each client, so that a reference which was not mapped cannot be right by luck.
-const ID_OFFSET: usize = 1000;
 
 pub(super) struct Game<L> {
     library: L,
@@ -131,20 +121,6 @@ impl<L: Library> Game<L> {
         }
         Err(Failure::Stalled { library: L::NAME })
     }
-}
-
-fn headless_app() -> App {
-    let mut app = App::new();
-    app.add_plugins(MinimalPlugins)
-        .insert_resource(TimeUpdateStrategy::ManualDuration(TICK))
-        .insert_resource(Time::<Fixed>::from_duration(TICK));
-    app
-}
-
-fn timed_update(app: &mut App) -> Duration {
-    let start = Instant::now();
-    app.update();
-    start.elapsed()
 }
 
 #[cfg(test)]

@@ -1,11 +1,6 @@
 //! What a game needs from a replication library.
 
-use std::time::Duration;
-
 use bevy::prelude::{App, Component};
-
-/// The virtual time that each update of an app takes: one tick at Everstate's default rate.
-pub(super) const TICK: Duration = Duration::from_nanos(1_000_000_000 / 30);
 
 /// A library, set up to replicate the standard entity over lossless links in memory.
 pub(super) trait Library: 'static {

@@ -3,7 +3,7 @@
 use bevy::prelude::*;
 use fastrand::Rng;
 
-use crate::standard::{HEALTH_LIMIT, Population, Pose, Vitals};
+use super::{HEALTH_LIMIT, Population, Pose, Vitals};
 
 const SEED: u64 = 2;
 
@@ -11,7 +11,7 @@ const SEED: u64 = 2;
 const STRIDE: f32 = 0.25;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Change {
+pub(crate) enum Change {
     Rest,
     /// This share of the entities, picked anew each tick, get another health.
     Health {
@@ -23,7 +23,7 @@ pub(super) enum Change {
 
 /// What the next update is to do.
 #[derive(Resource)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     rng: Rng,
     entities: Vec<Entity>,
     arrivals: Option<Population>,
@@ -33,7 +33,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn install<Marker: Component + Default>(server: &mut App) {
+    pub(crate) fn install<Marker: Component + Default>(server: &mut App) {
         let plan = Self {
             rng: Rng::with_seed(SEED),
             entities: Vec::new(),
@@ -44,11 +44,11 @@ impl Plan {
         server.insert_resource(plan).add_systems(Update, (spawn::<Marker>, hit, advance).chain());
     }
 
-    pub(super) fn add(&mut self, population: Population) {
+    pub(crate) fn add(&mut self, population: Population) {
         self.arrivals = Some(population);
     }
 
-    pub(super) fn set(&mut self, change: Change) {
+    pub(crate) fn set(&mut self, change: Change) {
         self.moves = change == Change::Move;
         self.hits.clear();
         if let Change::Health { percent } = change {

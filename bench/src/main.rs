@@ -6,6 +6,7 @@
 
 mod app;
 mod arguments;
+mod file;
 mod report;
 mod row;
 mod standard;
@@ -15,7 +16,7 @@ use std::{env, error::Error, io, process::ExitCode};
 
 use crate::{arguments::Arguments, row::Row};
 
-const FAMILIES: &[&[Row]] = &[sync::ROWS];
+const FAMILIES: &[&[Row]] = &[sync::ROWS, file::ROWS];
 
 fn main() -> ExitCode {
     let rows: Vec<_> = FAMILIES.iter().copied().flatten().collect();

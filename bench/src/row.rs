@@ -1,6 +1,6 @@
 //! A row: one piece of work, done by Everstate and by its peer.
 
-use std::error::Error;
+use std::{error::Error, time::Duration};
 
 pub(crate) struct Row {
     pub(crate) name: &'static str,
@@ -29,7 +29,7 @@ impl Figures {
 }
 
 /// Figures that were taken in turn, so that a busy spell on the machine slows both sides.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub(crate) struct Samples(Vec<Figures>);
 
 impl Samples {
@@ -42,10 +42,18 @@ impl Samples {
     }
 
     fn median(&self, side: fn(&Figures) -> f64) -> f64 {
-        let mut values: Vec<_> = self.0.iter().map(side).collect();
-        values.sort_by(f64::total_cmp);
-        values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+        median(self.0.iter().map(side))
     }
+}
+
+pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
+pub(crate) fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
 }
 
 #[cfg(test)]

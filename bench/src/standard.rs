@@ -5,7 +5,9 @@ mod compact;
 mod population;
 mod snapshot;
 
-use bevy::prelude::{Component, Entity};
+use bevy::prelude::{
+    Component, Entity, Reflect, ReflectComponent, ReflectDeserialize, ReflectSerialize,
+};
 use everstate_bevy::Stateful;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +20,10 @@ pub(crate) use self::{
 /// Health is always below this.
 pub(crate) const HEALTH_LIMIT: u32 = 1000;
 
-#[derive(Component, Stateful, Serialize, Deserialize, Debug, Default, Clone, PartialEq)]
+#[derive(
+    Component, Stateful, Reflect, Serialize, Deserialize, Debug, Default, Clone, PartialEq,
+)]
+#[reflect(Component, Serialize, Deserialize, no_auto_register)]
 #[persist]
 #[sync]
 pub(crate) struct Pose {
@@ -26,7 +31,10 @@ pub(crate) struct Pose {
     pub(crate) rotation: [f32; 4],
 }
 
-#[derive(Component, Stateful, Serialize, Deserialize, Debug, Default, Clone, PartialEq)]
+#[derive(
+    Component, Stateful, Reflect, Serialize, Deserialize, Debug, Default, Clone, PartialEq,
+)]
+#[reflect(Component, Serialize, Deserialize, no_auto_register)]
 #[persist]
 #[sync]
 pub(crate) struct Vitals {
@@ -35,14 +43,20 @@ pub(crate) struct Vitals {
     pub(crate) level: u16,
 }
 
-#[derive(Component, Stateful, Serialize, Deserialize, Debug, Default, Clone, PartialEq)]
+#[derive(
+    Component, Stateful, Reflect, Serialize, Deserialize, Debug, Default, Clone, PartialEq,
+)]
+#[reflect(Component, Serialize, Deserialize, no_auto_register)]
 #[persist]
 #[sync]
 pub(crate) struct Label {
     pub(crate) name: String,
 }
 
-#[derive(Component, Stateful, Serialize, Deserialize, Debug, Default, Clone, PartialEq)]
+#[derive(
+    Component, Stateful, Reflect, Serialize, Deserialize, Debug, Default, Clone, PartialEq,
+)]
+#[reflect(Component, Serialize, Deserialize, no_auto_register)]
 #[persist]
 #[sync]
 pub(crate) struct Creature {

@@ -48,6 +48,10 @@ impl Plan {
         self.arrivals = Some(population);
     }
 
+    pub(crate) fn hits(&self) -> &[(Entity, u32)] {
+        &self.hits
+    }
+
     pub(crate) fn set(&mut self, change: Change) {
         self.moves = change == Change::Move;
         self.hits.clear();

@@ -7,6 +7,7 @@ use bevy::prelude::App;
 use super::library::Library;
 use crate::{
     app::{ID_OFFSET, headless_app, timed_update},
+    row::milliseconds,
     standard::{Change, Label, Mismatch, Plan, Population, Snapshot},
 };
 
@@ -29,11 +30,11 @@ pub(super) struct Cost {
 
 impl Cost {
     pub(super) fn server_ms(self) -> f64 {
-        self.server.as_secs_f64() * 1000.0
+        milliseconds(self.server)
     }
 
     pub(super) fn client_ms(self) -> f64 {
-        self.client.as_secs_f64() * 1000.0
+        milliseconds(self.client)
     }
 
     pub(super) fn bytes_per_client(self) -> f64 {

@@ -1,0 +1,184 @@
+//! The world file rows, beside hecs and moonshine-save.
+
+mod everstate;
+mod folder;
+mod hecs;
+mod moonshine;
+mod pause;
+
+use std::{cell::Cell, error::Error, sync::OnceLock};
+
+use bevy::prelude::World;
+
+use self::{everstate::Server, folder::Folder, hecs::Hecs};
+use crate::{
+    row::{Figures, Row, Samples, Unit, milliseconds},
+    standard::{Change, Snapshot},
+};
+
+pub(crate) const ROWS: &[Row] = &[
+    Row { name: "file/pause", unit: Unit::Milliseconds, measure: measure_pause },
+    Row {
+        name: "file/save",
+        unit: Unit::Milliseconds,
+        measure: || Ok(round_trips()?.save.clone()),
+    },
+    Row {
+        name: "file/load",
+        unit: Unit::Milliseconds,
+        measure: || Ok(round_trips()?.load.clone()),
+    },
+    Row { name: "file/bytes", unit: Unit::Bytes, measure: || Ok(round_trips()?.bytes.clone()) },
+    Row {
+        name: "file/load-moonshine",
+        unit: Unit::Milliseconds,
+        measure: || measure_moonshine(100_000),
+    },
+];
+
+const ENTITIES: usize = 1_000_000;
+
+const CHANGE: Change = Change::Health { percent: 1 };
+
+/// How many saves or loads a figure is the median of.
+const ROUNDS: usize = 5;
+
+/// How many ticks before a save show what a tick costs without one.
+const BASELINE: usize = 31;
+
+thread_local! {
+    /// What `file/pause` leaves for the rows after it, which free it.
+    static WORLDS: Cell<Option<Worlds>> = const { Cell::new(None) };
+}
+
+/// The same entities on both sides.
+struct Worlds {
+    everstate: Server,
+    peer: Hecs,
+}
+
+/// The three rows that come from saving a world and loading it again.
+#[derive(Default)]
+struct RoundTrips {
+    save: Samples,
+    load: Samples,
+    bytes: Samples,
+}
+
+fn measure_pause() -> Result<Samples, Box<dyn Error>> {
+    let mut worlds = Worlds::new(ENTITIES)?;
+    let samples = worlds.pauses(ROUNDS, BASELINE)?;
+    WORLDS.set(Some(worlds));
+    Ok(samples)
+}
+
+/// Measures them for the first row that asks.
+fn round_trips() -> Result<&'static RoundTrips, Box<dyn Error>> {
+    static MEASURED: OnceLock<RoundTrips> = OnceLock::new();
+    if let Some(measured) = MEASURED.get() {
+        return Ok(measured);
+    }
+    let mut worlds = WORLDS.take().map_or_else(|| Worlds::new(ENTITIES), Ok)?;
+    let measured = worlds.round_trips(ROUNDS)?;
+    Ok(MEASURED.get_or_init(|| measured))
+}
+
+impl Worlds {
+    fn new(entities: usize) -> Result<Self, Box<dyn Error>> {
+        let mut everstate = Server::populate(entities)?;
+        Ok(Self { peer: Hecs::copy_of(everstate.world()), everstate })
+    }
+
+    fn pauses(&mut self, rounds: usize, baseline: usize) -> Result<Samples, Box<dyn Error>> {
+        let folder = Folder::new()?;
+        // The peer's buffer grows to its working size.
+        self.peer.save(&folder.peer)?;
+        let mut samples = Samples::default();
+        for _ in 0..rounds {
+            let pause = self.everstate.pause(&folder.everstate, baseline)?;
+            eprintln!("file/pause: {pause}");
+            self.peer.follow(self.everstate.world());
+            let peer = self.peer.save(&folder.peer)?.pause;
+            samples.push(Figures { everstate: pause.added_ms(), peer: milliseconds(peer) });
+        }
+        self.check(&folder)?;
+        Ok(samples)
+    }
+
+    fn round_trips(&mut self, rounds: usize) -> Result<RoundTrips, Box<dyn Error>> {
+        let folder = Folder::new()?;
+        // Not measured, so that each side has its buffers, and a file to replace.
+        self.save(&folder)?;
+        let mut trips = RoundTrips::default();
+        for _ in 0..rounds {
+            trips.save.push(self.save(&folder)?);
+            trips.bytes.push(folder.sizes()?);
+            let wait = Server::load(&folder.everstate)?.1;
+            let [everstate, rest] = [wait.event, wait.rest_of_frame].map(milliseconds);
+            eprintln!("file/load: live after {everstate:.3} ms; the frame took {rest:.3} ms more");
+            trips.load.push(Figures { everstate, peer: milliseconds(Hecs::load(&folder.peer)?.1) });
+        }
+        self.check(&folder)?;
+        Ok(trips)
+    }
+
+    fn save(&mut self, folder: &Folder) -> Result<Figures, Box<dyn Error>> {
+        let everstate = milliseconds(self.everstate.save(&folder.everstate)?);
+        self.peer.follow(self.everstate.world());
+        Ok(Figures { everstate, peer: milliseconds(self.peer.save(&folder.peer)?.until_durable) })
+    }
+
+    /// No frame is run after a load, so a side cannot gain by putting work off.
+    fn check(&mut self, folder: &Folder) -> Result<(), Box<dyn Error>> {
+        let source = Snapshot::of(self.everstate.world())?;
+        check(&source, "Everstate", Server::load(&folder.everstate)?.0.world())?;
+        check(&source, "hecs", &mut Hecs::to_bevy(&Hecs::load(&folder.peer)?.0))
+    }
+}
+
+fn measure_moonshine(entities: usize) -> Result<Samples, Box<dyn Error>> {
+    let folder = Folder::new()?;
+    let mut server = Server::populate(entities)?;
+    server.save(&folder.everstate)?;
+    moonshine::save(server.world(), &folder.peer)?;
+    let source = Snapshot::of(server.world())?;
+    let mut samples = Samples::default();
+    for _ in 0..ROUNDS {
+        let (mut server, everstate) = Server::load(&folder.everstate)?;
+        let (mut app, peer) = moonshine::load(&folder.peer)?;
+        samples
+            .push(Figures { everstate: milliseconds(everstate.event), peer: milliseconds(peer) });
+        check(&source, "Everstate", server.world())?;
+        check(&source, "moonshine-save", app.world_mut())?;
+    }
+    Ok(samples)
+}
+
+fn check(source: &Snapshot, library: &str, loaded: &mut World) -> Result<(), Box<dyn Error>> {
+    Ok(source.check(loaded).map_err(|mismatch| format!("{library}: after a load, {mismatch}"))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_pass_their_checks() {
+        let mut worlds = Worlds::new(2000).unwrap();
+        worlds.pauses(2, 3).unwrap();
+        worlds.round_trips(2).unwrap();
+        measure_moonshine(200).unwrap();
+    }
+
+    #[test]
+    fn a_file_that_is_one_tick_behind_fails_the_check() {
+        let (mut worlds, folder) = (Worlds::new(200).unwrap(), Folder::new().unwrap());
+        worlds.save(&folder).unwrap();
+        worlds.check(&folder).unwrap();
+
+        worlds.everstate.tick(CHANGE);
+        assert!(worlds.check(&folder).unwrap_err().to_string().starts_with("Everstate: after"));
+        worlds.everstate.save(&folder.everstate).unwrap();
+        assert!(worlds.check(&folder).unwrap_err().to_string().starts_with("hecs: after"));
+    }
+}

@@ -170,6 +170,7 @@ impl<E> Session<E> {
         if self.status != Status::Open {
             return;
         }
+        self.loads.torn.clear();
         self.apply_moves();
         self.follow_kept();
         self.unload_leavers(now, sink);

@@ -26,6 +26,9 @@ impl<E> Session<E> {
     /// As before a [`tick`](Self::tick), everything must have been published. From here on the
     /// session takes no notice of the engine's world.
     pub fn close(&mut self, now: Duration) {
+        if self.loads.torn.iter().any(|&entity| self.is_tracked(entity)) {
+            return self.abort(CloseError::Interrupted);
+        }
         if self.status == Status::Open {
             self.apply_moves();
             self.follow_kept();

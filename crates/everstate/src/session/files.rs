@@ -257,6 +257,7 @@ impl<E> Session<E> {
             (Purpose::Open, Ok(_)) => self.open_with(None, sink),
             (_, Err(error)) => self.file_failed(purpose.is_save(), error),
             (_, Ok(Done::Saved(header, size))) => {
+                self.loads.retry_unloads();
                 self.events.push_back(Event::File(FileEvent::Saved { path, header, size }));
             }
             (_, Ok(Done::Loaded(loaded))) if self.status == Status::Open => {

@@ -11,7 +11,7 @@ use crate::{
     checkpoint::Fetch,
     evolution::{Note, Unreadable},
     ledger::{Key, Ledger, Slot},
-    record::{self, Epoch},
+    record::{self, Epoch, Record},
     schema::SINGLETON_PREFIX,
     store::StoreError,
 };
@@ -58,10 +58,13 @@ pub(super) struct Loads {
     leavers: Vec<Handle>,
     /// The leavers that could not be saved, and so are still here.
     stuck: Vec<Handle>,
+    /// Those that the game has despawned since the last tick, before they had all of their state.
+    /// A save would take them as they are.
+    pub(super) torn: Vec<Handle>,
 }
 
 impl Loads {
-    /// A checkpoint has committed, so whatever could not be written has been mended.
+    /// A save has succeeded, so whatever could not be written has been mended.
     pub(super) fn retry_unloads(&mut self) {
         self.leavers.append(&mut self.stuck);
     }
@@ -149,7 +152,7 @@ impl<E> Session<E> {
                 Ok(records) => {
                     match &mut self.saver {
                         Some(saver) => saver.unload(now, &self.ledger, records),
-                        None => records.into_iter().for_each(|record| self.shelf.put(record)),
+                        None => records.into_iter().for_each(|record| self.shelve(record)),
                     }
                     slots.extend(family.into_iter().rev());
                 }
@@ -168,6 +171,13 @@ impl<E> Session<E> {
         if !self.ledger.touches.is_empty() {
             self.loads.players.retain(|&entity, _| self.ledger.tables.present(entity).is_some());
         }
+    }
+
+    fn shelve(&mut self, record: Record) {
+        self.shelf.put(record);
+        // It may have come within this very tick, and then the ledger shows no change.
+        #[cfg(feature = "files")]
+        self.files.home.iter_mut().for_each(|home| home.is_elsewhere = true);
     }
 
     pub(super) fn start_loads(&mut self, sink: &mut dyn Sink) {
@@ -272,6 +282,12 @@ impl<E> Session<E> {
         let (slots, notes) = archive::spawn(fetched, &exists, &mut self.ledger, sink);
         for (record, &slot) in fetched.records.iter().zip(&slots) {
             self.shelf.take(&record.key);
+            let tables = &self.ledger.tables;
+            if (self.saver.is_none() || fetched.is_copy)
+                && !record.components.iter().all(|&id| tables.has(slot, id))
+            {
+                self.loads.torn.push(tables.row(slot).handle);
+            }
             if self.saver.as_mut().is_some_and(|saver| saver.unpark(&record.key)) {
                 self.ledger.mark_placed(slot, true);
             }

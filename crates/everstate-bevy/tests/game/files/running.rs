@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::{file, prelude::*};
 
 use super::{Files, Outcomes, Saves, game, records};
-use crate::fixture::{Chest, Look, Player, accounts, chest, coins_of, log};
+use crate::fixture::{Chest, Look, Player, Tag, accounts, chest, coins_of, log};
 
 fn coins(saves: &Saves, name: &str) -> Vec<u32> {
     records(&saves.path(name)).iter().filter_map(coins_of).collect()
@@ -147,4 +147,112 @@ fn an_unloaded_entity_comes_back_in_a_world_that_is_kept_nowhere() {
     game.commands(server, |commands| commands.load(key));
     game.step();
     assert_eq!(game.coins(server), 3);
+}
+
+/// Reopens a world whose player has level 1 and is away, and has `act` done as soon as they are loaded.
+fn visit_a_player(act: fn(&mut EntityCommands)) -> Vec<u32> {
+    let (saves, mut first) = (Saves::new(), game(accounts));
+    let server = first.serve(saves.running("a"));
+    first.join("alice");
+    first.run(2);
+    let hero = first.single::<Player>(server);
+    first[server].entity_mut(hero).insert(chest(1));
+    first.close(server);
+
+    let mut second = game(move |app| {
+        app.add_observer(move |on: On<Loaded>, mut commands: Commands| {
+            act(&mut commands.entity(on.entity));
+        });
+    });
+    let server = second.serve(saves.running("a"));
+    second.commands(server, |commands| commands.load("player:alice"));
+    second.run(3);
+    second.save(server);
+    coins(&saves, "a")
+}
+
+#[test]
+fn a_change_to_an_entity_that_comes_and_goes_within_a_tick_is_saved() {
+    assert_eq!(visit_a_player(|hero| _ = hero.insert(chest(2)).unload()), [2]);
+}
+
+#[test]
+fn an_entity_that_is_despawned_as_soon_as_it_is_loaded_stays_gone() {
+    assert_eq!(visit_a_player(|hero| hero.despawn()), [0; 0]);
+}
+
+#[test]
+fn despawning_a_stand_in_is_a_change() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let server = game.serve(saves.running("a"));
+    let target = game[server].spawn(Persistent).id();
+    game[server].spawn((Chest { opened_by: Some(target), ..chest(0) }, Persistent));
+    game.unload(server, target);
+    game.save(server);
+    game[server].despawn(target);
+    game.save(server);
+    let references = records(&saves.path("a")).into_iter().flat_map(|it| it.references);
+    assert_eq!(Vec::from_iter(references.map(|it| it.key)), [""]);
+}
+
+#[test]
+fn an_entity_that_could_not_be_unloaded_leaves_once_it_is_mended() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let server = game.serve(saves.running("a"));
+    let items = vec!["x".repeat(17 << 20)];
+    let entity = game[server].spawn((Chest { items, ..chest(1) }, Persistent)).id();
+    game.unload(server, entity);
+    game.run(2);
+    game.edit::<Chest>(server, entity).items.clear();
+    game.save(server);
+    game.run(2);
+    assert_eq!(game.coins(server), 0);
+}
+
+#[test]
+fn a_world_that_is_closed_and_cleared_halfway_through_a_load_is_not_saved() {
+    #[derive(Resource)]
+    struct Quit;
+
+    let saves = Saves::new();
+    let mut game = game(|app| {
+        app.add_observer(
+            |_: On<Add<Chest>>,
+             quit: Option<Res<Quit>>,
+             all: Query<Entity, With<Chest>>,
+             mut commands: Commands| {
+                if quit.is_some() {
+                    commands.close_world();
+                    all.iter().for_each(|entity| commands.entity(entity).despawn());
+                }
+            },
+        );
+    });
+    let server = game.serve(saves.running("a"));
+    game[server].spawn((chest(1), Tag(2), Persistent));
+    game.save(server);
+    let before = records(&saves.path("a")).remove(0).state;
+
+    game[server].insert_resource(Quit);
+    game.commands(server, |commands| commands.load_world(LoadFile::at(saves.path("a"))));
+    game.until(|game| game.everstate(server).status() == Status::Closed);
+    assert_eq!(records(&saves.path("a"))[0].state, before);
+    assert_eq!(game.take_log(server), [CloseError::Interrupted.to_string()]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_a_missing_file_is_followed() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    std::os::unix::fs::symlink("a", saves.path("link")).unwrap();
+    let server = game.serve(saves.running("link"));
+    game[server].spawn((chest(1), Persistent));
+    game.save(server);
+    game[server].spawn((chest(2), Persistent));
+    game.close(server);
+    assert_eq!(saves.names(), ["a", "a.1", "link"]);
+
+    fs::remove_file(saves.path("a")).unwrap();
+    let server = game.serve(saves.running("link"));
+    assert!(game.take_log(server)[0].ends_with("a.1 is whole"));
 }

@@ -2,7 +2,11 @@
 
 use std::{collections::VecDeque, mem, path::PathBuf, time::Duration};
 
-use crate::{Tick, file::SaveFile, ledger::Ledger};
+use crate::{
+    Tick,
+    file::SaveFile,
+    ledger::{Ledger, Presence, Touch},
+};
 
 /// How long to wait after a failed save, unless the interval is shorter.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -12,8 +16,8 @@ pub(in crate::session) struct Home {
     pub(super) path: PathBuf,
     generations: u8,
     interval: Duration,
-    /// Whether the world is not the one in the file, though it may not have changed.
-    pub(super) is_elsewhere: bool,
+    /// Whether the world differs from the file in a way that the ledger may not show.
+    pub(in crate::session) is_elsewhere: bool,
     next_save: Option<Duration>,
     /// When the first change since the last cut was seen.
     oldest_change: Option<Duration>,
@@ -108,8 +112,17 @@ fn has_changed(ledger: &Ledger) -> bool {
     let tables = &ledger.tables;
     let is_saved =
         |slot, field| tables.schema.field(field).persist && tables.row(slot).marks.persistent;
-    let mut edits = ledger.touches.iter().filter(|touch| touch.is_edited);
-    edits.any(|touch| touch.before.marks.persistent || tables.row(touch.slot).marks.persistent)
+    let matters = |Touch { slot, before, .. }: &Touch| {
+        let row = tables.row(*slot);
+        // References to a stand-in that has been despawned are saved as none.
+        let is_missed = || ledger.referrers(row.handle).any(|(slot, field)| is_saved(slot, field));
+        before.marks.persistent
+            || row.marks.persistent
+            || (before.presence == Presence::Absent && is_missed())
+    };
+    // One that was loaded and despawned within the tick is persistent at neither end of it.
+    !ledger.destroyed.is_empty()
+        || ledger.touches.iter().filter(|touch| touch.is_edited).any(matters)
         || ledger.changes.iter().any(|change| is_saved(change.slot, change.field))
         || ledger.unwritable.keys().any(|&(slot, field)| is_saved(slot, field))
 }

@@ -99,6 +99,8 @@ pub(crate) fn reset_singleton(
     let (slot, schema, mut incoming) =
         (ledger.singleton(id)?, ledger.tables.schema.clone(), Incoming::default());
     ledger.edit(slot).kept = None;
+    // The game may have removed it, and there would be nothing to patch.
+    sink.singleton(id);
     for id in schema.component(id).fields().filter(|&id| schema.field(id).persist) {
         incoming.push(id, schema.field(id).fresh.get().bytes, []);
     }

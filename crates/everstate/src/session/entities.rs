@@ -194,7 +194,10 @@ impl<E> Session<E> {
     /// places would form a cycle for a moment.
     pub(super) fn apply_moves(&mut self) {
         let moves = mem::take(&mut self.moves).into_iter().filter_map(|(entity, parent)| {
-            Some((self.slot(entity)?, parent.and_then(|parent| self.slot(parent))))
+            // A record with a parent is not read as a resource's.
+            let slot =
+                self.slot(entity).filter(|&slot| self.ledger.singleton_of(slot).is_none())?;
+            Some((slot, parent.and_then(|parent| self.slot(parent))))
         });
         let mut moves: Vec<_> =
             moves.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect();

@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::{evolution::NoteKind, prelude::*, testing::TestGame};
 
 use super::{Files, Saves, game, observe, records};
-use crate::fixture::{Chest, Disk, Look, Player, Tag, accounts, chest, log};
+use crate::fixture::{Chest, Disk, Log, Look, Player, Tag, accounts, chest, log};
 
 #[derive(Resource, Stateful, Default, Debug, Clone, PartialEq)]
 #[persist]
@@ -265,4 +265,50 @@ fn migrations_and_renamed_resources_work_as_in_a_store() {
         Vec::from_iter(records(&saves.path("a"))[1..].iter().map(|it| &*it.key)),
         ["resource:Calendar"]
     );
+}
+
+#[test]
+fn the_entities_of_a_load_are_there_when_it_is_announced_though_another_replaces_them() {
+    let saves = Saves::new();
+    let mut game = game(|app| {
+        app.add_observer(|on: On<FileLoaded>, chests: Query<&Chest>, mut log: ResMut<Log>| {
+            log.0.push(format!("{} of {}", chests.contains(on.entities[0]), chests.count()));
+        });
+    });
+    let server = game.serve(WorldSetup::server());
+    game[server].spawn((chest(1), Persistent));
+    game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
+    game.commands(server, |commands| {
+        commands.load_world(LoadFile::at(saves.path("a")).as_copy());
+        commands.load_world(LoadFile::at(saves.path("a")));
+        commands.load_world(LoadFile::at(saves.path("a")));
+    });
+    game.run(6);
+    assert_eq!(game.take_log(server), ["true of 2", "true of 1", "true of 1"]);
+}
+
+#[test]
+fn a_resource_that_was_removed_comes_back_with_the_state_in_the_file() {
+    let (saves, mut game) = (Saves::new(), game(|app| _ = app.track::<Crown>()));
+    let server = game.serve(WorldSetup::server());
+    game[server].resource_mut::<Crown>().day = 3;
+    game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
+    game[server].resource_mut::<Crown>().day = 4;
+    game.step();
+    game[server].remove_resource::<Crown>();
+    game.load_file(server, LoadFile::at(saves.path("a"))).unwrap();
+    assert_eq!(game[server].get_resource::<Crown>().map(|it| it.day), Some(3));
+}
+
+#[test]
+fn a_resource_whose_entity_was_given_a_parent_can_be_loaded() {
+    let (saves, mut game) = (Saves::new(), game(|app| _ = app.track::<Crown>()));
+    let server = game.serve(saves.running("a"));
+    let (parent, holder) = (game[server].spawn(Persistent).id(), game.single::<Crown>(server));
+    game[server].entity_mut(holder).insert(ChildOf(parent));
+    game[server].resource_mut::<Crown>().day = 3;
+    game.close(server);
+    let server = game.serve(saves.running("a"));
+    assert_eq!(game.take_log(server), [""; 0]);
+    assert_eq!(game[server].resource::<Crown>().day, 3);
 }

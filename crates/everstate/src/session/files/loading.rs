@@ -23,7 +23,11 @@ impl<E> Session<E> {
     }
 
     pub(in crate::session) fn apply_files(&mut self, sink: &mut dyn Sink) {
-        for (path, mut loaded) in mem::take(&mut self.files.loaded) {
+        // The game hears of a load before another replaces what it spawned.
+        let replaces = self.files.loaded.iter().skip(1).position(|it| !it.1.fetched.is_copy);
+        let later =
+            replaces.map(|index| self.files.loaded.split_off(index + 1)).unwrap_or_default();
+        for (path, mut loaded) in mem::replace(&mut self.files.loaded, later) {
             if !loaded.fetched.is_copy {
                 self.clear(&loaded.fetched, sink);
                 mem::swap(&mut self.shelf, &mut loaded.shelf);

@@ -4,7 +4,9 @@ use std::{mem, ops::ControlFlow, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{FileErrorKind, Header, Progress, WorldFile, read::Chunk, request::Mode};
+use super::{
+    FileErrorKind, Header, Progress, WorldFile, chunk::Budget, read::Chunk, request::Mode,
+};
 use crate::{
     archive::{Candidate, Checker, Fetched, Resources, Shelf},
     evolution::Unreadable,
@@ -12,6 +14,9 @@ use crate::{
     record::{Epoch, Record},
     schema::{SINGLETON_PREFIX, Schema},
 };
+
+/// What an entity's remark, or a name that it keeps, counts as towards the limit besides its text.
+const NAME_COST: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Loaded {
@@ -38,11 +43,12 @@ pub(super) fn load(
     let (directory, total) = (file.directory()?, file.header().entities);
     let fresh = (mode != Mode::Replace).then(|| Arc::new(fresh_keys(&directory.keys)));
     let (shared, renames, mut all) = (schema.clone(), fresh.clone(), Sorted::default());
+    let charged = directory.clone();
     let sort = move |read: Chunk<'_>| {
         let (mut sorted, mut checker) = (Sorted::default(), Checker::new(&shared));
         read(&mut |mut record| {
             renames.iter().for_each(|fresh| rename(&mut record, fresh));
-            sorted.add(record, &mut checker);
+            sorted.add(record, &mut checker, &charged.budget);
         });
         sorted
     };
@@ -55,10 +61,13 @@ pub(super) fn load(
     })?;
 
     all.resources.retain(|_| mode != Mode::Copy);
+    let mut checker = Checker::new(schema);
+    for record in &all.resources {
+        directory.budget.spend(cost(&checker.candidate(record)))?;
+    }
     all.spare.extend(all.resources.iter().cloned());
     let mut resources = Resources::sort(all.resources, schema)
         .map_err(|(key, cause)| FileErrorKind::Resource { key, cause: cause.into() })?;
-    let mut checker = Checker::new(schema);
     all.candidates.extend(resources.records.iter().map(|record| checker.candidate(record)));
     // A parent is a record of the file unless a filter left it out.
     let mut parents: HashMap<_, _> =
@@ -71,6 +80,11 @@ pub(super) fn load(
     fetched.vacant =
         mem::take(&mut resources.vacant).into_iter().map(|key| (key, Epoch::FIRST)).collect();
     resources.settle(&mut fetched);
+    let needed = Resources::keys(schema);
+    if let Some((key, cause)) = fetched.unreadable.iter().find(|it| needed.contains(&it.0)).cloned()
+    {
+        return Err(FileErrorKind::Resource { key, cause: cause.into() });
+    }
 
     let (header, mut shelf) = (file.header().clone(), Shelf::default());
     let obsolete = mem::take(&mut fetched.obsolete);
@@ -93,7 +107,7 @@ pub(super) fn load(
 }
 
 impl Sorted {
-    fn add(&mut self, record: Record, checker: &mut Checker<'_>) {
+    fn add(&mut self, record: Record, checker: &mut Checker<'_>, budget: &Budget) {
         if record.key.starts_with(SINGLETON_PREFIX) {
             return self.resources.push(record);
         }
@@ -101,11 +115,27 @@ impl Sorted {
             return self.spare.push(record);
         }
         let candidate = checker.candidate(&record);
+        // Once it is overspent, the next record is refused.
+        let _ = budget.spend(cost(&candidate));
         if candidate.is_err() || !record.parent_key.is_empty() {
             self.spare.push(record);
         }
         self.candidates.push(candidate);
     }
+}
+
+/// A layout is in the file once, but each entity has its own copy of what this build does not know of it.
+fn cost(candidate: &Candidate) -> u64 {
+    let checked = match candidate {
+        Ok(checked) => checked,
+        Err((_, cause)) => return cause.to_string().len() as u64,
+    };
+    let (remarks, rest) = (checked.remarks.iter(), &checked.kept.rest);
+    let sizes = remarks
+        .map(|remark| remark.component.len() + remark.field.len())
+        .chain(rest.components.keys().map(|name| name.len()))
+        .chain(rest.removed.iter().map(String::len));
+    sizes.map(|size| (NAME_COST + size) as u64).sum()
 }
 
 /// A resource keeps its key, since there is only one of it.

@@ -6,15 +6,20 @@ mod tests;
 use std::{
     fs::{self, TryLockError},
     io::{self, Write},
+    iter,
+    ops::ControlFlow,
     path::{self, Path, PathBuf},
 };
 
 use super::{
-    FileError, FileErrorKind,
+    FileError, FileErrorKind, WorldFile,
     disk::{Disk, RealDisk},
     section::SectionReader,
 };
 use crate::lock::Lock;
+
+/// Links can form a cycle.
+const MAX_LINKS: usize = 40;
 
 /// Puts the newest earlier generation that is whole in the place of a world file that is damaged or
 /// missing. A file that is whole is left as it is.
@@ -57,7 +62,10 @@ pub(super) struct Slot<'d> {
 
 impl Slot<'static> {
     pub(super) fn at(path: &Path) -> Result<Self, FileErrorKind> {
-        let path = fs::canonicalize(path).or_else(|_| path::absolute(path))?;
+        // A link is followed even if there is nothing at its end yet.
+        let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+        let end = iter::successors(Some(path::absolute(path)?), follow).take(MAX_LINKS).last();
+        let path = fs::canonicalize(path).or_else(|error| end.ok_or(error))?;
         match path.file_name().is_none() || path.is_dir() {
             true => Err(io::Error::from(io::ErrorKind::IsADirectory).into()),
             false => Ok(Self { disk: &RealDisk, path }),
@@ -121,11 +129,11 @@ impl Slot<'_> {
 
     /// The newest earlier generation that is whole. Number 0 is one that a crash caught on its way.
     pub(super) fn previous(&self) -> Option<PathBuf> {
-        (0..=u8::MAX).map(|number| self.beside(number)).find(|path| self.check(path).is_ok())
+        (0..=u8::MAX).map(|number| self.beside(number)).find(|path| self.verify(path).is_ok())
     }
 
     fn recover(&self) -> Result<Option<PathBuf>, FileErrorKind> {
-        let (previous, aside) = match self.check(&self.path) {
+        let (previous, aside) = match self.verify(&self.path) {
             Ok(()) => return Ok(None),
             Err(error) if error.is_missing() => (self.previous().ok_or(error)?, None),
             Err(error @ FileErrorKind::Damaged { .. }) => {
@@ -157,6 +165,15 @@ impl Slot<'_> {
 
     fn check(&self, path: &Path) -> Result<(), FileErrorKind> {
         SectionReader::new(self.disk.open(path)?)?.check()
+    }
+
+    /// Reads every record too, as a load does, unless there are too many.
+    fn verify(&self, path: &Path) -> Result<(), FileErrorKind> {
+        let file = WorldFile::from_reader(path, self.disk.open(path)?);
+        match file.and_then(|file| file.records(|_| ControlFlow::Continue(()))) {
+            Err(FileError { kind: FileErrorKind::TooLarge(_), .. }) => self.check(path),
+            result => result.map_err(|error| error.kind),
+        }
     }
 
     fn duplicate(&self, from: &Path, to: &Path) -> io::Result<()> {

@@ -176,3 +176,50 @@ fn a_newer_file_and_a_file_of_another_kind_are_left_alone() {
         assert_eq!(fs::read(saves.path("a")).unwrap(), bytes);
     }
 }
+
+#[test]
+fn a_layout_counts_towards_the_limit_for_each_entity_that_has_to_keep_it() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let server = game.serve(WorldSetup::server());
+    game[server].spawn_batch((0..200).map(|tag| (Tag(tag), Persistent)));
+    game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
+    let mut all = sections(&fs::read(saves.path("a")).unwrap());
+    let unknown = String::from_iter((0..1000).map(|it| format!(r#""A{it}":{{}},"#)));
+    let groups = String::from_utf8(all[2].clone()).unwrap();
+    all[2] = groups.replace(r#""Tag":"#, &format!(r#"{unknown}"Tag":"#)).into();
+
+    let request = LoadFile::from_reader("a", Cursor::new(assemble(&all))).limit(1 << 20);
+    let result = game.load_file(server, request).map(|it| it.entities.len());
+    assert_eq!(result, Err("its records take more than the limit of 1048576 bytes".into()));
+}
+
+#[test]
+fn a_file_that_is_wrong_under_right_checksums_can_be_recovered() {
+    let saves = Saves::new();
+    let whole = sample(&saves);
+    let mut all = sections(&whole);
+    all.pop();
+    fs::write(saves.path("a"), assemble(&all)).unwrap();
+    fs::write(saves.path("a.1"), assemble(&all)).unwrap();
+    fs::write(saves.path("a.2"), &whole).unwrap();
+    assert!(file::recover(saves.path("a")).unwrap().is_some());
+    assert_eq!(fs::read(saves.path("a")).unwrap(), whole);
+}
+
+#[test]
+fn a_resource_that_is_held_back_fails_the_load() {
+    #[derive(Resource, Stateful, Default)]
+    struct Clock(#[persist] u8);
+
+    let (saves, mut game) = (Saves::new(), game(|app| _ = app.track::<Clock>()));
+    let server = game.serve(WorldSetup::server());
+    game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
+    let mut all = sections(&fs::read(saves.path("a")).unwrap());
+    let record = br#"{"key": "resource:Clock", "parentKey": "resource:Clock"}"#;
+    all[4] = [&[u32::MAX, 0, 1].map(u32::to_le_bytes).concat()[..], record].concat();
+    let loaded = game.load_file(server, LoadFile::from_reader("a", Cursor::new(assemble(&all))));
+
+    game.save_file(server, SaveFile::to(saves.path("b"))).unwrap();
+    read(fs::read(saves.path("b")).unwrap()).unwrap();
+    assert!(loaded.unwrap_err().contains("cannot be restored"));
+}

@@ -158,8 +158,9 @@ impl Disk for Model {
 }
 
 fn write(world: u8, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = SectionWriter::new(out, [&[world], &[]])?;
-    writer.write(&compress(&[world; 9])?)?;
+    let header = serde_json::to_vec(&crate::file::Header::default())?;
+    let mut writer = SectionWriter::new(out, [&header, &[world]])?;
+    writer.write(&compress(b"[]")?)?;
     writer.finish().map(drop)
 }
 

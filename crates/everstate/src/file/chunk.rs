@@ -124,7 +124,13 @@ pub(super) struct Budget {
 
 impl Budget {
     pub(super) fn spend(&self, bytes: u64) -> Result<(), FileErrorKind> {
-        match self.spent.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes) > self.limit {
+        self.spent.fetch_add(bytes, Ordering::Relaxed);
+        self.has_room(0)
+    }
+
+    /// For memory that is freed again at once.
+    fn has_room(&self, bytes: u64) -> Result<(), FileErrorKind> {
+        match self.spent.load(Ordering::Relaxed).saturating_add(bytes) > self.limit {
             true => Err(FileErrorKind::TooLarge(self.limit)),
             false => Ok(()),
         }
@@ -159,12 +165,14 @@ impl Directory {
             self.budget.spend((size + record.state.len()) as u64).map(|()| visit(record))
         };
         if group == WHOLE {
-            self.budget.spend(4 * input.len() as u64)?;
+            self.budget.has_room(4 * input.len() as u64)?;
             let mut records = serde_json::Deserializer::from_slice(input).into_iter::<Record>();
             for key in keys {
                 let record =
                     records.next().and_then(Result::ok).filter(|it| Key::parse(&it.key) == *key);
-                visit(record.ok_or_else(malformed)?)?;
+                let record = record.ok_or_else(malformed)?;
+                self.budget.spend(size_of_val(&record.references[..]) as u64)?;
+                visit(record)?;
             }
             return records.next().map_or(Ok(entities), |_| Err(malformed()));
         }

@@ -312,3 +312,16 @@ fn a_resource_whose_entity_was_given_a_parent_can_be_loaded() {
     assert_eq!(game.take_log(server), [""; 0]);
     assert_eq!(game[server].resource::<Crown>().day, 3);
 }
+
+#[test]
+fn whole_records_count_towards_the_limit_as_about_their_size() {
+    let (saves, mut game) = (Saves::new(), game(accounts));
+    let server = game.serve(WorldSetup::host());
+    game.run(2);
+    let hero = game.single::<Player>(server);
+    game[server].spawn_batch((0..12_000).map(move |tag| (Tag(tag), Persistent, ChildOf(hero))));
+    game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
+    let sections = super::format::sections(&std::fs::read(saves.path("a")).unwrap());
+    let limit = 12_000 * 1024 + 3 * sections.concat().len() as u64;
+    game.load_file(server, LoadFile::at(saves.path("a")).as_copy().limit(limit)).unwrap();
+}

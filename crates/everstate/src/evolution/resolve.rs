@@ -44,6 +44,8 @@ pub(crate) struct Value {
     pub(crate) position: usize,
     pub(crate) value: Cell,
     pub(crate) extras: Option<Extras>,
+    /// In a dry run: its type, with the unknown fields in it.
+    merged: Option<Spelling>,
 }
 
 /// One entity on its way.
@@ -158,6 +160,11 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         component: &mut SavedComponent<'a>,
     ) -> Result<Vec<Value>, Unreadable> {
         let version = self.version(described, component)?;
+        let is_chunk_older = described.has_chunk()
+            && component
+                .entries
+                .iter()
+                .any(|it| it.version.is_some_and(|it| it < described.version));
         let mut loaded = self.load(described, component, version)?;
         for (position, field) in described.live_fields() {
             let is_loaded = loaded.values.iter().any(|value| value.position == position);
@@ -169,7 +176,9 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         // Only the chunk's own code can write it as today's version.
         if version != described.version {
             self.note(&described.name, "", Effect::Migrated(version));
-            loaded.settle(described);
+        }
+        if version != described.version || is_chunk_older {
+            self.settle(described, &mut loaded);
             self.store(described, (&mut loaded, &|_| true), component)?;
             loaded = self.load(described, component, described.version)?;
         }
@@ -185,11 +194,8 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         let (name, declared) = (self.catalog.name_of(described), described.version);
         let tracked = self.catalog.tracked(name).map(|it| it.version);
         let saved = component.version.or(tracked).unwrap_or(declared);
-        let mut sources = self.catalog.migrations.iter().map(|step| &step.from);
-        let is_skipped = saved < declared
-            && sources.any(|it| {
-                (saved..declared).contains(&it.version) && self.catalog.name_of(it) == name
-            });
+        let is_skipped =
+            self.catalog.sources(name).any(|it| (saved..declared).contains(&it.version));
         match described.reads(saved) && !is_skipped {
             true => Ok(saved),
             false => Err(Unreadable::Version { component: name.to_owned(), saved, declared }),

@@ -36,6 +36,8 @@ pub(crate) struct SavedEntry<'a> {
     pub(crate) ty: Option<Spelling>,
     /// Its references are numbered by [`Keys`].
     pub(crate) value: Cell,
+    /// The version that wrote a chunk, once a migration has taken its component past that.
+    pub(super) version: Option<u16>,
 }
 
 impl<'a> Saved<'a> {
@@ -51,7 +53,7 @@ impl<'a> Saved<'a> {
         let (component, suffix) = split_entry(entry);
         let ty = layout.components.get(component).and_then(|it| it.types.get(entry)).cloned();
         let entries = &mut self.components.entry(component.into()).or_default().entries;
-        entries.push(SavedEntry { suffix: suffix.into(), ty, value });
+        entries.push(SavedEntry { suffix: suffix.into(), ty, value, version: None });
     }
 
     /// Each with the name of its component, and its own whole name.
@@ -64,9 +66,10 @@ impl<'a> Saved<'a> {
     pub(super) fn into_owned(self) -> Saved<'static> {
         let components =
             self.components.into_iter().map(|(name, SavedComponent { version, entries })| {
-                let entries = entries.into_iter().map(|SavedEntry { suffix, ty, value }| {
-                    SavedEntry { suffix: suffix.into_owned().into(), ty, value }
-                });
+                let entries =
+                    entries.into_iter().map(|SavedEntry { suffix, ty, value, version }| {
+                        SavedEntry { suffix: suffix.into_owned().into(), ty, value, version }
+                    });
                 (name.into_owned().into(), SavedComponent { version, entries: entries.collect() })
             });
         Saved { components: components.collect(), removed: self.removed }
@@ -76,7 +79,7 @@ impl<'a> Saved<'a> {
 impl SavedEntry<'_> {
     pub(super) fn new(field: &Field, ty: Spelling, value: Cell) -> Self {
         let dot = if field.name == STATE_SUFFIX { "" } else { "." };
-        Self { suffix: format!("{dot}{}", field.name).into(), ty: Some(ty), value }
+        Self { suffix: format!("{dot}{}", field.name).into(), ty: Some(ty), value, version: None }
     }
 
     /// The name of its field, or `#state`.

@@ -164,8 +164,11 @@ impl Described {
     /// Whether it reads what was saved at this version with no migration. A chunk is told its
     /// version, and so answers for the older ones too.
     pub(crate) fn reads(&self, version: u16) -> bool {
-        let has_chunk = || self.live_fields().any(|(_, field)| field.name == STATE_SUFFIX);
-        version == self.version || (version < self.version && has_chunk())
+        version == self.version || (version < self.version && self.has_chunk())
+    }
+
+    pub(crate) fn has_chunk(&self) -> bool {
+        self.live_fields().any(|(_, field)| field.name == STATE_SUFFIX)
     }
 
     fn spell(&mut self) {
@@ -200,11 +203,12 @@ impl Catalog {
         self.by_name.get(name).map(|&index| &self.components[index])
     }
 
-    /// The component that has this name or had it, or else one that only migrations know.
+    /// The component that has this name or had it, or else the newest that only migrations know.
     pub(crate) fn known(&self, name: &str) -> Option<&Described> {
-        let mut sources = self.migrations.iter().map(|step| &step.from);
+        let sources = self.migrations.iter().map(|step| &step.from);
         self.tracked(name).or_else(|| {
-            let source = sources.find(|it| it.names().any(|other| other == name))?;
+            let named = sources.filter(|it| it.names().any(|other| other == name));
+            let source = named.max_by_key(|it| it.version)?;
             Some(self.tracked(&source.name).unwrap_or(source))
         })
     }
@@ -212,6 +216,11 @@ impl Catalog {
     /// The name that a type's state goes under in this build.
     pub(crate) fn name_of<'c>(&'c self, described: &'c Described) -> &'c str {
         &self.known(&described.name).unwrap_or(described).name
+    }
+
+    /// The old types that the migrations of this component start from.
+    pub(crate) fn sources<'c>(&'c self, name: &'c str) -> impl Iterator<Item = &'c Described> {
+        self.migrations.iter().map(|step| &step.from).filter(move |it| self.name_of(it) == name)
     }
 
     pub(crate) fn targets<'c>(&'c self, step: &'c Step) -> impl Iterator<Item = &'c Described> {

@@ -203,3 +203,99 @@ fn a_migration_that_cannot_be_right_is_refused_at_registration() {
     assert!(refusal(|app| app.migrate(split).migrate(split)).contains("is given twice"));
     assert!(refusal(|app| app.drop_component("Mana").track::<Mana>()).contains("it is dropped"));
 }
+
+#[test]
+fn a_chunk_that_passes_by_a_migration_is_told_its_own_version() {
+    macro_rules! dial {
+        ($type:ident, $version:literal) => {
+            #[derive(Component, Stateful, Default)]
+            #[stateful(name = "Dial", version = $version)]
+            #[state(persist, write = write, read = read)]
+            struct $type {
+                told: u16,
+            }
+
+            impl $type {
+                fn write(&self, writer: &mut Writer) {
+                    writer.write(&self.told);
+                }
+
+                fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
+                    self.told =
+                        Some(reader.read()?).filter(|&it| it != 0).unwrap_or(reader.version());
+                    Ok(())
+                }
+            }
+        };
+    }
+
+    dial!(Old, 1);
+    dial!(New, 3);
+    component!(V1 "Dial" {});
+    component!(V2 "Dial", version = 2 {});
+
+    let disk = || saved(Old::default());
+    let one: fn(&mut App) -> &mut App = |app| app.track::<New>().migrate(|_: V1, _: &mut V2| {});
+    assert_eq!(Build::open(&disk(), one).get::<New>("it").unwrap().told, 1);
+    let build = Build::open(&disk(), move |app| one(app).migrate(|_: V2, _: &mut New| {}));
+    assert_eq!(build.get::<New>("it").unwrap().told, 1);
+}
+
+#[test]
+fn what_is_left_of_a_retired_component_starts_no_other_migration() {
+    component!(Saved "Magic" { points: u32, school: u8 });
+    component!(V1 "Magic" { points: u32 });
+    component!(V2 "Magic", version = 2 { tenths: u32 });
+
+    let disk = saved(Saved { points: 7, school: 1 });
+    for _ in 0..2 {
+        let build = Build::open(&disk, |app| {
+            app.track::<Mana>()
+                .migrate(|old: V1, mana: &mut Mana| mana.points = old.points)
+                .migrate(|old: V2, mana: &mut Mana| mana.points = old.tenths / 10)
+        });
+        assert_eq!(build.get("it"), Some(&Mana { points: 7 }));
+        build.close();
+    }
+}
+
+#[test]
+fn a_nested_field_that_only_the_old_type_lacks_is_not_reported() {
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct Full {
+        id: u8,
+        rune: u8,
+    }
+
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct Plain {
+        id: u8,
+    }
+
+    component!(Saved "Hero" { sword: Full });
+    component!(V1 "Hero" { sword: Plain });
+    component!(Hero "Hero", version = 2 { sword: Full });
+
+    let register: fn(&mut App) -> &mut App =
+        |app| app.track::<Hero>().migrate(|_: V1, new: &mut Hero| new.sword.id += 1);
+    let mut build = Build::open(&saved(Saved { sword: Full { id: 1, rune: 5 } }), register);
+    assert_eq!(build.get("it"), Some(&Hero { sword: Full { id: 2, rune: 5 } }));
+    assert_eq!(build.report(), ["Migrated(1) Hero in it"]);
+    let old = App::new().track::<Saved>().schema();
+    let changes = register(&mut App::new()).schema().changes_since(&old);
+    assert!(changes.iter().all(|it| it.mend.is_empty()), "{changes:?}");
+}
+
+#[test]
+fn a_retired_component_that_was_renamed_is_one_component() {
+    component!(Saved "Magic" { points: u32, bonus: u32 });
+    component!(V1 "Magic" { points: u32 });
+    component!(V2 "Spell", was = "Magic", version = 2 { tenths: u32, bonus: u32 });
+
+    let build = Build::open(&saved(Saved { points: 7, bonus: 1 }), |app| {
+        app.track::<Mana>()
+            .migrate(|old: V1, new: &mut V2| new.tenths = 10 * old.points)
+            .migrate(|old: V2, mana: &mut Mana| mana.points = old.tenths / 10 + old.bonus)
+    });
+    assert_eq!(build.get("it"), Some(&Mana { points: 8 }));
+}

@@ -78,11 +78,12 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                 field: format!("{}{path}", field.name),
                 cause,
             };
-            let mut value = Value { position, value: entry.value, extras: None };
+            let mut value = Value { position, value: entry.value, extras: None, merged: None };
             if let Some(saved) = entry.ty.filter(|ty| *ty != described.spellings[position]) {
                 let plan = self.resolver.plan(&saved, (described, position));
                 let plan = plan.map_err(|cause| unreadable("", cause))?;
                 let applied = if self.resolver.is_dry {
+                    value.merged = Some(plan.merged.clone());
                     (0..plan.findings.len()).collect()
                 } else {
                     let converted = plan.convert(value.value.get());
@@ -100,7 +101,8 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                 }
             }
             if let Some((code, instance)) = code.zip(loaded.instance.as_deref_mut()) {
-                let version = (field.name == STATE_SUFFIX).then_some(version);
+                let version =
+                    (field.name == STATE_SUFFIX).then_some(entry.version.unwrap_or(version));
                 (code.read)(instance, described.indices[position], value.value.get(), version)
                     .map_err(|cause| unreadable("", cause))?;
             }
@@ -117,6 +119,9 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         component: &mut SavedComponent<'a>,
     ) -> Result<(), Unreadable> {
         let name = self.catalog.name_of(described);
+        for chunk in component.entries.iter_mut().filter(|it| it.field() == STATE_SUFFIX) {
+            chunk.version = chunk.version.or(component.version);
+        }
         component.version = Some(described.version);
         for (position, field) in described.live_fields().filter(|(_, field)| is_wanted(&field.name))
         {
@@ -134,33 +139,38 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                 }
             }
             let saved = loaded.values.iter_mut().find(|it| it.position == position);
-            if let Some(mut extras) = saved.and_then(|it| it.extras.take()) {
+            let (merged, extras) = saved.map(|it| (it.merged.take(), it.extras.take())).unzip();
+            ty = merged.flatten().unwrap_or(ty);
+            if let Some(mut extras) = extras.flatten() {
                 let mut lost = Vec::new();
                 if extras.follow(value.get(), &|handle| handle, &mut lost) {
                     (value, ty) = extras.merge(value.get()).map_err(unreadable)?;
                 }
-                for path in lost {
-                    self.note(name, &format!("{}{path}", field.name), Effect::Unread);
-                }
+                self.note_lost((described, position), lost);
             }
             component.entries.push(SavedEntry::new(field, ty, value));
         }
         Ok(())
     }
-}
 
-impl Loaded {
     /// Shows the unknown fields the instance as it is, before a migration changes it.
-    pub(super) fn settle(&mut self, described: &Described) {
-        let Some((code, instance)) = described.code.zip(self.instance.as_deref()) else {
+    pub(super) fn settle(&mut self, described: &'c Described, loaded: &mut Loaded) {
+        let Some((code, instance)) = described.code.zip(loaded.instance.as_deref()) else {
             return;
         };
-        for Value { position, extras, .. } in &mut self.values {
+        for Value { position, extras, .. } in &mut loaded.values {
+            let mut lost = Vec::new();
             if let Some(extras) = extras
                 && let Ok(value) = (code.write)(instance, described.indices[*position])
             {
-                extras.follow(value.get(), &|handle| handle, &mut Vec::new());
+                extras.follow(value.get(), &|handle| handle, &mut lost);
             }
+            self.note_lost((described, *position), lost);
         }
+    }
+
+    fn note_lost(&mut self, (described, position): (&'c Described, usize), paths: Vec<String>) {
+        let (name, field) = (self.catalog.name_of(described), &described.fields[position].name);
+        paths.iter().for_each(|path| self.note(name, &format!("{field}{path}"), Effect::Unread));
     }
 }

@@ -49,6 +49,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         };
         let version = self.version(from, &component)?;
         self.note(name, "", Effect::Migrated(version));
+        let (first_remark, first_finding) = (self.remarks.len(), self.findings.len());
         let old = self.take_old((from, own), &mut component, version)?;
 
         let mut loaded = Vec::new();
@@ -68,7 +69,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                 true => self.load(target, &mut saved, version)?,
                 false => Loaded { instance: None, values: Vec::new() },
             };
-            state.settle(target);
+            self.settle(target, &mut state);
             loaded.push((saved, state, is_there));
         }
         if let Some((run, old)) = step.run.as_ref().zip(old) {
@@ -88,10 +89,13 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                 self.saved.removed.insert(name.to_owned());
             }
         }
-        // The entries that nothing declares outlast a component that is gone. Being past this
-        // version, they never start the migration again.
+        // What is still unknown at the end is noted then: a later type may well know it.
+        self.remarks.extract_if(first_remark.., |it| it.kind == NoteKind::Kept).for_each(drop);
+        self.findings.extract_if(first_finding.., |it| it.2 == Effect::Unknown).for_each(drop);
+        // The entries that nothing declares outlast a component that is gone. Being past each
+        // version that a migration starts from, they never start one.
         if !component.entries.is_empty() {
-            component.version = Some(from.version.saturating_add(1));
+            component.version = catalog.sources(name).map(|it| it.version.saturating_add(1)).max();
             self.saved.components.insert(Cow::Borrowed(name), component);
         }
         Ok(())
@@ -134,7 +138,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                 *effect = Effect::Unread;
             }
         }
-        old.settle(from);
+        self.settle(from, &mut old);
         self.store(from, (&mut old, &|name| carried.contains(&name)), component)?;
         Ok(old.instance)
     }

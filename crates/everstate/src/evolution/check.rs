@@ -52,12 +52,12 @@ impl SchemaFile {
         for described in old.components.iter().chain(sources) {
             let is_resource = old.known(&described.name).is_some_and(|it| it.resource);
             check.entity(saved([described]), is_resource);
+            check.old_names(described);
         }
         // Migrations can also get in each other's way.
         if check.is_readable {
             check.entity(saved(old.components.iter().filter(|it| !it.resource)), false);
         }
-        old.components.iter().for_each(|described| check.old_names(described));
         for new in &self.0.components {
             let is_old = new.names().any(|name| old.tracked(name).is_some());
             check
@@ -159,7 +159,7 @@ impl<'c> Check<'c> {
     /// Notes the old names that the older build could read and this one cannot.
     fn old_names(&mut self, old: &Described) {
         let forgotten = |name: &String| Effect::Forgotten { name: name.clone(), is_readable: true };
-        let Some(new) = self.catalog.tracked(&old.name) else {
+        let Some(new) = self.catalog.known(&old.name) else {
             return;
         };
         for name in old
@@ -169,11 +169,23 @@ impl<'c> Check<'c> {
         {
             self.changes.insert(Change::new(&new.name, "", &forgotten(name)));
         }
-        let find = |name: &str| new.fields.iter().find(|it| it.names().any(|other| other == name));
-        for (field, now) in old.fields.iter().filter_map(|it| Some((it, find(&it.name)?))) {
-            for name in
-                field.was.iter().filter(|it| find(it).is_none() && old.version == new.version)
-            {
+        // A field is read by the first type on its way that declares it.
+        let mut readers =
+            Vec::from_iter(self.catalog.sources(&new.name).chain(self.catalog.tracked(&new.name)));
+        readers.retain(|it| it.version >= old.version);
+        readers.sort_by_key(|it| it.version);
+        let find = |name: &str| {
+            readers.iter().find_map(|reader| {
+                Some((
+                    reader.version,
+                    reader.fields.iter().find(|it| it.names().any(|it| it == name))?,
+                ))
+            })
+        };
+        for (field, (version, now)) in
+            old.fields.iter().filter_map(|it| Some((it, find(&it.name)?)))
+        {
+            for name in field.was.iter().filter(|it| find(it).is_none_or(|it| it.0 > version)) {
                 self.changes.insert(Change::new(&new.name, &now.name, &forgotten(name)));
             }
             let findings = Plan::new(&field.ty, &now.ty, Default::Elsewhere)

@@ -146,3 +146,27 @@ fn the_one_line_test_fails_with_the_mends() {
         "{message}"
     );
 }
+
+#[test]
+fn the_old_type_of_a_migration_has_to_keep_the_old_names() {
+    component!(Released "Health", was = "Life" { #[persist(was = "points")] hp: u32, kind: OldKind });
+    component!(V1 "Health" { hp: u32, kind: Option<Kind> });
+
+    let lines = |new: SchemaFile, old: &SchemaFile| {
+        let changes = new.changes_since(old).into_iter().filter(|it| it.what.contains("old name"));
+        changes.map(|it| format!("{}: {}", it.field, it.what)).collect::<Vec<_>>()
+    };
+    let expected = [
+        "kind.Torch: its old name \"Lamp\" is no longer read",
+        ": its old name \"Life\" is no longer read",
+        "hp: its old name \"points\" is no longer read",
+    ];
+    let released = App::new().track::<Released>().schema();
+    let raised = || App::new().track::<Health>().migrate(|_: V1, _: &mut Health| {}).schema();
+    assert_eq!(lines(raised(), &released), expected);
+    let retired = App::new().track::<Pet>().migrate(|_: V1, _: &mut Pet| {}).schema();
+    assert_eq!(lines(retired, &released), expected);
+    let careful = App::new().track::<Health>().migrate(|_: Released, _: &mut Health| {}).schema();
+    assert_eq!(lines(careful.clone(), &released), [""; 0]);
+    assert_eq!(lines(raised(), &careful), expected);
+}

@@ -11,6 +11,7 @@ mod check;
 mod convert;
 mod extras;
 mod file;
+mod identity;
 mod nesting;
 mod number;
 mod plan;
@@ -18,6 +19,7 @@ mod report;
 mod resolve;
 mod saved;
 mod shape;
+mod stack;
 mod walk;
 
 pub use self::{

@@ -2,21 +2,20 @@
 
 use std::{collections::BTreeSet, iter};
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 
 use super::{
-    extras::{Extra, Identity, Merger},
+    extras::{Extra, Item, Merger},
+    identity::Identity,
     plan::{Default, Effect, Fields, FindingId, Fit, Many, Op, OpId, Plan},
     shape::{Container, Shape, ShapeId},
+    stack,
     walk::{Span, Walker, write_member},
 };
 use crate::{
     blob,
     value::{Buffer, Cell, Encoded, ReadError, Writer},
 };
-
-/// What it costs, in a walk's steps, to remember an item of a set or a map.
-const ITEM_STEPS: usize = 64;
 
 pub(super) struct Converted {
     pub(super) value: Cell,
@@ -43,14 +42,16 @@ impl From<ReadError> for Box<Failure> {
 
 impl Plan {
     pub(super) fn convert(&self, value: Encoded<'_>) -> Result<Converted, Box<Failure>> {
-        let walker = Walker::new(&self.shapes);
-        let mut converter = Converter { plan: self, walker: &walker, applied: BTreeSet::new() };
-        let span = match self.ops[0] {
-            Op::Copy | Op::Fail(_) => Span::whole(value),
-            _ => walker.first(self.saved, &Span::whole(value))?,
-        };
-        let (value, extra) = encode(|writer| converter.run(0, &span, writer))?;
-        Ok(Converted { value, extra, applied: converter.applied })
+        stack::walk(&self.shapes, |walker| {
+            walker.limit_empty_items();
+            let mut converter = Converter { plan: self, walker, applied: BTreeSet::new() };
+            let span = match self.ops[0] {
+                Op::Copy | Op::Fail(_) => Span::whole(value),
+                _ => walker.first(self.saved, &Span::whole(value))?,
+            };
+            let (value, extra) = encode(|writer| converter.run(0, &span, writer))?;
+            Ok(Converted { value, extra, applied: converter.applied })
+        })
     }
 }
 
@@ -64,6 +65,13 @@ pub(super) fn encode<R, F: From<ReadError>>(
     Ok((value.map_err(ReadError::unwritable)?, result))
 }
 
+fn check_size(writer: &Writer<'_>) -> Result<(), ReadError> {
+    match writer.written().bytes.len() > blob::MAX_SIZE {
+        true => Err(ReadError::invalid("it no longer fits in a blob")),
+        false => Ok(()),
+    }
+}
+
 struct Converter<'p> {
     plan: &'p Plan,
     walker: &'p Walker<'p>,
@@ -73,9 +81,7 @@ struct Converter<'p> {
 impl Converter<'_> {
     fn run(&mut self, op: OpId, span: &Span<'_>, writer: &mut Writer<'_>) -> Outcome {
         let _level = self.walker.descend()?;
-        if writer.written().bytes.len() > blob::MAX_SIZE {
-            return Err(ReadError::invalid("it no longer fits in a blob").into());
-        }
+        check_size(writer)?;
         match self.plan.ops[op] {
             Op::Copy => span.copy_to(writer),
             Op::Fail(finding) => return Err(self.failure(finding, "")),
@@ -118,11 +124,16 @@ impl Converter<'_> {
             }
             _ => Ok(Some(spans[index].clone())),
         };
-        let (mut own, mut inner) = (Vec::new(), Vec::new());
+        let (mut own, mut inner, mut stand_ins) = (Vec::new(), Vec::new(), Vec::new());
         for (index, source) in fields.sources.iter().enumerate() {
-            let found =
-                source.saved.map(|(index, op)| Ok::<_, ReadError>(saved(index)?.zip(Some(op))));
-            let found = found.transpose()?.flatten();
+            let mut found = None;
+            for (rank, &(index, op)) in source.saved.iter().enumerate() {
+                if let Some(span) = saved(index)? {
+                    stand_ins.extend((rank > 0).then_some(index));
+                    found = Some((span, op));
+                    break;
+                }
+            }
             let extra =
                 write_member((new.kind, index), writer, |writer| match (found, &source.absent) {
                     (Some((span, op)), _) => self.run(op, &span, writer),
@@ -135,12 +146,13 @@ impl Converter<'_> {
                 })?;
             inner.extend(extra.map(|extra| (index, extra)));
         }
-        for leftover in &fields.leftovers {
+        for leftover in fields.leftovers.iter().filter(|it| !stand_ins.contains(&it.index)) {
             if let Some(span) = saved(leftover.index)? {
                 self.applied.insert(leftover.finding);
                 own.extend(leftover.place.map(|place| (place, leftover.finding, span.to_cell())));
             }
         }
+        own.sort_unstable_by_key(|it| it.0);
         Ok((!own.is_empty() || !inner.is_empty()).then_some(Extra::Fields { own, inner }))
     }
 
@@ -211,6 +223,7 @@ impl Converter<'_> {
                     extra.as_ref(),
                     merged,
                 )?;
+                check_size(merged)?;
                 extra.iter().for_each(|extra| extra.collect_findings(&mut findings));
             }
             Ok::<_, Box<Failure>>(())
@@ -224,25 +237,23 @@ impl Converter<'_> {
         items: &mut dyn Iterator<Item = Result<Span<'_>, ReadError>>,
         writer: &mut Writer<'_>,
     ) -> Outcome {
-        let mut seen = HashMap::<Identity, Option<Extra>>::default();
-        for span in items {
+        let (mut seen, mut extras) = (HashSet::default(), Vec::new());
+        for (position, span) in items.enumerate() {
             let start = writer.written().bytes.len();
             let extra = self.run(many.item, &span?, writer)?;
             if extra.is_none() && many.collision.is_none() {
                 continue;
             }
-            self.walker.spend(ITEM_STEPS)?;
             let item = Span::since(writer.written(), start);
             let identity = Identity::of(self.walker, to, &item, &|handle| handle)?;
-            if let (Some(_), Some(finding)) = (seen.insert(identity, extra), many.collision) {
+            extras.extend(extra.map(|extra| Item { position, identity: identity.clone(), extra }));
+            if let Some(finding) = many.collision.filter(|_| !seen.insert(identity)) {
                 if self.plan.findings[finding].effect != Effect::Merged {
                     return Err(self.failure(finding, ""));
                 }
                 self.applied.insert(finding);
             }
         }
-        let extras: HashMap<_, _> =
-            seen.into_iter().filter_map(|(key, it)| Some((key, it?))).collect();
         Ok((!extras.is_empty()).then_some(Extra::Keyed(extras)))
     }
 

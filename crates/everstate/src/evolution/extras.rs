@@ -11,8 +11,10 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
     convert::encode,
+    identity::{Identity, Renumber},
     plan::{FindingId, Plan},
     shape::{Container, Shape, ShapeId},
+    stack,
     walk::{Span, Walker, write_member},
 };
 use crate::{
@@ -23,22 +25,25 @@ use crate::{
 /// All of them in one entry. Their references are numbered as the keys of their record are.
 #[derive(Debug, Clone)]
 pub(crate) struct Extras {
-    pub(super) plan: Arc<Plan>,
-    pub(super) root: Extra,
+    plan: Arc<Plan>,
+    root: Extra,
+    /// Whether it has been shown the value as the game has it.
+    is_settled: bool,
 }
 
 /// It mirrors the declared type.
 #[derive(Debug, Clone)]
 pub(super) enum Extra {
     Fields {
-        /// Each with its place among the unknown fields of the group.
+        /// Each with its place among the unknown fields of the group, and in that order.
         own: Vec<(usize, FindingId, Cell)>,
         /// By the index of the declared field.
         inner: Vec<(usize, Extra)>,
     },
     Variant(i32, Box<Extra>),
     Some(Box<Extra>),
-    Keyed(HashMap<Identity, Extra>),
+    /// In the order of their positions.
+    Keyed(Vec<Item>),
     Ordered {
         /// A hash of the list as the game first had it.
         seen: Option<u128>,
@@ -47,26 +52,14 @@ pub(super) enum Extra {
     },
 }
 
-/// An item of a set, or the key of an item of a map.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Identity(Vec<u8>, Vec<Handle>);
-
-/// Gives a reference the number that its target has among the keys of the record.
-pub(crate) type Renumber<'a> = &'a dyn Fn(Handle) -> Handle;
-
-impl Identity {
-    pub(super) fn of(
-        walker: &Walker<'_>,
-        (kind, item): (Container, ShapeId),
-        span: &Span<'_>,
-        renumber: Renumber<'_>,
-    ) -> Result<Self, ReadError> {
-        let key = match kind {
-            Container::Map => walker.members(walker.shapes.group(item), span)?.swap_remove(0),
-            _ => span.clone(),
-        };
-        Ok(Self(key.bytes().to_vec(), key.targets().map(renumber).collect()))
-    }
+/// An item of a set or a map that has unknown fields in it.
+#[derive(Debug, Clone)]
+pub(super) struct Item {
+    /// In the value that was converted or followed last.
+    pub(super) position: usize,
+    /// Once it is settled, with the game's own references, which stay the same when a target dies.
+    pub(super) identity: Identity,
+    pub(super) extra: Extra,
 }
 
 impl Extra {
@@ -77,13 +70,17 @@ impl Extra {
                 inner.iter().for_each(|(_, extra)| extra.collect_findings(all));
             }
             Self::Variant(_, extra) | Self::Some(extra) => extra.collect_findings(all),
-            Self::Keyed(extras) => extras.values().for_each(|extra| extra.collect_findings(all)),
+            Self::Keyed(items) => items.iter().for_each(|it| it.extra.collect_findings(all)),
             Self::Ordered { findings, .. } => all.extend(findings),
         }
     }
 }
 
 impl Extras {
+    pub(super) fn new(plan: Arc<Plan>, root: Extra) -> Self {
+        Self { plan, root, is_settled: false }
+    }
+
     /// Takes note of the field's value, first as it was loaded and then each time that it changes,
     /// and lets go of what no longer has a place in it. Adds the paths of the fields that are lost
     /// though their structs may remain, and says whether anything is left.
@@ -93,23 +90,31 @@ impl Extras {
         renumber: Renumber<'_>,
         lost: &mut Vec<String>,
     ) -> bool {
-        let (plan, mut findings) = (&*self.plan, BTreeSet::new());
-        let mut follower =
-            Follower { walker: &Walker::new(&plan.shapes), renumber, lost: &mut findings };
-        let is_left = follower.follow(plan.declared, &Span::whole(value), &mut self.root);
-        if is_left.is_err() {
-            self.root.collect_findings(&mut findings);
-        }
+        let targets = value.links.iter().filter(|_| !self.is_settled).map(|link| link.target);
+        let numbers: HashMap<_, _> = targets.map(|target| (target, renumber(target))).collect();
+        let (plan, numbers) = (&*self.plan, (!self.is_settled).then_some(&numbers));
+        let followed = stack::walk(&plan.shapes, |walker| {
+            let mut follower = Follower { walker, numbers, lost: BTreeSet::new() };
+            let left = follower.follow(plan.declared, &Span::whole(value), &self.root);
+            left.map(|left| (left, follower.lost))
+        });
+        let (left, findings) = followed.unwrap_or_else(|_| {
+            let mut all = BTreeSet::new();
+            self.root.collect_findings(&mut all);
+            (None, all)
+        });
         lost.extend(findings.into_iter().map(|finding| plan.findings[finding].path.clone()));
-        is_left.unwrap_or(false)
+        self.is_settled = true;
+        left.map(|left| self.root = left).is_some()
     }
 
     /// The value that was followed last with the unknown fields in it, and the type of that. Its
     /// references have to be renumbered.
     pub(crate) fn merge(&self, value: Encoded<'_>) -> Result<(Cell, Spelling), ReadError> {
-        let merger = Merger { plan: &self.plan, walker: &Walker::new(&self.plan.shapes) };
-        let (value, ()) = encode(|writer| {
-            merger.merge(self.plan.declared, &Span::whole(value), Some(&self.root), writer)
+        let (plan, span) = (&*self.plan, Span::whole(value));
+        let (value, ()) = stack::walk(&plan.shapes, |walker| {
+            let merger = Merger { plan, walker };
+            encode(|writer| merger.merge(plan.declared, &span, Some(&self.root), writer))
         })?;
         Ok((value, self.plan.merged.clone()))
     }
@@ -117,64 +122,82 @@ impl Extras {
 
 struct Follower<'a> {
     walker: &'a Walker<'a>,
-    renumber: Renumber<'a>,
-    lost: &'a mut BTreeSet<FindingId>,
+    /// For the value as it was loaded: each target's number among the keys of the record.
+    numbers: Option<&'a HashMap<Handle, Handle>>,
+    lost: BTreeSet<FindingId>,
 }
 
+/// What is left of an extra, if anything is.
+type Left = Result<Option<Extra>, ReadError>;
+
 impl Follower<'_> {
-    fn follow(
-        &mut self,
-        id: ShapeId,
-        span: &Span<'_>,
-        extra: &mut Extra,
-    ) -> Result<bool, ReadError> {
-        let walker = self.walker;
+    fn follow(&mut self, id: ShapeId, span: &Span<'_>, extra: &Extra) -> Left {
+        let (walker, _level) = (self.walker, self.walker.descend()?);
         Ok(match (&walker.shapes[id], extra) {
             (Shape::Fields(group), Extra::Fields { own, inner }) => {
                 let spans =
                     if inner.is_empty() { Vec::new() } else { walker.members(group, span)? };
-                for index in (0..inner.len()).rev() {
-                    let (member, extra) = &mut inner[index];
-                    if !self.follow(group.members[*member].shape, &spans[*member], extra)? {
-                        inner.remove(index);
-                    }
+                let mut left = Vec::new();
+                for &(index, ref extra) in inner {
+                    let extra = self.follow(group.members[index].shape, &spans[index], extra)?;
+                    left.extend(extra.map(|extra| (index, extra)));
                 }
-                !own.is_empty() || !inner.is_empty()
+                (!own.is_empty() || !left.is_empty())
+                    .then(|| Extra::Fields { own: own.clone(), inner: left })
             }
             (Shape::Enum(cases), Extra::Variant(tag, extra)) => {
                 let (index, body) = walker.case(cases, span)?;
-                cases[index].variant.tag == *tag && self.follow(cases[index].body, &body, extra)?
+                if cases[index].variant.tag != *tag {
+                    return Ok(None);
+                }
+                self.follow(cases[index].body, &body, extra)?
+                    .map(|it| Extra::Variant(*tag, it.into()))
             }
             (&Shape::Many(kind, item), Extra::Some(extra)) => {
-                let found = walker.items((kind, item), span)?.1.next().transpose()?;
-                found.map_or(Ok(false), |span| self.follow(item, &span, extra))?
+                let Some(span) = walker.items((kind, item), span)?.1.next() else {
+                    return Ok(None);
+                };
+                self.follow(item, &span?, extra)?.map(|it| Extra::Some(it.into()))
             }
-            (&Shape::Many(kind, item), Extra::Keyed(extras)) => {
-                let mut left = HashMap::default();
-                for span in walker.items((kind, item), span)?.1 {
-                    let span = span?;
-                    let identity = Identity::of(walker, (kind, item), &span, self.renumber)?;
-                    if let Some(mut extra) = extras.remove(&identity)
-                        && self.follow(item, &span, &mut extra)?
-                    {
-                        left.insert(identity, extra);
-                    }
-                }
-                // An item of a set that was changed cannot be told from one that was removed.
-                if kind == Container::Set {
-                    extras.values().for_each(|extra| extra.collect_findings(self.lost));
-                }
-                *extras = left;
-                !extras.is_empty()
+            (&Shape::Many(kind, item), Extra::Keyed(items)) => {
+                self.keyed((kind, item), span, items)?
             }
-            (_, Extra::Ordered { seen, findings, .. }) => {
+            (_, Extra::Ordered { seen, merged, findings }) => {
                 let now = hash(span);
-                let is_same = *seen.get_or_insert(now) == now;
-                self.lost.extend(findings.iter().filter(|_| !is_same));
-                is_same
+                if seen.is_some_and(|seen| seen != now) {
+                    self.lost.extend(findings);
+                    return Ok(None);
+                }
+                Some(Extra::Ordered {
+                    seen: Some(now),
+                    merged: merged.clone(),
+                    findings: findings.clone(),
+                })
             }
             _ => unreachable!("an extra has the shape that it was made for"),
         })
+    }
+
+    fn keyed(&mut self, container: (Container, ShapeId), span: &Span<'_>, items: &[Item]) -> Left {
+        let (walker, mut left) = (self.walker, Vec::new());
+        let mut missing: HashMap<_, _> = items.iter().map(|it| (&it.identity, &it.extra)).collect();
+        for (position, span) in walker.items(container, span)?.1.enumerate() {
+            let span = span?;
+            let identity = Identity::of(walker, container, &span, &|handle| handle)?;
+            let saved =
+                self.numbers.map(|all| Identity::of(walker, container, &span, &|it| all[&it]));
+            if let Some(extra) = missing.remove(saved.transpose()?.as_ref().unwrap_or(&identity))
+                && let Some(extra) = self.follow(container.1, &span, extra)?
+            {
+                left.push(Item { position, identity, extra });
+            }
+        }
+        // An item of a set that was changed cannot be told from one that was removed. A key that is
+        // missing from the start was changed by the load.
+        if container.0 == Container::Set || self.numbers.is_some() {
+            missing.values().for_each(|extra| extra.collect_findings(&mut self.lost));
+        }
+        Ok((!left.is_empty()).then_some(Extra::Keyed(left)))
     }
 }
 
@@ -218,9 +241,10 @@ impl Merger<'_> {
                     })?;
                 }
                 let count = self.plan.unknown.get(&id).map_or(0, Vec::len);
-                walker.spend(count * (1 + own.len()))?;
+                walker.spend(count)?;
+                let mut own = own.iter().peekable();
                 for place in 0..count {
-                    let value = own.iter().find(|it| it.0 == place);
+                    let value = own.next_if(|it| it.0 == place);
                     writer.write(&value.is_some());
                     value.iter().for_each(|it| Span::whole(it.2.get()).copy_to(writer));
                 }
@@ -237,12 +261,13 @@ impl Merger<'_> {
             (&Shape::Many(kind, item), _) => {
                 let (count, items) = walker.items((kind, item), span)?;
                 walker.write_count((kind, item), count, writer);
-                for span in items {
+                for (position, span) in items.enumerate() {
                     let span = span?;
                     let extra = match extra {
                         Some(Extra::Some(extra)) => Some(&**extra),
                         Some(Extra::Keyed(all)) => {
-                            all.get(&Identity::of(walker, (kind, item), &span, &|it| it)?)
+                            let found = all.binary_search_by_key(&position, |it| it.position);
+                            found.ok().map(|index| &all[index].extra)
                         }
                         _ => None,
                     };

@@ -1,6 +1,6 @@
 //! Decides which layer of options, collections and wrappers a type has gained or lost.
 
-use super::shape::{Container, Group, Shape, ShapeId, Shapes};
+use super::shape::{Container, Group, GroupKind, Shape, ShapeId, Shapes};
 
 /// Only a wrapper that contains itself has more layers.
 const MAX_LAYERS: usize = 128;
@@ -20,9 +20,9 @@ pub(super) enum Nesting {
 }
 
 pub(super) fn nesting(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Nesting {
-    // A wrapper is looked through unless the other side has it too.
-    let cores = [saved, declared].map(|id| layers(shapes, id, false).1);
-    let sees_through = !matches!(cores.map(|id| &shapes[id]), [Shape::Fields(old), Shape::Fields(new)] if share_a_name(old, new));
+    let Some(sees_through) = sees_through(shapes, saved, declared) else {
+        return Nesting::Ambiguous;
+    };
     if sees_through && wrapped(shapes, saved).is_some() {
         return Nesting::Lost;
     }
@@ -54,8 +54,89 @@ pub(super) fn nesting(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Nes
     Nesting::Unrelated
 }
 
+/// Whether a wrapper is one that the other side lacks, as opposed to a struct that both have. Names
+/// do not settle that, since every wrapper and tuple has a field `0`. Gives none if nothing does.
+fn sees_through(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Option<bool> {
+    let sides = [saved, declared];
+    let group = |id, sees_through| match &shapes[layers(shapes, id, sees_through).1] {
+        Shape::Fields(group) => Some(group),
+        _ => None,
+    };
+    let (Some(old), Some(new)) = (group(saved, false), group(declared, false)) else {
+        return Some(true);
+    };
+    let cores = sides.map(|id| group(id, true));
+    let can_see_through = matches!(cores, [Some(old), Some(new)] if is_same_type(old, new));
+    let is_wrapper = [old, new].map(Group::is_wrapper);
+    if is_wrapper == [false; 2] || sides.iter().all(|&id| wrapped(shapes, id).is_some()) {
+        return Some(false);
+    }
+    if !is_same_type(old, new) {
+        return Some(true);
+    }
+    if !share_a_name(old, new) || (is_wrapper != [true; 2] && !can_see_through) {
+        return Some(can_see_through);
+    }
+    let spines = sides.map(|id| spine(shapes, id, false));
+    let is_extra =
+        |side: usize| is_wrapper[side] && spine(shapes, sides[side], true) == spines[1 - side];
+    match (is_extra(0) || is_extra(1), spines[0] == spines[1]) {
+        (true, false) if spines[0].len() < MAX_LAYERS => Some(true),
+        (false, is_alike) if is_alike || is_wrapper == [true; 2] => Some(false),
+        _ => None,
+    }
+}
+
+#[derive(PartialEq)]
+enum Step {
+    Option,
+    Collection,
+    Field,
+}
+
+/// The way in through options, collections and each field `0`, with or without the first such field.
+fn spine(shapes: &Shapes, mut id: ShapeId, mut skips_a_field: bool) -> Vec<Step> {
+    let mut steps = Vec::new();
+    while steps.len() < MAX_LAYERS {
+        id = match &shapes[id] {
+            &Shape::Many(kind, item) => {
+                match kind {
+                    Container::Kept | Container::Rotation => {}
+                    Container::Option => steps.push(Step::Option),
+                    _ => steps.push(Step::Collection),
+                }
+                item
+            }
+            Shape::Fields(group) => {
+                let mut members = group.members.iter();
+                let Some(first) = members.find(|it| it.field.names().any(|name| name == "0"))
+                else {
+                    break;
+                };
+                if !std::mem::take(&mut skips_a_field) {
+                    steps.push(Step::Field);
+                }
+                first.shape
+            }
+            _ => break,
+        };
+    }
+    steps
+}
+
+/// Structs with no field in common are two types, and so are tuples of different lengths.
+pub(super) fn is_same_type(old: &Group, new: &Group) -> bool {
+    let is_tuple = |group: &Group| matches!(group.kind, GroupKind::Tuple | GroupKind::Pair);
+    if is_tuple(old) || is_tuple(new) {
+        let mut names = new.members.iter().map(|member| &member.field.name);
+        return old.members.len() == new.members.len()
+            && names.all(|it| old.position(it).is_some());
+    }
+    old.members.is_empty() || new.members.is_empty() || share_a_name(old, new)
+}
+
 /// Whether the declared group has, had or has dropped any field of the saved one.
-pub(super) fn share_a_name(saved: &Group, declared: &Group) -> bool {
+fn share_a_name(saved: &Group, declared: &Group) -> bool {
     let dropped = declared.dropped.iter().map(String::as_str);
     let mut names = declared.members.iter().flat_map(|it| it.field.names()).chain(dropped);
     names.any(|name| saved.position(name).is_some())

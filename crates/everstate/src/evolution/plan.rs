@@ -3,6 +3,7 @@
 //! A plan is made once for each pair of types. A load runs it, and a schema check lists its findings,
 //! so the two cannot disagree.
 
+mod collisions;
 mod fields;
 mod planner;
 
@@ -74,13 +75,14 @@ pub(super) struct Fields {
 
 #[derive(Debug)]
 pub(super) struct Source {
-    /// The index of the saved field, and how it is read.
-    pub(super) saved: Option<(usize, OpId)>,
+    /// The index of the saved field, and how it is read. If a value can lack that one, those under
+    /// its older names follow.
+    pub(super) saved: Vec<(usize, OpId)>,
     /// Unless every saved value has the field.
     pub(super) absent: Option<(Option<Arc<Default>>, FindingId)>,
 }
 
-/// A saved field that the declared group lacks.
+/// A saved field that the declared group lacks, or reads only in the place of another.
 #[derive(Debug)]
 pub(super) struct Leftover {
     pub(super) index: usize,
@@ -161,4 +163,19 @@ impl Effect {
                 | Self::Retyped { fit: Fit::All, .. }
         )
     }
+}
+
+/// Given the parts of each node of a graph, says of each whether it is or has one of `sources` in it.
+fn reaching(parts: Vec<Vec<usize>>, sources: impl Iterator<Item = usize>) -> Vec<bool> {
+    let mut outer = vec![Vec::new(); parts.len()];
+    for (node, parts) in parts.into_iter().enumerate() {
+        parts.into_iter().for_each(|part| outer[part].push(node));
+    }
+    let (mut reaches, mut waiting) = (vec![false; outer.len()], Vec::from_iter(sources));
+    while let Some(node) = waiting.pop() {
+        if !std::mem::replace(&mut reaches[node], true) {
+            waiting.append(&mut outer[node]);
+        }
+    }
+    reaches
 }

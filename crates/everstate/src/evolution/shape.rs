@@ -1,8 +1,10 @@
 //! Types as a graph, in which a type that contains itself is a cycle.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, hash::Hash};
 
-use crate::value::{Field, Type, Variant};
+use foldhash::HashSet;
+
+use crate::value::{Field, ReadError, Type, Variant};
 
 /// How many parts a type can have once its cycles are unrolled.
 const MAX_PARTS: usize = 1 << 16;
@@ -107,9 +109,16 @@ impl Group {
 }
 
 impl Shapes {
-    /// Gives none if the type refers to an enclosing one that it does not have.
-    pub(super) fn add(&mut self, ty: &Type) -> Option<ShapeId> {
-        self.add_inside(ty, &mut Vec::new())
+    /// Fails for a type that no build can have declared, or that is too large.
+    pub(super) fn add(&mut self, ty: &Type) -> Result<ShapeId, ReadError> {
+        self.add_inside(ty, &mut Vec::new()).ok_or_else(|| {
+            ReadError::invalid(match self.len() > 2 * MAX_PARTS {
+                true => "its type is too large to convert",
+                false => {
+                    "its type has a name or a tag twice, or refers to one that does not enclose it"
+                }
+            })
+        })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -178,6 +187,9 @@ impl Shapes {
         if let Type::Recursive(levels) = ty {
             return outer.iter().rev().nth(*levels).copied();
         }
+        if self.len() > 2 * MAX_PARTS {
+            return None;
+        }
         let (id, depth) = (self.push(Shape::Leaf(Type::Opaque)), outer.len());
         let mut many = |kind, item| Some(Shape::Many(kind, self.add_inside(item, outer)?));
         let shape = match ty {
@@ -197,6 +209,9 @@ impl Shapes {
                 self.named(GroupKind::Struct, fields, outer)?
             }
             Type::Enum(variants) => {
+                if has_twins(variants, |it| it.tag) || has_twins(variants, |it| &it.name) {
+                    return None;
+                }
                 outer.push(id);
                 let cases = variants.iter().map(|variant| {
                     let body = self.named(GroupKind::Variant, &variant.fields, outer)?;
@@ -225,6 +240,9 @@ impl Shapes {
         fields: &[Field],
         outer: &mut Vec<ShapeId>,
     ) -> Option<Shape> {
+        if has_twins(fields, |it| &it.name) {
+            return None;
+        }
         let mut group = Group { kind, members: Vec::new(), dropped: Vec::new() };
         for field in fields {
             if field.ty == Type::Dropped {
@@ -254,6 +272,10 @@ impl Shapes {
             dropped: Vec::new(),
         }))
     }
+}
+
+fn has_twins<'a, T, K: Eq + Hash>(all: &'a [T], key: impl Fn(&'a T) -> K) -> bool {
+    all.iter().map(key).collect::<HashSet<_>>().len() < all.len()
 }
 
 fn braced<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> String {

@@ -6,11 +6,12 @@ use super::shape::{Case, Container, Group, GroupKind, Shape, ShapeId, Shapes};
 use crate::Handle;
 use crate::value::{Cell, Encoded, Link, NO_TARGET, ReadError, Reader, Type, Writer};
 
-/// How deep a walk can go. It is eight levels of type for each box or collection of the deepest value.
-const MAX_LEVELS: u32 = 8 * crate::value::MAX_DEPTH;
-
-/// How many steps it can take. The largest blob needs a few for each byte.
+/// How many steps a walk can take. The largest blob needs a few for each byte.
 const MAX_STEPS: usize = 1 << 28;
+
+/// How many items that take no bytes a conversion can visit. Without a limit, a value of a few bytes
+/// could cost as much as the largest blob.
+const MAX_EMPTY_ITEMS: usize = 1 << 20;
 
 /// A stretch of a value.
 #[derive(Debug, Clone)]
@@ -46,7 +47,7 @@ impl<'a> Span<'a> {
         self.value.links_in(self.range.clone()).iter().map(|link| link.target)
     }
 
-    fn reader(&self) -> Reader<'a> {
+    pub(super) fn reader(&self) -> Reader<'a> {
         Reader::within(self.value, self.range.clone())
     }
 
@@ -59,8 +60,10 @@ impl<'a> Span<'a> {
 #[derive(Debug)]
 pub(super) struct Walker<'s> {
     pub(super) shapes: &'s Shapes,
-    steps: Counter<usize>,
-    levels: Counter<u32>,
+    steps_left: Counter<usize>,
+    empty_items_left: Counter<usize>,
+    levels_left: Counter<u32>,
+    was_too_deep: Counter<bool>,
 }
 
 /// The walk is one level deeper for as long as this lives.
@@ -68,30 +71,42 @@ pub(super) struct Level<'w>(&'w Counter<u32>);
 
 impl Drop for Level<'_> {
     fn drop(&mut self) {
-        self.0.set(self.0.get() - 1);
+        self.0.set(self.0.get() + 1);
     }
 }
 
 impl<'s> Walker<'s> {
-    pub(super) fn new(shapes: &'s Shapes) -> Self {
-        Self { shapes, steps: Counter::new(0), levels: Counter::new(0) }
+    pub(super) fn new(shapes: &'s Shapes, levels: u32) -> Self {
+        Self {
+            shapes,
+            steps_left: MAX_STEPS.into(),
+            empty_items_left: usize::MAX.into(),
+            levels_left: levels.into(),
+            was_too_deep: false.into(),
+        }
+    }
+
+    /// For a value that comes from a save, and not from the game.
+    pub(super) fn limit_empty_items(&self) {
+        self.empty_items_left.set(MAX_EMPTY_ITEMS);
+    }
+
+    pub(super) fn was_too_deep(&self) -> bool {
+        self.was_too_deep.get()
     }
 
     pub(super) fn spend(&self, steps: usize) -> Result<(), ReadError> {
-        self.steps.set(self.steps.get().saturating_add(steps));
-        match self.steps.get() > MAX_STEPS {
-            true => Err(ReadError::invalid("it has too many parts to convert")),
-            false => Ok(()),
-        }
+        withdraw(&self.steps_left, steps)
     }
 
     pub(super) fn descend(&self) -> Result<Level<'_>, ReadError> {
         self.spend(1)?;
-        if self.levels.get() >= MAX_LEVELS {
+        let Some(left) = self.levels_left.get().checked_sub(1) else {
+            self.was_too_deep.set(true);
             return Err(ReadError::invalid("it nests too deeply to convert"));
-        }
-        self.levels.set(self.levels.get() + 1);
-        Ok(Level(&self.levels))
+        };
+        self.levels_left.set(left);
+        Ok(Level(&self.levels_left))
     }
 
     /// The value at the start of a span, without any spare bytes after it.
@@ -141,7 +156,12 @@ impl<'s> Walker<'s> {
     > {
         let (mut reader, span) = (span.reader(), span.clone());
         let count = self.count((kind, item), &mut reader)?;
-        Ok((count, (0..count).map(move |_| self.take(item, &span, &mut reader))))
+        let items = (0..count).map(move |index| {
+            let start = reader.offset();
+            self.skip_item(item, (index, count), &mut reader)?;
+            Ok(span.part(start..reader.offset()))
+        });
+        Ok((count, items))
     }
 
     /// Writes what comes before the items. The count is one that the container can hold.
@@ -162,7 +182,7 @@ impl<'s> Walker<'s> {
         }
     }
 
-    fn take<'a>(
+    pub(super) fn take<'a>(
         &self,
         id: ShapeId,
         span: &Span<'a>,
@@ -173,7 +193,7 @@ impl<'s> Walker<'s> {
         Ok(span.part(start..reader.offset()))
     }
 
-    fn tag(&self, cases: &[Case], reader: &mut Reader<'_>) -> Result<usize, ReadError> {
+    pub(super) fn tag(&self, cases: &[Case], reader: &mut Reader<'_>) -> Result<usize, ReadError> {
         let tag: i32 = reader.read()?;
         let is_it = |case: &Case| case.variant.tag == tag;
         if let Some(index) =
@@ -186,7 +206,7 @@ impl<'s> Walker<'s> {
     }
 
     /// Leaves the reader at the first item.
-    fn count(
+    pub(super) fn count(
         &self,
         (kind, item): (Container, ShapeId),
         reader: &mut Reader<'_>,
@@ -203,6 +223,21 @@ impl<'s> Walker<'s> {
         })
     }
 
+    /// If the first item takes no bytes, none of them does.
+    fn skip_item(
+        &self,
+        id: ShapeId,
+        (index, count): (usize, usize),
+        reader: &mut Reader<'_>,
+    ) -> Result<(), ReadError> {
+        let start = reader.offset();
+        self.skip(id, reader)?;
+        match index == 0 && reader.offset() == start {
+            true => withdraw(&self.empty_items_left, count),
+            false => Ok(()),
+        }
+    }
+
     fn skip(&self, id: ShapeId, reader: &mut Reader<'_>) -> Result<(), ReadError> {
         let _level = self.descend()?;
         let size = match (self.shapes.size(id), &self.shapes[id]) {
@@ -216,7 +251,10 @@ impl<'s> Walker<'s> {
             (_, &Shape::Many(kind, item)) => {
                 match (self.count((kind, item), reader)?, self.shapes.size(item)) {
                     (count, Some(size)) => count.saturating_mul(size),
-                    (count, None) => return (0..count).try_for_each(|_| self.skip(item, reader)),
+                    (count, None) => {
+                        return (0..count)
+                            .try_for_each(|index| self.skip_item(item, (index, count), reader));
+                    }
                 }
             }
             (_, Shape::Fields(Group { kind: GroupKind::Pair, .. })) => {
@@ -234,6 +272,12 @@ impl<'s> Walker<'s> {
         };
         reader.raw(size).map(drop)
     }
+}
+
+fn withdraw(budget: &Counter<usize>, amount: usize) -> Result<(), ReadError> {
+    let left = budget.get().checked_sub(amount);
+    budget.set(left.unwrap_or(0));
+    left.map(drop).ok_or_else(|| ReadError::invalid("it has too many parts to convert"))
 }
 
 /// Writes the member at `index` of a group, with what the group puts around it.

@@ -213,7 +213,7 @@ impl<'a, E> Reader<'a, E> {
     }
 
     /// Reads something that comes after its length in bytes, and skips what it leaves unread.
-    pub(super) fn prefixed<T>(
+    pub(crate) fn prefixed<T>(
         &mut self,
         read: impl FnOnce(&mut Self) -> Result<T, ReadError>,
     ) -> Result<T, ReadError> {

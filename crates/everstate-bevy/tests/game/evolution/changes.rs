@@ -95,6 +95,45 @@ fn a_value_can_gain_an_option_a_list_or_a_wrapper() {
 }
 
 #[test]
+fn a_wrapper_is_told_from_the_tuples_inside_it() {
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct Wrapper<T>(T);
+
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct Both<T>(T, u8);
+
+    fn both_ways<T: Value<Bevy> + Default + Clone + Debug + PartialEq + Send + Sync>(value: T) {
+        assert_becomes(value.clone(), Wrapper(value.clone()));
+        assert_becomes(Wrapper(value.clone()), value);
+    }
+
+    both_ways(Both(Wrapper(1u8), 2));
+    both_ways(BTreeMap::from([(1u8, 2u8)]));
+    both_ways(vec![Wrapper(1u8), Wrapper(2)]);
+    both_ways((1u8, 2u8));
+}
+
+#[test]
+fn keys_that_become_equal_are_never_merged_in_silence() {
+    #[derive(Value, Default, Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+    struct Old {
+        below: BTreeSet<Old>,
+        id: u8,
+    }
+
+    #[derive(Value, Default, Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+    #[value(dropped = "id")]
+    struct New {
+        below: BTreeSet<New>,
+    }
+
+    let twins = [1, 2].map(|id| Old { id, ..Old::default() });
+    assert!(reread::<_, Vec<New>>(vec![Old { below: twins.into(), id: 0 }]).is_err());
+    let recipes = BTreeMap::from([(vec![1u8, 2], 1u8), (vec![2, 1], 2)]);
+    assert!(reread::<_, BTreeMap<BTreeSet<u8>, u8>>(recipes).is_err());
+}
+
+#[test]
 fn one_collection_becomes_another() {
     assert_becomes([3u8, 1], VecDeque::from([3u16, 1]));
     assert_becomes(vec![3u8, 1, 3], HashSet::from([1u8, 3]));

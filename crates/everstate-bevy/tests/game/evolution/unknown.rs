@@ -186,3 +186,92 @@ fn an_unknown_field_can_be_of_the_type_that_holds_it_or_encoded_by_hand() {
     let build = Build::of::<X>(&disk);
     assert_eq!(build.get("it"), Some(&chain(build.find("target"), 2)));
 }
+
+#[test]
+fn an_item_of_a_set_keeps_its_unknown_fields_when_its_target_dies() {
+    #[derive(Value, Default, Debug, Clone, PartialEq, Eq, Hash)]
+    struct Made {
+        id: u8,
+        maker: Option<Entity>,
+    }
+
+    component!(X "Bag" { set: HashSet<Full>, level: u8 });
+    component!(Y "Bag" { set: HashSet<Made>, level: u8 });
+
+    for does_the_set_change in [false, true] {
+        let disk = Disk::default();
+        let mut build = Build::of::<X>(&disk);
+        let maker = Some(build.spawn("smith", ()));
+        build.spawn("it", X { set: [Full { maker, ..full(1, "fire") }].into(), level: 0 });
+        build.close();
+
+        let mut build = Build::of::<Y>(&disk);
+        let smith = build.find("smith");
+        build.world().despawn(smith);
+        build.game.step();
+        build.edit("it", |bag: &mut Y| match does_the_set_change {
+            true => _ = bag.set.insert(Made::default()),
+            false => bag.level = 1,
+        });
+        build.close();
+        assert!(Build::of::<X>(&disk).get::<X>("it").unwrap().set.contains(&full(1, "fire")));
+    }
+}
+
+#[test]
+fn a_key_that_changes_as_it_loads_loses_its_unknown_fields_and_says_so() {
+    component!(X "Bag" { map: BTreeMap<Entity, Full> });
+    component!(Y "Bag" { map: BTreeMap<Entity, Plain> });
+
+    let disk = Disk::default();
+    let mut build = Build::of::<X>(&disk);
+    let doomed = build.spawn("doomed", ());
+    build.spawn("it", X { map: [(doomed, full(1, "fire"))].into() });
+    build.world().despawn(doomed);
+    build.close();
+    let report = Build::of::<Y>(&disk).report();
+    assert!(report.contains(&"Lost Bag.map[].rune in it".to_owned()), "{report:?}");
+}
+
+#[test]
+fn what_is_made_during_a_rollback_is_read_under_its_old_name() {
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct Before {
+        id: u8,
+        name: String,
+    }
+
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct After {
+        id: u8,
+        #[value(was = "name")]
+        title: String,
+    }
+
+    component!(X "Pets" { all: BTreeMap<u8, After> });
+    component!(Y "Pets" { all: BTreeMap<u8, Before> });
+
+    let pet = |id, title: &str| (id, After { id, title: title.into() });
+    let disk = saved(X { all: [pet(1, "Rex")].into() });
+    let mut build = Build::of::<Y>(&disk);
+    build.edit("it", |pets: &mut Y| _ = pets.all.insert(2, Before { id: 2, name: "Tom".into() }));
+    build.close();
+    let all = [pet(1, "Rex"), pet(2, "Tom")].into();
+    assert_eq!(Build::of::<X>(&disk).get("it"), Some(&X { all }));
+}
+
+#[test]
+fn an_edit_that_is_made_as_a_list_loads_is_saved() {
+    component!(X "Bag" { items: Vec<Full> });
+    component!(Y "Bag" { items: Vec<Plain> });
+
+    let disk = saved(X { items: vec![full(1, "fire")] });
+    let mut build = Build::open(&disk, |app| {
+        app.track::<Y>().add_observer(|on: On<Add<Y>>, mut bags: Query<&mut Y>| {
+            bags.get_mut(on.entity).unwrap().items.push(Plain { id: 2 });
+        })
+    });
+    build.game.run(2);
+    build.close();
+    assert_eq!(Build::of::<X>(&disk).get::<X>("it").unwrap().items.len(), 2);
+}

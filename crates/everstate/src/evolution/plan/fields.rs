@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     evolution::{
-        nesting::share_a_name,
-        shape::{Container, Group, GroupKind, Member, Shape, ShapeId},
+        nesting::is_same_type,
+        shape::{Additions, Container, Group, GroupKind, Member, Shape, ShapeId},
     },
     value::field::Fallback,
 };
@@ -38,11 +38,13 @@ impl Planner<'_> {
                 Fallback::Elsewhere => Some(Default::Elsewhere),
                 Fallback::None => outer,
             };
-            let found = member.field.names().find_map(|name| old.position(name));
-            found.into_iter().for_each(|index| is_taken[index] = true);
-            let saved = found.map(|index| (index, &old.members[index]));
+            // An item that was made during a rollback has only the name that the older build knows.
+            let mut found = Vec::from_iter(member.field.names().filter_map(|it| old.position(it)));
+            let certain = found.iter().position(|&index| self.kept(&old.members[index]).is_none());
+            found.truncate(certain.map_or(found.len(), |last| last + 1));
+            found.iter().take(1).for_each(|&index| is_taken[index] = true);
             sources.push(self.source(
-                saved,
+                (&found, old),
                 (member, new),
                 &Place { path, default: default.map(Arc::new) },
             ));
@@ -52,7 +54,6 @@ impl Planner<'_> {
         {
             let (name, shape) = (&member.field.name, self.kept(member).unwrap_or(member.shape));
             let path = format!("{}.{name}", place.path);
-            self.losses += 1;
             if new.dropped.contains(name) {
                 leftovers.push(Leftover {
                     index,
@@ -62,25 +63,24 @@ impl Planner<'_> {
                 continue;
             }
             // Several saved types can lead to one declared, and each can have a field of this name.
-            let all = self.unknown.get(&to).map_or(&[][..], Vec::as_slice);
-            let known = all.iter().position(|(other, _)| other == name);
-            let type_of = |shape| self.shapes.unroll(shape, &std::default::Default::default());
-            if known.is_some_and(|it| all[it].1 != shape && type_of(all[it].1) != type_of(shape)) {
+            let all = self.unknown.entry(to).or_default();
+            let known = *self.unknown_places.entry((to, name.clone())).or_insert_with(|| {
+                all.push((name.clone(), shape));
+                all.len() - 1
+            });
+            let (first, type_of) = (all[known].1, |it| self.shapes.unroll(it, &Additions::new()));
+            if first != shape && type_of(first) != type_of(shape) {
                 return Op::Fail(self.retyped((from, to), &place.path, Fit::Ambiguous));
-            }
-            let place = known.unwrap_or(all.len());
-            if known.is_none() {
-                self.unknown.entry(to).or_default().push((name.clone(), shape));
             }
             leftovers.push(Leftover {
                 index,
-                place: Some(place),
+                place: Some(known),
                 finding: self.find(&path, Effect::Unknown),
             });
         }
         let is_copied = |(index, source): (usize, &Source)| {
             source.absent.is_none()
-                && source.saved.is_some_and(|(it, op)| it == index && self.is_copy(op))
+                && matches!(source.saved[..], [(it, op)] if it == index && self.is_copy(op))
         };
         let is_framed_alike = (old.kind == GroupKind::Pair) == (new.kind == GroupKind::Pair);
         match leftovers.is_empty() && is_framed_alike && sources.iter().enumerate().all(is_copied) {
@@ -91,29 +91,29 @@ impl Planner<'_> {
 
     fn source(
         &mut self,
-        saved: Option<(usize, &Member)>,
+        (found, saved): (&[usize], &Group),
         (member, group): (&Member, &Group),
         place: &Place,
     ) -> Source {
-        let kept = saved.and_then(|(_, old)| self.kept(old));
-        let absent = (saved.is_none() || kept.is_some()).then(|| {
+        let can_lack = found.iter().all(|&index| self.kept(&saved.members[index]).is_some());
+        let absent = can_lack.then(|| {
             let effect = if place.default.is_some() { Effect::Added } else { Effect::NoDefault };
             (place.default.clone(), self.find(&place.path, effect))
         });
-        self.losses += usize::from(kept.is_some());
-        let saved = saved.map(|(index, old)| {
+        let saved = found.iter().map(|&index| {
+            let old = &saved.members[index];
             let dropped = group.dropped.iter().map(String::as_str);
             let known: Vec<_> =
                 group.members.iter().flat_map(|it| it.field.names()).chain(dropped).collect();
             self.forget((&old.field.was, &place.path), known.into_iter(), true);
-            let op = self.plan(kept.unwrap_or(old.shape), member.shape, place);
+            let op = self.plan(self.kept(old).unwrap_or(old.shape), member.shape, place);
             if old.field.name == member.field.name {
                 return (index, op);
             }
             let finding = self.find(&place.path, Effect::Renamed(old.field.name.clone()));
             (index, self.push(Op::Pass(op, finding)))
         });
-        Source { saved, absent }
+        Source { saved: saved.collect(), absent }
     }
 
     /// The shape of a field that a value may lack, because a build that did not know it made the value.
@@ -123,15 +123,4 @@ impl Planner<'_> {
             _ => None,
         }
     }
-}
-
-/// Structs with no field in common are two types, and so are tuples of different lengths.
-fn is_same_type(old: &Group, new: &Group) -> bool {
-    let is_tuple = |group: &Group| matches!(group.kind, GroupKind::Tuple | GroupKind::Pair);
-    if is_tuple(old) || is_tuple(new) {
-        let mut names = new.members.iter().map(|member| &member.field.name);
-        return old.members.len() == new.members.len()
-            && names.all(|it| old.position(it).is_some());
-    }
-    old.members.is_empty() || new.members.is_empty() || share_a_name(old, new)
 }

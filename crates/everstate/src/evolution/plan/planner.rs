@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Default, Effect, Finding, FindingId, Fit, Many, Op, OpId, Plan};
+use super::{Default, Effect, Finding, FindingId, Fit, Many, Op, OpId, Plan, collisions, reaching};
 use crate::{
     evolution::{
         nesting::{Nesting, nesting, wrapped},
@@ -30,9 +30,11 @@ pub(super) struct Planner<'s> {
     pub(super) ops: Vec<Op>,
     findings: Vec<Finding>,
     pub(super) unknown: Additions,
+    /// The place of each of those among the unknown fields of its group.
+    pub(super) unknown_places: HashMap<(ShapeId, String), usize>,
+    /// The operations on options and collections, each with its path.
+    containers: Vec<(OpId, String)>,
     planned: HashMap<(ShapeId, ShapeId), OpId>,
-    /// Counts the changes that can make distinct values equal.
-    pub(super) losses: usize,
     levels: usize,
     is_too_large: bool,
 }
@@ -45,16 +47,15 @@ impl Plan {
         default: Default,
     ) -> Result<Self, ReadError> {
         let mut shapes = Shapes::default();
-        let (Some(declared), Some(saved)) = (shapes.add(declared), shapes.add(saved)) else {
-            return Err(ReadError::invalid("its type refers to one that does not enclose it"));
-        };
+        let (declared, saved) = (shapes.add(declared)?, shapes.add(saved)?);
         let mut planner = Planner {
             shapes: &shapes,
             ops: Vec::new(),
             findings: Vec::new(),
             unknown: Additions::new(),
             planned: HashMap::default(),
-            losses: 0,
+            unknown_places: HashMap::default(),
+            containers: Vec::new(),
             levels: 0,
             is_too_large: false,
         };
@@ -63,29 +64,17 @@ impl Plan {
             declared,
             &Place { path: String::new(), default: Some(default.into()) },
         );
-        let Planner { ops, findings, unknown, is_too_large, .. } = planner;
+        let Planner { mut ops, mut findings, unknown, containers, is_too_large, .. } = planner;
         let merged = shapes.unroll(declared, &unknown).filter(|_| !is_too_large);
         let merged =
             merged.ok_or_else(|| ReadError::invalid("its type is too large to convert"))?;
-        let holds_unknown = holders(&shapes, &unknown);
+        collisions::mark(&mut ops, containers, &mut findings);
+        let parts =
+            (0..shapes.len()).map(|id| shapes.parts(ShapeId(id)).iter().map(|it| it.0).collect());
+        let holds_unknown = reaching(parts.collect(), unknown.keys().map(|id| id.0));
         let merged = merged.spelling();
         Ok(Self { shapes, ops, findings, saved, declared, unknown, holds_unknown, merged })
     }
-}
-
-fn holders(shapes: &Shapes, unknown: &Additions) -> Vec<bool> {
-    let mut outer = vec![Vec::new(); shapes.len()];
-    for id in (0..shapes.len()).map(ShapeId) {
-        shapes.parts(id).into_iter().for_each(|part| outer[part.0].push(id));
-    }
-    let (mut holds, mut waiting) =
-        (vec![false; shapes.len()], Vec::from_iter(unknown.keys().copied()));
-    while let Some(id) = waiting.pop() {
-        if !std::mem::replace(&mut holds[id.0], true) {
-            waiting.append(&mut outer[id.0]);
-        }
-    }
-    holds
 }
 
 impl Planner<'_> {
@@ -98,11 +87,14 @@ impl Planner<'_> {
             }
         }
         let id = self.push(Op::Fail(0));
-        self.is_too_large |= id > MAX_OPS || self.levels > MAX_LEVELS;
+        self.is_too_large |= id.max(self.findings.len()) > MAX_OPS || self.levels > MAX_LEVELS;
         if !self.is_too_large {
             self.levels += 1;
             self.ops[id] = self.op(saved, declared, place);
             self.levels -= 1;
+            if let Op::Many(_) = self.ops[id] {
+                self.containers.push((id, place.path.clone()));
+            }
         }
         id
     }
@@ -220,14 +212,6 @@ impl Planner<'_> {
         let items = (from.map_or(pair.0, |it| it.1), to.map_or(pair.1, |it| it.1));
         let suffix = if new.1 > 1 { "[]" } else { "" };
         let inside = Place { path: format!("{}{suffix}", place.path), default: None };
-        let losses = self.losses;
-        let mut has_lossy_keys = true;
-        if let ([Some(Container::Map), Some(Container::Map)], &[old, _], &[new, _]) =
-            (kinds, &self.shapes.parts(items.0)[..], &self.shapes.parts(items.1)[..])
-        {
-            self.plan(old, new, &Place { path: format!("{}.key", inside.path), default: None });
-            has_lossy_keys = self.losses > losses;
-        }
         let item = self.plan(items.0, items.1, &inside);
         let is_same = kinds[0] == kinds[1];
         let is_tagged_alike = kinds[0] != Some(Container::Option)
@@ -235,24 +219,13 @@ impl Planner<'_> {
         if is_same && is_tagged_alike && self.is_copy(item) {
             return Op::Copy;
         }
-        let collision = match kinds[1] {
-            _ if old.1 <= 1 => None,
-            Some(Container::Map) if has_lossy_keys => Some(Effect::Collision),
-            Some(Container::Set) if self.losses > losses => Some(Effect::Collision),
-            Some(Container::Set) if !matches!(kinds[0], Some(Container::Set | Container::Map)) => {
-                Some(Effect::Merged)
-            }
-            _ => None,
-        };
-        // A set or a map has no order, so lists that differed in theirs become equal.
-        self.losses += usize::from(collision.is_some());
         let fit = if old.0 >= new.0 && old.1 <= new.1 { Fit::All } else { Fit::Some };
         Op::Many(Many {
             from,
             to,
             item,
             change: (!is_same).then(|| self.retyped(pair, &place.path, fit)),
-            collision: collision.map(|effect| self.find(&place.path, effect)),
+            collision: None,
         })
     }
 
@@ -276,7 +249,6 @@ impl Planner<'_> {
                 let finding = self.find(&path_of(found), Effect::Renamed(name.clone()));
                 op = self.push(Op::Pass(op, finding));
             }
-            self.losses += usize::from(taken.contains(&found.body));
             taken.push(found.body);
             is_same &= found.variant.tag == case.variant.tag && self.is_copy(op);
             cases.push((found.variant.tag, op));

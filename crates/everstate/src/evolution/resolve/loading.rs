@@ -89,7 +89,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                     let converted = plan.convert(value.value.get());
                     let converted = converted.map_err(|it| unreadable(&it.path, it.cause))?;
                     value.value = converted.value;
-                    value.extras = converted.extra.map(|root| Extras { plan: plan.clone(), root });
+                    value.extras = converted.extra.map(|root| Extras::new(plan.clone(), root));
                     converted.applied
                 };
                 for finding in applied.into_iter().map(|id| &plan.findings[id]) {

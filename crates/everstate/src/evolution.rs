@@ -20,6 +20,8 @@ mod resolve;
 mod saved;
 mod shape;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 pub use self::{

@@ -139,3 +139,48 @@ fn clients_get_the_parts_and_no_child_comes_twice() {
     }
     assert_eq!(disk.records().len(), 2);
 }
+
+#[test]
+#[ignore = "a load removes components before it inserts those that require them"]
+fn a_removed_component_stays_removed_though_another_requires_it() {
+    #[derive(Component, Stateful, Default)]
+    #[require(Lock)]
+    struct Door(#[persist] u8);
+
+    #[derive(Component, Stateful, Default)]
+    #[require(Trap)]
+    struct Curse(#[persist] u8);
+
+    let register: fn(&mut App) -> &mut App = |app| {
+        tracking(app).track::<Door>().track::<Curse>().prefab("door", || (Door(1), Trap::default()))
+    };
+    let disk = Disk::default();
+    let mut build = Build::open(&disk, register);
+    let door = build.spawn("it", (Prefab::new("door"), Curse(1)));
+    build.world().entity_mut(door).remove::<(Lock, Trap)>();
+    build.close();
+    let build = Build::open(&disk, register);
+    assert_eq!((build.get::<Lock>("it"), build.get::<Trap>("it")), (None, None));
+}
+
+#[test]
+fn an_instance_that_is_unloaded_and_loaded_has_each_part_once() {
+    let register: fn(&mut App) -> &mut App = |app| {
+        let parts = || children![Mesh(2), (Tag(2), Persistent)];
+        tracking(app).prefab("cart", move || (chest(1), Lock::default(), Mesh(1), parts()))
+    };
+    let mut build = Build::open(&Disk::default(), register);
+    let cart = build.spawn("cart", Prefab::new("cart"));
+    // The reference keeps a stand-in while the cart is away.
+    build.spawn("owner", Chest { opened_by: Some(cart), ..chest(0) });
+    build.world().entity_mut(cart).remove::<Lock>();
+    for _ in 0..2 {
+        build.game.unload(build.server, cart);
+        build.game.run(3);
+        assert_eq!(build.game.all::<Mesh>(build.server), []);
+        assert_eq!(build.spawn("cart", Prefab::new("cart")), cart);
+        let (game, server) = (&mut build.game, build.server);
+        let all = [game.all::<Mesh>(server), game.all::<Tag>(server), game.all::<Lock>(server)];
+        assert_eq!(all.map(|it| it.len()), [2, 1, 0]);
+    }
+}

@@ -10,7 +10,7 @@ use bevy_ecs::{
     query::{QueryData, QueryFilter},
 };
 use everstate::{
-    Stateful,
+    Handle, Stateful,
     session::{ComponentId, DueHook, HookEvent, HookSite, Patch, Session},
 };
 
@@ -114,6 +114,9 @@ pub(crate) struct Typed<A: Access> {
     id: ComponentId,
     bevy_id: BevyComponentId,
     query: Swept<A>,
+    /// The rows of a table that are to be published next, and their entities.
+    batch: Vec<usize>,
+    handles: Vec<Handle>,
     /// The entity of this resource, once it is part of the open world.
     holder: Cell<Option<Entity>>,
 }
@@ -124,6 +127,8 @@ impl<A: Access> Typed<A> {
             id,
             bevy_id: world.register_component::<A::Component>(),
             query: unfiltered(world),
+            batch: Vec::with_capacity(BATCH + STRETCH),
+            handles: Vec::with_capacity(BATCH + STRETCH),
             holder: Cell::new(None),
         }
     }
@@ -149,7 +154,7 @@ impl<A: Access> Kind for Typed<A> {
         if !session.wants(id) {
             return;
         }
-        let mut publish = |entity, component: &A::Component| {
+        let publish = |session: &mut Session<Bevy>, entity, component: &A::Component| {
             A::read(component, |state| session.publish(handle(entity), id, state));
         };
         if let Ok(tables) = self.query.contiguous_iter(world) {
@@ -163,28 +168,40 @@ impl<A: Access> Kind for Typed<A> {
                 let is_changed = |tick: &bevy_ecs::change_detection::Tick| {
                     tick.is_newer_than(last_run, this_run)
                 };
-                let stretches = ticks
-                    .changed()
-                    .chunks(STRETCH)
-                    .zip(entities.chunks(STRETCH))
-                    .zip(components.chunks(STRETCH));
-                for ((ticks, entities), components) in stretches {
+                let mut flush = |batch: &mut Vec<usize>| {
+                    if batch
+                        .last()
+                        .zip(batch.first())
+                        .is_some_and(|(last, first)| last - first > SPARSE * batch.len())
+                    {
+                        self.handles.clear();
+                        self.handles.extend(batch.iter().map(|&index| handle(entities[index])));
+                        session.prefetch(&self.handles, id);
+                    }
+                    batch
+                        .drain(..)
+                        .for_each(|index| publish(session, entities[index], &components[index]));
+                };
+                for (stretch, ticks) in ticks.changed().chunks(STRETCH).enumerate() {
                     let mut changed = (0..)
                         .zip(ticks)
                         .fold(0u32, |bits, (bit, tick)| bits | u32::from(is_changed(tick)) << bit);
                     while changed != 0 {
-                        let index = changed.trailing_zeros() as usize;
-                        publish(entities[index], &components[index]);
+                        self.batch.push(stretch * STRETCH + changed.trailing_zeros() as usize);
                         changed &= changed - 1;
                     }
+                    if self.batch.len() >= BATCH {
+                        flush(&mut self.batch);
+                    }
                 }
+                flush(&mut self.batch);
             }
             return;
         }
         for (entity, component) in
             self.query.iter(world).filter(|(_, component)| component.is_changed())
         {
-            publish(entity, &component);
+            publish(session, entity, &component);
         }
     }
 
@@ -263,3 +280,9 @@ pub(crate) fn unfiltered<D: QueryData, F: QueryFilter>(world: &mut World) -> Que
 
 /// How many change ticks are compared at once.
 const STRETCH: usize = 32;
+
+/// How many changed components are published at once.
+const BATCH: usize = 64;
+
+/// Rows that lie further apart than this each cost a miss of the cache.
+const SPARSE: usize = 16;

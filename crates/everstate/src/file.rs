@@ -37,7 +37,8 @@ pub const MAGIC: [u8; 8] = *b"\x89EVS\r\n\x1a\n";
 /// The version of the format that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
 
-/// The most that the metadata and the thumbnail can have together, in bytes.
+/// The most that the metadata and the thumbnail can have together, in bytes. A save leaves out
+/// larger ones, and logs an error.
 pub const MAX_LABEL_SIZE: usize = 16 << 20;
 
 /// How much memory a file's records can come to unless another limit is set, in bytes. It counts

@@ -70,7 +70,8 @@ pub(crate) struct Ledger {
     /// The fields whose live value cannot be encoded. The tables have their last good one.
     pub(crate) unwritable: BTreeMap<(Slot, FieldId), WriteError>,
     singletons: Vec<(Slot, ComponentId)>,
-    touch_index: HashMap<Slot, usize>,
+    /// By slot: one more than its place in `touches`, or 0.
+    touch_index: Vec<u32>,
     by_key: HashMap<Key, Slot>,
     keys: KeyGenerator,
     free_slots: Vec<Slot>,
@@ -100,7 +101,7 @@ impl Ledger {
             destroyed: Vec::new(),
             unwritable: BTreeMap::new(),
             singletons: Vec::new(),
-            touch_index: HashMap::default(),
+            touch_index: Vec::new(),
             by_key: HashMap::default(),
             keys: KeyGenerator::new(),
             free_slots: Vec::new(),
@@ -315,15 +316,14 @@ impl Ledger {
         // What a restore or a burst of spawns needed is given back at the next quiet tick.
         let room = 4 * self.touches.len().max(64);
         self.touches.shrink_to(room);
-        self.touch_index.shrink_to(room);
         for touch in self.touches.drain(..).rev() {
+            self.touch_index[touch.slot.index()] = 0;
             if self.tables.row(touch.slot).presence == Presence::Gone {
                 *self.tables.rows.get_mut(touch.slot.index()) =
                     Row { generation: touch.before.generation.wrapping_add(1), ..Row::default() };
                 self.free_slots.push(touch.slot);
             }
         }
-        self.touch_index.clear();
         self.changes.clear();
         self.destroyed.clear();
         self.tick = self.tick.next();
@@ -337,21 +337,21 @@ impl Ledger {
     }
 
     fn touch(&mut self, slot: Slot) -> &mut Touch {
-        // An entity is usually touched several times in a row.
-        let index = match self.touches.last() {
-            Some(last) if last.slot == slot => self.touches.len() - 1,
-            _ => *self.touch_index.entry(slot).or_insert_with(|| {
-                self.touches.push(Touch {
-                    slot,
-                    before: self.tables.row(slot).clone(),
-                    components: Vec::new(),
-                    is_moved: false,
-                    is_edited: false,
-                });
-                self.touches.len() - 1
-            }),
-        };
-        &mut self.touches[index]
+        if self.touch_index.len() <= slot.index() {
+            self.touch_index.resize(slot.index() + 1, 0);
+        }
+        let index = &mut self.touch_index[slot.index()];
+        if *index == 0 {
+            self.touches.push(Touch {
+                slot,
+                before: self.tables.row(slot).clone(),
+                components: Vec::new(),
+                is_moved: false,
+                is_edited: false,
+            });
+            *index = self.touches.len() as u32;
+        }
+        &mut self.touches[*index as usize - 1]
     }
 
     /// What is saved and sent about an entity depends on all of its ancestors.

@@ -12,17 +12,28 @@ use std::{
 };
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use thread_priority::{ThreadPriority, ThreadPriorityValue};
 
 static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
     ThreadPoolBuilder::new()
         .num_threads(threads())
         .thread_name(|index| format!("everstate-file-{index}"))
+        .start_handler(|_| give_way())
         // Dropping a result that nobody waits for can panic too, and rayon would then abort.
         .panic_handler(drop)
         .build()
         .inspect_err(|error| tracing::warn!(%error, "cannot start threads; file jobs run inline"))
         .ok()
 });
+
+/// With a thread for every core, the game's own would otherwise wait its turn in the middle of a tick.
+/// The lowest priority of all would let a busy machine hold a save up for too long.
+fn give_way() {
+    let low = ThreadPriorityValue::try_from(20u8).map(ThreadPriority::Crossplatform);
+    if let Ok(Err(error)) = low.map(thread_priority::set_current_thread_priority) {
+        tracing::debug!("a file thread keeps its priority: {error}");
+    }
+}
 
 /// How many threads the pool has once it is started.
 pub(crate) fn threads() -> usize {

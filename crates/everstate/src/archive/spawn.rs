@@ -46,7 +46,6 @@ pub(crate) fn spawn(
         if let Some(instance) = &record.prefab {
             ledger.set_prefab(slot, Some(instance.id));
             sink.instantiate(handle, &schema.prefabs.get(instance.id).name, instance.is_hidden);
-            instance.removed.iter().for_each(|&component| sink.remove(handle, component));
         }
         let mut values = record.values.iter().peekable();
         for &component in &record.components {
@@ -69,6 +68,12 @@ pub(crate) fn spawn(
                 tracing::error!("{:?} was checked, and yet {error}", record.key);
             }
         }
+        // Only now, since a saved component that requires one would bring it back.
+        record
+            .prefab
+            .iter()
+            .flat_map(|it| &it.removed)
+            .for_each(|&component| sink.remove(handle, component));
         if !record.kept.is_empty() {
             ledger.keep(slot, &record.kept, &mut notes);
         }

@@ -62,8 +62,14 @@ impl Snapshot {
         let (slots, mut column) = (&self.slots[entities], Column::default());
 
         write_numbers(slots.iter().map(|slot| self.parent(*slot) as u32), &mut out);
+        let (mut places, mut placed) = (Vec::new(), None);
         for &field in &self.groups[group as usize].1 {
-            for value in slots.iter().map(|&slot| tables.value(slot, field).unwrap_or_default()) {
+            let component = tables.schema.field(field).component;
+            if placed.replace(component) != Some(component) {
+                places.clear();
+                places.extend(slots.iter().filter_map(|&slot| tables.place(slot, component)));
+            }
+            for value in tables.values(field, &places) {
                 let start = column.bytes.len();
                 column.sizes.push(value.bytes.len() as u32);
                 column.bytes.extend_from_slice(value.bytes);

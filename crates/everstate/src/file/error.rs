@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{MAX_LABEL_SIZE, VERSION};
+use super::VERSION;
 use crate::{archive::SaveError, evolution::Unreadable};
 
 /// Why a world file was not saved or loaded. The file, and the world, are as they were.
@@ -67,9 +67,6 @@ pub enum FileErrorKind {
     /// An entity cannot be written.
     #[error(transparent)]
     Entity(Box<SaveError>),
-    /// The metadata and the thumbnail have this many bytes.
-    #[error("its metadata and thumbnail have {0} bytes, over the limit of {MAX_LABEL_SIZE}")]
-    Label(usize),
     /// A resource's record cannot be read. The world would be played, and saved, without it.
     #[error("{key:?} cannot be restored: {cause}")]
     #[non_exhaustive]

@@ -68,6 +68,7 @@ struct Members {
 
 impl Snapshot {
     pub(super) fn new(mut cut: Cut, part: &Part) -> Result<Self, SaveError> {
+        cut.tables.unshare_busy_columns();
         let (tables, schema) = (&cut.tables, &cut.tables.schema);
         let is_chosen = chooser(tables, part);
         if let Some((_, error)) = cut.unwritable.iter().find(|(slot, _)| is_chosen(*slot)) {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    FileErrorKind, Header, MAX_LABEL_SIZE, Progress, keys,
+    FileErrorKind, Header, Label, MAX_LABEL_SIZE, Progress, keys,
     section::{SectionWriter, compress},
     snapshot::Snapshot,
 };
@@ -21,10 +21,13 @@ pub(super) fn write(
     out: &mut dyn Write,
     progress: &Progress,
 ) -> Result<(Header, u64), FileErrorKind> {
-    let label = &snapshot.cut.label;
-    let size = label.metadata.len() + label.thumbnail.len();
-    if size > MAX_LABEL_SIZE {
-        return Err(FileErrorKind::Label(size));
+    let (mut label, none) = (&*snapshot.cut.label, Label::default());
+    // The world matters more than what a menu shows of it.
+    if label.metadata.len() + label.thumbnail.len() > MAX_LABEL_SIZE {
+        tracing::error!(
+            "a save goes without its metadata and thumbnail, which are over {MAX_LABEL_SIZE} bytes"
+        );
+        label = &none;
     }
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let header = Header {

@@ -15,6 +15,8 @@ pub(super) struct Column {
     pages: Pages<Arc<Page>>,
     /// One for each page. No cut needs them, so they are never copied.
     stamps: Vec<Stamps>,
+    /// When any of its values last changed.
+    pub(super) written_at: Tick,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -48,12 +50,22 @@ impl Stamps {
 
 impl Column {
     pub(super) fn new(fixed_size: Option<usize>) -> Self {
-        Self { fixed_size, pages: Pages::default(), stamps: Vec::new() }
+        Self { fixed_size, pages: Pages::default(), stamps: Vec::new(), written_at: Tick(0) }
     }
 
     /// Its values, without their stamps.
     pub(super) fn share(&mut self) -> Self {
-        Self { pages: self.pages.share(), ..Self::new(self.fixed_size) }
+        Self {
+            pages: self.pages.share(),
+            written_at: self.written_at,
+            ..Self::new(self.fixed_size)
+        }
+    }
+
+    /// Copies each page that it shares.
+    #[cfg(feature = "files")]
+    pub(super) fn unshare(&mut self) {
+        self.pages.to_mut().iter_mut().for_each(|page| _ = Arc::make_mut(page));
     }
 
     #[inline]
@@ -63,6 +75,13 @@ impl Column {
             Some(size) => Encoded { bytes: &page.bytes[index * size..][..size], links: &[] },
             None => page.cells[index].get(),
         }
+    }
+
+    /// Reads a little of what a write to the row would, and gives a number that depends on it.
+    #[inline]
+    pub(super) fn probe(&self, row: usize) -> usize {
+        let (value, stamps) = (self.get(row).bytes.first(), &self.stamps[row / PAGE].stamps);
+        usize::from(value.copied().unwrap_or_default()) ^ stamps[row % PAGE] as usize
     }
 
     pub(super) fn changed_at(&self, row: usize) -> Tick {
@@ -101,6 +120,7 @@ impl Column {
 
     #[inline]
     pub(super) fn stamp(&mut self, row: usize, tick: Tick) {
+        self.written_at = tick;
         self.stamps[row / PAGE].stamp(row % PAGE, tick);
     }
 

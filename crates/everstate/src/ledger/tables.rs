@@ -141,6 +141,14 @@ impl Tables {
         }
     }
 
+    /// Gives a cut its own copy of the columns that were written last, since the next tick is likely
+    /// to write them again. Another thread can do so before that tick, which then has none to make.
+    #[cfg(feature = "files")]
+    pub(crate) fn unshare_busy_columns(&mut self) {
+        let last = self.columns.iter().map(|column| column.written_at).max();
+        self.columns.iter_mut().filter(|it| Some(it.written_at) == last).for_each(Column::unshare);
+    }
+
     #[inline]
     pub(crate) fn row(&self, slot: Slot) -> &Row {
         self.rows.get(slot.index())
@@ -188,6 +196,30 @@ impl Tables {
     pub(crate) fn value(&self, slot: Slot, field: FieldId) -> Option<Encoded<'_>> {
         let place = self.place(slot, self.schema.field(field).component)?;
         Some(self.columns[field.index()].get(place))
+    }
+
+    /// The values of a field at these places.
+    #[cfg(feature = "files")]
+    pub(crate) fn values(
+        &self,
+        field: FieldId,
+        places: &[usize],
+    ) -> impl Iterator<Item = Encoded<'_>> {
+        let column = &self.columns[field.index()];
+        places.iter().map(move |&place| column.get(place))
+    }
+
+    /// Brings the values of these entities into the cache. In a loop this short the processor waits
+    /// for many at once, and in publishing for one after another.
+    pub(crate) fn prefetch(&self, entities: &[Handle], component: ComponentId) {
+        let place = |&entity: &Handle| self.place(self.slot(entity)?, component);
+        std::hint::black_box(entities.iter().filter_map(place).fold(0, |sum, it| sum ^ it));
+        for field in self.schema.component(component).fields() {
+            let column = &self.columns[field.index()];
+            std::hint::black_box(
+                entities.iter().filter_map(place).fold(0, |sum, it| sum ^ column.probe(it)),
+            );
+        }
     }
 
     pub(crate) fn changed_at(&self, slot: Slot, field: FieldId) -> Option<Tick> {

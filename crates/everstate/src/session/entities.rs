@@ -105,6 +105,12 @@ impl<E> Session<E> {
         }
     }
 
+    /// Says that a component of these entities is about to be published. It changes nothing but the
+    /// time that takes, if they are a few dozen that lie far apart in a large world.
+    pub fn prefetch(&self, entities: &[Handle], component: ComponentId) {
+        self.ledger.tables.prefetch(entities, component);
+    }
+
     /// Whether this process has any use for changes to a component. A client has none unless a field
     /// has a hook or is the owner's to write.
     pub fn wants(&self, component: ComponentId) -> bool {

@@ -141,7 +141,6 @@ fn clients_get_the_parts_and_no_child_comes_twice() {
 }
 
 #[test]
-#[ignore = "a load removes components before it inserts those that require them"]
 fn a_removed_component_stays_removed_though_another_requires_it() {
     #[derive(Component, Stateful, Default)]
     #[require(Lock)]

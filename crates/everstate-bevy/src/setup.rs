@@ -60,6 +60,7 @@ struct FileSetup {
     start: Option<PathBuf>,
     autosave_interval: Option<Duration>,
     generations: Option<u8>,
+    limit: Option<u64>,
 }
 
 impl fmt::Debug for WorldSetup {
@@ -148,6 +149,13 @@ impl WorldSetup {
     #[cfg(feature = "files")]
     pub fn start_from(mut self, path: impl Into<PathBuf>) -> Self {
         self.files.start = Some(path.into());
+        self
+    }
+
+    /// The [limit](crate::file::LoadFile::limit) on the world that is opened from a file.
+    #[cfg(feature = "files")]
+    pub fn file_limit(mut self, bytes: u64) -> Self {
+        self.files.limit = Some(bytes);
         self
     }
 
@@ -249,11 +257,13 @@ impl WorldSetup {
         }
         #[cfg(feature = "files")]
         {
-            let FileSetup { path, start, autosave_interval, generations } = self.files.clone();
+            let FileSetup { path, start, autosave_interval, generations, limit } =
+                self.files.clone();
             settings = path.into_iter().fold(settings, Settings::file);
             settings = start.into_iter().fold(settings, Settings::start_from);
             settings = autosave_interval.into_iter().fold(settings, Settings::autosave_interval);
             settings = generations.into_iter().fold(settings, Settings::generations);
+            settings = limit.into_iter().fold(settings, Settings::file_limit);
         }
         settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
     }

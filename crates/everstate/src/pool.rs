@@ -12,28 +12,17 @@ use std::{
 };
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
-use thread_priority::{ThreadPriority, ThreadPriorityValue};
 
 static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
     ThreadPoolBuilder::new()
         .num_threads(threads())
         .thread_name(|index| format!("everstate-file-{index}"))
-        .start_handler(|_| give_way())
         // Dropping a result that nobody waits for can panic too, and rayon would then abort.
         .panic_handler(drop)
         .build()
         .inspect_err(|error| tracing::warn!(%error, "cannot start threads; file jobs run inline"))
         .ok()
 });
-
-/// With a thread for every core, the game's own would otherwise wait its turn in the middle of a tick.
-/// The lowest priority of all would let a busy machine hold a save up for too long.
-fn give_way() {
-    let low = ThreadPriorityValue::try_from(20u8).map(ThreadPriority::Crossplatform);
-    if let Ok(Err(error)) = low.map(thread_priority::set_current_thread_priority) {
-        tracing::debug!("a file thread keeps its priority: {error}");
-    }
-}
 
 /// How many threads the pool has once it is started.
 pub(crate) fn threads() -> usize {
@@ -66,11 +55,30 @@ fn spawn_on<T: Send + 'static>(
     Job(slot)
 }
 
-/// The results of jobs, in order. Each is started once fewer than two for each thread are ahead of it.
-pub(crate) fn in_order<T>(jobs: impl Iterator<Item = Job<T>>) -> impl Iterator<Item = T> {
+/// How many cores some work takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cores {
+    All,
+    /// The game's thread would otherwise wait its turn in the middle of a tick, even for threads of
+    /// the lowest priority.
+    AllButOne,
+}
+
+/// Does jobs on several cores, and gives their results in order.
+pub(crate) fn in_order<T: Send + 'static>(
+    jobs: impl Iterator<Item = impl FnOnce() -> T + Send + 'static>,
+    cores: Cores,
+) -> impl Iterator<Item = T> {
+    let ahead = match cores {
+        Cores::All => 2 * threads(),
+        Cores::AllButOne => threads() - 1,
+    };
     let (mut jobs, mut started) = (jobs.fuse(), VecDeque::new());
     iter::from_fn(move || {
-        started.extend(jobs.by_ref().take(2 * threads() - started.len()));
+        if ahead <= 1 {
+            return jobs.next().map(|job| job());
+        }
+        started.extend(jobs.by_ref().take(ahead - started.len()).map(spawn));
         started.pop_front().map(Job::wait)
     })
 }

@@ -104,7 +104,7 @@ impl<E> Session<E> {
         if settings.role.is_authority() {
             let (generations, interval) = (settings.generations, settings.autosave_interval);
             let home = settings.file.map(|path| files::Home::new(path, generations, interval));
-            session.open_files(home, settings.start.map(crate::file::LoadFile::at));
+            session.open_files(home, settings.start, settings.file_limit);
         }
         session
     }

@@ -59,6 +59,7 @@ fn begin(group: u32, entities: &Range<usize>) -> Vec<u8> {
 impl Snapshot {
     pub(super) fn columns(&self, group: u32, entities: Range<usize>) -> Vec<u8> {
         let (tables, mut out) = (&self.cut.tables, begin(group, &entities));
+        out.reserve(128 * entities.len());
         let (slots, mut column) = (&self.slots[entities], Column::default());
 
         write_numbers(slots.iter().map(|slot| self.parent(*slot) as u32), &mut out);

@@ -21,7 +21,8 @@ pub(crate) enum Job {
     /// Locks the file that the world runs on, and loads what it starts from.
     Open {
         home: Option<PathBuf>,
-        start: Option<LoadFile>,
+        start: LoadFile,
+        may_be_new: bool,
     },
     Save(SaveFile, Box<Cut>),
     Load(LoadFile),
@@ -62,7 +63,18 @@ pub(crate) fn run_jobs(
     for (job, progress) in jobs {
         let path = job.path().to_owned();
         let run = || match job {
-            Job::Open { home, start } => open((home, start), &mut held, schema, &progress),
+            Job::Open { home, start, may_be_new } => {
+                held = home.as_deref().map(claim).transpose()?.flatten();
+                match read(start, schema, &progress) {
+                    // A new world would push out the generations, which may be all that is left of the old one.
+                    Err(error)
+                        if may_be_new && error.kind.is_missing() && error.previous.is_none() =>
+                    {
+                        Ok(Done::Nothing)
+                    }
+                    result => result,
+                }
+            }
             Job::Save(request, cut) => save(request, *cut, held.as_ref(), &progress)
                 .map_err(|kind| FileError::new(&path, kind)),
             Job::Load(request) => read(request, schema, &progress),
@@ -79,34 +91,20 @@ pub(crate) fn run_jobs(
 impl Job {
     pub(crate) fn path(&self) -> &Path {
         match self {
-            Self::Open { start: Some(request), .. } | Self::Load(request) => &request.path,
-            Self::Open { home: Some(path), .. } | Self::Save(SaveFile { path, .. }, _) => path,
-            _ => Path::new(""),
+            Self::Open { start: request, .. } | Self::Load(request) => &request.path,
+            Self::Save(request, _) => &request.path,
+            Self::Discard(_) => Path::new(""),
         }
     }
 }
 
-fn open(
-    (home, start): (Option<PathBuf>, Option<LoadFile>),
-    held: &mut Option<Lock>,
-    schema: &Arc<Schema>,
-    progress: &Progress,
-) -> Result<Done, FileError> {
-    if let Some(home) = &home {
-        let lock = Slot::at(home)
-            .and_then(|slot| slot.make_room().map_err(Into::into).and_then(|()| slot.lock(None)));
-        *held = lock.map_err(|kind| FileError::new(home, kind))?;
-    }
-    match (start, home) {
-        (Some(start), _) => read(start, schema, progress),
-        (None, home) => match home.map(|home| read(LoadFile::at(home), schema, progress)) {
-            // A new world would push out the generations, which may be all that is left of the old one.
-            Some(Err(error)) if error.kind.is_missing() && error.previous.is_none() => {
-                Ok(Done::Nothing)
-            }
-            result => result.unwrap_or(Ok(Done::Nothing)),
-        },
-    }
+fn claim(home: &Path) -> Result<Option<Lock>, FileError> {
+    let lock = || {
+        let slot = Slot::at(home)?;
+        slot.make_room()?;
+        slot.lock(None)
+    };
+    lock().map_err(|kind| FileError::new(home, kind))
 }
 
 fn save(

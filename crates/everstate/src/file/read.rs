@@ -151,16 +151,16 @@ impl WorldFile {
             let section = if has_failed { None } else { sections.next().transpose() }?;
             has_failed = section.is_err();
             let (directory, work) = (directory.clone(), work.clone());
-            Some(pool::spawn(move || {
+            Some(move || {
                 let section = section?;
                 let offset = section.offset;
                 directory.budget.spend(section.size as u64)?;
                 let (bytes, mut entities) = (section.bytes()?, Ok(0..0));
                 let result = work(&mut |visit| entities = directory.read((offset, &bytes), visit));
                 Ok::<_, FileErrorKind>((offset, entities?, result))
-            }))
+            })
         });
-        for result in pool::in_order(jobs) {
+        for result in pool::in_order(jobs, pool::Cores::All) {
             let (offset, entities, result) = result?;
             if entities.start != next {
                 return Err(FileErrorKind::damaged(offset, MALFORMED));

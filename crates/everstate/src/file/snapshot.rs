@@ -13,6 +13,7 @@ use crate::{
     archive::{Encoder, SaveError},
     blob,
     ledger::{Key, Presence, Slot, Tables},
+    pool::Cores,
     record::Record,
     schema::{ComponentId, FieldId, PrefabId},
     value::NO_TARGET,
@@ -31,6 +32,7 @@ pub(crate) struct Cut {
     pub(crate) shelf: Arc<BTreeMap<String, Arc<Record>>>,
     pub(crate) label: Arc<Label>,
     pub(crate) encoder: Encoder,
+    pub(crate) cores: Cores,
     /// The entities that have a field whose live value is not in the tables.
     pub(crate) unwritable: Vec<(Slot, SaveError)>,
 }

@@ -13,9 +13,14 @@ use super::{
 };
 use crate::pool;
 
-type Sections = Result<(Vec<Vec<u8>>, usize), FileErrorKind>;
+/// What one job encodes.
+enum Piece {
+    /// From this index on.
+    Keys(usize),
+    Chunk(usize),
+}
 
-/// Gives the header and the size of the file. The cut is let go of as soon as it has been encoded.
+/// Gives the header and the size of the file.
 pub(super) fn write(
     snapshot: Snapshot,
     out: &mut dyn Write,
@@ -44,29 +49,33 @@ pub(super) fn write(
     writer.write(&compress(&serde_json::to_vec(&groups).map_err(io::Error::other)?)?)?;
 
     let snapshot = Arc::new(snapshot);
-    let keys = (0..snapshot.len()).step_by(keys::SECTION).map(|start| {
+    let keys = (0..snapshot.len()).step_by(keys::SECTION).map(Piece::Keys);
+    let pieces = keys.chain((0..snapshot.chunks.len()).map(Piece::Chunk));
+    let jobs = pieces.map(|piece| {
         let snapshot = snapshot.clone();
-        pool::spawn(move || -> Sections {
-            let indices = start..snapshot.len().min(start + keys::SECTION);
-            Ok((vec![compress(&keys::write(indices.map(|index| snapshot.key(index))))?], 0))
-        })
+        move || encode(&snapshot, piece)
     });
-    let chunks = snapshot.chunks.iter().cloned().map(|(group, entities)| {
-        let snapshot = snapshot.clone();
-        pool::spawn(move || -> Sections {
-            let count = entities.len();
-            let chunks = match group {
-                Some(group) => vec![snapshot.columns(group, entities)],
-                None => snapshot.records(entities)?,
-            };
-            drop(snapshot);
-            Ok((chunks.iter().map(|chunk| compress(chunk)).collect::<Result<_, _>>()?, count))
-        })
-    });
-    for result in pool::in_order(keys.chain(chunks)) {
+    for result in pool::in_order(jobs, snapshot.cut.cores) {
         let (buffers, count) = result?;
         buffers.iter().try_for_each(|buffer| writer.write(buffer))?;
         progress.advance(count, header.entities);
     }
     Ok((header, writer.finish()?))
+}
+
+/// Gives its buffers, and how many entities are done with them.
+fn encode(snapshot: &Snapshot, piece: Piece) -> Result<(Vec<Vec<u8>>, usize), FileErrorKind> {
+    let (sections, count) = match piece {
+        Piece::Keys(start) => {
+            let indices = start..snapshot.len().min(start + keys::SECTION);
+            (vec![keys::write(indices.map(|index| snapshot.key(index)))], 0)
+        }
+        Piece::Chunk(index) => match snapshot.chunks[index].clone() {
+            (Some(group), entities) => {
+                (vec![snapshot.columns(group, entities.clone())], entities.len())
+            }
+            (None, entities) => (snapshot.records(entities.clone())?, entities.len()),
+        },
+    };
+    Ok((sections.iter().map(|bytes| compress(bytes)).collect::<Result<_, _>>()?, count))
 }

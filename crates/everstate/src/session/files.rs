@@ -20,6 +20,7 @@ use crate::{
         Cut, Done, FileError, FileErrorKind, Header, Job, Label, LoadFile, Loaded, Progress,
         SaveFile, run_jobs,
     },
+    pool::Cores,
     session::Sink,
     worker::{Crashed, Worker},
 };
@@ -155,26 +156,27 @@ impl<E> Session<E> {
         matches!(self.status, Status::Opening | Status::Open) && self.role().is_authority()
     }
 
-    pub(super) fn open_files(&mut self, home: Option<Home>, start: Option<LoadFile>) {
+    pub(super) fn open_files(&mut self, home: Option<Home>, start: Option<PathBuf>, limit: u64) {
         if let Some(start) = start.as_ref().filter(|_| self.saver.is_some()) {
-            return self
-                .abort(CloseError::File(FileError::new(&start.path, FileErrorKind::HasStore)));
+            return self.abort(CloseError::File(FileError::new(start, FileErrorKind::HasStore)));
         }
         self.files.home = home.filter(|_| self.saver.is_none());
         let home = self.files.home.as_mut().map(|home| {
             home.is_elsewhere = start.is_some();
             home.path.clone()
         });
-        if home.is_some() || start.is_some() {
-            self.start(Purpose::Open, Job::Open { home, start });
+        let may_be_new = start.is_none();
+        if let Some(start) = start.or(home.clone()).map(|path| LoadFile::at(path).limit(limit)) {
+            self.start(Purpose::Open, Job::Open { home, start, may_be_new });
         }
     }
 
     /// Takes the cuts that are due. The ledger holds all of this tick's changes.
     pub(super) fn cut_files(&mut self, now: Duration, is_last: bool) {
+        let cores = if is_last { Cores::All } else { Cores::AllButOne };
         for request in mem::take(&mut self.files.asked) {
             match request {
-                Request::Save(request) => self.save(Purpose::Save, request),
+                Request::Save(request) => self.save(Purpose::Save, request, cores),
                 Request::Load(request) if is_last => self.files.asked.push(Request::Load(request)),
                 Request::Load(request) => self.start(Purpose::Load, Job::Load(request)),
             }
@@ -182,7 +184,7 @@ impl<E> Session<E> {
         if let Some(home) = &mut self.files.home {
             let request = home.advance(now, &self.ledger, is_last);
             self.events.extend(home.take_saved().map(Event::Saved));
-            request.into_iter().for_each(|request| self.save(Purpose::Autosave, request));
+            request.into_iter().for_each(|request| self.save(Purpose::Autosave, request, cores));
         }
     }
 
@@ -267,12 +269,13 @@ impl<E> Session<E> {
         }
     }
 
-    fn save(&mut self, purpose: Purpose, request: SaveFile) {
+    fn save(&mut self, purpose: Purpose, request: SaveFile, cores: Cores) {
         let cut = Cut {
             tables: self.ledger.tables.cut(),
             shelf: self.shelf.records.clone(),
             label: self.files.label.clone(),
             encoder: Encoder::new(self.encoder.worker_name()),
+            cores,
             unwritable: archive::unwritable(&self.ledger).collect(),
         };
         self.start(purpose, Job::Save(request, cut.into()));

@@ -28,6 +28,8 @@ pub struct Settings {
     #[cfg(feature = "files")]
     pub(super) generations: u8,
     #[cfg(feature = "files")]
+    pub(super) file_limit: u64,
+    #[cfg(feature = "files")]
     pub(super) autosave_interval: Duration,
 }
 
@@ -54,6 +56,8 @@ impl Settings {
             start: None,
             #[cfg(feature = "files")]
             generations: crate::file::DEFAULT_GENERATIONS,
+            #[cfg(feature = "files")]
+            file_limit: crate::file::DEFAULT_LIMIT,
             #[cfg(feature = "files")]
             autosave_interval: Duration::from_secs(60),
         }
@@ -115,6 +119,12 @@ impl Settings {
     /// Opens the world from this world file, which has to exist and is only read.
     pub fn start_from(mut self, path: impl Into<PathBuf>) -> Self {
         self.start = Some(path.into());
+        self
+    }
+
+    /// The [limit](crate::file::LoadFile::limit) on the world that is opened from a file.
+    pub fn file_limit(mut self, bytes: u64) -> Self {
+        self.file_limit = bytes;
         self
     }
 

@@ -105,6 +105,8 @@ fn a_file_that_claims_too_much_is_refused_before_it_is_decoded() {
     let server = game.serve(WorldSetup::server());
     let error = game.load_file(server, LoadFile::at(saves.path("a")).limit(6000)).unwrap_err();
     assert_eq!(error, "its records take more than the limit of 6000 bytes");
+    let server = game.serve(saves.running("a").file_limit(6000));
+    assert!(game.take_log(server)[0].ends_with(&error));
 }
 
 #[test]

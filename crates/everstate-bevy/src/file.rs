@@ -65,6 +65,9 @@ fn matching<F: QueryFilter>(world: &mut World) -> Vec<Handle> {
 }
 
 /// What goes in the [`Header`] of each save, for a load menu to show. Everstate never looks into it.
+///
+/// It belongs to the world: it is set from the file that a world opens from or is replaced by, and
+/// emptied when the world closes.
 #[derive(Resource, Debug, Clone, Default, PartialEq, Eq)]
 pub struct SaveLabel {
     /// Any text, such as a title or JSON.

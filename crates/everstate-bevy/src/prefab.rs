@@ -85,7 +85,7 @@ fn instantiate(world: &mut World, entity: Entity) {
     match world.resource::<Tracked>().prefabs.iter().find(|recipe| recipe.name == *name) {
         Some(recipe) => recipe.apply.clone()(world, entity),
         None => tracing::error!(
-            "{entity} is an instance of {name:?}: is a call to `app.prefab` missing?"
+            "{entity} is an instance of {name:?}: no prefab has that name, so it is saved without one. Is a call to `app.prefab` missing?"
         ),
     }
 }

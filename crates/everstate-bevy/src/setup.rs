@@ -145,7 +145,8 @@ impl WorldSetup {
         self
     }
 
-    /// Opens the world from this world file, which has to exist and is only read.
+    /// Opens the world from this world file, which has to exist and is only read. With a
+    /// [`file`](Self::file) too, this is how a world starts that is not in that one yet.
     #[cfg(feature = "files")]
     pub fn start_from(mut self, path: impl Into<PathBuf>) -> Self {
         self.files.start = Some(path.into());

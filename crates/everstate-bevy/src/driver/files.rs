@@ -56,6 +56,13 @@ pub(super) fn forward(world: &mut World, live: &mut Live) {
     }
 }
 
+/// Keeps a world's label from passing to the next.
+pub(super) fn reset_label(world: &mut World) {
+    if let Some(mut label) = world.get_resource_mut::<SaveLabel>() {
+        *label = SaveLabel::default();
+    }
+}
+
 /// The world has closed before it took these.
 pub(super) fn cancel(world: &mut World) {
     for request in with_live(world, |_, live| mem::take(&mut live.files.asked)).unwrap_or_default()
@@ -91,6 +98,9 @@ pub(super) fn announce(world: &mut World, event: FileEvent) {
         } => {
             let entities = entities.into_iter().map(entity).collect();
             world.trigger(FileLoaded { path, header, entities, unreadable, notes });
+        }
+        FileEvent::Labelled(Label { metadata, thumbnail, .. }) => {
+            world.insert_resource(SaveLabel { metadata, thumbnail });
         }
         FileEvent::Failed { is_save, error, .. } => world.trigger(FileFailed { is_save, error }),
         _ => {}

@@ -147,6 +147,8 @@ fn detach(world: &mut World) {
             }
         }
         live.kinds.iter().for_each(|kind| kind.reset_singleton(world, &live.session));
+        #[cfg(feature = "files")]
+        super::files::reset_label(world);
         live.phase = Phase::Detached;
     });
     refresh(world);

@@ -11,7 +11,7 @@ use bevy_ecs::{
 use bevy_transform::components::Transform;
 use everstate_bevy::{Bevy, Writable, blob, prelude::*, testing::TestGame};
 
-use crate::fixture::{Disk, Look, Tag, game_with, log};
+use crate::fixture::{Creature, Disk, Look, Tag, game_with, log};
 
 /// Spawns the first value and then changes it to the second.
 fn check<C: Component + Clone + PartialEq + Debug>(track: fn(&mut App), values: [C; 2]) {
@@ -197,30 +197,6 @@ fn references_are_mapped_wherever_they_sit() {
 
 #[test]
 fn an_encoding_that_replaces_the_derived_one() {
-    #[derive(Component, Stateful, Default, Clone, PartialEq, Debug)]
-    #[state(persist, sync, write = write, read = read)]
-    struct Creature {
-        queue: Option<Entity>,
-        centre: [f32; 3],
-        radius: f32,
-    }
-
-    impl Creature {
-        fn write(&self, writer: &mut Writer) {
-            writer.write(&self.radius);
-            if self.radius > 0.0 {
-                writer.write(&(self.queue, self.centre));
-            }
-        }
-
-        fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
-            self.radius = reader.read()?;
-            (self.queue, self.centre) =
-                if self.radius > 0.0 { reader.read()? } else { Default::default() };
-            Ok(())
-        }
-    }
-
     let (mut game, disk) = (game_with(1, track::<Creature>), Disk::default());
     let server = game.serve(disk.server());
     let queue = Some(game[server].spawn((Tag(1), Creature::default(), Persistent)).id());

@@ -45,6 +45,31 @@ pub(crate) struct Player {
 #[sync]
 pub(crate) struct Tag(pub(crate) u32);
 
+#[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
+#[state(persist, sync, write = write, read = read)]
+pub(crate) struct Creature {
+    pub(crate) queue: Option<Entity>,
+    pub(crate) centre: [f32; 3],
+    pub(crate) radius: f32,
+}
+
+impl Creature {
+    fn write(&self, writer: &mut Writer) {
+        writer.write(&self.radius);
+        if self.radius > 0.0 {
+            writer.write(&(self.queue, self.centre));
+        }
+    }
+
+    fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
+        *self = Self { radius: reader.read()?, ..Self::default() };
+        if self.radius > 0.0 {
+            (self.queue, self.centre) = reader.read()?;
+        }
+        Ok(())
+    }
+}
+
 pub(crate) fn chest(coins: u32) -> Chest {
     Chest { coins, ..Chest::default() }
 }

@@ -113,6 +113,7 @@ impl Change {
                         ("value", format!("put #[value(dropped = {name:?})] on what held it"))
                     }
                 };
+                let track = if field.is_empty() { "if it is still used, track it; " } else { "" };
                 let kept = if field.contains('[') {
                     "while its collection is unchanged"
                 } else {
@@ -122,10 +123,17 @@ impl Change {
                     LosesData,
                     format!("no longer declared; its data is kept {kept}"),
                     format!(
-                        "if it was renamed, add #[{was}(was = {name:?})]; if it is gone for good, {dropped}"
+                        "{track}if it was renamed, add #[{was}(was = {name:?})]; if it is gone for good, {dropped}"
                     ),
                 )
             }
+            Effect::Superseded => (
+                LosesData,
+                "a rollback saved this old name beside the new one, which is what is read"
+                    .to_owned(),
+                "accept it; renaming with name = \"…\" instead of was keeps rollbacks whole"
+                    .to_owned(),
+            ),
             Effect::Unread => (
                 LosesData,
                 "the migration's old type does not have it".to_owned(),

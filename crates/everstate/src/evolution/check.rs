@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use super::{
-    Change, Saved, SavedComponent, SavedEntry, SchemaFile, Unreadable,
+    Change, Saved, SavedComponent, SavedEntry, SchemaFile, Unreadable, Verdict,
     plan::{Default, Effect, Plan},
     resolve::Resolver,
 };
@@ -49,7 +49,11 @@ impl SchemaFile {
     fn effects_on(&self, old: &Self) -> Vec<Change> {
         let (mut check, old) = (Check::new(&self.0), &old.0);
         let sources = old.migrations.iter().map(|step| &step.from);
-        for described in old.components.iter().chain(sources) {
+        for (index, described) in sources.chain(&old.components).enumerate() {
+            // An old type may have only some of its fields, so the others would all seem to be new.
+            if index == old.migrations.len() {
+                check.changes.retain(|change| change.verdict != Verdict::Safe);
+            }
             let is_resource = old.known(&described.name).is_some_and(|it| it.resource);
             check.entity(saved([described]), is_resource);
             check.old_names(described);

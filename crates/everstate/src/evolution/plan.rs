@@ -133,6 +133,8 @@ pub(super) enum Effect {
     Collision,
     /// It is unknown, in a field that a migration takes.
     Unread,
+    /// It is saved under an old name, and under a newer one too.
+    Superseded,
     Migrated(u16),
     NewComponent,
     NoLongerResource,

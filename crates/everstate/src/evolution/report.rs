@@ -188,9 +188,9 @@ impl fmt::Display for Note {
         write!(f, "{} ", Path(&self.component, &self.field))?;
         match self.kind {
             NoteKind::Defaulted => write!(f, "was not saved, and has its default"),
-            NoteKind::Converted => write!(f, "was converted"),
+            NoteKind::Converted => write!(f, "was read under a new name or type"),
             NoteKind::Migrated(version) => write!(f, "was migrated from version {version}"),
-            NoteKind::Kept => write!(f, "is unknown to this build, and is kept"),
+            NoteKind::Kept => write!(f, "is not read by this build, and is kept"),
             NoteKind::Dropped => write!(f, "was dropped"),
             NoteKind::Lost => write!(f, "could not all be kept"),
             NoteKind::Dangling => write!(f, "has lost a target"),

@@ -83,12 +83,19 @@ impl<'c> Resolver<'c> {
                 Some(described) => {
                     components.push((described, job.finish(described, &mut component)?));
                     for entry in &component.entries {
-                        job.note(&name, entry.field(), Effect::Unknown);
+                        let mut names = described.fields.iter().flat_map(|field| field.names());
+                        let is_old = names.any(|name| name == entry.field());
+                        job.note(
+                            &name,
+                            entry.field(),
+                            if is_old { Effect::Superseded } else { Effect::Unknown },
+                        );
                     }
                     if component.entries.is_empty() {
                         continue;
                     }
                 }
+                None if catalog.tracked(&name).is_some() => job.note(&name, "", Effect::Superseded),
                 None => job.note(&name, "", Effect::Unknown),
             }
             rest.insert(name, component);
@@ -116,7 +123,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         }
         let kind = match effect {
             Effect::Added => NoteKind::Defaulted,
-            Effect::Unknown => NoteKind::Kept,
+            Effect::Unknown | Effect::Superseded => NoteKind::Kept,
             Effect::Dropped => NoteKind::Dropped,
             Effect::Merged | Effect::Unread => NoteKind::Lost,
             Effect::Migrated(version) => NoteKind::Migrated(version),
@@ -166,13 +173,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                 .iter()
                 .any(|it| it.version.is_some_and(|it| it < described.version));
         let mut loaded = self.load(described, component, version)?;
-        for (position, field) in described.live_fields() {
-            let is_loaded = loaded.values.iter().any(|value| value.position == position);
-            // A chunk of no bytes is never saved.
-            if !is_loaded && field.name != crate::blob::STATE_SUFFIX {
-                self.note(&described.name, &field.name, Effect::Added);
-            }
-        }
+        self.note_defaults(described, &loaded);
         // Only the chunk's own code can write it as today's version.
         if version != described.version {
             self.note(&described.name, "", Effect::Migrated(version));

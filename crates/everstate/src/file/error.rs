@@ -67,10 +67,10 @@ pub enum FileErrorKind {
     /// An entity cannot be written.
     #[error(transparent)]
     Entity(Box<SaveError>),
-    /// A resource's record cannot be read. The world would be played, and saved, without it.
+    /// A record cannot be read that the world cannot do without: a resource's, or any in a strict load.
     #[error("{key:?} cannot be restored: {cause}")]
     #[non_exhaustive]
-    Resource {
+    Record {
         /// The key of the record.
         key: String,
         /// What is wrong with it.
@@ -81,8 +81,10 @@ pub enum FileErrorKind {
         "it cannot replace a world that has a store: add a copy, or import it into a new store"
     )]
     HasStore,
-    /// The world has closed, or this is a client.
-    #[error("only a server or a host can save and load, and only until its world closes")]
+    /// No world is open, or this is a client.
+    #[error(
+        "only a server or a host can save and load, in a world that is open: to start from a file, open a world with it"
+    )]
     NotOpen,
     /// The game's own code panicked, such as its writer or a serializer.
     #[error("the game's code panicked while it was being written or read")]

@@ -18,11 +18,11 @@ use crate::{lock::Lock, schema::Schema};
 
 #[derive(Debug)]
 pub(crate) enum Job {
-    /// Locks the file that the world runs on, and loads what it starts from.
+    /// Locks the file that the world runs on, and loads it, or else what it starts from.
     Open {
         home: Option<PathBuf>,
-        start: LoadFile,
-        may_be_new: bool,
+        start: Option<PathBuf>,
+        limit: u64,
     },
     Save(SaveFile, Box<Cut>),
     Load(LoadFile),
@@ -35,6 +35,8 @@ pub(crate) enum Done {
     /// With the size of the file.
     Saved(Header, u64),
     Loaded(Box<Loaded>),
+    /// From the file that the world runs on.
+    Resumed(Box<Loaded>),
     /// There was nothing to load, or to tell.
     Nothing,
 }
@@ -63,21 +65,20 @@ pub(crate) fn run_jobs(
     for (job, progress) in jobs {
         let path = job.path().to_owned();
         let run = || match job {
-            Job::Open { home, start, may_be_new } => {
+            Job::Open { home, start, limit } => {
                 held = home.as_deref().map(claim).transpose()?.flatten();
-                match read(start, schema, &progress) {
-                    // A new world would push out the generations, which may be all that is left of the old one.
-                    Err(error)
-                        if may_be_new && error.kind.is_missing() && error.previous.is_none() =>
-                    {
-                        Ok(Done::Nothing)
-                    }
-                    result => result,
+                let read = |path| read(LoadFile::at(path).limit(limit), schema, &progress);
+                // A new world would push out the generations, which may be all that is left of the old one.
+                let is_vacant =
+                    |error: &FileError| error.kind.is_missing() && error.previous.is_none();
+                match home.map(read).filter(|result| !result.as_ref().is_err_and(is_vacant)) {
+                    Some(own) => own.map(Done::Resumed),
+                    None => start.map_or(Ok(Done::Nothing), |start| read(start).map(Done::Loaded)),
                 }
             }
             Job::Save(request, cut) => save(request, *cut, held.as_ref(), &progress)
                 .map_err(|kind| FileError::new(&path, kind)),
-            Job::Load(request) => read(request, schema, &progress),
+            Job::Load(request) => read(request, schema, &progress).map(Done::Loaded),
             Job::Discard(loaded) => {
                 drop(loaded);
                 Ok(Done::Nothing)
@@ -91,9 +92,10 @@ pub(crate) fn run_jobs(
 impl Job {
     pub(crate) fn path(&self) -> &Path {
         match self {
-            Self::Open { start: request, .. } | Self::Load(request) => &request.path,
+            Self::Open { home: Some(path), .. } | Self::Open { start: Some(path), .. } => path,
+            Self::Load(request) => &request.path,
             Self::Save(request, _) => &request.path,
-            Self::Discard(_) => Path::new(""),
+            Self::Open { .. } | Self::Discard(_) => Path::new(""),
         }
     }
 }
@@ -127,11 +129,18 @@ fn save(
     Ok(Done::Saved(header, size))
 }
 
-fn read(request: LoadFile, schema: &Arc<Schema>, progress: &Progress) -> Result<Done, FileError> {
-    let LoadFile { path, reader, mode, limit } = request;
+fn read(
+    request: LoadFile,
+    schema: &Arc<Schema>,
+    progress: &Progress,
+) -> Result<Box<Loaded>, FileError> {
+    let LoadFile { path, reader, mode, limit, is_strict } = request;
     let file = reader
         .map_or_else(|| WorldFile::open(&path), |reader| WorldFile::from_reader(&path, reader));
     let mut file = file?.with_limit(limit);
     let loaded = load(&mut file, mode, schema, progress).map_err(|kind| file.error(kind))?;
-    Ok(Done::Loaded(loaded.into()))
+    match loaded.fetched.unreadable.first().filter(|_| is_strict).cloned() {
+        Some((key, cause)) => Err(file.error(FileErrorKind::Record { key, cause: cause.into() })),
+        None => Ok(loaded.into()),
+    }
 }

@@ -67,7 +67,7 @@ pub(super) fn load(
     }
     all.spare.extend(all.resources.iter().cloned());
     let mut resources = Resources::sort(all.resources, schema)
-        .map_err(|(key, cause)| FileErrorKind::Resource { key, cause: cause.into() })?;
+        .map_err(|(key, cause)| FileErrorKind::Record { key, cause: cause.into() })?;
     all.candidates.extend(resources.records.iter().map(|record| checker.candidate(record)));
     // A parent is a record of the file unless a filter left it out.
     let mut parents: HashMap<_, _> =
@@ -83,7 +83,7 @@ pub(super) fn load(
     let needed = Resources::keys(schema);
     if let Some((key, cause)) = fetched.unreadable.iter().find(|it| needed.contains(&it.0)).cloned()
     {
-        return Err(FileErrorKind::Resource { key, cause: cause.into() });
+        return Err(FileErrorKind::Record { key, cause: cause.into() });
     }
 
     let (header, mut shelf) = (file.header().clone(), Shelf::default());

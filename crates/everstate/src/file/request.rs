@@ -72,6 +72,7 @@ pub struct LoadFile {
     pub(super) reader: Option<Box<dyn Read + Send>>,
     pub(crate) mode: Mode,
     pub(super) limit: u64,
+    pub(super) is_strict: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,7 +85,13 @@ pub(crate) enum Mode {
 impl LoadFile {
     /// Loads this file.
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), reader: None, mode: Mode::Replace, limit: DEFAULT_LIMIT }
+        Self {
+            path: path.into(),
+            reader: None,
+            mode: Mode::Replace,
+            limit: DEFAULT_LIMIT,
+            is_strict: false,
+        }
     }
 
     /// Loads from a reader. `name` stands for the path in events.
@@ -103,9 +110,19 @@ impl LoadFile {
         Self { mode: Mode::CopyWithResources, ..self }
     }
 
+    /// Fails, and changes nothing, if any record would be held back. A player's is read only once it
+    /// is asked for, and so does not count.
+    pub fn strict(self) -> Self {
+        Self { is_strict: true, ..self }
+    }
+
     /// Refuses a file whose records come to more than this, in place of [`DEFAULT_LIMIT`].
     pub fn limit(self, bytes: u64) -> Self {
         Self { limit: bytes, ..self }
+    }
+
+    pub(crate) fn replaces(&self) -> bool {
+        self.mode == Mode::Replace
     }
 
     /// The file, or the name of the reader.
@@ -120,11 +137,5 @@ impl fmt::Debug for LoadFile {
             .field("path", &self.path)
             .field("mode", &self.mode)
             .finish_non_exhaustive()
-    }
-}
-
-impl LoadFile {
-    pub(crate) fn replaces(&self) -> bool {
-        self.mode == Mode::Replace
     }
 }

@@ -63,6 +63,8 @@ pub enum FileEvent {
         /// What the load found.
         report: Report,
     },
+    /// The world is being opened from a file, or replaced by one, and has that file's label from now on.
+    Labelled(Label),
     /// A save or a load has failed, and has changed nothing.
     #[non_exhaustive]
     Failed {
@@ -149,7 +151,10 @@ impl<E> Session<E> {
 
     /// Sets what the headers of saves have from now on.
     pub fn set_file_label(&mut self, label: Label) {
-        self.files.label = label.into();
+        if *self.files.label != label {
+            self.files.label = label.into();
+            self.files.home.iter_mut().for_each(Home::note_change);
+        }
     }
 
     fn can_ask(&self) -> bool {
@@ -161,13 +166,9 @@ impl<E> Session<E> {
             return self.abort(CloseError::File(FileError::new(start, FileErrorKind::HasStore)));
         }
         self.files.home = home.filter(|_| self.saver.is_none());
-        let home = self.files.home.as_mut().map(|home| {
-            home.is_elsewhere = start.is_some();
-            home.path.clone()
-        });
-        let may_be_new = start.is_none();
-        if let Some(start) = start.or(home.clone()).map(|path| LoadFile::at(path).limit(limit)) {
-            self.start(Purpose::Open, Job::Open { home, start, may_be_new });
+        let home = self.files.home.as_ref().map(|home| home.path.clone());
+        if home.is_some() || start.is_some() {
+            self.start(Purpose::Open, Job::Open { home, start, limit });
         }
     }
 
@@ -255,8 +256,7 @@ impl<E> Session<E> {
             (Purpose::Discard, _) => {}
             (Purpose::Open, _) if self.status != Status::Opening => {}
             (Purpose::Open, Err(error)) => self.abort(CloseError::File(error)),
-            (Purpose::Open, Ok(Done::Loaded(loaded))) => self.open_with(Some(loaded), sink),
-            (Purpose::Open, Ok(_)) => self.open_with(None, sink),
+            (Purpose::Open, Ok(done)) => self.open_with(done, sink),
             (_, Err(error)) => self.file_failed(purpose.is_save(), error),
             (_, Ok(Done::Saved(header, size))) => {
                 self.loads.retry_unloads();

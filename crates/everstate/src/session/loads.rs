@@ -177,7 +177,7 @@ impl<E> Session<E> {
         self.shelf.put(record);
         // It may have come within this very tick, and then the ledger shows no change.
         #[cfg(feature = "files")]
-        self.files.home.iter_mut().for_each(|home| home.is_elsewhere = true);
+        self.files.home.iter_mut().for_each(super::files::Home::note_change);
     }
 
     pub(super) fn start_loads(&mut self, sink: &mut dyn Sink) {

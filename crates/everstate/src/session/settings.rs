@@ -116,7 +116,8 @@ impl Settings {
         self
     }
 
-    /// Opens the world from this world file, which has to exist and is only read.
+    /// Opens the world from this world file, which has to exist and is only read. With a
+    /// [`file`](Self::file) too, this is how a world starts that is not in that one yet.
     pub fn start_from(mut self, path: impl Into<PathBuf>) -> Self {
         self.start = Some(path.into());
         self

@@ -170,3 +170,14 @@ fn the_old_type_of_a_migration_has_to_keep_the_old_names() {
     assert_eq!(lines(careful.clone(), &released), [""; 0]);
     assert_eq!(lines(raised(), &careful), expected);
 }
+
+#[test]
+fn an_old_name_that_a_rollback_left_is_told_from_a_forgotten_field() {
+    component!(Both "Hero" { gold: u8, money: u8 });
+    component!(Hero "Hero" { #[persist(was = "gold")] money: u8 });
+
+    let mut survey = Survey::default();
+    survey.add(&saved(Both::default()).record("it"));
+    let [change] = &App::new().track::<Hero>().schema().changes_for(&survey)[..] else { panic!() };
+    assert!(change.field == "gold" && change.what.starts_with("a rollback saved"), "{change}");
+}

@@ -299,3 +299,13 @@ fn a_retired_component_that_was_renamed_is_one_component() {
     });
     assert_eq!(build.get("it"), Some(&Mana { points: 8 }));
 }
+
+#[test]
+fn a_field_of_the_old_type_that_was_never_saved_is_reported() {
+    component!(Misspelt "Health" { mp: u32 });
+
+    let mut build = Build::open(&saved(First::default()), |app| {
+        app.track::<Second>().migrate(|old: Misspelt, new: &mut Second| new.mana = old.mp)
+    });
+    assert!(build.report().contains(&"Defaulted Health.mp in it".to_owned()));
+}

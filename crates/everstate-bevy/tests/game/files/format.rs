@@ -1,6 +1,5 @@
 //! The bytes of a file, read and written as the manual gives them.
 
-use bevy_ecs::prelude::*;
 use everstate_bevy::{
     buffer::{BufferReader, BufferWriter, Format},
     file,
@@ -9,7 +8,7 @@ use everstate_bevy::{
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Files, Saves, game};
-use crate::fixture::Look;
+use crate::fixture::{Creature, Look};
 
 const START: &[u8] = b"\x89EVS\r\n\x1a\n\x01\0\0\0";
 
@@ -39,31 +38,6 @@ pub(super) fn assemble(sections: &[Vec<u8>]) -> Vec<u8> {
         bytes.extend(buffer.into_iter().chain(checksum.to_le_bytes()));
     }
     bytes
-}
-
-#[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
-#[state(persist, write = write, read = read)]
-struct Creature {
-    queue: Option<Entity>,
-    centre: [f32; 3],
-    radius: f32,
-}
-
-impl Creature {
-    fn write(&self, writer: &mut Writer) {
-        writer.write(&self.radius);
-        if self.radius > 0.0 {
-            writer.write(&(self.queue, self.centre));
-        }
-    }
-
-    fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
-        *self = Self { radius: reader.read()?, ..Self::default() };
-        if self.radius > 0.0 {
-            (self.queue, self.centre) = reader.read()?;
-        }
-        Ok(())
-    }
 }
 
 #[test]

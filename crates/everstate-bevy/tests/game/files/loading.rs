@@ -207,6 +207,8 @@ fn what_a_build_does_not_know_or_cannot_read_passes_through_its_files() {
     y.edit::<Plain>(server, entity).0 = 2;
     // A copy has what is kept too, and refers to its own entities and not to these.
     let copy = y.load_file(server, LoadFile::at(saves.path("a")).as_copy()).unwrap();
+    let strict = y.load_file(server, LoadFile::at(saves.path("a")).strict()).unwrap_err();
+    assert!(strict.contains("cannot be restored: Tag.0"), "{strict}");
     let held: Vec<_> = copy.unreadable.iter().map(|(key, _)| key).collect();
     assert_eq!(records(&saves.path("a")).iter().filter(|it| held.contains(&&it.key)).count(), 2);
     y.close(server);

@@ -120,16 +120,22 @@ fn a_failed_autosave_is_reported_and_tried_again() {
 }
 
 #[test]
-fn it_can_start_from_one_file_and_autosave_to_another() {
+fn only_a_new_world_starts_from_another_file() {
     let (saves, mut game) = (Saves::new(), game(|_| {}));
-    let server = game.serve(saves.running("slot"));
+    let server = game.serve(saves.running("map"));
     game[server].spawn((chest(1), Persistent));
     game.close(server);
-    let before = fs::read(saves.path("slot")).unwrap();
+    let before = fs::read(saves.path("map")).unwrap();
 
-    let server = game.serve(saves.running("auto").start_from(saves.path("slot")));
-    game.close(server);
-    assert_eq!((coins(&saves, "auto"), fs::read(saves.path("slot")).unwrap()), (vec![1], before));
+    for (found, gain) in [(1, 0), (1, 5), (6, 0)] {
+        let server = game.serve(saves.running("slot").start_from(saves.path("map")));
+        let entity = game.single::<Chest>(server);
+        assert_eq!(game.coins(server), found);
+        game.edit::<Chest>(server, entity).coins += gain;
+        game.close(server);
+        assert_eq!(coins(&saves, "slot"), [found + gain]);
+    }
+    assert_eq!(fs::read(saves.path("map")).unwrap(), before);
     let server = game.serve(WorldSetup::server().start_from(saves.path("gone")));
     assert!(game.take_log(server)[0].contains("gone: No such file"));
 }
@@ -255,4 +261,23 @@ fn a_link_to_a_missing_file_is_followed() {
     fs::remove_file(saves.path("a")).unwrap();
     let server = game.serve(saves.running("link"));
     assert!(game.take_log(server)[0].ends_with("a.1 is whole"));
+}
+
+#[test]
+fn a_label_stays_with_its_world() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let label = |name| WorldFile::open(saves.path(name)).unwrap().header().metadata.clone();
+    let server = game.serve(saves.running("mill"));
+    game.save(server);
+    game[server].insert_resource(SaveLabel { metadata: "Mill".into(), thumbnail: vec![1] });
+    for name in ["cave", "mill", "cave"] {
+        game.commands(server, |commands| {
+            commands.open_world(saves.running(name).tick_rate(f64::INFINITY))
+        });
+        game.run(5);
+        game[server].spawn(Persistent);
+    }
+    assert_eq!([label("mill"), label("cave")], ["Mill", ""]);
+    game.load_file(server, LoadFile::at(saves.path("mill"))).unwrap();
+    assert_eq!(game[server].resource::<SaveLabel>().thumbnail, [1]);
 }

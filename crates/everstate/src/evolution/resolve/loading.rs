@@ -111,6 +111,16 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         Ok(loaded)
     }
 
+    pub(super) fn note_defaults(&mut self, described: &'c Described, loaded: &Loaded) {
+        for (position, field) in described.live_fields() {
+            let is_loaded = loaded.values.iter().any(|value| value.position == position);
+            // A chunk of no bytes is never saved.
+            if !is_loaded && field.name != STATE_SUFFIX {
+                self.note(self.catalog.name_of(described), &field.name, Effect::Added);
+            }
+        }
+    }
+
     /// Puts fields of an instance into the component, with what was unknown inside each.
     pub(super) fn store(
         &mut self,

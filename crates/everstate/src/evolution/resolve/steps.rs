@@ -125,6 +125,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         }
         let (first_remark, first_finding) = (self.remarks.len(), self.findings.len());
         let mut old = self.load(from, component, version)?;
+        self.note_defaults(from, &old);
         // What is unknown inside a field has no place in whatever the migration makes of that field.
         let is_taken =
             |path: &str| !carried.contains(&path.split(['.', '[']).next().unwrap_or(path));

@@ -17,7 +17,7 @@ pub(in crate::session) struct Home {
     generations: u8,
     interval: Duration,
     /// Whether the world differs from the file in a way that the ledger may not show.
-    pub(in crate::session) is_elsewhere: bool,
+    has_unseen_change: bool,
     next_save: Option<Duration>,
     /// When the first change since the last cut was seen.
     oldest_change: Option<Duration>,
@@ -37,7 +37,7 @@ impl Home {
             path,
             generations,
             interval,
-            is_elsewhere: false,
+            has_unseen_change: false,
             next_save: None,
             oldest_change: None,
             saving: VecDeque::new(),
@@ -56,6 +56,10 @@ impl Home {
         self.saving.front().map(|&(_, since)| since).or(self.oldest_change)
     }
 
+    pub(in crate::session) fn note_change(&mut self) {
+        self.has_unseen_change = true;
+    }
+
     pub(in crate::session) fn request(&mut self) {
         self.is_wanted = true;
     }
@@ -68,7 +72,7 @@ impl Home {
         ledger: &Ledger,
         is_last: bool,
     ) -> Option<SaveFile> {
-        if mem::take(&mut self.is_elsewhere)
+        if mem::take(&mut self.has_unseen_change)
             || (self.oldest_change.is_none() && has_changed(ledger))
         {
             self.oldest_change.get_or_insert(now);

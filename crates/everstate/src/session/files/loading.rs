@@ -2,22 +2,23 @@
 
 use std::mem;
 
-use super::{FileEvent, Purpose};
+use super::{FileEvent, Home, Purpose};
 use crate::{
     archive::{self, Fetched},
-    file::{Job, Loaded},
+    file::{Done, Header, Job, Label, Loaded},
     ledger::{Presence, Slot},
     session::{Event, Report, Session, Sink},
 };
 
 impl<E> Session<E> {
-    /// With none, there was no file, and the world is new.
-    pub(super) fn open_with(&mut self, loaded: Option<Box<Loaded>>, sink: &mut dyn Sink) {
-        let Some(mut loaded) = loaded else {
-            self.files.home.iter_mut().for_each(|home| home.is_elsewhere = true);
+    pub(super) fn open_with(&mut self, done: Done, sink: &mut dyn Sink) {
+        if !matches!(done, Done::Resumed(_)) {
+            self.files.home.iter_mut().for_each(Home::note_change);
+        }
+        let (Done::Resumed(mut loaded) | Done::Loaded(mut loaded)) = done else {
             return self.finish_opening(&Fetched::default(), true, sink);
         };
-        self.shelf = mem::take(&mut loaded.shelf);
+        self.adopt(&mut loaded);
         self.finish_opening(&loaded.fetched, loaded.header.entities == 0, sink);
         self.start(Purpose::Discard, Job::Discard(loaded));
     }
@@ -30,8 +31,8 @@ impl<E> Session<E> {
         for (path, mut loaded) in mem::replace(&mut self.files.loaded, later) {
             if !loaded.fetched.is_copy {
                 self.clear(&loaded.fetched, sink);
-                mem::swap(&mut self.shelf, &mut loaded.shelf);
-                self.files.home.iter_mut().for_each(|home| home.is_elsewhere = true);
+                self.adopt(&mut loaded);
+                self.files.home.iter_mut().for_each(Home::note_change);
             }
             let (slots, notes) = self.restore(&loaded.fetched, sink);
             self.arrive(&slots, sink);
@@ -45,6 +46,14 @@ impl<E> Session<E> {
             }));
             self.start(Purpose::Discard, Job::Discard(loaded));
         }
+    }
+
+    /// Takes over what a file has besides the entities to spawn.
+    fn adopt(&mut self, loaded: &mut Loaded) {
+        mem::swap(&mut self.shelf, &mut loaded.shelf);
+        let Header { metadata, thumbnail, .. } = loaded.header.clone();
+        self.files.label = Label { metadata, thumbnail }.into();
+        self.events.push_back(Event::File(FileEvent::Labelled(Label::clone(&self.files.label))));
     }
 
     /// Despawns the saved part of the world, with all that hangs from it.

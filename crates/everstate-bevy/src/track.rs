@@ -1,6 +1,6 @@
 //! Tells the plugin which types to track.
 
-use std::{any::TypeId, collections::HashMap};
+use std::any::TypeId;
 
 use bevy_app::App;
 use bevy_ecs::{
@@ -8,6 +8,7 @@ use bevy_ecs::{
     prelude::*,
     resource::IsResource,
 };
+use bevy_platform::collections::HashMap;
 use everstate::{
     Stateful,
     evolution::{Migration, SchemaFile},
@@ -170,7 +171,7 @@ pub(crate) struct Tracked {
     registry: Registry<Bevy>,
     /// In the order of their ids.
     pub(crate) kinds: Vec<(ComponentId, MakeKind)>,
-    by_component: HashMap<BevyComponentId, ComponentId>,
+    pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
     pub(crate) prefabs: Vec<Recipe>,
     /// The type that declares each tracked component's state.
     states: HashMap<TypeId, TypeId>,

@@ -3,12 +3,20 @@
 pub(crate) mod json;
 mod layout;
 
-use std::fmt;
+use std::{
+    fmt,
+    time::{SystemTime, UNIX_EPOCH},
+};
 
 pub use layout::{Layout, LayoutError};
 
 /// The longest key, in bytes of UTF-8.
 pub const MAX_KEY_SIZE: usize = 1024;
+
+/// The time as a record has it: in milliseconds since the Unix epoch.
+pub(crate) fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as i64)
+}
 
 /// Counts the times that an entity has passed to a new authority. A store refuses an older one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -311,11 +311,7 @@ impl<E> Session<E> {
     }
 
     fn finish_opening(&mut self, fetched: &Fetched, is_new: bool, sink: &mut dyn Sink) {
-        let schema = &self.ledger.tables.schema;
-        let is_needed =
-            |key: &str| schema.singleton(key).is_some_and(|id| schema.component(id).persist);
-        let needed = fetched.unreadable.iter().find(|(key, _)| is_needed(key));
-        if let Some((key, cause)) = fetched.obstacle.as_ref().or(needed).cloned() {
+        if let Some((key, cause)) = fetched.obstacle.clone() {
             return self.abort(CloseError::Unreadable { key, cause });
         }
         let (restored, notes) = self.restore(fetched, sink);

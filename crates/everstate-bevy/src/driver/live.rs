@@ -26,7 +26,7 @@ pub(crate) struct Live {
     pub(crate) session: Session<Bevy>,
     /// By the session's id of each.
     pub(crate) kinds: Vec<Box<dyn Kind>>,
-    pub(super) by_component: HashMap<ComponentId, usize>,
+    pub(super) by_component: HashMap<ComponentId, everstate::session::ComponentId>,
     pub(super) setup: WorldSetup,
     #[cfg(feature = "files")]
     pub(super) files: super::files::Files,
@@ -48,11 +48,7 @@ impl Live {
         let kinds: Vec<_> = makers.into_iter().map(|(id, make)| make(world, id)).collect();
         Self {
             session,
-            by_component: kinds
-                .iter()
-                .enumerate()
-                .map(|(index, kind)| (kind.bevy_id(), index))
-                .collect(),
+            by_component: world.resource::<Tracked>().by_component.clone(),
             kinds,
             #[cfg(feature = "files")]
             files: super::files::Files::default(),

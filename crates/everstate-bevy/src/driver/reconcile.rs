@@ -121,7 +121,8 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
     if is_new {
         let components = found.archetype().components().iter();
         let kinds = components.filter_map(|id| live.by_component.get(id));
-        let count = kinds.map(|&index| live.kinds[index].publish(found, &mut live.session)).count();
+        let count =
+            kinds.map(|id| live.kinds[id.index()].publish(found, &mut live.session)).count();
         if count == 0 && !was_tracked && !mem::replace(&mut live.has_warned_of_bare_entity, true) {
             tracing::warn!(
                 "{entity} is marked and has no tracked component: is a call to `app.track` missing?"

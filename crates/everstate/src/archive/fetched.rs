@@ -22,7 +22,7 @@ pub(crate) struct Fetched {
     pub(crate) obsolete: Vec<(String, Epoch)>,
     /// About records that are not spawned.
     pub(crate) remarks: Vec<(String, Remark)>,
-    /// A resource's record that cannot be read. Nothing is claimed, since the world is not to open.
+    /// A resource's record that is held back, so that the world is not to open.
     pub(crate) obstacle: Option<(String, Unreadable)>,
     pub(crate) is_store_empty: bool,
     /// Whether the records have fresh keys, under which nothing is stored yet.

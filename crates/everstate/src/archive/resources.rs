@@ -81,9 +81,12 @@ impl Resources {
     }
 
     /// Moves and deletes records, once both their old and their new keys are claimed.
-    pub(crate) fn settle(self, fetched: &mut Fetched) {
+    pub(crate) fn settle(self, fetched: &mut Fetched, schema: &Schema) {
         fetched.unreadable.extend(self.unreadable);
         fetched.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
+        // One that could be read may still be held back, for its parent or its epoch.
+        let needed = Self::keys(schema);
+        fetched.obstacle = fetched.unreadable.iter().find(|(key, _)| needed.contains(key)).cloned();
         fetched.remarks = self.remarks;
         for (key, heir) in self.retired {
             let Some(index) = fetched.records.iter().position(|record| record.key == key) else {

@@ -37,11 +37,12 @@ pub(super) fn world(store: &mut dyn Store, schema: &Schema) -> Result<Fetched, S
         resources.extend(records.extract_if(.., |record| record.key.starts_with(SINGLETON_PREFIX)));
         let mut resources = match Resources::sort(resources, schema) {
             Ok(resources) => resources,
+            // Nothing is claimed for a world that is not going to open.
             Err(obstacle) => return Ok(Fetched { obstacle: Some(obstacle), ..Fetched::default() }),
         };
         records.append(&mut resources.records);
         let mut fetched = claim(store, schema, records, mem::take(&mut resources.vacant))?;
-        resources.settle(&mut fetched);
+        resources.settle(&mut fetched, schema);
         Ok(Fetched { is_store_empty, ..fetched })
     })
 }

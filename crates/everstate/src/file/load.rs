@@ -79,10 +79,8 @@ pub(super) fn load(
     fetched.admit(all.candidates, |key| parents.get(&Key::parse(key)) == Some(&true));
     fetched.vacant =
         mem::take(&mut resources.vacant).into_iter().map(|key| (key, Epoch::FIRST)).collect();
-    resources.settle(&mut fetched);
-    let needed = Resources::keys(schema);
-    if let Some((key, cause)) = fetched.unreadable.iter().find(|it| needed.contains(&it.0)).cloned()
-    {
+    resources.settle(&mut fetched, schema);
+    if let Some((key, cause)) = fetched.obstacle {
         return Err(FileErrorKind::Record { key, cause: cause.into() });
     }
 

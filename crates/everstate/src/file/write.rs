@@ -3,7 +3,6 @@
 use std::{
     io::{self, Write},
     sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
 };
 
 use super::{
@@ -34,9 +33,8 @@ pub(super) fn write(
         );
         label = &none;
     }
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let header = Header {
-        saved_at: now.as_millis() as i64,
+        saved_at: crate::record::now(),
         saved_by: snapshot.cut.encoder.worker_name().to_owned(),
         entities: i32::try_from(snapshot.len()).map_err(io::Error::other)? as u32,
         components: snapshot.components.clone(),

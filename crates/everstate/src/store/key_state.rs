@@ -1,7 +1,5 @@
 //! The epoch rules, for every store to share.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use super::{Claim, StoreError};
 use crate::record::{Epoch, Record, check_key};
 
@@ -65,9 +63,7 @@ impl KeyState {
             })?,
             _ => 1,
         };
-        let age = SystemTime::now().duration_since(UNIX_EPOCH);
-        let saved_at = age.map_or(0, |age| age.as_millis() as i64);
-        Ok(Stamp { version, saved_at })
+        Ok(Stamp { version, saved_at: crate::record::now() })
     }
 
     /// Decides the import of a record. Gives `None` if it is to be skipped for its epoch.

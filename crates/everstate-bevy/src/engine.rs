@@ -173,7 +173,7 @@ impl everstate::Stateful<Bevy> for bevy_transform::components::Transform {
                 was: &[],
                 ty: T::describe(&mut Types::default()),
                 persist: true,
-                sync: Some(Flow { from_owner: false, to_owner: false }),
+                sync: Some(Flow::PLAIN),
                 hook: None,
             }
         }

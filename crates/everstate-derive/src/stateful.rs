@@ -311,11 +311,12 @@ fn declaration(
         false => quote!(::core::option::Option::None),
     };
     let persist = tracking.persist;
-    let (from_owner, to_owner) = (tracking.from_owner.is_some(), tracking.to_owner.is_some());
+    let from_owner = tracking.from_owner.is_some();
+    let to = if tracking.to_owner.is_some() { quote!(Owner) } else { quote!(All) };
     let (on_owner, on_server) = (tracking.on_owner.is_some(), tracking.on_server.is_some());
     let sync = optional(
         tracking.sync,
-        quote!(#private::Flow { from_owner: #from_owner, to_owner: #to_owner }),
+        quote!(#private::Flow { from_owner: #from_owner, to: #private::Recipients::#to, ..#private::Flow::PLAIN }),
     );
     let hook = optional(
         tracking.hook.is_some(),

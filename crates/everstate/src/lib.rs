@@ -28,6 +28,7 @@ pub mod file;
 mod hook;
 mod ledger;
 mod lock;
+mod message;
 mod peer;
 #[cfg(feature = "files")]
 mod pool;
@@ -45,6 +46,7 @@ mod worker;
 
 pub use everstate_derive::{Stateful, Value};
 pub use hook::{Cause, Notify};
+pub use message::NetMessage;
 pub use peer::{ClientId, Role, Tick};
 pub use stateful::Stateful;
 pub use value::{Handle, Value};
@@ -58,12 +60,14 @@ pub mod __private {
         Cause, Handle as Entity, Notify,
         hook::{HookCall, HookFlags, Method},
         lock::Lock,
+        message::{Delivery, NetMessage},
         stateful::{
-            Declaration, FieldDeclaration, Flow, ReadChunk, Stateful, WriteChunk, generic_name,
-            read_chunk,
+            Declaration, FieldDeclaration, Flow, ReadChunk, Recipients, Stateful, WriteChunk,
+            generic_name, read_chunk,
         },
         value::{
-            Codec, Field, ReadError, Reader, Type, Types, Value, Variant, Writer,
+            Codec, Field, Number, PackingOptions, ReadError, Reader, Type, Types, Value, Variant,
+            Writer,
             custom::{describe_custom, read_custom, write_custom},
             field::{NoDefault, Probe},
         },

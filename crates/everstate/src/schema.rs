@@ -22,7 +22,7 @@ pub use self::{
 
 use crate::{
     hook::HookFlags,
-    stateful::Flow,
+    stateful::{Flow, Recipients},
     value::{Cell, Spelling},
 };
 
@@ -109,7 +109,7 @@ impl Field {
     }
 
     pub(crate) fn is_to_owner(&self) -> bool {
-        self.sync.is_some_and(|flow| flow.to_owner)
+        self.sync.is_some_and(|flow| flow.to == Recipients::Owner)
     }
 }
 

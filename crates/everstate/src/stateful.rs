@@ -2,13 +2,13 @@
 
 mod chunk;
 
-use std::any::Any;
+use std::{any::Any, time::Duration};
 
 pub use chunk::{ReadChunk, WriteChunk, read_chunk};
 
 use crate::{
     hook::{HookCall, HookFlags},
-    value::{ReadError, Reader, Type, Writer},
+    value::{PackingOptions, ReadError, Reader, Type, Writer},
 };
 
 /// A component whose fields are saved or sent. It is implemented with `#[derive(Stateful)]`.
@@ -67,12 +67,39 @@ pub struct FieldDeclaration {
     pub hook: Option<HookFlags>,
 }
 
-/// Who writes a replicated field, and who sees it.
+/// How a replicated field travels.
 #[doc(hidden)]
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Flow {
     pub from_owner: bool,
-    pub to_owner: bool,
+    pub to: Recipients,
+    /// Whether it is sent only when its component arrives on a client.
+    pub once: bool,
+    /// The least time between two sends.
+    pub interval: Duration,
+    pub packing: PackingOptions,
+    pub interpolate: bool,
+}
+
+/// Who is sent a field, of those who see its entity.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Recipients {
+    All,
+    Owner,
+    Others,
+}
+
+impl Flow {
+    /// What a bare `#[sync]` gives.
+    pub const PLAIN: Self = Self {
+        from_owner: false,
+        to: Recipients::All,
+        once: false,
+        interval: Duration::ZERO,
+        packing: PackingOptions::NONE,
+        interpolate: false,
+    };
 }
 
 impl Declaration {

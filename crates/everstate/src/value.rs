@@ -8,6 +8,7 @@ mod encoded;
 pub(crate) mod field;
 #[cfg(feature = "glam")]
 mod math;
+mod packing;
 mod reader;
 mod scalars;
 #[cfg(feature = "serde")]
@@ -20,6 +21,8 @@ use std::fmt;
 
 pub(crate) use encoded::{Cell, Encoded, Link};
 pub use field::Field;
+#[doc(hidden)]
+pub use packing::{Number, PackingOptions};
 pub use reader::{ReadError, Reader};
 pub(crate) use types::Spelling;
 pub use types::{Custom, Type, Types, Variant};

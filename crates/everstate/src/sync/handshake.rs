@@ -23,7 +23,7 @@ impl Signature {
             // Only a chunk's bytes depend on the version.
             let version =
                 if field.is_chunk() { schema.component(field.component).version } else { 0 };
-            let text = format!("{} {version} {} {}", field.ty, flow.from_owner, flow.to_owner);
+            let text = format!("{} {version} {flow:?}", field.ty);
             Some((field.name.clone(), xxhash_rust::xxh3::xxh3_64(text.as_bytes())))
         });
         Self(components.chain(fields).collect())

@@ -54,7 +54,7 @@ pub use engine::{Bevy, Reader, Writer};
 pub use everstate::buffer;
 pub use everstate::{
     self,
-    __private::Stateful,
+    __private::{NetMessage, Stateful},
     Cause, ClientId, Role, evolution,
     evolution::{MigrationError, Unreadable},
     record,
@@ -62,7 +62,9 @@ pub use everstate::{
     store, transport,
     value::{ReadError, Value},
 };
-pub use everstate_derive::{BevyStateful as Stateful, BevyValue as Value};
+pub use everstate_derive::{
+    BevyNetMessage as NetMessage, BevyStateful as Stateful, BevyValue as Value,
+};
 #[cfg(feature = "quic")]
 pub use everstate_quic::{self as quic, Fingerprint};
 #[cfg(feature = "sqlite")]
@@ -107,9 +109,9 @@ pub mod prelude {
     pub use crate::{
         Absent, Cause, ClientId, CloseError, Detached, Everstate, EverstateCommands,
         EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks, LoadError,
-        MigrationError, Owned, Owner, Persistent, Prefab, Proxy, ReadError, Reader, Replicated,
-        Role, Stateful, Status, Ticket, TrackApp, Value, WorldSetup, Writer, conditions::*,
-        events::*,
+        MigrationError, NetMessage, Owned, Owner, Persistent, Prefab, Proxy, ReadError, Reader,
+        Replicated, Role, Stateful, Status, Ticket, TrackApp, Value, WorldSetup, Writer,
+        conditions::*, events::*,
     };
 }
 

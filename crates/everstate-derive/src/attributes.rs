@@ -1,10 +1,15 @@
 //! Reads the attributes, and says what to write when one is wrong.
 
+mod flow;
+mod tracking;
+
+pub(crate) use flow::Flow;
 use proc_macro2::Span;
 use syn::{
     Attribute, Error, Expr, Ident, LitInt, LitStr, Meta, Path, Result, Token, Type,
-    meta::ParseNestedMeta, parenthesized, spanned::Spanned, token,
+    meta::ParseNestedMeta, spanned::Spanned,
 };
+pub(crate) use tracking::{Chunk, Hook, Tracking};
 
 const MAX_NAME_SIZE: usize = 1024;
 
@@ -47,6 +52,14 @@ fn once<T>(slot: &mut Option<T>, value: T, meta: &ParseNestedMeta<'_>) -> Result
 fn argument<T: syn::parse::Parse>(meta: &ParseNestedMeta<'_>, example: &str) -> Result<T> {
     let parsed = meta.value().and_then(|value| value.parse());
     parsed.map_err(|_| Error::new_spanned(&meta.path, format!("write `{} = {example}`", key(meta))))
+}
+
+/// Reads an option that takes no value.
+fn flag(meta: &ParseNestedMeta<'_>) -> Result<Span> {
+    if meta.input.is_empty() || meta.input.peek(Token![,]) {
+        return Ok(meta.path.span());
+    }
+    Err(Error::new_spanned(&meta.path, format!("write `{}` alone, or leave it out", key(meta))))
 }
 
 fn name(meta: &ParseNestedMeta<'_>) -> Result<LitStr> {
@@ -184,151 +197,27 @@ impl ValueOptions {
     }
 }
 
-#[derive(Clone)]
-pub(crate) enum Hook {
-    Method(Path),
-    /// The type to generate, and which of `old` and `new` it has.
-    Event(Ident, Vec<Ident>),
+/// `#[net(…)]`
+#[derive(Default)]
+pub(crate) struct MessageOptions {
+    /// Its name, crate and engine.
+    pub(crate) ty: TypeOptions,
+    pub(crate) unreliable: Option<Span>,
+    pub(crate) reply: Option<Type>,
 }
 
-/// `#[persist(…)]` and `#[sync(…)]` together.
-#[derive(Clone, Default)]
-pub(crate) struct Tracking {
-    pub(crate) persist: bool,
-    pub(crate) sync: bool,
-    pub(crate) from_owner: Option<Span>,
-    pub(crate) to_owner: Option<Span>,
-    pub(crate) name: Option<LitStr>,
-    pub(crate) was: Vec<LitStr>,
-    pub(crate) hook: Option<Hook>,
-    pub(crate) on_owner: Option<Span>,
-    pub(crate) on_server: Option<Span>,
-}
-
-impl Tracking {
-    /// Adds what these attributes say to `self`.
-    pub(crate) fn parse(mut self, attributes: &[Attribute]) -> Result<Self> {
-        self.persist |= each(attributes, "persist", |meta| self.option(&meta, false))?.is_some();
-        self.sync |= each(attributes, "sync", |meta| self.option(&meta, true))?.is_some();
-        match self.on_owner.or(self.on_server) {
-            Some(flag) if self.hook.is_none() => Err(Error::new(
-                flag,
-                "this flag says where a hook runs, and there is none: add `hook = method` or `event = Name`",
-            )),
-            _ => Ok(self),
-        }
-    }
-
-    pub(crate) fn is_tracked(&self) -> bool {
-        self.persist || self.sync
-    }
-
-    /// The first option that makes sense only for a single field.
-    pub(crate) fn field_option(&self) -> Option<Span> {
-        let hook = self.hook.as_ref().map(|hook| match hook {
-            Hook::Method(path) => path.span(),
-            Hook::Event(name, _) => name.span(),
-        });
-        hook.or(self.name.as_ref().or(self.was.first()).map(LitStr::span))
-    }
-
-    fn option(&mut self, meta: &ParseNestedMeta<'_>, is_sync: bool) -> Result<()> {
-        match key(meta).as_str() {
-            "name" => once(&mut self.name, name(meta)?, meta)?,
-            "was" if is_sync => {
-                return Err(meta
-                    .error("an old name matters only to saves: write `#[persist(was = \"…\")]`"));
-            }
-            "was" => self.was.push(name(meta)?),
-            "hook" | "event" if self.hook.is_some() => {
-                return Err(meta
-                    .error("a field has one hook: keep either one `hook = …` or one `event = …`"));
-            }
-            "hook" => self.hook = Some(Hook::Method(argument(meta, "method_name")?)),
-            "event" => self.hook = Some(event(meta)?),
-            "on_owner" => self.on_owner = Some(meta.path.span()),
-            "on_server" => self.on_server = Some(meta.path.span()),
-            key @ ("to" | "from") if !is_sync => {
-                return Err(meta.error(format!(
-                    "`{key}` is about replication: write `#[sync({key} = owner)]`"
-                )));
-            }
-            "to" => self.to_owner = owner(meta, "all")?,
-            "from" => self.from_owner = owner(meta, "server")?,
-            "serde" => return Err(meta.error("write `#[value(serde)]` as an attribute of its own")),
-            _ => {
-                let own = if is_sync { "`to = owner`, `from = owner`" } else { "`was = \"…\"`" };
-                let shared =
-                    "`name = \"…\"`, `hook = method`, `event = Name`, `on_owner` or `on_server`";
-                return Err(meta.error(format!("expected {own}, {shared}")));
-            }
-        }
-        Ok(())
-    }
-}
-
-fn owner(meta: &ParseNestedMeta<'_>, default: &str) -> Result<Option<Span>> {
-    match argument::<Ident>(meta, "owner")? {
-        who if who == "owner" || who == default => Ok((who == "owner").then(|| who.span())),
-        who => Err(Error::new_spanned(
-            who,
-            format!("expected `owner`, or `{default}`, which is the default"),
-        )),
-    }
-}
-
-fn event(meta: &ParseNestedMeta<'_>) -> Result<Hook> {
-    let name: Ident = argument(meta, "EventName")?;
-    let mut values = Vec::new();
-    if meta.input.peek(token::Paren) {
-        let content;
-        let parentheses = parenthesized!(content in meta.input);
-        let parsed = content.parse_terminated(<Ident as syn::parse::Parse>::parse, Token![,]);
-        match parsed.map(Vec::from_iter) {
-            Ok(names) if names.is_empty() || names == ["new"] || names == ["old", "new"] => {
-                values = names
-            }
-            _ => {
-                let message = format!(
-                    "write `event = {name}`, `event = {name}(new)` or `event = {name}(old, new)`"
-                );
-                return Err(Error::new(parentheses.span.join(), message));
-            }
-        }
-    }
-    Ok(Hook::Event(name, values))
-}
-
-/// `#[state(…)]`
-pub(crate) struct Chunk {
-    pub(crate) tracking: Tracking,
-    pub(crate) write: Path,
-    pub(crate) read: Path,
-}
-
-impl Chunk {
-    /// `shared` is what the type's own attributes say.
-    pub(crate) fn parse(attributes: &[Attribute], shared: &Tracking) -> Result<Option<Self>> {
-        const USAGE: &str = "write `#[state(persist, sync, write = method, read = method)]`, with `persist`, `sync` or both";
-        let Tracking { from_owner, to_owner, .. } = *shared;
-        let mut tracking = Tracking { from_owner, to_owner, ..Tracking::default() };
-        let (mut write, mut read) = (None, None);
-        let found = each(attributes, "state", |meta| {
-            match key(&meta).as_str() {
-                "persist" => tracking.persist = true,
-                "sync" => tracking.sync = true,
-                "write" => once(&mut write, argument(&meta, "method_name")?, &meta)?,
-                "read" => once(&mut read, argument(&meta, "method_name")?, &meta)?,
-                _ => return Err(meta.error(USAGE)),
-            }
-            Ok(())
+impl MessageOptions {
+    pub(crate) fn parse(attributes: &[Attribute]) -> Result<Self> {
+        const EXPECTED: &str = "expected `name = \"…\"`, `unreliable`, `reply = Type`, `crate = path` or `engine = Type`";
+        let mut options = Self::default();
+        each(attributes, "net", |meta| match key(&meta).as_str() {
+            "name" => once(&mut options.ty.name, name(&meta)?, &meta),
+            "unreliable" => once(&mut options.unreliable, flag(&meta)?, &meta),
+            "reply" => once(&mut options.reply, argument(&meta, "ReplyType")?, &meta),
+            "crate" => once(&mut options.ty.krate, argument(&meta, "path::to::everstate")?, &meta),
+            "engine" => once(&mut options.ty.engine, argument(&meta, "EngineType")?, &meta),
+            _ => Err(meta.error(EXPECTED)),
         })?;
-        match (found, write, read) {
-            (None, ..) => Ok(None),
-            (_, Some(write), Some(read)) if tracking.is_tracked() => {
-                Ok(Some(Self { tracking, write, read }))
-            }
-            (Some(span), ..) => Err(Error::new(span, USAGE)),
-        }
+        Ok(options)
     }
 }

@@ -4,6 +4,7 @@
 
 mod attributes;
 mod hooks;
+mod message;
 mod refusal;
 mod stateful;
 mod target;
@@ -15,7 +16,7 @@ use syn::{DeriveInput, parse_macro_input};
 use crate::target::Flavor;
 
 macro_rules! derives {
-    ($stateful:ident, $value:ident, $flavor:expr, $stateful_fn:ident, $value_fn:ident) => {
+    ($flavor:expr, $stateful:ident $stateful_fn:ident, $value:ident $value_fn:ident, $message:ident $message_fn:ident) => {
         /// Declares which fields of a component are saved, and which are sent to clients.
         ///
         /// | On a field, or on the type for all of them | Meaning |
@@ -23,7 +24,16 @@ macro_rules! derives {
         /// | `#[persist]` | It is saved. |
         /// | `#[sync]` | It is sent to clients. |
         /// | `#[sync(to = owner)]` | Only the entity's owner is sent it. |
-        /// | `#[sync(from = owner)]` | The entity's owner can write it. |
+        /// | `#[sync(to = others)]` | Everyone but the owner is sent it. The default is `all`. |
+        /// | `#[sync(from = owner)]` | The entity's owner can write it. The default is `server`. |
+        /// | `#[sync(once)]` | It is sent only when its component arrives on a client. |
+        /// | `#[sync(every = "250ms")]` | It is sent at most this often: in `ms` or `s`, up to an hour. |
+        /// | `#[sync(range = 0..=MAX)]` | On the wire, its numbers are packed into this range of constants. |
+        /// | `#[sync(precision = 0.01)]` | On the wire, its floats are rounded to this step. |
+        /// | `#[sync(rotation_bits = 10)]` | On the wire, a rotation is its three smallest parts, with this many bits each. |
+        /// | `#[sync(interpolate)]` | On clients, it glides from each value to the next. It cannot have a hook. |
+        ///
+        /// A field's option replaces the type's, and `once` and `every` replace each other.
         ///
         /// | Inside a field's `persist(…)` or `sync(…)` | Meaning |
         /// |---|---|
@@ -53,8 +63,8 @@ macro_rules! derives {
         ///
         /// A chunk's functions are `fn(&self, &mut Writer)` and
         /// `fn(&mut self, &mut Reader) -> Result<(), ReadError>`, and it is read after the fields. It
-        /// follows the type's `#[sync(to = owner)]` and `#[sync(from = owner)]`. If a chunk that is sent
-        /// can go back to no bytes, its `read` must reset it when `reader.remaining()` is 0.
+        /// takes `to`, `from`, `once` and `every` inside `#[state(…)]`, or else from the type. If a chunk
+        /// that is sent can go back to no bytes, its `read` must reset it when `reader.remaining()` is 0.
         #[proc_macro_derive($stateful, attributes(persist, sync, state, stateful, value))]
         pub fn $stateful_fn(input: TokenStream) -> TokenStream {
             let input = parse_macro_input!(input as DeriveInput);
@@ -83,8 +93,27 @@ macro_rules! derives {
                 .unwrap_or_else(|error| refusal::value(&input, $flavor, &error))
                 .into()
         }
+
+        /// Makes a value a message, which a client and its server can send each other.
+        ///
+        /// Write `#[derive(Value, NetMessage)]`. A message is reliable unless it says otherwise.
+        ///
+        /// | On the type | Meaning |
+        /// |---|---|
+        /// | `#[net(name = "…")]` | Its name on the wire, instead of the type's. |
+        /// | `#[net(unreliable)]` | It may be lost. |
+        /// | `#[net(reply = Type)]` | It is a request, answered with a value of this type. Both are reliable. |
+        /// | `#[net(crate = path)]` | Where Everstate is, if the dependency is renamed. |
+        /// | `#[net(engine = Type)]` | The one engine that it is for, outside Bevy. |
+        #[proc_macro_derive($message, attributes(net))]
+        pub fn $message_fn(input: TokenStream) -> TokenStream {
+            let input = parse_macro_input!(input as DeriveInput);
+            message::expand(&input, $flavor)
+                .unwrap_or_else(|error| refusal::message(&input, $flavor, &error))
+                .into()
+        }
     };
 }
 
-derives!(Stateful, Value, Flavor::Core, stateful, value);
-derives!(BevyStateful, BevyValue, Flavor::Bevy, bevy_stateful, bevy_value);
+derives!(Flavor::Core, Stateful stateful, Value value, NetMessage net_message);
+derives!(Flavor::Bevy, BevyStateful bevy_stateful, BevyValue bevy_value, BevyNetMessage bevy_net_message);

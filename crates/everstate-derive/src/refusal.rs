@@ -4,15 +4,15 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{DeriveInput, Error, parse_quote};
+use syn::{DeriveInput, Error, Result, parse_quote};
 
 use crate::{
-    attributes::TypeOptions,
+    attributes::{MessageOptions, TypeOptions},
     target::{Flavor, Target},
 };
 
 pub(crate) fn stateful(input: &DeriveInput, flavor: Flavor, error: &Error) -> TokenStream {
-    refuse(input, flavor, error, "stateful", |target| {
+    refuse(input, flavor, error, TypeOptions::parse(&input.attrs, "stateful"), |target| {
         let (private, engine, this) =
             (target.private.clone(), target.engine.clone(), target.this());
         // The lifetime makes the bound no error where it does not hold.
@@ -34,7 +34,7 @@ pub(crate) fn stateful(input: &DeriveInput, flavor: Flavor, error: &Error) -> To
 }
 
 pub(crate) fn value(input: &DeriveInput, flavor: Flavor, error: &Error) -> TokenStream {
-    refuse(input, flavor, error, "value", |target| {
+    refuse(input, flavor, error, TypeOptions::parse(&input.attrs, "value"), |target| {
         let Target { private, engine, .. } = &target;
         let header = target.header(&quote!(#private::Value<#engine>), &target.this());
         quote! {
@@ -50,14 +50,35 @@ pub(crate) fn value(input: &DeriveInput, flavor: Flavor, error: &Error) -> Token
     })
 }
 
+pub(crate) fn message(input: &DeriveInput, flavor: Flavor, error: &Error) -> TokenStream {
+    let options = MessageOptions::parse(&input.attrs).map(|options| options.ty);
+    refuse(input, flavor, error, options, |target| {
+        let (private, engine, this) =
+            (target.private.clone(), target.engine.clone(), target.this());
+        target.require(parse_quote!(
+            for<'__any> #this: #private::Value<#engine> + ::core::marker::Send + ::core::marker::Sync
+        ));
+        let header = target.header(&quote!(#private::NetMessage<#engine>), &this);
+        quote! {
+            #header {
+                type Reply = ();
+
+                const DELIVERY: #private::Delivery = #private::Delivery::Reliable;
+
+                fn name() -> ::std::string::String { ::core::unreachable!() }
+            }
+        }
+    })
+}
+
 fn refuse(
     input: &DeriveInput,
     flavor: Flavor,
     error: &Error,
-    attribute: &str,
+    options: Result<TypeOptions>,
     stand_in: impl FnOnce(&mut Target<'_>) -> TokenStream,
 ) -> TokenStream {
-    let options = TypeOptions::parse(&input.attrs, attribute).unwrap_or_default();
+    let options = options.unwrap_or_default();
     let stand_in =
         Target::new(input, flavor, &options).ok().map(|mut target| stand_in(&mut target));
     let error = error.to_compile_error();

@@ -3,8 +3,8 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{
-    ConstParam, Data, DataEnum, DataStruct, DeriveInput, Error, GenericParam, Ident, Member, Path,
-    Result, Type, TypeParam, Visibility, ext::IdentExt, parse_quote, spanned::Spanned,
+    Data, DataEnum, DataStruct, DeriveInput, Error, Ident, Member, Path, Result, Type, Visibility,
+    ext::IdentExt, parse_quote, spanned::Spanned,
 };
 
 use crate::{
@@ -32,7 +32,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     // It may be there for `derive(Value)`, but a field's option on the type must not pass unnoticed.
     TypeOptions::parse(&input.attrs, "value")?;
     let (version, dropped) = (options.version(), options.dropped.clone());
-    let tracking = Tracking::default().parse(&input.attrs)?;
+    let tracking = Tracking::parse(&input.attrs, &Tracking::default())?;
     let chunk = Chunk::parse(&input.attrs, &tracking)?;
     let base = Names::default().add_all(
         options.name.as_ref(),
@@ -69,12 +69,12 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     if !(persist || sync) {
         return Err(nothing_tracked(input));
     }
-    if let Some(span) = tracking.to_owner.or(tracking.from_owner)
+    let is_chunk_sent = chunk.as_ref().is_some_and(|chunk| chunk.tracking.sync);
+    let delivery = tracking.flow.delivery_option().filter(|_| !is_chunk_sent);
+    if let Some(span) = delivery.or(tracking.flow.numeric_option())
         && fields.is_empty()
-        && !chunk.as_ref().is_some_and(|chunk| chunk.tracking.sync)
     {
-        let message =
-            "`owner` applies to fields, and this type has none: write `#[sync]`, or add a field";
+        let message = "this applies to fields, and the type has none: remove it, or add a field";
         return Err(Error::new(span, message));
     }
 
@@ -113,7 +113,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
         })?));
     }
 
-    let name = name(&target, &base);
+    let name = target.name(&base);
     let (count, was) = (declarations.len(), &options.was);
     let indices: Vec<_> = (0..count).collect();
     let header = target.header(&quote!(#private::Stateful<#engine>), &target.this());
@@ -160,24 +160,6 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     })
 }
 
-/// The component's name, with the arguments of a generic one.
-fn name(target: &Target<'_>, base: &str) -> TokenStream {
-    let (private, parameters) = (&target.private, &target.input.generics.params);
-    if parameters.is_empty() {
-        return quote!(::std::borrow::ToOwned::to_owned(#base));
-    }
-    let arguments = parameters.iter().filter_map(|parameter| match parameter {
-        GenericParam::Type(TypeParam { ident, .. }) => {
-            Some(quote!(::core::any::type_name::<#ident>()))
-        }
-        GenericParam::Const(ConstParam { ident, .. }) => {
-            Some(quote!(&::std::format!("{:?}", #ident)))
-        }
-        GenericParam::Lifetime(_) => None,
-    });
-    quote!(#private::generic_name(#base, &[#(#arguments),*]))
-}
-
 /// A bare name is a method of the type. Any longer path stands as it is.
 pub(crate) fn method(path: &Path) -> TokenStream {
     match path.get_ident() {
@@ -221,7 +203,7 @@ fn struct_fields(
             &["state", "stateful"],
             "this attribute goes on the type, not on a field",
         )?;
-        let tracking = shared.clone().parse(&field.attrs)?;
+        let tracking = Tracking::parse(&field.attrs, shared)?;
         let expected = "on a component's field, expected `serde` or `skip`; a name goes in `#[persist(name = \"…\")]`";
         let value = ValueOptions::parse(&field.attrs, &["serde", "skip"], expected)?;
         if value.skip {
@@ -311,13 +293,8 @@ fn declaration(
         false => quote!(::core::option::Option::None),
     };
     let persist = tracking.persist;
-    let from_owner = tracking.from_owner.is_some();
-    let to = if tracking.to_owner.is_some() { quote!(Owner) } else { quote!(All) };
     let (on_owner, on_server) = (tracking.on_owner.is_some(), tracking.on_server.is_some());
-    let sync = optional(
-        tracking.sync,
-        quote!(#private::Flow { from_owner: #from_owner, to: #private::Recipients::#to, ..#private::Flow::PLAIN }),
-    );
+    let sync = optional(tracking.sync, tracking.flow.expand(private));
     let hook = optional(
         tracking.hook.is_some(),
         quote!(#private::HookFlags { on_owner: #on_owner, on_server: #on_server }),

@@ -3,8 +3,8 @@
 use proc_macro2::{Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{
-    DeriveInput, Error, Generics, Ident, Result, Type, WherePredicate, parse_quote,
-    spanned::Spanned,
+    ConstParam, DeriveInput, Error, GenericParam, Generics, Ident, Result, Type, TypeParam,
+    WherePredicate, parse_quote, spanned::Spanned,
 };
 
 use crate::attributes::{Encoding, TypeOptions};
@@ -121,6 +121,24 @@ impl<'a> Target<'a> {
         quote!(#name #arguments)
     }
 
+    /// The type's name, with the arguments of a generic one.
+    pub(crate) fn name(&self, base: &str) -> TokenStream {
+        let (private, parameters) = (&self.private, &self.input.generics.params);
+        if parameters.is_empty() {
+            return quote!(::std::borrow::ToOwned::to_owned(#base));
+        }
+        let arguments = parameters.iter().filter_map(|parameter| match parameter {
+            GenericParam::Type(TypeParam { ident, .. }) => {
+                Some(quote!(::core::any::type_name::<#ident>()))
+            }
+            GenericParam::Const(ConstParam { ident, .. }) => {
+                Some(quote!(&::std::format!("{:?}", #ident)))
+            }
+            GenericParam::Lifetime(_) => None,
+        });
+        quote!(#private::generic_name(#base, &[#(#arguments),*]))
+    }
+
     /// The engine as a type parameter, if it is one.
     pub(crate) fn engine_parameter(&self) -> Option<&TokenStream> {
         self.is_generic.then_some(&self.engine)
@@ -130,7 +148,7 @@ impl<'a> Target<'a> {
     pub(crate) fn header(&self, what: &TokenStream, subject: &TokenStream) -> TokenStream {
         let mut generics: Generics = self.input.generics.clone();
         generics.params.extend(
-            self.engine_parameter().map(|engine| -> syn::GenericParam { parse_quote!(#engine) }),
+            self.engine_parameter().map(|engine| -> GenericParam { parse_quote!(#engine) }),
         );
         generics.make_where_clause().predicates.extend(self.bounds.iter().cloned());
         let (parameters, _, bounds) = generics.split_for_impl();

@@ -44,7 +44,7 @@ pub mod transport;
 pub mod value;
 mod worker;
 
-pub use everstate_derive::{Stateful, Value};
+pub use everstate_derive::{NetMessage, Stateful, Value};
 pub use hook::{Cause, Notify};
 pub use message::NetMessage;
 pub use peer::{ClientId, Role, Tick};
@@ -62,8 +62,8 @@ pub mod __private {
         lock::Lock,
         message::{Delivery, NetMessage},
         stateful::{
-            Declaration, FieldDeclaration, Flow, ReadChunk, Recipients, Stateful, WriteChunk,
-            generic_name, read_chunk,
+            Declaration, FieldDeclaration, Flow, Numeric, ReadChunk, Recipients, Stateful,
+            WriteChunk, generic_name, read_chunk,
         },
         value::{
             Codec, Field, Number, PackingOptions, ReadError, Reader, Type, Types, Value, Variant,

@@ -1,10 +1,12 @@
 //! The trait of tracked components, and what its derive declares.
 
 mod chunk;
+mod numeric;
 
 use std::{any::Any, time::Duration};
 
 pub use chunk::{ReadChunk, WriteChunk, read_chunk};
+pub use numeric::Numeric;
 
 use crate::{
     hook::{HookCall, HookFlags},

@@ -6,6 +6,7 @@
 mod blob;
 mod buffer;
 mod fixture;
+mod flow;
 mod hook_calls;
 mod memory_store;
 mod misuse;

@@ -138,5 +138,5 @@ fn a_chunk_is_as_private_as_its_type_says() {
     }
 
     let flow = Hand::declare().fields[0].sync.unwrap();
-    assert_eq!((flow.to_owner, flow.from_owner), (true, false));
+    assert_eq!((flow.to, flow.from_owner), (everstate::__private::Recipients::Owner, false));
 }

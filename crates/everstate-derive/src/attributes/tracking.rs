@@ -1,0 +1,180 @@
+//! `#[persist(…)]`, `#[sync(…)]` and `#[state(…)]`.
+
+use proc_macro2::Span;
+use syn::{
+    Attribute, Error, Ident, LitStr, Path, Result, Token, meta::ParseNestedMeta, parenthesized,
+    spanned::Spanned, token,
+};
+
+use super::{Flow, argument, each, flag, key, name, once};
+
+#[derive(Clone)]
+pub(crate) enum Hook {
+    Method(Path),
+    /// The type to generate, and which of `old` and `new` it has.
+    Event(Ident, Vec<Ident>),
+}
+
+impl Hook {
+    fn span(&self) -> Span {
+        match self {
+            Self::Method(path) => path.span(),
+            Self::Event(name, _) => name.span(),
+        }
+    }
+}
+
+/// `#[persist(…)]` and `#[sync(…)]` together.
+#[derive(Clone, Default)]
+pub(crate) struct Tracking {
+    pub(crate) persist: bool,
+    pub(crate) sync: bool,
+    pub(crate) flow: Flow,
+    pub(crate) name: Option<LitStr>,
+    pub(crate) was: Vec<LitStr>,
+    pub(crate) hook: Option<Hook>,
+    pub(crate) on_owner: Option<Span>,
+    pub(crate) on_server: Option<Span>,
+}
+
+impl Tracking {
+    /// What these attributes say, over what the type's say in `shared`.
+    pub(crate) fn parse(attributes: &[Attribute], shared: &Self) -> Result<Self> {
+        let mut own = Self::default();
+        let persist = each(attributes, "persist", |meta| own.option(&meta, false))?;
+        let sync = each(attributes, "sync", |meta| own.option(&meta, true))?;
+        own.persist = shared.persist || persist.is_some();
+        own.sync = shared.sync || sync.is_some();
+        own.flow = own.flow.over(&shared.flow)?;
+        own.refuse_conflicts(shared).map(|()| own)
+    }
+
+    fn refuse_conflicts(&self, shared: &Self) -> Result<()> {
+        if let (Some(flag), None) = (self.on_owner.or(self.on_server), &self.hook) {
+            let message = "this flag says where a hook runs, and there is none: add `hook = method` or `event = Name`";
+            return Err(Error::new(flag, message));
+        }
+        if let (Some(hook), Some(_)) = (&self.hook, self.flow.interpolate) {
+            let remedy = match shared.flow.interpolate {
+                Some(_) => "move `interpolate` from the type to the other fields",
+                None => "remove either this or `interpolate`",
+            };
+            let message = format!(
+                "an interpolated field changes in every frame, so it cannot have a hook: {remedy}"
+            );
+            return Err(Error::new(hook.span(), message));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.persist || self.sync
+    }
+
+    /// The first option that makes sense only for a single field.
+    pub(crate) fn field_option(&self) -> Option<Span> {
+        let hook = self.hook.as_ref().map(Hook::span);
+        hook.or(self.name.as_ref().or(self.was.first()).map(LitStr::span))
+    }
+
+    fn option(&mut self, meta: &ParseNestedMeta<'_>, is_sync: bool) -> Result<()> {
+        match key(meta).as_str() {
+            "name" => once(&mut self.name, name(meta)?, meta)?,
+            "was" if is_sync => {
+                return Err(meta
+                    .error("an old name matters only to saves: write `#[persist(was = \"…\")]`"));
+            }
+            "was" => self.was.push(name(meta)?),
+            "hook" | "event" if self.hook.is_some() => {
+                return Err(meta
+                    .error("a field has one hook: keep either one `hook = …` or one `event = …`"));
+            }
+            "hook" => self.hook = Some(Hook::Method(argument(meta, "method_name")?)),
+            "event" => self.hook = Some(event(meta)?),
+            "on_owner" => self.on_owner = Some(flag(meta)?),
+            "on_server" => self.on_server = Some(flag(meta)?),
+            key if Flow::has(key) && is_sync => self.flow.option(meta)?,
+            key if Flow::has(key) => {
+                let message = format!("`{key}` is about replication: move it to `#[sync(…)]`");
+                return Err(meta.error(message));
+            }
+            "serde" => return Err(meta.error("write `#[value(serde)]` as an attribute of its own")),
+            _ => {
+                let own = match is_sync {
+                    true => {
+                        "`to`, `from`, `once`, `every`, `range`, `precision`, `rotation_bits`, `interpolate`"
+                    }
+                    false => "`was`",
+                };
+                let shared = "`name`, `hook`, `event`, `on_owner` or `on_server`";
+                return Err(meta.error(format!("expected {own}, {shared}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn event(meta: &ParseNestedMeta<'_>) -> Result<Hook> {
+    let name: Ident = argument(meta, "EventName")?;
+    let mut values = Vec::new();
+    if meta.input.peek(token::Paren) {
+        let content;
+        let parentheses = parenthesized!(content in meta.input);
+        let parsed = content.parse_terminated(<Ident as syn::parse::Parse>::parse, Token![,]);
+        match parsed.map(Vec::from_iter) {
+            Ok(names) if names.is_empty() || names == ["new"] || names == ["old", "new"] => {
+                values = names
+            }
+            _ => {
+                let message = format!(
+                    "write `event = {name}`, `event = {name}(new)` or `event = {name}(old, new)`"
+                );
+                return Err(Error::new(parentheses.span.join(), message));
+            }
+        }
+    }
+    Ok(Hook::Event(name, values))
+}
+
+/// `#[state(…)]`
+pub(crate) struct Chunk {
+    pub(crate) tracking: Tracking,
+    pub(crate) write: Path,
+    pub(crate) read: Path,
+}
+
+impl Chunk {
+    /// `shared` is what the type's own attributes say.
+    pub(crate) fn parse(attributes: &[Attribute], shared: &Tracking) -> Result<Option<Self>> {
+        const USAGE: &str = "write `#[state(persist, sync, write = method, read = method)]`, with `persist`, `sync` or both";
+        let mut tracking = Tracking::default();
+        let (mut write, mut read) = (None, None);
+        let found = each(attributes, "state", |meta| {
+            match key(&meta).as_str() {
+                "persist" => tracking.persist = true,
+                "sync" => tracking.sync = true,
+                "write" => once(&mut write, argument(&meta, "method_name")?, &meta)?,
+                "read" => once(&mut read, argument(&meta, "method_name")?, &meta)?,
+                key if Flow::has(key) => tracking.flow.option(&meta)?,
+                _ => return Err(meta.error(USAGE)),
+            }
+            Ok(())
+        })?;
+        if let Some(span) = tracking.flow.numeric_option() {
+            let message = "a chunk is plain bytes, which can be neither packed nor interpolated: remove this, or track the numbers as fields";
+            return Err(Error::new(span, message));
+        }
+        if let (Some(span), false) = (tracking.flow.delivery_option(), tracking.sync) {
+            let message = "this is about replication, and the chunk is not sent: add `sync`";
+            return Err(Error::new(span, message));
+        }
+        tracking.flow = tracking.flow.over(&shared.flow.for_chunk())?;
+        match (found, write, read) {
+            (None, ..) => Ok(None),
+            (_, Some(write), Some(read)) if tracking.is_tracked() => {
+                Ok(Some(Self { tracking, write, read }))
+            }
+            (Some(span), ..) => Err(Error::new(span, USAGE)),
+        }
+    }
+}

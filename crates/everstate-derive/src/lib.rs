@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod attributes;
+mod checks;
 mod hooks;
 mod message;
 mod refusal;
@@ -39,6 +40,7 @@ macro_rules! derives {
         /// |---|---|
         /// | `name = "…"` | Its name in saves and on the wire. |
         /// | `was = "…"` | A name that it had in older saves. It can be repeated. |
+        /// | `check = method` | With `from = owner`: `fn(&self, new: T) -> Option<T>` accepts, corrects or rejects a remote owner's write before it is stored. |
         /// | `hook = method` | The method runs when it changes. A setter, `set_field`, is generated. |
         /// | `event = Name`, `Name(new)`, `Name(old, new)` | The same, with an event type that is generated. |
         /// | `on_owner` | The hook also runs when the owning client sets it. |

@@ -9,7 +9,7 @@ use syn::{
 
 use crate::{
     attributes::{Chunk, Tracking, TypeOptions, ValueOptions, forbid},
-    hooks,
+    checks, hooks,
     target::{Flavor, Target},
     value::{Bodies, Names},
 };
@@ -90,6 +90,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     }
 
     let hooks = hooks::expand(&mut target, &fields)?;
+    let take_write = checks::expand(&target, &fields);
     let (private, engine) = (&target.private, &target.engine);
     let (mut declarations, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
     for Field { name, place, functions, tracking, .. } in &fields {
@@ -153,6 +154,8 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
                     match __index { #(#indices => #reads,)* _ => {} }
                     ::core::result::Result::Ok(())
                 }
+
+                #take_write
 
                 #run_hook
             }

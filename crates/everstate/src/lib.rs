@@ -62,8 +62,8 @@ pub mod __private {
         lock::Lock,
         message::{Delivery, NetMessage},
         stateful::{
-            Declaration, FieldDeclaration, Flow, Numeric, ReadChunk, Recipients, Stateful,
-            WriteChunk, generic_name, read_chunk,
+            Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite, ReadChunk, Recipients,
+            Stateful, WriteChunk, generic_name, read_chunk,
         },
         value::{
             Codec, Field, Number, PackingOptions, ReadError, Reader, Type, Types, Value, Variant,

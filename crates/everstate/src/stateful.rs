@@ -1,10 +1,12 @@
 //! The trait of tracked components, and what its derive declares.
 
+mod check;
 mod chunk;
 mod numeric;
 
 use std::{any::Any, time::Duration};
 
+pub use check::{Check, OwnerWrite};
 pub use chunk::{ReadChunk, WriteChunk, read_chunk};
 pub use numeric::Numeric;
 
@@ -36,6 +38,12 @@ pub trait Stateful<E = ()>: Default + 'static {
     #[doc(hidden)]
     fn read_field(&mut self, index: usize, reader: &mut Reader<'_, E>) -> Result<(), ReadError>;
 
+    /// Reads a remote owner's write into a field, through the field's check if it has one.
+    #[doc(hidden)]
+    fn take_write(&mut self, index: usize, write: &mut OwnerWrite<'_, E>) -> Result<(), ReadError> {
+        self.read_field(index, write.reader())
+    }
+
     /// Runs a method hook, or makes the event of an event hook.
     #[doc(hidden)]
     fn run_hook(&mut self, index: usize, call: &HookCall<'_, E>) -> Option<Box<dyn Any + Send>> {
@@ -43,6 +51,10 @@ pub trait Stateful<E = ()>: Default + 'static {
         None
     }
 }
+
+/// Nothing has this trait. Given a single impl, the compiler reports a wrong signature in its own
+/// words, with advice to write a closure. Given a second that also fails, it uses ours.
+trait Never {}
 
 #[doc(hidden)]
 #[derive(Debug, Clone)]

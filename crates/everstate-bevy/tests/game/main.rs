@@ -4,6 +4,7 @@ mod accounts;
 mod allocation;
 mod bad_bytes;
 mod checkpoints;
+mod checks;
 mod convergence;
 mod declaring;
 mod evolution;

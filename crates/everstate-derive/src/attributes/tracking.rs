@@ -30,6 +30,7 @@ pub(crate) struct Tracking {
     pub(crate) persist: bool,
     pub(crate) sync: bool,
     pub(crate) flow: Flow,
+    pub(crate) check: Option<Path>,
     pub(crate) name: Option<LitStr>,
     pub(crate) was: Vec<LitStr>,
     pub(crate) hook: Option<Hook>,
@@ -54,6 +55,10 @@ impl Tracking {
             let message = "this flag says where a hook runs, and there is none: add `hook = method` or `event = Name`";
             return Err(Error::new(flag, message));
         }
+        if let (Some(check), false) = (&self.check, self.flow.is_from_owner()) {
+            let message = "a check is for what the owner writes: add `from = owner`";
+            return Err(Error::new_spanned(check, message));
+        }
         if let (Some(hook), Some(_)) = (&self.hook, self.flow.interpolate) {
             let remedy = match shared.flow.interpolate {
                 Some(_) => "move `interpolate` from the type to the other fields",
@@ -74,7 +79,8 @@ impl Tracking {
     /// The first option that makes sense only for a single field.
     pub(crate) fn field_option(&self) -> Option<Span> {
         let hook = self.hook.as_ref().map(Hook::span);
-        hook.or(self.name.as_ref().or(self.was.first()).map(LitStr::span))
+        let check = self.check.as_ref().map(Path::span);
+        hook.or(check).or(self.name.as_ref().or(self.was.first()).map(LitStr::span))
     }
 
     fn option(&mut self, meta: &ParseNestedMeta<'_>, is_sync: bool) -> Result<()> {
@@ -93,8 +99,9 @@ impl Tracking {
             "event" => self.hook = Some(event(meta)?),
             "on_owner" => self.on_owner = Some(flag(meta)?),
             "on_server" => self.on_server = Some(flag(meta)?),
+            "check" if is_sync => once(&mut self.check, argument(meta, "method_name")?, meta)?,
             key if Flow::has(key) && is_sync => self.flow.option(meta)?,
-            key if Flow::has(key) => {
+            key if Flow::has(key) || key == "check" => {
                 let message = format!("`{key}` is about replication: move it to `#[sync(…)]`");
                 return Err(meta.error(message));
             }
@@ -102,7 +109,7 @@ impl Tracking {
             _ => {
                 let own = match is_sync {
                     true => {
-                        "`to`, `from`, `once`, `every`, `range`, `precision`, `rotation_bits`, `interpolate`"
+                        "`to`, `from`, `check`, `once`, `every`, `range`, `precision`, `rotation_bits`, `interpolate`"
                     }
                     false => "`was`",
                 };

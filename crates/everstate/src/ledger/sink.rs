@@ -6,6 +6,7 @@ use super::{Ledger, Marks, Slot, publish::Site};
 use crate::{
     Cause, ClientId, Handle, Stateful,
     schema::{ComponentId, FieldId},
+    stateful::OwnerWrite,
     value::{Cell, Encoded, Link, ReadError, Reader},
 };
 
@@ -146,6 +147,10 @@ impl Incoming {
         self.links.clear();
     }
 
+    fn get(&self, item: &Item) -> Encoded<'_> {
+        Encoded { bytes: &self.bytes[item.bytes.clone()], links: &self.links[item.links.clone()] }
+    }
+
     fn patch(
         &self,
         (ledger, sink): (&mut Ledger, &mut dyn Sink),
@@ -212,10 +217,8 @@ impl Patch<'_> {
                 continue;
             };
             let site = Site { slot, field, place };
-            // The server's own write, made since the last sweep, beats the owner's.
-            if self.source == Source::Owner
-                && self.ledger.publish_field(site, index, value, Some(Cause::Set))
-            {
+            if self.source == Source::Owner {
+                self.take_write(site, item, index, value);
                 continue;
             }
             self.read(item, index, value);
@@ -227,12 +230,35 @@ impl Patch<'_> {
         }
     }
 
+    fn take_write<T: Stateful<E>, E>(
+        &mut self,
+        site: Site,
+        item: &Item,
+        index: usize,
+        value: &mut T,
+    ) {
+        // The server's own write, made since the last sweep, beats the owner's.
+        if self.ledger.publish_field(site, index, value, Some(Cause::Set)) {
+            return;
+        }
+        let mut write = OwnerWrite::new(self.values.get(item), &mut self.ledger.buffer);
+        let result = value.take_write(index, &mut write);
+        let checked = write.into_checked();
+        self.report(item, result);
+        self.ledger.publish_field(site, index, value, Some(Cause::Update));
+        let stored = self.ledger.tables.columns[site.field.index()].get(site.place);
+        if checked.is_some_and(|written| written.get() != stored) {
+            self.ledger.reassert(site.slot, site.field);
+        }
+    }
+
     fn read<T: Stateful<E>, E>(&mut self, item: &Item, index: usize, value: &mut T) {
-        let mut reader = Reader::new(Encoded {
-            bytes: &self.values.bytes[item.bytes.clone()],
-            links: &self.values.links[item.links.clone()],
-        });
-        if let Err(cause) = value.read_field(index, &mut reader) {
+        let result = value.read_field(index, &mut Reader::new(self.values.get(item)));
+        self.report(item, result);
+    }
+
+    fn report(&mut self, item: &Item, result: Result<(), ReadError>) {
+        if let Err(cause) = result {
             let field = self.ledger.tables.schema.field(item.field).name.clone();
             *self.result = Err(FieldError { field, cause });
         }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 
+use super::Never;
 use crate::value::{ReadError, Reader, Writer};
 
 /// A function that writes the hand-written chunk of `T`.
@@ -57,10 +58,6 @@ pub fn read_chunk<E, R>(
 ) -> R {
     reader.at_most_version(version, read)
 }
-
-/// Nothing has this trait. Given a single impl, the compiler reports a wrong signature in its own
-/// words, with advice to write a closure. Given a second that also fails, it uses ours.
-trait Never {}
 
 #[diagnostic::do_not_recommend]
 impl<T, E, F: Never> WriteChunk<T, E, Infallible> for F {

@@ -158,6 +158,13 @@ maps! {
     [K: Value<Bevy> + Eq + Hash, S: BuildHasher + Default + 'static] HashMap<K, V, S>: K;
 }
 
+everstate::__private::collections! { Bevy;
+    [] EntityHashSet: hashed_sets(Entity, ());
+    [T, S] HashSet<T, S>: hashed_sets(T, ());
+    [V] EntityHashMap<V>: hashed_maps(Entity, V);
+    [K, V, S] HashMap<K, V, S>: hashed_maps(K, V);
+}
+
 /// `translation`, `rotation` and `scale` are each saved and sent. A [`Proxy`](crate::Proxy) can
 /// choose otherwise.
 #[cfg(feature = "transform")]

@@ -27,7 +27,7 @@
 //! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
 //! | change what is saved, safely | [`TrackApp::migrate`], [`evolution`] |
 //! | save to world files | `file`, under the feature `files` |
-//! | react to changes | [`Hooks`], [`Cause`] |
+//! | react to changes | [`Hooks`], [`Cause`], [`ItemChange`] |
 //! | ask about the open world | [`Everstate`], [`conditions`] |
 
 mod commands;
@@ -55,7 +55,7 @@ pub use everstate::buffer;
 pub use everstate::{
     self,
     __private::{NetMessage, Stateful},
-    Cause, ClientId, Role, evolution,
+    Cause, ClientId, ItemChange, Role, evolution,
     evolution::{MigrationError, Unreadable},
     record,
     session::{CloseError, LoadError, SaveError, Status},
@@ -108,7 +108,7 @@ pub mod prelude {
     };
     pub use crate::{
         Absent, Cause, ClientId, CloseError, Detached, Everstate, EverstateCommands,
-        EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks, LoadError,
+        EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks, ItemChange, LoadError,
         MigrationError, NetMessage, Owned, Owner, Persistent, Prefab, Proxy, ReadError, Reader,
         Replicated, Role, Stateful, Status, Ticket, TrackApp, Value, WorldSetup, Writer,
         conditions::*, events::*,

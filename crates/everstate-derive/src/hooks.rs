@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{Error, Ident, Result, ext::IdentExt, parse_quote};
+use syn::{Error, Ident, Index, Result, Type, ext::IdentExt, parse_quote};
 
 use crate::{
     attributes::Hook,
@@ -24,14 +24,21 @@ pub(crate) fn expand(target: &mut Target<'_>, fields: &[Field]) -> Result<Output
     let mut event_names = Vec::new();
     for (index, field) in fields.iter().enumerate() {
         let Field { ty, functions, .. } = field;
-        let call = match &field.tracking.hook {
-            None => continue,
-            Some(Hook::Method(path)) => {
+        let Some(hook) = &field.tracking.hook else {
+            continue;
+        };
+        let call = match hook {
+            Hook::Method(path) => {
                 let method = method(path);
                 let call = quote!(#private::Method::<Self, #ty, _>::call(#method, self, __change));
                 quote!(#call; ::core::option::Option::None)
             }
-            Some(Hook::Event(name, values)) => {
+            Hook::ItemMethod(path) => {
+                let (method, [key, item]) = (method(path), item_types(target, ty, &engine));
+                let call = quote!(#private::ItemMethod::<Self, #key, #item, _>::call(#method, self, __change));
+                quote!(#call; ::core::option::Option::None)
+            }
+            Hook::Event(name, _) | Hook::ItemEvent(name) => {
                 if event_names.contains(&name) {
                     let message = format!(
                         "each field has an event type of its own, and `{name}` is taken: choose another name"
@@ -39,12 +46,19 @@ pub(crate) fn expand(target: &mut Target<'_>, fields: &[Field]) -> Result<Output
                     return Err(Error::new(name.span(), message));
                 }
                 event_names.push(name);
-                events.push(event_type(target, field, name, values));
-                event(target, name, values)
+                let members = members(target, ty, hook);
+                events.push(event_type(target, name, &members));
+                event(target, name, &members)
             }
         };
+        if hook.is_for_items() && target.has_parameters() {
+            for part in item_types(target, ty, &engine) {
+                target.require(parse_quote!(#part: #private::Value<#engine>));
+            }
+        }
+        let change = if hook.is_for_items() { quote!(items::<#ty, _, _>) } else { quote!(change) };
         arms.push(quote!(#index => {
-            let __change = __call.change(#functions::write, #functions::read)?;
+            let __change = __call.#change(#functions::write, #functions::read)?;
             #call
         }));
         setters.push(setter(target, field, index));
@@ -84,32 +98,59 @@ fn setter(target: &Target<'_>, field: &Field, index: usize) -> TokenStream {
     }
 }
 
+/// The types of a collection's keys and of its items.
+fn item_types(target: &Target<'_>, ty: &Type, engine: &TokenStream) -> [TokenStream; 2] {
+    let private = &target.private;
+    [quote!(Key), quote!(Item)].map(|part| quote!(<#ty as #private::Collection<#engine>>::#part))
+}
+
+/// A field of an event.
+struct Member {
+    name: TokenStream,
+    ty: TokenStream,
+    doc: &'static str,
+    /// Where in `__change` its value is.
+    position: Index,
+}
+
+/// The fields of a hook's event, besides `entity`.
+fn members(target: &Target<'_>, ty: &Type, hook: &Hook) -> Vec<Member> {
+    let private = &target.private;
+    let member =
+        |name, ty, doc, position: usize| Member { name, ty, doc, position: position.into() };
+    let cause =
+        |position| member(quote!(cause), quote!(#private::Cause), "Why the hook runs.", position);
+    if let Hook::Event(_, values) = hook {
+        let values = values.iter().map(|name| match name == "old" {
+            true => member(quote!(#name), quote!(#ty), "The old value.", 0),
+            false => member(quote!(#name), quote!(#ty), "The new value.", 1),
+        });
+        return [cause(2)].into_iter().chain(values).collect();
+    }
+    // An event has no parameter for the engine. Where any will do, the types are the same in all.
+    let engine = target.engine_parameter().map_or(target.engine.clone(), |_| quote!(()));
+    let [key, item] = item_types(target, ty, &engine);
+    let changes = quote!(::std::vec::Vec<#private::ItemChange<#key, #item>>);
+    vec![cause(1), member(quote!(changes), changes, "What happened to the items, in order.", 0)]
+}
+
 /// Makes the event out of `__change`.
-fn event(target: &Target<'_>, name: &Ident, values: &[Ident]) -> TokenStream {
+fn event(target: &Target<'_>, name: &Ident, members: &[Member]) -> TokenStream {
     let (private, (_, arguments, _)) = (&target.private, target.input.generics.split_for_impl());
     let arguments = arguments.as_turbofish();
     let marker = (!target.input.generics.params.is_empty())
         .then(|| quote!(component: ::core::marker::PhantomData));
-    let values = values.iter().map(|name| match name == "old" {
-        true => quote!(old: __change.0),
-        false => quote!(new: __change.1),
-    });
+    let values =
+        members.iter().map(|Member { name, position, .. }| quote!(#name: __change.#position));
     quote!(::core::option::Option::Some(#private::hook_event(#name #arguments {
         entity: #private::entity(__call.entity()),
-        cause: __change.2,
         #(#values,)*
         #marker
     })))
 }
 
-fn event_type(
-    target: &mut Target<'_>,
-    field: &Field,
-    name: &Ident,
-    values: &[Ident],
-) -> TokenStream {
-    let (input, private, this, ty) =
-        (target.input, target.private.clone(), target.this(), &field.ty);
+fn event_type(target: &mut Target<'_>, name: &Ident, members: &[Member]) -> TokenStream {
+    let (input, private, this) = (target.input, target.private.clone(), target.this());
     let (visibility, generics) = (&input.vis, &input.generics);
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let is_generic = !generics.params.is_empty();
@@ -119,7 +160,8 @@ fn event_type(
     }
     let marker = is_generic.then(|| quote!(component: ::core::marker::PhantomData<fn() -> #this>));
     let doc = format!("A hooked field of `{}` has changed.", input.ident.unraw());
-    let docs = values.iter().map(|value| format!("The {value} value."));
+    let members =
+        members.iter().map(|Member { name, ty, doc, .. }| quote!(#[doc = #doc] pub #name: #ty));
     let predicates = bounds.map(|bounds| &bounds.predicates);
     let engine_impls = (target.flavor == Flavor::Bevy).then(|| {
         quote! {
@@ -141,9 +183,7 @@ fn event_type(
         #visibility struct #name #generics #bounds {
             /// The entity that has the component.
             pub entity: #private::Entity,
-            /// Why the hook runs.
-            pub cause: #private::Cause,
-            #(#[doc = #docs] pub #values: #ty,)*
+            #(#members,)*
             #marker
         }
 

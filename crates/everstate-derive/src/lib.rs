@@ -43,6 +43,8 @@ macro_rules! derives {
         /// | `check = method` | With `from = owner`: `fn(&self, new: T) -> Option<T>` accepts, corrects or rejects a remote owner's write before it is stored. |
         /// | `hook = method` | The method runs when it changes. A setter, `set_field`, is generated. |
         /// | `event = Name`, `Name(new)`, `Name(old, new)` | The same, with an event type that is generated. |
+        /// | `item_hook = method` | For a list, a map or a set: the method runs for each item that was inserted, removed or changed. |
+        /// | `item_event = Name` | The same, with one event that has all the `changes`. |
         /// | `on_owner` | The hook also runs when the owning client sets it. |
         /// | `on_server` | The hook also runs on a dedicated server, and when an owner's write arrives. |
         ///
@@ -61,7 +63,8 @@ macro_rules! derives {
         ///
         /// A hook takes `&mut self` or `&self`; then nothing, the new value, or the old and the new
         /// one; and last, if it likes, the `Cause`. The values can be references, also as `&str` or
-        /// `&[T]`. They are decoded copies, so their `#[value(skip)]` fields are defaults.
+        /// `&[T]`. They are decoded copies, so their `#[value(skip)]` fields are defaults. An item hook
+        /// takes an `ItemChange` in their place. A field has one hook, of any of the four kinds.
         ///
         /// A chunk's functions are `fn(&self, &mut Writer)` and
         /// `fn(&mut self, &mut Reader) -> Result<(), ReadError>`, and it is read after the fields. It

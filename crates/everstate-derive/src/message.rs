@@ -28,7 +28,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let (private, engine, this) = (target.private.clone(), target.engine.clone(), target.this());
     let reply = options.reply.map_or(quote!(()), |reply| target.without_self(&reply));
     // Where nothing is generic, the trait's own bounds give an error that points at the type.
-    if target.engine_parameter().is_some() || !input.generics.params.is_empty() {
+    if target.has_parameters() {
         for ty in [&this, &reply] {
             target.require(parse_quote!(
                 #ty: #private::Value<#engine> + ::core::marker::Send + ::core::marker::Sync

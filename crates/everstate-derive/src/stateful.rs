@@ -8,7 +8,7 @@ use syn::{
 };
 
 use crate::{
-    attributes::{Chunk, Tracking, TypeOptions, ValueOptions, forbid},
+    attributes::{Chunk, Encoding, Tracking, TypeOptions, ValueOptions, forbid},
     checks, hooks,
     target::{Flavor, Target},
     value::{Bodies, Names},
@@ -195,10 +195,7 @@ fn struct_fields(
     data: &DataStruct,
     shared: &Tracking,
 ) -> Result<Vec<Field>> {
-    if let Some(span) = shared.field_option() {
-        let message = "this goes on one field; to rename the type, write `#[stateful(name = \"…\", was = \"…\")]`";
-        return Err(Error::new(span, message));
-    }
+    shared.forbid_field_options()?;
     let (mut fields, mut names) = (Vec::new(), Names::default());
     for (field, member) in data.fields.iter().zip(data.fields.members()) {
         forbid(
@@ -218,6 +215,12 @@ fn struct_fields(
             let message = "this field is not tracked: add `#[persist]`, `#[sync]` or both";
             forbid(&field.attrs, &["value"], message)?;
             continue;
+        }
+        if let Some(hook) = tracking.hook.as_ref().filter(|hook| hook.is_for_items())
+            && value.encoding == Encoding::Serde
+        {
+            let message = "serde encodes a field whole, so it has no items: write `hook` or `event`, or put `#[value(serde)]` inside the item's type";
+            return Err(Error::new(hook.span(), message));
         }
         let name = names.add_all(tracking.name.as_ref(), &tracking.was, &member)?;
         let ty = Type::Verbatim(target.without_self(&field.ty));

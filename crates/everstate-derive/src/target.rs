@@ -116,6 +116,11 @@ impl<'a> Target<'a> {
         self.bounds.push(bound);
     }
 
+    /// Whether the output has type parameters, so that it must state the bounds that it needs.
+    pub(crate) fn has_parameters(&self) -> bool {
+        self.is_generic || !self.input.generics.params.is_empty()
+    }
+
     pub(crate) fn this(&self) -> TokenStream {
         let (name, (_, arguments, _)) = (&self.input.ident, self.input.generics.split_for_impl());
         quote!(#name #arguments)

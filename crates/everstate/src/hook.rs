@@ -1,10 +1,17 @@
 //! Change hooks: where they run, and how one is called.
 
+mod alignment;
+mod comparison;
+mod items;
+
 use std::{marker::PhantomData, ops::Deref};
+
+pub use comparison::Comparison;
+pub use items::{Collection, ItemChange, ItemMethod};
 
 use crate::{
     Role,
-    value::{Buffer, Encoded, Handle, ReadError, Reader, Writer},
+    value::{Buffer, Encoded, Handle, ReadError, Reader, Value, Writer},
 };
 
 /// Why a hook runs. A hook takes it as its last argument if it wants to know.
@@ -49,8 +56,8 @@ impl HookFlags {
 pub struct HookCall<'a, E> {
     entity: Handle,
     cause: Cause,
-    /// Whether it runs even if the two values are equal.
-    target_moved: bool,
+    /// The field's targets that have arrived or left, sorted. With any, it runs even if the values are equal.
+    moved: &'a [Handle],
     old: Encoded<'a>,
     new: Encoded<'a>,
     engine: PhantomData<fn() -> E>,
@@ -60,10 +67,10 @@ impl<'a, E> HookCall<'a, E> {
     pub(crate) fn new(
         entity: Handle,
         cause: Cause,
-        target_moved: bool,
+        moved: &'a [Handle],
         [old, new]: [Encoded<'a>; 2],
     ) -> Self {
-        Self { entity, cause, target_moved, old, new, engine: PhantomData }
+        Self { entity, cause, moved, old, new, engine: PhantomData }
     }
 
     pub fn entity(&self) -> Handle {
@@ -77,7 +84,7 @@ impl<'a, E> HookCall<'a, E> {
         read: fn(&mut Reader<'_, E>) -> Result<V, ReadError>,
     ) -> Option<(V, V, Cause)> {
         let is_untouched = self.old == self.new;
-        if is_untouched && !self.target_moved {
+        if is_untouched && self.moved.is_empty() {
             return None;
         }
         let read = |value| {
@@ -90,11 +97,22 @@ impl<'a, E> HookCall<'a, E> {
         let is_same = is_untouched
             || left.encode(|writer| write(&old, writer))
                 == right.encode(|writer| write(&new, writer));
-        match (is_same, self.target_moved) {
+        match (is_same, self.moved) {
             (false, _) => Some((old, new, self.cause)),
-            (true, true) => Some((old, new, Cause::Target)),
-            (true, false) => None,
+            (true, []) => None,
+            (true, _) => Some((old, new, Cause::Target)),
         }
+    }
+
+    /// The changes to a collection's items and the cause, unless there are none.
+    pub fn items<C: Collection<E, Key = K, Item = V>, K: Value<E>, V: Value<E>>(
+        &self,
+        write: fn(&C, &mut Writer<'_, E>),
+        read: fn(&mut Reader<'_, E>) -> Result<C, ReadError>,
+    ) -> Option<(Vec<ItemChange<K, V>>, Cause)> {
+        let (old, new, cause) = self.change(write, read)?;
+        let changes = C::compare([old, new], Comparison::new(self.moved));
+        (!changes.is_empty()).then_some((changes, cause))
     }
 }
 

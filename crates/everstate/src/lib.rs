@@ -45,7 +45,7 @@ pub mod value;
 mod worker;
 
 pub use everstate_derive::{NetMessage, Stateful, Value};
-pub use hook::{Cause, Notify};
+pub use hook::{Cause, ItemChange, Notify};
 pub use message::NetMessage;
 pub use peer::{ClientId, Role, Tick};
 pub use stateful::Stateful;
@@ -57,8 +57,8 @@ pub mod __private {
     #[cfg(feature = "serde")]
     pub use crate::value::serde::Serde;
     pub use crate::{
-        Cause, Handle as Entity, Notify,
-        hook::{HookCall, HookFlags, Method},
+        __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
+        hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         lock::Lock,
         message::{Delivery, NetMessage},
         stateful::{

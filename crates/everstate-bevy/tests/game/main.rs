@@ -13,6 +13,7 @@ mod fixture;
 mod hierarchy;
 mod hook_matrix;
 mod hooks;
+mod item_hooks;
 mod lifecycle;
 mod observers;
 mod opening;

@@ -13,14 +13,20 @@ pub(crate) enum Hook {
     Method(Path),
     /// The type to generate, and which of `old` and `new` it has.
     Event(Ident, Vec<Ident>),
+    ItemMethod(Path),
+    ItemEvent(Ident),
 }
 
 impl Hook {
-    fn span(&self) -> Span {
+    pub(crate) fn span(&self) -> Span {
         match self {
-            Self::Method(path) => path.span(),
-            Self::Event(name, _) => name.span(),
+            Self::Method(path) | Self::ItemMethod(path) => path.span(),
+            Self::Event(name, _) | Self::ItemEvent(name) => name.span(),
         }
+    }
+
+    pub(crate) fn is_for_items(&self) -> bool {
+        matches!(self, Self::ItemMethod(_) | Self::ItemEvent(_))
     }
 }
 
@@ -76,11 +82,16 @@ impl Tracking {
         self.persist || self.sync
     }
 
-    /// The first option that makes sense only for a single field.
-    pub(crate) fn field_option(&self) -> Option<Span> {
-        let hook = self.hook.as_ref().map(Hook::span);
-        let check = self.check.as_ref().map(Path::span);
-        hook.or(check).or(self.name.as_ref().or(self.was.first()).map(LitStr::span))
+    /// Fails at an option that makes sense only for a single field.
+    pub(crate) fn forbid_field_options(&self) -> Result<()> {
+        if let Some(span) =
+            self.hook.as_ref().map(Hook::span).or(self.check.as_ref().map(Path::span))
+        {
+            return Err(Error::new(span, "this belongs to one field: move it there"));
+        }
+        let message = "this goes on one field; to rename the type, write `#[stateful(name = \"…\", was = \"…\")]`";
+        let name = self.name.as_ref().or(self.was.first());
+        name.map_or(Ok(()), |name| Err(Error::new(name.span(), message)))
     }
 
     fn option(&mut self, meta: &ParseNestedMeta<'_>, is_sync: bool) -> Result<()> {
@@ -91,12 +102,15 @@ impl Tracking {
                     .error("an old name matters only to saves: write `#[persist(was = \"…\")]`"));
             }
             "was" => self.was.push(name(meta)?),
-            "hook" | "event" if self.hook.is_some() => {
-                return Err(meta
-                    .error("a field has one hook: keep either one `hook = …` or one `event = …`"));
+            "hook" | "event" | "item_hook" | "item_event" if self.hook.is_some() => {
+                return Err(meta.error(
+                    "a field has one hook: keep one `hook`, `event`, `item_hook` or `item_event`",
+                ));
             }
             "hook" => self.hook = Some(Hook::Method(argument(meta, "method_name")?)),
             "event" => self.hook = Some(event(meta)?),
+            "item_hook" => self.hook = Some(Hook::ItemMethod(argument(meta, "method_name")?)),
+            "item_event" => self.hook = Some(item_event(meta)?),
             "on_owner" => self.on_owner = Some(flag(meta)?),
             "on_server" => self.on_server = Some(flag(meta)?),
             "check" if is_sync => once(&mut self.check, argument(meta, "method_name")?, meta)?,
@@ -113,7 +127,8 @@ impl Tracking {
                     }
                     false => "`was`",
                 };
-                let shared = "`name`, `hook`, `event`, `on_owner` or `on_server`";
+                let shared =
+                    "`name`, `hook`, `event`, `item_hook`, `item_event`, `on_owner` or `on_server`";
                 return Err(meta.error(format!("expected {own}, {shared}")));
             }
         }
@@ -141,6 +156,15 @@ fn event(meta: &ParseNestedMeta<'_>) -> Result<Hook> {
         }
     }
     Ok(Hook::Event(name, values))
+}
+
+fn item_event(meta: &ParseNestedMeta<'_>) -> Result<Hook> {
+    let name: Ident = argument(meta, "EventName")?;
+    if meta.input.peek(token::Paren) {
+        let message = format!("write `item_event = {name}`: the event always has its `changes`");
+        return Err(meta.input.error(message));
+    }
+    Ok(Hook::ItemEvent(name))
 }
 
 /// `#[state(…)]`

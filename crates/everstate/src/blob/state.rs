@@ -247,8 +247,7 @@ impl<E> EntityState<E> {
         }
         for (field, old) in fields.iter().zip(old).filter(|(field, _)| field.is_read) {
             if let (Some(old), Some(new)) = (old, field.capture(components)) {
-                let call =
-                    HookCall::new(self.entity, Cause::Restore, false, [old.get(), new.get()]);
+                let call = HookCall::new(self.entity, Cause::Restore, &[], [old.get(), new.get()]);
                 applied.events.extend(components[field.component].hook_at(field.index, &call));
             }
         }

@@ -61,7 +61,8 @@ pub struct HookEvent {
 struct Pending {
     old: Cell,
     cause: Cause,
-    target_moved: bool,
+    /// The field's targets that have arrived or left.
+    moved: Vec<Handle>,
 }
 
 #[derive(Debug, Default)]
@@ -92,10 +93,8 @@ impl Ledger {
     }
 
     pub(super) fn queue_hook_from(&mut self, slot: Slot, field: FieldId, old: Cell, cause: Cause) {
-        let target_moved = cause == Cause::Target;
-        let pending =
-            self.hooks.pending.entry((slot, field)).or_insert(Pending { old, cause, target_moved });
-        pending.target_moved |= target_moved;
+        let fresh = Pending { old, cause, moved: Vec::new() };
+        let pending = self.hooks.pending.entry((slot, field)).or_insert(fresh);
         if pending.cause == Cause::Target {
             pending.cause = cause;
         }
@@ -103,8 +102,16 @@ impl Ledger {
 
     pub(super) fn queue_target_hooks(&mut self, target: Handle) {
         for (slot, field) in self.referrers(target).collect::<Vec<_>>() {
-            if let Some(site) = self.site(slot, field) {
-                self.queue_hook(site, Cause::Target);
+            if let Some(site) = self.site(slot, field)
+                && self.hook_runs(slot, field, Cause::Target)
+            {
+                // The value is copied once, however many of its targets move.
+                let pending = self.hooks.pending.entry((slot, field)).or_insert_with(|| Pending {
+                    old: Cell::new(self.tables.columns[field.index()].get(site.place)),
+                    cause: Cause::Target,
+                    moved: Vec::new(),
+                });
+                pending.moved.push(target);
             }
         }
     }
@@ -127,10 +134,11 @@ impl Ledger {
         value: &mut T,
     ) -> Option<HookEvent> {
         let (site, index) = self.locate(due.site)?;
-        let Pending { old, cause, target_moved } = due.pending;
+        let Pending { old, cause, mut moved } = due.pending;
+        moved.sort_unstable();
         self.publish_field(site, index, value, None);
         let new = self.tables.columns[site.field.index()].get(site.place);
-        let call = HookCall::new(due.site.entity, cause, target_moved, [old.get(), new]);
+        let call = HookCall::new(due.site.entity, cause, &moved, [old.get(), new]);
         let event = value.run_hook(index, &call);
         // What a hook writes to its own field is stored without running it again.
         self.publish_field(site, index, value, None);

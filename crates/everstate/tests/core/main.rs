@@ -8,6 +8,7 @@ mod buffer;
 mod fixture;
 mod flow;
 mod hook_calls;
+mod item_changes;
 mod memory_store;
 mod misuse;
 mod record;

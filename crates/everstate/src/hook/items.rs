@@ -1,0 +1,145 @@
+//! Item hooks: what one is told, and which fields and methods can have or be one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+
+use super::{Cause, Comparison, Shape};
+use crate::Value;
+
+/// What happened to one item of a list, a map or a set.
+///
+/// | Field | Type | `key` |
+/// |---|---|---|
+/// | A list of `T` | `ItemChange<usize, T>` | The index, once the changes before this one have been applied |
+/// | A map from `K` to `V` | `ItemChange<K, V>` | The key |
+/// | A set of `T` | `ItemChange<T>` | The item itself |
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ItemChange<K, V = ()> {
+    /// It is new. In a list, the items from its index on have moved up.
+    Inserted {
+        /// Where it is.
+        key: K,
+        /// Its value.
+        new: V,
+    },
+    /// It is gone. In a list, the items after it have moved down.
+    Removed {
+        /// Where it was.
+        key: K,
+        /// Its last value.
+        old: V,
+    },
+    /// It has another value, or an entity that it refers to has arrived or left.
+    Changed {
+        /// Where it is.
+        key: K,
+        /// The value that it had.
+        old: V,
+        /// The value that it has.
+        new: V,
+    },
+}
+
+impl<K, V> ItemChange<K, V> {
+    /// The index, the key, or the item of a set.
+    pub fn key(&self) -> &K {
+        let (Self::Inserted { key, .. } | Self::Removed { key, .. } | Self::Changed { key, .. }) =
+            self;
+        key
+    }
+}
+
+/// The type of a field that can have an item hook.
+///
+/// Its impls have no bounds, so that an event type can name `Key` and `Item` without an engine.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "a field of type `{Self}` cannot have an item hook",
+    label = "not a list, a map or a set",
+    note = "use a `Vec`, a `VecDeque`, a map or a set, or write `hook = method` or `event = Name`"
+)]
+pub trait Collection<E>: Sized {
+    type Key;
+    type Item;
+
+    fn compare(
+        old_and_new: [Self; 2],
+        comparison: Comparison<'_, E>,
+    ) -> Vec<ItemChange<Self::Key, Self::Item>>
+    where
+        Self::Key: Value<E>,
+        Self::Item: Value<E>;
+}
+
+/// Implements [`Collection`] through a method of [`Comparison`].
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __collections {
+    ($engine:ty; $([$($parameters:tt)*] $collection:ty: $method:ident($key:ty, $item:ty);)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($parameters)*> $crate::__private::Collection<$engine> for $collection {
+            type Key = $key;
+            type Item = $item;
+
+            fn compare(
+                old_and_new: [Self; 2],
+                comparison: $crate::__private::Comparison<'_, $engine>,
+            ) -> Vec<$crate::ItemChange<$key, $item>>
+            where
+                $key: Value<$engine>,
+                $item: Value<$engine>,
+            {
+                comparison.$method(old_and_new.map(Vec::from_iter))
+            }
+        }
+    )*};
+}
+
+__collections! { E;
+    [E, T] Vec<T>: lists(usize, T);
+    [E, T] Box<[T]>: lists(usize, T);
+    [E, T] VecDeque<T>: lists(usize, T);
+    [E, K, V] BTreeMap<K, V>: sorted_maps(K, V);
+    [E, K, V, S] HashMap<K, V, S>: hashed_maps(K, V);
+    [E, T] BTreeSet<T>: sorted_sets(T, ());
+    [E, T, S] HashSet<T, S>: hashed_sets(T, ());
+}
+
+/// A method of `T` that can be the item hook of a field. `Shape` tells the signatures apart.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "this method cannot be the item hook of this field",
+    label = "wrong signature for an item hook",
+    note = "write `fn hook(&mut self, change: ItemChange<{K}, {V}>)`",
+    note = "the change can be a reference, and `cause: Cause` can come last"
+)]
+pub trait ItemMethod<T, K, V, Shape> {
+    fn call(self, component: &mut T, changes: (Vec<ItemChange<K, V>>, Cause));
+}
+
+macro_rules! item_methods {
+    (|$change:ident, $cause:ident| $($shape:literal: $arguments:tt => $passed:tt;)*) => {$(
+        item_methods!(0, &mut T, |$change, $cause| $shape: $arguments => $passed);
+        item_methods!(1, &T, |$change, $cause| $shape: $arguments => $passed);
+    )*};
+    ($kind:literal, $receiver:ty, |$change:ident, $cause:ident|
+        $shape:literal: ($($argument:ty),*) => ($($passed:expr),*)
+    ) => {
+        #[diagnostic::do_not_recommend]
+        impl<T, K, V, F: Fn($receiver, $($argument),*)> ItemMethod<T, K, V, Shape<$kind, $shape>> for F {
+            #[allow(unused_variables, reason = "some shapes take no cause")]
+            fn call(self, component: &mut T, (changes, $cause): (Vec<ItemChange<K, V>>, Cause)) {
+                for $change in changes {
+                    self(component, $($passed),*);
+                }
+            }
+        }
+    };
+}
+
+item_methods! { |change, cause|
+    0: (ItemChange<K, V>) => (change);
+    1: (&ItemChange<K, V>) => (&change);
+    2: (ItemChange<K, V>, Cause) => (change, cause);
+    3: (&ItemChange<K, V>, Cause) => (&change, cause);
+}

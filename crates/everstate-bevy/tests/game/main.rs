@@ -15,6 +15,7 @@ mod hook_matrix;
 mod hooks;
 mod item_hooks;
 mod lifecycle;
+mod message_types;
 mod observers;
 mod opening;
 mod ownership;

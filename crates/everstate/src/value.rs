@@ -6,6 +6,7 @@ mod collections;
 pub(crate) mod custom;
 mod encoded;
 pub(crate) mod field;
+mod float;
 #[cfg(feature = "glam")]
 mod math;
 mod packing;
@@ -21,6 +22,7 @@ use std::fmt;
 
 pub(crate) use encoded::{Cell, Encoded, Link};
 pub use field::Field;
+pub(crate) use packing::Packing;
 #[doc(hidden)]
 pub use packing::{Number, PackingOptions};
 pub use reader::{ReadError, Reader};

@@ -1,4 +1,23 @@
 //! Packs the numbers in a value into fewer bits, for the wire.
+//!
+//! The packed form has the parts of the value in their order, as a stream of bits, lowest first. A
+//! length, the bytes of a string and each item of a list, set or map start on a byte boundary, so
+//! that an edit leaves the other items' bytes as they were.
+
+mod bits;
+mod node;
+mod numbers;
+mod pack;
+mod rotation;
+#[cfg(test)]
+mod tests;
+mod unpack;
+
+use self::node::Nodes;
+use super::{MAX_DEPTH, ReadError, Type};
+
+/// How deep a walk can go. It is eight levels of type for each box or collection of the deepest value.
+const MAX_LEVELS: u32 = 8 * MAX_DEPTH;
 
 /// What a field's attributes say about its packing.
 #[doc(hidden)]
@@ -22,4 +41,51 @@ pub enum Number {
 
 impl PackingOptions {
     pub const NONE: Self = Self { range: None, precision: None, rotation_bits: None };
+}
+
+/// How the values of one type are packed.
+#[derive(Debug, Clone)]
+pub(crate) struct Packing(Nodes);
+
+impl Packing {
+    /// Gives none if there are no options. An error tells the user what to write instead.
+    pub(crate) fn new(options: &PackingOptions, ty: &Type) -> Result<Option<Self>, String> {
+        if *options == PackingOptions::NONE {
+            return Ok(None);
+        }
+        Nodes::new(options, ty).map(|nodes| Some(Self(nodes)))
+    }
+
+    /// The bytes on the wire, if every value takes the same.
+    pub(crate) fn fixed_size(&self) -> Option<usize> {
+        self.0.fixed_bits().map(|bits| bits.div_ceil(8))
+    }
+
+    /// Appends the packed form of a value, and says whether anything in it was clamped.
+    ///
+    /// Bytes that are not of the type count as clamped. They give zeros if the size is fixed, so that
+    /// what follows them on the wire stays in place, and otherwise nothing, which does not unpack.
+    pub(crate) fn pack(&self, bytes: &[u8], out: &mut Vec<u8>) -> bool {
+        let start = out.len();
+        pack::pack(&self.0, bytes, out).unwrap_or_else(|| {
+            out.truncate(start);
+            out.resize(start + self.fixed_size().unwrap_or(0), 0);
+            true
+        })
+    }
+
+    /// Appends the value that all of `wire` holds, in at most `limit` bytes, or nothing if it fails.
+    /// Each part is at the offset that it had before it was packed.
+    pub(crate) fn unpack(
+        &self,
+        wire: &[u8],
+        out: &mut Vec<u8>,
+        limit: usize,
+    ) -> Result<(), ReadError> {
+        let start = out.len();
+        unpack::unpack(&self.0, wire, out, limit).map_err(|fault| {
+            out.truncate(start);
+            ReadError::invalid(fault)
+        })
+    }
 }

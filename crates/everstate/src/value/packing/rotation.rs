@@ -1,0 +1,76 @@
+//! A quaternion as its three smallest parts, and which one is left out.
+
+use std::{f64::consts::FRAC_1_SQRT_2, ops::RangeInclusive};
+
+use super::bits::{BitReader, BitWriter, Fault};
+use crate::value::float::{Float, normalize};
+
+pub(super) const BITS: RangeInclusive<u8> = 4..=16;
+
+const IDENTITY: [f64; 4] = [0.0, 0.0, 0.0, 1.0];
+
+/// Parts that are this close count as equally large. A quarter turn has two such.
+const TIE: f64 = 1e-6;
+
+#[derive(Debug, Clone)]
+pub(super) struct Rotation {
+    pub(super) float: Float,
+    pub(super) part_bits: u32,
+}
+
+impl Rotation {
+    pub(super) fn bits(&self) -> u32 {
+        2 + 3 * self.part_bits
+    }
+
+    /// Says whether it was no rotation at all.
+    pub(super) fn pack(&self, bytes: &[u8], wire: &mut BitWriter<'_>) -> bool {
+        let unit = normalize(self.float.get_rotation(bytes));
+        let parts = unit.unwrap_or(IDENTITY);
+        let omitted = largest(parts);
+        let scale = parts[omitted].signum() * f64::from(self.reach()) / FRAC_1_SQRT_2;
+        let mut steps = parts.map(|part| (part * scale).round() as i32);
+        steps[omitted] = 0;
+        // Rounding can make another part the largest, and a relay would then leave that one out and
+        // round again. So that part gives way here.
+        loop {
+            let received = self.parts(omitted, steps).map(|part| self.float.round(part));
+            match largest(normalize(received).unwrap_or(IDENTITY)) {
+                rival if steps[rival] != 0 => steps[rival] -= steps[rival].signum(),
+                _ => break,
+            }
+        }
+        wire.bits(omitted as u128, 2);
+        for index in (0..4).filter(|&index| index != omitted) {
+            wire.bits((steps[index] + self.reach()) as u128, self.part_bits);
+        }
+        unit.is_none()
+    }
+
+    pub(super) fn unpack(&self, wire: &mut BitReader<'_>, into: &mut [u8]) -> Result<(), Fault> {
+        let omitted = wire.bits(2)? as usize;
+        let mut steps = [0; 4];
+        for index in (0..4).filter(|&index| index != omitted) {
+            steps[index] = wire.bits(self.part_bits)? as i32 - self.reach();
+        }
+        let parts = self.parts(omitted, steps);
+        self.float.set_rotation(into, parts);
+        Ok(())
+    }
+
+    /// The steps on either side of 0. One code goes unused, so that 0 has a step of its own.
+    fn reach(&self) -> i32 {
+        (1 << (self.part_bits - 1)) - 1
+    }
+
+    fn parts(&self, omitted: usize, steps: [i32; 4]) -> [f64; 4] {
+        let mut parts = steps.map(|step| f64::from(step) / f64::from(self.reach()) * FRAC_1_SQRT_2);
+        parts[omitted] = (1.0 - parts.iter().map(|part| part * part).sum::<f64>()).max(0.0).sqrt();
+        normalize(parts).unwrap_or(IDENTITY)
+    }
+}
+
+fn largest(parts: [f64; 4]) -> usize {
+    let most = parts.iter().fold(0.0, |most, part| part.abs().max(most));
+    parts.iter().position(|part| part.abs() >= most - TIE).unwrap_or(3)
+}

@@ -2,6 +2,7 @@
 //!
 //! Most games only write `#[derive(Value)]`. The rest is for encodings written by hand.
 
+mod blend;
 mod collections;
 pub(crate) mod custom;
 mod encoded;
@@ -20,6 +21,7 @@ mod writer;
 
 use std::fmt;
 
+pub(crate) use blend::Blend;
 pub(crate) use encoded::{Cell, Encoded, Link};
 pub use field::Field;
 pub(crate) use packing::Packing;

@@ -6,6 +6,7 @@
 
 mod channel;
 mod client;
+mod delta;
 mod fields;
 mod frames;
 mod handshake;

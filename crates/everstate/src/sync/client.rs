@@ -1,7 +1,9 @@
 //! The client's end: its one connection.
 
+mod clock;
 mod remotes;
 mod replica;
+mod tracks;
 
 use std::{mem, time::Duration};
 

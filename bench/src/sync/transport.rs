@@ -21,8 +21,7 @@ struct Queues {
 #[derive(Default)]
 struct Outbox {
     events: Vec<TransportEvent>,
-    message_bytes: usize,
-    datagram_bytes: usize,
+    bytes: usize,
 }
 
 impl Endpoint {
@@ -36,7 +35,7 @@ impl Endpoint {
     pub(super) fn deliver(&self, id: ConnectionId, to: &Self) -> usize {
         self.with_outbox(id, |outbox| {
             to.queues().inbox.extend(outbox.events.drain(..));
-            mem::take(&mut outbox.message_bytes) + mem::take(&mut outbox.datagram_bytes)
+            mem::take(&mut outbox.bytes)
         })
     }
 
@@ -56,20 +55,20 @@ impl Transport for Endpoint {
 
     fn send_message(&mut self, to: ConnectionId, message: Bytes) {
         self.with_outbox(to, |outbox| {
-            outbox.message_bytes += message.len();
+            outbox.bytes += message.len();
             outbox.events.push(TransportEvent::Message(to, message));
         });
     }
 
     fn send_datagram(&mut self, to: ConnectionId, datagram: Bytes) {
         self.with_outbox(to, |outbox| {
-            outbox.datagram_bytes += datagram.len();
+            outbox.bytes += datagram.len();
             outbox.events.push(TransportEvent::Datagram(to, datagram));
         });
     }
 
-    fn backlog(&self, to: ConnectionId) -> usize {
-        self.with_outbox(to, |outbox| outbox.message_bytes)
+    fn room(&self, _: ConnectionId) -> usize {
+        usize::MAX
     }
 
     fn disconnect(&mut self, connection: ConnectionId, reason: &str) {

@@ -1,5 +1,6 @@
 //! One connection, from its handshake to its end.
 
+mod congestion;
 mod datagrams;
 mod goodbye;
 mod messages;
@@ -24,6 +25,7 @@ pub(crate) async fn run(
     outbox: &Outbox,
     shutdown: &Shutdown,
 ) {
+    congestion::measure(connection, outbox);
     inlet.connected();
     let all_received = SetOnce::new();
 
@@ -78,6 +80,7 @@ pub(crate) async fn run(
         ((), reason) = async { join!(receive, send) } => reason,
         reason = deadline => reason,
     };
+    outbox.set_window(0);
     inlet.disconnected(reason);
     // The thread may end with this task, so let quinn send the closing packet first.
     yield_now().await;

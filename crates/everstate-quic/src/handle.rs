@@ -108,8 +108,10 @@ impl Transport for Handle {
         }
     }
 
-    fn backlog(&self, to: ConnectionId) -> usize {
-        self.links.get(&to).map_or(0, |link| link.unflushed.message_bytes() + link.outbox.backlog())
+    fn room(&self, to: ConnectionId) -> usize {
+        self.links
+            .get(&to)
+            .map_or(0, |link| link.outbox.room().saturating_sub(link.unflushed.bytes()))
     }
 
     fn disconnect(&mut self, connection: ConnectionId, reason: &str) {
@@ -159,8 +161,8 @@ macro_rules! forward_transport {
                     self.handle.send_datagram(to, datagram);
                 }
 
-                fn backlog(&self, to: ConnectionId) -> usize {
-                    self.handle.backlog(to)
+                fn room(&self, to: ConnectionId) -> usize {
+                    self.handle.room(to)
                 }
 
                 fn disconnect(&mut self, connection: ConnectionId, reason: &str) {

@@ -44,9 +44,9 @@
 //! | A datagram, sent or received | 1,100 bytes | Likewise |
 //! | Datagrams waiting to leave | 1 MiB | The oldest are dropped |
 //! | Datagrams waiting for `poll` | 1 MiB | The newest are dropped |
-//! | Messages waiting for `poll` | 256 KiB, and a stream window of 256 KiB | The sender's `backlog` grows |
-//! | Messages sent and not acknowledged | 256 KiB | `backlog` grows |
-//! | `backlog` | None | The caller decides when a peer is too slow |
+//! | Messages waiting for `poll` | 256 KiB, and a stream window of 256 KiB | The sender's `room` runs out |
+//! | Messages sent and not acknowledged | The congestion window, up to 256 KiB | Likewise |
+//! | Messages waiting to leave | None | A caller that keeps to `room` has at most 256 KiB waiting |
 //! | Streams that a peer may open | One for messages, one for its reason | QUIC refuses them |
 //! | Connections of a server | 1,024 | The client is told that the server is full |
 //! | A handshake, with the name's look-up | 5 s | The attempt fails |
@@ -60,8 +60,15 @@
 //!
 //! A loop of `poll` until `None` gives what had arrived when it began, so a flood cannot prolong it.
 //!
-//! Datagrams leave ahead of messages. A sender that keeps the path full of datagrams delays its own
-//! messages, and sees that in `backlog`.
+//! # Congestion
+//!
+//! `room` is what the path carries in 100 ms, going by QUIC's congestion window and round trip, less
+//! what is waiting to leave. With nothing waiting it is between 1,100 bytes and 256 KiB, so 30 ticks a
+//! second send up to 7.8 MB/s. Asking takes no lock.
+//!
+//! Messages and datagrams take turns on a full path, so neither can starve the other. A peer that
+//! stops polling uses up the room once its queue of messages is full. Datagrams alone never do that,
+//! since it drops them.
 //!
 //! # On the wire
 //!

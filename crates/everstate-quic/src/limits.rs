@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use everstate::transport::MAX_DATAGRAM_SIZE;
 use quinn::{TransportConfig, VarInt};
 
 pub(crate) const MAX_CONNECTIONS: usize = 1024;
@@ -11,6 +12,11 @@ pub(crate) const MAX_REASON_SIZE: usize = 1000;
 pub(crate) const DATAGRAM_QUEUE_SIZE: usize = 1 << 20;
 pub(crate) const MESSAGE_QUEUE_SIZE: usize = 256 << 10;
 pub(crate) const STREAM_WINDOW: u32 = 256 << 10;
+
+/// How long what fits a connection's room should take to leave.
+pub(crate) const QUEUE_TIME: Duration = Duration::from_millis(100);
+pub(crate) const MIN_ROOM: usize = MAX_DATAGRAM_SIZE;
+pub(crate) const MAX_ROOM: usize = 256 << 10;
 
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(8);
@@ -37,8 +43,9 @@ pub(crate) fn transport_config() -> Arc<TransportConfig> {
         .receive_window((2 * STREAM_WINDOW).into())
         .send_window(STREAM_WINDOW.into())
         .datagram_receive_buffer_size(Some(DATAGRAM_QUEUE_SIZE))
-        // A burst waits in the outbox instead, where it cannot hold up a goodbye.
-        .datagram_send_buffer_size(32 << 10)
+        // quinn sends all the datagrams that it has before any of a stream. With one at a time, the
+        // rest of that packet and of each opening in the congestion window goes to messages.
+        .datagram_send_buffer_size(cost(MAX_DATAGRAM_SIZE))
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT.as_millis() as u32).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
         // A lost first packet is sent again after three times this.

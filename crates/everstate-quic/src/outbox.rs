@@ -15,9 +15,10 @@ use crate::reason;
 #[derive(Default)]
 pub(crate) struct Batch {
     messages: VecDeque<Bytes>,
-    message_bytes: usize,
     datagrams: VecDeque<Bytes>,
     datagram_cost: usize,
+    /// The size of all messages and datagrams.
+    bytes: usize,
 }
 
 impl Batch {
@@ -25,37 +26,39 @@ impl Batch {
         self.messages.is_empty() && self.datagrams.is_empty()
     }
 
-    pub(crate) fn message_bytes(&self) -> usize {
-        self.message_bytes
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub(crate) fn push_message(&mut self, message: Bytes) {
-        self.message_bytes += message.len();
+        self.bytes += message.len();
         self.messages.push_back(message);
     }
 
     /// Adds a datagram, and drops the oldest if there are too many.
     pub(crate) fn push_datagram(&mut self, datagram: Bytes) {
         self.datagram_cost += cost(datagram.len());
+        self.bytes += datagram.len();
         self.datagrams.push_back(datagram);
         self.trim();
     }
 
     fn pop_message(&mut self) -> Option<Bytes> {
         let message = self.messages.pop_front()?;
-        self.message_bytes -= message.len();
+        self.bytes -= message.len();
         Some(message)
     }
 
     fn pop_datagram(&mut self) -> Option<Bytes> {
         let datagram = self.datagrams.pop_front()?;
         self.datagram_cost -= cost(datagram.len());
+        self.bytes -= datagram.len();
         Some(datagram)
     }
 
     fn append(&mut self, newer: &mut Self) {
         self.messages.append(&mut newer.messages);
-        self.message_bytes += mem::take(&mut newer.message_bytes);
+        self.bytes += mem::take(&mut newer.bytes);
         self.datagrams.append(&mut newer.datagrams);
         self.datagram_cost += mem::take(&mut newer.datagram_cost);
         self.trim();
@@ -72,8 +75,10 @@ impl Batch {
 #[derive(Default)]
 pub(crate) struct Outbox {
     queue: Mutex<Batch>,
-    /// Also counts the messages that are out of the queue and still being written.
-    backlog: AtomicUsize,
+    /// The bytes in the queue, and those that are out of it and still being given to QUIC.
+    waiting: AtomicUsize,
+    /// How many bytes should wait at most. It is 0 unless the connection is up.
+    window: AtomicUsize,
     has_messages: Notify,
     has_datagrams: Notify,
     reason: SetOnce<String>,
@@ -86,8 +91,11 @@ impl Outbox {
             *batch = Batch::default();
             return;
         }
-        self.backlog.fetch_add(batch.message_bytes, Ordering::Relaxed);
-        self.queue().append(batch);
+        let mut queue = self.queue();
+        let offered = queue.bytes + batch.bytes;
+        self.waiting.fetch_add(batch.bytes, Ordering::Relaxed);
+        queue.append(batch);
+        self.release(offered - queue.bytes);
     }
 
     pub(crate) fn wake(&self) {
@@ -95,13 +103,20 @@ impl Outbox {
         self.has_datagrams.notify_one();
     }
 
-    pub(crate) fn backlog(&self) -> usize {
-        self.backlog.load(Ordering::Relaxed)
+    pub(crate) fn room(&self) -> usize {
+        if self.is_closed() {
+            return 0;
+        }
+        self.window.load(Ordering::Relaxed).saturating_sub(self.waiting.load(Ordering::Relaxed))
     }
 
-    /// Takes message bytes off the backlog, once QUIC has them.
-    pub(crate) fn written(&self, bytes: usize) {
-        self.backlog.fetch_sub(bytes, Ordering::Relaxed);
+    pub(crate) fn set_window(&self, bytes: usize) {
+        self.window.store(bytes, Ordering::Relaxed);
+    }
+
+    /// Gives back the room of bytes that QUIC has taken, or that were dropped.
+    pub(crate) fn release(&self, bytes: usize) {
+        self.waiting.fetch_sub(bytes, Ordering::Relaxed);
     }
 
     pub(crate) fn pop_message(&self) -> Option<Bytes> {

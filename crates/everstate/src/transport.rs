@@ -41,10 +41,20 @@ pub trait Transport: Send + 'static {
     /// Queues a datagram, which the transport may drop.
     fn send_datagram(&mut self, to: ConnectionId, datagram: Bytes);
 
-    /// The bytes of queued messages that have not left for this connection yet.
-    fn backlog(&self, to: ConnectionId) -> usize;
+    /// How many more bytes, of messages and datagrams together, it is worth giving this connection
+    /// now. It is 0 for one that has ended.
+    ///
+    /// It is a window less what is still queued. Over TCP, `WINDOW.saturating_sub(queued)` with a
+    /// fixed 64 KiB will do. A transport that knows its link's rate makes the window 100 ms of that.
+    ///
+    /// The session asks once a tick, so this must be cheap. It then sends at most this much and one
+    /// datagram more, which must be accepted, and keeps the rest, where newer values replace older
+    /// ones. So the window is the most that a tick can send, and also the most that can go stale in
+    /// the queue.
+    fn room(&self, to: ConnectionId) -> usize;
 
-    /// Ends a connection and tells the other side why. This side gets no event for it.
+    /// Ends a connection and tells the other side why, in these very words. This side gets no event
+    /// for it.
     fn disconnect(&mut self, connection: ConnectionId, reason: &str);
 
     /// Sends what has been queued. It is called after each batch of sends.

@@ -182,7 +182,7 @@ fn changes_to_a_large_value_merge_while_the_stream_is_busy() {
     let (server, client) = (game.serve(WorldSetup::server()), game.join("a"));
     let entity = game[server].spawn((chest(0), Replicated)).id();
     game.step();
-    game.network().set_conditions(Conditions::default().message_delay(Duration::from_secs(5)));
+    game.network().set_conditions(Conditions::default().bandwidth(80_000));
     game.network().record();
     for size in 300_000..300_100 {
         game.edit::<Chest>(server, entity).items = vec!["y".repeat(size)];

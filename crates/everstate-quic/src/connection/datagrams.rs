@@ -3,6 +3,7 @@
 use everstate::transport::MAX_DATAGRAM_SIZE;
 use quinn::{Connection, SendDatagramError};
 
+use super::congestion;
 use crate::inbox::Inlet;
 use crate::outbox::Outbox;
 use crate::reason::check_size;
@@ -16,6 +17,8 @@ pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
             Err(SendDatagramError::ConnectionLost(_)) => return,
             Err(error) => outbox.close(&format!("cannot send a datagram of {size} bytes: {error}")),
         }
+        outbox.release(size);
+        congestion::measure(connection, outbox);
     }
 }
 

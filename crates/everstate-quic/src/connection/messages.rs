@@ -5,6 +5,7 @@ use everstate::transport::MAX_MESSAGE_SIZE;
 use quinn::{Connection, WriteError};
 use tokio::time::sleep;
 
+use super::congestion;
 use crate::inbox::Inlet;
 use crate::limits::LINGER;
 use crate::outbox::Outbox;
@@ -36,8 +37,18 @@ async fn write(connection: &Connection, outbox: &Outbox) -> Result<(), WriteErro
                 next = outbox.pop_message();
             }
         }
-        stream.write_chunk(frames.freeze()).await?;
-        outbox.written(payload);
+        let mut unwritten = [frames.freeze()];
+        loop {
+            congestion::limit_stream(connection, outbox);
+            let written = stream.write_chunks(&mut unwritten).await?;
+            // The lengths took no room.
+            let released = written.bytes.min(payload);
+            outbox.release(released);
+            payload -= released;
+            if written.chunks == unwritten.len() {
+                break;
+            }
+        }
     }
     Ok(stream.finish()?)
 }

@@ -1,11 +1,13 @@
 //! The transport on real loopback sockets. Deadlines only guard against a hang.
 
 mod closing;
+mod congestion;
 mod connecting;
 mod fingerprint;
 mod identity;
 mod overload;
 mod pair;
 mod raw_peer;
+mod relay;
 mod sending;
 mod violations;

@@ -9,17 +9,20 @@ use crate::pair::{HANG, Side, connected, dial, listen, next, numbered, pair, wai
 #[test]
 fn unpolled_messages_hold_the_sender_back_and_none_is_lost() {
     let (mut server, mut client) = pair();
-    for number in 0..64 {
-        client.send(numbered(number, MAX_MESSAGE_SIZE));
+    let mut sent = 0;
+    // A slow machine can only end this early, which makes the assertion easier.
+    while (0..50).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        client.room() > 0
+    }) {
+        client.send(numbered(sent, MAX_MESSAGE_SIZE));
+        sent += 1;
+        // The server's queue, the stream's window, the room, and one that is between them.
+        assert!(sent <= 3 * 4 + 1, "the room never runs out");
     }
-    let queued = 64 * MAX_MESSAGE_SIZE;
-    wait_for(|| (client.backlog() <= queued - (256 << 10)).then_some(()));
-    // Time for a missing limit to show. A slow machine can only make the assertion easier.
-    thread::sleep(Duration::from_millis(500));
-    assert!(client.backlog() >= queued - (512 << 10), "{}", client.backlog());
 
-    (0..64).for_each(|number| server.expect(numbered(number, MAX_MESSAGE_SIZE)));
-    assert_eq!(client.backlog(), 0);
+    (0..sent).for_each(|number| server.expect(numbered(number, MAX_MESSAGE_SIZE)));
+    wait_for(|| (client.room() > 0).then_some(()));
 }
 
 #[test]
@@ -62,7 +65,7 @@ fn a_flood_neither_prolongs_polling_nor_starves_others() {
             while !done.load(Ordering::Relaxed) && start.elapsed() < HANG {
                 for _ in 0..1000 {
                     flooder.transport.send_datagram(flooder.id, numbered(0, 0));
-                    if flooder.backlog() < 1 << 16 {
+                    if flooder.room() > 0 {
                         flooder.transport.send_message(flooder.id, numbered(0, 1));
                     }
                 }

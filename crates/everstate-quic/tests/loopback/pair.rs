@@ -25,8 +25,8 @@ impl<T: Transport> Side<T> {
         self.transport.flush();
     }
 
-    pub(crate) fn backlog(&self) -> usize {
-        self.transport.backlog(self.id)
+    pub(crate) fn room(&self) -> usize {
+        self.transport.room(self.id)
     }
 
     #[track_caller]

@@ -59,14 +59,25 @@ fn a_burst_keeps_its_newest_megabyte() {
 }
 
 #[test]
-fn backlog_counts_messages_until_they_leave() {
-    let (mut server, mut client) = pair();
+fn what_is_queued_takes_room_until_it_leaves() {
+    let (mut server, _client) = pair();
+    let before = server.room();
     server.transport.send_message(server.id, numbered(1, 100));
     server.transport.send_datagram(server.id, numbered(2, 50));
-    assert_eq!(server.backlog(), 100);
+    assert_eq!(server.room(), before - 150);
+    server.transport.send_message(server.id, numbered(3, MAX_MESSAGE_SIZE));
+    (0..2000).for_each(|number| server.transport.send_datagram(server.id, numbered(number, 1000)));
+    assert_eq!(server.room(), 0);
     server.transport.flush();
-    wait_for(|| matches!(next(&mut client.transport), TransportEvent::Message(..)).then_some(()));
-    assert_eq!(server.backlog(), 0);
+    wait_for(|| (server.room() > 0).then_some(()));
+}
+
+#[test]
+fn a_connection_that_has_ended_has_no_room() {
+    let (mut server, client) = pair();
+    server.transport.disconnect(server.id, "done");
+    assert_eq!(server.room(), 0);
+    wait_for(|| (client.room() == 0).then_some(()));
 }
 
 #[test]
@@ -75,7 +86,7 @@ fn an_unknown_connection_is_ignored() {
     let unknown = ConnectionId(u64::MAX);
     server.transport.send_message(unknown, "lost".into());
     server.transport.send_datagram(unknown, "lost".into());
-    assert_eq!(server.transport.backlog(unknown), 0);
+    assert_eq!(server.transport.room(unknown), 0);
     server.transport.disconnect(unknown, "nobody");
     server.send("still here");
     client.expect("still here");

@@ -17,9 +17,6 @@ use crate::{
     transport::{ConnectionId, MAX_DATAGRAM_SIZE, Transport},
 };
 
-/// While the stream has more than this queued, a large value waits, and later changes merge into it.
-const BUSY_BACKLOG: usize = 256 << 10;
-
 #[derive(Debug)]
 pub(super) struct Channel {
     pub(super) id: ConnectionId,
@@ -104,7 +101,7 @@ impl Channel {
             }
             if fields.len() <= MAX_FIELDS_SIZE {
                 packer.push(Entry { slot, since }, wire_slot, &fields);
-            } else if transport.backlog(self.id) > BUSY_BACKLOG {
+            } else if transport.room(self.id) == 0 {
                 self.owed.insert(slot, since);
             } else {
                 let mut message = Vec::with_capacity(fields.len() + 32);

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use self::{structure::Structure, updates::Updates, writes::Writes};
 use super::{
-    MAX_FROM_CLIENT, MAX_FROM_SERVER, Violation,
+    MAX_FROM_CLIENT, Violation,
     channel::Channel,
     fields::Numbering,
     frames,
@@ -191,9 +191,6 @@ impl Server {
         let verdict = |(&id, peer): (&ConnectionId, &Peer)| match peer.stage {
             Stage::Greeting(since) if now.saturating_sub(since) > HELLO_TIMEOUT => {
                 Some((id, format!("the client did not say hello within {HELLO_TIMEOUT:?}")))
-            }
-            Stage::Playing if self.transport.backlog(id) > MAX_FROM_SERVER => {
-                Some((id, format!("the client is more than {MAX_FROM_SERVER} bytes behind")))
             }
             _ => None,
         };

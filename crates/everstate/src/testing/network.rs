@@ -1,53 +1,18 @@
 //! A network in one process, on virtual time.
 
+mod conditions;
+mod endpoint;
+mod lane;
+
 use std::{
     collections::BTreeMap,
-    ops::Range,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use crate::transport::{
-    Bytes, ConnectionId, MAX_DATAGRAM_SIZE, MAX_MESSAGE_SIZE, Transport, TransportEvent,
-};
-
-/// How one direction of a link treats what is sent on it. The default is perfect and instant.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-#[must_use]
-pub struct Conditions {
-    loss: f64,
-    duplication: f64,
-    delay: Duration,
-    jitter: Duration,
-    message_delay: Duration,
-}
-
-impl Conditions {
-    /// Loses this share of datagrams, from 0 to 1. A message that is hit arrives a round trip later.
-    pub fn loss(self, loss: f64) -> Self {
-        Self { loss, ..self }
-    }
-
-    /// Delivers this share of datagrams twice, from 0 to 1.
-    pub fn duplication(self, duplication: f64) -> Self {
-        Self { duplication, ..self }
-    }
-
-    /// Delays everything by this much.
-    pub fn delay(self, delay: Duration) -> Self {
-        Self { delay, ..self }
-    }
-
-    /// Delays each packet by up to this much more, which reorders datagrams.
-    pub fn jitter(self, jitter: Duration) -> Self {
-        Self { jitter, ..self }
-    }
-
-    /// Delays messages by this much more, so that datagrams overtake them.
-    pub fn message_delay(self, message_delay: Duration) -> Self {
-        Self { message_delay, ..self }
-    }
-}
+use self::lane::Lane;
+pub use self::{conditions::Conditions, endpoint::Endpoint};
+use crate::transport::{Bytes, ConnectionId, TransportEvent};
 
 /// One way along a link.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -57,6 +22,8 @@ pub enum Direction {
     /// From the client.
     ToServer,
 }
+
+const DIRECTIONS: [Direction; 2] = [Direction::ToServer, Direction::ToClient];
 
 /// Something that was sent, whether or not it arrived.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -81,14 +48,6 @@ impl Packet {
     }
 }
 
-#[derive(Debug, Default, Clone, Copy)]
-struct Lane {
-    conditions: Conditions,
-    /// When the last message is due. The next never arrives before it.
-    last_message: Duration,
-    backlog: usize,
-}
-
 /// Events on their way, by when they are due and then by when they were sent.
 type Queue = BTreeMap<(Duration, u64), TransportEvent>;
 
@@ -99,6 +58,13 @@ struct Link {
     to_client: Queue,
     /// Whether the receiving end has closed, by direction.
     is_closed: [bool; 2],
+    is_cut: bool,
+}
+
+impl Link {
+    fn is_up(&self) -> bool {
+        !self.is_cut && self.is_closed == [false; 2]
+    }
 }
 
 #[derive(Debug)]
@@ -108,6 +74,7 @@ struct State {
     sent: u64,
     conditions: Conditions,
     is_listening: bool,
+    is_reachable: bool,
     links: Vec<Link>,
     to_server: Queue,
     recorded: Option<Vec<Packet>>,
@@ -128,6 +95,7 @@ impl Network {
             sent: 0,
             conditions: Conditions::default(),
             is_listening: false,
+            is_reachable: true,
             links: Vec::new(),
             to_server: Queue::new(),
             recorded: None,
@@ -141,10 +109,15 @@ impl Network {
 
     /// Lets time pass.
     pub fn advance(&self, time: Duration) {
-        self.state().now += time;
+        let mut state = self.state();
+        state.now += time;
+        for link in state.ids() {
+            DIRECTIONS.into_iter().for_each(|direction| state.transmit(link, direction));
+        }
     }
 
-    /// The server's transport. A client can connect before it exists, and then waits for it.
+    /// The server's transport. A client can connect before it exists, and then waits for it. It
+    /// never sees the links of an earlier server.
     ///
     /// # Panics
     ///
@@ -159,31 +132,78 @@ impl Network {
     pub fn connect(&self) -> Endpoint {
         let mut state = self.state();
         let id = ConnectionId(state.links.len() as u64);
-        let lane = Lane { conditions: state.conditions, ..Lane::default() };
-        state.links.push(Link { lanes: [lane; 2], ..Link::default() });
-        for direction in [Direction::ToServer, Direction::ToClient] {
-            let now = state.now;
-            state.enqueue(id, direction, now, TransportEvent::Connected(id));
-        }
+        let lanes = DIRECTIONS.map(|_| Lane::new(state.conditions));
+        let mut link = Link { lanes, ..Link::default() };
+        link.is_closed[Direction::ToServer as usize] = !state.is_reachable;
+        state.links.push(link);
+        let event = match state.is_reachable {
+            true => TransportEvent::Connected(id),
+            false => TransportEvent::Disconnected(id, "the server is unreachable".into()),
+        };
+        state.tell_both_ends(id, &event);
         Endpoint { network: self.clone(), link: Some(id) }
+    }
+
+    /// Every link that has been made, whether or not it has ended. The last is the newest.
+    pub fn links(&self) -> Vec<ConnectionId> {
+        self.state().ids().collect()
+    }
+
+    /// Loses all that is on its way along a link, and tells both ends "the link was cut" at once.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such link.
+    pub fn cut(&self, link: ConnectionId) {
+        let state = &mut *self.state();
+        // An end that has yet to hear of the link still does, so that it knows what has ended.
+        let stays = |event: &TransportEvent| {
+            link_of(event) != link || matches!(event, TransportEvent::Connected(_))
+        };
+        let severed = &mut state.links[link.0 as usize];
+        severed.is_cut = true;
+        severed.lanes = Default::default();
+        severed.to_client.retain(|_, event| stays(event));
+        state.to_server.retain(|_, event| stays(event));
+        state.tell_both_ends(link, &TransportEvent::Disconnected(link, "the link was cut".into()));
+    }
+
+    /// Whether new links can be made. While they cannot, a new client's only event is `Disconnected`,
+    /// with "the server is unreachable". The links that there are carry on.
+    pub fn set_reachable(&self, is_reachable: bool) {
+        self.state().is_reachable = is_reachable;
     }
 
     /// Sets the conditions of every link, both ways, and of those made later.
     pub fn set_conditions(&self, conditions: Conditions) {
-        let mut state = self.state();
-        state.conditions = conditions;
-        state
-            .links
-            .iter_mut()
-            .flat_map(|link| &mut link.lanes)
-            .for_each(|lane| lane.conditions = conditions);
+        self.state().conditions = conditions;
+        for direction in DIRECTIONS {
+            self.set_conditions_towards(direction, conditions);
+        }
     }
 
     /// Sets the conditions of one direction of every link that there is now.
     pub fn set_conditions_towards(&self, direction: Direction, conditions: Conditions) {
-        for link in &mut self.state().links {
-            link.lanes[direction as usize].conditions = conditions;
+        for link in self.links() {
+            self.set_conditions_of(link, direction, conditions);
         }
+    }
+
+    /// Sets the conditions of one direction of one link.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such link.
+    pub fn set_conditions_of(
+        &self,
+        link: ConnectionId,
+        direction: Direction,
+        conditions: Conditions,
+    ) {
+        let state = &mut *self.state();
+        let lane = &mut state.links[link.0 as usize].lanes[direction as usize];
+        lane.set_conditions(conditions, state.now);
+        state.transmit(link, direction);
     }
 
     /// Gives all that was sent since the last call. The first call only starts the recording.
@@ -204,6 +224,16 @@ impl Network {
 }
 
 impl State {
+    fn ids(&self) -> impl Iterator<Item = ConnectionId> + use<> {
+        (0..self.links.len() as u64).map(ConnectionId)
+    }
+
+    fn tell_both_ends(&mut self, id: ConnectionId, event: &TransportEvent) {
+        for direction in DIRECTIONS {
+            self.enqueue(id, direction, self.now, event.clone());
+        }
+    }
+
     fn enqueue(
         &mut self,
         id: ConnectionId,
@@ -213,7 +243,7 @@ impl State {
     ) {
         let link = &mut self.links[id.0 as usize];
         if let TransportEvent::Message(_, bytes) = &event {
-            link.lanes[direction as usize].backlog += bytes.len();
+            link.lanes[direction as usize].unpolled += bytes.len();
         }
         self.sent += 1;
         match direction {
@@ -225,29 +255,26 @@ impl State {
     fn send(&mut self, packet: Packet) {
         let (id, direction) = (packet.link, packet.direction);
         let link = &mut self.links[id.0 as usize];
-        if link.is_closed.contains(&true) {
+        if !link.is_up() {
             return;
         }
         if let Some(recorded) = &mut self.recorded {
             recorded.push(packet.clone());
         }
-        let (lane, random, now) = (&mut link.lanes[direction as usize], &mut self.random, self.now);
-        let Conditions { loss, duplication, delay, jitter, message_delay } = lane.conditions;
-        let mut arrival =
-            || now + delay + if jitter.is_zero() { jitter } else { jitter.mul_f64(random.f64()) };
-        let (first, second) = (arrival(), arrival());
-        let is_lost = random.f64() < loss;
-        if packet.is_reliable {
-            let due =
-                first + message_delay + if is_lost { 2 * delay + jitter } else { Duration::ZERO };
-            lane.last_message = lane.last_message.max(due);
-            let due = lane.last_message;
-            self.enqueue(id, direction, due, packet.into_event());
-        } else if !is_lost {
-            if random.f64() < duplication {
-                self.enqueue(id, direction, second, packet.clone().into_event());
+        link.lanes[direction as usize].push(packet.into_event(), self.now);
+        self.transmit(id, direction);
+    }
+
+    /// Sends on its way all that a lane's bandwidth has let out by now.
+    fn transmit(&mut self, id: ConnectionId, direction: Direction) {
+        loop {
+            let lane = &mut self.links[id.0 as usize].lanes[direction as usize];
+            let Some((left, event)) = lane.depart(self.now) else {
+                return;
+            };
+            for due in lane.arrivals(&event, left, &mut self.random).into_iter().flatten() {
+                self.enqueue(id, direction, due, event.clone());
             }
-            self.enqueue(id, direction, first, packet.into_event());
         }
     }
 
@@ -255,91 +282,17 @@ impl State {
     fn close(&mut self, id: ConnectionId, direction: Direction, reason: &str) {
         let link = &mut self.links[id.0 as usize];
         if !std::mem::replace(&mut link.is_closed[1 - direction as usize], true) {
-            let lane = link.lanes[direction as usize];
-            let due = lane.last_message.max(self.now + lane.conditions.delay);
-            self.enqueue(id, direction, due, TransportEvent::Disconnected(id, reason.to_owned()));
+            let event = TransportEvent::Disconnected(id, reason.to_owned());
+            link.lanes[direction as usize].push(event, self.now);
+            self.transmit(id, direction);
         }
     }
 }
 
-/// The [`Transport`] of a server or a client on a [`Network`].
-#[derive(Debug)]
-pub struct Endpoint {
-    network: Network,
-    /// A server has all links.
-    link: Option<ConnectionId>,
-}
-
-impl Endpoint {
-    fn outward(&self) -> Direction {
-        self.link.map_or(Direction::ToClient, |_| Direction::ToServer)
-    }
-
-    fn links(&self, state: &State) -> Range<u64> {
-        self.link.map_or(0..state.links.len() as u64, |link| link.0..link.0 + 1)
-    }
-
-    fn send(&self, link: ConnectionId, is_reliable: bool, bytes: Bytes) {
-        let limit = if is_reliable { MAX_MESSAGE_SIZE } else { MAX_DATAGRAM_SIZE };
-        assert!(
-            bytes.len() <= limit,
-            "{} bytes are over a transport's limit of {limit}",
-            bytes.len()
-        );
-        self.network.state().send(Packet { link, direction: self.outward(), is_reliable, bytes });
-    }
-}
-
-impl Transport for Endpoint {
-    fn poll(&mut self) -> Option<TransportEvent> {
-        let inward = 1 - self.outward() as usize;
-        let state = &mut *self.network.state();
-        loop {
-            let queue = match self.link {
-                Some(link) => &mut state.links[link.0 as usize].to_client,
-                None => &mut state.to_server,
-            };
-            let event = queue.first_entry().filter(|first| first.key().0 <= state.now)?.remove();
-            let (TransportEvent::Connected(id)
-            | TransportEvent::Message(id, _)
-            | TransportEvent::Datagram(id, _)
-            | TransportEvent::Disconnected(id, _)) = &event;
-            let link = &mut state.links[id.0 as usize];
-            let was_closed = link.is_closed[inward];
-            match &event {
-                TransportEvent::Message(_, bytes) => link.lanes[inward].backlog -= bytes.len(),
-                TransportEvent::Disconnected(..) => link.is_closed[inward] = true,
-                _ => {}
-            }
-            if !was_closed {
-                return Some(event);
-            }
-        }
-    }
-
-    fn send_message(&mut self, to: ConnectionId, message: Bytes) {
-        self.send(to, true, message);
-    }
-
-    fn send_datagram(&mut self, to: ConnectionId, datagram: Bytes) {
-        self.send(to, false, datagram);
-    }
-
-    fn backlog(&self, to: ConnectionId) -> usize {
-        self.network.state().links[to.0 as usize].lanes[self.outward() as usize].backlog
-    }
-
-    fn disconnect(&mut self, connection: ConnectionId, reason: &str) {
-        self.network.state().close(connection, self.outward(), reason);
-    }
-}
-
-impl Drop for Endpoint {
-    fn drop(&mut self) {
-        let mut state = self.network.state();
-        state.is_listening &= self.link.is_some();
-        for link in self.links(&state) {
-            state.close(ConnectionId(link), self.outward(), "the other side has gone");
-        }
-    }
+fn link_of(event: &TransportEvent) -> ConnectionId {
+    let (TransportEvent::Connected(id)
+    | TransportEvent::Message(id, _)
+    | TransportEvent::Datagram(id, _)
+    | TransportEvent::Disconnected(id, _)) = event;
+    *id
 }

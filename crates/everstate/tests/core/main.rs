@@ -11,6 +11,7 @@ mod hook_calls;
 mod item_changes;
 mod memory_store;
 mod misuse;
+mod network;
 mod record;
 mod registration;
 mod value;

@@ -1,11 +1,13 @@
-//! Opens, closes, loads and unloads, in order with a system's other commands.
+//! Opens, closes, loads, unloads and sends, in order with a system's other commands.
 
 use bevy_ecs::prelude::*;
-use everstate::ClientId;
+use everstate::{__private::NetMessage, ClientId};
 
 use crate::{
-    WorldSetup,
-    driver::{Contents, Request, request},
+    Bevy, WorldSetup,
+    driver::{Contents, Live, Request, request, with_live},
+    engine::handle,
+    messages::{self, ReplyTo, To},
 };
 
 /// What a game does with its world, as methods of `Commands`.
@@ -47,8 +49,28 @@ pub trait EverstateCommands: sealed::Sealed {
     #[cfg(feature = "files")]
     fn load_world(&mut self, request: crate::file::LoadFile);
 
-    /// Ends a client's connection, and tells it why.
+    /// Answers [`LoginRequested`](crate::events::LoginRequested): lets the client in as this account,
+    /// and drops any other client of it. The empty account can be in any number of times.
+    fn admit(&mut self, client: ClientId, account: impl Into<String>);
+
+    /// Answers [`LoginRequested`](crate::events::LoginRequested): drops the client, and tells it why.
+    fn refuse(&mut self, client: ClientId, reason: impl Into<String>);
+
+    /// Ends a client's connection, and tells it why. Messages that were sent to it before this go first.
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>);
+
+    /// Sets what this client logs in with when it next reconnects, for tokens that expire.
+    fn renew_login(&mut self, login: impl Into<String>);
+
+    /// Gives one client a [bandwidth](crate::Limits::bandwidth) of its own, or no limit but its link's.
+    fn set_bandwidth(&mut self, client: ClientId, bytes_per_second: Option<u64>);
+
+    /// Sends a [message](crate::messages) at the next tick. [`SendFailed`](crate::events::SendFailed)
+    /// follows if it cannot be sent.
+    fn send<M: NetMessage<Bevy>>(&mut self, to: To, message: M);
+
+    /// Replies to a message that declares a `reply`. Only the first reply counts.
+    fn reply<M: NetMessage<Bevy>>(&mut self, to: ReplyTo<M>, reply: M::Reply);
 }
 
 /// What a game does with one tracked entity, as a method of `EntityCommands`.
@@ -58,6 +80,10 @@ pub trait EverstateEntityCommands: sealed::Sealed {
     /// They come back when the entity is loaded by its [key](crate::Everstate::key), or when the
     /// world next opens. Only the root of a persistent hierarchy can be unloaded.
     fn unload(&mut self) -> &mut Self;
+
+    /// Has clients jump, and not glide, to the values that its interpolated fields have at the next
+    /// tick. A client can say so of an entity that it owns.
+    fn teleport(&mut self) -> &mut Self;
 }
 
 mod sealed {
@@ -70,6 +96,13 @@ mod sealed {
 
 fn queue(commands: &mut Commands<'_, '_>, what: Request) {
     commands.queue(move |world: &mut World| request(world, what));
+}
+
+fn with_session(
+    commands: &mut Commands<'_, '_>,
+    work: impl FnOnce(&mut Live) + Send + Sync + 'static,
+) {
+    queue(commands, Request::Other(Box::new(|world| _ = with_live(world, |_, live| work(live)))));
 }
 
 fn contents(bundle: impl Bundle) -> Option<Contents> {
@@ -108,14 +141,50 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>) {
-        queue(self, Request::Disconnect(client, reason.into()));
+        let reason = reason.into();
+        with_session(self, move |live| live.session.disconnect(client, &reason));
+    }
+
+    fn admit(&mut self, client: ClientId, account: impl Into<String>) {
+        let account = account.into();
+        with_session(self, move |live| live.session.admit(client, &account));
+    }
+
+    fn refuse(&mut self, client: ClientId, reason: impl Into<String>) {
+        let reason = reason.into();
+        with_session(self, move |live| live.session.refuse_login(client, &reason));
+    }
+
+    fn renew_login(&mut self, login: impl Into<String>) {
+        let login = login.into();
+        with_session(self, move |live| live.session.set_login(&login));
+    }
+
+    fn set_bandwidth(&mut self, client: ClientId, bytes_per_second: Option<u64>) {
+        with_session(self, move |live| {
+            live.session.set_bandwidth(client, bytes_per_second, live.now())
+        });
+    }
+
+    fn send<M: NetMessage<Bevy>>(&mut self, to: To, message: M) {
+        queue(self, Request::Other(Box::new(move |world| messages::send(world, to, message))));
+    }
+
+    fn reply<M: NetMessage<Bevy>>(&mut self, to: ReplyTo<M>, reply: M::Reply) {
+        queue(self, Request::Other(Box::new(move |world| messages::reply(world, to, &reply))));
     }
 }
 
 impl EverstateEntityCommands for EntityCommands<'_> {
     fn unload(&mut self) -> &mut Self {
-        let entity = self.id();
-        queue(&mut self.commands(), Request::Unload(entity));
+        let entity = handle(self.id());
+        with_session(&mut self.commands(), move |live| live.session.unload(entity));
+        self
+    }
+
+    fn teleport(&mut self) -> &mut Self {
+        let entity = handle(self.id());
+        with_session(&mut self.commands(), move |live| live.session.teleport(entity));
         self
     }
 }

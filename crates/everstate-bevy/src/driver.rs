@@ -10,6 +10,7 @@ mod lifecycle;
 mod live;
 mod opening;
 mod reconcile;
+mod sights;
 mod sink;
 mod touched;
 mod trigger;
@@ -31,24 +32,19 @@ use everstate::{
 #[cfg(feature = "files")]
 pub(crate) use self::files::FileRequest;
 pub(crate) use self::{
-    live::{Shared, with_live, with_live_for_hooks},
+    live::{Live, Shared, with_live, with_live_for_hooks},
+    sights::Locator,
     sink::Contents,
     touched::Touched,
 };
-use crate::{
-    Everstate, WorldSetup,
-    engine::{entity, handle},
-    events::LoadFailed,
-    hooks,
-    markers::Life,
-};
+use crate::{Everstate, WorldSetup, engine::entity, events::LoadFailed, hooks, markers::Life};
 
 pub(crate) enum Request {
     Open(Box<WorldSetup>),
     Close,
     Load(String, Option<ClientId>, Option<Contents>),
-    Unload(Entity),
-    Disconnect(ClientId, String),
+    /// Something that needs the session, and nothing else of the driver.
+    Other(Box<dyn FnOnce(&mut World) + Send + Sync>),
     #[cfg(feature = "files")]
     File(bevy_platform::cell::SyncCell<FileRequest>),
 }
@@ -105,15 +101,10 @@ fn serve_requests(world: &mut World) {
                 opening::close(world);
             }
             Request::Load(key, client, contents) => load(world, key, client, contents),
-            Request::Unload(entity) => {
-                _ = with_live(world, |_, live| live.session.unload(handle(entity)))
-            }
+            Request::Other(work) => work(world),
             #[cfg(feature = "files")]
             Request::File(request) => {
                 files::ask(world, bevy_platform::cell::SyncCell::to_inner(request))
-            }
-            Request::Disconnect(client, reason) => {
-                with_live(world, |_, live| live.session.disconnect(client, &reason));
             }
         }
     }
@@ -140,11 +131,16 @@ pub(crate) fn receive(world: &mut World) {
 
 /// `ahead` is added to the clock.
 fn receive_at(world: &mut World, ahead: Duration) {
-    with_live(world, |world, live| {
-        let now = live.now() + ahead;
-        live.session.receive(now, &mut sink::WorldSink::new(world, &live.kinds));
-    });
-    follow_up(world);
+    loop {
+        let has_more = with_live(world, |world, live| {
+            let now = live.now() + ahead;
+            live.session.receive(now, &mut sink::WorldSink::new(world, &live.kinds))
+        });
+        follow_up(world);
+        if has_more != Some(true) {
+            return;
+        }
+    }
 }
 
 pub(crate) fn tick(world: &mut World) {

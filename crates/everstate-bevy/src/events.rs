@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use everstate::{
     ClientId,
     evolution::{Note, Unreadable},
-    session::{CloseError, LoadError, SaveError},
+    session::{CloseError, DisconnectReason, LoadError, SaveError, SendError},
 };
 
 use crate::Ticket;
@@ -16,7 +16,10 @@ use crate::Ticket;
 #[non_exhaustive]
 pub struct NewWorld;
 
-/// The world is in place: restored on a server or a host, received on a client.
+/// The world is in place: restored on a server or a host.
+///
+/// On a client it is the first of it, with the resources and the client's own entities. [`CaughtUp`]
+/// follows, in the same frame unless there is much to send.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct WorldOpened {
@@ -47,14 +50,28 @@ pub struct WorldClosed {
     pub error: Option<CloseError>,
 }
 
+/// A client wants in. It is sent no state until the game [admits](crate::EverstateCommands::admit) it.
+///
+/// The game admits or [refuses](crate::EverstateCommands::refuse) it, now or within the
+/// [handshake time](crate::Limits::handshake_time). If nothing observes this event, anyone gets in and
+/// a login is its own account. A host's own player is not asked about.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct LoginRequested {
+    /// The client.
+    pub client: ClientId,
+    /// What it passed to [`WorldSetup::login`](crate::WorldSetup::login).
+    pub login: String,
+}
+
 /// A client has joined this server. A host's own player does too, as [`ClientId::LOCAL`].
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct ClientConnected {
     /// The client.
     pub client: ClientId,
-    /// What it passed to [`WorldSetup::login`](crate::WorldSetup::login). Nothing has checked it.
-    pub login: String,
+    /// What it was admitted as. Unless the game observes [`LoginRequested`], that is its own word.
+    pub account: String,
 }
 
 /// A client has left this server. Its player entity is still here, and is unloaded at the next tick.
@@ -64,7 +81,35 @@ pub struct ClientDisconnected {
     /// The client.
     pub client: ClientId,
     /// Why.
-    pub reason: String,
+    pub reason: DisconnectReason,
+}
+
+/// This process's player has all that they could see when they joined. It comes again after a reconnect.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct CaughtUp;
+
+/// This client has lost its connection. It keeps its world, and
+/// [tries again](crate::WorldSetup::reconnect_for).
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct ConnectionLost {
+    /// Why.
+    pub reason: DisconnectReason,
+}
+
+/// This client has a connection again. Its world is repaired in place, and then it has [`CaughtUp`].
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct Reconnected;
+
+/// A field or a message was not sent as it is. It is logged too. A field that keeps going wrong is
+/// reported once a second.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct SendFailed {
+    /// Why.
+    pub error: SendError,
 }
 
 /// An entity that was asked for by key is in the world.

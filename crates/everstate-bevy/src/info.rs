@@ -7,7 +7,10 @@ use std::{
 };
 
 use bevy_ecs::prelude::*;
-use everstate::{Role, Tick, session::Status};
+use everstate::{
+    ClientId, Role, Tick,
+    session::{LinkStats, Status, Traffic},
+};
 
 use crate::{driver::Shared, engine};
 
@@ -35,6 +38,9 @@ pub(crate) struct Endpoint {
 
 /// The state of the open world. Take it as `Res<Everstate>`; changes go through
 /// [`EverstateCommands`](crate::EverstateCommands).
+///
+/// Only `status` and `role` have an answer inside an `On<Add<T>>` or `On<Remove<T>>` observer that the
+/// plugin triggers. All have in the plugin's own events.
 #[derive(Resource, Debug, Default)]
 pub struct Everstate {
     pub(crate) shared: Shared,
@@ -79,11 +85,58 @@ impl Everstate {
     }
 
     /// The entity with this key, if it is loaded.
-    ///
-    /// Like [`key`](Self::key), it has no answer inside an `On<Add<T>>` or `On<Remove<T>>` observer that
-    /// a load or an unload triggers. It has in the plugin's own events.
     pub fn find(&self, key: &str) -> Option<Entity> {
         self.shared.with(|live| live.session.find(key))?.map(engine::entity)
+    }
+
+    /// Whether this process's player has a connection. A host always has, and a client not while it
+    /// is reconnecting.
+    pub fn is_connected(&self) -> bool {
+        self.status == Status::Open
+            && self.shared.with(|live| live.session.is_connected(ClientId::LOCAL)) == Some(true)
+    }
+
+    /// Whether this process's player has [caught up](crate::events::CaughtUp) on this connection.
+    pub fn is_caught_up(&self) -> bool {
+        self.status == Status::Open
+            && self.shared.with(|live| live.session.is_caught_up()) == Some(true)
+    }
+
+    /// The clients of a server or a host, with a host's own player first.
+    pub fn clients(&self) -> Vec<ClientId> {
+        self.shared.with(|live| live.session.clients().collect()).unwrap_or_default()
+    }
+
+    /// On a server or a host: whether a client could see an entity at the last tick. A host has every
+    /// entity, and can ask about [`ClientId::LOCAL`] to choose which to draw.
+    pub fn sees(&self, client: ClientId, entity: Entity) -> bool {
+        self.shared.with(|live| live.session.sees(client, engine::handle(entity))) == Some(true)
+    }
+
+    /// How a client's connection is doing. A client asks about [`ClientId::LOCAL`].
+    pub fn link_stats(&self, client: ClientId) -> Option<LinkStats> {
+        self.shared.with(|live| live.session.link_stats(client))?
+    }
+
+    /// The bytes of each replicated component and each message. It is empty with no network.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.shared.with(|live| live.session.traffic()).unwrap_or_default()
+    }
+
+    /// On a client, the latest tick of the server's that anything has come from. On a server or a
+    /// host, the tick to come. A server that restarts counts from 1 again.
+    pub fn server_tick(&self) -> Option<Tick> {
+        self.shared.with(|live| live.session.server_tick())?
+    }
+
+    /// The time on the server's clock, which a client estimates once a frame.
+    pub fn server_time(&self) -> Option<Duration> {
+        self.shared.with(|live| live.session.server_time(live.now()))?
+    }
+
+    /// On a client, the server's tick of an entity's latest update. Its hooks and events can ask.
+    pub fn update_tick(&self, entity: Entity) -> Option<Tick> {
+        self.shared.with(|live| live.session.update_tick(engine::handle(entity)))?
     }
 
     /// Asks for a checkpoint at the coming tick. [`Saved`](crate::events::Saved) or

@@ -24,6 +24,8 @@
 //! |---|---|
 //! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`TrackApp`], [`Proxy`] |
 //! | choose what is saved and sent | [`Persistent`], [`Replicated`], [`Owner`] |
+//! | choose who sees what | [`Viewer`], [`Scope`], [`Rooms`], [`Audience`], [`WorldSetup::view_range`] |
+//! | send messages | [`NetMessage`](macro@NetMessage), [`messages`] |
 //! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
 //! | change what is saved, safely | [`TrackApp::migrate`], [`evolution`] |
 //! | save to world files | `file`, under the feature `files` |
@@ -39,11 +41,15 @@ pub mod events;
 pub mod file;
 mod hooks;
 mod info;
+mod interest;
 mod kind;
 mod markers;
+pub mod messages;
 mod plugin;
 mod prefab;
 mod setup;
+#[cfg(feature = "transform")]
+mod smooth;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod track;
@@ -55,10 +61,13 @@ pub use everstate::buffer;
 pub use everstate::{
     self,
     __private::{NetMessage, Stateful},
-    Cause, ClientId, ItemChange, Role, evolution,
+    Cause, ClientId, ItemChange, Role, Tick, evolution,
     evolution::{MigrationError, Unreadable},
     record,
-    session::{CloseError, LoadError, SaveError, Status},
+    session::{
+        CloseError, DisconnectKind, DisconnectReason, Limits, LinkStats, LoadError, ReplyError,
+        SaveError, SendError, Status, Traffic,
+    },
     store, transport,
     value::{ReadError, Value},
 };
@@ -71,10 +80,13 @@ pub use everstate_quic::{self as quic, Fingerprint};
 pub use everstate_sql as sql;
 pub use hooks::{EntityHooks, Hooks};
 pub use info::{Everstate, Ticket};
+pub use interest::{Audience, Priority, Rooms, Scope, Viewer};
 pub use markers::{Absent, Detached, Owned, Owner, Persistent, Replicated};
 pub use plugin::{EverstatePlugin, EverstateSystems};
 pub use prefab::Prefab;
 pub use setup::WorldSetup;
+#[cfg(feature = "transform")]
+pub use smooth::SmoothTransform;
 pub use track::{Proxy, TrackApp, Writable};
 
 /// The manual's examples are tests.
@@ -102,16 +114,19 @@ pub mod blob {
 pub mod prelude {
     #[cfg(feature = "quic")]
     pub use crate::Fingerprint;
+    #[cfg(feature = "transform")]
+    pub use crate::SmoothTransform;
     #[cfg(feature = "files")]
     pub use crate::file::{
         FileFailed, FileLoaded, FileProgress, FileSaved, LoadFile, SaveFile, SaveLabel, WorldFile,
     };
     pub use crate::{
-        Absent, Cause, ClientId, CloseError, Detached, Everstate, EverstateCommands,
-        EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks, ItemChange, LoadError,
-        MigrationError, NetMessage, Owned, Owner, Persistent, Prefab, Proxy, ReadError, Reader,
-        Replicated, Role, Stateful, Status, Ticket, TrackApp, Value, WorldSetup, Writer,
-        conditions::*, events::*,
+        Absent, Audience, Cause, ClientId, CloseError, Detached, DisconnectKind, Everstate,
+        EverstateCommands, EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks,
+        ItemChange, Limits, LoadError, MigrationError, NetMessage, Owned, Owner, Persistent,
+        Prefab, Priority, Proxy, ReadError, Reader, Replicated, ReplyError, Role, Rooms, Scope,
+        SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer, WorldSetup, Writer,
+        conditions::*, events::*, messages::*,
     };
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use everstate::{
     Role, Tick,
-    session::Settings,
+    session::{Limits, Settings},
     store::{Store, StoreError},
     transport::Transport,
 };
@@ -44,6 +44,10 @@ pub struct WorldSetup {
     #[cfg(feature = "files")]
     files: FileSetup,
     login: String,
+    limits: Limits,
+    pub(crate) view: Option<(f32, f32)>,
+    reconnect_time: Duration,
+    interpolation_delay: Option<Duration>,
     worker: String,
     checkpoint_interval: Option<Duration>,
     first_tick: Tick,
@@ -85,6 +89,10 @@ impl WorldSetup {
             #[cfg(feature = "files")]
             files: FileSetup::default(),
             login: String::new(),
+            limits: Limits::default(),
+            view: None,
+            reconnect_time: Duration::ZERO,
+            interpolation_delay: None,
             worker: String::new(),
             checkpoint_interval: None,
             first_tick: Tick(1),
@@ -207,6 +215,40 @@ impl WorldSetup {
         self
     }
 
+    /// What a server allows its clients.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Shows a client only the entities that are near one of its [viewers](crate::Viewer): all within
+    /// `range`, and none beyond `range + margin`. One that is in between does not come and go with each
+    /// step. Entities are [located](crate::TrackApp::locate_by) by their `Transform` by default.
+    ///
+    /// # Panics
+    ///
+    /// Unless both are finite, the range is above zero and the margin is not negative.
+    #[track_caller]
+    pub fn view_range(mut self, range: f32, margin: f32) -> Self {
+        let _checked = Settings::server().view_range(range, margin);
+        self.view = Some((range, margin));
+        self
+    }
+
+    /// Has a client whose connection is lost, or whose server closes, keep its world and try again for
+    /// this long. Unless this is called its world closes at once.
+    pub fn reconnect_for(mut self, time: Duration) -> Self {
+        self.reconnect_time = time;
+        self
+    }
+
+    /// How long after its arrival a client shows an interpolated value: 100 ms unless this is called.
+    /// Three of the server's ticks bridge one that is lost.
+    pub fn interpolation_delay(mut self, delay: Duration) -> Self {
+        self.interpolation_delay = Some(delay);
+        self
+    }
+
     /// The name that records are saved under.
     pub fn worker(mut self, name: impl Into<String>) -> Self {
         self.worker = name.into();
@@ -245,8 +287,8 @@ impl WorldSetup {
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        let mut settings = match (&self.connector, self.role) {
-            (Some(connect), _) => Settings::client(connect()),
+        let mut settings = match (self.connector.clone(), self.role) {
+            (Some(connect), _) => Settings::client(move || connect()),
             (None, Role::Server) => Settings::server(),
             (None, _) => Settings::host(),
         };
@@ -266,6 +308,10 @@ impl WorldSetup {
             settings = generations.into_iter().fold(settings, Settings::generations);
             settings = limit.into_iter().fold(settings, Settings::file_limit);
         }
+        settings = self.view.into_iter().fold(settings, |it, view| it.view_range(view.0, view.1));
+        settings =
+            self.interpolation_delay.into_iter().fold(settings, Settings::interpolation_delay);
+        settings = settings.check_logins().limits(self.limits).reconnect_for(self.reconnect_time);
         settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
     }
 

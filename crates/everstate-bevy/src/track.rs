@@ -1,6 +1,6 @@
 //! Tells the plugin which types to track.
 
-use std::any::TypeId;
+use std::{any::TypeId, sync::Arc};
 
 use bevy_app::App;
 use bevy_ecs::{
@@ -10,6 +10,7 @@ use bevy_ecs::{
 };
 use bevy_platform::collections::HashMap;
 use everstate::{
+    __private::NetMessage,
     Stateful,
     evolution::{Migration, SchemaFile},
     session::{ComponentId, RegisterError, Registry},
@@ -17,8 +18,9 @@ use everstate::{
 
 use crate::{
     Bevy, Replicated,
-    driver::Touched,
+    driver::{Locator, Touched},
     kind::{Access, Direct, Kind, Through, Typed},
+    messages::Courier,
     prefab::Recipe,
 };
 
@@ -41,6 +43,22 @@ pub trait TrackApp: sealed::IsApp {
     ///
     /// If another tracked type has the same name, or that component is tracked already.
     fn track_as<P: Proxy>(&mut self) -> &mut Self;
+
+    /// Adds a type of [message](crate::messages). A client and its server must have the same ones.
+    ///
+    /// # Panics
+    ///
+    /// If another has the same name.
+    fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self;
+
+    /// Says where entities are, for the [view range](crate::WorldSetup::view_range) and for sending
+    /// the nearest first. An entity that lacks the component is at no distance from anyone.
+    ///
+    /// Unless this is called, a view range goes by `Transform`. In two dimensions, give 0 as the third.
+    fn locate_by<C: Component, P: Into<[f32; 3]>>(
+        &mut self,
+        position: impl Fn(&C) -> P + Send + Sync + 'static,
+    ) -> &mut Self;
 
     /// Adds a [`Migration`], which brings saved components from one version to the next. Those that
     /// are due for an entity run in the order in which they were added, away from the main thread.
@@ -172,6 +190,8 @@ pub(crate) struct Tracked {
     /// In the order of their ids.
     pub(crate) kinds: Vec<(ComponentId, MakeKind)>,
     pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
+    /// In the order of their ids.
+    pub(crate) couriers: Vec<Courier>,
     pub(crate) prefabs: Vec<Recipe>,
     /// The type that declares each tracked component's state.
     states: HashMap<TypeId, TypeId>,
@@ -210,6 +230,23 @@ impl TrackApp for App {
     fn track_as<P: Proxy>(&mut self) -> &mut Self {
         track::<Through<P>>(self.world_mut());
         self
+    }
+
+    #[track_caller]
+    fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self {
+        let mut tracked = self.world_mut().get_resource_or_init::<Tracked>();
+        if admitted(tracked.registry.register_message::<M>()).index() == tracked.couriers.len() {
+            tracked.couriers.push(Courier::of::<M>());
+        }
+        self
+    }
+
+    fn locate_by<C: Component, P: Into<[f32; 3]>>(
+        &mut self,
+        position: impl Fn(&C) -> P + Send + Sync + 'static,
+    ) -> &mut Self {
+        let locator = Locator::new(self.world_mut(), Arc::new(move |it: &C| position(it).into()));
+        self.insert_resource(locator)
     }
 
     #[track_caller]

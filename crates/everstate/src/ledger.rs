@@ -122,6 +122,10 @@ impl Ledger {
         self.singletons.iter().find(|&&(_, held)| held == component).map(|&(slot, _)| slot)
     }
 
+    pub(crate) fn singletons(&self) -> impl Iterator<Item = Slot> {
+        self.singletons.iter().map(|&(slot, _)| slot)
+    }
+
     /// The singleton that this entity is there to hold.
     pub(crate) fn singleton_of(&self, slot: Slot) -> Option<ComponentId> {
         self.singletons.iter().find(|&&(holder, _)| holder == slot).map(|&(_, component)| component)
@@ -202,6 +206,16 @@ impl Ledger {
     pub(crate) fn set_key(&mut self, slot: Slot, key: Key) {
         self.edit(slot).key = Some(key.clone());
         self.by_key.insert(key, slot);
+    }
+
+    /// Gives a client's entity another of the server's names, or none. Any that had the name loses it.
+    pub(crate) fn rename(&mut self, slot: Slot, key: Option<Key>) {
+        for slot in key.as_ref().and_then(|key| self.find(key)).into_iter().chain([slot]) {
+            if let Some(old) = self.tables.rows.get_mut(slot.index()).key.take() {
+                self.by_key.remove(&old);
+            }
+        }
+        key.into_iter().for_each(|key| self.set_key(slot, key));
     }
 
     /// An entity that becomes persistent gets a key. One that stops being so loses its record.

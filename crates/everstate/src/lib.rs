@@ -40,6 +40,7 @@ pub mod store;
 mod sync;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod text;
 pub mod transport;
 pub mod value;
 mod worker;

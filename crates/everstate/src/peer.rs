@@ -32,13 +32,18 @@ impl ClientId {
     pub(crate) fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }
+
+    /// 0 for the local player, and then from 1 in the order in which they connected.
+    pub fn number(self) -> u64 {
+        self.0.get() - 1
+    }
 }
 
 impl fmt::Display for ClientId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::LOCAL => f.write_str("the local player"),
-            Self(number) => write!(f, "client {}", number.get() - 1),
+            _ => write!(f, "client {}", self.number()),
         }
     }
 }

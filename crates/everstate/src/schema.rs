@@ -2,20 +2,23 @@
 
 mod catalog;
 mod layout;
+mod messages;
 mod migration;
 mod prefabs;
 mod registry;
 
-use std::{any::TypeId, collections::BTreeMap, ops::Range};
+use std::{any::TypeId, collections::BTreeMap, ops::Range, time::Duration};
 
 use foldhash::HashMap;
 
 pub(crate) use self::{
     catalog::{Catalog, Code, Described, Step},
     layout::{Contents, Listed, split_entry},
+    messages::Messages,
     prefabs::{PrefabId, Prefabs, find_prefab},
 };
 pub use self::{
+    messages::MessageId,
     migration::{Migration, MigrationError},
     registry::{RegisterError, Registry},
 };
@@ -23,7 +26,7 @@ pub use self::{
 use crate::{
     hook::HookFlags,
     stateful::{Flow, Recipients},
-    value::{Cell, Spelling},
+    value::{Blend, Cell, Packing, Spelling},
 };
 
 /// What comes before a singleton's name in the key of its record.
@@ -89,6 +92,11 @@ pub(crate) struct Field {
     pub(crate) may_refer: bool,
     pub(crate) persist: bool,
     pub(crate) sync: Option<Flow>,
+    pub(crate) has_collection: bool,
+    pub(crate) packing: Option<Packing>,
+    pub(crate) blend: Option<Blend>,
+    /// The first field of its component that has the same interval.
+    pub(crate) pace: FieldId,
     pub(crate) hook: Option<HookFlags>,
     /// Its value in a fresh instance.
     pub(crate) fresh: Cell,
@@ -104,12 +112,31 @@ impl Field {
         self.name.ends_with(crate::blob::STATE_SUFFIX)
     }
 
+    #[inline]
     pub(crate) fn is_from_owner(&self) -> bool {
-        self.sync.is_some_and(|flow| flow.from_owner)
+        self.sync.as_ref().is_some_and(|flow| flow.from_owner)
     }
 
-    pub(crate) fn is_to_owner(&self) -> bool {
-        self.sync.is_some_and(|flow| flow.to == Recipients::Owner)
+    /// To the owner of its entity, or to the others.
+    #[inline]
+    pub(crate) fn is_sent_to(&self, is_owner: bool) -> bool {
+        let left_out = if is_owner { Recipients::Others } else { Recipients::Owner };
+        self.sync.as_ref().is_some_and(|flow| flow.to != left_out)
+    }
+
+    /// Whether its entity's owner is treated otherwise than the others.
+    pub(crate) fn depends_on_owner(&self) -> bool {
+        self.sync.as_ref().is_some_and(|flow| flow.from_owner || flow.to != Recipients::All)
+    }
+
+    /// Whether its changes are sent.
+    #[inline]
+    pub(crate) fn is_updated(&self) -> bool {
+        self.sync.as_ref().is_some_and(|flow| !flow.once)
+    }
+
+    pub(crate) fn interval(&self) -> Duration {
+        self.sync.as_ref().map_or(Duration::ZERO, |flow| flow.interval)
     }
 }
 
@@ -124,6 +151,7 @@ pub(crate) struct Schema {
     singletons: BTreeMap<String, ComponentId>,
     pub(crate) catalog: Catalog,
     pub(crate) prefabs: Prefabs,
+    pub(crate) messages: Messages,
 }
 
 impl Schema {

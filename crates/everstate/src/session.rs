@@ -2,17 +2,21 @@
 //!
 //! This is what an engine's adapter drives. A game on Bevy never needs it. Each frame, an adapter:
 //!
-//! 1. calls [`Session::receive`], runs the hooks that are due and handles the events;
+//! 1. calls [`Session::receive`], runs the hooks that are due and handles the events, and does so
+//!    again for as long as that says there is more;
 //! 2. lets the game run;
 //! 3. if a tick is due, reports the entities and publishes the components that were touched, calls
 //!    [`Session::tick`], and again runs hooks and handles events.
 
+mod clients;
 mod closing;
 mod entities;
 mod events;
 #[cfg(feature = "files")]
 mod files;
 mod loads;
+mod messages;
+mod replication;
 mod settings;
 
 use std::{collections::VecDeque, fmt, marker::PhantomData, time::Duration};
@@ -22,22 +26,25 @@ pub use self::files::FileEvent;
 pub use self::{
     events::{CloseError, Event, LoadError, Report, Status},
     loads::Load,
+    messages::{Answer, Received, ReplyError, RequestId, To},
     settings::Settings,
 };
 use crate::{
-    ClientId, Handle, Role, Tick,
+    Handle, Role, Tick,
     archive::{Encoder, Fetched, Shelf},
     checkpoint::{Outcome, Saver},
-    ledger::Ledger,
+    ledger::{Ledger, Slot},
     store::StoreError,
-    sync::{Client, Notice, Server},
-    transport::Transport,
+    sync::{Client, Interest, Server},
 };
 pub use crate::{
     archive::SaveError,
     ledger::{DueHook, HookEvent, HookSite, Marks, Patch, Sink},
-    schema::{ComponentId, RegisterError, Registry},
-    sync::MAX_LOGIN_SIZE,
+    schema::{ComponentId, MessageId, RegisterError, Registry},
+    sync::{
+        DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_LOGIN_SIZE, Reach, SendError,
+        Sight, Traffic,
+    },
 };
 
 /// One open world: its ledger, its connections and its store. No call blocks unless it says so.
@@ -48,6 +55,12 @@ pub struct Session<E = ()> {
     status: Status,
     server: Option<Server>,
     client: Option<Client>,
+    limits: Limits,
+    clients: clients::Clients,
+    interest: Interest,
+    post: messages::Post,
+    /// The entities that have jumped since the last tick.
+    teleports: Vec<Slot>,
     saver: Option<Saver>,
     /// It stays empty if there is a store.
     shelf: Shelf,
@@ -78,13 +91,18 @@ impl<E> Session<E> {
             Ledger::new(registry.schema(), settings.role, settings.first_tick.max(Tick(1)));
         let saver = settings.store.filter(|_| settings.role.is_authority());
         let encoder = Encoder::new(&settings.worker);
-        #[cfg_attr(not(feature = "files"), expect(unused_mut))]
+        let timing = (settings.limits, settings.reconnect_time, settings.interpolation_delay);
         let mut session = Self {
             status: Status::Opening,
             server: None,
             client: settings
                 .server
-                .map(|transport| Client::new(transport, &settings.login, &ledger)),
+                .map(|it| Client::new(it, settings.login.clone(), timing, &ledger)),
+            limits: settings.limits,
+            clients: clients::Clients::default(),
+            interest: Interest::new(settings.view),
+            post: messages::Post::new(),
+            teleports: Vec::new(),
             saver: saver.map(|open| {
                 Saver::open(open, &ledger, encoder.clone(), settings.checkpoint_interval)
             }),
@@ -100,6 +118,7 @@ impl<E> Session<E> {
             engine: PhantomData,
             ledger,
         };
+        session.clients.checks_logins = settings.checks_logins;
         #[cfg(feature = "files")]
         if settings.role.is_authority() {
             let (generations, interval) = (settings.generations, settings.autosave_interval);
@@ -107,13 +126,6 @@ impl<E> Session<E> {
             session.open_files(home, settings.start, settings.file_limit);
         }
         session
-    }
-
-    /// Lets clients in through a transport. Only a server or a host that is open does, and only once.
-    pub fn listen(&mut self, transport: Box<dyn Transport>) {
-        if self.is_open_authority() && self.server.is_none() {
-            self.server = Some(Server::new(transport, &self.ledger));
-        }
     }
 
     /// The part that this process plays.
@@ -136,8 +148,12 @@ impl<E> Session<E> {
         self.events.pop_front()
     }
 
-    /// Applies what has come from the network and from the store.
-    pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) {
+    /// Applies what has come from the network and from the store, and moves interpolated fields on.
+    ///
+    /// Says whether there is more. A client stops at a message, so that its handler finds the world
+    /// as the message left it.
+    #[must_use = "it is to be called again, after the events, until it gives false"]
+    pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) -> bool {
         let is_empty = self.saver.is_none() && !self.has_file_jobs();
         if self.status == Status::Opening && is_empty && self.role().is_authority() {
             self.finish_opening(&Fetched::default(), true, sink);
@@ -145,21 +161,9 @@ impl<E> Session<E> {
         #[cfg(feature = "files")]
         self.receive_from_files(now, sink);
         self.receive_from_store(now, sink);
-        if let Some(server) = &mut self.server {
-            server.receive(now, &mut self.ledger, sink);
-            self.take_notices();
-        }
-        if let Some(client) = &mut self.client {
-            match client.receive(now, &mut self.ledger, sink) {
-                Err(reason) => self.abort(CloseError::Disconnected(reason)),
-                Ok(()) if self.status == Status::Opening && client.has_world() => {
-                    self.status = Status::Open;
-                    self.events.push_back(Event::Opened(Report::default()));
-                }
-                Ok(()) => {}
-            }
-        }
+        let has_more = self.receive_from_peers(now, sink);
         self.advance_closing(now);
+        has_more
     }
 
     /// Ends a tick: unloads, sends, and takes a cut if one is due.
@@ -175,12 +179,7 @@ impl<E> Session<E> {
         self.follow_kept();
         self.unload_leavers(now, sink);
         self.ledger.collect_stand_ins(sink);
-        if let Some(server) = &mut self.server {
-            server.send(now, &self.ledger);
-        }
-        if let Some(client) = &mut self.client {
-            client.send(now, &self.ledger);
-        }
+        self.replicate(now, false);
         #[cfg(feature = "files")]
         self.cut_files(now, false);
         self.end_tick(now);
@@ -228,22 +227,6 @@ impl<E> Session<E> {
         self.files.wait();
     }
 
-    /// Whether this is a client that is connected, or the player of a host.
-    pub fn is_connected(&self, client: ClientId) -> bool {
-        match client {
-            ClientId::LOCAL => self.role() != Role::Server,
-            _ => self.server.as_ref().is_some_and(|server| server.is_connected(client)),
-        }
-    }
-
-    /// Ends a client's connection, and tells it why.
-    pub fn disconnect(&mut self, client: ClientId, reason: &str) {
-        if let Some(server) = &mut self.server {
-            server.disconnect(client, reason);
-            self.take_notices();
-        }
-    }
-
     fn is_open_authority(&self) -> bool {
         self.status == Status::Open && self.role().is_authority()
     }
@@ -266,18 +249,6 @@ impl<E> Session<E> {
 
     fn follow_kept(&mut self) {
         self.events.extend(self.ledger.follow_kept().finish().into_iter().map(Event::Lost));
-    }
-
-    fn take_notices(&mut self) {
-        for notice in self.server.iter_mut().flat_map(|server| server.notices.drain(..)) {
-            self.events.push_back(match notice {
-                Notice::Joined(client, login) => Event::ClientConnected { client, login },
-                Notice::Left(client, reason) => {
-                    self.loads.client_left(client);
-                    Event::ClientDisconnected { client, reason }
-                }
-            });
-        }
     }
 
     fn receive_from_store(&mut self, now: Duration, sink: &mut dyn Sink) {
@@ -325,8 +296,7 @@ impl<E> Session<E> {
             notes,
         }));
         if self.role() == Role::Host {
-            let (client, login) = (ClientId::LOCAL, self.login.clone());
-            self.events.push_back(Event::ClientConnected { client, login });
+            self.admit_host(self.login.clone());
         }
     }
 }

@@ -12,7 +12,7 @@ pub use numeric::Numeric;
 
 use crate::{
     hook::{HookCall, HookFlags},
-    value::{PackingOptions, ReadError, Reader, Type, Writer},
+    value::{Number, PackingOptions, ReadError, Reader, Type, Writer},
 };
 
 /// A component whose fields are saved or sent. It is implemented with `#[derive(Stateful)]`.
@@ -114,6 +114,21 @@ impl Flow {
         packing: PackingOptions::NONE,
         interpolate: false,
     };
+
+    /// What both ends of a connection must agree on.
+    pub(crate) fn spelling(&self) -> String {
+        let PackingOptions { range, precision, rotation_bits } = self.packing;
+        let end = |end| match end {
+            Number::Integer(integer) => integer.to_string(),
+            Number::Float(float) => format!("{:x}", float.to_bits()),
+        };
+        let range = range.map(|(least, most)| end(least) + " " + &end(most)).unwrap_or_default();
+        let flags =
+            [self.from_owner.into(), self.to as u8, self.once.into(), self.interpolate.into()];
+        let flags = u32::from_le_bytes(flags);
+        let (precision, bits) = (precision.map_or(0, f64::to_bits), rotation_bits.unwrap_or(0));
+        format!("{flags} {} {range} {precision} {bits}", self.interval.as_nanos())
+    }
 }
 
 impl Declaration {

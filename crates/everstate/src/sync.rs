@@ -1,45 +1,84 @@
 //! Replication: both ends of the protocol, with no socket and no clock.
 //!
-//! Structure (spawns, despawns, inserts, removals, owners and parents) goes on the reliable stream,
-//! one message a tick. Changed fields go in datagrams, which are acknowledged. When one is lost, the
-//! fields that it held and that have not been sent since are sent again, with their latest values.
+//! Structure (spawns, despawns, inserts, removals, owners and parents), long values and reliable
+//! messages go on the stream, as steps. Other changed fields go in datagrams, which are acknowledged.
+//! When one is lost, the fields that it held and that have not been sent since are sent again, with
+//! their latest values.
 
+mod bucket;
 mod channel;
 mod client;
 mod delta;
+mod error;
 mod fields;
-mod frames;
 mod handshake;
-mod outbox;
+mod interest;
+mod intervals;
+mod limits;
+mod mail;
 mod packets;
+mod reason;
 mod server;
+mod shipment;
+mod slots;
+mod stats;
 mod wire;
 
-pub(crate) use client::Client;
-pub(crate) use server::{Notice, Server};
-
-use crate::ledger::FieldError;
+pub(crate) use self::{
+    client::{Client, Connector},
+    interest::Interest,
+    mail::{Arrival, Letter, Parcel, Part},
+    server::Server,
+};
+pub use self::{
+    error::SendError,
+    interest::{Reach, Sight},
+    limits::Limits,
+    reason::{DisconnectKind, DisconnectReason},
+    stats::{LinkStats, Traffic},
+};
+use crate::{ClientId, ledger::FieldError};
 
 /// The longest login, in bytes.
 pub const MAX_LOGIN_SIZE: usize = 16 << 10;
 
-/// The most that a server takes from a client in one message, in bytes.
-const MAX_FROM_CLIENT: usize = 1 << 20;
-
-/// The most that a client takes from a server in one message, in bytes. A join is one message.
+/// The most that a client takes from a server in one piece, in bytes.
 const MAX_FROM_SERVER: usize = 256 << 20;
 
-/// The first byte of a message or a datagram.
-mod tag {
-    pub(super) const HELLO: u8 = 1;
-    pub(super) const STRUCTURE: u8 = 2;
-    pub(super) const UPDATE: u8 = 3;
-    pub(super) const ACK: u8 = 4;
+/// What a session has to hear of, in order.
+#[derive(Debug)]
+pub(crate) enum Notice {
+    /// A client wants in, with this login.
+    Knocked(ClientId, String),
+    /// A client is in, under this account.
+    Joined(ClientId, String),
+    Left(ClientId, DisconnectReason),
+    /// The first of the world has come over a connection. Says whether there was one before.
+    Entered {
+        is_repair: bool,
+    },
+    CaughtUp,
+    /// The connection has ended, and another is being tried.
+    Lost(DisconnectReason),
+    Mail(Arrival),
+    Failed(SendError),
 }
 
-/// The first byte of each step of a structure message. The entity's slot follows it.
+/// The first byte of a datagram, or of what frames of the stream add up to.
+mod tag {
+    pub(super) const HELLO: u8 = 1;
+    pub(super) const STEPS: u8 = 2;
+    pub(super) const UPDATE: u8 = 3;
+    pub(super) const ACK: u8 = 4;
+    pub(super) const PING: u8 = 5;
+    pub(super) const PONG: u8 = 6;
+    pub(super) const MAIL: u8 = 7;
+    pub(super) const WELCOME: u8 = 8;
+}
+
+/// The first byte of each step. An entity's slot follows it, or 0.
 mod step {
-    /// Then its generation. Every spawn comes before any step that could refer to it.
+    /// Then its generation.
     pub(super) const SPAWN: u8 = 1;
     /// Then its generation and its component.
     pub(super) const SPAWN_SINGLETON: u8 = 2;
@@ -47,7 +86,7 @@ mod step {
     pub(super) const INSERT: u8 = 3;
     /// Then a component.
     pub(super) const REMOVE: u8 = 4;
-    /// Then fields.
+    /// Then fields, which stand whatever the client has.
     pub(super) const SET: u8 = 5;
     /// Then the parent's slot, or 0.
     pub(super) const PARENT: u8 = 6;
@@ -56,6 +95,18 @@ mod step {
     pub(super) const LEAVE: u8 = 9;
     /// Then the name of a prefab. It comes before the entity's components.
     pub(super) const PREFAB: u8 = 10;
+    /// Then fields, as in a datagram.
+    pub(super) const UPDATE: u8 = 11;
+    /// The entity's fields in these steps are not glided to.
+    pub(super) const TELEPORT: u8 = 12;
+    /// Then a message.
+    pub(super) const MAIL: u8 = 13;
+    /// Then eight bytes that name a persistent entity on any server.
+    pub(super) const IDENTITY: u8 = 14;
+    /// Then a count, and the slot, generation and identity of each entity that the client will be sent.
+    pub(super) const INDEX: u8 = 15;
+    /// All that the client could see when it joined has been sent.
+    pub(super) const CAUGHT_UP: u8 = 16;
 }
 
 /// Why a peer's bytes end its connection.
@@ -63,10 +114,22 @@ mod step {
 enum Violation {
     #[error("protocol error: {0}")]
     Malformed(&'static str),
-    #[error("a message is over the limit of {0} bytes")]
-    TooLarge(usize),
+    #[error("{0}")]
+    Limit(String),
     #[error("{0}")]
     Mismatch(String),
     #[error(transparent)]
     Field(#[from] FieldError),
+}
+
+impl From<Violation> for DisconnectReason {
+    fn from(violation: Violation) -> Self {
+        let kind = match &violation {
+            Violation::Limit(_) => DisconnectKind::Limit,
+            Violation::Field(error) if error.is_over_a_limit() => DisconnectKind::Limit,
+            Violation::Malformed(_) | Violation::Field(_) => DisconnectKind::Protocol,
+            Violation::Mismatch(_) => DisconnectKind::Mismatch,
+        };
+        Self::new(kind, violation)
+    }
 }

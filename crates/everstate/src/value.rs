@@ -166,6 +166,34 @@ struct Allowance {
     memory: usize,
 }
 
+/// Tighter limits, for what comes from a client.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Strictness {
+    pub(crate) nesting: u32,
+}
+
+impl Strictness {
+    /// A value can take this much memory, and this much more for each of its bytes.
+    const MEMORY: (usize, usize) = (64 << 10, 64);
+
+    fn allowance(self, size: usize) -> Allowance {
+        let memory = size.saturating_mul(Self::MEMORY.1).saturating_add(Self::MEMORY.0);
+        Allowance { depth: MAX_DEPTH - self.nesting, memory: MAX_MEMORY.saturating_sub(memory) }
+    }
+
+    pub(crate) fn explain(self, limit: Limit) -> ReadError {
+        let (base, factor) = Self::MEMORY;
+        ReadError::invalid(match limit {
+            Limit::Depth => format!("it nests more than the limit of {} levels deep", self.nesting),
+            Limit::Memory => {
+                format!(
+                    "it takes more memory than the limit of {base} bytes and {factor} for each that was sent"
+                )
+            }
+        })
+    }
+}
+
 /// A field is over a limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -8,7 +8,7 @@ use everstate::{
 };
 
 use super::{Waiting, live::with_live, opening};
-use crate::{Everstate, Owner, engine, events::*, kind::unfiltered};
+use crate::{Everstate, Owner, engine, events::*, kind::unfiltered, messages, track::Tracked};
 
 pub(super) fn events(world: &mut World) {
     while let Some(Some(event)) = with_live(world, |_, live| live.session.poll_event()) {
@@ -35,9 +35,31 @@ pub(super) fn events(world: &mut World) {
                 });
             }
             SessionEvent::Closed(result) => closed(world, result.err()),
-            SessionEvent::ClientConnected { client, login, .. } if is_open => {
-                world.trigger(ClientConnected { client, login });
+            SessionEvent::LoginRequested { client, login, .. } if is_open => {
+                // An event has no key until something observes it.
+                match world.event_key::<LoginRequested>() {
+                    Some(_) => world.trigger(LoginRequested { client, login }),
+                    None => _ = with_live(world, |_, live| live.session.admit(client, &login)),
+                }
             }
+            SessionEvent::ClientConnected { client, account, .. } if is_open => {
+                world.trigger(ClientConnected { client, account });
+            }
+            SessionEvent::CaughtUp if is_open => world.trigger(CaughtUp),
+            SessionEvent::ConnectionLost(reason) if is_open => {
+                tracing::warn!("the connection is lost, and is being made again: {reason}");
+                world.trigger(ConnectionLost { reason });
+            }
+            SessionEvent::Reconnected if is_open => world.trigger(Reconnected),
+            SessionEvent::Received(received) if is_open => {
+                (world.resource::<Tracked>().couriers[received.id.index()].deliver)(
+                    world, received,
+                );
+            }
+            SessionEvent::Answered(answer) => {
+                (world.resource::<Tracked>().couriers[answer.id.index()].answer)(world, answer);
+            }
+            SessionEvent::SendFailed(error) => messages::report(world, error),
             SessionEvent::ClientDisconnected { client, reason, .. } => {
                 world.trigger(ClientDisconnected { client, reason });
                 world.flush();

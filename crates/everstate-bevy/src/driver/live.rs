@@ -10,6 +10,7 @@ use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
 use bevy_platform::collections::HashMap;
 use everstate::session::{CloseError, Session, Status};
 
+use super::sights::Sights;
 use crate::{Bevy, Everstate, WorldSetup, kind::Kind, track::Tracked};
 
 /// Whether the session's entities are in Bevy's world.
@@ -27,6 +28,7 @@ pub(crate) struct Live {
     /// By the session's id of each.
     pub(crate) kinds: Vec<Box<dyn Kind>>,
     pub(super) by_component: HashMap<ComponentId, everstate::session::ComponentId>,
+    pub(super) sights: Sights,
     pub(super) setup: WorldSetup,
     #[cfg(feature = "files")]
     pub(super) files: super::files::Files,
@@ -50,6 +52,7 @@ impl Live {
             session,
             by_component: world.resource::<Tracked>().by_component.clone(),
             kinds,
+            sights: Sights::new(world, setup.view.is_some() && setup.role.is_authority()),
             #[cfg(feature = "files")]
             files: super::files::Files::default(),
             phase: Phase::Opening,
@@ -63,7 +66,7 @@ impl Live {
         }
     }
 
-    pub(super) fn now(&self) -> Duration {
+    pub(crate) fn now(&self) -> Duration {
         (self.setup.clock)()
     }
 

@@ -58,6 +58,9 @@ pub(super) fn publish_all(world: &mut World, live: &mut Live) {
     let last_sweep = mem::replace(&mut live.last_sweep, world.increment_change_tick());
     world.last_change_tick_scope(last_sweep, |world| {
         live.kinds.iter_mut().for_each(|kind| kind.sweep(world, &mut live.session));
+        if live.session.role().is_authority() {
+            live.sights.sweep(world, &mut live.session);
+        }
     });
 }
 
@@ -114,6 +117,9 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
     let life = found.get::<Life>().copied();
     if live.session.role().is_authority() && life != Some(Life::Resource) {
         report_marks(found, &mut live.session);
+        if found.contains::<Replicated>() {
+            live.sights.report(found, &mut live.session);
+        }
     }
     let is_tracked = live.session.is_tracked(handle(entity));
     let is_new = is_tracked && !matches!(life, Some(Life::Started { .. }));

@@ -5,7 +5,9 @@ use std::{collections::VecDeque, mem};
 use bevy_ecs::prelude::*;
 use everstate::session::ComponentId;
 
-use crate::{Owner, Persistent, Prefab, Replicated, markers::Life};
+use crate::{
+    Audience, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope, Viewer, markers::Life,
+};
 
 #[derive(Default)]
 pub(super) struct Notes {
@@ -76,9 +78,12 @@ pub(super) fn install(world: &mut World) {
     }
 
     type Watched = (Persistent, Replicated, Owner, Prefab, Life);
+    type Sighted = (Viewer, Scope, Rooms, Audience, Priority);
     world.init_resource::<Touched>();
     on::<Insert<Watched>>(world, Touched::entity);
     on::<Remove<Watched>>(world, Touched::entity);
+    on::<Insert<Sighted>>(world, Touched::entity);
+    on::<Remove<Sighted>>(world, Touched::entity);
     on::<Insert<ChildOf>>(world, Touched::moved);
     on::<Remove<ChildOf>>(world, Touched::moved);
 }

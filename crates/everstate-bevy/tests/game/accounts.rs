@@ -17,7 +17,7 @@ const NAMES: [&str; 3] = ["ada", "bo", "cy"];
 
 fn install(app: &mut App) {
     app.add_observer(|on: On<ClientConnected>, mut commands: Commands| {
-        commands.load_player(on.client, &on.login, (Player::default(), chest(0)));
+        commands.load_player(on.client, &on.account, (Player::default(), chest(0)));
     });
 }
 

@@ -19,7 +19,7 @@ struct Weather(#[sync] u8);
 fn game() -> TestGame {
     game_with(1, |app| {
         app.track::<Orders>().track::<Weather>();
-        log(app, |left: &ClientDisconnected| left.reason.clone());
+        log(app, |left: &ClientDisconnected| left.reason.to_string());
     })
 }
 

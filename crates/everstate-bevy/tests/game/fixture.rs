@@ -103,7 +103,7 @@ pub(crate) fn game_with(seed: u64, more: impl Fn(&mut App) + 'static) -> TestGam
         app.track::<Chest>().track::<Player>().track::<Tag>();
         app.init_resource::<Log>().init_resource::<Logins>();
         app.add_observer(|on: On<ClientConnected>, mut logins: ResMut<Logins>| {
-            logins.0.push((on.login.clone(), on.client));
+            logins.0.push((on.account.clone(), on.client));
         });
         more(app);
     })
@@ -112,7 +112,7 @@ pub(crate) fn game_with(seed: u64, more: impl Fn(&mut App) + 'static) -> TestGam
 /// Gives each client that connects the player entity of its login.
 pub(crate) fn accounts(app: &mut App) {
     app.add_observer(|on: On<ClientConnected>, mut commands: Commands| {
-        commands.load_player(on.client, format!("player:{}", on.login), Player::default());
+        commands.load_player(on.client, format!("player:{}", on.account), Player::default());
     });
 }
 

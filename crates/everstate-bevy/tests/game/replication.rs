@@ -285,7 +285,7 @@ fn a_client_of_another_build_is_told_what_differs() {
 #[test]
 fn both_sides_learn_why_a_client_was_dropped() {
     let mut game = game_with(1, |app| {
-        log(app, |left: &ClientDisconnected| left.reason.clone());
+        log(app, |left: &ClientDisconnected| left.reason.to_string());
         log(app, |closed: &WorldClosed| closed.error.as_ref().unwrap().to_string());
     });
     let (server, client) = (game.serve(WorldSetup::server()), game.join("a"));

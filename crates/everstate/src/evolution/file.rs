@@ -10,8 +10,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::ser::Formatter;
 
-use super::{Verdict, report::printable};
+use super::Verdict;
 use crate::schema::{Catalog, Registry};
+use crate::text::printable;
 
 /// What a build saves: its components and their types, its migrations and its prefabs.
 ///

@@ -1,5 +1,6 @@
 //! What a load says about state that was not just as this build would have saved it.
 
+use crate::text::printable;
 use std::{collections::BTreeMap, fmt};
 
 use crate::{
@@ -83,17 +84,6 @@ pub enum Unreadable {
     /// It holds this singleton, and is not the singleton's record.
     #[error("it holds {0}, which this build tracks as a resource")]
     Singleton(String),
-}
-
-/// Text that may repeat some of a save, with nothing in it that commands a terminal.
-pub(super) fn printable(text: &str) -> String {
-    let is_plain = |it: char| "\"'\\".contains(it);
-    text.split_inclusive(is_plain)
-        .map(|piece| {
-            let body = piece.trim_end_matches(is_plain);
-            format!("{}{}", body.escape_debug(), &piece[body.len()..])
-        })
-        .collect()
 }
 
 fn version_problem(saved: u16, declared: u16) -> String {

@@ -2,6 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 /// A server's name for an entity on the wire: its slot, and how often that slot has been used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct NetId {
@@ -38,6 +40,15 @@ impl Key {
             }
             _ => None,
         }
+    }
+
+    /// A hash that is the same in every process, and is not 0.
+    pub(crate) fn digest(&self) -> u64 {
+        let hash = match self {
+            Self::Generated(words) => xxh3_64(words.map(u32::to_le_bytes).as_flattened()),
+            _ => xxh3_64(self.to_string().as_bytes()),
+        };
+        hash.max(1)
     }
 
     pub(crate) fn generated(bits: u128) -> Self {

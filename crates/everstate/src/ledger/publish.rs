@@ -65,6 +65,13 @@ impl Ledger {
         }
     }
 
+    /// Has replication count a field as changed in this tick. No other consumer hears of it.
+    pub(crate) fn restamp(&mut self, slot: Slot, field: FieldId) {
+        if let Some(site) = self.site(slot, field) {
+            self.tables.columns[field.index()].stamp(site.place, self.tick);
+        }
+    }
+
     pub(super) fn site(&self, slot: Slot, field: FieldId) -> Option<Site> {
         let place = self.tables.place(slot, self.tables.schema.field(field).component)?;
         Some(Site { slot, field, place })

@@ -2,12 +2,12 @@
 
 use std::{any::Any, ops::Range};
 
-use super::{Ledger, Marks, Slot, publish::Site};
+use super::{Ledger, Marks, Slot, Tables, publish::Site};
 use crate::{
     Cause, ClientId, Handle, Stateful,
-    schema::{ComponentId, FieldId},
+    schema::{ComponentId, FieldId, Schema},
     stateful::OwnerWrite,
-    value::{Cell, Encoded, Link, ReadError, Reader},
+    value::{Cell, Encoded, Link, ReadError, Reader, Strictness},
 };
 
 /// An engine's world, as a session changes it.
@@ -72,6 +72,27 @@ pub(crate) enum Source {
 pub(crate) struct FieldError {
     field: String,
     cause: ReadError,
+    is_over_a_limit: bool,
+}
+
+impl FieldError {
+    pub(crate) fn new(field: &str, cause: ReadError) -> Self {
+        Self::strict(field, cause, None)
+    }
+
+    /// For a value that was read with this strictness.
+    pub(crate) fn strict(field: &str, cause: ReadError, strictness: Option<Strictness>) -> Self {
+        let is_over_a_limit = matches!(cause, ReadError::Limit(_));
+        let cause = match (cause, strictness) {
+            (ReadError::Limit(limit), Some(strictness)) => strictness.explain(limit),
+            (cause, _) => cause,
+        };
+        Self { field: field.to_owned(), cause, is_over_a_limit }
+    }
+
+    pub(crate) fn is_over_a_limit(&self) -> bool {
+        self.is_over_a_limit
+    }
 }
 
 #[derive(Debug)]
@@ -87,9 +108,31 @@ pub(crate) struct Incoming {
     items: Vec<Item>,
     bytes: Vec<u8>,
     links: Vec<Link>,
+    strictness: Option<Strictness>,
 }
 
 impl Incoming {
+    /// For what comes from clients.
+    pub(crate) fn strict(strictness: Strictness) -> Self {
+        Self { strictness: Some(strictness), ..Self::default() }
+    }
+
+    /// Adds the default of each of these fields that it has no value for.
+    pub(crate) fn complete(&mut self, fields: impl Iterator<Item = FieldId>, schema: &Schema) {
+        for field in fields {
+            if self.items.iter().all(|item| item.field != field) {
+                self.push(field, schema.field(field).fresh.get().bytes, []);
+            }
+        }
+    }
+
+    /// Drops the values that the entity has already.
+    pub(crate) fn drop_unchanged(&mut self, tables: &Tables, slot: Slot) {
+        let mut items = std::mem::take(&mut self.items);
+        items.retain(|item| tables.value(slot, item.field) != Some(self.get(item)));
+        self.items = items;
+    }
+
     pub(crate) fn push(
         &mut self,
         field: FieldId,
@@ -241,7 +284,8 @@ impl Patch<'_> {
         if self.ledger.publish_field(site, index, value, Some(Cause::Set)) {
             return;
         }
-        let mut write = OwnerWrite::new(self.values.get(item), &mut self.ledger.buffer);
+        let mut write =
+            OwnerWrite::new(self.values.get(item), self.values.strictness, &mut self.ledger.buffer);
         let result = value.take_write(index, &mut write);
         let checked = write.into_checked();
         self.report(item, result);
@@ -259,8 +303,8 @@ impl Patch<'_> {
 
     fn report(&mut self, item: &Item, result: Result<(), ReadError>) {
         if let Err(cause) = result {
-            let field = self.ledger.tables.schema.field(item.field).name.clone();
-            *self.result = Err(FieldError { field, cause });
+            let field = &self.ledger.tables.schema.field(item.field).name;
+            *self.result = Err(FieldError::strict(field, cause, self.values.strictness));
         }
     }
 }

@@ -8,17 +8,17 @@ use std::{
 };
 
 use super::{
-    Catalog, Code, Component, ComponentId, Described, Field, Migration, Prefabs, SINGLETON_PREFIX,
-    Schema, Step,
+    Catalog, Code, Component, ComponentId, Described, Field, FieldId, MessageId, Messages,
+    Migration, Prefabs, SINGLETON_PREFIX, Schema, Step,
     catalog::Target,
     migration::{Run, sealed::Erased},
     prefabs::Prefab,
 };
 use crate::{
-    Stateful,
+    NetMessage, Stateful,
     record::Record,
-    stateful::Declaration,
-    value::{Buffer, Cell, Type},
+    stateful::{Declaration, FieldDeclaration},
+    value::{Blend, Buffer, Cell, Packing, Type},
 };
 
 /// The longest name of a component, in bytes.
@@ -59,6 +59,7 @@ struct Registered {
     names: Vec<String>,
     singleton: bool,
     fresh: Vec<Cell>,
+    codecs: Vec<(Option<Packing>, Option<Blend>)>,
     /// Unless nothing of it is saved.
     described: Option<Described>,
 }
@@ -75,13 +76,14 @@ pub struct Registry<E = ()> {
     steps: Vec<RegisteredStep>,
     dropped: Vec<String>,
     prefabs: Prefabs,
+    messages: Messages,
     engine: PhantomData<fn() -> E>,
 }
 
 impl<E> Default for Registry<E> {
     fn default() -> Self {
-        let (types, steps, dropped, prefabs) = Default::default();
-        Self { types, steps, dropped, prefabs, engine: PhantomData }
+        let (types, steps, dropped, prefabs, messages) = Default::default();
+        Self { types, steps, dropped, prefabs, messages, engine: PhantomData }
     }
 }
 
@@ -108,6 +110,15 @@ impl<E> Registry<E> {
     /// As [`register`](Self::register).
     pub fn register_singleton<T: Stateful<E>>(&mut self) -> Result<ComponentId, RegisterError> {
         self.add::<T>(true)
+    }
+
+    /// Adds a message. Adding it again gives the same id.
+    ///
+    /// # Errors
+    ///
+    /// Fails if another has its name.
+    pub fn register_message<M: NetMessage<E>>(&mut self) -> Result<MessageId, RegisterError> {
+        self.messages.add::<M, E>()
     }
 
     /// Adds a migration. Those that are due for an entity run in the order in which they were added.
@@ -207,6 +218,11 @@ impl<E> Registry<E> {
             type_name: type_name::<T>(),
             singleton,
             fresh: fresh.collect::<Result<_, _>>()?,
+            codecs: declaration
+                .fields
+                .iter()
+                .map(|it| codecs(&declaration, it))
+                .collect::<Result<_, _>>()?,
             described: declaration.persist.then_some(described),
             names: declaration.names(),
             declaration,
@@ -267,8 +283,12 @@ impl<E> Registry<E> {
     pub(crate) fn schema(&self) -> Schema {
         let mut by_name: Vec<_> = (0..self.types.len() as u32).map(ComponentId).collect();
         by_name.sort_by_key(|id| &self.types[id.index()].declaration.name);
-        let mut schema =
-            Schema { catalog: self.catalog(), prefabs: self.prefabs.clone(), ..Schema::default() };
+        let mut schema = Schema {
+            catalog: self.catalog(),
+            prefabs: self.prefabs.clone(),
+            messages: self.messages.clone(),
+            ..Schema::default()
+        };
         let mut ranges = vec![0..0; self.types.len()];
         for &id in &by_name {
             let start = schema.fields.len() as u32;
@@ -297,8 +317,12 @@ impl Schema {
         if known.singleton {
             self.singletons.insert(format!("{SINGLETON_PREFIX}{}", declaration.name), component);
         }
+        let first = self.fields.len();
         for (index, (field, fresh)) in declaration.fields.iter().zip(&known.fresh).enumerate() {
-            let name = declaration.entry_name(field);
+            let (name, (packing, blend)) =
+                (declaration.entry_name(field), known.codecs[index].clone());
+            let interval = |field: &FieldDeclaration| field.sync.map(|flow| flow.interval);
+            let pace = declaration.fields.iter().position(|it| interval(it) == interval(field));
             self.fields.push(Field {
                 component,
                 index,
@@ -308,11 +332,27 @@ impl Schema {
                 may_refer: field.ty.may_refer(),
                 persist: field.persist,
                 sync: field.sync,
+                has_collection: field.ty.has_collection(),
+                packing,
+                blend,
+                pace: FieldId((first + pace.unwrap_or(index)) as u32),
                 hook: field.hook,
                 fresh: fresh.clone(),
             });
         }
     }
+}
+
+fn codecs(
+    declaration: &Declaration,
+    field: &FieldDeclaration,
+) -> Result<(Option<Packing>, Option<Blend>), RegisterError> {
+    let Some(flow) = field.sync else {
+        return Ok((None, None));
+    };
+    let invalid = |reason| RegisterError::Invalid { name: declaration.entry_name(field), reason };
+    let blend = flow.interpolate.then(|| Blend::new(&field.ty)).transpose().map_err(invalid)?;
+    Ok((Packing::new(&flow.packing, &field.ty).map_err(invalid)?, blend))
 }
 
 fn check<'t>(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{CloseError, Event, SaveError, Session, Status};
+use super::{CloseError, DisconnectKind, DisconnectReason, Event, SaveError, Session, Status};
 use crate::{Tick, store::StoreError};
 
 /// How often the last checkpoint can fail before the session gives it up. One that is merely slow
@@ -32,6 +32,9 @@ impl<E> Session<E> {
         if self.status == Status::Open {
             self.apply_moves();
             self.follow_kept();
+            if self.post.has_letters() || self.client.is_some() {
+                self.replicate(now, true);
+            }
             #[cfg(feature = "files")]
             self.cut_files(now, true);
         }
@@ -41,10 +44,10 @@ impl<E> Session<E> {
                 self.closing.saving = Some(self.ledger.tick);
                 self.closing.earlier_failures = saver.failures();
                 self.end_tick(now);
-                self.leave("the server has closed");
+                self.leave();
             }
             (Status::Opening | Status::Open, _) => {
-                self.leave("the server has closed");
+                self.leave();
                 self.release();
             }
             _ => {}
@@ -57,13 +60,9 @@ impl<E> Session<E> {
             return;
         }
         let is_releasing = self.status == Status::Closing && self.closing.saving.is_none();
-        let reason = match &error {
-            CloseError::Disconnected(reason) => reason.clone(),
-            _ => "the server has failed".to_owned(),
-        };
         self.closing.error.get_or_insert(error);
         if !is_releasing {
-            self.leave(&reason);
+            self.leave();
             self.release();
         }
     }
@@ -106,16 +105,20 @@ impl<E> Session<E> {
         }
     }
 
-    fn leave(&mut self, reason: &str) {
+    fn leave(&mut self) {
+        self.give_up_all_requests();
         self.status = Status::Closing;
         self.cancel_loads();
         #[cfg(feature = "files")]
         self.cancel_files();
+        let has_failed = self.closing.error.is_some();
         if let Some(server) = self.server.take() {
-            server.close(reason);
+            let text = format!("the server has {}", if has_failed { "failed" } else { "closed" });
+            server.close(&DisconnectReason::new(DisconnectKind::ServerClosed, text));
         }
         if let Some(client) = self.client.take() {
-            client.close(if self.closing.error.is_some() { reason } else { "the client has left" });
+            let text = format!("the client has {}", if has_failed { "failed" } else { "left" });
+            client.close(&DisconnectReason::new(DisconnectKind::Left, text));
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a session tells its game.
 
-use super::SaveError;
+use super::{Answer, DisconnectReason, Received, SaveError, SendError};
 use crate::{
     ClientId, Handle, Tick,
     evolution::{Note, Unreadable},
@@ -27,17 +27,26 @@ pub enum Status {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// The world is in place.
+    /// The world is in place. On a client, that is the first of it.
     Opened(Report),
     /// The session is over and its store is released. It is the last event.
     Closed(Result<(), CloseError>),
+    /// A client wants in, and is sent nothing until the game [admits](super::Session::admit) or
+    /// [refuses](super::Session::refuse_login) it. It comes only if [logins are checked](super::Settings::check_logins).
+    #[non_exhaustive]
+    LoginRequested {
+        /// The client.
+        client: ClientId,
+        /// What it says about who it is.
+        login: String,
+    },
     /// A client has joined. A host's own player does too, as [`ClientId::LOCAL`].
     #[non_exhaustive]
     ClientConnected {
         /// The client.
         client: ClientId,
-        /// What it says about who it is. Nothing has checked it.
-        login: String,
+        /// What it was admitted as, or its login if those are not checked.
+        account: String,
     },
     /// A client has gone. Its player entities are unloaded at the next tick.
     #[non_exhaustive]
@@ -45,8 +54,20 @@ pub enum Event {
         /// The client.
         client: ClientId,
         /// Why.
-        reason: String,
+        reason: DisconnectReason,
     },
+    /// This process's player has all that they could see when they joined or reconnected.
+    CaughtUp,
+    /// A client's connection has ended, and it is [trying again](super::Settings::reconnect_for).
+    ConnectionLost(DisconnectReason),
+    /// A client has a connection again, and its world is being repaired.
+    Reconnected,
+    /// A message has arrived.
+    Received(Received),
+    /// A request has had its reply, or will have none.
+    Answered(Answer),
+    /// A field was not sent as it is. Each field is reported at most once a second.
+    SendFailed(SendError),
     /// A load has finished.
     #[non_exhaustive]
     Loaded {
@@ -141,7 +162,7 @@ pub enum CloseError {
     Listen(String),
     /// The connection to the server could not be made, or has ended, for this reason.
     #[error("{0}")]
-    Disconnected(String),
+    Disconnected(DisconnectReason),
     /// The game's code panicked while state was being applied or published. What was half done is not saved.
     #[error("the game's code panicked while state was being applied or published")]
     Panicked,

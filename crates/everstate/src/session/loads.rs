@@ -69,6 +69,10 @@ impl Loads {
         self.leavers.append(&mut self.stuck);
     }
 
+    pub(super) fn is_loading_for(&self, client: ClientId) -> bool {
+        self.running.values().flatten().chain(&self.asked).any(|load| load.client == Some(client))
+    }
+
     pub(super) fn client_left(&mut self, client: ClientId) {
         let players = self.players.extract_if(|_, owner| *owner == client);
         let first = self.leavers.len();

@@ -8,6 +8,7 @@ use crate::{
     Role, Tick,
     checkpoint::Opener,
     store::{Store, StoreError},
+    sync::{Connector, Limits},
     transport::Transport,
 };
 
@@ -15,7 +16,12 @@ use crate::{
 #[must_use]
 pub struct Settings {
     pub(super) role: Role,
-    pub(super) server: Option<Box<dyn Transport>>,
+    pub(super) server: Option<Connector>,
+    pub(super) limits: Limits,
+    pub(super) checks_logins: bool,
+    pub(super) view: Option<(f32, f32)>,
+    pub(super) reconnect_time: Duration,
+    pub(super) interpolation_delay: Duration,
     pub(super) store: Option<Opener>,
     pub(super) login: String,
     pub(super) worker: String,
@@ -45,6 +51,11 @@ impl Settings {
         Self {
             role: Role::Server,
             server: None,
+            limits: Limits::default(),
+            checks_logins: false,
+            view: None,
+            reconnect_time: Duration::ZERO,
+            interpolation_delay: Duration::from_millis(100),
             store: None,
             login: String::new(),
             worker: String::new(),
@@ -68,9 +79,50 @@ impl Settings {
         Self { role: Role::Host, ..Self::server() }
     }
 
-    /// A client, whose transport is connecting to a server.
-    pub fn client(transport: Box<dyn Transport>) -> Self {
-        Self { role: Role::Client, server: Some(transport), ..Self::server() }
+    /// A client. Each call of `connect` gives a transport that is connecting to the server.
+    pub fn client(connect: impl FnMut() -> Box<dyn Transport> + Send + 'static) -> Self {
+        Self { role: Role::Client, server: Some(Box::new(connect)), ..Self::server() }
+    }
+
+    /// What a server allows its clients.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Has the game answer an [`Event::LoginRequested`](super::Event::LoginRequested) for each client.
+    /// Unless this is called, anyone gets in, and a login is its own account.
+    pub fn check_logins(mut self) -> Self {
+        self.checks_logins = true;
+        self
+    }
+
+    /// Shows a client only those entities with a [position](super::Session::set_position) that are
+    /// near one of its viewers: all within `range`, and none beyond `range + margin`. One that is in
+    /// between does not come and go with each step.
+    ///
+    /// # Panics
+    ///
+    /// Unless both are finite, the range is above zero and the margin is not negative.
+    #[track_caller]
+    pub fn view_range(mut self, range: f32, margin: f32) -> Self {
+        let is_valid = range > 0.0 && margin >= 0.0 && (range + margin).is_finite();
+        assert!(is_valid, "a view needs a range above zero and a margin, not {range} and {margin}");
+        self.view = Some((range, margin));
+        self
+    }
+
+    /// Has a client whose connection is lost, or whose server closes, keep its world and try again
+    /// for this long. Unless this is called its world closes at once.
+    pub fn reconnect_for(mut self, time: Duration) -> Self {
+        self.reconnect_time = time;
+        self
+    }
+
+    /// How long after its arrival a client shows an interpolated value: 100 ms unless this is called.
+    pub fn interpolation_delay(mut self, delay: Duration) -> Self {
+        self.interpolation_delay = delay;
+        self
     }
 
     /// Keeps the world in the store that `open` gives, on the store's own thread. A client has none.

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use super::Never;
-use crate::value::{Buffer, Cell, Encoded, ReadError, Reader, Writer};
+use crate::value::{Buffer, Cell, Encoded, ReadError, Reader, Strictness, Writer};
 
 /// A value that a remote owner has sent for one field.
 #[doc(hidden)]
@@ -15,8 +15,12 @@ pub struct OwnerWrite<'a, E> {
 }
 
 impl<'a, E> OwnerWrite<'a, E> {
-    pub(crate) fn new(value: Encoded<'a>, buffer: &'a mut Buffer) -> Self {
-        Self { reader: Reader::new(value), buffer, checked: None }
+    pub(crate) fn new(
+        value: Encoded<'a>,
+        strictness: Option<Strictness>,
+        buffer: &'a mut Buffer,
+    ) -> Self {
+        Self { reader: Reader::strict(value, strictness), buffer, checked: None }
     }
 
     /// For a field that has no check.

@@ -1,152 +1,270 @@
-//! One connection's delivery of fields, which is the same in both directions.
+//! One connection: what is the same at both of its ends.
+//!
+//! ```text
+//! ack:  ACK  | stamp | pieces applied | a tick, a first index and a count for each run of datagrams
+//! ping: PING | stamp | pieces applied | the server's time | the round trip in µs | loss in ‰
+//! pong: PONG | stamp | pieces applied | that time
+//! ```
 
-use std::{collections::BTreeMap, mem, time::Duration};
+pub(super) mod frames;
+mod outbox;
+mod owed;
+mod unconfirmed;
 
+use std::{mem, sync::Arc, time::Duration};
+
+use self::{
+    frames::{Joiner, Queue},
+    outbox::{MAX_ROUND_TRIP, Outbox},
+    owed::Owed,
+    unconfirmed::Unconfirmed,
+};
 use super::{
-    Violation,
-    fields::{Numbering, View},
-    frames::{self, Joiner},
-    outbox::Outbox,
-    packets::{Batch, Entry, Header, MAX_FIELDS_SIZE, Packer},
+    LinkStats, Violation,
+    bucket::Bucket,
+    fields::{Bases, View},
+    packets::{Header, Manifest},
     tag,
-    wire::{Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put},
+    wire::{Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put, Stamp},
 };
 use crate::{
     Tick,
     ledger::{Slot, Tables},
-    transport::{ConnectionId, MAX_DATAGRAM_SIZE, Transport},
+    transport::{Bytes, ConnectionId, MAX_DATAGRAM_SIZE, Transport},
 };
+
+const PING_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A longer gap between two frames is this process's own doing, and is not held against the peer.
+const MAX_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Channel {
     pub(super) id: ConnectionId,
-    pub(super) joiner: Joiner,
+    /// On what this side sends, and on what it takes.
+    pub(super) own_stamp: Stamp,
+    pub(super) peer_stamp: Option<Stamp>,
+
+    pub(super) queue: Queue,
+    pub(super) bases: Bases,
+    pub(super) owed: Owed,
+    pub(super) unconfirmed: Unconfirmed,
+    /// How many pieces of the stream the peer says that it has applied.
+    pub(super) confirmed: u64,
     outbox: Outbox,
-    /// The entities whose fields have to be sent to this peer, if they changed from this tick on.
-    owed: BTreeMap<Slot, Tick>,
+    budget: Option<Bucket>,
+    /// What datagrams wanted in the last tick.
+    pub(super) datagram_demand: usize,
+    /// How many unreliable messages have been sent.
+    pub(super) mail_count: u64,
+
+    pub(super) joiner: Joiner,
+    /// How many pieces of the peer's stream have come.
+    pub(super) applied: u64,
     /// The datagrams to acknowledge. Each is acknowledged twice, since an acknowledgement can be lost.
     received: Vec<(Tick, u32)>,
     acknowledged_once: Vec<(Tick, u32)>,
+    is_ack_due: bool,
+    /// The highest number of an unreliable message, and a bit for it and for each one before.
+    mail_seen: (u64, u128),
+
+    checked_at: Duration,
+    next_ping_at: Duration,
+    /// How long nothing has come, and how long the peer has taken in nothing that waits for it.
+    pub(super) silence: Duration,
+    pub(super) stall: Duration,
+    stats: LinkStats,
 }
 
 impl Channel {
-    pub(super) fn new(id: ConnectionId, message_limit: usize) -> Self {
+    pub(super) fn new(id: ConnectionId, piece_limit: usize, now: Duration) -> Self {
         Self {
             id,
-            joiner: Joiner::new(message_limit),
+            own_stamp: Stamp::NONE,
+            peer_stamp: None,
+            queue: Queue::default(),
+            bases: Bases::default(),
+            owed: Owed::default(),
+            unconfirmed: Unconfirmed::default(),
+            confirmed: 0,
             outbox: Outbox::default(),
-            owed: BTreeMap::new(),
+            budget: None,
+            datagram_demand: 0,
+            mail_count: 0,
+            joiner: Joiner::new(piece_limit),
+            applied: 0,
             received: Vec::new(),
             acknowledged_once: Vec::new(),
+            is_ack_due: false,
+            mail_seen: (0, 0),
+            checked_at: now,
+            next_ping_at: now,
+            silence: Duration::ZERO,
+            stall: Duration::ZERO,
+            stats: LinkStats::default(),
         }
     }
 
-    pub(super) fn send_message(&self, transport: &mut dyn Transport, message: &[u8]) {
-        frames::closing(message).for_each(|frame| transport.send_message(self.id, frame));
+    pub(super) fn stats(&self) -> LinkStats {
+        LinkStats { backlog: self.queue.size(), waiting: self.owed.len(), ..self.stats }
     }
 
-    pub(super) fn send_batch(
-        &mut self,
-        transport: &mut dyn Transport,
-        batch: &Batch,
-        tick: Tick,
-        now: Duration,
-    ) {
-        for datagram in &batch.datagrams {
-            transport.send_datagram(self.id, datagram.clone());
+    /// What is not used is saved up for a tenth of a second.
+    pub(super) fn set_budget(&mut self, bytes_per_second: Option<u64>, now: Duration) {
+        self.budget = bytes_per_second.map(|rate| Bucket::new(rate, rate / 10, now));
+    }
+
+    /// How many bytes this tick can send.
+    pub(super) fn allowance(&mut self, transport: &dyn Transport, now: Duration) -> usize {
+        self.budget.iter_mut().for_each(|budget| budget.fill(now));
+        transport.room(self.id).min(self.budget.as_ref().map_or(usize::MAX, Bucket::available))
+    }
+
+    /// Sends frames until about `room` bytes have gone.
+    pub(super) fn send_frames(&mut self, transport: &mut dyn Transport, mut room: usize) {
+        while room > 0
+            && let is_awaited = self.queue.pieces_out <= self.confirmed
+            && let Some(frame) = self.queue.pop(self.own_stamp, room)
+        {
+            if is_awaited {
+                self.stall = Duration::ZERO;
+            }
+            room = room.saturating_sub(frame.len());
+            self.spend(frame.len());
+            transport.send_message(self.id, frame);
         }
-        self.outbox.sent(tick, now, &batch.manifest);
     }
 
-    pub(super) fn owe(&mut self, entry: Entry) {
-        owe(&mut self.owed, entry);
+    /// Sends a piece at once, whatever the budget.
+    pub(super) fn send_piece(&mut self, transport: &mut dyn Transport, piece: &[u8]) {
+        self.queue.close(self.own_stamp, piece);
+        self.send_frames(transport, usize::MAX);
     }
 
-    /// Packs what this peer is owed, including what lost datagrams held. An entity that is too large
-    /// for a datagram goes on the stream.
-    pub(super) fn pack_owed(
-        &mut self,
-        transport: &mut dyn Transport,
-        packer: &mut Packer,
-        (tables, view, numbering): (&Tables, &impl View, &Numbering),
-        now: Duration,
-    ) {
+    pub(super) fn send_datagram(&mut self, transport: &mut dyn Transport, datagram: Bytes) {
+        self.spend(datagram.len());
+        transport.send_datagram(self.id, datagram);
+    }
+
+    /// Notes a run of datagrams as on its way. The header is that of the first.
+    pub(super) fn track(&mut self, header: Header, now: Duration, manifest: Arc<Manifest>) {
+        self.outbox.sent(header, now, manifest);
+    }
+
+    /// Owes the peer again what lost datagrams held.
+    pub(super) fn owe_losses(&mut self, now: Duration, tables: &Tables, view: &impl View) {
         // A field that changed again after the lost datagram is in a later one, which is tracked too.
         // Going by when a field changed, and not by its value, is what makes A → B → A converge.
         self.outbox.expire(now, |sent, entries| {
             for &entry in entries {
                 let was_in_it = |field| {
-                    tables
-                        .changed_at(entry.slot, field)
-                        .is_some_and(|at| (entry.since..=sent).contains(&at))
-                        && tables.schema.field(field).sync.is_some()
+                    let changed_at = tables.changed_at(entry.slot, field);
+                    changed_at.is_some_and(|at| (entry.since..=sent).contains(&at))
+                        && tables.schema.field(field).is_updated()
                         && view.sends(tables, entry.slot, field)
                 };
                 if tables.fields(entry.slot).any(was_in_it) {
-                    owe(&mut self.owed, entry);
+                    self.owed.add(entry);
                 }
             }
         });
-        let mut fields = Vec::new();
-        for (slot, since) in mem::take(&mut self.owed) {
-            let Some(wire_slot) = view.entity(tables, slot) else {
-                continue;
-            };
-            // Later changes go along, so that the peer gets the entity as it is at this tick.
-            let due =
-                tables.fields(slot).filter(|&field| tables.changed_at(slot, field) >= Some(since));
-            fields.clear();
-            if !numbering.write_fields(&mut fields, (tables, view), slot, due) {
-                continue;
-            }
-            if fields.len() <= MAX_FIELDS_SIZE {
-                packer.push(Entry { slot, since }, wire_slot, &fields);
-            } else if transport.room(self.id) == 0 {
-                self.owed.insert(slot, since);
-            } else {
-                let mut message = Vec::with_capacity(fields.len() + 32);
-                packer.next_header().write(&mut message);
-                message.number(wire_slot);
-                message.extend_from_slice(&fields);
-                self.send_message(transport, &message);
-            }
+    }
+
+    /// The peer is sure to have, or to get from the stream, every change that was due before this tick.
+    pub(super) fn unsure_since(&self, slot: Slot, tick: Tick) -> Tick {
+        let ticks = self.owed.since(slot).into_iter().chain(self.outbox.oldest_change());
+        ticks.fold(tick, Tick::min)
+    }
+
+    /// Every entity of which the peer may lack a change, in order.
+    pub(super) fn unsure(&self, tick: Tick) -> Vec<Slot> {
+        let owed = [false, true].map(|it| self.owed.most_overdue((it, usize::MAX), tick, |_| 1.0));
+        let entries = owed.iter().flatten().chain(self.outbox.entries());
+        let mut slots: Vec<_> = entries.map(|entry| entry.slot).collect();
+        slots.sort_unstable();
+        slots.dedup();
+        slots
+    }
+
+    fn spend(&mut self, bytes: usize) {
+        self.stats.bytes_sent += bytes as u64;
+        self.budget.iter_mut().for_each(|budget| _ = budget.take(bytes));
+    }
+}
+
+/// Receiving.
+impl Channel {
+    /// The first byte of a frame or a datagram and the rest, unless it is of another connection.
+    pub(super) fn open<'a>(
+        &mut self,
+        bytes: &'a [u8],
+    ) -> Result<Option<(u8, Cursor<'a>)>, Violation> {
+        let mut cursor = Cursor(bytes);
+        let (kind, stamp) = (cursor.byte()?, Stamp::read(&mut cursor)?);
+        self.stats.bytes_received += bytes.len() as u64;
+        if self.peer_stamp.is_some_and(|expected| expected != stamp) {
+            return Ok(None);
         }
+        self.silence = Duration::ZERO;
+        Ok(Some((kind, cursor)))
+    }
+
+    /// Gives the piece that this frame completes.
+    pub(super) fn receive_frame(&mut self, frame: &[u8]) -> Result<Option<Vec<u8>>, Violation> {
+        let Some((kind, cursor)) = self.open(frame)? else {
+            return Ok(None);
+        };
+        let piece = self.joiner.push(kind, cursor.0)?;
+        self.applied += u64::from(piece.is_some());
+        self.is_ack_due |= piece.is_some();
+        Ok(piece)
     }
 
     pub(super) fn received(&mut self, header: Header) {
-        self.received.push((header.tick, header.index));
+        self.received.push((header.sent.tick, header.index));
+        self.is_ack_due = true;
     }
 
-    /// Sends `ACK`, then a tick, a first index and a count for each run of datagrams.
+    /// Whether the unreliable message with this number is neither a repeat nor too old to tell.
+    pub(super) fn is_new_mail(&mut self, number: u64) -> bool {
+        let (highest, seen) = &mut self.mail_seen;
+        if number > *highest {
+            let shift = u32::try_from(number - *highest).unwrap_or(u32::MAX);
+            (*highest, *seen) = (number, seen.unbounded_shl(shift));
+        }
+        let bit = 1u128.unbounded_shl(u32::try_from(*highest - number).unwrap_or(u32::MAX));
+        bit != 0 && mem::replace(seen, *seen | bit) & bit == 0
+    }
+
     pub(super) fn send_acknowledgements(&mut self, transport: &mut dyn Transport) {
-        if self.received.is_empty() {
+        if !mem::take(&mut self.is_ack_due) {
             return;
         }
         let mut all = mem::take(&mut self.acknowledged_once);
         all.extend(&self.received);
         all.sort_unstable();
         all.dedup();
-        let mut datagram = vec![tag::ACK];
+        let mut datagram = self.begin(tag::ACK);
         for run in all.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1) {
             if datagram.len() + MAX_U64_SIZE + 2 * MAX_U32_SIZE > MAX_DATAGRAM_SIZE {
-                transport
-                    .send_datagram(self.id, mem::replace(&mut datagram, vec![tag::ACK]).into());
+                let full = mem::replace(&mut datagram, self.begin(tag::ACK));
+                self.send_datagram(transport, full.into());
             }
             datagram.number(run[0].0.0);
             datagram.number(run[0].1);
             datagram.number(run.len() as u64);
         }
-        transport.send_datagram(self.id, datagram.into());
+        self.send_datagram(transport, datagram.into());
         all.clear();
         self.acknowledged_once = mem::replace(&mut self.received, all);
     }
 
-    /// The cursor is past the tag.
     pub(super) fn read_acknowledgements(
         &mut self,
         mut cursor: Cursor<'_>,
         now: Duration,
     ) -> Result<(), Violation> {
+        self.read_confirmation(&mut cursor)?;
         let mut newest = Tick(0);
         while !cursor.is_empty() {
             let (tick, first, count) =
@@ -158,9 +276,71 @@ impl Channel {
         self.outbox.heard_of(newest, now);
         Ok(())
     }
-}
 
-fn owe(owed: &mut BTreeMap<Slot, Tick>, entry: Entry) {
-    let since = owed.entry(entry.slot).or_insert(entry.since);
-    *since = entry.since.min(*since);
+    /// Lets time pass for `silence` and `stall`.
+    pub(super) fn age(&mut self, now: Duration) {
+        let gap = now.saturating_sub(mem::replace(&mut self.checked_at, now)).min(MAX_GAP);
+        self.silence += gap;
+        match self.confirmed < self.queue.pieces_in {
+            true => self.stall += gap,
+            false => self.stall = Duration::ZERO,
+        }
+    }
+
+    /// Only a server pings.
+    pub(super) fn ping_if_due(&mut self, transport: &mut dyn Transport, now: Duration) {
+        if now >= self.next_ping_at {
+            self.next_ping_at = now + PING_INTERVAL;
+            self.stats.loss = self.outbox.take_loss();
+            let mut ping = self.begin(tag::PING);
+            ping.millis(now);
+            ping.number(self.stats.round_trip.as_micros() as u64);
+            ping.number((self.stats.loss * 1000.0).round() as u64);
+            self.send_datagram(transport, ping.into());
+        }
+    }
+
+    /// Gives the server's time.
+    pub(super) fn answer_ping(
+        &mut self,
+        transport: &mut dyn Transport,
+        mut cursor: Cursor<'_>,
+    ) -> Result<Duration, Violation> {
+        self.read_confirmation(&mut cursor)?;
+        let time = cursor.millis()?;
+        self.stats.round_trip = Duration::from_micros(cursor.number()?).min(MAX_ROUND_TRIP);
+        self.stats.loss = f32::from(cursor.number::<u16>()?.min(1000)) / 1000.0;
+        let mut pong = self.begin(tag::PONG);
+        pong.millis(time);
+        self.send_datagram(transport, pong.into());
+        Ok(time)
+    }
+
+    pub(super) fn read_pong(
+        &mut self,
+        mut cursor: Cursor<'_>,
+        now: Duration,
+    ) -> Result<(), Violation> {
+        self.read_confirmation(&mut cursor)?;
+        let sample = now.saturating_sub(cursor.millis()?).min(MAX_ROUND_TRIP);
+        let usual = &mut self.stats.round_trip;
+        *usual = if usual.is_zero() { sample } else { (3 * *usual + sample) / 4 };
+        Ok(())
+    }
+
+    fn begin(&self, tag: u8) -> Vec<u8> {
+        let mut datagram = Vec::with_capacity(32);
+        self.own_stamp.begin(tag, &mut datagram);
+        datagram.number(self.applied);
+        datagram
+    }
+
+    fn read_confirmation(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Violation> {
+        let count = cursor.number::<u64>()?.min(self.queue.pieces_out);
+        if count > self.confirmed {
+            (self.confirmed, self.stall) = (count, Duration::ZERO);
+            self.unconfirmed.confirm(count);
+        }
+        Ok(())
+    }
 }

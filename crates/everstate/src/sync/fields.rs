@@ -3,28 +3,46 @@
 //! ```text
 //! field: number × 2, + 1 if another field follows
 //!        a server tick, if the owner writes the field
-//!        its bytes, after their length unless the type has a fixed size
-//!        if the type may refer: a count, then the offset, slot and generation of each reference
+//!        from a client, if it is packed: whether it was clamped
+//!        its form, after its length × 4 + its kind unless every form has the same size
+//! form:  if the type may refer: a count, then the gap to each reference, its slot and its generation
+//!        its bytes, packed if it says so
 //! ```
+//!
+//! A long form only ever goes on the stream. Both sides keep the last one, as the base of a delta.
 
-use std::sync::Arc;
+mod decoder;
+mod encoder;
+mod versions;
 
+use std::{collections::BTreeMap, sync::Arc};
+
+pub(super) use self::{
+    decoder::{Decoder, Form, WireField},
+    encoder::{Encoder, Written, write_links},
+};
 use super::{
-    Violation,
+    Traffic, Violation,
     wire::{Cursor, Put},
 };
 use crate::{
     Handle, Tick,
     ledger::{NetId, Slot, Tables},
-    schema::{ComponentId, FieldId, Schema},
-    value::Link,
+    schema::{ComponentId, Field, FieldId, MessageId, Schema},
+    value::Encoded,
 };
+
+/// The kinds of form.
+const PLAIN: usize = 0;
+const LONG: usize = 1;
+const DELTA: usize = 2;
+
+/// From this size on a value is long if it has a collection in it, and from the next whatever it has.
+const LONG_COLLECTION: usize = 100;
+const LONG_VALUE: usize = 1000;
 
 /// How one side's ledger looks to the peer that it is sending to.
 pub(super) trait View {
-    /// The entity's slot on the wire, unless the peer is to hear nothing of it.
-    fn entity(&self, tables: &Tables, slot: Slot) -> Option<u32>;
-
     /// Whether this replicated field goes to the peer.
     fn sends(&self, tables: &Tables, slot: Slot, field: FieldId) -> bool;
 
@@ -36,61 +54,80 @@ pub(super) trait View {
     fn target(&self, tables: &Tables, handle: Handle) -> Option<NetId>;
 }
 
-/// Numbers the replicated components and fields by their names alone.
-#[derive(Debug)]
-pub(super) struct Numbering {
-    schema: Arc<Schema>,
-    components: Vec<ComponentId>,
-    fields: Vec<FieldId>,
-    component_numbers: Vec<u32>,
-    field_numbers: Vec<u32>,
+#[inline]
+pub(super) fn is_long(field: &Field, value: Encoded<'_>) -> bool {
+    value.bytes.len() >= if field.has_collection { LONG_COLLECTION } else { LONG_VALUE }
 }
 
-/// One field as it was received.
-#[derive(Debug)]
-pub(super) struct WireField<'a> {
-    pub(super) id: FieldId,
-    pub(super) server_tick: Option<Tick>,
-    pub(super) bytes: &'a [u8],
-    link_count: u32,
-    links: Cursor<'a>,
+/// The size of each of a field's forms, if they need no length.
+#[inline]
+fn bare_size(field: &Field) -> Option<usize> {
+    let size = field.fixed_size.filter(|&size| size < LONG_VALUE)?;
+    field.packing.as_ref().map_or(Some(size), |packing| packing.fixed_size())
 }
 
-impl WireField<'_> {
-    /// Its references, less those that `resolve` has no target for.
-    pub(super) fn links(
-        &self,
-        mut resolve: impl FnMut(NetId) -> Option<Handle>,
-    ) -> impl Iterator<Item = Link> {
-        let mut cursor = self.links.clone();
-        (0..self.link_count).filter_map(move |_| {
-            let (offset, id) = read_link(&mut cursor).ok()?;
-            Some(Link { offset, target: resolve(id)? })
-        })
+/// The last long form of each field that went one way on a stream, by the entity's slot on the wire.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Bases(BTreeMap<(u32, FieldId), Arc<Vec<u8>>>);
+
+impl Bases {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn forget(&mut self, slot: u32) {
+        let all = (slot, FieldId::MIN)..=(slot, FieldId::MAX);
+        self.0.extract_if(all, |_, _| true).for_each(drop);
+    }
+
+    pub(super) fn add_all(&mut self, other: &Self) {
+        self.0.extend(other.0.iter().map(|(&key, form)| (key, form.clone())));
     }
 }
 
-fn read_link(cursor: &mut Cursor<'_>) -> Result<(u32, NetId), Violation> {
-    let (offset, slot, generation) = (cursor.number()?, cursor.number()?, cursor.number()?);
-    Ok((offset, NetId { slot, generation }))
+/// Numbers the replicated components, fields and messages by their names alone.
+#[derive(Debug)]
+pub(super) struct Numbering {
+    pub(super) schema: Arc<Schema>,
+    components: Vec<ComponentId>,
+    fields: Vec<FieldId>,
+    messages: Vec<MessageId>,
+    component_numbers: Vec<u32>,
+    field_numbers: Vec<u32>,
+    message_numbers: Vec<u32>,
+    /// Whether the server says when it sent each update.
+    pub(super) has_time: bool,
 }
 
 impl Numbering {
-    pub(super) fn new(schema: Arc<Schema>) -> Self {
+    pub(super) fn new(schema: Arc<Schema>) -> Arc<Self> {
+        fn numbers(count: usize, indices: impl Iterator<Item = usize>) -> Vec<u32> {
+            let mut numbers = vec![0; count];
+            (0..).zip(indices).for_each(|(number, index)| numbers[index] = number);
+            numbers
+        }
+
         let components: Vec<_> =
             schema.components().filter(|(_, it)| it.sync).map(|(id, _)| id).collect();
         let mut fields: Vec<_> =
             schema.fields().filter(|(_, it)| it.sync.is_some()).map(|(id, _)| id).collect();
         fields.sort_by_key(|&id| &schema.field(id).name);
-        let mut component_numbers = vec![0; schema.components().len()];
-        for (number, id) in (0..).zip(&components) {
-            component_numbers[id.index()] = number;
-        }
-        let mut field_numbers = vec![0; schema.fields().len()];
-        for (number, id) in (0..).zip(&fields) {
-            field_numbers[id.index()] = number;
-        }
-        Self { schema, components, fields, component_numbers, field_numbers }
+        let mut messages: Vec<_> = schema.messages.ids().collect();
+        messages.sort_by_key(|&id| &schema.messages.get(id).name);
+        let has_time = schema.fields().any(|(_, field)| field.blend.is_some());
+        Arc::new(Self {
+            component_numbers: numbers(
+                schema.components().len(),
+                components.iter().map(|id| id.index()),
+            ),
+            field_numbers: numbers(schema.fields().len(), fields.iter().map(|id| id.index())),
+            message_numbers: numbers(messages.len(), messages.iter().map(|id| id.index())),
+            has_time,
+            schema: schema.clone(),
+            components,
+            fields,
+            messages,
+        })
     }
 
     pub(super) fn write_component(&self, out: &mut Vec<u8>, id: ComponentId) {
@@ -102,77 +139,36 @@ impl Numbering {
         found.copied().ok_or(Violation::Malformed("a component is unknown"))
     }
 
-    /// Writes those of `fields` that the entity has and that the view sends. Says whether any were.
-    #[inline]
-    pub(super) fn write_fields(
-        &self,
-        out: &mut Vec<u8>,
-        (tables, view): (&Tables, &impl View),
-        slot: Slot,
-        fields: impl Iterator<Item = FieldId>,
-    ) -> bool {
-        let mut previous = None;
-        for id in fields {
-            let field = self.schema.field(id);
-            let is_sent = field.sync.is_some() && view.sends(tables, slot, id);
-            let Some(value) = is_sent.then(|| tables.value(slot, id)).flatten() else {
-                continue;
-            };
-            if let Some(previous) = previous.replace(out.len()) {
-                out[previous] |= 1;
-            }
-            out.number(self.field_numbers[id.index()] << 1);
-            if field.is_from_owner() {
-                out.number(view.server_tick(tables, slot, id).0);
-            }
-            match field.fixed_size {
-                Some(_) => out.extend_from_slice(value.bytes),
-                None => out.prefixed(value.bytes),
-            }
-            if field.may_refer {
-                let links = value
-                    .links
-                    .iter()
-                    .filter_map(|link| Some((link.offset, view.target(tables, link.target)?)));
-                out.number(links.clone().count() as u64);
-                for (offset, target) in links {
-                    out.number(offset);
-                    out.number(target.slot);
-                    out.number(target.generation);
-                }
-            }
-        }
-        previous.is_some()
+    pub(super) fn message_number(&self, id: MessageId) -> u32 {
+        self.message_numbers[id.index()]
     }
 
-    /// Reads what one call of `write_fields` wrote.
-    #[inline]
-    pub(super) fn read_fields<'a>(
-        &self,
-        cursor: &mut Cursor<'a>,
-        mut each: impl FnMut(WireField<'a>) -> Result<(), Violation>,
-    ) -> Result<(), Violation> {
-        // No sender repeats a field, and the bound keeps a few bytes from costing much work.
-        for _ in 0..self.fields.len() {
-            let header: usize = cursor.number()?;
-            let &id =
-                self.fields.get(header >> 1).ok_or(Violation::Malformed("a field is unknown"))?;
-            let field = self.schema.field(id);
-            let server_tick = field.is_from_owner().then(|| cursor.tick()).transpose()?;
-            let bytes = match field.fixed_size {
-                Some(size) => cursor.bytes(size)?,
-                None => cursor.prefixed()?,
-            };
-            let link_count = if field.may_refer { cursor.number()? } else { 0 };
-            let links = cursor.clone();
-            for _ in 0..link_count {
-                read_link(cursor)?;
-            }
-            each(WireField { id, server_tick, bytes, link_count, links })?;
-            if header & 1 == 0 {
-                return Ok(());
-            }
-        }
-        Err(Violation::Malformed("an entity has too many fields"))
+    pub(super) fn message(&self, number: usize) -> Result<MessageId, Violation> {
+        self.messages.get(number).copied().ok_or(Violation::Malformed("a message is unknown"))
+    }
+
+    /// A count of bytes for each component, and then for each message.
+    fn new_tally(&self) -> Vec<u64> {
+        vec![0; self.component_numbers.len() + self.messages.len()]
+    }
+
+    fn tally_index(&self, message: MessageId) -> usize {
+        self.component_numbers.len() + message.index()
+    }
+
+    pub(super) fn traffic(&self, encoder: &Encoder, decoder: &Decoder) -> Vec<Traffic> {
+        let schema = &self.schema;
+        let components = self.components.iter();
+        let components = components.map(|&id| (&schema.component(id).name, id.index(), false));
+        let messages = self.messages.iter();
+        let messages =
+            messages.map(|&id| (&schema.messages.get(id).name, self.tally_index(id), true));
+        let traffic = |(name, index, is_message): (&String, usize, bool)| Traffic {
+            name: name.clone(),
+            is_message,
+            bytes_sent: encoder.tally[index],
+            bytes_received: decoder.tally[index],
+        };
+        components.chain(messages).map(traffic).collect()
     }
 }

@@ -1,48 +1,68 @@
-//! A client's first message: who it says it is, and what it replicates.
+//! The first piece in each direction: who a client says it is and what it replicates, and the answer.
 
 use std::collections::BTreeMap;
 
 use super::{
     MAX_LOGIN_SIZE, Violation, tag,
-    wire::{Cursor, Put},
+    wire::{Cursor, Put, Stamp},
 };
 use crate::schema::Schema;
 
 const PROTOCOL: u64 = 1;
 
-/// A hash of each replicated component and field, by name. Both sides must have the same.
+/// What a hello can have besides a login and the names that the server has too.
+const HELLO_ROOM: usize = 256 << 10;
+
+/// A hash of each replicated component, field and message, by name. Both sides must have the same.
 #[derive(Debug)]
 pub(super) struct Signature(BTreeMap<String, u64>);
 
+#[derive(Debug)]
+pub(super) struct Hello {
+    pub(super) login: String,
+    /// Whether the client still has a world from an earlier connection.
+    pub(super) is_repair: bool,
+}
+
 impl Signature {
     pub(super) fn of(schema: &Schema) -> Self {
+        let hash = |text: String| xxhash_rust::xxh3::xxh3_64(text.as_bytes());
         let components = schema.components().filter(|(_, component)| component.sync);
         let components = components.map(|(_, it)| (it.name.clone(), u64::from(it.singleton)));
         let fields = schema.fields().filter_map(|(_, field)| {
-            let flow = field.sync?;
             // Only a chunk's bytes depend on the version.
             let version =
                 if field.is_chunk() { schema.component(field.component).version } else { 0 };
-            let text = format!("{} {version} {flow:?}", field.ty);
-            Some((field.name.clone(), xxhash_rust::xxh3::xxh3_64(text.as_bytes())))
+            let text = format!("{} {version} {}", field.ty, field.sync?.spelling());
+            Some((field.name.clone(), hash(text)))
         });
-        Self(components.chain(fields).collect())
+        let messages = schema.messages.ids().map(|id| schema.messages.get(id)).map(|it| {
+            let text = format!("{} {} {}", it.ty, it.reply, it.delivery as u8);
+            (format!("the message {}", it.name), hash(text))
+        });
+        Self(components.chain(fields).chain(messages).collect())
     }
 
-    pub(super) fn hello(&self, login: &str) -> Vec<u8> {
-        let mut message = vec![tag::HELLO];
-        message.number(PROTOCOL);
-        message.prefixed(login.as_bytes());
+    /// The most bytes of a hello that are taken.
+    pub(super) fn hello_limit(&self) -> usize {
+        self.hello("", false).len() + MAX_LOGIN_SIZE + HELLO_ROOM
+    }
+
+    pub(super) fn hello(&self, login: &str, is_repair: bool) -> Vec<u8> {
+        let mut piece = vec![tag::HELLO];
+        piece.number(PROTOCOL);
+        piece.push(is_repair.into());
+        piece.prefixed(login.as_bytes());
         for (name, &hash) in &self.0 {
-            message.prefixed(name.as_bytes());
-            message.number(hash);
+            piece.prefixed(name.as_bytes());
+            piece.number(hash);
         }
-        message
+        piece
     }
 
-    /// Gives the login of a client whose signature is this one.
-    pub(super) fn check_hello(&self, message: &[u8]) -> Result<String, Violation> {
-        let mut cursor = Cursor(message);
+    /// Fails unless the client's signature is this one.
+    pub(super) fn check_hello(&self, piece: &[u8]) -> Result<Hello, Violation> {
+        let mut cursor = Cursor(piece);
         if cursor.byte()? != tag::HELLO {
             return Err(Violation::Malformed("the first message is not a hello"));
         }
@@ -52,10 +72,10 @@ impl Signature {
                 "the client speaks version {protocol} of the protocol and the server version {PROTOCOL}"
             )));
         }
-        let login = cursor.text()?;
+        let (is_repair, login) = (cursor.byte()? != 0, cursor.text()?);
         if login.len() > MAX_LOGIN_SIZE {
             let reason = format!("the login is over the limit of {MAX_LOGIN_SIZE} bytes");
-            return Err(Violation::Mismatch(reason));
+            return Err(Violation::Limit(reason));
         }
         let differ = |name: &str, how: &str| {
             let name: String = name.escape_debug().take(200).collect();
@@ -70,7 +90,7 @@ impl Signature {
                 false => Some((cursor.text()?, cursor.number::<u64>()?)),
             };
             match (ours.next(), theirs) {
-                (None, None) => return Ok(login.to_owned()),
+                (None, None) => return Ok(Hello { login: login.to_owned(), is_repair }),
                 (Some((name, &hash)), Some((other, their_hash))) if name == other => {
                     if hash != their_hash {
                         return differ(name, "is declared differently");
@@ -83,5 +103,42 @@ impl Signature {
                 (None, Some(_)) => return Err(Violation::Malformed("a hello repeats a name")),
             }
         }
+    }
+}
+
+/// The answer to a hello of the same build. It comes before the login is checked, and has no state.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Welcome {
+    /// Names this run of the server, within which its entities keep their names on the wire.
+    pub(super) run: u64,
+    pub(super) client_stamp: Stamp,
+    pub(super) value_size: usize,
+    pub(super) byte_rate: u64,
+}
+
+impl Welcome {
+    pub(super) fn server_stamp(run: u64) -> Stamp {
+        Stamp(run as u32 | 1)
+    }
+
+    pub(super) fn write(self) -> Vec<u8> {
+        let mut piece = vec![tag::WELCOME];
+        let numbers =
+            [self.run, self.client_stamp.0.into(), self.value_size as u64, self.byte_rate];
+        numbers.into_iter().for_each(|number| piece.number(number));
+        piece
+    }
+
+    pub(super) fn read(piece: &[u8]) -> Result<Self, Violation> {
+        let mut cursor = Cursor(piece);
+        if cursor.byte()? != tag::WELCOME {
+            return Err(Violation::Malformed("the first message is not a welcome"));
+        }
+        Ok(Self {
+            run: cursor.number()?,
+            client_stamp: Stamp(cursor.number()?),
+            value_size: cursor.number()?,
+            byte_rate: cursor.number()?,
+        })
     }
 }

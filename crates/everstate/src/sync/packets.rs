@@ -1,15 +1,19 @@
 //! Packs entities' updates into datagrams.
 //!
 //! ```text
-//! update: UPDATE | tick | index in that tick | tick of the structure that it needs | entities
-//! entity: slot, less that of the entity before | fields
+//! update: UPDATE | stamp | header | entities
+//! header: tick | the server's time, if any field is interpolated | index in that tick |
+//!         how many pieces of the stream must have been applied first
+//! entity: slot, less that of the entity before, zigzagged | fields
 //! ```
 //!
-//! Nothing in a datagram names its receiver, so every client can be sent the very same one.
+//! Nothing in a server's datagram names its receiver, so every client can be sent the very same one.
+
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Violation, tag,
-    wire::{Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put},
+    wire::{Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put, Stamp},
 };
 use crate::{
     Tick,
@@ -17,29 +21,58 @@ use crate::{
     transport::{Bytes, MAX_DATAGRAM_SIZE},
 };
 
+/// The most bytes of entities in a datagram.
+const MAX_BODY_SIZE: usize = MAX_DATAGRAM_SIZE - 1 - Stamp::SIZE - 3 * MAX_U64_SIZE - MAX_U32_SIZE;
+
 /// The most bytes of fields that one entity can have in a datagram.
-pub(super) const MAX_FIELDS_SIZE: usize =
-    MAX_DATAGRAM_SIZE - 1 - 2 * MAX_U64_SIZE - 2 * MAX_U32_SIZE;
+pub(super) const MAX_FIELDS_SIZE: usize = MAX_BODY_SIZE - MAX_U32_SIZE;
+
+/// What a header takes in a game that has run for a day.
+const USUAL_HEADER_SIZE: usize = 16;
+
+/// When something was sent.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Moment {
+    pub(super) tick: Tick,
+    pub(super) time: Option<Duration>,
+}
+
+impl Moment {
+    pub(super) fn write(self, out: &mut Vec<u8>) {
+        out.number(self.tick.0);
+        self.time.into_iter().for_each(|time| out.millis(time));
+    }
+
+    pub(super) fn read(cursor: &mut Cursor<'_>, has_time: bool) -> Result<Self, Violation> {
+        Ok(Self { tick: cursor.tick()?, time: has_time.then(|| cursor.millis()).transpose()? })
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Header {
-    pub(super) tick: Tick,
+    pub(super) sent: Moment,
     pub(super) index: u32,
-    pub(super) needs: Tick,
+    pub(super) needs: u64,
 }
 
 impl Header {
     pub(super) fn write(self, out: &mut Vec<u8>) {
-        out.push(tag::UPDATE);
-        out.number(self.tick.0);
+        self.sent.write(out);
         out.number(self.index);
-        out.number(self.needs.0);
+        out.number(self.needs);
     }
 
-    /// The cursor is past the tag.
-    pub(super) fn read(cursor: &mut Cursor<'_>) -> Result<Self, Violation> {
-        Ok(Self { tick: cursor.tick()?, index: cursor.number()?, needs: cursor.tick()? })
+    pub(super) fn read(cursor: &mut Cursor<'_>, has_time: bool) -> Result<Self, Violation> {
+        let sent = Moment::read(cursor, has_time)?;
+        Ok(Self { sent, index: cursor.number()?, needs: cursor.number()? })
     }
+}
+
+/// Writes the slot of an entity that follows `previous`, or 0, in a datagram.
+#[inline]
+pub(super) fn write_slot(out: &mut Vec<u8>, previous: &mut u32, slot: u32) {
+    let gap = slot.wrapping_sub(std::mem::replace(previous, slot)) as i32;
+    out.number(((gap << 1) ^ (gap >> 31)) as u32);
 }
 
 /// Calls `each` with the slot of every entity of an update, and the cursor at its fields.
@@ -50,7 +83,8 @@ pub(super) fn read_entities<'a>(
 ) -> Result<(), Violation> {
     let mut slot = 0u32;
     while !cursor.is_empty() {
-        slot = slot.wrapping_add(cursor.number()?);
+        let zigzag: u32 = cursor.number()?;
+        slot = slot.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
         each(slot, &mut cursor)?;
     }
     Ok(())
@@ -66,23 +100,27 @@ pub(super) struct Entry {
 /// What a run of datagrams held, kept until each is acknowledged or lost.
 #[derive(Debug, Default)]
 pub(super) struct Manifest {
-    entries: Vec<Entry>,
+    pub(super) entries: Vec<Entry>,
     /// Where each datagram's entries start.
     starts: Vec<usize>,
+    /// The least of the entries'.
+    pub(super) since: Option<Tick>,
 }
 
 impl Manifest {
     pub(super) fn datagrams(&self) -> impl ExactSizeIterator<Item = &[Entry]> {
-        self.starts.iter().enumerate().map(|(index, &start)| {
-            &self.entries[start..self.starts.get(index + 1).copied().unwrap_or(self.entries.len())]
-        })
+        parts(&self.entries, &self.starts)
     }
 }
 
-#[derive(Debug)]
+fn parts<'a, T>(all: &'a [T], starts: &'a [usize]) -> impl ExactSizeIterator<Item = &'a [T]> {
+    let end = |index: usize| starts.get(index + 1).copied().unwrap_or(all.len());
+    starts.iter().enumerate().map(move |(index, &start)| &all[start..end(index)])
+}
+
+/// Datagrams that have no headers yet.
+#[derive(Debug, Default)]
 pub(super) struct Packer {
-    /// Of the next datagram.
-    header: Header,
     bytes: Vec<u8>,
     /// Where each datagram starts.
     starts: Vec<usize>,
@@ -91,59 +129,61 @@ pub(super) struct Packer {
 }
 
 impl Packer {
-    pub(super) fn new(header: Header) -> Self {
-        Self {
-            header,
-            bytes: Vec::new(),
-            starts: Vec::new(),
-            previous: 0,
-            manifest: Manifest::default(),
-        }
-    }
-
     /// `fields` has at most [`MAX_FIELDS_SIZE`] bytes.
     #[inline]
     pub(super) fn push(&mut self, entry: Entry, wire_slot: u32, fields: &[u8]) {
         let end = self.bytes.len() + MAX_U32_SIZE + fields.len();
-        if self.starts.last().is_none_or(|start| end - start > MAX_DATAGRAM_SIZE) {
+        if self.starts.last().is_none_or(|start| end - start > MAX_BODY_SIZE) {
             self.starts.push(self.bytes.len());
             self.manifest.starts.push(self.manifest.entries.len());
-            self.header.write(&mut self.bytes);
-            self.header.index += 1;
             self.previous = 0;
         }
-        self.bytes.number(wire_slot.wrapping_sub(self.previous));
+        write_slot(&mut self.bytes, &mut self.previous, wire_slot);
         self.bytes.extend_from_slice(fields);
-        self.previous = wire_slot;
         self.manifest.entries.push(entry);
     }
 
-    /// The header of whatever is packed after this.
-    pub(super) fn next_header(&self) -> Header {
-        self.header
+    /// About what the datagrams will take.
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len() + USUAL_HEADER_SIZE * self.starts.len()
     }
 
-    pub(super) fn finish(self) -> Option<Batch> {
-        if self.starts.is_empty() {
-            return None;
-        }
-        let bytes = Bytes::from(self.bytes);
-        let ends = self.starts.iter().skip(1).copied().chain([bytes.len()]);
-        Some(Batch {
-            datagrams: self
-                .starts
-                .iter()
-                .zip(ends)
-                .map(|(&start, end)| bytes.slice(start..end))
-                .collect(),
-            manifest: self.manifest.into(),
-        })
+    pub(super) fn count(&self) -> u32 {
+        self.starts.len() as u32
     }
-}
 
-/// Datagrams that are ready to go, to one peer or to many.
-#[derive(Debug)]
-pub(super) struct Batch {
-    pub(super) datagrams: Vec<Bytes>,
-    pub(super) manifest: std::sync::Arc<Manifest>,
+    /// Takes the list of what has been packed. The datagrams stay until [`clear`](Self::clear).
+    pub(super) fn take_manifest(&mut self) -> Arc<Manifest> {
+        let next = Manifest {
+            entries: Vec::with_capacity(self.manifest.entries.len()),
+            ..Manifest::default()
+        };
+        self.manifest.since = self.manifest.entries.iter().map(|entry| entry.since).min();
+        std::mem::replace(&mut self.manifest, next).into()
+    }
+
+    /// The header is that of the first.
+    pub(super) fn datagrams(&self, stamp: Stamp, mut header: Header) -> Vec<Bytes> {
+        let mut bytes = Vec::with_capacity(self.size());
+        let ends = parts(&self.bytes, &self.starts).map(|body| {
+            stamp.begin(tag::UPDATE, &mut bytes);
+            header.write(&mut bytes);
+            header.index += 1;
+            bytes.extend_from_slice(body);
+            bytes.len()
+        });
+        let ends: Vec<_> = ends.collect();
+        let mut rest = Bytes::from(bytes);
+        let mut start = 0;
+        ends.into_iter()
+            .map(|end| rest.split_to(end - std::mem::replace(&mut start, end)))
+            .collect()
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.starts.clear();
+        self.manifest.entries.clear();
+        self.manifest.starts.clear();
+    }
 }

@@ -1,270 +1,200 @@
 //! The server's end: its connections, and what it sends them each tick.
 
+mod arrivals;
 mod audience;
+mod door;
+mod news;
+mod receiving;
 mod structure;
-mod updates;
+mod supply;
 mod writes;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 
-use self::{structure::Structure, updates::Updates, writes::Writes};
+use self::{
+    door::{Guard, Stage},
+    news::News,
+    supply::{Supply, Tidings},
+    writes::Writes,
+};
 use super::{
-    MAX_FROM_CLIENT, Violation,
+    Interest, Letter, Limits, LinkStats, Notice, Parcel, Traffic,
     channel::Channel,
-    fields::Numbering,
-    frames,
-    handshake::Signature,
-    packets::{Header, Packer},
-    tag,
-    wire::Cursor,
+    fields::{Decoder, Encoder, Numbering},
+    handshake::{Signature, Welcome},
+    intervals::Intervals,
+    packets::Moment,
+    shipment::{Buffers, Dock, Shipment},
 };
 use crate::{
-    ClientId, Tick,
-    ledger::{Ledger, Sink},
-    transport::{ConnectionId, Transport, TransportEvent},
+    ClientId, Handle,
+    ledger::{Ledger, NetId, Slot},
+    transport::{ConnectionId, Transport},
 };
-
-/// How long a connection has to say hello.
-const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// What the session has to hear of.
-#[derive(Debug)]
-pub(crate) enum Notice {
-    Joined(ClientId, String),
-    Left(ClientId, String),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    /// Connected at this time, and has not said hello.
-    Greeting(Duration),
-    /// To be sent the whole world at the next tick.
-    Joining,
-    Playing,
-}
 
 #[derive(Debug)]
 struct Peer {
     client: ClientId,
     stage: Stage,
     channel: Channel,
+    guard: Guard,
+    supply: Supply,
 }
 
 pub(crate) struct Server {
     transport: Box<dyn Transport>,
-    numbering: Numbering,
+    limits: Limits,
+    run: u64,
     signature: Signature,
+    encoder: Encoder,
+    decoder: Decoder,
     peers: BTreeMap<ConnectionId, Peer>,
-    /// Those that have said hello.
+    /// Those that have said hello, and that the game has not been told are gone.
     connections: HashMap<ClientId, ConnectionId>,
     last_client: ClientId,
-    /// The tick of the last structure message.
-    structure_tick: Tick,
     writes: Writes,
-    updates: Updates,
+    intervals: Intervals,
+    news: News,
+    buffers: Buffers,
     pub(crate) notices: Vec<Notice>,
 }
 
 impl Server {
-    pub(crate) fn new(transport: Box<dyn Transport>, ledger: &Ledger) -> Self {
-        let schema = &ledger.tables.schema;
+    pub(crate) fn new(transport: Box<dyn Transport>, limits: Limits, ledger: &Ledger) -> Self {
+        let (schema, numbering) =
+            (&ledger.tables.schema, Numbering::new(ledger.tables.schema.clone()));
         Self {
             transport,
-            numbering: Numbering::new(schema.clone()),
+            limits,
+            run: getrandom::u64().expect("the operating system has random numbers"),
             signature: Signature::of(schema),
+            encoder: Encoder::new(numbering.clone(), false, limits.value_size),
+            decoder: Decoder::new(numbering, true, limits.client_value_size),
             peers: BTreeMap::new(),
             connections: HashMap::default(),
             last_client: ClientId::LOCAL,
-            structure_tick: Tick(0),
-            writes: Writes::default(),
-            updates: Updates::default(),
+            writes: Writes::new(limits.client_nesting),
+            intervals: Intervals::default(),
+            news: News::default(),
+            buffers: Buffers::default(),
             notices: Vec::new(),
         }
     }
 
+    /// Those that have been let in, in the order in which they connected.
+    pub(crate) fn clients(&self) -> impl Iterator<Item = ClientId> {
+        self.peers.values().filter(|peer| peer.stage.is_admitted()).map(|peer| peer.client)
+    }
+
     pub(crate) fn is_connected(&self, client: ClientId) -> bool {
-        self.connections.contains_key(&client)
+        self.peer(client).is_some_and(|peer| peer.stage.is_admitted())
     }
 
-    pub(crate) fn disconnect(&mut self, client: ClientId, reason: &str) {
-        if let Some(&id) = self.connections.get(&client) {
-            self.refuse(id, reason.to_owned());
+    pub(crate) fn stats(&self, client: ClientId) -> Option<LinkStats> {
+        let peer = self.peer(client).filter(|peer| peer.stage.is_admitted())?;
+        let stats = peer.channel.stats();
+        Some(LinkStats { waiting: stats.waiting + peer.supply.arrivals.len(), ..stats })
+    }
+
+    pub(crate) fn traffic(&self) -> Vec<Traffic> {
+        self.encoder.numbering.traffic(&self.encoder, &self.decoder)
+    }
+
+    pub(crate) fn set_bandwidth(&mut self, client: ClientId, rate: Option<u64>, now: Duration) {
+        if let Some(peer) = self.connections.get(&client).and_then(|id| self.peers.get_mut(id)) {
+            peer.channel.set_budget(rate, now);
         }
     }
 
-    pub(crate) fn close(mut self, reason: &str) {
-        for &id in self.peers.keys() {
-            self.transport.disconnect(id, reason);
-        }
-        self.transport.flush();
-    }
-
-    pub(crate) fn receive(&mut self, now: Duration, ledger: &mut Ledger, sink: &mut dyn Sink) {
-        while let Some(event) = self.transport.poll() {
-            let (id, result) = match event {
-                TransportEvent::Connected(id) => {
-                    self.last_client = self.last_client.next();
-                    let peer = Peer {
-                        client: self.last_client,
-                        stage: Stage::Greeting(now),
-                        channel: Channel::new(id, MAX_FROM_CLIENT),
-                    };
-                    self.peers.insert(id, peer);
-                    continue;
-                }
-                TransportEvent::Disconnected(id, reason) => {
-                    self.forget(id, reason);
-                    continue;
-                }
-                TransportEvent::Message(id, frame) => {
-                    (id, self.handle_frame(id, &frame, ledger, sink))
-                }
-                TransportEvent::Datagram(id, bytes) => {
-                    (id, self.handle_datagram(id, &bytes, now, ledger, sink))
-                }
-            };
-            if let Err(violation) = result {
-                self.refuse(id, violation.to_string());
+    /// Starts to send the world to each client that has been let in and that `is_ready`.
+    pub(crate) fn seat(&mut self, interest: &mut Interest, is_ready: impl Fn(ClientId) -> bool) {
+        for peer in self.peers.values_mut() {
+            if peer.stage == Stage::Admitted && is_ready(peer.client) {
+                peer.stage = Stage::Playing;
+                interest.add_client(peer.client);
             }
         }
-        for peer in self.peers.values_mut() {
-            peer.channel.send_acknowledgements(&mut *self.transport);
+    }
+
+    /// Has a letter go with the next tick. `gone` has the entities that have ended in this one.
+    pub(crate) fn post(
+        &mut self,
+        letter: &Letter,
+        clients: &[ClientId],
+        ledger: &Ledger,
+        gone: &HashMap<Handle, Slot>,
+    ) {
+        let parcel = Arc::new(Parcel::new(letter, &self.encoder.numbering, |handle| {
+            let named =
+                ledger.tables.slot(handle).filter(|&it| audience::is_named(ledger.tables.row(it)));
+            let slot = named.or(gone.get(&handle).copied())?;
+            let generation = ledger.tables.row(slot).generation;
+            Some((slot, NetId { slot: slot.number(), generation }))
+        }));
+        let through = letter.through.and_then(|entity| gone.get(&entity));
+        for client in clients {
+            if let Some(peer) = self.connections.get(client).and_then(|id| self.peers.get_mut(id))
+                && through.is_none_or(|&slot| peer.supply.knows(slot))
+            {
+                peer.supply.post(parcel.clone());
+            }
+        }
+    }
+
+    /// Sends what the ledger's tick has changed. `teleports` are the entities that jumped in it.
+    pub(crate) fn send(
+        &mut self,
+        now: Duration,
+        ledger: &mut Ledger,
+        interest: &Interest,
+        teleports: &mut Vec<Slot>,
+    ) {
+        teleports.extend(std::mem::take(&mut self.writes.teleports));
+        self.writes.end_tick(ledger);
+        if self.peers.values().any(|peer| peer.stage == Stage::Playing) {
+            self.intervals.collect(now, ledger, |_, _| true, &mut self.news.changed);
+            self.writes.note_released(&self.intervals.released, ledger.tick);
+            self.encoder.begin_tick(now);
+            self.news.gather(ledger, interest, teleports, &self.writes, &mut self.encoder);
+            self.supply(now, ledger, interest);
+            self.news.end_tick(&mut self.encoder);
+            self.encoder.end_tick();
+            self.notices.extend(self.encoder.errors.drain(..).map(Notice::Failed));
+        }
+        for peer in self.peers.values_mut().filter(|peer| peer.stage.is_welcomed()) {
+            peer.channel.ping_if_due(&mut *self.transport, now);
         }
         self.drop_laggards(now);
         self.transport.flush();
     }
 
-    fn handle_frame(
-        &mut self,
-        id: ConnectionId,
-        frame: &[u8],
-        ledger: &mut Ledger,
-        sink: &mut dyn Sink,
-    ) -> Result<(), Violation> {
-        let Some(peer) = self.peers.get_mut(&id) else {
-            return Ok(());
+    fn supply(&mut self, now: Duration, ledger: &Ledger, interest: &Interest) {
+        let mut dock = Dock {
+            now,
+            sent: Moment {
+                tick: ledger.tick,
+                time: self.encoder.numbering.has_time.then_some(now),
+            },
+            first_index: self.news.datagram_count(),
+            tables: &ledger.tables,
+            intervals: &self.intervals,
+            encoder: &mut self.encoder,
+            buffers: &mut self.buffers,
         };
-        let Some(message) = peer.channel.joiner.push(frame)? else {
-            return Ok(());
-        };
-        if let Stage::Greeting(_) = peer.stage {
-            let login = self.signature.check_hello(&message)?;
-            peer.stage = Stage::Joining;
-            self.connections.insert(peer.client, id);
-            self.notices.push(Notice::Joined(peer.client, login));
-            return Ok(());
-        }
-        let mut cursor = Cursor(&message);
-        if cursor.byte()? != tag::UPDATE {
-            return Err(Violation::Malformed("a message is of no known kind"));
-        }
-        let header = Header::read(&mut cursor)?;
-        self.writes.apply((peer.client, header.tick), cursor, &self.numbering, ledger, sink)
-    }
-
-    fn handle_datagram(
-        &mut self,
-        id: ConnectionId,
-        datagram: &[u8],
-        now: Duration,
-        ledger: &mut Ledger,
-        sink: &mut dyn Sink,
-    ) -> Result<(), Violation> {
-        let Some(peer) = self.peers.get_mut(&id).filter(|peer| peer.stage == Stage::Playing) else {
-            return Ok(());
-        };
-        let mut cursor = Cursor(datagram);
-        match cursor.byte()? {
-            tag::ACK => peer.channel.read_acknowledgements(cursor, now),
-            tag::UPDATE => {
-                let header = Header::read(&mut cursor)?;
-                peer.channel.received(header);
-                self.writes.apply((peer.client, header.tick), cursor, &self.numbering, ledger, sink)
-            }
-            _ => Err(Violation::Malformed("a datagram is of no known kind")),
-        }
-    }
-
-    fn drop_laggards(&mut self, now: Duration) {
-        let verdict = |(&id, peer): (&ConnectionId, &Peer)| match peer.stage {
-            Stage::Greeting(since) if now.saturating_sub(since) > HELLO_TIMEOUT => {
-                Some((id, format!("the client did not say hello within {HELLO_TIMEOUT:?}")))
-            }
-            _ => None,
-        };
-        for (id, reason) in self.peers.iter().filter_map(verdict).collect::<Vec<_>>() {
-            self.refuse(id, reason);
-        }
-    }
-
-    fn refuse(&mut self, id: ConnectionId, reason: String) {
-        tracing::info!("dropping a connection: {reason}");
-        self.transport.disconnect(id, &reason);
-        self.forget(id, reason);
-    }
-
-    fn forget(&mut self, id: ConnectionId, reason: String) {
-        if let Some(peer) = self.peers.remove(&id)
-            && self.connections.remove(&peer.client).is_some()
-        {
-            self.notices.push(Notice::Left(peer.client, reason));
-        }
-    }
-
-    /// Sends what the ledger's tick has changed.
-    pub(crate) fn send(&mut self, now: Duration, ledger: &Ledger) {
-        self.writes.end_tick(ledger);
-        if self.peers.values().any(|peer| peer.stage == Stage::Playing) {
-            self.send_changes(now, ledger);
-        }
-        if self.peers.values().any(|peer| peer.stage == Stage::Joining) {
-            let world = Structure::of_world(ledger, &self.numbering);
-            self.send_structure(&world, Stage::Joining);
-        }
-        self.transport.flush();
-    }
-
-    fn send_changes(&mut self, now: Duration, ledger: &Ledger) {
-        self.updates.collect(ledger);
-        let structure =
-            Structure::of_tick(ledger, &self.numbering, &self.writes, &mut self.updates);
-        if !structure.is_empty() {
-            self.structure_tick = ledger.tick;
-            self.send_structure(&structure, Stage::Playing);
-        }
-        let mut packer =
-            Packer::new(Header { tick: ledger.tick, index: 0, needs: self.structure_tick });
-        self.updates.encode(&mut packer, ledger, &self.numbering, &self.writes);
-        let (header, shared) = (packer.next_header(), packer.finish());
-
-        let transport = &mut *self.transport;
+        let stamp = Welcome::server_stamp(self.run);
+        let mut tidings =
+            Tidings { ledger, interest, writes: &self.writes, news: &mut self.news, stamp };
         for peer in self.peers.values_mut().filter(|peer| peer.stage == Stage::Playing) {
-            let (mut packer, channel) = (Packer::new(header), &mut peer.channel);
-            self.updates.pack_personal(peer.client, &mut packer, channel);
-            let view = audience::client(peer.client, &self.writes);
-            channel.pack_owed(
-                transport,
-                &mut packer,
-                (&ledger.tables, &view, &self.numbering),
-                now,
-            );
-            for batch in shared.iter().chain(&packer.finish()) {
-                channel.send_batch(transport, batch, ledger.tick, now);
-            }
+            let allowance = peer.channel.allowance(&*self.transport, now);
+            let mut shipment = Shipment::new(&mut dock, &mut peer.channel, allowance);
+            let has_news = peer.supply.fill(peer.client, &mut shipment, &mut tidings);
+            shipment.finish(&mut *self.transport, has_news);
         }
     }
 
-    fn send_structure(&mut self, structure: &Structure, stage: Stage) {
-        let shared: Vec<_> = frames::opening(&structure.shared).collect();
-        for peer in self.peers.values_mut().filter(|peer| peer.stage == stage) {
-            for frame in &shared {
-                self.transport.send_message(peer.channel.id, frame.clone());
-            }
-            let personal = structure.personal.get(&peer.client).map_or(&[][..], Vec::as_slice);
-            peer.channel.send_message(&mut *self.transport, personal);
-            peer.stage = Stage::Playing;
-        }
+    fn peer(&self, client: ClientId) -> Option<&Peer> {
+        self.peers.get(self.connections.get(&client)?)
     }
 }

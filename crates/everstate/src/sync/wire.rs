@@ -1,11 +1,17 @@
 //! Numbers and byte strings on the wire. Numbers are LEB128.
 
+use std::time::Duration;
+
 use super::Violation;
 use crate::Tick;
 
 pub(super) trait Put {
     fn number(&mut self, number: impl Into<u64>);
     fn prefixed(&mut self, bytes: &[u8]);
+
+    fn millis(&mut self, time: Duration) {
+        self.number(time.as_millis() as u64);
+    }
 }
 
 impl Put for Vec<u8> {
@@ -31,6 +37,27 @@ pub(super) const MAX_U32_SIZE: usize = 5;
 
 /// The most bytes that a `u64` takes.
 pub(super) const MAX_U64_SIZE: usize = 10;
+
+/// Follows the first byte of every frame and datagram, so that one of another connection does nothing.
+/// A server's is the same for all of its clients, and differs from one run to the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stamp(pub(super) u32);
+
+impl Stamp {
+    pub(super) const SIZE: usize = 4;
+
+    /// On a hello.
+    pub(super) const NONE: Self = Self(0);
+
+    pub(super) fn begin(self, first_byte: u8, out: &mut Vec<u8>) {
+        out.push(first_byte);
+        out.extend_from_slice(&self.0.to_le_bytes());
+    }
+
+    pub(super) fn read(cursor: &mut Cursor<'_>) -> Result<Self, Violation> {
+        cursor.array().map(|bytes| Self(u32::from_le_bytes(bytes)))
+    }
+}
 
 #[derive(Debug, Clone)]
 pub(super) struct Cursor<'a>(pub(super) &'a [u8]);
@@ -63,6 +90,16 @@ impl<'a> Cursor<'a> {
             }
         }
         Err(Violation::Malformed("a number does not end"))
+    }
+
+    pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], Violation> {
+        let mut array = [0; N];
+        array.copy_from_slice(self.bytes(N)?);
+        Ok(array)
+    }
+
+    pub(super) fn millis(&mut self) -> Result<Duration, Violation> {
+        self.number().map(Duration::from_millis)
     }
 
     #[inline]

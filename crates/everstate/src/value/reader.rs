@@ -2,7 +2,7 @@
 
 use std::{fmt, marker::PhantomData, ops::Range};
 
-use super::{Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Value};
+use super::{Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Strictness, Value};
 
 /// Why bytes are not a value of the type that was asked for.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +69,11 @@ impl<'a, E> Reader<'a, E> {
             version: None,
             engine: PhantomData,
         }
+    }
+
+    pub(crate) fn strict(value: Encoded<'a>, strictness: Option<Strictness>) -> Self {
+        let allowance = strictness.map(|it| it.allowance(value.bytes.len())).unwrap_or_default();
+        Self { allowance, ..Self::new(value) }
     }
 
     pub(crate) fn within(value: Encoded<'a>, range: Range<usize>) -> Self {

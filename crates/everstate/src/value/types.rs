@@ -139,6 +139,11 @@ impl Type {
             || self.parts().into_iter().any(Self::may_refer)
     }
 
+    pub(crate) fn has_collection(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Set(_) | Self::Map(..))
+            || self.parts().into_iter().any(Self::has_collection)
+    }
+
     /// Whether it has bytes inside it whose end nothing marks.
     pub(crate) fn holds_opaque(&self) -> bool {
         self.parts().into_iter().any(|part| *part == Self::Opaque || part.holds_opaque())

@@ -1,280 +1,217 @@
-//! A client's copy of the server's entities: applies structure and updates to it.
+//! A client's copy of the server's entities, and how updates reach it.
 
-use super::remotes::{Remote, Remotes};
+use std::{mem, time::Duration};
+
+use super::{
+    link::World,
+    remotes::{Remote, Remotes},
+    repair::Repair,
+    tracks::{Sample, Tracks},
+};
 use crate::{
-    ClientId, Handle, Tick,
-    ledger::{Incoming, Key, Ledger, Marks, NetId, Sink, Slot, Source, Tables},
-    schema::{ComponentId, FieldId, PrefabId},
+    Handle, Tick,
+    ledger::{Incoming, Key, Ledger, NetId, Sink, Slot, Source, Tables},
+    schema::FieldId,
     sync::{
-        Violation,
-        fields::{Numbering, View, WireField},
-        packets::read_entities,
-        step,
+        Notice, Violation,
+        fields::{Bases, Decoder, View, WireField},
+        mail::Unopened,
+        packets::{Moment, read_entities},
+        shipment::Peer,
         wire::Cursor,
     },
 };
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Replica {
-    entities: Remotes,
-    incoming: Incoming,
+    pub(super) decoder: Decoder,
+    pub(super) entities: Remotes,
+    pub(super) bases: Bases,
+    pub(super) intake: Intake,
+    pub(super) repair: Repair,
+    /// Those that have been told to leave, and stay until the messages that came along are handled.
+    pub(super) leavers: Vec<Handle>,
+    pub(super) latest: Option<Tick>,
 }
 
-/// What is held back until the rest of a structure message has been applied.
-#[derive(Default)]
-struct Deferred {
-    arrivals: Vec<Handle>,
-    instances: Vec<(Handle, PrefabId)>,
-    parents: Vec<(Handle, Option<Handle>)>,
-    departures: Vec<Handle>,
+/// Takes values in: at once, or through the buffer of an interpolated field.
+#[derive(Debug, Default)]
+pub(super) struct Intake {
+    pub(super) incoming: Incoming,
+    pub(super) tracks: Tracks,
+}
+
+/// How an interpolated field gets to a new value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Motion {
+    Glide,
+    /// It jumps when the buffer gets that far.
+    Teleport,
+    /// It has the value from now on.
+    Start,
+}
+
+impl Intake {
+    #[inline]
+    pub(super) fn accept(
+        &mut self,
+        (slot, field): (Slot, &WireField<'_>),
+        (sent, motion): (Moment, Motion),
+        (ledger, sink): World<'_, '_>,
+    ) {
+        let (declared, bytes) = (ledger.tables.schema.field(field.id), field.form.bytes);
+        if let Some(time) = sent.time.filter(|_| declared.blend.is_some())
+            && !(declared.is_from_owner() && ledger.tables.row(slot).owner.is_some())
+        {
+            if motion == Motion::Start {
+                self.tracks.forget(slot, |id| id == field.id);
+            }
+            let is_jump = motion == Motion::Teleport;
+            self.tracks.push((slot, field.id), Sample { time, bytes, is_jump });
+            if motion != Motion::Start {
+                return;
+            }
+        }
+        let links = field.form.links(|id| Some(ledger.resolve(Key::Remote(id), sink)));
+        self.incoming.push(field.id, bytes, links);
+    }
 }
 
 impl Replica {
-    pub(super) fn update(
+    pub(super) fn new(decoder: Decoder) -> Self {
+        let (entities, bases, intake, repair, leavers, latest) = Default::default();
+        Self { decoder, entities, bases, intake, repair, leavers, latest }
+    }
+
+    /// The cursor is at the entities of a datagram.
+    pub(super) fn apply_updates(
         &mut self,
-        sent: Tick,
+        sent: Moment,
         cursor: Cursor<'_>,
-        numbering: &Numbering,
-        ledger: &mut Ledger,
-        sink: &mut dyn Sink,
+        (ledger, sink): World<'_, '_>,
     ) -> Result<(), Violation> {
+        self.latest = self.latest.max(Some(sent.tick));
         read_entities(cursor, |number, cursor| {
-            let remote = self.entities.get_mut(number);
-            // The game may have despawned its copy.
-            let Some((slot, remote)) =
-                remote.and_then(|it| Some((ledger.tables.slot(it.handle)?, it)))
-            else {
-                return numbering.read_fields(cursor, |_| Ok(()));
-            };
-            numbering.read_fields(cursor, |field| {
-                let tick = field.server_tick.unwrap_or(sent);
-                if let Ok(found) = remote.find(field.id)
-                    && remote.ticks[found].1 < tick
-                {
-                    remote.ticks[found].1 = tick;
-                    accept(&mut self.incoming, &field, ledger, sink);
-                }
-                Ok(())
-            })?;
-            Ok(self.incoming.update((ledger, sink), slot, Source::Server)?)
+            self.update((number, false), sent, cursor, (ledger, sink))
         })
     }
 
-    pub(super) fn restructure(
+    /// The cursor is at the message of a datagram.
+    pub(super) fn apply_mail(
         &mut self,
-        tick: Tick,
+        sent: Moment,
         mut cursor: Cursor<'_>,
-        numbering: &Numbering,
-        ledger: &mut Ledger,
-        sink: &mut dyn Sink,
-    ) -> Result<(), Violation> {
-        let mut deferred = Deferred::default();
-        while !cursor.is_empty() {
-            let (step, number) = (cursor.byte()?, cursor.number()?);
-            if let step::SPAWN | step::SPAWN_SINGLETON = step {
-                let id = NetId { slot: number, generation: cursor.number()? };
-                let singleton =
-                    (step != step::SPAWN).then(|| numbering.read_component(&mut cursor));
-                let handle = spawn(id, singleton.transpose()?, ledger, sink)?;
-                self.entities
-                    .insert(number, Remote { handle, spawned_at: tick, ticks: Vec::new() });
-                deferred.arrivals.push(handle);
-                continue;
-            }
-            let handle = self.remote(number)?.handle;
-            match step {
-                step::INSERT | step::SET => {
-                    let component =
-                        (step == step::INSERT).then(|| numbering.read_component(&mut cursor));
-                    self.set(
-                        (number, tick),
-                        component.transpose()?,
-                        &mut cursor,
-                        numbering,
-                        ledger,
-                        sink,
-                    )?;
-                }
-                step::REMOVE => {
-                    self.remove(number, numbering.read_component(&mut cursor)?, ledger, sink)?
-                }
-                step::PARENT => {
-                    let parent = Some(cursor.number()?).filter(|&parent| parent != 0);
-                    let parent = parent.map(|parent| self.remote(parent).map(|it| it.handle));
-                    deferred.parents.push((handle, parent.transpose()?));
-                }
-                // A client need not have the prefabs that mean nothing to it.
-                step::PREFAB => {
-                    let name = cursor.text()?;
-                    if let Some(id) = ledger.tables.schema.prefabs.named(name) {
-                        sink.instantiate(handle, name, false);
-                        deferred.instances.push((handle, id));
-                    }
-                }
-                step::OWN => set_owner(handle, Some(ClientId::LOCAL), ledger, sink),
-                step::DISOWN => self.disown(number, ledger, sink)?,
-                step::LEAVE => {
-                    self.entities.remove(number);
-                    deferred.departures.push(handle);
-                }
-                _ => return Err(Violation::Malformed("a step is of no known kind")),
-            }
-        }
-        for (handle, id) in deferred.instances {
-            let (schema, slot) = (&ledger.tables.schema, ledger.tables.slot(handle));
-            for &component in &schema.prefabs.get(id).components {
-                if schema.component(component).sync
-                    && slot.is_some_and(|it| !ledger.tables.has(it, component))
-                {
-                    sink.remove(handle, component);
-                }
-            }
-        }
-        for (handle, parent) in deferred.parents {
-            sink.set_parent(handle, parent);
-        }
-        let departures =
-            deferred.departures.into_iter().filter_map(|handle| ledger.tables.slot(handle));
-        ledger.dismiss(&departures.collect::<Vec<_>>(), sink);
-        for handle in deferred.arrivals {
-            if let Some(slot) = ledger.tables.present(handle) {
-                sink.arrive(handle, ledger.tables.row(slot).marks);
-            }
-        }
-        Ok(())
+        (ledger, sink): World<'_, '_>,
+    ) -> Result<Notice, Violation> {
+        let mail = Unopened::read(cursor.number()?, &mut cursor, &mut self.decoder)?;
+        self.apply_updates(sent, cursor, (ledger, sink))?;
+        self.open(mail, (ledger, sink))
     }
 
-    fn remote(&mut self, number: u32) -> Result<&mut Remote, Violation> {
-        self.entities.get_mut(number).ok_or(UNKNOWN_ENTITY)
+    pub(super) fn open(
+        &self,
+        mail: Unopened<'_>,
+        (ledger, sink): World<'_, '_>,
+    ) -> Result<Notice, Violation> {
+        let resolve = |id| Some(ledger.resolve(Key::Remote(id), sink));
+        mail.open(None, &self.decoder.numbering, resolve).map(Notice::Mail)
     }
 
-    /// Applies the fields of a structure message, which are always the latest.
-    fn set(
+    /// Applies those of one entity's fields that are newer than what it has.
+    #[inline]
+    pub(super) fn update(
         &mut self,
-        (number, tick): (u32, Tick),
-        inserted: Option<ComponentId>,
+        (number, is_stream): (u32, bool),
+        sent: Moment,
         cursor: &mut Cursor<'_>,
-        numbering: &Numbering,
-        ledger: &mut Ledger,
-        sink: &mut dyn Sink,
+        (ledger, sink): World<'_, '_>,
     ) -> Result<(), Violation> {
-        let remote = self.entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
-        if inserted.is_none() || cursor.byte()? != 0 {
-            numbering.read_fields(cursor, |field| {
-                if inserted.is_some_and(|it| it != ledger.tables.schema.field(field.id).component) {
-                    return Err(Violation::Malformed("a field is not of its component"));
-                }
-                match remote.find(field.id) {
-                    Ok(found) => remote.ticks[found].1 = tick,
-                    Err(place) => remote.ticks.insert(place, (field.id, tick)),
-                }
-                accept(&mut self.incoming, &field, ledger, sink);
-                Ok(())
-            })?;
-        }
-        let source = if remote.spawned_at == tick { Source::Spawn } else { Source::Server };
-        match (ledger.tables.slot(remote.handle), inserted) {
-            (Some(slot), Some(component)) => {
-                self.incoming.insert((ledger, sink), slot, component, Source::Spawn)?
-            }
-            (Some(slot), None) => self.incoming.update((ledger, sink), slot, source)?,
-            (None, _) => self.incoming.clear(),
-        }
-        Ok(())
-    }
-
-    fn remove(
-        &mut self,
-        number: u32,
-        component: ComponentId,
-        ledger: &mut Ledger,
-        sink: &mut dyn Sink,
-    ) -> Result<(), Violation> {
-        let remote = self.remote(number)?;
-        remote.ticks.retain(|&(field, _)| ledger.tables.schema.field(field).component != component);
-        if let Some(slot) = ledger.tables.slot(remote.handle) {
-            ledger.remove(slot, component);
-            sink.remove(remote.handle, component);
-        }
-        Ok(())
-    }
-
-    /// Owner-only fields go back to their defaults, as they are on every other client.
-    fn disown(
-        &mut self,
-        number: u32,
-        ledger: &mut Ledger,
-        sink: &mut dyn Sink,
-    ) -> Result<(), Violation> {
-        let remote = self.entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
-        let Some(slot) = ledger.tables.slot(remote.handle) else {
-            return Ok(());
+        let stream = is_stream.then_some((number, &mut self.bases));
+        // The game may have despawned its copy.
+        let remote = self.entities.get_mut(number);
+        let Some((slot, remote)) = remote.and_then(|it| Some((ledger.tables.slot(it.handle)?, it)))
+        else {
+            return self.decoder.read(cursor, stream, |_| Ok(()));
         };
-        set_owner(remote.handle, None, ledger, sink);
-        remote.ticks.retain(|&(id, _)| {
-            let field = ledger.tables.schema.field(id);
-            if field.is_to_owner() {
-                self.incoming.push(id, field.fresh.get().bytes, []);
+        self.intake.incoming.clear();
+        self.decoder.read(cursor, stream, |field| {
+            let tick = field.server_tick.unwrap_or(sent.tick);
+            if let Ok(found) = remote.find(field.id)
+                && remote.ticks[found].1 < tick
+            {
+                remote.ticks[found].1 = tick;
+                self.intake.accept((slot, &field), (sent, Motion::Glide), (ledger, sink));
             }
-            !field.is_to_owner()
+            Ok(())
+        })?;
+        Ok(self.intake.incoming.update((ledger, sink), slot, Source::Server)?)
+    }
+
+    /// Shows the interpolated fields as they were at this time of the server's.
+    pub(super) fn glide(
+        &mut self,
+        time: Duration,
+        (ledger, sink): World<'_, '_>,
+    ) -> Result<(), Violation> {
+        let (Intake { incoming, tracks }, schema) =
+            (&mut self.intake, &self.decoder.numbering.schema);
+        let blend = |id| {
+            let field = schema.field(id);
+            (
+                field.blend.as_ref().expect("only an interpolated field has a track"),
+                field.interval(),
+            )
+        };
+        let (mut current, mut result) = (None, Ok(()));
+        let mut finish = |incoming: &mut Incoming, slot: Option<Slot>| {
+            if let Some(Err(error)) =
+                slot.map(|it| incoming.update((ledger, sink), it, Source::Server))
+            {
+                result = Err(error);
+            }
+        };
+        incoming.clear();
+        tracks.advance(time, blend, |slot, field, bytes| {
+            if current != Some(slot) {
+                finish(incoming, current.replace(slot));
+            }
+            incoming.push(field, bytes, []);
         });
-        Ok(self.incoming.update((ledger, sink), slot, Source::Server)?)
+        finish(incoming, current);
+        Ok(result?)
     }
-}
 
-const UNKNOWN_ENTITY: Violation = Violation::Malformed("an entity is unknown");
-
-fn spawn(
-    id: NetId,
-    singleton: Option<ComponentId>,
-    ledger: &mut Ledger,
-    sink: &mut dyn Sink,
-) -> Result<Handle, Violation> {
-    let slot = match singleton {
-        Some(component) if !ledger.tables.schema.component(component).singleton => {
-            return Err(Violation::Malformed("a component is not a singleton"));
+    pub(super) fn dismiss_leavers(&mut self, ledger: &mut Ledger, sink: &mut dyn Sink) {
+        if self.leavers.is_empty() {
+            return;
         }
-        Some(component) => ledger.admit_singleton(Key::Remote(id), component, sink),
-        None => ledger.admit(Key::Remote(id), sink),
-    };
-    ledger.set_marks(slot, Marks::new(false, true));
-    Ok(ledger.tables.row(slot).handle)
-}
-
-fn set_owner(handle: Handle, owner: Option<ClientId>, ledger: &mut Ledger, sink: &mut dyn Sink) {
-    if let Some(slot) = ledger.tables.slot(handle) {
-        ledger.set_owner(slot, owner);
-        sink.set_owner(handle, owner);
+        let slots =
+            mem::take(&mut self.leavers).into_iter().filter_map(|it| ledger.tables.slot(it));
+        let slots: Vec<_> = slots.collect();
+        slots.iter().for_each(|&slot| self.intake.tracks.forget(slot, |_| true));
+        ledger.dismiss(&slots, sink);
     }
-}
 
-#[inline]
-fn accept(
-    incoming: &mut Incoming,
-    field: &WireField<'_>,
-    ledger: &mut Ledger,
-    sink: &mut dyn Sink,
-) {
-    incoming.push(
-        field.id,
-        field.bytes,
-        field.links(|id| Some(ledger.resolve(Key::Remote(id), sink))),
-    );
+    pub(super) fn update_tick(&self, tables: &Tables, slot: Slot) -> Option<Tick> {
+        self.remote_of(tables, slot)?.1.ticks.iter().map(|&(_, tick)| tick).max()
+    }
+
+    /// Unless it has not come over this connection.
+    fn remote_of(&self, tables: &Tables, slot: Slot) -> Option<(u32, &Remote)> {
+        let handle = tables.row(slot).handle;
+        let number = self.target(tables, handle)?.slot;
+        Some((number, self.entities.get(number).filter(|remote| remote.handle == handle)?))
+    }
 }
 
 impl View for Replica {
-    fn entity(&self, tables: &Tables, slot: Slot) -> Option<u32> {
-        let row = tables.row(slot);
-        Some(self.target(tables, row.handle).filter(|_| row.owner.is_some())?.slot)
-    }
-
     fn sends(&self, tables: &Tables, _: Slot, field: FieldId) -> bool {
         tables.schema.field(field).is_from_owner()
     }
 
     fn server_tick(&self, tables: &Tables, slot: Slot, field: FieldId) -> Tick {
-        let remote = self.entity(tables, slot).and_then(|number| self.entities.get(number));
-        remote.and_then(|it| Some(it.ticks[it.find(field).ok()?].1)).unwrap_or_default()
+        let remote = self.remote_of(tables, slot);
+        remote.and_then(|(_, it)| Some(it.ticks[it.find(field).ok()?].1)).unwrap_or_default()
     }
 
     fn target(&self, tables: &Tables, handle: Handle) -> Option<NetId> {
@@ -282,5 +219,15 @@ impl View for Replica {
             Key::Remote(id) => Some(*id),
             _ => None,
         }
+    }
+}
+
+impl Peer for Replica {
+    fn wire_slot(&self, tables: &Tables, slot: Slot) -> Option<u32> {
+        Some(self.remote_of(tables, slot).filter(|_| tables.row(slot).owner.is_some())?.0)
+    }
+
+    fn lag(&self, _: &Tables, _: Slot) -> f32 {
+        1.0
     }
 }

@@ -4,11 +4,19 @@ use super::writes::Writes;
 use crate::{
     ClientId, Handle, Tick,
     ledger::{NetId, Presence, Row, Slot, Tables},
-    schema::{Field, FieldId},
-    sync::fields::View,
+    schema::FieldId,
+    sync::{
+        fields::View,
+        interest::{Interest, Seat},
+        shipment::Peer,
+        slots::SlotSet,
+    },
 };
 
-/// Whether clients have a name for it: either they see it, or it is elsewhere and may come.
+/// How much sooner an update of a client's own entity goes than that of another just as near.
+const OWNER_PRIORITY: f32 = 8.0;
+
+/// Whether clients have a name for it: either they may see it, or it is elsewhere and may come.
 pub(super) fn is_named(row: &Row) -> bool {
     row.marks.replicated || row.presence == Presence::Absent
 }
@@ -18,56 +26,29 @@ pub(super) fn remote_owner(row: &Row) -> Option<ClientId> {
     row.owner.filter(|&owner| row.marks.replicated && owner != ClientId::LOCAL)
 }
 
-/// The server's ledger as it looks to those who are sent the fields that `.0` picks.
-struct Audience<P>(P);
+/// The server's ledger as it looks to one client, or else to all that do not own the entity at hand.
+/// An owner is never sent its own writes.
+#[derive(Clone, Copy)]
+pub(super) struct Outlook<'a>(pub(super) Option<(ClientId, &'a Writes)>);
 
-trait Picks {
-    fn picks(&self, tables: &Tables, slot: Slot, id: FieldId) -> bool;
-}
+impl Outlook<'_> {
+    pub(super) const OTHERS: Self = Self(None);
 
-impl<F: Fn(&Field) -> bool> Picks for F {
-    #[inline]
-    fn picks(&self, tables: &Tables, _: Slot, id: FieldId) -> bool {
-        self(tables.schema.field(id))
+    pub(super) fn is_owner(self, row: &Row) -> bool {
+        self.0.is_some_and(|(client, _)| row.owner == Some(client))
     }
 }
 
-pub(super) fn only(picks: impl Fn(&Field) -> bool) -> impl View {
-    Audience(picks)
-}
-
-pub(super) fn everyone() -> impl View {
-    only(|field| !field.is_to_owner())
-}
-
-/// A client sees the owner-only fields of what it owns, and never its own writes.
-struct OneClient<'a> {
-    client: ClientId,
-    writes: &'a Writes,
-}
-
-pub(super) fn client(client: ClientId, writes: &Writes) -> impl View {
-    Audience(OneClient { client, writes })
-}
-
-impl Picks for OneClient<'_> {
-    fn picks(&self, tables: &Tables, slot: Slot, id: FieldId) -> bool {
+impl View for Outlook<'_> {
+    #[inline]
+    fn sends(&self, tables: &Tables, slot: Slot, id: FieldId) -> bool {
         let field = tables.schema.field(id);
-        match tables.row(slot).owner == Some(self.client) {
-            true => !(field.is_from_owner() && self.writes.is_owners(slot, id)),
-            false => !field.is_to_owner(),
+        match self.0.filter(|&(client, _)| tables.row(slot).owner == Some(client)) {
+            Some((_, writes)) => {
+                field.is_sent_to(true) && !(field.is_from_owner() && writes.is_owners(slot, id))
+            }
+            None => field.is_sent_to(false),
         }
-    }
-}
-
-impl<P: Picks> View for Audience<P> {
-    fn entity(&self, tables: &Tables, slot: Slot) -> Option<u32> {
-        tables.row(slot).marks.replicated.then(|| slot.number())
-    }
-
-    #[inline]
-    fn sends(&self, tables: &Tables, slot: Slot, field: FieldId) -> bool {
-        self.0.picks(tables, slot, field)
     }
 
     fn server_tick(&self, tables: &Tables, slot: Slot, field: FieldId) -> Tick {
@@ -78,5 +59,39 @@ impl<P: Picks> View for Audience<P> {
         let slot = tables.slot(handle)?;
         let row = tables.row(slot);
         is_named(row).then(|| NetId { slot: slot.number(), generation: row.generation })
+    }
+}
+
+/// One client, with the entities that it has been sent.
+pub(super) struct Recipient<'a> {
+    pub(super) outlook: Outlook<'a>,
+    pub(super) known: &'a SlotSet,
+    pub(super) interest: &'a Interest,
+    pub(super) seat: Seat,
+}
+
+impl View for Recipient<'_> {
+    #[inline]
+    fn sends(&self, tables: &Tables, slot: Slot, field: FieldId) -> bool {
+        self.outlook.sends(tables, slot, field)
+    }
+
+    fn server_tick(&self, tables: &Tables, slot: Slot, field: FieldId) -> Tick {
+        self.outlook.server_tick(tables, slot, field)
+    }
+
+    fn target(&self, tables: &Tables, handle: Handle) -> Option<NetId> {
+        self.outlook.target(tables, handle)
+    }
+}
+
+impl Peer for Recipient<'_> {
+    fn wire_slot(&self, _: &Tables, slot: Slot) -> Option<u32> {
+        self.known.contains(slot).then(|| slot.number())
+    }
+
+    fn lag(&self, tables: &Tables, slot: Slot) -> f32 {
+        let priority = if self.outlook.is_owner(tables.row(slot)) { OWNER_PRIORITY } else { 1.0 };
+        self.interest.lag(self.seat, slot) / priority
     }
 }

@@ -1,225 +1,172 @@
-//! Builds structure messages: `STRUCTURE`, a tick, and steps.
+//! Writes the steps that give a client its entities and change their structure.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use foldhash::{HashMap, HashSet};
-
-use super::{
-    audience::{self, is_named, remote_owner},
-    updates::Updates,
-    writes::Writes,
-};
+use super::audience::{Outlook, remote_owner};
 use crate::{
-    ClientId,
-    ledger::{Ledger, Slot, Tables, Touch},
+    ledger::{Key, Ledger, Row, Slot, Tables, Touch},
     schema::{ComponentId, Field, FieldId},
-    sync::{fields::Numbering, step, tag, wire::Put},
+    sync::{
+        fields::{Bases, Encoder},
+        step,
+        wire::Put,
+    },
 };
 
-/// One message for all clients, each of which gets `shared` and then its own steps.
-pub(super) struct Structure {
-    pub(super) shared: Vec<u8>,
-    pub(super) personal: HashMap<ClientId, Vec<u8>>,
-    header_size: usize,
+/// What has happened in this tick to an entity that clients may have already, if it takes the stream.
+#[derive(Debug, Default)]
+pub(super) struct Reshape {
+    /// Its place among the ledger's touches.
+    pub(super) touch: Option<usize>,
+    /// They go along, so that the entity's update applies whole.
+    pub(super) fields: Vec<FieldId>,
+    pub(super) is_teleport: bool,
 }
 
-impl Structure {
-    /// Everything that a client who has just joined needs.
-    pub(super) fn of_world(ledger: &Ledger, numbering: &Numbering) -> Self {
-        let mut builder = Builder::new(ledger, numbering);
-        let visible = ledger.tables.rows().filter(|(_, row)| row.marks.replicated);
-        builder.spawn(&visible.map(|(slot, _)| slot).collect::<Vec<_>>());
-        builder.message
-    }
-
-    /// What this tick changed. The changes to an entity that is in the message are taken out of
-    /// `updates` and put in it, so that the entity's update applies whole.
-    pub(super) fn of_tick(
-        ledger: &Ledger,
-        numbering: &Numbering,
-        writes: &Writes,
-        updates: &mut Updates,
-    ) -> Self {
-        let (tables, mut builder) = (&ledger.tables, Builder::new(ledger, numbering));
-        let is_visible = |slot| tables.row(slot).marks.replicated;
-        let spawns = ledger.touches.iter().filter(|touch| !touch.before.marks.replicated);
-        let spawns: Vec<_> =
-            spawns.map(|touch| touch.slot).filter(|&slot| is_visible(slot)).collect();
-        builder.spawn(&spawns);
-        let spawns: HashSet<_> = spawns.into_iter().collect();
-
-        let mut sets = BTreeMap::<Slot, BTreeSet<FieldId>>::new();
-        for touch in &ledger.touches {
-            let row = tables.row(touch.slot);
-            match (touch.before.marks.replicated, row.marks.replicated) {
-                (true, true) if builder.reshape(touch) => _ = sets.entry(touch.slot).or_default(),
-                (true, false) => begin(&mut builder.message.shared, step::LEAVE, touch.slot),
-                _ => {}
-            }
-            // A reference to it now reads differently on clients, though its bytes here are the same.
-            if is_named(&touch.before) != is_named(row) {
-                for (slot, field) in ledger.referrers(row.handle) {
-                    if is_visible(slot) && !spawns.contains(&slot) {
-                        sets.entry(slot).or_default().insert(field);
-                    }
-                }
-            }
-        }
-        if !(spawns.is_empty() && sets.is_empty()) {
-            updates.changed.retain(|&(slot, field)| match sets.get_mut(&slot) {
-                // An owner's write stays in the datagrams, which know how to pass the owner by.
-                Some(fields) if !writes.is_owners(slot, field) => {
-                    fields.insert(field);
-                    false
-                }
-                _ => !spawns.contains(&slot),
-            });
-        }
-        for (slot, fields) in sets {
-            builder.set(None, slot, fields.iter().copied(), |field| !field.is_to_owner());
-            if let Some(owner) = remote_owner(tables.row(slot)) {
-                builder.set(Some(owner), slot, fields.into_iter(), Field::is_to_owner);
-            }
-        }
-        builder.message
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.shared.len() == self.header_size && self.personal.values().all(Vec::is_empty)
-    }
+/// Whether clients have to hear of it.
+pub(super) fn is_reshaped(touch: &Touch, tables: &Tables) -> bool {
+    let (before, row) = (&touch.before, tables.row(touch.slot));
+    touch.is_moved
+        || (before.prefab, &before.key, remote_owner(before))
+            != (row.prefab, &row.key, remote_owner(row))
+        || touch.components.iter().any(|&id| tables.schema.component(id).sync)
 }
 
-struct Builder<'a> {
-    ledger: &'a Ledger,
-    tables: &'a Tables,
-    numbering: &'a Numbering,
-    message: Structure,
+/// Names a persistent entity on any run of any server, without giving its key away. It is 0 for others.
+fn identity(row: &Row) -> u64 {
+    row.key.as_ref().map_or(0, Key::digest)
 }
 
-impl<'a> Builder<'a> {
-    fn new(ledger: &'a Ledger, numbering: &'a Numbering) -> Self {
-        let mut shared = vec![tag::STRUCTURE];
-        shared.number(ledger.tick.0);
-        Self {
-            ledger,
-            tables: &ledger.tables,
-            numbering,
-            message: Structure { header_size: shared.len(), shared, personal: HashMap::default() },
+pub(super) struct Steps<'a> {
+    pub(super) ledger: &'a Ledger,
+    pub(super) outlook: Outlook<'a>,
+    pub(super) encoder: &'a mut Encoder,
+    pub(super) out: &'a mut Vec<u8>,
+    pub(super) bases: &'a mut Bases,
+}
+
+impl Steps<'_> {
+    /// Says that an entity is there. The more that do so before any has its contents, the fewer
+    /// stand-ins their references make.
+    pub(super) fn announce(&mut self, slot: Slot) {
+        let singleton = self.ledger.singleton_of(slot);
+        self.begin(singleton.map_or(step::SPAWN, |_| step::SPAWN_SINGLETON), slot);
+        self.out.number(self.ledger.tables.row(slot).generation);
+        if let Some(id) = singleton {
+            self.encoder.numbering.write_component(self.out, id);
         }
     }
 
-    fn spawn(&mut self, slots: &[Slot]) {
-        let tables = self.tables;
-        for &slot in slots {
-            let out = &mut self.message.shared;
-            let singleton = self.ledger.singleton_of(slot);
-            begin(out, singleton.map_or(step::SPAWN, |_| step::SPAWN_SINGLETON), slot);
-            out.number(tables.row(slot).generation);
-            if let Some(id) = singleton {
-                self.numbering.write_component(out, id);
-            }
+    pub(super) fn contents(&mut self, slot: Slot) {
+        let tables = &self.ledger.tables;
+        let row = tables.row(slot);
+        if row.key.is_some() {
+            self.identity(slot);
         }
-        for &slot in slots {
-            self.prefab(slot);
-            for component in tables.components(slot) {
-                self.insert_or_remove(slot, component);
-            }
-            if tables.row(slot).parent.is_some() {
-                self.parent(slot);
-            }
-            if let Some(owner) = remote_owner(tables.row(slot)) {
-                self.own(owner, slot, Field::is_to_owner);
-            }
+        self.prefab(slot);
+        if self.outlook.is_owner(row) {
+            self.begin(step::OWN, slot);
         }
-    }
-
-    /// Writes what happened to an entity that clients already have. Says whether there was anything.
-    fn reshape(&mut self, touch: &Touch) -> bool {
-        let (slot, size) = (touch.slot, self.message.shared.len());
-        let (old_owner, owner) = (remote_owner(&touch.before), remote_owner(self.tables.row(slot)));
-        if touch.before.prefab != self.tables.row(slot).prefab {
-            self.prefab(slot);
-        }
-        for &component in &touch.components {
-            self.insert_or_remove(slot, component);
-            if owner.is_some() && owner == old_owner {
-                let fields = self.tables.schema.component(component).fields();
-                self.set(owner, slot, fields, Field::is_to_owner);
-            }
-        }
-        if touch.is_moved {
+        tables.components(slot).for_each(|component| self.insert_or_remove(slot, component));
+        if row.parent.is_some() {
             self.parent(slot);
         }
-        // Either client may hold a write that the server never took, so both get the server's values.
-        if let Some(old) = old_owner.filter(|_| old_owner != owner) {
-            begin(self.out(Some(old)), step::DISOWN, slot);
-            let is_shown = |field: &Field| field.is_from_owner() && !field.is_to_owner();
-            self.set(Some(old), slot, self.tables.fields(slot), is_shown);
+    }
+
+    pub(super) fn leave(&mut self, slot: Slot) {
+        self.begin(step::LEAVE, slot);
+        self.bases.forget(slot.number());
+    }
+
+    pub(super) fn index(&mut self, slots: &[Slot]) {
+        self.out.extend([step::INDEX, 0]);
+        self.out.number(slots.len() as u64);
+        for (slot, row) in slots.iter().map(|&slot| (slot, self.ledger.tables.row(slot))) {
+            self.out.number(slot.number());
+            self.out.number(row.generation);
+            self.out.number(identity(row));
         }
-        if let Some(new) = owner.filter(|_| old_owner != owner) {
-            self.own(new, slot, |field| field.is_from_owner() || field.is_to_owner());
+    }
+
+    pub(super) fn reshape(&mut self, slot: Slot, reshape: &Reshape) {
+        let (ledger, tables) = (self.ledger, &self.ledger.tables);
+        let (row, touch) = (tables.row(slot), reshape.touch.map(|index| &ledger.touches[index]));
+        let is_owner = self.outlook.is_owner(row);
+        let has_changed_hands =
+            touch.is_some_and(|it| self.outlook.is_owner(&it.before) != is_owner);
+        if reshape.is_teleport {
+            self.begin(step::TELEPORT, slot);
         }
-        old_owner != owner || self.message.shared.len() != size
+        if has_changed_hands {
+            self.begin(if is_owner { step::OWN } else { step::DISOWN }, slot);
+        }
+        if let Some(touch) = touch {
+            if touch.before.key != row.key {
+                self.identity(slot);
+            }
+            if touch.before.prefab != row.prefab {
+                self.prefab(slot);
+            }
+            touch.components.iter().for_each(|&component| self.insert_or_remove(slot, component));
+            if touch.is_moved {
+                self.parent(slot);
+            }
+        }
+        // Either owner may hold a write that the server never took, so both get the server's values.
+        let is_due = |&id: &FieldId| {
+            let field: &Field = tables.schema.field(id);
+            let is_inserted = touch.is_some_and(|it| it.components.contains(&field.component));
+            !is_inserted
+                && (reshape.fields.contains(&id)
+                    || (has_changed_hands && field.depends_on_owner())
+                    || (reshape.is_teleport && field.blend.is_some()))
+        };
+        let start = self.out.len();
+        self.begin(step::SET, slot);
+        if !self.fields(slot, tables.fields(slot).filter(is_due)) {
+            self.out.truncate(start);
+        }
     }
 
     fn insert_or_remove(&mut self, slot: Slot, id: ComponentId) {
-        let (component, out) = (self.tables.schema.component(id), &mut self.message.shared);
+        let component = self.ledger.tables.schema.component(id);
         if !component.sync {
             return;
         }
-        let is_there = self.tables.has(slot, id);
-        begin(out, if is_there { step::INSERT } else { step::REMOVE }, slot);
-        self.numbering.write_component(out, id);
+        let is_there = self.ledger.tables.has(slot, id);
+        self.begin(if is_there { step::INSERT } else { step::REMOVE }, slot);
+        self.encoder.numbering.write_component(self.out, id);
         if is_there {
-            let flag = out.len();
-            out.push(0);
-            let view = (self.tables, &audience::everyone());
-            out[flag] = self.numbering.write_fields(out, view, slot, component.fields()).into();
+            let flag = self.out.len();
+            self.out.push(0);
+            self.out[flag] = self.fields(slot, component.fields()).into();
         }
     }
 
+    fn identity(&mut self, slot: Slot) {
+        self.begin(step::IDENTITY, slot);
+        self.out.extend(identity(self.ledger.tables.row(slot)).to_le_bytes());
+    }
+
     fn prefab(&mut self, slot: Slot) {
-        if let Some(id) = self.tables.row(slot).prefab {
-            begin(&mut self.message.shared, step::PREFAB, slot);
-            self.message.shared.prefixed(self.tables.schema.prefabs.get(id).name.as_bytes());
+        if let Some(id) = self.ledger.tables.row(slot).prefab {
+            self.begin(step::PREFAB, slot);
+            self.out.prefixed(self.ledger.tables.schema.prefabs.get(id).name.as_bytes());
         }
     }
 
     fn parent(&mut self, slot: Slot) {
-        let parent = self.tables.ancestors(slot).find(|&it| self.tables.row(it).marks.replicated);
-        begin(&mut self.message.shared, step::PARENT, slot);
-        self.message.shared.number(parent.map_or(0, Slot::number));
+        let tables = &self.ledger.tables;
+        let parent = tables.ancestors(slot).find(|&it| tables.row(it).marks.replicated);
+        self.begin(step::PARENT, slot);
+        self.out.number(parent.map_or(0, Slot::number));
     }
 
-    fn own(&mut self, owner: ClientId, slot: Slot, picks: impl Fn(&Field) -> bool) {
-        begin(self.out(Some(owner)), step::OWN, slot);
-        self.set(Some(owner), slot, self.tables.fields(slot), picks);
+    fn fields(&mut self, slot: Slot, fields: impl Iterator<Item = FieldId>) -> bool {
+        let source = (&self.ledger.tables, &self.outlook);
+        self.encoder.for_stream(self.out, source, (slot, slot.number()), fields, self.bases)
     }
 
-    fn set(
-        &mut self,
-        to: Option<ClientId>,
-        slot: Slot,
-        fields: impl Iterator<Item = FieldId>,
-        picks: impl Fn(&Field) -> bool,
-    ) {
-        let (tables, numbering, out) = (self.tables, self.numbering, self.out(to));
-        let start = out.len();
-        begin(out, step::SET, slot);
-        if !numbering.write_fields(out, (tables, &audience::only(picks)), slot, fields) {
-            out.truncate(start);
-        }
+    fn begin(&mut self, step: u8, slot: Slot) {
+        self.out.push(step);
+        self.out.number(slot.number());
     }
-
-    fn out(&mut self, to: Option<ClientId>) -> &mut Vec<u8> {
-        match to {
-            Some(client) => self.message.personal.entry(client).or_default(),
-            None => &mut self.message.shared,
-        }
-    }
-}
-
-fn begin(out: &mut Vec<u8>, step: u8, slot: Slot) {
-    out.push(step);
-    out.number(slot.number());
 }

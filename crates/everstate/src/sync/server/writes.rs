@@ -4,6 +4,8 @@
 //! saw the server's latest write is refused, and that write, already on its way, then replaces it on
 //! the owner too. So the server always wins.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use super::audience::{is_named, remote_owner};
@@ -11,7 +13,12 @@ use crate::{
     ClientId, Tick,
     ledger::{Incoming, Ledger, NetId, Sink, Slot, Source, Tables},
     schema::FieldId,
-    sync::{Violation, fields::Numbering, packets::read_entities, wire::Cursor},
+    sync::{
+        Violation,
+        fields::{Bases, Decoder},
+        wire::Cursor,
+    },
+    value::Strictness,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -30,70 +37,90 @@ struct Owned {
     /// As of the last tick, which is what clients have been told.
     owner: ClientId,
     fields: HashMap<FieldId, Write>,
+    bases: Bases,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Writes {
     entities: HashMap<Slot, Owned>,
     /// How many of the ledger's changes have been looked at.
     cursor: usize,
     incoming: Incoming,
+    /// The entities whose owners have said that they jumped.
+    pub(super) teleports: BTreeSet<Slot>,
 }
 
 impl Writes {
+    pub(super) fn new(nesting: u32) -> Self {
+        let incoming = Incoming::strict(Strictness { nesting });
+        Self { entities: HashMap::default(), cursor: 0, incoming, teleports: BTreeSet::new() }
+    }
+
+    pub(super) fn teleport(&mut self, client: ClientId, number: u32) {
+        if let Some(slot) = Slot::new(number)
+            && self.entities.get(&slot).is_some_and(|owned| owned.owner == client)
+        {
+            self.teleports.insert(slot);
+        }
+    }
+
     pub(super) fn is_owners(&self, slot: Slot, field: FieldId) -> bool {
         let write = self.entities.get(&slot).and_then(|owned| owned.fields.get(&field));
         write.is_some_and(|write| write.is_owners)
     }
 
-    /// The cursor is at the entities of an update that `client` sent at its tick `sent`.
+    /// The cursor is at the fields of one entity, which `client` sent at its tick `sent`.
     pub(super) fn apply(
         &mut self,
         (client, sent): (ClientId, Tick),
-        cursor: Cursor<'_>,
-        numbering: &Numbering,
-        ledger: &mut Ledger,
-        sink: &mut dyn Sink,
+        (number, is_stream): (u32, bool),
+        cursor: &mut Cursor<'_>,
+        decoder: &mut Decoder,
+        (ledger, sink): (&mut Ledger, &mut dyn Sink),
     ) -> Result<(), Violation> {
-        read_entities(cursor, |number, cursor| {
-            self.catch_up(ledger);
-            self.incoming.clear();
-            // A write to what the client does not own may only be late, so it is refused quietly.
-            let slot = Slot::new(number);
-            let owned = slot.and_then(|slot| self.entities.get_mut(&slot));
-            let (Some(slot), Some(owned)) = (slot, owned.filter(|owned| owned.owner == client))
-            else {
-                return numbering.read_fields(cursor, |_| Ok(()));
+        self.catch_up(ledger);
+        self.incoming.clear();
+        // A write to what the client does not own may only be late, so it is refused quietly.
+        let slot = Slot::new(number);
+        let owned = slot.and_then(|slot| self.entities.get_mut(&slot));
+        let (Some(slot), Some(owned)) = (slot, owned.filter(|owned| owned.owner == client)) else {
+            return decoder.skip(cursor);
+        };
+        let is_still_owner = ledger.tables.row(slot).owner == Some(client);
+        // Those that the owner must be told of, since they do not end up as it wrote them.
+        let mut overruled = Vec::new();
+        decoder.read(cursor, is_stream.then_some((number, &mut owned.bases)), |field| {
+            let is_current =
+                |write: &&mut Write| field.server_tick >= Some(write.floor) && sent > write.latest;
+            let Some(write) = owned.fields.get_mut(&field.id).filter(is_current) else {
+                return Ok(());
             };
-            let is_still_owner = ledger.tables.row(slot).owner == Some(client);
-            // Those that the owner must be told of, since they do not end up as it wrote them.
-            let mut overruled = Vec::new();
-            numbering.read_fields(cursor, |field| {
-                let seen = field
-                    .server_tick
-                    .ok_or(Violation::Malformed("a client wrote a server's field"))?;
-                let write = owned.fields.get_mut(&field.id);
-                let Some(write) = write.filter(|write| seen >= write.floor && sent > write.latest)
-                else {
-                    return Ok(());
-                };
-                write.latest = sent;
-                let mut is_whole = is_still_owner;
-                if is_still_owner {
-                    let links = field.links(|id| {
-                        let found = target(&ledger.tables, id);
-                        is_whole &= found.is_some();
-                        found
-                    });
-                    self.incoming.push(field.id, field.bytes, links);
-                }
-                overruled.extend((!is_whole).then_some(field.id));
-                Ok(())
-            })?;
-            self.incoming.update((ledger, sink), slot, Source::Owner)?;
-            overruled.into_iter().for_each(|field| ledger.reassert(slot, field));
+            write.latest = sent;
+            let mut is_whole = is_still_owner && !field.is_clamped;
+            if is_still_owner {
+                let links = field.form.links(|id| {
+                    let found = target(&ledger.tables, id);
+                    is_whole &= found.is_some();
+                    found
+                });
+                self.incoming.push(field.id, field.form.bytes, links);
+            }
+            overruled.extend((!is_whole).then_some(field.id));
             Ok(())
-        })
+        })?;
+        self.incoming.update((ledger, sink), slot, Source::Owner)?;
+        overruled.into_iter().for_each(|field| ledger.reassert(slot, field));
+        Ok(())
+    }
+
+    /// A server's value that was held back counts as written when it is sent, or it could land on top
+    /// of a later write that the server has taken.
+    pub(super) fn note_released(&mut self, released: &[(Slot, FieldId)], tick: Tick) {
+        for &(slot, field) in released {
+            if let Some(write) = self.write(slot, field).filter(|write| !write.is_owners) {
+                write.floor = tick;
+            }
+        }
     }
 
     /// Notes who made each of this tick's changes, and what the tick's structure sends the owner anew.
@@ -120,10 +147,11 @@ impl Writes {
                 let field = tables.schema.field(id);
                 if field.is_from_owner() && (is_new || touch.components.contains(&field.component))
                 {
-                    let owned = self
-                        .entities
-                        .entry(touch.slot)
-                        .or_insert_with(|| Owned { owner, fields: HashMap::default() });
+                    let owned = self.entities.entry(touch.slot).or_insert_with(|| Owned {
+                        owner,
+                        fields: HashMap::default(),
+                        bases: Bases::default(),
+                    });
                     owned.fields.insert(id, fresh);
                 }
             }

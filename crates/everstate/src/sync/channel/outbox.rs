@@ -2,8 +2,10 @@
 
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
-use super::packets::{Entry, Manifest};
-use crate::Tick;
+use crate::{
+    Tick,
+    sync::packets::{Entry, Header, Manifest},
+};
 
 /// How long a datagram is waited for until a round trip has been measured.
 const FIRST_TIMEOUT: Duration = Duration::from_millis(300);
@@ -12,14 +14,15 @@ const FIRST_TIMEOUT: Duration = Duration::from_millis(300);
 const MARGIN: Duration = Duration::from_millis(20);
 
 /// A slower round trip than this is not measured.
-const MAX_ROUND_TRIP: Duration = Duration::from_secs(5);
+pub(super) const MAX_ROUND_TRIP: Duration = Duration::from_secs(5);
 
-/// The datagrams of one tick.
+/// A run of datagrams of one tick.
 #[derive(Debug)]
 struct Flight {
     tick: Tick,
+    first_index: usize,
     sent_at: Duration,
-    manifests: Vec<Arc<Manifest>>,
+    manifest: Arc<Manifest>,
     is_acknowledged: Vec<bool>,
 }
 
@@ -31,24 +34,26 @@ pub(super) struct Outbox {
     departures: VecDeque<(Tick, Duration)>,
     /// The smoothed round trip and its variation, as in RFC 6298.
     round_trip: Option<(Duration, Duration)>,
+    /// How many datagrams were settled of late, and how many of them were lost.
+    settled: f32,
+    lost: f32,
 }
 
 impl Outbox {
-    /// The datagrams of a tick are numbered in the order in which they are given here.
-    pub(super) fn sent(&mut self, tick: Tick, now: Duration, manifest: &Arc<Manifest>) {
-        if self.flights.back().is_none_or(|flight| flight.tick != tick) {
+    /// The header is that of the first datagram.
+    pub(super) fn sent(&mut self, header: Header, now: Duration, manifest: Arc<Manifest>) {
+        let tick = header.sent.tick;
+        if self.departures.back().is_none_or(|&(last, _)| last != tick) {
             self.departures.push_back((tick, now));
-            self.flights.push_back(Flight {
-                tick,
-                sent_at: now,
-                manifests: Vec::new(),
-                is_acknowledged: Vec::new(),
-            });
         }
-        if let Some(flight) = self.flights.back_mut() {
-            flight.manifests.push(manifest.clone());
-            flight.is_acknowledged.extend(manifest.datagrams().map(|_| false));
-        }
+        let is_acknowledged = vec![false; manifest.datagrams().len()];
+        self.flights.push_back(Flight {
+            tick,
+            first_index: header.index as usize,
+            sent_at: now,
+            is_acknowledged,
+            manifest,
+        });
     }
 
     /// Measures the round trip, if this is the first word of this tick or a later one.
@@ -60,10 +65,13 @@ impl Outbox {
     }
 
     pub(super) fn acknowledge(&mut self, tick: Tick, indices: Range<usize>) {
-        if let Ok(found) = self.flights.binary_search_by_key(&tick, |flight| flight.tick)
-            && let Some(flags) = self.flights[found].is_acknowledged.get_mut(indices)
-        {
-            flags.fill(true);
+        let first = self.flights.partition_point(|flight| flight.tick < tick);
+        for flight in self.flights.range_mut(first..).take_while(|flight| flight.tick == tick) {
+            let within = |index: usize| {
+                index.saturating_sub(flight.first_index).min(flight.is_acknowledged.len())
+            };
+            let range = within(indices.start)..within(indices.end);
+            flight.is_acknowledged[range].fill(true);
         }
     }
 
@@ -76,9 +84,12 @@ impl Outbox {
             now.saturating_sub(flight.sent_at) > timeout || !flight.is_acknowledged.contains(&false)
         };
         while let Some(flight) = self.flights.pop_front_if(is_settled) {
-            let datagrams = flight.manifests.iter().flat_map(|manifest| manifest.datagrams());
-            for (entries, is_acknowledged) in datagrams.zip(flight.is_acknowledged) {
+            self.settled += flight.is_acknowledged.len() as f32;
+            for (entries, is_acknowledged) in
+                flight.manifest.datagrams().zip(flight.is_acknowledged)
+            {
                 if !is_acknowledged {
+                    self.lost += 1.0;
                     lost(flight.tick, entries);
                 }
             }
@@ -88,6 +99,23 @@ impl Outbox {
             .pop_front_if(|(_, at)| now.saturating_sub(*at) > MAX_ROUND_TRIP)
             .is_some()
         {}
+    }
+
+    /// The tick of the oldest change that may be in a datagram that has not arrived.
+    pub(super) fn oldest_change(&self) -> Option<Tick> {
+        self.flights.iter().filter_map(|flight| flight.manifest.since).min()
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.flights.iter().flat_map(|flight| &flight.manifest.entries)
+    }
+
+    /// The share that was lost of late. Each call makes what came before it count for less.
+    pub(super) fn take_loss(&mut self) -> f32 {
+        let loss = self.lost / self.settled.max(1.0);
+        self.lost *= 0.9;
+        self.settled *= 0.9;
+        loss
     }
 
     fn measure(&mut self, sample: Duration) {

@@ -1,0 +1,165 @@
+//! Typed messages between a server and its clients.
+//!
+//! Register each type with [`track_message`](crate::TrackApp::track_message), and send it with
+//! [`send`](crate::EverstateCommands::send). It arrives as [`FromClient`] or [`FromServer`].
+
+use std::{any::Any, fmt, marker::PhantomData};
+
+use bevy_ecs::prelude::*;
+use everstate::{
+    __private::{Delivery, NetMessage},
+    ClientId,
+    session::{self, Answer, Received, ReplyError, RequestId, SendError},
+};
+
+use crate::{
+    Bevy,
+    driver::with_live,
+    engine::{entity, handle},
+    events::SendFailed,
+};
+
+/// Whom a message is for. A host's own player counts as a client.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum To {
+    /// From a client, or from a host's player.
+    Server,
+    /// One client.
+    Client(ClientId),
+    /// The client that owns this entity, if any does.
+    Owner(Entity),
+    /// The clients that see this entity. If it ends in this tick, those that had it.
+    Observers(Entity),
+    /// Every client.
+    Everyone,
+}
+
+/// A client, or a host's player, has sent the server a message. It can be any value of its type.
+#[derive(Event, Debug)]
+#[non_exhaustive]
+pub struct FromClient<M: NetMessage<Bevy>> {
+    /// The client.
+    pub client: ClientId,
+    /// The message.
+    pub message: M,
+    /// What to pass to [`reply`](crate::EverstateCommands::reply).
+    pub reply_to: ReplyTo<M>,
+}
+
+/// The server has sent this process's player a message.
+#[derive(Event, Debug)]
+#[non_exhaustive]
+pub struct FromServer<M: NetMessage<Bevy>> {
+    /// The entity that it was addressed through, with [`To::Owner`] or [`To::Observers`].
+    pub entity: Option<Entity>,
+    /// The message.
+    pub message: M,
+    /// What to pass to [`reply`](crate::EverstateCommands::reply).
+    pub reply_to: ReplyTo<M>,
+}
+
+/// A message that declares a `reply` has had it, or will have none. It comes once for each recipient.
+#[derive(Event)]
+#[non_exhaustive]
+pub struct Replied<M: NetMessage<Bevy>> {
+    /// The client that was asked, or none for the server or if the request was not sent.
+    pub client: Option<ClientId>,
+    /// A copy of what was sent.
+    pub request: M,
+    /// The reply.
+    pub result: Result<M::Reply, ReplyError>,
+}
+
+impl<M: NetMessage<Bevy, Reply: fmt::Debug> + fmt::Debug> fmt::Debug for Replied<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { client, request, result } = self;
+        let mut f = f.debug_struct("Replied");
+        f.field("client", client).field("request", request).field("result", result).finish()
+    }
+}
+
+/// Names one message that has arrived. It can be kept, to reply later.
+pub struct ReplyTo<M>(Option<RequestId>, PhantomData<fn() -> M>);
+
+impl<M> Clone for ReplyTo<M> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<M> Copy for ReplyTo<M> {}
+
+impl<M> fmt::Debug for ReplyTo<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ReplyTo").finish_non_exhaustive()
+    }
+}
+
+/// Triggers the events of one type of message.
+#[derive(Clone, Copy)]
+pub(crate) struct Courier {
+    pub(crate) deliver: fn(&mut World, Received),
+    pub(crate) answer: fn(&mut World, Answer),
+}
+
+impl Courier {
+    pub(crate) fn of<M: NetMessage<Bevy>>() -> Self {
+        fn unbox<T: 'static>(value: Box<dyn Any + Send>) -> T {
+            *value.downcast().expect("a message is decoded as the type that it was registered as")
+        }
+
+        Self {
+            deliver: |world, received| {
+                let message = unbox::<M>(received.value);
+                let (entity, reply_to) =
+                    (received.entity.map(entity), ReplyTo(received.request, PhantomData));
+                match received.from {
+                    Some(client) => world.trigger(FromClient { client, message, reply_to }),
+                    None => world.trigger(FromServer { entity, message, reply_to }),
+                }
+            },
+            answer: |world, Answer { from, request, result, .. }| {
+                world.trigger(Replied::<M> {
+                    client: from,
+                    request: unbox(request),
+                    result: result.map(unbox),
+                });
+            },
+        }
+    }
+}
+
+pub(crate) fn send<M: NetMessage<Bevy>>(world: &mut World, to: To, message: M) {
+    let to = match to {
+        To::Server => session::To::Server,
+        To::Client(client) => session::To::Client(client),
+        To::Owner(entity) => session::To::Owner(handle(entity)),
+        To::Observers(entity) => session::To::Observers(handle(entity)),
+        To::Everyone => session::To::Everyone,
+    };
+    let result = with_live(world, |_, live| live.session.send(to, &message));
+    if let Err(error) = result.unwrap_or_else(|| Err(SendError::not_connected(M::name()))) {
+        report(world, error.clone());
+        if M::DELIVERY == Delivery::Request {
+            let result = Err(ReplyError::NotSent(error));
+            world.trigger(Replied { client: None, request: message, result });
+        }
+    }
+}
+
+pub(crate) fn reply<M: NetMessage<Bevy>>(world: &mut World, to: ReplyTo<M>, reply: &M::Reply) {
+    let result = to.0.and_then(|to| with_live(world, |_, live| live.session.reply::<M>(to, reply)));
+    if let Some(Err(error)) = result {
+        report(world, error);
+    }
+}
+
+pub(crate) fn report(world: &mut World, error: SendError) {
+    match error {
+        SendError::NotConnected { .. } => tracing::debug!("{error}"),
+        SendError::Clamped { .. } => tracing::warn!("{error}"),
+        _ => tracing::error!("{error}"),
+    }
+    world.trigger(SendFailed { error });
+}

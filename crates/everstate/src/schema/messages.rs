@@ -1,0 +1,85 @@
+//! The messages that a build knows.
+
+use std::any::{Any, TypeId, type_name};
+
+use super::RegisterError;
+use crate::{
+    NetMessage, Value,
+    message::Delivery,
+    value::{Encoded, ReadError, Reader, Spelling, Strictness, Types},
+};
+
+/// A message type's place in the [`Registry`](super::Registry) that gave it out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MessageId(u32);
+
+impl MessageId {
+    /// Counts from 0, in the order of registration.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+type Decode = fn(Encoded<'_>, Option<Strictness>) -> Result<Box<dyn Any + Send>, ReadError>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct MessageType {
+    pub(crate) name: String,
+    pub(crate) ty: Spelling,
+    pub(crate) reply: Spelling,
+    pub(crate) delivery: Delivery,
+    pub(crate) decode: Decode,
+    pub(crate) decode_reply: Decode,
+    type_id: TypeId,
+    type_name: &'static str,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Messages(Vec<MessageType>);
+
+impl Messages {
+    pub(super) fn add<M: NetMessage<E>, E>(&mut self) -> Result<MessageId, RegisterError> {
+        if let Some(id) = self.id_of::<M>() {
+            return Ok(id);
+        }
+        let name = M::name();
+        if let Some(twin) = self.0.iter().find(|it| it.name == name) {
+            let reason = format!(
+                "`{}` and `{}` are both messages of this name: give one of them another with #[net(name = \"…\")]",
+                twin.type_name,
+                type_name::<M>()
+            );
+            return Err(RegisterError::Invalid { name, reason });
+        }
+        self.0.push(MessageType {
+            name,
+            ty: M::describe(&mut Types::default()).spelling(),
+            reply: M::Reply::describe(&mut Types::default()).spelling(),
+            delivery: M::DELIVERY,
+            decode: decode::<M, E>,
+            decode_reply: decode::<M::Reply, E>,
+            type_id: TypeId::of::<M>(),
+            type_name: type_name::<M>(),
+        });
+        Ok(MessageId(self.0.len() as u32 - 1))
+    }
+
+    pub(crate) fn id_of<M: 'static>(&self) -> Option<MessageId> {
+        self.ids().find(|&id| self.get(id).type_id == TypeId::of::<M>())
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = MessageId> + use<> {
+        (0..self.0.len() as u32).map(MessageId)
+    }
+
+    pub(crate) fn get(&self, id: MessageId) -> &MessageType {
+        &self.0[id.index()]
+    }
+}
+
+fn decode<T: Value<E> + Send, E>(
+    value: Encoded<'_>,
+    strictness: Option<Strictness>,
+) -> Result<Box<dyn Any + Send>, ReadError> {
+    Ok(Box::new(Reader::<E>::strict(value, strictness).read::<T>()?))
+}

@@ -1,0 +1,211 @@
+//! A session's connections: who gets in, and how each is doing.
+
+use std::{mem, time::Duration};
+
+use foldhash::HashMap;
+
+use super::{DisconnectKind, DisconnectReason, Event, LinkStats, Report, Session, Status, Traffic};
+use crate::{
+    ClientId, Handle, Role, Tick,
+    sync::{Client, Notice, Server},
+    transport::Transport,
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Clients {
+    /// Whether the game answers each login. If not, a login is its own account.
+    pub(super) checks_logins: bool,
+    unchecked: Vec<(ClientId, String)>,
+    /// Of those that are in, but for the empty one.
+    accounts: HashMap<String, ClientId>,
+    /// Those that are dropped once the tick has sent them their last messages.
+    kicks: Vec<(ClientId, DisconnectReason)>,
+    pub(super) is_caught_up: bool,
+}
+
+impl<E> Session<E> {
+    /// Lets clients in through a transport. Only a server or a host that is open does, and only once.
+    pub fn listen(&mut self, transport: Box<dyn Transport>) {
+        if self.is_open_authority() && self.server.is_none() {
+            self.server = Some(Server::new(transport, self.limits, &self.ledger));
+        }
+    }
+
+    /// Answers [`Event::LoginRequested`]: lets the client in as this account, and drops any other
+    /// client of it. The empty account can be in any number of times, and a host's own is refused.
+    pub fn admit(&mut self, client: ClientId, account: &str) {
+        match self.clients.accounts.get(account).copied() {
+            _ if !self.server.as_ref().is_some_and(|server| server.is_knocking(client)) => return,
+            Some(ClientId::LOCAL) => {
+                return self.refuse_login(client, "this account is the host's own");
+            }
+            Some(first) => {
+                let text = "this account has logged in from somewhere else";
+                self.drop_client(first, DisconnectReason::new(DisconnectKind::Replaced, text));
+            }
+            None => {}
+        }
+        self.server.iter_mut().for_each(|server| server.admit(client, account));
+        self.take_notices();
+    }
+
+    /// Answers [`Event::LoginRequested`]: drops the client, and tells it why.
+    pub fn refuse_login(&mut self, client: ClientId, reason: &str) {
+        if self.server.as_ref().is_some_and(|server| server.is_knocking(client)) {
+            self.drop_client(client, DisconnectReason::new(DisconnectKind::Refused, reason));
+        }
+    }
+
+    /// Ends a client's connection, and tells it why. If messages are waiting for the next tick, it
+    /// does so once that has sent them.
+    pub fn disconnect(&mut self, client: ClientId, reason: &str) {
+        let reason = DisconnectReason::new(DisconnectKind::Kicked, reason);
+        match self.post.has_letters() {
+            true => self.clients.kicks.push((client, reason)),
+            false => self.drop_client(client, reason),
+        }
+    }
+
+    /// What a client logs in with when it next reconnects.
+    pub fn set_login(&mut self, login: &str) {
+        self.client.iter_mut().for_each(|client| login.clone_into(&mut client.login));
+    }
+
+    /// Gives one client a [bandwidth](super::Limits::bandwidth) of its own, or none.
+    pub fn set_bandwidth(
+        &mut self,
+        client: ClientId,
+        bytes_per_second: Option<u64>,
+        now: Duration,
+    ) {
+        self.server.iter_mut().for_each(|it| it.set_bandwidth(client, bytes_per_second, now));
+    }
+
+    /// Whether this client has been let in and has not gone. [`ClientId::LOCAL`] is a host's player,
+    /// and on a client that client itself, unless it is reconnecting.
+    pub fn is_connected(&self, client: ClientId) -> bool {
+        match (client, self.role()) {
+            (ClientId::LOCAL, Role::Client) => {
+                self.client.as_ref().is_some_and(Client::is_connected)
+            }
+            (ClientId::LOCAL, role) => role == Role::Host,
+            _ => self.server.as_ref().is_some_and(|server| server.is_connected(client)),
+        }
+    }
+
+    /// The clients of a server or a host that are connected, with a host's own player first.
+    pub fn clients(&self) -> impl Iterator<Item = ClientId> {
+        let local = (self.role() == Role::Host).then_some(ClientId::LOCAL);
+        local.into_iter().chain(self.server.iter().flat_map(Server::clients))
+    }
+
+    /// Whether [`Event::CaughtUp`] has come, and the connection has not been lost since.
+    pub fn is_caught_up(&self) -> bool {
+        self.clients.is_caught_up
+    }
+
+    /// How a client's connection is doing. A client asks about [`ClientId::LOCAL`].
+    pub fn link_stats(&self, client: ClientId) -> Option<LinkStats> {
+        match client {
+            ClientId::LOCAL => self.client.as_ref()?.stats(),
+            _ => self.server.as_ref()?.stats(client),
+        }
+    }
+
+    /// The bytes of each replicated component and each message, by name. It is empty with no network.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        let of_server = self.server.as_ref().map(Server::traffic);
+        of_server.or_else(|| self.client.as_ref().map(Client::traffic)).unwrap_or_default()
+    }
+
+    /// On a client, the latest tick of the server's that anything has come from. Elsewhere, the tick to come.
+    pub fn server_tick(&self) -> Option<Tick> {
+        match self.role() {
+            Role::Client => self.client.as_ref()?.server_tick(),
+            _ => Some(self.ledger.tick),
+        }
+    }
+
+    /// The time on the server's clock. A client's estimate is as of the last `receive`.
+    pub fn server_time(&self, now: Duration) -> Option<Duration> {
+        match self.role() {
+            Role::Client => self.client.as_ref()?.server_time(),
+            _ => Some(now),
+        }
+    }
+
+    /// On a client, the server's tick of the latest update of an entity.
+    pub fn update_tick(&self, entity: Handle) -> Option<Tick> {
+        self.client.as_ref()?.update_tick(&self.ledger, self.slot(entity)?)
+    }
+
+    pub(super) fn admit_host(&mut self, account: String) {
+        self.interest.add_client(ClientId::LOCAL);
+        self.note_arrival(ClientId::LOCAL, account);
+        self.note_caught_up();
+    }
+
+    pub(super) fn drop_kicked(&mut self) {
+        for (client, reason) in mem::take(&mut self.clients.kicks) {
+            self.drop_client(client, reason);
+        }
+    }
+
+    pub(super) fn take_notices(&mut self) {
+        let of_server = self.server.iter_mut().map(|server| &mut server.notices);
+        let notices = of_server.chain(self.client.iter_mut().map(|client| &mut client.notices));
+        for notice in notices.flat_map(mem::take).collect::<Vec<_>>() {
+            match notice {
+                Notice::Knocked(client, login) => match self.clients.checks_logins {
+                    true => self.events.push_back(Event::LoginRequested { client, login }),
+                    false => self.clients.unchecked.push((client, login)),
+                },
+                Notice::Joined(client, account) => self.note_arrival(client, account),
+                Notice::Left(client, reason) => {
+                    self.clients.accounts.retain(|_, &mut it| it != client);
+                    self.interest.remove_client(client);
+                    self.loads.client_left(client);
+                    self.give_up_requests(Some(client));
+                    self.events.push_back(Event::ClientDisconnected { client, reason });
+                }
+                Notice::Entered { is_repair: true } => self.events.push_back(Event::Reconnected),
+                Notice::Entered { is_repair: false } => {
+                    self.status = Status::Open;
+                    self.events.push_back(Event::Opened(Report::default()));
+                }
+                Notice::CaughtUp => self.note_caught_up(),
+                Notice::Lost(reason) => {
+                    self.clients.is_caught_up = false;
+                    self.give_up_requests(None);
+                    self.events.push_back(Event::ConnectionLost(reason));
+                }
+                Notice::Mail(arrival) => self.deliver(arrival),
+                Notice::Failed(error) => self.events.push_back(Event::SendFailed(error)),
+            }
+        }
+        // Admitting makes notices of its own, which have to come after all of these.
+        for (client, login) in mem::take(&mut self.clients.unchecked) {
+            self.admit(client, &login);
+        }
+    }
+
+    fn note_arrival(&mut self, client: ClientId, account: String) {
+        if !account.is_empty() {
+            self.clients.accounts.insert(account.clone(), client);
+        }
+        self.events.push_back(Event::ClientConnected { client, account });
+    }
+
+    fn note_caught_up(&mut self) {
+        if !mem::replace(&mut self.clients.is_caught_up, true) {
+            self.events.push_back(Event::CaughtUp);
+        }
+    }
+
+    fn drop_client(&mut self, client: ClientId, reason: DisconnectReason) {
+        if let Some(server) = &mut self.server {
+            server.disconnect(client, reason);
+            self.take_notices();
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Cuts a piece of the stream into frames that a transport takes, and joins them again.
+//!
+//! A piece can have frames that many clients share between those of one client's own.
+
+use std::collections::VecDeque;
+
+use crate::{
+    sync::{Violation, wire::Stamp},
+    transport::{Bytes, MAX_MESSAGE_SIZE},
+};
+
+const MORE: u8 = 0;
+const LAST: u8 = 1;
+
+const HEADER_SIZE: usize = 1 + Stamp::SIZE;
+
+/// A frame is not split into less than this, however little room there is.
+const MIN_SPLIT_SIZE: usize = 200;
+
+/// Frames that do not end their piece.
+pub(in crate::sync) fn opening(stamp: Stamp, bytes: &[u8]) -> impl Iterator<Item = Bytes> {
+    bytes.chunks(MAX_MESSAGE_SIZE - HEADER_SIZE).map(move |chunk| frame(MORE, stamp, chunk))
+}
+
+fn frame(kind: u8, stamp: Stamp, bytes: &[u8]) -> Bytes {
+    let mut frame = Vec::with_capacity(HEADER_SIZE + bytes.len());
+    stamp.begin(kind, &mut frame);
+    frame.extend_from_slice(bytes);
+    frame.into()
+}
+
+/// The frames that wait for room.
+#[derive(Debug, Default)]
+pub(in crate::sync) struct Queue {
+    frames: VecDeque<Bytes>,
+    size: usize,
+    /// How many pieces have been put in whole, and how many have been taken out.
+    pub(in crate::sync) pieces_in: u64,
+    pub(in crate::sync) pieces_out: u64,
+}
+
+impl Queue {
+    pub(in crate::sync) fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(in crate::sync) fn push(&mut self, frame: Bytes) {
+        self.size += frame.len();
+        self.frames.push_back(frame);
+    }
+
+    /// Adds the end of a piece, or all of one.
+    pub(in crate::sync) fn close(&mut self, stamp: Stamp, bytes: &[u8]) {
+        let (most, last) =
+            bytes.split_at(bytes.len().saturating_sub(MAX_MESSAGE_SIZE - HEADER_SIZE));
+        opening(stamp, most).for_each(|frame| self.push(frame));
+        self.push(frame(LAST, stamp, last));
+        self.pieces_in += 1;
+    }
+
+    /// The next frame, or as much of it as there is room for.
+    pub(super) fn pop(&mut self, stamp: Stamp, room: usize) -> Option<Bytes> {
+        let (first, size) = (self.frames.front_mut()?, room.max(MIN_SPLIT_SIZE));
+        if first.len() > size {
+            let head = frame(MORE, stamp, &first[HEADER_SIZE..size]);
+            *first = frame(first[0], stamp, &first[size..]);
+            self.size -= size - HEADER_SIZE;
+            return Some(head);
+        }
+        self.size -= first.len();
+        self.pieces_out += u64::from(first[0] == LAST);
+        self.frames.pop_front()
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::sync) struct Joiner {
+    partial: Vec<u8>,
+    pub(in crate::sync) limit: usize,
+}
+
+impl Joiner {
+    pub(super) fn new(limit: usize) -> Self {
+        Self { partial: Vec::new(), limit }
+    }
+
+    /// Gives the piece once this frame completes it.
+    pub(super) fn push(&mut self, kind: u8, bytes: &[u8]) -> Result<Option<Vec<u8>>, Violation> {
+        if !matches!(kind, MORE | LAST) {
+            return Err(Violation::Malformed("a frame is of no known kind"));
+        }
+        if self.partial.len() + bytes.len() > self.limit {
+            let limit = self.limit;
+            return Err(Violation::Limit(format!("a message is over the limit of {limit} bytes")));
+        }
+        self.partial.extend_from_slice(bytes);
+        Ok((kind == LAST).then(|| std::mem::take(&mut self.partial)))
+    }
+}

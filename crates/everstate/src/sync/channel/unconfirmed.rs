@@ -1,0 +1,48 @@
+//! The entities whose structure a peer may not have applied yet. Only their updates have to wait for
+//! the stream, so a late piece of it holds up nothing else.
+
+use std::collections::VecDeque;
+
+use crate::{ledger::Slot, sync::slots::SlotSet};
+
+#[derive(Debug, Default)]
+pub(in crate::sync) struct Unconfirmed {
+    /// By the number of the piece that has their steps.
+    pieces: VecDeque<(u64, SlotSet)>,
+    all: SlotSet,
+}
+
+impl Unconfirmed {
+    pub(in crate::sync) fn add(&mut self, piece: u64, slots: &SlotSet) {
+        if slots.is_empty() {
+            return;
+        }
+        self.all.add_all(slots);
+        match self.pieces.back_mut().filter(|(last, _)| *last == piece) {
+            Some((_, earlier)) => earlier.add_all(slots),
+            None => self.pieces.push_back((piece, slots.clone())),
+        }
+    }
+
+    pub(super) fn confirm(&mut self, count: u64) {
+        if self.pieces.front().is_some_and(|&(first, _)| first <= count) {
+            self.pieces.retain(|&(piece, _)| piece > count);
+            self.all.clear();
+            self.pieces.iter().for_each(|(_, slots)| self.all.add_all(slots));
+        }
+    }
+
+    pub(in crate::sync) fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    #[inline]
+    pub(in crate::sync) fn contains(&self, slot: Slot) -> bool {
+        self.all.contains(slot)
+    }
+
+    /// The last piece that any of these entities is in, or 0.
+    pub(in crate::sync) fn needed_by(&self, slots: &SlotSet) -> u64 {
+        self.pieces.iter().rfind(|(_, it)| it.intersects(slots)).map_or(0, |&(piece, _)| piece)
+    }
+}

@@ -1,0 +1,234 @@
+//! One connection to the server, and what comes in over it.
+
+use std::{mem, time::Duration};
+
+use super::{clock::Clock, replica::Replica};
+use crate::{
+    ledger::{Ledger, Sink},
+    sync::{
+        DisconnectReason, MAX_FROM_SERVER, Notice, Violation,
+        channel::Channel,
+        handshake::Welcome,
+        packets::{Header, Moment},
+        tag,
+        wire::Cursor,
+    },
+    transport::{Bytes, Transport, TransportEvent},
+};
+
+/// How many datagrams wait for the stream. Any more are dropped, and the server sends them again.
+const MAX_HELD: usize = 4096;
+
+/// The ledger, and the engine's world behind it.
+pub(super) type World<'w, 's> = (&'w mut Ledger, &'w mut (dyn Sink + 's));
+
+/// A datagram that came before the piece of the stream that it needs.
+#[derive(Debug)]
+struct Held {
+    needs: u64,
+    sent: Moment,
+    is_mail: bool,
+    body: Bytes,
+}
+
+pub(super) struct Link {
+    pub(super) transport: Box<dyn Transport>,
+    pub(super) channel: Option<Channel>,
+    pub(super) welcome: Option<Welcome>,
+    /// Whether the first of the world has come.
+    pub(super) is_entered: bool,
+    pub(super) server_time: Option<Duration>,
+    started_at: Option<Duration>,
+    held: Vec<Held>,
+    clock: Clock,
+}
+
+impl Link {
+    pub(super) fn new(transport: Box<dyn Transport>) -> Self {
+        Self {
+            transport,
+            channel: None,
+            welcome: None,
+            is_entered: false,
+            server_time: None,
+            started_at: None,
+            held: Vec::new(),
+            clock: Clock::default(),
+        }
+    }
+
+    pub(super) fn close(mut self, reason: &DisconnectReason) {
+        if let Some(channel) = &self.channel {
+            self.transport.disconnect(channel.id, &reason.spelled());
+            self.transport.flush();
+        }
+    }
+
+    /// How long nothing has come.
+    pub(super) fn silence(&mut self, now: Duration) -> Duration {
+        let Some(channel) = &mut self.channel else {
+            return now.saturating_sub(*self.started_at.get_or_insert(now));
+        };
+        channel.age(now);
+        channel.silence
+    }
+
+    /// Says whether it has stopped at a message.
+    pub(super) fn receive(
+        &mut self,
+        now: Duration,
+        hello: impl Fn() -> Vec<u8>,
+        replica: &mut Replica,
+        (ledger, sink): World<'_, '_>,
+        notices: &mut Vec<Notice>,
+    ) -> Result<bool, DisconnectReason> {
+        while let Some(event) = self.transport.poll() {
+            let (world, first_notice) = ((&mut *ledger, &mut *sink), notices.len());
+            match event {
+                TransportEvent::Connected(id) => {
+                    let channel = self.channel.insert(Channel::new(id, MAX_FROM_SERVER, now));
+                    channel.send_piece(&mut *self.transport, &hello());
+                }
+                TransportEvent::Disconnected(_, reason) => {
+                    self.channel = None;
+                    return Err(DisconnectReason::parse(&reason));
+                }
+                TransportEvent::Message(_, frame) => {
+                    self.frame(&frame, now, replica, world, notices)?
+                }
+                TransportEvent::Datagram(_, bytes) => {
+                    self.datagram(&bytes, now, replica, world, notices)?
+                }
+            }
+            if notices[first_notice..].iter().any(|notice| matches!(notice, Notice::Mail(_))) {
+                return Ok(true);
+            }
+            replica.dismiss_leavers(ledger, sink);
+        }
+        if let Some(channel) = self.channel.as_mut().filter(|_| self.is_entered) {
+            channel.send_acknowledgements(&mut *self.transport);
+        }
+        self.transport.flush();
+        Ok(false)
+    }
+
+    /// Moves the interpolated fields on.
+    pub(super) fn glide(
+        &mut self,
+        now: Duration,
+        delay: Duration,
+        replica: &mut Replica,
+        world: World<'_, '_>,
+    ) -> Result<(), DisconnectReason> {
+        let Some((time, channel)) = self.clock.advance(now).zip(self.channel.as_ref()) else {
+            return Ok(());
+        };
+        let estimate = time.saturating_add(channel.stats().round_trip / 2);
+        self.server_time = self.server_time.max(Some(estimate));
+        Ok(replica.glide(time.saturating_sub(delay), world)?)
+    }
+
+    fn frame(
+        &mut self,
+        frame: &[u8],
+        now: Duration,
+        replica: &mut Replica,
+        (ledger, sink): World<'_, '_>,
+        notices: &mut Vec<Notice>,
+    ) -> Result<(), Violation> {
+        let Some(channel) = &mut self.channel else {
+            return Ok(());
+        };
+        let Some(piece) = channel.receive_frame(frame)? else {
+            return Ok(());
+        };
+        let Some(welcome) = self.welcome else {
+            let welcome = *self.welcome.insert(Welcome::read(&piece)?);
+            channel.own_stamp = welcome.client_stamp;
+            channel.peer_stamp = Some(Welcome::server_stamp(welcome.run));
+            // The server counts a little for each packet, and what long values grow to.
+            channel.set_budget(Some(welcome.byte_rate / 2), now);
+            return Ok(());
+        };
+        let mut cursor = Cursor(&piece);
+        if cursor.byte()? != tag::STEPS {
+            return Err(Violation::Malformed("a message is of no known kind"));
+        }
+        let sent = Moment::read(&mut cursor, replica.decoder.numbering.has_time)?;
+        let world = (&mut *ledger, &mut *sink);
+        replica.apply_steps((sent, welcome.run), cursor, &mut channel.bases, world, notices)?;
+        self.is_entered = true;
+        let mut held = mem::take(&mut self.held);
+        for held in held.extract_if(.., |held| held.needs <= channel.applied) {
+            apply(&held, replica, (&mut *ledger, &mut *sink), notices)?;
+        }
+        self.held = held;
+        Ok(())
+    }
+
+    fn datagram(
+        &mut self,
+        datagram: &Bytes,
+        now: Duration,
+        replica: &mut Replica,
+        world: World<'_, '_>,
+        notices: &mut Vec<Notice>,
+    ) -> Result<(), Violation> {
+        // Until the welcome, nothing tells this connection's datagrams from another's.
+        let Some(channel) = self.channel.as_mut().filter(|_| self.welcome.is_some()) else {
+            return Ok(());
+        };
+        let Some((tag, mut cursor)) = channel.open(datagram)? else {
+            return Ok(());
+        };
+        let has_time = replica.decoder.numbering.has_time;
+        let is_dropped = |needs, applied| needs > applied && self.held.len() >= MAX_HELD;
+        let (sent, needs) = match tag {
+            tag::ACK => return channel.read_acknowledgements(cursor, now),
+            tag::PING => {
+                self.clock.observe(channel.answer_ping(&mut *self.transport, cursor)?, now);
+                return Ok(());
+            }
+            tag::UPDATE => {
+                let header = Header::read(&mut cursor, has_time)?;
+                if is_dropped(header.needs, channel.applied) {
+                    return Ok(());
+                }
+                channel.received(header);
+                (header.sent, header.needs)
+            }
+            tag::MAIL => {
+                let sent = Moment::read(&mut cursor, has_time)?;
+                let (number, needs) = (cursor.number()?, cursor.number::<u64>()?);
+                // Even one that needs no entity waits for the world, which is the second piece.
+                let needs = needs.max(2);
+                if is_dropped(needs, channel.applied) || !channel.is_new_mail(number) {
+                    return Ok(());
+                }
+                (sent, needs)
+            }
+            _ => return Err(Violation::Malformed("a datagram is of no known kind")),
+        };
+        sent.time.into_iter().for_each(|time| self.clock.observe(time, now));
+        let held =
+            Held { needs, sent, is_mail: tag == tag::MAIL, body: datagram.slice_ref(cursor.0) };
+        if needs > channel.applied {
+            self.held.push(held);
+            return Ok(());
+        }
+        apply(&held, replica, world, notices)
+    }
+}
+
+fn apply(
+    datagram: &Held,
+    replica: &mut Replica,
+    world: World<'_, '_>,
+    notices: &mut Vec<Notice>,
+) -> Result<(), Violation> {
+    let cursor = Cursor(&datagram.body);
+    match datagram.is_mail {
+        true => replica.apply_mail(datagram.sent, cursor, world).map(|it| notices.push(it)),
+        false => replica.apply_updates(datagram.sent, cursor, world),
+    }
+}

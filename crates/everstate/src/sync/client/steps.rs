@@ -1,0 +1,338 @@
+//! Applies one piece of the stream to a client's world.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::{
+    link::World,
+    remotes::Remote,
+    replica::{Motion, Replica},
+};
+use crate::{
+    ClientId, Handle,
+    ledger::{Key, Ledger, Marks, NetId, Sink, Slot, Source},
+    schema::{ComponentId, PrefabId},
+    sync::{Notice, Violation, fields::Bases, mail::Unopened, packets::Moment, step, wire::Cursor},
+};
+
+const UNKNOWN_ENTITY: Violation = Violation::Malformed("an entity is unknown");
+
+/// What the steps have said of an entity that was here before its spawn. It loses all the rest.
+#[derive(Debug, Default)]
+struct Mended {
+    components: Vec<ComponentId>,
+    is_owned: bool,
+}
+
+/// One piece, with what is held back until all of its steps have been applied.
+struct Piece<'p> {
+    replica: &'p mut Replica,
+    ledger: &'p mut Ledger,
+    sink: &'p mut dyn Sink,
+    sent: Moment,
+    arrivals: Vec<Handle>,
+    instances: Vec<(Handle, PrefabId)>,
+    /// These are all by the server's slot.
+    mended: BTreeMap<u32, Mended>,
+    moved: Vec<u32>,
+    teleported: HashSet<u32>,
+    handed_over: Vec<u32>,
+}
+
+impl Replica {
+    /// `own_bases` are those of what this client sends.
+    pub(super) fn apply_steps(
+        &mut self,
+        (sent, run): (Moment, u64),
+        mut cursor: Cursor<'_>,
+        own_bases: &mut Bases,
+        (ledger, sink): World<'_, '_>,
+        notices: &mut Vec<Notice>,
+    ) -> Result<(), Violation> {
+        self.latest = self.latest.max(Some(sent.tick));
+        let (arrivals, instances, mended, moved, teleported, handed_over) = Default::default();
+        let replica = self;
+        let mut piece = Piece {
+            replica,
+            ledger,
+            sink,
+            sent,
+            arrivals,
+            instances,
+            mended,
+            moved,
+            teleported,
+            handed_over,
+        };
+        let (mut mail, mut is_caught_up) = (Vec::new(), false);
+        while !cursor.is_empty() {
+            match (cursor.byte()?, cursor.number()?) {
+                (step::MAIL, slot) => {
+                    mail.push(Unopened::read(slot, &mut cursor, &mut piece.replica.decoder)?)
+                }
+                (step::INDEX, _) => {
+                    piece.replica.apply_index(run, &mut cursor, (piece.ledger, piece.sink))?
+                }
+                (step::CAUGHT_UP, _) => is_caught_up = true,
+                (step, number) => {
+                    // The server keeps bases only for as long as this client owns the entity.
+                    if let step::OWN | step::DISOWN | step::LEAVE = step {
+                        own_bases.forget(number);
+                    }
+                    piece.step(step, number, &mut cursor)?;
+                }
+            }
+        }
+        piece.replica.repair.run = Some(run);
+        piece.finish();
+        if is_caught_up {
+            piece.replica.end_repair();
+            notices.push(Notice::CaughtUp);
+        }
+        for mail in mail {
+            notices.push(piece.replica.open(mail, (piece.ledger, piece.sink))?);
+        }
+        Ok(())
+    }
+}
+
+impl Piece<'_> {
+    fn step(&mut self, step: u8, number: u32, cursor: &mut Cursor<'_>) -> Result<(), Violation> {
+        let component =
+            |cursor: &mut Cursor<'_>| self.replica.decoder.numbering.read_component(cursor);
+        match step {
+            step::SPAWN | step::SPAWN_SINGLETON => {
+                let id = NetId { slot: number, generation: cursor.number()? };
+                self.spawn(id, (step != step::SPAWN).then(|| component(cursor)).transpose()?)?;
+            }
+            step::INSERT => self.insert(number, component(cursor)?, cursor)?,
+            step::REMOVE => self.remove(number, component(cursor)?)?,
+            step::SET => self.set(number, cursor)?,
+            step::UPDATE => {
+                self.replica.update((number, true), self.sent, cursor, (self.ledger, self.sink))?
+            }
+            step::PARENT => {
+                self.replica.entities.set_parent(number, cursor.number()?);
+                self.moved.push(number);
+            }
+            step::PREFAB => self.prefab(number, cursor.text()?)?,
+            step::IDENTITY => self.remote(number)?.identity = u64::from_le_bytes(cursor.array()?),
+            step::OWN | step::DISOWN => self.hand_over(number, step == step::OWN)?,
+            step::TELEPORT => _ = self.teleported.insert(number),
+            step::LEAVE => {
+                let handle = self.remote(number)?.handle;
+                self.replica.leavers.push(handle);
+                self.replica.entities.remove(number);
+                self.replica.bases.forget(number);
+            }
+            _ => return Err(Violation::Malformed("a step is of no known kind")),
+        }
+        Ok(())
+    }
+
+    fn remote(&mut self, number: u32) -> Result<&mut Remote, Violation> {
+        self.replica.entities.get_mut(number).ok_or(UNKNOWN_ENTITY)
+    }
+
+    /// Its slot here, unless the game has despawned its copy.
+    fn slot(&mut self, number: u32) -> Result<Option<Slot>, Violation> {
+        let handle = self.remote(number)?.handle;
+        Ok(self.ledger.tables.slot(handle))
+    }
+
+    fn spawn(&mut self, id: NetId, singleton: Option<ComponentId>) -> Result<(), Violation> {
+        let (key, ledger, stale) =
+            (Key::Remote(id), &mut *self.ledger, &mut self.replica.repair.stale);
+        if singleton.is_some_and(|it| !ledger.tables.schema.component(it).singleton) {
+            return Err(Violation::Malformed("a component is not a singleton"));
+        }
+        let is_stale = |slot: &Slot| {
+            let handle = ledger.tables.row(*slot).handle;
+            stale.contains_key(&handle) && self.sink.exists(handle)
+        };
+        let old = singleton.map_or(ledger.find(&key).filter(is_stale), |it| ledger.singleton(it));
+        let slot = match (old, singleton) {
+            (Some(slot), _) => {
+                ledger.rename(slot, Some(key));
+                slot
+            }
+            (None, Some(component)) => ledger.admit_singleton(key, component, self.sink),
+            (None, None) => ledger.admit(key, self.sink),
+        };
+        let handle = ledger.tables.row(slot).handle;
+        if old.is_some() {
+            self.mended.insert(id.slot, Mended::default());
+            self.moved.extend(stale.remove(&handle).filter(|it| it.has_parent).map(|_| id.slot));
+        } else {
+            ledger.set_marks(slot, Marks::new(false, true));
+            // The slot may have been that of a copy that the game despawned.
+            self.replica.intake.tracks.forget(slot, |_| true);
+            self.arrivals.push(handle);
+        }
+        self.replica.entities.insert(id.slot, Remote::new(handle));
+        self.moved.extend(self.replica.entities.children(id.slot));
+        Ok(())
+    }
+
+    fn insert(
+        &mut self,
+        number: u32,
+        id: ComponentId,
+        cursor: &mut Cursor<'_>,
+    ) -> Result<(), Violation> {
+        let (slot, schema) = (self.slot(number)?, self.replica.decoder.numbering.schema.clone());
+        let Replica { decoder, entities, bases, intake, .. } = &mut *self.replica;
+        let fields = schema.component(id).fields().filter(|&it| schema.field(it).sync.is_some());
+        let remote = entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
+        fields.clone().for_each(|field| remote.set_tick(field, self.sent.tick));
+        intake.incoming.clear();
+        if cursor.byte()? != 0 {
+            decoder.read(cursor, Some((number, bases)), |field| {
+                if schema.field(field.id).component != id {
+                    return Err(Violation::Malformed("a field is not of its component"));
+                }
+                if let Some(slot) = slot {
+                    intake.accept(
+                        (slot, &field),
+                        (self.sent, Motion::Start),
+                        (self.ledger, self.sink),
+                    );
+                }
+                Ok(())
+            })?;
+        }
+        let Some(slot) = slot else {
+            return Ok(());
+        };
+        let mended = self.mended.get_mut(&number).map(|mended| mended.components.push(id));
+        if mended.is_none() || !self.ledger.tables.has(slot, id) {
+            return Ok(intake.incoming.insert(
+                (self.ledger, self.sink),
+                slot,
+                id,
+                Source::Spawn,
+            )?);
+        }
+        intake.incoming.complete(fields, &schema);
+        intake.incoming.drop_unchanged(&self.ledger.tables, slot);
+        Ok(intake.incoming.update((self.ledger, self.sink), slot, Source::Server)?)
+    }
+
+    fn set(&mut self, number: u32, cursor: &mut Cursor<'_>) -> Result<(), Violation> {
+        let slot = self.slot(number)?;
+        let Replica { decoder, entities, bases, intake, .. } = &mut *self.replica;
+        let remote = entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
+        let is_handed_over = self.handed_over.last() == Some(&number);
+        let motion =
+            if self.teleported.contains(&number) { Motion::Teleport } else { Motion::Glide };
+        intake.incoming.clear();
+        decoder.read(cursor, Some((number, bases)), |field| {
+            remote.set_tick(field.id, self.sent.tick);
+            let starts =
+                is_handed_over && self.ledger.tables.schema.field(field.id).depends_on_owner();
+            let motion = if starts { Motion::Start } else { motion };
+            if let Some(slot) = slot {
+                intake.accept((slot, &field), (self.sent, motion), (self.ledger, self.sink));
+            }
+            Ok(())
+        })?;
+        match slot {
+            Some(slot) => {
+                Ok(intake.incoming.update((self.ledger, self.sink), slot, Source::Server)?)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn remove(&mut self, number: u32, component: ComponentId) -> Result<(), Violation> {
+        let (slot, schema) = (self.slot(number)?, self.replica.decoder.numbering.schema.clone());
+        let is_its = |field| schema.field(field).component == component;
+        self.remote(number)?.ticks.retain(|&(field, _)| !is_its(field));
+        if let Some(slot) = slot {
+            self.replica.intake.tracks.forget(slot, is_its);
+            self.ledger.remove(slot, component);
+            self.sink.remove(self.ledger.tables.row(slot).handle, component);
+        }
+        Ok(())
+    }
+
+    /// A client need not have the prefabs that mean nothing to it.
+    fn prefab(&mut self, number: u32, name: &str) -> Result<(), Violation> {
+        if let Some((slot, id)) =
+            self.slot(number)?.zip(self.ledger.tables.schema.prefabs.named(name))
+            && self.ledger.tables.row(slot).prefab != Some(id)
+        {
+            let handle = self.ledger.tables.row(slot).handle;
+            self.ledger.set_prefab(slot, Some(id));
+            self.sink.instantiate(handle, name, false);
+            self.instances.push((handle, id));
+        }
+        Ok(())
+    }
+
+    /// The fields that this client is no longer sent go back to their defaults, as they are on any
+    /// other that never was.
+    fn hand_over(&mut self, number: u32, is_owner: bool) -> Result<(), Violation> {
+        let Some(slot) = self.slot(number)? else {
+            return Ok(());
+        };
+        self.mended.entry(number).and_modify(|mended| mended.is_owned = is_owner);
+        self.handed_over.push(number);
+        self.ledger.set_owner(slot, is_owner.then_some(ClientId::LOCAL));
+        let Replica { decoder, entities, intake, .. } = &mut *self.replica;
+        let schema = &decoder.numbering.schema;
+        intake.tracks.forget(slot, |id| schema.field(id).depends_on_owner());
+        intake.incoming.clear();
+        for (id, tick) in entities.get_mut(number).into_iter().flat_map(|remote| &mut remote.ticks)
+        {
+            if !schema.field(*id).is_sent_to(is_owner) {
+                *tick = self.sent.tick;
+                intake.incoming.push(*id, schema.field(*id).fresh.get().bytes, []);
+            }
+        }
+        Ok(intake.incoming.update((self.ledger, self.sink), slot, Source::Server)?)
+    }
+
+    fn finish(&mut self) {
+        for (number, mended) in std::mem::take(&mut self.mended) {
+            let Ok(Some(slot)) = self.slot(number) else {
+                continue;
+            };
+            let tables = &self.ledger.tables;
+            let is_gone =
+                |id: &_| tables.schema.component(*id).sync && !mended.components.contains(id);
+            for component in Vec::from_iter(tables.components(slot).filter(is_gone)) {
+                _ = self.remove(number, component);
+            }
+            if !mended.is_owned && self.ledger.tables.row(slot).owner.is_some() {
+                self.ledger.set_owner(slot, None);
+                self.handed_over.push(number);
+            }
+        }
+        let (ledger, sink, entities) = (&mut *self.ledger, &mut *self.sink, &self.replica.entities);
+        for &(handle, id) in &self.instances {
+            let (schema, slot) = (&ledger.tables.schema, ledger.tables.slot(handle));
+            for &component in &schema.prefabs.get(id).components {
+                if schema.component(component).sync
+                    && slot.is_some_and(|it| !ledger.tables.has(it, component))
+                {
+                    sink.remove(handle, component);
+                }
+            }
+        }
+        for child in self.moved.iter().filter_map(|&number| entities.get(number)) {
+            sink.set_parent(child.handle, entities.get(child.parent).map(|parent| parent.handle));
+        }
+        for remote in self.handed_over.iter().filter_map(|&number| entities.get(number)) {
+            if let Some(slot) = ledger.tables.slot(remote.handle) {
+                sink.set_owner(remote.handle, ledger.tables.row(slot).owner);
+            }
+        }
+        for &handle in &self.arrivals {
+            if let Some(slot) = ledger.tables.present(handle) {
+                sink.arrive(handle, ledger.tables.row(slot).marks);
+            }
+        }
+    }
+}

@@ -1,0 +1,413 @@
+//! Who sees which entity.
+//!
+//! An entity that only its scope restricts belongs to a **zone**, which all clients in that scope see
+//! whole, with nothing kept for each pair. Any other has a list of its **watchers**. It is listed in
+//! **buckets** (its cell, its rooms or its scope), to which viewers subscribe, so that a change to
+//! either is checked only against what shares a bucket with it.
+
+mod eyes;
+mod grid;
+mod placing;
+mod rules;
+mod sight;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::{BuildHasher, RandomState},
+    mem,
+};
+
+use foldhash::HashMap;
+
+pub use self::sight::{Reach, Sight};
+use self::{
+    eyes::Eye,
+    grid::{Grid, Point},
+    rules::Rules,
+};
+use super::slots::SlotSet;
+use crate::{
+    ClientId,
+    ledger::{Ledger, Slot, Tables},
+};
+
+/// A scope or a room. It is a keyed hash, so nobody can choose two names that meet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Name(u64);
+
+/// The scope of an entity that has none.
+const PUBLIC: Name = Name(0);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Zone {
+    Everyone,
+    Scope(Name),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Key {
+    Zone(Zone),
+    Room(Name),
+    Cell(Name, [i32; 3]),
+}
+
+#[derive(Debug, Default)]
+struct Bucket {
+    seats: Vec<Seat>,
+    /// Those with watchers, each with its anchor if this is a cell.
+    listed: HashMap<Slot, Point>,
+    /// The entities of a zone.
+    members: SlotSet,
+}
+
+/// A client's place in the lists here. It is used again once the client has gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Seat(u16);
+
+impl Seat {
+    pub(super) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Spectator {
+    client: Option<ClientId>,
+    eyes: Vec<Eye>,
+    /// Sorted.
+    keys: Vec<Key>,
+    /// The entities that it is a watcher of.
+    watched: SlotSet,
+    /// What it may have begun or ceased to see in this tick, besides a zone's births and deaths.
+    pub(super) shifted: Vec<Slot>,
+    /// Whether its zones have changed in this tick.
+    pub(super) is_rezoned: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Audience {
+    /// It is not replicated.
+    Outside,
+    Zone(Zone),
+    /// Sorted.
+    Watchers(Vec<Seat>),
+}
+
+#[derive(Debug)]
+struct Detail {
+    audience: Audience,
+    rules: Option<Box<Rules>>,
+    /// Where it was when it last counted as having moved.
+    anchor: Option<Point>,
+    keys: Vec<Key>,
+    /// Its nearest replicated ancestor.
+    parent: Option<Slot>,
+}
+
+#[derive(Debug, Default)]
+enum Node {
+    #[default]
+    Outside,
+    /// In the public scope, with nothing more to say.
+    Plain,
+    Detailed(Box<Detail>),
+}
+
+/// The entities that a zone has gained by their spawn in this tick, and lost by their end.
+#[derive(Debug, Default)]
+pub(super) struct Turnover {
+    pub(super) born: Vec<Slot>,
+    pub(super) died: Vec<Slot>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Interest {
+    grid: Option<Grid>,
+    names: RandomState,
+    nodes: Vec<Node>,
+    buckets: HashMap<Key, Bucket>,
+    spectators: Vec<Spectator>,
+    seats: BTreeMap<ClientId, Seat>,
+    viewers: BTreeSet<Slot>,
+    /// The entities that name a client, as their owner or in their rules.
+    naming: SlotSet,
+    newcomers: Vec<Seat>,
+    /// The entities whose rules or anchor have changed since the last tick.
+    stale: Vec<Slot>,
+    pub(super) turnover: BTreeMap<Zone, Turnover>,
+    /// Those that have become replicated in this tick.
+    pub(super) born: SlotSet,
+    /// Those that were already, and have entered or left a zone.
+    pub(super) rezoned: SlotSet,
+}
+
+impl Interest {
+    /// `view` has the range and the margin.
+    pub(crate) fn new(view: Option<(f32, f32)>) -> Self {
+        Self {
+            grid: view.map(|(range, margin)| Grid::new(range, margin)),
+            names: RandomState::new(),
+            nodes: Vec::new(),
+            buckets: HashMap::default(),
+            spectators: Vec::new(),
+            seats: BTreeMap::new(),
+            viewers: BTreeSet::new(),
+            naming: SlotSet::default(),
+            newcomers: Vec::new(),
+            stale: Vec::new(),
+            turnover: BTreeMap::new(),
+            born: SlotSet::default(),
+            rezoned: SlotSet::default(),
+        }
+    }
+
+    /// For a replicated entity.
+    pub(crate) fn set_sight(&mut self, slot: Slot, sight: &Sight) {
+        let name = |name: &str| Name(self.names.hash_one(name));
+        let rules = Rules::new(sight, name);
+        if self.detail(slot).and_then(|it| it.rules.as_deref()) != rules.as_ref() {
+            self.detail_mut(slot).rules = rules.map(Box::new);
+            self.stale.push(slot);
+        }
+    }
+
+    /// For a replicated entity.
+    #[inline]
+    pub(crate) fn set_position(&mut self, slot: Slot, position: Option<Point>) {
+        let anchor = self.detail(slot).and_then(|it| it.anchor);
+        let is_moved = match (anchor, position) {
+            (Some(anchor), Some(position)) => {
+                self.grid.is_none_or(|it| it.is_moved(anchor, position))
+            }
+            _ => anchor.is_some() != position.is_some(),
+        };
+        if is_moved {
+            self.detail_mut(slot).anchor = position;
+            self.stale.extend(self.grid.map(|_| slot));
+        }
+    }
+
+    /// It sees nothing until the next [`update`](Self::update).
+    pub(crate) fn add_client(&mut self, client: ClientId) {
+        let free = self.spectators.iter().position(|it| it.client.is_none());
+        let index = free.unwrap_or_else(|| {
+            self.spectators.push(Spectator::default());
+            self.spectators.len() - 1
+        });
+        self.spectators[index].client = Some(client);
+        self.seats.insert(client, Seat(index as u16));
+        self.newcomers.push(Seat(index as u16));
+    }
+
+    pub(crate) fn remove_client(&mut self, client: ClientId) {
+        let Some(seat) = self.seats.remove(&client) else {
+            return;
+        };
+        let spectator = mem::take(&mut self.spectators[seat.index()]);
+        self.newcomers.retain(|&it| it != seat);
+        spectator
+            .keys
+            .iter()
+            .for_each(|&key| self.edit(key, |it| it.seats.retain(|&it| it != seat)));
+        for slot in spectator.watched.iter() {
+            if let Audience::Watchers(watchers) = &mut self.detail_mut(slot).audience {
+                watchers.retain(|&it| it != seat);
+            }
+        }
+    }
+
+    /// Brings all up to date with the tick's changes.
+    pub(crate) fn update(&mut self, ledger: &Ledger) {
+        let (tables, mut stale) = (&ledger.tables, mem::take(&mut self.stale));
+        for touch in &ledger.touches {
+            let slot = touch.slot;
+            if tables.row(slot).marks.replicated || !matches!(self.node(slot), Node::Outside) {
+                stale.push(slot);
+            }
+        }
+        stale.sort();
+        stale.dedup();
+        for &slot in &stale {
+            self.note_family(slot, tables);
+            self.note_viewer(slot, tables);
+        }
+        let mut pairs = self.update_eyes(tables);
+        stale.sort_by_cached_key(|&slot| self.ancestors(slot).count());
+        self.place_all(&stale, ledger);
+        for seat in mem::take(&mut self.newcomers) {
+            pairs.extend(self.naming.iter().map(|slot| (seat, slot)));
+        }
+        pairs.into_iter().for_each(|(seat, slot)| self.review(seat, slot, ledger));
+    }
+
+    pub(crate) fn end_tick(&mut self) {
+        for spectator in &mut self.spectators {
+            spectator.shifted.clear();
+            spectator.shifted.shrink_to(256);
+            spectator.is_rezoned = false;
+        }
+        self.turnover.clear();
+        self.born.clear();
+        self.rezoned.clear();
+    }
+
+    /// As of the last update.
+    pub(crate) fn is_seen_by(&self, client: ClientId, slot: Slot) -> bool {
+        self.seat(client).is_some_and(|seat| self.sees(seat, slot))
+    }
+
+    /// The clients that see an entity, as of the last update.
+    pub(crate) fn observers(&self, slot: Slot) -> impl Iterator<Item = ClientId> {
+        self.seats_of(self.audience(slot))
+            .iter()
+            .filter_map(|it| self.spectators[it.index()].client)
+    }
+
+    pub(super) fn seat(&self, client: ClientId) -> Option<Seat> {
+        self.seats.get(&client).copied()
+    }
+
+    pub(super) fn seat_count(&self) -> usize {
+        self.spectators.len()
+    }
+
+    pub(super) fn spectator(&self, seat: Seat) -> &Spectator {
+        &self.spectators[seat.index()]
+    }
+
+    #[inline]
+    pub(super) fn audience(&self, slot: Slot) -> &Audience {
+        match self.node(slot) {
+            Node::Outside => &Audience::Outside,
+            Node::Plain => &Audience::Zone(Zone::Scope(PUBLIC)),
+            Node::Detailed(detail) => &detail.audience,
+        }
+    }
+
+    pub(super) fn seats_of<'a>(&'a self, audience: &'a Audience) -> &'a [Seat] {
+        match audience {
+            Audience::Outside => &[],
+            Audience::Zone(zone) => self.subscribers(Key::Zone(*zone)),
+            Audience::Watchers(watchers) => watchers,
+        }
+    }
+
+    pub(super) fn sees(&self, seat: Seat, slot: Slot) -> bool {
+        match self.audience(slot) {
+            Audience::Outside => false,
+            Audience::Zone(zone) => self.spectator(seat).zones().any(|it| it == *zone),
+            Audience::Watchers(watchers) => watchers.binary_search(&seat).is_ok(),
+        }
+    }
+
+    /// All that a client sees, in order.
+    pub(super) fn seen(&self, seat: Seat) -> Vec<Slot> {
+        let spectator = self.spectator(seat);
+        let zones = spectator.zones().filter_map(|zone| self.buckets.get(&Key::Zone(zone)));
+        let mut all: Vec<_> =
+            zones.flat_map(|it| it.members.iter()).chain(spectator.watched.iter()).collect();
+        all.sort_unstable();
+        all
+    }
+
+    /// From its nearest replicated ancestor outwards.
+    pub(super) fn ancestors(&self, slot: Slot) -> impl Iterator<Item = Slot> {
+        let parent = |&slot: &Slot| self.detail(slot)?.parent;
+        std::iter::successors(parent(&slot), parent)
+    }
+
+    pub(super) fn root(&self, slot: Slot) -> Slot {
+        self.ancestors(slot).last().unwrap_or(slot)
+    }
+
+    pub(super) fn is_viewer(&self, slot: Slot) -> bool {
+        self.viewers.contains(&slot)
+    }
+
+    /// How long an entity can wait for a client, compared with others: less the nearer it is and the
+    /// higher its priority. The logarithm makes the order the same in any unit of length.
+    pub(super) fn lag(&self, seat: Seat, slot: Slot) -> f32 {
+        let root = self.root(slot);
+        let priority =
+            |slot| Some(self.detail(slot)?.rules.as_ref()?.priority).filter(|&it| it != 1.0);
+        let distance = self.detail(root).and_then(|it| it.anchor).and_then(|anchor| {
+            let eyes = self.spectator(seat).eyes.iter();
+            eyes.filter_map(|eye| Some(grid::distance(eye.anchor?, anchor))).reduce(f32::min)
+        });
+        let distance = distance.map_or(0.0, |it| it.min(f32::MAX));
+        (1.0 + distance.ln_1p()) / priority(slot).or(priority(root)).unwrap_or(1.0)
+    }
+
+    #[inline]
+    fn node(&self, slot: Slot) -> &Node {
+        self.nodes.get(slot.index()).unwrap_or(&Node::Outside)
+    }
+
+    fn node_mut(&mut self, slot: Slot) -> &mut Node {
+        if self.nodes.len() <= slot.index() {
+            self.nodes.resize_with(slot.index() + 1, Node::default);
+        }
+        &mut self.nodes[slot.index()]
+    }
+
+    #[inline]
+    fn detail(&self, slot: Slot) -> Option<&Detail> {
+        match self.node(slot) {
+            Node::Detailed(detail) => Some(detail),
+            Node::Outside | Node::Plain => None,
+        }
+    }
+
+    fn detail_mut(&mut self, slot: Slot) -> &mut Detail {
+        if self.detail(slot).is_none() {
+            let audience = self.audience(slot).clone();
+            let detail =
+                Detail { audience, rules: None, anchor: None, keys: Vec::new(), parent: None };
+            *self.node_mut(slot) = Node::Detailed(detail.into());
+        }
+        match self.node_mut(slot) {
+            Node::Detailed(detail) => detail,
+            Node::Outside | Node::Plain => unreachable!("it has just been given details"),
+        }
+    }
+
+    fn subscribers(&self, key: Key) -> &[Seat] {
+        self.buckets.get(&key).map_or(&[], |bucket| &bucket.seats)
+    }
+
+    /// A bucket lasts only while it has something.
+    fn edit(&mut self, key: Key, change: impl FnOnce(&mut Bucket)) {
+        let bucket = self.buckets.entry(key).or_default();
+        change(bucket);
+        if bucket.seats.is_empty() && bucket.listed.is_empty() && bucket.members.is_empty() {
+            self.buckets.remove(&key);
+        }
+    }
+
+    fn note_family(&mut self, slot: Slot, tables: &Tables) {
+        let is_replicated = |slot: &Slot| tables.row(*slot).marks.replicated;
+        let parent = tables.ancestors(slot).find(is_replicated).filter(|_| is_replicated(&slot));
+        if self.detail(slot).and_then(|it| it.parent) != parent {
+            self.detail_mut(slot).parent = parent;
+        }
+    }
+
+    fn note_viewer(&mut self, slot: Slot, tables: &Tables) {
+        let row = tables.row(slot);
+        let is_marked =
+            self.detail(slot).and_then(|it| it.rules.as_ref()).is_some_and(|it| it.is_viewer);
+        match row.marks.replicated && row.owner.is_some() && (row.is_player || is_marked) {
+            true => self.viewers.insert(slot),
+            false => self.viewers.remove(&slot),
+        };
+    }
+}
+
+impl Spectator {
+    pub(super) fn zones(&self) -> impl Iterator<Item = Zone> {
+        self.keys.iter().map_while(|key| match key {
+            Key::Zone(zone) => Some(*zone),
+            Key::Room(_) | Key::Cell(..) => None,
+        })
+    }
+}

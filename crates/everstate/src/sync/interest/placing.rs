@@ -1,0 +1,190 @@
+//! Puts each entity in its zone, or in its buckets with its watchers.
+
+use std::mem;
+
+use super::{Audience, Interest, Key, Node, PUBLIC, Reach, Seat, Zone, grid::Point};
+use crate::{
+    ledger::{Ledger, Slot},
+    sync::slots::SlotSet,
+};
+
+impl Interest {
+    /// Parents come before their children in `stale`.
+    pub(super) fn place_all(&mut self, stale: &[Slot], ledger: &Ledger) {
+        let (mut done, mut waiting) = (SlotSet::default(), Vec::new());
+        for &slot in stale {
+            waiting.extend((!done.contains(slot)).then_some(slot));
+            while let Some(slot) = waiting.pop() {
+                if self.place(slot, ledger) {
+                    let first = waiting.len();
+                    push_children(slot, ledger, &mut waiting);
+                    waiting[first..].iter().for_each(|&child| _ = done.insert(child));
+                }
+            }
+        }
+    }
+
+    /// Decides anew whether one client sees an entity that has watchers, and its descendants.
+    pub(super) fn review(&mut self, seat: Seat, slot: Slot, ledger: &Ledger) {
+        let (mut next, mut waiting) = (Some(slot), Vec::new());
+        while let Some(slot) = next {
+            if let Audience::Watchers(watchers) = self.audience(slot)
+                && let found = watchers.binary_search(&seat)
+                && self.should_see(seat, slot, found.is_ok(), &ledger.tables) != found.is_ok()
+                && let Audience::Watchers(watchers) = &mut self.detail_mut(slot).audience
+            {
+                match found {
+                    Ok(index) => _ = watchers.remove(index),
+                    Err(index) => watchers.insert(index, seat),
+                }
+                self.shift(seat, slot, found.is_err());
+                push_children(slot, ledger, &mut waiting);
+            }
+            next = waiting.pop();
+        }
+    }
+
+    /// Says whether its audience has changed.
+    fn place(&mut self, slot: Slot, ledger: &Ledger) -> bool {
+        let row = ledger.tables.row(slot);
+        let is_naming = row.marks.replicated
+            && (row.owner.is_some() || !self.rules(slot).exceptions.is_empty());
+        _ = if is_naming { self.naming.insert(slot) } else { self.naming.remove(slot) };
+        let (zone, keys) = match row.marks.replicated {
+            true => self.listing(slot, ledger.singleton_of(slot).is_some()),
+            false => (None, Vec::new()),
+        };
+        let audience = match zone.filter(|_| !is_naming) {
+            Some(zone) => Audience::Zone(zone),
+            None if !row.marks.replicated => Audience::Outside,
+            None => Audience::Watchers(self.watchers(slot, &keys, ledger)),
+        };
+        self.list(slot, if let Audience::Watchers(_) = audience { keys } else { Vec::new() });
+        let is_changed = *self.audience(slot) != audience;
+        if is_changed {
+            self.change_audience(slot, audience);
+        }
+        if !row.marks.replicated {
+            *self.node_mut(slot) = Node::Outside;
+        }
+        is_changed
+    }
+
+    /// The zone whose clients would see it if it named none, or else none, and the buckets to one of
+    /// which any such client is subscribed. A child that only follows its parent needs no bucket.
+    fn listing(&self, slot: Slot, is_singleton: bool) -> (Option<Zone>, Vec<Key>) {
+        let (rules, detail) = (self.rules(slot), self.detail(slot));
+        let rooms = || rules.rooms.iter().copied().map(Key::Room).collect();
+        let range = self.grid.zip(detail.and_then(|it| it.anchor));
+        let zone = match (rules.reach, detail.and_then(|it| it.parent), range) {
+            _ if is_singleton => Zone::Everyone,
+            (Reach::Everyone, ..) => Zone::Everyone,
+            (Reach::Nobody, ..) => return (None, Vec::new()),
+            (Reach::Usual, None, Some((grid, anchor))) => {
+                return (None, vec![Key::Cell(rules.scope, grid.cell(anchor))]);
+            }
+            (_, None, _) if rules.rooms.is_empty() => Zone::Scope(rules.scope),
+            (_, Some(parent), _) => match *self.audience(parent) {
+                Audience::Zone(zone) if rules.rooms.is_empty() => zone,
+                _ => return (None, rooms()),
+            },
+            (_, None, _) => return (None, rooms()),
+        };
+        let is_named = self.naming.contains(slot);
+        (Some(zone), if is_named { vec![Key::Zone(zone)] } else { Vec::new() })
+    }
+
+    fn watchers(&mut self, slot: Slot, keys: &[Key], ledger: &Ledger) -> Vec<Seat> {
+        let parent = self.detail_mut(slot).parent.map(|parent| self.audience(parent));
+        let shown = self.rules(slot).exceptions.iter().filter(|it| it.1).map(|it| it.0);
+        let named = shown.chain(ledger.tables.row(slot).owner).filter_map(|it| self.seat(it));
+        let near = keys.iter().flat_map(|&key| self.subscribers(key));
+        let mut seats: Vec<_> = near
+            .chain(parent.map_or(&[][..], |it| self.seats_of(it)))
+            .copied()
+            .chain(named)
+            .collect();
+        seats.sort_unstable();
+        seats.dedup();
+        let is_watched = matches!(self.audience(slot), Audience::Watchers(_));
+        let is_seen = |seat| is_watched && self.sees(seat, slot);
+        seats.retain(|&seat| self.should_see(seat, slot, is_seen(seat), &ledger.tables));
+        seats.shrink_to_fit();
+        seats
+    }
+
+    fn list(&mut self, slot: Slot, keys: Vec<Key>) {
+        if keys.is_empty() && self.detail(slot).is_none_or(|it| it.keys.is_empty()) {
+            return;
+        }
+        let detail = self.detail_mut(slot);
+        let (old_keys, anchor) = (mem::take(&mut detail.keys), detail.anchor);
+        for &key in old_keys.iter().filter(|key| !keys.contains(key)) {
+            self.edit(key, |bucket| _ = bucket.listed.remove(&slot));
+        }
+        for &key in &keys {
+            self.edit(key, |it| _ = it.listed.insert(slot, anchor.unwrap_or(Point::default())));
+        }
+        self.detail_mut(slot).keys = keys;
+    }
+
+    fn change_audience(&mut self, slot: Slot, new: Audience) {
+        let old = self.audience(slot).clone();
+        if old == Audience::Outside {
+            self.born.insert(slot);
+        }
+        for (audience, other, is_gain) in [(&old, &new, false), (&new, &old, true)] {
+            match (audience, other) {
+                (Audience::Outside, _) => {}
+                (Audience::Watchers(these), Audience::Watchers(those)) => {
+                    let differing = these.iter().filter(|it| those.binary_search(it).is_err());
+                    differing.for_each(|&seat| self.shift(seat, slot, is_gain));
+                }
+                (Audience::Watchers(seats), _) => {
+                    seats.iter().for_each(|&seat| self.shift(seat, slot, is_gain));
+                }
+                (&Audience::Zone(zone), _) => self.rezone(slot, zone, is_gain, other),
+            }
+        }
+        match self.detail(slot) {
+            None if new == Audience::Zone(Zone::Scope(PUBLIC)) => {
+                *self.node_mut(slot) = Node::Plain
+            }
+            None if new == Audience::Outside => {}
+            _ => self.detail_mut(slot).audience = new,
+        }
+    }
+
+    fn rezone(&mut self, slot: Slot, zone: Zone, is_gain: bool, other: &Audience) {
+        self.edit(Key::Zone(zone), |bucket| {
+            _ = if is_gain { bucket.members.insert(slot) } else { bucket.members.remove(slot) };
+        });
+        if *other == Audience::Outside {
+            let turnover = self.turnover.entry(zone).or_default();
+            (if is_gain { &mut turnover.born } else { &mut turnover.died }).push(slot);
+        } else {
+            self.rezoned.insert(slot);
+            for seat in self.buckets.get(&Key::Zone(zone)).map_or(&[][..], |it| &it.seats) {
+                self.spectators[seat.index()].shifted.push(slot);
+            }
+        }
+    }
+
+    fn shift(&mut self, seat: Seat, slot: Slot, is_gain: bool) {
+        let spectator = &mut self.spectators[seat.index()];
+        _ = if is_gain { spectator.watched.insert(slot) } else { spectator.watched.remove(slot) };
+        spectator.shifted.push(slot);
+    }
+}
+
+/// The first replicated entity down each branch.
+fn push_children(parent: Slot, ledger: &Ledger, found: &mut Vec<Slot>) {
+    let (mut next, mut hidden) = (Some(parent), Vec::new());
+    while let Some(parent) = next {
+        for child in ledger.children(parent) {
+            let is_replicated = ledger.tables.row(child).marks.replicated;
+            (if is_replicated { &mut *found } else { &mut hidden }).push(child);
+        }
+        next = hidden.pop();
+    }
+}

@@ -1,0 +1,91 @@
+//! Whether one client sees one entity that has watchers.
+
+use super::{Interest, Name, PUBLIC, Reach, Seat, Sight, eyes::Eye};
+use crate::{
+    ClientId,
+    ledger::{Slot, Tables},
+};
+
+/// A [`Sight`] that is not the default.
+#[derive(Debug, PartialEq)]
+pub(super) struct Rules {
+    pub(super) scope: Name,
+    /// Sorted, as the exceptions are.
+    pub(super) rooms: Vec<Name>,
+    pub(super) reach: Reach,
+    pub(super) exceptions: Vec<(ClientId, bool)>,
+    pub(super) is_viewer: bool,
+    pub(super) priority: f32,
+}
+
+static USUAL: Rules = Rules {
+    scope: PUBLIC,
+    rooms: Vec::new(),
+    reach: Reach::Usual,
+    exceptions: Vec::new(),
+    is_viewer: false,
+    priority: 1.0,
+};
+
+impl Rules {
+    pub(super) fn new(sight: &Sight, name: impl Fn(&str) -> Name) -> Option<Self> {
+        let mut rules = Self {
+            scope: if sight.scope.is_empty() { PUBLIC } else { name(&sight.scope) },
+            rooms: sight.rooms.iter().map(|room| name(room)).collect(),
+            reach: sight.reach,
+            exceptions: sight.exceptions.clone(),
+            is_viewer: sight.is_viewer,
+            priority: if sight.priority.is_nan() { 1.0 } else { sight.priority.clamp(1e-3, 1e3) },
+        };
+        rules.rooms.sort_unstable();
+        rules.rooms.dedup();
+        // A client that is both shown it and hidden from it does not see it.
+        rules.exceptions.sort_unstable();
+        rules.exceptions.dedup_by_key(|&mut (client, _)| client);
+        (rules != USUAL).then_some(rules)
+    }
+
+    fn shares_a_room_with(&self, eye: &Eye) -> bool {
+        self.rooms.is_empty() || eye.rooms.iter().any(|it| self.rooms.binary_search(it).is_ok())
+    }
+}
+
+impl Interest {
+    #[inline]
+    pub(super) fn rules(&self, slot: Slot) -> &Rules {
+        self.detail(slot).and_then(|it| it.rules.as_deref()).unwrap_or(&USUAL)
+    }
+
+    /// Its parent, if it has one, is up to date.
+    pub(super) fn should_see(
+        &self,
+        seat: Seat,
+        slot: Slot,
+        is_seen: bool,
+        tables: &Tables,
+    ) -> bool {
+        let (spectator, rules) = (self.spectator(seat), self.rules(slot));
+        let Some((client, detail)) = spectator.client.zip(self.detail(slot)) else {
+            return false;
+        };
+        if tables.row(slot).owner == Some(client) {
+            return true;
+        }
+        if let Ok(found) = rules.exceptions.binary_search_by_key(&client, |&(client, _)| client) {
+            return rules.exceptions[found].1;
+        }
+        let mut eyes = spectator.eyes.iter().filter(|eye| rules.shares_a_room_with(eye));
+        let range = self.grid.zip(detail.anchor).filter(|_| rules.reach == Reach::Usual);
+        let is_in_range = |eye: &Eye| {
+            range.is_none_or(|(grid, anchor)| {
+                eye.anchor.is_some_and(|it| grid.is_in_range(it, anchor, is_seen))
+            })
+        };
+        match (rules.reach, detail.parent) {
+            (Reach::Nobody, _) => false,
+            (Reach::Everyone, _) => true,
+            (_, Some(parent)) => self.sees(seat, parent) && eyes.next().is_some(),
+            (_, None) => eyes.any(|eye| eye.scope == rules.scope && is_in_range(eye)),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What a server allows its clients.
+
+use std::time::Duration;
+
+use super::MAX_FROM_SERVER;
+use crate::value::MAX_DEPTH;
+
+/// What a server allows its clients. Each method names its default.
+///
+/// A client learns what it needs of them when it connects. Of its own, it uses only
+/// [`stall_time`](Self::stall_time) and [`reply_time`](Self::reply_time).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub struct Limits {
+    pub(crate) connections: usize,
+    pub(crate) handshake_time: Duration,
+    pub(crate) bandwidth: Option<u64>,
+    pub(crate) backlog: usize,
+    pub(crate) stall_time: Duration,
+    pub(crate) reply_time: Duration,
+    pub(crate) value_size: usize,
+    pub(crate) client_value_size: usize,
+    pub(crate) client_byte_rate: u64,
+    pub(crate) client_message_rate: u32,
+    pub(crate) client_nesting: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connections: 1024,
+            handshake_time: Duration::from_secs(10),
+            bandwidth: None,
+            backlog: 64 << 20,
+            stall_time: Duration::from_secs(30),
+            reply_time: Duration::from_secs(10),
+            value_size: 16 << 20,
+            client_value_size: 1 << 20,
+            client_byte_rate: 1 << 20,
+            client_message_rate: 1000,
+            client_nesting: 32,
+        }
+    }
+}
+
+impl Limits {
+    /// How many connections there can be, counting those that are not let in yet: 1,024, and at
+    /// most 65,000.
+    pub fn connections(self, count: usize) -> Self {
+        Self { connections: count.min(65_000), ..self }
+    }
+
+    /// How long a connection has to say hello and to be let in: 10 seconds.
+    pub fn handshake_time(self, time: Duration) -> Self {
+        Self { handshake_time: time, ..self }
+    }
+
+    /// The bytes a second that each client is sent at most, without the transport's own headers.
+    /// Unless this is called, it is what the transport has room for.
+    pub fn bandwidth(self, bytes_per_second: u64) -> Self {
+        Self { bandwidth: Some(bytes_per_second), ..self }
+    }
+
+    /// The bytes that can wait for one client, of what cannot be merged or put off: 64 MiB, and at
+    /// most 256 MiB.
+    pub fn backlog(self, bytes: usize) -> Self {
+        Self { backlog: bytes.min(MAX_FROM_SERVER), ..self }
+    }
+
+    /// How long the other side can be silent, or take in nothing: 30 seconds.
+    pub fn stall_time(self, time: Duration) -> Self {
+        Self { stall_time: time, ..self }
+    }
+
+    /// How long a reply is waited for: 10 seconds.
+    pub fn reply_time(self, time: Duration) -> Self {
+        Self { reply_time: time, ..self }
+    }
+
+    /// The bytes of one field or message that the server sends: 16 MiB, and at most 128 MiB.
+    pub fn value_size(self, bytes: usize) -> Self {
+        Self { value_size: bytes.min(MAX_FROM_SERVER / 2), ..self }
+    }
+
+    /// The bytes of one field or message that a client sends: 1 MiB, and at most 128 MiB.
+    pub fn client_value_size(self, bytes: usize) -> Self {
+        Self { client_value_size: bytes.min(MAX_FROM_SERVER / 2), ..self }
+    }
+
+    /// The bytes a second that a client can send: 1 MiB. A client keeps below it by itself.
+    pub fn client_byte_rate(self, bytes_per_second: u64) -> Self {
+        Self { client_byte_rate: bytes_per_second, ..self }
+    }
+
+    /// The messages a second that a client can send, in bursts of four seconds' worth: 1,000.
+    pub fn client_message_rate(self, per_second: u32) -> Self {
+        Self { client_message_rate: per_second, ..self }
+    }
+
+    /// How deep boxes and collections can nest in what a client sends: 32, and at most 128.
+    pub fn client_nesting(self, levels: u32) -> Self {
+        Self { client_nesting: levels.min(MAX_DEPTH), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn max_connections(&self) -> usize {
+        self.connections
+    }
+}

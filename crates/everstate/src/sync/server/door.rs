@@ -1,0 +1,223 @@
+//! Who gets in, who stays, and how a connection ends.
+
+use std::time::Duration;
+
+use super::{Peer, Server, supply::Supply};
+use crate::{
+    ClientId,
+    sync::{
+        DisconnectKind, DisconnectReason, Limits, Notice, Violation, bucket::Bucket,
+        channel::Channel, handshake::Welcome, wire::Stamp,
+    },
+    transport::ConnectionId,
+};
+
+/// A client can save up this many seconds of its rates.
+const BURST_SECONDS: u64 = 4;
+
+/// What a piece from a client can have besides its values.
+const PIECE_ROOM: usize = 4 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// It connected at this time, and has not said hello.
+    Greeting(Duration),
+    /// Its login is being checked.
+    Knocking(Duration),
+    /// It is in, and waits for its player entity.
+    Admitted,
+    Playing,
+}
+
+impl Stage {
+    pub(super) fn is_welcomed(self) -> bool {
+        !matches!(self, Self::Greeting(_))
+    }
+
+    pub(super) fn is_admitted(self) -> bool {
+        matches!(self, Self::Admitted | Self::Playing)
+    }
+}
+
+/// Keeps a client to its rates.
+#[derive(Debug)]
+pub(super) struct Guard {
+    bytes: Bucket,
+    messages: Bucket,
+}
+
+impl Guard {
+    fn new(limits: &Limits, now: Duration) -> Self {
+        let bucket = |rate: u64, least| {
+            Bucket::new(rate, rate.saturating_mul(BURST_SECONDS).max(least), now)
+        };
+        Self {
+            bytes: bucket(limits.client_byte_rate, 512 << 10),
+            messages: bucket(limits.client_message_rate.into(), 0),
+        }
+    }
+
+    pub(super) fn fill(&mut self, now: Duration) {
+        self.bytes.fill(now);
+        self.messages.fill(now);
+    }
+
+    pub(super) fn charge_bytes(&mut self, count: usize, limits: &Limits) -> Result<(), Violation> {
+        let rate = limits.client_byte_rate;
+        self.bytes.take(count).then_some(()).ok_or_else(|| {
+            Violation::Limit(format!(
+                "the client sends more than the limit of {rate} bytes a second"
+            ))
+        })
+    }
+
+    pub(super) fn charge_message(&mut self, limits: &Limits) -> Result<(), Violation> {
+        let rate = limits.client_message_rate;
+        self.messages.take(1).then_some(()).ok_or_else(|| {
+            Violation::Limit(format!(
+                "the client sends more than the limit of {rate} messages a second"
+            ))
+        })
+    }
+}
+
+impl Server {
+    /// Lets in a client whose login was being checked.
+    pub(crate) fn admit(&mut self, client: ClientId, account: &str) {
+        let peer = self.connections.get(&client).and_then(|id| self.peers.get_mut(id));
+        let Some(peer) = peer.filter(|peer| matches!(peer.stage, Stage::Knocking(_))) else {
+            return;
+        };
+        let schema = &self.decoder.numbering.schema;
+        let fields = schema.fields().filter(|(_, field)| field.is_from_owner()).count();
+        // With its references, a value can take five times its size on the wire.
+        let factor =
+            if schema.fields().any(|(_, it)| it.is_from_owner() && it.may_refer) { 5 } else { 1 };
+        let values = self.limits.client_value_size.saturating_mul(fields.max(1) * factor);
+        (peer.stage, peer.channel.joiner.limit) =
+            (Stage::Admitted, values.saturating_add(PIECE_ROOM));
+        self.notices.push(Notice::Joined(client, account.to_owned()));
+    }
+
+    pub(crate) fn is_knocking(&self, client: ClientId) -> bool {
+        self.peer(client).is_some_and(|peer| matches!(peer.stage, Stage::Knocking(_)))
+    }
+
+    /// What is on the client's stream already is sent first.
+    pub(crate) fn disconnect(&mut self, client: ClientId, reason: DisconnectReason) {
+        if let Some(&id) = self.connections.get(&client) {
+            self.send_rest(id);
+            self.drop_peer(id, reason);
+        }
+    }
+
+    pub(crate) fn close(mut self, reason: &DisconnectReason) {
+        for id in Vec::from_iter(self.peers.keys().copied()) {
+            self.send_rest(id);
+            self.transport.disconnect(id, &reason.spelled());
+        }
+        self.transport.flush();
+    }
+
+    pub(super) fn accept(&mut self, id: ConnectionId, now: Duration) {
+        if self.peers.len() >= self.limits.connections {
+            let text =
+                format!("the server is full: it takes {} connections", self.limits.connections);
+            return self.drop_peer(id, DisconnectReason::new(DisconnectKind::Full, text));
+        }
+        self.last_client = self.last_client.next();
+        let mut channel = Channel::new(id, self.signature.hello_limit(), now);
+        (channel.own_stamp, channel.peer_stamp) =
+            (Welcome::server_stamp(self.run), Some(Stamp::NONE));
+        channel.set_budget(self.limits.bandwidth, now);
+        let (client, guard) = (self.last_client, Guard::new(&self.limits, now));
+        let supply = Supply::default();
+        self.peers.insert(id, Peer { client, stage: Stage::Greeting(now), channel, guard, supply });
+    }
+
+    pub(super) fn greet(&mut self, id: ConnectionId, piece: &[u8]) -> Result<(), Violation> {
+        let Some((peer, since)) = self.peers.get_mut(&id).and_then(|peer| match peer.stage {
+            Stage::Greeting(since) => Some((peer, since)),
+            _ => None,
+        }) else {
+            return Err(Violation::Malformed(
+                "a client has sent something before it had the world",
+            ));
+        };
+        let hello = self.signature.check_hello(piece)?;
+        let client_stamp =
+            Stamp(((self.run >> 32) as u32).wrapping_add(peer.client.number() as u32) << 1 | 1);
+        let welcome = Welcome {
+            run: self.run,
+            client_stamp,
+            value_size: self.limits.client_value_size,
+            byte_rate: self.limits.client_byte_rate,
+        };
+        peer.channel.send_piece(&mut *self.transport, &welcome.write());
+        (peer.stage, peer.channel.peer_stamp) = (Stage::Knocking(since), Some(client_stamp));
+        peer.supply.is_repair = hello.is_repair;
+        self.connections.insert(peer.client, id);
+        self.notices.push(Notice::Knocked(peer.client, hello.login));
+        Ok(())
+    }
+
+    pub(super) fn drop_laggards(&mut self, now: Duration) {
+        let Limits { handshake_time, stall_time, backlog, .. } = self.limits;
+        let verdict = |(&id, peer): (&ConnectionId, &mut Peer)| {
+            peer.channel.age(now);
+            let is_late = |since| now.saturating_sub(since) > handshake_time;
+            let (kind, text) = match peer.stage {
+                Stage::Greeting(since) if is_late(since) => (
+                    DisconnectKind::Timeout,
+                    format!("the client did not say hello within {handshake_time:?}"),
+                ),
+                Stage::Knocking(since) if is_late(since) => (
+                    DisconnectKind::Timeout,
+                    format!("the login was not checked within {handshake_time:?}"),
+                ),
+                Stage::Greeting(_) | Stage::Knocking(_) => return None,
+                _ if peer.channel.queue.size() + peer.supply.mail_size() > backlog => (
+                    DisconnectKind::TooSlow,
+                    format!("the client is more than {backlog} bytes behind"),
+                ),
+                _ if peer.channel.stall > stall_time => (
+                    DisconnectKind::TooSlow,
+                    format!("the client has taken in nothing for {stall_time:?}"),
+                ),
+                _ if peer.channel.silence > stall_time => (
+                    DisconnectKind::Timeout,
+                    format!("the client has not answered for {stall_time:?}"),
+                ),
+                _ => return None,
+            };
+            Some((id, DisconnectReason::new(kind, text)))
+        };
+        for (id, reason) in self.peers.iter_mut().filter_map(verdict).collect::<Vec<_>>() {
+            self.drop_peer(id, reason);
+        }
+    }
+
+    pub(super) fn drop_peer(&mut self, id: ConnectionId, reason: DisconnectReason) {
+        tracing::info!("dropping a connection: {reason}");
+        self.transport.disconnect(id, &reason.spelled());
+        self.forget(id, reason);
+    }
+
+    pub(super) fn forget(&mut self, id: ConnectionId, reason: DisconnectReason) {
+        if let Some(peer) = self.peers.remove(&id)
+            && self.connections.remove(&peer.client).is_some()
+            && peer.stage.is_admitted()
+        {
+            self.notices.push(Notice::Left(peer.client, reason));
+        }
+    }
+
+    /// A client's last messages go out whatever its budget, unless it is far behind.
+    fn send_rest(&mut self, id: ConnectionId) {
+        const MAX_REST: usize = 1 << 20;
+        if let Some(peer) = self.peers.get_mut(&id).filter(|it| it.channel.queue.size() <= MAX_REST)
+        {
+            peer.channel.send_frames(&mut *self.transport, usize::MAX);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Numbers about a connection, and about what is sent on it.
+
+use std::time::Duration;
+
+/// How one connection is doing.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub struct LinkStats {
+    /// The smoothed time there and back, with the wait for each side's next frame. It is measured
+    /// twice a second, and is zero until then.
+    pub round_trip: Duration,
+    /// The share of the server's datagrams that were lost in the last few seconds, from 0 to 1.
+    pub loss: f32,
+    /// All that this side has given the transport.
+    pub bytes_sent: u64,
+    /// All that it has had from the transport.
+    pub bytes_received: u64,
+    /// The bytes that wait to be sent reliably.
+    pub backlog: usize,
+    /// The entities whose spawn or update waits for bandwidth.
+    pub waiting: usize,
+}
+
+/// The bytes of one type of component or message, over all connections since the world opened.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Its declared name.
+    pub name: String,
+    /// Whether it is a message. Replies count towards their requests.
+    pub is_message: bool,
+    /// What this side has sent, with what it sent again.
+    pub bytes_sent: u64,
+    /// What it has received.
+    pub bytes_received: u64,
+}

@@ -4,9 +4,10 @@
 //! can have in flight. The rest waits in the outbox, which the game's thread can measure without
 //! taking the connection's lock.
 
-use std::time::Duration;
+use std::mem;
+use std::time::{Duration, Instant};
 
-use quinn::Connection;
+use quinn::{Connection, PathStats};
 
 use crate::limits::{MAX_ROOM, MIN_ROOM, QUEUE_TIME, STREAM_WINDOW};
 use crate::outbox::Outbox;
@@ -19,19 +20,37 @@ const SHORTEST_ROUND_TRIP: Duration = Duration::from_millis(25);
 /// something back.
 const READY_BYTES: u64 = 2 << 10;
 
-/// Tells the outbox what the path carries now, and gives the congestion window.
-pub(super) fn measure(connection: &Connection, outbox: &Outbox) -> u64 {
+/// Tells the outbox what the path carries now.
+pub(super) fn measure(connection: &Connection, outbox: &Outbox) -> PathStats {
     let path = connection.stats().path;
     outbox.set_window(window(path.cwnd, path.rtt));
-    path.cwnd
+    path
 }
 
-/// Measures the path, and limits how much of the message stream quinn takes.
-pub(super) fn limit_stream(connection: &Connection, outbox: &Outbox) {
-    let in_flight = measure(connection, outbox);
-    // A goodbye has raised the limit, to get its reason past the messages.
-    if !outbox.is_closed() {
-        connection.set_send_window(in_flight.saturating_add(READY_BYTES).min(STREAM_WINDOW.into()));
+/// How much of the message stream quinn takes.
+#[derive(Default)]
+pub(super) struct StreamLimit {
+    lost_packets: u64,
+    last_loss: Option<Instant>,
+}
+
+impl StreamLimit {
+    /// Fits the limit to the path, and gives the time after which to look again.
+    pub(super) fn update(&mut self, connection: &Connection, outbox: &Outbox) -> Duration {
+        let path = measure(connection, outbox);
+        if mem::replace(&mut self.lost_packets, path.lost_packets) != path.lost_packets {
+            self.last_loss = Some(Instant::now());
+        }
+        // quinn keeps all that follows a lost packet until the repair is acknowledged. Without a
+        // second window the stream would stop meanwhile, and then lose more in a burst.
+        let is_repairing = self.last_loss.is_some_and(|at| at.elapsed() < 2 * path.rtt);
+        let windows = if is_repairing { 2 } else { 1 };
+        // A goodbye has raised the limit, to get its reason past the messages.
+        if !outbox.is_closed() {
+            let limit = path.cwnd.min(STREAM_WINDOW.into()) * windows + READY_BYTES;
+            connection.set_send_window(limit.min(STREAM_WINDOW.into()));
+        }
+        (path.rtt / 8).max(SHORTEST_ROUND_TRIP)
     }
 }
 

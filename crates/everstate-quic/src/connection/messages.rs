@@ -3,9 +3,9 @@
 use bytes::{BufMut, BytesMut};
 use everstate::transport::MAX_MESSAGE_SIZE;
 use quinn::{Connection, WriteError};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use super::congestion;
+use super::congestion::StreamLimit;
 use crate::inbox::Inlet;
 use crate::limits::LINGER;
 use crate::outbox::Outbox;
@@ -25,6 +25,7 @@ pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
 
 async fn write(connection: &Connection, outbox: &Outbox) -> Result<(), WriteError> {
     let mut stream = connection.open_uni().await?;
+    let mut limit = StreamLimit::default();
     while let Some(first) = outbox.next_message().await {
         let mut frames = BytesMut::with_capacity(size_of::<u32>() + first.len());
         let mut payload = 0;
@@ -39,8 +40,11 @@ async fn write(connection: &Connection, outbox: &Outbox) -> Result<(), WriteErro
         }
         let mut unwritten = [frames.freeze()];
         loop {
-            congestion::limit_stream(connection, outbox);
-            let written = stream.write_chunks(&mut unwritten).await?;
+            let patience = limit.update(connection, outbox);
+            let Ok(written) = timeout(patience, stream.write_chunks(&mut unwritten)).await else {
+                continue;
+            };
+            let written = written?;
             // The lengths took no room.
             let released = written.bytes.min(payload);
             outbox.release(released);

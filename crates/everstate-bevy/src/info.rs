@@ -72,7 +72,8 @@ impl Everstate {
         self.endpoint.map(|endpoint| endpoint.address)
     }
 
-    /// What a client needs, besides the address, to join this server.
+    /// What a client needs, besides the address, to join this server, unless it trusts the authority
+    /// that issued the server's certificate.
     #[cfg(feature = "quic")]
     pub fn fingerprint(&self) -> Option<crate::Fingerprint> {
         self.endpoint.map(|endpoint| endpoint.fingerprint)

@@ -75,7 +75,7 @@ pub use everstate_derive::{
     BevyNetMessage as NetMessage, BevyStateful as Stateful, BevyValue as Value,
 };
 #[cfg(feature = "quic")]
-pub use everstate_quic::{self as quic, Fingerprint};
+pub use everstate_quic::{self as quic, Fingerprint, Trust};
 #[cfg(feature = "sqlite")]
 pub use everstate_sql as sql;
 pub use hooks::{EntityHooks, Hooks};
@@ -112,8 +112,6 @@ pub mod blob {
 
 /// What a game needs.
 pub mod prelude {
-    #[cfg(feature = "quic")]
-    pub use crate::Fingerprint;
     #[cfg(feature = "transform")]
     pub use crate::SmoothTransform;
     #[cfg(feature = "files")]
@@ -128,6 +126,8 @@ pub mod prelude {
         SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer, WorldSetup, Writer,
         conditions::*, events::*, messages::*,
     };
+    #[cfg(feature = "quic")]
+    pub use crate::{Fingerprint, Trust};
 }
 
 /// What the derives' output needs. It can change in any release.

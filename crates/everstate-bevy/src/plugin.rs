@@ -26,8 +26,8 @@ impl EverstatePlugin {
 
     /// See [`WorldSetup::client`].
     #[cfg(feature = "quic")]
-    pub fn client(address: impl Into<String>, fingerprint: crate::Fingerprint) -> WorldSetup {
-        WorldSetup::client(address, fingerprint)
+    pub fn client(address: impl Into<String>, trust: impl Into<crate::Trust>) -> WorldSetup {
+        WorldSetup::client(address, trust)
     }
 }
 

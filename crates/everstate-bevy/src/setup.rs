@@ -1,5 +1,8 @@
 //! What a world is opened with.
 
+#[cfg(feature = "quic")]
+mod quic;
+
 use std::{
     fmt,
     path::PathBuf,
@@ -39,7 +42,7 @@ pub struct WorldSetup {
     listener: Option<Listener>,
     connector: Option<Maker<Box<dyn Transport>>>,
     #[cfg(feature = "quic")]
-    identity: Option<PathBuf>,
+    certificate: Option<quic::Certificate>,
     store_file: Option<PathBuf>,
     #[cfg(feature = "files")]
     files: FileSetup,
@@ -84,7 +87,7 @@ impl WorldSetup {
             listener: None,
             connector: None,
             #[cfg(feature = "quic")]
-            identity: None,
+            certificate: None,
             store_file: None,
             #[cfg(feature = "files")]
             files: FileSetup::default(),
@@ -110,13 +113,6 @@ impl WorldSetup {
     /// A server with a player of its own. One that does not listen is a single-player game.
     pub fn host() -> Self {
         Self::new(Role::Host)
-    }
-
-    /// A client of the server at `address`, which must have this fingerprint.
-    #[cfg(feature = "quic")]
-    pub fn client(address: impl Into<String>, fingerprint: crate::Fingerprint) -> Self {
-        let address = address.into();
-        Self::client_with(move || everstate_quic::QuicClient::connect(&address, fingerprint))
     }
 
     /// A client on a transport of your own.
@@ -183,29 +179,12 @@ impl WorldSetup {
         self
     }
 
-    /// Lets clients in over QUIC, on this UDP address, once the world is restored. Port 0 picks one.
-    #[cfg(feature = "quic")]
-    pub fn listen(mut self, address: impl Into<String>) -> Self {
-        self.listener = Some(Listener::Quic(address.into()));
-        self
-    }
-
     /// Lets clients in through a transport of your own.
     pub fn listen_with<T: Transport>(
         mut self,
         listen: impl Fn() -> Result<T, String> + Send + Sync + 'static,
     ) -> Self {
         self.listener = Some(Listener::Custom(Arc::new(move || Ok(Box::new(listen()?)))));
-        self
-    }
-
-    /// The file with the server's certificate and private key, which is created if it is missing.
-    ///
-    /// Unless this is called it is `PATH.identity` beside the store's file or the world file, or else
-    /// `everstate.identity` in the current folder.
-    #[cfg(feature = "quic")]
-    pub fn identity(mut self, path: impl Into<PathBuf>) -> Self {
-        self.identity = Some(path.into());
         self
     }
 
@@ -315,28 +294,21 @@ impl WorldSetup {
         settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
     }
 
-    pub(crate) fn start_listening(&self) -> Result<Option<Listening>, String> {
+    /// A transport of the game's own keeps to a limit of its own.
+    #[cfg_attr(not(feature = "quic"), expect(unused_variables))]
+    pub(crate) fn start_listening(
+        &self,
+        max_connections: usize,
+    ) -> Result<Option<Listening>, String> {
         match self.listener.as_ref().filter(|_| self.role.is_authority()) {
             None => Ok(None),
             Some(Listener::Custom(listen)) => Ok(Some((listen()?, None))),
             #[cfg(feature = "quic")]
-            Some(Listener::Quic(address)) => {
-                self.listen_on_quic(address).map(Some).map_err(|error| error.to_string())
-            }
+            Some(Listener::Quic(address)) => self
+                .listen_on_quic(address, max_connections)
+                .map(Some)
+                .map_err(|error| error.to_string()),
         }
-    }
-
-    #[cfg(feature = "quic")]
-    fn listen_on_quic(&self, address: &str) -> Result<Listening, Box<dyn std::error::Error>> {
-        let beside_store =
-            self.store_file.as_ref().map(|file| file.with_added_extension("identity"));
-        let path =
-            self.identity.clone().or(beside_store).unwrap_or_else(|| "everstate.identity".into());
-        let identity = everstate_quic::Identity::load_or_create(path)?;
-        let server = everstate_quic::QuicServer::listen(address, &identity)?;
-        let (address, fingerprint) = (server.local_addr(), identity.fingerprint());
-        tracing::info!("listening on {address} fingerprint {fingerprint}");
-        Ok((Box::new(server), Some(Endpoint { address, fingerprint })))
     }
 }
 

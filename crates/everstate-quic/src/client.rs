@@ -12,7 +12,7 @@ use crate::handle::{Handle, forward_transport};
 use crate::inbox::{Inbox, Inlet};
 use crate::outbox::Outbox;
 use crate::thread::{NetworkThread, Shutdown};
-use crate::{Fingerprint, connection};
+use crate::{Trust, connection, reason};
 
 const ID: ConnectionId = ConnectionId(0);
 
@@ -28,14 +28,14 @@ pub struct QuicClient {
 impl QuicClient {
     /// Starts connecting to `address`, which is `HOST:PORT`, and returns at once.
     ///
-    /// The first event is `Connected`, or `Disconnected` with what went wrong. Only a server with
-    /// this `fingerprint` is trusted: any other ends the attempt at once. If the name has several
-    /// addresses, the next is tried each 250 ms until one answers.
-    pub fn connect(address: &str, fingerprint: Fingerprint) -> Self {
+    /// The first event is `Connected`, or `Disconnected` with what went wrong. `trust` is a
+    /// [`Fingerprint`](crate::Fingerprint) or some roots, and a server that fails it ends the attempt
+    /// at once. If the name has several addresses, the next is tried each 250 ms until one answers.
+    pub fn connect(address: &str, trust: impl Into<Trust>) -> Self {
         let (inbox, outbox) = (Inbox::default(), Arc::new(Outbox::default()));
         let inlet = Inlet::new(ID, inbox.clone(), None);
         let thread = NetworkThread::spawn("the client left", |shutdown| {
-            Ok(run(address.into(), fingerprint, inlet, outbox.clone(), shutdown))
+            Ok(run(address.into(), trust.into(), inlet, outbox.clone(), shutdown))
         })
         // The dropped inlet has told the game.
         .inspect_err(|error| tracing::error!(%error, "cannot start the network thread"));
@@ -54,21 +54,16 @@ impl fmt::Debug for QuicClient {
     }
 }
 
-async fn run(
-    address: String,
-    fingerprint: Fingerprint,
-    inlet: Inlet,
-    outbox: Arc<Outbox>,
-    shutdown: Shutdown,
-) {
+async fn run(address: String, trust: Trust, inlet: Inlet, outbox: Arc<Outbox>, shutdown: Shutdown) {
     let dialed = select! {
         biased;
-        dialed = dial::dial(&address, fingerprint) => dialed,
+        dialed = dial::dial(&address, trust) => dialed,
         reason = outbox.closed() => Err(reason.into()),
         _ = shutdown.wait() => return,
     };
     match dialed {
         Ok(connection) => connection::run(&connection, inlet, &outbox, &shutdown).await,
+        Err(problem) if problem == reason::FULL => inlet.disconnected(problem),
         Err(problem) => inlet.disconnected(format!("cannot connect to {address}: {problem}")),
     }
 }

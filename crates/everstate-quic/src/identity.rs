@@ -1,4 +1,4 @@
-//! A server's certificate and key, and the file that keeps them.
+//! A server's certificate and key, and the files that keep them.
 
 use std::fmt;
 use std::fs::File;
@@ -12,14 +12,16 @@ use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::sign::CertifiedKey;
+use rustls::sign::{CertifiedKey, SigningKey};
 
 use crate::{Fingerprint, tls};
 
-/// An identity takes under 1 KiB, so no more than this is read of a file.
+/// A long chain takes under 10 KiB, so no more than this is read of a file.
 const MAX_FILE_SIZE: u64 = 64 << 10;
 
-/// A self-signed certificate and its private key, by which a server proves who it is.
+/// A certificate and its private key, by which a server proves who it is.
+///
+/// It is self-signed, or [from a certificate authority](Self::from_pem_files).
 #[derive(Clone)]
 pub struct Identity {
     key: Arc<CertifiedKey>,
@@ -61,6 +63,34 @@ pub enum IdentityError {
         /// What is wrong with it.
         problem: String,
     },
+    /// The file does not hold a chain of certificates.
+    #[error("cannot use the certificate file {}: {problem}", path.display())]
+    Chain {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The file does not hold a private key that can be used.
+    #[error("cannot use the key file {}: {problem}", path.display())]
+    Key {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The key belongs to another certificate.
+    #[error(
+        "the key in {} is not the key of the first certificate in {}, which must be the server's own",
+        key.display(),
+        chain.display()
+    )]
+    Mismatch {
+        /// The file of certificates.
+        chain: PathBuf,
+        /// The file of the key.
+        key: PathBuf,
+    },
 }
 
 impl Identity {
@@ -92,7 +122,31 @@ impl Identity {
         })
     }
 
-    /// What a client needs in order to trust a server with this identity.
+    /// Loads a certificate from an authority and its key, such as `fullchain.pem` and `privkey.pem`.
+    ///
+    /// `chain` has the server's certificate first, and then any intermediates. `key` is RSA, ECDSA or
+    /// Ed25519, with no passphrase. They can be the same file. Names and dates are left for clients
+    /// to check.
+    pub fn from_pem_files(
+        chain: impl AsRef<Path>,
+        key: impl AsRef<Path>,
+    ) -> Result<Self, IdentityError> {
+        let (chain, key) = (chain.as_ref(), key.as_ref());
+        let load = |path: &Path| {
+            read(path).map_err(|error| IdentityError::Read { path: path.into(), error })
+        };
+        let certificates = parse_chain(&load(chain)?)
+            .map_err(|problem| IdentityError::Chain { path: chain.into(), problem })?;
+        let signer = parse_key(&load(key)?)
+            .map_err(|problem| IdentityError::Key { path: key.into(), problem: problem.into() })?;
+        let fingerprint = Fingerprint::of(&certificates[0]);
+        let both = CertifiedKey::new(certificates, signer);
+        both.keys_match()
+            .map_err(|_| IdentityError::Mismatch { chain: chain.into(), key: key.into() })?;
+        Ok(Self { key: Arc::new(both), fingerprint })
+    }
+
+    /// What a client pins in order to trust a server with this identity.
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
     }
@@ -126,6 +180,29 @@ fn generate_pem() -> Result<String, IdentityError> {
     let new = rcgen::generate_simple_self_signed([tls::SERVER_NAME.to_owned()])
         .map_err(|error| IdentityError::Generate(error.to_string()))?;
     Ok(new.cert.pem() + &new.signing_key.serialize_pem())
+}
+
+/// Gives at least one certificate.
+fn parse_chain(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let mut chain = Vec::new();
+    for (number, certificate) in (1..).zip(CertificateDer::pem_slice_iter(pem)) {
+        let whole = certificate.ok().filter(|der| ParsedCertificate::try_from(der).is_ok());
+        chain.push(
+            whole.ok_or_else(|| format!("certificate {number} is damaged, or not X.509 v3"))?,
+        );
+    }
+    if chain.is_empty() {
+        return Err("it holds no PEM certificate".into());
+    }
+    Ok(chain)
+}
+
+fn parse_key(pem: &[u8]) -> Result<Arc<dyn SigningKey>, &'static str> {
+    let key = PrivateKeyDer::from_pem_slice(pem)
+        .map_err(|_| "it holds no whole PEM private key without a passphrase")?;
+    tls::provider().key_provider.load_private_key(key).map_err(
+        |_| "its key is damaged, or is not RSA of 2,048 to 4,096 bits, P-256, P-384 or Ed25519",
+    )
 }
 
 /// Without this check a flipped bit would load as another fingerprint and lock every client out.

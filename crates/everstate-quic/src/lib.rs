@@ -1,8 +1,9 @@
 //! Everstate's encrypted [`Transport`](everstate::transport::Transport), on QUIC.
 //!
-//! A [`QuicServer`] proves who it is with a self-signed [`Identity`], and a [`QuicClient`] trusts
-//! the one [`Fingerprint`] that it is given. Each runs on a thread of its own, so connections stay
-//! alive while the game is busy. Nothing is sent before `flush`.
+//! A [`QuicServer`] proves who it is with an [`Identity`], self-signed or from a certificate
+//! authority. A [`QuicClient`] checks it by its [`Fingerprint`] or against some roots: see [`Trust`].
+//! Each runs on a thread of its own, so connections stay alive while the game is busy. Nothing is
+//! sent before `flush`.
 //!
 //! ```
 //! use everstate::transport::{Transport, TransportEvent};
@@ -10,7 +11,7 @@
 //!
 //! // `Identity::load_or_create` keeps the fingerprint across restarts.
 //! let identity = Identity::generate()?;
-//! let mut server = QuicServer::listen("127.0.0.1:0", &identity)?;
+//! let mut server = QuicServer::listen("127.0.0.1:0", &identity, 1024)?;
 //! let mut client = QuicClient::connect(&server.local_addr().to_string(), identity.fingerprint());
 //!
 //! let greeting = 'game: loop {
@@ -48,7 +49,7 @@
 //! | Messages sent and not acknowledged | The congestion window, up to 256 KiB | Likewise |
 //! | Messages waiting to leave | None | A caller that keeps to `room` has at most 256 KiB waiting |
 //! | Streams that a peer may open | One for messages, one for its reason | QUIC refuses them |
-//! | Connections of a server | 1,024 | The client is told that the server is full |
+//! | Connections of a server | As given to `listen` | The client's reason is `full: the server is full` |
 //! | A handshake, with the name's look-up | 5 s | The attempt fails |
 //! | Silence, with a keep-alive each second | 8 s | The connection ends |
 //! | A reason | 1,000 bytes | It is cut between two characters |
@@ -57,6 +58,8 @@
 //!
 //! A connection counts against the server's limit from its first packet until `poll` has passed its
 //! last event, so clients that come and go cannot grow the memory of a game that does not poll.
+//! Once half the places are taken a client must first prove its address, which costs a round trip,
+//! so forged packets can hold no more than half, for 5 s each. There is no limit per address.
 //!
 //! A loop of `poll` until `None` gives what had arrived when it began, so a flood cannot prolong it.
 //!
@@ -94,8 +97,10 @@ mod server;
 mod socket;
 mod thread;
 mod tls;
+mod trust;
 
 pub use client::QuicClient;
 pub use fingerprint::{Fingerprint, ParseFingerprintError};
 pub use identity::{Identity, IdentityError};
 pub use server::{ListenError, QuicServer};
+pub use trust::{RootsError, Trust};

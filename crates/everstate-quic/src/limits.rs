@@ -6,7 +6,8 @@ use std::time::Duration;
 use everstate::transport::MAX_DATAGRAM_SIZE;
 use quinn::{TransportConfig, VarInt};
 
-pub(crate) const MAX_CONNECTIONS: usize = 1024;
+/// How many first packets can wait for the network thread.
+pub(crate) const MAX_INCOMING: usize = 1024;
 pub(crate) const MAX_REASON_SIZE: usize = 1000;
 
 pub(crate) const DATAGRAM_QUEUE_SIZE: usize = 1 << 20;

@@ -2,7 +2,10 @@
 
 use quinn::{ConnectionError, TransportErrorCode};
 
-use crate::limits::{IDLE_TIMEOUT, MAX_CONNECTIONS, MAX_REASON_SIZE};
+use crate::limits::{IDLE_TIMEOUT, MAX_REASON_SIZE};
+
+/// In the form in which a session refuses a client, so that a game sees the two alike.
+pub(crate) const FULL: &str = "full: the server is full";
 
 /// The TLS alert for a handshake with no ALPN in common.
 const NO_APPLICATION_PROTOCOL: u8 = 120;
@@ -41,7 +44,7 @@ pub(crate) fn describe(error: &ConnectionError) -> String {
         ConnectionError::ConnectionClosed(close)
             if close.error_code == TransportErrorCode::CONNECTION_REFUSED =>
         {
-            format!("the server is full: it takes {MAX_CONNECTIONS} connections")
+            FULL.into()
         }
         ConnectionError::ConnectionClosed(close)
             if close.error_code == TransportErrorCode::crypto(NO_APPLICATION_PROTOCOL) =>

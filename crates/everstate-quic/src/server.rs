@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::handle::{Handle, forward_transport};
 use crate::inbox::{Arrival, Inbox, Inlet};
-use crate::limits::{DROP_TIMEOUT, HANDSHAKE_TIMEOUT, MAX_CONNECTIONS};
+use crate::limits::{DROP_TIMEOUT, HANDSHAKE_TIMEOUT};
 use crate::outbox::Outbox;
 use crate::thread::{NetworkThread, Shutdown};
 use crate::{Identity, connection, socket, tls};
@@ -56,14 +56,20 @@ impl QuicServer {
     ///
     /// `[::]` takes IPv4 clients too, where the system allows it. A name is looked up before this
     /// returns, and the first of its addresses that this machine has is used.
-    pub fn listen(address: &str, identity: &Identity) -> Result<Self, ListenError> {
+    ///
+    /// A client beyond `max_connections` is told "full: the server is full".
+    pub fn listen(
+        address: &str,
+        identity: &Identity,
+        max_connections: usize,
+    ) -> Result<Self, ListenError> {
         let candidates = address.to_socket_addrs().map_err(|error| {
             let address = address.into();
             ListenError::Address { address, error }
         })?;
         let mut error = io::Error::other("the name has no address");
         for candidate in candidates {
-            error = match Self::bind(candidate, identity) {
+            error = match Self::bind(candidate, identity, max_connections) {
                 Ok(server) => return Ok(server),
                 Err(error) => error,
             };
@@ -81,12 +87,16 @@ impl QuicServer {
         self.local_addr
     }
 
-    fn bind(mut local_addr: SocketAddr, identity: &Identity) -> io::Result<Self> {
+    fn bind(
+        mut local_addr: SocketAddr,
+        identity: &Identity,
+        max_connections: usize,
+    ) -> io::Result<Self> {
         let inbox = Inbox::default();
         let thread = NetworkThread::spawn(FAREWELL, |shutdown| {
             let endpoint = socket::bind(local_addr, Some(tls::server_config(identity.key())?))?;
             local_addr = endpoint.local_addr()?;
-            Ok(accept(endpoint, inbox.clone(), shutdown))
+            Ok(accept(endpoint, max_connections, inbox.clone(), shutdown))
         })?;
         let handle = Handle::new(inbox, Some(thread));
         Ok(Self { handle, local_addr })
@@ -101,8 +111,9 @@ impl fmt::Debug for QuicServer {
     }
 }
 
-async fn accept(endpoint: Endpoint, inbox: Inbox, shutdown: Shutdown) {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+async fn accept(endpoint: Endpoint, max_connections: usize, inbox: Inbox, shutdown: Shutdown) {
+    let max_connections = max_connections.min(Semaphore::MAX_PERMITS);
+    let slots = Arc::new(Semaphore::new(max_connections));
     let mut clients = JoinSet::new();
     for id in (0..).map(ConnectionId) {
         let incoming = select! {
@@ -114,7 +125,8 @@ async fn accept(endpoint: Endpoint, inbox: Inbox, shutdown: Shutdown) {
 
         // A client must prove its address to get one of the last slots, so forged packets cannot
         // fill the server. The proof costs a round trip.
-        if slots.available_permits() < MAX_CONNECTIONS / 2 && !incoming.remote_address_validated() {
+        let is_half_full = slots.available_permits() <= max_connections.div_ceil(2);
+        if is_half_full && !incoming.remote_address_validated() {
             let _ = incoming.retry();
         } else if let Ok(slot) = slots.clone().try_acquire_owned() {
             clients.spawn(serve(incoming, id, slot, inbox.clone(), shutdown.clone()));

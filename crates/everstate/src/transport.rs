@@ -53,8 +53,10 @@ pub trait Transport: Send + 'static {
     /// the queue.
     fn room(&self, to: ConnectionId) -> usize;
 
-    /// Ends a connection and tells the other side why, in these very words. This side gets no event
-    /// for it.
+    /// Ends a connection and tells the other side why. This side gets no event for it.
+    ///
+    /// The other side parses the reason, so add nothing to it. One that is long may be cut short,
+    /// and control characters may be escaped.
     fn disconnect(&mut self, connection: ConnectionId, reason: &str);
 
     /// Sends what has been queued. It is called after each batch of sends.

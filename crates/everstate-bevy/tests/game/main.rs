@@ -25,3 +25,4 @@ mod restoring;
 mod simulation;
 mod sockets;
 mod sqlite;
+mod websocket;

@@ -1,17 +1,21 @@
 //! A server and its clients over QUIC on loopback, on the real clock.
 
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use everstate_bevy::{
     prelude::*,
     testing::{Peer, TestGame},
 };
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::fixture::{Chest, Look, Player, accounts, chest, game_with, log};
 
 /// The deadline only keeps a broken build from hanging.
 #[track_caller]
-fn wait(game: &mut TestGame, mut is_done: impl FnMut(&mut TestGame) -> bool) {
+pub(crate) fn wait(game: &mut TestGame, mut is_done: impl FnMut(&mut TestGame) -> bool) {
     let start = Instant::now();
     while !is_done(game) {
         assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
@@ -20,11 +24,21 @@ fn wait(game: &mut TestGame, mut is_done: impl FnMut(&mut TestGame) -> bool) {
     }
 }
 
-fn open(game: &mut TestGame, setup: WorldSetup) -> Peer {
+pub(crate) fn open(game: &mut TestGame, setup: WorldSetup) -> Peer {
     let peer = game.add();
     game.commands(peer, |commands| commands.open_world(setup));
     wait(game, |game| matches!(game.everstate(peer).status(), Status::Open | Status::Closed));
     peer
+}
+
+/// A game with accounts, in which each app logs why its world closed.
+pub(crate) fn game() -> TestGame {
+    game_with(1, |app| {
+        accounts(app);
+        log(app, |closed: &WorldClosed| {
+            closed.error.as_ref().map(ToString::to_string).unwrap_or_default()
+        });
+    })
 }
 
 #[test]
@@ -33,12 +47,7 @@ fn a_pinned_server_is_still_itself_after_a_restart() {
     let setup = WorldSetup::server()
         .listen("127.0.0.1:0")
         .store(folder.path().join("w.db").to_str().unwrap());
-    let mut game = game_with(1, |app| {
-        accounts(app);
-        log(app, |closed: &WorldClosed| {
-            closed.error.as_ref().map(ToString::to_string).unwrap_or_default()
-        });
-    });
+    let mut game = game();
     let server = open(&mut game, setup.clone());
     let fingerprint = game.everstate(server).fingerprint().unwrap();
     let large = Chest { items: vec!["x".repeat(1 << 20)], ..chest(3) };
@@ -55,7 +64,37 @@ fn a_pinned_server_is_still_itself_after_a_restart() {
     game.edit::<Player>(client, own).aim = 5;
     wait(&mut game, |game| game.only::<Player>(server).aim == 5);
 
-    let stranger = open(&mut game, WorldSetup::client(&address, "00".repeat(32).parse().unwrap()));
+    let wrong: Fingerprint = "00".repeat(32).parse().unwrap();
+    let stranger = open(&mut game, WorldSetup::client(&address, wrong));
     assert!(game.take_log(stranger)[0].contains(&fingerprint.to_string()));
     assert!(folder.path().join("w.db.identity").exists());
+}
+
+#[test]
+fn a_certificate_from_an_authority_is_checked_by_name() {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, "studio");
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let root = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let issued = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &root);
+
+    let folder = tempfile::tempdir().unwrap();
+    let [chain_path, key_path] = ["chain.pem", "key.pem"].map(|name| folder.path().join(name));
+    let setup = WorldSetup::server().listen("127.0.0.1:0").certificate(&chain_path, &key_path);
+    let mut game = game();
+    fs::write(chain_path, issued.unwrap().pem()).unwrap();
+    let keyless = open(&mut game, setup.clone());
+    assert!(game.take_log(keyless)[0].contains("key.pem"));
+
+    fs::write(key_path, key.serialize_pem()).unwrap();
+    let server = open(&mut game, setup);
+    game[server].spawn((chest(3), Replicated));
+    let port = game.everstate(server).address().unwrap().port();
+    let trust = Trust::roots_pem(root.pem()).unwrap();
+    let client = open(&mut game, WorldSetup::client(format!("localhost:{port}"), trust.clone()));
+    wait(&mut game, |game| !game.all::<Chest>(client).is_empty());
+
+    let astray = open(&mut game, WorldSetup::client(format!("127.0.0.1:{port}"), trust));
+    assert!(game.take_log(astray)[0].contains("certificate is not for 127.0.0.1"));
 }

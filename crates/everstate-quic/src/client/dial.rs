@@ -11,13 +11,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::limits::HANDSHAKE_TIMEOUT;
-use crate::tls::{self, Pin};
-use crate::{Fingerprint, reason, socket};
+use crate::tls::{self, Verifier};
+use crate::{Trust, reason, socket};
 
 /// How long an address has to itself before the next is tried too, as RFC 8305 advises.
 const HEAD_START: Duration = Duration::from_millis(250);
 
-pub(super) async fn dial(address: &str, fingerprint: Fingerprint) -> Result<Connection, String> {
+pub(super) async fn dial(address: &str, trust: Trust) -> Result<Connection, String> {
     let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
     let candidates = match timeout_at(deadline, lookup_host(address)).await {
         Ok(Ok(candidates)) => candidates.collect(),
@@ -29,19 +29,19 @@ pub(super) async fn dial(address: &str, fingerprint: Fingerprint) -> Result<Conn
             return Err(format!("the name was not found within {HANDSHAKE_TIMEOUT:?}"));
         }
     };
-    timeout_at(deadline, race(candidates, fingerprint))
+    timeout_at(deadline, race(candidates, Verifier::new(trust, address)))
         .await
         .unwrap_or_else(|_| Err(format!("no answer within {HANDSHAKE_TIMEOUT:?}")))
 }
 
 /// The first answer stands, even a refusal. Only an address that is silent or unusable is passed.
-async fn race(candidates: Vec<SocketAddr>, fingerprint: Fingerprint) -> Result<Connection, String> {
-    let pin = Arc::new(Pin::new(fingerprint));
+async fn race(candidates: Vec<SocketAddr>, verifier: Verifier) -> Result<Connection, String> {
+    let verifier = Arc::new(verifier);
     let mut attempts = JoinSet::new();
     let mut problem = "the name has no address".to_owned();
     let mut answer = None;
     for candidate in candidates {
-        match start(candidate, pin.clone()) {
+        match start(candidate, &verifier) {
             Ok(attempt) => {
                 attempts.spawn(attempt);
                 if let Ok(early) = timeout(HEAD_START, attempts.join_next()).await {
@@ -58,10 +58,10 @@ async fn race(candidates: Vec<SocketAddr>, fingerprint: Fingerprint) -> Result<C
     };
     answer
         .map_err(|panic| panic.to_string())?
-        .map_err(|error| pin.refusal().unwrap_or_else(|| reason::describe(&error)))
+        .map_err(|error| verifier.refusal().unwrap_or_else(|| reason::describe(&error)))
 }
 
-fn start(server: SocketAddr, pin: Arc<Pin>) -> io::Result<Connecting> {
+fn start(server: SocketAddr, verifier: &Arc<Verifier>) -> io::Result<Connecting> {
     let (loopback, any): (IpAddr, IpAddr) = match server {
         SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST.into(), Ipv4Addr::UNSPECIFIED.into()),
         SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST.into(), Ipv6Addr::UNSPECIFIED.into()),
@@ -71,7 +71,7 @@ fn start(server: SocketAddr, pin: Arc<Pin>) -> io::Result<Connecting> {
     // A game on one machine opens no port to the network.
     let local = if server.ip().is_loopback() { loopback } else { any };
     socket::bind((local, 0).into(), None)?
-        .connect_with(tls::client_config(pin)?, server, tls::SERVER_NAME)
+        .connect_with(tls::client_config(verifier.clone())?, server, verifier.name())
         .map_err(io::Error::other)
 }
 
@@ -90,9 +90,10 @@ mod tests {
         let (v4, v6) = ("127.0.0.1:0", if has_ipv6 { "[::1]:0" } else { "127.0.0.1:0" });
         for (silent, listening) in [(v6, v4), (v4, v6)] {
             let silent = UdpSocket::bind(silent).unwrap();
-            let server = QuicServer::listen(listening, &identity).unwrap();
+            let server = QuicServer::listen(listening, &identity, 8).unwrap();
             let candidates = vec![silent.local_addr().unwrap(), server.local_addr()];
-            let connection = race(candidates, identity.fingerprint()).await.unwrap();
+            let verifier = Verifier::new(identity.fingerprint().into(), "localhost:0");
+            let connection = race(candidates, verifier).await.unwrap();
             assert_eq!(connection.remote_address(), server.local_addr());
         }
     }

@@ -2,7 +2,7 @@ use std::env;
 use std::process::{self, Child, Command, Stdio};
 
 use everstate::transport::{MAX_MESSAGE_SIZE, Transport, TransportEvent};
-use everstate_quic::{Identity, QuicClient, QuicServer};
+use everstate_quic::{Fingerprint, Identity, QuicClient, QuicServer};
 
 use crate::pair::{Side, connected, dial, drain, listen, next, numbered, pair, reason};
 
@@ -51,7 +51,7 @@ fn a_dropped_server_tells_everyone_and_frees_its_port() {
         // The server has not polled these, and may not have finished their handshakes.
         let clients = [(); 3].map(|()| Side::connected(dial(&server, &identity)));
         drop(server);
-        server = QuicServer::listen(&address, &identity).unwrap();
+        server = QuicServer::listen(&address, &identity, 1024).unwrap();
         for mut client in clients {
             assert_eq!(client.reason(), "the server closed");
         }
@@ -91,7 +91,8 @@ fn client_process() {
         return;
     };
     let (address, fingerprint) = server.split_once(' ').unwrap();
-    let mut client = Side::connected(QuicClient::connect(address, fingerprint.parse().unwrap()));
+    let mut client =
+        Side::connected(QuicClient::connect(address, fingerprint.parse::<Fingerprint>().unwrap()));
     client.expect("go");
     client.transport.send_message(client.id, "last words".into());
     drop(client);

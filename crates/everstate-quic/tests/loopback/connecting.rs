@@ -111,7 +111,7 @@ fn a_malformed_address_is_explained() {
     let identity = Identity::generate().unwrap();
     for address in ["", "127.0.0.1", "127.0.0.1:70000"] {
         let reason = reason(&mut QuicClient::connect(address, identity.fingerprint()));
-        let error = QuicServer::listen(address, &identity).unwrap_err().to_string();
+        let error = QuicServer::listen(address, &identity, 1024).unwrap_err().to_string();
         for text in [reason, error] {
             assert!(text.contains(address) && text.contains("HOST:PORT"), "{text}");
         }
@@ -122,28 +122,9 @@ fn a_malformed_address_is_explained() {
 fn a_port_in_use_is_named() {
     let (server, identity) = listen();
     let taken = server.local_addr().to_string();
-    let Err(ListenError::Bind { address, error }) = QuicServer::listen(&taken, &identity) else {
+    let Err(ListenError::Bind { address, error }) = QuicServer::listen(&taken, &identity, 1024)
+    else {
         panic!("the port is in use");
     };
     assert_eq!((address, error.kind()), (taken, std::io::ErrorKind::AddrInUse));
-}
-
-#[test]
-fn a_full_server_refuses_until_a_departure_is_polled() {
-    run(async {
-        let mut raw = RawClients::new(ALPN);
-        // These come and go unpolled, which must take up their slots as staying would.
-        for _ in 0..1024 {
-            let connection = raw.connect().await.unwrap();
-            let (mut goodbye, _) = connection.open_bi().await.unwrap();
-            connection.open_uni().await.unwrap().finish().unwrap();
-            goodbye.finish().unwrap();
-            connection.closed().await;
-        }
-        let refusal = reason(&mut dial(&raw.server, &raw.identity));
-        assert!(refusal.ends_with("the server is full: it takes 1024 connections"), "{refusal}");
-
-        assert_eq!(drain(&mut raw.server).len(), 2 * 1024);
-        connected(&mut dial(&raw.server, &raw.identity));
-    });
 }

@@ -1,8 +1,10 @@
 //! The transport on real loopback sockets. Deadlines only guard against a hang.
 
+mod certificates;
 mod closing;
 mod congestion;
 mod connecting;
+mod crowds;
 mod fingerprint;
 mod identity;
 mod overload;

@@ -42,7 +42,7 @@ impl<T: Transport> Side<T> {
 
 pub(crate) fn listen() -> (QuicServer, Identity) {
     let identity = Identity::generate().unwrap();
-    (QuicServer::listen("127.0.0.1:0", &identity).unwrap(), identity)
+    (QuicServer::listen("127.0.0.1:0", &identity, 1024).unwrap(), identity)
 }
 
 pub(crate) fn dial(server: &QuicServer, identity: &Identity) -> QuicClient {

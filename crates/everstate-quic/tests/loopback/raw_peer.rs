@@ -41,7 +41,6 @@ pub(crate) fn run(test: impl Future<Output = ()>) {
 /// A real server, and a raw endpoint that trusts it.
 pub(crate) struct RawClients {
     pub(crate) server: QuicServer,
-    pub(crate) identity: Identity,
     endpoint: Endpoint,
 }
 
@@ -59,8 +58,8 @@ impl RawClients {
         let mut endpoint = Endpoint::client(any_port()).unwrap();
         let tls = QuicClientConfig::try_from(tls).unwrap();
         endpoint.set_default_client_config(ClientConfig::new(Arc::new(tls)));
-        let server = QuicServer::listen("127.0.0.1:0", &identity).unwrap();
-        Self { server, identity, endpoint }
+        let server = QuicServer::listen("127.0.0.1:0", &identity, 1024).unwrap();
+        Self { server, endpoint }
     }
 
     pub(crate) fn connect(&self) -> Connecting {

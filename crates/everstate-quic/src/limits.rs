@@ -11,6 +11,8 @@ pub(crate) const MAX_INCOMING: usize = 1024;
 pub(crate) const MAX_REASON_SIZE: usize = 1000;
 
 pub(crate) const DATAGRAM_QUEUE_SIZE: usize = 1 << 20;
+/// The most of datagrams that quinn has at once. More would hold up a goodbye.
+pub(crate) const DATAGRAM_BURST: usize = 32 << 10;
 pub(crate) const MESSAGE_QUEUE_SIZE: usize = 256 << 10;
 pub(crate) const STREAM_WINDOW: u32 = 256 << 10;
 
@@ -44,9 +46,7 @@ pub(crate) fn transport_config() -> Arc<TransportConfig> {
         .receive_window((2 * STREAM_WINDOW).into())
         .send_window(STREAM_WINDOW.into())
         .datagram_receive_buffer_size(Some(DATAGRAM_QUEUE_SIZE))
-        // quinn sends all the datagrams that it has before any of a stream. With one at a time, the
-        // rest of that packet and of each opening in the congestion window goes to messages.
-        .datagram_send_buffer_size(cost(MAX_DATAGRAM_SIZE))
+        .datagram_send_buffer_size(DATAGRAM_BURST)
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT.as_millis() as u32).into()))
         .keep_alive_interval(Some(KEEP_ALIVE))
         // A lost first packet is sent again after three times this.

@@ -136,10 +136,15 @@ impl Outbox {
         }
     }
 
+    /// A datagram that is waiting, unless the outbox is closed.
+    pub(crate) fn pop_datagram(&self) -> Option<Bytes> {
+        if self.is_closed() { None } else { self.queue().pop_datagram() }
+    }
+
     /// Waits for a datagram. There is none once the outbox is closed.
     pub(crate) async fn next_datagram(&self) -> Option<Bytes> {
         while !self.is_closed() {
-            if let Some(datagram) = self.queue().pop_datagram() {
+            if let Some(datagram) = self.pop_datagram() {
                 return Some(datagram);
             }
             self.has_datagrams.notified().await;

@@ -1,24 +1,66 @@
 //! Datagrams, each in a QUIC datagram of its own.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use everstate::transport::MAX_DATAGRAM_SIZE;
 use quinn::{Connection, SendDatagramError};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::congestion;
 use crate::inbox::Inlet;
+use crate::limits::{DATAGRAM_BURST, cost};
 use crate::outbox::Outbox;
 use crate::reason::check_size;
 
+/// Outside a burst, a datagram counts this many times over, so that a packet's worth fills the buffer.
+const TRICKLE_WEIGHT: usize = DATAGRAM_BURST / cost(MAX_DATAGRAM_SIZE);
+
+/// A datagram in quinn's buffer, which drops it once it is in a packet.
+struct Buffered {
+    datagram: Bytes,
+    _space: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Buffered {
+    fn as_ref(&self) -> &[u8] {
+        &self.datagram
+    }
+}
+
 /// Sends datagrams, as fast as the path takes them, until the outbox or the connection closes.
+///
+/// quinn sends all the datagrams that it has before any of a stream. So it gets a burst, which
+/// saves system calls, only if it has sent all the earlier ones. Otherwise it gets a packet's worth
+/// at a time, and the rest of each opening in the congestion window goes to messages.
 pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
-    while let Some(datagram) = outbox.next_datagram().await {
-        let size = datagram.len();
-        match connection.send_datagram_wait(datagram).await {
-            Ok(()) => {}
-            Err(SendDatagramError::ConnectionLost(_)) => return,
-            Err(error) => outbox.close(&format!("cannot send a datagram of {size} bytes: {error}")),
+    let buffer = Arc::new(Semaphore::new(DATAGRAM_BURST));
+    while let Some(first) = outbox.next_datagram().await {
+        let congestion_window = congestion::measure(connection, outbox).cwnd;
+        let has_caught_up = buffer.available_permits() == DATAGRAM_BURST;
+        let mut burst =
+            if has_caught_up { congestion_window.min(DATAGRAM_BURST as u64) as usize } else { 0 };
+        let mut next = Some(first);
+        while let Some(datagram) = next {
+            let size = datagram.len();
+            burst = burst.saturating_sub(cost(size));
+            let space = cost(size) * if burst > 0 { 1 } else { TRICKLE_WEIGHT };
+            let Ok(_space) = buffer.clone().acquire_many_owned(space as u32).await else {
+                return;
+            };
+            match connection.send_datagram(Bytes::from_owner(Buffered { datagram, _space })) {
+                Ok(()) => {}
+                Err(SendDatagramError::ConnectionLost(_)) => return,
+                Err(error) => {
+                    outbox.close(&format!("cannot send a datagram of {size} bytes: {error}"));
+                }
+            }
+            outbox.release(size);
+            if burst == 0 {
+                congestion::measure(connection, outbox);
+            }
+            next = outbox.pop_datagram();
         }
-        outbox.release(size);
-        congestion::measure(connection, outbox);
     }
 }
 

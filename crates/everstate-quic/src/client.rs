@@ -18,6 +18,9 @@ const ID: ConnectionId = ConnectionId(0);
 
 /// A client's one connection to its server. To reconnect, make another.
 ///
+/// Each has a thread, and four file descriptors on Linux, so more than about 250 in one process
+/// need a higher `ulimit -n` than the usual one.
+///
 /// Dropping it sends what is queued and tells the server "the client left". That waits for one
 /// round trip, or 300 ms if the server does not answer.
 pub struct QuicClient {

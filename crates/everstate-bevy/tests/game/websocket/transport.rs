@@ -58,7 +58,7 @@ impl WebSockets {
         let handshake = handshake(
             move |config| {
                 let request = format!("ws://{address}").into_client_request()?;
-                Ok(ClientHandshake::start(tune(TcpStream::connect(address)?)?, request, config)?)
+                ClientHandshake::start(tune(TcpStream::connect(address)?)?, request, config)
             },
             |(socket, _response)| socket,
         );

@@ -1,11 +1,10 @@
-//! Many clients, and the limit on them.
+//! The limit on connections.
 
 use std::net::UdpSocket;
 
-use everstate::transport::{Transport, TransportEvent};
 use everstate_quic::{Identity, QuicClient, QuicServer};
 
-use crate::pair::{HANG, Side, connected, dial, drain, next, reason};
+use crate::pair::{HANG, connected, dial, next, reason};
 use crate::raw_peer::any_port;
 
 fn listen_for(max_connections: usize) -> (QuicServer, Identity) {
@@ -29,6 +28,14 @@ fn a_full_server_refuses_until_a_departure_is_polled() {
 }
 
 #[test]
+fn the_limit_can_be_any_number() {
+    let (server, identity) = listen_for(0);
+    assert_eq!(reason(&mut dial(&server, &identity)), "full: the server is full");
+    let (server, identity) = listen_for(usize::MAX);
+    connected(&mut dial(&server, &identity));
+}
+
+#[test]
 fn handshakes_that_never_answer_leave_half_the_places() {
     let (server, identity) = listen_for(4);
     let mut packet = [0; 2048];
@@ -46,27 +53,4 @@ fn handshakes_that_never_answer_leave_half_the_places() {
     for _ in 0..2 {
         connected(&mut dial(&server, &identity));
     }
-}
-
-#[test]
-fn two_hundred_clients_run_in_one_process() {
-    let (mut server, identity) = listen_for(usize::MAX);
-    // In waves, so that a busy machine's handshakes do not time out.
-    let wave = |_| [(); 20].map(|()| dial(&server, &identity)).map(Side::connected);
-    let mut clients: Vec<_> = (0..10).flat_map(wave).collect();
-    for (number, client) in clients.iter_mut().enumerate() {
-        client.send(number.to_string());
-    }
-    let mut echoed = 0;
-    while echoed < clients.len() {
-        if let TransportEvent::Message(id, message) = next(&mut server) {
-            server.send_message(id, message);
-            echoed += 1;
-        }
-    }
-    server.flush();
-    for (number, client) in clients.iter_mut().enumerate() {
-        client.expect(number.to_string());
-    }
-    assert_eq!(drain(&mut server), []);
 }

@@ -294,18 +294,13 @@ impl WorldSetup {
         settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
     }
 
-    /// A transport of the game's own keeps to a limit of its own.
-    #[cfg_attr(not(feature = "quic"), expect(unused_variables))]
-    pub(crate) fn start_listening(
-        &self,
-        max_connections: usize,
-    ) -> Result<Option<Listening>, String> {
+    pub(crate) fn start_listening(&self) -> Result<Option<Listening>, String> {
         match self.listener.as_ref().filter(|_| self.role.is_authority()) {
             None => Ok(None),
             Some(Listener::Custom(listen)) => Ok(Some((listen()?, None))),
             #[cfg(feature = "quic")]
             Some(Listener::Quic(address)) => self
-                .listen_on_quic(address, max_connections)
+                .listen_on_quic(address, self.limits.max_connections())
                 .map(Some)
                 .map_err(|error| error.to_string()),
         }

@@ -109,7 +109,7 @@ fn phase(world: &World) -> Option<Phase> {
 }
 
 fn attach(world: &mut World, live: &mut Live) {
-    match live.setup.start_listening(1024) {
+    match live.setup.start_listening() {
         Ok(Some((transport, endpoint))) => {
             live.session.listen(transport);
             world.resource_mut::<Everstate>().endpoint = endpoint;

@@ -59,7 +59,9 @@ impl WorldSetup {
             (None, Some(store)) => Identity::load_or_create(store.with_added_extension("identity")),
             (None, None) => Identity::load_or_create("everstate.identity"),
         }?;
-        let server = QuicServer::listen(address, &identity, max_connections)?;
+        // A connection that is ending keeps its place in the transport for a moment.
+        let server =
+            QuicServer::listen(address, &identity, max_connections + max_connections / 4 + 16)?;
         let (address, fingerprint) = (server.local_addr(), identity.fingerprint());
         tracing::info!("listening on {address} fingerprint {fingerprint}");
         Ok((Box::new(server), Some(Endpoint { address, fingerprint })))

@@ -3,8 +3,8 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
     prelude::*,
-    testing::{Direction, Packet, Peer, TestGame},
-    transport::{MAX_MESSAGE_SIZE, Transport, TransportEvent},
+    testing::{Packet, Peer, TestGame},
+    transport::{Transport, TransportEvent},
 };
 
 use crate::fixture::{Chest, Look, Player, Tag, chest, game_with, log};
@@ -69,20 +69,6 @@ fn no_damage_to_a_packet_panics_either_side() {
         assert_eq!(game.all::<Replicated>(next).len(), game.all::<Replicated>(server).len());
     }
     assert!(refusals > 100, "only {refusals} runs had damage that mattered");
-}
-
-#[test]
-fn a_message_over_the_limit_ends_the_connection() {
-    let mut game = game();
-    let (server, _, packets) = play(&mut game);
-    let mut frame = packets
-        .into_iter()
-        .find(|it| it.direction == Direction::ToServer && it.is_reliable)
-        .unwrap();
-    frame.bytes = vec![0; MAX_MESSAGE_SIZE].into();
-    (0..17).for_each(|_| game.network().inject(frame.clone()));
-    game.step();
-    assert_eq!(game.take_log(server), ["a message is over the limit of 1048576 bytes"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use everstate_bevy::{
     prelude::*,
     record::Record,
     store::{MemoryStore, Store},
-    testing::{Faults, Peer, TestGame},
+    testing::{Direction, Faults, Packet, Peer, TestGame},
 };
 
 #[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
@@ -87,6 +87,18 @@ struct Logins(Vec<(String, ClientId)>);
 
 pub(crate) fn log<E: Event>(app: &mut App, line: impl Fn(&E) -> String + Send + Sync + 'static) {
     app.add_observer(move |on: On<E>, mut log: ResMut<Log>| log.0.push(line(on.event())));
+}
+
+/// What has been sent since the last call, less the pings and their answers.
+pub(crate) fn sent(game: &TestGame) -> Vec<Packet> {
+    let mut packets = game.network().record();
+    packets.retain(|packet| packet.is_reliable || !matches!(packet.bytes[0], 5 | 6));
+    packets
+}
+
+pub(crate) fn bytes_to_clients(game: &TestGame) -> usize {
+    let packets = sent(game).into_iter().filter(|it| it.direction == Direction::ToClient);
+    packets.map(|packet| packet.bytes.len()).sum()
 }
 
 /// How many seeds a random test tries. `EVERSTATE_SEEDS` asks for more.

@@ -9,7 +9,7 @@ use everstate_bevy::{
     testing::{Conditions, Direction, Peer, TestGame},
 };
 
-use crate::fixture::{Look, Player, Tag, game, game_with};
+use crate::fixture::{Look, Player, Tag, game, game_with, sent};
 
 /// A server, an owner and an observer, with one entity.
 fn owned(mut game: TestGame, setup: WorldSetup) -> (TestGame, [Peer; 3], [Entity; 3]) {
@@ -58,7 +58,7 @@ fn nothing_else_that_a_client_writes_is_sent() {
     game.edit::<Player>(peers[1], entities[1]).level = 99;
     game.edit::<Player>(peers[2], entities[2]).aim = 99;
     game.run(30);
-    assert_eq!(game.network().record(), []);
+    assert_eq!(sent(&game), []);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_write_replayed_by_another_client_is_refused() {
     game.network().record();
     game.edit::<Player>(peers[1], entities[1]).aim = 7;
     game.step();
-    let mut write = game.network().record().pop().unwrap();
+    let mut write = sent(&game).pop().unwrap();
     write.link.0 += 1;
     game.network().inject(write.clone());
     game.step();

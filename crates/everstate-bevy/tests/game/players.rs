@@ -156,7 +156,7 @@ fn a_player_who_returns_before_the_save_has_landed_has_what_they_left_with() {
 }
 
 #[test]
-fn two_logins_in_one_tick_share_one_entity_which_the_later_keeps() {
+fn of_two_logins_in_one_tick_the_later_gets_the_entity() {
     let (mut game, disk) = (game(), Disk::default());
     let server = game.serve(disk.server());
     let [first, second] = [game.add(), game.add()];
@@ -165,7 +165,10 @@ fn two_logins_in_one_tick_share_one_entity_which_the_later_keeps() {
         game.commands(peer, |commands| commands.open_world(setup));
     }
     game.run(6);
-    assert_eq!(game.take_log(server), ["new player:alice", "loaded player:alice"]);
+    assert_eq!(
+        game.take_log(server),
+        ["failed player:alice: the client has disconnected", "new player:alice"]
+    );
     assert_eq!([first, second].map(|peer| game.all::<Owned>(peer).len()), [0, 1]);
 
     game.close(first);
@@ -310,11 +313,13 @@ fn a_player_who_could_not_be_saved_is_unloaded_once_mended() {
 #[test]
 fn a_client_cannot_take_over_the_hosts_own_player() {
     let mut game = game();
-    let (host, _client) = (game.serve(WorldSetup::host().login("ada")), game.join("ada"));
+    let (host, _client) = (game.serve(WorldSetup::host().login("ada")), game.join("bo"));
+    let client = game.client_id(host, "bo");
+    game.commands(host, |commands| commands.load_player(client, "player:ada", Player::default()));
     game.run(2);
     assert_eq!(
         game.take_log(host),
-        ["new player:ada", "failed player:ada: it is the host's own player"]
+        ["new player:ada", "new player:bo", "failed player:ada: it is the host's own player"]
     );
-    assert_eq!(game.single::<Owned>(host), game.single::<Player>(host));
+    assert_eq!(game.everstate(host).find("player:ada"), Some(game.single::<Owned>(host)));
 }

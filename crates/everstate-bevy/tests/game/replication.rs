@@ -8,16 +8,9 @@ use everstate_bevy::{
     testing::{Conditions, Direction, TestGame},
 };
 
-use crate::fixture::{Chest, Look, Player, Tag, chest, game, game_with, log};
-
-fn bytes_to_clients(game: &TestGame) -> usize {
-    let packets = game.network().record();
-    packets
-        .iter()
-        .filter(|packet| packet.direction == Direction::ToClient)
-        .map(|packet| packet.bytes.len())
-        .sum()
-}
+use crate::fixture::{
+    Chest, Look, Player, Tag, bytes_to_clients, chest, game, game_with, log, sent,
+};
 
 #[test]
 fn spawns_changes_inserts_removals_and_despawns_arrive() {
@@ -79,8 +72,8 @@ fn only_changed_fields_are_sent() {
 
     game.edit::<Chest>(server, entity).coins = 2;
     game.run(30);
-    // Four of header, and then the slot, the field and its four bytes.
-    assert_eq!(bytes_to_clients(&game), 10);
+    // Eight of header, and then the slot, the field and its four bytes.
+    assert_eq!(bytes_to_clients(&game), 14);
 }
 
 #[test]
@@ -94,7 +87,7 @@ fn clients_are_sent_the_same_bytes_in_memory() {
     game.edit::<Chest>(server, entity).coins = 2;
     game.step();
 
-    let mut sent = game.network().record();
+    let mut sent = sent(&game);
     sent.retain(|packet| packet.direction == Direction::ToClient);
     assert_eq!(sent.len(), 2);
     assert_eq!(sent[0].bytes.as_ptr(), sent[1].bytes.as_ptr());

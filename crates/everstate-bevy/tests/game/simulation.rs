@@ -79,8 +79,8 @@ impl Run {
     }
 
     fn join(&mut self) {
-        let peer = self.game.join("anyone");
-        self.clients.push((peer, self.game.client_id(self.server, "anyone")));
+        let peer = self.game.join("");
+        self.clients.push((peer, self.game.client_id(self.server, "")));
     }
 
     /// Coins live only in persistent chests, and go to the bank when one is about to stop being that.

@@ -68,7 +68,7 @@ pub(super) fn admit(
     mut roster: ResMut<Roster>,
     mut commands: Commands,
 ) {
-    let (client, name) = (joined.client, &joined.login);
+    let (client, name) = (joined.client, &joined.account);
     if let Err(error) = check_name(name) {
         return commands.disconnect(client, error.to_string());
     }

@@ -44,7 +44,7 @@ pub(super) fn save(path: &Path, count: u32) {
 
 fn settle(session: &mut Session, status: Status) {
     session.wait_for_store();
-    session.receive(Duration::ZERO, &mut NoEngine);
+    assert!(!session.receive(Duration::ZERO, &mut NoEngine));
     assert_eq!(session.status(), status);
 }
 

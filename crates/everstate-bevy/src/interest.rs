@@ -1,9 +1,6 @@
 //! The components that say who sees an entity. A server or a host inserts them. None is saved or sent.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use bevy_ecs::prelude::*;
 use everstate::{
@@ -44,30 +41,42 @@ impl Scope {
 
 /// The rooms that this entity is in. If there are any, only viewers that are in one of them see it.
 ///
-/// That goes for a viewer too. To be in a room and still be seen by all, give the rooms to a child
-/// with [`Viewer`] and an [`Owner`](crate::Owner).
+/// A viewer can also watch a room, and then sees into it without being hidden in it.
 #[derive(Component, Debug, Clone, Default, PartialEq, Eq)]
-pub struct Rooms(BTreeSet<String>);
+pub struct Rooms {
+    /// With whether it only watches.
+    rooms: BTreeMap<String, bool>,
+}
 
 impl Rooms {
-    /// These rooms.
+    /// In these rooms.
     pub fn new(names: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self(names.into_iter().map(Into::into).collect())
+        Self { rooms: names.into_iter().map(|name| (name.into(), false)).collect() }
+    }
+
+    /// In no room, and watching these.
+    pub fn watching(names: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { rooms: names.into_iter().map(|name| (name.into(), true)).collect() }
     }
 
     /// Enters a room.
     pub fn enter(&mut self, name: impl Into<String>) {
-        self.0.insert(name.into());
+        self.rooms.insert(name.into(), false);
     }
 
-    /// Leaves a room.
+    /// Watches a room, from outside.
+    pub fn watch(&mut self, name: impl Into<String>) {
+        self.rooms.insert(name.into(), true);
+    }
+
+    /// Leaves a room, or stops watching it.
     pub fn leave(&mut self, name: &str) {
-        self.0.remove(name);
+        self.rooms.remove(name);
     }
 
-    /// Their names, in order.
+    /// Those that it is in, in order.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
+        self.rooms.iter().filter(|(_, only_watches)| !**only_watches).map(|(name, _)| name.as_str())
     }
 }
 
@@ -138,7 +147,8 @@ pub(crate) fn sight(entity: EntityRef<'_>) -> Sight {
         scope.name().clone_into(&mut sight.scope);
     }
     if let Some(rooms) = entity.get::<Rooms>() {
-        sight.rooms.extend(rooms.0.iter().cloned());
+        sight.rooms.extend(rooms.iter().map(str::to_owned));
+        sight.watched_rooms.extend(rooms.rooms.keys().cloned());
     }
     if let Some(audience) = entity.get::<Audience>() {
         sight.reach = audience.reach;

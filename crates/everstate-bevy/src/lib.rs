@@ -96,6 +96,8 @@ pub use track::{Proxy, TrackApp, Writable};
 #[doc = include_str!("../../../docs/evolution.md")]
 #[doc = include_str!("../../../docs/files.md")]
 #[doc = include_str!("../../../docs/hooks.md")]
+#[doc = include_str!("../../../docs/interest.md")]
+#[doc = include_str!("../../../docs/messages.md")]
 #[doc = include_str!("../../../docs/replication.md")]
 #[doc = include_str!("../../../docs/persistence.md")]
 #[doc = include_str!("../../../docs/worlds.md")]

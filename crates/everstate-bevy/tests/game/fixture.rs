@@ -45,6 +45,24 @@ pub(crate) struct Player {
 #[sync]
 pub(crate) struct Tag(pub(crate) u32);
 
+/// A place along a line.
+#[derive(Component, Stateful, Default, Debug, Clone, Copy, PartialEq)]
+#[sync]
+pub(crate) struct Spot(pub(crate) f32);
+
+impl Spot {
+    pub(crate) fn position(&self) -> [f32; 3] {
+        [self.0, 0.0, 0.0]
+    }
+}
+
+/// Those that a peer has, in order.
+pub(crate) fn tags(game: &mut TestGame, peer: Peer) -> Vec<u32> {
+    let mut tags = Vec::from_iter(game[peer].query::<&Tag>().iter(&game[peer]).map(|tag| tag.0));
+    tags.sort_unstable();
+    tags
+}
+
 #[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
 #[state(persist, sync, write = write, read = read)]
 pub(crate) struct Creature {

@@ -76,7 +76,8 @@ pub(super) struct Shipment<'d, 'a> {
 
 impl<'d, 'a> Shipment<'d, 'a> {
     pub(super) fn new(dock: &'d mut Dock<'a>, channel: &'d mut Channel, allowance: usize) -> Self {
-        let stream_share = allowance - channel.datagram_demand.min(allowance / 2);
+        // Datagrams are taken to want what they did in the last tick, and always have a little.
+        let stream_share = allowance - channel.datagram_demand.clamp(allowance / 8, allowance / 2);
         Self {
             dock,
             channel,
@@ -207,7 +208,7 @@ impl<'d, 'a> Shipment<'d, 'a> {
             Some(_) if self.datagram_bytes >= self.allowance.div_ceil(4) && self.is_tight() => {
                 return;
             }
-            None if !parcel.is_reliable && self.stream_room() == 0 => return,
+            None if !parcel.is_reliable && self.channel.queue.size() >= self.stream_share => return,
             Some(datagram) => {
                 self.datagram_bytes += datagram.len();
                 self.dock.buffers.datagrams.push(datagram.into());
@@ -252,7 +253,7 @@ impl<'d, 'a> Shipment<'d, 'a> {
         buffers.flushed.clear();
     }
 
-    fn stream_size(&self) -> usize {
+    pub(super) fn stream_size(&self) -> usize {
         self.channel.queue.size() + self.dock.buffers.steps.len()
     }
 
@@ -291,8 +292,10 @@ impl<'d, 'a> Shipment<'d, 'a> {
         let entities = parcel.entities.iter();
         let entities = entities.filter_map(|&slot| Some((slot, peer.wire_slot(tables, slot)?)));
         let waits = pieces > channel.confirmed && entities.clone().next().is_some();
-        // Only a client holds a datagram until the stream has caught up.
-        if parcel.bytes.len() > MAX_DATAGRAM_SIZE || (waits && self.is_piecemeal) {
+        // Only a client holds a datagram until the stream has caught up, and only after its welcome.
+        let is_held = !self.is_piecemeal && channel.confirmed > 0;
+        let is_early = waits || (channel.confirmed == 0 && !self.is_piecemeal);
+        if parcel.bytes.len() > MAX_DATAGRAM_SIZE || (is_early && !is_held) {
             return None;
         }
         let (mut out, mut previous) = (Vec::with_capacity(parcel.bytes.len() + 32), 0);

@@ -21,10 +21,6 @@ impl Owed {
         self.0.len()
     }
 
-    pub(in crate::sync) fn has_long(&self) -> bool {
-        self.0.values().any(|debt| debt.is_long)
-    }
-
     #[inline]
     pub(in crate::sync) fn add(&mut self, Entry { slot, since }: Entry) {
         let debt = self.0.entry(slot).or_insert(Debt { since, is_long: false });

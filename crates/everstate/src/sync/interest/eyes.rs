@@ -43,7 +43,7 @@ impl Interest {
         let root = self.root(slot);
         Eye {
             scope: self.rules(root).scope,
-            rooms: self.rules(slot).rooms.clone(),
+            rooms: self.rules(slot).watched_rooms.clone(),
             anchor: self.detail(root).and_then(|it| it.anchor),
         }
     }

@@ -12,6 +12,8 @@ pub(super) struct Rules {
     pub(super) scope: Name,
     /// Sorted, as the exceptions are.
     pub(super) rooms: Vec<Name>,
+    /// With those that it is in.
+    pub(super) watched_rooms: Vec<Name>,
     pub(super) reach: Reach,
     pub(super) exceptions: Vec<(ClientId, bool)>,
     pub(super) is_viewer: bool,
@@ -21,6 +23,7 @@ pub(super) struct Rules {
 static USUAL: Rules = Rules {
     scope: PUBLIC,
     rooms: Vec::new(),
+    watched_rooms: Vec::new(),
     reach: Reach::Usual,
     exceptions: Vec::new(),
     is_viewer: false,
@@ -32,13 +35,21 @@ impl Rules {
         let mut rules = Self {
             scope: if sight.scope.is_empty() { PUBLIC } else { name(&sight.scope) },
             rooms: sight.rooms.iter().map(|room| name(room)).collect(),
+            watched_rooms: sight
+                .rooms
+                .iter()
+                .chain(&sight.watched_rooms)
+                .map(|it| name(it))
+                .collect(),
             reach: sight.reach,
             exceptions: sight.exceptions.clone(),
             is_viewer: sight.is_viewer,
             priority: if sight.priority.is_nan() { 1.0 } else { sight.priority.clamp(1e-3, 1e3) },
         };
-        rules.rooms.sort_unstable();
-        rules.rooms.dedup();
+        for rooms in [&mut rules.rooms, &mut rules.watched_rooms] {
+            rooms.sort_unstable();
+            rooms.dedup();
+        }
         // A client that is both shown it and hidden from it does not see it.
         rules.exceptions.sort_unstable();
         rules.exceptions.dedup_by_key(|&mut (client, _)| client);

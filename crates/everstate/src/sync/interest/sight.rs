@@ -14,6 +14,8 @@ pub struct Sight {
     pub scope: String,
     /// The rooms that it is in.
     pub rooms: Vec<String>,
+    /// The rooms that it sees into as a viewer, besides those.
+    pub watched_rooms: Vec<String>,
     /// Which of the rules apply to it.
     pub reach: Reach,
     /// Clients that see it, or do not, whatever the rules say.
@@ -26,8 +28,8 @@ pub struct Sight {
 
 impl Default for Sight {
     fn default() -> Self {
-        let (scope, rooms, reach, exceptions, is_viewer) = Default::default();
-        Self { scope, rooms, reach, exceptions, is_viewer, priority: 1.0 }
+        let (scope, rooms, watched_rooms, reach, exceptions, is_viewer) = Default::default();
+        Self { scope, rooms, watched_rooms, reach, exceptions, is_viewer, priority: 1.0 }
     }
 }
 

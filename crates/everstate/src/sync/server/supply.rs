@@ -50,6 +50,9 @@ pub(super) struct Supply {
     pub(super) arrivals: Arrivals,
     pub(super) is_repair: bool,
     progress: Progress,
+    /// The bytes that long values took of the stream while spawns waited. They get only what spawns
+    /// leave until those have had as much.
+    long_lead: usize,
     mail: Vec<Arc<Parcel>>,
     mail_size: usize,
 }
@@ -100,7 +103,8 @@ impl Supply {
         round.restructure(is_new);
         round.spawn(is_new, &mail, room);
         round.shipment.restructures(&round.restructured);
-        round.update(&mail, room.div_ceil(2));
+        let is_ahead = round.supply.long_lead > 0;
+        round.update(&mail, if is_ahead { round.shipment.spare_stream_room() } else { room });
         is_new
     }
 }
@@ -212,17 +216,14 @@ impl Round<'_, '_, '_, '_> {
             let family = Vec::from_iter(self.tidings.interest.ancestors(slot));
             family.into_iter().rev().chain([slot]).for_each(|it| self.spawn_one(it, &mut contents));
         }
-        // Long values that wait for the stream keep half of it.
-        let has_rivals = self.shipment.channel.owed.has_long();
-        let left = if has_rivals { room / 2 } else { 0 };
         let mut is_first = is_new || room > 0;
-        while (mem::take(&mut is_first)
-            || self.shipment.spare_stream_room() > contents.len() + left)
+        while (mem::take(&mut is_first) || self.shipment.spare_stream_room() > contents.len())
             && let Some(slot) = self.supply.arrivals.take()
         {
             self.spawn_one(slot, &mut contents);
         }
         let steps = &mut self.shipment.dock.buffers.steps;
+        self.supply.long_lead = self.supply.long_lead.saturating_sub(contents.len());
         steps.append(&mut contents);
         if self.supply.progress == Progress::Joining && self.supply.arrivals.is_past_join() {
             self.supply.progress = Progress::CaughtUp;
@@ -282,6 +283,11 @@ impl Round<'_, '_, '_, '_> {
             }
         }
         news.seats[self.seat.index()] = own;
+        let size_before = shipment.stream_size();
         shipment.pack_owed(&peer, stream_room);
+        self.supply.long_lead = match self.supply.arrivals.len() {
+            0 => 0,
+            _ => self.supply.long_lead + (shipment.stream_size() - size_before),
+        };
     }
 }

@@ -92,11 +92,9 @@ impl DisconnectReason {
 
     /// A client cannot pass its leaving off as something that the server did.
     pub(super) fn parse_from_client(spelled: &str) -> Self {
-        use DisconnectKind::{Left, Limit, Lost, Mismatch, Protocol, Timeout};
+        use DisconnectKind::{Left, Limit, Lost, Protocol, Timeout};
         match Self::parse(spelled) {
-            reason @ Self { kind: Left | Limit | Lost | Mismatch | Protocol | Timeout, .. } => {
-                reason
-            }
+            reason @ Self { kind: Left | Limit | Lost | Protocol | Timeout, .. } => reason,
             _ => Self::new(Left, spelled),
         }
     }

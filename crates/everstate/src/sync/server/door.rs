@@ -180,7 +180,8 @@ impl Server {
                     DisconnectKind::TooSlow,
                     format!("the client is more than {backlog} bytes behind"),
                 ),
-                _ if peer.channel.stall > stall_time => (
+                // One that has gone quiet takes in nothing either, but may come back.
+                _ if peer.channel.stall > stall_time && peer.channel.silence < stall_time / 2 => (
                     DisconnectKind::TooSlow,
                     format!("the client has taken in nothing for {stall_time:?}"),
                 ),

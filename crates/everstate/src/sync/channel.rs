@@ -70,6 +70,7 @@ pub(super) struct Channel {
 
     checked_at: Duration,
     next_ping_at: Duration,
+    pub(super) lifetime: Duration,
     /// How long nothing has come, and how long the peer has taken in nothing that waits for it.
     pub(super) silence: Duration,
     pub(super) stall: Duration,
@@ -99,6 +100,7 @@ impl Channel {
             mail_seen: (0, 0),
             checked_at: now,
             next_ping_at: now,
+            lifetime: Duration::ZERO,
             silence: Duration::ZERO,
             stall: Duration::ZERO,
             stats: LinkStats::default(),
@@ -277,9 +279,10 @@ impl Channel {
         Ok(())
     }
 
-    /// Lets time pass for `silence` and `stall`.
+    /// Lets time pass for `lifetime`, `silence` and `stall`.
     pub(super) fn age(&mut self, now: Duration) {
         let gap = now.saturating_sub(mem::replace(&mut self.checked_at, now)).min(MAX_GAP);
+        self.lifetime += gap;
         self.silence += gap;
         match self.confirmed < self.queue.pieces_in {
             true => self.stall += gap,

@@ -20,10 +20,10 @@ const PIECE_ROOM: usize = 4 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// It connected at this time, and has not said hello.
-    Greeting(Duration),
+    /// It has not said hello.
+    Greeting,
     /// Its login is being checked.
-    Knocking(Duration),
+    Knocking,
     /// It is in, and waits for its player entity.
     Admitted,
     Playing,
@@ -31,7 +31,7 @@ pub(super) enum Stage {
 
 impl Stage {
     pub(super) fn is_welcomed(self) -> bool {
-        !matches!(self, Self::Greeting(_))
+        self != Self::Greeting
     }
 
     pub(super) fn is_admitted(self) -> bool {
@@ -85,7 +85,7 @@ impl Server {
     /// Lets in a client whose login was being checked.
     pub(crate) fn admit(&mut self, client: ClientId, account: &str) {
         let peer = self.connections.get(&client).and_then(|id| self.peers.get_mut(id));
-        let Some(peer) = peer.filter(|peer| matches!(peer.stage, Stage::Knocking(_))) else {
+        let Some(peer) = peer.filter(|peer| peer.stage == Stage::Knocking) else {
             return;
         };
         let schema = &self.decoder.numbering.schema;
@@ -100,7 +100,7 @@ impl Server {
     }
 
     pub(crate) fn is_knocking(&self, client: ClientId) -> bool {
-        self.peer(client).is_some_and(|peer| matches!(peer.stage, Stage::Knocking(_)))
+        self.peer(client).is_some_and(|peer| peer.stage == Stage::Knocking)
     }
 
     /// What is on the client's stream already is sent first.
@@ -132,14 +132,12 @@ impl Server {
         channel.set_budget(self.limits.bandwidth, now);
         let (client, guard) = (self.last_client, Guard::new(&self.limits, now));
         let supply = Supply::default();
-        self.peers.insert(id, Peer { client, stage: Stage::Greeting(now), channel, guard, supply });
+        self.peers.insert(id, Peer { client, stage: Stage::Greeting, channel, guard, supply });
     }
 
     pub(super) fn greet(&mut self, id: ConnectionId, piece: &[u8]) -> Result<(), Violation> {
-        let Some((peer, since)) = self.peers.get_mut(&id).and_then(|peer| match peer.stage {
-            Stage::Greeting(since) => Some((peer, since)),
-            _ => None,
-        }) else {
+        let Some(peer) = self.peers.get_mut(&id).filter(|peer| peer.stage == Stage::Greeting)
+        else {
             return Err(Violation::Malformed(
                 "a client has sent something before it had the world",
             ));
@@ -154,7 +152,7 @@ impl Server {
             byte_rate: self.limits.client_byte_rate,
         };
         peer.channel.send_piece(&mut *self.transport, &welcome.write());
-        (peer.stage, peer.channel.peer_stamp) = (Stage::Knocking(since), Some(client_stamp));
+        (peer.stage, peer.channel.peer_stamp) = (Stage::Knocking, Some(client_stamp));
         peer.supply.is_repair = hello.is_repair;
         self.connections.insert(peer.client, id);
         self.notices.push(Notice::Knocked(peer.client, hello.login));
@@ -165,17 +163,17 @@ impl Server {
         let Limits { handshake_time, stall_time, backlog, .. } = self.limits;
         let verdict = |(&id, peer): (&ConnectionId, &mut Peer)| {
             peer.channel.age(now);
-            let is_late = |since| now.saturating_sub(since) > handshake_time;
+            let is_late = peer.channel.lifetime > handshake_time;
             let (kind, text) = match peer.stage {
-                Stage::Greeting(since) if is_late(since) => (
+                Stage::Greeting if is_late => (
                     DisconnectKind::Timeout,
                     format!("the client did not say hello within {handshake_time:?}"),
                 ),
-                Stage::Knocking(since) if is_late(since) => (
+                Stage::Knocking if is_late => (
                     DisconnectKind::Timeout,
                     format!("the login was not checked within {handshake_time:?}"),
                 ),
-                Stage::Greeting(_) | Stage::Knocking(_) => return None,
+                Stage::Greeting | Stage::Knocking => return None,
                 _ if peer.channel.queue.size() + peer.supply.mail_size() > backlog => (
                     DisconnectKind::TooSlow,
                     format!("the client is more than {backlog} bytes behind"),

@@ -25,6 +25,14 @@ impl Bucket {
         self.filled_at = now;
     }
 
+    /// Like `fill`, but what a long gap earned stays until it is taken: what piled up in that gap can
+    /// take many frames to come.
+    pub(super) fn fill_and_keep(&mut self, now: Duration) {
+        let before = self.tokens;
+        self.fill(now);
+        self.tokens = self.tokens.max(before);
+    }
+
     pub(super) fn available(&self) -> usize {
         self.tokens as usize
     }

@@ -58,8 +58,13 @@ impl Guard {
     }
 
     pub(super) fn fill(&mut self, now: Duration) {
-        self.bytes.fill(now);
-        self.messages.fill(now);
+        self.bytes.fill_and_keep(now);
+    }
+
+    /// Messages are earned from one packet to the next, so that those which a stalled link held back
+    /// are no flood. Bytes need not be: a client sends none while the link has no room.
+    pub(super) fn hear(&mut self, now: Duration) {
+        self.messages.fill_and_keep(now);
     }
 
     pub(super) fn charge_bytes(&mut self, count: usize, limits: &Limits) -> Result<(), Violation> {

@@ -71,6 +71,7 @@ impl Server {
         let Some(peer) = peers.get_mut(&id) else {
             return Ok(());
         };
+        peer.guard.hear(now);
         peer.guard.charge_bytes(bytes.len() + PACKET_COST, limits)?;
         let mut reception = Reception { peer, limits, decoder, writes, notices, ledger, sink };
         if !is_frame {

@@ -53,6 +53,8 @@ pub(super) struct Channel {
     pub(super) confirmed: u64,
     outbox: Outbox,
     budget: Option<Bucket>,
+    /// What each packet takes from the budget besides its bytes.
+    pub(super) packet_cost: usize,
     /// What datagrams wanted in the last tick.
     pub(super) datagram_demand: usize,
     /// How many unreliable messages have been sent.
@@ -90,6 +92,7 @@ impl Channel {
             confirmed: 0,
             outbox: Outbox::default(),
             budget: None,
+            packet_cost: 0,
             datagram_demand: 0,
             mail_count: 0,
             joiner: Joiner::new(piece_limit),
@@ -188,9 +191,14 @@ impl Channel {
         slots
     }
 
+    /// Takes this much from the budget.
+    pub(super) fn charge(&mut self, bytes: usize) {
+        self.budget.iter_mut().for_each(|budget| _ = budget.take(bytes));
+    }
+
     fn spend(&mut self, bytes: usize) {
         self.stats.bytes_sent += bytes as u64;
-        self.budget.iter_mut().for_each(|budget| _ = budget.take(bytes));
+        self.charge(bytes + self.packet_cost);
     }
 }
 

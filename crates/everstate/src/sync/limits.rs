@@ -5,6 +5,12 @@ use std::time::Duration;
 use super::MAX_FROM_SERVER;
 use crate::value::MAX_DEPTH;
 
+/// What a client's packet counts for besides its bytes, so that a flood of empty ones has a limit too.
+pub(super) const PACKET_COST: usize = 32;
+
+/// What deltas and packed values grow to counts for this much less than what is sent.
+pub(super) const EXPANSION_DISCOUNT: usize = 256;
+
 /// What a server allows its clients. Each method names its default.
 ///
 /// A client learns what it needs of them when it connects. Of its own, it uses only

@@ -9,6 +9,7 @@ use crate::{
         DisconnectReason, MAX_FROM_SERVER, Notice, Violation,
         channel::Channel,
         handshake::Welcome,
+        limits::PACKET_COST,
         packets::{Header, Moment},
         tag,
         wire::Cursor,
@@ -146,8 +147,9 @@ impl Link {
             let welcome = *self.welcome.insert(Welcome::read(&piece)?);
             channel.own_stamp = welcome.client_stamp;
             channel.peer_stamp = Some(Welcome::server_stamp(welcome.run));
-            // The server counts a little for each packet, and what long values grow to.
+            // It counts as the server does. The other half is for what the network bunches up.
             channel.set_budget(Some(welcome.byte_rate / 2), now);
+            channel.packet_cost = PACKET_COST;
             return Ok(());
         };
         let mut cursor = Cursor(&piece);

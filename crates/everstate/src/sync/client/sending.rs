@@ -1,6 +1,6 @@
 //! What a client sends: its writes to what it owns, and its messages.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use super::{Client, link::Link};
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
     sync::{
         Letter, Notice, Parcel,
         fields::View,
+        limits::EXPANSION_DISCOUNT,
         packets::{Entry, Moment},
         shipment::{Dock, Peer, Shipment},
     },
@@ -64,6 +65,7 @@ impl Client {
         parcels.iter().for_each(|parcel| shipment.post(replica, parcel));
         shipment.pack_owed(replica, stream_room);
         shipment.finish(&mut **transport, false);
+        channel.charge(mem::take(&mut self.encoder.expanded) / EXPANSION_DISCOUNT);
         transport.flush();
         self.encoder.end_tick();
         self.notices.extend(self.encoder.errors.drain(..).map(Notice::Failed));

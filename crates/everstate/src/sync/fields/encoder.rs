@@ -35,6 +35,8 @@ pub(in crate::sync) struct Encoder {
     /// The bytes of each field of the last write, by its place in a tally.
     pub(in crate::sync) spent: Vec<(u32, u32)>,
     pub(in crate::sync) tally: Vec<u64>,
+    /// On a client, the bytes that the server will expand deltas and packed values to.
+    pub(in crate::sync) expanded: usize,
     now: Duration,
     reported_at: HashMap<FieldId, Duration>,
     pub(in crate::sync) errors: Vec<SendError>,
@@ -50,6 +52,7 @@ impl Encoder {
             versions: Versions::default(),
             form: Vec::new(),
             spent: Vec::new(),
+            expanded: 0,
             now: Duration::ZERO,
             reported_at: HashMap::default(),
             errors: Vec::new(),
@@ -142,6 +145,7 @@ impl Encoder {
                 out.number(view.server_tick(tables, slot, id).0);
             }
             let flag = (self.is_client && field.packing.is_some()).then(|| {
+                self.expanded += value.bytes.len();
                 out.push(0);
                 out.len() - 1
             });
@@ -152,6 +156,7 @@ impl Encoder {
             match stream.as_mut().filter(|_| is_long) {
                 Some((wire_slot, bases)) => {
                     let form = self.versions.form((slot, id), write_form);
+                    self.expanded += if self.is_client { form.len() } else { 0 };
                     let base = bases.0.insert((*wire_slot, id), form.clone());
                     match base.map(|base| self.versions.delta(&base, &form)) {
                         Some(delta) if delta.len() < form.len() => write_sized(out, DELTA, delta),

@@ -8,6 +8,7 @@ use crate::{
     sync::{
         DisconnectReason, Limits, Notice, Violation,
         fields::Decoder,
+        limits::{EXPANSION_DISCOUNT, PACKET_COST},
         mail::Unopened,
         packets::{Header, Moment, read_entities},
         step, tag,
@@ -15,12 +16,6 @@ use crate::{
     },
     transport::{ConnectionId, TransportEvent},
 };
-
-/// What a client's packet counts for besides its bytes, so that a flood of empty ones has a limit too.
-const PACKET_COST: usize = 32;
-
-/// What deltas and packed values grow to counts for this much less than what is sent.
-const EXPANSION_DISCOUNT: usize = 256;
 
 /// One client's packet, on its way in.
 struct Reception<'a> {

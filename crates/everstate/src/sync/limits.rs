@@ -93,9 +93,10 @@ impl Limits {
         Self { client_value_size: bytes.min(MAX_FROM_SERVER / 2), ..self }
     }
 
-    /// The bytes a second that a client can send: 1 MiB. A client keeps below it by itself.
+    /// The bytes a second that a client can send: 1 MiB, and at least 8 KiB, since it has to
+    /// acknowledge what it is sent. A client keeps below it by itself.
     pub fn client_byte_rate(self, bytes_per_second: u64) -> Self {
-        Self { client_byte_rate: bytes_per_second, ..self }
+        Self { client_byte_rate: bytes_per_second.max(8 << 10), ..self }
     }
 
     /// The messages a second that a client can send, in bursts of four seconds' worth: 1,000.

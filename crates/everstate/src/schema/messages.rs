@@ -27,6 +27,8 @@ pub(crate) struct MessageType {
     pub(crate) name: String,
     pub(crate) ty: Spelling,
     pub(crate) reply: Spelling,
+    /// Whether it or its reply can hold a reference.
+    pub(crate) may_refer: bool,
     pub(crate) delivery: Delivery,
     pub(crate) decode: Decode,
     pub(crate) decode_reply: Decode,
@@ -51,10 +53,13 @@ impl Messages {
             );
             return Err(RegisterError::Invalid { name, reason });
         }
+        let (ty, reply) =
+            (M::describe(&mut Types::default()), M::Reply::describe(&mut Types::default()));
         self.0.push(MessageType {
             name,
-            ty: M::describe(&mut Types::default()).spelling(),
-            reply: M::Reply::describe(&mut Types::default()).spelling(),
+            ty: ty.spelling(),
+            reply: reply.spelling(),
+            may_refer: ty.may_refer() || reply.may_refer(),
             delivery: M::DELIVERY,
             decode: decode::<M, E>,
             decode_reply: decode::<M::Reply, E>,

@@ -94,11 +94,12 @@ impl Server {
             return;
         };
         let schema = &self.decoder.numbering.schema;
-        let fields = schema.fields().filter(|(_, field)| field.is_from_owner()).count();
         // With its references, a value can take five times its size on the wire.
-        let factor =
-            if schema.fields().any(|(_, it)| it.is_from_owner() && it.may_refer) { 5 } else { 1 };
-        let values = self.limits.client_value_size.saturating_mul(fields.max(1) * factor);
+        let factor = |may_refer| if may_refer { 5 } else { 1 };
+        let fields = schema.fields().filter(|(_, field)| field.is_from_owner());
+        let update = fields.map(|(_, field)| factor(field.may_refer)).sum::<usize>();
+        let message = factor(schema.messages.ids().any(|id| schema.messages.get(id).may_refer));
+        let values = self.limits.client_value_size.saturating_mul(update.max(message));
         (peer.stage, peer.channel.joiner.limit) =
             (Stage::Admitted, values.saturating_add(PIECE_ROOM));
         self.notices.push(Notice::Joined(client, account.to_owned()));

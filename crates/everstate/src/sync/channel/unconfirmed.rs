@@ -5,6 +5,9 @@ use std::collections::VecDeque;
 
 use crate::{ledger::Slot, sync::slots::SlotSet};
 
+/// Beyond this many the oldest merge, so that a peer that confirms little costs no more.
+const MAX_PIECES: usize = 256;
+
 #[derive(Debug, Default)]
 pub(in crate::sync) struct Unconfirmed {
     /// By the number of the piece that has their steps.
@@ -21,6 +24,12 @@ impl Unconfirmed {
         match self.pieces.back_mut().filter(|(last, _)| *last == piece) {
             Some((_, earlier)) => earlier.add_all(slots),
             None => self.pieces.push_back((piece, slots.clone())),
+        }
+        if self.pieces.len() > MAX_PIECES
+            && let Some((_, mut oldest)) = self.pieces.pop_front()
+        {
+            oldest.add_all(&self.pieces[0].1);
+            self.pieces[0].1 = oldest;
         }
     }
 

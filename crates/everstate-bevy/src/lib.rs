@@ -34,6 +34,8 @@
 
 mod commands;
 pub mod conditions;
+#[cfg(feature = "diagnostics")]
+mod diagnostics;
 mod driver;
 mod engine;
 pub mod events;
@@ -55,6 +57,8 @@ pub mod testing;
 mod track;
 
 pub use commands::{EverstateCommands, EverstateEntityCommands};
+#[cfg(feature = "diagnostics")]
+pub use diagnostics::EverstateDiagnosticsPlugin;
 pub use engine::{Bevy, Reader, Writer};
 #[cfg(feature = "files")]
 pub use everstate::buffer;

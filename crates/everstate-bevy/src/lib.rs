@@ -96,6 +96,7 @@ pub use track::{Proxy, TrackApp, Writable};
 /// The manual's examples are tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/connecting.md")]
 #[doc = include_str!("../../../docs/declaring.md")]
 #[doc = include_str!("../../../docs/evolution.md")]
 #[doc = include_str!("../../../docs/files.md")]

@@ -9,10 +9,13 @@ use super::Touched;
 use crate::{Audience, Bevy, Replicated, Rooms, engine::handle, interest::sight, kind::unfiltered};
 
 type Position<C> = Arc<dyn Fn(&C) -> [f32; 3] + Send + Sync>;
+type MakeLocate = Arc<dyn Fn(&mut World) -> Box<dyn Locate> + Send + Sync>;
+type Moved<C> = (Changed<C>, With<Replicated>);
+type Edited = Or<(Changed<Rooms>, Changed<Audience>)>;
 
 /// How the game's entities are located.
 #[derive(Resource, Clone)]
-pub(crate) struct Locator(Arc<dyn Fn(&mut World) -> Box<dyn Locate> + Send + Sync>);
+pub(crate) struct Locator(MakeLocate);
 
 impl Locator {
     pub(crate) fn new<C: Component>(world: &mut World, position: Position<C>) -> Self {
@@ -49,7 +52,7 @@ trait Locate: Send {
 
 struct By<C: Component> {
     position: Position<C>,
-    moved: QueryState<(Entity, &'static C), (Changed<C>, With<Replicated>)>,
+    moved: QueryState<(Entity, &'static C), Moved<C>>,
 }
 
 impl<C: Component> Locate for By<C> {
@@ -65,7 +68,7 @@ impl<C: Component> Locate for By<C> {
 }
 
 pub(super) struct Sights {
-    edited: QueryState<Entity, Or<(Changed<Rooms>, Changed<Audience>)>>,
+    edited: QueryState<Entity, Edited>,
     locate: Option<Box<dyn Locate>>,
 }
 

@@ -274,3 +274,16 @@ fn a_small_message_cannot_decode_to_a_huge_value() {
     assert!(peak < 200_000, "{peak} bytes");
     assert_eq!(game.endings(server), ending(Limit, text));
 }
+
+#[test]
+fn a_client_that_sends_more_than_its_link_takes_gives_up() {
+    let mut game = game(|_| {});
+    let (server, client) = (game.serve(WorldSetup::server()), game.add());
+    game.open(client, game.joining().limits(Limits::default().backlog(500_000)));
+    for _ in 0..10 {
+        game.say(client, To::Server, "x".repeat(100_000));
+        game.step();
+    }
+    let expected = ending(Limit, "the client has over 500000 bytes waiting to be sent");
+    assert_eq!([game.endings(server), game.endings(client)], [expected.clone(), expected]);
+}

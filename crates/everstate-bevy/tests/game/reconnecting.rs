@@ -6,7 +6,7 @@ use DisconnectKind::*;
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
     prelude::*,
-    testing::{Direction, Packet, Peer, TestGame},
+    testing::{Peer, TestGame},
 };
 
 use crate::{
@@ -36,6 +36,7 @@ fn an_owner_writes_on_after_a_reconnect_and_a_restart_and_old_packets_do_nothing
     game.run(500);
     game.edit::<Player>(client, player).aim = 1;
     game.say(client, To::Server, "once");
+    game[server].spawn((chest(1), Replicated));
     game.run(2);
     let original = game.single::<Player>(server);
     game.edit::<Player>(server, original).level = 1;
@@ -53,10 +54,7 @@ fn an_owner_writes_on_after_a_reconnect_and_a_restart_and_old_packets_do_nothing
         game.edit::<Player>(server, original).level = round as u32;
         game.edit::<Player>(client, player).aim = round;
         game.run(2);
-        // Within a run, clients share the server's frames, and only a transport keeps them apart.
-        let is_told_apart =
-            |it: &Packet| round == 3 || it.direction == Direction::ToServer || !it.is_reliable;
-        for mut packet in old_packets.iter().filter(|it| is_told_apart(it)).cloned() {
+        for mut packet in old_packets.iter().cloned() {
             packet.link = game.last_link();
             game.network().inject(packet);
         }

@@ -44,6 +44,8 @@ pub(super) struct Channel {
     /// On what this side sends, and on what it takes.
     pub(super) own_stamp: Stamp,
     pub(super) peer_stamp: Option<Stamp>,
+    /// On what a server sends to many clients alike.
+    pub(super) shared_stamp: Option<Stamp>,
 
     pub(super) queue: Queue,
     pub(super) bases: Bases,
@@ -85,6 +87,7 @@ impl Channel {
             id,
             own_stamp: Stamp::NONE,
             peer_stamp: None,
+            shared_stamp: None,
             queue: Queue::default(),
             bases: Bases::default(),
             owed: Owed::default(),
@@ -212,7 +215,10 @@ impl Channel {
         let mut cursor = Cursor(bytes);
         let (kind, stamp) = (cursor.byte()?, Stamp::read(&mut cursor)?);
         self.stats.bytes_received += bytes.len() as u64;
-        if self.peer_stamp.is_some_and(|expected| expected != stamp) {
+        // An old update does nothing by its tick, and shared frames come between a client's own.
+        let is_shared = self.shared_stamp == Some(stamp)
+            && (kind == tag::UPDATE || self.joiner.is_inside_a_piece());
+        if !is_shared && self.peer_stamp.is_some_and(|expected| expected != stamp) {
             return Ok(None);
         }
         self.silence = Duration::ZERO;

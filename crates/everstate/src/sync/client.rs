@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use self::{link::Link, replica::Replica};
 use super::{
-    DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_FROM_SERVER, Notice, Traffic,
+    DisconnectReason, Limits, LinkStats, MAX_FROM_SERVER, Notice, Traffic,
     fields::{Decoder, Encoder, Numbering},
     handshake::Signature,
     intervals::Intervals,
@@ -155,16 +155,10 @@ impl Client {
             (self.has_world, self.outage) = (true, None);
         }
         if result == Ok(false) {
-            let patience = self.limits.stall_time;
-            result = match link.silence(now) > patience {
-                true => Err(DisconnectReason::new(
-                    DisconnectKind::Timeout,
-                    format!("the server has not answered for {patience:?}"),
-                )),
-                false => {
-                    link.glide(now, self.delay, &mut self.replica, (ledger, sink)).map(|()| false)
-                }
-            };
+            result = link
+                .check(now, &self.limits)
+                .and_then(|()| link.glide(now, self.delay, &mut self.replica, (ledger, sink)))
+                .map(|()| false);
         }
         result.or_else(|reason| self.lose_link(reason, now).map(|()| false))
     }

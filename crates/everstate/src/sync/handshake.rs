@@ -111,20 +111,21 @@ impl Signature {
 pub(super) struct Welcome {
     /// Names this run of the server, within which its entities keep their names on the wire.
     pub(super) run: u64,
-    pub(super) client_stamp: Stamp,
+    /// Of this connection.
+    pub(super) stamp: Stamp,
     pub(super) value_size: usize,
     pub(super) byte_rate: u64,
 }
 
 impl Welcome {
-    pub(super) fn server_stamp(run: u64) -> Stamp {
+    /// It is odd, and a connection's own is even.
+    pub(super) fn shared_stamp(run: u64) -> Stamp {
         Stamp(run as u32 | 1)
     }
 
     pub(super) fn write(self) -> Vec<u8> {
         let mut piece = vec![tag::WELCOME];
-        let numbers =
-            [self.run, self.client_stamp.0.into(), self.value_size as u64, self.byte_rate];
+        let numbers = [self.run, self.stamp.0.into(), self.value_size as u64, self.byte_rate];
         numbers.into_iter().for_each(|number| piece.number(number));
         piece
     }
@@ -136,7 +137,7 @@ impl Welcome {
         }
         Ok(Self {
             run: cursor.number()?,
-            client_stamp: Stamp(cursor.number()?),
+            stamp: Stamp(cursor.number()?),
             value_size: cursor.number()?,
             byte_rate: cursor.number()?,
         })

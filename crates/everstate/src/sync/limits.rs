@@ -14,7 +14,7 @@ pub(super) const EXPANSION_DISCOUNT: usize = 256;
 /// What a server allows its clients. Each method names its default.
 ///
 /// A client learns what it needs of them when it connects. Of its own, it uses only
-/// [`stall_time`](Self::stall_time) and [`reply_time`](Self::reply_time).
+/// [`backlog`](Self::backlog), [`stall_time`](Self::stall_time) and [`reply_time`](Self::reply_time).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Limits {

@@ -7,7 +7,7 @@
 //! entity: slot, less that of the entity before, zigzagged | fields
 //! ```
 //!
-//! Nothing in a server's datagram names its receiver, so every client can be sent the very same one.
+//! Nothing in a zone's datagram names its receiver, so every client can be sent the very same one.
 
 use std::{sync::Arc, time::Duration};
 

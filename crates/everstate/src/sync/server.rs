@@ -183,7 +183,7 @@ impl Server {
             encoder: &mut self.encoder,
             buffers: &mut self.buffers,
         };
-        let stamp = Welcome::server_stamp(self.run);
+        let stamp = Welcome::shared_stamp(self.run);
         let mut tidings =
             Tidings { ledger, interest, writes: &self.writes, news: &mut self.news, stamp };
         for peer in self.peers.values_mut().filter(|peer| peer.stage == Stage::Playing) {

@@ -39,7 +39,7 @@ pub(super) const MAX_U32_SIZE: usize = 5;
 pub(super) const MAX_U64_SIZE: usize = 10;
 
 /// Follows the first byte of every frame and datagram, so that one of another connection does nothing.
-/// A server's is the same for all of its clients, and differs from one run to the next.
+/// What a server sends to many clients alike has one that differs from one run to the next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp(pub(super) u32);
 

@@ -309,3 +309,23 @@ fn outages_and_restarts_in_the_middle_of_a_repair_lose_no_handle() {
         }
     }
 }
+
+#[test]
+fn a_player_keeps_its_parent_while_that_is_still_to_come() {
+    let (disk, mut game) = (Disk::default(), watched());
+    let server = game.serve(disk.server().limits(Limits::default().bandwidth(4000)));
+    (0..60).for_each(|tag| _ = game[server].spawn(lamp(tag)));
+    let ship = game.tagged(server, 59);
+    game[server].add_observer(move |on: On<Loaded>, mut commands: Commands| {
+        commands.entity(on.entity).insert(ChildOf(ship));
+    });
+    let client = game.join_for_good("ada");
+    game.run(60);
+    let (player, ship) = (game.single::<Owned>(client), game.tagged(client, 59));
+    begin_outage(&mut game);
+    game.network().set_reachable(true);
+    game.until(|game| {
+        assert_eq!(game.get::<ChildOf>(client, player).parent(), ship);
+        game.everstate(client).is_caught_up()
+    });
+}

@@ -84,6 +84,10 @@ impl Joiner {
         Self { partial: Vec::new(), limit }
     }
 
+    pub(super) fn is_inside_a_piece(&self) -> bool {
+        !self.partial.is_empty()
+    }
+
     /// Gives the piece once this frame completes it.
     pub(super) fn push(&mut self, kind: u8, bytes: &[u8]) -> Result<Option<Vec<u8>>, Violation> {
         if !matches!(kind, MORE | LAST) {

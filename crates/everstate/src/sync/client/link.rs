@@ -6,7 +6,7 @@ use super::{clock::Clock, replica::Replica};
 use crate::{
     ledger::{Ledger, Sink},
     sync::{
-        DisconnectReason, MAX_FROM_SERVER, Notice, Violation,
+        DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Notice, Violation,
         channel::Channel,
         handshake::Welcome,
         limits::PACKET_COST,
@@ -65,13 +65,27 @@ impl Link {
         }
     }
 
-    /// How long nothing has come.
-    pub(super) fn silence(&mut self, now: Duration) -> Duration {
-        let Some(channel) = &mut self.channel else {
-            return now.saturating_sub(*self.started_at.get_or_insert(now));
+    /// Fails if the server has been silent for too long, or too much waits to be sent to it.
+    pub(super) fn check(&mut self, now: Duration, limits: &Limits) -> Result<(), DisconnectReason> {
+        let Limits { stall_time, backlog, .. } = *limits;
+        let (silence, queued) = match &mut self.channel {
+            Some(channel) => {
+                channel.age(now);
+                (channel.silence, channel.queue.size())
+            }
+            None => (now.saturating_sub(*self.started_at.get_or_insert(now)), 0),
         };
-        channel.age(now);
-        channel.silence
+        let (kind, text) = if silence > stall_time {
+            (DisconnectKind::Timeout, format!("the server has not answered for {stall_time:?}"))
+        } else if queued > backlog {
+            (
+                DisconnectKind::Limit,
+                format!("the client has over {backlog} bytes waiting to be sent"),
+            )
+        } else {
+            return Ok(());
+        };
+        Err(DisconnectReason::new(kind, text))
     }
 
     /// Says whether it has stopped at a message.
@@ -145,8 +159,8 @@ impl Link {
         };
         let Some(welcome) = self.welcome else {
             let welcome = *self.welcome.insert(Welcome::read(&piece)?);
-            channel.own_stamp = welcome.client_stamp;
-            channel.peer_stamp = Some(Welcome::server_stamp(welcome.run));
+            (channel.own_stamp, channel.peer_stamp) = (welcome.stamp, Some(welcome.stamp));
+            channel.shared_stamp = Some(Welcome::shared_stamp(welcome.run));
             // It counts as the server does. The other half is for what the network bunches up.
             channel.set_budget(Some(welcome.byte_rate / 2), now);
             channel.packet_cost = PACKET_COST;

@@ -24,12 +24,15 @@ pub(super) struct Stale {
 #[derive(Debug, Default)]
 pub(super) struct Repair {
     pub(super) stale: BTreeMap<Handle, Stale>,
+    /// The server's slots of children that keep the parent they had, since theirs may be still to come.
+    pub(super) orphans: Vec<u32>,
     /// The run of the server whose names the ledger has.
     pub(super) run: Option<u64>,
 }
 
 impl Replica {
     pub(super) fn begin_repair(&mut self) {
+        self.repair.orphans.clear();
         let stale = mem::take(&mut self.entities).into_all();
         let stale = stale
             .map(|it| (it.handle, Stale { identity: it.identity, has_parent: it.parent != 0 }));
@@ -74,8 +77,9 @@ impl Replica {
         Ok(())
     }
 
-    /// Those that were on the list, and left the view before their turn came.
-    pub(super) fn end_repair(&mut self) {
+    /// Drops those that were on the list, and left the view before their turn came. Gives the orphans.
+    pub(super) fn end_repair(&mut self) -> Vec<u32> {
         self.leavers.extend(mem::take(&mut self.repair.stale).into_keys());
+        mem::take(&mut self.repair.orphans)
     }
 }

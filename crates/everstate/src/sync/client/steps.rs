@@ -85,11 +85,11 @@ impl Replica {
             }
         }
         piece.replica.repair.run = Some(run);
-        piece.finish();
         if is_caught_up {
-            piece.replica.end_repair();
+            piece.moved.extend(piece.replica.end_repair());
             notices.push(Notice::CaughtUp);
         }
+        piece.finish();
         for mail in mail {
             notices.push(piece.replica.open(mail, (piece.ledger, piece.sink))?);
         }
@@ -321,8 +321,14 @@ impl Piece<'_> {
                 }
             }
         }
-        for child in self.moved.iter().filter_map(|&number| entities.get(number)) {
-            sink.set_parent(child.handle, entities.get(child.parent).map(|parent| parent.handle));
+        let repair = &mut self.replica.repair;
+        for (number, child) in self.moved.iter().filter_map(|&it| Some((it, entities.get(it)?))) {
+            match entities.get(child.parent) {
+                None if child.parent != 0 && !repair.stale.is_empty() => {
+                    repair.orphans.push(number)
+                }
+                parent => sink.set_parent(child.handle, parent.map(|parent| parent.handle)),
+            }
         }
         for remote in self.handed_over.iter().filter_map(|&number| entities.get(number)) {
             if let Some(slot) = ledger.tables.slot(remote.handle) {

@@ -133,8 +133,7 @@ impl Server {
         }
         self.last_client = self.last_client.next();
         let mut channel = Channel::new(id, self.signature.hello_limit(), now);
-        (channel.own_stamp, channel.peer_stamp) =
-            (Welcome::server_stamp(self.run), Some(Stamp::NONE));
+        channel.peer_stamp = Some(Stamp::NONE);
         channel.set_budget(self.limits.bandwidth, now);
         let (client, guard) = (self.last_client, Guard::new(&self.limits, now));
         let supply = Supply::default();
@@ -149,16 +148,17 @@ impl Server {
             ));
         };
         let hello = self.signature.check_hello(piece)?;
-        let client_stamp =
-            Stamp(((self.run >> 32) as u32).wrapping_add(peer.client.number() as u32) << 1 | 1);
+        let stamp =
+            Stamp(((self.run >> 32) as u32).wrapping_add(peer.client.number() as u32) << 2 | 2);
+        peer.channel.own_stamp = stamp;
         let welcome = Welcome {
             run: self.run,
-            client_stamp,
+            stamp,
             value_size: self.limits.client_value_size,
             byte_rate: self.limits.client_byte_rate,
         };
         peer.channel.send_piece(&mut *self.transport, &welcome.write());
-        (peer.stage, peer.channel.peer_stamp) = (Stage::Knocking, Some(client_stamp));
+        (peer.stage, peer.channel.peer_stamp) = (Stage::Knocking, Some(stamp));
         peer.supply.is_repair = hello.is_repair;
         self.connections.insert(peer.client, id);
         self.notices.push(Notice::Knocked(peer.client, hello.login));

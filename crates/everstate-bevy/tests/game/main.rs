@@ -35,4 +35,5 @@ mod simulation;
 mod sockets;
 mod sqlite;
 mod stats;
+mod views;
 mod websocket;

@@ -1,0 +1,141 @@
+//! Who may see what, worked out from the server's components by the documented rules alone.
+
+use std::collections::BTreeMap;
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+
+use super::state::{Label, Numbers, Place, numbers};
+
+pub(super) const RANGE: f32 = 20.0;
+pub(super) const MARGIN: f32 = 8.0;
+
+/// Marks a player's entity.
+#[derive(Component, Stateful, Default)]
+pub(super) struct Avatar(#[persist] pub(super) bool);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Base {
+    #[default]
+    Usual,
+    AnyDistance,
+    Everyone,
+    Nobody,
+}
+
+/// What the entity's [`Audience`] was told, since that does not tell.
+#[derive(Component, Debug, Clone, Default)]
+pub(super) struct Rule {
+    pub(super) base: Base,
+    pub(super) exceptions: BTreeMap<ClientId, bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Verdict {
+    No,
+    /// It is within the margin.
+    Either,
+    Yes,
+}
+
+/// A replicated entity of the server's.
+#[derive(Debug)]
+pub(super) struct Subject {
+    pub(super) entity: Entity,
+    pub(super) numbers: Numbers,
+    pub(super) owner: Option<ClientId>,
+    /// The tag of its nearest replicated ancestor.
+    pub(super) parent: Option<u32>,
+    is_viewer: bool,
+    scope: Scope,
+    rooms: Rooms,
+    rule: Rule,
+    place: Option<[f32; 3]>,
+}
+
+/// The server's replicated entities, by tag.
+#[derive(Debug, Default)]
+pub(super) struct Scene {
+    pub(super) subjects: BTreeMap<u32, Subject>,
+    has_range: bool,
+}
+
+struct Eye<'a> {
+    scope: &'a Scope,
+    rooms: &'a Rooms,
+    place: Option<[f32; 3]>,
+}
+
+impl Scene {
+    pub(super) fn of(world: &World, entities: Vec<Entity>, has_range: bool) -> Self {
+        let parent = |entity: &Entity| world.get::<ChildOf>(*entity).map(ChildOf::parent);
+        let tag = |it| world.get::<Replicated>(it).and(world.get::<Label>(it)).map(|it| it.tag);
+        let subject = |entity: Entity| {
+            let it = world.entity(entity);
+            let subject = Subject {
+                entity,
+                numbers: numbers(it),
+                owner: it.get::<Owner>().map(|owner| owner.0),
+                parent: std::iter::successors(parent(&entity), parent).find_map(tag),
+                is_viewer: it.contains::<Viewer>() || it.contains::<Avatar>(),
+                scope: it.get().cloned().unwrap_or_default(),
+                rooms: it.get().cloned().unwrap_or_default(),
+                rule: it.get().cloned().unwrap_or_default(),
+                place: it.get::<Place>().map(|place| place.0),
+            };
+            (tag(entity).expect("it has a label"), subject)
+        };
+        Self { subjects: entities.into_iter().map(subject).collect(), has_range }
+    }
+
+    /// By tag, without those that it must not see.
+    pub(super) fn view(&self, client: ClientId) -> BTreeMap<u32, Verdict> {
+        let viewers = self.subjects.values().filter(|it| it.is_viewer && it.owner == Some(client));
+        let eye = |viewer| {
+            let root = self.root(viewer);
+            Eye { scope: &root.scope, rooms: &viewer.rooms, place: root.place }
+        };
+        let (mut eyes, (scope, rooms)): (Vec<_>, _) =
+            (viewers.map(eye).collect(), Default::default());
+        if eyes.is_empty() {
+            eyes.push(Eye { scope: &scope, rooms: &rooms, place: None });
+        }
+        let all = self.subjects.iter().map(|(&tag, it)| (tag, self.judge(it, client, &eyes)));
+        all.filter(|&(_, verdict)| verdict != Verdict::No).collect()
+    }
+
+    fn root<'a>(&'a self, subject: &'a Subject) -> &'a Subject {
+        subject.parent.map_or(subject, |parent| self.root(&self.subjects[&parent]))
+    }
+
+    fn judge(&self, subject: &Subject, client: ClientId, eyes: &[Eye]) -> Verdict {
+        let shares_a_room = |eye: &&Eye| {
+            subject.rooms.iter().next().is_none()
+                || eye.rooms.iter().any(|room| subject.rooms.iter().any(|it| it == room))
+        };
+        let by_distance = |eye: &Eye| match (subject.place, eye.place) {
+            _ if !self.has_range || subject.rule.base == Base::AnyDistance => Verdict::Yes,
+            (None, _) => Verdict::Yes,
+            (_, None) => Verdict::No,
+            (Some(a), Some(b)) => match (a[0] - b[0]).hypot(a[1] - b[1]) {
+                ..=RANGE => Verdict::Yes,
+                distance if distance <= RANGE + MARGIN => Verdict::Either,
+                _ => Verdict::No,
+            },
+        };
+        let mut eyes_in_room = eyes.iter().filter(shares_a_room);
+        match (subject.rule.exceptions.get(&client), subject.rule.base, subject.parent) {
+            _ if subject.owner == Some(client) => Verdict::Yes,
+            (Some(true), ..) | (None, Base::Everyone, _) => Verdict::Yes,
+            (Some(false), ..) | (None, Base::Nobody, _) => Verdict::No,
+            (.., Some(parent)) => match eyes_in_room.next() {
+                Some(_) => self.judge(&self.subjects[&parent], client, eyes),
+                None => Verdict::No,
+            },
+            (.., None) => {
+                let in_scope = eyes_in_room.filter(|eye| *eye.scope == subject.scope);
+                in_scope.map(by_distance).max().unwrap_or(Verdict::No)
+            }
+        }
+    }
+}

@@ -109,9 +109,11 @@ impl<'d, 'a> Shipment<'d, 'a> {
         size + self.channel.owed.len() * USUAL_UPDATE_SIZE <= self.datagram_room()
     }
 
-    /// Updates of these entities wait for the steps of this shipment.
+    /// Updates of these entities wait for the steps so far. With none, there is no piece to wait for.
     pub(super) fn restructures(&mut self, slots: &SlotSet) {
-        self.channel.unconfirmed.add(self.channel.queue.pieces_in + 1, slots);
+        if self.is_begun || !self.dock.buffers.steps.is_empty() {
+            self.channel.unconfirmed.add(self.channel.queue.pieces_in + 1, slots);
+        }
     }
 
     /// Adds steps that other peers are sent too.

@@ -114,10 +114,12 @@ impl Steps<'_> {
         let is_due = |&id: &FieldId| {
             let field: &Field = tables.schema.field(id);
             let is_inserted = touch.is_some_and(|it| it.components.contains(&field.component));
+            // An owner does not glide to what it writes, and may have a write on its way.
+            let glides = field.blend.is_some() && !(is_owner && field.is_from_owner());
             !is_inserted
                 && (reshape.fields.contains(&id)
                     || (has_changed_hands && field.depends_on_owner())
-                    || (reshape.is_teleport && field.blend.is_some()))
+                    || (reshape.is_teleport && glides))
         };
         let start = self.out.len();
         self.begin(step::SET, slot);

@@ -66,9 +66,11 @@ impl Intake {
             if motion == Motion::Start {
                 self.tracks.forget(slot, |id| id == field.id);
             }
+            // A field that this client wrote until a repair has nothing to glide from.
+            let is_first = !self.tracks.has((slot, field.id));
             let is_jump = motion == Motion::Teleport;
             self.tracks.push((slot, field.id), Sample { time, bytes, is_jump });
-            if motion != Motion::Start {
+            if !is_first {
                 return;
             }
         }

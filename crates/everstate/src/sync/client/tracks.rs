@@ -69,6 +69,10 @@ impl Tracks {
         }
     }
 
+    pub(super) fn has(&self, key: Key) -> bool {
+        self.tracks.contains_key(&key)
+    }
+
     pub(super) fn forget(&mut self, slot: Slot, fields: impl Fn(FieldId) -> bool) {
         let keys = (slot, FieldId::MIN)..=(slot, FieldId::MAX);
         self.tracks.extract_if(keys, |key, _| fields(key.1)).for_each(drop);

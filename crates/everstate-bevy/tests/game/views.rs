@@ -5,6 +5,7 @@
 mod actions;
 mod audit;
 pub(crate) mod mail;
+mod races;
 mod run;
 mod sight;
 pub(crate) mod state;
@@ -159,7 +160,7 @@ fn check_that_handles_survive(run: &mut Run) {
     }
 }
 
-/// `EVERSTATE_FIRST_SEED` skips those before it.
+/// `EVERSTATE_FIRST_SEED` skips the seeds before it.
 #[test]
 fn each_client_ends_equal_to_its_view_and_never_has_more() {
     let first = std::env::var("EVERSTATE_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());

@@ -211,6 +211,12 @@ impl Run {
         let mut entity = self.game[server].entity_mut(one);
         let (tag, is_avatar) = (entity.get::<Label>().unwrap().tag, entity.contains::<Avatar>());
         self.trace.push(format!("{}: the server does {action:?} to #{tag}", draw.number));
+        if let Action::Own | Action::MarkReplicated = action {
+            for (index, player) in self.players.iter_mut().enumerate() {
+                player.undisputed.remove(&tag);
+                self.postbook.excuse_writes(index, |it| it == tag);
+            }
+        }
         match action {
             Action::Despawn => entity.despawn(),
             Action::Insert => {

@@ -96,7 +96,8 @@ impl Comparison<'_> {
         let mut found = BTreeMap::new();
         for (&tag, &copy) in &self.copies {
             ensure!(view.contains_key(&tag), "it still has #{tag}");
-            self.check_entity(tag, copy, &mut found).map_err(|it| format!("#{tag}: {it}"))?;
+            let result = self.check_entity(tag, copy, &mut found);
+            result.map_err(|error| format!("#{tag}: {error}\n{:?}", self.scene.subjects[&tag]))?;
         }
         let [real, copy] = [self.server, self.world].map(World::resource::<Weather>);
         let [expected, actual] = [real, copy].map(|it| (it.wind, digest(&it.storms)));
@@ -144,6 +145,9 @@ impl Comparison<'_> {
         [real, actual]: [Option<Entity>; 2],
         stand_ins: &mut BTreeMap<Entity, Entity>,
     ) -> Result<(), String> {
+        // An owner can refer to an entity that goes before the next tick, which is then sent as none.
+        let is_written = ["focus", "orders"].contains(&name);
+        let actual = actual.filter(|&it| !is_written || self.world.get_entity(it).is_ok());
         let real = real.and_then(|it| self.server.get_entity(it).ok());
         let real = real.filter(|it| it.contains::<Replicated>() || it.contains::<Absent>());
         let tag = real.and_then(|it| Some(it.get::<Label>()?.tag));

@@ -55,7 +55,7 @@ impl Plan {
             has_avatars: random.bool(),
             has_range: random.u8(..3) == 0,
             has_outages: random.bool(),
-            population: random.choice([4, 10, 24]).unwrap(),
+            population: random.choice([3, 3, 6, 6, 12, 12, 24, 100]).unwrap(),
             tick_rate: random.choice([30.0, 30.0, 12.0, 7.0]).unwrap(),
             limits,
             network,
@@ -105,6 +105,12 @@ fn disturb(run: &mut Run, has_outages: bool) {
         6 if has_outages => {
             let is_crash = run.random.bool();
             run.restart(is_crash);
+        }
+        7 => {
+            if let Some(index) = run.random.choice(run.clients()) {
+                run.trace.push(format!("player {index} leaves"));
+                run.game.commands(run.players[index].peer, |commands| commands.close_world());
+            }
         }
         _ => {}
     }

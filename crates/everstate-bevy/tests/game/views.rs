@@ -4,6 +4,7 @@
 
 mod actions;
 mod audit;
+mod draw;
 pub(crate) mod mail;
 mod races;
 mod run;

@@ -2,13 +2,13 @@
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
-use fastrand::Rng;
 
 use super::{
-    mail::{Body, Class, Posting, Route},
+    draw::Draw,
+    mail::{Posting, Route},
     run::{Letter, Run},
-    sight::{Avatar, Base, Rule},
-    state::{Bag, Input, Items, Label, Place, Stats, Weather, numbers},
+    sight::{Avatar, Watched},
+    state::{Bag, Input, Label, Place, Stats, Weather, numbers},
 };
 use crate::fixture::Look;
 
@@ -72,115 +72,6 @@ impl Action {
         (Self::OwnerTeleports, 1),
         (Self::PlayerSends, 3),
     ];
-}
-
-/// What one action is made of.
-struct Draw {
-    random: Rng,
-    /// No other action has it.
-    number: u32,
-    /// What a reference can be to.
-    targets: Vec<Entity>,
-}
-
-impl Draw {
-    fn target(&mut self) -> Option<Entity> {
-        self.random.choice(&self.targets).copied().filter(|_| self.random.u8(..6) > 0)
-    }
-
-    fn place(&mut self) -> Place {
-        Place([self.random.u8(..70).into(), self.random.u8(..30).into(), 0.0])
-    }
-
-    /// Half are out of the range that is packed.
-    fn amount(&mut self) -> u32 {
-        self.random.u32(..2000)
-    }
-
-    /// Lists cross the size from which they are long, in both directions.
-    fn edit_list(&mut self, items: &mut Items) {
-        let at = self.random.usize(..=items.len());
-        match self.random.u8(..8) {
-            0 => items.truncate(at),
-            1 | 2 if items.len() < 60 => {
-                let count = self.random.u32(..40);
-                items.extend((0..count).map(|it| (self.number + it, self.target())));
-            }
-            3 if at < items.len() => _ = items.remove(at),
-            4 | 5 if at < items.len() => items[at] = (self.number, self.target()),
-            _ => items.insert(at, (self.number, self.target())),
-        }
-    }
-
-    fn edit_stats(&mut self, stats: &mut Stats) {
-        match self.random.u8(..8) {
-            // A value that comes back is the one that a lost acknowledgement can hide.
-            0 => stats.level ^= 1,
-            1 => stats.level = self.number,
-            2 => stats.secret = self.number,
-            3 => stats.disguise = self.number,
-            4 => stats.first = self.number,
-            5 => stats.score = self.number,
-            6 => stats.health = self.amount(),
-            _ => stats.height = self.amount() as f32,
-        }
-    }
-
-    fn edit_input(&mut self, input: &mut Input) {
-        match self.random.u8(..8) {
-            0 => input.aim ^= 1,
-            1 => input.aim = self.number,
-            2 => input.speed = self.number,
-            3 => input.throttle = self.amount(),
-            4 => input.mood = self.number,
-            5 => input.lean = self.number as f32,
-            6 => input.plan = self.number,
-            _ => input.focus = self.target(),
-        }
-    }
-
-    fn insert(&mut self, entity: &mut EntityWorldMut, which: u8) {
-        let (number, origin) = (self.number, entity.get::<Label>().unwrap().tag);
-        let mut items = Items::new();
-        self.edit_list(&mut items);
-        match which {
-            0 => {
-                let stats = Stats { secret: number, disguise: number, ..Stats::default() };
-                entity.insert(Stats { origin, first: number, target: self.target(), ..stats })
-            }
-            1 => entity.insert(self.place()),
-            2 => entity.insert(Bag { pocket: items.clone(), items, ..Bag::default() }),
-            _ => entity.insert(Input { plan: number, orders: items, ..Input::default() }),
-        };
-    }
-
-    fn edit_audience(&mut self, entity: &mut EntityWorldMut, client: Option<ClientId>) {
-        let choice = self.random.u8(..12);
-        if let (Some(client), Some(mut rule), 0..6) = (client, entity.get_mut::<Rule>(), choice) {
-            match choice % 3 {
-                0 => rule.exceptions.remove(&client),
-                choice => rule.exceptions.insert(client, choice == 1),
-            };
-            let edit = [Audience::reset, Audience::show, Audience::hide][usize::from(choice % 3)];
-            return edit(&mut entity.get_mut::<Audience>().unwrap(), client);
-        }
-        let (audience, base, exception) = match choice % 6 {
-            0 => (Audience::only(client), Base::Nobody, client.map(|it| (it, true))),
-            1 => (Audience::except(client), Base::Usual, client.map(|it| (it, false))),
-            2 => (Audience::everyone(), Base::Everyone, None),
-            3 => (Audience::at_any_distance(), Base::AnyDistance, None),
-            _ => {
-                entity.remove::<(Audience, Rule)>();
-                return;
-            }
-        };
-        entity.insert((audience, Rule { base, exceptions: exception.into_iter().collect() }));
-    }
-
-    fn body(&mut self, about: Option<Entity>) -> (Class, Body) {
-        let padding = vec![7; if self.random.u8(..16) == 0 { 1500 } else { 0 }];
-        (self.random.choice(Class::ALL).unwrap(), Body { number: self.number, about, padding })
-    }
 }
 
 impl Run {
@@ -283,15 +174,8 @@ impl Run {
                 Some(name) => _ = entity.insert(Scope::new(name)),
                 None => _ = entity.remove::<Scope>(),
             },
-            Action::Rooms => {
-                let room = draw.random.choice(["hall", "vault"]).unwrap();
-                match entity.get_mut::<Rooms>() {
-                    _ if is_rare => _ = entity.remove::<Rooms>(),
-                    Some(mut rooms) if draw.random.bool() => rooms.leave(room),
-                    Some(mut rooms) => rooms.enter(room),
-                    None => _ = entity.insert(Rooms::new([room])),
-                }
-            }
+            Action::Rooms if is_rare => _ = entity.remove::<(Rooms, Watched)>(),
+            Action::Rooms => draw.edit_rooms(&mut entity),
             Action::Audience => draw.edit_audience(&mut entity, client),
             Action::Viewer if is_rare => _ = entity.remove::<Viewer>(),
             Action::Viewer => _ = entity.insert(Viewer),

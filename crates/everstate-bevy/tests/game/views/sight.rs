@@ -1,6 +1,6 @@
 //! Who may see what, worked out from the server's components by the documented rules alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
@@ -30,6 +30,10 @@ pub(super) struct Rule {
     pub(super) exceptions: BTreeMap<ClientId, bool>,
 }
 
+/// The rooms that the entity is in or watches.
+#[derive(Component, Debug, Clone, Default)]
+pub(super) struct Watched(pub(super) BTreeSet<&'static str>);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Verdict {
     No,
@@ -49,6 +53,7 @@ pub(super) struct Subject {
     is_viewer: bool,
     scope: Scope,
     rooms: Rooms,
+    watched: Watched,
     rule: Rule,
     place: Option<[f32; 3]>,
 }
@@ -62,7 +67,7 @@ pub(super) struct Scene {
 
 struct Eye<'a> {
     scope: &'a Scope,
-    rooms: &'a Rooms,
+    watched: &'a Watched,
     place: Option<[f32; 3]>,
 }
 
@@ -80,6 +85,7 @@ impl Scene {
                 is_viewer: it.contains::<Viewer>() || it.contains::<Avatar>(),
                 scope: it.get().cloned().unwrap_or_default(),
                 rooms: it.get().cloned().unwrap_or_default(),
+                watched: it.get().cloned().unwrap_or_default(),
                 rule: it.get().cloned().unwrap_or_default(),
                 place: it.get::<Place>().map(|place| place.0),
             };
@@ -93,12 +99,12 @@ impl Scene {
         let viewers = self.subjects.values().filter(|it| it.is_viewer && it.owner == Some(client));
         let eye = |viewer| {
             let root = self.root(viewer);
-            Eye { scope: &root.scope, rooms: &viewer.rooms, place: root.place }
+            Eye { scope: &root.scope, watched: &viewer.watched, place: root.place }
         };
-        let (mut eyes, (scope, rooms)): (Vec<_>, _) =
+        let (mut eyes, (scope, watched)): (Vec<_>, _) =
             (viewers.map(eye).collect(), Default::default());
         if eyes.is_empty() {
-            eyes.push(Eye { scope: &scope, rooms: &rooms, place: None });
+            eyes.push(Eye { scope: &scope, watched: &watched, place: None });
         }
         let all = self.subjects.iter().map(|(&tag, it)| (tag, self.judge(it, client, &eyes)));
         all.filter(|&(_, verdict)| verdict != Verdict::No).collect()
@@ -111,7 +117,7 @@ impl Scene {
     fn judge(&self, subject: &Subject, client: ClientId, eyes: &[Eye]) -> Verdict {
         let shares_a_room = |eye: &&Eye| {
             subject.rooms.iter().next().is_none()
-                || eye.rooms.iter().any(|room| subject.rooms.iter().any(|it| it == room))
+                || subject.rooms.iter().any(|room| eye.watched.0.contains(room))
         };
         let by_distance = |eye: &Eye| match (subject.place, eye.place) {
             _ if !self.has_range || subject.rule.base == Base::AnyDistance => Verdict::Yes,

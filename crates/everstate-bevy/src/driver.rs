@@ -133,6 +133,12 @@ pub(crate) fn receive(world: &mut World) {
 fn receive_at(world: &mut World, ahead: Duration) {
     loop {
         let has_more = with_live(world, |world, live| {
+            // A repair skips the values that the ledger has, so that must have the game's latest writes.
+            let session = &live.session;
+            let is_client = session.status() == Status::Open && !session.role().is_authority();
+            if is_client && !session.is_caught_up() {
+                reconcile::publish_all(world, live);
+            }
             let now = live.now() + ahead;
             live.session.receive(now, &mut sink::WorldSink::new(world, &live.kinds))
         });

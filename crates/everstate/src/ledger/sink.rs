@@ -126,15 +126,10 @@ impl Incoming {
         }
     }
 
-    /// Drops the values that the entity has already. An owner may have written since the last sweep,
-    /// so there is no telling for the fields that it can write.
+    /// Drops the values that the entity has already.
     pub(crate) fn drop_unchanged(&mut self, tables: &Tables, slot: Slot) {
         let mut items = std::mem::take(&mut self.items);
-        let is_owned = tables.row(slot).owner.is_some();
-        items.retain(|item| {
-            (is_owned && tables.schema.field(item.field).is_from_owner())
-                || tables.value(slot, item.field) != Some(self.get(item))
-        });
+        items.retain(|item| tables.value(slot, item.field) != Some(self.get(item)));
         self.items = items;
     }
 

@@ -152,6 +152,9 @@ impl<E> Session<E> {
     ///
     /// Says whether there is more. A client stops at a message, so that its handler finds the world
     /// as the message left it.
+    ///
+    /// On a client that has not [caught up](Self::is_caught_up), publish what was touched first. A
+    /// repair leaves alone each field whose last published value is the server's.
     #[must_use = "it is to be called again, after the events, until it gives false"]
     pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) -> bool {
         let is_empty = self.saver.is_none() && !self.has_file_jobs();

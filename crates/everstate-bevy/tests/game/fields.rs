@@ -215,7 +215,8 @@ fn one_change_in_ten_thousand_elements_costs_tens_of_bytes() {
     game.edit::<Hoard>(owner, copy).orders[0] = 1;
     game.run(5);
 
-    let edits: [(Peer, fn(&mut Hoard)); 10] = [
+    type Edit = fn(&mut Hoard);
+    let edits: [(Peer, Edit); 10] = [
         (server, |it| it.list[5000] = 1),
         (server, |it| it.list.insert(0, 2)),
         (server, |it| _ = it.list.remove(7000)),

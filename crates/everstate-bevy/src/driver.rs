@@ -156,6 +156,12 @@ pub(crate) fn tick(world: &mut World) {
     }
     world.flush();
     reconcile::settle(world);
+    // This frame's systems may have let clients in or dropped them.
+    announce::events(world);
+    if world.resource::<Everstate>().status != Status::Open {
+        return;
+    }
+    reconcile::settle(world);
     let leavers = lifecycle::stop_leavers(world);
     with_live(world, |world, live| {
         reconcile::publish_all(world, live);

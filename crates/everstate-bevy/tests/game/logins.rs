@@ -325,3 +325,37 @@ fn a_closing_clients_last_writes_and_messages_arrive() {
     game.run(2);
     assert_eq!(game.take_log(server), ["bye", "left with [1, 2, 3]"]);
 }
+
+#[test]
+fn a_client_that_is_admitted_late_waits_for_its_player_too() {
+    for is_in_the_tick in [false, true] {
+        let mut game = game(|app| {
+            tokens(app);
+            accounts(app);
+            app.add_observer(|on: On<Loaded>, mut commands: Commands| {
+                commands.entity(on.entity).insert(Scope::new("cave"));
+            });
+            app.add_observer(|_: On<StopServer>, all: Res<Unanswered>, mut commands: Commands| {
+                commands.admit(all.0[0], "ada");
+            });
+            log(app, |_: &StartClient| "started".into());
+        });
+        let server = game.serve(Disk::default().server());
+        game[server].spawn((chest(1), Replicated));
+        let (leaver, client) =
+            (game[server].spawn((chest(0), Persistent)).id(), game.knock("slow"));
+        game.run(5);
+        let id = unanswered(&game, server);
+        game.app(server).add_systems(
+            bevy_app::Update,
+            (move |mut commands: Commands| match is_in_the_tick {
+                true => _ = commands.entity(leaver).unload(),
+                false => commands.admit(id, "ada"),
+            })
+            .run_if(run_once),
+        );
+        game.until(|game| game.status(client) == Status::Open);
+        assert_eq!((game.all::<Owned>(client).len(), game.coins(client)), (1, 0));
+        assert_eq!(game.take_log(client), ["started"]);
+    }
+}

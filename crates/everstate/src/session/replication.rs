@@ -2,7 +2,7 @@
 
 use std::{mem, time::Duration};
 
-use super::{CloseError, Session, Sight, Sink};
+use super::{CloseError, Event, Session, Sight, Sink};
 use crate::{ClientId, Handle, ledger::Slot};
 
 impl<E> Session<E> {
@@ -50,9 +50,15 @@ impl<E> Session<E> {
 
     /// With `is_last`, the connections are about to end.
     pub(super) fn replicate(&mut self, now: Duration, is_last: bool) {
-        // A client that has no viewer yet would be sent the wrong part of the world.
+        // A client that has no viewer yet would be sent the wrong part of the world. The game cannot
+        // have asked for the player of one that it has not heard of.
         if let Some(server) = &mut self.server {
-            server.seat(&mut self.interest, |client| !self.loads.is_loading_for(client));
+            server.seat(&mut self.interest, |client| {
+                let is_its_arrival = |event: &Event| {
+                    matches!(event, Event::ClientConnected { client: it, .. } if *it == client)
+                };
+                !(self.loads.is_loading_for(client) || self.events.iter().any(is_its_arrival))
+            });
         }
         let (letters, mut teleports) = (self.sort_letters(now), mem::take(&mut self.teleports));
         if let Some(server) = &mut self.server {

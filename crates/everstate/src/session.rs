@@ -145,7 +145,12 @@ impl<E> Session<E> {
 
     /// The next thing that the game has to hear of.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.events.pop_front()
+        let event = self.events.pop_front()?;
+        // Its players stay until now, since the game may still have something to give or take.
+        if let Event::ClientDisconnected { client, .. } = event {
+            self.loads.client_left(client);
+        }
+        Some(event)
     }
 
     /// Applies what has come from the network and from the store, and moves interpolated fields on.

@@ -359,3 +359,48 @@ fn a_client_that_is_admitted_late_waits_for_its_player_too() {
         assert_eq!(game.take_log(client), ["started"]);
     }
 }
+
+#[test]
+fn a_kicked_clients_player_is_still_there_when_the_game_hears_of_it() {
+    for is_in_the_tick in [false, true] {
+        let (disk, mut game) = (Disk::default(), game(accounts));
+        let (server, _client) = (game.serve(disk.server()), game.join("ada"));
+        let (id, leaver) =
+            (game.client_id(server, "ada"), game[server].spawn((chest(0), Persistent)).id());
+        game[server].add_observer(|_: On<ClientDisconnected>, mut player: Single<&mut Player>| {
+            player.items.push("refund".into());
+        });
+        game[server].add_observer(move |on: On<StopServer>, mut commands: Commands| {
+            if on.entity == leaver {
+                commands.disconnect(id, "go away");
+            }
+        });
+        game.app(server).add_systems(
+            bevy_app::Update,
+            (move |mut commands: Commands| match is_in_the_tick {
+                true => _ = commands.entity(leaver).unload(),
+                false => commands.disconnect(id, "go away"),
+            })
+            .run_if(run_once),
+        );
+        game.run(3);
+        let again = game.join("ada");
+        assert_eq!(game.only::<Player>(again).items, ["refund"]);
+    }
+}
+
+#[test]
+fn a_player_that_passes_from_a_kicked_client_to_another_stays() {
+    let mut game = game(|_| {});
+    let [server, _, heir] = [game.serve(WorldSetup::server()), game.join("a"), game.join("b")];
+    let [old, new] = ["a", "b"].map(|name| game.client_id(server, name));
+    game.commands(server, |commands| commands.load_player(old, "hero", Player::default()));
+    game.run(3);
+    game.commands(server, |commands| {
+        commands.send(To::Client(old), Chat("bye".into()));
+        commands.disconnect(old, "your turn is over");
+        commands.load_player(new, "hero", Player::default());
+    });
+    game.run(5);
+    assert_eq!(game.single::<Owned>(heir), game.single::<Player>(heir));
+}

@@ -164,7 +164,6 @@ impl<E> Session<E> {
                 Notice::Left(client, reason) => {
                     self.clients.accounts.retain(|_, &mut it| it != client);
                     self.interest.remove_client(client);
-                    self.loads.client_left(client);
                     self.give_up_requests(Some(client));
                     self.events.push_back(Event::ClientDisconnected { client, reason });
                 }

@@ -48,7 +48,7 @@ pub enum Event {
         /// What it was admitted as, or its login if those are not checked.
         account: String,
     },
-    /// A client has gone. Its player entities are unloaded at the next tick.
+    /// A client has gone. Its player entities are unloaded at the first tick after this is polled.
     #[non_exhaustive]
     ClientDisconnected {
         /// The client.

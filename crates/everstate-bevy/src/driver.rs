@@ -64,6 +64,8 @@ struct Waiting {
     setup: Option<Box<WorldSetup>>,
     /// A game that reopens whenever its world closes must still be able to exit.
     is_exiting: bool,
+    /// The latest that the game has heard of, in any world. It may still hold that id or an earlier one.
+    last_client: Option<ClientId>,
 }
 
 pub(crate) fn install(world: &mut World) {

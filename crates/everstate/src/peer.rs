@@ -33,7 +33,8 @@ impl ClientId {
         Self(self.0.saturating_add(1))
     }
 
-    /// 0 for the local player, and then from 1 in the order in which they connected.
+    /// 0 for the local player, and then from 1 in the order in which they connected. An adapter
+    /// counts on from one world to the next.
     pub fn number(self) -> u64 {
         self.0.get() - 1
     }

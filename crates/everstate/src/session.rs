@@ -119,6 +119,7 @@ impl<E> Session<E> {
             ledger,
         };
         session.clients.checks_logins = settings.checks_logins;
+        session.clients.predecessor = Some(settings.last_client);
         #[cfg(feature = "files")]
         if settings.role.is_authority() {
             let (generations, interval) = (settings.generations, settings.autosave_interval);

@@ -36,6 +36,8 @@ pub(super) fn events(world: &mut World) {
             }
             SessionEvent::Closed(result) => closed(world, result.err()),
             SessionEvent::LoginRequested { client, login, .. } if is_open => {
+                let last_client = &mut world.resource_mut::<Waiting>().into_inner().last_client;
+                *last_client = Some(client).max(*last_client);
                 // An event has no key until something observes it.
                 match world.event_key::<LoginRequested>() {
                     Some(_) => world.trigger(LoginRequested { client, login }),

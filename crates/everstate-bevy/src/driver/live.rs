@@ -8,9 +8,9 @@ use std::{
 
 use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
 use bevy_platform::collections::HashMap;
-use everstate::session::{CloseError, Session, Status};
+use everstate::session::{CloseError, Session, Settings, Status};
 
-use super::sights::Sights;
+use super::{Waiting, sights::Sights};
 use crate::{Bevy, Everstate, WorldSetup, kind::Kind, track::Tracked};
 
 /// Whether the session's entities are in Bevy's world.
@@ -45,7 +45,9 @@ pub(crate) struct Live {
 
 impl Live {
     pub(super) fn open(world: &mut World, setup: WorldSetup) -> Self {
-        let session = Session::open(Tracked::registry(world), setup.settings());
+        let last_client = world.resource::<Waiting>().last_client;
+        let settings = last_client.into_iter().fold(setup.settings(), Settings::clients_after);
+        let session = Session::open(Tracked::registry(world), settings);
         let makers = world.resource::<Tracked>().kinds.clone();
         let kinds: Vec<_> = makers.into_iter().map(|(id, make)| make(world, id)).collect();
         Self {

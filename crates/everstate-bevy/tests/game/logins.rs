@@ -404,3 +404,18 @@ fn a_player_that_passes_from_a_kicked_client_to_another_stays() {
     game.run(5);
     assert_eq!(game.single::<Owned>(heir), game.single::<Player>(heir));
 }
+
+#[test]
+fn an_id_from_an_earlier_world_names_no_client_of_this_one() {
+    let mut game = game(tokens);
+    let (server, _ada) = (game.serve(WorldSetup::server()), game.knock("slow"));
+    game.run(5);
+    let ada = unanswered(&game, server);
+    game.close(server);
+    game.open(server, game.serving(WorldSetup::server()));
+    let stranger = game.knock("unknown");
+    game.run(5);
+    game.commands(server, |commands| commands.admit(ada, "ada"));
+    game.run(5);
+    assert_eq!((game.status(stranger), game.take_log(server)), (Status::Opening, vec![]));
+}

@@ -15,6 +15,8 @@ use crate::{
 pub(super) struct Clients {
     /// Whether the game answers each login. If not, a login is its own account.
     pub(super) checks_logins: bool,
+    /// The last of an earlier session.
+    pub(super) predecessor: Option<ClientId>,
     unchecked: Vec<(ClientId, String)>,
     /// Of those that are in, but for the empty one.
     accounts: HashMap<String, ClientId>,
@@ -27,7 +29,8 @@ impl<E> Session<E> {
     /// Lets clients in through a transport. Only a server or a host that is open does, and only once.
     pub fn listen(&mut self, transport: Box<dyn Transport>) {
         if self.is_open_authority() && self.server.is_none() {
-            self.server = Some(Server::new(transport, self.limits, &self.ledger));
+            let last_client = self.clients.predecessor.unwrap_or(ClientId::LOCAL);
+            self.server = Some(Server::new(transport, self.limits, last_client, &self.ledger));
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::{fmt, time::Duration};
 
 use crate::{
-    Role, Tick,
+    ClientId, Role, Tick,
     checkpoint::Opener,
     store::{Store, StoreError},
     sync::{Connector, Limits},
@@ -27,6 +27,7 @@ pub struct Settings {
     pub(super) worker: String,
     pub(super) checkpoint_interval: Duration,
     pub(super) first_tick: Tick,
+    pub(super) last_client: ClientId,
     #[cfg(feature = "files")]
     pub(super) file: Option<PathBuf>,
     #[cfg(feature = "files")]
@@ -61,6 +62,7 @@ impl Settings {
             worker: String::new(),
             checkpoint_interval: Duration::from_millis(500),
             first_tick: Tick(1),
+            last_client: ClientId::LOCAL,
             #[cfg(feature = "files")]
             file: None,
             #[cfg(feature = "files")]
@@ -155,6 +157,13 @@ impl Settings {
     /// The number of the first tick: 1 unless this is called.
     pub fn first_tick(mut self, tick: Tick) -> Self {
         self.first_tick = tick;
+        self
+    }
+
+    /// Numbers clients from the one after this. Given the last of an earlier session, no id that the
+    /// game has kept from that one names a client of this one.
+    pub fn clients_after(mut self, client: ClientId) -> Self {
+        self.last_client = client;
         self
     }
 }

@@ -62,7 +62,12 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) fn new(transport: Box<dyn Transport>, limits: Limits, ledger: &Ledger) -> Self {
+    pub(crate) fn new(
+        transport: Box<dyn Transport>,
+        limits: Limits,
+        last_client: ClientId,
+        ledger: &Ledger,
+    ) -> Self {
         let (schema, numbering) =
             (&ledger.tables.schema, Numbering::new(ledger.tables.schema.clone()));
         Self {
@@ -74,7 +79,7 @@ impl Server {
             decoder: Decoder::new(numbering, true, limits.client_value_size),
             peers: BTreeMap::new(),
             connections: HashMap::default(),
-            last_client: ClientId::LOCAL,
+            last_client,
             writes: Writes::new(limits.client_nesting),
             intervals: Intervals::default(),
             news: News::default(),

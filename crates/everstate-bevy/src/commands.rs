@@ -57,6 +57,7 @@ pub trait EverstateCommands: sealed::Sealed {
     fn refuse(&mut self, client: ClientId, reason: impl Into<String>);
 
     /// Ends a client's connection, and tells it why. Messages that were sent to it before this go first.
+    /// No later one goes to it, and none of its own is handled from here on.
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>);
 
     /// Sets what this client logs in with when it next reconnects, for tokens that expire.

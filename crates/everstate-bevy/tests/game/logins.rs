@@ -419,3 +419,25 @@ fn an_id_from_an_earlier_world_names_no_client_of_this_one() {
     game.run(5);
     assert_eq!((game.status(stranger), game.take_log(server)), (Status::Opening, vec![]));
 }
+
+#[test]
+fn no_message_passes_either_way_after_a_kick() {
+    for has_farewell in [false, true] {
+        let mut game = game(|_| {});
+        let [server, ada, bo] = [game.serve(WorldSetup::server()), game.join("a"), game.join("b")];
+        game[server].add_observer(move |on: On<FromClient<Chat>>, mut commands: Commands| {
+            if has_farewell {
+                commands.send(To::Client(on.client), Chat("bye".into()));
+            }
+            commands.disconnect(on.client, "wrong password");
+            commands.send(To::Everyone, Chat("secret".into()));
+        });
+        for guess in ["1", "2", "3"] {
+            game.say(ada, To::Server, guess);
+        }
+        game.run(5);
+        assert_eq!(game.take_log(server), ["1"]);
+        assert_eq!(game.take_log(ada), Vec::from_iter(has_farewell.then_some("bye")));
+        assert_eq!(game.take_log(bo), ["secret"]);
+    }
+}

@@ -1,6 +1,6 @@
 //! A session's connections: who gets in, and how each is doing.
 
-use std::{mem, time::Duration};
+use std::{collections::BTreeMap, mem, time::Duration};
 
 use foldhash::HashMap;
 
@@ -20,9 +20,21 @@ pub(super) struct Clients {
     unchecked: Vec<(ClientId, String)>,
     /// Of those that are in, but for the empty one.
     accounts: HashMap<String, ClientId>,
-    /// Those that are dropped once the tick has sent them their last messages.
-    kicks: Vec<(ClientId, DisconnectReason)>,
+    /// Those that are dropped once the tick has sent them their last messages, each with how many
+    /// letters were waiting when it was kicked.
+    kicks: BTreeMap<ClientId, (usize, DisconnectReason)>,
     pub(super) is_caught_up: bool,
+}
+
+impl Clients {
+    pub(super) fn is_kicked(&self, client: ClientId) -> bool {
+        self.kicks.contains_key(&client)
+    }
+
+    /// Whether it was kicked before the tick's letter with this index was sent.
+    pub(super) fn is_kicked_before(&self, client: ClientId, letter: usize) -> bool {
+        self.kicks.get(&client).is_some_and(|&(count, _)| count <= letter)
+    }
 }
 
 impl<E> Session<E> {
@@ -60,11 +72,16 @@ impl<E> Session<E> {
     }
 
     /// Ends a client's connection, and tells it why. If messages are waiting for the next tick, it
-    /// does so once that has sent them.
+    /// does so once that has sent them. No later message goes to it, and no more of its own arrive.
     pub fn disconnect(&mut self, client: ClientId, reason: &str) {
+        if client == ClientId::LOCAL {
+            return;
+        }
+        self.events.retain(|it| !matches!(it, Event::Received(it) if it.from == Some(client)));
         let reason = DisconnectReason::new(DisconnectKind::Kicked, reason);
-        match self.post.has_letters() {
-            true => self.clients.kicks.push((client, reason)),
+        let count = self.post.letter_count();
+        match count > 0 && self.is_connected(client) {
+            true => _ = self.clients.kicks.entry(client).or_insert((count, reason)),
             false => self.drop_client(client, reason),
         }
     }
@@ -149,7 +166,7 @@ impl<E> Session<E> {
     }
 
     pub(super) fn drop_kicked(&mut self) {
-        for (client, reason) in mem::take(&mut self.clients.kicks) {
+        for (client, (_, reason)) in mem::take(&mut self.clients.kicks) {
             self.drop_client(client, reason);
         }
     }

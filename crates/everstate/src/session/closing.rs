@@ -32,7 +32,7 @@ impl<E> Session<E> {
         if self.status == Status::Open {
             self.apply_moves();
             self.follow_kept();
-            if self.post.has_letters() || self.client.is_some() {
+            if self.post.letter_count() > 0 || self.client.is_some() {
                 self.replicate(now, true);
             }
             #[cfg(feature = "files")]

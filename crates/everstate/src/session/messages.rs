@@ -109,8 +109,8 @@ impl Post {
         Self { letters, pending, last_number, epoch, buffer }
     }
 
-    pub(super) fn has_letters(&self) -> bool {
-        !self.letters.is_empty()
+    pub(super) fn letter_count(&self) -> usize {
+        self.letters.len()
     }
 }
 
@@ -203,7 +203,7 @@ impl<E> Session<E> {
             self.interest.update(&self.ledger);
         }
         let mut to_server = Vec::new();
-        for ((to, letter), last) in letters.into_iter().zip(last_recipients) {
+        for (index, ((to, letter), last)) in letters.into_iter().zip(last_recipients).enumerate() {
             let deadline = now.saturating_add(self.limits.reply_time);
             if to == To::Server {
                 self.await_reply(&letter, None, deadline);
@@ -213,7 +213,7 @@ impl<E> Session<E> {
                 }
                 continue;
             }
-            let clients = last.unwrap_or_else(|| self.recipients(to));
+            let mut clients = last.unwrap_or_else(|| self.recipients(to));
             for &client in &clients {
                 self.await_reply(&letter, Some(client), deadline);
                 match client {
@@ -222,12 +222,16 @@ impl<E> Session<E> {
                     _ => {}
                 }
             }
+            clients.retain(|&client| !self.clients.is_kicked_before(client, index));
             self.server.iter_mut().for_each(|it| it.post(&letter, &clients, &self.ledger, &gone));
         }
         to_server
     }
 
     pub(super) fn deliver(&mut self, Arrival { from, id, part, through, value }: Arrival) {
+        if from.is_some_and(|client| self.clients.is_kicked(client)) {
+            return;
+        }
         let number = match part {
             Part::Alone => None,
             Part::Request(number) => Some(number),

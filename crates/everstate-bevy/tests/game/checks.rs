@@ -202,3 +202,17 @@ fn a_check_sees_the_old_value_also_of_an_enum() {
         assert_eq!(peers.map(|peer| game.only::<Gear>(peer)), [kept; 3]);
     }
 }
+
+#[test]
+fn a_value_of_the_servers_does_not_come_back_as_the_owners_write() {
+    let (mut game, peers @ [server, owner, _]) = fleet(1, WorldSetup::server());
+    // The check would make this 5.
+    ship(&mut game, server).most = 5.0;
+    ship(&mut game, server).throttle = 8.0;
+    for _ in 0..20 {
+        ship(&mut game, owner).horn += 1;
+        game.step();
+    }
+    game.run(10);
+    assert_eq!((throttles(&mut game, peers), ship(&mut game, server).horn), ([8.0; 3], 20));
+}

@@ -37,7 +37,7 @@ impl Replica {
         let stale = stale
             .map(|it| (it.handle, Stale { identity: it.identity, has_parent: it.parent != 0 }));
         self.repair.stale.extend(stale);
-        (self.bases, self.intake, self.latest) = Default::default();
+        (self.bases, self.intake, self.latest, self.written) = Default::default();
     }
 
     /// The cursor is at the count.

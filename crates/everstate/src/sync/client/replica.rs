@@ -2,6 +2,8 @@
 
 use std::{mem, time::Duration};
 
+use foldhash::HashSet;
+
 use super::{
     link::World,
     remotes::{Remote, Remotes},
@@ -10,7 +12,7 @@ use super::{
 };
 use crate::{
     Handle, Tick,
-    ledger::{Incoming, Key, Ledger, NetId, Sink, Slot, Source, Tables},
+    ledger::{Change, Incoming, Key, Ledger, NetId, Sink, Slot, Source, Tables},
     schema::FieldId,
     sync::{
         Notice, Violation,
@@ -32,6 +34,9 @@ pub(super) struct Replica {
     /// Those that have been told to leave, and stay until the messages that came along are handled.
     pub(super) leavers: Vec<Handle>,
     pub(super) latest: Option<Tick>,
+    /// The fields whose value is this client's own write. One of the server's must not go back to it
+    /// as a write, since packing or a check would change it.
+    pub(super) written: HashSet<(Slot, FieldId)>,
 }
 
 /// Takes values in: at once, or through the buffer of an interpolated field.
@@ -81,8 +86,28 @@ impl Intake {
 
 impl Replica {
     pub(super) fn new(decoder: Decoder) -> Self {
-        let (entities, bases, intake, repair, leavers, latest) = Default::default();
-        Self { decoder, entities, bases, intake, repair, leavers, latest }
+        let (entities, bases, intake, repair, leavers, latest, written) = Default::default();
+        Self { decoder, entities, bases, intake, repair, leavers, latest, written }
+    }
+
+    /// Notes who made each of this tick's changes.
+    pub(super) fn note_writes(&mut self, ledger: &Ledger) {
+        let tables = &ledger.tables;
+        for touch in &ledger.touches {
+            for field in
+                touch.components.iter().flat_map(|&id| tables.schema.component(id).fields())
+            {
+                self.written.remove(&(touch.slot, field));
+            }
+        }
+        for &Change { slot, field, is_local } in &ledger.changes {
+            if tables.schema.field(field).is_from_owner() {
+                _ = match is_local && tables.row(slot).owner.is_some() {
+                    true => self.written.insert((slot, field)),
+                    false => self.written.remove(&(slot, field)),
+                };
+            }
+        }
     }
 
     /// The cursor is at the entities of a datagram.
@@ -207,8 +232,8 @@ impl Replica {
 }
 
 impl View for Replica {
-    fn sends(&self, tables: &Tables, _: Slot, field: FieldId) -> bool {
-        tables.schema.field(field).is_from_owner()
+    fn sends(&self, _: &Tables, slot: Slot, field: FieldId) -> bool {
+        self.written.contains(&(slot, field))
     }
 
     fn server_tick(&self, tables: &Tables, slot: Slot, field: FieldId) -> Tick {

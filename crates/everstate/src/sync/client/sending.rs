@@ -28,6 +28,7 @@ impl Client {
         else {
             return;
         };
+        self.replica.note_writes(ledger);
         let is_write = |change: &Change, field: &Field| change.is_local && field.is_from_owner();
         self.intervals.collect(now, ledger, is_write, &mut self.due);
         let (tables, tick, replica) = (&ledger.tables, ledger.tick, &self.replica);

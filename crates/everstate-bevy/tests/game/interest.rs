@@ -321,3 +321,19 @@ fn what_is_out_of_view_costs_no_bytes() {
     game.run(3);
     assert_eq!(bytes_to_clients(&game), 0);
 }
+
+#[test]
+fn a_new_child_is_not_sent_to_the_scope_that_its_family_leaves() {
+    let (mut game, [server, ..], _) = two_viewers(|_| {});
+    let middle = game[server].spawn((Tag(3), Replicated, Persistent)).id();
+    game.step();
+    let root = game[server].spawn((Tag(4), Replicated)).add_child(middle).id();
+    game.step();
+    game.network().record();
+    game[server].entity_mut(middle).remove::<Replicated>();
+    game[server].entity_mut(root).insert(Scope::new("cave"));
+    let secret = Chest { items: vec!["SECRET".into()], ..chest(0) };
+    game[server].spawn((secret, Replicated, ChildOf(middle)));
+    game.run(3);
+    assert!(!sent(&game).iter().any(|it| it.bytes.windows(6).any(|bytes| bytes == b"SECRET")));
+}

@@ -15,7 +15,9 @@ impl Interest {
         for &slot in stale {
             waiting.extend((!done.contains(slot)).then_some(slot));
             while let Some(slot) = waiting.pop() {
-                if self.place(slot, ledger) {
+                // The children of one that is no longer replicated are stale themselves, and have to
+                // wait for their new parent.
+                if self.place(slot, ledger) && ledger.tables.row(slot).marks.replicated {
                     let first = waiting.len();
                     push_children(slot, ledger, &mut waiting);
                     waiting[first..].iter().for_each(|&child| _ = done.insert(child));

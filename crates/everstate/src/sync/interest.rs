@@ -234,9 +234,7 @@ impl Interest {
         let mut pairs = self.update_eyes(tables);
         stale.sort_by_cached_key(|&slot| self.ancestors(slot).count());
         self.place_all(&stale, ledger);
-        for seat in mem::take(&mut self.newcomers) {
-            pairs.extend(self.naming.iter().map(|slot| (seat, slot)));
-        }
+        self.pair_newcomers(tables, &mut pairs);
         pairs.into_iter().for_each(|(seat, slot)| self.review(seat, slot, ledger));
     }
 
@@ -381,6 +379,26 @@ impl Interest {
         change(bucket);
         if bucket.seats.is_empty() && bucket.listed.is_empty() && bucket.members.is_empty() {
             self.buckets.remove(&key);
+        }
+    }
+
+    /// Adds the entities that may name a newcomer. It finds any other through its buckets.
+    fn pair_newcomers(&mut self, tables: &Tables, pairs: &mut Vec<(Seat, Slot)>) {
+        let mut newcomers = mem::take(&mut self.newcomers);
+        if newcomers.is_empty() {
+            return;
+        }
+        newcomers.sort_unstable();
+        for slot in self.naming.iter() {
+            let exceptions = &self.rules(slot).exceptions;
+            if exceptions.len() > newcomers.len() {
+                pairs.extend(newcomers.iter().map(|&seat| (seat, slot)));
+                continue;
+            }
+            let named = exceptions.iter().map(|it| it.0).chain(tables.row(slot).owner);
+            let seats = named.filter_map(|client| self.seat(client));
+            let new = seats.filter(|seat| newcomers.binary_search(seat).is_ok());
+            pairs.extend(new.map(|seat| (seat, slot)));
         }
     }
 

@@ -108,6 +108,11 @@ impl Everstate {
         self.shared.with(|live| live.session.clients().collect()).unwrap_or_default()
     }
 
+    /// The entity that [`load_player`](crate::EverstateCommands::load_player) gave a client.
+    pub fn player(&self, client: ClientId) -> Option<Entity> {
+        self.shared.with(|live| live.session.player(client))?.map(engine::entity)
+    }
+
     /// On a server or a host: whether a client could see an entity at the last tick. A host has every
     /// entity, and can ask about [`ClientId::LOCAL`] to choose which to draw.
     pub fn sees(&self, client: ClientId, entity: Entity) -> bool {

@@ -1,6 +1,8 @@
-//! The components that say who sees an entity. A server or a host inserts them. None is saved or sent.
+//! The components that say who sees an entity. A server or a host inserts them, and none is sent.
+//!
+//! Those that hide an entity are saved with it, so that a restart reveals nothing.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
 use everstate::{
@@ -8,7 +10,7 @@ use everstate::{
     session::{Reach, Sight},
 };
 
-use crate::Replicated;
+use crate::{Replicated, Stateful, Value};
 
 /// This entity's [`Owner`](crate::Owner) sees the world from it: its scope, its rooms and its position.
 ///
@@ -23,13 +25,14 @@ pub struct Viewer;
 /// The instance that this entity is in. Only viewers in the same one see it.
 ///
 /// An entity with none is in the public world, whose name is empty. A child is in its root's scope.
-#[derive(Component, Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Component, Stateful, Debug, Clone, Default, PartialEq, Eq, Hash)]
 #[component(immutable)]
-pub struct Scope(Cow<'static, str>);
+#[stateful(name = "everstate:Scope", crate = crate)]
+pub struct Scope(#[persist(name = "name")] String);
 
 impl Scope {
     /// The scope with this name.
-    pub fn new(name: impl Into<Cow<'static, str>>) -> Self {
+    pub fn new(name: impl Into<String>) -> Self {
         Self(name.into())
     }
 
@@ -42,9 +45,11 @@ impl Scope {
 /// The rooms that this entity is in. If there are any, only viewers that are in one of them see it.
 ///
 /// A viewer can also watch a room, and then sees into it without being hidden in it.
-#[derive(Component, Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Component, Stateful, Debug, Clone, Default, PartialEq, Eq)]
+#[stateful(name = "everstate:Rooms", crate = crate)]
 pub struct Rooms {
     /// With whether it only watches.
+    #[persist]
     rooms: BTreeMap<String, bool>,
 }
 
@@ -83,38 +88,44 @@ impl Rooms {
 /// The game's own rule for who sees this entity, which its systems keep up to date.
 ///
 /// It has a base, which is the usual rules by default, and clients that are exceptions to that. An
-/// owner sees its own whatever this says.
-#[derive(Component, Debug, Clone, Default, PartialEq, Eq)]
+/// owner sees its own whatever this says. Only the base is saved.
+#[derive(Component, Stateful, Debug, Clone, Default, PartialEq, Eq)]
+#[stateful(name = "everstate:Audience", crate = crate)]
 pub struct Audience {
-    reach: Reach,
+    #[persist]
+    base: Base,
     exceptions: BTreeMap<ClientId, bool>,
+}
+
+#[derive(Value, Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[value(crate = crate)]
+enum Base {
+    #[default]
+    Usual,
+    AnyDistance,
+    Everyone,
+    Nobody,
 }
 
 impl Audience {
     /// These clients and no others, wherever they are.
     pub fn only(clients: impl IntoIterator<Item = ClientId>) -> Self {
-        Self {
-            reach: Reach::Nobody,
-            exceptions: clients.into_iter().map(|it| (it, true)).collect(),
-        }
+        Self { base: Base::Nobody, exceptions: clients.into_iter().map(|it| (it, true)).collect() }
     }
 
     /// Those that the usual rules allow, less these clients.
     pub fn except(clients: impl IntoIterator<Item = ClientId>) -> Self {
-        Self {
-            reach: Reach::Usual,
-            exceptions: clients.into_iter().map(|it| (it, false)).collect(),
-        }
+        Self { base: Base::Usual, exceptions: clients.into_iter().map(|it| (it, false)).collect() }
     }
 
     /// Every client, in any scope.
     pub fn everyone() -> Self {
-        Self { reach: Reach::Everyone, ..Self::default() }
+        Self { base: Base::Everyone, ..Self::default() }
     }
 
     /// Those that its scope and its rooms allow, however far away they are.
     pub fn at_any_distance() -> Self {
-        Self { reach: Reach::AnyDistance, ..Self::default() }
+        Self { base: Base::AnyDistance, ..Self::default() }
     }
 
     /// This client sees it, whatever the base says.
@@ -140,22 +151,43 @@ impl Audience {
 #[component(immutable)]
 pub struct Priority(pub f32);
 
-pub(crate) fn sight(entity: EntityRef<'_>) -> Sight {
+/// An ancestor that is not replicated passes on what the entity lacks, since clients cannot follow it.
+pub(crate) fn sight(world: &World, entity: EntityRef<'_>) -> Sight {
+    fn nearest<'w, C: Component>(world: &'w World, entity: EntityRef<'w>) -> Option<&'w C> {
+        let above = ancestors(world, entity).take_while(|it| !it.contains::<Replicated>());
+        [entity].into_iter().chain(above).find_map(|it| it.get())
+    }
+
     let mut sight = Sight::default();
     sight.is_viewer = entity.contains::<Viewer>();
-    if let Some(scope) = entity.get::<Scope>() {
-        scope.name().clone_into(&mut sight.scope);
+    if let Some(scope) = nearest::<Scope>(world, entity) {
+        sight.scope.clone_from(&scope.0);
     }
-    if let Some(rooms) = entity.get::<Rooms>() {
+    if let Some(rooms) = nearest::<Rooms>(world, entity) {
         sight.rooms.extend(rooms.iter().map(str::to_owned));
         sight.watched_rooms.extend(rooms.rooms.keys().cloned());
     }
-    if let Some(audience) = entity.get::<Audience>() {
-        sight.reach = audience.reach;
+    if let Some(audience) = nearest::<Audience>(world, entity) {
+        sight.reach = match audience.base {
+            Base::Usual => Reach::Usual,
+            Base::AnyDistance => Reach::AnyDistance,
+            Base::Everyone => Reach::Everyone,
+            Base::Nobody => Reach::Nobody,
+        };
         sight.exceptions.extend(audience.exceptions.iter().map(|(&client, &sees)| (client, sees)));
     }
     if let Some(&Priority(priority)) = entity.get() {
         sight.priority = priority;
     }
     sight
+}
+
+/// From its parent outwards.
+pub(crate) fn ancestors<'w>(
+    world: &'w World,
+    entity: EntityRef<'w>,
+) -> impl Iterator<Item = EntityRef<'w>> {
+    let parent = |entity: &EntityRef<'w>| world.get_entity(entity.get::<ChildOf>()?.parent()).ok();
+    // Bevy does not prevent a cycle of parents.
+    std::iter::successors(parent(&entity), parent).take(world.entities().len() as usize)
 }

@@ -29,7 +29,7 @@ pub enum To {
     Client(ClientId),
     /// The client that owns this entity, if any does.
     Owner(Entity),
-    /// The clients that see this entity. If it ends in this tick, those that had it.
+    /// The clients that see this entity, where it is when the message is sent.
     Observers(Entity),
     /// Every client.
     Everyone,
@@ -131,6 +131,11 @@ impl Courier {
 }
 
 pub(crate) fn send<M: NetMessage<Bevy>>(world: &mut World, to: To, message: M) {
+    if let To::Owner(entity) | To::Observers(entity) = to {
+        with_live(world, |world, live| {
+            live.sights.report_address(world, entity, &mut live.session)
+        });
+    }
     let to = match to {
         To::Server => session::To::Server,
         To::Client(client) => session::To::Client(client),

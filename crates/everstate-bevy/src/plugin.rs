@@ -3,7 +3,10 @@
 use bevy_app::{MainScheduleOrder, prelude::*};
 use bevy_ecs::{prelude::*, schedule::ScheduleLabel};
 
-use crate::{Everstate, EverstateCommands, WorldSetup, driver, prefab, track::Tracked};
+use crate::{
+    Audience, Everstate, EverstateCommands, Rooms, Scope, TrackApp, WorldSetup, driver, prefab,
+    track::Tracked,
+};
 
 /// Adds Everstate to an app, with no world open.
 ///
@@ -65,6 +68,7 @@ impl Plugin for EverstatePlugin {
         app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, BeforeExit);
         driver::install(app.world_mut());
         prefab::install(app.world_mut());
+        app.track::<Scope>().track::<Rooms>().track::<Audience>();
     }
 }
 

@@ -36,4 +36,8 @@ impl Proxy for SmoothTransform {
         let Self { translation, rotation, scale } = self;
         Transform { translation, rotation, scale }
     }
+
+    fn apply(self, transform: &mut Transform) {
+        *transform = self.build();
+    }
 }

@@ -105,6 +105,10 @@ pub trait TrackApp: sealed::IsApp {
 ///     fn build(self) -> Name {
 ///         Name::new(self.0)
 ///     }
+///
+///     fn apply(self, name: &mut Name) {
+///         name.set(self.0);
+///     }
 /// }
 ///
 /// App::new().track_as::<NameState>();
@@ -119,10 +123,8 @@ pub trait Proxy: Stateful<Bevy> {
     /// Makes a component with this state.
     fn build(self) -> Self::Of;
 
-    /// Gives a component this state. Override it to keep what the state does not cover.
-    fn apply(self, component: &mut Self::Of) {
-        *component = self.build();
-    }
+    /// Gives a component this state, and leaves alone what the state does not cover.
+    fn apply(self, component: &mut Self::Of);
 }
 
 /// Any component or resource. An immutable one is changed as if it were inserted again.

@@ -26,7 +26,7 @@ mod wire;
 
 pub(crate) use self::{
     client::{Client, Connector},
-    interest::Interest,
+    interest::{Interest, Witnesses},
     mail::{Arrival, Letter, Parcel, Part},
     server::Server,
 };

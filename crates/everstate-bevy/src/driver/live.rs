@@ -28,7 +28,7 @@ pub(crate) struct Live {
     /// By the session's id of each.
     pub(crate) kinds: Vec<Box<dyn Kind>>,
     pub(super) by_component: HashMap<ComponentId, everstate::session::ComponentId>,
-    pub(super) sights: Sights,
+    pub(crate) sights: Sights,
     pub(super) setup: WorldSetup,
     #[cfg(feature = "files")]
     pub(super) files: super::files::Files,

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Absent, Bevy, Detached, Everstate, Owner, Persistent, Prefab, Replicated, engine::handle,
-    hooks, markers::Life,
+    hooks, interest::ancestors, markers::Life,
 };
 
 /// How often in a row start events can spawn more entities before the rest wait for the next frame.
@@ -87,7 +87,7 @@ fn report(world: &mut World, live: &mut Live) {
     let mut touched = world.resource_mut::<Touched>();
     let mut notes = touched.take();
     touched.reported.extend(&notes.entities);
-    for entity in notes.entities {
+    for &entity in &notes.entities {
         if report_entity(world, live, entity) {
             notes.moved.push(entity);
         }
@@ -100,6 +100,9 @@ fn report(world: &mut World, live: &mut Live) {
         }
     }
     if live.session.role().is_authority() {
+        for &entity in notes.entities.iter().chain(&notes.moved) {
+            live.sights.report(world, entity, &mut live.session);
+        }
         notes.moved.into_iter().for_each(|entity| report_parents(world, &mut live.session, entity));
     }
 }
@@ -117,9 +120,6 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
     let life = found.get::<Life>().copied();
     if live.session.role().is_authority() && life != Some(Life::Resource) {
         report_marks(found, &mut live.session);
-        if found.contains::<Replicated>() {
-            live.sights.report(found, &mut live.session);
-        }
     }
     let is_tracked = live.session.is_tracked(handle(entity));
     let is_new = is_tracked && !matches!(life, Some(Life::Started { .. }));
@@ -161,11 +161,8 @@ fn report_marks(entity: EntityRef<'_>, session: &mut Session<Bevy>) {
 /// A tracked entity's parent is its nearest tracked ancestor, so a move also concerns the first
 /// tracked entity down each branch below it.
 fn report_parents(world: &World, session: &mut Session<Bevy>, moved: Entity) {
-    let parent_of = |entity: &Entity| world.get::<ChildOf>(*entity).map(ChildOf::parent);
-    // Bevy does not prevent a cycle of parents.
-    let mut ancestors =
-        std::iter::successors(parent_of(&moved), parent_of).take(world.entities().len() as usize);
-    let mut parent = ancestors.find(|&it| session.is_tracked(handle(it))).map(handle);
+    let ancestors = world.get_entity(moved).into_iter().flat_map(|it| ancestors(world, it));
+    let mut parent = ancestors.map(|it| handle(it.id())).find(|&it| session.is_tracked(it));
     if session.is_tracked(handle(moved)) {
         session.set_parent(handle(moved), parent);
         parent = Some(handle(moved));

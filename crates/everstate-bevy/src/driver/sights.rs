@@ -5,8 +5,13 @@ use std::sync::Arc;
 use bevy_ecs::prelude::*;
 use everstate::session::Session;
 
-use super::Touched;
-use crate::{Audience, Bevy, Replicated, Rooms, engine::handle, interest::sight, kind::unfiltered};
+use super::{Touched, reconcile::nearest_below};
+use crate::{
+    Audience, Bevy, Owner, Replicated, Rooms, Scope,
+    engine::handle,
+    interest::{ancestors, sight},
+    kind::unfiltered,
+};
 
 type Position<C> = Arc<dyn Fn(&C) -> [f32; 3] + Send + Sync>;
 type MakeLocate = Arc<dyn Fn(&mut World) -> Box<dyn Locate> + Send + Sync>;
@@ -67,7 +72,7 @@ impl<C: Component> Locate for By<C> {
     }
 }
 
-pub(super) struct Sights {
+pub(crate) struct Sights {
     edited: QueryState<Entity, Edited>,
     locate: Option<Box<dyn Locate>>,
 }
@@ -79,18 +84,54 @@ impl Sights {
         Self { edited: unfiltered(world), locate: locator.map(|locator| locator.0(world)) }
     }
 
-    pub(super) fn report(&self, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
-        session.set_sight(handle(entity.id()), &sight(entity));
-        if let Some(locate) = &self.locate {
-            session.set_position(handle(entity.id()), locate.position(entity));
+    /// Reports an entity if it is replicated, and else those that it passes its rules on to.
+    pub(super) fn report(&self, world: &World, entity: Entity, session: &mut Session<Bevy>) {
+        let Ok(found) = world.get_entity(entity) else {
+            return;
+        };
+        let is_replicated = found.contains::<Replicated>();
+        if is_replicated {
+            self.report_one(world, found, session);
+        }
+        // One that has just become replicated no longer passes them on.
+        let has_rules = || {
+            found.contains::<Scope>() || found.contains::<Rooms>() || found.contains::<Audience>()
+        };
+        if found.contains::<Children>()
+            && (!is_replicated || has_rules() || found.contains::<ChildOf>())
+        {
+            for heir in nearest_below(world, entity, |it| world.get::<Replicated>(it).is_some()) {
+                self.report_one(world, world.entity(heir), session);
+            }
+        }
+    }
+
+    /// Reports all that decides who a message through this entity is for, as it is now.
+    pub(crate) fn report_address(
+        &self,
+        world: &World,
+        entity: Entity,
+        session: &mut Session<Bevy>,
+    ) {
+        if let Ok(found) = world.get_entity(entity) {
+            session.set_owner(handle(entity), found.get::<Owner>().map(|owner| owner.0));
+            let family = [found].into_iter().chain(ancestors(world, found));
+            family.for_each(|it| self.report_one(world, it, session));
         }
     }
 
     /// Reports what has changed since the world's last change tick.
     pub(super) fn sweep(&mut self, world: &World, session: &mut Session<Bevy>) {
-        for entity in self.edited.iter(world) {
-            session.set_sight(handle(entity), &sight(world.entity(entity)));
+        for entity in Vec::from_iter(self.edited.iter(world)) {
+            self.report(world, entity, session);
         }
         self.locate.iter_mut().for_each(|locate| locate.sweep(world, session));
+    }
+
+    fn report_one(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+        session.set_sight(handle(entity.id()), &sight(world, entity));
+        if let Some(locate) = &self.locate {
+            session.set_position(handle(entity.id()), locate.position(entity));
+        }
     }
 }

@@ -121,6 +121,10 @@ fn a_foreign_component_through_a_proxy() {
         fn build(self) -> Name {
             Name::new(self.0)
         }
+
+        fn apply(self, name: &mut Name) {
+            name.set(self.0);
+        }
     }
 
     check(|app| _ = app.track_as::<NameState>(), [Name::new("one"), Name::new("two")]);

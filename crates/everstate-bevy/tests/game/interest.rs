@@ -337,3 +337,34 @@ fn a_new_child_is_not_sent_to_the_scope_that_its_family_leaves() {
     game.run(3);
     assert!(!sent(&game).iter().any(|it| it.bytes.windows(6).any(|bytes| bytes == b"SECRET")));
 }
+
+#[test]
+fn what_was_hidden_stays_hidden_after_a_restart() {
+    let (mut game, disk) = (game_with(1, accounts), crate::fixture::Disk::default());
+    let (server, _) = (game.serve(disk.server()), game.join("red"));
+    let player = game.everstate(server).player(game.client_id(server, "red")).unwrap();
+    game[server].entity_mut(player).insert(Rooms::watching(["red"]));
+    game[server].spawn((Tag(1), Persistent, Replicated, Scope::new("cave")));
+    game[server].spawn((Tag(2), Persistent, Replicated, Rooms::new(["red"])));
+    game[server].spawn((Tag(3), Persistent, Replicated, Audience::only([])));
+    game[server].spawn((Tag(4), Persistent, Replicated, Scope::new("cave"), Audience::everyone()));
+    game.restart(server, &disk);
+    let [blue, red] = [game.join("blue"), game.join("red")];
+    assert_eq!([tags(&mut game, blue), tags(&mut game, red)], [vec![4], vec![2, 4]]);
+}
+
+#[test]
+fn an_ancestor_that_is_not_replicated_passes_its_rules_down() {
+    let (mut game, peers @ [server, ..], [a, _]) = two_viewers(|_| {});
+    game[server].entity_mut(a).insert(Scope::new("cave"));
+    let root = game[server].spawn(Scope::new("cave")).id();
+    let folder = game[server].spawn(ChildOf(root)).id();
+    game[server].spawn((Tag(3), Replicated, ChildOf(folder)));
+    assert_eq!(views(&mut game, peers), [vec![1, 3], vec![2]]);
+    game[server].entity_mut(root).insert(Rooms::new(["red"]));
+    assert_eq!(views(&mut game, peers), [[1], [2]]);
+    game.edit::<Rooms>(server, root).leave("red");
+    assert_eq!(views(&mut game, peers), [vec![1, 3], vec![2]]);
+    game[server].entity_mut(folder).remove::<ChildOf>();
+    assert_eq!(views(&mut game, peers), [vec![1], vec![2, 3]]);
+}

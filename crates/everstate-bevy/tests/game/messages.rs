@@ -335,3 +335,35 @@ fn an_unreliable_message_that_no_datagram_holds_still_arrives() {
         assert_eq!(game.take_log(client), [size.to_string()]);
     }
 }
+
+#[test]
+fn a_message_is_for_those_who_had_its_entity_when_it_was_sent() {
+    let mut game = game();
+    let [server, cave, town] = [game.serve(WorldSetup::server()), game.join("a"), game.join("b")];
+    let [first, second] = ["a", "b"].map(|name| Owner(game.client_id(server, name)));
+    game[server].spawn((Viewer, first, Scope::new("cave")));
+    let speaker = game[server].spawn((Tag(1), Replicated, Scope::new("cave"))).id();
+    let car = game[server].spawn((Tag(2), Replicated, first)).id();
+    game.step();
+    chat(&mut game, server, To::Observers(speaker), "in the cave");
+    game[server].entity_mut(speaker).remove::<Scope>();
+    chat(&mut game, server, To::Observers(speaker), "in town");
+    chat(&mut game, server, To::Owner(car), "sold");
+    game[server].entity_mut(car).insert(second);
+    chat(&mut game, server, To::Owner(car), "bought");
+    game.step();
+    assert_eq!(
+        [cave, town].map(|peer| game.take_log(peer)),
+        [
+            ["in the cave via Some(1)", "sold via Some(2)"],
+            ["in town via Some(1)", "bought via Some(2)"]
+        ]
+    );
+
+    for scope in ["cave", "tower"] {
+        game[server].entity_mut(speaker).insert(Scope::new(scope));
+        chat(&mut game, server, To::Observers(speaker), scope);
+    }
+    game.step();
+    assert_eq!(game.take_log(town), [""; 0]);
+}

@@ -103,6 +103,16 @@ impl<E> Session<E> {
         }
     }
 
+    /// The entity that was loaded for a client. Of several, it is the one with the least handle.
+    pub fn player(&self, client: ClientId) -> Option<Handle> {
+        let players = self
+            .loads
+            .players
+            .iter()
+            .filter(|&(&it, &owner)| owner == client && self.is_tracked(it));
+        players.map(|(&entity, _)| entity).min()
+    }
+
     /// The entities that the next tick will unload, with each parent before its children.
     pub fn leaving(&mut self) -> Vec<Handle> {
         let families = self.leaving_families().into_iter().flatten();

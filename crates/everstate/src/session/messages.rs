@@ -9,7 +9,7 @@ use crate::{
     ClientId, Handle, NetMessage, Role, Value,
     ledger::Slot,
     message::Delivery,
-    sync::{Arrival, Letter, Part},
+    sync::{Arrival, Letter, Part, Witnesses},
     value::{Buffer, Cell},
 };
 
@@ -23,7 +23,8 @@ pub enum To {
     Client(ClientId),
     /// The client that owns this entity.
     Owner(Handle),
-    /// The clients that see this entity.
+    /// The clients that see this entity, by the [sight](Session::set_sight) and position that it has
+    /// when the message is sent.
     Observers(Handle),
     /// Every client.
     Everyone,
@@ -177,7 +178,16 @@ impl<E> Session<E> {
             To::Owner(entity) | To::Observers(entity) => Some(entity),
             To::Server | To::Client(_) | To::Everyone => None,
         };
-        self.post.letters.push((to, Letter { id, part, through, value: Cell::new(value) }));
+        let letter = Letter { id, part, through, value: Cell::new(value) };
+        // An entity that is not tracked yet has its owner by the tick.
+        let owner = through.and_then(|it| self.slot(it)).map(|it| self.ledger.tables.row(it).owner);
+        match (to, owner) {
+            (To::Owner(_), Some(None)) => {}
+            (To::Owner(_), Some(Some(owner))) => {
+                self.post.letters.push((To::Client(owner), letter))
+            }
+            _ => self.post.letters.push((to, letter)),
+        }
         Ok(())
     }
 
@@ -189,21 +199,22 @@ impl<E> Session<E> {
             touch.before.marks.replicated && !self.ledger.tables.row(touch.slot).marks.replicated
         });
         let ended = ended.filter(|_| !letters.is_empty());
-        let owners: HashMap<_, _> =
-            ended.clone().map(|it| (it.before.handle, it.before.owner)).collect();
         let gone: HashMap<Handle, Slot> = ended.map(|it| (it.before.handle, it.slot)).collect();
-        // An entity that has just ended is addressed through as it was at the last tick.
-        let last_recipients = |(to, _): &(To, Letter)| match to {
-            To::Observers(entity) => Some(self.interest.observers(*gone.get(entity)?).collect()),
-            To::Owner(entity) => Some(Vec::from_iter(*owners.get(entity)?)),
-            _ => None,
-        };
-        let last_recipients: Vec<Option<Vec<_>>> = letters.iter().map(last_recipients).collect();
+        let witnesses = letters.iter().enumerate().map(|(index, (to, _))| match to {
+            To::Observers(entity) => {
+                let slot = gone.get(entity).copied().or(self.ledger.tables.present(*entity));
+                slot.map_or(Witnesses::Later, |it| {
+                    self.interest.witnesses(it, index, &self.ledger.tables)
+                })
+            }
+            _ => Witnesses::Later,
+        });
+        let witnesses: Vec<_> = witnesses.collect();
         if self.role().is_authority() {
             self.interest.update(&self.ledger);
         }
         let mut to_server = Vec::new();
-        for (index, ((to, letter), last)) in letters.into_iter().zip(last_recipients).enumerate() {
+        for (index, ((to, letter), witnesses)) in letters.into_iter().zip(witnesses).enumerate() {
             let deadline = now.saturating_add(self.limits.reply_time);
             if to == To::Server {
                 self.await_reply(&letter, None, deadline);
@@ -213,7 +224,15 @@ impl<E> Session<E> {
                 }
                 continue;
             }
-            let mut clients = last.unwrap_or_else(|| self.recipients(to));
+            let mut clients = self.recipients(to);
+            match witnesses {
+                Witnesses::Later => {}
+                Witnesses::Earlier(earlier) => clients = earlier,
+                Witnesses::Both(mut earlier) => {
+                    earlier.sort_unstable();
+                    clients.retain(|client| earlier.binary_search(client).is_ok());
+                }
+            }
             for &client in &clients {
                 self.await_reply(&letter, Some(client), deadline);
                 match client {

@@ -9,7 +9,7 @@ impl<E> Session<E> {
     /// Says who sees a replicated entity, until it stops being replicated. Only a server or a host can.
     pub fn set_sight(&mut self, entity: Handle, sight: &Sight) {
         if let Some(slot) = self.replicated(entity) {
-            self.interest.set_sight(slot, sight);
+            self.interest.set_sight(slot, sight, self.post.letter_count());
         }
     }
 
@@ -18,7 +18,7 @@ impl<E> Session<E> {
     #[inline]
     pub fn set_position(&mut self, entity: Handle, position: Option<[f32; 3]>) {
         if let Some(slot) = self.replicated(entity) {
-            self.interest.set_position(slot, position);
+            self.interest.set_position(slot, position, self.post.letter_count());
         }
     }
 

@@ -5,6 +5,7 @@
 //! **buckets** (its cell, its rooms or its scope), to which viewers subscribe, so that a change to
 //! either is checked only against what shares a bucket with it.
 
+mod edits;
 mod eyes;
 mod grid;
 mod placing;
@@ -19,8 +20,10 @@ use std::{
 
 use foldhash::HashMap;
 
+pub(crate) use self::edits::Witnesses;
 pub use self::sight::{Reach, Sight};
 use self::{
+    edits::Edits,
     eyes::Eye,
     grid::{Grid, Point},
     rules::Rules,
@@ -102,6 +105,7 @@ struct Detail {
     keys: Vec<Key>,
     /// Its nearest replicated ancestor.
     parent: Option<Slot>,
+    edits: Option<Edits>,
 }
 
 #[derive(Debug, Default)]
@@ -161,19 +165,19 @@ impl Interest {
         }
     }
 
-    /// For a replicated entity.
-    pub(crate) fn set_sight(&mut self, slot: Slot, sight: &Sight) {
+    /// For a replicated entity. `letters` counts the messages that this tick has had so far.
+    pub(crate) fn set_sight(&mut self, slot: Slot, sight: &Sight, letters: usize) {
         let name = |name: &str| Name(self.names.hash_one(name));
         let rules = Rules::new(sight, name);
         if self.detail(slot).and_then(|it| it.rules.as_deref()) != rules.as_ref() {
             self.detail_mut(slot).rules = rules.map(Box::new);
-            self.stale.push(slot);
+            self.note_edit(slot, letters);
         }
     }
 
-    /// For a replicated entity.
+    /// For a replicated entity. `letters` counts the messages that this tick has had so far.
     #[inline]
-    pub(crate) fn set_position(&mut self, slot: Slot, position: Option<Point>) {
+    pub(crate) fn set_position(&mut self, slot: Slot, position: Option<Point>, letters: usize) {
         let anchor = self.detail(slot).and_then(|it| it.anchor);
         let is_moved = match (anchor, position) {
             (Some(anchor), Some(position)) => {
@@ -183,7 +187,9 @@ impl Interest {
         };
         if is_moved {
             self.detail_mut(slot).anchor = position;
-            self.stale.extend(self.grid.map(|_| slot));
+            if self.grid.is_some() {
+                self.note_edit(slot, letters);
+            }
         }
     }
 
@@ -228,6 +234,7 @@ impl Interest {
         stale.sort();
         stale.dedup();
         for &slot in &stale {
+            self.forget_edits(slot);
             self.note_family(slot, tables);
             self.note_viewer(slot, tables);
         }
@@ -322,20 +329,6 @@ impl Interest {
         self.viewers.contains(&slot)
     }
 
-    /// How long an entity can wait for a client, compared with others: less the nearer it is and the
-    /// higher its priority. The logarithm makes the order the same in any unit of length.
-    pub(super) fn lag(&self, seat: Seat, slot: Slot) -> f32 {
-        let root = self.root(slot);
-        let priority =
-            |slot| Some(self.detail(slot)?.rules.as_ref()?.priority).filter(|&it| it != 1.0);
-        let distance = self.detail(root).and_then(|it| it.anchor).and_then(|anchor| {
-            let eyes = self.spectator(seat).eyes.iter();
-            eyes.filter_map(|eye| Some(grid::distance(eye.anchor?, anchor))).reduce(f32::min)
-        });
-        let distance = distance.map_or(0.0, |it| it.min(f32::MAX));
-        (1.0 + distance.ln_1p()) / priority(slot).or(priority(root)).unwrap_or(1.0)
-    }
-
     #[inline]
     fn node(&self, slot: Slot) -> &Node {
         self.nodes.get(slot.index()).unwrap_or(&Node::Outside)
@@ -359,8 +352,14 @@ impl Interest {
     fn detail_mut(&mut self, slot: Slot) -> &mut Detail {
         if self.detail(slot).is_none() {
             let audience = self.audience(slot).clone();
-            let detail =
-                Detail { audience, rules: None, anchor: None, keys: Vec::new(), parent: None };
+            let detail = Detail {
+                audience,
+                rules: None,
+                anchor: None,
+                keys: Vec::new(),
+                parent: None,
+                edits: None,
+            };
             *self.node_mut(slot) = Node::Detailed(detail.into());
         }
         match self.node_mut(slot) {

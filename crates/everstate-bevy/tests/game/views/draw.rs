@@ -100,7 +100,7 @@ impl Draw {
             _ => rooms.enter(room),
         }
         let mut watched = entity.get_mut::<Watched>().unwrap();
-        _ = if choice == 0 { watched.0.remove(room) } else { watched.0.insert(room) };
+        _ = if choice == 0 { watched.0.remove(room) } else { watched.0.insert(room.into()) };
     }
 
     pub(super) fn edit_audience(&mut self, entity: &mut EntityWorldMut, client: Option<ClientId>) {

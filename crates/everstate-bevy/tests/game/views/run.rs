@@ -19,7 +19,7 @@ use super::{
     Plan,
     audit::{Comparison, Permits, copies, ensure},
     mail::{self, Class, Inbox, Postbook, Posting, Route},
-    sight::{Avatar, MARGIN, RANGE, Scene, Verdict},
+    sight::{Avatar, MARGIN, RANGE, Rule, Scene, Verdict, Watched},
     state::{self, Input, Label, Place, as_sent, numbers},
 };
 use crate::fixture::{Disk, Look};
@@ -75,7 +75,7 @@ pub(super) struct Run {
 fn build(app: &mut App, has_avatars: bool) {
     state::track(app);
     mail::track(app);
-    app.track::<Avatar>().init_resource::<Door>();
+    app.track::<Avatar>().track::<Rule>().track::<Watched>().init_resource::<Door>();
     app.add_observer(|on: On<LoginRequested>, mut door: ResMut<Door>, mut commands: Commands| {
         let (account, player) = on.login.split_once('/').unwrap();
         door.players.insert(on.client, player.parse().unwrap());

@@ -14,7 +14,7 @@ pub(super) const MARGIN: f32 = 8.0;
 #[derive(Component, Stateful, Default)]
 pub(super) struct Avatar(#[persist] pub(super) bool);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Value, Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Base {
     #[default]
     Usual,
@@ -24,15 +24,16 @@ pub(super) enum Base {
 }
 
 /// What the entity's [`Audience`] was told, since that does not tell.
-#[derive(Component, Debug, Clone, Default)]
+#[derive(Component, Stateful, Debug, Clone, Default)]
 pub(super) struct Rule {
+    #[persist]
     pub(super) base: Base,
     pub(super) exceptions: BTreeMap<ClientId, bool>,
 }
 
 /// The rooms that the entity is in or watches.
-#[derive(Component, Debug, Clone, Default)]
-pub(super) struct Watched(pub(super) BTreeSet<&'static str>);
+#[derive(Component, Stateful, Debug, Clone, Default)]
+pub(super) struct Watched(#[persist] pub(super) BTreeSet<String>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Verdict {
@@ -77,16 +78,19 @@ impl Scene {
         let tag = |it| world.get::<Replicated>(it).and(world.get::<Label>(it)).map(|it| it.tag);
         let subject = |entity: Entity| {
             let it = world.entity(entity);
+            let above =
+                std::iter::successors(parent(&entity), parent).take_while(|&it| tag(it).is_none());
+            let line = Vec::from_iter([entity].into_iter().chain(above).map(|it| world.entity(it)));
             let subject = Subject {
                 entity,
                 numbers: numbers(it),
                 owner: it.get::<Owner>().map(|owner| owner.0),
                 parent: std::iter::successors(parent(&entity), parent).find_map(tag),
                 is_viewer: it.contains::<Viewer>() || it.contains::<Avatar>(),
-                scope: it.get().cloned().unwrap_or_default(),
-                rooms: it.get().cloned().unwrap_or_default(),
-                watched: it.get().cloned().unwrap_or_default(),
-                rule: it.get().cloned().unwrap_or_default(),
+                scope: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
+                rooms: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
+                watched: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
+                rule: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
                 place: it.get::<Place>().map(|place| place.0),
             };
             (tag(entity).expect("it has a label"), subject)

@@ -2,7 +2,10 @@
 
 use std::mem;
 
-use super::{Interest, Key, Name, PUBLIC, Seat, Zone, grid::Point};
+use super::{
+    Interest, Key, Name, PUBLIC, Seat, Zone,
+    grid::{self, Point},
+};
 use crate::ledger::{Slot, Tables};
 
 /// Where a viewer is. One that is a child is where its root is, with rooms of its own.
@@ -37,6 +40,20 @@ impl Interest {
             }
         }
         pairs
+    }
+
+    /// How long an entity can wait for a client, compared with others: less the nearer it is and the
+    /// higher its priority. The logarithm makes the order the same in any unit of length.
+    pub(in crate::sync) fn lag(&self, seat: Seat, slot: Slot) -> f32 {
+        let root = self.root(slot);
+        let priority =
+            |slot| Some(self.detail(slot)?.rules.as_ref()?.priority).filter(|&it| it != 1.0);
+        let distance = self.detail(root).and_then(|it| it.anchor).and_then(|anchor| {
+            let eyes = self.spectator(seat).eyes.iter();
+            eyes.filter_map(|eye| Some(grid::distance(eye.anchor?, anchor))).reduce(f32::min)
+        });
+        let distance = distance.map_or(0.0, |it| it.min(f32::MAX));
+        (1.0 + distance.ln_1p()) / priority(slot).or(priority(root)).unwrap_or(1.0)
     }
 
     fn eye(&self, slot: Slot) -> Eye {

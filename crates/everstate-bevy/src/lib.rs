@@ -80,7 +80,7 @@ pub use everstate_derive::{
 };
 #[cfg(feature = "quic")]
 pub use everstate_quic::{self as quic, Fingerprint, Trust};
-#[cfg(feature = "sqlite")]
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub use everstate_sql as sql;
 pub use hooks::{EntityHooks, Hooks};
 pub use info::{Everstate, Ticket};

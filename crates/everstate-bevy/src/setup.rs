@@ -121,8 +121,9 @@ impl WorldSetup {
     }
 
     /// Keeps the world in the SQLite file at `sqlite:PATH`, or at a bare path, creating it if it is
-    /// missing. A client ignores it.
-    #[cfg(feature = "sqlite")]
+    /// missing. With the feature `postgres`, the URL can be `postgres://USER:PASSWORD@HOST/DATABASE`.
+    /// A client ignores it.
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub fn store(mut self, url: impl Into<String>) -> Self {
         let url = url.into();
         self.store_file = everstate_sql::file_path(&url);

@@ -26,7 +26,7 @@ Examples:
   everstate export slot-1.world | everstate import world.db -
   everstate export sqlite:world.db | jq 'select(.owned) | .key'")]
 pub(crate) struct Export {
-    /// A store, as sqlite:PATH or a bare path, or a world file
+    /// A store, as sqlite:PATH, a bare path or a postgres:// URL, or a world file
     source: String,
     /// Writes to this file, which is replaced only once the export is whole
     #[arg(short, long, value_name = "FILE")]

@@ -21,7 +21,7 @@ Examples:
   everstate export old.db | everstate import new.db -
   jq -c '.records[]' nebula.json | everstate import world.db -")]
 pub(crate) struct Import {
-    /// The store to write, which is created if it is missing: sqlite:PATH or a bare path
+    /// The store to write, created if it is missing: sqlite:PATH, a bare path or a postgres:// URL
     store: String,
     /// A UTF-8 file with one record on each line, or - for standard input
     file: PathBuf,

@@ -23,7 +23,8 @@ use clap::Parser;
     name = "everstate",
     version,
     after_help = "\
-A store is sqlite:PATH or a bare path. A source is a store or a world file.
+A store is sqlite:PATH, a bare path or postgres://USER:PASSWORD@HOST/DATABASE.
+A source is a store or a world file.
 The exit code is 0 for success, 1 for a failure or a finding, and 2 for wrong usage.
 
 Examples:

@@ -29,7 +29,7 @@ Examples:
   everstate verify world.db
   everstate verify saves/slot-1.world --max-warnings 1000")]
 pub(crate) struct Verify {
-    /// A store, as sqlite:PATH or a bare path, or a world file
+    /// A store, as sqlite:PATH, a bare path or a postgres:// URL, or a world file
     source: String,
     /// How many warnings to print; the rest are counted
     #[arg(long, value_name = "N", default_value_t = 20)]

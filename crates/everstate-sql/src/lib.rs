@@ -1,6 +1,7 @@
 //! The SQL stores of Everstate.
 //!
-//! A store is named by a URL: `sqlite:PATH`, or a bare path.
+//! A store is named by a URL: `sqlite:PATH` or a bare path, or, with the feature `postgres`,
+//! `postgres://USER:PASSWORD@HOST/DATABASE`.
 //!
 //! ```
 //! use everstate::{record::Record, store::Checkpoint};
@@ -15,8 +16,12 @@
 //! ```
 
 #![forbid(unsafe_code)]
-#![cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
+#![cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(unused_variables))]
 
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod row;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod url;
@@ -27,18 +32,23 @@ use everstate::{
     record::Record,
     store::{Imported, Store, StoreError},
 };
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 use url::Url;
 
-/// Opens a store to read and write it, and creates it if it is missing. It blocks on the disk.
+/// Opens a store to read and write it, and creates it if it is missing. It blocks on the disk or
+/// the network.
 ///
 /// # Errors
 ///
 /// Fails if the URL names no store that this build supports, if another writer has the store open, or
-/// if the file is damaged, newer than this build or not a store. Such a file is left as it is.
+/// if what is there is damaged, newer than this build or not a store. That is left as it is.
 pub fn open(url: &str) -> Result<Box<dyn Store>, StoreError> {
     match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => Ok(Box::new(PostgresStore::open(url)?)),
         #[cfg(feature = "sqlite")]
         Url::Sqlite(path) => Ok(Box::new(SqliteStore::open(path)?)),
     }
@@ -51,6 +61,8 @@ pub fn open(url: &str) -> Result<Box<dyn Store>, StoreError> {
 /// Fails as [`open`] does, except that a writer is no obstacle and a missing store is.
 pub fn open_read_only(url: &str) -> Result<Box<dyn Store>, StoreError> {
     match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => Ok(Box::new(PostgresStore::open_read_only(url)?)),
         #[cfg(feature = "sqlite")]
         Url::Sqlite(path) => Ok(Box::new(SqliteStore::open_read_only(path)?)),
     }
@@ -66,6 +78,8 @@ pub fn import(
     records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
 ) -> Result<Imported, StoreError> {
     match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => PostgresStore::import_into(url, records),
         #[cfg(feature = "sqlite")]
         Url::Sqlite(path) => SqliteStore::import_into(&path, records),
     }
@@ -74,6 +88,8 @@ pub fn import(
 /// The file that a URL names, as it is written there, or `None` if [`open`] would open no file.
 pub fn file_path(url: &str) -> Option<PathBuf> {
     match Url::parse(url).ok()? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => None,
         #[cfg(feature = "sqlite")]
         Url::Sqlite(path) => Some(path),
     }

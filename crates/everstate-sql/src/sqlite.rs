@@ -1,12 +1,12 @@
 //! A store in one SQLite file.
 
+mod cell;
 mod connect;
 mod create;
 mod failure;
 mod files;
 mod lock;
 mod read;
-mod row;
 mod schema;
 mod write;
 

@@ -3,6 +3,8 @@
 use everstate::store::StoreError;
 
 pub(crate) enum Url {
+    #[cfg(feature = "postgres")]
+    Postgres,
     #[cfg(feature = "sqlite")]
     Sqlite(std::path::PathBuf),
 }
@@ -10,9 +12,12 @@ pub(crate) enum Url {
 /// No message repeats the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
 enum UrlError {
-    #[error("PostgreSQL is not supported by this build; use sqlite:PATH")]
+    #[cfg(not(feature = "postgres"))]
+    #[error("PostgreSQL is not supported by this build; turn on the postgres feature")]
     Postgres,
-    #[error("this kind of store URL is not supported by this build; use sqlite:PATH")]
+    #[error("a PostgreSQL URL has the form postgres://USER:PASSWORD@HOST/DATABASE")]
+    PostgresForm,
+    #[error("this kind of store URL is not supported; use sqlite:PATH or postgres://HOST/DATABASE")]
     Unknown,
     #[cfg(not(feature = "sqlite"))]
     #[error("SQLite is not supported by this build; turn on the sqlite feature of everstate-sql")]
@@ -32,12 +37,23 @@ enum UrlError {
 
 impl Url {
     pub(crate) fn parse(url: &str) -> Result<Self, StoreError> {
+        if after_postgres_scheme(url).is_some() {
+            #[cfg(feature = "postgres")]
+            return Ok(Self::Postgres);
+            #[cfg(not(feature = "postgres"))]
+            return Err(StoreError::backend(UrlError::Postgres));
+        }
         let path = sqlite_path(url).map_err(StoreError::backend)?;
         #[cfg(feature = "sqlite")]
         return Ok(Self::Sqlite(path.into()));
         #[cfg(not(feature = "sqlite"))]
         Err(StoreError::backend(UrlError::Sqlite))
     }
+}
+
+/// What follows `postgres://` or `postgresql://`.
+pub(crate) fn after_postgres_scheme(url: &str) -> Option<&str> {
+    after_scheme(url, "postgres").or_else(|| after_scheme(url, "postgresql"))?.strip_prefix("//")
 }
 
 /// Refuses what other programs give a meaning to, where a file of that name would be a surprise.
@@ -57,7 +73,7 @@ fn sqlite_path(url: &str) -> Result<&str, UrlError> {
     let has_options =
         path.rsplit_once('?').is_some_and(|(before, after)| after.contains('=') && before != r"\\");
     if has_scheme("postgres") || has_scheme("postgresql") {
-        Err(UrlError::Postgres)
+        Err(UrlError::PostgresForm)
     } else if has_scheme("file") {
         Err(UrlError::Options)
     } else if path.contains("://") || path.contains("password=") {

@@ -4,6 +4,7 @@ mod blob;
 mod buffers;
 mod export;
 mod import;
+mod postgres;
 mod schema;
 mod shell;
 mod usage;

@@ -33,15 +33,15 @@ fn a_password_is_never_printed() {
     let shell = Shell::with_world(r#"{"key":"a"}"#);
     shell.write("in", r#"{"key":"b"}"#);
     for (arguments, code, cause) in [
-        ("export URL", 1, "not supported by this build"),
-        ("verify URL", 1, "not supported by this build"),
-        ("import URL in", 1, "not supported by this build"),
+        ("export URL", 1, "has no host"),
+        ("verify URL", 1, "has no host"),
+        ("import URL in", 1, "has no host"),
         ("import world.db URL", 1, "cannot open postgres://"),
         ("export world.db --output=URL", 1, "cannot export to"),
         ("export world.db URL", 2, "unexpected argument"),
         ("URL", 2, "unrecognized subcommand"),
     ] {
-        let arguments = arguments.replace("URL", "postgres://me:secret@localhost/db");
+        let arguments = arguments.replace("URL", "postgres://me:secret@/db");
         let message = shell.fails(&arguments, code, cause);
         assert!(!message.contains("secret"), "{message}");
     }

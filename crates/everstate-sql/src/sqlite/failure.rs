@@ -9,6 +9,7 @@ use everstate::store::StoreError;
 use rusqlite::ErrorCode;
 
 use super::schema::VERSION;
+use crate::row::DamagedRow;
 
 /// Each message follows the store's path.
 #[derive(Debug, thiserror::Error)]
@@ -32,8 +33,8 @@ pub(super) enum Failure {
     Newer(i32),
     #[error("is damaged: {0}; restore it from a backup")]
     Damaged(String),
-    #[error("is damaged in column {column} of {key:?}: {cause}; mend that, or restore a backup")]
-    DamagedRow { key: String, column: &'static str, cause: String },
+    #[error(transparent)]
+    DamagedRow(#[from] DamagedRow),
     #[error("is in use by another writer, such as a running server; stop that one first")]
     Locked,
     #[error("cannot be locked through {0:?}: {1}")]

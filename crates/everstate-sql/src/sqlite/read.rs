@@ -11,11 +11,8 @@ use everstate::{
 };
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use super::{
-    Failure,
-    row::{self, COLUMNS, Cells},
-    write::CACHED_LAYOUTS,
-};
+use super::Failure;
+use crate::row::{CACHED_LAYOUTS, COLUMNS, Cells};
 
 pub(super) fn read(
     connection: &mut Connection,
@@ -41,8 +38,9 @@ fn children(connection: &Connection, parents: &[String]) -> Result<Vec<String>, 
         .prepare_cached("SELECT key FROM records WHERE parent_key = ?1 AND parent_key <> ''")?;
     let mut keys = Vec::new();
     for parent in parents {
-        for key in statement.query_and_then([parent], |row| Cells::new(row).key())? {
-            keys.push(key?);
+        let mut rows = statement.query([parent])?;
+        while let Some(row) = rows.next()? {
+            keys.push(Cells::of(row)?.0);
         }
     }
     Ok(keys)
@@ -81,7 +79,7 @@ impl Read<'_> {
     }
 
     fn show(&mut self, row: &Row<'_>) -> Result<ControlFlow<()>, Failure> {
-        let record = row::read(row, |id| self.layout(id))?;
+        let record = Cells::record(row, |id| self.layout(id))?;
         Ok((self.visit)(record))
     }
 

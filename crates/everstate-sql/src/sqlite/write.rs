@@ -1,24 +1,21 @@
 //! Carries out, in one transaction, what the epoch rules allow.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, iter};
 
 use everstate::{
     record::{Epoch, Layout, Record},
     store::{Checkpoint, Claim, Imported, KeyState, Stamp, StoreError},
 };
-use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, TransactionBehavior};
-
-use super::{
-    Failure,
-    row::{self, COLUMNS, Cells, VALUES},
+use rusqlite::{
+    CachedStatement, Connection, OptionalExtension, Params, TransactionBehavior, params_from_iter,
 };
 
-/// The most layouts that one transaction keeps in memory.
-pub(super) const CACHED_LAYOUTS: usize = 1024;
+use super::Failure;
+use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, Cells, TOMBSTONE};
 
-const CLAIM: &str = "claim";
-const TOMBSTONE: &str = "tombstone";
-const SCENE_TOMBSTONE: &str = "scene tombstone";
+/// The parameters for [`COLUMNS`]. The first parameter is left to say which row.
+const VALUES: &str = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, \
+    ?18, ?19, ?20, ?21, ?22, ?23";
 
 /// Commits if `work` succeeds, and rolls back otherwise.
 pub(super) fn transact<T>(
@@ -51,7 +48,7 @@ impl<'a> Writer<'a> {
         let prepare = |sql: &str| connection.prepare_cached(sql);
         Ok(Self {
             connection,
-            find: prepare("SELECT epoch, version, scene_id, id FROM records WHERE key = ?1")?,
+            find: prepare("SELECT key, epoch, version, scene_id, id FROM records WHERE key = ?1")?,
             insert: prepare(&format!(
                 "INSERT INTO records (key, {COLUMNS}) VALUES (?1, {VALUES})"
             ))?,
@@ -65,7 +62,7 @@ impl<'a> Writer<'a> {
         let epoch = found.state.claim(claim)?;
         match found.row {
             Some(id) => self.run("UPDATE records SET epoch = ?2 WHERE id = ?1", (id, epoch.0))?,
-            None => self.mark(claim.key, epoch, CLAIM)?,
+            None => self.mark(claim.key, epoch, KeyState::Claimed(epoch))?,
         }
         Ok(epoch)
     }
@@ -106,13 +103,9 @@ impl<'a> Writer<'a> {
 
     fn find(&mut self, key: &str) -> Result<Found, Failure> {
         if let Some(row) = self.find.query([key])?.next()? {
-            let mut cells = Cells::of(key, row);
-            let state = KeyState::Record {
-                epoch: cells.epoch()?,
-                version: cells.version()?,
-                scene: cells.next::<u32>("scene_id")? != 0,
-            };
-            let row = Some(cells.next("id")?);
+            let (_, mut cells) = Cells::of(row)?;
+            let state = cells.record_state()?;
+            let row = Some(cells.integer("id")?);
             return Ok(Found { state, row });
         }
         let state = self.find_vacant(key)?;
@@ -120,51 +113,42 @@ impl<'a> Writer<'a> {
     }
 
     fn find_vacant(&self, key: &str) -> Result<KeyState, Failure> {
-        let query = "SELECT epoch, kind FROM vacant_keys WHERE key = ?1";
+        let query = "SELECT key, epoch, kind FROM vacant_keys WHERE key = ?1";
         let mut statement = self.connection.prepare_cached(query)?;
         let mut rows = statement.query([key])?;
         let Some(row) = rows.next()? else {
             return Ok(KeyState::Unknown);
         };
-        let mut cells = Cells::of(key, row);
-        let epoch = cells.epoch()?;
-        cells.convert("kind", |kind: String| match &*kind {
-            CLAIM => Ok(KeyState::Claimed(epoch)),
-            TOMBSTONE | SCENE_TOMBSTONE => {
-                let scene = kind == SCENE_TOMBSTONE;
-                Ok(KeyState::Tombstone { epoch, scene })
-            }
-            _ => Err(format!("{kind:?} is no kind of vacant key")),
-        })
+        Ok(Cells::of(row)?.1.vacant_state()?)
     }
 
     fn save(&mut self, record: &Record, stamp: Stamp, found: &Found) -> Result<(), Failure> {
         let layout = record.layout.as_ref();
         let layout_id = layout.map(|layout| self.layout_id(layout)).transpose()?;
-        if let Some(id) = found.row {
-            return row::write(&mut self.update, &id, record, stamp, layout_id);
-        }
-        if found.state != KeyState::Unknown {
+        if found.row.is_none() && found.state != KeyState::Unknown {
             self.run("DELETE FROM vacant_keys WHERE key = ?1", [&record.key])?;
         }
-        row::write(&mut self.insert, &record.key, record, stamp, layout_id)
+        let (statement, row) = match found.row {
+            Some(id) => (&mut self.update, Cell::Integer(id)),
+            None => (&mut self.insert, Cell::text(&record.key)),
+        };
+        let cells = row::cells(record, stamp, layout_id);
+        statement.execute(params_from_iter(iter::once(&row).chain(&cells)))?;
+        Ok(())
     }
 
     fn delete(&mut self, key: &str, epoch: Epoch) -> Result<(), Failure> {
         let found = self.find(key)?;
-        let kind = match found.state.delete(key, epoch)? {
-            KeyState::Tombstone { scene: true, .. } => SCENE_TOMBSTONE,
-            _ => TOMBSTONE,
-        };
+        let tombstone = found.state.delete(key, epoch)?;
         if let Some(id) = found.row {
             self.run("DELETE FROM records WHERE id = ?1", [id])?;
         }
-        self.mark(key, epoch, kind)
+        self.mark(key, epoch, tombstone)
     }
 
-    fn mark(&self, key: &str, epoch: Epoch, kind: &str) -> Result<(), Failure> {
+    fn mark(&self, key: &str, epoch: Epoch, state: KeyState) -> Result<(), Failure> {
         let sql = "REPLACE INTO vacant_keys (key, epoch, kind) VALUES (?1, ?2, ?3)";
-        self.run(sql, (key, epoch.0, kind))
+        self.run(sql, (key, epoch.0, row::vacant_kind(state)))
     }
 
     fn layout_id(&mut self, layout: &Layout) -> Result<i64, Failure> {

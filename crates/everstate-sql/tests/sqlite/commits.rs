@@ -5,7 +5,10 @@ use everstate::{
     store::conformance,
 };
 
-use crate::world::{World, all, assert_fails, holding, save};
+use crate::{
+    calls::{all, assert_fails, holding, save},
+    world::World,
+};
 
 #[test]
 fn conforms() {

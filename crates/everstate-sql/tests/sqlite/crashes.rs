@@ -6,7 +6,10 @@ use std::{
 
 use everstate::record::Record;
 
-use crate::world::{World, all, assert_fails, holding, save};
+use crate::{
+    calls::{all, assert_fails, holding, save},
+    world::World,
+};
 
 const CHILD_STORE: &str = "EVERSTATE_TEST_CHILD_STORE";
 

@@ -5,7 +5,10 @@ use everstate::{
     store::{Claim, Select},
 };
 
-use crate::world::{World, assert_fails, holding, read, save};
+use crate::{
+    calls::{assert_fails, holding, read, save},
+    world::World,
+};
 
 #[test]
 fn a_damaged_row_is_named_by_key_and_column() {

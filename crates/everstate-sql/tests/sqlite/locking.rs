@@ -1,7 +1,10 @@
 use everstate::record::Record;
 use everstate_sql::SqliteStore;
 
-use crate::world::{World, all, assert_fails, save};
+use crate::{
+    calls::{all, assert_fails, save},
+    world::World,
+};
 
 #[test]
 fn a_second_writer_is_refused_until_the_first_is_dropped() {

@@ -1,5 +1,7 @@
 //! The SQLite store, on real files.
 
+#[path = "../shared/calls.rs"]
+mod calls;
 mod commits;
 mod crashes;
 mod damage;

@@ -4,7 +4,10 @@ use everstate::{record::Record, store::StoreError};
 use everstate_sql::{SqliteStore, file_path, open};
 use rusqlite::config::DbConfig;
 
-use crate::world::{World, all, assert_fails};
+use crate::{
+    calls::{all, assert_fails},
+    world::World,
+};
 
 #[test]
 fn a_url_names_a_file() {
@@ -31,8 +34,9 @@ fn a_url_that_names_no_file_is_refused_without_being_repeated() {
         ("sqlite:world.db?mode=memory", "no options"),
         ("sqlite://world.db", "ambiguous"),
         ("sqlite:///world.db", "ambiguous"),
-        ("postgres://me:secret@localhost/db", "PostgreSQL is not"),
-        ("PostgreSQL:/me:secret@localhost", "PostgreSQL is not"),
+        ("postgres://me:secret@/db", "PostgreSQL"),
+        ("sqlite:postgres://me:secret@localhost/db", "has the form"),
+        ("PostgreSQL:/me:secret@localhost", "has the form"),
         ("mysql://me:secret@localhost/db", "not supported"),
         ("mysql:db", "not supported"),
         ("host=localhost password=secret", "not supported"),

@@ -5,7 +5,10 @@ use everstate::{
     store::{Claim, Select},
 };
 
-use crate::world::{World, all, assert_fails, save};
+use crate::{
+    calls::{all, assert_fails, save},
+    world::World,
+};
 
 #[test]
 fn a_missing_store_is_an_error_and_stays_missing() {

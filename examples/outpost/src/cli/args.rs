@@ -70,7 +70,7 @@ Examples:
 
 #[derive(clap::Args)]
 pub(super) struct WorldArgs {
-    /// Where the world is kept: sqlite:PATH or a bare path
+    /// Where the world is kept: sqlite:PATH, a bare path or a postgres:// URL
     #[arg(long, default_value = "outpost.db")]
     pub(super) store: String,
     /// The UDP address to listen on; port 0 picks one [default: 127.0.0.1:7777 to serve, 127.0.0.1:0 to host]

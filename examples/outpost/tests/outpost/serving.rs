@@ -145,7 +145,7 @@ fn a_store_or_an_address_that_cannot_be_used_is_an_error() {
         .unwrap();
     serve(folder.path(), &["--store", "notes.txt"]).finish().assert_failed(1, "notes.txt");
 
-    let postgres = serve(folder.path(), &["--store", "postgres://me:secret@localhost/x"]).finish();
+    let postgres = serve(folder.path(), &["--store", "postgres://me:secret@/x"]).finish();
     postgres.assert_failed(1, "PostgreSQL");
     assert!(!postgres.errors.contains("secret"));
 

@@ -1,0 +1,82 @@
+//! What can go wrong with a database, and how it is told.
+
+use std::{error::Error, io, iter};
+
+use everstate::store::StoreError;
+
+use super::{Settings, schema::VERSION};
+use crate::row::DamagedRow;
+
+/// Each message follows the name of the store.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    /// An answer of the epoch rules, or an error of the caller's own, which passes as it is.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot be reached: {0}")]
+    Unreachable(String),
+    /// The connection is of no more use, but another may be.
+    #[error("lost its connection: {0}")]
+    Lost(String),
+    #[error("{0}; the last write may or may not have been committed")]
+    Unsettled(Box<Failure>),
+    #[error("lost its connection during the import, and has none of it; try again")]
+    ImportCut,
+    #[error("is on PostgreSQL {0}; use version 14 or later")]
+    OldServer(String),
+    #[error("is in a database with the encoding {0}; use one that was created with UTF8")]
+    Encoding(String),
+    #[error("does not exist; check the database and the world in the URL")]
+    Missing,
+    #[error("is a schema with the tables of another program; it was left as it is")]
+    Foreign,
+    #[error("has format version {0}, and this build knows none after {VERSION}; use a newer build")]
+    Newer(i32),
+    #[error("is damaged: {0}; restore it from a backup")]
+    Damaged(String),
+    #[error(transparent)]
+    DamagedRow(#[from] DamagedRow),
+    #[error(
+        "is in use by another writer, such as a running server; stop that one first, or if its \
+         machine has died, try again in a few seconds"
+    )]
+    Held,
+    #[error("was opened only for reading")]
+    ReadOnly,
+    #[error("could not write {0}: {1}")]
+    Write(String, String),
+    #[error("failed: {}", describe(.0))]
+    Postgres(#[from] tokio_postgres::Error),
+    #[error("failed: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl Failure {
+    pub(super) fn at(self, settings: &Settings) -> StoreError {
+        match self {
+            Self::Store(error) => error,
+            failure => StoreError::backend(format!("{settings} {failure}")),
+        }
+    }
+
+    /// Names the batch of keys that the server refused.
+    pub(super) fn writing(self, first: &str, count: usize) -> Self {
+        let keys = match count {
+            1 => format!("{first:?}"),
+            _ => format!("{first:?} or one of the {} keys after it", count - 1),
+        };
+        match self {
+            Self::Postgres(error) => Self::Write(keys, describe(&error)),
+            failure => failure,
+        }
+    }
+}
+
+/// The driver's own message is only a category, such as "db error".
+pub(super) fn describe(error: &tokio_postgres::Error) -> String {
+    if let Some(error) = error.as_db_error() {
+        return error.message().to_owned();
+    }
+    let causes = iter::successors(Some(error as &dyn Error), |&error| error.source());
+    Vec::from_iter(causes.map(ToString::to_string)).join(": ")
+}

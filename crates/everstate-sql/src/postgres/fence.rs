@@ -1,0 +1,122 @@
+//! The writer's row, which every writing transaction checks and locks before anything else.
+//!
+//! A new writer puts its token there, and so has to wait for the end of any transaction that has
+//! passed the check. The row also counts the writer's transactions, which is how one that lost its
+//! reply is settled.
+
+use everstate::{record::Epoch, store::StoreError};
+use tokio_postgres::{error::SqlState, types::Type};
+
+use super::{Connection, Failure, Settings, hold::lock_key};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Token {
+    /// It is random, so that no world which was dropped and made again has it.
+    id: i64,
+    /// The count of the world's writers, up to this one.
+    term: i64,
+}
+
+impl Token {
+    pub(super) fn new() -> Self {
+        Self { id: fastrand::i64(1..), term: 0 }
+    }
+
+    /// Marks a connection as this writer's, once its earlier one has been ended. The server may not
+    /// know that that one is dead, and it may have the row locked.
+    pub(super) fn adopt(self, connection: &Connection, settings: &Settings) -> Result<(), Failure> {
+        end_connections(connection, self.id)?;
+        connection.run(&format!(
+            "SELECT pg_advisory_lock({}), pg_advisory_lock_shared({})",
+            self.id,
+            lock_key("work", settings)
+        ))
+    }
+
+    /// Makes this the world's writer, if the transaction commits.
+    pub(super) fn install(&mut self, connection: &Connection) -> Result<(), Failure> {
+        let sql = "UPDATE writer SET token = $1, term = term + 1, writes = 1 RETURNING term";
+        let rows = connection.query(sql, &[(&self.id, Type::INT8)])?;
+        let row = rows.first().ok_or_else(|| Failure::Damaged("writer has no row".into()))?;
+        self.term = row.try_get(0)?;
+        Ok(())
+    }
+
+    /// Whether an [`install`](Self::install) that lost its reply was committed. It is an error if
+    /// another writer has come since, and left no way to tell.
+    pub(super) fn was_installed(
+        self,
+        connection: &Connection,
+        settings: &Settings,
+    ) -> Result<bool, Failure> {
+        let (id, term) = current(connection, "SELECT token, term FROM writer FOR UPDATE")?;
+        match id == self.id || term < self.term {
+            true => Ok(id == self.id),
+            false => Err(self.stale(term, settings, REPLACED)),
+        }
+    }
+
+    /// Locks the row, and counts this transaction. Gives the count of those committed before it.
+    pub(super) fn pass(self, connection: &Connection, settings: &Settings) -> Result<i64, Failure> {
+        let sql = "UPDATE writer SET writes = writes + 1 WHERE token = $1 RETURNING writes - 1";
+        match connection.query(sql, &[(&self.id, Type::INT8)])?.first() {
+            Some(row) => Ok(row.try_get(0)?),
+            None => Err(self.stale(current(connection, CURRENT)?.1, settings, REPLACED)),
+        }
+    }
+
+    /// Fails if this is no longer the world's writer. It locks nothing.
+    pub(super) fn check(self, connection: &Connection, settings: &Settings) -> Result<(), Failure> {
+        match current(connection, CURRENT)? {
+            (id, _) if id == self.id => Ok(()),
+            (_, term) => Err(self.stale(term, settings, REPLACED)),
+        }
+    }
+
+    /// For a count of transactions that is not the writer's own. Later checkpoints hold only what
+    /// changed, so on top of an earlier world they would make one that never existed.
+    pub(super) fn rewound(self, settings: &Settings) -> Failure {
+        let cause = "has lost commits, as it would in a restore or a failover to a lagging standby";
+        self.stale(self.term, settings, cause)
+    }
+
+    /// The error that stops a session. Its epochs are terms, and it has no room for the cause.
+    fn stale(self, term: i64, settings: &Settings, cause: &str) -> Failure {
+        tracing::error!("{settings} {cause}, so this writer can save no more");
+        let [offered, stored] =
+            [self.term, term].map(|it| Epoch(it.try_into().unwrap_or(u32::MAX)));
+        StoreError::Stale { key: format!("world {}", settings.world), offered, stored }.into()
+    }
+}
+
+const CURRENT: &str = "SELECT token, term FROM writer";
+
+const REPLACED: &str = "has been taken over by another writer";
+
+fn current(connection: &Connection, query: &str) -> Result<(i64, i64), Failure> {
+    match connection.query(query, &[])?.first() {
+        Some(row) => Ok((row.try_get(0)?, row.try_get(1)?)),
+        None => Ok((0, 0)),
+    }
+}
+
+/// Ends the connections of earlier writers, one of which may have frozen inside a transaction. The
+/// caller has the hold.
+pub(super) fn evict(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
+    end_connections(connection, lock_key("work", settings))
+}
+
+/// Ends the other connections to this database that have an advisory lock with this key.
+fn end_connections(connection: &Connection, key: i64) -> Result<(), Failure> {
+    let sql = "SELECT pg_terminate_backend(pid, 500) FROM pg_locks
+        WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        AND pid <> pg_backend_pid()";
+    match connection.query(sql, &[(&key, Type::INT8)]) {
+        // They are another role's. If one has the row locked, the wait for that will fail.
+        Err(Failure::Postgres(it)) if it.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+            Ok(())
+        }
+        outcome => outcome.map(drop),
+    }
+}

@@ -1,0 +1,127 @@
+//! The hold on a world, which tells others that its writer is alive.
+//!
+//! It is an advisory lock on a connection that does nothing else. The server ends that connection
+//! when the process dies, or when it has heard nothing for the `hold_timeout`. The hold only decides
+//! who may become the writer. What keeps a replaced writer from committing is the
+//! [fence](super::fence).
+
+use std::{
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
+    thread,
+    time::Duration,
+};
+
+use tokio_postgres::error::SqlState;
+
+use super::{Connection, Failure, Settings, fence};
+
+/// How long to wait for the lock. The server needs a moment to notice that a process has ended.
+const TAKE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How long a drop waits for the release. A server that misses it times the hold out.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The key of one of a world's advisory locks. It is FNV-1a, since every build must agree on it.
+pub(super) fn lock_key(purpose: &str, settings: &Settings) -> i64 {
+    let name = format!("{purpose} {}", settings.schema());
+    let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    name.bytes().fold(0xcbf2_9ce4_8422_2325, mix).cast_signed()
+}
+
+pub(super) struct Hold {
+    keeper: Arc<Mutex<Keeper>>,
+    stop: Sender<()>,
+    /// It disconnects when the thread has let go.
+    stopped: Receiver<()>,
+}
+
+impl Hold {
+    /// Takes the hold, and starts the thread that keeps it.
+    pub(super) fn take(settings: &Arc<Settings>) -> Result<Self, Failure> {
+        let mut keeper = Keeper { settings: settings.clone(), token: None, connection: None };
+        keeper.renew()?;
+        let keeper = Arc::new(Mutex::new(keeper));
+        let interval = (settings.hold_timeout / 4).min(Duration::from_secs(1));
+        let ((stop, stopping), (running, stopped)) = (mpsc::channel(), mpsc::channel());
+        let shared = keeper.clone();
+        thread::Builder::new().name("everstate-hold".into()).spawn(move || {
+            while stopping.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                // Only a replacement is for good. Any other failure shows in the next write.
+                if let Err(Failure::Store(_)) = lock(&shared).renew() {
+                    break;
+                }
+            }
+            lock(&shared).release();
+            drop(running);
+        })?;
+        Ok(Self { keeper, stop, stopped })
+    }
+
+    /// Makes sure that the hold has not passed to another.
+    pub(super) fn confirm(&self) -> Result<(), Failure> {
+        lock(&self.keeper).renew()
+    }
+
+    /// From here on, a hold that was lost is taken again only while the world has this token.
+    pub(super) fn tie_to(&self, token: fence::Token) {
+        lock(&self.keeper).token = Some(token);
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let _ = self.stop.send(());
+        let _ = self.stopped.recv_timeout(RELEASE_TIMEOUT);
+    }
+}
+
+fn lock(keeper: &Mutex<Keeper>) -> MutexGuard<'_, Keeper> {
+    keeper.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Keeper {
+    settings: Arc<Settings>,
+    token: Option<fence::Token>,
+    /// It has the lock.
+    connection: Option<Connection>,
+}
+
+impl Keeper {
+    fn renew(&mut self) -> Result<(), Failure> {
+        let kept = self.connection.take().filter(|connection| connection.run("").is_ok());
+        self.connection = Some(kept.map_or_else(|| self.acquire(), Ok)?);
+        Ok(())
+    }
+
+    fn acquire(&self) -> Result<Connection, Failure> {
+        let mut connection = Connection::open(&self.settings)?;
+        connection.set_timeout(self.settings.hold_timeout + TAKE_TIMEOUT);
+        let check = || self.token.map_or(Ok(()), |token| token.check(&connection, &self.settings));
+        check()?;
+        let taken = connection.run(&format!(
+            "SET idle_session_timeout = {}; SET lock_timeout = {}; SELECT pg_advisory_lock({})",
+            self.settings.hold_timeout.as_millis(),
+            TAKE_TIMEOUT.as_millis(),
+            lock_key("hold", &self.settings),
+        ));
+        match taken {
+            Err(Failure::Postgres(it)) if it.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                return Err(Failure::Held);
+            }
+            taken => taken?,
+        }
+        // Another writer may have come and gone during the wait.
+        check()?;
+        Ok(connection)
+    }
+
+    /// Closing would do it too, but not by the time that this returns.
+    fn release(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            let _ = connection.run("SELECT pg_advisory_unlock_all()");
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The tables, and the mark that tells a world from any other schema.
+
+use tokio_postgres::{error::SqlState, types::Type};
+
+use super::{Connection, Failure};
+
+/// The newest format version that this build reads, and the one that it writes.
+pub(super) const VERSION: i32 = 1;
+
+/// The collation `C` is byte order. The free space in `records` lets a save stay in its page and
+/// leave the indexes alone. An index cannot hold a long value, so those of `layouts` and of
+/// `parent_key` are on a digest and on a prefix.
+const TABLES: &str = r#"
+CREATE TABLE everstate_format (version integer NOT NULL);
+
+CREATE TABLE writer (
+    sole boolean PRIMARY KEY DEFAULT true CHECK (sole),
+    token bigint NOT NULL,
+    term bigint NOT NULL,
+    writes bigint NOT NULL
+);
+INSERT INTO writer (token, term, writes) VALUES (0, 0, 0);
+
+CREATE TABLE layouts (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    digest bytea NOT NULL UNIQUE,
+    json text NOT NULL
+);
+
+CREATE TABLE records (
+    key text COLLATE "C" PRIMARY KEY,
+    epoch bigint NOT NULL,
+    version bigint NOT NULL,
+    scene_id bigint NOT NULL,
+    owned boolean NOT NULL,
+    server_driven boolean NOT NULL,
+    replicated boolean NOT NULL,
+    prefab_id bigint NOT NULL,
+    prefab_name text NOT NULL,
+    scope_key text COLLATE "C" NOT NULL,
+    container_id text COLLATE "C" NOT NULL,
+    part_id text COLLATE "C" NOT NULL,
+    carrier_key text COLLATE "C" NOT NULL,
+    parent_key text COLLATE "C" NOT NULL,
+    position bytea NOT NULL,
+    rotation bytea NOT NULL,
+    velocity bytea NOT NULL,
+    name text NOT NULL,
+    saved_at bigint NOT NULL,
+    saved_by text NOT NULL,
+    layout_id bigint,
+    refs text,
+    state bytea NOT NULL
+) WITH (fillfactor = 50);
+
+CREATE INDEX records_by_parent ON records (left(parent_key, 256)) WHERE parent_key <> '';
+
+CREATE TABLE vacant_keys (
+    key text COLLATE "C" PRIMARY KEY,
+    epoch bigint NOT NULL,
+    kind text NOT NULL
+);
+"#;
+
+/// A name as an identifier of SQL.
+pub(super) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Creates the tables, inside the caller's transaction.
+pub(super) fn create(connection: &Connection, schema: &str) -> Result<(), Failure> {
+    // `IF NOT EXISTS` would need the right to create schemas even where this one is there.
+    let query = "SELECT FROM pg_namespace WHERE nspname = $1";
+    if connection.query(query, &[(&schema, Type::NAME)])?.is_empty() {
+        connection.run(&format!("CREATE SCHEMA {}", quoted(schema)))?;
+    }
+    connection.run(&format!("{TABLES} INSERT INTO everstate_format VALUES ({VERSION})"))
+}
+
+/// Whether the world has been created. A schema that is neither empty nor a world that this build
+/// can use is an error.
+pub(super) fn exists(connection: &Connection, schema: &str) -> Result<bool, Failure> {
+    let query = "SELECT relname FROM pg_class
+        WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)";
+    let rows = connection.query(query, &[(&schema, Type::NAME)])?;
+    let tables: Vec<&str> = rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
+    if tables.is_empty() {
+        return Ok(false);
+    }
+    if !tables.contains(&"everstate_format") {
+        return Err(Failure::Foreign);
+    }
+    match version(connection, schema)? {
+        VERSION => {}
+        newer if newer > VERSION => return Err(Failure::Newer(newer)),
+        other => return Err(Failure::Damaged(format!("its format version is {other}"))),
+    }
+    let needed = ["layouts", "records", "vacant_keys", "writer"];
+    match needed.into_iter().find(|table| !tables.contains(table)) {
+        Some(table) => Err(Failure::Damaged(format!("it has no table {table}"))),
+        None => Ok(true),
+    }
+}
+
+fn version(connection: &Connection, schema: &str) -> Result<i32, Failure> {
+    // The search path passes over a schema that the role may not use, and this says so instead.
+    let query = format!("SELECT version FROM {}.everstate_format LIMIT 2", quoted(schema));
+    match connection.query(&query, &[]) {
+        Ok(rows) => match &rows[..] {
+            [row] => row.try_get(0).map_err(|_| Failure::Foreign),
+            _ => Err(Failure::Damaged("everstate_format does not have one row".into())),
+        },
+        Err(Failure::Postgres(error)) if error.code() == Some(&SqlState::UNDEFINED_COLUMN) => {
+            Err(Failure::Foreign)
+        }
+        Err(failure) => Err(failure),
+    }
+}

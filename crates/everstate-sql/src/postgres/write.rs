@@ -1,0 +1,274 @@
+//! Carries out what the epoch rules allow, a batch of keys to a statement.
+//!
+//! Each batch looks its keys up, decides in memory and writes the outcome. Nothing can change in
+//! between, since the transaction has passed the fence.
+
+use std::{
+    borrow::Borrow,
+    collections::{BTreeMap, HashMap, HashSet},
+    iter,
+};
+
+use everstate::{
+    record::{Epoch, Layout, Record},
+    store::{Checkpoint, Claim, Imported, KeyState, Stamp, StoreError},
+};
+use tokio_postgres::types::Type;
+
+use super::{Connection, Failure, cell::texts, connection::Parameter};
+use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, Cells, TOMBSTONE};
+
+const BATCH_KEYS: usize = 4096;
+
+/// A batch of records ends with the one that takes it to this size.
+const BATCH_BYTES: usize = 4 << 20;
+
+/// The types of the key and [`COLUMNS`], as arrays.
+const ARRAYS: [Type; 23] = {
+    const B: Type = Type::BYTEA_ARRAY;
+    const F: Type = Type::BOOL_ARRAY;
+    const I: Type = Type::INT8_ARRAY;
+    const T: Type = Type::TEXT_ARRAY;
+    [T, I, I, I, F, F, F, I, T, T, T, T, T, T, B, B, B, T, I, T, I, T, B]
+};
+
+pub(super) fn claim(connection: &Connection, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
+    let mut epochs = Vec::with_capacity(claims.len());
+    for claims in claims.chunks(BATCH_KEYS) {
+        let mut states = States::find(connection, claims.iter().map(|claim| claim.key))?;
+        let (mut raised, mut vacant) = (BTreeMap::new(), BTreeMap::new());
+        for claim in claims {
+            let state = states.of(claim.key);
+            let new = state.claim(claim)?;
+            if let KeyState::Record { epoch, .. } = state {
+                *epoch = new;
+                raised.insert(claim.key, i64::from(new.0));
+            } else {
+                *state = KeyState::Claimed(new);
+                vacant.insert(claim.key, (new, *state));
+            }
+            epochs.push(new);
+        }
+        let sql = "UPDATE records SET epoch = new.epoch FROM unnest($2, $1) new (epoch, key)
+            WHERE records.key = new.key";
+        let new = Vec::from_iter(raised.values());
+        for_keys(connection, sql, raised.keys().copied(), &[(&new, Type::INT8_ARRAY)])?;
+        mark(connection, &vacant)?;
+    }
+    Ok(epochs)
+}
+
+pub(super) fn commit(connection: &Connection, checkpoint: &Checkpoint) -> Result<(), Failure> {
+    save(connection, checkpoint.saves.iter().map(Ok), |state, it| state.save(it).map(Some))?;
+    for deletes in checkpoint.deletes.chunks(BATCH_KEYS) {
+        let mut states = States::find(connection, deletes.iter().map(|(key, _)| &**key))?;
+        let mut tombstones = BTreeMap::new();
+        for (key, epoch) in deletes {
+            let state = states.of(key);
+            *state = state.delete(key, *epoch)?;
+            tombstones.insert(&**key, (*epoch, *state));
+        }
+        let sql = "DELETE FROM records WHERE key = ANY($1)";
+        for_keys(connection, sql, tombstones.keys().copied(), &[])?;
+        mark(connection, &tombstones)?;
+    }
+    Ok(())
+}
+
+pub(super) fn import(
+    connection: &Connection,
+    records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+) -> Result<Imported, Failure> {
+    save(connection, records, KeyState::import)
+}
+
+pub(super) fn purge(connection: &Connection) -> Result<(), Failure> {
+    let sql = "DELETE FROM vacant_keys WHERE kind = $1";
+    connection.query(sql, &[(&TOMBSTONE, Type::TEXT)]).map(drop)
+}
+
+/// Writes each record that `decide` gives a stamp.
+fn save<R: Borrow<Record>>(
+    connection: &Connection,
+    records: impl Iterator<Item = Result<R, StoreError>>,
+    decide: impl Fn(KeyState, &Record) -> Result<Option<Stamp>, StoreError>,
+) -> Result<Imported, Failure> {
+    let mut records = records.fuse();
+    let mut counts = Imported::default();
+    let mut layouts = LayoutIds::default();
+    loop {
+        let batch = next_batch(&mut records)?;
+        if batch.is_empty() {
+            return Ok(counts);
+        }
+        let batch = batch.iter().map(R::borrow);
+        let mut states = States::find(connection, batch.clone().map(|record| &*record.key))?;
+        // An import can have a key twice, and a statement can write a row only once.
+        let mut saves = BTreeMap::new();
+        let mut filled = Vec::new();
+        for record in batch {
+            let state = states.of(&record.key);
+            let Some(stamp) = decide(*state, record)? else {
+                counts.stale += 1;
+                continue;
+            };
+            if matches!(state, KeyState::Claimed(_) | KeyState::Tombstone { .. }) {
+                filled.push(&*record.key);
+            }
+            let scene = record.scene_id != 0;
+            *state = KeyState::Record { epoch: record.epoch, version: stamp.version, scene };
+            saves.insert(&*record.key, (record, stamp));
+            counts.imported += 1;
+        }
+        for_keys(connection, "DELETE FROM vacant_keys WHERE key = ANY($1)", filled, &[])?;
+        layouts.learn(connection, saves.values().filter_map(|(it, _)| it.layout.as_ref()))?;
+        upsert(connection, &saves, &layouts)?;
+    }
+}
+
+fn next_batch<R: Borrow<Record>>(
+    records: &mut impl Iterator<Item = Result<R, StoreError>>,
+) -> Result<Vec<R>, StoreError> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while batch.len() < BATCH_KEYS
+        && bytes < BATCH_BYTES
+        && let Some(record) = records.next().transpose()?
+    {
+        bytes += size(record.borrow());
+        batch.push(record);
+    }
+    Ok(batch)
+}
+
+/// The bytes of all that can be long in a record.
+fn size(record: &Record) -> usize {
+    let Record { key, prefab_name, scope_key, container_id, part_id, carrier_key, .. } = record;
+    let texts = [key, prefab_name, scope_key, container_id, part_id, carrier_key]
+        .into_iter()
+        .chain([&record.parent_key, &record.name, &record.saved_by])
+        .chain(record.references.iter().flat_map(|it| [&it.entry, &it.key]));
+    let layout = record.layout.as_ref().map_or(0, |layout| layout.as_json().len());
+    texts.map(String::len).sum::<usize>() + layout + record.state.len()
+}
+
+fn upsert(
+    connection: &Connection,
+    saves: &BTreeMap<&str, (&Record, Stamp)>,
+    layouts: &LayoutIds,
+) -> Result<(), Failure> {
+    let mut columns: [Vec<Cell<'_>>; 22] = Default::default();
+    for &(record, stamp) in saves.values() {
+        let layout_id = record.layout.as_ref().map(|layout| layouts.0[layout]);
+        for (column, cell) in iter::zip(&mut columns, row::cells(record, stamp, layout_id)) {
+            column.push(cell);
+        }
+    }
+    let arrays = Vec::from_iter((1..=ARRAYS.len()).map(|index| format!("${index}"))).join(", ");
+    let new = COLUMNS.replace(", ", ", excluded.");
+    let sql = format!(
+        "INSERT INTO records (key, {COLUMNS}) SELECT * FROM unnest({arrays})
+        ON CONFLICT (key) DO UPDATE SET ({COLUMNS}) = (excluded.{new})"
+    );
+    let columns = iter::zip(&columns, &ARRAYS[1..]).map(|(it, kind)| (it as _, kind.clone()));
+    for_keys(connection, &sql, saves.keys().copied(), &Vec::from_iter(columns))
+}
+
+/// Writes claims or tombstones.
+fn mark(connection: &Connection, keys: &BTreeMap<&str, (Epoch, KeyState)>) -> Result<(), Failure> {
+    let sql = "INSERT INTO vacant_keys (key, epoch, kind) SELECT * FROM unnest($1, $2, $3)
+        ON CONFLICT (key) DO UPDATE SET epoch = excluded.epoch, kind = excluded.kind";
+    let (epochs, kinds): (Vec<_>, Vec<_>) =
+        keys.values().map(|&(epoch, state)| (i64::from(epoch.0), row::vacant_kind(state))).unzip();
+    let columns: [Parameter<'_>; 2] = [(&epochs, Type::INT8_ARRAY), (&kinds, Type::TEXT_ARRAY)];
+    for_keys(connection, sql, keys.keys().copied(), &columns)
+}
+
+/// Runs a statement whose first parameter is an array of keys, unless there are none.
+fn for_keys<'a>(
+    connection: &Connection,
+    sql: &str,
+    keys: impl IntoIterator<Item = &'a str>,
+    others: &[Parameter<'_>],
+) -> Result<(), Failure> {
+    let keys = texts(keys);
+    let Some(Cell::Text(first)) = keys.first() else {
+        return Ok(());
+    };
+    let parameters = [&[(&keys as _, Type::TEXT_ARRAY)], others].concat();
+    let outcome = connection.query(sql, &parameters);
+    outcome.map(drop).map_err(|failure| failure.writing(first, keys.len()))
+}
+
+/// The states of a batch's keys.
+struct States<'a>(HashMap<&'a str, KeyState>);
+
+impl<'a> States<'a> {
+    fn find(connection: &Connection, keys: impl Iterator<Item = &'a str>) -> Result<Self, Failure> {
+        let mut states = Self(keys.map(|key| (key, KeyState::Unknown)).collect());
+        let query = "SELECT key, epoch, version, scene_id FROM records WHERE key = ANY($1)";
+        for row in states.look_up(connection, query)? {
+            let (key, mut cells) = Cells::of(&row)?;
+            *states.of(&key) = cells.record_state()?;
+        }
+        let query = "SELECT key, epoch, kind FROM vacant_keys WHERE key = ANY($1)";
+        for row in states.look_up(connection, query)? {
+            let (key, mut cells) = Cells::of(&row)?;
+            *states.of(&key) = cells.vacant_state()?;
+        }
+        Ok(states)
+    }
+
+    /// Asks for the keys that are still unknown.
+    fn look_up(
+        &self,
+        connection: &Connection,
+        query: &str,
+    ) -> Result<Vec<tokio_postgres::Row>, Failure> {
+        let unknown = self.0.iter().filter(|(_, state)| **state == KeyState::Unknown);
+        match texts(unknown.map(|(key, _)| *key)) {
+            keys if keys.is_empty() => Ok(Vec::new()),
+            keys => connection.query(query, &[(&keys, Type::TEXT_ARRAY)]),
+        }
+    }
+
+    fn of(&mut self, key: &str) -> &mut KeyState {
+        self.0.get_mut(key).expect("it is a key of the batch")
+    }
+}
+
+/// It ends with the transaction, since a rollback takes back the ids.
+#[derive(Default)]
+struct LayoutIds(HashMap<Layout, i64>);
+
+impl LayoutIds {
+    /// Finds the id of each of these layouts, and adds those that the store does not have.
+    fn learn<'a>(
+        &mut self,
+        connection: &Connection,
+        layouts: impl Iterator<Item = &'a Layout>,
+    ) -> Result<(), Failure> {
+        if self.0.len() > CACHED_LAYOUTS {
+            self.0.clear();
+        }
+        let new: HashSet<_> = layouts.filter(|layout| !self.0.contains_key(layout)).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let sql = "WITH wanted AS (
+                SELECT place, json, sha256(convert_to(json, 'UTF8')) AS digest
+                FROM unnest($1) WITH ORDINALITY it (json, place)
+            ), found AS (
+                SELECT *, (SELECT id FROM layouts WHERE digest = wanted.digest) FROM wanted
+            ), added AS (
+                INSERT INTO layouts (digest, json) SELECT digest, json FROM found WHERE id IS NULL
+                RETURNING id, digest
+            )
+            SELECT coalesce(id, (SELECT id FROM added WHERE digest = found.digest))
+            FROM found ORDER BY place";
+        let json = texts(new.iter().map(|layout| layout.as_json()));
+        for (layout, row) in iter::zip(&new, connection.query(sql, &[(&json, Type::TEXT_ARRAY)])?) {
+            self.0.insert((*layout).clone(), row.try_get(0)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! The PostgreSQL store. Each test has a throwaway server of its own.
+
+#[path = "../shared/calls.rs"]
+mod calls;
+mod fencing;
+mod opening;
+mod outages;
+mod records;
+mod tls;

@@ -1,0 +1,14 @@
+//! A throwaway PostgreSQL server, and a proxy that breaks connections to it.
+//!
+//! A test starts with `let Some(server) = Server::start() else { return };`, and gives
+//! [`Server::url`] to whatever it tests. Everything here panics where it fails.
+
+#![forbid(unsafe_code)]
+
+mod account;
+mod programs;
+mod proxy;
+mod server;
+
+pub use proxy::{Link, Moment, Proxy};
+pub use server::Server;

@@ -1,0 +1,146 @@
+//! A server of one test's own.
+
+use std::{
+    fs, iter,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use tempfile::TempDir;
+
+use crate::{account, programs};
+
+/// It waits for the end of its input, which also comes when the test's process is killed.
+const JANITOR: &str = r#"read -r _; "$0" stop -D "$1/data" -m immediate; rm -rf "$1""#;
+
+/// A PostgreSQL server on a free loopback port, with its files and its socket in a temporary folder.
+///
+/// The server is stopped and the folder removed when this is dropped, or its process ends. The one
+/// role is the superuser `game`, and the database is `postgres`.
+#[derive(Debug)]
+pub struct Server {
+    programs: &'static Path,
+    folder: TempDir,
+    janitor: Child,
+    port: u16,
+    password: String,
+}
+
+impl Server {
+    /// Starts a new server.
+    ///
+    /// If PostgreSQL is missing and cannot be installed, it says on standard error that the calling
+    /// test is left out, and gives `None`. With `EVERSTATE_POSTGRES_REQUIRED` set, it panics instead.
+    pub fn start() -> Option<Self> {
+        let programs = programs::folder()?;
+        let folder = TempDir::with_prefix("everstate-pg-").unwrap();
+        account::give(folder.path());
+        let mut janitor = command(Path::new("/bin/sh"), folder.path());
+        janitor.args(["-c", JANITOR]).arg(programs.join("pg_ctl")).arg(folder.path());
+        janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let random = String::from_iter(iter::repeat_with(fastrand::alphanumeric).take(20));
+        let password = format!("secret{random}");
+        let janitor = janitor.spawn().unwrap();
+        let mut server = Self { programs, folder, janitor, port: 0, password };
+
+        server.write("password", &server.password);
+        let options = "-D data -U game -A scram-sha-256 --pwfile password -E UTF8 --no-locale -N";
+        server.run("initdb", options.split(' ')).unwrap();
+        // Another process can take the port before the server does.
+        for _ in 0..5 {
+            server.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            if server.launch().is_ok() {
+                return Some(server);
+            }
+        }
+        panic!("PostgreSQL does not start: {}", server.log());
+    }
+
+    /// The URL of the default world. It has a `?` already, so more options follow an `&`.
+    pub fn url(&self) -> String {
+        self.url_at(self.port)
+    }
+
+    /// The port, on 127.0.0.1.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The password of `game`. It starts with `secret`.
+    pub fn password(&self) -> &str {
+        &self.password
+    }
+
+    /// The folder of the Unix socket. The server's own files are in `data` there.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Writes a file in the [`folder`](Self::folder) that only the server's account can read.
+    pub fn write(&self, name: &str, contents: &str) -> PathBuf {
+        let path = self.folder().join(name);
+        fs::write(&path, contents).unwrap();
+        account::give(&path);
+        path
+    }
+
+    /// Runs SQL, and gives a line for each row, with `|` between the columns.
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> String {
+        let url = self.url();
+        self.run("psql", ["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", &url, "-c", sql]).unwrap()
+    }
+
+    /// Stops the server as a crash would, with no checkpoint.
+    pub fn crash(&self) {
+        self.run("pg_ctl", ["stop", "-D", "data", "-m", "immediate"]).unwrap();
+    }
+
+    /// Starts the server again after a [`crash`](Self::crash), on the same port.
+    pub fn recover(&self) {
+        self.launch().unwrap_or_else(|error| panic!("{error}{}", self.log()));
+    }
+
+    pub(crate) fn url_at(&self, port: u16) -> String {
+        format!("postgres://game:{}@127.0.0.1:{port}/postgres?sslmode=disable", self.password)
+    }
+
+    fn launch(&self) -> Result<String, String> {
+        let options = format!("-h 127.0.0.1 -p {} -k '{}'", self.port, self.folder().display());
+        self.run("pg_ctl", ["start", "-D", "data", "-l", "log", "-o", &options])
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.folder().join("log")).unwrap_or_default()
+    }
+
+    fn run<'a>(
+        &self,
+        program: &str,
+        arguments: impl IntoIterator<Item = &'a str>,
+    ) -> Result<String, String> {
+        let mut command = command(&self.programs.join(program), self.folder());
+        let output = command.args(arguments).output().unwrap();
+        match output.status.success() {
+            true => Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned()),
+            false => Err(format!("{program}: {}", String::from_utf8_lossy(&output.stderr))),
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // This closes its input first.
+        let _ = self.janitor.wait();
+    }
+}
+
+/// With none of the caller's variables, which could point it at another server.
+fn command(program: &Path, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env_clear().env("PATH", "/usr/bin:/bin").env("LC_ALL", "C");
+    command.env("PGCLIENTENCODING", "UTF8");
+    account::apply(&mut command);
+    command
+}

@@ -45,7 +45,8 @@ impl Server {
         let mut server = Self { programs, folder, janitor, port: 0, password };
 
         server.write("password", &server.password);
-        let options = "-D data -U game -A scram-sha-256 --pwfile password -E UTF8 --no-locale -N";
+        // SCRAM would be most of a test's time in an unoptimized client.
+        let options = "-D data -U game -A password --pwfile password -E UTF8 --no-locale -N";
         server.run("initdb", options.split(' ')).unwrap();
         // Another process can take the port before the server does.
         for _ in 0..5 {

@@ -26,7 +26,7 @@ fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     (0..100).find_map(|_| attempt().or_else(|| (pause(), None).1)).expect("it happens in time")
 }
 
-/// The processes of the server that have a hold, or have the advisory locks of a writer's work.
+/// The server's processes that have an advisory lock.
 fn lockers(server: &Server) -> String {
     server
         .sql("SELECT DISTINCT pid FROM pg_locks WHERE locktype = 'advisory' AND granted ORDER BY 1")

@@ -7,6 +7,8 @@ mod crashes;
 #[cfg(unix)]
 mod joining;
 #[cfg(unix)]
+mod postgres;
+#[cfg(unix)]
 mod process;
 mod rules;
 #[cfg(unix)]

@@ -18,14 +18,20 @@ impl Save {
     /// A store that has not been created has no records.
     #[track_caller]
     pub(crate) fn read(folder: &Path) -> Self {
-        let mut save = Self::default();
-        if folder.join("outpost.db").exists() {
-            let mut keep = |record: Record| {
-                save.0.insert(record.key.clone(), record);
-                ControlFlow::Continue(())
-            };
-            sql::open_read_only(&url(folder)).unwrap().read(Select::All, &mut keep).unwrap();
+        match folder.join("outpost.db").exists() {
+            true => Self::read_url(&url(folder)),
+            false => Self::default(),
         }
+    }
+
+    #[track_caller]
+    pub(crate) fn read_url(url: &str) -> Self {
+        let mut save = Self::default();
+        let mut keep = |record: Record| {
+            save.0.insert(record.key.clone(), record);
+            ControlFlow::Continue(())
+        };
+        sql::open_read_only(url).unwrap().read(Select::All, &mut keep).unwrap();
         save
     }
 

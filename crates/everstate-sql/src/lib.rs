@@ -16,7 +16,7 @@
 //! ```
 
 #![forbid(unsafe_code)]
-#![cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(unused_variables))]
+#![cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
 
 #[cfg(feature = "postgres")]
 mod postgres;

@@ -33,7 +33,8 @@ impl QuicClient {
     ///
     /// The first event is `Connected`, or `Disconnected` with what went wrong. `trust` is a
     /// [`Fingerprint`](crate::Fingerprint) or some roots, and a server that fails it ends the attempt
-    /// at once. If the name has several addresses, the next is tried each 250 ms until one answers.
+    /// at once, with a reason that starts with `untrusted: `. If the name has several addresses, the
+    /// next is tried each 250 ms until one answers.
     pub fn connect(address: &str, trust: impl Into<Trust>) -> Self {
         let (inbox, outbox) = (Inbox::default(), Arc::new(Outbox::default()));
         let inlet = Inlet::new(ID, inbox.clone(), None);
@@ -67,6 +68,10 @@ async fn run(address: String, trust: Trust, inlet: Inlet, outbox: Arc<Outbox>, s
     match dialed {
         Ok(connection) => connection::run(&connection, inlet, &outbox, &shutdown).await,
         Err(problem) if problem == reason::FULL => inlet.disconnected(problem),
-        Err(problem) => inlet.disconnected(format!("cannot connect to {address}: {problem}")),
+        Err(problem) => {
+            let kind = if problem.starts_with(reason::UNTRUSTED) { reason::UNTRUSTED } else { "" };
+            let problem = &problem[kind.len()..];
+            inlet.disconnected(format!("{kind}cannot connect to {address}: {problem}"));
+        }
     }
 }

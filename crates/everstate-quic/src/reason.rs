@@ -7,6 +7,9 @@ use crate::limits::{IDLE_TIMEOUT, MAX_REASON_SIZE};
 /// In the form in which a session refuses a client, so that a game sees the two alike.
 pub(crate) const FULL: &str = "full: the server is full";
 
+/// The start of a reason that a session takes as final, and does not reconnect after.
+pub(crate) const UNTRUSTED: &str = "untrusted: ";
+
 /// The TLS alert for a handshake with no ALPN in common.
 const NO_APPLICATION_PROTOCOL: u8 = 120;
 

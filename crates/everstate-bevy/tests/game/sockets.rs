@@ -71,6 +71,28 @@ fn a_pinned_server_is_still_itself_after_a_restart() {
 }
 
 #[test]
+fn a_client_stops_reconnecting_when_a_stranger_answers() {
+    let folder = tempfile::tempdir().unwrap();
+    let serve = |address: &str, identity| {
+        WorldSetup::server().listen(address).identity(folder.path().join(identity))
+    };
+    let mut game = game_with(1, |app| {
+        log(app, |closed: &WorldClosed| match &closed.error {
+            Some(CloseError::Disconnected(reason)) => format!("{:?}", reason.kind()),
+            _ => String::new(),
+        });
+    });
+    let server = open(&mut game, serve("127.0.0.1:0", "first"));
+    let address = game.everstate(server).address().unwrap().to_string();
+    let setup = WorldSetup::client(&address, game.everstate(server).fingerprint().unwrap());
+    let client = open(&mut game, setup.reconnect_for(Duration::from_secs(3600)));
+
+    game.commands(server, |commands| commands.open_world(serve(&address, "second")));
+    wait(&mut game, |game| game.everstate(client).status() == Status::Closed);
+    assert_eq!(game.take_log(client), ["Untrusted"]);
+}
+
+#[test]
 fn a_certificate_from_an_authority_is_checked_by_name() {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, "studio");

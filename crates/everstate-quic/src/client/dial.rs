@@ -56,9 +56,10 @@ async fn race(candidates: Vec<SocketAddr>, verifier: Verifier) -> Result<Connect
         Some(answer) => answer,
         None => attempts.join_next().await.ok_or(problem)?,
     };
-    answer
-        .map_err(|panic| panic.to_string())?
-        .map_err(|error| verifier.refusal().unwrap_or_else(|| reason::describe(&error)))
+    answer.map_err(|panic| panic.to_string())?.map_err(|error| match verifier.refusal() {
+        Some(refusal) => format!("{}{refusal}", reason::UNTRUSTED),
+        None => reason::describe(&error),
+    })
 }
 
 fn start(server: SocketAddr, verifier: &Arc<Verifier>) -> io::Result<Connecting> {

@@ -30,6 +30,8 @@ pub enum DisconnectKind {
     Replaced,
     /// The client and the server are different builds.
     Mismatch,
+    /// The server is not the one that the client trusts: its fingerprint or its certificate is wrong.
+    Untrusted,
     /// The server has all the connections that it allows.
     Full,
     /// The other side did not answer in time.
@@ -45,13 +47,14 @@ pub enum DisconnectKind {
 }
 
 /// A transport carries a reason as its word, a colon, a space and its text.
-const WORDS: [(DisconnectKind, &str); 11] = [
+const WORDS: [(DisconnectKind, &str); 12] = [
     (DisconnectKind::Left, "left"),
     (DisconnectKind::ServerClosed, "closed"),
     (DisconnectKind::Kicked, "kicked"),
     (DisconnectKind::Refused, "refused"),
     (DisconnectKind::Replaced, "replaced"),
     (DisconnectKind::Mismatch, "mismatch"),
+    (DisconnectKind::Untrusted, "untrusted"),
     (DisconnectKind::Full, "full"),
     (DisconnectKind::Timeout, "timeout"),
     (DisconnectKind::TooSlow, "slow"),

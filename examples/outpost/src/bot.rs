@@ -4,7 +4,7 @@ use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use crate::game::{Controls, Deal, HANDFUL, Position, Purse, REACH, Stash};
+use crate::game::{Controls, Deal, HANDFUL, Land, Position, Purse, REACH, Stash, Travel};
 
 /// How far a bot looks for its next chest or cart, in tiles.
 const SIGHT: f32 = 14.0;
@@ -12,15 +12,21 @@ const SIGHT: f32 = 14.0;
 const PATIENCE: u32 = 60;
 /// How many ticks it stays where it has dealt.
 const PAUSE: u32 = 6;
+/// It travels to another village after one deal in this many.
+const DEALS_PER_VILLAGE: u32 = 20;
 
-/// Makes this process's player walk from chest to cart, taking and giving.
+/// Makes this process's player walk from chest to cart, taking and giving, and travel now and then.
 #[derive(Debug)]
 pub struct BotPlugin;
 
 impl Plugin for BotPlugin {
     fn build(&self, app: &mut App) {
-        app.add_systems(Update, play.run_if(has_player).run_if(on_tick));
+        app.add_systems(Update, play.run_if(on_tick).run_if(is_connected));
     }
+}
+
+fn is_connected(everstate: Res<Everstate>) -> bool {
+    everstate.is_connected()
 }
 
 #[derive(Default)]
@@ -29,23 +35,31 @@ struct Plan {
     stash: Option<Entity>,
     ticks_left: u32,
     has_just_taken: bool,
+    is_restless: bool,
 }
 
 fn play(
     me: Single<(&mut Controls, &Position, &Purse), With<Owned>>,
     stashes: Query<(Entity, &Position), Stash>,
+    land: Res<Land>,
     mut plan: Local<Plan>,
+    mut commands: Commands,
 ) {
     let (mut controls, at, purse) = me.into_inner();
-    if plan.ticks_left == 0 {
+    if plan.ticks_left == 0 && plan.is_restless {
+        let village = fastrand::usize(..land.squares().len().max(1)) as u8;
+        commands.send(To::Server, Travel { village });
+        // It looks around once its new surroundings have had time to arrive.
+        *plan = Plan { stash: None, ticks_left: 2 * PAUSE, is_restless: false, ..*plan };
+    } else if plan.ticks_left == 0 {
         let in_sight = stashes.iter().filter(|&(_, &stash)| at.distance(stash) < SIGHT);
         plan.stash = fastrand::choice(in_sight.collect::<Vec<_>>()).map(|(stash, _)| stash);
-        plan.ticks_left = PATIENCE;
+        (plan.ticks_left, plan.is_restless) = (PATIENCE, plan.stash.is_none());
     }
     plan.ticks_left -= 1;
 
     let Some((stash, &goal)) = plan.stash.and_then(|it| stashes.get(it).ok()) else { return };
-    controls.goal = Some(goal);
+    controls.goal = Some(goal.tile());
     if at.distance(goal) <= REACH {
         // It gives a share of what it has, so that its purse neither empties nor grows without end.
         let deal = match plan.has_just_taken {
@@ -53,6 +67,11 @@ fn play(
             false => Deal::Take(fastrand::u32(HANDFUL / 2..=HANDFUL)),
         };
         controls.place_order(stash, deal);
-        *plan = Plan { stash: None, ticks_left: PAUSE, has_just_taken: !plan.has_just_taken };
+        *plan = Plan {
+            stash: None,
+            ticks_left: PAUSE,
+            has_just_taken: !plan.has_just_taken,
+            is_restless: fastrand::u32(..DEALS_PER_VILLAGE) == 0,
+        };
     }
 }

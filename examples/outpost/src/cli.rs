@@ -1,6 +1,8 @@
 //! The command line: it chooses a role, and builds an app around the same game.
 
 mod args;
+mod chat;
+mod connection;
 mod lifecycle;
 mod output;
 mod summary;
@@ -12,22 +14,24 @@ use std::{
 };
 
 use bevy_app::{ScheduleRunnerPlugin, prelude::*};
+use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
 use self::{
     args::{Args, Command, FileArgs, PlayerArgs, WorldArgs},
+    connection::ConnectionPlugin,
     lifecycle::LifecyclePlugin,
     summary::{StatusPlugin, SummaryPlugin},
     terminal::TerminalPlugin,
 };
 use crate::{
     bot::BotPlugin,
-    game::{AutosaveInterval, Charter, GamePlugin},
+    game::{AutosaveInterval, Charter, GamePlugin, with_rules},
     view::ViewPlugin,
 };
 
-/// Twice the tick rate, so that input and packets wait for half a tick at most.
-const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
+/// The time between frames, at twice the tick rate, so that input and packets wait for half a tick at most.
+pub const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
 
 /// Runs the `outpost` command with this process's arguments.
 pub fn run() -> AppExit {
@@ -55,8 +59,9 @@ pub fn run() -> AppExit {
             };
             (with_world(&mut app, server, world, "127.0.0.1:7777"), false)
         }
-        Some(Command::Join { address, fingerprint, player }) => {
-            let client = WorldSetup::client(address, fingerprint);
+        Some(Command::Join { address, fingerprint, reconnect, player }) => {
+            app.add_plugins(ConnectionPlugin { patience: reconnect });
+            let client = WorldSetup::client(address, fingerprint).reconnect_for(reconnect);
             let guest = format!("{}-{:06x}", player.kind(), fastrand::u32(..1 << 24));
             (with_player(&mut app, client, player, &guest), true)
         }
@@ -70,7 +75,7 @@ pub fn run() -> AppExit {
 
 fn with_world(app: &mut App, setup: WorldSetup, args: WorldArgs, address: &str) -> WorldSetup {
     app.insert_resource(Charter { settlers: args.settlers, seed: args.seed });
-    setup.listen(args.listen.as_deref().unwrap_or(address)).worker(args.worker)
+    with_rules(setup).listen(args.listen.as_deref().unwrap_or(address)).worker(args.worker)
 }
 
 fn with_player(app: &mut App, setup: WorldSetup, args: PlayerArgs, name: &str) -> WorldSetup {
@@ -80,6 +85,10 @@ fn with_player(app: &mut App, setup: WorldSetup, args: PlayerArgs, name: &str) -
         app.add_plugins((ViewPlugin, TerminalPlugin));
     } else {
         app.add_plugins(StatusPlugin);
+    }
+    if let Some(text) = args.say {
+        app.insert_resource(chat::Greeting(text))
+            .add_systems(Update, chat::greet.run_if(has_player));
     }
     setup.login(args.name.as_deref().unwrap_or(name))
 }

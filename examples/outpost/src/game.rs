@@ -5,6 +5,7 @@
 
 mod audit;
 mod cart;
+mod chat;
 mod controls;
 mod founding;
 mod land;
@@ -12,6 +13,7 @@ mod player;
 mod position;
 mod purse;
 mod settler;
+mod travel;
 mod village;
 
 use bevy_app::prelude::*;
@@ -21,15 +23,30 @@ use everstate_bevy::prelude::*;
 pub use self::{
     audit::{Audit, AutosaveInterval},
     cart::{Cart, CartParked},
+    chat::{CHAT_BURST, MAX_CHAT_LENGTH, Said, Say},
     controls::{Controls, Deal, HANDFUL, Order, OrderPlaced, REACH, Stash},
     founding::Charter,
     land::{Land, Terrain},
-    player::{Gave, NameError, Player, Took, check_name},
-    position::Position,
+    player::{Gave, MAX_NAME_LENGTH, NameError, Player, Roster, RosterChanged, Took, check_name},
+    position::{Position, Tile},
     purse::{ALL_COINS, CoinsChanged, Purse},
     settler::{Errand, Settler},
+    travel::{Journal, Travel, Visit, Visited},
     village::{Chest, Village},
 };
+
+/// A client has all that is within this many tiles of its player. From any tile, that takes in the
+/// whole of the nearest village.
+pub const VIEW_RANGE: f32 = 32.0;
+/// What a client has stays until it is this much further off.
+pub const VIEW_MARGIN: f32 = 4.0;
+
+/// Adds the game's rules for clients to the setup of a server or a host.
+pub fn with_rules(setup: WorldSetup) -> WorldSetup {
+    // The largest thing that a client sends is a line of chat, at up to four bytes a character.
+    let limits = Limits::default().client_value_size(4 * MAX_CHAT_LENGTH + 64);
+    setup.view_range(VIEW_RANGE, VIEW_MARGIN).limits(limits)
+}
 
 /// The whole game, without a world to play it in or a way to see it.
 #[derive(Debug)]
@@ -39,6 +56,7 @@ impl Plugin for GamePlugin {
     fn build(&self, app: &mut App) {
         app.track::<Land>()
             .track::<Audit>()
+            .track::<Roster>()
             .track::<Position>()
             .track::<Purse>()
             .track::<Village>()
@@ -46,19 +64,35 @@ impl Plugin for GamePlugin {
             .track::<Cart>()
             .track::<Settler>()
             .track::<Player>()
-            .track::<Controls>();
+            .track::<Controls>()
+            .track::<Journal>()
+            .track_message::<Say>()
+            .track_message::<Said>()
+            .track_message::<Travel>()
+            .locate_by(|at: &Position| [at.x, at.y, 0.0]);
 
         app.init_resource::<Charter>()
             .init_resource::<AutosaveInterval>()
-            .init_resource::<player::Roster>()
             .add_observer(founding::found_world)
-            .add_observer(player::admit)
+            .add_observer(player::check_login)
+            .add_observer(player::load)
             .add_observer(player::turn_away)
-            .add_observer(player::forget)
+            .add_observer(player::enrol)
+            .add_observer(player::strike_off)
+            .add_observer(chat::relay)
+            .add_observer(travel::jump)
             .add_observer(controls::deal.run_if(has_authority))
             .add_observer(audit::note_checkpoint);
 
-        let rules = (controls::walk, cart::drive, settler::haul, village::trade, audit::count);
+        let rules = (
+            controls::walk,
+            travel::keep_journals,
+            chat::recover,
+            cart::drive,
+            settler::haul,
+            village::trade,
+            audit::count,
+        );
         app.add_systems(Update, rules.chain().run_if(has_authority).run_if(on_tick));
     }
 }

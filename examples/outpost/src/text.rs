@@ -18,6 +18,15 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// The [printable] text, with an ellipsis in place of all after its first `length` characters.
+pub fn shortened(text: &str, length: usize) -> String {
+    let mut shown = printable(&text.chars().take(length + 1).collect::<String>());
+    if let Some((end, _)) = shown.char_indices().nth(length) {
+        shown.replace_range(end.., "…");
+    }
+    shown
+}
+
 /// A number with commas between its thousands.
 pub fn grouped(number: impl Into<u64>) -> String {
     match number.into() {

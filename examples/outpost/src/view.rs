@@ -1,11 +1,13 @@
 //! What a player sees and does. It reads the same components on a host and on a client.
 
 mod actions;
+mod chat;
 mod effects;
 mod feed;
 mod help;
 mod map;
 mod minimap;
+mod outage;
 mod palette;
 mod panel;
 
@@ -14,9 +16,12 @@ use bevy_ecs::{prelude::*, system::SystemParam};
 use everstate_bevy::prelude::*;
 use ratatui::prelude::{Buffer, Constraint, Layout, Rect, Style, Widget};
 
-pub use self::{actions::Action, palette::among_256};
-use self::{effects::Effects, feed::Feed, help::Help};
-use crate::game::{Audit, Cart, Chest, Land, Player, Position, Purse, Settler, Stash, Village};
+pub use self::{actions::Action, chat::Chat, palette::among_256};
+use self::{effects::Effects, feed::Feed, help::Help, outage::Outage};
+use crate::game::{
+    Audit, Cart, Chest, Journal, Land, Player, Position, Purse, Roster, Settler, Stash, Tile,
+    VIEW_RANGE, Village,
+};
 
 const PANEL_WIDTH: u16 = 32;
 /// Below this size the map has the screen to itself, above two lines of figures and keys.
@@ -28,7 +33,7 @@ pub struct ViewPlugin;
 
 impl Plugin for ViewPlugin {
     fn build(&self, app: &mut App) {
-        app.add_plugins((effects::plugin, feed::plugin))
+        app.add_plugins((chat::plugin, effects::plugin, feed::plugin, outage::plugin))
             .init_resource::<Help>()
             .add_observer(actions::act)
             .add_observer(help::toggle);
@@ -43,10 +48,14 @@ pub struct Scene<'w, 's> {
     everstate: Res<'w, Everstate>,
     land: Res<'w, Land>,
     audit: Res<'w, Audit>,
+    roster: Res<'w, Roster>,
+    chat: Res<'w, Chat>,
+    outage: Option<Res<'w, Outage>>,
     effects: Res<'w, Effects>,
     feed: Res<'w, Feed>,
     help: Res<'w, Help>,
     me: Query<'w, 's, Entity, (With<Player>, With<Owned>)>,
+    journal: Query<'w, 's, &'static Journal, With<Owned>>,
     players: Placed<'w, 's, Player>,
     settlers: Placed<'w, 's, Settler>,
     chests: Placed<'w, 's, Chest>,
@@ -63,8 +72,15 @@ impl Scene<'_, '_> {
         self.players.get(self.me.single().ok()?).ok()
     }
 
-    fn focus(&self) -> Position {
-        self.me().map_or(self.land.arrivals(), |(_, _, &at, _)| at)
+    fn focus(&self) -> Tile {
+        self.me().map_or(self.land.arrivals(), |(_, _, at, _)| at.tile())
+    }
+
+    /// Tells whether this process knows what is on a tile. A host has the whole world, and a client its
+    /// surroundings.
+    fn sight(&self) -> impl Fn(Tile) -> bool + use<> {
+        let (has_all, focus) = (self.everstate.role() != Some(Role::Client), self.focus());
+        move |tile| has_all || focus.distance(tile) <= VIEW_RANGE
     }
 
     fn stash_in_reach(&self) -> Option<Entity> {
@@ -76,17 +92,22 @@ impl Widget for &Scene<'_, '_> {
     fn render(self, area: Rect, buffer: &mut Buffer) {
         buffer.set_style(area, Style::new().fg(palette::TEXT).bg(palette::PANEL));
         let [main, keys] = area.layout(&Layout::vertical([Constraint::Fill(1), 1.into()]));
-        if area.width >= ROOM_FOR_PANEL.0 && area.height >= ROOM_FOR_PANEL.1 {
+        let map_area = if area.width >= ROOM_FOR_PANEL.0 && area.height >= ROOM_FOR_PANEL.1 {
             let [left, right] =
                 main.layout(&Layout::horizontal([Constraint::Fill(1), PANEL_WIDTH.into()]));
-            map::draw(self, left, buffer);
             panel::draw(self, right, buffer);
+            left
         } else {
             let [above, below] = main.layout(&Layout::vertical([Constraint::Fill(1), 1.into()]));
-            map::draw(self, above, buffer);
             panel::one_line(self).render(below, buffer);
+            above
+        };
+        map::draw(self, map_area, buffer);
+        self.chat.draw(map_area, buffer);
+        if let Some(outage) = &self.outage {
+            outage.draw(map_area, buffer);
         }
-        help::keys().render(keys, buffer);
+        help::keys(self.chat.is_typing()).render(keys, buffer);
         if self.help.is_open {
             help::draw(self, main, buffer);
         }

@@ -53,6 +53,8 @@ Examples:
     },
     /// Plays on a server
     #[command(after_help = "\
+A client that cannot get back to its server exits 0 if the server was stopped, and 1 if it was lost.
+
 Examples:
   outpost join 127.0.0.1:7777 --fingerprint HEX --name ada
   outpost join 127.0.0.1:7777 --fingerprint HEX --bot --seconds 60")]
@@ -63,6 +65,9 @@ Examples:
         /// The fingerprint that the server printed
         #[arg(long, value_name = "HEX")]
         fingerprint: Fingerprint,
+        /// How long to try to get back to a server that has stopped or gone silent; 0 gives up at once
+        #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds, allow_negative_numbers = true)]
+        reconnect: Duration,
         #[command(flatten)]
         player: PlayerArgs,
     },
@@ -120,6 +125,9 @@ pub(super) struct PlayerArgs {
     /// Play automatically, without the terminal view
     #[arg(long)]
     pub(super) bot: bool,
+    /// Say this in the chat on arriving
+    #[arg(long, value_name = "TEXT")]
+    pub(super) say: Option<String>,
 }
 
 impl Args {

@@ -14,7 +14,7 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::{CloseError, SaveError, Ticket, prelude::*};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::{output, summary::Summary, terminal::Screen};
+use super::{connection::Connection, output, summary::Summary, terminal::Screen};
 
 /// A flag that Ctrl-C and SIGTERM raise.
 pub(super) fn catch_signals() -> io::Result<Arc<AtomicBool>> {
@@ -154,10 +154,19 @@ fn stop_without_player(failed: On<LoadFailed>, everstate: Res<Everstate>, mut ru
 }
 
 /// Every way of stopping ends here, when the last checkpoint is durable or has been given up.
-fn exit(closed: On<WorldClosed>, summary: Summary, run: Res<Run>, mut commands: Commands) {
+fn exit(
+    closed: On<WorldClosed>,
+    summary: Summary,
+    run: Res<Run>,
+    connection: Option<Res<Connection>>,
+    mut commands: Commands,
+) {
     let (line, has_failed) = (summary.json(), closed.error.is_some());
-    let error = closed.error.as_ref().map(|error| match error {
-        CloseError::Disconnected(reason) => format!("no connection to the server: {reason}"),
+    let farewell = match (&closed.error, connection) {
+        (Some(CloseError::Disconnected(reason)), Some(it)) => Some(it.farewell(reason)),
+        _ => None,
+    };
+    let error = closed.error.as_ref().filter(|_| farewell.is_none()).map(|error| match error {
         CloseError::File(error) if run.ready_at.is_some() => {
             format!("the latest changes were not saved: {error}")
         }
@@ -176,6 +185,11 @@ fn exit(closed: On<WorldClosed>, summary: Summary, run: Res<Run>, mut commands: 
         let mut exit = run.cut_off.take().unwrap_or(AppExit::Success);
         for failure in run.failure.take().into_iter().chain(error) {
             exit = output::fail(failure);
+        }
+        match farewell {
+            Some(it) if it.is_failure || run.ready_at.is_none() => exit = output::fail(it.message),
+            Some(it) => output::warn(it.message),
+            None => {}
         }
         world.write_message(exit);
     });

@@ -5,8 +5,8 @@ use bevy_ecs::{prelude::*, system::SystemParam};
 use everstate_bevy::prelude::*;
 use serde_json::json;
 
-use super::lifecycle::Run;
-use crate::game::{Audit, CartParked, CoinsChanged, Gave, Land, OrderPlaced, Player, Purse, Took};
+use super::{chat, lifecycle::Run};
+use crate::game::{Audit, CartParked, CoinsChanged, Gave, Land, OrderPlaced, Purse, Roster, Took};
 
 /// Keeps the counts that a [`Summary`] needs.
 pub(super) struct SummaryPlugin {
@@ -43,7 +43,7 @@ fn count_hook<E: Event>(_: On<E>, mut counts: ResMut<Counts>) {
     counts.hooks += 1;
 }
 
-/// A resource is an entity too, with a record like any other.
+/// A saved resource is an entity too, with a record like any other.
 type Tracked = Or<(With<Replicated>, With<Land>, With<Audit>)>;
 
 /// The world in numbers. A world that has closed leaves its entities behind, as they were saved.
@@ -74,19 +74,20 @@ impl Summary<'_, '_> {
     }
 }
 
-/// Prints a status line each second.
+/// Prints a status line each second, and the chat.
 pub(super) struct StatusPlugin;
 
 impl Plugin for StatusPlugin {
     fn build(&self, app: &mut App) {
-        app.add_systems(PostUpdate, print_status.run_if(has_player));
+        app.add_systems(PostUpdate, print_status.run_if(has_player)).add_observer(chat::print);
     }
 }
 
 fn print_status(
     summary: Summary,
     audit: Res<Audit>,
-    players: Query<(), With<Player>>,
+    roster: Res<Roster>,
+    everstate: Res<Everstate>,
     purse: Option<Single<&Purse, With<Owned>>>,
     mut run: ResMut<Run>,
     mut last_second: Local<u64>,
@@ -99,10 +100,11 @@ fn print_status(
         Some(age) => format!("{:.1}s ago", age.as_secs_f32()),
         None => "pending".to_owned(),
     };
+    let outage = if everstate.is_connected() { "" } else { ", reconnecting" };
     run.print(format_args!(
-        "{second}s: entities {}, players {}, coins {}, purse {}, checkpoint {checkpoint}",
+        "{second}s: entities {}, players {}, coins {}, purse {}, checkpoint {checkpoint}{outage}",
         summary.entities(),
-        players.count(),
+        roster.names.len(),
         audit.total(),
         purse.map_or(0, |purse| purse.coins()),
     ));

@@ -13,7 +13,7 @@ use ratatui::{
 };
 
 use super::lifecycle::{Ready, Run};
-use crate::view::{Action, Scene, among_256};
+use crate::view::{Action, Chat, Scene, among_256};
 
 pub(super) struct TerminalPlugin;
 
@@ -58,10 +58,8 @@ fn take_over(_: On<Ready>, mut run: ResMut<Run>, mut commands: Commands) {
 fn read_keys(mut run: ResMut<Run>, mut commands: Commands) {
     let mut read = || -> io::Result<()> {
         while event::poll(Duration::ZERO)? {
-            match event::read()?.as_key_press_event() {
-                Some(key) if is_quit(key) => run.stop(),
-                Some(key) => action(key.code).into_iter().for_each(|it| commands.trigger(it)),
-                None => {}
+            if let Some(key) = event::read()?.as_key_press_event() {
+                commands.queue(move |world: &mut World| press(world, key));
             }
         }
         Ok(())
@@ -71,10 +69,19 @@ fn read_keys(mut run: ResMut<Run>, mut commands: Commands) {
     }
 }
 
-/// In raw mode Ctrl-C is a key, and no signal.
-fn is_quit(key: KeyEvent) -> bool {
-    key.code == KeyCode::Char('q')
-        || (key.code == KeyCode::Char('c') && key.modifiers.contains(KeyModifiers::CONTROL))
+/// What a key means depends on those before it, so each is carried out before the next is looked at.
+fn press(world: &mut World, key: KeyEvent) {
+    let is_typing = world.resource::<Chat>().is_typing();
+    match key.code {
+        // In raw mode Ctrl-C is a key, and no signal.
+        KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
+            world.resource_mut::<Run>().stop();
+        }
+        KeyCode::Char(_) if key.modifiers == KeyModifiers::CONTROL => {}
+        KeyCode::Char(character) if is_typing => world.trigger(Action::Type(character)),
+        KeyCode::Char('q') => world.resource_mut::<Run>().stop(),
+        code => action(code).into_iter().for_each(|it| world.trigger(it)),
+    }
 }
 
 fn action(key: KeyCode) -> Option<Action> {
@@ -85,8 +92,11 @@ fn action(key: KeyCode) -> Option<Action> {
         KeyCode::Right | KeyCode::Char('d' | 'l') => Action::Step { east: 1, south: 0 },
         KeyCode::Char('t' | ' ') => Action::Take,
         KeyCode::Char('g') => Action::Give,
+        KeyCode::Char('v') => Action::Travel,
+        KeyCode::Enter => Action::Enter,
+        KeyCode::Backspace => Action::Erase,
         KeyCode::Char('?') => Action::ToggleHelp,
-        KeyCode::Esc => Action::CloseHelp,
+        KeyCode::Esc => Action::Cancel,
         _ => return None,
     })
 }

@@ -16,8 +16,8 @@ pub struct AutosaveInterval(pub Duration);
 
 /// Where the coins are, and how fresh the store is.
 ///
-/// The server counts, and clients are sent the result. One entity's update arrives whole, but two
-/// entities' can arrive apart, so a client's own count could catch a coin in both purses or in neither.
+/// The server counts, and clients are sent the result, since each has only the purses that are near.
+/// One entity's update arrives whole, so these figures always add up.
 #[derive(Resource, Stateful, Default, Debug)]
 pub struct Audit {
     /// The coins in chests.
@@ -35,8 +35,11 @@ pub struct Audit {
     /// The coins of the players who are not. Their purses are in the store, and are not loaded.
     #[sync]
     pub away: u64,
-    /// The time since a checkpoint last became durable, once this server has made one.
+    /// How many chests, carts and settlers there are.
     #[sync]
+    pub census: [u32; 3],
+    /// The time since a checkpoint last became durable, once this server has made one.
+    #[sync(every = "100ms")]
     pub checkpoint_age: Option<Duration>,
     /// Whether the next checkpoint should have come by now.
     #[sync]
@@ -68,6 +71,7 @@ pub(super) fn count(
     audit.carts = carts.iter().map(coins).sum();
     audit.settlers = settlers.iter().map(coins).sum();
     audit.players = players.iter().map(coins).sum();
+    audit.census = [chests.count(), carts.count(), settlers.count()].map(|count| count as u32);
     audit.away = audit.lent.saturating_sub(audit.players);
     audit.checkpoint_age = audit.last_checkpoint.map(|at| at.elapsed());
     let limit = interval.0.saturating_add(GRACE);

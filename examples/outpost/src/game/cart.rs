@@ -33,13 +33,14 @@ pub(super) fn drive(
         if cart.rest > 0 {
             cart.rest -= 1;
         } else if cart.is_parked {
-            let neighbours = villages.iter().filter(|&(_, &square)| Land::has_road(*at, square));
+            let neighbours =
+                villages.iter().filter(|(_, square)| Land::has_road(at.tile(), square.tile()));
             if let Some((next, _)) = fastrand::choice(neighbours.collect::<Vec<_>>()) {
                 (cart.village, cart.is_parked) = (Some(next), false);
             }
         } else if let Some((_, &square)) = cart.village.and_then(|it| villages.get(it).ok()) {
-            match at.steps_toward(square).find(|&step| land.terrain(step).is_road()) {
-                Some(step) => (*at, cart.rest) = (step, TICKS_PER_STEP - 1),
+            match at.tile().steps_toward(square.tile()).find(|&step| land.terrain(step).is_road()) {
+                Some(step) => (*at, cart.rest) = (step.into(), TICKS_PER_STEP - 1),
                 None => (cart.is_parked, cart.rest) = (true, fastrand::u16(TICKS_PARKED)),
             }
         }

@@ -6,7 +6,7 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Audit, Cart, Chest, Land, Player, Position, Purse};
+use super::{Audit, Cart, Chest, Land, Player, Position, Purse, Tile};
 
 /// The most coins that one order moves.
 pub const HANDFUL: u32 = 250;
@@ -21,8 +21,8 @@ pub type Stash = (Or<(With<Chest>, With<Cart>)>, Without<Player>);
 #[derive(Component, Stateful, Default, Debug)]
 pub struct Controls {
     /// The tile that they want to walk to.
-    #[sync(from = owner, to = owner)]
-    pub goal: Option<Position>,
+    #[sync(from = owner, to = owner, check = check_goal)]
+    pub goal: Option<Tile>,
     /// Their latest order.
     #[sync(from = owner, to = owner, event = OrderPlaced(new), on_server)]
     pub order: Option<Order>,
@@ -35,6 +35,15 @@ impl Controls {
     pub fn place_order(&mut self, stash: Entity, deal: Deal) {
         let serial = self.order.map_or(0, |order| order.serial.wrapping_add(1));
         self.order = Some(Order { serial, stash, deal });
+    }
+
+    /// Moves a goal that is off the map to its edge, on the server and then on its owner.
+    fn check_goal(&self, new: Option<Tile>) -> Option<Option<Tile>> {
+        let on_map = |Tile { x, y }| Tile {
+            x: x.clamp(0, Land::WIDTH - 1),
+            y: y.clamp(0, Land::HEIGHT - 1),
+        };
+        Some(new.map(on_map))
     }
 }
 
@@ -62,9 +71,10 @@ pub(super) fn walk(land: Res<Land>, mut players: Query<(&mut Controls, &mut Posi
         if controls.rest > 0 {
             controls.rest -= 1;
         } else if let Some(goal) = controls.goal
-            && let Some(step) = at.steps_toward(goal).find(|&step| land.terrain(step).is_walkable())
+            && let Some(step) =
+                at.tile().steps_toward(goal).find(|&step| land.terrain(step).is_walkable())
         {
-            (*at, controls.rest) = (step, TICKS_PER_STEP - 1);
+            (*at, controls.rest) = (step.into(), TICKS_PER_STEP - 1);
         }
     }
 }

@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 use fastrand::Rng;
 
-use super::{ALL_COINS, Cart, Chest, Land, Position, Purse, Settler, Village};
+use super::{ALL_COINS, Cart, Chest, Land, Position, Purse, Settler, Tile, Village};
 
 const CHESTS_PER_VILLAGE: usize = 5;
 const PREFIXES: [&str; 8] = ["Ash", "Bram", "Crow", "Elder", "Fern", "Mill", "Oak", "Thorn"];
@@ -43,9 +43,9 @@ pub(super) fn found_world(
 
     let mut villages = Vec::new();
     for (&square, name) in land.squares().iter().zip(names) {
-        let village = commands.spawn((Village { name }, square)).id();
+        let village = commands.spawn((Village { name }, Position::from(square))).id();
         let cart = Cart { village: Some(village), is_parked: true, rest: rng.u16(..150) };
-        commands.spawn((cart, square, mint.split_off(rng.u32(2000..6000))));
+        commands.spawn((cart, Position::from(square), mint.split_off(rng.u32(2000..6000))));
         villages.push((village, square));
     }
 
@@ -54,7 +54,11 @@ pub(super) fn found_world(
     for &(village, square) in villages.iter().cycle().take(charter.settlers as usize) {
         let settler = Settler { home: Some(village), rest: rng.u8(..10), ..Settler::default() };
         let at = around(square, rng.f32(), rng.f32() * Land::CLEARING);
-        commands.spawn((settler, at, mint.split_off(if rng.bool() { load } else { 0 })));
+        commands.spawn((
+            settler,
+            Position::from(at),
+            mint.split_off(if rng.bool() { load } else { 0 }),
+        ));
     }
 
     // The chests share the rest, and the last one takes all that is left.
@@ -68,13 +72,13 @@ pub(super) fn found_world(
         });
         for at in outlying.chain([square.offset(2, 1)]) {
             let purse = mint.split_off(mint.coins() / chests_left);
-            commands.spawn((Chest::default(), at, purse, ChildOf(village)));
+            commands.spawn((Chest::default(), Position::from(at), purse, ChildOf(village)));
             chests_left -= 1;
         }
     }
 }
 
-fn around(middle: Position, turns: f32, radius: f32) -> Position {
+fn around(middle: Tile, turns: f32, radius: f32) -> Tile {
     let (sine, cosine) = (turns * TAU).sin_cos();
     middle.offset((cosine * radius) as i16, (sine * radius) as i16)
 }

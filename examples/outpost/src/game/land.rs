@@ -5,7 +5,7 @@ use everstate_bevy::prelude::*;
 use fastnoise_lite::{FastNoiseLite, FractalType};
 use fastrand::Rng;
 
-use super::Position;
+use super::Tile;
 
 /// The side of a chunk, in tiles. Each chunk has one village.
 const CHUNK: i16 = 24;
@@ -59,7 +59,7 @@ pub struct Land {
     seed: Option<u64>,
     // These have no attribute, so they are neither saved nor sent.
     tiles: Vec<Terrain>,
-    squares: Vec<Position>,
+    squares: Vec<Tile>,
 }
 
 impl Land {
@@ -78,22 +78,32 @@ impl Land {
     }
 
     /// What covers a tile.
-    pub fn terrain(&self, at: Position) -> Terrain {
+    pub fn terrain(&self, at: Tile) -> Terrain {
         index(at).and_then(|index| self.tiles.get(index)).copied().unwrap_or(Terrain::Deep)
     }
 
     /// The middle of each chunk's village, row by row.
-    pub fn squares(&self) -> &[Position] {
+    pub fn squares(&self) -> &[Tile] {
         &self.squares
     }
 
-    /// Where new players arrive: on a road, beside a chest.
-    pub fn arrivals(&self) -> Position {
-        self.squares.get(COLUMNS as usize + 2).map(|square| square.offset(3, 0)).unwrap_or_default()
+    /// Where a traveller arrives in the village with this index: on a road, beside a chest.
+    pub fn gate(&self, village: u8) -> Option<Tile> {
+        self.squares.get(usize::from(village)).map(|square| square.offset(3, 0))
+    }
+
+    /// Where new players arrive.
+    pub fn arrivals(&self) -> Tile {
+        self.gate(COLUMNS as u8 + 2).unwrap_or_default()
+    }
+
+    /// The index of the village after the one in this tile's chunk. The first follows the last.
+    pub fn next_village(at: Tile) -> u8 {
+        (at.y / CHUNK * COLUMNS + at.x / CHUNK + 1).rem_euclid(COLUMNS * ROWS) as u8
     }
 
     /// Whether a road joins two squares, as it does those of chunks that share a side.
-    pub fn has_road(from: Position, to: Position) -> bool {
+    pub fn has_road(from: Tile, to: Tile) -> bool {
         (from.x / CHUNK).abs_diff(to.x / CHUNK) + (from.y / CHUNK).abs_diff(to.y / CHUNK) == 1
     }
 
@@ -103,7 +113,7 @@ impl Land {
         let mut rng = Rng::with_seed(seed);
         let mut middle = |chunk| chunk * CHUNK + CHUNK / 2 + rng.i16(-2..=2);
         self.squares = grid(COLUMNS, ROWS)
-            .map(|chunk| Position { x: middle(chunk.x), y: middle(chunk.y) })
+            .map(|chunk| Tile { x: middle(chunk.x), y: middle(chunk.y) })
             .collect();
 
         let (heights, woods) = (noise(&mut rng, 0.04), noise(&mut rng, 0.07));
@@ -124,7 +134,7 @@ impl Land {
     }
 
     /// Gives a village a square, and a field or some houses in each corner between its roads.
-    fn settle(&mut self, square: Position, rng: &mut Rng) {
+    fn settle(&mut self, square: Tile, rng: &mut Rng) {
         for tile in grid(3, 3) {
             self.cover(square.offset(tile.x - 1, tile.y - 1), Terrain::Road);
         }
@@ -144,11 +154,11 @@ impl Land {
     }
 
     /// A road leaves and arrives straight, and bends half way.
-    fn lay_road(&mut self, from: Position, to: Position) {
+    fn lay_road(&mut self, from: Tile, to: Tile) {
         let (x, y) = (from.x.midpoint(to.x), from.y.midpoint(to.y));
         let bends = match from.y / CHUNK == to.y / CHUNK {
-            true => [Position { x, ..from }, Position { x, ..to }, to],
-            false => [Position { y, ..from }, Position { y, ..to }, to],
+            true => [Tile { x, ..from }, Tile { x, ..to }, to],
+            false => [Tile { y, ..from }, Tile { y, ..to }, to],
         };
         let mut at = from;
         for bend in bends {
@@ -160,7 +170,7 @@ impl Land {
         }
     }
 
-    fn cover(&mut self, at: Position, terrain: Terrain) {
+    fn cover(&mut self, at: Tile, terrain: Terrain) {
         if let Some(index) = index(at) {
             self.tiles[index] = terrain;
         }
@@ -180,18 +190,18 @@ fn wilderness(from_square: f32, height: f32, woods: f32) -> Terrain {
     }
 }
 
-fn noise(rng: &mut Rng, frequency: f32) -> impl Fn(Position) -> f32 + use<> {
+fn noise(rng: &mut Rng, frequency: f32) -> impl Fn(Tile) -> f32 + use<> {
     let mut noise = FastNoiseLite::with_seed(rng.i32(..));
     noise.set_frequency(Some(frequency));
     noise.set_fractal_type(Some(FractalType::FBm));
     move |at| noise.get_noise_2d(f32::from(at.x), f32::from(at.y))
 }
 
-fn grid(width: i16, height: i16) -> impl Iterator<Item = Position> {
-    (0..height).flat_map(move |y| (0..width).map(move |x| Position { x, y }))
+fn grid(width: i16, height: i16) -> impl Iterator<Item = Tile> {
+    (0..height).flat_map(move |y| (0..width).map(move |x| Tile { x, y }))
 }
 
-fn index(at: Position) -> Option<usize> {
+fn index(at: Tile) -> Option<usize> {
     let is_inside = (0..Land::WIDTH).contains(&at.x) && (0..Land::HEIGHT).contains(&at.y);
     is_inside.then(|| at.y as usize * Land::WIDTH as usize + at.x as usize)
 }

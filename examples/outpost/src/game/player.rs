@@ -1,18 +1,17 @@
 //! Players: each is loaded when they join, and saved and unloaded when they leave.
 
-use std::collections::HashMap;
-
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Controls, Land, Position, Purse};
+use super::{Controls, Journal, Land, Position, Purse, chat::Voice};
 use crate::text;
 
-const MAX_NAME_LENGTH: usize = 64;
+/// The most characters in a name.
+pub const MAX_NAME_LENGTH: usize = 64;
 
 /// Someone who plays. Their record is `player:NAME`.
 #[derive(Component, Stateful, Default, Debug)]
-#[require(Position, Purse, Controls)]
+#[require(Position, Purse, Controls, Journal, Voice)]
 pub struct Player {
     /// What they joined as.
     #[persist]
@@ -57,29 +56,28 @@ pub fn check_name(name: &str) -> Result<(), NameError> {
     }
 }
 
-/// The client that is playing under each name.
-#[derive(Resource, Default)]
-pub(super) struct Roster(HashMap<String, ClientId>);
+/// Everyone who is playing. A client has the entities of only those who are near.
+#[derive(Resource, Stateful, Default, Debug)]
+pub struct Roster {
+    /// Their names, in the order in which they came. Only those that come and go are sent.
+    #[sync(item_event = RosterChanged)]
+    pub names: Vec<String>,
+}
 
-/// A host's own player comes through here too. There are no passwords: a login is just a name.
-pub(super) fn admit(
-    joined: On<ClientConnected>,
-    land: Res<Land>,
-    mut roster: ResMut<Roster>,
-    mut commands: Commands,
-) {
-    let (client, name) = (joined.client, &joined.account);
-    if let Err(error) = check_name(name) {
-        return commands.disconnect(client, error.to_string());
+/// A client that is refused here is sent nothing of the world. There are no passwords: a login is just
+/// a name. Admitting it drops any other client of that name, and fails if it is the host's.
+pub(super) fn check_login(asked: On<LoginRequested>, mut commands: Commands) {
+    match check_name(&asked.login) {
+        Ok(()) => commands.admit(asked.client, &asked.login),
+        Err(error) => commands.refuse(asked.client, error.to_string()),
     }
-    if client != ClientId::LOCAL && roster.0.get(name) == Some(&ClientId::LOCAL) {
-        return commands.disconnect(client, format!("{name} is the host; choose another name"));
-    }
-    if let Some(earlier) = roster.0.insert(name.clone(), client) {
-        commands.disconnect(earlier, format!("{name} has joined from somewhere else"));
-    }
-    let newcomer = (Player { name: name.clone(), ..Player::default() }, land.arrivals());
-    commands.load_player(client, format!("player:{name}"), newcomer);
+}
+
+/// A host's own player comes through here too, without a login.
+pub(super) fn load(joined: On<ClientConnected>, land: Res<Land>, mut commands: Commands) {
+    let (name, at) = (&joined.account, Position::from(land.arrivals()));
+    let newcomer = Player { name: name.clone(), ..Player::default() };
+    commands.load_player(joined.client, format!("player:{name}"), (newcomer, at));
 }
 
 /// A record that cannot be read may hold coins, so its player is refused instead of starting anew.
@@ -89,6 +87,18 @@ pub(super) fn turn_away(failed: On<LoadFailed>, mut commands: Commands) {
     }
 }
 
-pub(super) fn forget(left: On<ClientDisconnected>, mut roster: ResMut<Roster>) {
-    roster.0.retain(|_, client| *client != left.client);
+pub(super) fn enrol(started: On<StartServer>, players: Query<&Player>, mut roster: ResMut<Roster>) {
+    if let Ok(player) = players.get(started.entity) {
+        roster.names.push(player.name.clone());
+    }
+}
+
+pub(super) fn strike_off(
+    stopped: On<StopServer>,
+    players: Query<&Player>,
+    mut roster: ResMut<Roster>,
+) {
+    if let Ok(player) = players.get(stopped.entity) {
+        roster.names.retain(|name| *name != player.name);
+    }
 }

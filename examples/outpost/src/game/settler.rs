@@ -3,7 +3,7 @@
 use bevy_ecs::{prelude::*, system::SystemParam};
 use everstate_bevy::prelude::*;
 
-use super::{Cart, Land, Position, Purse, Village};
+use super::{Cart, Land, Position, Purse, Tile, Village};
 
 const TICKS_PER_STEP: std::ops::Range<u8> = 5..10;
 /// A settler picks up one coin in this many.
@@ -11,12 +11,13 @@ const SHARE: u32 = 25;
 /// A settler is this near to a chest or a cart when they reach into it.
 const ARMS_LENGTH: f32 = 1.5;
 
-/// Someone who hauls coins. Clients are told that this is a settler, and none of its fields.
+/// Someone who hauls coins. Clients have the component because one of its fields is sent.
 #[derive(Component, Stateful, Default, Debug)]
 #[require(Position, Purse)]
 pub struct Settler {
-    /// The village that they work in.
+    /// The village that they work in, for life.
     #[persist]
+    #[sync(once)]
     pub home: Option<Entity>,
     /// What they are doing, which they carry on with after a restart.
     #[persist]
@@ -75,7 +76,7 @@ pub(super) fn haul(
             && let Ok((&goal, mut stash)) = stashes.get_mut(stop)
         {
             if at.distance(goal) > ARMS_LENGTH {
-                *at = wander_toward(*at, goal, &land);
+                *at = wander_toward(at.tile(), goal.tile(), &land).into();
                 continue;
             }
             let share = stash.coins().div_ceil(SHARE);
@@ -94,7 +95,7 @@ pub(super) fn haul(
 }
 
 /// Any step that gets nearer will do, so that a crowd spreads out. A settler wades if they must.
-fn wander_toward(at: Position, goal: Position, land: &Land) -> Position {
+fn wander_toward(at: Tile, goal: Tile, land: &Land) -> Tile {
     let steps = at.steps_toward(goal);
     steps.max_by_key(|&step| (land.terrain(step).is_walkable(), fastrand::u8(..))).unwrap_or(at)
 }

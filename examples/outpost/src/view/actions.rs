@@ -4,10 +4,11 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
 use super::feed::Feed;
-use crate::game::{Controls, Deal, HANDFUL, Land, Position, REACH, Stash};
+use crate::game::{Controls, Deal, HANDFUL, Land, Position, REACH, Stash, Travel};
 
-/// How far the goal can run ahead of a player whose key is held down, in tiles.
-const LEAD: f32 = 2.0;
+/// How far the goal can run ahead of a player whose key is held down, in tiles. A client shows its
+/// player a tile or two behind where they are.
+const LEAD: f32 = 3.0;
 
 /// Something that the person at the keyboard does.
 #[derive(Event, Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,10 +24,18 @@ pub enum Action {
     Take,
     /// Gives it a handful.
     Give,
+    /// Jumps to the next village.
+    Travel,
+    /// Starts a line of chat, or sends it.
+    Enter,
+    /// Adds a character to that line.
+    Type(char),
+    /// Takes its last character away.
+    Erase,
     /// Opens or closes the help.
     ToggleHelp,
-    /// Closes it.
-    CloseHelp,
+    /// Closes it, and drops the line of chat.
+    Cancel,
 }
 
 pub(super) fn act(
@@ -34,12 +43,17 @@ pub(super) fn act(
     me: Single<(&mut Controls, &Position), With<Owned>>,
     stashes: Query<(Entity, &Position), Stash>,
     land: Res<Land>,
+    everstate: Res<Everstate>,
     mut feed: ResMut<Feed>,
+    mut commands: Commands,
 ) {
+    if !everstate.is_connected() {
+        return;
+    }
     let (mut controls, &at) = me.into_inner();
     let deal = match *action {
         Action::Step { east, south } => {
-            let from = controls.goal.filter(|&goal| at.distance(goal) <= LEAD).unwrap_or(at);
+            let from = controls.goal.filter(|&goal| at.distance(goal) <= LEAD).unwrap_or(at.tile());
             let goal = from.offset(east, south);
             if land.terrain(goal).is_walkable() && at.distance(goal) <= LEAD {
                 controls.goal = Some(goal);
@@ -48,7 +62,10 @@ pub(super) fn act(
         }
         Action::Take => Deal::Take(HANDFUL),
         Action::Give => Deal::Give(HANDFUL),
-        Action::ToggleHelp | Action::CloseHelp => return,
+        Action::Travel => {
+            return commands.send(To::Server, Travel { village: Land::next_village(at.tile()) });
+        }
+        _ => return,
     };
     match nearest_in_reach(at, stashes) {
         Some(stash) => controls.place_order(stash, deal),

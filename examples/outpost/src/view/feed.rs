@@ -9,7 +9,9 @@ use ratatui::prelude::{Line, Span, Stylize};
 
 use super::palette::{self, BAD, DIM, GOLD, GOOD};
 use crate::{
-    game::{Cart, CartParked, Gave, Player, Position, Purse, Took, Village},
+    game::{
+        Cart, CartParked, Gave, Player, Position, Purse, RosterChanged, Took, Village, Visited,
+    },
     text::{grouped, printable},
 };
 
@@ -21,8 +23,11 @@ pub(super) fn plugin(app: &mut App) {
     app.init_resource::<Feed>()
         .add_observer(opened)
         .add_observer(save_failed)
-        .add_observer(arrived)
-        .add_observer(left)
+        .add_observer(|_: On<Reconnected>, mut feed: ResMut<Feed>| {
+            feed.push("Reconnected".fg(GOOD))
+        })
+        .add_observer(came_and_went)
+        .add_observer(visited)
         .add_observer(took)
         .add_observer(gave)
         .add_observer(parked);
@@ -65,15 +70,33 @@ fn save_failed(failed: On<SaveFailed>, mut feed: ResMut<Feed>) {
     feed.push_once(printable(&format!("Not saved: {}", failed.error)).fg(BAD).into());
 }
 
-fn arrived(started: On<StartClient>, players: Query<&Player>, mut feed: ResMut<Feed>) {
-    if let Ok(player) = players.get(started.entity) {
-        feed.push(palette::name(player) + Span::raw(" is here"));
+/// A player's entity comes and goes with distance too, so the roster is what tells who is playing.
+fn came_and_went(roster: On<RosterChanged>, mut feed: ResMut<Feed>) {
+    let (mut left, mut came) = (Vec::new(), Vec::new());
+    for change in &roster.changes {
+        if let ItemChange::Removed { old, .. } | ItemChange::Changed { old, .. } = change {
+            left.push(old);
+        }
+        if let ItemChange::Inserted { new, .. } | ItemChange::Changed { new, .. } = change {
+            came.push(new);
+        }
+    }
+    // A name that is in both has only moved, as when a restarted server has its players in a new order.
+    for (names, others, news) in [(&left, &came, " has left"), (&came, &left, " is here")] {
+        for name in names.iter().filter(|name| !others.contains(name)) {
+            feed.push(palette::name(name) + Span::raw(news));
+        }
     }
 }
 
-fn left(stopped: On<StopClient>, players: Query<&Player>, mut feed: ResMut<Feed>) {
-    if let Ok(player) = players.get(stopped.entity) {
-        feed.push(palette::name(player) + Span::raw(" has left"));
+/// A host has every player's journal, and reads only its own.
+fn visited(visited: On<Visited>, mine: Query<(), With<Owned>>, mut feed: ResMut<Feed>) {
+    if matches!(visited.cause, Cause::Set | Cause::Update) && mine.contains(visited.entity) {
+        for change in &visited.changes {
+            if let ItemChange::Inserted { new, .. } = change {
+                feed.push(format!("First visit to {}", printable(&new.name)).fg(GOOD));
+            }
+        }
     }
 }
 
@@ -91,7 +114,7 @@ fn gave(gave: On<Gave>, players: Query<&Player>, mut feed: ResMut<Feed>) {
 }
 
 fn deal(player: &Player, verb: &'static str, coins: u64) -> Line<'static> {
-    palette::name(player) + Span::raw(verb) + grouped(coins).fg(GOLD)
+    palette::name(&player.name) + Span::raw(verb) + grouped(coins).fg(GOLD)
 }
 
 fn parked(

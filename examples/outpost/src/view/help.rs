@@ -22,14 +22,26 @@ pub(super) struct Help {
 pub(super) fn toggle(action: On<Action>, mut help: ResMut<Help>) {
     match *action {
         Action::ToggleHelp => help.is_open = !help.is_open,
-        Action::CloseHelp => help.is_open = false,
+        Action::Cancel => help.is_open = false,
         _ => {}
     }
 }
 
-pub(super) fn keys() -> Line<'static> {
-    [("←↑↓→", "walk"), ("t", "take"), ("g", "give"), ("?", "help"), ("q", "quit")]
-        .into_iter()
+/// A narrow screen loses the last of them, which the help has too.
+pub(super) fn keys(is_typing: bool) -> Line<'static> {
+    let keys: &[_] = match is_typing {
+        true => &[("Enter", "send"), ("Esc", "cancel")],
+        false => &[
+            ("←↑↓→", "walk"),
+            ("t", "take"),
+            ("g", "give"),
+            ("?", "help"),
+            ("q", "quit"),
+            ("v", "travel"),
+            ("Enter", "chat"),
+        ],
+    };
+    keys.iter()
         .flat_map(|(key, does)| [format!(" {key} ").fg(GOLD).bold(), format!("{does} ").fg(DIM)])
         .collect()
 }
@@ -44,6 +56,8 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         legend(palette::settler(true), "A settler who is hauling coins"),
         legend(palette::chest(8000), "A chest, and how full it is"),
         legend(palette::cart(), "A cart, which carries coins between villages"),
+        Line::default(),
+        Line::raw("Press v to travel to the next village, and Enter to chat."),
     ];
     if let Some((address, fingerprint)) =
         scene.everstate.address().zip(scene.everstate.fingerprint())

@@ -8,7 +8,7 @@ use super::{
     palette::{self, BAD, GOLD, PANEL, TEXT},
 };
 use crate::{
-    game::{Land, Position},
+    game::{Land, Position, Tile},
     text::{grouped, printable},
 };
 
@@ -33,13 +33,13 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     if let Some((stash, &at)) = scene.stash_in_reach().and_then(|it| scene.stashes.get(it).ok())
         && let Ok(purse) = scene.purses.get(stash)
     {
-        let far_side = if scene.focus().y > at.y { -1 } else { 1 };
+        let far_side = if scene.focus().y > at.tile().y { -1 } else { 1 };
         map.label(at, far_side, grouped(purse.coins()).fg(GOLD).bg(PANEL));
     }
     // This process's player comes last, to be on top of any crowd.
     for (entity, player, &at, _) in scene.players.iter().chain(scene.me()) {
-        map.put(at, &palette::player(palette::colour_of(player)));
-        map.label(at, -1, palette::name(player).bg(PANEL));
+        map.put(at, &palette::player(palette::colour_of(&player.name)));
+        map.label(at, -1, palette::name(&player.name).bg(PANEL));
         if let Some(change) = scene.effects.changes.get(&entity) {
             let colour = if change.coins > 0 { GOLD } else { BAD };
             let rise = i32::from(change.age / 15);
@@ -59,13 +59,13 @@ fn glinting(scene: &Scene, entity: Entity, mut look: Line<'static>) -> Line<'sta
 struct Window<'a> {
     area: Rect,
     /// The tile at the top left.
-    corner: Position,
+    corner: Tile,
     buffer: &'a mut Buffer,
 }
 
 impl<'a> Window<'a> {
     /// Keeps `focus` in the middle until an edge is in view, and centres a map that fits whole.
-    fn around(focus: Position, area: Rect, buffer: &'a mut Buffer) -> Self {
+    fn around(focus: Tile, area: Rect, buffer: &'a mut Buffer) -> Self {
         let start = |focus: i16, shown: u16, all: i16| {
             let shown = i16::try_from(shown).unwrap_or(i16::MAX);
             match all - shown {
@@ -73,7 +73,7 @@ impl<'a> Window<'a> {
                 spare => spare / 2,
             }
         };
-        let corner = Position {
+        let corner = Tile {
             x: start(focus.x, area.width / 2, Land::WIDTH),
             y: start(focus.y, area.height, Land::HEIGHT),
         };
@@ -81,22 +81,26 @@ impl<'a> Window<'a> {
     }
 
     fn paint_terrain(&mut self, scene: &Scene) {
+        let is_in_sight = scene.sight();
         for (south, y) in (0..i16::MAX).zip(self.area.top()..self.area.bottom()) {
             for (east, x) in (0..i16::MAX).zip((self.area.left()..self.area.right()).step_by(2)) {
                 let at = self.corner.offset(east, south);
-                let tile = palette::tile(scene.land.terrain(at), at, scene.effects.clock);
+                let mut tile = palette::tile(scene.land.terrain(at), at, scene.effects.clock);
+                if !is_in_sight(at) {
+                    tile.style.fg = tile.style.fg.map(palette::shaded);
+                    tile.style.bg = tile.style.bg.map(palette::shaded);
+                }
                 self.buffer.set_span(x, y, &tile, self.area.right() - x);
             }
         }
     }
 
-    /// A tile's column and row in the area, which can lie outside it.
+    /// A column and a row in the area, which can lie outside it. What glides east or west is drawn at
+    /// half tiles too.
     fn cell(&self, at: Position) -> (i32, i32) {
-        let (east, south) = (
-            i32::from(at.x) - i32::from(self.corner.x),
-            i32::from(at.y) - i32::from(self.corner.y),
-        );
-        (east * 2, south)
+        let corner = Position::from(self.corner);
+        let cell = |tiles: f32| i32::from(tiles.round() as i16);
+        (cell((at.x - corner.x) * 2.0), cell(at.y - corner.y))
     }
 
     /// The same cell on the screen, if it is in the area.

@@ -1,9 +1,10 @@
-//! The whole map at a glance, with two pixels in each character.
+//! The whole map at a glance, with two pixels in each character. A client grows all the land
+//! from its seed, but knows of only the players who are near.
 
 use ratatui::prelude::{Buffer, Color, Rect};
 
 use super::{Scene, palette};
-use crate::game::{Land, Position, Terrain};
+use crate::game::{Land, Terrain, Tile};
 
 pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     let (width, height) = (i32::from(area.width), i32::from(area.height) * 2);
@@ -15,22 +16,34 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         }
     };
 
+    let is_in_sight = scene.sight();
     for (x, y) in (0..height).flat_map(|y| (0..width).map(move |x| (x, y))) {
         let corner =
-            Position { x: (x * land_width / width) as i16, y: (y * land_height / height) as i16 };
-        paint(x, y, palette::ground(prevailing(&scene.land, corner)));
+            Tile { x: (x * land_width / width) as i16, y: (y * land_height / height) as i16 };
+        let ground = palette::ground(prevailing(&scene.land, corner));
+        paint(
+            x,
+            y,
+            if is_in_sight(corner.offset(2, 2)) { ground } else { palette::shaded(ground) },
+        );
     }
 
-    let villages = scene.villages.iter().map(|(_, at)| (at, palette::VILLAGE));
-    let players = scene.players.iter().map(|(_, player, at, _)| (at, palette::colour_of(player)));
-    let me = scene.me().map(|(_, _, at, _)| (at, Color::from_u32(0xffffff)));
+    let has_visited = |square| scene.journal.iter().any(|journal| journal.has_visited(square));
+    let villages = scene.land.squares().iter().map(|&square| {
+        (square, if has_visited(square) { palette::VISITED } else { palette::VILLAGE })
+    });
+    let players = scene
+        .players
+        .iter()
+        .map(|(_, player, at, _)| (at.tile(), palette::colour_of(&player.name)));
+    let me = scene.me().map(|(_, _, at, _)| (at.tile(), Color::from_u32(0xffffff)));
     for (at, colour) in villages.chain(players).chain(me) {
         paint(i32::from(at.x) * width / land_width, i32::from(at.y) * height / land_height, colour);
     }
 }
 
 /// The most common terrain among the tiles that one pixel covers, without the details.
-fn prevailing(land: &Land, corner: Position) -> Terrain {
+fn prevailing(land: &Land, corner: Tile) -> Terrain {
     let samples = [(0, 1), (3, 0), (1, 3), (4, 3), (2, 2)].map(|(east, south)| {
         match land.terrain(corner.offset(east, south)) {
             Terrain::Deep | Terrain::Shallows | Terrain::Bridge => Terrain::Shallows,

@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use ratatui::prelude::{Color, Line, Span, Stylize};
 
 use crate::{
-    game::{Player, Position, Terrain},
-    text::printable,
+    game::{Terrain, Tile},
+    text::shortened,
 };
 
 pub(super) const PANEL: Color = Color::from_u32(0x171a21);
@@ -19,6 +19,7 @@ pub(super) const BAD: Color = Color::from_u32(0xff6b6b);
 pub(super) const CHEST: Color = Color::from_u32(0x6b3a12);
 pub(super) const CART: Color = Color::from_u32(0xb5402f);
 pub(super) const SETTLER: Color = Color::from_u32(0xf5e9d3);
+pub(super) const VISITED: Color = Color::from_u32(0xe8c27a);
 pub(super) const VILLAGE: Color = Color::from_u32(0xa88a5a);
 
 const DEEP: Color = Color::from_u32(0x173f6e);
@@ -33,17 +34,21 @@ const PLAYERS: [u32; 6] = [0x5fd7ff, 0xff87d7, 0xc3a6ff, 0x5fffc3, 0xffaf5f, 0x8
 const NAME_LENGTH: usize = 16;
 
 /// A player has the same colour on every screen.
-pub(super) fn colour_of(player: &Player) -> Color {
-    Color::from_u32(PLAYERS[hash(&player.name) % PLAYERS.len()])
+pub(super) fn colour_of(name: &str) -> Color {
+    Color::from_u32(PLAYERS[hash(&name) % PLAYERS.len()])
 }
 
 /// A name is checked when its player joins, but a client need not trust its server to have done so.
-pub(super) fn name(player: &Player) -> Span<'static> {
-    let mut name = printable(&player.name);
-    if let Some((end, _)) = name.char_indices().nth(NAME_LENGTH) {
-        name.replace_range(end.., "…");
+pub(super) fn name(name: &str) -> Span<'static> {
+    shortened(name, NAME_LENGTH).fg(colour_of(name)).bold()
+}
+
+/// The colour of land that is too far away for a client to know what is on it.
+pub(super) fn shaded(colour: Color) -> Color {
+    match colour {
+        Color::Rgb(red, green, blue) => Color::Rgb(red / 2, green / 2, blue / 2),
+        other => other,
     }
-    name.fg(colour_of(player)).bold()
 }
 
 pub(super) fn player(colour: Color) -> Line<'static> {
@@ -98,7 +103,7 @@ pub fn among_256(colour: Color) -> Color {
 }
 
 /// Each tile has its own one of its terrain's patterns, and the water's changes with the clock.
-pub(super) fn tile(terrain: Terrain, at: Position, clock: u32) -> Span<'static> {
+pub(super) fn tile(terrain: Terrain, at: Tile, clock: u32) -> Span<'static> {
     let (patterns, ink): (&[&str], u32) = match terrain {
         Terrain::Deep => (&["~ ", "  ", "  ", " ~", "  ", "  "], 0x2f62a0),
         Terrain::Shallows => (&["≈ ", "  ", " ~", "  ", "~ ", "  "], 0x5596cc),

@@ -38,10 +38,12 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     ]));
 
     let role = if scene.everstate.role() == Some(Role::Host) { "hosting" } else { "joined" };
-    let online = format!(" {role}, {} online", scene.players.count());
+    let online = format!(" {role}, {} online", scene.roster.names.len());
     table(you, section("OUTPOST ".fg(GOLD), online.fg(DIM), you_area, buffer), buffer);
     table(audit, section("Coins ".fg(TEXT), Span::default(), audit_area, buffer), buffer);
-    minimap::draw(scene, section("Map ".fg(TEXT), Span::default(), map_area, buffer), buffer);
+    let visits: usize = scene.journal.iter().map(|journal| journal.visits.len()).sum();
+    let visited = format!(" {visits} of {} visited", scene.land.squares().len());
+    minimap::draw(scene, section("Map ".fg(TEXT), visited.fg(DIM), map_area, buffer), buffer);
     Paragraph::new(scene.feed.0.iter().cloned().collect::<Vec<_>>())
         .wrap(Wrap { trim: true })
         .render(section("News ".fg(TEXT), Span::default(), news_area, buffer), buffer);
@@ -86,7 +88,7 @@ fn you(scene: &Scene) -> Vec<Row> {
     let Some((_, player, _, purse)) = scene.me() else {
         return vec![row("Arriving…".fg(DIM), "")];
     };
-    let mut rows = vec![row(palette::name(player), grouped(purse.coins()).fg(GOLD).bold())];
+    let mut rows = vec![row(palette::name(&player.name), grouped(purse.coins()).fg(GOLD).bold())];
     rows.extend(within_reach(scene).unwrap_or_else(|| {
         [row("Walk up to a chest or a cart".fg(DIM), ""), row("to take and give.".fg(DIM), "")]
     }));
@@ -105,9 +107,9 @@ fn within_reach(scene: &Scene) -> Option<[Row; 2]> {
     }
     let (_, chest, _, purse) = scene.chests.get(stash).ok()?;
     let village = name_of(scene.parents.get(stash).ok()?.parent())?;
-    // A player who is offline is still referred to, as an entity that is `Absent` and has no name.
+    // A player who is offline or out of sight is still referred to, as an `Absent` entity with no name.
     let opener = match chest.opened_by.map(|player| scene.players.get(player)) {
-        Some(Ok((_, player, ..))) => palette::name(player),
+        Some(Ok((_, player, ..))) => palette::name(&player.name),
         Some(Err(_)) => "someone away".fg(DIM),
         None => "no player".fg(DIM),
     };
@@ -119,10 +121,11 @@ fn within_reach(scene: &Scene) -> Option<[Row; 2]> {
 
 fn audit(scene: &Scene) -> Vec<Row> {
     let audit = &scene.audit;
+    let [chests, carts, settlers] = audit.census;
     let parts = [
-        (format!("{} chests", scene.chests.count()), audit.chests, GOLD),
-        (format!("{} carts", scene.carts.count()), audit.carts, CART),
-        (format!("{} settlers", scene.settlers.count()), audit.settlers, SETTLER),
+        (format!("{chests} chests"), audit.chests, GOLD),
+        (format!("{carts} carts"), audit.carts, CART),
+        (format!("{settlers} settlers"), audit.settlers, SETTLER),
         ("players here".to_owned(), audit.players, Color::from_u32(0x5fd7ff)),
         ("players away".to_owned(), audit.away, DIM),
     ];

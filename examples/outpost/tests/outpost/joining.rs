@@ -24,7 +24,7 @@ fn bots_play_and_keep_their_coins_after_they_leave() {
     for bot in bots {
         let summary = bot.stop(Signal::TERM).summary();
         let entities = summary["entities"].as_u64().unwrap() as usize;
-        assert!((world.unowned() + 1..=world.0.len()).contains(&entities), "{summary}");
+        assert!((20..world.unowned() / 2).contains(&entities), "{summary}");
         // Receiving the world runs a purse's hook once at most, so the rest came from updates.
         assert!(summary["hooks"].as_u64().unwrap() as usize > entities, "{summary}");
     }
@@ -34,12 +34,12 @@ fn bots_play_and_keep_their_coins_after_they_leave() {
     assert!(ada.coins > 0);
 
     let server = serve(folder, &[]);
-    let returned = join(folder, &server.listening(), &["--name", "ada"]);
+    let returned = join(folder, &server.listening(), &["--name", "ada", "--reconnect", "0"]);
     let expected = format!("players 1, coins {MILLION}, purse {},", ada.coins);
     eventually("her purse and the audit", || returned.line().contains(&expected).then_some(()));
     let away: u64 = names[1..].iter().map(|name| left.player(name).unwrap().coins).sum();
     assert_eq!(server.stop(Signal::TERM).summary()["coins"], MILLION - away);
-    returned.finish().assert_failed(1, "the server has closed");
+    returned.finish().assert_failed(0, "the server has closed");
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_second_login_replaces_the_first() {
     let first = join(folder.path(), &endpoint, &["--name", "ada"]);
     first.line();
     let second = join(folder.path(), &endpoint, &["--bot", "--name", "ada"]);
-    first.finish().assert_failed(1, "ada has joined from somewhere else");
+    first.finish().assert_failed(1, "logged in");
     eventually("the second to play", || {
         Save::audited(folder.path()).player("ada").filter(|ada| ada.taken > 0)
     });

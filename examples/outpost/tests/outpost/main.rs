@@ -2,14 +2,20 @@
 
 #![forbid(unsafe_code)]
 
+mod chat;
 #[cfg(unix)]
 mod crashes;
+mod interest;
 #[cfg(unix)]
 mod joining;
 #[cfg(unix)]
 mod postgres;
 #[cfg(unix)]
 mod process;
+#[cfg(unix)]
+mod reconnecting;
+#[cfg(unix)]
+mod remote;
 mod rules;
 #[cfg(unix)]
 mod save;

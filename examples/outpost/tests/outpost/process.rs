@@ -92,6 +92,13 @@ pub(crate) fn serve(folder: &Path, args: &[&str]) -> Process {
     Process::start(outpost(folder, &SERVE).args(args))
 }
 
+/// Starts a server where another was, and waits until it listens.
+pub(crate) fn serve_again(folder: &Path, earlier: &Endpoint) -> Process {
+    let server = Process::start(&mut outpost(folder, &["serve", "--listen", &earlier.address]));
+    server.listening();
+    server
+}
+
 pub(crate) fn join(folder: &Path, server: &Endpoint, args: &[&str]) -> Process {
     let join = ["join", &server.address, "--fingerprint", &server.fingerprint];
     Process::start(outpost(folder, &join).args(args))
@@ -110,6 +117,12 @@ impl Process {
             Ok(line) => line,
             Err(error) => panic!("{error}: {:?}", self.stderr.recv_timeout(DEADLINE / 10)),
         }
+    }
+
+    /// Skips to the next line that has this text.
+    #[track_caller]
+    pub(crate) fn line_with(&self, text: &str) -> String {
+        eventually(text, || Some(self.line()).filter(|line| line.contains(text)))
     }
 
     #[track_caller]

@@ -11,7 +11,7 @@ use everstate_bevy::{
 };
 use outpost::game::*;
 
-fn game(settlers: u32) -> TestGame {
+pub(crate) fn game(settlers: u32) -> TestGame {
     TestGame::new(1, move |app| {
         app.add_plugins(GamePlugin).insert_resource(Charter { settlers, seed: 1 });
     })
@@ -21,7 +21,7 @@ fn purses(world: &mut World) -> HashMap<Entity, u32> {
     world.query::<(Entity, &Purse)>().iter(world).map(|(it, purse)| (it, purse.coins())).collect()
 }
 
-fn position(world: &World, entity: Entity) -> Position {
+pub(crate) fn position(world: &World, entity: Entity) -> Position {
     *world.get(entity).unwrap()
 }
 
@@ -35,7 +35,7 @@ struct Table {
 impl Table {
     fn new() -> Self {
         let mut game = game(0);
-        let (server, client) = (game.serve(WorldSetup::server()), game.join("ada"));
+        let (server, client) = (game.serve(with_rules(WorldSetup::server())), game.join("ada"));
         game.run(4);
         Self { game, server, client }
     }
@@ -65,7 +65,7 @@ impl Table {
     }
 
     fn walk_to(&mut self, entity: Entity) {
-        self.edit::<Controls>().goal = Some(position(&self.game[self.client], entity));
+        self.edit::<Controls>().goal = Some(position(&self.game[self.client], entity).tile());
         self.game.run(30);
     }
 
@@ -112,7 +112,7 @@ fn carts_keep_to_the_roads_and_reach_other_villages() {
         let world = &game[server];
         for &entity in &carts {
             let (cart, at) = (world.get::<Cart>(entity).unwrap(), position(world, entity));
-            assert!(world.resource::<Land>().terrain(at).is_road());
+            assert!(world.resource::<Land>().terrain(at.tile()).is_road());
             if cart.is_parked {
                 assert_eq!(at, position(world, cart.village.unwrap()));
                 calls.insert((entity, cart.village));
@@ -159,17 +159,29 @@ fn a_player_walks_over_land_a_tile_at_a_time_whatever_the_goal() {
     let mut table = Table::new();
     let mut steps = 0;
     for (x, y) in [(i16::MAX, i16::MIN), (i16::MIN, i16::MAX), (i16::MIN, 0)] {
-        table.edit::<Controls>().goal = Some(Position { x, y });
+        table.edit::<Controls>().goal = Some(Tile { x, y });
         for _ in 0..60 {
             let before = table.truth().0;
             table.game.step();
             let now = table.truth().0;
             assert!(before.distance(now) <= 1.0);
-            assert!(table.game[table.server].resource::<Land>().terrain(now).is_walkable());
+            assert!(table.game[table.server].resource::<Land>().terrain(now.tile()).is_walkable());
             steps += u32::from(now != before);
         }
     }
     assert!((10..=90).contains(&steps), "{steps} steps");
+}
+
+#[test]
+fn a_goal_off_the_map_is_corrected_on_both_sides() {
+    let mut table = Table::new();
+    table.edit::<Controls>().goal = Some(Tile { x: i16::MAX, y: -1 });
+    table.game.run(8);
+    for peer in [table.server, table.client] {
+        let player = table.game.single::<Player>(peer);
+        let goal = table.game[peer].get::<Controls>(player).unwrap().goal;
+        assert_eq!(goal, Some(Tile { x: Land::WIDTH - 1, y: 0 }));
+    }
 }
 
 #[test]
@@ -202,9 +214,11 @@ fn a_purse_takes_no_more_than_it_can_hold() {
 }
 
 #[test]
-fn the_server_refuses_a_bad_name_and_its_hosts() {
+fn the_server_refuses_a_bad_name_and_its_hosts_at_the_login() {
     let mut game = game(0);
     let host = game.serve(WorldSetup::host().login("ada"));
+    game[host]
+        .add_observer(|joined: On<ClientConnected>| assert_eq!(joined.client, ClientId::LOCAL));
     for name in ["ada", "", "a\x1b[2J", "a\u{202e}b", &"n".repeat(5000)] {
         let client = game.join(name);
         game.run(4);
@@ -224,7 +238,7 @@ fn a_client_and_a_restarted_server_grow_the_same_map() {
     for peer in [game.serve(setup), game.join("ada")] {
         let land = game[peer].resource::<Land>();
         for (x, y) in (0..Land::WIDTH).flat_map(|x| (0..Land::HEIGHT).map(move |y| (x, y))) {
-            assert_eq!(land.terrain(Position { x, y }), expected.terrain(Position { x, y }));
+            assert_eq!(land.terrain(Tile { x, y }), expected.terrain(Tile { x, y }));
         }
     }
 }

@@ -18,7 +18,7 @@ use rustix::{
 use tempfile::tempdir;
 
 use crate::{
-    process::{Guard, OUTPOST, eventually, serve},
+    process::{Guard, OUTPOST, eventually, join, serve, serve_again},
     save::{Account, Save},
 };
 
@@ -120,13 +120,47 @@ fn the_terminal_is_given_back_after_ctrl_c_and_after_sigterm() {
 }
 
 #[test]
-fn a_client_that_loses_its_server_says_why_on_the_restored_terminal() {
+fn a_client_shows_an_outage_and_says_on_the_restored_terminal_why_it_gave_up() {
     let folder = tempdir().unwrap();
     let server = serve(folder.path(), &[]);
     let endpoint = server.listening();
     let args = ["join", &endpoint.address, "--fingerprint", &endpoint.fingerprint];
-    let mut terminal = Terminal::run(folder.path(), &args);
-    terminal.wait_for("✓ 1,000,000");
+    let mut patient = Terminal::run(folder.path(), &[&args[..], &["--reconnect", "600"]].concat());
+    let mut hasty = Terminal::run(folder.path(), &[&args[..], &["--reconnect", "0.2"]].concat());
+    [&patient, &hasty].iter().for_each(|it| it.wait_for("✓ 1,000,000"));
     server.stop(Signal::TERM).summary();
-    terminal.assert_ends(1, "the server has closed");
+    hasty.assert_ends(0, "the server has closed");
+    patient.wait_for("Reconnecting…");
+
+    let _server = serve_again(folder.path(), &endpoint);
+    patient.wait_for("Reconnected");
+    eventually("the banner to go", || (!patient.shows("Reconnecting…")).then_some(()));
+    patient.press("t");
+    patient.wait_for("took 250");
+    patient.press("q");
+    patient.assert_ends(0, r#""hooks":"#);
+}
+
+#[test]
+fn chat_is_typed_and_read_and_never_commands_the_terminal() {
+    let folder = tempdir().unwrap();
+    let server = serve(folder.path(), &[]);
+    let endpoint = server.listening();
+    let args = ["join", &endpoint.address, "--fingerprint", &endpoint.fingerprint, "--name", "ada"];
+    let terminal = Terminal::run(folder.path(), &args);
+    terminal.wait_for("ada is here");
+
+    // This would leave the alternate screen, show the cursor and start a line.
+    let eve =
+        join(folder.path(), &endpoint, &["--name", "eve", "--say", "a\x1b[?1049l\x1b[?25h\nb"]);
+    let escaped = r"eve: a\u{1b}[?1049l\u{1b}[?25h\nb";
+    terminal.wait_for(escaped);
+    assert_eq!(terminal.modes(), [true; 3]);
+    assert_eq!(eve.line_with("chat"), format!("chat {escaped}"));
+
+    terminal.press("\rquite thatt\x7f\r");
+    assert_eq!(eve.line_with("chat"), "chat ada: quite that");
+    terminal.wait_for("ada: quite that");
+    assert_eq!(server.stop(Signal::TERM).lines.len(), 1);
+    assert_eq!(Save::audited(folder.path()).player("ada"), Some(Account::default()));
 }

@@ -19,7 +19,7 @@ fn each_help_has_examples() {
 #[test]
 fn wrong_usage_exits_2_names_the_cause_and_creates_nothing() {
     let (folder, long) = (tempdir().unwrap(), "n".repeat(65));
-    let cases: [(&[&str], &str); 16] = [
+    let cases: [(&[&str], &str); 17] = [
         (&["serve", "--settlers", "100001"], "0..=100000"),
         (&["serve", "--settlers", "-1"], "--settlers"),
         (&["serve", "--seconds", "-1"], "a number of seconds"),
@@ -33,6 +33,7 @@ fn wrong_usage_exits_2_names_the_cause_and_creates_nothing() {
         (&["--store", "ignored.db", "serve"], "serve"),
         (&["join", "127.0.0.1:1"], "--fingerprint"),
         (&["join", "127.0.0.1:1", "--fingerprint", "abc"], "64 hex digits"),
+        (&["join", "127.0.0.1:1", "--reconnect", "-1"], "a number of seconds"),
         (&["--name", " "], "blank"),
         (&["--name", &long], "at most 64"),
         (&["--name", "a\x1b[2Jb"], r"control character \u{1b}"),

@@ -1,0 +1,65 @@
+//! What a client says when it loses its server, and how it exits if that is for good.
+
+use std::time::Duration;
+
+use bevy_app::prelude::*;
+use bevy_ecs::prelude::*;
+use everstate_bevy::{DisconnectReason, prelude::*};
+
+use super::{output, terminal::Screen};
+
+pub(super) struct ConnectionPlugin {
+    /// How long the client tries to reconnect for.
+    pub(super) patience: Duration,
+}
+
+impl Plugin for ConnectionPlugin {
+    fn build(&self, app: &mut App) {
+        app.insert_resource(Connection { patience: self.patience, outage: None })
+            .add_observer(note_loss)
+            .add_observer(|_: On<Reconnected>, mut it: ResMut<Connection>| it.outage = None);
+    }
+}
+
+#[derive(Resource)]
+pub(super) struct Connection {
+    patience: Duration,
+    /// What began the outage. A world closes with the reason of its last attempt to reconnect.
+    outage: Option<DisconnectReason>,
+}
+
+/// Why a client has stopped.
+pub(super) struct Farewell {
+    pub(super) message: String,
+    /// Anything is a failure but a server that was stopped on purpose.
+    pub(super) is_failure: bool,
+}
+
+impl Connection {
+    pub(super) fn farewell(&self, last: &DisconnectReason) -> Farewell {
+        use DisconnectKind::{Lost, ServerClosed, Timeout};
+        let (cause, message) = match &self.outage {
+            Some(first) if matches!(last.kind(), Lost | ServerClosed | Timeout) => {
+                let time = self.patience.as_secs_f64();
+                (first, format!("{first}; gave up reconnecting after {time} s (see --reconnect)"))
+            }
+            _ => (last, last.to_string()),
+        };
+        Farewell {
+            message: format!("no connection to the server: {message}"),
+            is_failure: cause.kind() != ServerClosed,
+        }
+    }
+}
+
+fn note_loss(
+    lost: On<ConnectionLost>,
+    mut connection: ResMut<Connection>,
+    screen: Option<Res<Screen>>,
+) {
+    connection.outage = Some(lost.reason.clone());
+    if screen.is_none() {
+        let time = connection.patience.as_secs_f64();
+        output::warn(format_args!("{}; reconnecting for up to {time} s", lost.reason));
+    }
+}

@@ -1,0 +1,78 @@
+//! Going to another village in one jump, and each player's own record of where they have been.
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+
+use super::{Controls, Land, Player, Position, Tile, Village};
+
+/// A jump has the server send new surroundings, so a player can make only one in this many ticks.
+const TICKS_PER_JUMP: u8 = 15;
+
+/// From a player to the server: they want to be in this village.
+#[derive(Value, NetMessage, Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Travel {
+    /// Its index among the [squares](Land::squares). A client has no entity for a distant village.
+    pub village: u8,
+}
+
+/// What a player knows of the map, which is nobody else's business.
+#[derive(Component, Stateful, Default, Debug)]
+pub struct Journal {
+    /// The villages that they have been to, in that order. A new one is all that is sent.
+    #[persist]
+    #[sync(to = owner, item_event = Visited)]
+    pub visits: Vec<Visit>,
+    /// Ticks until they can travel again.
+    rest: u8,
+}
+
+impl Journal {
+    /// Whether they have been to the village with this square.
+    pub fn has_visited(&self, square: Tile) -> bool {
+        self.visits.iter().any(|visit| visit.square == square)
+    }
+}
+
+/// A village that a player has been to.
+#[derive(Value, Debug, Clone, PartialEq, Eq)]
+pub struct Visit {
+    /// What it is called.
+    pub name: String,
+    /// Where it is.
+    pub square: Tile,
+}
+
+pub(super) fn jump(
+    travel: On<FromClient<Travel>>,
+    land: Res<Land>,
+    mut players: Query<(Entity, &Owner, &mut Position, &mut Controls, &mut Journal)>,
+    mut commands: Commands,
+) {
+    if let Some(gate) = land.gate(travel.message.village)
+        && let Some((player, _, mut at, mut controls, mut journal)) =
+            players.iter_mut().find(|it| it.1.0 == travel.client)
+        && journal.rest == 0
+    {
+        (*at, controls.goal, journal.rest) = (gate.into(), None, TICKS_PER_JUMP);
+        // Without this, clients would show them gliding across the map.
+        commands.entity(player).teleport();
+    }
+}
+
+pub(super) fn keep_journals(
+    players: Query<(Ref<Position>, &mut Journal), With<Player>>,
+    villages: Query<(&Village, &Position)>,
+) {
+    for (at, mut journal) in players {
+        if journal.rest > 0 {
+            journal.rest -= 1;
+        }
+        if at.is_changed()
+            && let Some((village, square)) =
+                villages.iter().find(|&(_, &square)| at.distance(square) <= Land::CLEARING)
+            && !journal.has_visited(square.tile())
+        {
+            journal.visits.push(Visit { name: village.name.clone(), square: square.tile() });
+        }
+    }
+}

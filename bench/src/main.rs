@@ -6,6 +6,7 @@
 
 mod app;
 mod arguments;
+mod crowd;
 mod file;
 mod report;
 mod row;
@@ -16,12 +17,16 @@ use std::{env, error::Error, io, process::ExitCode};
 
 use crate::{arguments::Arguments, row::Row};
 
-const FAMILIES: &[&[Row]] = &[sync::ROWS, file::ROWS];
+const FAMILIES: &[&[Row]] = &[sync::ROWS, file::ROWS, crowd::ROWS];
 
 fn main() -> ExitCode {
     let rows: Vec<_> = FAMILIES.iter().copied().flatten().collect();
     let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    match Arguments::parse(words, &rows).map(run) {
+    let outcome = match env::var(crowd::STORE_VARIABLE) {
+        Ok(store) => Ok(crowd::serve(&store)),
+        Err(_) => Arguments::parse(words, &rows).map(run),
+    };
+    match outcome {
         Ok(Ok(())) => ExitCode::SUCCESS,
         Ok(Err(error)) => {
             eprintln!("error: {error}");

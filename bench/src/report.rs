@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::row::{Figures, Row, Unit};
+use crate::row::{Medians, Row, Unit};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Format {
@@ -23,23 +23,30 @@ impl Format {
         self,
         out: &mut impl Write,
         row: &Row,
-        figures: Figures,
+        figures: Medians,
     ) -> io::Result<()> {
         let (unit, decimals) = match row.unit {
             Unit::Milliseconds => ("ms", 3),
             Unit::Bytes => ("bytes", 0),
+            Unit::Megabytes => ("MB", 1),
+            Unit::PerSecond => ("1/s", 1),
         };
         let name = row.name;
-        let [everstate, peer] =
-            [figures.everstate, figures.peer].map(|figure| format!("{figure:.decimals$}"));
+        let everstate = format!("{:.decimals$}", figures.everstate);
+        let peer = figures.peer.map(|figure| format!("{figure:.decimals$}"));
         match self {
             Self::Table => {
-                write_cells(out, [name, unit, &everstate, &peer, &format!("{:.2}", figures.lead())])
+                let lead = figures.lead().map(|lead| format!("{lead:.2}"));
+                let [peer, lead] = [&peer, &lead].map(|cell| cell.as_deref().unwrap_or("-"));
+                write_cells(out, [name, unit, &everstate, peer, lead])
             }
-            Self::Json => writeln!(
-                out,
-                r#"{{"row":"{name}","unit":"{unit}","everstate":{everstate},"peer":{peer}}}"#
-            ),
+            Self::Json => {
+                let peer = peer.as_deref().unwrap_or("null");
+                writeln!(
+                    out,
+                    r#"{{"row":"{name}","unit":"{unit}","everstate":{everstate},"peer":{peer}}}"#
+                )
+            }
         }
     }
 }
@@ -47,4 +54,20 @@ impl Format {
 fn write_cells(out: &mut impl Write, cells: [&str; 5]) -> io::Result<()> {
     let [name, unit, everstate, peer, lead] = cells;
     writeln!(out, "{name:<22}{unit:<6}{everstate:>12}{peer:>12}{lead:>9}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_with_and_without_a_peer() {
+        let mut out = Vec::new();
+        for peer in [Some(58.4), None] {
+            let figures = Medians { everstate: 1.9, peer };
+            Format::Json.write_row(&mut out, &crate::sync::ROWS[1], figures).unwrap();
+        }
+        let start = r#"{"row":"sync/10pct-64","unit":"ms","everstate":1.900,"peer":"#;
+        assert_eq!(String::from_utf8(out).unwrap(), format!("{start}58.400}}\n{start}null}}\n"));
+    }
 }

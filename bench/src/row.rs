@@ -1,4 +1,4 @@
-//! A row: one piece of work, done by Everstate and by its peer.
+//! A row: one piece of work, done by Everstate and by its peer, if it has one.
 
 use std::{error::Error, time::Duration};
 
@@ -13,6 +13,8 @@ pub(crate) struct Row {
 pub(crate) enum Unit {
     Milliseconds,
     Bytes,
+    Megabytes,
+    PerSecond,
 }
 
 /// A figure for each side. Lower is better.
@@ -22,27 +24,42 @@ pub(crate) struct Figures {
     pub(crate) peer: f64,
 }
 
-impl Figures {
-    pub(crate) fn lead(self) -> f64 {
-        self.peer / self.everstate
+/// What a row reports.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Medians {
+    pub(crate) everstate: f64,
+    pub(crate) peer: Option<f64>,
+}
+
+impl Medians {
+    pub(crate) fn lead(self) -> Option<f64> {
+        self.peer.map(|peer| peer / self.everstate)
     }
 }
 
 /// Figures that were taken in turn, so that a busy spell on the machine slows both sides.
 #[derive(Debug, Default, Clone)]
-pub(crate) struct Samples(Vec<Figures>);
+pub(crate) struct Samples {
+    everstate: Vec<f64>,
+    peer: Vec<f64>,
+}
 
 impl Samples {
+    /// The one figure of a row that has no peer.
+    pub(crate) fn alone(figure: f64) -> Self {
+        Self { everstate: vec![figure], peer: Vec::new() }
+    }
+
     pub(crate) fn push(&mut self, figures: Figures) {
-        self.0.push(figures);
+        self.everstate.push(figures.everstate);
+        self.peer.push(figures.peer);
     }
 
-    pub(crate) fn medians(&self) -> Figures {
-        Figures { everstate: self.median(|it| it.everstate), peer: self.median(|it| it.peer) }
-    }
-
-    fn median(&self, side: fn(&Figures) -> f64) -> f64 {
-        median(self.0.iter().map(side))
+    pub(crate) fn medians(&self) -> Medians {
+        Medians {
+            everstate: median(self.everstate.iter().copied()),
+            peer: (!self.peer.is_empty()).then(|| median(self.peer.iter().copied())),
+        }
     }
 }
 
@@ -66,8 +83,8 @@ mod tests {
         for (everstate, peer) in [(90.0, 10.0), (1.0, 30.0), (2.0, 20.0)] {
             samples.push(Figures { everstate, peer });
         }
-        assert_eq!(samples.medians(), Figures { everstate: 2.0, peer: 20.0 });
+        assert_eq!(samples.medians(), Medians { everstate: 2.0, peer: Some(20.0) });
         samples.push(Figures { everstate: 4.0, peer: 40.0 });
-        assert_eq!(samples.medians(), Figures { everstate: 3.0, peer: 25.0 });
+        assert_eq!(samples.medians(), Medians { everstate: 3.0, peer: Some(25.0) });
     }
 }

@@ -1,6 +1,6 @@
 //! The PostgreSQL store. Each test has a throwaway server of its own.
 
-#[path = "../shared/calls.rs"]
+#[path = "../either_store/calls.rs"]
 mod calls;
 mod fencing;
 mod opening;

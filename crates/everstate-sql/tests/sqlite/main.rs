@@ -1,6 +1,6 @@
 //! The SQLite store, on real files.
 
-#[path = "../shared/calls.rs"]
+#[path = "../either_store/calls.rs"]
 mod calls;
 mod commits;
 mod crashes;

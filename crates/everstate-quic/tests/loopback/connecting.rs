@@ -40,7 +40,7 @@ fn a_wrong_fingerprint_gives_both() {
     assert_eq!(
         reason(&mut client),
         format!(
-            "cannot connect to {}: wrong fingerprint: expected {}, but the server has {}",
+            "untrusted: cannot connect to {}: wrong fingerprint: expected {}, but the server has {}",
             server.local_addr(),
             expected.fingerprint(),
             actual.fingerprint()

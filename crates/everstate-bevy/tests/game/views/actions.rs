@@ -222,7 +222,8 @@ impl Run {
             _ => (To::Everyone, Some(entity)),
         };
         let (class, body) = draw.body(about);
-        self.letters.push(Letter { class, number: draw.number, to, tag });
+        let owner = self.game[self.server].get::<Owner>(entity).map(|owner| owner.0);
+        self.letters.push(Letter { class, number: draw.number, to, tag, owner });
         self.game.commands(self.server, |commands| class.send(commands, to, body));
     }
 

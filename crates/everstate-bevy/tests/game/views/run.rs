@@ -36,6 +36,8 @@ pub(super) struct Player {
     client: Option<ClientId>,
     /// Whether its entity has been loaded, and whether that was so at the last tick.
     is_seated: [bool; 2],
+    /// As of the last tick.
+    view: BTreeMap<u32, Verdict>,
 }
 
 /// A message of the server's, whose recipients the next tick decides.
@@ -44,6 +46,8 @@ pub(super) struct Letter {
     pub(super) number: u32,
     pub(super) to: To,
     pub(super) tag: u32,
+    /// When it was sent.
+    pub(super) owner: Option<ClientId>,
 }
 
 /// What a server's observers know of its clients.
@@ -233,8 +237,10 @@ impl Run {
     }
 
     fn add_player(&mut self, peer: Peer) {
-        let (is_gone, permits, connections, undisputed, client, is_seated) = Default::default();
-        let player = Player { peer, is_gone, permits, connections, undisputed, client, is_seated };
+        let (is_gone, permits, connections, undisputed, client, is_seated, view) =
+            Default::default();
+        let player =
+            Player { peer, is_gone, permits, connections, undisputed, client, is_seated, view };
         self.players.push(player);
     }
 
@@ -281,6 +287,7 @@ impl Run {
             let was_seated = player.is_seated[0] && is_connected;
             player.is_seated = [is_connected && door.seated.contains(&client), was_seated];
             let view = if player.is_seated[0] { scene.view(client) } else { BTreeMap::new() };
+            let last_view = mem::replace(&mut player.view, view.clone());
             for (&tag, subject) in &scene.subjects {
                 let verdict = view.get(&tag).copied().unwrap_or(Verdict::No);
                 if verdict != Verdict::No {
@@ -289,13 +296,17 @@ impl Run {
                 }
                 if was_seated && verdict != Verdict::Either {
                     let sees = everstate.sees(client, subject.entity);
-                    assert_eq!(sees, verdict == Verdict::Yes, "player {index} sees {subject:?}");
+                    assert_eq!(
+                        sees,
+                        verdict == Verdict::Yes,
+                        "player {index} sees #{tag}, {subject:?}"
+                    );
                 }
             }
             let is_own = |tag| scene.subjects.get(&tag).is_some_and(|it| it.owner == Some(client));
             player.undisputed.retain(|&tag| is_own(tag));
             self.postbook.excuse_writes(index, |tag| !player.undisputed.contains(&tag));
-            for &Letter { class, number, to, tag } in &letters {
+            for &Letter { class, number, to, tag, owner } in &letters {
                 let verdict = view.get(&tag).copied().unwrap_or(Verdict::No);
                 let is_for_it = match to {
                     To::Client(it) if it != client => Verdict::No,
@@ -304,8 +315,13 @@ impl Run {
                     To::Everyone => Verdict::No,
                     // Those that had the entity get it.
                     _ if !scene.subjects.contains_key(&tag) || !was_seated => Verdict::Either,
+                    To::Owner(_) if is_own(tag) != (owner == Some(client)) => Verdict::Either,
                     To::Owner(_) if is_own(tag) => Verdict::Yes,
                     To::Owner(_) => Verdict::No,
+                    // It was sent somewhere between the last tick and this one.
+                    _ if last_view.get(&tag).copied().unwrap_or(Verdict::No) != verdict => {
+                        Verdict::Either
+                    }
                     _ => verdict,
                 };
                 if is_for_it != Verdict::No {

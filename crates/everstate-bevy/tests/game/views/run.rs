@@ -187,7 +187,14 @@ impl Run {
     }
 
     pub(super) fn step(&mut self) {
+        type Passing =
+            (With<Children>, Without<Replicated>, Or<(With<Scope>, With<Rooms>, With<Audience>)>);
+        let world = &mut self.game[self.server];
+        let passing = Vec::from_iter(world.query_filtered::<Entity, Passing>().iter(world));
         self.game.step();
+        // What an ancestor passed down lasts through the tick that unloads it.
+        let is_lagging =
+            passing.iter().any(|&it| self.game[self.server].get::<Children>(it).is_none());
         let joined = mem::take(&mut self.game[self.server].resource_mut::<Door>().joined);
         for client in joined {
             let index = self.player_of(client);
@@ -200,7 +207,7 @@ impl Run {
         let tick = self.everstate().server_tick().filter(|&tick| tick > Tick(1));
         if self.everstate().status() == Status::Open && mem::replace(&mut self.tick, tick) != tick {
             self.trace.push(format!("{tick:?} is next"));
-            self.follow_tick();
+            self.follow_tick(is_lagging);
         }
         self.read_mail();
         for index in self.clients() {
@@ -275,7 +282,7 @@ impl Run {
     }
 
     /// Notes what the tick that has just ended may have sent, and what it must have.
-    fn follow_tick(&mut self) {
+    fn follow_tick(&mut self, is_lagging: bool) {
         let (scene, letters) = (self.scene(), mem::take(&mut self.letters));
         let everstate = self.game.everstate(self.server);
         let (door, connected) = (self.game[self.server].resource::<Door>(), everstate.clients());
@@ -294,7 +301,7 @@ impl Run {
                     let is_owner = subject.owner == Some(client);
                     player.permits.grant(tag, as_sent(subject.numbers, is_owner));
                 }
-                if was_seated && verdict != Verdict::Either {
+                if was_seated && !is_lagging && verdict != Verdict::Either {
                     let sees = everstate.sees(client, subject.entity);
                     assert_eq!(
                         sees,

@@ -111,7 +111,7 @@ impl<'d, 'a> Shipment<'d, 'a> {
 
     /// Updates of these entities wait for the steps so far. With none, there is no piece to wait for.
     pub(super) fn restructures(&mut self, slots: &SlotSet) {
-        if self.is_begun || !self.dock.buffers.steps.is_empty() {
+        if self.has_steps() {
             self.channel.unconfirmed.add(self.channel.queue.pieces_in + 1, slots);
         }
     }
@@ -228,7 +228,7 @@ impl<'d, 'a> Shipment<'d, 'a> {
     /// `has_news` sends a piece even if it has no steps.
     pub(super) fn finish(mut self, transport: &mut dyn Transport, has_news: bool) {
         let stream_share = self.stream_size().min(self.stream_share);
-        if has_news || self.is_begun || !self.dock.buffers.steps.is_empty() {
+        if has_news || self.has_steps() {
             self.close_piece();
         }
         let mut index = self.dock.first_index;
@@ -259,6 +259,10 @@ impl<'d, 'a> Shipment<'d, 'a> {
         self.channel.queue.size() + self.dock.buffers.steps.len()
     }
 
+    fn has_steps(&self) -> bool {
+        self.is_begun || !self.dock.buffers.steps.is_empty()
+    }
+
     fn datagram_room(&self) -> usize {
         let packed: usize = self.dock.buffers.packers.iter().map(Packer::size).sum();
         let taken = self.stream_size().min(self.stream_share) + self.datagram_bytes + packed;
@@ -287,17 +291,15 @@ impl<'d, 'a> Shipment<'d, 'a> {
     }
 
     fn mail_datagram(&mut self, peer: &impl Peer, parcel: &Parcel) -> Option<Vec<u8>> {
+        let pieces = self.channel.queue.pieces_in + u64::from(self.has_steps());
         let Dock { tables, intervals, encoder, buffers, sent, .. } = &mut *self.dock;
         let channel = &mut *self.channel;
-        let has_steps = self.is_begun || !buffers.steps.is_empty();
-        let pieces = channel.queue.pieces_in + u64::from(has_steps);
         let entities = parcel.entities.iter();
         let entities = entities.filter_map(|&slot| Some((slot, peer.wire_slot(tables, slot)?)));
         let waits = pieces > channel.confirmed && entities.clone().next().is_some();
         // Only a client holds a datagram until the stream has caught up, and only after its welcome.
-        let is_held = !self.is_piecemeal && channel.confirmed > 0;
-        let is_early = waits || (channel.confirmed == 0 && !self.is_piecemeal);
-        if parcel.bytes.len() > MAX_DATAGRAM_SIZE || (is_early && !is_held) {
+        let is_too_early = if self.is_piecemeal { waits } else { channel.confirmed == 0 };
+        if parcel.bytes.len() > MAX_DATAGRAM_SIZE || is_too_early {
             return None;
         }
         let (mut out, mut previous) = (Vec::with_capacity(parcel.bytes.len() + 32), 0);

@@ -115,11 +115,16 @@ impl PostgresStore {
 }
 
 impl Store for PostgresStore {
-    fn read(
+    fn read_after(
         &mut self,
         select: Select<'_>,
+        key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
+        let visit = &mut |record: Record| match *record.key > *key {
+            true => visit(record),
+            false => ControlFlow::Continue(()),
+        };
         let mut may_retry = true;
         loop {
             let outcome = self.connection().and_then(|connection| {

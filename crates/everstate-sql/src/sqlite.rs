@@ -112,11 +112,16 @@ impl SqliteStore {
 }
 
 impl Store for SqliteStore {
-    fn read(
+    fn read_after(
         &mut self,
         select: Select<'_>,
+        key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
+        let visit = &mut |record: Record| match *record.key > *key {
+            true => visit(record),
+            false => ControlFlow::Continue(()),
+        };
         let outcome = match &mut self.access {
             Access::Write { connection, .. } => read::read(connection, select, visit),
             Access::Read(reader) => {

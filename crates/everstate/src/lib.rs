@@ -30,6 +30,7 @@ mod ledger;
 mod lock;
 mod message;
 mod peer;
+pub mod place;
 #[cfg(feature = "files")]
 mod pool;
 pub mod record;

@@ -4,13 +4,18 @@
 pub mod conformance;
 mod key_state;
 mod memory;
+mod workers;
 
 use std::{error::Error, ops::ControlFlow, sync::Arc};
 
 pub use key_state::{KeyState, Stamp};
 pub use memory::MemoryStore;
+pub use workers::{Handover, Heartbeat, Inbox, Joining, Member, News, Roster};
 
-use crate::record::{Epoch, Record};
+use crate::{
+    place::Container,
+    record::{Epoch, Record},
+};
 
 /// One writer's connection to a set of records.
 ///
@@ -30,6 +35,14 @@ use crate::record::{Epoch, Record};
 /// | a tombstone at `s` | if `e > s` | if `e >= s`, so that a delete can be repeated |
 ///
 /// An accepted save leaves a record at `e`, and an accepted delete a tombstone at `e`.
+///
+/// # Workers
+///
+/// A store has one writer at a time, unless it lets connections [join](Self::join). A worker is
+/// **live** until its lease time runs out on the store's clock, or it leaves, and is never live again.
+/// It holds all of its leases while it is live, and none afterwards. Each of its claims, commits,
+/// purges and leases checks that it is live, and keeps anyone else from taking its containers or its
+/// name until that transaction has ended. Otherwise it fails with [`StoreError::LeaseLost`].
 pub trait Store: Send + 'static {
     /// Shows `visit` the chosen records, from one consistent cut, in the byte order of their keys.
     ///
@@ -40,7 +53,36 @@ pub trait Store: Send + 'static {
         &mut self,
         select: Select<'_>,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        self.read_after(select, "", visit)
+    }
+
+    /// Like [`read`](Self::read), for the records whose keys come after `key`. With a `visit` that
+    /// breaks off, this reads a page at a time.
+    ///
+    /// # Errors
+    ///
+    /// Fails as `read` does.
+    fn read_after(
+        &mut self,
+        select: Select<'_>,
+        key: &str,
+        visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError>;
+
+    /// Counts the chosen records.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be read.
+    fn count(&mut self, select: Select<'_>) -> Result<u64, StoreError> {
+        let mut count = 0;
+        self.read(select, &mut |_| {
+            count += 1;
+            ControlFlow::Continue(())
+        })?;
+        Ok(count)
+    }
 
     /// Takes the authority over keys, so that every earlier writer is refused from now on.
     ///
@@ -50,7 +92,9 @@ pub trait Store: Send + 'static {
     /// # Errors
     ///
     /// Fails with [`StoreError::Changed`] if a key is no longer as the caller read it, and with
-    /// [`StoreError::LastEpoch`] if its epoch cannot be raised.
+    /// [`StoreError::LastEpoch`] if its epoch cannot be raised. A key with no record that another
+    /// live worker has claimed gives [`StoreError::Held`], unless it starts with `scene:`, since the
+    /// lease on a scene entity's container decides who has it.
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError>;
 
     /// Writes a checkpoint. The store sets the `version` and `saved_at` of each record.
@@ -73,7 +117,7 @@ pub trait Store: Send + 'static {
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError>;
 
-    /// Drops the tombstones that no writer can need, other than those of scene entities.
+    /// Drops the tombstones that no writer can need.
     ///
     /// The caller vouches that it has no older save still to commit. The store answers for any other
     /// writers: it keeps a tombstone for as long as one of them could commit an older save.
@@ -82,6 +126,56 @@ pub trait Store: Send + 'static {
     ///
     /// Fails if the store cannot be written.
     fn purge(&mut self) -> Result<(), StoreError>;
+
+    /// Makes this connection a worker's, before its first write. Gives `None`, and does nothing, if it
+    /// is its world's only writer. The methods below are called only if this gave a heartbeat.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`StoreError::NameTaken`] while a live worker has that name. It can be called again.
+    fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
+        let _ = joining;
+        Ok(None)
+    }
+
+    /// Takes the lease on each of these containers that no live worker holds. Gives, in order, `None`
+    /// for one that this worker now holds, and else the name of its holder.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be written.
+    fn lease(&mut self, containers: &[Container]) -> Result<Vec<Option<String>>, StoreError> {
+        Ok(vec![None; containers.len()])
+    }
+
+    /// Reads handovers, in the byte order of their keys.
+    ///
+    /// # Errors
+    ///
+    /// Fails if they cannot all be read.
+    fn handovers(&mut self, inbox: Inbox<'_>) -> Result<Vec<Handover>, StoreError> {
+        let _ = inbox;
+        Ok(Vec::new())
+    }
+
+    /// Ends this worker, so that its name and its containers are free at once. One that is merely
+    /// dropped stays live until its time runs out.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be written.
+    fn leave(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// The live workers. Any connection can ask, even one that only reads.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be read.
+    fn roster(&mut self) -> Result<Roster, StoreError> {
+        Ok(Roster::default())
+    }
 }
 
 /// Which records to read.
@@ -96,6 +190,14 @@ pub enum Select<'a> {
     Keys(&'a [String]),
     /// Those whose `parent_key` is one of these keys.
     ChildrenOf(&'a [String]),
+    /// Those whose `carrier_key` is one of these keys.
+    CarriedBy(&'a [String]),
+    /// Those that have no carrier, and the scope key and the container id of one of these.
+    InContainers(&'a [Container]),
+    /// Like `InContainers`, for those that are not `owned`.
+    UnownedIn(&'a [Container]),
+    /// Those that have this scope key, cargo included.
+    InScope(&'a str),
 }
 
 /// A key to take the authority over, with what the caller read there.
@@ -128,6 +230,16 @@ pub struct Checkpoint {
     pub saves: Vec<Record>,
     /// The keys to delete, each with the epoch of the authority that deletes it.
     pub deletes: Vec<(String, Epoch)>,
+    /// A worker numbers its checkpoints upwards from 1. One with the number of its last that committed,
+    /// or a lower one, is a repeat: it succeeds and does nothing. 0 is no number.
+    pub number: u64,
+    /// The keys whose handovers are finished, and are dropped if they are at this epoch or an older one.
+    pub received: Vec<(String, Epoch)>,
+    /// The handovers to add, after those have been dropped.
+    pub handovers: Vec<Handover>,
+    /// The leases to give up, each to the live worker with this name, or to none if there is no such
+    /// worker. One that this worker does not hold is left alone.
+    pub releases: Vec<(Container, Option<String>)>,
 }
 
 /// What an import did.
@@ -162,6 +274,20 @@ pub enum StoreError {
     /// This key is at the last epoch.
     #[error("{0:?} is at the last epoch and cannot be claimed again")]
     LastEpoch(String),
+    /// Another live worker has claimed this key, and has not saved its entity yet.
+    #[error("{key:?} is held by the worker {worker:?}")]
+    Held {
+        /// The entity.
+        key: String,
+        /// The worker's name.
+        worker: String,
+    },
+    /// This worker's lease has run out, so that others may have its containers.
+    #[error("this worker's lease has run out")]
+    LeaseLost,
+    /// A live worker has this name.
+    #[error("a live worker is named {0:?} already")]
+    NameTaken(String),
     /// The store itself failed, or cannot be opened.
     #[error(transparent)]
     Backend(Arc<dyn Error + Send + Sync>),

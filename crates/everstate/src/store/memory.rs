@@ -84,6 +84,19 @@ impl MemoryStore {
                 let parents: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
                 all.filter(|record| parents.contains(&record.parent_key)).cloned().collect()
             }
+            Select::CarriedBy(keys) => {
+                let keys: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
+                all.filter(|record| keys.contains(&record.carrier_key)).cloned().collect()
+            }
+            Select::InContainers(containers) | Select::UnownedIn(containers) => {
+                let ids: BTreeSet<_> = containers.iter().map(|it| (it.scope(), it.id())).collect();
+                all.filter(|it| !it.owned || matches!(select, Select::InContainers(_)))
+                    .filter(|it| it.carrier_key.is_empty())
+                    .filter(|it| ids.contains(&(&it.scope_key, &it.container_id)))
+                    .cloned()
+                    .collect()
+            }
+            Select::InScope(scope) => all.filter(|it| it.scope_key == scope).cloned().collect(),
         }
     }
 
@@ -121,12 +134,13 @@ impl Drop for MemoryStore {
 }
 
 impl Store for MemoryStore {
-    fn read(
+    fn read_after(
         &mut self,
         select: Select<'_>,
+        key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
-        let records = self.select(select).into_iter();
+        let records = self.select(select).into_iter().filter(|record| *record.key > *key);
         let _ = records.map(Arc::unwrap_or_clone).try_for_each(visit);
         Ok(())
     }

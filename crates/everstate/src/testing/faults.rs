@@ -81,13 +81,14 @@ impl std::fmt::Debug for FaultyStore {
 }
 
 impl Store for FaultyStore {
-    fn read(
+    fn read_after(
         &mut self,
         select: Select<'_>,
+        key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
         self.faults.pass()?;
-        self.store.read(select, visit)
+        self.store.read_after(select, key, visit)
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {

@@ -35,12 +35,13 @@ fn a_tombstone_is_purged_once_the_other_writer_is_gone() {
 struct Forgiving(MemoryStore);
 
 impl Store for Forgiving {
-    fn read(
+    fn read_after(
         &mut self,
         select: Select<'_>,
+        key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
-        self.0.read(select, visit)
+        self.0.read_after(select, key, visit)
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {

@@ -18,6 +18,8 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
 
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod filter;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]

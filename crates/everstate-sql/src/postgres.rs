@@ -106,6 +106,18 @@ impl PostgresStore {
         outcome.map_err(|failure| failure.at(&self.settings))
     }
 
+    /// Tries once more if the connection is lost.
+    fn query<T>(
+        &mut self,
+        work: impl Fn(&Connection) -> Result<T, Failure>,
+    ) -> Result<T, StoreError> {
+        let outcome = match self.connection().and_then(&work) {
+            Err(Failure::Lost(_)) => self.connection().and_then(&work),
+            outcome => outcome,
+        };
+        outcome.map_err(|failure| failure.at(&self.settings))
+    }
+
     fn connection(&mut self) -> Result<&Connection, Failure> {
         match &mut self.access {
             Access::Read(slot) => Connection::reuse(slot, || Connection::open(&self.settings)),
@@ -121,14 +133,10 @@ impl Store for PostgresStore {
         key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
-        let visit = &mut |record: Record| match *record.key > *key {
-            true => visit(record),
-            false => ControlFlow::Continue(()),
-        };
         let mut may_retry = true;
         loop {
             let outcome = self.connection().and_then(|connection| {
-                read::read(connection, select, &mut |record| {
+                read::read(connection, select, key, &mut |record| {
                     // The rest would come from another cut.
                     may_retry = false;
                     visit(record)
@@ -139,6 +147,10 @@ impl Store for PostgresStore {
                 outcome => return outcome.map_err(|failure| failure.at(&self.settings)),
             }
         }
+    }
+
+    fn count(&mut self, select: Select<'_>) -> Result<u64, StoreError> {
+        self.query(|connection| read::count(connection, select))
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {

@@ -94,6 +94,17 @@ impl SqliteStore {
         Ok(Self { files, access })
     }
 
+    fn query<T>(
+        &mut self,
+        work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
+    ) -> Result<T, StoreError> {
+        let outcome = match &mut self.access {
+            Access::Write { connection, .. } => work(connection),
+            Access::Read(reader) => reader.with(&self.files, work),
+        };
+        outcome.map_err(|failure| failure.at(&self.files.database))
+    }
+
     fn write<T>(
         &mut self,
         work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
@@ -118,17 +129,11 @@ impl Store for SqliteStore {
         key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
-        let visit = &mut |record: Record| match *record.key > *key {
-            true => visit(record),
-            false => ControlFlow::Continue(()),
-        };
-        let outcome = match &mut self.access {
-            Access::Write { connection, .. } => read::read(connection, select, visit),
-            Access::Read(reader) => {
-                reader.with(&self.files, |connection| read::read(connection, select, visit))
-            }
-        };
-        outcome.map_err(|failure| failure.at(&self.files.database))
+        self.query(|connection| read::read(connection, select, key, visit))
+    }
+
+    fn count(&mut self, select: Select<'_>) -> Result<u64, StoreError> {
+        self.query(|connection| read::count(connection, select))
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {

@@ -220,6 +220,19 @@ impl<'a> Claim<'a> {
     pub fn vacant(key: &'a str) -> Self {
         Self { key, seen: None }
     }
+
+    /// For a store to call when the key has no record, and the live worker of this name, which is
+    /// not the caller, has claimed it.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`StoreError::Held`], unless the key is a scene entity's.
+    pub fn yield_to(&self, worker: &str) -> Result<(), StoreError> {
+        match self.key.starts_with("scene:") {
+            true => Ok(()),
+            false => Err(StoreError::Held { key: self.key.to_owned(), worker: worker.to_owned() }),
+        }
+    }
 }
 
 /// Everything that changed up to one tick. No key is in it twice.

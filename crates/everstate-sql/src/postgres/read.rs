@@ -1,52 +1,66 @@
 //! Reads a selection of records, a page at a time, from one snapshot.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    ops::ControlFlow,
-};
+use std::{collections::HashMap, iter, ops::ControlFlow};
 
 use everstate::{
     record::{Layout, Record},
-    store::{Select, StoreError},
+    store::Select,
 };
 use tokio_postgres::types::Type;
 
 use super::{Connection, Failure, cell::texts, connection::Parameter};
-use crate::row::{CACHED_LAYOUTS, COLUMNS, Cell, Cells, Row};
+use crate::{
+    filter::{FIRST_PAGE, Filter, Groups, first_comparison, next_page},
+    row::{CACHED_LAYOUTS, COLUMNS, Cell, Cells, Row},
+};
 
-/// The rows of one statement. They are streamed, so this bounds only what an early stop wastes, and
-/// how often a new layout is sent.
-const PAGE: usize = 1024;
+const SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
+/// The groups, from the first two parameters.
+const GROUPS: &str = "unnest($1, $2) it (a, b)";
 
 pub(super) fn read(
     connection: &Connection,
     select: Select<'_>,
+    after: &str,
     visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
-    let _snapshot = connection.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
-    let mut read = Read { connection, layouts: HashMap::new(), last_key: String::new(), visit };
-    match select {
-        Select::All => read.scan("TRUE"),
-        Select::Unowned => read.scan("owned IS NOT TRUE"),
-        Select::Keys(keys) => read.keys(keys),
-        Select::ChildrenOf(parents) => read.keys(&children(connection, parents)?),
-        _ => Err(StoreError::backend("this everstate-sql cannot read such a selection").into()),
+    let mut read = Read { connection, layouts: HashMap::new(), last_key: after.to_owned(), visit };
+    match Filter::of(select)? {
+        Filter::Scan(condition) => read.scan(condition),
+        Filter::Keys(keys) => read.keys(&texts(keys.into_iter().filter(|key| *key > after))),
+        Filter::Groups(groups) => read.groups(&groups),
     }
 }
 
-fn children(connection: &Connection, parents: &[String]) -> Result<Vec<String>, Failure> {
-    // The first two conditions are those of the index.
-    let query = "SELECT key FROM unnest($1) parent JOIN records ON parent_key <> ''
-        AND left(parent_key, 256) = left(parent, 256) AND parent_key = parent";
-    let mut keys = Vec::new();
-    for parents in parents.chunks(PAGE) {
-        let parents = texts(parents.iter().map(String::as_str));
-        let _ = connection.stream(query, &[(&parents, Type::TEXT_ARRAY)], |row| {
-            keys.push(Cells::of(row)?.0);
-            Ok(ControlFlow::Continue(()))
-        })?;
+pub(super) fn count(connection: &Connection, select: Select<'_>) -> Result<u64, Failure> {
+    let (source, arrays) = match Filter::of(select)? {
+        Filter::Scan(condition) => (format!("records WHERE {condition}"), Vec::new()),
+        Filter::Keys(keys) => ("records WHERE key = ANY($1)".to_owned(), vec![texts(keys)]),
+        Filter::Groups(groups) => {
+            // The offset keeps the planner from turning the join round.
+            let source = format!("{GROUPS}, LATERAL ({} OFFSET 0) member", members(&groups));
+            (source, values(&groups).into())
+        }
+    };
+    let with = Vec::from_iter(arrays.iter().map(|array| (array as _, Type::TEXT_ARRAY)));
+    let rows = connection.query(&format!("SELECT count(*) FROM {source}"), &with)?;
+    Ok(rows.first().map_or(Ok(0), |row| row.try_get(0)).map(i64::cast_unsigned)?)
+}
+
+/// A query for the keys of one of [`GROUPS`].
+fn members(groups: &Groups<'_>) -> String {
+    let (mut hash, mut wanted, mut equal) = ("0".to_owned(), "0".to_owned(), String::new());
+    for (column, value) in iter::zip(groups.columns, ["a", "b"]) {
+        hash = format!("hashtextextended({column}, {hash})");
+        wanted = format!("hashtextextended({value}, {wanted})");
+        equal += &format!("{column} = {value} AND ");
     }
-    Ok(keys)
+    format!("SELECT key FROM records WHERE {hash} = {wanted} AND {equal}{}", groups.condition)
+}
+
+fn values<'a>(groups: &Groups<'a>) -> [Vec<Cell<'a>>; 2] {
+    [0, 1].map(|column| texts(groups.values.iter().map(|group| group[column])))
 }
 
 struct Read<'a> {
@@ -58,22 +72,46 @@ struct Read<'a> {
 
 impl Read<'_> {
     fn scan(&mut self, condition: &str) -> Result<(), Failure> {
-        // The first page starts at the empty key, which only damage can have put there.
-        let mut comparison = ">=";
+        self.pages(&[], |comparison, _| format!("key {comparison} $1 AND {condition}"))
+    }
+
+    fn groups(&mut self, groups: &Groups<'_>) -> Result<(), Failure> {
+        let (members, [a, b]) = (members(groups), values(groups));
+        self.pages(&[(&a, Type::TEXT_ARRAY), (&b, Type::TEXT_ARRAY)], |comparison, size| {
+            format!(
+                r#"key = ANY(ARRAY(SELECT key FROM {GROUPS}, LATERAL (
+                    {members} AND key COLLATE "POSIX" {comparison} $3
+                    ORDER BY key COLLATE "POSIX" LIMIT {size}
+                ) member ORDER BY key LIMIT {size}))"#
+            )
+        })
+    }
+
+    /// Reads until a page is not full. The parameter after those given is the key to start from.
+    fn pages(
+        &mut self,
+        with: &[Parameter<'_>],
+        condition: impl Fn(&str, usize) -> String,
+    ) -> Result<(), Failure> {
+        let _snapshot = self.connection.begin(SNAPSHOT)?;
+        let (mut comparison, mut size) = (first_comparison(&self.last_key), FIRST_PAGE);
         loop {
             let after = Cell::Text(self.last_key.clone().into());
-            let condition = format!("key {comparison} $1 AND {condition}");
-            if self.page(&condition, (&after, Type::TEXT))? != ControlFlow::Continue(PAGE) {
+            let with = [with, &[(&after, Type::TEXT)]].concat();
+            if self.page(&condition(comparison, size), &with, size)? != ControlFlow::Continue(size)
+            {
                 return Ok(());
             }
-            comparison = ">";
+            (comparison, size) = (">", next_page(size));
         }
     }
 
-    fn keys(&mut self, keys: &[String]) -> Result<(), Failure> {
-        let keys = texts(BTreeSet::from_iter(keys.iter().map(String::as_str)));
-        for keys in keys.chunks(PAGE) {
-            if self.page("key = ANY($1)", (&keys, Type::TEXT_ARRAY))?.is_break() {
+    fn keys(&mut self, keys: &[Cell<'_>]) -> Result<(), Failure> {
+        // One statement is a cut by itself.
+        let needs_snapshot = keys.len() > FIRST_PAGE;
+        let _snapshot = needs_snapshot.then(|| self.connection.begin(SNAPSHOT)).transpose()?;
+        for keys in keys.chunks(FIRST_PAGE) {
+            if self.page("key = ANY($1)", &[(&keys, Type::TEXT_ARRAY)], FIRST_PAGE)?.is_break() {
                 break;
             }
         }
@@ -84,7 +122,8 @@ impl Read<'_> {
     fn page(
         &mut self,
         condition: &str,
-        parameter: Parameter<'_>,
+        with: &[Parameter<'_>],
+        size: usize,
     ) -> Result<ControlFlow<(), usize>, Failure> {
         if self.layouts.len() > CACHED_LAYOUTS {
             self.layouts.clear();
@@ -93,12 +132,14 @@ impl Read<'_> {
         let known = Vec::from_iter(self.layouts.keys().copied());
         let query = format!(
             "SELECT key, {COLUMNS},
-                CASE WHEN layout_id <> ALL($2) THEN (SELECT json FROM layouts WHERE id = layout_id) END
-            FROM records WHERE {condition} ORDER BY key LIMIT {PAGE}"
+                CASE WHEN layout_id <> ALL(${}) THEN (SELECT json FROM layouts WHERE id = layout_id) END
+            FROM records WHERE {condition} ORDER BY key LIMIT {size}",
+            with.len() + 1
         );
         let mut count = 0;
         let connection = self.connection;
-        let flow = connection.stream(&query, &[parameter, (&known, Type::INT8_ARRAY)], |row| {
+        let with = [with, &[(&known, Type::INT8_ARRAY)]].concat();
+        let flow = connection.stream(&query, &with, |row| {
             let record = Cells::record(row, |id| self.layout(id, row))?;
             self.last_key.clone_from(&record.key);
             count += 1;

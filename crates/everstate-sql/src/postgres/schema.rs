@@ -8,8 +8,9 @@ use super::{Connection, Failure};
 pub(super) const VERSION: i32 = 1;
 
 /// The collation `C` is byte order. The free space in `records` lets a save stay in its page and
-/// leave the indexes alone. An index cannot hold a long value, so those of `layouts` and of
-/// `parent_key` are on a digest and on a prefix.
+/// leave the indexes alone. An index cannot hold a long value, so that of `layouts` is on a digest,
+/// and those that group records are on a hash. They have the key in `POSIX`, which is byte order
+/// under another name, so that the planner cannot walk the primary key in their place.
 const TABLES: &str = r#"
 CREATE TABLE everstate_format (version integer NOT NULL);
 
@@ -53,7 +54,14 @@ CREATE TABLE records (
     state bytea NOT NULL
 ) WITH (fillfactor = 50);
 
-CREATE INDEX records_by_parent ON records (left(parent_key, 256)) WHERE parent_key <> '';
+CREATE INDEX records_by_parent ON records (hashtextextended(parent_key, 0), key COLLATE "POSIX")
+    WHERE parent_key <> '';
+CREATE INDEX records_by_carrier ON records (hashtextextended(carrier_key, 0), key COLLATE "POSIX")
+    WHERE carrier_key <> '';
+CREATE INDEX records_by_container
+    ON records (hashtextextended(container_id, hashtextextended(scope_key, 0)), key COLLATE "POSIX")
+    WHERE carrier_key = '';
+CREATE INDEX records_by_scope ON records (hashtextextended(scope_key, 0), key COLLATE "POSIX");
 
 CREATE TABLE vacant_keys (
     key text COLLATE "C" PRIMARY KEY,

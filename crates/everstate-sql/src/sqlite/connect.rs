@@ -76,11 +76,11 @@ impl Reader {
         Ok(reader)
     }
 
-    pub(super) fn with(
+    pub(super) fn with<T>(
         &mut self,
         files: &Files,
-        read: impl FnOnce(&mut Connection) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+        read: impl FnOnce(&mut Connection) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         let outcome = read(&mut self.connection);
         if let Some(since) = self.unlocked_since {
             let modified = files.metadata()?.ok_or(Failure::Missing)?.modified()?;

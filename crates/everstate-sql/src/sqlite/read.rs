@@ -1,49 +1,67 @@
 //! Reads a selection of records.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    ops::ControlFlow,
-};
+use std::{collections::HashMap, ops::ControlFlow};
 
 use everstate::{
     record::{Layout, Record},
-    store::{Select, StoreError},
+    store::Select,
 };
 use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::Failure;
-use crate::row::{CACHED_LAYOUTS, COLUMNS, Cells};
+use crate::{
+    filter::{FIRST_PAGE, Filter, Groups, first_comparison, next_page},
+    row::{CACHED_LAYOUTS, COLUMNS, Cells},
+};
 
 pub(super) fn read(
     connection: &mut Connection,
     select: Select<'_>,
+    after: &str,
     visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
     // One transaction makes all of the statements see the same cut.
     let transaction = connection.transaction()?;
     let mut read = Read { connection: &transaction, layouts: HashMap::new(), visit };
-    match select {
-        Select::All => read.scan("TRUE"),
-        // A damaged flag must reach the row's check, not hide its record.
-        Select::Unowned => read.scan("owned IS NOT 1"),
-        Select::Keys(keys) => read.keys(keys.iter().collect()),
-        Select::ChildrenOf(parents) => read.keys(children(&transaction, parents)?.iter().collect()),
-        _ => Err(StoreError::backend("this everstate-sql cannot read such a selection").into()),
+    match Filter::of(select)? {
+        Filter::Scan(condition) => read.scan(condition, after),
+        Filter::Keys(keys) => read.keys(keys.into_iter().filter(|key| *key > after)).map(drop),
+        Filter::Groups(groups) => read.groups(&groups, after),
     }
 }
 
-fn children(connection: &Connection, parents: &[String]) -> Result<Vec<String>, Failure> {
-    // The second condition lets SQLite use the partial index.
-    let mut statement = connection
-        .prepare_cached("SELECT key FROM records WHERE parent_key = ?1 AND parent_key <> ''")?;
-    let mut keys = Vec::new();
-    for parent in parents {
-        let mut rows = statement.query([parent])?;
-        while let Some(row) = rows.next()? {
-            keys.push(Cells::of(row)?.0);
+pub(super) fn count(connection: &Connection, select: Select<'_>) -> Result<u64, Failure> {
+    let (source, values) = match Filter::of(select)? {
+        Filter::Scan(condition) => (format!("records WHERE {condition}"), None),
+        Filter::Keys(keys) => {
+            let source = "json_each(?1) it CROSS JOIN records ON records.key = it.value";
+            (source.to_owned(), Some(serde_json::json!(keys).to_string()))
         }
-    }
-    Ok(keys)
+        Filter::Groups(groups) => (members(&groups), Some(values(&groups))),
+    };
+    let mut statement = connection.prepare_cached(&format!("SELECT count(*) FROM {source}"))?;
+    let count = statement.query_row(rusqlite::params_from_iter(values), |row| row.get(0));
+    Ok(count.map(i64::cast_unsigned)?)
+}
+
+/// What follows `FROM` for the records of some groups, whose [`values`] are the first parameter.
+fn members(groups: &Groups<'_>) -> String {
+    let index = match groups.columns {
+        ["parent_key"] => "records_by_parent",
+        ["carrier_key"] => "records_by_carrier",
+        ["scope_key"] => "records_by_scope",
+        _ => "records_by_container",
+    };
+    let columns = groups.columns.iter().enumerate();
+    let equal = String::from_iter(columns.map(|(at, it)| format!("{it} = it.value ->> {at} AND ")));
+    format!(
+        "json_each(?1) it CROSS JOIN records INDEXED BY {index} WHERE {equal}{}",
+        groups.condition
+    )
+}
+
+fn values(groups: &Groups<'_>) -> String {
+    serde_json::json!(groups.values).to_string()
 }
 
 struct Read<'a> {
@@ -53,10 +71,13 @@ struct Read<'a> {
 }
 
 impl Read<'_> {
-    fn scan(&mut self, condition: &str) -> Result<(), Failure> {
-        let query = format!("SELECT key, {COLUMNS} FROM records WHERE {condition} ORDER BY key");
+    fn scan(&mut self, condition: &str, after: &str) -> Result<(), Failure> {
+        let query = format!(
+            "SELECT key, {COLUMNS} FROM records WHERE key {} ?1 AND {condition} ORDER BY key",
+            first_comparison(after)
+        );
         let mut statement = self.connection.prepare_cached(&query)?;
-        let mut rows = statement.query([])?;
+        let mut rows = statement.query([after])?;
         while let Some(row) = rows.next()? {
             if self.show(row)?.is_break() {
                 break;
@@ -65,17 +86,40 @@ impl Read<'_> {
         Ok(())
     }
 
-    fn keys(&mut self, keys: BTreeSet<&String>) -> Result<(), Failure> {
+    fn groups(&mut self, groups: &Groups<'_>, after: &str) -> Result<(), Failure> {
+        let (members, values) = (members(groups), values(groups));
+        let (mut after, mut comparison) = (after.to_owned(), first_comparison(after));
+        let mut size = FIRST_PAGE;
+        loop {
+            let mut statement = self.connection.prepare_cached(&format!(
+                "SELECT records.key FROM {members} AND records.key {comparison} ?2
+                ORDER BY records.key LIMIT {size}"
+            ))?;
+            let (mut rows, mut keys) = (statement.query([&values, &after])?, Vec::new());
+            while let Some(row) = rows.next()? {
+                keys.push(Cells::of(row)?.0);
+            }
+            if self.keys(keys.iter().map(String::as_str))?.is_break() || keys.len() < size {
+                return Ok(());
+            }
+            (after, comparison, size) = (keys.swap_remove(size - 1), ">", next_page(size));
+        }
+    }
+
+    fn keys<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k str>,
+    ) -> Result<ControlFlow<()>, Failure> {
         let query = format!("SELECT key, {COLUMNS} FROM records WHERE key = ?1");
         let mut statement = self.connection.prepare_cached(&query)?;
         for key in keys {
             if let Some(row) = statement.query([key])?.next()?
                 && self.show(row)?.is_break()
             {
-                break;
+                return Ok(ControlFlow::Break(()));
             }
         }
-        Ok(())
+        Ok(ControlFlow::Continue(()))
     }
 
     fn show(&mut self, row: &Row<'_>) -> Result<ControlFlow<()>, Failure> {

@@ -45,6 +45,9 @@ CREATE TABLE records (
 ) STRICT;
 
 CREATE INDEX records_by_parent ON records (parent_key, key) WHERE parent_key <> '';
+CREATE INDEX records_by_carrier ON records (carrier_key, key) WHERE carrier_key <> '';
+CREATE INDEX records_by_container ON records (scope_key, container_id, key) WHERE carrier_key = '';
+CREATE INDEX records_by_scope ON records (scope_key, key);
 
 CREATE TABLE vacant_keys (
     key TEXT PRIMARY KEY,

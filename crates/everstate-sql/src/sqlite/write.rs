@@ -17,6 +17,15 @@ use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, Cells, TOMBSTONE};
 const VALUES: &str = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, \
     ?18, ?19, ?20, ?21, ?22, ?23";
 
+/// SQLite rewrites the index of every column that is set, even to the value that it has. So this
+/// leaves the indexed ones alone, and misses a record that has moved.
+const UPDATE_IN_PLACE: &str = "UPDATE records SET epoch = ?2, version = ?3, scene_id = ?4,
+        owned = ?5, server_driven = ?6, replicated = ?7, prefab_id = ?8, prefab_name = ?9,
+        part_id = ?12, position = ?15, rotation = ?16, velocity = ?17, name = ?18, saved_at = ?19,
+        saved_by = ?20, layout_id = ?21, refs = ?22, state = ?23
+    WHERE id = ?1 AND scope_key = ?10 AND container_id = ?11 AND carrier_key = ?13
+        AND parent_key = ?14";
+
 /// Commits if `work` succeeds, and rolls back otherwise.
 pub(super) fn transact<T>(
     connection: &mut Connection,
@@ -33,6 +42,7 @@ pub(super) struct Writer<'a> {
     find: CachedStatement<'a>,
     insert: CachedStatement<'a>,
     update: CachedStatement<'a>,
+    update_in_place: CachedStatement<'a>,
     /// It ends with the transaction, since a rollback takes back the ids.
     layout_ids: HashMap<Layout, i64>,
 }
@@ -53,6 +63,7 @@ impl<'a> Writer<'a> {
                 "INSERT INTO records (key, {COLUMNS}) VALUES (?1, {VALUES})"
             ))?,
             update: prepare(&format!("UPDATE records SET ({COLUMNS}) = ({VALUES}) WHERE id = ?1"))?,
+            update_in_place: prepare(UPDATE_IN_PLACE)?,
             layout_ids: HashMap::new(),
         })
     }
@@ -128,12 +139,14 @@ impl<'a> Writer<'a> {
         if found.row.is_none() && found.state != KeyState::Unknown {
             self.run("DELETE FROM vacant_keys WHERE key = ?1", [&record.key])?;
         }
-        let (statement, row) = match found.row {
-            Some(id) => (&mut self.update, Cell::Integer(id)),
-            None => (&mut self.insert, Cell::text(&record.key)),
-        };
+        let row = found.row.map_or_else(|| Cell::text(&record.key), Cell::Integer);
         let cells = row::cells(record, stamp, layout_id);
-        statement.execute(params_from_iter(iter::once(&row).chain(&cells)))?;
+        let values = || params_from_iter(iter::once(&row).chain(&cells));
+        if found.row.is_none() {
+            self.insert.execute(values())?;
+        } else if self.update_in_place.execute(values())? == 0 {
+            self.update.execute(values())?;
+        }
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 use std::fs;
 
 use everstate::{
+    place::Container,
     record::Record,
     store::{Claim, Select},
 };
@@ -32,7 +33,7 @@ fn a_damaged_row_is_named_by_key_and_column() {
         );
         world.sql().execute_batch(&damage).unwrap();
         let mut store = world.open();
-        for select in [Select::All, Select::Unowned] {
+        for select in [Select::All, Select::UnownedIn(&[Container::root()])] {
             let place = format!("column {column} of \"chest");
             assert_fails(read(&mut *store, select), &[&place]);
         }

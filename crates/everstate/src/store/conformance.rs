@@ -12,6 +12,7 @@ mod claims;
 mod commits;
 mod imports;
 mod model;
+mod places;
 mod reads;
 mod round_trips;
 mod subject;
@@ -46,6 +47,7 @@ use cases;
 pub fn run(mut open: impl FnMut(&str) -> Result<Box<dyn Store>, StoreError>) {
     let groups = [
         reads::CASES,
+        places::CASES,
         commits::CASES,
         claims::CASES,
         tombstones::CASES,

@@ -137,7 +137,7 @@ impl KeyState {
     }
 }
 
-fn check(key: &str) -> Result<(), StoreError> {
+pub(super) fn check(key: &str) -> Result<(), StoreError> {
     check_key(key).map_err(|error| {
         let start = &key[..key.floor_char_boundary(64)];
         StoreError::backend(format!("the store refused the key {start:?}: {error}"))

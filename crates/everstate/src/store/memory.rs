@@ -1,19 +1,29 @@
 //! A store that lasts as long as the process.
 
+mod crew;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::ControlFlow,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
-use super::{Checkpoint, Claim, Imported, KeyState, Select, Stamp, Store, StoreError};
-use crate::record::{Epoch, Record};
+use super::{
+    Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, KeyState, Roster, Select,
+    Stamp, Store, StoreError,
+};
+use crate::{
+    place::Container,
+    record::{Epoch, Record},
+};
+use crew::{Crew, WorkerId};
 
 /// A store in memory, for tests and for worlds that need not outlive the process.
 ///
 /// A clone is another handle on the same records: keep one to look at what a game saved, or to open
 /// the same world again. A handle is a writer from its first claim or commit until it is dropped, and
-/// [`purge`](Store::purge) drops nothing while another writer lives.
+/// [`purge`](Store::purge) drops nothing while another writer lives that is not a worker.
 ///
 /// ```
 /// use everstate::{record::Record, store::{Checkpoint, MemoryStore, Store}};
@@ -29,34 +39,47 @@ use crate::record::{Epoch, Record};
 pub struct MemoryStore {
     shared: Arc<Mutex<Shared>>,
     is_writer: bool,
+    worker: Option<WorkerId>,
 }
 
 #[derive(Debug, Default)]
 struct Shared {
     slots: BTreeMap<String, Slot>,
+    /// The handles that have written without joining.
     writers: usize,
+    crew: Crew,
 }
 
 #[derive(Debug)]
 enum Slot {
     Record(Arc<Record>),
-    /// A claim or a tombstone.
-    Vacant(KeyState),
+    /// A claim or a tombstone, and the worker that made the claim.
+    Vacant(KeyState, Option<WorkerId>),
 }
 
 impl Slot {
     fn record(&self) -> Option<&Arc<Record>> {
         match self {
             Self::Record(record) => Some(record),
-            Self::Vacant(_) => None,
+            Self::Vacant(..) => None,
         }
     }
 }
 
 impl MemoryStore {
-    /// An empty store.
+    /// An empty store for one writer at a time.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// An empty store whose clones can [join](Store::join) as workers.
+    ///
+    /// `clock` times their leases, and must not use the store. A worker is woken inside the call that
+    /// concerns it. A clone that has not joined writes as it would in any other store, so a test can
+    /// set records up with one.
+    pub fn shared(clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        let shared = Shared { crew: Crew::new(Arc::new(clock)), ..Shared::default() };
+        Self { shared: Arc::new(shared.into()), is_writer: false, worker: None }
     }
 
     /// A copy of every record, sorted by key.
@@ -67,7 +90,9 @@ impl MemoryStore {
 
     /// Changes are applied only once they are all decided, so a panic never leaves half of them.
     fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.crew.expire();
+        shared
     }
 
     fn select(&self, select: Select<'_>) -> Vec<Arc<Record>> {
@@ -101,35 +126,42 @@ impl MemoryStore {
     }
 
     fn become_writer(&mut self) {
-        if !std::mem::replace(&mut self.is_writer, true) {
+        if self.worker.is_none() && !std::mem::replace(&mut self.is_writer, true) {
             self.lock().writers += 1;
         }
     }
 
+    fn stop_writing(&mut self) {
+        if std::mem::take(&mut self.is_writer) {
+            self.shared.lock().unwrap_or_else(PoisonError::into_inner).writers -= 1;
+        }
+    }
+}
+
+impl Shared {
     fn transact<T>(
-        &self,
+        &mut self,
+        worker: Option<WorkerId>,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let slots = &mut self.lock().slots;
-        let mut transaction = Transaction { committed: slots, written: BTreeMap::new() };
+        worker.map_or(Ok(()), |id| self.crew.check(id))?;
+        let mut transaction = Transaction { committed: self, worker, written: BTreeMap::new() };
         let outcome = work(&mut transaction)?;
         let written = transaction.written;
-        slots.extend(written);
+        self.slots.extend(written);
         Ok(outcome)
     }
 }
 
 impl Clone for MemoryStore {
     fn clone(&self) -> Self {
-        Self { shared: Arc::clone(&self.shared), is_writer: false }
+        Self { shared: Arc::clone(&self.shared), is_writer: false, worker: None }
     }
 }
 
 impl Drop for MemoryStore {
     fn drop(&mut self) {
-        if self.is_writer {
-            self.lock().writers -= 1;
-        }
+        self.stop_writing();
     }
 }
 
@@ -147,7 +179,7 @@ impl Store for MemoryStore {
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
         self.become_writer();
-        self.transact(|transaction| {
+        self.lock().transact(self.worker, |transaction| {
             let claims = claims.iter();
             claims.map(|claim| transaction.claim(claim)).collect()
         })
@@ -155,18 +187,28 @@ impl Store for MemoryStore {
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         self.become_writer();
-        self.transact(|transaction| {
+        let mut shared = self.lock();
+        if let Some(id) = self.worker
+            && !shared.crew.admit(id, checkpoint)?
+        {
+            return Ok(());
+        }
+        shared.transact(self.worker, |transaction| {
             for record in &checkpoint.saves {
                 let stamp = transaction.state(&record.key).save(record)?;
                 transaction.save(record.clone(), stamp);
             }
             for (key, epoch) in &checkpoint.deletes {
                 let tombstone = transaction.state(key).delete(key, *epoch)?;
-                let slot = Slot::Vacant(tombstone);
+                let slot = Slot::Vacant(tombstone, None);
                 transaction.written.insert(key.clone(), slot);
             }
             Ok(())
-        })
+        })?;
+        let wakes = self.worker.map(|id| shared.crew.commit(id, checkpoint));
+        drop(shared);
+        wakes.unwrap_or_default().deliver();
+        Ok(())
     }
 
     fn import(
@@ -175,7 +217,7 @@ impl Store for MemoryStore {
     ) -> Result<Imported, StoreError> {
         // The iterator may use another handle, so it runs before the lock is taken.
         let records: Vec<_> = records.collect::<Result<_, _>>()?;
-        self.transact(|transaction| {
+        self.lock().transact(self.worker, |transaction| {
             let mut counts = Imported::default();
             for record in records {
                 match transaction.state(&record.key).import(&record)? {
@@ -191,30 +233,77 @@ impl Store for MemoryStore {
     }
 
     fn purge(&mut self) -> Result<(), StoreError> {
-        let mut shared = self.lock();
-        if shared.writers == usize::from(self.is_writer) {
-            shared.slots.retain(|_, slot| {
-                !matches!(slot, Slot::Vacant(KeyState::Tombstone { scene: false, .. }))
+        let Shared { slots, writers, crew } = &mut *self.lock();
+        self.worker.map_or(Ok(()), |id| crew.check(id))?;
+        if *writers == usize::from(self.is_writer) {
+            slots.retain(|_, slot| match slot {
+                Slot::Vacant(KeyState::Tombstone { scene, .. }, _) => *scene,
+                Slot::Vacant(_, claimant) if self.worker.is_some() => {
+                    claimant.is_some_and(|id| crew.check(id).is_ok())
+                }
+                _ => true,
             });
         }
         Ok(())
     }
+
+    fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
+        let Some(id) = self.lock().crew.join(joining)? else {
+            return Ok(None);
+        };
+        self.stop_writing();
+        self.worker = Some(id);
+        Ok(Some(Box::new(Pulse { store: self.clone(), id })))
+    }
+
+    fn lease(&mut self, containers: &[Container]) -> Result<Vec<Option<String>>, StoreError> {
+        match self.worker {
+            Some(id) => self.lock().crew.lease(id, containers),
+            None => Ok(vec![None; containers.len()]),
+        }
+    }
+
+    fn handovers(&mut self, inbox: Inbox<'_>) -> Result<Vec<Handover>, StoreError> {
+        Ok(self.lock().crew.handovers(self.worker, inbox))
+    }
+
+    fn leave(&mut self) -> Result<(), StoreError> {
+        let wakes = self.worker.map(|id| self.lock().crew.leave(id));
+        wakes.unwrap_or_default().deliver();
+        Ok(())
+    }
+
+    fn roster(&mut self) -> Result<Roster, StoreError> {
+        Ok(self.lock().crew.roster())
+    }
+}
+
+struct Pulse {
+    store: MemoryStore,
+    id: WorkerId,
+}
+
+impl Heartbeat for Pulse {
+    fn renew(&mut self, note: &str) -> Result<Roster, StoreError> {
+        self.store.lock().crew.renew(self.id, note)
+    }
 }
 
 struct Transaction<'a> {
-    committed: &'a BTreeMap<String, Slot>,
+    committed: &'a Shared,
+    worker: Option<WorkerId>,
     written: BTreeMap<String, Slot>,
 }
 
 impl Transaction<'_> {
     fn slot(&self, key: &str) -> Option<&Slot> {
-        self.written.get(key).or_else(|| self.committed.get(key))
+        self.written.get(key).or_else(|| self.committed.slots.get(key))
     }
 
     fn state(&self, key: &str) -> KeyState {
         match self.slot(key) {
             None => KeyState::Unknown,
-            Some(Slot::Vacant(state)) => *state,
+            Some(Slot::Vacant(state, _)) => *state,
             Some(Slot::Record(record)) => KeyState::Record {
                 epoch: record.epoch,
                 version: record.version,
@@ -232,9 +321,15 @@ impl Transaction<'_> {
 
     fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, StoreError> {
         let epoch = self.state(claim.key).claim(claim)?;
+        if let Some(&Slot::Vacant(_, Some(claimant))) = self.slot(claim.key)
+            && Some(claimant) != self.worker
+            && let Some(name) = self.committed.crew.name(claimant)
+        {
+            claim.yield_to(name)?;
+        }
         let slot = match self.slot(claim.key).and_then(Slot::record) {
             Some(record) => Slot::Record(Arc::new(Record { epoch, ..Record::clone(record) })),
-            None => Slot::Vacant(KeyState::Claimed(epoch)),
+            None => Slot::Vacant(KeyState::Claimed(epoch), self.worker),
         };
         self.written.insert(claim.key.to_owned(), slot);
         Ok(epoch)

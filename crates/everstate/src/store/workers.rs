@@ -23,6 +23,18 @@ impl Joining {
     pub fn new(name: impl Into<String>, lease: Duration) -> Self {
         Self { name: name.into(), lease, wake: Arc::new(|_| {}) }
     }
+
+    /// Checks the name, as every store does.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is empty, has over 256 bytes or contains a NUL character.
+    pub fn check(&self) -> Result<(), StoreError> {
+        match (1..=256).contains(&self.name.len()) && !self.name.contains('\0') {
+            true => Ok(()),
+            false => Err(StoreError::backend("a worker's name has 1 to 256 bytes, and no NUL")),
+        }
+    }
 }
 
 impl fmt::Debug for Joining {
@@ -101,6 +113,16 @@ impl Handover {
     /// A handover with these fields.
     pub fn new(key: String, epoch: Epoch, to: Option<Container>, state: Vec<u8>) -> Self {
         Self { key, epoch, to, state }
+    }
+
+    /// Checks its names, as every store does.
+    ///
+    /// # Errors
+    ///
+    /// Fails if its key cannot be a key, or its container fails [`Container::check`].
+    pub fn check(&self) -> Result<(), StoreError> {
+        super::key_state::check(&self.key)?;
+        self.to.iter().try_for_each(Container::check).map_err(StoreError::backend)
     }
 }
 

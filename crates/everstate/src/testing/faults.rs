@@ -6,8 +6,12 @@ use std::{
 };
 
 use crate::{
+    place::Container,
     record::{Epoch, Record},
-    store::{Checkpoint, Claim, Imported, Select, Store, StoreError},
+    store::{
+        Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, Roster, Select, Store,
+        StoreError,
+    },
 };
 
 #[derive(Debug, Default)]
@@ -15,6 +19,8 @@ struct State {
     is_failing: bool,
     is_forgetful: bool,
     is_blocked: bool,
+    are_renewals_failing: bool,
+    reads: usize,
     commits: usize,
     saves: usize,
 }
@@ -29,9 +35,14 @@ impl Faults {
         FaultyStore { store: Box::new(store), faults: self.clone() }
     }
 
-    /// While this is on, every call fails and changes nothing.
+    /// While this is on, every call fails and changes nothing, a heartbeat's too.
     pub fn set_failing(&self, is_failing: bool) {
         self.state().is_failing = is_failing;
+    }
+
+    /// While this is on, heartbeats fail and renew nothing. The stores go on working.
+    pub fn set_renewals_failing(&self, are_failing: bool) {
+        self.state().are_renewals_failing = are_failing;
     }
 
     /// While this is on, a commit takes effect and then reports a failure, as when a reply is lost.
@@ -39,10 +50,16 @@ impl Faults {
         self.state().is_forgetful = is_losing;
     }
 
-    /// While this is on, every call waits. Turn it off before the session is dropped.
+    /// While this is on, every call waits but a heartbeat's. Turn it off before the session is
+    /// dropped.
     pub fn set_blocked(&self, is_blocked: bool) {
         self.state().is_blocked = is_blocked;
         self.0.1.notify_all();
+    }
+
+    /// How many calls have been made to read or to count records, whatever became of them.
+    pub fn reads(&self) -> usize {
+        self.state().reads
     }
 
     /// How many checkpoints have committed.
@@ -87,8 +104,15 @@ impl Store for FaultyStore {
         key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
+        self.faults.state().reads += 1;
         self.faults.pass()?;
         self.store.read_after(select, key, visit)
+    }
+
+    fn count(&mut self, select: Select<'_>) -> Result<u64, StoreError> {
+        self.faults.state().reads += 1;
+        self.faults.pass()?;
+        self.store.count(select)
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
@@ -119,5 +143,47 @@ impl Store for FaultyStore {
     fn purge(&mut self) -> Result<(), StoreError> {
         self.faults.pass()?;
         self.store.purge()
+    }
+
+    fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
+        self.faults.pass()?;
+        let wrap = |heartbeat| FaultyHeartbeat { heartbeat, faults: self.faults.clone() };
+        Ok(self.store.join(joining)?.map(|heartbeat| Box::new(wrap(heartbeat)) as _))
+    }
+
+    fn lease(&mut self, containers: &[Container]) -> Result<Vec<Option<String>>, StoreError> {
+        self.faults.pass()?;
+        self.store.lease(containers)
+    }
+
+    fn handovers(&mut self, inbox: Inbox<'_>) -> Result<Vec<Handover>, StoreError> {
+        self.faults.pass()?;
+        self.store.handovers(inbox)
+    }
+
+    fn leave(&mut self) -> Result<(), StoreError> {
+        self.faults.pass()?;
+        self.store.leave()
+    }
+
+    fn roster(&mut self) -> Result<Roster, StoreError> {
+        self.faults.pass()?;
+        self.store.roster()
+    }
+}
+
+struct FaultyHeartbeat {
+    heartbeat: Box<dyn Heartbeat>,
+    faults: Faults,
+}
+
+impl Heartbeat for FaultyHeartbeat {
+    fn renew(&mut self, note: &str) -> Result<Roster, StoreError> {
+        let state = self.faults.state();
+        if state.is_failing || state.are_renewals_failing {
+            return Err(StoreError::backend("the renewal is failing, as the test asked"));
+        }
+        drop(state);
+        self.heartbeat.renew(note)
     }
 }

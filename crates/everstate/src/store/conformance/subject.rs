@@ -96,6 +96,7 @@ pub(super) fn checkpoint(saves: &[Record], deletes: &[(&str, u32)]) -> Checkpoin
     Checkpoint {
         saves: saves.to_vec(),
         deletes: Vec::from_iter(deletes.iter().map(|&(key, at)| (key.into(), Epoch(at)))),
+        ..Checkpoint::default()
     }
 }
 

@@ -53,6 +53,10 @@ type Queue = BTreeMap<(Duration, u64), TransportEvent>;
 
 #[derive(Debug, Default)]
 struct Link {
+    /// The index of the address that it leads to.
+    site: usize,
+    /// Whether the client has yet to hear that it is connected, since no server listens.
+    is_unanswered: bool,
     /// By direction.
     lanes: [Lane; 2],
     to_client: Queue,
@@ -67,26 +71,36 @@ impl Link {
     }
 }
 
+/// An address, at which a server may listen.
+#[derive(Debug, Default)]
+struct Site {
+    address: String,
+    is_listening: bool,
+    to_server: Queue,
+}
+
 #[derive(Debug)]
 struct State {
     now: Duration,
     random: fastrand::Rng,
     sent: u64,
     conditions: Conditions,
-    is_listening: bool,
     is_reachable: bool,
     links: Vec<Link>,
-    to_server: Queue,
+    sites: Vec<Site>,
     recorded: Option<Vec<Packet>>,
 }
 
-/// Links one server and any number of clients. The same seed and the same calls give the same run.
+/// Links servers and any number of clients. The same seed and the same calls give the same run.
 ///
 /// A clone is the same network.
 #[derive(Debug, Clone)]
 pub struct Network(Arc<Mutex<State>>);
 
 impl Network {
+    /// The address of [`listen`](Self::listen) and [`connect`](Self::connect).
+    pub const DEFAULT_ADDRESS: &str = "default";
+
     /// A perfect network at time zero.
     pub fn new(seed: u64) -> Self {
         Self(Arc::new(Mutex::new(State {
@@ -94,10 +108,9 @@ impl Network {
             random: fastrand::Rng::with_seed(seed),
             sent: 0,
             conditions: Conditions::default(),
-            is_listening: false,
             is_reachable: true,
             links: Vec::new(),
-            to_server: Queue::new(),
+            sites: Vec::new(),
             recorded: None,
         })))
     }
@@ -123,25 +136,54 @@ impl Network {
     ///
     /// If the last one has not been dropped.
     pub fn listen(&self) -> Endpoint {
-        let was_listening = std::mem::replace(&mut self.state().is_listening, true);
-        assert!(!was_listening, "a network has one server at a time");
-        Endpoint { network: self.clone(), link: None }
+        self.listen_at(Self::DEFAULT_ADDRESS)
     }
 
-    /// A new client's transport. Links are numbered from 0, in the order of these calls.
-    pub fn connect(&self) -> Endpoint {
+    /// As [`listen`](Self::listen), for one server of several.
+    ///
+    /// # Panics
+    ///
+    /// If the last one at this address has not been dropped.
+    pub fn listen_at(&self, address: &str) -> Endpoint {
         let mut state = self.state();
-        let id = ConnectionId(state.links.len() as u64);
+        let site = state.site(address);
+        let was_listening = std::mem::replace(&mut state.sites[site].is_listening, true);
+        assert!(!was_listening, "an address has one server at a time");
+        for id in state.ids() {
+            let (now, link) = (state.now, &mut state.links[id.0 as usize]);
+            if link.site == site && std::mem::take(&mut link.is_unanswered) && link.is_up() {
+                state.enqueue(id, Direction::ToClient, now, TransportEvent::Connected(id));
+            }
+        }
+        Endpoint { network: self.clone(), site, link: None }
+    }
+
+    /// A new client's transport. Links are numbered from 0, in the order in which they are made.
+    pub fn connect(&self) -> Endpoint {
+        self.connect_to(Self::DEFAULT_ADDRESS)
+    }
+
+    /// As [`connect`](Self::connect), to one server of several. Until one listens there the client
+    /// hears nothing, as over UDP. Only at the default address is it connected at once.
+    pub fn connect_to(&self, address: &str) -> Endpoint {
+        let mut state = self.state();
+        let (id, site) = (ConnectionId(state.links.len() as u64), state.site(address));
+        let is_answered = state.sites[site].is_listening || address == Self::DEFAULT_ADDRESS;
+        let is_unanswered = state.is_reachable && !is_answered;
         let lanes = DIRECTIONS.map(|_| Lane::new(state.conditions));
-        let mut link = Link { lanes, ..Link::default() };
+        let mut link = Link { site, is_unanswered, lanes, ..Link::default() };
         link.is_closed[Direction::ToServer as usize] = !state.is_reachable;
         state.links.push(link);
         let event = match state.is_reachable {
             true => TransportEvent::Connected(id),
             false => TransportEvent::Disconnected(id, "the server is unreachable".into()),
         };
-        state.tell_both_ends(id, &event);
-        Endpoint { network: self.clone(), link: Some(id) }
+        let now = state.now;
+        match is_unanswered {
+            true => state.enqueue(id, Direction::ToServer, now, event),
+            false => state.tell_both_ends(id, &event),
+        }
+        Endpoint { network: self.clone(), site, link: Some(id) }
     }
 
     /// Every link that has been made, whether or not it has ended. The last is the newest.
@@ -164,7 +206,7 @@ impl Network {
         severed.is_cut = true;
         severed.lanes = Default::default();
         severed.to_client.retain(|_, event| stays(event));
-        state.to_server.retain(|_, event| stays(event));
+        state.sites[severed.site].to_server.retain(|_, event| stays(event));
         state.tell_both_ends(link, &TransportEvent::Disconnected(link, "the link was cut".into()));
     }
 
@@ -228,6 +270,13 @@ impl State {
         (0..self.links.len() as u64).map(ConnectionId)
     }
 
+    fn site(&mut self, address: &str) -> usize {
+        self.sites.iter().position(|site| site.address == address).unwrap_or_else(|| {
+            self.sites.push(Site { address: address.to_owned(), ..Site::default() });
+            self.sites.len() - 1
+        })
+    }
+
     fn tell_both_ends(&mut self, id: ConnectionId, event: &TransportEvent) {
         for direction in DIRECTIONS {
             self.enqueue(id, direction, self.now, event.clone());
@@ -248,7 +297,7 @@ impl State {
         self.sent += 1;
         match direction {
             Direction::ToClient => link.to_client.insert((due, self.sent), event),
-            Direction::ToServer => self.to_server.insert((due, self.sent), event),
+            Direction::ToServer => self.sites[link.site].to_server.insert((due, self.sent), event),
         };
     }
 

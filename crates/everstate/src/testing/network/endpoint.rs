@@ -1,7 +1,5 @@
 //! One end of the network's links.
 
-use std::ops::Range;
-
 use super::{Direction, Network, Packet, State, link_of};
 use crate::transport::{
     Bytes, ConnectionId, MAX_DATAGRAM_SIZE, MAX_MESSAGE_SIZE, Transport, TransportEvent,
@@ -14,7 +12,8 @@ use crate::transport::{
 #[derive(Debug)]
 pub struct Endpoint {
     pub(super) network: Network,
-    /// A server has all links.
+    pub(super) site: usize,
+    /// A server has all links to its address.
     pub(super) link: Option<ConnectionId>,
 }
 
@@ -23,8 +22,9 @@ impl Endpoint {
         self.link.map_or(Direction::ToClient, |_| Direction::ToServer)
     }
 
-    fn links(&self, state: &State) -> Range<u64> {
-        self.link.map_or(0..state.links.len() as u64, |link| link.0..link.0 + 1)
+    fn links(&self, state: &State) -> Vec<ConnectionId> {
+        let all = state.ids().filter(|id| state.links[id.0 as usize].site == self.site);
+        self.link.map_or_else(|| all.collect(), |link| vec![link])
     }
 
     fn send(&self, link: ConnectionId, is_reliable: bool, bytes: Bytes) {
@@ -45,7 +45,7 @@ impl Transport for Endpoint {
         loop {
             let queue = match self.link {
                 Some(link) => &mut state.links[link.0 as usize].to_client,
-                None => &mut state.to_server,
+                None => &mut state.sites[self.site].to_server,
             };
             let event = queue.first_entry().filter(|first| first.key().0 <= state.now)?.remove();
             let link = &mut state.links[link_of(&event).0 as usize];
@@ -83,9 +83,9 @@ impl Transport for Endpoint {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         let mut state = self.network.state();
-        state.is_listening &= self.link.is_some();
+        state.sites[self.site].is_listening &= self.link.is_some();
         for link in self.links(&state) {
-            state.close(ConnectionId(link), self.outward(), "the other side has gone");
+            state.close(link, self.outward(), "the other side has gone");
         }
     }
 }

@@ -16,6 +16,7 @@ mod events;
 mod files;
 mod loads;
 mod messages;
+mod moving;
 mod replication;
 mod settings;
 

@@ -9,6 +9,7 @@ mod bucket;
 mod channel;
 mod client;
 mod delta;
+mod directions;
 mod error;
 mod fields;
 mod handshake;
@@ -17,6 +18,7 @@ mod intervals;
 mod limits;
 mod mail;
 mod packets;
+mod pass;
 mod reason;
 mod server;
 mod shipment;
@@ -24,10 +26,14 @@ mod slots;
 mod stats;
 mod wire;
 
+use std::time::Duration;
+
 pub(crate) use self::{
     client::{Client, Connector},
+    directions::{MAX_ADDRESS_SIZE, Neighbours},
     interest::{Interest, Witnesses},
     mail::{Arrival, Letter, Parcel, Part},
+    pass::{Secret, Turnstile},
     server::Server,
 };
 pub use self::{
@@ -48,8 +54,13 @@ const MAX_FROM_SERVER: usize = 256 << 20;
 /// What a session has to hear of, in order.
 #[derive(Debug)]
 pub(crate) enum Notice {
-    /// A client wants in, with this login.
-    Knocked(ClientId, String),
+    /// A client wants in. Its pass is empty if it has none.
+    Knocked {
+        client: ClientId,
+        login: String,
+        pass: Vec<u8>,
+        at: Duration,
+    },
     /// A client is in, under this account.
     Joined(ClientId, String),
     Left(ClientId, DisconnectReason),
@@ -58,6 +69,10 @@ pub(crate) enum Notice {
         is_repair: bool,
     },
     CaughtUp,
+    /// A client with a world has been sent to another server.
+    Moving,
+    /// The first of that server's world has come.
+    Moved,
     /// The connection has ended, and another is being tried.
     Lost(DisconnectReason),
     Mail(Arrival),
@@ -74,6 +89,9 @@ mod tag {
     pub(super) const PONG: u8 = 6;
     pub(super) const MAIL: u8 = 7;
     pub(super) const WELCOME: u8 = 8;
+    /// These two start a frame of their own.
+    pub(super) const MOVE: u8 = 9;
+    pub(super) const NEIGHBOURS: u8 = 10;
 }
 
 /// The first byte of each step. An entity's slot follows it, or 0.

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, mem, time::Duration};
 
 use foldhash::HashMap;
 
-use super::{DisconnectKind, DisconnectReason, Event, LinkStats, Report, Session, Status, Traffic};
+use super::{
+    DisconnectKind, DisconnectReason, Event, LinkStats, Report, Session, Status, Traffic,
+    moving::Moving,
+};
 use crate::{
     ClientId, Handle, Role, Tick,
     sync::{Client, Notice, Server},
@@ -17,7 +20,9 @@ pub(super) struct Clients {
     pub(super) checks_logins: bool,
     /// The last of an earlier session.
     pub(super) predecessor: Option<ClientId>,
-    unchecked: Vec<(ClientId, String)>,
+    /// Those to admit without asking the game, each with its account and when it showed a pass.
+    unchecked: Vec<(ClientId, String, Option<Duration>)>,
+    pub(super) moving: Moving,
     /// Of those that are in, but for the empty one.
     accounts: HashMap<String, ClientId>,
     /// Those that are dropped once the tick has sent them their last messages, each with how many
@@ -43,6 +48,7 @@ impl<E> Session<E> {
         if self.is_open_authority() && self.server.is_none() {
             let last_client = self.clients.predecessor.unwrap_or(ClientId::LOCAL);
             self.server = Some(Server::new(transport, self.limits, last_client, &self.ledger));
+            self.tell_of_neighbours();
         }
     }
 
@@ -119,7 +125,7 @@ impl<E> Session<E> {
         local.into_iter().chain(self.server.iter().flat_map(Server::clients))
     }
 
-    /// Whether [`Event::CaughtUp`] has come, and the connection has not been lost since.
+    /// Whether [`Event::CaughtUp`] has come, and the connection has not been lost or moved since.
     pub fn is_caught_up(&self) -> bool {
         self.clients.is_caught_up
     }
@@ -176,10 +182,15 @@ impl<E> Session<E> {
         let notices = of_server.chain(self.client.iter_mut().map(|client| &mut client.notices));
         for notice in notices.flat_map(mem::take).collect::<Vec<_>>() {
             match notice {
-                Notice::Knocked(client, login) => match self.clients.checks_logins {
-                    true => self.events.push_back(Event::LoginRequested { client, login }),
-                    false => self.clients.unchecked.push((client, login)),
-                },
+                Notice::Knocked { client, login, pass, at } => {
+                    match self.clients.moving.take_pass(&pass, at) {
+                        Some(account) => self.clients.unchecked.push((client, account, Some(at))),
+                        None if self.clients.checks_logins => {
+                            self.events.push_back(Event::LoginRequested { client, login })
+                        }
+                        None => self.clients.unchecked.push((client, login, None)),
+                    }
+                }
                 Notice::Joined(client, account) => self.note_arrival(client, account),
                 Notice::Left(client, reason) => {
                     self.clients.accounts.retain(|_, &mut it| it != client);
@@ -193,6 +204,11 @@ impl<E> Session<E> {
                     self.events.push_back(Event::Opened(Report::default()));
                 }
                 Notice::CaughtUp => self.note_caught_up(),
+                Notice::Moving => {
+                    self.clients.is_caught_up = false;
+                    self.give_up_sent_requests();
+                }
+                Notice::Moved => self.events.push_back(Event::Moved),
                 Notice::Lost(reason) => {
                     self.clients.is_caught_up = false;
                     self.give_up_requests(None);
@@ -203,8 +219,11 @@ impl<E> Session<E> {
             }
         }
         // Admitting makes notices of its own, which have to come after all of these.
-        for (client, login) in mem::take(&mut self.clients.unchecked) {
-            self.admit(client, &login);
+        for (client, account, passed_at) in mem::take(&mut self.clients.unchecked) {
+            if let Some((server, at)) = self.server.as_mut().zip(passed_at) {
+                server.note_pass(client, at);
+            }
+            self.admit(client, &account);
         }
     }
 

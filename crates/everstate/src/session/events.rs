@@ -62,6 +62,8 @@ pub enum Event {
     ConnectionLost(DisconnectReason),
     /// A client has a connection again, and its world is being repaired.
     Reconnected,
+    /// A client has gone to another server of its world, and its world is being repaired.
+    Moved,
     /// A message has arrived.
     Received(Received),
     /// A request has had its reply, or will have none.

@@ -13,6 +13,11 @@ use crate::{
     value::{Buffer, Cell},
 };
 
+/// How many messages can wait for a move to end, and how many of their bytes. The new server gets
+/// them all at once, and must not take that for a flood.
+const MAX_HELD: usize = 256;
+const MAX_HELD_SIZE: usize = 256 << 10;
+
 /// Whom a message is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -113,6 +118,11 @@ impl Post {
     pub(super) fn letter_count(&self) -> usize {
         self.letters.len()
     }
+
+    fn can_hold_more(&self) -> bool {
+        let sizes = self.letters.iter().map(|(_, letter)| letter.value.get().bytes.len());
+        self.letters.len() < MAX_HELD && sizes.sum::<usize>() < MAX_HELD_SIZE
+    }
 }
 
 impl<E> Session<E> {
@@ -159,7 +169,8 @@ impl<E> Session<E> {
         let limit = match (to, self.role(), &self.client) {
             _ if self.status != Status::Open => None,
             (To::Server, Role::Client, Some(client)) => {
-                client.is_connected().then(|| client.size_limit())
+                let has_room = !client.is_moving() || self.post.can_hold_more();
+                (client.is_connected() && has_room).then(|| client.size_limit())
             }
             (To::Server, Role::Host, _) => Some(self.limits.client_value_size),
             (To::Server, ..) | (_, Role::Client, _) => {
@@ -194,7 +205,14 @@ impl<E> Session<E> {
     /// Brings who sees what up to date, and hands each letter to its recipients. Gives those that
     /// a client is to send.
     pub(super) fn sort_letters(&mut self, now: Duration) -> Vec<Letter> {
-        let letters = mem::take(&mut self.post.letters);
+        let mut letters = mem::take(&mut self.post.letters);
+        // Once the new server takes letters, too many that wait for an entity go without it.
+        if let Some(client) = &self.client
+            && let Some(first) = letters.iter().position(|(_, letter)| client.holds(letter))
+            && (client.is_moving() || letters.len() < MAX_HELD)
+        {
+            self.post.letters = letters.split_off(first);
+        }
         let ended = self.ledger.touches.iter().filter(|touch| {
             touch.before.marks.replicated && !self.ledger.tables.row(touch.slot).marks.replicated
         });
@@ -290,6 +308,13 @@ impl<E> Session<E> {
             self.drop_letters();
         }
         self.give_up(|it| it == party);
+    }
+
+    /// A client has left its server for another, which gets the letters that wait but for the replies.
+    pub(super) fn give_up_sent_requests(&mut self) {
+        self.post.epoch = self.post.epoch.wrapping_add(1);
+        self.post.letters.retain(|(_, letter)| !matches!(letter.part, Part::Reply(_)));
+        self.give_up(|party| party.is_none());
     }
 
     pub(super) fn give_up_all_requests(&mut self) {

@@ -83,7 +83,7 @@ impl Settings {
 
     /// A client. Each call of `connect` gives a transport that is connecting to the server.
     pub fn client(connect: impl FnMut() -> Box<dyn Transport> + Send + 'static) -> Self {
-        Self { role: Role::Client, server: Some(Box::new(connect)), ..Self::server() }
+        Self { role: Role::Client, server: Some(Connector::fixed(connect)), ..Self::server() }
     }
 
     /// What a server allows its clients.

@@ -73,6 +73,7 @@ pub(super) struct Channel {
     mail_seen: (u64, u128),
 
     checked_at: Duration,
+    ping_interval: Duration,
     next_ping_at: Duration,
     pub(super) lifetime: Duration,
     /// How long nothing has come, and how long the peer has taken in nothing that waits for it.
@@ -105,6 +106,7 @@ impl Channel {
             is_ack_due: false,
             mail_seen: (0, 0),
             checked_at: now,
+            ping_interval: PING_INTERVAL,
             next_ping_at: now,
             lifetime: Duration::ZERO,
             silence: Duration::ZERO,
@@ -147,6 +149,15 @@ impl Channel {
     pub(super) fn send_piece(&mut self, transport: &mut dyn Transport, piece: &[u8]) {
         self.queue.close(self.own_stamp, piece);
         self.send_frames(transport, usize::MAX);
+    }
+
+    /// Sends a frame that is no part of any piece at once, ahead of those that wait.
+    pub(super) fn send_aside(&mut self, transport: &mut dyn Transport, tag: u8, body: &[u8]) {
+        let mut frame = Vec::new();
+        self.own_stamp.begin(tag, &mut frame);
+        frame.extend_from_slice(body);
+        self.spend(frame.len());
+        transport.send_message(self.id, frame.into());
     }
 
     pub(super) fn send_datagram(&mut self, transport: &mut dyn Transport, datagram: Bytes) {
@@ -304,10 +315,16 @@ impl Channel {
         }
     }
 
+    /// It is never longer than the usual one.
+    pub(super) fn set_ping_interval(&mut self, interval: Duration) {
+        self.ping_interval = interval.min(PING_INTERVAL);
+        self.next_ping_at = self.next_ping_at.min(self.checked_at + self.ping_interval);
+    }
+
     /// Only a server pings.
     pub(super) fn ping_if_due(&mut self, transport: &mut dyn Transport, now: Duration) {
         if now >= self.next_ping_at {
-            self.next_ping_at = now + PING_INTERVAL;
+            self.next_ping_at = now + self.ping_interval;
             self.stats.loss = self.outbox.take_loss();
             let mut ping = self.begin(tag::PING);
             ping.millis(now);

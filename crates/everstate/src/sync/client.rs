@@ -1,17 +1,21 @@
 //! The client's end: its world, and the connection that it has or is making again.
 
+mod carry;
 mod clock;
 mod link;
+mod moving;
 mod remotes;
 mod repair;
 mod replica;
+mod route;
 mod sending;
 mod steps;
 mod tracks;
 
 use std::time::Duration;
 
-use self::{link::Link, replica::Replica};
+pub(crate) use self::route::Connector;
+use self::{link::Link, moving::Outage, replica::Replica, route::Route};
 use super::{
     DisconnectReason, Limits, LinkStats, MAX_FROM_SERVER, Notice, Traffic,
     fields::{Decoder, Encoder, Numbering},
@@ -26,24 +30,8 @@ use crate::{
     transport::Transport,
 };
 
-/// Makes a transport that is connecting to the server.
-pub(crate) type Connector = Box<dyn FnMut() -> Box<dyn Transport> + Send>;
-
-/// The wait before each attempt to reconnect doubles from the first of these to the second.
-const FIRST_WAIT: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
-
-/// The time without a connection, after one that brought a world.
-#[derive(Debug)]
-struct Outage {
-    since: Duration,
-    retry_at: Duration,
-    wait: Duration,
-    reason: DisconnectReason,
-}
-
 pub(crate) struct Client {
-    connect: Connector,
+    route: Route,
     pub(crate) login: String,
     limits: Limits,
     /// How long an outage can last.
@@ -53,6 +41,14 @@ pub(crate) struct Client {
     signature: Signature,
     link: Option<Link>,
     outage: Option<Outage>,
+    /// How many moves there have been since a world last came or a connection was lost.
+    hops: u32,
+    /// That of the last move.
+    pass: Vec<u8>,
+    /// Whether the connection's world came by a move.
+    has_moved: bool,
+    /// Transports that are done with, and since when.
+    lingering: Vec<(Duration, Box<dyn Transport>)>,
     has_world: bool,
     replica: Replica,
     encoder: Encoder,
@@ -64,21 +60,26 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn new(
-        mut connect: Connector,
+        connector: Connector,
         login: String,
         (limits, patience, delay): (Limits, Duration, Duration),
         ledger: &Ledger,
     ) -> Self {
         let numbering = Numbering::new(ledger.tables.schema.clone());
+        let mut route = Route::new(connector);
         Self {
-            link: Some(Link::new(connect())),
-            connect,
+            link: Some(Link::new(route.connect())),
+            route,
             login,
             limits,
             patience,
             delay,
             signature: Signature::of(&ledger.tables.schema),
             outage: None,
+            hops: 0,
+            pass: Vec::new(),
+            has_moved: false,
+            lingering: Vec::new(),
             has_world: false,
             replica: Replica::new(Decoder::new(numbering.clone(), false, MAX_FROM_SERVER)),
             encoder: Encoder::new(numbering, true, limits.client_value_size),
@@ -89,9 +90,9 @@ impl Client {
         }
     }
 
-    /// Whether the world has begun to come over a connection that has not ended.
+    /// Whether the world has begun to come over a connection that has not ended, or it is moving.
     pub(crate) fn is_connected(&self) -> bool {
-        self.link.as_ref().is_some_and(|link| link.is_entered)
+        self.is_moving() || self.link.as_ref().is_some_and(|link| link.is_entered)
     }
 
     /// The largest field or message that the server takes.
@@ -122,11 +123,11 @@ impl Client {
     }
 
     pub(crate) fn close(self, reason: &DisconnectReason) {
-        self.link.into_iter().for_each(|link| link.close(reason));
+        self.link.into_iter().for_each(|mut link| link.close(reason));
     }
 
-    /// Says whether it has stopped at a message, which the game is to handle before any more is
-    /// applied. Fails with the reason once the connection has ended for good.
+    /// Says whether there is more: it stops at a message, which the game is to handle before any more
+    /// is applied, and at a move. Fails with the reason once the connection has ended for good.
     pub(crate) fn receive(
         &mut self,
         now: Duration,
@@ -134,54 +135,30 @@ impl Client {
         sink: &mut dyn Sink,
     ) -> Result<bool, DisconnectReason> {
         self.replica.dismiss_leavers(ledger, sink);
-        if let Some(outage) = &self.outage {
-            if now.saturating_sub(outage.since) > self.patience {
-                return Err(outage.reason.clone());
-            }
-            if self.link.is_none() && now >= outage.retry_at {
-                self.link = Some(Link::new((self.connect)()));
-            }
-        }
+        self.retry(now)?;
         let Some(link) = &mut self.link else {
             return Ok(false);
         };
-        let hello = || self.signature.hello(&self.login, self.has_world);
+        let hello = || self.signature.hello(&self.login, &self.pass, self.has_world);
         let (was_entered, first_notice) = (link.is_entered, self.notices.len());
         let world = (&mut *ledger, &mut *sink);
         let mut result = link.receive(now, hello, &mut self.replica, world, &mut self.notices);
-        if link.is_entered && !was_entered {
-            self.notices.insert(first_notice, Notice::Entered { is_repair: self.has_world });
-            self.encoder.size_limit = link.welcome.map_or(0, |welcome| welcome.value_size);
-            (self.has_world, self.outage) = (true, None);
-        }
-        if result == Ok(false) {
+        link.neighbours.take().into_iter().for_each(|it| self.route.learn(it));
+        let moved = link.moved.take();
+        if result == Ok(false) && moved.is_none() {
             result = link
-                .check(now, &self.limits)
+                .check(now, &self.limits, &self.route)
                 .and_then(|()| link.glide(now, self.delay, &mut self.replica, (ledger, sink)))
                 .map(|()| false);
         }
-        result.or_else(|reason| self.lose_link(reason, now).map(|()| false))
-    }
-
-    fn lose_link(
-        &mut self,
-        reason: DisconnectReason,
-        now: Duration,
-    ) -> Result<(), DisconnectReason> {
-        self.link.take().into_iter().for_each(|link| link.close(&reason));
-        if !(self.has_world && reason.may_pass()) || self.patience.is_zero() {
-            return Err(reason);
+        if link.is_entered && !was_entered {
+            self.encoder.size_limit = link.welcome.map_or(0, |welcome| welcome.value_size);
+            let notice = self.enter();
+            self.notices.insert(first_notice, notice);
         }
-        let outage = self.outage.get_or_insert_with(|| {
-            self.notices.push(Notice::Lost(reason.clone()));
-            Outage { since: now, retry_at: now, wait: FIRST_WAIT, reason: reason.clone() }
-        });
-        // The clients of a server that restarts would otherwise all come back in the same instant.
-        let spread = xxhash_rust::xxh3::xxh3_64(self.login.as_bytes()) as u8;
-        outage.retry_at = now + outage.wait.mul_f32(0.5 + f32::from(spread) / 512.0);
-        (outage.wait, outage.reason) = (LONGEST_WAIT.min(2 * outage.wait), reason);
-        self.intervals = Intervals::default();
-        self.replica.begin_repair();
-        Ok(())
+        match moved {
+            Some(to) => self.follow(to, now, &ledger.tables).map(|()| true),
+            None => result.or_else(|reason| self.lose_link(reason, now).map(|()| false)),
+        }
     }
 }

@@ -10,6 +10,10 @@ use crate::schema::Schema;
 
 const PROTOCOL: u64 = 1;
 
+/// Bits of a hello. A pass follows the login.
+const IS_REPAIR: u8 = 1;
+const HAS_PASS: u8 = 2;
+
 /// What a hello can have besides a login and the names that the server has too.
 const HELLO_ROOM: usize = 256 << 10;
 
@@ -20,6 +24,8 @@ pub(super) struct Signature(BTreeMap<String, u64>);
 #[derive(Debug)]
 pub(super) struct Hello {
     pub(super) login: String,
+    /// It is empty unless another server has sent the client here.
+    pub(super) pass: Vec<u8>,
     /// Whether the client still has a world from an earlier connection.
     pub(super) is_repair: bool,
 }
@@ -45,14 +51,19 @@ impl Signature {
 
     /// The most bytes of a hello that are taken.
     pub(super) fn hello_limit(&self) -> usize {
-        self.hello("", false).len() + MAX_LOGIN_SIZE + HELLO_ROOM
+        self.hello("", &[], false).len() + MAX_LOGIN_SIZE + HELLO_ROOM
     }
 
-    pub(super) fn hello(&self, login: &str, is_repair: bool) -> Vec<u8> {
+    pub(super) fn hello(&self, login: &str, pass: &[u8], is_repair: bool) -> Vec<u8> {
         let mut piece = vec![tag::HELLO];
         piece.number(PROTOCOL);
-        piece.push(is_repair.into());
+        piece.push(
+            if is_repair { IS_REPAIR } else { 0 } | if pass.is_empty() { 0 } else { HAS_PASS },
+        );
         piece.prefixed(login.as_bytes());
+        if !pass.is_empty() {
+            piece.prefixed(pass);
+        }
         for (name, &hash) in &self.0 {
             piece.prefixed(name.as_bytes());
             piece.number(hash);
@@ -72,7 +83,9 @@ impl Signature {
                 "the client speaks version {protocol} of the protocol and the server version {PROTOCOL}"
             )));
         }
-        let (is_repair, login) = (cursor.byte()? != 0, cursor.text()?);
+        let (bits, login) = (cursor.byte()?, cursor.text()?);
+        let pass = if bits & HAS_PASS == 0 { &[] } else { cursor.prefixed()? };
+        let is_repair = bits & IS_REPAIR != 0;
         if login.len() > MAX_LOGIN_SIZE {
             let reason = format!("the login is over the limit of {MAX_LOGIN_SIZE} bytes");
             return Err(Violation::Limit(reason));
@@ -90,7 +103,9 @@ impl Signature {
                 false => Some((cursor.text()?, cursor.number::<u64>()?)),
             };
             match (ours.next(), theirs) {
-                (None, None) => return Ok(Hello { login: login.to_owned(), is_repair }),
+                (None, None) => {
+                    return Ok(Hello { login: login.to_owned(), pass: pass.to_vec(), is_repair });
+                }
                 (Some((name, &hash)), Some((other, their_hash))) if name == other => {
                     if hash != their_hash {
                         return differ(name, "is declared differently");

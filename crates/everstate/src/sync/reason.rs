@@ -44,10 +44,12 @@ pub enum DisconnectKind {
     Protocol,
     /// The transport lost the connection, or could not make it.
     Lost,
+    /// The client was sent to another server of the same world.
+    Moved,
 }
 
 /// A transport carries a reason as its word, a colon, a space and its text.
-const WORDS: [(DisconnectKind, &str); 12] = [
+const WORDS: [(DisconnectKind, &str); 13] = [
     (DisconnectKind::Left, "left"),
     (DisconnectKind::ServerClosed, "closed"),
     (DisconnectKind::Kicked, "kicked"),
@@ -60,6 +62,7 @@ const WORDS: [(DisconnectKind, &str); 12] = [
     (DisconnectKind::TooSlow, "slow"),
     (DisconnectKind::Limit, "limit"),
     (DisconnectKind::Protocol, "protocol"),
+    (DisconnectKind::Moved, "moved"),
 ];
 
 impl DisconnectReason {
@@ -104,8 +107,8 @@ impl DisconnectReason {
 
     /// Whether trying again can help.
     pub(super) fn may_pass(&self) -> bool {
-        use DisconnectKind::{Full, Lost, ServerClosed, Timeout};
-        matches!(self.kind, Full | Lost | ServerClosed | Timeout)
+        use DisconnectKind::{Full, Lost, Moved, ServerClosed, Timeout};
+        matches!(self.kind, Full | Lost | Moved | ServerClosed | Timeout)
     }
 }
 

@@ -3,6 +3,7 @@
 mod arrivals;
 mod audience;
 mod door;
+mod moving;
 mod news;
 mod receiving;
 mod structure;
@@ -20,7 +21,7 @@ use self::{
     writes::Writes,
 };
 use super::{
-    Interest, Letter, Limits, LinkStats, Notice, Parcel, Traffic,
+    Interest, Letter, Limits, LinkStats, Neighbours, Notice, Parcel, Traffic,
     channel::Channel,
     fields::{Decoder, Encoder, Numbering},
     handshake::{Signature, Welcome},
@@ -38,6 +39,9 @@ use crate::{
 struct Peer {
     client: ClientId,
     stage: Stage,
+    account: String,
+    /// When it was admitted, if that was by a pass.
+    moved_here_at: Option<Duration>,
     channel: Channel,
     guard: Guard,
     supply: Supply,
@@ -54,6 +58,7 @@ pub(crate) struct Server {
     /// Those that have said hello, and that the game has not been told are gone.
     connections: HashMap<ClientId, ConnectionId>,
     last_client: ClientId,
+    neighbours: Option<Neighbours>,
     writes: Writes,
     intervals: Intervals,
     news: News,
@@ -80,6 +85,7 @@ impl Server {
             peers: BTreeMap::new(),
             connections: HashMap::default(),
             last_client,
+            neighbours: None,
             writes: Writes::new(limits.client_nesting),
             intervals: Intervals::default(),
             news: News::default(),

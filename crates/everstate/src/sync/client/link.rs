@@ -2,12 +2,13 @@
 
 use std::{mem, time::Duration};
 
-use super::{clock::Clock, replica::Replica};
+use super::{clock::Clock, replica::Replica, route::Route};
 use crate::{
     ledger::{Ledger, Sink},
     sync::{
         DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Notice, Violation,
         channel::Channel,
+        directions::{Move, Neighbours},
         handshake::Welcome,
         limits::PACKET_COST,
         packets::{Header, Moment},
@@ -39,6 +40,9 @@ pub(super) struct Link {
     /// Whether the first of the world has come.
     pub(super) is_entered: bool,
     pub(super) server_time: Option<Duration>,
+    /// What the server has told of others, until the client takes it. Nothing is read after a move.
+    pub(super) neighbours: Option<Neighbours>,
+    pub(super) moved: Option<Move>,
     started_at: Option<Duration>,
     held: Vec<Held>,
     clock: Clock,
@@ -52,13 +56,15 @@ impl Link {
             welcome: None,
             is_entered: false,
             server_time: None,
+            neighbours: None,
+            moved: None,
             started_at: None,
             held: Vec::new(),
             clock: Clock::default(),
         }
     }
 
-    pub(super) fn close(mut self, reason: &DisconnectReason) {
+    pub(super) fn close(&mut self, reason: &DisconnectReason) {
         if let Some(channel) = &self.channel {
             self.transport.disconnect(channel.id, &reason.spelled());
             self.transport.flush();
@@ -66,8 +72,15 @@ impl Link {
     }
 
     /// Fails if the server has been silent for too long, or too much waits to be sent to it.
-    pub(super) fn check(&mut self, now: Duration, limits: &Limits) -> Result<(), DisconnectReason> {
+    pub(super) fn check(
+        &mut self,
+        now: Duration,
+        limits: &Limits,
+        route: &Route,
+    ) -> Result<(), DisconnectReason> {
         let Limits { stall_time, backlog, .. } = *limits;
+        let sooner = if self.welcome.is_some() { route.lease } else { route.answer_time() };
+        let stall_time = sooner.map_or(stall_time, |it| it.min(stall_time));
         let (silence, queued) = match &mut self.channel {
             Some(channel) => {
                 channel.age(now);
@@ -97,7 +110,9 @@ impl Link {
         (ledger, sink): World<'_, '_>,
         notices: &mut Vec<Notice>,
     ) -> Result<bool, DisconnectReason> {
-        while let Some(event) = self.transport.poll() {
+        while self.moved.is_none()
+            && let Some(event) = self.transport.poll()
+        {
             let (world, first_notice) = ((&mut *ledger, &mut *sink), notices.len());
             match event {
                 TransportEvent::Connected(id) => {
@@ -154,6 +169,14 @@ impl Link {
         let Some(channel) = &mut self.channel else {
             return Ok(());
         };
+        if self.welcome.is_some() && matches!(frame.first(), Some(&(tag::MOVE | tag::NEIGHBOURS))) {
+            match channel.open(frame)? {
+                Some((tag::MOVE, cursor)) => self.moved = Some(Move::read(cursor)?),
+                Some((_, cursor)) => self.neighbours = Some(Neighbours::read(cursor)?),
+                None => {}
+            }
+            return Ok(());
+        }
         let Some(piece) = channel.receive_frame(frame)? else {
             return Ok(());
         };

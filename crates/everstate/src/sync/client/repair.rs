@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, mem};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{link::World, replica::Replica};
+use super::{carry::Carry, link::World, replica::Replica};
 use crate::{
     Handle,
     ledger::{Key, NetId},
@@ -26,6 +26,7 @@ pub(super) struct Repair {
     pub(super) stale: BTreeMap<Handle, Stale>,
     /// The server's slots of children that keep the parent they had, since theirs may be still to come.
     pub(super) orphans: Vec<u32>,
+    pub(super) carry: Carry,
     /// The run of the server whose names the ledger has.
     pub(super) run: Option<u64>,
 }
@@ -79,6 +80,7 @@ impl Replica {
 
     /// Drops those that were on the list, and left the view before their turn came. Gives the orphans.
     pub(super) fn end_repair(&mut self) -> Vec<u32> {
+        self.repair.carry.forget_left();
         self.leavers.extend(mem::take(&mut self.repair.stale).into_keys());
         mem::take(&mut self.repair.orphans)
     }

@@ -31,6 +31,13 @@ impl Client {
         self.replica.note_writes(ledger);
         let is_write = |change: &Change, field: &Field| change.is_local && field.is_from_owner();
         self.intervals.collect(now, ledger, is_write, &mut self.due);
+        for (handle, field) in self.replica.repair.carry.kept.drain(..) {
+            let slot = ledger.tables.slot(handle);
+            let entry = slot.and_then(|slot| {
+                Some(Entry { slot, since: ledger.tables.changed_at(slot, field)? })
+            });
+            entry.into_iter().for_each(|entry| channel.owed.add(entry));
+        }
         let (tables, tick, replica) = (&ledger.tables, ledger.tick, &self.replica);
         self.due.iter().for_each(|&(slot, _)| channel.owed.add(Entry { slot, since: tick }));
         channel.owe_losses(now, tables, replica);

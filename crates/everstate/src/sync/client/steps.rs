@@ -182,15 +182,29 @@ impl Piece<'_> {
         cursor: &mut Cursor<'_>,
     ) -> Result<(), Violation> {
         let (slot, schema) = (self.slot(number)?, self.replica.decoder.numbering.schema.clone());
-        let Replica { decoder, entities, bases, intake, .. } = &mut *self.replica;
+        let Replica { decoder, entities, bases, intake, repair, written, .. } = &mut *self.replica;
         let fields = schema.component(id).fields().filter(|&it| schema.field(it).sync.is_some());
         let remote = entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
         fields.clone().for_each(|field| remote.set_tick(field, self.sent.tick));
+        let owned = slot.filter(|_| self.mended.get(&number).is_some_and(|it| it.is_owned));
+        let carried =
+            owned.map(|it| repair.carry.take_written((&self.ledger.tables, it), fields.clone()));
+        let carried = carried.unwrap_or_default();
+        // A field that is not sent has its default.
+        let mut stands = Vec::from_iter(
+            carried.iter().map(|(id, was)| was.get() == schema.field(*id).fresh.get()),
+        );
         intake.incoming.clear();
         if cursor.byte()? != 0 {
             decoder.read(cursor, Some((number, bases)), |field| {
                 if schema.field(field.id).component != id {
                     return Err(Violation::Malformed("a field is not of its component"));
+                }
+                if let Some(index) = carried.iter().position(|(id, _)| *id == field.id) {
+                    stands[index] = carried[index].1.get().bytes == field.form.bytes;
+                    if stands[index] {
+                        return Ok(());
+                    }
                 }
                 if let Some(slot) = slot {
                     intake.accept(
@@ -213,6 +227,12 @@ impl Piece<'_> {
                 id,
                 Source::Spawn,
             )?);
+        }
+        for (&(id, _), _) in carried.iter().zip(stands).filter(|&(_, stands)| stands) {
+            let own = self.ledger.tables.value(slot, id);
+            own.into_iter().for_each(|own| intake.incoming.push(id, own.bytes, []));
+            written.insert((slot, id));
+            repair.carry.kept.push((remote.handle, id));
         }
         intake.incoming.complete(fields, &schema);
         intake.incoming.drop_unchanged(&self.ledger.tables, slot);

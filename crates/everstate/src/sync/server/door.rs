@@ -102,6 +102,8 @@ impl Server {
         let values = self.limits.client_value_size.saturating_mul(update.max(message));
         (peer.stage, peer.channel.joiner.limit) =
             (Stage::Admitted, values.saturating_add(PIECE_ROOM));
+        account.clone_into(&mut peer.account);
+        self.neighbours.iter().for_each(|it| peer.tell_of(it, &mut *self.transport));
         self.notices.push(Notice::Joined(client, account.to_owned()));
     }
 
@@ -136,11 +138,19 @@ impl Server {
         channel.peer_stamp = Some(Stamp::NONE);
         channel.set_budget(self.limits.bandwidth, now);
         let (client, guard) = (self.last_client, Guard::new(&self.limits, now));
-        let supply = Supply::default();
-        self.peers.insert(id, Peer { client, stage: Stage::Greeting, channel, guard, supply });
+        let (account, moved_here_at, supply) = (String::new(), None, Supply::default());
+        self.peers.insert(
+            id,
+            Peer { client, stage: Stage::Greeting, account, moved_here_at, channel, guard, supply },
+        );
     }
 
-    pub(super) fn greet(&mut self, id: ConnectionId, piece: &[u8]) -> Result<(), Violation> {
+    pub(super) fn greet(
+        &mut self,
+        id: ConnectionId,
+        piece: &[u8],
+        now: Duration,
+    ) -> Result<(), Violation> {
         let Some(peer) = self.peers.get_mut(&id).filter(|peer| peer.stage == Stage::Greeting)
         else {
             return Err(Violation::Malformed(
@@ -161,7 +171,12 @@ impl Server {
         (peer.stage, peer.channel.peer_stamp) = (Stage::Knocking, Some(stamp));
         peer.supply.is_repair = hello.is_repair;
         self.connections.insert(peer.client, id);
-        self.notices.push(Notice::Knocked(peer.client, hello.login));
+        self.notices.push(Notice::Knocked {
+            client: peer.client,
+            login: hello.login,
+            pass: hello.pass,
+            at: now,
+        });
         Ok(())
     }
 
@@ -218,7 +233,7 @@ impl Server {
     }
 
     /// A client's last messages go out whatever its budget, unless it is far behind.
-    fn send_rest(&mut self, id: ConnectionId) {
+    pub(super) fn send_rest(&mut self, id: ConnectionId) {
         const MAX_REST: usize = 1 << 20;
         if let Some(peer) = self.peers.get_mut(&id).filter(|it| it.channel.queue.size() <= MAX_REST)
         {

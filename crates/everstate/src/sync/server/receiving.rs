@@ -75,7 +75,7 @@ impl Server {
         match reception.peer.channel.receive_frame(bytes)? {
             None => Ok(()),
             Some(piece) if reception.peer.stage == Stage::Playing => reception.steps(&piece),
-            Some(piece) => self.greet(id, &piece),
+            Some(piece) => self.greet(id, &piece, now),
         }
     }
 }

@@ -1,0 +1,161 @@
+//! A pass: one server's word to another that a client has logged in.
+//!
+//! ```text
+//! pass: HMAC-SHA-256 of the rest | 16 bytes of nonce | expiry in ms, 8 bytes | the account
+//! ```
+
+use std::{collections::BTreeSet, fmt, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use sha2::Sha256;
+
+use super::MAX_LOGIN_SIZE;
+
+/// On the store's clock.
+const LIFETIME: Duration = Duration::from_secs(30);
+
+/// How many used passes are remembered.
+const MAX_USED: usize = 1 << 16;
+
+pub(super) const MAX_PASS_SIZE: usize = 32 + 16 + 8 + MAX_LOGIN_SIZE;
+
+/// Whoever knows a server's secret can let clients into it.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Secret([u8; 32]);
+
+impl Secret {
+    pub(crate) fn random() -> Self {
+        Self(random())
+    }
+
+    /// An account that is longer than a login can be gets none.
+    pub(crate) fn pass(&self, account: &str, store_time: Duration) -> Option<Vec<u8>> {
+        let expiry = millis(store_time.saturating_add(LIFETIME)).to_le_bytes();
+        let body = [&random::<16>()[..], &expiry, account.as_bytes()].concat();
+        let pass = [&self.mac(&body).finalize().into_bytes()[..], &body].concat();
+        (pass.len() <= MAX_PASS_SIZE).then_some(pass)
+    }
+
+    fn mac(&self, body: &[u8]) -> Hmac<Sha256> {
+        let mac = Hmac::<Sha256>::new_from_slice(&self.0).expect("a key can have any length");
+        mac.chain_update(b"everstate pass").chain_update(body)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&STANDARD.encode(self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = STANDARD.decode(String::deserialize(deserializer)?).ok();
+        let bytes = bytes.and_then(|bytes| bytes.try_into().ok());
+        bytes.map(Self).ok_or_else(|| D::Error::custom("a secret is 32 bytes in base64"))
+    }
+}
+
+/// Takes each pass for one server once.
+#[derive(Debug)]
+pub(crate) struct Turnstile {
+    pub(crate) secret: Secret,
+    /// By expiry and nonce.
+    used: BTreeSet<(u64, [u8; 16])>,
+    /// The expiry of the last one that was forgotten. None up to it is taken, so neither a full
+    /// memory nor a clock that steps back lets one in twice.
+    forgotten: u64,
+}
+
+impl Default for Turnstile {
+    fn default() -> Self {
+        Self { secret: Secret::random(), used: BTreeSet::new(), forgotten: 0 }
+    }
+}
+
+impl Turnstile {
+    /// Gives the account, if the pass is for this server, in date and unused.
+    pub(crate) fn take(&mut self, pass: &[u8], store_time: Duration) -> Option<String> {
+        let (tag, body) = pass.split_first_chunk::<32>()?;
+        self.secret.mac(body).verify_slice(tag).ok()?;
+        let (&nonce, rest) = body.split_first_chunk()?;
+        let (&expiry, account) = rest.split_first_chunk()?;
+        let (expiry, now) = (u64::from_le_bytes(expiry), millis(store_time));
+        if expiry <= now.max(self.forgotten) || !self.used.insert((expiry, nonce)) {
+            return None;
+        }
+        while let Some(&(oldest, _)) = self.used.first()
+            && (oldest <= now || self.used.len() > MAX_USED)
+        {
+            self.used.pop_first();
+            self.forgotten = oldest;
+        }
+        String::from_utf8(account.to_vec()).ok()
+    }
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system has random numbers");
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOON: Duration = Duration::from_secs(43_200);
+
+    #[test]
+    fn a_pass_that_is_altered_or_cut_is_not_taken() {
+        let mut turnstile = Turnstile::default();
+        let pass = turnstile.secret.pass("alice", NOON).unwrap();
+        for index in 0..pass.len() {
+            let mut forged = pass.clone();
+            forged[index] ^= 1;
+            assert_eq!(turnstile.take(&forged, NOON), None);
+            assert_eq!(turnstile.take(&pass[..index], NOON), None);
+        }
+        assert_eq!(turnstile.take(&pass, NOON).as_deref(), Some("alice"));
+    }
+
+    #[test]
+    fn a_forgotten_pass_stays_used_when_the_clock_steps_back() {
+        let mut turnstile = Turnstile::default();
+        let times = [NOON, NOON + 2 * LIFETIME];
+        let passes = times.map(|time| turnstile.secret.pass("alice", time).unwrap());
+        assert!(passes.iter().zip(times).all(|(pass, time)| turnstile.take(pass, time).is_some()));
+        assert_eq!(turnstile.used.len(), 1);
+        assert_eq!(turnstile.take(&passes[0], NOON), None);
+    }
+
+    #[test]
+    fn a_full_memory_does_not_grow_or_let_a_pass_in_twice() {
+        let mut turnstile = Turnstile::default();
+        turnstile.used.extend((0..MAX_USED as u64).map(|it| (u64::MAX - it, [0; 16])));
+        let pass = turnstile.secret.pass("alice", NOON).unwrap();
+        assert!(turnstile.take(&pass, NOON).is_some());
+        assert_eq!((turnstile.used.len(), turnstile.take(&pass, NOON)), (MAX_USED, None));
+    }
+
+    #[test]
+    fn a_secret_is_stored_as_text_and_never_printed() {
+        let secret = Secret::random();
+        let text = serde_json::to_string(&secret).unwrap();
+        assert_eq!(serde_json::from_str::<Secret>(&text).unwrap(), secret);
+        assert!(serde_json::from_str::<Secret>("\"AAAA\"").is_err());
+        assert_eq!(format!("{secret:?}"), "Secret(..)");
+    }
+}

@@ -84,6 +84,7 @@
 
 #![forbid(unsafe_code)]
 
+mod advertised;
 mod client;
 mod connection;
 mod fingerprint;

@@ -1,5 +1,6 @@
 //! The transport on real loopback sockets. Deadlines only guard against a hang.
 
+mod advertised;
 mod certificates;
 mod closing;
 mod congestion;

@@ -103,6 +103,12 @@ pub struct ConnectionLost {
 #[non_exhaustive]
 pub struct Reconnected;
 
+/// This client has gone to another server of its world. That is repaired in place, and then it has
+/// [`CaughtUp`] again.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct Moved;
+
 /// A field or a message was not sent as it is. It is logged too. A field that keeps going wrong is
 /// reported once a second.
 #[derive(Event, Debug, Clone)]

@@ -1,5 +1,6 @@
 //! What a world is opened with.
 
+mod addresses;
 #[cfg(feature = "quic")]
 mod quic;
 
@@ -17,6 +18,7 @@ use everstate::{
     transport::Transport,
 };
 
+use self::addresses::Connector;
 use crate::info::Endpoint;
 
 pub(crate) type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
@@ -40,7 +42,8 @@ pub struct WorldSetup {
     pub(crate) role: Role,
     store: Option<Maker<Result<Box<dyn Store>, StoreError>>>,
     listener: Option<Listener>,
-    connector: Option<Maker<Box<dyn Transport>>>,
+    connector: Option<Connector>,
+    advertised: Option<String>,
     #[cfg(feature = "quic")]
     certificate: Option<quic::Certificate>,
     store_file: Option<PathBuf>,
@@ -86,6 +89,7 @@ impl WorldSetup {
             store: None,
             listener: None,
             connector: None,
+            advertised: None,
             #[cfg(feature = "quic")]
             certificate: None,
             store_file: None,
@@ -115,9 +119,10 @@ impl WorldSetup {
         Self::new(Role::Host)
     }
 
-    /// A client on a transport of your own.
+    /// A client on a transport of your own, which reaches one server.
     pub fn client_with<T: Transport>(connect: impl Fn() -> T + Send + Sync + 'static) -> Self {
-        Self { connector: Some(Arc::new(move || Box::new(connect()))), ..Self::new(Role::Client) }
+        let connector = Some(Connector::Fixed(Arc::new(move || Box::new(connect()))));
+        Self { connector, ..Self::new(Role::Client) }
     }
 
     /// Keeps the world in the SQLite file at `sqlite:PATH`, or at a bare path, creating it if it is
@@ -268,7 +273,7 @@ impl WorldSetup {
 
     pub(crate) fn settings(&self) -> Settings {
         let mut settings = match (self.connector.clone(), self.role) {
-            (Some(connect), _) => Settings::client(move || connect()),
+            (Some(connector), _) => connector.settings(),
             (None, Role::Server) => Settings::server(),
             (None, _) => Settings::host(),
         };
@@ -298,7 +303,10 @@ impl WorldSetup {
     pub(crate) fn start_listening(&self) -> Result<Option<Listening>, String> {
         match self.listener.as_ref().filter(|_| self.role.is_authority()) {
             None => Ok(None),
-            Some(Listener::Custom(listen)) => Ok(Some((listen()?, None))),
+            Some(Listener::Custom(listen)) => {
+                let address = self.advertised()?.unwrap_or_default().to_owned();
+                Ok(Some((listen()?, None, address)))
+            }
             #[cfg(feature = "quic")]
             Some(Listener::Quic(address)) => self
                 .listen_on_quic(address, self.limits.max_connections())
@@ -308,4 +316,5 @@ impl WorldSetup {
     }
 }
 
-type Listening = (Box<dyn Transport>, Option<Endpoint>);
+/// The last is the text by which a client reaches this server.
+type Listening = (Box<dyn Transport>, Option<Endpoint>, String);

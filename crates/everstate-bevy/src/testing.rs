@@ -1,4 +1,4 @@
-//! A test kit: a server and its clients in one process, on virtual time.
+//! A test kit: servers and their clients in one process, on virtual time.
 //!
 //! ```
 //! # use {bevy_ecs::prelude::*, everstate_bevy::prelude::*};
@@ -24,6 +24,7 @@
 //! ```
 
 use std::{
+    collections::BTreeSet,
     fmt,
     ops::{Index, IndexMut},
     time::Duration,
@@ -45,6 +46,7 @@ pub struct TestGame {
     network: Network,
     build: Box<dyn Fn(&mut App)>,
     apps: Vec<Option<App>>,
+    paused: BTreeSet<usize>,
     waits_for_stores: bool,
 }
 
@@ -68,6 +70,7 @@ impl TestGame {
             network: Network::new(seed),
             build: Box::new(build),
             apps: Vec::new(),
+            paused: BTreeSet::new(),
             waits_for_stores: true,
         }
     }
@@ -79,15 +82,25 @@ impl TestGame {
 
     /// Adds a server or a host, and steps until its world has opened or has failed to.
     pub fn serve(&mut self, setup: WorldSetup) -> Peer {
+        self.serve_at(Network::DEFAULT_ADDRESS, setup)
+    }
+
+    /// As [`serve`](Self::serve), for one server of several.
+    pub fn serve_at(&mut self, address: &str, setup: WorldSetup) -> Peer {
         let peer = self.add();
-        self.open(peer, self.serving(setup));
+        self.open(peer, self.serving_at(address, setup));
         peer
     }
 
     /// Adds a client, and steps until it has the world or has been refused, or for 600 steps.
     pub fn join(&mut self, login: &str) -> Peer {
+        self.join_at(Network::DEFAULT_ADDRESS, login)
+    }
+
+    /// As [`join`](Self::join), by way of the server at this address.
+    pub fn join_at(&mut self, address: &str, login: &str) -> Peer {
         let peer = self.add();
-        self.open(peer, self.joining().login(login));
+        self.open(peer, self.joining_at(address).login(login));
         peer
     }
 
@@ -104,14 +117,24 @@ impl TestGame {
 
     /// Makes a server's or a host's setup listen on this network and use its clock.
     pub fn serving(&self, setup: WorldSetup) -> WorldSetup {
-        let network = self.network.clone();
-        self.timed(setup.listen_with(move || Ok(network.listen())))
+        self.serving_at(Network::DEFAULT_ADDRESS, setup)
     }
 
-    /// The setup of a client on this network.
+    /// As [`serving`](Self::serving), at this address, which it advertises.
+    pub fn serving_at(&self, address: &str, setup: WorldSetup) -> WorldSetup {
+        let (network, own) = (self.network.clone(), address.to_owned());
+        self.timed(setup.advertise(address).listen_with(move || Ok(network.listen_at(&own))))
+    }
+
+    /// The setup of a client on this network. It goes where its server sends it.
     pub fn joining(&self) -> WorldSetup {
+        self.joining_at(Network::DEFAULT_ADDRESS)
+    }
+
+    /// As [`joining`](Self::joining), by way of the server at this address.
+    pub fn joining_at(&self, address: &str) -> WorldSetup {
         let network = self.network.clone();
-        self.timed(WorldSetup::client_with(move || network.connect()))
+        self.timed(WorldSetup::connect_to(address, move |address| network.connect_to(address)))
     }
 
     /// Opens a world in an app, and steps until it has opened or has failed to.
@@ -135,11 +158,23 @@ impl TestGame {
     /// Lets [`STEP`](Self::STEP) pass, and updates each app once, in the order in which they were added.
     pub fn step(&mut self) {
         self.network.advance(Self::STEP);
-        for app in self.apps.iter_mut().flatten() {
+        // Only a server's update gives a store more to do.
+        let mut may_be_busy = true;
+        for index in 0..self.apps.len() {
+            if self.waits_for_stores && may_be_busy {
+                self.wait_for_stores();
+                may_be_busy = false;
+            }
+            let Some(app) = self.apps[index].as_mut().filter(|_| !self.paused.contains(&index))
+            else {
+                continue;
+            };
             if self.waits_for_stores {
                 driver::wait_for_store(app.world_mut());
             }
+            let was_authority = is_authority(app);
             app.update();
+            may_be_busy = was_authority || is_authority(app);
         }
     }
 
@@ -152,6 +187,11 @@ impl TestGame {
     /// is the default. Turn it off while a store is [blocked](Faults::set_blocked).
     pub fn set_waits_for_stores(&mut self, waits: bool) {
         self.waits_for_stores = waits;
+    }
+
+    /// Whether steps leave an app out, as if its process were stopped. Its clock goes on.
+    pub fn set_paused(&mut self, peer: Peer, is_paused: bool) {
+        _ = if is_paused { self.paused.insert(peer.0) } else { self.paused.remove(&peer.0) };
     }
 
     /// Drops an app without closing its world. What no checkpoint had taken is lost.
@@ -186,10 +226,23 @@ impl TestGame {
         }
     }
 
+    /// It goes round twice, since one server's commit wakes the store thread of another.
+    fn wait_for_stores(&mut self) {
+        let mut servers: Vec<_> =
+            self.apps.iter_mut().flatten().filter(|it| is_authority(it)).collect();
+        for _ in 0..2 {
+            servers.iter_mut().for_each(|app| driver::wait_for_store(app.world_mut()));
+        }
+    }
+
     fn timed(&self, setup: WorldSetup) -> WorldSetup {
         let network = self.network.clone();
         setup.clock(move || network.now())
     }
+}
+
+fn is_authority(app: &App) -> bool {
+    app.world().resource::<Everstate>().role().is_some_and(|role| role.is_authority())
 }
 
 impl Index<Peer> for TestGame {

@@ -53,6 +53,7 @@ pub(super) fn events(world: &mut World) {
                 world.trigger(ConnectionLost { reason });
             }
             SessionEvent::Reconnected if is_open => world.trigger(Reconnected),
+            SessionEvent::Moved if is_open => world.trigger(Moved),
             SessionEvent::Received(received) if is_open => {
                 (world.resource::<Tracked>().couriers[received.id.index()].deliver)(
                     world, received,

@@ -110,8 +110,9 @@ fn phase(world: &World) -> Option<Phase> {
 
 fn attach(world: &mut World, live: &mut Live) {
     match live.setup.start_listening() {
-        Ok(Some((transport, endpoint))) => {
+        Ok(Some((transport, endpoint, address))) => {
             live.session.listen(transport);
+            live.session.set_address(&address);
             world.resource_mut::<Everstate>().endpoint = endpoint;
         }
         Ok(None) => {}

@@ -1,6 +1,6 @@
 //! Listening and joining over QUIC.
 
-use std::{error::Error, path::PathBuf};
+use std::{error::Error, num::NonZeroU16, path::PathBuf};
 
 use everstate_quic::{Identity, QuicClient, QuicServer, Trust};
 
@@ -18,10 +18,17 @@ impl WorldSetup {
     /// A client of the server at `address`, which is `HOST:PORT`.
     ///
     /// `trust` is the server's [`Fingerprint`](crate::Fingerprint), or a [`Trust`] in the authority
-    /// that issued its [certificate](Self::certificate).
+    /// that issued its [certificate](Self::certificate). The client follows that server to the others
+    /// of its world, and takes its word for their fingerprints.
     pub fn client(address: impl Into<String>, trust: impl Into<Trust>) -> Self {
-        let (address, trust) = (address.into(), trust.into());
-        Self::client_with(move || QuicClient::connect(&address, trust.clone()))
+        let (configured, trust): (String, Trust) = (address.into(), trust.into());
+        let first = configured.clone();
+        // Only a server can vouch for a fingerprint, so none is read from the game's own address.
+        let connect = move |address: &str| match address == first {
+            true => QuicClient::connect(address, trust.clone()),
+            false => QuicClient::connect_advertised(address, &trust),
+        };
+        Self::roaming(configured, connect, QuicClient::resolve_advertised)
     }
 
     /// Lets clients in over QUIC, on this UDP address, once the world is restored. Port 0 picks one.
@@ -53,6 +60,12 @@ impl WorldSetup {
         address: &str,
         max_connections: usize,
     ) -> Result<Listening, Box<dyn Error>> {
+        let advertised = self.advertised()?;
+        let has_port =
+            |it: &str| it.rsplit_once(':').is_some_and(|it| it.1.parse::<NonZeroU16>().is_ok());
+        if let Some(text) = advertised.filter(|it| !has_port(it) || it.contains('#')) {
+            return Err(format!("the advertised address {text:?} is not HOST:PORT").into());
+        }
         let identity = match (&self.certificate, &self.store_file) {
             (Some(Certificate::Issued { chain, key }), _) => Identity::from_pem_files(chain, key),
             (Some(Certificate::SelfSigned(path)), _) => Identity::load_or_create(path),
@@ -64,6 +77,7 @@ impl WorldSetup {
             QuicServer::listen(address, &identity, max_connections + max_connections / 4 + 16)?;
         let (address, fingerprint) = (server.local_addr(), identity.fingerprint());
         tracing::info!("listening on {address} fingerprint {fingerprint}");
-        Ok((Box::new(server), Some(Endpoint { address, fingerprint })))
+        let text = fingerprint.advertise(advertised.unwrap_or(&address.to_string()));
+        Ok((Box::new(server), Some(Endpoint { address, fingerprint }), text))
     }
 }

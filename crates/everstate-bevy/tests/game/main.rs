@@ -1,6 +1,7 @@
 //! Whole games, as servers, hosts and clients on the test kit's network.
 
 mod accounts;
+mod addresses;
 mod allocation;
 mod bad_bytes;
 mod bandwidth;

@@ -120,3 +120,10 @@ fn a_certificate_from_an_authority_is_checked_by_name() {
     let astray = open(&mut game, WorldSetup::client(format!("127.0.0.1:{port}"), trust));
     assert!(game.take_log(astray)[0].contains("certificate is not for 127.0.0.1"));
 }
+
+#[test]
+fn a_server_does_not_open_with_an_advertised_address_that_has_no_port() {
+    let mut game = game();
+    let server = open(&mut game, WorldSetup::server().listen("127.0.0.1:0").advertise("localhost"));
+    assert!(game.take_log(server)[0].contains("\"localhost\" is not HOST:PORT"));
+}

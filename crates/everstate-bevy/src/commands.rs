@@ -8,6 +8,7 @@ use crate::{
     driver::{Contents, Live, Request, request, with_live},
     engine::handle,
     messages::{self, ReplyTo, To},
+    place::{Container, Selection},
 };
 
 /// What a game does with its world, as methods of `Commands`.
@@ -38,6 +39,42 @@ pub trait EverstateCommands: sealed::Sealed {
 
     /// Loads the entity with this key, and fails if there is none.
     fn load(&mut self, key: impl Into<String>);
+
+    /// Keeps a container loaded, on whichever worker has it, until it is released or the world closes.
+    /// [`ContainerLoaded`](crate::place::ContainerLoaded) follows there, unless it is loaded already.
+    ///
+    /// Those that a player is in or near are loaded without this.
+    fn load_container(&mut self, container: Container);
+
+    /// Like [`load_container`](Self::load_container), on this worker. Another that has it hands it over,
+    /// unless it has pinned it too.
+    fn pin_container(&mut self, container: Container);
+
+    /// Takes back a load or a pin. The container is unloaded once it has been
+    /// [idle](crate::place::Places::idle_time) for a while.
+    fn release_container(&mut self, container: Container);
+
+    /// Deletes all that is in a container, loaded or not, in one checkpoint. Players are
+    /// [displaced](crate::place::Displaced) along with what they carry, and those who are away when they
+    /// return. [`Retired`](crate::place::Retired) follows. A scope's root stands for the whole scope.
+    fn retire_container(&mut self, container: Container);
+
+    /// Like [`retire_container`](Self::retire_container), for every container of an instance. Its name can
+    /// then be used for a fresh one. The public world is refused, with a log entry.
+    fn retire_scope(&mut self, scope: &str);
+
+    /// Reads records without spawning them, once all that has changed here up to now is in the store. They come
+    /// in [`RecordsRead`](crate::place::RecordsRead) a page at a time, until the last or a
+    /// [`ReadFailed`](crate::place::ReadFailed).
+    fn read_records(&mut self, selection: Selection);
+
+    /// Like [`read_records`](Self::read_records), with one
+    /// [`RecordsCounted`](crate::place::RecordsCounted) in place of them.
+    fn count_records(&mut self, selection: Selection);
+
+    /// Hands all of this worker's containers and clients to the other workers, and takes no more.
+    /// [`Drained`](crate::place::Drained) follows, at once if there is no other worker.
+    fn drain(&mut self);
 
     /// Saves the world to a world file as it is at the end of the next tick, while play goes on.
     /// [`FileSaved`](crate::file::FileSaved) or [`FileFailed`](crate::file::FileFailed) follows.
@@ -78,8 +115,8 @@ pub trait EverstateCommands: sealed::Sealed {
 pub trait EverstateEntityCommands: sealed::Sealed {
     /// At the next tick, saves the entity and its descendants and takes them out of the world.
     ///
-    /// They come back when the entity is loaded by its [key](crate::Everstate::key), or when the
-    /// world next opens. Only the root of a persistent hierarchy can be unloaded.
+    /// They come back when the entity is loaded by its [key](crate::Everstate::key), or when their
+    /// container next loads. Only [cargo](crate::place::Cargo) and the root of a persistent hierarchy can be unloaded.
     fn unload(&mut self) -> &mut Self;
 
     /// Has clients jump, and not glide, to the values that its interpolated fields have at the next
@@ -129,6 +166,38 @@ impl EverstateCommands for Commands<'_, '_> {
 
     fn load(&mut self, key: impl Into<String>) {
         queue(self, Request::Load(key.into(), None, None));
+    }
+
+    fn load_container(&mut self, container: Container) {
+        with_session(self, move |live| live.session.load_container(&container));
+    }
+
+    fn pin_container(&mut self, container: Container) {
+        with_session(self, move |live| live.session.pin_container(&container));
+    }
+
+    fn release_container(&mut self, container: Container) {
+        with_session(self, move |live| live.session.release_container(&container));
+    }
+
+    fn retire_container(&mut self, container: Container) {
+        with_session(self, move |live| live.session.retire(&container));
+    }
+
+    fn retire_scope(&mut self, scope: &str) {
+        self.retire_container(Container::root().in_scope(scope));
+    }
+
+    fn read_records(&mut self, selection: Selection) {
+        with_session(self, move |live| live.session.read_records(selection));
+    }
+
+    fn count_records(&mut self, selection: Selection) {
+        with_session(self, move |live| live.session.count_records(selection));
+    }
+
+    fn drain(&mut self) {
+        with_session(self, |live| live.session.drain());
     }
 
     #[cfg(feature = "files")]

@@ -4,11 +4,14 @@
 //! each step asks for the session anew, and does nothing if it is no longer open.
 
 mod announce;
+mod cargo;
 #[cfg(feature = "files")]
 mod files;
+mod gauges;
 mod lifecycle;
 mod live;
 mod opening;
+mod placing;
 mod reconcile;
 mod sights;
 mod sink;
@@ -31,7 +34,10 @@ use everstate::{
 
 #[cfg(feature = "files")]
 pub(crate) use self::files::FileRequest;
+#[cfg(feature = "transform")]
+pub(crate) use self::gauges::transform;
 pub(crate) use self::{
+    gauges::{Gauge, Gauges},
     live::{Live, Shared, with_live, with_live_for_hooks},
     sights::Locator,
     sink::Contents,
@@ -62,6 +68,8 @@ struct Waiting {
     requests: VecDeque<Request>,
     /// The world to open once the last one has closed.
     setup: Option<Box<WorldSetup>>,
+    /// Whether the game has closed the world, so that a worker is not to rejoin.
+    is_closed_by_game: bool,
     /// A game that reopens whenever its world closes must still be able to exit.
     is_exiting: bool,
     /// The latest that the game has heard of, in any world. It may still hold that id or an earlier one.
@@ -72,6 +80,8 @@ pub(crate) fn install(world: &mut World) {
     world.init_resource::<Waiting>();
     touched::install(world);
     lifecycle::install(world);
+    placing::install(world);
+    cargo::install(world);
 }
 
 pub(crate) fn request(world: &mut World, request: Request) {
@@ -99,7 +109,8 @@ fn serve_requests(world: &mut World) {
                 opening::open_next(world);
             }
             Request::Close => {
-                world.resource_mut::<Waiting>().setup = None;
+                let mut waiting = world.resource_mut::<Waiting>();
+                (waiting.setup, waiting.is_closed_by_game) = (None, true);
                 opening::close(world);
             }
             Request::Load(key, client, contents) => load(world, key, client, contents),
@@ -126,6 +137,7 @@ fn load(world: &mut World, key: String, client: Option<ClientId>, contents: Opti
 }
 
 pub(crate) fn receive(world: &mut World) {
+    opening::open_next(world);
     receive_at(world, Duration::ZERO);
     let is_tick = with_live(world, |_, live| live.is_tick_due()).unwrap_or(false);
     world.resource_mut::<Everstate>().is_tick = is_tick;

@@ -48,6 +48,9 @@ pub struct DataLost {
 pub struct WorldClosed {
     /// What went wrong, unless the game closed it and everything was saved.
     pub error: Option<CloseError>,
+    /// Whether this is a worker that has [lost its lease](CloseError::LeaseLost), and opens the world
+    /// again by itself as soon as it can.
+    pub is_rejoining: bool,
 }
 
 /// A client wants in. It is sent no state until the game [admits](crate::EverstateCommands::admit) it.

@@ -12,7 +12,7 @@ use everstate::{
     session::{LinkStats, Status, Traffic},
 };
 
-use crate::{driver::Shared, engine};
+use crate::{driver::Shared, engine, place::Container};
 
 /// One request for a checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,6 +88,27 @@ impl Everstate {
     /// The entity with this key, if it is loaded.
     pub fn find(&self, key: &str) -> Option<Entity> {
         self.shared.with(|live| live.session.find(key))?.map(engine::entity)
+    }
+
+    /// The container that a persistent entity was in at the last tick, directly or inside another entity.
+    pub fn container(&self, entity: Entity) -> Option<Container> {
+        self.shared.with(|live| live.session.container(engine::handle(entity)))?
+    }
+
+    /// Whether a container is loaded in this process.
+    pub fn has_container(&self, container: &Container) -> bool {
+        self.shared.with(|live| live.session.has_container(container)) == Some(true)
+    }
+
+    /// The containers that are loaded in this process.
+    pub fn containers(&self) -> Vec<Container> {
+        self.shared.with(|live| live.session.containers()).unwrap_or_default()
+    }
+
+    /// The names of the world's live workers, this one included. A world that one process has to
+    /// itself has none.
+    pub fn workers(&self) -> Vec<String> {
+        self.shared.with(|live| live.session.workers()).unwrap_or_default()
     }
 
     /// Whether this process's player has a connection. A host always has, and a client not while it

@@ -25,6 +25,7 @@ pub struct Viewer;
 /// The instance that this entity is in. Only viewers in the same one see it.
 ///
 /// An entity with none is in the public world, whose name is empty. A child is in its root's scope.
+/// An instance's persistent entities are in [containers](crate::place) of its own, which load on demand.
 #[derive(Component, Stateful, Debug, Clone, Default, PartialEq, Eq, Hash)]
 #[component(immutable)]
 #[stateful(name = "everstate:Scope", crate = crate)]

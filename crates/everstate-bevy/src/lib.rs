@@ -25,6 +25,7 @@
 //! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`TrackApp`], [`Proxy`] |
 //! | choose what is saved and sent | [`Persistent`], [`Replicated`], [`Owner`] |
 //! | choose who sees what | [`Viewer`], [`Scope`], [`Rooms`], [`Audience`], [`WorldSetup::view_range`] |
+//! | divide a world, and share it among workers | [`place`], [`WorldSetup::worker`] |
 //! | send messages | [`NetMessage`](macro@NetMessage), [`messages`] |
 //! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
 //! | change what is saved, safely | [`TrackApp::migrate`], [`evolution`] |
@@ -47,6 +48,7 @@ mod interest;
 mod kind;
 mod markers;
 pub mod messages;
+pub mod place;
 mod plugin;
 mod prefab;
 mod setup;
@@ -131,7 +133,14 @@ pub mod prelude {
         ItemChange, Limits, LoadError, MigrationError, NetMessage, Owned, Owner, Persistent,
         Prefab, Priority, Proxy, ReadError, Reader, Replicated, ReplyError, Role, Rooms, Scope,
         SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer, WorldSetup, Writer,
-        conditions::*, events::*, messages::*,
+        conditions::*,
+        events::*,
+        messages::*,
+        place::{
+            Cargo, Chunk, Container, ContainerFailed, ContainerLoaded, ContainerUnloaded,
+            Displaced, Drained, HandedOver, InContainer, Places, Pose, ReadFailed, RecordsCounted,
+            RecordsRead, Retired, SceneId, Selection, ServerDriven,
+        },
     };
     #[cfg(feature = "quic")]
     pub use crate::{Fingerprint, Trust};

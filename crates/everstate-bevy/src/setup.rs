@@ -13,6 +13,7 @@ use std::{
 
 use everstate::{
     Role, Tick,
+    place::Places,
     session::{Limits, Settings},
     store::{Store, StoreError},
     transport::Transport,
@@ -22,6 +23,8 @@ use self::addresses::Connector;
 use crate::info::Endpoint;
 
 pub(crate) type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
+/// It is told whether the server is a worker.
+type Opener = Arc<dyn Fn(bool) -> Result<Box<dyn Store>, StoreError> + Send + Sync>;
 type Maker<T> = Arc<dyn Fn() -> T + Send + Sync>;
 
 #[derive(Clone)]
@@ -40,7 +43,7 @@ enum Listener {
 #[must_use]
 pub struct WorldSetup {
     pub(crate) role: Role,
-    store: Option<Maker<Result<Box<dyn Store>, StoreError>>>,
+    store: Option<Opener>,
     listener: Option<Listener>,
     connector: Option<Connector>,
     advertised: Option<String>,
@@ -55,6 +58,10 @@ pub struct WorldSetup {
     reconnect_time: Duration,
     interpolation_delay: Option<Duration>,
     worker: String,
+    lease: Option<Duration>,
+    pub(crate) places: Places,
+    /// When a worker that has lost its lease is to open the world again.
+    pub(crate) rejoins_at: Option<Duration>,
     checkpoint_interval: Option<Duration>,
     first_tick: Tick,
     pub(crate) tick_period: Duration,
@@ -101,6 +108,9 @@ impl WorldSetup {
             reconnect_time: Duration::ZERO,
             interpolation_delay: None,
             worker: String::new(),
+            lease: None,
+            places: Places::default(),
+            rejoins_at: None,
             checkpoint_interval: None,
             first_tick: Tick(1),
             tick_period: Self::DEFAULT_TICK_PERIOD,
@@ -132,7 +142,10 @@ impl WorldSetup {
     pub fn store(mut self, url: impl Into<String>) -> Self {
         let url = url.into();
         self.store_file = everstate_sql::file_path(&url);
-        self.store = Some(Arc::new(move || everstate_sql::open(&url)));
+        self.store = Some(Arc::new(move |is_worker| match is_worker {
+            true => everstate_sql::open(&url),
+            false => everstate_sql::open(&url),
+        }));
         self
     }
 
@@ -142,7 +155,7 @@ impl WorldSetup {
         open: impl Fn() -> Result<S, StoreError> + Send + Sync + 'static,
     ) -> Self {
         self.store_file = None;
-        self.store = Some(Arc::new(move || Ok(Box::new(open()?))));
+        self.store = Some(Arc::new(move |_| Ok(Box::new(open()?))));
         self
     }
 
@@ -234,9 +247,29 @@ impl WorldSetup {
         self
     }
 
-    /// The name that records are saved under.
+    /// The name that records are saved under. On PostgreSQL, servers with different names share the world
+    /// as its workers. A server with none, and a host, has it to itself.
     pub fn worker(mut self, name: impl Into<String>) -> Self {
         self.worker = name.into();
+        self
+    }
+
+    /// How long a worker holds its containers after each renewal, which is how long they stand still when
+    /// it dies: 5 seconds unless this is called. A frame that takes nearly as long loses them.
+    ///
+    /// # Panics
+    ///
+    /// Unless it is from 100 ms to an hour.
+    #[track_caller]
+    pub fn lease(mut self, time: Duration) -> Self {
+        let _checked = Settings::server().lease(time);
+        self.lease = Some(time);
+        self
+    }
+
+    /// How the world is divided into containers.
+    pub fn places(mut self, places: Places) -> Self {
+        self.places = places;
         self
     }
 
@@ -278,7 +311,8 @@ impl WorldSetup {
             (None, _) => Settings::host(),
         };
         if let Some(open) = self.store.clone() {
-            settings = settings.store(move || open());
+            let is_worker = self.role == Role::Server && !self.worker.is_empty();
+            settings = settings.store(move || open(is_worker));
         }
         if let Some(interval) = self.checkpoint_interval {
             settings = settings.checkpoint_interval(interval);
@@ -296,6 +330,8 @@ impl WorldSetup {
         settings = self.view.into_iter().fold(settings, |it, view| it.view_range(view.0, view.1));
         settings =
             self.interpolation_delay.into_iter().fold(settings, Settings::interpolation_delay);
+        settings =
+            self.lease.into_iter().fold(settings, Settings::lease).places(self.places.clone());
         settings = settings.check_logins().limits(self.limits).reconnect_for(self.reconnect_time);
         settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
     }

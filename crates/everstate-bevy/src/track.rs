@@ -18,9 +18,10 @@ use everstate::{
 
 use crate::{
     Bevy, Replicated,
-    driver::{Locator, Touched},
+    driver::{Gauge, Gauges, Locator, Touched},
     kind::{Access, Direct, Kind, Through, Typed},
     messages::Courier,
+    place::Pose,
     prefab::Recipe,
 };
 
@@ -58,6 +59,30 @@ pub trait TrackApp: sealed::IsApp {
     fn locate_by<C: Component, P: Into<[f32; 3]>>(
         &mut self,
         position: impl Fn(&C) -> P + Send + Sync + 'static,
+    ) -> &mut Self;
+
+    /// Says which component has an entity's pose, in the space of its parent or else of the world.
+    ///
+    /// The pose is saved in the entity's record, and decides its [chunk](crate::place::Places::chunks).
+    /// A restored entity is given the component, whether or not that is tracked. Unless
+    /// [`locate_by`](Self::locate_by) is called, the view range goes by it too.
+    fn place_by<C: Writable + Default>(
+        &mut self,
+        get: impl Fn(&C) -> Pose + Send + Sync + 'static,
+        set: impl Fn(&mut C, Pose) + Send + Sync + 'static,
+    ) -> &mut Self;
+
+    /// [`place_by`](Self::place_by) for `Transform`. Its scale is no part of a pose.
+    #[cfg(feature = "transform")]
+    fn place_by_transform(&mut self) -> &mut Self {
+        self.place_by(crate::driver::transform::get, crate::driver::transform::set)
+    }
+
+    /// Like [`place_by`](Self::place_by), for the velocity.
+    fn velocity_by<C: Writable + Default>(
+        &mut self,
+        get: impl Fn(&C) -> [f32; 3] + Send + Sync + 'static,
+        set: impl Fn(&mut C, [f32; 3]) + Send + Sync + 'static,
     ) -> &mut Self;
 
     /// Adds a [`Migration`], which brings saved components from one version to the next. Those that
@@ -249,6 +274,31 @@ impl TrackApp for App {
     ) -> &mut Self {
         let locator = Locator::new(self.world_mut(), Arc::new(move |it: &C| position(it).into()));
         self.insert_resource(locator)
+    }
+
+    fn place_by<C: Writable + Default>(
+        &mut self,
+        get: impl Fn(&C) -> Pose + Send + Sync + 'static,
+        set: impl Fn(&mut C, Pose) + Send + Sync + 'static,
+    ) -> &mut Self {
+        let get = Arc::new(get);
+        if !self.world().contains_resource::<Locator>() {
+            let get = get.clone();
+            self.locate_by(move |component: &C| get(component).position);
+        }
+        let gauge = Gauge::new(self.world_mut(), move |component| get(component), set);
+        self.world_mut().get_resource_or_init::<Gauges>().pose = Some(gauge);
+        self
+    }
+
+    fn velocity_by<C: Writable + Default>(
+        &mut self,
+        get: impl Fn(&C) -> [f32; 3] + Send + Sync + 'static,
+        set: impl Fn(&mut C, [f32; 3]) + Send + Sync + 'static,
+    ) -> &mut Self {
+        let gauge = Gauge::new(self.world_mut(), get, set);
+        self.world_mut().get_resource_or_init::<Gauges>().velocity = Some(gauge);
+        self
     }
 
     #[track_caller]

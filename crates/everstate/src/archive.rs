@@ -1,21 +1,31 @@
 //! Entities as records and back, whether a store, a file or memory keeps them.
 
+mod baggage;
 mod check;
 mod encode;
+mod fetch;
 mod fetched;
 mod layouts;
+mod reading;
+mod rehouse;
 mod resources;
 mod shelf;
 mod spawn;
+mod whereabouts;
 
-pub use self::encode::SaveError;
 pub(crate) use self::{
+    baggage::pack,
     check::{Checked, Checker},
     encode::{Encoder, unwritable},
-    fetched::Fetched,
+    fetch::{Ask, Fetcher, Found, KeyFetch, Lookup},
+    fetched::{Fetched, Holder},
+    reading::{Aim, Page, Reading},
+    rehouse::Upheaval,
     resources::Resources,
     shelf::Shelf,
     spawn::spawn,
+    whereabouts::{Whereabouts, holder_key, is_destroyed},
 };
+pub use self::{encode::SaveError, reading::Selection};
 #[cfg(feature = "files")]
 pub(crate) use self::{fetched::Candidate, spawn::reset_singleton};

@@ -3,40 +3,44 @@
 //! The tick only notes which entities changed and shares the ledger's pages. Records are
 //! encoded, committed and read on the store's thread.
 
-mod fetch;
-mod worker;
+mod arrivals;
+mod cut;
+mod heart;
+mod jobs;
+mod keeper;
+mod parked;
 
-use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use foldhash::HashMap;
 
-use self::worker::{Cut, Job, Reply};
-pub(crate) use self::{fetch::Fetch, worker::Opener};
+use self::cut::{Cut, Write};
+pub(crate) use self::{
+    cut::Parting,
+    heart::Heart,
+    jobs::{Job, Reply},
+};
 use crate::{
     Tick,
-    archive::{self, Encoder, Fetched, SaveError},
+    archive::{self, Encoder, SaveError},
     ledger::{Key, Ledger, Slot, Tables},
-    record::{Epoch, Record},
-    store::StoreError,
+    place::Container,
+    store::{Joining, News, Store, StoreError},
     worker::{Crashed, Worker},
 };
 
 /// How long to wait after a failed checkpoint.
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 
-/// A write for an entity that is no longer in the ledger.
-#[derive(Debug, Clone)]
-enum Write {
-    Save(Arc<Parked>),
-    Delete(Epoch),
-}
-
-#[derive(Debug)]
-struct Parked {
-    record: Record,
-    /// The keys of its children, which were unloaded with it.
-    children: Vec<String>,
-}
+pub(crate) type Opener = Box<dyn FnOnce() -> Result<Box<dyn Store>, StoreError> + Send>;
 
 /// A cut that has not committed yet.
 #[derive(Debug)]
@@ -51,11 +55,10 @@ struct Attempt {
 /// What the store's thread has finished.
 #[derive(Debug)]
 pub(crate) enum Outcome {
-    Opened(Result<Fetched, StoreError>),
-    Fetched(String, Result<Fetched, StoreError>),
+    /// Any but that to a commit.
+    Reply(Reply),
     Saved(Tick),
     Failed(SaveError),
-    Closed,
     /// The store's own code panicked.
     Crashed,
 }
@@ -63,12 +66,25 @@ pub(crate) enum Outcome {
 #[derive(Debug)]
 pub(crate) struct Saver {
     worker: Worker<Job, Reply>,
+    pub(crate) joining: Option<Joining>,
+    /// Whether the leases have changed since this was last asked.
+    news: Arc<AtomicBool>,
+    is_worker: bool,
+    /// Whether the resources are another worker's to save.
+    pub(crate) is_mirror: bool,
+    pub(crate) has_written_mirror: bool,
+    /// Whether no cut is to be taken, since an entity is in a container that this one does not hold.
+    pub(crate) is_paused: bool,
+    /// Whether something waits for the next cut.
+    is_hurried: bool,
+    is_closed: bool,
     interval: Duration,
     /// The entities that changed since the last cut.
     dirty: Vec<Slot>,
     is_dirty: Vec<bool>,
     /// Each stays, with the tick that made it, until a cut of that tick or later has committed.
     parked: HashMap<String, (Write, Tick)>,
+    partings: Vec<(Container, Parting, Tick)>,
     /// When the first change since the last cut was seen.
     oldest_change: Option<Duration>,
     attempt: Option<Attempt>,
@@ -83,14 +99,38 @@ pub(crate) struct Saver {
 }
 
 impl Saver {
+    /// With `joining`, it is a worker if its store has those.
     pub(crate) fn open(
-        open: Opener,
+        (open, mut joining): (Opener, Option<Joining>),
         ledger: &Ledger,
         encoder: Encoder,
         interval: Duration,
     ) -> Self {
+        let (schema, geography) = (ledger.tables.schema.clone(), ledger.tables.geography.clone());
+        let charge = keeper::Charge { open, schema, geography, encoder };
+        let mut worker =
+            Worker::spawn("everstate-store", move |jobs, reply| keeper::run(charge, &jobs, reply));
+        let (caller, news) = (worker.caller(), Arc::new(AtomicBool::new(false)));
+        if let Some(joining) = &mut joining {
+            let news = news.clone();
+            // A handover does not wait for a frame to be fetched.
+            joining.wake = Arc::new(move |what| match what {
+                News::Handover => caller.send(Job::Look),
+                News::Leases => news.store(true, Ordering::Relaxed),
+            });
+        }
+        worker.send(Job::Open(joining.clone()));
         Self {
-            worker: worker::spawn(open, ledger.tables.schema.clone(), encoder),
+            worker,
+            joining,
+            news,
+            is_worker: false,
+            is_mirror: false,
+            has_written_mirror: false,
+            is_paused: false,
+            is_hurried: false,
+            is_closed: false,
+            partings: Vec::new(),
             interval,
             dirty: Vec::new(),
             is_dirty: Vec::new(),
@@ -134,108 +174,89 @@ impl Saver {
         self.wanted = Some(tick);
     }
 
+    /// Takes the next cut as soon as the store allows, and tells the game nothing more for that.
+    pub(crate) fn hurry(&mut self) {
+        self.is_hurried = true;
+    }
+
+    pub(crate) fn send(&mut self, job: Job) {
+        if !self.is_closed {
+            self.is_closed = matches!(job, Job::Close(_));
+            self.worker.send(job);
+        }
+    }
+
+    pub(crate) fn take_news(&self) -> bool {
+        self.news.swap(false, Ordering::Relaxed)
+    }
+
     /// Notes what the ledger's tick has changed.
     pub(crate) fn collect(&mut self, now: Duration, ledger: &Ledger) {
         let tables = &ledger.tables;
         for change in &ledger.changes {
-            if tables.schema.field(change.field).persist {
-                self.mark(change.slot, now, tables);
+            let field = tables.schema.field(change.field);
+            if field.persist {
+                let is_mirrored =
+                    self.is_mirror && tables.schema.component(field.component).singleton;
+                self.has_written_mirror |= is_mirrored && change.is_local;
+                self.mark(change.slot, now, ledger);
             }
         }
+        ledger.moved.iter().for_each(|&slot| self.mark(slot, now, ledger));
         for touch in ledger.touches.iter().filter(|touch| touch.is_edited) {
-            self.mark(touch.slot, now, tables);
+            self.mark(touch.slot, now, ledger);
             // References to it are stored by its key.
             let row = tables.row(touch.slot);
             if touch.before.key != row.key {
                 for (slot, field) in ledger.referrers(row.handle) {
                     if tables.schema.field(field).persist {
-                        self.mark(slot, now, tables);
+                        self.mark(slot, now, ledger);
                     }
                 }
             }
         }
-        for (key, epoch) in &ledger.destroyed {
-            self.park(key.to_string(), Write::Delete(*epoch), ledger.tick, now);
-        }
-        for &(slot, field) in ledger.unwritable.keys() {
-            if tables.schema.field(field).persist {
-                self.mark(slot, now, tables);
-            }
-        }
-    }
-
-    /// Holds the records of entities that are about to leave the ledger, to go with the next cut.
-    pub(crate) fn unload(&mut self, now: Duration, ledger: &Ledger, records: Vec<Record>) {
-        let mut children = HashMap::<_, Vec<_>>::default();
-        for record in &records {
-            children.entry(record.parent_key.clone()).or_default().push(record.key.clone());
-        }
-        for record in records {
-            let children = children.remove(&record.key).unwrap_or_default();
+        for wreck in &ledger.destroyed {
             self.park(
-                record.key.clone(),
-                Write::Save(Arc::new(Parked { record, children })),
+                wreck.key.to_string(),
+                Write::Destroy(wreck.clone().into()),
                 ledger.tick,
                 now,
             );
         }
-    }
-
-    /// Starts to load an entity and its descendants. What has not reached the store yet is served
-    /// from here, at once. A family is always unloaded whole, so it is all here or all in the store.
-    pub(crate) fn fetch(&mut self, fetch: Fetch, tables: &Tables) {
-        let fetched = match self.parked.get(&fetch.key) {
-            None => return self.worker.send(Job::Fetch(fetch)),
-            Some((Write::Delete(epoch), _)) => match epoch.next() {
-                Some(epoch) => Ok(Fetched::vacant(&fetch.key, epoch)),
-                None => Err(StoreError::LastEpoch(fetch.key.clone())),
-            },
-            Some((Write::Save(root), _)) => {
-                let (mut family, mut waiting) = (Vec::new(), vec![root]);
-                while let Some(parked) = waiting.pop() {
-                    family.push(&parked.record);
-                    waiting.extend(parked.children.iter().rev().filter_map(|key| {
-                        match self.parked.get(key)? {
-                            (Write::Save(child), _) => Some(child),
-                            (Write::Delete(_), _) => None,
-                        }
-                    }));
-                }
-                Ok(Fetched::held(family, &tables.schema))
+        for &(slot, field) in ledger.unwritable.keys() {
+            if tables.schema.field(field).persist {
+                self.mark(slot, now, ledger);
             }
-        };
-        self.outcomes.push_back(Outcome::Fetched(fetch.key, fetched));
+        }
     }
 
-    /// Whether an entity that fetched records refer to exists, going by what the store had and by the
-    /// writes that it may not have had yet.
-    pub(crate) fn exists(&self, key: &str, fetched: &Fetched, ledger: &Ledger) -> bool {
-        let parked = self.parked.get(key).map(|(write, _)| matches!(write, Write::Save(_)));
-        let parsed = Key::parse(key);
-        parked.unwrap_or(!fetched.missing.contains(key))
-            && ledger.destroyed.iter().all(|(destroyed, _)| *destroyed != parsed)
-    }
-
-    /// The entity is in the ledger again. Says whether it had a write waiting, which is now its own.
-    pub(crate) fn unpark(&mut self, key: &str) -> bool {
-        self.parked.remove(key).is_some()
+    /// The next cut is not to have these entities from the ledger, since their records are parked.
+    pub(crate) fn pass_over(&mut self, slots: &[Slot]) {
+        for slot in slots {
+            self.is_dirty.get_mut(slot.index()).into_iter().for_each(|it| *it = false);
+        }
+        if !slots.is_empty() {
+            self.dirty.retain(|slot| self.is_dirty[slot.index()]);
+        }
     }
 
     /// Takes a cut, or tries the last one again, if it is time. The ledger is between two ticks' changes.
     pub(crate) fn advance(&mut self, now: Duration, ledger: &mut Ledger, tick: Tick) {
-        let is_wanted = self.wanted.is_some() && self.failures == 0;
+        let is_wanted = (self.wanted.is_some() || self.is_hurried) && self.failures == 0;
         match &mut self.attempt {
             _ if now < self.next_cut && !is_wanted => {}
             Some(attempt) if attempt.is_waiting => {
                 attempt.is_waiting = false;
-                self.worker.send(Job::Retry);
+                self.send(Job::Retry);
             }
             Some(_) => {}
+            None if self.is_paused => {}
             None => self.cut(now, ledger, tick),
         }
     }
 
     fn cut(&mut self, now: Duration, ledger: &mut Ledger, tick: Tick) {
+        self.is_hurried = false;
         // Counting from when it was due keeps the interval exact on average, whatever the tick rate.
         let lateness = now.checked_sub(self.next_cut).filter(|&late| late < self.interval / 2);
         self.next_cut = (now - lateness.unwrap_or_default()).saturating_add(self.interval);
@@ -249,33 +270,38 @@ impl Saver {
         let mut slots = mem::take(&mut self.dirty);
         self.is_dirty.clear();
         slots.retain(|&slot| ledger.tables.row(slot).marks.persistent);
-        slots.iter().for_each(|&slot| ledger.mark_stored(slot));
+        for &slot in &slots {
+            ledger.mark_stored(slot);
+            ledger.mark_motion_saved(slot);
+        }
         let cut = Cut {
             tables: ledger.tables.cut(),
             slots: slots.clone(),
-            parked: self
-                .parked
-                .iter()
-                .map(|(key, (write, _))| (key.clone(), write.clone()))
-                .collect(),
+            parked: self.parked.values().map(|(write, _)| write.clone()).collect(),
+            partings: self.partings.iter().map(|it| (it.0.clone(), it.1.clone())).collect(),
         };
-        self.worker.send(Job::Commit(cut.into()));
+        self.send(Job::Commit(cut.into()));
         self.attempt = Some(Attempt { tick, slots, oldest_change, is_waiting: false });
     }
 
     /// What has finished since the last call, in order. It is to be handled before the next call,
     /// since a load must see the writes that were parked when the store read it.
-    pub(crate) fn poll(&mut self, now: Duration, tables: &Tables) -> Option<Outcome> {
+    pub(crate) fn poll(&mut self, now: Duration, ledger: &Ledger) -> Option<Outcome> {
         while self.outcomes.is_empty() {
             let reply = match self.worker.poll()? {
                 Ok(reply) => reply,
                 Err(Crashed) => return Some(Outcome::Crashed),
             };
             match reply {
-                Reply::Opened(result) => return Some(Outcome::Opened(result)),
-                Reply::Fetched(key, result) => return Some(Outcome::Fetched(key, result)),
-                Reply::Closed => return Some(Outcome::Closed),
-                Reply::Committed(result) => self.settle(result, now, tables),
+                Reply::Committed(result) => self.settle(result, now, ledger),
+                Reply::Nothing => {}
+                reply => {
+                    self.is_worker |= matches!(reply, Reply::Joined(_));
+                    if let Reply::Closed = reply {
+                        self.worker.dismiss();
+                    }
+                    return Some(Outcome::Reply(reply));
+                }
             }
         }
         self.outcomes.pop_front()
@@ -286,18 +312,13 @@ impl Saver {
         self.worker.wait();
     }
 
-    /// Releases the store, once the thread has finished all that it was given.
-    pub(crate) fn close(&mut self) {
-        self.worker.send(Job::Close);
-    }
-
-    fn settle(&mut self, result: Result<(), SaveError>, now: Duration, tables: &Tables) {
+    fn settle(&mut self, result: Result<(), SaveError>, now: Duration, ledger: &Ledger) {
         let Some(mut attempt) = self.attempt.take() else {
             return;
         };
         match result {
             Ok(()) => {
-                self.parked.retain(|_, (_, tick)| *tick > attempt.tick);
+                self.drop_parked(attempt.tick);
                 self.succeed(attempt.tick, true);
             }
             // It may have committed all the same. Trying the same cut until it is known to have, and
@@ -308,7 +329,10 @@ impl Saver {
                 self.fail(now, error);
             }
             Err(error) => {
-                attempt.slots.iter().for_each(|&slot| self.mark(slot, now, tables));
+                // A resource that has become another's since the cut is still owed.
+                let is_mirror = mem::take(&mut self.is_mirror);
+                attempt.slots.iter().for_each(|&slot| self.mark(slot, now, ledger));
+                self.is_mirror = is_mirror;
                 self.oldest_change = Some(attempt.oldest_change);
                 self.fail(now, error);
             }
@@ -328,17 +352,15 @@ impl Saver {
         self.outcomes.push_back(Outcome::Failed(error));
     }
 
-    fn mark(&mut self, slot: Slot, now: Duration, tables: &Tables) {
-        if self.is_dirty.get(slot.index()) != Some(&true) && tables.row(slot).marks.persistent {
+    fn mark(&mut self, slot: Slot, now: Duration, ledger: &Ledger) {
+        if self.is_dirty.get(slot.index()) != Some(&true)
+            && ledger.tables.row(slot).marks.persistent
+            && !(self.is_mirror && ledger.singleton_of(slot).is_some())
+        {
             self.is_dirty.resize(self.is_dirty.len().max(slot.index() + 1), false);
             self.is_dirty[slot.index()] = true;
             self.dirty.push(slot);
             self.oldest_change.get_or_insert(now);
         }
-    }
-
-    fn park(&mut self, key: String, write: Write, tick: Tick, now: Duration) {
-        self.parked.insert(key, (write, tick));
-        self.oldest_change.get_or_insert(now);
     }
 }

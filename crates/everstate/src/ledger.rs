@@ -11,12 +11,10 @@ mod key;
 mod paged;
 mod publish;
 mod sink;
+mod spot;
 mod tables;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -25,11 +23,13 @@ pub(crate) use kept::Kept;
 pub(crate) use key::{Key, KeyGenerator, NetId};
 pub(crate) use sink::{FieldError, Incoming, Source};
 pub use sink::{Patch, Sink};
+pub(crate) use spot::{Spot, Wreck};
 pub use tables::Marks;
 pub(crate) use tables::{Presence, Row, Slot, Tables};
 
 use crate::{
     ClientId, Handle, Role, Tick,
+    place::{Motion, Places},
     record::Epoch,
     schema::{ComponentId, FieldId, PrefabId, Schema},
     value::{Buffer, WriteError},
@@ -66,7 +66,13 @@ pub(crate) struct Ledger {
     pub(crate) changes: Vec<Change>,
     pub(crate) touches: Vec<Touch>,
     /// The stored entities that were destroyed in this tick.
-    pub(crate) destroyed: Vec<(Key, Epoch)>,
+    pub(crate) destroyed: Vec<Wreck>,
+    /// The entities that are to be saved for what has become of their spots in this tick.
+    pub(crate) moved: Vec<Slot>,
+    /// Whether any entity has ever had a spot of its own.
+    pub(crate) has_spots: bool,
+    /// By slot: the pose and the velocity from which the thresholds count.
+    saved_motions: paged::Paged<Motion>,
     /// The fields whose live value cannot be encoded. The tables have their last good one.
     pub(crate) unwritable: BTreeMap<(Slot, FieldId), WriteError>,
     singletons: Vec<(Slot, ComponentId)>,
@@ -89,16 +95,19 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(schema: Schema, role: Role, tick: Tick) -> Self {
+    pub(crate) fn new(schema: Schema, geography: Places, role: Role, tick: Tick) -> Self {
         let components = schema.components().len();
         Self {
             free_places: vec![(Vec::new(), 0); components],
-            tables: Tables::new(Arc::new(schema)),
+            tables: Tables::new(schema.into(), geography.into()),
             role,
             tick,
             changes: Vec::new(),
             touches: Vec::new(),
             destroyed: Vec::new(),
+            moved: Vec::new(),
+            has_spots: false,
+            saved_motions: paged::Paged::default(),
             unwritable: BTreeMap::new(),
             singletons: Vec::new(),
             touch_index: Vec::new(),
@@ -116,6 +125,11 @@ impl Ledger {
 
     pub(crate) fn find(&self, key: &Key) -> Option<Slot> {
         self.by_key.get(key).copied()
+    }
+
+    pub(crate) fn is_present(&self, key: &str) -> bool {
+        let slot = self.find(&Key::parse(key));
+        slot.is_some_and(|slot| self.tables.row(slot).presence == Presence::Present)
     }
 
     pub(crate) fn singleton(&self, component: ComponentId) -> Option<Slot> {
@@ -296,17 +310,20 @@ impl Ledger {
     }
 
     /// These entities go on existing elsewhere. Each that something still refers to stays as an
-    /// empty stand-in, and the others are despawned, in the order given.
+    /// empty stand-in, a scene entity stays dormant, and the others are despawned, in the order given.
     pub(crate) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
         for &slot in slots {
             self.empty(slot, Presence::Absent);
         }
         for &slot in slots {
-            let Row { handle, key, .. } = self.tables.row(slot);
-            if key.is_some() && self.referrers(*handle).next().is_some() {
-                sink.vacate(*handle);
+            let &Row { handle, ref key, .. } = self.tables.row(slot);
+            if self.is_dormant(slot) {
+                sink.suspend(handle);
+            } else if key.is_some() && self.referrers(handle).next().is_some() {
+                sink.vacate(handle);
+                self.clear_spot(slot);
             } else {
-                sink.despawn(*handle);
+                sink.despawn(handle);
                 self.destroy(slot);
             }
         }
@@ -317,6 +334,7 @@ impl Ledger {
         while let Some(handle) = self.released.pop() {
             if let Some(slot) = self.tables.slot(handle)
                 && self.tables.row(slot).presence == Presence::Absent
+                && !self.is_dormant(slot)
                 && self.referrers(handle).next().is_none()
             {
                 sink.despawn(handle);
@@ -330,16 +348,18 @@ impl Ledger {
         // What a restore or a burst of spawns needed is given back at the next quiet tick.
         let room = 4 * self.touches.len().max(64);
         self.touches.shrink_to(room);
-        for touch in self.touches.drain(..).rev() {
+        while let Some(touch) = self.touches.pop() {
             self.touch_index[touch.slot.index()] = 0;
             if self.tables.row(touch.slot).presence == Presence::Gone {
                 *self.tables.rows.get_mut(touch.slot.index()) =
                     Row { generation: touch.before.generation.wrapping_add(1), ..Row::default() };
+                self.clear_spot(touch.slot);
                 self.free_slots.push(touch.slot);
             }
         }
         self.changes.clear();
         self.destroyed.clear();
+        self.moved.clear();
         self.tick = self.tick.next();
         self.hooks.forget_running();
     }
@@ -369,7 +389,7 @@ impl Ledger {
     }
 
     /// What is saved and sent about an entity depends on all of its ancestors.
-    fn touch_family(&mut self, root: Slot) {
+    pub(crate) fn touch_family(&mut self, root: Slot) {
         let (mut next, mut waiting) = (Some(root), Vec::new());
         while let Some(slot) = next {
             let touch = self.touch(slot);
@@ -390,7 +410,13 @@ impl Ledger {
         let record = row.is_stored.then_some(row.epoch);
         (row.epoch, row.kept, row.is_stored, row.is_player) = (Epoch::FIRST, None, false, false);
         self.by_key.remove(&key);
-        self.destroyed.extend(record.map(|epoch| (key, epoch)));
+        if let Some(epoch) = record {
+            let (holder, spot) = (self.last_holder(slot), self.tables.spot(slot).clone());
+            self.destroyed.push(Wreck { key, epoch, holder, spot });
+        }
+        if self.tables.spot(slot).scene_id != 0 {
+            self.spot_mut(slot).scene_id = 0;
+        }
     }
 
     fn empty(&mut self, slot: Slot, presence: Presence) {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | declare state | [`Stateful`](macro@Stateful), [`Value`](macro@Value), [`value`] |
 //! | write or read one entity's bytes | [`blob`], [`record`] |
+//! | divide a world into containers | [`place`] |
 //! | change what is saved, safely | [`evolution`] |
 //! | save a world to a file, or read one | `file`, under the feature `files` |
 //! | write or read a stream of compressed buffers | `buffer`, under the feature `files` |

@@ -2,8 +2,28 @@
 
 mod chunk;
 mod container;
+mod places;
+mod pose;
 
 pub use self::{
     chunk::{Chunk, PartError},
     container::{Container, MAX_NAME_SIZE, NameError},
+    places::Places,
+    pose::Pose,
 };
+pub(crate) use self::{places::Span, pose::Motion};
+
+/// What a game says about an entity's place, besides its pose.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The container that it is put in. The root of a scope leaves the choice to the grid, if there is
+    /// one and the entity has a pose. An entity with a persistent ancestor is wherever that is.
+    pub container: Container,
+    /// Whether its parent only carries it, so that it outlives that parent. A player always is cargo.
+    pub is_cargo: bool,
+    /// A flag that is saved with it, and means nothing to a session.
+    pub is_server_driven: bool,
+    /// Whether the world is kept loaded around it while it has an owner, as it is around a player.
+    pub is_viewer: bool,
+}

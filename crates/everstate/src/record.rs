@@ -13,6 +13,9 @@ pub use layout::{Layout, LayoutError};
 /// The longest key, in bytes of UTF-8.
 pub const MAX_KEY_SIZE: usize = 1024;
 
+/// What the key of a scene entity starts with.
+pub(crate) const SCENE_PREFIX: &str = "scene:";
+
 /// The time as a record has it: in milliseconds since the Unix epoch.
 pub(crate) fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as i64)
@@ -56,7 +59,7 @@ pub struct Record {
     pub container_id: String,
     /// The container's part of its scope.
     pub part_id: String,
-    /// The key of the entity that it was inside.
+    /// The key of the entity that carried it, or that carried what it is a part of.
     pub carrier_key: String,
     /// In the space of its container or carrier, or of the world when it has neither.
     pub position: [f32; 3],
@@ -68,7 +71,7 @@ pub struct Record {
     pub epoch: Epoch,
     /// Whether it was spawned as server-driven.
     pub server_driven: bool,
-    /// Whether it is a player's entity, or a child of one. Such a record is restored only on request.
+    /// Whether it is a player's entity, or a part of one. Such a record is restored only on request.
     pub owned: bool,
     /// A cosmetic name.
     pub name: String,
@@ -80,7 +83,7 @@ pub struct Record {
     pub saved_at: i64,
     /// The worker that saved it.
     pub saved_by: String,
-    /// The key of its parent in the hierarchy, or empty for a root.
+    /// The key of the entity that it is a part of, or empty for a root and for cargo.
     pub parent_key: String,
     /// Whether it replicates to clients.
     pub replicated: bool,

@@ -10,15 +10,23 @@
 
 mod clients;
 mod closing;
+mod containers;
 mod entities;
 mod events;
+mod fetching;
 #[cfg(feature = "files")]
 mod files;
+mod leaving;
 mod loads;
 mod messages;
 mod moving;
+mod placing;
+mod reading;
 mod replication;
+mod restoring;
+mod scenes;
 mod settings;
+mod workers;
 
 use std::{collections::VecDeque, fmt, marker::PhantomData, time::Duration};
 
@@ -32,14 +40,15 @@ pub use self::{
 };
 use crate::{
     Handle, Role, Tick,
-    archive::{Encoder, Fetched, Shelf},
-    checkpoint::{Outcome, Saver},
+    archive::{Encoder, Fetched, Found, Shelf, Upheaval},
+    checkpoint::Saver,
     ledger::{Ledger, Slot},
-    store::StoreError,
+    place::Container,
+    store::Joining,
     sync::{Client, Interest, Server},
 };
 pub use crate::{
-    archive::SaveError,
+    archive::{SaveError, Selection},
     ledger::{DueHook, HookEvent, HookSite, Marks, Patch, Sink},
     schema::{ComponentId, MessageId, RegisterError, Registry},
     sync::{
@@ -65,10 +74,24 @@ pub struct Session<E = ()> {
     saver: Option<Saver>,
     /// It stays empty if there is a store.
     shelf: Shelf,
+    /// What the shelf is owed.
+    upheaval: Upheaval,
+    /// What has been fetched and not handled yet.
+    found: VecDeque<Found>,
     encoder: Encoder,
     #[cfg(feature = "files")]
     files: files::Files,
     loads: loads::Loads,
+    leaving: leaving::Leaving,
+    placing: placing::Placing,
+    containers: containers::Containers,
+    scenes: scenes::Scenes,
+    readings: reading::Readings,
+    /// None unless it has joined other workers.
+    workers: Option<workers::Workers>,
+    queueing: Option<workers::Queueing>,
+    /// The last time that was passed in.
+    now: Duration,
     /// The parents that have been reported since the last tick.
     moves: Vec<(Handle, Option<Handle>)>,
     closing: closing::Closing,
@@ -88,8 +111,14 @@ impl<E> fmt::Debug for Session<E> {
 impl<E> Session<E> {
     /// Starts to open a world. [`Event::Opened`] or [`Event::Closed`] follows.
     pub fn open(registry: &Registry<E>, settings: Settings) -> Self {
+        let mut places = settings.places;
+        places.load_range =
+            places.load_range.or(settings.view.map(|(range, margin)| range + margin));
+        // A host's own player could not be sent to another worker.
+        let may_join = settings.role == Role::Server && !settings.worker.is_empty();
+        let joining = may_join.then(|| Joining::new(&settings.worker, settings.lease));
         let ledger =
-            Ledger::new(registry.schema(), settings.role, settings.first_tick.max(Tick(1)));
+            Ledger::new(registry.schema(), places, settings.role, settings.first_tick.max(Tick(1)));
         let saver = settings.store.filter(|_| settings.role.is_authority());
         let encoder = Encoder::new(&settings.worker);
         let timing = (settings.limits, settings.reconnect_time, settings.interpolation_delay);
@@ -105,13 +134,23 @@ impl<E> Session<E> {
             post: messages::Post::new(),
             teleports: Vec::new(),
             saver: saver.map(|open| {
-                Saver::open(open, &ledger, encoder.clone(), settings.checkpoint_interval)
+                Saver::open((open, joining), &ledger, encoder.clone(), settings.checkpoint_interval)
             }),
             shelf: Shelf::default(),
+            upheaval: Upheaval::default(),
+            found: VecDeque::new(),
             encoder,
             #[cfg(feature = "files")]
             files: files::Files::default(),
             loads: loads::Loads::default(),
+            leaving: leaving::Leaving::default(),
+            placing: placing::Placing::default(),
+            containers: containers::Containers::default(),
+            scenes: scenes::Scenes::default(),
+            readings: reading::Readings::default(),
+            workers: None,
+            queueing: None,
+            now: Duration::ZERO,
             moves: Vec::new(),
             closing: closing::Closing::default(),
             login: settings.login,
@@ -150,7 +189,7 @@ impl<E> Session<E> {
         let event = self.events.pop_front()?;
         // Its players stay until now, since the game may still have something to give or take.
         if let Event::ClientDisconnected { client, .. } = event {
-            self.loads.client_left(client);
+            self.leaving.asked.extend(self.loads.client_left(client));
         }
         Some(event)
     }
@@ -164,13 +203,17 @@ impl<E> Session<E> {
     /// repair leaves alone each field whose last published value is the server's.
     #[must_use = "it is to be called again, after the events, until it gives false"]
     pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) -> bool {
+        self.now = now;
         let is_empty = self.saver.is_none() && !self.has_file_jobs();
         if self.status == Status::Opening && is_empty && self.role().is_authority() {
             self.finish_opening(&Fetched::default(), true, sink);
         }
         #[cfg(feature = "files")]
         self.receive_from_files(now, sink);
-        self.receive_from_store(now, sink);
+        self.keep_lease();
+        self.check_lease();
+        self.finish_parked_loads(sink);
+        self.receive_from_store(sink);
         let has_more = self.receive_from_peers(now, sink);
         self.advance_closing(now);
         has_more
@@ -181,21 +224,34 @@ impl<E> Session<E> {
     /// Everything that was touched must have been published, and no hook run since, so that the
     /// ledger holds a world that really existed.
     pub fn tick(&mut self, now: Duration, sink: &mut dyn Sink) {
+        self.now = now;
+        self.check_lease();
         if self.status != Status::Open {
             return;
         }
         self.loads.torn.clear();
+        self.follow_aliases(sink);
         self.apply_moves();
         self.follow_kept();
-        self.unload_leavers(now, sink);
+        let travellers = self.unload_leavers(sink);
+        self.settle_shelf();
         self.ledger.collect_stand_ins(sink);
         self.replicate(now, false);
+        for (client, container) in &travellers.clients {
+            self.send_to(*client, self.holder_of(container).cloned().as_deref());
+        }
         #[cfg(feature = "files")]
         self.cut_files(now, false);
-        self.end_tick(now);
+        self.end_tick(&travellers.slots);
+        self.dismiss(&travellers.slots, sink);
         #[cfg(feature = "files")]
         self.apply_files(sink);
-        self.start_loads(sink);
+        if self.is_open_authority() {
+            self.sweep_containers();
+            self.advance_retirements();
+            self.advance_drain();
+            self.start_fetches(sink);
+        }
     }
 
     /// Asks for a checkpoint at the coming tick, and gives that tick. [`Event::Saved`] with that
@@ -233,12 +289,17 @@ impl<E> Session<E> {
         if let Some(saver) = &mut self.saver {
             saver.wait();
         }
+        self.workers.iter_mut().flat_map(|it| &mut it.heart).for_each(|heart| heart.wait());
         #[cfg(feature = "files")]
         self.files.wait();
     }
 
     fn is_open_authority(&self) -> bool {
         self.status == Status::Open && self.role().is_authority()
+    }
+
+    fn is_live_authority(&self) -> bool {
+        matches!(self.status, Status::Opening | Status::Open) && self.role().is_authority()
     }
 
     fn has_file_jobs(&self) -> bool {
@@ -248,11 +309,15 @@ impl<E> Session<E> {
         }
     }
 
-    fn end_tick(&mut self, now: Duration) {
-        let tick = self.ledger.tick;
+    /// `gone` are still in the ledger, and their records are parked.
+    fn end_tick(&mut self, gone: &[Slot]) {
+        let (now, tick) = (self.now, self.ledger.tick);
         if let Some(saver) = &mut self.saver {
             saver.collect(now, &self.ledger);
+            saver.pass_over(gone);
             saver.advance(now, &mut self.ledger, tick);
+            saver.is_mirror =
+                self.workers.is_some() && !self.containers.loaded.contains(&Container::root());
         }
         self.ledger.end_tick();
     }
@@ -261,50 +326,15 @@ impl<E> Session<E> {
         self.events.extend(self.ledger.follow_kept().finish().into_iter().map(Event::Lost));
     }
 
-    fn receive_from_store(&mut self, now: Duration, sink: &mut dyn Sink) {
-        while let Some(outcome) =
-            self.saver.as_mut().and_then(|saver| saver.poll(now, &self.ledger.tables))
-        {
-            match outcome {
-                Outcome::Opened(Ok(fetched)) if self.status == Status::Opening => {
-                    let is_new = fetched.is_store_empty;
-                    self.finish_opening(&fetched, is_new, sink);
-                }
-                Outcome::Opened(Err(error)) => self.abort(CloseError::Store(error)),
-                Outcome::Fetched(key, fetched) if self.status == Status::Open => {
-                    self.finish_load(&key, fetched, sink)
-                }
-                Outcome::Opened(Ok(_)) | Outcome::Fetched(..) => {}
-                Outcome::Saved(tick) => {
-                    self.loads.retry_unloads();
-                    self.events.push_back(Event::Saved(tick));
-                }
-                Outcome::Failed(error) => self.checkpoint_failed(error),
-                Outcome::Closed => self.finish_closing(),
-                Outcome::Crashed => {
-                    self.abort(CloseError::Store(StoreError::backend(
-                        "the store's thread has panicked",
-                    )));
-                    self.finish_closing();
-                }
-            }
-        }
-    }
-
     fn finish_opening(&mut self, fetched: &Fetched, is_new: bool, sink: &mut dyn Sink) {
         if let Some((key, cause)) = fetched.obstacle.clone() {
             return self.abort(CloseError::Unreadable { key, cause });
         }
-        let (restored, notes) = self.restore(fetched, sink);
-        self.add_singletons(fetched, sink);
-        self.arrive(&restored, sink);
+        let report = Report { is_new, ..self.spawn_container(fetched, true, sink) };
         self.status = Status::Open;
-        self.events.push_back(Event::Opened(Report {
-            is_new,
-            restored: restored.len(),
-            unreadable: fetched.unreadable.clone(),
-            notes,
-        }));
+        self.events.push_back(Event::Opened(report.clone()));
+        self.announce_container(Container::root(), Report { is_new: false, ..report });
+        self.workers.iter_mut().for_each(workers::Workers::hurry);
         if self.role() == Role::Host {
             self.admit_host(self.login.clone());
         }

@@ -2,7 +2,11 @@
 
 use std::{
     collections::VecDeque,
-    sync::mpsc::{self, Receiver, Sender, TryRecvError},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering},
+        mpsc::{self, Receiver, Sender, TryRecvError},
+    },
     thread::{self, JoinHandle},
 };
 
@@ -11,13 +15,32 @@ use std::{
 pub(crate) struct Crashed;
 
 #[derive(Debug)]
+struct Jobs<Job> {
+    sender: Sender<Job>,
+    /// Replies that are still to come.
+    awaited: AtomicUsize,
+}
+
+/// Gives a worker jobs from any thread, and does not keep it alive.
+#[derive(Debug)]
+pub(crate) struct Caller<Job>(Weak<Jobs<Job>>);
+
+impl<Job> Caller<Job> {
+    pub(crate) fn send(&self, job: Job) {
+        if let Some(jobs) = self.0.upgrade() {
+            jobs.awaited.fetch_add(1, Ordering::SeqCst);
+            // If the thread is gone, the next poll says so.
+            let _ = jobs.sender.send(job);
+        }
+    }
+}
+
+#[derive(Debug)]
 pub(crate) struct Worker<Job, Reply> {
-    jobs: Option<Sender<Job>>,
+    jobs: Option<Arc<Jobs<Job>>>,
     replies: Receiver<Reply>,
     /// Replies that were waited for and have not been polled.
     arrived: VecDeque<Result<Reply, Crashed>>,
-    /// Replies that are still to come.
-    awaited: usize,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -31,10 +54,9 @@ impl<Job: Send + 'static, Reply: Send + 'static> Worker<Job, Reply> {
         let builder = thread::Builder::new().name(name.to_owned());
         let thread = builder.spawn(move || run(inbox, &|reply| drop(outbox.send(reply))));
         Self {
-            jobs: Some(jobs),
+            jobs: Some(Jobs { sender: jobs, awaited: AtomicUsize::new(0) }.into()),
             replies,
             arrived: VecDeque::new(),
-            awaited: 0,
             // A thread that cannot start has dropped its channels, and so looks like one that crashed.
             thread: thread
                 .inspect_err(|error| tracing::error!("the thread {name} cannot start: {error}"))
@@ -43,13 +65,25 @@ impl<Job: Send + 'static, Reply: Send + 'static> Worker<Job, Reply> {
     }
 
     pub(crate) fn send(&mut self, job: Job) {
-        self.awaited += 1;
-        // If the thread is gone, the next poll says so.
-        let _ = self.jobs.as_ref().map(|jobs| jobs.send(job));
+        self.caller().send(job);
+    }
+
+    pub(crate) fn caller(&self) -> Caller<Job> {
+        Caller(self.jobs.as_ref().map(Arc::downgrade).unwrap_or_default())
+    }
+
+    /// The thread has ended as it was asked to, and owes no answer to any later job.
+    pub(crate) fn dismiss(&mut self) {
+        self.jobs = None;
+        self.arrived.clear();
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.jobs.as_ref().is_some_and(|jobs| jobs.awaited.load(Ordering::SeqCst) > 0)
     }
 
     pub(crate) fn poll(&mut self) -> Option<Result<Reply, Crashed>> {
-        if self.arrived.is_empty() && self.awaited > 0 {
+        if self.arrived.is_empty() && self.is_awaited() {
             match self.replies.try_recv() {
                 Err(TryRecvError::Empty) => {}
                 reply => self.note(reply.ok()),
@@ -60,13 +94,17 @@ impl<Job: Send + 'static, Reply: Send + 'static> Worker<Job, Reply> {
 
     /// Blocks until every job is answered.
     pub(crate) fn wait(&mut self) {
-        while self.awaited > 0 {
+        while self.is_awaited() {
             self.note(self.replies.recv().ok());
         }
     }
 
     fn note(&mut self, reply: Option<Reply>) {
-        self.awaited = if reply.is_some() { self.awaited - 1 } else { 0 };
+        match (&self.jobs, &reply) {
+            (Some(jobs), Some(_)) => _ = jobs.awaited.fetch_sub(1, Ordering::SeqCst),
+            (Some(jobs), None) => jobs.awaited.store(0, Ordering::SeqCst),
+            (None, _) => {}
+        }
         self.arrived.push_back(reply.ok_or(Crashed));
     }
 }

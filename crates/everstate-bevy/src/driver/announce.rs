@@ -1,14 +1,22 @@
 //! Turns the session's events into Bevy's.
 
+use std::time::Duration;
+
 use bevy_app::AppExit;
 use bevy_ecs::prelude::*;
 use everstate::{
     ClientId, Role,
-    session::{CloseError, Event as SessionEvent, Report, Status},
+    session::{CloseError, Event as SessionEvent, LoadError, Report, Status},
 };
 
 use super::{Waiting, live::with_live, opening};
-use crate::{Everstate, Owner, engine, events::*, kind::unfiltered, messages, track::Tracked};
+use crate::{
+    Everstate, Owner, WorldSetup, engine, events::*, kind::unfiltered, messages, place::*,
+    track::Tracked,
+};
+
+/// How long a worker waits after it has failed to join its world again.
+const REJOIN_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) fn events(world: &mut World) {
     while let Some(Some(event)) = with_live(world, |_, live| live.session.poll_event()) {
@@ -75,17 +83,75 @@ pub(super) fn events(world: &mut World) {
             }
             SessionEvent::Lost(note) => world.trigger(DataLost { note }),
             SessionEvent::LoadFailed { key, client, error, .. } => {
-                tracing::warn!("{key:?} was not loaded: {error}");
+                if client.is_none() || !matches!(error, LoadError::Elsewhere(_)) {
+                    tracing::warn!("{key:?} was not loaded: {error}");
+                }
                 world.trigger(LoadFailed { key, client, error });
             }
             #[cfg(feature = "files")]
             SessionEvent::File(event) => super::files::announce(world, event),
             SessionEvent::Saved(tick) => world.trigger(Saved { up_to: everstate.ticket(tick) }),
             SessionEvent::SaveFailed(error) => world.trigger(SaveFailed { error }),
+            event if is_open => announce_place(world, event),
+            SessionEvent::ReadFailed { selection, error, .. } => {
+                world.trigger(ReadFailed { selection, error })
+            }
             _ => {}
         }
         world.flush();
     }
+}
+
+fn announce_place(world: &mut World, event: SessionEvent) {
+    match event {
+        SessionEvent::ContainerLoaded { container, report, .. } => {
+            let Report { restored, unreadable, notes, .. } = report;
+            world.trigger(ContainerLoaded { container, restored, unreadable, notes });
+        }
+        SessionEvent::ContainerUnloaded(container) => {
+            world.trigger(ContainerUnloaded { container })
+        }
+        SessionEvent::ContainerFailed { container, error, .. } => {
+            world.trigger(ContainerFailed { container, error })
+        }
+        SessionEvent::Retired(container) => world.trigger(Retired { container }),
+        SessionEvent::Displaced(entity) => {
+            world.trigger(Displaced { entity: engine::entity(entity) })
+        }
+        SessionEvent::HandedOver { key, container, .. } => {
+            world.trigger(HandedOver { key, container })
+        }
+        SessionEvent::Drained => world.trigger(Drained),
+        SessionEvent::Records { selection, records, is_last, .. } => {
+            world.trigger(RecordsRead { selection, records, is_last })
+        }
+        SessionEvent::Counted { selection, count, .. } => {
+            world.trigger(RecordsCounted { selection, count })
+        }
+        SessionEvent::ReadFailed { selection, error, .. } => {
+            world.trigger(ReadFailed { selection, error })
+        }
+        _ => {}
+    }
+}
+
+/// The setup with which a worker joins its world again, if that is what follows this close.
+fn rejoining(world: &mut World, error: &CloseError) -> Option<Box<WorldSetup>> {
+    let waiting = world.resource::<Waiting>();
+    if waiting.is_exiting || waiting.is_closed_by_game || waiting.setup.is_some() {
+        return None;
+    }
+    with_live(world, |_, live| {
+        let is_retry = live.setup.rejoins_at.is_some() && !live.has_played;
+        let delay = match error {
+            CloseError::LeaseLost => Duration::ZERO,
+            CloseError::Store(_) | CloseError::Listen(_) if is_retry => REJOIN_DELAY,
+            _ => return None,
+        };
+        let mut setup = Box::new(live.setup.clone());
+        setup.rejoins_at = Some(live.now() + delay);
+        Some(setup)
+    })?
 }
 
 fn disown(world: &mut World, client: ClientId) {
@@ -104,7 +170,10 @@ fn closed(world: &mut World, error: Option<CloseError>) {
     opening::detach_latecomers(world);
     let is_shortcut = with_live(world, |_, live| live.setup.is_shortcut) == Some(true);
     let is_authority = world.resource::<Everstate>().role.is_some_and(Role::is_authority);
-    let exits = world.resource::<Waiting>().is_exiting || (is_shortcut && is_authority);
+    let next = error.as_ref().and_then(|error| rejoining(world, error));
+    let (is_rejoining, mut waiting) = (next.is_some(), world.resource_mut::<Waiting>());
+    waiting.setup = next.or(waiting.setup.take());
+    let exits = waiting.is_exiting || (is_shortcut && is_authority && !is_rejoining);
     let mut everstate = world.resource_mut::<Everstate>();
     everstate.shared.set(None);
     *everstate = Everstate {
@@ -128,7 +197,7 @@ fn closed(world: &mut World, error: Option<CloseError>) {
             world.write_message(AppExit::error());
         }
     }
-    world.trigger(WorldClosed { error });
+    world.trigger(WorldClosed { error, is_rejoining });
     world.flush();
     opening::open_next(world);
 }

@@ -85,7 +85,11 @@ pub(super) fn stop_leavers(world: &mut World) -> BTreeSet<Handle> {
     // Their hooks and observers can unload more.
     loop {
         let leaving = |world: &mut World| {
-            with_live(world, |_, live| live.session.leaving()).unwrap_or_default()
+            let leaving = with_live(world, |world, live| {
+                live.placing.sweep(world, &mut live.session);
+                live.session.leaving()
+            });
+            leaving.unwrap_or_default()
         };
         if leaving(world).iter().all(|leaver| stopped.contains(leaver)) {
             return stopped;

@@ -10,7 +10,7 @@ use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
 use bevy_platform::collections::HashMap;
 use everstate::session::{CloseError, Session, Settings, Status};
 
-use super::{Waiting, sights::Sights};
+use super::{Waiting, placing::Placing, sights::Sights};
 use crate::{Bevy, Everstate, WorldSetup, kind::Kind, track::Tracked};
 
 /// Whether the session's entities are in Bevy's world.
@@ -29,6 +29,7 @@ pub(crate) struct Live {
     pub(crate) kinds: Vec<Box<dyn Kind>>,
     pub(super) by_component: HashMap<ComponentId, everstate::session::ComponentId>,
     pub(crate) sights: Sights,
+    pub(super) placing: Placing,
     pub(super) setup: WorldSetup,
     #[cfg(feature = "files")]
     pub(super) files: super::files::Files,
@@ -55,6 +56,7 @@ impl Live {
             by_component: world.resource::<Tracked>().by_component.clone(),
             kinds,
             sights: Sights::new(world, setup.view.is_some() && setup.role.is_authority()),
+            placing: Placing::new(world, setup.places.has_grid() && setup.role.is_authority()),
             #[cfg(feature = "files")]
             files: super::files::Files::default(),
             phase: Phase::Opening,

@@ -14,7 +14,8 @@ use super::{
     reconcile,
 };
 use crate::{
-    Absent, Detached, Everstate, Owner, Persistent, Replicated, kind::unfiltered, markers::Life,
+    Absent, Detached, Everstate, Owner, Persistent, Replicated, WorldSetup, kind::unfiltered,
+    markers::Life,
 };
 
 /// Opens the world that is waiting, if the last one has closed.
@@ -22,9 +23,13 @@ pub(super) fn open_next(world: &mut World) {
     if world.resource::<Everstate>().status != Status::Closed {
         return;
     }
-    let Some(setup) = world.resource_mut::<Waiting>().setup.take() else {
+    let mut waiting = world.resource_mut::<Waiting>();
+    let is_due =
+        |setup: &mut Box<WorldSetup>| setup.rejoins_at.is_none_or(|at| (setup.clock)() >= at);
+    let Some(setup) = waiting.setup.take_if(is_due) else {
         return;
     };
+    waiting.is_closed_by_game = false;
     // They are copies of what a store or a server has, and would be there twice once it is restored.
     for entity in unfiltered::<Entity, With<Detached>>(world).iter(world).collect::<Vec<_>>() {
         let _ = world.try_despawn(entity);

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Absent, Bevy, Detached, Everstate, Owner, Persistent, Prefab, Replicated, engine::handle,
-    hooks, interest::ancestors, markers::Life,
+    hooks, interest::ancestors, markers::Life, place::SceneId,
 };
 
 /// How often in a row start events can spawn more entities before the rest wait for the next frame.
@@ -55,6 +55,7 @@ pub(super) fn run_last_hooks(world: &mut World) {
 /// Brings the session wholly up to date, without running any of the game's observers or hooks.
 pub(super) fn publish_all(world: &mut World, live: &mut Live) {
     report(world, live);
+    live.placing.sweep(world, &mut live.session);
     let last_sweep = mem::replace(&mut live.last_sweep, world.increment_change_tick());
     world.last_change_tick_scope(last_sweep, |world| {
         live.kinds.iter_mut().for_each(|kind| kind.sweep(world, &mut live.session));
@@ -102,6 +103,7 @@ fn report(world: &mut World, live: &mut Live) {
     if live.session.role().is_authority() {
         for &entity in notes.entities.iter().chain(&notes.moved) {
             live.sights.report(world, entity, &mut live.session);
+            live.placing.report(world, entity, &mut live.session);
         }
         notes.moved.into_iter().for_each(|entity| report_parents(world, &mut live.session, entity));
     }
@@ -115,6 +117,13 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
         return false;
     };
     if found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked) {
+        return false;
+    }
+    if let Some(&id) =
+        found.get::<SceneId>().filter(|_| !was_tracked && found.contains::<Persistent>())
+        && live.session.role().is_authority()
+    {
+        live.placing.report_scene(world, found, id, &mut live.session);
         return false;
     }
     let life = found.get::<Life>().copied();

@@ -5,15 +5,17 @@ use std::any::Any;
 use bevy_ecs::{prelude::*, relationship::RelationshipAccessor};
 use everstate::{
     ClientId, Handle, Role,
+    place::{Placement, Pose},
     session::{ComponentId, Marks, Patch, Sink},
 };
 
-use super::{Touched, lifecycle, reconcile::nearest_below};
+use super::{Gauges, Touched, lifecycle, placing, reconcile::nearest_below};
 use crate::{
     Absent, Detached, Everstate, Owner, Persistent, Prefab, Replicated,
     engine::{entity, handle},
     kind::Kind,
     markers::Life,
+    place::Cargo,
 };
 
 /// Inserts the bundle that a new entity is made with.
@@ -132,6 +134,7 @@ impl Sink for WorldSink<'_> {
             lifecycle::set(self.world, entity(handle), Life::Arriving);
         }
         self.with(handle, |entity| _ = entity.remove::<Absent>());
+        self.with(handle, placing::resume);
         self.with(handle, |entity| match (marks.persistent, marks.replicated) {
             (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),
             (true, false) => _ = entity.insert_if_new(Persistent),
@@ -157,6 +160,28 @@ impl Sink for WorldSink<'_> {
             Some(parent) => _ = entity.insert(ChildOf(parent)),
             None => _ = entity.remove::<ChildOf>(),
         });
+    }
+
+    fn place(&mut self, handle: Handle, placement: &Placement, is_root: bool) {
+        placing::apply(self.world, entity(handle), placement, is_root);
+    }
+
+    fn make_cargo(&mut self, handle: Handle) {
+        self.with(handle, |entity| _ = entity.insert_if_new(Cargo));
+    }
+
+    fn pose(&self, handle: Handle) -> Option<Pose> {
+        self.world.resource::<Gauges>().pose_of(self.world.get_entity(entity(handle)).ok()?)
+    }
+
+    fn set_motion(&mut self, handle: Handle, pose: Option<Pose>, velocity: Option<[f32; 3]>) {
+        Gauges::write(self.world, entity(handle), pose, velocity);
+    }
+
+    fn suspend(&mut self, handle: Handle) {
+        lifecycle::stop(self.world, entity(handle), Life::Stopped);
+        self.with(handle, |entity| _ = entity.remove::<Owner>());
+        self.with(handle, placing::suspend);
     }
 
     fn vacate(&mut self, handle: Handle) {

@@ -6,7 +6,9 @@ use bevy_ecs::prelude::*;
 use everstate::session::ComponentId;
 
 use crate::{
-    Audience, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope, Viewer, markers::Life,
+    Audience, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope, Viewer,
+    markers::Life,
+    place::{Cargo, InContainer, ServerDriven},
 };
 
 #[derive(Default)]
@@ -79,11 +81,14 @@ pub(super) fn install(world: &mut World) {
 
     type Watched = (Persistent, Replicated, Owner, Prefab, Life);
     type Sighted = (Viewer, Scope, Rooms, Audience, Priority);
+    type Placed = (InContainer, Cargo, ServerDriven);
     world.init_resource::<Touched>();
     on::<Insert<Watched>>(world, Touched::entity);
     on::<Remove<Watched>>(world, Touched::entity);
     on::<Insert<Sighted>>(world, Touched::entity);
     on::<Remove<Sighted>>(world, Touched::entity);
+    on::<Insert<Placed>>(world, Touched::entity);
+    on::<Remove<Placed>>(world, Touched::entity);
     on::<Insert<ChildOf>>(world, Touched::moved);
     on::<Remove<ChildOf>>(world, Touched::moved);
 }

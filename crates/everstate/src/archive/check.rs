@@ -2,10 +2,12 @@
 
 use foldhash::HashMap;
 
+use super::{Whereabouts, holder_key};
 use crate::{
     blob::{self, Builder},
     evolution::{Keys, NoteKind, Remark, Resolver, Saved, Unreadable},
     ledger::Kept,
+    place::Container,
     record::{Epoch, Layout, LayoutError, Record, Reference},
     schema::{ComponentId, Contents, FieldId, PrefabId, Prefabs, SINGLETON_PREFIX, Schema},
     value::{Cell, Encoded, Link},
@@ -19,7 +21,9 @@ const SMALL: usize = 32 << 10;
 pub(crate) struct Checked {
     pub(crate) key: String,
     pub(crate) epoch: Epoch,
-    pub(crate) parent_key: String,
+    /// What it hangs from, as a part or as cargo.
+    pub(crate) holder_key: String,
+    pub(crate) whereabouts: Option<Box<Whereabouts>>,
     pub(crate) is_player: bool,
     pub(crate) replicated: bool,
     pub(crate) prefab: Option<Instance>,
@@ -44,6 +48,11 @@ pub(crate) struct Instance {
 }
 
 impl Checked {
+    /// The container that it is directly in, unless it hangs from another entity.
+    pub(crate) fn container(&self) -> Container {
+        self.whereabouts.as_ref().map(|it| it.container.clone()).unwrap_or_default()
+    }
+
     pub(crate) fn targets(&self) -> impl Iterator<Item = &str> {
         let links = self.values.iter().flat_map(|(_, value)| value.get().links);
         links.map(|link| self.kept.keys.key(link.target))
@@ -55,17 +64,21 @@ pub(crate) struct Checker<'a> {
     schema: &'a Schema,
     resolver: Resolver<'a>,
     layouts: HashMap<Layout, Result<Contents, LayoutError>>,
+    /// Of the last record.
+    container: Container,
 }
 
 impl<'a> Checker<'a> {
     pub(crate) fn new(schema: &'a Schema) -> Self {
-        Self { schema, resolver: Resolver::new(&schema.catalog), layouts: HashMap::default() }
+        Self {
+            schema,
+            resolver: Resolver::new(&schema.catalog),
+            layouts: HashMap::default(),
+            container: Container::root(),
+        }
     }
 
     pub(crate) fn check(&mut self, record: &Record) -> Result<Checked, Unreadable> {
-        if record.scene_id != 0 {
-            return Err(Unreadable::Scene);
-        }
         let (schema, no_layout) = (self.schema, Contents::default());
         let layout = match &record.layout {
             Some(layout) => {
@@ -94,19 +107,15 @@ impl<'a> Checker<'a> {
         let mut checked = Checked {
             key: record.key.clone(),
             epoch: record.epoch,
-            parent_key: record.parent_key.clone(),
+            holder_key: holder_key(record).clone(),
+            whereabouts: Whereabouts::of(record, layout.traits, &mut self.container),
             is_player: record.owned && record.parent_key.is_empty(),
             replicated: record.replicated,
             prefab: None,
             singleton,
             components: Vec::new(),
             values: Vec::new(),
-            kept: Kept {
-                envelope: envelope(record),
-                keys,
-                rest: resolved.rest,
-                nested: Vec::new(),
-            },
+            kept: Kept { name: record.name.clone(), keys, rest: resolved.rest, nested: Vec::new() },
             is_changed: resolved.remarks.iter().any(|remark| remark.kind != NoteKind::Kept),
             remarks: resolved.remarks,
         };
@@ -178,21 +187,4 @@ fn check_size(checked: &Checked, schema: &Schema) -> Result<(), Unreadable> {
     }
     kept.rest.entries().for_each(|(_, name, entry)| blob.push(&name, entry.value.get().bytes));
     blob.finish().map(drop).map_err(Unreadable::TooLarge)
-}
-
-/// The properties of a record that the ledger has no place for, unless all are at their defaults.
-fn envelope(record: &Record) -> Option<Box<Record>> {
-    let rest = Record {
-        scope_key: record.scope_key.clone(),
-        container_id: record.container_id.clone(),
-        part_id: record.part_id.clone(),
-        carrier_key: record.carrier_key.clone(),
-        position: record.position,
-        rotation: record.rotation,
-        velocity: record.velocity,
-        server_driven: record.server_driven,
-        name: record.name.clone(),
-        ..Record::new("")
-    };
-    (rest != Record::new("")).then(|| rest.into())
 }

@@ -2,11 +2,15 @@
 
 use std::borrow::Cow;
 
-use super::layouts::{Layouts, Outline};
+use super::{
+    layouts::{Layouts, Outline},
+    whereabouts,
+};
 use crate::{
     Handle,
     blob::{Builder, TooLarge},
     ledger::{Kept, Key, Ledger, Row, Slot, Tables},
+    place::{Container, NameError},
     record::{LayoutError, Record, Reference},
     store::StoreError,
     value::{Encoded, Link, NO_TARGET, WriteError},
@@ -40,6 +44,14 @@ pub enum SaveError {
         key: String,
         /// Its size, and its largest field.
         cause: TooLarge,
+    },
+    /// No store can hold the name of an entity's scope or container.
+    #[error("the entity {key:?} cannot be saved: {cause}")]
+    Place {
+        /// The entity.
+        key: String,
+        /// What is wrong with the name.
+        cause: NameError,
     },
     /// An entity's layout cannot be written.
     #[error("the entity {key:?} cannot be saved: {cause}")]
@@ -104,17 +116,15 @@ impl Encoder {
     pub(crate) fn record(&mut self, tables: &Tables, slot: Slot) -> Result<Record, SaveError> {
         let (row, schema) = (tables.row(slot), &*tables.schema);
         let kept = row.kept.as_deref();
-        let envelope = kept.and_then(|kept| kept.envelope.as_deref());
-        let mut record = envelope.map_or_else(|| Record::new(""), Record::clone);
-        record.key = key_of(row);
+        let mut record = Record::new(key_of(row));
+        record.name = kept.map(|kept| kept.name.clone()).unwrap_or_default();
         record.epoch = row.epoch;
         record.replicated = row.marks.replicated;
         record.saved_by.clone_from(&self.worker_name);
-        // A player's entity is always a root, and what hangs from it is owned along with it.
-        let ancestors = tables.ancestors(slot).map(|it| tables.row(it));
-        let mut ancestors = ancestors.filter(|it| it.marks.persistent && !row.is_player).peekable();
-        record.parent_key = ancestors.peek().map(|parent| key_of(parent)).unwrap_or_default();
-        record.owned = row.is_player || ancestors.any(|ancestor| ancestor.is_player);
+        if let Some(Err(cause)) = tables.spot(slot).container.as_ref().map(Container::check) {
+            return Err(SaveError::Place { key: record.key, cause });
+        }
+        whereabouts::write(&mut record, tables, slot);
 
         if let Some(id) = row.prefab {
             record.prefab_id = id.0;

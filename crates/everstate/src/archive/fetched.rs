@@ -27,6 +27,21 @@ pub(crate) struct Fetched {
     pub(crate) is_store_empty: bool,
     /// Whether the records have fresh keys, under which nothing is stored yet.
     pub(crate) is_copy: bool,
+    /// Whether the root is not where it was saved, since that place is gone.
+    pub(crate) is_displaced: bool,
+    /// Whether it is for a scene entity that was destroyed.
+    pub(crate) is_destroyed: bool,
+}
+
+/// What the entity that a record hangs from means for that record.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Holder {
+    /// The record is spawned along with it, or else is reported.
+    Needed,
+    /// It is not being loaded, and so neither is the record.
+    Away,
+    /// It is in play already, or no longer exists.
+    NotNeeded,
 }
 
 /// A record that has been checked, or its key and why it cannot be spawned.
@@ -37,37 +52,51 @@ impl Fetched {
         Self { vacant: vec![(key.to_owned(), epoch)], ..Self::default() }
     }
 
-    /// Records that this process holds, so that there is nothing to claim.
-    pub(crate) fn held<'r>(family: impl IntoIterator<Item = &'r Record>, schema: &Schema) -> Self {
+    /// Records that this process holds, so that there is nothing to claim. The first is the root.
+    pub(crate) fn held(family: &[&Record], schema: &Schema) -> Self {
         let (mut fetched, mut checker) = (Self::default(), Checker::new(schema));
-        fetched.admit(family.into_iter().map(|record| checker.candidate(record)), |_| true);
+        let carrier =
+            family.first().filter(|it| it.parent_key.is_empty()).map(|it| &*it.carrier_key);
+        fetched.admit(family.iter().map(|record| checker.candidate(record)), |key| {
+            if carrier == Some(key) { Holder::NotNeeded } else { Holder::Needed }
+        });
         fetched
     }
 
-    /// Takes in records. A child is spawned only along with its parent, unless that parent no longer
-    /// `exists`.
+    /// The keys that have been claimed for it.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
+        self.records.iter().map(|it| &it.key).chain(self.vacant.iter().map(|it| &it.0))
+    }
+
+    /// Takes in records. `holder` is asked about the keys that they hang from.
     pub(crate) fn admit(
         &mut self,
         candidates: impl IntoIterator<Item = Candidate>,
-        exists: impl Fn(&str) -> bool,
+        holder: impl Fn(&str) -> Holder,
     ) {
-        let mut children = HashMap::<String, Vec<Checked>>::default();
+        let (mut children, mut away) = (HashMap::<String, Vec<Checked>>::default(), Vec::new());
         for candidate in candidates {
             match candidate {
-                Ok(root) if root.parent_key.is_empty() || !exists(&root.parent_key) => {
-                    self.records.push(root)
-                }
-                Ok(child) => children.entry(child.parent_key.clone()).or_default().push(child),
+                Ok(root) if root.holder_key.is_empty() => self.records.push(root),
+                Ok(child) => match holder(&child.holder_key) {
+                    Holder::Needed => {
+                        children.entry(child.holder_key.clone()).or_default().push(child)
+                    }
+                    Holder::Away => away.push(child),
+                    Holder::NotNeeded => self.records.push(child),
+                },
                 Err(unreadable) => self.unreadable.push(unreadable),
             }
         }
-        let mut next = 0;
-        while let Some(parent) = self.records.get(next).filter(|_| !children.is_empty()) {
-            self.records.extend(children.remove(&parent.key).unwrap_or_default());
-            next += 1;
+        for records in [&mut self.records, &mut away] {
+            let mut next = 0;
+            while let Some(parent) = records.get(next).filter(|_| !children.is_empty()) {
+                records.extend(children.remove(&parent.key).unwrap_or_default());
+                next += 1;
+            }
         }
         let held = children.into_values().flatten();
-        self.unreadable.extend(held.map(|it| (it.key, Unreadable::Parent(it.parent_key))));
+        self.unreadable.extend(held.map(|it| (it.key, Unreadable::Parent(it.holder_key))));
         self.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
     }
 }

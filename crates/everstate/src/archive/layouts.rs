@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::{
     ledger::{Slot, Tables},
     record::{Layout, LayoutError},
-    schema::{ComponentId, Contents, FieldId, Listed, Prefabs, Schema},
+    schema::{ComponentId, Contents, FieldId, Listed, Prefabs, Schema, Traits},
     value::Spelling,
 };
 
@@ -16,7 +16,7 @@ pub(super) struct Outline {
     pub(super) components: Vec<ComponentId>,
     /// The types of the fields that have unknown ones inside.
     pub(super) merged: Vec<(FieldId, Spelling)>,
-    /// The unknown entries and components, and what it lacks of its prefab.
+    /// The unknown entries and components, what it lacks of its prefab, and what it has of a place.
     rest: Contents,
 }
 
@@ -24,6 +24,10 @@ impl Outline {
     /// With no merged types yet.
     pub(super) fn of(tables: &Tables, slot: Slot) -> Self {
         let (row, schema, mut rest) = (tables.row(slot), &tables.schema, Contents::default());
+        let spot = tables.spot(slot);
+        let (pose, velocity) = (spot.motion.pose.is_some(), spot.motion.velocity.is_some());
+        rest.traits =
+            Traits { cargo: spot.is_cargo && !row.is_player, destroyed: false, pose, velocity };
         let is_persisted = |&id: &ComponentId| schema.component(id).persist;
         if let Some(saved) = row.kept.as_ref().map(|kept| &kept.rest) {
             let versions =

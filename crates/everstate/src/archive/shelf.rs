@@ -1,55 +1,114 @@
-//! The records of a world with no store that are not in play: unloaded entities, players who are
-//! away, and what cannot be read.
+//! The records of a world with no store that are not in play: unloaded entities and containers,
+//! players who are away, and what cannot be read.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::ControlFlow,
     sync::Arc,
 };
 
-use super::Fetched;
 use crate::{
     record::{Epoch, Record},
-    schema::Schema,
+    store::{Checkpoint, Claim, Imported, Select, Store, StoreError},
 };
 
-#[derive(Debug, Default)]
+/// As a store it has no rules for epochs, since nothing else can write to it. A record stays here
+/// when it is claimed, until it is taken.
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Shelf {
     /// By key. A save shares it.
     pub(crate) records: Arc<BTreeMap<String, Arc<Record>>>,
-    /// The key of each parent, with that of each of its children.
-    children: BTreeSet<(String, String)>,
+    /// Each with the key of a record.
+    index: BTreeSet<(Heading, String)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Heading {
+    Parent(String),
+    Carrier(String),
+    /// A scope key and a container id.
+    Container(String, String),
+}
+
+fn headings(record: &Record) -> impl Iterator<Item = (Heading, String)> {
+    let place = match record.carrier_key.is_empty() {
+        true => Heading::Container(record.scope_key.clone(), record.container_id.clone()),
+        false => Heading::Carrier(record.carrier_key.clone()),
+    };
+    let parent =
+        (!record.parent_key.is_empty()).then(|| Heading::Parent(record.parent_key.clone()));
+    parent.into_iter().chain([place]).map(|heading| (heading, record.key.clone()))
 }
 
 impl Shelf {
     pub(crate) fn put(&mut self, record: Record) {
         self.take(&record.key);
-        if !record.parent_key.is_empty() {
-            self.children.insert((record.parent_key.clone(), record.key.clone()));
-        }
+        self.index.extend(headings(&record));
         Arc::make_mut(&mut self.records).insert(record.key.clone(), record.into());
     }
 
     pub(crate) fn take(&mut self, key: &str) {
         if self.records.contains_key(key)
-            && let Some((key, record)) = Arc::make_mut(&mut self.records).remove_entry(key)
+            && let Some(record) = Arc::make_mut(&mut self.records).remove(key)
         {
-            self.children.remove(&(record.parent_key.clone(), key));
+            headings(&record).for_each(|entry| _ = self.index.remove(&entry));
         }
     }
 
-    /// One entity and its descendants. They stay here until they are taken.
-    pub(crate) fn fetch(&self, key: &str, schema: &Schema) -> Fetched {
-        let Some(root) = self.records.get(key) else {
-            return Fetched::vacant(key, Epoch::FIRST);
+    fn under(&self, headings: impl Iterator<Item = Heading>) -> BTreeSet<&String> {
+        let keys = headings.flat_map(|heading| {
+            let entries = self.index.range((heading.clone(), String::new())..);
+            entries.take_while(move |it| it.0 == heading).map(|it| &it.1)
+        });
+        keys.collect()
+    }
+}
+
+impl Store for Shelf {
+    fn read_after(
+        &mut self,
+        select: Select<'_>,
+        key: &str,
+        visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        let keys = match select {
+            Select::Keys(keys) => keys.iter().collect(),
+            Select::ChildrenOf(keys) => self.under(keys.iter().cloned().map(Heading::Parent)),
+            Select::CarriedBy(keys) => self.under(keys.iter().cloned().map(Heading::Carrier)),
+            Select::InContainers(all) | Select::UnownedIn(all) => self
+                .under(all.iter().map(|it| Heading::Container(it.scope().into(), it.id().into()))),
+            _ => self.records.keys().collect(),
         };
-        let (mut family, mut next) = (vec![&**root], 0);
-        while let Some(&parent) = family.get(next) {
-            let below = self.children.range((parent.key.clone(), String::new())..);
-            // Only a cycle of parents leads back to the root.
-            let below = below.take_while(|it| it.0 == parent.key).filter(|it| it.1 != key);
-            family.extend(below.map(|(_, child)| &*self.records[child]));
-            next += 1;
-        }
-        Fetched::held(family, schema)
+        let records =
+            keys.into_iter().filter(|it| ***it > *key).filter_map(|it| self.records.get(it));
+        let _ = records
+            .filter(|record| match select {
+                Select::UnownedIn(_) => !record.owned,
+                Select::InScope(scope) => record.scope_key == scope,
+                _ => true,
+            })
+            .try_for_each(|record| visit(Record::clone(record)));
+        Ok(())
+    }
+
+    fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
+        Ok(claims.iter().map(|claim| claim.seen.map_or(Epoch::FIRST, |it| it.0)).collect())
+    }
+
+    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
+        checkpoint.saves.iter().for_each(|record| self.put(record.clone()));
+        checkpoint.deletes.iter().for_each(|(key, _)| self.take(key));
+        Ok(())
+    }
+
+    fn import(
+        &mut self,
+        _: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+    ) -> Result<Imported, StoreError> {
+        Err(StoreError::backend("a world with no store imports nothing"))
+    }
+
+    fn purge(&mut self) -> Result<(), StoreError> {
+        Ok(())
     }
 }

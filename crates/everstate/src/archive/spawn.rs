@@ -1,10 +1,11 @@
 //! Spawns checked records, on the tick's thread.
 
-use super::{Checked, Fetched};
+use super::{Checked, Fetched, Whereabouts};
 use crate::{
     Handle,
     evolution::{NoteKind, Notes, Remark},
-    ledger::{Incoming, Key, Ledger, Marks, Sink, Slot, Source},
+    ledger::{Incoming, Key, Ledger, Marks, Sink, Slot, Source, Wreck},
+    place::{Container, Motion, Placement, Pose},
     schema::ComponentId,
     value::Link,
 };
@@ -25,7 +26,8 @@ pub(crate) fn spawn(
         let key = Key::parse(&record.key);
         let (slot, replicated) = match schema.singleton(&record.key) {
             Some(id) => match reset_singleton(id, ledger, sink) {
-                Some(slot) => return slot,
+                Some(slot) if fetched.is_copy => return slot,
+                Some(slot) => (slot, schema.component(id).sync),
                 None => (ledger.admit_singleton(key, id, sink), schema.component(id).sync),
             },
             None => (ledger.admit(key, sink), record.replicated),
@@ -46,6 +48,14 @@ pub(crate) fn spawn(
         if let Some(instance) = &record.prefab {
             ledger.set_prefab(slot, Some(instance.id));
             sink.instantiate(handle, &schema.prefabs.get(instance.id).name, instance.is_hidden);
+        }
+        let holder =
+            (!record.holder_key.is_empty()).then(|| ledger.find(&Key::parse(&record.holder_key)));
+        let holder = holder.flatten().filter(|&holder| ledger.tables.row(holder).marks.persistent);
+        let origin = locate(record, (slot, holder), ledger);
+        let motion = ledger.tables.spot(slot).motion;
+        if record.whereabouts.is_some() {
+            sink.set_motion(handle, motion.pose, motion.velocity);
         }
         let mut values = record.values.iter().peekable();
         for &component in &record.components {
@@ -77,22 +87,91 @@ pub(crate) fn spawn(
         if !record.kept.is_empty() {
             ledger.keep(slot, &record.kept, &mut notes);
         }
-        let parent =
-            (!record.parent_key.is_empty()).then(|| ledger.find(&Key::parse(&record.parent_key)));
-        if let Some(parent) =
-            parent.flatten().filter(|&parent| ledger.tables.row(parent).marks.persistent)
-        {
-            ledger.set_parent(slot, Some(parent));
-            sink.set_parent(handle, Some(ledger.tables.row(parent).handle));
+        if let Some(holder) = holder {
+            ledger.set_parent(slot, Some(holder));
+            sink.set_parent(handle, Some(ledger.tables.row(holder).handle));
+        }
+        if record.whereabouts.is_some() || record.is_player || fetched.is_displaced {
+            place(record, (slot, origin), holder.is_none(), ledger, sink);
         }
     }
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         // An orphan is saved as the root that it now is, or a new entity with its parent's key would claim it.
-        let is_orphan = !record.parent_key.is_empty() && ledger.tables.row(slot).parent.is_none();
-        ledger.mark_placed(slot, fetched.is_copy || is_orphan || record.is_changed);
+        let is_orphan = !record.holder_key.is_empty() && ledger.tables.row(slot).parent.is_none();
+        let spot = ledger.tables.spot(slot);
+        let is_moved =
+            fetched.is_displaced || (spot.scene_id != 0 && spot.container() != record.container());
+        ledger.mark_placed(slot, fetched.is_copy || is_orphan || is_moved || record.is_changed);
     }
-    ledger.destroyed.extend(fetched.obsolete.iter().map(|(key, epoch)| (Key::parse(key), *epoch)));
+    ledger
+        .destroyed
+        .extend(fetched.obsolete.iter().map(|it| Wreck::nowhere(Key::parse(&it.0), it.1)));
     (slots, notes)
+}
+
+/// Sets an entity's spot, and gives the origin of the space that its record's pose is in.
+fn locate(record: &Checked, (slot, holder): (Slot, Option<Slot>), ledger: &mut Ledger) -> Pose {
+    let mut spot = ledger.tables.spot(slot).clone();
+    let Some(Whereabouts { container, motion, is_cargo, is_server_driven, .. }) =
+        record.whereabouts.as_deref()
+    else {
+        if let Some(holder) = holder.filter(|&it| ledger.tables.spot(it).container.is_some()) {
+            ledger.spot_mut(slot).container = ledger.tables.spot(holder).container.clone();
+        }
+        return Pose::IDENTITY;
+    };
+    let geography = &ledger.tables.geography;
+    let origin =
+        if record.holder_key.is_empty() { geography.origin_of(container) } else { Pose::IDENTITY };
+    let own = |container: Container| Some(container).filter(|it| !it.is_root());
+    match holder {
+        // The level has placed it.
+        _ if spot.scene_id != 0 => {}
+        Some(holder) => spot.container.clone_from(&ledger.tables.spot(holder).container),
+        None => {
+            let is_by_grid =
+                container.as_chunk().is_some() && geography.has_grid() && motion.pose.is_some();
+            let scope = || Container::root().in_scope(container.scope());
+            spot.declared = own(if is_by_grid { scope() } else { container.clone() });
+            spot.container = own(container.clone());
+        }
+    }
+    (spot.motion, spot.is_server_driven) = (motion.out_of(origin), *is_server_driven);
+    spot.is_cargo = *is_cargo;
+    *ledger.spot_mut(slot) = spot;
+    ledger.mark_motion_saved(slot);
+    origin
+}
+
+/// Tells the engine of an entity's place, once its state has been applied.
+fn place(
+    record: &Checked,
+    (slot, origin): (Slot, Pose),
+    is_root: bool,
+    ledger: &mut Ledger,
+    sink: &mut dyn Sink,
+) {
+    let (handle, spot) = (ledger.tables.row(slot).handle, ledger.tables.spot(slot));
+    let placement = Placement {
+        container: spot.declared.clone().unwrap_or_default(),
+        is_cargo: spot.is_cargo || record.is_player,
+        is_server_driven: spot.is_server_driven,
+        is_viewer: false,
+    };
+    sink.place(handle, &placement, is_root && spot.scene_id == 0);
+    // The state may have a pose too. It has every bit, so it stands unless the record has been moved.
+    let saved = record.whereabouts.as_ref().map(|it| Motion { velocity: None, ..it.motion });
+    let live = Motion { pose: sink.pose(handle), velocity: None };
+    match saved.filter(|saved| saved.pose.is_some() && live.pose.is_some()) {
+        Some(saved) if live.inside(origin).is_same(&saved) => {
+            ledger.spot_mut(slot).motion.pose = live.pose;
+            ledger.mark_motion_saved(slot);
+        }
+        Some(_) if live.pose != spot.motion.pose => {
+            sink.set_motion(handle, spot.motion.pose, spot.motion.velocity)
+        }
+        _ => {}
+    }
 }
 
 /// Sets the persisted fields of a singleton to their defaults, if it is part of the world already.

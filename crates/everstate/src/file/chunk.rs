@@ -89,13 +89,17 @@ impl Snapshot {
     /// One chunk, or more if the records are large.
     pub(super) fn records(&self, entities: Range<usize>) -> Result<Vec<Vec<u8>>, SaveError> {
         let (mut chunks, mut lines, mut first) = (Vec::new(), Vec::new(), entities.start);
-        let mut encoder = self.cut.encoder.clone();
+        let (mut encoder, tables) = (self.cut.encoder.clone(), &self.cut.tables);
         for index in entities.clone() {
             let written = match self.slots.get(index) {
                 Some(&slot) => {
-                    let mut record = encoder.record(&self.cut.tables, slot)?;
+                    let mut record = encoder.record(tables, slot)?;
                     if self.parent(slot) == NO_TARGET && !record.parent_key.is_empty() {
                         (record.parent_key, record.owned) = (String::new(), false);
+                    }
+                    let carrier = || tables.line(slot).find(|&it| tables.rides(it));
+                    if !record.owned && carrier().is_some_and(|it| self.parent(it) == NO_TARGET) {
+                        record.carrier_key.clear();
                     }
                     serde_json::to_writer(&mut lines, &record)
                 }

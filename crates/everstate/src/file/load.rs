@@ -8,7 +8,7 @@ use super::{
     FileErrorKind, Header, Progress, WorldFile, chunk::Budget, read::Chunk, request::Mode,
 };
 use crate::{
-    archive::{Candidate, Checker, Fetched, Resources, Shelf},
+    archive::{Candidate, Checker, Fetched, Holder, Resources, Shelf, holder_key},
     evolution::Unreadable,
     ledger::{Key, KeyGenerator},
     record::{Epoch, Record},
@@ -32,6 +32,8 @@ struct Sorted {
     resources: Vec<Record>,
     /// Those that are not spawned, or may yet turn out not to be.
     spare: Vec<Record>,
+    /// The keys of those that are loaded only on request or with their container.
+    away: Vec<String>,
 }
 
 pub(super) fn load(
@@ -48,7 +50,7 @@ pub(super) fn load(
         let (mut sorted, mut checker) = (Sorted::default(), Checker::new(&shared));
         read(&mut |mut record| {
             renames.iter().for_each(|fresh| rename(&mut record, fresh));
-            sorted.add(record, &mut checker, &charged.budget);
+            sorted.add(record, mode, &mut checker, &charged.budget);
         });
         sorted
     };
@@ -56,6 +58,7 @@ pub(super) fn load(
         all.candidates.append(&mut sorted.candidates);
         all.resources.append(&mut sorted.resources);
         all.spare.append(&mut sorted.spare);
+        all.away.append(&mut sorted.away);
         progress.advance(count, total);
         ControlFlow::Continue(())
     })?;
@@ -71,12 +74,17 @@ pub(super) fn load(
     all.candidates.extend(resources.records.iter().map(|record| checker.candidate(record)));
     // A parent is a record of the file unless a filter left it out.
     let mut parents: HashMap<_, _> =
-        all.spare.iter().map(|it| (Key::parse(&it.parent_key), fresh.is_some())).collect();
+        all.spare.iter().map(|it| (Key::parse(holder_key(it)), fresh.is_some())).collect();
     for key in directory.keys.iter().filter(|_| !all.spare.is_empty()) {
         parents.get_mut(key).into_iter().for_each(|exists| *exists = true);
     }
     let mut fetched = Fetched::default();
-    fetched.admit(all.candidates, |key| parents.get(&Key::parse(key)) == Some(&true));
+    let away = HashSet::from_iter(all.away);
+    fetched.admit(all.candidates, |key| match parents.get(&Key::parse(key)) {
+        _ if away.contains(key) => Holder::Away,
+        Some(true) => Holder::Needed,
+        _ => Holder::NotNeeded,
+    });
     fetched.vacant =
         mem::take(&mut resources.vacant).into_iter().map(|key| (key, Epoch::FIRST)).collect();
     resources.settle(&mut fetched, schema);
@@ -92,7 +100,7 @@ pub(super) fn load(
             let spawned = fetched
                 .records
                 .iter()
-                .filter(|it| !it.parent_key.is_empty() || it.key.starts_with(SINGLETON_PREFIX));
+                .filter(|it| !it.holder_key.is_empty() || it.key.starts_with(SINGLETON_PREFIX));
             let gone: HashSet<_> =
                 spawned.map(|it| &it.key).chain(obsolete.iter().map(|it| &it.0)).collect();
             all.spare
@@ -105,17 +113,19 @@ pub(super) fn load(
 }
 
 impl Sorted {
-    fn add(&mut self, record: Record, checker: &mut Checker<'_>, budget: &Budget) {
+    fn add(&mut self, record: Record, mode: Mode, checker: &mut Checker<'_>, budget: &Budget) {
         if record.key.starts_with(SINGLETON_PREFIX) {
             return self.resources.push(record);
         }
-        if record.owned || record.scene_id != 0 {
+        let is_elsewhere = !record.scope_key.is_empty() || !record.container_id.is_empty();
+        if record.owned || record.scene_id != 0 || (is_elsewhere && mode == Mode::Replace) {
+            self.away.push(record.key.clone());
             return self.spare.push(record);
         }
         let candidate = checker.candidate(&record);
         // Once it is overspent, the next record is refused.
         let _ = budget.spend(cost(&candidate));
-        if candidate.is_err() || !record.parent_key.is_empty() {
+        if candidate.is_err() || !holder_key(&record).is_empty() {
             self.spare.push(record);
         }
         self.candidates.push(candidate);

@@ -12,7 +12,7 @@ use crate::{
     Handle,
     archive::{Encoder, SaveError},
     blob,
-    ledger::{Key, Presence, Slot, Tables},
+    ledger::{Key, Presence, Slot, Spot, Tables},
     pool::Cores,
     record::Record,
     schema::{ComponentId, FieldId, PrefabId},
@@ -89,8 +89,9 @@ impl Snapshot {
             likeness.components.extend(persisted.iter().filter(|&&id| tables.has(slot, id)));
             likeness.components.iter().for_each(|id| counts[id.index()] += 1);
             if row.kept.is_some()
+                || *tables.spot(slot) != Spot::default()
+                || tables.ancestors(slot).any(|it| tables.rides(it))
                 || row.is_player
-                || tables.ancestors(slot).any(|it| tables.row(it).is_player)
             {
                 whole.push(slot);
                 continue;

@@ -6,14 +6,13 @@ use super::{Ledger, Slot, Tables};
 use crate::{
     Handle,
     evolution::{Extras, Keys, NoteKind, Notes, Remark, Saved},
-    record::Record,
     schema::FieldId,
 };
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Kept {
-    /// The properties of the record that the ledger has no other place for.
-    pub(crate) envelope: Option<Box<Record>>,
+    /// The record's cosmetic name.
+    pub(crate) name: String,
     /// What the references in the rest stand for.
     pub(crate) keys: Keys,
     /// Whole entries and components.
@@ -24,7 +23,7 @@ pub(crate) struct Kept {
 
 impl Kept {
     pub(crate) fn is_empty(&self) -> bool {
-        self.envelope.is_none()
+        self.name.is_empty()
             && self.rest.components.is_empty()
             && self.rest.removed.is_empty()
             && self.nested.is_empty()

@@ -5,6 +5,7 @@ use std::{any::Any, ops::Range};
 use super::{Ledger, Marks, Slot, Tables, publish::Site};
 use crate::{
     Cause, ClientId, Handle, Stateful,
+    place::{Placement, Pose},
     schema::{ComponentId, FieldId, Schema},
     stateful::OwnerWrite,
     value::{Cell, Encoded, Link, ReadError, Reader, Strictness},
@@ -48,6 +49,32 @@ pub trait Sink {
 
     /// Sets the entity's parent.
     fn set_parent(&mut self, entity: Handle, parent: Option<Handle>);
+
+    /// Gives the entity what its record says of its place. The container counts only if it `is_root`.
+    fn place(&mut self, entity: Handle, placement: &Placement, is_root: bool) {
+        let _ = (entity, placement, is_root);
+    }
+
+    /// The entity is to outlive any parent that it gets, as a player does.
+    fn make_cargo(&mut self, entity: Handle) {
+        let _ = entity;
+    }
+
+    /// The entity's pose, as the adapter would [report](crate::session::Session::set_pose) it now.
+    fn pose(&self, entity: Handle) -> Option<Pose> {
+        let _ = entity;
+        None
+    }
+
+    /// Gives the entity a pose and a velocity. It keeps whichever is `None` as it is.
+    fn set_motion(&mut self, entity: Handle, pose: Option<Pose>, velocity: Option<[f32; 3]>) {
+        let _ = (entity, pose, velocity);
+    }
+
+    /// Takes a scene entity out of play and leaves it in the world, until it [arrives](Self::arrive) again.
+    fn suspend(&mut self, entity: Handle) {
+        let _ = entity;
+    }
 
     /// Empties the entity, which now stands in for one that is elsewhere.
     fn vacate(&mut self, entity: Handle);

@@ -1,10 +1,11 @@
 //! The ledger's data.
 
-use std::{num::NonZeroU32, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 
-use super::{Kept, Key, column::Column, paged::Paged};
+use super::{Kept, Key, Spot, column::Column, paged::Paged};
 use crate::{
     ClientId, Handle, Tick,
+    place::Places,
     record::Epoch,
     schema::{ComponentId, FieldId, PrefabId, Schema},
     value::Encoded,
@@ -102,7 +103,11 @@ impl Default for Row {
 #[derive(Debug)]
 pub(crate) struct Tables {
     pub(crate) schema: Arc<Schema>,
+    pub(crate) geography: Arc<Places>,
     pub(super) rows: Paged<Row>,
+    pub(super) spots: Paged<Spot>,
+    /// Entities that are gone, each with the key that references to it are about to be pointed at.
+    pub(crate) aliases: BTreeMap<Handle, Key>,
     /// By a handle's index: its generation and its slot.
     pub(super) slots: Paged<(u32, Option<Slot>)>,
     /// By component, then by slot: one more than the row of its values in the component's columns.
@@ -112,10 +117,13 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub(super) fn new(schema: Arc<Schema>) -> Self {
+    pub(super) fn new(schema: Arc<Schema>, geography: Arc<Places>) -> Self {
         let components = schema.components().len();
         Self {
+            geography,
             rows: Paged::default(),
+            spots: Paged::default(),
+            aliases: BTreeMap::new(),
             slots: Paged::default(),
             places: (0..components).map(|_| Paged::default()).collect(),
             columns: schema.fields().map(|(_, field)| Column::new(field.fixed_size)).collect(),
@@ -133,7 +141,10 @@ impl Tables {
         );
         Self {
             schema: self.schema.clone(),
+            geography: self.geography.clone(),
             rows: self.rows.share(),
+            spots: self.spots.share(),
+            aliases: self.aliases.clone(),
             slots: self.slots.share(),
             places: self.places.iter_mut().map(Paged::share).collect(),
             columns: columns.collect(),
@@ -170,7 +181,7 @@ impl Tables {
     }
 
     pub(crate) fn key_of(&self, handle: Handle) -> Option<&Key> {
-        self.row(self.slot(handle)?).key.as_ref()
+        self.slot(handle).map_or_else(|| self.aliases.get(&handle), |it| self.row(it).key.as_ref())
     }
 
     /// Where in a component's columns an entity's values are.

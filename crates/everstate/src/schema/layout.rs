@@ -1,6 +1,9 @@
 //! What a layout says, as opposed to how it is carried.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Not,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -18,6 +21,29 @@ pub(crate) struct Contents {
     pub(crate) components: BTreeMap<String, Listed>,
     /// The components of its prefab that it did not have.
     pub(crate) removed: BTreeSet<String>,
+    pub(crate) traits: Traits,
+}
+
+/// What a record's other fields cannot say about its place.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Traits {
+    /// Whether a parent would only carry it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) cargo: bool,
+    /// Whether it is a scene entity that was destroyed.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) destroyed: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) pose: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) velocity: bool,
+}
+
+impl Traits {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -31,6 +57,8 @@ pub(crate) struct Listed {
 struct Json<'a> {
     #[serde(borrow)]
     components: BTreeMap<String, BTreeMap<String, &'a RawValue>>,
+    #[serde(default, skip_serializing_if = "Traits::is_empty")]
+    place: Traits,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     removed: BTreeSet<String>,
     version: u64,
@@ -89,13 +117,14 @@ impl Contents {
             let version = json.versions.get(&name).copied().unwrap_or(1);
             (name, Listed { version, types })
         });
-        Ok(Self { components: components.collect(), removed: json.removed })
+        Ok(Self { components: components.collect(), removed: json.removed, traits: json.place })
     }
 
     /// Fails only for a type that nests too deeply for the JSON parser.
     pub(crate) fn to_layout(&self) -> Result<Layout, LayoutError> {
         let mut json = Json {
             components: BTreeMap::new(),
+            place: self.traits,
             removed: self.removed.clone(),
             version: VERSION,
             versions: BTreeMap::new(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{CloseError, DisconnectKind, DisconnectReason, Event, SaveError, Session, Status};
-use crate::{Tick, store::StoreError};
+use crate::{Tick, checkpoint::Job, store::StoreError};
 
 /// How often the last checkpoint can fail before the session gives it up. One that is merely slow
 /// is waited for.
@@ -29,9 +29,14 @@ impl<E> Session<E> {
         if self.loads.torn.iter().any(|&entity| self.is_tracked(entity)) {
             return self.abort(CloseError::Interrupted);
         }
+        self.now = now;
+        let mut gone = Vec::new();
         if self.status == Status::Open {
             self.apply_moves();
             self.follow_kept();
+            gone = self.put_strays_away();
+            self.ledger.settle_motions();
+            self.settle_shelf();
             if self.post.letter_count() > 0 || self.client.is_some() {
                 self.replicate(now, true);
             }
@@ -43,7 +48,7 @@ impl<E> Session<E> {
                 saver.request(self.ledger.tick);
                 self.closing.saving = Some(self.ledger.tick);
                 self.closing.earlier_failures = saver.failures();
-                self.end_tick(now);
+                self.end_tick(&gone);
                 self.leave();
             }
             (Status::Opening | Status::Open, _) => {
@@ -74,7 +79,11 @@ impl<E> Session<E> {
             return;
         };
         // A stale writer's world is no longer the real one, and no retry can make it so.
-        let is_stale = matches!(error, SaveError::Store(StoreError::Stale { .. }));
+        let is_stale =
+            matches!(error, SaveError::Store(StoreError::Stale { .. } | StoreError::LeaseLost));
+        if is_stale && self.workers.is_some() && self.status == Status::Open {
+            return self.lose_lease();
+        }
         let limit = self.closing.earlier_failures + MAX_FAILURES;
         if is_stale || (self.closing.saving.is_some() && saver.failures() >= limit) {
             let keys = saver.unsaved_keys(&self.ledger.tables);
@@ -109,6 +118,7 @@ impl<E> Session<E> {
         self.give_up_all_requests();
         self.status = Status::Closing;
         self.cancel_loads();
+        self.cancel_readings();
         #[cfg(feature = "files")]
         self.cancel_files();
         let has_failed = self.closing.error.is_some();
@@ -125,7 +135,9 @@ impl<E> Session<E> {
     fn release(&mut self) {
         self.closing.saving = None;
         match &mut self.saver {
-            Some(saver) => saver.close(),
+            Some(saver) => {
+                saver.send(Job::Close(self.workers.as_mut().and_then(|it| it.heart.take())))
+            }
             None => self.finish_closing(),
         }
     }

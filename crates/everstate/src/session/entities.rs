@@ -32,11 +32,14 @@ impl<E> Session<E> {
     /// The entity has been despawned, or has lost its marks. Its record is deleted.
     ///
     /// If it only stood in for an entity that is elsewhere, references to it are saved as none from
-    /// now on, and that entity is left alone.
+    /// now on, and that entity is left alone. A scene entity that is not in play loses nothing.
     pub fn untrack(&mut self, entity: Handle) {
         if let Some(slot) = self.ledger.tables.slot(entity).filter(|_| self.status == Status::Open)
         {
-            self.ledger.destroy(slot);
+            match self.ledger.is_dormant(slot) {
+                true => self.drop_stand_in(slot),
+                false => self.ledger.destroy(slot),
+            }
         }
     }
 

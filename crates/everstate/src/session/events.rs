@@ -1,10 +1,13 @@
 //! What a session tells its game.
 
-use super::{Answer, DisconnectReason, Received, SaveError, SendError};
+use std::sync::Arc;
+
+use super::{Answer, DisconnectReason, Received, SaveError, Selection, SendError};
 use crate::{
     ClientId, Handle, Tick,
     evolution::{Note, Unreadable},
-    record::KeyError,
+    place::{Container, NameError},
+    record::{KeyError, Record},
     store::StoreError,
 };
 
@@ -92,6 +95,65 @@ pub enum Event {
         /// Why.
         error: LoadError,
     },
+    /// A container's entities are in the world, if it has any. It comes once each time that one loads.
+    #[non_exhaustive]
+    ContainerLoaded {
+        /// The container.
+        container: Container,
+        /// What was found in it.
+        report: Report,
+    },
+    /// A container's entities have left this process, to the store or to another worker.
+    ContainerUnloaded(Container),
+    /// A container cannot be loaded. If the store is the cause, it is tried again with no further event
+    /// for as long as it is needed.
+    #[non_exhaustive]
+    ContainerFailed {
+        /// The container.
+        container: Container,
+        /// Why.
+        error: LoadError,
+    },
+    /// What [`retire`](super::Session::retire) was asked to do is durable.
+    Retired(Container),
+    /// An entity's scope, container or carrier is gone, so the game may want to put it somewhere.
+    Displaced(Handle),
+    /// An entity has left for a container that this worker does not hold, with all that hangs from it.
+    #[non_exhaustive]
+    HandedOver {
+        /// The entity.
+        key: String,
+        /// The container.
+        container: Container,
+    },
+    /// This worker has handed over all that it can.
+    Drained,
+    /// A page of the records that were asked for, in the order of their keys.
+    #[non_exhaustive]
+    Records {
+        /// What was asked for.
+        selection: Arc<Selection>,
+        /// At most 1,024.
+        records: Vec<Record>,
+        /// Whether there are no more.
+        is_last: bool,
+    },
+    /// Records have been counted.
+    #[non_exhaustive]
+    Counted {
+        /// What was asked for.
+        selection: Arc<Selection>,
+        /// How many there are.
+        count: u64,
+    },
+    /// Records cannot be read or counted, and no more of them come.
+    #[non_exhaustive]
+    ReadFailed {
+        /// What was asked for.
+        selection: Arc<Selection>,
+        /// Why.
+        error: LoadError,
+    },
     /// The game has changed a list or a set, and fields of its items that this build does not know
     /// could not be kept.
     Lost(Note),
@@ -137,6 +199,12 @@ pub enum LoadError {
     /// The key starts with a prefix that is not the game's to use.
     #[error("keys that start with {0:?} are reserved")]
     Reserved(&'static str),
+    /// No store can hold the name of the scope or the container.
+    #[error(transparent)]
+    Name(#[from] NameError),
+    /// The worker with this name has it. A client that it was for has been sent there.
+    #[error("it is with the worker {0:?}")]
+    Elsewhere(String),
     /// It is the host's own player, which no client can take over.
     #[error("it is the host's own player")]
     HeldByHost,
@@ -159,6 +227,10 @@ pub enum CloseError {
     #[cfg(feature = "files")]
     #[error(transparent)]
     File(crate::file::FileError),
+    /// This worker could not renew its lease in time, or a checkpoint of its was refused, so others may have
+    /// its containers. What it had not saved is lost, as in a crash. It can open the world again.
+    #[error("this worker has lost its lease, and its changes since the last checkpoint")]
+    LeaseLost,
     /// The server cannot listen, for this reason.
     #[error("{0}")]
     Listen(String),

@@ -133,7 +133,7 @@ impl Files {
 impl<E> Session<E> {
     /// Saves the world as it is at the next tick. [`FileEvent::Saved`] or [`FileEvent::Failed`] follows.
     pub fn save_file(&mut self, request: SaveFile) {
-        match self.can_ask() {
+        match self.is_live_authority() {
             true => self.files.asked.push(Request::Save(request)),
             false => self.file_failed(true, FileError::new(&request.path, FileErrorKind::NotOpen)),
         }
@@ -141,7 +141,7 @@ impl<E> Session<E> {
 
     /// Starts a load at the next tick. [`FileEvent::Loaded`] or [`FileEvent::Failed`] follows.
     pub fn load_file(&mut self, request: LoadFile) {
-        let refusal = match self.can_ask() {
+        let refusal = match self.is_live_authority() {
             false => FileErrorKind::NotOpen,
             true if self.saver.is_some() && request.replaces() => FileErrorKind::HasStore,
             true => return self.files.asked.push(Request::Load(request)),
@@ -155,10 +155,6 @@ impl<E> Session<E> {
             self.files.label = label.into();
             self.files.home.iter_mut().for_each(Home::note_change);
         }
-    }
-
-    fn can_ask(&self) -> bool {
-        matches!(self.status, Status::Opening | Status::Open) && self.role().is_authority()
     }
 
     pub(super) fn open_files(&mut self, home: Option<Home>, start: Option<PathBuf>, limit: u64) {
@@ -259,7 +255,7 @@ impl<E> Session<E> {
             (Purpose::Open, Ok(done)) => self.open_with(done, sink),
             (_, Err(error)) => self.file_failed(purpose.is_save(), error),
             (_, Ok(Done::Saved(header, size))) => {
-                self.loads.retry_unloads();
+                self.leaving.retry();
                 self.events.push_back(Event::File(FileEvent::Saved { path, header, size }));
             }
             (_, Ok(Done::Loaded(loaded))) if self.status == Status::Open => {

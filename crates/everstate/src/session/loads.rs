@@ -1,22 +1,22 @@
-//! Loads entities by key, and unloads them.
+//! Loads entities by key.
 
-use std::{any::Any, mem, time::Duration};
+use std::{any::Any, mem};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::{Event, LoadError, Marks, Report, Session, Sink, Status};
+use super::{Event, LoadError, Marks, Report, Session, Sink};
 use crate::{
     ClientId, Handle,
-    archive::{self, Fetched},
-    checkpoint::Fetch,
-    evolution::{Note, Unreadable},
-    ledger::{Key, Ledger, Slot},
-    record::{self, Epoch, Record},
+    archive::{Ask, Fetched, KeyFetch, Lookup},
+    evolution::Unreadable,
+    ledger::{Key, Slot},
+    place::Container,
+    record::{self, Epoch, SCENE_PREFIX},
     schema::SINGLETON_PREFIX,
     store::StoreError,
 };
 
-const RESERVED: [&str; 2] = [SINGLETON_PREFIX, "scene:"];
+const RESERVED: [&str; 2] = [SINGLETON_PREFIX, SCENE_PREFIX];
 
 /// A request for the entity with a key that the game chose, and for its descendants.
 #[derive(Debug)]
@@ -54,52 +54,40 @@ pub(super) struct Loads {
     asked: Vec<Load>,
     /// Those that wait for the store, by key.
     running: HashMap<String, Vec<Load>>,
-    players: HashMap<Handle, ClientId>,
-    leavers: Vec<Handle>,
-    /// The leavers that could not be saved, and so are still here.
-    stuck: Vec<Handle>,
+    /// The answers to those that did not have to.
+    parked: Vec<(String, Result<Lookup, StoreError>)>,
+    /// Those that wait for a container.
+    blocked: Vec<(Load, Container)>,
+    pub(super) players: HashMap<Handle, ClientId>,
     /// Those that the game has despawned since the last tick, before they had all of their state.
     /// A save would take them as they are.
     pub(super) torn: Vec<Handle>,
 }
 
 impl Loads {
-    /// A save has succeeded, so whatever could not be written has been mended.
-    pub(super) fn retry_unloads(&mut self) {
-        self.leavers.append(&mut self.stuck);
-    }
-
     pub(super) fn is_loading_for(&self, client: ClientId) -> bool {
-        self.running.values().flatten().chain(&self.asked).any(|load| load.client == Some(client))
+        let all = self.running.values().flatten().chain(&self.asked);
+        all.chain(self.blocked.iter().map(|it| &it.0)).any(|load| load.client == Some(client))
     }
 
-    pub(super) fn client_left(&mut self, client: ClientId) {
+    /// Gives the entities that were the client's players.
+    pub(super) fn client_left(&mut self, client: ClientId) -> Vec<Handle> {
         let players = self.players.extract_if(|_, owner| *owner == client);
-        let first = self.leavers.len();
-        self.leavers.extend(players.map(|(entity, _)| entity));
-        self.leavers[first..].sort();
+        let mut players = Vec::from_iter(players.map(|(entity, _)| entity));
+        players.sort();
+        players
     }
 }
 
 impl<E> Session<E> {
     /// Starts a load at the next tick. Exactly one [`Event::Loaded`] or [`Event::LoadFailed`] follows.
     pub fn load(&mut self, load: Load) {
-        let is_alive = matches!(self.status, Status::Opening | Status::Open);
         let reserved = RESERVED.into_iter().find(|prefix| load.key.starts_with(prefix));
         match (record::check_key(&load.key), reserved) {
-            _ if !is_alive || !self.role().is_authority() => self.refuse(load, LoadError::NotOpen),
+            _ if !self.is_live_authority() => self.refuse(load, LoadError::NotOpen),
             (Err(error), _) => self.refuse(load, error.into()),
             (_, Some(prefix)) => self.refuse(load, LoadError::Reserved(prefix)),
             (Ok(()), None) => self.loads.asked.push(load),
-        }
-    }
-
-    /// Saves an entity and its descendants at the next tick, and takes them out of the world.
-    ///
-    /// A persistent child loads and unloads only with its root, so that is refused, with a log entry.
-    pub fn unload(&mut self, entity: Handle) {
-        if self.is_open_authority() {
-            self.loads.leavers.push(entity);
         }
     }
 
@@ -113,88 +101,10 @@ impl<E> Session<E> {
         players.map(|(&entity, _)| entity).min()
     }
 
-    /// The entities that the next tick will unload, with each parent before its children.
-    pub fn leaving(&mut self) -> Vec<Handle> {
-        let families = self.leaving_families().into_iter().flatten();
-        families.map(|slot| self.ledger.tables.row(slot).handle).collect()
-    }
-
-    fn leaving_families(&mut self) -> Vec<Vec<Slot>> {
-        if self.loads.leavers.is_empty() {
-            return Vec::new();
-        }
-        self.apply_moves();
-        let (ledger, mut seen) = (&self.ledger, HashSet::default());
-        let mut families = Vec::new();
-        self.loads.leavers.retain(|&entity| {
-            let Some(root) = ledger.tables.present(entity) else {
-                tracing::debug!("{entity} is not unloaded, since it is not tracked");
-                return false;
-            };
-            let row = ledger.tables.row(root);
-            let is_child =
-                ledger.tables.ancestors(root).any(|it| ledger.tables.row(it).marks.persistent);
-            let refusal = match ledger.singleton_of(root) {
-                Some(_) => Some("it holds a resource"),
-                None => (is_child && !row.is_player)
-                    .then_some("it is a child, and unloads with its root"),
-            };
-            if let Some(refusal) = refusal {
-                tracing::error!("{entity} cannot be unloaded: {refusal}");
-                return false;
-            }
-            let (mut family, mut next) = (Vec::from_iter(seen.insert(root).then_some(root)), 0);
-            while let Some(&parent) = family.get(next) {
-                // A player who rides on it stays.
-                family.extend(
-                    ledger
-                        .children(parent)
-                        .filter(|&it| !ledger.tables.row(it).is_player && seen.insert(it)),
-                );
-                next += 1;
-            }
-            families.push(family);
-            true
-        });
-        families
-    }
-
-    pub(super) fn unload_leavers(&mut self, now: Duration, sink: &mut dyn Sink) {
-        let mut slots = Vec::new();
-        for family in self.leaving_families() {
-            match self.encoder.leavers(&self.ledger, &family) {
-                Ok(records) => {
-                    match &mut self.saver {
-                        Some(saver) => saver.unload(now, &self.ledger, records),
-                        None => records.into_iter().for_each(|record| self.shelve(record)),
-                    }
-                    slots.extend(family.into_iter().rev());
-                }
-                // It stays in the world, which is the only place that has its state.
-                Err(error) => {
-                    self.loads
-                        .stuck
-                        .extend(family.first().map(|&root| self.ledger.tables.row(root).handle));
-                    self.arrive(&family, sink);
-                    self.checkpoint_failed(error);
-                }
-            }
-        }
-        self.loads.leavers.clear();
-        self.ledger.dismiss(&slots, sink);
-        if !self.ledger.touches.is_empty() {
-            self.loads.players.retain(|&entity, _| self.ledger.tables.present(entity).is_some());
-        }
-    }
-
-    fn shelve(&mut self, record: Record) {
-        self.shelf.put(record);
-        // It may have come within this very tick, and then the ledger shows no change.
-        #[cfg(feature = "files")]
-        self.files.home.iter_mut().for_each(super::files::Home::note_change);
-    }
-
     pub(super) fn start_loads(&mut self, sink: &mut dyn Sink) {
+        for (load, container) in mem::take(&mut self.loads.blocked) {
+            self.wait_for(load, container);
+        }
         for load in mem::take(&mut self.loads.asked) {
             if self.find(&load.key).is_some() {
                 self.answer(load, Report::default(), sink);
@@ -203,62 +113,124 @@ impl<E> Session<E> {
             let (key, may_create) = (load.key.clone(), load.contents.is_some());
             let waiting = self.loads.running.entry(key.clone()).or_default();
             waiting.push(load);
-            match &mut self.saver {
-                _ if waiting.len() > 1 => {}
-                Some(saver) => saver.fetch(Fetch { key, may_create }, &self.ledger.tables),
-                None => {
-                    let fetched = self.shelf.fetch(&key, &self.ledger.tables.schema);
-                    self.finish_load(&key, Ok(fetched), sink);
+            if waiting.len() == 1 {
+                let fetch = KeyFetch { key, may_create, loaded: self.containers.loaded.clone() };
+                match self.saver.as_mut().and_then(|saver| saver.find_parked(&fetch, &self.ledger))
+                {
+                    Some(lookup) => self.loads.parked.push((fetch.key, lookup)),
+                    None => self.ask(Ask::Key(fetch)),
                 }
+                self.take_found(sink);
             }
         }
+    }
+
+    /// Those that were served without the store come at the next frame, like any other.
+    pub(super) fn finish_parked_loads(&mut self, sink: &mut dyn Sink) {
+        for (key, lookup) in mem::take(&mut self.loads.parked) {
+            self.finish_load(&key, lookup, sink);
+        }
+    }
+
+    /// A load's entity is in this container, which was not loaded when the store was asked.
+    fn wait_for(&mut self, load: Load, container: Container) {
+        self.want(&container);
+        let failure = self.containers.states.get(&container).and_then(|it| it.failure.clone());
+        match (self.holder_of(&container).cloned(), failure) {
+            _ if load.client.is_some_and(|it| !self.is_connected(it)) => {
+                self.refuse(load, LoadError::Disconnected)
+            }
+            _ if self.has_container(&container) => self.loads.asked.push(load),
+            (Some(worker), _) => self.refer(load, worker),
+            (None, Some((_, error))) => self.refuse(load, error.into()),
+            (None, None) => match container.check() {
+                Ok(()) => self.loads.blocked.push((load, container)),
+                Err(error) => self.refuse(load, error.into()),
+            },
+        }
+    }
+
+    /// Another worker has a load's entity.
+    fn refer(&mut self, load: Load, worker: String) {
+        match load.client {
+            Some(client) if !self.can_send(client, &worker) => return self.loads.asked.push(load),
+            Some(client) => self.send_to(client, Some(&worker)),
+            None => {}
+        }
+        self.refuse(load, LoadError::Elsewhere(worker));
     }
 
     pub(super) fn finish_load(
         &mut self,
         key: &str,
-        fetched: Result<Fetched, StoreError>,
+        lookup: Result<Lookup, StoreError>,
         sink: &mut dyn Sink,
     ) {
         let loads = self.loads.running.remove(key).unwrap_or_default();
         let mut restored = Vec::new();
-        for (index, mut load) in loads.into_iter().enumerate() {
-            let fetched = match &fetched {
+        for (index, load) in loads.into_iter().enumerate() {
+            match &lookup {
                 _ if load.client.is_some_and(|client| !self.is_connected(client)) => {
-                    Err(LoadError::Disconnected)
+                    self.refuse(load, LoadError::Disconnected);
                 }
-                _ if self.find(key).is_some() => Ok(None),
-                Err(error) => Err(error.clone().into()),
-                Ok(fetched) => {
-                    match fetched.unreadable.iter().find(|(unreadable, _)| unreadable == key) {
-                        Some((_, cause)) => Err(Unreadable::clone(cause).into()),
-                        None => Ok(Some(fetched)),
-                    }
+                _ if self.find(key).is_some() => self.answer(load, Report::default(), sink),
+                Err(StoreError::Held { worker, .. }) => self.refer(load, worker.clone()),
+                Err(error) => self.refuse(load, error.clone().into()),
+                Ok(Lookup::Away(container)) => self.wait_for(load, container.clone()),
+                Ok(Lookup::Here(fetched)) if self.has_room_for(fetched) => {
+                    restored.extend(self.fill(load, fetched, index == 0, sink));
                 }
-            };
-            match fetched {
-                Err(error) => self.refuse(load, error),
-                Ok(None) => self.answer(load, Report::default(), sink),
-                Ok(Some(fetched)) if !fetched.records.is_empty() => {
-                    let notes;
-                    (restored, notes) = self.restore(fetched, sink);
-                    let (restored, unreadable) = (restored.len(), fetched.unreadable.clone());
-                    self.answer(load, Report { is_new: false, restored, unreadable, notes }, sink);
-                }
-                Ok(Some(fetched)) => match (fetched.vacant.first(), load.contents.take()) {
-                    (Some(&(_, epoch)), Some(contents)) => {
-                        restored = vec![self.create(&load, epoch, contents, sink)];
-                        self.answer(load, Report { is_new: true, ..Report::default() }, sink);
-                    }
-                    // The key was fetched for an earlier load that was not to create it, so it is unclaimed.
-                    (None, Some(contents)) if index > 0 => {
-                        self.loads.asked.push(load.or_create(contents))
-                    }
-                    _ => self.refuse(load, LoadError::NotFound),
-                },
+                Ok(_) => self.loads.asked.push(load),
             }
         }
         self.arrive(&restored, sink);
+        if let Ok(Lookup::Here(fetched)) = &lookup {
+            self.forget_unused(fetched);
+        }
+    }
+
+    /// Whether the carrier or the container that an entity was claimed in is still here.
+    fn has_room_for(&self, fetched: &Fetched) -> bool {
+        fetched.records.first().is_none_or(|root| match &root.whereabouts {
+            Some(it) if it.is_cargo && !root.holder_key.is_empty() => {
+                self.ledger.is_present(&root.holder_key)
+            }
+            _ => !root.holder_key.is_empty() || self.has_container(&root.container()),
+        })
+    }
+
+    /// Answers a load from what the store had, and gives the entities that this has brought.
+    fn fill(
+        &mut self,
+        mut load: Load,
+        fetched: &Fetched,
+        is_first: bool,
+        sink: &mut dyn Sink,
+    ) -> Vec<Slot> {
+        if let Some((_, cause)) = fetched.unreadable.iter().find(|it| it.0 == load.key) {
+            self.refuse(load, Unreadable::clone(cause).into());
+            return Vec::new();
+        }
+        if !fetched.records.is_empty() {
+            let (slots, notes) = self.restore(fetched, sink);
+            let root = slots.first().filter(|_| fetched.is_displaced);
+            self.placing.stale.extend(root);
+            self.events.extend(root.map(|&it| Event::Displaced(self.ledger.tables.row(it).handle)));
+            let (restored, unreadable) = (slots.len(), fetched.unreadable.clone());
+            self.answer(load, Report { is_new: false, restored, unreadable, notes }, sink);
+            return slots;
+        }
+        match (fetched.vacant.first(), load.contents.take()) {
+            (Some(&(_, epoch)), Some(contents)) => {
+                let slot = self.create(&load, epoch, contents, sink);
+                self.answer(load, Report { is_new: true, ..Report::default() }, sink);
+                return vec![slot];
+            }
+            // The key was fetched for an earlier load that was not to create it, so it is unclaimed.
+            (None, Some(contents)) if !is_first => self.loads.asked.push(load.or_create(contents)),
+            _ => self.refuse(load, LoadError::NotFound),
+        }
+        Vec::new()
     }
 
     /// Asks for each player's entity again, since those that are here are about to be replaced.
@@ -275,59 +247,14 @@ impl<E> Session<E> {
 
     pub(super) fn cancel_loads(&mut self) {
         let loads = mem::take(&mut self.loads);
-        for load in loads.running.into_values().flatten().chain(loads.asked) {
+        for load in loads
+            .running
+            .into_values()
+            .flatten()
+            .chain(loads.asked)
+            .chain(loads.blocked.into_iter().map(|it| it.0))
+        {
             self.refuse(load, LoadError::NotOpen);
-        }
-    }
-
-    pub(super) fn restore(
-        &mut self,
-        fetched: &Fetched,
-        sink: &mut dyn Sink,
-    ) -> (Vec<Slot>, Vec<Note>) {
-        for (key, cause) in &fetched.unreadable {
-            tracing::error!("{key:?} is held back, and left as it is: {cause}");
-        }
-        let exists = |ledger: &Ledger, key: &str| match &self.saver {
-            _ if fetched.is_copy => false,
-            Some(saver) => saver.exists(key, fetched, ledger),
-            None => self.shelf.records.contains_key(key),
-        };
-        let (slots, notes) = archive::spawn(fetched, &exists, &mut self.ledger, sink);
-        for (record, &slot) in fetched.records.iter().zip(&slots) {
-            self.shelf.take(&record.key);
-            let tables = &self.ledger.tables;
-            if (self.saver.is_none() || fetched.is_copy)
-                && !record.components.iter().all(|&id| tables.has(slot, id))
-            {
-                self.loads.torn.push(tables.row(slot).handle);
-            }
-            if self.saver.as_mut().is_some_and(|saver| saver.unpark(&record.key)) {
-                self.ledger.mark_placed(slot, true);
-            }
-        }
-        (slots, notes.finish())
-    }
-
-    pub(super) fn arrive(&self, slots: &[Slot], sink: &mut dyn Sink) {
-        for row in slots.iter().map(|&slot| self.ledger.tables.row(slot)) {
-            sink.arrive(row.handle, row.marks);
-        }
-    }
-
-    /// Tracks the singletons that were not restored.
-    pub(super) fn add_singletons(&mut self, fetched: &Fetched, sink: &mut dyn Sink) {
-        let schema = self.ledger.tables.schema.clone();
-        for (key, id) in schema.singletons() {
-            if fetched.records.iter().any(|record| record.key == *key) {
-                continue;
-            }
-            let claim = fetched.vacant.iter().find(|(vacant, _)| vacant == key);
-            let slot = self.ledger.admit_singleton(Key::parse(key), id, sink);
-            let component = schema.component(id);
-            self.ledger.set_marks(slot, Marks::new(component.persist, component.sync));
-            self.ledger.edit(slot).epoch = claim.map_or(Epoch::FIRST, |&(_, epoch)| epoch);
-            self.arrive(&[slot], sink);
         }
     }
 
@@ -372,11 +299,12 @@ impl<E> Session<E> {
                 self.arrive(&[slot], sink);
             }
             self.ledger.make_player(slot);
+            sink.make_cargo(entity);
             self.ledger.set_owner(slot, Some(client));
             self.loads.players.insert(entity, client);
             sink.set_owner(entity, Some(client));
         }
-        self.loads.stuck.retain(|&stuck| stuck != entity);
+        self.leaving.stuck.retain(|&stuck| stuck != entity);
         self.events.push_back(Event::Loaded { key, client, entity, report });
     }
 

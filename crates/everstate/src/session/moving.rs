@@ -71,13 +71,11 @@ impl<E> Session<E> {
     }
 
     /// What another server needs to send clients here.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub(super) fn secret(&self) -> &Secret {
         &self.clients.moving.turnstile.secret
     }
 
     /// `store_time` is the store's clock as of `now`. Until it is known, no pass is made or taken.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub(super) fn set_neighbours(
         &mut self,
         now: Duration,
@@ -92,7 +90,6 @@ impl<E> Session<E> {
 
     /// Sends a client that is in to the server with this address and secret. Messages that wait for
     /// the next tick do not reach it. One that has been kicked stays so.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub(super) fn move_client(
         &mut self,
         client: ClientId,
@@ -109,7 +106,6 @@ impl<E> Session<E> {
     }
 
     /// When a client that is in was admitted, if that was by a pass.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub(super) fn moved_here_at(&self, client: ClientId) -> Option<Duration> {
         self.server.as_ref()?.moved_here_at(client)
     }

@@ -7,6 +7,7 @@ use std::{fmt, time::Duration};
 use crate::{
     ClientId, Role, Tick,
     checkpoint::Opener,
+    place::Places,
     store::{Store, StoreError},
     sync::{Connector, Limits},
     transport::Transport,
@@ -25,6 +26,8 @@ pub struct Settings {
     pub(super) store: Option<Opener>,
     pub(super) login: String,
     pub(super) worker: String,
+    pub(super) lease: Duration,
+    pub(super) places: Places,
     pub(super) checkpoint_interval: Duration,
     pub(super) first_tick: Tick,
     pub(super) last_client: ClientId,
@@ -60,6 +63,8 @@ impl Settings {
             store: None,
             login: String::new(),
             worker: String::new(),
+            lease: Duration::from_secs(5),
+            places: Places::default(),
             checkpoint_interval: Duration::from_millis(500),
             first_tick: Tick(1),
             last_client: ClientId::LOCAL,
@@ -142,9 +147,30 @@ impl Settings {
         self
     }
 
-    /// The name that records are saved under, as their `saved_by`.
+    /// The name that records are saved under, as their `saved_by`. A server that has one [joins](Store::join)
+    /// the other workers of its store, if that store has workers.
     pub fn worker(mut self, name: impl Into<String>) -> Self {
         self.worker = name.into();
+        self
+    }
+
+    /// How long a worker holds its containers after each renewal, which is how long they stand still
+    /// when it dies: 5 seconds unless this is called.
+    ///
+    /// # Panics
+    ///
+    /// Unless it is from 100 ms to an hour.
+    #[track_caller]
+    pub fn lease(mut self, time: Duration) -> Self {
+        let range = Duration::from_millis(100)..=Duration::from_secs(3600);
+        assert!(range.contains(&time), "a lease lasts from 100 ms to an hour, not {time:?}");
+        self.lease = time;
+        self
+    }
+
+    /// How the world is divided into containers.
+    pub fn places(mut self, places: Places) -> Self {
+        self.places = places;
         self
     }
 

@@ -126,6 +126,7 @@ fn has_changed(ledger: &Ledger) -> bool {
     };
     // One that was loaded and despawned within the tick is persistent at neither end of it.
     !ledger.destroyed.is_empty()
+        || ledger.moved.iter().any(|&slot| tables.row(slot).marks.persistent)
         || ledger.touches.iter().filter(|touch| touch.is_edited).any(matters)
         || ledger.changes.iter().any(|change| is_saved(change.slot, change.field))
         || ledger.unwritable.keys().any(|&(slot, field)| is_saved(slot, field))

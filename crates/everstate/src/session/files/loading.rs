@@ -59,6 +59,12 @@ impl<E> Session<E> {
     /// Despawns the saved part of the world, with all that hangs from it.
     fn clear(&mut self, fetched: &Fetched, sink: &mut dyn Sink) {
         self.reload_players();
+        self.reload_containers();
+        // A scene entity is the level's, and gets its state anew.
+        let tables = &self.ledger.tables;
+        let scenes =
+            tables.rows().filter(|it| it.1.marks.persistent && tables.spot(it.0).scene_id != 0);
+        let scenes = Vec::from_iter(scenes.map(|(slot, _)| slot));
         let (ledger, tables) = (&self.ledger, &self.ledger.tables);
         let is_saved = |slot: Slot| {
             let row = tables.row(slot);
@@ -67,11 +73,15 @@ impl<E> Session<E> {
         };
         let doomed = tables
             .rows()
+            .filter(|&(slot, _)| tables.spot(slot).scene_id == 0)
             .filter(|&(slot, _)| is_saved(slot) || tables.ancestors(slot).any(is_saved));
         for (slot, handle) in doomed.map(|(slot, row)| (slot, row.handle)).collect::<Vec<_>>() {
             sink.despawn(handle);
             self.ledger.destroy(slot);
         }
+        self.dismiss(&scenes, sink);
+        // What was here is no concern of the shelf that comes with the file.
+        self.ledger.destroyed.clear();
         for (key, _) in &fetched.vacant {
             if let Some(id) = self.ledger.tables.schema.singleton(key) {
                 archive::reset_singleton(id, &mut self.ledger, sink);

@@ -1,0 +1,106 @@
+//! How the game's poses and velocities are read and written.
+
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use everstate::place::Pose;
+
+use super::Touched;
+use crate::{Writable, kind::unfiltered, markers::Life};
+
+type Get<T> = Arc<dyn Fn(EntityRef<'_>) -> Option<T> + Send + Sync>;
+type Set<T> = Arc<dyn Fn(&mut EntityWorldMut<'_>, T) + Send + Sync>;
+
+/// Shows each value that has changed since the world's last change tick.
+pub(super) type Sweep<T> = Box<dyn FnMut(&World, &mut dyn FnMut(Entity, T)) + Send>;
+
+/// A value that lies in one of the game's components.
+#[derive(Clone)]
+pub(crate) struct Gauge<T> {
+    pub(super) get: Get<T>,
+    set: Set<T>,
+    pub(super) sweep: Arc<dyn Fn(&mut World) -> Sweep<T> + Send + Sync>,
+}
+
+#[derive(Resource, Clone, Default)]
+pub(crate) struct Gauges {
+    pub(crate) pose: Option<Gauge<Pose>>,
+    pub(crate) velocity: Option<Gauge<[f32; 3]>>,
+}
+
+impl<T: Copy + 'static> Gauge<T> {
+    pub(crate) fn new<C: Writable + Default>(
+        world: &mut World,
+        get: impl Fn(&C) -> T + Send + Sync + 'static,
+        set: impl Fn(&mut C, T) + Send + Sync + 'static,
+    ) -> Self {
+        world.init_resource::<Touched>();
+        world.add_observer(|on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Touched>| {
+            touched.entity(on.entity);
+        });
+        let get = Arc::new(get);
+        let swept = get.clone();
+        Self {
+            get: Arc::new(move |entity| entity.get().map(&*get)),
+            set: Arc::new(move |entity, value| {
+                if C::modify(entity, |component| set(component, value)).is_none() {
+                    let mut component = C::default();
+                    set(&mut component, value);
+                    entity.insert(component);
+                }
+            }),
+            sweep: Arc::new(move |world| {
+                let (mut changed, get) =
+                    (unfiltered::<(Entity, &C), (Changed<C>, With<Life>)>(world), swept.clone());
+                Box::new(move |world, show| {
+                    changed.iter(world).for_each(|(entity, it)| show(entity, get(it)))
+                })
+            }),
+        }
+    }
+}
+
+impl Gauges {
+    pub(super) fn pose_of(&self, entity: EntityRef<'_>) -> Option<Pose> {
+        (self.pose.as_ref()?.get)(entity)
+    }
+
+    pub(super) fn velocity_of(&self, entity: EntityRef<'_>) -> Option<[f32; 3]> {
+        (self.velocity.as_ref()?.get)(entity)
+    }
+
+    /// An observer can despawn the entity at either step.
+    pub(super) fn write(
+        world: &mut World,
+        entity: Entity,
+        pose: Option<Pose>,
+        velocity: Option<[f32; 3]>,
+    ) {
+        let gauges = world.resource::<Self>().clone();
+        if let (Some((gauge, pose)), Ok(mut entity)) =
+            (gauges.pose.zip(pose), world.get_entity_mut(entity))
+        {
+            (gauge.set)(&mut entity, pose);
+        }
+        if let (Some((gauge, velocity)), Ok(mut entity)) =
+            (gauges.velocity.zip(velocity), world.get_entity_mut(entity))
+        {
+            (gauge.set)(&mut entity, velocity);
+        }
+    }
+}
+
+#[cfg(feature = "transform")]
+pub(crate) mod transform {
+    use bevy_transform::components::Transform;
+
+    use super::Pose;
+
+    pub(crate) fn get(transform: &Transform) -> Pose {
+        (transform.translation, transform.rotation).into()
+    }
+
+    pub(crate) fn set(transform: &mut Transform, pose: Pose) {
+        (transform.translation, transform.rotation) = pose.into();
+    }
+}

@@ -1,0 +1,170 @@
+//! Where entities are: scopes, containers, carriers and scenes.
+//!
+//! A world with none of these is all in its [root](Container::root) container, which is always loaded.
+
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use everstate::record::Record;
+pub use everstate::{
+    place::{Chunk, Container, MAX_NAME_SIZE, NameError, PartError, Places, Pose},
+    session::Selection,
+};
+
+use crate::{LoadError, Persistent, Unreadable, evolution::Note};
+
+/// The container that this persistent entity is put in, within its [`Scope`](crate::Scope).
+///
+/// An entity with none is in the chunk at its [pose](crate::TrackApp::place_by), if the world has
+/// [chunks](Places::chunks), and else in the root of its scope. A child is wherever its root is.
+#[derive(Component, Debug, Clone)]
+#[component(immutable)]
+pub struct InContainer(pub(crate) Container);
+
+impl InContainer {
+    /// In the [named](Container::named) container.
+    pub fn named(name: &str) -> Self {
+        Self(Container::named(name))
+    }
+
+    /// In the [runtime](Container::runtime) container with this number.
+    pub fn runtime(number: u64) -> Self {
+        Self(Container::runtime(number))
+    }
+
+    /// In this chunk, whatever its pose.
+    pub fn chunk(chunk: Chunk) -> Self {
+        Self(Container::chunk(chunk))
+    }
+}
+
+/// The scope makes no difference.
+impl PartialEq for InContainer {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.in_scope("") == other.0.in_scope("")
+    }
+}
+
+impl Eq for InContainer {}
+
+/// This entity's parent only carries it: it is saved against that carrier and moves with it, and is set
+/// down in its place when it is despawned. Any other child is a part, and ends with its parent.
+///
+/// A player's entity gets this by itself.
+#[derive(Component, Debug, Clone, Copy, Default)]
+#[require(Persistent)]
+pub struct Cargo;
+
+/// The level places this entity, under an id that is not 0 and that no other in its scope has.
+///
+/// It is never spawned from its record. It is `Disabled` until its container is loaded and it has been
+/// given its saved state, and again when that container unloads. If it was once despawned in play, it is
+/// despawned instead. Spawn it on the server only.
+#[derive(Component, Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[component(immutable)]
+#[require(Persistent)]
+pub struct SceneId(pub u32);
+
+/// A flag for the game's own use that is saved with the entity, as its record's `server_driven`.
+#[derive(Component, Debug, Clone, Copy, Default)]
+pub struct ServerDriven;
+
+/// A container's entities are in the world. It comes once each time that one loads, an empty one too,
+/// and so is the place to spawn its scene entities.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct ContainerLoaded {
+    /// The container.
+    pub container: Container,
+    /// How many records were restored.
+    pub restored: usize,
+    /// The key of each record that is left in the store, and why.
+    pub unreadable: Vec<(String, Unreadable)>,
+    /// What was defaulted, converted, migrated, kept, dropped or left dangling.
+    pub notes: Vec<Note>,
+}
+
+/// A container's entities have left this process, to the store or to another worker.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct ContainerUnloaded {
+    /// The container.
+    pub container: Container,
+}
+
+/// A container cannot be loaded. If the store is the cause, it is tried again with no further event for
+/// as long as it is needed.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct ContainerFailed {
+    /// The container.
+    pub container: Container,
+    /// Why.
+    pub error: LoadError,
+}
+
+/// A scope or a container has been retired, and that is durable.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct Retired {
+    /// The container, or the root of the scope.
+    pub container: Container,
+}
+
+/// An entity is not where it was, since that place is gone. An observer can put it somewhere.
+///
+/// It is in the public world with the pose that it had, unless its carrier only could not be loaded:
+/// then it is beside where that is.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct Displaced {
+    /// The entity.
+    pub entity: Entity,
+}
+
+/// An entity has left for a container that this worker does not hold, with its parts and its cargo.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct HandedOver {
+    /// Its key.
+    pub key: String,
+    /// The container.
+    pub container: Container,
+}
+
+/// This worker has [handed over](crate::EverstateCommands::drain) all that it can, and can close.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct Drained;
+
+/// A page of the records that [`read_records`](crate::EverstateCommands::read_records) asked for.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct RecordsRead {
+    /// What was asked for.
+    pub selection: Arc<Selection>,
+    /// At most 1,024, in the order of their keys.
+    pub records: Vec<Record>,
+    /// Whether there are no more.
+    pub is_last: bool,
+}
+
+/// The answer to [`count_records`](crate::EverstateCommands::count_records).
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct RecordsCounted {
+    /// What was asked for.
+    pub selection: Arc<Selection>,
+    /// How many there are.
+    pub count: u64,
+}
+
+/// Records cannot be read or counted, and no more of them come.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct ReadFailed {
+    /// What was asked for.
+    pub selection: Arc<Selection>,
+    /// Why.
+    pub error: LoadError,
+}

@@ -1,0 +1,96 @@
+//! Finds one entity by its key, and the place that it is to come back to.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::{Batch, Fetcher, held_back};
+use crate::{
+    archive::{
+        Fetched, holder_key,
+        whereabouts::{self, GONE},
+    },
+    evolution::Unreadable,
+    place::Container,
+    record::Record,
+    store::{Select, StoreError},
+};
+
+#[derive(Debug)]
+pub(crate) struct KeyFetch {
+    pub(crate) key: String,
+    /// Whether to claim the key if it has no record.
+    pub(crate) may_create: bool,
+    /// An entity is claimed only from one of these containers.
+    pub(crate) loaded: Arc<HashSet<Container>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Lookup {
+    Here(Fetched),
+    /// It is in this container, which is not loaded.
+    Away(Container),
+    /// It is on its way in or out.
+    Busy,
+    /// Its container is loaded, and its carrier is not in play.
+    Stranded,
+}
+
+impl Fetcher<'_> {
+    /// With `may_set_down`, a player whose carrier is not in play comes back beside it.
+    pub(crate) fn by_key(
+        &mut self,
+        fetch: &KeyFetch,
+        may_set_down: bool,
+    ) -> Result<Lookup, StoreError> {
+        if (self.is_held)(&fetch.key) {
+            return Ok(Lookup::Busy);
+        }
+        self.retrying(|this| match this.record(&fetch.key)? {
+            Some(record) => this.locate(record, fetch, may_set_down),
+            None => {
+                let vacant = Vec::from_iter(fetch.may_create.then(|| fetch.key.clone()));
+                Ok(Lookup::Here(this.claim(vec![Batch { vacant, ..Batch::default() }])?.remove(0)))
+            }
+        })
+    }
+
+    fn locate(
+        &mut self,
+        mut record: Record,
+        fetch: &KeyFetch,
+        may_set_down: bool,
+    ) -> Result<Lookup, StoreError> {
+        if record.scene_id != 0 {
+            return Ok(Lookup::Here(held_back(&record.key, Unreadable::Scene)));
+        }
+        let (holder, mut passed) = (holder_key(&record).clone(), HashSet::default());
+        let mut is_gone = record.container_id == GONE;
+        while !(is_gone || record.carrier_key.is_empty() || (self.is_held)(&record.carrier_key)) {
+            match self.record(&record.carrier_key)?.filter(|it| passed.insert(it.key.clone())) {
+                Some(carrier) => whereabouts::set_down(&mut record, &carrier),
+                None => is_gone = true,
+            }
+            is_gone |= record.container_id == GONE;
+        }
+        if is_gone {
+            whereabouts::displace(&mut record, "", self.geography);
+        }
+        match record.container().filter(|container| !fetch.loaded.contains(container)) {
+            Some(container) => return Ok(Lookup::Away(container)),
+            None if passed.is_empty() => {}
+            None if !may_set_down => return Ok(Lookup::Stranded),
+            None if record.owned => {}
+            None => return Ok(Lookup::Here(held_back(&record.key, Unreadable::Parent(holder)))),
+        }
+        let carrier = if record.parent_key.is_empty() { &record.carrier_key } else { "" };
+        let mut batches = vec![Batch { carrier: carrier.to_owned(), ..Batch::of_root(record) }];
+        self.descend(&mut batches, true)?;
+        let fetched = self.claim(batches)?.remove(0);
+        Ok(Lookup::Here(Fetched { is_displaced: is_gone || !passed.is_empty(), ..fetched }))
+    }
+
+    fn record(&mut self, key: &String) -> Result<Option<Record>, StoreError> {
+        Ok(self.read(Select::Keys(std::slice::from_ref(key)))?.pop())
+    }
+}

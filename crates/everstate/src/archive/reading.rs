@@ -1,0 +1,81 @@
+//! Reads records for a game that does not want them spawned.
+
+use std::{collections::BTreeSet, ops::ControlFlow, sync::Arc};
+
+use crate::{
+    place::Container,
+    record::Record,
+    store::{Select, Store, StoreError},
+};
+
+/// A page ends with the record that takes it to either of these.
+const PAGE_RECORDS: usize = 1024;
+const PAGE_BYTES: usize = 4 << 20;
+
+/// Which records to read or to count.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Selection {
+    /// Those that have one of these keys.
+    Keys(Vec<String>),
+    /// Those that are directly in one of these containers, with their parts and without their cargo.
+    Containers(Vec<Container>),
+    /// Those that are directly in one of the carriers with these keys, with their parts.
+    Carriers(Vec<String>),
+    /// All that are in this scope, at any depth. The empty key is the public world's.
+    Scope(String),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Reading {
+    pub(crate) selection: Arc<Selection>,
+    pub(crate) aim: Aim,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Aim {
+    /// The page after this key.
+    Records(String),
+    Count,
+    /// The containers that the records are in.
+    Containers,
+}
+
+#[derive(Debug)]
+pub(crate) enum Page {
+    Records { records: Vec<Record>, is_last: bool },
+    Count(u64),
+    Containers(BTreeSet<Container>),
+}
+
+impl Reading {
+    pub(crate) fn run(&self, store: &mut dyn Store) -> Result<Page, StoreError> {
+        let select = match &*self.selection {
+            Selection::Keys(keys) => Select::Keys(keys),
+            Selection::Containers(containers) => Select::InContainers(containers),
+            Selection::Carriers(keys) => Select::CarriedBy(keys),
+            Selection::Scope(scope) => Select::InScope(scope),
+        };
+        match &self.aim {
+            Aim::Records(after) => {
+                let (mut records, mut size, mut is_last) = (Vec::new(), 0, true);
+                store.read_after(select, after, &mut |record| {
+                    is_last = records.len() < PAGE_RECORDS && size < PAGE_BYTES;
+                    size += record.state.len();
+                    records.extend(is_last.then_some(record));
+                    if is_last { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                })?;
+                Ok(Page::Records { records, is_last })
+            }
+            Aim::Count => store.count(select).map(Page::Count),
+            Aim::Containers => {
+                let mut containers = BTreeSet::new();
+                store.read(select, &mut |record| {
+                    containers.extend(record.container());
+                    ControlFlow::Continue(())
+                })?;
+                Ok(Page::Containers(containers))
+            }
+        }
+    }
+}

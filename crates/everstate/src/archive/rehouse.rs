@@ -1,0 +1,145 @@
+//! What a checkpoint owes to records that are not in play, when their carrier or their container ends.
+
+use std::ops::ControlFlow;
+
+use foldhash::{HashMap, HashSet};
+
+use super::whereabouts::{self, GONE};
+use crate::{
+    ledger::Wreck,
+    place::{Container, Places},
+    record::Record,
+    store::{Checkpoint, Select, Store, StoreError},
+};
+
+/// The places that a checkpoint does away with.
+#[derive(Debug, Default)]
+pub(crate) struct Upheaval {
+    /// By key: where each destroyed entity was.
+    wrecks: HashMap<String, Record>,
+    pub(crate) retired: Vec<Container>,
+    /// How many of the checkpoint's first saves are of entities in play, which are where they belong.
+    pub(crate) in_play: usize,
+}
+
+impl Upheaval {
+    /// Has the checkpoint delete an entity, or note that a scene entity is destroyed.
+    pub(crate) fn destroy(&mut self, wreck: &Wreck, geography: &Places, into: &mut Checkpoint) {
+        let record = whereabouts::of_wreck(wreck, geography);
+        match record.scene_id {
+            0 => into.deletes.push((record.key.clone(), record.epoch)),
+            _ => into.saves.push(record.clone()),
+        }
+        self.wrecks.insert(record.key.clone(), record);
+    }
+
+    pub(crate) fn is_settled(&self) -> bool {
+        self.wrecks.is_empty() && self.retired.is_empty()
+    }
+
+    /// Adds the writes that follow to the checkpoint. After a failure it can be called again.
+    pub(crate) fn settle(
+        &mut self,
+        checkpoint: &mut Checkpoint,
+        store: &mut dyn Store,
+        geography: &Places,
+    ) -> Result<(), StoreError> {
+        if !self.wrecks.is_empty() {
+            let keys = Vec::from_iter(self.wrecks.keys().cloned());
+            pull(checkpoint, store, Select::CarriedBy(&keys))?;
+            for record in &mut checkpoint.saves {
+                // The count ends a cycle.
+                for _ in 0..self.wrecks.len() {
+                    let Some(wreck) = self.wrecks.get(&record.carrier_key) else {
+                        break;
+                    };
+                    whereabouts::set_down(record, wreck);
+                }
+            }
+            self.wrecks.clear();
+        }
+        if !self.retired.is_empty() {
+            self.retire(checkpoint, store, geography)?;
+            self.retired.clear();
+        }
+        Ok(())
+    }
+
+    /// Deletes all that is in the containers, but for players and what they carry.
+    fn retire(
+        &self,
+        checkpoint: &mut Checkpoint,
+        store: &mut dyn Store,
+        geography: &Places,
+    ) -> Result<(), StoreError> {
+        pull(checkpoint, store, Select::InContainers(&self.retired))?;
+        let retired = HashSet::from_iter(self.retired.iter().map(|it| (it.scope(), it.id())));
+        let is_inside = |record: &Record| {
+            record.carrier_key.is_empty()
+                && retired.contains(&(&record.scope_key, &record.container_id))
+        };
+        let inside = checkpoint.saves[self.in_play..].iter().filter(|record| is_inside(record));
+        let mut fates = HashMap::from_iter(inside.map(|it| (it.key.clone(), Fate::of(it, None))));
+        let mut carriers = Vec::from_iter(fates.keys().cloned());
+        while !carriers.is_empty() {
+            pull(checkpoint, store, Select::CarriedBy(&carriers))?;
+            let cargo = checkpoint.saves[self.in_play..].iter().filter_map(|record| {
+                let fate =
+                    fates.get(&record.carrier_key).filter(|_| !fates.contains_key(&record.key));
+                Some((record.key.clone(), Fate::of(record, Some(*fate?))))
+            });
+            let cargo = Vec::from_iter(cargo);
+            carriers = cargo.iter().map(|(key, _)| key.clone()).collect();
+            fates.extend(cargo);
+        }
+        checkpoint.saves.retain_mut(|record| {
+            match fates.get(&record.key) {
+                Some(Fate::Deleted) => checkpoint.deletes.push((record.key.clone(), record.epoch)),
+                Some(Fate::Displaced) => whereabouts::displace(record, GONE, geography),
+                Some(Fate::Carried) => record.scope_key.clear(),
+                None => {}
+            }
+            fates.get(&record.key) != Some(&Fate::Deleted)
+        });
+        checkpoint.handovers.retain(|it| fates.get(&it.key) != Some(&Fate::Deleted));
+        Ok(())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Deleted,
+    Displaced,
+    /// It goes along with a player.
+    Carried,
+}
+
+impl Fate {
+    fn of(record: &Record, carrier: Option<Self>) -> Self {
+        match carrier {
+            Some(Self::Displaced | Self::Carried) => Self::Carried,
+            _ if record.owned => Self::Displaced,
+            _ => Self::Deleted,
+        }
+    }
+}
+
+/// Adds the chosen records to the saves, unless the checkpoint has something newer for them.
+fn pull(
+    checkpoint: &mut Checkpoint,
+    store: &mut dyn Store,
+    select: Select<'_>,
+) -> Result<(), StoreError> {
+    let mut found = Vec::new();
+    store.read(select, &mut |record| {
+        found.push(record);
+        ControlFlow::Continue(())
+    })?;
+    if !found.is_empty() {
+        let saved = checkpoint.saves.iter().map(|record| &record.key);
+        let written = HashSet::from_iter(saved.chain(checkpoint.deletes.iter().map(|it| &it.0)));
+        found.retain(|record| !written.contains(&record.key));
+    }
+    checkpoint.saves.append(&mut found);
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! The part of a record that says where its entity is.
+
+use crate::{
+    ledger::{Key, Slot, Spot, Tables, Wreck},
+    place::{Container, Motion, Places, Pose},
+    record::Record,
+    schema::{Contents, Traits},
+};
+
+/// The container id of a player whose container has been retired.
+pub(super) const GONE: &str = "everstate:gone";
+
+/// What a record says about its place, unless it has nothing to say.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Whereabouts {
+    /// Of cargo, only the scope counts.
+    pub(crate) container: Container,
+    /// In the space of what it hangs from, or else of its container.
+    pub(crate) motion: Motion,
+    pub(crate) scene_id: u32,
+    pub(crate) is_cargo: bool,
+    pub(crate) is_server_driven: bool,
+}
+
+impl Whereabouts {
+    /// `last` is the container of the record before, which is often the same.
+    pub(super) fn of(record: &Record, traits: Traits, last: &mut Container) -> Option<Box<Self>> {
+        if (last.scope(), last.id()) != (&record.scope_key, &record.container_id) {
+            *last = Container::from_ids(&record.scope_key, &record.container_id, &record.part_id);
+        }
+        let is_carried = !record.carrier_key.is_empty();
+        // An imported record has no layout to say whether a pose of zeros is one.
+        let is_placed = record.layout.is_none() && (is_carried || !last.id().is_empty());
+        let motion = Motion {
+            pose: Some(pose(record)).filter(|&it| traits.pose || is_placed || it != Pose::IDENTITY),
+            velocity: Some(record.velocity).filter(|&it| traits.velocity || it != [0.0; 3]),
+        };
+        let is_cargo = traits.cargo || (is_carried && record.parent_key.is_empty());
+        let (scene_id, is_server_driven) = (record.scene_id, record.server_driven);
+        let is_plain = last.is_root()
+            && motion == Motion::default()
+            && !(is_cargo || is_server_driven || scene_id != 0);
+        let container = || last.clone();
+        (!is_plain).then(|| {
+            Self { container: container(), motion, scene_id, is_cargo, is_server_driven }.into()
+        })
+    }
+}
+
+/// Fills in the place of an entity's record, and whether it is owned.
+///
+/// A part has the container or the carrier of what it is a part of, so that one read finds them all.
+pub(super) fn write(record: &mut Record, tables: &Tables, slot: Slot) {
+    let key = |slot| tables.row(slot).key.as_ref().map(Key::to_string).unwrap_or_default();
+    let holder = tables.holder(slot);
+    let whole = tables.line(slot).find(|&it| tables.rides(it));
+    record.parent_key = holder.filter(|_| whole != Some(slot)).map(key).unwrap_or_default();
+    record.carrier_key = whole.and_then(|it| tables.holder(it)).map(key).unwrap_or_default();
+    record.owned = whole.is_some_and(|it| tables.row(it).is_player);
+    write_spot(record, tables.spot(slot), &tables.geography);
+}
+
+/// The place that an entity had, as a record with no state. A scene entity's is kept, to say that it
+/// was destroyed.
+pub(super) fn of_wreck(wreck: &Wreck, geography: &Places) -> Record {
+    let mut record = Record { epoch: wreck.epoch, ..Record::new(wreck.key.to_string()) };
+    record.carrier_key = wreck.holder.as_ref().map(Key::to_string).unwrap_or_default();
+    write_spot(&mut record, &wreck.spot, geography);
+    if record.scene_id != 0 {
+        let traits = Traits { destroyed: true, ..Traits::default() };
+        record.layout = Contents { traits, ..Contents::default() }.to_layout().ok();
+    }
+    record
+}
+
+fn write_spot(record: &mut Record, spot: &Spot, geography: &Places) {
+    let mut motion = spot.motion;
+    if let Some(container) = &spot.container {
+        container.scope().clone_into(&mut record.scope_key);
+        if record.carrier_key.is_empty() {
+            (record.container_id, record.part_id) =
+                (container.id().into(), container.part().into());
+        }
+        if holder_key(record).is_empty() {
+            motion = motion.inside(geography.origin_of(container));
+        }
+    }
+    set_motion(record, motion);
+    (record.scene_id, record.server_driven) = (spot.scene_id, spot.is_server_driven);
+}
+
+/// The key of the entity that a record hangs from, as a part or as cargo. It is empty for a root.
+pub(crate) fn holder_key(record: &Record) -> &String {
+    if record.parent_key.is_empty() { &record.carrier_key } else { &record.parent_key }
+}
+
+/// Whether it only says that a scene entity was destroyed.
+pub(crate) fn is_destroyed(record: &Record) -> bool {
+    let layout = record.layout.as_ref().filter(|_| record.scene_id != 0);
+    layout.is_some_and(|it| Contents::parse(it).is_ok_and(|it| it.traits.destroyed))
+}
+
+/// Moves cargo, or a part of it, out of its carrier to where that is.
+pub(super) fn set_down(record: &mut Record, carrier: &Record) {
+    if record.parent_key.is_empty() {
+        take_out_of(record, pose(carrier));
+    }
+    record.carrier_key.clone_from(holder_key(carrier));
+    record.scope_key.clone_from(&carrier.scope_key);
+    if record.carrier_key.is_empty() {
+        record.container_id.clone_from(&carrier.container_id);
+        record.part_id.clone_from(&carrier.part_id);
+    }
+}
+
+/// Moves a record whose place is gone to the public world, into the container with this id.
+pub(super) fn displace(record: &mut Record, id: &str, geography: &Places) {
+    if let Some(container) = record.container().filter(|_| record.parent_key.is_empty()) {
+        take_out_of(record, geography.origin_of(&container));
+    }
+    (record.scope_key, record.part_id, record.carrier_key) = Default::default();
+    id.clone_into(&mut record.container_id);
+}
+
+fn pose(record: &Record) -> Pose {
+    Pose { position: record.position, rotation: record.rotation }
+}
+
+fn take_out_of(record: &mut Record, origin: Pose) {
+    let traits = record.layout.as_ref().and_then(|it| Contents::parse(it).ok()).map(|it| it.traits);
+    if traits.is_none_or(|it| it.pose) || pose(record) != Pose::IDENTITY {
+        let motion = Motion { pose: Some(pose(record)), velocity: Some(record.velocity) };
+        set_motion(record, motion.out_of(origin));
+    }
+}
+
+fn set_motion(record: &mut Record, motion: Motion) {
+    Pose { position: record.position, rotation: record.rotation } = motion.pose.unwrap_or_default();
+    record.velocity = motion.velocity.unwrap_or_default();
+}

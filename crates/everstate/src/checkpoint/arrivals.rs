@@ -1,0 +1,85 @@
+//! Takes in the entities that other workers hand over. It runs on the store's thread.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::{
+    archive::{Fetched, Fetcher, Found},
+    place::Container,
+    record::Epoch,
+    store::{Checkpoint, Inbox, Select, StoreError},
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Arrivals {
+    /// The containers that have been read. What comes to any other is found when that is read.
+    open: HashSet<Container>,
+    /// The handovers that are finished, until a checkpoint has dropped them.
+    received: HashMap<String, Epoch>,
+    /// Those whose claim failed, and may have raised their epochs all the same.
+    attempted: HashSet<(String, Epoch)>,
+    /// Whether one waits for its own departure from here to be known to have committed.
+    pub(super) has_put_off: bool,
+}
+
+impl Arrivals {
+    pub(super) fn note(&mut self, found: &Found) {
+        if let Found::Containers(containers, Ok(_)) = found {
+            self.open.extend(containers.iter().cloned());
+        }
+        if !self.attempted.is_empty() {
+            let claimed = HashSet::from_iter(found.fetched().iter().flat_map(Fetched::keys));
+            self.attempted.retain(|(key, _)| !claimed.contains(key));
+        }
+    }
+
+    /// Has a checkpoint drop the handovers that are finished. It may give up containers.
+    pub(super) fn add_to(&mut self, checkpoint: &mut Checkpoint) {
+        checkpoint.received = self.received.clone().into_iter().collect();
+        checkpoint.received.sort();
+        checkpoint.releases.iter().for_each(|(container, _)| _ = self.open.remove(container));
+    }
+
+    pub(super) fn note_committed(&mut self, checkpoint: &Checkpoint) {
+        for (key, epoch) in &checkpoint.received {
+            if self.received.get(key) == Some(epoch) {
+                self.received.remove(key);
+            }
+        }
+    }
+
+    /// Claims each entity that has come, with its cargo.
+    pub(super) fn take(&mut self, fetcher: &mut Fetcher<'_>) -> Result<Vec<Fetched>, StoreError> {
+        let mut handovers = fetcher.store.handovers(Inbox::Leased)?;
+        handovers.retain(|it| {
+            it.to.as_ref().is_some_and(|to| self.open.contains(to))
+                && self.received.get(&it.key) != Some(&it.epoch)
+        });
+        self.has_put_off = false;
+        if handovers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let keys = Vec::from_iter(handovers.iter().map(|it| it.key.clone()));
+        let records = fetcher.read(Select::Keys(&keys))?.into_iter();
+        let mut records = HashMap::from_iter(records.map(|record| (record.key.clone(), record)));
+        let (mut roots, mut taken) = (Vec::new(), Vec::new());
+        for handover in handovers {
+            let id = (handover.key, handover.epoch);
+            // A later epoch says that it has been claimed already, along with its container or by its key.
+            let is_due = |epoch| epoch == id.1 || self.attempted.contains(&id);
+            let root = records.remove(&id.0).filter(|it| it.container() == handover.to);
+            match root.filter(|root| is_due(root.epoch) && !root.owned) {
+                None => _ = self.received.insert(id.0, id.1),
+                Some(_) if (fetcher.is_held)(&id.0) => self.has_put_off = true,
+                Some(root) => {
+                    roots.push(root);
+                    taken.push(id);
+                }
+            }
+        }
+        self.attempted.extend(taken.iter().cloned());
+        let arrived = fetcher.families(roots)?;
+        self.attempted.clear();
+        self.received.extend(taken);
+        Ok(arrived)
+    }
+}

@@ -1,0 +1,44 @@
+//! What the store's thread is asked, and what it answers.
+
+use super::{Cut, Heart};
+use crate::{
+    archive::{Ask, Fetched, Found, Page, Reading, SaveError},
+    place::Container,
+    store::{Joining, StoreError},
+};
+
+#[derive(Debug)]
+pub(crate) enum Job {
+    /// The first. It is repeated only while a worker's name is taken.
+    Open(Option<Joining>),
+    Fetch(Ask),
+    Lease(Vec<Container>),
+    /// Takes in what has been handed over.
+    Look,
+    /// Reads the resources, or only those that have changed since the last time.
+    Mirror {
+        is_whole: bool,
+    },
+    Read(Reading),
+    /// The session no longer has these entities, and the store has their latest state.
+    Forget(Vec<String>),
+    Commit(Box<Cut>),
+    /// Commits the checkpoint that failed last.
+    Retry,
+    Close(Option<Heart>),
+}
+
+#[derive(Debug)]
+pub(crate) enum Reply {
+    /// The root, for a world's only writer.
+    Opened(Result<Fetched, StoreError>),
+    Joined(Heart),
+    Found(Vec<Found>),
+    /// Each with the worker that holds it, unless that is this one.
+    Leased(Vec<Container>, Result<Vec<Option<String>>, StoreError>),
+    Mirrored(Result<Fetched, StoreError>),
+    Read(Result<Page, StoreError>),
+    Committed(Result<(), SaveError>),
+    Closed,
+    Nothing,
+}

@@ -1,0 +1,251 @@
+//! The store's thread. It does one job at a time, in order, so one writer's checkpoints commit in order.
+
+use std::sync::{Arc, mpsc::Receiver};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    Cut, Heart, Opener,
+    arrivals::Arrivals,
+    jobs::{Job, Reply},
+};
+use crate::{
+    archive::{Ask, Encoder, Fetcher, Found, Lookup, SaveError, Upheaval},
+    ledger::Key,
+    place::Places,
+    record::Record,
+    schema::Schema,
+    store::{Checkpoint, Joining, Store, StoreError},
+};
+
+/// How many tombstones a session leaves before it has them purged.
+const PURGE_AFTER: usize = 1024;
+
+/// What the thread starts with.
+pub(super) struct Charge {
+    pub(super) open: Opener,
+    pub(super) schema: Arc<Schema>,
+    pub(super) geography: Arc<Places>,
+    pub(super) encoder: Encoder,
+}
+
+/// A checkpoint that has not committed.
+struct Pending {
+    checkpoint: Checkpoint,
+    upheaval: Upheaval,
+    /// The records in it that are not this process's, and that nothing may claim meanwhile.
+    borrowed: Vec<Key>,
+}
+
+struct Keeper {
+    store: Box<dyn Store>,
+    schema: Arc<Schema>,
+    geography: Arc<Places>,
+    encoder: Encoder,
+    /// The entities that the session has, in play or on their way in or out. To claim one of them
+    /// again would make its next save stale.
+    held: HashSet<Key>,
+    failed: Option<Pending>,
+    checkpoints: u64,
+    /// Left since the last purge. It starts full, for those of earlier sessions.
+    tombstones: usize,
+    /// Only a worker has any.
+    arrivals: Option<Arrivals>,
+    /// The version of each resource as it was last mirrored.
+    mirrored: HashMap<String, u64>,
+}
+
+pub(super) fn run(charge: Charge, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
+    let Ok(Job::Open(joining)) = jobs.recv() else {
+        return;
+    };
+    let Charge { open, schema, geography, encoder } = charge;
+    let store = match open() {
+        Ok(store) => store,
+        Err(error) => {
+            reply(Reply::Opened(Err(error)));
+            // Only a close can follow.
+            return jobs.recv().map_or((), |_| reply(Reply::Closed));
+        }
+    };
+    let mut keeper = Keeper {
+        store,
+        schema,
+        geography,
+        encoder,
+        held: HashSet::default(),
+        failed: None,
+        checkpoints: 0,
+        tombstones: PURGE_AFTER,
+        arrivals: None,
+        mirrored: HashMap::default(),
+    };
+    for job in [Job::Open(joining)].into_iter().chain(jobs) {
+        match job {
+            Job::Close(heart) => {
+                keeper.close(heart);
+                return reply(Reply::Closed);
+            }
+            job => reply(keeper.work(job)),
+        }
+    }
+}
+
+impl Keeper {
+    fn work(&mut self, job: Job) -> Reply {
+        match job {
+            Job::Open(joining) => self.open(joining.as_ref()),
+            Job::Fetch(ask) => self.fetch(ask),
+            Job::Lease(containers) => {
+                let holders = self.store.lease(&containers);
+                Reply::Leased(containers, holders)
+            }
+            Job::Look => self.look(),
+            Job::Mirror { is_whole } => {
+                let mut known = if is_whole { HashMap::default() } else { self.mirrored.clone() };
+                let is_new =
+                    |it: &Record| known.insert(it.key.clone(), it.version) != Some(it.version);
+                let fetched = self.with_fetcher(|fetcher, _| fetcher.mirror(is_new));
+                Reply::Mirrored(fetched.inspect(|_| self.mirrored = known))
+            }
+            Job::Read(reading) => Reply::Read(reading.run(&mut *self.store)),
+            Job::Forget(keys) => {
+                keys.iter().for_each(|key| _ = self.held.remove(&Key::parse(key)));
+                match self.arrivals.as_ref().is_some_and(|arrivals| arrivals.has_put_off) {
+                    true => self.look(),
+                    false => Reply::Nothing,
+                }
+            }
+            Job::Commit(cut) => Reply::Committed(self.encode(*cut).and_then(|it| self.commit(it))),
+            Job::Retry => Reply::Committed(self.failed.take().map_or(Ok(()), |it| self.commit(it))),
+            Job::Close(_) => Reply::Nothing,
+        }
+    }
+
+    fn open(&mut self, joining: Option<&Joining>) -> Reply {
+        match joining.map_or(Ok(None), |joining| self.store.join(joining)) {
+            Ok(Some(heartbeat)) => {
+                self.arrivals = Some(Arrivals::default());
+                Reply::Joined(Heart::new(heartbeat))
+            }
+            Ok(None) => {
+                let fetched = self.with_fetcher(|fetcher, _| fetcher.root());
+                self.hold(fetched.iter().flat_map(|it| it.keys()));
+                Reply::Opened(fetched)
+            }
+            Err(error) => Reply::Opened(Err(error)),
+        }
+    }
+
+    /// A heartbeat that is stuck is waited for here, and not by the tick.
+    fn close(mut self, heart: Option<Heart>) {
+        if self.arrivals.is_some()
+            && let Err(error) = self.store.leave()
+        {
+            tracing::warn!("this worker's leases are left to run out: {error}");
+        }
+        drop(heart);
+    }
+
+    fn with_fetcher<T>(
+        &mut self,
+        work: impl FnOnce(&mut Fetcher<'_>, Option<&mut Arrivals>) -> T,
+    ) -> T {
+        let mut fetcher = Fetcher {
+            store: &mut *self.store,
+            schema: &self.schema,
+            geography: &self.geography,
+            is_held: &|key| self.held.contains(&Key::parse(key)),
+            is_worker: self.arrivals.is_some(),
+        };
+        work(&mut fetcher, self.arrivals.as_mut())
+    }
+
+    fn hold<'k>(&mut self, keys: impl Iterator<Item = &'k String>) {
+        self.held.extend(keys.map(|key| Key::parse(key)));
+    }
+
+    fn fetch(&mut self, ask: Ask) -> Reply {
+        let mut all = Vec::new();
+        let found = match ask {
+            Ask::Key(fetch) => {
+                let may_set_down = self.arrivals.is_none();
+                let mut lookup = self.with_fetcher(|it, _| it.by_key(&fetch, may_set_down));
+                // The carrier may be on its way here.
+                if let Ok(Lookup::Stranded) = lookup {
+                    lookup = self.take_arrivals().and_then(|arrived| {
+                        all.push(arrived);
+                        self.with_fetcher(|it, _| it.by_key(&fetch, true))
+                    });
+                }
+                Found::Key(fetch.key, lookup)
+            }
+            ask => self.with_fetcher(|fetcher, _| fetcher.answer(ask)),
+        };
+        self.hold(found.fetched().iter().flat_map(|it| it.keys()));
+        self.arrivals.iter_mut().for_each(|arrivals| arrivals.note(&found));
+        let has_opened = matches!(found, Found::Containers(_, Ok(_)));
+        all.push(found);
+        // What was handed over during the read has had its wake-up already.
+        all.extend(has_opened.then(|| self.take_arrivals().ok()).flatten());
+        Reply::Found(all)
+    }
+
+    /// After a failure, the next heartbeat has it look again.
+    fn look(&mut self) -> Reply {
+        let arrived = self.take_arrivals();
+        let arrived =
+            arrived.inspect_err(|error| tracing::warn!("handovers cannot be read: {error}"));
+        Reply::Found(arrived.into_iter().collect())
+    }
+
+    fn take_arrivals(&mut self) -> Result<Found, StoreError> {
+        let all =
+            self.with_fetcher(|fetcher, it| it.map_or(Ok(Vec::new()), |it| it.take(fetcher)))?;
+        self.hold(all.iter().flat_map(|it| it.keys()));
+        Ok(Found::Arrivals(all))
+    }
+
+    fn encode(&mut self, cut: Cut) -> Result<Pending, SaveError> {
+        let (mut checkpoint, upheaval) = cut.encode(&mut self.encoder)?;
+        self.hold(checkpoint.saves.iter().map(|record| &record.key));
+        if let Some(arrivals) = &mut self.arrivals {
+            self.checkpoints += 1;
+            checkpoint.number = self.checkpoints;
+            arrivals.add_to(&mut checkpoint);
+        }
+        Ok(Pending { checkpoint, upheaval, borrowed: Vec::new() })
+    }
+
+    fn commit(&mut self, mut pending: Pending) -> Result<(), SaveError> {
+        let Pending { checkpoint, upheaval, borrowed } = &mut pending;
+        let has_upheaval = !upheaval.is_settled();
+        let settled = upheaval.settle(checkpoint, &mut *self.store, &self.geography);
+        if has_upheaval {
+            let saved = checkpoint.saves[upheaval.in_play..].iter().map(|record| &record.key);
+            let keys =
+                saved.chain(checkpoint.deletes.iter().map(|it| &it.0)).map(|it| Key::parse(it));
+            borrowed.extend(keys.filter(|key| self.held.insert(key.clone())));
+        }
+        if let Err(error) = settled.and_then(|()| self.write(checkpoint)) {
+            self.failed = Some(pending);
+            return Err(error.into());
+        }
+        pending.borrowed.iter().for_each(|key| _ = self.held.remove(key));
+        self.arrivals.iter_mut().for_each(|it| it.note_committed(&pending.checkpoint));
+        Ok(())
+    }
+
+    fn write(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
+        let has_leases = self.arrivals.is_some() && !checkpoint.releases.is_empty();
+        if checkpoint.saves.is_empty() && checkpoint.deletes.is_empty() && !has_leases {
+            return Ok(());
+        }
+        if self.tombstones >= PURGE_AFTER && self.store.purge().is_ok() {
+            self.tombstones = 0;
+        }
+        self.store.commit(checkpoint)?;
+        self.tombstones += checkpoint.deletes.len();
+        Ok(())
+    }
+}

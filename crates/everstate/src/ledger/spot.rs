@@ -1,0 +1,123 @@
+//! Where each entity is, as far as its record goes.
+
+use super::{Key, Ledger, Presence, Slot, Tables};
+use crate::{
+    place::{Container, Motion},
+    record::Epoch,
+};
+
+/// It lasts to the end of the tick in which its entity goes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Spot {
+    /// The container that the game has put it in. None is the public world's root, here and below.
+    pub(crate) declared: Option<Container>,
+    /// The container that it is in, or that its outermost persistent ancestor is in.
+    pub(crate) container: Option<Container>,
+    /// In the space of its parent, or of the world.
+    pub(crate) motion: Motion,
+    pub(crate) scene_id: u32,
+    pub(crate) is_cargo: bool,
+    pub(crate) is_server_driven: bool,
+}
+
+/// A stored entity that is no more, and the place that it leaves to its cargo.
+#[derive(Debug, Clone)]
+pub(crate) struct Wreck {
+    pub(crate) key: Key,
+    pub(crate) epoch: Epoch,
+    /// The entity that it hung from.
+    pub(crate) holder: Option<Key>,
+    pub(crate) spot: Spot,
+}
+
+impl Wreck {
+    /// Of a key that had no entity.
+    pub(crate) fn nowhere(key: Key, epoch: Epoch) -> Self {
+        Self { key, epoch, holder: None, spot: Spot::default() }
+    }
+}
+
+impl Spot {
+    pub(crate) fn container(&self) -> Container {
+        self.container.clone().unwrap_or_default()
+    }
+}
+
+impl Tables {
+    #[inline]
+    pub(crate) fn spot(&self, slot: Slot) -> &Spot {
+        self.spots.get(slot.index())
+    }
+
+    /// The nearest persistent ancestor, which its record hangs from. A scene entity's never does.
+    pub(crate) fn holder(&self, slot: Slot) -> Option<Slot> {
+        let holder = self.ancestors(slot).find(|&it| self.row(it).marks.persistent)?;
+        (self.spot(slot).scene_id == 0).then_some(holder)
+    }
+
+    /// From the entity itself to the one that is directly in a container.
+    pub(crate) fn line(&self, slot: Slot) -> impl Iterator<Item = Slot> {
+        std::iter::successors(Some(slot), |&it| self.holder(it))
+    }
+
+    /// Whether it is cargo of whatever holds it, and not a part of that.
+    pub(crate) fn rides(&self, slot: Slot) -> bool {
+        self.row(slot).is_player || self.spot(slot).is_cargo
+    }
+}
+
+impl Ledger {
+    /// Gives the spot to change. Nothing is saved for that.
+    pub(crate) fn spot_mut(&mut self, slot: Slot) -> &mut Spot {
+        self.has_spots = true;
+        self.tables.spots.get_mut(slot.index())
+    }
+
+    pub(crate) fn set_motion(&mut self, slot: Slot, motion: Motion) {
+        self.spot_mut(slot).motion = motion;
+        if self.tables.geography.is_worth_saving(self.saved_motions.get(slot.index()), &motion) {
+            self.mark_motion_saved(slot);
+            self.moved.push(slot);
+        }
+    }
+
+    /// Has each pose and velocity saved that has changed at all.
+    pub(crate) fn settle_motions(&mut self) {
+        let rows = self.tables.rows().filter(|(_, row)| self.has_spots && row.marks.persistent);
+        let is_saved = |slot: Slot| {
+            self.saved_motions.get(slot.index()).is_same(&self.tables.spot(slot).motion)
+        };
+        self.moved.extend(rows.map(|(slot, _)| slot).filter(|&slot| !is_saved(slot)));
+    }
+
+    pub(crate) fn mark_motion_saved(&mut self, slot: Slot) {
+        let motion = self.tables.spot(slot).motion;
+        if !self.saved_motions.get(slot.index()).is_same(&motion) {
+            *self.saved_motions.get_mut(slot.index()) = motion;
+        }
+    }
+
+    pub(super) fn clear_spot(&mut self, slot: Slot) {
+        if self.has_spots && *self.tables.spot(slot) != Spot::default() {
+            *self.spot_mut(slot) = Spot::default();
+            self.mark_motion_saved(slot);
+        }
+    }
+
+    /// Whether it is an entity that the level has placed, and that waits for its saved state.
+    pub(crate) fn is_dormant(&self, slot: Slot) -> bool {
+        self.tables.row(slot).presence == Presence::Absent && self.tables.spot(slot).scene_id != 0
+    }
+
+    /// The key of what an entity hangs from, or hung from before both were destroyed in this tick.
+    pub(super) fn last_holder(&self, slot: Slot) -> Option<Key> {
+        let before = |slot: Slot| match self.touch_index.get(slot.index()) {
+            Some(&index) if index > 0 => &self.touches[index as usize - 1].before,
+            _ => self.tables.row(slot),
+        };
+        let was = std::iter::successors(before(slot).parent, |&parent| before(parent).parent);
+        let was = was.map(before).find(|row| row.marks.persistent);
+        let row = self.tables.holder(slot).map(|holder| self.tables.row(holder));
+        row.or(was).filter(|_| self.tables.spot(slot).scene_id == 0)?.key.clone()
+    }
+}

@@ -1,0 +1,191 @@
+//! How a world is divided into containers, and when those load.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{Chunk, Container, Motion, Pose, pose::distance};
+
+/// The most chunks that a load range takes in along each axis, on each side of a player's own.
+const MAX_REACH: f32 = 16.0;
+
+/// How a world is divided into containers, when those load, and when a pose is worth saving.
+#[derive(Debug, Clone, PartialEq)]
+#[must_use]
+pub struct Places {
+    chunk_size: Option<[f32; 3]>,
+    pub(crate) load_range: Option<f32>,
+    border_margin: Option<f32>,
+    pub(crate) idle_time: Duration,
+    origins: BTreeMap<String, Pose>,
+    distance: f32,
+    angle: f32,
+    speed: f32,
+}
+
+/// The chunks from one corner to another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Span([Chunk; 2]);
+
+impl Default for Places {
+    fn default() -> Self {
+        Self {
+            chunk_size: None,
+            load_range: None,
+            border_margin: None,
+            idle_time: Duration::from_secs(30),
+            origins: BTreeMap::new(),
+            distance: 0.5,
+            angle: 0.1,
+            speed: 0.5,
+        }
+    }
+}
+
+impl Places {
+    /// Divides every scope into chunks of this size. Along an axis where it is `f32::INFINITY` there is
+    /// only the chunk 0.
+    ///
+    /// Positions are saved from their chunk's corner, so a world that has been saved has to keep its size.
+    ///
+    /// # Panics
+    ///
+    /// Unless each is above zero.
+    #[track_caller]
+    pub fn chunks(mut self, size: impl Into<[f32; 3]>) -> Self {
+        let size = size.into();
+        assert!(size.iter().all(|&it| it > 0.0), "a chunk's size must be above zero, not {size:?}");
+        self.chunk_size = Some(size);
+        self
+    }
+
+    /// Keeps loaded the chunks that are within this distance of a player along each axis, up to 16 in each
+    /// direction. Unless this is called it is the view range with its margin, or else one chunk.
+    ///
+    /// # Panics
+    ///
+    /// If it is negative or not finite.
+    #[track_caller]
+    pub fn load_range(mut self, range: f32) -> Self {
+        self.load_range = Some(checked("a load range", range));
+        self
+    }
+
+    /// How far an entity goes past the border of its chunk before it is in the next one, so that it does
+    /// not change sides with each step. Unless this is called it is a sixteenth of a chunk.
+    ///
+    /// # Panics
+    ///
+    /// If it is negative or not finite.
+    #[track_caller]
+    pub fn border_margin(mut self, margin: f32) -> Self {
+        self.border_margin = Some(checked("a border's margin", margin));
+        self
+    }
+
+    /// How long a container stays loaded once nothing needs it: 30 seconds unless this is called.
+    pub fn idle_time(mut self, time: Duration) -> Self {
+        self.idle_time = time;
+        self
+    }
+
+    /// Says where a named or a runtime container is, in every scope. Poses in it are saved from there, so
+    /// its entities come along when a patch moves it. Unless this is called it is at the world's origin.
+    pub fn origin(mut self, container: &Container, pose: Pose) -> Self {
+        self.origins.insert(container.id().to_owned(), pose);
+        self
+    }
+
+    /// How far an entity moves, how many radians it turns, or by how much its velocity changes, before
+    /// that alone has it saved. They are 0.5, 0.1 and 0.5 unless this is called.
+    ///
+    /// # Panics
+    ///
+    /// If one is negative or not finite.
+    #[track_caller]
+    pub fn thresholds(mut self, distance: f32, angle: f32, speed: f32) -> Self {
+        self.distance = checked("a threshold", distance);
+        self.angle = checked("a threshold", angle);
+        self.speed = checked("a threshold", speed);
+        self
+    }
+
+    /// The chunk that has this position. There is none with no grid, or for a position that is not finite.
+    pub fn chunk_at(&self, position: impl Into<[f32; 3]>) -> Option<Chunk> {
+        let (size, position) = (self.chunk_size?, position.into());
+        let [x, y, z] = [0, 1, 2].map(|axis| (position[axis] / size[axis]).floor() as i32);
+        position.iter().all(|it| it.is_finite()).then(|| Chunk::new(x, y, z))
+    }
+
+    /// Whether it has [chunks](Self::chunks).
+    pub fn has_grid(&self) -> bool {
+        self.chunk_size.is_some()
+    }
+
+    /// Where a container's space is in the world.
+    pub(crate) fn origin_of(&self, container: &Container) -> Pose {
+        match container.as_chunk().zip(self.chunk_size) {
+            Some((chunk, size)) => {
+                Pose::at([0, 1, 2].map(|axis| match chunk.coordinates()[axis] {
+                    index if size[axis].is_finite() => index as f32 * size[axis],
+                    _ => 0.0,
+                }))
+            }
+            None if container.id().is_empty() => Pose::IDENTITY,
+            None => self.origins.get(container.id()).copied().unwrap_or_default(),
+        }
+    }
+
+    /// Whether an entity that was in this chunk still counts as being there.
+    pub(crate) fn keeps(&self, chunk: Chunk, position: [f32; 3]) -> bool {
+        let margin = |size: f32| self.border_margin.unwrap_or(size / 16.0);
+        self.span(position, margin).is_none_or(|Span([low, high])| {
+            let [low, at, high] = [low, chunk, high].map(Chunk::coordinates);
+            (0..3).all(|axis| (low[axis]..=high[axis]).contains(&at[axis]))
+        })
+    }
+
+    /// The chunks that a player at this position needs.
+    pub(crate) fn around(&self, position: [f32; 3]) -> Option<Span> {
+        self.span(position, |size| self.load_range.unwrap_or(size).min(MAX_REACH * size))
+    }
+
+    /// Whether the change from one to the other reaches a threshold.
+    pub(crate) fn is_worth_saving(&self, saved: &Motion, live: &Motion) -> bool {
+        // A distance from or to NaN is within no threshold.
+        let is_pose_near = match (saved.pose, live.pose) {
+            (Some(a), Some(b)) => {
+                let chord = distance(a.rotation, b.rotation);
+                let chord = chord.min(distance(a.rotation, b.rotation.map(|it| -it)));
+                distance(a.position, b.position) < self.distance
+                    && 4.0 * (chord / 2.0).asin() < self.angle
+            }
+            (a, b) => a.is_none() && b.is_none(),
+        };
+        let is_velocity_near = match (saved.velocity, live.velocity) {
+            (Some(a), Some(b)) => distance(a, b) < self.speed,
+            (a, b) => a.is_none() && b.is_none(),
+        };
+        !(saved.is_same(live) || (is_pose_near && is_velocity_near))
+    }
+
+    fn span(&self, position: [f32; 3], reach: impl Fn(f32) -> f32) -> Option<Span> {
+        let reach = self.chunk_size?.map(|size| if size.is_finite() { reach(size) } else { 0.0 });
+        let corner = |sign: f32| self.chunk_at([0, 1, 2].map(|it| position[it] + sign * reach[it]));
+        Some(Span([corner(-1.0)?, corner(1.0)?]))
+    }
+}
+
+impl Span {
+    pub(crate) fn chunks(self) -> impl Iterator<Item = Chunk> {
+        let [low, high] = self.0.map(Chunk::coordinates);
+        let along = move |axis: usize| low[axis]..=high[axis];
+        along(0).flat_map(move |x| {
+            along(1).flat_map(move |y| along(2).map(move |z| Chunk::new(x, y, z)))
+        })
+    }
+}
+
+#[track_caller]
+fn checked(what: &str, number: f32) -> f32 {
+    assert!(number.is_finite() && number >= 0.0, "{what} must be zero or more, not {number}");
+    number
+}

@@ -1,0 +1,136 @@
+//! Positions and rotations, and how one space nests in another.
+
+type Vector = [f32; 3];
+
+/// A position and a rotation. With the feature `glam`, it converts from and to `(Vec3, Quat)`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Pose {
+    /// In two dimensions, the third is 0.
+    pub position: [f32; 3],
+    /// A unit quaternion, as x, y, z, w.
+    pub rotation: [f32; 4],
+}
+
+impl Pose {
+    /// At the origin, and not turned.
+    pub const IDENTITY: Self = Self { position: [0.0; 3], rotation: [0.0, 0.0, 0.0, 1.0] };
+
+    /// At this position, and not turned.
+    pub fn at(position: impl Into<[f32; 3]>) -> Self {
+        Self { position: position.into(), ..Self::IDENTITY }
+    }
+
+    /// Takes a pose in the space that this one sets up to the space that this one is in.
+    #[must_use]
+    pub fn apply(self, local: Self) -> Self {
+        if self == Self::IDENTITY {
+            return local;
+        }
+        let position = zip(self.position, self.turn(local.position), |a, b| a + b);
+        Self { position, rotation: self.turn_rotation(local.rotation) }
+    }
+
+    /// Turns a direction or a velocity from the space that this pose sets up to the one that it is in.
+    pub fn turn(self, vector: [f32; 3]) -> [f32; 3] {
+        if self.rotation == Self::IDENTITY.rotation {
+            return vector;
+        }
+        let [x, y, z, w] = self.rotation;
+        let twice = cross([x, y, z], vector).map(|it| 2.0 * it);
+        zip(zip(vector, twice, |a, b| a + w * b), cross([x, y, z], twice), |a, b| a + b)
+    }
+
+    /// The reverse of [`apply`](Self::apply).
+    fn localize(self, outer: Self) -> Self {
+        if self == Self::IDENTITY {
+            return outer;
+        }
+        let back = self.turned_back();
+        let position = back.turn(zip(outer.position, self.position, |a, b| a - b));
+        Self { position, rotation: back.turn_rotation(outer.rotation) }
+    }
+
+    fn turned_back(self) -> Self {
+        let [x, y, z, w] = self.rotation;
+        Self { rotation: [-x, -y, -z, w], ..Self::IDENTITY }
+    }
+
+    fn turn_rotation(self, rotation: [f32; 4]) -> [f32; 4] {
+        if self.rotation == Self::IDENTITY.rotation {
+            return rotation;
+        }
+        let ([a, b, c, d], [x, y, z, w]) = (self.rotation, rotation);
+        [
+            d * x + a * w + b * z - c * y,
+            d * y - a * z + b * w + c * x,
+            d * z + a * y - b * x + c * w,
+            d * w - a * x - b * y - c * z,
+        ]
+    }
+}
+
+impl Default for Pose {
+    fn default() -> Self {
+        Self::IDENTITY
+    }
+}
+
+#[cfg(feature = "glam")]
+impl From<(glam::Vec3, glam::Quat)> for Pose {
+    fn from((position, rotation): (glam::Vec3, glam::Quat)) -> Self {
+        Self { position: position.into(), rotation: rotation.into() }
+    }
+}
+
+#[cfg(feature = "glam")]
+impl From<Pose> for (glam::Vec3, glam::Quat) {
+    fn from(pose: Pose) -> Self {
+        (pose.position.into(), glam::Quat::from_array(pose.rotation))
+    }
+}
+
+/// An entity's pose and velocity, either of which it may lack.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Motion {
+    pub(crate) pose: Option<Pose>,
+    pub(crate) velocity: Option<Vector>,
+}
+
+impl Motion {
+    /// From the space that `origin` sets up to the one that it is in.
+    pub(crate) fn out_of(self, origin: Pose) -> Self {
+        Self {
+            pose: self.pose.map(|pose| origin.apply(pose)),
+            velocity: self.velocity.map(|velocity| origin.turn(velocity)),
+        }
+    }
+
+    pub(crate) fn inside(self, origin: Pose) -> Self {
+        Self {
+            pose: self.pose.map(|pose| origin.localize(pose)),
+            velocity: self.velocity.map(|velocity| origin.turned_back().turn(velocity)),
+        }
+    }
+
+    /// Unlike `==`, this holds between two NaNs.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let bits = |Self { pose, velocity }: &Self| {
+            let pose =
+                pose.map(|it| (it.position.map(f32::to_bits), it.rotation.map(f32::to_bits)));
+            (pose, velocity.map(|it| it.map(f32::to_bits)))
+        };
+        bits(self) == bits(other)
+    }
+}
+
+pub(super) fn distance<const N: usize>(a: [f32; N], b: [f32; N]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum::<f32>().sqrt()
+}
+
+fn zip(a: Vector, b: Vector, combine: impl Fn(f32, f32) -> f32) -> Vector {
+    [0, 1, 2].map(|axis| combine(a[axis], b[axis]))
+}
+
+fn cross([a, b, c]: Vector, [x, y, z]: Vector) -> Vector {
+    [b * z - c * y, c * x - a * z, a * y - b * x]
+}

@@ -1,0 +1,134 @@
+//! Asks the store or the shelf for records, and passes each answer to what waits for it.
+
+use std::mem;
+
+use super::{CloseError, Event, Session, Sink, Status};
+use crate::{
+    archive::{Ask, Fetched, Fetcher, Found},
+    checkpoint::{Job, Outcome, Reply},
+    record::SCENE_PREFIX,
+    store::{Checkpoint, Store, StoreError},
+};
+
+impl<E> Session<E> {
+    pub(super) fn ask(&mut self, ask: Ask) {
+        let Some(saver) = &mut self.saver else {
+            let mut fetcher = Fetcher {
+                store: &mut self.shelf,
+                schema: &self.ledger.tables.schema,
+                geography: &self.ledger.tables.geography,
+                is_held: &|key| self.ledger.is_present(key),
+                is_worker: false,
+            };
+            return self.found.push_back(fetcher.answer(ask));
+        };
+        saver.send(Job::Fetch(ask));
+    }
+
+    /// Starts what has been asked for. The saver knows of every unload and despawn up to now.
+    pub(super) fn start_fetches(&mut self, sink: &mut dyn Sink) {
+        self.renew_spawn_budget();
+        self.start_containers();
+        self.take_found(sink);
+        self.start_scenes();
+        self.take_found(sink);
+        self.start_loads(sink);
+        self.advance_readings();
+    }
+
+    pub(super) fn take_found(&mut self, sink: &mut dyn Sink) {
+        while let Some(found) = self.found.pop_front() {
+            match found {
+                _ if !self.is_live_authority() => {}
+                Found::Key(key, lookup) => self.finish_load(&key, lookup, sink),
+                Found::Containers(containers, fetched) => {
+                    self.take_containers(containers, fetched);
+                    // A worker opens with its root, and what has been handed over may follow that.
+                    self.spawn_containers(sink);
+                }
+                Found::Scenes(keys, fetched) => self.take_scenes(keys, fetched, sink),
+                Found::Arrivals(all) => self.take_arrivals(all, sink),
+            }
+        }
+    }
+
+    /// Lets go of whatever was claimed for a fetch and has not come into play.
+    pub(super) fn forget_unused(&mut self, fetched: &Fetched) {
+        let Some(saver) = &mut self.saver else {
+            return;
+        };
+        for (key, epoch) in fetched.vacant.iter().filter(|it| !it.0.starts_with(SCENE_PREFIX)) {
+            if !self.ledger.is_present(key) && !saver.is_parked(key) {
+                saver.abandon((self.now, self.ledger.tick), key, *epoch);
+            }
+        }
+        let unused =
+            fetched.keys().filter(|key| !self.ledger.is_present(key) && !saver.is_parked(key));
+        let unused = Vec::from_iter(unused.cloned());
+        if !unused.is_empty() {
+            saver.send(Job::Forget(unused));
+        }
+    }
+
+    /// With no store, does at once what a checkpoint would for the places that this tick has ended.
+    pub(super) fn settle_shelf(&mut self) {
+        let has_wrecks = !self.ledger.destroyed.is_empty()
+            && (self.ledger.has_spots || !self.shelf.records.is_empty());
+        if self.saver.is_some() || (!has_wrecks && self.upheaval.is_settled()) {
+            return;
+        }
+        let (mut checkpoint, geography) = (Checkpoint::default(), &self.ledger.tables.geography);
+        let mut upheaval = mem::take(&mut self.upheaval);
+        self.ledger
+            .destroyed
+            .iter()
+            .for_each(|it| upheaval.destroy(it, geography, &mut checkpoint));
+        // A shelf never fails.
+        let _ = upheaval.settle(&mut checkpoint, &mut self.shelf, geography);
+        let _ = self.shelf.commit(&checkpoint);
+        #[cfg(feature = "files")]
+        self.files.home.iter_mut().for_each(super::files::Home::note_change);
+    }
+
+    pub(super) fn receive_from_store(&mut self, sink: &mut dyn Sink) {
+        while let Some(outcome) = self.saver.as_mut().and_then(|it| it.poll(self.now, &self.ledger))
+        {
+            match outcome {
+                Outcome::Reply(reply) => self.take_reply(reply, sink),
+                Outcome::Saved(tick) => {
+                    self.leaving.retry();
+                    self.note_releases(tick);
+                    self.events.push_back(Event::Saved(tick));
+                }
+                Outcome::Failed(error) => self.checkpoint_failed(error),
+                Outcome::Crashed => {
+                    let error = StoreError::backend("the store's thread has panicked");
+                    self.abort(CloseError::Store(error));
+                    self.finish_closing();
+                }
+            }
+        }
+        self.spawn_containers(sink);
+    }
+
+    fn take_reply(&mut self, reply: Reply, sink: &mut dyn Sink) {
+        match reply {
+            Reply::Closed => self.finish_closing(),
+            Reply::Opened(Err(error)) => self.fail_to_open(error),
+            _ if !self.is_live_authority() => {}
+            Reply::Opened(Ok(fetched)) if self.status == Status::Opening => {
+                self.stand_alone();
+                self.finish_opening(&fetched, fetched.is_store_empty, sink);
+            }
+            Reply::Joined(heart) => self.join(heart),
+            Reply::Found(all) => {
+                self.found.extend(all);
+                self.take_found(sink);
+            }
+            Reply::Leased(containers, holders) => self.take_leases(containers, holders),
+            Reply::Mirrored(fetched) => self.take_mirror(fetched, sink),
+            Reply::Read(page) => self.take_page(page),
+            Reply::Opened(Ok(_)) | Reply::Committed(_) | Reply::Nothing => {}
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads and counts records for the game, one request and one page at a time.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::{Event, LoadError, Selection, Session};
+use crate::{
+    Tick,
+    archive::{Aim, Page, Reading},
+    checkpoint::Job,
+    store::StoreError,
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Readings {
+    /// Each with the tick that has to be durable first.
+    asked: VecDeque<(Reading, Tick)>,
+    is_running: bool,
+}
+
+impl<E> Session<E> {
+    /// Reads records without spawning them, once all that has changed up to now is in the store. They
+    /// come in [`Event::Records`], a page at a time, until the last or an [`Event::ReadFailed`].
+    pub fn read_records(&mut self, selection: Selection) {
+        self.start_reading(selection, Aim::Records(String::new()));
+    }
+
+    /// Like [`read_records`](Self::read_records), with one [`Event::Counted`] in place of them.
+    pub fn count_records(&mut self, selection: Selection) {
+        self.start_reading(selection, Aim::Count);
+    }
+
+    pub(super) fn start_reading(&mut self, selection: Selection, aim: Aim) {
+        let reading = Reading { selection: Arc::new(selection), aim };
+        self.readings.asked.push_back((reading, self.ledger.tick));
+        if !self.is_live_authority() {
+            self.cancel_readings();
+        }
+    }
+
+    pub(super) fn advance_readings(&mut self) {
+        if self.saver.is_none() && !self.readings.asked.is_empty() {
+            return self.read_from_shelf();
+        }
+        if let Some((saver, (reading, tick))) = self.saver.as_mut().zip(self.readings.asked.front())
+        {
+            match saver.saved() < *tick {
+                true => saver.hurry(),
+                false if self.readings.is_running => {}
+                false => {
+                    self.readings.is_running = true;
+                    saver.send(Job::Read(reading.clone()));
+                }
+            }
+        }
+    }
+
+    /// The entities that are in play have no records, so it makes them.
+    fn read_from_shelf(&mut self) {
+        let (mut shelf, tables) = (self.shelf.clone(), &self.ledger.tables);
+        let slots = tables.rows().filter(|(_, row)| row.marks.persistent).map(|(slot, _)| slot);
+        slots
+            .filter_map(|slot| self.encoder.record(tables, slot).ok())
+            .for_each(|it| shelf.put(it));
+        while let Some((reading, _)) = self.readings.asked.front() {
+            let page = reading.run(&mut shelf);
+            self.take_page(page);
+        }
+    }
+
+    pub(super) fn take_page(&mut self, page: Result<Page, StoreError>) {
+        self.readings.is_running = false;
+        let Some((mut reading, tick)) = self.readings.asked.pop_front() else {
+            return;
+        };
+        let selection = reading.selection.clone();
+        match (page, &*selection) {
+            (Ok(Page::Records { records, is_last }), _) => {
+                if let Some(last) = records.last().filter(|_| !is_last) {
+                    reading.aim = Aim::Records(last.key.clone());
+                    self.readings.asked.push_front((reading, tick));
+                }
+                self.events.push_back(Event::Records { selection, records, is_last });
+            }
+            (Ok(Page::Count(count)), _) => {
+                self.events.push_back(Event::Counted { selection, count })
+            }
+            (Ok(Page::Containers(found)), Selection::Scope(scope)) => {
+                self.take_survey(scope, found)
+            }
+            // A retirement does not give up.
+            _ if matches!(reading.aim, Aim::Containers) => {
+                self.readings.asked.push_back((reading, tick))
+            }
+            (page, _) => {
+                let error = page.err().map_or(LoadError::NotFound, LoadError::from);
+                self.events.push_back(Event::ReadFailed { selection, error });
+            }
+        }
+    }
+
+    pub(super) fn cancel_readings(&mut self) {
+        let asked = self.readings.asked.drain(..).filter(|it| !matches!(it.0.aim, Aim::Containers));
+        let failed = asked
+            .map(|it| Event::ReadFailed { selection: it.0.selection, error: LoadError::NotOpen });
+        self.events.extend(failed);
+    }
+}

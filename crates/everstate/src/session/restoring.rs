@@ -1,0 +1,72 @@
+//! Puts fetched records into the ledger and the engine's world.
+
+use super::{Marks, Session, Sink};
+use crate::{
+    archive::{self, Fetched},
+    evolution::Note,
+    ledger::{Key, Ledger, Slot},
+    record::{Epoch, SCENE_PREFIX},
+};
+
+impl<E> Session<E> {
+    pub(super) fn restore(
+        &mut self,
+        fetched: &Fetched,
+        sink: &mut dyn Sink,
+    ) -> (Vec<Slot>, Vec<Note>) {
+        for (key, cause) in &fetched.unreadable {
+            tracing::error!("{key:?} is held back, and left as it is: {cause}");
+        }
+        let exists = |ledger: &Ledger, key: &str| match &self.saver {
+            _ if fetched.is_copy => false,
+            Some(saver) => saver.exists(key, fetched, ledger),
+            None if fetched.missing.contains(key) => false,
+            None => key.starts_with(SCENE_PREFIX) || self.shelf.records.contains_key(key),
+        };
+        let (slots, notes) = archive::spawn(fetched, &exists, &mut self.ledger, sink);
+        for (record, &slot) in fetched.records.iter().zip(&slots) {
+            self.shelf.take(&record.key);
+            let tables = &self.ledger.tables;
+            if (self.saver.is_none() || fetched.is_copy)
+                && !record.components.iter().all(|&id| tables.has(slot, id))
+            {
+                self.loads.torn.push(tables.row(slot).handle);
+            }
+            if self.saver.as_mut().is_some_and(|saver| saver.unpark(&record.key)) {
+                self.ledger.mark_placed(slot, true);
+            }
+        }
+        // A copy is put wherever the game might have spawned it.
+        for &slot in
+            slots.iter().filter(|_| fetched.is_copy && self.ledger.has_spots).collect::<Vec<_>>()
+        {
+            self.want(&self.ledger.tables.spot(slot).container());
+            self.placing.stale.push(slot);
+        }
+        (slots, notes.finish())
+    }
+
+    pub(super) fn arrive(&self, slots: &[Slot], sink: &mut dyn Sink) {
+        for row in slots.iter().map(|&slot| self.ledger.tables.row(slot)) {
+            sink.arrive(row.handle, row.marks);
+        }
+    }
+
+    /// Tracks the singletons that were not restored.
+    pub(super) fn add_singletons(&mut self, fetched: &Fetched, sink: &mut dyn Sink) {
+        let schema = self.ledger.tables.schema.clone();
+        for (key, id) in schema.singletons() {
+            if fetched.records.iter().any(|record| record.key == *key) {
+                continue;
+            }
+            let claim = fetched.vacant.iter().find(|(vacant, _)| vacant == key);
+            let slot = self.ledger.singleton(id);
+            let slot =
+                slot.unwrap_or_else(|| self.ledger.admit_singleton(Key::parse(key), id, sink));
+            let component = schema.component(id);
+            self.ledger.set_marks(slot, Marks::new(component.persist, component.sync));
+            self.ledger.edit(slot).epoch = claim.map_or(Epoch::FIRST, |&(_, epoch)| epoch);
+            self.arrive(&[slot], sink);
+        }
+    }
+}

@@ -1,0 +1,347 @@
+//! A session as one of several workers: its lease, and what it knows of the others.
+
+mod balance;
+mod note;
+mod sharing;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use foldhash::{HashMap, HashSet};
+
+use self::note::Note;
+use super::{CloseError, Event, Report, Session, Sink, Status, containers::Stage};
+use crate::{
+    Tick,
+    archive::Fetched,
+    checkpoint::{Heart, Job},
+    place::Container,
+    store::{Roster, StoreError},
+};
+
+/// A worker renews this often in each lease, and gives up one such period before its end. That is
+/// for clocks that run at different rates, and for the tick that is under way.
+const RENEWALS: u32 = 10;
+
+/// A worker with a long lease still wants to hear of the others.
+const LONGEST_PERIOD: Duration = Duration::from_millis(500);
+
+const JOIN_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+struct Neighbour {
+    note: Note,
+    /// Whether it has missed renewals, and so may be dead.
+    is_late: bool,
+    /// How many containers it holds.
+    load: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Workers {
+    name: String,
+    lease: Duration,
+    pub(super) heart: Option<Heart>,
+    /// When the renewal that is under way was asked for, and the tick that was durable by then.
+    renewing: Option<(Duration, Tick)>,
+    next_renewal: Duration,
+    /// None until the first renewal.
+    valid_until: Option<Duration>,
+    /// The other live workers, by name.
+    others: BTreeMap<String, Neighbour>,
+    /// The containers that they hold.
+    holders: HashMap<Container, String>,
+    /// The containers that they need and do not hold.
+    wanted: HashSet<Container>,
+    drain: sharing::Drain,
+    is_mirroring: bool,
+    has_warned_of_mirror: bool,
+}
+
+/// The wait for an earlier worker of the same name to run out.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Queueing {
+    since: Duration,
+    retry_at: Option<Duration>,
+}
+
+impl Workers {
+    /// Renews as soon as it can, for what that tells the others and of them.
+    pub(super) fn hurry(&mut self) {
+        self.next_renewal = Duration::ZERO;
+    }
+
+    pub(super) fn is_wanted_by_others(&self, container: &Container) -> bool {
+        self.wanted.contains(container)
+    }
+
+    /// The containers that other workers hold.
+    pub(super) fn leased(&self) -> impl Iterator<Item = &Container> {
+        self.holders.keys()
+    }
+
+    pub(super) fn note_holder(&mut self, container: &Container, holder: Option<&str>) {
+        match holder {
+            Some(name) => _ = self.holders.insert(container.clone(), name.to_owned()),
+            None => _ = self.holders.remove(container),
+        }
+        if holder.is_some_and(|name| !self.others.contains_key(name)) {
+            self.hurry();
+        }
+    }
+}
+
+fn period(lease: Duration) -> Duration {
+    LONGEST_PERIOD.min(lease / RENEWALS)
+}
+
+impl<E> Session<E> {
+    /// The names of the world's live workers, in order, as of the last renewal. A world that one process
+    /// has to itself has none.
+    pub fn workers(&self) -> Vec<String> {
+        let all = self.workers.iter().flat_map(|it| it.others.keys().chain([&it.name]));
+        let mut names = Vec::from_iter(all.cloned());
+        names.sort();
+        names
+    }
+
+    /// Whether it is a worker, or is opening and may turn out to be one.
+    pub(super) fn may_be_worker(&self) -> bool {
+        self.saver.as_ref().is_some_and(|saver| saver.joining.is_some())
+    }
+
+    pub(super) fn may_lease(&self, container: &Container) -> bool {
+        self.workers.as_ref().is_some_and(|workers| {
+            workers.valid_until.is_some()
+                && !workers.holders.contains_key(container)
+                && !workers.is_draining()
+        })
+    }
+
+    /// The store has no other writer, so that every container is this one's.
+    pub(super) fn stand_alone(&mut self) {
+        self.saver.iter_mut().for_each(|saver| saver.joining = None);
+        self.containers.states.values_mut().for_each(|state| state.stage = Stage::Held(Tick(0)));
+    }
+
+    pub(super) fn fail_to_open(&mut self, error: StoreError) {
+        let lease = self.saver.as_ref().and_then(|it| it.joining.as_ref()).map(|it| it.lease);
+        let since = self.queueing.map_or(self.now, |queueing| queueing.since);
+        // One that has crashed is live for a lease at most.
+        match lease.filter(|&lease| self.now.saturating_sub(since) < 2 * lease) {
+            Some(_)
+                if matches!(error, StoreError::NameTaken(_)) && self.status == Status::Opening =>
+            {
+                self.queueing = Some(Queueing { since, retry_at: Some(self.now + JOIN_DELAY) });
+            }
+            _ => self.abort(CloseError::Store(error)),
+        }
+    }
+
+    pub(super) fn join(&mut self, heart: Heart) {
+        let Some((saver, joining)) =
+            self.saver.as_mut().and_then(|it| it.joining.clone().map(|j| (it, j)))
+        else {
+            return;
+        };
+        saver.is_mirror = true;
+        self.workers = Some(Workers {
+            name: joining.name,
+            lease: joining.lease,
+            heart: Some(heart),
+            renewing: None,
+            next_renewal: Duration::ZERO,
+            valid_until: None,
+            others: BTreeMap::new(),
+            holders: HashMap::default(),
+            wanted: HashSet::default(),
+            drain: sharing::Drain::No,
+            is_mirroring: false,
+            has_warned_of_mirror: false,
+        });
+        self.want(&Container::root());
+    }
+
+    /// Its world is no longer the real one. One that is closing finds out from its last checkpoint.
+    pub(super) fn lose_lease(&mut self) {
+        if self.is_live_authority() {
+            self.abort(CloseError::LeaseLost);
+        }
+    }
+
+    pub(super) fn check_lease(&mut self) {
+        if self
+            .workers
+            .as_ref()
+            .and_then(|it| it.valid_until)
+            .is_some_and(|until| self.now >= until)
+        {
+            self.lose_lease();
+        }
+    }
+
+    /// A commit has given up containers, which can be had again once a roster shows that.
+    pub(super) fn note_releases(&mut self, saved: Tick) {
+        let is_released =
+            |stage: &Stage| matches!(stage, Stage::Released(_, tick) if *tick <= saved);
+        let workers = self.workers.iter_mut();
+        workers
+            .filter(|_| self.containers.states.values().any(|it| is_released(&it.stage)))
+            .for_each(Workers::hurry);
+    }
+
+    /// Takes in the last renewal, and starts the next if it is due.
+    pub(super) fn keep_lease(&mut self) {
+        let (now, is_opening) = (self.now, self.status == Status::Opening);
+        if let Some((queueing, saver)) = self.queueing.as_mut().zip(self.saver.as_mut())
+            && is_opening
+            && queueing.retry_at.take_if(|retry_at| now >= *retry_at).is_some()
+        {
+            saver.send(Job::Open(saver.joining.clone()));
+        }
+        let Some(workers) = &mut self.workers else {
+            return;
+        };
+        let renewal = workers.heart.as_mut().and_then(Heart::poll);
+        match renewal.and_then(|result| Some((result, workers.renewing.take()?))) {
+            Some((Ok(roster), (asked_at, saved))) => {
+                workers.valid_until = Some(asked_at + workers.lease - workers.lease / RENEWALS);
+                self.take_roster(roster, saved);
+            }
+            Some((Err(StoreError::LeaseLost), _)) => self.lose_lease(),
+            Some((Err(error), _)) => tracing::warn!("the lease cannot be renewed: {error}"),
+            None => {}
+        }
+        let Some((workers, saver)) = self.workers.as_ref().zip(self.saver.as_ref()) else {
+            return;
+        };
+        if workers.renewing.is_none() && (now >= workers.next_renewal || saver.take_news()) {
+            let (note, saved) = (self.note().spelled(), saver.saved());
+            if let Some(workers) = &mut self.workers {
+                (workers.renewing, workers.next_renewal) =
+                    (Some((now, saved)), now + period(workers.lease));
+                workers.heart.iter_mut().for_each(|heart| heart.renew(note.clone()));
+            }
+        }
+    }
+
+    fn note(&self) -> Note {
+        let wanted = self.containers.states.iter().filter(|it| it.1.stage == Stage::Wanted);
+        let is_saved = self.saver.as_ref().is_some_and(|saver| saver.saved() > Tick(0));
+        Note {
+            address: self.address().to_owned(),
+            secret: Some(self.secret().clone()),
+            lease: self.workers.as_ref().map(|it| it.lease).unwrap_or_default(),
+            open: self.status == Status::Open,
+            founded: is_saved,
+            draining: self.workers.as_ref().is_some_and(|it| it.drain != sharing::Drain::No),
+            wants: wanted.map(|it| it.0.clone()).collect(),
+            pins: self.containers.pins().cloned().collect(),
+        }
+    }
+
+    /// `saved` was durable before the roster was asked for.
+    fn take_roster(&mut self, roster: Roster, saved: Tick) {
+        if !self.is_live_authority() {
+            return;
+        }
+        let Some(workers) = &mut self.workers else {
+            return;
+        };
+        let mut own = Vec::new();
+        (workers.others, workers.holders, workers.wanted) = Default::default();
+        for member in roster.workers {
+            if member.name == workers.name {
+                own = member.leases;
+                continue;
+            }
+            let (note, load) = (Note::parse(&member.note), member.leases.len());
+            let is_late = note.lease.saturating_sub(member.time_left) > 3 * period(note.lease);
+            workers.wanted.extend(note.wants.iter().cloned());
+            workers.holders.extend(member.leases.into_iter().map(|it| (it, member.name.clone())));
+            workers.others.insert(member.name, Neighbour { note, is_late, load });
+        }
+        let (lease, others) =
+            (workers.lease, workers.others.values().map(|it| it.note.address.clone()));
+        let mut addresses = Vec::from_iter(others);
+        addresses.push(self.address().to_owned());
+        addresses.retain(|address| !address.is_empty());
+        self.set_neighbours(self.now, roster.now, lease, &addresses);
+
+        let is_released =
+            |stage: &Stage| matches!(stage, Stage::Released(_, tick) if *tick <= saved);
+        self.containers.states.retain(|_, state| !is_released(&state.stage));
+        // What it has been given.
+        for container in own.iter().chain([&Container::root()]) {
+            if self.containers.stage(container).is_none() {
+                self.want(container);
+            }
+        }
+        self.share_out();
+        self.start_containers();
+        self.start_mirror();
+        let is_open = self.status == Status::Open;
+        self.saver.iter_mut().filter(|_| is_open).for_each(|saver| saver.send(Job::Look));
+    }
+
+    /// Asks for the resources, if they are another worker's.
+    fn start_mirror(&mut self) {
+        let is_due = self.containers.stage(&Container::root()) == Some(&Stage::Wanted);
+        if let Some((workers, saver)) = self.workers.as_mut().zip(self.saver.as_mut())
+            && (is_due && !workers.is_mirroring)
+        {
+            if saver.has_written_mirror
+                && !std::mem::replace(&mut workers.has_warned_of_mirror, true)
+            {
+                tracing::error!(
+                    "a saved resource was changed on a worker that does not hold the root, and is set back"
+                );
+            }
+            let is_whole = self.status == Status::Opening || saver.has_written_mirror;
+            (workers.is_mirroring, saver.has_written_mirror) = (true, false);
+            saver.send(Job::Mirror { is_whole });
+        }
+    }
+
+    pub(super) fn take_mirror(
+        &mut self,
+        fetched: Result<Fetched, StoreError>,
+        sink: &mut dyn Sink,
+    ) {
+        let Some(workers) = &mut self.workers else {
+            return;
+        };
+        workers.is_mirroring = false;
+        let root = Container::root();
+        let holder = workers.holders.get(&root).and_then(|name| workers.others.get(name));
+        let is_founded = holder.is_some_and(|holder| holder.note.founded);
+        match fetched {
+            _ if self.containers.stage(&root) != Some(&Stage::Wanted) => {}
+            Err(error) => tracing::warn!("the resources cannot be read: {error}"),
+            Ok(fetched) if self.status == Status::Open => {
+                fetched
+                    .obstacle
+                    .iter()
+                    .for_each(|it| tracing::error!("{:?} cannot be read: {}", it.0, it.1));
+                let (slots, _) = self.restore(&fetched, sink);
+                self.arrive(&slots, sink);
+            }
+            Ok(Fetched { obstacle: Some((key, cause)), .. }) => {
+                self.abort(CloseError::Unreadable { key, cause })
+            }
+            // The holder of the root is still making a new world.
+            Ok(fetched) if fetched.is_store_empty && !is_founded => {}
+            Ok(fetched) => {
+                let (slots, notes) = self.restore(&fetched, sink);
+                self.add_singletons(&fetched, sink);
+                self.arrive(&slots, sink);
+                self.status = Status::Open;
+                self.events.push_back(Event::Opened(Report {
+                    restored: slots.len(),
+                    notes,
+                    ..Report::default()
+                }));
+                self.workers.iter_mut().for_each(Workers::hurry);
+            }
+        }
+    }
+}

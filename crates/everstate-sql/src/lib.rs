@@ -45,12 +45,30 @@ use url::Url;
 ///
 /// # Errors
 ///
-/// Fails if the URL names no store that this build supports, if another writer has the store open, or
-/// if what is there is damaged, newer than this build or not a store. That is left as it is.
+/// Fails if the URL names no store that this build supports, if another writer has the store open or
+/// it has live workers, or if what is there is damaged, newer than this build or not a store.
+/// That is left as it is.
 pub fn open(url: &str) -> Result<Box<dyn Store>, StoreError> {
     match Url::parse(url)? {
         #[cfg(feature = "postgres")]
         Url::Postgres => Ok(Box::new(PostgresStore::open(url)?)),
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => Ok(Box::new(SqliteStore::open(path)?)),
+    }
+}
+
+/// Opens a store for one of several workers, and creates it if it is missing.
+///
+/// On PostgreSQL it can only read until it has [joined](Store::join). A SQLite file has one writer,
+/// so there this is [`open`].
+///
+/// # Errors
+///
+/// Fails as [`open`] does, except that on PostgreSQL it is the join that another writer refuses.
+pub fn open_as_worker(url: &str) -> Result<Box<dyn Store>, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => Ok(Box::new(PostgresStore::open_as_worker(url)?)),
         #[cfg(feature = "sqlite")]
         Url::Sqlite(path) => Ok(Box::new(SqliteStore::open(path)?)),
     }

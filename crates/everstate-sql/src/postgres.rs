@@ -8,27 +8,37 @@ mod hold;
 mod read;
 mod schema;
 mod settings;
+mod states;
+mod tally;
 mod tls;
+mod workers;
 mod write;
 mod writer;
 
 use std::{fmt, mem, ops::ControlFlow, sync::Arc};
 
 use everstate::{
+    place::Container,
     record::{Epoch, Record},
-    store::{Checkpoint, Claim, Imported, Select, Store, StoreError},
+    store::{
+        Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, Roster, Select, Store,
+        StoreError,
+    },
 };
 
 use connection::Connection;
 use failure::Failure;
 use settings::Settings;
-use writer::{Request, Writer};
+use tally::Request;
+use workers::{Worker, handovers, roster};
+use write::Writing;
+use writer::Writer;
 
-/// A world in a PostgreSQL database, with one writer at a time and any number of readers.
+/// A world in a PostgreSQL database, with one writer or several workers, and any number of readers.
 ///
 /// The URL is `postgres://USER:PASSWORD@HOST:PORT/DATABASE?world=NAME`, with libpq's usual options.
-/// The server must be PostgreSQL 14 or later. A writer has two connections and a thread, and a
-/// reader has one connection.
+/// The server must be PostgreSQL 14 or later. A writer has two connections and a thread, a worker
+/// has three and a thread, and a reader has one connection.
 ///
 /// A call that finds its connection broken makes another, and tries once more. If a commit or a
 /// claim still fails, the same one can be made again, and takes effect once in all. A writer that
@@ -43,6 +53,7 @@ pub struct PostgresStore {
 enum Access {
     Read(Box<Option<Connection>>),
     Write(Box<Writer>),
+    Work(Box<Worker>),
 }
 
 impl PostgresStore {
@@ -56,6 +67,16 @@ impl PostgresStore {
         let mut store = Self::writer(url)?;
         store.write(Request::other(), |_| Ok(()))?;
         Ok(store)
+    }
+
+    /// Opens the world for one of several workers, and creates its tables if they are missing. It can
+    /// only read until it has [joined](Store::join).
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`open_as_worker`](crate::open_as_worker) does, or if the server cannot be reached.
+    pub fn open_as_worker(url: &str) -> Result<Self, StoreError> {
+        Self::with(url, |settings| Ok(Access::Work(Box::new(Worker::open(settings)?))))
     }
 
     /// Opens the world only to read it. The server may be a standby.
@@ -97,13 +118,23 @@ impl PostgresStore {
     fn write<T: Clone + Send + 'static>(
         &mut self,
         request: Request<'_>,
-        work: impl FnMut(&Connection) -> Result<T, Failure>,
+        work: impl FnMut(Writing<'_>) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
         let outcome = match &mut self.access {
             Access::Read(_) => Err(Failure::ReadOnly),
             Access::Write(writer) => writer.write(request, work),
+            Access::Work(worker) => worker.write(request, work),
         };
         outcome.map_err(|failure| failure.at(&self.settings))
+    }
+
+    /// Gives `None` unless the store was opened for a worker.
+    fn as_worker<T>(
+        &mut self,
+        work: impl FnOnce(&mut Worker) -> Result<T, Failure>,
+    ) -> Option<Result<T, StoreError>> {
+        let Access::Work(worker) = &mut self.access else { return None };
+        Some(work(worker).map_err(|failure| failure.at(&self.settings)))
     }
 
     /// Tries once more if the connection is lost.
@@ -122,6 +153,7 @@ impl PostgresStore {
         match &mut self.access {
             Access::Read(slot) => Connection::reuse(slot, || Connection::open(&self.settings)),
             Access::Write(writer) => writer.connection(),
+            Access::Work(worker) => worker.connection(),
         }
     }
 }
@@ -154,27 +186,57 @@ impl Store for PostgresStore {
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
-        self.write(Request::Claim(claims), |connection| write::claim(connection, claims))
+        self.write(Request::Claim(claims), |writing| write::claim(writing, claims))
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
-        self.write(Request::Commit(checkpoint), |connection| write::commit(connection, checkpoint))
+        self.as_worker(|worker| worker.commit(checkpoint)).unwrap_or_else(|| {
+            self.write(Request::Commit(checkpoint), |writing| write::commit(writing, checkpoint))
+        })
     }
 
     fn import(
         &mut self,
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError> {
+        if matches!(self.access, Access::Work(_)) {
+            return Err(Failure::WorkerImport.at(&self.settings));
+        }
         let mut is_spent = false;
-        self.write(Request::other(), |connection| match mem::replace(&mut is_spent, true) {
+        self.write(Request::other(), |writing| match mem::replace(&mut is_spent, true) {
             true => Err(Failure::ImportCut),
-            false => write::import(connection, records),
+            false => write::import(writing, records),
         })
     }
 
-    /// The fence leaves no other writer to answer for.
+    /// The fences leave no older writer to answer for.
     fn purge(&mut self) -> Result<(), StoreError> {
-        self.write(Request::other(), write::purge)
+        self.as_worker(Worker::purge).unwrap_or_else(|| self.write(Request::other(), write::purge))
+    }
+
+    fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
+        self.as_worker(|worker| worker.join(joining)).transpose()
+    }
+
+    fn lease(&mut self, containers: &[Container]) -> Result<Vec<Option<String>>, StoreError> {
+        let holders = self.as_worker(|worker| worker.lease(containers));
+        holders.unwrap_or_else(|| Ok(vec![None; containers.len()]))
+    }
+
+    fn handovers(&mut self, inbox: Inbox<'_>) -> Result<Vec<Handover>, StoreError> {
+        let worker = match &self.access {
+            Access::Work(worker) => worker.id(),
+            _ => None,
+        };
+        self.query(|connection| handovers::read(connection, worker, inbox))
+    }
+
+    fn leave(&mut self) -> Result<(), StoreError> {
+        self.as_worker(Worker::leave).unwrap_or(Ok(()))
+    }
+
+    fn roster(&mut self) -> Result<Roster, StoreError> {
+        self.query(roster::read)
     }
 }
 
@@ -182,7 +244,7 @@ impl fmt::Debug for PostgresStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PostgresStore")
             .field("at", &format_args!("{}", self.settings))
-            .field("writes", &matches!(self.access, Access::Write(_)))
+            .field("writes", &!matches!(self.access, Access::Read(_)))
             .finish()
     }
 }

@@ -17,7 +17,6 @@ pub(crate) const CACHED_LAYOUTS: usize = 1024;
 
 const CLAIM: &str = "claim";
 pub(crate) const TOMBSTONE: &str = "tombstone";
-const SCENE_TOMBSTONE: &str = "scene tombstone";
 
 /// One value of a row.
 #[derive(Debug)]
@@ -74,8 +73,7 @@ pub(crate) fn cells(record: &Record, stamp: Stamp, layout_id: Option<i64>) -> [C
 /// The `kind` in `vacant_keys` of a key that has been claimed or deleted.
 pub(crate) fn vacant_kind(state: KeyState) -> &'static str {
     match state {
-        KeyState::Tombstone { scene: true, .. } => SCENE_TOMBSTONE,
-        KeyState::Tombstone { scene: false, .. } => TOMBSTONE,
+        KeyState::Tombstone(_) => TOMBSTONE,
         _ => CLAIM,
     }
 }
@@ -147,13 +145,9 @@ impl<'a, R: Row> Cells<'a, R> {
         Ok(record)
     }
 
-    /// Reads `epoch, version, scene_id` of `records`.
+    /// Reads `epoch, version` of `records`.
     pub(crate) fn record_state(&mut self) -> Result<KeyState, DamagedRow> {
-        Ok(KeyState::Record {
-            epoch: Epoch(self.integer("epoch")?),
-            version: self.version()?,
-            scene: self.integer::<u32>("scene_id")? != 0,
-        })
+        Ok(KeyState::Record { epoch: Epoch(self.integer("epoch")?), version: self.version()? })
     }
 
     /// Reads `epoch, kind` of `vacant_keys`.
@@ -161,8 +155,7 @@ impl<'a, R: Row> Cells<'a, R> {
         let epoch = Epoch(self.integer("epoch")?);
         self.next("kind", |cell| match &*text(cell)? {
             CLAIM => Ok(KeyState::Claimed(epoch)),
-            TOMBSTONE => Ok(KeyState::Tombstone { epoch, scene: false }),
-            SCENE_TOMBSTONE => Ok(KeyState::Tombstone { epoch, scene: true }),
+            TOMBSTONE => Ok(KeyState::Tombstone(epoch)),
             kind => Err(format!("{kind:?} is no kind of vacant key")),
         })
     }

@@ -42,7 +42,8 @@ use crate::{
 /// **live** until its lease time runs out on the store's clock, or it leaves, and is never live again.
 /// It holds all of its leases while it is live, and none afterwards. Each of its claims, commits,
 /// purges and leases checks that it is live, and keeps anyone else from taking its containers or its
-/// name until that transaction has ended. Otherwise it fails with [`StoreError::LeaseLost`].
+/// name until that transaction has ended. Otherwise it fails with [`StoreError::LeaseLost`], which
+/// does not say what became of an earlier attempt whose reply was lost.
 pub trait Store: Send + 'static {
     /// Shows `visit` the chosen records, from one consistent cut, in the byte order of their keys.
     ///
@@ -111,7 +112,7 @@ pub trait Store: Send + 'static {
     ///
     /// # Errors
     ///
-    /// The first error from `records` is returned, and nothing is imported.
+    /// The first error from `records` is returned, and nothing is imported. A worker cannot import.
     fn import(
         &mut self,
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
@@ -120,7 +121,8 @@ pub trait Store: Send + 'static {
     /// Drops the tombstones that no writer can need.
     ///
     /// The caller vouches that it has no older save still to commit. The store answers for any other
-    /// writers: it keeps a tombstone for as long as one of them could commit an older save.
+    /// writers: it keeps a tombstone for as long as one of them could commit an older save. A worker's
+    /// purge also drops the claims on keys with no record that no live worker made.
     ///
     /// # Errors
     ///
@@ -132,7 +134,9 @@ pub trait Store: Send + 'static {
     ///
     /// # Errors
     ///
-    /// Fails with [`StoreError::NameTaken`] while a live worker has that name. It can be called again.
+    /// Fails with [`StoreError::NameTaken`] while a live worker has that name. It can be called again,
+    /// after a failure or after its worker has ended. That makes a new worker, with a new heartbeat,
+    /// whose checkpoints are numbered afresh.
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
         let _ = joining;
         Ok(None)
@@ -236,6 +240,8 @@ impl<'a> Claim<'a> {
 }
 
 /// Everything that changed up to one tick. No key is in it twice.
+///
+/// A store's only writer ignores all but the saves and the deletes.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Checkpoint {

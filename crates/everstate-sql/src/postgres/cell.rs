@@ -59,6 +59,19 @@ impl Row for tokio_postgres::Row {
     }
 }
 
+/// A `text` that is read outside a record.
+pub(super) struct Text(pub(super) String);
+
+impl FromSql<'_> for Text {
+    fn from_sql(_: &Type, raw: &[u8]) -> Fallible<Self> {
+        Ok(Self(unescape(str::from_utf8(raw)?)?.into_owned()))
+    }
+
+    fn accepts(kind: &Type) -> bool {
+        *kind == Type::TEXT
+    }
+}
+
 /// The elements of a `text[]`.
 pub(super) fn texts<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Cell<'a>> {
     texts.into_iter().map(Cell::text).collect()

@@ -2,16 +2,18 @@
 //!
 //! It is built on the asynchronous driver because the blocking one cannot give up on a request.
 
-use std::{cell::Cell, error::Error, io, ops::ControlFlow, pin::pin, time::Duration};
+use std::{
+    cell::Cell, error::Error, future::poll_fn, io, ops::ControlFlow, pin::pin, time::Duration,
+};
 
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::try_join_all};
 use tokio::{
     runtime::{self, Runtime},
     task::JoinHandle,
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_postgres::{
-    Client, Row,
+    AsyncMessage, Client, Row,
     config::SslMode,
     error::Severity,
     types::{ToSql, Type},
@@ -21,6 +23,10 @@ use super::{Failure, Settings, failure::describe, schema};
 
 pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
+pub(super) type Statement<'a> = (&'a str, &'a [Parameter<'a>]);
+
+pub(super) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE";
+
 /// Overrides whatever the server, the database or the role has.
 ///
 /// A caller may be slow to take or to give records, so the server times nothing out but a dead
@@ -29,6 +35,7 @@ pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 const SESSION: &str = "
     SELECT set_config('synchronous_commit', CASE it WHEN 'off' THEN 'on' ELSE it END, false)
         FROM current_setting('synchronous_commit') it;
+    SET default_transaction_isolation = 'read committed';
     SET statement_timeout = 0;
     SET idle_session_timeout = 0;
     SET idle_in_transaction_session_timeout = 0;
@@ -60,8 +67,16 @@ struct Link {
 
 impl Connection {
     pub(super) fn open(settings: &Settings) -> Result<Self, Failure> {
+        Self::listening(settings, |_| {})
+    }
+
+    /// `hear` is given the payload of each notification, during any call on the connection.
+    pub(super) fn listening(
+        settings: &Settings,
+        hear: impl Fn(&str) + Send + 'static,
+    ) -> Result<Self, Failure> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let (client, task) = match runtime.block_on(connect(settings)) {
+        let (client, task) = match runtime.block_on(connect(settings, hear)) {
             Ok(connected) => connected,
             Err(failure) => {
                 // A plain drop would wait for a name look-up that has hung.
@@ -97,6 +112,24 @@ impl Connection {
         self.wait(self.link().client.query_typed(sql, with))
     }
 
+    /// Sends statements together, in one round trip, and gives the rows of each.
+    pub(super) fn replies(&self, statements: &[Statement<'_>]) -> Result<Vec<Vec<Row>>, Failure> {
+        // Each is sent when it is first polled, and they are polled in order.
+        let client = &self.link().client;
+        self.wait(try_join_all(statements.iter().map(|(sql, with)| client.query_typed(sql, with))))
+    }
+
+    /// Like [`replies`](Self::replies), for the rows of the last.
+    pub(super) fn pipeline(&self, statements: &[Statement<'_>]) -> Result<Vec<Row>, Failure> {
+        Ok(self.replies(statements)?.pop().unwrap_or_default())
+    }
+
+    /// Takes in notifications for this long. Gives whether the connection is still open.
+    pub(super) fn idle(&self, time: Duration) -> bool {
+        self.link().runtime.block_on(async { sleep(time).await });
+        !self.link().client.is_closed()
+    }
+
     /// Shows each row as it arrives, so that only a few are in memory.
     pub(super) fn stream(
         &self,
@@ -117,6 +150,15 @@ impl Connection {
     pub(super) fn begin(&self, sql: &str) -> Result<Transaction<'_>, Failure> {
         self.run(sql)?;
         Ok(Transaction(Some(self)))
+    }
+
+    /// Starts a transaction with a [`pipeline`](Self::pipeline) whose first statement is a `BEGIN`.
+    pub(super) fn begin_with(
+        &self,
+        statements: &[Statement<'_>],
+    ) -> Result<(Transaction<'_>, Vec<Row>), Failure> {
+        let transaction = Transaction(Some(self));
+        Ok((transaction, self.pipeline(statements)?))
     }
 
     fn link(&self) -> &Link {
@@ -190,7 +232,10 @@ impl Drop for Transaction<'_> {
 
 type Connected = (Client, JoinHandle<Result<(), tokio_postgres::Error>>);
 
-async fn connect(settings: &Settings) -> Result<Connected, Failure> {
+async fn connect(
+    settings: &Settings,
+    hear: impl Fn(&str) + Send + 'static,
+) -> Result<Connected, Failure> {
     let mut causes = Vec::new();
     for (host, port) in &settings.servers {
         // As in libpq, a Unix socket has no TLS in any mode.
@@ -200,7 +245,17 @@ async fn connect(settings: &Settings) -> Result<Connected, Failure> {
             config.host(host).port(*port).ssl_mode(mode);
             let attempt = config.connect(settings.tls.connector.clone());
             let (cause, was_refused) = match timeout(settings.connect_timeout, attempt).await {
-                Ok(Ok((client, task))) => return Ok((client, tokio::spawn(task))),
+                Ok(Ok((client, mut socket))) => {
+                    let task = tokio::spawn(async move {
+                        while let Some(message) = poll_fn(|it| socket.poll_message(it)).await {
+                            if let AsyncMessage::Notification(notification) = message? {
+                                hear(notification.payload());
+                            }
+                        }
+                        Ok(())
+                    });
+                    return Ok((client, task));
+                }
                 Ok(Err(error)) => (describe(&error), is_refusal(&error)),
                 Err(_) => (no_answer(settings.connect_timeout), false),
             };
@@ -226,5 +281,5 @@ fn leaves_connection(error: &tokio_postgres::Error) -> bool {
 }
 
 fn no_answer(limit: Duration) -> String {
-    format!("there was no answer in {} s", limit.as_secs())
+    format!("there was no answer in {} s", limit.as_secs_f32())
 }

@@ -3,6 +3,7 @@
 use std::{error::Error, io, iter};
 
 use everstate::store::StoreError;
+use tokio_postgres::error::SqlState;
 
 use super::{Settings, schema::VERSION};
 use crate::row::DamagedRow;
@@ -41,10 +42,23 @@ pub(super) enum Failure {
          machine has died, try again in a few seconds"
     )]
     Held,
+    #[error(
+        "has live workers, such as {0:?}; stop them first, or if they have died, try again when \
+         their leases have run out"
+    )]
+    Workers(String),
+    #[error("was opened for a worker, which cannot write before it has joined")]
+    NotJoined,
+    #[error(
+        "was opened for a worker, which cannot import; stop the workers and import without one"
+    )]
+    WorkerImport,
+    #[error("kept changing under other workers; try again")]
+    Contended,
     #[error("was opened only for reading")]
     ReadOnly,
-    #[error("could not write {0}: {1}")]
-    Write(String, String),
+    #[error("could not write {}: {}", .0, describe(.1))]
+    Write(String, tokio_postgres::Error),
     #[error("failed: {}", describe(.0))]
     Postgres(#[from] tokio_postgres::Error),
     #[error("failed: {0}")]
@@ -59,6 +73,20 @@ impl Failure {
         }
     }
 
+    /// Whether another transaction was in the way, so that this one may succeed if it is run again.
+    /// Two that add the same layout meet in its unique index.
+    pub(super) fn is_contention(&self) -> bool {
+        let (Self::Postgres(error) | Self::Write(_, error)) = self else {
+            return matches!(self, Self::Contended);
+        };
+        let codes = [
+            SqlState::LOCK_NOT_AVAILABLE,
+            SqlState::T_R_DEADLOCK_DETECTED,
+            SqlState::UNIQUE_VIOLATION,
+        ];
+        error.code().is_some_and(|code| codes.contains(code))
+    }
+
     /// Names the batch of keys that the server refused.
     pub(super) fn writing(self, first: &str, count: usize) -> Self {
         let keys = match count {
@@ -66,7 +94,7 @@ impl Failure {
             _ => format!("{first:?} or one of the {} keys after it", count - 1),
         };
         match self {
-            Self::Postgres(error) => Self::Write(keys, describe(&error)),
+            Self::Postgres(error) => Self::Write(keys, error),
             failure => failure,
         }
     }

@@ -76,8 +76,7 @@ impl Token {
     /// For a count of transactions that is not the writer's own. Later checkpoints hold only what
     /// changed, so on top of an earlier world they would make one that never existed.
     pub(super) fn rewound(self, settings: &Settings) -> Failure {
-        let cause = "has lost commits, as it would in a restore or a failover to a lagging standby";
-        self.stale(self.term, settings, cause)
+        self.stale(self.term, settings, REWOUND)
     }
 
     /// The error that stops a session. Its epochs are terms, and it has no room for the cause.
@@ -91,6 +90,9 @@ impl Token {
 
 const CURRENT: &str = "SELECT token, term FROM writer";
 
+pub(super) const REWOUND: &str =
+    "has lost commits, as it would in a restore or a failover to a lagging standby";
+
 const REPLACED: &str = "has been taken over by another writer";
 
 fn current(connection: &Connection, query: &str) -> Result<(i64, i64), Failure> {
@@ -100,14 +102,20 @@ fn current(connection: &Connection, query: &str) -> Result<(i64, i64), Failure> 
     }
 }
 
+/// Leaves the world with no sole writer, if the transaction commits. The row's lock also makes workers
+/// join one at a time, and never amid a writer's takeover.
+pub(super) fn depose(connection: &Connection) -> Result<(), Failure> {
+    connection.run("UPDATE writer SET token = 0, term = term + (token <> 0)::integer")
+}
+
 /// Ends the connections of earlier writers, one of which may have frozen inside a transaction. The
-/// caller has the hold.
+/// caller has the hold, or keeps it from being taken.
 pub(super) fn evict(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
     end_connections(connection, lock_key("work", settings))
 }
 
 /// Ends the other connections to this database that have an advisory lock with this key.
-fn end_connections(connection: &Connection, key: i64) -> Result<(), Failure> {
+pub(super) fn end_connections(connection: &Connection, key: i64) -> Result<(), Failure> {
     let sql = "SELECT pg_terminate_backend(pid, 500) FROM pg_locks
         WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1
         AND database = (SELECT oid FROM pg_database WHERE datname = current_database())

@@ -31,6 +31,26 @@ pub(super) fn lock_key(purpose: &str, settings: &Settings) -> i64 {
     name.bytes().fold(0xcbf2_9ce4_8422_2325, mix).cast_signed()
 }
 
+/// Keeps anyone from taking the hold until the caller's transaction ends. It fails if someone has it.
+pub(super) fn keep_out(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
+    take_lock(connection, "LOCAL", "pg_advisory_xact_lock_shared", settings)
+}
+
+fn take_lock(
+    connection: &Connection,
+    scope: &str,
+    function: &str,
+    settings: &Settings,
+) -> Result<(), Failure> {
+    let (wait, key) = (TAKE_TIMEOUT.as_millis(), lock_key("hold", settings));
+    match connection.run(&format!("SET {scope} lock_timeout = {wait}; SELECT {function}({key})")) {
+        Err(Failure::Postgres(it)) if it.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+            Err(Failure::Held)
+        }
+        taken => taken,
+    }
+}
+
 pub(super) struct Hold {
     keeper: Arc<Mutex<Keeper>>,
     stop: Sender<()>,
@@ -101,18 +121,9 @@ impl Keeper {
         connection.set_timeout(self.settings.hold_timeout + TAKE_TIMEOUT);
         let check = || self.token.map_or(Ok(()), |token| token.check(&connection, &self.settings));
         check()?;
-        let taken = connection.run(&format!(
-            "SET idle_session_timeout = {}; SET lock_timeout = {}; SELECT pg_advisory_lock({})",
-            self.settings.hold_timeout.as_millis(),
-            TAKE_TIMEOUT.as_millis(),
-            lock_key("hold", &self.settings),
-        ));
-        match taken {
-            Err(Failure::Postgres(it)) if it.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                return Err(Failure::Held);
-            }
-            taken => taken?,
-        }
+        let idle = self.settings.hold_timeout.as_millis();
+        connection.run(&format!("SET idle_session_timeout = {idle}"))?;
+        take_lock(&connection, "SESSION", "pg_advisory_lock", &self.settings)?;
         // Another writer may have come and gone during the wait.
         check()?;
         Ok(connection)

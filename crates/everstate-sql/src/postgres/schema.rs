@@ -2,7 +2,7 @@
 
 use tokio_postgres::{error::SqlState, types::Type};
 
-use super::{Connection, Failure};
+use super::{Connection, Failure, Settings, hold::lock_key};
 
 /// The newest format version that this build reads, and the one that it writes.
 pub(super) const VERSION: i32 = 1;
@@ -66,7 +66,42 @@ CREATE INDEX records_by_scope ON records (hashtextextended(scope_key, 0), key CO
 CREATE TABLE vacant_keys (
     key text COLLATE "C" PRIMARY KEY,
     epoch bigint NOT NULL,
-    kind text NOT NULL
+    kind text NOT NULL,
+    worker bigint
+);
+
+CREATE TABLE workers (
+    id bigint PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    writes bigint NOT NULL,
+    number bigint NOT NULL,
+    committed_at timestamptz
+) WITH (fillfactor = 10);
+
+CREATE TABLE heartbeats (
+    worker bigint PRIMARY KEY,
+    expires_at timestamptz NOT NULL,
+    note text NOT NULL
+) WITH (fillfactor = 10);
+
+CREATE TABLE leases (
+    scope_key text COLLATE "C",
+    container_id text COLLATE "C",
+    part_id text NOT NULL,
+    worker bigint NOT NULL,
+    PRIMARY KEY (scope_key, container_id)
+);
+
+CREATE INDEX leases_by_worker ON leases (worker);
+
+CREATE TABLE handovers (
+    key text COLLATE "C" PRIMARY KEY,
+    epoch bigint NOT NULL,
+    scope_key text COLLATE "C",
+    container_id text COLLATE "C",
+    part_id text,
+    state bytea NOT NULL,
+    added_at timestamptz NOT NULL
 );
 "#;
 
@@ -75,8 +110,17 @@ pub(super) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// Creates the tables, inside the caller's transaction.
-pub(super) fn create(connection: &Connection, schema: &str) -> Result<(), Failure> {
+/// Creates the tables if they are missing, inside the caller's transaction. Of several who would, one
+/// does, and the others wait for it.
+pub(super) fn ensure(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
+    connection.run(&format!("SELECT pg_advisory_xact_lock({})", lock_key("create", settings)))?;
+    match exists(connection, &settings.schema())? {
+        true => Ok(()),
+        false => create(connection, &settings.schema()),
+    }
+}
+
+fn create(connection: &Connection, schema: &str) -> Result<(), Failure> {
     // `IF NOT EXISTS` would need the right to create schemas even where this one is there.
     let query = "SELECT FROM pg_namespace WHERE nspname = $1";
     if connection.query(query, &[(&schema, Type::NAME)])?.is_empty() {
@@ -103,7 +147,16 @@ pub(super) fn exists(connection: &Connection, schema: &str) -> Result<bool, Fail
         newer if newer > VERSION => return Err(Failure::Newer(newer)),
         other => return Err(Failure::Damaged(format!("its format version is {other}"))),
     }
-    let needed = ["layouts", "records", "vacant_keys", "writer"];
+    let needed = [
+        "layouts",
+        "records",
+        "vacant_keys",
+        "writer",
+        "workers",
+        "heartbeats",
+        "leases",
+        "handovers",
+    ];
     match needed.into_iter().find(|table| !tables.contains(table)) {
         Some(table) => Err(Failure::Damaged(format!("it has no table {table}"))),
         None => Ok(true),

@@ -42,6 +42,7 @@ const OPTIONS: [&str; 22] = [
 ];
 
 /// It has no `Debug`, and its `Display` names the store without the password.
+#[derive(Clone)]
 pub(super) struct Settings {
     /// Tried in order. A host that starts with `/` is the folder of a Unix socket.
     pub(super) servers: Vec<(String, u16)>,
@@ -94,6 +95,15 @@ impl Settings {
             request_timeout: options.seconds("request_timeout", 30)?,
             hold_timeout: options.seconds("hold_timeout", 10)?,
         })
+    }
+
+    /// The same, with no wait for a login or a reply longer than this.
+    pub(super) fn within(&self, limit: Duration) -> Self {
+        Self {
+            connect_timeout: self.connect_timeout.min(limit),
+            request_timeout: self.request_timeout.min(limit),
+            ..self.clone()
+        }
     }
 
     /// The name of the world's schema, unquoted.

@@ -15,6 +15,7 @@ use rustls::{
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+#[derive(Clone)]
 pub(super) struct Tls {
     /// How to connect over TCP, and how to try again if the server refuses that.
     pub(super) attempts: &'static [SslMode],

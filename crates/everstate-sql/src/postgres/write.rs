@@ -1,7 +1,6 @@
 //! Carries out what the epoch rules allow, a batch of keys to a statement.
 //!
-//! Each batch looks its keys up, decides in memory and writes the outcome. Nothing can change in
-//! between, since the transaction has passed the fence.
+//! Each batch [looks its keys up](super::states), decides in memory and writes the outcome.
 
 use std::{
     borrow::Borrow,
@@ -15,8 +14,8 @@ use everstate::{
 };
 use tokio_postgres::types::Type;
 
-use super::{Connection, Failure, cell::texts, connection::Parameter};
-use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, Cells, TOMBSTONE};
+use super::{Connection, Failure, cell::texts, connection::Parameter, states::States};
+use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, TOMBSTONE};
 
 const BATCH_KEYS: usize = 4096;
 
@@ -32,14 +31,24 @@ const ARRAYS: [Type; 23] = {
     [T, I, I, I, F, F, F, I, T, T, T, T, T, T, B, B, B, T, I, T, I, T, B]
 };
 
-pub(super) fn claim(connection: &Connection, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
+/// A transaction that has passed its fence.
+#[derive(Clone, Copy)]
+pub(super) struct Writing<'a> {
+    pub(super) connection: &'a Connection,
+    /// The id of the worker whose it is. The sole writer has none.
+    pub(super) worker: Option<i64>,
+}
+
+pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
+    let connection = writing.connection;
     let mut epochs = Vec::with_capacity(claims.len());
     for claims in claims.chunks(BATCH_KEYS) {
-        let mut states = States::find(connection, claims.iter().map(|claim| claim.key))?;
+        let mut states = States::find(writing, claims.iter().map(|claim| claim.key))?;
         let (mut raised, mut vacant) = (BTreeMap::new(), BTreeMap::new());
         for claim in claims {
+            let new = states.of(claim.key).claim(claim)?;
+            states.claimant(claim.key).map_or(Ok(()), |name| claim.yield_to(name))?;
             let state = states.of(claim.key);
-            let new = state.claim(claim)?;
             if let KeyState::Record { epoch, .. } = state {
                 *epoch = new;
                 raised.insert(claim.key, i64::from(new.0));
@@ -53,15 +62,16 @@ pub(super) fn claim(connection: &Connection, claims: &[Claim<'_>]) -> Result<Vec
             WHERE records.key = new.key";
         let new = Vec::from_iter(raised.values());
         for_keys(connection, sql, raised.keys().copied(), &[(&new, Type::INT8_ARRAY)])?;
-        mark(connection, &vacant)?;
+        mark(connection, &vacant, writing.worker)?;
     }
     Ok(epochs)
 }
 
-pub(super) fn commit(connection: &Connection, checkpoint: &Checkpoint) -> Result<(), Failure> {
-    save(connection, checkpoint.saves.iter().map(Ok), |state, it| state.save(it).map(Some))?;
+pub(super) fn commit(writing: Writing<'_>, checkpoint: &Checkpoint) -> Result<(), Failure> {
+    let connection = writing.connection;
+    save(writing, checkpoint.saves.iter().map(Ok), |state, it| state.save(it).map(Some))?;
     for deletes in checkpoint.deletes.chunks(BATCH_KEYS) {
-        let mut states = States::find(connection, deletes.iter().map(|(key, _)| &**key))?;
+        let mut states = States::find(writing, deletes.iter().map(|(key, _)| &**key))?;
         let mut tombstones = BTreeMap::new();
         for (key, epoch) in deletes {
             let state = states.of(key);
@@ -70,29 +80,30 @@ pub(super) fn commit(connection: &Connection, checkpoint: &Checkpoint) -> Result
         }
         let sql = "DELETE FROM records WHERE key = ANY($1)";
         for_keys(connection, sql, tombstones.keys().copied(), &[])?;
-        mark(connection, &tombstones)?;
+        mark(connection, &tombstones, None)?;
     }
     Ok(())
 }
 
 pub(super) fn import(
-    connection: &Connection,
+    writing: Writing<'_>,
     records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
 ) -> Result<Imported, Failure> {
-    save(connection, records, KeyState::import)
+    save(writing, records, KeyState::import)
 }
 
-pub(super) fn purge(connection: &Connection) -> Result<(), Failure> {
+pub(super) fn purge(writing: Writing<'_>) -> Result<(), Failure> {
     let sql = "DELETE FROM vacant_keys WHERE kind = $1";
-    connection.query(sql, &[(&TOMBSTONE, Type::TEXT)]).map(drop)
+    writing.connection.query(sql, &[(&TOMBSTONE, Type::TEXT)]).map(drop)
 }
 
 /// Writes each record that `decide` gives a stamp.
 fn save<R: Borrow<Record>>(
-    connection: &Connection,
+    writing: Writing<'_>,
     records: impl Iterator<Item = Result<R, StoreError>>,
     decide: impl Fn(KeyState, &Record) -> Result<Option<Stamp>, StoreError>,
 ) -> Result<Imported, Failure> {
+    let connection = writing.connection;
     let mut records = records.fuse();
     let mut counts = Imported::default();
     let mut layouts = LayoutIds::default();
@@ -102,21 +113,20 @@ fn save<R: Borrow<Record>>(
             return Ok(counts);
         }
         let batch = batch.iter().map(R::borrow);
-        let mut states = States::find(connection, batch.clone().map(|record| &*record.key))?;
+        let mut states = States::find(writing, batch.clone().map(|record| &*record.key))?;
         // An import can have a key twice, and a statement can write a row only once.
         let mut saves = BTreeMap::new();
         let mut filled = Vec::new();
         for record in batch {
-            let state = states.of(&record.key);
-            let Some(stamp) = decide(*state, record)? else {
+            let Some(stamp) = decide(*states.of(&record.key), record)? else {
                 counts.stale += 1;
                 continue;
             };
-            if matches!(state, KeyState::Claimed(_) | KeyState::Tombstone { .. }) {
+            if states.is_marked(&record.key) {
                 filled.push(&*record.key);
             }
-            let scene = record.scene_id != 0;
-            *state = KeyState::Record { epoch: record.epoch, version: stamp.version, scene };
+            *states.of(&record.key) =
+                KeyState::Record { epoch: record.epoch, version: stamp.version };
             saves.insert(&*record.key, (record, stamp));
             counts.imported += 1;
         }
@@ -173,13 +183,20 @@ fn upsert(
     for_keys(connection, &sql, saves.keys().copied(), &Vec::from_iter(columns))
 }
 
-/// Writes claims or tombstones.
-fn mark(connection: &Connection, keys: &BTreeMap<&str, (Epoch, KeyState)>) -> Result<(), Failure> {
-    let sql = "INSERT INTO vacant_keys (key, epoch, kind) SELECT * FROM unnest($1, $2, $3)
-        ON CONFLICT (key) DO UPDATE SET epoch = excluded.epoch, kind = excluded.kind";
+/// Writes claims, each as this worker's, or tombstones.
+fn mark(
+    connection: &Connection,
+    keys: &BTreeMap<&str, (Epoch, KeyState)>,
+    worker: Option<i64>,
+) -> Result<(), Failure> {
+    let sql =
+        "INSERT INTO vacant_keys (key, epoch, kind, worker) SELECT *, $4 FROM unnest($1, $2, $3)
+        ON CONFLICT (key) DO UPDATE
+        SET epoch = excluded.epoch, kind = excluded.kind, worker = excluded.worker";
     let (epochs, kinds): (Vec<_>, Vec<_>) =
         keys.values().map(|&(epoch, state)| (i64::from(epoch.0), row::vacant_kind(state))).unzip();
-    let columns: [Parameter<'_>; 2] = [(&epochs, Type::INT8_ARRAY), (&kinds, Type::TEXT_ARRAY)];
+    let columns: [Parameter<'_>; 3] =
+        [(&epochs, Type::INT8_ARRAY), (&kinds, Type::TEXT_ARRAY), (&worker, Type::INT8)];
     for_keys(connection, sql, keys.keys().copied(), &columns)
 }
 
@@ -197,43 +214,6 @@ fn for_keys<'a>(
     let parameters = [&[(&keys as _, Type::TEXT_ARRAY)], others].concat();
     let outcome = connection.query(sql, &parameters);
     outcome.map(drop).map_err(|failure| failure.writing(first, keys.len()))
-}
-
-/// The states of a batch's keys.
-struct States<'a>(HashMap<&'a str, KeyState>);
-
-impl<'a> States<'a> {
-    fn find(connection: &Connection, keys: impl Iterator<Item = &'a str>) -> Result<Self, Failure> {
-        let mut states = Self(keys.map(|key| (key, KeyState::Unknown)).collect());
-        let query = "SELECT key, epoch, version, scene_id FROM records WHERE key = ANY($1)";
-        for row in states.look_up(connection, query)? {
-            let (key, mut cells) = Cells::of(&row)?;
-            *states.of(&key) = cells.record_state()?;
-        }
-        let query = "SELECT key, epoch, kind FROM vacant_keys WHERE key = ANY($1)";
-        for row in states.look_up(connection, query)? {
-            let (key, mut cells) = Cells::of(&row)?;
-            *states.of(&key) = cells.vacant_state()?;
-        }
-        Ok(states)
-    }
-
-    /// Asks for the keys that are still unknown.
-    fn look_up(
-        &self,
-        connection: &Connection,
-        query: &str,
-    ) -> Result<Vec<tokio_postgres::Row>, Failure> {
-        let unknown = self.0.iter().filter(|(_, state)| **state == KeyState::Unknown);
-        match texts(unknown.map(|(key, _)| *key)) {
-            keys if keys.is_empty() => Ok(Vec::new()),
-            keys => connection.query(query, &[(&keys, Type::TEXT_ARRAY)]),
-        }
-    }
-
-    fn of(&mut self, key: &str) -> &mut KeyState {
-        self.0.get_mut(key).expect("it is a key of the batch")
-    }
 }
 
 /// It ends with the transaction, since a rollback takes back the ids.

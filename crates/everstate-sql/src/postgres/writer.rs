@@ -1,62 +1,18 @@
-//! Runs each write behind the fence, and at most once however its connection breaks.
+//! The sole writer of a world, which runs each write behind the fence.
 
-use std::{
-    any::Any,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
-
-use everstate::store::{Checkpoint, Claim};
+use std::sync::Arc;
 
 use super::{
     Connection, Failure, Settings,
-    connection::Transaction,
+    cell::Text,
+    connection::{BEGIN, Transaction},
     fence::{self, Token},
     hold::Hold,
     schema,
+    tally::{Request, Tally},
+    workers::burial,
+    write::Writing,
 };
-
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE";
-
-/// What a caller asks for, as far as is needed to know it when it is asked for again.
-#[derive(Clone, Copy)]
-pub(super) enum Request<'a> {
-    Commit(&'a Checkpoint),
-    Claim(&'a [Claim<'a>]),
-    /// One that no later call repeats.
-    Other(u64),
-}
-
-impl Request<'_> {
-    pub(super) fn other() -> Self {
-        Self::Other(fastrand::u64(..))
-    }
-
-    /// It is taken only after a failure. JSON has all of a record but the bits of a NaN.
-    fn fingerprint(self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        match self {
-            Self::Commit(checkpoint) => {
-                for record in &checkpoint.saves {
-                    let pose = [&record.position[..], &record.rotation, &record.velocity].concat();
-                    let bits = Vec::from_iter(pose.into_iter().map(f32::to_bits));
-                    (serde_json::to_vec(record).ok(), bits).hash(&mut hasher);
-                }
-                checkpoint.deletes.hash(&mut hasher);
-            }
-            Self::Claim(claims) => claims.iter().for_each(|it| (it.key, it.seen).hash(&mut hasher)),
-            Self::Other(id) => id.hash(&mut hasher),
-        }
-        hasher.finish()
-    }
-}
-
-/// A write whose `COMMIT` got no reply, and what its caller would have been told.
-struct Unanswered {
-    fingerprint: u64,
-    is_commit: bool,
-    answer: Box<dyn Any + Send>,
-}
 
 pub(super) struct Writer {
     // Fields drop in order, so the connection is closed before the next writer can have the hold.
@@ -69,12 +25,8 @@ struct Tenure {
     settings: Arc<Settings>,
     hold: Hold,
     token: Token,
-    /// The transactions that are known to have committed. The first installs the token.
-    writes: i64,
-    /// The one after those, if it is not known whether it did.
-    in_doubt: Option<Unanswered>,
-    /// Those that turned out to have committed, which the caller may well ask for again.
-    landed: Vec<Unanswered>,
+    /// Its first transaction installs the token.
+    tally: Tally,
 }
 
 impl Writer {
@@ -84,9 +36,7 @@ impl Writer {
             settings: settings.clone(),
             hold: Hold::take(settings)?,
             token: Token::new(),
-            writes: 0,
-            in_doubt: None,
-            landed: Vec::new(),
+            tally: Tally::default(),
         };
         Ok(Self { connection: None, tenure })
     }
@@ -100,7 +50,7 @@ impl Writer {
     pub(super) fn write<T: Clone + Send + 'static>(
         &mut self,
         request: Request<'_>,
-        mut work: impl FnMut(&Connection) -> Result<T, Failure>,
+        mut work: impl FnMut(Writing<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let mut attempt = || {
             let connection = Connection::reuse(&mut self.connection, || self.tenure.connect())?;
@@ -110,11 +60,7 @@ impl Writer {
             Err(Failure::Lost(_)) => attempt(),
             outcome => outcome,
         };
-        outcome.map_err(|failure| match failure {
-            Failure::Store(_) => failure,
-            _ if self.tenure.in_doubt.is_some() => Failure::Unsettled(failure.into()),
-            _ => failure,
-        })
+        outcome.map_err(|failure| self.tenure.tally.qualify(failure))
     }
 }
 
@@ -129,82 +75,56 @@ impl Tenure {
         &mut self,
         connection: &Connection,
         request: Request<'_>,
-        work: &mut impl FnMut(&Connection) -> Result<T, Failure>,
+        work: &mut impl FnMut(Writing<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let transaction = self.begin(connection)?;
-        if let Some(answer) = self.recall(request) {
-            return Ok(answer);
+        let was_installed = self.tally.writes() > 0;
+        let outcome = self.begin(connection).and_then(|transaction| {
+            self.tally.finish(transaction, request, || work(Writing { connection, worker: None }))
+        });
+        if !was_installed && self.tally.writes() > 0 {
+            self.hold.tie_to(self.token);
         }
-        let answer = work(connection)?;
-        if let Err(failure) = transaction.commit() {
-            self.in_doubt = Some(Unanswered {
-                fingerprint: request.fingerprint(),
-                is_commit: matches!(request, Request::Commit(_)),
-                answer: Box::new(answer),
-            });
-            return Err(failure);
-        }
-        self.count_write();
-        Ok(answer)
+        outcome
     }
 
     /// Starts a transaction that has the writer's row locked, and settles any doubt.
     fn begin<'a>(&mut self, connection: &'a Connection) -> Result<Transaction<'a>, Failure> {
-        if self.writes == 0 && self.in_doubt.is_some() {
+        if self.tally.writes() == 0 && self.tally.is_in_doubt() {
             let has_landed = schema::exists(connection, &self.settings.schema())?
                 && self.token.was_installed(connection, &self.settings)?;
-            self.settle(has_landed);
+            self.tally.settle(has_landed);
         }
-        if self.writes == 0 {
+        if self.tally.writes() == 0 {
             return self.take_over(connection);
         }
         let transaction = connection.begin(BEGIN)?;
         // With the lock, every earlier transaction has ended one way or the other.
-        match self.token.pass(connection, &self.settings)? - self.writes {
-            0 => self.settle(false),
-            1 if self.in_doubt.is_some() => self.settle(true),
-            _ => return Err(self.token.rewound(&self.settings)),
+        match self.tally.agrees_with(self.token.pass(connection, &self.settings)?) {
+            true => Ok(transaction),
+            false => Err(self.token.rewound(&self.settings)),
         }
-        Ok(transaction)
     }
 
     fn take_over<'a>(&mut self, connection: &'a Connection) -> Result<Transaction<'a>, Failure> {
-        let schema = self.settings.schema();
         // What this build cannot use is refused before anyone is disturbed.
-        schema::exists(connection, &schema)?;
+        let exists = schema::exists(connection, &self.settings.schema())?;
         self.hold.confirm()?;
         fence::evict(connection, &self.settings)?;
+        if exists {
+            burial::bury(connection)?;
+        }
         let transaction = connection.begin(BEGIN)?;
-        if !schema::exists(connection, &schema)? {
-            schema::create(connection, &schema)?;
+        if !exists {
+            schema::ensure(connection, &self.settings)?;
         }
         self.token.install(connection)?;
+        // With the writer's row locked, nobody can join.
+        if let Some(row) = connection.query("SELECT name FROM workers ORDER BY name", &[])?.first()
+        {
+            return Err(Failure::Workers(row.try_get::<_, Text>(0)?.0));
+        }
+        // What they carry would be out of date by the time that workers came back.
+        connection.run("DELETE FROM handovers")?;
         Ok(transaction)
-    }
-
-    fn settle(&mut self, has_landed: bool) {
-        if let Some(write) = self.in_doubt.take().filter(|_| has_landed) {
-            self.landed.push(write);
-            self.count_write();
-        }
-    }
-
-    fn count_write(&mut self) {
-        self.writes += 1;
-        if self.writes == 1 {
-            self.hold.tie_to(self.token);
-        }
-    }
-
-    /// The answer to a request that has already been carried out.
-    ///
-    /// A session may claim and purge before it tries a checkpoint again, so a commit is remembered
-    /// until the next commit. Anything else is forgotten at the next write, which may outdate it.
-    fn recall<T: Clone + 'static>(&mut self, request: Request<'_>) -> Option<T> {
-        let fingerprint = (!self.landed.is_empty()).then(|| request.fingerprint())?;
-        let mut same = self.landed.iter().filter(|write| write.fingerprint == fingerprint);
-        let answer = same.find_map(|write| write.answer.downcast_ref().cloned());
-        self.landed.retain(|write| write.is_commit && !matches!(request, Request::Commit(_)));
-        answer
     }
 }

@@ -58,7 +58,7 @@ impl<'a> Writer<'a> {
         let prepare = |sql: &str| connection.prepare_cached(sql);
         Ok(Self {
             connection,
-            find: prepare("SELECT key, epoch, version, scene_id, id FROM records WHERE key = ?1")?,
+            find: prepare("SELECT key, epoch, version, id FROM records WHERE key = ?1")?,
             insert: prepare(&format!(
                 "INSERT INTO records (key, {COLUMNS}) VALUES (?1, {VALUES})"
             ))?,

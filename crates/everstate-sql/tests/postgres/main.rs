@@ -7,3 +7,4 @@ mod opening;
 mod outages;
 mod records;
 mod tls;
+mod workers;

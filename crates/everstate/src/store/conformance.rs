@@ -17,6 +17,7 @@ mod reads;
 mod round_trips;
 mod subject;
 mod tombstones;
+pub mod workers;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -55,10 +56,13 @@ pub fn run(mut open: impl FnMut(&str) -> Result<Box<dyn Store>, StoreError>) {
         round_trips::CASES,
         model::CASES,
     ];
+    run_each(&groups.concat(), |name, case| case(&mut Subject::new(&mut || open(name))));
+}
+
+fn run_each<C: Copy>(cases: &[(&str, C)], mut run: impl FnMut(&str, C)) {
     let mut failed = Vec::new();
-    for &(name, case) in groups.into_iter().flatten() {
-        let attempt = || case(&mut Subject::new(&mut || open(name)));
-        if catch_unwind(AssertUnwindSafe(attempt)).is_err() {
+    for &(name, case) in cases {
+        if catch_unwind(AssertUnwindSafe(|| run(name, case))).is_err() {
             failed.push(name);
         }
     }

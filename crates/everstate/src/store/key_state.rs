@@ -18,18 +18,11 @@ pub enum KeyState {
         epoch: Epoch,
         /// The record's version.
         version: u64,
-        /// Whether the record has a scene id.
-        scene: bool,
     },
     /// It was claimed at this epoch and has no record yet.
     Claimed(Epoch),
-    /// It was deleted.
-    Tombstone {
-        /// The epoch of the delete.
-        epoch: Epoch,
-        /// Whether it was a scene entity, whose tombstone is never purged.
-        scene: bool,
-    },
+    /// It was deleted at this epoch.
+    Tombstone(Epoch),
 }
 
 /// The fields that a store sets in a record that it accepts.
@@ -53,7 +46,7 @@ impl KeyState {
         let key = &record.key;
         self.admit(key, record.epoch)?;
         let version = match self {
-            Self::Tombstone { epoch, .. } if epoch == record.epoch => {
+            Self::Tombstone(epoch) if epoch == record.epoch => {
                 return Err(stale(key, epoch, epoch));
             }
             Self::Record { version, .. } => version.checked_add(1).ok_or_else(|| {
@@ -84,20 +77,12 @@ impl KeyState {
 
     /// Decides a delete, and gives the tombstone that it leaves.
     ///
-    /// A scene entity can be destroyed before it was ever saved, so a key that starts with `scene:`
-    /// counts as one whether or not it has a record.
-    ///
     /// # Errors
     ///
     /// Fails with [`StoreError::Stale`] if the epoch is refused.
     pub fn delete(self, key: &str, epoch: Epoch) -> Result<Self, StoreError> {
         self.admit(key, epoch)?;
-        let scene = key.starts_with("scene:")
-            || matches!(
-                self,
-                Self::Record { scene: true, .. } | Self::Tombstone { scene: true, .. }
-            );
-        Ok(Self::Tombstone { epoch, scene })
+        Ok(Self::Tombstone(epoch))
     }
 
     /// Decides a claim, and gives the new epoch. A key with no record becomes [`Self::Claimed`].
@@ -122,7 +107,7 @@ impl KeyState {
     fn epoch(self) -> Option<Epoch> {
         match self {
             Self::Unknown => None,
-            Self::Record { epoch, .. } | Self::Claimed(epoch) | Self::Tombstone { epoch, .. } => {
+            Self::Record { epoch, .. } | Self::Claimed(epoch) | Self::Tombstone(epoch) => {
                 Some(epoch)
             }
         }

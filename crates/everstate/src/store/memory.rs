@@ -215,6 +215,9 @@ impl Store for MemoryStore {
         &mut self,
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError> {
+        if self.worker.is_some() {
+            return Err(StoreError::backend("a worker cannot import"));
+        }
         // The iterator may use another handle, so it runs before the lock is taken.
         let records: Vec<_> = records.collect::<Result<_, _>>()?;
         self.lock().transact(self.worker, |transaction| {
@@ -237,7 +240,7 @@ impl Store for MemoryStore {
         self.worker.map_or(Ok(()), |id| crew.check(id))?;
         if *writers == usize::from(self.is_writer) {
             slots.retain(|_, slot| match slot {
-                Slot::Vacant(KeyState::Tombstone { scene, .. }, _) => *scene,
+                Slot::Vacant(KeyState::Tombstone(_), _) => false,
                 Slot::Vacant(_, claimant) if self.worker.is_some() => {
                     claimant.is_some_and(|id| crew.check(id).is_ok())
                 }
@@ -304,11 +307,9 @@ impl Transaction<'_> {
         match self.slot(key) {
             None => KeyState::Unknown,
             Some(Slot::Vacant(state, _)) => *state,
-            Some(Slot::Record(record)) => KeyState::Record {
-                epoch: record.epoch,
-                version: record.version,
-                scene: record.scene_id != 0,
-            },
+            Some(Slot::Record(record)) => {
+                KeyState::Record { epoch: record.epoch, version: record.version }
+            }
         }
     }
 

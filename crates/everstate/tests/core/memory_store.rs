@@ -1,14 +1,75 @@
-use std::{collections::HashMap, ops::ControlFlow};
+use std::{
+    collections::HashMap,
+    ops::ControlFlow,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use everstate::{
+    place::Container,
     record::{Epoch, Record},
-    store::{Checkpoint, Claim, Imported, MemoryStore, Select, Store, StoreError, conformance},
+    store::{
+        Checkpoint, Claim, Imported, Joining, MemoryStore, Select, Store, StoreError, conformance,
+    },
+    testing::Faults,
 };
 
 #[test]
 fn conforms() {
     let mut stores = HashMap::<String, MemoryStore>::new();
     conformance::run(|name| Ok(Box::new(stores.entry(name.into()).or_default().clone())));
+}
+
+#[test]
+fn a_shared_one_conforms_for_workers_even_inside_a_faulty_store() {
+    let now = Arc::new(Mutex::new(Duration::ZERO));
+    let mut stores = HashMap::new();
+    conformance::workers::run(
+        |name| {
+            let now = now.clone();
+            let new = || MemoryStore::shared(move || *now.lock().unwrap());
+            let store = stores.entry(name.to_owned()).or_insert_with(new);
+            Ok(Box::new(Faults::default().wrap(store.clone())))
+        },
+        |_, time| *now.lock().unwrap() += time,
+    );
+}
+
+#[test]
+fn a_wake_can_use_the_store() {
+    let store = MemoryStore::shared(|| Duration::ZERO);
+    let (mut giver, mut heir) = (store.clone(), store.clone());
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let (mut joining, log) = (Joining::new("heir", Duration::MAX), seen.clone());
+    joining.wake = Arc::new(move |_| {
+        log.lock().unwrap().push(store.clone().roster().unwrap().workers[1].leases.len());
+    });
+    heir.join(&joining).unwrap();
+    giver.join(&Joining::new("giver", Duration::MAX)).unwrap();
+    giver.lease(&[Container::root()]).unwrap();
+    let mut gift = Checkpoint::default();
+    gift.releases.push((Container::root(), Some("heir".into())));
+    giver.commit(&gift).unwrap();
+    assert_eq!(*seen.lock().unwrap(), [1]);
+    heir.leave().unwrap();
+}
+
+#[test]
+fn faults_reach_a_heartbeat_but_do_not_block_it() {
+    let faults = Faults::default();
+    let mut store = faults.wrap(MemoryStore::shared(|| Duration::ZERO));
+    let mut heartbeat = store.join(&Joining::new("a", Duration::MAX)).unwrap().unwrap();
+    faults.set_renewals_failing(true);
+    heartbeat.renew("").unwrap_err();
+    store.count(Select::All).unwrap();
+    faults.set_renewals_failing(false);
+    faults.set_failing(true);
+    heartbeat.renew("").unwrap_err();
+    store.read(Select::All, &mut |_| ControlFlow::Continue(())).unwrap_err();
+    faults.set_failing(false);
+    faults.set_blocked(true);
+    heartbeat.renew("").unwrap();
+    assert_eq!(faults.reads(), 2);
 }
 
 #[test]

@@ -1,14 +1,15 @@
 //! Saves, and checkpoints as a whole.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::subject::{Subject, record, stale};
 use crate::{
     record::{Epoch, MAX_KEY_SIZE, Record},
-    store::{Claim, Select},
+    store::{Checkpoint, Claim, Handover, Inbox, Joining, Select},
 };
 
 super::cases![
+    a_sole_writer_ignores_what_is_for_workers,
     a_save_needs_at_least_the_stored_epoch,
     the_store_sets_version_and_time,
     an_empty_checkpoint_changes_nothing,
@@ -86,4 +87,20 @@ fn every_state_outlasts_its_writer(subject: &mut Subject<'_>) {
     assert_eq!(subject.all(), before);
     let claims = [Claim::record(&before[0]), Claim::vacant("deleted"), Claim::vacant("claimed")];
     assert_eq!(subject.claim(&claims).unwrap(), [4, 5, 2]);
+}
+
+fn a_sole_writer_ignores_what_is_for_workers(subject: &mut Subject<'_>) {
+    assert!(subject.store().join(&Joining::new("a", Duration::MAX)).unwrap().is_none());
+    let checkpoint = Checkpoint {
+        saves: vec![record("a", 1)],
+        number: 1,
+        handovers: vec![Handover::new("a".into(), Epoch(1), None, Vec::new())],
+        ..Checkpoint::default()
+    };
+    for version in [1, 2] {
+        subject.store().commit(&checkpoint).unwrap();
+        assert_eq!(subject.get("a").version, version);
+    }
+    assert_eq!(subject.store().handovers(Inbox::Keys(&["a".into()])).unwrap(), []);
+    assert_eq!(subject.store().roster().unwrap().workers, []);
 }

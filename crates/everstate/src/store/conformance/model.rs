@@ -110,8 +110,8 @@ impl Run {
     }
 
     fn purge(&mut self, subject: &mut Subject<'_>) {
-        for (key, model) in &mut self.keys {
-            if model.deleted && !key.starts_with("scene:") {
+        for model in self.keys.values_mut() {
+            if model.deleted {
                 *model = Key::default();
             }
         }

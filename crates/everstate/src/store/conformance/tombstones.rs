@@ -1,7 +1,7 @@
 //! Deletes, and how long they are remembered.
 
 use super::subject::{Subject, checkpoint, record, stale};
-use crate::{record::Record, store::Claim};
+use crate::store::Claim;
 
 super::cases![
     a_late_save_does_not_bring_back_a_destroyed_entity,
@@ -9,7 +9,6 @@ super::cases![
     a_delete_can_be_repeated,
     a_save_above_a_tombstone_starts_a_new_record,
     a_purge_drops_only_tombstones,
-    a_purge_keeps_the_tombstones_of_scene_entities,
     a_purge_keeps_what_another_writer_could_undo,
 ];
 
@@ -58,18 +57,6 @@ fn a_purge_drops_only_tombstones(subject: &mut Subject<'_>) {
     assert_eq!(subject.all(), before);
     let claims = [Claim::vacant("deleted"), Claim::vacant("claimed")];
     assert_eq!(subject.claim(&claims).unwrap(), [1, 7]);
-}
-
-fn a_purge_keeps_the_tombstones_of_scene_entities(subject: &mut Subject<'_>) {
-    let door = Record { scene_id: 77, ..Record::new("dungeon/door") };
-    subject.commit(&[door], &[]).unwrap();
-    for key in ["dungeon/door", "scene:78"] {
-        for _ in 0..2 {
-            subject.delete(key, 1).unwrap();
-            subject.store().purge().unwrap();
-            assert_eq!(stale(subject.save(key, 1)), (key.into(), 1, 1));
-        }
-    }
 }
 
 fn a_purge_keeps_what_another_writer_could_undo(subject: &mut Subject<'_>) {

@@ -1,0 +1,280 @@
+//! One of several workers that write to a world.
+//!
+//! A worker has two rows. The one in `heartbeats` says until when it is live, and only renewals lock
+//! it. The one in `workers` is its fence: each of its writes locks it first, and its name and its
+//! leases pass to others only once that row has been [deleted](burial).
+
+pub(super) mod burial;
+pub(super) mod handovers;
+mod heartbeat;
+mod joining;
+mod leases;
+mod listener;
+pub(super) mod roster;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use everstate::{
+    place::Container,
+    store::{Checkpoint, Handover, Heartbeat, Joining, StoreError},
+};
+use tokio_postgres::types::Type;
+
+use super::{
+    Connection, Failure, Settings,
+    connection::{BEGIN, Transaction},
+    fence, schema,
+    tally::{Request, Tally},
+    write::{self, Writing},
+};
+use heartbeat::Pulse;
+use listener::Listener;
+
+/// How long a lock is waited for, before a look at whether its holder has died.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// How much longer than the lease the server lets a transaction idle. It ends those that nobody else
+/// may: another role's, and one that a live worker has left behind on a silent connection.
+const IDLE_MARGIN: Duration = Duration::from_secs(1);
+
+pub(super) struct Worker {
+    settings: Arc<Settings>,
+    connection: Option<Connection>,
+    /// The id for the next join. It outlasts a failed one, which may have committed.
+    next_id: i64,
+    joined: Option<Joined>,
+}
+
+struct Joined {
+    life: Arc<Life>,
+    tally: Tally,
+    _listener: Listener,
+}
+
+/// What the threads of a worker share, from one join to its end.
+struct Life {
+    /// It is random, so that no world which was dropped and made again has it.
+    id: i64,
+    lease: Duration,
+    has_ended: AtomicBool,
+}
+
+impl Life {
+    fn check(&self) -> Result<(), StoreError> {
+        match self.has_ended.load(Ordering::Relaxed) {
+            true => Err(StoreError::LeaseLost),
+            false => Ok(()),
+        }
+    }
+
+    fn end(&self) -> StoreError {
+        self.has_ended.store(true, Ordering::Relaxed);
+        StoreError::LeaseLost
+    }
+
+    /// It is cut to what a timestamp can have added to it.
+    fn lease_micros(&self) -> i64 {
+        self.lease.as_micros().min(1 << 52) as i64
+    }
+}
+
+impl Worker {
+    /// Connects, and creates the tables if they are missing.
+    pub(super) fn open(settings: &Arc<Settings>) -> Result<Self, Failure> {
+        let next_id = fastrand::i64(1..);
+        let mut worker =
+            Self { settings: settings.clone(), connection: None, next_id, joined: None };
+        worker.persist(|connection, _| {
+            if schema::exists(connection, &settings.schema())? {
+                return Ok(());
+            }
+            let transaction = connection.begin(joining::BRIEF)?;
+            schema::ensure(connection, settings)?;
+            transaction.commit()
+        })?;
+        Ok(worker)
+    }
+
+    pub(super) fn id(&self) -> Option<i64> {
+        self.joined.as_ref().map(|joined| joined.life.id)
+    }
+
+    pub(super) fn connection(&mut self) -> Result<&Connection, Failure> {
+        let id = self.id();
+        Connection::reuse(&mut self.connection, || connect(&self.settings, id))
+    }
+
+    pub(super) fn join(&mut self, joining: &Joining) -> Result<Box<dyn Heartbeat>, Failure> {
+        joining.check()?;
+        let settings = self.settings.clone();
+        let life =
+            Arc::new(Life { id: self.next_id, lease: joining.lease, has_ended: false.into() });
+        // A caller that waits for a name asks often, so this comes before any new connection.
+        self.persist(|connection, _| joining::check_name(connection, life.id, &joining.name))?;
+        let pulse = Pulse::open(&settings, &life)?;
+        let listener = Listener::start(&settings, &life, joining)?;
+        self.persist(|connection, _| joining::enrol(connection, &settings, &life, &joining.name))?;
+        self.joined = Some(Joined { life, tally: Tally::default(), _listener: listener });
+        // The next connection is marked as this worker's.
+        (self.next_id, self.connection) = (fastrand::i64(1..), None);
+        Ok(Box::new(pulse))
+    }
+
+    pub(super) fn leave(&mut self) -> Result<(), Failure> {
+        let Some(Joined { life, .. }) = &self.joined else { return Ok(()) };
+        let life = life.clone();
+        self.persist(|connection, _| burial::resign(connection, life.id))?;
+        life.end();
+        Ok(())
+    }
+
+    pub(super) fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
+        checkpoint.handovers.iter().try_for_each(Handover::check)?;
+        self.transact(Request::Commit(checkpoint), Burial::IfBlocked, |connection, id, last| {
+            if (1..=last).contains(&checkpoint.number) {
+                return Ok(());
+            }
+            write::commit(Writing { connection, worker: Some(id) }, checkpoint)?;
+            handovers::commit(connection, id, checkpoint, checkpoint.number.max(last))
+        })
+    }
+
+    pub(super) fn lease(
+        &mut self,
+        containers: &[Container],
+    ) -> Result<Vec<Option<String>>, Failure> {
+        containers.iter().try_for_each(Container::check).map_err(StoreError::backend)?;
+        self.transact(Request::other(), Burial::First, |connection, id, _| {
+            leases::take(connection, id, containers)
+        })
+    }
+
+    /// A dead worker's last commit may still be on its way to a key, so that is ended first.
+    pub(super) fn purge(&mut self) -> Result<(), Failure> {
+        self.transact(Request::other(), Burial::First, |connection, _, _| {
+            connection.pipeline(&[(&burial::purge(), &[]), (&handovers::sweep(), &[])]).map(drop)
+        })
+    }
+
+    pub(super) fn write<T: Clone + Send + 'static>(
+        &mut self,
+        request: Request<'_>,
+        mut work: impl FnMut(Writing<'_>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.transact(request, Burial::IfBlocked, |connection, id, _| {
+            work(Writing { connection, worker: Some(id) })
+        })
+    }
+
+    /// Runs `work` behind the fence, with the worker's id and the number of its last checkpoint.
+    fn transact<T: Clone + Send + 'static>(
+        &mut self,
+        request: Request<'_>,
+        burial: Burial,
+        mut work: impl FnMut(&Connection, i64, u64) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.joined.as_ref().ok_or(Failure::NotJoined)?.life.check()?;
+        let settings = self.settings.clone();
+        let outcome = self.persist(|connection, joined| {
+            let joined = joined.ok_or(Failure::NotJoined)?;
+            if burial == Burial::First {
+                burial::bury(connection)?;
+            }
+            let id = joined.life.id;
+            let Some((transaction, last)) = joined.begin(connection, &settings)? else {
+                // Its time may not have run out, or a late renewal may be on its way. If this fails,
+                // its time runs out all the same, since it is never renewed again.
+                let lost = joined.life.end();
+                let _ = burial::resign(connection, id);
+                return Err(lost.into());
+            };
+            joined.tally.finish(transaction, request, || work(connection, id, last))
+        });
+        outcome.map_err(|failure| match &self.joined {
+            Some(joined) => joined.tally.qualify(failure),
+            None => failure,
+        })
+    }
+
+    /// Tries again once if the connection is lost, and for a while if another worker is in the way.
+    fn persist<T>(
+        &mut self,
+        mut attempt: impl FnMut(&Connection, Option<&mut Joined>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let deadline = Instant::now() + self.settings.request_timeout / 2;
+        let (id, mut may_reconnect, mut was_blocked) = (self.id(), true, false);
+        loop {
+            let connection =
+                Connection::reuse(&mut self.connection, || connect(&self.settings, id));
+            let outcome = connection.and_then(|connection| {
+                if was_blocked && id.is_some() {
+                    burial::bury(connection)?;
+                }
+                attempt(connection, self.joined.as_mut())
+            });
+            match outcome {
+                Err(Failure::Lost(_)) if may_reconnect => may_reconnect = false,
+                Err(failure) if failure.is_contention() && Instant::now() < deadline => {
+                    was_blocked = true;
+                    // Two that were in each other's way must not come back together.
+                    thread::sleep(Duration::from_millis(fastrand::u64(1..20)));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+/// When a write clears dead workers away.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Burial {
+    First,
+    IfBlocked,
+}
+
+impl Joined {
+    /// Starts a transaction that has the worker's row locked, settles any doubt, and gives the number
+    /// of the last checkpoint. Gives `None` if the worker can write no more.
+    fn begin<'a>(
+        &mut self,
+        connection: &'a Connection,
+        settings: &Settings,
+    ) -> Result<Option<(Transaction<'a>, u64)>, Failure> {
+        let idle = self.life.lease.saturating_add(IDLE_MARGIN).as_millis().min(i32::MAX as u128);
+        let limit = format!("SET LOCAL idle_in_transaction_session_timeout = {idle}");
+        let pass = "UPDATE workers SET writes = writes + 1 WHERE id = $1
+            AND EXISTS (SELECT FROM heartbeats WHERE worker = $1 AND expires_at > clock_timestamp())
+            RETURNING writes - 1, number";
+        let (transaction, rows) = connection.begin_with(&[
+            (BEGIN, &[]),
+            (&limit, &[]),
+            (pass, &[(&self.life.id, Type::INT8)]),
+        ])?;
+        let Some(row) = rows.first() else { return Ok(None) };
+        if !self.tally.agrees_with(row.try_get(0)?) {
+            tracing::error!("{settings} {}, so this worker gives up its leases", fence::REWOUND);
+            return Ok(None);
+        }
+        Ok(Some((transaction, row.try_get::<_, i64>(1)?.cast_unsigned())))
+    }
+}
+
+/// A worker's connection has an advisory lock on its id, by which it can be found and ended. That is
+/// done here to its earlier one, which the server may not know to be dead.
+fn connect(settings: &Settings, id: Option<i64>) -> Result<Connection, Failure> {
+    let connection = Connection::open(settings)?;
+    if let Some(id) = id {
+        fence::end_connections(&connection, id)?;
+        let wait = LOCK_TIMEOUT.as_millis();
+        connection
+            .run(&format!("SET lock_timeout = {wait}; SELECT pg_advisory_lock_shared({id})"))?;
+    }
+    Ok(connection)
+}

@@ -1,0 +1,143 @@
+//! Writes and reads handovers.
+
+use std::collections::BTreeMap;
+
+use everstate::{
+    place::Container,
+    record::Epoch,
+    store::{Checkpoint, Handover, Inbox, StoreError},
+};
+use tokio_postgres::{Row, types::Type};
+
+use super::{
+    leases::{self, LEASE},
+    listener::{CHANNEL, HANDOVER},
+};
+use crate::{
+    postgres::{
+        Connection, Failure,
+        cell::{Text, texts},
+        connection::{Parameter, Statement},
+    },
+    row::{Cell, Cells},
+};
+
+/// The live worker that holds a handover's container, or NULL.
+const HOLDER: &str = "(SELECT worker FROM heartbeats WHERE expires_at > clock_timestamp() AND worker = (
+    SELECT leases.worker FROM leases
+    WHERE leases.scope_key = handovers.scope_key AND leases.container_id = handovers.container_id))";
+
+/// The condition for a handover that counts as dropped.
+fn lapsed() -> String {
+    let lifetime = Handover::LIFETIME.as_millis();
+    format!("added_at <= statement_timestamp() - interval '{lifetime} ms' AND {HOLDER} IS NULL")
+}
+
+/// A statement that deletes those.
+pub(super) fn sweep() -> String {
+    format!(
+        "DELETE FROM handovers WHERE key = ANY(ARRAY(
+            SELECT key FROM handovers WHERE {} FOR UPDATE SKIP LOCKED))",
+        lapsed()
+    )
+}
+
+/// Carries out all of a checkpoint but its saves and deletes, in one round trip.
+pub(super) fn commit(
+    connection: &Connection,
+    worker: i64,
+    checkpoint: &Checkpoint,
+    number: u64,
+) -> Result<(), Failure> {
+    let number = number.cast_signed();
+    let stamp = "UPDATE workers SET number = $2, committed_at = clock_timestamp() WHERE id = $1";
+    let with: [Parameter<'_>; 2] = [(&worker, Type::INT8), (&number, Type::INT8)];
+    let mut statements: Vec<Statement<'_>> = vec![(stamp, &with)];
+
+    let keys = texts(checkpoint.received.iter().map(|(key, _)| &**key));
+    let epochs = Vec::from_iter(checkpoint.received.iter().map(|(_, it)| i64::from(it.0)));
+    let with: [Parameter<'_>; 2] = [(&keys, Type::TEXT_ARRAY), (&epochs, Type::INT8_ARRAY)];
+    let finish = "DELETE FROM handovers USING unnest($1, $2) it (received, at)
+        WHERE key = received AND epoch <= at";
+    if !keys.is_empty() {
+        statements.push((finish, &with));
+    }
+
+    let (release, releases) = (leases::release(), leases::releases(&checkpoint.releases));
+    let mut with = Vec::from_iter(releases.iter().map(|it| (it as _, Type::TEXT_ARRAY)));
+    with.push((&worker as _, Type::INT8));
+    if !checkpoint.releases.is_empty() {
+        statements.push((&release, &with));
+    }
+
+    let (sweep, add, columns) = (sweep(), add(), columns(&checkpoint.handovers));
+    let with = Vec::from_iter(columns.iter().map(|(cells, kind)| (cells as _, kind.clone())));
+    if !checkpoint.handovers.is_empty() {
+        statements.extend([(&*sweep, &[][..]), (&add, &with)]);
+    }
+    connection.pipeline(&statements).map(drop)
+}
+
+/// Adds the handovers in [`columns`], and wakes the holders of their containers.
+fn add() -> String {
+    format!(
+        "WITH added AS (
+            INSERT INTO handovers (key, epoch, scope_key, container_id, part_id, state, added_at)
+            SELECT *, clock_timestamp() FROM unnest($1, $2, $3, $4, $5, $6)
+            ON CONFLICT (key) DO UPDATE SET epoch = excluded.epoch, scope_key = excluded.scope_key,
+                container_id = excluded.container_id, part_id = excluded.part_id,
+                state = excluded.state, added_at = excluded.added_at
+            RETURNING scope_key AS scope, container_id AS container
+        )
+        SELECT pg_notify('{CHANNEL}' || holder, '{HANDOVER}') FROM added, {LEASE} GROUP BY holder"
+    )
+}
+
+fn columns(handovers: &[Handover]) -> [(Vec<Cell<'_>>, Type); 6] {
+    let latest = BTreeMap::from_iter(handovers.iter().map(|it| (&it.key, it)));
+    let all = || latest.values().copied();
+    let place = |name: fn(&Container) -> &str| {
+        let cells = all().map(|it| it.to.as_ref().map(name).map_or(Cell::Null, Cell::text));
+        (cells.collect(), Type::TEXT_ARRAY)
+    };
+    [
+        (texts(all().map(|it| &*it.key)), Type::TEXT_ARRAY),
+        (all().map(|it| Cell::Integer(it.epoch.0.into())).collect(), Type::INT8_ARRAY),
+        place(Container::scope),
+        place(Container::id),
+        place(Container::part),
+        (all().map(|it| Cell::Bytes(it.state.as_slice().into())).collect(), Type::BYTEA_ARRAY),
+    ]
+}
+
+pub(in crate::postgres) fn read(
+    connection: &Connection,
+    worker: Option<i64>,
+    inbox: Inbox<'_>,
+) -> Result<Vec<Handover>, Failure> {
+    let query = |condition: &str, with: Parameter<'_>| {
+        let columns = "key, epoch, scope_key, container_id, part_id, state";
+        let query = format!("SELECT {columns} FROM handovers WHERE {condition} ORDER BY key");
+        connection.query(&query, &[with])?.iter().map(handover).collect()
+    };
+    match inbox {
+        Inbox::Leased => query(&format!("{HOLDER} = $1"), (&worker, Type::INT8)),
+        Inbox::Keys(keys) => {
+            let keys = texts(keys.iter().map(String::as_str));
+            query(&format!("key = ANY($1) AND NOT ({})", lapsed()), (&keys, Type::TEXT_ARRAY))
+        }
+        _ => Err(StoreError::backend("this everstate-sql cannot read such an inbox").into()),
+    }
+}
+
+fn handover(row: &Row) -> Result<Handover, Failure> {
+    let (key, mut cells) = Cells::of(row)?;
+    let epoch = Epoch(cells.integer("epoch")?);
+    let to = match (row.try_get(2)?, row.try_get(3)?, row.try_get(4)?) {
+        (Some(Text(scope)), Some(Text(id)), Some(Text(part))) => {
+            Some(Container::from_ids(&scope, &id, &part))
+        }
+        _ => None,
+    };
+    Ok(Handover::new(key, epoch, to, row.try_get(5)?))
+}

@@ -1,0 +1,58 @@
+//! Renews a worker's time, on a connection that does nothing else.
+
+use std::{sync::Arc, time::Duration};
+
+use everstate::store::{Heartbeat, Roster, StoreError};
+use tokio_postgres::types::Type;
+
+use super::{Life, roster};
+use crate::{
+    postgres::{Connection, Failure, Settings},
+    row::Cell,
+};
+
+/// However short the lease, a request or a login gets this long.
+const LEAST_TIMEOUT: Duration = Duration::from_millis(500);
+
+pub(super) struct Pulse {
+    settings: Settings,
+    life: Arc<Life>,
+    connection: Option<Connection>,
+}
+
+impl Pulse {
+    pub(super) fn open(settings: &Settings, life: &Arc<Life>) -> Result<Self, Failure> {
+        let mut connection = Connection::open(settings)?;
+        // A request that hangs, and then a login that does, take one lease between them.
+        let settings = settings.within((life.lease / 2).max(LEAST_TIMEOUT));
+        connection.set_timeout(settings.request_timeout);
+        Ok(Self { settings, life: life.clone(), connection: Some(connection) })
+    }
+
+    fn attempt(&mut self, note: &str) -> Result<Roster, Failure> {
+        let connection =
+            Connection::reuse(&mut self.connection, || Connection::open(&self.settings))?;
+        // It commits by itself, so no lock is kept while a frozen client leaves the roster unread.
+        let sql = "UPDATE heartbeats
+            SET note = $2, expires_at = clock_timestamp() + $3 * interval '1 microsecond'
+            WHERE worker = $1 AND expires_at > clock_timestamp() RETURNING worker";
+        let (note, lease) = (Cell::text(note), self.life.lease_micros());
+        let with =
+            [(&self.life.id as _, Type::INT8), (&note as _, Type::TEXT), (&lease as _, Type::INT8)];
+        if connection.query(sql, &with)?.is_empty() {
+            return Err(self.life.end().into());
+        }
+        roster::read(connection)
+    }
+}
+
+impl Heartbeat for Pulse {
+    fn renew(&mut self, note: &str) -> Result<Roster, StoreError> {
+        self.life.check()?;
+        let outcome = match self.attempt(note) {
+            Err(Failure::Lost(_)) => self.attempt(note),
+            outcome => outcome,
+        };
+        outcome.map_err(|failure| failure.at(&self.settings))
+    }
+}

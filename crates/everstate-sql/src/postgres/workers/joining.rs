@@ -1,0 +1,48 @@
+//! Adds a worker to a world, in place of any sole writer that has lost its hold.
+
+use everstate::store::StoreError;
+use tokio_postgres::types::Type;
+
+use super::{Life, burial};
+use crate::{
+    postgres::{Connection, Failure, Settings, fence, hold},
+    row::Cell,
+};
+
+/// Begins a transaction of one who is no worker yet, so that only the server can end it if it freezes.
+pub(super) const BRIEF: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
+    SET LOCAL idle_in_transaction_session_timeout = 2000";
+
+pub(super) fn check_name(connection: &Connection, id: i64, name: &str) -> Result<(), Failure> {
+    burial::bury(connection)?;
+    refuse_namesake(connection, id, name)
+}
+
+pub(super) fn enrol(
+    connection: &Connection,
+    settings: &Settings,
+    life: &Life,
+    name: &str,
+) -> Result<(), Failure> {
+    let transaction = connection.begin(BRIEF)?;
+    hold::keep_out(connection, settings)?;
+    fence::evict(connection, settings)?;
+    fence::depose(connection)?;
+    // An earlier attempt may have committed without a reply. It has done nothing since.
+    burial::resign(connection, life.id)?;
+    refuse_namesake(connection, life.id, name)?;
+    let sql = "WITH fence AS (INSERT INTO workers (id, name, writes, number) VALUES ($1, $2, 0, 0))
+        INSERT INTO heartbeats (worker, note, expires_at)
+        VALUES ($1, '', clock_timestamp() + $3 * interval '1 microsecond')";
+    let (name, lease) = (Cell::text(name), life.lease_micros());
+    connection.query(sql, &[(&life.id, Type::INT8), (&name, Type::TEXT), (&lease, Type::INT8)])?;
+    transaction.commit()
+}
+
+fn refuse_namesake(connection: &Connection, id: i64, name: &str) -> Result<(), Failure> {
+    let query = "SELECT FROM workers WHERE name = $1 AND id <> $2";
+    match connection.query(query, &[(&Cell::text(name), Type::TEXT), (&id, Type::INT8)])?[..] {
+        [] => Ok(()),
+        _ => Err(StoreError::NameTaken(name.to_owned()).into()),
+    }
+}

@@ -1,0 +1,107 @@
+//! Wakes a worker when another's commit notifies its channel.
+
+use std::{
+    sync::{Arc, Weak},
+    thread,
+    time::{Duration, Instant},
+};
+
+use everstate::store::{Joining, News};
+
+use super::Life;
+use crate::postgres::{Connection, Failure, Settings};
+
+/// A worker's channel is this and its id.
+pub(super) const CHANNEL: &str = "everstate_";
+pub(super) const HANDOVER: &str = "handover";
+pub(super) const LEASES: &str = "leases";
+
+/// How soon the thread notices that it is not needed, or tries to connect again. News does not wait.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// How often the connection is tried, and how long the answer may take. A silent one would only
+/// seem to have no news.
+const PROBE: Duration = Duration::from_secs(2);
+
+/// The thread ends soon after this is dropped, or the worker has ended.
+pub(super) struct Listener {
+    _is_needed: Arc<()>,
+}
+
+#[derive(Clone)]
+struct Ear {
+    settings: Arc<Settings>,
+    life: Arc<Life>,
+    joining: Joining,
+    listener: Weak<()>,
+}
+
+impl Listener {
+    /// It is listening by the time that this returns.
+    pub(super) fn start(
+        settings: &Arc<Settings>,
+        life: &Arc<Life>,
+        joining: &Joining,
+    ) -> Result<Self, Failure> {
+        let is_needed = Arc::new(());
+        let ear = Ear {
+            settings: settings.clone(),
+            life: life.clone(),
+            joining: joining.clone(),
+            listener: Arc::downgrade(&is_needed),
+        };
+        let connection = ear.connect()?;
+        thread::Builder::new()
+            .name("everstate-listen".into())
+            .spawn(move || ear.run(connection))?;
+        Ok(Self { _is_needed: is_needed })
+    }
+}
+
+impl Ear {
+    fn run(&self, connection: Connection) {
+        self.listen(connection);
+        while self.is_needed() {
+            thread::sleep(PAUSE);
+            if let Ok(connection) = self.connect() {
+                // Either may have been missed.
+                self.wake(News::Leases);
+                self.wake(News::Handover);
+                self.listen(connection);
+            }
+        }
+    }
+
+    fn connect(&self) -> Result<Connection, Failure> {
+        let ear = self.clone();
+        let mut connection = Connection::listening(&self.settings, move |payload| {
+            ear.wake(if payload == HANDOVER { News::Handover } else { News::Leases });
+        })?;
+        connection.run(&format!("LISTEN {CHANNEL}{}", self.life.id))?;
+        connection.set_timeout(PROBE);
+        Ok(connection)
+    }
+
+    /// Returns when the connection is lost or no longer needed.
+    fn listen(&self, connection: Connection) {
+        let mut probed_at = Instant::now();
+        while self.is_needed() && connection.idle(PAUSE) {
+            if probed_at.elapsed() >= PROBE {
+                if connection.run("").is_err() {
+                    return;
+                }
+                probed_at = Instant::now();
+            }
+        }
+    }
+
+    fn wake(&self, news: News) {
+        if self.is_needed() {
+            (self.joining.wake)(news);
+        }
+    }
+
+    fn is_needed(&self) -> bool {
+        self.listener.strong_count() > 0 && self.life.check().is_ok()
+    }
+}

@@ -4,6 +4,7 @@
 
 mod blob;
 mod buffers;
+mod chunk;
 mod export;
 mod import;
 mod input;
@@ -12,6 +13,7 @@ mod report;
 mod schema;
 mod source;
 mod verify;
+mod workers;
 
 use std::process::ExitCode;
 
@@ -40,6 +42,8 @@ enum Command {
     Verify(verify::Verify),
     #[command(subcommand)]
     Schema(schema::Schema),
+    Workers(workers::Workers),
+    Chunk(chunk::Chunk),
     Blob(blob::Blob),
     Buffers(buffers::Buffers),
 }
@@ -50,6 +54,8 @@ fn main() -> ExitCode {
         Ok(Command::Import(import)) => import.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Schema(schema)) => schema.run(),
+        Ok(Command::Workers(workers)) => workers.run(),
+        Ok(Command::Chunk(chunk)) => chunk.run(),
         Ok(Command::Blob(blob)) => blob.run(),
         Ok(Command::Buffers(buffers)) => buffers.run(),
         Err(usage) if usage.use_stderr() => return report::wrong_usage(&usage),

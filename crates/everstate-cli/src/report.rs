@@ -32,7 +32,7 @@ pub(crate) fn warning(message: &str) {
     tell(&format!("warning: {message}"));
 }
 
-fn tell(line: &str) {
+pub(crate) fn tell(line: &str) {
     // There is nowhere left to report a failure of standard error.
     let _ = io::stderr().write_all((printable(line) + "\n").as_bytes());
 }

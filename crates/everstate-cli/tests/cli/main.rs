@@ -2,6 +2,7 @@
 
 mod blob;
 mod buffers;
+mod chunk;
 mod export;
 mod import;
 mod postgres;
@@ -9,4 +10,5 @@ mod schema;
 mod shell;
 mod usage;
 mod verify;
+mod workers;
 mod world_file;

@@ -5,7 +5,8 @@ use crate::shell::Shell;
 #[test]
 fn help_has_examples_and_version_names_the_command() {
     let shell = Shell::new();
-    for command in ["", "export ", "import ", "verify ", "blob ", "buffers "] {
+    for command in ["", "export ", "import ", "verify ", "workers ", "chunk ", "blob ", "buffers "]
+    {
         let help = shell.succeeds(&format!("{command}--help"));
         assert!(help.contains(&format!("Examples:\n  everstate {command}")));
     }
@@ -35,6 +36,7 @@ fn a_password_is_never_printed() {
     for (arguments, code, cause) in [
         ("export URL", 1, "has no host"),
         ("verify URL", 1, "has no host"),
+        ("workers URL", 1, "has no host"),
         ("import URL in", 1, "has no host"),
         ("import world.db URL", 1, "cannot open postgres://"),
         ("export world.db --output=URL", 1, "cannot export to"),

@@ -5,6 +5,7 @@
 
 mod blob;
 mod buffer;
+mod chunk_ids;
 mod fixture;
 mod flow;
 mod hook_calls;

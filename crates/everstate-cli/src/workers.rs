@@ -1,0 +1,133 @@
+//! `everstate workers`.
+
+use std::{
+    io::{self, BufWriter, Write},
+    time::Duration,
+};
+
+use anyhow::Result;
+use everstate::{place::Container, store::Member};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    output::{json_line, printable},
+    report,
+};
+
+/// How many of a worker's leases the table names.
+const NAMED_LEASES: usize = 4;
+
+/// Lists the live workers of a store, with their leases
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  everstate workers postgres://game@db.example/games
+  everstate workers 'postgres://game@db.example/games?world=north' --json")]
+pub(crate) struct Workers {
+    /// The store
+    store: String,
+    /// Prints a line of JSON for each worker, with all of its leases
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    name: &'a str,
+    address: Option<String>,
+    draining: bool,
+    time_left_ms: u128,
+    checkpoint_age_ms: Option<u128>,
+    leases: Vec<Lease<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Lease<'a> {
+    scope_key: &'a str,
+    container_id: &'a str,
+    part_id: &'a str,
+}
+
+impl Workers {
+    pub(crate) fn run(self) -> Result<()> {
+        let workers = everstate_sql::open_read_only(&self.store)?.roster()?.workers;
+        if workers.is_empty() {
+            report::tell(match everstate_sql::file_path(&self.store) {
+                Some(_) => "a SQLite store has one writer and no workers; those need PostgreSQL",
+                None => "the store has no live workers",
+            });
+            return Ok(());
+        }
+        let mut out = BufWriter::new(io::stdout().lock());
+        match self.json {
+            true => workers.iter().try_for_each(|it| json_line(&mut out, &line(it)))?,
+            false => table(&mut out, &workers)?,
+        }
+        Ok(out.flush()?)
+    }
+}
+
+fn line(worker: &Member) -> Line<'_> {
+    // A note is whatever the worker made it.
+    let note: Value = worker.note.parse().unwrap_or_default();
+    let leases = worker.leases.iter();
+    Line {
+        name: &worker.name,
+        address: note["address"].as_str().map(str::to_owned),
+        draining: note["draining"] == true,
+        time_left_ms: worker.time_left.as_millis(),
+        checkpoint_age_ms: worker.checkpoint_age.map(|age| age.as_millis()),
+        leases: Vec::from_iter(leases.map(|it| Lease {
+            scope_key: it.scope(),
+            container_id: it.id(),
+            part_id: it.part(),
+        })),
+    }
+}
+
+fn table(out: &mut impl Write, workers: &[Member]) -> io::Result<()> {
+    let seconds = |time: Duration| format!("{:.1} s", time.as_secs_f64());
+    let heading = ["worker", "address", "state", "time left", "last checkpoint", "leases"];
+    let mut rows = vec![heading.map(String::from)];
+    rows.extend(workers.iter().map(|worker| {
+        let Line { address, draining, .. } = line(worker);
+        [
+            printable(&worker.name),
+            printable(address.as_deref().unwrap_or("-")),
+            if draining { "draining" } else { "live" }.into(),
+            seconds(worker.time_left),
+            worker.checkpoint_age.map_or("none".into(), |age| seconds(age) + " ago"),
+            printable(&leases(&worker.leases)),
+        ]
+    }));
+    // One very long cell does not widen every row.
+    let width = |at: usize| rows.iter().map(|row| row[at].chars().count().min(64)).max();
+    let widths = [0, 1, 2, 3, 4].map(|at| width(at).unwrap_or(0));
+    for [cells @ .., last] in &rows {
+        cells.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "{cell:width$}  "))?;
+        writeln!(out, "{last}")?;
+    }
+    Ok(())
+}
+
+fn leases(leases: &[Container]) -> String {
+    let names = Vec::from_iter(leases.iter().take(NAMED_LEASES).map(|lease| {
+        let name = match (lease.as_chunk(), lease.id()) {
+            (Some(chunk), _) => chunk.to_string(),
+            (None, "") => "root".to_owned(),
+            (None, id) => format!("{id:?}"),
+        };
+        match lease.scope() {
+            "" => name,
+            scope => format!("{name} in {scope:?}"),
+        }
+    }));
+    match leases.len() {
+        0 => "0".to_owned(),
+        count if count > NAMED_LEASES => format!("{count}: {}, …", names.join(", ")),
+        count => format!("{count}: {}", names.join(", ")),
+    }
+}

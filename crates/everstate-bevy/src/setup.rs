@@ -143,7 +143,7 @@ impl WorldSetup {
         let url = url.into();
         self.store_file = everstate_sql::file_path(&url);
         self.store = Some(Arc::new(move |is_worker| match is_worker {
-            true => everstate_sql::open(&url),
+            true => everstate_sql::open_as_worker(&url),
             false => everstate_sql::open(&url),
         }));
         self

@@ -47,7 +47,6 @@ impl<'a> Filter<'a> {
         };
         Ok(match select {
             Select::All => Self::Scan("TRUE"),
-            Select::Unowned => Self::Scan("(owned = TRUE) IS NOT TRUE"),
             Select::Keys(keys) => Self::Keys(sorted(keys.iter().map(String::as_str))),
             Select::ChildrenOf(keys) => linked(&["parent_key"], keys, "parent_key <> ''"),
             Select::CarriedBy(keys) => linked(&["carrier_key"], keys, "carrier_key <> ''"),

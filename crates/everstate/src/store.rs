@@ -188,8 +188,6 @@ pub trait Store: Send + 'static {
 pub enum Select<'a> {
     /// Every record.
     All,
-    /// Those that are not `owned`.
-    Unowned,
     /// Those that have one of these keys.
     Keys(&'a [String]),
     /// Those whose `parent_key` is one of these keys.

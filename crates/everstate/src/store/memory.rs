@@ -100,7 +100,6 @@ impl MemoryStore {
         let all = slots.values().filter_map(Slot::record);
         match select {
             Select::All => all.cloned().collect(),
-            Select::Unowned => all.filter(|record| !record.owned).cloned().collect(),
             Select::Keys(keys) => BTreeSet::from_iter(keys)
                 .into_iter()
                 .filter_map(|key| slots.get(key)?.record().cloned())

@@ -30,8 +30,7 @@ fn every_selection_is_in_byte_order(subject: &mut Subject<'_>) {
     let children = keys.iter().zip(parents.iter().cycle());
     let records = Vec::from_iter(children.map(|(key, parent)| child(key, parent)));
     subject.commit(&records, &[]).unwrap();
-    for select in [Select::All, Select::Unowned, Select::Keys(&keys), Select::ChildrenOf(&parents)]
-    {
+    for select in [Select::All, Select::Keys(&keys), Select::ChildrenOf(&parents)] {
         assert_eq!(subject.keys(select), sorted, "{select:?}");
     }
 }
@@ -42,7 +41,6 @@ fn selections_choose_their_records(subject: &mut Subject<'_>) {
     subject.commit(&family, &[]).unwrap();
     subject.save("ship", 1).unwrap();
 
-    assert_eq!(subject.keys(Select::Unowned), ["hat", "sail", "ship"]);
     let keys = ["ship", "absent", "ship", "", "HAT", "%", "hat\0"].map(String::from);
     assert_eq!(subject.keys(Select::Keys(&keys)), ["ship"]);
     assert_eq!(subject.keys(Select::ChildrenOf(&keys)), ["player", "sail"]);

@@ -1,5 +1,8 @@
 //! A small game that most tests play, and ways to look into it.
 
+pub(crate) mod land;
+pub(crate) mod site;
+
 use bevy_app::App;
 use bevy_ecs::{component::Mutable, prelude::*};
 use everstate_bevy::{

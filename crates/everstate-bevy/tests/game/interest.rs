@@ -348,7 +348,8 @@ fn what_was_hidden_stays_hidden_after_a_restart() {
     game[server].spawn((Tag(2), Persistent, Replicated, Rooms::new(["red"])));
     game[server].spawn((Tag(3), Persistent, Replicated, Audience::only([])));
     game[server].spawn((Tag(4), Persistent, Replicated, Scope::new("cave"), Audience::everyone()));
-    game.restart(server, &disk);
+    let server = game.restart(server, &disk);
+    game.commands(server, |it| it.load_container(Container::root().in_scope("cave")));
     let [blue, red] = [game.join("blue"), game.join("red")];
     assert_eq!([tags(&mut game, blue), tags(&mut game, red)], [vec![4], vec![2, 4]]);
 }

@@ -265,8 +265,8 @@ fn an_imported_record_keeps_all_that_it_came_with() {
     let (disk, mut record) = (Disk::default(), Record::new("crate-1"));
     record.state = [&[1, 1, 0, 12, 0], &b"Chest.coins"[..], &[4, 0, 41, 0, 0, 0]].concat();
     (record.prefab_id, record.prefab_name, record.scope_key) = (0, "Crate".into(), "alpha".into());
-    (record.container_id, record.part_id, record.carrier_key) =
-        ("rt_1".into(), "c/0/0/1".into(), "ship".into());
+    let container = Container::chunk(Chunk::new(0, 0, 1)).in_scope("alpha");
+    (record.container_id, record.part_id) = (container.id().into(), "c/0/0/1".into());
     (record.position, record.server_driven, record.name, record.epoch) =
         ([1.0, 2.0, 3.0], true, "Box".into(), Epoch(9));
     let mut scene = Record::new("scene:77");
@@ -274,6 +274,8 @@ fn an_imported_record_keeps_all_that_it_came_with() {
     disk.import([record.clone(), scene]);
 
     let server = game.serve(disk.server());
+    game.commands(server, |commands| commands.load_container(container));
+    game.run(3);
     let entity = game.single::<Persistent>(server);
     assert_eq!(game.get::<Chest>(server, entity), &chest(41));
     game.edit::<Chest>(server, entity).coins = 42;

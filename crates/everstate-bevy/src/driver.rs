@@ -231,6 +231,6 @@ pub(crate) fn close_on_exit(world: &mut World) {
     world.resource_mut::<Waiting>().is_exiting = false;
 }
 
-pub(crate) fn wait_for_store(world: &mut World) {
+fn wait_for_store(world: &mut World) {
     with_live(world, |_, live| live.session.wait_for_store());
 }

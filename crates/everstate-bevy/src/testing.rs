@@ -47,7 +47,8 @@ pub struct TestGame {
     build: Box<dyn Fn(&mut App)>,
     apps: Vec<Option<App>>,
     paused: BTreeSet<usize>,
-    waits_for_stores: bool,
+    /// Those whose stores a step does not wait for.
+    slow: BTreeSet<usize>,
 }
 
 impl fmt::Debug for TestGame {
@@ -71,7 +72,7 @@ impl TestGame {
             build: Box::new(build),
             apps: Vec::new(),
             paused: BTreeSet::new(),
-            waits_for_stores: true,
+            slow: BTreeSet::new(),
         }
     }
 
@@ -161,7 +162,7 @@ impl TestGame {
         // Only a server's update gives a store more to do.
         let mut may_be_busy = true;
         for index in 0..self.apps.len() {
-            if self.waits_for_stores && may_be_busy {
+            if may_be_busy {
                 self.wait_for_stores();
                 may_be_busy = false;
             }
@@ -169,9 +170,7 @@ impl TestGame {
             else {
                 continue;
             };
-            if self.waits_for_stores {
-                driver::wait_for_store(app.world_mut());
-            }
+            wait(app, self.slow.contains(&index));
             let was_authority = is_authority(app);
             app.update();
             may_be_busy = was_authority || is_authority(app);
@@ -183,10 +182,10 @@ impl TestGame {
         (0..steps).for_each(|_| self.step());
     }
 
-    /// Whether a step first waits for each store's thread, so that stores take no virtual time. That
-    /// is the default. Turn it off while a store is [blocked](Faults::set_blocked).
-    pub fn set_waits_for_stores(&mut self, waits: bool) {
-        self.waits_for_stores = waits;
+    /// Whether a step first waits for an app's store and files, so that they take no virtual time. That
+    /// is the default. Turn it off while its store is [blocked](Faults::set_blocked).
+    pub fn set_waits_for_store(&mut self, peer: Peer, waits: bool) {
+        _ = if waits { self.slow.remove(&peer.0) } else { self.slow.insert(peer.0) };
     }
 
     /// Whether steps leave an app out, as if its process were stopped. Its clock goes on.
@@ -228,10 +227,12 @@ impl TestGame {
 
     /// It goes round twice, since one server's commit wakes the store thread of another.
     fn wait_for_stores(&mut self) {
-        let mut servers: Vec<_> =
-            self.apps.iter_mut().flatten().filter(|it| is_authority(it)).collect();
         for _ in 0..2 {
-            servers.iter_mut().for_each(|app| driver::wait_for_store(app.world_mut()));
+            for (index, app) in self.apps.iter_mut().enumerate() {
+                if let Some(app) = app.as_mut().filter(|app| is_authority(app)) {
+                    wait(app, self.slow.contains(&index));
+                }
+            }
         }
     }
 
@@ -239,6 +240,13 @@ impl TestGame {
         let network = self.network.clone();
         setup.clock(move || network.now())
     }
+}
+
+fn wait(app: &mut App, is_slow: bool) {
+    driver::with_live(app.world_mut(), |_, live| match is_slow {
+        true => live.session.wait_for_renewal(),
+        false => live.session.wait_for_store(),
+    });
 }
 
 fn is_authority(app: &App) -> bool {

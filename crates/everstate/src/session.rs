@@ -289,9 +289,14 @@ impl<E> Session<E> {
         if let Some(saver) = &mut self.saver {
             saver.wait();
         }
-        self.workers.iter_mut().flat_map(|it| &mut it.heart).for_each(|heart| heart.wait());
+        self.wait_for_renewal();
         #[cfg(feature = "files")]
         self.files.wait();
+    }
+
+    /// Like [`wait_for_store`](Self::wait_for_store), for a worker's heartbeat alone.
+    pub fn wait_for_renewal(&mut self) {
+        self.workers.iter_mut().flat_map(|it| &mut it.heart).for_each(|heart| heart.wait());
     }
 
     fn is_open_authority(&self) -> bool {

@@ -112,7 +112,7 @@ fn a_store_that_blocks_for_thirty_seconds_holds_nothing_up() {
     let (server, client) = (game.serve(disk.server()), game.join("a"));
     let entity = game[server].spawn((chest(0), Persistent, Replicated)).id();
     game.save(server);
-    game.set_waits_for_stores(false);
+    game.set_waits_for_store(server, false);
     disk.faults.set_blocked(true);
 
     // A tick that waited for the store would never return.
@@ -126,7 +126,7 @@ fn a_store_that_blocks_for_thirty_seconds_holds_nothing_up() {
     }
     let age = game.everstate(server).unsaved_age();
     disk.faults.set_blocked(false);
-    game.set_waits_for_stores(true);
+    game.set_waits_for_store(server, true);
 
     assert_eq!((lag, age), (0, Some(899 * TestGame::STEP)));
     game.save(server);

@@ -135,7 +135,7 @@ fn a_player_who_returns_before_the_save_has_landed_has_what_they_left_with() {
     let (server, alice) = (game.serve(disk.server()), game.join("alice"));
     game.run(2);
     game.save(server);
-    game.set_waits_for_stores(false);
+    game.set_waits_for_store(server, false);
     disk.faults.set_blocked(true);
     let entity = game.single::<Player>(server);
     game.edit::<Player>(server, entity).level = 8;
@@ -146,7 +146,7 @@ fn a_player_who_returns_before_the_save_has_landed_has_what_they_left_with() {
     game.run(2);
     let seen = (game.all::<Player>(alice).len(), game.all::<Tag>(server).len());
     disk.faults.set_blocked(false);
-    game.set_waits_for_stores(true);
+    game.set_waits_for_store(server, true);
 
     assert_eq!((seen, game.only::<Player>(alice).level), ((1, 1), 8));
     let _server = game.restart(server, &disk);
@@ -180,13 +180,13 @@ fn of_two_logins_in_one_tick_the_later_gets_the_entity() {
 fn a_client_that_leaves_during_its_load_gets_no_entity() {
     let (mut game, disk) = (game(), Disk::default());
     let server = game.serve(disk.server());
-    game.set_waits_for_stores(false);
+    game.set_waits_for_store(server, false);
     disk.faults.set_blocked(true);
     let alice = game.join("alice");
     game.close(alice);
     game.run(2);
     disk.faults.set_blocked(false);
-    game.set_waits_for_stores(true);
+    game.set_waits_for_store(server, true);
     game.run(30);
     assert_eq!(game.take_log(server), ["failed player:alice: the client has disconnected"]);
     assert_eq!((game.all::<Player>(server), disk.records()), (vec![], vec![]));

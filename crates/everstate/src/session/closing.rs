@@ -75,6 +75,7 @@ impl<E> Session<E> {
     pub(super) fn checkpoint_failed(&mut self, error: SaveError) {
         tracing::error!("a checkpoint has failed: {error}");
         self.events.push_back(Event::SaveFailed(error.clone()));
+        self.fail_readings(&error);
         let Some(saver) = &self.saver else {
             return;
         };

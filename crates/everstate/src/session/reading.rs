@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use super::{Event, LoadError, Selection, Session};
+use super::{Event, LoadError, SaveError, Selection, Session};
 use crate::{
     Tick,
     archive::{Aim, Page, Reading},
@@ -98,10 +98,29 @@ impl<E> Session<E> {
         }
     }
 
+    /// A checkpoint has failed, which those that wait for it cannot do without.
+    pub(super) fn fail_readings(&mut self, error: &SaveError) {
+        let saved = self.saved_tick().unwrap_or_default();
+        let error = match error {
+            SaveError::Store(error) => error.clone(),
+            error => StoreError::backend(format!("the latest changes cannot be saved: {error}")),
+        };
+        self.end_readings(|tick| tick > saved, &error.into());
+    }
+
     pub(super) fn cancel_readings(&mut self) {
-        let asked = self.readings.asked.drain(..).filter(|it| !matches!(it.0.aim, Aim::Containers));
-        let failed = asked
-            .map(|it| Event::ReadFailed { selection: it.0.selection, error: LoadError::NotOpen });
-        self.events.extend(failed);
+        self.end_readings(|_| true, &LoadError::NotOpen);
+        self.readings.asked.clear();
+    }
+
+    /// A retirement does not give up.
+    fn end_readings(&mut self, is_ended: impl Fn(Tick) -> bool, error: &LoadError) {
+        self.readings.asked.retain(|(Reading { selection, aim }, tick)| {
+            let ends = is_ended(*tick) && !matches!(aim, Aim::Containers);
+            let failed =
+                || Event::ReadFailed { selection: selection.clone(), error: error.clone() };
+            self.events.extend(ends.then(failed));
+            !ends
+        });
     }
 }

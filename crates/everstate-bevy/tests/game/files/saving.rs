@@ -38,7 +38,7 @@ fn every_entity_in_a_file_is_of_the_tick_that_asked_for_it() {
     });
     let server = game.serve(WorldSetup::server());
     let first = game[server].spawn_batch((0..COUNT).map(|_| (Tag(0), Persistent))).next().unwrap();
-    game.set_waits_for_stores(false);
+    game.set_waits_for_store(server, false);
     let writer = Gated(closed, std::fs::File::create(saves.path("a")).unwrap());
     game.commands(server, |commands| commands.save_world(SaveFile::to_writer("a", writer)));
     game.run(3);
@@ -48,7 +48,7 @@ fn every_entity_in_a_file_is_of_the_tick_that_asked_for_it() {
     );
     drop(gate);
     game.step();
-    game.set_waits_for_stores(true);
+    game.set_waits_for_store(server, true);
     outcome(&mut game, server, |all| &mut all.saved).unwrap();
     assert_eq!(game.take_log(server).last().unwrap(), "500000 of 500000");
 

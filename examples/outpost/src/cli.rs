@@ -7,6 +7,7 @@ mod lifecycle;
 mod output;
 mod summary;
 mod terminal;
+mod worker;
 
 use std::{
     io::{self, IsTerminal},
@@ -15,10 +16,10 @@ use std::{
 
 use bevy_app::{ScheduleRunnerPlugin, prelude::*};
 use bevy_ecs::prelude::*;
-use everstate_bevy::prelude::*;
+use everstate_bevy::{prelude::*, sql};
 
 use self::{
-    args::{Args, Command, FileArgs, PlayerArgs, WorldArgs},
+    args::{Args, Command, FileArgs, PlayerArgs, WorkerArgs, WorldArgs},
     connection::ConnectionPlugin,
     lifecycle::LifecyclePlugin,
     summary::{StatusPlugin, SummaryPlugin},
@@ -33,6 +34,9 @@ use crate::{
 /// The time between frames, at twice the tick rate, so that input and packets wait for half a tick at most.
 pub const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
 
+/// The name that records are saved under, unless `--worker` gives another.
+const SAVED_BY: &str = "outpost";
+
 /// Runs the `outpost` command with this process's arguments.
 pub fn run() -> AppExit {
     let args = Args::read();
@@ -45,18 +49,24 @@ pub fn run() -> AppExit {
     app.add_plugins((ScheduleRunnerPlugin::run_loop(FRAME), EverstatePlugin, GamePlugin));
     let (setup, is_client) = match args.command {
         None => {
-            let host = WorldSetup::host().store(&args.world.store);
+            let host = WorldSetup::host().store(&args.world.store).worker(SAVED_BY);
             let host = with_world(&mut app, host, args.world, "127.0.0.1:0");
             (with_player(&mut app, host, args.player, "host"), false)
         }
-        Some(Command::Serve { world, file: FileArgs { world_file, autosave } }) => {
+        Some(Command::Serve { world, file: FileArgs { world_file, autosave }, worker }) => {
             let server = match world_file {
                 Some(path) => {
                     app.insert_resource(AutosaveInterval(autosave));
-                    WorldSetup::server().file(path).autosave_interval(autosave)
+                    WorldSetup::server().file(path).autosave_interval(autosave).worker(SAVED_BY)
                 }
-                None => WorldSetup::server().store(&world.store),
+                // On PostgreSQL a name makes it one worker of several, so there it has none of its own.
+                None if sql::file_path(&world.store).is_none() => {
+                    WorldSetup::server().store(&world.store)
+                }
+                None => WorldSetup::server().store(&world.store).worker(SAVED_BY),
             };
+            let WorkerArgs { lease, advertise } = worker;
+            let server = advertise.into_iter().fold(server.lease(lease), WorldSetup::advertise);
             (with_world(&mut app, server, world, "127.0.0.1:7777"), false)
         }
         Some(Command::Join { address, fingerprint, reconnect, player }) => {
@@ -75,7 +85,8 @@ pub fn run() -> AppExit {
 
 fn with_world(app: &mut App, setup: WorldSetup, args: WorldArgs, address: &str) -> WorldSetup {
     app.insert_resource(Charter { settlers: args.settlers, seed: args.seed });
-    with_rules(setup).listen(args.listen.as_deref().unwrap_or(address)).worker(args.worker)
+    let setup = with_rules(setup).listen(args.listen.as_deref().unwrap_or(address));
+    args.worker.into_iter().fold(setup, WorldSetup::worker)
 }
 
 fn with_player(app: &mut App, setup: WorldSetup, args: PlayerArgs, name: &str) -> WorldSetup {

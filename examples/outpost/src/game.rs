@@ -6,6 +6,7 @@
 mod audit;
 mod cart;
 mod chat;
+mod chunks;
 mod controls;
 mod founding;
 mod land;
@@ -13,6 +14,7 @@ mod player;
 mod position;
 mod purse;
 mod settler;
+mod tally;
 mod travel;
 mod village;
 
@@ -24,6 +26,7 @@ pub use self::{
     audit::{Audit, AutosaveInterval},
     cart::{Cart, CartParked},
     chat::{CHAT_BURST, MAX_CHAT_LENGTH, Said, Say},
+    chunks::chunks_here,
     controls::{Controls, Deal, HANDFUL, Order, OrderPlaced, REACH, Stash},
     founding::Charter,
     land::{Land, Terrain},
@@ -34,6 +37,10 @@ pub use self::{
     travel::{Journal, Travel, Visit, Visited},
     village::{Chest, Village},
 };
+use self::{
+    chunks::LocalPose,
+    tally::{Lent, Tally},
+};
 
 /// A client has all that is within this many tiles of its player. From any tile, that takes in the
 /// whole of the nearest village.
@@ -41,11 +48,11 @@ pub const VIEW_RANGE: f32 = 32.0;
 /// What a client has stays until it is this much further off.
 pub const VIEW_MARGIN: f32 = 4.0;
 
-/// Adds the game's rules for clients to the setup of a server or a host.
+/// Adds the game's chunks and its rules for clients to the setup of a server or a host.
 pub fn with_rules(setup: WorldSetup) -> WorldSetup {
     // The largest thing that a client sends is a line of chat, at up to four bytes a character.
     let limits = Limits::default().client_value_size(4 * MAX_CHAT_LENGTH + 64);
-    setup.view_range(VIEW_RANGE, VIEW_MARGIN).limits(limits)
+    setup.places(chunks::places()).view_range(VIEW_RANGE, VIEW_MARGIN).limits(limits)
 }
 
 /// The whole game, without a world to play it in or a way to see it.
@@ -59,6 +66,8 @@ impl Plugin for GamePlugin {
             .track::<Roster>()
             .track::<Position>()
             .track::<Purse>()
+            .track::<Lent>()
+            .track::<Tally>()
             .track::<Village>()
             .track::<Chest>()
             .track::<Cart>()
@@ -69,11 +78,13 @@ impl Plugin for GamePlugin {
             .track_message::<Say>()
             .track_message::<Said>()
             .track_message::<Travel>()
-            .locate_by(|at: &Position| [at.x, at.y, 0.0]);
+            .locate_by(|at: &Position| [at.x, at.y, 0.0])
+            .place_by(|it: &LocalPose| it.0, |it, pose| it.0 = pose);
 
         app.init_resource::<Charter>()
             .init_resource::<AutosaveInterval>()
             .add_observer(founding::found_world)
+            .add_observer(chunks::keep_loaded.run_if(has_authority))
             .add_observer(player::check_login)
             .add_observer(player::load)
             .add_observer(player::turn_away)
@@ -82,6 +93,8 @@ impl Plugin for GamePlugin {
             .add_observer(chat::relay)
             .add_observer(travel::jump)
             .add_observer(controls::deal.run_if(has_authority))
+            .add_observer(audit::add_up)
+            .add_observer(audit::give_up)
             .add_observer(audit::note_checkpoint);
 
         let rules = (
@@ -89,9 +102,11 @@ impl Plugin for GamePlugin {
             travel::keep_journals,
             chat::recover,
             cart::drive,
+            cart::carry,
             settler::haul,
             village::trade,
             audit::count,
+            chunks::follow_positions,
         );
         app.add_systems(Update, rules.chain().run_if(has_authority).run_if(on_tick));
     }

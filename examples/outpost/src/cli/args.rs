@@ -44,12 +44,15 @@ Prints `listening on ADDR fingerprint HEX` once the world is restored, or create
 Examples:
   outpost serve
   outpost serve --world-file outpost.world --autosave 30
-  outpost serve --store big.db --settlers 5000 --listen 127.0.0.1:0 --seconds 60")]
+  outpost serve --store big.db --settlers 5000 --listen 127.0.0.1:0 --seconds 60
+  outpost serve --store postgres://game@db/games --worker north --listen 0.0.0.0:7777")]
     Serve {
         #[command(flatten)]
         world: WorldArgs,
         #[command(flatten)]
         file: FileArgs,
+        #[command(flatten)]
+        worker: WorkerArgs,
     },
     /// Plays on a server
     #[command(after_help = "\
@@ -93,9 +96,19 @@ pub(super) struct WorldArgs {
     /// Decides a new world's map
     #[arg(long, value_name = "N", default_value_t = Charter::default().seed)]
     pub(super) seed: u64,
-    /// The name that records are saved under
-    #[arg(long, value_name = "NAME", default_value = "outpost")]
-    pub(super) worker: String,
+    /// The name that records are saved under; on PostgreSQL, servers with names share the map
+    #[arg(long, value_name = "NAME", value_parser = worker_name)]
+    pub(super) worker: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct WorkerArgs {
+    /// How long a worker that dies keeps its chunks from the others, from 0.1 to 3600
+    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = lease, allow_negative_numbers = true)]
+    pub(super) lease: Duration,
+    /// The HOST:PORT to which other workers send this one's clients [default: where it listens]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) advertise: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -152,6 +165,15 @@ impl PlayerArgs {
     pub(super) fn kind(&self) -> &'static str {
         if self.bot { "bot" } else { "guest" }
     }
+}
+
+fn worker_name(text: &str) -> Result<String, &'static str> {
+    (1..=256).contains(&text.len()).then(|| text.to_owned()).ok_or("a name has 1 to 256 bytes")
+}
+
+fn lease(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
+    Some(seconds(text)?).filter(|it| allowed.contains(it)).ok_or("a lease is 0.1 to 3600 seconds")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -14,7 +14,13 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::{CloseError, SaveError, Ticket, prelude::*};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::{connection::Connection, output, summary::Summary, terminal::Screen};
+use super::{
+    connection::Connection,
+    output,
+    summary::Summary,
+    terminal::Screen,
+    worker::{self, Shift},
+};
 
 /// A flag that Ctrl-C and SIGTERM raise.
 pub(super) fn catch_signals() -> io::Result<Arc<AtomicBool>> {
@@ -42,7 +48,8 @@ impl Plugin for LifecyclePlugin {
         .add_systems(Startup, move |mut commands: Commands| commands.open_world(setup.clone()))
         .add_systems(Update, (announce.run_if(in_status(Status::Open)), stop_when_due).chain())
         .add_observer(save_new_world)
-        .add_observer(warn_of_unreadable)
+        .add_plugins(worker::plugin)
+        .add_observer(warn_of_failed_chunk)
         .add_observer(warn_of_failed_save)
         .add_observer(|_: On<Saved>, mut run: ResMut<Run>| run.is_save_failing = false)
         .add_observer(stop_without_player)
@@ -102,7 +109,8 @@ fn save_new_world(_: On<NewWorld>, everstate: Res<Everstate>, mut run: ResMut<Ru
 
 fn announce(everstate: Res<Everstate>, mut run: ResMut<Run>, mut commands: Commands) {
     let is_durable = run.first_checkpoint.is_none_or(|ticket| everstate.is_saved(ticket));
-    if run.ready_at.is_some() || !is_durable {
+    let is_here = everstate.role() == Some(Role::Client) || worker::has_its_share(&everstate);
+    if run.ready_at.is_some() || !is_durable || !is_here {
         return;
     }
     if let Some((address, fingerprint)) = everstate.address().zip(everstate.fingerprint()) {
@@ -112,16 +120,30 @@ fn announce(everstate: Res<Everstate>, mut run: ResMut<Run>, mut commands: Comma
     commands.trigger(Ready);
 }
 
-fn stop_when_due(run: Res<Run>, mut commands: Commands) {
+fn stop_when_due(
+    run: Res<Run>,
+    everstate: Res<Everstate>,
+    summary: Summary,
+    mut shift: ResMut<Shift>,
+    mut commands: Commands,
+) {
     let is_over = run.uptime().zip(run.time_limit).is_some_and(|(time, limit)| time >= limit);
-    if is_over || run.is_stopping || run.stop_signal.load(Ordering::Relaxed) {
+    let is_due = is_over || run.is_stopping || run.stop_signal.load(Ordering::Relaxed);
+    if is_due && shift.hand_over(&everstate, &summary, &mut commands) {
         commands.close_world();
     }
 }
 
-fn warn_of_unreadable(opened: On<WorldOpened>) {
-    for (key, cause) in &opened.unreadable {
-        output::warn(format_args!("{key} is kept as it was saved, and is not in play: {cause}"));
+/// Play goes on while it is tried again. A server that has the world to itself does not start without it.
+fn warn_of_failed_chunk(
+    failed: On<ContainerFailed>,
+    everstate: Res<Everstate>,
+    mut run: ResMut<Run>,
+) {
+    let message = format!("{} cannot be loaded: {}", failed.container, failed.error);
+    match run.ready_at.is_none() && everstate.workers().is_empty() {
+        true => run.fail(message),
+        false => output::warn(message),
     }
 }
 
@@ -157,11 +179,20 @@ fn stop_without_player(failed: On<LoadFailed>, everstate: Res<Everstate>, mut ru
 fn exit(
     closed: On<WorldClosed>,
     summary: Summary,
-    run: Res<Run>,
+    mut run: ResMut<Run>,
+    shift: Res<Shift>,
     connection: Option<Res<Connection>>,
     mut commands: Commands,
 ) {
-    let (line, has_failed) = (summary.json(), closed.error.is_some());
+    if closed.is_rejoining {
+        run.first_checkpoint = None;
+        return;
+    }
+    if shift.is_rejoining() {
+        run.fail(format!("{}, and was stopped before it had rejoined", CloseError::LeaseLost));
+    }
+    let line = summary.json(shift.holdings().unwrap_or_else(|| summary.holdings()));
+    let has_failed = closed.error.is_some();
     let farewell = match (&closed.error, connection) {
         (Some(CloseError::Disconnected(reason)), Some(it)) => Some(it.farewell(reason)),
         _ => None,

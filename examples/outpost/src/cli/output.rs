@@ -18,6 +18,10 @@ pub(super) fn print(line: impl Display) -> Result<(), AppExit> {
     })
 }
 
+pub(super) fn note(message: impl Display) {
+    let _ = writeln!(io::stderr(), "note: {}", printable(&message.to_string()));
+}
+
 pub(super) fn warn(message: impl Display) {
     let _ = writeln!(io::stderr(), "warning: {}", printable(&message.to_string()));
 }

@@ -1,11 +1,13 @@
 //! What a process says about its world: a status line each second, and a line of JSON at the end.
 
+use std::collections::BTreeSet;
+
 use bevy_app::prelude::*;
 use bevy_ecs::{prelude::*, system::SystemParam};
 use everstate_bevy::prelude::*;
 use serde_json::json;
 
-use super::{chat, lifecycle::Run};
+use super::{chat, lifecycle::Run, output};
 use crate::game::{Audit, CartParked, CoinsChanged, Gave, Land, OrderPlaced, Purse, Roster, Took};
 
 /// Keeps the counts that a [`Summary`] needs.
@@ -16,6 +18,8 @@ pub(super) struct SummaryPlugin {
 impl Plugin for SummaryPlugin {
     fn build(&self, app: &mut App) {
         app.insert_resource(Counts { is_client: self.is_client, ..Counts::default() })
+            .add_observer(|_: On<WorldOpened>, mut counts: ResMut<Counts>| counts.has_opened = true)
+            .add_observer(|_: On<HandedOver>, mut counts: ResMut<Counts>| counts.handovers += 1)
             .add_observer(count_records)
             .add_observer(count_hook::<CoinsChanged>)
             .add_observer(count_hook::<CartParked>)
@@ -30,13 +34,22 @@ struct Counts {
     is_client: bool,
     has_opened: bool,
     restored: usize,
-    unreadable: usize,
+    /// By key, since a worker can load a chunk more than once.
+    unreadable: BTreeSet<String>,
+    handovers: u64,
     hooks: u64,
 }
 
-fn count_records(opened: On<WorldOpened>, mut counts: ResMut<Counts>) {
-    counts.has_opened = true;
-    (counts.restored, counts.unreadable) = (opened.restored, opened.unreadable.len());
+/// The resources are in a container too, the root.
+fn count_records(loaded: On<ContainerLoaded>, mut counts: ResMut<Counts>) {
+    counts.restored += loaded.restored;
+    for (key, cause) in &loaded.unreadable {
+        if counts.unreadable.insert(key.clone()) {
+            output::warn(format_args!(
+                "{key} is kept as it was saved, and is not in play: {cause}"
+            ));
+        }
+    }
 }
 
 fn count_hook<E: Event>(_: On<E>, mut counts: ResMut<Counts>) {
@@ -45,6 +58,13 @@ fn count_hook<E: Event>(_: On<E>, mut counts: ResMut<Counts>) {
 
 /// A saved resource is an entity too, with a record like any other.
 type Tracked = Or<(With<Replicated>, With<Land>, With<Audit>)>;
+
+/// What a process has loaded.
+#[derive(Clone, Copy)]
+pub(super) struct Holdings {
+    entities: usize,
+    coins: u64,
+}
 
 /// The world in numbers. A world that has closed leaves its entities behind, as they were saved.
 #[derive(SystemParam)]
@@ -55,17 +75,21 @@ pub(super) struct Summary<'w, 's> {
 }
 
 impl Summary<'_, '_> {
-    pub(super) fn json(&self) -> serde_json::Value {
+    pub(super) fn holdings(&self) -> Holdings {
+        let coins = self.purses.iter().map(|purse| u64::from(purse.coins())).sum();
+        Holdings { entities: self.entities(), coins }
+    }
+
+    pub(super) fn json(&self, Holdings { entities, coins }: Holdings) -> serde_json::Value {
         if self.counts.is_client {
-            return json!({ "entities": self.entities(), "hooks": self.counts.hooks });
+            return json!({ "entities": entities, "hooks": self.counts.hooks });
         }
         json!({
-            "entities": self.entities(),
-            "coins": self.purses.iter().map(|purse| u64::from(purse.coins())).sum::<u64>(),
+            "entities": entities,
+            "coins": coins,
             "restored": self.counts.restored,
-            // One server holds the whole map, so it has nobody to hand an entity to.
-            "handovers": 0,
-            "unreadable": self.counts.unreadable,
+            "handovers": self.counts.handovers,
+            "unreadable": self.counts.unreadable.len(),
         })
     }
 

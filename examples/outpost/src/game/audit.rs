@@ -1,14 +1,19 @@
 //! Counts the coins at every tick.
 
-use std::time::{Duration, Instant};
+use std::{
+    mem,
+    time::{Duration, Instant},
+};
 
 use bevy_ecs::prelude::*;
-use everstate_bevy::prelude::*;
+use everstate_bevy::{blob::EntityState, prelude::*, record::Record};
 
-use super::{Cart, Chest, Player, Purse, Settler};
+use super::{Player, Purse, Tally, tally::Books};
 
 /// A checkpoint is overdue when it is this much older than the [`AutosaveInterval`].
 const GRACE: Duration = Duration::from_secs(2);
+/// How long a worker goes by the tallies that it has read.
+const TICKS_PER_READ: u8 = 30;
 
 /// The time between saves of a world that runs on a file. It is zero with a store.
 #[derive(Resource, Default, Debug, Clone, Copy)]
@@ -32,7 +37,7 @@ pub struct Audit {
     /// The coins that the players who are here carry.
     #[sync]
     pub players: u64,
-    /// The coins of the players who are not. Their purses are in the store, and are not loaded.
+    /// The coins of the players who are not. Their purses are in the store, or with another worker.
     #[sync]
     pub away: u64,
     /// How many chests, carts and settlers there are.
@@ -44,9 +49,15 @@ pub struct Audit {
     /// Whether the next checkpoint should have come by now.
     #[sync]
     pub is_overdue: bool,
-    /// All that players have taken and not given back, which is how `away` is known.
+    /// The villages and the carts, which keep the tallies. Those of other workers are stand-ins here,
+    /// which have their keys. It is set once, since only one worker can write a saved resource.
     #[persist]
-    pub(super) lent: u64,
+    pub(super) keepers: Vec<Entity>,
+    /// The sum of their tallies, as a worker last read them.
+    stored: Tally,
+    is_reading: bool,
+    /// Ticks until it reads them again.
+    rest: u8,
     last_checkpoint: Option<Instant>,
 }
 
@@ -58,24 +69,49 @@ impl Audit {
     }
 }
 
+/// A server that has the world to itself counts what is in play. A worker has only a part of that, and
+/// goes by the tallies in the store.
 pub(super) fn count(
     mut audit: ResMut<Audit>,
-    interval: Res<AutosaveInterval>,
-    chests: Query<&Purse, With<Chest>>,
-    carts: Query<&Purse, With<Cart>>,
-    settlers: Query<&Purse, With<Settler>>,
+    mut books: Books,
     players: Query<&Purse, With<Player>>,
+    interval: Res<AutosaveInterval>,
+    everstate: Res<Everstate>,
+    mut commands: Commands,
 ) {
-    let coins = |purse: &Purse| u64::from(purse.coins());
-    audit.chests = chests.iter().map(coins).sum();
-    audit.carts = carts.iter().map(coins).sum();
-    audit.settlers = settlers.iter().map(coins).sum();
-    audit.players = players.iter().map(coins).sum();
-    audit.census = [chests.count(), carts.count(), settlers.count()].map(|count| count as u32);
-    audit.away = audit.lent.saturating_sub(audit.players);
+    let mut all = books.balance();
+    let mut in_hand = players.iter().map(|purse| u64::from(purse.coins())).sum::<u64>();
+    let lent = |all: Tally| u64::try_from(all.lent).unwrap_or(0);
+    if !everstate.workers().is_empty() {
+        if audit.rest == 0 && !mem::replace(&mut audit.is_reading, true) {
+            let keys = audit.keepers.iter().filter_map(|&keeper| everstate.key(keeper));
+            commands.read_records(Selection::Keys(keys.collect()));
+        }
+        (all, audit.rest) = (audit.stored, audit.rest.saturating_sub(1));
+        // The store may not have heard of what a player has just taken.
+        in_hand = in_hand.min(lent(all));
+    }
+    (audit.chests, audit.carts, audit.settlers) = (all.chests, all.carts, all.settlers);
+    (audit.players, audit.away) = (in_hand, lent(all).saturating_sub(in_hand));
+    audit.census = all.census;
     audit.checkpoint_age = audit.last_checkpoint.map(|at| at.elapsed());
     let limit = interval.0.saturating_add(GRACE);
     audit.is_overdue = audit.checkpoint_age.is_some_and(|age| age >= limit);
+}
+
+/// There are few enough for one page, and so they are from one cut.
+pub(super) fn add_up(read: On<RecordsRead>, mut audit: ResMut<Audit>) {
+    let tally = |record: &Record| {
+        let mut tally = Tally::default();
+        EntityState::default().read(&record.state, &mut [&mut tally]).ok().map(|_| tally)
+    };
+    audit.stored = read.records.iter().filter_map(tally).sum();
+    (audit.is_reading, audit.rest) = (false, TICKS_PER_READ);
+}
+
+/// The last figures stand until the store is back.
+pub(super) fn give_up(_: On<ReadFailed>, mut audit: ResMut<Audit>) {
+    (audit.is_reading, audit.rest) = (false, TICKS_PER_READ);
 }
 
 pub(super) fn note_checkpoint(_: On<Saved>, mut audit: ResMut<Audit>) {

@@ -1,18 +1,23 @@
-//! Carts, which carry coins from village to village.
+//! Carts, which carry coins and passengers from village to village, and so from worker to worker.
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Land, Position, Purse, Village};
+use super::{Errand, Land, Lent, Position, Purse, Settler, Tally, Tile, Village};
 
 const TICKS_PER_STEP: u16 = 5;
 const TICKS_PARKED: std::ops::Range<u16> = 90..240;
+/// For this many of those at the end, a settler who is beside it gets on.
+const TICKS_BOARDING: u16 = 20;
 
 /// Parks in a square while settlers load and unload it, then takes a road to the next.
 #[derive(Component, Stateful, Default, Debug)]
-#[require(Position, Purse)]
+#[require(Position, Purse, Lent, Tally)]
 pub struct Cart {
-    /// The village that it is at, or on its way to.
+    /// The square that it is at, or on its way to. The village there may be another worker's.
+    #[persist]
+    pub goal: Option<Tile>,
+    /// That village, once the two are in one process.
     #[persist]
     #[sync]
     pub village: Option<Entity>,
@@ -32,17 +37,50 @@ pub(super) fn drive(
     for (mut cart, mut at) in &mut carts {
         if cart.rest > 0 {
             cart.rest -= 1;
-        } else if cart.is_parked {
-            let neighbours =
-                villages.iter().filter(|(_, square)| Land::has_road(at.tile(), square.tile()));
-            if let Some((next, _)) = fastrand::choice(neighbours.collect::<Vec<_>>()) {
-                (cart.village, cart.is_parked) = (Some(next), false);
-            }
-        } else if let Some((_, &square)) = cart.village.and_then(|it| villages.get(it).ok()) {
-            match at.tile().steps_toward(square.tile()).find(|&step| land.terrain(step).is_road()) {
+            continue;
+        }
+        let here = at.tile();
+        if let Some(goal) = cart.goal.filter(|_| !cart.is_parked) {
+            match here.steps_toward(goal).find(|&step| land.terrain(step).is_road()) {
                 Some(step) => (*at, cart.rest) = (step.into(), TICKS_PER_STEP - 1),
                 None => (cart.is_parked, cart.rest) = (true, fastrand::u16(TICKS_PARKED)),
             }
+        } else {
+            let neighbours = land.squares().iter().filter(|&&square| Land::has_road(here, square));
+            cart.goal = fastrand::choice(neighbours.collect::<Vec<_>>()).copied();
+            cart.is_parked = false;
+        }
+        cart.village = villages.iter().find(|it| Some(it.1.tile()) == cart.goal).map(|it| it.0);
+    }
+}
+
+/// A cart that is about to leave takes a settler along, until it next calls at their village. As its
+/// cargo they are saved against it, and go to another worker with it.
+pub(super) fn carry(
+    carts: Query<(Entity, &Cart, &Position, Has<Children>), Without<Settler>>,
+    mut settlers: Query<(Entity, &mut Settler, &mut Position, Option<&ChildOf>)>,
+    mut commands: Commands,
+) {
+    for (passenger, settler, mut at, seat) in &mut settlers {
+        if let Some(Ok((_, cart, &cart_at, _))) = seat.map(|it| carts.get(it.parent())) {
+            at.set_if_neq(cart_at);
+            if cart.is_parked && cart.village == settler.home {
+                commands.entity(passenger).remove::<(ChildOf, Cargo)>();
+            }
+        }
+    }
+
+    for (entity, cart, &cart_at, is_taken) in carts {
+        if is_taken || !cart.is_parked || cart.rest >= TICKS_BOARDING {
+            continue;
+        }
+        let at_home = settlers.iter_mut().filter(|it| it.1.home == cart.village && it.3.is_none());
+        // One always stays, so that no village is deserted.
+        if let Some((passenger, mut settler, mut at, _)) =
+            at_home.skip(1).find(|it| it.2.distance(cart_at) <= 1.0)
+        {
+            (settler.errand, *at) = (Errand::Idle, cart_at);
+            commands.entity(passenger).insert((ChildOf(entity), Cargo));
         }
     }
 }

@@ -6,7 +6,7 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Audit, Cart, Chest, Land, Player, Position, Purse, Tile};
+use super::{Cart, Chest, Land, Lent, Player, Position, Purse, Tile};
 
 /// The most coins that one order moves.
 pub const HANDFUL: u32 = 250;
@@ -83,25 +83,26 @@ pub(super) fn walk(land: Res<Land>, mut players: Query<(&mut Controls, &mut Posi
 pub(super) fn deal(
     placed: On<OrderPlaced>,
     mut players: Query<(&mut Player, &Position, &mut Purse)>,
-    mut stashes: Query<(&Position, &mut Purse, Option<&mut Chest>), Stash>,
-    mut audit: ResMut<Audit>,
+    mut stashes: Query<(&Position, &mut Purse, &mut Lent, Option<&mut Chest>), Stash>,
 ) {
-    let Some(order) = placed.new else { return };
+    // The hook also runs when a player arrives from another worker with their last order, and when
+    // the cart that it names does.
+    let (Some(order), Cause::Set | Cause::Update) = (placed.new, placed.cause) else { return };
     let Ok((mut player, at, mut purse)) = players.get_mut(placed.entity) else { return };
-    let Ok((&stash_at, mut stash, chest)) = stashes.get_mut(order.stash) else { return };
+    let Ok((&stash_at, mut stash, mut lent, chest)) = stashes.get_mut(order.stash) else { return };
     if at.distance(stash_at) > REACH {
         return;
     }
     match order.deal {
         Deal::Take(wanted) => {
-            let coins = stash.pay(&mut purse, wanted.min(HANDFUL)).into();
-            player.taken = player.taken.saturating_add(coins);
-            audit.lent = audit.lent.saturating_add(coins);
+            let coins = stash.pay(&mut purse, wanted.min(HANDFUL));
+            player.taken = player.taken.saturating_add(coins.into());
+            lent.coins = lent.coins.saturating_add(coins.into());
         }
         Deal::Give(wanted) => {
-            let coins = purse.pay(&mut stash, wanted.min(HANDFUL)).into();
-            player.given = player.given.saturating_add(coins);
-            audit.lent = audit.lent.saturating_sub(coins);
+            let coins = purse.pay(&mut stash, wanted.min(HANDFUL));
+            player.given = player.given.saturating_add(coins.into());
+            lent.coins = lent.coins.saturating_sub(coins.into());
         }
     }
     if let Some(mut chest) = chest {

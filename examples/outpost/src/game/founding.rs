@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 use fastrand::Rng;
 
-use super::{ALL_COINS, Cart, Chest, Land, Position, Purse, Settler, Tile, Village};
+use super::{ALL_COINS, Audit, Cart, Chest, Land, Position, Purse, Settler, Tile, Village};
 
 const CHESTS_PER_VILLAGE: usize = 5;
 const PREFIXES: [&str; 8] = ["Ash", "Bram", "Crow", "Elder", "Fern", "Mill", "Oak", "Thorn"];
@@ -28,10 +28,12 @@ impl Default for Charter {
 }
 
 /// All that an observer of [`NewWorld`] spawns is saved in one commit, so there is never half a world.
+/// Of several workers that start together, one has this event.
 pub(super) fn found_world(
     _: On<NewWorld>,
     charter: Res<Charter>,
     mut land: ResMut<Land>,
+    mut audit: ResMut<Audit>,
     mut commands: Commands,
 ) {
     *land = Land::new(charter.seed);
@@ -44,8 +46,11 @@ pub(super) fn found_world(
     let mut villages = Vec::new();
     for (&square, name) in land.squares().iter().zip(names) {
         let village = commands.spawn((Village { name }, Position::from(square))).id();
-        let cart = Cart { village: Some(village), is_parked: true, rest: rng.u16(..150) };
-        commands.spawn((cart, Position::from(square), mint.split_off(rng.u32(2000..6000))));
+        let rest = rng.u16(..150);
+        let cart = Cart { goal: Some(square), village: Some(village), is_parked: true, rest };
+        let purse = mint.split_off(rng.u32(2000..6000));
+        let cart = commands.spawn((cart, Position::from(square), purse)).id();
+        audit.keepers.extend([village, cart]);
         villages.push((village, square));
     }
 

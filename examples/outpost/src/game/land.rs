@@ -67,6 +67,9 @@ impl Land {
     pub const WIDTH: i16 = COLUMNS * CHUNK;
     /// The map's height, in tiles.
     pub const HEIGHT: i16 = ROWS * CHUNK;
+    /// How many chunks it has.
+    pub const CHUNKS: usize = (COLUMNS * ROWS) as usize;
+    pub(super) const CHUNK: i16 = CHUNK;
     /// Within this distance of a village's square there is no water and no rock.
     pub(super) const CLEARING: f32 = 7.5;
 
@@ -75,6 +78,11 @@ impl Land {
         let mut land = Self { seed: Some(seed), ..Self::default() };
         land.grow();
         land
+    }
+
+    /// Its chunks, row by row.
+    pub fn chunks() -> impl Iterator<Item = Chunk> {
+        grid(COLUMNS, ROWS).map(|it| Chunk::new(it.x.into(), it.y.into(), 0))
     }
 
     /// What covers a tile.

@@ -9,6 +9,8 @@ use crate::text;
 /// The most characters in a name.
 pub const MAX_NAME_LENGTH: usize = 64;
 
+const KEY_PREFIX: &str = "player:";
+
 /// Someone who plays. Their record is `player:NAME`.
 #[derive(Component, Stateful, Default, Debug)]
 #[require(Position, Purse, Controls, Journal, Voice)]
@@ -56,7 +58,7 @@ pub fn check_name(name: &str) -> Result<(), NameError> {
     }
 }
 
-/// Everyone who is playing. A client has the entities of only those who are near.
+/// Everyone who is playing on this server. A client has the entities of only those who are near.
 #[derive(Resource, Stateful, Default, Debug)]
 pub struct Roster {
     /// Their names, in the order in which they came. Only those that come and go are sent.
@@ -75,15 +77,26 @@ pub(super) fn check_login(asked: On<LoginRequested>, mut commands: Commands) {
 
 /// A host's own player comes through here too, without a login.
 pub(super) fn load(joined: On<ClientConnected>, land: Res<Land>, mut commands: Commands) {
-    let (name, at) = (&joined.account, Position::from(land.arrivals()));
-    let newcomer = Player { name: name.clone(), ..Player::default() };
-    commands.load_player(joined.client, format!("player:{name}"), (newcomer, at));
+    ask_for(joined.client, &joined.account, &land, &mut commands);
+}
+
+/// If the player is in another worker's chunk, their client is sent there, which asks in turn.
+fn ask_for(client: ClientId, name: &str, land: &Land, commands: &mut Commands) {
+    let newcomer = Player { name: name.to_owned(), ..Player::default() };
+    let at = Position::from(land.arrivals());
+    commands.load_player(client, format!("{KEY_PREFIX}{name}"), (newcomer, at));
 }
 
 /// A record that cannot be read may hold coins, so its player is refused instead of starting anew.
-pub(super) fn turn_away(failed: On<LoadFailed>, mut commands: Commands) {
-    if let Some(client) = failed.client {
-        commands.disconnect(client, format!("{} cannot be loaded: {}", failed.key, failed.error));
+/// A client waits for a store that is down.
+pub(super) fn turn_away(failed: On<LoadFailed>, land: Res<Land>, mut commands: Commands) {
+    let (Some(client), key) = (failed.client, &failed.key) else { return };
+    match (&failed.error, key.strip_prefix(KEY_PREFIX)) {
+        (LoadError::Elsewhere(_), _) => {}
+        (LoadError::Store(_), Some(name)) if client != ClientId::LOCAL => {
+            ask_for(client, name, &land, &mut commands);
+        }
+        (error, _) => commands.disconnect(client, format!("{key} cannot be loaded: {error}")),
     }
 }
 

@@ -58,10 +58,11 @@ impl Stops<'_, '_> {
     }
 }
 
+/// A stop that has gone to another worker is an empty stand-in here, so they choose another.
 pub(super) fn haul(
     land: Res<Land>,
     stops: Stops,
-    mut settlers: Query<(&mut Settler, &mut Position, &mut Purse)>,
+    mut settlers: Query<(&mut Settler, &mut Position, &mut Purse), Without<ChildOf>>,
     mut stashes: Query<(&Position, &mut Purse), Without<Settler>>,
 ) {
     for (mut settler, mut at, mut purse) in &mut settlers {

@@ -3,14 +3,14 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Position, Purse};
+use super::{Lent, Position, Purse, Tally};
 
 /// How many villages trade in one tick.
 const MARKETS_PER_TICK: usize = 4;
 
 /// The settlement of one chunk. Its children are its chests.
 #[derive(Component, Stateful, Default, Debug)]
-#[require(Position, Persistent, Replicated)]
+#[require(Position, Tally, Persistent, Replicated)]
 pub struct Village {
     /// What it is called.
     #[persist]
@@ -20,7 +20,7 @@ pub struct Village {
 
 /// Keeps a village's coins.
 #[derive(Component, Stateful, Default, Debug)]
-#[require(Position, Purse)]
+#[require(Position, Purse, Lent)]
 pub struct Chest {
     /// The last player to deal here. It is still that player after they leave, and after a restart.
     #[persist]

@@ -1,6 +1,6 @@
 //! The news, written by observers of hooks and of Everstate's own events.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, mem};
 
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
@@ -10,7 +10,8 @@ use ratatui::prelude::{Line, Span, Stylize};
 use super::palette::{self, BAD, DIM, GOLD, GOOD};
 use crate::{
     game::{
-        Cart, CartParked, Gave, Player, Position, Purse, RosterChanged, Took, Village, Visited,
+        Cart, CartParked, Gave, Land, Player, Position, Purse, RosterChanged, Took, Village,
+        Visited,
     },
     text::{grouped, printable},
 };
@@ -22,6 +23,7 @@ const EARSHOT: f32 = 30.0;
 pub(super) fn plugin(app: &mut App) {
     app.init_resource::<Feed>()
         .add_observer(opened)
+        .add_observer(restored)
         .add_observer(save_failed)
         .add_observer(|_: On<Reconnected>, mut feed: ResMut<Feed>| {
             feed.push("Reconnected".fg(GOOD))
@@ -55,14 +57,32 @@ impl Feed {
 }
 
 fn opened(opened: On<WorldOpened>, everstate: Res<Everstate>, mut feed: ResMut<Feed>) {
-    let news = match opened.restored {
-        _ if everstate.role() == Some(Role::Client) => "Joined the server".to_owned(),
-        0 => "Founded a new world".to_owned(),
-        records => format!("Restored {} records", grouped(records as u64)),
-    };
-    feed.push(news.fg(GOOD));
-    if !opened.unreadable.is_empty() {
-        feed.push(format!("Unreadable records: {}", opened.unreadable.len()).fg(BAD));
+    if everstate.role() == Some(Role::Client) {
+        feed.push("Joined the server".fg(GOOD));
+    } else if opened.is_new {
+        feed.push("Founded a new world".fg(GOOD));
+    }
+}
+
+#[derive(Default)]
+struct Restored {
+    chunks: usize,
+    records: usize,
+    unreadable: usize,
+}
+
+fn restored(loaded: On<ContainerLoaded>, mut feed: ResMut<Feed>, mut all: Local<Restored>) {
+    all.chunks += usize::from(loaded.container.as_chunk().is_some());
+    all.records += loaded.restored;
+    all.unreadable += loaded.unreadable.len();
+    if all.chunks == Land::CHUNKS {
+        let Restored { records, unreadable, .. } = mem::take(&mut *all);
+        if records > 0 {
+            feed.push(format!("Restored {} records", grouped(records as u64)).fg(GOOD));
+        }
+        if unreadable > 0 {
+            feed.push(format!("Unreadable records: {unreadable}").fg(BAD));
+        }
     }
 }
 

@@ -100,10 +100,8 @@ fn within_reach(scene: &Scene) -> Option<[Row; 2]> {
     let name_of = |village| scene.villages.get(village).ok().map(|(it, _)| printable(&it.name));
     if let Ok((_, cart, _, purse)) = scene.carts.get(stash) {
         let place = if cart.is_parked { "parked at" } else { "bound for" };
-        return Some([
-            row("Cart", grouped(purse.coins())),
-            row(place.fg(DIM), cart.village.and_then(name_of)?.fg(DIM)),
-        ]);
+        let village = cart.village.and_then(name_of).unwrap_or_else(|| "afar".to_owned());
+        return Some([row("Cart", grouped(purse.coins())), row(place.fg(DIM), village.fg(DIM))]);
     }
     let (_, chest, _, purse) = scene.chests.get(stash).ok()?;
     let village = name_of(scene.parents.get(stash).ok()?.parent())?;

@@ -107,6 +107,8 @@ pub use track::{Proxy, TrackApp, Writable};
 #[doc = include_str!("../../../docs/messages.md")]
 #[doc = include_str!("../../../docs/replication.md")]
 #[doc = include_str!("../../../docs/persistence.md")]
+#[doc = include_str!("../../../docs/places.md")]
+#[doc = include_str!("../../../docs/workers.md")]
 #[doc = include_str!("../../../docs/worlds.md")]
 struct Manual;
 

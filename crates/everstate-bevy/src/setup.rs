@@ -330,8 +330,7 @@ impl WorldSetup {
         settings = self.view.into_iter().fold(settings, |it, view| it.view_range(view.0, view.1));
         settings =
             self.interpolation_delay.into_iter().fold(settings, Settings::interpolation_delay);
-        settings =
-            self.lease.into_iter().fold(settings, Settings::lease).places(self.places.clone());
+        settings = self.lease.into_iter().fold(settings, Settings::lease);
         settings = settings.check_logins().limits(self.limits).reconnect_for(self.reconnect_time);
         settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
     }

@@ -72,11 +72,10 @@ pub trait TrackApp: sealed::IsApp {
         set: impl Fn(&mut C, Pose) + Send + Sync + 'static,
     ) -> &mut Self;
 
-    /// [`place_by`](Self::place_by) for `Transform`. Its scale is no part of a pose.
+    /// [`place_by`](Self::place_by) for `Transform`. Its scale is no part of a pose. If it is tracked too,
+    /// its other two fields are [pose entries](crate::place::Places::pose_entry).
     #[cfg(feature = "transform")]
-    fn place_by_transform(&mut self) -> &mut Self {
-        self.place_by(crate::driver::transform::get, crate::driver::transform::set)
-    }
+    fn place_by_transform(&mut self) -> &mut Self;
 
     /// Like [`place_by`](Self::place_by), for the velocity.
     fn velocity_by<C: Writable + Default>(
@@ -287,7 +286,17 @@ impl TrackApp for App {
             self.locate_by(move |component: &C| get(component).position);
         }
         let gauge = Gauge::new(self.world_mut(), move |component| get(component), set);
-        self.world_mut().get_resource_or_init::<Gauges>().pose = Some(gauge);
+        let mut gauges = self.world_mut().get_resource_or_init::<Gauges>();
+        (gauges.pose, gauges.pose_entries) = (Some(gauge), &[]);
+        self
+    }
+
+    #[cfg(feature = "transform")]
+    fn place_by_transform(&mut self) -> &mut Self {
+        use crate::driver::transform;
+
+        self.place_by(transform::get, transform::set);
+        self.world_mut().resource_mut::<Gauges>().pose_entries = &transform::ENTRIES;
         self
     }
 

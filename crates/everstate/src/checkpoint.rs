@@ -33,6 +33,7 @@ use crate::{
     archive::{self, Encoder, SaveError},
     ledger::{Key, Ledger, Slot, Tables},
     place::Container,
+    schema::FieldId,
     store::{Joining, News, Store, StoreError},
     worker::{Crashed, Worker},
 };
@@ -79,6 +80,8 @@ pub(crate) struct Saver {
     is_hurried: bool,
     is_closed: bool,
     interval: Duration,
+    /// Those whose changes are saved with the pose.
+    pose_fields: Vec<FieldId>,
     /// The entities that changed since the last cut.
     dirty: Vec<Slot>,
     is_dirty: Vec<bool>,
@@ -107,6 +110,9 @@ impl Saver {
         interval: Duration,
     ) -> Self {
         let (schema, geography) = (ledger.tables.schema.clone(), ledger.tables.geography.clone());
+        let fields = schema.components().flat_map(|(_, component)| component.fields());
+        let pose_fields =
+            fields.filter(|&id| geography.pose_entries.contains(&schema.field(id).name)).collect();
         let charge = keeper::Charge { open, schema, geography, encoder };
         let mut worker =
             Worker::spawn("everstate-store", move |jobs, reply| keeper::run(charge, &jobs, reply));
@@ -132,6 +138,7 @@ impl Saver {
             is_closed: false,
             partings: Vec::new(),
             interval,
+            pose_fields,
             dirty: Vec::new(),
             is_dirty: Vec::new(),
             parked: HashMap::default(),
@@ -195,7 +202,10 @@ impl Saver {
         let tables = &ledger.tables;
         for change in &ledger.changes {
             let field = tables.schema.field(change.field);
-            if field.persist {
+            let is_pose = || {
+                self.pose_fields.contains(&change.field) && tables.spot(change.slot).has_motion()
+            };
+            if field.persist && !is_pose() {
                 let is_mirrored =
                     self.is_mirror && tables.schema.component(field.component).singleton;
                 self.has_written_mirror |= is_mirrored && change.is_local;

@@ -26,6 +26,8 @@ pub(crate) struct Gauge<T> {
 pub(crate) struct Gauges {
     pub(crate) pose: Option<Gauge<Pose>>,
     pub(crate) velocity: Option<Gauge<[f32; 3]>>,
+    /// The entries that have the pose, if its component is tracked.
+    pub(crate) pose_entries: &'static [&'static str],
 }
 
 impl<T: Copy + 'static> Gauge<T> {
@@ -95,6 +97,8 @@ pub(crate) mod transform {
     use bevy_transform::components::Transform;
 
     use super::Pose;
+
+    pub(crate) const ENTRIES: [&str; 2] = ["Transform.translation", "Transform.rotation"];
 
     pub(crate) fn get(transform: &Transform) -> Pose {
         (transform.translation, transform.rotation).into()

@@ -10,7 +10,7 @@ use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
 use bevy_platform::collections::HashMap;
 use everstate::session::{CloseError, Session, Settings, Status};
 
-use super::{Waiting, placing::Placing, sights::Sights};
+use super::{Gauges, Waiting, placing::Placing, sights::Sights};
 use crate::{Bevy, Everstate, WorldSetup, kind::Kind, track::Tracked};
 
 /// Whether the session's entities are in Bevy's world.
@@ -48,7 +48,9 @@ impl Live {
     pub(super) fn open(world: &mut World, setup: WorldSetup) -> Self {
         let last_client = world.resource::<Waiting>().last_client;
         let settings = last_client.into_iter().fold(setup.settings(), Settings::clients_after);
-        let session = Session::open(Tracked::registry(world), settings);
+        let entries = world.resource::<Gauges>().pose_entries.iter();
+        let places = entries.fold(setup.places.clone(), |places, &name| places.pose_entry(name));
+        let session = Session::open(Tracked::registry(world), settings.places(places));
         let makers = world.resource::<Tracked>().kinds.clone();
         let kinds: Vec<_> = makers.into_iter().map(|(id, make)| make(world, id)).collect();
         Self {

@@ -41,6 +41,10 @@ impl Spot {
     pub(crate) fn container(&self) -> Container {
         self.container.clone().unwrap_or_default()
     }
+
+    pub(crate) fn has_motion(&self) -> bool {
+        self.motion.pose.is_some() || self.motion.velocity.is_some()
+    }
 }
 
 impl Tables {

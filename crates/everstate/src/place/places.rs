@@ -19,6 +19,7 @@ pub struct Places {
     distance: f32,
     angle: f32,
     speed: f32,
+    pub(crate) pose_entries: Vec<String>,
 }
 
 /// The chunks from one corner to another.
@@ -36,6 +37,7 @@ impl Default for Places {
             distance: 0.5,
             angle: 0.1,
             speed: 0.5,
+            pose_entries: Vec::new(),
         }
     }
 }
@@ -105,6 +107,13 @@ impl Places {
         self.distance = checked("a threshold", distance);
         self.angle = checked("a threshold", angle);
         self.speed = checked("a threshold", speed);
+        self
+    }
+
+    /// Names a persisted entry, such as `Body.position`, that only repeats the pose or the velocity. A
+    /// change to it then waits for the [thresholds](Self::thresholds), where any other is saved at once.
+    pub fn pose_entry(mut self, name: impl Into<String>) -> Self {
+        self.pose_entries.push(name.into());
         self
     }
 

@@ -106,7 +106,7 @@ fn the_server_driven_flag_is_restored_and_can_be_taken_off() {
 
 #[cfg(feature = "transform")]
 #[test]
-fn a_tracked_transform_and_the_record_agree_after_a_restart() {
+fn a_tracked_transform_waits_for_the_thresholds_but_for_its_scale_and_is_restored_exactly() {
     use bevy_transform::components::Transform;
 
     let mut game = crate::fixture::game_with(1, |app| {
@@ -114,10 +114,17 @@ fn a_tracked_transform_and_the_record_agree_after_a_restart() {
     });
     let disk = crate::fixture::Disk::default();
     let server = game.serve(disk.server().places(land::places()));
-    let transform = Transform::from_xyz(-0.1, 0.3, 7.7).with_scale([2.0; 3].into());
-    game[server].spawn((transform, Persistent));
+    let entity = game[server].spawn((Transform::from_xyz(-0.1, 0.3, 7.7), Persistent)).id();
+    game.save(server);
+    for (step, scale, saves) in [(0.2, 1.0, 1), (0.4, 1.0, 2), (0.1, 2.0, 3), (0.1, 2.0, 3)] {
+        let mut transform = game.edit::<Transform>(server, entity);
+        (transform.translation.y, transform.scale.x) = (transform.translation.y + step, scale);
+        game.save(server);
+        assert_eq!(disk.faults.saves(), saves);
+    }
+    let last = game.only::<Transform>(server);
     game.close(server);
     let server = game.serve(disk.server().places(land::places()));
     game.pin(server, chunk(-1));
-    assert_eq!(game.only::<Transform>(server), transform);
+    assert_eq!(game.only::<Transform>(server), last);
 }

@@ -62,6 +62,8 @@ pub struct WorldSetup {
     pub(crate) places: Places,
     /// When a worker that has lost its lease is to open the world again.
     pub(crate) rejoins_at: Option<Duration>,
+    /// Where it listened until then.
+    pub(crate) last_endpoint: Option<Endpoint>,
     checkpoint_interval: Option<Duration>,
     first_tick: Tick,
     pub(crate) tick_period: Duration,
@@ -111,6 +113,7 @@ impl WorldSetup {
             lease: None,
             places: Places::default(),
             rejoins_at: None,
+            last_endpoint: None,
             checkpoint_interval: None,
             first_tick: Tick(1),
             tick_period: Self::DEFAULT_TICK_PERIOD,

@@ -141,6 +141,7 @@ fn rejoining(world: &mut World, error: &CloseError) -> Option<Box<WorldSetup>> {
     if waiting.is_exiting || waiting.is_closed_by_game || waiting.setup.is_some() {
         return None;
     }
+    let endpoint = world.resource::<Everstate>().endpoint;
     with_live(world, |_, live| {
         let is_retry = live.setup.rejoins_at.is_some() && !live.has_played;
         let delay = match error {
@@ -150,6 +151,7 @@ fn rejoining(world: &mut World, error: &CloseError) -> Option<Box<WorldSetup>> {
         };
         let mut setup = Box::new(live.setup.clone());
         setup.rejoins_at = Some(live.now() + delay);
+        setup.last_endpoint = endpoint.or(setup.last_endpoint);
         Some(setup)
     })?
 }

@@ -31,7 +31,8 @@ impl WorldSetup {
         Self::roaming(configured, connect, QuicClient::resolve_advertised)
     }
 
-    /// Lets clients in over QUIC, on this UDP address, once the world is restored. Port 0 picks one.
+    /// Lets clients in over QUIC, on this UDP address, once the world is restored. Port 0 picks one,
+    /// which a worker keeps when it rejoins.
     pub fn listen(mut self, address: impl Into<String>) -> Self {
         self.listener = Some(Listener::Quic(address.into()));
         self
@@ -73,8 +74,13 @@ impl WorldSetup {
             (None, None) => Identity::load_or_create("everstate.identity"),
         }?;
         // A connection that is ending keeps its place in the transport for a moment.
-        let server =
-            QuicServer::listen(address, &identity, max_connections + max_connections / 4 + 16)?;
+        let places = max_connections + max_connections / 4 + 16;
+        let listen = |address: &str| QuicServer::listen(address, &identity, places);
+        // A worker that rejoins keeps the port that was picked for it, unless that has been taken.
+        let server = match self.last_endpoint.map(|last| listen(&last.address.to_string())) {
+            Some(Ok(server)) => server,
+            _ => listen(address)?,
+        };
         let (address, fingerprint) = (server.local_addr(), identity.fingerprint());
         tracing::info!("listening on {address} fingerprint {fingerprint}");
         let text = fingerprint.advertise(advertised.unwrap_or(&address.to_string()));

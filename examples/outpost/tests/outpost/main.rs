@@ -4,10 +4,13 @@
 
 mod chat;
 #[cfg(unix)]
+mod cluster;
+#[cfg(unix)]
 mod crashes;
 mod interest;
 #[cfg(unix)]
 mod joining;
+mod places;
 #[cfg(unix)]
 mod postgres;
 #[cfg(unix)]
@@ -26,5 +29,7 @@ mod terminal;
 #[cfg(unix)]
 mod usage;
 mod view;
+#[cfg(unix)]
+mod workers;
 #[cfg(unix)]
 mod world_file;

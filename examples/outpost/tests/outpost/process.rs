@@ -130,6 +130,17 @@ impl Process {
         self.stderr.recv_timeout(DEADLINE).unwrap()
     }
 
+    /// Skips to the next line of standard error that has this text.
+    #[track_caller]
+    pub(crate) fn warning_with(&self, text: &str) -> String {
+        eventually(text, || Some(self.warning()).filter(|line| line.contains(text)))
+    }
+
+    /// The lines that it has printed and that had not been read.
+    pub(crate) fn unread(&self) -> Vec<String> {
+        self.stdout.try_iter().collect()
+    }
+
     /// Waits for the first line, which must be the listening line.
     #[track_caller]
     pub(crate) fn listening(&self) -> Endpoint {

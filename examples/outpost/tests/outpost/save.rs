@@ -2,7 +2,13 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow, path::Path};
 
-use everstate_bevy::{blob, file::WorldFile, record::Record, sql, store::Select};
+use everstate_bevy::{
+    blob,
+    file::WorldFile,
+    record::Record,
+    sql,
+    store::{Select, StoreError},
+};
 
 pub(crate) const MILLION: u64 = 1_000_000;
 
@@ -26,13 +32,17 @@ impl Save {
 
     #[track_caller]
     pub(crate) fn read_url(url: &str) -> Self {
+        Self::try_read_url(url).unwrap()
+    }
+
+    pub(crate) fn try_read_url(url: &str) -> Result<Self, StoreError> {
         let mut save = Self::default();
         let mut keep = |record: Record| {
             save.0.insert(record.key.clone(), record);
             ControlFlow::Continue(())
         };
-        sql::open_read_only(url).unwrap().read(Select::All, &mut keep).unwrap();
-        save
+        sql::open_read_only(url)?.read(Select::All, &mut keep)?;
+        Ok(save)
     }
 
     /// Reads a world file, which has to be there and whole, and checks that it has all the coins.

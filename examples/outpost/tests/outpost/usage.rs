@@ -19,7 +19,7 @@ fn each_help_has_examples() {
 #[test]
 fn wrong_usage_exits_2_names_the_cause_and_creates_nothing() {
     let (folder, long) = (tempdir().unwrap(), "n".repeat(65));
-    let cases: [(&[&str], &str); 17] = [
+    let cases: [(&[&str], &str); 20] = [
         (&["serve", "--settlers", "100001"], "0..=100000"),
         (&["serve", "--settlers", "-1"], "--settlers"),
         (&["serve", "--seconds", "-1"], "a number of seconds"),
@@ -29,6 +29,9 @@ fn wrong_usage_exits_2_names_the_cause_and_creates_nothing() {
         (&["serve", "--autosave", "1", "--store", "s.db"], "cannot be used with"),
         (&["serve", "--world-file", "w", "--autosave", "-1"], "a number of seconds"),
         (&["serve", "--world-file", ""], "--world-file"),
+        (&["serve", "--worker", ""], "1 to 256 bytes"),
+        (&["serve", "--lease", "0.05"], "0.1 to 3600 seconds"),
+        (&["serve", "--lease", "3601"], "0.1 to 3600 seconds"),
         (&["serve", "--bot"], "--bot"),
         (&["--store", "ignored.db", "serve"], "serve"),
         (&["join", "127.0.0.1:1"], "--fingerprint"),

@@ -18,8 +18,7 @@ pub(crate) fn next_page(size: usize) -> usize {
 }
 
 pub(crate) enum Filter<'a> {
-    /// The records that meet this condition, which no index helps with.
-    Scan(&'static str),
+    All,
     /// In byte order, and each once.
     Keys(Vec<&'a str>),
     Groups(Groups<'a>),
@@ -46,7 +45,7 @@ impl<'a> Filter<'a> {
             Self::groups(&["scope_key", "container_id"], ids, condition)
         };
         Ok(match select {
-            Select::All => Self::Scan("TRUE"),
+            Select::All => Self::All,
             Select::Keys(keys) => Self::Keys(sorted(keys.iter().map(String::as_str))),
             Select::ChildrenOf(keys) => linked(&["parent_key"], keys, "parent_key <> ''"),
             Select::CarriedBy(keys) => linked(&["carrier_key"], keys, "carrier_key <> ''"),

@@ -27,7 +27,7 @@ pub(super) fn read(
 ) -> Result<(), Failure> {
     let mut read = Read { connection, layouts: HashMap::new(), last_key: after.to_owned(), visit };
     match Filter::of(select)? {
-        Filter::Scan(condition) => read.scan(condition),
+        Filter::All => read.scan(),
         Filter::Keys(keys) => read.keys(&texts(keys.into_iter().filter(|key| *key > after))),
         Filter::Groups(groups) => read.groups(&groups),
     }
@@ -35,7 +35,7 @@ pub(super) fn read(
 
 pub(super) fn count(connection: &Connection, select: Select<'_>) -> Result<u64, Failure> {
     let (source, arrays) = match Filter::of(select)? {
-        Filter::Scan(condition) => (format!("records WHERE {condition}"), Vec::new()),
+        Filter::All => ("records".to_owned(), Vec::new()),
         Filter::Keys(keys) => ("records WHERE key = ANY($1)".to_owned(), vec![texts(keys)]),
         Filter::Groups(groups) => {
             // The offset keeps the planner from turning the join round.
@@ -71,8 +71,8 @@ struct Read<'a> {
 }
 
 impl Read<'_> {
-    fn scan(&mut self, condition: &str) -> Result<(), Failure> {
-        self.pages(&[], |comparison, _| format!("key {comparison} $1 AND {condition}"))
+    fn scan(&mut self) -> Result<(), Failure> {
+        self.pages(&[], |comparison, _| format!("key {comparison} $1"))
     }
 
     fn groups(&mut self, groups: &Groups<'_>) -> Result<(), Failure> {

@@ -24,7 +24,7 @@ pub(super) fn read(
     let transaction = connection.transaction()?;
     let mut read = Read { connection: &transaction, layouts: HashMap::new(), visit };
     match Filter::of(select)? {
-        Filter::Scan(condition) => read.scan(condition, after),
+        Filter::All => read.scan(after),
         Filter::Keys(keys) => read.keys(keys.into_iter().filter(|key| *key > after)).map(drop),
         Filter::Groups(groups) => read.groups(&groups, after),
     }
@@ -32,7 +32,7 @@ pub(super) fn read(
 
 pub(super) fn count(connection: &Connection, select: Select<'_>) -> Result<u64, Failure> {
     let (source, values) = match Filter::of(select)? {
-        Filter::Scan(condition) => (format!("records WHERE {condition}"), None),
+        Filter::All => ("records".to_owned(), None),
         Filter::Keys(keys) => {
             let source = "json_each(?1) it CROSS JOIN records ON records.key = it.value";
             (source.to_owned(), Some(serde_json::json!(keys).to_string()))
@@ -71,9 +71,9 @@ struct Read<'a> {
 }
 
 impl Read<'_> {
-    fn scan(&mut self, condition: &str, after: &str) -> Result<(), Failure> {
+    fn scan(&mut self, after: &str) -> Result<(), Failure> {
         let query = format!(
-            "SELECT key, {COLUMNS} FROM records WHERE key {} ?1 AND {condition} ORDER BY key",
+            "SELECT key, {COLUMNS} FROM records WHERE key {} ?1 ORDER BY key",
             first_comparison(after)
         );
         let mut statement = self.connection.prepare_cached(&query)?;

@@ -13,6 +13,7 @@ use outpost::game::Land;
 use tempfile::{TempDir, tempdir};
 
 use crate::{
+    crashes::assert_follows,
     process::{Endpoint, Process, eventually, join, serve},
     save::{self, MILLION, Save},
 };
@@ -110,7 +111,7 @@ impl Cluster {
             while stop.recv_timeout(AUDIT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 let Ok(save) = Save::try_read_url(&url) else { continue };
                 assert_eq!(save.coins(), MILLION);
-                crate::crashes::assert_follows(&save, &last);
+                assert_follows(&save, &last);
                 (last, audits) = (save, audits + 1);
             }
             audits

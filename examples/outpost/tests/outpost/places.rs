@@ -79,13 +79,16 @@ fn carts_and_passengers_cross_between_workers_whose_audits_always_add_up() {
     };
     let (natives, bot) = (keys(&mut game), game.join_at("east", "ada"));
     bevy_app::Plugin::build(&outpost::bot::BotPlugin, game.app(bot));
-    for _ in 0..6000 {
+    for step in 0..6000 {
         game.step();
         for worker in workers {
             let audit = game[worker].resource::<Audit>();
             assert_eq!((audit.total(), audit.census), (ALL_COINS.into(), [120, 24, 240]));
         }
-        if keys(&mut game) != natives && game[workers[0]].resource::<Audit>().away > 0 {
+        if game[workers[0]].resource::<Audit>().away > 0
+            && step % 30 == 0
+            && keys(&mut game) != natives
+        {
             return assert_eq!(records(&store, "Settler.home").len(), 240);
         }
     }

@@ -141,6 +141,11 @@ impl Process {
         self.stdout.try_iter().collect()
     }
 
+    /// Like [`unread`](Self::unread), for standard error.
+    pub(crate) fn unread_warnings(&self) -> Vec<String> {
+        self.stderr.try_iter().collect()
+    }
+
     /// Waits for the first line, which must be the listening line.
     #[track_caller]
     pub(crate) fn listening(&self) -> Endpoint {

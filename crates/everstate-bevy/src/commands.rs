@@ -1,14 +1,14 @@
 //! Opens, closes, loads, unloads and sends, in order with a system's other commands.
 
 use bevy_ecs::prelude::*;
-use everstate::{__private::NetMessage, ClientId};
+use everstate::{__private::NetMessage, ClientId, session::Session};
 
 use crate::{
-    Bevy, WorldSetup,
+    Bevy, LoadError, WorldSetup,
     driver::{Contents, Live, Request, request, with_live},
     engine::handle,
     messages::{self, ReplyTo, To},
-    place::{Container, Selection},
+    place::{Container, ContainerFailed, Drained, ReadFailed, Selection},
 };
 
 /// What a game does with its world, as methods of `Commands`.
@@ -143,6 +143,38 @@ fn with_session(
     queue(commands, Request::Other(Box::new(|world| _ = with_live(world, |_, live| work(live)))));
 }
 
+/// `refusal` is triggered if there is no world.
+fn with_session_or(
+    commands: &mut Commands<'_, '_>,
+    work: impl FnOnce(&mut Live) + Send + Sync + 'static,
+    refusal: impl for<'a> Event<Trigger<'a>: Default>,
+) {
+    let work = |world: &mut World| {
+        if with_live(world, |_, live| work(live)).is_none() {
+            world.trigger(refusal);
+        }
+    };
+    queue(commands, Request::Other(Box::new(work)));
+}
+
+fn with_container(
+    commands: &mut Commands<'_, '_>,
+    container: Container,
+    work: fn(&mut Session<Bevy>, &Container),
+) {
+    let refusal = ContainerFailed { container: container.clone(), error: LoadError::NotOpen };
+    with_session_or(commands, move |live| work(&mut live.session, &container), refusal);
+}
+
+fn with_selection(
+    commands: &mut Commands<'_, '_>,
+    selection: Selection,
+    work: fn(&mut Session<Bevy>, Selection),
+) {
+    let refusal = ReadFailed { selection: selection.clone().into(), error: LoadError::NotOpen };
+    with_session_or(commands, move |live| work(&mut live.session, selection), refusal);
+}
+
 fn contents(bundle: impl Bundle) -> Option<Contents> {
     Some(Contents(Box::new(move |entity| _ = entity.insert(bundle))))
 }
@@ -169,11 +201,11 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn load_container(&mut self, container: Container) {
-        with_session(self, move |live| live.session.load_container(&container));
+        with_container(self, container, Session::load_container);
     }
 
     fn pin_container(&mut self, container: Container) {
-        with_session(self, move |live| live.session.pin_container(&container));
+        with_container(self, container, Session::pin_container);
     }
 
     fn release_container(&mut self, container: Container) {
@@ -181,7 +213,7 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn retire_container(&mut self, container: Container) {
-        with_session(self, move |live| live.session.retire(&container));
+        with_container(self, container, Session::retire);
     }
 
     fn retire_scope(&mut self, scope: &str) {
@@ -189,15 +221,15 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn read_records(&mut self, selection: Selection) {
-        with_session(self, move |live| live.session.read_records(selection));
+        with_selection(self, selection, Session::read_records);
     }
 
     fn count_records(&mut self, selection: Selection) {
-        with_session(self, move |live| live.session.count_records(selection));
+        with_selection(self, selection, Session::count_records);
     }
 
     fn drain(&mut self) {
-        with_session(self, |live| live.session.drain());
+        with_session_or(self, |live| live.session.drain(), Drained);
     }
 
     #[cfg(feature = "files")]

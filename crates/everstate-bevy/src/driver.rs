@@ -13,6 +13,7 @@ mod live;
 mod opening;
 mod placing;
 mod reconcile;
+mod scenes;
 mod sights;
 mod sink;
 mod touched;
@@ -80,7 +81,8 @@ pub(crate) fn install(world: &mut World) {
     world.init_resource::<Waiting>();
     touched::install(world);
     lifecycle::install(world);
-    placing::install(world);
+    world.init_resource::<Gauges>();
+    scenes::install(world);
     cargo::install(world);
 }
 

@@ -59,7 +59,10 @@ pub struct Cargo;
 ///
 /// It is never spawned from its record. It is `Disabled` until its container is loaded and it has been
 /// given its saved state, and again when that container unloads. If it was once despawned in play, it is
-/// despawned instead. Spawn it on the server only.
+/// despawned instead. Its descendants sleep and wake with it. Spawn it on the server only.
+///
+/// If it loses this component, or is made the child of a persistent entity that has none, it goes on as
+/// an ordinary entity, and the level's counts as despawned.
 #[derive(Component, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[component(immutable)]
 #[require(Persistent)]
@@ -92,8 +95,8 @@ pub struct ContainerUnloaded {
     pub container: Container,
 }
 
-/// A container cannot be loaded. If the store is the cause, it is tried again with no further event for
-/// as long as it is needed.
+/// A container cannot be loaded, or the world has closed before it could be retired. If the store is the
+/// cause, it is tried again with no further event for as long as it is needed.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct ContainerFailed {

@@ -8,6 +8,7 @@ mod column;
 mod hooks;
 mod kept;
 mod key;
+mod original;
 mod paged;
 mod publish;
 mod sink;
@@ -22,6 +23,7 @@ use foldhash::HashMap;
 pub use hooks::{DueHook, HookEvent, HookSite};
 pub(crate) use kept::Kept;
 pub(crate) use key::{Key, KeyGenerator, NetId};
+pub(crate) use original::Original;
 pub(crate) use sink::{FieldError, Incoming, Source};
 pub use sink::{Patch, Sink};
 pub(crate) use spot::{Spot, Wreck};
@@ -227,6 +229,14 @@ impl Ledger {
         self.touch_family(slot);
     }
 
+    /// The entity goes on under a new key, and the record of its old one is deleted.
+    pub(crate) fn rekey(&mut self, slot: Slot) {
+        self.release_key(slot);
+        let key = self.keys.next();
+        self.set_key(slot, key);
+        self.touch_family(slot);
+    }
+
     pub(crate) fn set_owner(&mut self, slot: Slot, owner: Option<ClientId>) {
         if self.tables.row(slot).owner != owner {
             // Who owns it is not saved, so this is no edit.
@@ -263,6 +273,12 @@ impl Ledger {
         }
         self.children.extend(parent.map(|parent| (parent, slot)));
         self.edit(slot).parent = parent;
+        // What is stored may have cargo, which is set down by way of the wreck of each that holds it.
+        if self.has_spots && self.tables.row(slot).is_stored {
+            for holder in Vec::from_iter(self.tables.line(slot).skip(1)) {
+                self.mark_stored(holder);
+            }
+        }
         self.touch_family(slot);
     }
 
@@ -283,15 +299,19 @@ impl Ledger {
     }
 
     /// These entities go on existing elsewhere. Each that something still refers to stays as an
-    /// empty stand-in, a scene entity stays dormant, and the others are despawned, in the order given.
+    /// empty stand-in, a scene entity stays dormant with its fixtures, and the others are despawned, in the order given.
     pub(crate) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
+        let fixtures = Vec::from_iter(slots.iter().map(|&slot| self.tables.is_fixture(slot)));
         for &slot in slots {
             self.empty(slot, Presence::Absent);
         }
-        for &slot in slots {
+        for (&slot, is_fixture) in slots.iter().zip(fixtures) {
             let &Row { handle, ref key, .. } = self.tables.row(slot);
             if self.is_dormant(slot) {
                 sink.suspend(handle);
+            } else if is_fixture {
+                sink.suspend(handle);
+                self.destroy(slot);
             } else if key.is_some() && self.referrers(handle).next().is_some() {
                 sink.vacate(handle);
                 self.clear_spot(slot);
@@ -329,7 +349,8 @@ impl Ledger {
             self.destroyed.push(Wreck { key, epoch, holder, spot });
         }
         if self.tables.spot(slot).scene_id != 0 {
-            self.spot_mut(slot).scene_id = 0;
+            let spot = self.spot_mut(slot);
+            (spot.scene_id, spot.original) = (0, None);
         }
     }
 

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 
 pub(crate) use self::{
     catalog::{Catalog, Code, Described, Step},
-    layout::{Contents, Listed, Traits, split_entry},
+    layout::{ChunkSize, Contents, Listed, Traits, split_entry},
     messages::Messages,
     prefabs::{PrefabId, Prefabs, find_prefab},
 };

@@ -92,30 +92,27 @@ pub(super) fn events(world: &mut World) {
             SessionEvent::File(event) => super::files::announce(world, event),
             SessionEvent::Saved(tick) => world.trigger(Saved { up_to: everstate.ticket(tick) }),
             SessionEvent::SaveFailed(error) => world.trigger(SaveFailed { error }),
-            event if is_open => announce_place(world, event),
-            SessionEvent::ReadFailed { selection, error, .. } => {
-                world.trigger(ReadFailed { selection, error })
-            }
-            _ => {}
+            event => announce_place(world, event, is_open),
         }
         world.flush();
     }
 }
 
-fn announce_place(world: &mut World, event: SessionEvent) {
+/// The answers to what the game has asked come even if the world has closed since.
+fn announce_place(world: &mut World, event: SessionEvent, is_open: bool) {
     match event {
-        SessionEvent::ContainerLoaded { container, report, .. } => {
+        SessionEvent::ContainerLoaded { container, report, .. } if is_open => {
             let Report { restored, unreadable, notes, .. } = report;
             world.trigger(ContainerLoaded { container, restored, unreadable, notes });
         }
-        SessionEvent::ContainerUnloaded(container) => {
+        SessionEvent::ContainerUnloaded(container) if is_open => {
             world.trigger(ContainerUnloaded { container })
         }
         SessionEvent::ContainerFailed { container, error, .. } => {
             world.trigger(ContainerFailed { container, error })
         }
         SessionEvent::Retired(container) => world.trigger(Retired { container }),
-        SessionEvent::Displaced(entity) => {
+        SessionEvent::Displaced(entity) if is_open => {
             world.trigger(Displaced { entity: engine::entity(entity) })
         }
         SessionEvent::HandedOver { key, container, .. } => {

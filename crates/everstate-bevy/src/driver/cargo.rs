@@ -4,11 +4,7 @@ use bevy_ecs::{prelude::*, relationship::RelationshipTarget, world::DeferredWorl
 use everstate::{Role, session::Status};
 
 use super::{gauges::Gauges, placing, reconcile::nearest_below};
-use crate::{
-    Detached, Everstate, Scope,
-    interest::ancestors,
-    place::{Cargo, InContainer},
-};
+use crate::{Detached, Everstate, Persistent, interest::ancestors, place::Cargo};
 
 pub(super) fn install(world: &mut World) {
     // Observers of a despawn run before the hook that spreads it to the children.
@@ -30,9 +26,10 @@ fn set_down(world: &mut DeferredWorld<'_>, carrier: Entity) {
     }
     let (gauges, wreck) = (world.resource::<Gauges>().clone(), world.entity(carrier));
     let parent = wreck.get().map(ChildOf::parent);
-    let place = (wreck.get::<Scope>().cloned(), wreck.get::<InContainer>().cloned());
     for &entity in &cargo {
-        let (found, place) = (world.entity(entity), place.clone());
+        let found = world.entity(entity);
+        let root = ancestors(world, found).filter(EntityRef::contains::<Persistent>).last();
+        let place = placing::container(world, found, root.unwrap_or(found).get());
         let (mut pose, mut velocity) = (gauges.pose_of(found), gauges.velocity_of(found));
         let passed = ancestors(world, found).take_while(|it| Some(it.id()) != parent);
         for origin in passed.filter_map(|it| gauges.pose_of(it)) {
@@ -46,8 +43,9 @@ fn set_down(world: &mut DeferredWorld<'_>, carrier: Entity) {
                 (Ok(mut entity), None) => _ = entity.remove::<ChildOf>(),
                 (Err(_), _) => return,
             }
-            if parent.is_none() {
-                placing::put(world, entity, place.0, place.1);
+            let found = world.get_entity(entity).into_iter();
+            if !found.flat_map(|it| ancestors(world, it)).any(|it| it.contains::<Persistent>()) {
+                placing::put(world, entity, &place);
             }
             Gauges::write(world, entity, pose, velocity);
         });

@@ -6,13 +6,13 @@ use bevy_ecs::prelude::*;
 use everstate::place::Pose;
 
 use super::Touched;
-use crate::{Writable, kind::unfiltered, markers::Life};
+use crate::{Persistent, Writable, interest::ancestors, kind::unfiltered, markers::Life};
 
 type Get<T> = Arc<dyn Fn(EntityRef<'_>) -> Option<T> + Send + Sync>;
 type Set<T> = Arc<dyn Fn(&mut EntityWorldMut<'_>, T) + Send + Sync>;
 
-/// Shows each value that has changed since the world's last change tick.
-pub(super) type Sweep<T> = Box<dyn FnMut(&World, &mut dyn FnMut(Entity, T)) + Send>;
+/// Shows each value that has changed since the world's last change tick, after its entity and that one's parent.
+pub(super) type Sweep<T> = Box<dyn FnMut(&World, &mut dyn FnMut(Entity, Option<Entity>, T)) + Send>;
 
 /// A value that lies in one of the game's components.
 #[derive(Clone)]
@@ -52,10 +52,13 @@ impl<T: Copy + 'static> Gauge<T> {
                 }
             }),
             sweep: Arc::new(move |world| {
-                let (mut changed, get) =
-                    (unfiltered::<(Entity, &C), (Changed<C>, With<Life>)>(world), swept.clone());
+                let mut changed =
+                    unfiltered::<(Entity, Option<&ChildOf>, &C), (Changed<C>, With<Life>)>(world);
+                let get = swept.clone();
                 Box::new(move |world, show| {
-                    changed.iter(world).for_each(|(entity, it)| show(entity, get(it)))
+                    for (entity, parent, it) in changed.iter(world) {
+                        show(entity, parent.map(ChildOf::parent), get(it));
+                    }
                 })
             }),
         }
@@ -71,7 +74,45 @@ impl Gauges {
         (self.velocity.as_ref()?.get)(entity)
     }
 
-    /// An observer can despawn the entity at either step.
+    /// Where the space of this parent's children is, in that of the nearest persistent entity from it
+    /// upwards, or else in the world. A record has no other space.
+    pub(super) fn origin(&self, world: &World, parent: Option<Entity>) -> Pose {
+        let parent =
+            parent.filter(|_| self.pose.is_some()).and_then(|it| world.get_entity(it).ok());
+        let line = parent.into_iter().flat_map(|it| [it].into_iter().chain(ancestors(world, it)));
+        let poses = line.take_while(|it| !it.contains::<Persistent>());
+        poses.filter_map(|it| self.pose_of(it)).fold(Pose::IDENTITY, |pose, it| it.apply(pose))
+    }
+
+    /// An entity's pose and velocity in the space of its record.
+    pub(super) fn motion(
+        &self,
+        world: &World,
+        entity: EntityRef<'_>,
+    ) -> (Option<Pose>, Option<[f32; 3]>) {
+        let origin = self.origin(world, entity.get().map(ChildOf::parent));
+        let pose = self.pose_of(entity).map(|it| origin.apply(it));
+        (pose, self.velocity_of(entity).map(|it| origin.turn(it)))
+    }
+
+    /// The reverse of [`motion`](Self::motion). What is right already keeps its bits.
+    pub(super) fn set_motion(
+        world: &mut World,
+        entity: Entity,
+        pose: Option<Pose>,
+        velocity: Option<[f32; 3]>,
+    ) {
+        let (gauges, Ok(found)) = (world.resource::<Self>(), world.get_entity(entity)) else {
+            return;
+        };
+        let back = gauges.origin(world, found.get().map(ChildOf::parent)).inverse();
+        let (old_pose, old_velocity) = gauges.motion(world, found);
+        let pose = pose.filter(|_| pose != old_pose).map(|it| back.apply(it));
+        let velocity = velocity.filter(|_| velocity != old_velocity).map(|it| back.turn(it));
+        Self::write(world, entity, pose, velocity);
+    }
+
+    /// Sets them in the space of its parent. An observer can despawn the entity at either step.
     pub(super) fn write(
         world: &mut World,
         entity: Entity,

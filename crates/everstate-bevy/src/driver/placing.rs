@@ -2,9 +2,8 @@
 
 use std::mem;
 
-use bevy_ecs::{change_detection::Tick, entity_disabling::Disabled, prelude::*};
+use bevy_ecs::{change_detection::Tick, entity::EntityHashMap, prelude::*};
 use everstate::{
-    Role,
     place::{Container, Placement, Pose},
     session::Session,
 };
@@ -14,47 +13,19 @@ use super::{
     reconcile::nearest_below,
 };
 use crate::{
-    Bevy, Everstate, Persistent, Replicated, Scope, Viewer,
+    Bevy, Persistent, Replicated, Scope, Viewer,
     engine::handle,
     interest::ancestors,
-    place::{Cargo, InContainer, SceneId, ServerDriven},
+    place::{Cargo, InContainer, ServerDriven},
 };
-
-/// The plugin has disabled this scene entity, until it has its state.
-#[derive(Component)]
-struct Dormant;
-
-pub(super) fn install(world: &mut World) {
-    world.init_resource::<Gauges>();
-    world.add_observer(
-        |on: On<'_, '_, Add<SceneId>>,
-         everstate: Res<'_, Everstate>,
-         mut commands: Commands<'_, '_>| {
-            if everstate.role != Some(Role::Client) {
-                commands
-                    .entity(on.entity)
-                    .queue_silenced(|mut entity: EntityWorldMut<'_>| suspend(&mut entity));
-            }
-        },
-    );
-}
-
-pub(super) fn suspend(entity: &mut EntityWorldMut<'_>) {
-    if !entity.contains::<Disabled>() {
-        entity.insert((Disabled, Dormant));
-    }
-}
-
-pub(super) fn resume(entity: &mut EntityWorldMut<'_>) {
-    if entity.contains::<Dormant>() {
-        entity.remove::<(Disabled, Dormant)>();
-    }
-}
 
 pub(crate) struct Placing {
     gauges: Gauges,
     poses: Option<Sweep<Pose>>,
     velocities: Option<Sweep<[f32; 3]>>,
+    /// The parents of tracked entities that are not persistent, each with the [origin](Gauges::origin)
+    /// that it gives its children.
+    mounts: EntityHashMap<Pose>,
     last_sweep: Tick,
 }
 
@@ -70,6 +41,7 @@ impl Placing {
             poses: gauges.pose.as_ref().map(|gauge| (gauge.sweep)(world)),
             velocities: gauges.velocity.as_ref().map(|gauge| (gauge.sweep)(world)),
             gauges,
+            mounts: EntityHashMap::default(),
             last_sweep: world.increment_change_tick(),
         }
     }
@@ -79,19 +51,40 @@ impl Placing {
         if !session.role().is_authority() || (self.poses.is_none() && self.velocities.is_none()) {
             return;
         }
+        self.follow_mounts(world, session);
         let last_sweep = mem::replace(&mut self.last_sweep, world.increment_change_tick());
+        let origin = |parent: Option<Entity>| parent.and_then(|it| self.mounts.get(&it));
         world.last_change_tick_scope(last_sweep, |world| {
             if let Some(sweep) = &mut self.poses {
-                sweep(world, &mut |entity, pose| session.set_pose(handle(entity), Some(pose)));
+                sweep(world, &mut |entity, parent, pose| {
+                    let pose = origin(parent).map_or(pose, |origin| origin.apply(pose));
+                    session.set_pose(handle(entity), Some(pose));
+                });
             }
             if let Some(sweep) = &mut self.velocities {
-                sweep(world, &mut |entity, it| session.set_velocity(handle(entity), Some(it)));
+                sweep(world, &mut |entity, parent, velocity| {
+                    let velocity = origin(parent).map_or(velocity, |origin| origin.turn(velocity));
+                    session.set_velocity(handle(entity), Some(velocity));
+                });
             }
         });
     }
 
+    fn follow_mounts(&mut self, world: &World, session: &mut Session<Bevy>) {
+        let mut moved = Vec::new();
+        self.mounts.retain(|&mount, origin| {
+            let children = world.get::<Children>(mount);
+            let now = self.gauges.origin(world, Some(mount));
+            moved.extend(children.filter(|_| mem::replace(origin, now) != now));
+            children.is_some()
+        });
+        for child in moved.into_iter().flatten().filter_map(|&it| world.get_entity(it).ok()) {
+            self.report_motion(world, child, session);
+        }
+    }
+
     /// Reports an entity, and the persistent roots below it that are in its scope.
-    pub(super) fn report(&self, world: &World, entity: Entity, session: &mut Session<Bevy>) {
+    pub(super) fn report(&mut self, world: &World, entity: Entity, session: &mut Session<Bevy>) {
         let Ok(found) = world.get_entity(entity) else {
             return;
         };
@@ -103,27 +96,7 @@ impl Placing {
         }
     }
 
-    /// Offers the session a scene entity that is not in play.
-    pub(super) fn report_scene(
-        &self,
-        world: &World,
-        entity: EntityRef<'_>,
-        id: SceneId,
-        session: &mut Session<Bevy>,
-    ) {
-        let above = ancestors(world, entity).filter_map(|it| self.gauges.pose_of(it));
-        let pose =
-            self.gauges.pose_of(entity).map(|own| above.fold(own, |pose, it| it.apply(pose)));
-        let named = [entity].into_iter().chain(ancestors(world, entity)).find_map(|it| it.get());
-        if !session.place_scene(handle(entity.id()), id.0, &container(world, entity, named), pose) {
-            tracing::error!(
-                "{} stays disabled: its {id:?} is 0 or is another entity's, or its scope has no valid name",
-                entity.id()
-            );
-        }
-    }
-
-    fn report_one(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+    fn report_one(&mut self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
         let (id, mut placement) = (handle(entity.id()), Placement::default());
         if !session.is_tracked(id) {
             return;
@@ -133,17 +106,30 @@ impl Placing {
         placement.is_server_driven = entity.contains::<ServerDriven>();
         placement.is_viewer = entity.contains::<Viewer>();
         session.set_place(id, &placement);
+        let parent = entity.get().map(ChildOf::parent).filter(|_| self.poses.is_some());
+        if let Some(mount) = parent.filter(|&it| world.get::<Persistent>(it).is_none()) {
+            self.mounts.entry(mount).or_insert_with(|| self.gauges.origin(world, parent));
+        }
+        self.report_motion(world, entity, session);
+    }
+
+    fn report_motion(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+        let (pose, velocity) = self.gauges.motion(world, entity);
         if self.poses.is_some() {
-            session.set_pose(id, self.gauges.pose_of(entity));
+            session.set_pose(handle(entity.id()), pose);
         }
         if self.velocities.is_some() {
-            session.set_velocity(id, self.gauges.velocity_of(entity));
+            session.set_velocity(handle(entity.id()), velocity);
         }
     }
 }
 
 /// An entity is saved in the scope in which clients see it.
-fn container(world: &World, entity: EntityRef<'_>, named: Option<&InContainer>) -> Container {
+pub(super) fn container(
+    world: &World,
+    entity: EntityRef<'_>,
+    named: Option<&InContainer>,
+) -> Container {
     let outermost = ancestors(world, entity).filter(|it| it.contains::<Replicated>()).last();
     let outermost = outermost.unwrap_or(entity);
     let scope = [outermost].into_iter().chain(ancestors(world, outermost)).find_map(|it| it.get());
@@ -155,19 +141,13 @@ pub(super) fn apply(world: &mut World, entity: Entity, placement: &Placement, is
     set(world, entity, placement.is_cargo.then_some(Cargo), |_, _| true);
     set(world, entity, placement.is_server_driven.then_some(ServerDriven), |_, _| true);
     if is_root {
-        let container = &placement.container;
-        let scope = Some(container.scope()).filter(|it| !it.is_empty()).map(Scope::new);
-        let named = (!container.id().is_empty()).then(|| InContainer(container.clone()));
-        put(world, entity, scope, named);
+        put(world, entity, &placement.container);
     }
 }
 
-pub(super) fn put(
-    world: &mut World,
-    entity: Entity,
-    scope: Option<Scope>,
-    named: Option<InContainer>,
-) {
+pub(super) fn put(world: &mut World, entity: Entity, container: &Container) {
+    let scope = Some(container.scope()).filter(|it| !it.is_empty()).map(Scope::new);
+    let named = (!container.id().is_empty()).then(|| InContainer(container.clone()));
     set(world, entity, scope, Scope::eq);
     set(world, entity, named, InContainer::eq);
 }

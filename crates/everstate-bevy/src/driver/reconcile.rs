@@ -11,6 +11,7 @@ use everstate::session::{CloseError, Marks, Session, Status};
 use super::{
     Touched, lifecycle,
     live::{Live, Phase, with_live},
+    scenes,
 };
 use crate::{
     Absent, Bevy, Detached, Everstate, Owner, Persistent, Prefab, Replicated, engine::handle,
@@ -88,6 +89,10 @@ fn report(world: &mut World, live: &mut Live) {
     let mut touched = world.resource_mut::<Touched>();
     let mut notes = touched.take();
     touched.reported.extend(&notes.entities);
+    for &entity in notes.moved.iter().filter(|_| live.session.role().is_authority()) {
+        scenes::follow_parent(world, entity);
+        notes.entities.extend(scenes::capture(world, live, entity));
+    }
     for &entity in &notes.entities {
         if report_entity(world, live, entity) {
             notes.moved.push(entity);
@@ -119,13 +124,14 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
     if found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked) {
         return false;
     }
-    if let Some(&id) =
-        found.get::<SceneId>().filter(|_| !was_tracked && found.contains::<Persistent>())
-        && live.session.role().is_authority()
+    let is_placed = found.contains::<SceneId>() || scenes::is_dormant(found);
+    if live.session.role().is_authority()
+        && (is_placed || live.session.scene_id(handle(entity)).is_some())
+        && scenes::report(world, live, entity)
     {
-        live.placing.report_scene(world, found, id, &mut live.session);
-        return false;
+        return was_tracked;
     }
+    let found = world.entity(entity);
     let life = found.get::<Life>().copied();
     if live.session.role().is_authority() && life != Some(Life::Resource) {
         report_marks(found, &mut live.session);

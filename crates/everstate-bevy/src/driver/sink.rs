@@ -9,13 +9,13 @@ use everstate::{
     session::{ComponentId, Marks, Patch, Sink},
 };
 
-use super::{Gauges, Touched, lifecycle, placing, reconcile::nearest_below};
+use super::{Gauges, Touched, lifecycle, placing, reconcile::nearest_below, scenes};
 use crate::{
     Absent, Detached, Everstate, Owner, Persistent, Prefab, Replicated,
     engine::{entity, handle},
     kind::Kind,
     markers::Life,
-    place::Cargo,
+    place::{Cargo, SceneId},
 };
 
 /// Inserts the bundle that a new entity is made with.
@@ -134,7 +134,7 @@ impl Sink for WorldSink<'_> {
             lifecycle::set(self.world, entity(handle), Life::Arriving);
         }
         self.with(handle, |entity| _ = entity.remove::<Absent>());
-        self.with(handle, placing::resume);
+        scenes::resume(self.world, entity(handle));
         self.with(handle, |entity| match (marks.persistent, marks.replicated) {
             (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),
             (true, false) => _ = entity.insert_if_new(Persistent),
@@ -171,17 +171,25 @@ impl Sink for WorldSink<'_> {
     }
 
     fn pose(&self, handle: Handle) -> Option<Pose> {
-        self.world.resource::<Gauges>().pose_of(self.world.get_entity(entity(handle)).ok()?)
+        let found = self.world.get_entity(entity(handle)).ok()?;
+        self.world.resource::<Gauges>().motion(self.world, found).0
     }
 
     fn set_motion(&mut self, handle: Handle, pose: Option<Pose>, velocity: Option<[f32; 3]>) {
-        Gauges::write(self.world, entity(handle), pose, velocity);
+        Gauges::set_motion(self.world, entity(handle), pose, velocity);
     }
 
     fn suspend(&mut self, handle: Handle) {
         lifecycle::stop(self.world, entity(handle), Life::Stopped);
+        if self.world.get::<SceneId>(entity(handle)).is_none() {
+            lifecycle::set(self.world, entity(handle), Life::Outside);
+        }
         self.with(handle, |entity| _ = entity.remove::<Owner>());
-        self.with(handle, placing::suspend);
+        scenes::suspend(self.world, entity(handle));
+    }
+
+    fn drop_placed_parts(&mut self, handle: Handle) {
+        scenes::drop_placed_parts(self.world, entity(handle));
     }
 
     fn vacate(&mut self, handle: Handle) {

@@ -8,7 +8,7 @@ use everstate::session::ComponentId;
 use crate::{
     Audience, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope, Viewer,
     markers::Life,
-    place::{Cargo, InContainer, ServerDriven},
+    place::{Cargo, InContainer, SceneId, ServerDriven},
 };
 
 #[derive(Default)]
@@ -81,7 +81,7 @@ pub(super) fn install(world: &mut World) {
 
     type Watched = (Persistent, Replicated, Owner, Prefab, Life);
     type Sighted = (Viewer, Scope, Rooms, Audience, Priority);
-    type Placed = (InContainer, Cargo, ServerDriven);
+    type Placed = (InContainer, Cargo, SceneId, ServerDriven);
     world.init_resource::<Touched>();
     on::<Insert<Watched>>(world, Touched::entity);
     on::<Remove<Watched>>(world, Touched::entity);

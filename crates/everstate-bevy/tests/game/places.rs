@@ -1,9 +1,12 @@
 //! Scopes, containers, carriers and scenes, for a server that has its world to itself.
 
+mod ancestors;
 pub(crate) mod carriers;
 mod containers;
 #[cfg(feature = "files")]
 mod files;
+mod levels;
+mod patches;
 mod players;
 mod poses;
 mod reading;
@@ -11,9 +14,12 @@ mod retiring;
 pub(crate) mod scenes;
 
 use bevy_app::App;
-use everstate_bevy::prelude::*;
+use everstate_bevy::{
+    prelude::*,
+    testing::{Peer, TestGame},
+};
 
-use crate::fixture::log;
+use crate::fixture::{Disk, Look, land, log, site::game_on_land};
 
 fn name(container: &Container) -> String {
     let id = container.as_chunk().map_or(container.id().into(), |it| it.to_string());
@@ -26,4 +32,21 @@ fn watch(app: &mut App) {
     log(app, |it: &ContainerUnloaded| format!("-{}", name(&it.container)));
     log(app, |it: &ContainerFailed| format!("!{} {}", name(&it.container), it.error));
     log(app, |it: &Retired| format!("retired {}", name(&it.container)));
+}
+
+fn on_disk(more: impl Fn(&mut App) + 'static) -> (TestGame, Disk, Peer) {
+    let (mut game, disk) = (game_on_land(1, more), Disk::default());
+    let server = game.serve(disk.server().places(land::places()));
+    (game, disk, server)
+}
+
+fn reopen(game: &mut TestGame, server: Peer, disk: &Disk) -> Peer {
+    game.close(server);
+    game.serve(disk.server().places(land::places()))
+}
+
+fn with_no_store(more: impl Fn(&mut App) + 'static) -> (TestGame, Peer) {
+    let mut game = game_on_land(1, more);
+    let server = game.serve(WorldSetup::server().places(land::places()));
+    (game, server)
 }

@@ -276,6 +276,7 @@ fn an_imported_record_keeps_all_that_it_came_with() {
     let server = game.serve(disk.server());
     game.commands(server, |commands| commands.load_container(container));
     game.run(3);
+    game.save(server);
     let entity = game.single::<Persistent>(server);
     assert_eq!(game.get::<Chest>(server, entity), &chest(41));
     game.edit::<Chest>(server, entity).coins = 42;

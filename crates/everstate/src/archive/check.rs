@@ -23,6 +23,8 @@ pub(crate) struct Checked {
     pub(crate) epoch: Epoch,
     /// What it hangs from, as a part or as cargo.
     pub(crate) holder_key: String,
+    /// Whether it is cargo or a part of some, and so is filed under no container.
+    pub(crate) is_carried: bool,
     pub(crate) whereabouts: Option<Box<Whereabouts>>,
     pub(crate) is_player: bool,
     pub(crate) replicated: bool,
@@ -108,6 +110,7 @@ impl<'a> Checker<'a> {
             key: record.key.clone(),
             epoch: record.epoch,
             holder_key: holder_key(record).clone(),
+            is_carried: !record.carrier_key.is_empty(),
             whereabouts: Whereabouts::of(record, layout.traits, &mut self.container),
             is_player: record.owned && record.parent_key.is_empty(),
             replicated: record.replicated,

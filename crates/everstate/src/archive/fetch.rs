@@ -159,15 +159,32 @@ impl Fetcher<'_> {
             containers.iter().enumerate().map(|(index, it)| ((it.scope(), it.id()), index));
         let indices = HashMap::from_iter(indices);
         let mut batches = Vec::from_iter(containers.iter().map(|_| Batch::default()));
+        // A part that could not be read has stayed behind if its whole has moved, so parts are found
+        // by their wholes. The root is spared that second read.
+        let (asks_for_parts, mut parts) = (!containers.iter().any(Container::is_root), Vec::new());
         for record in self.read(Select::UnownedIn(containers))? {
-            if let Some(&index) = indices.get(&(&*record.scope_key, &*record.container_id)) {
-                match record.scene_id != 0 || (self.is_held)(&record.key) {
-                    true => _ = batches[index].away.insert(record.key),
-                    false => batches[index].records.push(record),
+            match indices.get(&(&*record.scope_key, &*record.container_id)) {
+                Some(&index) if record.scene_id != 0 || (self.is_held)(&record.key) => {
+                    batches[index].away.insert(record.key);
                 }
+                Some(&index) if asks_for_parts && !record.parent_key.is_empty() => {
+                    parts.push((index, record))
+                }
+                Some(&index) => batches[index].records.push(record),
+                None => {}
             }
         }
-        self.descend(&mut batches, false)?;
+        self.descend(&mut batches, asks_for_parts)?;
+        if !parts.is_empty() {
+            let found = batches.iter().flat_map(|batch| &batch.records).map(|it| &it.key);
+            let found = HashSet::from_iter(found);
+            parts.retain(|(_, part)| !found.contains(&part.key));
+        }
+        // These have no whole here.
+        if !parts.is_empty() {
+            parts.into_iter().for_each(|(index, part)| batches[index].records.push(part));
+            self.descend(&mut batches, false)?;
+        }
         Ok(batches)
     }
 
@@ -188,7 +205,7 @@ impl Fetcher<'_> {
     }
 
     /// Adds what hangs from the records of each batch, at any depth. Parts have the container or the
-    /// carrier of their whole, so only those of a record that was read by its key need `asks_for_parts`.
+    /// carrier of their whole, so only those of the first records can need `asks_for_parts`.
     fn descend(
         &mut self,
         batches: &mut [Batch],

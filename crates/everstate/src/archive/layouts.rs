@@ -4,8 +4,9 @@ use foldhash::HashMap;
 
 use crate::{
     ledger::{Slot, Tables},
+    place::Container,
     record::{Layout, LayoutError},
-    schema::{ComponentId, Contents, FieldId, Listed, Prefabs, Schema, Traits},
+    schema::{ChunkSize, ComponentId, Contents, FieldId, Listed, Prefabs, Schema, Traits},
     value::Spelling,
 };
 
@@ -26,8 +27,16 @@ impl Outline {
         let (row, schema, mut rest) = (tables.row(slot), &tables.schema, Contents::default());
         let spot = tables.spot(slot);
         let (pose, velocity) = (spot.motion.pose.is_some(), spot.motion.velocity.is_some());
-        rest.traits =
-            Traits { cargo: spot.is_cargo && !row.is_player, destroyed: false, pose, velocity };
+        let chunk = spot.container.as_ref().and_then(Container::as_chunk);
+        let is_in_chunk = chunk.is_some() && tables.holder(slot).is_none();
+        rest.traits = Traits {
+            cargo: spot.is_cargo && !row.is_player,
+            chunk: tables.geography.chunk_size.filter(|_| is_in_chunk && pose).map(ChunkSize::new),
+            destroyed: false,
+            fixed: is_in_chunk && spot.declared == spot.container,
+            pose,
+            velocity,
+        };
         let is_persisted = |&id: &ComponentId| schema.component(id).persist;
         if let Some(saved) = row.kept.as_ref().map(|kept| &kept.rest) {
             let versions =
@@ -40,8 +49,12 @@ impl Outline {
                     listed.types.insert(name, ty);
                 }
             }
-            rest.removed.extend(saved.removed.iter().filter(|_| row.prefab.is_some()).cloned());
+            let has_model = row.prefab.is_some() || spot.scene_id != 0;
+            rest.removed.extend(saved.removed.iter().filter(|_| has_model).cloned());
         }
+        let placed = spot.original.iter().flat_map(|original| original.components.keys());
+        let lacking = placed.filter(|&&id| !tables.has(slot, id));
+        rest.removed.extend(lacking.map(|&id| schema.component(id).name.clone()));
         if let Some(prefab) = row.prefab.map(|id| schema.prefabs.get(id)) {
             let lacking = prefab.components.iter().copied().filter(|&id| !tables.has(slot, id));
             rest.removed

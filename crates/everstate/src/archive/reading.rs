@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow, sync::Arc};
 
+use foldhash::HashSet;
+
+use super::Shelf;
 use crate::{
+    ledger::{Key, Slot, Tables},
     place::Container,
     record::Record,
     store::{Select, Store, StoreError},
@@ -48,14 +52,53 @@ pub(crate) enum Page {
     Containers(BTreeSet<Container>),
 }
 
+impl Selection {
+    /// A copy of the chosen part of a shelf.
+    pub(crate) fn take_from(&self, shelf: &mut Shelf) -> Shelf {
+        let mut chosen = Shelf::default();
+        // A shelf never fails.
+        let _ = shelf.read(self.select(), &mut |record| {
+            chosen.put(record);
+            ControlFlow::Continue(())
+        });
+        chosen
+    }
+
+    /// Says of an entity in play whether its record may be among those chosen.
+    pub(crate) fn chooser<'a>(&'a self, tables: &'a Tables) -> Box<dyn Fn(Slot) -> bool + 'a> {
+        let has_key = |keys: &[String]| {
+            let keys = HashSet::from_iter(keys.iter().map(|key| Key::parse(key)));
+            move |slot| tables.row(slot).key.as_ref().is_some_and(|key| keys.contains(key))
+        };
+        match self {
+            Self::Keys(keys) => Box::new(has_key(keys)),
+            Self::Carriers(keys) => {
+                let is_carrier = has_key(keys);
+                Box::new(move |slot| tables.line(slot).skip(1).any(&is_carrier))
+            }
+            Self::Containers(all) => {
+                let all = HashSet::from_iter(all);
+                Box::new(move |slot| all.contains(&tables.spot(slot).container()))
+            }
+            Self::Scope(scope) => {
+                Box::new(move |slot| tables.spot(slot).container().scope() == scope)
+            }
+        }
+    }
+
+    fn select(&self) -> Select<'_> {
+        match self {
+            Self::Keys(keys) => Select::Keys(keys),
+            Self::Containers(containers) => Select::InContainers(containers),
+            Self::Carriers(keys) => Select::CarriedBy(keys),
+            Self::Scope(scope) => Select::InScope(scope),
+        }
+    }
+}
+
 impl Reading {
     pub(crate) fn run(&self, store: &mut dyn Store) -> Result<Page, StoreError> {
-        let select = match &*self.selection {
-            Selection::Keys(keys) => Select::Keys(keys),
-            Selection::Containers(containers) => Select::InContainers(containers),
-            Selection::Carriers(keys) => Select::CarriedBy(keys),
-            Selection::Scope(scope) => Select::InScope(scope),
-        };
+        let select = self.selection.select();
         match &self.aim {
             Aim::Records(after) => {
                 let (mut records, mut size, mut is_last) = (Vec::new(), 0, true);

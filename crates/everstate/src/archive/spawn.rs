@@ -45,6 +45,11 @@ pub(crate) fn spawn(
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         let handle = ledger.tables.row(slot).handle;
         record.remarks.iter().for_each(|remark| notes.add(&record.key, remark));
+        let is_scene = ledger.tables.spot(slot).scene_id != 0;
+        if is_scene {
+            ledger.renew(slot, sink);
+            sink.drop_placed_parts(handle);
+        }
         if let Some(instance) = &record.prefab {
             ledger.set_prefab(slot, Some(instance.id));
             sink.instantiate(handle, &schema.prefabs.get(instance.id).name, instance.is_hidden);
@@ -79,28 +84,34 @@ pub(crate) fn spawn(
             }
         }
         // Only now, since a saved component that requires one would bring it back.
-        record
-            .prefab
-            .iter()
-            .flat_map(|it| &it.removed)
-            .for_each(|&component| sink.remove(handle, component));
+        let taken = record.kept.rest.removed.iter().filter(|_| is_scene);
+        let taken = taken.filter_map(|name| schema.persisted_component(name));
+        for component in record.prefab.iter().flat_map(|it| it.removed.clone()).chain(taken) {
+            if !record.components.contains(&component) {
+                sink.remove(handle, component);
+                ledger.remove(slot, component);
+            }
+        }
         if !record.kept.is_empty() {
             ledger.keep(slot, &record.kept, &mut notes);
+        }
+        // Its parent has not arrived, and so would not count as one that poses start from.
+        if record.whereabouts.is_some() || record.is_player || fetched.is_displaced {
+            place(record, (slot, origin), holder.is_none(), ledger, sink);
         }
         if let Some(holder) = holder {
             ledger.set_parent(slot, Some(holder));
             sink.set_parent(handle, Some(ledger.tables.row(holder).handle));
-        }
-        if record.whereabouts.is_some() || record.is_player || fetched.is_displaced {
-            place(record, (slot, origin), holder.is_none(), ledger, sink);
         }
     }
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         // An orphan is saved as the root that it now is, or a new entity with its parent's key would claim it.
         let is_orphan = !record.holder_key.is_empty() && ledger.tables.row(slot).parent.is_none();
         let spot = ledger.tables.spot(slot);
-        let is_moved =
-            fetched.is_displaced || (spot.scene_id != 0 && spot.container() != record.container());
+        // The level may have moved a scene entity, and a whole a part that could not be read then.
+        let is_misfiled =
+            ledger.has_spots && !record.is_carried && spot.container() != record.container();
+        let is_moved = fetched.is_displaced || is_misfiled;
         ledger.mark_placed(slot, fetched.is_copy || is_orphan || is_moved || record.is_changed);
     }
     ledger
@@ -112,8 +123,15 @@ pub(crate) fn spawn(
 /// Sets an entity's spot, and gives the origin of the space that its record's pose is in.
 fn locate(record: &Checked, (slot, holder): (Slot, Option<Slot>), ledger: &mut Ledger) -> Pose {
     let mut spot = ledger.tables.spot(slot).clone();
-    let Some(Whereabouts { container, motion, is_cargo, is_server_driven, .. }) =
-        record.whereabouts.as_deref()
+    let Some(Whereabouts {
+        container,
+        motion,
+        chunk_size,
+        is_fixed,
+        is_cargo,
+        is_server_driven,
+        ..
+    }) = record.whereabouts.as_deref()
     else {
         if let Some(holder) = holder.filter(|&it| ledger.tables.spot(it).container.is_some()) {
             ledger.spot_mut(slot).container = ledger.tables.spot(holder).container.clone();
@@ -121,16 +139,19 @@ fn locate(record: &Checked, (slot, holder): (Slot, Option<Slot>), ledger: &mut L
         return Pose::IDENTITY;
     };
     let geography = &ledger.tables.geography;
-    let origin =
-        if record.holder_key.is_empty() { geography.origin_of(container) } else { Pose::IDENTITY };
+    let origin = if record.holder_key.is_empty() {
+        geography.origin_in(container, *chunk_size)
+    } else {
+        Pose::IDENTITY
+    };
     let own = |container: Container| Some(container).filter(|it| !it.is_root());
     match holder {
         // The level has placed it.
         _ if spot.scene_id != 0 => {}
         Some(holder) => spot.container.clone_from(&ledger.tables.spot(holder).container),
         None => {
-            let is_by_grid =
-                container.as_chunk().is_some() && geography.has_grid() && motion.pose.is_some();
+            let has_grid = geography.has_grid() && !is_fixed;
+            let is_by_grid = has_grid && container.as_chunk().is_some() && motion.pose.is_some();
             let scope = || Container::root().in_scope(container.scope());
             spot.declared = own(if is_by_grid { scope() } else { container.clone() });
             spot.container = own(container.clone());

@@ -4,7 +4,7 @@ use crate::{
     ledger::{Key, Slot, Spot, Tables, Wreck},
     place::{Container, Motion, Places, Pose},
     record::Record,
-    schema::{Contents, Traits},
+    schema::{ChunkSize, Contents, Traits},
 };
 
 /// The container id of a player whose container has been retired.
@@ -17,7 +17,10 @@ pub(crate) struct Whereabouts {
     pub(crate) container: Container,
     /// In the space of what it hangs from, or else of its container.
     pub(crate) motion: Motion,
+    pub(crate) chunk_size: Option<[f32; 3]>,
     pub(crate) scene_id: u32,
+    /// Whether it stays in its chunk wherever it goes.
+    pub(crate) is_fixed: bool,
     pub(crate) is_cargo: bool,
     pub(crate) is_server_driven: bool,
 }
@@ -40,9 +43,11 @@ impl Whereabouts {
         let is_plain = last.is_root()
             && motion == Motion::default()
             && !(is_cargo || is_server_driven || scene_id != 0);
-        let container = || last.clone();
+        let (chunk_size, is_fixed) = (traits.chunk.map(ChunkSize::get), traits.fixed);
         (!is_plain).then(|| {
-            Self { container: container(), motion, scene_id, is_cargo, is_server_driven }.into()
+            let container = last.clone();
+            Self { container, motion, chunk_size, scene_id, is_fixed, is_cargo, is_server_driven }
+                .into()
         })
     }
 }
@@ -96,8 +101,7 @@ pub(crate) fn holder_key(record: &Record) -> &String {
 
 /// Whether it only says that a scene entity was destroyed.
 pub(crate) fn is_destroyed(record: &Record) -> bool {
-    let layout = record.layout.as_ref().filter(|_| record.scene_id != 0);
-    layout.is_some_and(|it| Contents::parse(it).is_ok_and(|it| it.traits.destroyed))
+    record.scene_id != 0 && traits(record).is_some_and(|it| it.destroyed)
 }
 
 /// Moves cargo, or a part of it, out of its carrier to where that is.
@@ -116,10 +120,15 @@ pub(super) fn set_down(record: &mut Record, carrier: &Record) {
 /// Moves a record whose place is gone to the public world, into the container with this id.
 pub(super) fn displace(record: &mut Record, id: &str, geography: &Places) {
     if let Some(container) = record.container().filter(|_| record.parent_key.is_empty()) {
-        take_out_of(record, geography.origin_of(&container));
+        let size = traits(record).and_then(|it| it.chunk).map(ChunkSize::get);
+        take_out_of(record, geography.origin_in(&container, size));
     }
     (record.scope_key, record.part_id, record.carrier_key) = Default::default();
     id.clone_into(&mut record.container_id);
+}
+
+fn traits(record: &Record) -> Option<Traits> {
+    Some(Contents::parse(record.layout.as_ref()?).ok()?.traits)
 }
 
 fn pose(record: &Record) -> Pose {
@@ -127,8 +136,7 @@ fn pose(record: &Record) -> Pose {
 }
 
 fn take_out_of(record: &mut Record, origin: Pose) {
-    let traits = record.layout.as_ref().and_then(|it| Contents::parse(it).ok()).map(|it| it.traits);
-    if traits.is_none_or(|it| it.pose) || pose(record) != Pose::IDENTITY {
+    if traits(record).is_none_or(|it| it.pose) || pose(record) != Pose::IDENTITY {
         let motion = Motion { pose: Some(pose(record)), velocity: Some(record.velocity) };
         set_motion(record, motion.out_of(origin));
     }

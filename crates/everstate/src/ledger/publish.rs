@@ -121,7 +121,7 @@ impl Ledger {
         value: &T,
     ) {
         if self.tables.row(slot).presence != Presence::Present {
-            return;
+            return self.note_original(slot, component, value);
         }
         let place = self.allocate(slot, component);
         for (index, field) in self.tables.schema.component(component).fields().enumerate() {

@@ -72,7 +72,14 @@ pub trait Sink {
     }
 
     /// Takes a scene entity out of play and leaves it in the world, until it [arrives](Self::arrive) again.
+    /// It is called first for its descendants that are not persistent, which are to be tracked anew then.
     fn suspend(&mut self, entity: Handle) {
+        let _ = entity;
+    }
+
+    /// Despawns the persistent descendants that the level gave a scene entity, which has a record. They
+    /// arrive by themselves.
+    fn drop_placed_parts(&mut self, entity: Handle) {
         let _ = entity;
     }
 

@@ -1,6 +1,8 @@
 //! Where each entity is, as far as its record goes.
 
-use super::{Key, Ledger, Presence, Slot, Tables};
+use std::sync::Arc;
+
+use super::{Key, Ledger, Original, Presence, Slot, Tables};
 use crate::{
     place::{Container, Motion},
     record::Epoch,
@@ -13,9 +15,10 @@ pub(crate) struct Spot {
     pub(crate) declared: Option<Container>,
     /// The container that it is in, or that its outermost persistent ancestor is in.
     pub(crate) container: Option<Container>,
-    /// In the space of its parent, or of the world.
+    /// In the space of its nearest persistent ancestor, or of the world.
     pub(crate) motion: Motion,
     pub(crate) scene_id: u32,
+    pub(crate) original: Option<Arc<Original>>,
     pub(crate) is_cargo: bool,
     pub(crate) is_server_driven: bool,
 }
@@ -57,6 +60,12 @@ impl Tables {
     pub(crate) fn holder(&self, slot: Slot) -> Option<Slot> {
         let holder = self.ancestors(slot).find(|&it| self.row(it).marks.persistent)?;
         (self.spot(slot).scene_id == 0).then_some(holder)
+    }
+
+    /// Whether it is not saved, and hangs from a scene entity with nothing saved in between.
+    pub(crate) fn is_fixture(&self, slot: Slot) -> bool {
+        !self.row(slot).marks.persistent
+            && self.holder(slot).is_some_and(|holder| self.spot(holder).scene_id != 0)
     }
 
     /// From the entity itself to the one that is directly in a container.

@@ -11,7 +11,7 @@ const MAX_REACH: f32 = 16.0;
 #[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct Places {
-    chunk_size: Option<[f32; 3]>,
+    pub(crate) chunk_size: Option<[f32; 3]>,
     pub(crate) load_range: Option<f32>,
     border_margin: Option<f32>,
     pub(crate) idle_time: Duration,
@@ -46,7 +46,8 @@ impl Places {
     /// Divides every scope into chunks of this size. Along an axis where it is `f32::INFINITY` there is
     /// only the chunk 0.
     ///
-    /// Positions are saved from their chunk's corner, so a world that has been saved has to keep its size.
+    /// A saved world can be given another size, but its entities stay filed under their old chunks until
+    /// each of those has been loaded once.
     ///
     /// # Panics
     ///
@@ -131,7 +132,12 @@ impl Places {
 
     /// Where a container's space is in the world.
     pub(crate) fn origin_of(&self, container: &Container) -> Pose {
-        match container.as_chunk().zip(self.chunk_size) {
+        self.origin_in(container, None)
+    }
+
+    /// The same, for a record that may say with what size of chunk it was saved.
+    pub(crate) fn origin_in(&self, container: &Container, saved: Option<[f32; 3]>) -> Pose {
+        match container.as_chunk().zip(saved.or(self.chunk_size)) {
             Some((chunk, size)) => {
                 Pose::at([0, 1, 2].map(|axis| match chunk.coordinates()[axis] {
                     index if size[axis].is_finite() => index as f32 * size[axis],

@@ -40,6 +40,12 @@ impl Pose {
         zip(zip(vector, twice, |a, b| a + w * b), cross([x, y, z], twice), |a, b| a + b)
     }
 
+    /// The pose that undoes this one.
+    #[must_use]
+    pub fn inverse(self) -> Self {
+        self.localize(Self::IDENTITY)
+    }
+
     /// The reverse of [`apply`](Self::apply).
     fn localize(self, outer: Self) -> Self {
         if self == Self::IDENTITY {

@@ -31,13 +31,46 @@ pub(crate) struct Traits {
     /// Whether a parent would only carry it.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) cargo: bool,
+    /// The grid that its position was saved in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) chunk: Option<ChunkSize>,
     /// Whether it is a scene entity that was destroyed.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) destroyed: bool,
+    /// Whether it was put in its chunk, whatever its pose.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) fixed: bool,
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) pose: bool,
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) velocity: bool,
+}
+
+/// The bits of a chunk's size. It is written as numbers, with null along an axis that is not divided.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "[Option<f32>; 3]", into = "[Option<f32>; 3]")]
+pub(crate) struct ChunkSize([u32; 3]);
+
+impl ChunkSize {
+    pub(crate) fn new(size: [f32; 3]) -> Self {
+        Self(size.map(f32::to_bits))
+    }
+
+    pub(crate) fn get(self) -> [f32; 3] {
+        self.0.map(f32::from_bits)
+    }
+}
+
+impl From<[Option<f32>; 3]> for ChunkSize {
+    fn from(size: [Option<f32>; 3]) -> Self {
+        Self::new(size.map(|it| it.unwrap_or(f32::INFINITY)))
+    }
+}
+
+impl From<ChunkSize> for [Option<f32>; 3] {
+    fn from(size: ChunkSize) -> Self {
+        size.get().map(|it| it.is_finite().then_some(it))
+    }
 }
 
 impl Traits {

@@ -75,7 +75,12 @@ impl<E> Session<E> {
     pub(super) fn checkpoint_failed(&mut self, error: SaveError) {
         tracing::error!("a checkpoint has failed: {error}");
         self.events.push_back(Event::SaveFailed(error.clone()));
-        self.fail_readings(&error);
+        let cause = match &error {
+            SaveError::Store(error) => error.clone(),
+            error => StoreError::backend(format!("the latest changes cannot be saved: {error}")),
+        };
+        self.fail_readings(&cause);
+        self.fail_held_containers(&cause);
         let Some(saver) = &self.saver else {
             return;
         };
@@ -111,6 +116,7 @@ impl<E> Session<E> {
             #[cfg(feature = "files")]
             self.files.release();
             self.status = Status::Closed;
+            self.end_retirements();
             self.events.push_back(Event::Closed(self.closing.error.take().map_or(Ok(()), Err)));
         }
     }

@@ -11,7 +11,7 @@ use std::{
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Event, LoadError, Session, Status};
+use super::{Event, LoadError, Session, Sink, Status};
 use crate::{Tick, archive::Fetched, checkpoint::Parting, place::Container, store::StoreError};
 
 /// The time between looks for containers that nothing needs.
@@ -66,8 +66,8 @@ pub(super) struct Containers {
     pub(super) requests: BTreeMap<Container, Request>,
     /// How many players and viewers need each.
     pub(super) near: HashMap<Container, u32>,
-    /// The last tick at which an entity left into a container that was not here.
-    pub(super) last_departure: Tick,
+    /// The last tick at which entities left for the store with each, until that is durable.
+    pub(super) departures: HashMap<Container, Tick>,
     /// Those that have been read, and wait for their turn to be spawned.
     queue: VecDeque<(Container, Fetched)>,
     /// How many records have been spawned from that since the last tick.
@@ -105,10 +105,19 @@ impl Containers {
         }
     }
 
+    fn held(&self, container: &Container) -> Stage {
+        Stage::Held(self.departures.get(container).copied().unwrap_or_default())
+    }
+
     /// Those that no other worker is to keep.
     pub(super) fn pins(&self) -> impl Iterator<Item = &Container> {
         let pinned = self.requests.iter().filter(|it| *it.1 == Request::Pinned).map(|it| it.0);
-        pinned.chain(self.retirements.iter().flat_map(retiring::Retirement::containers))
+        pinned.chain(self.doomed())
+    }
+
+    /// Those that are to be retired as soon as they are all here.
+    pub(super) fn doomed(&self) -> impl Iterator<Item = &Container> {
+        self.retirements.iter().flat_map(retiring::Retirement::containers)
     }
 
     fn needs(&self) -> impl Iterator<Item = &Container> {
@@ -144,26 +153,32 @@ impl<E> Session<E> {
     }
 
     fn request(&mut self, container: &Container, request: Request) {
+        if self.accepts(container) {
+            self.containers.requests.insert(container.clone(), request);
+            self.workers
+                .iter_mut()
+                .filter(|_| request == Request::Pinned)
+                .for_each(|it| it.hurry());
+            self.want(container);
+        }
+    }
+
+    /// Whether the game can ask something of this container now. If not, it is told why.
+    fn accepts(&mut self, container: &Container) -> bool {
         let error = match container.check() {
             _ if !self.is_live_authority() => LoadError::NotOpen,
             Err(error) => error.into(),
-            Ok(()) => {
-                self.containers.requests.insert(container.clone(), request);
-                self.workers
-                    .iter_mut()
-                    .filter(|_| request == Request::Pinned)
-                    .for_each(|it| it.hurry());
-                return self.want(container);
-            }
+            Ok(()) => return true,
         };
         self.events.push_back(Event::ContainerFailed { container: container.clone(), error });
+        false
     }
 
     /// Something needs the container now.
     pub(super) fn want(&mut self, container: &Container) {
         let Some(state) = self.containers.states.get_mut(container) else {
             if container.check().is_ok() {
-                let held = Stage::Held(self.containers.last_departure);
+                let held = self.containers.held(container);
                 let stage = if self.may_be_worker() { Stage::Wanted } else { held };
                 self.containers.set_stage(container, stage, self.now);
             }
@@ -172,6 +187,13 @@ impl<E> Session<E> {
         state.needed_at = self.now;
         if let Stage::Emptying { parting: Parting::Idle, was_loaded: true } = state.stage {
             self.containers.set_stage(container, Stage::Loaded, self.now);
+            self.scenes.note_loaded(container);
+        }
+    }
+
+    pub(super) fn note_departure(&mut self, container: &Container) {
+        if self.saver.is_some() {
+            self.containers.departures.insert(container.clone(), self.ledger.tick);
         }
     }
 
@@ -201,8 +223,15 @@ impl<E> Session<E> {
             );
         }
         let (tables, root) = (&self.ledger.tables, Container::root());
-        let is_inside =
-            |slot| emptied.contains(tables.spot(slot).container.as_ref().unwrap_or(&root));
+        // Neighbours were mostly restored together, and a comparison costs far less than a look-up.
+        let mut last = (&root, emptied.contains(&root));
+        let mut is_inside = |slot| {
+            let container = tables.spot(slot).container.as_ref().unwrap_or(&root);
+            if container != last.0 {
+                last = (container, emptied.contains(container));
+            }
+            last.1
+        };
         let inside = tables.rows().filter(|&(slot, row)| row.marks.persistent && is_inside(slot));
         self.placing.strays.extend(inside.map(|(slot, _)| slot));
         let (dropped, kept) =
@@ -212,7 +241,7 @@ impl<E> Session<E> {
     }
 
     /// The entities of the containers that were being emptied have left.
-    pub(super) fn finish_emptying(&mut self) {
+    pub(super) fn finish_emptying(&mut self, sink: &mut dyn Sink) {
         let emptied =
             self.containers.states.iter().filter_map(|(container, state)| match &state.stage {
                 Stage::Emptying { parting, was_loaded } => {
@@ -222,7 +251,10 @@ impl<E> Session<E> {
             });
         let (now, tick) = (self.now, self.ledger.tick);
         for (container, parting, was_loaded) in Vec::from_iter(emptied) {
-            self.containers.last_departure = tick;
+            self.note_departure(&container);
+            if parting == Parting::Retired {
+                self.retire_scenes(&container, sink);
+            }
             match self.workers {
                 Some(_) => self.containers.set_stage(
                     &container,

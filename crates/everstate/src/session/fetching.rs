@@ -28,11 +28,15 @@ impl<E> Session<E> {
     /// Starts what has been asked for. The saver knows of every unload and despawn up to now.
     pub(super) fn start_fetches(&mut self, sink: &mut dyn Sink) {
         self.renew_spawn_budget();
+        // With no store, each is answered at once. The game is to hear of a container, and place its
+        // scene entities, before they are woken and before anyone is put back aboard one.
+        if !mem::take(&mut self.scenes.is_resting) {
+            self.start_scenes();
+            self.take_found(sink);
+            self.start_loads(sink);
+        }
         self.start_containers();
         self.take_found(sink);
-        self.start_scenes();
-        self.take_found(sink);
-        self.start_loads(sink);
         self.advance_readings();
     }
 
@@ -98,6 +102,7 @@ impl<E> Session<E> {
                 Outcome::Saved(tick) => {
                     self.leaving.retry();
                     self.note_releases(tick);
+                    self.containers.departures.retain(|_, since| *since > tick);
                     self.events.push_back(Event::Saved(tick));
                 }
                 Outcome::Failed(error) => self.checkpoint_failed(error),

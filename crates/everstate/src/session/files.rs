@@ -133,6 +133,9 @@ impl Files {
 impl<E> Session<E> {
     /// Saves the world as it is at the next tick. [`FileEvent::Saved`] or [`FileEvent::Failed`] follows.
     pub fn save_file(&mut self, request: SaveFile) {
+        if self.saver.is_some() && self.ledger.has_spots {
+            tracing::warn!("{:?} will lack the containers that are not loaded", request.path);
+        }
         match self.is_live_authority() {
             true => self.files.asked.push(Request::Save(request)),
             false => self.file_failed(true, FileError::new(&request.path, FileErrorKind::NotOpen)),

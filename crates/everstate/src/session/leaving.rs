@@ -192,7 +192,7 @@ impl<E> Session<E> {
         self.set_riders_down(&slots, &travellers.slots, sink);
         self.dismiss(&slots, sink);
         self.displace_players(sink);
-        self.finish_emptying();
+        self.finish_emptying(sink);
         self.survey();
         self.check_strays();
         travellers.slots.iter().for_each(|slot| _ = self.placing.strays.remove(slot));
@@ -224,7 +224,7 @@ impl<E> Session<E> {
 
     pub(super) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
         self.ledger.dismiss(slots, sink);
-        self.scenes.dormant.extend(slots.iter().filter(|&&slot| self.ledger.is_dormant(slot)));
+        self.scenes.due.extend(slots.iter().filter(|&&slot| self.ledger.is_dormant(slot)));
         if !self.ledger.touches.is_empty() {
             self.loads.players.retain(|&entity, _| self.ledger.tables.present(entity).is_some());
         }
@@ -244,7 +244,7 @@ impl<E> Session<E> {
             && self.ledger.tables.holder(family.slots[0]).is_none();
         let handovers = is_handover.then(|| self.hand_over(family, &mut records)).transpose()?;
         if self.standing(&family.container) != Standing::Here {
-            self.containers.last_departure = self.ledger.tick;
+            self.note_departure(&family.container);
         }
         // Should its carrier be destroyed, it has to be set down.
         for holder in Vec::from_iter(self.ledger.tables.line(family.slots[0]).skip(1)) {

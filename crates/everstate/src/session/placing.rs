@@ -31,7 +31,7 @@ struct Outlook {
 
 impl Outlook {
     fn of(tables: &Tables, slot: Slot) -> Self {
-        let outermost = tables.ancestors(slot).last().unwrap_or(slot);
+        let outermost = tables.line(slot).last().unwrap_or(slot);
         let spot = tables.spot(outermost);
         let container = match tables.row(slot).marks.persistent {
             true => tables.spot(slot).container(),
@@ -77,12 +77,12 @@ impl<E> Session<E> {
         }
     }
 
-    /// Gives a tracked entity's pose, in the space of its parent or else of the world. One for which
-    /// this is never called keeps the pose that its record had.
+    /// Gives a tracked entity's pose, in the space of its nearest persistent ancestor or else of the
+    /// world. One for which this is never called keeps the pose that its record had.
     #[inline]
     pub fn set_pose(&mut self, entity: Handle, pose: Option<Pose>) {
         let Some(slot) = self.placeable(entity) else {
-            return;
+            return self.edit_original(entity, |motion| motion.pose = pose);
         };
         let (spot, geography) = (self.ledger.tables.spot(slot), &self.ledger.tables.geography);
         if spot.motion.pose != pose {
@@ -97,23 +97,21 @@ impl<E> Session<E> {
     /// Like [`set_pose`](Self::set_pose), for its velocity.
     #[inline]
     pub fn set_velocity(&mut self, entity: Handle, velocity: Option<[f32; 3]>) {
-        if let Some(slot) = self.placeable(entity)
-            && let motion = self.ledger.tables.spot(slot).motion
-            && motion.velocity != velocity
-        {
+        let Some(slot) = self.placeable(entity) else {
+            return self.edit_original(entity, |motion| motion.velocity = velocity);
+        };
+        let motion = self.ledger.tables.spot(slot).motion;
+        if motion.velocity != velocity {
             self.ledger.set_motion(slot, Motion { velocity, ..motion });
         }
     }
 
     /// The container that a persistent entity was in at the last tick, directly or inside another entity.
+    /// A scene entity has one even while it is out of play.
     pub fn container(&self, entity: Handle) -> Option<Container> {
-        let slot = self.slot(entity).filter(|_| self.role().is_authority())?;
-        self.ledger
-            .tables
-            .row(slot)
-            .marks
-            .persistent
-            .then(|| self.ledger.tables.spot(slot).container())
+        let slot = self.ledger.tables.slot(entity).filter(|_| self.is_open_authority())?;
+        let has_one = self.ledger.tables.row(slot).marks.persistent || self.ledger.is_dormant(slot);
+        has_one.then(|| self.ledger.tables.spot(slot).container())
     }
 
     #[inline]
@@ -200,8 +198,9 @@ impl<E> Session<E> {
         let tables = &self.ledger.tables;
         let (mut motion, mut last) = (tables.spot(slot).motion, slot);
         for ancestor in tables.ancestors(slot).take_while(|&it| leaves(it)) {
-            (motion, last) =
-                (motion.out_of(tables.spot(ancestor).motion.pose.unwrap_or_default()), ancestor);
+            let origin = tables.spot(ancestor).motion.pose;
+            let origin = origin.filter(|_| tables.row(ancestor).marks.persistent);
+            (motion, last) = (motion.out_of(origin.unwrap_or_default()), ancestor);
         }
         let (entity, parent) = (tables.row(slot).handle, tables.row(last).parent);
         let declared = tables.spot(last).declared.clone().unwrap_or_default();
@@ -211,7 +210,7 @@ impl<E> Session<E> {
             self.ledger.set_motion(slot, motion);
             sink.set_motion(entity, motion.pose, motion.velocity);
         }
-        if parent.is_none() {
+        if self.ledger.tables.holder(slot).is_none() {
             self.declare(slot, declared, sink);
         }
     }
@@ -233,11 +232,11 @@ impl<E> Session<E> {
     fn follow_viewers(&mut self) {
         let tables = &self.ledger.tables;
         self.placing.viewers.retain(|&viewer| tables.present(viewer).is_some());
-        let all = self.loads.players.keys().chain(&self.placing.viewers);
-        let all = all.filter_map(|&entity| Some((entity, tables.present(entity)?)));
-        let owned = all.filter(|&(_, slot)| tables.row(slot).owner.is_some());
-        let new =
-            BTreeMap::from_iter(owned.map(|(entity, slot)| (entity, Outlook::of(tables, slot))));
+        let present = |&entity: &Handle| Some((entity, tables.present(entity)?));
+        let viewers = self.placing.viewers.iter().filter_map(present);
+        let viewers = viewers.filter(|&(_, slot)| tables.row(slot).owner.is_some());
+        let all = self.loads.players.keys().filter_map(present).chain(viewers);
+        let new = BTreeMap::from_iter(all.map(|(entity, it)| (entity, Outlook::of(tables, it))));
         let old = mem::take(&mut self.placing.outlooks);
         for (_, outlook) in new.iter().filter(|&(entity, it)| old.get(entity) != Some(it)) {
             for container in outlook.containers() {

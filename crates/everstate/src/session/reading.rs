@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use super::{Event, LoadError, SaveError, Selection, Session};
+use super::{Event, LoadError, Selection, Session};
 use crate::{
     Tick,
     archive::{Aim, Page, Reading},
@@ -54,16 +54,21 @@ impl<E> Session<E> {
         }
     }
 
-    /// The entities that are in play have no records, so it makes them.
+    /// The entities that are in play have no records, so it makes those that may be asked for.
     fn read_from_shelf(&mut self) {
-        let (mut shelf, tables) = (self.shelf.clone(), &self.ledger.tables);
-        let slots = tables.rows().filter(|(_, row)| row.marks.persistent).map(|(slot, _)| slot);
-        slots
-            .filter_map(|slot| self.encoder.record(tables, slot).ok())
-            .for_each(|it| shelf.put(it));
-        while let Some((reading, _)) = self.readings.asked.front() {
-            let page = reading.run(&mut shelf);
-            self.take_page(page);
+        while let Some((Reading { selection, .. }, _)) = self.readings.asked.front().cloned() {
+            let (mut chosen, tables) = (selection.take_from(&mut self.shelf), &self.ledger.tables);
+            let is_chosen = selection.chooser(tables);
+            let slots = tables.rows().filter(|it| it.1.marks.persistent && is_chosen(it.0));
+            let records = slots.filter_map(|(slot, _)| self.encoder.record(tables, slot).ok());
+            records.for_each(|record| chosen.put(record));
+            drop(is_chosen);
+            while let Some((reading, _)) = self.readings.asked.front()
+                && Arc::ptr_eq(&reading.selection, &selection)
+            {
+                let page = reading.run(&mut chosen);
+                self.take_page(page);
+            }
         }
     }
 
@@ -99,13 +104,9 @@ impl<E> Session<E> {
     }
 
     /// A checkpoint has failed, which those that wait for it cannot do without.
-    pub(super) fn fail_readings(&mut self, error: &SaveError) {
+    pub(super) fn fail_readings(&mut self, error: &StoreError) {
         let saved = self.saved_tick().unwrap_or_default();
-        let error = match error {
-            SaveError::Store(error) => error.clone(),
-            error => StoreError::backend(format!("the latest changes cannot be saved: {error}")),
-        };
-        self.end_readings(|tick| tick > saved, &error.into());
+        self.end_readings(|tick| tick > saved, &error.clone().into());
     }
 
     pub(super) fn cancel_readings(&mut self) {

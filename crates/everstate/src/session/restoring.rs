@@ -35,6 +35,10 @@ impl<E> Session<E> {
             if self.saver.as_mut().is_some_and(|saver| saver.unpark(&record.key)) {
                 self.ledger.mark_placed(slot, true);
             }
+            let saved_size = record.whereabouts.as_ref().and_then(|it| it.chunk_size);
+            if saved_size.is_some_and(|it| Some(it) != self.ledger.tables.geography.chunk_size) {
+                self.placing.stale.push(slot);
+            }
         }
         // A copy is put wherever the game might have spawned it.
         for &slot in

@@ -1,15 +1,15 @@
 //! Entities that the level places, and that are given their saved state once their container is loaded.
 
-use std::{collections::BTreeSet, mem, time::Duration};
+use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{Event, LoadError, Marks, Report, Session, Sink};
 use crate::{
     Handle,
     archive::{Ask, Fetched},
     ledger::{Incoming, Key, Presence, Slot, Source},
-    place::{Container, Pose},
+    place::{Container, Motion, Pose},
     record::SCENE_PREFIX,
     store::StoreError,
     value::Link,
@@ -22,14 +22,24 @@ const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Default)]
 pub(super) struct Scenes {
-    /// Those that may be waiting for their state.
-    pub(super) dormant: BTreeSet<Slot>,
+    /// Those that wait for their containers.
+    dormant: HashMap<Container, BTreeSet<Slot>>,
+    /// Those that may be waiting for nothing but their state.
+    pub(super) due: BTreeSet<Slot>,
+    /// Whether the game is yet to hear that a file has replaced the world.
+    pub(super) is_resting: bool,
     is_reading: bool,
     retry_at: Duration,
     /// The keys whose failure the game has been told of.
     failed: HashSet<String>,
     /// Entities that stood for one that the level has placed again.
     replaced: Vec<Handle>,
+}
+
+impl Scenes {
+    pub(super) fn note_loaded(&mut self, container: &Container) {
+        self.due.extend(self.dormant.remove(container).into_iter().flatten());
+    }
 }
 
 impl<E> Session<E> {
@@ -39,6 +49,8 @@ impl<E> Session<E> {
     /// The entity is not tracked until it [arrives](Sink::arrive) with its saved state, once that
     /// container is loaded. If it had been destroyed, it is [despawned](Sink::despawn) then. Says whether
     /// it was taken, which it is not while another with that id is in play.
+    ///
+    /// Publish its components and set its pose next. Its saved state is applied to those.
     pub fn place_scene(
         &mut self,
         entity: Handle,
@@ -72,13 +84,60 @@ impl<E> Session<E> {
         let inside = self.container_for(container.clone(), pose);
         let spot = self.ledger.spot_mut(slot);
         (spot.scene_id, spot.declared, spot.container) = (id, own(container.clone()), own(inside));
-        self.scenes.dormant.insert(slot);
+        spot.original = Some(Arc::default());
+        self.scenes.due.insert(slot);
         true
+    }
+
+    /// The id under which the level has placed an entity, in play or not.
+    pub fn scene_id(&self, entity: Handle) -> Option<u32> {
+        let slot = self.ledger.tables.slot(entity).filter(|_| self.ledger.has_spots)?;
+        Some(self.ledger.tables.spot(slot).scene_id).filter(|&id| id != 0)
+    }
+
+    /// A scene entity that is in play goes on as an ordinary one, under a new key. The level's counts as
+    /// destroyed.
+    pub fn unplace_scene(&mut self, entity: Handle) {
+        if let Some(slot) = self.slot(entity).filter(|_| self.scene_id(entity).is_some()) {
+            let kept = self.ledger.tables.row(slot).kept.clone();
+            self.ledger.rekey(slot);
+            self.ledger.edit(slot).kept = kept;
+        }
+    }
+
+    pub(super) fn edit_original(&mut self, entity: Handle, edit: impl FnOnce(&mut Motion)) {
+        let slot = self.scene_id(entity).and_then(|_| self.ledger.tables.slot(entity));
+        let original = slot.and_then(|slot| self.ledger.spot_mut(slot).original.as_mut());
+        if let Some(original) = original.filter(|it| !it.is_worn) {
+            edit(&mut Arc::make_mut(original).motion);
+        }
+    }
+
+    /// The level's entities go with a container that has been retired.
+    pub(super) fn retire_scenes(&mut self, container: &Container, sink: &mut dyn Sink) {
+        self.scenes.note_loaded(container);
+        for slot in self.scenes.due.clone() {
+            if self.ledger.is_dormant(slot)
+                && self.ledger.tables.spot(slot).container() == *container
+            {
+                sink.despawn(self.ledger.tables.row(slot).handle);
+                self.ledger.destroy(slot);
+            }
+        }
     }
 
     /// Forgets an entity that stood for another, and keeps the references to that.
     pub(super) fn drop_stand_in(&mut self, slot: Slot) {
         let row = self.ledger.tables.row(slot).clone();
+        let container = self.ledger.tables.spot(slot).container();
+        if self
+            .scenes
+            .dormant
+            .get_mut(&container)
+            .is_some_and(|it| it.remove(&slot) && it.is_empty())
+        {
+            self.scenes.dormant.remove(&container);
+        }
         if self.ledger.referrers(row.handle).next().is_some() {
             self.ledger.tables.aliases.extend(row.key.map(|key| (row.handle, key)));
         }
@@ -112,15 +171,23 @@ impl<E> Session<E> {
             return;
         }
         let (ledger, mut keys) = (&self.ledger, Vec::new());
-        self.scenes.dormant.retain(|&slot| ledger.is_dormant(slot));
-        for &slot in &self.scenes.dormant {
-            let is_due = self.containers.loaded.contains(&ledger.tables.spot(slot).container());
-            let key = ledger.tables.row(slot).key.as_ref().filter(|_| is_due && keys.len() < BATCH);
-            match (key.map(Key::to_string), &mut self.saver) {
+        self.scenes.due.retain(|&slot| {
+            let Some(key) =
+                ledger.tables.row(slot).key.as_ref().filter(|_| ledger.is_dormant(slot))
+            else {
+                return false;
+            };
+            let container = ledger.tables.spot(slot).container();
+            if !self.containers.loaded.contains(&container) {
+                self.scenes.dormant.entry(container).or_default().insert(slot);
+                return false;
+            }
+            match ((keys.len() < BATCH).then(|| key.to_string()), &mut self.saver) {
                 (Some(key), Some(saver)) if saver.is_parked(&key) => saver.hurry(),
                 (key, _) => keys.extend(key),
             }
-        }
+            true
+        });
         if !keys.is_empty() {
             self.scenes.is_reading = true;
             self.ask(Ask::Scenes(keys));
@@ -165,7 +232,7 @@ impl<E> Session<E> {
             return self.ledger.destroy(slot);
         }
         if let Some((_, cause)) = fetched.unreadable.iter().find(|it| it.0 == key) {
-            self.scenes.dormant.remove(&slot);
+            self.scenes.due.remove(&slot);
             return self.events.push_back(Event::LoadFailed {
                 key,
                 client: None,
@@ -178,6 +245,7 @@ impl<E> Session<E> {
                 self.ledger.set_marks(slot, Marks::new(true, false));
                 let row = self.ledger.edit(slot);
                 (row.epoch, row.is_stored) = (epoch, true);
+                self.ledger.renew(slot, sink);
                 (vec![slot], Vec::new())
             }
             None if fetched.records.is_empty() => return,

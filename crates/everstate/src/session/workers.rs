@@ -236,6 +236,7 @@ impl<E> Session<E> {
             draining: self.workers.as_ref().is_some_and(|it| it.drain != sharing::Drain::No),
             wants: wanted.map(|it| it.0.clone()).collect(),
             pins: self.containers.pins().cloned().collect(),
+            retires: self.containers.doomed().cloned().collect(),
         }
     }
 

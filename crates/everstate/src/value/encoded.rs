@@ -65,6 +65,12 @@ impl Default for Cell {
     }
 }
 
+impl PartialEq for Cell {
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
 impl Cell {
     pub(crate) fn new(value: Encoded<'_>) -> Self {
         match (value.bytes, value.links) {

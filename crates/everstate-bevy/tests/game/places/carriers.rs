@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
     prelude::*,
@@ -7,13 +9,13 @@ use everstate_bevy::{
 
 use super::{
     poses::{QUARTER, assert_near},
-    watch,
+    reopen, watch,
 };
 use crate::fixture::{
-    Look, Tag,
-    land::{At, Roam, chunk, middle, thing},
+    Disk, Look, Tag,
+    land::{self, At, Roam, at, chunk, middle, thing},
     log,
-    site::on_each_store,
+    site::{game_on_land, on_each_store},
     tags,
 };
 
@@ -64,7 +66,7 @@ fn nested_cargo_is_saved_against_its_carrier_and_restored_outermost_first() {
 }
 
 #[test]
-fn a_carrier_that_changes_chunks_writes_no_cargo() {
+fn a_carrier_takes_its_cargo_from_chunk_to_chunk() {
     on_each_store(watch, |game, site| {
         let server = game.serve(site.server());
         [0, 1].into_iter().for_each(|x| game.pin(server, chunk(x)));
@@ -229,4 +231,23 @@ fn cargo_nests_a_hundred_deep() {
         game.pin(server, chunk(0));
         assert!((1..=100).all(|tag| game.carrier(server, tag) == Some(tag - 1)));
     });
+}
+
+#[test]
+fn unloaded_cargo_outlives_a_carrier_that_ends_aboard_one_that_was_never_saved() {
+    let (mut game, disk) = (game_on_land(1, |_| {}), Disk::default());
+    let setup = disk.server().places(land::places()).checkpoint_interval(Duration::from_secs(5));
+    let server = game.serve(setup);
+    let cart = game[server].spawn(thing(1, middle(0))).id();
+    let load = game[server].spawn((thing(2, 1.0), Cargo, ChildOf(cart))).id();
+    game.step();
+    game.unload(server, load);
+    game.save(server);
+    let raft = game[server].spawn(thing(3, middle(0))).id();
+    game[server].entity_mut(cart).insert((ChildOf(raft), at(1.0)));
+    game.step();
+    game[server].despawn(raft);
+    let server = reopen(&mut game, server, &disk);
+    game.pin(server, chunk(0));
+    assert_eq!(tags(&mut game, server), [2]);
 }

@@ -1,11 +1,11 @@
 use everstate_bevy::{place::MAX_NAME_SIZE, prelude::*, record::Record};
 
-use super::watch;
+use super::{on_disk, reopen, watch};
 use crate::fixture::{
     Chest, Look, Player, Tag, chest, coins_of,
     land::{self, At, CHUNK, Roam, at, chunk, middle, thing, walkers},
     log,
-    site::on_each_store,
+    site::{game_on_land, on_each_store},
     tags,
 };
 
@@ -242,4 +242,47 @@ fn an_entity_at_no_finite_position_is_kept() {
         containers.into_iter().for_each(|container| game.pin(server, container));
         assert_eq!(tags(game, server), [1, 2, 3]);
     });
+}
+
+#[test]
+fn an_entity_that_was_put_in_a_chunk_stays_there_after_a_restart_whatever_its_pose() {
+    let (mut game, disk, server) = on_disk(|_| {});
+    game[server].spawn((thing(1, middle(3)), InContainer::chunk(Chunk::new(1, 0, 0))));
+    let server = reopen(&mut game, server, &disk);
+    game.pin(server, chunk(1));
+    let entity = game.tagged(server, 1);
+    game.walk(server, entity, middle(3) + 1.0);
+    game.run(3);
+    assert_eq!(tags(&mut game, server), [1]);
+}
+
+#[test]
+fn a_container_that_waits_for_a_failing_checkpoint_is_reported() {
+    let (mut game, disk, server) = on_disk(watch);
+    game[server].spawn(thing(1, middle(1)));
+    game.run(3);
+    disk.faults.set_failing(true);
+    game.idle();
+    game.take_log(server);
+    game.commands(server, |commands| commands.load_container(chunk(1)));
+    game.run(60);
+    assert_eq!(game.take_log(server), ["!:c/1/0/0 the store is failing, as the test asked"]);
+    disk.faults.set_failing(false);
+    game.run(30);
+    assert_eq!(game.take_log(server), ["+:c/1/0/0 1"]);
+}
+
+#[test]
+fn a_read_or_a_load_of_a_container_with_no_world_fails() {
+    let mut game = game_on_land(1, |app| {
+        watch(app);
+        log(app, |_: &ReadFailed| "failed".into());
+    });
+    let server = game.add();
+    game.commands(server, |commands| {
+        commands.count_records(Selection::Scope(String::new()));
+        commands.load_container(chunk(1));
+    });
+    game.run(3);
+    assert_eq!(game.take_log(server).len(), 2);
 }

@@ -7,6 +7,7 @@ use everstate_bevy::{
     testing::{Peer, TestGame},
 };
 
+use super::on_disk;
 use crate::fixture::{
     Log, Look, Player, Tag, accounts,
     land::{Roam, at, chunk, middle, thing, walkers},
@@ -167,4 +168,13 @@ fn two_hundred_who_leave_during_a_slow_write_keep_their_level_and_shutdown_waits
             assert_eq!((&*game.take_log(server).remove(0), levels.sum()), expected);
         });
     }
+}
+
+#[test]
+fn a_player_whose_owner_is_taken_off_stays_while_their_client_is_there() {
+    let (mut game, _, server) = on_disk(inn);
+    let (_, player) = enter(&mut game, server);
+    game[server].entity_mut(player).remove::<Owner>();
+    game.idle();
+    assert_eq!(game.everstate(server).find("player:alice"), Some(player));
 }

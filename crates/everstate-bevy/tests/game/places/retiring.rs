@@ -93,3 +93,22 @@ fn the_players_of_a_retired_scope_go_where_the_game_says_with_what_they_carry() 
         });
     }
 }
+
+#[test]
+fn a_close_says_whether_a_retirement_got_done() {
+    let mut outcomes = std::collections::BTreeSet::new();
+    for steps in 0..8 {
+        let (mut game, disk, server) = super::on_disk(watch);
+        game[server].spawn((thing(1, 0.0), Scope::new("cave")));
+        game.save(server);
+        game.commands(server, |commands| commands.retire_scope("cave"));
+        game.run(steps);
+        game.close(server);
+        let mut log = game.take_log(server);
+        log.retain(|line| !line.starts_with(['+', '-']));
+        let expected = if disk.records().is_empty() { "retired cave:" } else { "!cave: only" };
+        assert!(log.len() == 1 && log[0].starts_with(expected), "after {steps} steps: {log:?}");
+        outcomes.insert(expected);
+    }
+    assert_eq!(outcomes.len(), 2);
+}

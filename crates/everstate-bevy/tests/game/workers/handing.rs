@@ -39,8 +39,9 @@ fn an_entity_crosses_with_its_unsaved_state_at_a_higher_epoch_and_only_past_the_
         game[a].entity_mut(wolf).insert((state.clone(), Speed([0.25, 0.0, 0.0])));
         game.edit::<Chest>(a, den).opened_by = Some(wolf);
         game.walk(a, wolf, CHUNK + 10.125);
-        game.run(2);
-        assert_eq!((tags(game, a), tags(game, b)), (vec![2], vec![1]));
+        game.step();
+        assert_eq!(tags(game, a), [2]);
+        game.meet(b, &key);
         assert_eq!(game.take_log(a), ["to c/1/0/0"]);
         let (arrived, found) = (game.tagged(b, 1), game.only::<Chest>(b));
         assert_eq!(game.key(b, found.opened_by.unwrap()), game.key(a, den));
@@ -52,7 +53,7 @@ fn an_entity_crosses_with_its_unsaved_state_at_a_higher_epoch_and_only_past_the_
         game.run(30);
         assert_eq!(tags(game, b), [1]);
         game.walk(b, arrived, CHUNK - 11.0);
-        game.run(2);
+        game.meet(a, &key);
         assert_eq!((game.tagged(a, 1), game.get::<Chest>(a, wolf)), (wolf, &state));
     });
 }
@@ -138,7 +139,7 @@ fn what_is_spawned_in_anothers_container_or_sent_to_one_that_nobody_holds_gets_t
         let wolf = game[a].spawn(thing(2, middle(0))).id();
         game.step();
         game.walk(a, wolf, middle(5));
-        game.run(5);
+        game.run(30);
         assert_eq!((tags(game, a), tags(game, b)), (vec![], vec![1]));
         game.pin(b, chunk(5));
         assert_eq!(tags(game, b), [1, 2]);

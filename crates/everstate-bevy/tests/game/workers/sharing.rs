@@ -134,7 +134,7 @@ fn only_the_holder_of_the_root_writes_resources_and_the_others_follow() {
             assert_eq!([a, b, client].map(|peer| weather(game, peer)), [1, 1, 1]);
 
             game[b].spawn((Tag(1), Persistent));
-            game.run(10);
+            game.run(30);
             assert_eq!((tags(game, a), tags(game, b)), (vec![1], vec![]));
 
             game[a].resource_mut::<Weather>().0 = 3;
@@ -192,6 +192,30 @@ fn a_scope_is_retired_from_any_worker() {
             game.until(|game| game.take_log(a) == ["retired"]);
             game.run(30);
             assert_eq!((tags(game, a), tags(game, b), site.records()), (vec![], vec![], vec![]));
+        },
+    );
+}
+
+#[test]
+fn a_retirement_beats_a_pin_and_two_of_one_scope_both_end() {
+    on_each_shared_store(
+        |app| log(app, |_: &Retired| "retired".into()),
+        |game, site| {
+            let [a, b] = pair(game, site);
+            for (worker, x) in [(a, 0), (b, 1)] {
+                game.pin(worker, chunk(x).in_scope("cave"));
+                game[worker].spawn((thing(1, middle(x)), Scope::new("cave")));
+            }
+            game[b].spawn(thing(2, middle(1)));
+            game.run(30);
+            game.commands(a, |commands| commands.retire_container(chunk(1)));
+            game.until(|game| game.take_log(a) == ["retired"]);
+            [a, b]
+                .into_iter()
+                .for_each(|it| game.commands(it, |commands| commands.retire_scope("cave")));
+            game.run(240);
+            assert_eq!([a, b].map(|worker| game.take_log(worker)), [["retired"]; 2]);
+            assert_eq!(site.records(), []);
         },
     );
 }

@@ -64,7 +64,7 @@ impl<E> Session<E> {
             Err(error) => return self.fail_containers(containers, Stage::Leasing, &error),
         };
         for (container, holder) in containers.iter().zip(holders) {
-            let held = Stage::Held(self.containers.last_departure);
+            let held = self.containers.held(container);
             self.containers.set_stage(
                 container,
                 holder.as_ref().map_or(held, |_| Stage::Wanted),
@@ -99,18 +99,32 @@ impl<E> Session<E> {
             return self.lose_lease();
         }
         for container in containers {
-            let Some(state) =
-                self.containers.states.get_mut(&container).filter(|it| it.stage == stage)
-            else {
-                continue;
-            };
-            let held = Stage::Held(self.containers.last_departure);
-            state.stage = if stage == Stage::Leasing { Stage::Wanted } else { held };
-            if state.failure.replace((self.now + RETRY_DELAY, error.clone())).is_none() {
-                tracing::error!("{container} cannot be loaded, and is tried again: {error}");
-                self.events
-                    .push_back(Event::ContainerFailed { container, error: error.clone().into() });
+            if self.containers.stage(&container) == Some(&stage) {
+                let held = self.containers.held(&container);
+                let next = if stage == Stage::Leasing { Stage::Wanted } else { held };
+                self.containers.set_stage(&container, next, self.now);
+                self.note_failure(container, error);
             }
+        }
+    }
+
+    /// A checkpoint has failed, which the containers that entities have left with cannot do without.
+    pub(in crate::session) fn fail_held_containers(&mut self, error: &StoreError) {
+        let saved = self.saved_tick().unwrap_or_default();
+        let is_waiting = |stage: &Stage| matches!(stage, Stage::Held(tick) if *tick > saved);
+        let waiting = self.containers.states.iter().filter(|it| is_waiting(&it.1.stage));
+        for container in Vec::from_iter(waiting.map(|it| it.0.clone())) {
+            self.note_failure(container, error);
+        }
+    }
+
+    fn note_failure(&mut self, container: Container, error: &StoreError) {
+        if let Some(state) = self.containers.states.get_mut(&container)
+            && state.failure.replace((self.now + RETRY_DELAY, error.clone())).is_none()
+        {
+            tracing::error!("{container} cannot be loaded, and is tried again: {error}");
+            self.events
+                .push_back(Event::ContainerFailed { container, error: error.clone().into() });
         }
     }
 
@@ -156,6 +170,7 @@ impl<E> Session<E> {
 
     pub(in crate::session) fn announce_container(&mut self, container: Container, report: Report) {
         self.containers.set_stage(&container, Stage::Loaded, self.now);
+        self.scenes.note_loaded(&container);
         if let Some(state) = self.containers.states.get_mut(&container) {
             (state.failure, state.needed_at) = (None, self.now);
         }
@@ -166,16 +181,14 @@ impl<E> Session<E> {
         self.containers.spawned = 0;
     }
 
-    /// Another world has taken the place of this one, so that all but the root have to be read again.
+    /// Another world has taken the place of this one, so that each has to be loaded again.
     #[cfg(feature = "files")]
     pub(in crate::session) fn reload_containers(&mut self) {
         self.containers.queue.clear();
-        for container in self.containers.states.keys().cloned().collect::<Vec<_>>() {
-            if !container.is_root() {
-                let unloaded = self.has_container(&container).then(|| container.clone());
-                self.events.extend(unloaded.map(Event::ContainerUnloaded));
-                self.containers.set_stage(&container, Stage::Held(crate::Tick(0)), self.now);
-            }
+        for container in Vec::from_iter(self.containers.states.keys().cloned()) {
+            let unloaded = self.has_container(&container).then(|| container.clone());
+            self.events.extend(unloaded.map(Event::ContainerUnloaded));
+            self.containers.set_stage(&container, Stage::Held(crate::Tick(0)), self.now);
         }
     }
 

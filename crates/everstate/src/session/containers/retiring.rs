@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, mem};
 
-use super::Standing;
+use super::{Stage, Standing};
 use crate::{
     Tick,
     archive::{Aim, Selection},
     checkpoint::Parting,
     place::Container,
-    session::{Event, Session},
+    session::{Event, LoadError, Session},
 };
 
 #[derive(Debug)]
@@ -37,12 +37,16 @@ impl Retirement {
 impl<E> Session<E> {
     /// Deletes all that is in a container, loaded or not, in one checkpoint. With the root of a scope,
     /// it does so for the whole scope. Players are displaced, along with what they carry.
-    /// [`Event::Retired`] follows once that is durable.
+    /// [`Event::Retired`] follows once that is durable, or [`Event::ContainerFailed`] if the world closes
+    /// first.
     ///
     /// The public world's root is refused, with a log entry.
     pub fn retire(&mut self, container: &Container) {
-        if !self.is_live_authority() || container.is_root() || container.check().is_err() {
+        if container.is_root() {
             return tracing::error!("{container} cannot be retired");
+        }
+        if !self.accepts(container) {
+            return;
         }
         let step = match container.id().is_empty() {
             true => Step::Surveying,
@@ -89,16 +93,33 @@ impl<E> Session<E> {
                         retirement.step = Step::Saving(self.ledger.tick);
                     }
                 }
-                Step::Saving(tick) => {
-                    let saved =
-                        self.saver.as_ref().map_or(self.ledger.tick, |it| it.saved().next());
-                    if saved > *tick {
-                        self.events.push_back(Event::Retired(retirement.target));
-                        continue;
-                    }
+                Step::Saving(tick) if self.is_durable(*tick) => {
+                    self.events.push_back(Event::Retired(retirement.target));
+                    continue;
                 }
+                Step::Saving(_) => {}
             }
             self.containers.retirements.push(retirement);
         }
+    }
+
+    /// Says what has become of each, as the world closes.
+    pub(in crate::session) fn end_retirements(&mut self) {
+        // The last cut is no tick, and empties nothing.
+        let mut stages = self.containers.states.values().map(|state| &state.stage);
+        let is_cut_short =
+            stages.any(|it| matches!(it, Stage::Emptying { parting: Parting::Retired, .. }));
+        for Retirement { target, step } in mem::take(&mut self.containers.retirements) {
+            self.events.push_back(match step {
+                Step::Saving(tick) if !is_cut_short && self.is_durable(tick) => {
+                    Event::Retired(target)
+                }
+                _ => Event::ContainerFailed { container: target, error: LoadError::NotOpen },
+            });
+        }
+    }
+
+    fn is_durable(&self, tick: Tick) -> bool {
+        self.saver.as_ref().map_or(self.ledger.tick, |saver| saver.saved().next()) > tick
     }
 }

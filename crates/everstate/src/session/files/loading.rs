@@ -7,6 +7,7 @@ use crate::{
     archive::{self, Fetched},
     file::{Done, Header, Job, Label, Loaded},
     ledger::{Presence, Slot},
+    place::Container,
     session::{Event, Report, Session, Sink},
 };
 
@@ -38,10 +39,16 @@ impl<E> Session<E> {
             self.arrive(&slots, sink);
             let spawned = slots.iter().filter(|&&slot| self.ledger.singleton_of(slot).is_none());
             let unreadable = mem::take(&mut loaded.fetched.unreadable);
+            let entities = spawned.map(|&slot| self.ledger.tables.row(slot).handle).collect();
+            if !loaded.fetched.is_copy {
+                let report = Report { restored: slots.len(), ..Report::default() };
+                self.announce_container(Container::root(), report);
+                self.scenes.is_resting = true;
+            }
             self.events.push_back(Event::File(FileEvent::Loaded {
                 path,
                 header: mem::take(&mut loaded.header),
-                entities: spawned.map(|&slot| self.ledger.tables.row(slot).handle).collect(),
+                entities,
                 report: Report { is_new: false, restored: slots.len(), unreadable, notes },
             }));
             self.start(Purpose::Discard, Job::Discard(loaded));
@@ -62,9 +69,10 @@ impl<E> Session<E> {
         self.reload_containers();
         // A scene entity is the level's, and gets its state anew.
         let tables = &self.ledger.tables;
-        let scenes =
-            tables.rows().filter(|it| it.1.marks.persistent && tables.spot(it.0).scene_id != 0);
-        let scenes = Vec::from_iter(scenes.map(|(slot, _)| slot));
+        let is_scene = |slot| tables.spot(slot).scene_id != 0;
+        let fixtures = tables.rows().filter(|it| tables.is_fixture(it.0));
+        let scenes = tables.rows().filter(|it| it.1.marks.persistent && is_scene(it.0));
+        let scenes = Vec::from_iter(fixtures.chain(scenes).map(|(slot, _)| slot));
         let (ledger, tables) = (&self.ledger, &self.ledger.tables);
         let is_saved = |slot: Slot| {
             let row = tables.row(slot);
@@ -73,7 +81,7 @@ impl<E> Session<E> {
         };
         let doomed = tables
             .rows()
-            .filter(|&(slot, _)| tables.spot(slot).scene_id == 0)
+            .filter(|&(slot, _)| !is_scene(slot) && !tables.is_fixture(slot))
             .filter(|&(slot, _)| is_saved(slot) || tables.ancestors(slot).any(is_saved));
         for (slot, handle) in doomed.map(|(slot, row)| (slot, row.handle)).collect::<Vec<_>>() {
             sink.despawn(handle);

@@ -25,6 +25,9 @@ pub(super) struct Note {
     /// Those that it wants for itself.
     #[serde(with = "containers")]
     pub(super) pins: BTreeSet<Container>,
+    /// Those of them that it is to retire, which no pin holds against.
+    #[serde(with = "containers")]
+    pub(super) retires: BTreeSet<Container>,
 }
 
 impl Note {

@@ -1,6 +1,9 @@
 //! Gives containers to other workers, and sends clients after their players.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{Neighbour, Workers, balance};
 use crate::{
@@ -55,13 +58,19 @@ impl<E> Session<E> {
             return;
         };
         let heirs = Vec::from_iter(workers.heirs());
-        let pins = std::collections::BTreeSet::from_iter(self.containers.pins());
+        let pins = BTreeSet::from_iter(self.containers.pins());
+        let doomed = BTreeSet::from_iter(self.containers.doomed());
         let own = self.containers.states.keys().filter(|it| self.standing(it) == Standing::Here);
         let (mut gifts, mut free, mut load) = (Vec::new(), Vec::new(), 0);
         for container in own {
             load += 1;
-            match heirs.iter().find(|(_, heir)| heir.note.pins.contains(container)) {
-                _ if pins.contains(container) && !workers.is_draining() => {}
+            // Of two that retire the same, the first by name does.
+            let retirer = heirs.iter().find(|(name, heir)| {
+                heir.note.retires.contains(container)
+                    && (**name < workers.name || !doomed.contains(container))
+            });
+            match retirer.or(heirs.iter().find(|(_, heir)| heir.note.pins.contains(container))) {
+                _ if pins.contains(container) && retirer.is_none() && !workers.is_draining() => {}
                 Some((name, _)) => gifts.push((container.clone(), Parting::Given((*name).clone()))),
                 None if container.is_root() && !workers.is_draining() => {}
                 None => free.push(container),

@@ -1,0 +1,67 @@
+//! Places that another build saved.
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::record::Record;
+
+use super::{
+    on_disk,
+    players::{enter, inn},
+};
+use crate::fixture::{
+    Disk, Look,
+    land::{self, Roam, chunk, middle, thing},
+    tags,
+};
+
+/// A copy, with one record changed.
+fn edited(disk: &Disk, key: &str, change: impl Fn(&mut Record)) -> Disk {
+    let (copy, mut records) = (Disk::default(), disk.records());
+    records.iter_mut().filter(|record| record.key == key).for_each(change);
+    copy.import(records);
+    copy
+}
+
+#[test]
+fn a_part_that_could_not_be_read_is_still_found_after_its_whole_has_changed_chunks() {
+    let (mut game, disk, server) = on_disk(|_| {});
+    let cart = game[server].spawn(thing(1, middle(0))).id();
+    let wheel = game[server].spawn((thing(2, 1.0), ChildOf(cart))).id();
+    game.step();
+    let key = game.key(server, wheel);
+    game.close(server);
+    let disk = edited(&disk, &key, |it| (it.prefab_id, it.prefab_name) = (0, "newer".into()));
+
+    let server = game.serve(disk.server().places(land::places()));
+    game.pin(server, chunk(0));
+    assert_eq!(tags(&mut game, server), [1]);
+    let cart = game.tagged(server, 1);
+    game.walk(server, cart, middle(1));
+    game.close(server);
+
+    let disk = edited(&disk, &key, |it| (it.prefab_id, it.prefab_name) = (u16::MAX, "".into()));
+    let server = game.serve(disk.server().places(land::places()));
+    game.pin(server, chunk(0));
+    game.pin(server, chunk(1));
+    assert_eq!(tags(&mut game, server), [1, 2]);
+}
+
+#[test]
+fn another_size_of_chunk_keeps_every_position_and_files_what_is_loaded_anew() {
+    let (mut game, disk, server) = on_disk(inn);
+    let (_, player) = enter(&mut game, server);
+    game.walk(server, player, middle(5));
+    game[server].spawn(thing(1, middle(3)));
+    game.close(server);
+    let places = land::places().chunks([64.0, f32::INFINITY, f32::INFINITY]);
+    let server = game.serve(disk.server().places(places));
+    let (_, player) = enter(&mut game, server);
+    assert_eq!(game.x(server, player), middle(5));
+    assert_eq!(game.everstate(server).container(player), Some(chunk(13)));
+
+    game.pin(server, chunk(3));
+    game.run(3);
+    assert_eq!(tags(&mut game, server), [0; 0]);
+    game.pin(server, chunk(8));
+    let rock = game.tagged(server, 1);
+    assert_eq!(game.x(server, rock), middle(3));
+}

@@ -1,0 +1,71 @@
+//! A scene entity as the level placed it, which is what its record is applied to.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Incoming, Ledger, Sink, Slot, Source};
+use crate::{
+    Stateful,
+    place::Motion,
+    schema::{ComponentId, FieldId},
+    value::Cell,
+};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Original {
+    /// The persisted ones.
+    pub(crate) components: BTreeMap<ComponentId, Vec<(FieldId, Cell)>>,
+    pub(crate) motion: Motion,
+    /// Whether the engine's entity has been in play since, and so may differ.
+    pub(crate) is_worn: bool,
+}
+
+impl Ledger {
+    /// Notes a component of a scene entity that has never been in play.
+    pub(super) fn note_original<T: Stateful<E>, E>(
+        &mut self,
+        slot: Slot,
+        component: ComponentId,
+        value: &T,
+    ) {
+        let schema = self.tables.schema.clone();
+        let is_fresh = self.tables.spot(slot).original.as_ref().is_some_and(|it| !it.is_worn);
+        if !is_fresh || !schema.component(component).persist {
+            return;
+        }
+        let fields = schema.component(component).fields().enumerate();
+        let values = fields.filter(|it| schema.field(it.1).persist).filter_map(|(index, field)| {
+            let encoded = self.buffer.encode(|writer| value.write_field(index, writer)).ok()?;
+            Some((field, Cell::new(encoded)))
+        });
+        let values = Vec::from_iter(values);
+        if let Some(original) = &mut self.spot_mut(slot).original {
+            Arc::make_mut(original).components.insert(component, values);
+        }
+    }
+
+    /// Takes back all that play has done to the saved part of a scene entity that is coming into play.
+    pub(crate) fn renew(&mut self, slot: Slot, sink: &mut dyn Sink) {
+        let Some(original) = &mut self.spot_mut(slot).original else {
+            return;
+        };
+        if !original.is_worn {
+            Arc::make_mut(original).is_worn = true;
+            return;
+        }
+        let (original, schema) = (original.clone(), self.tables.schema.clone());
+        let (handle, mut incoming) = (self.tables.row(slot).handle, Incoming::default());
+        sink.set_motion(handle, original.motion.pose, original.motion.velocity);
+        for (id, _) in schema.components().filter(|it| it.1.persist && !it.1.singleton) {
+            let Some(values) = original.components.get(&id) else {
+                sink.remove(handle, id);
+                continue;
+            };
+            for (field, value) in values {
+                incoming.push(*field, value.get().bytes, value.get().links.iter().copied());
+            }
+            if let Err(error) = incoming.insert((self, sink), slot, id, Source::Store) {
+                tracing::error!("a value cannot be read back: {error}");
+            }
+        }
+    }
+}

@@ -28,6 +28,8 @@ const CALM: Duration = Duration::from_secs(1);
 
 pub(crate) struct Crew {
     pub(crate) log: Log,
+    /// The time between frames, on workers and on clients.
+    pub(crate) frame: Duration,
     url: String,
     processes: BTreeMap<&'static str, Process>,
     folder: TempDir,
@@ -43,9 +45,10 @@ impl Drop for Process {
 }
 
 impl Crew {
-    pub(crate) fn start(database: &Server) -> Self {
+    pub(crate) fn start(database: &Server, frame: Duration) -> Self {
         let (log, processes) = Default::default();
-        let mut crew = Self { log, url: database.url(), processes, folder: tempdir().unwrap() };
+        let mut crew =
+            Self { log, frame, url: database.url(), processes, folder: tempdir().unwrap() };
         NAMES.into_iter().for_each(|name| crew.restart(name));
         crew.settle();
         crew
@@ -55,7 +58,8 @@ impl Crew {
     pub(crate) fn restart(&mut self, name: &'static str) {
         self.processes.remove(name);
         let mut command = Command::new(env::current_exe().unwrap());
-        command.args([worker::COMMAND, name, &self.url]).current_dir(self.folder.path());
+        let frame = self.frame.as_nanos().to_string();
+        command.args([worker::COMMAND, name, &self.url, &frame]).current_dir(self.folder.path());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (lines, log) = (BufReader::new(child.stdout.take().unwrap()).lines(), self.log.clone());
         let entries = lines.map_while(Result::ok).filter_map(|line| Entry::parse(&line));

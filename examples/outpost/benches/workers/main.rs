@@ -1,7 +1,7 @@
 //! Measures workers in real time, on a throwaway PostgreSQL server and QUIC on loopback.
 //!
 //! ```sh
-//! cargo bench -p outpost --bench workers [handover] [failover] [idle] [checkpoint]
+//! cargo bench -p outpost --bench workers [handover] [fast-frames] [failover] [idle] [checkpoint]
 //! ```
 //!
 //! It needs Linux. It panics if a coin is missing, or if something that it waits for does not happen.
@@ -25,18 +25,24 @@ mod worker;
 
 #[cfg(target_os = "linux")]
 fn main() {
+    use std::time::Duration;
+
     use everstate_test_postgres::Server;
+    use outpost::cli::FRAME;
 
     let args = Vec::from_iter(std::env::args().skip(1));
-    if let [worker::COMMAND, name, store] = Vec::from_iter(args.iter().map(String::as_str))[..] {
-        return worker::run(name, store);
+    if let [worker::COMMAND, name, store, frame] =
+        Vec::from_iter(args.iter().map(String::as_str))[..]
+    {
+        return worker::run(name, store, Duration::from_nanos(frame.parse().unwrap()));
     }
     // `cargo test --benches` does not pass this.
     if !args.iter().any(|arg| arg == "--bench") {
         return;
     }
     let parts = [
-        ("handover", times::handovers as fn(&Server)),
+        ("handover", (|it| times::handovers(it, FRAME)) as fn(&Server)),
+        ("fast-frames", |it| times::handovers(it, FRAME / 4)),
         ("failover", times::failovers),
         ("idle", cost::idle),
         ("checkpoint", cost::checkpoints),

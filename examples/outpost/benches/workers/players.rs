@@ -1,4 +1,4 @@
-//! Clients, each on a thread of its own at the game's frame rate.
+//! Clients, each on a thread of its own at the workers' frame rate.
 
 use std::{
     sync::{
@@ -12,10 +12,7 @@ use std::{
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
-use outpost::{
-    cli::FRAME,
-    game::{GamePlugin, Land, Player, Travel},
-};
+use outpost::game::{GamePlugin, Land, Player, Travel};
 
 use crate::{
     crew::Crew,
@@ -43,7 +40,7 @@ pub(crate) enum Habit {
 impl Players {
     /// Returns once all have caught up.
     pub(crate) fn join(crew: &Crew, habit: Habit) -> Self {
-        let (is_over, start) = (Arc::new(AtomicBool::new(false)), now());
+        let (is_over, start, frame) = (Arc::new(AtomicBool::new(false)), now(), crew.frame);
         let join = |village| {
             let (is_over, log, endpoint) = (is_over.clone(), crew.log.clone(), crew.endpoint());
             let thread = thread::spawn(move || {
@@ -51,7 +48,7 @@ impl Players {
                 while !is_over.load(Ordering::Relaxed) {
                     let start = Instant::now();
                     app.update();
-                    thread::sleep(FRAME.saturating_sub(start.elapsed()));
+                    thread::sleep(frame.saturating_sub(start.elapsed()));
                 }
             });
             crew.log.time_until(Kind::CaughtUp, &format!("player:{village}"), start);

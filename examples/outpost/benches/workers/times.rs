@@ -3,6 +3,7 @@
 use std::{thread, time::Duration};
 
 use everstate_test_postgres::Server;
+use outpost::cli::FRAME;
 use rustix::process::Signal;
 
 use crate::{
@@ -36,8 +37,8 @@ fn print_row(name: &str, mut times: Vec<Duration>) {
     println!("| {name} | {} | {} |", times.len(), cells.join(" | "));
 }
 
-pub(crate) fn handovers(database: &Server) {
-    let crew = Crew::start(database);
+pub(crate) fn handovers(database: &Server, frame: Duration) {
+    let crew = Crew::start(database, frame);
     let _players = Players::join(&crew, Habit::Roaming);
     crew.settle();
     let (start, busy) = (now(), processor_time(database));
@@ -60,7 +61,7 @@ pub(crate) fn handovers(database: &Server) {
 }
 
 pub(crate) fn failovers(database: &Server) {
-    let mut crew = Crew::start(database);
+    let mut crew = Crew::start(database, FRAME);
     let _players = Players::join(&crew, Habit::Staying);
     print_heading();
     for (fault, signal) in [("SIGKILL", Signal::KILL), ("SIGSTOP", Signal::STOP)] {

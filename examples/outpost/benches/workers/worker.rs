@@ -5,10 +5,7 @@ use std::{io, process, thread, time::Duration};
 use bevy_app::{ScheduleRunnerPlugin, prelude::*};
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
-use outpost::{
-    cli::FRAME,
-    game::{Cart, GamePlugin, Player, with_rules},
-};
+use outpost::game::{Cart, GamePlugin, Player, with_rules};
 
 use crate::log::{Entry, Kind, now};
 
@@ -28,7 +25,7 @@ impl Scribe {
     }
 }
 
-pub(crate) fn run(name: &str, store: &str) {
+pub(crate) fn run(name: &str, store: &str, frame: Duration) {
     // Its input ends with the process that started it.
     thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
@@ -37,7 +34,7 @@ pub(crate) fn run(name: &str, store: &str) {
     let setup = with_rules(WorldSetup::server().store(store).worker(name).listen("127.0.0.1:0"));
     let note_tick = |mut scribe: ResMut<Scribe>| scribe.tick_start = now();
     App::new()
-        .add_plugins((ScheduleRunnerPlugin::run_loop(FRAME), setup, GamePlugin))
+        .add_plugins((ScheduleRunnerPlugin::run_loop(frame), setup, GamePlugin))
         .insert_resource(Scribe { worker: name.to_owned(), tick_start: Duration::ZERO })
         .add_systems(Last, note_tick.before(EverstateSystems::Tick))
         .add_observer(opened)

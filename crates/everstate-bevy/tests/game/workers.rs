@@ -3,6 +3,7 @@
 mod failing;
 mod handing;
 mod players;
+mod races;
 mod sharing;
 
 use bevy_app::App;

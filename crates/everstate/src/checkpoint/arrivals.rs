@@ -69,6 +69,8 @@ impl Arrivals {
             let root = records.remove(&id.0).filter(|it| it.container() == handover.to);
             match root.filter(|root| is_due(root.epoch) && !root.owned) {
                 None => _ = self.received.insert(id.0, id.1),
+                // The level places it, and it finds its handover when it asks for its state.
+                Some(root) if root.scene_id != 0 => {}
                 Some(_) if (fetcher.is_held)(&id.0) => self.has_put_off = true,
                 Some(root) => {
                     roots.push(root);

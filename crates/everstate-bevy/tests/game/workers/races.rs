@@ -1,0 +1,34 @@
+//! Things that happen at about the same time, each of which the simulation once found to go wrong.
+
+use bevy_app::App;
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+
+use super::pair;
+use crate::fixture::{
+    Chest, Look,
+    land::{Roam, chunk, middle, thing},
+    site::on_each_shared_store,
+    tags,
+};
+
+#[test]
+fn a_scene_entity_that_is_handed_over_waits_for_the_level_to_place_it() {
+    let level = |app: &mut App| {
+        app.add_observer(|on: On<ContainerLoaded>, mut commands: Commands| {
+            if on.container == chunk(1) {
+                commands.spawn((thing(7, middle(1)), SceneId(7)));
+            }
+        });
+    };
+    on_each_shared_store(level, |game, site| {
+        let [a, b] = pair(game, site);
+        let door = game.tagged(b, 7);
+        game.edit::<Chest>(b, door).glow = 3;
+        game.commands(b, |commands| commands.release_container(chunk(1)));
+        game.pin(a, chunk(1));
+        game.run(5);
+        assert_eq!((tags(game, a), game.only::<SceneId>(a)), (vec![7], SceneId(7)));
+        assert_eq!(game.only::<Chest>(a).glow, 3);
+    });
+}

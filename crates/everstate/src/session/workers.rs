@@ -165,6 +165,7 @@ impl<E> Session<E> {
     pub(super) fn lose_lease(&mut self) {
         if self.is_live_authority() {
             self.abort(CloseError::LeaseLost);
+            self.finish_drain();
         }
     }
 

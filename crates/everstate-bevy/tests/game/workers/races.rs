@@ -8,7 +8,8 @@ use super::pair;
 use crate::fixture::{
     Chest, Look,
     land::{Roam, chunk, middle, thing},
-    site::on_each_shared_store,
+    log,
+    site::{LEASE, Site, game_on_land, on_each_shared_store},
     tags,
 };
 
@@ -31,4 +32,22 @@ fn a_scene_entity_that_is_handed_over_waits_for_the_level_to_place_it() {
         assert_eq!((tags(game, a), game.only::<SceneId>(a)), (vec![7], SceneId(7)));
         assert_eq!(game.only::<Chest>(a).glow, 3);
     });
+}
+
+#[test]
+fn a_drain_ends_even_if_the_lease_is_lost_or_the_world_is_not_open() {
+    let mut game = game_on_land(1, |app| log(app, |_: &Drained| "drained".into()));
+    let (site, game) = (Site::in_memory(&game), &mut game);
+    let [_, b] = pair(game, &site);
+    site.faults("b").set_failing(true);
+    game.commands(b, |commands| commands.drain());
+    game.run(LEASE.as_secs() as usize * 30);
+    assert_eq!(game.take_log(b), ["drained"]);
+
+    // It goes through every status as it tries to rejoin.
+    for _ in 0..20 {
+        game.commands(b, |commands| commands.drain());
+        game.step();
+        assert_eq!(game.take_log(b), ["drained"]);
+    }
 }

@@ -41,7 +41,8 @@ impl Workers {
 
 impl<E> Session<E> {
     /// Hands every container and every client to the other workers, and takes no more.
-    /// [`Event::Drained`] follows, at once if there is no other worker.
+    /// [`Event::Drained`] follows, at once if there is no other worker or the world is not open, and
+    /// also if the lease is lost meanwhile.
     pub fn drain(&mut self) {
         match &mut self.workers {
             Some(workers) if self.status == Status::Open => {
@@ -143,6 +144,11 @@ impl<E> Session<E> {
                 self.send_to(client, None);
             }
         }
+        self.finish_drain();
+    }
+
+    /// It has nothing left to hand over.
+    pub(super) fn finish_drain(&mut self) {
         if let Some(workers) = self.workers.as_mut().filter(|it| it.drain == Drain::Begun) {
             workers.drain = Drain::Done;
             self.events.push_back(Event::Drained);

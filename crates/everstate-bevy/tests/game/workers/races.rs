@@ -51,3 +51,27 @@ fn a_drain_ends_even_if_the_lease_is_lost_or_the_world_is_not_open() {
         assert_eq!(game.take_log(b), ["drained"]);
     }
 }
+
+#[test]
+fn a_load_by_key_leaves_cargo_alone_whose_carrier_has_just_been_handed_over() {
+    let mut game = game_on_land(1, |_| {});
+    let (site, game) = (Site::in_memory(&game), &mut game);
+    let [a, b] = pair(game, &site);
+    let cart = game[a].spawn(thing(1, middle(0))).id();
+    let sack = game[a].spawn((thing(2, 0.0), Cargo, ChildOf(cart))).id();
+    game.step();
+    let key = game.key(a, sack);
+    game.unload(a, sack);
+    game.save(a);
+
+    // It cannot know that the cart has arrived.
+    site.faults("a").set_losing_replies(true);
+    game.walk(a, cart, middle(1));
+    game.until(|game| tags(game, b) == [1, 2]);
+    let epoch = site.record(&key).epoch;
+    game.commands(a, |commands| commands.load(&key));
+    game.run(10);
+    site.faults("a").set_losing_replies(false);
+    game.run(30);
+    assert_eq!((site.record(&key).epoch, tags(game, a)), (epoch, vec![]));
+}

@@ -1,6 +1,6 @@
 //! Finds one entity by its key, and the place that it is to come back to.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use foldhash::HashSet;
 
@@ -64,11 +64,14 @@ impl Fetcher<'_> {
         if record.scene_id != 0 {
             return Ok(Lookup::Here(held_back(&record.key, Unreadable::Scene)));
         }
-        let (holder, mut passed) = (holder_key(&record).clone(), HashSet::default());
-        let mut is_gone = record.container_id == GONE;
+        let (holder, carriers) = (holder_key(&record).clone(), self.carriers(&record)?);
+        let (mut is_gone, mut passed) = (record.container_id == GONE, 0);
         while !(is_gone || record.carrier_key.is_empty() || (self.is_held)(&record.carrier_key)) {
-            match self.record(&record.carrier_key)?.filter(|it| passed.insert(it.key.clone())) {
-                Some(carrier) => whereabouts::set_down(&mut record, &carrier),
+            match carriers.get(passed) {
+                Some(carrier) => {
+                    whereabouts::set_down(&mut record, carrier);
+                    passed += 1;
+                }
                 None => is_gone = true,
             }
             is_gone |= record.container_id == GONE;
@@ -76,9 +79,15 @@ impl Fetcher<'_> {
         if is_gone {
             whereabouts::displace(&mut record, "", self.geography);
         }
+        let outermost = carriers.last().and_then(Record::container);
+        let is_elsewhere = outermost.is_some_and(|it| !fetch.loaded.contains(&it));
         match record.container().filter(|container| !fetch.loaded.contains(container)) {
             Some(container) => return Ok(Lookup::Away(container)),
-            None if passed.is_empty() => {}
+            // A carrier is still held for a moment after it has become another worker's.
+            None if self.is_worker && !record.carrier_key.is_empty() && is_elsewhere => {
+                return Ok(Lookup::Busy);
+            }
+            None if passed == 0 => {}
             None if !may_set_down => return Ok(Lookup::Stranded),
             None if record.owned => {}
             None => return Ok(Lookup::Here(held_back(&record.key, Unreadable::Parent(holder)))),
@@ -87,7 +96,33 @@ impl Fetcher<'_> {
         let mut batches = vec![Batch { carrier: carrier.to_owned(), ..Batch::of_root(record) }];
         self.descend(&mut batches, true)?;
         let fetched = self.claim(batches)?.remove(0);
-        Ok(Lookup::Here(Fetched { is_displaced: is_gone || !passed.is_empty(), ..fetched }))
+        Ok(Lookup::Here(Fetched { is_displaced: is_gone || passed > 0, ..fetched }))
+    }
+
+    /// What a record hangs from, innermost first, as far as that exists and is no cycle.
+    fn carriers(&mut self, record: &Record) -> Result<Vec<Record>, StoreError> {
+        let (mut carriers, mut keys) = (Vec::new(), Vec::new());
+        let mut next = record.carrier_key.clone();
+        while !next.is_empty() && !keys.contains(&next) {
+            let carrier = self.record(&next)?;
+            let holder = carrier.as_ref().map(|it| holder_key(it).clone()).unwrap_or_default();
+            keys.push(mem::replace(&mut next, holder));
+            carriers.extend(carrier);
+        }
+        // Another worker may have moved one between two reads, so that they never were in this line.
+        if self.is_worker && keys.len() > 1 {
+            let now = self.read(Select::Keys(&keys))?;
+            let is_unmoved = |old: &Record| {
+                now.iter().any(|it| {
+                    (&it.key, holder_key(it), it.container())
+                        == (&old.key, holder_key(old), old.container())
+                })
+            };
+            if now.len() != carriers.len() || !carriers.iter().all(is_unmoved) {
+                return Err(StoreError::Changed(record.key.clone()));
+            }
+        }
+        Ok(carriers)
     }
 
     fn record(&mut self, key: &String) -> Result<Option<Record>, StoreError> {

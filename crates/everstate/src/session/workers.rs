@@ -54,6 +54,8 @@ pub(super) struct Workers {
     wanted: HashSet<Container>,
     drain: sharing::Drain,
     is_mirroring: bool,
+    /// Whether resources were read that it had no use for then, and so has to read again.
+    has_dropped_mirror: bool,
     has_warned_of_mirror: bool,
 }
 
@@ -156,6 +158,7 @@ impl<E> Session<E> {
             wanted: HashSet::default(),
             drain: sharing::Drain::No,
             is_mirroring: false,
+            has_dropped_mirror: false,
             has_warned_of_mirror: false,
         });
         self.want(&Container::root());
@@ -298,7 +301,8 @@ impl<E> Session<E> {
                     "a saved resource was changed on a worker that does not hold the root, and is set back"
                 );
             }
-            let is_whole = self.status == Status::Opening || saver.has_written_mirror;
+            let is_behind = saver.has_written_mirror || workers.has_dropped_mirror;
+            let is_whole = self.status == Status::Opening || is_behind;
             (workers.is_mirroring, saver.has_written_mirror) = (true, false);
             saver.send(Job::Mirror { is_whole });
         }
@@ -316,8 +320,10 @@ impl<E> Session<E> {
         let root = Container::root();
         let holder = workers.holders.get(&root).and_then(|name| workers.others.get(name));
         let is_founded = holder.is_some_and(|holder| holder.note.founded);
+        let is_wanted = self.containers.stage(&root) == Some(&Stage::Wanted);
+        workers.has_dropped_mirror = !is_wanted || fetched.is_err();
         match fetched {
-            _ if self.containers.stage(&root) != Some(&Stage::Wanted) => {}
+            _ if !is_wanted => {}
             Err(error) => tracing::warn!("the resources cannot be read: {error}"),
             Ok(fetched) if self.status == Status::Open => {
                 fetched

@@ -13,6 +13,9 @@ use crate::fixture::{
     tags,
 };
 
+#[derive(Resource, Stateful, Default)]
+struct Weather(#[persist] u32);
+
 #[test]
 fn a_scene_entity_that_is_handed_over_waits_for_the_level_to_place_it() {
     let level = |app: &mut App| {
@@ -74,4 +77,26 @@ fn a_load_by_key_leaves_cargo_alone_whose_carrier_has_just_been_handed_over() {
     site.faults("a").set_losing_replies(false);
     game.run(30);
     assert_eq!((site.record(&key).epoch, tags(game, a)), (epoch, vec![]));
+}
+
+#[test]
+fn a_resource_that_is_read_while_the_root_is_being_leased_still_follows() {
+    let mut game = game_on_land(1, |app| _ = app.init_resource::<Weather>().track::<Weather>());
+    let (site, game) = (Site::in_memory(&game), &mut game);
+    let [a, b, c] = ["a", "b", "c"].map(|name| site.start(game, name));
+    game.set_waits_for_store(b, false);
+    site.faults("b").set_blocked(true);
+    game.run(20);
+    // `b` asks for the root too, behind a read of the resources.
+    game.set_paused(c, true);
+    game.close(a);
+    game.run(3);
+    game.set_paused(c, false);
+    game.until(|game| game.everstate(c).has_container(&Container::root()));
+    game[c].resource_mut::<Weather>().0 = 1;
+    game.save(c);
+    site.faults("b").set_blocked(false);
+    game.set_waits_for_store(b, true);
+    game.run(60);
+    assert_eq!(game[b].resource::<Weather>().0, 1);
 }

@@ -3,10 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    archive::{Fetched, Fetcher, Found},
+    archive::{Fetched, Fetcher, Found, KeyFetch},
     place::Container,
     record::Epoch,
-    store::{Checkpoint, Inbox, Select, StoreError},
+    store::{Checkpoint, Claim, Inbox, Select, StoreError},
 };
 
 #[derive(Debug, Default)]
@@ -17,6 +17,9 @@ pub(super) struct Arrivals {
     received: HashMap<String, Epoch>,
     /// Those whose claim failed, and may have raised their epochs all the same.
     attempted: HashSet<(String, Epoch)>,
+    /// The keys whose load failed, and may have claimed them all the same. Each says whether that
+    /// load was to create its entity.
+    doubted: HashMap<String, bool>,
     /// Whether one waits for its own departure from here to be known to have committed.
     pub(super) has_put_off: bool,
 }
@@ -26,10 +29,15 @@ impl Arrivals {
         if let Found::Containers(containers, Ok(_)) = found {
             self.open.extend(containers.iter().cloned());
         }
-        if !self.attempted.is_empty() {
+        if !self.attempted.is_empty() || !self.doubted.is_empty() {
             let claimed = HashSet::from_iter(found.fetched().iter().flat_map(Fetched::keys));
             self.attempted.retain(|(key, _)| !claimed.contains(key));
+            self.doubted.retain(|key, _| !claimed.contains(key));
         }
+    }
+
+    pub(super) fn doubt(&mut self, fetch: &KeyFetch) {
+        *self.doubted.entry(fetch.key.clone()).or_default() |= fetch.may_create;
     }
 
     /// Has a checkpoint drop the handovers that are finished. It may give up containers.
@@ -47,8 +55,23 @@ impl Arrivals {
         }
     }
 
-    /// Claims each entity that has come, with its cargo.
+    /// Claims each entity that has come, with its cargo. It also claims each key again that a failed load
+    /// may have left claimed with no record, so that the session can give it up.
     pub(super) fn take(&mut self, fetcher: &mut Fetcher<'_>) -> Result<Vec<Fetched>, StoreError> {
+        let mut all = self.take_handovers(fetcher)?;
+        self.doubted.retain(|key, may_create| {
+            let is_due = *may_create && !(fetcher.is_held)(key);
+            match is_due.then(|| fetcher.store.claim(&[Claim::vacant(key)])) {
+                Some(Ok(epochs)) => all.extend(epochs.first().map(|&it| Fetched::vacant(key, it))),
+                Some(Err(StoreError::Backend(_))) => return true,
+                Some(Err(_)) | None => {}
+            }
+            false
+        });
+        Ok(all)
+    }
+
+    fn take_handovers(&mut self, fetcher: &mut Fetcher<'_>) -> Result<Vec<Fetched>, StoreError> {
         let mut handovers = fetcher.store.handovers(Inbox::Leased)?;
         handovers.retain(|it| {
             it.to.as_ref().is_some_and(|to| self.open.contains(to))
@@ -65,7 +88,8 @@ impl Arrivals {
         for handover in handovers {
             let id = (handover.key, handover.epoch);
             // A later epoch says that it has been claimed already, along with its container or by its key.
-            let is_due = |epoch| epoch == id.1 || self.attempted.contains(&id);
+            let is_doubted = self.attempted.contains(&id) || self.doubted.contains_key(&id.0);
+            let is_due = |epoch| epoch == id.1 || is_doubted;
             let root = records.remove(&id.0).filter(|it| it.container() == handover.to);
             match root.filter(|root| is_due(root.epoch) && !root.owned) {
                 None => _ = self.received.insert(id.0, id.1),

@@ -178,6 +178,9 @@ impl Keeper {
                         self.with_fetcher(|it, _| it.by_key(&fetch, true))
                     });
                 }
+                if let Err(StoreError::Backend(_)) = lookup {
+                    self.arrivals.iter_mut().for_each(|arrivals| arrivals.doubt(&fetch));
+                }
                 Found::Key(fetch.key, lookup)
             }
             ask => self.with_fetcher(|fetcher, _| fetcher.answer(ask)),

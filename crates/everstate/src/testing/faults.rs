@@ -18,6 +18,7 @@ use crate::{
 struct State {
     is_failing: bool,
     is_forgetful: bool,
+    is_losing_claims: bool,
     is_blocked: bool,
     are_renewals_failing: bool,
     reads: usize,
@@ -48,6 +49,11 @@ impl Faults {
     /// While this is on, a commit takes effect and then reports a failure, as when a reply is lost.
     pub fn set_losing_replies(&self, is_losing: bool) {
         self.state().is_forgetful = is_losing;
+    }
+
+    /// Like [`set_losing_replies`](Self::set_losing_replies), for claims.
+    pub fn set_losing_claims(&self, is_losing: bool) {
+        self.state().is_losing_claims = is_losing;
     }
 
     /// While this is on, every call waits but a heartbeat's. Turn it off before the session is
@@ -85,6 +91,10 @@ impl Faults {
     }
 }
 
+fn lost_reply() -> StoreError {
+    StoreError::backend("the store's reply was lost, as the test asked")
+}
+
 /// A store that fails or stalls as its [`Faults`] say.
 pub struct FaultyStore {
     store: Box<dyn Store>,
@@ -117,7 +127,8 @@ impl Store for FaultyStore {
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
         self.faults.pass()?;
-        self.store.claim(claims)
+        let epochs = self.store.claim(claims)?;
+        if self.faults.state().is_losing_claims { Err(lost_reply()) } else { Ok(epochs) }
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
@@ -126,10 +137,7 @@ impl Store for FaultyStore {
         let mut state = self.faults.state();
         state.commits += 1;
         state.saves += checkpoint.saves.len();
-        match state.is_forgetful {
-            true => Err(StoreError::backend("the store's reply was lost, as the test asked")),
-            false => Ok(()),
-        }
+        if state.is_forgetful { Err(lost_reply()) } else { Ok(()) }
     }
 
     fn import(

@@ -4,7 +4,7 @@ use bevy_app::App;
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::pair;
+use super::{pair, troubles};
 use crate::fixture::{
     Chest, Look,
     land::{Roam, chunk, middle, thing},
@@ -99,4 +99,46 @@ fn a_resource_that_is_read_while_the_root_is_being_leased_still_follows() {
     game.set_waits_for_store(b, true);
     game.run(60);
     assert_eq!(game[b].resource::<Weather>().0, 1);
+}
+
+#[test]
+fn a_key_whose_claim_had_no_reply_is_soon_free_for_another_worker() {
+    on_each_shared_store(troubles, |game, site| {
+        let [a, b] = pair(game, site);
+        site.faults("a").set_losing_claims(true);
+        game.commands(a, |commands| commands.load_or_spawn("boss", thing(1, middle(0))));
+        game.run(30);
+        site.faults("a").set_losing_claims(false);
+        game.run(30);
+        game.commands(b, |commands| commands.load_or_spawn("boss", thing(2, middle(1))));
+        game.run(3);
+        assert_eq!((tags(game, a), tags(game, b)), (vec![], vec![2]));
+    });
+}
+
+#[test]
+fn an_entity_arrives_though_a_load_by_its_key_has_claimed_it_with_no_reply() {
+    let mut game = game_on_land(1, |_| {});
+    let (site, game) = (Site::in_memory(&game), &mut game);
+    let [a, b] = pair(game, &site);
+    let wolf = game[a].spawn(thing(1, middle(0))).id();
+    game.save(a);
+    let key = game.key(a, wolf);
+
+    // The load waits in line, ahead of the news of the handover.
+    game.set_waits_for_store(b, false);
+    site.faults("b").set_blocked(true);
+    game.commands(b, |commands| commands.count_records(Selection::Scope("".into())));
+    game.run(2);
+    game.commands(b, |commands| commands.load(key));
+    game.step();
+    game.walk(a, wolf, middle(1));
+    game.run(3);
+    site.faults("b").set_losing_claims(true);
+    site.faults("b").set_blocked(false);
+    game.set_waits_for_store(b, true);
+    game.step();
+    site.faults("b").set_losing_claims(false);
+    game.run(30);
+    assert_eq!(tags(game, b), [1]);
 }

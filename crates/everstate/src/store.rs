@@ -14,7 +14,8 @@ pub use workers::{Handover, Heartbeat, Inbox, Joining, Member, News, Roster};
 
 use crate::{
     place::Container,
-    record::{Epoch, Record},
+    record::{Epoch, Record, SCENE_PREFIX},
+    schema::SINGLETON_PREFIX,
 };
 
 /// One writer's connection to a set of records.
@@ -94,8 +95,8 @@ pub trait Store: Send + 'static {
     ///
     /// Fails with [`StoreError::Changed`] if a key is no longer as the caller read it, and with
     /// [`StoreError::LastEpoch`] if its epoch cannot be raised. A key with no record that another
-    /// live worker has claimed gives [`StoreError::Held`], unless it starts with `scene:`, since the
-    /// lease on a scene entity's container decides who has it.
+    /// live worker has claimed gives [`StoreError::Held`], unless it starts with `scene:` or
+    /// `resource:`, since the lease on its container decides who has such an entity.
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError>;
 
     /// Writes a checkpoint. The store sets the `version` and `saved_at` of each record.
@@ -228,13 +229,18 @@ impl<'a> Claim<'a> {
     ///
     /// # Errors
     ///
-    /// Fails with [`StoreError::Held`], unless the key is a scene entity's.
+    /// Fails with [`StoreError::Held`], unless the key is a scene entity's or a resource's.
     pub fn yield_to(&self, worker: &str) -> Result<(), StoreError> {
-        match self.key.starts_with("scene:") {
+        match goes_with_lease(self.key) {
             true => Ok(()),
             false => Err(StoreError::Held { key: self.key.to_owned(), worker: worker.to_owned() }),
         }
     }
+}
+
+/// Whether a key is for the holder of its container to claim, whoever else has.
+pub(crate) fn goes_with_lease(key: &str) -> bool {
+    key.starts_with(SCENE_PREFIX) || key.starts_with(SINGLETON_PREFIX)
 }
 
 /// Everything that changed up to one tick. No key is in it twice.

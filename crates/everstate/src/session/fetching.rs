@@ -6,8 +6,7 @@ use super::{CloseError, Event, Session, Sink, Status};
 use crate::{
     archive::{Ask, Fetched, Fetcher, Found},
     checkpoint::{Job, Outcome, Reply},
-    record::SCENE_PREFIX,
-    store::{Checkpoint, Store, StoreError},
+    store::{Checkpoint, Store, StoreError, goes_with_lease},
 };
 
 impl<E> Session<E> {
@@ -61,7 +60,7 @@ impl<E> Session<E> {
         let Some(saver) = &mut self.saver else {
             return;
         };
-        for (key, epoch) in fetched.vacant.iter().filter(|it| !it.0.starts_with(SCENE_PREFIX)) {
+        for (key, epoch) in fetched.vacant.iter().filter(|it| !goes_with_lease(&it.0)) {
             if !self.ledger.is_present(key) && !saver.is_parked(key) {
                 saver.abandon((self.now, self.ledger.tick), key, *epoch);
             }

@@ -101,7 +101,7 @@ fn a_number_commits_once(world: &mut World<'_>) {
 
 fn a_vacant_claim_is_held_while_its_worker_lives(world: &mut World<'_>) {
     let [mut a, mut b] = world.join(["a", "b"]);
-    for key in ["player", "player", "saved", "deleted", "scene:1"] {
+    for key in ["player", "player", "saved", "deleted", "scene:1", "resource:A"] {
         a.claim(key).unwrap();
     }
     let held = b.store.claim(&[Claim::vacant("other"), Claim::vacant("player")]);
@@ -110,8 +110,8 @@ fn a_vacant_claim_is_held_while_its_worker_lives(world: &mut World<'_>) {
 
     a.store.commit(&checkpoint(&[record("saved", 1)], &[("deleted", 1)])).unwrap();
     assert!(matches!(b.store.claim(&[Claim::vacant("saved")]), Err(StoreError::Changed(_))));
-    let epochs = ["other", "saved", "deleted", "scene:1"].map(|key| b.claim(key).unwrap());
-    assert_eq!(epochs, [1, 2, 2, 2]);
+    let keys = ["other", "saved", "deleted", "scene:1", "resource:A"];
+    assert_eq!(keys.map(|key| b.claim(key).unwrap()), [1, 2, 2, 2, 2]);
     world.outlive(&mut b);
     assert_eq!(b.claim("player").unwrap(), 3);
 }

@@ -55,6 +55,9 @@ pub(crate) struct Fetcher<'a> {
     pub(crate) geography: &'a Places,
     /// Whether this process has an entity already, so that its record is out of date.
     pub(crate) is_held: &'a dyn Fn(&str) -> bool,
+    /// Whether it has let go of one that it still holds, so that its record may be another worker's
+    /// work. What carries such an entity fails to load with [`StoreError::Changed`].
+    pub(crate) is_leaving: &'a dyn Fn(&str) -> bool,
     /// Whether records may have handovers.
     pub(crate) is_worker: bool,
 }
@@ -232,6 +235,9 @@ impl Fetcher<'_> {
                 let Some(&index) = home.filter(|_| !homes.contains_key(&record.key)) else {
                     continue;
                 };
+                if (self.is_leaving)(&record.key) {
+                    return Err(StoreError::Changed(record.key));
+                }
                 if record.scene_id != 0 || (self.is_held)(&record.key) {
                     batches[index].away.insert(record.key);
                     continue;

@@ -103,7 +103,9 @@ impl Arrivals {
             }
         }
         self.attempted.extend(taken.iter().cloned());
-        let arrived = fetcher.families(roots)?;
+        let arrived = fetcher.families(roots);
+        self.has_put_off |= matches!(arrived, Err(StoreError::Changed(_)));
+        let arrived = arrived?;
         self.attempted.clear();
         self.received.extend(taken);
         Ok(arrived)

@@ -45,6 +45,8 @@ struct Keeper {
     /// The entities that the session has, in play or on their way in or out. To claim one of them
     /// again would make its next save stale.
     held: HashSet<Key>,
+    /// Those of them that a worker's last cut has taken out of play.
+    leaving: HashSet<Key>,
     failed: Option<Pending>,
     checkpoints: u64,
     /// Left since the last purge. It starts full, for those of earlier sessions.
@@ -74,6 +76,7 @@ pub(super) fn run(charge: Charge, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
         geography,
         encoder,
         held: HashSet::default(),
+        leaving: HashSet::default(),
         failed: None,
         checkpoints: 0,
         tombstones: PURGE_AFTER,
@@ -110,7 +113,10 @@ impl Keeper {
             }
             Job::Read(reading) => Reply::Read(reading.run(&mut *self.store)),
             Job::Forget(keys) => {
-                keys.iter().for_each(|key| _ = self.held.remove(&Key::parse(key)));
+                for key in keys.iter().map(|key| Key::parse(key)) {
+                    self.held.remove(&key);
+                    self.leaving.remove(&key);
+                }
                 match self.arrivals.as_ref().is_some_and(|arrivals| arrivals.has_put_off) {
                     true => self.look(),
                     false => Reply::Nothing,
@@ -156,6 +162,7 @@ impl Keeper {
             schema: &self.schema,
             geography: &self.geography,
             is_held: &|key| self.held.contains(&Key::parse(key)),
+            is_leaving: &|key| !self.leaving.is_empty() && self.leaving.contains(&Key::parse(key)),
             is_worker: self.arrivals.is_some(),
         };
         work(&mut fetcher, self.arrivals.as_mut())
@@ -197,8 +204,11 @@ impl Keeper {
     /// After a failure, the next heartbeat has it look again.
     fn look(&mut self) -> Reply {
         let arrived = self.take_arrivals();
-        let arrived =
-            arrived.inspect_err(|error| tracing::warn!("handovers cannot be read: {error}"));
+        if let Err(error) = &arrived
+            && !matches!(error, StoreError::Changed(_))
+        {
+            tracing::warn!("handovers cannot be read: {error}");
+        }
         Reply::Found(arrived.into_iter().collect())
     }
 
@@ -216,6 +226,8 @@ impl Keeper {
             self.checkpoints += 1;
             checkpoint.number = self.checkpoints;
             arrivals.add_to(&mut checkpoint);
+            let parked = checkpoint.saves[upheaval.in_play..].iter();
+            self.leaving = parked.map(|record| Key::parse(&record.key)).collect();
         }
         Ok(Pending { checkpoint, upheaval, borrowed: Vec::new() })
     }

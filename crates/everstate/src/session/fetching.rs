@@ -17,6 +17,7 @@ impl<E> Session<E> {
                 schema: &self.ledger.tables.schema,
                 geography: &self.ledger.tables.geography,
                 is_held: &|key| self.ledger.is_present(key),
+                is_leaving: &|_| false,
                 is_worker: false,
             };
             return self.found.push_back(fetcher.answer(ask));
@@ -53,6 +54,11 @@ impl<E> Session<E> {
                 Found::Arrivals(all) => self.take_arrivals(all, sink),
             }
         }
+    }
+
+    /// Whether a fetch has only met an entity that is between workers, and is to be made again.
+    pub(super) fn is_too_early(&self, error: &StoreError) -> bool {
+        self.workers.is_some() && matches!(error, StoreError::Changed(_))
     }
 
     /// Lets go of whatever was claimed for a fetch and has not come into play.

@@ -7,7 +7,7 @@ use everstate_bevy::prelude::*;
 use super::{pair, troubles};
 use crate::fixture::{
     Chest, Look,
-    land::{Roam, chunk, middle, thing},
+    land::{Roam, at, chunk, middle, thing},
     log,
     site::{LEASE, Site, game_on_land, on_each_shared_store},
     tags,
@@ -141,4 +141,29 @@ fn an_entity_arrives_though_a_load_by_its_key_has_claimed_it_with_no_reply() {
     site.faults("b").set_losing_claims(false);
     game.run(30);
     assert_eq!(tags(game, b), [1]);
+}
+
+#[test]
+fn cargo_arrives_with_its_carrier_before_its_own_departure_is_known_to_have_committed() {
+    // It comes back by a handover, or in a container that is loaded.
+    for x in [0, 5] {
+        on_each_shared_store(troubles, |game, site| {
+            let [a, b] = pair(game, site);
+            let sack = game[a].spawn(thing(1, middle(0))).id();
+            let cart = game[b].spawn(thing(2, middle(1))).id();
+            game.save(a);
+            site.faults("a").set_losing_replies(true);
+            game.walk(a, sack, middle(1));
+            game.until(|game| tags(game, b) == [1, 2]);
+            let sack = game.tagged(b, 1);
+            game[b].entity_mut(sack).insert((Cargo, ChildOf(cart), at(0.0)));
+            game.walk(b, cart, middle(x));
+            game.run(3);
+            game.commands(a, |commands| commands.pin_container(chunk(x)));
+            game.run(30);
+            site.faults("a").set_losing_replies(false);
+            game.until(|game| !tags(game, a).is_empty());
+            assert_eq!((tags(game, a), game.carrier(a, 1)), (vec![1, 2], Some(2)));
+        });
+    }
 }

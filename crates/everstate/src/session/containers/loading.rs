@@ -4,6 +4,7 @@ use std::{mem, time::Duration};
 
 use super::Stage;
 use crate::{
+    Tick,
     archive::{Ask, Fetched},
     checkpoint::Job,
     place::Container,
@@ -84,6 +85,17 @@ impl<E> Session<E> {
         self.containers.is_reading = false;
         let all = match fetched {
             Ok(all) => all,
+            Err(error) if self.is_too_early(&error) => {
+                // One that is opening takes no cuts, and has let go of nothing.
+                let is_open = self.status == Status::Open;
+                let held = Stage::Held(if is_open { self.ledger.tick } else { Tick(0) });
+                for container in containers {
+                    if self.containers.stage(&container) == Some(&Stage::Reading) {
+                        self.containers.set_stage(&container, held.clone(), self.now);
+                    }
+                }
+                return;
+            }
             Err(error) => return self.fail_containers(containers, Stage::Reading, &error),
         };
         for (container, fetched) in containers.into_iter().zip(all) {
@@ -188,7 +200,7 @@ impl<E> Session<E> {
         for container in Vec::from_iter(self.containers.states.keys().cloned()) {
             let unloaded = self.has_container(&container).then(|| container.clone());
             self.events.extend(unloaded.map(Event::ContainerUnloaded));
-            self.containers.set_stage(&container, Stage::Held(crate::Tick(0)), self.now);
+            self.containers.set_stage(&container, Stage::Held(Tick(0)), self.now);
         }
     }
 

@@ -1,13 +1,13 @@
 //! Things that happen at about the same time, each of which the simulation once found to go wrong.
 
-use bevy_app::App;
+use bevy_app::{App, Update};
 use bevy_ecs::prelude::*;
-use everstate_bevy::prelude::*;
+use everstate_bevy::{prelude::*, testing::TestGame};
 
 use super::{pair, troubles};
 use crate::fixture::{
     Chest, Look,
-    land::{Roam, at, chunk, middle, thing},
+    land::{IDLE_TIME, Roam, at, chunk, middle, thing},
     log,
     site::{LEASE, Site, game_on_land, on_each_shared_store},
     tags,
@@ -165,5 +165,24 @@ fn cargo_arrives_with_its_carrier_before_its_own_departure_is_known_to_have_comm
             game.until(|game| !tags(game, a).is_empty());
             assert_eq!((tags(game, a), game.carrier(a, 1)), (vec![1, 2], Some(2)));
         });
+    }
+}
+
+#[test]
+fn what_arrives_just_as_its_container_falls_idle_is_there_if_that_is_needed_again() {
+    let idle = IDLE_TIME.div_duration_f32(TestGame::STEP) as usize;
+    for steps in idle - 8..idle + 10 {
+        let mut game = game_on_land(1, |_| {});
+        let (site, game) = (Site::in_memory(&game), &mut game);
+        let [a, b] = pair(game, &site);
+        let wolf = game[b].spawn(thing(1, middle(1))).id();
+        game.commands(a, |commands| commands.release_container(chunk(0)));
+        game.run(steps);
+        game.walk(b, wolf, middle(0));
+        game.step();
+        // This needs it once the frame has received what has come.
+        game.app(a).add_systems(Update, |mut commands: Commands| commands.pin_container(chunk(0)));
+        game.run(30);
+        assert_eq!(tags(game, a), [1], "after {steps} steps");
     }
 }

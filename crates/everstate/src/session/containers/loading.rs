@@ -209,9 +209,12 @@ impl<E> Session<E> {
         for mut fetched in all {
             let container = fetched.records.first().map(|root| root.container());
             let stage = container.as_ref().and_then(|container| self.containers.stage(container));
-            if self.status == Status::Open && matches!(stage, Some(Stage::Reading | Stage::Loaded))
-            {
+            // One that is being emptied may yet be needed again. If not, they leave with the rest.
+            let is_emptying = matches!(stage, Some(Stage::Emptying { .. }));
+            let is_here = is_emptying || matches!(stage, Some(Stage::Reading | Stage::Loaded));
+            if self.status == Status::Open && is_here {
                 let (slots, _) = self.restore(&fetched, sink);
+                self.placing.strays.extend(slots.first().filter(|_| is_emptying));
                 self.arrive(&slots, sink);
             }
             self.forget_unused(&fetched);

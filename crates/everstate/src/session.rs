@@ -238,7 +238,8 @@ impl<E> Session<E> {
         self.ledger.collect_stand_ins(sink);
         self.replicate(now, false);
         for (client, container) in &travellers.clients {
-            self.send_to(*client, self.holder_of(container).cloned().as_deref());
+            let worker = self.holder_of(container).cloned();
+            self.send_to(*client, worker.as_deref(), workers::Errand::WithPlayer);
         }
         #[cfg(feature = "files")]
         self.cut_files(now, false);

@@ -20,7 +20,7 @@ pub(super) struct Clients {
     pub(super) checks_logins: bool,
     /// The last of an earlier session.
     pub(super) predecessor: Option<ClientId>,
-    /// Those to admit without asking the game, each with its account and when it showed a pass.
+    /// Those to admit without asking the game, each with its account and the end of its pass's stay.
     unchecked: Vec<(ClientId, String, Option<Duration>)>,
     pub(super) moving: Moving,
     /// Of those that are in, but for the empty one.
@@ -184,7 +184,11 @@ impl<E> Session<E> {
             match notice {
                 Notice::Knocked { client, login, pass, at } => {
                     match self.clients.moving.take_pass(&pass, at) {
-                        Some(account) => self.clients.unchecked.push((client, account, Some(at))),
+                        Some((account, stay)) => self.clients.unchecked.push((
+                            client,
+                            account,
+                            Some(at.saturating_add(stay)),
+                        )),
                         None if self.clients.checks_logins => {
                             self.events.push_back(Event::LoginRequested { client, login })
                         }
@@ -219,9 +223,9 @@ impl<E> Session<E> {
             }
         }
         // Admitting makes notices of its own, which have to come after all of these.
-        for (client, account, passed_at) in mem::take(&mut self.clients.unchecked) {
-            if let Some((server, at)) = self.server.as_mut().zip(passed_at) {
-                server.note_pass(client, at);
+        for (client, account, stays_until) in mem::take(&mut self.clients.unchecked) {
+            if let Some((server, until)) = self.server.as_mut().zip(stays_until) {
+                server.note_pass(client, until);
             }
             self.admit(client, &account);
         }

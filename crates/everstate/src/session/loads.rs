@@ -4,7 +4,7 @@ use std::{any::Any, mem};
 
 use foldhash::HashMap;
 
-use super::{Event, LoadError, Marks, Report, Session, Sink};
+use super::{Event, LoadError, Marks, Report, Session, Sink, workers::Errand};
 use crate::{
     ClientId, Handle,
     archive::{Ask, Fetched, KeyFetch, Lookup},
@@ -154,7 +154,7 @@ impl<E> Session<E> {
     fn refer(&mut self, load: Load, worker: String) {
         match load.client {
             Some(client) if !self.can_send(client, &worker) => return self.loads.asked.push(load),
-            Some(client) => self.send_to(client, Some(&worker)),
+            Some(client) => self.send_to(client, Some(&worker), Errand::Alone),
             None => {}
         }
         self.refuse(load, LoadError::Elsewhere(worker));

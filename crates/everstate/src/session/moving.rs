@@ -24,8 +24,8 @@ pub(super) struct Moving {
 }
 
 impl Moving {
-    /// The account that a pass is good for. It is good once.
-    pub(super) fn take_pass(&mut self, pass: &[u8], now: Duration) -> Option<String> {
+    /// The account that a pass is good for, and the stay that it asks for. It is good once.
+    pub(super) fn take_pass(&mut self, pass: &[u8], now: Duration) -> Option<(String, Duration)> {
         self.turnstile.take(pass, self.store_time(now)?)
     }
 
@@ -88,26 +88,27 @@ impl<E> Session<E> {
         self.tell_of_neighbours();
     }
 
-    /// Sends a client that is in to the server with this address and secret. Messages that wait for
-    /// the next tick do not reach it. One that has been kicked stays so.
+    /// Sends a client that is in to the server with this address and secret, which does not send it on
+    /// for `stay`. Messages that wait for the next tick do not reach it. One that has been kicked stays so.
     pub(super) fn move_client(
         &mut self,
         client: ClientId,
         address: &str,
         secret: &Secret,
+        stay: Duration,
         now: Duration,
     ) {
         let address = if address == self.address() { "" } else { address };
         let store_time = self.clients.moving.store_time(now);
         if let Some(server) = self.server.as_mut().filter(|_| !self.clients.is_kicked(client)) {
-            server.move_client(client, address, |account| secret.pass(account, store_time?));
+            server.move_client(client, address, |account| secret.pass(account, stay, store_time?));
             self.take_notices();
         }
     }
 
-    /// When a client that is in was admitted, if that was by a pass.
-    pub(super) fn moved_here_at(&self, client: ClientId) -> Option<Duration> {
-        self.server.as_ref()?.moved_here_at(client)
+    /// Until when a client that is in is not to be sent on, if it was admitted by a pass.
+    pub(super) fn stays_until(&self, client: ClientId) -> Option<Duration> {
+        self.server.as_ref()?.stays_until(client)
     }
 
     pub(super) fn tell_of_neighbours(&mut self) {

@@ -9,6 +9,7 @@ use std::{collections::BTreeMap, time::Duration};
 use foldhash::{HashMap, HashSet};
 
 use self::note::Note;
+pub(super) use self::sharing::Errand;
 use super::{CloseError, Event, Report, Session, Sink, Status, containers::Stage};
 use crate::{
     Tick,

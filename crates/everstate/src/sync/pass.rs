@@ -1,7 +1,7 @@
 //! A pass: one server's word to another that a client has logged in.
 //!
 //! ```text
-//! pass: HMAC-SHA-256 of the rest | 16 bytes of nonce | expiry in ms, 8 bytes | the account
+//! pass: HMAC-SHA-256 of the rest | 16 bytes of nonce | expiry in ms, 8 bytes | stay in ms, 8 bytes | the account
 //! ```
 
 use std::{collections::BTreeSet, fmt, time::Duration};
@@ -19,7 +19,7 @@ const LIFETIME: Duration = Duration::from_secs(30);
 /// How many used passes are remembered.
 const MAX_USED: usize = 1 << 16;
 
-pub(super) const MAX_PASS_SIZE: usize = 32 + 16 + 8 + MAX_LOGIN_SIZE;
+pub(super) const MAX_PASS_SIZE: usize = 32 + 16 + 8 + 8 + MAX_LOGIN_SIZE;
 
 /// Whoever knows a server's secret can let clients into it.
 #[derive(Clone, PartialEq, Eq)]
@@ -30,10 +30,17 @@ impl Secret {
         Self(random())
     }
 
-    /// An account that is longer than a login can be gets none.
-    pub(crate) fn pass(&self, account: &str, store_time: Duration) -> Option<Vec<u8>> {
+    /// `stay` is how long the server is to keep the client before it sends it on. An account that is
+    /// longer than a login can be gets none.
+    pub(crate) fn pass(
+        &self,
+        account: &str,
+        stay: Duration,
+        store_time: Duration,
+    ) -> Option<Vec<u8>> {
         let expiry = millis(store_time.saturating_add(LIFETIME)).to_le_bytes();
-        let body = [&random::<16>()[..], &expiry, account.as_bytes()].concat();
+        let stay = millis(stay).to_le_bytes();
+        let body = [&random::<16>()[..], &expiry, &stay, account.as_bytes()].concat();
         let pass = [&self.mac(&body).finalize().into_bytes()[..], &body].concat();
         (pass.len() <= MAX_PASS_SIZE).then_some(pass)
     }
@@ -82,12 +89,13 @@ impl Default for Turnstile {
 }
 
 impl Turnstile {
-    /// Gives the account, if the pass is for this server, in date and unused.
-    pub(crate) fn take(&mut self, pass: &[u8], store_time: Duration) -> Option<String> {
+    /// Gives the account and the stay, if the pass is for this server, in date and unused.
+    pub(crate) fn take(&mut self, pass: &[u8], store_time: Duration) -> Option<(String, Duration)> {
         let (tag, body) = pass.split_first_chunk::<32>()?;
         self.secret.mac(body).verify_slice(tag).ok()?;
         let (&nonce, rest) = body.split_first_chunk()?;
-        let (&expiry, account) = rest.split_first_chunk()?;
+        let (&expiry, rest) = rest.split_first_chunk()?;
+        let (&stay, account) = rest.split_first_chunk()?;
         let (expiry, now) = (u64::from_le_bytes(expiry), millis(store_time));
         if expiry <= now.max(self.forgotten) || !self.used.insert((expiry, nonce)) {
             return None;
@@ -98,7 +106,8 @@ impl Turnstile {
             self.used.pop_first();
             self.forgotten = oldest;
         }
-        String::from_utf8(account.to_vec()).ok()
+        let stay = Duration::from_millis(u64::from_le_bytes(stay));
+        Some((String::from_utf8(account.to_vec()).ok()?, stay))
     }
 }
 
@@ -117,25 +126,26 @@ mod tests {
     use super::*;
 
     const NOON: Duration = Duration::from_secs(43_200);
+    const STAY: Duration = Duration::from_millis(250);
 
     #[test]
     fn a_pass_that_is_altered_or_cut_is_not_taken() {
         let mut turnstile = Turnstile::default();
-        let pass = turnstile.secret.pass("alice", NOON).unwrap();
+        let pass = turnstile.secret.pass("alice", STAY, NOON).unwrap();
         for index in 0..pass.len() {
             let mut forged = pass.clone();
             forged[index] ^= 1;
             assert_eq!(turnstile.take(&forged, NOON), None);
             assert_eq!(turnstile.take(&pass[..index], NOON), None);
         }
-        assert_eq!(turnstile.take(&pass, NOON).as_deref(), Some("alice"));
+        assert_eq!(turnstile.take(&pass, NOON), Some(("alice".to_owned(), STAY)));
     }
 
     #[test]
     fn a_forgotten_pass_stays_used_when_the_clock_steps_back() {
         let mut turnstile = Turnstile::default();
         let times = [NOON, NOON + 2 * LIFETIME];
-        let passes = times.map(|time| turnstile.secret.pass("alice", time).unwrap());
+        let passes = times.map(|time| turnstile.secret.pass("alice", STAY, time).unwrap());
         assert!(passes.iter().zip(times).all(|(pass, time)| turnstile.take(pass, time).is_some()));
         assert_eq!(turnstile.used.len(), 1);
         assert_eq!(turnstile.take(&passes[0], NOON), None);
@@ -145,7 +155,7 @@ mod tests {
     fn a_full_memory_does_not_grow_or_let_a_pass_in_twice() {
         let mut turnstile = Turnstile::default();
         turnstile.used.extend((0..MAX_USED as u64).map(|it| (u64::MAX - it, [0; 16])));
-        let pass = turnstile.secret.pass("alice", NOON).unwrap();
+        let pass = turnstile.secret.pass("alice", STAY, NOON).unwrap();
         assert!(turnstile.take(&pass, NOON).is_some());
         assert_eq!((turnstile.used.len(), turnstile.take(&pass, NOON)), (MAX_USED, None));
     }

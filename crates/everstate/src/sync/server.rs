@@ -40,8 +40,8 @@ struct Peer {
     client: ClientId,
     stage: Stage,
     account: String,
-    /// When it was admitted, if that was by a pass.
-    moved_here_at: Option<Duration>,
+    /// Until when it is not to be sent on, if it was admitted by a pass.
+    stays_until: Option<Duration>,
     channel: Channel,
     guard: Guard,
     supply: Supply,

@@ -36,7 +36,7 @@ fn a_move_keeps_the_entity_and_the_account() {
     assert_eq!(rig.servers[1].log(), ["in: alice"]);
     let server = &rig.servers[1];
     let client = server.session.clients().next().unwrap();
-    assert_eq!(server.session.moved_here_at(client), Some(server.epoch + rig.network.now() - STEP));
+    assert_eq!(server.session.stays_until(client), Some(server.epoch + rig.network.now() - STEP));
 }
 
 #[test]
@@ -174,7 +174,7 @@ fn a_pass_that_is_expired_forged_or_for_another_server_falls_back_to_the_login()
         assert_eq!(rig.client.log(), ["Moved", "CaughtUp"]);
         assert_eq!(rig.servers[1].log(), ["login", "in: alice"]);
         let session = &rig.servers[1].session;
-        assert_eq!(session.moved_here_at(session.clients().next().unwrap()), None);
+        assert_eq!(session.stays_until(session.clients().next().unwrap()), None);
     }
 }
 

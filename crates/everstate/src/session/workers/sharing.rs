@@ -16,8 +16,26 @@ use crate::{
     },
 };
 
-/// A client can be here before the checkpoint that brings its player. It is not sent on for this long.
-const ARRIVAL_TIME: Duration = Duration::from_secs(1);
+/// Why a client is sent to another worker.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::session) enum Errand {
+    /// Its player is being handed over.
+    WithPlayer,
+    /// Its player is thought to be there, or it has none.
+    Alone,
+}
+
+impl Errand {
+    /// How long that worker keeps it before sending it on.
+    fn stay(self) -> Duration {
+        match self {
+            // It can be there before the checkpoint that brings its player.
+            Self::WithPlayer => Duration::from_secs(1),
+            // Two workers whose rosters differ must not use up its hops between them.
+            Self::Alone => Duration::from_millis(150),
+        }
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Drain {
@@ -141,7 +159,7 @@ impl<E> Session<E> {
                 return;
             }
             for client in Vec::from_iter(self.clients()) {
-                self.send_to(client, None);
+                self.send_to(client, None, Errand::Alone);
             }
         }
         self.finish_drain();
@@ -169,14 +187,19 @@ impl<E> Session<E> {
 
     /// Whether a client whose player is with this worker is to be sent there now.
     pub(in crate::session) fn can_send(&self, client: ClientId, worker: &str) -> bool {
-        let is_new = self.moved_here_at(client).is_some_and(|at| self.now < at + ARRIVAL_TIME);
+        let is_new = self.stays_until(client).is_some_and(|until| self.now < until);
         let neighbour = self.workers.as_ref().and_then(|workers| workers.others.get(worker));
         !is_new && neighbour.is_some_and(|it| it.note.open && !it.is_late)
     }
 
     /// Sends a client to a worker. With none, or one that may be dead, it goes to any that takes clients,
     /// and waits there for its player's container to have a holder.
-    pub(in crate::session) fn send_to(&mut self, client: ClientId, worker: Option<&str>) {
+    pub(in crate::session) fn send_to(
+        &mut self,
+        client: ClientId,
+        worker: Option<&str>,
+        errand: Errand,
+    ) {
         let Some(workers) = &self.workers else {
             return;
         };
@@ -189,7 +212,7 @@ impl<E> Session<E> {
             None => (self.address().to_owned(), Some(self.secret().clone())),
         };
         match secret.filter(|_| !address.is_empty()) {
-            Some(secret) => self.move_client(client, &address, &secret, self.now),
+            Some(secret) => self.move_client(client, &address, &secret, errand.stay(), self.now),
             None => self.disconnect(client, "its player is with a worker that takes no clients"),
         }
     }

@@ -138,10 +138,10 @@ impl Server {
         channel.peer_stamp = Some(Stamp::NONE);
         channel.set_budget(self.limits.bandwidth, now);
         let (client, guard) = (self.last_client, Guard::new(&self.limits, now));
-        let (account, moved_here_at, supply) = (String::new(), None, Supply::default());
+        let (account, stays_until, supply) = (String::new(), None, Supply::default());
         self.peers.insert(
             id,
-            Peer { client, stage: Stage::Greeting, account, moved_here_at, channel, guard, supply },
+            Peer { client, stage: Stage::Greeting, account, stays_until, channel, guard, supply },
         );
     }
 

@@ -51,13 +51,13 @@ impl Server {
         self.transport.flush();
     }
 
-    pub(crate) fn note_pass(&mut self, client: ClientId, now: Duration) {
+    pub(crate) fn note_pass(&mut self, client: ClientId, stays_until: Duration) {
         if let Some(peer) = self.connections.get(&client).and_then(|id| self.peers.get_mut(id)) {
-            peer.moved_here_at = Some(now);
+            peer.stays_until = Some(stays_until);
         }
     }
 
-    pub(crate) fn moved_here_at(&self, client: ClientId) -> Option<Duration> {
-        self.peer(client)?.moved_here_at
+    pub(crate) fn stays_until(&self, client: ClientId) -> Option<Duration> {
+        self.peer(client)?.stays_until
     }
 }

@@ -159,7 +159,7 @@ impl Node {
             Event::ClientConnected { client, account } => {
                 match &self.sends_on {
                     Some((address, secret)) => {
-                        self.session.move_client(client, address, secret, now)
+                        self.session.move_client(client, address, secret, Duration::ZERO, now)
                     }
                     None if !self.loads_players => {}
                     None => self.session.load(
@@ -244,6 +244,6 @@ impl Rig {
     pub(super) fn send_with(&mut self, from: usize, address: &str, secret: &super::Secret) {
         let Node { session, epoch, .. } = &mut self.servers[from];
         let client = session.clients().next().unwrap();
-        session.move_client(client, address, secret, *epoch + self.network.now());
+        session.move_client(client, address, secret, Duration::ZERO, *epoch + self.network.now());
     }
 }

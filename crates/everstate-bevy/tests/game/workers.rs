@@ -5,6 +5,7 @@ mod handing;
 mod players;
 mod races;
 mod sharing;
+mod simulation;
 
 use bevy_app::App;
 use everstate_bevy::{

@@ -1,0 +1,310 @@
+//! What a worker does at random with the entities that it has. No action makes or loses a coin.
+
+use bevy_ecs::prelude::*;
+use everstate_bevy::prelude::*;
+use fastrand::Rng;
+
+use super::{
+    books::Shared,
+    rules::{BOSSES, CAVE, CHUNKS, Name, PROPS, Treasury, body, containers, is_prop},
+};
+use crate::fixture::{
+    Chest, Player, Tag,
+    land::{At, CHUNK, at, middle},
+};
+
+/// An entity that has walked, and turns back if it is still in play: where it came from.
+#[derive(Component, Stateful, Default)]
+#[persist]
+pub(super) struct Homesick(f32);
+
+/// The entities that are in play, in the order of their tags.
+pub(super) fn in_play(world: &mut World) -> Vec<(u32, Entity)> {
+    let mut query = world.query_filtered::<(&Tag, Entity), Without<Detached>>();
+    let mut all = Vec::from_iter(query.iter(world).map(|(tag, entity)| (tag.0, entity)));
+    all.sort();
+    all
+}
+
+pub(super) fn act(world: &mut World) {
+    let (everstate, books) = (world.resource::<Everstate>(), world.resource::<Shared>().clone());
+    if everstate.status() != Status::Open
+        || everstate.role() != Some(Role::Server)
+        || books.lock().is_calm
+    {
+        return;
+    }
+    // A server on its own has the work of several.
+    let pace = if everstate.workers().is_empty() { 2 } else { 1 };
+    let random = books.lock().random.fork();
+    let mut turn = Turn { world, books, random };
+    while turn.random.usize(..4) < pace {
+        if let Some(deed) = turn.act() {
+            let name = &turn.world.resource::<Name>().0;
+            turn.books.lock().note(format!("{name} {deed}"));
+        }
+        turn.world.flush();
+    }
+}
+
+struct Turn<'a> {
+    world: &'a mut World,
+    books: Shared,
+    random: Rng,
+}
+
+impl Turn<'_> {
+    /// Says what was done, unless what was drawn is not possible.
+    fn act(&mut self) -> Option<String> {
+        match self.random.usize(..100) {
+            0..18 => self.trade(),
+            18..22 => self.pay_taxes(),
+            22..38 => self.walk(),
+            38..46 => self.turn_back(),
+            46..51 => self.travel(),
+            51..61 => self.board(),
+            61..67 => self.alight(),
+            67..75 => self.split(),
+            75..81 => self.destroy(),
+            81..85 => self.unload(),
+            85..90 => self.load(),
+            90..93 => self.summon(),
+            93..95 => self.point(),
+            95..99 => self.pin(),
+            _ => self.retire(),
+        }
+    }
+
+    fn pick(&mut self, is_fit: impl Fn(&Self, Entity) -> bool) -> Option<Entity> {
+        let mut all = in_play(self.world);
+        all.retain(|&(_, entity)| is_fit(self, entity));
+        self.random.choice(all).map(|it| it.1)
+    }
+
+    fn has<C: Component>(&self, entity: Entity) -> bool {
+        self.world.get::<C>(entity).is_some()
+    }
+
+    fn tag(&self, entity: Entity) -> u32 {
+        self.world.get::<Tag>(entity).unwrap().0
+    }
+
+    fn is_prop(&self, entity: Entity) -> bool {
+        is_prop(self.tag(entity))
+    }
+
+    /// An entity, and then its ancestors.
+    fn line(&self, entity: Entity) -> impl Iterator<Item = Entity> {
+        std::iter::successors(Some(entity), |&it| self.world.get(it).map(ChildOf::parent))
+    }
+
+    /// Whether it is neither a part nor fixed by the level.
+    fn is_loose(&self, entity: Entity) -> bool {
+        !self.has::<SceneId>(entity) && (!self.has::<ChildOf>(entity) || self.has::<Cargo>(entity))
+    }
+
+    fn is_free(&self, entity: Entity) -> bool {
+        !self.has::<SceneId>(entity) && !self.has::<ChildOf>(entity)
+    }
+
+    fn chest(&mut self, entity: Entity) -> Mut<'_, Chest> {
+        self.world.get_mut(entity).unwrap()
+    }
+
+    fn withdraw(&mut self, entity: Entity) -> u32 {
+        let coins = self.chest(entity).coins;
+        let coins = self.random.u32(..=coins);
+        self.chest(entity).coins -= coins;
+        coins
+    }
+
+    fn anywhere(&mut self) -> f32 {
+        middle(self.random.i32(0..CHUNKS))
+    }
+
+    fn trade(&mut self) -> Option<String> {
+        let from = self.pick(|this, it| !this.is_prop(it))?;
+        let to = self.pick(|this, it| !this.is_prop(it))?;
+        let coins = self.withdraw(from);
+        self.chest(to).coins += coins;
+        if self.random.usize(..4) == 0 {
+            self.world.resource::<Everstate>().checkpoint();
+        }
+        Some(format!("moves ${coins} from #{} to #{}", self.tag(from), self.tag(to)))
+    }
+
+    fn pay_taxes(&mut self) -> Option<String> {
+        self.world.resource::<Everstate>().has_container(&Container::root()).then_some(())?;
+        let payer = self.pick(|this, it| !this.is_prop(it))?;
+        let tax = self.withdraw(payer);
+        let mut treasury = self.world.resource_mut::<Treasury>();
+        let grant = self.random.u32(..=treasury.coins);
+        treasury.coins = treasury.coins - grant + tax;
+        self.chest(payer).coins += grant;
+        self.books.lock().count("root write");
+        Some(format!("takes ${tax} from #{} and grants it ${grant}", self.tag(payer)))
+    }
+
+    fn walk(&mut self) -> Option<String> {
+        let walker = self.pick(|this, it| this.is_free(it) && this.has::<At>(it))?;
+        let from = self.world.get::<At>(walker)?.position[0];
+        let step = [-CHUNK, -CHUNK / 2.0, CHUNK / 2.0, CHUNK][self.random.usize(..4)];
+        let to = (from + step).clamp(1.0, CHUNKS as f32 * CHUNK - 1.0);
+        self.world.entity_mut(walker).insert(at(to));
+        if self.random.bool() {
+            self.world.entity_mut(walker).insert(Homesick(from));
+        }
+        Some(format!("walks #{} to {to}", self.tag(walker)))
+    }
+
+    fn turn_back(&mut self) -> Option<String> {
+        let walker = self.pick(|this, it| this.is_free(it) && this.has::<Homesick>(it))?;
+        let Homesick(to) = self.world.entity_mut(walker).take()?;
+        self.world.entity_mut(walker).insert(at(to));
+        Some(format!("walks #{} back to {to}", self.tag(walker)))
+    }
+
+    fn travel(&mut self) -> Option<String> {
+        let entity = self.pick(|this, it| this.is_free(it) && !this.is_prop(it))?;
+        Some(format!("sends #{} to {}", self.tag(entity), self.put_somewhere(entity)))
+    }
+
+    fn put_somewhere(&mut self, entity: Entity) -> String {
+        let (x, is_player) = (self.anywhere(), self.has::<Player>(entity));
+        let mut entity = self.world.entity_mut(entity);
+        entity.remove::<(Scope, InContainer)>().insert(at(x));
+        match self.random.usize(..8) {
+            0 => _ = entity.insert(InContainer::named("inn")),
+            1 => _ = entity.insert(InContainer::named("cellar")),
+            2 if !is_player => _ = entity.remove::<At>(),
+            2..6 if is_player => _ = entity.insert((Scope::new(CAVE), at(x % (2.0 * CHUNK)))),
+            _ => {}
+        }
+        let position = entity.get::<At>().map(|it| it.position[0]);
+        format!("{:?} {:?} {position:?}", entity.get::<Scope>(), entity.get::<InContainer>())
+    }
+
+    fn board(&mut self) -> Option<String> {
+        let rider = self.pick(Self::is_loose)?;
+        let carrier = self.pick(|this, it| {
+            (this.has::<Player>(rider) || this.is_prop(it) == this.is_prop(rider))
+                && this.line(it).all(|it| it != rider)
+        })?;
+        self.world.entity_mut(rider).insert((Cargo, ChildOf(carrier), at(0.0)));
+        Some(format!("puts #{} on #{}", self.tag(rider), self.tag(carrier)))
+    }
+
+    fn alight(&mut self) -> Option<String> {
+        let rider = self.pick(|this, it| this.is_loose(it) && this.has::<ChildOf>(it))?;
+        let root = self.world.entity(self.line(rider).last()?);
+        let (scope, named) = (root.get::<Scope>().cloned(), root.get::<InContainer>().cloned());
+        let pose = root.get::<At>().copied().unwrap_or_default();
+        if scope.is_some() && !self.has::<Player>(rider) && !self.is_prop(rider) {
+            return None;
+        }
+        let mut entity = self.world.entity_mut(rider);
+        entity.remove::<(ChildOf, Scope, InContainer)>().insert(pose);
+        scope.into_iter().for_each(|it| _ = entity.insert(it));
+        named.into_iter().for_each(|it| _ = entity.insert(it));
+        Some(format!("sets #{} down", self.tag(rider)))
+    }
+
+    fn split(&mut self) -> Option<String> {
+        let mut tag = self.books.lock().fresh();
+        if self.random.usize(..6) == 0 {
+            tag += PROPS;
+            let (body, x) = (body(&mut self.books.lock(), tag, 0), middle(self.random.i32(0..2)));
+            self.world.spawn((body, at(x), Scope::new(CAVE)));
+            return Some(format!("spawns #{tag} in the cave at {x}"));
+        }
+        let source = self.pick(|this, it| !this.is_prop(it))?;
+        let coins = self.withdraw(source);
+        let body = body(&mut self.books.lock(), tag, coins);
+        let mut entity = self.world.spawn((body, at(0.0)));
+        let place = match (self.random.usize(..4), entity.id()) {
+            (0, _) => entity.insert(ChildOf(source)).contains::<ChildOf>().then(|| "a part".into()),
+            (1, _) => {
+                entity.insert((Cargo, ChildOf(source))).contains::<Cargo>().then(|| "cargo".into())
+            }
+            (_, entity) => Some(self.put_somewhere(entity)),
+        }?;
+        Some(format!("spawns #{tag} with ${coins} of #{}: {place}", self.tag(source)))
+    }
+
+    fn destroy(&mut self) -> Option<String> {
+        let spares_scenes = self.random.usize(..8) > 0;
+        let victim = self.pick(|this, it| {
+            !this.has::<Player>(it) && !(spares_scenes && this.has::<SceneId>(it))
+        })?;
+        let (mut parts, mut next) = (vec![victim], 0);
+        while let Some(&whole) = parts.get(next) {
+            let children = self.world.get::<Children>(whole).into_iter().flatten();
+            parts.extend(children.filter(|&&it| !self.has::<Cargo>(it)));
+            next += 1;
+        }
+        let heir = self.pick(|this, it| !this.is_prop(it) && !parts.contains(&it))?;
+        for part in parts {
+            let Chest { coins, secret, .. } = *self.chest(part);
+            self.chest(heir).coins += coins;
+            self.books.lock().doomed.insert(secret);
+        }
+        let deed = format!("destroys #{} for #{}", self.tag(victim), self.tag(heir));
+        self.world.despawn(victim);
+        Some(deed)
+    }
+
+    fn unload(&mut self) -> Option<String> {
+        let entity = self.pick(|this, it| this.is_loose(it) && !this.has::<Player>(it))?;
+        let key = self.world.resource::<Everstate>().key(entity)?;
+        self.books.lock().shelved.insert(key);
+        self.world.commands().entity(entity).unload();
+        Some(format!("unloads #{}", self.tag(entity)))
+    }
+
+    /// Mostly what was unloaded, and else anything, wherever that is.
+    fn load(&mut self) -> Option<String> {
+        let books = self.books.lock();
+        let is_any = self.random.usize(..4) == 0;
+        let all = books.records.values().filter(|it| !it.owned && it.scene_id == 0);
+        let keys = all.map(|it| &it.key).filter(|&it| is_any || books.shelved.contains(it));
+        let mut keys = Vec::from_iter(keys.map(|key| (books.name(key), key.clone())));
+        keys.sort();
+        let (name, key) = self.random.choice(keys)?;
+        self.world.commands().load(key);
+        Some(format!("loads {name}"))
+    }
+
+    /// Workers that do this at about the same time ask for the same key.
+    fn summon(&mut self) -> Option<String> {
+        let (key, tag) = BOSSES[self.books.lock().now / 20 % BOSSES.len()];
+        let (x, body) = (self.anywhere(), body(&mut self.books.lock(), tag, 0));
+        self.world.commands().load_or_spawn(key, (body, at(x)));
+        Some(format!("summons #{tag} at {x}"))
+    }
+
+    /// The chest also says which tag it means.
+    fn point(&mut self) -> Option<String> {
+        let (from, to) = (self.pick(|_, _| true)?, self.pick(|_, _| true)?);
+        let tag = self.tag(to);
+        let mut chest = self.chest(from);
+        (chest.opened_by, chest.items) = (Some(to), vec![tag.to_string()]);
+        Some(format!("points #{} at #{tag}", self.tag(from)))
+    }
+
+    fn pin(&mut self) -> Option<String> {
+        let container = self.random.choice(containers())?;
+        let mut commands = self.world.commands();
+        if self.random.bool() {
+            commands.pin_container(container.clone());
+            return Some(format!("pins {container}"));
+        }
+        containers().into_iter().for_each(|it| commands.release_container(it));
+        super::rules::kept().into_iter().for_each(|it| commands.load_container(it));
+        Some("releases its pins".into())
+    }
+
+    fn retire(&mut self) -> Option<String> {
+        self.random.bool().then(|| self.world.commands().retire_scope(CAVE))?;
+        Some("retires the cave".into())
+    }
+}

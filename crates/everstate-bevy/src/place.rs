@@ -11,9 +11,9 @@ pub use everstate::{
     session::Selection,
 };
 
-use crate::{LoadError, Persistent, Unreadable, evolution::Note};
+use crate::{LoadError, Persistent, Scope, Unreadable, evolution::Note};
 
-/// The container that this persistent entity is put in, within its [`Scope`](crate::Scope).
+/// The container that this persistent entity is put in, within its [`Scope`].
 ///
 /// An entity with none is in the chunk at its [pose](crate::TrackApp::place_by), if the world has
 /// [chunks](Places::chunks), and else in the root of its scope. A child is wherever its root is.
@@ -30,6 +30,11 @@ impl InContainer {
     /// In the [runtime](Container::runtime) container with this number.
     pub fn runtime(number: u64) -> Self {
         Self(Container::runtime(number))
+    }
+
+    /// Puts an entity in this very container, in its scope, whatever its pose.
+    pub fn of(container: &Container) -> (Self, Scope) {
+        (Self(container.clone()), Scope::new(container.scope()))
     }
 
     /// In this chunk, whatever its pose.
@@ -79,8 +84,10 @@ pub struct ServerDriven;
 pub struct ContainerLoaded {
     /// The container.
     pub container: Container,
-    /// How many records were restored.
+    /// How many records were restored. Those of the root include the resources.
     pub restored: usize,
+    /// The entities that were restored, with each parent before its children.
+    pub entities: Vec<Entity>,
     /// The key of each record that is left in the store, and why.
     pub unreadable: Vec<(String, Unreadable)>,
     /// What was defaulted, converted, migrated, kept, dropped or left dangling.

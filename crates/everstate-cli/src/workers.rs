@@ -76,7 +76,8 @@ fn line(worker: &Member) -> Line<'_> {
     let leases = worker.leases.iter();
     Line {
         name: &worker.name,
-        address: note["address"].as_str().map(str::to_owned),
+        // A fingerprint may follow it.
+        address: note["address"].as_str().and_then(|it| it.split('#').next()).map(str::to_owned),
         draining: note["draining"] == true,
         time_left_ms: worker.time_left.as_millis(),
         checkpoint_age_ms: worker.checkpoint_age.map(|age| age.as_millis()),

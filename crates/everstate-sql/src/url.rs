@@ -72,7 +72,9 @@ fn sqlite_path(url: &str) -> Result<&str, UrlError> {
     let has_scheme = |scheme| after_scheme(path, scheme).is_some();
     let has_options =
         path.rsplit_once('?').is_some_and(|(before, after)| after.contains('=') && before != r"\\");
-    if has_scheme("postgres") || has_scheme("postgresql") {
+    let is_keyword =
+        |word: &str| ["host=", "dbname=", "user="].iter().any(|it| word.starts_with(it));
+    if has_scheme("postgres") || has_scheme("postgresql") || url.split(' ').any(is_keyword) {
         Err(UrlError::PostgresForm)
     } else if has_scheme("file") {
         Err(UrlError::Options)

@@ -33,7 +33,7 @@ use crate::{
     archive::{self, Encoder, SaveError},
     ledger::{Key, Ledger, Slot, Tables},
     place::Container,
-    schema::FieldId,
+    schema::{ComponentId, FieldId},
     store::{Joining, News, Store, StoreError},
     worker::{Crashed, Worker},
 };
@@ -73,7 +73,8 @@ pub(crate) struct Saver {
     is_worker: bool,
     /// Whether the resources are another worker's to save.
     pub(crate) is_mirror: bool,
-    pub(crate) has_written_mirror: bool,
+    /// One of those that the game has written all the same.
+    pub(crate) written_mirror: Option<ComponentId>,
     /// Whether no cut is to be taken, since an entity is in a container that this one does not hold.
     pub(crate) is_paused: bool,
     /// Whether something waits for the next cut.
@@ -132,7 +133,7 @@ impl Saver {
             news,
             is_worker: false,
             is_mirror: false,
-            has_written_mirror: false,
+            written_mirror: None,
             is_paused: false,
             is_hurried: false,
             is_closed: false,
@@ -208,7 +209,9 @@ impl Saver {
             if field.persist && !is_pose() {
                 let is_mirrored =
                     self.is_mirror && tables.schema.component(field.component).singleton;
-                self.has_written_mirror |= is_mirrored && change.is_local;
+                if is_mirrored && change.is_local {
+                    self.written_mirror = Some(field.component);
+                }
                 self.mark(change.slot, now, ledger);
             }
         }

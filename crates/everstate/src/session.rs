@@ -336,10 +336,10 @@ impl<E> Session<E> {
         if let Some((key, cause)) = fetched.obstacle.clone() {
             return self.abort(CloseError::Unreadable { key, cause });
         }
-        let report = Report { is_new, ..self.spawn_container(fetched, true, sink) };
+        let (slots, report) = self.spawn_container(fetched, true, sink);
         self.status = Status::Open;
-        self.events.push_back(Event::Opened(report.clone()));
-        self.announce_container(Container::root(), Report { is_new: false, ..report });
+        self.events.push_back(Event::Opened(Report { is_new, ..report.clone() }));
+        self.announce_container(Container::root(), &slots, report);
         self.workers.iter_mut().for_each(workers::Workers::hurry);
         if self.role() == Role::Host {
             self.admit_host(self.login.clone());

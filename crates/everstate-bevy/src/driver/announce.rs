@@ -101,9 +101,10 @@ pub(super) fn events(world: &mut World) {
 /// The answers to what the game has asked come even if the world has closed since.
 fn announce_place(world: &mut World, event: SessionEvent, is_open: bool) {
     match event {
-        SessionEvent::ContainerLoaded { container, report, .. } if is_open => {
+        SessionEvent::ContainerLoaded { container, entities, report, .. } if is_open => {
             let Report { restored, unreadable, notes, .. } = report;
-            world.trigger(ContainerLoaded { container, restored, unreadable, notes });
+            let entities = entities.into_iter().map(engine::entity).collect();
+            world.trigger(ContainerLoaded { container, restored, entities, unreadable, notes });
         }
         SessionEvent::ContainerUnloaded(container) if is_open => {
             world.trigger(ContainerUnloaded { container })

@@ -28,7 +28,7 @@ fn name(container: &Container) -> String {
 
 /// Logs what becomes of every container.
 fn watch(app: &mut App) {
-    log(app, |it: &ContainerLoaded| format!("+{} {}", name(&it.container), it.restored));
+    log(app, |it: &ContainerLoaded| format!("+{} {}", name(&it.container), it.entities.len()));
     log(app, |it: &ContainerUnloaded| format!("-{}", name(&it.container)));
     log(app, |it: &ContainerFailed| format!("!{} {}", name(&it.container), it.error));
     log(app, |it: &Retired| format!("retired {}", name(&it.container)));

@@ -39,12 +39,13 @@ pub(super) enum Failure {
     DamagedRow(#[from] DamagedRow),
     #[error(
         "is in use by another writer, such as a running server; stop that one first, or if its \
-         machine has died, try again in a few seconds"
+         machine has died, try again in a few seconds. Servers share a world only if each has a \
+         worker's name"
     )]
     Held,
     #[error(
         "has live workers, such as {0:?}; stop them first, or if they have died, try again when \
-         their leases have run out"
+         their leases have run out. A dedicated server joins them if it has a worker's name"
     )]
     Workers(String),
     #[error("was opened for a worker, which cannot write before it has joined")]

@@ -39,7 +39,8 @@ fn a_url_that_names_no_file_is_refused_without_being_repeated() {
         ("PostgreSQL:/me:secret@localhost", "has the form"),
         ("mysql://me:secret@localhost/db", "not supported"),
         ("mysql:db", "not supported"),
-        ("host=localhost password=secret", "not supported"),
+        ("password=secret", "not supported"),
+        ("port=5432 dbname=secret", "has the form postgres://"),
     ] {
         assert!(!assert_fails(open(url), &[cause]).contains("secret"));
         assert_eq!(file_path(url), None);

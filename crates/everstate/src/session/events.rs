@@ -100,6 +100,8 @@ pub enum Event {
     ContainerLoaded {
         /// The container.
         container: Container,
+        /// Those that were restored, with each parent before its children.
+        entities: Vec<Handle>,
         /// What was found in it.
         report: Report,
     },

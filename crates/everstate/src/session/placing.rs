@@ -229,6 +229,12 @@ impl<E> Session<E> {
         self.placing.stale.push(slot);
     }
 
+    #[cfg(feature = "files")]
+    pub(super) fn forget_outlooks(&mut self) {
+        self.placing.outlooks.clear();
+        self.containers.near.clear();
+    }
+
     fn follow_viewers(&mut self) {
         let tables = &self.ledger.tables;
         self.placing.viewers.retain(|&viewer| tables.present(viewer).is_some());

@@ -4,7 +4,7 @@ mod balance;
 mod note;
 mod sharing;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, mem, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 
@@ -16,6 +16,7 @@ use crate::{
     archive::Fetched,
     checkpoint::{Heart, Job},
     place::Container,
+    schema::ChunkSize,
     store::{Roster, StoreError},
 };
 
@@ -58,6 +59,7 @@ pub(super) struct Workers {
     /// Whether resources were read that it had no use for then, and so has to read again.
     has_dropped_mirror: bool,
     has_warned_of_mirror: bool,
+    has_warned_of_address: bool,
 }
 
 /// The wait for an earlier worker of the same name to run out.
@@ -134,6 +136,9 @@ impl<E> Session<E> {
             Some(_)
                 if matches!(error, StoreError::NameTaken(_)) && self.status == Status::Opening =>
             {
+                if self.queueing.is_none() {
+                    tracing::warn!("{error}; waiting in case that one has died");
+                }
                 self.queueing = Some(Queueing { since, retry_at: Some(self.now + JOIN_DELAY) });
             }
             _ => self.abort(CloseError::Store(error)),
@@ -161,6 +166,7 @@ impl<E> Session<E> {
             is_mirroring: false,
             has_dropped_mirror: false,
             has_warned_of_mirror: false,
+            has_warned_of_address: false,
         });
         self.want(&Container::root());
     }
@@ -239,6 +245,8 @@ impl<E> Session<E> {
             open: self.status == Status::Open,
             founded: is_saved,
             draining: self.workers.as_ref().is_some_and(|it| it.drain != sharing::Drain::No),
+            clients: self.clients().count(),
+            chunk: self.ledger.tables.geography.chunk_size.map(ChunkSize::new),
             wants: wanted.map(|it| it.0.clone()).collect(),
             pins: self.containers.pins().cloned().collect(),
             retires: self.containers.doomed().cloned().collect(),
@@ -272,6 +280,9 @@ impl<E> Session<E> {
         addresses.push(self.address().to_owned());
         addresses.retain(|address| !address.is_empty());
         self.set_neighbours(self.now, roster.now, lease, &addresses);
+        if let Some(error) = self.check_neighbours() {
+            return self.abort(CloseError::Store(error));
+        }
 
         let is_released =
             |stage: &Stage| matches!(stage, Stage::Released(_, tick) if *tick <= saved);
@@ -289,22 +300,49 @@ impl<E> Session<E> {
         self.saver.iter_mut().filter(|_| is_open).for_each(|saver| saver.send(Job::Look));
     }
 
+    /// Gives the reason for which this worker is not to open. Of two that open together, the later by
+    /// name gives way.
+    fn check_neighbours(&mut self) -> Option<StoreError> {
+        let (own, is_opening) = (self.note(), self.status == Status::Opening);
+        let workers = self.workers.as_mut()?;
+        // One that has not renewed yet has said nothing.
+        for (name, other) in workers.others.iter().filter(|it| !it.1.note.lease.is_zero()) {
+            if own.shares_address(&other.note)
+                && !other.is_late
+                && !mem::replace(&mut workers.has_warned_of_address, true)
+            {
+                tracing::error!(
+                    "the worker {name:?} has this one's address, so clients cannot be sent from one to the other: give each its own with `advertise`"
+                );
+            }
+            if let Some(cause) = own.conflict(&other.note)
+                && (is_opening && (other.note.open || *name < workers.name))
+            {
+                return Some(StoreError::backend(format!(
+                    "the world cannot be shared with the worker {name:?}: {cause}. Stop every worker before changing that"
+                )));
+            }
+        }
+        None
+    }
+
     /// Asks for the resources, if they are another worker's.
     fn start_mirror(&mut self) {
         let is_due = self.containers.stage(&Container::root()) == Some(&Stage::Wanted);
         if let Some((workers, saver)) = self.workers.as_mut().zip(self.saver.as_mut())
             && (is_due && !workers.is_mirroring)
         {
-            if saver.has_written_mirror
-                && !std::mem::replace(&mut workers.has_warned_of_mirror, true)
+            if let Some(id) = saver.written_mirror
+                && !mem::replace(&mut workers.has_warned_of_mirror, true)
             {
+                let name = &self.ledger.tables.schema.component(id).name;
                 tracing::error!(
-                    "a saved resource was changed on a worker that does not hold the root, and is set back"
+                    "the resource {name} was changed on a worker that does not hold the root, and is set back"
                 );
             }
-            let is_behind = saver.has_written_mirror || workers.has_dropped_mirror;
+            let is_behind = saver.written_mirror.is_some() || workers.has_dropped_mirror;
             let is_whole = self.status == Status::Opening || is_behind;
-            (workers.is_mirroring, saver.has_written_mirror) = (true, false);
+            (workers.is_mirroring, saver.written_mirror) = (true, None);
             saver.send(Job::Mirror { is_whole });
         }
     }

@@ -1,3 +1,4 @@
+use bevy_ecs::prelude::*;
 use everstate_bevy::{place::MAX_NAME_SIZE, prelude::*, record::Record};
 
 use super::{on_disk, reopen, watch};
@@ -285,4 +286,28 @@ fn a_read_or_a_load_of_a_container_with_no_world_fails() {
     });
     game.run(3);
     assert_eq!(game.take_log(server).len(), 2);
+}
+
+#[test]
+fn a_marker_has_each_chunk_generated_once() {
+    let more = |app: &mut bevy_app::App| {
+        app.add_observer(
+            |on: On<ContainerLoaded>, markers: Query<&Tag>, mut commands: Commands| {
+                if on.container.as_chunk().is_some() && markers.iter_many(&on.entities).count() == 0
+                {
+                    commands.spawn((Tag(1), Persistent, InContainer::of(&on.container)));
+                }
+            },
+        );
+    };
+    on_each_store(more, |game, site| {
+        let mut server = game.serve(site.server());
+        for _ in 0..2 {
+            [chunk(1), chunk(1).in_scope("cave")].into_iter().for_each(|it| game.pin(server, it));
+            assert_eq!(tags(game, server), [1, 1]);
+            server = site.restart(game, server);
+        }
+        let containers = Vec::from_iter(site.records().iter().filter_map(Record::container));
+        assert!(containers.contains(&chunk(1)) && containers.contains(&chunk(1).in_scope("cave")));
+    });
 }

@@ -22,12 +22,12 @@ pub(crate) fn level(app: &mut App) {
 #[test]
 fn a_scene_entity_is_not_in_play_or_saved_until_it_has_its_state() {
     let more = |app: &mut App| {
-        level(app);
         log(app, |it: &Loaded| format!("{} new: {}", it.key, it.is_new));
         log(app, |it: &LoadFailed| format!("{} failed", it.key));
     };
     on_each_store(more, |game, site| {
         let server = game.serve(site.server());
+        game[server].spawn((thing(7, middle(1)), SceneId(7)));
         game.pin(server, chunk(1));
         let entity = game.meet(server, "scene:7");
         game.edit::<Chest>(server, entity).coins = 3;
@@ -37,6 +37,7 @@ fn a_scene_entity_is_not_in_play_or_saved_until_it_has_its_state() {
         game.idle();
         game.pin(server, chunk(1));
         site.faults("").set_failing(true);
+        game[server].spawn((thing(7, middle(1)), SceneId(7)));
         game.idle();
         assert_eq!(
             (tags(game, server), game.take_log(server)),

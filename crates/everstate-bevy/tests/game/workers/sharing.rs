@@ -9,7 +9,7 @@ use everstate_bevy::{
 use super::{pair, troubles};
 use crate::fixture::{
     Log, Look, Tag, chest,
-    land::{Roam, chunk, middle, thing},
+    land::{self, Roam, chunk, middle, thing},
     log,
     site::{Site, on_each_shared_store, on_each_store},
     tags,
@@ -258,4 +258,31 @@ fn heartbeats_go_on_while_a_read_takes_longer_than_the_lease() {
     game.set_waits_for_store(a, true);
     game.until(|game| game.everstate(a).containers().len() == 2001);
     assert!(game.take_log(a).is_empty());
+}
+
+#[test]
+fn what_is_near_players_is_given_away_only_to_even_the_players_out_too() {
+    on_each_shared_store(troubles, |game, site| {
+        let setup = |name| site.worker(name).places(land::places().load_range(3.0 * land::CHUNK));
+        let a = game.serve_at("a", setup("a"));
+        let alice = game.join_at("a", "alice");
+        let b = game.serve_at("b", setup("b"));
+        game.run(90);
+        assert_eq!((game.everstate(a).containers().len(), game.take_log(alice)), (8, vec![]));
+        game.join_at("a", "bob");
+        game.until(|game| game.everstate(b).containers().len() == 4);
+    });
+}
+
+#[test]
+fn a_worker_with_another_size_of_chunk_is_refused() {
+    on_each_shared_store(troubles, |game, site| {
+        let b = site.start(game, "b");
+        game.run(3);
+        let a = game.serve_at("a", site.worker("a").places(Places::default().chunks([64.0; 3])));
+        let log = game.take_log(a).concat();
+        assert!(log.contains("is [160.0, inf, inf]") && log.ends_with("rejoins: false"), "{log}");
+        game.run(30);
+        assert_eq!(game.everstate(b).workers(), ["b"]);
+    });
 }

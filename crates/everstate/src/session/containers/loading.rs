@@ -7,6 +7,7 @@ use crate::{
     Tick,
     archive::{Ask, Fetched},
     checkpoint::Job,
+    ledger::Slot,
     place::Container,
     session::{CloseError, Event, Report, Session, Sink, Status},
     store::StoreError,
@@ -153,8 +154,8 @@ impl<E> Session<E> {
                     self.finish_opening(&fetched, fetched.is_store_empty, sink);
                 }
                 (is_root, _) => {
-                    let report = self.spawn_container(&fetched, is_root, sink);
-                    self.announce_container(container, report);
+                    let (slots, report) = self.spawn_container(&fetched, is_root, sink);
+                    self.announce_container(container, &slots, report);
                 }
             }
         }
@@ -165,28 +166,32 @@ impl<E> Session<E> {
         fetched: &Fetched,
         is_root: bool,
         sink: &mut dyn Sink,
-    ) -> Report {
+    ) -> (Vec<Slot>, Report) {
         let (restored, notes) = self.restore(fetched, sink);
         if is_root {
             self.add_singletons(fetched, sink);
             self.saver.iter_mut().for_each(|saver| saver.is_mirror = false);
         }
         self.arrive(&restored, sink);
-        Report {
-            is_new: false,
-            restored: restored.len(),
-            unreadable: fetched.unreadable.clone(),
-            notes,
-        }
+        let unreadable = fetched.unreadable.clone();
+        let report = Report { is_new: false, restored: restored.len(), unreadable, notes };
+        (restored, report)
     }
 
-    pub(in crate::session) fn announce_container(&mut self, container: Container, report: Report) {
+    pub(in crate::session) fn announce_container(
+        &mut self,
+        container: Container,
+        slots: &[Slot],
+        report: Report,
+    ) {
         self.containers.set_stage(&container, Stage::Loaded, self.now);
         self.scenes.note_loaded(&container);
         if let Some(state) = self.containers.states.get_mut(&container) {
             (state.failure, state.needed_at) = (None, self.now);
         }
-        self.events.push_back(Event::ContainerLoaded { container, report });
+        let spawned = slots.iter().filter(|&&slot| self.ledger.singleton_of(slot).is_none());
+        let entities = spawned.map(|&slot| self.ledger.tables.row(slot).handle).collect();
+        self.events.push_back(Event::ContainerLoaded { container, entities, report });
     }
 
     pub(in crate::session) fn renew_spawn_budget(&mut self) {
@@ -202,6 +207,10 @@ impl<E> Session<E> {
             self.events.extend(unloaded.map(Event::ContainerUnloaded));
             self.containers.set_stage(&container, Stage::Held(Tick(0)), self.now);
         }
+        // The players of the world that has gone are no reason to load anything.
+        self.forget_outlooks();
+        let super::Containers { states, requests, .. } = &mut self.containers;
+        states.retain(|container, _| container.is_root() || requests.contains_key(container));
     }
 
     /// Spawns what another worker has handed over, unless its container has gone meanwhile.

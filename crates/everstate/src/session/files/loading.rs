@@ -42,7 +42,7 @@ impl<E> Session<E> {
             let entities = spawned.map(|&slot| self.ledger.tables.row(slot).handle).collect();
             if !loaded.fetched.is_copy {
                 let report = Report { restored: slots.len(), ..Report::default() };
-                self.announce_container(Container::root(), report);
+                self.announce_container(Container::root(), &slots, report);
                 self.scenes.is_resting = true;
             }
             self.events.push_back(Event::File(FileEvent::Loaded {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{place::Container, session::moving::Secret};
+use crate::{place::Container, schema::ChunkSize, session::moving::Secret};
 
 /// A property that one build lacks is at its default, so that two builds can share a world.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub(super) struct Note {
     /// Whether all that it did to a new world as it opened is in the store.
     pub(super) founded: bool,
     pub(super) draining: bool,
+    pub(super) clients: usize,
+    pub(super) chunk: Option<ChunkSize>,
     /// The containers that it needs to be loaded somewhere, and does not hold.
     #[serde(with = "containers")]
     pub(super) wants: BTreeSet<Container>,
@@ -34,6 +36,21 @@ impl Note {
     /// A worker that has not renewed yet has none.
     pub(super) fn parse(text: &str) -> Self {
         serde_json::from_str(text).unwrap_or_default()
+    }
+
+    /// Why a worker with this note cannot share a world with one that has `other`.
+    pub(super) fn conflict(&self, other: &Self) -> Option<String> {
+        let size =
+            |note: &Self| note.chunk.map_or("none".to_owned(), |it| format!("{:?}", it.get()));
+        (self.chunk != other.chunk).then(|| {
+            format!("its size of chunk is {}, and this one's is {}", size(other), size(self))
+        })
+    }
+
+    /// Whether clients would reach the same server for both. What follows a `#` tells them whom to expect.
+    pub(super) fn shares_address(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|note| note.address.split('#').next());
+        own == other && own != Some("")
     }
 
     pub(super) fn spelled(&self) -> String {

@@ -121,8 +121,13 @@ impl<E> Session<E> {
             Vec::new()
         };
         let mut lots = self.lots(free);
-        for ((name, _), mut count) in heirs.iter().zip(owed) {
-            let fits = |lot: &Vec<_>, count| workers.is_draining() || lot.len() <= count;
+        let clients = self.clients().count();
+        for ((name, heir), mut count) in heirs.iter().zip(owed) {
+            // Nobody sees across a border, so one is drawn near players only to even those out too.
+            let is_crowded = clients > heir.note.clients + 1;
+            let fits = |lot: &Vec<_>, count| {
+                workers.is_draining() || (lot.len() <= count && (is_crowded || !self.is_near(lot)))
+            };
             while let Some(index) = lots.iter().rposition(|lot| count > 0 && fits(lot, count)) {
                 let lot = lots.remove(index);
                 count = count.saturating_sub(lot.len());
@@ -144,8 +149,12 @@ impl<E> Session<E> {
             lots.entry((container.scope(), part)).or_default().push(container);
         }
         let mut lots = Vec::from_iter(lots.into_values());
-        lots.sort_by_key(|lot| !lot.iter().any(|it| self.containers.near.contains_key(*it)));
+        lots.sort_by_key(|lot| !self.is_near(lot));
         lots
+    }
+
+    fn is_near(&self, lot: &[&Container]) -> bool {
+        lot.iter().any(|it| self.containers.near.contains_key(*it))
     }
 
     /// Sends the last clients away once a drain has given up every container.
@@ -213,7 +222,13 @@ impl<E> Session<E> {
         };
         match secret.filter(|_| !address.is_empty()) {
             Some(secret) => self.move_client(client, &address, &secret, errand.stay(), self.now),
-            None => self.disconnect(client, "its player is with a worker that takes no clients"),
+            None => {
+                let worker = worker.unwrap_or_default();
+                let reason =
+                    format!("its player is with the worker {worker:?}, which does not listen");
+                tracing::error!("a client is dropped: {reason}");
+                self.disconnect(client, &reason);
+            }
         }
     }
 }

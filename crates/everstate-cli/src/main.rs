@@ -8,6 +8,8 @@ mod chunk;
 mod export;
 mod import;
 mod input;
+#[allow(dead_code, reason = "no command calls it yet")]
+mod mend;
 mod output;
 mod report;
 mod schema;

@@ -36,4 +36,10 @@ pub(crate) use self::{
     resolve::Resolver,
     saved::{Keys, Saved, SavedComponent, SavedEntry},
 };
+#[cfg(feature = "inspect")]
+pub(crate) use self::{
+    shape::{Case, Container, Group, GroupKind, Shape, ShapeId, Shapes},
+    stack::walk,
+    walk::Walker,
+};
 pub use crate::schema::{Migration, MigrationError};

@@ -11,6 +11,7 @@
 //! | change what is saved, safely | [`evolution`] |
 //! | save a world to a file, or read one | `file`, under the feature `files` |
 //! | write or read a stream of compressed buffers | `buffer`, under the feature `files` |
+//! | show or edit a record's values as JSON | `inspect`, under the feature of that name |
 //! | adapt another engine | [`session`] |
 //! | keep records somewhere else | [`store`] |
 //! | carry packets some other way | [`transport`] |
@@ -27,6 +28,8 @@ pub mod evolution;
 #[cfg(feature = "files")]
 pub mod file;
 mod hook;
+#[cfg(feature = "inspect")]
+pub mod inspect;
 mod ledger;
 mod lock;
 mod message;

@@ -13,10 +13,10 @@ const MAX_PARTS: usize = 1 << 16;
 const MAX_LEVELS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct ShapeId(pub(super) usize);
+pub(crate) struct ShapeId(pub(super) usize);
 
 #[derive(Debug)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     /// A type with no parts.
     Leaf(Type),
     Many(Container, ShapeId),
@@ -25,7 +25,7 @@ pub(super) enum Shape {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Container {
+pub(crate) enum Container {
     Option,
     Kept,
     List,
@@ -37,14 +37,14 @@ pub(super) enum Container {
 }
 
 #[derive(Debug)]
-pub(super) struct Group {
-    pub(super) kind: GroupKind,
-    pub(super) members: Vec<Member>,
+pub(crate) struct Group {
+    pub(crate) kind: GroupKind,
+    pub(crate) members: Vec<Member>,
     pub(super) dropped: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum GroupKind {
+pub(crate) enum GroupKind {
     Struct,
     Variant,
     Tuple,
@@ -53,24 +53,24 @@ pub(super) enum GroupKind {
 }
 
 #[derive(Debug)]
-pub(super) struct Member {
+pub(crate) struct Member {
     /// With no type of its own.
-    pub(super) field: Field,
-    pub(super) shape: ShapeId,
+    pub(crate) field: Field,
+    pub(crate) shape: ShapeId,
 }
 
 #[derive(Debug)]
-pub(super) struct Case {
+pub(crate) struct Case {
     /// With no fields of its own.
-    pub(super) variant: Variant,
-    pub(super) body: ShapeId,
+    pub(crate) variant: Variant,
+    pub(crate) body: ShapeId,
 }
 
 /// The fields to add to each group, with their saved shapes.
 pub(super) type Additions = BTreeMap<ShapeId, Vec<(String, ShapeId)>>;
 
 #[derive(Debug, Default)]
-pub(super) struct Shapes {
+pub(crate) struct Shapes {
     shapes: Vec<Shape>,
     /// The size of every value of each, if they all have the same.
     sizes: Vec<Option<usize>>,
@@ -86,7 +86,7 @@ impl std::ops::Index<ShapeId> for Shapes {
 
 impl Container {
     /// The fewest and the most items that it can hold.
-    pub(super) fn bounds(self) -> (usize, usize) {
+    pub(crate) fn bounds(self) -> (usize, usize) {
         match self {
             Self::Option | Self::Kept => (0, 1),
             Self::List | Self::Set | Self::Map => (0, usize::MAX),
@@ -110,7 +110,7 @@ impl Group {
 
 impl Shapes {
     /// Fails for a type that no build can have declared, or that is too large.
-    pub(super) fn add(&mut self, ty: &Type) -> Result<ShapeId, ReadError> {
+    pub(crate) fn add(&mut self, ty: &Type) -> Result<ShapeId, ReadError> {
         self.add_inside(ty, &mut Vec::new()).ok_or_else(|| {
             ReadError::invalid(match self.len() > 2 * MAX_PARTS {
                 true => "its type is too large to convert",
@@ -121,7 +121,7 @@ impl Shapes {
         })
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.shapes.len()
     }
 
@@ -130,7 +130,7 @@ impl Shapes {
     }
 
     /// A shape that a plan has found to be a group.
-    pub(super) fn group(&self, id: ShapeId) -> &Group {
+    pub(crate) fn group(&self, id: ShapeId) -> &Group {
         match &self[id] {
             Shape::Fields(group) => group,
             other => unreachable!("{other:?} has no fields"),
@@ -147,12 +147,12 @@ impl Shapes {
     }
 
     /// Whether an option of this has no tag, because it has a spelling of its own for none.
-    pub(super) fn is_nullable(&self, id: ShapeId) -> bool {
+    pub(crate) fn is_nullable(&self, id: ShapeId) -> bool {
         matches!(self[id], Shape::Leaf(Type::String | Type::Reference))
     }
 
     /// A few words for a message.
-    pub(super) fn name(&self, id: ShapeId) -> String {
+    pub(crate) fn name(&self, id: ShapeId) -> String {
         match &self[id] {
             Shape::Leaf(Type::Custom(custom)) => format!("{} by hand", custom.name.escape_debug()),
             Shape::Leaf(ty) => format!("{ty:?}").to_lowercase(),

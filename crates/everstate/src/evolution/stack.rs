@@ -16,7 +16,7 @@ const MAX_LEVELS: u32 = 8 * crate::value::MAX_DEPTH;
 const BYTES_PER_LEVEL: usize = 32 << 10;
 
 /// Where no thread can be had, a deep walk fails as one that is too deep.
-pub(super) fn walk<R: Send>(shapes: &Shapes, job: impl Fn(&Walker<'_>) -> R + Sync) -> R {
+pub(crate) fn walk<R: Send>(shapes: &Shapes, job: impl Fn(&Walker<'_>) -> R + Sync) -> R {
     let walker = Walker::new(shapes, SHALLOW_LEVELS);
     let shallow = job(&walker);
     if !walker.was_too_deep() {

@@ -4,6 +4,7 @@ mod codec;
 mod damage;
 mod edits;
 mod generate;
+mod json;
 mod model;
 mod rollbacks;
 mod unrelated;

@@ -58,8 +58,8 @@ impl<'a> Span<'a> {
 
 /// Keeps a walk within its limits, whatever the shapes and the bytes are.
 #[derive(Debug)]
-pub(super) struct Walker<'s> {
-    pub(super) shapes: &'s Shapes,
+pub(crate) struct Walker<'s> {
+    pub(crate) shapes: &'s Shapes,
     steps_left: Counter<usize>,
     empty_items_left: Counter<usize>,
     levels_left: Counter<u32>,
@@ -67,7 +67,7 @@ pub(super) struct Walker<'s> {
 }
 
 /// The walk is one level deeper for as long as this lives.
-pub(super) struct Level<'w>(&'w Counter<u32>);
+pub(crate) struct Level<'w>(&'w Counter<u32>);
 
 impl Drop for Level<'_> {
     fn drop(&mut self) {
@@ -76,7 +76,7 @@ impl Drop for Level<'_> {
 }
 
 impl<'s> Walker<'s> {
-    pub(super) fn new(shapes: &'s Shapes, levels: u32) -> Self {
+    pub(crate) fn new(shapes: &'s Shapes, levels: u32) -> Self {
         Self {
             shapes,
             steps_left: MAX_STEPS.into(),
@@ -99,7 +99,7 @@ impl<'s> Walker<'s> {
         withdraw(&self.steps_left, steps)
     }
 
-    pub(super) fn descend(&self) -> Result<Level<'_>, ReadError> {
+    pub(crate) fn descend(&self) -> Result<Level<'_>, ReadError> {
         self.spend(1)?;
         let Some(left) = self.levels_left.get().checked_sub(1) else {
             self.was_too_deep.set(true);
@@ -165,7 +165,7 @@ impl<'s> Walker<'s> {
     }
 
     /// Writes what comes before the items. The count is one that the container can hold.
-    pub(super) fn write_count(
+    pub(crate) fn write_count(
         &self,
         (kind, item): (Container, ShapeId),
         count: usize,
@@ -193,7 +193,7 @@ impl<'s> Walker<'s> {
         Ok(span.part(start..reader.offset()))
     }
 
-    pub(super) fn tag(&self, cases: &[Case], reader: &mut Reader<'_>) -> Result<usize, ReadError> {
+    pub(crate) fn tag(&self, cases: &[Case], reader: &mut Reader<'_>) -> Result<usize, ReadError> {
         let tag: i32 = reader.read()?;
         let is_it = |case: &Case| case.variant.tag == tag;
         if let Some(index) =
@@ -206,7 +206,7 @@ impl<'s> Walker<'s> {
     }
 
     /// Leaves the reader at the first item.
-    pub(super) fn count(
+    pub(crate) fn count(
         &self,
         (kind, item): (Container, ShapeId),
         reader: &mut Reader<'_>,

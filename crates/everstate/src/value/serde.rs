@@ -54,7 +54,7 @@ impl<E, T: Serialize + DeserializeOwned> Serde<E> for T {
     }
 }
 
-fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ReadError> {
+pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ReadError> {
     // The parser takes either a limit on depth or a buffer, and a type that borrows its text while
     // it is read needs a buffer for the longest.
     de::from_reader_with_recursion_limit(bytes, MAX_DEPTH as usize)
@@ -81,7 +81,7 @@ fn canonicalize(tree: &mut Cbor) {
     }
 }
 
-fn to_bytes(tree: &Cbor) -> Vec<u8> {
+pub(crate) fn to_bytes(tree: &Cbor) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(tree, &mut bytes).expect("a tree of CBOR can be written to memory");
     bytes

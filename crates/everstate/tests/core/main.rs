@@ -9,6 +9,7 @@ mod chunk_ids;
 mod fixture;
 mod flow;
 mod hook_calls;
+mod inspect;
 mod item_changes;
 mod memory_store;
 mod misuse;

@@ -101,7 +101,7 @@ fn record<const N: usize>(fields: [(&str, Type); N]) -> Type {
     Type::Struct(fields.map(|(name, ty)| Field::new(name, ty)).into())
 }
 
-fn on_a_small_stack(test: impl FnOnce() + Send) {
+pub(super) fn on_a_small_stack(test: impl FnOnce() + Send) {
     let small = thread::Builder::new().stack_size(2 << 20);
     thread::scope(|scope| small.spawn_scoped(scope, test).unwrap().join().unwrap());
 }
@@ -127,7 +127,7 @@ fn pass_through(saved: &Type, declared: &Type, value: &Bytes) -> bool {
     is_converted
 }
 
-fn damage_type(ty: &mut Type, random: &mut Generator) {
+pub(super) fn damage_type(ty: &mut Type, random: &mut Generator) {
     let parts: Vec<&mut Type> = match ty {
         Type::Option(item) | Type::List(item) | Type::Set(item) | Type::Array(item, _) => {
             vec![item]
@@ -167,7 +167,7 @@ fn damage_type(ty: &mut Type, random: &mut Generator) {
     }
 }
 
-fn damage_value(Bytes { bytes, links }: &mut Bytes, random: &mut Generator) {
+pub(super) fn damage_value(Bytes { bytes, links }: &mut Bytes, random: &mut Generator) {
     let (index, byte) = (random.rng.usize(..=bytes.len()), random.pick(&[0, 1, 2, 0x80, 0xff]));
     match random.rng.u8(..6) {
         0 => bytes.truncate(index),

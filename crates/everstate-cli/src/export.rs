@@ -1,7 +1,6 @@
 //! `everstate export`.
 
 mod destination;
-mod sorter;
 
 use std::{
     io::{self, BufWriter, Write},
@@ -10,9 +9,11 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::{output::json_line, source::Source};
+use crate::{
+    output::json_line,
+    source::{Sorter, Source},
+};
 use destination::Destination;
-use sorter::Sorter;
 
 const CANNOT_WRITE: &str = "cannot write the export";
 
@@ -54,7 +55,7 @@ fn export(source: &str, out: impl Write) -> Result<()> {
         file @ Source::WorldFile(_) => {
             let mut sorter = Sorter::new();
             file.read(|record| sorter.add(record))?;
-            sorter.write(&mut out)?;
+            sorter.lines(|line| out.write_all(line).context(CANNOT_WRITE))?;
         }
     }
     out.flush().context(CANNOT_WRITE)

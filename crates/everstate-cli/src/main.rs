@@ -5,23 +5,31 @@
 mod blob;
 mod buffers;
 mod chunk;
+mod completions;
+mod diff;
 mod export;
+mod filter;
 mod import;
 mod input;
+mod list;
 #[allow(dead_code, reason = "no command calls it yet")]
 mod mend;
 mod output;
 mod report;
 mod schema;
+mod set;
+mod show;
 mod source;
+mod stats;
+mod table;
 mod verify;
 mod workers;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-/// Looks into, exports and imports saved Everstate worlds
+/// Looks into, mends and copies saved Everstate worlds
 #[derive(Parser)]
 #[command(
     name = "everstate",
@@ -32,6 +40,9 @@ A source is a store or a world file.
 The exit code is 0 for success, 1 for a failure or a finding, and 2 for wrong usage.
 
 Examples:
+  everstate list world.db --where 'Purse.coins > 100'
+  everstate show world.db player:ada
+  everstate set world.db player:ada Purse.coins 250
   everstate export world.db -o world.jsonl
   everstate import copy.db world.jsonl
   everstate verify saves/slot-1.world
@@ -39,6 +50,11 @@ Examples:
   everstate blob --base64 AQEADABDaGVzdC5Db2lucwQAKQAAAA=="
 )]
 enum Command {
+    List(list::List),
+    Show(show::Show),
+    Set(set::Set),
+    Diff(diff::Diff),
+    Stats(stats::Count),
     Export(export::Export),
     Import(import::Import),
     Verify(verify::Verify),
@@ -48,10 +64,16 @@ enum Command {
     Chunk(chunk::Chunk),
     Blob(blob::Blob),
     Buffers(buffers::Buffers),
+    Completions(completions::Completions),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
+        Ok(Command::List(list)) => list.run(),
+        Ok(Command::Show(show)) => show.run(),
+        Ok(Command::Set(set)) => set.run(),
+        Ok(Command::Diff(diff)) => diff.run(),
+        Ok(Command::Stats(stats)) => stats.run(),
         Ok(Command::Export(export)) => export.run(),
         Ok(Command::Import(import)) => import.run(),
         Ok(Command::Verify(verify)) => verify.run(),
@@ -60,6 +82,7 @@ fn main() -> ExitCode {
         Ok(Command::Chunk(chunk)) => chunk.run(),
         Ok(Command::Blob(blob)) => blob.run(),
         Ok(Command::Buffers(buffers)) => buffers.run(),
+        Ok(Command::Completions(completions)) => completions.run(Command::command()),
         Err(usage) if usage.use_stderr() => return report::wrong_usage(&usage),
         Err(help) => help.print().map_err(Into::into),
     };

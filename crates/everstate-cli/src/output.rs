@@ -1,7 +1,11 @@
 //! Text that is safe to show, whatever a record holds.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    time::{Duration, UNIX_EPOCH},
+};
 
+use everstate::record::Record;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
@@ -22,6 +26,34 @@ pub(crate) fn printable(text: &str) -> String {
     shown
 }
 
+/// Printable, and cut to this many characters.
+pub(crate) fn brief(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => printable(&text[..end]) + "…",
+        None => printable(text),
+    }
+}
+
+/// A record's time, in UTC.
+pub(crate) fn date(milliseconds: i64) -> String {
+    const YEAR_10000: u64 = 253_402_300_800_000;
+    match u64::try_from(milliseconds) {
+        Ok(since @ ..YEAR_10000) => {
+            humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(since)).to_string()
+        }
+        _ => format!("{milliseconds} ms"),
+    }
+}
+
+/// Where a record is, within its scope.
+pub(crate) fn place(record: &Record) -> String {
+    match record.chunk() {
+        Some(chunk) => chunk.to_string(),
+        None if !record.carrier_key.is_empty() => format!("on {}", record.carrier_key),
+        None => record.container_id.clone(),
+    }
+}
+
 pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
@@ -29,6 +61,13 @@ pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
 pub(crate) fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, SafeJson))?;
     out.write_all(b"\n")
+}
+
+/// JSON with no white space between its tokens, made printable in a way that leaves it JSON.
+pub(crate) fn safe_json(json: &str) -> String {
+    let mut out = Vec::new();
+    SafeJson.write_raw_fragment(&mut out, json).expect("text can be written to memory");
+    String::from_utf8_lossy(&out).into_owned()
 }
 
 /// JSON itself only asks for the characters below the space to be escaped.

@@ -1,5 +1,8 @@
 //! A saved world to read: a store or a world file, told apart by content.
 
+mod search;
+mod sorter;
+
 use std::{
     fs::File,
     io::{self, ErrorKind, Read},
@@ -13,6 +16,8 @@ use everstate::{
     record::Record,
     store::{Select, Store},
 };
+pub(crate) use search::Family;
+pub(crate) use sorter::Sorter;
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 

@@ -1,6 +1,5 @@
 //! `everstate verify`.
 
-mod layouts;
 mod links;
 
 use std::{
@@ -11,15 +10,14 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use everstate::{
-    blob,
+    inspect::Inspector,
     record::{Record, Reference, check_key},
 };
 
 use crate::{output::counted, report, source::Source};
-use layouts::Layouts;
 use links::Links;
 
-/// Checks every checksum, blob, layout, reference, parent and carrier
+/// Checks every checksum, blob, layout, value, reference, parent and carrier
 ///
 /// Each damaged record is listed on standard error, and the exit code is then 1. A reference, a parent or
 /// a carrier whose target has no record is only a warning. The source is not changed.
@@ -83,7 +81,7 @@ impl Faults {
 
 #[derive(Default)]
 struct Check {
-    layouts: Layouts,
+    inspector: Inspector,
     links: Links,
     faults: Faults,
     records: usize,
@@ -101,19 +99,18 @@ impl Check {
         if let Err(cause) = check_key(key) {
             self.faults.report(key, cause);
         }
-        if let Some(Err(cause)) = record.layout.as_ref().map(|layout| self.layouts.check(layout)) {
+        if let Err(cause) = self.inspector.components(record) {
             self.faults.report(key, cause);
         }
-        let entries = match blob::entries(&record.state) {
+        let entries = match self.inspector.entries(record) {
             Ok(entries) => entries,
             Err(cause) => return self.faults.report(key, cause),
         };
         self.entries += entries.len();
-        if record.references.is_empty() {
-            return;
+        for (name, cause) in entries.iter().filter_map(|it| Some((&it.name, it.fault.as_ref()?))) {
+            self.faults.report(key, format_args!("{name} is not a value of its type: {cause}"));
         }
-        // Of two entries with one name the last counts, as it does in a load.
-        let sizes: HashMap<_, _> = entries.iter().map(|it| (it.name, it.payload.len())).collect();
+        let sizes: HashMap<_, _> = entries.iter().map(|it| (it.name.as_str(), it.size)).collect();
         for Reference { entry, offset, .. } in &record.references {
             let cause = match sizes.get(entry.as_str()) {
                 Some(&size) if u64::from(*offset) + 4 <= size as u64 => continue,

@@ -3,11 +3,17 @@
 mod blob;
 mod buffers;
 mod chunk;
+mod diff;
 mod export;
+mod hamlet;
 mod import;
+mod list;
 mod postgres;
 mod schema;
+mod set;
 mod shell;
+mod show;
+mod stats;
 mod usage;
 mod verify;
 mod workers;

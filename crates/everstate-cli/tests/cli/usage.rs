@@ -5,13 +5,28 @@ use crate::shell::Shell;
 #[test]
 fn help_has_examples_and_version_names_the_command() {
     let shell = Shell::new();
-    for command in ["", "export ", "import ", "verify ", "workers ", "chunk ", "blob ", "buffers "]
-    {
+    let help = shell.succeeds("--help");
+    let listed = help.split("Commands:\n").nth(1).unwrap().lines();
+    let listed = listed.map_while(|line| line.split_whitespace().next().filter(|&it| it != "help"));
+    let commands =
+        Vec::from_iter(listed.map(|name| format!("{name} ").replace("schema", "schema check")));
+    assert!(commands.len() > 10 && help.contains("Examples:"));
+    for command in commands {
         let help = shell.succeeds(&format!("{command}--help"));
-        assert!(help.contains(&format!("Examples:\n  everstate {command}")));
+        assert!(help.contains(&format!("Examples:\n  everstate {command}")), "{help}");
     }
     let version = format!("everstate {}\n", env!("CARGO_PKG_VERSION"));
     assert_eq!(shell.succeeds("--version"), version);
+}
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    let shell = Shell::new();
+    for name in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script = shell.succeeds(&format!("completions {name}"));
+        assert!(script.contains("verify") && script.contains("max-warnings"), "{name}");
+    }
+    shell.fails("completions dos", 2, "possible values");
 }
 
 #[test]
@@ -53,9 +68,17 @@ fn a_password_is_never_printed() {
 fn a_closed_pipe_is_no_error() {
     let shell = Shell::with_world(&format!(r#"{{"key":"a","name":"{:65000}"}}"#, ""));
     shell.write("in", r#"{"key":"b"}"#);
-    for arguments in
-        ["export world.db", "verify world.db", "import world.db in", "blob --hex 010000", "--help"]
-    {
+    for arguments in [
+        "export world.db",
+        "verify world.db",
+        "import world.db in",
+        "blob --hex 010000",
+        "--help",
+        "list world.db",
+        "show world.db a",
+        "stats world.db",
+        "completions bash",
+    ] {
         let (_, closed) = io::pipe().unwrap();
         let output = shell.command(arguments).stdout(closed).output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty());

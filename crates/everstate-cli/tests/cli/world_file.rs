@@ -1,6 +1,7 @@
 //! A world file as the source of each command.
 
 mod chests;
+mod inspecting;
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Sorts the lines of an export, with only their keys in memory.
+//! Sorts records as lines of JSON, with only their keys in memory.
 
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 
@@ -6,14 +6,13 @@ use anyhow::{Context, Result};
 use everstate::record::Record;
 use tempfile::SpooledTempFile;
 
-use super::CANNOT_WRITE;
 use crate::output::json_line;
 
 /// How much JSON is held back in memory before it moves to a temporary file.
 const SPOOL_SIZE: usize = 8 << 20;
-const CANNOT_HOLD: &str = "cannot sort the export in the temporary folder";
+const CANNOT_HOLD: &str = "cannot sort the records in the temporary folder";
 
-pub(super) struct Sorter {
+pub(crate) struct Sorter {
     spool: BufWriter<SpooledTempFile>,
     size: u64,
     /// The key of each line, its place in the spool, and its size.
@@ -22,12 +21,12 @@ pub(super) struct Sorter {
 }
 
 impl Sorter {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let spool = BufWriter::with_capacity(1 << 16, tempfile::spooled_tempfile(SPOOL_SIZE));
         Self { spool, size: 0, index: Vec::new(), line: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, record: Record) -> Result<()> {
+    pub(crate) fn add(&mut self, record: Record) -> Result<()> {
         self.line.clear();
         json_line(&mut self.line, &record)?;
         self.spool.write_all(&self.line).context(CANNOT_HOLD)?;
@@ -37,7 +36,7 @@ impl Sorter {
     }
 
     /// In the byte order of the keys, as a store has them.
-    pub(super) fn write(mut self, out: &mut impl Write) -> Result<()> {
+    pub(crate) fn lines(mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let spool = self.spool.into_inner().map_err(io::IntoInnerError::into_error);
         let mut spool = spool.context(CANNOT_HOLD)?;
         self.index.sort_unstable();
@@ -46,7 +45,7 @@ impl Sorter {
             let read =
                 spool.seek(SeekFrom::Start(start)).and_then(|_| spool.read_exact(&mut self.line));
             read.context(CANNOT_HOLD)?;
-            out.write_all(&self.line).context(CANNOT_WRITE)?;
+            visit(&self.line)?;
         }
         Ok(())
     }

@@ -1,0 +1,155 @@
+//! `everstate diff`.
+
+mod changes;
+
+use std::{
+    io::{self, BufWriter, Write},
+    sync::mpsc::{self, SyncSender},
+    thread,
+};
+
+use anyhow::{Context, Result, ensure};
+use everstate::{inspect::Inspector, record::Record};
+use serde::Serialize;
+
+use crate::{
+    output::{json_line, printable, safe_json},
+    source::Source,
+};
+use changes::{Change, Subject, changes};
+
+/// How many records of the old source can be read ahead, and how many bytes of state a batch stops at.
+const BATCH: (usize, usize) = (256, 1 << 20);
+
+/// Lists the entities and the values that differ between two sources
+///
+/// The exit code is 1 if any do. Epochs, versions, and when and by whom a record was saved, are not
+/// compared. Neither source is changed.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  everstate diff yesterday.db world.db
+  everstate diff slot-1.world.1 slot-1.world --json | jq 'select(.entry == \"Purse.coins\")'")]
+pub(crate) struct Diff {
+    /// A store, as sqlite:PATH, a bare path or a postgres:// URL, or a world file
+    old: String,
+    /// Another
+    new: String,
+    /// Prints a line of JSON for each difference
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    key: &'a str,
+    change: &'static str,
+    #[serde(flatten)]
+    detail: Option<&'a Change>,
+}
+
+struct Comparison<W> {
+    out: W,
+    is_json: bool,
+    inspector: Inspector,
+    added: u64,
+    removed: u64,
+    changed: u64,
+}
+
+impl Diff {
+    pub(crate) fn run(self) -> Result<()> {
+        let (old, new) = (Source::open(&self.old)?, Source::open(&self.new)?);
+        let (out, inspector) = (BufWriter::new(io::stdout().lock()), Inspector::default());
+        let mut all =
+            Comparison { out, is_json: self.json, inspector, added: 0, removed: 0, changed: 0 };
+        thread::scope(|scope| {
+            let (sender, batches) = mpsc::sync_channel(1);
+            thread::Builder::new().spawn_scoped(scope, move || send(old, &sender))?;
+            let mut old = batches.into_iter().flatten().peekable();
+            new.read_sorted(
+                |_| true,
+                |new| {
+                    // A failure comes before any key.
+                    while let Some(gone) =
+                        old.next_if(|it| !it.as_ref().is_ok_and(|it| it.key >= new.key))
+                    {
+                        all.compare(Some(gone?), None)?;
+                    }
+                    let same = old.next_if(|it| it.as_ref().is_ok_and(|it| it.key == new.key));
+                    all.compare(same.transpose()?, Some(new))
+                },
+            )?;
+            old.try_for_each(|gone| all.compare(Some(gone?), None))
+        })?;
+        all.out.flush()?;
+        let Comparison { added, removed, changed, .. } = all;
+        ensure!(
+            added + removed + changed == 0,
+            "the sources differ: {added} added, {removed} removed, {changed} changed"
+        );
+        Ok(())
+    }
+}
+
+/// Ends with the failure, if there is one.
+fn send(source: Source, sender: &SyncSender<Vec<Result<Record>>>) {
+    let (mut batch, mut size) = (Vec::new(), 0);
+    let outcome = source.read_sorted(
+        |_| true,
+        |record| {
+            size += record.state.len();
+            batch.push(Ok(record));
+            if batch.len() == BATCH.0 || size > BATCH.1 {
+                size = 0;
+                sender.send(std::mem::take(&mut batch)).ok().context("the comparison has ended")?;
+            }
+            Ok(())
+        },
+    );
+    batch.extend(outcome.err().map(Err));
+    let _ = sender.send(batch);
+}
+
+impl<W: Write> Comparison<W> {
+    fn compare(&mut self, old: Option<Record>, new: Option<Record>) -> Result<()> {
+        match (old, new) {
+            (Some(old), Some(new)) => {
+                let changes = changes(&old, &new, &mut self.inspector);
+                self.changed += u64::from(!changes.is_empty());
+                changes
+                    .iter()
+                    .try_for_each(|it| self.print(&new.key, ('~', "changed"), Some(it)))?;
+            }
+            (Some(old), None) => {
+                self.removed += 1;
+                self.print(&old.key, ('-', "removed"), None)?;
+            }
+            (None, Some(new)) => {
+                self.added += 1;
+                self.print(&new.key, ('+', "added"), None)?;
+            }
+            (None, None) => {}
+        }
+        Ok(())
+    }
+
+    fn print(
+        &mut self,
+        key: &str,
+        (sign, change): (char, &'static str),
+        detail: Option<&Change>,
+    ) -> io::Result<()> {
+        if self.is_json {
+            return json_line(&mut self.out, &Line { key, change, detail });
+        }
+        write!(self.out, "{sign} {}", printable(key))?;
+        if let Some(Change { subject, old, new }) = detail {
+            let (Subject::Entry(name) | Subject::Field(name) | Subject::Component(name)) = subject;
+            let [old, new] =
+                [old, new].map(|it| it.as_ref().map_or("nothing".into(), |it| safe_json(it.get())));
+            write!(self.out, "  {}: {old} -> {new}", printable(name))?;
+        }
+        writeln!(self.out)
+    }
+}

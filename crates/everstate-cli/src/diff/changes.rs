@@ -1,0 +1,95 @@
+//! What differs between two records of one entity.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use everstate::{blob, inspect::Inspector, record::Record};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+/// The fields of a record's JSON that say nothing of the entity, or are compared by what they mean.
+const IGNORED: [&str; 7] =
+    ["epoch", "version", "savedAt", "savedBy", "state", "layout", "references"];
+
+#[derive(Serialize)]
+pub(super) struct Change {
+    #[serde(flatten)]
+    pub(super) subject: Subject,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) old: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) new: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord, Clone)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Subject {
+    Field(String),
+    /// One with no entries. Any other shows in those.
+    Component(String),
+    Entry(String),
+}
+
+pub(super) fn changes(old: &Record, new: &Record, inspector: &mut Inspector) -> Vec<Change> {
+    let mut resaved = old.clone();
+    (resaved.epoch, resaved.version, resaved.saved_at) = (new.epoch, new.version, new.saved_at);
+    resaved.saved_by.clone_from(&new.saved_by);
+    if resaved == *new {
+        return Vec::new();
+    }
+    let [mut before, mut after] = [old, new].map(|record| contents(record, inspector));
+    let subjects = BTreeSet::from_iter(before.keys().chain(after.keys()).cloned());
+    let has_layouts = old.layout.is_some() && new.layout.is_some();
+    let is_excused = |subject: &Subject| match subject {
+        // A prefab goes by its name, and its id is only a place in a list.
+        Subject::Field(name) => name == "prefabId" && !old.prefab_name.is_empty(),
+        Subject::Component(_) => !has_layouts,
+        Subject::Entry(name) => !has_layouts && stored(old, name) == stored(new, name),
+    };
+    let raw = |json| RawValue::from_string(json).expect("a value is JSON");
+    let change = |subject| {
+        let (old, new) = (before.remove(&subject), after.remove(&subject));
+        (old != new && !is_excused(&subject)).then(|| Change {
+            subject,
+            old: old.map(raw),
+            new: new.map(raw),
+        })
+    };
+    subjects.into_iter().filter_map(change).collect()
+}
+
+/// The JSON of each subject.
+fn contents(record: &Record, inspector: &mut Inspector) -> BTreeMap<Subject, String> {
+    let (entries, json) =
+        (inspector.entries(record), serde_json::to_string(record).unwrap_or_default());
+    let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_str(&json).unwrap_or_default();
+    // What cannot be read is compared as it is.
+    let has_layout = inspector.components(record).is_ok();
+    fields.retain(|&name, _| match name {
+        "state" | "references" if entries.is_err() => true,
+        "layout" if !has_layout => true,
+        _ => !IGNORED.contains(&name),
+    });
+    let mut all = BTreeMap::from_iter(
+        fields
+            .into_iter()
+            .map(|(name, json)| (Subject::Field(name.to_owned()), json.get().to_owned())),
+    );
+    let entries = entries.unwrap_or_default();
+    let with_entries =
+        BTreeSet::from_iter(entries.iter().filter_map(|it| it.name.split(['.', '#']).next()));
+    let components = inspector.components(record).unwrap_or_default().iter();
+    let markers = components.filter(|name| !with_entries.contains(name.as_str()));
+    all.extend(markers.map(|name| (Subject::Component(name.clone()), "{}".to_owned())));
+    all.extend(entries.into_iter().map(|it| (Subject::Entry(it.name), it.json)));
+    all
+}
+
+/// An entry's bytes and references.
+fn stored<'a>(record: &'a Record, name: &str) -> (Option<Vec<u8>>, BTreeSet<(u32, &'a str)>) {
+    let entries = blob::entries(&record.state).unwrap_or_default();
+    let references = record.references.iter().filter(|it| it.entry == name);
+    (
+        entries.into_iter().rfind(|it| it.name == name).map(|it| it.payload.into_owned()),
+        references.map(|it| (it.offset, it.key.as_str())).collect(),
+    )
+}

@@ -1,0 +1,173 @@
+//! A test of one value, such as `Purse.coins > 100`.
+
+use std::{cmp::Ordering, collections::BTreeMap, str::FromStr};
+
+use everstate::{blob, inspect::Inspector, record::Record};
+use serde_json::{Value, value::RawValue};
+
+use super::contains;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Condition {
+    /// As it was written, without the test.
+    pub(crate) subject: String,
+    /// An entry, or else a component.
+    name: String,
+    /// The fields and the indices that lead to a part of the entry's value.
+    path: Vec<String>,
+    test: Option<(Operator, Operand)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Operator {
+    Is(fn(Ordering) -> bool),
+    IsNot,
+    Contains,
+}
+
+/// Each comes before those that it starts with.
+const OPERATORS: [(&str, Operator); 8] = [
+    ("==", Operator::Is(Ordering::is_eq)),
+    ("!=", Operator::IsNot),
+    ("<=", Operator::Is(Ordering::is_le)),
+    (">=", Operator::Is(Ordering::is_ge)),
+    ("=", Operator::Is(Ordering::is_eq)),
+    ("<", Operator::Is(Ordering::is_lt)),
+    (">", Operator::Is(Ordering::is_gt)),
+    ("~", Operator::Contains),
+];
+
+#[derive(Debug, Clone)]
+struct Operand {
+    /// Without its quotes.
+    text: String,
+    /// A word that is not JSON is a string.
+    json: Value,
+}
+
+const FORM: &str = "write a condition as in 'Purse.coins > 100', with one of == != < <= > >= ~";
+const SIGNS: [char; 5] = ['=', '!', '<', '>', '~'];
+
+impl FromStr for Condition {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A generic component's name has `<` and `>` of its own.
+        let text = text.trim();
+        let (component, rest) = text.split_at(text.find(['.', '#']).unwrap_or(text.len()));
+        let is_generic = component.ends_with('>') && component.contains('<');
+        let is_odd = |it: char| SIGNS.contains(&it) && !(is_generic && "<>".contains(it));
+        if component.is_empty() || component.contains(is_odd) {
+            return Err(format!("a value is named by its component and its field; {FORM}"));
+        }
+        let (steps, test) = rest.split_at(rest.find(SIGNS).unwrap_or(rest.len()));
+        let steps = steps.trim_end();
+        let mut path =
+            Vec::from_iter(steps.split(['.', '[']).map(|it| it.trim_end_matches(']').to_owned()));
+        let name = match steps.starts_with('.') {
+            true => format!("{component}.{}", path.drain(..2).next_back().unwrap_or_default()),
+            false => format!("{component}{}", path.remove(0)),
+        };
+        if name.ends_with('.') || (test.is_empty() && steps.contains(' ')) {
+            return Err(FORM.to_owned());
+        }
+        let test = (!test.is_empty()).then(|| parse_test(test)).transpose()?;
+        Ok(Self { subject: format!("{component}{steps}"), name, path, test })
+    }
+}
+
+fn parse_test(test: &str) -> Result<(Operator, Operand), String> {
+    let split = |&(sign, operator): &(&str, _)| Some((operator, test.strip_prefix(sign)?.trim()));
+    let (operator, text) = OPERATORS.iter().find_map(split).ok_or(FORM)?;
+    if text.is_empty() || text.starts_with(SIGNS) {
+        return Err(FORM.to_owned());
+    }
+    let json = match text.parse::<Value>() {
+        Ok(json) => json,
+        Err(_) if text.contains(SIGNS) || text.contains(['"', '\'', '&', '|']) => {
+            let advice = "put text in double quotes, and give each condition a --where of its own";
+            return Err(format!("{text:?} is not one value; {advice}"));
+        }
+        Err(_) => text.into(),
+    };
+    Ok((operator, Operand { text: json.as_str().unwrap_or(text).to_owned(), json }))
+}
+
+impl Condition {
+    pub(crate) fn holds(&self, record: &Record, inspector: &mut Inspector) -> bool {
+        let Some((operator, operand)) = &self.test else {
+            return self.applies_to(record, inspector);
+        };
+        self.value(record, inspector).is_some_and(|json| match operator {
+            Operator::Is(accepts) => operand.compare(&json).is_some_and(accepts),
+            Operator::IsNot => operand.compare(&json) != Some(Ordering::Equal),
+            Operator::Contains => contains(
+                serde_json::from_str::<String>(&json).as_ref().unwrap_or(&json),
+                &operand.text,
+            ),
+        })
+    }
+
+    /// Whether the record has the subject.
+    pub(crate) fn applies_to(&self, record: &Record, inspector: &mut Inspector) -> bool {
+        if self.is_about_value() {
+            return self.value(record, inspector).is_some();
+        }
+        let is_its =
+            |entry: &blob::Entry<'_>| entry.name.split(['.', '#']).next() == Some(&self.name);
+        inspector.components(record).is_ok_and(|all| all.contains(&self.name))
+            || blob::entries(&record.state).is_ok_and(|all| all.iter().any(is_its))
+    }
+
+    pub(crate) fn is_about_value(&self) -> bool {
+        self.name.contains(['.', '#'])
+    }
+
+    /// The subject's value, as JSON.
+    pub(crate) fn value(&self, record: &Record, inspector: &mut Inspector) -> Option<String> {
+        let whole = inspector.entry(record, &self.name).ok()??.json;
+        let mut json = whole.as_str();
+        for step in &self.path {
+            let part = match json.starts_with('[') {
+                true => *serde_json::from_str::<Vec<&RawValue>>(json)
+                    .ok()?
+                    .get(step.parse::<usize>().ok()?)?,
+                false => *object(json)?.get(step)?,
+            };
+            json = part.get();
+        }
+        Some(json.to_owned())
+    }
+}
+
+fn object(json: &str) -> Option<BTreeMap<String, &RawValue>> {
+    serde_json::from_str(json).ok()
+}
+
+impl Operand {
+    /// How a value stands to this, unless they are of different kinds.
+    fn compare(&self, json: &str) -> Option<Ordering> {
+        match &self.json {
+            Value::Number(_) => compare_numbers(json, &self.text),
+            // A reference goes by its key, and a variant by its name.
+            Value::String(text) => match object(json).as_ref().map(Vec::from_iter).as_deref() {
+                Some([(name, key)]) if *name == "ref" => self.compare(key.get()),
+                Some([(name, _)]) => Some((*name).cmp(text)),
+                _ => Some(serde_json::from_str::<String>(json).ok()?.cmp(text)),
+            },
+            other => (json.parse::<Value>().ok()? == *other).then_some(Ordering::Equal),
+        }
+    }
+}
+
+/// Whole numbers are compared exactly, however large.
+fn compare_numbers(json: &str, number: &str) -> Option<Ordering> {
+    fn compare<T: FromStr + PartialOrd>(left: &str, right: &str) -> Option<Ordering> {
+        left.parse::<T>().ok()?.partial_cmp(&right.parse().ok()?)
+    }
+
+    let json = if json.ends_with("Infinity\"") { json.trim_matches('"') } else { json };
+    compare::<i128>(json, number)
+        .or_else(|| compare::<u128>(json, number))
+        .or_else(|| compare::<f64>(json, number))
+}

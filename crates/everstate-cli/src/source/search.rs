@@ -1,0 +1,62 @@
+//! Finds records in either kind of source.
+
+use std::ops::ControlFlow;
+
+use anyhow::{Context, Result};
+use everstate::{record::Record, store::Select};
+
+use super::{Sorter, Source};
+
+/// A record, and the keys of what hangs directly from it.
+pub(crate) struct Family {
+    pub(crate) record: Record,
+    pub(crate) parts: Vec<String>,
+    pub(crate) cargo: Vec<String>,
+}
+
+impl Source {
+    /// Like [`read`](Self::read), for the records that are wanted, in the byte order of their keys.
+    pub(crate) fn read_sorted(
+        self,
+        mut is_wanted: impl FnMut(&Record) -> bool,
+        mut visit: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        if let Self::Store(_) = self {
+            return self.read(|record| if is_wanted(&record) { visit(record) } else { Ok(()) });
+        }
+        let mut sorter = Sorter::new();
+        self.read(|record| if is_wanted(&record) { sorter.add(record) } else { Ok(()) })?;
+        sorter.lines(|line| visit(serde_json::from_slice(line)?))
+    }
+
+    /// A world file is read to its end for it.
+    pub(crate) fn family(self, key: &str) -> Result<Family> {
+        let (mut found, mut parts, mut cargo) = (None, Vec::new(), Vec::new());
+        let mut sort = |record: Record| match () {
+            () if record.key == key => found = Some(record),
+            () if record.parent_key == key => parts.push(record.key),
+            () if record.carrier_key == key && record.parent_key.is_empty() => {
+                cargo.push(record.key)
+            }
+            () => {}
+        };
+        match self {
+            _ if key.is_empty() => {}
+            Self::Store(mut store) => {
+                let keys = &[key.to_owned()];
+                for select in
+                    [Select::Keys(keys), Select::ChildrenOf(keys), Select::CarriedBy(keys)]
+                {
+                    store.read(select, &mut |record| ControlFlow::Continue(sort(record)))?;
+                }
+            }
+            file => file.read(|record| Ok(sort(record)))?,
+        }
+        for keys in [&mut parts, &mut cargo] {
+            keys.sort_unstable();
+            keys.dedup();
+        }
+        let missing = || format!("no record has the key {key:?}; look for it with list --search");
+        Ok(Family { record: found.with_context(missing)?, parts, cargo })
+    }
+}

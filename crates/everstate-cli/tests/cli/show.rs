@@ -1,0 +1,59 @@
+use serde_json::{Value, json};
+
+use crate::{
+    hamlet::{lines, on_each_store},
+    shell::Shell,
+};
+
+#[test]
+fn a_record_is_shown_with_what_it_holds() {
+    on_each_store(|shell, store| {
+        assert_eq!(
+            shell.succeeds(&format!("show {store} player:ada")),
+            r#"key         player:ada
+name        Ada\u{1b}[2J
+flags       owned
+place       c/0/0/1
+position    [1.0, 2.0, 3.0]
+parts       hat
+cargo       pet
+components  Bag, Purse, Seed
+saved       1970-01-02T00:00:00Z by north, version 1, epoch 1
+
+ENTRY        TYPE                        VALUE
+Purse.coins  u32                         120
+Bag.items    list<struct {name, count}>  [{"name":"Sword\u202e","count":1}]
+Seed.0       u64                         18446744073709551615
+"#
+        );
+        shell.fails(&format!("show {store} nobody"), 1, r#"no record has the key "nobody""#);
+    });
+}
+
+#[test]
+fn json_is_the_exported_record_and_its_values() {
+    let shell = Shell::with_world(&lines());
+    let shown =
+        |key| shell.succeeds(&format!("show world.db {key} --json")).parse::<Value>().unwrap();
+    let mut pet = shown("pet");
+    let values = pet.as_object_mut().unwrap().remove("values").unwrap();
+    assert_eq!(values, json!({ "Pet.owner": { "ref": "player:ada" }, "Stat<Luck>.0": 0.1 }));
+    assert!(shell.export().contains(&pet));
+    assert_eq!(shown("old")["values"], json!({ "Chest.Coins": { "hex": "29000000" } }));
+}
+
+#[test]
+fn damage_is_a_finding_after_what_can_be_shown() {
+    let layout = json!({ "version": 1, "components": { "Chest": { "Chest.Coins": "u64" } } });
+    let short =
+        json!({ "key": "short", "state": "AQEADABDaGVzdC5Db2lucwQAKQAAAA==", "layout": layout });
+    let shell =
+        Shell::with_world(&format!("{short}\n{}", json!({ "key": "cut", "state": "AQEA" })));
+    let [out, error] = shell.run("show world.db short", 1);
+    assert!(out.contains(r#"{"hex":"29000000"}"#) && error.contains("needs 8 bytes"), "{error}");
+    let [out, error] = shell.run("show world.db cut --json", 1);
+    assert!(out.contains(r#""values":null"#) && error.contains("cut short"), "{error}");
+    shell.fails("verify world.db", 1, r#"record "short": Chest.Coins is not a value of its type"#);
+    shell.succeeds("set world.db short Chest.Coins 41");
+    assert!(shell.succeeds("show world.db short").ends_with("u64   41\n"));
+}

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     output::json_line,
+    progress,
     source::{Sorter, Source},
 };
 use destination::Destination;
@@ -37,10 +38,15 @@ pub(crate) struct Export {
 impl Export {
     pub(crate) fn run(self) -> Result<()> {
         let Some(path) = self.output.filter(|path| path != "-") else {
+            progress::make_way_for_results();
             return export(&self.source, io::stdout().lock());
         };
         let place = || format!("cannot export to {}", path.display());
         let destination = Destination::open(&path).with_context(place)?;
+        if let Destination::Stream(_) = destination {
+            // It may be the terminal, under a name such as /dev/stdout.
+            progress::make_way_for_results();
+        }
         export(&self.source, destination.file())?;
         destination.finish().with_context(place)
     }

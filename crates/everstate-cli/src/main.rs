@@ -15,6 +15,7 @@ mod list;
 #[allow(dead_code, reason = "no command calls it yet")]
 mod mend;
 mod output;
+mod progress;
 mod report;
 mod schema;
 mod set;

@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use crate::output::printable;
+use crate::{output::printable, progress};
 
 pub(crate) fn failure(error: &anyhow::Error) -> ExitCode {
     // Whoever closed the pipe has all that they wanted.
@@ -34,7 +34,7 @@ pub(crate) fn warning(message: &str) {
 
 pub(crate) fn tell(line: &str) {
     // There is nowhere left to report a failure of standard error.
-    let _ = io::stderr().write_all((printable(line) + "\n").as_bytes());
+    let _ = progress::suspend(|| io::stderr().write_all((printable(line) + "\n").as_bytes()));
 }
 
 /// A URL in the wrong place is repeated as an unexpected argument or as a file that is missing.

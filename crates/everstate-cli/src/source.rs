@@ -19,6 +19,8 @@ use everstate::{
 pub(crate) use search::Family;
 pub(crate) use sorter::Sorter;
 
+use crate::progress::Progress;
+
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 
 /// What a file is, going by its first bytes. One that is damaged there still counts as what it was.
@@ -85,6 +87,7 @@ impl Source {
             }
             content => content.with_context(|| format!("cannot open {}", path.display()))?,
         };
+        let _progress = Progress::waiting("Opening");
         match (content, is_bare) {
             (Some(Content::WorldFile), _) | (Some(Content::Empty), true) => {
                 Ok(Self::WorldFile(WorldFile::open(&path).map_err(with_advice)?.into()))
@@ -99,9 +102,18 @@ impl Source {
 
     /// Shows `visit` every record of one cut, until it fails. Damage can come to light after some
     /// have been shown.
-    pub(crate) fn read(self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    ///
+    /// A long read has a progress bar. If `visit` prints results, first call
+    /// [`make_way_for_results`](crate::progress::make_way_for_results), and for no bar at all,
+    /// [`hide`](crate::progress::hide).
+    pub(crate) fn read(mut self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let progress = Progress::records("Reading", || match &mut self {
+            Self::Store(store) => store.count(Select::All).ok(),
+            Self::WorldFile(file) => Some(file.header().entities.into()),
+        });
         let mut visited = Ok(());
         let mut visit = |record| {
+            progress.advance();
             visited = visit(record);
             if visited.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };

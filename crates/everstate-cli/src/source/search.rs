@@ -16,11 +16,13 @@ pub(crate) struct Family {
 
 impl Source {
     /// Like [`read`](Self::read), for the records that are wanted, in the byte order of their keys.
+    /// It is for printing them, so it has a bar only where that cannot land among them.
     pub(crate) fn read_sorted(
         self,
         mut is_wanted: impl FnMut(&Record) -> bool,
         mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
+        crate::progress::make_way_for_results();
         if let Self::Store(_) = self {
             return self.read(|record| if is_wanted(&record) { visit(record) } else { Ok(()) });
         }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use everstate::record::Record;
 use tempfile::SpooledTempFile;
 
-use crate::output::json_line;
+use crate::{output::json_line, progress::Progress};
 
 /// How much JSON is held back in memory before it moves to a temporary file.
 const SPOOL_SIZE: usize = 8 << 20;
@@ -39,8 +39,10 @@ impl Sorter {
     pub(crate) fn lines(mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let spool = self.spool.into_inner().map_err(io::IntoInnerError::into_error);
         let mut spool = spool.context(CANNOT_HOLD)?;
+        let progress = Progress::records("Writing", || Some(self.index.len() as u64));
         self.index.sort_unstable();
         for (_, start, size) in self.index {
+            progress.advance();
             self.line.resize(size, 0);
             let read =
                 spool.seek(SeekFrom::Start(start)).and_then(|_| spool.read_exact(&mut self.line));

@@ -9,6 +9,8 @@ mod hamlet;
 mod import;
 mod list;
 mod postgres;
+#[cfg(unix)]
+mod progress;
 mod schema;
 mod set;
 mod shell;

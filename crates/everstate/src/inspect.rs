@@ -31,8 +31,11 @@ use crate::{
     value::{ReadError, Type},
 };
 
-/// How much JSON a record's values can come to. Those past it are given in hex.
-const MAX_JSON_SIZE: usize = 128 << 20;
+/// How much JSON a record's values can come to. Those past it are given in hex. Values of no bytes
+/// would otherwise let a small record cost any amount.
+fn room_for(record: &Record) -> usize {
+    (record.state.len() + 32).saturating_mul(2048).min(128 << 20)
+}
 
 /// How much text the layouts that are remembered can have. A world has few, but nothing stops each
 /// record from having its own.
@@ -102,7 +105,10 @@ impl Guide {
         let (mut shapes, mut types) = (Shapes::default(), BTreeMap::new());
         for (entry, spelling) in components.values().flat_map(|listed| &listed.types) {
             let ty = serde_json::from_str::<Type>(spelling).map_err(ReadError::invalid);
-            let shape = ty.and_then(|ty| shapes.add(&ty));
+            let shape = ty.and_then(|ty| match ty.holds_opaque() {
+                true => Err(ReadError::invalid("it has bytes of no known length")),
+                false => shapes.add(&ty),
+            });
             let shape = shape.map_err(|cause| LayoutError(format!("{entry:?}: {cause}")))?;
             types.insert(entry.clone(), (shape, shapes.name(shape)));
         }
@@ -198,7 +204,7 @@ impl Inspector {
         for Reference { entry, offset, key } in &record.references {
             targets.entry(entry).or_default().insert(*offset as usize, key);
         }
-        let (guide, mut room) = (self.guide(record).ok().flatten(), MAX_JSON_SIZE);
+        let (guide, mut room) = (self.guide(record).ok().flatten(), room_for(record));
         let decode = |blob::Entry { name, payload }| {
             let targets = targets.remove(name).unwrap_or_default();
             let ty = guide.and_then(|guide| Some((&guide.shapes, guide.types.get(name)?)));

@@ -274,6 +274,7 @@ impl Parser<'_> {
                 tree.map(drop).map_err(|error| error.to_string())
             }),
             Type::Custom(_) => writer.prefixed(|writer| self.bytes(json, writer)),
+            Type::Dropped => items(Json::open(json)?, Some(0)).map(drop),
             _ => self.bytes(json, writer),
         }
     }

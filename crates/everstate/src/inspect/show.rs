@@ -172,6 +172,7 @@ impl Printer<'_> {
                 self.put(cbor::json(bytes)?.unwrap_or_else(|| hex(bytes, 0, &Targets::new())));
             }
             Type::Custom(_) => reader.prefixed(|reader| self.rest(reader))?,
+            Type::Dropped => self.put("[]"),
             _ => self.rest(reader)?,
         }
         Ok(())

@@ -191,7 +191,6 @@ fn a_large_value_is_split_and_one_of_no_bytes_cannot_fill_the_memory() {
     let (mut record, long) = (holding::<String>(&[]), format!("{:?}", "x".repeat(70_000)));
     Inspector::default().set(&mut record, "A.b", &long).unwrap();
     assert_eq!(shown(&record), long);
-    let name = "n".repeat(1 << 20);
-    let endless = json!({ "array": [{ "struct": [[name, { "tuple": [] }]] }, u32::MAX] });
+    let endless = json!({ "array": [{ "struct": [["a", { "tuple": [] }]] }, u32::MAX] });
     assert_eq!(shown(&typed(endless, &[])), r#"{"hex":""}"#);
 }

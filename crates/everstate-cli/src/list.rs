@@ -44,13 +44,14 @@ impl List {
         let mut shown =
             Vec::from_iter(self.filter.conditions.iter().filter(|it| it.is_about_value()));
         shown.dedup_by_key(|it| &it.subject);
-        let mut headings = vec!["KEY", "PREFAB", "NAME", "SCOPE", "PLACE", ">BYTES", "SAVED"];
+        let mut headings = vec!["KEY", "KIND", "NAME", "SCOPE", "PLACE", ">BYTES", "SAVED"];
         headings.extend(shown.iter().map(|it| it.subject.as_str()));
         let mut table = Table::new(out, &headings);
         self.each(source, |record| {
+            let cells = cells(&record, &mut inspector);
             let value =
                 |it: &&Condition| brief(&it.value(&record, &mut inspector).unwrap_or_default(), 60);
-            Ok(table.row(cells(&record).into_iter().chain(shown.iter().map(value)))?)
+            Ok(table.row(cells.into_iter().chain(shown.iter().map(value)))?)
         })?;
         Ok(table.finish()?)
     }
@@ -71,11 +72,14 @@ impl List {
     }
 }
 
-fn cells(record: &Record) -> [String; 7] {
+fn cells(record: &Record, inspector: &mut Inspector) -> [String; 7] {
     let or_dash = |text: &str| if text.is_empty() { "-".to_owned() } else { brief(text, 60) };
     [
         record.key.clone(),
-        or_dash(&record.prefab_name),
+        or_dash(&match record.prefab_name.as_str() {
+            "" => inspector.components(record).unwrap_or_default().join(","),
+            prefab => prefab.to_owned(),
+        }),
         or_dash(&record.name),
         or_dash(&record.scope_key),
         or_dash(&place(record)),

@@ -19,9 +19,9 @@ fn the_table_has_a_column_for_each_value_asked_about() {
         assert_eq!(
             shell.succeeds(&format!("list {store} --where Purse.coins>=100")),
             "\
-KEY         PREFAB  NAME          SCOPE  PLACE    BYTES  SAVED                 Purse.coins
-chest       chest   -             keep   cellar      40  1970-01-01T00:00:00Z  100
-player:ada  -       Ada\\u{1b}[2J  -      c/0/0/1     67  1970-01-02T00:00:00Z  120
+KEY         KIND            NAME          SCOPE  PLACE    BYTES  SAVED                 Purse.coins
+chest       chest           -             keep   cellar      40  1970-01-01T00:00:00Z  100
+player:ada  Bag,Purse,Seed  Ada\\u{1b}[2J  -      c/0/0/1     67  1970-01-02T00:00:00Z  120
 "
         );
     });

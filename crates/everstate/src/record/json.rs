@@ -68,7 +68,8 @@ fn key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
 
 /// A JSON object with every field, named in camel case. It is meant for `serde_json` only.
 ///
-/// The state is padded base64. A float that is not finite is `"NaN"`, `"Infinity"` or `"-Infinity"`.
+/// The state is padded base64. A float that is not finite is `"NaN"`, `"Infinity"` or `"-Infinity"`,
+/// and a NaN other than the usual one has its bits, as in `"NaN(0xffc00000)"`.
 impl Serialize for Record {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         RecordJson::serialize(self, serializer)
@@ -193,6 +194,14 @@ mod floats {
         Ok(floats.map(|float| float.0))
     }
 
+    /// Quiet and positive, with no payload.
+    const USUAL_NAN: u32 = 0x7fc0_0000;
+
+    fn nan_with_bits(text: &str) -> Option<f32> {
+        let bits = u32::from_str_radix(text.strip_prefix("NaN(0x")?.strip_suffix(')')?, 16).ok()?;
+        Some(f32::from_bits(bits)).filter(|float| float.is_nan())
+    }
+
     struct Float(f32);
 
     impl Serialize for Float {
@@ -200,7 +209,10 @@ mod floats {
             match self.0 {
                 f32::INFINITY => serializer.serialize_str("Infinity"),
                 f32::NEG_INFINITY => serializer.serialize_str("-Infinity"),
-                float if float.is_nan() => serializer.serialize_str("NaN"),
+                float if float.to_bits() == USUAL_NAN => serializer.serialize_str("NaN"),
+                float if float.is_nan() => {
+                    serializer.collect_str(&format_args!("NaN({:#x})", float.to_bits()))
+                }
                 float => serializer.serialize_f32(float),
             }
         }
@@ -240,10 +252,11 @@ mod floats {
 
         fn visit_str<E: Error>(self, text: &str) -> Result<f32, E> {
             match text {
-                "NaN" => Ok(f32::NAN),
+                "NaN" => Ok(f32::from_bits(USUAL_NAN)),
                 "Infinity" => Ok(f32::INFINITY),
                 "-Infinity" => Ok(f32::NEG_INFINITY),
-                _ => Err(E::invalid_value(Unexpected::Str(text), &self)),
+                _ => nan_with_bits(text)
+                    .ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self)),
             }
         }
     }

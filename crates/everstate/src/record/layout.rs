@@ -1,6 +1,11 @@
 //! The layout of a record, as the text that stores and exports carry.
 
-use std::sync::Arc;
+use std::{collections::HashSet, fmt, sync::Arc};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, MapAccess, SeqAccess, Visitor},
+};
 
 /// The components that an entity had and the type of each of its entries, as a JSON object.
 ///
@@ -19,16 +24,63 @@ impl Layout {
     ///
     /// # Errors
     ///
-    /// Fails if the text is not a JSON object.
+    /// Fails if the text is not a JSON object, or has a property twice.
     pub fn from_json(json: &str) -> Result<Self, LayoutError> {
-        let object = serde_json::from_str(json).map_err(|error| LayoutError(error.to_string()))?;
-        let mut value = serde_json::Value::Object(object);
+        let explain = |error: serde_json::Error| LayoutError(error.to_string());
+        let mut value = serde_json::Value::Object(serde_json::from_str(json).map_err(explain)?);
         value.sort_all_objects();
-        Ok(Self(value.to_string().into()))
+        let spelling = value.to_string();
+        if spelling != json {
+            serde_json::from_str::<Unique>(json).map_err(explain)?;
+        }
+        Ok(Self(spelling.into()))
     }
 
     /// The JSON text.
     pub fn as_json(&self) -> &str {
         &self.0
+    }
+}
+
+/// Any JSON in which no object has a property twice. `serde_json` itself keeps the last.
+struct Unique;
+
+impl<'de> Deserialize<'de> for Unique {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($method:ident($($value:ty)?)),*) => {$(
+        fn $method<E>(self $(, _: $value)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Unique {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    accept!(visit_unit(), visit_bool(bool), visit_str(&str));
+    accept!(visit_i64(i64), visit_u64(u64), visit_f64(f64));
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut properties: A) -> Result<Self, A::Error> {
+        let mut names = HashSet::new();
+        while let Some((name, Self)) = properties.next_entry::<String, Self>()? {
+            if let Some(name) = names.replace(name) {
+                return Err(Error::custom(format_args!("duplicate property {name:?}")));
+            }
+        }
+        Ok(self)
     }
 }

@@ -104,8 +104,10 @@ proptest! {
     fn any_float_survives(bits: [u32; 4]) {
         let mut record = Record::new("a");
         record.rotation = bits.map(f32::from_bits);
-        let read = round_trip(&record).rotation;
-        prop_assert_eq!(format!("{read:?}"), format!("{:?}", record.rotation));
+        record.position[0] = f32::from_bits(bits[0] | 0x7f80_0000);
+        let read = round_trip(&record);
+        prop_assert_eq!(read.rotation.map(f32::to_bits), bits);
+        prop_assert_eq!(read.position[0].to_bits(), record.position[0].to_bits());
     }
 }
 
@@ -121,6 +123,8 @@ fn a_value_that_does_not_fit_is_an_error() {
         (r#""position": [1e39, 0, 0]"#, "fits in an f32"),
         (r#""position": [null, 0, 0]"#, "fits in an f32"),
         (r#""position": ["1", 0, 0]"#, "fits in an f32"),
+        (r#""position": ["NaN(0x1)", 0, 0]"#, "fits in an f32"),
+        (r#""layout": {"a": [{"b": 1, "b": 2}]}"#, r#"duplicate property "b""#),
         (r#""position": [1, 2, 3, 4]"#, "expected 3 numbers, found 4"),
         (r#""rotation": [1, 2, 3]"#, "expected 4 numbers, found 3"),
         (r#""owned": 1"#, "expected a boolean"),

@@ -105,6 +105,23 @@ pub fn import(
     }
 }
 
+/// Makes a new store that holds these records. It comes to exist whole, or not at all.
+///
+/// # Errors
+///
+/// Fails as [`import`] does, or if there is a store already, even one with no records.
+pub fn create(
+    url: &str,
+    records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+) -> Result<Imported, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => PostgresStore::create(url, records),
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => SqliteStore::create(&path, records),
+    }
+}
+
 /// The file that a URL names, as it is written there, or `None` if [`open`] would open no file.
 pub fn file_path(url: &str) -> Option<PathBuf> {
     match Url::parse(url).ok()? {

@@ -102,6 +102,25 @@ impl PostgresStore {
         Self::writer(url)?.import(records)
     }
 
+    pub(crate) fn create(
+        url: &str,
+        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+    ) -> Result<Imported, StoreError> {
+        let mut store = Self::with(url, |settings| {
+            let connection = Connection::open(settings)?;
+            let is_vacant = || match schema::exists(&connection, &settings.schema())? {
+                true => Err(Failure::Exists),
+                false => Ok(()),
+            };
+            // The first look leaves a running server alone. With the hold, nobody else can write.
+            is_vacant()?;
+            let writer = Writer::new(settings)?;
+            is_vacant()?;
+            Ok(Access::Write(Box::new(writer)))
+        })?;
+        store.import(records)
+    }
+
     fn writer(url: &str) -> Result<Self, StoreError> {
         Self::with(url, |settings| Ok(Access::Write(Box::new(Writer::new(settings)?))))
     }

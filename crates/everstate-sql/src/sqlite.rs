@@ -83,6 +83,20 @@ impl SqliteStore {
         })
     }
 
+    pub(crate) fn create(
+        path: &Path,
+        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+    ) -> Result<Imported, StoreError> {
+        Files::at(path, |files| {
+            // The first look leaves a running server alone, and the second is final.
+            let is_vacant = || files.is_new()?.then_some(()).ok_or(Failure::Exists);
+            is_vacant()?;
+            let _lock = lock::take(&files)?;
+            is_vacant()?;
+            create::create(&files, |writer| writer.import(records))
+        })
+    }
+
     fn writer(files: Files, lock: Lock) -> Result<Self, Failure> {
         // Merely closing a connection that can write may change the file, so a reader vets it.
         drop(Reader::open(&files)?);

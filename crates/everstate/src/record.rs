@@ -126,6 +126,18 @@ impl Record {
         }
     }
 
+    /// The bytes of all that can be long in it: its texts, state, layout and references.
+    pub fn size(&self) -> usize {
+        let Self { key, prefab_name, scope_key, container_id, part_id, carrier_key, .. } = self;
+        let texts = [key, prefab_name, scope_key, container_id, part_id, carrier_key]
+            .into_iter()
+            .chain([&self.parent_key, &self.name, &self.saved_by])
+            .chain(self.references.iter().flat_map(|it| [&it.entry, &it.key]));
+        let layout = self.layout.as_ref().map_or(0, |layout| layout.as_json().len());
+        let references = size_of_val(self.references.as_slice());
+        texts.map(String::len).sum::<usize>() + layout + references + self.state.len()
+    }
+
     /// Its scope, container and local pose.
     pub fn location(&self) -> Location {
         Location {

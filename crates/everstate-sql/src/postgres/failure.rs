@@ -29,6 +29,8 @@ pub(super) enum Failure {
     Encoding(String),
     #[error("does not exist; check the database and the world in the URL")]
     Missing,
+    #[error("exists already, and was left as it is; name a new world, with world=NAME in the URL")]
+    Exists,
     #[error("is a schema with the tables of another program; it was left as it is")]
     Foreign,
     #[error("has format version {0}, and this build knows none after {VERSION}; use a newer build")]

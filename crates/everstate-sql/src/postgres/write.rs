@@ -144,21 +144,10 @@ fn next_batch<R: Borrow<Record>>(
         && bytes < BATCH_BYTES
         && let Some(record) = records.next().transpose()?
     {
-        bytes += size(record.borrow());
+        bytes += record.borrow().size();
         batch.push(record);
     }
     Ok(batch)
-}
-
-/// The bytes of all that can be long in a record.
-fn size(record: &Record) -> usize {
-    let Record { key, prefab_name, scope_key, container_id, part_id, carrier_key, .. } = record;
-    let texts = [key, prefab_name, scope_key, container_id, part_id, carrier_key]
-        .into_iter()
-        .chain([&record.parent_key, &record.name, &record.saved_by])
-        .chain(record.references.iter().flat_map(|it| [&it.entry, &it.key]));
-    let layout = record.layout.as_ref().map_or(0, |layout| layout.as_json().len());
-    texts.map(String::len).sum::<usize>() + layout + record.state.len()
 }
 
 fn upsert(

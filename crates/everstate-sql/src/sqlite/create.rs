@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use super::{Failure, Files, Writer, connect, files::found, schema, write};
+use super::{Failure, Files, Writer, connect, files::found, schema};
 
 const DRAFT: &str = "-creating";
 
@@ -30,8 +30,11 @@ fn build<T>(
         fs::set_permissions(&draft, placeholder.permissions())?;
     }
     let mut connection = connect::durable(&draft)?;
-    schema::create(&connection)?;
-    let outcome = write::transact(&mut connection, fill)?;
+    // With the tables in the same transaction, a draft that was cut off is not an empty store.
+    let transaction = connection.transaction()?;
+    schema::create(&transaction)?;
+    let outcome = fill(&mut Writer::new(&transaction)?)?;
+    transaction.commit()?;
     // The log comes last, so that all of the draft is in the one file that is renamed.
     connect::use_log(&connection)?;
     connection.close().map_err(|(_, error)| error)?;

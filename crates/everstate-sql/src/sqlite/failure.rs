@@ -19,6 +19,8 @@ pub(super) enum Failure {
     Store(#[from] StoreError),
     #[error("does not exist; check the path")]
     Missing,
+    #[error("exists already, and was left as it is; name a new file")]
+    Exists,
     #[error("is in a folder that does not exist; check the path, or create the folder")]
     NoFolder,
     #[error("is not a regular file; name a file, such as world.db")]

@@ -58,11 +58,7 @@ CREATE TABLE vacant_keys (
 
 pub(super) fn create(connection: &Connection) -> Result<(), Failure> {
     Ok(connection.execute_batch(&format!(
-        "BEGIN;
-         PRAGMA application_id = {APPLICATION_ID};
-         PRAGMA user_version = {VERSION};
-         {TABLES}
-         COMMIT;"
+        "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {TABLES}"
     ))?)
 }
 

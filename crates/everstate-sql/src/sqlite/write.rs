@@ -54,7 +54,7 @@ struct Found {
 }
 
 impl<'a> Writer<'a> {
-    fn new(connection: &'a Connection) -> Result<Self, Failure> {
+    pub(super) fn new(connection: &'a Connection) -> Result<Self, Failure> {
         let prepare = |sql: &str| connection.prepare_cached(sql);
         Ok(Self {
             connection,

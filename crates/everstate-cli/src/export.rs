@@ -25,7 +25,6 @@ const CANNOT_WRITE: &str = "cannot write the export";
 #[command(after_help = "\
 Examples:
   everstate export world.db -o world.jsonl
-  everstate export slot-1.world | everstate import world.db -
   everstate export sqlite:world.db | jq 'select(.owned) | .key'")]
 pub(crate) struct Export {
     /// A store, as sqlite:PATH, a bare path or a postgres:// URL, or a world file

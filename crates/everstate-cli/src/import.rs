@@ -1,16 +1,25 @@
 //! `everstate import`.
 
-mod json_lines;
+mod file;
+mod json;
+mod nebula_database;
+mod nebula_file;
+mod repeats;
+mod utf16;
 
 use std::{io, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use everstate::store::StoreError;
+use everstate::store::Imported;
 
-use crate::{input::Input, output::json_line, report, source::Content};
-use json_lines::JsonLines;
+use crate::{output::json_line, report, source::Content, transfer::transfer};
+use file::ImportFile;
+use repeats::Repeats;
 
-/// Reads records from JSON Lines into a store, all or none
+/// Reads the records of a file into a store, all or none
+///
+/// The file's form is told by its content: JSON Lines, a JSON array, Nebula's JSON, SQLite store or file
+/// store, an Everstate SQLite store or a world file. JSON may be indented, and in UTF-8 or UTF-16.
 ///
 /// A record with an older epoch than the stored one is skipped. The result is a line of JSON with the
 /// counts of imported and of stale records. No server may be running on the store.
@@ -18,36 +27,47 @@ use json_lines::JsonLines;
 #[command(after_help = "\
 Examples:
   everstate import world.db world.jsonl
-  everstate export old.db | everstate import new.db -
-  jq -c '.records[]' nebula.json | everstate import world.db -")]
+  everstate import 'postgres://game@db.example/games' nebula.sqlite
+  jq 'select(.owned)' world.jsonl | everstate import world.db -")]
 pub(crate) struct Import {
     /// The store to write, created if it is missing: sqlite:PATH, a bare path or a postgres:// URL
     store: String,
-    /// A UTF-8 file with one record on each line, or - for standard input
+    /// The file to read, which is not changed, or - for standard input
     file: PathBuf,
-    /// The size of the longest line to accept, in MiB
-    #[arg(long, value_name = "MIB", default_value_t = 64)]
+    /// The size of the largest record to accept from JSON or a Nebula SQLite store, in MiB
+    #[arg(long, alias = "max-line", value_name = "MIB", default_value_t = 64)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
-    max_line: u16,
+    max_record: u16,
 }
 
 impl Import {
     pub(crate) fn run(self) -> Result<()> {
-        let path = everstate_sql::file_path(&self.store);
-        ensure!(
-            !path.is_some_and(|path| Content::WorldFile.is_at(&path)),
-            "nothing imported: {} is a world file, and import writes only to a store; name a \
-             store, such as world.db",
-            self.store
-        );
-        let lines = JsonLines::new(Input::open(&self.file)?, self.max_line);
-        let mut records = lines.map(|record| record.map_err(StoreError::backend));
-        let counts =
-            everstate_sql::import(&self.store, &mut records).context("nothing imported")?;
+        let mut repeats = Repeats::default();
+        let counts = self.import(&mut repeats).context("nothing imported")?;
+        repeats.warn();
         if counts.imported + counts.stale == 0 {
             report::warning("the input has no records; check that the export behind it succeeded");
         }
         let counts = serde_json::json!({ "imported": counts.imported, "stale": counts.stale });
         json_line(&mut io::stdout(), &counts).context("imported, but cannot print the counts")
+    }
+
+    fn import(&self, repeats: &mut Repeats) -> Result<Imported> {
+        let path = everstate_sql::file_path(&self.store);
+        ensure!(
+            !path.is_some_and(|path| Content::WorldFile.is_at(&path)),
+            "{} is a world file, and import writes only to a store; name a store, such as world.db",
+            self.store
+        );
+        let file = ImportFile::open(&self.file, self.max_record)?;
+        transfer(
+            |visit| {
+                file.read(&mut |record| {
+                    repeats.note(&record.key);
+                    visit(record)
+                })
+            },
+            |records| everstate_sql::import(&self.store, records),
+        )
     }
 }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod backup;
 mod blob;
 mod buffers;
 mod chunk;
@@ -23,6 +24,7 @@ mod show;
 mod source;
 mod stats;
 mod table;
+mod transfer;
 mod verify;
 mod workers;
 
@@ -46,6 +48,7 @@ Examples:
   everstate set world.db player:ada Purse.coins 250
   everstate export world.db -o world.jsonl
   everstate import copy.db world.jsonl
+  everstate backup world.db backups/monday.db
   everstate verify saves/slot-1.world
   everstate schema check world.db schema.json
   everstate blob --base64 AQEADABDaGVzdC5Db2lucwQAKQAAAA=="
@@ -58,6 +61,7 @@ enum Command {
     Stats(stats::Count),
     Export(export::Export),
     Import(import::Import),
+    Backup(backup::Backup),
     Verify(verify::Verify),
     #[command(subcommand)]
     Schema(schema::Schema),
@@ -77,6 +81,7 @@ fn main() -> ExitCode {
         Ok(Command::Stats(stats)) => stats.run(),
         Ok(Command::Export(export)) => export.run(),
         Ok(Command::Import(import)) => import.run(),
+        Ok(Command::Backup(backup)) => backup.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Schema(schema)) => schema.run(),
         Ok(Command::Workers(workers)) => workers.run(),

@@ -1,7 +1,7 @@
 //! Progress bars, on standard error and only if that is a terminal.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Read},
     sync::{
         LazyLock,
         mpsc::{self, RecvTimeoutError, Sender},
@@ -72,6 +72,15 @@ impl Progress {
         Self::start(label, total, template)
     }
 
+    /// Counts what is read, until the reader is dropped.
+    pub(crate) fn bytes<R: Read>(label: &'static str, total: Option<u64>, reader: R) -> Counted<R> {
+        let template = match total {
+            Some(_) => "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
+            None => "{msg} {spinner} {decimal_bytes}",
+        };
+        Counted { reader, progress: Self::start(label, total, template) }
+    }
+
     pub(crate) fn advance(&self) {
         self.bar.inc(1);
     }
@@ -110,5 +119,16 @@ impl Drop for Progress {
             drop(stop);
             let _ = thread.join();
         }
+    }
+}
+
+pub(crate) struct Counted<R> {
+    reader: R,
+    progress: Progress,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(bytes).inspect(|&size| self.progress.bar.inc(size as u64))
     }
 }

@@ -1,5 +1,6 @@
 //! The built `everstate` command, from outside.
 
+mod backup;
 mod blob;
 mod buffers;
 mod chunk;
@@ -8,6 +9,8 @@ mod export;
 mod hamlet;
 mod import;
 mod list;
+#[cfg(target_os = "linux")]
+mod memory;
 mod postgres;
 #[cfg(unix)]
 mod progress;

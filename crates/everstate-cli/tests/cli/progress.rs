@@ -1,7 +1,7 @@
 //! Progress bars, on a pseudo-terminal. Work is made long by holding it up until the bar has come.
 
 use std::{
-    io::{self, Read},
+    io::{self, Read, Write},
     os::{fd::OwnedFd, unix::net::UnixStream},
     process::{Child, Stdio},
     sync::mpsc::{self, Receiver},
@@ -16,6 +16,8 @@ use crate::shell::Shell;
 /// Longer than a bar takes to appear.
 const A_WHILE: Duration = Duration::from_millis(1500);
 
+const COLUMNS: u16 = 100;
+
 struct Terminal {
     child: Child,
     output: Receiver<Vec<u8>>,
@@ -27,7 +29,7 @@ struct Terminal {
 impl Terminal {
     fn run(shell: &Shell, arguments: &str, redirect: impl FnOnce(Command) -> Command) -> Self {
         let (mut pty, pts) = pty_process::blocking::open().unwrap();
-        pty.resize(Size::new(24, 100)).unwrap();
+        pty.resize(Size::new(24, COLUMNS)).unwrap();
         let command = Command::new(env!("CARGO_BIN_EXE_everstate")).current_dir(shell.path(""));
         let command = command.args(arguments.split(' ')).env("TERM", "xterm");
         let child = redirect(command).spawn(pts).unwrap();
@@ -39,7 +41,7 @@ impl Terminal {
                 && sender.send(bytes[..size].to_vec()).is_ok()
             {}
         });
-        Self { child, output, emulator: vt100::Parser::new(24, 100, 0), history: Vec::new() }
+        Self { child, output, emulator: vt100::Parser::new(24, COLUMNS, 0), history: Vec::new() }
     }
 
     /// Gives false once the command has closed the terminal.
@@ -110,4 +112,43 @@ fn standard_error_that_is_no_terminal_has_no_bar() {
     assert_eq!(io::read_to_string(&mut results).unwrap().lines().count(), 1500);
     assert_eq!(io::read_to_string(terminal.child.stderr.take().unwrap()).unwrap(), "");
     assert_eq!(terminal.finish(0)[1], "");
+}
+
+#[test]
+fn an_import_counts_its_bytes_and_leaves_only_its_last_words() {
+    for (last, code, words) in [
+        (r#"{"key":"b"}"#, 0, r#"{"imported":2,"stale":0}"#),
+        (
+            "{\"key\":\"\"}",
+            1,
+            "error: nothing imported: standard input, line 1: field key: a key cannot be empty",
+        ),
+    ] {
+        let shell = Shell::new();
+        let mut terminal =
+            Terminal::run(&shell, "import world.db -", |it| it.stdin(Stdio::piped()));
+        let mut input = terminal.child.stdin.take().unwrap();
+        write!(input, "{:200}", r#"{"key":"a"}"#).unwrap();
+        terminal.wait_for("200 B");
+        input.write_all(last.as_bytes()).unwrap();
+        drop(input);
+        assert_eq!(terminal.finish(code)[0], words);
+    }
+}
+
+#[test]
+fn findings_are_not_garbled_by_a_bar() {
+    let line = |n| format!("{{\"key\":\"{n:04}\",\"state\":\"/w==\"}}\n");
+    let shell = Shell::with_world(&String::from_iter((0..3000).map(line)));
+    let expected = shell.fails("verify world.db", 1, "3000 faults");
+    let mut terminal = Terminal::run(&shell, "verify world.db", |it| it);
+    terminal.emulator = vt100::Parser::new(3100, COLUMNS, 0);
+    // Each pause lets the bar be drawn between two findings.
+    while !terminal.emulator.screen().contents().contains("of 3,000 records") && terminal.take_in()
+    {
+        thread::sleep(Duration::from_millis(100));
+    }
+    let [screen, history] = terminal.finish(1);
+    assert!(history.contains("of 3,000 records"));
+    assert!(screen.lines().map(str::trim_end).eq(expected.lines()), "{screen}");
 }

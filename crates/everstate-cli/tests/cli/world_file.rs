@@ -123,14 +123,22 @@ fn an_export_never_replaces_one() {
 }
 
 #[test]
-fn import_says_what_to_do_with_one() {
+fn import_and_backup_read_one_and_never_write_one() {
     let shell = world(3);
     shell.write("in", r#"{"key":"a"}"#);
     let (whole, names) = (shell.read("save.db"), shell.names());
     for store in ["save.db", "sqlite:save.db"] {
         shell.fails(&format!("import {store} in"), 1, "is a world file, and import writes only");
     }
-    shell.fails("import new.db save.db", 1, "this is a world file; run everstate export");
-    assert!(shell.read("save.db") == whole);
+    shell.fails("backup save.db save.db", 1, "exists already");
     assert_eq!(shell.names(), names);
+
+    shell.write("cut", &whole[..whole.len() - 1]);
+    for (command, store) in [("import a.db WORLD", "a.db"), ("backup WORLD b.db", "b.db")] {
+        shell.fails(&command.replace("WORLD", "cut"), 1, "damaged at byte");
+        assert!(!shell.path(store).exists());
+        shell.succeeds(&command.replace("WORLD", "save.db"));
+        assert_eq!(shell.succeeds(&format!("export {store}")), shell.succeeds("export save.db"));
+    }
+    assert!(shell.read("save.db") == whole);
 }

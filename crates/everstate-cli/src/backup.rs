@@ -1,0 +1,37 @@
+//! `everstate backup`.
+
+use std::io;
+
+use anyhow::{Context, Result};
+
+use crate::{output::json_line, source::Source, transfer::transfer};
+
+/// Copies a world into a new store of either kind, even while a server is running
+///
+/// The records come from one checkpoint, and keep their epochs, versions and times. The copy has no
+/// leases, so a server can start on it at once. It comes to exist only once it is whole.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  everstate backup world.db backups/monday.db
+  everstate backup world.db 'postgres://game@db.example/games?world=north'
+  everstate backup 'postgres://game@db.example/games?world=north' north.db")]
+pub(crate) struct Backup {
+    /// The store to copy, as sqlite:PATH, a bare path or a postgres:// URL, or a world file
+    store: String,
+    /// The store to create, which must not exist
+    dest: String,
+}
+
+impl Backup {
+    pub(crate) fn run(self) -> Result<()> {
+        let copied = Source::open(&self.store).and_then(|source| {
+            transfer(
+                |visit| source.read(visit),
+                |records| everstate_sql::create(&self.dest, records),
+            )
+        });
+        let counts = serde_json::json!({ "copied": copied.context("no backup made")?.imported });
+        json_line(&mut io::stdout(), &counts).context("backed up, but cannot print the count")
+    }
+}

@@ -1,0 +1,115 @@
+//! The file to import, whose first bytes tell its form.
+
+use std::{
+    fs::File,
+    io::{self, Cursor, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use super::{json, nebula_database::NebulaDatabase, nebula_file};
+use crate::{
+    input::Input,
+    progress::Progress,
+    source::{Content, Source},
+    transfer::Visit,
+};
+
+/// As much as is needed to tell any form, which is the header of a SQLite database.
+const START_SIZE: u64 = 100;
+
+pub(super) struct ImportFile {
+    /// What a message calls it.
+    name: String,
+    form: Form,
+    /// Its size, unless it comes through a pipe.
+    size: Option<u64>,
+    /// Holds what came through a pipe, for the forms that are read by path. It is dropped last.
+    _copy: Option<TempDir>,
+}
+
+enum Form {
+    Json { bytes: Box<dyn Read>, encoding: json::Encoding, max_mib: u16 },
+    NebulaFile(Box<dyn Read>),
+    NebulaDatabase(NebulaDatabase),
+    Everstate(Source),
+}
+
+impl ImportFile {
+    /// Call it before the store is opened: on Unix, looking into a database drops SQLite's locks on it.
+    pub(super) fn open(path: &Path, max_mib: u16) -> Result<Self> {
+        let Input { name, mut reader } = Input::open(path)?;
+        let file = path.metadata().ok().filter(|file| path != "-" && file.is_file());
+        let size = file.map(|file| file.len());
+        let mut start = Vec::new();
+        let read = reader.by_ref().take(START_SIZE).read_to_end(&mut start);
+        read.with_context(|| format!("cannot read {name}"))?;
+        if let Some(cause) = refusal(&start) {
+            bail!("{name}: {cause}");
+        }
+
+        let bytes = Box::new(Cursor::new(start.clone()).chain(reader));
+        let mut copy = None;
+        let form = match Content::of(&start) {
+            content @ (Content::Database | Content::WorldFile) => {
+                let path = match size {
+                    Some(_) => {
+                        drop(bytes);
+                        path.to_owned()
+                    }
+                    None => copy.insert(copy_of(bytes, &name)?).path().join(COPY),
+                };
+                // The application id of a store is at this place in SQLite's header.
+                match content == Content::WorldFile || start.get(68..72) == Some(b"EvSt") {
+                    true => Form::Everstate(Source::open(&format!("sqlite:{}", path.display()))?),
+                    false => Form::NebulaDatabase(NebulaDatabase::new(path, &start, max_mib)),
+                }
+            }
+            _ if start.starts_with(nebula_file::MAGIC) => Form::NebulaFile(bytes),
+            _ => Form::Json { bytes, encoding: json::Encoding::of(&start), max_mib },
+        };
+        Ok(Self { name, form, size, _copy: copy })
+    }
+
+    /// Shows `visit` each record, in the order of the file.
+    pub(super) fn read(self, visit: Visit<'_>) -> Result<()> {
+        let counted = |bytes| Progress::bytes("Importing", self.size, bytes);
+        match self.form {
+            Form::Json { bytes, encoding, max_mib } => {
+                json::read(&self.name, counted(bytes), encoding, max_mib, visit)
+            }
+            Form::NebulaFile(bytes) => nebula_file::read(&self.name, counted(bytes), visit),
+            Form::NebulaDatabase(database) => database.read(&self.name, visit),
+            Form::Everstate(source) => source.read(visit),
+        }
+    }
+}
+
+const COPY: &str = "input";
+
+/// Gives a folder, since SQLite makes files beside the one that it reads.
+fn copy_of(bytes: impl Read, name: &str) -> Result<TempDir> {
+    let copy = TempDir::with_prefix("everstate-import-").and_then(|folder| {
+        let mut file = File::create_new(folder.path().join(COPY))?;
+        io::copy(&mut Progress::bytes("Receiving", None, bytes), &mut file)?;
+        Ok(folder)
+    });
+    copy.with_context(|| format!("cannot copy {name} to the temporary folder"))
+}
+
+/// What to do about a form that is known and not read.
+fn refusal(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [0x1f, 0x8b, ..]
+        | [0x28, 0xb5, 0x2f, 0xfd, ..]
+        | [0xfd, b'7', b'z', b'X', b'Z', ..]
+        | [b'B', b'Z', b'h', ..]
+        | [b'P', b'K', 3, 4, ..] => Some("it is compressed; unpack it first"),
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] | [b'{' | b'[', 0, 0, 0, ..] => {
+            Some("it is UTF-32; save it as UTF-8")
+        }
+        _ => None,
+    }
+}

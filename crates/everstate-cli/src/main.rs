@@ -25,6 +25,7 @@ mod source;
 mod stats;
 mod table;
 mod transfer;
+mod ui;
 mod verify;
 mod workers;
 
@@ -66,6 +67,7 @@ enum Command {
     #[command(subcommand)]
     Schema(schema::Schema),
     Workers(workers::Workers),
+    Ui(ui::Ui),
     Chunk(chunk::Chunk),
     Blob(blob::Blob),
     Buffers(buffers::Buffers),
@@ -85,6 +87,7 @@ fn main() -> ExitCode {
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Schema(schema)) => schema.run(),
         Ok(Command::Workers(workers)) => workers.run(),
+        Ok(Command::Ui(ui)) => ui.run(),
         Ok(Command::Chunk(chunk)) => chunk.run(),
         Ok(Command::Blob(blob)) => blob.run(),
         Ok(Command::Buffers(buffers)) => buffers.run(),

@@ -34,18 +34,18 @@ pub(crate) struct Workers {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Line<'a> {
+pub(crate) struct Line<'a> {
     name: &'a str,
-    address: Option<String>,
+    pub(crate) address: Option<String>,
     draining: bool,
     time_left_ms: u128,
     checkpoint_age_ms: Option<u128>,
-    leases: Vec<Lease<'a>>,
+    pub(crate) leases: Vec<Lease<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Lease<'a> {
+pub(crate) struct Lease<'a> {
     scope_key: &'a str,
     container_id: &'a str,
     part_id: &'a str,
@@ -70,7 +70,7 @@ impl Workers {
     }
 }
 
-fn line(worker: &Member) -> Line<'_> {
+pub(crate) fn line(worker: &Member) -> Line<'_> {
     // A note is whatever the worker made it.
     let note: Value = worker.note.parse().unwrap_or_default();
     let leases = worker.leases.iter();

@@ -122,6 +122,20 @@ pub fn create(
     }
 }
 
+/// Names a store for a person, without its password.
+///
+/// # Errors
+///
+/// Fails if the URL names no store that this build supports.
+pub fn describe(url: &str) -> Result<String, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => postgres::describe(url),
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => Ok(path.display().to_string()),
+    }
+}
+
 /// The file that a URL names, as it is written there, or `None` if [`open`] would open no file.
 pub fn file_path(url: &str) -> Option<PathBuf> {
     match Url::parse(url).ok()? {

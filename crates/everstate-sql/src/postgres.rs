@@ -56,6 +56,11 @@ enum Access {
     Work(Box<Worker>),
 }
 
+pub(crate) fn describe(url: &str) -> Result<String, StoreError> {
+    let settings = Settings::parse(url).map_err(StoreError::backend)?;
+    Ok(format!("{} at {}", settings.world, settings.place()))
+}
+
 impl PostgresStore {
     /// Opens the world as its one writer, and creates its tables if they are missing. The database
     /// must exist.

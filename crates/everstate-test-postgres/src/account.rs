@@ -11,7 +11,8 @@ fn id(arguments: &[&str]) -> u32 {
     String::from_utf8_lossy(&output.stdout).trim().parse().expect("id prints a number")
 }
 
-pub(crate) fn is_root() -> bool {
+/// Whether the tests run as root.
+pub fn is_root() -> bool {
     UNPRIVILEGED.is_some()
 }
 

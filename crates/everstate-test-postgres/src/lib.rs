@@ -6,9 +6,12 @@
 #![forbid(unsafe_code)]
 
 mod account;
+mod package;
 mod programs;
 mod proxy;
 mod server;
 
+pub use account::is_root;
+pub use package::Package;
 pub use proxy::{Link, Moment, Proxy};
 pub use server::Server;

@@ -19,6 +19,7 @@ mod set;
 mod shell;
 mod show;
 mod stats;
+mod ui;
 mod usage;
 mod verify;
 mod workers;

@@ -1,6 +1,6 @@
 //! A world file as the source of each command.
 
-mod chests;
+pub(crate) mod chests;
 mod inspecting;
 
 use serde_json::{Value, json};

@@ -110,17 +110,21 @@ impl Settings {
     pub(super) fn schema(&self) -> String {
         format!("{SCHEMA_PREFIX}{}", self.world)
     }
-}
 
-impl fmt::Display for Settings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// The servers and the database.
+    pub(super) fn place(&self) -> String {
         let servers = self.servers.iter().map(|(host, port)| match host.contains(':') {
             true => format!("[{host}]:{port}"),
             false => format!("{host}:{port}"),
         });
         let database = self.config.get_dbname().or(self.config.get_user()).unwrap_or_default();
-        let place = format!("{}/{database}", Vec::from_iter(servers).join(","));
-        write!(f, "the world {:?} in PostgreSQL at {}", self.world, place.escape_debug())
+        format!("{}/{database}", Vec::from_iter(servers).join(","))
+    }
+}
+
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the world {:?} in PostgreSQL at {}", self.world, self.place().escape_debug())
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) fn schema() -> String {
 }
 
 /// Saves chests that are children of the first. Each refers to the next, and the last to nothing saved.
-pub(super) fn save(path: &Path, count: u32) {
+pub(crate) fn save(path: &Path, count: u32) {
     let (registry, chest) = registry();
     let mut session = Session::open(&registry, Settings::server().file(path).worker("w1"));
     settle(&mut session, Status::Open);

@@ -1,0 +1,134 @@
+//! One entity's page, and editing it.
+//!
+//! A value goes both ways as a string of JSON, and so does any number that can have over 53 bits.
+
+use std::collections::BTreeSet;
+
+use axum::http::StatusCode;
+use everstate::{inspect::Inspector, record::Record};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Answer, Failure, json};
+use crate::ui::{
+    index::{Index, clip},
+    world::{Latest, World},
+};
+
+/// The most JSON that is shown of one value, and of all of an entity's.
+const MAX_VALUE_SIZE: usize = 256 << 10;
+const MAX_VALUES_SIZE: usize = 2 << 20;
+
+/// The most entries, components and targets of references that are shown.
+const MAX_ITEMS: usize = 2000;
+
+#[derive(Deserialize)]
+pub(super) struct Key {
+    key: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Edit {
+    key: String,
+    entry: String,
+    json: String,
+}
+
+pub(super) fn entity(world: &World, Key { key }: Key) -> Answer {
+    let latest = world.latest();
+    let (index, mut inspector) = (&latest.index, Inspector::default());
+    let Some(record) = world.get(index, &key)? else {
+        return Err(Failure(StatusCode::NOT_FOUND, format!("there is no record {key:?}")));
+    };
+    let mut shown = summary(index, &record);
+    let mut faults = Vec::new();
+    let components = inspector.components(&record).map_err(|it| faults.push(it.to_string()));
+    let components = components.unwrap_or_default().iter().take(MAX_ITEMS);
+    shown["components"] = Value::from_iter(components.map(|it| clip(it)));
+
+    let entries = inspector.entries(&record).map_err(|it| faults.push(it.to_string()));
+    let (entries, mut room) = (entries.unwrap_or_default(), MAX_VALUES_SIZE);
+    shown["entryCount"] = entries.len().into();
+    shown["entries"] = Value::from_iter(entries.iter().take(MAX_ITEMS).map(|entry| {
+        let fits = entry.json.len() <= MAX_VALUE_SIZE.min(room);
+        room -= if fits { entry.json.len() } else { 0 };
+        json!({
+            "name": clip(&entry.name),
+            "size": entry.size,
+            "type": entry.type_name.as_deref().map(clip),
+            "json": fits.then_some(&entry.json),
+            "fault": entry.fault.as_ref().map(ToString::to_string),
+        })
+    }));
+    shown["faults"] = faults.into();
+    shown["record"] = json!({
+        "position": record.position.map(|it| it.to_string()),
+        "rotation": record.rotation.map(|it| it.to_string()),
+        "velocity": record.velocity.map(|it| it.to_string()),
+        "epoch": record.epoch.0,
+        "version": record.version.to_string(),
+        "sceneId": record.scene_id,
+        "serverDriven": record.server_driven,
+        "replicated": record.replicated,
+        "layout": record.layout.as_ref().and_then(|_| index.layouts.get(&record.layout)).map(|it| &it.id),
+    });
+    shown["links"] = links(index, &record);
+    shown["whereabouts"] = whereabouts(&latest, &key).into();
+    json(&shown)
+}
+
+pub(super) fn set(world: &World, edit: Edit) -> Answer {
+    let status = match world.why_read_only() {
+        Some(_) => StatusCode::FORBIDDEN,
+        None => StatusCode::UNPROCESSABLE_ENTITY,
+    };
+    let edited = world.set(&edit.key, &edit.entry, &edit.json);
+    edited.map_err(|error| Failure(status, format!("{error:#}")))?;
+    json(&json!({}))
+}
+
+/// What a list shows of a record too.
+pub(super) fn summary(index: &Index, record: &Record) -> Value {
+    let kind = if record.prefab_name.is_empty() { kind(index, &record.key) } else { None };
+    json!({
+        "key": clip(&record.key),
+        "name": clip(&record.name),
+        "prefab": clip(&record.prefab_name),
+        "kind": kind.unwrap_or(clip(&record.prefab_name)),
+        "scopeKey": clip(&record.scope_key),
+        "containerId": clip(&record.container_id),
+        "partId": record.chunk().map(|it| it.to_string()).unwrap_or_default(),
+        "carrierKey": clip(&record.carrier_key),
+        "parentKey": clip(&record.parent_key),
+        "owned": record.owned,
+        "size": record.state.len(),
+        "savedAt": record.saved_at.to_string(),
+        "savedBy": clip(&record.saved_by),
+    })
+}
+
+fn kind<'a>(index: &'a Index, key: &str) -> Option<&'a str> {
+    index.find(key).map(|row| &*index.kinds[index.rows[row as usize].kind as usize].label)
+}
+
+/// The kind of each entity that a record names, or null for one that has no record.
+fn links(index: &Index, record: &Record) -> Value {
+    let targets = record.references.iter().map(|it| &it.key);
+    let keys = [&record.parent_key, &record.carrier_key].into_iter().chain(targets.take(MAX_ITEMS));
+    let keys = BTreeSet::from_iter(keys.map(|it| clip(it)).filter(|it| !it.is_empty()));
+    Map::from_iter(keys.into_iter().map(|key| (key.to_owned(), kind(index, key).into()))).into()
+}
+
+/// Its place on the map and the holder of its lease, as of the index.
+fn whereabouts(Latest { index, roster, .. }: &Latest, key: &str) -> Option<Value> {
+    let row = &index.rows[index.find(key)? as usize];
+    let home = &index.homes[row.home as usize];
+    let ((scope, container), _) = index.areas.get_index(home.area as usize)?;
+    let holder = roster.workers.iter().find(|it| it.leases.contains(&home.container));
+    Some(json!({
+        "scope": scope,
+        "container": container,
+        "at": row.is_placed.then(|| index.position(row)),
+        "holder": holder.map(|it| &it.name),
+    }))
+}

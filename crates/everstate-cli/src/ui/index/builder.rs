@@ -1,0 +1,181 @@
+//! Makes an index from records as they stream by.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use everstate::{
+    inspect::Inspector,
+    place::{Container, Pose},
+    record::Record,
+};
+
+use super::{
+    Home, Index, Kind, Row, RowId, Saver, Shelf, Table, Usage, clip, container_key, digest,
+    geography::{self, Place},
+};
+
+/// The most memory that an index may take, as it is counted here.
+const MAX_SIZE: u64 = 4 << 30;
+
+/// What an item of a table is counted as, besides its texts.
+const ITEM_SIZE: usize = 256;
+
+pub(in crate::ui) struct Builder {
+    index: Index,
+    /// Those of the rows that are turned, in their order.
+    rotations: Vec<(RowId, [f32; 4])>,
+    inspector: Inspector,
+    scratch: String,
+    size: usize,
+}
+
+impl Builder {
+    /// A source that cannot be read by key has its records shelved.
+    pub(in crate::ui) fn new(shelves: bool) -> Self {
+        Self {
+            index: Index { shelf: shelves.then(Shelf::default), ..Index::default() },
+            rotations: Vec::new(),
+            inspector: Inspector::default(),
+            scratch: String::new(),
+            size: 0,
+        }
+    }
+
+    pub(in crate::ui) fn add(&mut self, mut record: Record) -> Result<()> {
+        let id = self.index.rows.len() as RowId;
+        let layout = self.layout(&record);
+        let (kind, container) = (self.kind(&record, layout), self.container(&record));
+        let Self { index, size, .. } = self;
+
+        let saver = intern(&mut index.savers, clip(&record.saved_by), size, Saver::default);
+        let Saver { records, saved_at } = &mut index.savers[saver as usize];
+        (*records, *saved_at) = (*records + 1, record.saved_at.max(*saved_at));
+
+        let texts = [&record.key, &record.name, &record.parent_key, &record.carrier_key];
+        let (text, texts) = (index.text.len(), texts.map(|it| clip(it)));
+        index.text.extend(texts);
+        index.rows.push(Row {
+            text,
+            sizes: texts.map(|it| it.len() as u16),
+            position: record.position,
+            container,
+            home: container,
+            kind,
+            saver,
+            layout,
+            is_owned: record.owned,
+            is_placed: index.layouts[layout as usize].place.has_pose(&record),
+        });
+        if record.rotation != Pose::IDENTITY.rotation {
+            self.rotations.push((id, record.rotation));
+        }
+        index.references.extend(record.references.iter().map(|it| (digest(&it.key), id)));
+        index.stats.add(&record);
+
+        *size += 2 * size_of::<Row>() + index.text.len() - text + 16 * record.references.len();
+        if let Some(shelf) = &mut index.shelf {
+            record.layout = None;
+            *size += shelf.push(id, &record)?;
+        }
+        ensure!(
+            *size as u64 <= MAX_SIZE,
+            "the world is too large for the dashboard: its index is over 4 GiB after {id} records; \
+             use `everstate list` and `everstate show`"
+        );
+        Ok(())
+    }
+
+    pub(in crate::ui) fn finish(self) -> Result<Index> {
+        let Self { mut index, rotations, .. } = self;
+        let mut by_key = Vec::from_iter(0..index.rows.len() as RowId);
+        by_key.sort_unstable_by_key(|&row| index.texts(row).key);
+        index.by_key = by_key;
+        index.shelf.iter_mut().try_for_each(|it| it.flush().map(drop))?;
+        geography::settle(&mut index, &rotations);
+        label_kinds(&mut index);
+        Ok(index)
+    }
+
+    fn layout(&mut self, record: &Record) -> u32 {
+        let entry = self.index.layouts.entry(record.layout.clone());
+        let at = entry.index();
+        let usage = entry.or_insert_with(|| {
+            let json = record.layout.as_ref().map_or("", |it| it.as_json());
+            let components = self.inspector.components(record).unwrap_or_default();
+            self.size += ITEM_SIZE + 2 * json.len() + size_of_val(components);
+            Usage {
+                id: format!("{:012x}", digest(json) >> 16),
+                components: components.to_vec(),
+                records: 0,
+                bytes: 0,
+                place: Place::of(json),
+                kind: None,
+            }
+        });
+        usage.records += 1;
+        usage.bytes += record.state.len() as u64;
+        at as u32
+    }
+
+    fn kind(&mut self, record: &Record, layout: u32) -> u32 {
+        let Self { index, scratch, size, .. } = self;
+        let (usage, prefab) = (&mut index.layouts[layout as usize], clip(&record.prefab_name));
+        let new =
+            || Kind { prefab: prefab.to_owned(), label: prefab.to_owned(), records: 0, bytes: 0 };
+        let kind = if prefab.is_empty() {
+            *usage.kind.get_or_insert_with(|| {
+                let id = format!("components:{:012x}", digest(&usage.components.join(".")) >> 16);
+                intern(&mut index.kinds, &id, size, new)
+            })
+        } else {
+            scratch.clear();
+            scratch.extend(["prefab:", prefab]);
+            intern(&mut index.kinds, scratch, size, new)
+        };
+        index.kinds[kind as usize].records += 1;
+        index.kinds[kind as usize].bytes += record.state.len() as u64;
+        kind
+    }
+
+    fn container(&mut self, record: &Record) -> u32 {
+        let [scope, id, part] =
+            [&record.scope_key, &record.container_id, &record.part_id].map(|it| clip(it));
+        container_key(scope, id, &mut self.scratch);
+        intern(&mut self.index.homes, &self.scratch, &mut self.size, || Home {
+            container: Container::from_ids(scope, id, part),
+            records: 0,
+            area: 0,
+            origin: [0.0; 3],
+        })
+    }
+}
+
+fn intern<T>(
+    table: &mut Table<String, T>,
+    key: &str,
+    size: &mut usize,
+    new: impl FnOnce() -> T,
+) -> u32 {
+    let at = table.get_index_of(key).unwrap_or_else(|| {
+        *size += ITEM_SIZE + 3 * key.len();
+        table.insert_full(key.to_owned(), new()).0
+    });
+    at as u32
+}
+
+/// What few entities have says the most about them, so that comes first.
+fn label_kinds(index: &mut Index) {
+    let mut counts = HashMap::<&str, u64>::new();
+    for usage in index.layouts.values() {
+        for name in &usage.components {
+            *counts.entry(name).or_default() += u64::from(usage.records);
+        }
+    }
+    for usage in index.layouts.values() {
+        if let Some(kind) = usage.kind {
+            let mut names = Vec::from_iter(usage.components.iter().map(String::as_str));
+            names.sort_by_key(|name| counts[name]);
+            index.kinds[kind as usize].label = clip(&names.join(" + ")).to_owned();
+        }
+    }
+}

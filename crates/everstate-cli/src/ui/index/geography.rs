@@ -1,0 +1,173 @@
+//! Works out where each record is, from a pose in the space of its chunk, its parent or its carrier.
+
+use everstate::{place::Pose, record::Record};
+use serde::{Deserialize, Serialize};
+
+use super::{Index, RowId};
+
+/// The size of a chunk along each axis, or none along one that is not divided.
+type Size = [Option<f32>; 3];
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(in crate::ui) struct Grid {
+    pub(in crate::ui) size: Size,
+    /// Whether no layout has it, so that it goes by how far entities spread in a chunk.
+    is_guessed: bool,
+}
+
+/// The `place` of a layout.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Place {
+    pose: bool,
+    chunk: Option<Size>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    Waiting,
+    /// Its holders are being looked at, or one of them has no record or is in a cycle.
+    Lost,
+    Settled,
+}
+
+impl Place {
+    pub(super) fn of(layout: &str) -> Self {
+        #[derive(Deserialize)]
+        struct Head {
+            place: Place,
+        }
+
+        let mut place = serde_json::from_str::<Head>(layout).map(|it| it.place).unwrap_or_default();
+        place.chunk =
+            place.chunk.map(|size| size.map(|it| it.filter(|it| it.is_normal() && *it > 0.0)));
+        place
+    }
+
+    /// With no layout to ask, a pose of zeros is one only in a container or a carrier.
+    pub(super) fn has_pose(&self, record: &Record) -> bool {
+        let is_inside = !(record.carrier_key.is_empty() && record.container_id.is_empty());
+        self.pose
+            || (record.layout.is_none() && is_inside)
+            || Pose { position: record.position, rotation: record.rotation } != Pose::IDENTITY
+    }
+}
+
+impl Grid {
+    /// The corner of a chunk.
+    pub(in crate::ui) fn origin(&self, coordinates: [i32; 3]) -> [f64; 3] {
+        origin(self.size, coordinates)
+    }
+}
+
+fn origin(size: Size, coordinates: [i32; 3]) -> [f64; 3] {
+    [0, 1, 2].map(|axis| f64::from(size[axis].unwrap_or(0.0)) * f64::from(coordinates[axis]))
+}
+
+/// Gives each row its home and its position there, and sorts the rows into areas.
+pub(super) fn settle(index: &mut Index, rotations: &[(RowId, [f32; 4])]) {
+    index.grid = saved_grid(index).or_else(|| guessed_grid(index));
+    for (at, home) in index.homes.values_mut().enumerate() {
+        let (container, chunk) = (&home.container, home.container.as_chunk());
+        let id = if chunk.is_some() { "" } else { container.id() };
+        let entry = index.areas.entry((container.scope().to_owned(), id.to_owned()));
+        home.area = entry.index() as u32;
+        let area = entry.or_default();
+        if let Some((chunk, grid)) = chunk.zip(index.grid) {
+            home.origin = grid.origin(chunk.coordinates());
+            area.chunks.push(at as u32);
+        }
+    }
+    follow_holders(index, rotations);
+    for (id, row) in index.rows.iter_mut().enumerate() {
+        let home = &mut index.homes[row.home as usize];
+        let area = &mut index.areas[home.area as usize];
+        (home.records, area.records) = (home.records + 1, area.records + 1);
+        row.is_placed &= row.position.iter().all(|it| it.is_finite());
+        area.points.extend(row.is_placed.then_some(id as RowId));
+    }
+}
+
+/// A patch can change the size, and the most common counts.
+fn saved_grid(index: &Index) -> Option<Grid> {
+    let sizes = index.layouts.values().filter_map(|it| Some((it.records, it.place.chunk?)));
+    sizes.max_by_key(|it| it.0).map(|(_, size)| Grid { size, is_guessed: false })
+}
+
+fn guessed_grid(index: &Index) -> Option<Grid> {
+    let (mut reach, mut is_divided, mut has_chunks) = ([0_f32; 3], [false; 3], false);
+    for (id, row) in index.rows.iter().enumerate() {
+        if let Some(chunk) = index.homes[row.container as usize].container.as_chunk() {
+            has_chunks = true;
+            for axis in 0..3 {
+                is_divided[axis] |= chunk.coordinates()[axis] != 0;
+                if row.position[axis].is_finite() && holder(index, id as RowId).is_empty() {
+                    reach[axis] = reach[axis].max(row.position[axis].abs());
+                }
+            }
+        }
+    }
+    let widest =
+        (0..3).filter(|&axis| is_divided[axis]).map(|axis| reach[axis]).fold(1.0, f32::max);
+    let side = widest.log2().ceil().min(64.0).exp2();
+    has_chunks.then_some(Grid { size: is_divided.map(|it| it.then_some(side)), is_guessed: true })
+}
+
+fn holder(index: &Index, row: RowId) -> &str {
+    let texts = index.texts(row);
+    if texts.parent.is_empty() { texts.carrier } else { texts.parent }
+}
+
+/// It does not recurse, since a line of holders can be as long as the world.
+fn follow_holders(index: &mut Index, rotations: &[(RowId, [f32; 4])]) {
+    let mut inherited = foldhash::HashMap::<RowId, [f32; 4]>::default();
+    let mut progress = vec![Progress::Waiting; index.rows.len()];
+    let mut line = Vec::new();
+    for start in 0..index.rows.len() as RowId {
+        let mut top = Some(start);
+        while let Some(row) = top.filter(|&it| progress[it as usize] == Progress::Waiting) {
+            if holder(index, row).is_empty() {
+                regrid(index, row);
+                progress[row as usize] = Progress::Settled;
+            } else {
+                progress[row as usize] = Progress::Lost;
+                line.push(row);
+                top = index.find(holder(index, row));
+            }
+        }
+        let mut top = top.filter(|&it| progress[it as usize] == Progress::Settled);
+        while let Some(row) = line.pop() {
+            let Some(above) = top else {
+                index.rows[row as usize].is_placed = false;
+                continue;
+            };
+            let pose = |row: RowId| {
+                let own = rotations.binary_search_by_key(&row, |it| it.0).map(|at| rotations[at].1);
+                let rotation = inherited.get(&row).copied().or(own.ok());
+                let position = index.rows[row as usize].position;
+                Pose { position, rotation: rotation.unwrap_or(Pose::IDENTITY.rotation) }
+            };
+            let (pose, home) = (pose(above).apply(pose(row)), index.rows[above as usize].home);
+            if pose.rotation != Pose::IDENTITY.rotation {
+                inherited.insert(row, pose.rotation);
+            }
+            (index.rows[row as usize].position, index.rows[row as usize].home) =
+                (pose.position, home);
+            (progress[row as usize], top) = (Progress::Settled, Some(row));
+        }
+    }
+}
+
+/// Moves a position that was saved with another size of chunk into the grid of the map.
+fn regrid(index: &mut Index, row: RowId) {
+    let row = &mut index.rows[row as usize];
+    if let Some(size) = index.layouts[row.layout as usize].place.chunk
+        && index.grid.is_some_and(|grid| grid.size != size)
+        && let home = &index.homes[row.home as usize]
+        && let Some(chunk) = home.container.as_chunk()
+    {
+        let own = origin(size, chunk.coordinates());
+        row.position = [0, 1, 2].map(|at| row.position[at] + (own[at] - home.origin[at]) as f32);
+    }
+}

@@ -1,0 +1,159 @@
+//! The dashboard's access to its source, from any thread.
+
+use std::{
+    fs,
+    ops::ControlFlow,
+    path::PathBuf,
+    sync::{
+        Mutex, MutexGuard, PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Result, ensure};
+use everstate::{
+    file::WorldFile,
+    store::{Select, Store, StoreError},
+};
+use serde::Serialize;
+
+use super::index::{Builder, Index};
+use crate::source::Source;
+
+/// How many connections are kept between requests.
+const KEPT: usize = 3;
+
+/// A SQLite store that opens faster is closed after each use. While a reader has it open, a server
+/// that stops cannot fold its log into the file.
+const SLOW_OPENING: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub(super) enum Medium {
+    #[serde(rename = "SQLite")]
+    Sqlite,
+    #[serde(rename = "PostgreSQL")]
+    Postgres,
+    #[serde(rename = "World file")]
+    WorldFile,
+}
+
+pub(super) struct Reader {
+    /// It may have a password.
+    pub(super) source: String,
+    pub(super) medium: Medium,
+    path: Option<PathBuf>,
+    idle: Mutex<Vec<Box<dyn Store>>>,
+    /// Each use of a connection has it locked for reading.
+    uses: RwLock<()>,
+    is_closed: AtomicBool,
+}
+
+/// Differs after each write to a file, or to a SQLite store's log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stamp {
+    pub(super) written_at: SystemTime,
+    size: u64,
+}
+
+impl Reader {
+    /// Also gives the first index, so a source that is damaged fails here.
+    pub(super) fn open(name: &str) -> Result<(Self, Index)> {
+        let (source, path) = (Source::open(name)?, everstate_sql::file_path(name));
+        let (medium, path) = match (&source, path) {
+            (Source::WorldFile(_), path) => (Medium::WorldFile, path.or_else(|| Some(name.into()))),
+            (_, None) => (Medium::Postgres, None),
+            (_, path) => (Medium::Sqlite, path),
+        };
+        let reader = Self {
+            source: name.to_owned(),
+            medium,
+            path,
+            idle: Mutex::default(),
+            uses: RwLock::default(),
+            is_closed: false.into(),
+        };
+        let mut builder = Builder::new(medium == Medium::WorldFile);
+        source.read(|record| builder.add(record))?;
+        Ok((reader, builder.finish()?))
+    }
+
+    pub(super) fn index(&self) -> Result<Index> {
+        let mut builder = Builder::new(self.medium == Medium::WorldFile);
+        let mut added = Ok(());
+        let mut add = |record| {
+            added = self.check_open().and_then(|()| builder.add(record));
+            if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        match self.path.as_ref().filter(|_| self.medium == Medium::WorldFile) {
+            Some(path) => WorldFile::open(path)?.records(add)?,
+            None => self.with(|store| store.read(Select::All, &mut add))?,
+        }
+        added.and_then(|()| builder.finish())
+    }
+
+    /// Lends a connection to the store.
+    pub(super) fn with<T>(
+        &self,
+        work: impl FnOnce(&mut dyn Store) -> Result<T, StoreError>,
+    ) -> Result<T> {
+        let _in_use = self.uses.read().unwrap_or_else(PoisonError::into_inner);
+        self.check_open()?;
+        let (kept, start) = (lock(&self.idle).pop(), Instant::now());
+        let was_kept = kept.is_some();
+        // `Source::open` would look into the file, and so drop the locks of the other connections.
+        let mut store = kept.map_or_else(|| everstate_sql::open_read_only(&self.source), Ok)?;
+        let is_dear = was_kept || self.path.is_none() || start.elapsed() > SLOW_OPENING;
+        let outcome = work(&mut *store)?;
+        let mut idle = lock(&self.idle);
+        if is_dear && idle.len() < KEPT {
+            idle.push(store);
+        }
+        Ok(outcome)
+    }
+
+    /// Closes the connections that are not in use.
+    pub(super) fn rest(&self) {
+        drop(std::mem::take(&mut *lock(&self.idle)));
+    }
+
+    /// Does work with no connection to a SQLite store open, since work that looks into the file would
+    /// drop their locks.
+    pub(super) fn without_connections<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.medium != Medium::Sqlite {
+            return work();
+        }
+        let _alone = self.uses.write().unwrap_or_else(PoisonError::into_inner);
+        self.rest();
+        work()
+    }
+
+    /// Waits for SQLite's connections to close, so that they leave no files.
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+        self.without_connections(|| ());
+    }
+
+    fn check_open(&self) -> Result<()> {
+        ensure!(!self.is_closed.load(Ordering::Relaxed), "the dashboard is stopping");
+        Ok(())
+    }
+}
+
+/// There is none for PostgreSQL, or for a file that is missing.
+pub(super) fn stamp(source: &str) -> Option<Stamp> {
+    let path = everstate_sql::file_path(source).unwrap_or_else(|| source.into());
+    let path = fs::canonicalize(path).ok()?;
+    let mut log = path.clone().into_os_string();
+    log.push("-wal");
+    // A reader makes an empty log.
+    let files = [path, log.into()].map(|it| fs::metadata(it).ok().filter(|it| it.len() > 0));
+    let files = files.iter().flatten();
+    let written_at = files.clone().filter_map(|it| it.modified().ok()).max()?;
+    Some(Stamp { written_at, size: files.map(fs::Metadata::len).sum() })
+}
+
+/// Nothing that is locked here can be left half changed.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,217 @@
+//! The latest that is known of the source, and the thread that keeps it so.
+
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Result, bail};
+use everstate::{
+    record::Record,
+    store::{Roster, Select},
+};
+
+use super::{
+    index::{Index, RowId},
+    palette::Palette,
+    reader::{self, Medium, Reader, Stamp, lock},
+};
+use crate::set;
+
+/// The shortest time from one read of the source to the next.
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// Reads start at least this many times their own length apart, so a huge world is followed slowly.
+const SPARSENESS: u32 = 10;
+
+/// The source is left alone once no page has asked for anything for this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A file's time is coarse, and a commit shows only after its bytes are written. So only a stamp that is
+/// this old proves that a read has all that came before it.
+const SETTLING: Duration = Duration::from_secs(2);
+
+pub(super) struct World {
+    /// The source as it is shown, with no password.
+    pub(super) name: String,
+    pub(super) kind_colours: Mutex<Palette>,
+    pub(super) worker_colours: Mutex<Palette>,
+    reader: Reader,
+    allows_edits: bool,
+    latest: Mutex<Latest>,
+    asked_at: Mutex<Instant>,
+    /// A store has one writer, so two edits at once would refuse each other.
+    editing: Mutex<()>,
+}
+
+#[derive(Clone)]
+pub(super) struct Latest {
+    pub(super) index: Arc<Index>,
+    /// Counts the indexes.
+    pub(super) generation: u64,
+    /// When the index was last known to be current.
+    pub(super) current_at: Instant,
+    /// The time from one read to the next.
+    pub(super) period: Duration,
+    /// Why the last read failed, if it did.
+    pub(super) failure: Option<String>,
+    pub(super) roster: Arc<Roster>,
+    /// That of the source before the index was built, and whether it had settled.
+    stamp: Option<(Stamp, bool)>,
+}
+
+impl World {
+    pub(super) fn open(source: &str, allows_edits: bool) -> Result<Self> {
+        let (start, stamp) = (Instant::now(), take_stamp(source));
+        let (reader, index) = Reader::open(source)?;
+        let latest = Latest {
+            index: index.into(),
+            generation: 1,
+            current_at: start,
+            period: PERIOD.max(start.elapsed() * SPARSENESS),
+            failure: None,
+            roster: Arc::default(),
+            stamp,
+        };
+        let name = match reader.medium {
+            Medium::WorldFile => source.to_owned(),
+            _ => everstate_sql::describe(source)?,
+        };
+        let world = Self {
+            name,
+            kind_colours: Mutex::default(),
+            worker_colours: Mutex::default(),
+            reader,
+            allows_edits,
+            latest: latest.into(),
+            asked_at: start.into(),
+            editing: Mutex::default(),
+        };
+        world.read_roster()?;
+        Ok(world)
+    }
+
+    pub(super) fn medium(&self) -> Medium {
+        self.reader.medium
+    }
+
+    pub(super) fn latest(&self) -> Latest {
+        *lock(&self.asked_at) = Instant::now();
+        lock(&self.latest).clone()
+    }
+
+    pub(super) fn read_roster(&self) -> Result<()> {
+        if self.medium() == Medium::Postgres {
+            let roster = self.reader.with(|store| store.roster());
+            // Leases that cannot be read may have run out.
+            lock(&self.latest).roster = roster.as_ref().cloned().unwrap_or_default().into();
+            roster?;
+        }
+        Ok(())
+    }
+
+    /// When a file was written, if that was after the latest index was built.
+    pub(super) fn written_since(&self, latest: &Latest) -> Option<SystemTime> {
+        let (now, (then, _)) = (reader::stamp(&self.reader.source)?, latest.stamp?);
+        (now != then).then_some(now.written_at)
+    }
+
+    /// Shows `visit` the records of these rows, which are in order. A store's are as they are now, so
+    /// some may be gone.
+    pub(super) fn fetch(
+        &self,
+        index: &Index,
+        rows: &[RowId],
+        visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<()> {
+        if self.medium() == Medium::WorldFile {
+            return index.shelved(rows, visit);
+        }
+        let keys = Vec::from_iter(rows.iter().map(|&row| index.texts(row).key.to_owned()));
+        self.reader.with(|store| store.read(Select::Keys(&keys), visit))
+    }
+
+    /// In a store, it also finds a record that is newer than the index.
+    pub(super) fn get(&self, index: &Index, key: &str) -> Result<Option<Record>> {
+        let mut found = None;
+        let visit = &mut |record| {
+            found = Some(record);
+            ControlFlow::Continue(())
+        };
+        match self.medium() {
+            Medium::WorldFile => index.shelved(index.find(key).as_slice(), visit)?,
+            _ => self.reader.with(|store| store.read(Select::Keys(&[key.to_owned()]), visit))?,
+        }
+        Ok(found)
+    }
+
+    pub(super) fn why_read_only(&self) -> Option<&'static str> {
+        match (self.medium(), self.allows_edits) {
+            (Medium::WorldFile, _) => Some("a world file cannot be edited; import it into a store"),
+            (_, false) => Some("to edit values, start the dashboard with --allow-edits"),
+            (_, true) => None,
+        }
+    }
+
+    pub(super) fn set(&self, key: &str, entry: &str, json: &str) -> Result<()> {
+        if let Some(reason) = self.why_read_only() {
+            bail!(reason);
+        }
+        let _turn = lock(&self.editing);
+        self.reader
+            .without_connections(|| set::set(&self.reader.source, key, entry, json).map(drop))
+    }
+
+    pub(super) fn close(&self) {
+        let _turn = lock(&self.editing);
+        self.reader.close();
+    }
+
+    pub(super) fn follow(&self) -> ! {
+        let mut tried_at = lock(&self.latest).current_at;
+        loop {
+            thread::sleep(PERIOD / 10);
+            let period = lock(&self.latest).period;
+            if lock(&self.asked_at).elapsed() > PATIENCE {
+                self.reader.rest();
+            } else if !self.is_unchanged() && tried_at.elapsed() >= period {
+                tried_at = Instant::now();
+                self.read_again();
+            }
+        }
+    }
+
+    fn is_unchanged(&self) -> bool {
+        let (now, stamp) = (Instant::now(), take_stamp(&self.reader.source));
+        let mut latest = lock(&self.latest);
+        let is_unchanged = stamp == latest.stamp && stamp.is_some_and(|it| it.1);
+        if is_unchanged {
+            (latest.current_at, latest.failure) = (now, None);
+        }
+        is_unchanged
+    }
+
+    fn read_again(&self) {
+        let (start, stamp) = (Instant::now(), take_stamp(&self.reader.source));
+        let index = self.reader.index();
+        let mut latest = lock(&self.latest);
+        match index {
+            Ok(index) => {
+                (latest.current_at, latest.stamp, latest.failure) = (start, stamp, None);
+                latest.period = PERIOD.max(start.elapsed() * SPARSENESS);
+                latest.generation += 1;
+                let old = std::mem::replace(&mut latest.index, index.into());
+                // Freeing it takes a while.
+                drop((latest, old));
+            }
+            Err(error) => latest.failure = Some(format!("{error:#}")),
+        }
+    }
+}
+
+fn take_stamp(source: &str) -> Option<(Stamp, bool)> {
+    let stamp = reader::stamp(source)?;
+    Some((stamp, stamp.written_at.elapsed().is_ok_and(|age| age > SETTLING)))
+}

@@ -1,0 +1,191 @@
+//! One tab of a headless Chromium, driven over its DevTools pipe.
+
+use std::{
+    env,
+    io::{BufRead, BufReader, Write},
+    path::PathBuf,
+    process::{Child, ChildStdout, Command, Stdio},
+    sync::LazyLock,
+};
+
+use everstate_test_postgres::{Package, is_root};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::eventually;
+
+/// Names the program. With it, nothing is searched for or installed.
+const PROGRAM: &str = "EVERSTATE_CHROMIUM";
+
+const PACKAGE: Package = Package { name: "chromium", required: "EVERSTATE_CHROMIUM_REQUIRED" };
+
+static FOUND: LazyLock<Option<PathBuf>> = LazyLock::new(|| match env::var_os(PROGRAM) {
+    _ if cfg!(not(unix)) => None,
+    Some(program) => Some(PathBuf::from(program)).filter(|it| it.is_file()),
+    None => search().or_else(|| PACKAGE.install().then(search)?),
+});
+
+fn search() -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|it| it.join("chromium")).find(|it| it.is_file())
+}
+
+/// It reads commands from descriptor 3, answers on 4, and ends when 3 does.
+const LAUNCH: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
+
+const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run \
+    --disable-background-networking --disable-component-update --disable-sync \
+    --disable-dev-shm-usage --window-size=1280,900";
+
+pub(super) struct Chromium {
+    process: Child,
+    output: BufReader<ChildStdout>,
+    calls: u64,
+    session: Option<Value>,
+    /// Each exception, and whatever the browser refused or failed to load.
+    pub(super) complaints: Vec<String>,
+    /// The URL of each request.
+    pub(super) requests: Vec<String>,
+    _profile: TempDir,
+}
+
+impl Chromium {
+    /// If it is missing and cannot be installed, it says that the calling test is left out.
+    pub(super) fn start() -> Option<Self> {
+        let Some(program) = &*FOUND else {
+            PACKAGE.leave_out(&format!(
+                "it needs Chromium, on Unix. Run `sudo apt-get install chromium`, or set {PROGRAM} to \
+                 the program"
+            ));
+            return None;
+        };
+        let (profile, mut command) = (tempfile::tempdir().unwrap(), Command::new("/bin/sh"));
+        command.args(["-c", LAUNCH]).arg(program).args(FLAGS.split_whitespace());
+        command.arg(format!("--user-data-dir={}", profile.path().display()));
+        // It refuses to run as root otherwise.
+        command.args(is_root().then_some("--no-sandbox"));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut process = command.spawn().unwrap();
+        let output = BufReader::new(process.stdout.take().unwrap());
+        let (complaints, requests) = Default::default();
+        let mut chromium = Self {
+            process,
+            output,
+            calls: 0,
+            session: None,
+            complaints,
+            requests,
+            _profile: profile,
+        };
+
+        let tab = chromium.call("Target.createTarget", json!({"url": "about:blank"}));
+        let tab = json!({"targetId": tab["targetId"], "flatten": true});
+        chromium.session = Some(chromium.call("Target.attachToTarget", tab)["sessionId"].take());
+        for domain in ["Runtime", "Log", "Network"] {
+            chromium.call(&format!("{domain}.enable"), json!({}));
+        }
+        Some(chromium)
+    }
+
+    #[track_caller]
+    pub(super) fn call(&mut self, method: &str, params: Value) -> Value {
+        self.calls += 1;
+        let mut call = json!({"id": self.calls, "method": method, "params": params});
+        self.session.iter().for_each(|it| call["sessionId"] = it.clone());
+        self.process.stdin.as_ref().unwrap().write_all(format!("{call}\0").as_bytes()).unwrap();
+        loop {
+            let mut bytes = Vec::new();
+            self.output.read_until(0, &mut bytes).unwrap();
+            assert_eq!(bytes.pop(), Some(0), "Chromium has ended");
+            let mut message: Value = serde_json::from_slice(&bytes).unwrap();
+            let params = &message["params"];
+            match message["method"].as_str() {
+                None => {
+                    assert!(message["error"].is_null(), "{call}: {message}");
+                    return message["result"].take();
+                }
+                Some("Runtime.exceptionThrown" | "Log.entryAdded") => {
+                    self.complaints.push(params.to_string());
+                }
+                Some("Network.requestWillBeSent") => {
+                    self.requests.extend(params["request"]["url"].as_str().map(str::to_owned));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    pub(super) fn open(&mut self, url: &str) {
+        self.call("Page.navigate", json!({"url": url}));
+    }
+
+    /// Gives null for an expression that throws.
+    pub(super) fn evaluate(&mut self, expression: &str) -> Value {
+        let params = json!({"expression": expression, "returnByValue": true});
+        self.call("Runtime.evaluate", params)["result"]["value"].take()
+    }
+
+    /// Waits until an expression is true.
+    #[track_caller]
+    pub(super) fn awaits(&mut self, expression: &str) {
+        eventually(|| (self.evaluate(expression), expression), |it| it.0 == true);
+    }
+
+    /// Waits until the first element that a selector picks shows this text.
+    #[track_caller]
+    pub(super) fn sees(&mut self, selector: &str, text: &str) {
+        let expression = format!("document.querySelector({selector:?}).innerText");
+        let is_there = |it: &(Value, _)| it.0.as_str().is_some_and(|it| it.contains(text));
+        eventually(|| (self.evaluate(&expression), self.complaints.clone()), is_there);
+    }
+
+    /// Waits for the first element that a selector picks and that has this text, and gives its middle.
+    #[track_caller]
+    pub(super) fn find(&mut self, selector: &str, text: &str) -> [f64; 2] {
+        let expression = format!(
+            "{{ const it = [...document.querySelectorAll({selector:?})].find((it) => it.innerText.includes({text:?}));
+            it.scrollIntoView({{ block: 'nearest' }});
+            const box = it.getBoundingClientRect();
+            [box.x + box.width / 2, box.y + box.height / 2] }}"
+        );
+        let (middle, _) = eventually(|| (self.evaluate(&expression), text), |it| it.0.is_array());
+        serde_json::from_value(middle).unwrap()
+    }
+
+    #[track_caller]
+    pub(super) fn click(&mut self, selector: &str, text: &str) {
+        let middle = self.find(selector, text);
+        self.drag(middle, middle);
+    }
+
+    pub(super) fn drag(&mut self, from: [f64; 2], to: [f64; 2]) {
+        for (kind, [x, y]) in [("mousePressed", from), ("mouseMoved", to), ("mouseReleased", to)] {
+            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub(super) fn hover(&mut self, [x, y]: [f64; 2]) {
+        self.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y}));
+    }
+
+    pub(super) fn press(&mut self, key: &str) {
+        let text = if key == "Enter" { "\r" } else { "" };
+        let code = if key == "Enter" { 13 } else { 0 };
+        for kind in ["keyDown", "keyUp"] {
+            let event =
+                json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code});
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    pub(super) fn write(&mut self, text: &str) {
+        self.call("Input.insertText", json!({"text": text}));
+    }
+}
+
+impl Drop for Chromium {
+    fn drop(&mut self) {
+        // This closes its input first.
+        let _ = self.process.wait();
+    }
+}

@@ -88,6 +88,21 @@ pub fn open_read_only(url: &str) -> Result<Box<dyn Store>, StoreError> {
     }
 }
 
+/// Opens a store to read it and to [mend](Store::mend) it, beside its writer or its workers if it has
+/// any. Every other write to it fails.
+///
+/// # Errors
+///
+/// Fails as [`open_read_only`] does.
+pub fn open_to_mend(url: &str) -> Result<Box<dyn Store>, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => Ok(Box::new(PostgresStore::open_to_mend(url)?)),
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => Ok(Box::new(SqliteStore::open_to_mend(&path)?)),
+    }
+}
+
 /// Imports records into a store. A missing store comes to exist only if the import succeeds.
 ///
 /// # Errors

@@ -5,6 +5,7 @@ mod connection;
 mod failure;
 mod fence;
 mod hold;
+mod mend;
 mod read;
 mod schema;
 mod settings;
@@ -52,6 +53,7 @@ pub struct PostgresStore {
 
 enum Access {
     Read(Box<Option<Connection>>),
+    Mend(Box<Option<Connection>>),
     Write(Box<Writer>),
     Work(Box<Worker>),
 }
@@ -90,10 +92,21 @@ impl PostgresStore {
     ///
     /// Fails as [`open_read_only`](crate::open_read_only) does, or if the server cannot be reached.
     pub fn open_read_only(url: &str) -> Result<Self, StoreError> {
+        Self::existing(url, Access::Read)
+    }
+
+    pub(crate) fn open_to_mend(url: &str) -> Result<Self, StoreError> {
+        Self::existing(url, Access::Mend)
+    }
+
+    fn existing(
+        url: &str,
+        access: fn(Box<Option<Connection>>) -> Access,
+    ) -> Result<Self, StoreError> {
         Self::with(url, |settings| {
             let connection = Connection::open(settings)?;
             match schema::exists(&connection, &settings.schema())? {
-                true => Ok(Access::Read(Box::new(Some(connection)))),
+                true => Ok(access(Box::new(Some(connection)))),
                 false => Err(Failure::Missing),
             }
         })
@@ -146,6 +159,7 @@ impl PostgresStore {
     ) -> Result<T, StoreError> {
         let outcome = match &mut self.access {
             Access::Read(_) => Err(Failure::ReadOnly),
+            Access::Mend(_) => Err(Failure::MendOnly),
             Access::Write(writer) => writer.write(request, work),
             Access::Work(worker) => worker.write(request, work),
         };
@@ -175,7 +189,9 @@ impl PostgresStore {
 
     fn connection(&mut self) -> Result<&Connection, Failure> {
         match &mut self.access {
-            Access::Read(slot) => Connection::reuse(slot, || Connection::open(&self.settings)),
+            Access::Read(slot) | Access::Mend(slot) => {
+                Connection::reuse(slot, || Connection::open(&self.settings))
+            }
             Access::Write(writer) => writer.connection(),
             Access::Work(worker) => worker.connection(),
         }
@@ -236,6 +252,23 @@ impl Store for PostgresStore {
     /// The fences leave no older writer to answer for.
     fn purge(&mut self) -> Result<(), StoreError> {
         self.as_worker(Worker::purge).unwrap_or_else(|| self.write(Request::other(), write::purge))
+    }
+
+    fn hold(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.write(Request::other(), |writing| write::hold(writing, keys))
+    }
+
+    fn release(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.write(Request::other(), |writing| write::release(writing, keys))
+    }
+
+    /// A commit with no reply is `Unsettled`, and so is not made again.
+    fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
+        let settings = self.settings.clone();
+        if matches!(self.access, Access::Read(_)) {
+            return Err(Failure::ReadOnly.at(&settings));
+        }
+        self.query(|connection| mend::mend(connection, &settings, (saves, deletes)))
     }
 
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {

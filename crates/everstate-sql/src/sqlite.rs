@@ -10,7 +10,7 @@ mod read;
 mod schema;
 mod write;
 
-use std::{ops::ControlFlow, path::Path};
+use std::{ops::ControlFlow, path::Path, time::Duration};
 
 use everstate::{
     record::{Epoch, Record},
@@ -23,6 +23,9 @@ use failure::Failure;
 use files::{FileId, Files};
 use lock::Lock;
 use write::Writer;
+
+/// How long a mending waits for a gap between a writer's transactions.
+const MENDING_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A store in one SQLite file, with one writer at a time and any number of readers.
 ///
@@ -38,7 +41,8 @@ pub struct SqliteStore {
 enum Access {
     Read(Reader),
     // Fields drop in order, so the file is closed before the next writer can have the lock.
-    Write { connection: Connection, file: FileId, _lock: Lock },
+    Write { connection: Connection, file: FileId, term: i64, _lock: Lock },
+    Mend { connection: Connection, file: FileId },
 }
 
 impl SqliteStore {
@@ -53,7 +57,9 @@ impl SqliteStore {
             if files.is_new()? {
                 create::create(&files, |_| Ok(()))?;
             }
-            Self::writer(files, lock)
+            let (mut connection, file) = connect_to_write(&files)?;
+            let term = write::transact(&mut connection, |writer| writer.begin_term())?;
+            Ok(Self { files, access: Access::Write { connection, file, term, _lock: lock } })
         })
     }
 
@@ -69,16 +75,25 @@ impl SqliteStore {
         })
     }
 
+    pub(crate) fn open_to_mend(path: &Path) -> Result<Self, StoreError> {
+        Files::at(path, |files| {
+            let (connection, file) = connect_to_write(&files)?;
+            connection.busy_timeout(MENDING_PATIENCE)?;
+            Ok(Self { files, access: Access::Mend { connection, file } })
+        })
+    }
+
     pub(crate) fn import_into(
         path: &Path,
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError> {
         Files::at(path, |files| {
-            let lock = lock::take(&files)?;
+            let _lock = lock::take(&files)?;
             if files.is_new()? {
                 create::create(&files, |writer| writer.import(records))
             } else {
-                Ok(Self::writer(files, lock)?.import(records)?)
+                let (mut connection, file) = connect_to_write(&files)?;
+                transact(&mut connection, (&files, file), |writer| writer.import(records))
             }
         })
     }
@@ -97,23 +112,12 @@ impl SqliteStore {
         })
     }
 
-    fn writer(files: Files, lock: Lock) -> Result<Self, Failure> {
-        // Merely closing a connection that can write may change the file, so a reader vets it.
-        drop(Reader::open(&files)?);
-        let access = Access::Write {
-            file: files.sole_id()?,
-            connection: connect::writer(&files.database)?,
-            _lock: lock,
-        };
-        Ok(Self { files, access })
-    }
-
     fn query<T>(
         &mut self,
         work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
         let outcome = match &mut self.access {
-            Access::Write { connection, .. } => work(connection),
+            Access::Write { connection, .. } | Access::Mend { connection, .. } => work(connection),
             Access::Read(reader) => reader.with(&self.files, work),
         };
         outcome.map_err(|failure| failure.at(&self.files.database))
@@ -125,15 +129,36 @@ impl SqliteStore {
     ) -> Result<T, StoreError> {
         let outcome = match &mut self.access {
             Access::Read(_) => Err(Failure::ReadOnly),
-            Access::Write { connection, file, .. } => write::transact(connection, |writer| {
-                let outcome = work(writer)?;
-                // SQLite would go on committing to a file that nobody can open again.
-                self.files.check_id(*file)?;
-                Ok(outcome)
-            }),
+            Access::Mend { .. } => Err(Failure::MendOnly),
+            Access::Write { connection, file, term, .. } => {
+                transact(connection, (&self.files, *file), |writer| {
+                    writer.act_for(*term)?;
+                    work(writer)
+                })
+            }
         };
         outcome.map_err(|failure| failure.at(&self.files.database))
     }
+}
+
+fn connect_to_write(files: &Files) -> Result<(Connection, FileId), Failure> {
+    let file = files.sole_id()?;
+    // Merely closing a connection that can write may change the file, so a reader vets it.
+    drop(Reader::open(files)?);
+    Ok((connect::writer(&files.database)?, file))
+}
+
+fn transact<T>(
+    connection: &mut Connection,
+    (files, file): (&Files, FileId),
+    work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    write::transact(connection, |writer| {
+        let outcome = work(writer)?;
+        // SQLite would go on committing to a file that nobody can open again.
+        files.check_id(file)?;
+        Ok(outcome)
+    })
 }
 
 impl Store for SqliteStore {
@@ -168,5 +193,26 @@ impl Store for SqliteStore {
     /// The lock leaves no other writer to answer for.
     fn purge(&mut self) -> Result<(), StoreError> {
         self.write(|writer| writer.purge())
+    }
+
+    fn hold(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.write(|writer| writer.hold(keys))
+    }
+
+    fn release(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.write(|writer| writer.release(keys))
+    }
+
+    fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
+        let files = &self.files;
+        let outcome = match &mut self.access {
+            Access::Read(_) => Err(Failure::ReadOnly),
+            Access::Write { connection, file, .. } | Access::Mend { connection, file } => {
+                transact(connection, (files, *file), |writer| {
+                    writer.mend((saves, deletes), lock::is_taken(files)?)
+                })
+            }
+        };
+        outcome.map_err(|failure| failure.at(&files.database))
     }
 }

@@ -2,6 +2,7 @@
 
 mod baggage;
 mod check;
+mod despawn;
 mod encode;
 mod fetch;
 mod fetched;
@@ -26,6 +27,10 @@ pub(crate) use self::{
     spawn::spawn,
     whereabouts::{Whereabouts, holder_key, is_destroyed},
 };
-pub use self::{encode::SaveError, reading::Selection};
+pub use self::{
+    despawn::{Despawned, despawn},
+    encode::SaveError,
+    reading::Selection,
+};
 #[cfg(feature = "files")]
 pub(crate) use self::{fetched::Candidate, spawn::reset_singleton};

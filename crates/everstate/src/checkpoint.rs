@@ -9,6 +9,7 @@ mod heart;
 mod jobs;
 mod keeper;
 mod parked;
+mod unused;
 
 use std::{
     collections::VecDeque,
@@ -22,11 +23,14 @@ use std::{
 
 use foldhash::HashMap;
 
-use self::cut::{Cut, Write};
 pub(crate) use self::{
     cut::Parting,
     heart::Heart,
     jobs::{Job, Reply},
+};
+use self::{
+    cut::{Cut, Write},
+    unused::{Reminder, Unused},
 };
 use crate::{
     Tick,
@@ -89,6 +93,7 @@ pub(crate) struct Saver {
     /// Each stays, with the tick that made it, until a cut of that tick or later has committed.
     parked: HashMap<String, (Write, Tick)>,
     partings: Vec<(Container, Parting, Tick)>,
+    release: Reminder,
     /// When the first change since the last cut was seen.
     oldest_change: Option<Duration>,
     attempt: Option<Attempt>,
@@ -114,7 +119,8 @@ impl Saver {
         let fields = schema.components().flat_map(|(_, component)| component.fields());
         let pose_fields =
             fields.filter(|&id| geography.pose_entries.contains(&schema.field(id).name)).collect();
-        let charge = keeper::Charge { open, schema, geography, encoder };
+        let (unused, release) = Unused::new();
+        let charge = keeper::Charge { open, schema, geography, encoder, unused };
         let mut worker =
             Worker::spawn("everstate-store", move |jobs, reply| keeper::run(charge, &jobs, reply));
         let (caller, news) = (worker.caller(), Arc::new(AtomicBool::new(false)));
@@ -138,6 +144,7 @@ impl Saver {
             is_hurried: false,
             is_closed: false,
             partings: Vec::new(),
+            release,
             interval,
             pose_fields,
             dirty: Vec::new(),
@@ -265,6 +272,9 @@ impl Saver {
             Some(_) => {}
             None if self.is_paused => {}
             None => self.cut(now, ledger, tick),
+        }
+        if self.release.is_due(now) {
+            self.send(Job::Release);
         }
     }
 

@@ -64,6 +64,7 @@ pub mod __private {
     pub use crate::value::serde::Serde;
     pub use crate::{
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
+        archive::{Despawned, despawn},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         lock::Lock,
         message::{Delivery, NetMessage},

@@ -4,6 +4,8 @@ use std::{
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
 use same_file::Handle;
@@ -21,12 +23,20 @@ impl Lock {
         loop {
             let file = File::options().create(true).truncate(false).write(true).open(path);
             let handle = file.and_then(Handle::from_file).map_err(TryLockError::Error)?;
-            handle.as_file().try_lock()?;
+            outwait_lookers(handle.as_file())?;
             let lock = Self { path: path.to_owned(), handle };
             // The last writer may have removed the file between its opening and its locking here.
             if lock.is_at(path).map_err(TryLockError::Error)? {
                 return Ok(lock);
             }
+        }
+    }
+
+    /// Whether a live process has the lock. Asking keeps nobody from taking it.
+    pub fn is_taken(path: &Path) -> io::Result<bool> {
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            file => look(&file?),
         }
     }
 
@@ -36,6 +46,28 @@ impl Lock {
             other => Ok(other? == self.handle),
         }
     }
+}
+
+/// Whether a writer has locked the file. Finding that out takes a shared lock for a moment.
+fn look(file: &File) -> io::Result<bool> {
+    match file.try_lock_shared() {
+        Ok(()) => file.unlock().map(|()| false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Locks the file. A writer is an obstacle at once, and one who only looks after about five seconds.
+fn outwait_lookers(file: &File) -> Result<(), TryLockError> {
+    for _ in 0..5000 {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if !look(file).map_err(TryLockError::Error)? => {
+                thread::sleep(Duration::from_millis(1));
+            }
+            outcome => return outcome,
+        }
+    }
+    Err(TryLockError::WouldBlock)
 }
 
 impl Drop for Lock {

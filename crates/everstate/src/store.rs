@@ -45,6 +45,13 @@ use crate::{
 /// purges and leases checks that it is live, and keeps anyone else from taking its containers or its
 /// name until that transaction has ended. Otherwise it fails with [`StoreError::LeaseLost`], which
 /// does not say what became of an earlier attempt whose reply was lost.
+///
+/// # Holding
+///
+/// A store that can be [mended](Self::mend) knows which records may be in play. A writer **holds** a
+/// record from when it claims it, saves it or asks to [hold](Self::hold) it, until it
+/// [releases](Self::release) it, another writer does one of those three, or it can write no more.
+/// A store that wraps another passes on both of those calls.
 pub trait Store: Send + 'static {
     /// Shows `visit` the chosen records, from one consistent cut, in the byte order of their keys.
     ///
@@ -129,6 +136,40 @@ pub trait Store: Send + 'static {
     ///
     /// Fails if the store cannot be written.
     fn purge(&mut self) -> Result<(), StoreError>;
+
+    /// Holds the records of these keys, so that they are not mended while this writer reads and saves
+    /// them with no claim. It changes nothing about them, and passes over a key with no record.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be written.
+    fn hold(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        let _ = keys;
+        Ok(())
+    }
+
+    /// Stops holding those of these records that this writer holds. The caller vouches that it has no
+    /// save or delete of them still to commit, or to repeat.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be written.
+    fn release(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        let _ = keys;
+        Ok(())
+    }
+
+    /// Saves and deletes records that are not in play, beside any writers, and holds none of them.
+    /// Each has the epoch and the version that it was read with, and no key is there twice.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`StoreError::Held`] if a writer holds one, and else with [`StoreError::Changed`] if
+    /// one has been claimed, saved or deleted since it was read. By default it always fails.
+    fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
+        let _ = (saves, deletes);
+        Err(StoreError::backend("this kind of store cannot be mended"))
+    }
 
     /// Makes this connection a worker's, before its first write. Gives `None`, and does nothing, if it
     /// is its world's only writer. The methods below are called only if this gave a heartbeat.
@@ -291,18 +332,19 @@ pub enum StoreError {
         /// The epoch in the store.
         stored: Epoch,
     },
-    /// This key was written between a read and the claim.
-    #[error("{0:?} changed in the store while it was being loaded")]
+    /// This key was written between a read and the claim, or the mending.
+    #[error("{0:?} changed in the store since it was read")]
     Changed(String),
     /// This key is at the last epoch.
     #[error("{0:?} is at the last epoch and cannot be claimed again")]
     LastEpoch(String),
-    /// Another live worker has claimed this key, and has not saved its entity yet.
-    #[error("{key:?} is held by the worker {worker:?}")]
+    /// A live writer holds a record that was to be mended. Or, to a claim: another live worker has
+    /// claimed this key, and has not saved its entity yet.
+    #[error("{key:?} is held by {}", holder(worker))]
     Held {
         /// The entity.
         key: String,
-        /// The worker's name.
+        /// The worker's name, which is empty for a world's only writer.
         worker: String,
     },
     /// This worker's lease has run out, so that others may have its containers.
@@ -314,6 +356,13 @@ pub enum StoreError {
     /// The store itself failed, or cannot be opened.
     #[error(transparent)]
     Backend(Arc<dyn Error + Send + Sync>),
+}
+
+fn holder(worker: &str) -> String {
+    match worker {
+        "" => "the running server".to_owned(),
+        name => format!("the worker {name:?}"),
+    }
 }
 
 impl StoreError {

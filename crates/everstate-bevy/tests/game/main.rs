@@ -23,6 +23,7 @@ mod item_hooks;
 mod lifecycle;
 mod limits;
 mod logins;
+mod mending;
 mod message_types;
 mod messages;
 mod observers;

@@ -60,6 +60,8 @@ pub(super) enum Failure {
     Contended,
     #[error("was opened only for reading")]
     ReadOnly,
+    #[error("was opened only for mending")]
+    MendOnly,
     #[error("could not write {}: {}", .0, describe(.1))]
     Write(String, tokio_postgres::Error),
     #[error("failed: {}", describe(.0))]

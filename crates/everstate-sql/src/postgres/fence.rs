@@ -22,6 +22,16 @@ impl Token {
         Self { id: fastrand::i64(1..), term: 0 }
     }
 
+    pub(super) fn id(self) -> i64 {
+        self.id
+    }
+
+    /// Says that this writer has closed, so that nobody need wait to see whether it comes back.
+    pub(super) fn resign(self, connection: &Connection) -> Result<(), Failure> {
+        let sql = "UPDATE writer SET token = 0 WHERE token = $1";
+        connection.query(sql, &[(&self.id, Type::INT8)]).map(drop)
+    }
+
     /// Marks a connection as this writer's, once its earlier one has been ended. The server may not
     /// know that that one is dead, and it may have the row locked.
     pub(super) fn adopt(self, connection: &Connection, settings: &Settings) -> Result<(), Failure> {
@@ -114,13 +124,16 @@ pub(super) fn evict(connection: &Connection, settings: &Settings) -> Result<(), 
     end_connections(connection, lock_key("work", settings))
 }
 
+/// The advisory locks in this database whose key is the first parameter.
+pub(super) const LOCKS: &str = "pg_locks
+    WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+
 /// Ends the other connections to this database that have an advisory lock with this key.
 pub(super) fn end_connections(connection: &Connection, key: i64) -> Result<(), Failure> {
-    let sql = "SELECT pg_terminate_backend(pid, 500) FROM pg_locks
-        WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1
-        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-        AND pid <> pg_backend_pid()";
-    match connection.query(sql, &[(&key, Type::INT8)]) {
+    let sql =
+        format!("SELECT pg_terminate_backend(pid, 500) FROM {LOCKS} AND pid <> pg_backend_pid()");
+    match connection.query(&sql, &[(&key, Type::INT8)]) {
         // They are another role's. If one has the row locked, the wait for that will fail.
         Err(Failure::Postgres(it)) if it.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
             Ok(())

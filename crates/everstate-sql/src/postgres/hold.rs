@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use tokio_postgres::error::SqlState;
+use tokio_postgres::{error::SqlState, types::Type};
 
 use super::{Connection, Failure, Settings, fence};
 
@@ -34,6 +34,12 @@ pub(super) fn lock_key(purpose: &str, settings: &Settings) -> i64 {
 /// Keeps anyone from taking the hold until the caller's transaction ends. It fails if someone has it.
 pub(super) fn keep_out(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
     take_lock(connection, "LOCAL", "pg_advisory_xact_lock_shared", settings)
+}
+
+/// Whether anyone has the hold. Asking keeps nobody from taking it.
+pub(super) fn is_taken(connection: &Connection, settings: &Settings) -> Result<bool, Failure> {
+    let query = format!("SELECT FROM {} AND mode = 'ExclusiveLock'", fence::LOCKS);
+    Ok(!connection.query(&query, &[(&lock_key("hold", settings), Type::INT8)])?.is_empty())
 }
 
 fn take_lock(
@@ -132,6 +138,7 @@ impl Keeper {
     /// Closing would do it too, but not by the time that this returns.
     fn release(&mut self) {
         if let Some(connection) = self.connection.take() {
+            let _ = self.token.map(|token| token.resign(&connection));
             let _ = connection.run("SELECT pg_advisory_unlock_all()");
         }
     }

@@ -32,6 +32,7 @@ CREATE TABLE records (
     key text COLLATE "C" PRIMARY KEY,
     epoch bigint NOT NULL,
     version bigint NOT NULL,
+    holder bigint,
     scene_id bigint NOT NULL,
     owned boolean NOT NULL,
     server_driven boolean NOT NULL,

@@ -30,7 +30,7 @@ impl<'a> States<'a> {
         writing: Writing<'_>,
         keys: impl Iterator<Item = &'a str>,
     ) -> Result<Self, Failure> {
-        let Writing { connection, worker } = writing;
+        let Writing { connection, worker, .. } = writing;
         let states = keys.map(|key| (key, KeyState::Unknown)).collect();
         let mut states = Self { states, claimants: HashMap::new(), is_locked: worker.is_some() };
         let lock = if states.is_locked { "ORDER BY key FOR UPDATE" } else { "" };

@@ -7,7 +7,7 @@
 pub(super) mod burial;
 pub(super) mod handovers;
 mod heartbeat;
-mod joining;
+pub(super) mod joining;
 mod leases;
 mod listener;
 pub(super) mod roster;
@@ -141,7 +141,7 @@ impl Worker {
             if (1..=last).contains(&checkpoint.number) {
                 return Ok(());
             }
-            write::commit(Writing { connection, worker: Some(id) }, checkpoint)?;
+            write::commit(Writing::of_worker(connection, id), checkpoint)?;
             handovers::commit(connection, id, checkpoint, checkpoint.number.max(last))
         })
     }
@@ -169,7 +169,7 @@ impl Worker {
         mut work: impl FnMut(Writing<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         self.transact(request, Burial::IfBlocked, |connection, id, _| {
-            work(Writing { connection, worker: Some(id) })
+            work(Writing::of_worker(connection, id))
         })
     }
 

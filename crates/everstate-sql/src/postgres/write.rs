@@ -17,7 +17,7 @@ use tokio_postgres::types::Type;
 use super::{Connection, Failure, cell::texts, connection::Parameter, states::States};
 use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, TOMBSTONE};
 
-const BATCH_KEYS: usize = 4096;
+pub(super) const BATCH_KEYS: usize = 4096;
 
 /// A batch of records ends with the one that takes it to this size.
 const BATCH_BYTES: usize = 4 << 20;
@@ -37,6 +37,14 @@ pub(super) struct Writing<'a> {
     pub(super) connection: &'a Connection,
     /// The id of the worker whose it is. The sole writer has none.
     pub(super) worker: Option<i64>,
+    /// That id, or the sole writer's token. Without one, it holds nothing that it saves.
+    pub(super) holder: Option<i64>,
+}
+
+impl<'a> Writing<'a> {
+    pub(super) fn of_worker(connection: &'a Connection, id: i64) -> Self {
+        Self { connection, worker: Some(id), holder: Some(id) }
+    }
 }
 
 pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
@@ -58,19 +66,53 @@ pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Ep
             }
             epochs.push(new);
         }
-        let sql = "UPDATE records SET epoch = new.epoch FROM unnest($2, $1) new (epoch, key)
-            WHERE records.key = new.key";
+        let sql = "UPDATE records SET epoch = new.epoch, holder = $3
+            FROM unnest($2, $1) new (epoch, key) WHERE records.key = new.key";
         let new = Vec::from_iter(raised.values());
-        for_keys(connection, sql, raised.keys().copied(), &[(&new, Type::INT8_ARRAY)])?;
+        let with: [Parameter<'_>; 2] = [(&new, Type::INT8_ARRAY), (&writing.holder, Type::INT8)];
+        for_keys(connection, sql, raised.keys().copied(), &with)?;
         mark(connection, &vacant, writing.worker)?;
     }
     Ok(epochs)
 }
 
+pub(super) fn hold(writing: Writing<'_>, keys: &[String]) -> Result<(), Failure> {
+    pass_on(writing, keys, "holder IS DISTINCT FROM $2", "$2")
+}
+
+pub(super) fn release(writing: Writing<'_>, keys: &[String]) -> Result<(), Failure> {
+    pass_on(writing, keys, "holder = $2", "NULL")
+}
+
+/// Changes the holder of those records that meet a condition. `$2` is this writer.
+fn pass_on(
+    writing: Writing<'_>,
+    keys: &[String],
+    condition: &str,
+    holder: &str,
+) -> Result<(), Failure> {
+    let sql = format!(
+        "UPDATE records SET holder = {holder} WHERE key = ANY(ARRAY(
+            SELECT key FROM records WHERE key = ANY($1) AND {condition} ORDER BY key FOR UPDATE))"
+    );
+    keys.chunks(BATCH_KEYS).try_for_each(|keys| {
+        let keys = keys.iter().map(String::as_str);
+        for_keys(writing.connection, &sql, keys, &[(&writing.holder, Type::INT8)])
+    })
+}
+
 pub(super) fn commit(writing: Writing<'_>, checkpoint: &Checkpoint) -> Result<(), Failure> {
+    save_and_delete(writing, &checkpoint.saves, &checkpoint.deletes)
+}
+
+pub(super) fn save_and_delete(
+    writing: Writing<'_>,
+    saves: &[Record],
+    deletes: &[(String, Epoch)],
+) -> Result<(), Failure> {
     let connection = writing.connection;
-    save(writing, checkpoint.saves.iter().map(Ok), |state, it| state.save(it).map(Some))?;
-    for deletes in checkpoint.deletes.chunks(BATCH_KEYS) {
+    save(writing, saves.iter().map(Ok), |state, it| state.save(it).map(Some))?;
+    for deletes in deletes.chunks(BATCH_KEYS) {
         let mut states = States::find(writing, deletes.iter().map(|(key, _)| &**key))?;
         let mut tombstones = BTreeMap::new();
         for (key, epoch) in deletes {
@@ -89,7 +131,7 @@ pub(super) fn import(
     writing: Writing<'_>,
     records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
 ) -> Result<Imported, Failure> {
-    save(writing, records, KeyState::import)
+    save(Writing { holder: None, ..writing }, records, KeyState::import)
 }
 
 pub(super) fn purge(writing: Writing<'_>) -> Result<(), Failure> {
@@ -132,7 +174,7 @@ fn save<R: Borrow<Record>>(
         }
         for_keys(connection, "DELETE FROM vacant_keys WHERE key = ANY($1)", filled, &[])?;
         layouts.learn(connection, saves.values().filter_map(|(it, _)| it.layout.as_ref()))?;
-        upsert(connection, &saves, &layouts)?;
+        upsert(writing, &saves, &layouts)?;
     }
 }
 
@@ -151,7 +193,7 @@ fn next_batch<R: Borrow<Record>>(
 }
 
 fn upsert(
-    connection: &Connection,
+    writing: Writing<'_>,
     saves: &BTreeMap<&str, (&Record, Stamp)>,
     layouts: &LayoutIds,
 ) -> Result<(), Failure> {
@@ -165,11 +207,12 @@ fn upsert(
     let arrays = Vec::from_iter((1..=ARRAYS.len()).map(|index| format!("${index}"))).join(", ");
     let new = COLUMNS.replace(", ", ", excluded.");
     let sql = format!(
-        "INSERT INTO records (key, {COLUMNS}) SELECT * FROM unnest({arrays})
-        ON CONFLICT (key) DO UPDATE SET ({COLUMNS}) = (excluded.{new})"
+        "INSERT INTO records (key, {COLUMNS}, holder) SELECT *, $24 FROM unnest({arrays})
+        ON CONFLICT (key) DO UPDATE SET ({COLUMNS}, holder) = (excluded.{new}, excluded.holder)"
     );
     let columns = iter::zip(&columns, &ARRAYS[1..]).map(|(it, kind)| (it as _, kind.clone()));
-    for_keys(connection, &sql, saves.keys().copied(), &Vec::from_iter(columns))
+    let with = Vec::from_iter(columns.chain([(&writing.holder as _, Type::INT8)]));
+    for_keys(writing.connection, &sql, saves.keys().copied(), &with)
 }
 
 /// Writes claims, each as this worker's, or tombstones.

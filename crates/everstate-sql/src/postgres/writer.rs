@@ -79,7 +79,8 @@ impl Tenure {
     ) -> Result<T, Failure> {
         let was_installed = self.tally.writes() > 0;
         let outcome = self.begin(connection).and_then(|transaction| {
-            self.tally.finish(transaction, request, || work(Writing { connection, worker: None }))
+            let writing = Writing { connection, worker: None, holder: Some(self.token.id()) };
+            self.tally.finish(transaction, request, || work(writing))
         });
         if !was_installed && self.tally.writes() > 0 {
             self.hold.tie_to(self.token);

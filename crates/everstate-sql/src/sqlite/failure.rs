@@ -57,6 +57,8 @@ pub(super) enum Failure {
     Changed,
     #[error("was opened only for reading")]
     ReadOnly,
+    #[error("was opened only for mending")]
+    MendOnly,
     #[error("cannot be written; check its permissions")]
     Unwritable,
     #[error("could not write {0:?}: {1}")]

@@ -13,3 +13,8 @@ pub(super) fn take(files: &Files) -> Result<Lock, Failure> {
         TryLockError::Error(error) => Failure::Lock(path, error),
     })
 }
+
+pub(super) fn is_taken(files: &Files) -> Result<bool, Failure> {
+    let path = files.beside("-lock");
+    Lock::is_taken(&path).map_err(|error| Failure::Lock(path, error))
+}

@@ -12,6 +12,9 @@ pub(super) const VERSION: i32 = 1;
 /// `records` has row ids because its rows can be large, and SQLite reads whole rows to search a table
 /// that has none. The pose is bytes because a `REAL` keeps neither NaN nor minus zero.
 const TABLES: &str = "
+CREATE TABLE writer (term INTEGER NOT NULL) STRICT;
+INSERT INTO writer VALUES (0);
+
 CREATE TABLE layouts (
     id INTEGER PRIMARY KEY,
     json TEXT NOT NULL UNIQUE
@@ -22,6 +25,7 @@ CREATE TABLE records (
     key TEXT NOT NULL UNIQUE,
     epoch INTEGER NOT NULL,
     version INTEGER NOT NULL,
+    holder INTEGER,
     scene_id INTEGER NOT NULL,
     owned INTEGER NOT NULL,
     server_driven INTEGER NOT NULL,
@@ -73,7 +77,7 @@ pub(super) fn check(connection: &Connection) -> Result<(), Failure> {
         newer if newer > VERSION => return Err(Failure::Newer(newer)),
         other => return Err(Failure::Damaged(format!("its format version is {other}"))),
     }
-    for table in ["layouts", "records", "vacant_keys"] {
+    for table in ["layouts", "records", "vacant_keys", "writer"] {
         if !connection.table_exists(None, table)? {
             return Err(Failure::Damaged(format!("it has no table {table}")));
         }

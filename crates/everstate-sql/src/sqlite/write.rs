@@ -13,16 +13,16 @@ use rusqlite::{
 use super::Failure;
 use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, Cells, TOMBSTONE};
 
-/// The parameters for [`COLUMNS`]. The first parameter is left to say which row.
+/// The parameters for [`COLUMNS`] and the holder. The first parameter is left to say which row.
 const VALUES: &str = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, \
-    ?18, ?19, ?20, ?21, ?22, ?23";
+    ?18, ?19, ?20, ?21, ?22, ?23, ?24";
 
 /// SQLite rewrites the index of every column that is set, even to the value that it has. So this
 /// leaves the indexed ones alone, and misses a record that has moved.
 const UPDATE_IN_PLACE: &str = "UPDATE records SET epoch = ?2, version = ?3, scene_id = ?4,
         owned = ?5, server_driven = ?6, replicated = ?7, prefab_id = ?8, prefab_name = ?9,
         part_id = ?12, position = ?15, rotation = ?16, velocity = ?17, name = ?18, saved_at = ?19,
-        saved_by = ?20, layout_id = ?21, refs = ?22, state = ?23
+        saved_by = ?20, layout_id = ?21, refs = ?22, state = ?23, holder = ?24
     WHERE id = ?1 AND scope_key = ?10 AND container_id = ?11 AND carrier_key = ?13
         AND parent_key = ?14";
 
@@ -43,6 +43,8 @@ pub(super) struct Writer<'a> {
     insert: CachedStatement<'a>,
     update: CachedStatement<'a>,
     update_in_place: CachedStatement<'a>,
+    /// The term under which it holds what it claims and saves.
+    holder: Option<i64>,
     /// It ends with the transaction, since a rollback takes back the ids.
     layout_ids: HashMap<Layout, i64>,
 }
@@ -60,32 +62,93 @@ impl<'a> Writer<'a> {
             connection,
             find: prepare("SELECT key, epoch, version, id FROM records WHERE key = ?1")?,
             insert: prepare(&format!(
-                "INSERT INTO records (key, {COLUMNS}) VALUES (?1, {VALUES})"
+                "INSERT INTO records (key, {COLUMNS}, holder) VALUES (?1, {VALUES})"
             ))?,
-            update: prepare(&format!("UPDATE records SET ({COLUMNS}) = ({VALUES}) WHERE id = ?1"))?,
+            update: prepare(&format!(
+                "UPDATE records SET ({COLUMNS}, holder) = ({VALUES}) WHERE id = ?1"
+            ))?,
             update_in_place: prepare(UPDATE_IN_PLACE)?,
+            holder: None,
             layout_ids: HashMap::new(),
         })
+    }
+
+    /// Ends all holding so far, and gives the term of the next writer.
+    pub(super) fn begin_term(&mut self) -> Result<i64, Failure> {
+        self.run("UPDATE writer SET term = term + 1", [])?;
+        self.term()
+    }
+
+    /// Makes this a transaction of the writer of that term, unless the term has been ended.
+    pub(super) fn act_for(&mut self, term: i64) -> Result<(), Failure> {
+        match self.term()? {
+            current if current == term => self.holder = Some(term),
+            current => {
+                let [offered, stored] =
+                    [term, current].map(|it| Epoch(it.try_into().unwrap_or(u32::MAX)));
+                return Err(StoreError::Stale { key: "world".into(), offered, stored }.into());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn hold(&mut self, keys: &[String]) -> Result<(), Failure> {
+        let sql = "UPDATE records SET holder = ?2 WHERE key = ?1 AND holder IS NOT ?2";
+        keys.iter().try_for_each(|key| self.run(sql, (key, self.holder)))
+    }
+
+    pub(super) fn release(&mut self, keys: &[String]) -> Result<(), Failure> {
+        let sql = "UPDATE records SET holder = NULL WHERE key = ?1 AND holder = ?2";
+        keys.iter().try_for_each(|key| self.run(sql, (key, self.holder)))
+    }
+
+    /// `has_writer` says whether the lock is taken. One who takes it later has claimed nothing yet.
+    pub(super) fn mend(
+        &mut self,
+        (saves, deletes): (&[Record], &[Record]),
+        has_writer: bool,
+    ) -> Result<(), Failure> {
+        let query = "SELECT 1 FROM records, writer WHERE key = ?1 AND holder = term";
+        for record in deletes.iter().chain(saves) {
+            let is_held = self.connection.prepare_cached(query)?.exists([&record.key])?;
+            // Someone may have deleted the lock of a writer that lives. It must not save over this.
+            if is_held && !has_writer {
+                self.begin_term()?;
+            }
+            self.find(&record.key)?.state.mend(record, (is_held && has_writer).then_some(""))?;
+        }
+        self.write(saves, deletes.iter().map(|it| (&*it.key, it.epoch)))
     }
 
     pub(super) fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, Failure> {
         let found = self.find(claim.key)?;
         let epoch = found.state.claim(claim)?;
         match found.row {
-            Some(id) => self.run("UPDATE records SET epoch = ?2 WHERE id = ?1", (id, epoch.0))?,
+            Some(id) => {
+                let sql = "UPDATE records SET epoch = ?2, holder = ?3 WHERE id = ?1";
+                self.run(sql, (id, epoch.0, self.holder))?;
+            }
             None => self.mark(claim.key, epoch, KeyState::Claimed(epoch))?,
         }
         Ok(epoch)
     }
 
     pub(super) fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
-        for record in &checkpoint.saves {
+        self.write(&checkpoint.saves, checkpoint.deletes.iter().map(|(key, at)| (&**key, *at)))
+    }
+
+    fn write<'k>(
+        &mut self,
+        saves: &[Record],
+        deletes: impl Iterator<Item = (&'k str, Epoch)>,
+    ) -> Result<(), Failure> {
+        for record in saves {
             let found = self.find(&record.key)?;
             let stamp = found.state.save(record)?;
             self.save(record, stamp, &found).map_err(|failure| failure.writing(&record.key))?;
         }
-        for (key, epoch) in &checkpoint.deletes {
-            self.delete(key, *epoch).map_err(|failure| failure.writing(key))?;
+        for (key, epoch) in deletes {
+            self.delete(key, epoch).map_err(|failure| failure.writing(key))?;
         }
         Ok(())
     }
@@ -94,6 +157,7 @@ impl<'a> Writer<'a> {
         &mut self,
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, Failure> {
+        self.holder = None;
         let mut counts = Imported::default();
         for record in records {
             let record = record?;
@@ -110,6 +174,12 @@ impl<'a> Writer<'a> {
 
     pub(super) fn purge(&mut self) -> Result<(), Failure> {
         self.run("DELETE FROM vacant_keys WHERE kind = ?1", [TOMBSTONE])
+    }
+
+    fn term(&self) -> Result<i64, Failure> {
+        let mut statement = self.connection.prepare_cached("SELECT term FROM writer")?;
+        let term = statement.query_row([], |row| row.get(0)).optional()?;
+        term.ok_or_else(|| Failure::Damaged("writer has no row".into()))
     }
 
     fn find(&mut self, key: &str) -> Result<Found, Failure> {
@@ -141,7 +211,8 @@ impl<'a> Writer<'a> {
         }
         let row = found.row.map_or_else(|| Cell::text(&record.key), Cell::Integer);
         let cells = row::cells(record, stamp, layout_id);
-        let values = || params_from_iter(iter::once(&row).chain(&cells));
+        let holder = self.holder.map_or(Cell::Null, Cell::Integer);
+        let values = || params_from_iter(iter::once(&row).chain(&cells).chain([&holder]));
         if found.row.is_none() {
             self.insert.execute(values())?;
         } else if self.update_in_place.execute(values())? == 0 {

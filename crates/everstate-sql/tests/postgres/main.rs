@@ -3,7 +3,10 @@
 #[path = "../either_store/calls.rs"]
 mod calls;
 mod fencing;
+mod mending;
 mod opening;
+#[path = "../either_store/operator.rs"]
+mod operator;
 mod outages;
 mod records;
 mod tls;

@@ -6,6 +6,9 @@ mod commits;
 mod crashes;
 mod damage;
 mod locking;
+mod mending;
 mod opening;
+#[path = "../either_store/operator.rs"]
+mod operator;
 mod readers;
 mod world;

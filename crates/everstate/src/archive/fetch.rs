@@ -60,6 +60,8 @@ pub(crate) struct Fetcher<'a> {
     pub(crate) is_leaving: &'a dyn Fn(&str) -> bool,
     /// Whether records may have handovers.
     pub(crate) is_worker: bool,
+    /// The keys that are to be released. A claim that fails may have taken effect, so it adds its own.
+    pub(crate) unused: &'a mut HashSet<String>,
 }
 
 impl Fetcher<'_> {
@@ -135,12 +137,7 @@ impl Fetcher<'_> {
     }
 
     pub(crate) fn read(&mut self, select: Select<'_>) -> Result<Vec<Record>, StoreError> {
-        let mut records = Vec::new();
-        self.store.read(select, &mut |record| {
-            records.push(record);
-            ControlFlow::Continue(())
-        })?;
-        Ok(records)
+        read_all(self.store, select)
     }
 
     fn is_store_empty(&mut self) -> Result<bool, StoreError> {
@@ -262,6 +259,18 @@ impl Fetcher<'_> {
         }
         attempt(self)
     }
+}
+
+pub(super) fn read_all(
+    store: &mut dyn Store,
+    select: Select<'_>,
+) -> Result<Vec<Record>, StoreError> {
+    let mut records = Vec::new();
+    store.read(select, &mut |record| {
+        records.push(record);
+        ControlFlow::Continue(())
+    })?;
+    Ok(records)
 }
 
 fn held_back(key: &str, cause: Unreadable) -> Fetched {

@@ -1,10 +1,11 @@
 //! What a checkpoint owes to records that are not in play, when their carrier or their container ends.
 
-use std::ops::ControlFlow;
-
 use foldhash::{HashMap, HashSet};
 
-use super::whereabouts::{self, GONE};
+use super::{
+    fetch::read_all,
+    whereabouts::{self, GONE},
+};
 use crate::{
     ledger::Wreck,
     place::{Container, Places},
@@ -47,15 +48,7 @@ impl Upheaval {
         if !self.wrecks.is_empty() {
             let keys = Vec::from_iter(self.wrecks.keys().cloned());
             pull(checkpoint, store, Select::CarriedBy(&keys))?;
-            for record in &mut checkpoint.saves {
-                // The count ends a cycle.
-                for _ in 0..self.wrecks.len() {
-                    let Some(wreck) = self.wrecks.get(&record.carrier_key) else {
-                        break;
-                    };
-                    whereabouts::set_down(record, wreck);
-                }
-            }
+            checkpoint.saves.iter_mut().for_each(|record| leave_wrecks(record, &self.wrecks));
             self.wrecks.clear();
         }
         if !self.retired.is_empty() {
@@ -124,22 +117,41 @@ impl Fate {
     }
 }
 
+/// Sets a record down for as long as its carrier is one of the wrecks, which are by key.
+pub(super) fn leave_wrecks(record: &mut Record, wrecks: &HashMap<String, Record>) {
+    // The count ends a cycle.
+    for _ in 0..wrecks.len() {
+        let Some(wreck) = wrecks.get(&record.carrier_key) else {
+            break;
+        };
+        whereabouts::set_down(record, wreck);
+    }
+}
+
 /// Adds the chosen records to the saves, unless the checkpoint has something newer for them.
+///
+/// They are not claimed, so an operator could mend one after it was read. Only a read that finds them
+/// all held already counts.
 fn pull(
     checkpoint: &mut Checkpoint,
     store: &mut dyn Store,
     select: Select<'_>,
 ) -> Result<(), StoreError> {
-    let mut found = Vec::new();
-    store.read(select, &mut |record| {
-        found.push(record);
-        ControlFlow::Continue(())
-    })?;
-    if !found.is_empty() {
-        let saved = checkpoint.saves.iter().map(|record| &record.key);
-        let written = HashSet::from_iter(saved.chain(checkpoint.deletes.iter().map(|it| &it.0)));
-        found.retain(|record| !written.contains(&record.key));
+    let mut held = HashSet::default();
+    loop {
+        let mut found = read_all(store, select)?;
+        if !found.is_empty() {
+            let (saves, deletes) = (checkpoint.saves.iter(), checkpoint.deletes.iter());
+            let written = saves.map(|it| &it.key).chain(deletes.map(|it| &it.0));
+            let written = HashSet::from_iter(written);
+            found.retain(|record| !written.contains(&record.key));
+        }
+        let keys = found.iter().map(|record| record.key.clone());
+        let new = Vec::from_iter(keys.filter(|key| held.insert(key.clone())));
+        if new.is_empty() {
+            checkpoint.saves.append(&mut found);
+            return Ok(());
+        }
+        store.hold(&new)?;
     }
-    checkpoint.saves.append(&mut found);
-    Ok(())
 }

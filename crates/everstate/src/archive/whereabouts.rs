@@ -71,6 +71,25 @@ pub(super) fn of_wreck(wreck: &Wreck, geography: &Places) -> Record {
     let mut record = Record { epoch: wreck.epoch, ..Record::new(wreck.key.to_string()) };
     record.carrier_key = wreck.holder.as_ref().map(Key::to_string).unwrap_or_default();
     write_spot(&mut record, &wreck.spot, geography);
+    mark_destroyed(record)
+}
+
+/// Like [`of_wreck`], for an entity that is not in play.
+pub(super) fn of_stored_wreck(stored: &Record) -> Record {
+    let Record { epoch, version, scene_id, position, rotation, .. } = *stored;
+    let key = &*stored.key;
+    let mut record = Record { epoch, version, scene_id, position, rotation, ..Record::new(key) };
+    record.carrier_key.clone_from(holder_key(stored));
+    record.scope_key.clone_from(&stored.scope_key);
+    // No load would find what is set down in a place that is gone.
+    if record.carrier_key.is_empty() && stored.container_id != GONE {
+        record.container_id.clone_from(&stored.container_id);
+        record.part_id.clone_from(&stored.part_id);
+    }
+    mark_destroyed(record)
+}
+
+fn mark_destroyed(mut record: Record) -> Record {
     if record.scene_id != 0 {
         let traits = Traits { destroyed: true, ..Traits::default() };
         record.layout = Contents { traits, ..Contents::default() }.to_layout().ok();

@@ -9,7 +9,7 @@ use crate::{
 
 #[derive(Debug)]
 pub(crate) enum Job {
-    /// The first. It is repeated only while a worker's name is taken.
+    /// The first. It is repeated only while a worker's name is taken, or the root keeps being mended.
     Open(Option<Joining>),
     Fetch(Ask),
     Lease(Vec<Container>),
@@ -21,7 +21,12 @@ pub(crate) enum Job {
     },
     Read(Reading),
     /// The session no longer has these entities, and the store has their latest state.
-    Forget(Vec<String>),
+    Forget {
+        stored: Vec<String>,
+        deleted: Vec<String>,
+    },
+    /// Tells the store of the records that have been forgotten.
+    Release,
     Commit(Box<Cut>),
     /// Commits the checkpoint that failed last.
     Retry,

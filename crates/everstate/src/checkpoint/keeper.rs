@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc::Receiver};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Cut, Heart, Opener,
+    Cut, Heart, Opener, Unused,
     arrivals::Arrivals,
     jobs::{Job, Reply},
 };
@@ -27,6 +27,7 @@ pub(super) struct Charge {
     pub(super) schema: Arc<Schema>,
     pub(super) geography: Arc<Places>,
     pub(super) encoder: Encoder,
+    pub(super) unused: Unused,
 }
 
 /// A checkpoint that has not committed.
@@ -47,6 +48,7 @@ struct Keeper {
     held: HashSet<Key>,
     /// Those of them that a worker's last cut has taken out of play.
     leaving: HashSet<Key>,
+    unused: Unused,
     failed: Option<Pending>,
     checkpoints: u64,
     /// Left since the last purge. It starts full, for those of earlier sessions.
@@ -61,7 +63,7 @@ pub(super) fn run(charge: Charge, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
     let Ok(Job::Open(joining)) = jobs.recv() else {
         return;
     };
-    let Charge { open, schema, geography, encoder } = charge;
+    let Charge { open, schema, geography, encoder, unused } = charge;
     let store = match open() {
         Ok(store) => store,
         Err(error) => {
@@ -77,6 +79,7 @@ pub(super) fn run(charge: Charge, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
         encoder,
         held: HashSet::default(),
         leaving: HashSet::default(),
+        unused,
         failed: None,
         checkpoints: 0,
         tombstones: PURGE_AFTER,
@@ -89,7 +92,11 @@ pub(super) fn run(charge: Charge, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
                 keeper.close(heart);
                 return reply(Reply::Closed);
             }
-            job => reply(keeper.work(job)),
+            job => {
+                let answer = keeper.work(job);
+                keeper.unused.remind();
+                reply(answer);
+            }
         }
     }
 }
@@ -112,15 +119,22 @@ impl Keeper {
                 Reply::Mirrored(fetched.inspect(|_| self.mirrored = known))
             }
             Job::Read(reading) => Reply::Read(reading.run(&mut *self.store)),
-            Job::Forget(keys) => {
-                for key in keys.iter().map(|key| Key::parse(key)) {
+            Job::Forget { stored, deleted } => {
+                for key in stored.iter().chain(&deleted).map(|key| Key::parse(key)) {
                     self.held.remove(&key);
                     self.leaving.remove(&key);
                 }
+                self.unused.keys.extend(stored);
                 match self.arrivals.as_ref().is_some_and(|arrivals| arrivals.has_put_off) {
                     true => self.look(),
                     false => Reply::Nothing,
                 }
+            }
+            // A checkpoint that is to be repeated may save any of them.
+            Job::Release if self.failed.is_some() => Reply::Nothing,
+            Job::Release => {
+                self.unused.release(&mut *self.store, &self.held);
+                Reply::Nothing
             }
             Job::Commit(cut) => Reply::Committed(self.encode(*cut).and_then(|it| self.commit(it))),
             Job::Retry => Reply::Committed(self.failed.take().map_or(Ok(()), |it| self.commit(it))),
@@ -164,6 +178,7 @@ impl Keeper {
             is_held: &|key| self.held.contains(&Key::parse(key)),
             is_leaving: &|key| !self.leaving.is_empty() && self.leaving.contains(&Key::parse(key)),
             is_worker: self.arrivals.is_some(),
+            unused: &mut self.unused.keys,
         };
         work(&mut fetcher, self.arrivals.as_mut())
     }
@@ -247,6 +262,7 @@ impl Keeper {
             return Err(error.into());
         }
         pending.borrowed.iter().for_each(|key| _ = self.held.remove(key));
+        self.unused.keys.extend(pending.borrowed.iter().map(Key::to_string));
         self.arrivals.iter_mut().for_each(|it| it.note_committed(&pending.checkpoint));
         Ok(())
     }

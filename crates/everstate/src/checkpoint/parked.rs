@@ -132,9 +132,15 @@ impl Saver {
     /// Lets go of what a cut of this tick has committed.
     pub(super) fn drop_parked(&mut self, tick: Tick) {
         self.partings.retain(|&(.., since)| since > tick);
-        let keys = Vec::from_iter(self.parked.extract_if(|_, it| it.1 <= tick).map(|it| it.0));
-        if !keys.is_empty() {
-            self.send(Job::Forget(keys));
+        let (mut stored, mut deleted) = (Vec::new(), Vec::new());
+        for (key, (write, _)) in self.parked.extract_if(|_, it| it.1 <= tick) {
+            match write {
+                Write::Destroy(wreck) if wreck.spot.scene_id == 0 => deleted.push(key),
+                _ => stored.push(key),
+            }
+        }
+        if !(stored.is_empty() && deleted.is_empty()) {
+            self.send(Job::Forget { stored, deleted });
         }
     }
 }

@@ -19,6 +19,7 @@ impl<E> Session<E> {
                 is_held: &|key| self.ledger.is_present(key),
                 is_leaving: &|_| false,
                 is_worker: false,
+                unused: &mut Default::default(),
             };
             return self.found.push_back(fetcher.answer(ask));
         };
@@ -40,6 +41,8 @@ impl<E> Session<E> {
         self.advance_readings();
     }
 
+    /// A fetch that fails with [`StoreError::Changed`] has only met an entity that is between workers or
+    /// is being mended, and is made again.
     pub(super) fn take_found(&mut self, sink: &mut dyn Sink) {
         while let Some(found) = self.found.pop_front() {
             match found {
@@ -56,11 +59,6 @@ impl<E> Session<E> {
         }
     }
 
-    /// Whether a fetch has only met an entity that is between workers, and is to be made again.
-    pub(super) fn is_too_early(&self, error: &StoreError) -> bool {
-        self.workers.is_some() && matches!(error, StoreError::Changed(_))
-    }
-
     /// Lets go of whatever was claimed for a fetch and has not come into play.
     pub(super) fn forget_unused(&mut self, fetched: &Fetched) {
         let Some(saver) = &mut self.saver else {
@@ -75,7 +73,7 @@ impl<E> Session<E> {
             fetched.keys().filter(|key| !self.ledger.is_present(key) && !saver.is_parked(key));
         let unused = Vec::from_iter(unused.cloned());
         if !unused.is_empty() {
-            saver.send(Job::Forget(unused));
+            saver.send(Job::Forget { stored: unused, deleted: Vec::new() });
         }
     }
 
@@ -124,6 +122,9 @@ impl<E> Session<E> {
     fn take_reply(&mut self, reply: Reply, sink: &mut dyn Sink) {
         match reply {
             Reply::Closed => self.finish_closing(),
+            Reply::Opened(Err(StoreError::Changed(_))) => {
+                self.saver.iter_mut().for_each(|saver| saver.send(Job::Open(None)));
+            }
             Reply::Opened(Err(error)) => self.fail_to_open(error),
             _ if !self.is_live_authority() => {}
             Reply::Opened(Ok(fetched)) if self.status == Status::Opening => {

@@ -175,7 +175,7 @@ impl<E> Session<E> {
                 }
                 _ if self.find(key).is_some() => self.answer(load, Report::default(), sink),
                 Err(StoreError::Held { worker, .. }) => self.refer(load, worker.clone()),
-                Err(error) if self.is_too_early(error) => self.loads.asked.push(load),
+                Err(StoreError::Changed(_)) => self.loads.asked.push(load),
                 Err(error) => self.refuse(load, error.clone().into()),
                 Ok(Lookup::Away(container)) => self.wait_for(load, container.clone()),
                 Ok(Lookup::Here(fetched)) if self.has_room_for(fetched) => {

@@ -204,7 +204,7 @@ impl<E> Session<E> {
         let all = match fetched {
             Ok(all) => all,
             Err(StoreError::LeaseLost) => return self.lose_lease(),
-            Err(error) if self.is_too_early(&error) => return,
+            Err(StoreError::Changed(_)) => return,
             Err(error) => {
                 self.scenes.retry_at = self.now + RETRY_DELAY;
                 for key in keys.into_iter().filter(|key| self.scenes.failed.insert(key.clone())) {

@@ -11,6 +11,7 @@
 mod claims;
 mod commits;
 mod imports;
+mod mending;
 mod model;
 mod places;
 mod reads;
@@ -53,6 +54,7 @@ pub fn run(mut open: impl FnMut(&str) -> Result<Box<dyn Store>, StoreError>) {
         claims::CASES,
         tombstones::CASES,
         imports::CASES,
+        mending::CASES,
         round_trips::CASES,
         model::CASES,
     ];

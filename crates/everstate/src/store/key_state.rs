@@ -104,6 +104,21 @@ impl KeyState {
             .ok_or_else(|| StoreError::LastEpoch(claim.key.to_owned()))
     }
 
+    /// Decides whether a record may be mended. `holder` names the live writer that holds it, if one does.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Store::mend`](super::Store::mend) does.
+    pub fn mend(self, record: &Record, holder: Option<&str>) -> Result<(), StoreError> {
+        let (key, epoch, version) = (record.key.clone(), record.epoch, record.version);
+        check(&key)?;
+        match holder {
+            Some(worker) => Err(StoreError::Held { key, worker: worker.to_owned() }),
+            None if self == (Self::Record { epoch, version }) => Ok(()),
+            None => Err(StoreError::Changed(key)),
+        }
+    }
+
     fn epoch(self) -> Option<Epoch> {
         match self {
             Self::Unknown => None,

@@ -1,6 +1,7 @@
 //! A store that lasts as long as the process.
 
 mod crew;
+mod transaction;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,19 +12,21 @@ use std::{
 
 use super::{
     Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, KeyState, Roster, Select,
-    Stamp, Store, StoreError,
+    Store, StoreError,
 };
 use crate::{
     place::Container,
     record::{Epoch, Record},
 };
 use crew::{Crew, WorkerId};
+use transaction::Transaction;
 
 /// A store in memory, for tests and for worlds that need not outlive the process.
 ///
 /// A clone is another handle on the same records: keep one to look at what a game saved, or to open
 /// the same world again. A handle is a writer from its first claim or commit until it is dropped, and
-/// [`purge`](Store::purge) drops nothing while another writer lives that is not a worker.
+/// [`purge`](Store::purge) drops nothing while another writer lives that is not a worker. Any handle
+/// can [`mend`](Store::mend).
 ///
 /// ```
 /// use everstate::{record::Record, store::{Checkpoint, MemoryStore, Store}};
@@ -38,21 +41,35 @@ use crew::{Crew, WorkerId};
 #[derive(Debug, Default)]
 pub struct MemoryStore {
     shared: Arc<Mutex<Shared>>,
-    is_writer: bool,
-    worker: Option<WorkerId>,
+    writer: Option<Writer>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Writer {
+    /// A handle that has written without joining, by its place among those.
+    Sole(u64),
+    Worker(WorkerId),
+}
+
+impl Writer {
+    fn worker(self) -> Option<WorkerId> {
+        if let Self::Worker(id) = self { Some(id) } else { None }
+    }
 }
 
 #[derive(Debug, Default)]
 struct Shared {
     slots: BTreeMap<String, Slot>,
-    /// The handles that have written without joining.
-    writers: usize,
+    /// The live handles that have written without joining.
+    writers: BTreeSet<u64>,
+    last_writer: u64,
     crew: Crew,
 }
 
 #[derive(Debug)]
 enum Slot {
-    Record(Arc<Record>),
+    /// With the last writer to hold it, unless that has released it.
+    Record(Arc<Record>, Option<Writer>),
     /// A claim or a tombstone, and the worker that made the claim.
     Vacant(KeyState, Option<WorkerId>),
 }
@@ -60,7 +77,7 @@ enum Slot {
 impl Slot {
     fn record(&self) -> Option<&Arc<Record>> {
         match self {
-            Self::Record(record) => Some(record),
+            Self::Record(record, _) => Some(record),
             Self::Vacant(..) => None,
         }
     }
@@ -79,7 +96,7 @@ impl MemoryStore {
     /// set records up with one.
     pub fn shared(clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         let shared = Shared { crew: Crew::new(Arc::new(clock)), ..Shared::default() };
-        Self { shared: Arc::new(shared.into()), is_writer: false, worker: None }
+        Self { shared: Arc::new(shared.into()), writer: None }
     }
 
     /// A copy of every record, sorted by key.
@@ -124,27 +141,52 @@ impl MemoryStore {
         }
     }
 
+    fn worker(&self) -> Option<WorkerId> {
+        self.writer?.worker()
+    }
+
     fn become_writer(&mut self) {
-        if self.worker.is_none() && !std::mem::replace(&mut self.is_writer, true) {
-            self.lock().writers += 1;
+        if self.writer.is_none() {
+            let mut shared = self.lock();
+            let number = shared.last_writer + 1;
+            shared.last_writer = number;
+            shared.writers.insert(number);
+            drop(shared);
+            self.writer = Some(Writer::Sole(number));
         }
     }
 
     fn stop_writing(&mut self) {
-        if std::mem::take(&mut self.is_writer) {
-            self.shared.lock().unwrap_or_else(PoisonError::into_inner).writers -= 1;
+        if let Some(Writer::Sole(number)) = self.writer.take() {
+            self.shared.lock().unwrap_or_else(PoisonError::into_inner).writers.remove(&number);
         }
+    }
+
+    /// Changes who holds the records of these keys.
+    fn pass_on(
+        &mut self,
+        keys: &[String],
+        next: impl Fn(Option<Writer>) -> Option<Writer>,
+    ) -> Result<(), StoreError> {
+        let mut shared = self.lock();
+        self.worker().map_or(Ok(()), |id| shared.crew.check(id))?;
+        for key in keys {
+            if let Some(Slot::Record(_, holder)) = shared.slots.get_mut(key) {
+                *holder = next(*holder);
+            }
+        }
+        Ok(())
     }
 }
 
 impl Shared {
     fn transact<T>(
         &mut self,
-        worker: Option<WorkerId>,
+        writer: Option<Writer>,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        worker.map_or(Ok(()), |id| self.crew.check(id))?;
-        let mut transaction = Transaction { committed: self, worker, written: BTreeMap::new() };
+        writer.and_then(Writer::worker).map_or(Ok(()), |id| self.crew.check(id))?;
+        let mut transaction = Transaction { committed: self, writer, written: BTreeMap::new() };
         let outcome = work(&mut transaction)?;
         let written = transaction.written;
         self.slots.extend(written);
@@ -154,7 +196,7 @@ impl Shared {
 
 impl Clone for MemoryStore {
     fn clone(&self) -> Self {
-        Self { shared: Arc::clone(&self.shared), is_writer: false, worker: None }
+        Self { shared: Arc::clone(&self.shared), writer: None }
     }
 }
 
@@ -178,7 +220,7 @@ impl Store for MemoryStore {
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
         self.become_writer();
-        self.lock().transact(self.worker, |transaction| {
+        self.lock().transact(self.writer, |transaction| {
             let claims = claims.iter();
             claims.map(|claim| transaction.claim(claim)).collect()
         })
@@ -187,24 +229,15 @@ impl Store for MemoryStore {
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         self.become_writer();
         let mut shared = self.lock();
-        if let Some(id) = self.worker
+        if let Some(id) = self.worker()
             && !shared.crew.admit(id, checkpoint)?
         {
             return Ok(());
         }
-        shared.transact(self.worker, |transaction| {
-            for record in &checkpoint.saves {
-                let stamp = transaction.state(&record.key).save(record)?;
-                transaction.save(record.clone(), stamp);
-            }
-            for (key, epoch) in &checkpoint.deletes {
-                let tombstone = transaction.state(key).delete(key, *epoch)?;
-                let slot = Slot::Vacant(tombstone, None);
-                transaction.written.insert(key.clone(), slot);
-            }
-            Ok(())
-        })?;
-        let wakes = self.worker.map(|id| shared.crew.commit(id, checkpoint));
+        let deletes = checkpoint.deletes.iter().map(|(key, epoch)| (&**key, *epoch));
+        shared
+            .transact(self.writer, |transaction| transaction.write(&checkpoint.saves, deletes))?;
+        let wakes = self.worker().map(|id| shared.crew.commit(id, checkpoint));
         drop(shared);
         wakes.unwrap_or_default().deliver();
         Ok(())
@@ -214,12 +247,12 @@ impl Store for MemoryStore {
         &mut self,
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError> {
-        if self.worker.is_some() {
+        if self.worker().is_some() {
             return Err(StoreError::backend("a worker cannot import"));
         }
         // The iterator may use another handle, so it runs before the lock is taken.
         let records: Vec<_> = records.collect::<Result<_, _>>()?;
-        self.lock().transact(self.worker, |transaction| {
+        self.lock().transact(None, |transaction| {
             let mut counts = Imported::default();
             for record in records {
                 match transaction.state(&record.key).import(&record)? {
@@ -235,12 +268,12 @@ impl Store for MemoryStore {
     }
 
     fn purge(&mut self) -> Result<(), StoreError> {
-        let Shared { slots, writers, crew } = &mut *self.lock();
-        self.worker.map_or(Ok(()), |id| crew.check(id))?;
-        if *writers == usize::from(self.is_writer) {
+        let Shared { slots, writers, crew, .. } = &mut *self.lock();
+        self.worker().map_or(Ok(()), |id| crew.check(id))?;
+        if writers.iter().all(|&number| self.writer == Some(Writer::Sole(number))) {
             slots.retain(|_, slot| match slot {
                 Slot::Vacant(KeyState::Tombstone(_), _) => false,
-                Slot::Vacant(_, claimant) if self.worker.is_some() => {
+                Slot::Vacant(_, claimant) if self.worker().is_some() => {
                     claimant.is_some_and(|id| crew.check(id).is_ok())
                 }
                 _ => true,
@@ -249,28 +282,48 @@ impl Store for MemoryStore {
         Ok(())
     }
 
+    fn hold(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.become_writer();
+        let writer = self.writer;
+        self.pass_on(keys, |_| writer)
+    }
+
+    fn release(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        let writer = self.writer;
+        self.pass_on(keys, |holder| holder.filter(|_| holder != writer))
+    }
+
+    fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
+        self.lock().transact(None, |transaction| {
+            for record in deletes.iter().chain(saves) {
+                transaction.state(&record.key).mend(record, transaction.holder(&record.key))?;
+            }
+            transaction.write(saves, deletes.iter().map(|it| (&*it.key, it.epoch)))
+        })
+    }
+
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
         let Some(id) = self.lock().crew.join(joining)? else {
             return Ok(None);
         };
         self.stop_writing();
-        self.worker = Some(id);
+        self.writer = Some(Writer::Worker(id));
         Ok(Some(Box::new(Pulse { store: self.clone(), id })))
     }
 
     fn lease(&mut self, containers: &[Container]) -> Result<Vec<Option<String>>, StoreError> {
-        match self.worker {
+        match self.worker() {
             Some(id) => self.lock().crew.lease(id, containers),
             None => Ok(vec![None; containers.len()]),
         }
     }
 
     fn handovers(&mut self, inbox: Inbox<'_>) -> Result<Vec<Handover>, StoreError> {
-        Ok(self.lock().crew.handovers(self.worker, inbox))
+        Ok(self.lock().crew.handovers(self.worker(), inbox))
     }
 
     fn leave(&mut self) -> Result<(), StoreError> {
-        let wakes = self.worker.map(|id| self.lock().crew.leave(id));
+        let wakes = self.worker().map(|id| self.lock().crew.leave(id));
         wakes.unwrap_or_default().deliver();
         Ok(())
     }
@@ -288,50 +341,5 @@ struct Pulse {
 impl Heartbeat for Pulse {
     fn renew(&mut self, note: &str) -> Result<Roster, StoreError> {
         self.store.lock().crew.renew(self.id, note)
-    }
-}
-
-struct Transaction<'a> {
-    committed: &'a Shared,
-    worker: Option<WorkerId>,
-    written: BTreeMap<String, Slot>,
-}
-
-impl Transaction<'_> {
-    fn slot(&self, key: &str) -> Option<&Slot> {
-        self.written.get(key).or_else(|| self.committed.slots.get(key))
-    }
-
-    fn state(&self, key: &str) -> KeyState {
-        match self.slot(key) {
-            None => KeyState::Unknown,
-            Some(Slot::Vacant(state, _)) => *state,
-            Some(Slot::Record(record)) => {
-                KeyState::Record { epoch: record.epoch, version: record.version }
-            }
-        }
-    }
-
-    fn save(&mut self, mut record: Record, stamp: Stamp) {
-        record.version = stamp.version;
-        record.saved_at = stamp.saved_at;
-        let key = record.key.clone();
-        self.written.insert(key, Slot::Record(record.into()));
-    }
-
-    fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, StoreError> {
-        let epoch = self.state(claim.key).claim(claim)?;
-        if let Some(&Slot::Vacant(_, Some(claimant))) = self.slot(claim.key)
-            && Some(claimant) != self.worker
-            && let Some(name) = self.committed.crew.name(claimant)
-        {
-            claim.yield_to(name)?;
-        }
-        let slot = match self.slot(claim.key).and_then(Slot::record) {
-            Some(record) => Slot::Record(Arc::new(Record { epoch, ..Record::clone(record) })),
-            None => Slot::Vacant(KeyState::Claimed(epoch), self.worker),
-        };
-        self.written.insert(claim.key.to_owned(), slot);
-        Ok(epoch)
     }
 }

@@ -153,6 +153,21 @@ impl Store for FaultyStore {
         self.store.purge()
     }
 
+    fn hold(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.faults.pass()?;
+        self.store.hold(keys)
+    }
+
+    fn release(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.faults.pass()?;
+        self.store.release(keys)
+    }
+
+    fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
+        self.faults.pass()?;
+        self.store.mend(saves, deletes)
+    }
+
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
         self.faults.pass()?;
         let wrap = |heartbeat| FaultyHeartbeat { heartbeat, faults: self.faults.clone() };

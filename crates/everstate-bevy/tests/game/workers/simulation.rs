@@ -9,6 +9,7 @@ mod crew;
 mod crowd;
 mod ending;
 mod line;
+mod operator;
 mod play;
 mod rules;
 
@@ -20,6 +21,7 @@ use std::{
 
 use everstate_bevy::{
     prelude::*,
+    store::Store,
     testing::{Conditions, TestGame},
 };
 use fastrand::Rng;
@@ -92,6 +94,7 @@ struct Run<'a> {
     clients: Vec<Client>,
     /// Since when each tag has been due on a worker, and not in play there.
     overdue: BTreeMap<(u32, &'static str), usize>,
+    operator: Option<Box<dyn Store>>,
 }
 
 impl Run<'_> {
@@ -107,6 +110,9 @@ impl Run<'_> {
             }
             if self.random.usize(..3 * SECOND) == 0 {
                 self.change_weather();
+            }
+            if self.random.usize(..3) == 0 {
+                self.operate();
             }
             self.step();
         }
@@ -138,8 +144,8 @@ fn simulate(kind: Kind, seed: u64, site: Option<&Site<'_>>) -> Result<books::Tal
         let game = game_on_land(seed, move |app| rules::install(app, &shared));
         let (in_memory, plan) = (Site::in_memory(&game), Plan::new(kind, &mut random));
         let (site, books) = (site.unwrap_or(&in_memory), books.clone());
-        let (random, (workers, clients, overdue)) = (random.fork(), Default::default());
-        Run { game, site, books, plan, random, now: 0, workers, clients, overdue }.play();
+        let (random, (workers, clients, overdue, operator)) = (random.fork(), Default::default());
+        Run { game, site, books, plan, random, now: 0, workers, clients, overdue, operator }.play();
     }));
     let mut books = books.lock();
     outcome.map(|()| std::mem::take(&mut books.tally)).map_err(|panic| {
@@ -191,13 +197,16 @@ fn workers_keep_every_coin_and_recover_from_any_faults() {
         "contested key",
         "load by key",
         "root write",
+        "edit",
+        "delete",
+        "refused edit",
     ];
     sweep(seeds().div_ceil(2), &expected, |seed| simulate(Kind::Memory, seed, None));
 }
 
 #[test]
 fn a_sole_writer_does_so_on_sqlite() {
-    let expected = ["crash", "load by key", "retirement"];
+    let expected = ["crash", "load by key", "retirement", "edit"];
     sweep(seeds().div_ceil(6), &expected, |seed| {
         simulate(Kind::Sqlite, seed, Some(&Site::on_sqlite()))
     });
@@ -208,7 +217,7 @@ fn workers_do_so_on_postgres() {
     let mut has_postgres = false;
     with_postgres(|_| has_postgres = true);
     if has_postgres {
-        sweep(seeds().div_ceil(12), &["handover", "gift", "moved client"], |seed| {
+        sweep(seeds().div_ceil(12), &["handover", "gift", "moved client", "edit"], |seed| {
             let mut outcome = None;
             with_postgres(|site| outcome = Some(simulate(Kind::Postgres, seed, Some(site))));
             outcome.unwrap()

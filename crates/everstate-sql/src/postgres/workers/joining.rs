@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Begins a transaction of one who is no worker yet, so that only the server can end it if it freezes.
-pub(super) const BRIEF: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
+pub(in crate::postgres) const BRIEF: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
     SET LOCAL idle_in_transaction_session_timeout = 2000";
 
 pub(super) fn check_name(connection: &Connection, id: i64, name: &str) -> Result<(), Failure> {

@@ -109,8 +109,9 @@ impl Fetcher<'_> {
             keys.push(mem::replace(&mut next, holder));
             carriers.extend(carrier);
         }
-        // Another worker may have moved one between two reads, so that they never were in this line.
-        if self.is_worker && keys.len() > 1 {
+        // Another worker or an operator may have moved one between two reads, so that they never were
+        // in this line.
+        if keys.len() > 1 {
             let now = self.read(Select::Keys(&keys))?;
             let is_unmoved = |old: &Record| {
                 now.iter().any(|it| {

@@ -8,7 +8,7 @@ use super::Fetcher;
 use crate::{
     archive::{Checked, Checker, Fetched, Holder, baggage::Baggage, holder_key, is_destroyed},
     evolution::Unreadable,
-    record::{Record, SCENE_PREFIX},
+    record::{Epoch, Record, SCENE_PREFIX},
     store::{Claim, Inbox, Select, StoreError},
 };
 
@@ -73,13 +73,23 @@ impl Fetcher<'_> {
             claims.extend(fetched.records.iter().map(|it| Claim::record(by_key[&*it.key])));
             claims.extend(vacant.iter().map(|key| Claim::vacant(key)));
         }
-        let epochs = if claims.is_empty() { Vec::new() } else { self.store.claim(&claims)? };
-        let mut epochs = epochs.into_iter();
+        let mut epochs = self.claim_keys(&claims)?.into_iter();
         for (fetched, vacant) in all.iter_mut().zip(vacant) {
             fetched.records.iter_mut().zip(&mut epochs).for_each(|(it, epoch)| it.epoch = epoch);
             fetched.vacant = vacant.into_iter().zip(&mut epochs).collect();
         }
         Ok(all)
+    }
+
+    fn claim_keys(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
+        let epochs = if claims.is_empty() { Ok(Vec::new()) } else { self.store.claim(claims) };
+        let keys = claims.iter().map(|claim| claim.key);
+        match epochs {
+            Ok(_) if !self.unused.is_empty() => keys.for_each(|key| _ = self.unused.remove(key)),
+            Err(StoreError::Backend(_)) => self.unused.extend(keys.map(str::to_owned)),
+            _ => {}
+        }
+        epochs
     }
 
     /// A handover counts for as long as nobody has claimed its record.

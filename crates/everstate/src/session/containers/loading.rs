@@ -86,7 +86,7 @@ impl<E> Session<E> {
         self.containers.is_reading = false;
         let all = match fetched {
             Ok(all) => all,
-            Err(error) if self.is_too_early(&error) => {
+            Err(StoreError::Changed(_)) => {
                 // One that is opening takes no cuts, and has let go of nothing.
                 let is_open = self.status == Status::Open;
                 let held = Stage::Held(if is_open { self.ledger.tick } else { Tick(0) });

@@ -18,6 +18,7 @@
 
 mod handovers;
 mod leases;
+mod mending;
 mod world;
 mod writes;
 
@@ -41,7 +42,7 @@ pub fn run(
     mut open: impl FnMut(&str) -> Result<Box<dyn Store>, StoreError>,
     mut pass: impl FnMut(&str, Duration),
 ) {
-    let cases = [leases::CASES, writes::CASES, handovers::CASES].concat();
+    let cases = [leases::CASES, writes::CASES, handovers::CASES, mending::CASES].concat();
     super::run_each(&cases, |name, case| {
         case(&mut World { open: &mut || open(name), pass: &mut |time| pass(name, time) });
     });

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::ControlFlow,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -10,7 +11,7 @@ use everstate_bevy::{
     blob,
     prelude::*,
     record::{Epoch, Record},
-    store::Checkpoint,
+    store::{Checkpoint, Select, Store},
 };
 use fastrand::Rng;
 
@@ -52,6 +53,10 @@ pub(super) struct Books {
     pub(super) records: BTreeMap<String, Record>,
     /// The last step at which an entity or a container changed hands.
     pub(super) last_move: usize,
+    /// The coins of what the operator has deleted.
+    pub(super) confiscated: u32,
+    /// By serial: the name that the operator last gave it.
+    names: BTreeMap<u32, String>,
     numbers: u32,
     /// Each key's latest epoch, and the writer that has it. Nobody has that of a rehoused record.
     epochs: BTreeMap<String, (Epoch, Option<Writer>)>,
@@ -59,6 +64,16 @@ pub(super) struct Books {
     buried: BTreeSet<u32>,
     /// The last writer to lease each container, unless it has given that up.
     leases: BTreeMap<Container, Writer>,
+}
+
+pub(super) fn all_records(store: &mut dyn Store) -> BTreeMap<String, Record> {
+    let mut records = BTreeMap::new();
+    let keep = &mut |record: Record| {
+        records.insert(record.key.clone(), record);
+        ControlFlow::Continue(())
+    };
+    store.read(Select::All, keep).unwrap();
+    records
 }
 
 pub(super) fn number(record: &Record, entry: &str) -> Option<u32> {
@@ -165,6 +180,32 @@ impl Books {
         self.audit_links();
     }
 
+    pub(super) fn audit_mending(
+        &mut self,
+        before: BTreeMap<String, Record>,
+        after: BTreeMap<String, Record>,
+    ) {
+        for (old, serial) in before.values().filter_map(|it| Some((it, serial_of(it)?))) {
+            match after.get(&old.key).filter(|&it| serial_of(it).is_some()) {
+                Some(new) if new.name != old.name => {
+                    self.names.insert(serial, new.name.clone());
+                }
+                // What is set down stays out of play until it is asked for, or its container loads.
+                Some(new) if new.parent_key.is_empty() && new != old && !new.owned => {
+                    self.shelved.insert(new.key.clone());
+                }
+                Some(_) => {}
+                None => {
+                    self.doomed.insert(serial);
+                    self.confiscated += coins_in(old);
+                }
+            }
+        }
+        self.records = after;
+        self.audit_contents(&before);
+        self.audit_links();
+    }
+
     fn audit_write(&mut self, writer: Writer, key: &str, epoch: Epoch, may_be_rehoused: bool) {
         let (last, owner) = self.epochs.get(key).copied().unwrap_or((epoch, Some(writer)));
         let is_own = owner == Some(writer);
@@ -180,7 +221,7 @@ impl Books {
 
     fn audit_contents(&mut self, before: &BTreeMap<String, Record>) {
         let (mut breaches, mut serials) = (Vec::new(), BTreeSet::new());
-        let total = self.records.values().map(coins_in).sum::<u32>();
+        let total = self.records.values().map(coins_in).sum::<u32>() + self.confiscated;
         if total != COINS && !(self.records.is_empty() && before.is_empty()) {
             breaches.push(format!("the store has {total} coins"));
         }
@@ -188,6 +229,12 @@ impl Books {
             if serial_of(record).is_some_and(|it| !serials.insert(it) || self.buried.contains(&it))
             {
                 breaches.push(format!("{} is there twice, or is back", self.name(&record.key)));
+            }
+            if serial_of(record)
+                .and_then(|it| self.names.get(&it))
+                .is_some_and(|it| *it != record.name)
+            {
+                breaches.push(format!("an edit of {} is lost", self.name(&record.key)));
             }
         }
         for record in before.values() {

@@ -37,6 +37,7 @@ impl Run<'_> {
             this.all_serve()?;
             this.all_play()?;
             this.all_wanted_is_in_play()?;
+            this.all_else_is_free()?;
             this.is_quiet()
         });
 
@@ -146,6 +147,14 @@ impl Run<'_> {
         Ok(())
     }
 
+    fn all_else_is_free(&mut self) -> Goal {
+        let (all, records) = (self.everything(), self.books.lock().records.clone());
+        for (key, tag) in records.iter().filter_map(|(key, it)| Some((key, tag_of(it)?))) {
+            require(all.contains_key(&tag) || self.mend(key, false), || format!("#{tag} is held"))?;
+        }
+        Ok(())
+    }
+
     /// Asks for all that the game has unloaded, and for each of its keys.
     fn call_in(&mut self, summoner: Peer) {
         let (all, shelved) = (self.everything(), self.books.lock().shelved.clone());
@@ -178,7 +187,9 @@ impl Run<'_> {
         }
         for peer in servers.iter().map(|it| it.1).chain(self.clients.iter().map(|it| it.peer)) {
             let total = self.game[peer].resource::<Treasury>().coins + live.values().sum::<u32>();
-            require(total == COINS, || format!("with the treasury of {peer:?} there are {total}"))?;
+            require(total + books.confiscated == COINS, || {
+                format!("with the treasury of {peer:?} there are {total}")
+            })?;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! A worker's line to the store. All that passes is audited, and single calls can fail or stall.
 
 use std::{
-    collections::BTreeMap,
     ops::ControlFlow,
     sync::{Arc, Condvar, Mutex, MutexGuard},
 };
@@ -15,7 +14,7 @@ use everstate_bevy::{
 };
 use fastrand::Rng;
 
-use super::books::{Books, Shared, Writer};
+use super::books::{Books, Shared, Writer, all_records};
 
 #[derive(Default)]
 struct State {
@@ -89,16 +88,6 @@ impl Audited {
         })?;
         Ok(reply)
     }
-
-    fn records(&mut self) -> BTreeMap<String, Record> {
-        let mut records = BTreeMap::new();
-        let keep = &mut |record: Record| {
-            records.insert(record.key.clone(), record);
-            ControlFlow::Continue(())
-        };
-        self.store.read(Select::All, keep).unwrap();
-        records
-    }
 }
 
 impl Store for Audited {
@@ -136,7 +125,11 @@ impl Store for Audited {
                 }
                 Ok(()) => {
                     this.last_number = checkpoint.number;
-                    books.audit_commit((this.name, this.writer), checkpoint, this.records());
+                    books.audit_commit(
+                        (this.name, this.writer),
+                        checkpoint,
+                        all_records(&mut *this.store),
+                    );
                 }
                 // That it had a reason to lose its lease is checked when it finds out.
                 Err(StoreError::LeaseLost) => books.count("refused checkpoint"),
@@ -162,6 +155,14 @@ impl Store for Audited {
         self.call("lost purge reply", |this, books| {
             this.store.purge().inspect(|()| books.audit_purge())
         })
+    }
+
+    fn hold(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.call("lost hold reply", |this, _| this.store.hold(keys))
+    }
+
+    fn release(&mut self, keys: &[String]) -> Result<(), StoreError> {
+        self.call("lost release reply", |this, _| this.store.release(keys))
     }
 
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {

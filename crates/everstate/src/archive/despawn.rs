@@ -1,0 +1,79 @@
+//! Does to a record that is not in play what a despawn does to its entity.
+
+use foldhash::HashMap;
+
+use super::{fetch::read_all, holder_key, is_destroyed, rehouse::leave_wrecks, whereabouts};
+use crate::{
+    record::Record,
+    schema::SINGLETON_PREFIX,
+    store::{Select, Store, StoreError},
+};
+
+/// What went with an entity.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Despawned {
+    /// The parts that were deleted, at any depth.
+    pub parts: usize,
+    /// The entities that were set down.
+    pub cargo: usize,
+}
+
+/// Deletes a record as it was read, with its parts, and sets their cargo down, in one
+/// [mending](Store::mend). A scene entity is noted as destroyed.
+///
+/// # Errors
+///
+/// Fails as `mend` does, and for a scene entity that is destroyed already.
+pub fn despawn(
+    store: &mut dyn Store,
+    root: Record,
+    saved_by: &str,
+) -> Result<Despawned, StoreError> {
+    let (key, holder) = (root.key.clone(), holder_key(&root).clone());
+    let is_part = !root.parent_key.is_empty();
+    if is_destroyed(&root) {
+        let text = format!("{key:?} is a scene entity that has been destroyed already");
+        return Err(StoreError::backend(text));
+    }
+    // Each worker has a copy, and would take the root over with that in place of a missing record.
+    if key.starts_with(SINGLETON_PREFIX)
+        && let Some(worker) = store.roster()?.workers.into_iter().next()
+    {
+        return Err(StoreError::Held { key, worker: worker.name });
+    }
+
+    let (mut wrecks, mut level) = (HashMap::default(), vec![root]);
+    let (mut saves, mut deletes) = (Vec::new(), Vec::new());
+    while !level.is_empty() {
+        for record in &level {
+            let wreck = whereabouts::of_stored_wreck(record);
+            let list = if wreck.scene_id == 0 { &mut deletes } else { &mut saves };
+            list.push(wreck.clone());
+            wrecks.insert(record.key.clone(), wreck);
+        }
+        let keys = Vec::from_iter(level.into_iter().map(|record| record.key));
+        level = read_all(store, Select::ChildrenOf(&keys))?;
+        level.retain(|part| !wrecks.contains_key(&part.key));
+    }
+
+    let mut carried = read_all(store, Select::CarriedBy(&Vec::from_iter(wrecks.keys().cloned())))?;
+    carried.retain(|record| !wrecks.contains_key(&record.key));
+    let cargo = carried.iter().filter(|it| it.parent_key.is_empty() && !is_destroyed(it)).count();
+    if cargo > 0 && !holder.is_empty() {
+        // Only a damaged world has a cycle, or a holder with no record.
+        let is_cycle = wrecks.contains_key(&holder) || carried.iter().any(|it| it.key == holder);
+        match read_all(store, Select::Keys(&[holder]))?.pop().filter(|_| !is_cycle) {
+            // Saving it shows that no server is destroying it, and missing the cargo that it gets.
+            Some(whole) if is_part => saves.push(whole),
+            Some(_) => {}
+            None => wrecks.get_mut(&key).into_iter().for_each(|it| it.carrier_key.clear()),
+        }
+    }
+    saves.append(&mut carried);
+    for record in &mut saves {
+        leave_wrecks(record, &wrecks);
+        saved_by.clone_into(&mut record.saved_by);
+    }
+    store.mend(&saves, &deletes)?;
+    Ok(Despawned { parts: wrecks.len() - 1, cargo })
+}

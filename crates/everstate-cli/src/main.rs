@@ -7,6 +7,7 @@ mod blob;
 mod buffers;
 mod chunk;
 mod completions;
+mod delete;
 mod diff;
 mod export;
 mod filter;
@@ -58,6 +59,7 @@ enum Command {
     List(list::List),
     Show(show::Show),
     Set(set::Set),
+    Delete(delete::Delete),
     Diff(diff::Diff),
     Stats(stats::Count),
     Export(export::Export),
@@ -79,6 +81,7 @@ fn main() -> ExitCode {
         Ok(Command::List(list)) => list.run(),
         Ok(Command::Show(show)) => show.run(),
         Ok(Command::Set(set)) => set.run(),
+        Ok(Command::Delete(delete)) => delete.run(),
         Ok(Command::Diff(diff)) => diff.run(),
         Ok(Command::Stats(stats)) => stats.run(),
         Ok(Command::Export(export)) => export.run(),

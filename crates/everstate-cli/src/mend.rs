@@ -1,19 +1,23 @@
-//! Changes to a store by an operator.
+//! Changes to a store by an operator, beside whatever servers are running on it.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use everstate::{
     record::Record,
-    store::{Checkpoint, Select, Store},
+    store::{Select, Store, StoreError},
 };
 
 use crate::source::Content;
 
 /// The `savedBy` of a record that was mended.
-const SAVED_BY: &str = "everstate";
+pub(crate) const SAVED_BY: &str = "everstate";
 
-/// Reads a record, lets `change` alter it, and saves it. Gives it as it is stored.
+/// How often a change starts over because someone else wrote between its read and its write.
+const ATTEMPTS: usize = 20;
+
+/// Reads a record, lets `change` alter it, and saves it. Gives it as it is stored. `change` is called
+/// again, on the newer record, if someone else got in first.
 ///
 /// It blocks, and must not be called inside an async task.
 pub(crate) fn rewrite(
@@ -21,28 +25,72 @@ pub(crate) fn rewrite(
     key: &str,
     mut change: impl FnMut(&mut Record) -> Result<()>,
 ) -> Result<Record> {
-    ensure!(
-        !everstate_sql::file_path(store).is_some_and(|path| Content::WorldFile.is_at(&path)),
-        "{store} is a world file, and only a store can be changed; export it and import that into \
-         a store"
-    );
-    // A writer would create a missing store.
-    drop(everstate_sql::open_read_only(store)?);
-    let mut store = everstate_sql::open(store)?;
-    let mut record = read(&mut *store, key)?;
-    change(&mut record)?;
-    SAVED_BY.clone_into(&mut record.saved_by);
-    let mut checkpoint = Checkpoint::default();
-    checkpoint.saves.push(record);
-    store.commit(&checkpoint)?;
-    read(&mut *store, key)
+    attempt(store, key, |store, mut record| {
+        let (epoch, version) = (record.epoch, record.version);
+        change(&mut record)?;
+        ensure!(
+            (&*record.key, record.epoch, record.version) == (key, epoch, version),
+            "the key, the epoch and the version of {key:?} cannot be changed"
+        );
+        SAVED_BY.clone_into(&mut record.saved_by);
+        store.mend(std::slice::from_ref(&record), &[])?;
+        record.version += 1;
+        // The change has been made, whatever becomes of this read.
+        let stored = read(store, key).ok().flatten();
+        Ok(stored.filter(|it| it.version == record.version).unwrap_or(record))
+    })
 }
 
-fn read(store: &mut dyn Store, key: &str) -> Result<Record> {
+/// Has `mend` work on a record as it is now, until nobody has written between the two.
+pub(crate) fn attempt<T>(
+    store: &str,
+    key: &str,
+    mut mend: impl FnMut(&mut dyn Store, Record) -> Result<T>,
+) -> Result<T> {
+    let mut store = open(store)?;
+    for _ in 0..ATTEMPTS {
+        let record = read(&mut *store, key)?;
+        let record = record.with_context(|| format!("no record has the key {key:?}; check it"))?;
+        let error = match mend(&mut *store, record) {
+            Ok(outcome) => return Ok(outcome),
+            Err(error) => error,
+        };
+        match error.downcast_ref() {
+            Some(StoreError::Changed(_)) => {}
+            Some(StoreError::Held { .. }) => {
+                bail!("{error}; try again once it has left play, or stop that server")
+            }
+            _ => return Err(error),
+        }
+    }
+    bail!("{key:?} keeps changing in the store; try again")
+}
+
+fn open(store: &str) -> Result<Box<dyn Store>> {
+    everstate_sql::open_to_mend(store).map_err(|error| {
+        match everstate_sql::file_path(store).is_some_and(|path| is_world_file(&path)) {
+            true => anyhow!(
+                "{store} is a world file, and only a store can be changed; copy it into one with \
+                 `everstate export {store} | everstate import world.db -`"
+            ),
+            false => error.into(),
+        }
+    })
+}
+
+/// Looking into a database would drop the locks of this process's connections to it. One that has any
+/// connection has a log.
+fn is_world_file(path: &Path) -> bool {
+    let mut log = path.canonicalize().unwrap_or_default().into_os_string();
+    log.push("-wal");
+    !Path::new(&log).exists() && Content::WorldFile.is_at(path)
+}
+
+fn read(store: &mut dyn Store, key: &str) -> Result<Option<Record>, StoreError> {
     let mut found = None;
     store.read(Select::Keys(&[key.to_owned()]), &mut |record| {
         found = Some(record);
         ControlFlow::Break(())
     })?;
-    found.with_context(|| format!("no record has the key {key:?}; check the key"))
+    Ok(found)
 }

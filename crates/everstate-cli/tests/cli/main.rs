@@ -4,6 +4,7 @@ mod backup;
 mod blob;
 mod buffers;
 mod chunk;
+mod delete;
 mod diff;
 mod export;
 mod hamlet;

@@ -54,6 +54,8 @@ pub(super) struct Reader {
 pub(super) struct Stamp {
     pub(super) written_at: SystemTime,
     size: u64,
+    /// Differs once another file has taken its place.
+    pub(super) created_at: Option<SystemTime>,
 }
 
 impl Reader {
@@ -148,9 +150,10 @@ pub(super) fn stamp(source: &str) -> Option<Stamp> {
     log.push("-wal");
     // A reader makes an empty log.
     let files = [path, log.into()].map(|it| fs::metadata(it).ok().filter(|it| it.len() > 0));
+    let created_at = files[0].as_ref().and_then(|it| it.created().ok());
     let files = files.iter().flatten();
     let written_at = files.clone().filter_map(|it| it.modified().ok()).max()?;
-    Some(Stamp { written_at, size: files.map(fs::Metadata::len).sum() })
+    Some(Stamp { written_at, size: files.map(fs::Metadata::len).sum(), created_at })
 }
 
 /// Nothing that is locked here can be left half changed.

@@ -195,6 +195,11 @@ impl World {
 
     fn read_again(&self) {
         let (start, stamp) = (Instant::now(), take_stamp(&self.reader.source));
+        let created_at = |stamp: Option<(Stamp, bool)>| stamp.map(|it| it.0.created_at);
+        if created_at(stamp) != created_at(lock(&self.latest).stamp) {
+            // A connection would go on reading the file that was there before.
+            self.reader.without_connections(|| ());
+        }
         let index = self.reader.index();
         let mut latest = lock(&self.latest);
         match index {

@@ -174,14 +174,16 @@ impl Query {
         rows
     }
 
-    /// The start of a record's values. Those that a condition asks about come first.
+    /// The start of a record's values. Those that a condition asks about come first, and then texts.
     fn preview(&self, record: &Record, inspector: &mut Inspector) -> Value {
         let entries =
             (record.state.len() <= MAX_PREVIEWED_STATE).then(|| inspector.entries(record));
         let entries = entries.and_then(Result::ok).unwrap_or_default();
         let is_asked =
             |name: &str| self.filter.conditions.iter().any(|it| it.subject.starts_with(name));
-        let rank = |it: &Entry| (is_asked(&it.name), !it.json.starts_with(['{', '[']));
+        let rank = |it: &Entry| {
+            (is_asked(&it.name), it.json.starts_with('"'), !it.json.starts_with(['{', '[']))
+        };
         Value::from_iter(greatest(entries, PREVIEWED, rank).iter().map(|entry| {
             let start = &entry.json[..entry.json.floor_char_boundary(PREVIEW_SIZE)];
             let ending = if start.len() < entry.json.len() { "…" } else { "" };

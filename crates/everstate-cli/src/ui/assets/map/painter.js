@@ -121,7 +121,7 @@ export class Painter {
   #drawDots(time) {
     const { context, camera, theme } = this;
     const { dots } = this.scene;
-    const radius = Math.max(1.5, Math.min(5, 75 / Math.sqrt(dots.length)));
+    const radius = Math.max(1.5, Math.min(5, Math.sqrt((camera.width * camera.height) / dots.length) / 11));
     let isGliding = false;
     let colour;
     for (const dot of dots) {

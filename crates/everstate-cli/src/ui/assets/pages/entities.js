@@ -105,11 +105,11 @@ export default function page(root, params, signal) {
   }
 
   function showRows({ candidates, done }, isDone) {
-    const total = next == null ? entities(rows.length) : params.has("where") ? `${count(rows.length)} so far` : entities(candidates);
-    fill(heading, "Entities ", h("small", {}, total));
+    const total = next == null ? entities(rows.length) : params.has("where") ? `${entities(rows.length)} so far` : entities(candidates);
+    fill(heading, total);
     const cells = (row) => [identity(row), kind(row), place(row), preview(row.values), bytes(row.size), h("time", {}, time(row.savedAt))];
     if (rows.length) {
-      fill(results, h("section.card.list", {}, table(["Key", "Prefab", "Place", "Values", "State#", "Saved#"], rows.map(cells))));
+      fill(results, h("section.card.list", {}, table(["Key", "Prefab or components", "Place", "Values", "State#", "Saved#"], rows.map(cells))));
     } else if (isDone && params.size) {
       fill(results, notice("Nothing matches", h("a", { href: address("entities") }, "Clear the search and the filters")));
     } else if (isDone) {

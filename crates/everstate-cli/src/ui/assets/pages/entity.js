@@ -111,7 +111,7 @@ export default function page(root, params, signal) {
     const cells = rows.slice(0, SHOWN_RELATIVES).map((row) => [identity(row), kind(row), faint(bytes(row.size))]);
     return rows.length > 0 && card(
       [title, h("small", {}, listLink({ [filter]: key }, candidates > cells.length ? `List all ${entities(candidates)}` : "As a list"))],
-      table(["Key", "Prefab", "State#"], cells),
+      table(["Key", "Prefab or components", "State#"], cells),
     );
   }
 

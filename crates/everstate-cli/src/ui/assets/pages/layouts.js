@@ -14,6 +14,15 @@ function component({ name, version, entries }) {
   );
 }
 
+/** What else tells one layout from another. */
+function traits(json) {
+  const { place, removed = [] } = JSON.parse(json);
+  const word = ([name, it]) => (Array.isArray(it) ? `${name} ${it.filter(Boolean).join(" × ")}` : name);
+  const words = Object.entries(place ?? {}).filter(([, it]) => it).map(word);
+  words.push(...removed.map((name) => `without ${name}`));
+  return words.length > 0 && h("p", {}, words.map((word) => h("span.badge", {}, word)));
+}
+
 function layoutCard(layout) {
   const { id, records, isMissing, components = [], json } = layout;
   return h("section.card.layout", {},
@@ -24,6 +33,7 @@ function layoutCard(layout) {
     isMissing && h("p.faint", {}, "These records were imported without one, so their values are shown in hex."),
     layout.fault && fault(layout.fault),
     components.map(component),
+    json && !layout.fault && traits(json),
     json && h("details", {}, h("summary", {}, "As JSON"), h("div.value", {}, render(parse(json), () => null, true))),
   );
 }

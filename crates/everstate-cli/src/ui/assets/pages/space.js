@@ -14,9 +14,10 @@ function container({ scope, name }) {
 }
 
 function shares(title, { rows, rest }, total, link) {
+  const largest = Math.max(1, rest.bytes, ...rows.map((row) => row.bytes));
   const line = (name, size, records) => [
     h("div.kind", {}, name),
-    h("div.bar", { "--share": (size / (total || 1)).toFixed(4) }),
+    h("div.bar", { "--share": (size / largest).toFixed(4) }),
     `${((100 * size) / (total || 1)).toFixed(1)}%`,
     bytes(size),
     records && count(records),
@@ -38,13 +39,17 @@ export default function page(root, _, signal) {
         h("h1", {}, "Space"),
         h("div.tiles", {},
           tile("State", bytes(total.bytes), "in blobs, uncompressed"),
-          tile("Records", count(total.records), `${count(owned)} of them players'`),
+          tile("Records", count(total.records), `${count(owned)} owned by players`),
           tile("Average", bytes(Math.round(total.bytes / total.records)), "of state in a record"),
           tile("Unreadable", count(unreadable), "damaged or newer blobs"),
         ),
-        shares("Component", components, total.bytes, ({ name }) => listLink({ where: name }, name)),
-        shares("Prefab", kinds, total.bytes, ({ id, name }) => listLink({ kind: id }, kindName(name))),
-        shares("Container", containers, total.bytes, container),
+        h("div.columns", {},
+          h("div", {},
+            shares("Component", components, total.bytes, ({ name }) => listLink({ where: name }, name)),
+            shares("Prefab", kinds, total.bytes, ({ id, name }) => listLink({ kind: id }, kindName(name))),
+          ),
+          h("div", {}, shares("Container", containers, total.bytes, container)),
+        ),
       );
     },
   };

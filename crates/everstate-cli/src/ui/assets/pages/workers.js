@@ -14,6 +14,8 @@ const NO_WORKERS = {
   "World file": "A world file is saved whole by one process, and has no workers.",
 };
 
+const byName = (a, b) => containerName(a).localeCompare(containerName(b), "en", { numeric: true });
+
 function trend(ages) {
   const most = Math.max(1000, ...ages);
   const bars = ages.map((age) => h("i", { "--share": (age / most).toFixed(2) }));
@@ -32,7 +34,7 @@ function workerCard(worker, ages) {
       tile("Entities", count(worker.records)),
     ),
     trend(ages),
-    h("p.chips", {}, faint(leaseCount === 1 ? "1 lease" : `${count(leaseCount)} leases`), leases.map(chip), leaseCount > leases.length && faint("…")),
+    h("p.chips", {}, faint(leaseCount === 1 ? "1 lease" : `${count(leaseCount)} leases`), leases.sort(byName).map(chip), leaseCount > leases.length && faint("…")),
   );
 }
 

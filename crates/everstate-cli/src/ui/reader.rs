@@ -119,21 +119,18 @@ impl Reader {
         drop(std::mem::take(&mut *lock(&self.idle)));
     }
 
-    /// Does work with no connection to a SQLite store open, since work that looks into the file would
-    /// drop their locks.
-    pub(super) fn without_connections<T>(&self, work: impl FnOnce() -> T) -> T {
-        if self.medium != Medium::Sqlite {
-            return work();
+    /// Closes every connection to a SQLite store, once it is free. PostgreSQL may never answer.
+    pub(super) fn disconnect(&self) {
+        if self.medium == Medium::Sqlite {
+            let _alone = self.uses.write().unwrap_or_else(PoisonError::into_inner);
+            self.rest();
         }
-        let _alone = self.uses.write().unwrap_or_else(PoisonError::into_inner);
-        self.rest();
-        work()
     }
 
     /// Waits for SQLite's connections to close, so that they leave no files.
     pub(super) fn close(&self) {
         self.is_closed.store(true, Ordering::Relaxed);
-        self.without_connections(|| ());
+        self.disconnect();
     }
 
     fn check_open(&self) -> Result<()> {

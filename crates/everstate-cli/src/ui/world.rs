@@ -42,7 +42,7 @@ pub(super) struct World {
     allows_edits: bool,
     latest: Mutex<Latest>,
     asked_at: Mutex<Instant>,
-    /// A store has one writer, so two edits at once would refuse each other.
+    /// Locked for an edit, so that stopping waits for it.
     editing: Mutex<()>,
 }
 
@@ -160,8 +160,7 @@ impl World {
             bail!(reason);
         }
         let _turn = lock(&self.editing);
-        self.reader
-            .without_connections(|| set::set(&self.reader.source, key, entry, json).map(drop))
+        set::set(&self.reader.source, key, entry, json).map(drop)
     }
 
     pub(super) fn close(&self) {
@@ -198,7 +197,7 @@ impl World {
         let created_at = |stamp: Option<(Stamp, bool)>| stamp.map(|it| it.0.created_at);
         if created_at(stamp) != created_at(lock(&self.latest).stamp) {
             // A connection would go on reading the file that was there before.
-            self.reader.without_connections(|| ());
+            self.reader.disconnect();
         }
         let index = self.reader.index();
         let mut latest = lock(&self.latest);

@@ -39,7 +39,7 @@ fn look(shell: &Shell, store: &str, names: &[&str]) -> Value {
     records.map(|record| Value::from_iter(names.iter().map(|&it| record[it].clone()))).collect()
 }
 
-fn claim(store: &mut dyn Store, key: &str) {
+pub(crate) fn claim(store: &mut dyn Store, key: &str) {
     let mut records = Vec::new();
     let mut keep = |record| {
         records.push(record);

@@ -4,7 +4,7 @@ use super::{
     dashboard::{Dashboard, column, item},
     town::{COINS, MARKUP, SEED, blob, lines, purse, town},
 };
-use crate::{shell::Shell, world_file::chests};
+use crate::{delete::claim, shell::Shell, world_file::chests};
 
 #[test]
 fn filters_pick_entities() {
@@ -104,8 +104,10 @@ fn an_edit_is_checked_and_exact() {
     ui.set("ship", "Purse.coins", "-1").is(422, "Purse.coins");
     ui.set("ship", "Purse.gems", "1").is(422, "Purse.gems");
     ui.set("nobody", "Purse.coins", "1").is(422, "nobody");
-    let server = everstate_sql::open(shell.path("world.db").to_str().unwrap()).unwrap();
-    ui.set("ship", "Purse.coins", "1").is(422, "");
+    let mut server = everstate_sql::open(shell.path("world.db").to_str().unwrap()).unwrap();
+    claim(&mut *server, "ship");
+    ui.set("barrel", "Purse.coins", "1").is(200, "");
+    ui.set("ship", "Purse.coins", "1").is(422, "held by the running server");
     assert_eq!(ui.value("ship", "Purse.coins"), "50");
     drop(server);
     ui.set("ship", "Purse.coins", "9007199254740993").is(200, "");

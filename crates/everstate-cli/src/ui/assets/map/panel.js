@@ -26,7 +26,9 @@ function legend(groups, { colour, only }, change) {
     const attributes = { "aria-pressed": String(id === only), title: label, onclick: () => change({ only: id === only ? null : id }) };
     return h("button", attributes, swatch(colour), h("span", {}, name(label)), faint(count(number)));
   };
-  return h(only == null ? "div.legend" : "div.legend.narrowed", {}, groups.map(line));
+  // Workers have about as many each, so by count they would keep changing places.
+  const sorted = colour === "worker" ? [...groups].sort((a, b) => a.label.localeCompare(b.label)) : groups;
+  return h(only == null ? "div.legend" : "div.legend.narrowed", {}, sorted.map(line));
 }
 
 /** `change` takes the settings that are to differ. */

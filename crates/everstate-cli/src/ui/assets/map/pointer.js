@@ -78,7 +78,7 @@ export function pointer(painter, signal, redraw) {
   }
 
   function close() {
-    hovering = null;
+    hovering = painter.hovered = null;
     tip.hidden = menu.hidden = true;
   }
 

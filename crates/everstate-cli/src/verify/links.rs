@@ -1,33 +1,26 @@
 //! What records say of one another: their references, parents and carriers. It keeps keys, not records.
 
-use std::{collections::HashMap, fmt, rc::Rc};
+use std::fmt;
 
 use everstate::record::Record;
+use string_interner::{DefaultStringInterner, DefaultSymbol as Id, Symbol};
 
-/// The number of a text among [`Names`].
-type Id = u32;
-
-/// Holds each text once.
+/// Holds each text once, all in one string.
 #[derive(Default)]
-struct Names {
-    ids: HashMap<Rc<str>, Id>,
-    texts: Vec<Rc<str>>,
-}
+struct Names(DefaultStringInterner);
 
 impl Names {
     fn id(&mut self, text: &str) -> Id {
-        if let Some(&id) = self.ids.get(text) {
-            return id;
-        }
-        let id = Id::try_from(self.texts.len()).expect("memory runs out before the numbers do");
-        let text = Rc::<str>::from(text);
-        self.ids.insert(text.clone(), id);
-        self.texts.push(text);
-        id
+        self.0.get_or_intern(text)
     }
 
     fn text(&self, id: Id) -> &str {
-        &self.texts[id as usize]
+        self.0.resolve(id).expect("the id is of these names")
+    }
+
+    /// They count up from 0.
+    fn ids(&self) -> impl Iterator<Item = Id> {
+        self.0.iter().map(|(id, _)| id)
     }
 }
 
@@ -65,7 +58,7 @@ impl Links {
         let from = self.id(&record.key);
         let ties = [&record.parent_key, &record.carrier_key];
         let ties = ties.map(|key| (!key.is_empty()).then(|| self.id(key)));
-        self.nodes[from as usize] = Node { has_record: true, ties };
+        self.nodes[from.to_usize()] = Node { has_record: true, ties };
         for reference in &record.references {
             let to = self.id(&reference.key);
             if !self.has_record(to) {
@@ -78,17 +71,17 @@ impl Links {
     /// Gives `report` the key of each record on a cycle. Those that only hang from one are sound.
     pub(super) fn cycles(&self, mut report: impl FnMut(&str, String)) {
         for (index, tie) in TIES.into_iter().enumerate() {
-            let next = |id: Id| self.nodes[id as usize].ties[index];
+            let next = |id: Id| self.nodes[id.to_usize()].ties[index];
             // Which walk first came to each node. None passes a node twice, so this takes linear time.
             let mut walks = vec![None; self.nodes.len()];
-            for (start, _) in (0..).zip(&self.nodes) {
+            for start in self.keys.ids() {
                 let mut end = Some(start);
-                while let Some(id) = end.filter(|&id| walks[id as usize].is_none()) {
-                    walks[id as usize] = Some(start);
+                while let Some(id) = end.filter(|&id| walks[id.to_usize()].is_none()) {
+                    walks[id.to_usize()] = Some(start);
                     end = next(id);
                 }
                 // A walk that ends on its own trail has gone round.
-                let first = end.filter(|&id| walks[id as usize] == Some(start));
+                let first = end.filter(|&id| walks[id.to_usize()] == Some(start));
                 let mut member = first;
                 while let Some((id, above)) = member.zip(member.and_then(next)) {
                     let name = self.keys.text(above);
@@ -102,7 +95,7 @@ impl Links {
 
     /// Parents and carriers come first, so that a flood of references does not hide them.
     pub(super) fn dangling(&self) -> impl Iterator<Item = Dangling<'_>> {
-        let ties = (0..).zip(&self.nodes).flat_map(|(from, node)| {
+        let ties = self.keys.ids().zip(&self.nodes).flat_map(|(from, node)| {
             let ties = TIES.into_iter().zip(node.ties);
             ties.filter_map(move |(tie, to)| Some((from, Link::Tie(tie), to?)))
         });
@@ -117,12 +110,12 @@ impl Links {
 
     fn id(&mut self, key: &str) -> Id {
         let id = self.keys.id(key);
-        self.nodes.resize(self.keys.texts.len(), Node::default());
+        self.nodes.resize(self.keys.0.len(), Node::default());
         id
     }
 
     fn has_record(&self, id: Id) -> bool {
-        self.nodes[id as usize].has_record
+        self.nodes[id.to_usize()].has_record
     }
 }
 

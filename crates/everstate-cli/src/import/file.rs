@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Cursor, Read},
+    io::{self, Cursor, IsTerminal, Read},
     path::Path,
 };
 
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::{json, nebula_database::NebulaDatabase, nebula_file};
 use crate::{
     input::Input,
-    progress::Progress,
+    progress::{self, Progress},
     source::{Content, Source},
     transfer::Visit,
 };
@@ -41,6 +41,9 @@ impl ImportFile {
     /// Call it before the store is opened: on Unix, looking into a database drops SQLite's locks on it.
     pub(super) fn open(path: &Path, max_mib: u16) -> Result<Self> {
         let Input { name, mut reader } = Input::open(path)?;
+        if path == "-" && io::stdin().is_terminal() {
+            progress::hide();
+        }
         let file = path.metadata().ok().filter(|file| path != "-" && file.is_file());
         let size = file.map(|file| file.len());
         let mut start = Vec::new();

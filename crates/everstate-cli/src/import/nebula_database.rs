@@ -46,8 +46,8 @@ impl NebulaDatabase {
     /// Starts the one transaction in which everything is read.
     fn connect(&self, path: &Path, is_unlocked: bool) -> Result<Connection> {
         let _progress = Progress::waiting("Opening");
-        let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-        let uri = format!("file:{path}?immutable={}", u8::from(is_unlocked));
+        let encoded = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        let uri = format!("file:{encoded}?immutable={}", u8::from(is_unlocked));
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         let explain = |error| self.explain(&error);
         let connection = Connection::open_with_flags(uri, flags).map_err(explain)?;
@@ -57,6 +57,13 @@ impl NebulaDatabase {
         let verdict: String = verdict.map_err(explain)?;
         let finding = verdict.lines().last().unwrap_or_default();
         ensure!(finding == "ok", "it is damaged: {finding}; get a sound copy");
+        // SQLite reads what is missing from the last page as zeros. A log may still have that page.
+        let page = connection.pragma_query_value(None, "page_size", |row| row.get::<_, u32>(0));
+        let is_whole = fs::metadata(path)?.len().is_multiple_of(page.map_err(explain)?.into());
+        ensure!(
+            is_whole || has_log_file(path),
+            "it is damaged: it ends inside a page; get a sound copy"
+        );
         ensure!(
             connection.table_exists(None, TABLE).map_err(explain)?,
             "it is a SQLite database, but no store of Everstate or Nebula: it has no table {TABLE}"

@@ -166,6 +166,15 @@ fn a_failure_halfway_makes_no_store() {
 }
 
 #[test]
+fn a_store_that_lacks_its_last_byte_is_not_copied() {
+    let shell = world_of_purses();
+    let whole = shell.read("world.db");
+    shell.write("world.db", &whole[..whole.len() - 1]);
+    shell.fails("backup world.db copy.db", 1, "is damaged");
+    assert_eq!(shell.names(), ["world.db"]);
+}
+
+#[test]
 fn a_kill_leaves_nothing_that_passes_for_a_backup() {
     let shell = world_of_purses();
     // A kill that comes after the commit shows nothing, and is tried again.

@@ -60,6 +60,7 @@ impl Reader {
             // SQLite would delete a log that it finds beside an empty file.
             return Err(Failure::Foreign);
         }
+        let is_closed = !has_log_or_journal(files)?;
         let mut reader = match locking_reader(files)? {
             Some(connection) => Self { connection, unlocked_since: None },
             None => {
@@ -72,7 +73,15 @@ impl Reader {
                 }
             }
         };
-        reader.with(files, |connection| schema::check(connection))?;
+        reader.with(files, |connection| {
+            schema::check(connection)?;
+            // SQLite reads what is missing from the last page as zeros. A log may still have that page.
+            let page: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+            match is_closed && !metadata.len().is_multiple_of(page.into()) {
+                true => Err(Failure::Damaged("it ends inside a page".into())),
+                false => Ok(()),
+            }
+        })?;
         Ok(reader)
     }
 
@@ -92,10 +101,14 @@ impl Reader {
     }
 }
 
+fn has_log_or_journal(files: &Files) -> Result<bool, Failure> {
+    Ok(files.beside("-wal").try_exists()? || files.beside("-journal").try_exists()?)
+}
+
 /// Gives `None` if SQLite's locks need files that this process cannot both create and remove.
 fn locking_reader(files: &Files) -> Result<Option<Connection>, Failure> {
     // A connection that can write would fold these into the database.
-    if files.beside("-wal").try_exists()? || files.beside("-journal").try_exists()? {
+    if has_log_or_journal(files)? {
         return connect(&files.database, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Some);
     }
     // Any connection makes an empty log and its index. Only one that can write removes them again.

@@ -94,7 +94,7 @@ fn a_bad_value_is_found_by_row_key_and_column() {
         refusal(database("", change), cause);
     }
     let whole = database("", "");
-    for size in [20, 200, whole.len() - 4096, whole.len() - 100] {
+    for size in [20, 200, whole.len() - 4096, whole.len() - 100, whole.len() - 1] {
         refusal(&whole[..size], "it is damaged");
     }
 }

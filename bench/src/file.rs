@@ -1,7 +1,6 @@
 //! The world file rows, beside hecs and moonshine-save.
 
 mod everstate;
-mod folder;
 mod hecs;
 mod moonshine;
 mod pause;
@@ -10,9 +9,11 @@ use std::{cell::Cell, error::Error, sync::OnceLock};
 
 use bevy::prelude::World;
 
-use self::{everstate::Server, folder::Folder, hecs::Hecs};
+use self::hecs::Hecs;
 use crate::{
+    folder::Folder,
     row::{Figures, Row, Samples, Unit, milliseconds},
+    server::Server,
     standard::{Change, Snapshot},
 };
 

@@ -8,16 +8,19 @@ mod app;
 mod arguments;
 mod crowd;
 mod file;
+mod folder;
 mod report;
 mod row;
+mod server;
 mod standard;
+mod store;
 mod sync;
 
 use std::{env, error::Error, io, process::ExitCode};
 
 use crate::{arguments::Arguments, row::Row};
 
-const FAMILIES: &[&[Row]] = &[sync::ROWS, file::ROWS, crowd::ROWS];
+const FAMILIES: &[&[Row]] = &[sync::ROWS, file::ROWS, store::ROWS, crowd::ROWS];
 
 fn main() -> ExitCode {
     let rows: Vec<_> = FAMILIES.iter().copied().flatten().collect();

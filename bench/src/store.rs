@@ -1,0 +1,207 @@
+//! The store rows, beside SQL written by hand.
+
+mod postgres;
+mod sqlite;
+
+use std::{collections::BTreeSet, error::Error, ops::ControlFlow, time::Instant};
+
+use bevy::prelude::*;
+use everstate_bevy::{prelude::*, record::Record, sql, store::Select};
+
+use self::{postgres::Postgres, sqlite::Sqlite};
+use crate::{
+    folder::Folder,
+    row::{Figures, Row, Samples, Unit, milliseconds},
+    server::{Outcome, Server},
+    standard::{Change, Label, Snapshot},
+};
+
+pub(crate) const ROWS: &[Row] = &[
+    Row {
+        name: "store/sqlite",
+        unit: Unit::Milliseconds,
+        measure: || {
+            let folder = Folder::new()?;
+            commits(&sqlite::url(&folder.everstate), Sqlite::open(&folder.peer)?, RECORDS)
+        },
+    },
+    Row {
+        name: "store/postgres",
+        unit: Unit::Milliseconds,
+        measure: || {
+            let server = everstate_test_postgres::Server::start().ok_or("it needs PostgreSQL")?;
+            commits(&server.url(), Postgres::open(&server.url())?, RECORDS)
+        },
+    },
+    Row { name: "store/restore", unit: Unit::Milliseconds, measure: || restores(RECORDS) },
+];
+
+const RECORDS: usize = 200_000;
+const PER_CONTAINER: usize = 100;
+const ROUNDS: usize = 7;
+
+type Failure = Box<dyn Error>;
+
+/// A table of records, with an index by container.
+trait Peer {
+    /// Saves them in one durable transaction, each unless the table has it at a newer epoch.
+    fn upsert(&mut self, records: &[Record]) -> Result<(), Failure>;
+
+    /// The key and the state of each, sorted by key.
+    fn states(&mut self) -> Result<Vec<(String, Vec<u8>)>, Failure>;
+}
+
+fn containers(records: usize) -> Vec<Container> {
+    (0..records / PER_CONTAINER).map(|number| Container::runtime(number as u64)).collect()
+}
+
+/// Waits until these containers are loaded.
+fn load(server: &mut Server, containers: &[Container]) -> Result<f64, Failure> {
+    let mut missing = BTreeSet::from_iter(containers.iter().cloned());
+    server.app.add_observer(move |on: On<ContainerLoaded>, mut outcome: ResMut<Outcome>| {
+        if missing.remove(&on.container) && missing.is_empty() {
+            outcome.succeed();
+        }
+    });
+    let mut commands = server.world().commands();
+    containers.iter().for_each(|container| commands.load_container(container.clone()));
+    Ok(milliseconds(server.hurry()?.event))
+}
+
+/// Makes a change, and gives the time until it is durable.
+fn commit(server: &mut Server, change: Change) -> Result<f64, Failure> {
+    let ticket = server.world().resource::<Everstate>().checkpoint();
+    let observer =
+        server.world().add_observer(move |on: On<Saved>, mut outcome: ResMut<Outcome>| {
+            if on.covers(ticket) {
+                outcome.succeed();
+            }
+        });
+    let observer = observer.id();
+    server.plan().set(change);
+    let wait = server.wait()?;
+    server.world().despawn(observer);
+    Ok(milliseconds(wait.event))
+}
+
+/// A server whose world is saved, and a peer that has the same records.
+fn populate(url: &str, peer: &mut impl Peer, records: usize) -> Result<Server, Failure> {
+    let (mut server, _) = Server::open(WorldSetup::server().store(url))?;
+    load(&mut server, &containers(records))?;
+    server.app.add_observer(
+        move |on: On<Add<Label>>, mut count: Local<usize>, mut commands: Commands| {
+            commands
+                .entity(on.entity)
+                .insert(InContainer::runtime((*count / PER_CONTAINER) as u64));
+            *count += 1;
+        },
+    );
+    server.spawn(records);
+    commit(&mut server, Change::Rest)?;
+    peer.upsert(&read(url, Select::All)?)?;
+    Ok(server)
+}
+
+fn read(url: &str, select: Select<'_>) -> Result<Vec<Record>, Failure> {
+    let mut records = Vec::new();
+    sql::open_read_only(url)?.read(select, &mut |record| {
+        records.push(record);
+        ControlFlow::Continue(())
+    })?;
+    Ok(records)
+}
+
+fn close(mut server: Server) -> Result<(), Failure> {
+    server.world().commands().close_world();
+    server.wait().map(drop)
+}
+
+fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Failure> {
+    let (mut server, mut samples) = (populate(url, &mut peer, records)?, Samples::default());
+    for _ in 0..ROUNDS {
+        let before = read(url, Select::All)?;
+        let everstate = commit(&mut server, Change::Health { percent: 10 })?;
+        // The peer is given the very records that were written, already encoded and sorted by key.
+        let mut changed = read(url, Select::All)?;
+        let mut before = before.iter();
+        changed.retain(|record| before.next().is_some_and(|old| old.state != record.state));
+        if changed.len() != records / 10 {
+            return Err(format!("Everstate has committed {} records", changed.len()).into());
+        }
+        let start = Instant::now();
+        peer.upsert(&changed)?;
+        samples.push(Figures { everstate, peer: milliseconds(start.elapsed()) });
+    }
+    let source = Snapshot::of(server.world())?;
+    close(server)?;
+    if !read(url, Select::All)?.into_iter().map(|it| (it.key, it.state)).eq(peer.states()?) {
+        return Err("the two stores have different records".into());
+    }
+    let (mut server, _) = Server::open(WorldSetup::server().store(url))?;
+    load(&mut server, &containers(records))?;
+    source.check(server.world())?;
+    close(server).map(|()| samples)
+}
+
+fn restores(records: usize) -> Result<Samples, Failure> {
+    let (folder, containers) = (Folder::new()?, containers(records));
+    let (url, mut peer) = (sqlite::url(&folder.everstate), Sqlite::open(&folder.peer)?);
+    let mut server = populate(&url, &mut peer, records)?;
+    let (source, mut samples) = (Snapshot::of(server.world())?, Samples::default());
+    close(server)?;
+    let (wanted, others) = containers.split_at(containers.len() / 2);
+    for round in 1..=ROUNDS {
+        let (mut server, _) = Server::open(WorldSetup::server().store(&url))?;
+        let everstate = load(&mut server, wanted)?;
+        let spawned = server.world().query::<&Label>().iter(server.world()).len();
+
+        let (mut peer, start) = (Sqlite::open(&folder.peer)?, Instant::now());
+        let read = peer.read(wanted)?;
+        samples.push(Figures { everstate, peer: milliseconds(start.elapsed()) });
+        if [spawned, read.len()] != [records / 2; 2] {
+            return Err(
+                format!("Everstate has {spawned} entities, and the peer {}", read.len()).into()
+            );
+        }
+        if round == ROUNDS {
+            // Some references lead into the other half.
+            load(&mut server, others)?;
+            source.check(server.world())?;
+        }
+        close(server)?;
+    }
+    Ok(samples)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_pass_their_checks() {
+        let folder = Folder::new().unwrap();
+        commits(&sqlite::url(&folder.everstate), Sqlite::open(&folder.peer).unwrap(), 1000)
+            .unwrap();
+        restores(1000).unwrap();
+    }
+
+    #[test]
+    fn a_peer_that_skips_a_record_fails_the_check() {
+        struct Lazy(Sqlite);
+
+        impl Peer for Lazy {
+            fn upsert(&mut self, records: &[Record]) -> Result<(), Failure> {
+                self.0.upsert(&records[usize::from(records.len() < 1000)..])
+            }
+
+            fn states(&mut self) -> Result<Vec<(String, Vec<u8>)>, Failure> {
+                self.0.states()
+            }
+        }
+
+        let folder = Folder::new().unwrap();
+        let peer = Lazy(Sqlite::open(&folder.peer).unwrap());
+        let error = commits(&sqlite::url(&folder.everstate), peer, 1000).unwrap_err();
+        assert!(error.to_string().contains("different records"));
+    }
+}

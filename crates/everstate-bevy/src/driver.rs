@@ -8,6 +8,7 @@ mod cargo;
 #[cfg(feature = "files")]
 mod files;
 mod gauges;
+mod herd;
 mod lifecycle;
 mod live;
 mod opening;

@@ -3,6 +3,7 @@
 use std::{cell::Cell, marker::PhantomData};
 
 use bevy_ecs::{
+    archetype::Archetype,
     change_detection::ContiguousRef,
     component::ComponentId as BevyComponentId,
     entity_disabling::DefaultQueryFilters,
@@ -11,7 +12,7 @@ use bevy_ecs::{
 };
 use everstate::{
     Handle, Stateful,
-    session::{ComponentId, DueHook, HookEvent, HookSite, Patch, Session},
+    session::{Batch, ComponentId, DueHook, HookEvent, HookSite, Patch, Session},
 };
 
 use crate::{
@@ -84,6 +85,8 @@ pub(crate) trait Kind: Send {
     fn publish(&self, entity: EntityRef<'_>, session: &mut Session<Bevy>);
 
     fn patch(&self, entity: &mut EntityWorldMut<'_>, patch: Patch<'_>);
+
+    fn insert_all(&self, world: &mut World, entities: &[Entity], batch: Batch<'_>);
 
     fn run_hook(
         &self,
@@ -226,6 +229,21 @@ impl<A: Access> Kind for Typed<A> {
         }
     }
 
+    fn insert_all(&self, world: &mut World, entities: &[Entity], batch: Batch<'_>) {
+        // Another component may have required this one, or an observer have despawned an entity.
+        let lacks_it = |it: &Archetype| !it.contains(self.bevy_id);
+        if shared_archetype(world, entities).is_some_and(lacks_it) {
+            let values = batch.build::<A::State, Bevy>().into_iter().map(A::build);
+            world.insert_batch(entities.iter().copied().zip(values));
+            return;
+        }
+        batch.for_each(|handle, patch| {
+            if let Ok(mut entity) = world.get_entity_mut(entity(handle)) {
+                self.patch(&mut entity, patch);
+            }
+        });
+    }
+
     fn run_hook(
         &self,
         world: &mut World,
@@ -268,6 +286,14 @@ impl<A: Access> Kind for Typed<A> {
             });
         }
     }
+}
+
+/// The archetype of these entities, if they all exist and have the same.
+pub(crate) fn shared_archetype<'w>(world: &'w World, entities: &[Entity]) -> Option<&'w Archetype> {
+    let mut all =
+        entities.iter().map(|&it| Some(world.entities().get_spawned(it).ok()?.archetype_id));
+    let first = all.next()??;
+    all.all(|it| it == Some(first)).then(|| &world.archetypes()[first])
 }
 
 /// A query that sees disabled entities too. A query takes on the default filters when it is made.

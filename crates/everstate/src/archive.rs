@@ -6,6 +6,7 @@ mod despawn;
 mod encode;
 mod fetch;
 mod fetched;
+mod herd;
 mod layouts;
 mod reading;
 mod rehouse;
@@ -20,6 +21,7 @@ pub(crate) use self::{
     encode::{Encoder, unwritable},
     fetch::{Ask, Fetcher, Found, KeyFetch, Lookup},
     fetched::{Fetched, Holder},
+    herd::Herd,
     reading::{Aim, Page, Reading},
     rehouse::Upheaval,
     resources::Resources,

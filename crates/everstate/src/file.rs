@@ -8,6 +8,7 @@ mod column;
 mod disk;
 mod error;
 mod header;
+mod herding;
 mod jobs;
 mod keys;
 mod load;

@@ -4,10 +4,12 @@
 //! checkpoints read the ledger and never the engine. This file has the entities; their values are in
 //! `publish`.
 
+mod batch;
 mod column;
 mod hooks;
 mod kept;
 mod key;
+mod key_index;
 mod original;
 mod paged;
 mod publish;
@@ -18,8 +20,7 @@ mod touches;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
-
+pub use batch::Batch;
 pub use hooks::{DueHook, HookEvent, HookSite};
 pub(crate) use kept::Kept;
 pub(crate) use key::{Key, KeyGenerator, NetId};
@@ -59,7 +60,7 @@ pub(crate) struct Ledger {
     singletons: Vec<(Slot, ComponentId)>,
     /// By slot: one more than its place in `touches`, or 0.
     touch_index: Vec<u32>,
-    by_key: HashMap<Key, Slot>,
+    by_key: key_index::KeyIndex,
     keys: KeyGenerator,
     free_slots: Vec<Slot>,
     /// By component: the rows of its columns that are not in use, and how many there are in all.
@@ -92,7 +93,7 @@ impl Ledger {
             unwritable: BTreeMap::new(),
             singletons: Vec::new(),
             touch_index: Vec::new(),
-            by_key: HashMap::default(),
+            by_key: key_index::KeyIndex::default(),
             keys: KeyGenerator::new(),
             free_slots: Vec::new(),
             referrers: BTreeSet::new(),
@@ -105,7 +106,7 @@ impl Ledger {
     }
 
     pub(crate) fn find(&self, key: &Key) -> Option<Slot> {
-        self.by_key.get(key).copied()
+        self.by_key.find(key, &self.tables)
     }
 
     pub(crate) fn is_present(&self, key: &str) -> bool {
@@ -137,6 +138,13 @@ impl Ledger {
 
     /// Adds an entity that is present, with no marks and no components.
     pub(crate) fn add(&mut self, handle: Handle) -> Slot {
+        let slot = self.take_slot(handle);
+        let row = self.edit(slot);
+        (row.handle, row.presence) = (handle, Presence::Present);
+        slot
+    }
+
+    fn take_slot(&mut self, handle: Handle) -> Slot {
         // An engine uses an index again only once its last entity is dead.
         if let (_, Some(dead)) = *self.tables.slots.get(handle.index as usize) {
             self.destroy(dead);
@@ -145,8 +153,6 @@ impl Ledger {
             self.tables.slot_count += 1;
             Slot::new(self.tables.slot_count).expect("fewer than 2³² entities")
         });
-        let row = self.edit(slot);
-        (row.handle, row.presence) = (handle, Presence::Present);
         *self.tables.slots.get_mut(handle.index as usize) = (handle.generation, Some(slot));
         slot
     }
@@ -198,16 +204,22 @@ impl Ledger {
         handle
     }
 
+    /// An entity that had the key is no longer found by it.
     pub(crate) fn set_key(&mut self, slot: Slot, key: Key) {
-        self.edit(slot).key = Some(key.clone());
-        self.by_key.insert(key, slot);
+        if let Some(other) = self.find(&key) {
+            self.by_key.remove(&key, other);
+        }
+        if let Some(old) = self.edit(slot).key.replace(key) {
+            self.by_key.remove(&old, slot);
+        }
+        self.by_key.insert(slot, &self.tables);
     }
 
     /// Gives a client's entity another of the server's names, or none. Any that had the name loses it.
     pub(crate) fn rename(&mut self, slot: Slot, key: Option<Key>) {
         for slot in key.as_ref().and_then(|key| self.find(key)).into_iter().chain([slot]) {
             if let Some(old) = self.tables.rows.get_mut(slot.index()).key.take() {
-                self.by_key.remove(&old);
+                self.by_key.remove(&old, slot);
             }
         }
         key.into_iter().for_each(|key| self.set_key(slot, key));
@@ -343,7 +355,7 @@ impl Ledger {
         };
         let record = row.is_stored.then_some(row.epoch);
         (row.epoch, row.kept, row.is_stored, row.is_player) = (Epoch::FIRST, None, false, false);
-        self.by_key.remove(&key);
+        self.by_key.remove(&key, slot);
         if let Some(epoch) = record {
             let (holder, spot) = (self.last_holder(slot), self.tables.spot(slot).clone());
             self.destroyed.push(Wreck { key, epoch, holder, spot });

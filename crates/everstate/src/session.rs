@@ -49,7 +49,7 @@ use crate::{
 };
 pub use crate::{
     archive::{SaveError, Selection},
-    ledger::{DueHook, HookEvent, HookSite, Marks, Patch, Sink},
+    ledger::{Batch, DueHook, HookEvent, HookSite, Marks, Patch, Sink},
     schema::{ComponentId, MessageId, RegisterError, Registry},
     sync::{
         DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_LOGIN_SIZE, Reach, SendError,

@@ -15,6 +15,7 @@ mod reader;
 mod scalars;
 #[cfg(feature = "serde")]
 pub(crate) mod serde;
+mod series;
 mod types;
 mod wrappers;
 mod writer;
@@ -28,6 +29,9 @@ pub(crate) use packing::Packing;
 #[doc(hidden)]
 pub use packing::{Number, PackingOptions};
 pub use reader::{ReadError, Reader};
+#[cfg(feature = "files")]
+pub(crate) use series::Sizes;
+pub(crate) use series::{Links, Series};
 pub(crate) use types::Spelling;
 pub use types::{Custom, Type, Types, Variant};
 pub(crate) use writer::Buffer;

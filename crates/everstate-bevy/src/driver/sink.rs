@@ -6,10 +6,10 @@ use bevy_ecs::{prelude::*, relationship::RelationshipAccessor};
 use everstate::{
     ClientId, Handle, Role,
     place::{Placement, Pose},
-    session::{ComponentId, Marks, Patch, Sink},
+    session::{Batch, ComponentId, Marks, Patch, Sink},
 };
 
-use super::{Gauges, Touched, lifecycle, placing, reconcile::nearest_below, scenes};
+use super::{Gauges, Touched, herd, lifecycle, placing, reconcile::nearest_below, scenes};
 use crate::{
     Absent, Detached, Everstate, Owner, Persistent, Prefab, Replicated,
     engine::{entity, handle},
@@ -79,6 +79,10 @@ impl Sink for WorldSink<'_> {
         handle(self.world.spawn(Life::Stopped).id())
     }
 
+    fn reserve_all(&mut self, count: usize) -> Vec<Handle> {
+        herd::reserve(self.world, count)
+    }
+
     fn singleton(&mut self, component: ComponentId) -> Handle {
         handle(self.kinds[component.index()].singleton(self.world))
     }
@@ -114,6 +118,10 @@ impl Sink for WorldSink<'_> {
         self.with(handle, |entity| kind.patch(entity, patch));
     }
 
+    fn insert_all(&mut self, batch: Batch<'_>) {
+        herd::insert(self.world, &*self.kinds[batch.component().index()], batch);
+    }
+
     fn remove(&mut self, handle: Handle, component: ComponentId) {
         let id = self.kinds[component.index()].bevy_id();
         self.with(handle, |entity| _ = entity.remove_by_id(id));
@@ -140,6 +148,12 @@ impl Sink for WorldSink<'_> {
             (true, false) => _ = entity.insert_if_new(Persistent),
             (false, _) => _ = entity.insert_if_new(Replicated),
         });
+    }
+
+    fn arrive_all(&mut self, handles: &[Handle], marks: Marks, components: &[ComponentId]) {
+        if !herd::arrive(self.world, self.kinds, handles, (marks, components)) {
+            handles.iter().for_each(|&handle| self.arrive(handle, marks));
+        }
     }
 
     fn set_owner(&mut self, handle: Handle, owner: Option<ClientId>) {

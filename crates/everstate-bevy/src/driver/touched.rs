@@ -6,7 +6,8 @@ use bevy_ecs::prelude::*;
 use everstate::session::ComponentId;
 
 use crate::{
-    Audience, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope, Viewer,
+    Absent, Audience, Detached, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope,
+    Viewer,
     markers::Life,
     place::{Cargo, InContainer, SceneId, ServerDriven},
 };
@@ -48,6 +49,15 @@ impl Touched {
         }
     }
 
+    /// Takes back the latest notes, if they are of just these entities.
+    pub(super) fn take_back(&mut self, entities: &[Entity]) {
+        if let Some(notes) = self.notes.as_mut().filter(|_| self.fence.is_none()) {
+            while !entities.is_empty() && notes.entities.ends_with(entities) {
+                notes.entities.truncate(notes.entities.len() - entities.len());
+            }
+        }
+    }
+
     pub(crate) fn removal(&mut self, entity: Entity, component: ComponentId) {
         self.notes.iter_mut().for_each(|notes| notes.removals.push((entity, component)));
     }
@@ -72,6 +82,12 @@ impl Touched {
     }
 }
 
+type Sighted = (Viewer, Scope, Rooms, Audience, Priority);
+type Placed = (InContainer, Cargo, SceneId, ServerDriven);
+
+/// The components, besides the markers and the game's own, that a report has something to say about.
+pub(super) type Notable = (Sighted, Placed, (Owner, Prefab, ChildOf, Children, Absent, Detached));
+
 pub(super) fn install(world: &mut World) {
     fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touched, Entity)) {
         world.add_observer(move |on: On<'_, '_, E>, mut touched: ResMut<'_, Touched>| {
@@ -80,8 +96,6 @@ pub(super) fn install(world: &mut World) {
     }
 
     type Watched = (Persistent, Replicated, Owner, Prefab, Life);
-    type Sighted = (Viewer, Scope, Rooms, Audience, Priority);
-    type Placed = (InContainer, Cargo, SceneId, ServerDriven);
     world.init_resource::<Touched>();
     on::<Insert<Watched>>(world, Touched::entity);
     on::<Remove<Watched>>(world, Touched::entity);

@@ -2,6 +2,7 @@
 
 mod damage;
 mod format;
+mod herds;
 mod loading;
 mod running;
 mod saving;

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Checked, Checker};
+use super::{Checked, Checker, Herd};
 use crate::{
     evolution::{Remark, Unreadable},
     record::{Epoch, Record},
@@ -11,6 +11,8 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub(crate) struct Fetched {
+    /// They are spawned first.
+    pub(crate) herds: Vec<Herd>,
     /// With each parent before its children.
     pub(crate) records: Vec<Checked>,
     pub(crate) unreadable: Vec<(String, Unreadable)>,

@@ -11,10 +11,10 @@ use crate::{
 };
 
 /// Says whether an entity that is not in the ledger exists elsewhere.
-type Exists<'a> = &'a dyn Fn(&Ledger, &str) -> bool;
+pub(super) type Exists<'a> = &'a dyn Fn(&Ledger, &str) -> bool;
 
 /// Spawns what was fetched. All entities exist before any state is read, so references between them
-/// resolve whatever their order. The caller tells the sink when they have arrived.
+/// resolve whatever their order. The caller tells the sink when they have arrived. The slots of the herds come first.
 pub(crate) fn spawn(
     fetched: &Fetched,
     exists: Exists<'_>,
@@ -22,6 +22,10 @@ pub(crate) fn spawn(
     sink: &mut dyn Sink,
 ) -> (Vec<Slot>, Notes) {
     let schema = ledger.tables.schema.clone();
+    ledger.reserve(
+        fetched.records.len() + fetched.herds.iter().map(|it| it.keys.len()).sum::<usize>(),
+    );
+    let herds = Vec::from_iter(fetched.herds.iter().map(|herd| herd.admit(ledger, sink)));
     let admit = |record: &Checked| {
         let key = Key::parse(&record.key);
         let (slot, replicated) = match schema.singleton(&record.key) {
@@ -42,6 +46,7 @@ pub(crate) fn spawn(
 
     let (mut incoming, mut notes) = (Incoming::default(), Notes::default());
     fetched.remarks.iter().for_each(|(key, remark)| notes.add(key, remark));
+    herds.iter().for_each(|herd| herd.fill(exists, &mut notes, (ledger, sink)));
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         let handle = ledger.tables.row(slot).handle;
         record.remarks.iter().for_each(|remark| notes.add(&record.key, remark));
@@ -69,7 +74,9 @@ pub(crate) fn spawn(
             {
                 let links =
                     value.get().links.iter().filter_map(|&Link { offset, target: link }| {
-                        let target = target(record.kept.keys.key(link), exists, ledger, sink);
+                        let key = Some(record.kept.keys.key(link)).filter(|key| !key.is_empty());
+                        let target =
+                            key.and_then(|key| target(&Key::parse(key), exists, ledger, sink));
                         if target.is_none() {
                             let (name, field) =
                                 (&schema.component(component).name, schema.field(*id).own_name());
@@ -117,7 +124,7 @@ pub(crate) fn spawn(
     ledger
         .destroyed
         .extend(fetched.obsolete.iter().map(|it| Wreck::nowhere(Key::parse(&it.0), it.1)));
-    (slots, notes)
+    (herds.into_iter().flat_map(|herd| herd.slots).chain(slots).collect(), notes)
 }
 
 /// Sets an entity's spot, and gives the origin of the space that its record's pose is in.
@@ -216,12 +223,14 @@ pub(crate) fn reset_singleton(
 }
 
 /// The entity with this key, a stand-in if it is elsewhere, or none if it no longer exists.
-fn target(
-    key: &str,
+pub(super) fn target(
+    key: &Key,
     exists: Exists<'_>,
     ledger: &mut Ledger,
     sink: &mut dyn Sink,
 ) -> Option<Handle> {
-    let parsed = Some(key).filter(|key| !key.is_empty()).map(Key::parse)?;
-    (ledger.find(&parsed).is_some() || exists(ledger, key)).then(|| ledger.resolve(parsed, sink))
+    match ledger.find(key) {
+        Some(slot) => Some(ledger.tables.row(slot).handle),
+        None => exists(ledger, &key.to_string()).then(|| ledger.resolve(key.clone(), sink)),
+    }
 }

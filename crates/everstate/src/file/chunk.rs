@@ -3,14 +3,17 @@
 
 use std::{
     ops::Range,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     FileErrorKind, Header,
-    column::{Column, MALFORMED, take_number, take_numbers, write_numbers},
+    column::{self, Column, MALFORMED, take_number, take_numbers, write_numbers},
     snapshot::Snapshot,
 };
 use crate::{
@@ -18,7 +21,7 @@ use crate::{
     blob::{Builder, STATE_SUFFIX},
     ledger::Key,
     record::{Record, Reference},
-    value::NO_TARGET,
+    value::{Link, NO_TARGET, Series},
 };
 
 pub(super) const MAX_ENTITIES: usize = 1 << 16;
@@ -37,12 +40,12 @@ pub(super) const ENTITY_COST: u64 = 1 << 10;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Group {
     #[serde(with = "crate::record::json::layout")]
-    layout: Option<crate::record::Layout>,
-    prefab_id: u16,
-    prefab_name: String,
-    replicated: bool,
+    pub(super) layout: Option<crate::record::Layout>,
+    pub(super) prefab_id: u16,
+    pub(super) prefab_name: String,
+    pub(super) replicated: bool,
     /// The name of each column.
-    entries: Vec<String>,
+    pub(super) entries: Vec<String>,
 }
 
 impl Group {
@@ -123,7 +126,7 @@ impl Snapshot {
 pub(super) struct Directory {
     pub(super) header: Header,
     pub(super) groups: Vec<Group>,
-    pub(super) keys: Vec<Key>,
+    pub(super) keys: Arc<Vec<Key>>,
     pub(super) budget: Budget,
 }
 
@@ -148,13 +151,35 @@ impl Budget {
     }
 }
 
+/// A chunk that has been taken apart, and not yet made into records.
+pub(super) enum Chunk<'a> {
+    Whole { keys: &'a [Key], lines: &'a [u8], origin: Origin<'a> },
+    Columns(Columns<'a>),
+}
+
+/// Where a chunk is from.
+#[derive(Clone, Copy)]
+pub(super) struct Origin<'a> {
+    directory: &'a Directory,
+    offset: u64,
+}
+
+pub(super) struct Columns<'a> {
+    pub(super) group: &'a Group,
+    pub(super) keys: &'a [Key],
+    pub(super) parents: Vec<i32>,
+    /// One for each of the group's entries.
+    pub(super) values: Vec<Series>,
+    origin: Origin<'a>,
+}
+
 impl Directory {
-    /// Shows `visit` the records of the chunk at `offset`, and gives their indices.
-    pub(super) fn read(
-        &self,
-        (offset, mut input): (u64, &[u8]),
-        visit: &mut dyn FnMut(Record),
-    ) -> Result<Range<usize>, FileErrorKind> {
+    /// Gives the chunk at `offset`, and the indices of its entities.
+    pub(super) fn chunk<'a>(
+        &'a self,
+        offset: u64,
+        mut input: &'a [u8],
+    ) -> Result<(Chunk<'a>, Range<usize>), FileErrorKind> {
         let malformed = || FileErrorKind::damaged(offset, MALFORMED);
         let [group, first, count] = [(); 3].map(|()| take_number(&mut input));
         let ((group, first), count) = group.zip(first).zip(count).ok_or_else(malformed)?;
@@ -164,65 +189,114 @@ impl Directory {
             .get(entities.clone())
             .filter(|it| it.len() <= MAX_ENTITIES)
             .ok_or_else(malformed)?;
-        let mut visit = |mut record: Record| {
-            if record.version == 0 {
-                (record.version, record.saved_at) = (1, self.header.saved_at);
-                record.saved_by.clone_from(&self.header.saved_by);
-            }
-            let size = record.key.len()
-                + record.parent_key.len()
-                + record.prefab_name.len()
-                + record.saved_by.len();
-            self.budget.spend((size + record.state.len()) as u64).map(|()| visit(record))
-        };
+        let origin = Origin { directory: self, offset };
         if group == WHOLE {
-            self.budget.has_room(4 * input.len() as u64)?;
-            let mut records = serde_json::Deserializer::from_slice(input).into_iter::<Record>();
-            for key in keys {
-                let record =
-                    records.next().and_then(Result::ok).filter(|it| Key::parse(&it.key) == *key);
-                let record = record.ok_or_else(malformed)?;
-                self.budget.spend(size_of_val(&record.references[..]) as u64)?;
-                visit(record)?;
-            }
-            return records.next().map_or(Ok(entities), |_| Err(malformed()));
+            return Ok((Chunk::Whole { keys, lines: input, origin }, entities));
         }
 
         let group = self.groups.get(group as usize).ok_or_else(malformed)?;
         let parents = take_numbers(&mut input, keys.len()).ok_or_else(malformed)?;
-        self.budget.spend(4 * keys.len() as u64 * group.entries.len() as u64)?;
-        let columns: Option<Vec<_>> =
-            group.entries.iter().map(|_| Column::read(&mut input, keys.len())).collect();
-        let columns = columns.filter(|_| input.is_empty()).ok_or_else(malformed)?;
-        let (mut values, mut payload) =
-            (Vec::from_iter(columns.iter().map(Column::values)), Vec::new());
-        let key_at = |index: i32| match index {
-            NO_TARGET => Ok(String::new()),
-            _ => self.keys.get(index as usize).map(Key::to_string).ok_or_else(malformed),
+        let parents = Vec::from_iter(parents.into_iter().map(u32::cast_signed));
+        // Each record has the name of each entry, and more besides.
+        let names = group.entries.iter().map(|name| 8 + name.len()).sum::<usize>();
+        let shared = names + group.prefab_name.len() + self.header.saved_by.len();
+        self.budget
+            .spend((input.len() as u64).saturating_add(keys.len() as u64 * shared as u64))?;
+        let values: Option<Vec<_>> = group
+            .entries
+            .iter()
+            .map(|_| column::read(&mut input, keys.len(), self.keys.len()))
+            .collect();
+        let values = values.filter(|_| input.is_empty()).ok_or_else(malformed)?;
+        let key_size = |index: u32| match self.keys.get(index as usize) {
+            Some(Key::Chosen(text)) => text.len(),
+            _ => 24,
         };
-        for (key, parent) in keys.iter().zip(parents) {
-            let (mut record, mut blob) = (Record::new(key.to_string()), Builder::new());
-            for ((name, column), values) in group.entries.iter().zip(&columns).zip(&mut values) {
-                let (range, references) = values.next().ok_or_else(malformed)?;
-                column.bytes[range.clone()].clone_into(&mut payload);
-                for offset in references.iter().map(|&at| at as usize - range.start) {
-                    let bytes = payload[offset..].first_chunk_mut().ok_or_else(malformed)?;
-                    let key = key_at(i32::from_le_bytes(*bytes))?;
-                    // In a blob, a reference only says whether there is one.
-                    *bytes = if key.is_empty() { NO_TARGET } else { 0 }.to_le_bytes();
-                    self.budget.spend((size_of::<Reference>() + name.len() + key.len()) as u64)?;
-                    record.references.push(Reference::new(name, offset as u32, key));
-                }
-                if !(payload.is_empty() && name.ends_with(STATE_SUFFIX)) {
-                    blob.push(name, &payload);
+        let mut size = parents.iter().map(|&it| key_size(it.cast_unsigned()) as u64).sum();
+        for (name, series) in group.entries.iter().zip(&values) {
+            let each =
+                |link: &Link| size_of::<Reference>() + name.len() + key_size(link.target.index);
+            size += series.links.links.iter().map(|link| each(link) as u64).sum::<u64>();
+        }
+        self.budget.spend(size)?;
+        Ok((Chunk::Columns(Columns { group, keys, parents, values, origin }), entities))
+    }
+}
+
+impl Origin<'_> {
+    fn malformed(self) -> FileErrorKind {
+        FileErrorKind::damaged(self.offset, MALFORMED)
+    }
+
+    fn stamp(self, record: &mut Record) {
+        if record.version == 0 {
+            (record.version, record.saved_at) = (1, self.directory.header.saved_at);
+            record.saved_by.clone_from(&self.directory.header.saved_by);
+        }
+    }
+}
+
+impl Chunk<'_> {
+    pub(super) fn records(&self, visit: &mut dyn FnMut(Record)) -> Result<(), FileErrorKind> {
+        let (keys, lines, origin) = match self {
+            Self::Columns(columns) => {
+                return columns.records(&vec![true; columns.keys.len()], visit);
+            }
+            &Self::Whole { keys, lines, origin } => (keys, lines, origin),
+        };
+        let budget = &origin.directory.budget;
+        budget.has_room(4 * lines.len() as u64)?;
+        let mut records = serde_json::Deserializer::from_slice(lines).into_iter::<Record>();
+        for key in keys {
+            let record =
+                records.next().and_then(Result::ok).filter(|it| Key::parse(&it.key) == *key);
+            let mut record = record.ok_or_else(|| origin.malformed())?;
+            origin.stamp(&mut record);
+            let Record { key, parent_key, prefab_name, saved_by, state, references, .. } = &record;
+            let texts = [key, parent_key, prefab_name, saved_by].map(String::len);
+            budget.spend(
+                (texts.iter().sum::<usize>() + state.len() + size_of_val(&references[..])) as u64,
+            )?;
+            visit(record);
+        }
+        records.next().map_or(Ok(()), |_| Err(origin.malformed()))
+    }
+}
+
+impl Columns<'_> {
+    pub(super) fn records(
+        &self,
+        is_wanted: &[bool],
+        visit: &mut dyn FnMut(Record),
+    ) -> Result<(), FileErrorKind> {
+        let mut rows = (0..self.keys.len()).filter(|&row| is_wanted[row]);
+        rows.try_for_each(|row| self.record(row).map(&mut *visit))
+    }
+
+    pub(super) fn record(&self, row: usize) -> Result<Record, FileErrorKind> {
+        let (group, origin) = (self.group, self.origin);
+        let key_at = |index: u32| origin.directory.keys.get(index as usize).map(Key::to_string);
+        let (mut record, mut blob) = (Record::new(self.keys[row].to_string()), Builder::new());
+        for (name, series) in group.entries.iter().zip(&self.values) {
+            for value in series.values(row..row + 1, &series.links) {
+                let key = |link: &Link| key_at(link.target.index).unwrap_or_default();
+                record
+                    .references
+                    .extend(value.links.iter().map(|it| Reference::new(name, it.offset, key(it))));
+                if !(value.bytes.is_empty() && name.ends_with(STATE_SUFFIX)) {
+                    blob.push(name, value.bytes);
                 }
             }
-            record.state = blob.finish().map_err(|_| malformed())?;
-            (record.parent_key, record.replicated) = (key_at(parent as i32)?, group.replicated);
-            (record.prefab_id, record.layout) = (group.prefab_id, group.layout.clone());
-            record.prefab_name.clone_from(&group.prefab_name);
-            visit(record)?;
         }
-        Ok(entities)
+        record.state = blob.finish().map_err(|_| origin.malformed())?;
+        if self.parents[row] != NO_TARGET {
+            record.parent_key =
+                key_at(self.parents[row].cast_unsigned()).ok_or_else(|| origin.malformed())?;
+        }
+        (record.prefab_id, record.replicated) = (group.prefab_id, group.replicated);
+        record.prefab_name.clone_from(&group.prefab_name);
+        record.layout.clone_from(&group.layout);
+        origin.stamp(&mut record);
+        Ok(record)
     }
 }

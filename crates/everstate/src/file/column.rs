@@ -1,6 +1,9 @@
 //! One entry's values for the entities of a chunk.
 
-use std::ops::Range;
+use crate::{
+    Handle,
+    value::{Link, Links, NO_TARGET, Series, Sizes},
+};
 
 /// Stands for the size of a column's values when they differ.
 const VARIOUS: u32 = u32::MAX;
@@ -40,37 +43,42 @@ impl Column {
         self.bytes.clear();
         self.references.clear();
     }
+}
 
-    pub(super) fn read(input: &mut &[u8], count: usize) -> Option<Self> {
-        let (sizes, bytes) = match take_number(input)? {
-            VARIOUS => {
-                let sizes = take_numbers(input, count)?;
-                let total =
-                    sizes.iter().try_fold(0usize, |total, &it| total.checked_add(it as usize))?;
-                (sizes, input.split_off(..total)?.to_vec())
+/// Reads a column. A reference then only says whether there is one, as in a blob, and the index of its
+/// target is in its link. That is below `entities`, or is [`Handle::NONE`]'s.
+pub(super) fn read(input: &mut &[u8], count: usize, entities: usize) -> Option<Series> {
+    let (sizes, bytes) = match take_number(input)? {
+        VARIOUS => {
+            let (mut ends, mut end) = (take_numbers(input, count)?, 0u32);
+            for size in &mut ends {
+                end = end.checked_add(*size)?;
+                *size = end;
             }
-            size => (vec![size; count], take_planes(input, count, size as usize)?),
-        };
-        let count = take_number(input)?;
-        let (mut references, mut at) = (take_numbers(input, count as usize)?, 0u32);
-        for (index, reference) in references.iter_mut().enumerate() {
-            at = at.checked_add(*reference).filter(|_| index == 0 || *reference >= 4)?;
-            *reference = at;
+            (Sizes::Various(ends), input.split_off(..end as usize)?.to_vec())
         }
-        Some(Self { sizes, bytes, references })
+        size => (Sizes::Same(size as usize), take_planes(input, count, size as usize)?),
+    };
+    let mut series = Series { bytes, sizes, links: Links::default() };
+    let (references, mut at, mut row) = (take_number(input)?, 0usize, 0);
+    for (index, step) in take_numbers(input, references as usize)?.into_iter().enumerate() {
+        at = at.checked_add(step as usize).filter(|_| index == 0 || step >= 4)?;
+        row = (row..count).find(|&row| at < series.range(row).end)?;
+        let value = series.range(row);
+        let bytes = series.bytes[at..value.end].first_chunk_mut()?;
+        let target = match i32::from_le_bytes(*bytes) {
+            NO_TARGET => Handle::NONE,
+            index => {
+                *bytes = [0; 4];
+                Handle {
+                    index: u32::try_from(index).ok().filter(|&it| (it as usize) < entities)?,
+                    generation: 0,
+                }
+            }
+        };
+        series.links.push(row, Link { offset: (at - value.start) as u32, target });
     }
-
-    /// Where each value is in `bytes`, and the references that start in it.
-    pub(super) fn values(&self) -> impl Iterator<Item = (Range<usize>, &[u32])> {
-        let (mut end, mut references) = (0, &self.references[..]);
-        self.sizes.iter().map(move |&size| {
-            end += size as usize;
-            let count = references.iter().take_while(|&&at| (at as usize) < end).count();
-            let own;
-            (own, references) = references.split_at(count);
-            (end - size as usize..end, own)
-        })
-    }
+    Some(series)
 }
 
 pub(super) fn take_number(input: &mut &[u8]) -> Option<u32> {

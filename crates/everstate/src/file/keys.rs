@@ -1,5 +1,9 @@
 //! The keys of a file's entities, in the order of their indices.
 
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
 use crate::{ledger::Key, record::check_key};
 
 /// The most keys in one section.
@@ -54,4 +58,28 @@ pub(super) fn read(mut input: &[u8]) -> Option<Vec<Key>> {
         });
     }
     Some(keys)
+}
+
+/// The keys that a file has had so far.
+#[derive(Default)]
+pub(super) struct Seen {
+    /// The first and the last of each run of generated keys.
+    runs: BTreeMap<u128, u128>,
+    chosen: HashSet<Key>,
+}
+
+impl Seen {
+    /// Says whether all of them are new.
+    pub(super) fn insert_all(&mut self, keys: &[Key]) -> bool {
+        let follows = |a: &Key, b: &Key| a.bits().is_some_and(|a| b.bits() == Some(a + 1));
+        keys.chunk_by(follows).all(|run| {
+            let Some(first) = run[0].bits() else {
+                return self.chosen.insert(run[0].clone());
+            };
+            let last = first + (run.len() as u128 - 1);
+            let is_new = self.runs.range(..=last).next_back().is_none_or(|it| *it.1 < first);
+            self.runs.insert(first, last);
+            is_new
+        })
+    }
 }

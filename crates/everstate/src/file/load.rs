@@ -5,10 +5,13 @@ use std::{mem, ops::ControlFlow, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    FileErrorKind, Header, Progress, WorldFile, chunk::Budget, read::Chunk, request::Mode,
+    FileErrorKind, Header, Progress, WorldFile,
+    chunk::{Budget, Chunk},
+    herding,
+    request::Mode,
 };
 use crate::{
-    archive::{Candidate, Checker, Fetched, Holder, Resources, Shelf, holder_key},
+    archive::{Candidate, Checker, Fetched, Herd, Holder, Resources, Shelf, holder_key},
     evolution::Unreadable,
     ledger::{Key, KeyGenerator},
     record::{Epoch, Record},
@@ -28,6 +31,7 @@ pub(crate) struct Loaded {
 
 #[derive(Default)]
 struct Sorted {
+    herds: Vec<Herd>,
     candidates: Vec<Candidate>,
     resources: Vec<Record>,
     /// Those that are not spawned, or may yet turn out not to be.
@@ -46,15 +50,22 @@ pub(super) fn load(
     let fresh = (mode != Mode::Replace).then(|| Arc::new(fresh_keys(&directory.keys)));
     let (shared, renames, mut all) = (schema.clone(), fresh.clone(), Sorted::default());
     let charged = directory.clone();
-    let sort = move |read: Chunk<'_>| {
+    let sort = move |chunk: Chunk<'_>| {
         let (mut sorted, mut checker) = (Sorted::default(), Checker::new(&shared));
-        read(&mut |mut record| {
+        let add = &mut |mut record| {
             renames.iter().for_each(|fresh| rename(&mut record, fresh));
             sorted.add(record, mode, &mut checker, &charged.budget);
-        });
-        sorted
+        };
+        let herd = match chunk {
+            Chunk::Columns(columns) if mode == Mode::Replace => {
+                herding::herd(columns, &charged.keys, &shared, add)?
+            }
+            other => other.records(add).map(|()| None)?,
+        };
+        charged.budget.spend(0).map(|()| Sorted { herds: Vec::from_iter(herd), ..sorted })
     };
     file.chunks(&directory, Arc::new(sort), |mut sorted: Sorted, count| {
+        all.herds.append(&mut sorted.herds);
         all.candidates.append(&mut sorted.candidates);
         all.resources.append(&mut sorted.resources);
         all.spare.append(&mut sorted.spare);
@@ -75,10 +86,15 @@ pub(super) fn load(
     // A parent is a record of the file unless a filter left it out.
     let mut parents: HashMap<_, _> =
         all.spare.iter().map(|it| (Key::parse(holder_key(it)), fresh.is_some())).collect();
-    for key in directory.keys.iter().filter(|_| !all.spare.is_empty()) {
-        parents.get_mut(key).into_iter().for_each(|exists| *exists = true);
+    parents.remove(&Key::parse(""));
+    if !parents.is_empty() {
+        // One in a herd is in play before any record is.
+        let herded = all.herds.iter().flat_map(|herd| &herd.keys).map(|key| (key, false));
+        for (key, is_needed) in directory.keys.iter().map(|key| (key, true)).chain(herded) {
+            parents.get_mut(key).into_iter().for_each(|it| *it = is_needed);
+        }
     }
-    let mut fetched = Fetched::default();
+    let mut fetched = Fetched { herds: all.herds, ..Fetched::default() };
     let away = HashSet::from_iter(all.away);
     fetched.admit(all.candidates, |key| match parents.get(&Key::parse(key)) {
         _ if away.contains(key) => Holder::Away,

@@ -10,11 +10,9 @@ use std::{
     sync::Arc,
 };
 
-use foldhash::HashSet;
-
 use super::{
     DEFAULT_LIMIT, FileError, FileErrorKind, Header,
-    chunk::{Budget, Directory, ENTITY_COST},
+    chunk::{Budget, Chunk, Directory, ENTITY_COST},
     column::MALFORMED,
     keys,
     section::{Section, SectionReader},
@@ -101,10 +99,9 @@ impl WorldFile {
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), FileError> {
         let read = self.directory().and_then(|directory| {
-            let collect = |read: Chunk<'_>| {
+            let collect = |chunk: Chunk<'_>| {
                 let mut records = Vec::new();
-                read(&mut |record| records.push(record));
-                records
+                chunk.records(&mut |record| records.push(record)).map(|()| records)
             };
             self.chunks(&directory, Arc::new(collect), |records, _| {
                 records.into_iter().try_for_each(&mut visit)
@@ -124,18 +121,17 @@ impl WorldFile {
         budget.spend(u64::from(self.header.entities) * ENTITY_COST)?;
         let section = self.sections.expect()?;
         budget.spend(8 * section.size as u64)?;
-        let (groups, mut keys, mut seen) = (json(section)?, Vec::new(), HashSet::default());
+        let (groups, mut keys, mut seen) = (json(section)?, Vec::new(), keys::Seen::default());
         while keys.len() < self.header.entities as usize {
             let section = self.sections.expect()?;
             budget.spend(section.size as u64)?;
             let offset = section.offset;
             let more = keys::read(&section.bytes()?).filter(|more| {
-                keys.len() + more.len() <= self.header.entities as usize
-                    && more.iter().all(|key| seen.insert(key.clone()))
+                keys.len() + more.len() <= self.header.entities as usize && seen.insert_all(more)
             });
             keys.extend(more.ok_or_else(|| FileErrorKind::damaged(offset, MALFORMED))?);
         }
-        Ok(Directory { header: self.header.clone(), groups, keys, budget }.into())
+        Ok(Directory { header: self.header.clone(), groups, keys: keys.into(), budget }.into())
     }
 
     /// Has `work` done on each chunk, on all cores. `take` gets the results in order, each with how
@@ -143,7 +139,7 @@ impl WorldFile {
     pub(super) fn chunks<T: Send + 'static>(
         &mut self,
         directory: &Arc<Directory>,
-        work: Arc<dyn Fn(Chunk<'_>) -> T + Send + Sync>,
+        work: Work<T>,
         mut take: impl FnMut(T, usize) -> ControlFlow<()>,
     ) -> Result<(), FileErrorKind> {
         let (sections, mut has_failed, mut next) = (&mut self.sections, false, 0);
@@ -155,9 +151,9 @@ impl WorldFile {
                 let section = section?;
                 let offset = section.offset;
                 directory.budget.spend(section.size as u64)?;
-                let (bytes, mut entities) = (section.bytes()?, Ok(0..0));
-                let result = work(&mut |visit| entities = directory.read((offset, &bytes), visit));
-                Ok::<_, FileErrorKind>((offset, entities?, result))
+                let bytes = section.bytes()?;
+                let (chunk, entities) = directory.chunk(offset, &bytes)?;
+                Ok::<_, FileErrorKind>((offset, entities, work(chunk)?))
             })
         });
         for result in pool::in_order(jobs, pool::Cores::All) {
@@ -180,8 +176,7 @@ impl WorldFile {
     }
 }
 
-/// Shows a visitor the records of one chunk.
-pub(super) type Chunk<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Record));
+type Work<T> = Arc<dyn Fn(Chunk<'_>) -> Result<T, FileErrorKind> + Send + Sync>;
 
 fn with_previous(error: FileError) -> FileError {
     if !(matches!(error.kind, FileErrorKind::Damaged { .. }) || error.kind.is_missing()) {

@@ -25,6 +25,22 @@ struct Page {
     cells: Vec<Cell>,
 }
 
+/// The end of a column.
+pub(super) struct Tail<'a> {
+    page: &'a mut Page,
+    is_fixed: bool,
+}
+
+impl Tail<'_> {
+    #[inline]
+    pub(super) fn push(&mut self, value: Encoded<'_>) {
+        match self.is_fixed {
+            true => self.page.bytes.extend_from_slice(value.bytes),
+            false => self.page.cells.push(Cell::new(value)),
+        }
+    }
+}
+
 /// When each value of a page changed, in ticks since `base`.
 #[derive(Debug, Default)]
 struct Stamps {
@@ -105,6 +121,36 @@ impl Column {
         }
         if stamps.len() == PAGE {
             page.bytes.shrink_to_fit();
+        }
+    }
+
+    /// Adds rows. `write` has to push one value for each, which it is given the number of from 0.
+    #[inline]
+    pub(super) fn extend(
+        &mut self,
+        count: usize,
+        tick: Tick,
+        mut write: impl FnMut(usize, &mut Tail<'_>),
+    ) {
+        let (pages, mut done) = (self.pages.to_mut(), 0);
+        while done < count {
+            if self.stamps.last().is_none_or(|page| page.stamps.len() == PAGE) {
+                pages.push(Arc::default());
+                self.stamps.push(Stamps::default());
+            }
+            let last = pages.len() - 1;
+            let (page, stamps) = (Arc::make_mut(&mut pages[last]), &mut self.stamps[last]);
+            let start = stamps.stamps.len();
+            let more = (count - done).min(PAGE - start);
+            match self.fixed_size {
+                Some(size) => page.bytes.reserve_exact(more * size),
+                None => page.cells.reserve_exact(more),
+            }
+            let mut tail = Tail { page, is_fixed: self.fixed_size.is_some() };
+            (done..done + more).for_each(|row| write(row, &mut tail));
+            stamps.stamps.resize(start + more, 0);
+            (start..start + more).for_each(|index| stamps.stamp(index, tick));
+            (self.written_at, done) = (tick, done + more);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Arrays in pages that a cut shares until the ledger writes to them.
 
-use std::{mem, sync::Arc};
+use std::{iter, mem, sync::Arc};
 
 pub(super) const PAGE: usize = 512;
 
@@ -59,14 +59,30 @@ impl<T: Clone> Paged<T> {
         }
     }
 
+    #[inline]
     pub(super) fn get_mut(&mut self, index: usize) -> &mut T {
-        let pages = self.pages.to_mut();
-        if pages.len() <= index / PAGE {
-            pages.resize(index / PAGE + 1, None);
+        &mut self.page_mut(index / PAGE)[index % PAGE]
+    }
+
+    /// It is quicker than `get_mut` where the indices follow one another.
+    pub(super) fn set_all(&mut self, items: impl Iterator<Item = (usize, T)>) {
+        let mut items = items.peekable();
+        while let Some(number) = items.peek().map(|it| it.0 / PAGE) {
+            let page = self.page_mut(number);
+            while let Some((index, item)) = items.next_if(|it| it.0 / PAGE == number) {
+                page[index % PAGE] = item;
+            }
         }
-        let page =
-            pages[index / PAGE].get_or_insert_with(|| vec![self.vacant.clone(); PAGE].into());
-        &mut Arc::make_mut(page)[index % PAGE]
+    }
+
+    #[inline]
+    fn page_mut(&mut self, number: usize) -> &mut [T] {
+        let pages = self.pages.to_mut();
+        if pages.len() <= number {
+            pages.resize(number + 1, None);
+        }
+        let vacant = || iter::repeat_n(self.vacant.clone(), PAGE).collect();
+        Arc::make_mut(pages[number].get_or_insert_with(vacant))
     }
 
     pub(super) fn share(&mut self) -> Self {

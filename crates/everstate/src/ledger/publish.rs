@@ -104,7 +104,7 @@ impl Ledger {
     }
 
     #[cold]
-    fn refuse(&mut self, site: Site, error: WriteError) -> bool {
+    pub(super) fn refuse(&mut self, site: Site, error: WriteError) -> bool {
         let name = &self.tables.schema.field(site.field).name;
         if self.unwritable.insert((site.slot, site.field), error.clone()).as_ref() != Some(&error) {
             let entity = self.tables.row(site.slot).handle;

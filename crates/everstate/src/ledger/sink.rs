@@ -2,7 +2,7 @@
 
 use std::{any::Any, ops::Range};
 
-use super::{Ledger, Marks, Slot, Tables, publish::Site};
+use super::{Batch, Ledger, Marks, Slot, Tables, publish::Site};
 use crate::{
     Cause, ClientId, Handle, Stateful,
     place::{Placement, Pose},
@@ -17,6 +17,11 @@ use crate::{
 pub trait Sink {
     /// Spawns an empty entity.
     fn reserve(&mut self) -> Handle;
+
+    /// Spawns empty entities, which [`insert_all`](Self::insert_all) fills.
+    fn reserve_all(&mut self, count: usize) -> Vec<Handle> {
+        (0..count).map(|_| self.reserve()).collect()
+    }
 
     /// The entity that holds a singleton.
     fn singleton(&mut self, component: ComponentId) -> Handle;
@@ -35,6 +40,11 @@ pub trait Sink {
     /// [is an insert](Patch::is_insert), applies it to a default value and inserts that.
     fn patch(&mut self, entity: Handle, patch: Patch<'_>);
 
+    /// Like [`patch`](Self::patch), for many entities. An engine that can insert in bulk does so here.
+    fn insert_all(&mut self, batch: Batch<'_>) {
+        batch.for_each(|entity, patch| self.patch(entity, patch));
+    }
+
     /// Removes a component.
     fn remove(&mut self, entity: Handle, component: ComponentId);
 
@@ -43,6 +53,14 @@ pub trait Sink {
 
     /// The entity has all of its state, and is tracked with these marks from now on.
     fn arrive(&mut self, entity: Handle, marks: Marks);
+
+    /// Like [`arrive`](Self::arrive), for entities from [`reserve_all`](Self::reserve_all). The session has
+    /// these components of each, and no owner, parent, prefab or place, so the adapter need report
+    /// nothing of one that is still just so.
+    fn arrive_all(&mut self, entities: &[Handle], marks: Marks, components: &[ComponentId]) {
+        let _ = components;
+        entities.iter().for_each(|&entity| self.arrive(entity, marks));
+    }
 
     /// Sets who owns the entity.
     fn set_owner(&mut self, entity: Handle, owner: Option<ClientId>);
@@ -192,7 +210,18 @@ impl Incoming {
         component: ComponentId,
         source: Source,
     ) -> Result<(), FieldError> {
-        let result = self.patch((ledger, sink), slot, component, &self.items, source);
+        self.insert_with(ledger, slot, component, source, |entity, patch| sink.patch(entity, patch))
+    }
+
+    pub(super) fn insert_with(
+        &mut self,
+        ledger: &mut Ledger,
+        slot: Slot,
+        component: ComponentId,
+        source: Source,
+        apply: impl FnOnce(Handle, Patch<'_>),
+    ) -> Result<(), FieldError> {
+        let result = self.patch((ledger, apply), slot, component, &self.items, source);
         self.clear();
         result
     }
@@ -210,7 +239,8 @@ impl Incoming {
             let component = component_of(first);
             let count = rest.iter().take_while(|item| component_of(item) == component).count();
             if ledger.tables.has(slot, component) {
-                result = self.patch((ledger, sink), slot, component, &rest[..count], source);
+                let apply = |entity, patch: Patch<'_>| sink.patch(entity, patch);
+                result = self.patch((ledger, apply), slot, component, &rest[..count], source);
             }
             rest = &rest[count..];
         }
@@ -230,7 +260,7 @@ impl Incoming {
 
     fn patch(
         &self,
-        (ledger, sink): (&mut Ledger, &mut dyn Sink),
+        (ledger, apply): (&mut Ledger, impl FnOnce(Handle, Patch<'_>)),
         slot: Slot,
         component: ComponentId,
         items: &[Item],
@@ -240,7 +270,7 @@ impl Incoming {
         let entity = ledger.tables.row(slot).handle;
         let patch =
             Patch { ledger, slot, component, source, items, values: self, result: &mut result };
-        sink.patch(entity, patch);
+        apply(entity, patch);
         result
     }
 }

@@ -66,7 +66,13 @@ pub(crate) struct Code {
     pub(crate) new: fn() -> Box<dyn Any>,
     pub(crate) read: ReadField,
     pub(crate) write: fn(&dyn Any, usize) -> Result<Cell, WriteError>,
+    #[cfg(feature = "files")]
+    pub(crate) find_unreadable: FindUnreadable,
 }
+
+/// Takes the values of some fields, each with its index, and sets the flag of each row that cannot be read.
+#[cfg(feature = "files")]
+type FindUnreadable = fn(&[(usize, &crate::value::Series)], &mut [bool]);
 
 /// The last argument is the version of a chunk.
 type ReadField = fn(&mut dyn Any, usize, Encoded<'_>, Option<u16>) -> Result<(), ReadError>;
@@ -120,6 +126,20 @@ impl Code {
                 Buffer::default()
                     .encode(|writer| instance.write_field(index, writer))
                     .map(Cell::new)
+            },
+            #[cfg(feature = "files")]
+            find_unreadable: |fields, flags| {
+                const STRIDE: usize = 256;
+                for (start, flags) in (0..).step_by(STRIDE).zip(flags.chunks_mut(STRIDE)) {
+                    let mut all = Vec::from_iter(flags.iter_mut().map(|flag| (T::default(), flag)));
+                    for &(index, series) in fields {
+                        let values = series.values(start..start + all.len(), &series.links);
+                        for ((instance, flag), value) in all.iter_mut().zip(values) {
+                            **flag = **flag
+                                || instance.read_field(index, &mut Reader::new(value)).is_err();
+                        }
+                    }
+                }
             },
         }
     }

@@ -24,7 +24,9 @@ impl<E> Session<E> {
             None => key.starts_with(SCENE_PREFIX) || self.shelf.records.contains_key(key),
         };
         let (slots, notes) = archive::spawn(fetched, &exists, &mut self.ledger, sink);
-        for (record, &slot) in fetched.records.iter().zip(&slots) {
+        for (record, &slot) in
+            fetched.records.iter().zip(&slots[slots.len() - fetched.records.len()..])
+        {
             self.shelf.take(&record.key);
             let tables = &self.ledger.tables;
             if (self.saver.is_none() || fetched.is_copy)
@@ -40,6 +42,13 @@ impl<E> Session<E> {
                 self.placing.stale.push(slot);
             }
         }
+        let mut rest = &slots[..];
+        for herd in &fetched.herds {
+            let (own, tables) =
+                (rest.split_off(..herd.keys.len()).unwrap_or_default(), &self.ledger.tables);
+            let is_torn = |&&slot: &&Slot| !herd.components.iter().all(|&id| tables.has(slot, id));
+            self.loads.torn.extend(own.iter().filter(is_torn).map(|&slot| tables.row(slot).handle));
+        }
         // A copy is put wherever the game might have spawned it.
         for &slot in
             slots.iter().filter(|_| fetched.is_copy && self.ledger.has_spots).collect::<Vec<_>>()
@@ -48,6 +57,14 @@ impl<E> Session<E> {
             self.placing.stale.push(slot);
         }
         (slots, notes.finish())
+    }
+
+    /// Like [`arrive`](Self::arrive), for what may have had herds in it.
+    pub(super) fn arrive_with(&self, fetched: &Fetched, mut slots: &[Slot], sink: &mut dyn Sink) {
+        for herd in &fetched.herds {
+            herd.arrive(slots.split_off(..herd.keys.len()).unwrap_or_default(), &self.ledger, sink);
+        }
+        self.arrive(slots, sink);
     }
 
     pub(super) fn arrive(&self, slots: &[Slot], sink: &mut dyn Sink) {

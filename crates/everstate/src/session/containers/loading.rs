@@ -172,7 +172,7 @@ impl<E> Session<E> {
             self.add_singletons(fetched, sink);
             self.saver.iter_mut().for_each(|saver| saver.is_mirror = false);
         }
-        self.arrive(&restored, sink);
+        self.arrive_with(fetched, &restored, sink);
         let unreadable = fetched.unreadable.clone();
         let report = Report { is_new: false, restored: restored.len(), unreadable, notes };
         (restored, report)

@@ -36,7 +36,7 @@ impl<E> Session<E> {
                 self.files.home.iter_mut().for_each(Home::note_change);
             }
             let (slots, notes) = self.restore(&loaded.fetched, sink);
-            self.arrive(&slots, sink);
+            self.arrive_with(&loaded.fetched, &slots, sink);
             let spawned = slots.iter().filter(|&&slot| self.ledger.singleton_of(slot).is_none());
             let unreadable = mem::take(&mut loaded.fetched.unreadable);
             let entities = spawned.map(|&slot| self.ledger.tables.row(slot).handle).collect();

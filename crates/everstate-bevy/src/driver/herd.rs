@@ -1,0 +1,86 @@
+//! Spawns many restored entities that are alike, with Bevy's batch operations.
+//!
+//! Nothing is noted of one before it arrives, since how it looks then decides whether it is reported.
+
+use std::iter;
+
+use bevy_ecs::{archetype::Archetype, prelude::*};
+use everstate::{
+    Handle,
+    session::{Batch, ComponentId, Marks},
+};
+
+use super::{Gauges, Touched, touched::Notable};
+use crate::{
+    Persistent, Replicated,
+    engine::{entity, handle},
+    kind::{Kind, shared_archetype},
+    markers::Life,
+};
+
+fn entities(handles: &[Handle]) -> Vec<Entity> {
+    handles.iter().copied().map(entity).collect()
+}
+
+/// Runs the commands of the game's observers, once the notes of the batch itself are taken back.
+fn finish(world: &mut World, entities: &[Entity]) {
+    world.resource_mut::<Touched>().take_back(entities);
+    world.flush();
+}
+
+pub(super) fn reserve(world: &mut World, count: usize) -> Vec<Handle> {
+    let entities = Vec::from_iter(world.spawn_batch(iter::repeat_n(Life::Stopped, count)));
+    finish(world, &entities);
+    entities.into_iter().map(handle).collect()
+}
+
+pub(super) fn insert(world: &mut World, kind: &dyn Kind, batch: Batch<'_>) {
+    let entities = entities(batch.entities());
+    kind.insert_all(world, &entities, batch);
+    finish(world, &entities);
+}
+
+/// Says whether it could, which it cannot if the game has made some of them differ.
+pub(super) fn arrive(
+    world: &mut World,
+    kinds: &[Box<dyn Kind>],
+    handles: &[Handle],
+    (marks, components): (Marks, &[ComponentId]),
+) -> bool {
+    let entities = entities(handles);
+    let notable = world.register_bundle::<Notable>().explicit_components().to_vec();
+    let replicated = world.register_component::<Replicated>();
+    let is_as_saved = |world: &World| {
+        shared_archetype(world, &entities).is_some_and(|archetype: &Archetype| {
+            let tracked = kinds.iter().filter(|kind| archetype.contains(kind.bevy_id()));
+            let motion = world.resource::<Gauges>().motion(world, world.entity(entities[0]));
+            tracked.count() == components.len()
+                && components.iter().all(|id| archetype.contains(kinds[id.index()].bevy_id()))
+                && !notable.iter().any(|&id| archetype.contains(id))
+                && (marks.replicated || !archetype.contains(replicated))
+                && motion == (None, None)
+        })
+    };
+    if !is_as_saved(world) {
+        return false;
+    }
+    for &entity in &entities {
+        if let Some(mut life) = world.get_mut::<Life>(entity).filter(|it| **it == Life::Stopped) {
+            *life = Life::Arriving;
+        }
+    }
+    let all = entities.iter().copied();
+    match marks.replicated {
+        true => world.insert_batch_if_new(all.zip(iter::repeat((Persistent, Replicated)))),
+        false => world.insert_batch_if_new(all.zip(iter::repeat(Persistent))),
+    }
+    finish(world, &entities);
+    // A marker can require more, and an observer of one can add more.
+    let is_settled = is_as_saved(world);
+    let mut touched = world.resource_mut::<Touched>();
+    match is_settled {
+        true => touched.reported.extend(entities),
+        false => entities.into_iter().for_each(|entity| touched.entity(entity)),
+    }
+    true
+}

@@ -1,0 +1,182 @@
+//! Many new entities that are alike, put into the ledger and the engine a column at a time.
+
+use std::{num::NonZeroU32, ops::Range};
+
+use super::{
+    Incoming, Key, Ledger, Marks, Patch, Presence, Row, Sink, Slot, Source, publish::Site,
+};
+use crate::{
+    Cause, Handle, Stateful,
+    schema::{ComponentId, FieldId},
+    value::{Cell, Encoded, Links, Reader, Series},
+};
+
+/// The saved values of a field, with the references that they have in this world.
+pub(crate) type Saved<'a> = (FieldId, &'a Series, Links);
+
+/// One component, as it was saved, for each of some entities that have just been
+/// [reserved](Sink::reserve_all).
+#[derive(Debug)]
+pub struct Batch<'a> {
+    pub(crate) ledger: &'a mut Ledger,
+    pub(crate) component: ComponentId,
+    pub(crate) slots: &'a [Slot],
+    pub(crate) entities: &'a [Handle],
+    /// Which of the values are theirs.
+    pub(crate) rows: Range<usize>,
+    pub(crate) fields: &'a [Saved<'a>],
+}
+
+impl<'a> Batch<'a> {
+    /// The component that it is for.
+    pub fn component(&self) -> ComponentId {
+        self.component
+    }
+
+    /// The entities that it is for.
+    pub fn entities(&self) -> &'a [Handle] {
+        self.entities
+    }
+
+    /// Shows `apply` what [`Sink::patch`] would be given for each entity.
+    pub fn for_each(self, mut apply: impl FnMut(Handle, Patch<'_>)) {
+        let mut incoming = Incoming::default();
+        for (&slot, row) in self.slots.iter().zip(self.rows) {
+            for (field, series, links) in self.fields {
+                for value in series.values(row..row + 1, links) {
+                    incoming.push(*field, value.bytes, value.links.iter().copied());
+                }
+            }
+            let done =
+                incoming.insert_with(self.ledger, slot, self.component, Source::Store, &mut apply);
+            self.ledger.mark_placed(slot, false);
+            if let Err(error) = done {
+                tracing::error!("a saved value was checked, and yet {error}");
+            }
+        }
+    }
+
+    /// Makes a value for each entity, in order, which is then to be inserted. It is the same as applying
+    /// each patch to a default, so it is only for entities that all exist and lack the component.
+    ///
+    /// # Panics
+    ///
+    /// If `T` is not the type that was registered as this component.
+    pub fn build<T: Stateful<E>, E>(self) -> Vec<T> {
+        let Self { ledger, component, slots, rows, fields, .. } = self;
+        ledger.tables.schema.expect::<T>(component);
+        let mut values = Vec::from_iter(slots.iter().map(|_| T::default()));
+        for &(field, series, ref links) in fields {
+            let described = ledger.tables.schema.field(field);
+            let index = described.index;
+            if described.hook.is_some() {
+                ledger.queue_first_hooks(field, slots, &values);
+            }
+            for (value, saved) in values.iter_mut().zip(series.values(rows.clone(), links)) {
+                if let Err(error) = value.read_field(index, &mut Reader::new(saved)) {
+                    let name = &ledger.tables.schema.field(field).name;
+                    tracing::error!(
+                        "a saved value was checked, and yet {name} cannot be read: {error}"
+                    );
+                }
+            }
+        }
+        ledger.insert_all(component, slots, &values);
+        values
+    }
+}
+
+impl Ledger {
+    /// Like [`admit`](Self::admit), for stored entities at their first epoch. No key may be here already.
+    pub(crate) fn admit_all(
+        &mut self,
+        keys: &[Key],
+        marks: Marks,
+        sink: &mut dyn Sink,
+    ) -> (Vec<Slot>, Vec<Handle>) {
+        let entities = sink.reserve_all(keys.len());
+        let mut slots = Vec::with_capacity(keys.len());
+        for (key, &handle) in keys.iter().zip(&entities) {
+            let slot = self.take_slot(handle);
+            self.touch(slot);
+            let row = self.tables.rows.get_mut(slot.index());
+            *row = Row {
+                handle,
+                generation: row.generation,
+                presence: Presence::Present,
+                marks,
+                key: Some(key.clone()),
+                is_stored: true,
+                ..Row::default()
+            };
+            self.by_key.insert(slot, &self.tables);
+            slots.push(slot);
+        }
+        (slots, entities)
+    }
+
+    /// Makes room for this many more entities.
+    pub(crate) fn reserve(&mut self, count: usize) {
+        self.by_key.reserve(count, &self.tables);
+        self.touches.reserve(count);
+    }
+
+    fn queue_first_hooks<T: Stateful<E>, E>(
+        &mut self,
+        field: FieldId,
+        slots: &[Slot],
+        fresh: &[T],
+    ) {
+        let index = self.tables.schema.field(field).index;
+        for (&slot, value) in slots.iter().zip(fresh) {
+            if self.hook_runs(slot, field, Cause::Restore) {
+                let old = self.buffer.encode(|writer| value.write_field(index, writer));
+                let old = old.map(Cell::new).unwrap_or_default();
+                self.queue_hook_from(slot, field, old, Cause::Restore);
+            }
+        }
+    }
+
+    /// Like [`insert`](Self::insert), for entities that were admitted in this tick.
+    fn insert_all<T: Stateful<E>, E>(
+        &mut self,
+        component: ComponentId,
+        slots: &[Slot],
+        values: &[T],
+    ) {
+        // Rows that are free are used up first.
+        let reused = self.free_places[component.index()].0.len().min(slots.len());
+        for (&slot, value) in slots[..reused].iter().zip(values) {
+            self.insert(slot, component, value);
+            self.mark_placed(slot, false);
+        }
+        let (slots, values) = (&slots[reused..], &values[reused..]);
+        let count = &mut self.free_places[component.index()].1;
+        let first = std::mem::replace(count, *count + slots.len() as u32);
+        let places =
+            slots.iter().zip(first + 1..).map(|(slot, at)| (slot.index(), NonZeroU32::new(at)));
+        self.tables.places[component.index()].set_all(places);
+
+        let (schema, mut refused) = (self.tables.schema.clone(), Vec::new());
+        for (index, id) in schema.component(component).fields().enumerate() {
+            let (field, Self { tables, buffer, referrers, tick, .. }) =
+                (schema.field(id), &mut *self);
+            tables.columns[id.index()].extend(values.len(), *tick, |row, page| {
+                let encoded = buffer.encode(|writer| values[row].write_field(index, writer));
+                match encoded.and_then(|it| it.fitting(field.fixed_size, field.may_refer)) {
+                    Ok(value) => {
+                        referrers.extend(value.links.iter().map(|it| (it.target, slots[row], id)));
+                        page.push(value);
+                    }
+                    Err(error) => {
+                        page.push(Encoded { links: &[], ..field.fresh.get() });
+                        let site =
+                            Site { slot: slots[row], field: id, place: first as usize + row };
+                        refused.push((site, error));
+                    }
+                }
+            });
+        }
+        refused.into_iter().for_each(|(site, error)| _ = self.refuse(site, error));
+    }
+}

@@ -76,18 +76,21 @@ fn change(store: &str, key: &str, entry: &str, json: &str) -> Result<[Record; 2]
     let (mut inspector, mut old) = (Inspector::default(), Record::new(key));
     let new = mend::rewrite(store, key, |record| {
         old.clone_from(record);
-        inspector.set(record, entry, json).map_err(|error| match error {
-            EditError::NoSuchEntry(_) => {
-                let all = inspector.entries(record).unwrap_or_default();
-                match Vec::from_iter(all.into_iter().map(|it| it.name)).join(", ") {
-                    names if names.is_empty() => anyhow!("{key:?} has no entries"),
-                    names => anyhow!("{key:?} has no entry {entry:?}, only {names}"),
+        inspector
+            .set(record, entry, json)
+            .map_err(|error| match error {
+                EditError::NoSuchEntry(_) => {
+                    let all = inspector.entries(record).unwrap_or_default();
+                    match Vec::from_iter(all.into_iter().map(|it| it.name)).join(", ") {
+                        names if names.is_empty() => anyhow!("{key:?} has no entries"),
+                        names => anyhow!("{key:?} has no entry {entry:?}, only {names}"),
+                    }
                 }
-            }
-            other => other.into(),
-        })
+                other => other.into(),
+            })
+            .context("nothing changed")
     });
-    Ok([old, new.context("nothing changed")?])
+    Ok([old, new?])
 }
 
 /// A target can be missing for good reason, as one that is not saved yet is.

@@ -10,6 +10,7 @@ use crate::{Persistent, Writable, interest::ancestors, kind::unfiltered, markers
 
 type Get<T> = Arc<dyn Fn(EntityRef<'_>) -> Option<T> + Send + Sync>;
 type Set<T> = Arc<dyn Fn(&mut EntityWorldMut<'_>, T) + Send + Sync>;
+type MakeSweep<T> = Arc<dyn Fn(&mut World) -> Sweep<T> + Send + Sync>;
 
 /// Shows each value that has changed since the world's last change tick, after its entity and that one's parent.
 pub(super) type Sweep<T> = Box<dyn FnMut(&World, &mut dyn FnMut(Entity, Option<Entity>, T)) + Send>;
@@ -19,7 +20,7 @@ pub(super) type Sweep<T> = Box<dyn FnMut(&World, &mut dyn FnMut(Entity, Option<E
 pub(crate) struct Gauge<T> {
     pub(super) get: Get<T>,
     set: Set<T>,
-    pub(super) sweep: Arc<dyn Fn(&mut World) -> Sweep<T> + Send + Sync>,
+    pub(super) sweep: MakeSweep<T>,
 }
 
 #[derive(Resource, Clone, Default)]

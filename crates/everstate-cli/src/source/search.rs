@@ -34,13 +34,14 @@ impl Source {
     /// A world file is read to its end for it.
     pub(crate) fn family(self, key: &str) -> Result<Family> {
         let (mut found, mut parts, mut cargo) = (None, Vec::new(), Vec::new());
-        let mut sort = |record: Record| match () {
-            () if record.key == key => found = Some(record),
-            () if record.parent_key == key => parts.push(record.key),
-            () if record.carrier_key == key && record.parent_key.is_empty() => {
-                cargo.push(record.key)
+        let mut sort = |record: Record| {
+            if record.key == key {
+                found = Some(record);
+            } else if record.parent_key == key {
+                parts.push(record.key);
+            } else if record.carrier_key == key && record.parent_key.is_empty() {
+                cargo.push(record.key);
             }
-            () => {}
         };
         match self {
             _ if key.is_empty() => {}
@@ -49,10 +50,16 @@ impl Source {
                 for select in
                     [Select::Keys(keys), Select::ChildrenOf(keys), Select::CarriedBy(keys)]
                 {
-                    store.read(select, &mut |record| ControlFlow::Continue(sort(record)))?;
+                    store.read(select, &mut |record| {
+                        sort(record);
+                        ControlFlow::Continue(())
+                    })?;
                 }
             }
-            file => file.read(|record| Ok(sort(record)))?,
+            file => file.read(|record| {
+                sort(record);
+                Ok(())
+            })?,
         }
         for keys in [&mut parts, &mut cargo] {
             keys.sort_unstable();

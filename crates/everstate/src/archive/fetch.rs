@@ -31,6 +31,7 @@ pub(crate) enum Ask {
 
 /// The answer to an [`Ask`], with one `Fetched` for each container or key.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each read of the store")]
 pub(crate) enum Found {
     Key(String, Result<Lookup, StoreError>),
     Containers(Vec<Container>, Result<Vec<Fetched>, StoreError>),

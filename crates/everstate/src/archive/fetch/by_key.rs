@@ -26,6 +26,7 @@ pub(crate) struct KeyFetch {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every one is the large variant")]
 pub(crate) enum Lookup {
     Here(Fetched),
     /// It is in this container, which is not loaded.

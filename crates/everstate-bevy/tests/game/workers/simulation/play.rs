@@ -234,7 +234,7 @@ impl Turn<'_> {
     fn destroy(&mut self) -> Option<String> {
         let spares_scenes = self.random.usize(..8) > 0;
         let victim = self.pick(|this, it| {
-            !this.has::<Player>(it) && !(spares_scenes && this.has::<SceneId>(it))
+            !(this.has::<Player>(it) || (spares_scenes && this.has::<SceneId>(it)))
         })?;
         let (mut parts, mut next) = (vec![victim], 0);
         while let Some(&whole) = parts.get(next) {

@@ -115,6 +115,10 @@ fn announce<E: EntityEvent + for<'a> Event<Trigger<'a> = EntityTrigger>>(
     world: &mut World,
     event: E,
 ) -> bool {
+    // An event has no key until something observes it.
+    if world.event_key::<E>().is_none() {
+        return true;
+    }
     let entity = event.event_target();
     world.trigger(event);
     world.flush();

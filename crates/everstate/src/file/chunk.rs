@@ -73,7 +73,13 @@ impl Snapshot {
                 places.clear();
                 places.extend(slots.iter().filter_map(|&slot| tables.place(slot, component)));
             }
-            for value in tables.values(field, &places) {
+            let described = tables.schema.field(field);
+            let plain_size = described.fixed_size.filter(|_| !described.may_refer);
+            if let Some(size) = plain_size {
+                column.sizes.resize(places.len(), size as u32);
+                tables.append_values(field, &places, &mut column.bytes);
+            }
+            for value in tables.values(field, if plain_size.is_some() { &[] } else { &places }) {
                 let start = column.bytes.len();
                 column.sizes.push(value.bytes.len() as u32);
                 column.bytes.extend_from_slice(value.bytes);

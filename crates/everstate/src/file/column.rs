@@ -94,22 +94,78 @@ pub(super) fn take_numbers(input: &mut &[u8], count: usize) -> Option<Vec<u32>> 
     Some(bytes.as_chunks().0.iter().map(|&number| u32::from_le_bytes(number)).collect())
 }
 
+/// How many values are taken apart at once. Their words are gathered first, since the compiler turns
+/// words that lie side by side into planes several at a time.
+const BLOCK: usize = 512;
+
 fn write_planes(bytes: &[u8], size: usize, out: &mut Vec<u8>) {
     if !(2..=MAX_PLANES).contains(&size) {
         return out.extend_from_slice(bytes);
     }
-    for plane in 0..size {
-        out.extend(bytes.chunks_exact(size).map(|value| value[plane]));
+    let (start, count, mut words) = (out.len(), bytes.len() / size, [0u32; BLOCK]);
+    out.resize(start + bytes.len(), 0);
+    for (first, block) in (start..).step_by(BLOCK).zip(bytes.chunks(BLOCK * size)) {
+        let (values, length) = (|| block.chunks_exact(size), block.len() / size);
+        for plane in 0..size {
+            let stored = out[first + plane * count..][..length].iter_mut();
+            if plane >= size / 4 * 4 {
+                stored.zip(values()).for_each(|(byte, value)| *byte = value[plane]);
+                continue;
+            }
+            if plane % 4 == 0 {
+                let word = |value: &[u8]| u32::from_le_bytes(value.as_chunks().0[plane / 4]);
+                words.iter_mut().zip(values()).for_each(|(it, value)| *it = word(value));
+            }
+            stored.zip(&words).for_each(|(byte, word)| *byte = (word >> (plane % 4 * 8)) as u8);
+        }
     }
 }
 
 fn take_planes(input: &mut &[u8], count: usize, size: usize) -> Option<Vec<u8>> {
     let stored = input.split_off(..count.checked_mul(size)?)?;
-    let mut bytes = stored.to_vec();
-    if (2..=MAX_PLANES).contains(&size) && count > 0 {
-        for (plane, stored) in stored.chunks_exact(count).enumerate() {
-            bytes.chunks_exact_mut(size).zip(stored).for_each(|(value, &byte)| value[plane] = byte);
+    if !(2..=MAX_PLANES).contains(&size) {
+        return Some(stored.to_vec());
+    }
+    let (mut bytes, mut words) = (vec![0; stored.len()], [0u32; BLOCK]);
+    for (first, block) in (0..).step_by(BLOCK).zip(bytes.chunks_mut(BLOCK * size)) {
+        for plane in 0..size {
+            let stored = &stored[first + plane * count..][..block.len() / size];
+            let values = block.chunks_exact_mut(size);
+            if plane >= size / 4 * 4 {
+                values.zip(stored).for_each(|(value, &byte)| value[plane] = byte);
+                continue;
+            }
+            words
+                .iter_mut()
+                .zip(stored)
+                .for_each(|(it, &byte)| *it = *it >> 8 | u32::from(byte) << 24);
+            if plane % 4 == 3 {
+                values
+                    .zip(&words)
+                    .for_each(|(it, word)| it.as_chunks_mut().0[plane / 4] = word.to_le_bytes());
+            }
         }
     }
     Some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn planes_have_each_byte_in_its_place_and_give_it_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (size, count) in
+            (2..=MAX_PLANES).flat_map(|it| [0, 1, BLOCK, BLOCK + 3].map(|n| (it, n)))
+        {
+            let (mut bytes, mut out) = (vec![0; size * count], vec![9]);
+            random.fill(&mut bytes);
+            write_planes(&bytes, size, &mut out);
+            let plain =
+                (0..size).flat_map(|plane| bytes.chunks(size).map(move |value| value[plane]));
+            assert!(out.iter().copied().eq([9].into_iter().chain(plain)), "{count} of {size}");
+            assert_eq!(take_planes(&mut &out[1..], count, size), Some(bytes));
+        }
+    }
 }

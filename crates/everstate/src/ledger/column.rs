@@ -93,6 +93,17 @@ impl Column {
         }
     }
 
+    /// Copies the bytes of values of a fixed size, a run of rows at a time.
+    #[cfg(feature = "files")]
+    pub(super) fn append(&self, rows: &[usize], out: &mut Vec<u8>) {
+        let size = self.fixed_size.unwrap_or_default();
+        for run in rows.chunk_by(|&row, &next| next == row + 1 && next % PAGE != 0) {
+            out.extend_from_slice(
+                &self.page(run[0]).bytes[run[0] % PAGE * size..][..run.len() * size],
+            );
+        }
+    }
+
     /// Reads a little of what a write to the row would, and gives a number that depends on it.
     #[inline]
     pub(super) fn probe(&self, row: usize) -> usize {

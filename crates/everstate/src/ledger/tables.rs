@@ -220,6 +220,12 @@ impl Tables {
         places.iter().map(move |&place| column.get(place))
     }
 
+    /// Like [`values`](Self::values), for a field of a fixed size, and only their bytes.
+    #[cfg(feature = "files")]
+    pub(crate) fn append_values(&self, field: FieldId, places: &[usize], out: &mut Vec<u8>) {
+        self.columns[field.index()].append(places, out);
+    }
+
     /// Brings the values of these entities into the cache. In a loop this short the processor waits
     /// for many at once, and in publishing for one after another.
     pub(crate) fn prefetch(&self, entities: &[Handle], component: ComponentId) {

@@ -67,6 +67,8 @@ pub(crate) struct Ledger {
     free_places: Vec<(Vec<u32>, u32)>,
     /// Every reference, by its target.
     referrers: BTreeSet<(Handle, Slot, FieldId)>,
+    /// Those of the batches that are being inserted.
+    unindexed: Vec<(Handle, Slot, FieldId)>,
     /// Targets that have lost a referrer in this tick.
     released: Vec<Handle>,
     children: BTreeSet<(Slot, Slot)>,
@@ -97,6 +99,7 @@ impl Ledger {
             keys: KeyGenerator::new(),
             free_slots: Vec::new(),
             referrers: BTreeSet::new(),
+            unindexed: Vec::new(),
             released: Vec::new(),
             children: BTreeSet::new(),
             has_kept: false,

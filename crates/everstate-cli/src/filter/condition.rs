@@ -85,7 +85,7 @@ fn parse_test(test: &str) -> Result<(Operator, Operand), String> {
     let json = match text.parse::<Value>() {
         Ok(json) => json,
         Err(_) if text.contains(SIGNS) || text.contains(['"', '\'', '&', '|']) => {
-            let advice = "put text in double quotes, and give each condition a --where of its own";
+            let advice = "put text in double quotes, and give each condition by itself";
             return Err(format!("{text:?} is not one value; {advice}"));
         }
         Err(_) => text.into(),

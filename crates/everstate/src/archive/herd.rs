@@ -17,14 +17,15 @@ const STRIDE: usize = 1024;
 /// Roots with no place and no prefab, that were saved as this build would save them and can be read.
 #[derive(Debug)]
 pub(crate) struct Herd {
-    pub(crate) keys: Vec<Key>,
+    /// Those of its whole file. A link's target has an index in here, or else is to nothing.
+    pub(crate) keys: Arc<Vec<Key>>,
+    /// The index of each entity's key.
+    pub(crate) members: Vec<u32>,
     pub(crate) replicated: bool,
     /// In the order of their names.
     pub(crate) components: Vec<ComponentId>,
     /// Every persisted field of those, in order.
     pub(crate) values: Vec<(FieldId, Series)>,
-    /// A link's target has the index of its key in here, or else is to nothing.
-    pub(crate) targets: Arc<Vec<Key>>,
 }
 
 /// A herd whose entities exist, and are empty.
@@ -35,13 +36,17 @@ pub(super) struct Admitted<'a> {
 }
 
 impl Herd {
-    pub(crate) fn marks(&self) -> Marks {
+    pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = &Key> {
+        self.members.iter().map(|&index| &self.keys[index as usize])
+    }
+
+    fn marks(&self) -> Marks {
         Marks::new(true, self.replicated)
     }
 
     /// A herd comes only into a world that has been cleared for it, so none of its keys is there.
     pub(super) fn admit(&self, ledger: &mut Ledger, sink: &mut dyn Sink) -> Admitted<'_> {
-        let (slots, entities) = ledger.admit_all(&self.keys, self.marks(), sink);
+        let (slots, entities) = ledger.admit_all(self.keys(), self.marks(), sink);
         Admitted { herd: self, slots, entities }
     }
 
@@ -54,10 +59,25 @@ impl Herd {
     }
 }
 
+/// Gives the herds of one file their state, once all that they can refer to has been admitted.
+pub(super) fn fill(
+    herds: &[Admitted<'_>],
+    exists: Exists<'_>,
+    notes: &mut Notes,
+    (ledger, sink): (&mut Ledger, &mut dyn Sink),
+) {
+    let mut by_index = vec![None; herds.first().map_or(0, |it| it.herd.keys.len())];
+    for (&index, &entity) in herds.iter().flat_map(|it| it.herd.members.iter().zip(&it.entities)) {
+        by_index[index as usize] = Some(entity);
+    }
+    herds.iter().for_each(|herd| herd.fill(&by_index, exists, notes, (ledger, sink)));
+    ledger.index_references();
+}
+
 impl Admitted<'_> {
-    /// Gives them their state, once all that they can refer to has been admitted.
-    pub(super) fn fill(
+    fn fill(
         &self,
+        by_index: &[Option<Handle>],
         exists: Exists<'_>,
         notes: &mut Notes,
         (ledger, sink): (&mut Ledger, &mut dyn Sink),
@@ -66,14 +86,18 @@ impl Admitted<'_> {
         let mut resolve = |field: FieldId, saved: &Links| {
             let mut links = Links::default();
             for (&row, link) in saved.rows.iter().zip(&saved.links) {
-                let key = herd.targets.get(link.target.index as usize);
-                match key.and_then(|key| target(key, exists, ledger, sink)) {
+                let index = link.target.index as usize;
+                let herded = by_index.get(index).copied().flatten();
+                match herded.or_else(|| target(herd.keys.get(index)?, exists, ledger, sink)) {
                     Some(target) => links.push(row as usize, Link { target, ..*link }),
                     None => {
                         let field = schema.field(field);
                         let name = &schema.component(field.component).name;
                         let remark = Remark::new(NoteKind::Dangling, name, field.own_name());
-                        notes.add(&herd.keys[row as usize].to_string(), &remark);
+                        notes.add(
+                            &herd.keys[herd.members[row as usize] as usize].to_string(),
+                            &remark,
+                        );
                     }
                 }
             }

@@ -1,6 +1,6 @@
 //! Spawns checked records, on the tick's thread.
 
-use super::{Checked, Fetched, Whereabouts};
+use super::{Checked, Fetched, Whereabouts, herd};
 use crate::{
     Handle,
     evolution::{NoteKind, Notes, Remark},
@@ -23,7 +23,7 @@ pub(crate) fn spawn(
 ) -> (Vec<Slot>, Notes) {
     let schema = ledger.tables.schema.clone();
     ledger.reserve(
-        fetched.records.len() + fetched.herds.iter().map(|it| it.keys.len()).sum::<usize>(),
+        fetched.records.len() + fetched.herds.iter().map(|it| it.members.len()).sum::<usize>(),
     );
     let herds = Vec::from_iter(fetched.herds.iter().map(|herd| herd.admit(ledger, sink)));
     let admit = |record: &Checked| {
@@ -46,7 +46,7 @@ pub(crate) fn spawn(
 
     let (mut incoming, mut notes) = (Incoming::default(), Notes::default());
     fetched.remarks.iter().for_each(|(key, remark)| notes.add(key, remark));
-    herds.iter().for_each(|herd| herd.fill(exists, &mut notes, (ledger, sink)));
+    herd::fill(&herds, exists, &mut notes, (ledger, sink));
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         let handle = ledger.tables.row(slot).handle;
         record.remarks.iter().for_each(|remark| notes.add(&record.key, remark));

@@ -172,6 +172,8 @@ pub(super) struct Origin<'a> {
 
 pub(super) struct Columns<'a> {
     pub(super) group: &'a Group,
+    /// The index of its first entity.
+    pub(super) first: u32,
     pub(super) keys: &'a [Key],
     pub(super) parents: Vec<i32>,
     /// One for each of the group's entries.
@@ -225,7 +227,7 @@ impl Directory {
             size += series.links.links.iter().map(|link| each(link) as u64).sum::<u64>();
         }
         self.budget.spend(size)?;
-        Ok((Chunk::Columns(Columns { group, keys, parents, values, origin }), entities))
+        Ok((Chunk::Columns(Columns { group, first, keys, parents, values, origin }), entities))
     }
 }
 

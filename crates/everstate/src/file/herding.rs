@@ -22,7 +22,7 @@ fn largest_value(fields: usize) -> usize {
 /// Gives the herd, and shows `visit` the records of the entities that are left out of it.
 pub(super) fn herd(
     mut chunk: Columns<'_>,
-    targets: &Arc<Vec<Key>>,
+    keys: &Arc<Vec<Key>>,
     schema: &Schema,
     visit: &mut dyn FnMut(Record),
 ) -> Result<Option<Herd>, FileErrorKind> {
@@ -51,19 +51,15 @@ pub(super) fn herd(
         code.into_iter().for_each(|code| (code.find_unreadable)(&own, &mut is_odd));
     }
 
-    let mut keys = chunk.keys.to_vec();
+    let members = (chunk.first..).zip(&is_odd).filter(|it| !it.1).map(|it| it.0).collect();
     if is_odd.contains(&true) {
         chunk.records(&is_odd, visit)?;
         let is_wanted = Vec::from_iter(is_odd.iter().map(|it| !it));
         chunk.values.iter_mut().for_each(|series| *series = series.filtered(&is_wanted));
-        keys.retain({
-            let mut is_wanted = is_wanted.into_iter();
-            move |_| is_wanted.next() == Some(true)
-        });
     }
-    let (replicated, targets) = (chunk.group.replicated, targets.clone());
+    let (replicated, keys) = (chunk.group.replicated, keys.clone());
     let values = fields.into_iter().zip(chunk.values).collect();
-    Ok(Some(Herd { keys, replicated, components, values, targets }))
+    Ok(Some(Herd { keys, members, replicated, components, values }))
 }
 
 /// The components and the fields of a group, if this build would have written the very same one.

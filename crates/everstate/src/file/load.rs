@@ -1,6 +1,6 @@
 //! Checks all of a world file against this build, before anything in the world changes.
 
-use std::{mem, ops::ControlFlow, sync::Arc};
+use std::{mem, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
@@ -71,7 +71,6 @@ pub(super) fn load(
         all.spare.append(&mut sorted.spare);
         all.away.append(&mut sorted.away);
         progress.advance(count, total);
-        ControlFlow::Continue(())
     })?;
 
     all.resources.retain(|_| mode != Mode::Copy);
@@ -89,7 +88,7 @@ pub(super) fn load(
     parents.remove(&Key::parse(""));
     if !parents.is_empty() {
         // One in a herd is in play before any record is.
-        let herded = all.herds.iter().flat_map(|herd| &herd.keys).map(|key| (key, false));
+        let herded = all.herds.iter().flat_map(Herd::keys).map(|key| (key, false));
         for (key, is_needed) in directory.keys.iter().map(|key| (key, true)).chain(herded) {
             parents.get_mut(key).into_iter().for_each(|it| *it = is_needed);
         }

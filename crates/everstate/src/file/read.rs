@@ -4,8 +4,8 @@ use std::{
     fmt,
     fs::File,
     io::{BufReader, Read},
-    iter,
-    ops::ControlFlow,
+    iter, mem,
+    ops::{ControlFlow, Range},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -99,13 +99,24 @@ impl WorldFile {
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), FileError> {
         let read = self.directory().and_then(|directory| {
-            let collect = |chunk: Chunk<'_>| {
-                let mut records = Vec::new();
-                chunk.records(&mut |record| records.push(record)).map(|()| records)
-            };
-            self.chunks(&directory, Arc::new(collect), |records, _| {
-                records.into_iter().try_for_each(&mut visit)
-            })
+            // The records of a chunk take many times its size, so they are made one by one.
+            let mut next = 0;
+            while let Some(section) = self.sections.next()? {
+                let (offset, bytes) = unpack(section, &directory)?;
+                let (chunk, entities) = directory.chunk(offset, &bytes)?;
+                follow(&mut next, &entities, offset)?;
+                let mut flow = ControlFlow::Continue(());
+                let read = chunk.records(&mut |record| {
+                    if flow.is_continue() {
+                        flow = visit(record);
+                    }
+                });
+                match flow {
+                    ControlFlow::Continue(()) => read?,
+                    ControlFlow::Break(()) => return Ok(()),
+                }
+            }
+            self.check_end(next, &directory)
         });
         read.map_err(|kind| self.error(kind))
     }
@@ -140,7 +151,7 @@ impl WorldFile {
         &mut self,
         directory: &Arc<Directory>,
         work: Work<T>,
-        mut take: impl FnMut(T, usize) -> ControlFlow<()>,
+        mut take: impl FnMut(T, usize),
     ) -> Result<(), FileErrorKind> {
         let (sections, mut has_failed, mut next) = (&mut self.sections, false, 0);
         let jobs = iter::from_fn(|| {
@@ -148,24 +159,20 @@ impl WorldFile {
             has_failed = section.is_err();
             let (directory, work) = (directory.clone(), work.clone());
             Some(move || {
-                let section = section?;
-                let offset = section.offset;
-                directory.budget.spend(section.size as u64)?;
-                let bytes = section.bytes()?;
+                let (offset, bytes) = unpack(section?, &directory)?;
                 let (chunk, entities) = directory.chunk(offset, &bytes)?;
                 Ok::<_, FileErrorKind>((offset, entities, work(chunk)?))
             })
         });
         for result in pool::in_order(jobs, pool::Cores::All) {
             let (offset, entities, result) = result?;
-            if entities.start != next {
-                return Err(FileErrorKind::damaged(offset, MALFORMED));
-            }
-            next = entities.end;
-            if take(result, entities.len()).is_break() {
-                return Ok(());
-            }
+            follow(&mut next, &entities, offset)?;
+            take(result, entities.len());
         }
+        self.check_end(next, directory)
+    }
+
+    fn check_end(&self, next: usize, directory: &Directory) -> Result<(), FileErrorKind> {
         match next == directory.keys.len() {
             true => Ok(()),
             false => Err(FileErrorKind::damaged(
@@ -177,6 +184,19 @@ impl WorldFile {
 }
 
 type Work<T> = Arc<dyn Fn(Chunk<'_>) -> Result<T, FileErrorKind> + Send + Sync>;
+
+fn unpack(section: Section, directory: &Directory) -> Result<(u64, Vec<u8>), FileErrorKind> {
+    directory.budget.spend(section.size as u64)?;
+    Ok((section.offset, section.bytes()?))
+}
+
+/// Checks that the chunk at `offset` starts where the last one ended.
+fn follow(next: &mut usize, entities: &Range<usize>, offset: u64) -> Result<(), FileErrorKind> {
+    match mem::replace(next, entities.end) == entities.start {
+        true => Ok(()),
+        false => Err(FileErrorKind::damaged(offset, MALFORMED)),
+    }
+}
 
 fn with_previous(error: FileError) -> FileError {
     if !(matches!(error.kind, FileErrorKind::Damaged { .. }) || error.kind.is_missing()) {

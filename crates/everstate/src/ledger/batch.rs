@@ -88,15 +88,15 @@ impl<'a> Batch<'a> {
 
 impl Ledger {
     /// Like [`admit`](Self::admit), for stored entities at their first epoch. No key may be here already.
-    pub(crate) fn admit_all(
+    pub(crate) fn admit_all<'k>(
         &mut self,
-        keys: &[Key],
+        keys: impl ExactSizeIterator<Item = &'k Key>,
         marks: Marks,
         sink: &mut dyn Sink,
     ) -> (Vec<Slot>, Vec<Handle>) {
         let entities = sink.reserve_all(keys.len());
         let mut slots = Vec::with_capacity(keys.len());
-        for (key, &handle) in keys.iter().zip(&entities) {
+        for (key, &handle) in keys.zip(&entities) {
             let slot = self.take_slot(handle);
             self.touch(slot);
             let row = self.tables.rows.get_mut(slot.index());
@@ -113,6 +113,14 @@ impl Ledger {
             slots.push(slot);
         }
         (slots, entities)
+    }
+
+    /// To be called after the last batch. Sorting their references once is far quicker than finding a
+    /// place for each.
+    pub(crate) fn index_references(&mut self) {
+        if !self.unindexed.is_empty() {
+            self.referrers.append(&mut std::mem::take(&mut self.unindexed).into_iter().collect());
+        }
     }
 
     /// Makes room for this many more entities.
@@ -159,13 +167,13 @@ impl Ledger {
 
         let (schema, mut refused) = (self.tables.schema.clone(), Vec::new());
         for (index, id) in schema.component(component).fields().enumerate() {
-            let (field, Self { tables, buffer, referrers, tick, .. }) =
+            let (field, Self { tables, buffer, unindexed, tick, .. }) =
                 (schema.field(id), &mut *self);
             tables.columns[id.index()].extend(values.len(), *tick, |row, page| {
                 let encoded = buffer.encode(|writer| values[row].write_field(index, writer));
                 match encoded.and_then(|it| it.fitting(field.fixed_size, field.may_refer)) {
                     Ok(value) => {
-                        referrers.extend(value.links.iter().map(|it| (it.target, slots[row], id)));
+                        unindexed.extend(value.links.iter().map(|it| (it.target, slots[row], id)));
                         page.push(value);
                     }
                     Err(error) => {

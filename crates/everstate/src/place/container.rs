@@ -78,7 +78,7 @@ impl Container {
     #[must_use]
     pub fn in_scope(&self, scope: &str) -> Self {
         match self.0.chunk {
-            _ if scope == self.scope() => self.clone(),
+            _ if Some(scope).filter(|it| !it.is_empty()) == self.identity()[0] => self.clone(),
             Some(chunk) => Self::of_chunk(scope, chunk),
             None => Self::from_ids(scope, self.id(), self.part()),
         }
@@ -135,8 +135,10 @@ impl Container {
         Self(Names { scope: scope.to_owned(), id, part, chunk: Some(chunk) }.into())
     }
 
-    fn identity(&self) -> (&str, &str) {
-        (self.scope(), self.id())
+    /// An empty name is none. On some processors, comparing two empty strings costs as much as a miss of
+    /// the cache, since they point at no memory.
+    fn identity(&self) -> [Option<&str>; 2] {
+        [self.scope(), self.id()].map(|name| Some(name).filter(|it| !it.is_empty()))
     }
 }
 

@@ -45,7 +45,7 @@ impl<E> Session<E> {
         let mut rest = &slots[..];
         for herd in &fetched.herds {
             let (own, tables) =
-                (rest.split_off(..herd.keys.len()).unwrap_or_default(), &self.ledger.tables);
+                (rest.split_off(..herd.members.len()).unwrap_or_default(), &self.ledger.tables);
             let is_torn = |&&slot: &&Slot| !herd.components.iter().all(|&id| tables.has(slot, id));
             self.loads.torn.extend(own.iter().filter(is_torn).map(|&slot| tables.row(slot).handle));
         }
@@ -62,7 +62,11 @@ impl<E> Session<E> {
     /// Like [`arrive`](Self::arrive), for what may have had herds in it.
     pub(super) fn arrive_with(&self, fetched: &Fetched, mut slots: &[Slot], sink: &mut dyn Sink) {
         for herd in &fetched.herds {
-            herd.arrive(slots.split_off(..herd.keys.len()).unwrap_or_default(), &self.ledger, sink);
+            herd.arrive(
+                slots.split_off(..herd.members.len()).unwrap_or_default(),
+                &self.ledger,
+                sink,
+            );
         }
         self.arrive(slots, sink);
     }

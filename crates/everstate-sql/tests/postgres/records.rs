@@ -1,6 +1,6 @@
 //! What is written and read, on a connection that works.
 
-use std::{ops::ControlFlow, time::Instant};
+use std::ops::ControlFlow;
 
 use everstate::{
     record::{Epoch, Layout, MAX_KEY_SIZE, Record, Reference},
@@ -171,37 +171,5 @@ fn a_damaged_value_fails_the_read_by_key_and_column() {
         ));
         assert_fails(read(&mut *store, Select::All), &["damaged", "\"chest\"", column]);
         assert_eq!(read(&mut *store, Select::Keys(&["a".into()])).unwrap().len(), 1);
-    }
-}
-
-#[test]
-#[ignore = "a measurement, for a release build"]
-fn measure() {
-    let Some(server) = Server::start() else { return };
-    let sqlite = server.folder().join("world.db").display().to_string();
-    let mut checkpoint = Checkpoint::default();
-    checkpoint.saves = numbered(20_000);
-    let layout = checkpoint.saves[0].layout.clone();
-    checkpoint.saves.iter_mut().for_each(|record| record.layout = layout.clone());
-    let mut small = Checkpoint::default();
-    small.saves = checkpoint.saves[..100].to_vec();
-    for (name, url) in [("PostgreSQL", server.url()), ("SQLite", sqlite)] {
-        let mut store = open(&url).unwrap();
-        let mut report = |work: &str, rounds, checkpoint: Option<&Checkpoint>| {
-            let mut times = Vec::from_iter((0..rounds).map(|_| {
-                let start = Instant::now();
-                match checkpoint {
-                    Some(checkpoint) => store.commit(checkpoint).unwrap(),
-                    None => assert_eq!(all(&mut *store).len(), 20_000),
-                }
-                start.elapsed()
-            }));
-            times.sort();
-            println!("{name}, {work}: median {:.1?}, best {:.1?}", times[rounds / 2], times[0]);
-        };
-        report("commit 20,000 new records", 1, Some(&checkpoint));
-        report("commit them again", 11, Some(&checkpoint));
-        report("commit 100 of them", 11, Some(&small));
-        report("read them all", 11, None);
     }
 }

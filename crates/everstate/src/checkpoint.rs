@@ -59,6 +59,7 @@ struct Attempt {
 
 /// What the store's thread has finished.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each job of the store")]
 pub(crate) enum Outcome {
     /// Any but that to a commit.
     Reply(Reply),

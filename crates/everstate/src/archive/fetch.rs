@@ -31,7 +31,6 @@ pub(crate) enum Ask {
 
 /// The answer to an [`Ask`], with one `Fetched` for each container or key.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each read of the store")]
 pub(crate) enum Found {
     Key(String, Result<Lookup, StoreError>),
     Containers(Vec<Container>, Result<Vec<Fetched>, StoreError>),
@@ -43,7 +42,7 @@ pub(crate) enum Found {
 impl Found {
     pub(crate) fn fetched(&self) -> &[Fetched] {
         match self {
-            Self::Key(_, Ok(Lookup::Here(fetched))) => std::slice::from_ref(fetched),
+            Self::Key(_, Ok(Lookup::Here(fetched))) => std::slice::from_ref(&**fetched),
             Self::Containers(_, Ok(all)) | Self::Scenes(_, Ok(all)) | Self::Arrivals(all) => all,
             _ => &[],
         }

@@ -83,11 +83,11 @@ impl Saver {
         Some(match &self.parked.get(&fetch.key)?.0 {
             // Among workers, only a claim in the store keeps another from making it too.
             Write::Destroy(wreck) if !self.is_worker => match wreck.epoch.next() {
-                Some(epoch) => Ok(Lookup::Here(Fetched::vacant(&fetch.key, epoch))),
+                Some(epoch) => Ok(Lookup::Here(Fetched::vacant(&fetch.key, epoch).into())),
                 None => Err(StoreError::LastEpoch(fetch.key.clone())),
             },
             Write::Save(root) if !root.is_handed_over && is_here(&root.record) => {
-                Ok(Lookup::Here(Fetched::held(&self.family(root), &ledger.tables.schema)))
+                Ok(Lookup::Here(Fetched::held(&self.family(root), &ledger.tables.schema).into()))
             }
             _ => {
                 self.hurry();

@@ -26,9 +26,8 @@ pub(crate) struct KeyFetch {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly every one is the large variant")]
 pub(crate) enum Lookup {
-    Here(Fetched),
+    Here(Box<Fetched>),
     /// It is in this container, which is not loaded.
     Away(Container),
     /// It is on its way in or out.
@@ -51,7 +50,9 @@ impl Fetcher<'_> {
             Some(record) => this.locate(record, fetch, may_set_down),
             None => {
                 let vacant = Vec::from_iter(fetch.may_create.then(|| fetch.key.clone()));
-                Ok(Lookup::Here(this.claim(vec![Batch { vacant, ..Batch::default() }])?.remove(0)))
+                Ok(Lookup::Here(
+                    this.claim(vec![Batch { vacant, ..Batch::default() }])?.remove(0).into(),
+                ))
             }
         })
     }
@@ -63,7 +64,7 @@ impl Fetcher<'_> {
         may_set_down: bool,
     ) -> Result<Lookup, StoreError> {
         if record.scene_id != 0 {
-            return Ok(Lookup::Here(held_back(&record.key, Unreadable::Scene)));
+            return Ok(Lookup::Here(held_back(&record.key, Unreadable::Scene).into()));
         }
         let (holder, carriers) = (holder_key(&record).clone(), self.carriers(&record)?);
         let (mut is_gone, mut passed) = (record.container_id == GONE, 0);
@@ -91,13 +92,15 @@ impl Fetcher<'_> {
             None if passed == 0 => {}
             None if !may_set_down => return Ok(Lookup::Stranded),
             None if record.owned => {}
-            None => return Ok(Lookup::Here(held_back(&record.key, Unreadable::Parent(holder)))),
+            None => {
+                return Ok(Lookup::Here(held_back(&record.key, Unreadable::Parent(holder)).into()));
+            }
         }
         let carrier = if record.parent_key.is_empty() { &record.carrier_key } else { "" };
         let mut batches = vec![Batch { carrier: carrier.to_owned(), ..Batch::of_root(record) }];
         self.descend(&mut batches, true)?;
         let fetched = self.claim(batches)?.remove(0);
-        Ok(Lookup::Here(Fetched { is_displaced: is_gone || passed > 0, ..fetched }))
+        Ok(Lookup::Here(Fetched { is_displaced: is_gone || passed > 0, ..fetched }.into()))
     }
 
     /// What a record hangs from, innermost first, as far as that exists and is no cycle.

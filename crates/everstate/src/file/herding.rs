@@ -32,7 +32,10 @@ pub(super) fn herd(
     else {
         return chunk.records(&vec![true; count], visit).map(|()| None);
     };
-    let is_special = |key: &Key| matches!(key, Key::Chosen(it) if it.starts_with(SINGLETON_PREFIX) || it.starts_with(SCENE_PREFIX));
+    let is_special = |key: &Key| match key {
+        Key::Chosen(text) => text.starts_with(SINGLETON_PREFIX) || text.starts_with(SCENE_PREFIX),
+        _ => false,
+    };
     let rows = chunk.keys.iter().zip(&chunk.parents);
     let mut is_odd =
         Vec::from_iter(rows.map(|(key, &parent)| parent != NO_TARGET || is_special(key)));

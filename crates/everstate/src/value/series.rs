@@ -14,6 +14,7 @@ pub(crate) struct Series {
 
 #[derive(Debug)]
 pub(crate) enum Sizes {
+    #[cfg_attr(not(feature = "files"), expect(dead_code, reason = "only a file has a series"))]
     Same(usize),
     /// Where each value ends.
     Various(Vec<u32>),

@@ -22,6 +22,9 @@ use crate::{
 /// The most JSON that is read from standard input.
 const MAX_VALUE_SIZE: u64 = 128 << 20;
 
+/// It is set like an entry, and no entry has this name.
+const POSITION: &str = "position";
+
 /// Changes one value of a record
 ///
 /// The value is JSON, as show prints it, and must be of the entry's type. An entity that a running
@@ -37,7 +40,7 @@ pub(crate) struct Set {
     store: String,
     /// The record's key
     key: String,
-    /// The value's name, such as Purse.coins
+    /// The value's name, such as Purse.coins, or position for the record's own
     entry: String,
     /// The new value, or - to read it from standard input
     #[arg(allow_hyphen_values = true)]
@@ -56,7 +59,8 @@ impl Set {
             ensure!(input.limit() > 0, "the value is over the limit of {MAX_VALUE_SIZE} bytes");
         }
         let [old, record] = change(&store, &key, &entry, value.trim_start_matches('\u{feff}'))?;
-        let shown = |record| match Inspector::default().entry(record, &entry) {
+        let shown = |record: &Record| match Inspector::default().entry(record, &entry) {
+            _ if entry == POSITION => format!("{:?}", record.position),
             Ok(Some(entry)) => safe_json(&entry.json),
             _ => "nothing".to_owned(),
         };
@@ -76,6 +80,12 @@ fn change(store: &str, key: &str, entry: &str, json: &str) -> Result<[Record; 2]
     let (mut inspector, mut old) = (Inspector::default(), Record::new(key));
     let new = mend::rewrite(store, key, |record| {
         old.clone_from(record);
+        if entry == POSITION {
+            let position = serde_json::from_str::<[f32; 3]>(json).ok();
+            let position = position.filter(|all| all.iter().all(|it| it.is_finite()));
+            record.position = position.context("nothing changed: a position is [x, y, z]")?;
+            return Ok(());
+        }
         inspector
             .set(record, entry, json)
             .map_err(|error| match error {

@@ -70,3 +70,14 @@ fn a_reference_to_no_record_is_a_warning() {
     let [_, warning] = shell.run(r#"set world.db pet Pet.owner {"ref":"player:ida"}"#, 0);
     assert_eq!(warning, "warning: no record has the key \"player:ida\"\n");
 }
+
+#[test]
+fn an_entity_is_moved_by_its_position() {
+    let shell = Shell::with_world(&lines());
+    for wrong in ["[1,2]", "[1,2,1e39]", "here"] {
+        shell.fails(&format!("set world.db player:ada position {wrong}"), 1, "[x, y, z]");
+    }
+    let change = shell.succeeds("set world.db player:ada position [4,0.5,-6]");
+    assert_eq!(change, "position: [1.0, 2.0, 3.0] -> [4.0, 0.5, -6.0]\n");
+    assert!(shell.succeeds("show world.db player:ada").contains("[4.0, 0.5, -6.0]"));
+}

@@ -14,7 +14,6 @@ mod filter;
 mod import;
 mod input;
 mod list;
-#[allow(dead_code, reason = "no command calls it yet")]
 mod mend;
 mod output;
 mod progress;

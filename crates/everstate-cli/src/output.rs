@@ -45,6 +45,11 @@ pub(crate) fn date(milliseconds: i64) -> String {
     }
 }
 
+/// The component that an entry's name starts with.
+pub(crate) fn component_of(entry: &str) -> &str {
+    entry.split(['.', '#']).next().unwrap_or_default()
+}
+
 /// Where a record is, within its scope.
 pub(crate) fn place(record: &Record) -> String {
     match record.chunk() {

@@ -11,7 +11,7 @@ use everstate::{blob, inspect::Inspector, record::Record};
 use serde::{Serialize, Serializer};
 
 use crate::{
-    output::{counted, json_line, place},
+    output::{component_of, counted, json_line, place},
     source::Source,
     table::Table,
 };
@@ -83,9 +83,8 @@ impl Stats {
         let mut sizes = BTreeMap::from_iter(listed.iter().map(|name| (name.as_str(), 0)));
         let entries = blob::entries(&record.state).inspect_err(|_| self.unreadable += 1);
         for blob::Entry { name, payload, .. } in entries.unwrap_or_default() {
-            let component = name.split(['.', '#']).next().unwrap_or_default();
             // An entry has its name and two lengths.
-            *sizes.entry(component).or_default() += 4 + name.len() + payload.len();
+            *sizes.entry(component_of(name)).or_default() += 4 + name.len() + payload.len();
         }
         sizes.into_iter().for_each(|(name, size)| self.components.add("", name, size));
     }

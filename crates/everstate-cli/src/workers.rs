@@ -10,10 +10,7 @@ use everstate::{place::Container, store::Member};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{
-    output::{json_line, printable},
-    report,
-};
+use crate::{output::json_line, report, table::Table};
 
 /// How many of a worker's leases the table names.
 const NAMED_LEASES: usize = 4;
@@ -91,27 +88,20 @@ pub(crate) fn line(worker: &Member) -> Line<'_> {
 
 fn table(out: &mut impl Write, workers: &[Member]) -> io::Result<()> {
     let seconds = |time: Duration| format!("{:.1} s", time.as_secs_f64());
-    let heading = ["worker", "address", "state", "time left", "last checkpoint", "leases"];
-    let mut rows = vec![heading.map(String::from)];
-    rows.extend(workers.iter().map(|worker| {
+    let headings = ["worker", "address", "state", "time left", "last checkpoint", "leases"];
+    let mut table = Table::new(out, &headings);
+    for worker in workers {
         let Line { address, draining, .. } = line(worker);
-        [
-            printable(&worker.name),
-            printable(address.as_deref().unwrap_or("-")),
-            if draining { "draining" } else { "live" }.into(),
-            seconds(worker.time_left),
-            worker.checkpoint_age.map_or("none".into(), |age| seconds(age) + " ago"),
-            printable(&leases(&worker.leases)),
-        ]
-    }));
-    // One very long cell does not widen every row.
-    let width = |at: usize| rows.iter().map(|row| row[at].chars().count().min(64)).max();
-    let widths = [0, 1, 2, 3, 4].map(|at| width(at).unwrap_or(0));
-    for [cells @ .., last] in &rows {
-        cells.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "{cell:width$}  "))?;
-        writeln!(out, "{last}")?;
+        table.row([
+            worker.name.as_str(),
+            address.as_deref().unwrap_or("-"),
+            if draining { "draining" } else { "live" },
+            &seconds(worker.time_left),
+            &worker.checkpoint_age.map_or("none".into(), |age| seconds(age) + " ago"),
+            &leases(&worker.leases),
+        ])?;
     }
-    Ok(())
+    table.finish()
 }
 
 fn leases(leases: &[Container]) -> String {

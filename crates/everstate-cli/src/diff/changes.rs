@@ -6,6 +6,8 @@ use everstate::{blob, inspect::Inspector, record::Record};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::output::component_of;
+
 /// The fields of a record's JSON that say nothing of the entity, or are compared by what they mean.
 const IGNORED: [&str; 7] =
     ["epoch", "version", "savedAt", "savedBy", "state", "layout", "references"];
@@ -75,8 +77,7 @@ fn contents(record: &Record, inspector: &mut Inspector) -> BTreeMap<Subject, Str
             .map(|(name, json)| (Subject::Field(name.to_owned()), json.get().to_owned())),
     );
     let entries = entries.unwrap_or_default();
-    let with_entries =
-        BTreeSet::from_iter(entries.iter().filter_map(|it| it.name.split(['.', '#']).next()));
+    let with_entries = BTreeSet::from_iter(entries.iter().map(|it| component_of(&it.name)));
     let components = inspector.components(record).unwrap_or_default().iter();
     let markers = components.filter(|name| !with_entries.contains(name.as_str()));
     all.extend(markers.map(|name| (Subject::Component(name.clone()), "{}".to_owned())));

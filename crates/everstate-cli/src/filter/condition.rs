@@ -6,6 +6,7 @@ use everstate::{blob, inspect::Inspector, record::Record};
 use serde_json::{Value, value::RawValue};
 
 use super::contains;
+use crate::output::component_of;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Condition {
@@ -54,7 +55,7 @@ impl FromStr for Condition {
     fn from_str(text: &str) -> Result<Self, String> {
         // A generic component's name has `<` and `>` of its own.
         let text = text.trim();
-        let (component, rest) = text.split_at(text.find(['.', '#']).unwrap_or(text.len()));
+        let (component, rest) = text.split_at(component_of(text).len());
         let is_generic = component.ends_with('>') && component.contains('<');
         let is_odd = |it: char| SIGNS.contains(&it) && !(is_generic && "<>".contains(it));
         if component.is_empty() || component.contains(is_odd) {
@@ -113,8 +114,7 @@ impl Condition {
         if self.is_about_value() {
             return self.value(record, inspector).is_some();
         }
-        let is_its =
-            |entry: &blob::Entry<'_>| entry.name.split(['.', '#']).next() == Some(&self.name);
+        let is_its = |entry: &blob::Entry<'_>| component_of(entry.name) == self.name;
         inspector.components(record).is_ok_and(|all| all.contains(&self.name))
             || blob::entries(&record.state).is_ok_and(|all| all.iter().any(is_its))
     }

@@ -2,8 +2,15 @@
 
 use crate::{report::Format, row::Row};
 
+#[derive(Debug, PartialEq)]
+pub(crate) enum Output {
+    Figures(Format),
+    /// Of the JSON on standard input. Nothing is run.
+    Chart,
+}
+
 pub(crate) struct Arguments<'a> {
-    pub(crate) format: Format,
+    pub(crate) output: Output,
     pub(crate) rows: Vec<&'a Row>,
 }
 
@@ -22,10 +29,11 @@ impl<'a> Arguments<'a> {
         words: impl IntoIterator<Item = String>,
         rows: &[&'a Row],
     ) -> Result<Self, UsageError> {
-        let (mut format, mut prefix) = (Format::Table, None);
+        let (mut output, mut prefix) = (Output::Figures(Format::Table), None);
         for word in words {
             match word.as_str() {
-                "--json" => format = Format::Json,
+                "--json" => output = Output::Figures(Format::Json),
+                "--chart" => output = Output::Chart,
                 flag if flag.starts_with('-') => return Err(UsageError::UnknownFlag(word)),
                 _ if prefix.is_some() => return Err(UsageError::SecondPrefix(word)),
                 _ => prefix = Some(word),
@@ -37,7 +45,7 @@ impl<'a> Arguments<'a> {
         if rows.is_empty() {
             return Err(UsageError::UnknownPrefix(prefix));
         }
-        Ok(Self { format, rows })
+        Ok(Self { output, rows })
     }
 }
 
@@ -45,18 +53,18 @@ impl<'a> Arguments<'a> {
 mod tests {
     use super::*;
 
-    fn parse(line: &str) -> Result<(Format, Vec<&'static str>), UsageError> {
+    fn parse(line: &str) -> Result<(Output, Vec<&'static str>), UsageError> {
         let rows: Vec<_> = crate::sync::ROWS.iter().collect();
-        let Arguments { format, rows } =
+        let Arguments { output, rows } =
             Arguments::parse(line.split_whitespace().map(String::from), &rows)?;
-        Ok((format, rows.iter().map(|row| row.name).collect()))
+        Ok((output, rows.iter().map(|row| row.name).collect()))
     }
 
     #[test]
     fn prefix() {
         let moving = vec!["sync/moving-64", "sync/moving-1"];
-        assert_eq!(parse("sync/moving"), Ok((Format::Table, moving.clone())));
-        assert_eq!(parse("sync/moving --json"), Ok((Format::Json, moving)));
+        assert_eq!(parse("sync/moving"), Ok((Output::Figures(Format::Table), moving.clone())));
+        assert_eq!(parse("sync/moving --json"), Ok((Output::Figures(Format::Json), moving)));
         assert_eq!(parse("").unwrap().1.len(), crate::sync::ROWS.len());
     }
 

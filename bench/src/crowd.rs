@@ -25,24 +25,12 @@ use self::{
 use crate::row::{Row, Samples, Unit};
 
 pub(crate) const ROWS: &[Row] = &[
-    Row { name: "outpost/tick", unit: Unit::Milliseconds, measure: || figure(|it| it.tick) },
-    Row {
-        name: "outpost/tick-p99",
-        unit: Unit::Milliseconds,
-        measure: || figure(|it| it.tick_p99),
-    },
-    Row { name: "outpost/tick-rate", unit: Unit::PerSecond, measure: || figure(|it| it.tick_rate) },
-    Row { name: "outpost/cpu", unit: Unit::Milliseconds, measure: || figure(|it| it.cpu_per_tick) },
-    Row {
-        name: "outpost/memory",
-        unit: Unit::Megabytes,
-        measure: || figure(|it| it.peak_megabytes),
-    },
-    Row {
-        name: "outpost/bytes",
-        unit: Unit::Bytes,
-        measure: || figure(|it| it.bytes_per_client_second),
-    },
+    Row::alone("outpost/tick", Unit::Milliseconds, || figure(|it| it.tick)),
+    Row::alone("outpost/tick-p99", Unit::Milliseconds, || figure(|it| it.tick_p99)),
+    Row::alone("outpost/tick-rate", Unit::PerSecond, || figure(|it| it.tick_rate)),
+    Row::alone("outpost/cpu", Unit::Milliseconds, || figure(|it| it.cpu_per_tick)),
+    Row::alone("outpost/memory", Unit::Megabytes, || figure(|it| it.peak_megabytes)),
+    Row::alone("outpost/bytes", Unit::Bytes, || figure(|it| it.bytes_per_client_second)),
 ];
 
 const BOTS: usize = 200;

@@ -5,39 +5,27 @@ mod hecs;
 mod moonshine;
 mod pause;
 
-use std::{cell::Cell, error::Error, sync::OnceLock};
+use std::{cell::Cell, error::Error, path::Path, sync::OnceLock, time::Duration};
 
 use bevy::prelude::World;
 
 use self::hecs::Hecs;
 use crate::{
     folder::Folder,
-    row::{Figures, Row, Samples, Unit, milliseconds},
+    row::{Figures, Row, Samples, Unit, median, milliseconds},
     server::Server,
     standard::{Change, Snapshot},
 };
 
 pub(crate) const ROWS: &[Row] = &[
-    Row { name: "file/pause", unit: Unit::Milliseconds, measure: measure_pause },
-    Row {
-        name: "file/save",
-        unit: Unit::Milliseconds,
-        measure: || Ok(round_trips()?.save.clone()),
-    },
-    Row {
-        name: "file/load",
-        unit: Unit::Milliseconds,
-        measure: || Ok(round_trips()?.load.clone()),
-    },
-    Row { name: "file/bytes", unit: Unit::Bytes, measure: || Ok(round_trips()?.bytes.clone()) },
-    Row {
-        name: "file/load-moonshine",
-        unit: Unit::Milliseconds,
-        measure: || measure_moonshine(100_000),
-    },
+    Row::timed("file/pause", 40.0, measure_pause),
+    Row::timed("file/save", 1.2, || Ok(round_trips()?.save.clone())),
+    Row::timed("file/load", 1.0, || Ok(round_trips()?.load.clone())),
+    Row::beside_peer("file/bytes", Unit::Bytes, 1.1, || Ok(round_trips()?.bytes.clone())),
+    Row::timed("file/load-moonshine", 50.0, || measure_moonshine(100_000)),
 ];
 
-const ENTITIES: usize = 1_000_000;
+pub(crate) const ENTITIES: usize = 1_000_000;
 
 const CHANGE: Change = Change::Health { percent: 1 };
 
@@ -135,6 +123,27 @@ impl Worlds {
         check(&source, "Everstate", Server::load(&folder.everstate)?.0.world())?;
         check(&source, "hecs", &mut Hecs::to_bevy(&Hecs::load(&folder.peer)?.0))
     }
+}
+
+pub(crate) fn save_alone(entities: usize) -> Result<f64, Box<dyn Error>> {
+    alone(entities, |server, path| server.save(path))
+}
+
+pub(crate) fn load_alone(entities: usize) -> Result<f64, Box<dyn Error>> {
+    alone(entities, |_, path| Ok(Server::load(path)?.1.event))
+}
+
+/// The median time of some work with a world that has been saved.
+fn alone(
+    entities: usize,
+    work: impl Fn(&mut Server, &Path) -> Result<Duration, Box<dyn Error>>,
+) -> Result<f64, Box<dyn Error>> {
+    let (mut server, folder) = (Server::populate(entities)?, Folder::new()?);
+    server.save(&folder.everstate)?;
+    let times = (0..ROUNDS).map(|_| work(&mut server, &folder.everstate).map(milliseconds));
+    let time = median(times.collect::<Result<Vec<_>, _>>()?.into_iter());
+    check(&Snapshot::of(server.world())?, "Everstate", Server::load(&folder.everstate)?.0.world())?;
+    Ok(time)
 }
 
 fn measure_moonshine(entities: usize) -> Result<Samples, Box<dyn Error>> {

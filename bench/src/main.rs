@@ -2,13 +2,16 @@
 //!
 //! A family of rows is a module with a `ROWS` table, named in [`FAMILIES`].
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod app;
 mod arguments;
+mod chart;
 mod crowd;
 mod file;
 mod folder;
+mod growth;
+mod heap;
 mod report;
 mod row;
 mod server;
@@ -16,11 +19,19 @@ mod standard;
 mod store;
 mod sync;
 
-use std::{env, error::Error, io, process::ExitCode};
+use std::{
+    env,
+    error::Error,
+    io::{self, Write},
+    process::ExitCode,
+};
 
-use crate::{arguments::Arguments, row::Row};
+use crate::{
+    arguments::{Arguments, Output},
+    row::Row,
+};
 
-const FAMILIES: &[&[Row]] = &[sync::ROWS, file::ROWS, store::ROWS, crowd::ROWS];
+const FAMILIES: &[&[Row]] = &[sync::ROWS, file::ROWS, store::ROWS, growth::ROWS, crowd::ROWS];
 
 fn main() -> ExitCode {
     let rows: Vec<_> = FAMILIES.iter().copied().flatten().collect();
@@ -36,15 +47,19 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
         Err(error) => {
-            eprintln!("error: {error}\n\nusage: bench/run [--json] [PREFIX]\n\nrows:");
+            eprintln!("error: {error}\n\nusage: bench/run [--json | --chart] [PREFIX]\n\nrows:");
             rows.iter().for_each(|row| eprintln!("  {}", row.name));
             ExitCode::from(2)
         }
     }
 }
 
-fn run(Arguments { format, rows }: Arguments<'_>) -> Result<(), Box<dyn Error>> {
+fn run(Arguments { output, rows }: Arguments<'_>) -> Result<(), Box<dyn Error>> {
     let mut out = io::stdout();
+    let Output::Figures(format) = output else {
+        let svg = chart::draw(&io::read_to_string(io::stdin())?, &rows)?;
+        return Ok(out.write_all(svg.as_bytes())?);
+    };
     format.write_heading(&mut out)?;
     for row in rows {
         let samples = (row.measure)().map_err(|error| format!("{}: {error}", row.name))?;

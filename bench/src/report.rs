@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::row::{Medians, Row, Unit};
+use crate::row::{Medians, Row, Target, Unit};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Format {
@@ -14,7 +14,7 @@ pub(crate) enum Format {
 impl Format {
     pub(crate) fn write_heading(self, out: &mut impl Write) -> io::Result<()> {
         match self {
-            Self::Table => write_cells(out, ["row", "unit", "everstate", "peer", "lead"]),
+            Self::Table => write_cells(out, ["row", "unit", "everstate", "peer", "lead", "target"]),
             Self::Json => Ok(()),
         }
     }
@@ -27,9 +27,11 @@ impl Format {
     ) -> io::Result<()> {
         let (unit, decimals) = match row.unit {
             Unit::Milliseconds => ("ms", 3),
-            Unit::Bytes => ("bytes", 0),
+            Unit::Bytes => ("bytes", if figures.everstate < 1000.0 { 2 } else { 0 }),
             Unit::Megabytes => ("MB", 1),
             Unit::PerSecond => ("1/s", 1),
+            Unit::Times => ("times", 1),
+            Unit::Count => ("count", 0),
         };
         let name = row.name;
         let everstate = format!("{:.decimals$}", figures.everstate);
@@ -38,7 +40,10 @@ impl Format {
             Self::Table => {
                 let lead = figures.lead().map(|lead| format!("{lead:.2}"));
                 let [peer, lead] = [&peer, &lead].map(|cell| cell.as_deref().unwrap_or("-"));
-                write_cells(out, [name, unit, &everstate, peer, lead])
+                write_cells(
+                    out,
+                    [name, unit, &everstate, peer, lead, &verdict(row.target, figures)],
+                )
             }
             Self::Json => {
                 let peer = peer.as_deref().unwrap_or("null");
@@ -51,9 +56,18 @@ impl Format {
     }
 }
 
-fn write_cells(out: &mut impl Write, cells: [&str; 5]) -> io::Result<()> {
-    let [name, unit, everstate, peer, lead] = cells;
-    writeln!(out, "{name:<22}{unit:<6}{everstate:>12}{peer:>12}{lead:>9}")
+fn verdict(target: Target, figures: Medians) -> String {
+    let (bound, is_met) = match target {
+        Target::Lead(least) => (format!("{least}"), figures.lead() >= Some(least)),
+        Target::AtMost(most) => (format!("at most {most}"), figures.everstate <= most),
+        Target::None => return "-".to_owned(),
+    };
+    bound + if is_met { ", met" } else { ", missed" }
+}
+
+fn write_cells(out: &mut impl Write, cells: [&str; 6]) -> io::Result<()> {
+    let [name, unit, everstate, peer, lead, target] = cells;
+    writeln!(out, "{name:<31}{unit:<6}{everstate:>12}{peer:>12}{lead:>9}  {target}")
 }
 
 #[cfg(test)]

@@ -5,8 +5,39 @@ use std::{error::Error, time::Duration};
 pub(crate) struct Row {
     pub(crate) name: &'static str,
     pub(crate) unit: Unit,
-    /// Fails if either side did the work wrongly.
-    pub(crate) measure: fn() -> Result<Samples, Box<dyn Error>>,
+    pub(crate) target: Target,
+    pub(crate) measure: Measure,
+}
+
+/// Fails if either side did the work wrongly.
+pub(crate) type Measure = fn() -> Result<Samples, Box<dyn Error>>;
+
+impl Row {
+    pub(crate) const fn timed(name: &'static str, lead: f64, measure: Measure) -> Self {
+        Self::beside_peer(name, Unit::Milliseconds, lead, measure)
+    }
+
+    pub(crate) const fn beside_peer(
+        name: &'static str,
+        unit: Unit,
+        lead: f64,
+        measure: Measure,
+    ) -> Self {
+        Self { name, unit, target: Target::Lead(lead), measure }
+    }
+
+    pub(crate) const fn alone(name: &'static str, unit: Unit, measure: Measure) -> Self {
+        Self { name, unit, target: Target::None, measure }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Target {
+    /// The least lead.
+    Lead(f64),
+    /// The most that Everstate's figure may be.
+    AtMost(f64),
+    None,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -15,6 +46,8 @@ pub(crate) enum Unit {
     Bytes,
     Megabytes,
     PerSecond,
+    Times,
+    Count,
 }
 
 /// A figure for each side. Lower is better.

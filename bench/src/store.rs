@@ -11,32 +11,18 @@ use everstate_bevy::{prelude::*, record::Record, sql, store::Select};
 use self::{postgres::Postgres, sqlite::Sqlite};
 use crate::{
     folder::Folder,
-    row::{Figures, Row, Samples, Unit, milliseconds},
+    row::{Figures, Row, Samples, milliseconds},
     server::{Outcome, Server},
     standard::{Change, Label, Snapshot},
 };
 
 pub(crate) const ROWS: &[Row] = &[
-    Row {
-        name: "store/sqlite",
-        unit: Unit::Milliseconds,
-        measure: || {
-            let folder = Folder::new()?;
-            commits(&sqlite::url(&folder.everstate), Sqlite::open(&folder.peer)?, RECORDS)
-        },
-    },
-    Row {
-        name: "store/postgres",
-        unit: Unit::Milliseconds,
-        measure: || {
-            let server = everstate_test_postgres::Server::start().ok_or("it needs PostgreSQL")?;
-            commits(&server.url(), Postgres::open(&server.url())?, RECORDS)
-        },
-    },
-    Row { name: "store/restore", unit: Unit::Milliseconds, measure: || restores(RECORDS) },
+    Row::timed("store/sqlite", 1.1, || on_sqlite(RECORDS)),
+    Row::timed("store/postgres", 1.0, || on_postgres(RECORDS)),
+    Row::timed("store/restore", 0.25, || restores(RECORDS)),
 ];
 
-const RECORDS: usize = 200_000;
+pub(crate) const RECORDS: usize = 200_000;
 const PER_CONTAINER: usize = 100;
 const ROUNDS: usize = 7;
 
@@ -49,6 +35,16 @@ trait Peer {
 
     /// The key and the state of each, sorted by key.
     fn states(&mut self) -> Result<Vec<(String, Vec<u8>)>, Failure>;
+}
+
+pub(crate) fn on_sqlite(records: usize) -> Result<Samples, Failure> {
+    let folder = Folder::new()?;
+    commits(&sqlite::url(&folder.everstate), Sqlite::open(&folder.peer)?, records)
+}
+
+pub(crate) fn on_postgres(records: usize) -> Result<Samples, Failure> {
+    let server = everstate_test_postgres::Server::start().ok_or("it needs PostgreSQL")?;
+    commits(&server.url(), Postgres::open(&server.url())?, records)
 }
 
 fn containers(records: usize) -> Vec<Container> {
@@ -143,7 +139,7 @@ fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Fa
     close(server).map(|()| samples)
 }
 
-fn restores(records: usize) -> Result<Samples, Failure> {
+pub(crate) fn restores(records: usize) -> Result<Samples, Failure> {
     let (folder, containers) = (Folder::new()?, containers(records));
     let (url, mut peer) = (sqlite::url(&folder.everstate), Sqlite::open(&folder.peer)?);
     let mut server = populate(&url, &mut peer, records)?;

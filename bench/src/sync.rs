@@ -3,96 +3,122 @@
 mod everstate;
 mod game;
 mod library;
+mod link;
 mod replicon;
 mod transport;
+mod view;
 
 use std::error::Error;
 
+pub(crate) use self::game::Cost;
 use self::{
     everstate::Everstate,
-    game::{Cost, Failure, Game},
+    game::{Failure, Game},
     library::Library,
+    link::Conditions,
     replicon::Replicon,
 };
 use crate::{
-    row::{Figures, Row, Samples, Unit},
+    row::{Figures, Row, Samples, Unit, median},
     standard::Change,
 };
 
 pub(crate) const ROWS: &[Row] = &[
-    Row {
-        name: "sync/1pct-64",
-        unit: Unit::Milliseconds,
-        measure: || Steady::new(Change::Health { percent: 1 }, 64).measure(Cost::server_ms),
-    },
-    Row {
-        name: "sync/10pct-64",
-        unit: Unit::Milliseconds,
-        measure: || Steady::new(TEN_PERCENT, 64).measure(Cost::server_ms),
-    },
-    Row {
-        name: "sync/moving-64",
-        unit: Unit::Milliseconds,
-        measure: || Steady::new(Change::Move, 64).measure(Cost::server_ms),
-    },
-    Row {
-        name: "sync/10pct-1",
-        unit: Unit::Milliseconds,
-        measure: || Steady::new(TEN_PERCENT, 1).measure(Cost::server_ms),
-    },
-    Row {
-        name: "sync/moving-1",
-        unit: Unit::Milliseconds,
-        measure: || Steady::new(Change::Move, 1).measure(Cost::server_ms),
-    },
-    Row {
-        name: "sync/idle-100k",
-        unit: Unit::Milliseconds,
-        measure: || {
-            Steady { entities: 100_000, ..Steady::new(Change::Rest, 16) }.measure(Cost::server_ms)
-        },
-    },
-    Row { name: "sync/spawn-64", unit: Unit::Milliseconds, measure: || measure_spawn(64) },
-    Row {
-        name: "sync/client-moving",
-        unit: Unit::Milliseconds,
-        measure: || Steady::new(Change::Move, 1).measure(Cost::client_ms),
-    },
-    Row {
-        name: "sync/bytes-moving",
-        unit: Unit::Bytes,
-        measure: || Steady::new(Change::Move, 1).measure(Cost::bytes_per_client),
-    },
-    Row {
-        name: "sync/bytes-10pct",
-        unit: Unit::Bytes,
-        measure: || Steady::new(TEN_PERCENT, 1).measure(Cost::bytes_per_client),
-    },
+    Row::timed("sync/1pct-64", 50.0, || ONE_PERCENT_64.measure(Cost::server_ms)),
+    Row::timed("sync/10pct-64", 25.0, || TEN_PERCENT_64.measure(Cost::server_ms)),
+    Row::timed("sync/moving-64", 20.0, || MOVING_64.measure(Cost::server_ms)),
+    Row::timed("sync/10pct-1", 2.5, || TEN_PERCENT_1.measure(Cost::server_ms)),
+    Row::timed("sync/moving-1", 3.0, || MOVING_1.measure(Cost::server_ms)),
+    Row::timed("sync/idle-100k", 1.0, || IDLE.measure(Cost::server_ms)),
+    Row::timed("sync/spawn-64", 10.0, || measure_spawn(64)),
+    Row::timed("sync/lossy-64", 15.0, || LOSSY_64.measure(Cost::server_ms)),
+    Row::timed("sync/interest-256", 30.0, || INTEREST_256.measure(Cost::server_ms)),
+    Row::timed("sync/client-moving", 1.2, || MOVING_1.measure(Cost::client_ms)),
+    Row::beside_peer("sync/bytes-moving", Unit::Bytes, 2.0, || {
+        MOVING_1.measure(Cost::bytes_per_client)
+    }),
+    Row::beside_peer("sync/bytes-10pct", Unit::Bytes, 1.5, || {
+        TEN_PERCENT_1.measure(Cost::bytes_per_client)
+    }),
+    Row::beside_peer("sync/memory-64", Unit::Megabytes, 4.0, || TEN_PERCENT_64.measure_heap()),
 ];
 
 const ENTITIES: usize = 10_000;
 const TEN_PERCENT: Change = Change::Health { percent: 10 };
 
+pub(crate) const ONE_PERCENT_64: Steady = Steady::new(Change::Health { percent: 1 }, 64);
+pub(crate) const TEN_PERCENT_64: Steady = Steady::new(TEN_PERCENT, 64);
+pub(crate) const MOVING_64: Steady = Steady::new(Change::Move, 64);
+pub(crate) const TEN_PERCENT_1: Steady = Steady::new(TEN_PERCENT, 1);
+pub(crate) const MOVING_1: Steady = Steady::new(Change::Move, 1);
+pub(crate) const IDLE: Steady = Steady::new(Change::Rest, 16).with_entities(100_000);
+pub(crate) const LOSSY_64: Steady = Steady { links: Conditions::LOSSY, ..TEN_PERCENT_64 };
+pub(crate) const INTEREST_256: Steady = Steady {
+    has_range: true,
+    ..Steady::new(Change::SomeMove { percent: 10 }, 256).with_entities(100_000)
+};
+
 /// Ticks that are not measured, in which buffers grow to their working size.
 const WARM_UP: usize = 10;
+
+/// The ticks at rest that clients get to recover the last losses in.
+const RECOVERY: usize = 45;
 
 /// How many new games a spawn is measured in.
 const SPAWNS: usize = 5;
 
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
 /// A world in which the same kind of change is made in every tick.
-struct Steady {
+#[derive(Clone, Copy)]
+pub(crate) struct Steady {
     change: Change,
-    entities: usize,
+    pub(crate) entities: usize,
     clients: usize,
     ticks: usize,
+    links: Conditions,
+    has_range: bool,
 }
 
 impl Steady {
-    fn new(change: Change, clients: usize) -> Self {
-        Self { change, entities: ENTITIES, clients, ticks: if clients < 64 { 301 } else { 41 } }
+    const fn new(change: Change, clients: usize) -> Self {
+        let (ticks, links) = (if clients < 64 { 301 } else { 41 }, Conditions::PERFECT);
+        Self { change, entities: ENTITIES, clients, ticks, links, has_range: false }
     }
 
-    fn measure(self, figure: fn(Cost) -> f64) -> Result<Samples, Box<dyn Error>> {
+    pub(crate) const fn with_entities(self, entities: usize) -> Self {
+        Self { entities, ..self }
+    }
+
+    pub(crate) const fn with_clients(self, clients: usize) -> Self {
+        Self { clients, ..self }
+    }
+
+    /// Everstate's figure, with no peer beside it.
+    pub(crate) fn alone(self, figure: fn(Cost) -> f64) -> Outcome<f64> {
+        let mut game = self.start::<Everstate>()?;
+        let figure = median((0..self.ticks).map(|_| figure(game.tick(self.change))));
+        self.end(game).check()?;
+        Ok(figure)
+    }
+
+    /// How many allocations Everstate's server makes in a tick.
+    pub(crate) fn allocations(self) -> Outcome<f64> {
+        let mut game = self.start::<Everstate>()?;
+        let count = median((0..WARM_UP).map(|_| game.allocations(self.change) as f64));
+        game.check()?;
+        Ok(count)
+    }
+
+    /// The heap of Everstate's server, and how many entities its clients have, all together.
+    pub(crate) fn heap(self) -> Outcome<(f64, f64)> {
+        let mut game = self.start::<Everstate>()?;
+        game.check()?;
+        let seen = game.seen() as f64;
+        Ok((game.server_heap(), seen))
+    }
+
+    fn measure(self, figure: fn(Cost) -> f64) -> Outcome<Samples> {
         let (mut everstate, mut peer) = (self.start::<Everstate>()?, self.start::<Replicon>()?);
         let mut samples = Samples::default();
         for _ in 0..self.ticks {
@@ -101,35 +127,69 @@ impl Steady {
                 peer: figure(peer.tick(self.change)),
             });
         }
-        check(everstate, peer)?;
+        if self.has_range {
+            let [ours, theirs] = [everstate.seen(), peer.seen()].map(|it| it / self.clients);
+            eprintln!("a client sees {ours} entities on Everstate, and {theirs} on its peer");
+        }
+        check(&mut self.end(everstate), &mut self.end(peer))?;
+        Ok(samples)
+    }
+
+    fn measure_heap(self) -> Outcome<Samples> {
+        let (mut everstate, mut peer) = (self.start::<Everstate>()?, self.start::<Replicon>()?);
+        check(&mut everstate, &mut peer)?;
+        let mut samples = Samples::default();
+        samples.push(Figures {
+            everstate: everstate.server_heap() / 1e6,
+            peer: peer.server_heap() / 1e6,
+        });
         Ok(samples)
     }
 
     fn start<L: Library>(&self) -> Result<Game<L>, Failure> {
-        let mut game = Game::connect(self.clients)?;
+        let mut game = Game::connect(self.clients, self.has_range)?;
         game.populate(self.entities)?;
+        game.set_links(self.links);
         for _ in 0..WARM_UP {
             game.tick(self.change);
         }
         Ok(game)
     }
+
+    /// On perfect links no ticks are run to let the clients catch up, so a side cannot gain by putting work off.
+    fn end<L: Library>(&self, mut game: Game<L>) -> Game<L> {
+        for _ in (0..RECOVERY).filter(|_| self.links != Conditions::PERFECT) {
+            game.tick(Change::Rest);
+        }
+        game
+    }
 }
 
-fn measure_spawn(clients: usize) -> Result<Samples, Box<dyn Error>> {
+fn measure_spawn(clients: usize) -> Outcome<Samples> {
     let mut samples = Samples::default();
     for _ in 0..SPAWNS {
-        let (mut everstate, mut peer) = (Game::connect(clients)?, Game::connect(clients)?);
+        let mut everstate = Game::connect(clients, false)?;
+        let mut peer = Game::connect(clients, false)?;
         samples.push(Figures {
             everstate: everstate.populate(ENTITIES)?.server_ms(),
             peer: peer.populate(ENTITIES)?.server_ms(),
         });
-        check(everstate, peer)?;
+        check(&mut everstate, &mut peer)?;
     }
     Ok(samples)
 }
 
-/// No ticks are run to let the clients catch up, so a side cannot gain by putting work off.
-fn check(mut everstate: Game<Everstate>, mut peer: Game<Replicon>) -> Result<(), Box<dyn Error>> {
+pub(crate) fn spawn_alone(entities: usize, clients: usize) -> Outcome<f64> {
+    let mut times = Vec::new();
+    for _ in 0..SPAWNS {
+        let mut game = Game::<Everstate>::connect(clients, false)?;
+        times.push(game.populate(entities)?.server_ms());
+        game.check()?;
+    }
+    Ok(median(times.into_iter()))
+}
+
+fn check(everstate: &mut Game<Everstate>, peer: &mut Game<Replicon>) -> Outcome<()> {
     if everstate.check()? != peer.check()? {
         return Err("the two servers have different worlds".into());
     }
@@ -143,10 +203,18 @@ mod tests {
     #[test]
     fn sides_must_do_the_same_work() {
         let steady = Steady { entities: 200, ..Steady::new(TEN_PERCENT, 2) };
-        check(steady.start().unwrap(), steady.start().unwrap()).unwrap();
+        check(&mut steady.start().unwrap(), &mut steady.start().unwrap()).unwrap();
 
         let mut ahead = steady.start().unwrap();
         ahead.tick(TEN_PERCENT);
-        assert!(check(steady.start().unwrap(), ahead).is_err());
+        assert!(check(&mut steady.start().unwrap(), &mut ahead).is_err());
+    }
+
+    #[test]
+    fn lossy_links_leave_both_sides_behind_until_they_have_recovered() {
+        let steady = LOSSY_64.with_entities(2000).with_clients(4);
+        assert!(steady.start::<Everstate>().unwrap().check().is_err());
+        assert!(steady.start::<Replicon>().unwrap().check().is_err());
+        steady.measure(Cost::server_ms).unwrap();
     }
 }

@@ -1,6 +1,6 @@
 //! What the server's systems do to the world. The plan is drawn up before the timed part.
 
-use bevy::prelude::*;
+use bevy::{ecs::bundle::NoBundleEffect, prelude::*};
 use fastrand::Rng;
 
 use super::{HEALTH_LIMIT, Population, Pose, Vitals};
@@ -19,6 +19,10 @@ pub(crate) enum Change {
     },
     /// Every entity gets another position, and keeps its rotation.
     Move,
+    /// The same, for this share of them, picked anew each tick.
+    SomeMove {
+        percent: usize,
+    },
 }
 
 /// What the next update is to do.
@@ -30,22 +34,36 @@ pub(crate) struct Plan {
     /// Entities, each with what is added to its health.
     hits: Vec<(Entity, u32)>,
     moves: bool,
+    movers: Vec<Entity>,
 }
 
 impl Plan {
-    pub(crate) fn install<Marker: Component + Default>(server: &mut App) {
+    pub(crate) fn install<Marker: Bundle<Effect: NoBundleEffect> + Default>(server: &mut App) {
         let plan = Self {
             rng: Rng::with_seed(SEED),
             entities: Vec::new(),
             arrivals: None,
             hits: Vec::new(),
             moves: false,
+            movers: Vec::new(),
         };
         server.insert_resource(plan).add_systems(Update, (spawn::<Marker>, hit, advance).chain());
     }
 
     pub(crate) fn add(&mut self, population: Population) {
         self.arrivals = Some(population);
+    }
+
+    pub(crate) fn spawn_now<Marker: Bundle<Effect: NoBundleEffect> + Default>(
+        world: &mut World,
+        population: Population,
+    ) {
+        let entities = population.spawn::<Marker>(world);
+        world.resource_mut::<Self>().entities.extend(entities);
+    }
+
+    pub(crate) fn entities(&self) -> &[Entity] {
+        &self.entities
     }
 
     pub(crate) fn hits(&self) -> &[(Entity, u32)] {
@@ -55,21 +73,29 @@ impl Plan {
     pub(crate) fn set(&mut self, change: Change) {
         self.moves = change == Change::Move;
         self.hits.clear();
-        if let Change::Health { percent } = change {
-            let count = self.entities.len() * percent / 100;
-            let mut indices = self.rng.choose_multiple(0..self.entities.len(), count);
-            indices.sort_unstable();
-            for index in indices {
-                self.hits.push((self.entities[index], self.rng.u32(1..HEALTH_LIMIT)));
+        self.movers.clear();
+        match change {
+            Change::Health { percent } => {
+                for entity in self.pick(percent) {
+                    self.hits.push((entity, self.rng.u32(1..HEALTH_LIMIT)));
+                }
             }
+            Change::SomeMove { percent } => self.movers = self.pick(percent),
+            Change::Rest | Change::Move => {}
         }
+    }
+
+    fn pick(&mut self, percent: usize) -> Vec<Entity> {
+        let count = self.entities.len() * percent / 100;
+        let mut indices = self.rng.choose_multiple(0..self.entities.len(), count);
+        indices.sort_unstable();
+        indices.into_iter().map(|index| self.entities[index]).collect()
     }
 }
 
-fn spawn<Marker: Component + Default>(world: &mut World) {
+fn spawn<Marker: Bundle<Effect: NoBundleEffect> + Default>(world: &mut World) {
     if let Some(population) = world.resource_mut::<Plan>().arrivals.take() {
-        let entities = population.spawn::<Marker>(world);
-        world.resource_mut::<Plan>().entities.extend(entities);
+        Plan::spawn_now::<Marker>(world, population);
     }
 }
 
@@ -82,15 +108,18 @@ fn hit(plan: Res<Plan>, mut vitals: Query<&mut Vitals>) {
 
 /// Each entity has a heading of its own, which it takes from its rotation.
 fn advance(plan: Res<Plan>, mut poses: Query<&mut Pose>) {
-    if !plan.moves {
-        return;
-    }
-    for mut pose in &mut poses {
+    let step = |mut pose: Mut<Pose>| {
         let Pose { position, rotation } = &mut *pose;
         for (coordinate, heading) in position.iter_mut().zip(rotation) {
             *coordinate += *heading * STRIDE;
         }
+    };
+    if plan.moves {
+        for pose in &mut poses {
+            step(pose);
+        }
     }
+    plan.movers.iter().for_each(|&it| step(poses.get_mut(it).expect("nothing is despawned")));
 }
 
 #[cfg(test)]
@@ -120,6 +149,7 @@ mod tests {
             (Change::Health { percent: 1 }, (10, 0)),
             (Change::Health { percent: 10 }, (100, 0)),
             (Change::Move, (0, 1000)),
+            (Change::SomeMove { percent: 10 }, (0, 100)),
         ] {
             assert_eq!((changed::<Vitals>(change), changed::<Pose>(change)), expected);
         }

@@ -39,6 +39,14 @@ pub(crate) enum Mismatch {
 
 impl Snapshot {
     pub(crate) fn of(world: &mut World) -> Result<Self, Mismatch> {
+        Self::with(world, |name| Err(Mismatch::Dangling(name.to_owned())))
+    }
+
+    /// `dangling` names the queue of the entity with this name, if that is not a standard entity.
+    fn with(
+        world: &mut World,
+        dangling: impl Fn(&str) -> Result<String, Mismatch>,
+    ) -> Result<Self, Mismatch> {
         let mut states = BTreeMap::new();
         let mut query = world.query::<(Entity, AnyOf<(&Pose, &Vitals, &Label, &Creature)>)>();
         for (entity, components) in query.iter(world) {
@@ -48,7 +56,7 @@ impl Snapshot {
             };
             let name_of = |queue| match world.get::<Label>(queue) {
                 Some(label) => Ok(label.name.clone()),
-                None => Err(Mismatch::Dangling(name.clone())),
+                None => dangling(name),
             };
             let state = State {
                 pose: pose.clone(),
@@ -65,7 +73,10 @@ impl Snapshot {
 
     /// Fails with the first way in which `world` differs from this.
     pub(crate) fn check(&self, world: &mut World) -> Result<(), Mismatch> {
-        let Self(mut states) = Self::of(world)?;
+        self.compare(Self::of(world)?)
+    }
+
+    fn compare(&self, Self(mut states): Self) -> Result<(), Mismatch> {
         for (name, expected) in &self.0 {
             let found = states.remove(name).ok_or_else(|| Mismatch::Missing(name.clone()))?;
             if found != *expected {
@@ -77,6 +88,26 @@ impl Snapshot {
             }
         }
         states.pop_first().map_or(Ok(()), |(name, _)| Err(Mismatch::Extra(name)))
+    }
+
+    /// The same for a world that is to have only some of this. `is_seen` says whether it must have the entity at
+    /// a position or must lack it, if either. A queue that it lacks has to be some other entity.
+    pub(crate) fn check_part(
+        &self,
+        world: &mut World,
+        is_seen: impl Fn([f32; 3]) -> Option<bool>,
+    ) -> Result<(), Mismatch> {
+        let Self(found) = Self::with(world, |_| Ok(String::new()))?;
+        let mut part = BTreeMap::new();
+        for (name, state) in &self.0 {
+            if is_seen(state.pose.position).unwrap_or_else(|| found.contains_key(name)) {
+                let name_of =
+                    |it: &String| if found.contains_key(it) { it.clone() } else { String::new() };
+                let queue = state.queue.as_ref().map(name_of);
+                part.insert(name.clone(), State { queue, ..state.clone() });
+            }
+        }
+        Self(part).compare(Self(found))
     }
 }
 

@@ -5,10 +5,15 @@ use std::sync::{
     atomic::{AtomicU32, Ordering},
 };
 
-use bevy::prelude::{App, First};
-use everstate_bevy::{Replicated, Status, TrackApp, WorldSetup, transport::ConnectionId};
+use bevy::prelude::{App, Entity, First};
+use everstate_bevy::{Owner, Replicated, Status, TrackApp, Viewer, WorldSetup};
 
-use super::{library::Library, transport::Endpoint};
+use super::{
+    library::Library,
+    link::Packet,
+    transport::Endpoint,
+    view::{MARGIN, RANGE},
+};
 use crate::{
     app::TICK,
     standard::{Creature, Label, Pose, Vitals},
@@ -25,17 +30,22 @@ impl Library for Everstate {
 
     type Marker = Replicated;
 
-    fn serve(server: &mut App) -> Self {
+    fn serve(server: &mut App, has_range: bool) -> Self {
         let endpoint = Endpoint::default();
         let transport = endpoint.clone();
-        install(server, WorldSetup::server().listen_with(move || Ok(transport.clone())));
+        let mut setup = WorldSetup::server().listen_with(move || Ok(transport.clone()));
+        if has_range {
+            server.locate_by(|pose: &Pose| pose.position);
+            setup = setup.view_range(RANGE, MARGIN);
+        }
+        install(server, setup);
         Self { server: endpoint, clients: Vec::new() }
     }
 
     fn join(&mut self, _: &mut App, client: &mut App) {
-        let (id, endpoint) = (ConnectionId(self.clients.len() as u64), Endpoint::default());
-        self.server.open(id);
-        endpoint.open(id);
+        let (index, endpoint) = (self.clients.len(), Endpoint::default());
+        self.server.open(index);
+        endpoint.open(index);
         self.clients.push(endpoint.clone());
         install(client, WorldSetup::client_with(move || endpoint.clone()));
     }
@@ -44,13 +54,30 @@ impl Library for Everstate {
         client.world().resource::<everstate_bevy::Everstate>().status() == Status::Open
     }
 
-    fn exchange(&mut self, _: &mut App, _: &mut [App]) -> usize {
-        let mut bytes = 0;
-        for (id, client) in (0..).map(ConnectionId).zip(&self.clients) {
-            client.deliver(id, &self.server);
-            bytes += self.server.deliver(id, client);
+    fn look(&mut self, server: &mut App, viewers: &[Entity]) {
+        let clients = server.world().resource::<everstate_bevy::Everstate>().clients();
+        for (client, &viewer) in clients.into_iter().zip(viewers) {
+            let mut viewer = server.world_mut().entity_mut(viewer);
+            if !viewer.contains::<Viewer>() {
+                viewer.insert((Owner(client), Viewer));
+            }
         }
-        bytes
+    }
+
+    fn sent_by_server(&mut self, _: &mut App) -> Vec<(usize, Packet)> {
+        self.server.take()
+    }
+
+    fn sent_by_client(&mut self, index: usize, _: &mut App) -> Vec<Packet> {
+        self.clients[index].take().into_iter().map(|(_, packet)| packet).collect()
+    }
+
+    fn give_server(&mut self, _: &mut App, from: usize, packet: Packet) {
+        self.server.give(from, packet);
+    }
+
+    fn give_client(&mut self, index: usize, _: &mut App, packet: Packet) {
+        self.clients[index].give(index, packet);
     }
 }
 

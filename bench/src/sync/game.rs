@@ -2,13 +2,18 @@
 
 use std::{iter, ops::AddAssign, time::Duration};
 
-use bevy::prelude::App;
+use bevy::prelude::{App, Entity};
 
-use super::library::Library;
+use super::{
+    library::Library,
+    link::{Conditions, Lane},
+    view,
+};
 use crate::{
     app::{ID_OFFSET, headless_app, timed_update},
+    heap,
     row::milliseconds,
-    standard::{Change, Label, Mismatch, Plan, Population, Snapshot},
+    standard::{Change, Label, Mismatch, Plan, Population, Pose, Snapshot},
 };
 
 /// How many ticks the clients get to connect, or to receive new entities.
@@ -18,10 +23,16 @@ pub(super) struct Game<L> {
     library: L,
     server: App,
     clients: Vec<App>,
+    /// For each client: to it, and from it.
+    lanes: Vec<[Lane; 2]>,
+    /// One for each client, once a server that has a range has entities.
+    viewers: Vec<Entity>,
+    has_range: bool,
+    ticks: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Cost {
+pub(crate) struct Cost {
     server: Duration,
     /// The mean of the clients.
     client: Duration,
@@ -29,11 +40,11 @@ pub(super) struct Cost {
 }
 
 impl Cost {
-    pub(super) fn server_ms(self) -> f64 {
+    pub(crate) fn server_ms(self) -> f64 {
         milliseconds(self.server)
     }
 
-    pub(super) fn client_ms(self) -> f64 {
+    pub(crate) fn client_ms(self) -> f64 {
         milliseconds(self.client)
     }
 
@@ -63,41 +74,81 @@ pub(super) enum Failure {
 }
 
 impl<L: Library> Game<L> {
-    /// A game with an empty world.
-    pub(super) fn connect(clients: usize) -> Result<Self, Failure> {
+    /// A game with an empty world, and perfect links.
+    pub(super) fn connect(clients: usize, has_range: bool) -> Result<Self, Failure> {
         let mut server = headless_app();
         Plan::install::<L::Marker>(&mut server);
-        let mut game = Self { library: L::serve(&mut server), server, clients: Vec::new() };
+        let (mut library, mut apps) = (L::serve(&mut server, has_range), Vec::new());
         for _ in 0..clients {
             let mut client = headless_app();
             client.world_mut().spawn_batch(iter::repeat_n((), ID_OFFSET));
-            game.library.join(&mut game.server, &mut client);
-            game.clients.push(client);
+            library.join(&mut server, &mut client);
+            apps.push(client);
         }
+        let (lanes, viewers) = Default::default();
+        let mut game = Self { library, server, clients: apps, lanes, viewers, has_range, ticks: 0 };
+        game.set_links(Conditions::PERFECT);
         game.tick_until(|client| L::is_connected(client))?;
         Ok(game)
     }
 
+    /// Perfect links have nothing on its way between two ticks, so they can be replaced then.
+    pub(super) fn set_links(&mut self, conditions: Conditions) {
+        let lanes = |client| [0, 1].map(|way| Lane::new(conditions, 2 * client + way));
+        self.lanes = (0..self.clients.len() as u64).map(lanes).collect();
+    }
+
     /// Spawns the world in one tick, and gives the cost of all the ticks until every client has it.
     pub(super) fn populate(&mut self, entities: usize) -> Result<Cost, Failure> {
+        if self.has_range {
+            Plan::spawn_now::<L::Marker>(self.server.world_mut(), Population::new(entities));
+            let all = self.server.world().resource::<Plan>().entities();
+            self.viewers = all[..self.clients.len()].to_vec();
+            return self.tick_until(|client| count(client) > 0);
+        }
         self.server.world_mut().resource_mut::<Plan>().add(Population::new(entities));
-        self.tick_until(|client| {
-            client.world_mut().query::<&Label>().iter(client.world()).len() == entities
-        })
+        self.tick_until(|client| count(client) == entities)
     }
 
     /// Updates the server and then each client. Their acknowledgements wait for the next tick.
     pub(super) fn tick(&mut self, change: Change) -> Cost {
-        self.server.world_mut().resource_mut::<Plan>().set(change);
-        let server = timed_update(&mut self.server);
-        let bytes = self.library.exchange(&mut self.server, &mut self.clients);
-        let clients: Duration = self.clients.iter_mut().map(timed_update).sum();
-        self.library.exchange(&mut self.server, &mut self.clients);
-        let count = self.clients.len() as f64;
-        Cost { server, client: clients.div_f64(count), bytes_per_client: bytes as f64 / count }
+        self.tick_with(change, timed_update)
     }
 
-    /// Gives the server's world, if every client is connected and has the same one.
+    /// How many allocations the server makes in a tick.
+    pub(super) fn allocations(&mut self, change: Change) -> usize {
+        let mut count = 0;
+        self.tick_with(change, |server| {
+            count = heap::allocations(|| server.update());
+            Duration::ZERO
+        });
+        count
+    }
+
+    fn tick_with(&mut self, change: Change, update: impl FnOnce(&mut App) -> Duration) -> Cost {
+        let Self { library, server, clients, lanes, viewers, ticks, .. } = self;
+        *ticks += 1;
+        server.world_mut().resource_mut::<Plan>().set(change);
+        if !viewers.is_empty() {
+            library.look(server, viewers);
+        }
+        let (mut cost, all) = (Cost { server: update(server), ..Cost::default() }, clients.len());
+        for (index, packet) in library.sent_by_server(server) {
+            cost.bytes_per_client += packet.bytes.len() as f64;
+            lanes[index][0].send(packet, *ticks);
+        }
+        for (index, (client, [down, up])) in clients.iter_mut().zip(lanes).enumerate() {
+            iter::from_fn(|| down.receive(*ticks))
+                .for_each(|it| library.give_client(index, client, it));
+            cost.client += timed_update(client) / all as u32;
+            library.sent_by_client(index, client).into_iter().for_each(|it| up.send(it, *ticks));
+            iter::from_fn(|| up.receive(*ticks))
+                .for_each(|it| library.give_server(server, index, it));
+        }
+        Cost { bytes_per_client: cost.bytes_per_client / all as f64, ..cost }
+    }
+
+    /// Gives the server's world, if every client is connected and has just what it should of it.
     pub(super) fn check(&mut self) -> Result<Snapshot, Failure> {
         let library = L::NAME;
         let source = Snapshot::of(self.server.world_mut())
@@ -106,10 +157,26 @@ impl<L: Library> Game<L> {
             if !L::is_connected(app) {
                 return Err(Failure::Disconnected { library, client });
             }
-            let result = source.check(app.world_mut());
+            let viewer = self.viewers.get(client).and_then(|&it| self.server.world().get(it));
+            let result = match viewer {
+                Some(&Pose { position: eye, .. }) => {
+                    source.check_part(app.world_mut(), |position| view::verdict(eye, position))
+                }
+                None => source.check(app.world_mut()),
+            };
             result.map_err(|mismatch| Failure::Client { library, client, mismatch })?;
         }
         Ok(source)
+    }
+
+    /// How many entities the clients have, all together.
+    pub(super) fn seen(&mut self) -> usize {
+        self.clients.iter_mut().map(count).sum()
+    }
+
+    /// The bytes that the server's app has on the heap.
+    pub(super) fn server_heap(self) -> f64 {
+        heap::size_of(self.server)
     }
 
     fn tick_until(&mut self, is_ready: impl Fn(&mut App) -> bool) -> Result<Cost, Failure> {
@@ -124,6 +191,10 @@ impl<L: Library> Game<L> {
     }
 }
 
+fn count(app: &mut App) -> usize {
+    app.world_mut().query::<&Label>().iter(app.world()).len()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -132,7 +203,7 @@ mod tests {
     const CHANGES: [Change; 2] = [Change::Health { percent: 1 }, Change::Move];
 
     fn game<L: Library>() -> Game<L> {
-        let mut game = Game::connect(3).unwrap();
+        let mut game = Game::connect(3, false).unwrap();
         game.populate(200).unwrap();
         game
     }
@@ -151,6 +222,22 @@ mod tests {
         }
         CHANGES.into_iter().for_each(case::<Everstate>);
         CHANGES.into_iter().for_each(case::<Replicon>);
+    }
+
+    #[test]
+    fn a_client_that_looks_from_elsewhere_fails_the_check() {
+        fn case<L: Library>() {
+            let mut game = Game::<L>::connect(2, true).unwrap();
+            game.populate(5000).unwrap();
+            game.tick(Change::Move);
+            game.check().unwrap();
+            assert!((10..100).contains(&game.seen()));
+
+            game.viewers.swap(0, 1);
+            assert!(matches!(game.check(), Err(Failure::Client { client: 0, .. })));
+        }
+        case::<Everstate>();
+        case::<Replicon>();
     }
 
     /// A side whose acknowledgements went astray would send its changes again, and look slower.

@@ -1,12 +1,14 @@
-//! A lossless transport in memory, which moves packets only when it is told to.
+//! A transport that only queues, for the harness to carry its packets.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::VecDeque,
     mem,
     sync::{Arc, Mutex, MutexGuard},
 };
 
 use everstate_bevy::transport::{Bytes, ConnectionId, Transport, TransportEvent};
+
+use super::link::Packet;
 
 /// One app's queues. A clone is another handle on them. Both ends give a connection the same id.
 #[derive(Clone, Default)]
@@ -15,32 +17,28 @@ pub(super) struct Endpoint(Arc<Mutex<Queues>>);
 #[derive(Default)]
 struct Queues {
     inbox: VecDeque<TransportEvent>,
-    outboxes: BTreeMap<ConnectionId, Outbox>,
-}
-
-#[derive(Default)]
-struct Outbox {
-    events: Vec<TransportEvent>,
-    bytes: usize,
+    outbox: Vec<(usize, Packet)>,
 }
 
 impl Endpoint {
-    pub(super) fn open(&self, id: ConnectionId) {
-        let mut queues = self.queues();
-        queues.outboxes.insert(id, Outbox::default());
-        queues.inbox.push_back(TransportEvent::Connected(id));
+    pub(super) fn open(&self, connection: usize) {
+        self.queues().inbox.push_back(TransportEvent::Connected(ConnectionId(connection as u64)));
     }
 
-    /// Moves what is queued on a connection to its other end, and gives its size in bytes.
-    pub(super) fn deliver(&self, id: ConnectionId, to: &Self) -> usize {
-        self.with_outbox(id, |outbox| {
-            to.queues().inbox.extend(outbox.events.drain(..));
-            mem::take(&mut outbox.bytes)
-        })
+    /// Takes what has been sent, each with its connection.
+    pub(super) fn take(&self) -> Vec<(usize, Packet)> {
+        let outbox = &mut self.queues().outbox;
+        mem::replace(outbox, Vec::with_capacity(outbox.len()))
     }
 
-    fn with_outbox<R: Default>(&self, id: ConnectionId, work: impl FnOnce(&mut Outbox) -> R) -> R {
-        self.queues().outboxes.get_mut(&id).map(work).unwrap_or_default()
+    pub(super) fn give(&self, connection: usize, packet: Packet) {
+        let event =
+            if packet.is_reliable { TransportEvent::Message } else { TransportEvent::Datagram };
+        self.queues().inbox.push_back(event(ConnectionId(connection as u64), packet.bytes));
+    }
+
+    fn send(&self, to: ConnectionId, is_reliable: bool, bytes: Bytes) {
+        self.queues().outbox.push((to.0 as usize, Packet { channel: 0, is_reliable, bytes }));
     }
 
     fn queues(&self) -> MutexGuard<'_, Queues> {
@@ -54,26 +52,17 @@ impl Transport for Endpoint {
     }
 
     fn send_message(&mut self, to: ConnectionId, message: Bytes) {
-        self.with_outbox(to, |outbox| {
-            outbox.bytes += message.len();
-            outbox.events.push(TransportEvent::Message(to, message));
-        });
+        self.send(to, true, message);
     }
 
     fn send_datagram(&mut self, to: ConnectionId, datagram: Bytes) {
-        self.with_outbox(to, |outbox| {
-            outbox.bytes += datagram.len();
-            outbox.events.push(TransportEvent::Datagram(to, datagram));
-        });
+        self.send(to, false, datagram);
     }
 
     fn room(&self, _: ConnectionId) -> usize {
         usize::MAX
     }
 
-    fn disconnect(&mut self, connection: ConnectionId, reason: &str) {
-        self.with_outbox(connection, |outbox| {
-            outbox.events.push(TransportEvent::Disconnected(connection, reason.to_owned()));
-        });
-    }
+    /// A client that is dropped falls behind, which fails the row's check.
+    fn disconnect(&mut self, _: ConnectionId, _: &str) {}
 }

@@ -1,0 +1,126 @@
+//! The bounds on how time and memory grow. These rows have no peer.
+
+use std::error::Error;
+
+use everstate_bevy::prelude::*;
+
+use crate::{
+    app::headless_app,
+    file, heap,
+    row::{Measure, Row, Samples, Target, Unit},
+    server::Server,
+    standard::{Change, Plan, Population},
+    store,
+    sync::{self, Steady},
+};
+
+/// How many times as long ten times the size takes.
+const fn tenfold(name: &'static str, measure: Measure) -> Row {
+    Row { name, unit: Unit::Times, target: Target::AtMost(12.0), measure }
+}
+
+pub(crate) const ROWS: &[Row] = &[
+    tenfold("growth/entities/1pct-64", || entities(sync::ONE_PERCENT_64)),
+    tenfold("growth/entities/10pct-64", || entities(sync::TEN_PERCENT_64)),
+    tenfold("growth/entities/moving-64", || entities(sync::MOVING_64)),
+    tenfold("growth/entities/10pct-1", || entities(sync::TEN_PERCENT_1.with_entities(100_000))),
+    tenfold("growth/entities/moving-1", || entities(sync::MOVING_1.with_entities(100_000))),
+    tenfold("growth/entities/idle-100k", || entities(sync::IDLE)),
+    tenfold("growth/entities/spawn-64", || ratio(10_000, |it| sync::spawn_alone(it, 64))),
+    tenfold("growth/entities/lossy-64", || entities(sync::LOSSY_64)),
+    tenfold("growth/entities/interest-256", || entities(sync::INTEREST_256)),
+    tenfold("growth/entities/client-moving", || {
+        ratio(100_000, |it| sync::MOVING_1.with_entities(it).alone(sync::Cost::client_ms))
+    }),
+    tenfold("growth/entities/file-save", || ratio(file::ENTITIES, file::save_alone)),
+    tenfold("growth/entities/file-load", || ratio(file::ENTITIES, file::load_alone)),
+    tenfold("growth/entities/sqlite", || records(store::on_sqlite)),
+    tenfold("growth/entities/postgres", || records(store::on_postgres)),
+    tenfold("growth/entities/restore", || records(store::restores)),
+    tenfold("growth/clients/1pct-64", || clients(sync::ONE_PERCENT_64, 60)),
+    tenfold("growth/clients/10pct-64", || clients(sync::TEN_PERCENT_64, 60)),
+    tenfold("growth/clients/moving-64", || clients(sync::MOVING_64, 60)),
+    tenfold("growth/clients/idle-100k", || clients(sync::IDLE, 20)),
+    tenfold("growth/clients/spawn-64", || ratio(60, |it| sync::spawn_alone(10_000, it))),
+    tenfold("growth/clients/lossy-64", || clients(sync::LOSSY_64, 60)),
+    tenfold("growth/clients/interest-256", || clients(sync::INTEREST_256, 250)),
+    Row {
+        name: "memory/entity",
+        unit: Unit::Bytes,
+        target: Target::AtMost(200.0),
+        measure: entity,
+    },
+    Row { name: "memory/seen", unit: Unit::Bytes, target: Target::AtMost(16.0), measure: seen },
+    Row::alone("memory/unseen", Unit::Bytes, unseen),
+    Row::alone("memory/allocations", Unit::Count, || {
+        sync::MOVING_1.allocations().map(Samples::alone)
+    }),
+];
+
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
+/// The time at this size, over that at a tenth of it.
+fn ratio(size: usize, time: impl Fn(usize) -> Outcome<f64>) -> Outcome<Samples> {
+    let (small, large) = (time(size / 10)?, time(size)?);
+    eprintln!("{small:.3} ms at {}, and {large:.3} ms at {size}", size / 10);
+    Ok(Samples::alone(large / small))
+}
+
+fn entities(steady: Steady) -> Outcome<Samples> {
+    ratio(steady.entities, |it| steady.with_entities(it).alone(sync::Cost::server_ms))
+}
+
+fn records(measure: fn(usize) -> Outcome<Samples>) -> Outcome<Samples> {
+    ratio(store::RECORDS, |records| Ok(measure(records)?.medians().everstate))
+}
+
+fn clients(steady: Steady, most: usize) -> Outcome<Samples> {
+    ratio(most, |clients| steady.with_clients(clients).alone(sync::Cost::server_ms))
+}
+
+/// The heap of a server whose entities are saved and sent, less that of an app that only has the entities.
+fn entity() -> Outcome<Samples> {
+    const ENTITIES: usize = 100_000;
+    let changes = [Change::Move, Change::Health { percent: 10 }, Change::Rest, Change::Rest];
+    let tracked = |entities| -> Outcome<f64> {
+        let (mut server, _) = Server::open(EverstatePlugin::server())?;
+        Plan::spawn_now::<(Persistent, Replicated)>(server.world(), Population::new(entities));
+        for change in [Change::Rest].into_iter().chain(changes) {
+            server.tick(change);
+        }
+        Ok(heap::size_of(server))
+    };
+    let bare = |entities| {
+        let mut app = headless_app();
+        Plan::install::<()>(&mut app);
+        Plan::spawn_now::<()>(app.world_mut(), Population::new(entities));
+        for change in changes {
+            app.world_mut().resource_mut::<Plan>().set(change);
+            app.update();
+        }
+        heap::size_of(app)
+    };
+    let growth = tracked(ENTITIES)? - tracked(1)? - (bare(ENTITIES) - bare(1));
+    Ok(Samples::alone(growth / ENTITIES as f64))
+}
+
+/// What the server's heap grows by for each entity that a further client sees in a zone or in its range, whichever is more.
+fn seen() -> Outcome<Samples> {
+    let in_zone = for_each_seen(sync::TEN_PERCENT_64)?;
+    let in_range = for_each_seen(sync::INTEREST_256.with_clients(64))?;
+    eprintln!("{in_zone:.2} bytes where all is seen, and {in_range:.2} within a range");
+    Ok(Samples::alone(in_zone.max(in_range)))
+}
+
+fn for_each_seen(steady: Steady) -> Outcome<f64> {
+    let ((few, seen_by_few), (many, seen_by_many)) =
+        (steady.with_clients(8).heap()?, steady.heap()?);
+    Ok((many - few) / (seen_by_many - seen_by_few))
+}
+
+/// The same growth within a range, as if it were all for the entities that the client does not see.
+fn unseen() -> Outcome<Samples> {
+    let (steady, further) = (sync::INTEREST_256, 56.0);
+    let (few, many) = (steady.with_clients(8).heap()?, steady.with_clients(64).heap()?);
+    Ok(Samples::alone((many.0 - few.0) / (further * steady.entities as f64 - (many.1 - few.1))))
+}

@@ -11,7 +11,7 @@ use crate::{
     server::Server,
     standard::{Change, Plan, Population},
     store,
-    sync::{self, Steady},
+    sync::{self, Footprint, Steady},
 };
 
 /// How many times as long ten times the size takes.
@@ -51,11 +51,15 @@ pub(crate) const ROWS: &[Row] = &[
         measure: entity,
     },
     Row { name: "memory/seen", unit: Unit::Bytes, target: Target::AtMost(16.0), measure: seen },
-    Row::alone("memory/unseen", Unit::Bytes, unseen),
+    Row { name: "memory/unseen", unit: Unit::Bytes, target: Target::AtMost(0.01), measure: unseen },
     Row::alone("memory/allocations", Unit::Count, || {
         sync::MOVING_1.allocations().map(Samples::alone)
     }),
 ];
+
+const FEW: usize = 8;
+const MANY: usize = 64;
+const NEAR: usize = 20_000;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -104,23 +108,28 @@ fn entity() -> Outcome<Samples> {
     Ok(Samples::alone(growth / ENTITIES as f64))
 }
 
-/// What the server's heap grows by for each entity that a further client sees in a zone or in its range, whichever is more.
+/// What the server's heap grows by for each entity that a client sees, with a view range or without: whichever is more.
 fn seen() -> Outcome<Samples> {
-    let in_zone = for_each_seen(sync::TEN_PERCENT_64)?;
-    let in_range = for_each_seen(sync::INTEREST_256.with_clients(64))?;
-    eprintln!("{in_zone:.2} bytes where all is seen, and {in_range:.2} within a range");
-    Ok(Samples::alone(in_zone.max(in_range)))
+    let for_each = |less: Steady, more: Steady| -> Outcome<f64> {
+        let (less, more) = (further_clients(less)?, further_clients(more)?);
+        Ok((more.heap - less.heap) / (more.seen - less.seen))
+    };
+    let all = for_each(sync::TEN_PERCENT_64.with_entities(2000), sync::TEN_PERCENT_64)?;
+    let in_range = for_each(sync::INTEREST_256.with_near(NEAR), sync::INTEREST_256)?;
+    eprintln!("{all:.2} bytes where all is seen, and {in_range:.2} within a range");
+    Ok(Samples::alone(all.max(in_range)))
 }
 
-fn for_each_seen(steady: Steady) -> Outcome<f64> {
-    let ((few, seen_by_few), (many, seen_by_many)) =
-        (steady.with_clients(8).heap()?, steady.heap()?);
-    Ok((many - few) / (seen_by_many - seen_by_few))
-}
-
-/// The same growth within a range, as if it were all for the entities that the client does not see.
+/// The same, for each that a client does not see.
 fn unseen() -> Outcome<Samples> {
-    let (steady, further) = (sync::INTEREST_256, 56.0);
-    let (few, many) = (steady.with_clients(8).heap()?, steady.with_clients(64).heap()?);
-    Ok(Samples::alone((many.0 - few.0) / (further * steady.entities as f64 - (many.1 - few.1))))
+    let (less, more) = (sync::INTEREST_256.with_entities(NEAR), sync::INTEREST_256.with_near(NEAR));
+    let growth = further_clients(more)?.heap - further_clients(less)?.heap;
+    Ok(Samples::alone(growth / ((MANY - FEW) * (more.entities - NEAR)) as f64))
+}
+
+/// What [`MANY`] clients come to, less what [`FEW`] do.
+fn further_clients(steady: Steady) -> Outcome<Footprint> {
+    let (few, many) =
+        (steady.with_clients(FEW).footprint()?, steady.with_clients(MANY).footprint()?);
+    Ok(Footprint { heap: many.heap - few.heap, seen: many.seen - few.seen })
 }

@@ -20,7 +20,7 @@ use self::{
 };
 use crate::{
     row::{Figures, Row, Samples, Unit, median},
-    standard::Change,
+    standard::{Change, Population},
 };
 
 pub(crate) const ROWS: &[Row] = &[
@@ -78,12 +78,29 @@ pub(crate) struct Steady {
     ticks: usize,
     links: Conditions,
     has_range: bool,
+    /// The most entities that are anywhere near a viewer.
+    near: usize,
+}
+
+pub(crate) struct Footprint {
+    /// Of Everstate's server, in bytes.
+    pub(crate) heap: f64,
+    /// How many entities its clients have, all together.
+    pub(crate) seen: f64,
 }
 
 impl Steady {
     const fn new(change: Change, clients: usize) -> Self {
         let (ticks, links) = (if clients < 64 { 301 } else { 41 }, Conditions::PERFECT);
-        Self { change, entities: ENTITIES, clients, ticks, links, has_range: false }
+        Self {
+            change,
+            entities: ENTITIES,
+            clients,
+            ticks,
+            links,
+            has_range: false,
+            near: usize::MAX,
+        }
     }
 
     pub(crate) const fn with_entities(self, entities: usize) -> Self {
@@ -92,6 +109,10 @@ impl Steady {
 
     pub(crate) const fn with_clients(self, clients: usize) -> Self {
         Self { clients, ..self }
+    }
+
+    pub(crate) const fn with_near(self, near: usize) -> Self {
+        Self { near, ..self }
     }
 
     /// Everstate's figure, with no peer beside it.
@@ -110,12 +131,10 @@ impl Steady {
         Ok(count)
     }
 
-    /// The heap of Everstate's server, and how many entities its clients have, all together.
-    pub(crate) fn heap(self) -> Outcome<(f64, f64)> {
+    pub(crate) fn footprint(self) -> Outcome<Footprint> {
         let mut game = self.start::<Everstate>()?;
         game.check()?;
-        let seen = game.seen() as f64;
-        Ok((game.server_heap(), seen))
+        Ok(Footprint { seen: game.seen() as f64, heap: game.server_heap() })
     }
 
     fn measure(self, figure: fn(Cost) -> f64) -> Outcome<Samples> {
@@ -148,7 +167,7 @@ impl Steady {
 
     fn start<L: Library>(&self) -> Result<Game<L>, Failure> {
         let mut game = Game::connect(self.clients, self.has_range)?;
-        game.populate(self.entities)?;
+        game.populate(Population::new(self.entities).with_near(self.near))?;
         game.set_links(self.links);
         for _ in 0..WARM_UP {
             game.tick(self.change);
@@ -171,8 +190,8 @@ fn measure_spawn(clients: usize) -> Outcome<Samples> {
         let mut everstate = Game::connect(clients, false)?;
         let mut peer = Game::connect(clients, false)?;
         samples.push(Figures {
-            everstate: everstate.populate(ENTITIES)?.server_ms(),
-            peer: peer.populate(ENTITIES)?.server_ms(),
+            everstate: everstate.populate(Population::new(ENTITIES))?.server_ms(),
+            peer: peer.populate(Population::new(ENTITIES))?.server_ms(),
         });
         check(&mut everstate, &mut peer)?;
     }
@@ -183,7 +202,7 @@ pub(crate) fn spawn_alone(entities: usize, clients: usize) -> Outcome<f64> {
     let mut times = Vec::new();
     for _ in 0..SPAWNS {
         let mut game = Game::<Everstate>::connect(clients, false)?;
-        times.push(game.populate(entities)?.server_ms());
+        times.push(game.populate(Population::new(entities))?.server_ms());
         game.check()?;
     }
     Ok(median(times.into_iter()))

@@ -28,6 +28,16 @@ impl Population {
         }
     }
 
+    /// Puts all but the first `near` far out of their range.
+    pub(crate) fn with_near(mut self, near: usize) -> Self {
+        self.components.iter_mut().skip(near).for_each(|(pose, ..)| pose.position[0] += 10_000.0);
+        self
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.components.len()
+    }
+
     pub(crate) fn spawn<Marker: Bundle<Effect: NoBundleEffect> + Default>(
         self,
         world: &mut World,

@@ -99,14 +99,15 @@ impl<L: Library> Game<L> {
     }
 
     /// Spawns the world in one tick, and gives the cost of all the ticks until every client has it.
-    pub(super) fn populate(&mut self, entities: usize) -> Result<Cost, Failure> {
+    pub(super) fn populate(&mut self, population: Population) -> Result<Cost, Failure> {
+        let entities = population.len();
         if self.has_range {
-            Plan::spawn_now::<L::Marker>(self.server.world_mut(), Population::new(entities));
+            Plan::spawn_now::<L::Marker>(self.server.world_mut(), population);
             let all = self.server.world().resource::<Plan>().entities();
             self.viewers = all[..self.clients.len()].to_vec();
             return self.tick_until(|client| count(client) > 0);
         }
-        self.server.world_mut().resource_mut::<Plan>().add(Population::new(entities));
+        self.server.world_mut().resource_mut::<Plan>().add(population);
         self.tick_until(|client| count(client) == entities)
     }
 
@@ -204,7 +205,7 @@ mod tests {
 
     fn game<L: Library>() -> Game<L> {
         let mut game = Game::connect(3, false).unwrap();
-        game.populate(200).unwrap();
+        game.populate(Population::new(200)).unwrap();
         game
     }
 
@@ -228,7 +229,7 @@ mod tests {
     fn a_client_that_looks_from_elsewhere_fails_the_check() {
         fn case<L: Library>() {
             let mut game = Game::<L>::connect(2, true).unwrap();
-            game.populate(5000).unwrap();
+            game.populate(Population::new(5000)).unwrap();
             game.tick(Change::Move);
             game.check().unwrap();
             assert!((10..100).contains(&game.seen()));

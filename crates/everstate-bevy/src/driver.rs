@@ -15,6 +15,7 @@ mod opening;
 mod placing;
 mod reconcile;
 mod scenes;
+mod shapes;
 mod sights;
 mod sink;
 mod touched;

@@ -11,7 +11,7 @@ use everstate::{
 /// [`LAST_PAGE`], so that an early stop wastes little and a long read takes few statements.
 pub(crate) const FIRST_PAGE: usize = 1024;
 
-const LAST_PAGE: usize = 65_536;
+pub(crate) const LAST_PAGE: usize = 65_536;
 
 pub(crate) fn next_page(size: usize) -> usize {
     (size * 4).min(LAST_PAGE)

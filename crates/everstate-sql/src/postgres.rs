@@ -7,6 +7,7 @@ mod fence;
 mod hold;
 mod mend;
 mod read;
+mod rows;
 mod schema;
 mod settings;
 mod states;

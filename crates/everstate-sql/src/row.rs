@@ -19,7 +19,7 @@ const CLAIM: &str = "claim";
 pub(crate) const TOMBSTONE: &str = "tombstone";
 
 /// One value of a row.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Cell<'a> {
     Null,
     Flag(bool),
@@ -34,10 +34,32 @@ impl<'a> Cell<'a> {
     }
 
     /// As bytes, since SQL's floats lose minus zero or the bits of a NaN.
-    fn floats(floats: &[f32]) -> Self {
-        Self::Bytes(floats.iter().flat_map(|float| float.to_le_bytes()).collect())
+    fn floats<const N: usize>(floats: [f32; N], usual: [f32; N]) -> Self {
+        Self::Bytes(match floats.map(f32::to_bits) == usual.map(f32::to_bits) {
+            true => Cow::Borrowed(&[]),
+            false => floats.map(f32::to_le_bytes).as_flattened().to_vec().into(),
+        })
     }
 }
+
+impl PartialEq for Cell<'_> {
+    /// Some processors take long to compare two empty slices, which point at no memory.
+    fn eq(&self, other: &Self) -> bool {
+        let is_same = |a: &[u8], b: &[u8]| a.len() == b.len() && (a.is_empty() || a == b);
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Flag(a), Self::Flag(b)) => a == b,
+            (Self::Integer(a), Self::Integer(b)) => a == b,
+            (Self::Text(a), Self::Text(b)) => is_same(a.as_bytes(), b.as_bytes()),
+            (Self::Bytes(a), Self::Bytes(b)) => is_same(a, b),
+            _ => false,
+        }
+    }
+}
+
+/// The position or the velocity, and the rotation, that an empty cell stands for.
+const ZERO: [f32; 3] = [0.0; 3];
+const UPRIGHT: [f32; 4] = [0.0, 0.0, 0.0, 1.0];
 
 /// The values for [`COLUMNS`].
 pub(crate) fn cells(record: &Record, stamp: Stamp, layout_id: Option<i64>) -> [Cell<'_>; 22] {
@@ -58,9 +80,9 @@ pub(crate) fn cells(record: &Record, stamp: Stamp, layout_id: Option<i64>) -> [C
         Cell::text(&record.part_id),
         Cell::text(&record.carrier_key),
         Cell::text(&record.parent_key),
-        Cell::floats(&record.position),
-        Cell::floats(&record.rotation),
-        Cell::floats(&record.velocity),
+        Cell::floats(record.position, ZERO),
+        Cell::floats(record.rotation, UPRIGHT),
+        Cell::floats(record.velocity, ZERO),
         Cell::text(&record.name),
         Cell::Integer(stamp.saved_at),
         Cell::text(&record.saved_by),
@@ -68,6 +90,15 @@ pub(crate) fn cells(record: &Record, stamp: Stamp, layout_id: Option<i64>) -> [C
         references.map_or(Cell::Null, |json| Cell::Text(json.into())),
         Cell::Bytes(record.state.as_slice().into()),
     ]
+}
+
+/// Whether a row of `records` takes a save at the epoch `offered`, whose stamp is then the next version. It is the usual
+/// case of [`KeyState::save`], for a statement to decide as it writes. Whatever it leaves goes to that.
+pub(crate) fn takes_save(offered: &str) -> String {
+    format!(
+        "records.epoch BETWEEN 0 AND {offered} AND records.version BETWEEN 0 AND {}",
+        i64::MAX - 1
+    )
 }
 
 /// The `kind` in `vacant_keys` of a key that has been claimed or deleted.
@@ -127,9 +158,9 @@ impl<'a, R: Row> Cells<'a, R> {
         record.part_id = cells.text("part_id")?;
         record.carrier_key = cells.text("carrier_key")?;
         record.parent_key = cells.text("parent_key")?;
-        record.position = cells.floats("position")?;
-        record.rotation = cells.floats("rotation")?;
-        record.velocity = cells.floats("velocity")?;
+        record.position = cells.floats("position", ZERO)?;
+        record.rotation = cells.floats("rotation", UPRIGHT)?;
+        record.velocity = cells.floats("velocity", ZERO)?;
         record.name = cells.text("name")?;
         record.saved_at = cells.integer("saved_at")?;
         record.saved_by = cells.text("saved_by")?;
@@ -188,11 +219,16 @@ impl<'a, R: Row> Cells<'a, R> {
         })
     }
 
-    fn floats<const N: usize>(&mut self, column: &'static str) -> Result<[f32; N], DamagedRow> {
+    fn floats<const N: usize>(
+        &mut self,
+        column: &'static str,
+        usual: [f32; N],
+    ) -> Result<[f32; N], DamagedRow> {
         self.next(column, |cell| {
             let bytes = bytes(cell)?;
             let (words, rest) = bytes.as_chunks();
             match <[[u8; 4]; N]>::try_from(words) {
+                _ if bytes.is_empty() => Ok(usual),
                 Ok(words) if rest.is_empty() => Ok(words.map(f32::from_le_bytes)),
                 _ => Err(format!("it has {} bytes, not {}", bytes.len(), 4 * N)),
             }

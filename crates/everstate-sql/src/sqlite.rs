@@ -176,7 +176,7 @@ impl Store for SqliteStore {
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
-        self.write(|writer| claims.iter().map(|claim| writer.claim(claim)).collect())
+        self.write(|writer| writer.claim_all(claims))
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {

@@ -4,6 +4,7 @@ mod baggage;
 mod check;
 mod despawn;
 mod encode;
+mod exact;
 mod fetch;
 mod fetched;
 mod herd;
@@ -35,4 +36,4 @@ pub use self::{
     reading::Selection,
 };
 #[cfg(feature = "files")]
-pub(crate) use self::{fetched::Candidate, spawn::reset_singleton};
+pub(crate) use self::{exact::Exact, fetched::Candidate, spawn::reset_singleton};

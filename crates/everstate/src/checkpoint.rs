@@ -228,7 +228,7 @@ impl Saver {
             self.mark(touch.slot, now, ledger);
             // References to it are stored by its key.
             let row = tables.row(touch.slot);
-            if touch.before.key != row.key {
+            if touch.before().row.key != row.key {
                 for (slot, field) in ledger.referrers(row.handle) {
                     if tables.schema.field(field).persist {
                         self.mark(slot, now, ledger);

@@ -33,7 +33,7 @@ pub use self::{
 pub(crate) use self::{
     extras::Extras,
     report::{Notes, Remark},
-    resolve::Resolver,
+    resolve::{Resolved, Resolver},
     saved::{Keys, Saved, SavedComponent, SavedEntry},
 };
 #[cfg(feature = "inspect")]

@@ -5,6 +5,8 @@
 //! `publish`.
 
 mod batch;
+#[cfg(feature = "files")]
+mod bulk;
 mod column;
 mod hooks;
 mod kept;
@@ -29,7 +31,7 @@ pub(crate) use sink::{FieldError, Incoming, Source};
 pub use sink::{Patch, Sink};
 pub(crate) use spot::{Spot, Wreck};
 pub use tables::Marks;
-pub(crate) use tables::{Presence, Row, Slot, Tables};
+pub(crate) use tables::{Presence, Row, Slot, Tables, Ties};
 pub(crate) use touches::{Change, Touch};
 
 use crate::{
@@ -59,7 +61,7 @@ pub(crate) struct Ledger {
     pub(crate) unwritable: BTreeMap<(Slot, FieldId), WriteError>,
     singletons: Vec<(Slot, ComponentId)>,
     /// By slot: one more than its place in `touches`, or 0.
-    touch_index: Vec<u32>,
+    touch_index: paged::Paged<u32>,
     by_key: key_index::KeyIndex,
     keys: KeyGenerator,
     free_slots: Vec<Slot>,
@@ -83,7 +85,7 @@ impl Ledger {
         let components = schema.components().len();
         Self {
             free_places: vec![(Vec::new(), 0); components],
-            tables: Tables::new(schema.into(), geography.into()),
+            tables: Tables::new(schema.into(), geography.into(), role),
             role,
             tick,
             changes: Vec::new(),
@@ -94,7 +96,7 @@ impl Ledger {
             saved_motions: paged::Paged::default(),
             unwritable: BTreeMap::new(),
             singletons: Vec::new(),
-            touch_index: Vec::new(),
+            touch_index: paged::Paged::default(),
             by_key: key_index::KeyIndex::default(),
             keys: KeyGenerator::new(),
             free_slots: Vec::new(),
@@ -207,11 +209,9 @@ impl Ledger {
         handle
     }
 
-    /// An entity that had the key is no longer found by it.
+    /// No entity has that key.
     pub(crate) fn set_key(&mut self, slot: Slot, key: Key) {
-        if let Some(other) = self.find(&key) {
-            self.by_key.remove(&key, other);
-        }
+        debug_assert_eq!(self.find(&key), None, "{key} is taken");
         if let Some(old) = self.edit(slot).key.replace(key) {
             self.by_key.remove(&old, slot);
         }
@@ -253,29 +253,29 @@ impl Ledger {
     }
 
     pub(crate) fn set_owner(&mut self, slot: Slot, owner: Option<ClientId>) {
-        if self.tables.row(slot).owner != owner {
+        if self.tables.ties(slot).owner != owner {
             // Who owns it is not saved, so this is no edit.
             self.touch(slot);
-            self.tables.rows.get_mut(slot.index()).owner = owner;
+            self.tables.ties.get_mut(slot.index()).owner = owner;
         }
     }
 
     pub(crate) fn set_prefab(&mut self, slot: Slot, prefab: Option<PrefabId>) {
-        if self.tables.row(slot).prefab != prefab {
-            self.edit(slot).prefab = prefab;
+        if self.tables.ties(slot).prefab != prefab {
+            self.edit_ties(slot).prefab = prefab;
         }
     }
 
     pub(crate) fn make_player(&mut self, slot: Slot) {
-        if !self.tables.row(slot).is_player {
-            self.edit(slot).is_player = true;
+        if !self.tables.ties(slot).is_player {
+            self.edit_ties(slot).is_player = true;
             self.touch_family(slot);
         }
     }
 
     /// Does nothing if the link would close a cycle.
     pub(crate) fn set_parent(&mut self, slot: Slot, parent: Option<Slot>) {
-        let old = self.tables.row(slot).parent;
+        let old = self.tables.ties(slot).parent;
         let is_below = |parent| {
             self.children(slot).next().is_some()
                 && self.tables.ancestors(parent).any(|ancestor| ancestor == slot)
@@ -287,7 +287,7 @@ impl Ledger {
             self.children.remove(&(old, slot));
         }
         self.children.extend(parent.map(|parent| (parent, slot)));
-        self.edit(slot).parent = parent;
+        self.edit_ties(slot).parent = parent;
         // What is stored may have cargo, which is set down by way of the wreck of each that holds it.
         if self.has_spots && self.tables.row(slot).is_stored {
             for holder in Vec::from_iter(self.tables.line(slot).skip(1)) {
@@ -295,6 +295,13 @@ impl Ledger {
             }
         }
         self.touch_family(slot);
+    }
+
+    pub(crate) fn set_epoch(&mut self, slot: Slot, epoch: Epoch) {
+        self.touch(slot).is_edited = true;
+        if self.tables.epoch(slot) != epoch {
+            *self.tables.epochs.get_mut(slot.index()) = epoch;
+        }
     }
 
     /// Notes that the store may have this entity's record from now on.
@@ -356,8 +363,12 @@ impl Ledger {
         let Some(key) = row.key.take() else {
             return;
         };
-        let record = row.is_stored.then_some(row.epoch);
-        (row.epoch, row.kept, row.is_stored, row.is_player) = (Epoch::FIRST, None, false, false);
+        let is_stored = std::mem::take(&mut row.is_stored);
+        let record = Some(self.tables.epochs.take(slot.index())).filter(|_| is_stored);
+        if let Ties { kept: Some(_), .. } | Ties { is_player: true, .. } = self.tables.ties(slot) {
+            let ties = self.edit_ties(slot);
+            (ties.kept, ties.is_player) = (None, false);
+        }
         self.by_key.remove(&key, slot);
         if let Some(epoch) = record {
             let (holder, spot) = (self.last_holder(slot), self.tables.spot(slot).clone());
@@ -380,13 +391,9 @@ impl Ledger {
         self.set_parent(slot, None);
         let row = self.edit(slot);
         let (handle, was_present) = (row.handle, row.presence == Presence::Present);
-        *row = Row {
-            handle,
-            presence,
-            generation: row.generation,
-            key: row.key.take(),
-            ..Row::default()
-        };
+        (row.presence, row.marks, row.is_stored) = (presence, Marks::default(), false);
+        self.tables.ties.take(slot.index());
+        self.tables.epochs.take(slot.index());
         if was_present {
             self.queue_target_hooks(handle);
         }

@@ -19,6 +19,10 @@
 
 #![forbid(unsafe_code)]
 
+// The derives name this crate.
+#[cfg(test)]
+extern crate self as everstate;
+
 mod archive;
 pub mod blob;
 #[cfg(feature = "files")]

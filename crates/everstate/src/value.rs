@@ -3,6 +3,7 @@
 //! Most games only write `#[derive(Value)]`. The rest is for encodings written by hand.
 
 mod blend;
+pub(crate) mod bytes;
 mod collections;
 pub(crate) mod custom;
 mod encoded;

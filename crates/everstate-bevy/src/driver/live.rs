@@ -6,11 +6,10 @@ use std::{
     time::Duration,
 };
 
-use bevy_ecs::{change_detection::Tick, component::ComponentId, prelude::*};
-use bevy_platform::collections::HashMap;
+use bevy_ecs::{change_detection::Tick, prelude::*};
 use everstate::session::{CloseError, Session, Settings, Status};
 
-use super::{Gauges, Waiting, placing::Placing, sights::Sights};
+use super::{Gauges, Waiting, placing::Placing, shapes::Shapes, sights::Sights};
 use crate::{Bevy, Everstate, WorldSetup, kind::Kind, track::Tracked};
 
 /// Whether the session's entities are in Bevy's world.
@@ -27,7 +26,7 @@ pub(crate) struct Live {
     pub(crate) session: Session<Bevy>,
     /// By the session's id of each.
     pub(crate) kinds: Vec<Box<dyn Kind>>,
-    pub(super) by_component: HashMap<ComponentId, everstate::session::ComponentId>,
+    pub(super) shapes: Shapes,
     pub(crate) sights: Sights,
     pub(super) placing: Placing,
     pub(super) setup: WorldSetup,
@@ -55,7 +54,7 @@ impl Live {
         let kinds: Vec<_> = makers.into_iter().map(|(id, make)| make(world, id)).collect();
         Self {
             session,
-            by_component: world.resource::<Tracked>().by_component.clone(),
+            shapes: Shapes::new(world),
             kinds,
             sights: Sights::new(world, setup.view.is_some() && setup.role.is_authority()),
             placing: Placing::new(world, setup.places.has_grid() && setup.role.is_authority()),

@@ -27,6 +27,7 @@ pub(crate) struct Placing {
     /// that it gives its children.
     mounts: EntityHashMap<Pose>,
     last_sweep: Tick,
+    nowhere: Placement,
 }
 
 impl Placing {
@@ -43,6 +44,7 @@ impl Placing {
             gauges,
             mounts: EntityHashMap::default(),
             last_sweep: world.increment_change_tick(),
+            nowhere: Placement::default(),
         }
     }
 
@@ -96,6 +98,19 @@ impl Placing {
         }
     }
 
+    /// Like [`report`](Self::report), for an entity with no family and nothing that says where it belongs.
+    pub(super) fn report_plain(
+        &self,
+        world: &World,
+        entity: EntityRef<'_>,
+        session: &mut Session<Bevy>,
+    ) {
+        if session.is_tracked(handle(entity.id())) {
+            session.set_place(handle(entity.id()), &self.nowhere);
+            self.report_motion(world, entity, session);
+        }
+    }
+
     fn report_one(&mut self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
         let (id, mut placement) = (handle(entity.id()), Placement::default());
         if !session.is_tracked(id) {
@@ -114,6 +129,9 @@ impl Placing {
     }
 
     fn report_motion(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+        if self.poses.is_none() && self.velocities.is_none() {
+            return;
+        }
         let (pose, velocity) = self.gauges.motion(world, entity);
         if self.poses.is_some() {
             session.set_pose(handle(entity.id()), pose);

@@ -12,10 +12,16 @@ use super::{
     Touched, lifecycle,
     live::{Live, Phase, with_live},
     scenes,
+    shapes::Shape,
 };
 use crate::{
-    Absent, Bevy, Detached, Everstate, Owner, Persistent, Prefab, Replicated, engine::handle,
-    hooks, interest::ancestors, markers::Life, place::SceneId,
+    Absent, Bevy, Detached, Everstate, Owner, Persistent, Prefab,
+    engine::handle,
+    events::{StartClient, StartServer},
+    hooks,
+    interest::ancestors,
+    markers::Life,
+    place::SceneId,
 };
 
 /// How often in a row start events can spawn more entities before the rest wait for the next frame.
@@ -30,6 +36,7 @@ pub(super) fn settle(world: &mut World) {
         if world.resource::<Touched>().reported.is_empty() {
             return;
         }
+        start_unobserved(world);
         // One at a time, so that an observer that panics leaves the others due.
         while let Some(entity) = world.resource_mut::<Touched>().reported.pop_front() {
             let status = world.resource::<Everstate>().shared.with(|live| {
@@ -42,7 +49,28 @@ pub(super) fn settle(world: &mut World) {
                 None => {}
             }
         }
+        world.resource_mut::<Touched>().reported.shrink_to(1024);
     }
+}
+
+/// Starts in one pass those that no event would be triggered for.
+fn start_unobserved(world: &mut World) {
+    // An event has no key until something observes it.
+    if world.event_key::<StartServer>().or(world.event_key::<StartClient>()).is_some() {
+        return;
+    }
+    world.resource::<Everstate>().shared.clone().with(|live| {
+        let mut reported = mem::take(&mut world.resource_mut::<Touched>().reported);
+        reported.retain(|&entity| {
+            let is_plain = live.phase == Phase::Attached
+                && live.session.is_tracked(handle(entity))
+                && !live.session.is_owned(handle(entity));
+            let life =
+                world.get_mut::<Life>(entity).filter(|it| is_plain && **it == Life::Arriving);
+            life.map(|mut life| *life = Life::Started { is_owned: false }).is_none()
+        });
+        world.resource_mut::<Touched>().reported = reported;
+    });
 }
 
 /// Runs the hooks of what the game has written so far. Entities that are about to leave would
@@ -107,8 +135,16 @@ fn report(world: &mut World, live: &mut Live) {
     }
     if live.session.role().is_authority() {
         for &entity in notes.entities.iter().chain(&notes.moved) {
-            live.sights.report(world, entity, &mut live.session);
-            live.placing.report(world, entity, &mut live.session);
+            match world.get_entity(entity) {
+                Ok(found) if live.shapes.of(found).is_plain => {
+                    live.sights.report_plain(found, &mut live.session);
+                    live.placing.report_plain(world, found, &mut live.session);
+                }
+                _ => {
+                    live.sights.report(world, entity, &mut live.session);
+                    live.placing.report(world, entity, &mut live.session);
+                }
+            }
         }
         notes.moved.into_iter().for_each(|entity| report_parents(world, &mut live.session, entity));
     }
@@ -121,10 +157,11 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
         live.session.untrack(handle(entity));
         return false;
     };
-    if found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked) {
+    let is_plain = live.shapes.of(found).is_plain;
+    if !is_plain && (found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked)) {
         return false;
     }
-    let is_placed = found.contains::<SceneId>() || scenes::is_dormant(found);
+    let is_placed = (!is_plain && found.contains::<SceneId>()) || scenes::is_dormant(found);
     if live.session.role().is_authority()
         && (is_placed || live.session.scene_id(handle(entity)).is_some())
         && scenes::report(world, live, entity)
@@ -132,25 +169,27 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
         return was_tracked;
     }
     let found = world.entity(entity);
-    let life = found.get::<Life>().copied();
+    let (life, shape) = (found.get::<Life>().copied(), live.shapes.of(found));
     if live.session.role().is_authority() && life != Some(Life::Resource) {
-        report_marks(found, &mut live.session);
+        report_marks(found, shape, &mut live.session);
     }
     let is_tracked = live.session.is_tracked(handle(entity));
     let is_new = is_tracked && !matches!(life, Some(Life::Started { .. }));
     // Its components may have been there, unchanged, since long before it was marked.
     if is_new {
-        let components = found.archetype().components().iter();
-        let kinds = components.filter_map(|id| live.by_component.get(id));
-        let count =
-            kinds.map(|id| live.kinds[id.index()].publish(found, &mut live.session)).count();
-        if count == 0 && !was_tracked && !mem::replace(&mut live.has_warned_of_bare_entity, true) {
+        shape
+            .tracked
+            .iter()
+            .for_each(|id| live.kinds[id.index()].publish(found, &mut live.session));
+        let is_bare = shape.tracked.is_empty() && !was_tracked;
+        if is_bare && !mem::replace(&mut live.has_warned_of_bare_entity, true) {
             tracing::warn!(
                 "{entity} is marked and has no tracked component: is a call to `app.track` missing?"
             );
         }
     }
-    let has_family = found.contains::<ChildOf>() || found.contains::<Children>();
+    let has_family =
+        !shape.is_plain && (found.contains::<ChildOf>() || found.contains::<Children>());
     match life {
         Some(Life::Outside) if is_tracked => lifecycle::set(world, entity, Life::Arriving),
         // Removing one marker along with what it requires takes this from under the other.
@@ -160,17 +199,14 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
     has_family && (is_new || is_tracked != was_tracked)
 }
 
-fn report_marks(entity: EntityRef<'_>, session: &mut Session<Bevy>) {
-    let (id, marks) = (
-        handle(entity.id()),
-        Marks::new(entity.contains::<Persistent>(), entity.contains::<Replicated>()),
-    );
-    if marks == Marks::default() {
+fn report_marks(entity: EntityRef<'_>, shape: &Shape, session: &mut Session<Bevy>) {
+    let (id, tied) = (handle(entity.id()), Some(entity).filter(|_| !shape.is_plain));
+    if shape.marks == Marks::default() {
         return session.untrack(id);
     }
-    session.track(id, marks);
-    session.set_owner(id, entity.get::<Owner>().map(|owner| owner.0));
-    session.set_prefab(id, entity.get().map(Prefab::name));
+    session.track(id, shape.marks);
+    session.set_owner(id, tied.and_then(|it| it.get::<Owner>()).map(|owner| owner.0));
+    session.set_prefab(id, tied.and_then(|it| it.get()).map(Prefab::name));
 }
 
 /// A tracked entity's parent is its nearest tracked ancestor, so a move also concerns the first

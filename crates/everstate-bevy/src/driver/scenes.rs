@@ -111,8 +111,7 @@ pub(super) fn report(world: &mut World, live: &mut Live, entity: Entity) -> bool
         let (pose, velocity) = gauges.motion(world, found);
         live.session.set_pose(id, pose);
         live.session.set_velocity(id, velocity);
-        let components = found.archetype().components().iter();
-        let kinds = components.filter_map(|id| live.by_component.get(id));
+        let kinds = live.shapes.of(found).tracked.iter();
         kinds.for_each(|id| live.kinds[id.index()].publish(found, &mut live.session));
     } else {
         tracing::error!(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
-use everstate::session::Session;
+use everstate::session::{Session, Sight};
 
 use super::{Touched, reconcile::nearest_below};
 use crate::{
@@ -106,6 +106,11 @@ impl Sights {
         }
     }
 
+    /// Like [`report`](Self::report), for an entity with no rules and no family.
+    pub(super) fn report_plain(&self, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+        self.report_as(entity, &Sight::default(), session);
+    }
+
     /// Reports all that decides who a message through this entity is for, as it is now.
     pub(crate) fn report_address(
         &self,
@@ -129,7 +134,11 @@ impl Sights {
     }
 
     fn report_one(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
-        session.set_sight(handle(entity.id()), &sight(world, entity));
+        self.report_as(entity, &sight(world, entity), session);
+    }
+
+    fn report_as(&self, entity: EntityRef<'_>, sight: &Sight, session: &mut Session<Bevy>) {
+        session.set_sight(handle(entity.id()), sight);
         if let Some(locate) = &self.locate {
             session.set_position(handle(entity.id()), locate.position(entity));
         }

@@ -4,32 +4,29 @@
 
 use std::{
     borrow::Borrow,
-    collections::{BTreeMap, HashMap, HashSet},
-    iter,
+    collections::{BTreeMap, HashSet},
+    ptr,
 };
 
 use everstate::{
-    record::{Epoch, Layout, Record},
+    record::{Epoch, Record},
     store::{Checkpoint, Claim, Imported, KeyState, Stamp, StoreError},
 };
 use tokio_postgres::types::Type;
 
-use super::{Connection, Failure, cell::texts, connection::Parameter, states::States};
-use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, TOMBSTONE};
+use super::{
+    Connection, Failure,
+    cell::texts,
+    connection::Parameter,
+    rows::{LayoutIds, Rows},
+    states::States,
+};
+use crate::row::{self, Cell, TOMBSTONE};
 
 pub(super) const BATCH_KEYS: usize = 4096;
 
 /// A batch of records ends with the one that takes it to this size.
 const BATCH_BYTES: usize = 4 << 20;
-
-/// The types of the key and [`COLUMNS`], as arrays.
-const ARRAYS: [Type; 23] = {
-    const B: Type = Type::BYTEA_ARRAY;
-    const F: Type = Type::BOOL_ARRAY;
-    const I: Type = Type::INT8_ARRAY;
-    const T: Type = Type::TEXT_ARRAY;
-    [T, I, I, I, F, F, F, I, T, T, T, T, T, T, B, B, B, T, I, T, I, T, B]
-};
 
 /// A transaction that has passed its fence.
 #[derive(Clone, Copy)]
@@ -111,7 +108,9 @@ pub(super) fn save_and_delete(
     deletes: &[(String, Epoch)],
 ) -> Result<(), Failure> {
     let connection = writing.connection;
-    save(writing, saves.iter().map(Ok), |state, it| state.save(it).map(Some))?;
+    let mut layouts = LayoutIds::default();
+    let rest = resave(writing, saves, &mut layouts)?;
+    save(writing, rest.into_iter().map(Ok), layouts, |state, it| state.save(it).map(Some))?;
     for deletes in deletes.chunks(BATCH_KEYS) {
         let mut states = States::find(writing, deletes.iter().map(|(key, _)| &**key))?;
         let mut tombstones = BTreeMap::new();
@@ -131,7 +130,7 @@ pub(super) fn import(
     writing: Writing<'_>,
     records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
 ) -> Result<Imported, Failure> {
-    save(Writing { holder: None, ..writing }, records, KeyState::import)
+    save(Writing { holder: None, ..writing }, records, LayoutIds::default(), KeyState::import)
 }
 
 pub(super) fn purge(writing: Writing<'_>) -> Result<(), Failure> {
@@ -139,16 +138,46 @@ pub(super) fn purge(writing: Writing<'_>) -> Result<(), Failure> {
     writing.connection.query(sql, &[(&TOMBSTONE, Type::TEXT)]).map(drop)
 }
 
+/// Saves over those records that are there and take the save, with no look first. Gives the others, in order.
+fn resave<'r>(
+    writing: Writing<'_>,
+    saves: &'r [Record],
+    layouts: &mut LayoutIds,
+) -> Result<Vec<&'r Record>, Failure> {
+    let mut sorted = Vec::from_iter(saves);
+    sorted.sort_by_key(|record| &record.key);
+    let stamps = sorted.iter().map(|record| KeyState::Unknown.save(record));
+    // A statement can write a row only once.
+    let has_repeats = sorted.array_windows().any(|[a, b]| a.key == b.key);
+    let (Ok(stamps), false) = (stamps.collect::<Result<Vec<_>, _>>(), has_repeats) else {
+        return Ok(saves.iter().collect());
+    };
+    let (mut records, mut stamps) = (sorted.into_iter().map(Ok), stamps.into_iter());
+    let mut done = HashSet::new();
+    loop {
+        let batch = next_batch(&mut records)?;
+        layouts.learn(writing.connection, batch.iter().filter_map(|it| it.layout.as_ref()))?;
+        let rows = Rows::new(batch.iter().copied().zip(&mut stamps), layouts);
+        let missed = rows.update(writing)?;
+        let is_done = |&(place, _): &(i64, _)| missed.binary_search(&place).is_err();
+        done.extend((1..).zip(&batch).filter(is_done).map(|(_, it)| ptr::from_ref::<Record>(it)));
+        // New records tend to come together.
+        if 2 * missed.len() >= batch.len() {
+            return Ok(saves.iter().filter(|&it| !done.contains(&ptr::from_ref(it))).collect());
+        }
+    }
+}
+
 /// Writes each record that `decide` gives a stamp.
 fn save<R: Borrow<Record>>(
     writing: Writing<'_>,
     records: impl Iterator<Item = Result<R, StoreError>>,
+    mut layouts: LayoutIds,
     decide: impl Fn(KeyState, &Record) -> Result<Option<Stamp>, StoreError>,
 ) -> Result<Imported, Failure> {
     let connection = writing.connection;
     let mut records = records.fuse();
     let mut counts = Imported::default();
-    let mut layouts = LayoutIds::default();
     loop {
         let batch = next_batch(&mut records)?;
         if batch.is_empty() {
@@ -174,7 +203,7 @@ fn save<R: Borrow<Record>>(
         }
         for_keys(connection, "DELETE FROM vacant_keys WHERE key = ANY($1)", filled, &[])?;
         layouts.learn(connection, saves.values().filter_map(|(it, _)| it.layout.as_ref()))?;
-        upsert(writing, &saves, &layouts)?;
+        Rows::new(saves.into_values(), &layouts).upsert(writing)?;
     }
 }
 
@@ -190,29 +219,6 @@ fn next_batch<R: Borrow<Record>>(
         batch.push(record);
     }
     Ok(batch)
-}
-
-fn upsert(
-    writing: Writing<'_>,
-    saves: &BTreeMap<&str, (&Record, Stamp)>,
-    layouts: &LayoutIds,
-) -> Result<(), Failure> {
-    let mut columns: [Vec<Cell<'_>>; 22] = Default::default();
-    for &(record, stamp) in saves.values() {
-        let layout_id = record.layout.as_ref().map(|layout| layouts.0[layout]);
-        for (column, cell) in iter::zip(&mut columns, row::cells(record, stamp, layout_id)) {
-            column.push(cell);
-        }
-    }
-    let arrays = Vec::from_iter((1..=ARRAYS.len()).map(|index| format!("${index}"))).join(", ");
-    let new = COLUMNS.replace(", ", ", excluded.");
-    let sql = format!(
-        "INSERT INTO records (key, {COLUMNS}, holder) SELECT *, $24 FROM unnest({arrays})
-        ON CONFLICT (key) DO UPDATE SET ({COLUMNS}, holder) = (excluded.{new}, excluded.holder)"
-    );
-    let columns = iter::zip(&columns, &ARRAYS[1..]).map(|(it, kind)| (it as _, kind.clone()));
-    let with = Vec::from_iter(columns.chain([(&writing.holder as _, Type::INT8)]));
-    for_keys(writing.connection, &sql, saves.keys().copied(), &with)
 }
 
 /// Writes claims, each as this worker's, or tombstones.
@@ -246,41 +252,4 @@ fn for_keys<'a>(
     let parameters = [&[(&keys as _, Type::TEXT_ARRAY)], others].concat();
     let outcome = connection.query(sql, &parameters);
     outcome.map(drop).map_err(|failure| failure.writing(first, keys.len()))
-}
-
-/// It ends with the transaction, since a rollback takes back the ids.
-#[derive(Default)]
-struct LayoutIds(HashMap<Layout, i64>);
-
-impl LayoutIds {
-    /// Finds the id of each of these layouts, and adds those that the store does not have.
-    fn learn<'a>(
-        &mut self,
-        connection: &Connection,
-        layouts: impl Iterator<Item = &'a Layout>,
-    ) -> Result<(), Failure> {
-        if self.0.len() > CACHED_LAYOUTS {
-            self.0.clear();
-        }
-        let new: HashSet<_> = layouts.filter(|layout| !self.0.contains_key(layout)).collect();
-        if new.is_empty() {
-            return Ok(());
-        }
-        let sql = "WITH wanted AS (
-                SELECT place, json, sha256(convert_to(json, 'UTF8')) AS digest
-                FROM unnest($1) WITH ORDINALITY it (json, place)
-            ), found AS (
-                SELECT *, (SELECT id FROM layouts WHERE digest = wanted.digest) FROM wanted
-            ), added AS (
-                INSERT INTO layouts (digest, json) SELECT digest, json FROM found WHERE id IS NULL
-                RETURNING id, digest
-            )
-            SELECT coalesce(id, (SELECT id FROM added WHERE digest = found.digest))
-            FROM found ORDER BY place";
-        let json = texts(new.iter().map(|layout| layout.as_json()));
-        for (layout, row) in iter::zip(&new, connection.query(sql, &[(&json, Type::TEXT_ARRAY)])?) {
-            self.0.insert((*layout).clone(), row.try_get(0)?);
-        }
-        Ok(())
-    }
 }

@@ -1,6 +1,9 @@
 //! Reads a selection of records.
 
-use std::{collections::HashMap, ops::ControlFlow};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+};
 
 use everstate::{
     record::{Layout, Record},
@@ -10,7 +13,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::Failure;
 use crate::{
-    filter::{FIRST_PAGE, Filter, Groups, first_comparison, next_page},
+    filter::{FIRST_PAGE, Filter, Groups, LAST_PAGE, first_comparison, next_page},
     row::{CACHED_LAYOUTS, COLUMNS, Cells},
 };
 
@@ -26,7 +29,10 @@ pub(super) fn read(
     match Filter::of(select)? {
         Filter::All => read.scan(after),
         Filter::Keys(keys) => read.keys(keys.into_iter().filter(|key| *key > after)).map(drop),
-        Filter::Groups(groups) => read.groups(&groups, after),
+        Filter::Groups(mut groups) => {
+            narrow(&mut groups, &transaction)?;
+            read.groups(&groups, after)
+        }
     }
 }
 
@@ -46,18 +52,35 @@ pub(super) fn count(connection: &Connection, select: Select<'_>) -> Result<u64, 
 
 /// What follows `FROM` for the records of some groups, whose [`values`] are the first parameter.
 fn members(groups: &Groups<'_>) -> String {
-    let index = match groups.columns {
-        ["parent_key"] => "records_by_parent",
-        ["carrier_key"] => "records_by_carrier",
-        ["scope_key"] => "records_by_scope",
-        _ => "records_by_container",
-    };
     let columns = groups.columns.iter().enumerate();
     let equal = String::from_iter(columns.map(|(at, it)| format!("{it} = it.value ->> {at} AND ")));
-    format!(
-        "json_each(?1) it CROSS JOIN records INDEXED BY {index} WHERE {equal}{}",
-        groups.condition
-    )
+    format!("json_each(?1) it CROSS JOIN {} WHERE {equal}{}", indexed(groups), groups.condition)
+}
+
+fn indexed(groups: &Groups<'_>) -> &'static str {
+    match groups.columns {
+        ["parent_key"] => "records INDEXED BY records_by_parent",
+        ["carrier_key"] => "records INDEXED BY records_by_carrier",
+        ["scope_key"] => "records INDEXED BY records_by_scope",
+        _ => "records INDEXED BY records_by_container",
+    }
+}
+
+/// Drops the groups that are empty, if reading all of their index is less work than asking it for each.
+fn narrow(groups: &mut Groups<'_>, connection: &Connection) -> Result<(), Failure> {
+    let ([column], count @ 2..) = (groups.columns, groups.values.len()) else {
+        return Ok(());
+    };
+    let query =
+        format!("SELECT {column} FROM {} WHERE {} LIMIT ?1", indexed(groups), groups.condition);
+    let (mut statement, mut present) = (connection.prepare_cached(&query)?, HashSet::new());
+    let (mut rows, mut seen) = (statement.query([count as i64])?, 0);
+    while let Some(row) = rows.next()? {
+        present.extend(row.get_ref(0)?.as_str().ok().map(str::to_owned));
+        seen += 1;
+    }
+    groups.values.retain(|[value, _]| seen == count || present.contains(*value));
+    Ok(())
 }
 
 fn values(groups: &Groups<'_>) -> String {
@@ -89,20 +112,33 @@ impl Read<'_> {
     fn groups(&mut self, groups: &Groups<'_>, after: &str) -> Result<(), Failure> {
         let (members, values) = (members(groups), values(groups));
         let (mut after, mut comparison) = (after.to_owned(), first_comparison(after));
-        let mut size = FIRST_PAGE;
+        // Each page of several groups takes a pass over all of them. One group is in order already.
+        let mut size = if groups.values.len() > 1 { LAST_PAGE } else { FIRST_PAGE };
+        let query = format!("SELECT key, {COLUMNS} FROM records WHERE id = ?1");
+        let mut by_id = self.connection.prepare_cached(&query)?;
         loop {
             let mut statement = self.connection.prepare_cached(&format!(
-                "SELECT records.key FROM {members} AND records.key {comparison} ?2
+                "SELECT records.id FROM {members} AND records.key {comparison} ?2
                 ORDER BY records.key LIMIT {size}"
             ))?;
-            let (mut rows, mut keys) = (statement.query([&values, &after])?, Vec::new());
-            while let Some(row) = rows.next()? {
-                keys.push(Cells::of(row)?.0);
+            let ids = statement.query_map([&values, &after], |row| row.get(0))?;
+            let ids: Vec<i64> = ids.collect::<Result<_, _>>()?;
+            for (index, id) in (1..).zip(&ids) {
+                let mut rows = by_id.query([id])?;
+                let row = rows.next()?.ok_or_else(|| {
+                    Failure::Damaged("an index has a row that its table lacks".into())
+                })?;
+                if self.show(row)?.is_break() {
+                    return Ok(());
+                }
+                if index == size {
+                    after = Cells::of(row)?.0;
+                }
             }
-            if self.keys(keys.iter().map(String::as_str))?.is_break() || keys.len() < size {
+            if ids.len() < size {
                 return Ok(());
             }
-            (after, comparison, size) = (keys.swap_remove(size - 1), ">", next_page(size));
+            (comparison, size) = (">", next_page(size));
         }
     }
 

@@ -17,14 +17,13 @@ use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, Cells, TOMBSTONE};
 const VALUES: &str = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, \
     ?18, ?19, ?20, ?21, ?22, ?23, ?24";
 
-/// SQLite rewrites the index of every column that is set, even to the value that it has. So this
-/// leaves the indexed ones alone, and misses a record that has moved.
-const UPDATE_IN_PLACE: &str = "UPDATE records SET epoch = ?2, version = ?3, scene_id = ?4,
-        owned = ?5, server_driven = ?6, replicated = ?7, prefab_id = ?8, prefab_name = ?9,
-        part_id = ?12, position = ?15, rotation = ?16, velocity = ?17, name = ?18, saved_at = ?19,
-        saved_by = ?20, layout_id = ?21, refs = ?22, state = ?23, holder = ?24
-    WHERE id = ?1 AND scope_key = ?10 AND container_id = ?11 AND carrier_key = ?13
-        AND parent_key = ?14";
+/// SQLite rewrites the index of every column that is set, even to the value that it has. So these
+/// leave the indexed ones alone, and miss a record that has moved.
+const UNINDEXED: &str = "epoch = ?2, scene_id = ?4, owned = ?5, server_driven = ?6, replicated = ?7,
+    prefab_id = ?8, prefab_name = ?9, part_id = ?12, position = ?15, rotation = ?16, velocity = ?17,
+    name = ?18, saved_at = ?19, saved_by = ?20, layout_id = ?21, refs = ?22, state = ?23, holder = ?24";
+const UNMOVED: &str =
+    "scope_key = ?10 AND container_id = ?11 AND carrier_key = ?13 AND parent_key = ?14";
 
 /// Commits if `work` succeeds, and rolls back otherwise.
 pub(super) fn transact<T>(
@@ -67,7 +66,9 @@ impl<'a> Writer<'a> {
             update: prepare(&format!(
                 "UPDATE records SET ({COLUMNS}, holder) = ({VALUES}) WHERE id = ?1"
             ))?,
-            update_in_place: prepare(UPDATE_IN_PLACE)?,
+            update_in_place: prepare(&format!(
+                "UPDATE records SET version = ?3, {UNINDEXED} WHERE id = ?1 AND {UNMOVED}"
+            ))?,
             holder: None,
             layout_ids: HashMap::new(),
         })
@@ -120,7 +121,26 @@ impl<'a> Writer<'a> {
         self.write(saves, deletes.iter().map(|it| (&*it.key, it.epoch)))
     }
 
-    pub(super) fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, Failure> {
+    pub(super) fn claim_all(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
+        let sql = "UPDATE records SET epoch = ?2, holder = ?3
+            WHERE key = ?1 AND epoch = ?4 AND version = ?5";
+        let (mut raise, mut epochs) = (self.connection.prepare_cached(sql)?, Vec::new());
+        for claim in claims {
+            // A record is most often just as it was seen, and then needs no look first.
+            if let Some((epoch, version)) = claim.seen
+                && let Ok(new) = (KeyState::Record { epoch, version }).claim(claim)
+                && raise.execute((claim.key, new.0, self.holder, epoch.0, version.cast_signed()))?
+                    == 1
+            {
+                epochs.push(new);
+            } else {
+                epochs.push(self.claim(claim)?);
+            }
+        }
+        Ok(epochs)
+    }
+
+    fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, Failure> {
         let found = self.find(claim.key)?;
         let epoch = found.state.claim(claim)?;
         match found.row {
@@ -142,10 +162,20 @@ impl<'a> Writer<'a> {
         saves: &[Record],
         deletes: impl Iterator<Item = (&'k str, Epoch)>,
     ) -> Result<(), Failure> {
+        let (mut resaver, mut was_there) = (Resaver::new(self.connection, self.holder)?, true);
         for record in saves {
+            let writing = |failure: Failure| failure.writing(&record.key);
+            // New records tend to come together, and so do those that are there.
+            if was_there {
+                let layout = record.layout.as_ref().map(|layout| self.layout_id(layout));
+                if resaver.save(record, layout.transpose().map_err(writing)?).map_err(writing)? {
+                    continue;
+                }
+            }
             let found = self.find(&record.key)?;
             let stamp = found.state.save(record)?;
-            self.save(record, stamp, &found).map_err(|failure| failure.writing(&record.key))?;
+            self.save(record, stamp, &found).map_err(writing)?;
+            was_there = found.row.is_some();
         }
         for (key, epoch) in deletes {
             self.delete(key, epoch).map_err(|failure| failure.writing(key))?;
@@ -262,5 +292,40 @@ impl<'a> Writer<'a> {
     fn run(&self, sql: &str, parameters: impl Params) -> Result<(), Failure> {
         self.connection.prepare_cached(sql)?.execute(parameters)?;
         Ok(())
+    }
+}
+
+/// Saves over records that are there and have not moved, in one step each.
+struct Resaver<'a, 'r> {
+    statement: CachedStatement<'a>,
+    /// A statement keeps its parameters, and most are the same from one record to the next.
+    bound: Option<[Cell<'r>; 22]>,
+}
+
+impl<'a, 'r> Resaver<'a, 'r> {
+    fn new(connection: &'a Connection, holder: Option<i64>) -> Result<Self, Failure> {
+        let mut statement = connection.prepare_cached(&format!(
+            "UPDATE records SET version = version + 1, {UNINDEXED}
+            WHERE key = ?1 AND {UNMOVED} AND {}",
+            row::takes_save("?2")
+        ))?;
+        statement.raw_bind_parameter(24, holder)?;
+        Ok(Self { statement, bound: None })
+    }
+
+    /// Says whether it could.
+    fn save(&mut self, record: &'r Record, layout_id: Option<i64>) -> Result<bool, Failure> {
+        let Ok(stamp) = KeyState::Unknown.save(record) else {
+            return Ok(false);
+        };
+        let (cells, bound) = (row::cells(record, stamp, layout_id), self.bound.take());
+        self.statement.raw_bind_parameter(1, &record.key)?;
+        for (index, cell) in cells.iter().enumerate() {
+            if bound.as_ref().is_none_or(|bound| bound[index] != *cell) {
+                self.statement.raw_bind_parameter(index + 2, cell)?;
+            }
+        }
+        self.bound = Some(cells);
+        Ok(self.statement.raw_execute()? == 1)
     }
 }

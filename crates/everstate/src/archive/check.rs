@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::{Whereabouts, holder_key};
+use super::{Whereabouts, exact::Exact, holder_key};
 use crate::{
     blob::{self, Builder},
-    evolution::{Keys, NoteKind, Remark, Resolver, Saved, Unreadable},
+    evolution::{Keys, NoteKind, Remark, Resolved, Resolver, Saved, Unreadable},
     ledger::Kept,
     place::Container,
     record::{Epoch, Layout, LayoutError, Record, Reference},
@@ -59,13 +59,35 @@ impl Checked {
         let links = self.values.iter().flat_map(|(_, value)| value.get().links);
         links.map(|link| self.kept.keys.key(link.target))
     }
+
+    fn adopt(
+        &mut self,
+        resolved: Resolved<'_>,
+        record: &Record,
+        schema: &Schema,
+    ) -> Result<(), Unreadable> {
+        let is_resource = record.key.starts_with(SINGLETON_PREFIX) && record.parent_key.is_empty();
+        self.singleton = resolved.singleton(is_resource)?.and_then(|described| described.id);
+        self.is_changed = resolved.remarks.iter().any(|remark| remark.kind != NoteKind::Kept);
+        (self.kept.rest, self.remarks) = (resolved.rest, resolved.remarks);
+        for (described, values) in resolved.components {
+            let id = described.id.expect("a session's catalog is of its own components");
+            self.components.push(id);
+            for value in values {
+                let field = schema.component(id).field(described.indices[value.position]);
+                self.values.push((field, value.value));
+                self.kept.nested.extend(value.extras.map(|extras| (field, extras)));
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct Checker<'a> {
     schema: &'a Schema,
     resolver: Resolver<'a>,
-    layouts: HashMap<Layout, Result<Contents, LayoutError>>,
+    layouts: HashMap<Layout, Result<(Contents, Option<Exact>), LayoutError>>,
     /// Of the last record.
     container: Container,
 }
@@ -81,31 +103,36 @@ impl<'a> Checker<'a> {
     }
 
     pub(crate) fn check(&mut self, record: &Record) -> Result<Checked, Unreadable> {
-        let (schema, no_layout) = (self.schema, Contents::default());
-        let layout = match &record.layout {
+        self.check_with(record, true)
+    }
+
+    /// The outcome is the same whether or not it `may_skip_evolution`.
+    pub(super) fn check_with(
+        &mut self,
+        record: &Record,
+        may_skip_evolution: bool,
+    ) -> Result<Checked, Unreadable> {
+        let (schema, no_layout) = (self.schema, Default::default());
+        let (layout, exact) = match &record.layout {
             Some(layout) => {
-                let parsed =
-                    self.layouts.entry(layout.clone()).or_insert_with(|| Contents::parse(layout));
+                let with_exact = |contents| {
+                    let exact = Exact::of(&contents, schema);
+                    (contents, exact)
+                };
+                let parsed = self.layouts.entry(layout.clone());
+                let parsed = parsed.or_insert_with(|| Contents::parse(layout).map(with_exact));
                 parsed.as_ref().map_err(Clone::clone)?
             }
             None => &no_layout,
         };
-        let entries = blob::entries(&record.state)?;
-        let (mut saved, mut keys) = (Saved::new(layout), Keys::default());
+        let (entries, mut keys) = (blob::entries(&record.state)?, Keys::default());
         let links = links(&record.references, &mut keys);
-        for entry in &entries {
-            let links = links.get(entry.name).map_or(&[][..], Vec::as_slice);
-            saved.push(layout, entry.name, Cell::new(Encoded { bytes: &entry.payload, links }));
-        }
+        let links = |entry: &str| links.get(entry).map_or(&[][..], Vec::as_slice);
         let prefab = schema.prefabs.find(record.prefab_id, &record.prefab_name);
         let prefab = prefab.ok_or_else(|| Unreadable::Prefab {
             id: record.prefab_id,
             name: record.prefab_name.clone(),
         })?;
-
-        let resolved = self.resolver.resolve(saved)?;
-        let is_resource = record.key.starts_with(SINGLETON_PREFIX) && record.parent_key.is_empty();
-        let singleton = resolved.singleton(is_resource)?.and_then(|described| described.id);
         let mut checked = Checked {
             key: record.key.clone(),
             epoch: record.epoch,
@@ -115,25 +142,29 @@ impl<'a> Checker<'a> {
             is_player: record.owned && record.parent_key.is_empty(),
             replicated: record.replicated,
             prefab: None,
-            singleton,
+            singleton: None,
             components: Vec::new(),
             values: Vec::new(),
-            kept: Kept { name: record.name.clone(), keys, rest: resolved.rest, nested: Vec::new() },
-            is_changed: resolved.remarks.iter().any(|remark| remark.kind != NoteKind::Kept),
-            remarks: resolved.remarks,
+            kept: Kept { name: record.name.clone(), keys, ..Kept::default() },
+            is_changed: false,
+            remarks: Vec::new(),
         };
-        for (described, values) in resolved.components {
-            let id = described.id.expect("a session's catalog is of its own components");
-            checked.components.push(id);
-            for value in values {
-                let field = schema.component(id).field(described.indices[value.position]);
-                checked.values.push((field, value.value));
-                checked.kept.nested.extend(value.extras.map(|extras| (field, extras)));
+        if let Some(exact) = exact.as_ref().filter(|_| may_skip_evolution)
+            && let Some(values) = exact.read(&entries, links, schema)
+        {
+            checked.components.extend(exact.components.iter().map(|it| it.0));
+            checked.values = values;
+        } else {
+            let mut saved = Saved::new(layout);
+            for entry in &entries {
+                let value = Encoded { bytes: &entry.payload, links: links(entry.name) };
+                saved.push(layout, entry.name, Cell::new(value));
             }
+            checked.adopt(self.resolver.resolve(saved)?, record, schema)?;
         }
         checked.prefab = prefab.map(|id| instance(id, &mut checked, schema));
-        let size = checked.values.iter().map(|(_, value)| value.get().bytes.len()).sum::<usize>();
-        if !checked.remarks.is_empty() && size + record.state.len() > SMALL {
+        let size = || checked.values.iter().map(|it| it.1.get().bytes.len()).sum::<usize>();
+        if !checked.remarks.is_empty() && size() + record.state.len() > SMALL {
             check_size(&checked, schema)?;
         }
         Ok(checked)

@@ -114,11 +114,11 @@ impl Encoder {
     }
 
     pub(crate) fn record(&mut self, tables: &Tables, slot: Slot) -> Result<Record, SaveError> {
-        let (row, schema) = (tables.row(slot), &*tables.schema);
-        let kept = row.kept.as_deref();
+        let (row, ties, schema) = (tables.row(slot), tables.ties(slot), &*tables.schema);
+        let kept = ties.kept.as_deref();
         let mut record = Record::new(key_of(row));
         record.name = kept.map(|kept| kept.name.clone()).unwrap_or_default();
-        record.epoch = row.epoch;
+        record.epoch = tables.epoch(slot);
         record.replicated = row.marks.replicated;
         record.saved_by.clone_from(&self.worker_name);
         if let Some(Err(cause)) = tables.spot(slot).container.as_ref().map(Container::check) {
@@ -126,7 +126,7 @@ impl Encoder {
         }
         whereabouts::write(&mut record, tables, slot);
 
-        if let Some(id) = row.prefab {
+        if let Some(id) = ties.prefab {
             record.prefab_id = id.0;
             record.prefab_name.clone_from(&schema.prefabs.get(id).name);
         }

@@ -155,15 +155,14 @@ impl Fetcher<'_> {
     }
 
     fn contents(&mut self, containers: &[Container]) -> Result<Vec<Batch>, StoreError> {
-        let indices =
-            containers.iter().enumerate().map(|(index, it)| ((it.scope(), it.id()), index));
+        let indices = containers.iter().enumerate().map(|(index, it)| (it.identity(), index));
         let indices = HashMap::from_iter(indices);
         let mut batches = Vec::from_iter(containers.iter().map(|_| Batch::default()));
         // A part that could not be read has stayed behind if its whole has moved, so parts are found
         // by their wholes. The root is spared that second read.
         let (asks_for_parts, mut parts) = (!containers.iter().any(Container::is_root), Vec::new());
         for record in self.read(Select::UnownedIn(containers))? {
-            match indices.get(&(&*record.scope_key, &*record.container_id)) {
+            match indices.get(&record.container_identity()) {
                 Some(&index) if record.scene_id != 0 || (self.is_held)(&record.key) => {
                     batches[index].away.insert(record.key);
                 }
@@ -211,11 +210,9 @@ impl Fetcher<'_> {
         batches: &mut [Batch],
         mut asks_for_parts: bool,
     ) -> Result<(), StoreError> {
+        let records = batches.iter().flat_map(|batch| &batch.records);
+        let mut holders = Vec::from_iter(records.map(|record| record.key.clone()));
         let mut homes = HashMap::default();
-        for (index, batch) in batches.iter().enumerate() {
-            homes.extend(batch.records.iter().map(|record| (record.key.clone(), index)));
-        }
-        let mut holders = Vec::from_iter(homes.keys().cloned());
         while !holders.is_empty() {
             let mut found = match asks_for_parts {
                 true => self.read(Select::ChildrenOf(&holders))?,
@@ -225,6 +222,12 @@ impl Fetcher<'_> {
             let parts = HashSet::from_iter(found.iter().map(|record| record.key.clone()));
             let cargo = self.read(Select::CarriedBy(&holders))?.into_iter();
             found.extend(cargo.filter(|record| !record.owned && !parts.contains(&record.key)));
+            // Most often nothing hangs from any of them.
+            if homes.is_empty() && !found.is_empty() {
+                for (index, batch) in batches.iter().enumerate() {
+                    homes.extend(batch.records.iter().map(|record| (record.key.clone(), index)));
+                }
+            }
             holders.clear();
             for record in found {
                 let home = homes.get(holder_key(&record)).or(homes.get(&record.carrier_key));

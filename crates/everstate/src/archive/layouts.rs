@@ -24,13 +24,13 @@ pub(super) struct Outline {
 impl Outline {
     /// With no merged types yet.
     pub(super) fn of(tables: &Tables, slot: Slot) -> Self {
-        let (row, schema, mut rest) = (tables.row(slot), &tables.schema, Contents::default());
+        let (ties, schema, mut rest) = (tables.ties(slot), &tables.schema, Contents::default());
         let spot = tables.spot(slot);
         let (pose, velocity) = (spot.motion.pose.is_some(), spot.motion.velocity.is_some());
         let chunk = spot.container.as_ref().and_then(Container::as_chunk);
         let is_in_chunk = chunk.is_some() && tables.holder(slot).is_none();
         rest.traits = Traits {
-            cargo: spot.is_cargo && !row.is_player,
+            cargo: spot.is_cargo && !ties.is_player,
             chunk: tables.geography.chunk_size.filter(|_| is_in_chunk && pose).map(ChunkSize::new),
             destroyed: false,
             fixed: is_in_chunk && spot.declared == spot.container,
@@ -38,7 +38,7 @@ impl Outline {
             velocity,
         };
         let is_persisted = |&id: &ComponentId| schema.component(id).persist;
-        if let Some(saved) = row.kept.as_ref().map(|kept| &kept.rest) {
+        if let Some(saved) = ties.kept.as_ref().map(|kept| &kept.rest) {
             let versions =
                 saved.components.iter().filter_map(|(name, it)| Some((name, it.version?)));
             let listed = versions.map(|(name, version)| (name.to_string(), Listed::new(version)));
@@ -49,17 +49,17 @@ impl Outline {
                     listed.types.insert(name, ty);
                 }
             }
-            let has_model = row.prefab.is_some() || spot.scene_id != 0;
+            let has_model = ties.prefab.is_some() || spot.scene_id != 0;
             rest.removed.extend(saved.removed.iter().filter(|_| has_model).cloned());
         }
         let placed = spot.original.iter().flat_map(|original| original.components.keys());
         let lacking = placed.filter(|&&id| !tables.has(slot, id));
         rest.removed.extend(lacking.map(|&id| schema.component(id).name.clone()));
-        if let Some(prefab) = row.prefab.map(|id| schema.prefabs.get(id)) {
+        if let Some(prefab) = ties.prefab.map(|id| schema.prefabs.get(id)) {
             let lacking = prefab.components.iter().copied().filter(|&id| !tables.has(slot, id));
             rest.removed
                 .extend(lacking.filter(is_persisted).map(|id| schema.component(id).name.clone()));
-            if prefab.is_replicated && !row.marks.replicated {
+            if prefab.is_replicated && !tables.row(slot).marks.replicated {
                 rest.removed.insert(Prefabs::REPLICATED.to_owned());
             }
         }

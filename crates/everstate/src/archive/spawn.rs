@@ -37,9 +37,11 @@ pub(crate) fn spawn(
             None => (ledger.admit(key, sink), record.replicated),
         };
         ledger.set_marks(slot, Marks::new(true, replicated));
-        let row = ledger.edit(slot);
-        (row.epoch, row.is_player, row.is_stored) =
-            (record.epoch, record.is_player, !fetched.is_copy);
+        ledger.set_epoch(slot, record.epoch);
+        ledger.edit(slot).is_stored = !fetched.is_copy;
+        if ledger.tables.ties(slot).is_player != record.is_player {
+            ledger.edit_ties(slot).is_player = record.is_player;
+        }
         slot
     };
     let slots: Vec<_> = fetched.records.iter().map(admit).collect();
@@ -113,7 +115,7 @@ pub(crate) fn spawn(
     }
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         // An orphan is saved as the root that it now is, or a new entity with its parent's key would claim it.
-        let is_orphan = !record.holder_key.is_empty() && ledger.tables.row(slot).parent.is_none();
+        let is_orphan = !record.holder_key.is_empty() && ledger.tables.ties(slot).parent.is_none();
         let spot = ledger.tables.spot(slot);
         // The level may have moved a scene entity, and a whole a part that could not be read then.
         let is_misfiled =
@@ -210,7 +212,7 @@ pub(crate) fn reset_singleton(
 ) -> Option<Slot> {
     let (slot, schema, mut incoming) =
         (ledger.singleton(id)?, ledger.tables.schema.clone(), Incoming::default());
-    ledger.edit(slot).kept = None;
+    ledger.edit_ties(slot).kept = None;
     // The game may have removed it, and there would be nothing to patch.
     sink.singleton(id);
     for id in schema.component(id).fields().filter(|&id| schema.field(id).persist) {

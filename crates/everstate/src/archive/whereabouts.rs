@@ -28,7 +28,7 @@ pub(crate) struct Whereabouts {
 impl Whereabouts {
     /// `last` is the container of the record before, which is often the same.
     pub(super) fn of(record: &Record, traits: Traits, last: &mut Container) -> Option<Box<Self>> {
-        if (last.scope(), last.id()) != (&record.scope_key, &record.container_id) {
+        if last.identity() != record.container_identity() {
             *last = Container::from_ids(&record.scope_key, &record.container_id, &record.part_id);
         }
         let is_carried = !record.carrier_key.is_empty();
@@ -61,7 +61,7 @@ pub(super) fn write(record: &mut Record, tables: &Tables, slot: Slot) {
     let whole = tables.line(slot).find(|&it| tables.rides(it));
     record.parent_key = holder.filter(|_| whole != Some(slot)).map(key).unwrap_or_default();
     record.carrier_key = whole.and_then(|it| tables.holder(it)).map(key).unwrap_or_default();
-    record.owned = whole.is_some_and(|it| tables.row(it).is_player);
+    record.owned = whole.is_some_and(|it| tables.ties(it).is_player);
     write_spot(record, tables.spot(slot), &tables.geography);
 }
 

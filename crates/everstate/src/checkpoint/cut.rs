@@ -46,9 +46,15 @@ pub(crate) struct Cut {
 
 impl Cut {
     /// Lets go of its pages before the commit begins, so that the tick need not copy them.
-    pub(super) fn encode(self, encoder: &mut Encoder) -> Result<(Checkpoint, Upheaval), SaveError> {
+    pub(super) fn encode(
+        mut self,
+        encoder: &mut Encoder,
+    ) -> Result<(Checkpoint, Upheaval), SaveError> {
         let (mut checkpoint, mut upheaval) = (Checkpoint::default(), Upheaval::default());
         upheaval.in_play = self.slots.len();
+        // Slots mostly follow keys, and so the order in which a store has its rows.
+        self.slots.sort();
+        checkpoint.saves.reserve_exact(self.slots.len() + self.parked.len());
         for slot in self.slots {
             checkpoint.saves.push(encoder.record(&self.tables, slot)?);
         }

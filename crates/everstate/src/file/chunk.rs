@@ -21,10 +21,10 @@ use crate::{
     blob::{Builder, STATE_SUFFIX},
     ledger::Key,
     record::{Record, Reference},
-    value::{Link, NO_TARGET, Series},
+    value::{Link, NO_TARGET, Series, bytes},
 };
 
-pub(super) const MAX_ENTITIES: usize = 1 << 16;
+const MAX_ENTITIES: usize = 1 << 16;
 
 /// A chunk of whole records is ended once it has this many bytes.
 const RECORDS_SIZE: usize = 8 << 20;
@@ -66,29 +66,30 @@ impl Snapshot {
         let (slots, mut column) = (&self.slots[entities], Column::default());
 
         write_numbers(slots.iter().map(|slot| self.parent(*slot) as u32), &mut out);
-        let (mut places, mut placed) = (Vec::new(), None);
+        let (mut places, mut placed, mut targets) = (Vec::new(), None, Vec::new());
         for &field in &self.groups[group as usize].1 {
             let component = tables.schema.field(field).component;
             if placed.replace(component) != Some(component) {
-                places.clear();
-                places.extend(slots.iter().filter_map(|&slot| tables.place(slot, component)));
+                tables.find_places(slots, component, &mut places);
             }
-            let described = tables.schema.field(field);
-            let plain_size = described.fixed_size.filter(|_| !described.may_refer);
-            if let Some(size) = plain_size {
-                column.sizes.resize(places.len(), size as u32);
+            if let Some(size) = tables.schema.field(field).fixed_size {
                 tables.append_values(field, &places, &mut column.bytes);
+                column.write_same(size as u32, &mut out);
+                continue;
             }
-            for value in tables.values(field, if plain_size.is_some() { &[] } else { &places }) {
+            for value in tables.values(field, &places) {
                 let start = column.bytes.len();
                 column.sizes.push(value.bytes.len() as u32);
-                column.bytes.extend_from_slice(value.bytes);
+                bytes::append(value.bytes, &mut column.bytes);
                 for link in value.links {
-                    let (at, index) =
-                        (start + link.offset as usize, self.index(tables.slot(link.target)));
-                    column.bytes[at..][..4].copy_from_slice(&index.to_le_bytes());
-                    column.references.push(at as u32);
+                    column.references.push(start as u32 + link.offset);
+                    targets.push(link.target);
                 }
+            }
+            // In a loop this short, the processor waits for many misses of the cache at once.
+            for (&at, target) in column.references.iter().zip(targets.drain(..)) {
+                let index = self.index(tables.slot(target));
+                column.bytes[at as usize..][..4].copy_from_slice(&index.to_le_bytes());
             }
             column.write(&mut out);
         }
@@ -281,7 +282,7 @@ impl Columns<'_> {
         rows.try_for_each(|row| self.record(row).map(&mut *visit))
     }
 
-    pub(super) fn record(&self, row: usize) -> Result<Record, FileErrorKind> {
+    fn record(&self, row: usize) -> Result<Record, FileErrorKind> {
         let (group, origin) = (self.group, self.origin);
         let key_at = |index: u32| origin.directory.keys.get(index as usize).map(Key::to_string);
         let (mut record, mut blob) = (Record::new(self.keys[row].to_string()), Builder::new());

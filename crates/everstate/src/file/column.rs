@@ -26,15 +26,19 @@ pub(super) struct Column {
 impl Column {
     /// Leaves it empty, for the next.
     pub(super) fn write(&mut self, out: &mut Vec<u8>) {
-        let size =
-            self.sizes.first().copied().filter(|first| self.sizes.iter().all(|it| it == first));
-        out.extend(size.unwrap_or(VARIOUS).to_le_bytes());
-        match size {
-            Some(size) => write_planes(&self.bytes, size as usize, out),
-            None => {
-                write_numbers(self.sizes.iter().copied(), out);
-                out.extend_from_slice(&self.bytes);
-            }
+        let first = self.sizes.first().copied().unwrap_or(VARIOUS);
+        let is_same = self.sizes.iter().fold(true, |is_same, &it| is_same & (it == first));
+        self.write_same(if is_same { first } else { VARIOUS }, out);
+    }
+
+    /// Like [`write`](Self::write), for values that are known to have this size. It needs no `sizes`.
+    pub(super) fn write_same(&mut self, size: u32, out: &mut Vec<u8>) {
+        out.extend(size.to_le_bytes());
+        if size == VARIOUS {
+            write_numbers(self.sizes.iter().copied(), out);
+            out.extend_from_slice(&self.bytes);
+        } else {
+            write_planes(&self.bytes, size as usize, out);
         }
         out.extend((self.references.len() as u32).to_le_bytes());
         let before = [0].iter().chain(&self.references);

@@ -7,10 +7,10 @@ use super::{
     chunk::{Columns, Group},
 };
 use crate::{
-    archive::{Checker, Herd},
+    archive::{Exact, Herd},
     ledger::Key,
     record::{Record, SCENE_PREFIX},
-    schema::{ComponentId, Contents, FieldId, SINGLETON_PREFIX, Schema},
+    schema::{Contents, SINGLETON_PREFIX, Schema},
     value::{NO_TARGET, Sizes},
 };
 
@@ -27,9 +27,7 @@ pub(super) fn herd(
     visit: &mut dyn FnMut(Record),
 ) -> Result<Option<Herd>, FileErrorKind> {
     let count = chunk.keys.len();
-    let Some((components, fields)) =
-        as_declared(chunk.group, schema).filter(|_| is_settled(&chunk, schema))
-    else {
+    let Some(Exact { components, fields }) = as_declared(chunk.group, schema) else {
         return chunk.records(&vec![true; count], visit).map(|()| None);
     };
     let is_special = |key: &Key| match key {
@@ -47,11 +45,10 @@ pub(super) fn herd(
             (0..count).for_each(|row| is_odd[row] |= !sizes.contains(&series.range(row).len()));
         }
     }
-    for &id in &components {
+    for &(id, code) in &components {
         let own = columns.extract_if(.., |it| schema.field(*it.0).component == id);
         let own = Vec::from_iter(own.map(|(&field, series)| (schema.field(field).index, series)));
-        let code = schema.catalog.tracked(&schema.component(id).name).and_then(|it| it.code);
-        code.into_iter().for_each(|code| (code.find_unreadable)(&own, &mut is_odd));
+        (code.find_unreadable)(&own, &mut is_odd);
     }
 
     let members = (chunk.first..).zip(&is_odd).filter(|it| !it.1).map(|it| it.0).collect();
@@ -62,39 +59,16 @@ pub(super) fn herd(
     }
     let (replicated, keys) = (chunk.group.replicated, keys.clone());
     let values = fields.into_iter().zip(chunk.values).collect();
+    let components = components.into_iter().map(|(id, _)| id).collect();
     Ok(Some(Herd { keys, members, replicated, components, values }))
 }
 
-/// The components and the fields of a group, if this build would have written the very same one.
-fn as_declared(group: &Group, schema: &Schema) -> Option<(Vec<ComponentId>, Vec<FieldId>)> {
+/// Gives none unless this build would have written the very same group.
+fn as_declared(group: &Group, schema: &Schema) -> Option<Exact> {
     let contents = Contents::parse(group.layout.as_ref()?).ok()?;
-    let (mut components, mut fields) = (Vec::new(), Vec::new());
-    for (name, listed) in &contents.components {
-        let id = schema.persisted_component(name)?;
-        let component = schema.component(id);
-        let own = Vec::from_iter(component.fields().filter(|&it| schema.field(it).persist));
-        let is_listed =
-            |&it: &FieldId| listed.types.get(&schema.field(it).name) == Some(&schema.field(it).ty);
-        if (&component.name, component.version, component.singleton)
-            != (name, listed.version, false)
-            || own.len() != listed.types.len()
-            || !own.iter().all(is_listed)
-        {
-            return None;
-        }
-        components.push(id);
-        fields.extend(own);
-    }
-    let is_plain = contents.removed.is_empty()
-        && contents.traits == Default::default()
-        && (group.prefab_id, &*group.prefab_name) == (Record::NO_PREFAB, "")
-        && fields.iter().map(|&it| &schema.field(it).name).eq(&group.entries);
-    is_plain.then_some((components, fields))
-}
-
-/// Whether a load leaves such entities as they are. A migration can apply even to today's version.
-fn is_settled(chunk: &Columns<'_>, schema: &Schema) -> bool {
-    let mut checker = Checker::new(schema);
-    let mut samples = (0..chunk.keys.len().min(16)).filter_map(|row| chunk.record(row).ok());
-    samples.any(|record| checker.check(&record).is_ok_and(|it| it.remarks.is_empty()))
+    Exact::of(&contents, schema).filter(|exact| {
+        contents.traits == Default::default()
+            && (group.prefab_id, &*group.prefab_name) == (Record::NO_PREFAB, "")
+            && exact.fields.iter().map(|&it| &schema.field(it).name).eq(&group.entries)
+    })
 }

@@ -10,6 +10,9 @@ use crate::buffer::{self, DEFAULT_LIMIT, DEFAULT_ZSTD_LEVEL, Format, Header};
 /// How many sections at the start are raw: the header and the thumbnail.
 const RAW: usize = 2;
 
+/// Enough for a usual chunk.
+const FIRST_ROOM: usize = 4 << 20;
+
 fn start(version: u32) -> Vec<u8> {
     [&MAGIC[..], &version.to_le_bytes()].concat()
 }
@@ -150,8 +153,9 @@ impl SectionReader {
         Ok(())
     }
 
-    /// It takes room only for bytes that have arrived.
+    /// Beyond [`FIRST_ROOM`], it takes room only for bytes that have arrived.
     fn take(&mut self, count: usize, bytes: &mut Vec<u8>) -> Result<(), FileErrorKind> {
+        bytes.reserve(count.min(FIRST_ROOM));
         let (start, taken) =
             (self.offset, self.source.by_ref().take(count as u64).read_to_end(bytes)?);
         self.offset += taken as u64;

@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{
-    Label, Part,
-    chunk::{Group, MAX_ENTITIES},
-};
+use super::{Label, Part, chunk::Group};
 use crate::{
     Handle,
     archive::{Encoder, SaveError},
@@ -16,11 +13,14 @@ use crate::{
     pool::Cores,
     record::Record,
     schema::{ComponentId, FieldId, PrefabId},
-    value::NO_TARGET,
+    value::{Cell, NO_TARGET},
 };
 
 /// A chunk is ended once its values have this many bytes.
 const CHUNK_SIZE: usize = 8 << 20;
+
+/// Or this many entities. More would leave the cache, and fewer would compress worse.
+const CHUNK_ENTITIES: usize = 1 << 15;
 
 /// The most entities in a job that writes whole records, which is far slower than columns.
 const RECORDS: usize = 4096;
@@ -59,13 +59,42 @@ struct Likeness {
     is_replicated: bool,
 }
 
-#[derive(Default)]
 struct Members {
-    /// The fields whose values differ in size, and the size of all the others.
-    sizes: (Vec<FieldId>, usize),
+    /// The fields that may have long values, and the most that all the others take.
+    long: Vec<FieldId>,
+    short_size: usize,
     chunks: Vec<Vec<Slot>>,
     /// Of the last chunk.
     size: usize,
+}
+
+impl Members {
+    fn new(fields: &[FieldId], tables: &Tables) -> Self {
+        let size = |id| {
+            let fixed = tables.schema.field(id).fixed_size;
+            fixed.or_else(|| tables.is_short(id).then_some(size_of::<Cell>()))
+        };
+        let long = fields.iter().copied().filter(|&id| size(id).is_none()).collect();
+        let short_size = fields.iter().copied().filter_map(size).sum();
+        Self { long, short_size, chunks: Vec::new(), size: 0 }
+    }
+
+    /// Gives about the size of its values.
+    #[inline]
+    fn add(&mut self, slot: Slot, tables: &Tables) -> usize {
+        let values = self.long.iter().filter_map(|&id| tables.value(slot, id));
+        let sizes = values.map(|it| 4 + it.bytes.len() + 4 * it.links.len());
+        let size = self.short_size + sizes.sum::<usize>();
+        match self.chunks.last_mut() {
+            Some(last) if last.len() < CHUNK_ENTITIES && self.size <= CHUNK_SIZE => last.push(slot),
+            _ => {
+                self.chunks.push(vec![slot]);
+                self.size = 0;
+            }
+        }
+        self.size += size;
+        size
+    }
 }
 
 impl Snapshot {
@@ -82,21 +111,30 @@ impl Snapshot {
         let (mut by_likeness, mut counts) =
             (HashMap::default(), vec![0; schema.components().len()]);
         let (mut likeness, mut last, mut group) = (Likeness::default(), None, 0);
-        for (slot, row) in
-            tables.rows().filter(|(slot, row)| row.marks.persistent && is_chosen(*slot))
-        {
-            likeness.components.clear();
-            likeness.components.extend(persisted.iter().filter(|&&id| tables.has(slot, id)));
-            likeness.components.iter().for_each(|id| counts[id.index()] += 1);
-            if row.kept.is_some()
-                || *tables.spot(slot) != Spot::default()
-                || tables.ancestors(slot).any(|it| tables.rides(it))
-                || row.is_player
-            {
-                whole.push(slot);
+        let mut run = Vec::new();
+        for numbers in tables.runs(&persisted) {
+            if !Slot::new(numbers.start).is_some_and(|it| tables.row(it).marks.persistent) {
                 continue;
             }
-            (likeness.prefab, likeness.is_replicated) = (row.prefab, row.marks.replicated);
+            run.clear();
+            run.extend(numbers.filter_map(Slot::new).filter(|&slot| is_chosen(slot)));
+            let Some(&slot) = run.first() else {
+                continue;
+            };
+            likeness.components.clear();
+            likeness.components.extend(persisted.iter().filter(|&&id| tables.has(slot, id)));
+            likeness.components.iter().for_each(|id| counts[id.index()] += run.len() as u32);
+            let ties = tables.ties(slot);
+            if ties.kept.is_some()
+                || *tables.spot(slot) != Spot::default()
+                || tables.ancestors(slot).any(|it| tables.rides(it))
+                || ties.is_player
+            {
+                whole.append(&mut run);
+                continue;
+            }
+            (likeness.prefab, likeness.is_replicated) =
+                (ties.prefab, tables.row(slot).marks.replicated);
             if last.as_ref() != Some(&likeness) {
                 group = *by_likeness.entry(likeness.clone()).or_insert(groups.len());
                 last = Some(likeness.clone());
@@ -105,27 +143,16 @@ impl Snapshot {
                 let fields =
                     likeness.components.iter().flat_map(|&id| schema.component(id).fields());
                 let fields: Vec<_> = fields.filter(|&id| schema.field(id).persist).collect();
-                let various =
-                    fields.iter().copied().filter(|&id| schema.field(id).fixed_size.is_none());
-                let fixed = fields.iter().filter_map(|&id| schema.field(id).fixed_size).sum();
-                members.push(Members { sizes: (various.collect(), fixed), ..Members::default() });
+                members.push(Members::new(&fields, tables));
                 let entries = fields.iter().map(|&id| schema.field(id).name.clone()).collect();
                 groups.push((Group::of(cut.encoder.record(tables, slot)?, entries), fields));
             }
-            let Members { sizes: (various, fixed), chunks, size: total } = &mut members[group];
-            let values = various.iter().filter_map(|&id| tables.value(slot, id));
-            let size =
-                *fixed + values.map(|it| 4 + it.bytes.len() + 4 * it.links.len()).sum::<usize>();
-            // What could not be a record could not be loaded.
-            if size > blob::MAX_SIZE / 2 {
-                cut.encoder.record(tables, slot)?;
+            for &slot in &run {
+                // What could not be a record could not be loaded.
+                if members[group].add(slot, tables) > blob::MAX_SIZE / 2 {
+                    cut.encoder.record(tables, slot)?;
+                }
             }
-            if chunks.last().is_none_or(|it| it.len() == MAX_ENTITIES) || *total > CHUNK_SIZE {
-                chunks.push(Vec::new());
-                *total = 0;
-            }
-            *total += size;
-            chunks.last_mut().expect("there is one now").push(slot);
         }
         drop(is_chosen);
 
@@ -187,10 +214,10 @@ fn chooser<'a>(tables: &'a Tables, part: &'a Part) -> impl Fn(Slot) -> bool + us
     };
     let listed: HashSet<_> = handles.iter().filter_map(|&handle| tables.present(handle)).collect();
     move |slot| {
-        let mut line = [slot].into_iter().chain(tables.ancestors(slot));
+        let line = || [slot].into_iter().chain(tables.ancestors(slot));
         // A player who rides on something is not part of it.
-        let end = |it: &Slot| listed.contains(it) || tables.row(*it).is_player;
-        is_wanted == (!listed.is_empty() && line.find(end).is_some_and(|it| listed.contains(&it)))
+        let end = |it: &Slot| listed.contains(it) || tables.ties(*it).is_player;
+        is_wanted == (!listed.is_empty() && line().find(end).is_some_and(|it| listed.contains(&it)))
     }
 }
 

@@ -107,7 +107,6 @@ impl Ledger {
                 marks,
                 key: Some(key.clone()),
                 is_stored: true,
-                ..Row::default()
             };
             self.by_key.insert(slot, &self.tables);
             slots.push(slot);
@@ -125,7 +124,6 @@ impl Ledger {
 
     /// Makes room for this many more entities.
     pub(crate) fn reserve(&mut self, count: usize) {
-        self.by_key.reserve(count, &self.tables);
         self.touches.reserve(count);
     }
 
@@ -161,9 +159,9 @@ impl Ledger {
         let (slots, values) = (&slots[reused..], &values[reused..]);
         let count = &mut self.free_places[component.index()].1;
         let first = std::mem::replace(count, *count + slots.len() as u32);
-        let places =
-            slots.iter().zip(first + 1..).map(|(slot, at)| (slot.index(), NonZeroU32::new(at)));
-        self.tables.places[component.index()].set_all(places);
+        for (slot, place) in slots.iter().zip(first + 1..) {
+            *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(place);
+        }
 
         let (schema, mut refused) = (self.tables.schema.clone(), Vec::new());
         for (index, id) in schema.component(component).fields().enumerate() {

@@ -1,138 +1,102 @@
 //! One field's values, for every entity that has its component.
 
-use std::sync::Arc;
+mod page;
+mod stamps;
 
-use super::paged::{PAGE, Pages};
+pub(super) use self::stamps::Stamping;
+use self::{page::Page, stamps::Stamps};
+use super::paged::{PAGE, Pages, Shared, own};
 use crate::{
     Tick,
+    schema::Field,
     value::{Cell, Encoded},
 };
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Column {
-    /// Values of one size lie end to end. Any others are cells.
-    fixed_size: Option<usize>,
-    pages: Pages<Arc<Page>>,
-    /// One for each page. No cut needs them, so they are never copied.
-    stamps: Vec<Stamps>,
+    /// What a new page starts as.
+    blank: Page,
+    pages: Pages<Shared<Page>>,
+    len: usize,
+    /// No cut needs them, so they are never copied.
+    stamps: Stamps,
     /// When any of its values last changed.
     pub(super) written_at: Tick,
-}
-
-#[derive(Debug, Clone, Default)]
-struct Page {
-    bytes: Vec<u8>,
-    cells: Vec<Cell>,
+    /// Whether any value has ever been too long for a cell to hold by itself.
+    has_long: bool,
 }
 
 /// The end of a column.
 pub(super) struct Tail<'a> {
     page: &'a mut Page,
-    is_fixed: bool,
+    has_long: &'a mut bool,
 }
 
 impl Tail<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, value: Encoded<'_>) {
-        match self.is_fixed {
-            true => self.page.bytes.extend_from_slice(value.bytes),
-            false => self.page.cells.push(Cell::new(value)),
-        }
-    }
-}
-
-/// When each value of a page changed, in ticks since `base`.
-#[derive(Debug, Default)]
-struct Stamps {
-    stamps: Vec<u32>,
-    base: u64,
-}
-
-impl Stamps {
-    /// Once a stamp no longer fits, the base moves up to 2³¹ ticks ago, and older changes count as
-    /// made then. Nothing that old is still waiting to be sent.
-    #[inline]
-    fn stamp(&mut self, index: usize, tick: Tick) {
-        if tick.0 - self.base > u64::from(u32::MAX) {
-            let shift = tick.0 - self.base - (1 << 31);
-            for stamp in &mut self.stamps {
-                *stamp = u64::from(*stamp).saturating_sub(shift) as u32;
-            }
-            self.base += shift;
-        }
-        self.stamps[index] = (tick.0 - self.base) as u32;
+        *self.has_long |= Cell::is_long(value);
+        self.page.push(value);
     }
 }
 
 impl Column {
-    pub(super) fn new(fixed_size: Option<usize>) -> Self {
-        Self { fixed_size, pages: Pages::default(), stamps: Vec::new(), written_at: Tick(0) }
+    pub(super) fn new(field: &Field, stamping: Stamping) -> Self {
+        Self { blank: Page::blank(field), stamps: Stamps::new(stamping), ..Self::default() }
     }
 
     /// Its values, without their stamps.
     pub(super) fn share(&mut self) -> Self {
-        Self {
-            pages: self.pages.share(),
-            written_at: self.written_at,
-            ..Self::new(self.fixed_size)
-        }
+        let (blank, stamps) = (self.blank.clone(), Stamps::default());
+        Self { blank, pages: self.pages.share(), stamps, ..*self }
     }
 
     /// Copies each page that it shares.
     #[cfg(feature = "files")]
     pub(super) fn unshare(&mut self) {
-        self.pages.to_mut().iter_mut().for_each(|page| _ = Arc::make_mut(page));
+        self.pages.to_mut().iter_mut().for_each(|page| _ = own(page));
     }
 
-    #[inline]
+    /// Whether all of its values are known to take no more than a cell.
+    #[cfg(feature = "files")]
+    pub(super) fn is_short(&self) -> bool {
+        !self.has_long
+    }
+
+    #[inline(always)]
     pub(super) fn get(&self, row: usize) -> Encoded<'_> {
-        let (page, index) = (self.page(row), row % PAGE);
-        match self.fixed_size {
-            Some(size) => Encoded { bytes: &page.bytes[index * size..][..size], links: &[] },
-            None => page.cells[index].get(),
-        }
+        self.page(row).get(row % PAGE)
     }
 
     /// Copies the bytes of values of a fixed size, a run of rows at a time.
     #[cfg(feature = "files")]
-    pub(super) fn append(&self, rows: &[usize], out: &mut Vec<u8>) {
-        let size = self.fixed_size.unwrap_or_default();
-        for run in rows.chunk_by(|&row, &next| next == row + 1 && next % PAGE != 0) {
-            out.extend_from_slice(
-                &self.page(run[0]).bytes[run[0] % PAGE * size..][..run.len() * size],
-            );
+    pub(super) fn append(&self, rows: &[u32], out: &mut Vec<u8>) {
+        for run in rows.chunk_by(|&row, &next| next == row + 1 && next as usize % PAGE != 0) {
+            let first = run[0] as usize;
+            out.extend_from_slice(self.page(first).run(first % PAGE, run.len()));
         }
     }
 
     /// Reads a little of what a write to the row would, and gives a number that depends on it.
     #[inline]
     pub(super) fn probe(&self, row: usize) -> usize {
-        let (value, stamps) = (self.get(row).bytes.first(), &self.stamps[row / PAGE].stamps);
-        usize::from(value.copied().unwrap_or_default()) ^ stamps[row % PAGE] as usize
+        let first = self.get(row).bytes.first();
+        usize::from(first.copied().unwrap_or_default()) ^ self.changed_at(row).0 as usize
     }
 
+    #[inline]
     pub(super) fn changed_at(&self, row: usize) -> Tick {
-        let page = &self.stamps[row / PAGE];
-        Tick(page.base + u64::from(page.stamps[row % PAGE]))
+        self.stamps.get(row)
     }
 
-    /// Adds a row, to be set next.
-    pub(super) fn push(&mut self) {
-        let pages = self.pages.to_mut();
-        if self.stamps.last().is_none_or(|page| page.stamps.len() == PAGE) {
-            pages.push(Arc::default());
-            self.stamps.push(Stamps::default());
+    /// Gives a row its first value. It is one that has been [cleared](Self::clear), or else the next.
+    #[inline]
+    pub(super) fn insert(&mut self, row: usize, value: Encoded<'_>, tick: Tick) {
+        if row == self.len {
+            return self.extend(1, tick, |_, tail| tail.push(value));
         }
-        let last = pages.len() - 1;
-        let (page, stamps) = (Arc::make_mut(&mut pages[last]), &mut self.stamps[last].stamps);
-        stamps.push(0);
-        match self.fixed_size {
-            Some(size) => page.bytes.resize(page.bytes.len() + size, 0),
-            None => page.cells.push(Cell::default()),
-        }
-        if stamps.len() == PAGE {
-            page.bytes.shrink_to_fit();
-        }
+        self.overwrite(row, value);
+        self.stamps.note_inserts(row..row + 1, tick);
     }
 
     /// Adds rows. `write` has to push one value for each, which it is given the number of from 0.
@@ -145,51 +109,101 @@ impl Column {
     ) {
         let (pages, mut done) = (self.pages.to_mut(), 0);
         while done < count {
-            if self.stamps.last().is_none_or(|page| page.stamps.len() == PAGE) {
-                pages.push(Arc::default());
-                self.stamps.push(Stamps::default());
+            if self.len % PAGE == 0 {
+                // A column that has filled one page is likely to fill the next.
+                pages.push(self.blank.with_room(if self.len == 0 { 0 } else { PAGE }).into());
             }
-            let last = pages.len() - 1;
-            let (page, stamps) = (Arc::make_mut(&mut pages[last]), &mut self.stamps[last]);
-            let start = stamps.stamps.len();
-            let more = (count - done).min(PAGE - start);
-            match self.fixed_size {
-                Some(size) => page.bytes.reserve_exact(more * size),
-                None => page.cells.reserve_exact(more),
-            }
-            let mut tail = Tail { page, is_fixed: self.fixed_size.is_some() };
+            let more = (count - done).min(PAGE - self.len % PAGE);
+            let page = own(&mut pages[self.len / PAGE]);
+            let mut tail = Tail { page, has_long: &mut self.has_long };
             (done..done + more).for_each(|row| write(row, &mut tail));
-            stamps.stamps.resize(start + more, 0);
-            (start..start + more).for_each(|index| stamps.stamp(index, tick));
-            (self.written_at, done) = (tick, done + more);
+            self.stamps.note_inserts(self.len..self.len + more, tick);
+            (self.len, done) = (self.len + more, done + more);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn set(&mut self, row: usize, value: Encoded<'_>, tick: Tick) {
-        let (page, index) = (Arc::make_mut(&mut self.pages.to_mut()[row / PAGE]), row % PAGE);
-        match self.fixed_size {
-            Some(size) => page.bytes[index * size..][..size].copy_from_slice(value.bytes),
-            None => page.cells[index].set(value),
-        }
+        self.overwrite(row, value);
         self.stamp(row, tick);
+    }
+
+    /// Like [`set`](Self::set), for a change that is not going to be sent.
+    #[inline(always)]
+    pub(super) fn overwrite(&mut self, row: usize, value: Encoded<'_>) {
+        self.has_long |= Cell::is_long(value);
+        own(&mut self.pages.to_mut()[row / PAGE]).set(row % PAGE, value);
     }
 
     #[inline]
     pub(super) fn stamp(&mut self, row: usize, tick: Tick) {
         self.written_at = tick;
-        self.stamps[row / PAGE].stamp(row % PAGE, tick);
+        self.stamps.note_change(row, tick);
     }
 
     /// Frees what a row that is no longer used has on the heap.
     pub(super) fn clear(&mut self, row: usize) {
-        if let Some(Cell::Long(_)) = self.page(row).cells.get(row % PAGE) {
-            Arc::make_mut(&mut self.pages.to_mut()[row / PAGE]).cells[row % PAGE] = Cell::default();
+        if self.has_long && self.page(row).has_heap(row % PAGE) {
+            own(&mut self.pages.to_mut()[row / PAGE]).free(row % PAGE);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn page(&self, row: usize) -> &Page {
         self.pages.get(row / PAGE).expect("a row that is in use has a page")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Handle, value::Link};
+
+    fn value(random: &mut fastrand::Rng, blank: &Page, is_tame: bool) -> Cell {
+        let target = Handle { index: random.u32(..), generation: random.u32(..) };
+        let mut bytes = Vec::from_iter((0..40).map(|_| random.u8(..)));
+        let (size, links) = match (blank, random.u8(..if is_tame { 2 } else { 5 })) {
+            (&Page::Fixed { size, .. }, _) => (size, vec![]),
+            (_, 0) => return Cell::new(Encoded { bytes: &[0xff; 4], links: &[] }),
+            (_, 1) => {
+                return Cell::new(Encoded { bytes: &[0; 4], links: &[Link { offset: 0, target }] });
+            }
+            (_, 2) => (4, vec![Link { offset: 0, target }]),
+            (_, 3) => (random.usize(..40), vec![]),
+            _ => (8, vec![Link { offset: 4, target }]),
+        };
+        bytes.truncate(size);
+        Cell::new(Encoded { bytes: &bytes, links: &links })
+    }
+
+    #[test]
+    fn each_kind_of_page_holds_what_a_list_of_cells_would_and_a_cut_keeps_it() {
+        let fixed = [0, 1, 3, 12, 28].map(|size| Page::Fixed { size, bytes: Vec::new() });
+        let blanks = fixed.into_iter().chain([Page::References(Vec::new()), Page::default()]);
+        for (seed, blank) in (0..).zip(blanks) {
+            let (mut random, mut model) = (fastrand::Rng::with_seed(seed), Vec::new());
+            let stamps = Stamps::new(Stamping::Changes);
+            let mut column = Column { blank: blank.clone(), stamps, ..Column::default() };
+            let (mut cuts, mut changes) = (Vec::new(), Vec::new());
+            for step in 1..3000 {
+                let cell = value(&mut random, &blank, step < 2000 || step % 50 != 0);
+                let row = random.usize(..=model.len() * 2).min(model.len());
+                if row == model.len() {
+                    column.insert(row, cell.get(), Tick(step));
+                    model.push(cell);
+                } else {
+                    column.set(row, cell.get(), Tick(step));
+                    model[row] = cell;
+                    changes.retain(|&(it, _)| it != row);
+                    changes.push((row, Tick(step)));
+                }
+                cuts.extend((step % 700 == 0).then(|| (column.share(), model.clone())));
+            }
+            assert!(model.len() > 2 * PAGE);
+            assert!(changes.iter().all(|&(row, tick)| column.changed_at(row) == tick));
+            for (column, model) in cuts.into_iter().chain([(column, model)]) {
+                assert!((0..model.len()).all(|row| column.get(row) == model[row].get()), "{seed}");
+            }
+        }
     }
 }

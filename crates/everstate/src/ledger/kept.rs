@@ -60,7 +60,7 @@ impl Ledger {
     /// Gives an entity that has just been loaded what is to be kept for it.
     pub(crate) fn keep(&mut self, slot: Slot, kept: &Kept, notes: &mut Notes) {
         self.has_kept = true;
-        self.edit(slot).kept = Some(Arc::new(kept.clone()));
+        self.edit_ties(slot).kept = Some(Arc::new(kept.clone()));
         self.follow(slot, None, notes);
     }
 
@@ -69,7 +69,7 @@ impl Ledger {
     pub(crate) fn follow_kept(&mut self) -> Notes {
         let mut notes = Notes::default();
         if self.has_kept {
-            let kept = |slot| self.tables.row(slot).kept.as_deref();
+            let kept = |slot| self.tables.ties(slot).kept.as_deref();
             let is_nested =
                 |slot, field| kept(slot).is_some_and(|it| it.nested.iter().any(|it| it.0 == field));
             let touched = self.touches.iter().filter(|it| it.is_edited && kept(it.slot).is_some());
@@ -84,14 +84,14 @@ impl Ledger {
     }
 
     fn follow(&mut self, slot: Slot, only: Option<FieldId>, notes: &mut Notes) {
-        let Some(mut kept) = self.tables.rows.get_mut(slot.index()).kept.take() else {
+        let Some(mut kept) = self.tables.ties.get_mut(slot.index()).kept.take() else {
             return;
         };
         let lost = Arc::make_mut(&mut kept).follow(&self.tables, slot, only);
-        let row = self.tables.rows.get_mut(slot.index());
+        let row = self.tables.row(slot);
         for remark in &lost {
             notes.add(&row.key.as_ref().map(ToString::to_string).unwrap_or_default(), remark);
         }
-        row.kept = Some(kept).filter(|kept| !kept.is_empty());
+        self.tables.ties.get_mut(slot.index()).kept = Some(kept).filter(|kept| !kept.is_empty());
     }
 }

@@ -23,16 +23,26 @@ pub(crate) enum Key {
 
 impl Key {
     pub(crate) fn parse(text: &str) -> Self {
-        let is_hex =
-            text.len() == 24 && text.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
-        match is_hex.then(|| u128::from_str_radix(text, 16)) {
-            Some(Ok(bits)) => Self::generated(bits),
+        let digit = |byte: u8| match byte {
+            b'0'..=b'9' => Some(byte - b'0'),
+            b'a'..=b'f' => Some(byte - b'a' + 10),
+            _ => None,
+        };
+        let word = |digits: &[u8; 8]| {
+            digits.iter().try_fold(0, |word, &byte| Some(word << 4 | u32::from(digit(byte)?)))
+        };
+        match text.as_bytes().as_chunks() {
+            ([high, middle, low], [])
+                if let [Some(high), Some(middle), Some(low)] = [high, middle, low].map(word) =>
+            {
+                Self::Generated([high, middle, low])
+            }
             _ => Self::Chosen(text.to_owned().into()),
         }
     }
 
     /// The number that a generated key spells.
-    #[cfg(feature = "files")]
+    #[inline]
     pub(crate) fn bits(&self) -> Option<u128> {
         match self {
             Self::Generated(words) => {
@@ -59,7 +69,11 @@ impl Key {
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Generated([high, middle, low]) => write!(f, "{high:08x}{middle:08x}{low:08x}"),
+            Self::Generated(words) => {
+                let digit = |at: usize| (words[at / 8] >> (28 - at % 8 * 4)) as usize & 15;
+                let text: [u8; 24] = std::array::from_fn(|at| b"0123456789abcdef"[digit(at)]);
+                f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
+            }
             Self::Chosen(text) => f.write_str(text),
             Self::Remote(id) => write!(f, "remote:{}v{}", id.slot, id.generation),
         }

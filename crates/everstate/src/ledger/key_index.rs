@@ -1,52 +1,131 @@
 //! Finds an entity by its key. The keys themselves are in the rows.
+//!
+//! Entities that are spawned or loaded together have keys that count up, in slots that do. Such a **run**
+//! takes one entry, however long it is. Any other key is in a hash table.
 
-use std::hash::BuildHasher;
+use std::{collections::BTreeMap, hash::BuildHasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::{Key, Slot, Tables};
 
+/// A run starts once this many keys in a row have followed each other.
+const STREAK: u32 = 16;
+
 #[derive(Debug, Default)]
 pub(super) struct KeyIndex {
     slots: HashTable<Slot>,
     hasher: RandomState,
+    /// By the first key of each. No two overlap.
+    runs: BTreeMap<u128, Run>,
+    /// The key and the slot that would follow the last that was inserted, and how many have in a row.
+    next: (u128, u32),
+    streak: u32,
 }
 
-/// Eight generated keys in a row start from one place in the table, so that a large load or spawn misses
-/// the cache once for them all. They differ in the top bits, which the table compares first.
-fn hash(hasher: &RandomState, key: &Key) -> u64 {
-    match *key {
-        Key::Generated([high, middle, low]) => {
-            hasher.hash_one((high, middle, low >> 3)) ^ u64::from(low & 7) << 57
-        }
-        _ => hasher.hash_one(key),
-    }
+#[derive(Debug)]
+struct Run {
+    first_slot: u32,
+    len: u32,
+    /// How many of its keys are still in it.
+    live: u32,
 }
 
 fn hash_of(hasher: &RandomState, slot: Slot, tables: &Tables) -> u64 {
-    tables.row(slot).key.as_ref().map_or(0, |key| hash(hasher, key))
+    tables.row(slot).key.as_ref().map_or(0, |key| hasher.hash_one(key))
 }
 
 impl KeyIndex {
     pub(super) fn find(&self, key: &Key, tables: &Tables) -> Option<Slot> {
         let is_it = |&slot: &Slot| tables.row(slot).key.as_ref() == Some(key);
-        self.slots.find(hash(&self.hasher, key), is_it).copied()
+        let in_run = self.in_run(key).map(|(_, slot)| slot).filter(is_it);
+        in_run.or_else(|| self.slots.find(self.hasher.hash_one(key), is_it).copied())
     }
 
     /// Its row has the key already, and no other has.
+    #[inline]
     pub(super) fn insert(&mut self, slot: Slot, tables: &Tables) {
-        let hash = |&slot: &Slot| hash_of(&self.hasher, slot, tables);
-        self.slots.insert_unique(hash(&slot), slot, hash);
-    }
-
-    pub(super) fn remove(&mut self, key: &Key, slot: Slot) {
-        if let Ok(entry) = self.slots.find_entry(hash(&self.hasher, key), |&it| it == slot) {
-            entry.remove();
+        let bits = tables.row(slot).key.as_ref().and_then(Key::bits);
+        if !bits.is_some_and(|bits| self.add_to_run(bits, slot.number())) {
+            let hash = |&slot: &Slot| hash_of(&self.hasher, slot, tables);
+            self.slots.insert_unique(hash(&slot), slot, hash);
         }
     }
 
-    pub(super) fn reserve(&mut self, count: usize, tables: &Tables) {
-        self.slots.reserve(count, |&slot| hash_of(&self.hasher, slot, tables));
+    /// It has the key with that slot.
+    pub(super) fn remove(&mut self, key: &Key, slot: Slot) {
+        if let Ok(entry) = self.slots.find_entry(self.hasher.hash_one(key), |&it| it == slot) {
+            entry.remove();
+        } else if let Some((first, _)) = self.in_run(key).filter(|it| it.1 == slot) {
+            self.runs.entry(first).and_modify(|run| run.live -= 1);
+            self.runs.extract_if(first..=first, |_, run| run.live == 0).for_each(drop);
+        }
+    }
+
+    /// The first key of the run that spans this one, and the slot that it has for it.
+    fn in_run(&self, key: &Key) -> Option<(u128, Slot)> {
+        let bits = key.bits()?;
+        let (&first, run) = self.runs.range(..=bits).next_back()?;
+        let offset = u32::try_from(bits - first).ok().filter(|&it| it < run.len)?;
+        Some((first, Slot::new(run.first_slot + offset)?))
+    }
+
+    /// Says whether it has.
+    #[inline]
+    fn add_to_run(&mut self, bits: u128, slot: u32) -> bool {
+        self.streak = if self.next == (bits, slot) { self.streak.saturating_add(1) } else { 0 };
+        self.next = (bits + 1, slot.wrapping_add(1));
+        if self.streak < STREAK {
+            return false;
+        }
+        match self.runs.range_mut(..=bits).next_back().map(|(first, run)| (bits - first, run)) {
+            Some((offset, run)) if offset < run.len.into() => return false,
+            Some((offset, run))
+                if offset == run.len.into()
+                    && slot.checked_sub(run.first_slot) == Some(run.len) =>
+            {
+                (run.len, run.live) = (run.len + 1, run.live + 1);
+            }
+            _ => _ = self.runs.insert(bits, Run { first_slot: slot, len: 1, live: 1 }),
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::{Role, place::Places, schema::Schema};
+
+    #[test]
+    fn finds_what_a_map_would_as_runs_come_and_go() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut tables =
+            Tables::new(Schema::default().into(), Places::default().into(), Role::Host);
+        let (mut index, mut model, mut most_runs) = (KeyIndex::default(), HashMap::new(), 0);
+        for round in 0..=600 {
+            let (bits, number, is_removal) =
+                (random.u128(..500), random.u32(1..500), random.bool());
+            let (first, count) = if round == 600 { (1, 600) } else { (number, random.u32(..80)) };
+            for (bits, slot) in (bits..).zip((first..first + count).filter_map(Slot::new)) {
+                let (key, held) =
+                    (Key::generated(bits), &mut tables.rows.get_mut(slot.index()).key);
+                if is_removal || round == 600 {
+                    held.take().inspect(|old| index.remove(old, slot)).map(|it| model.remove(&it));
+                } else if held.is_none() && !model.contains_key(&key) {
+                    *held = Some(key.clone());
+                    index.insert(slot, &tables);
+                    model.insert(key, slot);
+                }
+            }
+            for key in (0..600).map(Key::generated) {
+                assert_eq!(index.find(&key, &tables), model.get(&key).copied(), "{round}");
+            }
+            most_runs = most_runs.max(index.runs.len());
+        }
+        assert!(most_runs > 2 && index.runs.is_empty() && index.slots.is_empty(), "{most_runs}");
     }
 }

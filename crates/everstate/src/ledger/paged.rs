@@ -1,15 +1,33 @@
 //! Arrays in pages that a cut shares until the ledger writes to them.
 
-use std::{iter, mem, sync::Arc};
+use std::{array, mem};
+
+// It has no weak count, so finding that a page is not shared takes no atomic write.
+pub(super) use triomphe::Arc as Shared;
 
 pub(super) const PAGE: usize = 512;
+
+/// Gives a page to write to, which is first copied if a cut has it.
+#[inline]
+pub(super) fn own<P: Clone>(page: &mut Shared<P>) -> &mut P {
+    #[cold]
+    #[inline(never)]
+    fn copy<P: Clone>(page: &mut Shared<P>) {
+        *page = Shared::new(P::clone(page));
+    }
+
+    if !page.is_unique() {
+        copy(page);
+    }
+    Shared::get_mut(page).expect("nothing else has it now")
+}
 
 /// A list of pages. A cut shares the list too, so that it costs nothing for each page.
 #[derive(Debug)]
 pub(super) struct Pages<P> {
     /// Empty while the list is shared.
     own: Vec<P>,
-    shared: Option<Arc<Vec<P>>>,
+    shared: Option<Shared<Vec<P>>>,
 }
 
 impl<P> Default for Pages<P> {
@@ -39,53 +57,59 @@ impl<P: Clone> Pages<P> {
 
     #[cold]
     fn unshare(&mut self) {
-        self.own = self.shared.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+        self.own = self.shared.take().map(Shared::unwrap_or_clone).unwrap_or_default();
     }
 }
 
-/// Holds `T::default()` wherever nothing has been written, at no cost for a whole such page.
+/// Holds one value wherever nothing has been written, at no cost for a whole such page.
 #[derive(Debug, Default)]
 pub(super) struct Paged<T> {
-    pages: Pages<Option<Arc<[T]>>>,
+    pages: Pages<Option<Shared<[T; PAGE]>>>,
     vacant: T,
 }
 
 impl<T: Clone> Paged<T> {
+    pub(super) fn filled_with(vacant: T) -> Self {
+        Self { pages: Pages::default(), vacant }
+    }
+
     #[inline]
     pub(super) fn get(&self, index: usize) -> &T {
-        match self.pages.get(index / PAGE) {
-            Some(Some(page)) => &page[index % PAGE],
-            _ => &self.vacant,
-        }
+        self.page(index / PAGE).map_or(&self.vacant, |page| &page[index % PAGE])
+    }
+
+    /// The items from `number * PAGE` on, unless none has been written.
+    #[inline]
+    pub(super) fn page(&self, number: usize) -> Option<&[T; PAGE]> {
+        self.pages.get(number)?.as_deref()
     }
 
     #[inline]
     pub(super) fn get_mut(&mut self, index: usize) -> &mut T {
-        &mut self.page_mut(index / PAGE)[index % PAGE]
+        let (pages, number) = (self.pages.to_mut(), index / PAGE);
+        if pages.get(number).is_none_or(Option::is_none) {
+            Self::add_page(pages, number, &self.vacant);
+        }
+        &mut own(pages[number].as_mut().expect("it is there now"))[index % PAGE]
     }
 
-    /// It is quicker than `get_mut` where the indices follow one another.
-    pub(super) fn set_all(&mut self, items: impl Iterator<Item = (usize, T)>) {
-        let mut items = items.peekable();
-        while let Some(number) = items.peek().map(|it| it.0 / PAGE) {
-            let page = self.page_mut(number);
-            while let Some((index, item)) = items.next_if(|it| it.0 / PAGE == number) {
-                page[index % PAGE] = item;
-            }
+    /// Takes the item, and makes no page for that.
+    pub(super) fn take(&mut self, index: usize) -> T {
+        let vacant = self.vacant.clone();
+        match self.page(index / PAGE) {
+            Some(_) => mem::replace(self.get_mut(index), vacant),
+            None => vacant,
         }
-    }
-
-    #[inline]
-    fn page_mut(&mut self, number: usize) -> &mut [T] {
-        let pages = self.pages.to_mut();
-        if pages.len() <= number {
-            pages.resize(number + 1, None);
-        }
-        let vacant = || iter::repeat_n(self.vacant.clone(), PAGE).collect();
-        Arc::make_mut(pages[number].get_or_insert_with(vacant))
     }
 
     pub(super) fn share(&mut self) -> Self {
         Self { pages: self.pages.share(), vacant: self.vacant.clone() }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_page(pages: &mut Vec<Option<Shared<[T; PAGE]>>>, number: usize, vacant: &T) {
+        pages.resize(pages.len().max(number + 1), None);
+        pages[number] = Some(Shared::new(array::from_fn(|_| vacant.clone())));
     }
 }

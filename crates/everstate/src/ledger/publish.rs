@@ -1,6 +1,6 @@
 //! Brings the values of live components into the ledger.
 
-use std::num::NonZeroU32;
+use std::{mem, num::NonZeroU32};
 
 use super::{Change, Ledger, Presence, Slot};
 use crate::{
@@ -57,6 +57,19 @@ impl Ledger {
         !is_same && self.change(site, cause)
     }
 
+    /// Stores a server's value as it came, if a client has no use for knowing that it changed. Says whether it has.
+    #[inline]
+    pub(super) fn mirror(&mut self, site: Site, value: Encoded<'_>) -> bool {
+        let field = self.tables.schema.field(site.field);
+        let is_plain = field.hook.is_none()
+            && !field.is_from_owner()
+            && field.fixed_size == Some(value.bytes.len());
+        if is_plain {
+            self.tables.columns[site.field.index()].overwrite(site.place, value);
+        }
+        is_plain
+    }
+
     /// Counts a field as written here in this tick, with the value that it has, so that it is sent again.
     pub(crate) fn reassert(&mut self, slot: Slot, field: FieldId) {
         if let Some(site) = self.site(slot, field) {
@@ -78,6 +91,7 @@ impl Ledger {
     }
 
     /// Stores what the buffer holds as the field's new value.
+    #[inline]
     fn change(&mut self, site: Site, cause: Option<Cause>) -> bool {
         let field = self.tables.schema.field(site.field);
         if let Err(error) = self.buffer.encoded().fitting(field.fixed_size, field.may_refer) {
@@ -133,13 +147,7 @@ impl Ledger {
     fn allocate(&mut self, slot: Slot, component: ComponentId) -> usize {
         self.touch_component(slot, component);
         let (free, count) = &mut self.free_places[component.index()];
-        let place = free.pop().unwrap_or_else(|| {
-            for field in self.tables.schema.component(component).fields() {
-                self.tables.columns[field.index()].push();
-            }
-            *count += 1;
-            *count - 1
-        });
+        let place = free.pop().unwrap_or_else(|| mem::replace(count, *count + 1));
         *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(place + 1);
         place as usize
     }
@@ -152,11 +160,11 @@ impl Ledger {
             .and_then(|()| self.buffer.encoded().fitting(field.fixed_size, field.may_refer))
         {
             Ok(value) => {
-                column.set(site.place, value, self.tick);
+                column.insert(site.place, value, self.tick);
                 self.link(site);
             }
             Err(error) => {
-                column.set(site.place, Encoded { links: &[], ..field.fresh.get() }, self.tick);
+                column.insert(site.place, Encoded { links: &[], ..field.fresh.get() }, self.tick);
                 self.refuse(site, error);
             }
         }
@@ -175,15 +183,6 @@ impl Ledger {
         }
         *self.tables.places[component.index()].get_mut(slot.index()) = None;
         self.free_places[component.index()].0.push(place as u32);
-    }
-
-    fn touch_component(&mut self, slot: Slot, component: ComponentId) {
-        let persist = self.tables.schema.component(component).persist;
-        let touch = self.touch(slot);
-        touch.is_edited |= persist;
-        if touch.before.presence == Presence::Present && !touch.components.contains(&component) {
-            touch.components.push(component);
-        }
     }
 
     /// Notes the references in the buffer as this field's.

@@ -8,7 +8,7 @@ use crate::{
     place::{Placement, Pose},
     schema::{ComponentId, FieldId, Schema},
     stateful::OwnerWrite,
-    value::{Cell, Encoded, Link, ReadError, Reader, Strictness},
+    value::{Cell, Encoded, Link, ReadError, Reader, Strictness, bytes},
 };
 
 /// An engine's world, as a session changes it.
@@ -185,6 +185,7 @@ impl Incoming {
         self.items = items;
     }
 
+    #[inline]
     pub(crate) fn push(
         &mut self,
         field: FieldId,
@@ -192,9 +193,11 @@ impl Incoming {
         links: impl IntoIterator<Item = Link>,
     ) {
         let (start, first_link) = (self.bytes.len(), self.links.len());
-        self.bytes.extend_from_slice(bytes);
-        self.links.extend(links);
-        self.links[first_link..].sort_unstable_by_key(|link| link.offset);
+        bytes::append(bytes, &mut self.bytes);
+        links.into_iter().for_each(|link| self.links.push(link));
+        if self.links.len() > first_link + 1 {
+            self.links[first_link..].sort_unstable_by_key(|link| link.offset);
+        }
         self.items.push(Item {
             field,
             bytes: start..self.bytes.len(),
@@ -227,6 +230,7 @@ impl Incoming {
     }
 
     /// Applies the values to those of their components that the entity has.
+    #[inline]
     pub(crate) fn update(
         &mut self,
         (ledger, sink): (&mut Ledger, &mut dyn Sink),
@@ -248,16 +252,19 @@ impl Incoming {
         result
     }
 
+    #[inline]
     pub(crate) fn clear(&mut self) {
         self.items.clear();
         self.bytes.clear();
         self.links.clear();
     }
 
+    #[inline]
     fn get(&self, item: &Item) -> Encoded<'_> {
         Encoded { bytes: &self.bytes[item.bytes.clone()], links: &self.links[item.links.clone()] }
     }
 
+    #[inline]
     fn patch(
         &self,
         (ledger, apply): (&mut Ledger, impl FnOnce(Handle, Patch<'_>)),
@@ -289,11 +296,13 @@ pub struct Patch<'a> {
 
 impl Patch<'_> {
     /// The component that it is for.
+    #[inline]
     pub fn component(&self) -> ComponentId {
         self.component
     }
 
     /// Whether the component is to be added to an entity that lacks it.
+    #[inline]
     pub fn is_insert(&self) -> bool {
         !self.ledger.tables.has(self.slot, self.component)
     }
@@ -329,6 +338,9 @@ impl Patch<'_> {
                 continue;
             }
             self.read(item, index, value);
+            if self.source == Source::Server && self.ledger.mirror(site, self.values.get(item)) {
+                continue;
+            }
             // Encoding it again, instead of storing the bytes, keeps odd spellings out of the ledger.
             self.ledger.publish_field(site, index, value, Some(cause));
         }
@@ -360,11 +372,13 @@ impl Patch<'_> {
         }
     }
 
+    #[inline]
     fn read<T: Stateful<E>, E>(&mut self, item: &Item, index: usize, value: &mut T) {
         let result = value.read_field(index, &mut Reader::new(self.values.get(item)));
         self.report(item, result);
     }
 
+    #[inline]
     fn report(&mut self, item: &Item, result: Result<(), ReadError>) {
         if let Err(cause) = result {
             let field = &self.ledger.tables.schema.field(item.field).name;

@@ -75,7 +75,7 @@ impl Tables {
 
     /// Whether it is cargo of whatever holds it, and not a part of that.
     pub(crate) fn rides(&self, slot: Slot) -> bool {
-        self.row(slot).is_player || self.spot(slot).is_cargo
+        self.ties(slot).is_player || self.spot(slot).is_cargo
     }
 }
 
@@ -124,12 +124,9 @@ impl Ledger {
 
     /// The key of what an entity hangs from, or hung from before both were destroyed in this tick.
     pub(super) fn last_holder(&self, slot: Slot) -> Option<Key> {
-        let before = |slot: Slot| match self.touch_index.get(slot.index()) {
-            Some(&index) if index > 0 => &self.touches[index as usize - 1].before,
-            _ => self.tables.row(slot),
-        };
-        let was = std::iter::successors(before(slot).parent, |&parent| before(parent).parent);
-        let was = was.map(before).find(|row| row.marks.persistent);
+        let parent = |&slot: &Slot| self.before(slot).1.parent;
+        let was = std::iter::successors(parent(&slot), parent);
+        let was = was.map(|it| self.before(it).0).find(|row| row.marks.persistent);
         let row = self.tables.holder(slot).map(|holder| self.tables.row(holder));
         row.or(was).filter(|_| self.tables.spot(slot).scene_id == 0)?.key.clone()
     }

@@ -2,9 +2,13 @@
 
 use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 
-use super::{Kept, Key, Spot, column::Column, paged::Paged};
+use super::{
+    Kept, Key, Spot,
+    column::{Column, Stamping},
+    paged::Paged,
+};
 use crate::{
-    ClientId, Handle, Tick,
+    ClientId, Handle, Role, Tick,
     place::Places,
     record::Epoch,
     schema::{ComponentId, FieldId, PrefabId, Schema},
@@ -68,36 +72,37 @@ pub(crate) struct Row {
     pub(crate) presence: Presence,
     /// Both are false unless it is present.
     pub(crate) marks: Marks,
+    /// Whether the store may have its record.
+    pub(crate) is_stored: bool,
+    pub(crate) key: Option<Key>,
+}
+
+impl Row {
+    pub(super) const VACANT: Self = Self {
+        handle: Handle::NONE,
+        generation: 0,
+        presence: Presence::Gone,
+        marks: Marks { persistent: false, replicated: false },
+        is_stored: false,
+        key: None,
+    };
+}
+
+/// The part of an entity's row that most have nothing in, and so take no memory for.
+#[derive(Debug, Clone)]
+pub(crate) struct Ties {
     pub(crate) owner: Option<ClientId>,
     /// Its nearest tracked ancestor.
     pub(crate) parent: Option<Slot>,
-    pub(crate) key: Option<Key>,
-    pub(crate) epoch: Epoch,
     pub(crate) prefab: Option<PrefabId>,
     /// Whether it is an account's entity, which is restored only on request.
     pub(crate) is_player: bool,
-    /// Whether the store may have its record.
-    pub(crate) is_stored: bool,
     pub(crate) kept: Option<Arc<Kept>>,
 }
 
-impl Default for Row {
-    fn default() -> Self {
-        Self {
-            handle: Handle::NONE,
-            generation: 0,
-            presence: Presence::Gone,
-            marks: Marks::default(),
-            owner: None,
-            parent: None,
-            key: None,
-            epoch: Epoch::FIRST,
-            prefab: None,
-            is_player: false,
-            is_stored: false,
-            kept: None,
-        }
-    }
+impl Ties {
+    pub(super) const NONE: Self =
+        Self { owner: None, parent: None, prefab: None, is_player: false, kept: None };
 }
 
 #[derive(Debug)]
@@ -105,6 +110,8 @@ pub(crate) struct Tables {
     pub(crate) schema: Arc<Schema>,
     pub(crate) geography: Arc<Places>,
     pub(super) rows: Paged<Row>,
+    pub(super) ties: Paged<Ties>,
+    pub(super) epochs: Paged<Epoch>,
     pub(super) spots: Paged<Spot>,
     /// Entities that are gone, each with the key that references to it are about to be pointed at.
     pub(crate) aliases: BTreeMap<Handle, Key>,
@@ -117,16 +124,21 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub(super) fn new(schema: Arc<Schema>, geography: Arc<Places>) -> Self {
+    pub(super) fn new(schema: Arc<Schema>, geography: Arc<Places>, role: Role) -> Self {
         let components = schema.components().len();
         Self {
             geography,
-            rows: Paged::default(),
+            rows: Paged::filled_with(Row::VACANT),
+            ties: Paged::filled_with(Ties::NONE),
+            epochs: Paged::filled_with(Epoch::FIRST),
             spots: Paged::default(),
             aliases: BTreeMap::new(),
             slots: Paged::default(),
             places: (0..components).map(|_| Paged::default()).collect(),
-            columns: schema.fields().map(|(_, field)| Column::new(field.fixed_size)).collect(),
+            columns: schema
+                .fields()
+                .map(|(_, it)| Column::new(it, Stamping::of(it, role)))
+                .collect(),
             slot_count: 0,
             schema,
         }
@@ -137,12 +149,14 @@ impl Tables {
     pub(crate) fn cut(&mut self) -> Self {
         let columns = self.columns.iter_mut().zip(self.schema.fields());
         let columns = columns.map(
-            |(column, (_, field))| if field.persist { column.share() } else { Column::new(None) },
+            |(column, (_, field))| if field.persist { column.share() } else { Column::default() },
         );
         Self {
             schema: self.schema.clone(),
             geography: self.geography.clone(),
             rows: self.rows.share(),
+            ties: self.ties.share(),
+            epochs: self.epochs.share(),
             spots: self.spots.share(),
             aliases: self.aliases.clone(),
             slots: self.slots.share(),
@@ -152,17 +166,18 @@ impl Tables {
         }
     }
 
-    /// Gives a cut its own copy of the columns that were written last, since the next tick is likely
-    /// to write them again. Another thread can do so before that tick, which then has none to make.
-    #[cfg(feature = "files")]
-    pub(crate) fn unshare_busy_columns(&mut self) {
-        let last = self.columns.iter().map(|column| column.written_at).max();
-        self.columns.iter_mut().filter(|it| Some(it.written_at) == last).for_each(Column::unshare);
-    }
-
     #[inline]
     pub(crate) fn row(&self, slot: Slot) -> &Row {
         self.rows.get(slot.index())
+    }
+
+    #[inline]
+    pub(crate) fn ties(&self, slot: Slot) -> &Ties {
+        self.ties.get(slot.index())
+    }
+
+    pub(crate) fn epoch(&self, slot: Slot) -> Epoch {
+        *self.epochs.get(slot.index())
     }
 
     pub(crate) fn rows(&self) -> impl Iterator<Item = (Slot, &Row)> {
@@ -176,6 +191,7 @@ impl Tables {
         slot.filter(|_| generation == handle.generation)
     }
 
+    #[inline]
     pub(crate) fn present(&self, handle: Handle) -> Option<Slot> {
         self.slot(handle).filter(|&slot| self.row(slot).presence == Presence::Present)
     }
@@ -190,6 +206,7 @@ impl Tables {
         self.places[component.index()].get(slot.index()).map(|place| place.get() as usize - 1)
     }
 
+    #[inline]
     pub(crate) fn has(&self, slot: Slot, component: ComponentId) -> bool {
         self.place(slot, component).is_some()
     }
@@ -203,27 +220,10 @@ impl Tables {
         self.components(slot).flat_map(|id| self.schema.component(id).fields())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(&self, slot: Slot, field: FieldId) -> Option<Encoded<'_>> {
         let place = self.place(slot, self.schema.field(field).component)?;
         Some(self.columns[field.index()].get(place))
-    }
-
-    /// The values of a field at these places.
-    #[cfg(feature = "files")]
-    pub(crate) fn values(
-        &self,
-        field: FieldId,
-        places: &[usize],
-    ) -> impl Iterator<Item = Encoded<'_>> {
-        let column = &self.columns[field.index()];
-        places.iter().map(move |&place| column.get(place))
-    }
-
-    /// Like [`values`](Self::values), for a field of a fixed size, and only their bytes.
-    #[cfg(feature = "files")]
-    pub(crate) fn append_values(&self, field: FieldId, places: &[usize], out: &mut Vec<u8>) {
-        self.columns[field.index()].append(places, out);
     }
 
     /// Brings the values of these entities into the cache. In a loop this short the processor waits
@@ -239,6 +239,7 @@ impl Tables {
         }
     }
 
+    #[inline]
     pub(crate) fn changed_at(&self, slot: Slot, field: FieldId) -> Option<Tick> {
         let place = self.place(slot, self.schema.field(field).component)?;
         Some(self.columns[field.index()].changed_at(place))
@@ -246,6 +247,6 @@ impl Tables {
 
     /// From its parent outwards. The ledger never lets them form a cycle.
     pub(crate) fn ancestors(&self, slot: Slot) -> impl Iterator<Item = Slot> {
-        std::iter::successors(self.row(slot).parent, |&parent| self.row(parent).parent)
+        std::iter::successors(self.ties(slot).parent, |&parent| self.ties(parent).parent)
     }
 }

@@ -1,6 +1,6 @@
 //! What has happened in this tick.
 
-use super::{Ledger, Presence, Row, Slot};
+use super::{Ledger, Presence, Row, Slot, Ties, paged::Paged};
 use crate::schema::{ComponentId, FieldId};
 
 /// A field took a new value.
@@ -17,13 +17,29 @@ pub(crate) struct Change {
 #[derive(Debug)]
 pub(crate) struct Touch {
     pub(crate) slot: Slot,
-    pub(crate) before: Row,
-    /// Those inserted or removed, if it was present before.
-    pub(crate) components: Vec<ComponentId>,
+    /// A new entity has none, so that a burst of spawns takes little memory.
+    past: Option<Box<Past>>,
     /// Whether its chain of ancestors changed.
     pub(crate) is_moved: bool,
     /// False if all that happened is that it came from the store.
     pub(crate) is_edited: bool,
+}
+
+/// An entity as it was before this tick.
+#[derive(Debug)]
+pub(crate) struct Past {
+    pub(crate) row: Row,
+    pub(crate) ties: Ties,
+    /// Those inserted or removed since, if it was present.
+    pub(crate) components: Vec<ComponentId>,
+}
+
+impl Touch {
+    #[inline]
+    pub(crate) fn before(&self) -> &Past {
+        static NOTHING: Past = Past { row: Row::VACANT, ties: Ties::NONE, components: Vec::new() };
+        self.past.as_deref().unwrap_or(&NOTHING)
+    }
 }
 
 impl Ledger {
@@ -35,18 +51,21 @@ impl Ledger {
 
     /// Forgets this tick's changes, once every consumer has seen them.
     pub(crate) fn end_tick(&mut self) {
-        // What a restore or a burst of spawns needed is given back at the next quiet tick.
-        let room = 4 * self.touches.len().max(64);
-        self.touches.shrink_to(room);
-        while let Some(touch) = self.touches.pop() {
-            self.touch_index[touch.slot.index()] = 0;
-            if self.tables.row(touch.slot).presence == Presence::Gone {
-                *self.tables.rows.get_mut(touch.slot.index()) =
-                    Row { generation: touch.before.generation.wrapping_add(1), ..Row::default() };
-                self.clear_spot(touch.slot);
-                self.free_slots.push(touch.slot);
+        // What a restore or a burst needed is given back at the next quiet tick.
+        self.touches.shrink_to(4 * self.touches.len().max(64));
+        self.changes.shrink_to(4 * self.changes.len().max(1024));
+        while let Some(Touch { slot, .. }) = self.touches.pop() {
+            let &Row { presence, generation, .. } = self.tables.row(slot);
+            if presence == Presence::Gone {
+                *self.tables.rows.get_mut(slot.index()) =
+                    Row { generation: generation.wrapping_add(1), ..Row::VACANT };
+                self.tables.ties.take(slot.index());
+                self.tables.epochs.take(slot.index());
+                self.clear_spot(slot);
+                self.free_slots.push(slot);
             }
         }
+        self.touch_index = Paged::default();
         self.changes.clear();
         self.destroyed.clear();
         self.moved.clear();
@@ -60,22 +79,50 @@ impl Ledger {
         self.tables.rows.get_mut(slot.index())
     }
 
+    /// Like [`edit`](Self::edit), for its ties.
+    pub(crate) fn edit_ties(&mut self, slot: Slot) -> &mut Ties {
+        self.touch(slot).is_edited = true;
+        self.tables.ties.get_mut(slot.index())
+    }
+
+    #[inline]
     pub(super) fn touch(&mut self, slot: Slot) -> &mut Touch {
-        if self.touch_index.len() <= slot.index() {
-            self.touch_index.resize(slot.index() + 1, 0);
+        let index = match *self.touch_index.get(slot.index()) {
+            0 => self.add_touch(slot),
+            index => index as usize,
+        };
+        &mut self.touches[index - 1]
+    }
+
+    /// Notes that a component has been inserted or removed.
+    #[inline]
+    pub(super) fn touch_component(&mut self, slot: Slot, component: ComponentId) {
+        let persist = self.tables.schema.component(component).persist;
+        let touch = self.touch(slot);
+        touch.is_edited |= persist;
+        if let Some(Past { row, components, .. }) = touch.past.as_deref_mut()
+            && row.presence == Presence::Present
+            && !components.contains(&component)
+        {
+            components.push(component);
         }
-        let index = &mut self.touch_index[slot.index()];
-        if *index == 0 {
-            self.touches.push(Touch {
-                slot,
-                before: self.tables.row(slot).clone(),
-                components: Vec::new(),
-                is_moved: false,
-                is_edited: false,
-            });
-            *index = self.touches.len() as u32;
-        }
-        &mut self.touches[*index as usize - 1]
+    }
+
+    /// An entity's row and its ties as they were before this tick.
+    pub(super) fn before(&self, slot: Slot) -> (&Row, &Ties) {
+        let index = self.touch_index.get(slot.index()).checked_sub(1);
+        let past = index.map(|index| self.touches[index as usize].before());
+        past.map_or((self.tables.row(slot), self.tables.ties(slot)), |it| (&it.row, &it.ties))
+    }
+
+    /// Gives one more than its place.
+    fn add_touch(&mut self, slot: Slot) -> usize {
+        let (row, ties) = (self.tables.row(slot), self.tables.ties(slot));
+        let past = || Past { row: row.clone(), ties: ties.clone(), components: Vec::new() }.into();
+        let past = (row.presence != Presence::Gone).then(past);
+        self.touches.push(Touch { slot, past, is_moved: false, is_edited: false });
+        *self.touch_index.get_mut(slot.index()) = self.touches.len() as u32;
+        self.touches.len()
     }
 
     /// What is saved and sent about an entity depends on all of its ancestors.

@@ -135,14 +135,24 @@ impl Container {
         Self(Names { scope: scope.to_owned(), id, part, chunk: Some(chunk) }.into())
     }
 
-    /// An empty name is none. On some processors, comparing two empty strings costs as much as a miss of
-    /// the cache, since they point at no memory.
-    fn identity(&self) -> [Option<&str>; 2] {
-        [self.scope(), self.id()].map(|name| Some(name).filter(|it| !it.is_empty()))
+    pub(crate) fn identity(&self) -> Identity<'_> {
+        identity([self.scope(), self.id()])
     }
 }
 
+/// A scope and an id. An empty name is none: on some processors, comparing two empty strings costs as much as a
+/// miss of the cache, since they point at no memory.
+type Identity<'a> = [Option<&'a str>; 2];
+
+fn identity(names: [&str; 2]) -> Identity<'_> {
+    names.map(|name| Some(name).filter(|it| !it.is_empty()))
+}
+
 impl Record {
+    pub(crate) fn container_identity(&self) -> Identity<'_> {
+        identity([&self.scope_key, &self.container_id])
+    }
+
     /// The container that it is directly in. Cargo is in none.
     pub fn container(&self) -> Option<Container> {
         let container = || Container::from_ids(&self.scope_key, &self.container_id, &self.part_id);

@@ -1,6 +1,11 @@
 //! The layout of a record, as the text that stores and exports carry.
 
-use std::{collections::HashSet, fmt, sync::Arc};
+use std::{
+    collections::HashSet,
+    fmt,
+    hash::{BuildHasher, Hash, Hasher, RandomState},
+    sync::{Arc, LazyLock},
+};
 
 use serde::{
     Deserialize, Deserializer,
@@ -11,8 +16,27 @@ use serde::{
 ///
 /// It stays text so that a layout from a newer build passes through a store or an export whole.
 /// Cloning is cheap, and stores keep each distinct layout once.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Layout(Arc<str>);
+#[derive(Clone, PartialEq, Eq)]
+pub struct Layout(Arc<Spelled>);
+
+/// Every record is looked up by its layout, so the text is hashed only once.
+#[derive(PartialEq, Eq)]
+struct Spelled {
+    hash: u64,
+    json: Box<str>,
+}
+
+impl Hash for Layout {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
+impl fmt::Debug for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Layout").field(&self.as_json()).finish()
+    }
+}
 
 /// A layout that is not a JSON object, or that this build cannot use.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -33,12 +57,13 @@ impl Layout {
         if spelling != json {
             serde_json::from_str::<Unique>(json).map_err(explain)?;
         }
-        Ok(Self(spelling.into()))
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Ok(Self(Spelled { hash: HASHER.hash_one(&spelling), json: spelling.into() }.into()))
     }
 
     /// The JSON text.
     pub fn as_json(&self) -> &str {
-        &self.0
+        &self.0.json
     }
 }
 

@@ -97,7 +97,7 @@ impl<E> Session<E> {
             for root in asked.iter().filter_map(|&entity| self.ledger.tables.present(entity)) {
                 // A player who rides on it stays.
                 let slots =
-                    self.family(root, &mut seen, |slot| self.ledger.tables.row(slot).is_player);
+                    self.family(root, &mut seen, |slot| self.ledger.tables.ties(slot).is_player);
                 let container = self.ledger.tables.spot(root).container();
                 families.extend((!slots.is_empty()).then_some(Family { slots, container }));
             }
@@ -273,11 +273,11 @@ impl<E> Session<E> {
             family.slots.iter().copied().filter(|&it| tables.row(it).marks.persistent),
         );
         let leader =
-            |slot| tables.line(slot).find(|&it| tables.row(it).is_player).unwrap_or(slots[0]);
+            |slot| tables.line(slot).find(|&it| tables.ties(it).is_player).unwrap_or(slots[0]);
         let leaders = Vec::from_iter(slots.iter().map(|&slot| leader(slot)));
         let mut handovers = Vec::new();
         for (&slot, record) in slots.iter().zip(&*records) {
-            if slot == slots[0] || tables.row(slot).is_player {
+            if slot == slots[0] || tables.ties(slot).is_player {
                 let followers =
                     slots.iter().zip(&leaders).filter(|it| *it.1 == slot).map(|it| *it.0);
                 let to = Some(family.container.clone()).filter(|_| !record.owned);

@@ -272,9 +272,9 @@ impl<E> Session<E> {
         if let Some(saver) = &mut self.saver {
             saver.unpark(&load.key);
         }
-        let row = self.ledger.edit(slot);
-        (row.epoch, row.is_stored) = (epoch, true);
-        sink.create(row.handle, contents);
+        self.ledger.set_epoch(slot, epoch);
+        self.ledger.mark_stored(slot);
+        sink.create(self.ledger.tables.row(slot).handle, contents);
         slot
     }
 

@@ -191,7 +191,8 @@ impl<E> Session<E> {
         };
         let letter = Letter { id, part, through, value: Cell::new(value) };
         // An entity that is not tracked yet has its owner by the tick.
-        let owner = through.and_then(|it| self.slot(it)).map(|it| self.ledger.tables.row(it).owner);
+        let owner =
+            through.and_then(|it| self.slot(it)).map(|it| self.ledger.tables.ties(it).owner);
         match (to, owner) {
             (To::Owner(_), Some(None)) => {}
             (To::Owner(_), Some(Some(owner))) => {
@@ -214,10 +215,12 @@ impl<E> Session<E> {
             self.post.letters = letters.split_off(first);
         }
         let ended = self.ledger.touches.iter().filter(|touch| {
-            touch.before.marks.replicated && !self.ledger.tables.row(touch.slot).marks.replicated
+            touch.before().row.marks.replicated
+                && !self.ledger.tables.row(touch.slot).marks.replicated
         });
         let ended = ended.filter(|_| !letters.is_empty());
-        let gone: HashMap<Handle, Slot> = ended.map(|it| (it.before.handle, it.slot)).collect();
+        let gone: HashMap<Handle, Slot> =
+            ended.map(|it| (it.before().row.handle, it.slot)).collect();
         let witnesses = letters.iter().enumerate().map(|(index, (to, _))| match to {
             To::Observers(entity) => {
                 let slot = gone.get(entity).copied().or(self.ledger.tables.present(*entity));
@@ -344,7 +347,7 @@ impl<E> Session<E> {
             To::Server => Vec::new(),
             To::Client(client) => vec![client],
             To::Owner(entity) => {
-                Vec::from_iter(tables.present(entity).and_then(|it| tables.row(it).owner))
+                Vec::from_iter(tables.present(entity).and_then(|it| tables.ties(it).owner))
             }
             To::Observers(entity) => tables
                 .present(entity)

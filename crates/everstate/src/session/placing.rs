@@ -69,7 +69,7 @@ impl<E> Session<E> {
             self.placing.stale.push(slot);
         }
         let spot = self.ledger.tables.spot(slot);
-        let is_cargo = flags.0 && !self.ledger.tables.row(slot).is_player;
+        let is_cargo = flags.0 && !self.ledger.tables.ties(slot).is_player;
         if (spot.is_cargo, spot.is_server_driven) != (is_cargo, flags.1) {
             let spot = self.ledger.spot_mut(slot);
             (spot.is_cargo, spot.is_server_driven) = (is_cargo, flags.1);
@@ -202,7 +202,7 @@ impl<E> Session<E> {
             let origin = origin.filter(|_| tables.row(ancestor).marks.persistent);
             (motion, last) = (motion.out_of(origin.unwrap_or_default()), ancestor);
         }
-        let (entity, parent) = (tables.row(slot).handle, tables.row(last).parent);
+        let (entity, parent) = (tables.row(slot).handle, tables.ties(last).parent);
         let declared = tables.spot(last).declared.clone().unwrap_or_default();
         sink.set_parent(entity, parent.map(|parent| tables.row(parent).handle));
         self.ledger.set_parent(slot, parent);
@@ -240,7 +240,7 @@ impl<E> Session<E> {
         self.placing.viewers.retain(|&viewer| tables.present(viewer).is_some());
         let present = |&entity: &Handle| Some((entity, tables.present(entity)?));
         let viewers = self.placing.viewers.iter().filter_map(present);
-        let viewers = viewers.filter(|&(_, slot)| tables.row(slot).owner.is_some());
+        let viewers = viewers.filter(|&(_, slot)| tables.ties(slot).owner.is_some());
         let all = self.loads.players.keys().filter_map(present).chain(viewers);
         let new = BTreeMap::from_iter(all.map(|(entity, it)| (entity, Outlook::of(tables, it))));
         let old = mem::take(&mut self.placing.outlooks);

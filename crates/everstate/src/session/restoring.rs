@@ -90,7 +90,7 @@ impl<E> Session<E> {
                 slot.unwrap_or_else(|| self.ledger.admit_singleton(Key::parse(key), id, sink));
             let component = schema.component(id);
             self.ledger.set_marks(slot, Marks::new(component.persist, component.sync));
-            self.ledger.edit(slot).epoch = claim.map_or(Epoch::FIRST, |&(_, epoch)| epoch);
+            self.ledger.set_epoch(slot, claim.map_or(Epoch::FIRST, |&(_, epoch)| epoch));
             self.arrive(&[slot], sink);
         }
     }

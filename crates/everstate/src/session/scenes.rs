@@ -99,9 +99,9 @@ impl<E> Session<E> {
     /// destroyed.
     pub fn unplace_scene(&mut self, entity: Handle) {
         if let Some(slot) = self.slot(entity).filter(|_| self.scene_id(entity).is_some()) {
-            let kept = self.ledger.tables.row(slot).kept.clone();
+            let kept = self.ledger.tables.ties(slot).kept.clone();
             self.ledger.rekey(slot);
-            self.ledger.edit(slot).kept = kept;
+            self.ledger.edit_ties(slot).kept = kept;
         }
     }
 
@@ -244,8 +244,8 @@ impl<E> Session<E> {
             Some(&(_, epoch)) => {
                 self.ledger.admit(Key::parse(&key), sink);
                 self.ledger.set_marks(slot, Marks::new(true, false));
-                let row = self.ledger.edit(slot);
-                (row.epoch, row.is_stored) = (epoch, true);
+                self.ledger.set_epoch(slot, epoch);
+                self.ledger.mark_stored(slot);
                 self.ledger.renew(slot, sink);
                 (vec![slot], Vec::new())
             }

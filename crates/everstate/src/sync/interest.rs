@@ -8,6 +8,7 @@
 mod edits;
 mod eyes;
 mod grid;
+mod nodes;
 mod placing;
 mod rules;
 mod sight;
@@ -23,9 +24,9 @@ use foldhash::HashMap;
 pub(crate) use self::edits::Witnesses;
 pub use self::sight::{Reach, Sight};
 use self::{
-    edits::Edits,
     eyes::Eye,
     grid::{Grid, Point},
+    nodes::{Detail, Node, Nodes},
     rules::Rules,
 };
 use super::slots::SlotSet;
@@ -96,27 +97,6 @@ pub(super) enum Audience {
     Watchers(Vec<Seat>),
 }
 
-#[derive(Debug)]
-struct Detail {
-    audience: Audience,
-    rules: Option<Box<Rules>>,
-    /// Where it was when it last counted as having moved.
-    anchor: Option<Point>,
-    keys: Vec<Key>,
-    /// Its nearest replicated ancestor.
-    parent: Option<Slot>,
-    edits: Option<Edits>,
-}
-
-#[derive(Debug, Default)]
-enum Node {
-    #[default]
-    Outside,
-    /// In the public scope, with nothing more to say.
-    Plain,
-    Detailed(Box<Detail>),
-}
-
 /// The entities that a zone has gained by their spawn in this tick, and lost by their end.
 #[derive(Debug, Default)]
 pub(super) struct Turnover {
@@ -128,7 +108,7 @@ pub(super) struct Turnover {
 pub(crate) struct Interest {
     grid: Option<Grid>,
     names: RandomState,
-    nodes: Vec<Node>,
+    nodes: Nodes,
     buckets: HashMap<Key, Bucket>,
     spectators: Vec<Spectator>,
     seats: BTreeMap<ClientId, Seat>,
@@ -151,7 +131,7 @@ impl Interest {
         Self {
             grid: view.map(|(range, margin)| Grid::new(range, margin)),
             names: RandomState::new(),
-            nodes: Vec::new(),
+            nodes: Nodes::default(),
             buckets: HashMap::default(),
             spectators: Vec::new(),
             seats: BTreeMap::new(),
@@ -227,7 +207,7 @@ impl Interest {
         let (tables, mut stale) = (&ledger.tables, mem::take(&mut self.stale));
         for touch in &ledger.touches {
             let slot = touch.slot;
-            if tables.row(slot).marks.replicated || !matches!(self.node(slot), Node::Outside) {
+            if tables.row(slot).marks.replicated || !matches!(self.nodes.get(slot), Node::Outside) {
                 stale.push(slot);
             }
         }
@@ -239,7 +219,9 @@ impl Interest {
             self.note_viewer(slot, tables);
         }
         let mut pairs = self.update_eyes(tables);
-        stale.sort_by_cached_key(|&slot| self.ancestors(slot).count());
+        if stale.iter().any(|&slot| self.ancestors(slot).next().is_some()) {
+            stale.sort_by_cached_key(|&slot| self.ancestors(slot).count());
+        }
         self.place_all(&stale, ledger);
         self.pair_newcomers(tables, &mut pairs);
         pairs.into_iter().for_each(|(seat, slot)| self.review(seat, slot, ledger));
@@ -282,11 +264,7 @@ impl Interest {
 
     #[inline]
     pub(super) fn audience(&self, slot: Slot) -> &Audience {
-        match self.node(slot) {
-            Node::Outside => &Audience::Outside,
-            Node::Plain => &Audience::Zone(Zone::Scope(PUBLIC)),
-            Node::Detailed(detail) => &detail.audience,
-        }
+        self.nodes.get(slot).audience()
     }
 
     pub(super) fn seats_of<'a>(&'a self, audience: &'a Audience) -> &'a [Seat] {
@@ -330,42 +308,15 @@ impl Interest {
     }
 
     #[inline]
-    fn node(&self, slot: Slot) -> &Node {
-        self.nodes.get(slot.index()).unwrap_or(&Node::Outside)
-    }
-
-    fn node_mut(&mut self, slot: Slot) -> &mut Node {
-        if self.nodes.len() <= slot.index() {
-            self.nodes.resize_with(slot.index() + 1, Node::default);
-        }
-        &mut self.nodes[slot.index()]
-    }
-
-    #[inline]
     fn detail(&self, slot: Slot) -> Option<&Detail> {
-        match self.node(slot) {
+        match self.nodes.get(slot) {
             Node::Detailed(detail) => Some(detail),
             Node::Outside | Node::Plain => None,
         }
     }
 
     fn detail_mut(&mut self, slot: Slot) -> &mut Detail {
-        if self.detail(slot).is_none() {
-            let audience = self.audience(slot).clone();
-            let detail = Detail {
-                audience,
-                rules: None,
-                anchor: None,
-                keys: Vec::new(),
-                parent: None,
-                edits: None,
-            };
-            *self.node_mut(slot) = Node::Detailed(detail.into());
-        }
-        match self.node_mut(slot) {
-            Node::Detailed(detail) => detail,
-            Node::Outside | Node::Plain => unreachable!("it has just been given details"),
-        }
+        self.nodes.detail_mut(slot)
     }
 
     fn subscribers(&self, key: Key) -> &[Seat] {
@@ -394,7 +345,7 @@ impl Interest {
                 pairs.extend(newcomers.iter().map(|&seat| (seat, slot)));
                 continue;
             }
-            let named = exceptions.iter().map(|it| it.0).chain(tables.row(slot).owner);
+            let named = exceptions.iter().map(|it| it.0).chain(tables.ties(slot).owner);
             let seats = named.filter_map(|client| self.seat(client));
             let new = seats.filter(|seat| newcomers.binary_search(seat).is_ok());
             pairs.extend(new.map(|seat| (seat, slot)));
@@ -410,10 +361,10 @@ impl Interest {
     }
 
     fn note_viewer(&mut self, slot: Slot, tables: &Tables) {
-        let row = tables.row(slot);
+        let (row, ties) = (tables.row(slot), tables.ties(slot));
         let is_marked =
             self.detail(slot).and_then(|it| it.rules.as_ref()).is_some_and(|it| it.is_viewer);
-        match row.marks.replicated && row.owner.is_some() && (row.is_player || is_marked) {
+        match row.marks.replicated && ties.owner.is_some() && (ties.is_player || is_marked) {
             true => self.viewers.insert(slot),
             false => self.viewers.remove(&slot),
         };

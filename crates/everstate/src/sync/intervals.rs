@@ -63,6 +63,7 @@ impl Intervals {
         // A sweep gives long sorted runs, which the stable sort merges in linear time.
         due.sort();
         due.dedup();
+        due.shrink_to(4 * due.len().max(1024));
     }
 
     #[inline]

@@ -5,7 +5,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Handle, WriteError};
+use super::{Handle, WriteError, bytes};
 
 /// A reference at `offset` in a value's bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,9 +22,9 @@ pub(crate) struct Encoded<'a> {
 }
 
 impl PartialEq for Encoded<'_> {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        self.bytes == other.bytes && self.links == other.links
+        bytes::same(self.bytes, other.bytes) && self.links == other.links
     }
 }
 
@@ -72,11 +72,21 @@ impl PartialEq for Cell {
 }
 
 impl Cell {
+    /// Whether one with this value would allocate.
+    #[inline]
+    pub(crate) fn is_long(value: Encoded<'_>) -> bool {
+        match value.links.len() {
+            0 => value.bytes.len() > INLINE,
+            count => count > 1 || value.bytes.len() != 4,
+        }
+    }
+
+    #[inline]
     pub(crate) fn new(value: Encoded<'_>) -> Self {
         match (value.bytes, value.links) {
             (bytes, []) if bytes.len() <= INLINE => {
                 let mut inline = [0; INLINE];
-                inline[..bytes.len()].copy_from_slice(bytes);
+                bytes::copy(bytes, &mut inline[..bytes.len()]);
                 Self::Short(bytes.len() as u8, inline)
             }
             (&[a, b, c, d], &[link]) => Self::Reference([a, b, c, d], [link]),

@@ -116,8 +116,8 @@ fn has_changed(ledger: &Ledger) -> bool {
     let tables = &ledger.tables;
     let is_saved =
         |slot, field| tables.schema.field(field).persist && tables.row(slot).marks.persistent;
-    let matters = |Touch { slot, before, .. }: &Touch| {
-        let row = tables.row(*slot);
+    let matters = |touch: &Touch| {
+        let (before, row) = (&touch.before().row, tables.row(touch.slot));
         // References to a stand-in that has been despawned are saved as none.
         let is_missed = || ledger.referrers(row.handle).any(|(slot, field)| is_saved(slot, field));
         before.marks.persistent

@@ -6,6 +6,12 @@ use foldhash::HashMap;
 
 use crate::{Handle, Tick, schema::FieldId};
 
+/// How many entities share a page of a field's ticks.
+const PAGE: usize = 64;
+
+/// The tick of a field that the entity lacks. No update is later.
+const ABSENT: Tick = Tick(u64::MAX);
+
 #[derive(Debug)]
 pub(super) struct Remote {
     pub(super) handle: Handle,
@@ -13,61 +19,98 @@ pub(super) struct Remote {
     pub(super) identity: u64,
     /// The server's slot of its parent, which this client may not have, or 0.
     pub(super) parent: u32,
-    /// The server tick of each replicated field of its components, sorted by field. An update with no
-    /// later tick is a duplicate, has been overtaken, or is about an earlier entity in this slot.
-    pub(super) ticks: Vec<(FieldId, Tick)>,
+    /// The server's slot of itself.
+    slot: u32,
 }
 
-impl Remote {
-    pub(super) fn new(handle: Handle) -> Self {
-        Self { handle, identity: 0, parent: 0, ticks: Vec::new() }
-    }
-
-    #[inline]
-    pub(super) fn find(&self, field: FieldId) -> Result<usize, usize> {
-        self.ticks.binary_search_by_key(&field, |&(field, _)| field)
-    }
-
-    pub(super) fn set_tick(&mut self, field: FieldId, tick: Tick) {
-        match self.find(field) {
-            Ok(found) => self.ticks[found].1 = tick,
-            Err(place) => self.ticks.insert(place, (field, tick)),
-        }
-    }
-}
+/// Where an entity is among the remotes, until one is removed.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Place(usize);
 
 /// By the server's slot. They lie in the order of their spawns, which updates mostly follow. A table
 /// indexed by slot would let the server's numbers decide how much is allocated.
 #[derive(Debug, Default)]
 pub(super) struct Remotes {
     places: HashMap<u32, u32>,
-    all: Vec<(u32, Remote)>,
+    all: Vec<Remote>,
+    /// By field, and then by place: the server tick of its value. An update with no later tick is a
+    /// duplicate, has been overtaken, or is about an earlier entity in this slot.
+    ticks: Vec<Vec<Option<Box<[Tick; PAGE]>>>>,
     /// Each parent with each of its children.
     children: BTreeSet<(u32, u32)>,
 }
 
 impl Remotes {
-    pub(super) fn get(&self, slot: u32) -> Option<&Remote> {
-        Some(&self.all[*self.places.get(&slot)? as usize].1)
+    #[inline]
+    pub(super) fn place(&self, slot: u32) -> Option<Place> {
+        self.places.get(&slot).map(|&place| Place(place as usize))
+    }
+
+    /// Like [`place`](Self::place), for one that is likely to follow another.
+    #[inline]
+    pub(super) fn place_after(&self, Place(last): Place, slot: u32) -> Option<Place> {
+        let next = self.all.get(last + 1).filter(|it| it.slot == slot);
+        next.map(|_| Place(last + 1)).or_else(|| self.place(slot))
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, slot: u32) -> Option<&mut Remote> {
-        Some(&mut self.all[*self.places.get(&slot)? as usize].1)
+    pub(super) fn at(&self, Place(place): Place) -> &Remote {
+        &self.all[place]
     }
 
-    pub(super) fn insert(&mut self, slot: u32, remote: Remote) {
+    pub(super) fn get(&self, slot: u32) -> Option<&Remote> {
+        Some(self.at(self.place(slot)?))
+    }
+
+    pub(super) fn get_mut(&mut self, slot: u32) -> Option<&mut Remote> {
+        self.place(slot).map(|Place(place)| &mut self.all[place])
+    }
+
+    pub(super) fn insert(&mut self, slot: u32, handle: Handle) {
         self.remove(slot);
         self.places.insert(slot, self.all.len() as u32);
-        self.all.push((slot, remote));
+        self.all.push(Remote { handle, identity: 0, parent: 0, slot });
     }
 
     pub(super) fn remove(&mut self, slot: u32) {
         self.set_parent(slot, 0);
-        if let Some(place) = self.places.remove(&slot) {
-            self.all.swap_remove(place as usize);
-            self.places.extend(self.all.get(place as usize).map(|&(moved, _)| (moved, place)));
+        let Some(place) = self.places.remove(&slot) else {
+            return;
+        };
+        self.all.swap_remove(place as usize);
+        self.places.extend(self.all.get(place as usize).map(|moved| (moved.slot, place)));
+        let (place, last) = (Place(place as usize), Place(self.all.len()));
+        for field in (0..self.ticks.len() as u32).map(FieldId) {
+            self.set_tick(place, field, self.tick(last, field));
+            self.set_tick(last, field, None);
         }
+    }
+
+    pub(super) fn tick(&self, Place(place): Place, field: FieldId) -> Option<Tick> {
+        let page = self.ticks.get(field.index())?.get(place / PAGE)?.as_ref()?;
+        Some(page[place % PAGE]).filter(|&tick| tick != ABSENT)
+    }
+
+    /// Those of the replicated fields of its components.
+    pub(super) fn ticks(&self, place: Place) -> impl Iterator<Item = (FieldId, Tick)> {
+        let fields = (0..self.ticks.len() as u32).map(FieldId);
+        fields.filter_map(move |field| Some((field, self.tick(place, field)?)))
+    }
+
+    /// Says whether the entity has the field, and at an earlier tick.
+    #[inline]
+    pub(super) fn advance(&mut self, place: Place, field: FieldId, tick: Tick) -> bool {
+        self.tick_mut(place, field).filter(|it| **it < tick).map(|it| *it = tick).is_some()
+    }
+
+    pub(super) fn set_tick(&mut self, place: Place, field: FieldId, tick: Option<Tick>) {
+        if tick.is_some() && self.tick_mut(place, field).is_none() {
+            self.ticks.resize_with(self.ticks.len().max(field.index() + 1), Vec::new);
+            let (pages, page) = (&mut self.ticks[field.index()], place.0 / PAGE);
+            pages.resize(pages.len().max(page + 1), None);
+            pages[page] = Some(Box::new([ABSENT; PAGE]));
+        }
+        self.tick_mut(place, field).into_iter().for_each(|it| *it = tick.unwrap_or(ABSENT));
     }
 
     pub(super) fn set_parent(&mut self, slot: u32, parent: u32) {
@@ -83,6 +126,11 @@ impl Remotes {
     }
 
     pub(super) fn into_all(self) -> impl Iterator<Item = Remote> {
-        self.all.into_iter().map(|(_, remote)| remote)
+        self.all.into_iter()
+    }
+
+    #[inline]
+    fn tick_mut(&mut self, Place(place): Place, field: FieldId) -> Option<&mut Tick> {
+        Some(&mut self.ticks.get_mut(field.index())?.get_mut(place / PAGE)?.as_mut()?[place % PAGE])
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{
     link::World,
-    remotes::{Remote, Remotes},
+    remotes::{Place, Remotes},
     repair::Repair,
     tracks::{Sample, Tracks},
 };
@@ -34,6 +34,8 @@ pub(super) struct Replica {
     /// Those that have been told to leave, and stay until the messages that came along are handled.
     pub(super) leavers: Vec<Handle>,
     pub(super) latest: Option<Tick>,
+    /// Of the entity that was updated last.
+    last_place: Place,
     /// The fields whose value is this client's own write. One of the server's must not go back to it
     /// as a write, since packing or a check would change it.
     pub(super) written: HashSet<(Slot, FieldId)>,
@@ -66,7 +68,7 @@ impl Intake {
     ) {
         let (declared, bytes) = (ledger.tables.schema.field(field.id), field.form.bytes);
         if let Some(time) = sent.time.filter(|_| declared.blend.is_some())
-            && !(declared.is_from_owner() && ledger.tables.row(slot).owner.is_some())
+            && !(declared.is_from_owner() && ledger.tables.ties(slot).owner.is_some())
         {
             if motion == Motion::Start {
                 self.tracks.forget(slot, |id| id == field.id);
@@ -87,22 +89,26 @@ impl Intake {
 impl Replica {
     pub(super) fn new(decoder: Decoder) -> Self {
         let (entities, bases, intake, repair, leavers, latest, written) = Default::default();
-        Self { decoder, entities, bases, intake, repair, leavers, latest, written }
+        let last_place = Place::default();
+        Self { decoder, entities, bases, intake, repair, leavers, latest, last_place, written }
     }
 
     /// Notes who made each of this tick's changes.
     pub(super) fn note_writes(&mut self, ledger: &Ledger) {
         let tables = &ledger.tables;
         for touch in &ledger.touches {
-            for field in
-                touch.components.iter().flat_map(|&id| tables.schema.component(id).fields())
+            for field in touch
+                .before()
+                .components
+                .iter()
+                .flat_map(|&id| tables.schema.component(id).fields())
             {
                 self.written.remove(&(touch.slot, field));
             }
         }
         for &Change { slot, field, is_local } in &ledger.changes {
             if tables.schema.field(field).is_from_owner() {
-                _ = match is_local && tables.row(slot).owner.is_some() {
+                _ = match is_local && tables.ties(slot).owner.is_some() {
                     true => self.written.insert((slot, field)),
                     false => self.written.remove(&(slot, field)),
                 };
@@ -155,18 +161,15 @@ impl Replica {
     ) -> Result<(), Violation> {
         let stream = is_stream.then_some((number, &mut self.bases));
         // The game may have despawned its copy.
-        let remote = self.entities.get_mut(number);
-        let Some((slot, remote)) = remote.and_then(|it| Some((ledger.tables.slot(it.handle)?, it)))
-        else {
+        let place = self.entities.place_after(self.last_place, number);
+        let slot = place.and_then(|it| ledger.tables.slot(self.entities.at(it).handle));
+        let Some((place, slot)) = place.zip(slot) else {
             return self.decoder.read(cursor, stream, |_| Ok(()));
         };
+        self.last_place = place;
         self.intake.incoming.clear();
         self.decoder.read(cursor, stream, |field| {
-            let tick = field.server_tick.unwrap_or(sent.tick);
-            if let Ok(found) = remote.find(field.id)
-                && remote.ticks[found].1 < tick
-            {
-                remote.ticks[found].1 = tick;
+            if self.entities.advance(place, field.id, field.server_tick.unwrap_or(sent.tick)) {
                 self.intake.accept((slot, &field), (sent, Motion::Glide), (ledger, sink));
             }
             Ok(())
@@ -220,14 +223,17 @@ impl Replica {
     }
 
     pub(super) fn update_tick(&self, tables: &Tables, slot: Slot) -> Option<Tick> {
-        self.remote_of(tables, slot)?.1.ticks.iter().map(|&(_, tick)| tick).max()
+        self.entities.ticks(self.remote_of(tables, slot)?.1).map(|(_, tick)| tick).max()
     }
 
     /// Unless it has not come over this connection.
-    fn remote_of(&self, tables: &Tables, slot: Slot) -> Option<(u32, &Remote)> {
+    fn remote_of(&self, tables: &Tables, slot: Slot) -> Option<(u32, Place)> {
         let handle = tables.row(slot).handle;
         let number = self.target(tables, handle)?.slot;
-        Some((number, self.entities.get(number).filter(|remote| remote.handle == handle)?))
+        Some((
+            number,
+            self.entities.place(number).filter(|&it| self.entities.at(it).handle == handle)?,
+        ))
     }
 }
 
@@ -238,7 +244,7 @@ impl View for Replica {
 
     fn server_tick(&self, tables: &Tables, slot: Slot, field: FieldId) -> Tick {
         let remote = self.remote_of(tables, slot);
-        remote.and_then(|(_, it)| Some(it.ticks[it.find(field).ok()?].1)).unwrap_or_default()
+        remote.and_then(|(_, place)| self.entities.tick(place, field)).unwrap_or_default()
     }
 
     fn target(&self, tables: &Tables, handle: Handle) -> Option<NetId> {
@@ -251,7 +257,7 @@ impl View for Replica {
 
 impl Peer for Replica {
     fn wire_slot(&self, tables: &Tables, slot: Slot) -> Option<u32> {
-        Some(self.remote_of(tables, slot).filter(|_| tables.row(slot).owner.is_some())?.0)
+        Some(self.remote_of(tables, slot).filter(|_| tables.ties(slot).owner.is_some())?.0)
     }
 
     fn lag(&self, _: &Tables, _: Slot) -> f32 {

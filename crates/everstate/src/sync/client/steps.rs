@@ -170,7 +170,7 @@ impl Piece<'_> {
             self.replica.intake.tracks.forget(slot, |_| true);
             self.arrivals.push(handle);
         }
-        self.replica.entities.insert(id.slot, Remote::new(handle));
+        self.replica.entities.insert(id.slot, handle);
         self.moved.extend(self.replica.entities.children(id.slot));
         Ok(())
     }
@@ -184,8 +184,8 @@ impl Piece<'_> {
         let (slot, schema) = (self.slot(number)?, self.replica.decoder.numbering.schema.clone());
         let Replica { decoder, entities, bases, intake, repair, written, .. } = &mut *self.replica;
         let fields = schema.component(id).fields().filter(|&it| schema.field(it).sync.is_some());
-        let remote = entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
-        fields.clone().for_each(|field| remote.set_tick(field, self.sent.tick));
+        let place = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
+        fields.clone().for_each(|field| entities.set_tick(place, field, Some(self.sent.tick)));
         let owned = slot.filter(|_| self.mended.get(&number).is_some_and(|it| it.is_owned));
         let carried =
             owned.map(|it| repair.carry.take_written((&self.ledger.tables, it), fields.clone()));
@@ -232,7 +232,7 @@ impl Piece<'_> {
             let own = self.ledger.tables.value(slot, id);
             own.into_iter().for_each(|own| intake.incoming.push(id, own.bytes, []));
             written.insert((slot, id));
-            repair.carry.kept.push((remote.handle, id));
+            repair.carry.kept.push((entities.at(place).handle, id));
         }
         intake.incoming.complete(fields, &schema);
         intake.incoming.drop_unchanged(&self.ledger.tables, slot);
@@ -242,13 +242,13 @@ impl Piece<'_> {
     fn set(&mut self, number: u32, cursor: &mut Cursor<'_>) -> Result<(), Violation> {
         let slot = self.slot(number)?;
         let Replica { decoder, entities, bases, intake, .. } = &mut *self.replica;
-        let remote = entities.get_mut(number).ok_or(UNKNOWN_ENTITY)?;
+        let place = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
         let is_handed_over = self.handed_over.last() == Some(&number);
         let motion =
             if self.teleported.contains(&number) { Motion::Teleport } else { Motion::Glide };
         intake.incoming.clear();
         decoder.read(cursor, Some((number, bases)), |field| {
-            remote.set_tick(field.id, self.sent.tick);
+            entities.set_tick(place, field.id, Some(self.sent.tick));
             let starts =
                 is_handed_over && self.ledger.tables.schema.field(field.id).depends_on_owner();
             let motion = if starts { Motion::Start } else { motion };
@@ -268,7 +268,10 @@ impl Piece<'_> {
     fn remove(&mut self, number: u32, component: ComponentId) -> Result<(), Violation> {
         let (slot, schema) = (self.slot(number)?, self.replica.decoder.numbering.schema.clone());
         let is_its = |field| schema.field(field).component == component;
-        self.remote(number)?.ticks.retain(|&(field, _)| !is_its(field));
+        let place = self.replica.entities.place(number).ok_or(UNKNOWN_ENTITY)?;
+        for field in schema.component(component).fields() {
+            self.replica.entities.set_tick(place, field, None);
+        }
         if let Some(slot) = slot {
             self.replica.intake.tracks.forget(slot, is_its);
             self.ledger.remove(slot, component);
@@ -281,7 +284,7 @@ impl Piece<'_> {
     fn prefab(&mut self, number: u32, name: &str) -> Result<(), Violation> {
         if let Some((slot, id)) =
             self.slot(number)?.zip(self.ledger.tables.schema.prefabs.named(name))
-            && self.ledger.tables.row(slot).prefab != Some(id)
+            && self.ledger.tables.ties(slot).prefab != Some(id)
         {
             let handle = self.ledger.tables.row(slot).handle;
             self.ledger.set_prefab(slot, Some(id));
@@ -304,12 +307,11 @@ impl Piece<'_> {
         let schema = &decoder.numbering.schema;
         intake.tracks.forget(slot, |id| schema.field(id).depends_on_owner());
         intake.incoming.clear();
-        for (id, tick) in entities.get_mut(number).into_iter().flat_map(|remote| &mut remote.ticks)
-        {
-            if !schema.field(*id).is_sent_to(is_owner) {
-                *tick = self.sent.tick;
-                intake.incoming.push(*id, schema.field(*id).fresh.get().bytes, []);
-            }
+        let place = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
+        let unsent = entities.ticks(place).filter(|it| !schema.field(it.0).is_sent_to(is_owner));
+        for (id, _) in Vec::from_iter(unsent) {
+            entities.set_tick(place, id, Some(self.sent.tick));
+            intake.incoming.push(id, schema.field(id).fresh.get().bytes, []);
         }
         Ok(intake.incoming.update((self.ledger, self.sink), slot, Source::Server)?)
     }
@@ -325,7 +327,7 @@ impl Piece<'_> {
             for component in Vec::from_iter(tables.components(slot).filter(is_gone)) {
                 _ = self.remove(number, component);
             }
-            if !mended.is_owned && self.ledger.tables.row(slot).owner.is_some() {
+            if !mended.is_owned && self.ledger.tables.ties(slot).owner.is_some() {
                 self.ledger.set_owner(slot, None);
                 self.handed_over.push(number);
             }
@@ -352,7 +354,7 @@ impl Piece<'_> {
         }
         for remote in self.handed_over.iter().filter_map(|&number| entities.get(number)) {
             if let Some(slot) = ledger.tables.slot(remote.handle) {
-                sink.set_owner(remote.handle, ledger.tables.row(slot).owner);
+                sink.set_owner(remote.handle, ledger.tables.ties(slot).owner);
             }
         }
         for &handle in &self.arrivals {

@@ -32,6 +32,7 @@ impl<'a> Form<'a> {
     }
 
     /// Its references, less those that `resolve` has no target for.
+    #[inline]
     pub(in crate::sync) fn links(
         &self,
         mut resolve: impl FnMut(NetId) -> Option<Handle>,

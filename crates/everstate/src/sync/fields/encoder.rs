@@ -10,7 +10,7 @@ use crate::{
     ledger::{NetId, Slot, Tables},
     schema::{Field, FieldId, MessageId},
     sync::{SendError, packets::MAX_FIELDS_SIZE, wire::Put},
-    value::{Encoded, Link},
+    value::{Encoded, Link, bytes},
 };
 
 /// A field that keeps going wrong is reported this often, whichever entity has it.
@@ -227,7 +227,7 @@ fn write_form(
     match &field.packing {
         Some(packing) => packing.pack(value.bytes, out),
         None => {
-            out.extend_from_slice(value.bytes);
+            bytes::append(value.bytes, out);
             false
         }
     }

@@ -1,6 +1,6 @@
 //! Tells who saw an entity at a moment within a tick, which is who a message through it is for.
 
-use super::{Audience, Interest, Node};
+use super::{Audience, Interest};
 use crate::{
     ClientId,
     ledger::{Slot, Tables},
@@ -52,8 +52,8 @@ impl Interest {
     }
 
     pub(super) fn forget_edits(&mut self, slot: Slot) {
-        if let Some(Node::Detailed(detail)) = self.nodes.get_mut(slot.index()) {
-            detail.edits = None;
+        if self.detail(slot).is_some() {
+            self.detail_mut(slot).edits = None;
         }
     }
 }

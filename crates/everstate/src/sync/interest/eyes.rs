@@ -23,7 +23,7 @@ impl Interest {
     /// Gives the pairs that may have changed. It runs before any entity has changed its place, so a
     /// zone that a client leaves is still the one that it knew.
     pub(super) fn update_eyes(&mut self, tables: &Tables) -> Vec<(Seat, Slot)> {
-        let seat_of = |slot| Some((self.seat(tables.row(slot).owner?)?, slot));
+        let seat_of = |slot| Some((self.seat(tables.ties(slot).owner?)?, slot));
         let mut viewers: Vec<_> = self.viewers.iter().copied().filter_map(seat_of).collect();
         viewers.sort_unstable();
         let (mut pairs, mut eyes, mut rest) = (Vec::new(), Vec::new(), &viewers[..]);

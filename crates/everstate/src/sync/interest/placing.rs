@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Audience, Interest, Key, Node, PUBLIC, Reach, Seat, Zone, grid::Point};
+use super::{Audience, Interest, Key, PUBLIC, Reach, Seat, Zone, grid::Point};
 use crate::{
     ledger::{Ledger, Slot},
     sync::slots::SlotSet,
@@ -37,7 +37,10 @@ impl Interest {
             {
                 match found {
                     Ok(index) => _ = watchers.remove(index),
-                    Err(index) => watchers.insert(index, seat),
+                    Err(index) => {
+                        watchers.reserve_exact(1);
+                        watchers.insert(index, seat);
+                    }
                 }
                 self.shift(seat, slot, found.is_err());
                 push_children(slot, ledger, &mut waiting);
@@ -50,7 +53,8 @@ impl Interest {
     fn place(&mut self, slot: Slot, ledger: &Ledger) -> bool {
         let row = ledger.tables.row(slot);
         let is_naming = row.marks.replicated
-            && (row.owner.is_some() || !self.rules(slot).exceptions.is_empty());
+            && (ledger.tables.ties(slot).owner.is_some()
+                || !self.rules(slot).exceptions.is_empty());
         _ = if is_naming { self.naming.insert(slot) } else { self.naming.remove(slot) };
         let (zone, keys) = match row.marks.replicated {
             true => self.listing(slot, ledger.singleton_of(slot).is_some()),
@@ -67,7 +71,7 @@ impl Interest {
             self.change_audience(slot, audience);
         }
         if !row.marks.replicated {
-            *self.node_mut(slot) = Node::Outside;
+            self.nodes.remove(slot);
         }
         is_changed
     }
@@ -99,7 +103,7 @@ impl Interest {
     fn watchers(&mut self, slot: Slot, keys: &[Key], ledger: &Ledger) -> Vec<Seat> {
         let parent = self.detail_mut(slot).parent.map(|parent| self.audience(parent));
         let shown = self.rules(slot).exceptions.iter().filter(|it| it.1).map(|it| it.0);
-        let named = shown.chain(ledger.tables.row(slot).owner).filter_map(|it| self.seat(it));
+        let named = shown.chain(ledger.tables.ties(slot).owner).filter_map(|it| self.seat(it));
         let near = keys.iter().flat_map(|&key| self.subscribers(key));
         let mut seats: Vec<_> = near
             .chain(parent.map_or(&[][..], |it| self.seats_of(it)))
@@ -149,9 +153,7 @@ impl Interest {
             }
         }
         match self.detail(slot) {
-            None if new == Audience::Zone(Zone::Scope(PUBLIC)) => {
-                *self.node_mut(slot) = Node::Plain
-            }
+            None if new == Audience::Zone(Zone::Scope(PUBLIC)) => self.nodes.make_plain(slot),
             None if new == Audience::Outside => {}
             _ => self.detail_mut(slot).audience = new,
         }

@@ -79,7 +79,7 @@ impl Interest {
         let Some((client, detail)) = spectator.client.zip(self.detail(slot)) else {
             return false;
         };
-        if tables.row(slot).owner == Some(client) {
+        if tables.ties(slot).owner == Some(client) {
             return true;
         }
         if let Ok(found) = rules.exceptions.binary_search_by_key(&client, |&(client, _)| client) {

@@ -44,7 +44,7 @@ impl Arrivals {
         now: Duration,
     ) {
         let (depth, root) = interest.ancestors(slot).fold((0, slot), |(n, _), it| (n + 1, it));
-        let owned = [slot, root].into_iter().filter(|&it| tables.row(it).owner == Some(client));
+        let owned = [slot, root].into_iter().filter(|&it| tables.ties(it).owner == Some(client));
         let urgency = owned.map(|it| u64::from(!interest.is_viewer(it))).min();
         if self.waiting.insert(slot) || urgency.is_some() {
             let due = || now + Duration::from_secs_f32(interest.lag(seat, root));
@@ -58,7 +58,7 @@ impl Arrivals {
         let Reverse(turn) = self.turns.pop()?;
         self.waiting.remove(turn.slot);
         if self.turns.is_empty() {
-            self.turns.shrink_to(64);
+            self.turns.shrink_to(8);
         }
         Some(turn.slot)
     }

@@ -2,7 +2,7 @@
 
 mod zone;
 
-use std::{collections::BTreeMap, mem, ops::Range};
+use std::{collections::BTreeMap, mem};
 
 pub(super) use self::zone::ZoneNews;
 use super::{
@@ -24,10 +24,11 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Update {
     pub(super) slot: Slot,
-    /// In [`News::bytes`], unless they need the stream.
-    fields: Option<Range<usize>>,
-    /// In [`News::spent`].
-    spent: Range<usize>,
+    /// Where its part of [`News::bytes`] starts, and its size. That is 0 if they need the stream.
+    start: usize,
+    size: u16,
+    /// How many of [`News::spent`] are its own. They follow those of the update before.
+    spent: u16,
     uses: u32,
 }
 
@@ -117,14 +118,16 @@ impl News {
         is_used: impl FnOnce(Slot) -> bool,
     ) -> (Slot, Option<&[u8]>) {
         let update = &mut self.updates[index as usize];
-        let fields = update.fields.clone().filter(|_| is_used(update.slot));
+        let fields = update.start..update.start + usize::from(update.size);
+        let fields = Some(fields).filter(|it| !it.is_empty() && is_used(update.slot));
         update.uses += u32::from(fields.is_some());
         (update.slot, fields.map(|fields| &self.bytes[fields]))
     }
 
     pub(super) fn end_tick(&mut self, encoder: &mut Encoder) {
+        let mut spent = self.spent.iter();
         for update in self.updates.drain(..) {
-            for &(index, bytes) in &self.spent[update.spent] {
+            for &(index, bytes) in spent.by_ref().take(update.spent.into()) {
                 encoder.tally[index as usize] += u64::from(bytes) * u64::from(update.uses);
             }
         }
@@ -148,7 +151,7 @@ impl News {
             }
             // A reference to it now reads differently on clients, though its bytes here are the same.
             let row = tables.row(touch.slot);
-            if is_named(&touch.before) != is_named(row) {
+            if is_named(&touch.before().row) != is_named(row) {
                 for (slot, field) in ledger.referrers(row.handle) {
                     if is_old(slot) && tables.schema.field(field).is_updated() {
                         self.reshapes.entry(slot).or_default().fields.push(field);
@@ -220,24 +223,26 @@ impl News {
     ) {
         let (tables, slot) = (&ledger.tables, changes[0].0);
         let is_personal = changes.iter().any(|it| tables.schema.field(it.1).depends_on_owner());
-        let owner = is_personal.then(|| remote_owner(tables.row(slot))).flatten();
+        let owner =
+            is_personal.then(|| remote_owner(tables.row(slot), tables.ties(slot))).flatten();
         let owners_seat = owner.and_then(|owner| interest.seat(owner));
         let mut add = |outlook: Outlook<'_>, seats: &mut dyn Iterator<Item = Seat>| {
             let (start, fields) = (self.bytes.len(), changes.iter().map(|change| change.1));
-            let fields =
+            let spent =
                 match encoder.for_datagram(&mut self.bytes, (tables, &outlook), slot, fields) {
                     Written::Nothing => return,
-                    Written::Fields => Some(start..self.bytes.len()),
-                    Written::Long => None,
+                    Written::Fields => &encoder.spent[..],
+                    Written::Long => &[],
                 };
-            let spent = self.spent.len()..self.spent.len() + encoder.spent.len();
-            self.spent.extend_from_slice(&encoder.spent);
+            self.spent.extend_from_slice(spent);
+            // What fits in a datagram has fewer bytes than these can count.
+            let (size, spent) = ((self.bytes.len() - start) as u16, spent.len() as u16);
             for seat in seats {
                 let news = &mut self.seats[seat.index()];
                 news.updates.push(self.updates.len() as u32);
-                news.size += self.bytes.len() - start + 2;
+                news.size += usize::from(size) + 2;
             }
-            self.updates.push(Update { slot, fields, spent, uses: 0 });
+            self.updates.push(Update { slot, start, size, spent, uses: 0 });
         };
         if watchers.len() > usize::from(owners_seat.is_some()) {
             add(

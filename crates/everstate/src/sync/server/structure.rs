@@ -23,11 +23,11 @@ pub(super) struct Reshape {
 
 /// Whether clients have to hear of it.
 pub(super) fn is_reshaped(touch: &Touch, tables: &Tables) -> bool {
-    let (before, row) = (&touch.before, tables.row(touch.slot));
+    let (before, row, ties) = (touch.before(), tables.row(touch.slot), tables.ties(touch.slot));
     touch.is_moved
-        || (before.prefab, &before.key, remote_owner(before))
-            != (row.prefab, &row.key, remote_owner(row))
-        || touch.components.iter().any(|&id| tables.schema.component(id).sync)
+        || (before.ties.prefab, &before.row.key, remote_owner(&before.row, &before.ties))
+            != (ties.prefab, &row.key, remote_owner(row, ties))
+        || touch.before().components.iter().any(|&id| tables.schema.component(id).sync)
 }
 
 /// Names a persistent entity on any run of any server, without giving its key away. It is 0 for others.
@@ -57,16 +57,16 @@ impl Steps<'_> {
 
     pub(super) fn contents(&mut self, slot: Slot) {
         let tables = &self.ledger.tables;
-        let row = tables.row(slot);
-        if row.key.is_some() {
+        let ties = tables.ties(slot);
+        if tables.row(slot).key.is_some() {
             self.identity(slot);
         }
         self.prefab(slot);
-        if self.outlook.is_owner(row) {
+        if self.outlook.is_owner(ties) {
             self.begin(step::OWN, slot);
         }
         tables.components(slot).for_each(|component| self.insert_or_remove(slot, component));
-        if row.parent.is_some() {
+        if ties.parent.is_some() {
             self.parent(slot);
         }
     }
@@ -88,10 +88,11 @@ impl Steps<'_> {
 
     pub(super) fn reshape(&mut self, slot: Slot, reshape: &Reshape) {
         let (ledger, tables) = (self.ledger, &self.ledger.tables);
-        let (row, touch) = (tables.row(slot), reshape.touch.map(|index| &ledger.touches[index]));
-        let is_owner = self.outlook.is_owner(row);
+        let (row, ties) = (tables.row(slot), tables.ties(slot));
+        let touch = reshape.touch.map(|index| &ledger.touches[index]);
+        let is_owner = self.outlook.is_owner(ties);
         let has_changed_hands =
-            touch.is_some_and(|it| self.outlook.is_owner(&it.before) != is_owner);
+            touch.is_some_and(|it| self.outlook.is_owner(&it.before().ties) != is_owner);
         if reshape.is_teleport {
             self.begin(step::TELEPORT, slot);
         }
@@ -99,13 +100,17 @@ impl Steps<'_> {
             self.begin(if is_owner { step::OWN } else { step::DISOWN }, slot);
         }
         if let Some(touch) = touch {
-            if touch.before.key != row.key {
+            if touch.before().row.key != row.key {
                 self.identity(slot);
             }
-            if touch.before.prefab != row.prefab {
+            if touch.before().ties.prefab != ties.prefab {
                 self.prefab(slot);
             }
-            touch.components.iter().for_each(|&component| self.insert_or_remove(slot, component));
+            touch
+                .before()
+                .components
+                .iter()
+                .for_each(|&component| self.insert_or_remove(slot, component));
             if touch.is_moved {
                 self.parent(slot);
             }
@@ -113,7 +118,8 @@ impl Steps<'_> {
         // Either owner may hold a write that the server never took, so both get the server's values.
         let is_due = |&id: &FieldId| {
             let field: &Field = tables.schema.field(id);
-            let is_inserted = touch.is_some_and(|it| it.components.contains(&field.component));
+            let is_inserted =
+                touch.is_some_and(|it| it.before().components.contains(&field.component));
             // An owner does not glide to what it writes, and may have a write on its way.
             let glides = field.blend.is_some() && !(is_owner && field.is_from_owner());
             !is_inserted
@@ -149,7 +155,7 @@ impl Steps<'_> {
     }
 
     fn prefab(&mut self, slot: Slot) {
-        if let Some(id) = self.ledger.tables.row(slot).prefab {
+        if let Some(id) = self.ledger.tables.ties(slot).prefab {
             self.begin(step::PREFAB, slot);
             self.out.prefixed(self.ledger.tables.schema.prefabs.get(id).name.as_bytes());
         }

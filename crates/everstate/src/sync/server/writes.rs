@@ -86,7 +86,7 @@ impl Writes {
         let (Some(slot), Some(owned)) = (slot, owned.filter(|owned| owned.owner == client)) else {
             return decoder.skip(cursor);
         };
-        let is_still_owner = ledger.tables.row(slot).owner == Some(client);
+        let is_still_owner = ledger.tables.ties(slot).owner == Some(client);
         // Those that the owner must be told of, since they do not end up as it wrote them.
         let mut overruled = Vec::new();
         decoder.read(cursor, is_stream.then_some((number, &mut owned.bases)), |field| {
@@ -130,22 +130,23 @@ impl Writes {
         let (tables, fresh) =
             (&ledger.tables, Write { floor: ledger.tick, latest: Tick(0), is_owners: false });
         for touch in &ledger.touches {
-            let row = tables.row(touch.slot);
-            if is_named(row) != is_named(&touch.before) {
+            let (row, before) = (tables.row(touch.slot), touch.before());
+            if is_named(row) != is_named(&before.row) && !self.entities.is_empty() {
                 for (slot, field) in ledger.referrers(row.handle) {
                     self.write(slot, field).into_iter().for_each(|write| *write = fresh);
                 }
             }
-            let is_new = remote_owner(row) != remote_owner(&touch.before);
+            let owner = remote_owner(row, tables.ties(touch.slot));
+            let is_new = owner != remote_owner(&before.row, &before.ties);
             if is_new {
                 self.entities.remove(&touch.slot);
             }
-            let Some(owner) = remote_owner(row) else {
+            let Some(owner) = owner else {
                 continue;
             };
             for id in tables.fields(touch.slot) {
                 let field = tables.schema.field(id);
-                if field.is_from_owner() && (is_new || touch.components.contains(&field.component))
+                if field.is_from_owner() && (is_new || before.components.contains(&field.component))
                 {
                     let owned = self.entities.entry(touch.slot).or_insert_with(|| Owned {
                         owner,

@@ -1,0 +1,59 @@
+//! What a report needs to know of an entity's archetype, worked out once for each.
+
+use bevy_ecs::{archetype::Archetype, component::ComponentId as BevyComponentId, prelude::*};
+use bevy_platform::collections::HashMap;
+use everstate::session::{ComponentId, Marks};
+
+use super::touched::Notable;
+use crate::{Persistent, Replicated, track::Tracked};
+
+pub(super) struct Shape {
+    pub(super) marks: Marks,
+    pub(super) tracked: Vec<ComponentId>,
+    /// Whether it has nothing [`Notable`].
+    pub(super) is_plain: bool,
+}
+
+pub(super) struct Shapes {
+    markers: [BevyComponentId; 2],
+    notable: Vec<BevyComponentId>,
+    tracked: HashMap<BevyComponentId, ComponentId>,
+    /// By the index of each archetype.
+    known: Vec<Option<Shape>>,
+}
+
+impl Shapes {
+    pub(super) fn new(world: &mut World) -> Self {
+        Self {
+            markers: [
+                world.register_component::<Persistent>(),
+                world.register_component::<Replicated>(),
+            ],
+            notable: world.register_bundle::<Notable>().explicit_components().to_vec(),
+            tracked: world.resource::<Tracked>().by_component.clone(),
+            known: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn of(&mut self, entity: EntityRef<'_>) -> &Shape {
+        let index = entity.location().archetype_id.index();
+        if self.known.get(index).is_none_or(Option::is_none) {
+            self.learn(entity.archetype());
+        }
+        self.known[index].as_ref().expect("it has been learnt")
+    }
+
+    #[cold]
+    fn learn(&mut self, archetype: &Archetype) {
+        let [persistent, replicated] = self.markers.map(|id| archetype.contains(id));
+        let tracked = archetype.components().iter().filter_map(|id| self.tracked.get(id));
+        let index = archetype.id().index();
+        self.known.resize_with(self.known.len().max(index + 1), || None);
+        self.known[index] = Some(Shape {
+            marks: Marks::new(persistent, replicated),
+            tracked: tracked.copied().collect(),
+            is_plain: !self.notable.iter().any(|&id| archetype.contains(id)),
+        });
+    }
+}

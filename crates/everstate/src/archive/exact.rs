@@ -1,0 +1,72 @@
+//! A layout that this build would have written itself, so that its entities need nothing of evolution.
+
+#[cfg(test)]
+mod tests;
+
+use crate::{
+    blob::Entry,
+    schema::{Code, ComponentId, Contents, FieldId, Schema},
+    value::{Cell, Encoded, Link},
+};
+
+#[derive(Debug)]
+pub(crate) struct Exact {
+    /// In the order of their names.
+    pub(crate) components: Vec<(ComponentId, Code)>,
+    /// Every persisted field of those, in order.
+    pub(crate) fields: Vec<FieldId>,
+}
+
+impl Exact {
+    /// A resource's layout never counts as one.
+    pub(crate) fn of(layout: &Contents, schema: &Schema) -> Option<Self> {
+        let (mut components, mut fields) = (Vec::new(), Vec::new());
+        for (name, listed) in &layout.components {
+            let id = schema.persisted_component(name)?;
+            let component = schema.component(id);
+            let own = Vec::from_iter(component.fields().filter(|&it| schema.field(it).persist));
+            let is_listed = |&it: &FieldId| {
+                listed.types.get(&schema.field(it).name) == Some(&schema.field(it).ty)
+            };
+            // A migration can start even from today's version.
+            if (&component.name, component.version, component.singleton)
+                != (name, listed.version, false)
+                || own.len() != listed.types.len()
+                || !own.iter().all(is_listed)
+                || schema.catalog.sources(name).any(|it| it.version >= listed.version)
+            {
+                return None;
+            }
+            components.push((id, schema.catalog.tracked(name)?.code?));
+            fields.extend(own);
+        }
+        layout.removed.is_empty().then_some(Self { components, fields })
+    }
+
+    /// The values of a blob that has just these fields, in order, if each can be read. `links` gives those of an entry.
+    pub(super) fn read<'l>(
+        &self,
+        entries: &[Entry<'_>],
+        links: impl Fn(&str) -> &'l [Link],
+        schema: &Schema,
+    ) -> Option<Vec<(FieldId, Cell)>> {
+        let (mut entries, mut values) =
+            (entries.iter().peekable(), Vec::with_capacity(entries.len()));
+        let mut fields = self.fields.iter().map(|&id| (id, schema.field(id))).peekable();
+        for &(component, code) in &self.components {
+            let mut instance = (code.new)();
+            while let Some((id, field)) = fields.next_if(|it| it.1.component == component) {
+                let version = field.is_chunk().then(|| schema.component(component).version);
+                let Some(entry) = entries.next_if(|it| it.name == field.name) else {
+                    // A chunk of no bytes is never saved.
+                    version?;
+                    continue;
+                };
+                let value = Encoded { bytes: &entry.payload, links: links(entry.name) };
+                (code.read)(&mut *instance, field.index, value, version).ok()?;
+                values.push((id, Cell::new(value)));
+            }
+        }
+        entries.next().is_none().then_some(values)
+    }
+}

@@ -1,0 +1,90 @@
+//! When each of a column's values changed, which is how replication tells what a peer may lack.
+
+use std::ops::Range;
+
+use crate::{Role, Tick, ledger::paged::PAGE, schema::Field};
+
+/// Which writes to a field have to be remembered.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::ledger) enum Stamping {
+    /// This side never sends it.
+    #[default]
+    None,
+    /// A first value goes on the stream, so it may read as older than it is. A page whose values never
+    /// change then needs no stamps.
+    Changes,
+    /// Its owner writes it, and the stamps decide whose write stands.
+    All,
+}
+
+impl Stamping {
+    pub(in crate::ledger) fn of(field: &Field, role: Role) -> Self {
+        match field.is_from_owner() {
+            true => Self::All,
+            false if field.is_updated() && role.is_authority() => Self::Changes,
+            false => Self::None,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Stamps {
+    stamping: Stamping,
+    pages: Vec<Option<Box<Page>>>,
+}
+
+#[derive(Debug)]
+struct Page {
+    base: u64,
+    /// In ticks since `base`.
+    stamps: [u32; PAGE],
+}
+
+impl Stamps {
+    pub(super) fn new(stamping: Stamping) -> Self {
+        Self { stamping, pages: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, row: usize) -> Tick {
+        match self.pages.get(row / PAGE) {
+            Some(Some(page)) => Tick(page.base + u64::from(page.stamps[row % PAGE])),
+            _ => Tick(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_inserts(&mut self, rows: Range<usize>, tick: Tick) {
+        if self.stamping == Stamping::All {
+            rows.for_each(|row| self.note_change(row, tick));
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_change(&mut self, row: usize, tick: Tick) {
+        match self.pages.get_mut(row / PAGE) {
+            Some(Some(page)) if let Ok(stamp) = u32::try_from(tick.0 - page.base) => {
+                page.stamps[row % PAGE] = stamp;
+            }
+            _ if self.stamping == Stamping::None => {}
+            _ => self.make_room(row, tick),
+        }
+    }
+
+    /// Once a stamp no longer fits, the base moves up to 2³¹ ticks ago, and older changes count as
+    /// made then. Nothing that old is still waiting to be sent.
+    #[cold]
+    fn make_room(&mut self, row: usize, tick: Tick) {
+        self.pages.resize_with(self.pages.len().max(row / PAGE + 1), || None);
+        let blank = || Box::new(Page { base: 0, stamps: [0; PAGE] });
+        let page = self.pages[row / PAGE].get_or_insert_with(blank);
+        if tick.0 - page.base > u64::from(u32::MAX) {
+            let shift = tick.0 - page.base - (1 << 31);
+            for stamp in &mut page.stamps {
+                *stamp = u64::from(*stamp).saturating_sub(shift) as u32;
+            }
+            page.base += shift;
+        }
+        page.stamps[row % PAGE] = (tick.0 - page.base) as u32;
+    }
+}

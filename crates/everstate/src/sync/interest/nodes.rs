@@ -1,0 +1,96 @@
+//! What is known about each entity, which for most is only that it is in the public scope.
+
+use std::mem;
+
+use super::{Audience, Key, PUBLIC, Zone, edits::Edits, grid::Point, rules::Rules};
+use crate::ledger::Slot;
+
+#[derive(Debug)]
+pub(super) struct Detail {
+    pub(super) audience: Audience,
+    pub(super) rules: Option<Box<Rules>>,
+    /// Where it was when it last counted as having moved.
+    pub(super) anchor: Option<Point>,
+    pub(super) keys: Vec<Key>,
+    /// Its nearest replicated ancestor.
+    pub(super) parent: Option<Slot>,
+    pub(super) edits: Option<Edits>,
+}
+
+impl Detail {
+    fn new(audience: Audience) -> Self {
+        Self { audience, rules: None, anchor: None, keys: Vec::new(), parent: None, edits: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Node<'a> {
+    Outside,
+    /// In the public scope, with nothing more to say.
+    Plain,
+    Detailed(&'a Detail),
+}
+
+impl<'a> Node<'a> {
+    #[inline]
+    pub(super) fn audience(self) -> &'a Audience {
+        match self {
+            Self::Outside => &Audience::Outside,
+            Self::Plain => &Audience::Zone(Zone::Scope(PUBLIC)),
+            Self::Detailed(detail) => &detail.audience,
+        }
+    }
+}
+
+const OUTSIDE: u32 = u32::MAX;
+const PLAIN: u32 = u32::MAX - 1;
+
+#[derive(Debug, Default)]
+pub(super) struct Nodes {
+    /// By slot: [`OUTSIDE`], [`PLAIN`] or its place in `details`.
+    places: Vec<u32>,
+    details: Vec<Detail>,
+    free: Vec<u32>,
+}
+
+impl Nodes {
+    #[inline]
+    pub(super) fn get(&self, slot: Slot) -> Node<'_> {
+        match self.places.get(slot.index()) {
+            None | Some(&OUTSIDE) => Node::Outside,
+            Some(&PLAIN) => Node::Plain,
+            Some(&place) => Node::Detailed(&self.details[place as usize]),
+        }
+    }
+
+    /// Gives it details if it has none.
+    pub(super) fn detail_mut(&mut self, slot: Slot) -> &mut Detail {
+        if let node @ (Node::Outside | Node::Plain) = self.get(slot) {
+            let detail = Detail::new(node.audience().clone());
+            let place = self.free.pop().unwrap_or(self.details.len() as u32);
+            match self.details.get_mut(place as usize) {
+                Some(free) => *free = detail,
+                None => self.details.push(detail),
+            }
+            self.set(slot, place);
+        }
+        &mut self.details[self.places[slot.index()] as usize]
+    }
+
+    pub(super) fn make_plain(&mut self, slot: Slot) {
+        self.set(slot, PLAIN);
+    }
+
+    pub(super) fn remove(&mut self, slot: Slot) {
+        self.set(slot, OUTSIDE);
+    }
+
+    fn set(&mut self, slot: Slot, place: u32) {
+        self.places.resize(self.places.len().max(slot.index() + 1), OUTSIDE);
+        let old = mem::replace(&mut self.places[slot.index()], place);
+        if let Some(detail) = self.details.get_mut(old as usize) {
+            *detail = Detail::new(Audience::Outside);
+            self.free.push(old);
+        }
+    }
+}

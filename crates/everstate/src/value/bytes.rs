@@ -1,0 +1,34 @@
+//! Comparing and copying the few bytes of a value. For the usual sizes, a call to the C library takes
+//! several times as long as the work.
+
+/// Gives the expression for each usual size, with that size as the constant `N`, or else the other.
+macro_rules! by_size {
+    ($size:expr, |$n:ident| $usual:expr, $other:expr) => {
+        by_size!($size, $n, $usual, $other; 1 2 4 8 12 16)
+    };
+    ($size:expr, $n:ident, $usual:expr, $other:expr; $($each:literal)*) => {
+        match $size {
+            $($each => {
+                const $n: usize = $each;
+                $usual
+            })*
+            _ => $other,
+        }
+    };
+}
+
+#[inline(always)]
+pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && by_size!(a.len(), |N| a[..N] == b[..N], a.is_empty() || a == b)
+}
+
+/// They have the same size.
+#[inline(always)]
+pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
+    by_size!(from.len(), |N| to[..N].copy_from_slice(&from[..N]), to.copy_from_slice(from));
+}
+
+#[inline(always)]
+pub(crate) fn append(from: &[u8], to: &mut Vec<u8>) {
+    by_size!(from.len(), |N| to.extend_from_slice(&from[..N]), to.extend_from_slice(from));
+}

@@ -57,8 +57,8 @@ pub(crate) const ROWS: &[Row] = &[
     }),
 ];
 
-const FEW: usize = 8;
-const MANY: usize = 64;
+const FEW: usize = 64;
+const MANY: usize = 128;
 const NEAR: usize = 20_000;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;

@@ -234,7 +234,11 @@ impl<A: Access> Kind for Typed<A> {
         let lacks_it = |it: &Archetype| !it.contains(self.bevy_id);
         if shared_archetype(world, entities).is_some_and(lacks_it) {
             let values = batch.build::<A::State, Bevy>().into_iter().map(A::build);
-            world.insert_batch(entities.iter().copied().zip(values));
+            let all = entities.iter().copied().zip(values);
+            match is_ascending(world, entities) {
+                true => world.insert_batch(all.rev()),
+                false => world.insert_batch(all),
+            }
             return;
         }
         batch.for_each(|handle, patch| {
@@ -294,6 +298,14 @@ pub(crate) fn shared_archetype<'w>(world: &'w World, entities: &[Entity]) -> Opt
         entities.iter().map(|&it| Some(world.entities().get_spawned(it).ok()?.archetype_id));
     let first = all.next()??;
     all.all(|it| it == Some(first)).then(|| &world.archetypes()[first])
+}
+
+/// Whether the last of these is further down its table than the first. An entity that leaves from the end of a
+/// table leaves no gap for another to be copied into.
+fn is_ascending(world: &World, entities: &[Entity]) -> bool {
+    let row =
+        |it: Option<&Entity>| Some(world.entities().get_spawned(*it?).ok()?.table_row.index());
+    row(entities.first()) < row(entities.last())
 }
 
 /// A query that sees disabled entities too. A query takes on the default filters when it is made.

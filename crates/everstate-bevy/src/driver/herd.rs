@@ -30,7 +30,6 @@ fn finish(world: &mut World, entities: &[Entity]) {
 
 pub(super) fn reserve(world: &mut World, count: usize) -> Vec<Handle> {
     let entities = Vec::from_iter(world.spawn_batch(iter::repeat_n(Life::Stopped, count)));
-    finish(world, &entities);
     entities.into_iter().map(handle).collect()
 }
 

@@ -49,10 +49,14 @@ impl Touched {
         }
     }
 
-    /// Takes back the latest notes, if they are of just these entities.
+    /// Takes back the latest notes, if they are of just these entities, in this order or its reverse.
     pub(super) fn take_back(&mut self, entities: &[Entity]) {
         if let Some(notes) = self.notes.as_mut().filter(|_| self.fence.is_none()) {
-            while !entities.is_empty() && notes.entities.ends_with(entities) {
+            let ends_so = |all: &[Entity]| {
+                let is_reversed = || all.iter().rev().take(entities.len()).eq(entities);
+                all.ends_with(entities) || is_reversed()
+            };
+            while !entities.is_empty() && ends_so(&notes.entities) {
                 notes.entities.truncate(notes.entities.len() - entities.len());
             }
         }
@@ -95,10 +99,11 @@ pub(super) fn install(world: &mut World) {
         });
     }
 
-    type Watched = (Persistent, Replicated, Owner, Prefab, Life);
+    type Watched = (Persistent, Replicated, Owner, Prefab);
     world.init_resource::<Touched>();
     on::<Insert<Watched>>(world, Touched::entity);
     on::<Remove<Watched>>(world, Touched::entity);
+    on::<Remove<Life>>(world, Touched::entity);
     on::<Insert<Sighted>>(world, Touched::entity);
     on::<Remove<Sighted>>(world, Touched::entity);
     on::<Insert<Placed>>(world, Touched::entity);

@@ -171,7 +171,9 @@ impl Ledger {
                 let encoded = buffer.encode(|writer| values[row].write_field(index, writer));
                 match encoded.and_then(|it| it.fitting(field.fixed_size, field.may_refer)) {
                     Ok(value) => {
-                        unindexed.extend(value.links.iter().map(|it| (it.target, slots[row], id)));
+                        for link in value.links {
+                            unindexed.push((link.target, slots[row], id));
+                        }
                         page.push(value);
                     }
                     Err(error) => {

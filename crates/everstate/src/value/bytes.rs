@@ -28,7 +28,8 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
     by_size!(from.len(), |N| to[..N].copy_from_slice(&from[..N]), to.copy_from_slice(from));
 }
 
+/// `extend_from_slice` is not inlined even for a size that is known, and `extend` with an array is.
 #[inline(always)]
 pub(crate) fn append(from: &[u8], to: &mut Vec<u8>) {
-    by_size!(from.len(), |N| to.extend_from_slice(&from[..N]), to.extend_from_slice(from));
+    by_size!(from.len(), |N| to.extend(from.as_chunks::<N>().0[0]), to.extend_from_slice(from));
 }

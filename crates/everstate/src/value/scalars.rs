@@ -15,7 +15,7 @@ macro_rules! numbers {
             fn write(&self, $writer: &mut Writer<'_, E>) {
                 let $value = *self;
                 let written: Self = $written;
-                $writer.raw(&written.to_le_bytes());
+                $writer.array(written.to_le_bytes());
             }
 
             #[inline]

@@ -123,6 +123,12 @@ impl<E> Writer<'_, E> {
         self.buffer.bytes.extend_from_slice(bytes);
     }
 
+    /// Like [`raw`](Self::raw), and quicker.
+    #[inline]
+    pub(super) fn array<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.buffer.bytes.extend(bytes);
+    }
+
     /// Writes a reference, in four bytes. This is how an adapter encodes its engine's entity type.
     #[inline]
     pub fn reference(&mut self, target: Option<Handle>) {

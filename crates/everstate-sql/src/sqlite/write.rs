@@ -14,16 +14,19 @@ use super::Failure;
 use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, Cells, TOMBSTONE};
 
 /// The parameters for [`COLUMNS`] and the holder. The first parameter is left to say which row.
-const VALUES: &str = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, \
-    ?18, ?19, ?20, ?21, ?22, ?23, ?24";
+///
+/// Text that is compared is first copied, by `|| ''`. Empty text is bound as a dangling pointer, on
+/// which the vector form of `memcmp` is very slow.
+const VALUES: &str = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10 || '', ?11 || '', ?12, ?13 || '',
+    ?14 || '', ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24";
 
 /// SQLite rewrites the index of every column that is set, even to the value that it has. So these
 /// leave the indexed ones alone, and miss a record that has moved.
 const UNINDEXED: &str = "epoch = ?2, scene_id = ?4, owned = ?5, server_driven = ?6, replicated = ?7,
     prefab_id = ?8, prefab_name = ?9, part_id = ?12, position = ?15, rotation = ?16, velocity = ?17,
     name = ?18, saved_at = ?19, saved_by = ?20, layout_id = ?21, refs = ?22, state = ?23, holder = ?24";
-const UNMOVED: &str =
-    "scope_key = ?10 AND container_id = ?11 AND carrier_key = ?13 AND parent_key = ?14";
+const UNMOVED: &str = "scope_key = ?10 || '' AND container_id = ?11 || ''
+    AND carrier_key = ?13 || '' AND parent_key = ?14 || ''";
 
 /// Commits if `work` succeeds, and rolls back otherwise.
 pub(super) fn transact<T>(

@@ -71,7 +71,9 @@ impl Column {
     /// Copies the bytes of values of a fixed size, a run of rows at a time.
     #[cfg(feature = "files")]
     pub(super) fn append(&self, rows: &[u32], out: &mut Vec<u8>) {
-        for run in rows.chunk_by(|&row, &next| next == row + 1 && next as usize % PAGE != 0) {
+        for run in
+            rows.chunk_by(|&row, &next| next == row + 1 && !(next as usize).is_multiple_of(PAGE))
+        {
             let first = run[0] as usize;
             out.extend_from_slice(self.page(first).run(first % PAGE, run.len()));
         }
@@ -109,7 +111,7 @@ impl Column {
     ) {
         let (pages, mut done) = (self.pages.to_mut(), 0);
         while done < count {
-            if self.len % PAGE == 0 {
+            if self.len.is_multiple_of(PAGE) {
                 // A column that has filled one page is likely to fill the next.
                 pages.push(self.blank.with_room(if self.len == 0 { 0 } else { PAGE }).into());
             }

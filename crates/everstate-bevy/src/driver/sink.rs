@@ -76,7 +76,10 @@ impl<'a> WorldSink<'a> {
 
 impl Sink for WorldSink<'_> {
     fn reserve(&mut self) -> Handle {
-        handle(self.world.spawn(Life::Stopped).id())
+        let entity = self.world.spawn(Life::Stopped).id();
+        // Entities start in the order of their first notes, and a holder is reserved before what it holds.
+        self.world.resource_mut::<Touched>().entity(entity);
+        handle(entity)
     }
 
     fn reserve_all(&mut self, count: usize) -> Vec<Handle> {

@@ -10,8 +10,8 @@ use crate::buffer::{self, DEFAULT_LIMIT, DEFAULT_ZSTD_LEVEL, Format, Header};
 /// How many sections at the start are raw: the header and the thumbnail.
 const RAW: usize = 2;
 
-/// Enough for a usual chunk.
-const FIRST_ROOM: usize = 4 << 20;
+/// What a section is given before any of it has been read.
+const FIRST_ROOM: usize = 512 << 10;
 
 fn start(version: u32) -> Vec<u8> {
     [&MAGIC[..], &version.to_le_bytes()].concat()

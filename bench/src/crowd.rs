@@ -72,6 +72,11 @@ fn play() -> Result<Report, Box<dyn Error>> {
     server.begin_measuring()?;
     let before = bots.progress();
     bots.play_for(PLAY)?;
+    // One that is seldom updated can spend all of that time walking.
+    let start = Instant::now();
+    while !bots.have_all_dealt(&before) && start.elapsed() < PLAY {
+        bots.step()?;
+    }
     bots.check(&before)?;
     let report = server.finish()?;
     if report.clients != count {

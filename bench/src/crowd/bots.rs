@@ -114,6 +114,10 @@ impl Bots {
         self.0.iter_mut().map(progress).collect()
     }
 
+    pub(super) fn have_all_dealt(&mut self, before: &[Progress]) -> bool {
+        self.progress().iter().zip(before).all(|(now, before)| now.coins_dealt > before.coins_dealt)
+    }
+
     /// Each must have been sent updates and have dealt since `before`, and know of all the coins.
     pub(super) fn check(&mut self, before: &[Progress]) -> Result<(), Box<dyn Error>> {
         for (index, (now, before)) in self.progress().iter().zip(before).enumerate() {

@@ -44,7 +44,7 @@ fn play(all: Query<(Entity, &Creature)>, mut frames: Local<u32>, mut commands: C
     };
     commands.spawn(last.map(behind).unwrap_or_default());
     let metadata = format!("a queue of {}", all.count() + 1);
-    commands.insert_resource(SaveLabel { metadata, ..SaveLabel::default() });
+    commands.insert_resource(SaveLabel::new(metadata));
     *frames += 1;
     if *frames == 30 {
         commands.write_message(AppExit::Success); // An exit saves, and waits for that.

@@ -69,11 +69,25 @@ fn matching<F: QueryFilter>(world: &mut World) -> Vec<Handle> {
 /// It belongs to the world: it is set from the file that a world opens from or is replaced by, and
 /// emptied when the world closes.
 #[derive(Resource, Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SaveLabel {
     /// Any text, such as a title or JSON.
     pub metadata: String,
     /// Any bytes, such as a PNG.
     pub thumbnail: Vec<u8>,
+}
+
+impl SaveLabel {
+    /// A label with this metadata, and no thumbnail.
+    pub fn new(metadata: impl Into<String>) -> Self {
+        Self { metadata: metadata.into(), thumbnail: Vec::new() }
+    }
+
+    /// The same label with this thumbnail.
+    #[must_use]
+    pub fn with_thumbnail(self, thumbnail: impl Into<Vec<u8>>) -> Self {
+        Self { thumbnail: thumbnail.into(), ..self }
+    }
 }
 
 /// A save or a load has got through more of its entities.

@@ -41,7 +41,7 @@ pub(crate) struct Endpoint {
 ///
 /// Only `status` and `role` have an answer inside an `On<Add<T>>` or `On<Remove<T>>` observer that the
 /// plugin triggers. All have in the plugin's own events.
-#[derive(Resource, Debug, Default)]
+#[derive(Resource, Debug)]
 pub struct Everstate {
     pub(crate) shared: Shared,
     // These repeat the session's, so that they can be read while the plugin is using it.
@@ -57,6 +57,21 @@ pub struct Everstate {
 }
 
 impl Everstate {
+    /// This is no `Default`, so that a game cannot replace the plugin's.
+    pub(crate) fn closed() -> Self {
+        Self {
+            shared: Shared::default(),
+            status: Status::Closed,
+            role: None,
+            next_tick: Tick::default(),
+            unsaved_age: None,
+            is_tick: false,
+            endpoint: None,
+            saved: Vec::new(),
+            wants_checkpoint: AtomicBool::new(false),
+        }
+    }
+
     /// Whether the world is opening, open, closing or closed.
     pub fn status(&self) -> Status {
         self.status

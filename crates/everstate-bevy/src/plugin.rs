@@ -60,7 +60,7 @@ impl Plugin for EverstatePlugin {
         if app.world().contains_resource::<Everstate>() {
             return;
         }
-        app.init_resource::<Everstate>()
+        app.insert_resource(Everstate::closed())
             .init_resource::<Tracked>()
             .add_systems(PreUpdate, driver::receive.in_set(EverstateSystems::Receive))
             .add_systems(Last, driver::tick.in_set(EverstateSystems::Tick))

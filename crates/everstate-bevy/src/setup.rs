@@ -1,10 +1,13 @@
 //! What a world is opened with.
 
 mod addresses;
+#[cfg(feature = "files")]
+mod files;
 #[cfg(feature = "quic")]
 mod quic;
 
 use std::{
+    error::Error,
     fmt,
     path::PathBuf,
     sync::Arc,
@@ -12,7 +15,7 @@ use std::{
 };
 
 use everstate::{
-    Role, Tick,
+    Role,
     place::Places,
     session::{Limits, Settings},
     store::{Store, StoreError},
@@ -26,12 +29,13 @@ pub(crate) type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
 /// It is told whether the server is a worker.
 type Opener = Arc<dyn Fn(bool) -> Result<Box<dyn Store>, StoreError> + Send + Sync>;
 type Maker<T> = Arc<dyn Fn() -> T + Send + Sync>;
+type Step = Arc<dyn Fn(Settings) -> Settings + Send + Sync>;
 
 #[derive(Clone)]
 enum Listener {
     #[cfg(feature = "quic")]
     Quic(String),
-    Custom(Maker<Result<Box<dyn Transport>, String>>),
+    Custom(Maker<Result<Box<dyn Transport>, Box<dyn Error + Send + Sync>>>),
 }
 
 /// How to open a world: as a server, a host or a client.
@@ -50,36 +54,21 @@ pub struct WorldSetup {
     #[cfg(feature = "quic")]
     certificate: Option<quic::Certificate>,
     store_file: Option<PathBuf>,
-    #[cfg(feature = "files")]
-    files: FileSetup,
-    login: String,
+    /// What only the session needs to know. Its `Settings` can be used once, so they are made anew
+    /// for each opening.
+    steps: Vec<Step>,
     limits: Limits,
-    pub(crate) view: Option<(f32, f32)>,
-    reconnect_time: Duration,
-    interpolation_delay: Option<Duration>,
+    pub(crate) has_view_range: bool,
     worker: String,
-    lease: Option<Duration>,
     pub(crate) places: Places,
     /// When a worker that has lost its lease is to open the world again.
     pub(crate) rejoins_at: Option<Duration>,
     /// Where it listened until then.
     pub(crate) last_endpoint: Option<Endpoint>,
-    checkpoint_interval: Option<Duration>,
-    first_tick: Tick,
     pub(crate) tick_period: Duration,
     pub(crate) clock: Clock,
     /// Whether it was added as a plugin.
     pub(crate) is_shortcut: bool,
-}
-
-#[cfg(feature = "files")]
-#[derive(Clone, Default)]
-struct FileSetup {
-    path: Option<PathBuf>,
-    start: Option<PathBuf>,
-    autosave_interval: Option<Duration>,
-    generations: Option<u8>,
-    limit: Option<u64>,
 }
 
 impl fmt::Debug for WorldSetup {
@@ -102,24 +91,22 @@ impl WorldSetup {
             #[cfg(feature = "quic")]
             certificate: None,
             store_file: None,
-            #[cfg(feature = "files")]
-            files: FileSetup::default(),
-            login: String::new(),
+            steps: Vec::new(),
             limits: Limits::default(),
-            view: None,
-            reconnect_time: Duration::ZERO,
-            interpolation_delay: None,
+            has_view_range: false,
             worker: String::new(),
-            lease: None,
             places: Places::default(),
             rejoins_at: None,
             last_endpoint: None,
-            checkpoint_interval: None,
-            first_tick: Tick(1),
             tick_period: Self::DEFAULT_TICK_PERIOD,
             clock: Arc::new(move || start.elapsed()),
             is_shortcut: false,
         }
+    }
+
+    fn with(mut self, step: impl Fn(Settings) -> Settings + Send + Sync + 'static) -> Self {
+        self.steps.push(Arc::new(step));
+        self
     }
 
     /// A dedicated server.
@@ -162,58 +149,19 @@ impl WorldSetup {
         self
     }
 
-    /// Runs the world on a world file, in place of a store: opens it from there, or as a new world if
-    /// there is no such file or generation, and saves it there at an interval and when it closes.
-    #[cfg(feature = "files")]
-    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.files.path = Some(path.into());
-        (self.store, self.store_file) = (None, self.files.path.clone());
-        self
-    }
-
-    /// Opens the world from this world file, which has to exist and is only read. With a
-    /// [`file`](Self::file) too, this is how a world starts that is not in that one yet.
-    #[cfg(feature = "files")]
-    pub fn start_from(mut self, path: impl Into<PathBuf>) -> Self {
-        self.files.start = Some(path.into());
-        self
-    }
-
-    /// The [limit](crate::file::LoadFile::limit) on the world that is opened from a file.
-    #[cfg(feature = "files")]
-    pub fn file_limit(mut self, bytes: u64) -> Self {
-        self.files.limit = Some(bytes);
-        self
-    }
-
-    /// The time between saves to the world's [file](Self::file), which is what a crash can lose: a
-    /// minute unless this is called.
-    #[cfg(feature = "files")]
-    pub fn autosave_interval(mut self, interval: Duration) -> Self {
-        self.files.autosave_interval = Some(interval);
-        self
-    }
-
-    /// How many earlier generations of the world's [file](Self::file) to keep: 1 unless this is called.
-    #[cfg(feature = "files")]
-    pub fn generations(mut self, generations: u8) -> Self {
-        self.files.generations = Some(generations);
-        self
-    }
-
-    /// Lets clients in through a transport of your own.
+    /// Lets clients in through a transport of your own. An error from `listen` closes the world.
     pub fn listen_with<T: Transport>(
         mut self,
-        listen: impl Fn() -> Result<T, String> + Send + Sync + 'static,
+        listen: impl Fn() -> Result<T, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
     ) -> Self {
         self.listener = Some(Listener::Custom(Arc::new(move || Ok(Box::new(listen()?)))));
         self
     }
 
     /// What this process's player tells the server about who they are, in at most 16 KiB.
-    pub fn login(mut self, login: impl Into<String>) -> Self {
-        self.login = login.into();
-        self
+    pub fn login(self, login: impl Into<String>) -> Self {
+        let login = login.into();
+        self.with(move |settings| settings.login(&login))
     }
 
     /// What a server allows its clients.
@@ -232,22 +180,20 @@ impl WorldSetup {
     #[track_caller]
     pub fn view_range(mut self, range: f32, margin: f32) -> Self {
         let _checked = Settings::server().view_range(range, margin);
-        self.view = Some((range, margin));
-        self
+        self.has_view_range = true;
+        self.with(move |settings| settings.view_range(range, margin))
     }
 
     /// Has a client whose connection is lost, or whose server closes, keep its world and try again for
     /// this long. Unless this is called its world closes at once.
-    pub fn reconnect_for(mut self, time: Duration) -> Self {
-        self.reconnect_time = time;
-        self
+    pub fn reconnect_for(self, time: Duration) -> Self {
+        self.with(move |settings| settings.reconnect_for(time))
     }
 
     /// How long after its arrival a client shows an interpolated value: 100 ms unless this is called.
     /// Three of the server's ticks bridge one that is lost.
-    pub fn interpolation_delay(mut self, delay: Duration) -> Self {
-        self.interpolation_delay = Some(delay);
-        self
+    pub fn interpolation_delay(self, delay: Duration) -> Self {
+        self.with(move |settings| settings.interpolation_delay(delay))
     }
 
     /// The name that records are saved under. On PostgreSQL, servers with different names share the world
@@ -264,10 +210,9 @@ impl WorldSetup {
     ///
     /// Unless it is from 100 ms to an hour.
     #[track_caller]
-    pub fn lease(mut self, time: Duration) -> Self {
+    pub fn lease(self, time: Duration) -> Self {
         let _checked = Settings::server().lease(time);
-        self.lease = Some(time);
-        self
+        self.with(move |settings| settings.lease(time))
     }
 
     /// How the world is divided into containers.
@@ -282,6 +227,7 @@ impl WorldSetup {
     /// # Panics
     ///
     /// If the rate is not above zero.
+    #[track_caller]
     pub fn tick_rate(mut self, per_second: f64) -> Self {
         assert!(per_second > 0.0, "a tick rate must be above zero, and this one is {per_second}");
         self.tick_period = Duration::from_secs_f64(per_second.recip());
@@ -289,9 +235,8 @@ impl WorldSetup {
     }
 
     /// The time between checkpoints, which is what a crash can lose: 500 ms unless this is called.
-    pub fn checkpoint_interval(mut self, interval: Duration) -> Self {
-        self.checkpoint_interval = Some(interval);
-        self
+    pub fn checkpoint_interval(self, interval: Duration) -> Self {
+        self.with(move |settings| settings.checkpoint_interval(interval))
     }
 
     /// Takes the time from `clock` instead of the system's. It must never go backwards.
@@ -302,9 +247,9 @@ impl WorldSetup {
 
     /// The number of the first tick, for testing what happens after years of running.
     #[cfg(feature = "testing")]
-    pub fn first_tick(mut self, tick: u64) -> Self {
-        self.first_tick = Tick(tick);
-        self
+    #[doc(hidden)]
+    pub fn first_tick(self, tick: u64) -> Self {
+        self.with(move |settings| settings.first_tick(everstate::Tick(tick)))
     }
 
     pub(crate) fn settings(&self) -> Settings {
@@ -317,25 +262,8 @@ impl WorldSetup {
             let is_worker = self.role == Role::Server && !self.worker.is_empty();
             settings = settings.store(move || open(is_worker));
         }
-        if let Some(interval) = self.checkpoint_interval {
-            settings = settings.checkpoint_interval(interval);
-        }
-        #[cfg(feature = "files")]
-        {
-            let FileSetup { path, start, autosave_interval, generations, limit } =
-                self.files.clone();
-            settings = path.into_iter().fold(settings, Settings::file);
-            settings = start.into_iter().fold(settings, Settings::start_from);
-            settings = autosave_interval.into_iter().fold(settings, Settings::autosave_interval);
-            settings = generations.into_iter().fold(settings, Settings::generations);
-            settings = limit.into_iter().fold(settings, Settings::file_limit);
-        }
-        settings = self.view.into_iter().fold(settings, |it, view| it.view_range(view.0, view.1));
-        settings =
-            self.interpolation_delay.into_iter().fold(settings, Settings::interpolation_delay);
-        settings = self.lease.into_iter().fold(settings, Settings::lease);
-        settings = settings.check_logins().limits(self.limits).reconnect_for(self.reconnect_time);
-        settings.login(&self.login).worker(&self.worker).first_tick(self.first_tick)
+        settings = settings.check_logins().limits(self.limits).worker(&self.worker);
+        self.steps.iter().fold(settings, |settings, step| step(settings))
     }
 
     pub(crate) fn start_listening(&self) -> Result<Option<Listening>, String> {
@@ -343,7 +271,7 @@ impl WorldSetup {
             None => Ok(None),
             Some(Listener::Custom(listen)) => {
                 let address = self.advertised()?.unwrap_or_default().to_owned();
-                Ok(Some((listen()?, None, address)))
+                Ok(Some((listen().map_err(|error| error.to_string())?, None, address)))
             }
             #[cfg(feature = "quic")]
             Some(Listener::Quic(address)) => self

@@ -135,7 +135,8 @@ impl TestGame {
     /// As [`joining`](Self::joining), by way of the server at this address.
     pub fn joining_at(&self, address: &str) -> WorldSetup {
         let network = self.network.clone();
-        self.timed(WorldSetup::connect_to(address, move |address| network.connect_to(address)))
+        let connect = move |address: &str| network.connect_to(address);
+        self.timed(WorldSetup::roaming_client_with(address, connect))
     }
 
     /// Opens a world in an app, and steps until it has opened or has failed to.

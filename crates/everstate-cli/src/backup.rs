@@ -28,7 +28,7 @@ impl Backup {
         let copied = Source::open(&self.store).and_then(|source| {
             transfer(
                 |visit| source.read(visit),
-                |records| everstate_sql::create(&self.dest, records),
+                |records| everstate_sql::__private::create(&self.dest, records),
             )
         });
         let counts = serde_json::json!({ "copied": copied.context("no backup made")?.imported });

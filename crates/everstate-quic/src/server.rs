@@ -35,6 +35,7 @@ pub struct QuicServer {
 pub enum ListenError {
     /// The address is malformed, or its name is unknown.
     #[error("cannot listen on {address:?}: {error}; write HOST:PORT, such as 0.0.0.0:7777")]
+    #[non_exhaustive]
     Address {
         /// The address as it was given.
         address: String,
@@ -43,6 +44,7 @@ pub enum ListenError {
     },
     /// The system refused the socket or the thread, as when the port is in use.
     #[error("cannot listen on {address}: {error}")]
+    #[non_exhaustive]
     Bind {
         /// The address as it was given.
         address: String,

@@ -3,6 +3,9 @@
 //! A store is named by a URL: `sqlite:PATH` or a bare path, or, with the feature `postgres`,
 //! `postgres://USER:PASSWORD@HOST/DATABASE`.
 //!
+//! [`open`] and its like go by the URL. `SqliteStore` and `PostgresStore` are the types behind them,
+//! for a store of your own to wrap. The drivers are no part of this API, and can change in any release.
+//!
 //! ```
 //! use everstate::{record::Record, store::Checkpoint};
 //!
@@ -18,6 +21,9 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
 
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod filter;
 #[cfg(feature = "postgres")]
@@ -117,37 +123,6 @@ pub fn import(
         Url::Postgres => PostgresStore::import_into(url, records),
         #[cfg(feature = "sqlite")]
         Url::Sqlite(path) => SqliteStore::import_into(&path, records),
-    }
-}
-
-/// Makes a new store that holds these records. It comes to exist whole, or not at all.
-///
-/// # Errors
-///
-/// Fails as [`import`] does, or if there is a store already, even one with no records.
-pub fn create(
-    url: &str,
-    records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-) -> Result<Imported, StoreError> {
-    match Url::parse(url)? {
-        #[cfg(feature = "postgres")]
-        Url::Postgres => PostgresStore::create(url, records),
-        #[cfg(feature = "sqlite")]
-        Url::Sqlite(path) => SqliteStore::create(&path, records),
-    }
-}
-
-/// Names a store for a person, without its password.
-///
-/// # Errors
-///
-/// Fails if the URL names no store that this build supports.
-pub fn describe(url: &str) -> Result<String, StoreError> {
-    match Url::parse(url)? {
-        #[cfg(feature = "postgres")]
-        Url::Postgres => postgres::describe(url),
-        #[cfg(feature = "sqlite")]
-        Url::Sqlite(path) => Ok(path.display().to_string()),
     }
 }
 

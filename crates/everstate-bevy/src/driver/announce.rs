@@ -179,7 +179,7 @@ fn closed(world: &mut World, error: Option<CloseError>) {
     *everstate = Everstate {
         saved: std::mem::take(&mut everstate.saved),
         next_tick: everstate.next_tick,
-        ..Everstate::default()
+        ..Everstate::closed()
     };
     if let Some(error) = &error {
         let is_fatal = !matches!(error, CloseError::Disconnected(_));

@@ -56,7 +56,7 @@ impl Live {
             session,
             shapes: Shapes::new(world),
             kinds,
-            sights: Sights::new(world, setup.view.is_some() && setup.role.is_authority()),
+            sights: Sights::new(world, setup.has_view_range && setup.role.is_authority()),
             placing: Placing::new(world, setup.places.has_grid() && setup.role.is_authority()),
             #[cfg(feature = "files")]
             files: super::files::Files::default(),

@@ -29,7 +29,7 @@ impl Connector {
 impl WorldSetup {
     /// A client on a transport of your own, which can go from one server of a world to another.
     /// `connect` gets `first`, or what a server [advertises](Self::advertise).
-    pub fn connect_to<T: Transport>(
+    pub fn roaming_client_with<T: Transport>(
         first: impl Into<String>,
         connect: impl Fn(&str) -> T + Send + Sync + 'static,
     ) -> Self {
@@ -41,7 +41,7 @@ impl WorldSetup {
     /// On QUIC it is `HOST:PORT`, and the listening address unless this is called. For an unspecified
     /// IP, a client uses the host by which it reached the server that sent it. With
     /// [`listen_with`](Self::listen_with) it is any text, which a client's
-    /// [connector](Self::connect_to) gets as it is.
+    /// [connector](Self::roaming_client_with) gets as it is.
     pub fn advertise(mut self, address: impl Into<String>) -> Self {
         self.advertised = Some(address.into());
         self

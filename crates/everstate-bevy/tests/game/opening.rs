@@ -102,7 +102,7 @@ fn a_world_that_cannot_open_says_why_and_leaves_the_store_new() {
     game.open(
         app,
         disk.server()
-            .listen_with(|| Err::<everstate_bevy::testing::Endpoint, _>("no port".to_owned())),
+            .listen_with(|| Err::<everstate_bevy::testing::Endpoint, _>("no port".into())),
     );
     game.open(app, game.serving(disk.server()));
     let failure = "closed Some(\"the store is failing, as the test asked\")";

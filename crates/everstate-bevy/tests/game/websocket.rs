@@ -16,8 +16,7 @@ use crate::{
 fn a_game_is_played_over_websockets() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let listen =
-        move || listener.try_clone().and_then(WebSockets::listen).map_err(|e| e.to_string());
+    let listen = move || Ok(WebSockets::listen(listener.try_clone()?)?);
     let mut game = game();
     let server = open(&mut game, WorldSetup::server().listen_with(listen));
     let entity = game[server].spawn((chest(3), Replicated)).id();

@@ -77,7 +77,7 @@ impl World {
         };
         let name = match reader.medium {
             Medium::WorldFile => source.to_owned(),
-            _ => everstate_sql::describe(source)?,
+            _ => everstate_sql::__private::describe(source)?,
         };
         let world = Self {
             name,

@@ -122,7 +122,7 @@ fn a_malformed_address_is_explained() {
 fn a_port_in_use_is_named() {
     let (server, identity) = listen();
     let taken = server.local_addr().to_string();
-    let Err(ListenError::Bind { address, error }) = QuicServer::listen(&taken, &identity, 1024)
+    let Err(ListenError::Bind { address, error, .. }) = QuicServer::listen(&taken, &identity, 1024)
     else {
         panic!("the port is in use");
     };

@@ -20,7 +20,7 @@ fn sample(saves: &Saves) -> Vec<u8> {
     let mut game = game(accounts);
     let server = game.serve(saves.running("a"));
     game.join("alice");
-    game[server].insert_resource(SaveLabel { metadata: "day 1".into(), thumbnail: vec![7; 5] });
+    game[server].insert_resource(SaveLabel::new("day 1").with_thumbnail([7; 5]));
     let parent = game[server].spawn((Tag(1), Persistent)).id();
     for coins in 0..3 {
         let items = vec!["pear".into(); coins as usize];

@@ -269,7 +269,7 @@ fn a_label_stays_with_its_world() {
     let label = |name| WorldFile::open(saves.path(name)).unwrap().header().metadata.clone();
     let server = game.serve(saves.running("mill"));
     game.save(server);
-    game[server].insert_resource(SaveLabel { metadata: "Mill".into(), thumbnail: vec![1] });
+    game[server].insert_resource(SaveLabel::new("Mill").with_thumbnail([1]));
     for name in ["cave", "mill", "cave"] {
         game.commands(server, |commands| {
             commands.open_world(saves.running(name).tick_rate(f64::INFINITY))

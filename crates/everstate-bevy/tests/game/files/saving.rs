@@ -139,10 +139,7 @@ fn the_header_is_read_alone() {
     let (saves, mut game) = (Saves::new(), game(|_| {}));
     let server = game.serve(WorldSetup::server().worker("w1"));
     game[server].spawn_batch([(Tag(1), Persistent), (Tag(2), Persistent)]);
-    game[server].insert_resource(SaveLabel {
-        metadata: "Day 3 \u{1f33e}".into(),
-        thumbnail: vec![1, 2, 3],
-    });
+    game[server].insert_resource(SaveLabel::new("Day 3 \u{1f33e}").with_thumbnail([1, 2, 3]));
     let saved = game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
     let bytes = std::fs::read(saves.path("a")).unwrap();
     assert_eq!(saved.size, bytes.len() as u64);

@@ -1,0 +1,39 @@
+//! What the `everstate` command needs. It can change in any release.
+
+use everstate::{
+    record::Record,
+    store::{Imported, StoreError},
+};
+
+use crate::url::Url;
+
+/// Makes a new store that holds these records. It comes to exist whole, or not at all.
+///
+/// # Errors
+///
+/// Fails as [`import`](crate::import) does, or if there is a store already, even one with no records.
+pub fn create(
+    url: &str,
+    records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
+) -> Result<Imported, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => crate::PostgresStore::create(url, records),
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => crate::SqliteStore::create(&path, records),
+    }
+}
+
+/// Names a store for a person, without its password.
+///
+/// # Errors
+///
+/// Fails if the URL names no store that this build supports.
+pub fn describe(url: &str) -> Result<String, StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => crate::postgres::describe(url),
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => Ok(path.display().to_string()),
+    }
+}

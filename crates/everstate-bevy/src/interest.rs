@@ -16,7 +16,7 @@ use crate::{Replicated, Stateful, Value};
 ///
 /// A [player's entity](crate::EverstateCommands::load_player) is a viewer without this. A client can
 /// have several, and sees what any of them does. One with none is in the public world, in no room and
-/// near nothing.
+/// near nothing. Without an `Owner` this does nothing.
 #[derive(Component, Debug, Clone, Copy, Default)]
 #[component(immutable)]
 #[require(Replicated)]

@@ -115,8 +115,17 @@ impl Courier {
                 let (entity, reply_to) =
                     (received.entity.map(entity), ReplyTo(received.request, PhantomData));
                 match received.from {
-                    Some(client) => world.trigger(FromClient { client, message, reply_to }),
-                    None => world.trigger(FromServer { entity, message, reply_to }),
+                    Some(client) => {
+                        warn_if_unobserved::<M, FromClient<M>>(world, "FromClient");
+                        world.trigger(FromClient { client, message, reply_to });
+                    }
+                    None => {
+                        // A client with no view, such as a bot, may well ignore what it is only told.
+                        if M::DELIVERY == Delivery::Request {
+                            warn_if_unobserved::<M, FromServer<M>>(world, "FromServer");
+                        }
+                        world.trigger(FromServer { entity, message, reply_to });
+                    }
                 }
             },
             answer: |world, Answer { from, request, result, .. }| {
@@ -127,6 +136,14 @@ impl Courier {
                 });
             },
         }
+    }
+}
+
+/// An event has no key until it is observed or triggered, so this warns once.
+fn warn_if_unobserved<M: NetMessage<Bevy>, E: Event>(world: &World, event: &str) {
+    if world.event_key::<E>().is_none() {
+        let fate = if M::DELIVERY == Delivery::Request { "gets no reply" } else { "is dropped" };
+        tracing::warn!("nothing observes `{event}<{}>`, so each one {fate}", M::name());
     }
 }
 

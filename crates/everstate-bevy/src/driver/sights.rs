@@ -7,7 +7,7 @@ use everstate::session::{Session, Sight};
 
 use super::{Touched, reconcile::nearest_below};
 use crate::{
-    Audience, Bevy, Owner, Replicated, Rooms, Scope,
+    Audience, Bevy, Owner, Persistent, Replicated, Rooms, Scope, Viewer,
     engine::handle,
     interest::{ancestors, sight},
     kind::unfiltered,
@@ -17,6 +17,8 @@ type Position<C> = Arc<dyn Fn(&C) -> [f32; 3] + Send + Sync>;
 type MakeLocate = Arc<dyn Fn(&mut World) -> Box<dyn Locate> + Send + Sync>;
 type Moved<C> = (Changed<C>, With<Replicated>);
 type Edited = Or<(Changed<Rooms>, Changed<Audience>)>;
+/// An owner is not saved, so a persistent viewer is rightly restored with none.
+type Ownerless = (Added<Viewer>, Without<Owner>, Without<Persistent>);
 
 /// How the game's entities are located.
 #[derive(Resource, Clone)]
@@ -74,6 +76,8 @@ impl<C: Component> Locate for By<C> {
 
 pub(crate) struct Sights {
     edited: QueryState<Entity, Edited>,
+    /// None once one has been warned of.
+    ownerless: Option<QueryState<Entity, Ownerless>>,
     locate: Option<Box<dyn Locate>>,
 }
 
@@ -81,7 +85,11 @@ impl Sights {
     pub(super) fn new(world: &mut World, has_view_range: bool) -> Self {
         let locator = world.get_resource::<Locator>().cloned();
         let locator = locator.or_else(|| has_view_range.then(|| Locator::usual(world))?);
-        Self { edited: unfiltered(world), locate: locator.map(|locator| locator.0(world)) }
+        Self {
+            edited: unfiltered(world),
+            ownerless: Some(unfiltered(world)),
+            locate: locator.map(|locator| locator.0(world)),
+        }
     }
 
     /// Reports an entity if it is replicated, and else those that it passes its rules on to.
@@ -131,6 +139,10 @@ impl Sights {
             self.report(world, entity, session);
         }
         self.locate.iter_mut().for_each(|locate| locate.sweep(world, session));
+        if let Some(entity) = self.ownerless.as_mut().and_then(|it| it.iter(world).next()) {
+            self.ownerless = None;
+            tracing::warn!("{entity} is a `Viewer` with no `Owner`, so no client sees from it");
+        }
     }
 
     fn report_one(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {

@@ -26,6 +26,7 @@ mod logins;
 mod mending;
 mod message_types;
 mod messages;
+mod mistakes;
 mod observers;
 mod opening;
 mod ownership;

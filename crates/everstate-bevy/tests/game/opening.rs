@@ -101,8 +101,7 @@ fn a_world_that_cannot_open_says_why_and_leaves_the_store_new() {
     disk.faults.set_failing(false);
     game.open(
         app,
-        disk.server()
-            .listen_with(|| Err::<everstate_bevy::testing::Endpoint, _>("no port".into())),
+        disk.server().listen_with(|| Err::<everstate_bevy::testing::Endpoint, _>("no port".into())),
     );
     game.open(app, game.serving(disk.server()));
     let failure = "closed Some(\"the store is failing, as the test asked\")";

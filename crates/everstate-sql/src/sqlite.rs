@@ -153,12 +153,18 @@ fn transact<T>(
     (files, file): (&Files, FileId),
     work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    write::transact(connection, |writer| {
+    let outcome = write::transact(connection, |writer| {
         let outcome = work(writer)?;
         // SQLite would go on committing to a file that nobody can open again.
         files.check_id(file)?;
         Ok(outcome)
-    })
+    });
+    if outcome.as_ref().is_err_and(Failure::may_be_out_of_room) {
+        // Once the log is folded into the database, the next try writes over it and needs no more
+        // room. SQLite itself does that only after a commit, and none might ever fit.
+        let _ = connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+    }
+    outcome
 }
 
 impl Store for SqliteStore {

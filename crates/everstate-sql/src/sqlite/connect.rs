@@ -28,6 +28,13 @@ pub(super) fn durable(path: &Path) -> Result<Connection, Failure> {
     Ok(connection)
 }
 
+/// Connects to read, with one of SQLite's URI parameters.
+fn read_only(path: &Path, parameter: &str) -> Result<Connection, Failure> {
+    let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    connect(format!("file:{path}?{parameter}"), flags)
+}
+
 pub(super) fn writer(path: &Path) -> Result<Connection, Failure> {
     let connection = durable(path)?;
     use_log(&connection)?;
@@ -61,17 +68,18 @@ impl Reader {
             return Err(Failure::Foreign);
         }
         let is_closed = !has_log_or_journal(files)?;
-        let mut reader = match locking_reader(files)? {
-            Some(connection) => Self { connection, unlocked_since: None },
-            None => {
-                let path = files.database.as_os_str().as_encoded_bytes();
-                let uri = format!("file:{}?immutable=1", percent_encode(path, NON_ALPHANUMERIC));
-                let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-                Self {
-                    connection: connect(uri, flags)?,
-                    unlocked_since: Some(metadata.modified()?),
-                }
-            }
+        let mut reader = match locking_reader(files) {
+            Ok(Some(connection)) => Self { connection, unlocked_since: None },
+            Ok(None) => Self {
+                connection: read_only(&files.database, "immutable=1")?,
+                unlocked_since: Some(metadata.modified()?),
+            },
+            // With this, SQLite keeps the index in its own memory until a writer has made one.
+            Err(Failure::NoRoomForIndex) => Self {
+                connection: read_only(&files.database, "readonly_shm=1")?,
+                unlocked_since: None,
+            },
+            Err(failure) => return Err(failure),
         };
         reader.with(files, |connection| {
             schema::check(connection)?;
@@ -109,7 +117,10 @@ fn has_log_or_journal(files: &Files) -> Result<bool, Failure> {
 fn locking_reader(files: &Files) -> Result<Option<Connection>, Failure> {
     // A connection that can write would fold these into the database.
     if has_log_or_journal(files)? {
-        return connect(&files.database, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Some);
+        let connection = connect(&files.database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        // The first read makes the index.
+        connection.execute_batch("PRAGMA schema_version")?;
+        return Ok(Some(connection));
     }
     // Any connection makes an empty log and its index. Only one that can write removes them again.
     let connection = connect(&files.database, OpenFlags::SQLITE_OPEN_READ_WRITE)?;

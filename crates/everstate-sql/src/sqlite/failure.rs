@@ -6,7 +6,7 @@ use std::{
 };
 
 use everstate::store::StoreError;
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use super::schema::VERSION;
 use crate::row::DamagedRow;
@@ -61,6 +61,10 @@ pub(super) enum Failure {
     MendOnly,
     #[error("cannot be written; check its permissions")]
     Unwritable,
+    #[error(
+        "has no room for the index of its log: the disk is full, or a quota is used up; free some space"
+    )]
+    NoRoomForIndex,
     #[error("could not write {0:?}: {1}")]
     Write(String, rusqlite::Error),
     #[error("failed: {0}")]
@@ -74,6 +78,10 @@ impl From<rusqlite::Error> for Failure {
         match error.sqlite_error_code() {
             Some(ErrorCode::NotADatabase) => Self::NotADatabase,
             Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(error.to_string()),
+            // SQLite calls this a mere "disk I/O error".
+            _ if error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_SHMSIZE) => {
+                Self::NoRoomForIndex
+            }
             _ => Self::Sqlite(error),
         }
     }
@@ -85,6 +93,13 @@ impl Failure {
             Self::Store(error) => error,
             failure => StoreError::backend(format!("the store {path:?} {failure}")),
         }
+    }
+
+    /// Whether a file may have been unable to grow. To SQLite, a quota is just a write that failed.
+    pub(super) fn may_be_out_of_room(&self) -> bool {
+        let (Self::Sqlite(error) | Self::Write(_, error)) = self else { return false };
+        let code = error.sqlite_extended_error_code();
+        matches!(code, Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE))
     }
 
     /// Names the key that SQLite failed on.

@@ -11,7 +11,7 @@ use crate::{
     world::World,
 };
 
-const CHILD_STORE: &str = "EVERSTATE_TEST_CHILD_STORE";
+pub(crate) const CHILD_STORE: &str = "EVERSTATE_TEST_CHILD_STORE";
 
 /// Writes a count to two records in each checkpoint and reports it, for longer than any test waits.
 fn count_up(url: &str) {

@@ -5,6 +5,8 @@ mod calls;
 mod commits;
 mod crashes;
 mod damage;
+#[cfg(unix)]
+mod full_disk;
 mod locking;
 mod mending;
 mod opening;

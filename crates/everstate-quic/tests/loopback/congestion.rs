@@ -35,7 +35,7 @@ struct Run {
 impl Run {
     fn over(path: Option<Path>) -> Self {
         let (server, identity) = listen();
-        let relay = path.map(|path| Relay::new(server.local_addr(), path));
+        let relay = path.map(|path| Relay::new(server.local_addr(), path, || Some(Duration::ZERO)));
         let address = relay.as_ref().map_or(server.local_addr(), |relay| relay.address);
         let client = QuicClient::connect(&address.to_string(), identity.fingerprint());
         Self {

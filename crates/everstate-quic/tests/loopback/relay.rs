@@ -1,4 +1,6 @@
 //! A slow path on loopback: a UDP relay for one client, which limits what goes towards it.
+//!
+//! outpost's soak includes this file too.
 
 use std::collections::VecDeque;
 use std::net::{SocketAddr, UdpSocket};
@@ -6,8 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-
-use crate::raw_peer::any_port;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Path {
@@ -25,12 +25,17 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    pub(crate) fn new(server: SocketAddr, path: Path) -> Self {
-        let socket = UdpSocket::bind(any_port()).unwrap();
+    /// `fate` gives each packet, in either direction, a further delay, or `None` to lose it.
+    pub(crate) fn new(
+        server: SocketAddr,
+        path: Path,
+        fate: impl FnMut() -> Option<Duration> + Send + 'static,
+    ) -> Self {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
         socket.set_nonblocking(true).unwrap();
         let (address, stop) = (socket.local_addr().unwrap(), Arc::<AtomicBool>::default());
         let stopped = stop.clone();
-        let thread = thread::spawn(move || forward(&socket, server, path, &stopped));
+        let thread = thread::spawn(move || forward(&socket, server, path, fate, &stopped));
         Self { address, stop, thread: Some(thread) }
     }
 }
@@ -42,23 +47,34 @@ impl Drop for Relay {
     }
 }
 
-fn forward(socket: &UdpSocket, server: SocketAddr, path: Path, stop: &AtomicBool) {
+fn forward(
+    socket: &UdpSocket,
+    server: SocketAddr,
+    path: Path,
+    mut fate: impl FnMut() -> Option<Duration>,
+    stop: &AtomicBool,
+) {
     let (mut client, mut busy_until) = (None, Instant::now());
     let (mut on_the_way, mut packet) = (VecDeque::new(), [0; 2048]);
     while !stop.load(Ordering::Relaxed) {
         let now = Instant::now();
         while let Ok((size, from)) = socket.recv_from(&mut packet) {
-            if from != server {
+            let Some(delay) = fate() else { continue };
+            let (due, to) = if from != server {
                 client = Some(from);
-                let _ = socket.send_to(&packet[..size], server);
+                (now + delay, server)
             } else if busy_until <= now + path.buffer {
                 let leaving = Duration::from_secs(size as u64) / path.bytes_per_second;
                 busy_until = busy_until.max(now) + leaving;
-                on_the_way.push_back((busy_until + path.round_trip, packet[..size].to_vec()));
-            }
+                (busy_until + path.round_trip + delay, client.unwrap())
+            } else {
+                continue;
+            };
+            let place = on_the_way.partition_point(|&(other, _, _)| other <= due);
+            on_the_way.insert(place, (due, to, packet[..size].to_vec()));
         }
-        while let Some((_, packet)) = on_the_way.pop_front_if(|(due, _)| *due <= now) {
-            let _ = socket.send_to(&packet, client.unwrap());
+        while let Some((_, to, packet)) = on_the_way.pop_front_if(|(due, ..)| *due <= now) {
+            let _ = socket.send_to(&packet, to);
         }
         thread::sleep(Duration::from_micros(500));
     }

@@ -136,7 +136,7 @@ pub(crate) fn assert_follows(later: &Save, earlier: &Save) {
     for (key, record) in &earlier.0 {
         assert!(later.0[key].version >= record.version, "{key} has gone back");
     }
-    for name in BOTS {
+    for name in later.players() {
         let [old, new] = [earlier, later].map(|save| save.player(name).unwrap_or_default());
         assert!(new.taken >= old.taken && new.given >= old.given, "{old:?} became {new:?}");
         assert_eq!(new.coins, new.taken - new.given, "{name}");

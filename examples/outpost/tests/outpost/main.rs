@@ -17,6 +17,9 @@ mod postgres;
 mod process;
 #[cfg(unix)]
 mod reconnecting;
+#[cfg(target_os = "linux")]
+#[path = "../../../../crates/everstate-quic/tests/loopback/relay.rs"]
+mod relay;
 #[cfg(unix)]
 mod remote;
 mod rules;
@@ -24,6 +27,8 @@ mod rules;
 mod save;
 #[cfg(unix)]
 mod serving;
+#[cfg(target_os = "linux")]
+mod soak;
 #[cfg(unix)]
 mod terminal;
 #[cfg(unix)]

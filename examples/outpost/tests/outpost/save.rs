@@ -84,6 +84,11 @@ impl Save {
         earlier.0.iter().filter(|&(key, record)| coins(record) != coins(&self.0[key])).count()
     }
 
+    /// The names of all who have played.
+    pub(crate) fn players(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().filter_map(|key| key.strip_prefix("player:"))
+    }
+
     pub(crate) fn player(&self, name: &str) -> Option<Account> {
         let record = self.0.get(&format!("player:{name}"))?;
         let total = |name| u64::from_le_bytes(entry(record, name).unwrap());

@@ -1,0 +1,45 @@
+//! A small file system that can really be filled.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind},
+    path::Path,
+    process::Command,
+};
+
+use tempfile::{TempDir, tempdir};
+
+const FILLER: &str = "filler";
+
+/// A tmpfs on a temporary folder. Both go when this is dropped.
+pub(super) struct Disk(TempDir);
+
+impl Disk {
+    pub(super) fn mount() -> Self {
+        let folder = tempdir().unwrap();
+        let tmpfs = ["-t", "tmpfs", "-o", "size=32m", "outpost-soak"];
+        let status = Command::new("mount").args(tmpfs).arg(folder.path()).status().unwrap();
+        assert!(status.success(), "cannot mount a tmpfs: run this as root, or under `unshare -rm`");
+        Self(folder)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub(super) fn fill(&self) {
+        let mut filler = File::create_new(self.path().join(FILLER)).unwrap();
+        let error = io::copy(&mut io::repeat(1), &mut filler).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::StorageFull);
+    }
+
+    pub(super) fn free(&self) {
+        fs::remove_file(self.path().join(FILLER)).unwrap();
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("--lazy").arg(self.path()).status();
+    }
+}

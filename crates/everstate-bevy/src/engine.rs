@@ -48,30 +48,13 @@ pub fn entity(handle: Handle) -> Entity {
     })
 }
 
-/// With no target it reads as `Entity::PLACEHOLDER`, or as `None` in an option.
-impl Value<Bevy> for Entity {
-    fn describe(_: &mut Types) -> Type {
-        Type::Reference
-    }
-
-    #[inline]
-    fn write(&self, writer: &mut Writer<'_>) {
-        Self::write_option(Some(self), writer);
-    }
-
-    fn read(reader: &mut Reader<'_>) -> Result<Self, ReadError> {
-        Ok(Self::read_option(reader)?.unwrap_or(Self::PLACEHOLDER))
-    }
-
-    #[inline]
-    fn write_option(option: Option<&Self>, writer: &mut Writer<'_>) {
-        writer.reference(option.copied().filter(|&it| it != Self::PLACEHOLDER).map(handle));
-    }
-
-    fn read_option(reader: &mut Reader<'_>) -> Result<Option<Self>, ReadError> {
-        Ok(reader.reference()?.map(entity))
-    }
-}
+everstate::entity_value!(
+    /// With no target it reads as `Entity::PLACEHOLDER`, or as `None` in an option.
+    Entity,
+    engine = Bevy,
+    to_handle = handle,
+    from_handle = entity,
+);
 
 impl Value<Bevy> for Name {
     fn describe(_: &mut Types) -> Type {

@@ -10,7 +10,6 @@ pub use everstate::file::{
 use everstate::{
     Handle,
     evolution::{Note, Unreadable},
-    file::Part,
 };
 
 use crate::{engine::handle, kind::unfiltered, markers::Life};
@@ -19,18 +18,18 @@ use crate::{engine::handle, kind::unfiltered, markers::Life};
 #[must_use]
 pub struct SaveFile {
     pub(crate) request: everstate::file::SaveFile,
-    part: fn(&mut World) -> Part,
+    narrow: fn(everstate::file::SaveFile, &mut World) -> everstate::file::SaveFile,
 }
 
 impl SaveFile {
     /// Saves to this file, which is replaced only once the new one is whole and on disk.
     pub fn to(path: impl Into<PathBuf>) -> Self {
-        Self { request: everstate::file::SaveFile::to(path), part: |_| Part::All }
+        Self { request: everstate::file::SaveFile::to(path), narrow: |all, _| all }
     }
 
     /// Saves to a writer, which is then flushed and dropped. `name` stands for the path in events.
     pub fn to_writer(name: impl Into<PathBuf>, writer: impl Write + Send + 'static) -> Self {
-        Self { request: everstate::file::SaveFile::to_writer(name, writer), part: |_| Part::All }
+        Self { request: everstate::file::SaveFile::to_writer(name, writer), narrow: |all, _| all }
     }
 
     /// How many earlier files to keep, as `PATH.1`, `PATH.2` and so on: 1 unless this is called.
@@ -40,17 +39,17 @@ impl SaveFile {
 
     /// Saves only the persistent entities and resources that match, with their descendants.
     pub fn only<F: QueryFilter>(self) -> Self {
-        Self { part: |world| Part::Only(matching::<F>(world)), ..self }
+        Self { narrow: |all, world| all.only(matching::<F>(world)), ..self }
     }
 
     /// Saves all but the entities and resources that match, and their descendants.
     pub fn except<F: QueryFilter>(self) -> Self {
-        Self { part: |world| Part::Except(matching::<F>(world)), ..self }
+        Self { narrow: |all, world| all.except(matching::<F>(world)), ..self }
     }
 
     /// With the entities that match now.
     pub(crate) fn resolve(self, world: &mut World) -> everstate::file::SaveFile {
-        self.request.part((self.part)(world))
+        (self.narrow)(self.request, world)
     }
 }
 

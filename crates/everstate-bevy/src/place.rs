@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bevy_ecs::prelude::*;
 use everstate::record::Record;
 pub use everstate::{
-    place::{Chunk, Container, MAX_NAME_SIZE, NameError, PartError, Places, Pose},
+    place::{Chunk, Container, MAX_NAME_SIZE, NameError, ParseChunkError, Places, Pose},
     session::Selection,
 };
 

@@ -59,7 +59,7 @@ impl Buffers {
     pub(crate) fn run(self) -> Result<()> {
         let Input { name, reader } = Input::open(&self.file)?;
         let limit = usize::from(self.max_buffer).saturating_mul(1 << 20);
-        let reader = BufferReader::new(reader).with_limit(limit);
+        let reader = BufferReader::new(reader).limit(limit);
         let listing = Listing { name, format: self.format, reader };
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {

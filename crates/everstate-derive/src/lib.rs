@@ -1,4 +1,7 @@
 //! The derives of Everstate. Use them through `everstate-bevy` or `everstate`.
+//!
+//! Do not depend on this crate. Its output fits only the version of `everstate` that has the same
+//! number, and the names that it exports can change in any release.
 
 #![forbid(unsafe_code)]
 
@@ -41,7 +44,7 @@ macro_rules! derives {
         /// | `name = "…"` | Its name in saves and on the wire. |
         /// | `was = "…"` | A name that it had in older saves. It can be repeated. |
         /// | `check = method` | With `from = owner`: `fn(&self, new: T) -> Option<T>` accepts, corrects or rejects a remote owner's write before it is stored. |
-        /// | `hook = method` | The method runs when it changes. A setter, `set_field`, is generated. |
+        /// | `hook = method` | The method runs when it changes. A setter, `set_field`, is generated for use with Bevy's `Hooks`. |
         /// | `event = Name`, `Name(new)`, `Name(old, new)` | The same, with an event type that is generated. |
         /// | `item_hook = method` | For a list, a map or a set: the method runs for each item that was inserted, removed or changed. |
         /// | `item_event = Name` | The same, with one event that has all the `changes`. |

@@ -19,11 +19,12 @@ mod slot;
 mod snapshot;
 mod write;
 
+use self::request::Part;
 pub use self::{
     error::{FileError, FileErrorKind},
     header::{Header, Label},
     read::WorldFile,
-    request::{LoadFile, Part, SaveFile},
+    request::{LoadFile, SaveFile},
     slot::{recover, remove},
 };
 pub(crate) use self::{

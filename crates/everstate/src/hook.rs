@@ -169,7 +169,9 @@ methods! { |old, new, cause|
 
 /// What a generated setter takes, so that it can run its field's hook at once.
 ///
-/// It knows the role of this process and the entity that the component is on.
+/// It knows the role of this process and the entity that the component is on. The Bevy plugin's
+/// `Hooks` gives one, and it is not to be implemented elsewhere. On another engine, assign the field:
+/// its hook is [due](crate::session::Session::next_hook) once the component has been published.
 pub trait Notify<T, E = ()> {
     /// The tracked field at `index` has just been assigned.
     #[doc(hidden)]

@@ -79,6 +79,7 @@ pub enum EditError {
     NoSuchEntry(String),
     /// The new value is not JSON, or not of the entry's type.
     #[error("{place}: {cause}")]
+    #[non_exhaustive]
     Invalid {
         /// The entry, and the part of it that is wrong, as in `Bag.items[2].count`.
         place: String,

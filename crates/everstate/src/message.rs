@@ -2,7 +2,7 @@
 
 use crate::Value;
 
-/// A value that a client and its server can send each other. It is implemented with
+/// A value that a client and its server can send each other. It is implemented only with
 /// `#[derive(NetMessage)]`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent as a message",

@@ -6,7 +6,7 @@ mod places;
 mod pose;
 
 pub use self::{
-    chunk::{Chunk, PartError},
+    chunk::{Chunk, ParseChunkError},
     container::{Container, MAX_NAME_SIZE, NameError},
     places::Places,
     pose::Pose,

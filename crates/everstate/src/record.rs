@@ -127,6 +127,7 @@ impl Record {
     }
 
     /// The bytes of all that can be long in it: its texts, state, layout and references.
+    #[doc(hidden)]
     pub fn size(&self) -> usize {
         let Self { key, prefab_name, scope_key, container_id, part_id, carrier_key, .. } = self;
         let texts = [key, prefab_name, scope_key, container_id, part_id, carrier_key]

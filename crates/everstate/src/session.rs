@@ -1,12 +1,30 @@
 //! A session: one world, from when it opens to when it has closed.
 //!
-//! This is what an engine's adapter drives. A game on Bevy never needs it. Each frame, an adapter:
+//! This is what an engine's adapter drives. A game on Bevy never needs it. The
+//! [crate's page](crate#without-bevy) has an example.
 //!
-//! 1. calls [`Session::receive`], runs the hooks that are due and handles the events, and does so
-//!    again for as long as that says there is more;
+//! An adapter adds the game's types to a [`Registry`], and [opens](Session::open) a session with that
+//! and some [`Settings`]. Then each frame, until [`Event::Closed`], it:
+//!
+//! 1. calls [`Session::receive`] with its [`Sink`], runs the hooks that are due and handles the events,
+//!    and does so again for as long as that says there is more;
 //! 2. lets the game run;
 //! 3. if a tick is due, reports the entities and publishes the components that were touched, calls
-//!    [`Session::tick`], and again runs hooks and handles events.
+//!    [`Session::tick`], or at the end [`Session::close`], and again runs hooks and handles events.
+//!
+//! | To | Call |
+//! |---|---|
+//! | report entities | [`track`](Session::track), [`untrack`](Session::untrack) or [`retain`](Session::retain), [`set_owner`](Session::set_owner), [`set_parent`](Session::set_parent) |
+//! | report components | [`publish`](Session::publish), [`remove`](Session::remove) |
+//! | run hooks | [`next_hook`](Session::next_hook), [`run_hook`](Session::run_hook) |
+//! | handle events | [`poll_event`](Session::poll_event) |
+//! | let clients in | [`listen`](Session::listen), [`admit`](Session::admit), [`disconnect`](Session::disconnect) |
+//! | choose who sees what | [`set_sight`](Session::set_sight), [`set_position`](Session::set_position) |
+//! | send messages | [`send`](Session::send), [`reply`](Session::reply) |
+//! | load players, and other entities by key | [`load`](Session::load), [`unload`](Session::unload), [`find`](Session::find) |
+//! | know what is durable | [`checkpoint`](Session::checkpoint), [`saved_tick`](Session::saved_tick) |
+//! | divide the world | [`set_place`](Session::set_place), [`set_pose`](Session::set_pose), [`load_container`](Session::load_container) |
+//! | share it among workers | [`Settings::worker`], [`set_address`](Session::set_address), [`drain`](Session::drain) |
 
 mod clients;
 mod closing;
@@ -59,7 +77,9 @@ pub use crate::{
 
 /// One open world: its ledger, its connections and its store. No call blocks unless it says so.
 ///
-/// Times are passed in, as the time since any fixed moment.
+/// Times are passed in, as the time since any fixed moment. What it is told of entities is ignored
+/// unless its world is [open](Status::Open). One that is dropped before [`Event::Closed`] loses what it
+/// had not saved, as in a crash.
 pub struct Session<E = ()> {
     ledger: Ledger,
     status: Status,
@@ -296,6 +316,7 @@ impl<E> Session<E> {
     }
 
     /// Like [`wait_for_store`](Self::wait_for_store), for a worker's heartbeat alone.
+    #[doc(hidden)]
     pub fn wait_for_renewal(&mut self) {
         self.workers.iter_mut().flat_map(|it| &mut it.heart).for_each(|heart| heart.wait());
     }
@@ -329,7 +350,7 @@ impl<E> Session<E> {
     }
 
     fn follow_kept(&mut self) {
-        self.events.extend(self.ledger.follow_kept().finish().into_iter().map(Event::Lost));
+        self.events.extend(self.ledger.follow_kept().finish().into_iter().map(Event::DataLost));
     }
 
     fn finish_opening(&mut self, fetched: &Fetched, is_new: bool, sink: &mut dyn Sink) {

@@ -15,7 +15,7 @@ use crate::{
     value::{Number, PackingOptions, ReadError, Reader, Type, Writer},
 };
 
-/// A component whose fields are saved or sent. It is implemented with `#[derive(Stateful)]`.
+/// A component whose fields are saved or sent. It is implemented only with `#[derive(Stateful)]`.
 ///
 /// `Default` gives the fresh instance that a load or a spawn on a client starts from. `E` marks the
 /// engine, as in [`Value`](trait@crate::Value).

@@ -52,6 +52,11 @@ use crate::{
 /// record from when it claims it, saves it or asks to [hold](Self::hold) it, until it
 /// [releases](Self::release) it, another writer does one of those three, or it can write no more.
 /// A store that wraps another passes on both of those calls.
+///
+/// # Later releases
+///
+/// They add only methods that have a default. They may add to [`Select`], which
+/// [`Select::includes`] then answers for, and to [`Record`], whose serde form always has all of it.
 pub trait Store: Send + 'static {
     /// Shows `visit` the chosen records, from one consistent cut, in the byte order of their keys.
     ///
@@ -244,6 +249,31 @@ pub enum Select<'a> {
     InScope(&'a str),
 }
 
+impl Select<'_> {
+    /// Whether it chooses this record. A store that has no index for a selection, or does not know it,
+    /// can ask this of every record. It takes time for each key or container in the selection.
+    pub fn includes(&self, record: &Record) -> bool {
+        let is_in = |containers: &[Container]| {
+            let is_it =
+                |it: &Container| it.scope() == record.scope_key && it.id() == record.container_id;
+            record.carrier_key.is_empty() && containers.iter().any(is_it)
+        };
+        match *self {
+            Self::All => true,
+            Self::Keys(keys) => keys.contains(&record.key),
+            Self::ChildrenOf(keys) => {
+                !record.parent_key.is_empty() && keys.contains(&record.parent_key)
+            }
+            Self::CarriedBy(keys) => {
+                !record.carrier_key.is_empty() && keys.contains(&record.carrier_key)
+            }
+            Self::InContainers(containers) => is_in(containers),
+            Self::UnownedIn(containers) => !record.owned && is_in(containers),
+            Self::InScope(scope) => record.scope_key == scope,
+        }
+    }
+}
+
 /// A key to take the authority over, with what the caller read there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -303,7 +333,7 @@ pub struct Checkpoint {
     pub handovers: Vec<Handover>,
     /// The leases to give up, each to the live worker with this name, or to none if there is no such
     /// worker. One that this worker does not hold is left alone.
-    pub releases: Vec<(Container, Option<String>)>,
+    pub released_leases: Vec<(Container, Option<String>)>,
 }
 
 /// What an import did.

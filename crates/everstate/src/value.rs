@@ -4,14 +4,16 @@
 
 mod blend;
 pub(crate) mod bytes;
+pub(crate) mod codec;
 mod collections;
 pub(crate) mod custom;
 mod encoded;
+mod entity;
 pub(crate) mod field;
 mod float;
 #[cfg(feature = "glam")]
 mod math;
-mod packing;
+pub(crate) mod packing;
 mod reader;
 mod scalars;
 #[cfg(feature = "serde")]
@@ -26,15 +28,13 @@ use std::fmt;
 pub(crate) use blend::Blend;
 pub(crate) use encoded::{Cell, Encoded, Link};
 pub use field::Field;
-pub(crate) use packing::Packing;
-#[doc(hidden)]
-pub use packing::{Number, PackingOptions};
+pub(crate) use packing::{Number, Packing, PackingOptions};
 pub use reader::{ReadError, Reader};
 #[cfg(feature = "files")]
 pub(crate) use series::Sizes;
 pub(crate) use series::{Links, Series};
-pub(crate) use types::Spelling;
-pub use types::{Custom, Type, Types, Variant};
+pub(crate) use types::{Custom, Spelling};
+pub use types::{Type, Types, Variant};
 pub(crate) use writer::Buffer;
 pub use writer::{WriteError, Writer};
 
@@ -54,8 +54,9 @@ pub(crate) const NO_TARGET: i32 = -1;
 
 /// A type that a tracked field can have.
 ///
-/// Derive it for your own structs and enums. `E` marks the engine, which lets an adapter implement
-/// the trait for its engine's entity type. A type with no entity in it is a value for every `E`.
+/// Derive it for your own structs and enums. `E` marks the engine, which lets an adapter
+/// [implement](crate::entity_value) the trait for its engine's entity type. A type with no entity in it
+/// is a value for every `E`.
 ///
 /// Implement it yourself for a type that is stored as another.
 ///
@@ -139,7 +140,8 @@ pub trait Value<E = ()>: Sized + 'static {
 
 /// An engine's name for one of its live entities.
 ///
-/// An engine keeps indices small, and never has two live entities with the same index.
+/// An engine keeps indices small, and never has two live entities with the same index. In a field, it
+/// is a reference: it names the same entity on a client and after a restart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle {
     /// The entity's place in the engine.
@@ -153,14 +155,6 @@ impl fmt::Display for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}v{}", self.index, self.generation)
     }
-}
-
-/// The encoding of an enum component, which is free to derive [`Value`] too, or not to.
-#[doc(hidden)]
-pub trait Codec<T, E> {
-    fn describe(types: &mut Types) -> Type;
-    fn write(value: &T, writer: &mut Writer<'_, E>);
-    fn read(reader: &mut Reader<'_, E>) -> Result<T, ReadError>;
 }
 
 /// What is left of one field's limits. The writer keeps the same account as the reader, so that it

@@ -81,7 +81,7 @@ pub(super) fn events(world: &mut World) {
                     (engine::entity(entity), report);
                 world.trigger(Loaded { entity, key, client, is_new, unreadable, notes });
             }
-            SessionEvent::Lost(note) => world.trigger(DataLost { note }),
+            SessionEvent::DataLost(note) => world.trigger(DataLost { note }),
             SessionEvent::LoadFailed { key, client, error, .. } => {
                 if client.is_none() || !matches!(error, LoadError::Elsewhere(_)) {
                     tracing::warn!("{key:?} was not loaded: {error}");
@@ -120,10 +120,10 @@ fn announce_place(world: &mut World, event: SessionEvent, is_open: bool) {
             world.trigger(HandedOver { key, container })
         }
         SessionEvent::Drained => world.trigger(Drained),
-        SessionEvent::Records { selection, records, is_last, .. } => {
+        SessionEvent::RecordsRead { selection, records, is_last, .. } => {
             world.trigger(RecordsRead { selection, records, is_last })
         }
-        SessionEvent::Counted { selection, count, .. } => {
+        SessionEvent::RecordsCounted { selection, count, .. } => {
             world.trigger(RecordsCounted { selection, count })
         }
         SessionEvent::ReadFailed { selection, error, .. } => {

@@ -38,8 +38,8 @@ impl Request<'_> {
                 for it in &checkpoint.handovers {
                     (&it.key, it.epoch, &it.to, &it.state).hash(&mut hasher);
                 }
-                let Checkpoint { deletes, number, received, releases, .. } = checkpoint;
-                (deletes, number, received, releases).hash(&mut hasher);
+                let Checkpoint { deletes, number, received, released_leases, .. } = checkpoint;
+                (deletes, number, received, released_leases).hash(&mut hasher);
             }
             Self::Claim(claims) => claims.iter().for_each(|it| (it.key, it.seen).hash(&mut hasher)),
             Self::Other(id) => id.hash(&mut hasher),

@@ -29,6 +29,7 @@ pub enum SaveError {
     File(crate::file::FileError),
     /// A field cannot be encoded.
     #[error("{entry} of the entity {key:?} cannot be saved: {cause}")]
+    #[non_exhaustive]
     Field {
         /// The entity.
         key: String,
@@ -39,6 +40,7 @@ pub enum SaveError {
     },
     /// An entity's state is over the limit.
     #[error("the entity {key:?} cannot be saved: {cause}")]
+    #[non_exhaustive]
     TooLarge {
         /// The entity.
         key: String,
@@ -47,6 +49,7 @@ pub enum SaveError {
     },
     /// No store can hold the name of an entity's scope or container.
     #[error("the entity {key:?} cannot be saved: {cause}")]
+    #[non_exhaustive]
     Place {
         /// The entity.
         key: String,
@@ -55,6 +58,7 @@ pub enum SaveError {
     },
     /// An entity's layout cannot be written.
     #[error("the entity {key:?} cannot be saved: {cause}")]
+    #[non_exhaustive]
     Layout {
         /// The entity.
         key: String,

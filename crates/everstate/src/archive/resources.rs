@@ -45,7 +45,7 @@ impl Resources {
                 Some(id) if own != Some(id) => {
                     let name = &schema.component(id).name;
                     let heir = unclaimed.iter().position(|it| own.is_none() && *it == key_of(name));
-                    let heir = heir.ok_or_else(|| Unreadable::Singleton(name.clone()))?;
+                    let heir = heir.ok_or_else(|| Unreadable::Resource(name.clone()))?;
                     all.retired.push((key.clone(), Some(unclaimed.remove(heir))));
                     Ok(checked)
                 }

@@ -19,6 +19,7 @@ use crate::{
 pub enum StateError {
     /// A field cannot be encoded.
     #[error("{entry} of {} cannot be written: {cause}", named(*.entity))]
+    #[non_exhaustive]
     Field {
         /// The entity, if the state was made [`of`](EntityState::of) one.
         entity: Option<Handle>,
@@ -32,6 +33,7 @@ pub enum StateError {
     SameName(String),
     /// The blob would be over the limit.
     #[error("{} cannot be written: {cause}", named(*.entity))]
+    #[non_exhaustive]
     TooLarge {
         /// The entity, if the state was made [`of`](EntityState::of) one.
         entity: Option<Handle>,
@@ -52,6 +54,7 @@ fn named(entity: Option<Handle>) -> String {
 
 /// Where an entity reference sits in a blob, and what it points at.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Target {
     /// The name of the entry that holds it.
     pub entry: String,
@@ -59,6 +62,13 @@ pub struct Target {
     pub offset: u32,
     /// The entity.
     pub entity: Handle,
+}
+
+impl Target {
+    /// A reference to `entity`, at `offset` in the payload of `entry`.
+    pub fn new(entry: impl Into<String>, offset: u32, entity: Handle) -> Self {
+        Self { entry: entry.into(), offset, entity }
+    }
 }
 
 /// What reading a blob did, besides setting fields.

@@ -27,6 +27,7 @@ pub enum ReadErrorKind {
     NegativeSize(i32),
     /// The size is over the limit, or the compressed size is more than such a buffer needs.
     #[error("its header has a size of {size} bytes, over the limit of {limit}")]
+    #[non_exhaustive]
     TooLarge {
         /// What the header says.
         size: usize,
@@ -35,6 +36,7 @@ pub enum ReadErrorKind {
     },
     /// The stream ends inside the header or the payload.
     #[error("it is cut short after {found} of {expected} bytes")]
+    #[non_exhaustive]
     Truncated {
         /// The size of the header and, if that is whole, of the payload too.
         expected: usize,
@@ -64,6 +66,7 @@ pub enum ReadErrorKind {
 pub enum WriteError {
     /// It is over the writer's limit, or over what a header can hold.
     #[error("a buffer of {size} bytes is over the limit of {limit}")]
+    #[non_exhaustive]
     TooLarge {
         /// The size of the buffer.
         size: usize,
@@ -75,6 +78,7 @@ pub enum WriteError {
     Compress(String),
     /// The stream cannot be written or flushed.
     #[error("cannot write the buffer at byte {offset}: {error}")]
+    #[non_exhaustive]
     Io {
         /// Where the buffer's header starts in the stream; for a flush, the stream's end.
         offset: u64,

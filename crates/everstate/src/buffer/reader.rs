@@ -67,7 +67,7 @@ impl<R: Read> BufferReader<R> {
 
     /// Sets the size of the largest buffer to accept, in place of [`DEFAULT_LIMIT`].
     #[must_use]
-    pub fn with_limit(mut self, bytes: usize) -> Self {
+    pub fn limit(mut self, bytes: usize) -> Self {
         self.limit = bytes;
         self
     }

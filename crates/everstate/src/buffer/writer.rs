@@ -39,14 +39,14 @@ impl<W: Write> BufferWriter<W> {
 
     /// Sets the size of the largest buffer to accept, in place of [`DEFAULT_LIMIT`]. The reader
     /// needs as much. A header cannot hold more than `i32::MAX`, whatever the limit.
-    pub fn with_limit(mut self, bytes: usize) -> Self {
+    pub fn limit(mut self, bytes: usize) -> Self {
         self.limit = bytes.min(MAX_SIZE);
         self
     }
 
     /// Sets the zstd level, in place of [`DEFAULT_ZSTD_LEVEL`]. It goes up to 22, and one that is
     /// out of range counts as the nearest. Negative ones are faster, and 0 is zstd's default of 3.
-    pub fn with_zstd_level(mut self, level: i32) -> Self {
+    pub fn zstd_level(mut self, level: i32) -> Self {
         self.level = level;
         self
     }

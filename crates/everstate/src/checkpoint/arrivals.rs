@@ -44,7 +44,10 @@ impl Arrivals {
     pub(super) fn add_to(&mut self, checkpoint: &mut Checkpoint) {
         checkpoint.received = self.received.clone().into_iter().collect();
         checkpoint.received.sort();
-        checkpoint.releases.iter().for_each(|(container, _)| _ = self.open.remove(container));
+        checkpoint
+            .released_leases
+            .iter()
+            .for_each(|(container, _)| _ = self.open.remove(container));
     }
 
     pub(super) fn note_committed(&mut self, checkpoint: &Checkpoint) {

@@ -72,7 +72,7 @@ impl Cut {
         for (container, parting) in self.partings {
             upheaval.retired.extend((parting == Parting::Retired).then(|| container.clone()));
             let heir = if let Parting::Given(name) = parting { Some(name) } else { None };
-            checkpoint.releases.push((container, heir));
+            checkpoint.released_leases.push((container, heir));
         }
         Ok((checkpoint, upheaval))
     }

@@ -268,7 +268,7 @@ impl Keeper {
     }
 
     fn write(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
-        let has_leases = self.arrivals.is_some() && !checkpoint.releases.is_empty();
+        let has_leases = self.arrivals.is_some() && !checkpoint.released_leases.is_empty();
         if checkpoint.saves.is_empty() && checkpoint.deletes.is_empty() && !has_leases {
             return Ok(());
         }

@@ -170,7 +170,7 @@ impl Change {
             Unreadable::Field { component, field, cause } => {
                 (&**component, &**field, cause.to_string(), "use the build that wrote it".to_owned())
             }
-            Unreadable::Singleton(component) => (
+            Unreadable::Resource(component) => (
                 &**component,
                 "",
                 "it is a resource, and was not saved as one".to_owned(),

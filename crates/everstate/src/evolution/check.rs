@@ -18,6 +18,7 @@ use crate::{
 /// What [`SchemaFile::changes_for`] needs to know of a saved world. It stays small however many
 /// records it is shown.
 #[derive(Debug, Default)]
+#[doc(hidden)]
 pub struct Survey {
     /// Each with whether it is a resource's.
     layouts: HashSet<(Layout, bool)>,
@@ -74,6 +75,7 @@ impl SchemaFile {
 
     /// What would happen to a saved world, the gravest first. It goes by the types of the records and
     /// not by their values, and knows nothing of records that have no layout.
+    #[doc(hidden)]
     pub fn changes_for(&self, world: &Survey) -> Vec<Change> {
         let mut check = Check::new(&self.0);
         for (layout, is_resource) in &world.layouts {

@@ -81,9 +81,9 @@ pub enum Unreadable {
     /// It is at the last epoch, and so cannot be claimed.
     #[error("it is at the last epoch, {0}")]
     LastEpoch(Epoch),
-    /// It holds this singleton, and is not the singleton's record.
+    /// It holds the resource of this name, and is not that resource's record.
     #[error("it holds {0}, which this build tracks as a resource")]
-    Singleton(String),
+    Resource(String),
 }
 
 fn version_problem(saved: u16, declared: u16) -> String {

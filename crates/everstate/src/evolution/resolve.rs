@@ -110,7 +110,7 @@ impl<'c> Resolved<'c> {
     pub(crate) fn singleton(&self, is_resource: bool) -> Result<Option<&'c Described>, Unreadable> {
         let mut singletons = self.components.iter().map(|it| it.0).filter(|it| it.resource);
         match (is_resource.then(|| singletons.next()).flatten(), singletons.next()) {
-            (_, Some(stray)) => Err(Unreadable::Singleton(stray.name.clone())),
+            (_, Some(stray)) => Err(Unreadable::Resource(stray.name.clone())),
             (singleton, None) => Ok(singleton),
         }
     }

@@ -137,7 +137,7 @@ fn read(
     let LoadFile { path, reader, mode, limit, is_strict } = request;
     let file = reader
         .map_or_else(|| WorldFile::open(&path), |reader| WorldFile::from_reader(&path, reader));
-    let mut file = file?.with_limit(limit);
+    let mut file = file?.limit(limit);
     let loaded = load(&mut file, mode, schema, progress).map_err(|kind| file.error(kind))?;
     match loaded.fetched.unreadable.first().filter(|_| is_strict).cloned() {
         Some((key, cause)) => Err(file.error(FileErrorKind::Record { key, cause: cause.into() })),

@@ -85,7 +85,7 @@ impl WorldFile {
 
     /// Refuses a file whose records come to more than this, in place of [`DEFAULT_LIMIT`].
     #[must_use]
-    pub fn with_limit(self, bytes: u64) -> Self {
+    pub fn limit(self, bytes: u64) -> Self {
         Self { limit: bytes, ..self }
     }
 

@@ -9,7 +9,8 @@ use std::{
 use super::{DEFAULT_GENERATIONS, DEFAULT_LIMIT};
 use crate::Handle;
 
-/// A request to save the world.
+/// A request to save the world: every persistent entity and resource, and with no store also the
+/// records that are not in play.
 #[must_use]
 pub struct SaveFile {
     pub(crate) path: PathBuf,
@@ -19,11 +20,8 @@ pub struct SaveFile {
 }
 
 /// Which entities a save has.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Part {
-    /// Every persistent entity and resource. With no store, also the records that are not in play.
-    #[default]
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Part {
     All,
     /// These and their descendants.
     Only(Vec<Handle>),
@@ -47,9 +45,15 @@ impl SaveFile {
         Self { generations, ..self }
     }
 
-    /// Saves part of the world. References to the rest are saved as none.
-    pub fn part(self, part: Part) -> Self {
-        Self { part, ..self }
+    /// Saves only these entities and their descendants. References to the rest are saved as none.
+    pub fn only(self, entities: impl IntoIterator<Item = Handle>) -> Self {
+        Self { part: Part::Only(Vec::from_iter(entities)), ..self }
+    }
+
+    /// Saves all but these entities and their descendants. References to those are saved as none.
+    /// Of this and [`only`](Self::only), the last call counts.
+    pub fn except(self, entities: impl IntoIterator<Item = Handle>) -> Self {
+        Self { part: Part::Except(Vec::from_iter(entities)), ..self }
     }
 
     /// The file, or the name of the writer.

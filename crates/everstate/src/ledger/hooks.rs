@@ -53,7 +53,7 @@ impl DueHook {
 pub struct HookEvent {
     /// Whose hook it is.
     pub site: HookSite,
-    /// The event, as the derive made it.
+    /// The event, of the type that the field's `event` or `item_event` names.
     pub event: Box<dyn Any + Send>,
 }
 

@@ -14,17 +14,26 @@ use crate::{
 /// An engine's world, as a session changes it.
 ///
 /// The game may have despawned any entity since the last tick. A call about such a one does nothing.
+///
+/// The methods that have a default tell of what an engine is free not to keep, such as owners and
+/// parents. A later release adds only methods of that kind. The [crate's page](crate#without-bevy) has
+/// an example.
 pub trait Sink {
     /// Spawns an empty entity.
     fn reserve(&mut self) -> Handle;
 
     /// Spawns empty entities, which [`insert_all`](Self::insert_all) fills.
+    #[doc(hidden)]
     fn reserve_all(&mut self, count: usize) -> Vec<Handle> {
         (0..count).map(|_| self.reserve()).collect()
     }
 
-    /// The entity that holds a singleton.
-    fn singleton(&mut self, component: ComponentId) -> Handle;
+    /// The entity that holds a singleton. It is asked again if the game may have removed that.
+    #[doc(hidden)]
+    fn singleton(&mut self, component: ComponentId) -> Handle {
+        let _ = component;
+        self.reserve()
+    }
 
     /// Whether the entity is still in the world.
     fn exists(&self, entity: Handle) -> bool;
@@ -32,6 +41,7 @@ pub trait Sink {
     /// Gives the entity whatever it lacks of the prefab with this name, ahead of its state. Tracked
     /// entities that the prefab would spawn beside it are left out, since they arrive by themselves.
     /// One that `is_hidden` stays unreplicated, whatever the prefab says.
+    #[doc(hidden)]
     fn instantiate(&mut self, entity: Handle, prefab: &str, is_hidden: bool) {
         let _ = (entity, prefab, is_hidden);
     }
@@ -41,6 +51,7 @@ pub trait Sink {
     fn patch(&mut self, entity: Handle, patch: Patch<'_>);
 
     /// Like [`patch`](Self::patch), for many entities. An engine that can insert in bulk does so here.
+    #[doc(hidden)]
     fn insert_all(&mut self, batch: Batch<'_>) {
         batch.for_each(|entity, patch| self.patch(entity, patch));
     }
@@ -52,21 +63,28 @@ pub trait Sink {
     fn create(&mut self, entity: Handle, contents: Box<dyn Any + Send>);
 
     /// The entity has all of its state, and is tracked with these marks from now on.
-    fn arrive(&mut self, entity: Handle, marks: Marks);
+    fn arrive(&mut self, entity: Handle, marks: Marks) {
+        let _ = (entity, marks);
+    }
 
     /// Like [`arrive`](Self::arrive), for entities from [`reserve_all`](Self::reserve_all). The session has
     /// these components of each, and no owner, parent, prefab or place, so the adapter need report
     /// nothing of one that is still just so.
+    #[doc(hidden)]
     fn arrive_all(&mut self, entities: &[Handle], marks: Marks, components: &[ComponentId]) {
         let _ = components;
         entities.iter().for_each(|&entity| self.arrive(entity, marks));
     }
 
-    /// Sets who owns the entity.
-    fn set_owner(&mut self, entity: Handle, owner: Option<ClientId>);
+    /// Sets who owns the entity. A client hears only of itself, as [`ClientId::LOCAL`].
+    fn set_owner(&mut self, entity: Handle, owner: Option<ClientId>) {
+        let _ = (entity, owner);
+    }
 
     /// Sets the entity's parent.
-    fn set_parent(&mut self, entity: Handle, parent: Option<Handle>);
+    fn set_parent(&mut self, entity: Handle, parent: Option<Handle>) {
+        let _ = (entity, parent);
+    }
 
     /// Gives the entity what its record says of its place. The container counts only if it `is_root`.
     fn place(&mut self, entity: Handle, placement: &Placement, is_root: bool) {
@@ -91,17 +109,20 @@ pub trait Sink {
 
     /// Takes a scene entity out of play and leaves it in the world, until it [arrives](Self::arrive) again.
     /// It is called first for its descendants that are not persistent, which are to be tracked anew then.
+    #[doc(hidden)]
     fn suspend(&mut self, entity: Handle) {
         let _ = entity;
     }
 
     /// Despawns the persistent descendants that the level gave a scene entity, which has a record. They
     /// arrive by themselves.
+    #[doc(hidden)]
     fn drop_placed_parts(&mut self, entity: Handle) {
         let _ = entity;
     }
 
-    /// Empties the entity, which now stands in for one that is elsewhere.
+    /// Removes every component of the entity, and keeps its handle. It now stands in for one that is
+    /// elsewhere, such as a player who is offline, so that references to that one stay as they are.
     fn vacate(&mut self, entity: Handle);
 
     /// Despawns the entity, but none of its tracked descendants.
@@ -308,6 +329,7 @@ impl Patch<'_> {
     }
 
     /// Sets the fields. Their hooks become due, and run only once the whole update has been applied.
+    /// `E` is the session's engine.
     ///
     /// # Panics
     ///

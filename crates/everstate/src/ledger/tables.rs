@@ -50,6 +50,15 @@ pub struct Marks {
 }
 
 impl Marks {
+    /// It is saved, and no client is sent it.
+    pub const PERSISTENT: Self = Self { persistent: true, replicated: false };
+
+    /// It is sent to clients, and not saved.
+    pub const REPLICATED: Self = Self { persistent: false, replicated: true };
+
+    /// It is saved, and sent to clients.
+    pub const BOTH: Self = Self { persistent: true, replicated: true };
+
     /// The marks of an entity that is saved, sent, both or neither.
     pub fn new(persistent: bool, replicated: bool) -> Self {
         Self { persistent, replicated }

@@ -15,7 +15,7 @@ pub struct Chunk([i32; 3]);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("a part id is c/X/Y/Z, with whole numbers from {} to {}", Chunk::MIN, Chunk::MAX)]
 #[non_exhaustive]
-pub struct PartError;
+pub struct ParseChunkError;
 
 impl Chunk {
     /// The least coordinate.
@@ -59,16 +59,16 @@ impl fmt::Display for Chunk {
 }
 
 impl FromStr for Chunk {
-    type Err = PartError;
+    type Err = ParseChunkError;
 
-    fn from_str(part: &str) -> Result<Self, PartError> {
-        let mut numbers = part.strip_prefix("c/").ok_or(PartError)?.split('/');
+    fn from_str(part: &str) -> Result<Self, ParseChunkError> {
+        let mut numbers = part.strip_prefix("c/").ok_or(ParseChunkError)?.split('/');
         let mut coordinates = [0; 3];
         for coordinate in &mut coordinates {
             let number = numbers.next().and_then(|it| it.parse().ok());
             *coordinate =
-                number.filter(|it| (Self::MIN..=Self::MAX).contains(it)).ok_or(PartError)?;
+                number.filter(|it| (Self::MIN..=Self::MAX).contains(it)).ok_or(ParseChunkError)?;
         }
-        numbers.next().is_none().then_some(Self(coordinates)).ok_or(PartError)
+        numbers.next().is_none().then_some(Self(coordinates)).ok_or(ParseChunkError)
     }
 }

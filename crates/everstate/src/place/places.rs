@@ -126,6 +126,7 @@ impl Places {
     }
 
     /// Whether it has [chunks](Self::chunks).
+    #[doc(hidden)]
     pub fn has_grid(&self) -> bool {
         self.chunk_size.is_some()
     }

@@ -22,6 +22,7 @@ impl Pose {
 
     /// Takes a pose in the space that this one sets up to the space that this one is in.
     #[must_use]
+    #[doc(hidden)]
     pub fn apply(self, local: Self) -> Self {
         if self == Self::IDENTITY {
             return local;
@@ -31,6 +32,7 @@ impl Pose {
     }
 
     /// Turns a direction or a velocity from the space that this pose sets up to the one that it is in.
+    #[doc(hidden)]
     pub fn turn(self, vector: [f32; 3]) -> [f32; 3] {
         if self.rotation == Self::IDENTITY.rotation {
             return vector;
@@ -42,6 +44,7 @@ impl Pose {
 
     /// The pose that undoes this one.
     #[must_use]
+    #[doc(hidden)]
     pub fn inverse(self) -> Self {
         self.localize(Self::IDENTITY)
     }

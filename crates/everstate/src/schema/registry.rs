@@ -33,6 +33,7 @@ pub enum RegisterError {
         "`{first}` and `{second}` are both tracked under the name {name:?}: give one of them \
          another with #[stateful(name = \"…\")]"
     )]
+    #[non_exhaustive]
     SameName {
         /// The name.
         name: String,
@@ -43,6 +44,7 @@ pub enum RegisterError {
     },
     /// The type, or one of its fields, cannot be saved or sent as it is declared.
     #[error("{name} cannot be tracked: {reason}")]
+    #[non_exhaustive]
     Invalid {
         /// The name of the component or the entry.
         name: String,
@@ -98,7 +100,7 @@ impl<E> Registry<E> {
     ///
     /// # Errors
     ///
-    /// Fails if another type has its name, it is a singleton, or its default value cannot be encoded.
+    /// Fails if another type has its name, or its default value cannot be encoded.
     pub fn register<T: Stateful<E>>(&mut self) -> Result<ComponentId, RegisterError> {
         self.add::<T>(false)
     }
@@ -108,6 +110,7 @@ impl<E> Registry<E> {
     /// # Errors
     ///
     /// As [`register`](Self::register).
+    #[doc(hidden)]
     pub fn register_singleton<T: Stateful<E>>(&mut self) -> Result<ComponentId, RegisterError> {
         self.add::<T>(true)
     }
@@ -156,6 +159,7 @@ impl<E> Registry<E> {
     /// # Errors
     ///
     /// Fails if the name is empty or has over 1,024 bytes, or the list has 65,535 prefabs already.
+    #[doc(hidden)]
     pub fn prefab(
         &mut self,
         name: &str,

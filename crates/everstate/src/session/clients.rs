@@ -14,8 +14,10 @@ use crate::{
     transport::Transport,
 };
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Clients {
+    /// The transport to listen on once the world is open.
+    pub(super) listener: Option<Box<dyn Transport>>,
     /// Whether the game answers each login. If not, a login is its own account.
     pub(super) checks_logins: bool,
     /// The last of an earlier session.
@@ -43,9 +45,16 @@ impl Clients {
 }
 
 impl<E> Session<E> {
-    /// Lets clients in through a transport. Only a server or a host that is open does, and only once.
+    /// Lets clients in through a transport, as soon as the world is open.
+    ///
+    /// A session has one. A second is dropped with a log entry, and so is one that is given to a client
+    /// or after the world has closed.
     pub fn listen(&mut self, transport: Box<dyn Transport>) {
-        if self.is_open_authority() && self.server.is_none() {
+        if !self.is_live_authority() || self.server.is_some() || self.clients.listener.is_some() {
+            tracing::error!("only a server or a host can listen, once, and until its world closes");
+        } else if self.status == Status::Opening {
+            self.clients.listener = Some(transport);
+        } else {
             let last_client = self.clients.predecessor.unwrap_or(ClientId::LOCAL);
             self.server = Some(Server::new(transport, self.limits, last_client, &self.ledger));
             self.tell_of_neighbours();

@@ -124,6 +124,7 @@ impl<E> Session<E> {
     fn leave(&mut self) {
         self.give_up_all_requests();
         self.status = Status::Closing;
+        self.clients.listener = None;
         self.cancel_loads();
         self.cancel_readings();
         #[cfg(feature = "files")]

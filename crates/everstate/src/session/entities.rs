@@ -7,7 +7,7 @@ use std::mem;
 use super::{ComponentId, DueHook, HookEvent, HookSite, Marks, Session, Status};
 use crate::{
     ClientId, Handle, Role, Stateful,
-    ledger::{Key, Slot},
+    ledger::{Key, Presence, Slot},
     value::Reader,
 };
 
@@ -43,6 +43,14 @@ impl<E> Session<E> {
         }
     }
 
+    /// [Untracks](Self::untrack) each tracked entity that `keep` says no to. It is for an engine that
+    /// does not tell of despawns, and takes time for every tracked entity.
+    pub fn retain(&mut self, mut keep: impl FnMut(Handle) -> bool) {
+        let rows = self.ledger.tables.rows().filter(|(_, row)| row.presence == Presence::Present);
+        let gone = Vec::from_iter(rows.map(|(_, row)| row.handle).filter(|&entity| !keep(entity)));
+        gone.into_iter().for_each(|entity| self.untrack(entity));
+    }
+
     /// Whether the entity is tracked, and is not just a stand-in.
     pub fn is_tracked(&self, entity: Handle) -> bool {
         self.slot(entity).is_some()
@@ -60,6 +68,7 @@ impl<E> Session<E> {
     }
 
     /// The entity that holds a singleton.
+    #[doc(hidden)]
     pub fn singleton<T: Stateful<E>>(&self) -> Option<Handle> {
         let slot = self.ledger.singleton(self.ledger.tables.schema.id_of::<T>()?)?;
         Some(self.ledger.tables.row(slot).handle)
@@ -80,6 +89,7 @@ impl<E> Session<E> {
 
     /// Says which [prefab](super::Registry::prefab) a tracked entity is an instance of. Only a server
     /// or a host can. A name that the list lacks counts as none.
+    #[doc(hidden)]
     pub fn set_prefab(&mut self, entity: Handle, prefab: Option<&str>) {
         if let Some(slot) = self.slot(entity).filter(|_| self.role().is_authority()) {
             let id = prefab.and_then(|name| self.ledger.tables.schema.prefabs.named(name));
@@ -94,7 +104,8 @@ impl<E> Session<E> {
         }
     }
 
-    /// Publishes a component that may have been changed or added. Only real changes go further.
+    /// Publishes a component of a tracked entity that may have been changed or added. Only real changes
+    /// go further, so an engine with no change detection can publish them all at each tick.
     ///
     /// # Panics
     ///
@@ -110,12 +121,14 @@ impl<E> Session<E> {
 
     /// Says that a component of these entities is about to be published. It changes nothing but the
     /// time that takes, if they are a few dozen that lie far apart in a large world.
+    #[doc(hidden)]
     pub fn prefetch(&self, entities: &[Handle], component: ComponentId) {
         self.ledger.tables.prefetch(entities, component);
     }
 
     /// Whether this process has any use for changes to a component. A client has none unless a field
     /// has a hook or is the owner's to write.
+    #[doc(hidden)]
     pub fn wants(&self, component: ComponentId) -> bool {
         let schema = &self.ledger.tables.schema;
         let mut fields = schema.component(component).fields().map(|id| schema.field(id));
@@ -123,8 +136,9 @@ impl<E> Session<E> {
             || fields.any(|field| field.hook.is_some() || field.is_from_owner())
     }
 
-    /// The entity has lost a component. A singleton is never removed, and keeps its last value.
+    /// The entity has lost a component. Nothing happens if it never had it.
     pub fn remove(&mut self, entity: Handle, component: ComponentId) {
+        // A singleton is never removed, and keeps its last value.
         let is_singleton = self.ledger.tables.schema.component(component).singleton;
         if let Some(slot) = self.slot(entity).filter(|_| !is_singleton) {
             self.ledger.remove(slot, component);
@@ -136,6 +150,7 @@ impl<E> Session<E> {
     /// # Panics
     ///
     /// If `T` is not the type that was registered as `component`.
+    #[doc(hidden)]
     pub fn reset<T: Stateful<E>>(&self, component: ComponentId, value: &mut T) {
         let schema = &self.ledger.tables.schema;
         schema.expect::<T>(component);
@@ -163,6 +178,7 @@ impl<E> Session<E> {
     }
 
     /// A generated setter has assigned the tracked field at `index`: runs its hook, if it runs here.
+    #[doc(hidden)]
     pub fn notify<T: Stateful<E>>(
         &mut self,
         entity: Handle,
@@ -176,6 +192,7 @@ impl<E> Session<E> {
 
     /// An event hook's listeners are about to run. Until [`end_event`](Self::end_event), what they
     /// write to the hook's own field does not run it again.
+    #[doc(hidden)]
     pub fn begin_event<T: Stateful<E>>(&mut self, site: HookSite, value: &T) {
         self.ledger.tables.schema.expect::<T>(site.component());
         if let Some(ledger) = self.open_ledger() {
@@ -184,6 +201,7 @@ impl<E> Session<E> {
     }
 
     /// An event hook's listeners have run.
+    #[doc(hidden)]
     pub fn end_event<T: Stateful<E>>(&mut self, site: HookSite, value: &T) {
         self.ledger.tables.schema.expect::<T>(site.component());
         if let Some(ledger) = self.open_ledger() {

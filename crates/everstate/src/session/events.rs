@@ -132,7 +132,7 @@ pub enum Event {
     Drained,
     /// A page of the records that were asked for, in the order of their keys.
     #[non_exhaustive]
-    Records {
+    RecordsRead {
         /// What was asked for.
         selection: Arc<Selection>,
         /// At most 1,024.
@@ -142,7 +142,7 @@ pub enum Event {
     },
     /// Records have been counted.
     #[non_exhaustive]
-    Counted {
+    RecordsCounted {
         /// What was asked for.
         selection: Arc<Selection>,
         /// How many there are.
@@ -158,7 +158,7 @@ pub enum Event {
     },
     /// The game has changed a list or a set, and fields of its items that this build does not know
     /// could not be kept.
-    Lost(Note),
+    DataLost(Note),
     /// Something has become of a save to a world file, or a load from one.
     #[cfg(feature = "files")]
     File(super::FileEvent),

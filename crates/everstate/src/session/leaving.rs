@@ -65,6 +65,7 @@ impl<E> Session<E> {
 
     /// The entities that the next tick will unload or hand over, with each parent before its children.
     /// Poses and places have to be reported first.
+    #[doc(hidden)]
     pub fn leaving(&mut self) -> Vec<Handle> {
         let slots = self.leaving_families(false).into_iter().flat_map(|family| family.slots);
         slots.map(|slot| self.ledger.tables.row(slot).handle).collect()

@@ -19,12 +19,12 @@ pub(super) struct Readings {
 
 impl<E> Session<E> {
     /// Reads records without spawning them, once all that has changed up to now is in the store. They
-    /// come in [`Event::Records`], a page at a time, until the last or an [`Event::ReadFailed`].
+    /// come in [`Event::RecordsRead`], a page at a time, until the last or an [`Event::ReadFailed`].
     pub fn read_records(&mut self, selection: Selection) {
         self.start_reading(selection, Aim::Records(String::new()));
     }
 
-    /// Like [`read_records`](Self::read_records), with one [`Event::Counted`] in place of them.
+    /// Like [`read_records`](Self::read_records), with one [`Event::RecordsCounted`] in place of them.
     pub fn count_records(&mut self, selection: Selection) {
         self.start_reading(selection, Aim::Count);
     }
@@ -84,10 +84,10 @@ impl<E> Session<E> {
                     reading.aim = Aim::Records(last.key.clone());
                     self.readings.asked.push_front((reading, tick));
                 }
-                self.events.push_back(Event::Records { selection, records, is_last });
+                self.events.push_back(Event::RecordsRead { selection, records, is_last });
             }
             (Ok(Page::Count(count)), _) => {
-                self.events.push_back(Event::Counted { selection, count })
+                self.events.push_back(Event::RecordsCounted { selection, count })
             }
             (Ok(Page::Containers(found)), Selection::Scope(scope)) => {
                 self.take_survey(scope, found)

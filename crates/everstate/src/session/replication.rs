@@ -2,7 +2,7 @@
 
 use std::{mem, time::Duration};
 
-use super::{CloseError, Event, Session, Sight, Sink};
+use super::{CloseError, Event, Session, Sight, Sink, Status};
 use crate::{ClientId, Handle, ledger::Slot};
 
 impl<E> Session<E> {
@@ -14,7 +14,7 @@ impl<E> Session<E> {
     }
 
     /// Says where a replicated entity is, for the [view range](super::Settings::view_range) and for
-    /// sending the nearest first. A child is where its root is.
+    /// sending the nearest first. A child is where its root is. It is not saved: a [pose](Self::set_pose) is.
     #[inline]
     pub fn set_position(&mut self, entity: Handle, position: Option<[f32; 3]>) {
         if let Some(slot) = self.replicated(entity) {
@@ -35,6 +35,9 @@ impl<E> Session<E> {
 
     /// Says whether there is more.
     pub(super) fn receive_from_peers(&mut self, now: Duration, sink: &mut dyn Sink) -> bool {
+        if let Some(listener) = self.clients.listener.take_if(|_| self.status == Status::Open) {
+            self.listen(listener);
+        }
         if let Some(server) = &mut self.server {
             server.receive(now, &mut self.ledger, sink);
         }

@@ -51,6 +51,7 @@ impl<E> Session<E> {
     /// it was taken, which it is not while another with that id is in play.
     ///
     /// Publish its components and set its pose next. Its saved state is applied to those.
+    #[doc(hidden)]
     pub fn place_scene(
         &mut self,
         entity: Handle,
@@ -90,6 +91,7 @@ impl<E> Session<E> {
     }
 
     /// The id under which the level has placed an entity, in play or not.
+    #[doc(hidden)]
     pub fn scene_id(&self, entity: Handle) -> Option<u32> {
         let slot = self.ledger.tables.slot(entity).filter(|_| self.ledger.has_spots)?;
         Some(self.ledger.tables.spot(slot).scene_id).filter(|&id| id != 0)
@@ -97,6 +99,7 @@ impl<E> Session<E> {
 
     /// A scene entity that is in play goes on as an ordinary one, under a new key. The level's counts as
     /// destroyed.
+    #[doc(hidden)]
     pub fn unplace_scene(&mut self, entity: Handle) {
         if let Some(slot) = self.slot(entity).filter(|_| self.scene_id(entity).is_some()) {
             let kept = self.ledger.tables.ties(slot).kept.clone();

@@ -181,6 +181,7 @@ impl Settings {
     }
 
     /// The number of the first tick: 1 unless this is called.
+    #[doc(hidden)]
     pub fn first_tick(mut self, tick: Tick) -> Self {
         self.first_tick = tick;
         self
@@ -188,6 +189,7 @@ impl Settings {
 
     /// Numbers clients from the one after this. Given the last of an earlier session, no id that the
     /// game has kept from that one names a client of this one.
+    #[doc(hidden)]
     pub fn clients_after(mut self, client: ClientId) -> Self {
         self.last_client = client;
         self

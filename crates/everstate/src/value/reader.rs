@@ -10,6 +10,7 @@ use super::{Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Str
 pub enum ReadError {
     /// The entry has fewer bytes than the value needs.
     #[error("it needs {wanted} bytes at offset {offset}, and only {left} are left")]
+    #[non_exhaustive]
     End {
         /// Where in the entry the read began.
         offset: usize,

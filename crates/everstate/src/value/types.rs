@@ -55,20 +55,26 @@ pub enum Type {
     /// One of these variants.
     Enum(Vec<Variant>),
     /// The struct or enum that lies this many structs and enums further out; 0 is the nearest.
+    #[doc(hidden)]
     Recursive(usize),
     /// A serde type, as CBOR.
+    #[doc(hidden)]
     Cbor,
     /// Bytes written by hand, after their length and their version.
+    #[doc(hidden)]
     Custom(Custom),
     /// Bytes written by hand, up to the end of the entry. So it can only be a whole field.
     Opaque,
     /// A field that the build which saved it did not know, and had a value for or not.
+    #[doc(hidden)]
     Kept(Box<Type>),
     /// No bytes: the name of this field is given up for good.
+    #[doc(hidden)]
     Dropped,
 }
 
 /// A type that is encoded by hand.
+#[doc(hidden)]
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Custom {

@@ -129,7 +129,7 @@ impl<E> Writer<'_, E> {
         self.buffer.bytes.extend(bytes);
     }
 
-    /// Writes a reference, in four bytes. This is how an adapter encodes its engine's entity type.
+    /// Writes a reference, in four bytes.
     #[inline]
     pub fn reference(&mut self, target: Option<Handle>) {
         let Some(target) = target else {

@@ -3,6 +3,7 @@
 // Derived code must stay quiet in a game that asks for these.
 #![warn(missing_debug_implementations, unused_qualifications, clippy::use_self)]
 
+mod adapter;
 mod blob;
 mod buffer;
 mod chunk_ids;

@@ -48,7 +48,7 @@ fn a_wake_can_use_the_store() {
     giver.join(&Joining::new("giver", Duration::MAX)).unwrap();
     giver.lease(&[Container::root()]).unwrap();
     let mut gift = Checkpoint::default();
-    gift.releases.push((Container::root(), Some("heir".into())));
+    gift.released_leases.push((Container::root(), Some("heir".into())));
     giver.commit(&gift).unwrap();
     assert_eq!(*seen.lock().unwrap(), [1]);
     heir.leave().unwrap();
@@ -129,4 +129,40 @@ impl Store for Forgiving {
 #[should_panic(expected = "a_late_save_does_not_bring_back_a_destroyed_entity")]
 fn the_suite_names_the_cases_that_a_store_fails() {
     conformance::run(|_| Ok(Box::new(Forgiving(MemoryStore::new()))));
+}
+
+#[test]
+fn a_selection_includes_just_the_records_that_a_store_reads_for_it() {
+    let mut checkpoint = Checkpoint::default();
+    for number in 0..32 {
+        let pick =
+            |bit: u32, text: &str| if number >> bit & 1 == 1 { text.into() } else { String::new() };
+        let mut record = Record::new(number.to_string());
+        (record.parent_key, record.carrier_key) = (pick(0, "4"), pick(1, "8"));
+        (record.scope_key, record.container_id) = (pick(2, "keep"), pick(3, "cellar"));
+        record.owned = number >= 16;
+        checkpoint.saves.push(record);
+    }
+    let mut store = MemoryStore::new();
+    store.commit(&checkpoint).unwrap();
+    let keys = ["", "4", "8", "absent"].map(String::from);
+    let containers = [Container::root(), Container::named("cellar").in_scope("keep")];
+    for (select, count) in [
+        (Select::All, 32),
+        (Select::Keys(&keys), 2),
+        (Select::ChildrenOf(&keys), 16),
+        (Select::CarriedBy(&keys), 16),
+        (Select::InContainers(&containers), 8),
+        (Select::UnownedIn(&containers), 4),
+        (Select::InScope("keep"), 16),
+    ] {
+        let mut read = Vec::new();
+        let mut visit = |record| {
+            read.push(record);
+            ControlFlow::Continue(())
+        };
+        store.read(select, &mut visit).unwrap();
+        let included = Vec::from_iter(store.records().into_iter().filter(|it| select.includes(it)));
+        assert_eq!((read.len(), read), (count, included), "{select:?}");
+    }
 }

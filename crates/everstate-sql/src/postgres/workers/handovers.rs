@@ -63,10 +63,10 @@ pub(super) fn commit(
         statements.push((finish, &with));
     }
 
-    let (release, releases) = (leases::release(), leases::releases(&checkpoint.releases));
+    let (release, releases) = (leases::release(), leases::releases(&checkpoint.released_leases));
     let mut with = Vec::from_iter(releases.iter().map(|it| (it as _, Type::TEXT_ARRAY)));
     with.push((&worker as _, Type::INT8));
-    if !checkpoint.releases.is_empty() {
+    if !checkpoint.released_leases.is_empty() {
         statements.push((&release, &with));
     }
 

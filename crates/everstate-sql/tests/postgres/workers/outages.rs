@@ -141,7 +141,7 @@ fn workers_outlast_a_restart_and_are_woken_after_it() {
     assert_eq!([hear(), hear()], [News::Leases, News::Handover]);
     assert_eq!(b.heartbeat.renew("").unwrap().workers[0].leases, [Container::root()]);
     let mut gift = Checkpoint::default();
-    gift.releases.push((Container::root(), Some("b".into())));
+    gift.released_leases.push((Container::root(), Some("b".into())));
     a.store.commit(&gift).unwrap();
     assert_eq!(hear(), News::Leases);
     assert_eq!(a.heartbeat.renew("").unwrap().workers[1].leases, [Container::root()]);

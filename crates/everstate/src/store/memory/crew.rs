@@ -147,7 +147,7 @@ impl Crew {
             }
         }
         let mut heirs = BTreeSet::new();
-        for (container, heir) in &checkpoint.releases {
+        for (container, heir) in &checkpoint.released_leases {
             if self.leases.get(container) == Some(&id) {
                 let heir = heir.as_deref().and_then(|name| self.named(name));
                 match heir {

@@ -102,7 +102,9 @@ fn a_blob_of_exactly_the_limit_is_written_and_read() {
 #[test]
 fn one_byte_more_is_refused() {
     match EntityState::new().write(&[&Map::of(largest() + 1)]) {
-        Err(StateError::TooLarge { entity: None, cause }) => assert_eq!(cause.size, MAX_SIZE + 1),
+        Err(StateError::TooLarge { entity: None, cause, .. }) => {
+            assert_eq!(cause.size, MAX_SIZE + 1)
+        }
         other => panic!("{:?}", other.err()),
     }
 }

@@ -84,8 +84,10 @@ fn reading_too_much_fails_inside_that_entry_alone() {
     let blob = blob_of(&[("Chest.coins", &[7, 0]), ("Chest.label", b"\x02\0a")]);
     let (loaded, applied) = read::<Chest>(&blob);
     assert_eq!(loaded, chest(0, "a"));
-    let end = ReadError::End { offset: 0, wanted: 4, left: 2 };
-    assert_eq!(applied.failed, [("Chest.coins".to_owned(), end)]);
+    let [(name, ReadError::End { offset: 0, wanted: 4, left: 2, .. })] = &applied.failed[..] else {
+        panic!("{:?}", applied.failed);
+    };
+    assert_eq!(name, "Chest.coins");
 }
 
 #[test]

@@ -57,7 +57,10 @@ fn a_negative_size_is_refused() {
 fn a_size_over_256_mib_is_refused() {
     for format in FORMATS {
         let kind = refusal(format, &stream(&[(256 << 20) + 1, 1], b"x"));
-        assert!(matches!(kind, ReadErrorKind::TooLarge { size: 0x1000_0001, limit: 0x1000_0000 }));
+        assert!(matches!(
+            kind,
+            ReadErrorKind::TooLarge { size: 0x1000_0001, limit: 0x1000_0000, .. }
+        ));
     }
     for format in [Format::Lz4, Format::Zstd] {
         let kind = refusal(format, &stream(&[1, i32::MAX], b"x"));

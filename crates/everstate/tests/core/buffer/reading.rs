@@ -162,7 +162,7 @@ fn the_limit_admits_its_own_size_even_if_that_does_not_compress() {
     for format in FORMATS {
         for size in [1, 300_000] {
             let stream = write_all(format, &[noise(size)]);
-            let read = |limit| BufferReader::new(stream.as_slice()).with_limit(limit).read(format);
+            let read = |limit| BufferReader::new(stream.as_slice()).limit(limit).read(format);
             assert!(read(size).unwrap() == Some(noise(size)));
             assert!(read(usize::MAX).is_ok());
             assert!(matches!(read(size - 1).unwrap_err().kind, ReadErrorKind::TooLarge { .. }));

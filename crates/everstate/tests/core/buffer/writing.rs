@@ -59,7 +59,7 @@ fn only_so_many_buffers_are_in_flight() {
 fn the_zstd_level_is_1_unless_set() {
     let text = String::from_iter((0..3000u32).map(|number| format!("{} ", number * number)));
     let at = |level| {
-        let mut writer = BufferWriter::new(Vec::new()).with_zstd_level(level);
+        let mut writer = BufferWriter::new(Vec::new()).zstd_level(level);
         writer.write(Format::Zstd, text.clone()).unwrap();
         let stream = writer.finish().unwrap();
         assert_eq!(read_whole(Format::Zstd, &stream), [text.as_bytes()]);
@@ -71,9 +71,9 @@ fn the_zstd_level_is_1_unless_set() {
 
 #[test]
 fn a_buffer_over_the_limit_is_left_out() {
-    let mut writer = BufferWriter::new(Vec::new()).with_limit(5);
+    let mut writer = BufferWriter::new(Vec::new()).limit(5);
     let refused = writer.write(Format::Lz4, "second");
-    assert!(matches!(refused, Err(WriteError::TooLarge { size: 6, limit: 5 })));
+    assert!(matches!(refused, Err(WriteError::TooLarge { size: 6, limit: 5, .. })));
     writer.write(Format::Lz4, "first").unwrap();
     assert_eq!(writer.total_size(), 13);
     assert_eq!(read_whole(Format::Lz4, &writer.finish().unwrap()), [b"first"]);

@@ -150,7 +150,10 @@ fn a_maps_items_apply_in_order_and_any_other_operation_removes() {
 #[test]
 fn a_key_cannot_read_into_its_value() {
     let error = decode::<BTreeMap<u16, u8>>(&bytes("01 01 01000000  01 0100 01 0100 02"));
-    assert_eq!(error, Err(ReadError::End { offset: 9, wanted: 2, left: 1 }));
+    assert!(
+        matches!(error, Err(ReadError::End { offset: 9, wanted: 2, left: 1, .. })),
+        "{error:?}"
+    );
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn a_long_length_in_a_map_moves_the_references_after_it() {
 fn pointing_elsewhere_makes_it_dirty() {
     let mut state = EntityState::new();
     state.write(&[&Pet { owner: Some(A) }]).unwrap();
-    assert_eq!(state.targets(), [Target { entry: "Pet.owner".into(), offset: 0, entity: A }]);
+    assert_eq!(state.targets(), [Target::new("Pet.owner", 0, A)]);
     assert!(state.is_dirty(&[&Pet { owner: Some(B) }]));
 }
 
@@ -89,7 +89,7 @@ fn a_blob_never_takes_the_targets_of_another() {
 #[test]
 fn targets_go_by_the_name_in_the_blob_and_by_exact_offset() {
     let blob = crate::fixture::blob_of(&[("Pet.master", &[0; 4])]);
-    let target = |entry: &str, offset, entity| Target { entry: entry.into(), offset, entity };
+    let target = Target::new;
     let targets =
         [target("Pet.master", 9, A), target("Pet.owner", 0, B), target("Pet.master", 0, C)];
     let mut pet = Pet::default();

@@ -169,11 +169,11 @@ impl Books {
             self.audit_write(writer, key, *epoch, is_retired);
         }
         checkpoint.handovers.iter().for_each(|_| self.count("handover"));
-        for (container, heir) in &checkpoint.releases {
+        for (container, heir) in &checkpoint.released_leases {
             self.leases.remove(container);
             heir.iter().for_each(|_| self.count("gift"));
         }
-        if !checkpoint.handovers.is_empty() || !checkpoint.releases.is_empty() {
+        if !checkpoint.handovers.is_empty() || !checkpoint.released_leases.is_empty() {
             self.last_move = self.now;
         }
         self.audit_contents(&before);
@@ -273,7 +273,8 @@ impl Books {
         };
         let saves = Vec::from_iter(checkpoint.saves.iter().map(save)).join(", ");
         let handed = Vec::from_iter(checkpoint.handovers.iter().map(|it| self.name(&it.key)));
-        let releases = checkpoint.releases.iter().map(|(it, heir)| format!("{it} to {heir:?}"));
+        let releases =
+            checkpoint.released_leases.iter().map(|(it, heir)| format!("{it} to {heir:?}"));
         let releases = Vec::from_iter(releases).join(", ");
         self.note(format!(
             "{name} commits [{saves}], deletes {deletes:?}, hands {handed:?}, gives [{releases}]"

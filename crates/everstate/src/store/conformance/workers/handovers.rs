@@ -45,7 +45,7 @@ fn a_handover_follows_its_container(world: &mut World<'_>) {
     a.lease(&["x"]);
     a.commit(|it| {
         it.handovers = vec![handover("cart", 1, Some("x")), handover("ship", 1, Some("y"))];
-        it.releases.push((Container::named("x"), Some("b".into())));
+        it.released_leases.push((Container::named("x"), Some("b".into())));
     })
     .unwrap();
     b.assert_woken(News::Handover);

@@ -121,7 +121,7 @@ fn a_lease_is_given_to_a_live_worker_or_to_none(world: &mut World<'_>) {
         ("unheld", Some("b")),
     ];
     let releases = releases.map(|(id, heir)| (Container::named(id), heir.map(String::from)));
-    a.commit(|it| it.releases = releases.into()).unwrap();
+    a.commit(|it| it.released_leases = releases.into()).unwrap();
     b.assert_woken(News::Leases);
     assert_eq!(b.roster(), ["a kept to itself", "b gift its"]);
     assert_eq!(b.lease(&["free", "to nobody", "to the dead", "kept"]), ["", "", "", "a"]);

@@ -75,7 +75,7 @@ fn a_refused_checkpoint_changes_nothing(world: &mut World<'_>) {
     let mut refused = checkpoint(&[record("new", 1)], &[("old", 1)]);
     refused.number = 1;
     refused.handovers.push(Handover::new("new".into(), Epoch(1), None, Vec::new()));
-    refused.releases.push((Container::named("x"), None));
+    refused.released_leases.push((Container::named("x"), None));
     stale(a.store.commit(&refused));
     assert_eq!((a.get("new"), a.roster()), (None, vec!["a x".into()]));
     assert_eq!(a.inbox(Inbox::Keys(&["new".into()])), [""; 0]);
@@ -93,7 +93,8 @@ fn a_number_commits_once(world: &mut World<'_>) {
         assert_eq!(a.get("cart").unwrap().version, version, "after {number}");
     }
     a.lease(&["x"]);
-    a.commit(|it| (it.number, it.releases) = (1, vec![(Container::named("x"), None)])).unwrap();
+    a.commit(|it| (it.number, it.released_leases) = (1, vec![(Container::named("x"), None)]))
+        .unwrap();
     assert_eq!(a.roster(), ["a x", "b"]);
     b.commit(|it| (it.number, it.saves) = (1, vec![record("its own", 1)])).unwrap();
     assert!(b.get("its own").is_some());

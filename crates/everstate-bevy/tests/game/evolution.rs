@@ -24,6 +24,10 @@ struct Build {
 
 impl Build {
     fn open(disk: &Disk, register: impl Fn(&mut App) -> &mut App + 'static) -> Self {
+        Self::open_with(disk.server(), register)
+    }
+
+    fn open_with(setup: WorldSetup, register: impl Fn(&mut App) -> &mut App + 'static) -> Self {
         let mut game = TestGame::new(1, move |app| {
             register(app).init_resource::<Log>();
             app.add_observer(|on: On<WorldOpened>, mut log: ResMut<Log>| {
@@ -37,7 +41,7 @@ impl Build {
                 log.0.extend(on.error.iter().map(ToString::to_string));
             });
         });
-        Self { server: game.serve(disk.server()), game }
+        Self { server: game.serve(setup), game }
     }
 
     fn of<C: everstate_bevy::Writable + Stateful<everstate_bevy::Bevy>>(disk: &Disk) -> Self {

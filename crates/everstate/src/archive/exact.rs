@@ -31,6 +31,7 @@ impl Exact {
             // A migration can start even from today's version.
             if (&component.name, component.version, component.singleton)
                 != (name, listed.version, false)
+                || listed.chunk_version.is_some()
                 || own.len() != listed.types.len()
                 || !own.iter().all(is_listed)
                 || schema.catalog.sources(name).any(|it| it.version >= listed.version)

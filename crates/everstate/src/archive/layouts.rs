@@ -44,9 +44,9 @@ impl Outline {
             let listed = versions.map(|(name, version)| (name.to_string(), Listed::new(version)));
             rest.components.extend(listed);
             for (component, name, entry) in saved.entries() {
-                if let Some((listed, ty)) = rest.components.get_mut(component).zip(entry.ty.clone())
-                {
-                    listed.types.insert(name, ty);
+                if let Some(listed) = rest.components.get_mut(component) {
+                    listed.types.extend(entry.ty.clone().map(|ty| (name, ty)));
+                    listed.chunk_version = listed.chunk_version.or(entry.version);
                 }
             }
             let has_model = ties.prefab.is_some() || spot.scene_id != 0;

@@ -37,7 +37,7 @@ pub(crate) struct SavedEntry<'a> {
     /// Its references are numbered by [`Keys`].
     pub(crate) value: Cell,
     /// The version that wrote a chunk, once a migration has taken its component past that.
-    pub(super) version: Option<u16>,
+    pub(crate) version: Option<u16>,
 }
 
 impl<'a> Saved<'a> {
@@ -51,9 +51,11 @@ impl<'a> Saved<'a> {
 
     pub(crate) fn push(&mut self, layout: &Contents, entry: &'a str, value: Cell) {
         let (component, suffix) = split_entry(entry);
-        let ty = layout.components.get(component).and_then(|it| it.types.get(entry)).cloned();
+        let listed = layout.components.get(component);
+        let ty = listed.and_then(|it| it.types.get(entry)).cloned();
+        let version = listed.and_then(|it| it.chunk_version).filter(|_| suffix == STATE_SUFFIX);
         let entries = &mut self.components.entry(component.into()).or_default().entries;
-        entries.push(SavedEntry { suffix: suffix.into(), ty, value, version: None });
+        entries.push(SavedEntry { suffix: suffix.into(), ty, value, version });
     }
 
     /// Each with the name of its component, and its own whole name.

@@ -82,12 +82,17 @@ impl Traits {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Listed {
     pub(crate) version: u16,
+    /// The version that wrote its chunk, if a build with no chunk has since raised the component's.
+    pub(crate) chunk_version: Option<u16>,
     /// By the whole name of each entry.
     pub(crate) types: BTreeMap<String, Spelling>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Json<'a> {
+    /// Of each chunk that is older than its component.
+    #[serde(default, rename = "chunkVersions", skip_serializing_if = "BTreeMap::is_empty")]
+    chunk_versions: BTreeMap<String, u16>,
     #[serde(borrow)]
     components: BTreeMap<String, BTreeMap<String, &'a RawValue>>,
     #[serde(default, skip_serializing_if = "Traits::is_empty")]
@@ -102,7 +107,7 @@ struct Json<'a> {
 
 impl Listed {
     pub(crate) fn new(version: u16) -> Self {
-        Self { version, types: BTreeMap::new() }
+        Self { version, chunk_version: None, types: BTreeMap::new() }
     }
 }
 
@@ -148,14 +153,22 @@ impl Contents {
         let components = json.components.into_iter().map(|(name, types)| {
             let types = types.into_iter().map(|(entry, ty)| (entry, ty.get().into())).collect();
             let version = json.versions.get(&name).copied().unwrap_or(1);
-            (name, Listed { version, types })
+            let chunk_version = json.chunk_versions.get(&name).copied();
+            if chunk_version.is_some_and(|it| it > version) {
+                return Err(LayoutError(format!(
+                    "the chunk of {name:?} is newer than its component"
+                )));
+            }
+            Ok((name, Listed { version, chunk_version, types }))
         });
-        Ok(Self { components: components.collect(), removed: json.removed, traits: json.place })
+        let components = components.collect::<Result<_, _>>()?;
+        Ok(Self { components, removed: json.removed, traits: json.place })
     }
 
     /// Fails only for a type that nests too deeply for the JSON parser.
     pub(crate) fn to_layout(&self) -> Result<Layout, LayoutError> {
         let mut json = Json {
+            chunk_versions: BTreeMap::new(),
             components: BTreeMap::new(),
             place: self.traits,
             removed: self.removed.clone(),
@@ -169,6 +182,8 @@ impl Contents {
                 .map(|(entry, ty)| Ok((entry.clone(), serde_json::from_str(ty)?)));
             json.components.insert(name.clone(), types.collect::<Result<_, _>>().map_err(invalid)?);
             json.versions.extend((listed.version != 1).then(|| (name.clone(), listed.version)));
+            let older = listed.chunk_version.filter(|&it| it < listed.version);
+            json.chunk_versions.extend(older.map(|version| (name.clone(), version)));
         }
         Layout::from_json(&serde_json::to_string(&json).map_err(invalid)?)
     }

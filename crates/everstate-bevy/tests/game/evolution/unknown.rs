@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use bevy_app::App;
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
@@ -274,4 +275,68 @@ fn an_edit_that_is_made_as_a_list_loads_is_saved() {
     build.game.run(2);
     build.close();
     assert_eq!(Build::of::<X>(&disk).get::<X>("it").unwrap().items.len(), 2);
+}
+
+#[test]
+fn an_unknown_chunk_keeps_the_version_that_wrote_it() {
+    /// Its chunk has the version of the build that wrote it, to hold against the one that it is told.
+    macro_rules! dial {
+        ($type:ident, $version:literal) => {
+            #[derive(Component, Stateful, Default)]
+            #[stateful(name = "Dial", version = $version)]
+            #[state(persist, write = write, read = read)]
+            struct $type {
+                is_read: bool,
+            }
+
+            impl $type {
+                fn write(&self, writer: &mut Writer) {
+                    writer.write::<u16>(&$version);
+                }
+
+                fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
+                    self.is_read = true;
+                    match (reader.read::<u16>()?, reader.version()) {
+                        (written, told) if written == told => Ok(()),
+                        other => Err(ReadError::invalid(format!("{other:?}"))),
+                    }
+                }
+            }
+        };
+    }
+
+    dial!(First, 2);
+    dial!(Last, 4);
+    component!(V2 "Dial", version = 2 {});
+    component!(V3 "Dial", version = 3 {});
+    component!(V4 "Dial", version = 4 {});
+    component!(Tally "Tally" { saves: u8 });
+
+    type Register = fn(&mut App) -> &mut App;
+    let none: Register = |app| app;
+    let raising: Register = |app| app.track::<V3>().migrate(|_: V2, _: &mut V3| {});
+    let again: Register = |app| app.track::<V4>().migrate(|_: V3, _: &mut V4| {});
+    let retiring: Register = |app| app.migrate(|_: V2, _: &mut Tally| {});
+    let last: Register = |app| app.track::<Last>();
+    let all: [&[Register]; 5] =
+        [&[none], &[raising], &[raising, raising, none], &[raising, again], &[retiring, none]];
+    for (case, between) in all.into_iter().enumerate() {
+        let (folder, disk) = (tempfile::tempdir().unwrap(), Disk::default());
+        for setup in [disk.server(), WorldSetup::server().file(folder.path().join("world"))] {
+            let open = |register: Register| {
+                Build::open_with(setup.clone(), move |app| register(app.track::<Tally>()))
+            };
+            let mut build = open(|app| app.track::<First>());
+            build.spawn("it", (First::default(), Tally::default()));
+            build.close();
+            for &register in between.iter().chain(&[last, last]) {
+                let mut build = open(register);
+                let report = build.report();
+                assert!(report.iter().all(|it| !it.starts_with("it:")), "{case}: {report:?}");
+                build.edit("it", |tally: &mut Tally| tally.saves += 1);
+                build.close();
+            }
+            assert!(open(last).get::<Last>("it").unwrap().is_read, "{case}");
+        }
+    }
 }

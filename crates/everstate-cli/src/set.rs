@@ -81,6 +81,8 @@ fn change(store: &str, key: &str, entry: &str, json: &str) -> Result<[Record; 2]
     let new = mend::rewrite(store, key, |record| {
         old.clone_from(record);
         if entry == POSITION {
+            // The layout says which space the position is in.
+            inspector.components(record).context("nothing changed")?;
             let position = serde_json::from_str::<[f32; 3]>(json).ok();
             let position = position.filter(|all| all.iter().all(|it| it.is_finite()));
             record.position = position.context("nothing changed: a position is [x, y, z]")?;

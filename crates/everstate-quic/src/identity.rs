@@ -19,6 +19,12 @@ use crate::{Fingerprint, tls};
 /// A long chain takes under 10 KiB, so no more than this is read of a file.
 const MAX_FILE_SIZE: u64 = 64 << 10;
 
+/// An identity file's first line is this and its version. Readers of PEM pass over it.
+const HEADING: &str = "Everstate identity, format version ";
+
+/// The newest version of that file that this build reads, and the one that it writes.
+const VERSION: u32 = 1;
+
 /// A certificate and its private key, by which a server proves who it is.
 ///
 /// It is self-signed, or [from a certificate authority](Self::from_pem_files).
@@ -62,6 +68,19 @@ pub enum IdentityError {
         path: PathBuf,
         /// What is wrong with it.
         problem: String,
+    },
+    /// A newer build wrote the file. It was left as it is.
+    #[error(
+        "the identity file {} has format version {version}, and this build reads up to version \
+         {VERSION}; use a newer build",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Newer {
+        /// The file.
+        path: PathBuf,
+        /// The version of its format.
+        version: u32,
     },
     /// The file does not hold a chain of certificates.
     #[error("cannot use the certificate file {}: {problem}", path.display())]
@@ -116,6 +135,9 @@ impl Identity {
             existing => existing,
         };
         let pem = pem.map_err(|error| IdentityError::Read { path: path.into(), error })?;
+        if let Some(version) = version_of(&pem).filter(|&version| version > VERSION) {
+            return Err(IdentityError::Newer { path: path.into(), version });
+        }
         Self::from_pem(&pem).map_err(|problem| IdentityError::Damaged {
             path: path.into(),
             problem: problem.into(),
@@ -179,7 +201,13 @@ impl fmt::Debug for Identity {
 fn generate_pem() -> Result<String, IdentityError> {
     let new = rcgen::generate_simple_self_signed([tls::SERVER_NAME.to_owned()])
         .map_err(|error| IdentityError::Generate(error.to_string()))?;
-    Ok(new.cert.pem() + &new.signing_key.serialize_pem())
+    Ok(format!("{HEADING}{VERSION}\n{}{}", new.cert.pem(), new.signing_key.serialize_pem()))
+}
+
+/// A file that another program made has none.
+fn version_of(pem: &[u8]) -> Option<u32> {
+    let text = String::from_utf8_lossy(pem);
+    text.trim_start_matches('\u{feff}').strip_prefix(HEADING)?.lines().next()?.trim().parse().ok()
 }
 
 /// Gives at least one certificate.

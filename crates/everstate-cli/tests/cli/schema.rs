@@ -71,7 +71,7 @@ fn a_bad_file_is_named_with_its_cause() {
     let shell = builds();
     for (contents, cause) in [
         (String::new(), "EOF"),
-        (r#"{"schema": 2, "future": []}"#.into(), "it has version 2"),
+        (r#"{"schema": 2, "future": []}"#.into(), "has format version 2"),
         (schema(json!([["coins", "u33"]])), "unknown variant `u33`"),
         (schema(json!([["coins", "u8", {"wass": []}]])), "unknown field `wass`"),
         (schema(json!([["coins", "u8"], ["coins", "u8"]])), "twice"),

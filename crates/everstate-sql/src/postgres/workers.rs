@@ -117,7 +117,9 @@ impl Worker {
         let life =
             Arc::new(Life { id: self.next_id, lease: joining.lease, has_ended: false.into() });
         // A caller that waits for a name asks often, so this comes before any new connection.
-        self.persist(|connection, _| joining::check_name(connection, life.id, &joining.name))?;
+        self.persist(|connection, _| {
+            joining::check_name(connection, &settings, life.id, &joining.name)
+        })?;
         let pulse = Pulse::open(&settings, &life)?;
         let listener = Listener::start(&settings, &life, joining)?;
         self.persist(|connection, _| joining::enrol(connection, &settings, &life, &joining.name))?;

@@ -34,6 +34,19 @@ pub enum SchemaError {
         /// What went wrong.
         cause: io::Error,
     },
+    /// A newer build wrote it. It is left as it is.
+    #[error(
+        "{} has format version {version}, and this build reads up to version {}; use a newer build",
+        path.as_ref().map_or("the schema file".into(), |it| it.to_string_lossy()),
+        Catalog::VERSION
+    )]
+    #[non_exhaustive]
+    Newer {
+        /// The file, if it was read by its path.
+        path: Option<PathBuf>,
+        /// The version of its format.
+        version: u64,
+    },
     /// It is not a schema that this build can use, for this reason.
     #[error("{0}")]
     Invalid(String),
@@ -58,8 +71,12 @@ impl SchemaFile {
         fs::File::open(path)
             .and_then(|file| file.take(Self::MAX_SIZE as u64 + 1).read_to_end(&mut bytes))
             .map_err(|cause| SchemaError::Io { path: path.to_owned(), cause })?;
-        Self::from_bytes(&bytes)
-            .map_err(|error| SchemaError::Invalid(format!("{}: {error}", path.display())))
+        Self::from_bytes(&bytes).map_err(|error| match error {
+            SchemaError::Newer { version, .. } => {
+                SchemaError::Newer { path: Some(path.to_owned()), version }
+            }
+            error => SchemaError::Invalid(format!("{}: {error}", path.display())),
+        })
     }
 
     /// Like [`read`](Self::read), from the contents of a file.
@@ -86,9 +103,15 @@ impl SchemaFile {
     ///
     /// # Errors
     ///
-    /// Fails if it cannot be written.
+    /// Fails if it cannot be written, or would replace a schema file of a newer format.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), SchemaError> {
         let path = path.as_ref();
+        // To read a pipe or a terminal would wait for ever.
+        if let Some(Err(newer @ SchemaError::Newer { .. })) =
+            path.is_file().then(|| Self::read(path))
+        {
+            return Err(newer);
+        }
         fs::write(path, self.to_string())
             .map_err(|cause| SchemaError::Io { path: path.to_owned(), cause })
     }
@@ -103,6 +126,7 @@ impl SchemaFile {
     pub fn assert_reads(&self, path: impl AsRef<Path>) {
         let old = match Self::read(&path) {
             Ok(old) => old,
+            Err(error @ SchemaError::Newer { .. }) => panic!("{error}"),
             Err(error) => panic!("{error}\nWrite the schema file with `SchemaFile::write`."),
         };
         let changes = self.changes_since(&old).into_iter();
@@ -132,12 +156,12 @@ impl FromStr for SchemaFile {
         }
 
         let text = text.trim_start_matches('\u{feff}');
-        let (version, known) =
-            (serde_json::from_str::<Head>(text).map_err(invalid)?.schema, Catalog::VERSION);
-        if version != u64::from(known) {
-            return Err(invalid(format_args!(
-                "it has version {version}, and this build reads version {known}"
-            )));
+        match serde_json::from_str::<Head>(text).map_err(invalid)?.schema {
+            0 => return Err(invalid("it has format version 0")),
+            version if version > Catalog::VERSION.into() => {
+                return Err(SchemaError::Newer { path: None, version });
+            }
+            _ => {}
         }
         let mut catalog: Catalog = serde_json::from_str(text).map_err(invalid)?;
         catalog.index();

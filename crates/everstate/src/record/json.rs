@@ -1,13 +1,26 @@
 //! The JSON form of a record.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
-    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
+    de::{
+        self, DeserializeSeed, IntoDeserializer, MapAccess, Visitor, value::MapAccessDeserializer,
+    },
 };
 
 use super::{Epoch, Layout, Record, Reference, check_key};
+
+/// The version of this form. Each record has it, since a line of an export stands alone.
+const VERSION: u64 = 1;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned<'a> {
+    #[serde(flatten, with = "RecordJson")]
+    record: &'a Record,
+    format_version: u64,
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Record", rename_all = "camelCase", default = "keyless")]
@@ -66,18 +79,19 @@ fn key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     Ok(key)
 }
 
-/// A JSON object with every field, named in camel case. It is meant for `serde_json` only.
+/// A JSON object with every field, named in camel case, and a `formatVersion` of 1. It is meant for
+/// `serde_json` only.
 ///
 /// The state is padded base64. A float that is not finite is `"NaN"`, `"Infinity"` or `"-Infinity"`,
 /// and a NaN other than the usual one has its bits, as in `"NaN(0xffc00000)"`.
 impl Serialize for Record {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        RecordJson::serialize(self, serializer)
+        Versioned { record: self, format_version: VERSION }.serialize(serializer)
     }
 }
 
 /// Only `key` is required; the other properties default as in [`Record::new`], and unknown ones are
-/// ignored. A number that its field cannot hold is an error.
+/// ignored. A number that its field cannot hold is an error, and so is a `formatVersion` other than 1.
 ///
 /// ```
 /// use everstate::record::{Epoch, Record};
@@ -103,11 +117,45 @@ impl<'de> Visitor<'de> for ObjectVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Record, A::Error> {
-        let record = RecordJson::deserialize(MapAccessDeserializer::new(map))?;
+        let record = RecordJson::deserialize(MapAccessDeserializer::new(Properties(map)))?;
         if record.key.is_empty() {
             return Err(de::Error::missing_field("key"));
         }
         Ok(record)
+    }
+}
+
+/// The properties of a record, less its `formatVersion`, which is checked on the way.
+struct Properties<A>(A);
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Properties<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(transparent)]
+        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        while let Some(Name(name)) = self.0.next_key()? {
+            if name != "formatVersion" {
+                return seed.deserialize(name.into_deserializer()).map(Some);
+            }
+            let version: u64 = self.0.next_value()?;
+            if version != VERSION {
+                let advice = if version > VERSION { "; use a newer build" } else { "" };
+                return Err(de::Error::custom(format_args!(
+                    "the record has format version {version}, and this build reads version {VERSION}{advice}"
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        self.0.next_value_seed(seed)
     }
 }
 

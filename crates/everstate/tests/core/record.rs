@@ -56,7 +56,8 @@ fn writes_every_field() {
             r#""containerId":"","partId":"","carrierKey":"","position":[0.0,0.0,0.0],"#,
             r#""rotation":[0.0,0.0,0.0,1.0],"velocity":[0.0,0.0,0.0],"epoch":1,"#,
             r#""serverDriven":false,"owned":false,"name":"","state":"","version":0,"savedAt":0,"#,
-            r#""savedBy":"","parentKey":"","replicated":true,"layout":null,"references":[]}"#,
+            r#""savedBy":"","parentKey":"","replicated":true,"layout":null,"references":[],"#,
+            r#""formatVersion":1}"#,
         )
     );
 }
@@ -131,6 +132,12 @@ fn a_value_that_does_not_fit_is_an_error() {
         (r#""state": "AQA""#, "not padded base64"),
         (r#""layout": "{}""#, "an object or null"),
         (r#""references": [{"key": "b"}]"#, "missing field `entry`"),
+        (
+            r#""formatVersion": 2, "position": {}"#,
+            "format version 2, and this build reads version 1",
+        ),
+        (r#""format\u0056ersion": 0"#, "format version 0"),
+        (r#""formatVersion": "1""#, "expected u64"),
         (r#""key": "b""#, "duplicate field `key`"),
     ] {
         let json = format!(r#"{{"key": "a", {property}}}"#);

@@ -5,7 +5,7 @@ use tokio_postgres::types::Type;
 
 use super::{Life, burial};
 use crate::{
-    postgres::{Connection, Failure, Settings, fence, hold},
+    postgres::{Connection, Failure, Settings, fence, hold, schema},
     row::Cell,
 };
 
@@ -13,7 +13,14 @@ use crate::{
 pub(in crate::postgres) const BRIEF: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
     SET LOCAL idle_in_transaction_session_timeout = 2000";
 
-pub(super) fn check_name(connection: &Connection, id: i64, name: &str) -> Result<(), Failure> {
+pub(super) fn check_name(
+    connection: &Connection,
+    settings: &Settings,
+    id: i64,
+    name: &str,
+) -> Result<(), Failure> {
+    // A newer build may have changed the format since the store was opened.
+    schema::exists(connection, &settings.schema())?;
     burial::bury(connection)?;
     refuse_namesake(connection, id, name)
 }
@@ -26,6 +33,8 @@ pub(super) fn enrol(
 ) -> Result<(), Failure> {
     let transaction = connection.begin(BRIEF)?;
     hold::keep_out(connection, settings)?;
+    // It may also have done so just now, as the sole writer.
+    schema::exists(connection, &settings.schema())?;
     fence::evict(connection, settings)?;
     fence::depose(connection)?;
     // An earlier attempt may have committed without a reply. It has done nothing since.

@@ -19,7 +19,7 @@ static FOUND: LazyLock<Option<PathBuf>> = LazyLock::new(|| match env::var_os(FOL
     None => search().or_else(|| PACKAGE.install().then(search)?),
 });
 
-/// The folder of `initdb`, `pg_ctl` and `psql`.
+/// The folder of `initdb`, `pg_ctl`, `pg_dump` and `psql`.
 pub(crate) fn folder() -> Option<&'static Path> {
     if FOUND.is_none() {
         PACKAGE.leave_out(&format!(
@@ -31,7 +31,10 @@ pub(crate) fn folder() -> Option<&'static Path> {
 }
 
 fn has_programs(folder: PathBuf) -> Option<PathBuf> {
-    ["initdb", "pg_ctl", "psql"].iter().all(|name| folder.join(name).is_file()).then_some(folder)
+    ["initdb", "pg_ctl", "pg_dump", "psql"]
+        .iter()
+        .all(|name| folder.join(name).is_file())
+        .then_some(folder)
 }
 
 /// Debian's newest version, and otherwise the first on the `PATH`.

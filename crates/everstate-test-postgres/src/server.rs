@@ -93,6 +93,28 @@ impl Server {
         self.run("psql", ["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", &url, "-c", sql]).unwrap()
     }
 
+    /// A world as plain SQL that any version of the server can [restore](Self::restore). No text in it
+    /// may have a line break.
+    #[track_caller]
+    pub fn dump(&self, world: &str) -> String {
+        let (url, schema) = (self.url(), format!("everstate_{world}"));
+        let arguments = ["--inserts", "--no-owner", "--no-privileges", "-n", &schema, "-d", &url];
+        // These lines differ between versions of `pg_dump`, and some servers refuse them.
+        let preamble = ["--", "\\", "SET ", "SELECT pg_catalog.set_config"];
+        let is_kept =
+            |line: &&str| !line.is_empty() && !preamble.iter().any(|it| line.starts_with(it));
+        let dump = self.run("pg_dump", arguments).unwrap();
+        dump.lines().filter(is_kept).flat_map(|line| [line, "\n"]).collect()
+    }
+
+    /// Runs a [`dump`](Self::dump).
+    #[track_caller]
+    pub fn restore(&self, dump: &str) {
+        self.write("dump.sql", dump);
+        self.run("psql", ["-Xq1", "-v", "ON_ERROR_STOP=1", "-d", &self.url(), "-f", "dump.sql"])
+            .unwrap();
+    }
+
     /// Stops the server as a crash would, with no checkpoint.
     pub fn crash(&self) {
         self.run("pg_ctl", ["stop", "-D", "data", "-m", "immediate"]).unwrap();

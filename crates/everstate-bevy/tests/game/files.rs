@@ -1,7 +1,7 @@
 //! World files.
 
 mod damage;
-mod format;
+pub(crate) mod format;
 mod herds;
 mod loading;
 mod running;
@@ -104,7 +104,7 @@ impl Files for TestGame {
 }
 
 /// By key.
-fn records(path: &Path) -> Vec<Record> {
+pub(crate) fn records(path: &Path) -> Vec<Record> {
     let mut all = Vec::new();
     let keep = |record| {
         all.push(record);

@@ -30,6 +30,7 @@ mod mistakes;
 mod observers;
 mod opening;
 mod ownership;
+mod pinned;
 mod places;
 mod players;
 mod reconnecting;

@@ -12,6 +12,7 @@ mod import;
 mod list;
 #[cfg(target_os = "linux")]
 mod memory;
+mod pinned;
 mod postgres;
 #[cfg(unix)]
 mod progress;

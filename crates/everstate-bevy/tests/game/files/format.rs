@@ -17,7 +17,7 @@ fn format(index: usize) -> Format {
 }
 
 /// The contents of each section but the last, which is empty.
-pub(super) fn sections(bytes: &[u8]) -> Vec<Vec<u8>> {
+pub(crate) fn sections(bytes: &[u8]) -> Vec<Vec<u8>> {
     let (mut rest, mut all) = (bytes.strip_prefix(START).unwrap(), Vec::new());
     while !rest.is_empty() {
         let mut reader = BufferReader::new(rest);
@@ -28,7 +28,7 @@ pub(super) fn sections(bytes: &[u8]) -> Vec<Vec<u8>> {
     all
 }
 
-pub(super) fn assemble(sections: &[Vec<u8>]) -> Vec<u8> {
+pub(crate) fn assemble(sections: &[Vec<u8>]) -> Vec<u8> {
     let (mut bytes, mut checksum) = (START.to_vec(), xxh3_64_with_seed(START, 0));
     for (index, section) in sections.iter().cloned().chain([vec![]]).enumerate() {
         let mut writer = BufferWriter::new(Vec::new());

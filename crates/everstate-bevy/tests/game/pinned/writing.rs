@@ -1,0 +1,214 @@
+//! How the pinned files were written.
+
+use std::{fs, path::Path};
+
+use bevy_app::App;
+use bevy_ecs::prelude::*;
+use everstate_bevy::{
+    prelude::*,
+    quic::Identity,
+    record::Record,
+    sql,
+    store::{Checkpoint, Claim},
+};
+use everstate_test_postgres::Server;
+
+use super::{
+    EXPORT, POSTGRES, SCHEMA, SQLITE, exported, folder, read, records, text,
+    values::{self, All, Marker, Task},
+    world::{self, Blade, Calendar, ODD_KEY, Purse, Running, SHIP, Speed, at, called},
+};
+use crate::fixture::Look;
+
+#[derive(Component, Stateful, Default)]
+#[stateful(name = "Heirloom")]
+#[state(persist, write = write, read = read)]
+struct FirstHeirloom {
+    #[persist]
+    blade: Blade,
+    decades: u8,
+}
+
+impl FirstHeirloom {
+    fn write(&self, writer: &mut Writer) {
+        writer.write(&self.decades);
+    }
+
+    fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
+        reader.read().map(|decades| self.decades = decades)
+    }
+}
+
+#[derive(Stateful, Default)]
+#[stateful(name = "Heirloom")]
+#[persist]
+struct HeirloomV1;
+
+#[derive(Value, Default)]
+struct PlainBlade {
+    edge: u8,
+}
+
+#[derive(Component, Stateful, Default)]
+#[stateful(name = "Heirloom", version = 2)]
+struct PlainHeirloom {
+    #[persist]
+    blade: PlainBlade,
+}
+
+fn keyed(running: &mut Running, key: &str, bundle: impl Bundle) -> Entity {
+    running.game.commands(running.server, |commands| commands.load_or_spawn(key, bundle));
+    running.meet(key)
+}
+
+/// A first build makes the world.
+fn found(setup: &WorldSetup) {
+    let mut running = Running::open(setup, |app| world::register(app).track::<FirstHeirloom>());
+    let [ada, bo] = ["ada", "bo"].map(|account| running.admit(account));
+    let specimen = keyed(&mut running, "specimen", called("specimen"));
+    let slain = keyed(&mut running, "slain", called("slain"));
+    let blade = Blade { edge: 7, rune: "fire".into() };
+    keyed(&mut running, ODD_KEY, (called("heirloom"), FirstHeirloom { blade, decades: 12 }));
+    let door = running.find("door");
+
+    let world = running.world();
+    let pebbles = [("pebble1", 1), ("pebble2", 258), ("pebble3", 70_000)]
+        .map(|(name, coins)| world.spawn((called(name), Purse(coins), Replicated)).id());
+    world.entity_mut(specimen).insert(values::pinned(pebbles[1], ada));
+    world.spawn((called("blank"), All::default()));
+    world.spawn((called("mourner"), Task::Follow(slain)));
+    let wolf = world.spawn((called("wolf"), Prefab::new("wolf"), Purse(31))).id();
+    let mut rooms = Rooms::new(["loft"]);
+    rooms.watch("yard");
+    let mill = world.spawn((called("mill"), rooms, Audience::everyone())).id();
+    world.spawn((called("wheel"), ChildOf(mill)));
+    world.insert_resource(Calendar { day: 366, keeper: Some(mill) });
+
+    let [_, cellar, keep, alpha, west] = world::containers();
+    let ship = world.spawn((called("ship"), SHIP, Speed([0.5, 0.0, -1.25]), ServerDriven)).id();
+    world.spawn((called("crate"), at([0.0; 3]), Speed([0.0; 3]), Cargo, ChildOf(ship)));
+    world.spawn((called("barrel"), InContainer::of(&cellar)));
+    world.spawn((called("bat"), InContainer::of(&keep)));
+    world.spawn((called("buoy"), at([65.0, 0.0, -65.0]), Scope::new(alpha.scope())));
+    world.spawn((called("flag"), at([500.0, 1.0, 2.0]), InContainer::of(&west)));
+    world.entity_mut(door).insert(Purse(4));
+    world.entity_mut(ada).insert((called("ada"), Purse(120), at([1.0, 2.0, 3.0]), ChildOf(ship)));
+    world.spawn((called("sword"), ChildOf(ada)));
+    world.entity_mut(bo).insert((called("bo"), Purse(7), InContainer::runtime(8)));
+    running.game.run(10);
+    running.world().entity_mut(wolf).remove::<(Marker, Replicated)>();
+    assert_eq!(running.close(), [""; 0]);
+}
+
+/// A second build, which knows less of the heirloom, despawns and retires.
+fn wear(setup: &WorldSetup) {
+    fn build(app: &mut App) -> &mut App {
+        let app = world::register(app).track::<PlainHeirloom>();
+        app.migrate(|_: HeirloomV1, _: &mut PlainHeirloom| {})
+    }
+
+    let mut running = Running::open(setup, build);
+    let [heirloom, slain, vase] = ["heirloom", "slain", "vase"].map(|name| running.find(name));
+    let Running { game, server } = &mut running;
+    game.edit::<PlainHeirloom>(*server, heirloom).blade.edge = 8;
+    game[*server].despawn(slain);
+    game[*server].despawn(vase);
+    game.commands(*server, |commands| commands.retire_container(Container::runtime(8)));
+    let label = SaveLabel::new("The mill, day 366").with_thumbnail(b"\x89PNG\r\n");
+    game[*server].insert_resource(label);
+    game.run(30);
+    running.close();
+}
+
+fn write_world(setup: &WorldSetup) {
+    found(setup);
+    wear(setup);
+}
+
+/// It adds what no game here would leave: a claim, and a record with a name and a writer's.
+fn write_store(url: &str) {
+    write_world(&WorldSetup::server().store(url));
+    let mut specimen = records(url).into_iter().find(|it| it.key == "specimen").unwrap();
+    (specimen.name, specimen.saved_by) = ("Nul\0".into(), "north".into());
+    let (mut store, mut checkpoint) = (sql::open(url).unwrap(), Checkpoint::default());
+    checkpoint.saves.push(specimen);
+    store.commit(&checkpoint).unwrap();
+    store.claim(&[Claim::vacant("unborn")]).unwrap();
+}
+
+#[test]
+#[ignore = "it adds this release's files to pinned/"]
+fn write_this_release() {
+    let (scratch, server) = (tempfile::tempdir().unwrap(), Server::start().unwrap());
+    let [store, file, schema, identity] =
+        ["db", "world", "json", "pem"].map(|name| scratch.path().join(name));
+    write_store(store.to_str().unwrap());
+    write_store(&server.url());
+    write_world(&WorldSetup::server().file(&file).worker("north"));
+    world::schema().write(&schema).unwrap();
+    Identity::load_or_create(&identity).unwrap();
+
+    let bytes = |path: &Path| fs::read(path).unwrap();
+    for (format, extension, bytes) in [
+        ("sqlite/v1", "db", bytes(&store)),
+        ("postgres/v1", "sql", server.dump("default").into_bytes()),
+        ("world-file/v1", "world", bytes(&file)),
+        ("schema/v1", "json", bytes(&schema)),
+        ("identity/v1", "pem", bytes(&identity)),
+    ] {
+        let path = folder().join(format).join(format!("{}.{extension}", env!("CARGO_PKG_VERSION")));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let mut file = fs::File::create_new(&path).expect("a pinned file is never written again");
+        std::io::Write::write_all(&mut file, &bytes).unwrap();
+    }
+}
+
+/// Less their times, and with one stand-in for all generated keys.
+fn comparable(records: Vec<Record>) -> Vec<String> {
+    let mut all = Vec::from_iter(records.into_iter().map(|mut record| {
+        (record.saved_at, record.version) = (0, 0);
+        let targets = record.references.iter_mut().map(|it| &mut it.key);
+        let keys = [&mut record.key, &mut record.parent_key, &mut record.carrier_key];
+        targets.chain(keys).filter(|key| key.len() == 24).for_each(|key| *key = "generated".into());
+        serde_json::to_string(&record).unwrap()
+    }));
+    all.sort();
+    all
+}
+
+/// An older release would take what has the same versions for its own.
+#[test]
+fn the_same_versions_are_still_written_alike() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [new, old] = ["new.db", "old.db"].map(|name| scratch.path().join(name));
+    write_store(new.to_str().unwrap());
+    let (written, pinned) =
+        (comparable(records(new.to_str().unwrap())), comparable(exported(EXPORT)));
+    assert_eq!(written.len(), pinned.len());
+    written.iter().zip(&pinned).for_each(|(written, pinned)| assert_eq!(written, pinned));
+
+    fs::write(&old, read(SQLITE)).unwrap();
+    let tables = |path| {
+        let query = "SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema";
+        let database = rusqlite::Connection::open(path).unwrap();
+        database.query_row(query, [], |row| row.get::<_, String>(0)).unwrap()
+    };
+    assert_eq!(tables(&new), tables(&old));
+    assert_eq!(world::schema().to_string(), text(SCHEMA));
+}
+
+#[test]
+fn the_same_version_still_has_the_same_tables_in_postgresql() {
+    let Some(server) = Server::start() else { return };
+    let tables = || {
+        let dump = server.dump("default");
+        let is_data = |line: &&str| line.starts_with("INSERT") || line.starts_with("SELECT");
+        Vec::from_iter(dump.lines().filter(|line| !is_data(line))).join("\n")
+    };
+    server.restore(&text(POSTGRES));
+    let pinned = tables();
+    assert!(pinned.contains("CREATE TABLE everstate_default.records"));
+    server.sql("DROP SCHEMA everstate_default CASCADE");
+    drop(sql::open(&server.url()).unwrap());
+    assert_eq!(tables(), pinned);
+}

@@ -16,13 +16,16 @@ use super::{
 };
 use crate::{
     NetMessage, Stateful,
-    record::Record,
+    record::{MAX_KEY_SIZE, Record},
     stateful::{Declaration, FieldDeclaration},
     value::{Blend, Buffer, Cell, Packing, Type},
 };
 
 /// The longest name of a component, in bytes.
 const MAX_NAME_SIZE: usize = 1024;
+
+/// A singleton's name is part of its key.
+const MAX_SINGLETON_NAME_SIZE: usize = MAX_KEY_SIZE - SINGLETON_PREFIX.len();
 
 /// Why a type cannot be tracked.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -235,6 +238,12 @@ impl<E> Registry<E> {
 
     fn admit(&mut self, new: Registered) -> Result<ComponentId, RegisterError> {
         check(&new.declaration.name, new.declaration.fields.iter().map(|field| &field.ty))?;
+        if let Some(name) =
+            new.names.iter().find(|it| new.singleton && it.len() > MAX_SINGLETON_NAME_SIZE)
+        {
+            let reason = format!("a resource's name has at most {MAX_SINGLETON_NAME_SIZE} bytes");
+            return Err(RegisterError::Invalid { name: name.clone(), reason });
+        }
         for known in &self.types {
             if let Some(name) = new.names.iter().find(|name| known.names.contains(name)) {
                 return Err(RegisterError::SameName {
@@ -374,4 +383,21 @@ fn check<'t>(
         return Ok(());
     };
     Err(RegisterError::Invalid { name: name.to_owned(), reason })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_prefab_has_an_id_that_is_not_that_of_none() {
+        let mut registry = <Registry>::default();
+        let filler = Prefab { name: "filler".into(), components: Vec::new(), is_replicated: false };
+        registry.prefabs.0 = vec![filler; 65_534];
+        registry.prefab("last", &[], false).unwrap();
+        assert_eq!(registry.prefabs.named("last").map(|id| id.0), Some(Record::NO_PREFAB - 1));
+        let error = registry.prefab("extra", &[], false).unwrap_err().to_string();
+        assert!(error.contains("\"extra\"") && error.contains("there can be 65535"), "{error}");
+        registry.prefab("last", &[], true).unwrap();
+    }
 }

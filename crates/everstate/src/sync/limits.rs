@@ -21,7 +21,7 @@ pub struct Limits {
     pub(crate) connections: usize,
     pub(crate) handshake_time: Duration,
     pub(crate) bandwidth: Option<u64>,
-    pub(crate) backlog: usize,
+    backlog: Option<usize>,
     pub(crate) stall_time: Duration,
     pub(crate) reply_time: Duration,
     pub(crate) value_size: usize,
@@ -37,7 +37,7 @@ impl Default for Limits {
             connections: 1024,
             handshake_time: Duration::from_secs(10),
             bandwidth: None,
-            backlog: 64 << 20,
+            backlog: None,
             stall_time: Duration::from_secs(30),
             reply_time: Duration::from_secs(10),
             value_size: 16 << 20,
@@ -67,10 +67,10 @@ impl Limits {
         Self { bandwidth: Some(bytes_per_second), ..self }
     }
 
-    /// The bytes that can wait for one client, of what cannot be merged or put off: 64 MiB, and at
-    /// most 256 MiB.
+    /// The bytes that can wait for one client, of what cannot be merged or put off: 64 MiB, or four
+    /// times the size of a value if that is more, and at most 256 MiB.
     pub fn backlog(self, bytes: usize) -> Self {
-        Self { backlog: bytes.min(MAX_FROM_SERVER), ..self }
+        Self { backlog: Some(bytes), ..self }
     }
 
     /// How long the other side can be silent, or take in nothing: 30 seconds.
@@ -107,6 +107,11 @@ impl Limits {
     /// How deep boxes and collections can nest in what a client sends: 32, and at most 128.
     pub fn client_nesting(self, levels: u32) -> Self {
         Self { client_nesting: levels.min(MAX_DEPTH), ..self }
+    }
+
+    /// The backlog of a side whose values can have this size.
+    pub(super) fn backlog_for(&self, value_size: usize) -> usize {
+        self.backlog.unwrap_or(value_size.saturating_mul(4).max(64 << 20)).min(MAX_FROM_SERVER)
     }
 
     #[doc(hidden)]

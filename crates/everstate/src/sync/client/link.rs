@@ -78,9 +78,9 @@ impl Link {
         limits: &Limits,
         route: &Route,
     ) -> Result<(), DisconnectReason> {
-        let Limits { stall_time, backlog, .. } = *limits;
+        let backlog = limits.backlog_for(self.welcome.map_or(0, |it| it.value_size));
         let sooner = if self.welcome.is_some() { route.lease } else { route.answer_time() };
-        let stall_time = sooner.map_or(stall_time, |it| it.min(stall_time));
+        let stall_time = sooner.map_or(limits.stall_time, |it| it.min(limits.stall_time));
         let (silence, queued) = match &mut self.channel {
             Some(channel) => {
                 channel.age(now);

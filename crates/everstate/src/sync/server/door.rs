@@ -181,7 +181,8 @@ impl Server {
     }
 
     pub(super) fn drop_laggards(&mut self, now: Duration) {
-        let Limits { handshake_time, stall_time, backlog, .. } = self.limits;
+        let Limits { handshake_time, stall_time, value_size, .. } = self.limits;
+        let backlog = self.limits.backlog_for(value_size);
         let verdict = |(&id, peer): (&ConnectionId, &mut Peer)| {
             peer.channel.age(now);
             let is_late = peer.channel.lifetime > handshake_time;

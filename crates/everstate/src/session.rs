@@ -131,9 +131,7 @@ impl<E> fmt::Debug for Session<E> {
 impl<E> Session<E> {
     /// Starts to open a world. [`Event::Opened`] or [`Event::Closed`] follows.
     pub fn open(registry: &Registry<E>, settings: Settings) -> Self {
-        let mut places = settings.places;
-        places.load_range =
-            places.load_range.or(settings.view.map(|(range, margin)| range + margin));
+        let places = settings.places.with_view(settings.view);
         // A host's own player could not be sent to another worker.
         let may_join = settings.role == Role::Server && !settings.worker.is_empty();
         let joining = may_join.then(|| Joining::new(&settings.worker, settings.lease));

@@ -5,14 +5,17 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Chunk, Container, Motion, Pose, pose::distance};
 
 /// The most chunks that a load range takes in along each axis, on each side of a player's own.
-const MAX_REACH: f32 = 16.0;
+const MAX_REACH: f32 = 64.0;
+
+/// The same where all three axes are divided, and so the count grows with its cube.
+const MAX_CUBIC_REACH: f32 = 16.0;
 
 /// How a world is divided into containers, when those load, and when a pose is worth saving.
 #[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct Places {
     pub(crate) chunk_size: Option<[f32; 3]>,
-    pub(crate) load_range: Option<f32>,
+    load_range: Option<f32>,
     border_margin: Option<f32>,
     pub(crate) idle_time: Duration,
     origins: BTreeMap<String, Pose>,
@@ -60,8 +63,9 @@ impl Places {
         self
     }
 
-    /// Keeps loaded the chunks that are within this distance of a player along each axis, up to 16 in each
-    /// direction. Unless this is called it is the view range with its margin, or else one chunk.
+    /// Keeps loaded the chunks that are within this distance of a player along each axis: up to 64 in each
+    /// direction, or 16 if all three axes are divided. Unless this is called it is the view range with its
+    /// margin, or else one chunk.
     ///
     /// # Panics
     ///
@@ -161,7 +165,28 @@ impl Places {
 
     /// The chunks that a player at this position needs.
     pub(crate) fn around(&self, position: [f32; 3]) -> Option<Span> {
-        self.span(position, |size| self.load_range.unwrap_or(size).min(MAX_REACH * size))
+        let most = self.max_reach();
+        self.span(position, |size| self.load_range.unwrap_or(size).min(most * size))
+    }
+
+    /// Takes the view range for the load range, unless it has one.
+    pub(crate) fn with_view(mut self, view: Option<(f32, f32)>) -> Self {
+        self.load_range = self.load_range.or(view.map(|(range, margin)| range + margin));
+        let most = self.max_reach();
+        if let Some((range, size)) = self.load_range.zip(self.chunk_size)
+            && size.iter().any(|size| range > most * size)
+        {
+            tracing::warn!(
+                "only {most} chunks load on each side of a player, which is short of the range of \
+                 {range}: make the chunks larger"
+            );
+        }
+        self
+    }
+
+    fn max_reach(&self) -> f32 {
+        let is_cubic = self.chunk_size.is_some_and(|size| size.iter().all(|it| it.is_finite()));
+        if is_cubic { MAX_CUBIC_REACH } else { MAX_REACH }
     }
 
     /// Whether the change from one to the other reaches a threshold.
@@ -204,4 +229,21 @@ impl Span {
 fn checked(what: &str, number: f32) -> f32 {
     assert!(number.is_finite() && number >= 0.0, "{what} must be zero or more, not {number}");
     number
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_load_range_stops_at_the_reach_for_its_number_of_axes() {
+        for (height, reach, axes) in [(f32::INFINITY, 64usize, 2), (1.0, 16, 3)] {
+            let count = |range: usize| {
+                let places = Places::default().chunks([1.0, height, 1.0]).load_range(range as f32);
+                places.around([0.5; 3]).unwrap().chunks().count()
+            };
+            let expected = [reach - 1, reach, reach].map(|it| (2 * it + 1).pow(axes));
+            assert_eq!([reach - 1, reach, reach + 1].map(count), expected);
+        }
+    }
 }

@@ -17,7 +17,6 @@ use super::{
     snapshot::Snapshot,
 };
 use crate::{
-    archive::SaveError,
     blob::{Builder, STATE_SUFFIX},
     ledger::Key,
     record::{Record, Reference},
@@ -28,6 +27,9 @@ const MAX_ENTITIES: usize = 1 << 16;
 
 /// A chunk of whole records is ended once it has this many bytes.
 const RECORDS_SIZE: usize = 8 << 20;
+
+/// The most JSON of one whole record. It fits a section, after those before it in its chunk.
+pub(super) const MAX_RECORD_SIZE: usize = crate::buffer::DEFAULT_LIMIT - 2 * RECORDS_SIZE;
 
 /// Stands for the group of a chunk of whole records.
 const WHOLE: u32 = u32::MAX;
@@ -97,10 +99,11 @@ impl Snapshot {
     }
 
     /// One chunk, or more if the records are large.
-    pub(super) fn records(&self, entities: Range<usize>) -> Result<Vec<Vec<u8>>, SaveError> {
+    pub(super) fn records(&self, entities: Range<usize>) -> Result<Vec<Vec<u8>>, FileErrorKind> {
         let (mut chunks, mut lines, mut first) = (Vec::new(), Vec::new(), entities.start);
         let (mut encoder, tables) = (self.cut.encoder.clone(), &self.cut.tables);
         for index in entities.clone() {
+            let start = lines.len();
             let written = match self.slots.get(index) {
                 Some(&slot) => {
                     let mut record = encoder.record(tables, slot)?;
@@ -118,6 +121,11 @@ impl Snapshot {
                 }
             };
             written.expect("a record can be written to memory");
+            let size = lines.len() - start;
+            if size > MAX_RECORD_SIZE {
+                let key = self.key(index).to_string();
+                return Err(FileErrorKind::RecordTooLarge { key, size });
+            }
             lines.push(b'\n');
             if lines.len() > RECORDS_SIZE || index + 1 == entities.end {
                 chunks

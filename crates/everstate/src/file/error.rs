@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::VERSION;
+use super::{VERSION, chunk::MAX_RECORD_SIZE};
 use crate::{archive::SaveError, evolution::Unreadable};
 
 /// Why a world file was not saved or loaded. The file, and the world, are as they were.
@@ -59,6 +59,18 @@ pub enum FileErrorKind {
     /// Its records come to more than this limit, in bytes.
     #[error("its records take more than the limit of {0} bytes")]
     TooLarge(u64),
+    /// An entity has millions of references, or many to long keys.
+    #[error(
+        "the entity {key:?} cannot be saved: with its references it takes {size} bytes of JSON, over \
+         the limit of {MAX_RECORD_SIZE}"
+    )]
+    #[non_exhaustive]
+    RecordTooLarge {
+        /// The entity.
+        key: String,
+        /// The bytes that its record would take.
+        size: usize,
+    },
     /// A save found a file there that it cannot read, and so must not replace.
     #[error("it is left as it is until it is recovered or removed, since {0}")]
     InTheWay(Box<FileErrorKind>),

@@ -35,7 +35,7 @@ pub(crate) struct Import {
     /// The file to read, which is not changed, or - for standard input
     file: PathBuf,
     /// The size of the largest record to accept from JSON or a Nebula SQLite store, in MiB
-    #[arg(long, alias = "max-line", value_name = "MIB", default_value_t = 64)]
+    #[arg(long, alias = "max-line", value_name = "MIB", default_value_t = 256)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     max_record: u16,
 }

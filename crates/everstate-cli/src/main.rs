@@ -54,6 +54,16 @@ Examples:
   everstate schema check world.db schema.json
   everstate blob --base64 AQEADABDaGVzdC5Db2lucwQAKQAAAA=="
 )]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// The most that the records of a world file can come to, in MiB
+    #[arg(long, global = true, value_name = "MIB", display_order = 900)]
+    #[arg(default_value_t = everstate::file::DEFAULT_LIMIT >> 20)]
+    max_world: u64,
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
     List(list::List),
     Show(show::Show),
@@ -76,7 +86,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::try_parse() {
+    let command = Arguments::try_parse().map(|Arguments { command, max_world }| {
+        source::set_file_limit(max_world.saturating_mul(1 << 20));
+        command
+    });
+    let outcome = match command {
         Ok(Command::List(list)) => list.run(),
         Ok(Command::Show(show)) => show.run(),
         Ok(Command::Set(set)) => set.run(),
@@ -93,7 +107,7 @@ fn main() -> ExitCode {
         Ok(Command::Chunk(chunk)) => chunk.run(),
         Ok(Command::Blob(blob)) => blob.run(),
         Ok(Command::Buffers(buffers)) => buffers.run(),
-        Ok(Command::Completions(completions)) => completions.run(Command::command()),
+        Ok(Command::Completions(completions)) => completions.run(Arguments::command()),
         Err(usage) if usage.use_stderr() => return report::wrong_usage(&usage),
         Err(help) => help.print().map_err(Into::into),
     };

@@ -8,11 +8,12 @@ use std::{
     io::{self, ErrorKind, Read},
     ops::ControlFlow,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
 use everstate::{
-    file::{FileError, FileErrorKind, MAGIC, WorldFile},
+    file::{DEFAULT_LIMIT, FileError, FileErrorKind, MAGIC, WorldFile},
     record::Record,
     store::{Select, Store},
 };
@@ -22,6 +23,17 @@ pub(crate) use sorter::Sorter;
 use crate::progress::Progress;
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
+
+static FILE_LIMIT: AtomicU64 = AtomicU64::new(DEFAULT_LIMIT);
+
+/// Sets the limit on each world file that is opened from now on.
+pub(crate) fn set_file_limit(bytes: u64) {
+    FILE_LIMIT.store(bytes, Ordering::Relaxed);
+}
+
+pub(crate) fn open_world_file(path: &Path) -> Result<WorldFile> {
+    Ok(WorldFile::open(path).map_err(with_advice)?.with_limit(FILE_LIMIT.load(Ordering::Relaxed)))
+}
 
 /// What a file is, going by its first bytes. One that is damaged there still counts as what it was.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,7 +102,7 @@ impl Source {
         let _progress = Progress::waiting("Opening");
         match (content, is_bare) {
             (Some(Content::WorldFile), _) | (Some(Content::Empty), true) => {
-                Ok(Self::WorldFile(WorldFile::open(&path).map_err(with_advice)?.into()))
+                Ok(Self::WorldFile(open_world_file(&path)?.into()))
             }
             (Some(Content::Other), true) => bail!(
                 "{name}: it is not a SQLite database or a world file, or it is damaged at byte 0; \
@@ -125,12 +137,13 @@ impl Source {
     }
 }
 
-fn with_advice(error: FileError) -> anyhow::Error {
+pub(crate) fn with_advice(error: FileError) -> anyhow::Error {
     match error.kind {
         FileErrorKind::Damaged { .. } if error.previous.is_none() => {
             anyhow!("{error}; restore a backup")
         }
         FileErrorKind::Newer(_) => anyhow!("{error}; use a newer build"),
+        FileErrorKind::TooLarge(_) => anyhow!("{error}; raise --max-world"),
         _ => error.into(),
     }
 }

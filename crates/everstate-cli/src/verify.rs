@@ -99,6 +99,9 @@ impl Check {
         if let Err(cause) = check_key(key) {
             self.faults.report(key, cause);
         }
+        if let Some(Err(cause)) = record.container().map(|it| it.check()) {
+            self.faults.report(key, cause);
+        }
         if let Err(cause) = self.inspector.components(record) {
             self.faults.report(key, cause);
         }

@@ -12,14 +12,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use everstate::{
-    file::WorldFile,
-    store::{Select, Store, StoreError},
-};
+use everstate::store::{Select, Store, StoreError};
 use serde::Serialize;
 
 use super::index::{Builder, Index};
-use crate::source::Source;
+use crate::source::{Source, open_world_file, with_advice};
 
 /// How many connections are kept between requests.
 const KEPT: usize = 3;
@@ -88,7 +85,7 @@ impl Reader {
             if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
         match self.path.as_ref().filter(|_| self.medium == Medium::WorldFile) {
-            Some(path) => WorldFile::open(path)?.records(add)?,
+            Some(path) => open_world_file(path)?.records(add).map_err(with_advice)?,
             None => self.with(|store| store.read(Select::All, &mut add))?,
         }
         added.and_then(|()| builder.finish())

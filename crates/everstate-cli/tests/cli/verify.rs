@@ -137,3 +137,12 @@ fn a_row_that_cannot_be_read_ends_the_check() {
     let errors = shell.fails("verify world.db", 1, r#"column refs of "b""#);
     assert_lines(&errors, &[r#""a": the blob"#, "stopped after 1 record"]);
 }
+
+#[test]
+fn a_place_whose_name_no_game_can_load_is_a_fault() {
+    let named = |key, size| json!({"key": key, "scopeKey": "s".repeat(size)});
+    assert_lines(
+        &world([named("a", 512), named("b", 513)]).fails("verify world.db", 1, "error: "),
+        &[r#""b": the name of a scope or a container has at most 512 bytes"#, "1 fault in 2"],
+    );
+}

@@ -142,3 +142,13 @@ fn import_and_backup_read_one_and_never_write_one() {
     }
     assert!(shell.read("save.db") == whole);
 }
+
+#[test]
+fn a_flag_moves_the_limit_on_its_records() {
+    let shell = world(1024);
+    for reader in READERS.into_iter().chain(["import world.db WORLD", "backup WORLD copy.db"]) {
+        let reader = reader.replace("WORLD", "save.db");
+        shell.fails(&format!("{reader} --max-world 1"), 1, "1048576 bytes; raise --max-world");
+        shell.run(&format!("{reader} --max-world 2"), 0);
+    }
+}

@@ -158,3 +158,20 @@ fn the_limit_is_on_a_record_and_not_on_a_line() {
     shell.fails("import world.db in --max-record 1", 1, "over 1 MiB; raise --max-record");
     shell.succeeds("import world.db in");
 }
+
+#[test]
+#[ignore = "takes a minute, and 2 GB of memory"]
+fn the_largest_record_of_a_world_file_is_exported_and_imported() {
+    let (shell, key) = (Shell::new(), "k".repeat(1024));
+    let reference = json!({"entry": "A.a", "offset": 0, "key": key}).to_string();
+    let record = |size: usize| {
+        let references = vec![&*reference; size / (reference.len() + 1)].join(",");
+        format!(r#"{{"key":"a","references":[{references}]}}"#)
+    };
+    shell.write("in", record(257 << 20));
+    shell.fails("import world.db in", 1, "over 256 MiB; raise --max-record");
+    shell.write("in", record(240 << 20));
+    shell.succeeds("import world.db in");
+    shell.succeeds("export world.db -o out");
+    shell.succeeds("import copy.db out");
+}

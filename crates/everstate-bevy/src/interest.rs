@@ -147,7 +147,8 @@ impl Audience {
 
 /// This entity's claim on a client's bandwidth when that is short, from 0.001 to 1,000.
 ///
-/// With 2 it is sent about twice as often as one with the usual 1 that is just as near.
+/// With 2 it is sent about twice as often as one with the usual 1 that is just as near. It counts
+/// as at least 0.001 and at most 1,000.
 #[derive(Component, Debug, Clone, Copy, PartialEq)]
 #[component(immutable)]
 pub struct Priority(pub f32);

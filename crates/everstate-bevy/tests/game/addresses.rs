@@ -48,6 +48,8 @@ fn a_paused_app_does_nothing_until_it_goes_on() {
 #[test]
 fn a_server_does_not_open_with_too_long_an_address() {
     let mut game = game_with(1, |_| {});
-    let server = game.serve_at(&"x".repeat(301), WorldSetup::server());
-    assert_eq!(game.everstate(server).status(), Status::Closed);
+    for (size, status) in [(300, Status::Open), (301, Status::Closed)] {
+        let server = game.serve_at(&"x".repeat(size), WorldSetup::server());
+        assert_eq!(game.everstate(server).status(), status);
+    }
 }

@@ -3,6 +3,7 @@
 mod damage;
 pub(crate) mod format;
 mod herds;
+mod limits;
 mod loading;
 mod running;
 mod saving;

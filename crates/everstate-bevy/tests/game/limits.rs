@@ -1,5 +1,6 @@
 //! Each of a server's limits, just under it and just over.
 
+mod extremes;
 mod memory;
 mod rates;
 

@@ -392,3 +392,27 @@ fn a_reference_whose_target_is_gone_is_reported() {
     build.close();
     assert_eq!(Build::of::<Turret>(&disk).report(), ["Dangling Turret.target in a b"]);
 }
+
+#[test]
+fn the_deepest_value_is_converted() {
+    #[derive(Value, Default, Debug, Clone, PartialEq)]
+    struct Link<T> {
+        number: T,
+        next: Option<Box<Self>>,
+    }
+
+    fn chain<T: From<u8> + Default>() -> Link<T> {
+        let link = |next, number| Link { number: T::from(number), next: Some(Box::new(next)) };
+        (1..=128).fold(Link::default(), link)
+    }
+
+    assert_becomes(chain::<u8>(), chain::<u16>());
+}
+
+#[test]
+fn a_conversion_takes_only_so_many_items_of_no_bytes() {
+    let length = |count| reread::<_, Vec<Option<()>>>(vec![(); count]).map(|it| it.len());
+    assert_eq!(length(1 << 20), Ok(1 << 20));
+    let error = length((1 << 20) + 1).unwrap_err();
+    assert!(error.contains("to convert"), "{error}");
+}

@@ -181,3 +181,13 @@ fn an_old_name_that_a_rollback_left_is_told_from_a_forgotten_field() {
     let [change] = &App::new().track::<Hero>().schema().changes_for(&survey)[..] else { panic!() };
     assert!(change.field == "gold" && change.what.starts_with("a rollback saved"), "{change}");
 }
+
+#[test]
+fn a_schema_file_can_be_as_large_as_its_limit() {
+    let mut bytes = old().to_string().into_bytes();
+    bytes.resize(SchemaFile::MAX_SIZE, b' ');
+    assert_eq!(SchemaFile::from_bytes(&bytes).unwrap().to_string(), old().to_string());
+    bytes.push(b' ');
+    let error = SchemaFile::from_bytes(&bytes).unwrap_err().to_string();
+    assert!(error.ends_with("it is over the limit of 67108864 bytes"), "{error}");
+}

@@ -153,10 +153,6 @@ fn the_header_is_read_alone() {
     );
     assert_eq!((header.components, header.thumbnail), ([("Tag".into(), 2)].into(), vec![1, 2, 3]));
     assert!(header.saved_at > 1_700_000_000_000);
-
-    game[server].resource_mut::<SaveLabel>().thumbnail = vec![0; 17 << 20];
-    let header = game.save_file(server, SaveFile::to(saves.path("a"))).unwrap().header;
-    assert_eq!((header.entities, header.thumbnail.len()), (2, 0));
 }
 
 #[test]

@@ -134,4 +134,7 @@ fn bad_names_are_refused(world: &mut World<'_>) {
     let [mut a] = world.join(["a"]);
     a.store.lease(&[Container::named("x"), Container::named(&"y".repeat(513))]).unwrap_err();
     assert_eq!(a.roster(), ["a"]);
+    let [mut longest] = world.join([&"a".repeat(256)]);
+    let name = "y".repeat(512);
+    assert_eq!(longest.store.lease(&[Container::named(&name).in_scope(&name)]).unwrap(), [None]);
 }

@@ -147,4 +147,7 @@ fn thousands_of_containers_are_read_in_byte_order(subject: &mut Subject<'_>) {
     assert!(subject.keys(select) == keys);
     assert!(page(subject, select, &keys[99], 2000) == keys[100..2100]);
     assert_eq!(subject.store().count(select).unwrap(), 5498);
+    // A store may read a single group in smaller pages.
+    let all = subject.keys(Select::All);
+    assert!(all.len() == 5500 && subject.keys(Select::InScope("")) == all);
 }

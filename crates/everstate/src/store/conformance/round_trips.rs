@@ -14,6 +14,7 @@ super::cases![
     odd_floats_are_kept,
     the_largest_state_is_kept,
     extreme_values_are_kept_or_refused_by_name,
+    versions_count_past_the_largest_signed_number,
     the_last_version_does_not_wrap,
 ];
 
@@ -101,6 +102,9 @@ fn odd_floats_are_kept(subject: &mut Subject<'_>) {
         ..Record::new("a")
     };
     assert_kept(subject, record);
+    // They equal the defaults, which a store may leave out.
+    let (position, rotation) = ([0.0, -0.0, 0.0], [-0.0, 0.0, 0.0, 1.0]);
+    assert_kept(subject, Record { position, rotation, velocity: position, ..Record::new("a") });
 }
 
 fn the_largest_state_is_kept(subject: &mut Subject<'_>) {
@@ -137,6 +141,18 @@ fn extreme_values_are_kept_or_refused_by_name(subject: &mut Subject<'_>) {
                 assert_eq!(subject.all(), before);
             }
         }
+    }
+}
+
+fn versions_count_past_the_largest_signed_number(subject: &mut Subject<'_>) {
+    let first = i64::MAX.cast_unsigned() - 1;
+    let mut outcome = subject.import(&[Record { version: first, ..Record::new("old") }]).map(drop);
+    for version in first..first + 4 {
+        if let Err(error) = outcome {
+            return assert!(error.to_string().contains("\"old\""), "{error}");
+        }
+        assert_eq!(subject.get("old").version, version);
+        outcome = subject.save("old", 1);
     }
 }
 

@@ -85,10 +85,14 @@ impl Upheaval {
             carriers = cargo.iter().map(|(key, _)| key.clone()).collect();
             fates.extend(cargo);
         }
+        let carriers = deleted_carriers(&checkpoint.saves, &fates);
         checkpoint.saves.retain_mut(|record| {
             match fates.get(&record.key) {
                 Some(Fate::Deleted) => checkpoint.deletes.push((record.key.clone(), record.epoch)),
-                Some(Fate::Displaced) => whereabouts::displace(record, GONE, geography),
+                Some(Fate::Displaced) => {
+                    leave_wrecks(record, &carriers);
+                    whereabouts::displace(record, GONE, geography);
+                }
                 Some(Fate::Carried) => record.scope_key.clear(),
                 None => {}
             }
@@ -115,6 +119,15 @@ impl Fate {
             _ => Self::Deleted,
         }
     }
+}
+
+/// By key: where each deleted entity was. It is empty unless a player has to be taken off one.
+fn deleted_carriers(saves: &[Record], fates: &HashMap<String, Fate>) -> HashMap<String, Record> {
+    let having = |fate| saves.iter().filter(move |it| fates.get(&it.key) == Some(&fate));
+    if having(Fate::Displaced).all(|it| it.carrier_key.is_empty()) {
+        return HashMap::default();
+    }
+    having(Fate::Deleted).map(|it| (it.key.clone(), whereabouts::of_stored_wreck(it))).collect()
 }
 
 /// Sets a record down for as long as its carrier is one of the wrecks, which are by key.

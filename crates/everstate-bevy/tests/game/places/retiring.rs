@@ -8,7 +8,7 @@ use super::{
 };
 use crate::fixture::{
     Log, Look, chest,
-    land::{Roam, chunk, middle, thing},
+    land::{Roam, at, chunk, middle, thing, walkers},
     site::on_each_store,
     tags,
 };
@@ -90,6 +90,36 @@ fn the_players_of_a_retired_scope_go_where_the_game_says_with_what_they_carry() 
             assert_eq!(game.everstate(server).container(player), Some(chunk(9)));
             assert_eq!((tags(game, server), tags(game, alice)), (vec![2, 3], vec![2, 3]));
             assert_eq!(Vec::from_iter(site.records().into_iter().map(|it| it.scope_key)), [""; 3]);
+        });
+    }
+}
+
+#[test]
+fn a_player_on_a_retired_carrier_stays_where_that_was() {
+    let more = |app: &mut App| {
+        walkers(app);
+        crate::fixture::log(app, |_: &Retired| "retired".into());
+    };
+    for (is_online, is_loaded) in [(true, true), (false, true), (false, false)] {
+        on_each_store(more, |game, site| {
+            let server = game.serve(site.server());
+            let (alice, player) = enter(game, server);
+            let ship = game[server].spawn((thing(1, middle(2)), Scope::new("sea"))).id();
+            let deck = game[server].spawn((thing(2, 8.0), ChildOf(ship))).id();
+            let cart = game[server].spawn((thing(3, 4.0), Cargo, ChildOf(deck))).id();
+            game[server].entity_mut(player).insert((at(2.0), ChildOf(cart)));
+            game[server].spawn((thing(4, 1.0), ChildOf(player)));
+            game.run(5);
+            if !is_online {
+                game.close(alice);
+                if is_loaded { game.run(5) } else { game.idle() }
+            }
+            assert_eq!(tags(game, server).contains(&1), is_loaded);
+            game.commands(server, |commands| commands.retire_scope("sea"));
+            game.until(|game| has_retired(game, server));
+            let player = if is_online { player } else { enter(game, server).1 };
+            let hat = game.tagged(server, 4);
+            assert_eq!([game.x(server, player), game.x(server, hat)], [middle(2) + 14.0, 1.0]);
         });
     }
 }

@@ -68,3 +68,75 @@ impl Tables {
         self.columns[field.index()].append(places, out);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::{
+        ClientId, Handle, Role, Stateful, Tick,
+        ledger::{Ledger, Marks},
+        place::Places,
+        schema::Registry,
+    };
+
+    #[derive(Stateful, Default)]
+    #[persist]
+    struct Coins(u32);
+
+    #[derive(Stateful, Default)]
+    #[persist]
+    struct Flag;
+
+    /// Long stretches of entities that are alike, with holes, and with a few that have a tie or a spot.
+    fn world(random: &mut Rng) -> (Ledger, [ComponentId; 2]) {
+        let mut registry = Registry::<()>::default();
+        let ids = [registry.register::<Coins>().unwrap(), registry.register::<Flag>().unwrap()];
+        let mut ledger = Ledger::new(registry.schema(), Places::default(), Role::Host, Tick(1));
+        let (count, mut kind) = (random.choice([0, 511, 512, 1023, 2000, 2000]).unwrap(), 15);
+        for index in 0..count {
+            kind ^= u8::from(random.u8(..100) == 0) << random.u8(..4);
+            let slot = ledger.add(Handle { index, generation: 0 });
+            ledger.set_marks(slot, Marks::new(kind & 1 != 0, kind & 2 != 0));
+            (kind & 4 != 0).then(|| ledger.publish::<_, ()>(slot, ids[0], &Coins(index)));
+            (kind & 8 != 0).then(|| ledger.publish::<_, ()>(slot, ids[1], &Flag));
+            match random.u32(..3000) {
+                0 => ledger.set_owner(slot, Some(ClientId::LOCAL)),
+                1 => ledger.spot_mut(slot).is_cargo = true,
+                2..10 => ledger.destroy(slot),
+                _ => {}
+            }
+        }
+        (ledger, ids)
+    }
+
+    #[test]
+    fn runs_and_columns_say_what_each_entity_would() {
+        let (mut longest, mut specials) = (0, 0);
+        for seed in 0..20 {
+            let (mut ledger, ids) = world(&mut Rng::with_seed(seed));
+            let tables = ledger.tables.cut();
+            let runs = Vec::from_iter(tables.runs(&ids));
+            assert!(runs.iter().cloned().flatten().eq(1..=tables.slot_count), "seed {seed}");
+            let look = |&it: &Slot| (tables.row(it).marks, ids.map(|id| tables.has(it, id)));
+            let is_special =
+                |&it: &Slot| tables.ties(it).owner.is_some() || tables.spot(it).is_cargo;
+            for run in runs.into_iter().map(|run| Vec::from_iter(run.filter_map(Slot::new))) {
+                assert!(run.iter().all(|it| look(it) == look(&run[0])), "seed {seed}");
+                assert!(run.len() == 1 || !run.iter().any(is_special), "seed {seed}");
+                longest = longest.max(run.len());
+                specials += usize::from(is_special(&run[0]));
+            }
+
+            let slots = tables.rows().map(|it| it.0).filter(|&it| tables.has(it, ids[0]));
+            let (slots, field) = (Vec::from_iter(slots), tables.schema.component(ids[0]).field(0));
+            let (mut places, mut bytes) = (Vec::new(), Vec::new());
+            tables.find_places(&slots, ids[0], &mut places);
+            tables.append_values(field, &places, &mut bytes);
+            let coins = slots.iter().flat_map(|&it| tables.row(it).handle.index.to_le_bytes());
+            assert!(coins.eq(bytes), "seed {seed}");
+        }
+        assert!(longest > 100 && specials > 3, "{longest}, {specials}");
+    }
+}

@@ -97,3 +97,25 @@ impl KeyGenerator {
         Key::generated(self.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_24_lowercase_hex_digits_are_a_generated_key_and_any_text_is_kept() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let bits = random.u128(..1 << 96) >> random.u32(..96);
+            let mut text = format!("{bits:024x}");
+            assert_eq!(Key::parse(&text).bits(), Some(bits));
+            assert_eq!(Key::generated(bits).to_string(), text);
+
+            let at = random.usize(..24);
+            let wrong = ["", "00", "A", "F", "g", "`", "/", ":", "+", "é"];
+            text.replace_range(at..=at, random.choice(wrong).unwrap());
+            let key = Key::parse(&text);
+            assert_eq!((key.bits(), key.to_string()), (None, text));
+        }
+    }
+}

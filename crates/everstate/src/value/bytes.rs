@@ -33,3 +33,25 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
 pub(crate) fn append(from: &[u8], to: &mut Vec<u8>) {
     by_size!(from.len(), |N| to.extend(from.as_chunks::<N>().0[0]), to.extend_from_slice(from));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_of_every_size_counts() {
+        for size in 0..40 {
+            let from = Vec::from_iter(1..=size);
+            let (mut copied, mut appended) = (vec![0; from.len()], vec![0]);
+            copy(&from, &mut copied);
+            append(&from, &mut appended);
+            assert_eq!((&copied[..], &appended[1..]), (&from[..], &from[..]));
+            assert!(same(&from, &copied) && !same(&from, &[&from[..], &[0]].concat()));
+            for index in 0..from.len() {
+                let mut other = from.clone();
+                other[index] = 0;
+                assert!(!same(&from, &other), "{index} of {size}");
+            }
+        }
+    }
+}

@@ -88,3 +88,26 @@ impl Stamps {
         page.stamps[row % PAGE] = (tick.0 - page.base) as u32;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recent_change_has_its_tick_and_an_older_one_never_seems_recent() {
+        const RECENT: u64 = 1 << 31;
+        let (mut random, mut stamps) = (fastrand::Rng::with_seed(1), Stamps::new(Stamping::All));
+        let (mut model, mut now) = ([0; 2 * PAGE], 0);
+        for _ in 0..300 {
+            now += random.u64(..) >> random.u32(31..40);
+            let first = random.usize(..model.len() - 3);
+            stamps.note_inserts(first..first + 3, Tick(now));
+            model[first..first + 3].fill(now);
+            let horizon = now.saturating_sub(RECENT);
+            for (row, &tick) in model.iter().enumerate() {
+                assert!((tick..=tick.max(horizon)).contains(&stamps.get(row).0), "{row} at {now}");
+            }
+        }
+        assert!(now > 20 * RECENT);
+    }
+}

@@ -134,3 +134,50 @@ impl Remotes {
         Some(&mut self.ticks.get_mut(field.index())?.get_mut(place / PAGE)?.as_mut()?[place % PAGE])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn each_entity_keeps_its_own_ticks_as_others_come_and_go() {
+        let (mut random, mut remotes) = (fastrand::Rng::with_seed(1), Remotes::default());
+        let (mut model, mut last) = (BTreeMap::<u32, BTreeMap<_, _>>::new(), Place::default());
+        for step in 0..6000 {
+            let (slot, field) = (random.u32(1..200), FieldId(random.u32(..3)));
+            let (tick, place) = (Tick(random.u64(..9)), remotes.place_after(last, slot));
+            assert_eq!(place.is_some(), model.contains_key(&slot));
+            match (place.zip(model.get_mut(&slot)), random.u8(..10)) {
+                (None, _) | (_, 0) => {
+                    remotes.insert(slot, Handle { index: slot, generation: 0 });
+                    model.insert(slot, BTreeMap::new());
+                }
+                (_, 1) => {
+                    remotes.remove(slot);
+                    model.remove(&slot);
+                }
+                (Some((place, ticks)), 2) => {
+                    remotes.set_tick(place, field, None);
+                    ticks.remove(&field);
+                }
+                (Some((place, ticks)), 3..7) => {
+                    remotes.set_tick(place, field, Some(tick));
+                    ticks.insert(field, tick);
+                }
+                (Some((place, ticks)), _) => {
+                    let advanced = ticks.get_mut(&field).filter(|it| **it < tick);
+                    let is_advanced = advanced.map(|it| *it = tick).is_some();
+                    assert_eq!(remotes.advance(place, field, tick), is_advanced);
+                }
+            }
+            for (&slot, ticks) in model.iter().filter(|_| step % 100 == 0) {
+                last = remotes.place_after(last, slot).unwrap();
+                assert_eq!(remotes.at(last).handle.index, slot);
+                assert_eq!(BTreeMap::from_iter(remotes.ticks(last)), *ticks, "step {step}");
+            }
+        }
+        assert!(model.len() > 2 * PAGE);
+    }
+}

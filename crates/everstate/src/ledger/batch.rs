@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Cause, Handle, Stateful,
     schema::{ComponentId, FieldId},
-    value::{Cell, Encoded, Links, Reader, Series},
+    value::{Encoded, Links, Reader, Series},
 };
 
 /// The saved values of a field, with the references that they have in this world.
@@ -71,7 +71,9 @@ impl<'a> Batch<'a> {
             let described = ledger.tables.schema.field(field);
             let index = described.index;
             if described.hook.is_some() {
-                ledger.queue_first_hooks(field, slots, &values);
+                for (&slot, fresh) in slots.iter().zip(&values) {
+                    ledger.queue_first_hook(slot, field, fresh, Cause::Restore);
+                }
             }
             for (value, saved) in values.iter_mut().zip(series.values(rows.clone(), links)) {
                 if let Err(error) = value.read_field(index, &mut Reader::new(saved)) {
@@ -126,22 +128,6 @@ impl Ledger {
     /// Makes room for this many more entities.
     pub(crate) fn reserve(&mut self, count: usize) {
         self.touches.reserve(count);
-    }
-
-    fn queue_first_hooks<T: Stateful<E>, E>(
-        &mut self,
-        field: FieldId,
-        slots: &[Slot],
-        fresh: &[T],
-    ) {
-        let index = self.tables.schema.field(field).index;
-        for (&slot, value) in slots.iter().zip(fresh) {
-            if self.hook_runs(slot, field, Cause::Restore) {
-                let old = self.buffer.encode(|writer| value.write_field(index, writer));
-                let old = old.map(Cell::new).unwrap_or_default();
-                self.queue_hook_from(slot, field, old, Cause::Restore);
-            }
-        }
     }
 
     /// Like [`insert`](Self::insert), for entities that were admitted in this tick.

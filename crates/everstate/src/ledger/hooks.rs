@@ -92,7 +92,24 @@ impl Ledger {
         }
     }
 
-    pub(super) fn queue_hook_from(&mut self, slot: Slot, field: FieldId, old: Cell, cause: Cause) {
+    /// Likewise for a component that is about to be inserted, with the value in `fresh` as the old one.
+    #[inline]
+    pub(super) fn queue_first_hook<T: Stateful<E>, E>(
+        &mut self,
+        slot: Slot,
+        field: FieldId,
+        fresh: &T,
+        cause: Cause,
+    ) {
+        if self.hook_runs(slot, field, cause) {
+            let index = self.tables.schema.field(field).index;
+            let old = self.buffer.encode(|writer| fresh.write_field(index, writer));
+            let old = old.map(Cell::new).unwrap_or_default();
+            self.queue_hook_from(slot, field, old, cause);
+        }
+    }
+
+    fn queue_hook_from(&mut self, slot: Slot, field: FieldId, old: Cell, cause: Cause) {
         let fresh = Pending { old, cause, moved: Vec::new() };
         let pending = self.hooks.pending.entry((slot, field)).or_insert(fresh);
         if pending.cause == Cause::Target {
@@ -116,7 +133,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn hook_runs(&self, slot: Slot, field: FieldId, cause: Cause) -> bool {
+    fn hook_runs(&self, slot: Slot, field: FieldId, cause: Cause) -> bool {
         self.tables.schema.field(field).hook.is_some_and(|flags| {
             let is_owner = self.tables.ties(slot).owner == Some(ClientId::LOCAL);
             flags.runs(self.role, is_owner, cause) && !self.hooks.running.contains(&(slot, field))

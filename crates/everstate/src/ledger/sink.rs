@@ -8,7 +8,7 @@ use crate::{
     place::{Placement, Pose},
     schema::{ComponentId, FieldId, Schema},
     stateful::OwnerWrite,
-    value::{Cell, Encoded, Link, ReadError, Reader, Strictness, bytes},
+    value::{Encoded, Link, ReadError, Reader, Strictness, bytes},
 };
 
 /// An engine's world, as a session changes it.
@@ -346,11 +346,7 @@ impl Patch<'_> {
             let (slot, field) = (self.slot, item.field);
             let index = self.ledger.tables.schema.field(field).index;
             let Some(place) = place else {
-                if self.ledger.hook_runs(slot, field, cause) {
-                    let old = self.ledger.buffer.encode(|writer| value.write_field(index, writer));
-                    let old = old.map(Cell::new).unwrap_or_default();
-                    self.ledger.queue_hook_from(slot, field, old, cause);
-                }
+                self.ledger.queue_first_hook(slot, field, value, cause);
                 self.read(item, index, value);
                 continue;
             };

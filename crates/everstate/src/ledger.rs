@@ -1,8 +1,8 @@
 //! The last published value of every tracked field, and what has changed in this tick.
 //!
 //! The engine owns the live components and publishes those that it touched. Replication and
-//! checkpoints read the ledger and never the engine. This file has the entities; their values are in
-//! `publish`.
+//! checkpoints read the ledger and never the engine. This file adds and links entities. Their
+//! values are in `publish`, and their ends in `removal`.
 
 mod batch;
 #[cfg(feature = "files")]
@@ -15,6 +15,7 @@ mod key_index;
 mod original;
 mod paged;
 mod publish;
+mod removal;
 mod sink;
 mod spot;
 mod tables;
@@ -308,94 +309,6 @@ impl Ledger {
     pub(crate) fn mark_stored(&mut self, slot: Slot) {
         if !self.tables.row(slot).is_stored {
             self.tables.rows.get_mut(slot.index()).is_stored = true;
-        }
-    }
-
-    /// The entity no longer exists anywhere, so its record goes too.
-    pub(crate) fn destroy(&mut self, slot: Slot) {
-        self.release_key(slot);
-        self.singletons.retain(|&(holder, _)| holder != slot);
-        self.empty(slot, Presence::Gone);
-        let index = self.tables.row(slot).handle.index;
-        self.tables.slots.get_mut(index as usize).1 = None;
-    }
-
-    /// These entities go on existing elsewhere. Each that something still refers to stays as an
-    /// empty stand-in, a scene entity stays dormant with its fixtures, and the others are despawned, in the order given.
-    pub(crate) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
-        let fixtures = Vec::from_iter(slots.iter().map(|&slot| self.tables.is_fixture(slot)));
-        for &slot in slots {
-            self.empty(slot, Presence::Absent);
-        }
-        for (&slot, is_fixture) in slots.iter().zip(fixtures) {
-            let &Row { handle, ref key, .. } = self.tables.row(slot);
-            if self.is_dormant(slot) {
-                sink.suspend(handle);
-            } else if is_fixture {
-                sink.suspend(handle);
-                self.destroy(slot);
-            } else if key.is_some() && self.referrers(handle).next().is_some() {
-                sink.vacate(handle);
-                self.clear_spot(slot);
-            } else {
-                sink.despawn(handle);
-                self.destroy(slot);
-            }
-        }
-    }
-
-    /// Despawns the stand-ins that nothing refers to any more.
-    pub(crate) fn collect_stand_ins(&mut self, sink: &mut dyn Sink) {
-        while let Some(handle) = self.released.pop() {
-            if let Some(slot) = self.tables.slot(handle)
-                && self.tables.row(slot).presence == Presence::Absent
-                && !self.is_dormant(slot)
-                && self.referrers(handle).next().is_none()
-            {
-                sink.despawn(handle);
-                self.destroy(slot);
-            }
-        }
-    }
-
-    fn release_key(&mut self, slot: Slot) {
-        let row = self.edit(slot);
-        let Some(key) = row.key.take() else {
-            return;
-        };
-        let is_stored = std::mem::take(&mut row.is_stored);
-        let record = Some(self.tables.epochs.take(slot.index())).filter(|_| is_stored);
-        if let Ties { kept: Some(_), .. } | Ties { is_player: true, .. } = self.tables.ties(slot) {
-            let ties = self.edit_ties(slot);
-            (ties.kept, ties.is_player) = (None, false);
-        }
-        self.by_key.remove(&key, slot);
-        if let Some(epoch) = record {
-            let (holder, spot) = (self.last_holder(slot), self.tables.spot(slot).clone());
-            self.destroyed.push(Wreck { key, epoch, holder, spot });
-        }
-        if self.tables.spot(slot).scene_id != 0 {
-            let spot = self.spot_mut(slot);
-            (spot.scene_id, spot.original) = (0, None);
-        }
-    }
-
-    fn empty(&mut self, slot: Slot, presence: Presence) {
-        let schema = self.tables.schema.clone();
-        for (component, _) in schema.components() {
-            self.remove(slot, component);
-        }
-        for child in self.children(slot).collect::<Vec<_>>() {
-            self.set_parent(child, None);
-        }
-        self.set_parent(slot, None);
-        let row = self.edit(slot);
-        let (handle, was_present) = (row.handle, row.presence == Presence::Present);
-        (row.presence, row.marks, row.is_stored) = (presence, Marks::default(), false);
-        self.tables.ties.take(slot.index());
-        self.tables.epochs.take(slot.index());
-        if was_present {
-            self.queue_target_hooks(handle);
         }
     }
 }

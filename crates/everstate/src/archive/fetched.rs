@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Checked, Checker, Herd};
 use crate::{
     evolution::{Remark, Unreadable},
+    ledger::Slot,
     record::{Epoch, Record},
     schema::Schema,
 };
@@ -52,6 +53,15 @@ pub(crate) type Candidate = Result<Checked, (String, Unreadable)>;
 impl Fetched {
     pub(crate) fn vacant(key: &str, epoch: Epoch) -> Self {
         Self { vacant: vec![(key.to_owned(), epoch)], ..Self::default() }
+    }
+
+    /// Takes the slots that its spawn gave. Gives each herd with its own, and those of the records.
+    pub(crate) fn split<'s>(
+        &self,
+        mut slots: &'s [Slot],
+    ) -> (Vec<(&Herd, &'s [Slot])>, &'s [Slot]) {
+        let mut take = |count| slots.split_off(..count).unwrap_or_default();
+        (self.herds.iter().map(|herd| (herd, take(herd.members.len()))).collect(), slots)
     }
 
     /// Records that this process holds, so that there is nothing to claim. The first is the root.

@@ -24,9 +24,8 @@ impl<E> Session<E> {
             None => key.starts_with(SCENE_PREFIX) || self.shelf.records.contains_key(key),
         };
         let (slots, notes) = archive::spawn(fetched, &exists, &mut self.ledger, sink);
-        for (record, &slot) in
-            fetched.records.iter().zip(&slots[slots.len() - fetched.records.len()..])
-        {
+        let (herds, others) = fetched.split(&slots);
+        for (record, &slot) in fetched.records.iter().zip(others) {
             self.shelf.take(&record.key);
             let tables = &self.ledger.tables;
             if (self.saver.is_none() || fetched.is_copy)
@@ -42,10 +41,8 @@ impl<E> Session<E> {
                 self.placing.stale.push(slot);
             }
         }
-        let mut rest = &slots[..];
-        for herd in &fetched.herds {
-            let (own, tables) =
-                (rest.split_off(..herd.members.len()).unwrap_or_default(), &self.ledger.tables);
+        for (herd, own) in herds {
+            let tables = &self.ledger.tables;
             let is_torn = |&&slot: &&Slot| !herd.components.iter().all(|&id| tables.has(slot, id));
             self.loads.torn.extend(own.iter().filter(is_torn).map(|&slot| tables.row(slot).handle));
         }
@@ -60,15 +57,10 @@ impl<E> Session<E> {
     }
 
     /// Like [`arrive`](Self::arrive), for what may have had herds in it.
-    pub(super) fn arrive_with(&self, fetched: &Fetched, mut slots: &[Slot], sink: &mut dyn Sink) {
-        for herd in &fetched.herds {
-            herd.arrive(
-                slots.split_off(..herd.members.len()).unwrap_or_default(),
-                &self.ledger,
-                sink,
-            );
-        }
-        self.arrive(slots, sink);
+    pub(super) fn arrive_with(&self, fetched: &Fetched, slots: &[Slot], sink: &mut dyn Sink) {
+        let (herds, others) = fetched.split(slots);
+        herds.into_iter().for_each(|(herd, own)| herd.arrive(own, &self.ledger, sink));
+        self.arrive(others, sink);
     }
 
     pub(super) fn arrive(&self, slots: &[Slot], sink: &mut dyn Sink) {

@@ -158,7 +158,8 @@ fn receive_at(world: &mut World, ahead: Duration) {
                 reconcile::publish_all(world, live);
             }
             let now = live.now() + ahead;
-            live.session.receive(now, &mut sink::WorldSink::new(world, &live.kinds))
+            live.session
+                .receive(now, &mut sink::WorldSink::new(world, &live.kinds, &mut live.shapes))
         });
         follow_up(world);
         if has_more != Some(true) {
@@ -194,7 +195,7 @@ pub(crate) fn tick(world: &mut World) {
             everstate.next_tick.0 += 1;
         }
         let now = live.now();
-        live.session.tick(now, &mut sink::WorldSink::new(world, &live.kinds));
+        live.session.tick(now, &mut sink::WorldSink::new(world, &live.kinds, &mut live.shapes));
         if reconcile::is_cleared_early(world, &live.session) {
             // The ledger is as this tick's sweep left it, and so can be the last cut.
             live.session.close(now);

@@ -4,13 +4,13 @@
 
 use std::iter;
 
-use bevy_ecs::{archetype::Archetype, prelude::*};
+use bevy_ecs::prelude::*;
 use everstate::{
     Handle,
     session::{Batch, ComponentId, Marks},
 };
 
-use super::{Gauges, Touched, touched::Notable};
+use super::{Gauges, Touched, shapes::Shapes};
 use crate::{
     Persistent, Replicated,
     engine::{entity, handle},
@@ -42,23 +42,21 @@ pub(super) fn insert(world: &mut World, kind: &dyn Kind, batch: Batch<'_>) {
 /// Says whether it could, which it cannot if the game has made some of them differ.
 pub(super) fn arrive(
     world: &mut World,
-    kinds: &[Box<dyn Kind>],
+    shapes: &mut Shapes,
     handles: &[Handle],
     (marks, components): (Marks, &[ComponentId]),
 ) -> bool {
     let entities = entities(handles);
-    let notable = world.register_bundle::<Notable>().explicit_components().to_vec();
-    let replicated = world.register_component::<Replicated>();
-    let is_as_saved = |world: &World| {
-        shared_archetype(world, &entities).is_some_and(|archetype: &Archetype| {
-            let tracked = kinds.iter().filter(|kind| archetype.contains(kind.bevy_id()));
-            let motion = world.resource::<Gauges>().motion(world, world.entity(entities[0]));
-            tracked.count() == components.len()
-                && components.iter().all(|id| archetype.contains(kinds[id.index()].bevy_id()))
-                && !notable.iter().any(|&id| archetype.contains(id))
-                && (marks.replicated || !archetype.contains(replicated))
-                && motion == (None, None)
-        })
+    let mut is_as_saved = |world: &World| {
+        shared_archetype(world, &entities).is_some() && {
+            let first = world.entity(entities[0]);
+            let shape = shapes.of(first);
+            shape.is_plain
+                && shape.tracked.len() == components.len()
+                && components.iter().all(|id| shape.tracked.contains(id))
+                && (marks.replicated || !shape.marks.replicated)
+                && world.resource::<Gauges>().motion(world, first) == (None, None)
+        }
     };
     if !is_as_saved(world) {
         return false;

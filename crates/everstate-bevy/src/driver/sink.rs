@@ -9,7 +9,9 @@ use everstate::{
     session::{Batch, ComponentId, Marks, Patch, Sink},
 };
 
-use super::{Gauges, Touched, herd, lifecycle, placing, reconcile::nearest_below, scenes};
+use super::{
+    Gauges, Touched, herd, lifecycle, placing, reconcile::nearest_below, scenes, shapes::Shapes,
+};
 use crate::{
     Absent, Detached, Everstate, Owner, Persistent, Prefab, Replicated,
     engine::{entity, handle},
@@ -24,11 +26,16 @@ pub(crate) struct Contents(pub(crate) Box<dyn FnOnce(&mut EntityWorldMut<'_>) + 
 pub(super) struct WorldSink<'a> {
     world: &'a mut World,
     kinds: &'a [Box<dyn Kind>],
+    shapes: &'a mut Shapes,
 }
 
 impl<'a> WorldSink<'a> {
-    pub(super) fn new(world: &'a mut World, kinds: &'a [Box<dyn Kind>]) -> Self {
-        Self { world, kinds }
+    pub(super) fn new(
+        world: &'a mut World,
+        kinds: &'a [Box<dyn Kind>],
+        shapes: &'a mut Shapes,
+    ) -> Self {
+        Self { world, kinds, shapes }
     }
 
     /// The game's observers run at each change, and can despawn the entity at any of them.
@@ -154,7 +161,7 @@ impl Sink for WorldSink<'_> {
     }
 
     fn arrive_all(&mut self, handles: &[Handle], marks: Marks, components: &[ComponentId]) {
-        if !herd::arrive(self.world, self.kinds, handles, (marks, components)) {
+        if !herd::arrive(self.world, self.shapes, handles, (marks, components)) {
             handles.iter().for_each(|&handle| self.arrive(handle, marks));
         }
     }

@@ -5,26 +5,10 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use everstate::record::Record;
+pub(crate) use everstate::__private::printable;
+use everstate::{__private::is_unsafe, record::Record};
 use serde::Serialize;
 use serde_json::ser::Formatter;
-
-/// Whether a character can command a terminal, break a line or reorder the text around it.
-fn is_unsafe(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_unsafe(character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
 
 /// Printable, and cut to this many characters.
 pub(crate) fn brief(text: &str, most: usize) -> String {

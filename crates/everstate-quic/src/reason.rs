@@ -1,5 +1,6 @@
 //! The text that says why a connection ended.
 
+use everstate::__private::printable;
 use quinn::{ConnectionError, TransportErrorCode};
 
 use crate::limits::{IDLE_TIMEOUT, MAX_REASON_SIZE};
@@ -20,17 +21,7 @@ pub(crate) fn cut(reason: &str) -> &str {
 
 /// A peer's text, made safe for a log or a terminal.
 pub(crate) fn escape(text: &[u8]) -> String {
-    let mut safe = String::new();
-    for character in cut(&String::from_utf8_lossy(text)).chars() {
-        // Unicode's line separators and direction overrides mislead a reader as controls do.
-        let misleads = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || misleads {
-            safe.extend(character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
+    printable(cut(&String::from_utf8_lossy(text)))
 }
 
 /// Refuses a message or a datagram that is larger than `limit`.

@@ -220,6 +220,7 @@ pub mod __private {
             Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite, ReadChunk, Recipients,
             Stateful, WriteChunk, generic_name, read_chunk,
         },
+        text::{is_unsafe, printable},
         value::{
             Field, ReadError, Reader, Type, Types, Value, Variant, Writer,
             codec::Codec,

@@ -1,12 +1,19 @@
-//! Text from outside, made fit for a message.
+//! Text from outside, made fit for a log or a terminal.
 
-/// With nothing in it that commands a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let is_plain = |it: char| "\"'\\".contains(it);
-    text.split_inclusive(is_plain)
-        .map(|piece| {
-            let body = piece.trim_end_matches(is_plain);
-            format!("{}{}", body.escape_debug(), &piece[body.len()..])
-        })
-        .collect()
+/// Whether a character can command a terminal, break a line or reorder the text around it.
+pub fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text, with each [unsafe](is_unsafe) character written as an escape.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unsafe(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
 }

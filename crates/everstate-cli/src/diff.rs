@@ -13,13 +13,11 @@ use everstate::{inspect::Inspector, record::Record};
 use serde::Serialize;
 
 use crate::{
+    batches::in_batches,
     output::{json_line, printable, safe_json},
     source::Source,
 };
 use changes::{Change, Subject, changes};
-
-/// How many records of the old source can be read ahead, and how many bytes of state a batch stops at.
-const BATCH: (usize, usize) = (256, 1 << 20);
 
 /// Lists the entities and the values that differ between two sources
 ///
@@ -94,21 +92,12 @@ impl Diff {
 
 /// Ends with the failure, if there is one.
 fn send(source: Source, sender: &SyncSender<Vec<Result<Record>>>) {
-    let (mut batch, mut size) = (Vec::new(), 0);
-    let outcome = source.read_sorted(
-        |_| true,
-        |record| {
-            size += record.state.len();
-            batch.push(Ok(record));
-            if batch.len() == BATCH.0 || size > BATCH.1 {
-                size = 0;
-                sender.send(std::mem::take(&mut batch)).ok().context("the comparison has ended")?;
-            }
-            Ok(())
-        },
+    let send = |batch| sender.send(batch).ok().context("the comparison has ended");
+    let outcome = in_batches(
+        |visit| source.read_sorted(|_| true, visit),
+        |batch| send(batch.into_iter().map(Ok).collect()),
     );
-    batch.extend(outcome.err().map(Err));
-    let _ = sender.send(batch);
+    let _ = send(Vec::from_iter(outcome.err().map(Err)));
 }
 
 impl<W: Write> Comparison<W> {

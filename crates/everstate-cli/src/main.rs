@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod backup;
+mod batches;
 mod blob;
 mod buffers;
 mod chunk;

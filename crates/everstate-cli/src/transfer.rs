@@ -1,7 +1,7 @@
 //! Carries records from a reader, which pushes them, into a store's import, which pulls them.
 
 use std::{
-    iter, mem, panic,
+    iter, panic,
     sync::mpsc::{self, Receiver, SendError, SyncSender},
     thread,
 };
@@ -12,10 +12,7 @@ use everstate::{
     store::{Imported, StoreError},
 };
 
-use crate::progress::Progress;
-
-const BATCH_RECORDS: usize = 1024;
-const BATCH_BYTES: usize = 1 << 20;
+use crate::{batches::in_batches, progress::Progress};
 
 /// Takes each record that is read. The reading must stop at its first error.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
@@ -50,17 +47,7 @@ fn send(read: impl FnOnce(Visit<'_>) -> Result<()>, sender: SyncSender<Batch>) -
     sender.send(Some(Vec::new()))?;
     drop(opening);
 
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    read(&mut |record| {
-        bytes += record.size();
-        batch.push(record);
-        if batch.len() == BATCH_RECORDS || bytes >= BATCH_BYTES {
-            bytes = 0;
-            sender.send(Some(mem::take(&mut batch)))?;
-        }
-        Ok(())
-    })?;
-    sender.send(Some(batch))?;
+    in_batches(read, |batch| Ok(sender.send(Some(batch))?))?;
     Ok(sender.send(None)?)
 }
 

@@ -16,6 +16,7 @@
 
 mod cbor;
 mod json;
+pub(crate) mod outline;
 mod parse;
 mod show;
 

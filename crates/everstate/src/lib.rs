@@ -208,6 +208,8 @@ pub use value::{Handle, Value};
 /// every other hidden item, so those crates depend on this one's exact version.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "inspect")]
+    pub use crate::inspect::outline::{Outline, outline};
     #[cfg(feature = "serde")]
     pub use crate::value::serde::Serde;
     pub use crate::{

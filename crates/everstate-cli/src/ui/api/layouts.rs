@@ -1,9 +1,6 @@
 //! The layouts in use.
 
-use everstate::{
-    inspect::Inspector,
-    record::{Layout, Record},
-};
+use everstate::__private::{Outline, outline};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -26,7 +23,6 @@ pub(super) struct Choice {
 pub(super) fn layouts(world: &World, Choice { id }: Choice) -> Answer {
     let index = world.latest().index;
     let chosen = index.layouts.iter().filter(|it| id.as_ref().is_none_or(|id| *id == it.1.id));
-    let mut inspector = Inspector::default();
     let shown =
         greatest(chosen, MAX_LAYOUTS, |it| it.1.records).into_iter().map(|(layout, usage)| {
             let Usage { id, records, bytes, .. } = usage;
@@ -39,7 +35,8 @@ pub(super) fn layouts(world: &World, Choice { id }: Choice) -> Answer {
                 Some((layout, checked)) => {
                     shown["fault"] = checked.err().map(|it| it.to_string()).into();
                     shown["json"] = layout.as_json().into();
-                    shown["components"] = components(layout, usage, &mut inspector);
+                    shown["components"] =
+                        outline(layout).into_iter().flatten().map(component).collect();
                 }
             }
             shown
@@ -47,26 +44,7 @@ pub(super) fn layouts(world: &World, Choice { id }: Choice) -> Answer {
     json(&json!({"count": index.layouts.len(), "layouts": Value::from_iter(shown)}))
 }
 
-fn components(layout: &Layout, usage: &Usage, inspector: &mut Inspector) -> Value {
-    let parsed: Value = layout.as_json().parse().unwrap_or_default();
-    Value::from_iter(usage.components.iter().map(|name| {
-        let names = parsed["components"][name].as_object().into_iter().flat_map(|it| it.keys());
-        let entries = inspector.entries(&blank(layout, names)).unwrap_or_default().into_iter();
-        let entries = entries.map(|it| json!({"name": it.name, "type": it.type_name}));
-        let version = parsed["versions"][name].as_u64().unwrap_or(1);
-        json!({"name": name, "version": version, "entries": Value::from_iter(entries)})
-    }))
-}
-
-/// A record with these entries and no bytes in them, which is enough to be told their types.
-fn blank<'a>(layout: &Layout, names: impl Iterator<Item = &'a String>) -> Record {
-    let (mut record, names) = (Record::new("blank"), Vec::from_iter(names.map(|it| clip(it))));
-    record.layout = Some(layout.clone());
-    record.state = [&[1][..], &(names.len() as u16).to_le_bytes()].concat();
-    for name in names {
-        record
-            .state
-            .extend([&(name.len() as u16 + 1).to_le_bytes(), name.as_bytes(), &[0, 0]].concat());
-    }
-    record
+fn component(Outline { name, version, entries }: Outline) -> Value {
+    let entries = entries.iter().map(|(name, ty)| json!({"name": clip(name), "type": ty}));
+    json!({"name": name, "version": version, "entries": Value::from_iter(entries)})
 }

@@ -191,7 +191,8 @@ impl Soak {
         let mut server = self.launch();
         let is_serving = eventually("the server to listen or to exit", || {
             let has_exited = server.child.0.try_wait().unwrap().is_some();
-            (has_exited || !server.unread().is_empty()).then_some(!has_exited)
+            let listens = server.unread().iter().any(|line| line.starts_with("listening"));
+            (has_exited || listens).then_some(listens)
         });
         if is_serving {
             println!("  it serves");

@@ -189,6 +189,19 @@ fn a_load_from_columns_equals_one_from_records() {
 }
 
 #[test]
+fn a_root_starts_before_its_children() {
+    let (saves, mut game) = (Saves::new(), game(install));
+    let source = game.serve(saves.running("a"));
+    let root = game[source].spawn((Tag(1), Persistent)).id();
+    game[source].spawn((Tag(2), Persistent, ChildOf(root)));
+    game.close(source);
+    let server = game.serve(saves.running("a"));
+    let mut log = game.take_log(server);
+    log.retain(|line| line.starts_with("start"));
+    assert_eq!(log, ["start Some(Tag(1))", "start Some(Tag(2))"]);
+}
+
+#[test]
 fn a_load_changes_nothing_that_would_have_to_be_saved() {
     let (saves, mut game) = (Saves::new(), game(install));
     let server = game.serve(saves.running("a"));

@@ -44,7 +44,7 @@ pub const VERSION: u32 = 1;
 pub const MAX_LABEL_SIZE: usize = 16 << 20;
 
 /// How much memory a file's records can come to unless another limit is set, in bytes. It counts
-/// 1 KiB for each entity, and all of its keys, state and references.
+/// 1 KiB for each entity, all of its keys, state and references, and what a conversion adds to them.
 pub const DEFAULT_LIMIT: u64 = 16 << 30;
 
 /// How many earlier generations a save keeps unless another number is set.

@@ -149,7 +149,9 @@ impl Converter<'_> {
         for leftover in fields.leftovers.iter().filter(|it| !stand_ins.contains(&it.index)) {
             if let Some(span) = saved(leftover.index)? {
                 self.applied.insert(leftover.finding);
-                own.extend(leftover.place.map(|place| (place, leftover.finding, span.to_cell())));
+                if let Some(place) = leftover.place {
+                    own.push((place, leftover.finding, walker.keep(&span)?));
+                }
             }
         }
         own.sort_unstable_by_key(|it| it.0);

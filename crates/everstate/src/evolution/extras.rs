@@ -74,11 +74,32 @@ impl Extra {
             Self::Ordered { findings, .. } => all.extend(findings),
         }
     }
+
+    #[cfg(feature = "files")]
+    fn size(&self) -> usize {
+        let bytes = |cell: &Cell| cell.get().bytes.len();
+        let inside = match self {
+            Self::Fields { own, inner } => {
+                let own = own.iter().map(|it| size_of_val(it) + bytes(&it.2));
+                own.chain(inner.iter().map(|it| it.1.size())).sum()
+            }
+            Self::Variant(_, extra) | Self::Some(extra) => extra.size(),
+            Self::Keyed(items) => items.iter().map(|it| size_of_val(it) + it.extra.size()).sum(),
+            Self::Ordered { merged, .. } => bytes(merged),
+        };
+        size_of::<Self>() + inside
+    }
 }
 
 impl Extras {
     pub(super) fn new(plan: Arc<Plan>, root: Extra) -> Self {
         Self { plan, root, is_settled: false }
+    }
+
+    /// About how much memory they take, without the plan that they share with others.
+    #[cfg(feature = "files")]
+    pub(crate) fn size(&self) -> usize {
+        self.root.size()
     }
 
     /// Takes note of the field's value, first as it was loaded and then each time that it changes,

@@ -9,8 +9,8 @@ use crate::value::{Cell, Encoded, Link, NO_TARGET, ReadError, Reader, Type, Writ
 /// How many steps a walk can take. The largest blob needs a few for each byte.
 const MAX_STEPS: usize = 1 << 28;
 
-/// How many items that take no bytes a conversion can visit. Without a limit, a value of a few bytes
-/// could cost as much as the largest blob.
+/// How many items that take no bytes a conversion can visit, and such fields it can keep. Without a
+/// limit, a value of a few bytes could cost as much as the largest blob.
 const MAX_EMPTY_ITEMS: usize = 1 << 20;
 
 /// A stretch of a value.
@@ -97,6 +97,11 @@ impl<'s> Walker<'s> {
 
     pub(super) fn spend(&self, steps: usize) -> Result<(), ReadError> {
         withdraw(&self.steps_left, steps)
+    }
+
+    /// Counts a value that is about to be kept, and so takes memory even if it has no bytes.
+    pub(super) fn keep(&self, span: &Span<'_>) -> Result<Cell, ReadError> {
+        withdraw(&self.empty_items_left, span.range.is_empty().into()).map(|()| span.to_cell())
     }
 
     pub(crate) fn descend(&self) -> Result<Level<'_>, ReadError> {

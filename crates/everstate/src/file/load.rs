@@ -14,12 +14,15 @@ use crate::{
     archive::{Candidate, Checker, Fetched, Herd, Holder, Resources, Shelf, holder_key},
     evolution::Unreadable,
     ledger::{Key, KeyGenerator},
-    record::{Epoch, Record},
+    record::{Epoch, Layout, Record},
     schema::{SINGLETON_PREFIX, Schema},
 };
 
 /// What an entity's remark, or a name that it keeps, counts as towards the limit besides its text.
 const NAME_COST: usize = 64;
+
+/// How many times its text a layout counts as, once entities hold on to the plans that were made of it.
+const PLAN_COST: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Loaded {
@@ -38,6 +41,8 @@ struct Sorted {
     spare: Vec<Record>,
     /// The keys of those that are loaded only on request or with their container.
     away: Vec<String>,
+    /// The layouts whose plans have been counted. Each chunk makes its own.
+    planned: HashSet<Layout>,
 }
 
 pub(super) fn load(
@@ -51,6 +56,10 @@ pub(super) fn load(
     let (shared, renames, mut all) = (schema.clone(), fresh.clone(), Sorted::default());
     let charged = directory.clone();
     let sort = move |chunk: Chunk<'_>| {
+        // Each chunk reads its group's layout anew, and its entities hold on to the types in that.
+        if let Chunk::Columns(columns) = &chunk {
+            charged.budget.spend(text_size(columns.group.layout.as_ref()) as u64)?;
+        }
         let (mut sorted, mut checker) = (Sorted::default(), Checker::new(&shared));
         let add = &mut |mut record| {
             renames.iter().for_each(|fresh| rename(&mut record, fresh));
@@ -76,7 +85,7 @@ pub(super) fn load(
     all.resources.retain(|_| mode != Mode::Copy);
     let mut checker = Checker::new(schema);
     for record in &all.resources {
-        directory.budget.spend(cost(&checker.candidate(record)))?;
+        directory.budget.spend(cost(record, &checker.candidate(record), &mut all.planned))?;
     }
     all.spare.extend(all.resources.iter().cloned());
     let mut resources = Resources::sort(all.resources, schema)
@@ -137,9 +146,12 @@ impl Sorted {
             self.away.push(record.key.clone());
             return self.spare.push(record);
         }
+        // Once it is overspent, the whole chunk is refused.
+        if budget.spend(0).is_err() {
+            return;
+        }
         let candidate = checker.candidate(&record);
-        // Once it is overspent, the next record is refused.
-        let _ = budget.spend(cost(&candidate));
+        let _ = budget.spend(cost(&record, &candidate, &mut self.planned));
         if candidate.is_err() || !holder_key(&record).is_empty() {
             self.spare.push(record);
         }
@@ -147,8 +159,13 @@ impl Sorted {
     }
 }
 
-/// A layout is in the file once, but each entity has its own copy of what this build does not know of it.
-fn cost(candidate: &Candidate) -> u64 {
+fn text_size(layout: Option<&Layout>) -> usize {
+    layout.map_or(0, |it| it.as_json().len())
+}
+
+/// What a record has grown by. A layout is in the file once, but each entity has its own copy of what
+/// this build does not know of it, and of the defaults that a conversion has filled in.
+fn cost(record: &Record, candidate: &Candidate, planned: &mut HashSet<Layout>) -> u64 {
     let checked = match candidate {
         Ok(checked) => checked,
         Err((_, cause)) => return cause.to_string().len() as u64,
@@ -158,7 +175,13 @@ fn cost(candidate: &Candidate) -> u64 {
         .map(|remark| remark.component.len() + remark.field.len())
         .chain(rest.components.keys().map(|name| name.len()))
         .chain(rest.removed.iter().map(String::len));
-    sizes.map(|size| (NAME_COST + size) as u64).sum()
+    let names: usize = sizes.map(|size| NAME_COST + size).sum();
+    let values = checked.values.iter().map(|it| it.1.get().bytes.len());
+    let values: usize = values.chain(checked.kept.nested.iter().map(|it| it.1.size())).sum();
+    let holds_plans =
+        |it: &&Layout| !checked.kept.nested.is_empty() && planned.insert((*it).clone());
+    let plans = PLAN_COST.saturating_mul(text_size(record.layout.as_ref().filter(holds_plans)));
+    [names, values.saturating_sub(record.state.len()), plans].map(|it| it as u64).iter().sum()
 }
 
 /// A resource keeps its key, since there is only one of it.

@@ -1,5 +1,7 @@
 //! Files that are not as they were written.
 
+mod growth;
+
 use std::{fs, io::Cursor, ops::ControlFlow};
 
 use bevy_ecs::prelude::*;

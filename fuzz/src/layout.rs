@@ -1,0 +1,115 @@
+//! Layouts, and values that are read through one: as today's types, and as JSON. Also the schema file.
+//!
+//! The first part of the input is a record as JSON, or else a schema file. Each other part is an entry
+//! of the record's blob: its name, a NUL and its payload.
+
+use std::sync::LazyLock;
+
+use everstate::{
+    blob,
+    evolution::{SchemaFile, Survey},
+    inspect::Inspector,
+    record::{Layout, Record},
+};
+
+use crate::{
+    Target,
+    file::{
+        self, format,
+        trips::{self, Trip},
+    },
+    game::{BUILD, earlier},
+    parts,
+};
+
+pub const TARGET: Target = Target { run, seeds, heap_mib: 512 };
+
+static SCHEMA: LazyLock<SchemaFile> = LazyLock::new(|| SchemaFile::of(&BUILD.registry));
+
+/// The key of an entity that is there to be referred to.
+const OTHER: &str = "b";
+
+fn run(input: &[u8]) {
+    let Some(record) = parse(input) else {
+        return SchemaFile::from_bytes(input).iter().for_each(compare_schemas);
+    };
+    if let Some(layout) = &record.layout {
+        assert_eq!(Layout::from_json(layout.as_json()).as_ref(), Ok(layout));
+    }
+    let mut survey = Survey::default();
+    survey.add(&record);
+    SCHEMA.changes_for(&survey).iter().for_each(|change| _ = change.to_string());
+    inspect(&record);
+
+    let records = [record, Record::new(OTHER)];
+    let file = format::of_records(&records);
+    let Ok(trip) = Trip::of(&file) else {
+        return;
+    };
+    trip.assert_keeps(&records);
+    if trip.report.unreadable.is_empty() {
+        match input.len() % 2 {
+            0 => trip.assert_same(&Trip::again(&trip.file)),
+            _ => trips::play_on(&file, &records, false),
+        }
+    }
+}
+
+fn parse(input: &[u8]) -> Option<Record> {
+    let mut parts = parts::split(input);
+    let mut record: Record = serde_json::from_slice(parts.next()?).ok()?;
+    let entries = Vec::from_iter(parts);
+    let length = |length: usize| (length as u16).to_le_bytes();
+    record.state = [&[blob::VERSION], &length(entries.len())[..]].concat();
+    for entry in entries {
+        let mut halves = entry.splitn(2, |&byte| byte == 0);
+        let [name, payload] = [(); 2].map(|()| halves.next().unwrap_or_default());
+        record
+            .state
+            .extend([&length(name.len() + 1), name, &length(payload.len()), payload].concat());
+    }
+    Some(record)
+}
+
+fn compare_schemas(other: &SchemaFile) {
+    for (new, old) in [(&*SCHEMA, other), (other, &*SCHEMA)] {
+        new.changes_since(old).iter().for_each(|change| _ = change.to_string());
+    }
+}
+
+/// A value that is set to what it is shown as is then shown the same.
+fn inspect(record: &Record) {
+    let (mut inspector, mut edited) = (Inspector::default(), record.clone());
+    for entry in inspector.entries(record).unwrap_or_default() {
+        if inspector.set(&mut edited, &entry.name, &entry.json).is_ok() {
+            assert_eq!(inspector.entry(&edited, &entry.name).unwrap().unwrap().json, entry.json);
+        }
+    }
+}
+
+fn seeds() -> Vec<Vec<u8>> {
+    let mut files = Vec::from(file::samples());
+    files.remove(1);
+    // This one has the fields that today's build does not know, and has kept.
+    files.push(Trip::of(files.last().unwrap()).unwrap().file);
+    let records = files.iter().flat_map(|file| trips::records(file).unwrap());
+    let schemas =
+        [&BUILD, &earlier::BUILD].map(|it| SchemaFile::of(&it.registry).to_string().into());
+    records.map(seed).chain(schemas).collect()
+}
+
+fn seed(mut record: Record) -> Vec<u8> {
+    if !record.key.contains(':') {
+        record.key = "a".into();
+    }
+    let keys = record.references.iter_mut().map(|it| &mut it.key);
+    let keys = keys.chain([&mut record.parent_key, &mut record.carrier_key]);
+    keys.filter(|key| !key.is_empty()).for_each(|key| *key = OTHER.into());
+    let state = std::mem::take(&mut record.state);
+    let entries = blob::entries(&state).unwrap().into_iter();
+    let entries = entries.map(|it| [it.name.as_bytes(), &[0], &it.payload].concat());
+    let json = serde_json::to_vec(&record).unwrap();
+    let seed = parts::join(&Vec::from_iter([json].into_iter().chain(entries)));
+    assert_eq!(parse(&seed).unwrap().state, state);
+    seed
+}

@@ -5,6 +5,7 @@
 //!
 //! [`open`] and its like go by the URL. `SqliteStore` and `PostgresStore` are the types behind them,
 //! for a store of your own to wrap. The drivers are no part of this API, and can change in any release.
+//! Every call blocks, and on PostgreSQL it panics inside an async task of tokio: use `spawn_blocking` there.
 //!
 //! ```
 //! use everstate::{record::Record, store::Checkpoint};
@@ -81,6 +82,7 @@ pub fn open_as_worker(url: &str) -> Result<Box<dyn Store>, StoreError> {
 }
 
 /// Opens a store only to read it, beside its writer if it has one. Every write to it fails.
+/// A PostgreSQL server may be a standby.
 ///
 /// # Errors
 ///
@@ -90,7 +92,7 @@ pub fn open_read_only(url: &str) -> Result<Box<dyn Store>, StoreError> {
         #[cfg(feature = "postgres")]
         Url::Postgres => Ok(Box::new(PostgresStore::open_read_only(url)?)),
         #[cfg(feature = "sqlite")]
-        Url::Sqlite(path) => Ok(Box::new(SqliteStore::open_read_only(path)?)),
+        Url::Sqlite(path) => Ok(Box::new(SqliteStore::open_read_only(&path)?)),
     }
 }
 

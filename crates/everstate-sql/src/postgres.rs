@@ -87,12 +87,7 @@ impl PostgresStore {
         Self::with(url, |settings| Ok(Access::Work(Box::new(Worker::open(settings)?))))
     }
 
-    /// Opens the world only to read it. The server may be a standby.
-    ///
-    /// # Errors
-    ///
-    /// Fails as [`open_read_only`](crate::open_read_only) does, or if the server cannot be reached.
-    pub fn open_read_only(url: &str) -> Result<Self, StoreError> {
+    pub(crate) fn open_read_only(url: &str) -> Result<Self, StoreError> {
         Self::existing(url, Access::Read)
     }
 

@@ -63,13 +63,8 @@ impl SqliteStore {
         })
     }
 
-    /// Opens the file only to read it.
-    ///
-    /// # Errors
-    ///
-    /// Fails as [`open_read_only`](crate::open_read_only) does.
-    pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self, StoreError> {
-        Files::at(path.as_ref(), |files| {
+    pub(crate) fn open_read_only(path: &Path) -> Result<Self, StoreError> {
+        Files::at(path, |files| {
             let access = Access::Read(Reader::open(&files)?);
             Ok(Self { files, access })
         })

@@ -213,7 +213,7 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn retire_container(&mut self, container: Container) {
-        with_container(self, container, Session::retire);
+        with_container(self, container, Session::retire_container);
     }
 
     fn retire_scope(&mut self, scope: &str) {
@@ -254,12 +254,12 @@ impl EverstateCommands for Commands<'_, '_> {
 
     fn refuse(&mut self, client: ClientId, reason: impl Into<String>) {
         let reason = reason.into();
-        with_session(self, move |live| live.session.refuse_login(client, &reason));
+        with_session(self, move |live| live.session.refuse(client, &reason));
     }
 
     fn renew_login(&mut self, login: impl Into<String>) {
         let login = login.into();
-        with_session(self, move |live| live.session.set_login(&login));
+        with_session(self, move |live| live.session.renew_login(&login));
     }
 
     fn set_bandwidth(&mut self, client: ClientId, bytes_per_second: Option<u64>) {

@@ -67,7 +67,7 @@ impl<E> Session<E> {
         match self.clients.accounts.get(account).copied() {
             _ if !self.server.as_ref().is_some_and(|server| server.is_knocking(client)) => return,
             Some(ClientId::LOCAL) => {
-                return self.refuse_login(client, "this account is the host's own");
+                return self.refuse(client, "this account is the host's own");
             }
             Some(first) => {
                 let text = "this account has logged in from somewhere else";
@@ -80,7 +80,7 @@ impl<E> Session<E> {
     }
 
     /// Answers [`Event::LoginRequested`]: drops the client, and tells it why.
-    pub fn refuse_login(&mut self, client: ClientId, reason: &str) {
+    pub fn refuse(&mut self, client: ClientId, reason: &str) {
         if self.server.as_ref().is_some_and(|server| server.is_knocking(client)) {
             self.drop_client(client, DisconnectReason::new(DisconnectKind::Refused, reason));
         }
@@ -102,7 +102,7 @@ impl<E> Session<E> {
     }
 
     /// What a client logs in with when it next reconnects.
-    pub fn set_login(&mut self, login: &str) {
+    pub fn renew_login(&mut self, login: &str) {
         self.client.iter_mut().for_each(|client| login.clone_into(&mut client.login));
     }
 

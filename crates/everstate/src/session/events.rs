@@ -35,7 +35,7 @@ pub enum Event {
     /// The session is over and its store is released. It is the last event.
     Closed(Result<(), CloseError>),
     /// A client wants in, and is sent nothing until the game [admits](super::Session::admit) or
-    /// [refuses](super::Session::refuse_login) it. It comes only if [logins are checked](super::Settings::check_logins).
+    /// [refuses](super::Session::refuse) it. It comes only if [logins are checked](super::Settings::check_logins).
     #[non_exhaustive]
     LoginRequested {
         /// The client.
@@ -116,7 +116,7 @@ pub enum Event {
         /// Why.
         error: LoadError,
     },
-    /// What [`retire`](super::Session::retire) was asked to do is durable.
+    /// What [`retire_container`](super::Session::retire_container) was asked to do is durable.
     Retired(Container),
     /// An entity's scope, container or carrier is gone, so the game may want to put it somewhere.
     Displaced(Handle),

@@ -84,9 +84,9 @@ impl<E> Session<E> {
     pub fn load(&mut self, load: Load) {
         let reserved = RESERVED.into_iter().find(|prefix| load.key.starts_with(prefix));
         match (record::check_key(&load.key), reserved) {
-            _ if !self.is_live_authority() => self.refuse(load, LoadError::NotOpen),
-            (Err(error), _) => self.refuse(load, error.into()),
-            (_, Some(prefix)) => self.refuse(load, LoadError::Reserved(prefix)),
+            _ if !self.is_live_authority() => self.refuse_load(load, LoadError::NotOpen),
+            (Err(error), _) => self.refuse_load(load, error.into()),
+            (_, Some(prefix)) => self.refuse_load(load, LoadError::Reserved(prefix)),
             (Ok(()), None) => self.loads.asked.push(load),
         }
     }
@@ -138,14 +138,14 @@ impl<E> Session<E> {
         let failure = self.containers.states.get(&container).and_then(|it| it.failure.clone());
         match (self.holder_of(&container).cloned(), failure) {
             _ if load.client.is_some_and(|it| !self.is_connected(it)) => {
-                self.refuse(load, LoadError::Disconnected)
+                self.refuse_load(load, LoadError::Disconnected)
             }
             _ if self.has_container(&container) => self.loads.asked.push(load),
             (Some(worker), _) => self.refer(load, worker),
-            (None, Some((_, error))) => self.refuse(load, error.into()),
+            (None, Some((_, error))) => self.refuse_load(load, error.into()),
             (None, None) => match container.check() {
                 Ok(()) => self.loads.blocked.push((load, container)),
-                Err(error) => self.refuse(load, error.into()),
+                Err(error) => self.refuse_load(load, error.into()),
             },
         }
     }
@@ -157,7 +157,7 @@ impl<E> Session<E> {
             Some(client) => self.send_to(client, Some(&worker), Errand::Alone),
             None => {}
         }
-        self.refuse(load, LoadError::Elsewhere(worker));
+        self.refuse_load(load, LoadError::Elsewhere(worker));
     }
 
     pub(super) fn finish_load(
@@ -171,12 +171,12 @@ impl<E> Session<E> {
         for (index, load) in loads.into_iter().enumerate() {
             match &lookup {
                 _ if load.client.is_some_and(|client| !self.is_connected(client)) => {
-                    self.refuse(load, LoadError::Disconnected);
+                    self.refuse_load(load, LoadError::Disconnected);
                 }
                 _ if self.find(key).is_some() => self.answer(load, Report::default(), sink),
                 Err(StoreError::Held { worker, .. }) => self.refer(load, worker.clone()),
                 Err(StoreError::Changed(_)) => self.loads.asked.push(load),
-                Err(error) => self.refuse(load, error.clone().into()),
+                Err(error) => self.refuse_load(load, error.clone().into()),
                 Ok(Lookup::Away(container)) => self.wait_for(load, container.clone()),
                 Ok(Lookup::Here(fetched)) if self.has_room_for(fetched) => {
                     restored.extend(self.fill(load, fetched, index == 0, sink));
@@ -209,7 +209,7 @@ impl<E> Session<E> {
         sink: &mut dyn Sink,
     ) -> Vec<Slot> {
         if let Some((_, cause)) = fetched.unreadable.iter().find(|it| it.0 == load.key) {
-            self.refuse(load, Unreadable::clone(cause).into());
+            self.refuse_load(load, Unreadable::clone(cause).into());
             return Vec::new();
         }
         if !fetched.records.is_empty() {
@@ -229,7 +229,7 @@ impl<E> Session<E> {
             }
             // The key was fetched for an earlier load that was not to create it, so it is unclaimed.
             (None, Some(contents)) if !is_first => self.loads.asked.push(load.or_create(contents)),
-            _ => self.refuse(load, LoadError::NotFound),
+            _ => self.refuse_load(load, LoadError::NotFound),
         }
         Vec::new()
     }
@@ -255,7 +255,7 @@ impl<E> Session<E> {
             .chain(loads.asked)
             .chain(loads.blocked.into_iter().map(|it| it.0))
         {
-            self.refuse(load, LoadError::NotOpen);
+            self.refuse_load(load, LoadError::NotOpen);
         }
     }
 
@@ -284,16 +284,16 @@ impl<E> Session<E> {
         let Some((entity, slot)) =
             self.find(&key).and_then(|entity| Some((entity, self.slot(entity)?)))
         else {
-            return self.refuse(Load { key, client, contents: None }, LoadError::NotFound);
+            return self.refuse_load(Load { key, client, contents: None }, LoadError::NotFound);
         };
         if let Some(client) = client {
             if !self.is_connected(client) {
-                return self.refuse(Load::new(key).for_client(client), LoadError::Disconnected);
+                return self.refuse_load(Load::new(key).for_client(client), LoadError::Disconnected);
             }
             if client != ClientId::LOCAL
                 && self.loads.players.get(&entity) == Some(&ClientId::LOCAL)
             {
-                return self.refuse(Load::new(key).for_client(client), LoadError::HeldByHost);
+                return self.refuse_load(Load::new(key).for_client(client), LoadError::HeldByHost);
             }
             if !self.ledger.tables.row(slot).marks.replicated {
                 self.ledger.set_marks(slot, Marks::new(true, true));
@@ -309,7 +309,7 @@ impl<E> Session<E> {
         self.events.push_back(Event::Loaded { key, client, entity, report });
     }
 
-    fn refuse(&mut self, Load { key, client, .. }: Load, error: LoadError) {
+    fn refuse_load(&mut self, Load { key, client, .. }: Load, error: LoadError) {
         self.events.push_back(Event::LoadFailed { key, client, error });
     }
 }

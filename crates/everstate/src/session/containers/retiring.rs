@@ -41,7 +41,7 @@ impl<E> Session<E> {
     /// first.
     ///
     /// The public world's root is refused, with a log entry.
-    pub fn retire(&mut self, container: &Container) {
+    pub fn retire_container(&mut self, container: &Container) {
         if container.is_root() {
             return tracing::error!("{container} cannot be retired");
         }

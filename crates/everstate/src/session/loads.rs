@@ -288,7 +288,8 @@ impl<E> Session<E> {
         };
         if let Some(client) = client {
             if !self.is_connected(client) {
-                return self.refuse_load(Load::new(key).for_client(client), LoadError::Disconnected);
+                return self
+                    .refuse_load(Load::new(key).for_client(client), LoadError::Disconnected);
             }
             if client != ClientId::LOCAL
                 && self.loads.players.get(&entity) == Some(&ClientId::LOCAL)

@@ -181,6 +181,9 @@ pub(crate) fn report(world: &mut World, error: SendError) {
     match error {
         SendError::NotConnected { .. } => tracing::debug!("{error}"),
         SendError::Clamped { .. } => tracing::warn!("{error}"),
+        SendError::Unregistered { .. } => {
+            tracing::error!("{error}; call `app.track_message` on both sides before a world opens")
+        }
         _ => tracing::error!("{error}"),
     }
     world.trigger(SendFailed { error });

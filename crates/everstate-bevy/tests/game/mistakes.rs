@@ -97,3 +97,17 @@ fn a_request_or_a_message_to_the_server_that_nothing_observes_is_warned_of_once(
     assert_eq!(exchange(false), expected);
     assert_eq!(exchange(true), [""; 0]);
 }
+
+#[test]
+fn the_error_for_a_message_that_is_not_tracked_names_the_missing_call() {
+    let mut game = game_with(1, |app| {
+        app.add_systems(bevy_app::Update, |new: Query<(), Added<Tag>>, mut commands: Commands| {
+            new.iter().for_each(|()| commands.send(To::Everyone, Wave));
+        });
+    });
+    let server = game.serve(WorldSetup::server());
+    game[server].spawn(Tag(1));
+    let error = "Wave is not sent: it is not registered as a message; \
+                 call `app.track_message` on both sides before a world opens";
+    assert_eq!(warnings(&mut game), [error]);
+}

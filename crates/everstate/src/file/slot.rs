@@ -34,12 +34,18 @@ pub fn recover(path: impl AsRef<Path>) -> Result<Option<PathBuf>, FileError> {
 }
 
 /// Deletes a world file and its earlier generations. Files that were set aside as damaged stay.
+/// It is no error if there are none, or if their folder is missing.
 ///
 /// # Errors
 ///
 /// Fails if one cannot be deleted, or a world is using it.
 pub fn remove(path: impl AsRef<Path>) -> Result<(), FileError> {
-    locked(path.as_ref(), |slot| {
+    let path = path.as_ref();
+    // The lock is a file too, and cannot be taken there.
+    if Slot::at(path).is_ok_and(|slot| matches!(slot.folder().try_exists(), Ok(false))) {
+        return Ok(());
+    }
+    locked(path, |slot| {
         let generations = (0..=u8::MAX).rev().map(|number| slot.beside(number));
         let mut all = generations.chain([slot.beside("tmp"), slot.path.clone()]);
         Ok(all.try_for_each(|path| slot.disk.remove(&path))?)

@@ -46,6 +46,14 @@ fn it_is_saved_at_the_interval_if_it_has_changed_and_when_it_closes() {
 }
 
 #[test]
+fn removing_a_slot_that_was_never_saved_does_nothing() {
+    let saves = Saves::new();
+    file::remove(saves.path("a")).unwrap();
+    file::remove(saves.path("no/folder/a")).unwrap();
+    assert_eq!(saves.names(), [""; 0]);
+}
+
+#[test]
 fn a_player_who_is_away_stays_in_every_save_and_so_do_references_to_them() {
     let (saves, mut game) = (Saves::new(), game(accounts));
     let (server, alice) = (game.serve(saves.running("a")), game.join("alice"));

@@ -107,10 +107,13 @@ pub use track::{Proxy, TrackApp, Writable};
 #[doc = include_str!("../../../docs/files.md")]
 #[doc = include_str!("../../../docs/hooks.md")]
 #[doc = include_str!("../../../docs/interest.md")]
+#[doc = include_str!("../../../docs/limits.md")]
 #[doc = include_str!("../../../docs/messages.md")]
 #[doc = include_str!("../../../docs/replication.md")]
 #[doc = include_str!("../../../docs/persistence.md")]
 #[doc = include_str!("../../../docs/places.md")]
+#[doc = include_str!("../../../docs/stores.md")]
+#[doc = include_str!("../../../docs/tutorial.md")]
 #[doc = include_str!("../../../docs/workers.md")]
 #[doc = include_str!("../../../docs/worlds.md")]
 struct Manual;

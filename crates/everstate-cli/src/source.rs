@@ -32,7 +32,7 @@ pub(crate) fn set_file_limit(bytes: u64) {
 }
 
 pub(crate) fn open_world_file(path: &Path) -> Result<WorldFile> {
-    Ok(WorldFile::open(path).map_err(with_advice)?.with_limit(FILE_LIMIT.load(Ordering::Relaxed)))
+    Ok(WorldFile::open(path).map_err(with_advice)?.limit(FILE_LIMIT.load(Ordering::Relaxed)))
 }
 
 /// What a file is, going by its first bytes. One that is damaged there still counts as what it was.

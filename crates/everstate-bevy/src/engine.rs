@@ -8,6 +8,7 @@ use bevy_ecs::{
 };
 use bevy_platform::collections::{HashMap, HashSet};
 use everstate::{
+    __private::{Declaration, FieldDeclaration, Flow},
     Handle, Value,
     value::{ReadError, Type, Types},
 };
@@ -148,40 +149,54 @@ everstate::__private::collections! { Bevy;
     [K, V, S] HashMap<K, V, S>: hashed_maps(K, V);
 }
 
+/// A field of one of Bevy's components, which is saved and sent.
+fn field<T: Value<Bevy>>(suffix: &'static str, _: &T) -> FieldDeclaration {
+    FieldDeclaration {
+        suffix,
+        was: &[],
+        ty: T::describe(&mut Types::default()),
+        persist: true,
+        sync: Some(Flow::PLAIN),
+        hook: None,
+    }
+}
+
+fn declaration(name: &str, fields: Vec<FieldDeclaration>) -> Declaration {
+    let name = name.to_owned();
+    Declaration { name, was: &[], version: 1, dropped: &[], persist: true, sync: true, fields }
+}
+
+/// It is saved and sent, as `Name.0`.
+impl everstate::Stateful<Bevy> for Name {
+    const FIELDS: usize = 1;
+
+    fn declare() -> Declaration {
+        declaration("Name", vec![field(".0", &Self::default())])
+    }
+
+    fn write_field(&self, _: usize, writer: &mut Writer<'_>) {
+        writer.write(self);
+    }
+
+    fn read_field(&mut self, _: usize, reader: &mut Reader<'_>) -> Result<(), ReadError> {
+        reader.read().map(|name| *self = name)
+    }
+}
+
 /// `translation`, `rotation` and `scale` are each saved and sent. A [`Proxy`](crate::Proxy) can
 /// choose otherwise.
 #[cfg(feature = "transform")]
 impl everstate::Stateful<Bevy> for bevy_transform::components::Transform {
     const FIELDS: usize = 3;
 
-    fn declare() -> everstate::__private::Declaration {
-        use everstate::__private::{Declaration, FieldDeclaration, Flow};
-
-        fn field<T: Value<Bevy>>(suffix: &'static str, _: T) -> FieldDeclaration {
-            FieldDeclaration {
-                suffix,
-                was: &[],
-                ty: T::describe(&mut Types::default()),
-                persist: true,
-                sync: Some(Flow::PLAIN),
-                hook: None,
-            }
-        }
-
-        let Self { translation, rotation, scale } = Self::IDENTITY;
-        Declaration {
-            name: "Transform".to_owned(),
-            was: &[],
-            version: 1,
-            dropped: &[],
-            persist: true,
-            sync: true,
-            fields: vec![
-                field(".translation", translation),
-                field(".rotation", rotation),
-                field(".scale", scale),
-            ],
-        }
+    fn declare() -> Declaration {
+        let Self { translation, rotation, scale } = &Self::IDENTITY;
+        let fields = vec![
+            field(".translation", translation),
+            field(".rotation", rotation),
+            field(".scale", scale),
+        ];
+        declaration("Transform", fields)
     }
 
     #[inline]

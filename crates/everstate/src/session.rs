@@ -117,6 +117,7 @@ pub struct Session<E = ()> {
     closing: closing::Closing,
     /// The login of a host's own player.
     login: String,
+    has_warned_of_checkpoint: bool,
     events: VecDeque<Event>,
     engine: PhantomData<fn() -> E>,
 }
@@ -172,6 +173,7 @@ impl<E> Session<E> {
             moves: Vec::new(),
             closing: closing::Closing::default(),
             login: settings.login,
+            has_warned_of_checkpoint: false,
             events: VecDeque::new(),
             engine: PhantomData,
             ledger,
@@ -276,6 +278,14 @@ impl<E> Session<E> {
     /// Asks for a checkpoint at the coming tick, and gives that tick. [`Event::Saved`] with that
     /// tick or a later one says that everything up to now is durable.
     pub fn checkpoint(&mut self) -> Tick {
+        if self.is_live_authority()
+            && self.saved_tick().is_none()
+            && !std::mem::replace(&mut self.has_warned_of_checkpoint, true)
+        {
+            tracing::warn!(
+                "a checkpoint was asked for, and this world has no `store` or `file` to save to"
+            );
+        }
         if let Some(saver) = self.saver.as_mut().filter(|_| self.status == Status::Open) {
             saver.request(self.ledger.tick);
         }

@@ -22,7 +22,8 @@ use crate::{
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be tracked",
     label = "not stateful",
-    note = "add `#[derive(Stateful)]` to `{Self}`, or track it through a `Proxy` if it comes from another crate"
+    note = "add `#[derive(Stateful)]` to `{Self}`, or track it through a `Proxy` if it comes from another crate",
+    note = "Bevy's `Transform` needs the feature `transform` of everstate-bevy"
 )]
 pub trait Stateful<E = ()>: Default + 'static {
     /// How many fields are tracked, counting a hand-written chunk as one.

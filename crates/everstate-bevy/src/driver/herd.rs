@@ -47,6 +47,8 @@ pub(super) fn arrive(
     (marks, components): (Marks, &[ComponentId]),
 ) -> bool {
     let entities = entities(handles);
+    // They are roots, and so start ahead of all that has been noted, which may hang from them.
+    world.resource_mut::<Touched>().reported.extend(&entities);
     let mut is_as_saved = |world: &World| {
         shared_archetype(world, &entities).is_some() && {
             let first = world.entity(entities[0]);
@@ -73,11 +75,9 @@ pub(super) fn arrive(
     }
     finish(world, &entities);
     // A marker can require more, and an observer of one can add more.
-    let is_settled = is_as_saved(world);
-    let mut touched = world.resource_mut::<Touched>();
-    match is_settled {
-        true => touched.reported.extend(entities),
-        false => entities.into_iter().for_each(|entity| touched.entity(entity)),
+    if !is_as_saved(world) {
+        let mut touched = world.resource_mut::<Touched>();
+        entities.into_iter().for_each(|entity| touched.entity(entity));
     }
     true
 }

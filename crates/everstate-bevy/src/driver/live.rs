@@ -40,6 +40,7 @@ pub(crate) struct Live {
     /// Whether persistent entities had been spawned before it opened.
     pub(super) has_early_entities: bool,
     pub(super) has_warned_of_bare_entity: bool,
+    pub(super) has_warned_of_emptying: bool,
     next_tick_at: Option<Duration>,
 }
 
@@ -66,6 +67,7 @@ impl Live {
             has_played: false,
             has_early_entities: false,
             has_warned_of_bare_entity: false,
+            has_warned_of_emptying: false,
             next_tick_at: None,
             setup,
         }

@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{archetype::Archetype, prelude::*};
 use everstate::session::{CloseError, Marks, Session, Status};
 
 use super::{
@@ -117,6 +117,13 @@ fn report(world: &mut World, live: &mut Live) {
     let mut touched = world.resource_mut::<Touched>();
     let mut notes = touched.take();
     touched.reported.extend(&notes.entities);
+    if !live.has_warned_of_emptying && is_emptied(world, &live.session, &notes.entities) {
+        live.has_warned_of_emptying = true;
+        tracing::warn!(
+            "all of the world's persistent entities were despawned at once, which deletes them from \
+             its save. To leave a world, call `close_world` first: `DespawnOnExit` deletes too"
+        );
+    }
     for &entity in notes.moved.iter().filter(|_| live.session.role().is_authority()) {
         scenes::follow_parent(world, entity);
         notes.entities.extend(scenes::capture(world, live, entity));
@@ -148,6 +155,27 @@ fn report(world: &mut World, live: &mut Live) {
         }
         notes.moved.into_iter().for_each(|entity| report_parents(world, &mut live.session, entity));
     }
+}
+
+/// Whether several saved entities are gone, and none is left but those that have an owner.
+fn is_emptied(world: &World, session: &Session<Bevy>, touched: &[Entity]) -> bool {
+    let is_gone =
+        |it: &&Entity| world.get_entity(**it).is_err() && session.is_tracked(handle(**it));
+    let mut gone = touched.iter().filter(is_gone).peekable();
+    let (persistent, owner) = (world.component_id::<Persistent>(), world.component_id::<Owner>());
+    let has_survivor = |it: &Archetype| {
+        let has = |id: Option<_>| id.is_some_and(|id| it.contains(id));
+        !it.is_empty() && has(persistent) && !has(owner)
+    };
+    if session.saved_tick().is_none()
+        || gone.peek().is_none()
+        || world.archetypes().iter().any(has_survivor)
+    {
+        return false;
+    }
+    // An entity can be noted more than once.
+    let mut saved = gone.filter(|&&it| session.key(handle(it)).is_some());
+    saved.next().is_some_and(|first| saved.any(|other| other != first))
 }
 
 /// Says whether the entity has entered or left a hierarchy of tracked entities.

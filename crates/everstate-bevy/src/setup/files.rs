@@ -5,11 +5,12 @@ use std::{path::PathBuf, time::Duration};
 use super::WorldSetup;
 
 impl WorldSetup {
-    /// Runs the world on a world file, in place of a store: opens it from there, or as a new world if
-    /// there is no such file or generation, and saves it there at an interval and when it closes.
+    /// Runs the world on a world file: opens it from there, or as a new world if there is no such file
+    /// or generation, and saves it there at an interval and when it closes. With a store too, it does
+    /// not open.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        (self.store, self.store_file) = (None, Some(path.clone()));
+        self.store_file = Some(path.clone());
         self.with(move |settings| settings.file(&path))
     }
 

@@ -32,7 +32,7 @@ fn track<C: Writable + Stateful<Bevy>>(app: &mut App) {
 }
 
 #[test]
-fn markers_enums_generics_and_transforms() {
+fn markers_enums_generics_names_and_transforms() {
     #[derive(Component, Stateful, Default, Clone, PartialEq, Debug)]
     #[persist]
     #[sync]
@@ -62,6 +62,7 @@ fn markers_enums_generics_and_transforms() {
         |app| _ = app.track::<Slot<u8>>().track::<Slot<String>>(),
         [1u8, 2].map(|item| Slot { item }),
     );
+    check(track::<Name>, [Name::default(), Name::new("Ada")]);
     check(
         track::<Transform>,
         [

@@ -9,7 +9,7 @@ use bevy_log::{
 };
 use everstate_bevy::{prelude::*, testing::TestGame};
 
-use crate::fixture::{Look, Tag, game, game_with};
+use crate::fixture::{Disk, Look, Tag, game, game_with};
 
 #[derive(Value, NetMessage)]
 struct Wave;
@@ -110,4 +110,58 @@ fn the_error_for_a_message_that_is_not_tracked_names_the_missing_call() {
     let error = "Wave is not sent: it is not registered as a message; \
                  call `app.track_message` on both sides before a world opens";
     assert_eq!(warnings(&mut game), [error]);
+}
+
+#[test]
+fn a_checkpoint_with_nowhere_to_go_is_warned_of_once() {
+    let nowhere = "a checkpoint was asked for, and this world has no `store` or `file` to save to";
+    for (setup, expected) in [(WorldSetup::host(), &[nowhere][..]), (Disk::default().server(), &[])]
+    {
+        let mut game = game();
+        let server = game.serve(setup);
+        for expected in [expected, &[]] {
+            game.everstate(server).checkpoint();
+            assert_eq!(warnings(&mut game), expected);
+        }
+    }
+}
+
+#[test]
+fn despawning_a_whole_saved_world_is_warned_of_once() {
+    let despawn = |setup, rounds: &[usize], left| {
+        let mut game = game();
+        let server = game.serve(setup);
+        let round = |&count: &usize| {
+            let all =
+                Vec::from_iter((0..count).map(|_| game[server].spawn((Tag(1), Persistent)).id()));
+            game.run(2);
+            all.iter().skip(left).for_each(|&it| _ = game[server].despawn(it));
+            warnings(&mut game)
+        };
+        Vec::from_iter(rounds.iter().flat_map(round))
+    };
+    let stored = || Disk::default().server();
+    let warned = despawn(stored(), &[2, 5], 0);
+    assert!(warned.len() == 1 && warned[0].contains("call `close_world` first"), "{warned:?}");
+    assert_eq!(despawn(stored(), &[1], 0), [""; 0]);
+    assert_eq!(despawn(stored(), &[5], 1), [""; 0]);
+    assert_eq!(despawn(WorldSetup::server(), &[5], 0), [""; 0]);
+}
+
+#[test]
+fn records_that_are_held_back_for_one_cause_share_a_line() {
+    #[derive(Component, Stateful, Default)]
+    #[stateful(name = "Tag")]
+    struct Word(#[persist] String);
+
+    let (disk, mut old) = (Disk::default(), game());
+    let server = old.serve(disk.server());
+    old[server].spawn_batch([1, 2, 3].map(|it| (Tag(it), Persistent)));
+    old.close(server);
+
+    let mut game = TestGame::new(1, |app| _ = app.track::<Word>());
+    let server = game.add();
+    game.commands(server, |commands| commands.open_world(disk.server()));
+    let lines = warnings(&mut game);
+    assert!(lines.len() == 1 && lines[0].contains("and 2 more are held back"), "{lines:?}");
 }

@@ -180,7 +180,10 @@ impl fmt::Display for Note {
             NoteKind::Defaulted => write!(f, "was not saved, and has its default"),
             NoteKind::Converted => write!(f, "was read under a new name or type"),
             NoteKind::Migrated(version) => write!(f, "was migrated from version {version}"),
-            NoteKind::Kept => write!(f, "is not read by this build, and is kept"),
+            NoteKind::Kept => write!(
+                f,
+                "is kept and not read: this build has no field for it, or has saved that field under a newer name"
+            ),
             NoteKind::Dropped => write!(f, "was dropped"),
             NoteKind::Lost => write!(f, "could not all be kept"),
             NoteKind::Dangling => write!(f, "has lost a target"),

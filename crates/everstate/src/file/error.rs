@@ -94,6 +94,9 @@ pub enum FileErrorKind {
         "it cannot replace a world that has a store: add a copy, or import it into a new store"
     )]
     HasStore,
+    /// The world was to run both on it and on a store.
+    #[error("a world runs on a store or on a file, and this one was given both: leave one out")]
+    BesideStore,
     /// No world is open, or this is a client.
     #[error(
         "only a server or a host can save and load, in a world that is open: to start from a file, open a world with it"

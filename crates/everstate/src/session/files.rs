@@ -164,7 +164,11 @@ impl<E> Session<E> {
         if let Some(start) = start.as_ref().filter(|_| self.saver.is_some()) {
             return self.abort(CloseError::File(FileError::new(start, FileErrorKind::HasStore)));
         }
-        self.files.home = home.filter(|_| self.saver.is_none());
+        if let Some(home) = home.as_ref().filter(|_| self.saver.is_some()) {
+            let error = FileError::new(&home.path, FileErrorKind::BesideStore);
+            return self.abort(CloseError::File(error));
+        }
+        self.files.home = home;
         let home = self.files.home.as_ref().map(|home| home.path.clone());
         if home.is_some() || start.is_some() {
             self.start(Purpose::Open, Job::Open { home, start, limit });

@@ -1,12 +1,30 @@
 //! Puts fetched records into the ledger and the engine's world.
 
+use std::collections::BTreeMap;
+
 use super::{Marks, Session, Sink};
 use crate::{
     archive::{self, Fetched},
-    evolution::Note,
+    evolution::{Note, Unreadable},
     ledger::{Key, Ledger, Slot},
     record::{Epoch, SCENE_PREFIX},
 };
+
+/// One line for each cause, since a patch can give a million records the same one.
+fn log_held_back(records: &[(String, Unreadable)]) {
+    let mut causes = BTreeMap::new();
+    for (key, cause) in records {
+        causes.entry(cause.to_string()).or_insert((key, 0usize)).1 += 1;
+    }
+    for (cause, (key, count)) in causes {
+        match count - 1 {
+            0 => tracing::error!("{key:?} is held back, and left as it is: {cause}"),
+            more => tracing::error!(
+                "{key:?} and {more} more are held back, and left as they are: {cause}"
+            ),
+        }
+    }
+}
 
 impl<E> Session<E> {
     pub(super) fn restore(
@@ -14,9 +32,7 @@ impl<E> Session<E> {
         fetched: &Fetched,
         sink: &mut dyn Sink,
     ) -> (Vec<Slot>, Vec<Note>) {
-        for (key, cause) in &fetched.unreadable {
-            tracing::error!("{key:?} is held back, and left as it is: {cause}");
-        }
+        log_held_back(&fetched.unreadable);
         let exists = |ledger: &Ledger, key: &str| match &self.saver {
             _ if fetched.is_copy => false,
             Some(saver) => saver.exists(key, fetched, ledger),

@@ -198,8 +198,8 @@ impl Settings {
 
 #[cfg(feature = "files")]
 impl Settings {
-    /// Runs the world on a world file, unless it has a store: opens it from there, or as a new world
-    /// if there is no such file, and saves it there at an interval and when it closes.
+    /// Runs the world on a world file: opens it from there, or as a new world if there is no such
+    /// file, and saves it there at an interval and when it closes. With a store too, it does not open.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         self.file = Some(path.into());
         self

@@ -16,7 +16,7 @@ use super::{Limit, MAX_DEPTH, ReadError, Reader, Type, Types, Writer};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be saved or sent through serde",
     label = "lacks serde's traits",
-    note = "add `#[derive(Serialize, Deserialize)]` to the type, or take `#[value(serde)]` off the field"
+    note = "add `#[derive(Serialize, Deserialize)]` to the type, turn on its crate's feature for serde, or take `#[value(serde)]` off the field"
 )]
 pub trait Serde<E>: Sized {
     fn describe(types: &mut Types) -> Type;

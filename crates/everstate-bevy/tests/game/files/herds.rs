@@ -141,6 +141,16 @@ fn unsaved(game: &mut TestGame, peer: Peer) -> BTreeMap<u32, String> {
     query.iter(&game[peer]).map(line).collect()
 }
 
+fn assert_parents_started_first(world: &mut World, log: &[String]) {
+    let places = HashMap::<_, _>::from_iter(log.iter().zip(0..));
+    let mut children = world.query_filtered::<(Entity, &ChildOf), With<Tag>>();
+    for (child, of) in children.iter(world) {
+        let [parent, child] =
+            [of.parent(), child].map(|it| format!("start {:?}", world.get::<Tag>(it)));
+        assert!(places[&parent] < places[&child], "{child} came before {parent}");
+    }
+}
+
 /// With nothing that depends on the order of spawning, or on where it was kept.
 fn contents(mut records: Vec<Record>) -> Vec<String> {
     let line = |it: &mut Record| {
@@ -174,6 +184,7 @@ fn a_load_from_columns_equals_one_from_records() {
             let client = game.join("ada");
             game.run(3);
             let mut log = game.take_log(peer);
+            assert_parents_started_first(&mut game[peer], &log);
             log.sort();
             let outcome = (log, unsaved(&mut game, peer), tags(&mut game, client));
             game.close(peer);
@@ -186,19 +197,6 @@ fn a_load_from_columns_equals_one_from_records() {
         assert_eq!(file.len(), store.len(), "seed {seed}");
         file.iter().zip(&store).for_each(|(file, store)| assert_eq!(file, store, "seed {seed}"));
     }
-}
-
-#[test]
-fn a_root_starts_before_its_children() {
-    let (saves, mut game) = (Saves::new(), game(install));
-    let source = game.serve(saves.running("a"));
-    let root = game[source].spawn((Tag(1), Persistent)).id();
-    game[source].spawn((Tag(2), Persistent, ChildOf(root)));
-    game.close(source);
-    let server = game.serve(saves.running("a"));
-    let mut log = game.take_log(server);
-    log.retain(|line| line.starts_with("start"));
-    assert_eq!(log, ["start Some(Tag(1))", "start Some(Tag(2))"]);
 }
 
 #[test]

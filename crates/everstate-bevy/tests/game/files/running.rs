@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use bevy_ecs::prelude::*;
-use everstate_bevy::{file, prelude::*};
+use everstate_bevy::{file, prelude::*, testing::MemoryStore};
 
 use super::{Files, Outcomes, Saves, game, records};
 use crate::fixture::{Chest, Look, Player, Tag, accounts, chest, coins_of, log};
@@ -42,6 +42,21 @@ fn it_is_saved_at_the_interval_if_it_has_changed_and_when_it_closes() {
     game.close(server);
     assert_eq!((saves.names().len(), coins(&saves, "a.1")), (3, vec![2]));
     file::remove(saves.path("a")).unwrap();
+    assert_eq!(saves.names(), [""; 0]);
+}
+
+#[test]
+fn a_world_that_is_given_a_store_and_a_file_does_not_open() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let store = || Ok(MemoryStore::default());
+    let (file, stored) = (saves.running("a"), WorldSetup::server().store_with(store));
+    for setup in [file.store_with(store), stored.file(saves.path("a"))] {
+        let server = game.add();
+        game.commands(server, |commands| commands.open_world(setup));
+        game.run(5);
+        let log = game.take_log(server);
+        assert!(log.len() == 1 && log[0].contains("was given both"), "{log:?}");
+    }
     assert_eq!(saves.names(), [""; 0]);
 }
 

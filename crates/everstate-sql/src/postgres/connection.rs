@@ -32,6 +32,9 @@ pub(super) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE"
 /// A caller may be slow to take or to give records, so the server times nothing out but a dead
 /// peer. Every statement is written for an index, and the planner gets no choice: its statistics
 /// know nothing of a table that this very transaction has filled.
+///
+/// For the same reason a table is joined to a batch by `key = ANY(ARRAY[…])`. A plain `=` lets the
+/// planner walk the whole index of a table that it takes for small, and the batch for each row.
 const SESSION: &str = "
     SELECT set_config('synchronous_commit', CASE it WHEN 'off' THEN 'on' ELSE it END, false)
         FROM current_setting('synchronous_commit') it;

@@ -71,7 +71,7 @@ impl<'a> Rows<'a> {
             format!(
                 "WITH done AS (
                     UPDATE records SET ({COLUMNS}, holder) = ({}, $24) FROM {source}
-                    WHERE records.key = new.key AND {} RETURNING new.place
+                    WHERE records.key = ANY(ARRAY[new.key]) AND {} RETURNING new.place
                 ) SELECT array_agg(place) FROM done",
                 values.join(", "),
                 row::takes_save(&values[0])

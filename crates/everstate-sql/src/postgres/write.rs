@@ -64,7 +64,7 @@ pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Ep
             epochs.push(new);
         }
         let sql = "UPDATE records SET epoch = new.epoch, holder = $3
-            FROM unnest($2, $1) new (epoch, key) WHERE records.key = new.key";
+            FROM unnest($2, $1) new (epoch, key) WHERE records.key = ANY(ARRAY[new.key])";
         let new = Vec::from_iter(raised.values());
         let with: [Parameter<'_>; 2] = [(&new, Type::INT8_ARRAY), (&writing.holder, Type::INT8)];
         for_keys(connection, sql, raised.keys().copied(), &with)?;

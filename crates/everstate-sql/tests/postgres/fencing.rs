@@ -5,7 +5,6 @@ use std::{
     io::{BufRead, BufReader},
     process::{Command, Stdio},
     thread,
-    time::Duration,
 };
 
 use everstate::{
@@ -15,16 +14,12 @@ use everstate::{
 use everstate_sql::{import, open};
 use everstate_test_postgres::{Link, Moment, Proxy, Server};
 
-use crate::calls::{all, assert_fails, holding, save};
+use crate::{
+    calls::{all, assert_fails, holding, save},
+    eventually,
+};
 
 const CHILD_STORE: &str = "EVERSTATE_TEST_CHILD_STORE";
-
-/// The limit is there only to end a test that has failed.
-#[track_caller]
-fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    let pause = || thread::sleep(Duration::from_millis(100));
-    (0..100).find_map(|_| attempt().or_else(|| (pause(), None).1)).expect("it happens in time")
-}
 
 /// The server's processes that have an advisory lock.
 fn lockers(server: &Server) -> String {
@@ -66,7 +61,7 @@ fn a_writer_takes_its_hold_again_after_a_restart_with_no_call() {
     let mut first = open(&server.url()).unwrap();
     server.crash();
     server.recover();
-    eventually(|| (!lockers(&server).is_empty()).then_some(()));
+    eventually(|| !lockers(&server).is_empty());
     assert_fails(open(&server.url()), &["another writer"]);
     save(&mut *first, [Record::new("a")]).unwrap();
 }
@@ -95,9 +90,11 @@ fn a_writer_that_freezes_inside_a_commit_is_replaced() {
     let mut old = open(&format!("{}&hold_timeout=2&request_timeout=600", proxy.url())).unwrap();
     proxy.set_at(Moment::BeforeCommit, Link::Silent);
     let frozen = thread::spawn(move || save(&mut *old, [holding("a", "old")]));
-    eventually(|| (!proxy.is_waiting()).then_some(()));
+    eventually(|| !proxy.is_waiting());
 
-    let mut new = eventually(|| open(&server.url()).ok());
+    let mut new = None;
+    eventually(|| open(&server.url()).map(|store| new = Some(store)).is_ok());
+    let mut new = new.unwrap();
     proxy.set(Link::Up);
     assert!(matches!(frozen.join().unwrap(), Err(StoreError::Stale { .. })));
     assert_eq!(all(&mut *new), []);

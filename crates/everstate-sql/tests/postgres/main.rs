@@ -11,3 +11,11 @@ mod outages;
 mod records;
 mod tls;
 mod workers;
+
+use std::{thread, time::Duration};
+
+/// The limit is there only to end a test that has failed.
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    assert!((0..600).any(|_| holds() || (thread::sleep(Duration::from_millis(50)), false).1));
+}

@@ -9,7 +9,10 @@ use everstate::{
 use everstate_sql::{import, open, open_read_only};
 use everstate_test_postgres::{Proxy, Server};
 
-use crate::calls::{all, assert_fails, holding, read, save};
+use crate::{
+    calls::{all, assert_fails, holding, read, save},
+    eventually,
+};
 
 /// With more layouts than a transaction keeps in memory.
 fn numbered(count: usize) -> Vec<Record> {
@@ -97,6 +100,46 @@ fn large_calls_take_a_few_round_trips_and_one_transaction() {
     store.commit(&checkpoint).unwrap();
     assert_eq!(all(&mut *store).len(), 4500);
     assert!((1..200).contains(&proxy.round_trips()), "{}", proxy.round_trips());
+}
+
+#[test]
+fn a_few_keys_cost_a_few_rows_whatever_the_statistics_say() {
+    let Some(server) = Server::start() else { return };
+    let records = Vec::from_iter((0..2000).map(|index| holding(&format!("{index:05}"), "")));
+    for (world, statistics) in [
+        ("unknown", "DELETE FROM TABLE_NAME"),
+        ("empty", "DELETE FROM TABLE_NAME; ANALYZE TABLE_NAME"),
+        ("tiny", "DELETE FROM TABLE_NAME WHERE key > '00000'; ANALYZE TABLE_NAME"),
+        ("full", "ANALYZE TABLE_NAME"),
+    ] {
+        let url = format!("{}&world={world}", server.url());
+        let table = format!("everstate_{world}.records");
+        let fill = || import(&url, &mut records.iter().cloned().map(Ok)).unwrap();
+        drop(open(&url).unwrap());
+        server.sql(&format!("ALTER TABLE {table} SET (autovacuum_enabled = off)"));
+        fill();
+        server.sql(&statistics.replace("TABLE_NAME", &table));
+        fill();
+        // A connection hands in its counts as it ends.
+        let rows_read = || -> u64 {
+            let others = "SELECT count(*) FROM pg_stat_activity
+                WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+            eventually(|| server.sql(others) == "0");
+            let sum = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables";
+            server.sql(&format!("{sum} WHERE relid = '{table}'::regclass")).parse().unwrap()
+        };
+        let before = rows_read();
+
+        let mut store = open(&url).unwrap();
+        let keys = Vec::from_iter(records[..10].iter().map(|it| it.key.clone()));
+        let mut few = read(&mut *store, Select::Keys(&keys)).unwrap();
+        let epochs = store.claim(&Vec::from_iter(few.iter().map(Claim::record))).unwrap();
+        few.iter_mut().zip(epochs).for_each(|(record, epoch)| record.epoch = epoch);
+        save(&mut *store, few).unwrap();
+        drop(store);
+        let count = rows_read() - before;
+        assert!((30..200).contains(&count), "{count} rows were read under {world} statistics");
+    }
 }
 
 #[test]

@@ -5,7 +5,6 @@ mod races;
 
 use std::{
     sync::{Arc, mpsc},
-    thread,
     time::Duration,
 };
 
@@ -17,7 +16,10 @@ use everstate::{
 use everstate_sql::{import, open, open_as_worker, open_read_only};
 use everstate_test_postgres::{Link, Proxy, Server};
 
-use crate::calls::{all, assert_fails, save};
+use crate::{
+    calls::{all, assert_fails, save},
+    eventually,
+};
 
 /// No test lasts as long.
 const LONG: Duration = Duration::from_secs(3600);
@@ -46,12 +48,6 @@ fn expire(server: &Server, name: &str) {
         "SET search_path = everstate_default;
         UPDATE heartbeats SET expires_at = now() FROM workers WHERE id = worker AND name = '{name}'"
     ));
-}
-
-/// The limit is there only to end a test that has failed.
-#[track_caller]
-fn eventually(mut holds: impl FnMut() -> bool) {
-    assert!((0..600).any(|_| holds() || (thread::sleep(Duration::from_millis(50)), false).1));
 }
 
 #[track_caller]

@@ -58,7 +58,7 @@ pub(super) fn commit(
     let epochs = Vec::from_iter(checkpoint.received.iter().map(|(_, it)| i64::from(it.0)));
     let with: [Parameter<'_>; 2] = [(&keys, Type::TEXT_ARRAY), (&epochs, Type::INT8_ARRAY)];
     let finish = "DELETE FROM handovers USING unnest($1, $2) it (received, at)
-        WHERE key = received AND epoch <= at";
+        WHERE key = ANY(ARRAY[received]) AND epoch <= at";
     if !keys.is_empty() {
         statements.push((finish, &with));
     }

@@ -309,6 +309,12 @@ impl Parser<'_> {
             let offset =
                 offset.filter(|&it: &usize| it >= done && it.saturating_add(4) <= bytes.len());
             let offset = offset.ok_or("each of refs needs the offset of four bytes of its own")?;
+            if ![0, NO_TARGET].iter().any(|it| bytes[offset..].starts_with(&it.to_le_bytes())) {
+                return Err(format!(
+                    "the reference at {offset} would replace data: write 00000000 there"
+                )
+                .into());
+            }
             writer.raw(&bytes[done..offset]);
             self.reference(key, writer)?;
             done = offset + 4;

@@ -35,7 +35,9 @@ pub(super) fn json(
 
 /// Bytes that start at this offset of their entry, with the references among them.
 pub(super) fn hex(bytes: &[u8], start: usize, targets: &Targets<'_>) -> String {
-    let inside = targets.range(start..start + bytes.len()).filter(|it| !it.1.is_empty());
+    let is_none = |offset: usize| bytes[offset - start..].starts_with(&NO_TARGET.to_le_bytes());
+    let inside = targets.range(start..start + bytes.len());
+    let inside = inside.filter(|&(&offset, key)| !key.is_empty() && !is_none(offset));
     let inside = inside.map(|(offset, key)| format!("\"{}\":{}", offset - start, quoted(key)));
     match (hex::encode(bytes), Vec::from_iter(inside).join(",")) {
         (hex, refs) if refs.is_empty() => format!(r#"{{"hex":"{hex}"}}"#),

@@ -155,7 +155,12 @@ fn what_has_no_type_is_hex_and_keeps_its_references() {
             (shown(&record), &record.references[..]),
             (json.into(), &[Reference::new("A.b", 1, "cart")][..])
         );
-        for wrong in ["5", r#"{"hex":"a"}"#, r#"{"hex":"00000000","refs":{"1":"cart"}}"#] {
+        for wrong in [
+            "5",
+            r#"{"hex":"a"}"#,
+            r#"{"hex":"00000000","refs":{"1":"cart"}}"#,
+            r#"{"hex":"ab08000000","refs":{"1":"cart"}}"#,
+        ] {
             assert!(matches!(
                 inspector.set(&mut record, "A.b", wrong),
                 Err(EditError::Invalid { .. })
@@ -163,6 +168,11 @@ fn what_has_no_type_is_hex_and_keeps_its_references() {
         }
     }
     assert_eq!(inspector.set(&mut record, "A.c", "1"), Err(EditError::NoSuchEntry("A.c".into())));
+
+    // A game reads these bytes as none, whatever the list says.
+    inspector.set(&mut record, "A.b", r#"{"hex":"abffffffff"}"#).unwrap();
+    record.references.push(Reference::new("A.b", 1, "cart"));
+    assert_eq!(shown(&record), r#"{"hex":"abffffffff"}"#);
 }
 
 #[test]

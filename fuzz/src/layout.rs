@@ -77,11 +77,12 @@ fn compare_schemas(other: &SchemaFile) {
     }
 }
 
-/// A value that is set to what it is shown as is then shown the same.
+/// A value that is set to what it is shown as is then shown the same. One with a fault is shown as its
+/// raw bytes, which are no value of its type.
 fn inspect(record: &Record) {
     let (mut inspector, mut edited) = (Inspector::default(), record.clone());
     for entry in inspector.entries(record).unwrap_or_default() {
-        if inspector.set(&mut edited, &entry.name, &entry.json).is_ok() {
+        if inspector.set(&mut edited, &entry.name, &entry.json).is_ok() && entry.fault.is_none() {
             assert_eq!(inspector.entry(&edited, &entry.name).unwrap().unwrap().json, entry.json);
         }
     }

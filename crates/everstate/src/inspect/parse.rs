@@ -312,8 +312,7 @@ impl Parser<'_> {
             if ![0, NO_TARGET].iter().any(|it| bytes[offset..].starts_with(&it.to_le_bytes())) {
                 return Err(format!(
                     "the reference at {offset} would replace data: write 00000000 there"
-                )
-                .into());
+                ));
             }
             writer.raw(&bytes[done..offset]);
             self.reference(key, writer)?;

@@ -13,6 +13,7 @@ mod kept;
 mod key;
 mod key_index;
 mod original;
+mod overrides;
 mod paged;
 mod publish;
 mod removal;
@@ -78,6 +79,7 @@ pub(crate) struct Ledger {
     /// Whether any entity has ever been given something to keep.
     has_kept: bool,
     hooks: hooks::Hooks,
+    overrides: overrides::Overrides,
     buffer: Buffer,
 }
 
@@ -107,6 +109,7 @@ impl Ledger {
             children: BTreeSet::new(),
             has_kept: false,
             hooks: hooks::Hooks::default(),
+            overrides: overrides::Overrides::default(),
             buffer: Buffer::default(),
         }
     }

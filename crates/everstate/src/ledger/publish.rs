@@ -4,7 +4,7 @@ use std::{mem, num::NonZeroU32};
 
 use super::{Change, Ledger, Presence, Slot};
 use crate::{
-    Cause, Stateful,
+    Cause, Role, Stateful,
     schema::{ComponentId, FieldId},
     value::{Encoded, WriteError},
 };
@@ -100,6 +100,9 @@ impl Ledger {
         let may_refer = field.may_refer;
         if let (Some(cause), Some(_)) = (cause, field.hook) {
             self.queue_hook(site, cause);
+        }
+        if self.role == Role::Client && cause == Some(Cause::Set) {
+            self.note_override(site);
         }
         if may_refer
             && self.buffer.encoded().links

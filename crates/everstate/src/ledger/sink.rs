@@ -356,6 +356,7 @@ impl Patch<'_> {
                 continue;
             }
             self.read(item, index, value);
+            self.ledger.overrides.confirm(slot, field);
             if self.source == Source::Server && self.ledger.mirror(site, self.values.get(item)) {
                 continue;
             }

@@ -148,6 +148,7 @@ impl Client {
         if result == Ok(false) && moved.is_none() {
             result = link
                 .check(now, &self.limits, &self.route)
+                .and_then(|()| Ok(self.replica.revert_overrides(now, (ledger, sink))?))
                 .and_then(|()| link.glide(now, self.delay, &mut self.replica, (ledger, sink)))
                 .map(|()| false);
         }

@@ -211,6 +211,24 @@ impl Replica {
         Ok(result?)
     }
 
+    /// Gives the server's value back to each of its fields that this client has stopped writing.
+    pub(super) fn revert_overrides(
+        &mut self,
+        now: Duration,
+        (ledger, sink): World<'_, '_>,
+    ) -> Result<(), Violation> {
+        for (slot, field, confirmed) in ledger.take_expired_overrides(now) {
+            // A component that the client has added itself has no tick of the server's.
+            if self.server_tick(&ledger.tables, slot, field) > Tick::default() {
+                let (incoming, value) = (&mut self.intake.incoming, confirmed.get());
+                incoming.clear();
+                incoming.push(field, value.bytes, value.links.iter().copied());
+                incoming.update((ledger, sink), slot, Source::Server)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn dismiss_leavers(&mut self, ledger: &mut Ledger, sink: &mut dyn Sink) {
         if self.leavers.is_empty() {
             return;

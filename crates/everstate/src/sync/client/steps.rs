@@ -219,6 +219,7 @@ impl Piece<'_> {
         let Some(slot) = slot else {
             return Ok(());
         };
+        self.ledger.confirm_component(slot, id);
         let mended = self.mended.get_mut(&number).map(|mended| mended.components.push(id));
         if mended.is_none() || !self.ledger.tables.has(slot, id) {
             return Ok(intake.incoming.insert(

@@ -1,0 +1,70 @@
+//! The server's values of the fields that a client has written without the right to.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{Ledger, Slot, publish::Site};
+use crate::{
+    Handle,
+    schema::{ComponentId, FieldId},
+    value::Cell,
+};
+
+/// How long a client's write to a field of the server's stands, from when the ledger last saw it change.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+struct Override {
+    entity: Handle,
+    confirmed: Cell,
+    /// None until the tick that follows the latest write.
+    expires_at: Option<Duration>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Overrides(BTreeMap<(Slot, FieldId), Override>);
+
+impl Overrides {
+    /// The server has sent this field's value.
+    #[inline]
+    pub(super) fn confirm(&mut self, slot: Slot, field: FieldId) {
+        if !self.0.is_empty() {
+            self.0.remove(&(slot, field));
+        }
+    }
+}
+
+impl Ledger {
+    /// Keeps a field's stored value, which a client's game is about to replace, if only the server
+    /// may write that field. One that is sent `once` is the client's to carry on from.
+    #[cold]
+    pub(super) fn note_override(&mut self, site: Site) {
+        let field = self.tables.schema.field(site.field);
+        let is_owner = self.tables.ties(site.slot).owner.is_some();
+        if !field.is_updated() || !field.is_sent_to(is_owner) || (is_owner && field.is_from_owner())
+        {
+            return;
+        }
+        let entity = self.tables.row(site.slot).handle;
+        let stored = self.tables.columns[site.field.index()].get(site.place);
+        let entry = self.overrides.0.entry((site.slot, site.field));
+        let fresh = || Override { entity, confirmed: Cell::new(stored), expires_at: None };
+        entry.or_insert_with(fresh).expires_at = None;
+    }
+
+    /// The server has sent the whole of this component.
+    pub(crate) fn confirm_component(&mut self, slot: Slot, component: ComponentId) {
+        for field in self.tables.schema.component(component).fields() {
+            self.overrides.confirm(slot, field);
+        }
+    }
+
+    /// Takes the server's value of each field whose override has run out.
+    pub(crate) fn take_expired_overrides(&mut self, now: Duration) -> Vec<(Slot, FieldId, Cell)> {
+        let expired = self.overrides.0.extract_if(.., |_, entry| {
+            now >= *entry.expires_at.get_or_insert(now.saturating_add(GRACE))
+        });
+        let expired =
+            expired.filter(|((slot, _), entry)| self.tables.row(*slot).handle == entry.entity);
+        expired.map(|((slot, field), entry)| (slot, field, entry.confirmed)).collect()
+    }
+}

@@ -5,6 +5,8 @@
 
 mod announce;
 mod cargo;
+mod departures;
+mod disabling;
 #[cfg(feature = "files")]
 mod files;
 mod gauges;
@@ -12,14 +14,18 @@ mod herd;
 mod lifecycle;
 mod live;
 mod opening;
+mod order;
 mod placing;
+mod raw;
 mod reconcile;
+mod report;
 mod scenes;
 mod shapes;
 mod sights;
 mod sink;
+mod states;
 mod touched;
-mod trigger;
+mod unloading;
 
 use std::{
     collections::VecDeque,
@@ -40,13 +46,21 @@ pub(crate) use self::files::FileRequest;
 #[cfg(feature = "transform")]
 pub(crate) use self::gauges::transform;
 pub(crate) use self::{
-    gauges::{Gauge, Gauges},
+    disabling::Disabling,
+    gauges::{Gauge, Gauges, Offset},
+    lifecycle::on_life_ended,
     live::{Live, Shared, with_live, with_live_for_hooks},
+    order::Contest,
+    report::address as report_address,
     sights::Locator,
     sink::Contents,
+    states::follow_transitions,
     touched::Touched,
 };
-use crate::{Everstate, WorldSetup, engine::entity, events::LoadFailed, hooks, markers::Life};
+use crate::{
+    Everstate, WorldSetup, engine::entity, events::LoadFailed, hooks, markers::Life,
+    relation::Relations, track::Refusals,
+};
 
 pub(crate) enum Request {
     Open(Box<WorldSetup>),
@@ -82,10 +96,12 @@ struct Waiting {
 pub(crate) fn install(world: &mut World) {
     world.init_resource::<Waiting>();
     touched::install(world);
-    lifecycle::install(world);
+    world.init_resource::<Relations>();
     world.init_resource::<Gauges>();
     scenes::install(world);
-    cargo::install(world);
+    states::install(world);
+    disabling::install(world);
+    departures::install(world);
 }
 
 pub(crate) fn request(world: &mut World, request: Request) {
@@ -158,8 +174,7 @@ fn receive_at(world: &mut World, ahead: Duration) {
                 reconcile::publish_all(world, live);
             }
             let now = live.now() + ahead;
-            live.session
-                .receive(now, &mut sink::WorldSink::new(world, &live.kinds, &mut live.shapes))
+            live.with_sink(world, |session, sink| session.receive(now, sink))
         });
         follow_up(world);
         if has_more != Some(true) {
@@ -184,6 +199,8 @@ pub(crate) fn tick(world: &mut World) {
     let leavers = lifecycle::stop_leavers(world);
     with_live(world, |world, live| {
         reconcile::publish_all(world, live);
+        reconcile::recheck(world, live, leavers.iter().copied());
+        reconcile::recheck_some(world, live);
         #[cfg(feature = "files")]
         files::forward(world, live);
         let mut everstate = world.resource_mut::<Everstate>();
@@ -195,7 +212,7 @@ pub(crate) fn tick(world: &mut World) {
             everstate.next_tick.0 += 1;
         }
         let now = live.now();
-        live.session.tick(now, &mut sink::WorldSink::new(world, &live.kinds, &mut live.shapes));
+        live.with_sink(world, |session, sink| session.tick(now, sink));
         if reconcile::is_cleared_early(world, &live.session) {
             // The ledger is as this tick's sweep left it, and so can be the last cut.
             live.session.close(now);
@@ -207,6 +224,8 @@ pub(crate) fn tick(world: &mut World) {
         }
     });
     follow_up(world);
+    let errors = with_live(world, |world, live| live.refusals.check(world));
+    Refusals::raise(world, errors.unwrap_or_default());
 }
 
 /// Tells the game what the session has done: hooks first, then start events, then the rest.
@@ -221,7 +240,7 @@ fn follow_up(world: &mut World) {
 
 /// An app that is about to exit waits here for its last checkpoint.
 pub(crate) fn close_on_exit(world: &mut World) {
-    if world.get_resource::<Messages<AppExit>>().is_none_or(Messages::is_empty) {
+    if !is_exiting(world) {
         return;
     }
     let start = Instant::now();
@@ -234,6 +253,10 @@ pub(crate) fn close_on_exit(world: &mut World) {
         thread::sleep(Duration::from_millis(1));
     }
     world.resource_mut::<Waiting>().is_exiting = false;
+}
+
+fn is_exiting(world: &World) -> bool {
+    world.get_resource::<Messages<AppExit>>().is_some_and(|exits| !exits.is_empty())
 }
 
 fn wait_for_store(world: &mut World) {

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use bevy_ecs::prelude::*;
 use everstate::{
     ClientId,
-    session::{Reach, Sight},
+    session::{Reach, Session, Sight},
 };
 
-use crate::{Replicated, Stateful, Value};
+use crate::{Bevy, Replicated, Stateful, Value, relation::ancestors};
 
 /// This entity's [`Owner`](crate::Owner) sees the world from it: its scope, its rooms and its position.
 ///
@@ -89,13 +89,18 @@ impl Rooms {
 /// The game's own rule for who sees this entity, which its systems keep up to date.
 ///
 /// It has a base, which is the usual rules by default, and clients that are exceptions to that. An
-/// owner sees its own whatever this says. Only the base is saved.
+/// owner sees its own whatever this says. An exception is about the client's account, so it holds when
+/// that player logs in again, and is saved with the base. For a client with no login it ends with the connection.
 #[derive(Component, Stateful, Debug, Clone, Default, PartialEq, Eq)]
 #[stateful(name = "everstate:Audience", crate = crate)]
 pub struct Audience {
     #[persist]
     base: Base,
-    exceptions: BTreeMap<ClientId, bool>,
+    /// Whether each of these accounts sees it.
+    #[persist]
+    accounts: BTreeMap<String, bool>,
+    /// What has been said of clients since the last tick, or of those with no account. None is a reset.
+    exceptions: BTreeMap<ClientId, Option<bool>>,
 }
 
 #[derive(Value, Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -111,12 +116,14 @@ enum Base {
 impl Audience {
     /// These clients and no others, wherever they are.
     pub fn only(clients: impl IntoIterator<Item = ClientId>) -> Self {
-        Self { base: Base::Nobody, exceptions: clients.into_iter().map(|it| (it, true)).collect() }
+        let exceptions = clients.into_iter().map(|client| (client, Some(true))).collect();
+        Self { base: Base::Nobody, exceptions, ..Self::default() }
     }
 
     /// Those that the usual rules allow, less these clients.
     pub fn except(clients: impl IntoIterator<Item = ClientId>) -> Self {
-        Self { base: Base::Usual, exceptions: clients.into_iter().map(|it| (it, false)).collect() }
+        let exceptions = clients.into_iter().map(|client| (client, Some(false))).collect();
+        Self { exceptions, ..Self::default() }
     }
 
     /// Every client, in any scope.
@@ -131,17 +138,31 @@ impl Audience {
 
     /// This client sees it, whatever the base says.
     pub fn show(&mut self, client: ClientId) {
-        self.exceptions.insert(client, true);
+        self.exceptions.insert(client, Some(true));
     }
 
     /// This client does not.
     pub fn hide(&mut self, client: ClientId) {
-        self.exceptions.insert(client, false);
+        self.exceptions.insert(client, Some(false));
     }
 
     /// This client is no exception any more.
     pub fn reset(&mut self, client: ClientId) {
-        self.exceptions.remove(&client);
+        self.exceptions.insert(client, None);
+    }
+
+    /// Turns what has been said of each client into a rule about its account. A later connection has the last word.
+    pub(crate) fn resolve(&mut self, session: &Session<Bevy>) {
+        self.exceptions.retain(|&client, &mut sees| {
+            let Some(account) = session.account(client) else {
+                return sees.is_some();
+            };
+            _ = match sees {
+                Some(sees) => self.accounts.insert(account.to_owned(), sees),
+                None => self.accounts.remove(account),
+            };
+            false
+        });
     }
 }
 
@@ -154,7 +175,7 @@ impl Audience {
 pub struct Priority(pub f32);
 
 /// An ancestor that is not replicated passes on what the entity lacks, since clients cannot follow it.
-pub(crate) fn sight(world: &World, entity: EntityRef<'_>) -> Sight {
+pub(crate) fn sight(world: &World, entity: EntityRef<'_>, session: &Session<Bevy>) -> Sight {
     fn nearest<'w, C: Component>(world: &'w World, entity: EntityRef<'w>) -> Option<&'w C> {
         let above = ancestors(world, entity).take_while(|it| !it.contains::<Replicated>());
         [entity].into_iter().chain(above).find_map(|it| it.get())
@@ -176,20 +197,15 @@ pub(crate) fn sight(world: &World, entity: EntityRef<'_>) -> Sight {
             Base::Everyone => Reach::Everyone,
             Base::Nobody => Reach::Nobody,
         };
-        sight.exceptions.extend(audience.exceptions.iter().map(|(&client, &sees)| (client, sees)));
+        let mut audience = audience.clone();
+        audience.resolve(session);
+        sight.accounts.extend(audience.accounts);
+        sight.exceptions.extend(
+            audience.exceptions.into_iter().filter_map(|(client, sees)| Some((client, sees?))),
+        );
     }
     if let Some(&Priority(priority)) = entity.get() {
         sight.priority = priority;
     }
     sight
-}
-
-/// From its parent outwards.
-pub(crate) fn ancestors<'w>(
-    world: &'w World,
-    entity: EntityRef<'w>,
-) -> impl Iterator<Item = EntityRef<'w>> {
-    let parent = |entity: &EntityRef<'w>| world.get_entity(entity.get::<ChildOf>()?.parent()).ok();
-    // Bevy does not prevent a cycle of parents.
-    std::iter::successors(parent(&entity), parent).take(world.entities().len() as usize)
 }

@@ -13,7 +13,6 @@
 //!
 //! App::new()
 //!     .add_plugins(EverstatePlugin::server().listen("0.0.0.0:7777").store("sqlite:world.db"))
-//!     .track::<Chest>()
 //!     .add_observer(|_: On<NewWorld>, mut commands: Commands| {
 //!         commands.spawn((Chest::default(), Persistent, Replicated));
 //!     })
@@ -54,7 +53,9 @@ pub mod messages;
 pub mod place;
 mod plugin;
 mod prefab;
+mod relation;
 mod setup;
+mod shape;
 #[cfg(feature = "transform")]
 mod smooth;
 #[cfg(feature = "testing")]
@@ -166,5 +167,7 @@ pub mod __private {
     pub use crate::{
         engine::{Bevy, entity},
         hooks::hook_event,
+        track::derived::{Derived, TypeProbe, message, probes},
     };
+    pub use inventory::submit;
 }

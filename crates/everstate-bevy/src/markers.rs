@@ -19,9 +19,10 @@ pub struct Replicated;
 
 /// The client that owns this entity. A server or a host inserts it; clients never have it.
 ///
-/// It is not saved, and it is removed when that client leaves.
+/// The entity's parts have the same owner, unless they have their own. Its [cargo](crate::place::Cargo)
+/// does not. The component is not saved or cloned, and it is removed when that client leaves.
 #[derive(Component, Debug, Clone, Copy, PartialEq, Eq)]
-#[component(immutable)]
+#[component(immutable, clone_behavior = Ignore)]
 pub struct Owner(pub ClientId);
 
 /// The player in this process owns this entity. The plugin keeps it up to date, on clients and hosts.
@@ -35,20 +36,23 @@ pub struct Owned;
 /// It becomes that entity when it arrives, so references to it stay right. It is despawned once no
 /// tracked field refers to it. Despawning it yourself turns those references into none.
 #[derive(Component, Debug, Clone, Copy)]
+#[component(clone_behavior = Ignore)]
 #[non_exhaustive]
 pub struct Absent;
 
 /// This entity is no longer tracked, and nothing that happens to it is saved or sent.
 ///
 /// A world's entities get it when the world closes, and any that are left are despawned when the
-/// next one opens. An entity that is unloaded has it while its components are being removed.
+/// next one opens. An entity that is unloaded, or that leaves a client's view, has it while its
+/// components are being removed, so an `On<Remove<T>>` observer can tell that from a deletion.
 #[derive(Component, Debug, Clone, Copy)]
+#[component(clone_behavior = Ignore)]
 #[non_exhaustive]
 pub struct Detached;
 
 /// How far the plugin has taken an entity. Everything that it may have to sweep has this.
 #[derive(Component, Debug, Default, Clone, Copy, PartialEq, Eq)]
-#[component(clone_behavior = Ignore)]
+#[component(clone_behavior = Ignore, on_discard = crate::driver::on_life_ended)]
 pub(crate) enum Life {
     /// Marked, and no part of the open world yet.
     #[default]

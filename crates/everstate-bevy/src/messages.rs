@@ -14,7 +14,7 @@ use everstate::{
 
 use crate::{
     Bevy,
-    driver::with_live,
+    driver::{report_address, with_live},
     engine::{entity, handle},
     events::SendFailed,
 };
@@ -149,9 +149,7 @@ fn warn_if_unobserved<M: NetMessage<Bevy>, E: Event>(world: &World, event: &str)
 
 pub(crate) fn send<M: NetMessage<Bevy>>(world: &mut World, to: To, message: M) {
     if let To::Owner(entity) | To::Observers(entity) = to {
-        with_live(world, |world, live| {
-            live.sights.report_address(world, entity, &mut live.session)
-        });
+        with_live(world, |world, live| report_address(world, live, entity));
     }
     let to = match to {
         To::Server => session::To::Server,

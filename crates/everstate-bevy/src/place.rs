@@ -53,7 +53,8 @@ impl PartialEq for InContainer {
 impl Eq for InContainer {}
 
 /// This entity's parent only carries it: it is saved against that carrier and moves with it, and is set
-/// down in its place when it is despawned. Any other child is a part, and ends with its parent.
+/// down in its place when it is despawned. Any other child is a part, and ends with its parent. Only a
+/// despawn of the cargo itself deletes it.
 ///
 /// A player's entity gets this by itself.
 #[derive(Component, Debug, Clone, Copy, Default)]
@@ -69,7 +70,7 @@ pub struct Cargo;
 /// If it loses this component, or is made the child of a persistent entity that has none, it goes on as
 /// an ordinary entity, and the level's counts as despawned.
 #[derive(Component, Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[component(immutable)]
+#[component(immutable, clone_behavior = Ignore)]
 #[require(Persistent)]
 pub struct SceneId(pub u32);
 

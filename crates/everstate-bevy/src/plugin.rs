@@ -5,6 +5,7 @@ use bevy_ecs::{prelude::*, schedule::ScheduleLabel};
 
 use crate::{
     Audience, Everstate, EverstateCommands, Rooms, Scope, TrackApp, WorldSetup, driver, prefab,
+    shape::{ChildOrder, RelationOrder, SavedScale},
     track::Tracked,
 };
 
@@ -62,6 +63,7 @@ impl Plugin for EverstatePlugin {
         }
         app.insert_resource(Everstate::closed())
             .init_resource::<Tracked>()
+            .add_systems(PreStartup, driver::follow_transitions)
             .add_systems(PreUpdate, driver::receive.in_set(EverstateSystems::Receive))
             .add_systems(Last, driver::tick.in_set(EverstateSystems::Tick))
             .add_systems(BeforeExit, driver::close_on_exit);
@@ -69,6 +71,13 @@ impl Plugin for EverstatePlugin {
         driver::install(app.world_mut());
         prefab::install(app.world_mut());
         app.track::<Scope>().track::<Rooms>().track::<Audience>();
+        app.track::<ChildOrder>().track::<RelationOrder>().track::<SavedScale>();
+        Tracked::add_disabled(app.world_mut());
+    }
+
+    /// A resource that only its derive tracks is initialized before the first system runs.
+    fn finish(&self, app: &mut App) {
+        Tracked::resolve(app.world_mut());
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{Proxy, Stateful};
 /// It is saved just as `app.track::<Transform>()` saves it. To pack it, or to have its owner write it,
 /// declare a [`Proxy`] like this one.
 #[derive(Stateful, Debug)]
-#[stateful(name = "Transform", crate = crate)]
+#[stateful(name = "Transform", explicit, crate = crate)]
 #[persist]
 #[sync(interpolate)]
 pub struct SmoothTransform {

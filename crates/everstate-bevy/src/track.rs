@@ -1,51 +1,66 @@
 //! Tells the plugin which types to track.
 
+mod catalog;
+pub(crate) mod derived;
+mod refusals;
+
 use std::{any::TypeId, sync::Arc};
 
 use bevy_app::App;
 use bevy_ecs::{
-    component::{ComponentId as BevyComponentId, Immutable, Mutable},
+    component::{Immutable, Mutable},
     prelude::*,
-    resource::IsResource,
 };
-use bevy_platform::collections::HashMap;
 use everstate::{
     __private::NetMessage,
     Stateful,
     evolution::{Migration, SchemaFile},
-    session::{ComponentId, RegisterError, Registry},
+    place::Frame,
 };
 
+use self::catalog::{Tracker, admitted};
+pub(crate) use self::{
+    catalog::{Catalog, Tracked},
+    refusals::Refusals,
+};
 use crate::{
-    Bevy, Replicated,
-    driver::{Gauge, Gauges, Locator, Touched},
-    kind::{Access, Direct, Kind, Through, Typed},
-    messages::Courier,
+    Bevy,
+    driver::{Gauge, Gauges, Locator},
+    kind::{Direct, Through},
     place::Pose,
     prefab::Recipe,
 };
 
-/// Adds tracked types to an app. Servers and clients can do so in any order.
+/// Says what an app tracks, where the derives do not. Servers and clients can do so in any order, and
+/// it takes effect in the worlds that open from then on.
 pub trait TrackApp: sealed::IsApp {
     /// Tracks a component, on the entities that are [`Persistent`](crate::Persistent) or
-    /// [`Replicated`](crate::Replicated). It takes effect in the worlds that open from now on.
+    /// [`Replicated`](crate::Replicated). Its derive does so by itself, so this is for `Transform`, `Name`
+    /// and each use of a generic type, and for one that is to win a name from another.
     ///
     /// A resource is tracked in the same way and needs no marker. It is initialized if it is
     /// missing, and its tracked fields go back to their defaults when a world closes.
     ///
     /// # Panics
     ///
-    /// If another tracked type has the same name.
+    /// If another type that was given to `track` has the same name.
     fn track<T: Writable + Stateful<Bevy>>(&mut self) -> &mut Self;
 
-    /// Tracks a component from another crate, through its [`Proxy`].
+    /// Tracks a component from another crate, through this [`Proxy`] and no other.
     ///
     /// # Panics
     ///
     /// If another tracked type has the same name, or that component is tracked already.
     fn track_as<P: Proxy>(&mut self) -> &mut Self;
 
-    /// Adds a type of [message](crate::messages). A client and its server must have the same ones.
+    /// Leaves out a component, a resource, a proxy or a message that its derive would track.
+    fn untrack<T: 'static>(&mut self) -> &mut Self;
+
+    /// Leaves out every type that is not given to [`track`](Self::track), [`track_as`](Self::track_as) or
+    /// [`track_message`](Self::track_message). It is for a program that holds several games, as tests do.
+    fn track_explicitly(&mut self) -> &mut Self;
+
+    /// Adds a type of [message](crate::messages), as its derive does unless it is generic. A client and its server must have the same ones.
     ///
     /// # Panics
     ///
@@ -72,7 +87,7 @@ pub trait TrackApp: sealed::IsApp {
         set: impl Fn(&mut C, Pose) + Send + Sync + 'static,
     ) -> &mut Self;
 
-    /// [`place_by`](Self::place_by) for `Transform`. Its scale is no part of a pose. If it is tracked too,
+    /// [`place_by`](Self::place_by) for `Transform`. If it is tracked too, its scale is saved, and
     /// its other two fields are [pose entries](crate::place::Places::pose_entry).
     #[cfg(feature = "transform")]
     fn place_by_transform(&mut self) -> &mut Self;
@@ -134,8 +149,6 @@ pub trait TrackApp: sealed::IsApp {
 ///         name.set(self.0);
 ///     }
 /// }
-///
-/// App::new().track_as::<NameState>();
 /// ```
 pub trait Proxy: Stateful<Bevy> {
     /// The component.
@@ -208,62 +221,32 @@ pub(crate) mod sealed {
     }
 }
 
-type MakeKind = fn(&mut World, ComponentId) -> Box<dyn Kind>;
-
-#[derive(Resource, Default)]
-pub(crate) struct Tracked {
-    registry: Registry<Bevy>,
-    /// In the order of their ids.
-    pub(crate) kinds: Vec<(ComponentId, MakeKind)>,
-    pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
-    /// In the order of their ids.
-    pub(crate) couriers: Vec<Courier>,
-    pub(crate) prefabs: Vec<Recipe>,
-    /// The type that declares each tracked component's state.
-    states: HashMap<TypeId, TypeId>,
-}
-
-impl Tracked {
-    /// What a prefab has of tracked components is known only once all of them are registered.
-    pub(crate) fn registry(world: &mut World) -> &Registry<Bevy> {
-        let replicated = world.register_component::<Replicated>();
-        for recipe in world.get_resource_or_init::<Self>().prefabs.clone() {
-            let (all, mut tracked) = ((recipe.components)(world), world.resource_mut::<Self>());
-            let components: Vec<_> =
-                all.iter().filter_map(|id| tracked.by_component.get(id).copied()).collect();
-            admitted(tracked.registry.prefab(&recipe.name, &components, all.contains(&replicated)));
-        }
-        &world.resource::<Self>().registry
-    }
-}
-
-#[track_caller]
-fn admitted<T>(result: Result<T, RegisterError>) -> T {
-    match result {
-        Ok(value) => value,
-        Err(error) => panic!("{error}"),
-    }
-}
-
 impl TrackApp for App {
     #[track_caller]
     fn track<T: Writable + Stateful<Bevy>>(&mut self) -> &mut Self {
-        track::<Direct<T>>(self.world_mut());
+        Tracked::add(self.world_mut(), &Tracker::of::<Direct<T>>());
         self
     }
 
     #[track_caller]
     fn track_as<P: Proxy>(&mut self) -> &mut Self {
-        track::<Through<P>>(self.world_mut());
+        Tracked::add(self.world_mut(), &Tracker::of::<Through<P>>());
+        self
+    }
+
+    fn untrack<T: 'static>(&mut self) -> &mut Self {
+        self.world_mut().get_resource_or_init::<Tracked>().left_out.insert(TypeId::of::<T>());
+        self
+    }
+
+    fn track_explicitly(&mut self) -> &mut Self {
+        self.world_mut().get_resource_or_init::<Tracked>().is_explicit = true;
         self
     }
 
     #[track_caller]
     fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self {
-        let mut tracked = self.world_mut().get_resource_or_init::<Tracked>();
-        if admitted(tracked.registry.register_message::<M>()).index() == tracked.couriers.len() {
-            tracked.couriers.push(Courier::of::<M>());
-        }
+        admitted(self.world_mut().get_resource_or_init::<Tracked>().explicit.add_message::<M>());
         self
     }
 
@@ -285,9 +268,11 @@ impl TrackApp for App {
             let get = get.clone();
             self.locate_by(move |component: &C| get(component).position);
         }
-        let gauge = Gauge::new(self.world_mut(), move |component| get(component), set);
-        let mut gauges = self.world_mut().get_resource_or_init::<Gauges>();
-        (gauges.pose, gauges.pose_entries) = (Some(gauge), &[]);
+        let get = move |component: &C| get(component).into();
+        let gauge = Gauge::new(self.world_mut(), get, move |component, frame: Frame| {
+            set(component, frame.pose)
+        });
+        self.world_mut().get_resource_or_init::<Gauges>().place_by(gauge, &[]);
         self
     }
 
@@ -295,8 +280,11 @@ impl TrackApp for App {
     fn place_by_transform(&mut self) -> &mut Self {
         use crate::driver::transform;
 
-        self.place_by(transform::get, transform::set);
-        self.world_mut().resource_mut::<Gauges>().pose_entries = &transform::ENTRIES;
+        if !self.world().contains_resource::<Locator>() {
+            self.locate_by(|component| transform::get(component).pose.position);
+        }
+        let gauge = transform::gauge(self.world_mut());
+        self.world_mut().get_resource_or_init::<Gauges>().place_by(gauge, &transform::ENTRIES);
         self
     }
 
@@ -312,13 +300,21 @@ impl TrackApp for App {
 
     #[track_caller]
     fn migrate<Shape>(&mut self, migration: impl Migration<Bevy, Shape>) -> &mut Self {
-        admitted(self.world_mut().get_resource_or_init::<Tracked>().registry.migrate(migration));
+        admitted(
+            self.world_mut().get_resource_or_init::<Tracked>().explicit.registry.migrate(migration),
+        );
         self
     }
 
     #[track_caller]
     fn drop_component(&mut self, name: &str) -> &mut Self {
-        admitted(self.world_mut().get_resource_or_init::<Tracked>().registry.drop_component(name));
+        admitted(
+            self.world_mut()
+                .get_resource_or_init::<Tracked>()
+                .explicit
+                .registry
+                .drop_component(name),
+        );
         self
     }
 
@@ -329,50 +325,12 @@ impl TrackApp for App {
             tracked.prefabs.iter().all(|it| it.name != name),
             "there are two prefabs named {name:?}"
         );
-        admitted(tracked.registry.prefab(name, &[], false));
+        admitted(tracked.explicit.registry.prefab(name, &[], false));
         tracked.prefabs.push(Recipe::new(name, IntoSystem::into_system(bundle)));
         self
     }
 
     fn schema(&mut self) -> SchemaFile {
-        SchemaFile::of(Tracked::registry(self.world_mut()))
+        SchemaFile::of(&Tracked::resolve(self.world_mut()).registry)
     }
-}
-
-#[track_caller]
-fn track<A: Access>(world: &mut World) {
-    let (component, marker) =
-        (world.register_component::<A::Component>(), world.register_component::<IsResource>());
-    let required = world.components().get_info(component).map(|info| info.required_components());
-    let is_resource = required.is_some_and(|required| required.iter_ids().any(|id| id == marker));
-
-    let mut tracked = world.get_resource_or_init::<Tracked>();
-    if let Some(state) =
-        tracked.states.insert(TypeId::of::<A::Component>(), TypeId::of::<A::State>())
-    {
-        let name = std::any::type_name::<A::Component>();
-        assert!(
-            state == TypeId::of::<A::State>(),
-            "`{name}` is tracked in two ways: keep one of them"
-        );
-        return;
-    }
-    let id = admitted(match is_resource {
-        true => tracked.registry.register_singleton::<A::State>(),
-        false => tracked.registry.register::<A::State>(),
-    });
-    let name = std::any::type_name::<A::State>();
-    assert!(id.index() == tracked.kinds.len(), "`{name}` is tracked both as itself and as a proxy");
-    tracked.by_component.insert(component, id);
-    tracked.kinds.push((id, |world, id| Box::new(Typed::<A>::new(world, id))));
-
-    if is_resource {
-        Typed::<A>::resource_entity(world);
-    }
-    world.init_resource::<Touched>();
-    world.add_observer(
-        move |event: On<'_, '_, Remove<A::Component>>, mut touched: ResMut<'_, Touched>| {
-            touched.removal(event.entity, id);
-        },
-    );
 }

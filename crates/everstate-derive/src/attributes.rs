@@ -94,6 +94,8 @@ pub(crate) struct TypeOptions {
     pub(crate) by_hand: Option<(Path, Path)>,
     pub(crate) krate: Option<Path>,
     pub(crate) engine: Option<Type>,
+    /// Given if the derive is not to track the type by itself.
+    pub(crate) explicit: Option<Span>,
 }
 
 impl TypeOptions {
@@ -110,8 +112,9 @@ impl TypeOptions {
             "read" if !is_component => once(&mut read, argument(&meta, "function_name")?, &meta),
             "crate" => once(&mut options.krate, argument(&meta, "path::to::everstate")?, &meta),
             "engine" => once(&mut options.engine, argument(&meta, "EngineType")?, &meta),
+            "explicit" if is_component => once(&mut options.explicit, flag(&meta)?, &meta),
             _ if is_component => Err(meta.error(
-                "expected `name`, `was`, `dropped`, `version`, `crate` or `engine`, each with `= …`",
+                "expected `explicit`, or `name`, `was`, `dropped`, `version`, `crate` or `engine`, each with `= …`",
             )),
             _ => Err(meta.error(
                 "on a type, expected `dropped`, `write`, `read`, `crate` or `engine`; the other options go on fields",

@@ -10,6 +10,7 @@ mod checks;
 mod hooks;
 mod message;
 mod refusal;
+mod registration;
 mod stateful;
 mod target;
 mod value;
@@ -58,6 +59,7 @@ macro_rules! derives {
         /// | `#[stateful(name = "…", was = "…")]` | The type's name, and any that it had before. |
         /// | `#[stateful(version = 2)]` | Its version, which migrations go by. It starts at 1. |
         /// | `#[stateful(dropped = "…")]` | A field that is gone for good, so that its data is not kept. |
+        /// | `#[stateful(explicit)]` | On Bevy, only a call to `track` tracks it. Without this, the derive does. |
         /// | `#[state(persist, sync, write = f, read = g)]` | A hand-written chunk, saved, sent or both. |
         /// | `#[stateful(crate = path)]` | Where Everstate is, if the dependency is renamed. |
         /// | `#[stateful(engine = Type)]` | The one engine that it is for, outside Bevy. |

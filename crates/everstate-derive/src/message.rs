@@ -6,6 +6,7 @@ use syn::{Data, DeriveInput, Error, Result, parse_quote};
 
 use crate::{
     attributes::{MessageOptions, forbid},
+    registration,
     target::{Flavor, Target},
     value::Names,
 };
@@ -37,7 +38,10 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     }
     let name = target.name(&base);
     let header = target.header(&quote!(#private::NetMessage<#engine>), &this);
+    let listing = registration::message(&target);
     Ok(quote! {
+        #listing
+
         #header {
             type Reply = #reply;
 

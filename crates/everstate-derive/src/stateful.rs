@@ -9,7 +9,7 @@ use syn::{
 
 use crate::{
     attributes::{Chunk, Encoding, Tracking, TypeOptions, ValueOptions, forbid},
-    checks, hooks,
+    checks, hooks, registration,
     target::{Flavor, Target},
     value::{Bodies, Names},
 };
@@ -119,8 +119,12 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let indices: Vec<_> = (0..count).collect();
     let header = target.header(&quote!(#private::Stateful<#engine>), &target.this());
     let hooks::Output { run_hook, items } = hooks;
+    let listing = options.explicit.is_none().then(|| registration::stateful(&target));
+    let engine_data = registration::engine_data(&target);
     Ok(quote! {
         #items
+
+        #listing
 
         const _: () = {
             #whole
@@ -154,6 +158,8 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
                     match __index { #(#indices => #reads,)* _ => {} }
                     ::core::result::Result::Ok(())
                 }
+
+                #engine_data
 
                 #take_write
 

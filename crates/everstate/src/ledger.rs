@@ -12,8 +12,10 @@ mod hooks;
 mod kept;
 mod key;
 mod key_index;
+mod order;
 mod original;
 mod overrides;
+mod owners;
 mod paged;
 mod publish;
 mod removal;
@@ -28,6 +30,7 @@ pub use batch::Batch;
 pub use hooks::{DueHook, HookEvent, HookSite};
 pub(crate) use kept::Kept;
 pub(crate) use key::{Key, KeyGenerator, NetId};
+pub(crate) use order::{Edge, targets_first};
 pub(crate) use original::Original;
 pub(crate) use sink::{FieldError, Incoming, Source};
 pub use sink::{Patch, Sink};
@@ -37,7 +40,7 @@ pub(crate) use tables::{Presence, Row, Slot, Tables, Ties};
 pub(crate) use touches::{Change, Touch};
 
 use crate::{
-    ClientId, Handle, Role, Tick,
+    Handle, Role, Tick,
     place::{Motion, Places},
     record::Epoch,
     schema::{ComponentId, FieldId, PrefabId, Schema},
@@ -76,6 +79,8 @@ pub(crate) struct Ledger {
     /// Targets that have lost a referrer in this tick.
     released: Vec<Handle>,
     children: BTreeSet<(Slot, Slot)>,
+    /// The entities that a host's own player has gained or lost, until the adapter asks.
+    reowned: BTreeSet<Slot>,
     /// Whether any entity has ever been given something to keep.
     has_kept: bool,
     hooks: hooks::Hooks,
@@ -107,6 +112,7 @@ impl Ledger {
             unindexed: Vec::new(),
             released: Vec::new(),
             children: BTreeSet::new(),
+            reowned: BTreeSet::new(),
             has_kept: false,
             hooks: hooks::Hooks::default(),
             overrides: overrides::Overrides::default(),
@@ -256,14 +262,6 @@ impl Ledger {
         self.touch_family(slot);
     }
 
-    pub(crate) fn set_owner(&mut self, slot: Slot, owner: Option<ClientId>) {
-        if self.tables.ties(slot).owner != owner {
-            // Who owns it is not saved, so this is no edit.
-            self.touch(slot);
-            self.tables.ties.get_mut(slot.index()).owner = owner;
-        }
-    }
-
     pub(crate) fn set_prefab(&mut self, slot: Slot, prefab: Option<PrefabId>) {
         if self.tables.ties(slot).prefab != prefab {
             self.edit_ties(slot).prefab = prefab;
@@ -294,7 +292,8 @@ impl Ledger {
         self.edit_ties(slot).parent = parent;
         // What is stored may have cargo, which is set down by way of the wreck of each that holds it.
         if self.has_spots && self.tables.row(slot).is_stored {
-            for holder in Vec::from_iter(self.tables.line(slot).skip(1)) {
+            let holders = self.tables.line(slot).skip(1);
+            for holder in Vec::from_iter(holders.take_while(|&it| !self.tables.row(it).is_stored)) {
                 self.mark_stored(holder);
             }
         }

@@ -2,9 +2,12 @@
 
 mod chunk;
 mod container;
+mod frame;
 mod places;
 mod pose;
 
+#[doc(hidden)]
+pub use self::frame::Frame;
 pub use self::{
     chunk::{Chunk, ParseChunkError},
     container::{Container, MAX_NAME_SIZE, NameError},

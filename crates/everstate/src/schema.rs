@@ -66,7 +66,19 @@ pub(crate) struct Component {
     /// Whether the world has exactly one, on an entity of its own.
     pub(crate) singleton: bool,
     pub(crate) version: u16,
+    pub(crate) insertion: Insertion,
     fields: Range<u32>,
+}
+
+/// What an engine does by itself when a component is inserted.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Insertion {
+    /// The tracked components that it adds, unless the entity has them.
+    pub(crate) requires: Vec<ComponentId>,
+    /// Whether it makes the entity replicated.
+    pub(crate) replicates: bool,
+    /// Whether it runs code of the game's, which may follow the component's references.
+    pub(crate) is_observed: bool,
 }
 
 impl Component {

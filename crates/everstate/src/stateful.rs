@@ -33,6 +33,12 @@ pub trait Stateful<E = ()>: Default + 'static {
     #[doc(hidden)]
     fn declare() -> Declaration;
 
+    /// What the derive has found out about the type for its engine.
+    #[doc(hidden)]
+    fn engine_data() -> Option<Box<dyn Any>> {
+        None
+    }
+
     #[doc(hidden)]
     fn write_field(&self, index: usize, writer: &mut Writer<'_, E>);
 
@@ -137,8 +143,13 @@ impl Declaration {
         format!("{}{}", self.name, field.suffix)
     }
 
+    /// Whether any of its fields can hold an entity.
+    pub fn may_refer(&self) -> bool {
+        self.fields.iter().any(|field| field.ty.may_refer())
+    }
+
     /// Its name, and then each old one. The old names of a generic type have its arguments too.
-    pub(crate) fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         let arguments = self.name.find('<').map_or("", |start| &self.name[start..]);
         let old = self.was.iter().map(|old| format!("{old}{arguments}"));
         [self.name.clone()].into_iter().chain(old).collect()

@@ -5,6 +5,7 @@
 //! When one is lost, the fields that it held and that have not been sent since are sent again, with
 //! their latest values.
 
+mod accounts;
 mod bucket;
 mod channel;
 mod client;
@@ -29,6 +30,7 @@ mod wire;
 use std::time::Duration;
 
 pub(crate) use self::{
+    accounts::Accounts,
     client::{Client, Connector},
     directions::{MAX_ADDRESS_SIZE, Neighbours},
     interest::{Interest, Witnesses},
@@ -125,6 +127,8 @@ mod step {
     pub(super) const INDEX: u8 = 15;
     /// All that the client could see when it joined has been sent.
     pub(super) const CAUGHT_UP: u8 = 16;
+    /// Like `LEAVE`, for an entity that the game has despawned.
+    pub(super) const DESTROY: u8 = 17;
 }
 
 /// Why a peer's bytes end its connection.

@@ -1,58 +1,94 @@
 //! Sets cargo down when its carrier is despawned, which would otherwise take it along.
 
-use bevy_ecs::{prelude::*, relationship::RelationshipTarget, world::DeferredWorld};
-use everstate::{Role, session::Status};
+use bevy_ecs::{entity::EntityHashSet, prelude::*, world::DeferredWorld};
 
-use super::{gauges::Gauges, placing, reconcile::nearest_below};
-use crate::{Detached, Everstate, Persistent, interest::ancestors, place::Cargo};
+use super::{gauges::Gauges, placing};
+use crate::{
+    Persistent,
+    place::Cargo,
+    relation::{Relation, Relations, ancestors, nearest_below},
+};
 
-pub(super) fn install(world: &mut World) {
-    // Observers of a despawn run before the hook that spreads it to the children.
-    world.add_observer(|on: On<'_, '_, Despawn<Children>>, mut world: DeferredWorld<'_>| {
-        let everstate = world.resource::<Everstate>();
-        if everstate.status == Status::Open
-            && everstate.role.is_some_and(Role::is_authority)
-            && !world.entity(on.entity).contains::<Detached>()
-        {
-            set_down(&mut world, on.entity);
-        }
-    });
-}
-
-fn set_down(world: &mut DeferredWorld<'_>, carrier: Entity) {
-    let cargo = nearest_below(world, carrier, |it| world.get::<Cargo>(it).is_some());
-    if cargo.is_empty() {
+/// Takes the entities that `stay` out from below a carrier that is being despawned, and unlinks the cargo
+/// that a relationship would despawn with it.
+pub(super) fn set_down(
+    world: &mut DeferredWorld<'_>,
+    carrier: Entity,
+    stays: impl Fn(&World, Entity) -> bool,
+) {
+    unlink(world, carrier);
+    let riders = nearest_below(world, carrier, |entity| stays(world, entity));
+    if riders.is_empty() {
         return;
     }
-    let (gauges, wreck) = (world.resource::<Gauges>().clone(), world.entity(carrier));
-    let parent = wreck.get().map(ChildOf::parent);
-    for &entity in &cargo {
-        let found = world.entity(entity);
-        let root = ancestors(world, found).filter(EntityRef::contains::<Persistent>).last();
-        let place = placing::container(world, found, root.unwrap_or(found).get());
-        let (mut pose, mut velocity) = (gauges.pose_of(found), gauges.velocity_of(found));
-        let passed = ancestors(world, found).take_while(|it| Some(it.id()) != parent);
-        for origin in passed.filter_map(|it| gauges.pose_of(it)) {
-            (pose, velocity) =
-                (pose.map(|it| origin.apply(it)), velocity.map(|it| origin.turn(it)));
-        }
+    let (gauges, parent) =
+        (world.resource::<Gauges>().clone(), world.get(carrier).map(ChildOf::parent));
+    for &rider in &riders {
+        let found = world.entity(rider);
+        let root = outermost_whole(world, found);
+        let place = placing::container(
+            world,
+            if root.contains::<ChildOf>() { found } else { root },
+            root.get(),
+        );
+        let passed = || ancestors(world, found).take_while(|it| Some(it.id()) != parent);
+        let frames = Vec::from_iter(gauges.spatial().filter_map(|gauge| {
+            Some((gauge.clone(), gauge.offset_of(passed()).apply(gauge.get(found)?)))
+        }));
+        let velocity = gauges.velocity.clone().and_then(|gauge| {
+            let own = gauge.get(found)?;
+            Some((gauge, gauges.pose().map_or(own, |pose| pose.offset_of(passed()).turn(own))))
+        });
         world.commands().queue(move |world: &mut World| {
             let parent = parent.filter(|&parent| world.get_entity(parent).is_ok());
-            match (world.get_entity_mut(entity), parent) {
-                (Ok(mut entity), Some(parent)) => _ = entity.insert(ChildOf(parent)),
-                (Ok(mut entity), None) => _ = entity.remove::<ChildOf>(),
+            match (world.get_entity_mut(rider), parent) {
+                (Ok(mut rider), Some(parent)) => _ = rider.insert(ChildOf(parent)),
+                (Ok(mut rider), None) => _ = rider.remove::<ChildOf>(),
                 (Err(_), _) => return,
             }
-            let found = world.get_entity(entity).into_iter();
+            let found = world.get_entity(rider).into_iter();
             if !found.flat_map(|it| ancestors(world, it)).any(|it| it.contains::<Persistent>()) {
-                placing::put(world, entity, &place);
+                placing::put(world, rider, &place);
             }
-            Gauges::write(world, entity, pose, velocity);
+            for (gauge, frame) in frames {
+                gauge.set(world, rider, frame);
+            }
+            if let Some((gauge, velocity)) = velocity {
+                gauge.set(world, rider, velocity);
+            }
         });
     }
     // The commands above put each of them right before anything else sees it.
-    if let Some(mut children) = world.get_mut::<Children>(carrier) {
-        let cargo = bevy_ecs::entity::EntityHashSet::from_iter(cargo);
-        children.collection_mut_risky().retain(|child| !cargo.contains(child));
+    let riders = EntityHashSet::from_iter(riders);
+    Relation::hierarchy().withhold(world, carrier, |_, child| riders.contains(&child));
+}
+
+fn unlink(world: &mut DeferredWorld<'_>, target: Entity) {
+    let relations = world.resource::<Relations>();
+    if relations.linked().next().is_none() {
+        return;
     }
+    for &relation in relations.clone().linked() {
+        for source in relation.withhold(world, target, |world, it| world.get::<Cargo>(it).is_some())
+        {
+            let unlink = move |mut source: EntityWorldMut<'_>| (relation.unlink)(&mut source);
+            world.commands().entity(source).queue_silenced(unlink);
+        }
+    }
+}
+
+/// The persistent entity whose container an entity is in, by way of parents and of relationships that make parts.
+fn outermost_whole<'w>(world: &'w World, entity: EntityRef<'w>) -> EntityRef<'w> {
+    let above = |&entity: &EntityRef<'w>| {
+        let linked = world.resource::<Relations>().linked().filter(|_| !entity.contains::<Cargo>());
+        let mut targets = entity
+            .get()
+            .map(ChildOf::parent)
+            .into_iter()
+            .chain(linked.filter_map(|it| (it.target)(entity)));
+        targets.find_map(|target| world.get_entity(target).ok())
+    };
+    // Bevy does not prevent a cycle.
+    let line = std::iter::successors(Some(entity), above).take(world.entities().len() as usize);
+    line.filter(EntityRef::contains::<Persistent>).last().unwrap_or(entity)
 }

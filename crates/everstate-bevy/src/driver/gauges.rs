@@ -1,34 +1,74 @@
-//! How the game's poses and velocities are read and written.
+//! How the game's poses and velocities are read and written, and in which space.
+//!
+//! A component has its entity's place in the space of its parent. A record and a client may lack that
+//! parent, so each is given the place in the space of the nearest ancestor that it does have.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
-use bevy_ecs::prelude::*;
-use everstate::place::Pose;
+use bevy_ecs::{component::ComponentId, prelude::*};
+use everstate::place::{Frame, Pose};
 
 use super::Touched;
-use crate::{Persistent, Writable, interest::ancestors, kind::unfiltered, markers::Life};
+use crate::{
+    Persistent, Replicated, Writable, kind::unfiltered, markers::Life, relation::ancestors,
+    shape::SavedScale,
+};
 
-type Get<T> = Arc<dyn Fn(EntityRef<'_>) -> Option<T> + Send + Sync>;
-type Set<T> = Arc<dyn Fn(&mut EntityWorldMut<'_>, T) + Send + Sync>;
-type MakeSweep<T> = Arc<dyn Fn(&mut World) -> Sweep<T> + Send + Sync>;
-
-/// Shows each value that has changed since the world's last change tick, after its entity and that one's parent.
+/// Shows each entity whose value has changed since the world's last change tick.
 pub(super) type Sweep<T> = Box<dyn FnMut(&World, &mut dyn FnMut(Entity, Option<Entity>, T)) + Send>;
+
+trait Reach<T>: Send + Sync {
+    fn get(&self, entity: EntityRef<'_>) -> Option<T>;
+    fn set(&self, entity: &mut EntityWorldMut<'_>, value: T);
+    fn read(&self, component: &dyn Any) -> Option<T>;
+    fn write(&self, component: &mut dyn Any, value: T);
+    fn sweep(self: Arc<Self>, world: &mut World) -> Sweep<T>;
+}
+
+struct Functions<C, T> {
+    get: Box<dyn Fn(&C) -> T + Send + Sync>,
+    set: Box<dyn Fn(&mut C, T) + Send + Sync>,
+}
+
+impl<C: Writable + Default, T: Copy + 'static> Reach<T> for Functions<C, T> {
+    fn get(&self, entity: EntityRef<'_>) -> Option<T> {
+        entity.get().map(&self.get)
+    }
+
+    fn set(&self, entity: &mut EntityWorldMut<'_>, value: T) {
+        if C::modify(entity, |component| (self.set)(component, value)).is_none() {
+            let mut component = C::default();
+            (self.set)(&mut component, value);
+            entity.insert(component);
+        }
+    }
+
+    fn read(&self, component: &dyn Any) -> Option<T> {
+        component.downcast_ref().map(&self.get)
+    }
+
+    fn write(&self, component: &mut dyn Any, value: T) {
+        if let Some(component) = component.downcast_mut() {
+            (self.set)(component, value);
+        }
+    }
+
+    fn sweep(self: Arc<Self>, world: &mut World) -> Sweep<T> {
+        let mut changed =
+            unfiltered::<(Entity, Option<&ChildOf>, &C), (Changed<C>, With<Life>)>(world);
+        Box::new(move |world, show| {
+            for (entity, parent, component) in changed.iter(world) {
+                show(entity, parent.map(ChildOf::parent), (self.get)(component));
+            }
+        })
+    }
+}
 
 /// A value that lies in one of the game's components.
 #[derive(Clone)]
 pub(crate) struct Gauge<T> {
-    pub(super) get: Get<T>,
-    set: Set<T>,
-    pub(super) sweep: MakeSweep<T>,
-}
-
-#[derive(Resource, Clone, Default)]
-pub(crate) struct Gauges {
-    pub(crate) pose: Option<Gauge<Pose>>,
-    pub(crate) velocity: Option<Gauge<[f32; 3]>>,
-    /// The entries that have the pose, if its component is tracked.
-    pub(crate) pose_entries: &'static [&'static str],
+    component: ComponentId,
+    reach: Arc<dyn Reach<T>>,
 }
 
 impl<T: Copy + 'static> Gauge<T> {
@@ -41,112 +81,254 @@ impl<T: Copy + 'static> Gauge<T> {
         world.add_observer(|on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Touched>| {
             touched.entity(on.entity);
         });
-        let get = Arc::new(get);
-        let swept = get.clone();
-        Self {
-            get: Arc::new(move |entity| entity.get().map(&*get)),
-            set: Arc::new(move |entity, value| {
-                if C::modify(entity, |component| set(component, value)).is_none() {
-                    let mut component = C::default();
-                    set(&mut component, value);
-                    entity.insert(component);
-                }
-            }),
-            sweep: Arc::new(move |world| {
-                let mut changed =
-                    unfiltered::<(Entity, Option<&ChildOf>, &C), (Changed<C>, With<Life>)>(world);
-                let get = swept.clone();
-                Box::new(move |world, show| {
-                    for (entity, parent, it) in changed.iter(world) {
-                        show(entity, parent.map(ChildOf::parent), get(it));
-                    }
-                })
-            }),
+        let reach = Arc::new(Functions { get: Box::new(get), set: Box::new(set) });
+        Self { component: world.register_component::<C>(), reach }
+    }
+
+    pub(super) fn get(&self, entity: EntityRef<'_>) -> Option<T> {
+        self.reach.get(entity)
+    }
+
+    /// An observer can despawn the entity at any step, so each is given its id.
+    pub(super) fn set(&self, world: &mut World, entity: Entity, value: T) {
+        if let Ok(mut entity) = world.get_entity_mut(entity) {
+            self.reach.set(&mut entity, value);
         }
+    }
+
+    pub(super) fn sweep(&self, world: &mut World) -> Sweep<T> {
+        self.reach.clone().sweep(world)
     }
 }
 
-impl Gauges {
-    pub(super) fn pose_of(&self, entity: EntityRef<'_>) -> Option<Pose> {
-        (self.pose.as_ref()?.get)(entity)
+/// Whose view of the hierarchy a place is in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Space {
+    /// That of the nearest persistent ancestor, or else of the world.
+    Saved,
+    /// That of the nearest replicated ancestor, or else of the world.
+    Sent,
+}
+
+impl Space {
+    pub(super) fn has(self, entity: EntityRef<'_>) -> bool {
+        match self {
+            Self::Saved => entity.contains::<Persistent>(),
+            Self::Sent => entity.contains::<Replicated>(),
+        }
     }
 
-    pub(super) fn velocity_of(&self, entity: EntityRef<'_>) -> Option<[f32; 3]> {
-        (self.velocity.as_ref()?.get)(entity)
+    /// That in which the session has an entity's fields.
+    fn of_fields(entity: EntityRef<'_>) -> Self {
+        if Self::Sent.has(entity) { Self::Sent } else { Self::Saved }
+    }
+}
+
+/// The ancestors that lie between an entity's own space and another, the innermost first.
+pub(crate) struct Offset<'a> {
+    gauge: &'a Gauge<Frame>,
+    pub(super) frames: Vec<Frame>,
+}
+
+impl Gauge<Frame> {
+    pub(super) fn offset_of<'w>(&self, passed: impl Iterator<Item = EntityRef<'w>>) -> Offset<'_> {
+        let frames = passed.filter_map(|ancestor| self.get(ancestor));
+        Offset { gauge: self, frames: frames.filter(|&frame| frame != Frame::IDENTITY).collect() }
     }
 
-    /// Where the space of this parent's children is, in that of the nearest persistent entity from it
-    /// upwards, or else in the world. A record has no other space.
-    pub(super) fn origin(&self, world: &World, parent: Option<Entity>) -> Pose {
-        let parent =
-            parent.filter(|_| self.pose.is_some()).and_then(|it| world.get_entity(it).ok());
+    /// From the space of this parent's children.
+    pub(super) fn offset(&self, world: &World, parent: Option<Entity>, space: Space) -> Offset<'_> {
+        let parent = parent.and_then(|parent| world.get_entity(parent).ok());
         let line = parent.into_iter().flat_map(|it| [it].into_iter().chain(ancestors(world, it)));
-        let poses = line.take_while(|it| !it.contains::<Persistent>());
-        poses.filter_map(|it| self.pose_of(it)).fold(Pose::IDENTITY, |pose, it| it.apply(pose))
+        self.offset_of(line.take_while(|&ancestor| !space.has(ancestor)))
     }
 
-    /// An entity's pose and velocity in the space of its record.
+    /// To the space in which the session has the entity's fields, unless that is its own.
+    pub(crate) fn published_offset(
+        &self,
+        world: &World,
+        entity: EntityRef<'_>,
+    ) -> Option<Offset<'_>> {
+        let parent = entity.get::<ChildOf>()?.parent();
+        let offset = self.offset(world, Some(parent), Space::of_fields(entity));
+        (!offset.frames.is_empty()).then_some(offset)
+    }
+}
+
+impl Offset<'_> {
+    pub(super) fn apply(&self, local: Frame) -> Frame {
+        self.frames.iter().fold(local, |frame, ancestor| ancestor.apply(frame))
+    }
+
+    fn localize(&self, outer: Frame) -> Frame {
+        self.frames.iter().rev().fold(outer, |frame, ancestor| ancestor.localize(frame))
+    }
+
+    pub(super) fn turn(&self, velocity: [f32; 3]) -> [f32; 3] {
+        self.frames.iter().fold(velocity, |velocity, ancestor| ancestor.pose.turn(velocity))
+    }
+
+    fn turn_back(&self, velocity: [f32; 3]) -> [f32; 3] {
+        let back = self.frames.iter().rev().map(|ancestor| ancestor.pose.inverse());
+        back.fold(velocity, |velocity, ancestor| ancestor.turn(velocity))
+    }
+
+    /// Gives a copy of a component the place that the component has in the outer space.
+    pub(crate) fn move_out(&self, component: &dyn Any, copy: &mut dyn Any) {
+        if let Some(local) = self.gauge.reach.read(component) {
+            self.gauge.reach.write(copy, self.apply(local));
+        }
+    }
+
+    /// Runs `work` on a component while that is in the outer space. It keeps its bits unless `work` moves it.
+    pub(crate) fn outside<C: Any, R>(
+        &self,
+        component: &mut C,
+        work: impl FnOnce(&mut C) -> R,
+    ) -> R {
+        let reach = &self.gauge.reach;
+        let Some(local) = reach.read(component) else {
+            return work(component);
+        };
+        reach.write(component, self.apply(local));
+        let (before, result, after) =
+            (reach.read(component), work(component), reach.read(component));
+        let moved = after.filter(|_| after != before);
+        reach.write(component, moved.map_or(local, |outer| self.localize(outer)));
+        result
+    }
+}
+
+/// The components that say where an entity is.
+#[derive(Resource, Clone, Default)]
+pub(crate) struct Gauges {
+    /// That which the game places by.
+    placed: Option<Gauge<Frame>>,
+    /// That of `Transform`, once a world has tracked it.
+    transform: Option<Gauge<Frame>>,
+    pub(crate) velocity: Option<Gauge<[f32; 3]>>,
+    /// The entries that have the pose, if its component is tracked.
+    pub(crate) pose_entries: &'static [&'static str],
+    /// Whether the open world is an authority's. A client has all that it is sent in its own space.
+    is_authority: bool,
+}
+
+impl Gauges {
+    pub(crate) fn place_by(&mut self, gauge: Gauge<Frame>, entries: &'static [&'static str]) {
+        (self.placed, self.pose_entries) = (Some(gauge), entries);
+    }
+
+    /// Readies them for a world that is about to open.
+    pub(super) fn open(
+        world: &mut World,
+        is_authority: bool,
+        is_tracked: impl Fn(ComponentId) -> bool,
+    ) {
+        world.resource_mut::<Self>().is_authority = is_authority;
+        cfg_select! {
+            feature = "transform" => {
+                let id = world.component_id::<bevy_transform::components::Transform>();
+                if id.is_some_and(is_tracked) && world.resource::<Self>().transform.is_none() {
+                    world.resource_mut::<Self>().transform = Some(transform::gauge(world));
+                }
+            }
+            _ => { let _ = is_tracked; }
+        }
+    }
+
+    /// That of a record's pose. A tracked `Transform` serves if the game places by nothing.
+    pub(super) fn pose(&self) -> Option<&Gauge<Frame>> {
+        self.placed.as_ref().or(self.transform.as_ref())
+    }
+
+    /// Whether the game has asked for every entity's pose to be saved.
+    pub(super) fn is_placed(&self) -> bool {
+        self.placed.is_some()
+    }
+
+    /// Each component that is in its parent's space, once.
+    pub(super) fn spatial(&self) -> impl Iterator<Item = &Gauge<Frame>> {
+        let is_placed_by = |it: &&Gauge<Frame>| {
+            self.placed.as_ref().is_some_and(|placed| placed.component == it.component)
+        };
+        self.placed.iter().chain(self.transform.iter().filter(move |it| !is_placed_by(it)))
+    }
+
+    /// That of a component which has to be published in another space than its own.
+    pub(crate) fn rebasing(&self, component: ComponentId) -> Option<&Gauge<Frame>> {
+        self.spatial().find(|gauge| self.is_authority && gauge.component == component)
+    }
+
+    /// An entity's frame and velocity in the space of its record.
     pub(super) fn motion(
         &self,
         world: &World,
         entity: EntityRef<'_>,
-    ) -> (Option<Pose>, Option<[f32; 3]>) {
-        let origin = self.origin(world, entity.get().map(ChildOf::parent));
-        let pose = self.pose_of(entity).map(|it| origin.apply(it));
-        (pose, self.velocity_of(entity).map(|it| origin.turn(it)))
+    ) -> (Option<Frame>, Option<[f32; 3]>) {
+        let velocity = self.velocity.as_ref().and_then(|gauge| gauge.get(entity));
+        let Some(gauge) = self.pose() else {
+            return (None, velocity);
+        };
+        let offset = gauge.offset(world, entity.get().map(ChildOf::parent), Space::Saved);
+        (gauge.get(entity).map(|it| offset.apply(it)), velocity.map(|it| offset.turn(it)))
     }
 
-    /// The reverse of [`motion`](Self::motion). What is right already keeps its bits.
+    /// The reverse of [`motion`](Self::motion), for all but the scale. What is right already keeps its bits.
     pub(super) fn set_motion(
         world: &mut World,
         entity: Entity,
         pose: Option<Pose>,
         velocity: Option<[f32; 3]>,
     ) {
-        let (gauges, Ok(found)) = (world.resource::<Self>(), world.get_entity(entity)) else {
+        let (gauges, Ok(found)) = (world.resource::<Self>().clone(), world.get_entity(entity))
+        else {
             return;
         };
-        let back = gauges.origin(world, found.get().map(ChildOf::parent)).inverse();
-        let (old_pose, old_velocity) = gauges.motion(world, found);
-        let pose = pose.filter(|_| pose != old_pose).map(|it| back.apply(it));
-        let velocity = velocity.filter(|_| velocity != old_velocity).map(|it| back.turn(it));
-        Self::write(world, entity, pose, velocity);
+        let (old_frame, old_velocity) = gauges.motion(world, found);
+        let pose = pose.filter(|_| pose != old_frame.map(|frame| frame.pose));
+        let mut velocity = velocity.filter(|_| velocity != old_velocity);
+        if let Some(gauge) = gauges.pose() {
+            let offset = gauge.offset(world, found.get().map(ChildOf::parent), Space::Saved);
+            velocity = velocity.map(|velocity| offset.turn_back(velocity));
+            if let Some(pose) = pose {
+                let own = gauge.get(found).unwrap_or(Frame::IDENTITY);
+                gauge.set(world, entity, Frame { pose: offset.localize(pose.into()).pose, ..own });
+            }
+        }
+        if let Some((gauge, velocity)) = gauges.velocity.zip(velocity) {
+            gauge.set(world, entity, velocity);
+        }
     }
 
-    /// Sets them in the space of its parent. An observer can despawn the entity at either step.
-    pub(super) fn write(
-        world: &mut World,
-        entity: Entity,
-        pose: Option<Pose>,
-        velocity: Option<[f32; 3]>,
-    ) {
-        let gauges = world.resource::<Self>().clone();
-        if let (Some((gauge, pose)), Ok(mut entity)) =
-            (gauges.pose.zip(pose), world.get_entity_mut(entity))
+    /// Gives a restored entity the scale that was saved for it apart from its fields.
+    pub(super) fn restore_scale(world: &mut World, entity: Entity) {
+        if let Some(&SavedScale(scale)) = world.get(entity)
+            && let Some(gauge) = world.resource::<Self>().pose().cloned()
+            && let Some(own) = gauge.get(world.entity(entity))
         {
-            (gauge.set)(&mut entity, pose);
-        }
-        if let (Some((gauge, velocity)), Ok(mut entity)) =
-            (gauges.velocity.zip(velocity), world.get_entity_mut(entity))
-        {
-            (gauge.set)(&mut entity, velocity);
+            gauge.set(world, entity, Frame { scale, ..own });
         }
     }
 }
 
 #[cfg(feature = "transform")]
 pub(crate) mod transform {
+    use bevy_ecs::world::World;
     use bevy_transform::components::Transform;
 
-    use super::Pose;
+    use super::{Frame, Gauge};
 
     pub(crate) const ENTRIES: [&str; 2] = ["Transform.translation", "Transform.rotation"];
 
-    pub(crate) fn get(transform: &Transform) -> Pose {
-        (transform.translation, transform.rotation).into()
+    pub(crate) fn gauge(world: &mut World) -> Gauge<Frame> {
+        Gauge::new(world, get, |transform, frame| {
+            (transform.translation, transform.rotation) = frame.pose.into();
+            transform.scale = frame.scale.into();
+        })
     }
 
-    pub(crate) fn set(transform: &mut Transform, pose: Pose) {
-        (transform.translation, transform.rotation) = pose.into();
+    pub(crate) fn get(transform: &Transform) -> Frame {
+        let pose = (transform.translation, transform.rotation).into();
+        Frame { pose, scale: transform.scale.into() }
     }
 }

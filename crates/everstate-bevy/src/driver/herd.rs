@@ -10,7 +10,7 @@ use everstate::{
     session::{Batch, ComponentId, Marks},
 };
 
-use super::{Gauges, Touched, shapes::Shapes};
+use super::{Touched, placing::Placing, shapes::Shapes};
 use crate::{
     Persistent, Replicated,
     engine::{entity, handle},
@@ -42,7 +42,7 @@ pub(super) fn insert(world: &mut World, kind: &dyn Kind, batch: Batch<'_>) {
 /// Says whether it could, which it cannot if the game has made some of them differ.
 pub(super) fn arrive(
     world: &mut World,
-    shapes: &mut Shapes,
+    (shapes, placing): (&mut Shapes, &Placing),
     handles: &[Handle],
     (marks, components): (Marks, &[ComponentId]),
 ) -> bool {
@@ -57,7 +57,7 @@ pub(super) fn arrive(
                 && shape.tracked.len() == components.len()
                 && components.iter().all(|id| shape.tracked.contains(id))
                 && (marks.replicated || !shape.marks.replicated)
-                && world.resource::<Gauges>().motion(world, first) == (None, None)
+                && !placing.has_motion(world, first)
         }
     };
     if !is_as_saved(world) {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use bevy_ecs::{event::EntityTrigger, prelude::*, world::DeferredWorld};
+use bevy_ecs::{event::EntityTrigger, lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use everstate::{Handle, Role, session::Status};
 
-use super::{live::with_live, reconcile, trigger::trigger_now};
+use super::{departures, live::with_live, raw::trigger_now, reconcile};
 use crate::{
     Absent, Detached, Everstate, Owned,
     engine::entity,
@@ -14,14 +14,17 @@ use crate::{
 };
 
 /// A despawn cannot wait for the tick: its stop events have to run while the components are there.
-pub(super) fn install(world: &mut World) {
-    world.add_observer(|on: On<'_, '_, Remove<Life>>, mut world: DeferredWorld<'_>| {
-        if let Some(&Life::Started { is_owned }) = world.get(on.entity) {
-            let is_open = world.resource::<Everstate>().status == Status::Open;
-            let is_destroyed = is_open && !world.entity(on.entity).contains::<Detached>();
-            trigger_stops(&mut world, on.entity, is_owned, is_destroyed);
-        }
-    });
+///
+/// This is a hook, since an event that is triggered inside one observer has Bevy run the other observers
+/// of that removal once for each component that they name.
+pub(crate) fn on_life_ended(mut world: DeferredWorld<'_>, HookContext { entity, .. }: HookContext) {
+    if let Some(&Life::Started { is_owned }) = world.get(entity) {
+        let is_destroyed = world.resource::<Everstate>().status == Status::Open
+            && !world.entity(entity).contains::<Detached>()
+            && !departures::is_kept(&world, entity);
+        trigger_stops(&mut world, entity, is_owned, is_destroyed);
+        departures::after_stop(&world, entity);
+    }
 }
 
 /// Changes an entity's stage without counting as a touch.
@@ -86,14 +89,16 @@ pub(super) fn stop_leavers(world: &mut World) -> BTreeSet<Handle> {
     loop {
         let leaving = |world: &mut World| {
             let leaving = with_live(world, |world, live| {
-                live.placing.sweep(world, &mut live.session);
+                reconcile::report_places(world, live);
                 live.session.leaving()
             });
             leaving.unwrap_or_default()
         };
-        if leaving(world).iter().all(|leaver| stopped.contains(leaver)) {
+        let new = Vec::from_iter(leaving(world).into_iter().filter(|it| !stopped.contains(it)));
+        if new.is_empty() {
             return stopped;
         }
+        with_live(world, |world, live| reconcile::recheck(world, live, new));
         reconcile::run_last_hooks(world);
         for leaver in leaving(world).into_iter().filter(|&leaver| stopped.insert(leaver)) {
             stop(world, entity(leaver), Life::Stopped);

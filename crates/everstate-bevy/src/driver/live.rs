@@ -6,11 +6,23 @@ use std::{
     time::Duration,
 };
 
-use bevy_ecs::{change_detection::Tick, prelude::*};
-use everstate::session::{CloseError, Session, Settings, Status};
+use bevy_ecs::prelude::*;
+use everstate::session::{CloseError, ComponentId, Session, Settings, Status};
 
-use super::{Gauges, Waiting, placing::Placing, shapes::Shapes, sights::Sights};
-use crate::{Bevy, Everstate, WorldSetup, kind::Kind, track::Tracked};
+use super::{
+    Gauges, Waiting,
+    order::{self, Ranking},
+    placing::Placing,
+    reconcile::Sweeps,
+    shapes::Shapes,
+    sights::Sights,
+    sink::WorldSink,
+};
+use crate::{
+    Bevy, Everstate, WorldSetup,
+    kind::Kind,
+    track::{Refusals, Tracked},
+};
 
 /// Whether the session's entities are in Bevy's world.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,14 +38,17 @@ pub(crate) struct Live {
     pub(crate) session: Session<Bevy>,
     /// By the session's id of each.
     pub(crate) kinds: Vec<Box<dyn Kind>>,
+    pub(super) ids: Vec<ComponentId>,
     pub(super) shapes: Shapes,
+    pub(super) ranking: Ranking,
+    pub(super) refusals: Refusals,
     pub(crate) sights: Sights,
     pub(super) placing: Placing,
     pub(super) setup: WorldSetup,
     #[cfg(feature = "files")]
     pub(super) files: super::files::Files,
     pub(super) phase: Phase,
-    pub(super) last_sweep: Tick,
+    pub(super) sweeps: Sweeps,
 
     /// Whether it ever got as far as being attached.
     pub(super) has_played: bool,
@@ -50,19 +65,24 @@ impl Live {
         let settings = last_client.into_iter().fold(setup.settings(), Settings::clients_after);
         let entries = world.resource::<Gauges>().pose_entries.iter();
         let places = entries.fold(setup.places.clone(), |places, &name| places.pose_entry(name));
-        let session = Session::open(Tracked::registry(world), settings.places(places));
-        let makers = world.resource::<Tracked>().kinds.clone();
-        let kinds: Vec<_> = makers.into_iter().map(|(id, make)| make(world, id)).collect();
+        let catalog = Tracked::resolve(world);
+        let relations = catalog.relations();
+        world.insert_resource(relations.clone());
+        world.resource_mut::<Tracked>().couriers.clone_from(&catalog.couriers);
+        Gauges::open(world, setup.role.is_authority(), |id| catalog.by_component.contains_key(&id));
         Self {
-            session,
-            shapes: Shapes::new(world),
-            kinds,
+            session: Session::open(&catalog.registry, settings.places(places)),
+            shapes: Shapes::new(world, &catalog, &relations),
+            kinds: catalog.make_kinds(world),
+            ids: catalog.ids().collect(),
+            ranking: Ranking::new(world, &relations),
+            refusals: catalog.refusals,
             sights: Sights::new(world, setup.has_view_range && setup.role.is_authority()),
             placing: Placing::new(world, setup.places.has_grid() && setup.role.is_authority()),
             #[cfg(feature = "files")]
             files: super::files::Files::default(),
             phase: Phase::Opening,
-            last_sweep: world.increment_change_tick(),
+            sweeps: Sweeps::new(world),
 
             has_played: false,
             has_early_entities: false,
@@ -71,6 +91,18 @@ impl Live {
             next_tick_at: None,
             setup,
         }
+    }
+
+    /// Has the session change Bevy's world.
+    pub(super) fn with_sink<R>(
+        &mut self,
+        world: &mut World,
+        work: impl FnOnce(&mut Session<Bevy>, &mut WorldSink<'_>) -> R,
+    ) -> R {
+        let mut sink = WorldSink::new(world, &self.kinds, &mut self.shapes, &self.placing);
+        let result = work(&mut self.session, &mut sink);
+        order::sort_arrivals(world);
+        result
     }
 
     pub(crate) fn now(&self) -> Duration {

@@ -9,9 +9,9 @@ use everstate::{
 };
 
 use super::{
-    Touched, Waiting, lifecycle,
+    Touched, Waiting, departures, lifecycle,
     live::{Live, Phase, with_live},
-    reconcile,
+    reconcile, unloading,
 };
 use crate::{
     Absent, Detached, Everstate, Owner, Persistent, Replicated, WorldSetup, kind::unfiltered,
@@ -31,8 +31,10 @@ pub(super) fn open_next(world: &mut World) {
     };
     waiting.is_closed_by_game = false;
     // They are copies of what a store or a server has, and would be there twice once it is restored.
-    for entity in unfiltered::<Entity, With<Detached>>(world).iter(world).collect::<Vec<_>>() {
-        let _ = world.try_despawn(entity);
+    let detached = Vec::from_iter(unfiltered::<Entity, With<Detached>>(world).iter(world));
+    unloading::begin(world, &detached);
+    for entity in detached {
+        unloading::despawn(world, entity);
     }
     let live = Live::open(world, *setup);
     world.resource_mut::<Touched>().start();
@@ -55,6 +57,7 @@ pub(super) fn close(world: &mut World) {
 
 fn save_and_detach(world: &mut World) {
     if phase(world) == Some(Phase::Attached) {
+        departures::keep_undecided(world);
         reconcile::settle(world);
         reconcile::run_last_hooks(world);
     }
@@ -68,6 +71,9 @@ fn save_and_detach(world: &mut World) {
         stop_all(world);
     }
     with_live(world, |world, live| {
+        reconcile::publish_all(world, live);
+        reconcile::recheck_all(world, live);
+        // A pose that the check has found may need a scale saved with it.
         reconcile::publish_all(world, live);
         #[cfg(feature = "files")]
         super::files::forward(world, live);
@@ -144,10 +150,15 @@ fn stop_all(world: &mut World) {
 
 fn detach(world: &mut World) {
     *world.resource_mut::<Touched>() = Touched::default();
+    departures::clear(world);
     with_live(world, |world, live| {
         for entity in in_world(world) {
             match world.get_entity_mut(entity) {
-                Ok(entity) if entity.contains::<Absent>() => entity.despawn(),
+                Ok(mut entity) if entity.contains::<Absent>() => {
+                    // A relationship would take the sources that name it along.
+                    entity.clear();
+                    entity.despawn();
+                }
                 Ok(mut entity) => _ = entity.insert((Detached, Life::Outside)).remove::<Owner>(),
                 Err(_) => {}
             }

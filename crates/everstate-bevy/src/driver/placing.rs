@@ -2,50 +2,61 @@
 
 use std::mem;
 
-use bevy_ecs::{change_detection::Tick, entity::EntityHashMap, prelude::*};
+use bevy_ecs::{change_detection::Tick, prelude::*};
+use bevy_platform::collections::HashMap;
 use everstate::{
-    place::{Container, Placement, Pose},
+    place::{Container, Frame, Placement},
     session::Session,
 };
 
-use super::{
-    gauges::{Gauges, Sweep},
-    reconcile::nearest_below,
-};
+use super::gauges::{Gauges, Space, Sweep};
 use crate::{
-    Bevy, Persistent, Replicated, Scope, Viewer,
+    Bevy, Replicated, Scope, Viewer,
     engine::handle,
-    interest::ancestors,
-    place::{Cargo, InContainer, ServerDriven},
+    place::{Cargo, InContainer, SceneId, ServerDriven},
+    relation::ancestors,
+    shape::SavedScale,
 };
 
 pub(crate) struct Placing {
     gauges: Gauges,
-    poses: Option<Sweep<Pose>>,
+    poses: Option<Sweep<Frame>>,
     velocities: Option<Sweep<[f32; 3]>>,
-    /// The parents of tracked entities that are not persistent, each with the [origin](Gauges::origin)
-    /// that it gives its children.
-    mounts: EntityHashMap<Pose>,
+    /// Whether every entity's pose is reported. If not, only those that a record cannot do without are.
+    reports_all: bool,
+    /// Each parent that lacks a marker of one of its children's, with what lay between those and that
+    /// marker's space at the last sweep.
+    mounts: HashMap<(Entity, Space), Vec<Frame>>,
+    /// The entities that are to be given another [`SavedScale`], or none.
+    scales: Vec<(Entity, Option<SavedScale>)>,
     last_sweep: Tick,
     nowhere: Placement,
 }
 
 impl Placing {
     pub(super) fn new(world: &mut World, has_grid: bool) -> Self {
-        if has_grid && world.resource::<Gauges>().pose.is_none() {
+        let gauges = world.resource::<Gauges>().clone();
+        if has_grid && gauges.pose().is_none() {
             tracing::error!(
                 "no entity is put in a chunk by its pose: a call to `app.place_by` is missing"
             );
         }
-        let gauges = world.resource::<Gauges>().clone();
         Self {
-            poses: gauges.pose.as_ref().map(|gauge| (gauge.sweep)(world)),
-            velocities: gauges.velocity.as_ref().map(|gauge| (gauge.sweep)(world)),
+            poses: gauges.pose().map(|gauge| gauge.sweep(world)),
+            velocities: gauges.velocity.as_ref().map(|gauge| gauge.sweep(world)),
+            reports_all: has_grid || gauges.is_placed(),
             gauges,
-            mounts: EntityHashMap::default(),
+            mounts: HashMap::default(),
+            scales: Vec::new(),
             last_sweep: world.increment_change_tick(),
             nowhere: Placement::default(),
         }
+    }
+
+    /// Whether an entity with no family has a pose or a velocity that the session is to be told of.
+    pub(super) fn has_motion(&self, world: &World, entity: EntityRef<'_>) -> bool {
+        let (frame, velocity) = self.gauges.motion(world, entity);
+        (self.reports_all && frame.is_some()) || velocity.is_some()
     }
 
     /// Reports the poses and velocities that have changed.
@@ -53,54 +64,56 @@ impl Placing {
         if !session.role().is_authority() || (self.poses.is_none() && self.velocities.is_none()) {
             return;
         }
-        self.follow_mounts(world, session);
         let last_sweep = mem::replace(&mut self.last_sweep, world.increment_change_tick());
-        let origin = |parent: Option<Entity>| parent.and_then(|it| self.mounts.get(&it));
         world.last_change_tick_scope(last_sweep, |world| {
-            if let Some(sweep) = &mut self.poses {
-                sweep(world, &mut |entity, parent, pose| {
-                    let pose = origin(parent).map_or(pose, |origin| origin.apply(pose));
-                    session.set_pose(handle(entity), Some(pose));
+            let mut children = Vec::new();
+            if let Some(sweep) = &mut self.poses
+                && (self.reports_all || session.has_poses())
+            {
+                sweep(world, &mut |entity, parent, frame| match parent {
+                    _ if !(self.reports_all || session.has_pose(handle(entity))) => {}
+                    Some(_) if !self.mounts.is_empty() => children.push(entity),
+                    _ => {
+                        session.set_pose(handle(entity), Some(frame.pose));
+                        session.set_scale(handle(entity), frame.scale);
+                    }
                 });
             }
             if let Some(sweep) = &mut self.velocities {
-                sweep(world, &mut |entity, parent, velocity| {
-                    let velocity = origin(parent).map_or(velocity, |origin| origin.turn(velocity));
-                    session.set_velocity(handle(entity), Some(velocity));
+                sweep(world, &mut |entity, parent, velocity| match parent {
+                    Some(_) if !self.mounts.is_empty() => children.push(entity),
+                    _ => session.set_velocity(handle(entity), Some(velocity)),
                 });
             }
-        });
-    }
-
-    fn follow_mounts(&mut self, world: &World, session: &mut Session<Bevy>) {
-        let mut moved = Vec::new();
-        self.mounts.retain(|&mount, origin| {
-            let children = world.get::<Children>(mount);
-            let now = self.gauges.origin(world, Some(mount));
-            moved.extend(children.filter(|_| mem::replace(origin, now) != now));
-            children.is_some()
-        });
-        for child in moved.into_iter().flatten().filter_map(|&it| world.get_entity(it).ok()) {
-            self.report_motion(world, child, session);
-        }
-    }
-
-    /// Reports an entity, and the persistent roots below it that are in its scope.
-    pub(super) fn report(&mut self, world: &World, entity: Entity, session: &mut Session<Bevy>) {
-        let Ok(found) = world.get_entity(entity) else {
-            return;
-        };
-        self.report_one(world, found, session);
-        if found.contains::<Children>() && !found.contains::<Persistent>() {
-            for root in nearest_below(world, entity, |it| world.get::<Persistent>(it).is_some()) {
-                self.report_one(world, world.entity(root), session);
+            for child in children {
+                self.report_motion(world, world.entity(child), session);
             }
+        });
+        for (entity, scale) in mem::take(&mut self.scales) {
+            set(world, entity, scale, SavedScale::eq);
         }
+    }
+
+    /// The entities whose place has changed with that of an ancestor which a record or a client lacks.
+    pub(super) fn moved_with_mounts(&mut self, world: &World) -> Vec<Entity> {
+        let mut moved = Vec::new();
+        self.mounts.retain(|&(mount, space), before| {
+            let Some(children) = world.get::<Children>(mount) else {
+                return false;
+            };
+            let now = mount_frames(&self.gauges, world, mount, space);
+            if now != *before {
+                *before = now;
+                moved.extend(children);
+            }
+            !space.has(world.entity(mount))
+        });
+        moved
     }
 
     /// Like [`report`](Self::report), for an entity with no family and nothing that says where it belongs.
     pub(super) fn report_plain(
-        &self,
+        &mut self,
         world: &World,
         entity: EntityRef<'_>,
         session: &mut Session<Bevy>,
@@ -111,35 +124,98 @@ impl Placing {
         }
     }
 
-    fn report_one(&mut self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+    pub(super) fn report(
+        &mut self,
+        world: &World,
+        entity: EntityRef<'_>,
+        session: &mut Session<Bevy>,
+    ) {
         let (id, mut placement) = (handle(entity.id()), Placement::default());
         if !session.is_tracked(id) {
             return;
         }
-        placement.container = container(world, entity, entity.get());
+        let parent = entity.get().map(ChildOf::parent).and_then(|it| world.get_entity(it).ok());
+        placement.container = match parent {
+            // It is wherever its root is, so there is no need to look for that.
+            Some(parent)
+                if Space::Saved.has(parent)
+                    && Space::Saved.has(entity)
+                    && !entity.contains::<SceneId>() =>
+            {
+                entity.get::<InContainer>().map(|named| named.0.clone()).unwrap_or_default()
+            }
+            _ => container(world, entity, entity.get()),
+        };
         placement.is_cargo = entity.contains::<Cargo>();
         placement.is_server_driven = entity.contains::<ServerDriven>();
         placement.is_viewer = entity.contains::<Viewer>();
         session.set_place(id, &placement);
-        let parent = entity.get().map(ChildOf::parent).filter(|_| self.poses.is_some());
-        if let Some(mount) = parent.filter(|&it| world.get::<Persistent>(it).is_none()) {
-            self.mounts.entry(mount).or_insert_with(|| self.gauges.origin(world, parent));
+        for space in [Space::Saved, Space::Sent].into_iter().filter(|_| self.poses.is_some()) {
+            if let Some(mount) = parent.filter(|&parent| space.has(entity) && !space.has(parent)) {
+                let frames = || mount_frames(&self.gauges, world, mount.id(), space);
+                self.mounts.entry((mount.id(), space)).or_insert_with(frames);
+            }
         }
         self.report_motion(world, entity, session);
+        // Cargo that is not in play is set down by the poses of all that it hangs from.
+        if !self.reports_all && session.has_pose(id) {
+            for carrier in ancestors(world, entity).filter(|&it| Space::Saved.has(it)) {
+                if session.has_pose(handle(carrier.id())) {
+                    break;
+                }
+                self.report_pose(world, carrier, session);
+            }
+        }
     }
 
-    fn report_motion(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
-        if self.poses.is_none() && self.velocities.is_none() {
-            return;
-        }
-        let (pose, velocity) = self.gauges.motion(world, entity);
+    fn report_motion(&mut self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+        let id = handle(entity.id());
         if self.poses.is_some() {
-            session.set_pose(handle(entity.id()), pose);
+            let restored = self.restored_frame(world, entity);
+            if self.reports_all
+                || restored.is_some()
+                || session.has_pose(id)
+                || entity.contains::<Cargo>()
+            {
+                self.report_pose(world, entity, session);
+            }
+            let scale = restored.map(|frame| SavedScale(frame.scale));
+            if scale.as_ref() != entity.get() {
+                self.scales.push((entity.id(), scale));
+            }
         }
         if self.velocities.is_some() {
-            session.set_velocity(handle(entity.id()), velocity);
+            session.set_velocity(id, self.gauges.motion(world, entity).1);
         }
     }
+
+    fn report_pose(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+        let (id, (frame, _)) = (handle(entity.id()), self.gauges.motion(world, entity));
+        session.set_pose(id, frame.map(|frame| frame.pose));
+        session.set_scale(id, frame.unwrap_or(Frame::IDENTITY).scale);
+    }
+
+    /// The frame that a load is to give a persistent entity, if its fields would give it another.
+    fn restored_frame(&self, world: &World, entity: EntityRef<'_>) -> Option<Frame> {
+        let parent = entity.get::<ChildOf>().filter(|_| Space::Saved.has(entity))?.parent();
+        let gauge = self.gauges.pose()?;
+        let own = gauge.get(entity)?;
+        let published = gauge.published_offset(world, entity).map(|offset| offset.frames);
+        // The level hangs a scene entity from its parent again.
+        let (frames, restored) = match entity.contains::<SceneId>() {
+            true => (Vec::new(), own),
+            false => {
+                let offset = gauge.offset(world, Some(parent), Space::Saved);
+                let restored = offset.apply(own);
+                (offset.frames, restored)
+            }
+        };
+        (published.unwrap_or_default() != frames).then_some(restored)
+    }
+}
+
+fn mount_frames(gauges: &Gauges, world: &World, mount: Entity, space: Space) -> Vec<Frame> {
+    gauges.spatial().flat_map(|gauge| gauge.offset(world, Some(mount), space).frames).collect()
 }
 
 /// An entity is saved in the scope in which clients see it.

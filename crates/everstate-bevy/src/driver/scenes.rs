@@ -3,15 +3,19 @@
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use everstate::Role;
 
-use super::{Gauges, Touched, lifecycle, live::Live, placing, reconcile::nearest_below};
+use super::{Gauges, Touched, lifecycle, live::Live, placing};
 use crate::{
-    Everstate, Persistent, engine::handle, interest::ancestors, markers::Life, place::SceneId,
+    Everstate, Persistent,
+    engine::handle,
+    markers::Life,
+    place::SceneId,
+    relation::{ancestors, nearest_below},
 };
 
 #[derive(Component)]
-struct Dormant {
-    /// Whether the game had disabled it already.
-    was_disabled: bool,
+pub(super) struct Dormant {
+    /// Whether it is to stay disabled when it wakes, as the level or its record has it.
+    pub(super) is_disabled: bool,
 }
 
 pub(super) fn install(world: &mut World) {
@@ -35,8 +39,8 @@ pub(super) fn suspend(world: &mut World, root: Entity) {
             continue;
         };
         if !found.contains::<Dormant>() {
-            let was_disabled = found.contains::<Disabled>();
-            found.insert((Disabled, Dormant { was_disabled }));
+            let is_disabled = found.contains::<Disabled>();
+            found.insert((Disabled, Dormant { is_disabled }));
         }
         let children = world.get::<Children>(entity).into_iter().flatten().copied();
         waiting.extend(children.filter(|&child| child != root && is_fixture(world, child)));
@@ -69,7 +73,7 @@ pub(super) fn resume(world: &mut World, root: Entity) {
             continue;
         };
         match found.get::<Dormant>() {
-            Some(Dormant { was_disabled: true }) => found.remove::<Dormant>(),
+            Some(Dormant { is_disabled: true }) => found.remove::<Dormant>(),
             Some(_) => found.remove::<(Dormant, Disabled)>(),
             None => continue,
         };
@@ -105,14 +109,15 @@ pub(super) fn report(world: &mut World, live: &mut Live, entity: Entity) -> bool
     }
     let named = [found].into_iter().chain(ancestors(world, found)).find_map(|it| it.get());
     let (container, gauges) = (placing::container(world, found, named), world.resource::<Gauges>());
-    let above = ancestors(world, found).filter_map(|it| gauges.pose_of(it));
-    let in_world = gauges.pose_of(found).map(|own| above.fold(own, |pose, it| it.apply(pose)));
+    let in_world = gauges.pose().and_then(|gauge| {
+        Some(gauge.offset_of(ancestors(world, found)).apply(gauge.get(found)?).pose)
+    });
     if live.session.place_scene(id, scene_id.0, &container, in_world) {
-        let (pose, velocity) = gauges.motion(world, found);
-        live.session.set_pose(id, pose);
+        let (frame, velocity) = gauges.motion(world, found);
+        live.session.set_pose(id, frame.map(|frame| frame.pose));
         live.session.set_velocity(id, velocity);
         let kinds = live.shapes.of(found).tracked.iter();
-        kinds.for_each(|id| live.kinds[id.index()].publish(found, &mut live.session));
+        kinds.for_each(|id| live.kinds[id.index()].publish(world, found, &mut live.session));
     } else {
         tracing::error!(
             "{entity} stays disabled: its {scene_id:?} is 0 or is another entity's, or its scope has no valid name"

@@ -5,34 +5,59 @@ use bevy_platform::collections::HashMap;
 use everstate::session::{ComponentId, Marks};
 
 use super::touched::Notable;
-use crate::{Persistent, Replicated, track::Tracked};
+use crate::{
+    Persistent, Replicated,
+    relation::Relations,
+    shape::{ChildOrder, RelationOrder},
+    track::Catalog,
+};
 
 pub(super) struct Shape {
     pub(super) marks: Marks,
     pub(super) tracked: Vec<ComponentId>,
-    /// Whether it has nothing [`Notable`].
+    /// Whether it has nothing [`Notable`], and no relationship that makes a part.
     pub(super) is_plain: bool,
 }
 
 pub(super) struct Shapes {
     markers: [BevyComponentId; 2],
     notable: Vec<BevyComponentId>,
+    ranks: [Option<ComponentId>; 2],
     tracked: HashMap<BevyComponentId, ComponentId>,
     /// By the index of each archetype.
     known: Vec<Option<Shape>>,
 }
 
 impl Shapes {
-    pub(super) fn new(world: &mut World) -> Self {
+    pub(super) fn new(world: &mut World, catalog: &Catalog, relations: &Relations) -> Self {
+        let mut notable = world.register_bundle::<Notable>().explicit_components().to_vec();
+        let linked = relations.0.iter().filter(|tracked| tracked.relation.is_linked);
+        notable.extend(linked.flat_map(|tracked| [tracked.component, tracked.list]));
         Self {
             markers: [
                 world.register_component::<Persistent>(),
                 world.register_component::<Replicated>(),
             ],
-            notable: world.register_bundle::<Notable>().explicit_components().to_vec(),
-            tracked: world.resource::<Tracked>().by_component.clone(),
+            notable,
+            ranks: [
+                world.register_component::<ChildOrder>(),
+                world.register_component::<RelationOrder>(),
+            ]
+            .map(|id| catalog.by_component.get(&id).copied()),
+            tracked: catalog.by_component.clone(),
             known: Vec::new(),
         }
+    }
+
+    /// Whether a component says where its entity comes in a list.
+    #[inline]
+    pub(super) fn is_rank(&self, component: ComponentId) -> bool {
+        self.ranks.contains(&Some(component))
+    }
+
+    /// The session's id for a tracked component.
+    pub(super) fn tracked_id(&self, component: BevyComponentId) -> Option<ComponentId> {
+        self.tracked.get(&component).copied()
     }
 
     #[inline]

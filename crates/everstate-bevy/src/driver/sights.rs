@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use bevy_ecs::prelude::*;
-use everstate::session::{Session, Sight};
+use bevy_ecs::{component::ComponentId, prelude::*};
+use everstate::{
+    place::{Frame, Pose},
+    session::{Session, Sight},
+};
 
-use super::{Touched, reconcile::nearest_below};
+use super::{Gauge, Gauges, Touched, gauges::Space};
 use crate::{
-    Audience, Bevy, Owner, Persistent, Replicated, Rooms, Scope, Viewer,
-    engine::handle,
-    interest::{ancestors, sight},
+    Audience, Bevy, Owner, Persistent, Replicated, Rooms, Viewer, engine::handle, interest::sight,
     kind::unfiltered,
 };
 
@@ -17,8 +18,8 @@ type Position<C> = Arc<dyn Fn(&C) -> [f32; 3] + Send + Sync>;
 type MakeLocate = Arc<dyn Fn(&mut World) -> Box<dyn Locate> + Send + Sync>;
 type Moved<C> = (Changed<C>, With<Replicated>);
 type Edited = Or<(Changed<Rooms>, Changed<Audience>)>;
-/// An owner is not saved, so a persistent viewer is rightly restored with none.
-type Ownerless = (Added<Viewer>, Without<Owner>, Without<Persistent>);
+/// An owner is not saved, so a persistent viewer is rightly restored with none. A part may have its root's.
+type Ownerless = (Added<Viewer>, Without<Owner>, Without<Persistent>, Without<ChildOf>);
 
 /// How the game's entities are located.
 #[derive(Resource, Clone)]
@@ -31,8 +32,22 @@ impl Locator {
             touched.entity(on.entity);
         });
         Self(Arc::new(move |world| {
-            Box::new(By { position: position.clone(), moved: unfiltered(world) })
+            let id = world.register_component::<C>();
+            let gauge = Self::gauge_of(world, id);
+            Box::new(By { position: position.clone(), moved: unfiltered(world), gauge })
         }))
+    }
+
+    /// That by which a component's position is taken out of the spaces of ancestors that clients lack.
+    fn gauge_of(world: &mut World, component: ComponentId) -> Option<Gauge<Frame>> {
+        let known = world.resource::<Gauges>().rebasing(component).cloned();
+        #[cfg(feature = "transform")]
+        if known.is_none()
+            && world.component_id::<bevy_transform::components::Transform>() == Some(component)
+        {
+            return Some(super::transform::gauge(world));
+        }
+        known
     }
 
     /// A view range goes by `Transform` unless the game says otherwise.
@@ -53,23 +68,37 @@ impl Locator {
 }
 
 trait Locate: Send {
-    fn position(&self, entity: EntityRef<'_>) -> Option<[f32; 3]>;
+    fn position(&self, world: &World, entity: EntityRef<'_>) -> Option<[f32; 3]>;
     fn sweep(&mut self, world: &World, session: &mut Session<Bevy>);
 }
 
 struct By<C: Component> {
     position: Position<C>,
-    moved: QueryState<(Entity, &'static C), Moved<C>>,
+    moved: QueryState<(Entity, &'static C, Option<&'static ChildOf>), Moved<C>>,
+    gauge: Option<Gauge<Frame>>,
+}
+
+impl<C: Component> By<C> {
+    #[inline]
+    fn locate(&self, world: &World, component: &C, parent: Option<&ChildOf>) -> [f32; 3] {
+        let position = (self.position)(component);
+        let Some((gauge, parent)) = self.gauge.as_ref().zip(parent) else {
+            return position;
+        };
+        let offset = gauge.offset(world, Some(parent.parent()), Space::Sent);
+        offset.apply(Pose::at(position).into()).pose.position
+    }
 }
 
 impl<C: Component> Locate for By<C> {
-    fn position(&self, entity: EntityRef<'_>) -> Option<[f32; 3]> {
-        entity.get().map(&*self.position)
+    fn position(&self, world: &World, entity: EntityRef<'_>) -> Option<[f32; 3]> {
+        Some(self.locate(world, entity.get()?, entity.get()))
     }
 
     fn sweep(&mut self, world: &World, session: &mut Session<Bevy>) {
-        for (entity, component) in self.moved.iter(world) {
-            session.set_position(handle(entity), Some((self.position)(component)));
+        self.moved.update_archetypes(world);
+        for (entity, component, parent) in self.moved.iter_manual(world) {
+            session.set_position(handle(entity), Some(self.locate(world, component, parent)));
         }
     }
 }
@@ -92,67 +121,55 @@ impl Sights {
         }
     }
 
-    /// Reports an entity if it is replicated, and else those that it passes its rules on to.
-    pub(super) fn report(&self, world: &World, entity: Entity, session: &mut Session<Bevy>) {
-        let Ok(found) = world.get_entity(entity) else {
-            return;
-        };
-        let is_replicated = found.contains::<Replicated>();
-        if is_replicated {
-            self.report_one(world, found, session);
-        }
-        // One that has just become replicated no longer passes them on.
-        let has_rules = || {
-            found.contains::<Scope>() || found.contains::<Rooms>() || found.contains::<Audience>()
-        };
-        if found.contains::<Children>()
-            && (!is_replicated || has_rules() || found.contains::<ChildOf>())
-        {
-            for heir in nearest_below(world, entity, |it| world.get::<Replicated>(it).is_some()) {
-                self.report_one(world, world.entity(heir), session);
-            }
+    pub(super) fn report(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+        if entity.contains::<Replicated>() {
+            self.report_as(world, entity, &sight(world, entity, session), session);
         }
     }
 
     /// Like [`report`](Self::report), for an entity with no rules and no family.
-    pub(super) fn report_plain(&self, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
-        self.report_as(entity, &Sight::default(), session);
-    }
-
-    /// Reports all that decides who a message through this entity is for, as it is now.
-    pub(crate) fn report_address(
+    pub(super) fn report_plain(
         &self,
         world: &World,
-        entity: Entity,
+        entity: EntityRef<'_>,
         session: &mut Session<Bevy>,
     ) {
-        if let Ok(found) = world.get_entity(entity) {
-            session.set_owner(handle(entity), found.get::<Owner>().map(|owner| owner.0));
-            let family = [found].into_iter().chain(ancestors(world, found));
-            family.for_each(|it| self.report_one(world, it, session));
-        }
+        self.report_as(world, entity, &Sight::default(), session);
     }
 
-    /// Reports what has changed since the world's last change tick.
-    pub(super) fn sweep(&mut self, world: &World, session: &mut Session<Bevy>) {
-        for entity in Vec::from_iter(self.edited.iter(world)) {
-            self.report(world, entity, session);
+    /// The entities whose rules have been changed in place since the world's last change tick. The
+    /// clients that those name are replaced by their accounts.
+    pub(super) fn edited(&mut self, world: &mut World, session: &Session<Bevy>) -> Vec<Entity> {
+        let edited = Vec::from_iter(self.edited.iter(world));
+        for &entity in &edited {
+            if let Some(mut audience) = world.get_mut::<Audience>(entity) {
+                audience.bypass_change_detection().resolve(session);
+            }
         }
-        self.locate.iter_mut().for_each(|locate| locate.sweep(world, session));
+        edited
+    }
+
+    /// Reports the positions that have changed since the world's last change tick.
+    pub(super) fn sweep(&mut self, world: &World, session: &mut Session<Bevy>) {
+        if let Some(locate) = &mut self.locate {
+            locate.sweep(world, session);
+        }
         if let Some(entity) = self.ownerless.as_mut().and_then(|it| it.iter(world).next()) {
             self.ownerless = None;
             tracing::warn!("{entity} is a `Viewer` with no `Owner`, so no client sees from it");
         }
     }
 
-    fn report_one(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
-        self.report_as(entity, &sight(world, entity), session);
-    }
-
-    fn report_as(&self, entity: EntityRef<'_>, sight: &Sight, session: &mut Session<Bevy>) {
+    fn report_as(
+        &self,
+        world: &World,
+        entity: EntityRef<'_>,
+        sight: &Sight,
+        session: &mut Session<Bevy>,
+    ) {
         session.set_sight(handle(entity.id()), sight);
         if let Some(locate) = &self.locate {
-            session.set_position(handle(entity.id()), locate.position(entity));
+            session.set_position(handle(entity.id()), locate.position(world, entity));
         }
     }
 }

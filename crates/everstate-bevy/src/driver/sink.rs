@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use bevy_ecs::{prelude::*, relationship::RelationshipAccessor};
+use bevy_ecs::prelude::*;
 use everstate::{
     ClientId, Handle, Role,
     place::{Placement, Pose},
@@ -10,14 +10,19 @@ use everstate::{
 };
 
 use super::{
-    Gauges, Touched, herd, lifecycle, placing, reconcile::nearest_below, scenes, shapes::Shapes,
+    Gauges, Touched, herd, lifecycle,
+    placing::{self, Placing},
+    scenes,
+    shapes::Shapes,
+    unloading,
 };
 use crate::{
-    Absent, Detached, Everstate, Owner, Persistent, Prefab, Replicated,
+    Absent, Everstate, Owner, Persistent, Prefab, Replicated,
     engine::{entity, handle},
     kind::Kind,
     markers::Life,
     place::{Cargo, SceneId},
+    relation::nearest_below,
 };
 
 /// Inserts the bundle that a new entity is made with.
@@ -27,6 +32,7 @@ pub(super) struct WorldSink<'a> {
     world: &'a mut World,
     kinds: &'a [Box<dyn Kind>],
     shapes: &'a mut Shapes,
+    placing: &'a Placing,
 }
 
 impl<'a> WorldSink<'a> {
@@ -34,46 +40,14 @@ impl<'a> WorldSink<'a> {
         world: &'a mut World,
         kinds: &'a [Box<dyn Kind>],
         shapes: &'a mut Shapes,
+        placing: &'a Placing,
     ) -> Self {
-        Self { world, kinds, shapes }
+        Self { world, kinds, shapes, placing }
     }
 
-    /// The game's observers run at each change, and can despawn the entity at any of them.
     #[inline]
     fn with(&mut self, handle: Handle, change: impl FnOnce(&mut EntityWorldMut<'_>)) {
-        if let Ok(mut entity) = self.world.get_entity_mut(entity(handle)) {
-            change(&mut entity);
-        }
-    }
-
-    /// Readies an entity to go: those of its descendants that are staying must not go with it.
-    fn release(&mut self, handle: Handle) {
-        let is_tracked = |it| self.world.get::<Life>(it).is_some_and(|life| life.is_in_world());
-        for descendant in nearest_below(self.world, entity(handle), is_tracked) {
-            self.set_parent(crate::engine::handle(descendant), None);
-        }
-        self.with(handle, |entity| _ = entity.insert(Detached));
-        for relationship in self.linked_relationships(entity(handle)) {
-            self.with(handle, |entity| _ = entity.remove_by_id(relationship));
-        }
-    }
-
-    /// The game's own relationships through which a despawn would spread, and delete what it reached.
-    fn linked_relationships(&self, entity: Entity) -> Vec<bevy_ecs::component::ComponentId> {
-        let (components, children) =
-            (self.world.components(), self.world.component_id::<Children>());
-        let is_linked = |&id: &bevy_ecs::component::ComponentId| {
-            let accessor = components.get_info(id).and_then(|info| info.relationship_accessor());
-            Some(id) != children
-                && matches!(
-                    accessor,
-                    Some(RelationshipAccessor::RelationshipTarget { linked_spawn: true, .. })
-                )
-        };
-        let found = self.world.get_entity(entity);
-        found
-            .map(|it| it.archetype().iter_components().filter(is_linked).collect())
-            .unwrap_or_default()
+        unloading::with(self.world, entity(handle), change);
     }
 
     fn holds_resource(&self, handle: Handle) -> bool {
@@ -105,7 +79,7 @@ impl Sink for WorldSink<'_> {
         self.with(handle, |entity| _ = entity.insert(Prefab::new(prefab.to_owned())));
         self.world.flush();
         if is_hidden {
-            self.with(handle, |entity| _ = entity.remove::<Replicated>());
+            self.hide(handle);
         }
         let is_client = self.world.resource::<Everstate>().role == Some(Role::Client);
         let is_twin = |entity: Entity| {
@@ -124,6 +98,9 @@ impl Sink for WorldSink<'_> {
 
     #[inline]
     fn patch(&mut self, handle: Handle, patch: Patch<'_>) {
+        if self.shapes.is_rank(patch.component()) {
+            self.world.resource_mut::<Touched>().unsorted(entity(handle));
+        }
         let kind = &self.kinds[patch.component().index()];
         self.with(handle, |entity| kind.patch(entity, patch));
     }
@@ -133,8 +110,12 @@ impl Sink for WorldSink<'_> {
     }
 
     fn remove(&mut self, handle: Handle, component: ComponentId) {
-        let id = self.kinds[component.index()].bevy_id();
-        self.with(handle, |entity| _ = entity.remove_by_id(id));
+        let kind = &self.kinds[component.index()];
+        self.with(handle, |entity| kind.remove(entity));
+    }
+
+    fn hide(&mut self, handle: Handle) {
+        self.with(handle, |entity| _ = entity.remove::<Replicated>());
     }
 
     fn create(&mut self, handle: Handle, contents: Box<dyn Any + Send>) {
@@ -152,6 +133,7 @@ impl Sink for WorldSink<'_> {
             lifecycle::set(self.world, entity(handle), Life::Arriving);
         }
         self.with(handle, |entity| _ = entity.remove::<Absent>());
+        Gauges::restore_scale(self.world, entity(handle));
         scenes::resume(self.world, entity(handle));
         self.with(handle, |entity| match (marks.persistent, marks.replicated) {
             (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),
@@ -161,7 +143,7 @@ impl Sink for WorldSink<'_> {
     }
 
     fn arrive_all(&mut self, handles: &[Handle], marks: Marks, components: &[ComponentId]) {
-        if !herd::arrive(self.world, self.shapes, handles, (marks, components)) {
+        if !herd::arrive(self.world, (self.shapes, self.placing), handles, (marks, components)) {
             handles.iter().for_each(|&handle| self.arrive(handle, marks));
         }
     }
@@ -184,6 +166,9 @@ impl Sink for WorldSink<'_> {
             Some(parent) => _ = entity.insert(ChildOf(parent)),
             None => _ = entity.remove::<ChildOf>(),
         });
+        if parent.is_some() {
+            self.world.resource_mut::<Touched>().unsorted(entity(handle));
+        }
     }
 
     fn place(&mut self, handle: Handle, placement: &Placement, is_root: bool) {
@@ -196,7 +181,7 @@ impl Sink for WorldSink<'_> {
 
     fn pose(&self, handle: Handle) -> Option<Pose> {
         let found = self.world.get_entity(entity(handle)).ok()?;
-        self.world.resource::<Gauges>().motion(self.world, found).0
+        self.world.resource::<Gauges>().motion(self.world, found).0.map(|frame| frame.pose)
     }
 
     fn set_motion(&mut self, handle: Handle, pose: Option<Pose>, velocity: Option<[f32; 3]>) {
@@ -216,19 +201,27 @@ impl Sink for WorldSink<'_> {
         scenes::drop_placed_parts(self.world, entity(handle));
     }
 
+    fn begin_unload(&mut self, handles: &[Handle]) {
+        let entities = handles.iter().filter(|&&handle| !self.holds_resource(handle));
+        let entities = Vec::from_iter(entities.map(|&handle| entity(handle)));
+        unloading::begin(self.world, &entities);
+    }
+
     fn vacate(&mut self, handle: Handle) {
         if !self.holds_resource(handle) {
-            self.release(handle);
-            self.with(handle, |entity| _ = entity.despawn_children());
-            self.with(handle, |entity| _ = entity.clear());
-            self.with(handle, |entity| _ = entity.insert((Absent, Life::Stopped)));
+            unloading::vacate(self.world, entity(handle));
         }
     }
 
     fn despawn(&mut self, handle: Handle) {
         if !self.holds_resource(handle) {
-            self.release(handle);
-            let _ = self.world.try_despawn(entity(handle));
+            unloading::despawn(self.world, entity(handle));
+        }
+    }
+
+    fn destroy(&mut self, handle: Handle) {
+        if !self.holds_resource(handle) {
+            unloading::destroy(self.world, entity(handle));
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::{collections::VecDeque, mem};
 
-use bevy_ecs::prelude::*;
-use everstate::session::ComponentId;
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_platform::collections::HashSet;
 
+use super::order::Contest;
 use crate::{
     Absent, Audience, Detached, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope,
     Viewer,
@@ -17,8 +18,21 @@ pub(super) struct Notes {
     /// Their marks or their owner may have changed, or they may be gone.
     pub(super) entities: Vec<Entity>,
     pub(super) moved: Vec<Entity>,
+    /// Tracked components that may have come or gone, where no sweep would find that.
     pub(super) removals: Vec<(Entity, ComponentId)>,
 }
+
+/// What the session has applied, and that still has to be put in its order.
+#[derive(Default)]
+pub(super) struct Arrivals {
+    /// The entities that have been given a parent, a target or a rank.
+    pub(super) unsorted: Vec<Entity>,
+    pub(super) contests: Vec<Contest>,
+}
+
+/// The components whose removals are noted.
+#[derive(Resource, Default)]
+struct Watched(HashSet<ComponentId>);
 
 #[derive(Resource, Default)]
 pub(crate) struct Touched {
@@ -28,6 +42,7 @@ pub(crate) struct Touched {
     fence: Option<(usize, usize)>,
     /// Those that the session has been told of, and whose start or stop events may be due.
     pub(super) reported: VecDeque<Entity>,
+    pub(super) arrivals: Arrivals,
 }
 
 impl Touched {
@@ -62,11 +77,38 @@ impl Touched {
         }
     }
 
-    pub(crate) fn removal(&mut self, entity: Entity, component: ComponentId) {
-        self.notes.iter_mut().for_each(|notes| notes.removals.push((entity, component)));
+    /// Has the removals of a tracked component noted. One that `is_link` makes its entity a part of another.
+    pub(crate) fn watch<C: Component>(world: &mut World, is_link: bool) {
+        let id = world.register_component::<C>();
+        if !world.get_resource_or_init::<Watched>().0.insert(id) {
+            return;
+        }
+        world.init_resource::<Self>();
+        world.add_observer(move |on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Self>| {
+            touched.presence(on.entity, id);
+        });
+        if is_link {
+            on::<Insert<C>>(world, Self::moved);
+            on::<Remove<C>>(world, Self::moved);
+        }
     }
 
-    fn moved(&mut self, entity: Entity) {
+    /// The entity may have gained or lost this tracked component.
+    pub(crate) fn presence(&mut self, entity: Entity, component: ComponentId) {
+        if let Some(notes) = &mut self.notes {
+            notes.removals.push((entity, component));
+        }
+    }
+
+    pub(crate) fn unsorted(&mut self, entity: Entity) {
+        self.arrivals.unsorted.push(entity);
+    }
+
+    pub(crate) fn contest(&mut self, contest: Contest) {
+        self.arrivals.contests.push(contest);
+    }
+
+    pub(super) fn moved(&mut self, entity: Entity) {
         self.notes.iter_mut().for_each(|notes| notes.moved.push(entity));
     }
 
@@ -92,22 +134,22 @@ type Placed = (InContainer, Cargo, SceneId, ServerDriven);
 /// The components, besides the markers and the game's own, that a report has something to say about.
 pub(super) type Notable = (Sighted, Placed, (Owner, Prefab, ChildOf, Children, Absent, Detached));
 
-pub(super) fn install(world: &mut World) {
-    fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touched, Entity)) {
-        world.add_observer(move |on: On<'_, '_, E>, mut touched: ResMut<'_, Touched>| {
-            note(&mut touched, on.event().event_target());
-        });
-    }
+fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touched, Entity)) {
+    world.add_observer(move |on: On<'_, '_, E>, mut touched: ResMut<'_, Touched>| {
+        note(&mut touched, on.event().event_target());
+    });
+}
 
-    type Watched = (Persistent, Replicated, Owner, Prefab);
+pub(super) fn install(world: &mut World) {
+    type Marking = (Persistent, Replicated, Owner, Prefab);
     world.init_resource::<Touched>();
-    on::<Insert<Watched>>(world, Touched::entity);
-    on::<Remove<Watched>>(world, Touched::entity);
+    on::<Insert<Marking>>(world, Touched::entity);
+    on::<Remove<Marking>>(world, Touched::entity);
     on::<Remove<Life>>(world, Touched::entity);
     on::<Insert<Sighted>>(world, Touched::entity);
     on::<Remove<Sighted>>(world, Touched::entity);
     on::<Insert<Placed>>(world, Touched::entity);
     on::<Remove<Placed>>(world, Touched::entity);
-    on::<Insert<ChildOf>>(world, Touched::moved);
-    on::<Remove<ChildOf>>(world, Touched::moved);
+    on::<Insert<(ChildOf, Cargo)>>(world, Touched::moved);
+    on::<Remove<(ChildOf, Cargo)>>(world, Touched::moved);
 }

@@ -14,6 +14,7 @@ use everstate_bevy::{
     testing::{Peer, TestGame},
 };
 
+use crate::fixture::explicit_game;
 use crate::fixture::{Disk, Log, Look};
 
 /// One build of a game, with its world open.
@@ -28,7 +29,7 @@ impl Build {
     }
 
     fn open_with(setup: WorldSetup, register: impl Fn(&mut App) -> &mut App + 'static) -> Self {
-        let mut game = TestGame::new(1, move |app| {
+        let mut game = explicit_game(1, move |app| {
             register(app).init_resource::<Log>();
             app.add_observer(|on: On<WorldOpened>, mut log: ResMut<Log>| {
                 log.0.extend(on.unreadable.iter().map(|(key, cause)| format!("{key}: {cause}")));

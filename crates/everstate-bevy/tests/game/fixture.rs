@@ -127,12 +127,23 @@ pub(crate) fn seeds() -> u64 {
     std::env::var("EVERSTATE_SEEDS").map_or(12, |count| count.parse().unwrap())
 }
 
+/// The tests are many games in one program, so each names its own types.
+pub(crate) fn explicit_game(seed: u64, build: impl Fn(&mut App) + 'static) -> TestGame {
+    TestGame::new(seed, move |app| build(app.track_explicitly()))
+}
+
+pub(crate) fn explicit_app() -> App {
+    let mut app = App::new();
+    app.track_explicitly();
+    app
+}
+
 pub(crate) fn game() -> TestGame {
     game_with(1, |_| {})
 }
 
 pub(crate) fn game_with(seed: u64, more: impl Fn(&mut App) + 'static) -> TestGame {
-    TestGame::new(seed, move |app| {
+    explicit_game(seed, move |app| {
         app.track::<Chest>().track::<Player>().track::<Tag>();
         app.init_resource::<Log>().init_resource::<Logins>();
         app.add_observer(|on: On<ClientConnected>, mut logins: ResMut<Logins>| {

@@ -36,6 +36,7 @@ mod players;
 mod reconnecting;
 mod replication;
 mod restoring;
+mod shape;
 mod simulation;
 mod sockets;
 mod sqlite;

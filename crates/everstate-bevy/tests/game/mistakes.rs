@@ -9,6 +9,7 @@ use bevy_log::{
 };
 use everstate_bevy::{prelude::*, testing::TestGame};
 
+use crate::fixture::explicit_game;
 use crate::fixture::{Disk, Look, Tag, game, game_with};
 
 #[derive(Value, NetMessage)]
@@ -159,7 +160,7 @@ fn records_that_are_held_back_for_one_cause_share_a_line() {
     old[server].spawn_batch([1, 2, 3].map(|it| (Tag(it), Persistent)));
     old.close(server);
 
-    let mut game = TestGame::new(1, |app| _ = app.track::<Word>());
+    let mut game = explicit_game(1, |app| _ = app.track::<Word>());
     let server = game.add();
     game.commands(server, |commands| commands.open_world(disk.server()));
     let lines = warnings(&mut game);

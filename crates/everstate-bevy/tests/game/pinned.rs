@@ -18,6 +18,7 @@ use everstate_test_postgres::Server;
 use tempfile::TempDir;
 
 use crate::fixture::Look;
+use crate::fixture::explicit_game;
 
 const SQLITE: &str = "sqlite/v1/0.1.0.db";
 const POSTGRES: &str = "postgres/v1/0.1.0.sql";
@@ -110,7 +111,7 @@ fn the_identity_keeps_its_fingerprint() {
     let fingerprint: Fingerprint =
         "e0cceae9cc08d75e6f5cb286612a104cefefb0ecebac24676de2df08a97b00a1".parse().unwrap();
     let (_folder, path) = copy(IDENTITY);
-    let mut game = TestGame::new(1, |_| {});
+    let mut game = explicit_game(1, |_| {});
     let setup = WorldSetup::server().listen("127.0.0.1:0").identity(path);
     let server = crate::sockets::open(&mut game, setup);
     let address = game.everstate(server).address().unwrap().to_string();

@@ -8,6 +8,7 @@ use everstate_bevy::{
     testing::{Conditions, Direction, TestGame},
 };
 
+use crate::fixture::explicit_game;
 use crate::fixture::{
     Chest, Look, Player, Tag, bytes_to_clients, chest, game, game_with, log, sent,
 };
@@ -234,7 +235,7 @@ fn a_client_may_despawn_its_copy() {
 #[test]
 fn the_order_of_registration_does_not_matter() {
     let is_reversed = std::cell::Cell::new(false);
-    let mut game = TestGame::new(1, move |app| match is_reversed.replace(true) {
+    let mut game = explicit_game(1, move |app| match is_reversed.replace(true) {
         false => _ = app.track::<Chest>().track::<Tag>(),
         true => _ = app.track::<Tag>().track::<Chest>(),
     });
@@ -251,7 +252,7 @@ fn a_client_of_another_build_is_told_what_differs() {
     struct WideTag(#[sync] u64);
 
     let builds = std::cell::Cell::new(0);
-    let mut game = TestGame::new(1, move |app| {
+    let mut game = explicit_game(1, move |app| {
         app.init_resource::<crate::fixture::Log>();
         log(app, |closed: &WorldClosed| closed.error.as_ref().unwrap().to_string());
         match builds.replace(builds.get() + 1) {

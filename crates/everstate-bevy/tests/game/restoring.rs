@@ -9,6 +9,7 @@ use everstate_bevy::{
     testing::TestGame,
 };
 
+use crate::fixture::explicit_game;
 use crate::fixture::{Chest, Disk, Log, Look, Tag, chest, game, game_with, log};
 
 fn reporting(app: &mut bevy_app::App) {
@@ -222,7 +223,7 @@ fn what_a_build_does_not_know_passes_through_its_saves() {
     game[server].spawn((Tag(8), full.clone(), Persistent));
     game.close(server);
 
-    let mut smaller = TestGame::new(1, |app| _ = app.track::<Plain>());
+    let mut smaller = explicit_game(1, |app| _ = app.track::<Plain>());
     let other = smaller.serve(disk.server());
     let entity = smaller.single::<Plain>(other);
     smaller.edit::<Plain>(other, entity).0 = 2;
@@ -250,7 +251,7 @@ fn old_names_are_read_and_new_ones_written() {
     game[server].spawn((chest(5), Persistent));
     game.close(server);
 
-    let mut game = TestGame::new(1, |app| _ = app.track::<Coffer>());
+    let mut game = explicit_game(1, |app| _ = app.track::<Coffer>());
     let server = game.serve(disk.server());
     let entity = game.single::<Coffer>(server);
     game.edit::<Coffer>(server, entity).gold += 1;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Checked;
 use crate::{
     ledger::{Key, Slot, Tables},
-    schema::{Field, Schema},
+    schema::{Component, Field, Schema},
     value::{Cell, Encoded, Link},
 };
 
@@ -25,6 +25,11 @@ struct Piece(u32, String, Vec<(u32, String)>);
 
 fn type_hash(field: &Field) -> u32 {
     xxhash_rust::xxh3::xxh3_64(field.ty.as_bytes()) as u32
+}
+
+/// What is listed in place of a component that the entity lacks, and that it would otherwise be given.
+fn lack(component: &Component) -> String {
+    format!("{}#removed", component.name)
 }
 
 pub(crate) fn pack(tables: &Tables, slots: impl Iterator<Item = Slot>) -> Vec<u8> {
@@ -44,6 +49,12 @@ pub(crate) fn pack(tables: &Tables, slots: impl Iterator<Item = Slot>) -> Vec<u8
             if !(fields.is_empty() && component.persist) {
                 pieces.insert(component.name.clone(), fields);
             }
+        }
+        let prefab = tables.ties(slot).prefab.map(|id| schema.prefabs.get(id));
+        let given = tables.components(slot).flat_map(|id| &schema.component(id).insertion.requires);
+        let given = given.chain(prefab.iter().flat_map(|prefab| &prefab.components));
+        for &id in given.filter(|&&id| !tables.has(slot, id)) {
+            pieces.insert(lack(schema.component(id)), BTreeMap::new());
         }
         if !pieces.is_empty() {
             baggage.0.insert(key_of(tables.row(slot).handle), pieces);
@@ -68,6 +79,9 @@ impl Baggage {
         };
         for (id, component) in schema.components().filter(|it| !it.1.singleton) {
             let Some(pieces) = pieces.get(&component.name) else {
+                if pieces.contains_key(&lack(component)) && !checked.components.contains(&id) {
+                    checked.lacks.push(id);
+                }
                 continue;
             };
             match checked.components.contains(&id) {

@@ -28,7 +28,11 @@ pub(crate) struct Checked {
     pub(crate) whereabouts: Option<Box<Whereabouts>>,
     pub(crate) is_player: bool,
     pub(crate) replicated: bool,
-    pub(crate) prefab: Option<Instance>,
+    pub(crate) prefab: Option<PrefabId>,
+    /// The components that it is not to have, though its prefab, its level or another component gives them.
+    pub(crate) lacks: Vec<ComponentId>,
+    /// Whether it is not to be replicated, though its prefab or a component would have it be.
+    pub(crate) is_hidden: bool,
     /// The singleton that it holds.
     pub(crate) singleton: Option<ComponentId>,
     /// In the order of their names.
@@ -39,14 +43,6 @@ pub(crate) struct Checked {
     pub(crate) remarks: Vec<Remark>,
     /// Whether it is to be saved as it now is, even if the game never changes it.
     pub(crate) is_changed: bool,
-}
-
-/// How an entity differs from its prefab.
-#[derive(Debug)]
-pub(crate) struct Instance {
-    pub(crate) id: PrefabId,
-    pub(crate) removed: Vec<ComponentId>,
-    pub(crate) is_hidden: bool,
 }
 
 impl Checked {
@@ -141,7 +137,9 @@ impl<'a> Checker<'a> {
             whereabouts: Whereabouts::of(record, layout.traits, &mut self.container),
             is_player: record.owned && record.parent_key.is_empty(),
             replicated: record.replicated,
-            prefab: None,
+            prefab,
+            lacks: Vec::new(),
+            is_hidden: false,
             singleton: None,
             components: Vec::new(),
             values: Vec::new(),
@@ -162,7 +160,7 @@ impl<'a> Checker<'a> {
             }
             checked.adopt(self.resolver.resolve(saved)?, record, schema)?;
         }
-        checked.prefab = prefab.map(|id| instance(id, &mut checked, schema));
+        note_lacks(&mut checked, record.scene_id != 0, schema);
         let size = || checked.values.iter().map(|it| it.1.get().bytes.len()).sum::<usize>();
         if !checked.remarks.is_empty() && size() + record.state.len() > SMALL {
             check_size(&checked, schema)?;
@@ -186,23 +184,35 @@ fn links<'r>(references: &'r [Reference], keys: &mut Keys) -> HashMap<&'r str, V
     all
 }
 
-fn instance(id: PrefabId, checked: &mut Checked, schema: &Schema) -> Instance {
-    let (prefab, names) = (schema.prefabs.get(id), &mut checked.kept.rest.removed);
-    // Each save works these out anew. Only those that this build's prefab lacks have to be kept.
-    let is_hidden = prefab.is_replicated && names.remove(Prefabs::REPLICATED);
-    let mut removed = Vec::new();
-    for &id in prefab.components.iter().filter(|&&id| schema.component(id).persist) {
-        let name = &schema.component(id).name;
-        match (names.remove(name), checked.components.contains(&id)) {
-            (_, true) => {}
-            (true, false) => removed.push(id),
-            (false, false) => {
-                checked.remarks.push(Remark::new(NoteKind::Defaulted, name, ""));
-                checked.is_changed = true;
-            }
+/// Each save works out anew what an entity lacks of its prefab and of what its components require. So only
+/// the names that this build would not write again are left among those to keep.
+fn note_lacks(checked: &mut Checked, is_scene: bool, schema: &Schema) {
+    let Checked { prefab, components, kept, lacks, .. } = checked;
+    let (prefab, names) = (prefab.map(|id| schema.prefabs.get(id)), &mut kept.rest.removed);
+    if prefab.is_none() && names.is_empty() {
+        return;
+    }
+    let insertions = || components.iter().map(|&id| &schema.component(id).insertion);
+    let would_replicate = prefab.is_some_and(|prefab| prefab.is_replicated)
+        || insertions().any(|insertion| insertion.replicates);
+    checked.is_hidden = would_replicate && names.remove(Prefabs::REPLICATED);
+    let of_prefab = prefab.map_or(&[][..], |prefab| &prefab.components);
+    names.retain(|name| {
+        let Some(id) = schema.persisted_component(name) else {
+            return true;
+        };
+        let is_given = of_prefab.contains(&id) || insertions().any(|it| it.requires.contains(&id));
+        if (is_given || is_scene) && !components.contains(&id) {
+            lacks.push(id);
+        }
+        !is_given
+    });
+    for id in of_prefab.iter().filter(|&&id| schema.component(id).persist) {
+        if !components.contains(id) && !lacks.contains(id) {
+            checked.remarks.push(Remark::new(NoteKind::Defaulted, &schema.component(*id).name, ""));
+            checked.is_changed = true;
         }
     }
-    Instance { id, removed, is_hidden }
 }
 
 /// An entity that could not be saved would fail every checkpoint.

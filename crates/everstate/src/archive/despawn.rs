@@ -2,7 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::{fetch::read_all, holder_key, is_destroyed, rehouse::leave_wrecks, whereabouts};
+use super::{
+    fetch::read_all,
+    holder_key, is_destroyed,
+    rehouse::{Remains, leave_wrecks},
+};
 use crate::{
     record::Record,
     schema::SINGLETON_PREFIX,
@@ -46,9 +50,9 @@ pub fn despawn(
     let (mut saves, mut deletes) = (Vec::new(), Vec::new());
     while !level.is_empty() {
         for record in &level {
-            let wreck = whereabouts::of_stored_wreck(record);
-            let list = if wreck.scene_id == 0 { &mut deletes } else { &mut saves };
-            list.push(wreck.clone());
+            let wreck = Remains::of_stored(record);
+            let list = if record.scene_id == 0 { &mut deletes } else { &mut saves };
+            list.push(wreck.record.clone());
             wrecks.insert(record.key.clone(), wreck);
         }
         let keys = Vec::from_iter(level.into_iter().map(|record| record.key));
@@ -66,7 +70,7 @@ pub fn despawn(
             // Saving it shows that no server is destroying it, and missing the cargo that it gets.
             Some(whole) if is_part => saves.push(whole),
             Some(_) => {}
-            None => wrecks.get_mut(&key).into_iter().for_each(|it| it.carrier_key.clear()),
+            None => wrecks.get_mut(&key).into_iter().for_each(|it| it.record.carrier_key.clear()),
         }
     }
     saves.append(&mut carried);

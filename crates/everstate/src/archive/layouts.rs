@@ -17,7 +17,7 @@ pub(super) struct Outline {
     pub(super) components: Vec<ComponentId>,
     /// The types of the fields that have unknown ones inside.
     pub(super) merged: Vec<(FieldId, Spelling)>,
-    /// The unknown entries and components, what it lacks of its prefab, and what it has of a place.
+    /// The unknown entries and components, what it lacks of those that it would be given, and what it has of a place.
     rest: Contents,
 }
 
@@ -34,6 +34,7 @@ impl Outline {
             chunk: tables.geography.chunk_size.filter(|_| is_in_chunk && pose).map(ChunkSize::new),
             destroyed: false,
             fixed: is_in_chunk && spot.declared == spot.container,
+            linked: spot.is_linked,
             pose,
             velocity,
         };
@@ -49,25 +50,25 @@ impl Outline {
                     listed.chunk_version = listed.chunk_version.or(entry.version);
                 }
             }
-            let has_model = ties.prefab.is_some() || spot.scene_id != 0;
-            rest.removed.extend(saved.removed.iter().filter(|_| has_model).cloned());
+            rest.removed.extend(saved.removed.iter().cloned());
         }
         let placed = spot.original.iter().flat_map(|original| original.components.keys());
         let lacking = placed.filter(|&&id| !tables.has(slot, id));
         rest.removed.extend(lacking.map(|&id| schema.component(id).name.clone()));
-        if let Some(prefab) = ties.prefab.map(|id| schema.prefabs.get(id)) {
-            let lacking = prefab.components.iter().copied().filter(|&id| !tables.has(slot, id));
-            rest.removed
-                .extend(lacking.filter(is_persisted).map(|id| schema.component(id).name.clone()));
-            if prefab.is_replicated && !tables.row(slot).marks.replicated {
-                rest.removed.insert(Prefabs::REPLICATED.to_owned());
-            }
+        let components = Vec::from_iter(tables.components(slot).filter(is_persisted));
+        let prefab = ties.prefab.map(|id| schema.prefabs.get(id));
+        let insertions = || components.iter().map(|&id| &schema.component(id).insertion);
+        let given = prefab.iter().flat_map(|prefab| &prefab.components);
+        let given = given.chain(insertions().flat_map(|insertion| &insertion.requires));
+        let lacking = given.copied().filter(|&id| !tables.has(slot, id)).filter(is_persisted);
+        rest.removed.extend(lacking.map(|id| schema.component(id).name.clone()));
+        if !tables.row(slot).marks.replicated
+            && (prefab.is_some_and(|prefab| prefab.is_replicated)
+                || insertions().any(|insertion| insertion.replicates))
+        {
+            rest.removed.insert(Prefabs::REPLICATED.to_owned());
         }
-        Self {
-            components: tables.components(slot).filter(is_persisted).collect(),
-            merged: Vec::new(),
-            rest,
-        }
+        Self { components, merged: Vec::new(), rest }
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     ledger::Wreck,
-    place::{Container, Places},
+    place::{Container, Frame, Places},
     record::Record,
     store::{Checkpoint, Select, Store, StoreError},
 };
@@ -17,10 +17,24 @@ use crate::{
 #[derive(Debug, Default)]
 pub(crate) struct Upheaval {
     /// By key: where each destroyed entity was.
-    wrecks: HashMap<String, Record>,
+    wrecks: HashMap<String, Remains>,
     pub(crate) retired: Vec<Container>,
     /// How many of the checkpoint's first saves are of entities in play, which are where they belong.
     pub(crate) in_play: usize,
+}
+
+/// Where a destroyed entity was, which is where its cargo is set down.
+#[derive(Debug)]
+pub(super) struct Remains {
+    /// It has no state.
+    pub(super) record: Record,
+    scale: [f32; 3],
+}
+
+impl Remains {
+    pub(super) fn of_stored(stored: &Record) -> Self {
+        Self { record: whereabouts::of_stored_wreck(stored), scale: whereabouts::scale(stored) }
+    }
 }
 
 impl Upheaval {
@@ -31,7 +45,8 @@ impl Upheaval {
             0 => into.deletes.push((record.key.clone(), record.epoch)),
             _ => into.saves.push(record.clone()),
         }
-        self.wrecks.insert(record.key.clone(), record);
+        let scale = wreck.spot.scale.unwrap_or(Frame::IDENTITY.scale);
+        self.wrecks.insert(record.key.clone(), Remains { record, scale });
     }
 
     pub(crate) fn is_settled(&self) -> bool {
@@ -122,22 +137,22 @@ impl Fate {
 }
 
 /// By key: where each deleted entity was. It is empty unless a player has to be taken off one.
-fn deleted_carriers(saves: &[Record], fates: &HashMap<String, Fate>) -> HashMap<String, Record> {
+fn deleted_carriers(saves: &[Record], fates: &HashMap<String, Fate>) -> HashMap<String, Remains> {
     let having = |fate| saves.iter().filter(move |it| fates.get(&it.key) == Some(&fate));
     if having(Fate::Displaced).all(|it| it.carrier_key.is_empty()) {
         return HashMap::default();
     }
-    having(Fate::Deleted).map(|it| (it.key.clone(), whereabouts::of_stored_wreck(it))).collect()
+    having(Fate::Deleted).map(|it| (it.key.clone(), Remains::of_stored(it))).collect()
 }
 
 /// Sets a record down for as long as its carrier is one of the wrecks, which are by key.
-pub(super) fn leave_wrecks(record: &mut Record, wrecks: &HashMap<String, Record>) {
+pub(super) fn leave_wrecks(record: &mut Record, wrecks: &HashMap<String, Remains>) {
     // The count ends a cycle.
     for _ in 0..wrecks.len() {
         let Some(wreck) = wrecks.get(&record.carrier_key) else {
             break;
         };
-        whereabouts::set_down(record, wreck);
+        whereabouts::set_down_scaled(record, &wreck.record, wreck.scale);
     }
 }
 

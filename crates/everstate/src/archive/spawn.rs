@@ -1,12 +1,14 @@
 //! Spawns checked records, on the tick's thread.
 
+use foldhash::HashMap;
+
 use super::{Checked, Fetched, Whereabouts, herd};
 use crate::{
     Handle,
     evolution::{NoteKind, Notes, Remark},
-    ledger::{Incoming, Key, Ledger, Marks, Sink, Slot, Source, Wreck},
+    ledger::{Edge, Incoming, Key, Ledger, Marks, Sink, Slot, Source, Wreck, targets_first},
     place::{Container, Motion, Placement, Pose},
-    schema::ComponentId,
+    schema::{ComponentId, Schema},
     value::Link,
 };
 
@@ -46,33 +48,95 @@ pub(crate) fn spawn(
     };
     let slots: Vec<_> = fetched.records.iter().map(admit).collect();
 
-    let (mut incoming, mut notes) = (Incoming::default(), Notes::default());
+    let mut notes = Notes::default();
     fetched.remarks.iter().for_each(|(key, remark)| notes.add(key, remark));
     herd::fill(&herds, exists, &mut notes, (ledger, sink));
+    let mut places = Vec::with_capacity(slots.len());
     for (record, &slot) in fetched.records.iter().zip(&slots) {
-        let handle = ledger.tables.row(slot).handle;
         record.remarks.iter().for_each(|remark| notes.add(&record.key, remark));
-        let is_scene = ledger.tables.spot(slot).scene_id != 0;
-        if is_scene {
+        if ledger.tables.spot(slot).scene_id != 0 {
             ledger.renew(slot, sink);
-            sink.drop_placed_parts(handle);
-        }
-        if let Some(instance) = &record.prefab {
-            ledger.set_prefab(slot, Some(instance.id));
-            sink.instantiate(handle, &schema.prefabs.get(instance.id).name, instance.is_hidden);
+            sink.drop_placed_parts(ledger.tables.row(slot).handle);
         }
         let holder =
             (!record.holder_key.is_empty()).then(|| ledger.find(&Key::parse(&record.holder_key)));
         let holder = holder.flatten().filter(|&holder| ledger.tables.row(holder).marks.persistent);
-        let origin = locate(record, (slot, holder), ledger);
-        let motion = ledger.tables.spot(slot).motion;
+        places.push((holder, locate(record, (slot, holder), ledger)));
+    }
+    let mut filler = Filler { exists, incoming: Incoming::default(), notes };
+    for index in fill_order(&fetched.records, &schema) {
+        filler.fill(&fetched.records[index], slots[index], ledger, sink);
+    }
+    for ((record, &slot), (holder, origin)) in fetched.records.iter().zip(&slots).zip(places) {
+        // Its parent has not arrived, and so would not count as one that poses start from.
+        if record.whereabouts.is_some() || record.is_player || fetched.is_displaced {
+            place(record, (slot, origin), holder.is_none(), ledger, sink);
+        }
+        if let Some(holder) = holder {
+            ledger.set_parent(slot, Some(holder));
+            if !ledger.tables.spot(slot).is_linked {
+                let [entity, parent] = [slot, holder].map(|slot| ledger.tables.row(slot).handle);
+                sink.set_parent(entity, Some(parent));
+            }
+        }
+    }
+    for (record, &slot) in fetched.records.iter().zip(&slots) {
+        // An orphan is saved as the root that it now is, or a new entity with its parent's key would claim it.
+        let is_orphan = !record.holder_key.is_empty() && ledger.tables.ties(slot).parent.is_none();
+        let spot = ledger.tables.spot(slot);
+        // The level may have moved a scene entity, and a whole a part that could not be read then.
+        let is_misfiled =
+            ledger.has_spots && !record.is_carried && spot.container() != record.container();
+        let is_moved = fetched.is_displaced || is_misfiled;
+        ledger.mark_placed(slot, fetched.is_copy || is_orphan || is_moved || record.is_changed);
+    }
+    ledger
+        .destroyed
+        .extend(fetched.obsolete.iter().map(|it| Wreck::nowhere(Key::parse(&it.0), it.1)));
+    (herds.into_iter().flat_map(|herd| herd.slots).chain(slots).collect(), filler.notes)
+}
+
+/// The places of the records, with each after those that it refers to.
+fn fill_order(records: &[Checked], schema: &Schema) -> Vec<usize> {
+    let (mut places, mut edges) = (HashMap::default(), Vec::new());
+    for (from, record) in records.iter().enumerate() {
+        for (field, value) in &record.values {
+            for link in value.get().links {
+                if places.is_empty() {
+                    places.extend(records.iter().map(|record| &*record.key).zip(0..));
+                }
+                let is_listed = schema.field(*field).has_collection;
+                let to = places.get(record.kept.keys.key(link.target));
+                edges.extend(to.map(|&to| Edge { from, to, is_listed }));
+            }
+        }
+    }
+    targets_first(records.len(), edges)
+}
+
+/// Gives the entities of records their components.
+struct Filler<'a> {
+    exists: Exists<'a>,
+    incoming: Incoming,
+    notes: Notes,
+}
+
+impl Filler<'_> {
+    fn fill(&mut self, record: &Checked, slot: Slot, ledger: &mut Ledger, sink: &mut dyn Sink) {
+        let Self { exists, incoming, notes } = self;
+        let (handle, schema) = (ledger.tables.row(slot).handle, ledger.tables.schema.clone());
+        if let Some(prefab) = record.prefab {
+            ledger.set_prefab(slot, Some(prefab));
+            sink.instantiate(handle, &schema.prefabs.get(prefab).name, record.is_hidden);
+        }
         if record.whereabouts.is_some() {
+            let motion = ledger.tables.spot(slot).motion;
             sink.set_motion(handle, motion.pose, motion.velocity);
         }
         let mut values = record.values.iter().peekable();
         for &component in &record.components {
             while let Some((id, value)) =
-                values.next_if(|it| schema.field(it.0).component == component)
+                values.next_if(|(id, _)| schema.field(*id).component == component)
             {
                 let links =
                     value.get().links.iter().filter_map(|&Link { offset, target: link }| {
@@ -93,40 +157,17 @@ pub(crate) fn spawn(
             }
         }
         // Only now, since a saved component that requires one would bring it back.
-        let taken = record.kept.rest.removed.iter().filter(|_| is_scene);
-        let taken = taken.filter_map(|name| schema.persisted_component(name));
-        for component in record.prefab.iter().flat_map(|it| it.removed.clone()).chain(taken) {
-            if !record.components.contains(&component) {
-                sink.remove(handle, component);
-                ledger.remove(slot, component);
-            }
+        for &component in &record.lacks {
+            sink.remove(handle, component);
+            ledger.remove(slot, component);
+        }
+        if record.is_hidden {
+            sink.hide(handle);
         }
         if !record.kept.is_empty() {
-            ledger.keep(slot, &record.kept, &mut notes);
-        }
-        // Its parent has not arrived, and so would not count as one that poses start from.
-        if record.whereabouts.is_some() || record.is_player || fetched.is_displaced {
-            place(record, (slot, origin), holder.is_none(), ledger, sink);
-        }
-        if let Some(holder) = holder {
-            ledger.set_parent(slot, Some(holder));
-            sink.set_parent(handle, Some(ledger.tables.row(holder).handle));
+            ledger.keep(slot, &record.kept, notes);
         }
     }
-    for (record, &slot) in fetched.records.iter().zip(&slots) {
-        // An orphan is saved as the root that it now is, or a new entity with its parent's key would claim it.
-        let is_orphan = !record.holder_key.is_empty() && ledger.tables.ties(slot).parent.is_none();
-        let spot = ledger.tables.spot(slot);
-        // The level may have moved a scene entity, and a whole a part that could not be read then.
-        let is_misfiled =
-            ledger.has_spots && !record.is_carried && spot.container() != record.container();
-        let is_moved = fetched.is_displaced || is_misfiled;
-        ledger.mark_placed(slot, fetched.is_copy || is_orphan || is_moved || record.is_changed);
-    }
-    ledger
-        .destroyed
-        .extend(fetched.obsolete.iter().map(|it| Wreck::nowhere(Key::parse(&it.0), it.1)));
-    (herds.into_iter().flat_map(|herd| herd.slots).chain(slots).collect(), notes)
 }
 
 /// Sets an entity's spot, and gives the origin of the space that its record's pose is in.
@@ -138,6 +179,7 @@ fn locate(record: &Checked, (slot, holder): (Slot, Option<Slot>), ledger: &mut L
         chunk_size,
         is_fixed,
         is_cargo,
+        is_linked,
         is_server_driven,
         ..
     }) = record.whereabouts.as_deref()
@@ -167,7 +209,7 @@ fn locate(record: &Checked, (slot, holder): (Slot, Option<Slot>), ledger: &mut L
         }
     }
     (spot.motion, spot.is_server_driven) = (motion.out_of(origin), *is_server_driven);
-    spot.is_cargo = *is_cargo;
+    (spot.is_cargo, spot.is_linked) = (*is_cargo, *is_linked && holder.is_some());
     *ledger.spot_mut(slot) = spot;
     ledger.mark_motion_saved(slot);
     origin

@@ -1,14 +1,18 @@
 //! The part of a record that says where its entity is.
 
 use crate::{
+    blob::{self, Builder},
     ledger::{Key, Slot, Spot, Tables, Wreck},
-    place::{Container, Motion, Places, Pose},
+    place::{Container, Frame, Motion, Places, Pose},
     record::Record,
     schema::{ChunkSize, Contents, Traits},
 };
 
 /// The container id of a player whose container has been retired.
 pub(super) const GONE: &str = "everstate:gone";
+
+/// The entries that have the scale of an entity's pose. The first, where it is there, overrules the second.
+const SCALE_ENTRIES: [&str; 2] = ["everstate:Scale.0", "Transform.scale"];
 
 /// What a record says about its place, unless it has nothing to say.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -22,6 +26,7 @@ pub(crate) struct Whereabouts {
     /// Whether it stays in its chunk wherever it goes.
     pub(crate) is_fixed: bool,
     pub(crate) is_cargo: bool,
+    pub(crate) is_linked: bool,
     pub(crate) is_server_driven: bool,
 }
 
@@ -42,12 +47,22 @@ impl Whereabouts {
         let (scene_id, is_server_driven) = (record.scene_id, record.server_driven);
         let is_plain = last.is_root()
             && motion == Motion::default()
-            && !(is_cargo || is_server_driven || scene_id != 0);
+            && !(is_cargo || traits.linked || is_server_driven || scene_id != 0);
         let (chunk_size, is_fixed) = (traits.chunk.map(ChunkSize::get), traits.fixed);
+        let is_linked = traits.linked;
         (!is_plain).then(|| {
             let container = last.clone();
-            Self { container, motion, chunk_size, scene_id, is_fixed, is_cargo, is_server_driven }
-                .into()
+            Self {
+                container,
+                motion,
+                chunk_size,
+                scene_id,
+                is_fixed,
+                is_cargo,
+                is_linked,
+                is_server_driven,
+            }
+            .into()
         })
     }
 }
@@ -125,8 +140,13 @@ pub(crate) fn is_destroyed(record: &Record) -> bool {
 
 /// Moves cargo, or a part of it, out of its carrier to where that is.
 pub(super) fn set_down(record: &mut Record, carrier: &Record) {
+    set_down_scaled(record, carrier, scale(carrier));
+}
+
+/// Like [`set_down`], for a carrier whose scale is not in its record.
+pub(super) fn set_down_scaled(record: &mut Record, carrier: &Record, scale: [f32; 3]) {
     if record.parent_key.is_empty() {
-        take_out_of(record, pose(carrier));
+        take_out_of(record, Frame { pose: pose(carrier), scale });
     }
     record.carrier_key.clone_from(holder_key(carrier));
     record.scope_key.clone_from(&carrier.scope_key);
@@ -140,7 +160,7 @@ pub(super) fn set_down(record: &mut Record, carrier: &Record) {
 pub(super) fn displace(record: &mut Record, id: &str, geography: &Places) {
     if let Some(container) = record.container().filter(|_| record.parent_key.is_empty()) {
         let size = traits(record).and_then(|it| it.chunk).map(ChunkSize::get);
-        take_out_of(record, geography.origin_in(&container, size));
+        take_out_of(record, geography.origin_in(&container, size).into());
     }
     (record.scope_key, record.part_id, record.carrier_key) = Default::default();
     id.clone_into(&mut record.container_id);
@@ -154,10 +174,38 @@ fn pose(record: &Record) -> Pose {
     Pose { position: record.position, rotation: record.rotation }
 }
 
-fn take_out_of(record: &mut Record, origin: Pose) {
+/// The scale that a record's state has.
+pub(super) fn scale(record: &Record) -> [f32; 3] {
+    let saved = SCALE_ENTRIES.iter().find_map(|name| blob::entry(&record.state, name));
+    match saved.as_deref().map(<[u8]>::as_chunks) {
+        Some((&[x, y, z], [])) => [x, y, z].map(f32::from_le_bytes),
+        _ => Frame::IDENTITY.scale,
+    }
+}
+
+fn set_scale(record: &mut Record, scale: [f32; 3]) {
+    let Ok(entries) = blob::entries(&record.state) else {
+        return;
+    };
+    let (bytes, mut state) = (scale.map(f32::to_le_bytes), Builder::new());
+    for entry in &entries {
+        let is_scale = SCALE_ENTRIES.contains(&entry.name) && entry.payload.len() == 12;
+        state.push(entry.name, if is_scale { bytes.as_flattened() } else { &entry.payload });
+    }
+    if let Ok(state) = state.finish() {
+        record.state = state;
+    }
+}
+
+fn take_out_of(record: &mut Record, origin: Frame) {
     if traits(record).is_none_or(|it| it.pose) || pose(record) != Pose::IDENTITY {
-        let motion = Motion { pose: Some(pose(record)), velocity: Some(record.velocity) };
-        set_motion(record, motion.out_of(origin));
+        let own = Frame { pose: pose(record), scale: scale(record) };
+        let outer = origin.apply(own);
+        let velocity = origin.pose.turn(record.velocity);
+        set_motion(record, Motion { pose: Some(outer.pose), velocity: Some(velocity) });
+        if outer.scale != own.scale {
+            set_scale(record, outer.scale);
+        }
     }
 }
 

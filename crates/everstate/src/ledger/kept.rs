@@ -6,7 +6,7 @@ use super::{Ledger, Slot, Tables};
 use crate::{
     Handle,
     evolution::{Extras, Keys, NoteKind, Notes, Remark, Saved},
-    schema::FieldId,
+    schema::{FieldId, Prefabs},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -35,7 +35,10 @@ impl Kept {
         // What is unknown of a component goes when the component is removed.
         let has = |name: &str| schema.persisted_component(name).map(|id| tables.has(slot, id));
         self.rest.components.retain(|name, _| has(name) != Some(false));
-        self.rest.removed.retain(|name| has(name) != Some(true));
+        self.rest.removed.retain(|name| match name.as_str() {
+            Prefabs::REPLICATED => !tables.row(slot).marks.replicated,
+            name => has(name) != Some(true),
+        });
         let renumber = |target| {
             tables.key_of(target).map_or(Handle::NONE, |key| keys.handle(&key.to_string()))
         };

@@ -16,6 +16,13 @@ impl Ledger {
     /// empty stand-in, a scene entity stays dormant with its fixtures, and the others are despawned, in the order given.
     pub(crate) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
         let fixtures = Vec::from_iter(slots.iter().map(|&slot| self.tables.is_fixture(slot)));
+        let leavers = slots.iter().zip(&fixtures).filter(|&(&slot, &is_fixture)| {
+            !is_fixture && self.tables.spot(slot).scene_id == 0 && !self.is_despawned(slot)
+        });
+        let leavers = Vec::from_iter(leavers.map(|(&slot, _)| self.tables.row(slot).handle));
+        if !leavers.is_empty() {
+            sink.begin_unload(&leavers);
+        }
         for &slot in slots {
             self.empty(slot, Presence::Absent);
         }
@@ -30,7 +37,10 @@ impl Ledger {
                 sink.vacate(handle);
                 self.clear_spot(slot);
             } else {
-                sink.despawn(handle);
+                match self.is_despawned(slot) {
+                    true => sink.destroy(handle),
+                    false => sink.despawn(handle),
+                }
                 self.destroy(slot);
             }
         }

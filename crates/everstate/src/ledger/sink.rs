@@ -125,8 +125,26 @@ pub trait Sink {
     /// elsewhere, such as a player who is offline, so that references to that one stay as they are.
     fn vacate(&mut self, entity: Handle);
 
-    /// Despawns the entity, but none of its tracked descendants.
+    /// Despawns the entity, but none of its tracked descendants. It may go on existing elsewhere.
     fn despawn(&mut self, entity: Handle);
+
+    /// Like [`despawn`](Self::despawn), on a client, for an entity that the game has despawned on the server.
+    fn destroy(&mut self, entity: Handle) {
+        self.despawn(entity);
+    }
+
+    /// These entities are about to be [vacated](Self::vacate) or [despawned](Self::despawn) together, and go
+    /// on existing elsewhere.
+    #[doc(hidden)]
+    fn begin_unload(&mut self, entities: &[Handle]) {
+        let _ = entities;
+    }
+
+    /// The entity is not replicated, though one of its components would have it be.
+    #[doc(hidden)]
+    fn hide(&mut self, entity: Handle) {
+        let _ = entity;
+    }
 }
 
 /// Where incoming values are from.
@@ -326,6 +344,19 @@ impl Patch<'_> {
     #[inline]
     pub fn is_insert(&self) -> bool {
         !self.ledger.tables.has(self.slot, self.component)
+    }
+
+    /// The component as the session has it, before this patch. With none, that is its default.
+    #[doc(hidden)]
+    pub fn stored<T: Stateful<E>, E>(&self) -> T {
+        let (tables, mut value) = (&self.ledger.tables, T::default());
+        tables.schema.expect::<T>(self.component);
+        for (index, field) in tables.schema.component(self.component).fields().enumerate() {
+            if let Some(stored) = tables.value(self.slot, field) {
+                _ = value.read_field(index, &mut Reader::new(stored));
+            }
+        }
+        value
     }
 
     /// Sets the fields. Their hooks become due, and run only once the whole update has been applied.

@@ -19,7 +19,11 @@ pub(crate) struct Spot {
     pub(crate) motion: Motion,
     pub(crate) scene_id: u32,
     pub(crate) original: Option<Arc<Original>>,
+    /// The scale of its pose, unless that is 1. A record has it only as a field.
+    pub(crate) scale: Option<[f32; 3]>,
     pub(crate) is_cargo: bool,
+    /// Whether it hangs from its parent by a relationship, and so is not in that parent's space.
+    pub(crate) is_linked: bool,
     pub(crate) is_server_driven: bool,
 }
 

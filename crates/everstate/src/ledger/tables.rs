@@ -100,7 +100,9 @@ impl Row {
 /// The part of an entity's row that most have nothing in, and so take no memory for.
 #[derive(Debug, Clone)]
 pub(crate) struct Ties {
+    /// Its own owner, or else that of what it is a part of.
     pub(crate) owner: Option<ClientId>,
+    pub(super) own_owner: Option<ClientId>,
     /// Its nearest tracked ancestor.
     pub(crate) parent: Option<Slot>,
     pub(crate) prefab: Option<PrefabId>,
@@ -110,8 +112,14 @@ pub(crate) struct Ties {
 }
 
 impl Ties {
-    pub(super) const NONE: Self =
-        Self { owner: None, parent: None, prefab: None, is_player: false, kept: None };
+    pub(super) const NONE: Self = Self {
+        owner: None,
+        own_owner: None,
+        parent: None,
+        prefab: None,
+        is_player: false,
+        kept: None,
+    };
 }
 
 #[derive(Debug)]

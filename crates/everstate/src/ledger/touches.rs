@@ -23,6 +23,8 @@ pub(crate) struct Touch {
     pub(crate) is_moved: bool,
     /// False if all that happened is that it came from the store.
     pub(crate) is_edited: bool,
+    /// Whether the game has done away with it, as opposed to its being unloaded or hidden.
+    pub(super) is_despawned: bool,
 }
 
 /// An entity as it was before this tick.
@@ -47,6 +49,16 @@ impl Ledger {
     pub(crate) fn mark_placed(&mut self, slot: Slot, needs_saving: bool) {
         let touch = self.touch(slot);
         (touch.is_edited, touch.is_moved) = (needs_saving, false);
+    }
+
+    /// Notes that the game has done away with an entity, here or on this client's server.
+    pub(crate) fn mark_despawned(&mut self, slot: Slot) {
+        self.touch(slot).is_despawned = true;
+    }
+
+    pub(crate) fn is_despawned(&self, slot: Slot) -> bool {
+        let index = self.touch_index.get(slot.index()).checked_sub(1);
+        index.is_some_and(|index| self.touches[index as usize].is_despawned)
     }
 
     /// Forgets this tick's changes, once every consumer has seen them.
@@ -120,13 +132,20 @@ impl Ledger {
         let (row, ties) = (self.tables.row(slot), self.tables.ties(slot));
         let past = || Past { row: row.clone(), ties: ties.clone(), components: Vec::new() }.into();
         let past = (row.presence != Presence::Gone).then(past);
-        self.touches.push(Touch { slot, past, is_moved: false, is_edited: false });
+        self.touches.push(Touch {
+            slot,
+            past,
+            is_moved: false,
+            is_edited: false,
+            is_despawned: false,
+        });
         *self.touch_index.get_mut(slot.index()) = self.touches.len() as u32;
         self.touches.len()
     }
 
     /// What is saved and sent about an entity depends on all of its ancestors.
     pub(crate) fn touch_family(&mut self, root: Slot) {
+        self.inherit_owner(root);
         let (mut next, mut waiting) = (Some(root), Vec::new());
         while let Some(slot) = next {
             let touch = self.touch(slot);

@@ -50,7 +50,7 @@ impl Pose {
     }
 
     /// The reverse of [`apply`](Self::apply).
-    fn localize(self, outer: Self) -> Self {
+    pub(super) fn localize(self, outer: Self) -> Self {
         if self == Self::IDENTITY {
             return outer;
         }

@@ -19,7 +19,7 @@ const VERSION: u64 = 1;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Contents {
     pub(crate) components: BTreeMap<String, Listed>,
-    /// The components of its prefab that it did not have.
+    /// The components that it lacked, of those that its prefab, its level or another component would give it.
     pub(crate) removed: BTreeSet<String>,
     pub(crate) traits: Traits,
 }
@@ -40,6 +40,9 @@ pub(crate) struct Traits {
     /// Whether it was put in its chunk, whatever its pose.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) fixed: bool,
+    /// Whether it hung from its parent by a relationship, and not in the hierarchy.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) linked: bool,
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) pose: bool,
     #[serde(skip_serializing_if = "Not::not")]

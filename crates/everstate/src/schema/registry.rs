@@ -8,8 +8,8 @@ use std::{
 };
 
 use super::{
-    Catalog, Code, Component, ComponentId, Described, Field, FieldId, MessageId, Messages,
-    Migration, Prefabs, SINGLETON_PREFIX, Schema, Step,
+    Catalog, Code, Component, ComponentId, Described, Field, FieldId, Insertion, MessageId,
+    Messages, Migration, Prefabs, SINGLETON_PREFIX, Schema, Step,
     catalog::Target,
     migration::{Run, sealed::Erased},
     prefabs::Prefab,
@@ -56,6 +56,7 @@ pub enum RegisterError {
     },
 }
 
+#[derive(Clone)]
 struct Registered {
     type_id: TypeId,
     type_name: &'static str,
@@ -63,12 +64,14 @@ struct Registered {
     /// Its name, and then each old one.
     names: Vec<String>,
     singleton: bool,
+    insertion: Insertion,
     fresh: Vec<Cell>,
     codecs: Vec<(Option<Packing>, Option<Blend>)>,
     /// Unless nothing of it is saved.
     described: Option<Described>,
 }
 
+#[derive(Clone)]
 struct RegisteredStep {
     from: Described,
     to: Vec<(TypeId, Described)>,
@@ -89,6 +92,19 @@ impl<E> Default for Registry<E> {
     fn default() -> Self {
         let (types, steps, dropped, prefabs, messages) = Default::default();
         Self { types, steps, dropped, prefabs, messages, engine: PhantomData }
+    }
+}
+
+impl<E> Clone for Registry<E> {
+    fn clone(&self) -> Self {
+        Self {
+            types: self.types.clone(),
+            steps: self.steps.clone(),
+            dropped: self.dropped.clone(),
+            prefabs: self.prefabs.clone(),
+            messages: self.messages.clone(),
+            engine: PhantomData,
+        }
     }
 }
 
@@ -116,6 +132,33 @@ impl<E> Registry<E> {
     #[doc(hidden)]
     pub fn register_singleton<T: Stateful<E>>(&mut self) -> Result<ComponentId, RegisterError> {
         self.add::<T>(true)
+    }
+
+    /// Says what the engine adds by itself to an entity that is given a component, so that a load can take
+    /// it off again: other tracked components, and whether the entity is made replicated.
+    #[doc(hidden)]
+    pub fn require(&mut self, component: ComponentId, others: Vec<ComponentId>, replicates: bool) {
+        let insertion = &mut self.types[component.index()].insertion;
+        (insertion.requires, insertion.replicates) = (others, replicates);
+    }
+
+    /// Says that code of the game's runs when a component is inserted, and may follow its references.
+    #[doc(hidden)]
+    pub fn observe(&mut self, component: ComponentId) {
+        self.types[component.index()].insertion.is_observed = true;
+    }
+
+    /// The type that has this name, or had it.
+    #[doc(hidden)]
+    pub fn type_named(&self, name: &str) -> Option<&'static str> {
+        let known = self.types.iter().find(|known| known.names.iter().any(|own| own == name));
+        known.map(|known| known.type_name)
+    }
+
+    /// Whether a migration starts from this version of the component with this name.
+    #[doc(hidden)]
+    pub fn migrates_from(&self, name: &str, version: u16) -> bool {
+        self.steps.iter().any(|step| step.from.name == name && step.from.version == version)
     }
 
     /// Adds a message. Adding it again gives the same id.
@@ -224,6 +267,7 @@ impl<E> Registry<E> {
             type_id,
             type_name: type_name::<T>(),
             singleton,
+            insertion: Insertion::default(),
             fresh: fresh.collect::<Result<_, _>>()?,
             codecs: declaration
                 .fields
@@ -315,6 +359,7 @@ impl<E> Registry<E> {
             sync: known.declaration.sync,
             singleton: known.singleton,
             version: known.declaration.version,
+            insertion: known.insertion.clone(),
             fields,
         });
         schema.components = components.collect();

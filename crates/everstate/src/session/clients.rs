@@ -2,15 +2,13 @@
 
 use std::{collections::BTreeMap, mem, time::Duration};
 
-use foldhash::HashMap;
-
 use super::{
     DisconnectKind, DisconnectReason, Event, LinkStats, Report, Session, Status, Traffic,
     moving::Moving,
 };
 use crate::{
     ClientId, Handle, Role, Tick,
-    sync::{Client, Notice, Server},
+    sync::{Accounts, Client, Notice, Server},
     transport::Transport,
 };
 
@@ -25,8 +23,7 @@ pub(super) struct Clients {
     /// Those to admit without asking the game, each with its account and the end of its pass's stay.
     unchecked: Vec<(ClientId, String, Option<Duration>)>,
     pub(super) moving: Moving,
-    /// Of those that are in, but for the empty one.
-    accounts: HashMap<String, ClientId>,
+    pub(super) accounts: Accounts,
     /// Those that are dropped once the tick has sent them their last messages, each with how many
     /// letters were waiting when it was kicked.
     kicks: BTreeMap<ClientId, (usize, DisconnectReason)>,
@@ -64,7 +61,7 @@ impl<E> Session<E> {
     /// Answers [`Event::LoginRequested`]: lets the client in as this account, and drops any other
     /// client of it. The empty account can be in any number of times, and a host's own is refused.
     pub fn admit(&mut self, client: ClientId, account: &str) {
-        match self.clients.accounts.get(account).copied() {
+        match self.clients.accounts.client(account) {
             _ if !self.server.as_ref().is_some_and(|server| server.is_knocking(client)) => return,
             Some(ClientId::LOCAL) => {
                 return self.refuse(client, "this account is the host's own");
@@ -128,6 +125,11 @@ impl<E> Session<E> {
         }
     }
 
+    /// The account that a client was let in under, also once it has left. A remote client with no login has none.
+    pub fn account(&self, client: ClientId) -> Option<&str> {
+        self.clients.accounts.of(client)
+    }
+
     /// The clients of a server or a host that are connected, with a host's own player first.
     pub fn clients(&self) -> impl Iterator<Item = ClientId> {
         let local = (self.role() == Role::Host).then_some(ClientId::LOCAL);
@@ -175,7 +177,7 @@ impl<E> Session<E> {
     }
 
     pub(super) fn admit_host(&mut self, account: String) {
-        self.interest.add_client(ClientId::LOCAL);
+        self.interest.add_client(ClientId::LOCAL, Some(&account));
         self.note_arrival(ClientId::LOCAL, account);
         self.note_caught_up();
     }
@@ -206,7 +208,7 @@ impl<E> Session<E> {
                 }
                 Notice::Joined(client, account) => self.note_arrival(client, account),
                 Notice::Left(client, reason) => {
-                    self.clients.accounts.retain(|_, &mut it| it != client);
+                    self.clients.accounts.remove(client);
                     self.interest.remove_client(client);
                     self.give_up_requests(Some(client));
                     self.events.push_back(Event::ClientDisconnected { client, reason });
@@ -241,9 +243,7 @@ impl<E> Session<E> {
     }
 
     fn note_arrival(&mut self, client: ClientId, account: String) {
-        if !account.is_empty() {
-            self.clients.accounts.insert(account.clone(), client);
-        }
+        self.clients.accounts.add(client, &account);
         self.events.push_back(Event::ClientConnected { client, account });
     }
 

@@ -2,6 +2,8 @@
 //!
 //! All of it is ignored unless the world is open.
 
+mod shape;
+
 use std::mem;
 
 use super::{ComponentId, DueHook, HookEvent, HookSite, Marks, Session, Status};
@@ -38,7 +40,10 @@ impl<E> Session<E> {
         {
             match self.ledger.is_dormant(slot) {
                 true => self.drop_stand_in(slot),
-                false => self.ledger.destroy(slot),
+                false => {
+                    self.ledger.mark_despawned(slot);
+                    self.ledger.destroy(slot);
+                }
             }
         }
     }
@@ -80,7 +85,7 @@ impl<E> Session<E> {
         owner == Some(ClientId::LOCAL) && self.role() != Role::Server
     }
 
-    /// Sets who owns a tracked entity. Only a server or a host can.
+    /// Sets who owns a tracked entity, and each of its parts that has no owner of its own. Only a server or a host can.
     pub fn set_owner(&mut self, entity: Handle, owner: Option<ClientId>) {
         if let Some(slot) = self.slot(entity).filter(|_| self.role().is_authority()) {
             self.ledger.set_owner(slot, owner);

@@ -5,13 +5,13 @@ use std::{mem, time::Duration};
 use foldhash::HashSet;
 
 use super::{
-    Event, SaveError, Session, Sink,
+    Event, Load, SaveError, Session, Sink,
     containers::{Stage, Standing},
 };
 use crate::{
     ClientId, Handle, archive,
     checkpoint::Parting,
-    ledger::Slot,
+    ledger::{Presence, Slot},
     place::Container,
     record::Record,
     store::{Handover, StoreError},
@@ -60,6 +60,49 @@ impl<E> Session<E> {
     pub fn unload(&mut self, entity: Handle) {
         if self.is_open_authority() {
             self.leaving.asked.push(entity);
+        }
+    }
+
+    /// Saves entities that the engine has despawned, and that are not to be deleted for it. They have been
+    /// published as they last were. With `come_back`, each is loaded again, a player for the same client.
+    #[doc(hidden)]
+    pub fn unload_despawned(&mut self, entities: &[Handle], come_back: bool, sink: &mut dyn Sink) {
+        self.survey();
+        self.apply_moves();
+        let slots = Vec::from_iter(entities.iter().filter_map(|&entity| self.slot(entity)));
+        let (members, mut seen) = (HashSet::from_iter(slots.iter().copied()), HashSet::default());
+        let (mut gone, mut loads) = (Vec::new(), Vec::new());
+        for &root in &slots {
+            let tables = &self.ledger.tables;
+            let is_scene = tables.spot(root).scene_id != 0;
+            if !is_scene && tables.ties(root).parent.is_some_and(|it| members.contains(&it)) {
+                continue;
+            }
+            let slots = self.family(root, &mut seen, |slot| !members.contains(&slot));
+            for &slot in slots.iter().filter(|&&it| it == root || tables.ties(it).is_player) {
+                let entity = tables.row(slot).handle;
+                let load = self.key(entity).filter(|_| come_back).map(Load::new);
+                loads.extend(load.map(|load| match self.loads.players.get(&entity) {
+                    Some(&client) => load.for_client(client),
+                    None => load,
+                }));
+            }
+            let family = Family { slots, container: tables.spot(root).container() };
+            if !family.slots.is_empty()
+                && let Err(error) = self.put_away(&family)
+            {
+                self.checkpoint_failed(error);
+            }
+            gone.extend(family.slots.into_iter().rev());
+        }
+        self.dismiss(&gone, sink);
+        for slot in gone {
+            if self.ledger.tables.row(slot).presence == Presence::Absent {
+                self.drop_stand_in(slot);
+            }
+        }
+        for load in loads {
+            self.load(load);
         }
     }
 

@@ -56,7 +56,7 @@ impl<E> Session<E> {
         // A client that has no viewer yet would be sent the wrong part of the world. The game cannot
         // have asked for the player of one that it has not heard of.
         if let Some(server) = &mut self.server {
-            server.seat(&mut self.interest, |client| {
+            server.seat(&mut self.interest, &self.clients.accounts, |client| {
                 let is_its_arrival = |event: &Event| {
                     matches!(event, Event::ClientConnected { client: it, .. } if *it == client)
                 };

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::schema::Schema;
 
-const PROTOCOL: u64 = 1;
+const PROTOCOL: u64 = 2;
 
 /// Bits of a hello. A pass follows the login.
 const IS_REPAIR: u8 = 1;

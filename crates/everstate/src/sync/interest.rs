@@ -35,7 +35,7 @@ use crate::{
     ledger::{Ledger, Slot, Tables},
 };
 
-/// A scope or a room. It is a keyed hash, so nobody can choose two names that meet.
+/// A scope, a room or an account. It is a keyed hash, so nobody can choose two names that meet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Name(u64);
 
@@ -77,6 +77,7 @@ impl Seat {
 #[derive(Debug, Default)]
 pub(super) struct Spectator {
     client: Option<ClientId>,
+    account: Option<Name>,
     eyes: Vec<Eye>,
     /// Sorted.
     keys: Vec<Key>,
@@ -112,6 +113,8 @@ pub(crate) struct Interest {
     buckets: HashMap<Key, Bucket>,
     spectators: Vec<Spectator>,
     seats: BTreeMap<ClientId, Seat>,
+    /// The client that is in under each account.
+    accounts: HashMap<Name, ClientId>,
     viewers: BTreeSet<Slot>,
     /// The entities that name a client, as their owner or in their rules.
     naming: SlotSet,
@@ -135,6 +138,7 @@ impl Interest {
             buckets: HashMap::default(),
             spectators: Vec::new(),
             seats: BTreeMap::new(),
+            accounts: HashMap::default(),
             viewers: BTreeSet::new(),
             naming: SlotSet::default(),
             newcomers: Vec::new(),
@@ -174,13 +178,16 @@ impl Interest {
     }
 
     /// It sees nothing until the next [`update`](Self::update).
-    pub(crate) fn add_client(&mut self, client: ClientId) {
+    pub(crate) fn add_client(&mut self, client: ClientId, account: Option<&str>) {
         let free = self.spectators.iter().position(|it| it.client.is_none());
         let index = free.unwrap_or_else(|| {
             self.spectators.push(Spectator::default());
             self.spectators.len() - 1
         });
         self.spectators[index].client = Some(client);
+        let account = account.map(|account| Name(self.names.hash_one(account)));
+        self.spectators[index].account = account;
+        self.accounts.extend(account.map(|account| (account, client)));
         self.seats.insert(client, Seat(index as u16));
         self.newcomers.push(Seat(index as u16));
     }
@@ -190,6 +197,11 @@ impl Interest {
             return;
         };
         let spectator = mem::take(&mut self.spectators[seat.index()]);
+        if let Some(account) = spectator.account
+            && self.accounts.get(&account) == Some(&client)
+        {
+            self.accounts.remove(&account);
+        }
         self.newcomers.retain(|&it| it != seat);
         spectator
             .keys
@@ -340,12 +352,11 @@ impl Interest {
         }
         newcomers.sort_unstable();
         for slot in self.naming.iter() {
-            let exceptions = &self.rules(slot).exceptions;
-            if exceptions.len() > newcomers.len() {
+            if self.rules(slot).exception_count() > newcomers.len() {
                 pairs.extend(newcomers.iter().map(|&seat| (seat, slot)));
                 continue;
             }
-            let named = exceptions.iter().map(|it| it.0).chain(tables.ties(slot).owner);
+            let named = self.exceptions(slot).map(|it| it.0).chain(tables.ties(slot).owner);
             let seats = named.filter_map(|client| self.seat(client));
             let new = seats.filter(|seat| newcomers.binary_search(seat).is_ok());
             pairs.extend(new.map(|seat| (seat, slot)));

@@ -21,7 +21,7 @@ use self::{
     writes::Writes,
 };
 use super::{
-    Interest, Letter, Limits, LinkStats, Neighbours, Notice, Parcel, Traffic,
+    Accounts, Interest, Letter, Limits, LinkStats, Neighbours, Notice, Parcel, Traffic,
     channel::Channel,
     fields::{Decoder, Encoder, Numbering},
     handshake::{Signature, Welcome},
@@ -120,11 +120,16 @@ impl Server {
     }
 
     /// Starts to send the world to each client that has been let in and that `is_ready`.
-    pub(crate) fn seat(&mut self, interest: &mut Interest, is_ready: impl Fn(ClientId) -> bool) {
+    pub(crate) fn seat(
+        &mut self,
+        interest: &mut Interest,
+        accounts: &Accounts,
+        is_ready: impl Fn(ClientId) -> bool,
+    ) {
         for peer in self.peers.values_mut() {
             if peer.stage == Stage::Admitted && is_ready(peer.client) {
                 peer.stage = Stage::Playing;
-                interest.add_client(peer.client);
+                interest.add_client(peer.client, accounts.of(peer.client));
             }
         }
     }

@@ -8,6 +8,7 @@ use everstate_bevy::{
 };
 
 use super::{component, saved};
+use crate::fixture::explicit_app;
 
 #[derive(Value, Default, Debug, Clone, PartialEq)]
 enum OldKind {
@@ -45,11 +46,20 @@ component!(Health "Health", version = 2 { fraction: f32 });
 component!(Pet "Pet" { age: u8 });
 
 fn old() -> SchemaFile {
-    App::new().track::<OldBag>().track::<Pet>().track::<OldHealth>().prefab("wolf", || ()).schema()
+    explicit_app()
+        .track::<OldBag>()
+        .track::<Pet>()
+        .track::<OldHealth>()
+        .prefab("wolf", || ())
+        .schema()
 }
 
 fn new() -> SchemaFile {
-    App::new().track::<Health>().track::<Bag>().migrate(|_: OldHealth, _: &mut Health| {}).schema()
+    explicit_app()
+        .track::<Health>()
+        .track::<Bag>()
+        .migrate(|_: OldHealth, _: &mut Health| {})
+        .schema()
 }
 
 #[test]
@@ -116,7 +126,7 @@ fn each_change_is_sorted_by_what_it_does() {
 
 #[test]
 fn a_migration_that_is_taken_away_is_missed() {
-    let without = App::new().track::<Health>().track::<Bag>().schema();
+    let without = explicit_app().track::<Health>().track::<Bag>().schema();
     let changes = without.changes_since(&new());
     assert_eq!(
         changes.iter().map(|it| &*it.what).collect::<Vec<_>>(),
@@ -161,12 +171,13 @@ fn the_old_type_of_a_migration_has_to_keep_the_old_names() {
         ": its old name \"Life\" is no longer read",
         "hp: its old name \"points\" is no longer read",
     ];
-    let released = App::new().track::<Released>().schema();
-    let raised = || App::new().track::<Health>().migrate(|_: V1, _: &mut Health| {}).schema();
+    let released = explicit_app().track::<Released>().schema();
+    let raised = || explicit_app().track::<Health>().migrate(|_: V1, _: &mut Health| {}).schema();
     assert_eq!(lines(raised(), &released), expected);
-    let retired = App::new().track::<Pet>().migrate(|_: V1, _: &mut Pet| {}).schema();
+    let retired = explicit_app().track::<Pet>().migrate(|_: V1, _: &mut Pet| {}).schema();
     assert_eq!(lines(retired, &released), expected);
-    let careful = App::new().track::<Health>().migrate(|_: Released, _: &mut Health| {}).schema();
+    let careful =
+        explicit_app().track::<Health>().migrate(|_: Released, _: &mut Health| {}).schema();
     assert_eq!(lines(careful.clone(), &released), [""; 0]);
     assert_eq!(lines(raised(), &careful), expected);
 }
@@ -178,7 +189,9 @@ fn an_old_name_that_a_rollback_left_is_told_from_a_forgotten_field() {
 
     let mut survey = Survey::default();
     survey.add(&saved(Both::default()).record("it"));
-    let [change] = &App::new().track::<Hero>().schema().changes_for(&survey)[..] else { panic!() };
+    let [change] = &explicit_app().track::<Hero>().schema().changes_for(&survey)[..] else {
+        panic!()
+    };
     assert!(change.field == "gold" && change.what.starts_with("a rollback saved"), "{change}");
 }
 

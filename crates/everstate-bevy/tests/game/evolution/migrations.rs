@@ -6,6 +6,7 @@ use everstate_bevy::prelude::*;
 
 use super::{Build, component, saved};
 use crate::fixture::Disk;
+use crate::fixture::explicit_app;
 
 component!(First "Health" { hp: u32, max: u32, mana: u32, armour: u8 });
 component!(Second "Health", version = 2 { fraction: f32, mana: u32, armour: u8 });
@@ -191,7 +192,7 @@ fn a_hand_written_serializer_is_told_the_version_of_its_bytes() {
 #[test]
 fn a_migration_that_cannot_be_right_is_refused_at_registration() {
     let refusal = |register: fn(&mut App) -> &mut App| {
-        let payload = std::panic::catch_unwind(|| _ = register(&mut App::new())).unwrap_err();
+        let payload = std::panic::catch_unwind(|| _ = register(&mut explicit_app())).unwrap_err();
         payload.downcast::<String>().unwrap()
     };
     let skipping = refusal(|app| app.migrate(|_: HealthV1, _: &mut Health| {}));
@@ -281,8 +282,8 @@ fn a_nested_field_that_only_the_old_type_lacks_is_not_reported() {
     let mut build = Build::open(&saved(Saved { sword: Full { id: 1, rune: 5 } }), register);
     assert_eq!(build.get("it"), Some(&Hero { sword: Full { id: 2, rune: 5 } }));
     assert_eq!(build.report(), ["Migrated(1) Hero in it"]);
-    let old = App::new().track::<Saved>().schema();
-    let changes = register(&mut App::new()).schema().changes_since(&old);
+    let old = explicit_app().track::<Saved>().schema();
+    let changes = register(&mut explicit_app()).schema().changes_since(&old);
     assert!(changes.iter().all(|it| it.mend.is_empty()), "{changes:?}");
 }
 

@@ -15,6 +15,7 @@ use super::{
     IDENTITY, POSTGRES, SCHEMA, SQLITE, WORLD_FILE, read, text,
     world::{self, Calendar, ODD_KEY, Running},
 };
+use crate::fixture::explicit_game;
 use crate::{
     files::{
         format::{assemble, sections},
@@ -25,7 +26,7 @@ use crate::{
 
 #[track_caller]
 fn assert_refused(setup: WorldSetup) {
-    let mut game = TestGame::new(1, |app| _ = world::latest(app));
+    let mut game = explicit_game(1, |app| _ = world::latest(app));
     let server = crate::sockets::open(&mut game, setup);
     assert_eq!(game.everstate(server).status(), Status::Closed);
     let log = game.take_log(server);

@@ -10,6 +10,7 @@ use everstate_bevy::{
 
 use super::values::{self, All, Marker};
 use crate::fixture::{Log, Look, log};
+use crate::fixture::{explicit_app, explicit_game};
 
 /// Tells the entities apart, since generated keys differ from file to file.
 #[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
@@ -147,7 +148,7 @@ pub(super) fn latest(app: &mut App) -> &mut App {
 }
 
 pub(super) fn schema() -> SchemaFile {
-    latest(App::new().add_plugins(EverstatePlugin)).schema()
+    latest(explicit_app().add_plugins(EverstatePlugin)).schema()
 }
 
 /// A server of one build, with every container loaded.
@@ -158,7 +159,7 @@ pub(super) struct Running {
 
 impl Running {
     pub(super) fn open(setup: &WorldSetup, build: fn(&mut App) -> &mut App) -> Self {
-        let mut game = TestGame::new(1, move |app| _ = build(app));
+        let mut game = explicit_game(1, move |app| _ = build(app));
         let server = game.serve(setup.clone().places(places()));
         assert_eq!(game.everstate(server).status(), Status::Open, "{:?}", game.take_log(server));
         for container in containers() {

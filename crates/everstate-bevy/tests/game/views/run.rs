@@ -22,6 +22,7 @@ use super::{
     sight::{Avatar, MARGIN, RANGE, Rule, Scene, Verdict, Watched},
     state::{self, Input, Label, Place, as_sent, numbers},
 };
+use crate::fixture::explicit_game;
 use crate::fixture::{Disk, Look};
 
 /// One app that has joined, or a host's own player.
@@ -113,7 +114,7 @@ fn assert_is_planned(reason: &everstate_bevy::DisconnectReason) {
 
 impl Run {
     pub(super) fn new(seed: u64, plan: Plan, random: Rng) -> Self {
-        let mut game = TestGame::new(seed, move |app| build(app, plan.has_avatars));
+        let mut game = explicit_game(seed, move |app| build(app, plan.has_avatars));
         game.network().set_conditions(plan.network);
         let mut run = Self {
             server: game.add(),

@@ -7,7 +7,11 @@ use std::{collections::BTreeMap, mem};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{carry::Carry, link::World, replica::Replica};
+use super::{
+    carry::Carry,
+    link::World,
+    replica::{Leaver, Replica},
+};
 use crate::{
     Handle,
     ledger::{Key, NetId},
@@ -74,14 +78,14 @@ impl Replica {
             }
         }
         let unlisted = stale.extract_if(.., |handle, _| !listed.contains(handle));
-        self.leavers.extend(unlisted.map(|(handle, _)| handle));
+        self.leavers.extend(unlisted.map(|(handle, _)| Leaver::out_of_view(handle)));
         Ok(())
     }
 
     /// Drops those that were on the list, and left the view before their turn came. Gives the orphans.
     pub(super) fn end_repair(&mut self) -> Vec<u32> {
         self.repair.carry.forget_left();
-        self.leavers.extend(mem::take(&mut self.repair.stale).into_keys());
+        self.leavers.extend(mem::take(&mut self.repair.stale).into_keys().map(Leaver::out_of_view));
         mem::take(&mut self.repair.orphans)
     }
 }

@@ -32,13 +32,27 @@ pub(super) struct Replica {
     pub(super) intake: Intake,
     pub(super) repair: Repair,
     /// Those that have been told to leave, and stay until the messages that came along are handled.
-    pub(super) leavers: Vec<Handle>,
+    pub(super) leavers: Vec<Leaver>,
     pub(super) latest: Option<Tick>,
     /// Of the entity that was updated last.
     last_place: Place,
     /// The fields whose value is this client's own write. One of the server's must not go back to it
     /// as a write, since packing or a check would change it.
     pub(super) written: HashSet<(Slot, FieldId)>,
+}
+
+/// An entity that the server no longer sends.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Leaver {
+    pub(super) entity: Handle,
+    /// Whether the game has despawned it there, as opposed to its being unloaded or out of view.
+    pub(super) is_despawned: bool,
+}
+
+impl Leaver {
+    pub(super) fn out_of_view(entity: Handle) -> Self {
+        Self { entity, is_despawned: false }
+    }
 }
 
 /// Takes values in: at once, or through the buffer of an interpolated field.
@@ -233,10 +247,16 @@ impl Replica {
         if self.leavers.is_empty() {
             return;
         }
-        let slots =
-            mem::take(&mut self.leavers).into_iter().filter_map(|it| ledger.tables.slot(it));
-        let slots: Vec<_> = slots.collect();
-        slots.iter().for_each(|&slot| self.intake.tracks.forget(slot, |_| true));
+        let mut slots = Vec::new();
+        for Leaver { entity, is_despawned } in mem::take(&mut self.leavers) {
+            if let Some(slot) = ledger.tables.slot(entity) {
+                if is_despawned {
+                    ledger.mark_despawned(slot);
+                }
+                self.intake.tracks.forget(slot, |_| true);
+                slots.push(slot);
+            }
+        }
         ledger.dismiss(&slots, sink);
     }
 

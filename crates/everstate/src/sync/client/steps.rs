@@ -7,12 +7,12 @@ use foldhash::HashSet;
 use super::{
     link::World,
     remotes::Remote,
-    replica::{Motion, Replica},
+    replica::{Leaver, Motion, Replica},
 };
 use crate::{
     ClientId, Handle,
     ledger::{Key, Ledger, Marks, NetId, Sink, Slot, Source},
-    schema::{ComponentId, PrefabId},
+    schema::ComponentId,
     sync::{Notice, Violation, fields::Bases, mail::Unopened, packets::Moment, step, wire::Cursor},
 };
 
@@ -32,10 +32,12 @@ struct Piece<'p> {
     sink: &'p mut dyn Sink,
     sent: Moment,
     arrivals: Vec<Handle>,
-    instances: Vec<(Handle, PrefabId)>,
+    /// The components that the engine has given entities by itself, for a prefab or another component.
+    given: Vec<(Handle, ComponentId)>,
     /// These are all by the server's slot.
     mended: BTreeMap<u32, Mended>,
     moved: Vec<u32>,
+    reparented: HashSet<u32>,
     teleported: HashSet<u32>,
     handed_over: Vec<u32>,
 }
@@ -51,7 +53,8 @@ impl Replica {
         notices: &mut Vec<Notice>,
     ) -> Result<(), Violation> {
         self.latest = self.latest.max(Some(sent.tick));
-        let (arrivals, instances, mended, moved, teleported, handed_over) = Default::default();
+        let (arrivals, given, mended, moved, reparented, teleported, handed_over) =
+            Default::default();
         let replica = self;
         let mut piece = Piece {
             replica,
@@ -59,9 +62,10 @@ impl Replica {
             sink,
             sent,
             arrivals,
-            instances,
+            given,
             mended,
             moved,
+            reparented,
             teleported,
             handed_over,
         };
@@ -77,7 +81,7 @@ impl Replica {
                 (step::CAUGHT_UP, _) => is_caught_up = true,
                 (step, number) => {
                     // The server keeps bases only for as long as this client owns the entity.
-                    if let step::OWN | step::DISOWN | step::LEAVE = step {
+                    if let step::OWN | step::DISOWN | step::LEAVE | step::DESTROY = step {
                         own_bases.forget(number);
                     }
                     piece.step(step, number, &mut cursor)?;
@@ -113,16 +117,20 @@ impl Piece<'_> {
                 self.replica.update((number, true), self.sent, cursor, (self.ledger, self.sink))?
             }
             step::PARENT => {
-                self.replica.entities.set_parent(number, cursor.number()?);
+                let parent = cursor.number()?;
+                if self.replica.entities.get(number).is_some_and(|child| child.parent != parent) {
+                    self.reparented.insert(number);
+                }
+                self.replica.entities.set_parent(number, parent);
                 self.moved.push(number);
             }
             step::PREFAB => self.prefab(number, cursor.text()?)?,
             step::IDENTITY => self.remote(number)?.identity = u64::from_le_bytes(cursor.array()?),
             step::OWN | step::DISOWN => self.hand_over(number, step == step::OWN)?,
             step::TELEPORT => _ = self.teleported.insert(number),
-            step::LEAVE => {
-                let handle = self.remote(number)?.handle;
-                self.replica.leavers.push(handle);
+            step::LEAVE | step::DESTROY => {
+                let entity = self.remote(number)?.handle;
+                self.replica.leavers.push(Leaver { entity, is_despawned: step == step::DESTROY });
                 self.replica.entities.remove(number);
                 self.replica.bases.forget(number);
             }
@@ -220,6 +228,9 @@ impl Piece<'_> {
             return Ok(());
         };
         self.ledger.confirm_component(slot, id);
+        let (handle, requires) =
+            (entities.at(place).handle, &schema.component(id).insertion.requires);
+        self.given.extend(requires.iter().map(|&required| (handle, required)));
         let mended = self.mended.get_mut(&number).map(|mended| mended.components.push(id));
         if mended.is_none() || !self.ledger.tables.has(slot, id) {
             return Ok(intake.incoming.insert(
@@ -245,8 +256,13 @@ impl Piece<'_> {
         let Replica { decoder, entities, bases, intake, .. } = &mut *self.replica;
         let place = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
         let is_handed_over = self.handed_over.last() == Some(&number);
-        let motion =
-            if self.teleported.contains(&number) { Motion::Teleport } else { Motion::Glide };
+        let motion = if self.reparented.contains(&number) {
+            Motion::Start
+        } else if self.teleported.contains(&number) {
+            Motion::Teleport
+        } else {
+            Motion::Glide
+        };
         intake.incoming.clear();
         decoder.read(cursor, Some((number, bases)), |field| {
             entities.set_tick(place, field.id, Some(self.sent.tick));
@@ -290,7 +306,8 @@ impl Piece<'_> {
             let handle = self.ledger.tables.row(slot).handle;
             self.ledger.set_prefab(slot, Some(id));
             self.sink.instantiate(handle, name, false);
-            self.instances.push((handle, id));
+            let components = &self.ledger.tables.schema.prefabs.get(id).components;
+            self.given.extend(components.iter().map(|&component| (handle, component)));
         }
         Ok(())
     }
@@ -334,14 +351,12 @@ impl Piece<'_> {
             }
         }
         let (ledger, sink, entities) = (&mut *self.ledger, &mut *self.sink, &self.replica.entities);
-        for &(handle, id) in &self.instances {
-            let (schema, slot) = (&ledger.tables.schema, ledger.tables.slot(handle));
-            for &component in &schema.prefabs.get(id).components {
-                if schema.component(component).sync
-                    && slot.is_some_and(|it| !ledger.tables.has(it, component))
-                {
-                    sink.remove(handle, component);
-                }
+        for &(handle, component) in &self.given {
+            let tables = &ledger.tables;
+            if tables.schema.component(component).sync
+                && tables.slot(handle).is_some_and(|slot| !tables.has(slot, component))
+            {
+                sink.remove(handle, component);
             }
         }
         let repair = &mut self.replica.repair;

@@ -53,8 +53,7 @@ impl Interest {
     fn place(&mut self, slot: Slot, ledger: &Ledger) -> bool {
         let row = ledger.tables.row(slot);
         let is_naming = row.marks.replicated
-            && (ledger.tables.ties(slot).owner.is_some()
-                || !self.rules(slot).exceptions.is_empty());
+            && (ledger.tables.ties(slot).owner.is_some() || self.rules(slot).exception_count() > 0);
         _ = if is_naming { self.naming.insert(slot) } else { self.naming.remove(slot) };
         let (zone, keys) = match row.marks.replicated {
             true => self.listing(slot, ledger.singleton_of(slot).is_some()),
@@ -102,7 +101,7 @@ impl Interest {
 
     fn watchers(&mut self, slot: Slot, keys: &[Key], ledger: &Ledger) -> Vec<Seat> {
         let parent = self.detail_mut(slot).parent.map(|parent| self.audience(parent));
-        let shown = self.rules(slot).exceptions.iter().filter(|it| it.1).map(|it| it.0);
+        let shown = self.exceptions(slot).filter(|it| it.1).map(|it| it.0);
         let named = shown.chain(ledger.tables.ties(slot).owner).filter_map(|it| self.seat(it));
         let near = keys.iter().flat_map(|&key| self.subscribers(key));
         let mut seats: Vec<_> = near

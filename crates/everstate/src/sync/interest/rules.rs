@@ -16,6 +16,7 @@ pub(super) struct Rules {
     pub(super) watched_rooms: Vec<Name>,
     pub(super) reach: Reach,
     pub(super) exceptions: Vec<(ClientId, bool)>,
+    pub(super) accounts: Vec<(Name, bool)>,
     pub(super) is_viewer: bool,
     pub(super) priority: f32,
 }
@@ -26,6 +27,7 @@ static USUAL: Rules = Rules {
     watched_rooms: Vec::new(),
     reach: Reach::Usual,
     exceptions: Vec::new(),
+    accounts: Vec::new(),
     is_viewer: false,
     priority: 1.0,
 };
@@ -43,6 +45,7 @@ impl Rules {
                 .collect(),
             reach: sight.reach,
             exceptions: sight.exceptions.clone(),
+            accounts: sight.accounts.iter().map(|(account, sees)| (name(account), *sees)).collect(),
             is_viewer: sight.is_viewer,
             priority: if sight.priority.is_nan() { 1.0 } else { sight.priority.clamp(1e-3, 1e3) },
         };
@@ -53,7 +56,14 @@ impl Rules {
         // A client that is both shown it and hidden from it does not see it.
         rules.exceptions.sort_unstable();
         rules.exceptions.dedup_by_key(|&mut (client, _)| client);
+        rules.accounts.sort_unstable();
+        rules.accounts.dedup_by_key(|&mut (account, _)| account);
         (rules != USUAL).then_some(rules)
+    }
+
+    /// How many clients and accounts are exceptions.
+    pub(super) fn exception_count(&self) -> usize {
+        self.exceptions.len() + self.accounts.len()
     }
 
     fn shares_a_room_with(&self, eye: &Eye) -> bool {
@@ -65,6 +75,15 @@ impl Interest {
     #[inline]
     pub(super) fn rules(&self, slot: Slot) -> &Rules {
         self.detail(slot).and_then(|it| it.rules.as_deref()).unwrap_or(&USUAL)
+    }
+
+    /// The connected clients that are exceptions to an entity's rules, each with whether it sees it.
+    pub(super) fn exceptions(&self, slot: Slot) -> impl Iterator<Item = (ClientId, bool)> {
+        let rules = self.rules(slot);
+        let by_account = rules.accounts.iter();
+        let by_account =
+            by_account.filter_map(|(name, sees)| Some((*self.accounts.get(name)?, *sees)));
+        rules.exceptions.iter().copied().chain(by_account)
     }
 
     /// Its parent, if it has one, is up to date.
@@ -84,6 +103,11 @@ impl Interest {
         }
         if let Ok(found) = rules.exceptions.binary_search_by_key(&client, |&(client, _)| client) {
             return rules.exceptions[found].1;
+        }
+        if let Some(account) = spectator.account
+            && let Ok(found) = rules.accounts.binary_search_by_key(&account, |&(name, _)| name)
+        {
+            return rules.accounts[found].1;
         }
         let mut eyes = spectator.eyes.iter().filter(|eye| rules.shares_a_room_with(eye));
         let range = self.grid.zip(detail.anchor).filter(|_| rules.reach == Reach::Usual);

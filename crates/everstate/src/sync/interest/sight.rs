@@ -20,6 +20,9 @@ pub struct Sight {
     pub reach: Reach,
     /// Clients that see it, or do not, whatever the rules say.
     pub exceptions: Vec<(ClientId, bool)>,
+    /// Accounts that see it, or do not, on any connection. One of `exceptions` overrules these. The empty
+    /// name is that of a host's own player who has no login.
+    pub accounts: Vec<(String, bool)>,
     /// Whether its owner sees the world from it. A client's player entity is a viewer in any case.
     pub is_viewer: bool,
     /// Its claim on a client's bandwidth, from 0.001 to 1,000. The usual one is 1.
@@ -28,8 +31,9 @@ pub struct Sight {
 
 impl Default for Sight {
     fn default() -> Self {
-        let (scope, rooms, watched_rooms, reach, exceptions, is_viewer) = Default::default();
-        Self { scope, rooms, watched_rooms, reach, exceptions, is_viewer, priority: 1.0 }
+        let (scope, rooms, watched_rooms, reach, exceptions, accounts, is_viewer) =
+            Default::default();
+        Self { scope, rooms, watched_rooms, reach, exceptions, accounts, is_viewer, priority: 1.0 }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Writes the steps that give a client its entities and change their structure.
 
+use foldhash::HashMap;
+
 use super::audience::{Outlook, remote_owner};
 use crate::{
-    ledger::{Key, Ledger, Row, Slot, Tables, Touch},
+    ledger::{Edge, Key, Ledger, Row, Slot, Tables, Touch, targets_first},
     schema::{ComponentId, Field, FieldId},
     sync::{
         fields::{Bases, Encoder},
@@ -33,6 +35,25 @@ pub(super) fn is_reshaped(touch: &Touch, tables: &Tables) -> bool {
 /// Names a persistent entity on any run of any server, without giving its key away. It is 0 for others.
 fn identity(row: &Row) -> u64 {
     row.key.as_ref().map_or(0, Key::digest)
+}
+
+/// The places of entities that a client is sent together, with each after those that it refers to.
+pub(super) fn contents_order(slots: &[Slot], tables: &Tables) -> Vec<usize> {
+    let fields =
+        tables.schema.fields().filter(|(_, field)| field.may_refer && field.sync.is_some());
+    let (mut places, mut edges) = (HashMap::default(), Vec::new());
+    for (id, field) in fields.filter(|_| slots.len() > 1) {
+        for (from, &slot) in slots.iter().enumerate() {
+            for link in tables.value(slot, id).map_or(&[][..], |value| value.links) {
+                if places.is_empty() {
+                    places.extend(slots.iter().map(|&slot| tables.row(slot).handle).zip(0..));
+                }
+                let (to, is_listed) = (places.get(&link.target), field.has_collection);
+                edges.extend(to.map(|&to| Edge { from, to, is_listed }));
+            }
+        }
+    }
+    targets_first(slots.len(), edges)
 }
 
 pub(super) struct Steps<'a> {
@@ -72,7 +93,7 @@ impl Steps<'_> {
     }
 
     pub(super) fn leave(&mut self, slot: Slot) {
-        self.begin(step::LEAVE, slot);
+        self.begin(if self.ledger.is_despawned(slot) { step::DESTROY } else { step::LEAVE }, slot);
         self.bases.forget(slot.number());
     }
 
@@ -115,6 +136,8 @@ impl Steps<'_> {
                 self.parent(slot);
             }
         }
+        // A position under another parent is in another space, and cannot be glided to.
+        let is_jump = reshape.is_teleport || touch.is_some_and(|touch| touch.is_moved);
         // Either owner may hold a write that the server never took, so both get the server's values.
         let is_due = |&id: &FieldId| {
             let field: &Field = tables.schema.field(id);
@@ -125,7 +148,7 @@ impl Steps<'_> {
             !is_inserted
                 && (reshape.fields.contains(&id)
                     || (has_changed_hands && field.depends_on_owner())
-                    || (reshape.is_teleport && glides))
+                    || (is_jump && glides))
         };
         let start = self.out.len();
         self.begin(step::SET, slot);
@@ -163,7 +186,11 @@ impl Steps<'_> {
 
     fn parent(&mut self, slot: Slot) {
         let tables = &self.ledger.tables;
-        let parent = tables.ancestors(slot).find(|&it| tables.row(it).marks.replicated);
+        // A client makes the link of a relationship from its component.
+        let line = [slot].into_iter().chain(tables.ancestors(slot));
+        let below = line.take_while(|&it| !tables.spot(it).is_linked);
+        let mut parents = below.filter_map(|it| tables.ties(it).parent);
+        let parent = parents.find(|&it| tables.row(it).marks.replicated);
         self.begin(step::PARENT, slot);
         self.out.number(parent.map_or(0, Slot::number));
     }

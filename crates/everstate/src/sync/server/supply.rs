@@ -1,12 +1,12 @@
 //! Keeps one client's copy of the world equal to what it may see.
 
-use std::{mem, sync::Arc};
+use std::{mem, ops::Range, sync::Arc};
 
 use super::{
     arrivals::Arrivals,
     audience::{Outlook, Recipient},
     news::News,
-    structure::Steps,
+    structure::{Steps, contents_order},
     writes::Writes,
 };
 use crate::{
@@ -55,6 +55,15 @@ pub(super) struct Supply {
     long_lead: usize,
     mail: Vec<Arc<Parcel>>,
     mail_size: usize,
+}
+
+/// The contents of a tick's spawns, which are written aside to follow all of the announcements.
+#[derive(Default)]
+struct Contents {
+    slots: Vec<Slot>,
+    /// Where each entity's are in `bytes`.
+    ranges: Vec<Range<usize>>,
+    bytes: Vec<u8>,
 }
 
 /// One client's tick.
@@ -205,8 +214,7 @@ impl Round<'_, '_, '_, '_> {
 
     /// Sends the resources and what messages need, and then the arrivals that there is room for.
     fn spawn(&mut self, is_new: bool, mail: &[Arc<Parcel>], room: usize) {
-        // The contents are written aside, to follow all of the announcements.
-        let mut contents = Vec::new();
+        let mut contents = Contents::default();
         if is_new {
             self.supply.progress = Progress::Joining;
             self.supply.arrivals.mark_join();
@@ -217,14 +225,16 @@ impl Round<'_, '_, '_, '_> {
             family.into_iter().rev().chain([slot]).for_each(|it| self.spawn_one(it, &mut contents));
         }
         let mut is_first = is_new || room > 0;
-        while (mem::take(&mut is_first) || self.shipment.spare_stream_room() > contents.len())
+        while (mem::take(&mut is_first) || self.shipment.spare_stream_room() > contents.bytes.len())
             && let Some(slot) = self.supply.arrivals.take()
         {
             self.spawn_one(slot, &mut contents);
         }
         let steps = &mut self.shipment.dock.buffers.steps;
-        self.supply.long_lead = self.supply.long_lead.saturating_sub(contents.len());
-        steps.append(&mut contents);
+        self.supply.long_lead = self.supply.long_lead.saturating_sub(contents.bytes.len());
+        for index in contents_order(&contents.slots, &self.tidings.ledger.tables) {
+            steps.extend_from_slice(&contents.bytes[contents.ranges[index].clone()]);
+        }
         if self.supply.progress == Progress::Joining && self.supply.arrivals.is_past_join() {
             self.supply.progress = Progress::CaughtUp;
             steps.extend([step::CAUGHT_UP, 0]);
@@ -232,14 +242,17 @@ impl Round<'_, '_, '_, '_> {
         self.restructured.add_all(&self.spawned);
     }
 
-    fn spawn_one(&mut self, slot: Slot, contents: &mut Vec<u8>) {
+    fn spawn_one(&mut self, slot: Slot, contents: &mut Contents) {
         if self.tidings.interest.sees(self.seat, slot) && self.supply.known.insert(slot) {
             self.spawned.insert(slot);
             self.shipment.channel.owed.remove(slot);
             self.shipment.skip_flush(slot);
             let mut steps = self.steps();
             steps.announce(slot);
-            Steps { out: contents, ..steps }.contents(slot);
+            let start = contents.bytes.len();
+            Steps { out: &mut contents.bytes, ..steps }.contents(slot);
+            contents.slots.push(slot);
+            contents.ranges.push(start..contents.bytes.len());
         }
     }
 

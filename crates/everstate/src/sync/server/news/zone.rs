@@ -11,7 +11,7 @@ use crate::{
         packets::{Header, Manifest, Moment, Packer},
         server::{
             audience::Outlook,
-            structure::{Reshape, Steps},
+            structure::{Reshape, Steps, contents_order},
         },
         shipment::Shipment,
         slots::SlotSet,
@@ -73,7 +73,9 @@ impl ZoneNews {
             let mut steps = Steps { ledger, outlook: Outlook::OTHERS, encoder, out, bases };
             turnover.died.iter().for_each(|&slot| steps.leave(slot));
             turnover.born.iter().for_each(|&slot| steps.announce(slot));
-            turnover.born.iter().for_each(|&slot| steps.contents(slot));
+            for index in contents_order(&turnover.born, &ledger.tables) {
+                steps.contents(turnover.born[index]);
+            }
             self.reshaped.iter().for_each(|slot| steps.reshape(*slot, &reshapes[slot]));
             mem::swap(&mut encoder.tally, &mut block.tally);
             [block.born, block.died, block.all] = [&turnover.born, &turnover.died, &self.reshaped]

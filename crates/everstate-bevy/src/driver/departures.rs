@@ -1,0 +1,228 @@
+//! Decides what a despawn means, while the entity can still be read.
+//!
+//! A record is deleted only because the game despawned that entity, or the whole that it is a part of. Bevy
+//! also despawns entities with a state, and cargo along with its siblings. Those are saved as they last were.
+
+mod routes;
+
+use std::mem;
+
+use bevy_ecs::{
+    change_detection::MaybeLocation, entity::EntityHashMap, prelude::*, world::DeferredWorld,
+};
+use bevy_platform::collections::HashSet;
+use everstate::{Role, session::Status};
+
+use self::routes::Routes;
+use super::{Live, Touched, cargo, report, states};
+use crate::{
+    Detached, Everstate,
+    engine::handle,
+    markers::Life,
+    place::Cargo,
+    relation::{Relation, Relations},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    /// It has left with a state, and is unloaded.
+    Unloaded,
+    /// It is cargo that went with something else, or a part of that, and is loaded again at once.
+    Returns,
+    /// The game has despawned it in a change of state. It is deleted, unless the game goes on to leave the world.
+    Undecided,
+}
+
+/// A source that was not despawned, and still names a target that was.
+struct Link {
+    relation: Relation,
+    source: Entity,
+    target: Entity,
+}
+
+/// The despawned entities that the session has not been told of, and that may not be deleted.
+#[derive(Resource)]
+struct Departures {
+    routes: Routes,
+    fates: EntityHashMap<Fate>,
+    /// The keys of `fates`, with each whole before its parts.
+    order: Vec<Entity>,
+    /// Their indices. The session takes another entity at one of them for proof of a deletion.
+    indices: HashSet<u32>,
+    /// The links to those that are undecided.
+    links: Vec<Link>,
+}
+
+pub(super) fn install(world: &mut World) {
+    let (fates, order, indices, links) = Default::default();
+    world.insert_resource(Departures { routes: Routes::find(), fates, order, indices, links });
+    // Observers of a despawn run before the hooks that spread it.
+    world.add_observer(
+        |on: On<'_, '_, Despawn<(Life, Children)>>, mut world: DeferredWorld<'_>| {
+            on_despawn(&mut world, on.entity, on.caller());
+        },
+    );
+}
+
+fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocation) {
+    let (everstate, departures) = (world.resource::<Everstate>(), world.resource::<Departures>());
+    let found = world.entity(entity);
+    if everstate.status != Status::Open
+        || !everstate.role.is_some_and(Role::is_authority)
+        || found.contains::<Detached>()
+    {
+        return;
+    }
+    let is_changing_state = states::is_changing(world);
+    let fate = match departures.fates.get(&entity) {
+        Some(Fate::Unloaded | Fate::Returns) => return,
+        Some(Fate::Undecided) => None,
+        None if is_changing_state && departures.routes.is_by_state(world, found, caller) => {
+            Some(Fate::Unloaded)
+        }
+        None if found.contains::<Cargo>()
+            && departures.routes.is_with_other(world, found, caller) =>
+        {
+            Some(Fate::Returns)
+        }
+        None => is_changing_state.then_some(Fate::Undecided),
+    };
+    let is_cargo = |world: &World, entity| world.get::<Cargo>(entity).is_some();
+    let Some(fate) = fate else {
+        return cargo::set_down(world, entity, is_cargo);
+    };
+    let shared = everstate.shared.clone();
+    let stays = |world: &World, entity| match fate {
+        Fate::Unloaded => shared.with(|live| live.session.is_player(handle(entity))) == Some(true),
+        Fate::Returns => false,
+        Fate::Undecided => is_cargo(world, entity),
+    };
+    let (members, stayers) = family(world, entity, stays);
+    shared.with(|live| {
+        let indices = &world.resource::<Departures>().indices;
+        let all = members.iter().chain(&stayers).copied();
+        let all = Vec::from_iter(all.filter(|it| !indices.contains(&it.index_u32())));
+        report::before_despawn(world, live, &all);
+    });
+    let mut departures = world.resource_mut::<Departures>();
+    for &member in &members {
+        if departures.fates.insert(member, fate).is_none() {
+            departures.order.push(member);
+            departures.indices.insert(member.index_u32());
+        }
+    }
+    for &member in &members {
+        keep_links(world, member, fate);
+    }
+    // A part that goes by a relationship has cargo of its own.
+    for &member in members.iter().filter(|_| !stayers.is_empty() && fate == Fate::Unloaded).skip(1)
+    {
+        let parent = world.get(member).map(ChildOf::parent);
+        if parent.is_none_or(|parent| !world.resource::<Departures>().fates.contains_key(&parent)) {
+            cargo::set_down(world, member, stays);
+        }
+    }
+    cargo::set_down(world, entity, stays);
+}
+
+/// All that Bevy is about to despawn with an entity, and those below it that `stay` instead.
+fn family(
+    world: &World,
+    root: Entity,
+    stays: impl Fn(&World, Entity) -> bool,
+) -> (Vec<Entity>, Vec<Entity>) {
+    let (mut members, mut stayers, mut next) = (vec![root], Vec::new(), 0);
+    let mut seen = HashSet::<Entity>::from_iter([root]);
+    while let Some(member) = members.get(next).and_then(|&it| world.get_entity(it).ok()) {
+        for &child in member.get::<Children>().into_iter().flatten().filter(|&&it| seen.insert(it))
+        {
+            if stays(world, child) { &mut stayers } else { &mut members }.push(child);
+        }
+        let sources = world.resource::<Relations>().linked().flat_map(|it| (it.sources)(member));
+        members.extend(sources.filter(|&it| world.get::<Cargo>(it).is_none() && seen.insert(it)));
+        next += 1;
+    }
+    (members, stayers)
+}
+
+/// Keeps Bevy from unlinking the sources of a target that is not deleted.
+fn keep_links(world: &mut DeferredWorld<'_>, target: Entity, fate: Fate) {
+    for &relation in world.resource::<Relations>().clone().iter() {
+        let is_kept = |world: &World, source| {
+            world.get::<Life>(source).is_some()
+                && (!relation.is_linked || world.get::<Cargo>(source).is_some())
+        };
+        let sources = relation.withhold(world, target, is_kept);
+        let links = sources.into_iter().map(|source| Link { relation, source, target });
+        world.resource_mut::<Departures>().links.extend(links.filter(|_| fate == Fate::Undecided));
+    }
+}
+
+/// Whether an entity that is being despawned goes on existing in its record.
+pub(super) fn is_kept(world: &World, entity: Entity) -> bool {
+    matches!(
+        world.resource::<Departures>().fates.get(&entity),
+        Some(Fate::Unloaded | Fate::Returns)
+    )
+}
+
+/// Publishes what its stop observers have changed, if an entity that is being despawned may be kept.
+pub(super) fn after_stop(world: &World, entity: Entity) {
+    if world.resource::<Departures>().fates.contains_key(&entity) {
+        world.resource::<Everstate>().shared.with(|live| report::last_words(world, live, entity));
+    }
+}
+
+/// The game is leaving the world, so what it despawned in this change of state was only cleared away.
+pub(super) fn keep_undecided(world: &mut World) {
+    let mut departures = world.resource_mut::<Departures>();
+    departures.links.clear();
+    for fate in departures.fates.values_mut().filter(|fate| **fate == Fate::Undecided) {
+        *fate = Fate::Unloaded;
+    }
+}
+
+/// Does what Bevy would have done to the sources of the entities that turn out to be deleted.
+pub(super) fn unlink_from_deleted(world: &mut World) {
+    for Link { relation, source, target } in
+        mem::take(&mut world.resource_mut::<Departures>().links)
+    {
+        if let Ok(mut source) = world.get_entity_mut(source)
+            && (relation.target)(source.as_readonly()) == Some(target)
+        {
+            (relation.unlink)(&mut source);
+        }
+    }
+}
+
+/// Has the session put away those that are kept. It has to come before any other report.
+pub(super) fn report(world: &mut World, live: &mut Live) {
+    if world.resource::<Departures>().order.is_empty() {
+        return;
+    }
+    if super::is_exiting(world) {
+        keep_undecided(world);
+    }
+    let mut departures = world.resource_mut::<Departures>();
+    let (fates, order) = (mem::take(&mut departures.fates), mem::take(&mut departures.order));
+    departures.indices.clear();
+    let (gone, spared): (Vec<_>, Vec<_>) =
+        order.into_iter().partition(|&it| world.get_entity(it).is_err());
+    // An observer may have taken one out of its family in time.
+    for entity in spared {
+        world.resource_mut::<Touched>().moved(entity);
+    }
+    for fate in [Fate::Unloaded, Fate::Returns] {
+        let entities =
+            Vec::from_iter(gone.iter().filter(|it| fates[*it] == fate).map(|&it| handle(it)));
+        live.with_sink(world, |session, sink| {
+            session.unload_despawned(&entities, fate == Fate::Returns, sink)
+        });
+    }
+}
+
+/// Forgets those of a world that has closed.
+pub(super) fn clear(world: &mut World) {
+    let mut departures = world.resource_mut::<Departures>();
+    (departures.fates, departures.order, departures.indices, departures.links) = Default::default();
+}

@@ -1,0 +1,307 @@
+//! Tells the session how each touched entity now looks.
+
+use std::mem;
+
+use bevy_ecs::{archetype::Archetype, entity::EntityHashSet, prelude::*};
+use everstate::session::{CloseError, Marks, Session, Status};
+
+use super::{
+    Touched, departures, gauges::Space, lifecycle, live::Live, reconcile::is_cleared_early, scenes,
+    shapes::Shape,
+};
+use crate::{
+    Absent, Bevy, Detached, Owner, Persistent, Prefab,
+    engine::{entity, handle},
+    markers::Life,
+    place::{Cargo, SceneId},
+    relation::{Relations, ancestors, nearest_below},
+};
+
+pub(super) fn report(world: &mut World, live: &mut Live) {
+    if live.session.status() == Status::Open {
+        departures::report(world, live);
+    }
+    if is_cleared_early(world, &live.session) {
+        live.session.abort(CloseError::Interrupted);
+    }
+    if live.session.status() != Status::Open {
+        return;
+    }
+    let is_authority = live.session.role().is_authority();
+    let mut touched = world.resource_mut::<Touched>();
+    let mut notes = touched.take();
+    touched.reported.extend(&notes.entities);
+    if !live.has_warned_of_emptying && is_emptied(world, &live.session, &notes.entities) {
+        live.has_warned_of_emptying = true;
+        tracing::warn!(
+            "all of the world's persistent entities were despawned at once, which deletes them from \
+             its save. To leave a world, call `close_world` first"
+        );
+    }
+    for &entity in notes.moved.iter().filter(|_| is_authority) {
+        scenes::follow_parent(world, entity);
+        notes.entities.extend(scenes::capture(world, live, entity));
+    }
+    for &entity in &notes.entities {
+        if report_entity(world, live, entity) {
+            notes.moved.push(entity);
+        }
+    }
+    for (entity, component) in notes.removals {
+        if let (Ok(found), Some(id)) = (world.get_entity(entity), live.shapes.tracked_id(component))
+        {
+            live.kinds[id.index()].publish(world, found, &mut live.session);
+            if is_authority
+                && live.session.is_tracked(handle(entity))
+                && (live.ranking.has_relations() || live.shapes.is_rank(id))
+            {
+                live.ranking.note(entity);
+            }
+        }
+    }
+    if is_authority {
+        report_families(world, live, notes.entities, notes.moved);
+    }
+}
+
+/// Reports where the entities are, who sees them and, for those that have moved, what they hang from.
+fn report_families(
+    world: &mut World,
+    live: &mut Live,
+    touched: Vec<Entity>,
+    mut moved: Vec<Entity>,
+) {
+    let mut others = Vec::new();
+    for entity in touched.into_iter().chain(moved.iter().copied()) {
+        match world.get_entity(entity) {
+            Ok(found) if live.shapes.of(found).is_plain => {
+                live.sights.report_plain(world, found, &mut live.session);
+                live.placing.report_plain(world, found, &mut live.session);
+            }
+            Ok(_) => others.push(entity),
+            Err(_) => {}
+        }
+    }
+    rules(world, live, &others);
+    let mut seen = EntityHashSet::new();
+    moved.retain(|&entity| seen.insert(entity));
+    for found in moved.iter().filter_map(|&entity| world.get_entity(entity).ok()) {
+        let is_tracked = |entity| live.session.is_tracked(handle(entity));
+        let sources = world.resource::<Relations>().linked().flat_map(|it| (it.sources)(found));
+        let below = nearest_below(world, found.id(), is_tracked).into_iter().chain(sources);
+        for entity in [found.id()].into_iter().chain(below) {
+            if let Ok(found) = world.get_entity(entity)
+                && live.session.is_tracked(handle(entity))
+            {
+                report_parent(world, found, &mut live.session);
+                live.ranking.note(entity);
+            }
+        }
+    }
+    // A component that has not changed is in another space under another ancestor.
+    if live.kinds.iter().any(|kind| kind.is_spatial()) {
+        for found in heirs(world, &moved).into_iter().filter_map(|it| world.get_entity(it).ok()) {
+            let kinds = live.shapes.of(found).tracked.iter().map(|id| &live.kinds[id.index()]);
+            for kind in kinds.filter(|kind| kind.is_spatial()) {
+                kind.publish(world, found, &mut live.session);
+            }
+        }
+    }
+    let reowned = live.session.settle_owners();
+    world.resource_mut::<Touched>().reported.extend(reowned.into_iter().map(entity));
+}
+
+/// Reports the place and the rules of sight of these entities, and of those that they pass them on to.
+pub(super) fn rules(world: &World, live: &mut Live, entities: &[Entity]) {
+    for found in heirs(world, entities).into_iter().filter_map(|it| world.get_entity(it).ok()) {
+        live.sights.report(world, found, &mut live.session);
+        live.placing.report(world, found, &mut live.session);
+    }
+}
+
+/// These entities, and down each branch below them the first that is saved and the first that is sent.
+/// Each comes once, so that a deep hierarchy is not walked again for each of its members.
+fn heirs(world: &World, entities: &[Entity]) -> Vec<Entity> {
+    let mut seen = EntityHashSet::new();
+    let mut all = Vec::from_iter(entities.iter().copied().filter(|&entity| seen.insert(entity)));
+    let parents =
+        Vec::from_iter(all.iter().copied().filter(|&it| world.get::<Children>(it).is_some()));
+    for space in [Space::Saved, Space::Sent] {
+        let mut walked = EntityHashSet::from_iter(parents.iter().copied());
+        for &parent in &parents {
+            nearest_below(world, parent, |child| {
+                let is_heir = world.get_entity(child).is_ok_and(|child| space.has(child));
+                all.extend((is_heir && seen.insert(child)).then_some(child));
+                is_heir || !walked.insert(child)
+            });
+        }
+    }
+    all
+}
+
+/// Publishes all of a tracked entity, whether or not it has changed.
+pub(super) fn anew(world: &World, live: &mut Live, entity: Entity) {
+    let Some(found) =
+        world.get_entity(entity).ok().filter(|_| live.session.is_tracked(handle(entity)))
+    else {
+        return;
+    };
+    let shape = live.shapes.of(found);
+    for id in &shape.tracked {
+        live.kinds[id.index()].publish(world, found, &mut live.session);
+    }
+    if !live.session.role().is_authority() || found.get() == Some(&Life::Resource) {
+        return;
+    }
+    if shape.is_plain {
+        live.sights.report_plain(world, found, &mut live.session);
+        live.placing.report_plain(world, found, &mut live.session);
+    } else {
+        live.sights.report(world, found, &mut live.session);
+        live.placing.report(world, found, &mut live.session);
+    }
+}
+
+/// Reports all that decides who a message through this entity is for, as it is now.
+pub(crate) fn address(world: &World, live: &mut Live, entity: Entity) {
+    let Ok(found) = world.get_entity(entity) else {
+        return;
+    };
+    for member in [found].into_iter().chain(ancestors(world, found)) {
+        live.session.set_owner(handle(member.id()), member.get::<Owner>().map(|owner| owner.0));
+        live.sights.report(world, member, &mut live.session);
+    }
+}
+
+/// Reports entities that Bevy is about to despawn, and that may be kept. Each whole comes before its parts.
+pub(super) fn before_despawn(world: &World, live: &mut Live, entities: &[Entity]) {
+    let all = entities.iter().filter_map(|&entity| world.get_entity(entity).ok());
+    // One whose parent has gone before it was reported with that parent.
+    let has_parent = |it: &EntityRef<'_>| {
+        it.get().is_none_or(|it: &ChildOf| world.get_entity(it.parent()).is_ok())
+    };
+    let is_in_play = |it: &EntityRef<'_>| {
+        !(it.contains::<Absent>() || it.contains::<Detached>() || scenes::is_dormant(*it))
+    };
+    let all = Vec::from_iter(all.filter(has_parent).filter(is_in_play));
+    for &found in all.iter().filter(|it| it.get() != Some(&Life::Resource)) {
+        report_marks(found, live.shapes.of(found), &mut live.session);
+    }
+    for found in all {
+        anew(world, live, found.id());
+        if live.session.is_tracked(handle(found.id())) {
+            report_parent(world, found, &mut live.session);
+        }
+    }
+}
+
+/// Publishes an entity that is being despawned. Its ancestors may have gone, so a child's place stays as it was reported.
+pub(super) fn last_words(world: &World, live: &mut Live, entity: Entity) {
+    let found = world.entity(entity);
+    for kind in live.kinds.iter().filter(|kind| !(kind.is_spatial() && found.contains::<ChildOf>()))
+    {
+        kind.publish(world, found, &mut live.session);
+    }
+}
+
+/// Whether several saved entities are gone, and none is left but those that have an owner.
+fn is_emptied(world: &World, session: &Session<Bevy>, touched: &[Entity]) -> bool {
+    let is_gone =
+        |it: &&Entity| world.get_entity(**it).is_err() && session.is_tracked(handle(**it));
+    let mut gone = touched.iter().filter(is_gone).peekable();
+    let (persistent, owner) = (world.component_id::<Persistent>(), world.component_id::<Owner>());
+    let has_survivor = |it: &Archetype| {
+        let has = |id: Option<_>| id.is_some_and(|id| it.contains(id));
+        !it.is_empty() && has(persistent) && !has(owner)
+    };
+    if session.saved_tick().is_none()
+        || gone.peek().is_none()
+        || world.archetypes().iter().any(has_survivor)
+    {
+        return false;
+    }
+    // An entity can be noted more than once.
+    let mut saved = gone.filter(|&&it| session.key(handle(it)).is_some());
+    saved.next().is_some_and(|first| saved.any(|other| other != first))
+}
+
+/// Says whether the entity has entered or left a family of tracked entities, or has other marks in one.
+fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
+    let was_tracked = live.session.is_tracked(handle(entity));
+    let Ok(found) = world.get_entity(entity) else {
+        live.session.untrack(handle(entity));
+        return false;
+    };
+    let is_plain = live.shapes.of(found).is_plain;
+    if !is_plain && (found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked)) {
+        return false;
+    }
+    let is_placed = (!is_plain && found.contains::<SceneId>()) || scenes::is_dormant(found);
+    if live.session.role().is_authority()
+        && (is_placed || live.session.scene_id(handle(entity)).is_some())
+        && scenes::report(world, live, entity)
+    {
+        return was_tracked;
+    }
+    let found = world.entity(entity);
+    let (life, shape) = (found.get::<Life>().copied(), live.shapes.of(found));
+    let marks_changed = was_tracked && live.session.marks(handle(entity)) != shape.marks;
+    if live.session.role().is_authority() && life != Some(Life::Resource) {
+        report_marks(found, shape, &mut live.session);
+    }
+    let is_tracked = live.session.is_tracked(handle(entity));
+    let is_new = is_tracked && !matches!(life, Some(Life::Started { .. }));
+    // Its components may have been there, unchanged, since long before it was marked.
+    if is_new {
+        shape
+            .tracked
+            .iter()
+            .for_each(|id| live.kinds[id.index()].publish(world, found, &mut live.session));
+        let is_bare = shape.tracked.is_empty() && !was_tracked;
+        if is_bare && !mem::replace(&mut live.has_warned_of_bare_entity, true) {
+            tracing::warn!(
+                "{entity} is marked and has no tracked component: does one lack `#[derive(Stateful)]`, or a call to `app.track`?"
+            );
+        }
+    }
+    let has_family = !shape.is_plain && has_family(world, found);
+    if is_new && live.session.role().is_authority() && live.ranking.has_relations() {
+        live.ranking.note(entity);
+    }
+    match life {
+        Some(Life::Outside) if is_tracked => lifecycle::set(world, entity, Life::Arriving),
+        // Removing one marker along with what it requires takes this from under the other.
+        None if is_tracked => _ = world.entity_mut(entity).insert(Life::Arriving),
+        _ => {}
+    }
+    has_family && (is_new || is_tracked != was_tracked || marks_changed)
+}
+
+fn report_marks(entity: EntityRef<'_>, shape: &Shape, session: &mut Session<Bevy>) {
+    let (id, tied) = (handle(entity.id()), Some(entity).filter(|_| !shape.is_plain));
+    if shape.marks == Marks::default() {
+        return session.untrack(id);
+    }
+    session.track(id, shape.marks);
+    session.set_owner(id, tied.and_then(|it| it.get::<Owner>()).map(|owner| owner.0));
+    session.set_prefab(id, tied.and_then(|it| it.get()).map(Prefab::name));
+}
+
+fn has_family(world: &World, entity: EntityRef<'_>) -> bool {
+    let mut linked = world.resource::<Relations>().0.iter().filter(|it| it.relation.is_linked);
+    entity.contains::<ChildOf>()
+        || entity.contains::<Children>()
+        || linked.any(|it| entity.contains_id(it.component) || entity.contains_id(it.list))
+}
+
+/// An entity hangs from its nearest tracked ancestor. With none, it is a part of the target that it would
+/// be despawned with, unless it is cargo.
+fn report_parent(world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+    let is_tracked = |&other: &Entity| session.is_tracked(handle(other));
+    let ancestor = ancestors(world, entity).map(|it| it.id()).find(is_tracked);
+    let is_part = ancestor.is_none() && !entity.contains::<Cargo>();
+    let linked = world.resource::<Relations>().linked().filter(|_| is_part);
+    let target = linked.filter_map(|relation| (relation.target)(entity)).find(is_tracked);
+    session.set_parent(handle(entity.id()), ancestor.or(target).map(handle));
+    session.set_linked(handle(entity.id()), target.is_some());
+}

@@ -1,0 +1,107 @@
+//! Takes entities out of Bevy's world that go on existing elsewhere.
+//!
+//! None of that is a deletion, and it must not look like one. So each entity has `Detached` while its
+//! components go, has none left for an `On<Despawn<T>>` observer, and takes no tracked entity along.
+
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
+
+use super::lifecycle;
+use crate::{
+    Absent, Detached,
+    markers::Life,
+    relation::{Relation, Relations, nearest_below},
+};
+
+/// Readies entities to go together, while they are all still there.
+pub(super) fn begin(world: &mut World, entities: &[Entity]) {
+    for &entity in entities {
+        lifecycle::stop(world, entity, Life::Stopped);
+    }
+    for &entity in entities {
+        with(world, entity, |entity| _ = entity.insert_if_new(Detached));
+    }
+    // Bevy would take them off their lists one by one, and search the list for each.
+    let (leaving, relations) =
+        (EntityHashSet::from_iter(entities.iter().copied()), world.resource::<Relations>().clone());
+    for relation in [&Relation::hierarchy()].into_iter().chain(relations.iter()) {
+        let sources = entities.iter().filter_map(|&entity| world.get_entity(entity).ok());
+        for target in EntityHashSet::from_iter(sources.filter_map(relation.target)) {
+            relation.withhold(&mut world.into(), target, |_, source| leaving.contains(&source));
+        }
+    }
+}
+
+/// Leaves an empty stand-in, which is still the target of the tracked relationships that name it.
+pub(super) fn vacate(world: &mut World, entity: Entity) {
+    release(world, entity);
+    let relations = world.resource::<Relations>().clone();
+    with(world, entity, |entity| {
+        let lists =
+            relations.0.iter().filter(|it| !(it.relation.sources)(entity.as_readonly()).is_empty());
+        let lists = Vec::from_iter(lists.map(|tracked| tracked.list));
+        if lists.is_empty() {
+            entity.clear();
+        } else {
+            let others = entity.archetype().iter_components().filter(|id| !lists.contains(id));
+            let others = Vec::from_iter(others);
+            entity.remove_by_ids(&others);
+        }
+    });
+    with(world, entity, |entity| _ = entity.insert((Absent, Life::Stopped)));
+}
+
+pub(super) fn despawn(world: &mut World, entity: Entity) {
+    release(world, entity);
+    with(world, entity, |entity| _ = entity.clear());
+    let _ = world.try_despawn(entity);
+}
+
+/// Despawns a client's copy of an entity that the game has despawned on the server.
+pub(super) fn destroy(world: &mut World, entity: Entity) {
+    spare_children(world, entity);
+    for relation in world.resource::<Relations>().clone().linked() {
+        for source in world.get_entity(entity).map(relation.sources).unwrap_or_default() {
+            if is_tracked(world, source) {
+                with(world, source, relation.unlink);
+            }
+        }
+    }
+    let _ = world.try_despawn(entity);
+}
+
+/// Despawns what is not tracked and would be despawned with an entity, and spares what is.
+fn release(world: &mut World, entity: Entity) {
+    lifecycle::stop(world, entity, Life::Stopped);
+    spare_children(world, entity);
+    with(world, entity, |entity| _ = entity.insert_if_new(Detached));
+    for relation in world.resource::<Relations>().clone().linked() {
+        for source in world.get_entity(entity).map(relation.sources).unwrap_or_default() {
+            if !is_tracked(world, source) {
+                let _ = world.try_despawn(source);
+            }
+        }
+    }
+    with(world, entity, |entity| _ = entity.despawn_children());
+}
+
+fn spare_children(world: &mut World, entity: Entity) {
+    for child in nearest_below(world, entity, |child| is_tracked(world, child)).into_iter().rev() {
+        with(world, child, |child| _ = child.remove::<ChildOf>());
+    }
+}
+
+fn is_tracked(world: &World, entity: Entity) -> bool {
+    world.get::<Life>(entity).is_some_and(|life| life.is_in_world())
+}
+
+/// The game's observers run at each change, and can despawn the entity at any of them.
+#[inline]
+pub(super) fn with(
+    world: &mut World,
+    entity: Entity,
+    change: impl FnOnce(&mut EntityWorldMut<'_>),
+) {
+    if let Ok(mut entity) = world.get_entity_mut(entity) {
+        change(&mut entity);
+    }
+}

@@ -1,0 +1,80 @@
+//! The components through which the plugin saves and sends what an entity has besides its fields.
+
+use std::collections::BTreeMap;
+
+use bevy_ecs::prelude::*;
+
+use crate::{Stateful, relation::TrackedRelation};
+
+/// Where an entity comes in a list. Only the order of ranks means anything.
+pub(crate) type Rank = u64;
+
+/// An entity's place among the children of its parent.
+#[derive(Component, Stateful, Debug, Default)]
+#[component(clone_behavior = Ignore)]
+#[stateful(name = "everstate:ChildOrder", explicit, crate = crate)]
+pub(crate) struct ChildOrder {
+    #[persist]
+    #[sync]
+    pub(crate) rank: Rank,
+    /// The ancestor among whose descendants it was ranked. A restored entity has none yet.
+    pub(crate) below: Option<Entity>,
+}
+
+/// An entity's place among the sources of each relationship of the game's own, by that one's name.
+#[derive(Component, Stateful, Debug, Default)]
+#[component(clone_behavior = Ignore)]
+#[stateful(name = "everstate:RelationOrder", explicit, crate = crate)]
+pub(crate) struct RelationOrder {
+    #[persist]
+    saved: BTreeMap<String, Rank>,
+    #[sync]
+    sent: BTreeMap<String, Rank>,
+    /// The target in whose list it was ranked. A restored entity has none yet.
+    targets: BTreeMap<String, Entity>,
+}
+
+impl RelationOrder {
+    pub(crate) fn rank(&self, relation: &TrackedRelation) -> Option<Rank> {
+        let ranks = if relation.is_saved { &self.saved } else { &self.sent };
+        let saved = relation.names.iter().find_map(|name| ranks.get(name));
+        saved.or_else(|| self.sent.get(&relation.names[0])).copied()
+    }
+
+    pub(crate) fn target(&self, relation: &TrackedRelation) -> Option<Entity> {
+        self.targets.get(&relation.names[0]).copied()
+    }
+
+    pub(crate) fn set(&mut self, relation: &TrackedRelation, target: Entity, rank: Rank) {
+        self.remove(relation);
+        let name = &relation.names[0];
+        self.saved.extend(relation.is_saved.then(|| (name.clone(), rank)));
+        self.sent.extend(relation.is_sent.then(|| (name.clone(), rank)));
+        self.targets.insert(name.clone(), target);
+    }
+
+    pub(crate) fn remove(&mut self, relation: &TrackedRelation) {
+        for name in &relation.names {
+            self.saved.remove(name);
+            self.sent.remove(name);
+            self.targets.remove(name);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.saved.is_empty() && self.sent.is_empty()
+    }
+}
+
+/// The scale that an entity is restored with, where that is not the one that clients are sent.
+#[derive(Component, Stateful, Debug, Default, Clone, Copy, PartialEq)]
+#[component(clone_behavior = Ignore)]
+#[stateful(name = "everstate:Scale", explicit, crate = crate)]
+pub(crate) struct SavedScale(#[persist] pub(crate) [f32; 3]);
+
+/// The state of Bevy's `Disabled`.
+#[derive(Stateful, Debug, Default)]
+#[stateful(name = "everstate:Disabled", explicit, crate = crate)]
+#[persist]
+#[sync]
+pub(crate) struct DisabledState;

@@ -1,0 +1,263 @@
+//! The types that an app tracks: those that it names, and with them those that the derives list.
+
+use std::any::{TypeId, type_name};
+
+use bevy_ecs::{
+    component::{ComponentId as BevyComponentId, ComponentInfo},
+    entity_disabling::Disabled,
+    lifecycle::{ADD, INSERT},
+    prelude::*,
+    relationship::RelationshipAccessor,
+    resource::IsResource,
+};
+use bevy_platform::collections::{HashMap, HashSet};
+use everstate::{
+    __private::{Declaration, NetMessage},
+    Stateful,
+    session::{ComponentId, RegisterError, Registry},
+};
+
+use super::{Refusals, derived};
+use crate::{
+    Bevy, Replicated,
+    driver::{Disabling, Touched},
+    kind::{Access, Kind, Typed},
+    messages::Courier,
+    prefab::Recipe,
+    relation::{Relation, Relations, SourceList, TrackedRelation},
+    shape::DisabledState,
+};
+
+type MakeKind = fn(&mut World, ComponentId) -> Box<dyn Kind>;
+
+/// One way to track one component, with its types erased.
+#[derive(Debug, Clone, Copy)]
+pub struct Tracker {
+    /// The component, and the type that declares its state. They differ for a proxy.
+    pub(super) types: [TypeId; 2],
+    pub(super) state_name: &'static str,
+    pub(super) declare: fn() -> Declaration,
+    pub(super) component: fn(&mut World) -> BevyComponentId,
+    relation: Option<Relation>,
+    is_source_list: bool,
+    register: fn(&mut Registry<Bevy>, bool) -> Result<ComponentId, RegisterError>,
+    /// Initializes a resource, and has the plugin told of removals.
+    prepare: fn(&mut World, bool),
+    make: MakeKind,
+}
+
+impl Tracker {
+    pub(crate) fn of<A: Access>() -> Self {
+        Self {
+            types: [TypeId::of::<A::Component>(), TypeId::of::<A::State>()],
+            state_name: type_name::<A::State>(),
+            declare: A::State::declare,
+            component: World::register_component::<A::Component>,
+            relation: A::relation(),
+            is_source_list: A::State::engine_data().is_some_and(|data| data.is::<SourceList>()),
+            register: |registry, is_resource| match is_resource {
+                true => registry.register_singleton::<A::State>(),
+                false => registry.register::<A::State>(),
+            },
+            prepare: |world, is_resource| {
+                if is_resource {
+                    Typed::<A>::resource_entity(world);
+                }
+                Touched::watch::<A::Component>(world, A::relation().is_some_and(|it| it.is_linked));
+            },
+            make: |world, id| Box::new(Typed::<A>::new(world, id)),
+        }
+    }
+
+    fn disabled() -> Self {
+        Self {
+            types: [TypeId::of::<Disabled>(), TypeId::of::<DisabledState>()],
+            state_name: type_name::<Disabled>(),
+            declare: DisabledState::declare,
+            component: World::register_component::<Disabled>,
+            relation: None,
+            is_source_list: false,
+            register: |registry, _| registry.register::<DisabledState>(),
+            prepare: |world, _| Touched::watch::<Disabled>(world, false),
+            make: |_, id| Box::new(Disabling::new(id)),
+        }
+    }
+}
+
+/// A set of tracked types.
+#[derive(Default, Clone)]
+pub(crate) struct Catalog {
+    pub(crate) registry: Registry<Bevy>,
+    /// In the order of their ids.
+    kinds: Vec<(ComponentId, MakeKind)>,
+    pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
+    /// In the order of their ids.
+    pub(crate) couriers: Vec<Courier>,
+    relations: Vec<TrackedRelation>,
+    /// The type that declares each tracked component's state.
+    pub(super) states: HashMap<TypeId, TypeId>,
+    pub(crate) refusals: Refusals,
+}
+
+impl Catalog {
+    pub(crate) fn make_kinds(&self, world: &mut World) -> Vec<Box<dyn Kind>> {
+        self.kinds.iter().map(|&(id, make)| make(world, id)).collect()
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = ComponentId> {
+        self.kinds.iter().map(|&(id, _)| id)
+    }
+
+    pub(crate) fn relations(&self) -> Relations {
+        Relations(self.relations.as_slice().into())
+    }
+
+    pub(super) fn add_message<M: NetMessage<Bevy>>(&mut self) -> Result<(), RegisterError> {
+        if self.registry.register_message::<M>()?.index() == self.couriers.len() {
+            self.couriers.push(Courier::of::<M>());
+        }
+        Ok(())
+    }
+
+    /// Fails with the reason, and then changes nothing.
+    pub(super) fn add(&mut self, world: &mut World, tracker: &Tracker) -> Result<(), String> {
+        let (name, [component_type, state_type]) = (tracker.state_name, tracker.types);
+        let (component, marker) =
+            ((tracker.component)(world), world.register_component::<IsResource>());
+        let list = tracker.relation.map(|relation| (relation.list_id)(world));
+        let info = world.components().get_info(component).expect("it has just been registered");
+        match self.states.get(&component_type) {
+            Some(&state) if state == state_type => return Ok(()),
+            Some(_) => {
+                return Err(format!("`{}` is tracked in two ways: keep one of them", info.name()));
+            }
+            None if self.states.values().any(|&state| state == state_type) => {
+                return Err(format!("`{name}` is tracked both as itself and as a proxy"));
+            }
+            None => {}
+        }
+        let declaration = (tracker.declare)();
+        check_relationship(info, tracker, &declaration)?;
+        let is_resource = info.required_components().iter_ids().any(|id| id == marker);
+        let id =
+            (tracker.register)(&mut self.registry, is_resource).map_err(|it| it.to_string())?;
+        self.states.insert(component_type, state_type);
+        self.by_component.insert(component, id);
+        self.kinds.push((id, tracker.make));
+        if let Some((relation, list)) = tracker.relation.zip(list) {
+            let (is_saved, is_sent) = (declaration.persist, declaration.sync);
+            let names = declaration.names();
+            self.relations.push(TrackedRelation {
+                relation,
+                names,
+                is_saved,
+                is_sent,
+                component,
+                list,
+            });
+        }
+        (tracker.prepare)(world, is_resource);
+        Ok(())
+    }
+
+    /// Tells the registry what Bevy does by itself for each component and each prefab.
+    fn describe_insertions(&mut self, world: &mut World, prefabs: &[Recipe]) {
+        let replicated = world.register_component::<Replicated>();
+        let tracked = |all: &[BevyComponentId]| {
+            Vec::from_iter(all.iter().filter_map(|id| self.by_component.get(id).copied()))
+        };
+        for recipe in prefabs {
+            let all = (recipe.components)(world);
+            admitted(self.registry.prefab(&recipe.name, &tracked(&all), all.contains(&replicated)));
+        }
+        let observers = [ADD, INSERT].map(|event| world.observers().try_get_observers(event));
+        for (&component, &id) in &self.by_component {
+            let info = world.components().get_info(component);
+            let all =
+                Vec::from_iter(info.iter().flat_map(|it| it.required_components().iter_ids()));
+            self.registry.require(id, tracked(&all), all.contains(&replicated));
+            if observers
+                .iter()
+                .flatten()
+                .any(|it| it.component_observers().contains_key(&component))
+            {
+                self.registry.observe(id);
+            }
+        }
+    }
+}
+
+/// Refuses the halves of a relationship that could not be kept in step.
+fn check_relationship(
+    info: &ComponentInfo,
+    tracker: &Tracker,
+    declaration: &Declaration,
+) -> Result<(), String> {
+    let name = tracker.state_name;
+    let has_reference = declaration.may_refer();
+    match info.relationship_accessor() {
+        _ if tracker.is_source_list && has_reference => Err(format!(
+            "`{name}` is the target of a relationship, whose list is rebuilt in its order from the \
+             sources: take `#[persist]` and `#[sync]` off the list, and put them on the relationship"
+        )),
+        _ if tracker.relation.is_some() && !has_reference => Err(format!(
+            "`{name}` is a relationship, and would come back with no target: put `#[persist]`, \
+             `#[sync]` or both on its entity"
+        )),
+        Some(RelationshipAccessor::Relationship { .. }) if tracker.relation.is_none() => {
+            Err(format!(
+                "`{name}` stands for a relationship that its derive cannot see: write a proxy that is not \
+             generic over it, with the derive of `everstate_bevy`"
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// What the app has said about tracking.
+#[derive(Resource, Default)]
+pub(crate) struct Tracked {
+    pub(super) explicit: Catalog,
+    pub(crate) prefabs: Vec<Recipe>,
+    /// The types that the app has left out, of those that the derives list.
+    pub(super) left_out: HashSet<TypeId>,
+    /// Whether it has left them all out.
+    pub(super) is_explicit: bool,
+    /// Those of the open world, in the order of their ids.
+    pub(crate) couriers: Vec<Courier>,
+}
+
+impl Tracked {
+    #[track_caller]
+    pub(super) fn add(world: &mut World, tracker: &Tracker) {
+        world.init_resource::<Self>();
+        let added = world.resource_scope(|world, mut tracked: Mut<'_, Self>| {
+            tracked.explicit.add(world, tracker)
+        });
+        admitted(added);
+    }
+
+    pub(crate) fn add_disabled(world: &mut World) {
+        Self::add(world, &Tracker::disabled());
+    }
+
+    /// All that a world would track if it opened now.
+    pub(crate) fn resolve(world: &mut World) -> Catalog {
+        let tracked = world.get_resource_or_init::<Self>();
+        let (mut catalog, prefabs) = (tracked.explicit.clone(), tracked.prefabs.clone());
+        if !tracked.is_explicit {
+            let left_out = tracked.left_out.clone();
+            derived::add_all(&mut catalog, world, &left_out);
+        }
+        catalog.describe_insertions(world, &prefabs);
+        catalog
+    }
+}
+
+#[track_caller]
+pub(super) fn admitted<T>(result: Result<T, impl std::fmt::Display>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}

@@ -1,0 +1,168 @@
+//! Leaving a state unloads, and deletes nothing.
+
+use bevy_app::App;
+use bevy_ecs::prelude::*;
+use bevy_state::{app::StatesPlugin, prelude::*, state_scoped::DisableOnExit};
+use bevy_transform::components::Transform;
+use everstate_bevy::{
+    prelude::*,
+    testing::{Peer, TestGame},
+};
+
+use super::{
+    join, listed, on_each_save,
+    relationships::{Followers, Follows, Inventory, ItemOf, relationships},
+    restart, thing,
+};
+use crate::fixture::{Chest, Look, Tag, chest, log, tags};
+
+#[derive(States, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+enum Screen {
+    #[default]
+    Playing,
+    Menu,
+}
+
+fn screens(app: &mut App) {
+    app.add_plugins(StatesPlugin).init_state::<Screen>().track::<Transform>();
+    relationships(app);
+    log(app, |stop: &StopServer| format!("destroyed: {}", stop.is_destroyed));
+}
+
+fn closing(app: &mut App) {
+    screens(app);
+    app.add_systems(OnEnter(Screen::Menu), |mut commands: Commands| commands.close_world());
+}
+
+fn go_to_menu(game: &mut TestGame, server: Peer) {
+    game[server].resource_mut::<NextState<Screen>>().set(Screen::Menu);
+    game.run(3);
+}
+
+/// A ship at x = 100 with a mast, the player 100 and a barrel on it, and a gull and a chest that name it.
+fn populate(game: &mut TestGame, server: Peer) -> Vec<Entity> {
+    let player = game.tagged(server, 100);
+    let world = &mut game[server];
+    let ship = world.spawn((thing(1), Transform::from_xyz(100.0, 0.0, 0.0))).id();
+    let barrel = world.spawn((thing(2), Cargo, Transform::from_xyz(5.0, 0.0, 0.0))).id();
+    let mast = world.spawn(thing(3)).id();
+    world.entity_mut(ship).add_children(&[mast, player, barrel]);
+    let sword = world.spawn((thing(4), ItemOf(player))).id();
+    let gull = world.spawn((thing(5), Follows(ship))).id();
+    let hoard = world.spawn((thing(6), Chest { opened_by: Some(ship), ..chest(1) })).id();
+    game.run(3);
+    // This has not been swept when the state changes.
+    game.edit::<Chest>(server, hoard).coins = 2;
+    vec![ship, barrel, mast, player, sword, gull, hoard]
+}
+
+fn assert_whole(game: &mut TestGame, server: Peer) {
+    join(game, "100");
+    assert_eq!(tags(game, server), [1, 2, 3, 4, 5, 6, 100]);
+    assert_eq!(listed::<Inventory>(game, server, 100), [4]);
+    assert_eq!(listed::<Followers>(game, server, 1), [5]);
+    let ship = game.tagged(server, 1);
+    assert_eq!(game.only::<Chest>(server), Chest { opened_by: Some(ship), ..chest(2) });
+    let barrel = game.tagged(server, 2);
+    let aboard = if game[server].get::<ChildOf>(barrel).is_some() { 100.0 } else { 0.0 };
+    assert_eq!(game.get::<Transform>(server, barrel).translation.x + aboard, 105.0);
+}
+
+#[test]
+fn a_world_that_is_scoped_to_a_state_comes_back_whole() {
+    on_each_save(closing, |game, save| {
+        let server = game.serve(save());
+        join(game, "100");
+        for entity in populate(game, server) {
+            game[server].entity_mut(entity).insert(DespawnOnExit(Screen::Playing));
+        }
+        go_to_menu(game, server);
+        assert_eq!(game.take_log(server), ["destroyed: false"; 7]);
+        let server = restart(game, server, save);
+        assert_whole(game, server);
+        assert_eq!(listed::<Children>(game, server, 1), [3, 100, 2]);
+    });
+}
+
+#[test]
+fn leaving_a_state_in_an_open_world_unloads_what_is_scoped_and_sets_players_down() {
+    for closes in [false, true] {
+        on_each_save(if closes { closing } else { screens }, |game, save| {
+            let server = game.serve(save());
+            join(game, "100");
+            let ship = populate(game, server)[0];
+            let key = game.everstate(server).key(ship).unwrap();
+            game[server].entity_mut(ship).insert(DespawnOnEnter(Screen::Menu));
+            go_to_menu(game, server);
+            if !closes {
+                assert_eq!(tags(game, server), [4, 5, 6, 100]);
+                game.commands(server, |commands| commands.load(key));
+                game.until(|game| tags(game, server).contains(&1));
+                assert_eq!(listed::<Followers>(game, server, 1), [5]);
+            }
+            let server = restart(game, server, save);
+            assert_whole(game, server);
+        });
+    }
+}
+
+fn clear_away(mut commands: Commands, all: Query<Entity, With<Tag>>) {
+    for entity in &all {
+        commands.entity(entity).try_despawn();
+    }
+}
+
+#[test]
+fn a_world_that_is_cleared_by_hand_on_the_way_to_the_menu_comes_back() {
+    let clearing = |app: &mut App| {
+        closing(app);
+        app.add_systems(OnExit(Screen::Playing), clear_away);
+    };
+    on_each_save(clearing, |game, save| {
+        let server = game.serve(save());
+        join(game, "100");
+        populate(game, server);
+        go_to_menu(game, server);
+        assert!(tags(game, server).is_empty());
+        let server = restart(game, server, save);
+        assert_whole(game, server);
+    });
+}
+
+#[test]
+fn a_despawn_in_a_change_of_state_deletes_if_the_world_stays_open() {
+    let sinking = |app: &mut App| {
+        screens(app);
+        app.add_systems(
+            OnExit(Screen::Playing),
+            |mut commands: Commands, ships: Query<Entity, With<Followers>>| {
+                for ship in &ships {
+                    commands.entity(ship).insert(DespawnOnExit(Screen::Menu)).try_despawn();
+                }
+            },
+        );
+    };
+    on_each_save(sinking, |game, save| {
+        let server = game.serve(save());
+        join(game, "100");
+        populate(game, server);
+        go_to_menu(game, server);
+        assert_eq!(game.all::<Follows>(server), []);
+        let server = restart(game, server, save);
+        join(game, "100");
+        assert_eq!(tags(game, server), [2, 4, 5, 6, 100]);
+    });
+}
+
+#[test]
+fn what_a_state_has_disabled_is_not_saved_so() {
+    on_each_save(closing, |game, save| {
+        let server = game.serve(save());
+        game[server].spawn((thing(1), DisableOnExit(Screen::Playing))).with_child(thing(2));
+        game.step();
+        go_to_menu(game, server);
+        assert!(tags(game, server).is_empty());
+        let server = restart(game, server, save);
+        assert_eq!(tags(game, server), [1, 2]);
+    });
+}

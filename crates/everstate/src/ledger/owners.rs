@@ -1,0 +1,42 @@
+//! Who owns each entity. A part has the owner of its parent unless it has one of its own, and cargo does not.
+
+use std::mem;
+
+use super::{Ledger, Slot};
+use crate::{ClientId, Handle, Role};
+
+impl Ledger {
+    pub(crate) fn set_owner(&mut self, slot: Slot, owner: Option<ClientId>) {
+        if self.tables.ties(slot).own_owner != owner {
+            // Who owns it is not saved, so this is no edit.
+            self.touch(slot);
+            self.tables.ties.get_mut(slot.index()).own_owner = owner;
+            self.inherit_owner(slot);
+        }
+    }
+
+    /// Works out the owner of an entity anew, and that of each part that takes it on.
+    pub(super) fn inherit_owner(&mut self, root: Slot) {
+        let (mut next, mut waiting) = (Some(root), Vec::new());
+        while let Some(slot) = next {
+            let ties = self.tables.ties(slot);
+            let whole = ties.parent.filter(|_| !self.tables.rides(slot));
+            let owner = ties.own_owner.or_else(|| self.tables.ties(whole?).owner);
+            if owner != ties.owner {
+                if self.role == Role::Host && [owner, ties.owner].contains(&Some(ClientId::LOCAL)) {
+                    self.reowned.insert(slot);
+                }
+                self.touch(slot);
+                self.tables.ties.get_mut(slot.index()).owner = owner;
+                waiting.extend(self.children(slot));
+            }
+            next = waiting.pop();
+        }
+    }
+
+    /// The entities that a host's own player may have gained or lost since the last call.
+    pub(crate) fn take_reowned(&mut self) -> Vec<Handle> {
+        let rows = mem::take(&mut self.reowned).into_iter().map(|slot| self.tables.row(slot));
+        rows.map(|row| row.handle).filter(|&handle| self.tables.present(handle).is_some()).collect()
+    }
+}

@@ -63,7 +63,6 @@ fn main() -> AppExit {
     App::new()
         .add_plugins(ScheduleRunnerPlugin::run_loop(Duration::from_millis(33)))
         .add_plugins(EverstatePlugin::host().file(format!("saves/{slot}.world")))
-        .track::<Creature>()
         .add_systems(Update, play.run_if(has_authority))
         .add_observer(|on: On<FileSaved>| {
             println!("saved {} in {} bytes", on.header.metadata, on.size)

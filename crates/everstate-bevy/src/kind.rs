@@ -354,7 +354,7 @@ impl<A: Access> Kind for Typed<A> {
 }
 
 /// The tracked fields of a component, with defaults for the others.
-fn copy_state<A: Access>(component: &A::Component) -> A::State {
+pub(crate) fn copy_state<A: Access>(component: &A::Component) -> A::State {
     let mut copy = A::State::default();
     A::read(component, |state| Session::<Bevy>::copy_fields(state, &mut copy));
     copy

@@ -106,6 +106,7 @@ pub use track::{Proxy, TrackApp, Writable};
 #[doc = include_str!("../../../docs/declaring.md")]
 #[doc = include_str!("../../../docs/evolution.md")]
 #[doc = include_str!("../../../docs/files.md")]
+#[doc = include_str!("../../../docs/hierarchies.md")]
 #[doc = include_str!("../../../docs/hooks.md")]
 #[doc = include_str!("../../../docs/interest.md")]
 #[doc = include_str!("../../../docs/limits.md")]

@@ -1,6 +1,6 @@
 //! Typed messages between a server and its clients.
 //!
-//! Register each type with [`track_message`](crate::TrackApp::track_message), and send it with
+//! Derive [`NetMessage`](macro@crate::NetMessage) on a type, and send it with
 //! [`send`](crate::EverstateCommands::send). It arrives as [`FromClient`] or [`FromServer`].
 
 use std::{any::Any, fmt, marker::PhantomData};
@@ -180,7 +180,9 @@ pub(crate) fn report(world: &mut World, error: SendError) {
         SendError::NotConnected { .. } => tracing::debug!("{error}"),
         SendError::Clamped { .. } => tracing::warn!("{error}"),
         SendError::Unregistered { .. } => {
-            tracing::error!("{error}; call `app.track_message` on both sides before a world opens")
+            tracing::error!(
+                "{error}; a message that is generic, or that shares its name, needs `app.track_message` on both sides"
+            )
         }
         _ => tracing::error!("{error}"),
     }

@@ -7,9 +7,7 @@
 //! #[derive(Component, Stateful, Default)]
 //! struct Score(#[sync] u32);
 //!
-//! let mut game = TestGame::new(1, |app| {
-//!     app.track::<Score>();
-//! });
+//! let mut game = TestGame::new(1, |_| {});
 //! let server = game.serve(WorldSetup::server());
 //! let client = game.join("alice");
 //! game.network().set_conditions(Conditions::default().loss(0.3));

@@ -87,6 +87,13 @@ pub trait TrackApp: sealed::IsApp {
         set: impl Fn(&mut C, Pose) + Send + Sync + 'static,
     ) -> &mut Self;
 
+    /// Like [`place_by`](Self::place_by), for a component that is in the space of the world on a child too.
+    fn place_globally_by<C: Writable + Default>(
+        &mut self,
+        get: impl Fn(&C) -> Pose + Send + Sync + 'static,
+        set: impl Fn(&mut C, Pose) + Send + Sync + 'static,
+    ) -> &mut Self;
+
     /// [`place_by`](Self::place_by) for `Transform`. If it is tracked too, its scale is saved, and
     /// its other two fields are [pose entries](crate::place::Places::pose_entry).
     #[cfg(feature = "transform")]
@@ -273,6 +280,15 @@ impl TrackApp for App {
             set(component, frame.pose)
         });
         self.world_mut().get_resource_or_init::<Gauges>().place_by(gauge, &[]);
+        self
+    }
+
+    fn place_globally_by<C: Writable + Default>(
+        &mut self,
+        get: impl Fn(&C) -> Pose + Send + Sync + 'static,
+        set: impl Fn(&mut C, Pose) + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.place_by(get, set).world_mut().resource_mut::<Gauges>().make_global();
         self
     }
 

@@ -12,6 +12,7 @@ mod hooks;
 mod kept;
 mod key;
 mod key_index;
+mod lineage;
 mod order;
 mod original;
 mod overrides;
@@ -79,6 +80,8 @@ pub(crate) struct Ledger {
     /// Targets that have lost a referrer in this tick.
     released: Vec<Handle>,
     children: BTreeSet<(Slot, Slot)>,
+    /// The entities that have lost their lineage, or have been given a parent, since those were last found.
+    unknown_lineages: Vec<Slot>,
     /// The entities that a host's own player has gained or lost, until the adapter asks.
     reowned: BTreeSet<Slot>,
     /// Whether any entity has ever been given something to keep.
@@ -112,6 +115,7 @@ impl Ledger {
             unindexed: Vec::new(),
             released: Vec::new(),
             children: BTreeSet::new(),
+            unknown_lineages: Vec::new(),
             reowned: BTreeSet::new(),
             has_kept: false,
             hooks: hooks::Hooks::default(),
@@ -290,6 +294,7 @@ impl Ledger {
         }
         self.children.extend(parent.map(|parent| (parent, slot)));
         self.edit_ties(slot).parent = parent;
+        self.touch_family(slot);
         // What is stored may have cargo, which is set down by way of the wreck of each that holds it.
         if self.has_spots && self.tables.row(slot).is_stored {
             let holders = self.tables.line(slot).skip(1);
@@ -297,7 +302,6 @@ impl Ledger {
                 self.mark_stored(holder);
             }
         }
-        self.touch_family(slot);
     }
 
     pub(crate) fn set_epoch(&mut self, slot: Slot, epoch: Epoch) {

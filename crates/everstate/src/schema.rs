@@ -110,6 +110,8 @@ pub(crate) struct Field {
     /// The first field of its component that has the same interval.
     pub(crate) pace: FieldId,
     pub(crate) hook: Option<HookFlags>,
+    /// Whether it holds some of its entity's pose.
+    pub(crate) is_pose: bool,
     /// Its value in a fresh instance.
     pub(crate) fresh: Cell,
 }

@@ -22,6 +22,7 @@ use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
+use self::tally::{Lent, Tally};
 pub use self::{
     audit::{Audit, AutosaveInterval},
     cart::{Cart, CartParked},
@@ -36,10 +37,6 @@ pub use self::{
     settler::{Errand, Settler},
     travel::{Journal, Travel, Visit, Visited},
     village::{Chest, Village},
-};
-use self::{
-    chunks::LocalPose,
-    tally::{Lent, Tally},
 };
 
 /// A client has all that is within this many tiles of its player. From any tile, that takes in the
@@ -61,25 +58,11 @@ pub struct GamePlugin;
 
 impl Plugin for GamePlugin {
     fn build(&self, app: &mut App) {
-        app.track::<Land>()
-            .track::<Audit>()
-            .track::<Roster>()
-            .track::<Position>()
-            .track::<Purse>()
-            .track::<Lent>()
-            .track::<Tally>()
-            .track::<Village>()
-            .track::<Chest>()
-            .track::<Cart>()
-            .track::<Settler>()
-            .track::<Player>()
-            .track::<Controls>()
-            .track::<Journal>()
-            .track_message::<Say>()
-            .track_message::<Said>()
-            .track_message::<Travel>()
-            .locate_by(|at: &Position| [at.x, at.y, 0.0])
-            .place_by(|it: &LocalPose| it.0, |it, pose| it.0 = pose);
+        // A chest's or a passenger's position is on the map too, and not from its parent.
+        app.place_globally_by(
+            |at: &Position| Pose::at([at.x, at.y, 0.0]),
+            |at, pose| [at.x, at.y, _] = pose.position,
+        );
 
         app.init_resource::<Charter>()
             .init_resource::<AutosaveInterval>()
@@ -106,7 +89,6 @@ impl Plugin for GamePlugin {
             settler::haul,
             village::trade,
             audit::count,
-            chunks::follow_positions,
         );
         app.add_systems(Update, rules.chain().run_if(has_authority).run_if(on_tick));
     }

@@ -37,7 +37,10 @@ pub(super) fn set_down(
         }));
         let velocity = gauges.velocity.clone().and_then(|gauge| {
             let own = gauge.get(found)?;
-            Some((gauge, gauges.pose().map_or(own, |pose| pose.offset_of(passed()).turn(own))))
+            Some((
+                gauge,
+                gauges.local_pose().map_or(own, |pose| pose.offset_of(passed()).turn(own)),
+            ))
         });
         world.commands().queue(move |world: &mut World| {
             let parent = parent.filter(|&parent| world.get_entity(parent).is_ok());

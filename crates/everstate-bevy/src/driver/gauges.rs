@@ -85,6 +85,10 @@ impl<T: Copy + 'static> Gauge<T> {
         Self { component: world.register_component::<C>(), reach }
     }
 
+    pub(crate) fn component(&self) -> ComponentId {
+        self.component
+    }
+
     pub(super) fn get(&self, entity: EntityRef<'_>) -> Option<T> {
         self.reach.get(entity)
     }
@@ -131,6 +135,14 @@ pub(crate) struct Offset<'a> {
 }
 
 impl Gauge<Frame> {
+    /// Moves and turns a component along every axis.
+    pub(crate) fn displace(&self, component: &mut dyn Any) {
+        if let Some(own) = self.reach.read(component) {
+            let step = Pose { position: [7.0; 3], rotation: [0.1, 0.3, 0.3, 0.9] };
+            self.reach.write(component, Frame::from(step).apply(own));
+        }
+    }
+
     pub(super) fn offset_of<'w>(&self, passed: impl Iterator<Item = EntityRef<'w>>) -> Offset<'_> {
         let frames = passed.filter_map(|ancestor| self.get(ancestor));
         Offset { gauge: self, frames: frames.filter(|&frame| frame != Frame::IDENTITY).collect() }
@@ -204,6 +216,8 @@ impl Offset<'_> {
 pub(crate) struct Gauges {
     /// That which the game places by.
     placed: Option<Gauge<Frame>>,
+    /// Whether that is in the space of the world, on a child too.
+    is_global: bool,
     /// That of `Transform`, once a world has tracked it.
     transform: Option<Gauge<Frame>>,
     pub(crate) velocity: Option<Gauge<[f32; 3]>>,
@@ -215,7 +229,24 @@ pub(crate) struct Gauges {
 
 impl Gauges {
     pub(crate) fn place_by(&mut self, gauge: Gauge<Frame>, entries: &'static [&'static str]) {
-        (self.placed, self.pose_entries) = (Some(gauge), entries);
+        (self.placed, self.pose_entries, self.is_global) = (Some(gauge), entries, false);
+    }
+
+    /// The component that the game places by is in the space of the world.
+    pub(crate) fn make_global(&mut self) {
+        self.is_global = true;
+    }
+
+    pub(super) fn is_global(&self) -> bool {
+        self.is_global
+    }
+
+    /// Where the entity is that a record would hang from, if poses are in the space of the world.
+    fn global_origin(&self, world: &World, entity: EntityRef<'_>) -> Frame {
+        let holder = ancestors(world, entity).filter(|&it| Space::Saved.has(it));
+        let holder = holder.filter(|_| !entity.contains::<SceneId>());
+        let mut frames = holder.filter_map(|holder| self.placed.as_ref()?.get(holder));
+        frames.next().unwrap_or(Frame::IDENTITY)
     }
 
     /// Readies them for a world that is about to open.
@@ -241,6 +272,11 @@ impl Gauges {
         self.placed.as_ref().or(self.transform.as_ref())
     }
 
+    /// Like [`pose`](Self::pose), unless that is in the space of the world.
+    pub(super) fn local_pose(&self) -> Option<&Gauge<Frame>> {
+        self.pose().filter(|_| !self.is_global)
+    }
+
     /// Whether the game has asked for every entity's pose to be saved.
     pub(super) fn is_placed(&self) -> bool {
         self.placed.is_some()
@@ -251,7 +287,10 @@ impl Gauges {
         let is_placed_by = |it: &&Gauge<Frame>| {
             self.placed.as_ref().is_some_and(|placed| placed.component == it.component)
         };
-        self.placed.iter().chain(self.transform.iter().filter(move |it| !is_placed_by(it)))
+        self.placed
+            .iter()
+            .filter(|_| !self.is_global)
+            .chain(self.transform.iter().filter(move |it| !is_placed_by(it)))
     }
 
     /// That of a component which has to be published in another space than its own.
@@ -269,6 +308,11 @@ impl Gauges {
         let Some(gauge) = self.pose() else {
             return (None, velocity);
         };
+        if self.is_global {
+            let origin = self.global_origin(world, entity);
+            let velocity = velocity.map(|velocity| origin.pose.inverse().turn(velocity));
+            return (gauge.get(entity).map(|own| origin.localize(own)), velocity);
+        }
         let offset = gauge.offset(world, entity.get().map(ChildOf::parent), Space::Saved);
         (gauge.get(entity).map(|it| offset.apply(it)), velocity.map(|it| offset.turn(it)))
     }
@@ -287,7 +331,13 @@ impl Gauges {
         let (old_frame, old_velocity) = gauges.motion(world, found);
         let pose = pose.filter(|_| pose != old_frame.map(|frame| frame.pose));
         let mut velocity = velocity.filter(|_| velocity != old_velocity);
-        if let Some(gauge) = gauges.pose() {
+        if let Some(gauge) = gauges.placed.as_ref().filter(|_| gauges.is_global) {
+            let origin = gauges.global_origin(world, found);
+            velocity = velocity.map(|velocity| origin.pose.turn(velocity));
+            if let Some(pose) = pose {
+                gauge.set(world, entity, origin.apply(pose.into()));
+            }
+        } else if let Some(gauge) = gauges.pose() {
             let offset = gauge.offset(world, found.get().map(ChildOf::parent), Space::Saved);
             velocity = velocity.map(|velocity| offset.turn_back(velocity));
             if let Some(pose) = pose {

@@ -65,11 +65,14 @@ impl Live {
         let settings = last_client.into_iter().fold(setup.settings(), Settings::clients_after);
         let entries = world.resource::<Gauges>().pose_entries.iter();
         let places = entries.fold(setup.places.clone(), |places, &name| places.pose_entry(name));
-        let catalog = Tracked::resolve(world);
+        let mut catalog = Tracked::resolve(world);
         let relations = catalog.relations();
         world.insert_resource(relations.clone());
         world.resource_mut::<Tracked>().couriers.clone_from(&catalog.couriers);
         Gauges::open(world, setup.role.is_authority(), |id| catalog.by_component.contains_key(&id));
+        if let Some(gauge) = world.resource::<Gauges>().pose() {
+            catalog.find_pose_fields(gauge);
+        }
         Self {
             session: Session::open(&catalog.registry, settings.places(places)),
             shapes: Shapes::new(world, &catalog, &relations),

@@ -14,7 +14,7 @@ use crate::{
     Bevy, Replicated, Scope, Viewer,
     engine::handle,
     place::{Cargo, InContainer, SceneId, ServerDriven},
-    relation::ancestors,
+    relation::{ancestors, nearest_below},
     shape::SavedScale,
 };
 
@@ -66,12 +66,19 @@ impl Placing {
         }
         let last_sweep = mem::replace(&mut self.last_sweep, world.increment_change_tick());
         world.last_change_tick_scope(last_sweep, |world| {
-            let mut children = Vec::new();
+            let (mut children, is_global) = (Vec::new(), self.gauges.is_global());
             if let Some(sweep) = &mut self.poses
                 && (self.reports_all || session.has_poses())
             {
                 sweep(world, &mut |entity, parent, frame| match parent {
                     _ if !(self.reports_all || session.has_pose(handle(entity))) => {}
+                    // A record has a child's pose from its parent, so that changes with either.
+                    _ if is_global => {
+                        children.push(entity);
+                        children.extend(nearest_below(world, entity, |it| {
+                            Space::Saved.has(world.entity(it))
+                        }));
+                    }
                     Some(_) if !self.mounts.is_empty() => children.push(entity),
                     _ => {
                         session.set_pose(handle(entity), Some(frame.pose));
@@ -81,7 +88,7 @@ impl Placing {
             }
             if let Some(sweep) = &mut self.velocities {
                 sweep(world, &mut |entity, parent, velocity| match parent {
-                    Some(_) if !self.mounts.is_empty() => children.push(entity),
+                    Some(_) if is_global || !self.mounts.is_empty() => children.push(entity),
                     _ => session.set_velocity(handle(entity), Some(velocity)),
                 });
             }
@@ -198,7 +205,7 @@ impl Placing {
     /// The frame that a load is to give a persistent entity, if its fields would give it another.
     fn restored_frame(&self, world: &World, entity: EntityRef<'_>) -> Option<Frame> {
         let parent = entity.get::<ChildOf>().filter(|_| Space::Saved.has(entity))?.parent();
-        let gauge = self.gauges.pose()?;
+        let gauge = self.gauges.local_pose()?;
         let own = gauge.get(entity)?;
         let published = gauge.published_offset(world, entity).map(|offset| offset.frames);
         // The level hangs a scene entity from its parent again.

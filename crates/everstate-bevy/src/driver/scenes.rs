@@ -110,7 +110,8 @@ pub(super) fn report(world: &mut World, live: &mut Live, entity: Entity) -> bool
     let named = [found].into_iter().chain(ancestors(world, found)).find_map(|it| it.get());
     let (container, gauges) = (placing::container(world, found, named), world.resource::<Gauges>());
     let in_world = gauges.pose().and_then(|gauge| {
-        Some(gauge.offset_of(ancestors(world, found)).apply(gauge.get(found)?).pose)
+        let above = ancestors(world, found).filter(|_| !gauges.is_global());
+        Some(gauge.offset_of(above).apply(gauge.get(found)?).pose)
     });
     if live.session.place_scene(id, scene_id.0, &container, in_world) {
         let (frame, velocity) = gauges.motion(world, found);

@@ -166,8 +166,15 @@ impl Sink for WorldSink<'_> {
             Some(parent) => _ = entity.insert(ChildOf(parent)),
             None => _ = entity.remove::<ChildOf>(),
         });
-        if parent.is_some() {
-            self.world.resource_mut::<Touched>().unsorted(entity(handle));
+        let Some(parent) = parent else {
+            return;
+        };
+        self.world.resource_mut::<Touched>().unsorted(entity(handle));
+        // A parent that is restored along with its child has not arrived, and yet poses start from it.
+        if self.world.resource::<Everstate>().role != Some(Role::Client)
+            && [entity(handle), parent].iter().all(|&it| self.world.get(it) == Some(&Life::Stopped))
+        {
+            unloading::with(self.world, parent, |parent| _ = parent.insert_if_new(Persistent));
         }
     }
 

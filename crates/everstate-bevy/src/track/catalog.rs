@@ -14,14 +14,15 @@ use bevy_platform::collections::{HashMap, HashSet};
 use everstate::{
     __private::{Declaration, NetMessage},
     Stateful,
+    place::Frame,
     session::{ComponentId, RegisterError, Registry},
 };
 
 use super::{Refusals, derived};
 use crate::{
     Bevy, Replicated,
-    driver::{Disabling, Touched},
-    kind::{Access, Kind, Typed},
+    driver::{Disabling, Gauge, Touched},
+    kind::{Access, Kind, Typed, copy_state},
     messages::Courier,
     prefab::Recipe,
     relation::{Relation, Relations, SourceList, TrackedRelation},
@@ -44,6 +45,8 @@ pub struct Tracker {
     /// Initializes a resource, and has the plugin told of removals.
     prepare: fn(&mut World, bool),
     make: MakeKind,
+    /// Tells the registry which fields a gauge of the component writes.
+    find_pose_fields: fn(&mut Registry<Bevy>, ComponentId, &Gauge<Frame>),
 }
 
 impl Tracker {
@@ -66,6 +69,14 @@ impl Tracker {
                 Touched::watch::<A::Component>(world, A::relation().is_some_and(|it| it.is_linked));
             },
             make: |world, id| Box::new(Typed::<A>::new(world, id)),
+            find_pose_fields: |registry, id, gauge| {
+                let before = A::build(A::State::default());
+                let mut after = A::build(copy_state::<A>(&before));
+                gauge.displace(&mut after);
+                A::read(&before, |one| {
+                    A::read(&after, |other| registry.set_pose_fields(id, [one, other]))
+                });
+            },
         }
     }
 
@@ -80,6 +91,7 @@ impl Tracker {
             register: |registry, _| registry.register::<DisabledState>(),
             prepare: |world, _| Touched::watch::<Disabled>(world, false),
             make: |_, id| Box::new(Disabling::new(id)),
+            find_pose_fields: |_, _, _| {},
         }
     }
 }
@@ -89,7 +101,7 @@ impl Tracker {
 pub(crate) struct Catalog {
     pub(crate) registry: Registry<Bevy>,
     /// In the order of their ids.
-    kinds: Vec<(ComponentId, MakeKind)>,
+    kinds: Vec<(ComponentId, Tracker)>,
     pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
     /// In the order of their ids.
     pub(crate) couriers: Vec<Courier>,
@@ -101,11 +113,18 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn make_kinds(&self, world: &mut World) -> Vec<Box<dyn Kind>> {
-        self.kinds.iter().map(|&(id, make)| make(world, id)).collect()
+        self.kinds.iter().map(|&(id, tracker)| (tracker.make)(world, id)).collect()
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = ComponentId> {
         self.kinds.iter().map(|&(id, _)| id)
+    }
+
+    /// Tells the registry which fields hold an entity's pose, if this gauge's component is tracked.
+    pub(crate) fn find_pose_fields(&mut self, gauge: &Gauge<Frame>) {
+        if let Some(&id) = self.by_component.get(&gauge.component()) {
+            (self.kinds[id.index()].1.find_pose_fields)(&mut self.registry, id, gauge);
+        }
     }
 
     pub(crate) fn relations(&self) -> Relations {
@@ -143,7 +162,7 @@ impl Catalog {
             (tracker.register)(&mut self.registry, is_resource).map_err(|it| it.to_string())?;
         self.states.insert(component_type, state_type);
         self.by_component.insert(component, id);
-        self.kinds.push((id, tracker.make));
+        self.kinds.push((id, *tracker));
         if let Some((relation, list)) = tracker.relation.zip(list) {
             let (is_saved, is_sent) = (declaration.persist, declaration.sync);
             let names = declaration.names();

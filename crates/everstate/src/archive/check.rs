@@ -26,6 +26,8 @@ pub(crate) struct Checked {
     /// Whether it is cargo or a part of some, and so is filed under no container.
     pub(crate) is_carried: bool,
     pub(crate) whereabouts: Option<Box<Whereabouts>>,
+    /// Whether an operator has set a field of its pose, which then overrules the record's own.
+    pub(crate) is_pose_edited: bool,
     pub(crate) is_player: bool,
     pub(crate) replicated: bool,
     pub(crate) prefab: Option<PrefabId>,
@@ -135,6 +137,10 @@ impl<'a> Checker<'a> {
             holder_key: holder_key(record).clone(),
             is_carried: !record.carrier_key.is_empty(),
             whereabouts: Whereabouts::of(record, layout.traits, &mut self.container),
+            is_pose_edited: !layout.edited.is_empty()
+                && schema
+                    .fields()
+                    .any(|(_, field)| field.is_pose && layout.edited.contains(&field.name)),
             is_player: record.owned && record.parent_key.is_empty(),
             replicated: record.replicated,
             prefab,

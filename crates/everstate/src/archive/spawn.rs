@@ -68,16 +68,15 @@ pub(crate) fn spawn(
         filler.fill(&fetched.records[index], slots[index], ledger, sink);
     }
     for ((record, &slot), (holder, origin)) in fetched.records.iter().zip(&slots).zip(places) {
-        // Its parent has not arrived, and so would not count as one that poses start from.
-        if record.whereabouts.is_some() || record.is_player || fetched.is_displaced {
-            place(record, (slot, origin), holder.is_none(), ledger, sink);
-        }
         if let Some(holder) = holder {
             ledger.set_parent(slot, Some(holder));
             if !ledger.tables.spot(slot).is_linked {
                 let [entity, parent] = [slot, holder].map(|slot| ledger.tables.row(slot).handle);
                 sink.set_parent(entity, Some(parent));
             }
+        }
+        if record.whereabouts.is_some() || record.is_player || fetched.is_displaced {
+            place(record, (slot, origin), holder.is_none(), ledger, sink);
         }
     }
     for (record, &slot) in fetched.records.iter().zip(&slots) {
@@ -90,6 +89,7 @@ pub(crate) fn spawn(
         let is_moved = fetched.is_displaced || is_misfiled;
         ledger.mark_placed(slot, fetched.is_copy || is_orphan || is_moved || record.is_changed);
     }
+    ledger.find_lineages();
     ledger
         .destroyed
         .extend(fetched.obsolete.iter().map(|it| Wreck::nowhere(Key::parse(&it.0), it.1)));
@@ -231,7 +231,8 @@ fn place(
         is_viewer: false,
     };
     sink.place(handle, &placement, is_root && spot.scene_id == 0);
-    // The state may have a pose too. It has every bit, so it stands unless the record has been moved.
+    // The state may have a pose too. It has every bit, so it stands unless the record has been moved
+    // since. One that an operator has set stands in any case.
     let saved = record.whereabouts.as_ref().map(|it| Motion { velocity: None, ..it.motion });
     let live = Motion { pose: sink.pose(handle), velocity: None };
     match saved.filter(|saved| saved.pose.is_some() && live.pose.is_some()) {
@@ -239,7 +240,7 @@ fn place(
             ledger.spot_mut(slot).motion.pose = live.pose;
             ledger.mark_motion_saved(slot);
         }
-        Some(_) if live.pose != spot.motion.pose => {
+        Some(_) if live.pose != spot.motion.pose && !record.is_pose_edited => {
             sink.set_motion(handle, spot.motion.pose, spot.motion.velocity)
         }
         _ => {}

@@ -73,7 +73,7 @@ impl Whereabouts {
 pub(super) fn write(record: &mut Record, tables: &Tables, slot: Slot) {
     let key = |slot| tables.row(slot).key.as_ref().map(Key::to_string).unwrap_or_default();
     let holder = tables.holder(slot);
-    let whole = tables.line(slot).find(|&it| tables.rides(it));
+    let whole = tables.rider(slot);
     record.parent_key = holder.filter(|_| whole != Some(slot)).map(key).unwrap_or_default();
     record.carrier_key = whole.and_then(|it| tables.holder(it)).map(key).unwrap_or_default();
     record.owned = whole.is_some_and(|it| tables.ties(it).is_player);
@@ -203,6 +203,7 @@ fn take_out_of(record: &mut Record, origin: Frame) {
         let outer = origin.apply(own);
         let velocity = origin.pose.turn(record.velocity);
         set_motion(record, Motion { pose: Some(outer.pose), velocity: Some(velocity) });
+        record.move_to(outer.pose.position);
         if outer.scale != own.scale {
             set_scale(record, outer.scale);
         }

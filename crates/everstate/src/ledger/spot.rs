@@ -60,21 +60,10 @@ impl Tables {
         self.spots.get(slot.index())
     }
 
-    /// The nearest persistent ancestor, which its record hangs from. A scene entity's never does.
-    pub(crate) fn holder(&self, slot: Slot) -> Option<Slot> {
-        let holder = self.ancestors(slot).find(|&it| self.row(it).marks.persistent)?;
-        (self.spot(slot).scene_id == 0).then_some(holder)
-    }
-
     /// Whether it is not saved, and hangs from a scene entity with nothing saved in between.
     pub(crate) fn is_fixture(&self, slot: Slot) -> bool {
         !self.row(slot).marks.persistent
             && self.holder(slot).is_some_and(|holder| self.spot(holder).scene_id != 0)
-    }
-
-    /// From the entity itself to the one that is directly in a container.
-    pub(crate) fn line(&self, slot: Slot) -> impl Iterator<Item = Slot> {
-        std::iter::successors(Some(slot), |&it| self.holder(it))
     }
 
     /// Whether it is cargo of whatever holds it, and not a part of that.

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 use super::{
     Kept, Key, Spot,
     column::{Column, Stamping},
+    lineage::Lineage,
     paged::Paged,
 };
 use crate::{
@@ -130,6 +131,7 @@ pub(crate) struct Tables {
     pub(super) ties: Paged<Ties>,
     pub(super) epochs: Paged<Epoch>,
     pub(super) spots: Paged<Spot>,
+    pub(super) lineages: Paged<Option<Lineage>>,
     /// Entities that are gone, each with the key that references to it are about to be pointed at.
     pub(crate) aliases: BTreeMap<Handle, Key>,
     /// By a handle's index: its generation and its slot.
@@ -149,6 +151,7 @@ impl Tables {
             ties: Paged::filled_with(Ties::NONE),
             epochs: Paged::filled_with(Epoch::FIRST),
             spots: Paged::default(),
+            lineages: Paged::default(),
             aliases: BTreeMap::new(),
             slots: Paged::default(),
             places: (0..components).map(|_| Paged::default()).collect(),
@@ -175,6 +178,7 @@ impl Tables {
             ties: self.ties.share(),
             epochs: self.epochs.share(),
             spots: self.spots.share(),
+            lineages: self.lineages.share(),
             aliases: self.aliases.clone(),
             slots: self.slots.share(),
             places: self.places.iter_mut().map(Paged::share).collect(),

@@ -145,6 +145,7 @@ impl Ledger {
 
     /// What is saved and sent about an entity depends on all of its ancestors.
     pub(crate) fn touch_family(&mut self, root: Slot) {
+        self.forget_lineages(root);
         self.inherit_owner(root);
         let (mut next, mut waiting) = (Some(root), Vec::new());
         while let Some(slot) = next {

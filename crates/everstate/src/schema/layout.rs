@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    record::{Layout, LayoutError},
+    record::{Layout, LayoutError, Record},
     value::{Spelling, Type},
 };
 
@@ -22,6 +22,8 @@ pub(crate) struct Contents {
     /// The components that it lacked, of those that its prefab, its level or another component would give it.
     pub(crate) removed: BTreeSet<String>,
     pub(crate) traits: Traits,
+    /// The entries that an operator has set since the record's own pose was written.
+    pub(crate) edited: BTreeSet<String>,
 }
 
 /// What a record's other fields cannot say about its place.
@@ -98,6 +100,8 @@ struct Json<'a> {
     chunk_versions: BTreeMap<String, u16>,
     #[serde(borrow)]
     components: BTreeMap<String, BTreeMap<String, &'a RawValue>>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    edited: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Traits::is_empty")]
     place: Traits,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -136,6 +140,33 @@ impl Layout {
     }
 }
 
+impl Record {
+    /// Says that an operator has set an entry. Should that be part of the entity's pose, it overrules the
+    /// record's own.
+    #[cfg(feature = "inspect")]
+    pub(crate) fn note_edit(&mut self, entry: &str) {
+        self.edit_layout(|contents| {
+            contents.traits.pose && contents.edited.insert(entry.to_owned())
+        });
+    }
+
+    /// Moves the entity, in the space of its container or carrier, whatever its state says.
+    pub fn move_to(&mut self, position: [f32; 3]) {
+        self.position = position;
+        self.edit_layout(|contents| !std::mem::take(&mut contents.edited).is_empty());
+    }
+
+    /// `edit` says whether it has changed anything. A layout that cannot be read is left as it is.
+    fn edit_layout(&mut self, edit: impl FnOnce(&mut Contents) -> bool) {
+        if let Some(Ok(mut contents)) = self.layout.as_ref().map(Contents::parse)
+            && edit(&mut contents)
+            && let Ok(layout) = contents.to_layout()
+        {
+            self.layout = Some(layout);
+        }
+    }
+}
+
 impl Contents {
     pub(crate) fn parse(layout: &Layout) -> Result<Self, LayoutError> {
         #[derive(Deserialize)]
@@ -165,7 +196,7 @@ impl Contents {
             Ok((name, Listed { version, chunk_version, types }))
         });
         let components = components.collect::<Result<_, _>>()?;
-        Ok(Self { components, removed: json.removed, traits: json.place })
+        Ok(Self { components, removed: json.removed, traits: json.place, edited: json.edited })
     }
 
     /// Fails only for a type that nests too deeply for the JSON parser.
@@ -173,6 +204,7 @@ impl Contents {
         let mut json = Json {
             chunk_versions: BTreeMap::new(),
             components: BTreeMap::new(),
+            edited: self.edited.clone(),
             place: self.traits,
             removed: self.removed.clone(),
             version: VERSION,

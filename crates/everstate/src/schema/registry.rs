@@ -65,6 +65,8 @@ struct Registered {
     names: Vec<String>,
     singleton: bool,
     insertion: Insertion,
+    /// The indices of the fields that hold its entity's pose.
+    pose_fields: Vec<usize>,
     fresh: Vec<Cell>,
     codecs: Vec<(Option<Packing>, Option<Blend>)>,
     /// Unless nothing of it is saved.
@@ -146,6 +148,19 @@ impl<E> Registry<E> {
     #[doc(hidden)]
     pub fn observe(&mut self, component: ComponentId) {
         self.types[component.index()].insertion.is_observed = true;
+    }
+
+    /// Says that a component holds its entity's pose, in the fields by which these two values differ.
+    #[doc(hidden)]
+    pub fn set_pose_fields<T: Stateful<E>>(&mut self, component: ComponentId, values: [&T; 2]) {
+        let mut buffer = Buffer::default();
+        let mut differs = |&index: &usize| {
+            let encode =
+                |value: &T| Some(Cell::new(buffer.encode(|it| value.write_field(index, it)).ok()?));
+            let [one, other] = values.map(encode);
+            one != other
+        };
+        self.types[component.index()].pose_fields = (0..T::FIELDS).filter(&mut differs).collect();
     }
 
     /// The type that has this name, or had it.
@@ -268,6 +283,7 @@ impl<E> Registry<E> {
             type_name: type_name::<T>(),
             singleton,
             insertion: Insertion::default(),
+            pose_fields: Vec::new(),
             fresh: fresh.collect::<Result<_, _>>()?,
             codecs: declaration
                 .fields
@@ -395,6 +411,7 @@ impl Schema {
                 blend,
                 pace: FieldId((first + pace.unwrap_or(index)) as u32),
                 hook: field.hook,
+                is_pose: known.pose_fields.contains(&index),
                 fresh: fresh.clone(),
             });
         }

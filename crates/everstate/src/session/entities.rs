@@ -236,5 +236,6 @@ impl<E> Session<E> {
         moves.retain(|&(slot, parent)| self.ledger.tables.ties(slot).parent != parent);
         moves.iter().for_each(|&(slot, _)| self.ledger.set_parent(slot, None));
         moves.iter().for_each(|&(slot, parent)| self.ledger.set_parent(slot, parent));
+        self.ledger.find_lineages();
     }
 }

@@ -316,8 +316,7 @@ impl<E> Session<E> {
         let slots = Vec::from_iter(
             family.slots.iter().copied().filter(|&it| tables.row(it).marks.persistent),
         );
-        let leader =
-            |slot| tables.line(slot).find(|&it| tables.ties(it).is_player).unwrap_or(slots[0]);
+        let leader = |slot| tables.player(slot).unwrap_or(slots[0]);
         let leaders = Vec::from_iter(slots.iter().map(|&slot| leader(slot)));
         let mut handovers = Vec::new();
         for (&slot, record) in slots.iter().zip(&*records) {

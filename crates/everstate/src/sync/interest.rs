@@ -230,10 +230,11 @@ impl Interest {
             self.note_family(slot, tables);
             self.note_viewer(slot, tables);
         }
-        let mut pairs = self.update_eyes(tables);
         if stale.iter().any(|&slot| self.ancestors(slot).next().is_some()) {
-            stale.sort_by_cached_key(|&slot| self.ancestors(slot).count());
+            self.find_descents(&stale);
+            stale.sort_by_cached_key(|&slot| self.depth(slot));
         }
+        let mut pairs = self.update_eyes(tables);
         self.place_all(&stale, ledger);
         self.pair_newcomers(tables, &mut pairs);
         pairs.into_iter().for_each(|(seat, slot)| self.review(seat, slot, ledger));
@@ -312,7 +313,29 @@ impl Interest {
     }
 
     pub(super) fn root(&self, slot: Slot) -> Slot {
-        self.ancestors(slot).last().unwrap_or(slot)
+        self.descent(slot).map_or(slot, |(_, root)| root)
+    }
+
+    /// How many replicated ancestors an entity has.
+    pub(super) fn depth(&self, slot: Slot) -> u32 {
+        self.descent(slot).map_or(0, |(depth, _)| depth)
+    }
+
+    fn descent(&self, slot: Slot) -> Option<(u32, Slot)> {
+        self.detail(slot)?.descent
+    }
+
+    /// All whose ancestors have changed are among `stale`, and have none.
+    fn find_descents(&mut self, stale: &[Slot]) {
+        let mut path = Vec::new();
+        for &slot in stale {
+            let line = [slot].into_iter().chain(self.ancestors(slot));
+            let unknown = line.take_while(|&it| self.descent(it).is_none());
+            path.extend(unknown.filter_map(|it| Some((it, self.detail(it)?.parent?))));
+            while let Some((child, parent)) = path.pop() {
+                self.detail_mut(child).descent = Some((self.depth(parent) + 1, self.root(parent)));
+            }
+        }
     }
 
     pub(super) fn is_viewer(&self, slot: Slot) -> bool {
@@ -365,9 +388,11 @@ impl Interest {
 
     fn note_family(&mut self, slot: Slot, tables: &Tables) {
         let is_replicated = |slot: &Slot| tables.row(*slot).marks.replicated;
-        let parent = tables.ancestors(slot).find(is_replicated).filter(|_| is_replicated(&slot));
-        if self.detail(slot).and_then(|it| it.parent) != parent {
-            self.detail_mut(slot).parent = parent;
+        let parent =
+            is_replicated(&slot).then(|| tables.ancestors(slot).find(is_replicated)).flatten();
+        if self.detail(slot).and_then(|it| it.parent).or(parent).is_some() {
+            let detail = self.detail_mut(slot);
+            (detail.parent, detail.descent) = (parent, None);
         }
     }
 

@@ -3,14 +3,13 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Land, LocalPose};
+use super::Land;
 
 /// Where an entity is, in tiles.
 ///
 /// The rules put everything on a whole tile, so each coordinate packs into a byte on the wire. A
 /// client's copy glides, and so can be between two tiles.
 #[derive(Component, Stateful, Default, Debug, Clone, Copy, PartialEq)]
-#[require(LocalPose)]
 #[persist]
 pub struct Position {
     /// From the western edge.

@@ -89,7 +89,7 @@ fn a_position_that_was_saved_as_integers_is_restored() {
 
     let store = MemoryStore::default();
     let setup = WorldSetup::server().store_with(move || Ok(store.clone()));
-    let mut earlier = TestGame::new(1, |app| _ = app.track::<Earlier>());
+    let mut earlier = TestGame::new(1, |app| _ = app.track_explicitly().track::<Earlier>());
     let server = earlier.serve(setup.clone());
     earlier[server].spawn((Earlier { x: 70, y: 9 }, Persistent));
     earlier.run(30);

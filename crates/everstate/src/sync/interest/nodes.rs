@@ -14,12 +14,22 @@ pub(super) struct Detail {
     pub(super) keys: Vec<Key>,
     /// Its nearest replicated ancestor.
     pub(super) parent: Option<Slot>,
+    /// How many replicated ancestors it has, and the outermost, if it has any.
+    pub(super) descent: Option<(u32, Slot)>,
     pub(super) edits: Option<Edits>,
 }
 
 impl Detail {
     fn new(audience: Audience) -> Self {
-        Self { audience, rules: None, anchor: None, keys: Vec::new(), parent: None, edits: None }
+        Self {
+            audience,
+            rules: None,
+            anchor: None,
+            keys: Vec::new(),
+            parent: None,
+            descent: None,
+            edits: None,
+        }
     }
 }
 

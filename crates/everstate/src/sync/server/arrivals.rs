@@ -43,7 +43,7 @@ impl Arrivals {
         (interest, tables): (&Interest, &Tables),
         now: Duration,
     ) {
-        let (depth, root) = interest.ancestors(slot).fold((0, slot), |(n, _), it| (n + 1, it));
+        let (depth, root) = (interest.depth(slot), interest.root(slot));
         let owned = [slot, root].into_iter().filter(|&it| tables.ties(it).owner == Some(client));
         let urgency = owned.map(|it| u64::from(!interest.is_viewer(it))).min();
         if self.waiting.insert(slot) || urgency.is_some() {

@@ -82,6 +82,8 @@ pub(crate) struct Saver {
     pub(crate) written_mirror: Option<ComponentId>,
     /// Whether no cut is to be taken, since an entity is in a container that this one does not hold.
     pub(crate) is_paused: bool,
+    /// Whether the store has no records yet, so that a checkpoint that is asked for has to found the world.
+    pub(crate) is_store_empty: bool,
     /// Whether something waits for the next cut.
     is_hurried: bool,
     is_closed: bool,
@@ -142,6 +144,7 @@ impl Saver {
             is_mirror: false,
             written_mirror: None,
             is_paused: false,
+            is_store_empty: false,
             is_hurried: false,
             is_closed: false,
             partings: Vec::new(),
@@ -284,6 +287,9 @@ impl Saver {
         // Counting from when it was due keeps the interval exact on average, whatever the tick rate.
         let lateness = now.checked_sub(self.next_cut).filter(|&late| late < self.interval / 2);
         self.next_cut = (now - lateness.unwrap_or_default()).saturating_add(self.interval);
+        if self.is_store_empty && self.wanted.is_some() {
+            self.oldest_change.get_or_insert(now);
+        }
         let Some(oldest_change) = self.oldest_change else {
             return self.succeed(tick, false);
         };
@@ -342,6 +348,7 @@ impl Saver {
         };
         match result {
             Ok(()) => {
+                self.is_store_empty = false;
                 self.drop_parked(attempt.tick);
                 self.succeed(attempt.tick, true);
             }

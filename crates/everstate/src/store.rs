@@ -5,12 +5,15 @@ pub mod conformance;
 mod key_state;
 mod memory;
 mod workers;
+mod world_record;
 
 use std::{error::Error, ops::ControlFlow, sync::Arc};
 
 pub use key_state::{KeyState, Stamp};
 pub use memory::MemoryStore;
 pub use workers::{Handover, Heartbeat, Inbox, Joining, Member, News, Roster};
+pub(crate) use world_record::{Filing, has_survivor};
+pub use world_record::{WORLD_KEY, read_world_record, world_record};
 
 use crate::{
     place::Container,
@@ -165,7 +168,8 @@ pub trait Store: Send + 'static {
     }
 
     /// Saves and deletes records that are not in play, beside any writers, and holds none of them.
-    /// Each has the epoch and the version that it was read with, and no key is there twice.
+    /// Each has the epoch and the version that it was read with, and no key is there twice. Only the
+    /// [world record](WORLD_KEY) can be new.
     ///
     /// # Errors
     ///

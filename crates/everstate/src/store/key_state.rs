@@ -1,6 +1,6 @@
 //! The epoch rules, for every store to share.
 
-use super::{Claim, StoreError};
+use super::{Claim, StoreError, WORLD_KEY};
 use crate::record::{Epoch, Record, check_key};
 
 /// What a store knows about one key, and what that allows.
@@ -115,6 +115,8 @@ impl KeyState {
         match holder {
             Some(worker) => Err(StoreError::Held { key, worker: worker.to_owned() }),
             None if self == (Self::Record { epoch, version }) => Ok(()),
+            // Deleting a world's last entity must not make that world new.
+            None if key == WORLD_KEY && !matches!(self, Self::Record { .. }) => Ok(()),
             None => Err(StoreError::Changed(key)),
         }
     }

@@ -1,0 +1,100 @@
+//! The one record that describes a store's world, and not an entity in it.
+
+use std::{collections::BTreeSet, ops::ControlFlow};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Select, Store, StoreError};
+use crate::{
+    record::{Epoch, Layout, Record},
+    schema::{ChunkSize, Contents},
+};
+
+/// The key of the **world record**, which stands for no entity and has no state.
+///
+/// A store that would otherwise have no records has it, so that its world is not founded again. A store
+/// that is too large to check at every start has it too, to say which size of chunk its records are
+/// filed under. To a [`Store`] it is a record like any other. No session spawns it or shows it to the game.
+pub const WORLD_KEY: &str = "resource:everstate:world";
+
+/// What the world record says about the chunks that the other records are filed under.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Filing {
+    /// None for a world with no grid.
+    pub(crate) chunk: Option<ChunkSize>,
+    /// Whether every record is filed under `chunk`, apart from the `unreadable` families.
+    pub(crate) complete: bool,
+    /// The roots of the families in which a record could not be read, and so was not moved.
+    pub(crate) unreadable: BTreeSet<String>,
+}
+
+impl Filing {
+    /// Gives none for a world record that this build cannot read, and so must not replace.
+    pub(crate) fn of(record: &Record) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Properties {
+            #[serde(default)]
+            filing: Filing,
+        }
+
+        let layout = record.layout.as_ref()?;
+        Contents::parse(layout).ok()?;
+        serde_json::from_str(layout.as_json()).ok().map(|Properties { filing }| filing)
+    }
+
+    /// The world record that says this, to be saved over the `stored` one.
+    ///
+    /// The key is never claimed, so its epoch never rises and any worker can save it.
+    pub(crate) fn to_record(&self, stored: Option<&Record>) -> Record {
+        let filing = serde_json::to_string(self).expect("a filing can be written to memory");
+        let layout = format!(r#"{{"components":{{}},"filing":{filing},"version":1}}"#);
+        Record {
+            epoch: stored.map_or(Epoch::FIRST, |stored| stored.epoch),
+            layout: Some(Layout::from_json(&layout).expect("the layout is a JSON object")),
+            replicated: false,
+            ..Record::new(WORLD_KEY)
+        }
+    }
+}
+
+/// A world record that says only that the world is founded, so that the next start checks where each
+/// record is filed. It can be saved over the `stored` one.
+#[doc(hidden)]
+pub fn world_record(stored: Option<&Record>) -> Record {
+    match stored.map(|stored| (stored, Filing::of(stored))) {
+        Some((_, Some(filing))) => Filing { complete: false, ..filing }.to_record(stored),
+        Some((unreadable, None)) => unreadable.clone(),
+        None => Filing::default().to_record(None),
+    }
+}
+
+/// The store's world record, if it has one.
+///
+/// # Errors
+///
+/// Fails if the store cannot be read.
+#[doc(hidden)]
+pub fn read_world_record(store: &mut dyn Store) -> Result<Option<Record>, StoreError> {
+    let mut found = None;
+    store.read(Select::Keys(&[WORLD_KEY.to_owned()]), &mut |record| {
+        found = Some(record);
+        ControlFlow::Continue(())
+    })?;
+    Ok(found)
+}
+
+/// Whether one of the selected records is left once the deleted ones are gone. It reads no further
+/// than the first such record.
+pub(crate) fn has_survivor(
+    store: &mut dyn Store,
+    select: Select<'_>,
+    is_deleted: impl Fn(&str) -> bool,
+) -> Result<bool, StoreError> {
+    let mut has_survivor = false;
+    store.read(select, &mut |record| {
+        has_survivor |= !is_deleted(&record.key);
+        if has_survivor { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    Ok(has_survivor)
+}

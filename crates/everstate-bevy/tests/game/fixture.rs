@@ -9,7 +9,7 @@ use everstate_bevy::{
     blob,
     prelude::*,
     record::Record,
-    store::{MemoryStore, Store},
+    store::{MemoryStore, Store, WORLD_KEY},
     testing::{Direction, Faults, Packet, Peer, TestGame},
 };
 
@@ -175,8 +175,9 @@ impl Disk {
         self.records().iter().filter_map(coins_of).collect()
     }
 
+    /// Those of entities and resources.
     pub(crate) fn records(&self) -> Vec<Record> {
-        self.store.records()
+        self.store.records().into_iter().filter(|record| record.key != WORLD_KEY).collect()
     }
 
     #[track_caller]

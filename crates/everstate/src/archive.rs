@@ -20,7 +20,7 @@ pub(crate) use self::{
     baggage::pack,
     check::{Checked, Checker},
     encode::{Encoder, unwritable},
-    fetch::{Ask, Fetcher, Found, KeyFetch, Lookup},
+    fetch::{Ask, Fetcher, Found, KeyFetch, Lookup, Refiler, SMALL_WORLD, note_chunk_size},
     fetched::{Fetched, Holder},
     herd::Herd,
     reading::{Aim, Page, Reading},

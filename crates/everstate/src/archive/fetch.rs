@@ -2,20 +2,24 @@
 
 mod by_key;
 mod claiming;
+mod refiling;
 
 use std::{mem, ops::ControlFlow};
 
 use foldhash::{HashMap, HashSet};
 
-pub(crate) use self::by_key::{KeyFetch, Lookup};
 use self::claiming::Batch;
+pub(crate) use self::{
+    by_key::{KeyFetch, Lookup},
+    refiling::{Refiler, SMALL_WORLD, note_chunk_size, saved_chunk_size},
+};
 use super::{Checker, Fetched, Resources, holder_key, is_destroyed};
 use crate::{
     evolution::Unreadable,
     place::{Container, Places},
     record::Record,
     schema::{SINGLETON_PREFIX, Schema},
-    store::{Select, Store, StoreError},
+    store::{Select, Store, StoreError, WORLD_KEY, has_survivor},
 };
 
 /// How often a load starts over because another writer got in between its read and its claim.
@@ -91,7 +95,7 @@ impl Fetcher<'_> {
             let is_store_empty = this.is_store_empty()?;
             let keys = Resources::keys(this.schema);
             let mut batch = this.contents(&[Container::root()])?.remove(0);
-            batch.records.retain(|record| !keys.contains(&record.key));
+            batch.records.retain(|record| !keys.contains(&record.key) && record.key != WORLD_KEY);
             let mut resources = this.read(Select::Keys(&keys))?;
             resources
                 .extend(batch.records.extract_if(.., |it| it.key.starts_with(SINGLETON_PREFIX)));
@@ -141,12 +145,7 @@ impl Fetcher<'_> {
     }
 
     fn is_store_empty(&mut self) -> Result<bool, StoreError> {
-        let mut is_empty = true;
-        self.store.read(Select::All, &mut |_| {
-            is_empty = false;
-            ControlFlow::Break(())
-        })?;
-        Ok(is_empty)
+        Ok(!has_survivor(self.store, Select::All, |_| false)?)
     }
 
     fn containers(&mut self, containers: &[Container]) -> Result<Vec<Fetched>, StoreError> {

@@ -9,7 +9,7 @@ use crate::{
     ledger::{Key, Slot, Tables},
     place::Container,
     record::Record,
-    store::{Select, Store, StoreError},
+    store::{Select, Store, StoreError, WORLD_KEY, read_world_record},
 };
 
 /// A page ends with the record that takes it to either of these.
@@ -103,6 +103,9 @@ impl Reading {
             Aim::Records(after) => {
                 let (mut records, mut size, mut is_last) = (Vec::new(), 0, true);
                 store.read_after(select, after, &mut |record| {
+                    if record.key == WORLD_KEY {
+                        return ControlFlow::Continue(());
+                    }
                     is_last = records.len() < PAGE_RECORDS && size < PAGE_BYTES;
                     size += record.state.len();
                     records.extend(is_last.then_some(record));
@@ -110,7 +113,11 @@ impl Reading {
                 })?;
                 Ok(Page::Records { records, is_last })
             }
-            Aim::Count => store.count(select).map(Page::Count),
+            Aim::Count => {
+                let has_world_record =
+                    select.includes(&Record::new(WORLD_KEY)) && read_world_record(store)?.is_some();
+                Ok(Page::Count(store.count(select)?.saturating_sub(has_world_record.into())))
+            }
             Aim::Containers => {
                 let mut containers = BTreeSet::new();
                 store.read(select, &mut |record| {

@@ -12,6 +12,8 @@ pub(crate) enum Job {
     /// The first. It is repeated only while a worker's name is taken, or the root keeps being mended.
     Open(Option<Joining>),
     Fetch(Ask),
+    /// Brings the store to this build's grid, and then fetches the root. It is for the first worker to open.
+    OpenRoot,
     Lease(Vec<Container>),
     /// Takes in what has been handed over.
     Look,

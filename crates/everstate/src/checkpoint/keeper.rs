@@ -1,5 +1,7 @@
 //! The store's thread. It does one job at a time, in order, so one writer's checkpoints commit in order.
 
+mod founding;
+
 use std::sync::{Arc, mpsc::Receiver};
 
 use foldhash::{HashMap, HashSet};
@@ -10,9 +12,12 @@ use super::{
     jobs::{Job, Reply},
 };
 use crate::{
-    archive::{Ask, Encoder, Fetcher, Found, Lookup, SaveError, Upheaval},
+    archive::{
+        Ask, Encoder, Fetcher, Found, Lookup, Refiler, SMALL_WORLD, SaveError, Upheaval,
+        note_chunk_size,
+    },
     ledger::Key,
-    place::Places,
+    place::{Container, Places},
     record::Record,
     schema::Schema,
     store::{Checkpoint, Joining, Store, StoreError},
@@ -50,6 +55,14 @@ struct Keeper {
     leaving: HashSet<Key>,
     unused: Unused,
     failed: Option<Pending>,
+    /// Whether the last cut is known to have committed.
+    #[cfg_attr(not(feature = "files"), allow(dead_code))]
+    has_committed: bool,
+    /// Whether the store had no records when the root was read, and nothing has committed since.
+    is_store_empty: bool,
+    /// The world record that spares later starts a check of every record, until the world is large
+    /// enough to need it.
+    world_record: Option<Record>,
     checkpoints: u64,
     /// Left since the last purge. It starts full, for those of earlier sessions.
     tombstones: usize,
@@ -81,6 +94,9 @@ pub(super) fn run(charge: Charge, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
         leaving: HashSet::default(),
         unused,
         failed: None,
+        has_committed: false,
+        is_store_empty: false,
+        world_record: None,
         checkpoints: 0,
         tombstones: PURGE_AFTER,
         arrivals: None,
@@ -106,6 +122,13 @@ impl Keeper {
         match job {
             Job::Open(joining) => self.open(joining.as_ref()),
             Job::Fetch(ask) => self.fetch(ask),
+            Job::OpenRoot => {
+                let root = vec![Container::root()];
+                match self.refile() {
+                    Ok(()) => self.fetch(Ask::Containers(root)),
+                    Err(error) => Reply::Found(vec![Found::Containers(root, Err(error))]),
+                }
+            }
             Job::Lease(containers) => {
                 let holders = self.store.lease(&containers);
                 Reply::Leased(containers, holders)
@@ -136,8 +159,11 @@ impl Keeper {
                 self.unused.release(&mut *self.store, &self.held);
                 Reply::Nothing
             }
-            Job::Commit(cut) => Reply::Committed(self.encode(*cut).and_then(|it| self.commit(it))),
-            Job::Retry => Reply::Committed(self.failed.take().map_or(Ok(()), |it| self.commit(it))),
+            Job::Commit(cut) => {
+                self.has_committed = false;
+                Reply::Committed(self.encode(*cut).and_then(|pending| self.commit(pending)))
+            }
+            Job::Retry => Reply::Committed(self.retry()),
             Job::Close(_) => Reply::Nothing,
         }
     }
@@ -149,12 +175,20 @@ impl Keeper {
                 Reply::Joined(Heart::new(heartbeat))
             }
             Ok(None) => {
-                let fetched = self.with_fetcher(|fetcher, _| fetcher.root());
+                let fetched =
+                    self.refile().and_then(|()| self.with_fetcher(|fetcher, _| fetcher.root()));
+                self.is_store_empty = fetched.as_ref().is_ok_and(|root| root.is_store_empty);
                 self.hold(fetched.iter().flat_map(|it| it.keys()));
                 Reply::Opened(fetched)
             }
             Err(error) => Reply::Opened(Err(error)),
         }
+    }
+
+    fn refile(&mut self) -> Result<(), StoreError> {
+        let refiler = Refiler::new(&self.schema, &self.geography);
+        self.world_record = refiler.refile_store(&mut *self.store)?;
+        Ok(())
     }
 
     /// A heartbeat that is stuck is waited for here, and not by the tick.
@@ -209,6 +243,7 @@ impl Keeper {
         };
         self.hold(found.fetched().iter().flat_map(|it| it.keys()));
         self.arrivals.iter_mut().for_each(|arrivals| arrivals.note(&found));
+        self.is_store_empty |= found.fetched().iter().any(|fetched| fetched.is_store_empty);
         let has_opened = matches!(found, Found::Containers(_, Ok(_)));
         all.push(found);
         // What was handed over during the read has had its wake-up already.
@@ -244,7 +279,15 @@ impl Keeper {
             let parked = checkpoint.saves[upheaval.in_play..].iter();
             self.leaving = parked.map(|record| Key::parse(&record.key)).collect();
         }
+        if self.held.len() > SMALL_WORLD {
+            checkpoint.saves.extend(self.world_record.take());
+        }
         Ok(Pending { checkpoint, upheaval, borrowed: Vec::new() })
+    }
+
+    /// Commits the checkpoint that failed last, if one has.
+    fn retry(&mut self) -> Result<(), SaveError> {
+        self.failed.take().map_or(Ok(()), |pending| self.commit(pending))
     }
 
     fn commit(&mut self, mut pending: Pending) -> Result<(), SaveError> {
@@ -252,15 +295,18 @@ impl Keeper {
         let has_upheaval = !upheaval.is_settled();
         let settled = upheaval.settle(checkpoint, &mut *self.store, &self.geography);
         if has_upheaval {
+            note_chunk_size(&mut checkpoint.saves[upheaval.in_play..], self.geography.chunk_size);
             let saved = checkpoint.saves[upheaval.in_play..].iter().map(|record| &record.key);
             let keys =
                 saved.chain(checkpoint.deletes.iter().map(|it| &it.0)).map(|it| Key::parse(it));
             borrowed.extend(keys.filter(|key| self.held.insert(key.clone())));
         }
+        let settled = settled.and_then(|()| self.keep_founded(checkpoint));
         if let Err(error) = settled.and_then(|()| self.write(checkpoint)) {
             self.failed = Some(pending);
             return Err(error.into());
         }
+        (self.has_committed, self.is_store_empty) = (true, false);
         pending.borrowed.iter().for_each(|key| _ = self.held.remove(key));
         self.unused.keys.extend(pending.borrowed.iter().map(Key::to_string));
         self.arrivals.iter_mut().for_each(|it| it.note_committed(&pending.checkpoint));

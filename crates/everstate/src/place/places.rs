@@ -49,8 +49,8 @@ impl Places {
     /// Divides every scope into chunks of this size. Along an axis where it is `f32::INFINITY` there is
     /// only the chunk 0.
     ///
-    /// A saved world can be given another size, but its entities stay filed under their old chunks until
-    /// each of those has been loaded once.
+    /// A saved world can be given another size, or gain or lose its grid. The first start after that reads
+    /// every record, and moves each entity to the chunk that has its position before the world opens.
     ///
     /// # Panics
     ///

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{CloseError, Event, Session, Sink, Status};
 use crate::{
-    archive::{Ask, Fetched, Fetcher, Found},
+    archive::{Ask, Fetched, Fetcher, Found, note_chunk_size},
     checkpoint::{Job, Outcome, Reply},
     store::{Checkpoint, Store, StoreError, goes_with_lease},
 };
@@ -92,6 +92,7 @@ impl<E> Session<E> {
             .for_each(|it| upheaval.destroy(it, geography, &mut checkpoint));
         // A shelf never fails.
         let _ = upheaval.settle(&mut checkpoint, &mut self.shelf, geography);
+        note_chunk_size(&mut checkpoint.saves, geography.chunk_size);
         let _ = self.shelf.commit(&checkpoint);
         #[cfg(feature = "files")]
         self.files.home.iter_mut().for_each(super::files::Home::note_change);

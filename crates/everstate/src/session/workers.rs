@@ -114,6 +114,20 @@ impl<E> Session<E> {
         self.saver.as_ref().is_some_and(|saver| saver.joining.is_some())
     }
 
+    /// Whether another live worker has opened the world, and so may have entities in play.
+    pub(super) fn has_open_neighbour(&self) -> bool {
+        self.neighbours().any(|neighbour| neighbour.note.open)
+    }
+
+    /// Whether another live worker plays a world that has been founded, even if that has no records.
+    pub(super) fn has_founded_neighbour(&self) -> bool {
+        self.neighbours().any(|neighbour| neighbour.note.open && neighbour.note.founded)
+    }
+
+    fn neighbours(&self) -> impl Iterator<Item = &Neighbour> {
+        self.workers.iter().flat_map(|workers| workers.others.values())
+    }
+
     pub(super) fn may_lease(&self, container: &Container) -> bool {
         self.workers.as_ref().is_some_and(|workers| {
             workers.valid_until.is_some()
@@ -375,6 +389,8 @@ impl<E> Session<E> {
             Ok(Fetched { obstacle: Some((key, cause)), .. }) => {
                 self.abort(CloseError::Unreadable { key, cause })
             }
+            // The holder of the root may still be moving records to the chunks of a new grid.
+            Ok(_) if !self.has_open_neighbour() => {}
             // The holder of the root is still making a new world.
             Ok(fetched) if fetched.is_store_empty && !is_founded => {}
             Ok(fetched) => {

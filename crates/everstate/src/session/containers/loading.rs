@@ -53,7 +53,12 @@ impl<E> Session<E> {
         reads.truncate(BATCH);
         reads.iter().for_each(|it| self.containers.set_stage(it, Stage::Reading, now));
         self.containers.is_reading = true;
-        self.ask(Ask::Containers(reads));
+        // No other worker opens before the first has, so that one has the store to itself until then.
+        let is_first = self.status == Status::Opening && !self.has_open_neighbour();
+        match &mut self.saver {
+            Some(saver) if is_first && self.workers.is_some() => saver.send(Job::OpenRoot),
+            _ => self.ask(Ask::Containers(reads)),
+        }
     }
 
     pub(in crate::session) fn take_leases(
@@ -151,7 +156,8 @@ impl<E> Session<E> {
             match (container.is_root(), fetched.obstacle.clone()) {
                 (_, Some((key, cause))) => self.abort(CloseError::Unreadable { key, cause }),
                 (true, _) if self.status == Status::Opening => {
-                    self.finish_opening(&fetched, fetched.is_store_empty, sink);
+                    let is_new = fetched.is_store_empty && !self.has_founded_neighbour();
+                    self.finish_opening(&fetched, is_new, sink);
                 }
                 (is_root, _) => {
                     let (slots, report) = self.spawn_container(&fetched, is_root, sink);
@@ -170,7 +176,9 @@ impl<E> Session<E> {
         let (restored, notes) = self.restore(fetched, sink);
         if is_root {
             self.add_singletons(fetched, sink);
-            self.saver.iter_mut().for_each(|saver| saver.is_mirror = false);
+            if let Some(saver) = &mut self.saver {
+                (saver.is_mirror, saver.is_store_empty) = (false, fetched.is_store_empty);
+            }
         }
         self.arrive_with(fetched, &restored, sink);
         let unreadable = fetched.unreadable.clone();

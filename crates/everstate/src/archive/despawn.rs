@@ -2,11 +2,16 @@
 
 use foldhash::HashMap;
 
-use super::{fetch::read_all, holder_key, is_destroyed, rehouse::leave_wrecks, whereabouts};
+use super::{
+    fetch::{note_chunk_size, read_all, saved_chunk_size},
+    holder_key, is_destroyed,
+    rehouse::leave_wrecks,
+    whereabouts,
+};
 use crate::{
     record::Record,
     schema::SINGLETON_PREFIX,
-    store::{Select, Store, StoreError},
+    store::{Select, Store, StoreError, WORLD_KEY, has_survivor, world_record},
 };
 
 /// What went with an entity.
@@ -23,14 +28,18 @@ pub struct Despawned {
 ///
 /// # Errors
 ///
-/// Fails as `mend` does, and for a scene entity that is destroyed already.
+/// Fails as `mend` does, for a scene entity that is destroyed already, and for the world record.
 pub fn despawn(
     store: &mut dyn Store,
     root: Record,
     saved_by: &str,
 ) -> Result<Despawned, StoreError> {
     let (key, holder) = (root.key.clone(), holder_key(&root).clone());
-    let is_part = !root.parent_key.is_empty();
+    let (is_part, chunk_size) = (!root.parent_key.is_empty(), saved_chunk_size(&root));
+    if key == WORLD_KEY {
+        let text = format!("{key:?} is no entity; to begin a new world, use a new store");
+        return Err(StoreError::backend(text));
+    }
     if is_destroyed(&root) {
         let text = format!("{key:?} is a scene entity that has been destroyed already");
         return Err(StoreError::backend(text));
@@ -73,6 +82,10 @@ pub fn despawn(
     for record in &mut saves {
         leave_wrecks(record, &wrecks);
         saved_by.clone_into(&mut record.saved_by);
+    }
+    note_chunk_size(&mut saves, chunk_size);
+    if saves.is_empty() && !has_survivor(store, Select::All, |key| wrecks.contains_key(key))? {
+        saves.push(world_record(None));
     }
     store.mend(&saves, &deletes)?;
     Ok(Despawned { parts: wrecks.len() - 1, cargo })

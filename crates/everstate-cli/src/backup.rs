@@ -27,7 +27,7 @@ impl Backup {
     pub(crate) fn run(self) -> Result<()> {
         let copied = Source::open(&self.store).and_then(|source| {
             transfer(
-                |visit| source.read(visit),
+                |visit| source.copy(visit),
                 |records| everstate_sql::__private::create(&self.dest, records),
             )
         });

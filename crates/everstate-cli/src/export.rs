@@ -59,7 +59,7 @@ fn export(source: &str, out: impl Write) -> Result<()> {
         }
         file @ Source::WorldFile(_) => {
             let mut sorter = Sorter::new();
-            file.read(|record| sorter.add(record))?;
+            file.copy(|record| sorter.add(record))?;
             sorter.lines(|line| out.write_all(line).context(CANNOT_WRITE))?;
         }
     }

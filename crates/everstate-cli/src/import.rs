@@ -2,6 +2,7 @@
 
 mod file;
 mod json;
+mod merging;
 mod nebula_database;
 mod nebula_file;
 mod repeats;
@@ -14,6 +15,7 @@ use everstate::store::Imported;
 
 use crate::{output::json_line, report, source::Content, transfer::transfer};
 use file::ImportFile;
+use merging::Merge;
 use repeats::Repeats;
 
 /// Reads the records of a file into a store, all or none
@@ -60,14 +62,18 @@ impl Import {
             self.store
         );
         let file = ImportFile::open(&self.file, self.max_record)?;
-        transfer(
+        let mut merge = Merge::into_store(&self.store)?;
+        let mut counts = transfer(
             |visit| {
                 file.read(&mut |record| {
                     repeats.note(&record.key);
-                    visit(record)
-                })
+                    visit(merge.adapt(record))
+                })?;
+                merge.addition().map_or(Ok(()), visit)
             },
             |records| everstate_sql::import(&self.store, records),
-        )
+        )?;
+        counts.imported = counts.imported.saturating_sub(merge.addition().is_some().into());
+        Ok(counts)
     }
 }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use everstate::{
     file::{DEFAULT_LIMIT, FileError, FileErrorKind, MAGIC, WorldFile},
     record::Record,
-    store::{Select, Store},
+    store::{Select, Store, world_record},
 };
 pub(crate) use search::Family;
 pub(crate) use sorter::Sorter;
@@ -134,6 +134,14 @@ impl Source {
             Self::WorldFile(file) => file.records(visit).map_err(with_advice)?,
         }
         visited
+    }
+
+    /// Like [`read`](Self::read), for a copy that is to become a store. A world file with no records
+    /// gives the world record, since a store without any would be a new world.
+    pub(crate) fn copy(self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let is_emptied = matches!(&self, Self::WorldFile(file) if file.header().entities == 0);
+        self.read(&mut visit)?;
+        if is_emptied { visit(world_record(None)) } else { Ok(()) }
     }
 }
 

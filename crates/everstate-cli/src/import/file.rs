@@ -85,7 +85,7 @@ impl ImportFile {
             }
             Form::NebulaFile(bytes) => nebula_file::read(&self.name, counted(bytes), visit),
             Form::NebulaDatabase(database) => database.read(&self.name, visit),
-            Form::Everstate(source) => source.read(visit),
+            Form::Everstate(source) => source.copy(visit),
         }
     }
 }

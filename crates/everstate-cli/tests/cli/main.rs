@@ -26,3 +26,4 @@ mod usage;
 mod verify;
 mod workers;
 mod world_file;
+mod world_record;

@@ -5,7 +5,7 @@ use std::{fmt, io::Write, path::PathBuf};
 use bevy_ecs::{prelude::*, query::QueryFilter};
 pub use everstate::file::{
     DEFAULT_GENERATIONS, DEFAULT_LIMIT, FileError, FileErrorKind, Header, LoadFile, MAGIC,
-    MAX_LABEL_SIZE, VERSION, WorldFile, recover, remove,
+    MAX_LABEL_SIZE, VERSION, WorldFile, kept, recover, remove,
 };
 use everstate::{
     Handle,
@@ -129,6 +129,17 @@ pub struct FileLoaded {
     pub unreadable: Vec<(String, Unreadable)>,
     /// What was defaulted, converted, migrated, kept, dropped or left dangling.
     pub notes: Vec<Note>,
+}
+
+/// The world that [`load_world`](crate::EverstateCommands::load_world) has replaced is durable in a file
+/// beside the one that it ran on. It follows [`FileLoaded`], and [`kept`] lists all such files.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct FileKept {
+    /// The new file, which `load_world` can bring back.
+    pub path: PathBuf,
+    /// Its header.
+    pub header: Header,
 }
 
 /// A save or a load has failed. The file and the world are as they were.

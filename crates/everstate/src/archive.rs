@@ -36,4 +36,4 @@ pub use self::{
     reading::Selection,
 };
 #[cfg(feature = "files")]
-pub(crate) use self::{exact::Exact, fetched::Candidate, spawn::reset_singleton};
+pub(crate) use self::{exact::Exact, fetched::Candidate, shelf::NotInPlay, spawn::reset_singleton};

@@ -11,6 +11,7 @@ mod header;
 mod herding;
 mod jobs;
 mod keys;
+mod lineage;
 mod load;
 mod read;
 mod request;
@@ -25,10 +26,11 @@ pub use self::{
     header::{Header, Label},
     read::WorldFile,
     request::{LoadFile, SaveFile},
-    slot::{recover, remove},
+    slot::{kept, recover, remove},
 };
 pub(crate) use self::{
     jobs::{Done, Job, Progress, run_jobs},
+    lineage::Playthrough,
     load::Loaded,
     snapshot::Cut,
 };

@@ -11,7 +11,7 @@ use everstate::{
 use super::live::{Live, with_live};
 use crate::{
     engine::entity,
-    file::{FileFailed, FileLoaded, FileProgress, FileSaved, SaveFile, SaveLabel},
+    file::{FileFailed, FileKept, FileLoaded, FileProgress, FileSaved, SaveFile, SaveLabel},
 };
 
 pub(crate) enum FileRequest {
@@ -99,6 +99,7 @@ pub(super) fn announce(world: &mut World, event: FileEvent) {
             let entities = entities.into_iter().map(entity).collect();
             world.trigger(FileLoaded { path, header, entities, unreadable, notes });
         }
+        FileEvent::Kept { path, header, .. } => world.trigger(FileKept { path, header }),
         FileEvent::Labelled(Label { metadata, thumbnail, .. }) => {
             world.insert_resource(SaveLabel { metadata, thumbnail });
         }

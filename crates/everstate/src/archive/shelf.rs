@@ -22,6 +22,16 @@ pub(crate) struct Shelf {
     index: BTreeSet<(Heading, String)>,
 }
 
+/// What a store adds to the entities in play to make the whole world.
+#[cfg(feature = "files")]
+#[derive(Debug)]
+pub(crate) struct NotInPlay {
+    /// By key.
+    pub(crate) records: Arc<BTreeMap<String, Arc<Record>>>,
+    /// The resources in play that are only copies of another worker's, so that `records` has the real ones.
+    pub(crate) mirrored: Vec<crate::ledger::Slot>,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Heading {
     Parent(String),

@@ -1,7 +1,12 @@
 //! The world at one tick, and what of it a checkpoint writes.
 
+#[cfg(feature = "files")]
+mod export;
+
 use std::sync::Arc;
 
+#[cfg(feature = "files")]
+pub(super) use self::export::Export;
 use crate::{
     archive::{Encoder, SaveError, Upheaval},
     ledger::{Slot, Tables, Wreck},

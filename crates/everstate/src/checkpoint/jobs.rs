@@ -22,6 +22,9 @@ pub(crate) enum Job {
         is_whole: bool,
     },
     Read(Reading),
+    /// Reads all that is not in play, for a world file.
+    #[cfg(feature = "files")]
+    Export(Box<super::cut::Export>),
     /// The session no longer has these entities, and the store has their latest state.
     Forget {
         stored: Vec<String>,

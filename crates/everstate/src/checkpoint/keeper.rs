@@ -142,6 +142,11 @@ impl Keeper {
                 Reply::Mirrored(fetched.inspect(|_| self.mirrored = known))
             }
             Job::Read(reading) => Reply::Read(reading.run(&mut *self.store)),
+            #[cfg(feature = "files")]
+            Job::Export(export) => {
+                self.export(*export);
+                Reply::Nothing
+            }
             Job::Forget { stored, deleted } => {
                 for key in stored.iter().chain(&deleted).map(|key| Key::parse(key)) {
                     self.held.remove(&key);
@@ -189,6 +194,16 @@ impl Keeper {
         let refiler = Refiler::new(&self.schema, &self.geography);
         self.world_record = refiler.refile_store(&mut *self.store)?;
         Ok(())
+    }
+
+    #[cfg(feature = "files")]
+    fn export(&mut self, export: super::cut::Export) {
+        let is_worker = self.arrivals.is_some();
+        // Other workers may have built on a checkpoint whose reply was lost, so its fate has to be known.
+        if is_worker && let Err(SaveError::Store(error)) = self.retry() {
+            return export.fail(error);
+        }
+        export.run(&mut *self.store, &mut self.encoder, self.has_committed, is_worker);
     }
 
     /// A heartbeat that is stuck is waited for here, and not by the tick.

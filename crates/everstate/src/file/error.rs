@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{VERSION, chunk::MAX_RECORD_SIZE};
-use crate::{archive::SaveError, evolution::Unreadable};
+use crate::{archive::SaveError, evolution::Unreadable, store::StoreError};
 
 /// Why a world file was not saved or loaded. The file, and the world, are as they were.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -89,6 +89,9 @@ pub enum FileErrorKind {
         /// What is wrong with it.
         cause: Box<Unreadable>,
     },
+    /// The world has a store, and the records that are not in play cannot be read from that.
+    #[error("the rest of the world cannot be read from its store: {0}")]
+    Store(Box<StoreError>),
     /// It was to replace a world that lives in a store, where other records would outlast it.
     #[error(
         "it cannot replace a world that has a store: add a copy, or import it into a new store"

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::lineage::Lineage;
+
 /// The start of a world file, which is all that a load menu needs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +24,12 @@ pub struct Header {
     /// The game's own picture.
     #[serde(skip)]
     pub thumbnail: Vec<u8>,
+    /// Files of version 0.1.0 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) lineage: Option<Lineage>,
+    /// Only in a world that was kept when a load replaced it: its ticks of play that the loaded one lacked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) lost_ticks: Option<u64>,
 }
 
 /// What a game puts in the [`Header`] of its saves. Everstate never looks into it.

@@ -1,6 +1,7 @@
 //! The thread that saves and loads a session's files, in the order in which they were asked for.
 
 use std::{
+    mem,
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
     sync::{
@@ -14,7 +15,7 @@ use super::{
     Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, Part, SaveFile, WorldFile, load::load,
     slot::Slot, snapshot::Snapshot, write::write,
 };
-use crate::{lock::Lock, schema::Schema};
+use crate::{archive::NotInPlay, lock::Lock, place::Places, schema::Schema, store::StoreError};
 
 #[derive(Debug)]
 pub(crate) enum Job {
@@ -24,7 +25,10 @@ pub(crate) enum Job {
         start: Option<PathBuf>,
         limit: u64,
     },
-    Save(SaveFile, Box<Cut>),
+    /// In a world with a store, it waits for the rest of the world from the store's thread.
+    Save(SaveFile, Box<Cut>, Option<Receiver<Result<NotInPlay, StoreError>>>),
+    /// Saves a world that a load is replacing beside the file that it ran on.
+    Keep(PathBuf, Box<Cut>),
     Load(LoadFile),
     /// Frees what a load has left, which can take a while.
     Discard(Box<Loaded>),
@@ -34,6 +38,8 @@ pub(crate) enum Job {
 pub(crate) enum Done {
     /// With the size of the file.
     Saved(Header, u64),
+    /// With the path of the new file.
+    Kept(PathBuf, Header),
     Loaded(Box<Loaded>),
     /// From the file that the world runs on.
     Resumed(Box<Loaded>),
@@ -57,34 +63,15 @@ impl Progress {
 }
 
 pub(crate) fn run_jobs(
-    schema: &Arc<Schema>,
+    schema: Arc<Schema>,
+    geography: Arc<Places>,
     jobs: Receiver<(Job, Arc<Progress>)>,
     reply: &dyn Fn(Result<Done, FileError>),
 ) {
-    let mut held = None;
+    let mut runner = Runner { schema, geography, home_lock: None, is_home_unkept: false };
     for (job, progress) in jobs {
         let path = job.path().to_owned();
-        let run = || match job {
-            Job::Open { home, start, limit } => {
-                held = home.as_deref().map(claim).transpose()?.flatten();
-                let read = |path| read(LoadFile::at(path).limit(limit), schema, &progress);
-                // A new world would push out the generations, which may be all that is left of the old one.
-                let is_vacant =
-                    |error: &FileError| error.kind.is_missing() && error.previous.is_none();
-                match home.map(read).filter(|result| !result.as_ref().is_err_and(is_vacant)) {
-                    Some(own) => own.map(Done::Resumed),
-                    None => start.map_or(Ok(Done::Nothing), |start| read(start).map(Done::Loaded)),
-                }
-            }
-            Job::Save(request, cut) => save(request, *cut, held.as_ref(), &progress)
-                .map_err(|kind| FileError::new(&path, kind)),
-            Job::Load(request) => read(request, schema, &progress).map(Done::Loaded),
-            Job::Discard(loaded) => {
-                drop(loaded);
-                Ok(Done::Nothing)
-            }
-        };
-        let result = panic::catch_unwind(AssertUnwindSafe(run));
+        let result = panic::catch_unwind(AssertUnwindSafe(|| runner.run(job, &progress)));
         reply(result.unwrap_or_else(|_| Err(FileError::new(&path, FileErrorKind::Panicked))));
     }
 }
@@ -94,7 +81,8 @@ impl Job {
         match self {
             Self::Open { home: Some(path), .. } | Self::Open { start: Some(path), .. } => path,
             Self::Load(request) => &request.path,
-            Self::Save(request, _) => &request.path,
+            Self::Save(request, ..) => &request.path,
+            Self::Keep(home, _) => home,
             Self::Open { .. } | Self::Discard(_) => Path::new(""),
         }
     }
@@ -109,38 +97,96 @@ fn claim(home: &Path) -> Result<Option<Lock>, FileError> {
     lock().map_err(|kind| FileError::new(home, kind))
 }
 
-fn save(
-    request: SaveFile,
-    cut: Cut,
-    held: Option<&Lock>,
-    progress: &Progress,
-) -> Result<Done, FileErrorKind> {
-    let snapshot = Snapshot::new(cut, &request.part)?;
-    let (header, size) = match request.writer {
-        Some(mut writer) => write(snapshot, &mut writer, progress)?,
-        None => {
-            let slot = Slot::at(&request.path)?;
-            slot.make_room()?;
-            // A part must not take the place of the file that the whole world runs on.
-            let _lock = slot.lock(held.filter(|_| request.part == Part::All))?;
-            slot.replace(request.generations, |out| write(snapshot, out, progress))?
-        }
-    };
-    Ok(Done::Saved(header, size))
+struct Runner {
+    schema: Arc<Schema>,
+    geography: Arc<Places>,
+    /// The lock on the file that the world runs on.
+    home_lock: Option<Lock>,
+    /// Whether that file is all that is left of a world that a load has replaced.
+    is_home_unkept: bool,
 }
 
-fn read(
-    request: LoadFile,
-    schema: &Arc<Schema>,
-    progress: &Progress,
-) -> Result<Box<Loaded>, FileError> {
-    let LoadFile { path, reader, mode, limit, is_strict } = request;
-    let file = reader
-        .map_or_else(|| WorldFile::open(&path), |reader| WorldFile::from_reader(&path, reader));
-    let mut file = file?.limit(limit);
-    let loaded = load(&mut file, mode, schema, progress).map_err(|kind| file.error(kind))?;
-    match loaded.fetched.unreadable.first().filter(|_| is_strict).cloned() {
-        Some((key, cause)) => Err(file.error(FileErrorKind::Record { key, cause: cause.into() })),
-        None => Ok(loaded.into()),
+impl Runner {
+    fn run(&mut self, job: Job, progress: &Progress) -> Result<Done, FileError> {
+        let path = job.path().to_owned();
+        let at_path = |kind| FileError::new(&path, kind);
+        match job {
+            Job::Open { home, start, limit } => {
+                self.home_lock = home.as_deref().map(claim).transpose()?.flatten();
+                let read = |path| self.read(LoadFile::at(path).limit(limit), progress);
+                // A new world would push out the generations, which may be all that is left of the old one.
+                let is_vacant =
+                    |error: &FileError| error.kind.is_missing() && error.previous.is_none();
+                match home.map(read).filter(|result| !result.as_ref().is_err_and(is_vacant)) {
+                    Some(own) => own.map(Done::Resumed),
+                    None => start.map_or(Ok(Done::Nothing), |start| read(start).map(Done::Loaded)),
+                }
+            }
+            Job::Save(request, mut cut, stored) => {
+                if let Some(stored) = stored {
+                    let stopped = |_| Err(StoreError::backend("the store's thread has stopped"));
+                    let rest = stored.recv().unwrap_or_else(stopped);
+                    let rest = rest.map_err(|error| at_path(FileErrorKind::Store(error.into())))?;
+                    (cut.shelf, cut.mirrored) = (rest.records, rest.mirrored);
+                }
+                self.save(request, *cut, progress).map_err(at_path)
+            }
+            Job::Keep(home, cut) => self.keep(&home, *cut).map_err(at_path),
+            Job::Load(request) => self.read(request, progress).map(Done::Loaded),
+            Job::Discard(loaded) => {
+                drop(loaded);
+                Ok(Done::Nothing)
+            }
+        }
+    }
+
+    fn save(
+        &mut self,
+        request: SaveFile,
+        cut: Cut,
+        progress: &Progress,
+    ) -> Result<Done, FileErrorKind> {
+        let snapshot = Snapshot::new(cut, &request.part)?;
+        let (header, size) = match request.writer {
+            Some(mut writer) => write(snapshot, &mut writer, progress)?,
+            None => {
+                let slot = Slot::at(&request.path)?;
+                slot.make_room()?;
+                // A part must not take the place of the file that the whole world runs on.
+                let lock =
+                    slot.lock(self.home_lock.as_ref().filter(|_| request.part == Part::All))?;
+                let is_home = lock.is_none();
+                if is_home && self.is_home_unkept {
+                    slot.keep_last_save()?;
+                    self.is_home_unkept = false;
+                }
+                slot.replace(request.generations, |out| write(snapshot, out, progress))?
+            }
+        };
+        Ok(Done::Saved(header, size))
+    }
+
+    /// If this fails, the next save to `home` keeps the file that it replaces.
+    fn keep(&mut self, home: &Path, cut: Cut) -> Result<Done, FileErrorKind> {
+        let was_unkept = mem::replace(&mut self.is_home_unkept, true);
+        let (slot, snapshot) = (Slot::at(home)?, Snapshot::new(cut, &Part::All)?);
+        let (kept, (header, _)) = slot.keep(|out| write(snapshot, out, &Progress::default()))?;
+        self.is_home_unkept = was_unkept;
+        Ok(Done::Kept(Slot::spell(kept, home), header))
+    }
+
+    fn read(&self, request: LoadFile, progress: &Progress) -> Result<Box<Loaded>, FileError> {
+        let LoadFile { path, reader, mode, limit, is_strict } = request;
+        let file = reader
+            .map_or_else(|| WorldFile::open(&path), |reader| WorldFile::from_reader(&path, reader));
+        let mut file = file?.limit(limit);
+        let loaded = load(&mut file, mode, &self.schema, &self.geography, progress)
+            .map_err(|kind| file.error(kind))?;
+        match loaded.fetched.unreadable.first().filter(|_| is_strict).cloned() {
+            Some((key, cause)) => {
+                Err(file.error(FileErrorKind::Record { key, cause: cause.into() }))
+            }
+            None => Ok(loaded.into()),
+        }
     }
 }

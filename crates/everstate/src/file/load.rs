@@ -11,9 +11,12 @@ use super::{
     request::Mode,
 };
 use crate::{
-    archive::{Candidate, Checker, Fetched, Herd, Holder, Resources, Shelf, holder_key},
+    archive::{
+        Candidate, Checker, Fetched, Fetcher, Herd, Holder, Refiler, Resources, Shelf, holder_key,
+    },
     evolution::Unreadable,
     ledger::{Key, KeyGenerator},
+    place::Places,
     record::{Epoch, Layout, Record},
     schema::{SINGLETON_PREFIX, Schema},
 };
@@ -49,6 +52,7 @@ pub(super) fn load(
     file: &mut WorldFile,
     mode: Mode,
     schema: &Arc<Schema>,
+    geography: &Places,
     progress: &Progress,
 ) -> Result<Loaded, FileErrorKind> {
     let (directory, total) = (file.directory()?, file.header().entities);
@@ -131,9 +135,34 @@ pub(super) fn load(
                 .into_iter()
                 .filter(|it| !gone.contains(&it.key))
                 .for_each(|record| shelf.put(record));
+            refile(&mut shelf, &mut fetched, schema, geography);
         }
     }
     Ok(Loaded { header, fetched, shelf })
+}
+
+/// Brings the shelf to this build's grid, and spawns what that has moved to the root.
+fn refile(shelf: &mut Shelf, fetched: &mut Fetched, schema: &Schema, geography: &Places) {
+    let roots = Refiler::new(schema, geography).refile_shelf(shelf);
+    if roots.is_empty() {
+        return;
+    }
+    let mut fetcher = Fetcher {
+        store: shelf,
+        schema,
+        geography,
+        is_held: &|_| false,
+        is_leaving: &|_| false,
+        is_worker: false,
+        unused: &mut HashSet::default(),
+    };
+    // A shelf never fails.
+    for mut family in fetcher.families(roots).unwrap_or_default() {
+        fetched.records.append(&mut family.records);
+        fetched.unreadable.append(&mut family.unreadable);
+    }
+    fetched.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
+    fetched.unreadable.dedup_by(|a, b| a.0 == b.0);
 }
 
 impl Sorted {

@@ -203,10 +203,7 @@ fn with_previous(error: FileError) -> FileError {
         return error;
     }
     let found = Slot::at(&error.path).ok().and_then(|slot| slot.previous());
-    // It is spelled as the file was, unless that is a link.
-    let beside =
-        found.as_ref().and_then(|it| it.file_name()).map(|name| error.path.with_file_name(name));
-    FileError { previous: beside.filter(|_| !error.path.is_symlink()).or(found), ..error }
+    FileError { previous: found.map(|found| Slot::spell(found, &error.path)), ..error }
 }
 
 fn json<T: serde::de::DeserializeOwned>(section: Section) -> Result<T, FileErrorKind> {

@@ -9,8 +9,8 @@ use std::{
 use super::{DEFAULT_GENERATIONS, DEFAULT_LIMIT};
 use crate::Handle;
 
-/// A request to save the world: every persistent entity and resource, and with no store also the
-/// records that are not in play.
+/// A request to save the world: every persistent entity and resource, and the records that are not
+/// in play.
 #[must_use]
 pub struct SaveFile {
     pub(crate) path: PathBuf,
@@ -54,6 +54,11 @@ impl SaveFile {
     /// Of this and [`only`](Self::only), the last call counts.
     pub fn except(self, entities: impl IntoIterator<Item = Handle>) -> Self {
         Self { part: Part::Except(Vec::from_iter(entities)), ..self }
+    }
+
+    /// Whether it takes in the records that are not in play.
+    pub(crate) fn has_unloaded(&self) -> bool {
+        !matches!(self.part, Part::Only(_))
     }
 
     /// The file, or the name of the writer.

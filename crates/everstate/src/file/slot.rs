@@ -1,5 +1,6 @@
 //! A world file's place on disk, and the earlier generations beside it.
 
+mod keeping;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
+pub use self::keeping::kept;
 use super::{
     FileError, FileErrorKind, WorldFile,
     disk::{Disk, RealDisk},
@@ -33,8 +35,8 @@ pub fn recover(path: impl AsRef<Path>) -> Result<Option<PathBuf>, FileError> {
     locked(path.as_ref(), |slot| slot.recover())
 }
 
-/// Deletes a world file and its earlier generations. Files that were set aside as damaged stay.
-/// It is no error if there are none, or if their folder is missing.
+/// Deletes a world file, its earlier generations, and the worlds that were [kept] beside it. Files that
+/// were set aside as damaged stay. It is no error if there are none, or if their folder is missing.
 ///
 /// # Errors
 ///
@@ -46,9 +48,10 @@ pub fn remove(path: impl AsRef<Path>) -> Result<(), FileError> {
         return Ok(());
     }
     locked(path, |slot| {
-        let generations = (0..=u8::MAX).rev().map(|number| slot.beside(number));
-        let mut all = generations.chain([slot.beside("tmp"), slot.path.clone()]);
-        Ok(all.try_for_each(|path| slot.disk.remove(&path))?)
+        let kept = Vec::from_iter(slot.kept()?.into_iter().map(|(_, path)| Slot::of_kept(path)));
+        // Nothing is deleted while a world runs on one of them.
+        let _locks = kept.iter().map(|kept| kept.lock(None)).collect::<Result<Vec<_>, _>>()?;
+        Ok(kept.iter().chain([slot]).try_for_each(Slot::remove)?)
     })
 }
 
@@ -154,6 +157,20 @@ impl Slot<'_> {
         self.disk.rename(&temporary, &self.path)?;
         self.disk.sync_folder(self.folder())?;
         Ok(aside)
+    }
+
+    fn remove(&self) -> io::Result<()> {
+        let generations = (0..=u8::MAX).rev().map(|number| self.beside(number));
+        let mut all = generations.chain([self.beside("tmp"), self.path.clone()]);
+        all.try_for_each(|path| self.disk.remove(&path))
+    }
+
+    /// Spells the path of a file beside this one as `given` spells this one, unless that is a link.
+    pub(super) fn spell(found: PathBuf, given: &Path) -> PathBuf {
+        match found.file_name().filter(|_| !given.is_symlink()) {
+            Some(name) => given.with_file_name(name),
+            None => found,
+        }
     }
 
     fn rotate(&self, generations: u8) -> io::Result<()> {

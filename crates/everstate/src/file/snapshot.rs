@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Label, Part, chunk::Group};
+use super::{Label, Part, chunk::Group, lineage::Lineage};
 use crate::{
     Handle,
     archive::{Encoder, SaveError},
@@ -30,7 +30,12 @@ const RECORDS: usize = 4096;
 pub(crate) struct Cut {
     pub(crate) tables: Tables,
     pub(crate) shelf: Arc<BTreeMap<String, Arc<Record>>>,
+    /// The resources in the tables that are only copies, so that the shelf has the real ones.
+    pub(crate) mirrored: Vec<Slot>,
     pub(crate) label: Arc<Label>,
+    pub(crate) lineage: Lineage,
+    /// Only for a world that a load replaces: its ticks of play that the loaded one lacks.
+    pub(crate) lost_ticks: Option<u64>,
     pub(crate) encoder: Encoder,
     pub(crate) cores: Cores,
     /// The entities that have a field whose live value is not in the tables.
@@ -101,7 +106,10 @@ impl Snapshot {
     pub(super) fn new(mut cut: Cut, part: &Part) -> Result<Self, SaveError> {
         cut.tables.unshare_busy_columns();
         let (tables, schema) = (&cut.tables, &cut.tables.schema);
-        let is_chosen = chooser(tables, part);
+        let is_in_part = chooser(tables, part);
+        let left_out = cut.mirrored.iter().filter(|&&slot| !is_in_part(slot));
+        let left_out = Vec::from_iter(left_out.filter_map(|&slot| tables.row(slot).key.clone()));
+        let is_chosen = |slot| is_in_part(slot) && !cut.mirrored.contains(&slot);
         if let Some((_, error)) = cut.unwritable.iter().find(|(slot, _)| is_chosen(*slot)) {
             return Err(error.clone());
         }
@@ -154,7 +162,7 @@ impl Snapshot {
                 }
             }
         }
-        drop(is_chosen);
+        drop(is_in_part);
 
         let (mut slots, mut chunks) = (Vec::new(), Vec::new());
         for (group, members) in (0..).zip(members) {
@@ -165,8 +173,8 @@ impl Snapshot {
         }
         let shelf = mem::take(&mut cut.shelf);
         let shelved = shelf.iter().filter(|_| !matches!(part, Part::Only(_)));
-        let shelved: Vec<_> =
-            shelved.map(|(key, record)| (Key::parse(key), record.clone())).collect();
+        let shelved = shelved.map(|(key, record)| (Key::parse(key), record.clone()));
+        let shelved = Vec::from_iter(shelved.filter(|(key, _)| !left_out.contains(key)));
         let all = slots.len() + whole.len() + shelved.len();
         chunks.extend(
             (slots.len()..all)
@@ -177,7 +185,7 @@ impl Snapshot {
         let named =
             persisted.iter().map(|&id| (schema.component(id).name.clone(), counts[id.index()]));
         let components = named.filter(|it| it.1 > 0).collect();
-        let indices = indices(tables, &slots, &shelved);
+        let indices = indices(&cut, &slots, &shelved);
         Ok(Self { cut, groups, slots, shelved, chunks, components, indices })
     }
 
@@ -221,14 +229,18 @@ fn chooser<'a>(tables: &'a Tables, part: &'a Part) -> impl Fn(Slot) -> bool + us
     }
 }
 
-/// A stand-in has the index of the record that it stands for.
-fn indices(tables: &Tables, slots: &[Slot], shelved: &[(Key, Arc<Record>)]) -> Vec<i32> {
+/// A stand-in, or a copy of a resource, has the index of the record that it stands for.
+fn indices(cut: &Cut, slots: &[Slot], shelved: &[(Key, Arc<Record>)]) -> Vec<i32> {
+    let tables = &cut.tables;
     let mut indices = vec![NO_TARGET; tables.slot_count as usize + 1];
     slots.iter().zip(0..).for_each(|(slot, index)| indices[slot.index()] = index);
     if !shelved.is_empty() {
         let by_key: HashMap<_, _> =
             shelved.iter().map(|it| &it.0).zip(slots.len() as i32..).collect();
-        for (slot, row) in tables.rows().filter(|(_, row)| row.presence == Presence::Absent) {
+        let stand_ins = tables.rows().filter(|(_, row)| row.presence == Presence::Absent);
+        for (slot, row) in
+            stand_ins.chain(cut.mirrored.iter().map(|&slot| (slot, tables.row(slot))))
+        {
             indices[slot.index()] =
                 row.key.as_ref().and_then(|key| by_key.get(key)).map_or(NO_TARGET, |&it| it);
         }

@@ -40,6 +40,8 @@ pub(super) fn write(
         components: snapshot.components.clone(),
         metadata: label.metadata.clone(),
         thumbnail: label.thumbnail.clone(),
+        lineage: Some(snapshot.cut.lineage.clone()),
+        lost_ticks: snapshot.cut.lost_ticks,
     };
     let json = serde_json::to_vec(&header).map_err(io::Error::other)?;
     let mut writer = SectionWriter::new(out, [&json, &header.thumbnail])?;

@@ -17,8 +17,8 @@ use crate::{
     Handle,
     archive::{self, Encoder},
     file::{
-        Cut, Done, FileError, FileErrorKind, Header, Job, Label, LoadFile, Loaded, Progress,
-        SaveFile, run_jobs,
+        Cut, Done, FileError, FileErrorKind, Header, Job, Label, LoadFile, Loaded, Playthrough,
+        Progress, SaveFile, run_jobs,
     },
     pool::Cores,
     session::Sink,
@@ -63,6 +63,14 @@ pub enum FileEvent {
         /// What the load found.
         report: Report,
     },
+    /// The world that a load has replaced is durable in a file beside the one that it ran on.
+    #[non_exhaustive]
+    Kept {
+        /// The new file.
+        path: PathBuf,
+        /// Its header.
+        header: Header,
+    },
     /// The world is being opened from a file, or replaced by one, and has that file's label from now on.
     Labelled(Label),
     /// A save or a load has failed, and has changed nothing.
@@ -81,6 +89,8 @@ enum Purpose {
     Save,
     /// A save to the file that the world runs on.
     Autosave,
+    /// A save of the world that a load replaces.
+    Keep,
     Load,
     Discard,
 }
@@ -107,6 +117,7 @@ pub(super) struct Files {
     /// It is started for the first job.
     worker: Option<FileWorker>,
     label: Arc<Label>,
+    playthrough: Playthrough,
     /// They start at the next tick.
     asked: Vec<Request>,
     running: VecDeque<Running>,
@@ -133,9 +144,6 @@ impl Files {
 impl<E> Session<E> {
     /// Saves the world as it is at the next tick. [`FileEvent::Saved`] or [`FileEvent::Failed`] follows.
     pub fn save_file(&mut self, request: SaveFile) {
-        if self.saver.is_some() && self.ledger.has_spots {
-            tracing::warn!("{:?} will lack the containers that are not loaded", request.path);
-        }
         match self.is_live_authority() {
             true => self.files.asked.push(Request::Save(request)),
             false => self.file_failed(true, FileError::new(&request.path, FileErrorKind::NotOpen)),
@@ -169,6 +177,7 @@ impl<E> Session<E> {
             return self.abort(CloseError::File(error));
         }
         self.files.home = home;
+        self.files.playthrough = Playthrough::new(self.ledger.tick);
         let home = self.files.home.as_ref().map(|home| home.path.clone());
         if home.is_some() || start.is_some() {
             self.start(Purpose::Open, Job::Open { home, start, limit });
@@ -265,6 +274,9 @@ impl<E> Session<E> {
                 self.leaving.retry();
                 self.events.push_back(Event::File(FileEvent::Saved { path, header, size }));
             }
+            (_, Ok(Done::Kept(path, header))) => {
+                self.events.push_back(Event::File(FileEvent::Kept { path, header }));
+            }
             (_, Ok(Done::Loaded(loaded))) if self.status == Status::Open => {
                 self.files.loaded.push((path, loaded))
             }
@@ -273,15 +285,24 @@ impl<E> Session<E> {
     }
 
     fn save(&mut self, purpose: Purpose, request: SaveFile, cores: Cores) {
-        let cut = Cut {
+        let saver = self.saver.as_mut().filter(|_| request.has_unloaded());
+        let stored = saver.map(|saver| saver.export(&mut self.ledger));
+        let cut = self.cut(cores);
+        self.start(purpose, Job::Save(request, cut.into(), stored));
+    }
+
+    fn cut(&mut self, cores: Cores) -> Cut {
+        Cut {
             tables: self.ledger.tables.cut(),
             shelf: self.shelf.records.clone(),
+            mirrored: Vec::new(),
             label: self.files.label.clone(),
+            lineage: self.files.playthrough.lineage(self.ledger.tick),
+            lost_ticks: None,
             encoder: Encoder::new(self.encoder.worker_name()),
             cores,
             unwritable: archive::unwritable(&self.ledger).collect(),
-        };
-        self.start(purpose, Job::Save(request, cut.into()));
+        }
     }
 
     fn start(&mut self, purpose: Purpose, job: Job) {
@@ -293,8 +314,10 @@ impl<E> Session<E> {
             progress: progress.clone(),
             told: 0,
         });
-        let spawn =
-            || Worker::spawn("everstate-files", move |jobs, reply| run_jobs(&schema, jobs, reply));
+        let geography = self.ledger.tables.geography.clone();
+        let spawn = || {
+            Worker::spawn("everstate-files", |jobs, reply| run_jobs(schema, geography, jobs, reply))
+        };
         self.files.worker.get_or_insert_with(spawn).send((job, progress));
     }
 
@@ -306,6 +329,6 @@ impl<E> Session<E> {
 
 impl Purpose {
     fn is_save(self) -> bool {
-        matches!(self, Self::Save | Self::Autosave)
+        matches!(self, Self::Save | Self::Autosave | Self::Keep)
     }
 }

@@ -5,9 +5,10 @@ use std::mem;
 use super::{FileEvent, Home, Purpose};
 use crate::{
     archive::{self, Fetched},
-    file::{Done, Header, Job, Label, Loaded},
+    file::{Cut, Done, Header, Job, Label, Loaded, Playthrough},
     ledger::{Presence, Slot},
     place::Container,
+    pool::Cores,
     session::{Event, Report, Session, Sink},
 };
 
@@ -16,11 +17,15 @@ impl<E> Session<E> {
         if !matches!(done, Done::Resumed(_)) {
             self.files.home.iter_mut().for_each(Home::note_change);
         }
+        // Each world that starts from the same map is a playthrough of its own.
+        if let Done::Resumed(loaded) = &done {
+            self.files.playthrough = Playthrough::resume(&loaded.header, self.ledger.tick);
+        }
         let (Done::Resumed(mut loaded) | Done::Loaded(mut loaded)) = done else {
             return self.finish_opening(&Fetched::default(), true, sink);
         };
         self.adopt(&mut loaded);
-        self.finish_opening(&loaded.fetched, loaded.header.entities == 0, sink);
+        self.finish_opening(&loaded.fetched, false, sink);
         self.start(Purpose::Discard, Job::Discard(loaded));
     }
 
@@ -31,6 +36,8 @@ impl<E> Session<E> {
             replaces.map(|index| self.files.loaded.split_off(index + 1)).unwrap_or_default();
         for (path, mut loaded) in mem::replace(&mut self.files.loaded, later) {
             if !loaded.fetched.is_copy {
+                self.keep_replaced(&loaded.header);
+                self.files.playthrough = Playthrough::resume(&loaded.header, self.ledger.tick);
                 self.clear(&loaded.fetched, sink);
                 self.adopt(&mut loaded);
                 self.files.home.iter_mut().for_each(Home::note_change);
@@ -53,6 +60,16 @@ impl<E> Session<E> {
             }));
             self.start(Purpose::Discard, Job::Discard(loaded));
         }
+    }
+
+    /// Saves the world as it is beside the file that it runs on, ahead of any save of its successor.
+    fn keep_replaced(&mut self, successor: &Header) {
+        let Some(home) = self.files.home.as_ref().map(|home| home.path.clone()) else {
+            return;
+        };
+        let cut = self.cut(Cores::AllButOne);
+        let lost_ticks = Some(cut.lineage.ticks_missing_from(successor));
+        self.start(Purpose::Keep, Job::Keep(home, Cut { lost_ticks, ..cut }.into()));
     }
 
     /// Takes over what a file has besides the entities to spawn.

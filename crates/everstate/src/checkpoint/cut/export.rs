@@ -1,0 +1,130 @@
+//! Reads the part of a world that is not in play, as it is at one tick, for a world file.
+//!
+//! The read takes its turn among the store's jobs, so it sees every checkpoint that was cut before that
+//! tick and none that is cut after it. The writes that are still owed at that tick are applied to the copy.
+//! With workers, the result is what the store would hold had this worker committed at the time of the read.
+
+use std::{
+    ops::ControlFlow,
+    sync::mpsc::{self, Receiver, Sender},
+};
+
+use foldhash::HashSet;
+
+use super::{Cut, Write};
+use crate::{
+    Tick,
+    archive::{Encoder, NotInPlay, Shelf, note_chunk_size},
+    checkpoint::{Job, Saver},
+    ledger::{Key, Ledger, Slot},
+    store::{Select, Store, StoreError, WORLD_KEY},
+};
+
+#[derive(Debug)]
+pub(crate) struct Export {
+    /// The writes of the last cut, unless the tick knew it to have committed.
+    unconfirmed: Cut,
+    /// The writes that no cut has taken yet.
+    owed: Cut,
+    /// The resources, if this worker has given up the root or never had it.
+    mirrored: Vec<Slot>,
+    reply: Sender<Result<NotInPlay, StoreError>>,
+}
+
+impl Saver {
+    /// Has the store's thread read all that is not in play at this tick. The ledger holds the tick's
+    /// changes, which have not been collected yet.
+    pub(crate) fn export(
+        &mut self,
+        ledger: &mut Ledger,
+    ) -> Receiver<Result<NotInPlay, StoreError>> {
+        let last_cut = self.attempt.as_ref().map(|attempt| attempt.tick);
+        let unconfirmed = self.writes(ledger, |tick| Some(tick) <= last_cut);
+        let mut owed = self.writes(ledger, |tick| Some(tick) > last_cut);
+        owed.parked
+            .extend(ledger.destroyed.iter().map(|wreck| Write::Destroy(wreck.clone().into())));
+        let mirrored = ledger.singletons().filter(|_| self.is_mirror).collect();
+        let (reply, receiver) = mpsc::channel();
+        self.send(Job::Export(Export { unconfirmed, owed, mirrored, reply }.into()));
+        receiver
+    }
+
+    /// A cut of no entities in play, with the parked writes and the partings of the chosen ticks.
+    fn writes(&self, ledger: &mut Ledger, is_chosen: impl Fn(Tick) -> bool) -> Cut {
+        let parked = self.parked.values().filter(|(_, tick)| is_chosen(*tick));
+        let partings = self.partings.iter().filter(|(.., tick)| is_chosen(*tick));
+        Cut {
+            tables: ledger.tables.cut(),
+            slots: Vec::new(),
+            parked: parked.map(|(write, _)| write.clone()).collect(),
+            partings: partings
+                .map(|(container, parting, _)| (container.clone(), parting.clone()))
+                .collect(),
+        }
+    }
+}
+
+impl Export {
+    pub(in crate::checkpoint) fn fail(self, error: StoreError) {
+        // The file's thread is gone if the session was dropped.
+        let _ = self.reply.send(Err(error));
+    }
+
+    /// `has_committed` says whether the last cut is known by now to be in the store.
+    pub(in crate::checkpoint) fn run(
+        self,
+        store: &mut dyn Store,
+        encoder: &mut Encoder,
+        has_committed: bool,
+        is_worker: bool,
+    ) {
+        let reply = self.reply.clone();
+        let result = self.read(store, encoder, has_committed).and_then(|rest| {
+            // If the lease ran out before the read, others may have changed what is in play here.
+            if is_worker {
+                store.lease(&[])?;
+            }
+            Ok(rest)
+        });
+        let _ = reply.send(result);
+    }
+
+    fn read(
+        self,
+        store: &mut dyn Store,
+        encoder: &mut Encoder,
+        has_committed: bool,
+    ) -> Result<NotInPlay, StoreError> {
+        let Self { unconfirmed, owed, mut mirrored, .. } = self;
+        let unconfirmed = (!has_committed).then_some(unconfirmed);
+        // The resources are this worker's until the cut that gives up the root has committed.
+        let gives_up_root =
+            |cut: &Cut| cut.partings.iter().any(|(container, _)| container.is_root());
+        if unconfirmed.iter().chain([&owed]).any(gives_up_root) {
+            mirrored.clear();
+        }
+        let rows = owed.tables.rows();
+        let rows = rows.filter(|(slot, row)| row.marks.persistent && !mirrored.contains(slot));
+        let in_play = HashSet::from_iter(rows.filter_map(|(_, row)| row.key.clone()));
+        let is_wanted = |key: &str| key != WORLD_KEY && !in_play.contains(&Key::parse(key));
+        let geography = owed.tables.geography.clone();
+        // Encoding lets go of the ledger's pages, so it comes before the long read.
+        let writes = unconfirmed.into_iter().chain([owed]).map(|cut| cut.encode(encoder));
+        let writes = writes.collect::<Result<Vec<_>, _>>().map_err(StoreError::backend)?;
+
+        let mut shelf = Shelf::default();
+        store.read(Select::All, &mut |record| {
+            if is_wanted(&record.key) {
+                shelf.put(record);
+            }
+            ControlFlow::Continue(())
+        })?;
+        for (mut checkpoint, mut upheaval) in writes {
+            checkpoint.saves.retain(|record| is_wanted(&record.key));
+            upheaval.settle(&mut checkpoint, &mut shelf, &geography)?;
+            note_chunk_size(&mut checkpoint.saves, geography.chunk_size);
+            shelf.commit(&checkpoint)?;
+        }
+        Ok(NotInPlay { records: shelf.records, mirrored })
+    }
+}

@@ -1,0 +1,89 @@
+//! Which playthrough a world file is of, and how much play two files share.
+//!
+//! It decides only which of the worlds that loads have replaced stay on disk.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Header;
+use crate::{Tick, ledger::KeyGenerator};
+
+/// The most stretches that a file remembers. Two files that parted before those count as sharing no play.
+const MAX_STRETCHES: usize = 32;
+
+/// The play that has led to a world file.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    /// Drawn when the world was founded.
+    playthrough: u64,
+    /// The oldest first.
+    stretches: Vec<Stretch>,
+}
+
+/// Play from one load or opening to a save: a random id, and the ticks since the founding at its end.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Stretch(u64, u64);
+
+/// The lineage of the world that is being played.
+#[derive(Debug, Default)]
+pub(crate) struct Playthrough {
+    earlier: Lineage,
+    /// The id of the stretch that is under way.
+    stretch: u64,
+    /// The tick at which that stretch began.
+    since: Tick,
+}
+
+impl Lineage {
+    /// A file that does not say is the start of a playthrough, the same one at each load.
+    fn of(header: &Header) -> Self {
+        let Some(Self { playthrough, stretches }) = &header.lineage else {
+            let text = format!("{} {} {}", header.saved_at, header.entities, header.metadata);
+            return Self { playthrough: xxh3_64(text.as_bytes()), stretches: Vec::new() };
+        };
+        let recent = &stretches[stretches.len().saturating_sub(MAX_STRETCHES - 1)..];
+        Self { playthrough: *playthrough, stretches: recent.to_vec() }
+    }
+
+    pub(super) fn playthrough(&self) -> u64 {
+        self.playthrough
+    }
+
+    /// How many ticks of this play another file lacks.
+    pub(crate) fn ticks_missing_from(&self, other: &Header) -> u64 {
+        let theirs = Self::of(other).stretches;
+        let shared = self.stretches.iter().filter_map(|&Stretch(id, end)| {
+            theirs.iter().find(|stretch| stretch.0 == id).map(|stretch| stretch.1.min(end))
+        });
+        self.ticks().saturating_sub(shared.max().unwrap_or(0))
+    }
+
+    fn ticks(&self) -> u64 {
+        self.stretches.last().map_or(0, |&Stretch(_, end)| end)
+    }
+}
+
+impl Playthrough {
+    /// Of a world that is founded at this tick.
+    pub(crate) fn new(tick: Tick) -> Self {
+        let earlier = Lineage { playthrough: random_id(), stretches: Vec::new() };
+        Self { earlier, stretch: random_id(), since: tick }
+    }
+
+    /// Of a world that goes on from a file at this tick.
+    pub(crate) fn resume(header: &Header, tick: Tick) -> Self {
+        Self { earlier: Lineage::of(header), stretch: random_id(), since: tick }
+    }
+
+    /// For a file that is saved at this tick.
+    pub(crate) fn lineage(&self, tick: Tick) -> Lineage {
+        let mut lineage = self.earlier.clone();
+        let end = lineage.ticks().saturating_add(tick.0.saturating_sub(self.since.0));
+        lineage.stretches.push(Stretch(self.stretch, end));
+        lineage
+    }
+}
+
+fn random_id() -> u64 {
+    KeyGenerator::new().next().digest()
+}

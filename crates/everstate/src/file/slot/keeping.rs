@@ -1,0 +1,128 @@
+//! The worlds that loads have replaced, which lie beside their slot as `PATH.kept-1`, `PATH.kept-2` and so on.
+
+use std::{
+    cmp::Reverse,
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use super::{FileError, FileErrorKind, RealDisk, Slot, WorldFile};
+use crate::file::Header;
+
+const INFIX: &str = "kept-";
+
+/// How many of a playthrough's newest files stay.
+const NEWEST: usize = 2;
+
+/// How many of the files stay whose loads cost a playthrough the most play.
+const COSTLIEST: usize = 2;
+
+/// The worlds that ran on a world file until a load replaced them, the newest first. Each is a world file.
+///
+/// # Errors
+///
+/// Fails if the folder cannot be listed. One that is missing has none.
+pub fn kept(path: impl AsRef<Path>) -> Result<Vec<PathBuf>, FileError> {
+    let path = path.as_ref();
+    let all = Slot::at(path).and_then(|slot| Ok(slot.kept()?));
+    let all = all.map_err(|kind| FileError::new(path, kind))?;
+    Ok(all.into_iter().rev().map(|(_, found)| Slot::spell(found, path)).collect())
+}
+
+impl Slot<'static> {
+    /// A link is not followed, so that only what lies beside a slot is ever deleted.
+    pub(super) fn of_kept(path: PathBuf) -> Self {
+        Self { disk: &RealDisk, path }
+    }
+}
+
+impl Slot<'_> {
+    /// Writes a new kept file, and gives its path once it is durable. `write` has to flush what it writes.
+    pub(in crate::file) fn keep(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> Result<(Header, u64), FileErrorKind>,
+    ) -> Result<(PathBuf, (Header, u64)), FileErrorKind> {
+        let (temporary, path) = (self.beside("tmp"), self.next_kept()?);
+        let attempt = || {
+            self.disk.remove(&temporary)?;
+            let written = write(&mut self.disk.create(&temporary, &self.path)?)?;
+            self.disk.rename(&temporary, &path)?;
+            Ok::<_, FileErrorKind>(written)
+        };
+        let written = attempt().inspect_err(|_| _ = self.disk.remove(&temporary))?;
+        self.disk.sync_folder(self.folder())?;
+        if let Some(lineage) = &written.0.lineage
+            && let Err(error) = self.thin_out(lineage.playthrough())
+        {
+            tracing::warn!("older files stay beside {}: {error}", self.path.display());
+        }
+        Ok((path, written))
+    }
+
+    /// Makes the slot's own file a kept one as well. That takes no space where there are hard links.
+    pub(in crate::file) fn keep_last_save(&self) -> io::Result<()> {
+        if !self.disk.exists(&self.path)? {
+            return Ok(());
+        }
+        let (temporary, path) = (self.beside("tmp"), self.next_kept()?);
+        self.duplicate(&self.path, &temporary)?;
+        self.disk.rename(&temporary, &path)?;
+        self.disk.sync_folder(self.folder())
+    }
+
+    /// Each kept file with its number, the oldest first.
+    pub(super) fn kept(&self) -> io::Result<Vec<(u64, PathBuf)>> {
+        let entries = match fs::read_dir(self.folder()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let mut all = Vec::new();
+        for entry in entries {
+            let path = entry?.path();
+            let number = path.extension().and_then(|end| end.to_str()?.strip_prefix(INFIX));
+            if let Some(number) = number.and_then(|number| number.parse().ok())
+                && path == self.kept_path(number)
+            {
+                all.push((number, path));
+            }
+        }
+        all.sort();
+        Ok(all)
+    }
+
+    fn kept_path(&self, number: u64) -> PathBuf {
+        self.beside(format_args!("{INFIX}{number}"))
+    }
+
+    fn next_kept(&self) -> io::Result<PathBuf> {
+        let last = self.kept()?.pop().map_or(0, |(number, _)| number);
+        let number = last.checked_add(1);
+        Ok(self
+            .kept_path(number.ok_or_else(|| io::Error::other("kept files have no number left"))?))
+    }
+
+    /// Deletes the files of one playthrough but its oldest, its newest and its costliest. A file that
+    /// cannot be read, or that any other kind of save has written, belongs to none.
+    fn thin_out(&self, playthrough: u64) -> Result<(), FileErrorKind> {
+        let lost_ticks = |path: &Path| {
+            let file = WorldFile::from_reader(path, self.disk.open(path).ok()?).ok()?;
+            let Header { lineage, lost_ticks, .. } = file.header();
+            lost_ticks
+                .filter(|_| lineage.as_ref().is_some_and(|own| own.playthrough() == playthrough))
+        };
+        let all = self.kept()?.into_iter();
+        let all = Vec::from_iter(all.filter_map(|(_, path)| Some((lost_ticks(&path)?, path))));
+        let between = all.get(1..all.len().saturating_sub(NEWEST)).unwrap_or_default();
+        let mut between = Vec::from_iter(between.iter().rev());
+        between.sort_by_key(|(lost_ticks, _)| Reverse(*lost_ticks));
+        for (_, path) in between.into_iter().skip(COSTLIEST) {
+            match Slot::of_kept(path.clone()).lock(None) {
+                Ok(_lock) if self.check(path).is_ok() => self.disk.remove(path)?,
+                Ok(_) | Err(FileErrorKind::Locked) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

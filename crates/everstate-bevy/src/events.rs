@@ -9,7 +9,7 @@ use everstate::{
 
 use crate::Ticket;
 
-/// A server or a host has opened a world that has nothing saved. Spawn what it starts with here.
+/// A server or a host has opened a world that has never been saved. Spawn what it starts with here.
 ///
 /// It comes just before [`WorldOpened`], and what its observers spawn is saved in one commit.
 #[derive(Event, Debug, Clone)]
@@ -23,7 +23,7 @@ pub struct NewWorld;
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct WorldOpened {
-    /// Whether nothing was saved, so that [`NewWorld`] has just been triggered.
+    /// Whether the world had never been saved, so that [`NewWorld`] has just been triggered.
     pub is_new: bool,
     /// How many records were restored.
     pub restored: usize,

@@ -133,7 +133,8 @@ pub mod prelude {
     pub use crate::SmoothTransform;
     #[cfg(feature = "files")]
     pub use crate::file::{
-        FileFailed, FileLoaded, FileProgress, FileSaved, LoadFile, SaveFile, SaveLabel, WorldFile,
+        FileFailed, FileKept, FileLoaded, FileProgress, FileSaved, LoadFile, SaveFile, SaveLabel,
+        WorldFile,
     };
     pub use crate::{
         Absent, Audience, Cause, ClientId, CloseError, Detached, DisconnectKind, Everstate,

@@ -3,10 +3,12 @@
 mod damage;
 pub(crate) mod format;
 mod herds;
+mod keeping;
 mod limits;
 mod loading;
 mod running;
 mod saving;
+mod stores;
 
 use std::{
     ops::ControlFlow,

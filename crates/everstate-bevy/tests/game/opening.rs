@@ -1,5 +1,7 @@
 //! Opening, hosting, joining and closing at run time.
 
+mod founding;
+
 use bevy_app::{App, AppExit, Last, Update};
 use bevy_ecs::prelude::*;
 use everstate_bevy::{prelude::*, testing::TestGame};

@@ -1,12 +1,11 @@
 //! Places that another build saved.
 
+mod grids;
+
 use bevy_ecs::prelude::*;
 use everstate_bevy::record::Record;
 
-use super::{
-    on_disk,
-    players::{enter, inn},
-};
+use super::on_disk;
 use crate::fixture::{
     Disk, Look,
     land::{self, Roam, chunk, middle, thing},
@@ -43,25 +42,4 @@ fn a_part_that_could_not_be_read_is_still_found_after_its_whole_has_changed_chun
     game.pin(server, chunk(0));
     game.pin(server, chunk(1));
     assert_eq!(tags(&mut game, server), [1, 2]);
-}
-
-#[test]
-fn another_size_of_chunk_keeps_every_position_and_files_what_is_loaded_anew() {
-    let (mut game, disk, server) = on_disk(inn);
-    let (_, player) = enter(&mut game, server);
-    game.walk(server, player, middle(5));
-    game[server].spawn(thing(1, middle(3)));
-    game.close(server);
-    let places = land::places().chunks([64.0, f32::INFINITY, f32::INFINITY]);
-    let server = game.serve(disk.server().places(places));
-    let (_, player) = enter(&mut game, server);
-    assert_eq!(game.x(server, player), middle(5));
-    assert_eq!(game.everstate(server).container(player), Some(chunk(13)));
-
-    game.pin(server, chunk(3));
-    game.run(3);
-    assert_eq!(tags(&mut game, server), [0; 0]);
-    game.pin(server, chunk(8));
-    let rock = game.tagged(server, 1);
-    assert_eq!(game.x(server, rock), middle(3));
 }

@@ -12,6 +12,8 @@ pub(crate) enum Job {
     /// The first. It is repeated only while a worker's name is taken, or the root keeps being mended.
     Open(Option<Joining>),
     Fetch(Ask),
+    /// Brings the store to this build's grid, and then fetches the root. It is for the first worker to open.
+    OpenRoot,
     Lease(Vec<Container>),
     /// Takes in what has been handed over.
     Look,
@@ -20,6 +22,9 @@ pub(crate) enum Job {
         is_whole: bool,
     },
     Read(Reading),
+    /// Reads all that is not in play, for a world file.
+    #[cfg(feature = "files")]
+    Export(Box<super::cut::Export>),
     /// The session no longer has these entities, and the store has their latest state.
     Forget {
         stored: Vec<String>,

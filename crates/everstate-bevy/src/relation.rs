@@ -14,7 +14,7 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 
-use crate::kind::unfiltered;
+use crate::{kind::unfiltered, place::Cargo};
 
 /// Adds the targets whose lists have changed since the world's last change tick.
 pub(crate) type ChangedTargets = Box<dyn FnMut(&World, &mut Vec<Entity>) + Send>;
@@ -128,6 +128,20 @@ pub(crate) fn ancestors<'w>(
     let parent = |entity: &EntityRef<'w>| world.get_entity(entity.get::<ChildOf>()?.parent()).ok();
     // Bevy does not prevent a cycle of parents.
     std::iter::successors(parent(&entity), parent).take(world.entities().len() as usize)
+}
+
+/// From the entity itself outwards, by way of parents and of the relationships that make it a part.
+pub(crate) fn wholes<'w>(
+    world: &'w World,
+    entity: EntityRef<'w>,
+) -> impl Iterator<Item = EntityRef<'w>> {
+    let above = |&entity: &EntityRef<'w>| {
+        let linked = world.resource::<Relations>().linked().filter(|_| !entity.contains::<Cargo>());
+        let targets = linked.filter_map(|relation| (relation.target)(entity));
+        let mut all = entity.get().map(ChildOf::parent).into_iter().chain(targets);
+        all.find_map(|whole| world.get_entity(whole).ok())
+    };
+    std::iter::successors(Some(entity), above).take(world.entities().len() as usize)
 }
 
 /// The first entity down each branch below `root` that `is_wanted`, in the order of the hierarchy.

@@ -85,7 +85,7 @@ fn change(store: &str, key: &str, entry: &str, json: &str) -> Result<[Record; 2]
             inspector.components(record).context("nothing changed")?;
             let position = serde_json::from_str::<[f32; 3]>(json).ok();
             let position = position.filter(|all| all.iter().all(|it| it.is_finite()));
-            record.position = position.context("nothing changed: a position is [x, y, z]")?;
+            record.move_to(position.context("nothing changed: a position is [x, y, z]")?);
             return Ok(());
         }
         inspector

@@ -6,7 +6,7 @@ use super::{gauges::Gauges, placing};
 use crate::{
     Persistent,
     place::Cargo,
-    relation::{Relation, Relations, ancestors, nearest_below},
+    relation::{Relation, Relations, ancestors, nearest_below, wholes},
 };
 
 /// Takes the entities that `stay` out from below a carrier that is being despawned, and unlinks the cargo
@@ -25,7 +25,8 @@ pub(super) fn set_down(
         (world.resource::<Gauges>().clone(), world.get(carrier).map(ChildOf::parent));
     for &rider in &riders {
         let found = world.entity(rider);
-        let root = outermost_whole(world, found);
+        let root =
+            wholes(world, found).filter(EntityRef::contains::<Persistent>).last().unwrap_or(found);
         let place = placing::container(
             world,
             if root.contains::<ChildOf>() { found } else { root },
@@ -78,20 +79,4 @@ fn unlink(world: &mut DeferredWorld<'_>, target: Entity) {
             world.commands().entity(source).queue_silenced(unlink);
         }
     }
-}
-
-/// The persistent entity whose container an entity is in, by way of parents and of relationships that make parts.
-fn outermost_whole<'w>(world: &'w World, entity: EntityRef<'w>) -> EntityRef<'w> {
-    let above = |&entity: &EntityRef<'w>| {
-        let linked = world.resource::<Relations>().linked().filter(|_| !entity.contains::<Cargo>());
-        let mut targets = entity
-            .get()
-            .map(ChildOf::parent)
-            .into_iter()
-            .chain(linked.filter_map(|it| (it.target)(entity)));
-        targets.find_map(|target| world.get_entity(target).ok())
-    };
-    // Bevy does not prevent a cycle.
-    let line = std::iter::successors(Some(entity), above).take(world.entities().len() as usize);
-    line.filter(EntityRef::contains::<Persistent>).last().unwrap_or(entity)
 }

@@ -10,8 +10,8 @@ use everstate::place::{Frame, Pose};
 
 use super::Touched;
 use crate::{
-    Persistent, Replicated, Writable, kind::unfiltered, markers::Life, relation::ancestors,
-    shape::SavedScale,
+    Persistent, Replicated, Writable, kind::unfiltered, markers::Life, place::SceneId,
+    relation::ancestors, shape::SavedScale,
 };
 
 /// Shows each entity whose value has changed since the world's last change tick.

@@ -14,7 +14,7 @@ use crate::{
     engine::{entity, handle},
     markers::Life,
     place::{Cargo, SceneId},
-    relation::{Relations, ancestors, nearest_below},
+    relation::{Relations, ancestors, nearest_below, wholes},
 };
 
 pub(super) fn report(world: &mut World, live: &mut Live) {
@@ -107,8 +107,7 @@ fn report_families(
             }
         }
     }
-    let reowned = live.session.settle_owners();
-    world.resource_mut::<Touched>().reported.extend(reowned.into_iter().map(entity));
+    settle_owners(world, live);
 }
 
 /// Reports the place and the rules of sight of these entities, and of those that they pass them on to.
@@ -163,14 +162,24 @@ pub(super) fn anew(world: &World, live: &mut Live, entity: Entity) {
 }
 
 /// Reports all that decides who a message through this entity is for, as it is now.
-pub(crate) fn address(world: &World, live: &mut Live, entity: Entity) {
+pub(crate) fn address(world: &mut World, live: &mut Live, entity: Entity) {
     let Ok(found) = world.get_entity(entity) else {
         return;
     };
-    for member in [found].into_iter().chain(ancestors(world, found)) {
-        live.session.set_owner(handle(member.id()), member.get::<Owner>().map(|owner| owner.0));
-        live.sights.report(world, member, &mut live.session);
+    for member in wholes(world, found) {
+        if live.session.is_tracked(handle(member.id())) && live.session.role().is_authority() {
+            live.session.set_owner(handle(member.id()), member.get::<Owner>().map(|owner| owner.0));
+            live.sights.report(world, member, &mut live.session);
+            live.placing.report(world, member, &mut live.session);
+            report_parent(world, member, &mut live.session);
+        }
     }
+    settle_owners(world, live);
+}
+
+fn settle_owners(world: &mut World, live: &mut Live) {
+    let reowned = live.session.settle_owners();
+    world.resource_mut::<Touched>().reported.extend(reowned.into_iter().map(entity));
 }
 
 /// Reports entities that Bevy is about to despawn, and that may be kept. Each whole comes before its parts.

@@ -8,7 +8,7 @@ use bevy_ecs::{component::Mutable, prelude::*};
 use everstate_bevy::{
     blob,
     prelude::*,
-    record::Record,
+    record::{Layout, Record},
     store::{MemoryStore, Store, WORLD_KEY},
     testing::{Direction, Faults, Packet, Peer, TestGame},
 };
@@ -89,6 +89,60 @@ impl Creature {
         }
         Ok(())
     }
+}
+
+/// An entity's own owner, or else that of the tracked entity that it is a part of.
+pub(crate) fn owner_of(world: &World, entity: Entity) -> Option<ClientId> {
+    let whole = |&part: &Entity| {
+        world
+            .get::<ChildOf>(part)
+            .filter(|_| world.get::<Cargo>(part).is_none())
+            .map(ChildOf::parent)
+    };
+    let line = std::iter::successors(Some(entity), whole).map(|member| world.entity(member));
+    let mut tracked =
+        line.filter(|member| member.contains::<Persistent>() || member.contains::<Replicated>());
+    tracked.find_map(|member| member.get::<Owner>()).map(|owner| owner.0)
+}
+
+/// The entities that a client owns, less their parts.
+pub(crate) fn owned_roots(game: &mut TestGame, client: Peer) -> Vec<Entity> {
+    let mut owned = game.all::<Owned>(client);
+    let parent = |entity| game[client].get::<ChildOf>(entity).map(ChildOf::parent);
+    owned.retain(|&entity| parent(entity).is_none_or(|it| game[client].get::<Owned>(it).is_none()));
+    owned
+}
+
+/// A record less its ranks among its siblings, which follow the clock.
+pub(crate) fn unranked(record: Record) -> Record {
+    without_entries(record, "everstate:ChildOrder")
+}
+
+/// A record less the entries whose names start so, and less a component of that name.
+pub(crate) fn without_entries(mut record: Record, start: &str) -> Record {
+    let Some(layout) = &record.layout else { return record };
+    let mut layout: serde_json::Value = serde_json::from_str(layout.as_json()).unwrap();
+    let components = layout["components"].as_object_mut().unwrap();
+    components.remove(start);
+    for entries in components.values_mut() {
+        entries.as_object_mut().unwrap().retain(|name, _| !name.starts_with(start));
+    }
+    record.layout = Some(Layout::from_json(&layout.to_string()).unwrap());
+    // After a version and a count, each entry has the length of its name plus one, and that of its payload.
+    let Some((head, mut rest)) = record.state.split_at_checked(3) else { return record };
+    let (mut kept, mut count) = (head.to_vec(), 0u16);
+    while !rest.is_empty() {
+        let length = |at: usize| usize::from(u16::from_le_bytes([rest[at], rest[at + 1]]));
+        let name_end = 1 + length(0);
+        let entry = rest.split_off(..name_end + 2 + length(name_end)).unwrap();
+        if !entry[2..].starts_with(start.as_bytes()) {
+            kept.extend(entry);
+            count += 1;
+        }
+    }
+    kept[1..3].copy_from_slice(&count.to_le_bytes());
+    record.state = kept;
+    record
 }
 
 pub(crate) fn chest(coins: u32) -> Chest {

@@ -155,7 +155,7 @@ fn ticks_come_at_the_rate_that_the_game_sets() {
 }
 
 fn exiting(disk: &Disk) -> App {
-    let mut app = App::new();
+    let mut app = crate::fixture::explicit_app();
     app.add_plugins(disk.server()).track::<Chest>();
     let exit = |mut commands: Commands, mut exit: MessageWriter<AppExit>| {
         commands.spawn((chest(1), Persistent));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use everstate_bevy::{
     prelude::*,
-    testing::{Conditions, Direction, TestGame},
+    testing::{Conditions, Direction},
 };
 
 use crate::fixture::explicit_game;
@@ -208,7 +208,8 @@ fn a_disabled_entity_still_replicates() {
     game.step();
     game.edit::<Chest>(server, entity).coins = 2;
     game.step();
-    assert_eq!(game.only::<Chest>(client), chest(2));
+    let mut disabled = game[client].query_filtered::<&Chest, With<Disabled>>();
+    assert_eq!(disabled.single(&game[client]).unwrap(), &chest(2));
 }
 
 #[test]

@@ -6,7 +6,6 @@ use everstate_bevy::{
     blob,
     prelude::*,
     record::{Epoch, Record},
-    testing::TestGame,
 };
 
 use crate::fixture::explicit_game;
@@ -185,7 +184,7 @@ fn an_unreadable_record_is_reported_and_left_exactly_as_it_is() {
         damaged("x3", &|it| {
             it.state = [&[1, 1, 0, 12, 0], &b"Chest.coins"[..], &[1, 0, 7]].concat()
         }),
-        damaged("x4", &|it| it.layout = relaid("\"version\":1", "\"version\":2")),
+        damaged("x4", &|it| it.layout = relaid("\"version\":1", "\"version\":3")),
         damaged("x5", &|it| it.layout = relaid("coins\":\"u32", "coins\":\"f32")),
         damaged("x6", &|it| it.parent_key = "x1".into()),
         damaged("x7", &|it| it.epoch = Epoch(u32::MAX)),
@@ -201,7 +200,7 @@ fn an_unreadable_record_is_reported_and_left_exactly_as_it_is() {
         "the blob has version 2, and this build reads up to version 1",
         "the blob is cut short in what starts at byte 3",
         "Chest.coins cannot be read: it needs 4 bytes at offset 0, and only 1 are left",
-        "the layout cannot be read: it has version 2, and this build reads version 1",
+        "the layout cannot be read: it has version 3, and this build reads up to version 2",
         "Chest.coins cannot be read: it was saved as f32, and this build declares it as u32",
         "it loads with its parent, \"x1\"",
         "it is at the last epoch, 4294967295",

@@ -189,7 +189,8 @@ impl Run {
         for (peer, client) in self.clients.clone() {
             let served = view::<Replicated>(&mut self.game, self.server);
             let permitted = comparable(served, |entity, seen| {
-                seen.is_owned = self.game[self.server].get(entity) == Some(&Owner(client));
+                seen.is_owned =
+                    crate::fixture::owner_of(&self.game[self.server], entity) == Some(client);
                 seen.chest.iter_mut().for_each(|chest| chest.secret = 0);
                 seen.player
                     .iter_mut()

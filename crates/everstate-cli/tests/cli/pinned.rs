@@ -257,11 +257,11 @@ fn a_newer_world_in_postgresql_is_refused_by_each_command_and_left_as_it_is() {
 
 #[test]
 fn a_record_with_a_newer_layout_is_not_edited() {
-    let shell = Shell::with_world(r#"{"key":"a","layout":{"version":2}}"#);
+    let shell = Shell::with_world(r#"{"key":"a","layout":{"version":3}}"#);
     let commands = ["set {} a position [1,2,3]", "set {} a Purse.0 1"];
     let before = shell.export();
     for command in commands {
-        shell.fails(&command.replace("{}", "world.db"), 1, "it has version 2");
+        shell.fails(&command.replace("{}", "world.db"), 1, "it has version 3");
     }
     assert_eq!(shell.export(), before);
 }

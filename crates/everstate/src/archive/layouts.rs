@@ -57,16 +57,21 @@ impl Outline {
         rest.removed.extend(lacking.map(|&id| schema.component(id).name.clone()));
         let components = Vec::from_iter(tables.components(slot).filter(is_persisted));
         let prefab = ties.prefab.map(|id| schema.prefabs.get(id));
-        let insertions = || components.iter().map(|&id| &schema.component(id).insertion);
-        let given = prefab.iter().flat_map(|prefab| &prefab.components);
-        let given = given.chain(insertions().flat_map(|insertion| &insertion.requires));
-        let lacking = given.copied().filter(|&id| !tables.has(slot, id)).filter(is_persisted);
-        rest.removed.extend(lacking.map(|id| schema.component(id).name.clone()));
-        if !tables.row(slot).marks.replicated
-            && (prefab.is_some_and(|prefab| prefab.is_replicated)
-                || insertions().any(|insertion| insertion.replicates))
-        {
-            rest.removed.insert(Prefabs::REPLICATED.to_owned());
+        let (is_hidden, name) =
+            (!tables.row(slot).marks.replicated, |id| schema.component(id).name.clone());
+        let lacking = |given: &[ComponentId], replicates: bool| {
+            let lacking =
+                given.iter().copied().filter(|id| is_persisted(id) && !tables.has(slot, *id));
+            let marker = (replicates && is_hidden).then(|| Prefabs::REPLICATED.to_owned());
+            Vec::from_iter(lacking.map(name).chain(marker))
+        };
+        if let Some(prefab) = prefab {
+            rest.removed.extend(lacking(&prefab.components, prefab.is_replicated));
+        }
+        for insertion in components.iter().map(|&id| &schema.component(id).insertion) {
+            for name in lacking(&insertion.requires, insertion.replicates) {
+                rest.lacks_required |= rest.removed.insert(name);
+            }
         }
         Self { components, merged: Vec::new(), rest }
     }

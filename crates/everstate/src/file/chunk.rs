@@ -110,8 +110,9 @@ impl Snapshot {
                     if self.parent(slot) == NO_TARGET && !record.parent_key.is_empty() {
                         (record.parent_key, record.owned) = (String::new(), false);
                     }
-                    let carrier = || tables.line(slot).find(|&it| tables.rides(it));
-                    if !record.owned && carrier().is_some_and(|it| self.parent(it) == NO_TARGET) {
+                    if !record.owned
+                        && tables.rider(slot).is_some_and(|it| self.parent(it) == NO_TARGET)
+                    {
                         record.carrier_key.clear();
                     }
                     serde_json::to_writer(&mut lines, &record)

@@ -10,7 +10,7 @@ use crate::{
     archive::{Exact, Herd},
     ledger::Key,
     record::{Record, SCENE_PREFIX},
-    schema::{Contents, SINGLETON_PREFIX, Schema},
+    schema::{Contents, FieldId, SINGLETON_PREFIX, Schema},
     value::{NO_TARGET, Sizes},
 };
 
@@ -67,7 +67,13 @@ pub(super) fn herd(
 fn as_declared(group: &Group, schema: &Schema) -> Option<Exact> {
     let contents = Contents::parse(group.layout.as_ref()?).ok()?;
     Exact::of(&contents, schema).filter(|exact| {
+        // Only records are filled in the order of their references.
+        let is_followed = |&id: &FieldId| {
+            let field = schema.field(id);
+            field.may_refer && schema.component(field.component).insertion.is_observed
+        };
         contents.traits == Default::default()
+            && !exact.fields.iter().any(is_followed)
             && (group.prefab_id, &*group.prefab_name) == (Record::NO_PREFAB, "")
             && exact.fields.iter().map(|&it| &schema.field(it).name).eq(&group.entries)
     })

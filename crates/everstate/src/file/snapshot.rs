@@ -135,7 +135,7 @@ impl Snapshot {
             let ties = tables.ties(slot);
             if ties.kept.is_some()
                 || *tables.spot(slot) != Spot::default()
-                || tables.ancestors(slot).any(|it| tables.rides(it))
+                || tables.rider(slot).is_some()
                 || ties.is_player
             {
                 whole.append(&mut run);

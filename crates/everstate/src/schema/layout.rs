@@ -13,7 +13,8 @@ use crate::{
     value::{Spelling, Type},
 };
 
-const VERSION: u64 = 1;
+/// The newest version. A layout has the first unless a release that knows only that would misread it.
+const VERSION: u64 = 2;
 
 /// The components that an entity had.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -21,6 +22,8 @@ pub(crate) struct Contents {
     pub(crate) components: BTreeMap<String, Listed>,
     /// The components that it lacked, of those that its prefab, its level or another component would give it.
     pub(crate) removed: BTreeSet<String>,
+    /// Whether `removed` has any that another component requires.
+    pub(crate) lacks_required: bool,
     pub(crate) traits: Traits,
     /// The entries that an operator has set since the record's own pose was written.
     pub(crate) edited: BTreeSet<String>,
@@ -175,10 +178,11 @@ impl Contents {
         }
 
         match serde_json::from_str::<Head>(layout.as_json()).map_err(invalid)?.version {
-            Some(VERSION) => {}
+            Some(1..=VERSION) => {}
             Some(version) => {
-                let reason =
-                    format!("it has version {version}, and this build reads version {VERSION}");
+                let reason = format!(
+                    "it has version {version}, and this build reads up to version {VERSION}"
+                );
                 return Err(LayoutError(reason));
             }
             None => return Err(LayoutError("it has no version".to_owned())),
@@ -196,7 +200,14 @@ impl Contents {
             Ok((name, Listed { version, chunk_version, types }))
         });
         let components = components.collect::<Result<_, _>>()?;
-        Ok(Self { components, removed: json.removed, traits: json.place, edited: json.edited })
+        let lacks_required = json.version > 1 && !json.removed.is_empty();
+        Ok(Self {
+            lacks_required,
+            components,
+            removed: json.removed,
+            traits: json.place,
+            edited: json.edited,
+        })
     }
 
     /// Fails only for a type that nests too deeply for the JSON parser.
@@ -207,7 +218,7 @@ impl Contents {
             edited: self.edited.clone(),
             place: self.traits,
             removed: self.removed.clone(),
-            version: VERSION,
+            version: if self.lacks_required || self.traits.linked { VERSION } else { 1 },
             versions: BTreeMap::new(),
         };
         for (name, listed) in &self.components {

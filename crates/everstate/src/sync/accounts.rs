@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::ClientId;
 
 /// How many of the clients that have left are still known by their ids.
-const REMEMBERED: usize = 1 << 16;
+const REMEMBERED: usize = 256;
 
 #[derive(Debug, Default)]
 pub(crate) struct Accounts {

@@ -1,6 +1,5 @@
 //! The schema file, and the check of a build against it.
 
-use bevy_app::App;
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
     evolution::{SchemaFile, Survey},

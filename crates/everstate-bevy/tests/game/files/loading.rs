@@ -191,7 +191,7 @@ fn what_a_build_does_not_know_or_cannot_read_passes_through_its_files() {
     x[server].spawn_batch([(Pet(Some(owner)), Persistent), (Pet(Some(odd)), Persistent)]);
     x.close(server);
 
-    let mut y = TestGame::new(1, |app| {
+    let mut y = crate::fixture::explicit_game(1, |app| {
         observe(app.track::<Plain>().track::<Text>());
         log(app, |on: &WorldOpened| {
             format!(
@@ -252,7 +252,7 @@ fn migrations_and_renamed_resources_work_as_in_a_store() {
     let server = wrong.serve(saves.running("a"));
     assert!(wrong.take_log(server)[0].contains("\"resource:Crown\" cannot be restored"));
 
-    let mut new = TestGame::new(1, |app| {
+    let mut new = crate::fixture::explicit_game(1, |app| {
         app.track::<Calendar>()
             .track::<Label>()
             .migrate(|old: Tag, new: &mut Label| new.0 = old.0.to_string());

@@ -7,7 +7,6 @@ use everstate_bevy::{
     prelude::*,
     record::{Layout, Record},
     sql,
-    testing::TestGame,
 };
 use everstate_test_postgres::Server;
 
@@ -86,7 +85,7 @@ fn a_newer_blob_or_layout_is_held_back_and_passes_through_a_store_and_a_world_fi
     // The specimen and the blank are in columns, and the heirloom is a whole record.
     let mut groups: Vec<serde_json::Value> = serde_json::from_slice(&all[2]).unwrap();
     let group = groups.iter_mut().find(|it| it["layout"]["components"]["Scalars"].is_object());
-    group.unwrap()["layout"] = serde_json::json!({"kinds": [[1.5, {}]], "version": 2});
+    group.unwrap()["layout"] = serde_json::json!({"kinds": [[1.5, {}]], "version": 3});
     all[2] = serde_json::to_vec(&groups).unwrap();
     let whole = all.last_mut().unwrap();
     for line in String::from_utf8(whole.split_off(12)).unwrap().lines() {
@@ -101,7 +100,7 @@ fn a_newer_blob_or_layout_is_held_back_and_passes_through_a_store_and_a_world_fi
     fs::write(&path, assemble(&all)).unwrap();
     disk.import(records(&path));
     let newer = |mut all: Vec<Record>| {
-        let is_layout = |it: &Layout| it.as_json().ends_with(r#""version":2}"#);
+        let is_layout = |it: &Layout| it.as_json().ends_with(r#""version":3}"#);
         all.retain(|it| it.key == ODD_KEY || it.layout.as_ref().is_some_and(is_layout));
         all
     };
@@ -112,7 +111,7 @@ fn a_newer_blob_or_layout_is_held_back_and_passes_through_a_store_and_a_world_fi
         let mut running = Running::open(&setup, world::latest);
         running.world().resource_mut::<Calendar>().day += 1;
         let log = running.close();
-        let held_back = log.iter().filter(|it| it.contains("has version 2, and this build"));
+        let held_back = log.iter().filter(|it| it.contains(", and this build reads up to version"));
         assert_eq!(held_back.count(), 3, "{log:?}");
     }
     assert!(fs::read(&path).unwrap() != assemble(&all), "it has been saved");

@@ -224,7 +224,7 @@ pub(super) fn check(setup: &WorldSetup) {
     }
     let mut log = running.close();
     log.sort();
-    assert_eq!(log, ["Dangling Task.value", "displaced"]);
+    assert_eq!(log, ["Dangling Task.value", "Defaulted everstate:Audience.accounts", "displaced"]);
 
     let mut running = Running::open(setup, latest);
     assert_whole(&mut running);

@@ -19,6 +19,7 @@ use super::{
     world::{self, Blade, Calendar, ODD_KEY, Purse, Running, SHIP, Speed, at, called},
 };
 use crate::fixture::Look;
+use crate::fixture::{unranked, without_entries};
 
 #[derive(Component, Stateful, Default)]
 #[stateful(name = "Heirloom")]
@@ -163,9 +164,10 @@ fn write_this_release() {
     }
 }
 
-/// Less their times, and with one stand-in for all generated keys.
+/// Less their times and the entries that the plugin has added since, which an older release keeps, and with one stand-in for all generated keys.
 fn comparable(records: Vec<Record>) -> Vec<String> {
-    let mut all = Vec::from_iter(records.into_iter().map(|mut record| {
+    let mut all = Vec::from_iter(records.into_iter().map(|record| {
+        let mut record = without_entries(unranked(record), "everstate:Audience.accounts");
         (record.saved_at, record.version) = (0, 0);
         let targets = record.references.iter_mut().map(|it| &mut it.key);
         let keys = [&mut record.key, &mut record.parent_key, &mut record.carrier_key];
@@ -194,7 +196,13 @@ fn the_same_versions_are_still_written_alike() {
         database.query_row(query, [], |row| row.get::<_, String>(0)).unwrap()
     };
     assert_eq!(tables(&new), tables(&old));
-    assert_eq!(world::schema().to_string(), text(SCHEMA));
+    let own = |schema: &str| {
+        let mut schema: serde_json::Value = serde_json::from_str(schema).unwrap();
+        let components = schema["components"].as_array_mut().unwrap();
+        components.retain(|it| !it["name"].as_str().unwrap().starts_with("everstate:"));
+        schema
+    };
+    assert_eq!(own(&world::schema().to_string()), own(&text(SCHEMA)));
 }
 
 #[test]

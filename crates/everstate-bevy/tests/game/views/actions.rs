@@ -222,7 +222,7 @@ impl Run {
             _ => (To::Everyone, Some(entity)),
         };
         let (class, body) = draw.body(about);
-        let owner = self.game[self.server].get::<Owner>(entity).map(|owner| owner.0);
+        let owner = crate::fixture::owner_of(&self.game[self.server], entity);
         self.letters.push(Letter { class, number: draw.number, to, tag, owner });
         self.game.commands(self.server, |commands| class.send(commands, to, body));
     }

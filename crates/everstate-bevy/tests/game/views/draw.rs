@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::{
     mail::{Body, Class},
-    sight::{Base, Rule, Watched},
+    sight::{Accounts, Base, Rule, Watched},
     state::{Bag, Input, Items, Label, Place, Stats},
 };
 
@@ -105,10 +105,11 @@ impl Draw {
 
     pub(super) fn edit_audience(&mut self, entity: &mut EntityWorldMut, client: Option<ClientId>) {
         let choice = self.random.u8(..12);
+        let accounts = entity.resource::<Accounts>().0.clone();
         if let (Some(client), Some(mut rule), 0..6) = (client, entity.get_mut::<Rule>(), choice) {
             match choice % 3 {
-                0 => rule.exceptions.remove(&client),
-                choice => rule.exceptions.insert(client, choice == 1),
+                0 => rule.exceptions.remove(&accounts[&client]),
+                choice => rule.exceptions.insert(accounts[&client].clone(), choice == 1),
             };
             let edit = [Audience::reset, Audience::show, Audience::hide][usize::from(choice % 3)];
             return edit(&mut entity.get_mut::<Audience>().unwrap(), client);
@@ -123,6 +124,7 @@ impl Draw {
                 return;
             }
         };
+        let exception = exception.map(|(client, sees)| (accounts[&client].clone(), sees));
         entity.insert((audience, Rule { base, exceptions: exception.into_iter().collect() }));
     }
 

@@ -19,7 +19,7 @@ use super::{
     Plan,
     audit::{Comparison, Permits, copies, ensure},
     mail::{self, Class, Inbox, Postbook, Posting, Route},
-    sight::{Avatar, MARGIN, RANGE, Rule, Scene, Verdict, Watched},
+    sight::{Accounts, Avatar, MARGIN, RANGE, Rule, Scene, Verdict, Watched},
     state::{self, Input, Label, Place, as_sent, numbers},
 };
 use crate::fixture::explicit_game;
@@ -81,6 +81,11 @@ fn build(app: &mut App, has_avatars: bool) {
     state::track(app);
     mail::track(app);
     app.track::<Avatar>().track::<Rule>().track::<Watched>().init_resource::<Door>();
+    app.init_resource::<Accounts>().add_observer(
+        |on: On<ClientConnected>, mut accounts: ResMut<Accounts>| {
+            accounts.0.insert(on.client, on.account.clone());
+        },
+    );
     app.add_observer(|on: On<LoginRequested>, mut door: ResMut<Door>, mut commands: Commands| {
         let (account, player) = on.login.split_once('/').unwrap();
         door.players.insert(on.client, player.parse().unwrap());

@@ -6,6 +6,7 @@ use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
 use super::state::{Label, Numbers, Place, numbers};
+use crate::fixture::owner_of;
 
 pub(super) const RANGE: f32 = 20.0;
 pub(super) const MARGIN: f32 = 8.0;
@@ -28,8 +29,14 @@ pub(super) enum Base {
 pub(super) struct Rule {
     #[persist]
     pub(super) base: Base,
-    pub(super) exceptions: BTreeMap<ClientId, bool>,
+    /// By account.
+    #[persist]
+    pub(super) exceptions: BTreeMap<String, bool>,
 }
+
+/// The account of each client that has joined this server.
+#[derive(Resource, Debug, Clone, Default)]
+pub(super) struct Accounts(pub(super) BTreeMap<ClientId, String>);
 
 /// The rooms that the entity is in or watches.
 #[derive(Component, Stateful, Debug, Clone, Default)]
@@ -63,6 +70,7 @@ pub(super) struct Subject {
 #[derive(Debug, Default)]
 pub(super) struct Scene {
     pub(super) subjects: BTreeMap<u32, Subject>,
+    accounts: Accounts,
     has_range: bool,
 }
 
@@ -84,7 +92,7 @@ impl Scene {
             let subject = Subject {
                 entity,
                 numbers: numbers(it),
-                owner: it.get::<Owner>().map(|owner| owner.0),
+                owner: owner_of(world, entity),
                 parent: std::iter::successors(parent(&entity), parent).find_map(tag),
                 is_viewer: it.contains::<Viewer>() || it.contains::<Avatar>(),
                 scope: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
@@ -95,7 +103,8 @@ impl Scene {
             };
             (tag(entity).expect("it has a label"), subject)
         };
-        Self { subjects: entities.into_iter().map(subject).collect(), has_range }
+        let accounts = world.resource::<Accounts>().clone();
+        Self { subjects: entities.into_iter().map(subject).collect(), accounts, has_range }
     }
 
     /// By tag, without those that it must not see.
@@ -134,7 +143,8 @@ impl Scene {
             },
         };
         let mut eyes_in_room = eyes.iter().filter(shares_a_room);
-        match (subject.rule.exceptions.get(&client), subject.rule.base, subject.parent) {
+        let exception = self.accounts.0.get(&client).and_then(|it| subject.rule.exceptions.get(it));
+        match (exception, subject.rule.base, subject.parent) {
             _ if subject.owner == Some(client) => Verdict::Yes,
             (Some(true), ..) | (None, Base::Everyone, _) => Verdict::Yes,
             (Some(false), ..) | (None, Base::Nobody, _) => Verdict::No,

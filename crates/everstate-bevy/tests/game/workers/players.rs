@@ -9,6 +9,7 @@ use super::{pair, troubles};
 use crate::fixture::{
     Chest, Log, Look, Player, Tag, chest, coins_of,
     land::{Roam, at, chunk, middle, thing},
+    owned_roots,
     site::on_each_shared_store,
     tags,
 };
@@ -49,7 +50,7 @@ fn a_player_who_crosses_keeps_their_local_entity_and_does_not_log_in_again() {
             game.walk(here, player, middle(x));
             for _ in 0..15 {
                 game.step();
-                assert_eq!((game.single::<Owned>(client), game.tagged(client, 3)), (own, hat));
+                assert_eq!((owned_roots(game, client), game.tagged(client, 3)), (vec![own], hat));
             }
             assert_eq!((tags(game, client), game.x(client, own)), (seen.into(), middle(x)));
             assert_eq!(game.only::<Player>(there), game.only(client));

@@ -80,21 +80,21 @@ fn what_cannot_be_read_or_is_too_large_is_said_so() {
     let large = blob(&[("A.a", &[0; 65_535])]);
     let shell = Shell::with_world(&lines([
         json!({"key": "cut", "state": "AQEA"}),
-        json!({"key": "newer", "layout": {"version": 2}}),
+        json!({"key": "newer", "layout": {"version": 3}}),
         json!({"key": "large", "name": "n".repeat(5000), "state": large, "layout": {
             "version": 1, "components": {"A": {"A.a": {"array": ["bool", 65_535]}}},
         }}),
     ]));
     let ui = Dashboard::start(&shell, "world.db");
     assert!(ui.get("entity?key=cut")["faults"][0].is_string());
-    assert!(ui.get("entity?key=newer")["faults"][0].as_str().unwrap().contains("version 2"));
+    assert!(ui.get("entity?key=newer")["faults"][0].as_str().unwrap().contains("version 3"));
     let large = ui.get("entity?key=large");
     assert_eq!(
         (&large["entries"][0]["json"], &large["entries"][0]["size"]),
         (&Value::Null, &json!(65_535))
     );
     assert_eq!(large["name"].as_str().unwrap().len(), 1024);
-    assert!(ui.ask("layouts").text().contains("version 2"));
+    assert!(ui.ask("layouts").text().contains("version 3"));
 }
 
 #[test]

@@ -36,8 +36,8 @@ impl Run<'_> {
             if let Some(pair) = seen.windows(2).find(|pair| pair[0].0 == pair[1].0) {
                 panic!("{account} sees #{} twice", pair[0].0);
             }
-            let own = seen.iter().filter(|it| world.get::<Owned>(it.1).is_some());
-            assert!(own.count() <= 1, "{account} has two players");
+            let own = crate::fixture::owned_roots(&mut self.game, client.peer);
+            assert!(own.len() <= 1, "{account} has two players");
         }
     }
 

@@ -120,7 +120,9 @@ impl Run<'_> {
             };
             let (seen, real) = (view(self, client), view(self, server));
             require(seen == real, || format!("{account} sees {seen:?}, and not {real:?}"))?;
-            let own = self.game.all::<Owned>(client).pop().map(|it| self.game.get(client, it));
+            let own = crate::fixture::owned_roots(&mut self.game, client)
+                .pop()
+                .map(|it| self.game.get(client, it));
             require(own == Some(&Tag(tag)), || format!("{account} owns {own:?}"))?;
         }
         Ok(())

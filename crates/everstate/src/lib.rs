@@ -210,8 +210,6 @@ pub use value::{Handle, Value};
 pub mod __private {
     #[cfg(feature = "inspect")]
     pub use crate::inspect::outline::{Outline, outline};
-    #[cfg(feature = "serde")]
-    pub use crate::value::serde::Serde;
     pub use crate::{
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
         archive::{Despawned, despawn},
@@ -230,6 +228,14 @@ pub mod __private {
             field::{NoDefault, Probe},
             packing::{Number, PackingOptions},
         },
+    };
+    #[cfg(feature = "serde")]
+    pub use {
+        crate::value::serde::{
+            Serde,
+            entity::{NoSerde, SerdeEntity, SerdeProbe},
+        },
+        inventory,
     };
 
     pub fn entity(handle: Entity) -> Entity {

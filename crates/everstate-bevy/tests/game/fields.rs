@@ -1,5 +1,8 @@
 //! How single fields travel: to whom, how often and in how many bytes.
 
+#[cfg(feature = "serde")]
+mod serde_entities;
+
 use std::{
     collections::{BTreeSet, HashMap},
     time::Duration,

@@ -5,29 +5,60 @@ use serde_json::value::RawValue;
 
 use super::json::Json;
 use crate::value::{
-    MAX_DEPTH, ReadError,
-    serde::{from_bytes, to_bytes},
+    MAX_DEPTH, NO_TARGET, ReadError,
+    serde::{
+        from_bytes,
+        references::{self, Reference},
+        to_bytes,
+    },
 };
 
-/// Gives none unless the JSON would turn back into the same bytes. It has no tags, no byte strings,
-/// and no keys but text.
-pub(super) fn json(bytes: &[u8]) -> Result<Option<String>, ReadError> {
-    let json = serde_json::value::to_raw_value(&from_bytes::<Cbor>(bytes)?).ok();
-    let is_exact = |json: &RawValue| !is_hex(json) && encode(json).is_ok_and(|it| it == bytes);
+/// The one property of the object that stands for a reference. It has the target's key, or null.
+const REFERENCE: &str = "@ref";
+
+/// Likewise, for a reference that is directly inside an option.
+const OPTIONAL_REFERENCE: &str = "@ref?";
+
+/// Gives none unless the JSON would turn back into the same bytes. It has no tags but references, no byte
+/// strings, and no keys but text. `key_at` gives the target of the reference at an offset.
+pub(super) fn json<'k>(
+    bytes: &[u8],
+    key_at: impl Fn(usize) -> Option<&'k str>,
+) -> Result<Option<String>, ReadError> {
+    let key = |reference: &Reference| {
+        key_at(reference.payload().start).filter(|key| reference.has_target() && !key.is_empty())
+    };
+    let spelled = references::replace(bytes, |reference| {
+        let name = if reference.is_optional() { OPTIONAL_REFERENCE } else { REFERENCE };
+        Cbor::Map(vec![(name.into(), key(reference).map_or(Cbor::Null, Cbor::from))])
+    });
+    let expected = references::replace(bytes, |reference| {
+        references::tagged(key(reference).map_or(NO_TARGET, |_| 0), reference.is_optional())
+    });
+    let json = serde_json::value::to_raw_value(&from_bytes::<Cbor>(&spelled)?).ok();
+    let is_exact = |json: &RawValue| {
+        !is_hex(json) && encode(json).is_ok_and(|(encoded, _)| encoded == *expected)
+    };
     Ok(json.filter(|json| is_exact(json)).map(|json| json.get().to_owned()))
 }
 
-/// Whether it is the spelling of plain bytes.
+/// Whether it is the spelling of plain bytes, with any references among them.
 pub(super) fn is_hex(json: &RawValue) -> bool {
-    matches!(Json::open(json), Ok(Json::Object(all)) if matches!(&all[..], [(name, _)] if name == "hex"))
+    let Ok(Json::Object(all)) = Json::open(json) else {
+        return false;
+    };
+    let names = Vec::from_iter(all.iter().map(|(name, _)| name.as_str()));
+    matches!(names[..], ["hex"] | ["hex", "refs"] | ["refs", "hex"])
 }
 
-pub(super) fn encode(json: &RawValue) -> Result<Vec<u8>, String> {
-    Ok(to_bytes(&tree(json, MAX_DEPTH)?))
+/// The bytes, and in order the key of each reference that has a target.
+pub(super) fn encode(json: &RawValue) -> Result<(Vec<u8>, Vec<&RawValue>), String> {
+    let mut keys = Vec::new();
+    Ok((to_bytes(&tree(json, MAX_DEPTH, &mut keys)?), keys))
 }
 
-fn tree(json: &RawValue, levels: u32) -> Result<Cbor, String> {
-    let inner = |json| tree(json, levels.checked_sub(1).ok_or("it nests too deeply")?);
+fn tree<'j>(json: &'j RawValue, levels: u32, keys: &mut Vec<&'j RawValue>) -> Result<Cbor, String> {
+    let mut inner = |json| tree(json, levels.checked_sub(1).ok_or("it nests too deeply")?, keys);
     Ok(match Json::open(json)? {
         Json::Null => Cbor::Null,
         Json::Bool(it) => it.into(),
@@ -40,6 +71,14 @@ fn tree(json: &RawValue, levels: u32) -> Result<Cbor, String> {
             number.ok_or_else(|| format!("{} is out of range", Json::Number(text)))?
         }
         Json::Array(items) => Cbor::Array(items.into_iter().map(inner).collect::<Result<_, _>>()?),
+        Json::Object(all)
+            if let [(name, key)] = &all[..]
+                && matches!(name.as_str(), REFERENCE | OPTIONAL_REFERENCE) =>
+        {
+            let has_target = !matches!(Json::open(key)?, Json::Null);
+            keys.extend(has_target.then_some(*key));
+            references::tagged(if has_target { 0 } else { NO_TARGET }, name == OPTIONAL_REFERENCE)
+        }
         Json::Object(all) => {
             let all = all.into_iter().map(|(name, json)| Ok((name.into(), inner(json)?)));
             Cbor::Map(all.collect::<Result<_, String>>()?)

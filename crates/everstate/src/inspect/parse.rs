@@ -19,7 +19,10 @@ use crate::{
     evolution::{Case, Container, Group, Shape, ShapeId, Shapes, Walker},
     record::{Reference, check_key},
     text::printable,
-    value::{Buffer, Link, MAX_DEPTH, NO_TARGET, Type, Value, Writer, serde::from_bytes},
+    value::{
+        Buffer, Link, MAX_DEPTH, NO_TARGET, Type, Value, Writer,
+        serde::{from_bytes, references},
+    },
 };
 
 /// The payload and the references of an entry. With no type, it takes only hex.
@@ -268,7 +271,7 @@ impl Parser<'_> {
                 let start = writer.written().bytes.len();
                 match cbor::is_hex(json) {
                     true => self.bytes(json, writer)?,
-                    false => writer.raw(&cbor::encode(json)?),
+                    false => self.cbor(json, writer)?,
                 }
                 let tree = from_bytes::<ciborium::Value>(&writer.written().bytes[start..]);
                 tree.map(drop).map_err(|error| error.to_string())
@@ -277,6 +280,18 @@ impl Parser<'_> {
             Type::Dropped => items(Json::open(json)?, Some(0)).map(drop),
             _ => self.bytes(json, writer),
         }
+    }
+
+    fn cbor(&mut self, json: &RawValue, writer: &mut Writer<'_>) -> Done {
+        let ((bytes, keys), mut done) = (cbor::encode(json)?, 0);
+        let with_targets = references::find(&bytes).filter(|reference| reference.has_target());
+        for (reference, key) in with_targets.zip(keys) {
+            writer.raw(&bytes[done..reference.payload().start]);
+            self.reference(key, writer)?;
+            done = reference.payload().end;
+        }
+        writer.raw(&bytes[done..]);
+        Ok(())
     }
 
     fn reference(&mut self, key: &RawValue, writer: &mut Writer<'_>) -> Done {

@@ -171,7 +171,10 @@ impl Printer<'_> {
             }
             Type::Cbor => {
                 let bytes = reader.prefixed(|reader| reader.raw(reader.remaining()))?;
-                self.put(cbor::json(bytes)?.unwrap_or_else(|| hex(bytes, 0, &Targets::new())));
+                let start = reader.offset() - bytes.len();
+                let json =
+                    cbor::json(bytes, |offset| self.targets.get(&(start + offset)).copied())?;
+                self.put(json.unwrap_or_else(|| hex(bytes, start, self.targets)));
             }
             Type::Custom(_) => reader.prefixed(|reader| self.rest(reader))?,
             Type::Dropped => self.put("[]"),

@@ -4,7 +4,8 @@
 ///
 /// `engine` is any type of your own crate, which then is the `E` of your
 /// [`Registry`](crate::session::Registry) and [`Session`](crate::session::Session). The entity type has to
-/// be `Copy` and `PartialEq`, and is saved and sent just as a [`Handle`](crate::Handle) is.
+/// be `Copy` and `PartialEq`, and is saved and sent just as a [`Handle`](crate::Handle) is. If it has
+/// serde's traits, it is a reference inside a `#[value(serde)]` field too.
 ///
 /// A reference with no target is `None` in an option. Elsewhere it is what `from_handle` makes of
 /// [`Handle::NONE`](crate::Handle::NONE), which must be no live entity.
@@ -41,6 +42,7 @@ macro_rules! entity_value {
         $(#[$attribute])*
         impl $crate::value::Value<$engine> for $entity {
             fn describe(_: &mut $crate::value::Types) -> $crate::value::Type {
+                $crate::__serde_entity!($entity, $engine, $to, $from);
                 $crate::value::Type::Reference
             }
 
@@ -72,4 +74,28 @@ macro_rules! entity_value {
             }
         }
     };
+}
+
+/// Has serde fields treat an entity type as a reference, if the type has serde's traits.
+#[cfg(feature = "serde")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __serde_entity {
+    ($entity:ty, $engine:ty, $to:expr, $from:expr) => {
+        $crate::__private::inventory::submit! {
+            $crate::__private::SerdeEntity(|| {
+                #[allow(unused_imports, reason = "only a type without serde's traits needs it")]
+                use $crate::__private::NoSerde as _;
+                let make = $crate::__private::SerdeProbe::<$entity>::CODEC?;
+                ::core::option::Option::Some(make(::core::any::TypeId::of::<$engine>(), $to, $from))
+            })
+        }
+    };
+}
+
+#[cfg(not(feature = "serde"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __serde_entity {
+    ($($unused:tt)*) => {};
 }

@@ -132,8 +132,13 @@ impl<'a, E> Reader<'a, E> {
         if self.read::<i32>()? == NO_TARGET {
             return Ok(None);
         }
+        Ok(self.target_at(offset))
+    }
+
+    /// The target of the reference whose four bytes start at this offset.
+    pub(super) fn target_at(&self, offset: usize) -> Option<Handle> {
         let found = self.links.binary_search_by_key(&offset, |link| link.offset as usize);
-        Ok(found.ok().map(|index| self.links[index].target))
+        found.ok().map(|index| self.links[index].target)
     }
 
     /// Reads the items of a list or a set.

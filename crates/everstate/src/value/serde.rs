@@ -1,15 +1,24 @@
 //! Any serde type, as CBOR.
 //!
 //! CBOR describes itself, so every serde attribute works, and serde's own means (`default`, `alias`)
-//! carry a type across releases.
+//! carry a type across releases. An entity inside the value is written as a [reference](references), and
+//! is put back in its engine's own form before serde reads the value.
+
+pub(crate) mod entity;
+pub(crate) mod references;
+mod search;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ciborium::{Value as Cbor, de};
+use foldhash::HashSet;
 use serde::{
     Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::{Limit, MAX_DEPTH, ReadError, Reader, Type, Types, Writer};
+use self::{entity::EntityCodec, search::Found};
+use super::{Handle, Limit, MAX_DEPTH, ReadError, Reader, Type, Types, WriteError, Writer};
 
 /// The encoding that `#[value(serde)]` chooses.
 #[doc(hidden)]
@@ -31,27 +40,104 @@ impl<E, T: Serialize + DeserializeOwned> Serde<E> for T {
     }
 
     fn write(value: &T, writer: &mut Writer<'_, E>) {
-        let mut tree = match Cbor::serialized(value) {
-            Ok(tree) => tree,
-            Err(ciborium::value::Error::Custom(reason)) => return writer.fail(reason),
-        };
-        if writer.is_canonical() {
-            canonicalize(&mut tree);
-        }
-        let bytes = to_bytes(&tree);
-        // serde lets a type write what it cannot read, and that must never replace a good save.
-        match from_bytes::<T>(&bytes) {
-            Err(ReadError::Limit(limit)) => writer.record(limit.into()),
-            Err(error) if !writer.is_canonical() => {
-                writer.fail(format_args!("it could not be read back: {error}"));
-            }
-            _ => writer.prefixed(|writer| writer.raw(&bytes)),
+        if let Err(error) = write(value, writer) {
+            writer.record(error);
         }
     }
 
     fn read(reader: &mut Reader<'_, E>) -> Result<T, ReadError> {
-        from_bytes(reader.prefixed(|reader| reader.raw(reader.remaining()))?)
+        reader.prefixed(read)
     }
+}
+
+fn write<T: Serialize + DeserializeOwned, E>(
+    value: &T,
+    writer: &mut Writer<'_, E>,
+) -> Result<(), WriteError> {
+    let codec = EntityCodec::of::<E>();
+    let (mut tree, found) = search::entities(value, codec, None)?;
+    if writer.is_canonical() {
+        canonicalize(&mut tree, &found);
+    }
+    let bytes = to_bytes(&tree);
+    if references::find(&bytes).count() != found.targets().len() {
+        return Err(WriteError::Failed("it has a CBOR tag that is reserved for entities".into()));
+    }
+    // serde lets a type write what it cannot read, and that must never replace a good save.
+    match from_bytes::<T>(&found.restore(&bytes, |_| true)) {
+        Err(ReadError::Limit(limit)) => return Err(limit.into()),
+        _ if writer.is_canonical() => {}
+        Err(error) => {
+            return Err(WriteError::Failed(format!("it could not be read back: {error}")));
+        }
+        Ok(_) if hides_entity(value, &found) => return Err(WriteError::HiddenEntity),
+        Ok(_) => {}
+    }
+    writer.prefixed(|writer| {
+        let mut done = 0;
+        for reference in references::find(&bytes) {
+            writer.raw(&bytes[done..reference.payload().start]);
+            writer.write(&found.target(&reference));
+            done = reference.payload().end;
+        }
+        writer.raw(&bytes[done..]);
+    });
+    Ok(())
+}
+
+fn read<T: Serialize + DeserializeOwned, E>(reader: &mut Reader<'_, E>) -> Result<T, ReadError> {
+    let (start, bytes) = (reader.offset(), reader.raw(reader.remaining())?);
+    let Some(codec) = EntityCodec::of::<E>() else {
+        return from_bytes(bytes);
+    };
+    let target = |reference: &references::Reference| {
+        let target = reader.target_at(start + reference.payload().start);
+        target.filter(|_| reference.has_target()).unwrap_or(Handle::NONE)
+    };
+    let restored = references::replace(bytes, |reference| {
+        codec.form(target(reference), reference.is_optional())
+    });
+    let value = from_bytes::<T>(&restored)?;
+    if !codec.may_be_in(bytes) {
+        return Ok(value);
+    }
+
+    // Bytes can also name an entity by its bare number: those of the first release do, and a client's
+    // might. Here that number is some other entity, so it reads as none.
+    let Ok((tree, found)) = search::entities(&value, Some(codec), None) else {
+        return Ok(value);
+    };
+    let linked = HashSet::from_iter(references::find(bytes).map(|reference| target(&reference)));
+    let is_linked = |entity: Handle| entity == Handle::NONE || linked.contains(&entity);
+    let (tree, found) = if hides_entity(&value, &found) {
+        search::entities(&value, Some(codec), codec.number_of_none())
+            .map_err(ReadError::unwritable)?
+    } else if found.targets().iter().all(|&entity| is_linked(entity)) {
+        return Ok(value);
+    } else {
+        (tree, found)
+    };
+    from_bytes(&found.restore(&to_bytes(&tree), is_linked))
+}
+
+/// Whether a number in the value is read back as an entity, although it was not written as one. That is
+/// so where the game's code has converted the entity, or serde has buffered it.
+///
+/// The value is read twice, with another number in place of each that looks like an entity: first one
+/// that no entity can have, and then the next, which one can. A type of plain numbers takes both or neither.
+fn hides_entity<T: Serialize + DeserializeOwned>(value: &T, found: &Found<'_>) -> bool {
+    // An engine's conversion may panic at the first number, which only a build that unwinds survives.
+    let codec = found.codec().filter(|_| found.has_lookalike() && cfg!(panic = "unwind"));
+    let takes = |number| {
+        search::entities(value, codec, Some(number)).is_ok_and(|(tree, found)| {
+            let bytes = to_bytes(&tree);
+            let read = || from_bytes::<T>(&found.restore(&bytes, |_| true)).is_ok();
+            catch_unwind(AssertUnwindSafe(read)).unwrap_or(false)
+        })
+    };
+    codec
+        .and_then(EntityCodec::invalid_number)
+        .is_some_and(|number| !takes(number) && takes(number + 1))
 }
 
 pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ReadError> {
@@ -68,14 +154,22 @@ pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ReadErr
 
 /// Makes equal floats alike and sorts maps, for a hook's comparison. Saved bytes keep a map's order,
 /// which its type may depend on.
-fn canonicalize(tree: &mut Cbor) {
+fn canonicalize(tree: &mut Cbor, found: &Found<'_>) {
     match tree {
         Cbor::Float(float) => *float = if float.is_nan() { f64::NAN } else { *float + 0.0 },
-        Cbor::Tag(_, tagged) => canonicalize(tagged),
-        Cbor::Array(items) => items.iter_mut().for_each(canonicalize),
+        Cbor::Tag(_, tagged) => canonicalize(tagged, found),
+        Cbor::Array(items) => {
+            for item in items {
+                canonicalize(item, found);
+            }
+        }
         Cbor::Map(items) => {
-            items.iter_mut().flat_map(|(key, value)| [key, value]).for_each(canonicalize);
-            items.sort_by_cached_key(|(key, _)| to_bytes(key));
+            for part in items.iter_mut().flat_map(|(key, value)| [key, value]) {
+                canonicalize(part, found);
+            }
+            items.sort_by_cached_key(|(key, _)| {
+                found.restore(&to_bytes(key), |_| true).into_owned()
+            });
         }
         _ => {}
     }

@@ -141,7 +141,7 @@ impl Type {
     }
 
     pub(crate) fn may_refer(&self) -> bool {
-        matches!(self, Self::Reference | Self::Custom(_) | Self::Opaque)
+        matches!(self, Self::Reference | Self::Cbor | Self::Custom(_) | Self::Opaque)
             || self.parts().into_iter().any(Self::may_refer)
     }
 

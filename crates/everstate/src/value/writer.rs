@@ -11,6 +11,12 @@ pub enum WriteError {
     /// It could not have been read back.
     #[error(transparent)]
     Limit(#[from] Limit),
+    /// A serde field has an entity that reaches the serializer as a plain number.
+    #[error(
+        "it has an entity that serde writes as a plain number, which would be another entity wherever it \
+         is read: let the entity's own `Serialize` write it, and not from inside a flattened enum"
+    )]
+    HiddenEntity,
     /// Its own encoding gave up, for this reason.
     #[error("{0}")]
     Failed(String),

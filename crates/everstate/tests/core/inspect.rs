@@ -104,6 +104,23 @@ fn a_serde_field_that_json_would_alter_is_hex() {
 }
 
 #[test]
+fn references_in_a_serde_field_are_shown_and_set_by_key() {
+    let spellings = [
+        r#"{"a":[{"@ref":"x"},{"@ref":null}],"b":{"@ref?":"y"}}"#,
+        r#"{"hex":"a1d9e5e04400000000d9e5e14400000000","refs":{"5":"x","13":"y"}}"#,
+    ];
+    for json in spellings {
+        let mut record = holding::<(u8, Notes)>(&[]);
+        Inspector::default().set(&mut record, "A.b", &format!("[7,{json}]")).unwrap();
+        assert_eq!(shown(&record), format!("[7,{json}]"));
+        let keys = Vec::from_iter(record.references.iter().map(|reference| &reference.key));
+        assert_eq!(keys, ["x", "y"]);
+    }
+    is_spelled(Notes(json!({ "@ref": "x" })), r#"{"hex":"a164407265666178"}"#);
+    is_refused::<Notes>(r#"{"@ref":1}"#, "A.b: expected a string");
+}
+
+#[test]
 fn a_wrong_value_is_refused_by_its_place() {
     is_refused::<u32>("-1", "A.b: -1 is too small for the type u32");
     is_refused::<u8>("256", "A.b: 256 is too large for the type u8");

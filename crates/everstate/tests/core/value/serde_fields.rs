@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, fmt, net::IpAddr};
 
 use everstate::{
-    Stateful, Value,
+    Handle, Stateful, Value,
+    blob::EntityState,
     value::{Limit, MAX_DEPTH, ReadError, WriteError},
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
@@ -168,4 +169,51 @@ fn a_false_count_allocates_nothing() {
         );
     });
     assert!(allocations.bytes_max < 10_000, "{allocations:?}");
+}
+
+#[test]
+fn a_value_far_past_the_depth_limit_is_refused_before_the_stack_runs_out() {
+    #[derive(Deserialize)]
+    struct Bottomless;
+
+    impl Serialize for Bottomless {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq([Self])
+        }
+    }
+
+    assert_eq!(try_encode(Via(Bottomless)), Err(Limit::Depth.into()));
+}
+
+#[test]
+fn an_entity_of_any_engine_is_a_reference_whatever_its_form_in_serde() {
+    #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+    struct Entity {
+        index: u32,
+        generation: u32,
+    }
+
+    enum Engine {}
+
+    everstate::entity_value!(
+        Entity,
+        engine = Engine,
+        to_handle = |Entity { index, generation }| Handle { index, generation },
+        from_handle = |Handle { index, generation }| Entity { index, generation },
+    );
+
+    #[derive(Stateful, Default, Debug, PartialEq)]
+    #[persist]
+    struct Squad(#[value(serde)] Vec<(Entity, Option<Entity>)>);
+
+    let entity = |index| Entity { index, generation: 2 };
+    let mut state = EntityState::<Engine>::default();
+    let blob = state.write(&[&Squad(vec![(entity(1), Some(entity(2)))])]).unwrap();
+    let payload = bytes("1200 81 82 d9e5e044 00000000 d9e5e144 00000000");
+    assert_eq!(everstate::blob::entry(&blob, "Squad.0").unwrap(), payload);
+
+    let (mut targets, mut squad) = (state.targets().to_vec(), Squad::default());
+    targets.truncate(1);
+    EntityState::<Engine>::default().with_targets(targets).read(&blob, &mut [&mut squad]).unwrap();
+    assert_eq!(squad, Squad(vec![(entity(1), None)]));
 }

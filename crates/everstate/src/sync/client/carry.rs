@@ -28,7 +28,9 @@ impl Carry {
                 // The bytes of a reference mean something else on each server.
                 let field = tables.schema.field(id);
                 let value = tables.value(slot, id);
-                if let Some(value) = value.filter(|_| field.is_from_owner() && !field.may_refer) {
+                if let Some(value) =
+                    value.filter(|value| field.is_from_owner() && value.links.is_empty())
+                {
                     carry.left.insert((row.handle, id), Cell::new(value));
                 }
             }

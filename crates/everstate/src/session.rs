@@ -117,6 +117,8 @@ pub struct Session<E = ()> {
     closing: closing::Closing,
     /// The login of a host's own player.
     login: String,
+    /// Whether the game has asked for a checkpoint at the coming tick.
+    wants_checkpoint: bool,
     has_warned_of_checkpoint: bool,
     events: VecDeque<Event>,
     engine: PhantomData<fn() -> E>,
@@ -173,6 +175,7 @@ impl<E> Session<E> {
             moves: Vec::new(),
             closing: closing::Closing::default(),
             login: settings.login,
+            wants_checkpoint: false,
             has_warned_of_checkpoint: false,
             events: VecDeque::new(),
             engine: PhantomData,
@@ -261,6 +264,9 @@ impl<E> Session<E> {
             let worker = self.holder_of(container).cloned();
             self.send_to(*client, worker.as_deref(), workers::Errand::WithPlayer);
         }
+        if std::mem::take(&mut self.wants_checkpoint) {
+            self.save_drift();
+        }
         #[cfg(feature = "files")]
         self.cut_files(now, false);
         self.end_tick(&travellers.slots);
@@ -276,7 +282,8 @@ impl<E> Session<E> {
     }
 
     /// Asks for a checkpoint at the coming tick, and gives that tick. [`Event::Saved`] with that
-    /// tick or a later one says that everything up to now is durable.
+    /// tick or a later one says that everything up to now is durable, with each pose and velocity exact.
+    /// While the world is opening, the coming tick is its first.
     pub fn checkpoint(&mut self) -> Tick {
         if self.is_live_authority()
             && self.saved_tick().is_none()
@@ -286,7 +293,8 @@ impl<E> Session<E> {
                 "a checkpoint was asked for, and this world has no `store` or `file` to save to"
             );
         }
-        if let Some(saver) = self.saver.as_mut().filter(|_| self.status == Status::Open) {
+        self.wants_checkpoint = self.is_live_authority();
+        if let Some(saver) = self.saver.as_mut().filter(|_| self.wants_checkpoint) {
             saver.request(self.ledger.tick);
         }
         #[cfg(feature = "files")]

@@ -36,6 +36,7 @@ impl<E> Session<E> {
             self.follow_kept();
             gone = self.put_strays_away();
             self.ledger.settle_motions();
+            self.save_drift();
             self.settle_shelf();
             if self.post.letter_count() > 0 || self.client.is_some() {
                 self.replicate(now, true);

@@ -1,10 +1,13 @@
 //! Which container each entity is in, and which containers the players need.
 
+mod drift;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
 };
 
+use self::drift::Drift;
 use super::{Session, Sink, containers::Standing};
 use crate::{
     Handle,
@@ -20,6 +23,7 @@ pub(super) struct Placing {
     pub(super) strays: BTreeSet<Slot>,
     viewers: BTreeSet<Handle>,
     outlooks: BTreeMap<Handle, Outlook>,
+    drift: Drift,
 }
 
 /// What decides the containers that a player or a viewer needs.
@@ -90,7 +94,7 @@ impl<E> Session<E> {
             let stays =
                 chunk.zip(pose).is_some_and(|(it, pose)| geography.keeps(it, pose.position));
             self.placing.stale.extend((geography.has_grid() && !stays).then_some(slot));
-            self.ledger.set_motion(slot, Motion { pose, ..spot.motion });
+            self.set_motion(slot, Motion { pose, ..spot.motion });
         }
     }
 
@@ -102,8 +106,23 @@ impl<E> Session<E> {
         };
         let motion = self.ledger.tables.spot(slot).motion;
         if motion.velocity != velocity {
-            self.ledger.set_motion(slot, Motion { velocity, ..motion });
+            self.set_motion(slot, Motion { velocity, ..motion });
         }
+    }
+
+    #[inline]
+    fn set_motion(&mut self, slot: Slot, motion: Motion) {
+        let to_save = self.ledger.moved.len();
+        self.ledger.set_motion(slot, motion);
+        match self.ledger.moved.len() > to_save {
+            true => self.placing.drift.remove(slot),
+            false => self.placing.drift.add(slot),
+        }
+    }
+
+    /// Has this tick save each pose and velocity that has changed by less than its threshold.
+    pub(super) fn save_drift(&mut self) {
+        self.ledger.moved.extend(self.placing.drift.take());
     }
 
     /// The container that a persistent entity was in at the last tick, directly or inside another entity.
@@ -207,7 +226,7 @@ impl<E> Session<E> {
         sink.set_parent(entity, parent.map(|parent| tables.row(parent).handle));
         self.ledger.set_parent(slot, parent);
         if motion != Motion::default() {
-            self.ledger.set_motion(slot, motion);
+            self.set_motion(slot, motion);
             sink.set_motion(entity, motion.pose, motion.velocity);
         }
         if self.ledger.tables.holder(slot).is_none() {

@@ -6,7 +6,9 @@ use everstate::{
     Handle, Stateful,
     blob::{EntityState, Target},
     evolution::SchemaFile,
-    session::{CloseError, ComponentId, Marks, Patch, Registry, Session, Settings, Sink, Status},
+    session::{
+        CloseError, ComponentId, Event, Marks, Patch, Registry, Session, Settings, Sink, Status,
+    },
     store::MemoryStore,
     testing::{Faults, Network},
 };
@@ -88,6 +90,24 @@ fn a_server_that_listens_while_it_opens_lets_clients_in_once_it_is_open() {
     assert_eq!(before, [Status::Opening; 2]);
     assert!(client.session.is_caught_up());
     assert_eq!(server.session.clients().count(), 1);
+}
+
+#[test]
+fn a_checkpoint_that_is_asked_for_while_the_store_opens_is_answered() {
+    let mut server = Peer::open(Settings::server().store(|| Ok(Box::new(MemoryStore::new()))));
+    assert_eq!(server.session.status(), Status::Opening);
+    let (tick, mut saved) = (server.session.checkpoint(), Vec::new());
+    for _ in 0..8 {
+        server.session.wait_for_store();
+        while server.session.receive(Duration::ZERO, &mut server.world) {}
+        while let Some(event) = server.session.poll_event() {
+            if let Event::Saved(tick) = event {
+                saved.push(tick);
+            }
+        }
+        server.session.tick(Duration::ZERO, &mut server.world);
+    }
+    assert_eq!(saved, [tick]);
 }
 
 #[test]

@@ -1,11 +1,14 @@
-use everstate_bevy::prelude::*;
+use everstate_bevy::{prelude::*, testing::TestGame};
 
 use super::watch;
 use crate::fixture::{
     Look,
     land::{self, At, CHUNK, Roam, Speed, chunk, thing},
-    site::on_each_store,
+    site::{game_on_land, on_each_store},
 };
+
+/// Enough steps for a checkpoint that no ticket has asked for.
+const PAST_A_CHECKPOINT: usize = 40;
 
 /// A quarter turn about z.
 pub(super) const QUARTER: [f32; 4] =
@@ -24,8 +27,8 @@ fn a_pose_or_a_velocity_is_saved_once_it_has_changed_by_its_threshold() {
         let entity = game[server].spawn((thing(1, CHUNK + 10.0), Speed::default())).id();
         game.save(server);
         let (key, mut version) = (game.key(server, entity), 1);
-        let mut is_saved = |game: &mut _| {
-            Look::save(game, server);
+        let mut is_saved = |game: &mut TestGame| {
+            game.run(PAST_A_CHECKPOINT);
             let new = site.record(&key).version;
             std::mem::replace(&mut version, new) != new
         };
@@ -46,6 +49,54 @@ fn a_pose_or_a_velocity_is_saved_once_it_has_changed_by_its_threshold() {
         let record = site.record(&key);
         assert_eq!((record.position, record.velocity), ([10.5, 0.0, 0.0], [0.0, 3.1, 0.0]));
     });
+}
+
+/// Moves an entity by less than any threshold, takes a ticket and crashes.
+fn a_ticket_covers_a_small_move(game: &mut TestGame, setup: impl Fn() -> WorldSetup) {
+    let mut server = game.serve(setup());
+    game.pin(server, chunk(0));
+    game[server].spawn((thing(1, 1.0), Speed::default()));
+    game.save(server);
+    for (x, speed) in [(1.25, 0.0), (1.25, 0.125)] {
+        let entity = game.tagged(server, 1);
+        game.walk(server, entity, x);
+        game.edit::<Speed>(server, entity).0[1] = speed;
+        game.run(PAST_A_CHECKPOINT);
+        game.save(server);
+        game.crash(server);
+        server = game.serve(setup());
+        game.pin(server, chunk(0));
+        let entity = game.tagged(server, 1);
+        assert_eq!((game.x(server, entity), game.only(server)), (x, Speed([0.0, speed, 0.0])));
+    }
+}
+
+#[test]
+fn a_ticket_covers_the_exact_pose_and_velocity_in_a_store() {
+    on_each_store(watch, |game, site| a_ticket_covers_a_small_move(game, || site.server()));
+}
+
+#[test]
+fn a_ticket_covers_the_exact_pose_and_velocity_in_a_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let setup = || WorldSetup::server().places(land::places()).file(folder.path().join("world"));
+    a_ticket_covers_a_small_move(&mut game_on_land(1, watch), setup);
+}
+
+#[test]
+fn a_ticket_writes_only_what_has_moved_since_the_last() {
+    let (mut game, disk) = (game_on_land(1, watch), crate::fixture::Disk::default());
+    let server = game.serve(disk.server());
+    let [near, far, _] = [1, 2, 3].map(|tag| game[server].spawn(thing(tag, 1.0)).id());
+    game.save(server);
+    game.walk(server, near, 1.25);
+    game.walk(server, far, 9.0);
+    game.run(PAST_A_CHECKPOINT);
+    assert_eq!(disk.faults.saves(), 4);
+    for _ in 0..2 {
+        game.save(server);
+        assert_eq!(disk.faults.saves(), 5);
+    }
 }
 
 #[test]
@@ -119,7 +170,7 @@ fn a_tracked_transform_waits_for_the_thresholds_but_for_its_scale_and_is_restore
     for (step, scale, saves) in [(0.2, 1.0, 1), (0.4, 1.0, 2), (0.1, 2.0, 3), (0.1, 2.0, 3)] {
         let mut transform = game.edit::<Transform>(server, entity);
         (transform.translation.y, transform.scale.x) = (transform.translation.y + step, scale);
-        game.save(server);
+        game.run(PAST_A_CHECKPOINT);
         assert_eq!(disk.faults.saves(), saves);
     }
     let last = game.only::<Transform>(server);

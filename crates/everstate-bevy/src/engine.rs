@@ -184,7 +184,7 @@ impl everstate::Stateful<Bevy> for Name {
 }
 
 /// `translation`, `rotation` and `scale` are each saved and sent. A [`Proxy`](crate::Proxy) can
-/// choose otherwise.
+/// choose otherwise. A value that is not finite is [refused](crate::events::WriteRefused).
 #[cfg(feature = "transform")]
 impl everstate::Stateful<Bevy> for bevy_transform::components::Transform {
     const FIELDS: usize = 3;
@@ -201,6 +201,14 @@ impl everstate::Stateful<Bevy> for bevy_transform::components::Transform {
 
     #[inline]
     fn write_field(&self, index: usize, writer: &mut Writer<'_>) {
+        let is_finite = match index {
+            0 => self.translation.is_finite(),
+            1 => self.rotation.is_finite(),
+            _ => self.scale.is_finite(),
+        };
+        if !is_finite {
+            writer.not_finite();
+        }
         match index {
             0 => writer.write(&self.translation),
             1 => writer.write(&self.rotation),

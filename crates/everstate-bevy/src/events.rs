@@ -1,6 +1,7 @@
 //! What the plugin triggers. Observe them with `app.add_observer(|event: On<…>| …)`.
 
 use bevy_ecs::prelude::*;
+pub use everstate::session::RefusalCause;
 use everstate::{
     ClientId,
     evolution::{Note, Unreadable},
@@ -119,6 +120,23 @@ pub struct Moved;
 pub struct SendFailed {
     /// Why.
     pub error: SendError,
+}
+
+/// A write to an entity cannot be saved, and was undone in its tick. It is logged too.
+///
+/// A field has its last good value again, or its default if it never had one. An entity whose scope or
+/// container has a bad name is in [another](crate::place::Container::storable). A pose or a velocity that
+/// keeps turning out not finite is reported once, until a second has passed without that.
+#[derive(EntityEvent, Debug, Clone)]
+#[non_exhaustive]
+pub struct WriteRefused {
+    /// The entity, which the same tick may have unloaded.
+    pub entity: Entity,
+    /// The field, as in `Chest.items`. It is `pose`, `velocity`, `scope` or `container` for those, and the
+    /// name of a component that has been removed for lack of room.
+    pub field: String,
+    /// Why.
+    pub cause: RefusalCause,
 }
 
 /// An entity that was asked for by key is in the world.

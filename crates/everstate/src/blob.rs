@@ -9,8 +9,8 @@ mod state;
 
 use std::borrow::Cow;
 
-pub(crate) use builder::Builder;
 pub use builder::TooLarge;
+pub(crate) use builder::{Builder, HEADER_SIZE, entry_size};
 pub use erased::AnyStateful;
 use parse::RawEntries;
 pub use parse::{BlobError, Entry, entries};

@@ -34,7 +34,7 @@ use self::{
 };
 use crate::{
     Tick,
-    archive::{self, Encoder, SaveError},
+    archive::{Encoder, SaveError},
     ledger::{Key, Ledger, Slot, Tables},
     place::Container,
     schema::{ComponentId, FieldId},
@@ -244,11 +244,6 @@ impl Saver {
                 now,
             );
         }
-        for &(slot, field) in ledger.unwritable.keys() {
-            if tables.schema.field(field).persist {
-                self.mark(slot, now, ledger);
-            }
-        }
     }
 
     /// The next cut is not to have these entities from the ledger, since their records are parked.
@@ -287,9 +282,6 @@ impl Saver {
         let Some(oldest_change) = self.oldest_change else {
             return self.succeed(tick, false);
         };
-        if let Some((_, error)) = archive::unwritable(ledger).next() {
-            return self.fail(now, error);
-        }
         self.oldest_change = None;
         let mut slots = mem::take(&mut self.dirty);
         self.is_dirty.clear();

@@ -40,6 +40,7 @@ mod messages;
 mod moving;
 mod placing;
 mod reading;
+mod refusing;
 mod replication;
 mod restoring;
 mod scenes;
@@ -67,7 +68,7 @@ use crate::{
 };
 pub use crate::{
     archive::{SaveError, Selection},
-    ledger::{Batch, DueHook, HookEvent, HookSite, Marks, Patch, Sink},
+    ledger::{Batch, DueHook, HookEvent, HookSite, Marks, Patch, RefusalCause, Sink},
     schema::{ComponentId, MessageId, RegisterError, Registry},
     sync::{
         DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_LOGIN_SIZE, Reach, SendError,
@@ -104,6 +105,7 @@ pub struct Session<E = ()> {
     loads: loads::Loads,
     leaving: leaving::Leaving,
     placing: placing::Placing,
+    refusing: refusing::Refusing,
     containers: containers::Containers,
     scenes: scenes::Scenes,
     readings: reading::Readings,
@@ -166,6 +168,7 @@ impl<E> Session<E> {
             loads: loads::Loads::default(),
             leaving: leaving::Leaving::default(),
             placing: placing::Placing::default(),
+            refusing: refusing::Refusing::default(),
             containers: containers::Containers::default(),
             scenes: scenes::Scenes::default(),
             readings: reading::Readings::default(),
@@ -242,7 +245,7 @@ impl<E> Session<E> {
         has_more
     }
 
-    /// Ends a tick: unloads, sends, and takes a cut if one is due.
+    /// Ends a tick: undoes the writes that cannot be saved, unloads, sends, and takes a cut if one is due.
     ///
     /// Everything that was touched must have been published, and no hook run since, so that the
     /// ledger holds a world that really existed.
@@ -255,6 +258,7 @@ impl<E> Session<E> {
         self.loads.torn.clear();
         self.follow_aliases(sink);
         self.apply_moves();
+        self.undo_refused_writes(sink);
         self.follow_kept();
         let travellers = self.unload_leavers(sink);
         self.settle_shelf();

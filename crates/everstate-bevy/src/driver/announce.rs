@@ -81,6 +81,9 @@ pub(super) fn events(world: &mut World) {
                     (engine::entity(entity), report);
                 world.trigger(Loaded { entity, key, client, is_new, unreadable, notes });
             }
+            SessionEvent::WriteRefused { entity, field, cause, .. } => {
+                world.trigger(WriteRefused { entity: engine::entity(entity), field, cause });
+            }
             SessionEvent::DataLost(note) => world.trigger(DataLost { note }),
             SessionEvent::LoadFailed { key, client, error, .. } => {
                 if client.is_none() || !matches!(error, LoadError::Elsewhere(_)) {

@@ -1,5 +1,8 @@
 //! What is written to the store, and when.
 
+mod not_finite;
+mod refusals;
+
 use std::{cell::Cell, time::Duration};
 
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
@@ -148,74 +151,6 @@ fn a_commit_whose_reply_was_lost_does_not_bring_back_what_died_since() {
     disk.faults.set_losing_replies(false);
     game.save(server);
     assert_eq!(disk.records(), []);
-}
-
-#[test]
-fn a_record_that_is_too_large_fails_the_whole_checkpoint_by_name() {
-    let (mut game, disk) = (game(), Disk::default());
-    let server = game.serve(disk.server());
-    let [small, large] = [1, 2].map(|coins| game[server].spawn((chest(coins), Persistent)).id());
-    game.save(server);
-    game.edit::<Chest>(server, small).coins = 0;
-    *game.edit::<Chest>(server, large) = Chest { items: vec!["x".repeat(16 << 20)], ..chest(3) };
-    game.run(20);
-    game.unload(server, large);
-    game.step();
-
-    let (key, errors) = (game.everstate(server).key(large).unwrap(), game.take_log(server));
-    assert!(
-        errors.len() >= 2
-            && errors.iter().all(|it| it.contains(&key) && it.contains("Chest.items")),
-        "{errors:?}"
-    );
-    assert_eq!(disk.coins(), [1, 2]);
-
-    game.edit::<Chest>(server, large).items = vec!["x".repeat(5 << 20)];
-    let server = game.restart(server, &disk);
-    assert_eq!(disk.coins(), [0, 3]);
-    let sizes = game
-        .all::<Chest>(server)
-        .into_iter()
-        .flat_map(|it| game.get::<Chest>(server, it).items.first());
-    assert_eq!(sizes.map(String::len).collect::<Vec<_>>(), [5 << 20]);
-}
-
-#[test]
-fn a_field_that_cannot_be_encoded_fails_the_whole_checkpoint_by_name() {
-    #[derive(Component, Stateful, Default)]
-    #[state(persist, write = write, read = read)]
-    struct Fussy(bool);
-
-    impl Fussy {
-        fn write(&self, writer: &mut Writer) {
-            if self.0 {
-                writer.fail("not now");
-            }
-        }
-
-        fn read(&mut self, _: &mut Reader) -> Result<(), ReadError> {
-            Ok(())
-        }
-    }
-
-    let disk = Disk::default();
-    let mut game = game_with(1, |app| {
-        log(app.track::<Fussy>(), |failed: &SaveFailed| failed.error.to_string())
-    });
-    let server = game.serve(disk.server());
-    let fussy = game[server].spawn((Fussy(true), Persistent)).id();
-    game[server].spawn((chest(1), Persistent));
-    game.run(20);
-    let key = game.everstate(server).key(fussy).unwrap();
-    assert_eq!(
-        game.take_log(server),
-        [format!("Fussy#state of the entity {key:?} cannot be saved: not now")]
-    );
-    assert_eq!(disk.records(), []);
-
-    game.edit::<Fussy>(server, fussy).0 = false;
-    game.save(server);
-    assert_eq!(disk.records().len(), 2);
 }
 
 #[test]

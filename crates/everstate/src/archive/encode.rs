@@ -27,7 +27,7 @@ pub enum SaveError {
     #[cfg(feature = "files")]
     #[error(transparent)]
     File(crate::file::FileError),
-    /// A field cannot be encoded.
+    /// A field cannot be joined with the unknown data that is kept for it.
     #[error("{entry} of the entity {key:?} cannot be saved: {cause}")]
     #[non_exhaustive]
     Field {
@@ -38,7 +38,7 @@ pub enum SaveError {
         /// What is wrong with it.
         cause: WriteError,
     },
-    /// An entity's state is over the limit.
+    /// An entity's state is over the limit, by the unknown data that is kept for it.
     #[error("the entity {key:?} cannot be saved: {cause}")]
     #[non_exhaustive]
     TooLarge {
@@ -67,23 +67,6 @@ pub enum SaveError {
     },
 }
 
-/// The entities that have a persisted field whose live value is not in the ledger.
-pub(crate) fn unwritable(ledger: &Ledger) -> impl Iterator<Item = (Slot, SaveError)> {
-    ledger.unwritable.iter().filter_map(|(&(slot, field), cause)| {
-        let (row, field) = (ledger.tables.row(slot), ledger.tables.schema.field(field));
-        (row.marks.persistent && field.persist).then(|| {
-            (
-                slot,
-                SaveError::Field {
-                    key: key_of(row),
-                    entry: field.name.clone(),
-                    cause: cause.clone(),
-                },
-            )
-        })
-    })
-}
-
 fn key_of(row: &Row) -> String {
     row.key.as_ref().map(Key::to_string).unwrap_or_default()
 }
@@ -110,9 +93,6 @@ impl Encoder {
         ledger: &Ledger,
         slots: &[Slot],
     ) -> Result<Vec<Record>, SaveError> {
-        if let Some((_, error)) = unwritable(ledger).find(|(slot, _)| slots.contains(slot)) {
-            return Err(error);
-        }
         let persistent = slots.iter().filter(|&&slot| ledger.tables.row(slot).marks.persistent);
         persistent.map(|&slot| self.record(&ledger.tables, slot)).collect()
     }

@@ -5,6 +5,20 @@ use super::{MAX_SIZE, VERSION};
 /// The most bytes that one entry's length can count.
 pub(super) const PART_SIZE: usize = u16::MAX as usize;
 
+/// The bytes of a blob with no entries.
+pub(crate) const HEADER_SIZE: usize = 3;
+
+/// The bytes that an entry with a payload of this size adds to a blob.
+pub(crate) fn entry_size(name: &str, payload: usize) -> usize {
+    if payload <= PART_SIZE {
+        return 4 + name.len() + payload;
+    }
+    let (parts, digits) =
+        (payload.div_ceil(PART_SIZE), |number: usize| number.ilog10() as usize + 1);
+    payload
+        + (1..=parts).map(|part| 4 + name.len() + 2 + digits(part) + digits(parts)).sum::<usize>()
+}
+
 /// An entity's state does not fit in a blob.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(
@@ -81,6 +95,20 @@ impl Builder {
                 largest: self.largest.0,
                 largest_size: self.largest.1,
             }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_takes_the_size_that_is_worked_out_for_it() {
+        for size in [0, 1, PART_SIZE, PART_SIZE + 1, 9 * PART_SIZE + 1, 100 * PART_SIZE] {
+            let mut blob = Builder::new();
+            blob.push("Map.tiles", &vec![0; size]);
+            assert_eq!(blob.finish().unwrap().len(), HEADER_SIZE + entry_size("Map.tiles", size));
         }
     }
 }

@@ -1,7 +1,13 @@
 //! Brings the values of live components into the ledger.
 
+mod refusals;
+mod sizes;
+
 use std::{mem, num::NonZeroU32};
 
+pub use self::refusals::RefusalCause;
+pub(crate) use self::refusals::Undone;
+pub(super) use self::{refusals::Refusals, sizes::Widths};
 use super::{Change, Ledger, Presence, Slot};
 use crate::{
     Cause, Role, Stateful,
@@ -48,12 +54,13 @@ impl Ledger {
     ) -> bool {
         let encoded = match self.buffer.encode(|writer| value.write_field(index, writer)) {
             Ok(encoded) => encoded,
-            Err(error) => return self.refuse(site, error),
+            Err(error) => {
+                self.refuse_change(site, error);
+                return false;
+            }
         };
         let is_same = encoded == self.tables.columns[site.field.index()].get(site.place);
-        if !self.unwritable.is_empty() {
-            self.unwritable.remove(&(site.slot, site.field));
-        }
+        self.refusals.clear(site.slot, site.field);
         !is_same && self.change(site, cause)
     }
 
@@ -90,12 +97,23 @@ impl Ledger {
         Some(Site { slot, field, place })
     }
 
-    /// Stores what the buffer holds as the field's new value.
+    /// Stores what the buffer holds as the field's new value, unless that cannot be saved.
     #[inline]
     fn change(&mut self, site: Site, cause: Option<Cause>) -> bool {
         let field = self.tables.schema.field(site.field);
         if let Err(error) = self.buffer.encoded().fitting(field.fixed_size, field.may_refer) {
-            return self.refuse(site, error);
+            self.refuse_change(site, error);
+            return false;
+        }
+        if field.fixed_size.is_none() && field.persist {
+            let size = self.buffer.encoded().bytes.len();
+            self.widths.note(&self.tables.schema, site.field, size);
+            if size > self.tables.columns[site.field.index()].get(site.place).bytes.len()
+                && let Some(blob_size) = self.oversize(site.slot, Some((site.field, size)))
+            {
+                self.refuse_growth(site, blob_size, cause);
+                return false;
+            }
         }
         let may_refer = field.may_refer;
         if let (Some(cause), Some(_)) = (cause, field.hook) {
@@ -120,16 +138,6 @@ impl Ledger {
         true
     }
 
-    #[cold]
-    pub(super) fn refuse(&mut self, site: Site, error: WriteError) -> bool {
-        let name = &self.tables.schema.field(site.field).name;
-        if self.unwritable.insert((site.slot, site.field), error.clone()).as_ref() != Some(&error) {
-            let entity = self.tables.row(site.slot).handle;
-            tracing::error!("{name} of {entity} cannot be saved or sent: {error}");
-        }
-        false
-    }
-
     #[inline(never)]
     pub(super) fn insert<T: Stateful<E>, E>(
         &mut self,
@@ -144,6 +152,9 @@ impl Ledger {
         for (index, field) in self.tables.schema.component(component).fields().enumerate() {
             let encoded = self.buffer.encode(|writer| value.write_field(index, writer)).map(drop);
             self.fill(Site { slot, field, place }, encoded);
+        }
+        if self.oversize(slot, None).is_some() && self.tables.schema.component(component).persist {
+            self.refuse_excess(slot, component);
         }
     }
 
@@ -164,6 +175,7 @@ impl Ledger {
         {
             Ok(value) => {
                 column.insert(site.place, value, self.tick);
+                self.widths.note(&self.tables.schema, site.field, value.bytes.len());
                 self.link(site);
             }
             Err(error) => {
@@ -182,7 +194,7 @@ impl Ledger {
             self.unlink(Site { slot, field, place });
             self.tables.columns[field.index()].clear(place);
             self.hooks.cancel(slot, field);
-            self.unwritable.remove(&(slot, field));
+            self.refusals.clear(slot, field);
         }
         *self.tables.places[component.index()].get_mut(slot.index()) = None;
         self.free_places[component.index()].0.push(place as u32);

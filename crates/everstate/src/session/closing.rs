@@ -33,6 +33,7 @@ impl<E> Session<E> {
         let mut gone = Vec::new();
         if self.status == Status::Open {
             self.apply_moves();
+            self.settle_refused_writes();
             self.follow_kept();
             gone = self.put_strays_away();
             self.ledger.settle_motions();

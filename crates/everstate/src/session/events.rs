@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Answer, DisconnectReason, Received, SaveError, Selection, SendError};
+use super::{Answer, DisconnectReason, Received, RefusalCause, SaveError, Selection, SendError};
 use crate::{
     ClientId, Handle, Tick,
     evolution::{Note, Unreadable},
@@ -73,6 +73,17 @@ pub enum Event {
     Answered(Answer),
     /// A field was not sent as it is. Each field is reported at most once a second.
     SendFailed(SendError),
+    /// A write cannot be saved, and has been undone through the [`Sink`](super::Sink).
+    #[non_exhaustive]
+    WriteRefused {
+        /// The entity, which the same tick may have unloaded.
+        entity: Handle,
+        /// The field, as in `Chest.items`. It is `pose`, `velocity`, `scope` or `container` for those, and the
+        /// name of a component that has been removed for lack of room.
+        field: String,
+        /// Why.
+        cause: RefusalCause,
+    },
     /// A load has finished.
     #[non_exhaustive]
     Loaded {
@@ -118,7 +129,8 @@ pub enum Event {
     },
     /// What [`retire_container`](super::Session::retire_container) was asked to do is durable.
     Retired(Container),
-    /// An entity's scope, container or carrier is gone, so the game may want to put it somewhere.
+    /// An entity's scope, container or carrier is gone, or its saved pose is not finite, so the game may
+    /// want to put it somewhere.
     Displaced(Handle),
     /// An entity has left for a container that this worker does not hold, with all that hangs from it.
     #[non_exhaustive]

@@ -1,6 +1,7 @@
 //! Which container each entity is in, and which containers the players need.
 
 mod drift;
+mod names;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,7 +9,11 @@ use std::{
 };
 
 use self::drift::Drift;
-use super::{Session, Sink, containers::Standing};
+use super::{
+    Session, Sink,
+    containers::Standing,
+    refusing::{is_finite, is_finite_pose},
+};
 use crate::{
     Handle,
     ledger::{Slot, Tables},
@@ -56,11 +61,16 @@ impl Outlook {
 }
 
 impl<E> Session<E> {
-    /// Says where a tracked entity belongs. Only a server or a host can.
+    /// Says where a tracked entity belongs. Only a server or a host can. A container that fails its
+    /// [check](Container::check) is refused, and the entity is in [another](Container::storable).
     pub fn set_place(&mut self, entity: Handle, placement: &Placement) {
         let Some(slot) = self.placeable(entity) else {
             return;
         };
+        if let Err(error) = placement.container.check() {
+            return self.refuse_place(entity, placement, error);
+        }
+        self.refusing.accept_place(entity);
         match placement.is_viewer {
             true => self.placing.viewers.insert(entity),
             false => self.placing.viewers.remove(&entity),
@@ -82,12 +92,15 @@ impl<E> Session<E> {
     }
 
     /// Gives a tracked entity's pose, in the space of its nearest persistent ancestor or else of the
-    /// world. One for which this is never called keeps the pose that its record had.
+    /// world. One for which this is never called keeps the pose that its record had. A position or a
+    /// rotation that is not finite is refused, and the last finite one stands.
     #[inline]
     pub fn set_pose(&mut self, entity: Handle, pose: Option<Pose>) {
         let Some(slot) = self.placeable(entity) else {
             return self.edit_original(entity, |motion| motion.pose = pose);
         };
+        let pose =
+            pose.map(|pose| if is_finite_pose(pose) { pose } else { self.refuse_pose(slot, pose) });
         let (spot, geography) = (self.ledger.tables.spot(slot), &self.ledger.tables.geography);
         if spot.motion.pose != pose {
             let chunk = spot.container.as_ref().and_then(Container::as_chunk);
@@ -104,6 +117,10 @@ impl<E> Session<E> {
         let Some(slot) = self.placeable(entity) else {
             return self.edit_original(entity, |motion| motion.velocity = velocity);
         };
+        let velocity = velocity.map(|velocity| match is_finite(velocity) {
+            true => velocity,
+            false => self.refuse_velocity(slot, velocity),
+        });
         let motion = self.ledger.tables.spot(slot).motion;
         if motion.velocity != velocity {
             self.set_motion(slot, Motion { velocity, ..motion });

@@ -17,6 +17,10 @@ pub enum WriteError {
          is read: let the entity's own `Serialize` write it, and not from inside a flattened enum"
     )]
     HiddenEntity,
+    /// A field of a pose has a NaN or an infinity in it. A session reports that as a cause of its own.
+    #[doc(hidden)]
+    #[error("it is not finite")]
+    NotFinite,
     /// Its own encoding gave up, for this reason.
     #[error("{0}")]
     Failed(String),
@@ -31,6 +35,8 @@ pub(crate) struct Buffer {
     allowance: Allowance,
     /// Whether values that a hook counts as equal must give equal bytes.
     canonical: bool,
+    /// Whether a field of a pose has to be finite.
+    checks_poses: bool,
     /// The items of the unordered collections being written, outermost first.
     items: Vec<Item>,
     sorted_bytes: Vec<u8>,
@@ -47,6 +53,11 @@ impl Buffer {
     /// A buffer in which every NaN is written alike, and −0.0 as 0.0.
     pub(crate) fn canonical() -> Self {
         Self { canonical: true, ..Self::default() }
+    }
+
+    /// A buffer for live values. Any other takes a pose that is not finite, so that an old record can be converted.
+    pub(crate) fn checking_poses() -> Self {
+        Self { checks_poses: true, ..Self::default() }
     }
 
     #[inline]
@@ -146,9 +157,18 @@ impl<E> Writer<'_, E> {
         self.write(&0i32);
     }
 
-    /// Gives up on this field. Nothing is saved until the field can be written again.
+    /// Gives up on this field. A session then refuses the write, and reads the last good value back into it.
     pub fn fail(&mut self, reason: impl fmt::Display) {
         self.record(WriteError::Failed(reason.to_string()));
+    }
+
+    /// Says that this field is part of a pose, and is not finite.
+    #[doc(hidden)]
+    #[cold]
+    pub fn not_finite(&mut self) {
+        if self.buffer.checks_poses {
+            self.record(WriteError::NotFinite);
+        }
     }
 
     /// Writes the items of a set that has no order of its own, in a stable one.

@@ -165,6 +165,7 @@ fn a_tracked_transform_waits_for_the_thresholds_but_for_its_scale_and_is_restore
     });
     let disk = crate::fixture::Disk::default();
     let server = game.serve(disk.server().places(land::places()));
+    game.pin(server, chunk(-1));
     let entity = game[server].spawn((Transform::from_xyz(-0.1, 0.3, 7.7), Persistent)).id();
     game.save(server);
     for (step, scale, saves) in [(0.2, 1.0, 1), (0.4, 1.0, 2), (0.1, 2.0, 3), (0.1, 2.0, 3)] {

@@ -19,7 +19,7 @@ mod whereabouts;
 pub(crate) use self::{
     baggage::pack,
     check::{Checked, Checker},
-    encode::{Encoder, unwritable},
+    encode::Encoder,
     fetch::{Ask, Fetcher, Found, KeyFetch, Lookup},
     fetched::{Fetched, Holder},
     herd::Herd,

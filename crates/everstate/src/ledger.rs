@@ -24,7 +24,7 @@ mod spot;
 mod tables;
 mod touches;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 pub use batch::Batch;
 pub use hooks::{DueHook, HookEvent, HookSite};
@@ -32,6 +32,8 @@ pub(crate) use kept::Kept;
 pub(crate) use key::{Key, KeyGenerator, NetId};
 pub(crate) use order::{Edge, targets_first};
 pub(crate) use original::Original;
+pub use publish::RefusalCause;
+pub(crate) use publish::Undone;
 pub(crate) use sink::{FieldError, Incoming, Source};
 pub use sink::{Patch, Sink};
 pub(crate) use spot::{Spot, Wreck};
@@ -44,7 +46,7 @@ use crate::{
     place::{Motion, Places},
     record::Epoch,
     schema::{ComponentId, FieldId, PrefabId, Schema},
-    value::{Buffer, WriteError},
+    value::Buffer,
 };
 
 #[derive(Debug)]
@@ -62,8 +64,8 @@ pub(crate) struct Ledger {
     pub(crate) has_spots: bool,
     /// By slot: the pose and the velocity from which the thresholds count.
     saved_motions: paged::Paged<Motion>,
-    /// The fields whose live value cannot be encoded. The tables have their last good one.
-    pub(crate) unwritable: BTreeMap<(Slot, FieldId), WriteError>,
+    refusals: publish::Refusals,
+    widths: publish::Widths,
     singletons: Vec<(Slot, ComponentId)>,
     /// By slot: one more than its place in `touches`, or 0.
     touch_index: paged::Paged<u32>,
@@ -93,6 +95,7 @@ impl Ledger {
         let components = schema.components().len();
         Self {
             free_places: vec![(Vec::new(), 0); components],
+            widths: publish::Widths::new(&schema),
             tables: Tables::new(schema.into(), geography.into(), role),
             role,
             tick,
@@ -102,7 +105,7 @@ impl Ledger {
             moved: Vec::new(),
             has_spots: false,
             saved_motions: paged::Paged::default(),
-            unwritable: BTreeMap::new(),
+            refusals: publish::Refusals::default(),
             singletons: Vec::new(),
             touch_index: paged::Paged::default(),
             by_key: key_index::KeyIndex::default(),
@@ -116,7 +119,7 @@ impl Ledger {
             has_kept: false,
             hooks: hooks::Hooks::default(),
             overrides: overrides::Overrides::default(),
-            buffer: Buffer::default(),
+            buffer: Buffer::checking_poses(),
         }
     }
 

@@ -155,13 +155,20 @@ impl Gauge<Frame> {
     }
 }
 
+pub(super) fn is_finite(Frame { pose, scale }: &Frame) -> bool {
+    pose.position.iter().chain(&pose.rotation).chain(scale).all(|part| part.is_finite())
+}
+
 impl Offset<'_> {
     pub(super) fn apply(&self, local: Frame) -> Frame {
         self.frames.iter().fold(local, |frame, ancestor| ancestor.apply(frame))
     }
 
-    fn localize(&self, outer: Frame) -> Frame {
-        self.frames.iter().rev().fold(outer, |frame, ancestor| ancestor.localize(frame))
+    /// There is none if an ancestor is not finite, which no frame of the entity's own can make up for.
+    fn localize(&self, outer: Frame) -> Option<Frame> {
+        let local =
+            self.frames.iter().rev().fold(outer, |frame, ancestor| ancestor.localize(frame));
+        self.frames.iter().all(is_finite).then_some(local)
     }
 
     pub(super) fn turn(&self, velocity: [f32; 3]) -> [f32; 3] {
@@ -194,7 +201,7 @@ impl Offset<'_> {
         let (before, result, after) =
             (reach.read(component), work(component), reach.read(component));
         let moved = after.filter(|_| after != before);
-        reach.write(component, moved.map_or(local, |outer| self.localize(outer)));
+        reach.write(component, moved.and_then(|outer| self.localize(outer)).unwrap_or(local));
         result
     }
 }
@@ -290,9 +297,10 @@ impl Gauges {
         if let Some(gauge) = gauges.pose() {
             let offset = gauge.offset(world, found.get().map(ChildOf::parent), Space::Saved);
             velocity = velocity.map(|velocity| offset.turn_back(velocity));
-            if let Some(pose) = pose {
+            velocity = velocity.filter(|velocity| velocity.iter().all(|part| part.is_finite()));
+            if let Some(Frame { pose, .. }) = pose.and_then(|pose| offset.localize(pose.into())) {
                 let own = gauge.get(found).unwrap_or(Frame::IDENTITY);
-                gauge.set(world, entity, Frame { pose: offset.localize(pose.into()).pose, ..own });
+                gauge.set(world, entity, Frame { pose, ..own });
             }
         }
         if let Some((gauge, velocity)) = gauges.velocity.zip(velocity) {

@@ -77,6 +77,9 @@ fn save_and_detach(world: &mut World) {
         reconcile::publish_all(world, live);
         #[cfg(feature = "files")]
         super::files::forward(world, live);
+        let sink =
+            &mut super::sink::WorldSink::new(world, &live.kinds, &mut live.shapes, &live.placing);
+        live.session.undo_refused_writes(sink);
         live.session.close(live.now());
     });
     refresh(world);

@@ -9,7 +9,7 @@ use everstate::{
     session::Session,
 };
 
-use super::gauges::{Gauges, Space, Sweep};
+use super::gauges::{Gauges, Space, Sweep, is_finite};
 use crate::{
     Bevy, Replicated, Scope, Viewer,
     engine::handle,
@@ -172,15 +172,16 @@ impl Placing {
         let id = handle(entity.id());
         if self.poses.is_some() {
             let restored = self.restored_frame(world, entity);
+            let is_finite = restored.as_ref().is_none_or(is_finite);
             if self.reports_all
-                || restored.is_some()
+                || (restored.is_some() && is_finite)
                 || session.has_pose(id)
                 || entity.contains::<Cargo>()
             {
                 self.report_pose(world, entity, session);
             }
             let scale = restored.map(|frame| SavedScale(frame.scale));
-            if scale.as_ref() != entity.get() {
+            if is_finite && scale.as_ref() != entity.get() {
                 self.scales.push((entity.id(), scale));
             }
         }

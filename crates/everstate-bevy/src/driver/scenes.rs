@@ -119,9 +119,7 @@ pub(super) fn report(world: &mut World, live: &mut Live, entity: Entity) -> bool
         let kinds = live.shapes.of(found).tracked.iter();
         kinds.for_each(|id| live.kinds[id.index()].publish(world, found, &mut live.session));
     } else {
-        tracing::error!(
-            "{entity} stays disabled: its {scene_id:?} is 0 or is another entity's, or its scope has no valid name"
-        );
+        tracing::error!("{entity} stays disabled: its {scene_id:?} is 0 or is another entity's");
     }
     if is_tracked {
         lifecycle::set(world, entity, Life::Outside);

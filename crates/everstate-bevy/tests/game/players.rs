@@ -295,18 +295,15 @@ fn a_player_is_replicated_even_if_its_record_was_not() {
 }
 
 #[test]
-fn a_player_who_could_not_be_saved_is_unloaded_once_mended() {
+fn a_player_with_a_part_that_was_too_large_is_unloaded() {
     let (mut game, disk) = (game_with(1, accounts), Disk::default());
     let (server, alice) = (game.serve(disk.server()), game.join("alice"));
     game.run(2);
     let player = game.single::<Player>(server);
     let load = Chest { items: vec!["x".repeat(16 << 20)], ..chest(0) };
-    let bag = game[server].spawn((load, Persistent, ChildOf(player))).id();
+    game[server].spawn((load, Persistent, ChildOf(player)));
     game.close(alice);
     game.run(3);
-    game.edit::<Chest>(server, bag).items.clear();
-    game.save(server);
-    game.run(60);
     assert_eq!(game.all::<Player>(server), []);
 }
 

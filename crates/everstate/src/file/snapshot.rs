@@ -33,8 +33,6 @@ pub(crate) struct Cut {
     pub(crate) label: Arc<Label>,
     pub(crate) encoder: Encoder,
     pub(crate) cores: Cores,
-    /// The entities that have a field whose live value is not in the tables.
-    pub(crate) unwritable: Vec<(Slot, SaveError)>,
 }
 
 pub(super) struct Snapshot {
@@ -102,9 +100,6 @@ impl Snapshot {
         cut.tables.unshare_busy_columns();
         let (tables, schema) = (&cut.tables, &cut.tables.schema);
         let is_chosen = chooser(tables, part);
-        if let Some((_, error)) = cut.unwritable.iter().find(|(slot, _)| is_chosen(*slot)) {
-            return Err(error.clone());
-        }
         let persisted: Vec<_> =
             schema.components().filter(|it| it.1.persist).map(|it| it.0).collect();
         let (mut groups, mut members, mut whole) = (Vec::new(), Vec::<Members>::new(), Vec::new());

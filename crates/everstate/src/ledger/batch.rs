@@ -152,7 +152,7 @@ impl Ledger {
 
         let (schema, mut refused) = (self.tables.schema.clone(), Vec::new());
         for (index, id) in schema.component(component).fields().enumerate() {
-            let (field, Self { tables, buffer, unindexed, tick, .. }) =
+            let (field, Self { tables, buffer, unindexed, widths, tick, .. }) =
                 (schema.field(id), &mut *self);
             tables.columns[id.index()].extend(values.len(), *tick, |row, page| {
                 let encoded = buffer.encode(|writer| values[row].write_field(index, writer));
@@ -161,6 +161,7 @@ impl Ledger {
                         for link in value.links {
                             unindexed.push((link.target, slots[row], id));
                         }
+                        widths.note(&schema, id, value.bytes.len());
                         page.push(value);
                     }
                     Err(error) => {
@@ -172,6 +173,6 @@ impl Ledger {
                 }
             });
         }
-        refused.into_iter().for_each(|(site, error)| _ = self.refuse(site, error));
+        refused.into_iter().for_each(|(site, error)| self.refuse(site, error));
     }
 }

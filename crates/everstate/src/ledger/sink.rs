@@ -155,6 +155,8 @@ pub(crate) enum Source {
     Spawn,
     Server,
     Owner,
+    /// There are none: the engine's own values are to be published.
+    Engine,
 }
 
 /// A value that is not of its field's type.
@@ -371,6 +373,7 @@ impl Patch<'_> {
             Source::Store => Cause::Restore,
             Source::Spawn => Cause::Spawn,
             Source::Server | Source::Owner => Cause::Update,
+            Source::Engine => return self.ledger.publish(self.slot, self.component, value),
         };
         let place = self.ledger.tables.place(self.slot, self.component);
         for item in self.items {
@@ -387,7 +390,9 @@ impl Patch<'_> {
                 continue;
             }
             self.read(item, index, value);
-            self.ledger.overrides.confirm(slot, field);
+            if self.source != Source::Store {
+                self.ledger.overrides.confirm(slot, field);
+            }
             if self.source == Source::Server && self.ledger.mirror(site, self.values.get(item)) {
                 continue;
             }

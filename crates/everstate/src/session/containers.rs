@@ -202,8 +202,6 @@ impl<E> Session<E> {
             Some(Stage::Held(_) | Stage::Reading | Stage::Loaded) => Standing::Here,
             Some(Stage::Leasing) => Standing::Open,
             Some(Stage::Wanted) if self.may_lease(container) => Standing::Open,
-            // Its entities fail each checkpoint by name.
-            None if container.check().is_err() => Standing::Here,
             _ => Standing::Away,
         }
     }

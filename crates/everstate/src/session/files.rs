@@ -15,7 +15,7 @@ pub(super) use self::home::Home;
 use super::{CloseError, Event, Report, SaveError, Session, Status};
 use crate::{
     Handle,
-    archive::{self, Encoder},
+    archive::Encoder,
     file::{
         Cut, Done, FileError, FileErrorKind, Header, Job, Label, LoadFile, Loaded, Progress,
         SaveFile, run_jobs,
@@ -279,7 +279,6 @@ impl<E> Session<E> {
             label: self.files.label.clone(),
             encoder: Encoder::new(self.encoder.worker_name()),
             cores,
-            unwritable: archive::unwritable(&self.ledger).collect(),
         };
         self.start(purpose, Job::Save(request, cut.into()));
     }

@@ -59,9 +59,10 @@ impl<E> Session<E> {
         container: &Container,
         pose: Option<Pose>,
     ) -> bool {
-        if !self.is_open_authority() || id == 0 || container.check().is_err() {
+        if !self.is_open_authority() || id == 0 {
             return false;
         }
+        let container = &container.storable();
         if let Some(slot) = self.ledger.tables.slot(entity) {
             return self.ledger.tables.spot(slot).scene_id == id;
         }

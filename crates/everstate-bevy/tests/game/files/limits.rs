@@ -45,14 +45,16 @@ fn the_largest_state_under_the_longest_key_is_saved_and_sent() {
     let parts: usize = (1..=256).map(|part| 4 + format!("Map.0#{part}/256").len()).sum();
     // The blob's header has three bytes, and a long length six.
     let (text, key) = ("x".repeat(blob::MAX_SIZE - 3 - parts - 6), "k".repeat(MAX_KEY_SIZE));
-    let (saves, mut game) = (Saves::new(), game(|app| _ = app.track::<Map>()));
+    let mut game =
+        game(|app| log(app.track::<Map>(), |refused: &WriteRefused| refused.cause.to_string()));
     let server = game.serve(WorldSetup::server());
     game.commands(server, |commands| commands.load_or_spawn(&key, Map(format!("{text}x"))));
     let entity = game.meet(server, &key);
-    let error = game.save_file(server, SaveFile::to(saves.path("a"))).unwrap_err();
-    assert!(error.contains(&key) && error.contains("takes 16777217 bytes"), "{error}");
+    game.step();
+    let error = game.take_log(server).remove(0);
+    assert!(error.contains("take 16777217 bytes"), "{error}");
 
-    game.edit::<Map>(server, entity).0.pop();
+    game.edit::<Map>(server, entity).0.clone_from(&text);
     let has_it = |game: &mut TestGame, peer| {
         game.all::<Map>(peer).into_iter().any(|it| game.get::<Map>(peer, it).0 == text)
     };
@@ -93,14 +95,14 @@ fn the_deepest_value_and_type_are_saved_and_sent() {
     let deep = |depth| Deep { value: chain(depth), ..Deep::default() };
     let more = |app: &mut _| {
         observe(app);
-        log(app.track::<Deep>(), |it: &SaveFailed| it.error.to_string());
+        log(app.track::<Deep>(), |it: &WriteRefused| format!("{}: {}", it.field, it.cause));
     };
     on_each_store(more, |game, site| {
         let server = game.serve(site.server());
         let entity = game[server].spawn((deep(129), Persistent, Replicated)).id();
         game.run(20);
-        let (key, error) = (game.key(server, entity), game.take_log(server).remove(0));
-        assert!(error.contains(&key) && error.starts_with("Deep.value"), "{error}");
+        let error = game.take_log(server).remove(0);
+        assert!(error.starts_with("Deep.value"), "{error}");
         assert!(error.contains("128"), "{error}");
         *game.edit::<Deep>(server, entity) = deep(128);
         let server = site.restart(game, server);

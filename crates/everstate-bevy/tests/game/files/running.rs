@@ -225,20 +225,6 @@ fn despawning_a_stand_in_is_a_change() {
 }
 
 #[test]
-fn an_entity_that_could_not_be_unloaded_leaves_once_it_is_mended() {
-    let (saves, mut game) = (Saves::new(), game(|_| {}));
-    let server = game.serve(saves.running("a"));
-    let items = vec!["x".repeat(17 << 20)];
-    let entity = game[server].spawn((Chest { items, ..chest(1) }, Persistent)).id();
-    game.unload(server, entity);
-    game.run(2);
-    game.edit::<Chest>(server, entity).items.clear();
-    game.save(server);
-    game.run(2);
-    assert_eq!(game.coins(server), 0);
-}
-
-#[test]
 fn a_world_that_is_closed_and_cleared_halfway_through_a_load_is_not_saved() {
     #[derive(Resource)]
     struct Quit;

@@ -204,7 +204,7 @@ fn a_player_whose_read_fails_is_refused_once_and_is_never_made_anew() {
 fn a_name_that_no_store_can_hold_is_refused_and_loses_nothing() {
     let more = |app: &mut _| {
         watch(app);
-        log(app, |it: &SaveFailed| it.error.to_string());
+        log(app, |it: &WriteRefused| it.cause.to_string());
     };
     on_each_store(more, |game, site| {
         let (server, longest) = (game.serve(site.server()), "é".repeat(MAX_NAME_SIZE / 2));
@@ -214,9 +214,9 @@ fn a_name_that_no_store_can_hold_is_refused_and_loses_nothing() {
         assert!(game.take_log(server)[0].ends_with("cannot contain a NUL character"));
 
         let entity = game[server].spawn((thing(1, 0.0), Scope::new(format!("{longest}x")))).id();
-        game.idle();
-        let (key, log) = (game.key(server, entity), game.take_log(server));
-        assert!(log[0].contains(&key) && log[0].contains("at most 512 bytes"), "{}", log[0]);
+        game.step();
+        let log = game.take_log(server);
+        assert!(log[0].contains("at most 512 bytes"), "{}", log[0]);
         game[server]
             .entity_mut(entity)
             .insert((Scope::new(&longest), InContainer::named(&longest)));

@@ -29,6 +29,7 @@ impl<E> Session<E> {
         let scale = Some(scale).filter(|&scale| scale != [1.0; 3]);
         if let Some(slot) = self.slot(entity)
             && self.ledger.tables.spot(slot).scale != scale
+            && scale.iter().flatten().all(|part| part.is_finite())
         {
             self.ledger.spot_mut(slot).scale = scale;
         }

@@ -129,5 +129,4 @@ fn has_changed(ledger: &Ledger) -> bool {
         || ledger.moved.iter().any(|&slot| tables.row(slot).marks.persistent)
         || ledger.touches.iter().filter(|touch| touch.is_edited).any(matters)
         || ledger.changes.iter().any(|change| is_saved(change.slot, change.field))
-        || ledger.unwritable.keys().any(|&(slot, field)| is_saved(slot, field))
 }

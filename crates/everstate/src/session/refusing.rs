@@ -77,9 +77,10 @@ impl<E> Session<E> {
         }
         self.apply_moves();
         self.refuse_saved_motions();
-        let mut undone = self.undo_places(sink);
-        undone.extend(self.undo_motions(sink));
+        let mut undone = self.undo_motions(sink);
         undone.extend(self.ledger.undo_refused_writes(sink));
+        // An engine may have a scope's name in a field too, whose last good value could be the public world.
+        undone.extend(self.undo_places(sink));
         let now = self.now;
         self.refusing.incidents.retain(|_, last| now.saturating_sub(*last) < QUIET_TIME);
         for write in undone {

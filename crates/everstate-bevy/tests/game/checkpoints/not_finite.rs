@@ -163,6 +163,27 @@ mod transforms {
         }
     }
 
+    #[test]
+    fn a_parent_whose_transform_is_not_finite_leaves_its_childs_own_alone() {
+        for way in WAYS {
+            let (mut game, disk, own) =
+                (game(way), Disk::default(), Transform::from_xyz(2.0, 0.0, 0.0));
+            let server = game.serve(disk.server());
+            let mount = game[server].spawn(Transform::from_xyz(100.0, 0.0, 0.0)).id();
+            let rider = game[server].spawn((own, Persistent, ChildOf(mount))).id();
+            game.step();
+            game.edit::<Transform>(server, mount).scale.x = f32::NAN;
+            game.run(5);
+            assert_eq!(
+                (game.take_log(server).len(), game.get(server, rider)),
+                (1, &own),
+                "{way:?}"
+            );
+            let server = recover(&mut game, server, disk.server());
+            assert_eq!(game.only::<Transform>(server), Transform::from_xyz(102.0, 0.0, 0.0));
+        }
+    }
+
     /// Writes what the first release did for a `Transform`, whatever its numbers.
     #[derive(Component, Stateful, Default)]
     #[stateful(name = "Transform")]

@@ -331,14 +331,15 @@ fn a_container_with_a_bad_name_is_saved_under_another() {
 #[test]
 fn a_scene_entity_in_a_scope_with_a_bad_name_keeps_its_state() {
     let (mut game, disk) = (game_on_land(1, refusals), Disk::default());
-    for coins in [1, 2] {
+    // The second time, the record gives it the good name before the level's is reported.
+    for (coins, refusals) in [(1, 1), (2, 0)] {
         let server = game.serve(disk.server());
         let entity = game[server].spawn((chest(1), SceneId(1), Scope::new("a\0"))).id();
         let stored = Container::root().in_scope("a\0").storable();
         game.pin(server, stored.clone());
         game.run(10);
         assert_eq!(game.get::<Scope>(server, entity).name(), stored.scope());
-        assert_eq!((game.coins(server), game.take_log(server).len()), (coins, 1));
+        assert_eq!((game.coins(server), game.take_log(server).len()), (coins, refusals));
         game.edit::<Chest>(server, entity).coins += 1;
         game.close(server);
     }

@@ -71,7 +71,7 @@ fn tree<'j>(json: &'j RawValue, levels: u32, keys: &mut Vec<&'j RawValue>) -> Re
             number.ok_or_else(|| format!("{} is out of range", Json::Number(text)))?
         }
         Json::Array(items) => Cbor::Array(items.into_iter().map(inner).collect::<Result<_, _>>()?),
-        Json::Object(all)
+        Json::Object(ref all)
             if let [(name, key)] = &all[..]
                 && matches!(name.as_str(), REFERENCE | OPTIONAL_REFERENCE) =>
         {

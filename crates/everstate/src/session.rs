@@ -40,6 +40,7 @@ mod messages;
 mod moving;
 mod placing;
 mod reading;
+mod refusing;
 mod replication;
 mod restoring;
 mod scenes;
@@ -67,7 +68,7 @@ use crate::{
 };
 pub use crate::{
     archive::{SaveError, Selection},
-    ledger::{Batch, DueHook, HookEvent, HookSite, Marks, Patch, Sink},
+    ledger::{Batch, DueHook, HookEvent, HookSite, Marks, Patch, RefusalCause, Sink},
     schema::{ComponentId, MessageId, RegisterError, Registry},
     sync::{
         DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_LOGIN_SIZE, Reach, SendError,
@@ -104,6 +105,7 @@ pub struct Session<E = ()> {
     loads: loads::Loads,
     leaving: leaving::Leaving,
     placing: placing::Placing,
+    refusing: refusing::Refusing,
     containers: containers::Containers,
     scenes: scenes::Scenes,
     readings: reading::Readings,
@@ -117,6 +119,8 @@ pub struct Session<E = ()> {
     closing: closing::Closing,
     /// The login of a host's own player.
     login: String,
+    /// Whether the game has asked for a checkpoint at the coming tick.
+    wants_checkpoint: bool,
     has_warned_of_checkpoint: bool,
     events: VecDeque<Event>,
     engine: PhantomData<fn() -> E>,
@@ -164,6 +168,7 @@ impl<E> Session<E> {
             loads: loads::Loads::default(),
             leaving: leaving::Leaving::default(),
             placing: placing::Placing::default(),
+            refusing: refusing::Refusing::default(),
             containers: containers::Containers::default(),
             scenes: scenes::Scenes::default(),
             readings: reading::Readings::default(),
@@ -173,6 +178,7 @@ impl<E> Session<E> {
             moves: Vec::new(),
             closing: closing::Closing::default(),
             login: settings.login,
+            wants_checkpoint: false,
             has_warned_of_checkpoint: false,
             events: VecDeque::new(),
             engine: PhantomData,
@@ -239,7 +245,7 @@ impl<E> Session<E> {
         has_more
     }
 
-    /// Ends a tick: unloads, sends, and takes a cut if one is due.
+    /// Ends a tick: undoes the writes that cannot be saved, unloads, sends, and takes a cut if one is due.
     ///
     /// Everything that was touched must have been published, and no hook run since, so that the
     /// ledger holds a world that really existed.
@@ -252,6 +258,7 @@ impl<E> Session<E> {
         self.loads.torn.clear();
         self.follow_aliases(sink);
         self.apply_moves();
+        self.undo_refused_writes(sink);
         self.follow_kept();
         let travellers = self.unload_leavers(sink);
         self.settle_shelf();
@@ -260,6 +267,9 @@ impl<E> Session<E> {
         for (client, container) in &travellers.clients {
             let worker = self.holder_of(container).cloned();
             self.send_to(*client, worker.as_deref(), workers::Errand::WithPlayer);
+        }
+        if std::mem::take(&mut self.wants_checkpoint) {
+            self.save_drift();
         }
         #[cfg(feature = "files")]
         self.cut_files(now, false);
@@ -276,7 +286,8 @@ impl<E> Session<E> {
     }
 
     /// Asks for a checkpoint at the coming tick, and gives that tick. [`Event::Saved`] with that
-    /// tick or a later one says that everything up to now is durable.
+    /// tick or a later one says that everything up to now is durable, with each pose and velocity exact.
+    /// While the world is opening, the coming tick is its first.
     pub fn checkpoint(&mut self) -> Tick {
         if self.is_live_authority()
             && self.saved_tick().is_none()
@@ -286,7 +297,8 @@ impl<E> Session<E> {
                 "a checkpoint was asked for, and this world has no `store` or `file` to save to"
             );
         }
-        if let Some(saver) = self.saver.as_mut().filter(|_| self.status == Status::Open) {
+        self.wants_checkpoint = self.is_live_authority();
+        if let Some(saver) = self.saver.as_mut().filter(|_| self.wants_checkpoint) {
             saver.request(self.ledger.tick);
         }
         #[cfg(feature = "files")]

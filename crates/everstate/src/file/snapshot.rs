@@ -38,8 +38,6 @@ pub(crate) struct Cut {
     pub(crate) lost_ticks: Option<u64>,
     pub(crate) encoder: Encoder,
     pub(crate) cores: Cores,
-    /// The entities that have a field whose live value is not in the tables.
-    pub(crate) unwritable: Vec<(Slot, SaveError)>,
 }
 
 pub(super) struct Snapshot {
@@ -110,9 +108,6 @@ impl Snapshot {
         let left_out = cut.mirrored.iter().filter(|&&slot| !is_in_part(slot));
         let left_out = Vec::from_iter(left_out.filter_map(|&slot| tables.row(slot).key.clone()));
         let is_chosen = |slot| is_in_part(slot) && !cut.mirrored.contains(&slot);
-        if let Some((_, error)) = cut.unwritable.iter().find(|(slot, _)| is_chosen(*slot)) {
-            return Err(error.clone());
-        }
         let persisted: Vec<_> =
             schema.components().filter(|it| it.1.persist).map(|it| it.0).collect();
         let (mut groups, mut members, mut whole) = (Vec::new(), Vec::<Members>::new(), Vec::new());

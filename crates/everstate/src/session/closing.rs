@@ -33,9 +33,11 @@ impl<E> Session<E> {
         let mut gone = Vec::new();
         if self.status == Status::Open {
             self.apply_moves();
+            self.settle_refused_writes();
             self.follow_kept();
             gone = self.put_strays_away();
             self.ledger.settle_motions();
+            self.save_drift();
             self.settle_shelf();
             if self.post.letter_count() > 0 || self.client.is_some() {
                 self.replicate(now, true);

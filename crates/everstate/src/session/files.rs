@@ -15,7 +15,7 @@ pub(super) use self::home::Home;
 use super::{CloseError, Event, Report, SaveError, Session, Status};
 use crate::{
     Handle,
-    archive::{self, Encoder},
+    archive::Encoder,
     file::{
         Cut, Done, FileError, FileErrorKind, Header, Job, Label, LoadFile, Loaded, Playthrough,
         Progress, SaveFile, run_jobs,
@@ -301,7 +301,6 @@ impl<E> Session<E> {
             lost_ticks: None,
             encoder: Encoder::new(self.encoder.worker_name()),
             cores,
-            unwritable: archive::unwritable(&self.ledger).collect(),
         }
     }
 

@@ -1,11 +1,19 @@
 //! Which container each entity is in, and which containers the players need.
 
+mod drift;
+mod names;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
 };
 
-use super::{Session, Sink, containers::Standing};
+use self::drift::Drift;
+use super::{
+    Session, Sink,
+    containers::Standing,
+    refusing::{is_finite, is_finite_pose},
+};
 use crate::{
     Handle,
     ledger::{Slot, Tables},
@@ -20,6 +28,7 @@ pub(super) struct Placing {
     pub(super) strays: BTreeSet<Slot>,
     viewers: BTreeSet<Handle>,
     outlooks: BTreeMap<Handle, Outlook>,
+    drift: Drift,
 }
 
 /// What decides the containers that a player or a viewer needs.
@@ -52,11 +61,16 @@ impl Outlook {
 }
 
 impl<E> Session<E> {
-    /// Says where a tracked entity belongs. Only a server or a host can.
+    /// Says where a tracked entity belongs. Only a server or a host can. A container that fails its
+    /// [check](Container::check) is refused, and the entity is in [another](Container::storable).
     pub fn set_place(&mut self, entity: Handle, placement: &Placement) {
         let Some(slot) = self.placeable(entity) else {
             return;
         };
+        if let Err(error) = placement.container.check() {
+            return self.refuse_place(entity, placement, error);
+        }
+        self.refusing.accept_place(entity);
         match placement.is_viewer {
             true => self.placing.viewers.insert(entity),
             false => self.placing.viewers.remove(&entity),
@@ -78,19 +92,22 @@ impl<E> Session<E> {
     }
 
     /// Gives a tracked entity's pose, in the space of its nearest persistent ancestor or else of the
-    /// world. One for which this is never called keeps the pose that its record had.
+    /// world. One for which this is never called keeps the pose that its record had. A position or a
+    /// rotation that is not finite is refused, and the last finite one stands.
     #[inline]
     pub fn set_pose(&mut self, entity: Handle, pose: Option<Pose>) {
         let Some(slot) = self.placeable(entity) else {
             return self.edit_original(entity, |motion| motion.pose = pose);
         };
+        let pose =
+            pose.map(|pose| if is_finite_pose(pose) { pose } else { self.refuse_pose(slot, pose) });
         let (spot, geography) = (self.ledger.tables.spot(slot), &self.ledger.tables.geography);
         if spot.motion.pose != pose {
             let chunk = spot.container.as_ref().and_then(Container::as_chunk);
             let stays =
                 chunk.zip(pose).is_some_and(|(it, pose)| geography.keeps(it, pose.position));
             self.placing.stale.extend((geography.has_grid() && !stays).then_some(slot));
-            self.ledger.set_motion(slot, Motion { pose, ..spot.motion });
+            self.set_motion(slot, Motion { pose, ..spot.motion });
         }
     }
 
@@ -100,10 +117,29 @@ impl<E> Session<E> {
         let Some(slot) = self.placeable(entity) else {
             return self.edit_original(entity, |motion| motion.velocity = velocity);
         };
+        let velocity = velocity.map(|velocity| match is_finite(velocity) {
+            true => velocity,
+            false => self.refuse_velocity(slot, velocity),
+        });
         let motion = self.ledger.tables.spot(slot).motion;
         if motion.velocity != velocity {
-            self.ledger.set_motion(slot, Motion { velocity, ..motion });
+            self.set_motion(slot, Motion { velocity, ..motion });
         }
+    }
+
+    #[inline]
+    fn set_motion(&mut self, slot: Slot, motion: Motion) {
+        let to_save = self.ledger.moved.len();
+        self.ledger.set_motion(slot, motion);
+        match self.ledger.moved.len() > to_save {
+            true => self.placing.drift.remove(slot),
+            false => self.placing.drift.add(slot),
+        }
+    }
+
+    /// Has this tick save each pose and velocity that has changed by less than its threshold.
+    pub(super) fn save_drift(&mut self) {
+        self.ledger.moved.extend(self.placing.drift.take());
     }
 
     /// The container that a persistent entity was in at the last tick, directly or inside another entity.
@@ -207,7 +243,7 @@ impl<E> Session<E> {
         sink.set_parent(entity, parent.map(|parent| tables.row(parent).handle));
         self.ledger.set_parent(slot, parent);
         if motion != Motion::default() {
-            self.ledger.set_motion(slot, motion);
+            self.set_motion(slot, motion);
             sink.set_motion(entity, motion.pose, motion.velocity);
         }
         if self.ledger.tables.holder(slot).is_none() {

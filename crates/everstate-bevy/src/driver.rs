@@ -101,6 +101,7 @@ pub(crate) fn install(world: &mut World) {
     scenes::install(world);
     states::install(world);
     disabling::install(world);
+    order::install(world);
     departures::install(world);
 }
 

@@ -72,7 +72,7 @@ impl Plugin for EverstatePlugin {
         prefab::install(app.world_mut());
         app.track::<Scope>().track::<Rooms>().track::<Audience>();
         app.track::<ChildOrder>().track::<RelationOrder>().track::<SavedScale>();
-        Tracked::add_disabled(app.world_mut());
+        Tracked::add_own(app.world_mut());
     }
 
     /// A resource that only its derive tracks is initialized before the first system runs.

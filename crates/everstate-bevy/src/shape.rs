@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
+use everstate::session::{Patch, Session};
 
-use crate::{Stateful, relation::TrackedRelation};
+use crate::{Bevy, Stateful, kind::Kind, relation::TrackedRelation};
 
 /// Where an entity comes in a list. Only the order of ranks means anything.
 pub(crate) type Rank = u64;
 
 /// An entity's place among the children of its parent.
-#[derive(Component, Stateful, Debug, Default)]
+#[derive(Component, Stateful, Debug, Default, Clone, Copy, PartialEq)]
 #[component(clone_behavior = Ignore)]
 #[stateful(name = "everstate:ChildOrder", explicit, crate = crate)]
 pub(crate) struct ChildOrder {
@@ -22,7 +23,7 @@ pub(crate) struct ChildOrder {
 }
 
 /// An entity's place among the sources of each relationship of the game's own, by that one's name.
-#[derive(Component, Stateful, Debug, Default)]
+#[derive(Component, Stateful, Debug, Default, Clone)]
 #[component(clone_behavior = Ignore)]
 #[stateful(name = "everstate:RelationOrder", explicit, crate = crate)]
 pub(crate) struct RelationOrder {
@@ -78,3 +79,27 @@ pub(crate) struct SavedScale(#[persist] pub(crate) [f32; 3]);
 #[persist]
 #[sync]
 pub(crate) struct DisabledState;
+
+/// When an entity with a key of the game's choosing was made. Only the session has it.
+#[derive(Component, Stateful, Debug, Default)]
+#[stateful(name = "everstate:Birth", explicit, crate = crate)]
+pub(crate) struct Birth(#[persist] u64);
+
+/// Keeps [`Birth`] off the entity, where the game could remove it.
+pub(crate) struct Births;
+
+impl Kind for Births {
+    fn sweep(&mut self, _: &World, _: &mut Session<Bevy>) {}
+
+    fn publish(&self, _: &World, _: EntityRef<'_>, _: &mut Session<Bevy>) {}
+
+    fn patch(&self, _: &mut EntityWorldMut<'_>, patch: Patch<'_>) {
+        patch.apply::<_, Bevy>(&mut Birth::default());
+    }
+
+    fn remove(&self, _: &mut EntityWorldMut<'_>) {}
+
+    fn singleton(&self, _: &mut World) -> Entity {
+        unreachable!("`Birth` is no resource")
+    }
+}

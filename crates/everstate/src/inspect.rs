@@ -177,6 +177,7 @@ impl Inspector {
         record.references.retain(|it| it.entry != name);
         let place = place.unwrap_or(record.references.len());
         record.references.splice(place..place, references);
+        record.note_edit(name);
         Ok(())
     }
 
@@ -203,7 +204,7 @@ impl Inspector {
         entries.reverse();
         entries.retain(|entry| is_wanted(entry.name) && seen.insert(entry.name));
         let mut targets = HashMap::<&str, Targets<'_>>::default();
-        for Reference { entry, offset, key } in &record.references {
+        for Reference { entry, offset, key, .. } in &record.references {
             targets.entry(entry).or_default().insert(*offset as usize, key);
         }
         let (guide, mut room) = (self.guide(record).ok().flatten(), room_for(record));

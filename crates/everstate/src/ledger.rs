@@ -5,6 +5,7 @@
 //! values are in `publish`, and their ends in `removal`.
 
 mod batch;
+mod birth;
 #[cfg(feature = "files")]
 mod bulk;
 mod column;
@@ -28,6 +29,7 @@ mod touches;
 use std::collections::BTreeSet;
 
 pub use batch::Batch;
+pub(crate) use birth::{Birth, birth_of, is_stale};
 pub use hooks::{DueHook, HookEvent, HookSite};
 pub(crate) use kept::Kept;
 pub(crate) use key::{Key, KeyGenerator, NetId};
@@ -59,6 +61,8 @@ pub(crate) struct Ledger {
     pub(crate) touches: Vec<Touch>,
     /// The stored entities that were destroyed in this tick.
     pub(crate) destroyed: Vec<Wreck>,
+    /// The entities that are about to be destroyed, each with the key of what it hangs from.
+    last_holders: foldhash::HashMap<Handle, Option<Key>>,
     /// The entities that are to be saved for what has become of their spots in this tick.
     pub(crate) moved: Vec<Slot>,
     /// Whether any entity has ever had a spot of its own.
@@ -105,6 +109,7 @@ impl Ledger {
             changes: Vec::new(),
             touches: Vec::new(),
             destroyed: Vec::new(),
+            last_holders: Default::default(),
             moved: Vec::new(),
             has_spots: false,
             saved_motions: paged::Paged::default(),

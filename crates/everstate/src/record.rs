@@ -204,12 +204,14 @@ pub struct Reference {
     pub offset: u32,
     /// The key of the target, or empty if that was dead or not saved.
     pub key: String,
+    /// Which of the entities that have had that key it is, if the game chose the key and that is known.
+    pub birth: Option<u64>,
 }
 
 impl Reference {
     /// A reference to `key`, at `offset` in the payload of `entry`.
     pub fn new(entry: impl Into<String>, offset: u32, key: impl Into<String>) -> Self {
-        Self { entry: entry.into(), offset, key: key.into() }
+        Self { entry: entry.into(), offset, key: key.into(), birth: None }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A record is deleted only because the game despawned that entity, or the whole that it is a part of. Bevy
 //! also despawns entities with a state, and cargo along with its siblings. Those are saved as they last were.
 
+mod parting;
 mod routes;
 
 use std::mem;
@@ -16,11 +17,11 @@ use everstate::{Role, session::Status};
 use self::routes::Routes;
 use super::{Live, Touched, cargo, report, states};
 use crate::{
-    Detached, Everstate,
+    Detached, Everstate, Persistent,
     engine::handle,
     markers::Life,
     place::Cargo,
-    relation::{Relation, Relations},
+    relation::{Relation, Relations, ancestors},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,22 +89,30 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
         None => is_changing_state.then_some(Fate::Undecided),
     };
     let is_cargo = |world: &World, entity| world.get::<Cargo>(entity).is_some();
+    let shared = everstate.shared.clone();
     let Some(fate) = fate else {
+        // Those that a despawn spreads to were reported with the first.
+        if !shared.is_in_use() && !has_lost_whole(world, found) {
+            let members = family(world, entity, is_cargo, |_, _| false).0;
+            let holders = shared.with(|live| parting::delete(world, live, &members));
+            note_moves(world, holders.unwrap_or_default());
+        }
         return cargo::set_down(world, entity, is_cargo);
     };
-    let shared = everstate.shared.clone();
     let stays = |world: &World, entity| match fate {
         Fate::Unloaded => shared.with(|live| live.session.is_player(handle(entity))) == Some(true),
         Fate::Returns => false,
         Fate::Undecided => is_cargo(world, entity),
     };
-    let (members, stayers) = family(world, entity, stays);
-    shared.with(|live| {
-        let indices = &world.resource::<Departures>().indices;
-        let all = members.iter().chain(&stayers).copied();
-        let all = Vec::from_iter(all.filter(|it| !indices.contains(&it.index_u32())));
-        report::before_despawn(world, live, &all);
-    });
+    // A source that is saved below something else does not leave with a target that is kept.
+    let is_spared = |world: &World, source| {
+        let mut above = ancestors(world, world.entity(source));
+        fate != Fate::Undecided && above.any(|it| it.contains::<Persistent>())
+    };
+    let (members, stayers) = family(world, entity, stays, is_spared);
+    let all = Vec::from_iter(members.iter().chain(&stayers).copied());
+    let holders = shared.with(|live| parting::keep(world, live, &all));
+    note_moves(world, holders.unwrap_or_default());
     let mut departures = world.resource_mut::<Departures>();
     for &member in &members {
         if departures.fates.insert(member, fate).is_none() {
@@ -125,21 +134,34 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
     cargo::set_down(world, entity, stays);
 }
 
+fn note_moves(world: &mut DeferredWorld<'_>, entities: Vec<Entity>) {
+    entities.into_iter().for_each(|entity| world.resource_mut::<Touched>().moved(entity));
+}
+
+fn has_lost_whole(world: &World, entity: EntityRef<'_>) -> bool {
+    let targets = world.resource::<Relations>().linked().filter_map(|it| (it.target)(entity));
+    let mut wholes = entity.get().map(ChildOf::parent).into_iter().chain(targets);
+    wholes.any(|whole| world.get_entity(whole).is_err())
+}
+
 /// All that Bevy is about to despawn with an entity, and those below it that `stay` instead.
 fn family(
     world: &World,
     root: Entity,
     stays: impl Fn(&World, Entity) -> bool,
+    is_spared: impl Fn(&World, Entity) -> bool,
 ) -> (Vec<Entity>, Vec<Entity>) {
     let (mut members, mut stayers, mut next) = (vec![root], Vec::new(), 0);
-    let mut seen = HashSet::<Entity>::from_iter([root]);
+    let mut seen = HashSet::<Entity>::new();
+    let mut is_new = |entity: Entity| entity != root && seen.insert(entity);
     while let Some(member) = members.get(next).and_then(|&it| world.get_entity(it).ok()) {
-        for &child in member.get::<Children>().into_iter().flatten().filter(|&&it| seen.insert(it))
-        {
+        for &child in member.get::<Children>().into_iter().flatten().filter(|&&it| is_new(it)) {
             if stays(world, child) { &mut stayers } else { &mut members }.push(child);
         }
         let sources = world.resource::<Relations>().linked().flat_map(|it| (it.sources)(member));
-        members.extend(sources.filter(|&it| world.get::<Cargo>(it).is_none() && seen.insert(it)));
+        let parts =
+            sources.filter(|&it| world.get_entity(it).is_ok_and(|it| !it.contains::<Cargo>()));
+        members.extend(parts.filter(|&it| !is_spared(world, it) && is_new(it)));
         next += 1;
     }
     (members, stayers)
@@ -150,7 +172,9 @@ fn keep_links(world: &mut DeferredWorld<'_>, target: Entity, fate: Fate) {
     for &relation in world.resource::<Relations>().clone().iter() {
         let is_kept = |world: &World, source| {
             world.get::<Life>(source).is_some()
-                && (!relation.is_linked || world.get::<Cargo>(source).is_some())
+                && (!relation.is_linked
+                    || !world.resource::<Departures>().fates.contains_key(&source)
+                    || world.get::<Cargo>(source).is_some())
         };
         let sources = relation.withhold(world, target, is_kept);
         let links = sources.into_iter().map(|source| Link { relation, source, target });
@@ -169,7 +193,7 @@ pub(super) fn is_kept(world: &World, entity: Entity) -> bool {
 /// Publishes what its stop observers have changed, if an entity that is being despawned may be kept.
 pub(super) fn after_stop(world: &World, entity: Entity) {
     if world.resource::<Departures>().fates.contains_key(&entity) {
-        world.resource::<Everstate>().shared.with(|live| report::last_words(world, live, entity));
+        world.resource::<Everstate>().shared.with(|live| parting::last_words(world, live, entity));
     }
 }
 
@@ -195,7 +219,7 @@ pub(super) fn unlink_from_deleted(world: &mut World) {
     }
 }
 
-/// Has the session put away those that are kept. It has to come before any other report.
+/// Has the session put away those that are kept. It has to come before any report of what is gone.
 pub(super) fn report(world: &mut World, live: &mut Live) {
     if world.resource::<Departures>().order.is_empty() {
         return;
@@ -203,6 +227,9 @@ pub(super) fn report(world: &mut World, live: &mut Live) {
     if super::is_exiting(world) {
         keep_undecided(world);
     }
+    // The others may have come to refer to them since the last report.
+    live.ranking.give(world, &live.shapes, &mut live.session);
+    report::survivors(world, live);
     let mut departures = world.resource_mut::<Departures>();
     let (fates, order) = (mem::take(&mut departures.fates), mem::take(&mut departures.order));
     departures.indices.clear();

@@ -358,6 +358,18 @@ impl Gauges {
         }
     }
 
+    /// Gives an entity the scale that it is to have in the space of its record.
+    pub(super) fn set_scale(world: &mut World, entity: Entity, scale: [f32; 3]) {
+        if let Some(gauge) = world.resource::<Self>().local_pose().cloned()
+            && let Some(own) = world.get_entity(entity).ok().and_then(|found| gauge.get(found))
+            && let offset =
+                gauge.offset(world, world.get(entity).map(ChildOf::parent), Space::Saved)
+            && let Some(Frame { scale, .. }) = offset.localize(Frame { scale, ..own })
+        {
+            gauge.set(world, entity, Frame { scale, ..own });
+        }
+    }
+
     /// Gives a restored entity the scale that was saved for it apart from its fields.
     pub(super) fn restore_scale(world: &mut World, entity: Entity) {
         if let Some(&SavedScale(scale)) = world.get(entity)

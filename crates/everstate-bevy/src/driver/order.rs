@@ -3,6 +3,7 @@
 //! Each entity in a list has a rank, which is saved and sent as a component of its own. So a list costs
 //! nothing while it is left alone, names no entity that a client cannot see, and has a place for one that is away.
 
+mod due;
 mod ranks;
 
 use std::mem;
@@ -11,13 +12,14 @@ use bevy_ecs::{
     component::ComponentId,
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
+    world::DeferredWorld,
 };
 use everstate::session::{Marks, Session};
 
-use self::ranks::Ranks;
-use super::Touched;
+use self::{due::Due, ranks::Ranks};
+use super::{Touched, shapes::Shapes};
 use crate::{
-    Bevy, Persistent, Replicated,
+    Bevy, Everstate, Persistent, Replicated,
     engine::handle,
     markers::Life,
     relation::{ChangedTargets, Relation, Relations, TrackedRelation, ancestors, nearest_below},
@@ -39,6 +41,26 @@ pub(super) struct Ranking {
     relations: Vec<(TrackedRelation, ChangedTargets)>,
     /// The entities that have entered or left a list, or whose marks have changed.
     stale: Vec<Entity>,
+    due: Due,
+}
+
+/// `retain` and its kin take off whatever the game has not named, so a rank is put back after them.
+pub(super) fn install(world: &mut World) {
+    fn keep<C: Component + Clone>(on: On<'_, '_, Remove<C>>, mut world: DeferredWorld<'_>) {
+        let is_despawn = on.trigger().new_archetype.is_none();
+        if !is_despawn
+            && !world.resource::<Everstate>().shared.is_in_use()
+            && let Some(rank) = world.get::<C>(on.entity).cloned()
+        {
+            world.commands().entity(on.entity).queue_silenced(|mut entity: EntityWorldMut<'_>| {
+                if matches!(entity.get(), Some(Life::Started { .. })) {
+                    entity.insert_if_new(rank);
+                }
+            });
+        }
+    }
+    world.add_observer(keep::<ChildOrder>);
+    world.add_observer(keep::<RelationOrder>);
 }
 
 impl Ranking {
@@ -51,6 +73,7 @@ impl Ranking {
                 .collect(),
             parents: (Relation::hierarchy().changed_targets)(world),
             stale: Vec::new(),
+            due: Due::default(),
         }
     }
 
@@ -64,53 +87,17 @@ impl Ranking {
     }
 
     /// Ranks each list that has changed since the world's last change tick.
-    pub(super) fn sweep(&mut self, world: &mut World, session: &Session<Bevy>) {
-        let (stale, is_tracked) = (mem::take(&mut self.stale), |it| session.is_tracked(handle(it)));
-        self.sweep_children(world, &stale, &is_tracked);
-        for (tracked, changed) in &mut self.relations {
-            let mut targets = Vec::new();
-            changed(world, &mut targets);
-            for &source in &stale {
-                match world.get_entity(source).ok().and_then(tracked.relation.target) {
-                    Some(target) => targets.push(target),
-                    None => unrank(world, source, tracked),
-                }
-            }
-            targets.sort_unstable();
-            targets.dedup();
-            for target in targets {
-                let sources = world.get_entity(target).map(tracked.relation.sources);
-                let sources =
-                    Vec::from_iter(sources.into_iter().flatten().filter(|&it| is_tracked(it)));
-                let old = Vec::from_iter(sources.iter().map(|&source| {
-                    let order = world.get::<RelationOrder>(source)?;
-                    order
-                        .rank(tracked)
-                        .filter(|_| order.target(tracked).is_none_or(|it| it == target))
-                }));
-                for (source, rank) in sources.into_iter().zip(self.ranks.assign(&old)) {
-                    let mut source = world.entity_mut(source);
-                    let mut order = source.entry::<RelationOrder>().or_default();
-                    if (order.get().rank(tracked), order.get().target(tracked))
-                        != (Some(rank), Some(target))
-                    {
-                        order.get_mut().set(tracked, target, rank);
-                    }
-                }
-            }
-        }
-    }
-
-    fn sweep_children(
+    pub(super) fn sweep(
         &mut self,
         world: &mut World,
-        stale: &[Entity],
-        is_tracked: &impl Fn(Entity) -> bool,
+        shapes: &Shapes,
+        session: &mut Session<Bevy>,
     ) {
-        let mut parents = Vec::new();
+        self.give(world, shapes, session);
+        let (stale, is_tracked) = (mem::take(&mut self.stale), |it| session.is_tracked(handle(it)));
+        let (mut parents, mut tops) = (Vec::new(), Tops::new(&is_tracked));
         (self.parents)(world, &mut parents);
-        let mut tops = Tops { is_tracked, known: EntityHashMap::default() };
-        for &entity in stale {
+        for &entity in &stale {
             let parent = world.get(entity).map(ChildOf::parent);
             parents.extend(parent);
             parents.extend(world.get::<Children>(entity).map(|_| entity));
@@ -120,44 +107,63 @@ impl Ranking {
                 world.entity_mut(entity).remove::<ChildOrder>();
             }
         }
-        let mut done = EntityHashSet::new();
+        self.rank_children(world, parents, &mut tops);
+        for (tracked, changed) in &mut self.relations {
+            let mut targets = Vec::new();
+            changed(world, &mut targets);
+            for &source in &stale {
+                match world.get_entity(source).ok().and_then(tracked.relation.target) {
+                    Some(target) => targets.push(target),
+                    None => self.due.unrank(world, source, tracked),
+                }
+            }
+            for target in targets {
+                self.due.rank_sources(world, (tracked, target), &mut self.ranks, is_tracked);
+            }
+        }
+        self.give(world, shapes, session);
+    }
+
+    /// Ranks the lists of entities that are about to be despawned and kept, while those are still in them.
+    pub(super) fn before_despawn(&mut self, world: &World, entities: &[Entity]) {
+        let is_marked = |entity| marks_of(world, entity) != Marks::default();
+        let found = || entities.iter().filter_map(|&entity| world.get_entity(entity).ok());
+        let parents = found().filter_map(|it| it.get().map(ChildOf::parent));
+        self.rank_children(world, parents.collect(), &mut Tops::new(&is_marked));
+        for (tracked, _) in &self.relations {
+            for target in
+                found().filter_map(tracked.relation.target).chain(entities.iter().copied())
+            {
+                self.due.rank_sources(world, (tracked, target), &mut self.ranks, is_marked);
+            }
+        }
+    }
+
+    /// Gives each entity the ranks that have been chosen for it.
+    pub(super) fn give(&mut self, world: &mut World, shapes: &Shapes, session: &mut Session<Bevy>) {
+        mem::take(&mut self.due).give(world, shapes, session);
+    }
+
+    fn rank_children<F: Fn(Entity) -> bool>(
+        &mut self,
+        world: &World,
+        parents: Vec<Entity>,
+        tops: &mut Tops<'_, F>,
+    ) {
         for parent in parents {
-            if let Some((top, marks)) = tops.ranking(world, parent).filter(|it| done.insert(it.0)) {
+            let Some((top, marks)) = tops.ranking(world, parent) else {
+                continue;
+            };
+            self.due.rank_children(world, top, &mut self.ranks, || {
                 let mut children = Vec::new();
                 // Those below a child that lacks a marker are its siblings in a record, or on a client.
                 nearest_below(world, top, |child| {
-                    children.extend(is_tracked(child).then_some(child));
-                    is_tracked(child)
-                        && union(marks_of(world, child), marks) == marks_of(world, child)
+                    let (is_tracked, own) = ((tops.is_tracked)(child), marks_of(world, child));
+                    children.extend(is_tracked.then_some(child));
+                    is_tracked && union(own, marks) == own
                 });
-                self.rank_children(world, top, children);
-            }
-        }
-    }
-
-    fn rank_children(&mut self, world: &mut World, top: Entity, children: Vec<Entity>) {
-        let old = Vec::from_iter(children.iter().map(|&child| {
-            let order = world.get::<ChildOrder>(child)?;
-            order.below.is_none_or(|below| below == top).then_some(order.rank)
-        }));
-        for (child, rank) in children.into_iter().zip(self.ranks.assign(&old)) {
-            let below = Some(top);
-            match world.get_mut::<ChildOrder>(child) {
-                Some(order) if (order.rank, order.below) == (rank, below) => {}
-                Some(mut order) => *order = ChildOrder { rank, below },
-                None => _ = world.entity_mut(child).insert(ChildOrder { rank, below }),
-            }
-        }
-    }
-}
-
-fn unrank(world: &mut World, source: Entity, tracked: &TrackedRelation) {
-    if let Some(mut order) = world.get_mut::<RelationOrder>(source)
-        && order.rank(tracked).is_some()
-    {
-        order.remove(tracked);
-        if order.is_empty() {
-            world.entity_mut(source).remove::<RelationOrder>();
+                children
+            });
         }
     }
 }
@@ -177,7 +183,11 @@ struct Tops<'a, F> {
     known: EntityHashMap<(Entity, Marks)>,
 }
 
-impl<F: Fn(Entity) -> bool> Tops<'_, F> {
+impl<'a, F: Fn(Entity) -> bool> Tops<'a, F> {
+    fn new(is_tracked: &'a F) -> Self {
+        Self { is_tracked, known: EntityHashMap::default() }
+    }
+
     /// Gives the marks too that a descendant needs, for its own children to be ranked apart.
     fn ranking(&mut self, world: &World, parent: Entity) -> Option<(Entity, Marks)> {
         let parent = world.get_entity(parent).ok()?;

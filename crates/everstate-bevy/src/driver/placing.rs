@@ -197,6 +197,19 @@ impl Placing {
         }
     }
 
+    /// For an entity that is about to be deleted.
+    pub(super) fn report_last_pose(
+        &self,
+        world: &World,
+        entity: EntityRef<'_>,
+        session: &mut Session<Bevy>,
+    ) {
+        let frame = self.gauges.motion(world, entity).0.filter(is_finite);
+        if frame.is_some() && (self.reports_all || session.has_pose(handle(entity.id()))) {
+            self.report_pose(world, entity, session);
+        }
+    }
+
     fn report_pose(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
         let (id, (frame, _)) = (handle(entity.id()), self.gauges.motion(world, entity));
         session.set_pose(id, frame.map(|frame| frame.pose));

@@ -114,7 +114,7 @@ pub(super) fn publish_all(world: &mut World, live: &mut Live) {
         world.last_change_tick_scope(live.sweeps.last, |world| {
             let edited = live.sights.edited(world, &live.session);
             report::rules(world, live, &edited);
-            live.ranking.sweep(world, &live.session);
+            live.ranking.sweep(world, &live.shapes, &mut live.session);
         });
     }
     report_places(world, live);
@@ -124,6 +124,13 @@ pub(super) fn publish_all(world: &mut World, live: &mut Live) {
     world.last_change_tick_scope(last, |world| {
         live.kinds.iter_mut().for_each(|kind| kind.sweep(world, &mut live.session));
         live.sights.sweep(world, &mut live.session);
+    });
+}
+
+/// Publishes the components that have changed, ahead of the sweep that will find them again.
+pub(super) fn sweep_fields(world: &mut World, live: &mut Live) {
+    world.last_change_tick_scope(live.sweeps.last, |world| {
+        live.kinds.iter_mut().for_each(|kind| kind.sweep(world, &mut live.session));
     });
 }
 

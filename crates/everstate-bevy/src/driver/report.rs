@@ -3,11 +3,18 @@
 use std::mem;
 
 use bevy_ecs::{archetype::Archetype, entity::EntityHashSet, prelude::*};
+use bevy_platform::collections::HashSet;
 use everstate::session::{CloseError, Marks, Session, Status};
 
 use super::{
-    Touched, departures, gauges::Space, lifecycle, live::Live, reconcile::is_cleared_early, scenes,
+    Touched, departures,
+    gauges::Space,
+    lifecycle,
+    live::Live,
+    reconcile::{self, is_cleared_early},
+    scenes,
     shapes::Shape,
+    touched::Notes,
 };
 use crate::{
     Absent, Bevy, Detached, Owner, Persistent, Prefab,
@@ -27,10 +34,28 @@ pub(super) fn report(world: &mut World, live: &mut Live) {
     if live.session.status() != Status::Open {
         return;
     }
+    let notes = world.resource_mut::<Touched>().take();
+    report_notes(world, live, notes);
+}
+
+/// Reports the entities that are alive, and leaves those that are gone as the session has them.
+pub(super) fn survivors(world: &mut World, live: &mut Live) {
+    let touched = world.resource::<Touched>();
+    // The game may be clearing a world that it has closed.
+    if touched.is_fenced() {
+        return;
+    }
+    // The session takes another entity at the index of one for proof that it is gone.
+    let gone = touched.noted().iter().filter(|&&entity| world.get_entity(entity).is_err());
+    let gone = HashSet::<u32>::from_iter(gone.map(|entity| entity.index_u32()));
+    let notes = world.resource_mut::<Touched>().take_some(|it| !gone.contains(&it.index_u32()));
+    report_notes(world, live, notes);
+    reconcile::sweep_fields(world, live);
+}
+
+fn report_notes(world: &mut World, live: &mut Live, mut notes: Notes) {
     let is_authority = live.session.role().is_authority();
-    let mut touched = world.resource_mut::<Touched>();
-    let mut notes = touched.take();
-    touched.reported.extend(&notes.entities);
+    world.resource_mut::<Touched>().reported.extend(&notes.entities);
     if !live.has_warned_of_emptying && is_emptied(world, &live.session, &notes.entities) {
         live.has_warned_of_emptying = true;
         tracing::warn!(
@@ -182,37 +207,6 @@ fn settle_owners(world: &mut World, live: &mut Live) {
     world.resource_mut::<Touched>().reported.extend(reowned.into_iter().map(entity));
 }
 
-/// Reports entities that Bevy is about to despawn, and that may be kept. Each whole comes before its parts.
-pub(super) fn before_despawn(world: &World, live: &mut Live, entities: &[Entity]) {
-    let all = entities.iter().filter_map(|&entity| world.get_entity(entity).ok());
-    // One whose parent has gone before it was reported with that parent.
-    let has_parent = |it: &EntityRef<'_>| {
-        it.get().is_none_or(|it: &ChildOf| world.get_entity(it.parent()).is_ok())
-    };
-    let is_in_play = |it: &EntityRef<'_>| {
-        !(it.contains::<Absent>() || it.contains::<Detached>() || scenes::is_dormant(*it))
-    };
-    let all = Vec::from_iter(all.filter(has_parent).filter(is_in_play));
-    for &found in all.iter().filter(|it| it.get() != Some(&Life::Resource)) {
-        report_marks(found, live.shapes.of(found), &mut live.session);
-    }
-    for found in all {
-        anew(world, live, found.id());
-        if live.session.is_tracked(handle(found.id())) {
-            report_parent(world, found, &mut live.session);
-        }
-    }
-}
-
-/// Publishes an entity that is being despawned. Its ancestors may have gone, so a child's place stays as it was reported.
-pub(super) fn last_words(world: &World, live: &mut Live, entity: Entity) {
-    let found = world.entity(entity);
-    for kind in live.kinds.iter().filter(|kind| !(kind.is_spatial() && found.contains::<ChildOf>()))
-    {
-        kind.publish(world, found, &mut live.session);
-    }
-}
-
 /// Whether several saved entities are gone, and none is left but those that have an owner.
 fn is_emptied(world: &World, session: &Session<Bevy>, touched: &[Entity]) -> bool {
     let is_gone =
@@ -286,7 +280,7 @@ fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
     has_family && (is_new || is_tracked != was_tracked || marks_changed)
 }
 
-fn report_marks(entity: EntityRef<'_>, shape: &Shape, session: &mut Session<Bevy>) {
+pub(super) fn report_marks(entity: EntityRef<'_>, shape: &Shape, session: &mut Session<Bevy>) {
     let (id, tied) = (handle(entity.id()), Some(entity).filter(|_| !shape.is_plain));
     if shape.marks == Marks::default() {
         return session.untrack(id);
@@ -305,7 +299,7 @@ fn has_family(world: &World, entity: EntityRef<'_>) -> bool {
 
 /// An entity hangs from its nearest tracked ancestor. With none, it is a part of the target that it would
 /// be despawned with, unless it is cargo.
-fn report_parent(world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+pub(super) fn report_parent(world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
     let is_tracked = |&other: &Entity| session.is_tracked(handle(other));
     let ancestor = ancestors(world, entity).map(|it| it.id()).find(is_tracked);
     let is_part = ancestor.is_none() && !entity.contains::<Cargo>();

@@ -195,6 +195,10 @@ impl Sink for WorldSink<'_> {
         Gauges::set_motion(self.world, entity(handle), pose, velocity);
     }
 
+    fn set_scale(&mut self, handle: Handle, scale: [f32; 3]) {
+        Gauges::set_scale(self.world, entity(handle), scale);
+    }
+
     fn suspend(&mut self, handle: Handle) {
         lifecycle::stop(self.world, entity(handle), Life::Stopped);
         if self.world.get::<SceneId>(entity(handle)).is_none() {

@@ -55,6 +55,27 @@ impl Touched {
         self.notes.as_mut().map(mem::take).unwrap_or_default()
     }
 
+    /// Takes the notes of the entities that `is_due`, and leaves the others.
+    pub(super) fn take_some(&mut self, is_due: impl Fn(Entity) -> bool) -> Notes {
+        let Some(notes) = self.notes.as_mut() else {
+            return Notes::default();
+        };
+        Notes {
+            entities: notes.entities.extract_if(.., |it| is_due(*it)).collect(),
+            moved: notes.moved.extract_if(.., |it| is_due(*it)).collect(),
+            removals: notes.removals.extract_if(.., |it| is_due(it.0)).collect(),
+        }
+    }
+
+    /// The entities that may be gone, among others.
+    pub(super) fn noted(&self) -> &[Entity] {
+        self.notes.as_ref().map_or(&[], |notes| &notes.entities)
+    }
+
+    pub(super) fn is_fenced(&self) -> bool {
+        self.fence.is_some()
+    }
+
     pub(super) fn entity(&mut self, entity: Entity) {
         let is_fenced = self.fence.is_some();
         if let Some(notes) =

@@ -26,7 +26,7 @@ use crate::{
     messages::Courier,
     prefab::Recipe,
     relation::{Relation, Relations, SourceList, TrackedRelation},
-    shape::DisabledState,
+    shape::{Birth, Births, DisabledState},
 };
 
 type MakeKind = fn(&mut World, ComponentId) -> Box<dyn Kind>;
@@ -77,6 +77,19 @@ impl Tracker {
                     A::read(&after, |other| registry.set_pose_fields(id, [one, other]))
                 });
             },
+        }
+    }
+
+    fn birth() -> Self {
+        Self {
+            types: [TypeId::of::<Birth>(); 2],
+            state_name: type_name::<Birth>(),
+            declare: Birth::declare,
+            component: World::register_component::<Birth>,
+            register: |registry, _| registry.register::<Birth>(),
+            prepare: |_, _| {},
+            make: |_, _| Box::new(Births),
+            ..Self::disabled()
         }
     }
 
@@ -256,8 +269,10 @@ impl Tracked {
         admitted(added);
     }
 
-    pub(crate) fn add_disabled(world: &mut World) {
+    /// Adds those of the plugin's own that are not read from an entity as other components are.
+    pub(crate) fn add_own(world: &mut World) {
         Self::add(world, &Tracker::disabled());
+        Self::add(world, &Tracker::birth());
     }
 
     /// All that a world would track if it opened now.

@@ -4,6 +4,8 @@ mod arrivals;
 mod clones;
 mod components;
 mod despawns;
+mod edited_poses;
+mod keys;
 mod order;
 mod owners;
 mod positions;

@@ -150,6 +150,7 @@ impl Oracle {
             _ => {}
         }
         self.reindex(here)?;
+        self.check_items(here)?;
         self.check_world()
     }
 
@@ -203,11 +204,10 @@ impl Oracle {
             return self.reindex(Site::Server(self.setup.server_of(Land::Home)));
         };
         // A player's place is loaded first.
-        for holder in self.holders::<Persistent>(hero) {
-            self.unloaded.remove(&self.id(holder));
-        }
         self.load_land(self.land_of::<Persistent>(hero));
-        Ok(())
+        // One whose carrier the game has unloaded by key comes back beside it.
+        let holders = self.holders::<Persistent>(hero);
+        require(holders.into_iter().all(|holder| !self.unloaded.contains(&self.id(holder))))
     }
 
     fn unload(&mut self, id: Id) -> Result<(), OutOfScope> {

@@ -6,7 +6,7 @@ use super::{Whereabouts, exact::Exact, holder_key};
 use crate::{
     blob::{self, Builder},
     evolution::{Keys, NoteKind, Remark, Resolved, Resolver, Saved, Unreadable},
-    ledger::Kept,
+    ledger::{Birth, Kept, birth_of},
     place::Container,
     record::{Epoch, Layout, LayoutError, Record, Reference},
     schema::{ComponentId, Contents, FieldId, PrefabId, Prefabs, SINGLETON_PREFIX, Schema},
@@ -21,6 +21,7 @@ const SMALL: usize = 32 << 10;
 pub(crate) struct Checked {
     pub(crate) key: String,
     pub(crate) epoch: Epoch,
+    pub(crate) birth: Option<Birth>,
     /// What it hangs from, as a part or as cargo.
     pub(crate) holder_key: String,
     /// Whether it is cargo or a part of some, and so is filed under no container.
@@ -134,6 +135,7 @@ impl<'a> Checker<'a> {
         let mut checked = Checked {
             key: record.key.clone(),
             epoch: record.epoch,
+            birth: birth_of(record),
             holder_key: holder_key(record).clone(),
             is_carried: !record.carrier_key.is_empty(),
             whereabouts: Whereabouts::of(record, layout.traits, &mut self.container),
@@ -178,10 +180,10 @@ impl<'a> Checker<'a> {
 /// By entry, and in the order of their offsets.
 fn links<'r>(references: &'r [Reference], keys: &mut Keys) -> HashMap<&'r str, Vec<Link>> {
     let mut all = HashMap::<_, Vec<_>>::default();
-    for Reference { entry, offset, key } in references {
+    for Reference { entry, offset, key, birth } in references {
         all.entry(entry.as_str())
             .or_default()
-            .push(Link { offset: *offset, target: keys.add(key) });
+            .push(Link { offset: *offset, target: keys.add_born(key, *birth) });
     }
     for links in all.values_mut() {
         links.sort_by_key(|link| link.offset);

@@ -9,7 +9,8 @@ use super::{
 use crate::{
     Handle,
     blob::{Builder, TooLarge},
-    ledger::{Kept, Key, Ledger, Row, Slot, Tables},
+    evolution::Keys,
+    ledger::{Birth, Kept, Key, Ledger, Row, Slot, Tables},
     place::{Container, NameError},
     record::{LayoutError, Record, Reference},
     store::StoreError,
@@ -123,28 +124,33 @@ impl Encoder {
             let Some(value) = value.filter(|it| !(it.bytes.is_empty() && field.is_chunk())) else {
                 continue;
             };
-            let key_of = |target| tables.key_of(target).map(Key::to_string).unwrap_or_default();
+            let name_of = |target| {
+                let key = tables.key_of(target).map(Key::to_string).unwrap_or_default();
+                (key, tables.slot(target).and_then(|slot| tables.birth(slot)))
+            };
             let extras =
                 kept.and_then(|it| Some((&it.keys, &it.nested.iter().find(|it| it.0 == id)?.1)));
             let Some((keys, extras)) = extras else {
-                state.push(&field.name, value, key_of);
+                state.push(&field.name, value, name_of);
                 continue;
             };
             let mut keys = keys.clone();
-            let links =
-                value.links.iter().map(|&it| Link { target: keys.add(&key_of(it.target)), ..it });
+            let links = value.links.iter().map(|&link| {
+                let (key, birth) = name_of(link.target);
+                Link { target: keys.add_born(&key, birth), ..link }
+            });
             let merged = extras.merge(Encoded { links: &links.collect::<Vec<_>>(), ..value });
             let (merged, ty) = merged.map_err(|cause| SaveError::Field {
                 key: record.key.clone(),
                 entry: field.name.clone(),
                 cause: WriteError::Failed(cause.to_string()),
             })?;
-            state.push(&field.name, merged.get(), |target| keys.key(target).to_owned());
+            state.push(&field.name, merged.get(), |target| name_in(&keys, target));
             outline.merged.push((id, ty));
         }
         if let Some(Kept { keys, rest, .. }) = kept {
             for (_, name, entry) in rest.entries() {
-                state.push(&name, entry.value.get(), |target| keys.key(target).to_owned());
+                state.push(&name, entry.value.get(), |target| name_in(keys, target));
             }
         }
         let key = || record.key.clone();
@@ -157,6 +163,13 @@ impl Encoder {
     }
 }
 
+/// A target's key and birth.
+type Name = (String, Option<Birth>);
+
+fn name_in(keys: &Keys, target: Handle) -> Name {
+    (keys.key(target).to_owned(), keys.birth(target))
+}
+
 struct State {
     blob: Builder,
     references: Vec<Reference>,
@@ -164,14 +177,14 @@ struct State {
 
 impl State {
     /// A target that is dead or unsaved has an empty key. It is listed, for a load to report.
-    fn push(&mut self, name: &str, value: Encoded<'_>, key_of: impl Fn(Handle) -> String) {
+    fn push(&mut self, name: &str, value: Encoded<'_>, name_of: impl Fn(Handle) -> Name) {
         let mut bytes = Cow::Borrowed(value.bytes);
         for link in value.links {
-            let (key, start) = (key_of(link.target), link.offset as usize);
+            let ((key, birth), start) = (name_of(link.target), link.offset as usize);
             if key.is_empty() && start + 4 <= bytes.len() {
                 bytes.to_mut()[start..][..4].copy_from_slice(&NO_TARGET.to_le_bytes());
             }
-            self.references.push(Reference::new(name, link.offset, key));
+            self.references.push(Reference { birth, ..Reference::new(name, link.offset, key) });
         }
         self.blob.push(name, &bytes);
     }

@@ -62,6 +62,8 @@ pub(crate) struct Fetcher<'a> {
     /// Whether it has let go of one that it still holds, so that its record may be another worker's
     /// work. What carries such an entity fails to load with [`StoreError::Changed`].
     pub(crate) is_leaving: &'a dyn Fn(&str) -> bool,
+    /// Whether a key is held only until the session hears that its delete has committed.
+    pub(crate) is_deleted: &'a dyn Fn(&str) -> bool,
     /// Whether records may have handovers.
     pub(crate) is_worker: bool,
     /// The keys that are to be released. A claim that fails may have taken effect, so it adds its own.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     ledger::Wreck,
-    place::{Container, Frame, Places},
+    place::{Container, Places},
     record::Record,
     store::{Checkpoint, Select, Store, StoreError},
 };
@@ -45,7 +45,7 @@ impl Upheaval {
             0 => into.deletes.push((record.key.clone(), record.epoch)),
             _ => into.saves.push(record.clone()),
         }
-        let scale = wreck.spot.scale.unwrap_or(Frame::IDENTITY.scale);
+        let scale = wreck.spot.frame().scale;
         self.wrecks.insert(record.key.clone(), Remains { record, scale });
     }
 

@@ -65,6 +65,16 @@ impl Shelf {
         }
     }
 
+    /// Has the references to this key be to nothing.
+    pub(crate) fn forget_target(&mut self, key: &str) {
+        let refers = |record: &&Arc<Record>| record.references.iter().any(|it| it.key == key);
+        for record in Vec::from_iter(self.records.values().filter(refers).cloned()) {
+            let mut record = Arc::unwrap_or_clone(record);
+            record.references.iter_mut().filter(|it| it.key == key).for_each(|it| it.key.clear());
+            self.put(record);
+        }
+    }
+
     fn under(&self, headings: impl Iterator<Item = Heading>) -> BTreeSet<&String> {
         let keys = headings.flat_map(|heading| {
             let entries = self.index.range((heading.clone(), String::new())..);

@@ -6,7 +6,10 @@ use super::{Checked, Fetched, Whereabouts, herd};
 use crate::{
     Handle,
     evolution::{NoteKind, Notes, Remark},
-    ledger::{Edge, Incoming, Key, Ledger, Marks, Sink, Slot, Source, Wreck, targets_first},
+    ledger::{
+        Birth, Edge, Incoming, Key, Ledger, Marks, Presence, Sink, Slot, Source, Wreck, is_stale,
+        targets_first,
+    },
     place::{Container, Motion, Placement, Pose},
     schema::{ComponentId, Schema},
     value::Link,
@@ -36,7 +39,13 @@ pub(crate) fn spawn(
                 Some(slot) => (slot, schema.component(id).sync),
                 None => (ledger.admit_singleton(key, id, sink), schema.component(id).sync),
             },
-            None => (ledger.admit(key, sink), record.replicated),
+            None => {
+                let stand_in = record.birth.and_then(|_| ledger.find(&key));
+                if is_stale(stand_in.and_then(|it| ledger.tables.birth(it)), record.birth) {
+                    ledger.drop_stand_in_for(&key, sink);
+                }
+                (ledger.admit(key, sink), record.replicated)
+            }
         };
         ledger.set_marks(slot, Marks::new(true, replicated));
         ledger.set_epoch(slot, record.epoch);
@@ -63,7 +72,9 @@ pub(crate) fn spawn(
         let holder = holder.flatten().filter(|&holder| ledger.tables.row(holder).marks.persistent);
         places.push((holder, locate(record, (slot, holder), ledger)));
     }
-    let mut filler = Filler { exists, incoming: Incoming::default(), notes };
+    let births = fetched.records.iter().zip(&slots);
+    let births = births.filter_map(|(record, &slot)| Some((slot, record.birth?))).collect();
+    let mut filler = Filler { exists, births, incoming: Incoming::default(), notes };
     for index in fill_order(&fetched.records, &schema) {
         filler.fill(&fetched.records[index], slots[index], ledger, sink);
     }
@@ -117,13 +128,15 @@ fn fill_order(records: &[Checked], schema: &Schema) -> Vec<usize> {
 /// Gives the entities of records their components.
 struct Filler<'a> {
     exists: Exists<'a>,
+    /// Of the entities that are being spawned, and may not have been given theirs yet.
+    births: HashMap<Slot, Birth>,
     incoming: Incoming,
     notes: Notes,
 }
 
 impl Filler<'_> {
     fn fill(&mut self, record: &Checked, slot: Slot, ledger: &mut Ledger, sink: &mut dyn Sink) {
-        let Self { exists, incoming, notes } = self;
+        let Self { exists, births, incoming, notes } = self;
         let (handle, schema) = (ledger.tables.row(slot).handle, ledger.tables.schema.clone());
         if let Some(prefab) = record.prefab {
             ledger.set_prefab(slot, Some(prefab));
@@ -141,8 +154,10 @@ impl Filler<'_> {
                 let links =
                     value.get().links.iter().filter_map(|&Link { offset, target: link }| {
                         let key = Some(record.kept.keys.key(link)).filter(|key| !key.is_empty());
-                        let target =
-                            key.and_then(|key| target(&Key::parse(key), exists, ledger, sink));
+                        let birth = record.kept.keys.birth(link);
+                        let target = key.and_then(|key| {
+                            born_target((&Key::parse(key), birth), births, exists, (ledger, sink))
+                        });
                         if target.is_none() {
                             let (name, field) =
                                 (&schema.component(component).name, schema.field(*id).own_name());
@@ -278,4 +293,29 @@ pub(super) fn target(
         Some(slot) => Some(ledger.tables.row(slot).handle),
         None => exists(ledger, &key.to_string()).then(|| ledger.resolve(key.clone(), sink)),
     }
+}
+
+/// Like [`target`], for a reference that may have been made to an earlier entity with the key.
+fn born_target(
+    (key, birth): (&Key, Option<Birth>),
+    arriving: &HashMap<Slot, Birth>,
+    exists: Exists<'_>,
+    (ledger, sink): (&mut Ledger, &mut dyn Sink),
+) -> Option<Handle> {
+    if let Some(slot) = birth.and_then(|_| ledger.find(key)) {
+        let known = arriving.get(&slot).copied().or_else(|| ledger.tables.birth(slot));
+        match ledger.tables.row(slot).presence {
+            Presence::Absent if known.is_some() && known < birth => {
+                ledger.drop_stand_in_for(key, sink)
+            }
+            _ if is_stale(birth, known) => return None,
+            _ => {}
+        }
+    }
+    let handle = target(key, exists, ledger, sink)?;
+    let is_unknown = |&slot: &Slot| birth.is_some() && ledger.tables.birth(slot).is_none();
+    if let Some(stand_in) = ledger.tables.slot(handle).filter(is_unknown) {
+        ledger.set_birth(stand_in, birth);
+    }
+    Some(handle)
 }

@@ -27,6 +27,8 @@ pub(super) struct Parked {
     pub(super) record: Record,
     /// The keys of its parts and its cargo, which were unloaded with it.
     pub(super) children: Vec<String>,
+    /// Whether all that a load would bring with it was unloaded with it.
+    pub(super) is_whole: bool,
     /// Whether it is another worker's once this commits.
     pub(super) is_handed_over: bool,
     pub(super) handover: Option<Handover>,

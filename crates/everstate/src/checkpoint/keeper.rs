@@ -53,6 +53,8 @@ struct Keeper {
     held: HashSet<Key>,
     /// Those of them that a worker's last cut has taken out of play.
     leaving: HashSet<Key>,
+    /// Those of them whose delete has committed.
+    deleted: HashSet<Key>,
     unused: Unused,
     failed: Option<Pending>,
     /// Whether the last cut is known to have committed.
@@ -92,6 +94,7 @@ pub(super) fn run(charge: Charge, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
         encoder,
         held: HashSet::default(),
         leaving: HashSet::default(),
+        deleted: HashSet::default(),
         unused,
         failed: None,
         has_committed: false,
@@ -151,6 +154,7 @@ impl Keeper {
                 for key in stored.iter().chain(&deleted).map(|key| Key::parse(key)) {
                     self.held.remove(&key);
                     self.leaving.remove(&key);
+                    self.deleted.remove(&key);
                 }
                 self.unused.keys.extend(stored);
                 match self.arrivals.as_ref().is_some_and(|arrivals| arrivals.has_put_off) {
@@ -226,6 +230,7 @@ impl Keeper {
             geography: &self.geography,
             is_held: &|key| self.held.contains(&Key::parse(key)),
             is_leaving: &|key| !self.leaving.is_empty() && self.leaving.contains(&Key::parse(key)),
+            is_deleted: &|key| !self.deleted.is_empty() && self.deleted.contains(&Key::parse(key)),
             is_worker: self.arrivals.is_some(),
             unused: &mut self.unused.keys,
         };
@@ -233,7 +238,8 @@ impl Keeper {
     }
 
     fn hold<'k>(&mut self, keys: impl Iterator<Item = &'k String>) {
-        self.held.extend(keys.map(|key| Key::parse(key)));
+        let keys = keys.map(|key| Key::parse(key));
+        self.held.extend(keys.inspect(|key| _ = self.deleted.remove(key)));
     }
 
     fn fetch(&mut self, ask: Ask) -> Reply {
@@ -323,6 +329,8 @@ impl Keeper {
         }
         (self.has_committed, self.is_store_empty) = (true, false);
         pending.borrowed.iter().for_each(|key| _ = self.held.remove(key));
+        let deleted = pending.checkpoint.deletes.iter().map(|it| Key::parse(&it.0));
+        self.deleted.extend(deleted.filter(|key| self.held.contains(key)));
         self.unused.keys.extend(pending.borrowed.iter().map(Key::to_string));
         self.arrivals.iter_mut().for_each(|it| it.note_committed(&pending.checkpoint));
         Ok(())

@@ -23,6 +23,7 @@ impl Saver {
         &mut self,
         (now, tick): (Duration, Tick),
         records: Vec<Record>,
+        is_whole: bool,
         handovers: Option<Vec<Handover>>,
     ) {
         let mut children = HashMap::<_, Vec<_>>::default();
@@ -36,7 +37,7 @@ impl Saver {
             let key = record.key.clone();
             let (children, handover) =
                 (children.remove(&key).unwrap_or_default(), handovers.remove(&key));
-            let parked = Parked { record, children, is_handed_over, handover };
+            let parked = Parked { record, children, is_whole, is_handed_over, handover };
             self.park(key, Write::Save(parked.into()), tick, now);
         }
         if is_handed_over {
@@ -69,8 +70,8 @@ impl Saver {
         self.parked.contains_key(key)
     }
 
-    /// Serves a load at once if the store does not have its entity's latest state. A family is always
-    /// unloaded whole, so it is all here or all in the store.
+    /// Serves a load at once if the store does not have its entity's latest state, and has nothing
+    /// that comes with it. Any other waits for the commit.
     pub(crate) fn find_parked(
         &mut self,
         fetch: &KeyFetch,
@@ -86,7 +87,7 @@ impl Saver {
                 Some(epoch) => Ok(Lookup::Here(Fetched::vacant(&fetch.key, epoch).into())),
                 None => Err(StoreError::LastEpoch(fetch.key.clone())),
             },
-            Write::Save(root) if !root.is_handed_over && is_here(&root.record) => {
+            Write::Save(root) if root.is_whole && !root.is_handed_over && is_here(&root.record) => {
                 Ok(Lookup::Here(Fetched::held(&self.family(root), &ledger.tables.schema).into()))
             }
             _ => {

@@ -96,6 +96,8 @@ impl SavedEntry<'_> {
 pub(crate) struct Keys {
     keys: Vec<String>,
     indices: HashMap<String, u32>,
+    /// By index, where a reference has one.
+    births: HashMap<u32, u64>,
 }
 
 impl Keys {
@@ -108,6 +110,19 @@ impl Keys {
             self.keys.push(key.to_owned());
         }
         self.handle(key)
+    }
+
+    /// Of two entities that have had a key, the handle is for the later.
+    pub(crate) fn add_born(&mut self, key: &str, birth: Option<u64>) -> Handle {
+        let handle = self.add(key);
+        if let Some(birth) = birth.max(self.birth(handle)) {
+            self.births.insert(handle.index, birth);
+        }
+        handle
+    }
+
+    pub(crate) fn birth(&self, handle: Handle) -> Option<u64> {
+        self.births.get(&handle.index).copied().filter(|_| handle.generation == Self::GENERATION)
     }
 
     pub(crate) fn handle(&self, key: &str) -> Handle {

@@ -153,6 +153,7 @@ fn refile(shelf: &mut Shelf, fetched: &mut Fetched, schema: &Schema, geography: 
         geography,
         is_held: &|_| false,
         is_leaving: &|_| false,
+        is_deleted: &|_| false,
         is_worker: false,
         unused: &mut HashSet::default(),
     };

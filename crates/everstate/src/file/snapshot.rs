@@ -9,7 +9,7 @@ use crate::{
     Handle,
     archive::{Encoder, SaveError},
     blob,
-    ledger::{Key, Presence, Slot, Spot, Tables},
+    ledger::{Birth, Key, Presence, Slot, Spot, Tables, birth_of, is_stale},
     pool::Cores,
     record::Record,
     schema::{ComponentId, FieldId, PrefabId},
@@ -169,7 +169,8 @@ impl Snapshot {
         let shelf = mem::take(&mut cut.shelf);
         let shelved = shelf.iter().filter(|_| !matches!(part, Part::Only(_)));
         let shelved = shelved.map(|(key, record)| (Key::parse(key), record.clone()));
-        let shelved = Vec::from_iter(shelved.filter(|(key, _)| !left_out.contains(key)));
+        let mut shelved = Vec::from_iter(shelved.filter(|(key, _)| !left_out.contains(key)));
+        forget_stale_references(&mut shelved, tables);
         let all = slots.len() + whole.len() + shelved.len();
         chunks.extend(
             (slots.len()..all)
@@ -224,6 +225,26 @@ fn chooser<'a>(tables: &'a Tables, part: &'a Part) -> impl Fn(Slot) -> bool + us
     }
 }
 
+/// A reference in a file is an index, and could not say that it was to an earlier entity with the key.
+fn forget_stale_references(shelved: &mut [(Key, Arc<Record>)], tables: &Tables) {
+    if shelved.iter().flat_map(|it| &it.1.references).all(|it| it.birth.is_none()) {
+        return;
+    }
+    let in_play = tables.rows().filter(|(_, row)| row.presence == Presence::Present);
+    let in_play = in_play.filter_map(|(slot, row)| tables.birth(slot).zip(row.key.as_ref()));
+    let away = shelved.iter().filter_map(|(key, record)| Some((birth_of(record)?, key)));
+    let births: HashMap<String, Birth> =
+        in_play.chain(away).map(|(birth, key)| (key.to_string(), birth)).collect();
+    for (_, record) in shelved {
+        for index in 0..record.references.len() {
+            let reference = &record.references[index];
+            if is_stale(reference.birth, births.get(&reference.key).copied()) {
+                Arc::make_mut(record).references[index].key.clear();
+            }
+        }
+    }
+}
+
 /// A stand-in, or a copy of a resource, has the index of the record that it stands for.
 fn indices(cut: &Cut, slots: &[Slot], shelved: &[(Key, Arc<Record>)]) -> Vec<i32> {
     let tables = &cut.tables;
@@ -236,8 +257,11 @@ fn indices(cut: &Cut, slots: &[Slot], shelved: &[(Key, Arc<Record>)]) -> Vec<i32
         for (slot, row) in
             stand_ins.chain(cut.mirrored.iter().map(|&slot| (slot, tables.row(slot))))
         {
-            indices[slot.index()] =
-                row.key.as_ref().and_then(|key| by_key.get(key)).map_or(NO_TARGET, |&it| it);
+            let is_its_own = |&&index: &&i32| {
+                !is_stale(tables.birth(slot), birth_of(&shelved[index as usize - slots.len()].1))
+            };
+            let index = row.key.as_ref().and_then(|key| by_key.get(key)).filter(is_its_own);
+            indices[slot.index()] = index.map_or(NO_TARGET, |&it| it);
         }
     }
     indices

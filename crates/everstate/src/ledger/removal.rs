@@ -24,7 +24,9 @@ impl Ledger {
             sink.begin_unload(&leavers);
         }
         for &slot in slots {
+            let birth = self.tables.birth(slot);
             self.empty(slot, Presence::Absent);
+            self.set_birth(slot, birth);
         }
         for (&slot, is_fixture) in slots.iter().zip(fixtures) {
             let &Row { handle, ref key, .. } = self.tables.row(slot);
@@ -72,8 +74,10 @@ impl Ledger {
             (ties.kept, ties.is_player) = (None, false);
         }
         self.by_key.remove(&key, slot);
+        let told = self.last_holders.remove(&self.tables.row(slot).handle);
         if let Some(epoch) = record {
-            let (holder, spot) = (self.last_holder(slot), self.tables.spot(slot).clone());
+            let holder = told.unwrap_or_else(|| self.last_holder(slot));
+            let spot = self.tables.spot(slot).clone();
             self.destroyed.push(Wreck { key, epoch, holder, spot });
         }
         if self.tables.spot(slot).scene_id != 0 {

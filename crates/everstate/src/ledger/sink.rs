@@ -107,6 +107,12 @@ pub trait Sink {
         let _ = (entity, pose, velocity);
     }
 
+    /// Gives the entity the scale that goes with its pose.
+    #[doc(hidden)]
+    fn set_scale(&mut self, entity: Handle, scale: [f32; 3]) {
+        let _ = (entity, scale);
+    }
+
     /// Takes a scene entity out of play and leaves it in the world, until it [arrives](Self::arrive) again.
     /// It is called first for its descendants that are not persistent, which are to be tracked anew then.
     #[doc(hidden)]

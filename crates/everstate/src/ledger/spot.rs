@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Key, Ledger, Original, Presence, Slot, Tables};
 use crate::{
-    place::{Container, Motion},
+    place::{Container, Frame, Motion},
     record::Epoch,
 };
 
@@ -47,6 +47,11 @@ impl Wreck {
 impl Spot {
     pub(crate) fn container(&self) -> Container {
         self.container.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn frame(&self) -> Frame {
+        let scale = self.scale.unwrap_or(Frame::IDENTITY.scale);
+        Frame { pose: self.motion.pose.unwrap_or_default(), scale }
     }
 
     pub(crate) fn has_motion(&self) -> bool {
@@ -115,8 +120,21 @@ impl Ledger {
         self.tables.row(slot).presence == Presence::Absent && self.tables.spot(slot).scene_id != 0
     }
 
+    /// Says what an entity that is about to be destroyed hangs from, whatever was reported last.
+    pub(crate) fn set_last_holder(&mut self, slot: Slot, holder: Option<Slot>) {
+        // Cargo is set down by way of the wreck of each that holds it.
+        if let Some(holder) = holder {
+            self.mark_stored(holder);
+            if self.tables.ties(slot).has_absent_cargo {
+                self.edit_ties(holder).has_absent_cargo = true;
+            }
+        }
+        let key = holder.and_then(|holder| self.tables.row(holder).key.clone());
+        self.last_holders.insert(self.tables.row(slot).handle, key);
+    }
+
     /// The key of what an entity hangs from, or hung from before both were destroyed in this tick.
-    pub(super) fn last_holder(&self, slot: Slot) -> Option<Key> {
+    pub(crate) fn last_holder(&self, slot: Slot) -> Option<Key> {
         let parent = |&slot: &Slot| self.before(slot).1.parent;
         let was = std::iter::successors(parent(&slot), parent);
         let was = was.map(|it| self.before(it).0).find(|row| row.marks.persistent);

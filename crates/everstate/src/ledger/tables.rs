@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 
 use super::{
-    Kept, Key, Spot,
+    Birth, Kept, Key, Spot,
     column::{Column, Stamping},
     lineage::Lineage,
     paged::Paged,
@@ -109,7 +109,11 @@ pub(crate) struct Ties {
     pub(crate) prefab: Option<PrefabId>,
     /// Whether it is an account's entity, which is restored only on request.
     pub(crate) is_player: bool,
+    /// Whether cargo has been unloaded from it, so that a load has more to bring than is in play.
+    pub(crate) has_absent_cargo: bool,
     pub(crate) kept: Option<Arc<Kept>>,
+    /// Only of a stand-in: the birth of the entity that it stands for, if that is known.
+    pub(super) birth: Option<Birth>,
 }
 
 impl Ties {
@@ -119,7 +123,9 @@ impl Ties {
         parent: None,
         prefab: None,
         is_player: false,
+        has_absent_cargo: false,
         kept: None,
+        birth: None,
     };
 }
 

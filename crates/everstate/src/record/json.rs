@@ -67,6 +67,8 @@ struct ReferenceJson {
     entry: String,
     offset: u32,
     key: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    birth: Option<u64>,
 }
 
 fn keyless() -> Record {

@@ -18,6 +18,7 @@ impl<E> Session<E> {
                 geography: &self.ledger.tables.geography,
                 is_held: &|key| self.ledger.is_present(key),
                 is_leaving: &|_| false,
+                is_deleted: &|_| false,
                 is_worker: false,
                 unused: &mut Default::default(),
             };

@@ -81,7 +81,7 @@ impl<E> Session<E> {
             let slots = self.family(root, &mut seen, |slot| !members.contains(&slot));
             for &slot in slots.iter().filter(|&&it| it == root || tables.ties(it).is_player) {
                 let entity = tables.row(slot).handle;
-                let load = self.key(entity).filter(|_| come_back).map(Load::new);
+                let load = self.key(entity).filter(|_| come_back).map(Load::returning);
                 loads.extend(load.map(|load| match self.loads.players.get(&entity) {
                     Some(&client) => load.for_client(client),
                     None => load,
@@ -294,8 +294,13 @@ impl<E> Session<E> {
         for holder in Vec::from_iter(self.ledger.tables.line(family.slots[0]).skip(1)) {
             self.ledger.mark_stored(holder);
         }
+        let (tables, root) = (&self.ledger.tables, family.slots[0]);
+        let is_whole = family.slots.iter().all(|&slot| !tables.ties(slot).has_absent_cargo);
+        if let Some(carrier) = tables.holder(root).filter(|_| !tables.ties(root).is_player) {
+            self.ledger.edit_ties(carrier).has_absent_cargo = true;
+        }
         match &mut self.saver {
-            Some(saver) => saver.unload((self.now, self.ledger.tick), records, handovers),
+            Some(saver) => saver.unload((self.now, self.ledger.tick), records, is_whole, handovers),
             None => records.into_iter().for_each(|record| self.shelve(record)),
         }
         Ok(())

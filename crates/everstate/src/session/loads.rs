@@ -25,12 +25,18 @@ pub struct Load {
     key: String,
     client: Option<ClientId>,
     contents: Option<Box<dyn Any + Send>>,
+    /// Whether it only brings back cargo that the engine has despawned. That is no reason to load a container.
+    is_return: bool,
 }
 
 impl Load {
     /// Loads the entity with this key. If it is loaded already, that is the answer.
     pub fn new(key: impl Into<String>) -> Self {
-        Self { key: key.into(), client: None, contents: None }
+        Self { key: key.into(), client: None, contents: None, is_return: false }
+    }
+
+    pub(super) fn returning(key: String) -> Self {
+        Self { is_return: true, ..Self::new(key) }
     }
 
     /// Makes it this client's player entity: the client owns it, it is saved and unloaded when the
@@ -134,6 +140,9 @@ impl<E> Session<E> {
 
     /// A load's entity is in this container, which was not loaded when the store was asked.
     fn wait_for(&mut self, load: Load, container: Container) {
+        if load.is_return && load.client.is_none() && !self.has_container(&container) {
+            return;
+        }
         self.want(&container);
         let failure = self.containers.states.get(&container).and_then(|it| it.failure.clone());
         match (self.holder_of(&container).cloned(), failure) {
@@ -266,11 +275,16 @@ impl<E> Session<E> {
         contents: Box<dyn Any + Send>,
         sink: &mut dyn Sink,
     ) -> Slot {
-        let slot = self.ledger.admit(Key::parse(&load.key), sink);
+        let key = Key::parse(&load.key);
+        // What refers to this key was saved for an entity that has been deleted since.
+        self.shelf.forget_target(&load.key);
+        self.ledger.drop_stand_in_for(&key, sink);
+        let slot = self.ledger.admit(key, sink);
         self.ledger.set_marks(slot, Marks::new(true, load.client.is_some()));
         // The store has its claim, or a record whose delete it now replaces, so its despawn has to delete.
         if let Some(saver) = &mut self.saver {
             saver.unpark(&load.key);
+            self.ledger.give_birth(slot, sink);
         }
         self.ledger.set_epoch(slot, epoch);
         self.ledger.mark_stored(slot);
@@ -284,7 +298,7 @@ impl<E> Session<E> {
         let Some((entity, slot)) =
             self.find(&key).and_then(|entity| Some((entity, self.slot(entity)?)))
         else {
-            return self.refuse_load(Load { key, client, contents: None }, LoadError::NotFound);
+            return self.refuse_load(Load { client, ..Load::new(key) }, LoadError::NotFound);
         };
         if let Some(client) = client {
             if !self.is_connected(client) {

@@ -40,7 +40,7 @@ struct Outlook {
 
 impl Outlook {
     fn of(tables: &Tables, slot: Slot) -> Self {
-        let outermost = tables.line(slot).last().unwrap_or(slot);
+        let outermost = tables.outermost(slot);
         let spot = tables.spot(outermost);
         let container = match tables.row(slot).marks.persistent {
             true => tables.spot(slot).container(),
@@ -174,7 +174,7 @@ impl<E> Session<E> {
             self.place_root(root);
         }
         for slot in others {
-            let root = self.ledger.tables.line(slot).last().unwrap_or(slot);
+            let root = self.ledger.tables.outermost(slot);
             self.put(slot, self.ledger.tables.spot(root).container());
         }
         self.follow_viewers();
@@ -232,19 +232,32 @@ impl<E> Session<E> {
         sink: &mut dyn Sink,
     ) {
         let tables = &self.ledger.tables;
-        let (mut motion, mut last) = (tables.spot(slot).motion, slot);
+        let own = tables.spot(slot);
+        let (mut frame, mut velocity, mut last) = (own.frame(), own.motion.velocity, slot);
+        let mut is_in_world_space = false;
         for ancestor in tables.ancestors(slot).take_while(|&it| leaves(it)) {
-            let origin = tables.spot(ancestor).motion.pose;
-            let origin = origin.filter(|_| tables.row(ancestor).marks.persistent);
-            (motion, last) = (motion.out_of(origin.unwrap_or_default()), ancestor);
+            if tables.row(ancestor).marks.persistent && !is_in_world_space {
+                let origin = tables.spot(ancestor).frame();
+                (frame, velocity) = (origin.apply(frame), velocity.map(|it| origin.pose.turn(it)));
+            }
+            is_in_world_space |= tables.spot(ancestor).is_linked;
+            last = ancestor;
         }
-        let (entity, parent) = (tables.row(slot).handle, tables.ties(last).parent);
+        let motion = Motion { pose: own.motion.pose.map(|_| frame.pose), velocity };
+        let scale =
+            Some(frame.scale).filter(|&it| motion.pose.is_some() && it != own.frame().scale);
+        let entity = tables.row(slot).handle;
+        let parent = tables.ties(last).parent.filter(|_| !is_in_world_space);
         let declared = tables.spot(last).declared.clone().unwrap_or_default();
         sink.set_parent(entity, parent.map(|parent| tables.row(parent).handle));
         self.ledger.set_parent(slot, parent);
         if motion != Motion::default() {
             self.set_motion(slot, motion);
             sink.set_motion(entity, motion.pose, motion.velocity);
+        }
+        if let Some(scale) = scale {
+            self.set_scale(entity, scale);
+            sink.set_scale(entity, scale);
         }
         if self.ledger.tables.holder(slot).is_none() {
             self.declare(slot, declared, sink);

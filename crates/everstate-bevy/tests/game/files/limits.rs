@@ -117,7 +117,7 @@ fn the_deepest_value_and_type_are_saved_and_sent() {
     through_a_file(&mut game, server, "it", |game| {
         assert_eq!(game.only::<Deep>(server), deep(128))
     });
-    let schema = bevy_app::App::new().track::<Deep>().schema();
+    let schema = crate::fixture::explicit_app().track::<Deep>().schema();
     let read = everstate_bevy::evolution::SchemaFile::from_bytes(schema.to_string().as_bytes());
     assert_eq!(read.unwrap().to_string(), schema.to_string());
 }

@@ -180,7 +180,7 @@ fn clients_that_come_and_go_leave_nothing_behind() {
         fn disconnect(&mut self, _: ConnectionId, _: &str) {}
     }
 
-    let mut game = TestGame::new(1, |app| _ = app.track::<Chest>());
+    let mut game = crate::fixture::explicit_game(1, |app| _ = app.track::<Chest>());
     game.network().record();
     let model = game.knock("ada");
     game.step();

@@ -97,6 +97,12 @@ impl Oracle {
         self.check_heroes()
     }
 
+    /// An item of an entity that is elsewhere becomes a part of it only once the two are together.
+    pub(super) fn check_items(&self, here: Site) -> Result<(), OutOfScope> {
+        let mut items = self.index.values().filter(|&item| self.sites[item] == here);
+        require(items.all(|&item| self.item_holder(item).is_none_or(|it| self.sites[&it] == here)))
+    }
+
     /// No hero carries another, and nothing unloads from under one that is online.
     pub(super) fn check_heroes(&self) -> Result<(), OutOfScope> {
         for player in Player::ALL {

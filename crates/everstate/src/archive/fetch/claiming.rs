@@ -110,7 +110,7 @@ impl Fetcher<'_> {
     }
 
     fn missing(&mut self, keys: HashSet<&str>) -> Result<HashSet<String>, StoreError> {
-        let keys = keys.into_iter().filter(|key| !(self.is_held)(key));
+        let keys = keys.into_iter().filter(|key| !(self.is_held)(key) || (self.is_deleted)(key));
         let keys = Vec::from_iter(keys.map(str::to_owned));
         // A scene entity has no record until it has first been in play.
         let missing = keys.iter().filter(|key| !key.starts_with(SCENE_PREFIX));

@@ -21,6 +21,20 @@ impl<E> Session<E> {
         }
     }
 
+    /// Says that an entity is about to be despawned, and which is its nearest persistent ancestor by now.
+    /// Its cargo that is not in play is set down there.
+    #[doc(hidden)]
+    pub fn set_last_holder(&mut self, entity: Handle, holder: Option<Handle>) {
+        if let Some(slot) =
+            self.slot(entity).filter(|&it| self.ledger.tables.spot(it).scene_id == 0)
+            && (holder.is_some()
+                || !self.moves.is_empty()
+                || self.ledger.last_holder(slot).is_some())
+        {
+            self.ledger.set_last_holder(slot, holder.and_then(|holder| self.slot(holder)));
+        }
+    }
+
     /// Gives the scale that goes with an entity's [pose](Self::set_pose). Cargo that is not in play is
     /// set down by it.
     #[doc(hidden)]

@@ -125,7 +125,8 @@ pub struct Retired {
 /// An entity is not where it was, since that place is gone. An observer can put it somewhere.
 ///
 /// It is in the public world with the pose that it had, unless its carrier only could not be loaded:
-/// then it is beside where that is.
+/// then it is beside where that is. It also comes when a saved pose is not finite: the entity is then at its
+/// container's origin.
 #[derive(EntityEvent, Debug, Clone)]
 #[non_exhaustive]
 pub struct Displaced {

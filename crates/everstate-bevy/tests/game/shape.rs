@@ -5,6 +5,7 @@ mod clones;
 mod components;
 mod despawns;
 mod edited_poses;
+mod frames;
 mod keys;
 mod order;
 mod owners;

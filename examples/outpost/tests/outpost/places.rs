@@ -39,20 +39,12 @@ fn shared(settlers: u32) -> (TestGame, MemoryStore, [Peer; 2]) {
     (game, store, workers)
 }
 
-#[test]
-fn a_record_has_its_chunk_or_its_cart_and_its_pose_in_there() {
-    let (mut game, store) = (game(240), MemoryStore::default());
-    let server = game.serve(setup(&store));
-    game.run(300);
-    game[server].resource::<Everstate>().checkpoint();
-    game.step();
-    game.set_paused(server, true);
-    game.step();
-
+/// Checks each record's place against the live world, and gives their chunks and how many are carried.
+fn check_places(game: &TestGame, server: Peer, store: &MemoryStore) -> (BTreeSet<Chunk>, usize) {
     let world = &game[server];
     let at = |key: &str| position(world, world.resource::<Everstate>().find(key).unwrap());
     let (mut chunks, mut passengers) = (BTreeSet::new(), 0);
-    for record in records(&store, "Purse.coins") {
+    for record in records(store, "Purse.coins") {
         let origin = match [&record.parent_key, &record.carrier_key].map(String::as_str) {
             ["", ""] => {
                 let [x, y, _] = record.chunk().unwrap().coordinates().map(|it| it as f32 * 24.0);
@@ -65,8 +57,33 @@ fn a_record_has_its_chunk_or_its_cart_and_its_pose_in_there() {
         chunks.extend(record.chunk());
         passengers += usize::from(!record.carrier_key.is_empty());
     }
-    assert_eq!(chunks, Land::chunks().collect());
-    assert!(passengers > 0);
+    (chunks, passengers)
+}
+
+#[test]
+fn a_record_has_its_chunk_or_its_cart_and_its_pose_in_there_as_settlers_board_and_leave() {
+    let (mut game, store) = (game(60), MemoryStore::default());
+    let server = game.serve(setup(&store));
+    game.run(30);
+    let (mut aboard, mut boardings, mut leavings) = (Vec::new(), 0, 0);
+    for _ in 0..20_000 {
+        game[server].resource::<Everstate>().checkpoint();
+        game.step();
+        let mut now = game.all::<Cargo>(server);
+        now.sort();
+        if now != aboard {
+            boardings += now.iter().filter(|it| !aboard.contains(it)).count();
+            leavings += aboard.iter().filter(|it| !now.contains(it)).count();
+            let (chunks, passengers) = check_places(&game, server, &store);
+            assert_eq!(passengers, now.len());
+            assert!(chunks.is_subset(&Land::chunks().collect()));
+        }
+        aboard = now;
+        if boardings >= 4 && leavings >= 2 {
+            return;
+        }
+    }
+    panic!("{boardings} boarded and {leavings} left");
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! A reference never turns into another entity, though the game may choose a key again.
 
-use bevy_ecs::prelude::*;
 use everstate_bevy::{
     prelude::*,
     testing::{Peer, TestGame},
@@ -28,7 +27,7 @@ fn rebirth(game: &mut TestGame, server: Peer, client: Peer) -> Peer {
 }
 
 fn load(game: &mut TestGame, server: Peer, key: &str) {
-    game.commands(server, |commands| commands.load_entity(key));
+    game.commands(server, |commands| commands.load(key));
     game.meet(server, key);
     game.run(3);
 }
@@ -75,7 +74,7 @@ fn nor_does_it_in_a_file_that_is_saved_from_a_store() {
     stow_chest(game, server, 2);
     leave(game, client);
     let path = folder.path().join("a.world");
-    game.commands(server, |commands| commands.save_world(&path));
+    game.commands(server, |commands| commands.save_world(SaveFile::to(&path)));
     game.until(|_| path.exists());
     game.close(server);
 

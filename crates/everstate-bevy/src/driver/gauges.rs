@@ -25,9 +25,11 @@ trait Reach<T>: Send + Sync {
     fn sweep(self: Arc<Self>, world: &mut World) -> Sweep<T>;
 }
 
+type Setter<C, T> = Box<dyn Fn(&mut C, T) + Send + Sync>;
+
 struct Functions<C, T> {
     get: Box<dyn Fn(&C) -> T + Send + Sync>,
-    set: Box<dyn Fn(&mut C, T) + Send + Sync>,
+    set: Setter<C, T>,
 }
 
 impl<C: Writable + Default, T: Copy + 'static> Reach<T> for Functions<C, T> {

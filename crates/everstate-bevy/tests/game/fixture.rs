@@ -113,9 +113,10 @@ pub(crate) fn owned_roots(game: &mut TestGame, client: Peer) -> Vec<Entity> {
     owned
 }
 
-/// A record less its ranks among its siblings, which follow the clock.
-pub(crate) fn unranked(record: Record) -> Record {
-    without_entries(record, "everstate:ChildOrder")
+/// A record less what follows the clock: its rank among its siblings, its birth and those of its targets.
+pub(crate) fn timeless(mut record: Record) -> Record {
+    record.references.iter_mut().for_each(|reference| reference.birth = None);
+    without_entries(without_entries(record, "everstate:ChildOrder"), "everstate:Birth")
 }
 
 /// A record less the entries whose names start so, and less a component of that name.

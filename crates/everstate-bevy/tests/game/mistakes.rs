@@ -109,7 +109,7 @@ fn the_error_for_a_message_that_is_not_tracked_names_the_missing_call() {
     let server = game.serve(WorldSetup::server());
     game[server].spawn(Tag(1));
     let error = "Wave is not sent: it is not registered as a message; \
-                 call `app.track_message` on both sides before a world opens";
+                 a message that is generic, or that shares its name, needs `app.track_message` on both sides";
     assert_eq!(warnings(&mut game), [error]);
 }
 

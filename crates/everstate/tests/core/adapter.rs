@@ -130,13 +130,16 @@ fn retain_deletes_the_records_of_the_entities_that_it_does_not_keep() {
     server.session.track(kept, Marks::PERSISTENT);
     server.session.track(gone, Marks::PERSISTENT);
     server.save();
-    assert_eq!(store.records().len(), 2);
+    let keys = || {
+        let keys = store.records().into_iter().map(|record| record.key);
+        Vec::from_iter(keys.filter(|key| key != everstate::store::WORLD_KEY))
+    };
+    assert_eq!(keys().len(), 2);
 
     server.world.despawn(gone);
     server.session.retain(|entity| server.world.exists(entity));
     server.save();
-    let keys = Vec::from_iter(store.records().into_iter().map(|record| record.key));
-    assert_eq!(keys, [server.session.key(kept).unwrap()]);
+    assert_eq!(keys(), [server.session.key(kept).unwrap()]);
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

@@ -80,7 +80,7 @@ fn a_journey_needs_a_village_and_a_rest() {
 #[test]
 fn a_position_that_was_saved_as_integers_is_restored() {
     #[derive(Component, Stateful, Default)]
-    #[stateful(name = "Position")]
+    #[stateful(name = "Position", explicit)]
     #[persist]
     struct Earlier {
         x: i16,

@@ -10,6 +10,7 @@ use everstate_bevy::{Bevy, prelude::*};
 
 use super::{Build, component, saved};
 use crate::fixture::Disk;
+use crate::fixture::timeless;
 
 #[derive(Component, Stateful)]
 #[stateful(name = "Slot")]
@@ -301,7 +302,7 @@ fn one_release_with_five_changes_equals_five_releases() {
     ];
     assert_eq!(reports[0], first);
     assert_eq!(reports[2], ["Kept Hero.mood in it"]);
-    assert_eq!(at_once.record("it").state, stepwise.record("it").state);
+    assert_eq!(timeless(at_once.record("it")).state, timeless(stepwise.record("it")).state);
 }
 
 #[test]
@@ -352,8 +353,8 @@ fn what_is_dropped_leaves_the_store() {
         ["Dropped Bag.items[].icon in it", "Dropped Bag.weight in it", "Dropped Pet in it"]
     );
     build.close();
-    let (record, fresh) =
-        (disk.record("it"), saved(Bag { items: vec![Item { id: 1 }] }).record("it"));
+    let fresh = saved(Bag { items: vec![Item { id: 1 }] });
+    let [record, fresh] = [disk, fresh].map(|disk| timeless(disk.record("it")));
     assert_eq!((record.state, record.layout), (fresh.state, fresh.layout));
 }
 

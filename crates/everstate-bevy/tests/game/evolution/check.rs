@@ -7,7 +7,7 @@ use everstate_bevy::{
 };
 
 use super::{component, saved};
-use crate::fixture::explicit_app;
+use crate::fixture::{explicit_app, timeless};
 
 #[derive(Value, Default, Debug, Clone, PartialEq)]
 enum OldKind {
@@ -133,9 +133,9 @@ fn a_migration_that_is_taken_away_is_missed() {
     );
 
     let mut survey = Survey::default();
-    survey.add(&saved(Health::default()).record("it"));
+    survey.add(&timeless(saved(Health::default()).record("it")));
     assert_eq!(without.changes_for(&survey), []);
-    survey.add(&saved(OldHealth::default()).record("it"));
+    survey.add(&timeless(saved(OldHealth::default()).record("it")));
     assert_eq!(without.changes_for(&survey), changes);
 }
 
@@ -187,7 +187,7 @@ fn an_old_name_that_a_rollback_left_is_told_from_a_forgotten_field() {
     component!(Hero "Hero" { #[persist(was = "gold")] money: u8 });
 
     let mut survey = Survey::default();
-    survey.add(&saved(Both::default()).record("it"));
+    survey.add(&timeless(saved(Both::default()).record("it")));
     let [change] = &explicit_app().track::<Hero>().schema().changes_for(&survey)[..] else {
         panic!()
     };

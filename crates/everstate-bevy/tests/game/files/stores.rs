@@ -41,6 +41,8 @@ fn coins(path: &Path) -> Vec<u32> {
 fn undated(records: Vec<Record>) -> Vec<Record> {
     let undate = |mut record: Record| {
         (record.version, record.saved_at, record.epoch) = (0, 0, Epoch::FIRST);
+        // A reference in a column is only an index.
+        record.references.iter_mut().for_each(|reference| reference.birth = None);
         record
     };
     records.into_iter().map(undate).collect()

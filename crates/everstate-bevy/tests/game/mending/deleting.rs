@@ -59,7 +59,7 @@ fn without(tag: usize, is_by_operator: bool) -> Vec<Record> {
         let despawned = site.delete(&format!("thing:{tag}")).unwrap();
         assert_eq!((despawned.parts, despawned.cargo), (2 - tag, 1));
     }
-    let mut records = Vec::from_iter(site.records().into_iter().map(crate::fixture::unranked));
+    let mut records = Vec::from_iter(site.records().into_iter().map(crate::fixture::timeless));
     for record in &mut records {
         (record.version, record.saved_at, record.saved_by) = Default::default();
     }

@@ -19,7 +19,7 @@ use super::{
     world::{self, Blade, Calendar, ODD_KEY, Purse, Running, SHIP, Speed, at, called},
 };
 use crate::fixture::Look;
-use crate::fixture::{unranked, without_entries};
+use crate::fixture::{timeless, without_entries};
 
 #[derive(Component, Stateful, Default)]
 #[stateful(name = "Heirloom")]
@@ -167,7 +167,7 @@ fn write_this_release() {
 /// Less their times and the entries that the plugin has added since, which an older release keeps, and with one stand-in for all generated keys.
 fn comparable(records: Vec<Record>) -> Vec<String> {
     let mut all = Vec::from_iter(records.into_iter().map(|record| {
-        let mut record = without_entries(unranked(record), "everstate:Audience.accounts");
+        let mut record = without_entries(timeless(record), "everstate:Audience.accounts");
         (record.saved_at, record.version) = (0, 0);
         let targets = record.references.iter_mut().map(|it| &mut it.key);
         let keys = [&mut record.key, &mut record.parent_key, &mut record.carrier_key];

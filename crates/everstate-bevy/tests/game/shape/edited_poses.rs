@@ -17,7 +17,7 @@ fn set_position(record: &mut Record) {
 }
 
 fn set_translation(record: &mut Record) {
-    Inspector::default().set(record, "Transform.translation", "[30,0,0]").unwrap();
+    Inspector::default().set(record, "Transform.translation", r#"{"x":30,"y":0,"z":0}"#).unwrap();
 }
 
 #[test]

@@ -91,6 +91,7 @@ fn a_carrier_that_is_loaded_before_it_was_saved_brings_the_cargo_that_left_earli
         stow(game, server, barrel);
         let key = game.key(server, cart);
         game.unload(server, cart);
+        game.step();
         load(game, server, &key);
         assert_eq!(listed::<Children>(game, server, 1), [2]);
     });

@@ -15,6 +15,7 @@ fn stow_chest(game: &mut TestGame, server: Peer, tag: u32) -> String {
     game.run(2);
     let key = game.key(server, chest);
     game.unload(server, chest);
+    game.run(2);
     key
 }
 

@@ -10,7 +10,10 @@ use everstate::{
     session::{Reach, Session, Sight},
 };
 
-use crate::{Bevy, Replicated, Stateful, Value, relation::ancestors};
+use crate::{
+    Bevy, Replicated, Stateful, Value,
+    relation::{ancestors, wholes},
+};
 
 /// This entity's [`Owner`](crate::Owner) sees the world from it: its scope, its rooms and its position.
 ///
@@ -174,16 +177,30 @@ impl Audience {
 #[component(immutable)]
 pub struct Priority(pub f32);
 
-/// An ancestor that is not replicated passes on what the entity lacks, since clients cannot follow it.
-pub(crate) fn sight(world: &World, entity: EntityRef<'_>, session: &Session<Bevy>) -> Sight {
+/// A whole that is not replicated passes on what the entity lacks, since clients cannot follow it.
+///
+/// A part by a relationship is not in its target's space. So one that has a scope, or that `is_ranged`, is seen by those.
+pub(crate) fn sight(
+    world: &World,
+    entity: EntityRef<'_>,
+    is_ranged: bool,
+    session: &Session<Bevy>,
+) -> Sight {
     fn nearest<'w, C: Component>(world: &'w World, entity: EntityRef<'w>) -> Option<&'w C> {
-        let above = ancestors(world, entity).take_while(|it| !it.contains::<Replicated>());
+        let above = wholes(world, entity).skip(1).take_while(|it| !it.contains::<Replicated>());
         [entity].into_iter().chain(above).find_map(|it| it.get())
     }
 
     let mut sight = Sight::default();
     sight.is_viewer = entity.contains::<Viewer>();
-    if let Some(scope) = nearest::<Scope>(world, entity) {
+    let mut scope = nearest::<Scope>(world, entity);
+    sight.is_apart = (is_ranged || scope.is_some())
+        && !ancestors(world, entity).any(|it| it.contains::<Replicated>())
+        && wholes(world, entity).skip(1).any(|it| it.contains::<Replicated>());
+    if sight.is_apart && scope.is_none() {
+        scope = wholes(world, entity).find_map(|it| it.get());
+    }
+    if let Some(scope) = scope {
         sight.scope.clone_from(&scope.0);
     }
     if let Some(rooms) = nearest::<Rooms>(world, entity) {

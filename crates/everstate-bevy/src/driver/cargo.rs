@@ -1,8 +1,12 @@
 //! Sets cargo down when its carrier is despawned, which would otherwise take it along.
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*, world::DeferredWorld};
+use everstate::place::{Container, Frame};
 
-use super::{gauges::Gauges, placing};
+use super::{
+    gauges::{Gauge, Gauges},
+    placing,
+};
 use crate::{
     Persistent,
     place::Cargo,
@@ -21,50 +25,85 @@ pub(super) fn set_down(
     if riders.is_empty() {
         return;
     }
-    let (gauges, parent) =
-        (world.resource::<Gauges>().clone(), world.get(carrier).map(ChildOf::parent));
+    let mut parents = EntityHashSet::new();
     for &rider in &riders {
-        let found = world.entity(rider);
-        let root =
-            wholes(world, found).filter(EntityRef::contains::<Persistent>).last().unwrap_or(found);
-        let place = placing::container(
-            world,
-            if root.contains::<ChildOf>() { found } else { root },
-            root.get(),
-        );
-        let passed = || ancestors(world, found).take_while(|it| Some(it.id()) != parent);
-        let frames = Vec::from_iter(gauges.spatial().filter_map(|gauge| {
-            Some((gauge.clone(), gauge.offset_of(passed()).apply(gauge.get(found)?)))
-        }));
-        let velocity = gauges.velocity.clone().and_then(|gauge| {
-            let own = gauge.get(found)?;
-            Some((
-                gauge,
-                gauges.local_pose().map_or(own, |pose| pose.offset_of(passed()).turn(own)),
-            ))
-        });
-        world.commands().queue(move |world: &mut World| {
-            let parent = parent.filter(|&parent| world.get_entity(parent).is_ok());
-            match (world.get_entity_mut(rider), parent) {
-                (Ok(mut rider), Some(parent)) => _ = rider.insert(ChildOf(parent)),
-                (Ok(mut rider), None) => _ = rider.remove::<ChildOf>(),
-                (Err(_), _) => return,
-            }
-            let found = world.get_entity(rider).into_iter();
-            if !found.flat_map(|it| ancestors(world, it)).any(|it| it.contains::<Persistent>()) {
-                placing::put(world, rider, &place);
-            }
-            for (gauge, frame) in frames {
-                gauge.set(world, rider, frame);
-            }
-            if let Some((gauge, velocity)) = velocity {
-                gauge.set(world, rider, velocity);
-            }
-        });
+        parents.extend(world.get(rider).map(ChildOf::parent));
+        let descent = Descent::of(world, world.entity(rider), carrier, &stays);
+        world.commands().queue(move |world: &mut World| descent.finish(world, rider));
     }
     // The commands above put each of them right before anything else sees it.
     let riders = EntityHashSet::from_iter(riders);
-    Relation::hierarchy().withhold(world, carrier, |_, child| riders.contains(&child));
+    for parent in parents {
+        Relation::hierarchy().withhold(world, parent, |_, child| riders.contains(&child));
+    }
+}
+
+/// What a rider hung from. `despawn_all` may take more than its carrier before any command runs.
+struct Descent {
+    /// From its parent outwards, each with whether it stays too.
+    ancestors: Vec<(Entity, bool)>,
+    carrier: Entity,
+    place: Container,
+    /// One for each component that is in its parent's space.
+    frames: Vec<Reading<Frame>>,
+    velocity: Option<Reading<[f32; 3]>>,
+}
+
+/// The rider's own value, and the frame of each ancestor.
+type Reading<T> = (Gauge<T>, T, Vec<Frame>);
+
+impl Descent {
+    fn of(
+        world: &World,
+        rider: EntityRef<'_>,
+        carrier: Entity,
+        stays: impl Fn(&World, Entity) -> bool,
+    ) -> Self {
+        let (gauges, line) = (world.resource::<Gauges>(), Vec::from_iter(ancestors(world, rider)));
+        let frames = |gauge: &Gauge<Frame>| {
+            Vec::from_iter(line.iter().map(|&it| gauge.get(it).unwrap_or(Frame::IDENTITY)))
+        };
+        let root = wholes(world, rider).filter(EntityRef::contains::<Persistent>).last();
+        let root = root.unwrap_or(rider);
+        let seen_as = if root.contains::<ChildOf>() { rider } else { root };
+        let own_frames =
+            |gauge: &Gauge<Frame>| Some((gauge.clone(), gauge.get(rider)?, frames(gauge)));
+        Self {
+            ancestors: line.iter().map(|it| (it.id(), stays(world, it.id()))).collect(),
+            carrier,
+            place: placing::container(world, seen_as, root.get()),
+            frames: gauges.spatial().filter_map(own_frames).collect(),
+            velocity: gauges.velocity.as_ref().and_then(|gauge| {
+                let turns = gauges.local_pose().map(frames).unwrap_or_default();
+                Some((gauge.clone(), gauge.get(rider)?, turns))
+            }),
+        }
+    }
+
+    fn finish(self, world: &mut World, rider: Entity) {
+        let is_gone = |entity| entity == self.carrier || world.get_entity(entity).is_err();
+        let doomed = self.ancestors.iter().take_while(|&&(it, stays)| !stays || is_gone(it));
+        let passed =
+            Vec::from_iter(doomed).iter().rposition(|it| is_gone(it.0)).map_or(0, |it| it + 1);
+        match (world.get_entity_mut(rider), self.ancestors.get(passed)) {
+            (Ok(mut rider), Some(&(parent, _))) => _ = rider.insert(ChildOf(parent)),
+            (Ok(mut rider), None) => _ = rider.remove::<ChildOf>(),
+            (Err(_), _) => return,
+        }
+        let found = world.get_entity(rider).into_iter();
+        if !found.flat_map(|it| ancestors(world, it)).any(|it| it.contains::<Persistent>()) {
+            placing::put(world, rider, &self.place);
+        }
+        let passed = |frames: Vec<Frame>| {
+            frames.into_iter().take(passed).filter(|&it| it != Frame::IDENTITY)
+        };
+        for (gauge, own, frames) in self.frames {
+            gauge.set(world, rider, passed(frames).fold(own, |own, outer| outer.apply(own)));
+        }
+        if let Some((gauge, own, frames)) = self.velocity {
+            gauge.set(world, rider, passed(frames).fold(own, |own, outer| outer.pose.turn(own)));
+        }
+    }
 }
 
 fn unlink(world: &mut DeferredWorld<'_>, target: Entity) {

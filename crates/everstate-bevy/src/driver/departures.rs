@@ -9,7 +9,10 @@ mod routes;
 use std::mem;
 
 use bevy_ecs::{
-    change_detection::MaybeLocation, entity::EntityHashMap, prelude::*, world::DeferredWorld,
+    change_detection::MaybeLocation,
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+    world::DeferredWorld,
 };
 use bevy_platform::collections::HashSet;
 use everstate::{Role, session::Status};
@@ -42,9 +45,8 @@ struct Link {
 }
 
 /// The despawned entities that the session has not been told of, and that may not be deleted.
-#[derive(Resource)]
+#[derive(Resource, Default)]
 struct Departures {
-    routes: Routes,
     fates: EntityHashMap<Fate>,
     /// The keys of `fates`, with each whole before its parts.
     order: Vec<Entity>,
@@ -52,17 +54,56 @@ struct Departures {
     indices: HashSet<u32>,
     /// The links to those that are undecided.
     links: Vec<Link>,
+    /// The cargo that was set down from those. The session still has it aboard.
+    riders: EntityHashSet,
+    /// The persistent entities that their stop observers have spawned, such as loot.
+    spoils: Vec<Entity>,
+    /// How many of those observers' commands are being applied, one inside another.
+    undecided_stops: usize,
 }
 
 pub(super) fn install(world: &mut World) {
-    let (fates, order, indices, links) = Default::default();
-    world.insert_resource(Departures { routes: Routes::find(), fates, order, indices, links });
+    world.insert_resource(Routes::find());
+    world.init_resource::<Departures>();
     // Observers of a despawn run before the hooks that spread it.
-    world.add_observer(
-        |on: On<'_, '_, Despawn<(Life, Children)>>, mut world: DeferredWorld<'_>| {
+    world.add_observer(|on: On<'_, '_, Despawn<()>>, mut world: DeferredWorld<'_>| {
+        let found = world.entity(on.entity);
+        // A state can take saved entities along with an unmarked target of theirs.
+        if found.contains::<Life>() || found.contains::<Children>() || states::is_changing(&world) {
             on_despawn(&mut world, on.entity, on.caller());
+        }
+    });
+    world.add_observer(
+        |on: On<'_, '_, Add<Persistent>>, mut departures: ResMut<'_, Departures>| {
+            if departures.undecided_stops > 0 {
+                departures.spoils.push(on.entity);
+            }
         },
     );
+}
+
+/// There is none for an entity that is deleted.
+fn fate_of(world: &World, found: EntityRef<'_>, caller: MaybeLocation) -> Option<Fate> {
+    let (routes, fates) = (world.resource::<Routes>(), &world.resource::<Departures>().fates);
+    let (is_changing_state, is_cargo) = (states::is_changing(world), found.contains::<Cargo>());
+    if is_changing_state && routes.is_by_state(world, found, caller) {
+        return Some(Fate::Unloaded);
+    }
+    // A source that was withheld from a target still names it.
+    let is_withheld = |target| {
+        let mut tracked = world.resource::<Relations>().linked();
+        fates.contains_key(&target) && tracked.any(|it| (it.target)(found) == Some(target))
+    };
+    let target = (is_changing_state || is_cargo)
+        .then(|| routes.spread_from(world, (found, caller), is_withheld))
+        .flatten();
+    if is_cargo && (target.is_some() || routes.is_with_siblings(caller)) {
+        return Some(Fate::Returns);
+    }
+    match target.and_then(|target| fates.get(&target)) {
+        Some(Fate::Unloaded) => Some(Fate::Unloaded),
+        _ => is_changing_state.then_some(Fate::Undecided),
+    }
 }
 
 fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocation) {
@@ -74,19 +115,10 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
     {
         return;
     }
-    let is_changing_state = states::is_changing(world);
     let fate = match departures.fates.get(&entity) {
         Some(Fate::Unloaded | Fate::Returns) => return,
         Some(Fate::Undecided) => None,
-        None if is_changing_state && departures.routes.is_by_state(world, found, caller) => {
-            Some(Fate::Unloaded)
-        }
-        None if found.contains::<Cargo>()
-            && departures.routes.is_with_other(world, found, caller) =>
-        {
-            Some(Fate::Returns)
-        }
-        None => is_changing_state.then_some(Fate::Undecided),
+        None => fate_of(world, found, caller),
     };
     let is_cargo = |world: &World, entity| world.get::<Cargo>(entity).is_some();
     let shared = everstate.shared.clone();
@@ -114,6 +146,7 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
     let holders = shared.with(|live| parting::keep(world, live, &all));
     note_moves(world, holders.unwrap_or_default());
     let mut departures = world.resource_mut::<Departures>();
+    departures.riders.extend(stayers.iter().copied().filter(|_| fate == Fate::Undecided));
     for &member in &members {
         if departures.fates.insert(member, fate).is_none() {
             departures.order.push(member);
@@ -172,13 +205,17 @@ fn keep_links(world: &mut DeferredWorld<'_>, target: Entity, fate: Fate) {
     for &relation in world.resource::<Relations>().clone().iter() {
         let is_kept = |world: &World, source| {
             world.get::<Life>(source).is_some()
+                && (world.get::<Life>(target).is_some()
+                    || (relation.is_linked && world.get::<Cargo>(source).is_none()))
                 && (!relation.is_linked
                     || !world.resource::<Departures>().fates.contains_key(&source)
                     || world.get::<Cargo>(source).is_some())
         };
         let sources = relation.withhold(world, target, is_kept);
+        // Nothing brings back a target that is not marked.
+        let may_be_lost = fate == Fate::Undecided || world.get::<Life>(target).is_none();
         let links = sources.into_iter().map(|source| Link { relation, source, target });
-        world.resource_mut::<Departures>().links.extend(links.filter(|_| fate == Fate::Undecided));
+        world.resource_mut::<Departures>().links.extend(links.filter(|_| may_be_lost));
     }
 }
 
@@ -190,9 +227,25 @@ pub(super) fn is_kept(world: &World, entity: Entity) -> bool {
     )
 }
 
-/// Publishes what its stop observers have changed, if an entity that is being despawned may be kept.
-pub(super) fn after_stop(world: &World, entity: Entity) {
-    if world.resource::<Departures>().fates.contains_key(&entity) {
+/// Runs the stop events of an entity that is being despawned, and publishes what they change if it may be kept.
+pub(super) fn stop(
+    world: &mut DeferredWorld<'_>,
+    entity: Entity,
+    events: impl FnOnce(&mut DeferredWorld<'_>),
+) {
+    let fate = world.resource::<Departures>().fates.get(&entity).copied();
+    let count = |world: &mut DeferredWorld<'_>, step: isize| {
+        if fate == Some(Fate::Undecided) {
+            world.commands().queue(move |world: &mut World| {
+                let stops = &mut world.resource_mut::<Departures>().undecided_stops;
+                *stops = stops.saturating_add_signed(step);
+            });
+        }
+    };
+    count(world, 1);
+    events(world);
+    count(world, -1);
+    if fate.is_some() {
         world.resource::<Everstate>().shared.with(|live| parting::last_words(world, live, entity));
     }
 }
@@ -203,6 +256,15 @@ pub(super) fn keep_undecided(world: &mut World) {
     departures.links.clear();
     for fate in departures.fates.values_mut().filter(|fate| **fate == Fate::Undecided) {
         *fate = Fate::Unloaded;
+    }
+    // Were these kept too, each visit to the menu would add to them.
+    for spoil in mem::take(&mut departures.spoils) {
+        if let Ok(mut spoil) = world.get_entity_mut(spoil)
+            && spoil.get() == Some(&Life::Outside)
+        {
+            spoil.insert(Detached);
+            spoil.despawn();
+        }
     }
 }
 
@@ -233,6 +295,8 @@ pub(super) fn report(world: &mut World, live: &mut Live) {
     let mut departures = world.resource_mut::<Departures>();
     let (fates, order) = (mem::take(&mut departures.fates), mem::take(&mut departures.order));
     departures.indices.clear();
+    departures.riders.clear();
+    departures.spoils.clear();
     let (gone, spared): (Vec<_>, Vec<_>) =
         order.into_iter().partition(|&it| world.get_entity(it).is_err());
     // An observer may have taken one out of its family in time.
@@ -250,6 +314,5 @@ pub(super) fn report(world: &mut World, live: &mut Live) {
 
 /// Forgets those of a world that has closed.
 pub(super) fn clear(world: &mut World) {
-    let mut departures = world.resource_mut::<Departures>();
-    (departures.fates, departures.order, departures.indices, departures.links) = Default::default();
+    world.insert_resource(Departures::default());
 }

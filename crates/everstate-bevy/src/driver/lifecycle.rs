@@ -22,8 +22,9 @@ pub(crate) fn on_life_ended(mut world: DeferredWorld<'_>, HookContext { entity, 
         let is_destroyed = world.resource::<Everstate>().status == Status::Open
             && !world.entity(entity).contains::<Detached>()
             && !departures::is_kept(&world, entity);
-        trigger_stops(&mut world, entity, is_owned, is_destroyed);
-        departures::after_stop(&world, entity);
+        departures::stop(&mut world, entity, |world| {
+            trigger_stops(world, entity, is_owned, is_destroyed)
+        });
     }
 }
 

@@ -137,10 +137,27 @@ fn report_families(
 
 /// Reports the place and the rules of sight of these entities, and of those that they pass them on to.
 pub(super) fn rules(world: &World, live: &mut Live, entities: &[Entity]) {
-    for found in heirs(world, entities).into_iter().filter_map(|it| world.get_entity(it).ok()) {
+    let all = heirs(world, &with_linked_parts(world, entities));
+    for found in all.into_iter().filter_map(|it| world.get_entity(it).ok()) {
         live.sights.report(world, found, &mut live.session);
         live.placing.report(world, found, &mut live.session);
     }
+}
+
+/// These entities, and all that a relationship makes a part of one of them or of a descendant.
+fn with_linked_parts(world: &World, entities: &[Entity]) -> Vec<Entity> {
+    let (relations, mut all) = (world.resource::<Relations>(), entities.to_vec());
+    let (mut waiting, mut seen) = (Vec::<Entity>::new(), EntityHashSet::new());
+    waiting.extend(entities.iter().filter(|_| relations.linked().next().is_some()));
+    while let Some(entity) = waiting.pop() {
+        if let Some(found) = world.get_entity(entity).ok().filter(|it| seen.insert(it.id())) {
+            let first = all.len();
+            all.extend(relations.linked().flat_map(|it| (it.sources)(found)));
+            waiting
+                .extend(all[first..].iter().chain(found.get::<Children>().into_iter().flatten()));
+        }
+    }
+    all
 }
 
 /// These entities, and down each branch below them the first that is saved and the first that is sent.

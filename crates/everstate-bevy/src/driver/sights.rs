@@ -108,6 +108,7 @@ pub(crate) struct Sights {
     /// None once one has been warned of.
     ownerless: Option<QueryState<Entity, Ownerless>>,
     locate: Option<Box<dyn Locate>>,
+    has_view_range: bool,
 }
 
 impl Sights {
@@ -118,12 +119,15 @@ impl Sights {
             edited: unfiltered(world),
             ownerless: Some(unfiltered(world)),
             locate: locator.map(|locator| locator.0(world)),
+            has_view_range,
         }
     }
 
     pub(super) fn report(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
         if entity.contains::<Replicated>() {
-            self.report_as(world, entity, &sight(world, entity, session), session);
+            let locate = self.locate.as_ref().filter(|_| self.has_view_range);
+            let is_ranged = locate.is_some_and(|it| it.position(world, entity).is_some());
+            self.report_as(world, entity, &sight(world, entity, is_ranged, session), session);
         }
     }
 

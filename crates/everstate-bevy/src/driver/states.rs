@@ -32,6 +32,8 @@ fn begin(world: &mut World) {
 fn end(world: &mut World) {
     world.resource_mut::<Changing>().0 = false;
     departures::unlink_from_deleted(world);
+    // Nor is a close that comes after it.
+    reconcile::settle(world);
 }
 
 pub(super) fn is_changing(world: &World) -> bool {

@@ -103,7 +103,7 @@ impl Row {
 pub(crate) struct Ties {
     /// Its own owner, or else that of what it is a part of.
     pub(crate) owner: Option<ClientId>,
-    pub(super) own_owner: Option<ClientId>,
+    pub(crate) own_owner: Option<ClientId>,
     /// Its nearest tracked ancestor.
     pub(crate) parent: Option<Slot>,
     pub(crate) prefab: Option<PrefabId>,

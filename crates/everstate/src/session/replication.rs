@@ -9,6 +9,9 @@ impl<E> Session<E> {
     /// Says who sees a replicated entity, until it stops being replicated. Only a server or a host can.
     pub fn set_sight(&mut self, entity: Handle, sight: &Sight) {
         if let Some(slot) = self.replicated(entity) {
+            if self.interest.is_apart(slot) != sight.is_apart {
+                self.ledger.touch_family(slot);
+            }
             self.interest.set_sight(slot, sight, self.post.letter_count());
         }
     }

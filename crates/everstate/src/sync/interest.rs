@@ -388,8 +388,8 @@ impl Interest {
 
     fn note_family(&mut self, slot: Slot, tables: &Tables) {
         let is_replicated = |slot: &Slot| tables.row(*slot).marks.replicated;
-        let parent =
-            is_replicated(&slot).then(|| tables.ancestors(slot).find(is_replicated)).flatten();
+        let is_held = is_replicated(&slot) && !self.rules(slot).is_apart;
+        let parent = is_held.then(|| tables.ancestors(slot).find(is_replicated)).flatten();
         if self.detail(slot).and_then(|it| it.parent).or(parent).is_some() {
             let detail = self.detail_mut(slot);
             (detail.parent, detail.descent) = (parent, None);

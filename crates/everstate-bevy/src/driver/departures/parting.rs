@@ -17,7 +17,8 @@ use crate::{
 
 /// For those that may be kept, with each whole before its parts. Gives the holders whose marks have changed.
 pub(super) fn keep(world: &World, live: &mut Live, entities: &[Entity]) -> Vec<Entity> {
-    let all = Vec::from_iter(reportable(world, entities));
+    let riders = &world.resource::<Departures>().riders;
+    let all = Vec::from_iter(reportable(world, entities).filter(|it| !riders.contains(&it.id())));
     let holders = all.first().map(|&root| holders(world, live, root)).unwrap_or_default();
     describe(world, live, &all);
     live.ranking.before_despawn(world, &Vec::from_iter(all.iter().map(EntityRef::id)));
@@ -45,8 +46,9 @@ pub(super) fn delete(world: &World, live: &mut Live, entities: &[Entity]) -> Vec
 /// Publishes an entity that is being despawned. Its ancestors may have gone, so a child's place stays as it was reported.
 pub(super) fn last_words(world: &World, live: &mut Live, entity: Entity) {
     let found = world.entity(entity);
-    for kind in live.kinds.iter().filter(|kind| !(kind.is_spatial() && found.contains::<ChildOf>()))
-    {
+    let is_held =
+        found.contains::<ChildOf>() || world.resource::<Departures>().riders.contains(&entity);
+    for kind in live.kinds.iter().filter(|kind| !(kind.is_spatial() && is_held)) {
         kind.publish(world, found, &mut live.session);
     }
 }

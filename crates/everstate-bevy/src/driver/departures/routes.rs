@@ -7,7 +7,7 @@ use bevy_ecs::{change_detection::MaybeLocation, prelude::*};
 
 use crate::driver::{raw, states};
 
-#[derive(Debug)]
+#[derive(Resource, Debug)]
 pub(super) struct Routes {
     /// `despawn_children` and `despawn_related`.
     with_siblings: MaybeLocation,
@@ -58,14 +58,19 @@ impl Routes {
         states::has_scope(world, entity, scope)
     }
 
-    /// Whether an entity is being despawned with its siblings, or with a target that has gone.
-    pub(super) fn is_with_other(
+    pub(super) fn is_with_siblings(&self, caller: MaybeLocation) -> bool {
+        caller == self.with_siblings
+    }
+
+    /// The target from which a despawn has spread to an entity, if one has. None spreads from a target that `is_held`.
+    pub(super) fn spread_from(
         &self,
         world: &World,
-        entity: EntityRef<'_>,
-        caller: MaybeLocation,
-    ) -> bool {
-        caller == self.with_siblings
-            || raw::linked_targets(world, entity).any(|target| world.get_entity(target).is_err())
+        (entity, caller): (EntityRef<'_>, MaybeLocation),
+        is_held: impl Fn(Entity) -> bool,
+    ) -> Option<Entity> {
+        let mut targets =
+            (caller == self.by_attempt).then(|| raw::linked_targets(world, entity))?;
+        targets.find(|&target| world.get_entity(target).is_err() && !is_held(target))
     }
 }

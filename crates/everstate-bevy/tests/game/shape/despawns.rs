@@ -17,11 +17,11 @@ use crate::fixture::{Chest, Log, Look, Player, Tag, chest, game_with, tags};
 /// A relationship that is not tracked.
 #[derive(Component)]
 #[relationship(relationship_target = Members)]
-struct MemberOf(Entity);
+pub(super) struct MemberOf(pub(super) Entity);
 
 #[derive(Component)]
 #[relationship_target(relationship = MemberOf, linked_spawn)]
-struct Members(Vec<Entity>);
+pub(super) struct Members(Vec<Entity>);
 
 /// The player 100 at level 7 with the sword 1, and the barrel 2, for `attach` to hang from the cart 9.
 fn riders(

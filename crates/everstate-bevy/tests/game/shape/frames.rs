@@ -143,3 +143,31 @@ fn a_player_who_joins_as_a_delete_commits_has_no_stand_in_for_what_was_deleted()
         assert_eq!(game.get::<Chest>(server, player).opened_by, None);
     });
 }
+
+#[test]
+fn despawn_all_deletes_the_cargo_that_it_names_and_sets_the_rest_down_where_it_was() {
+    #[derive(Component)]
+    struct Doomed;
+
+    // Bevy takes them in the order in which they were marked, or its reverse.
+    for is_reversed in [false, true] {
+        on_each_save(build, |game, save| {
+            let (server, cart, _) = cart_and_barrel(game, save);
+            let world = &mut game[server];
+            let deck = world.spawn((thing(3), at(100.0))).add_child(cart).id();
+            let ship = world.spawn((thing(4), at(1000.0))).add_child(deck).id();
+            let keg = world.spawn((thing(5), at(2.0), Cargo, ChildOf(cart))).id();
+            game.run(2);
+            let mut doomed = [ship, cart, keg];
+            doomed[..if is_reversed { 3 } else { 0 }].reverse();
+            for entity in doomed {
+                game[server].entity_mut(entity).insert(Doomed);
+            }
+            game[server].despawn_all::<With<Doomed>>();
+            game.run(10);
+            assert_eq!(crate::fixture::tags(game, server), [2]);
+            let barrel = game.tagged(server, 2);
+            assert_eq!(*game.get::<Transform>(server, barrel), at(1111.0));
+        });
+    }
+}

@@ -13,7 +13,7 @@ use super::{
     restart, tagged_players, thing,
 };
 use crate::fixture::{
-    Look, Player, game_with,
+    Look, Player, Tag, game_with,
     land::{self, Roam, at, chunk, middle},
     site::on_each_shared_store,
     tags,
@@ -134,4 +134,52 @@ fn an_audience_follows_an_account_to_another_worker() {
         game.run(5);
         assert_eq!(tags(game, ada), [2]);
     });
+}
+
+#[test]
+fn the_owner_of_a_whole_is_not_sent_a_part_that_is_hidden_from_them() {
+    let mut game = game_with(1, guns);
+    let server = game.serve(WorldSetup::server());
+    let [victim, spy] = ["100", "200"].map(|login| join(&mut game, login));
+    let (player, audience) =
+        (game.tagged(server, 100), Audience::only([game.client_id(server, "200")]));
+    let bug = game[server].spawn((thing(1), audience, ChildOf(player))).with_child(thing(2)).id();
+    game.run(3);
+    assert_eq!(
+        [tags(&mut game, victim), tags(&mut game, spy)],
+        [vec![100, 200], vec![1, 2, 100, 200]]
+    );
+
+    let own = Owner(game.client_id(server, "100"));
+    game[server].entity_mut(bug).insert(own);
+    game.run(3);
+    assert_eq!(tags(&mut game, victim), [1, 2, 100, 200]);
+}
+
+#[test]
+fn a_linked_part_is_seen_in_its_own_scope_and_place_and_else_with_its_target() {
+    let mut game = game_with(1, guns);
+    let server = game.serve(WorldSetup::server().view_range(10.0, 1.0));
+    let [outside, inside] = ["100", "200"].map(|login| join(&mut game, login));
+    let [ada, bo] = [100, 200].map(|tag| game.tagged(server, tag));
+    let (world, at) =
+        (&mut game[server], |x| bevy_transform::components::Transform::from_xyz(x, 0.0, 0.0));
+    world.entity_mut(ada).insert(at(0.0));
+    world.entity_mut(bo).insert((at(0.0), Scope::new("cave")));
+    let faction = world.spawn((Tag(1), Replicated)).id();
+    let chest = world.spawn((Persistent, Scope::new("cave"))).id();
+    world.spawn((Tag(2), Replicated, ItemOf(faction), Scope::new("cave")));
+    world.spawn((Tag(3), Replicated, ItemOf(faction), at(50.0)));
+    world.spawn((Tag(4), Replicated, ItemOf(faction), at(5.0)));
+    world.spawn((Tag(5), Replicated, ItemOf(chest)));
+    world.spawn((Tag(6), Replicated, ItemOf(bo)));
+    world.spawn((Tag(7), Replicated, ItemOf(bo), at(5.0)));
+    world.spawn((Tag(8), Replicated, ItemOf(bo), at(50.0)));
+    game.run(5);
+    assert_eq!(tags(&mut game, outside), [1, 4, 100]);
+    assert_eq!(tags(&mut game, inside), [2, 5, 6, 7, 8, 200]);
+
+    game[server].entity_mut(bo).remove::<Scope>();
+    game.run(5);
+    assert_eq!(tags(&mut game, outside), [1, 4, 6, 7, 100, 200]);
 }

@@ -10,6 +10,7 @@ use everstate_bevy::{
 };
 
 use super::{
+    despawns::MemberOf,
     join, listed, on_each_save,
     relationships::{Followers, Follows, Inventory, ItemOf, relationships},
     restart, thing,
@@ -165,4 +166,69 @@ fn what_a_state_has_disabled_is_not_saved_so() {
         let server = restart(game, server, save);
         assert_eq!(tags(game, server), [1, 2]);
     });
+}
+
+#[test]
+fn clearing_by_hand_keeps_cargo_aboard_and_leaves_no_loot() {
+    let clearing = |app: &mut App| {
+        closing(app);
+        app.add_systems(OnExit(Screen::Playing), |world: &mut World| {
+            let mut all = Vec::from_iter(
+                world.query::<(&Tag, Entity)>().iter(world).map(|it| (it.0.0, it.1)),
+            );
+            all.sort();
+            all.into_iter().for_each(|(_, entity)| _ = world.try_despawn(entity));
+        });
+        app.add_observer(|stop: On<StopServer>, mut commands: Commands| {
+            if stop.is_destroyed {
+                commands.spawn(thing(50));
+            }
+        });
+    };
+    on_each_save(clearing, |game, save| {
+        let server = game.serve(save());
+        join(game, "100");
+        populate(game, server);
+        go_to_menu(game, server);
+        let server = restart(game, server, save);
+        assert_whole(game, server);
+        assert_eq!(listed::<Children>(game, server, 1), [3, 100, 2]);
+    });
+}
+
+#[test]
+fn a_despawn_in_a_change_of_state_stands_though_the_world_closes_later_in_that_frame() {
+    let dying = |app: &mut App| {
+        screens(app);
+        let close = |mut commands: Commands| commands.close_world();
+        app.add_systems(OnEnter(Screen::Menu), clear_away);
+        app.add_systems(bevy_app::Update, close.run_if(in_state(Screen::Menu)));
+    };
+    on_each_save(dying, |game, save| {
+        let server = game.serve(save());
+        game[server].spawn(thing(1));
+        game.run(3);
+        go_to_menu(game, server);
+        let server = restart(game, server, save);
+        assert!(tags(game, server).is_empty());
+    });
+}
+
+#[test]
+fn a_state_deletes_nothing_that_is_linked_to_what_it_takes() {
+    type Link = fn(&mut EntityWorldMut<'_>, Entity);
+    let links: [Link; 2] =
+        [|it, level| _ = it.insert(ItemOf(level)), |it, level| _ = it.insert(MemberOf(level))];
+    for link in links {
+        on_each_save(screens, |game, save| {
+            let server = game.serve(save());
+            let level = game[server].spawn(DespawnOnExit(Screen::Playing)).id();
+            link(game[server].spawn(thing(1)).with_child(thing(2)), level);
+            game.run(3);
+            go_to_menu(game, server);
+            assert!(tags(game, server).is_empty());
+            let server = restart(game, server, save);
+            assert_eq!(tags(game, server), [1, 2]);
+        });
+    }
 }

@@ -9,6 +9,7 @@ use super::{Oracle, Site};
 use crate::{
     game::Player,
     link::Link,
+    setup::Land,
     view::{Reference, Sheet, View},
 };
 
@@ -65,13 +66,19 @@ impl Oracle {
         if !self.has::<Replicated>(entity) || self.sites[&entity] != self.sites[&hero] {
             return false;
         }
-        if self.owner(entity) == Some(player) {
+        let is_owned = self.owner(entity) == Some(player);
+        if is_owned && self.has_own_owner(entity) {
             return true;
         }
+        // Every item has a position, and so is seen where that is.
+        let land = |entity| {
+            let above = self.ancestors(entity).filter(|&it| self.has::<Replicated>(it));
+            Land::nearest(self.transform_in(above.last().unwrap_or(entity), None).translation.z)
+        };
         !self.has::<Audience>(entity)
-            && match self.holder::<Replicated>(entity) {
-                Some(holder) => self.sees(player, holder),
-                None => self.land_of::<Replicated>(entity) == self.land_of::<Replicated>(hero),
+            && match self.ancestor::<Replicated>(entity) {
+                Some(parent) => self.sees(player, parent),
+                None => is_owned || land(entity) == land(hero),
             }
     }
 

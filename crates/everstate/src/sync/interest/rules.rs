@@ -18,6 +18,7 @@ pub(super) struct Rules {
     pub(super) exceptions: Vec<(ClientId, bool)>,
     pub(super) accounts: Vec<(Name, bool)>,
     pub(super) is_viewer: bool,
+    pub(super) is_apart: bool,
     pub(super) priority: f32,
 }
 
@@ -29,6 +30,7 @@ static USUAL: Rules = Rules {
     exceptions: Vec::new(),
     accounts: Vec::new(),
     is_viewer: false,
+    is_apart: false,
     priority: 1.0,
 };
 
@@ -47,6 +49,7 @@ impl Rules {
             exceptions: sight.exceptions.clone(),
             accounts: sight.accounts.iter().map(|(account, sees)| (name(account), *sees)).collect(),
             is_viewer: sight.is_viewer,
+            is_apart: sight.is_apart,
             priority: if sight.priority.is_nan() { 1.0 } else { sight.priority.clamp(1e-3, 1e3) },
         };
         for rooms in [&mut rules.rooms, &mut rules.watched_rooms] {
@@ -77,6 +80,11 @@ impl Interest {
         self.detail(slot).and_then(|it| it.rules.as_deref()).unwrap_or(&USUAL)
     }
 
+    #[inline]
+    pub(crate) fn is_apart(&self, slot: Slot) -> bool {
+        self.rules(slot).is_apart
+    }
+
     /// The connected clients that are exceptions to an entity's rules, each with whether it sees it.
     pub(super) fn exceptions(&self, slot: Slot) -> impl Iterator<Item = (ClientId, bool)> {
         let rules = self.rules(slot);
@@ -98,7 +106,8 @@ impl Interest {
         let Some((client, detail)) = spectator.client.zip(self.detail(slot)) else {
             return false;
         };
-        if tables.ties(slot).owner == Some(client) {
+        // The owner of a whole can be kept from seeing a part.
+        if tables.ties(slot).own_owner == Some(client) {
             return true;
         }
         if let Ok(found) = rules.exceptions.binary_search_by_key(&client, |&(client, _)| client) {
@@ -120,6 +129,7 @@ impl Interest {
             (Reach::Nobody, _) => false,
             (Reach::Everyone, _) => true,
             (_, Some(parent)) => self.sees(seat, parent) && eyes.next().is_some(),
+            (_, None) if tables.ties(slot).owner == Some(client) => eyes.next().is_some(),
             (_, None) => eyes.any(|eye| eye.scope == rules.scope && is_in_range(eye)),
         }
     }

@@ -25,6 +25,9 @@ pub struct Sight {
     pub accounts: Vec<(String, bool)>,
     /// Whether its owner sees the world from it. A client's player entity is a viewer in any case.
     pub is_viewer: bool,
+    /// Whether it is seen as a root is, whatever it is a part of.
+    #[doc(hidden)]
+    pub is_apart: bool,
     /// Its claim on a client's bandwidth, from 0.001 to 1,000. The usual one is 1.
     pub priority: f32,
 }
@@ -33,7 +36,17 @@ impl Default for Sight {
     fn default() -> Self {
         let (scope, rooms, watched_rooms, reach, exceptions, accounts, is_viewer) =
             Default::default();
-        Self { scope, rooms, watched_rooms, reach, exceptions, accounts, is_viewer, priority: 1.0 }
+        Self {
+            scope,
+            rooms,
+            watched_rooms,
+            reach,
+            exceptions,
+            accounts,
+            is_viewer,
+            is_apart: false,
+            priority: 1.0,
+        }
     }
 }
 

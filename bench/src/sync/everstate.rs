@@ -47,7 +47,7 @@ impl Library for Everstate {
         self.server.open(index);
         endpoint.open(index);
         self.clients.push(endpoint.clone());
-        install(client, WorldSetup::client_with(move || endpoint.clone()));
+        install(client, WorldSetup::client_with(move || endpoint.clone()).player_key(PlayerKey::generate()));
     }
 
     fn is_connected(client: &App) -> bool {

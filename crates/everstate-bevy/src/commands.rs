@@ -90,6 +90,14 @@ pub trait EverstateCommands: sealed::Sealed {
     /// and drops any other client of it. The empty account can be in any number of times.
     fn admit(&mut self, client: ClientId, account: impl Into<String>);
 
+    /// Answers [`LoginRequested`](crate::events::LoginRequested) as it is answered when nothing observes it:
+    /// lets the client in if its name is free or belongs to its [key](crate::PlayerKey), or as a guest.
+    fn admit_by_key(&mut self, client: ClientId);
+
+    /// Frees a name, for a player who has lost their key. It goes to the next key that uses it, and the
+    /// player's entities with it.
+    fn reset_account(&mut self, name: impl Into<String>);
+
     /// Answers [`LoginRequested`](crate::events::LoginRequested): drops the client, and tells it why.
     fn refuse(&mut self, client: ClientId, reason: impl Into<String>);
 
@@ -250,6 +258,15 @@ impl EverstateCommands for Commands<'_, '_> {
     fn admit(&mut self, client: ClientId, account: impl Into<String>) {
         let account = account.into();
         with_session(self, move |live| live.session.admit(client, &account));
+    }
+
+    fn admit_by_key(&mut self, client: ClientId) {
+        with_session(self, move |live| live.session.admit_by_key(client));
+    }
+
+    fn reset_account(&mut self, name: impl Into<String>) {
+        let name = name.into();
+        with_session(self, move |live| live.session.reset_account(&name));
     }
 
     fn refuse(&mut self, client: ClientId, reason: impl Into<String>) {

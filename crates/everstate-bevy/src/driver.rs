@@ -16,6 +16,7 @@ mod live;
 mod opening;
 mod order;
 mod placing;
+mod quitting;
 mod raw;
 mod reconcile;
 mod report;
@@ -27,12 +28,7 @@ mod states;
 mod touched;
 mod unloading;
 
-use std::{
-    collections::VecDeque,
-    sync::atomic::Ordering,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, sync::atomic::Ordering, time::Duration};
 
 use bevy_app::AppExit;
 use bevy_ecs::prelude::*;
@@ -51,6 +47,7 @@ pub(crate) use self::{
     lifecycle::on_life_ended,
     live::{Live, Shared, with_live, with_live_for_hooks},
     order::Contest,
+    quitting::{Quitting, close_on_exit, follow_requests},
     report::address as report_address,
     sights::Locator,
     sink::Contents,
@@ -98,6 +95,7 @@ pub(crate) fn install(world: &mut World) {
     touched::install(world);
     world.init_resource::<Relations>();
     world.init_resource::<Gauges>();
+    world.init_resource::<Quitting>();
     scenes::install(world);
     states::install(world);
     disabling::install(world);
@@ -164,8 +162,8 @@ pub(crate) fn receive(world: &mut World) {
     world.resource_mut::<Everstate>().is_tick = is_tick;
 }
 
-/// `ahead` is added to the clock.
-fn receive_at(world: &mut World, ahead: Duration) {
+/// The time is `earliest`, if the game's clock is behind that.
+fn receive_at(world: &mut World, earliest: Duration) {
     loop {
         let has_more = with_live(world, |world, live| {
             // A repair skips the values that the ledger has, so that must have the game's latest writes.
@@ -174,7 +172,7 @@ fn receive_at(world: &mut World, ahead: Duration) {
             if is_client && !session.is_caught_up() {
                 reconcile::publish_all(world, live);
             }
-            let now = live.now() + ahead;
+            let now = live.now().max(earliest);
             live.with_sink(world, |session, sink| session.receive(now, sink))
         });
         follow_up(world);
@@ -199,6 +197,7 @@ pub(crate) fn tick(world: &mut World) {
     reconcile::settle(world);
     let leavers = lifecycle::stop_leavers(world);
     with_live(world, |world, live| {
+        live.session.release_last_tick();
         reconcile::publish_all(world, live);
         reconcile::recheck(world, live, leavers.iter().copied());
         reconcile::recheck_some(world, live);
@@ -239,27 +238,6 @@ fn follow_up(world: &mut World) {
     serve_requests(world);
 }
 
-/// An app that is about to exit waits here for its last checkpoint.
-pub(crate) fn close_on_exit(world: &mut World) {
-    if !is_exiting(world) {
-        return;
-    }
-    let start = Instant::now();
-    world.resource_mut::<Waiting>().is_exiting = true;
-    while world.resource::<Everstate>().status != Status::Closed {
-        request(world, Request::Close);
-        wait_for_store(world);
-        // A failed checkpoint waits to be tried again, even if the game's clock stands still.
-        receive_at(world, start.elapsed());
-        thread::sleep(Duration::from_millis(1));
-    }
-    world.resource_mut::<Waiting>().is_exiting = false;
-}
-
 fn is_exiting(world: &World) -> bool {
     world.get_resource::<Messages<AppExit>>().is_some_and(|exits| !exits.is_empty())
-}
-
-fn wait_for_store(world: &mut World) {
-    with_live(world, |_, live| live.session.wait_for_store());
 }

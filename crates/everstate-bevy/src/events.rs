@@ -57,8 +57,8 @@ pub struct WorldClosed {
 /// A client wants in. It is sent no state until the game [admits](crate::EverstateCommands::admit) it.
 ///
 /// The game admits or [refuses](crate::EverstateCommands::refuse) it, now or within the
-/// [handshake time](crate::Limits::handshake_time). If nothing observes this event, anyone gets in and
-/// a login is its own account. A host's own player is not asked about.
+/// [handshake time](crate::Limits::handshake_time). If nothing observes this event, each client is
+/// [admitted by its key](crate::EverstateCommands::admit_by_key). A host's own player is not asked about.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct LoginRequested {
@@ -74,7 +74,7 @@ pub struct LoginRequested {
 pub struct ClientConnected {
     /// The client.
     pub client: ClientId,
-    /// What it was admitted as. Unless the game observes [`LoginRequested`], that is its own word.
+    /// What it was admitted as. Unless the game observes [`LoginRequested`], that is its login, or a guest's name.
     pub account: String,
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, io::Write, path::PathBuf};
 use bevy_ecs::{prelude::*, query::QueryFilter};
 pub use everstate::file::{
     DEFAULT_GENERATIONS, DEFAULT_LIMIT, FileError, FileErrorKind, Header, LoadFile, MAGIC,
-    MAX_LABEL_SIZE, VERSION, WorldFile, kept, recover, remove,
+    MAX_LABEL_SIZE, VERSION, WorldFile, kept, recover, remove, reset_account,
 };
 use everstate::{
     Handle,

@@ -71,7 +71,9 @@ pub use everstate::buffer;
 pub use everstate::{
     self,
     __private::{NetMessage, Stateful},
-    Cause, ClientId, ItemChange, Role, Tick, evolution,
+    Cause, ClientId, ItemChange, Role, Tick, account,
+    account::PlayerKey,
+    evolution,
     evolution::{MigrationError, Unreadable},
     record,
     session::{
@@ -142,8 +144,8 @@ pub mod prelude {
         Absent, Audience, Cause, ClientId, CloseError, Detached, DisconnectKind, Everstate,
         EverstateCommands, EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks,
         ItemChange, Limits, LoadError, MigrationError, NetMessage, Owned, Owner, Persistent,
-        Prefab, Priority, Proxy, ReadError, Reader, Replicated, ReplyError, Role, Rooms, Scope,
-        SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer, WorldSetup, Writer,
+        PlayerKey, Prefab, Priority, Proxy, ReadError, Reader, Replicated, ReplyError, Role, Rooms,
+        Scope, SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer, WorldSetup, Writer,
         conditions::*,
         events::*,
         messages::*,

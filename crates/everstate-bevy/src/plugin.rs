@@ -64,7 +64,12 @@ impl Plugin for EverstatePlugin {
         app.insert_resource(Everstate::closed())
             .init_resource::<Tracked>()
             .add_systems(PreStartup, driver::follow_transitions)
-            .add_systems(PreUpdate, driver::receive.in_set(EverstateSystems::Receive))
+            .add_systems(
+                PreUpdate,
+                (driver::receive, driver::follow_requests)
+                    .chain()
+                    .in_set(EverstateSystems::Receive),
+            )
             .add_systems(Last, driver::tick.in_set(EverstateSystems::Tick))
             .add_systems(BeforeExit, driver::close_on_exit);
         app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, BeforeExit);

@@ -16,6 +16,7 @@ use std::{
 
 use everstate::{
     Role,
+    account::PlayerKey,
     place::Places,
     session::{Limits, Settings},
     store::{Store, StoreError},
@@ -53,11 +54,13 @@ pub struct WorldSetup {
     advertised: Option<String>,
     #[cfg(feature = "quic")]
     certificate: Option<quic::Certificate>,
+    /// The file of a SQLite store, or the world file.
     store_file: Option<PathBuf>,
     /// What only the session needs to know. Its `Settings` can be used once, so they are made anew
     /// for each opening.
     steps: Vec<Step>,
     limits: Limits,
+    pub(crate) player_key: Option<PlayerKey>,
     pub(crate) has_view_range: bool,
     worker: String,
     pub(crate) places: Places,
@@ -93,6 +96,7 @@ impl WorldSetup {
             store_file: None,
             steps: Vec::new(),
             limits: Limits::default(),
+            player_key: None,
             has_view_range: false,
             worker: String::new(),
             places: Places::default(),
@@ -158,10 +162,20 @@ impl WorldSetup {
         self
     }
 
-    /// What this process's player tells the server about who they are, in at most 16 KiB.
+    /// The player's name, which belongs to the first [key](Self::player_key) that uses it in a world. With
+    /// none, a client is a guest with an account of its own.
+    ///
+    /// To a game that observes [`LoginRequested`](crate::events::LoginRequested) it is any text, of at most 16 KiB.
     pub fn login(self, login: impl Into<String>) -> Self {
         let login = login.into();
         self.with(move |settings| settings.login(&login))
+    }
+
+    /// The key that this process's player proves their name with. Unless this is called, it is the one in
+    /// the user's configuration folder, which is made when it is first needed.
+    pub fn player_key(mut self, key: PlayerKey) -> Self {
+        self.player_key = Some(key);
+        self
     }
 
     /// What a server allows its clients.
@@ -239,6 +253,11 @@ impl WorldSetup {
         self.with(move |settings| settings.checkpoint_interval(interval))
     }
 
+    /// How long a world that is closing keeps trying a store that fails: 30 seconds unless this is called.
+    pub fn closing_time(self, time: Duration) -> Self {
+        self.with(move |settings| settings.closing_time(time))
+    }
+
     /// Takes the time from `clock` instead of the system's. It must never go backwards.
     pub fn clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         self.clock = Arc::new(clock);
@@ -262,7 +281,9 @@ impl WorldSetup {
             let is_worker = self.role == Role::Server && !self.worker.is_empty();
             settings = settings.store(move || open(is_worker));
         }
-        settings = settings.check_logins().limits(self.limits).worker(&self.worker);
+        settings =
+            settings.check_logins().keep_last_tick().limits(self.limits).worker(&self.worker);
+        settings = settings.player_key(self.player_key.clone().unwrap_or_default());
         self.steps.iter().fold(settings, |settings, step| step(settings))
     }
 

@@ -33,7 +33,7 @@ use bevy_ecs::prelude::*;
 use everstate::session::Status;
 pub use everstate::{store::MemoryStore, testing::*};
 
-use crate::{Everstate, EverstateCommands, EverstatePlugin, WorldSetup, driver};
+use crate::{Everstate, EverstateCommands, EverstatePlugin, PlayerKey, WorldSetup, driver};
 
 /// One app of a [`TestGame`]. Indexing the game with it gives that app's `World`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,6 +47,8 @@ pub struct TestGame {
     paused: BTreeSet<usize>,
     /// Those whose stores a step does not wait for.
     slow: BTreeSet<usize>,
+    /// The apps are as windows on one machine, and have one key unless they are given another.
+    player_key: PlayerKey,
 }
 
 impl fmt::Debug for TestGame {
@@ -71,6 +73,7 @@ impl TestGame {
             apps: Vec::new(),
             paused: BTreeSet::new(),
             slow: BTreeSet::new(),
+            player_key: PlayerKey::from_bytes([0; 32]),
         }
     }
 
@@ -106,7 +109,7 @@ impl TestGame {
     /// Adds an app with no world open.
     pub fn add(&mut self) -> Peer {
         let mut app = App::new();
-        app.add_plugins(EverstatePlugin);
+        app.add_plugins(EverstatePlugin).insert_resource(driver::Quitting::ignoring_signals());
         (self.build)(&mut app);
         app.finish();
         app.cleanup();
@@ -194,7 +197,11 @@ impl TestGame {
 
     /// Drops an app without closing its world. What no checkpoint had taken is lost.
     pub fn crash(&mut self, peer: Peer) {
-        self.apps[peer.0] = None;
+        if let Some(app) = self.apps[peer.0].take()
+            && let Some(everstate) = app.world().get_resource::<Everstate>()
+        {
+            everstate.shared.with(|live| live.is_crashing = true);
+        }
     }
 
     /// An app.
@@ -235,9 +242,19 @@ impl TestGame {
         }
     }
 
-    fn timed(&self, setup: WorldSetup) -> WorldSetup {
+    fn timed(&self, mut setup: WorldSetup) -> WorldSetup {
+        setup.player_key.get_or_insert_with(|| self.player_key.clone());
         let network = self.network.clone();
         setup.clock(move || network.now())
+    }
+}
+
+/// The apps crash, since their stores may have been set to fail for good.
+impl Drop for TestGame {
+    fn drop(&mut self) {
+        for index in 0..self.apps.len() {
+            self.crash(Peer(index));
+        }
     }
 }
 

@@ -4,7 +4,8 @@ mod flow;
 mod tracking;
 
 pub(crate) use flow::Flow;
-use proc_macro2::Span;
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
 use syn::{
     Attribute, Error, Expr, Ident, LitInt, LitStr, Meta, Path, Result, Token, Type,
     meta::ParseNestedMeta, spanned::Spanned,
@@ -169,6 +170,8 @@ pub(crate) struct ValueOptions {
     pub(crate) dropped: Vec<LitStr>,
     pub(crate) default: Option<Expr>,
     pub(crate) encoding: Encoding,
+    /// Whether a client may send a NaN or an infinity in it.
+    pub(crate) non_finite: bool,
     pub(crate) skip: bool,
 }
 
@@ -187,16 +190,27 @@ impl ValueOptions {
                 "dropped" => options.dropped.push(name(&meta)?),
                 "default" => once(&mut options.default, argument(&meta, "expression")?, &meta)?,
                 "serde" => options.encoding = Encoding::Serde,
+                "non_finite" => options.non_finite = true,
                 _ => options.skip = true,
             }
             let is_named = options.name.is_some() || !options.was.is_empty();
-            let is_read = options.default.is_some() || options.encoding == Encoding::Serde;
+            let is_read = options.default.is_some()
+                || options.encoding == Encoding::Serde
+                || options.non_finite;
             if options.skip && (is_named || is_read) {
                 return Err(meta.error("a field that is skipped takes no other option: keep one"));
             }
             Ok(())
         })?;
         Ok(options)
+    }
+
+    /// The expression that reads the field from `__reader`, with this codec.
+    pub(crate) fn read(&self, codec: &TokenStream) -> TokenStream {
+        match self.non_finite {
+            true => quote!(__reader.non_finite(#codec::read)),
+            false => quote!(#codec::read(__reader)),
+        }
     }
 }
 

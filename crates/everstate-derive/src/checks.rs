@@ -12,10 +12,10 @@ use crate::{
 pub(crate) fn expand(target: &Target<'_>, fields: &[Field]) -> Option<TokenStream> {
     let Target { private, engine, .. } = target;
     let arm = |(index, field): (usize, &Field)| {
-        let Field { ty, place, functions, tracking, .. } = field;
+        let Field { ty, place, functions, read, tracking, .. } = field;
         let check = method(tracking.check.as_ref()?);
         Some(quote!(#index => {
-            let __new = __write.value(#functions::write, #functions::read)?;
+            let __new = __write.value(#functions::write, |__reader| #read)?;
             let __verdict = #private::Check::<Self, #ty, _>::call(#check, self, __new);
             if let ::core::option::Option::Some(__accepted) = __verdict {
                 #place = __accepted;

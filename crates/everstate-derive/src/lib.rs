@@ -55,6 +55,7 @@ macro_rules! derives {
         /// | Elsewhere | Meaning |
         /// |---|---|
         /// | `#[value(serde)]` on a field | It is encoded through serde. |
+        /// | `#[value(non_finite)]` on a field | A client may send a NaN or an infinity in it. |
         /// | `#[value(skip)]` on a field | The attributes on the type leave it out. |
         /// | `#[stateful(name = "…", was = "…")]` | The type's name, and any that it had before. |
         /// | `#[stateful(version = 2)]` | Its version, which migrations go by. It starts at 1. |
@@ -92,6 +93,7 @@ macro_rules! derives {
         /// | `#[value(default = …)]` on a field | Its value in saves from before it was added. |
         /// | `#[value(dropped = "…")]` on a struct or a variant | A field that is gone for good, so that its data is not kept. |
         /// | `#[value(serde)]` on a field | It is encoded through serde. |
+        /// | `#[value(non_finite)]` on a field | A client may send a NaN or an infinity in it. |
         /// | `#[value(skip)]` on a field | It is left out, and read as its default. |
         /// | `#[value(write = f, read = g)]` | It is encoded by hand, with `fn(&self, &mut Writer)` and `fn(&mut Reader) -> Result<Self, ReadError>`. It can then have a `name`, `was` and `version`. |
         /// | `#[value(crate = path)]` | Where Everstate is, if the dependency is renamed. |

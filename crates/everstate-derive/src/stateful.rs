@@ -22,6 +22,8 @@ pub(crate) struct Field {
     pub(crate) place: TokenStream,
     /// A type with `describe`, `write` and `read` for the field.
     pub(crate) functions: TokenStream,
+    /// The expression that reads its value from `__reader`.
+    pub(crate) read: TokenStream,
     pub(crate) setter: Ident,
     pub(crate) visibility: Visibility,
     pub(crate) tracking: Tracking,
@@ -93,11 +95,11 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let take_write = checks::expand(&target, &fields);
     let (private, engine) = (&target.private, &target.engine);
     let (mut declarations, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
-    for Field { name, place, functions, tracking, .. } in &fields {
+    for Field { name, place, functions, read, tracking, .. } in &fields {
         let ty = quote!(#functions::describe(&mut ::core::default::Default::default()));
         declarations.push(declaration(private, &format!(".{name}"), &ty, tracking));
         writes.push(quote!(#functions::write(&#place, __writer)));
-        reads.push(quote!({ #place = #functions::read(__reader)?; }));
+        reads.push(quote!({ #place = #read?; }));
     }
     if let Some(Chunk { tracking, write, read }) = &chunk {
         declarations.push(declaration(
@@ -210,8 +212,8 @@ fn struct_fields(
             "this attribute goes on the type, not on a field",
         )?;
         let tracking = Tracking::parse(&field.attrs, shared)?;
-        let expected = "on a component's field, expected `serde` or `skip`; a name goes in `#[persist(name = \"…\")]`";
-        let value = ValueOptions::parse(&field.attrs, &["serde", "skip"], expected)?;
+        let expected = "on a component's field, expected `serde`, `non_finite` or `skip`; a name goes in `#[persist(name = \"…\")]`";
+        let value = ValueOptions::parse(&field.attrs, &["serde", "non_finite", "skip"], expected)?;
         if value.skip {
             let message = "this field is skipped: remove either this attribute or `#[value(skip)]`";
             forbid(&field.attrs, &["persist", "sync"], message)?;
@@ -230,10 +232,12 @@ fn struct_fields(
         }
         let name = names.add_all(tracking.name.as_ref(), &tracking.was, &member)?;
         let ty = Type::Verbatim(target.without_self(&field.ty));
+        let functions = target.codec(&ty, value.encoding);
         fields.push(Field {
             name,
             place: quote!(self.#member),
-            functions: target.codec(&ty, value.encoding),
+            read: value.read(&functions),
+            functions,
             ty,
             setter: match &member {
                 Member::Named(name) => format_ident!("set_{}", name.unraw()),
@@ -282,11 +286,13 @@ fn enum_field(
         }
     };
     let member = Ident::new("value", target.input.span()).into();
+    let functions = quote!(<__Whole as #private::Codec<#this, #engine>>);
     let field = Field {
         name: Names::default().add_all(tracking.name.as_ref(), &tracking.was, &member)?,
         ty: parse_quote!(#this),
         place: quote!(*self),
-        functions: quote!(<__Whole as #private::Codec<#this, #engine>>),
+        read: ValueOptions::default().read(&functions),
+        functions,
         setter: format_ident!("set"),
         visibility: target.input.vis.clone(),
         tracking: tracking.clone(),

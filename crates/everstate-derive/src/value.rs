@@ -165,9 +165,8 @@ impl Shape {
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut names = Names::default();
         for (index, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
-            let expected =
-                "expected `name = \"…\"`, `was = \"…\"`, `default = …`, `serde` or `skip`";
-            let allowed = ["name", "was", "default", "serde", "skip"];
+            let expected = "expected `name = \"…\"`, `was = \"…\"`, `default = …`, `serde`, `non_finite` or `skip`";
+            let allowed = ["name", "was", "default", "serde", "non_finite", "skip"];
             let options = ValueOptions::parse(&field.attrs, &allowed, expected)?;
             let ty = syn::Type::Verbatim(target.without_self(&field.ty));
             if options.skip {
@@ -190,7 +189,8 @@ impl Shape {
             ));
             bindings.push(quote!(#member: #binding));
             writes.push(quote!(#codec::write(#binding, __writer);));
-            reads.push(quote!(#member: #codec::read(__reader)?));
+            let read = options.read(&codec);
+            reads.push(quote!(#member: #read?));
         }
         names.reserve(dropped)?;
         let private = &target.private;

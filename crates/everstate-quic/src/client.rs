@@ -1,6 +1,7 @@
 //! The transport that makes one connection.
 
 mod dial;
+mod lookup;
 
 use std::fmt;
 use std::sync::Arc;
@@ -37,14 +38,14 @@ impl QuicClient {
     /// next is tried each 250 ms until one answers.
     pub fn connect(address: &str, trust: impl Into<Trust>) -> Self {
         let (inbox, outbox) = (Inbox::default(), Arc::new(Outbox::default()));
-        let inlet = Inlet::new(ID, inbox.clone(), None);
+        let inlet = Inlet::new(ID, inbox.clone());
         let thread = NetworkThread::spawn("the client left", |shutdown| {
             Ok(run(address.into(), trust.into(), inlet, outbox.clone(), shutdown))
         })
         // The dropped inlet has told the game.
         .inspect_err(|error| tracing::error!(%error, "cannot start the network thread"));
-        let mut handle = Handle::new(inbox, thread.ok());
-        handle.link(ID, outbox);
+        let mut handle = Handle::new(inbox, thread.ok(), 1);
+        handle.link(ID, outbox, None);
         let address = address.into();
         Self { handle, address }
     }

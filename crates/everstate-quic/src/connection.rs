@@ -15,8 +15,11 @@ use tokio::{join, select};
 
 use crate::inbox::Inlet;
 use crate::limits::{DROP_TIMEOUT, LINGER};
-use crate::outbox::Outbox;
+use crate::outbox::{Outbox, Peer};
 use crate::thread::Shutdown;
+
+/// The label of the TLS exporter whose output a login signs. RFC 5705 leaves this prefix to applications.
+const BINDING_LABEL: &[u8] = b"EXPERIMENTAL everstate login";
 
 /// Carries a connection's traffic until it ends, which is within [`DROP_TIMEOUT`] of a shutdown.
 pub(crate) async fn run(
@@ -26,6 +29,10 @@ pub(crate) async fn run(
     shutdown: &Shutdown,
 ) {
     congestion::measure(connection, outbox);
+    let mut binding = [0; 32];
+    let is_bound = connection.export_keying_material(&mut binding, BINDING_LABEL, &[]).is_ok();
+    let address = connection.remote_address().ip();
+    let _ = outbox.peer.set(Peer { address, binding: is_bound.then_some(binding) });
     inlet.connected();
     let all_received = SetOnce::new();
 

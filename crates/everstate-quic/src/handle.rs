@@ -1,6 +1,7 @@
 //! The game's side of a transport, which is the same for a server and a client.
 
 use std::collections::{HashMap, VecDeque};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,7 +9,7 @@ use everstate::transport::{
     ConnectionId, MAX_DATAGRAM_SIZE, MAX_MESSAGE_SIZE, Transport, TransportEvent,
 };
 
-use crate::inbox::{Arrival, Inbox};
+use crate::inbox::{Arrival, Inbox, Room};
 use crate::outbox::{Batch, Outbox};
 use crate::reason::check_size;
 use crate::thread::NetworkThread;
@@ -24,11 +25,14 @@ pub(crate) struct Handle {
     in_round: bool,
     /// Missing on a client whose thread could not start.
     thread: Option<NetworkThread>,
+    capacity: usize,
 }
 
 struct Link {
     unflushed: Batch,
     outbox: Arc<Outbox>,
+    /// Its place on a server.
+    _place: Room,
 }
 
 impl Link {
@@ -39,7 +43,7 @@ impl Link {
 }
 
 impl Handle {
-    pub(crate) fn new(inbox: Inbox, thread: Option<NetworkThread>) -> Self {
+    pub(crate) fn new(inbox: Inbox, thread: Option<NetworkThread>, capacity: usize) -> Self {
         Self {
             links: HashMap::new(),
             unflushed: Vec::new(),
@@ -47,13 +51,14 @@ impl Handle {
             round: VecDeque::new(),
             in_round: false,
             thread,
+            capacity,
         }
     }
 
     /// Lets a connection's events through and its sends out.
-    pub(crate) fn link(&mut self, id: ConnectionId, outbox: Arc<Outbox>) {
+    pub(crate) fn link(&mut self, id: ConnectionId, outbox: Arc<Outbox>, place: Room) {
         let unflushed = Batch::default();
-        self.links.insert(id, Link { unflushed, outbox });
+        self.links.insert(id, Link { unflushed, outbox, _place: place });
     }
 
     /// The batch for a send to join. A send that is too large ends its connection instead.
@@ -80,7 +85,7 @@ impl Transport for Handle {
         }
         while let Some(arrival) = self.round.pop_front() {
             match arrival {
-                Arrival::Accepted(id, outbox) => self.link(id, outbox),
+                Arrival::Accepted(id, outbox, place) => self.link(id, outbox, Some(place)),
                 Arrival::Event(id, event, _room) if self.links.contains_key(&id) => {
                     if matches!(event, TransportEvent::Disconnected(..)) {
                         self.links.remove(&id);
@@ -117,7 +122,20 @@ impl Transport for Handle {
     fn disconnect(&mut self, connection: ConnectionId, reason: &str) {
         if let Some(mut link) = self.links.remove(&connection) {
             link.close(reason);
+            link.outbox.abandon(reason);
         }
+    }
+
+    fn address(&self, connection: ConnectionId) -> Option<IpAddr> {
+        Some(self.links.get(&connection)?.outbox.peer.get()?.address)
+    }
+
+    fn binding(&self, connection: ConnectionId) -> Option<[u8; 32]> {
+        self.links.get(&connection)?.outbox.peer.get()?.binding
+    }
+
+    fn capacity(&self) -> usize {
+        self.capacity
     }
 
     fn flush(&mut self) {
@@ -171,6 +189,18 @@ macro_rules! forward_transport {
 
                 fn flush(&mut self) {
                     self.handle.flush();
+                }
+
+                fn address(&self, connection: ConnectionId) -> Option<std::net::IpAddr> {
+                    self.handle.address(connection)
+                }
+
+                fn binding(&self, connection: ConnectionId) -> Option<[u8; 32]> {
+                    self.handle.binding(connection)
+                }
+
+                fn capacity(&self) -> usize {
+                    self.handle.capacity()
                 }
             }
         };

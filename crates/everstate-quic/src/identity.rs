@@ -2,17 +2,18 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::RootCertStore;
+use everstate::__private::create_private;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SigningKey};
+use rustls::{CertificateError, RootCertStore};
 
 use crate::{Fingerprint, tls};
 
@@ -32,6 +33,8 @@ const VERSION: u32 = 1;
 pub struct Identity {
     key: Arc<CertifiedKey>,
     fingerprint: Fingerprint,
+    /// The files of the chain and of the key, if it is from an authority.
+    files: Option<(PathBuf, PathBuf)>,
 }
 
 /// Why an [`Identity`] could not be made or loaded.
@@ -128,7 +131,7 @@ impl Identity {
         let path = path.as_ref();
         let pem = match read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                create(path, &generate_pem()?)
+                create_private(path, &generate_pem()?)
                     .map_err(|error| IdentityError::Create { path: path.into(), error })?;
                 read(path)
             }
@@ -147,8 +150,9 @@ impl Identity {
     /// Loads a certificate from an authority and its key, such as `fullchain.pem` and `privkey.pem`.
     ///
     /// `chain` has the server's certificate first, and then any intermediates. `key` is RSA, ECDSA or
-    /// Ed25519, with no passphrase. They can be the same file. Names and dates are left for clients
-    /// to check.
+    /// Ed25519, with no passphrase. They can be the same file. A certificate that has expired is refused.
+    ///
+    /// A server reads both files again as clients connect, so a renewed certificate needs no restart.
     pub fn from_pem_files(
         chain: impl AsRef<Path>,
         key: impl AsRef<Path>,
@@ -159,13 +163,18 @@ impl Identity {
         };
         let certificates = parse_chain(&load(chain)?)
             .map_err(|problem| IdentityError::Chain { path: chain.into(), problem })?;
+        if has_expired(&certificates[0]) {
+            let problem =
+                "its certificate has expired; renew it, or check this computer's date".into();
+            return Err(IdentityError::Chain { path: chain.into(), problem });
+        }
         let signer = parse_key(&load(key)?)
             .map_err(|problem| IdentityError::Key { path: key.into(), problem: problem.into() })?;
         let fingerprint = Fingerprint::of(&certificates[0]);
         let both = CertifiedKey::new(certificates, signer);
         both.keys_match()
             .map_err(|_| IdentityError::Mismatch { chain: chain.into(), key: key.into() })?;
-        Ok(Self { key: Arc::new(both), fingerprint })
+        Ok(Self { key: Arc::new(both), fingerprint, files: Some((chain.into(), key.into())) })
     }
 
     /// What a client pins in order to trust a server with this identity.
@@ -175,6 +184,11 @@ impl Identity {
 
     pub(crate) fn key(&self) -> Arc<CertifiedKey> {
         self.key.clone()
+    }
+
+    /// The identity that its files hold now, if it is from an authority.
+    pub(crate) fn read_again(&self) -> Option<Result<Self, IdentityError>> {
+        self.files.as_ref().map(|(chain, key)| Self::from_pem_files(chain, key))
     }
 
     /// The parsers' own errors are left out because they can quote a line of the key.
@@ -188,7 +202,7 @@ impl Identity {
         let fingerprint = Fingerprint::of(&certificate);
         let key = CertifiedKey::from_der(vec![certificate], key, &tls::provider())
             .map_err(|_| "its private key is not the key of its certificate")?;
-        Ok(Self { key: Arc::new(key), fingerprint })
+        Ok(Self { key: Arc::new(key), fingerprint, files: None })
     }
 }
 
@@ -239,38 +253,28 @@ fn verify_self_signed(certificate: &CertificateDer<'_>) -> Result<(), rustls::Er
     let in_2030 = UnixTime::since_unix_epoch(Duration::from_secs(1_900_000_000));
     let mut roots = RootCertStore::empty();
     roots.add(certificate.clone())?;
-    verify_server_cert_signed_by_trust_anchor(
-        &ParsedCertificate::try_from(certificate)?,
-        &roots,
-        &[],
-        in_2030,
-        tls::provider().signature_verification_algorithms.all,
-    )
+    verify(certificate, &roots, in_2030)
+}
+
+/// The dates of a certificate are checked before its issuer is looked for.
+fn has_expired(certificate: &CertificateDer<'_>) -> bool {
+    use CertificateError::{Expired, ExpiredContext};
+    let verdict = verify(certificate, &RootCertStore::empty(), UnixTime::now());
+    matches!(verdict, Err(rustls::Error::InvalidCertificate(Expired | ExpiredContext { .. })))
+}
+
+fn verify(
+    certificate: &CertificateDer<'_>,
+    roots: &RootCertStore,
+    now: UnixTime,
+) -> Result<(), rustls::Error> {
+    let algorithms = tls::provider().signature_verification_algorithms.all;
+    let certificate = ParsedCertificate::try_from(certificate)?;
+    verify_server_cert_signed_by_trust_anchor(&certificate, roots, &[], now, algorithms)
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut pem = Vec::new();
     File::open(path)?.take(MAX_FILE_SIZE).read_to_end(&mut pem)?;
     Ok(pem)
-}
-
-/// Puts `pem` at `path`, unless another process gets there first.
-fn create(path: &Path, pem: &str) -> io::Result<()> {
-    let folder = match path.parent() {
-        Some(parent) if !parent.as_os_str().is_empty() => parent,
-        _ => Path::new("."),
-    };
-    // A temporary file has mode 0600 from the start.
-    let mut file = tempfile::Builder::new().suffix(".identity").tempfile_in(folder)?;
-    file.write_all(pem.as_bytes())?;
-    file.as_file().sync_all()?;
-    if let Err(failed) = file.persist_noclobber(path)
-        && failed.error.kind() != ErrorKind::AlreadyExists
-    {
-        return Err(failed.error);
-    }
-    if cfg!(unix) {
-        File::open(folder)?.sync_all()?;
-    }
-    Ok(())
 }

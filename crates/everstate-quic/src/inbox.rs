@@ -15,8 +15,8 @@ use crate::outbox::Outbox;
 pub(crate) type Room = Option<OwnedSemaphorePermit>;
 
 pub(crate) enum Arrival {
-    /// A server has a new connection, whose events follow.
-    Accepted(ConnectionId, Arc<Outbox>),
+    /// A server has a new connection, whose events follow. It has its place until the game has seen it end.
+    Accepted(ConnectionId, Arc<Outbox>, OwnedSemaphorePermit),
     Event(ConnectionId, TransportEvent, Room),
 }
 
@@ -47,19 +47,16 @@ pub(crate) struct Inlet {
     inbox: Inbox,
     message_room: Arc<Semaphore>,
     datagram_room: Arc<Semaphore>,
-    /// The connection's place on a server.
-    slot: Room,
     reason: String,
 }
 
 impl Inlet {
-    pub(crate) fn new(id: ConnectionId, inbox: Inbox, slot: Room) -> Self {
+    pub(crate) fn new(id: ConnectionId, inbox: Inbox) -> Self {
         Self {
             id,
             inbox,
             message_room: Arc::new(Semaphore::new(MESSAGE_QUEUE_SIZE)),
             datagram_room: Arc::new(Semaphore::new(DATAGRAM_QUEUE_SIZE)),
-            slot,
             reason: "the network thread failed; the log says why".into(),
         }
     }
@@ -99,7 +96,7 @@ impl Inlet {
 
 impl Drop for Inlet {
     fn drop(&mut self) {
-        let (reason, slot) = (mem::take(&mut self.reason), self.slot.take());
-        self.push(TransportEvent::Disconnected(self.id, reason), slot);
+        let reason = mem::take(&mut self.reason);
+        self.push(TransportEvent::Disconnected(self.id, reason), None);
     }
 }

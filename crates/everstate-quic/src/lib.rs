@@ -50,16 +50,18 @@
 //! | Messages waiting to leave | None | A caller that keeps to `room` has at most 256 KiB waiting |
 //! | Streams that a peer may open | One for messages, one for its reason | QUIC refuses them |
 //! | Connections of a server | As given to `listen` | The client's reason is `full: the server is full` |
-//! | A handshake, with the name's look-up | 5 s | The attempt fails |
+//! | Handshakes, and connections that are ending after `disconnect` | 1,024 | The oldest of the address with the most is dropped |
+//! | The look-up of a name, which is started again each second | 10 s, or 3 failures | The attempt fails |
+//! | A handshake | 5 s | Likewise |
 //! | Silence, with a keep-alive each second | 8 s | The connection ends |
 //! | A reason | 1,000 bytes | It is cut between two characters |
 //! | Delivering the last messages after `disconnect` | 2 s | The rest are lost |
 //! | Delivering the last messages in `drop`, which waits | 300 ms | The rest are lost |
 //!
-//! A connection counts against the server's limit from its first packet until `poll` has passed its
-//! last event, so clients that come and go cannot grow the memory of a game that does not poll.
-//! Once half the places are taken a client must first prove its address, which costs a round trip,
-//! so forged packets can hold no more than half, for 5 s each. There is no limit per address.
+//! A connection counts against the server's limit from the end of its handshake until `disconnect`, or
+//! until `poll` has passed its last event. So clients that come and go cannot grow the memory of a game
+//! that does not poll. Once 512 handshakes are under way a client must first prove its address, which
+//! costs a round trip, so forged packets push out no other.
 //!
 //! A loop of `poll` until `None` gives what had arrived when it began, so a flood cannot prolong it.
 //!
@@ -93,6 +95,7 @@ mod identity;
 mod inbox;
 mod limits;
 mod outbox;
+mod pending;
 mod reason;
 mod server;
 mod socket;

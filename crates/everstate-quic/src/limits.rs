@@ -8,6 +8,8 @@ use quinn::{TransportConfig, VarInt};
 
 /// How many first packets can wait for the network thread.
 pub(crate) const MAX_INCOMING: usize = 1024;
+/// How many connections can be in their handshake, or be saying their last goodbye.
+pub(crate) const MAX_PENDING: usize = 1024;
 pub(crate) const MAX_REASON_SIZE: usize = 1000;
 
 pub(crate) const DATAGRAM_QUEUE_SIZE: usize = 1 << 20;
@@ -21,6 +23,7 @@ pub(crate) const QUEUE_TIME: Duration = Duration::from_millis(100);
 pub(crate) const MIN_ROOM: usize = MAX_DATAGRAM_SIZE;
 pub(crate) const MAX_ROOM: usize = 256 << 10;
 
+pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(8);
 const KEEP_ALIVE: Duration = Duration::from_secs(1);

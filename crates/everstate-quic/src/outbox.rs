@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bytes::Bytes;
 use tokio::sync::{Notify, SetOnce};
@@ -71,6 +72,13 @@ impl Batch {
     }
 }
 
+/// What the handshake has shown of the other side.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Peer {
+    pub(crate) address: IpAddr,
+    pub(crate) binding: Option<[u8; 32]>,
+}
+
 /// Filled by the game's thread and emptied by the network thread.
 #[derive(Default)]
 pub(crate) struct Outbox {
@@ -82,6 +90,10 @@ pub(crate) struct Outbox {
     has_messages: Notify,
     has_datagrams: Notify,
     reason: SetOnce<String>,
+    /// Set once the game wants no more of the connection.
+    abandoned: SetOnce<()>,
+    /// Set once the connection is up.
+    pub(crate) peer: OnceLock<Peer>,
 }
 
 impl Outbox {
@@ -157,6 +169,16 @@ impl Outbox {
         if self.reason.set(reason::cut(reason).into()).is_ok() {
             self.wake();
         }
+    }
+
+    /// Like [`close`](Self::close), for a connection that has no place on its server any more.
+    pub(crate) fn abandon(&self, reason: &str) {
+        self.close(reason);
+        let _ = self.abandoned.set(());
+    }
+
+    pub(crate) async fn abandoned(&self) {
+        self.abandoned.wait().await;
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -1,13 +1,14 @@
 //! The transport that accepts connections.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::pin::pin;
 use std::sync::Arc;
 use std::{fmt, io};
 
 use everstate::transport::ConnectionId;
 use quinn::{Endpoint, Incoming};
 use tokio::select;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -15,8 +16,9 @@ use crate::handle::{Handle, forward_transport};
 use crate::inbox::{Arrival, Inbox, Inlet};
 use crate::limits::{DROP_TIMEOUT, HANDSHAKE_TIMEOUT};
 use crate::outbox::Outbox;
+use crate::pending::{Member, Pending};
 use crate::thread::{NetworkThread, Shutdown};
-use crate::{Identity, connection, socket, tls};
+use crate::{Identity, connection, reason, socket, tls};
 
 const FAREWELL: &str = "the server closed";
 
@@ -96,11 +98,15 @@ impl QuicServer {
     ) -> io::Result<Self> {
         let inbox = Inbox::default();
         let thread = NetworkThread::spawn(FAREWELL, |shutdown| {
-            let endpoint = socket::bind(local_addr, Some(tls::server_config(identity.key())?))?;
+            let endpoint = socket::bind(local_addr, Some(tls::server_config(identity)?))?;
             local_addr = endpoint.local_addr()?;
-            Ok(accept(endpoint, max_connections, inbox.clone(), shutdown))
+            let places = Arc::new(Semaphore::new(max_connections.min(Semaphore::MAX_PERMITS)));
+            Ok(accept(
+                endpoint,
+                Shared { places, pending: Pending::default(), inbox: inbox.clone(), shutdown },
+            ))
         })?;
-        let handle = Handle::new(inbox, Some(thread));
+        let handle = Handle::new(inbox, Some(thread), max_connections);
         Ok(Self { handle, local_addr })
     }
 }
@@ -113,27 +119,34 @@ impl fmt::Debug for QuicServer {
     }
 }
 
-async fn accept(endpoint: Endpoint, max_connections: usize, inbox: Inbox, shutdown: Shutdown) {
-    let max_connections = max_connections.min(Semaphore::MAX_PERMITS);
-    let slots = Arc::new(Semaphore::new(max_connections));
+/// What each of a server's connections shares with the others.
+#[derive(Clone)]
+struct Shared {
+    places: Arc<Semaphore>,
+    pending: Pending,
+    inbox: Inbox,
+    shutdown: Shutdown,
+}
+
+async fn accept(endpoint: Endpoint, shared: Shared) {
     let mut clients = JoinSet::new();
     for id in (0..).map(ConnectionId) {
         let incoming = select! {
             biased;
-            _ = shutdown.wait() => break,
+            _ = shared.shutdown.wait() => break,
             Some(incoming) = endpoint.accept() => incoming,
         };
         while clients.try_join_next().is_some() {}
 
-        // A client must prove its address to get one of the last slots, so forged packets cannot
-        // fill the server. The proof costs a round trip.
-        let is_half_full = slots.available_permits() <= max_connections.div_ceil(2);
-        if is_half_full && !incoming.remote_address_validated() {
+        // Forged packets could seem to be from any address, and so push out real handshakes. The proof of
+        // an address costs a round trip.
+        if shared.pending.is_half_full() && !incoming.remote_address_validated() {
             let _ = incoming.retry();
-        } else if let Ok(slot) = slots.clone().try_acquire_owned() {
-            clients.spawn(serve(incoming, id, slot, inbox.clone(), shutdown.clone()));
-        } else {
+        } else if shared.places.available_permits() == 0 {
             incoming.refuse();
+        } else {
+            let member = shared.pending.join(id, incoming.remote_address().ip());
+            clients.spawn(serve(incoming, id, member, shared.clone()));
         }
     }
     endpoint.set_server_config(None);
@@ -146,22 +159,23 @@ async fn accept(endpoint: Endpoint, max_connections: usize, inbox: Inbox, shutdo
     while clients.join_next().await.is_some() {}
 }
 
-async fn serve(
-    incoming: Incoming,
-    id: ConnectionId,
-    slot: OwnedSemaphorePermit,
-    inbox: Inbox,
-    shutdown: Shutdown,
-) {
+async fn serve(incoming: Incoming, id: ConnectionId, member: Member, shared: Shared) {
     let address = incoming.remote_address();
-    match timeout(HANDSHAKE_TIMEOUT, incoming).await {
-        Ok(Ok(connection)) => {
-            let outbox = Arc::new(Outbox::default());
-            inbox.push(Arrival::Accepted(id, outbox.clone()));
-            let inlet = Inlet::new(id, inbox, Some(slot));
-            connection::run(&connection, inlet, &outbox, &shutdown).await;
-        }
-        Ok(Err(error)) => tracing::debug!(%address, ?error, "a handshake failed"),
-        Err(_) => tracing::debug!(%address, "a handshake timed out"),
+    let connection = match member.run(timeout(HANDSHAKE_TIMEOUT, incoming)).await {
+        Some(Ok(Ok(connection))) => connection,
+        Some(Ok(Err(error))) => return tracing::debug!(%address, ?error, "a handshake failed"),
+        Some(Err(_)) | None => return tracing::debug!(%address, "a handshake took too long"),
+    };
+    let outbox = Arc::new(Outbox::default());
+    match shared.places.try_acquire_owned() {
+        Ok(place) => shared.inbox.push(Arrival::Accepted(id, outbox.clone(), place)),
+        // Others have taken the last places during the handshake.
+        Err(_) => outbox.abandon(reason::FULL),
+    }
+    let inlet = Inlet::new(id, shared.inbox);
+    let mut traffic = pin!(connection::run(&connection, inlet, &outbox, &shared.shutdown));
+    select! {
+        () = &mut traffic => {}
+        () = outbox.abandoned() => drop(shared.pending.join(id, address.ip()).run(traffic).await),
     }
 }

@@ -1,11 +1,15 @@
 //! The UDP socket under an endpoint.
 
+mod plain;
+
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use quinn::{Endpoint, EndpointConfig, ServerConfig, TokioRuntime};
+use quinn::{AsyncUdpSocket, Endpoint, EndpointConfig, Runtime, ServerConfig, TokioRuntime};
 use socket2::{Domain, Protocol, Socket, Type};
+
+use self::plain::PlainSocket;
 
 /// A tick's datagrams come in one burst, which the usual 200 KiB would cut short.
 const BUFFER_SIZE: usize = 4 << 20;
@@ -24,5 +28,22 @@ pub(crate) fn bind(address: SocketAddr, server: Option<ServerConfig>) -> io::Res
         tune("dual stack", socket.set_only_v6(false));
     }
     socket.bind(&address.into())?;
-    Endpoint::new(EndpointConfig::default(), server, socket.into(), Arc::new(TokioRuntime))
+    // quinn insists on options for congestion marks and batches, which Wine, and so Proton, lacks.
+    let socket = match TokioRuntime.wrap_udp_socket(socket.try_clone()?.into()) {
+        Ok(socket) => socket,
+        Err(error) => {
+            tracing::debug!(%error, "using a plain socket");
+            Arc::new(PlainSocket::new(socket.into())?)
+        }
+    };
+    endpoint(socket, server)
+}
+
+fn endpoint(socket: Arc<dyn AsyncUdpSocket>, server: Option<ServerConfig>) -> io::Result<Endpoint> {
+    Endpoint::new_with_abstract_socket(
+        EndpointConfig::default(),
+        server,
+        socket,
+        Arc::new(TokioRuntime),
+    )
 }

@@ -1,5 +1,6 @@
 //! How a server proves its identity and how a client checks it.
 
+mod renewal;
 mod verifier;
 
 use std::io;
@@ -7,11 +8,10 @@ use std::sync::Arc;
 
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use rustls::crypto::CryptoProvider;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::TLS13;
 
 pub(crate) use self::verifier::Verifier;
-use crate::limits;
+use crate::{Identity, limits};
 
 /// The name in every self-signed certificate. Trust in one rests on its fingerprint alone.
 pub(crate) const SERVER_NAME: &str = "everstate";
@@ -26,12 +26,12 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(crate) fn server_config(key: Arc<CertifiedKey>) -> io::Result<quinn::ServerConfig> {
+pub(crate) fn server_config(identity: &Identity) -> io::Result<quinn::ServerConfig> {
     let mut tls = rustls::ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])
         .map_err(io::Error::other)?
         .with_no_client_auth()
-        .with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
+        .with_cert_resolver(Arc::new(renewal::Renewing::new(identity.clone())));
     tls.alpn_protocols = vec![ALPN.into()];
     // A client makes one connection, so it would never resume a session.
     tls.send_tls13_tickets = 0;

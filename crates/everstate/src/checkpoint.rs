@@ -95,6 +95,8 @@ pub(crate) struct Saver {
     is_dirty: Vec<bool>,
     /// Each stays, with the tick that made it, until a cut of that tick or later has committed.
     parked: HashMap<String, (Write, Tick)>,
+    /// Those that have been taken back since the last tick, since their entities are in play again.
+    unparked: Vec<(String, (Write, Tick))>,
     partings: Vec<(Container, Parting, Tick)>,
     release: Reminder,
     /// When the first change since the last cut was seen.
@@ -154,6 +156,7 @@ impl Saver {
             dirty: Vec::new(),
             is_dirty: Vec::new(),
             parked: HashMap::default(),
+            unparked: Vec::new(),
             oldest_change: None,
             attempt: None,
             next_cut: Duration::ZERO,
@@ -211,6 +214,7 @@ impl Saver {
 
     /// Notes what the ledger's tick has changed.
     pub(crate) fn collect(&mut self, now: Duration, ledger: &Ledger) {
+        self.unparked.clear();
         let tables = &ledger.tables;
         for change in &ledger.changes {
             let field = tables.schema.field(change.field);

@@ -15,6 +15,7 @@ mod lineage;
 mod load;
 mod read;
 mod request;
+mod rewrite;
 mod section;
 mod slot;
 mod snapshot;
@@ -26,6 +27,7 @@ pub use self::{
     header::{Header, Label},
     read::WorldFile,
     request::{LoadFile, SaveFile},
+    rewrite::reset_account,
     slot::{kept, recover, remove},
 };
 pub(crate) use self::{

@@ -159,6 +159,16 @@ impl Ledger {
         self.referrers.range(all).map(|&(_, slot, field)| (slot, field))
     }
 
+    /// The fields of one entity that refer to the target.
+    pub(crate) fn referring_fields(
+        &self,
+        slot: Slot,
+        target: Handle,
+    ) -> impl Iterator<Item = FieldId> {
+        let all = (target, slot, FieldId::MIN)..=(target, slot, FieldId::MAX);
+        self.referrers.range(all).map(|&(.., field)| field)
+    }
+
     pub(crate) fn children(&self, parent: Slot) -> impl Iterator<Item = Slot> {
         self.children.range((parent, Slot::MIN)..=(parent, Slot::MAX)).map(|&(_, child)| child)
     }

@@ -13,6 +13,7 @@
 //! | save a world to a file, or read one | `file`, under the feature `files` |
 //! | write or read a stream of compressed buffers | `buffer`, under the feature `files` |
 //! | show or edit a record's values as JSON | `inspect`, under the feature of that name |
+//! | choose where a player's key is kept, or list and reset accounts | [`account`] |
 //! | keep records somewhere else | [`store`] |
 //! | carry packets some other way | [`transport`] |
 //! | test on virtual time | `testing`, under the feature of that name |
@@ -166,6 +167,7 @@
 #[cfg(test)]
 extern crate self as everstate;
 
+pub mod account;
 mod archive;
 pub mod blob;
 #[cfg(feature = "files")]
@@ -184,6 +186,8 @@ mod peer;
 pub mod place;
 #[cfg(feature = "files")]
 mod pool;
+mod private_files;
+mod random;
 pub mod record;
 mod schema;
 pub mod session;
@@ -216,11 +220,13 @@ pub mod __private {
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         lock::Lock,
         message::{Delivery, NetMessage},
+        private_files::{config_folder, create_private},
         stateful::{
             Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite, ReadChunk, Recipients,
             Stateful, WriteChunk, generic_name, read_chunk,
         },
         text::{is_unsafe, printable},
+        transport::crowd::{Crowd, Origin},
         value::{
             Field, ReadError, Reader, Type, Types, Value, Variant, Writer,
             codec::Codec,

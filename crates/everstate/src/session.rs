@@ -26,6 +26,7 @@
 //! | divide the world | [`set_place`](Session::set_place), [`set_pose`](Session::set_pose), [`load_container`](Session::load_container) |
 //! | share it among workers | [`Settings::worker`], [`set_address`](Session::set_address), [`drain`](Session::drain) |
 
+mod accounts;
 mod clients;
 mod closing;
 mod containers;
@@ -36,12 +37,14 @@ mod fetching;
 mod files;
 mod leaving;
 mod loads;
+mod logins;
 mod messages;
 mod moving;
 mod placing;
 mod reading;
 mod refusing;
 mod replication;
+mod rescue;
 mod restoring;
 mod scenes;
 mod settings;
@@ -59,12 +62,13 @@ pub use self::{
 };
 use crate::{
     Handle, Role, Tick,
+    account::PlayerKey,
     archive::{Encoder, Fetched, Found, Shelf, Upheaval},
     checkpoint::Saver,
-    ledger::{Ledger, Slot},
+    ledger::{Ledger, Slot, Tables},
     place::Container,
     store::Joining,
-    sync::{Client, Interest, Server},
+    sync::{Client, Credentials, Interest, Server},
 };
 pub use crate::{
     archive::{SaveError, Selection},
@@ -117,8 +121,13 @@ pub struct Session<E = ()> {
     /// The parents that have been reported since the last tick.
     moves: Vec<(Handle, Option<Handle>)>,
     closing: closing::Closing,
-    /// The login of a host's own player.
+    /// The login and the key of a host's own player.
     login: String,
+    player_key: PlayerKey,
+    logins: logins::Logins,
+    keeps_last_tick: bool,
+    /// The ledger as the last tick left it, until the next begins.
+    last_tick: Option<Tables>,
     /// Whether the game has asked for a checkpoint at the coming tick.
     wants_checkpoint: bool,
     has_warned_of_checkpoint: bool,
@@ -145,12 +154,11 @@ impl<E> Session<E> {
         let saver = settings.store.filter(|_| settings.role.is_authority());
         let encoder = Encoder::new(&settings.worker);
         let timing = (settings.limits, settings.reconnect_time, settings.interpolation_delay);
+        let credentials = Credentials::new(settings.login.clone(), settings.player_key.clone());
         let mut session = Self {
             status: Status::Opening,
             server: None,
-            client: settings
-                .server
-                .map(|it| Client::new(it, settings.login.clone(), timing, &ledger)),
+            client: settings.server.map(|server| Client::new(server, credentials, timing, &ledger)),
             limits: settings.limits,
             clients: clients::Clients::default(),
             interest: Interest::new(settings.view),
@@ -176,8 +184,12 @@ impl<E> Session<E> {
             queueing: None,
             now: Duration::ZERO,
             moves: Vec::new(),
-            closing: closing::Closing::default(),
+            closing: closing::Closing::new(settings.closing_time),
             login: settings.login,
+            player_key: settings.player_key,
+            logins: logins::Logins::default(),
+            keeps_last_tick: settings.keeps_last_tick,
+            last_tick: None,
             wants_checkpoint: false,
             has_warned_of_checkpoint: false,
             events: VecDeque::new(),
@@ -241,6 +253,7 @@ impl<E> Session<E> {
         self.finish_parked_loads(sink);
         self.receive_from_store(sink);
         let has_more = self.receive_from_peers(now, sink);
+        self.advance_logins();
         self.advance_closing(now);
         has_more
     }
@@ -274,6 +287,7 @@ impl<E> Session<E> {
         #[cfg(feature = "files")]
         self.cut_files(now, false);
         self.end_tick(&travellers.slots);
+        self.keep_last_tick();
         self.dismiss(&travellers.slots, sink);
         #[cfg(feature = "files")]
         self.apply_files(sink);
@@ -347,6 +361,14 @@ impl<E> Session<E> {
 
     fn is_live_authority(&self) -> bool {
         matches!(self.status, Status::Opening | Status::Open) && self.role().is_authority()
+    }
+
+    /// The records that are not in play have changed, which the ledger does not show.
+    fn note_shelf_change(&mut self) {
+        #[cfg(feature = "files")]
+        if let Some(home) = &mut self.files.home {
+            home.note_change();
+        }
     }
 
     fn has_file_jobs(&self) -> bool {

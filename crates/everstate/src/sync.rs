@@ -31,7 +31,7 @@ use std::time::Duration;
 
 pub(crate) use self::{
     accounts::Accounts,
-    client::{Client, Connector},
+    client::{Client, Connector, Credentials},
     directions::{MAX_ADDRESS_SIZE, Neighbours},
     interest::{Interest, Witnesses},
     mail::{Arrival, Letter, Parcel, Part},
@@ -45,7 +45,7 @@ pub use self::{
     reason::{DisconnectKind, DisconnectReason},
     stats::{LinkStats, Traffic},
 };
-use crate::{ClientId, ledger::FieldError};
+use crate::{ClientId, account::Proof, ledger::FieldError};
 
 /// The longest login, in bytes.
 pub const MAX_LOGIN_SIZE: usize = 16 << 10;
@@ -62,6 +62,12 @@ pub(crate) enum Notice {
         login: String,
         pass: Vec<u8>,
         at: Duration,
+    },
+    /// A client has shown that it has a key.
+    Proved {
+        client: ClientId,
+        login: String,
+        proof: Proof,
     },
     /// A client is in, under this account.
     Joined(ClientId, String),
@@ -91,9 +97,11 @@ mod tag {
     pub(super) const PONG: u8 = 6;
     pub(super) const MAIL: u8 = 7;
     pub(super) const WELCOME: u8 = 8;
-    /// These two start a frame of their own.
+    /// These four start a frame of their own.
     pub(super) const MOVE: u8 = 9;
     pub(super) const NEIGHBOURS: u8 = 10;
+    pub(super) const CHALLENGE: u8 = 11;
+    pub(super) const PROOF: u8 = 12;
 }
 
 /// The first byte of each step. An entity's slot follows it, or 0.

@@ -1,5 +1,9 @@
 //! How bytes reach other peers: the [`Transport`] trait.
 
+pub(crate) mod crowd;
+
+use std::net::IpAddr;
+
 pub use bytes::Bytes;
 
 /// The largest datagram that a transport is given, in bytes. It fits the smallest QUIC packet.
@@ -61,4 +65,25 @@ pub trait Transport: Send + 'static {
 
     /// Sends what has been queued. It is called after each batch of sends.
     fn flush(&mut self) {}
+
+    /// Where a connection comes from, for the [limit on each address](crate::session::Limits::connections_per_address).
+    /// With none, that limit does not apply.
+    fn address(&self, connection: ConnectionId) -> Option<IpAddr> {
+        let _ = connection;
+        None
+    }
+
+    /// Bytes that both ends of a connection know, and that no other connection can be made to have, such
+    /// as exported TLS keying material. A client signs them as it logs in, so that its server cannot use
+    /// that signature to log in at another.
+    fn binding(&self, connection: ConnectionId) -> Option<[u8; 32]> {
+        let _ = connection;
+        None
+    }
+
+    /// How many connections a server's transport takes before it refuses the next. The session drops
+    /// connections that have not logged in, to stay below it.
+    fn capacity(&self) -> usize {
+        usize::MAX
+    }
 }

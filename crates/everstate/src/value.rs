@@ -165,7 +165,7 @@ struct Allowance {
     memory: usize,
 }
 
-/// Tighter limits, for what comes from a client.
+/// Tighter limits, for what comes from a client. Its floats have to be finite too.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Strictness {
     pub(crate) nesting: u32,

@@ -68,7 +68,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 Event::Opened(report) if report.is_new => {
                     hecs.world.spawn((Chest { coins: 100, finder: None }, Marks::BOTH));
                 }
-                // Anyone can give any name. `Settings::check_logins` would have the game decide.
+                // The name is that of the key which first used it here.
                 Event::ClientConnected { client, account, .. } => {
                     let load = Load::new(format!("player:{account}")).for_client(client);
                     let mut player = EntityBuilder::new();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use everstate::{blob::EntityState, session::Settings, transport::ConnectionId};
+use everstate::{blob::EntityState, session::{Event, Settings}, transport::ConnectionId};
 
 use super::{Cue, cues, recordings, spell, to_client::Client, wire::Wire};
 use crate::{
@@ -26,7 +26,7 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn new() -> Self {
-        let (mut node, wire) = (Node::open(&BUILD, Settings::server()), Wire::default());
+        let (mut node, wire) = (Node::open(&BUILD, Settings::server().check_logins()), Wire::default());
         node.session.listen(Box::new(wire.clone()));
         play::populate(&mut node, 2);
         // No other login can replace the empty one.
@@ -55,7 +55,14 @@ impl Server {
         }
         assert_eq!(self.witness.ending, None);
         for event in self.node.receive() {
-            play::handle(&mut self.node, event);
+            match event {
+                // No input can sign a random challenge, so most logins are taken on trust.
+                Event::LoginRequested { client, login, .. } if login.starts_with('k') => {
+                    self.node.session.admit_by_key(client);
+                }
+                Event::LoginRequested { client, login, .. } => self.node.session.admit(client, &login),
+                event => play::handle(&mut self.node, event),
+            }
         }
         play::run_world(&mut self.node, self.frame);
         self.node.tick();

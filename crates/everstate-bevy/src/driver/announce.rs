@@ -49,7 +49,7 @@ pub(super) fn events(world: &mut World) {
                 // An event has no key until something observes it.
                 match world.event_key::<LoginRequested>() {
                     Some(_) => world.trigger(LoginRequested { client, login }),
-                    None => _ = with_live(world, |_, live| live.session.admit(client, &login)),
+                    None => _ = with_live(world, |_, live| live.session.admit_by_key(client)),
                 }
             }
             SessionEvent::ClientConnected { client, account, .. } if is_open => {
@@ -122,7 +122,10 @@ fn announce_place(world: &mut World, event: SessionEvent, is_open: bool) {
         SessionEvent::HandedOver { key, container, .. } => {
             world.trigger(HandedOver { key, container })
         }
-        SessionEvent::Drained => world.trigger(Drained),
+        SessionEvent::Drained => {
+            super::quitting::note_drained(world);
+            world.trigger(Drained);
+        }
         SessionEvent::RecordsRead { selection, records, is_last, .. } => {
             world.trigger(RecordsRead { selection, records, is_last })
         }

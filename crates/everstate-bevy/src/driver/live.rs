@@ -1,8 +1,10 @@
 //! The open session, and how it is lent out.
 
 use std::{
-    fmt, mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    fmt,
+    io::{self, Write},
+    mem,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak},
     time::Duration,
 };
 
@@ -13,6 +15,7 @@ use super::{
     Gauges, Waiting,
     order::{self, Ranking},
     placing::Placing,
+    quitting,
     reconcile::Sweeps,
     shapes::Shapes,
     sights::Sights,
@@ -56,6 +59,8 @@ pub(crate) struct Live {
     pub(super) has_early_entities: bool,
     pub(super) has_warned_of_bare_entity: bool,
     pub(super) has_warned_of_emptying: bool,
+    /// Whether dropping it is to lose what is unsaved, as in a test of a crash.
+    pub(crate) is_crashing: bool,
     next_tick_at: Option<Duration>,
 }
 
@@ -91,6 +96,7 @@ impl Live {
             has_early_entities: false,
             has_warned_of_bare_entity: false,
             has_warned_of_emptying: false,
+            is_crashing: false,
             next_tick_at: None,
             setup,
         }
@@ -125,6 +131,22 @@ impl Live {
     }
 }
 
+/// The app has been dropped or cleared with no `AppExit`, or the process is ending under it.
+impl Drop for Live {
+    fn drop(&mut self) {
+        if self.is_crashing || !self.session.can_be_rescued() {
+            return;
+        }
+        let _unfinished = quitting::delay_death();
+        if let Err(error) = self.session.rescue(self.now()) {
+            match tracing::dispatcher::has_been_set() {
+                true => tracing::error!("the world has closed: {error}"),
+                false => _ = writeln!(io::stderr(), "error: {error}"),
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 enum Place {
     #[default]
@@ -152,6 +174,10 @@ impl Shared {
         }
     }
 
+    pub(super) fn downgrade(&self) -> WeakShared {
+        WeakShared(Arc::downgrade(&self.0))
+    }
+
     pub(super) fn is_in_use(&self) -> bool {
         matches!(*self.place(), Place::InUse)
     }
@@ -163,6 +189,37 @@ impl Shared {
     /// A hook that panics leaves the session whole.
     fn place(&self) -> MutexGuard<'_, Place> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Lets another thread reach the session, and does not keep it alive.
+#[derive(Clone)]
+pub(super) struct WeakShared(Weak<Mutex<Place>>);
+
+impl WeakShared {
+    pub(super) fn is_closed(&self) -> bool {
+        self.0.upgrade().is_none_or(|shared| {
+            shared.try_lock().is_ok_and(|place| matches!(*place, Place::Empty))
+        })
+    }
+
+    /// Takes the session from its app, and **blocks** until it is saved. Gives false if the app is in the
+    /// middle of using it.
+    pub(super) fn try_rescue(&self) -> bool {
+        let Some(shared) = self.0.upgrade() else {
+            return true;
+        };
+        let mut place = match shared.try_lock() {
+            Ok(place) => place,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return false,
+        };
+        let is_free = !matches!(*place, Place::InUse);
+        // The app waits for the lock meanwhile, and so cannot end the process.
+        if is_free {
+            *place = Place::Empty;
+        }
+        is_free
     }
 }
 

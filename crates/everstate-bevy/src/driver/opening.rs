@@ -14,8 +14,8 @@ use super::{
     reconcile, unloading,
 };
 use crate::{
-    Absent, Detached, Everstate, Owner, Persistent, Replicated, WorldSetup, kind::unfiltered,
-    markers::Life,
+    Absent, Detached, Everstate, Owner, Persistent, Replicated, WorldSetup, events::LoginRequested,
+    kind::unfiltered, markers::Life,
 };
 
 /// Opens the world that is waiting, if the last one has closed.
@@ -127,6 +127,10 @@ fn attach(world: &mut World, live: &mut Live) {
         Ok(Some((transport, endpoint, address))) => {
             live.session.listen(transport);
             live.session.set_address(&address);
+            // An event has no key until something observes it.
+            if world.event_key::<LoginRequested>().is_none() {
+                live.session.reserve_host_name();
+            }
             world.resource_mut::<Everstate>().endpoint = endpoint;
         }
         Ok(None) => {}

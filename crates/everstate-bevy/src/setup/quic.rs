@@ -1,7 +1,8 @@
 //! Listening and joining over QUIC.
 
-use std::{error::Error, num::NonZeroU16, path::PathBuf};
+use std::{error::Error, fs, num::NonZeroU16, path::PathBuf};
 
+use everstate::{__private::config_folder, Role};
 use everstate_quic::{Identity, QuicClient, QuicServer, Trust};
 
 use super::{Listener, Listening, WorldSetup};
@@ -40,8 +41,10 @@ impl WorldSetup {
 
     /// The file with the server's self-signed certificate and key, which is created if it is missing.
     ///
-    /// Unless this is called it is `PATH.identity` beside the store's file or the world file, or else
-    /// `everstate.identity` in the current folder.
+    /// Unless this is called, a dedicated server with a store has it beside that store's file as
+    /// `PATH.identity`, or else in the current folder as `everstate.identity`. Players pass saves around, so
+    /// a host, and a world on a world file, have it in the user's configuration folder, unless there is one
+    /// in that first place.
     pub fn identity(mut self, path: impl Into<PathBuf>) -> Self {
         self.certificate = Some(Certificate::SelfSigned(path.into()));
         self
@@ -49,11 +52,25 @@ impl WorldSetup {
 
     /// Uses a certificate from an authority in place of an [identity](Self::identity) file.
     ///
-    /// Both files are PEM, as for [`Identity::from_pem_files`]. They are read each time the world
-    /// opens, so a renewed certificate takes effect then.
+    /// Both files are PEM, as for [`Identity::from_pem_files`]. A renewed certificate is picked up
+    /// while the server runs, and one that has expired keeps the world from opening.
     pub fn certificate(mut self, chain: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         self.certificate = Some(Certificate::Issued { chain: chain.into(), key: key.into() });
         self
+    }
+
+    fn default_identity(&self) -> Result<PathBuf, String> {
+        let beside = self.store_file.as_ref().map(|file| file.with_added_extension("identity"));
+        let beside = beside.unwrap_or_else(|| "everstate.identity".into());
+        let is_world_file = self.store_file.is_some() && self.store.is_none();
+        if !(self.role == Role::Host || is_world_file) || beside.exists() {
+            return Ok(beside);
+        }
+        let folder =
+            config_folder().and_then(|folder| fs::create_dir_all(&folder).map(|()| folder));
+        folder.map(|folder| folder.join("server.identity")).map_err(|error| {
+            format!("the server's identity cannot be kept in the configuration folder ({error}); choose a file with `identity`")
+        })
     }
 
     pub(super) fn listen_on_quic(
@@ -67,14 +84,13 @@ impl WorldSetup {
         if let Some(text) = advertised.filter(|it| !has_port(it) || it.contains('#')) {
             return Err(format!("the advertised address {text:?} is not HOST:PORT").into());
         }
-        let identity = match (&self.certificate, &self.store_file) {
-            (Some(Certificate::Issued { chain, key }), _) => Identity::from_pem_files(chain, key),
-            (Some(Certificate::SelfSigned(path)), _) => Identity::load_or_create(path),
-            (None, Some(store)) => Identity::load_or_create(store.with_added_extension("identity")),
-            (None, None) => Identity::load_or_create("everstate.identity"),
+        let identity = match &self.certificate {
+            Some(Certificate::Issued { chain, key }) => Identity::from_pem_files(chain, key),
+            Some(Certificate::SelfSigned(path)) => Identity::load_or_create(path),
+            None => Identity::load_or_create(self.default_identity()?),
         }?;
-        // A connection that is ending keeps its place in the transport for a moment.
-        let places = max_connections + max_connections / 4 + 16;
+        // The session keeps an eighth free, for those that arrive between two frames.
+        let places = max_connections + max_connections / 4;
         let listen = |address: &str| QuicServer::listen(address, &identity, places);
         // A worker that rejoins keeps the port that was picked for it, unless that has been taken.
         let server = match self.last_endpoint.map(|last| listen(&last.address.to_string())) {

@@ -96,7 +96,7 @@ fn hooks_hear_only_of_what_was_stored() {
             (-1.0, 4.0, false, true),
             (f32::NAN, 4.0, false, true),
             (50.0, 10.0, true, true),
-            (f32::INFINITY, 10.0, false, true),
+            (99.0, 10.0, false, true),
             (3.0, 3.0, true, false),
         ] {
             ship(&mut game, peers[1]).throttle = written;

@@ -30,20 +30,22 @@ impl Endings {
 /// A game whose apps note why connections end, and log each [`Chat`] that they get.
 pub(crate) fn game(more: impl Fn(&mut App) + 'static) -> TestGame {
     game_with(1, move |app| {
-        app.track_message::<Chat>().init_resource::<Endings>();
-        app.add_observer(|on: On<ClientDisconnected>, mut all: ResMut<Endings>| {
-            all.add(&on.reason)
-        });
-        app.add_observer(|on: On<ConnectionLost>, mut all: ResMut<Endings>| all.add(&on.reason));
-        app.add_observer(|on: On<WorldClosed>, mut all: ResMut<Endings>| {
-            if let Some(CloseError::Disconnected(reason)) = &on.error {
-                all.add(reason);
-            }
-        });
-        log(app, |it: &FromClient<Chat>| it.message.0.clone());
-        log(app, |it: &FromServer<Chat>| it.message.0.clone());
+        install(app);
         more(app);
     })
+}
+
+pub(crate) fn install(app: &mut App) {
+    app.track_message::<Chat>().init_resource::<Endings>();
+    app.add_observer(|on: On<ClientDisconnected>, mut all: ResMut<Endings>| all.add(&on.reason));
+    app.add_observer(|on: On<ConnectionLost>, mut all: ResMut<Endings>| all.add(&on.reason));
+    app.add_observer(|on: On<WorldClosed>, mut all: ResMut<Endings>| {
+        if let Some(CloseError::Disconnected(reason)) = &on.error {
+            all.add(reason);
+        }
+    });
+    log(app, |it: &FromClient<Chat>| it.message.0.clone());
+    log(app, |it: &FromServer<Chat>| it.message.0.clone());
 }
 
 pub(crate) fn ending(kind: DisconnectKind, text: &str) -> [Ending; 1] {
@@ -127,6 +129,9 @@ impl Puppet {
 
     /// It takes its hello from a real client.
     pub(crate) fn join(game: &mut TestGame, server: Peer) -> Self {
+        game[server].add_observer(|on: On<LoginRequested>, mut commands: Commands| {
+            commands.admit(on.client, &on.login);
+        });
         game.network().record();
         let model = game.join("");
         let hello =

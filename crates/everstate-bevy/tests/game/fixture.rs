@@ -9,7 +9,7 @@ use everstate_bevy::{
     blob,
     prelude::*,
     record::{Layout, Record},
-    store::{MemoryStore, Store, WORLD_KEY},
+    store::{MemoryStore, Store},
     testing::{Direction, Faults, Packet, Peer, TestGame},
 };
 
@@ -243,7 +243,7 @@ impl Disk {
 
     /// Those of entities and resources.
     pub(crate) fn records(&self) -> Vec<Record> {
-        self.store.records().into_iter().filter(|record| record.key != WORLD_KEY).collect()
+        self.store.records().into_iter().filter(Record::is_entity).collect()
     }
 
     #[track_caller]

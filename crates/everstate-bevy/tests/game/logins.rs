@@ -105,9 +105,9 @@ fn a_second_login_replaces_the_first_which_stays_away() {
 
 #[test]
 fn the_hosts_account_is_refused_and_the_empty_one_is_shared() {
-    let mut game = game(|_| {});
+    let mut game = game(tokens);
     let host = game.serve(WorldSetup::host().login("ada"));
-    let [twin, ..] = ["ada", "", ""].map(|login| game.join(login));
+    let [twin, ..] = ["token:ada", "token:", "token:"].map(|login| game.join(login));
     assert_eq!(game.endings(twin), ending(Refused, "this account is the host's own"));
     assert_eq!((game.everstate(host).clients().len(), game.endings(host)), (3, vec![]));
 }

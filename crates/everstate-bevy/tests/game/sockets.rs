@@ -26,7 +26,7 @@ pub(crate) fn wait(game: &mut TestGame, mut is_done: impl FnMut(&mut TestGame) -
 
 pub(crate) fn open(game: &mut TestGame, setup: WorldSetup) -> Peer {
     let peer = game.add();
-    game.commands(peer, |commands| commands.open_world(setup));
+    game.commands(peer, |commands| commands.open_world(setup.player_key(PlayerKey::generate())));
     wait(game, |game| matches!(game.everstate(peer).status(), Status::Open | Status::Closed));
     peer
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use quinn::{Connecting, Connection};
 use tokio::net::lookup_host;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
 use crate::limits::HANDSHAKE_TIMEOUT;
 use crate::tls::{self, Verifier};
@@ -18,18 +18,12 @@ use crate::{Trust, reason, socket};
 const HEAD_START: Duration = Duration::from_millis(250);
 
 pub(super) async fn dial(address: &str, trust: Trust) -> Result<Connection, String> {
-    let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
-    let candidates = match timeout_at(deadline, lookup_host(address)).await {
-        Ok(Ok(candidates)) => candidates.collect(),
-        Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => {
-            return Err(format!("{error}; write HOST:PORT, such as localhost:7777"));
-        }
-        Ok(Err(error)) => return Err(error.to_string()),
-        Err(_) => {
-            return Err(format!("the name was not found within {HANDSHAKE_TIMEOUT:?}"));
-        }
+    let ask = || {
+        let address = address.to_owned();
+        async move { Ok(lookup_host(address).await?.collect()) }
     };
-    timeout_at(deadline, race(candidates, Verifier::new(trust, address)))
+    let candidates = super::lookup::first_answer(ask).await?;
+    timeout(HANDSHAKE_TIMEOUT, race(candidates, Verifier::new(trust, address)))
         .await
         .unwrap_or_else(|_| Err(format!("no answer within {HANDSHAKE_TIMEOUT:?}")))
 }

@@ -1,6 +1,7 @@
 //! Certificates from an authority that the test makes.
 
-use std::fs;
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
 
 use everstate_quic::{Identity, IdentityError, QuicClient, QuicServer, RootsError, Trust};
 use rcgen::{
@@ -87,7 +88,7 @@ fn a_chain_is_trusted_by_name_or_by_address() {
 
 #[test]
 fn a_pin_ignores_the_name_and_the_dates() {
-    let (server, identity) = Authority::new().serve("localhost", [2000, 2001]);
+    let (server, identity) = Authority::new().serve("localhost", [3999, 4000]);
     connected(&mut dial("127.0.0.1", &server, identity.fingerprint()));
 }
 
@@ -96,10 +97,44 @@ fn a_wrong_name_or_date_is_explained() {
     let authority = Authority::new();
     for (name, years, expected) in [
         ("localhost", IN_DATE, "is not for 127.0.0.1; check the address"),
-        ("127.0.0.1", [2000, 2001], "has expired; check this computer's date"),
         ("127.0.0.1", [3999, 4000], "is not valid yet; check this computer's date"),
     ] {
         assert_refused(authority.serve(name, years).0, authority.trust(), expected);
+    }
+}
+
+#[test]
+fn a_certificate_that_has_expired_is_refused_by_its_server_and_by_a_client() {
+    let authority = Authority::new();
+    let (chain, key) = authority.issue("127.0.0.1", [2000, 2001]);
+    let error = load(&chain, &key).unwrap_err().to_string();
+    assert!(error.contains("chain.pem: its certificate has expired"), "{error}");
+
+    let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap();
+    params.not_after = date_time_ymd(1970, 1, 1) + now + Duration::from_secs(5);
+    let key = KeyPair::generate().unwrap();
+    let chain = params.signed_by(&key, &authority.intermediate).unwrap().pem()
+        + &authority.intermediate.pem();
+    let server = QuicServer::listen("127.0.0.1:0", &load(&chain, &key.serialize_pem()).unwrap(), 8);
+    thread::sleep(Duration::from_secs(6));
+    assert_refused(server.unwrap(), authority.trust(), "has expired; check this computer's date");
+}
+
+#[test]
+fn a_renewed_certificate_is_picked_up_once_both_files_are_there() {
+    let (old, new, folder) = (Authority::new(), Authority::new(), tempfile::tempdir().unwrap());
+    let [chain_path, key_path] = ["chain.pem", "key.pem"].map(|name| folder.path().join(name));
+    let (chain, key) = old.issue("127.0.0.1", IN_DATE);
+    fs::write(&chain_path, chain).and_then(|()| fs::write(&key_path, key)).unwrap();
+    let identity = Identity::from_pem_files(&chain_path, &key_path).unwrap();
+    let server = QuicServer::listen("127.0.0.1:0", &identity, 8).unwrap();
+    let (chain, key) = new.issue("127.0.0.1", IN_DATE);
+    for (path, text, issuer) in [(chain_path, chain, &old), (key_path, key, &new)] {
+        fs::write(path, text).unwrap();
+        // The files are read once a second at most.
+        thread::sleep(Duration::from_millis(1100));
+        connected(&mut dial("127.0.0.1", &server, issuer.trust()));
     }
 }
 

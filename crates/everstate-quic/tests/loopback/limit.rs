@@ -2,6 +2,7 @@
 
 use std::net::UdpSocket;
 
+use everstate::transport::Transport;
 use everstate_quic::{Identity, QuicClient, QuicServer};
 
 use crate::pair::{HANG, connected, dial, next, reason};
@@ -36,7 +37,7 @@ fn the_limit_can_be_any_number() {
 }
 
 #[test]
-fn handshakes_that_never_answer_leave_half_the_places() {
+fn handshakes_that_never_answer_take_no_place() {
     let (server, identity) = listen_for(4);
     let mut packet = [0; 2048];
     for _ in 0..8 {
@@ -50,7 +51,31 @@ fn handshakes_that_never_answer_leave_half_the_places() {
         back.send_to(&packet[..size], server.local_addr()).unwrap();
         back.recv(&mut packet).unwrap();
     }
-    for _ in 0..2 {
+    for _ in 0..4 {
         connected(&mut dial(&server, &identity));
     }
+}
+
+#[test]
+fn a_connection_that_the_game_has_ended_frees_its_place_at_once() {
+    let (mut server, identity) = listen_for(1);
+    let mut clients = Vec::new();
+    for _ in 0..3 {
+        clients.push(dial(&server, &identity));
+        let id = connected(&mut server);
+        server.disconnect(id, "next, please");
+    }
+}
+
+#[test]
+fn both_ends_of_a_connection_have_a_binding_that_no_other_has() {
+    let (mut server, identity) = listen_for(2);
+    let bindings = [(); 2].map(|()| {
+        let mut client = dial(&server, &identity);
+        let (near, far) = (connected(&mut client), connected(&mut server));
+        assert_eq!(server.address(far), Some([127, 0, 0, 1].into()));
+        assert_eq!(client.binding(near), server.binding(far));
+        (client.binding(near).unwrap(), client)
+    });
+    assert_ne!(bindings[0].0, bindings[1].0);
 }

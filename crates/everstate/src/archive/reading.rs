@@ -56,11 +56,9 @@ impl Selection {
     /// A copy of the chosen part of a shelf.
     pub(crate) fn take_from(&self, shelf: &mut Shelf) -> Shelf {
         let mut chosen = Shelf::default();
-        // A shelf never fails.
-        let _ = shelf.read(self.select(), &mut |record| {
+        for record in shelf.select(self.select()) {
             chosen.put(record);
-            ControlFlow::Continue(())
-        });
+        }
         chosen
     }
 

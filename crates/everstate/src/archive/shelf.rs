@@ -20,6 +20,8 @@ pub(crate) struct Shelf {
     pub(crate) records: Arc<BTreeMap<String, Arc<Record>>>,
     /// Each with the key of a record.
     index: BTreeSet<(Heading, String)>,
+    /// What each key had before each change, while changes can be undone.
+    undo: Option<Vec<(String, Option<Arc<Record>>)>>,
 }
 
 /// What a store adds to the entities in play to make the whole world.
@@ -58,11 +60,34 @@ impl Shelf {
     }
 
     pub(crate) fn take(&mut self, key: &str) {
+        if let Some(undo) = &mut self.undo {
+            undo.push((key.to_owned(), self.records.get(key).cloned()));
+        }
         if self.records.contains_key(key)
             && let Some(record) = Arc::make_mut(&mut self.records).remove(key)
         {
             headings(&record).for_each(|entry| _ = self.index.remove(&entry));
         }
+    }
+
+    /// Forgets the changes so far, and says whether [`undo`](Self::undo) is to take back those from now on.
+    pub(crate) fn set_undoable(&mut self, is_undoable: bool) {
+        self.undo = is_undoable.then(Vec::new);
+    }
+
+    pub(crate) fn undo(&mut self) {
+        for (key, before) in self.undo.take().unwrap_or_default().into_iter().rev() {
+            match before {
+                Some(record) => self.put(Arc::unwrap_or_clone(record)),
+                None => self.take(&key),
+            }
+        }
+    }
+
+    /// Copies of the chosen records, in the order of their keys.
+    pub(crate) fn select(&mut self, select: Select<'_>) -> Vec<Record> {
+        // A shelf never fails.
+        super::fetch::read_all(self, select).unwrap_or_default()
     }
 
     /// Has the references to this key be to nothing.

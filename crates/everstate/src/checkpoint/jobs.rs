@@ -2,6 +2,7 @@
 
 use super::{Cut, Heart};
 use crate::{
+    account::records::Entry,
     archive::{Ask, Fetched, Found, Page, Reading, SaveError},
     place::Container,
     store::{Joining, StoreError},
@@ -22,6 +23,9 @@ pub(crate) enum Job {
         is_whole: bool,
     },
     Read(Reading),
+    /// Reads these records of accounts, and saves those that are missing.
+    Accounts(Vec<Entry>),
+    ResetAccount(String),
     /// Reads all that is not in play, for a world file.
     #[cfg(feature = "files")]
     Export(Box<super::cut::Export>),
@@ -48,6 +52,11 @@ pub(crate) enum Reply {
     Leased(Vec<Container>, Result<Vec<Option<String>>, StoreError>),
     Mirrored(Result<Fetched, StoreError>),
     Read(Result<Page, StoreError>),
+    Accounts {
+        /// How many were asked for.
+        asked: usize,
+        stored: Result<Vec<Entry>, StoreError>,
+    },
     Committed(Result<(), SaveError>),
     Closed,
     Nothing,

@@ -12,6 +12,7 @@ use super::{
     jobs::{Job, Reply},
 };
 use crate::{
+    account::records,
     archive::{
         Ask, Encoder, Fetcher, Found, Lookup, Refiler, SMALL_WORLD, SaveError, Upheaval,
         note_chunk_size,
@@ -145,6 +146,16 @@ impl Keeper {
                 Reply::Mirrored(fetched.inspect(|_| self.mirrored = known))
             }
             Job::Read(reading) => Reply::Read(reading.run(&mut *self.store)),
+            Job::Accounts(entries) => Reply::Accounts {
+                asked: entries.len(),
+                stored: records::get_or_save(&mut *self.store, entries),
+            },
+            Job::ResetAccount(name) => {
+                if let Err(error) = records::delete(&mut *self.store, &name) {
+                    tracing::error!("the account {name:?} was not reset: {error}");
+                }
+                Reply::Nothing
+            }
             #[cfg(feature = "files")]
             Job::Export(export) => {
                 self.export(*export);

@@ -122,7 +122,19 @@ impl Saver {
 
     /// The entity is in the ledger again. Says whether it had a write waiting, which is now its own.
     pub(crate) fn unpark(&mut self, key: &str) -> bool {
-        self.parked.remove(key).is_some()
+        let entry = self.parked.remove_entry(key);
+        let was_parked = entry.is_some();
+        self.unparked.extend(entry);
+        was_parked
+    }
+
+    /// Goes back to the writes that were parked at the end of the last tick.
+    pub(crate) fn rewind(&mut self, last: Tick) {
+        self.partings.retain(|&(.., since)| since <= last);
+        self.parked.retain(|_, (_, since)| *since <= last);
+        let owed =
+            self.unparked.drain(..).filter(|(_, (_, since))| self.saved < *since && *since <= last);
+        self.parked.extend(owed);
     }
 
     pub(super) fn park(&mut self, key: String, write: Write, tick: Tick, now: Duration) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Header;
-use crate::{Tick, ledger::KeyGenerator};
+use crate::Tick;
 
 /// The most stretches that a file remembers. Two files that parted before those count as sharing no play.
 const MAX_STRETCHES: usize = 32;
@@ -36,7 +36,7 @@ pub(crate) struct Playthrough {
 
 impl Lineage {
     /// A file that does not say is the start of a playthrough, the same one at each load.
-    fn of(header: &Header) -> Self {
+    pub(super) fn of(header: &Header) -> Self {
         let Some(Self { playthrough, stretches }) = &header.lineage else {
             let text = format!("{} {} {}", header.saved_at, header.entities, header.metadata);
             return Self { playthrough: xxh3_64(text.as_bytes()), stretches: Vec::new() };
@@ -85,5 +85,5 @@ impl Playthrough {
 }
 
 fn random_id() -> u64 {
-    KeyGenerator::new().next().digest()
+    u64::from_le_bytes(crate::random::bytes())
 }

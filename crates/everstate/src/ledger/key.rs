@@ -2,7 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
-use xxhash_rust::xxh3::xxh3_64;
+use siphasher::sip::SipHasher13;
+
+use crate::record::SCENE_PREFIX;
 
 /// A server's name for an entity on the wire: its slot, and how often that slot has been used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -52,11 +54,16 @@ impl Key {
         }
     }
 
-    /// A hash that is the same in every process, and is not 0.
-    pub(crate) fn digest(&self) -> u64 {
+    /// A hash that is not 0, and against which nobody can test a guess at the key without the secret.
+    pub(crate) fn digest(&self, secret: &[u8; 16]) -> u64 {
+        let hasher = SipHasher13::new_with_key(secret);
         let hash = match self {
-            Self::Generated(words) => xxh3_64(words.map(u32::to_le_bytes).as_flattened()),
-            _ => xxh3_64(self.to_string().as_bytes()),
+            Self::Generated(words) => hasher.hash(words.map(u32::to_le_bytes).as_flattened()),
+            // Clients have the level too. Its entities stay themselves even in a world that keeps no secret.
+            Self::Chosen(text) if text.starts_with(SCENE_PREFIX) => {
+                SipHasher13::new().hash(text.as_bytes())
+            }
+            _ => hasher.hash(self.to_string().as_bytes()),
         };
         hash.max(1)
     }
@@ -87,9 +94,7 @@ pub(crate) struct KeyGenerator(u128);
 
 impl KeyGenerator {
     pub(crate) fn new() -> Self {
-        let mut start = [0; 16];
-        getrandom::fill(&mut start).expect("the operating system has random numbers");
-        Self(u128::from_le_bytes(start))
+        Self(u128::from_le_bytes(crate::random::bytes()))
     }
 
     pub(crate) fn next(&mut self) -> Key {

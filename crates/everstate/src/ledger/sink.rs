@@ -425,6 +425,15 @@ impl Patch<'_> {
             OwnerWrite::new(self.values.get(item), self.values.strictness, &mut self.ledger.buffer);
         let result = value.take_write(index, &mut write);
         let checked = write.into_checked();
+        // A game's own arithmetic gives these, so the write is refused as by a check, and the client stays.
+        if result == Err(ReadError::NotFinite) {
+            // A hand-written chunk may have been read in part.
+            if self.ledger.tables.schema.field(site.field).is_chunk() {
+                let stored = self.ledger.tables.columns[site.field.index()].get(site.place);
+                _ = value.read_field(index, &mut Reader::new(stored));
+            }
+            return self.ledger.reassert(site.slot, site.field);
+        }
         self.report(item, result);
         self.ledger.publish_field(site, index, value, Some(Cause::Update));
         let stored = self.ledger.tables.columns[site.field.index()].get(site.place);

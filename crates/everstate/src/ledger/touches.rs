@@ -61,6 +61,16 @@ impl Ledger {
         index.is_some_and(|index| self.touches[index as usize].is_despawned)
     }
 
+    /// Goes back to a cut of the last tick. The ledger is then good only for being saved.
+    pub(crate) fn rewind(&mut self, tables: super::Tables) {
+        self.tables = tables;
+        self.changes.clear();
+        self.touches.clear();
+        self.destroyed.clear();
+        self.moved.clear();
+        self.touch_index = Default::default();
+    }
+
     /// Forgets this tick's changes, once every consumer has seen them.
     pub(crate) fn end_tick(&mut self) {
         // What a restore or a burst needed is given back at the next quiet tick.

@@ -6,7 +6,7 @@ use super::RegisterError;
 use crate::{
     NetMessage, Value,
     message::Delivery,
-    value::{Encoded, ReadError, Reader, Spelling, Strictness, Types},
+    value::{Encoded, MAX_DEPTH, ReadError, Reader, Spelling, Strictness, Types},
 };
 
 /// A message type's place in the [`Registry`](super::Registry) that gave it out.
@@ -34,6 +34,14 @@ pub(crate) struct MessageType {
     pub(crate) decode_reply: Decode,
     type_id: TypeId,
     type_name: &'static str,
+}
+
+impl MessageType {
+    /// Whether a server would refuse this message, or this reply to it, for a NaN or an infinity.
+    pub(crate) fn is_not_finite(&self, value: Encoded<'_>, is_reply: bool) -> bool {
+        let decode = if is_reply { self.decode_reply } else { self.decode };
+        matches!(decode(value, Some(Strictness { nesting: MAX_DEPTH })), Err(ReadError::NotFinite))
+    }
 }
 
 #[derive(Debug, Clone, Default)]

@@ -16,12 +16,10 @@ use crate::{
 pub(super) struct Clients {
     /// The transport to listen on once the world is open.
     pub(super) listener: Option<Box<dyn Transport>>,
-    /// Whether the game answers each login. If not, a login is its own account.
+    /// Whether the game answers each login. If not, each client is admitted by its key.
     pub(super) checks_logins: bool,
     /// The last of an earlier session.
     pub(super) predecessor: Option<ClientId>,
-    /// Those to admit without asking the game, each with its account and the end of its pass's stay.
-    unchecked: Vec<(ClientId, String, Option<Duration>)>,
     pub(super) moving: Moving,
     pub(super) accounts: Accounts,
     /// Those that are dropped once the tick has sent them their last messages, each with how many
@@ -55,6 +53,9 @@ impl<E> Session<E> {
             let last_client = self.clients.predecessor.unwrap_or(ClientId::LOCAL);
             self.server = Some(Server::new(transport, self.limits, last_client, &self.ledger));
             self.tell_of_neighbours();
+            if !self.clients.checks_logins {
+                self.reserve_host_name();
+            }
         }
     }
 
@@ -100,7 +101,7 @@ impl<E> Session<E> {
 
     /// What a client logs in with when it next reconnects.
     pub fn renew_login(&mut self, login: &str) {
-        self.client.iter_mut().for_each(|client| login.clone_into(&mut client.login));
+        self.client.iter_mut().for_each(|client| login.clone_into(&mut client.credentials.login));
     }
 
     /// Gives one client a [bandwidth](super::Limits::bandwidth) of its own, or none.
@@ -125,7 +126,7 @@ impl<E> Session<E> {
         }
     }
 
-    /// The account that a client was let in under, also once it has left. A remote client with no login has none.
+    /// The account that a client was let in under, also once it has left. A remote client that was admitted to the empty account has none.
     pub fn account(&self, client: ClientId) -> Option<&str> {
         self.clients.accounts.of(client)
     }
@@ -191,21 +192,22 @@ impl<E> Session<E> {
     pub(super) fn take_notices(&mut self) {
         let of_server = self.server.iter_mut().map(|server| &mut server.notices);
         let notices = of_server.chain(self.client.iter_mut().map(|client| &mut client.notices));
+        let (mut passes, mut proofs) = (Vec::new(), Vec::new());
         for notice in notices.flat_map(mem::take).collect::<Vec<_>>() {
             match notice {
                 Notice::Knocked { client, login, pass, at } => {
+                    self.logins.want_secret();
                     match self.clients.moving.take_pass(&pass, at) {
-                        Some((account, stay)) => self.clients.unchecked.push((
-                            client,
-                            account,
-                            Some(at.saturating_add(stay)),
-                        )),
+                        Some((account, stay)) => {
+                            passes.push((client, account, at.saturating_add(stay)))
+                        }
                         None if self.clients.checks_logins => {
                             self.events.push_back(Event::LoginRequested { client, login })
                         }
-                        None => self.clients.unchecked.push((client, login, None)),
+                        None => self.admit_by_key(client),
                     }
                 }
+                Notice::Proved { client, login, proof } => proofs.push((client, login, proof)),
                 Notice::Joined(client, account) => self.note_arrival(client, account),
                 Notice::Left(client, reason) => {
                     self.clients.accounts.remove(client);
@@ -234,11 +236,14 @@ impl<E> Session<E> {
             }
         }
         // Admitting makes notices of its own, which have to come after all of these.
-        for (client, account, stays_until) in mem::take(&mut self.clients.unchecked) {
-            if let Some((server, until)) = self.server.as_mut().zip(stays_until) {
-                server.note_pass(client, until);
+        for (client, account, stays_until) in passes {
+            if let Some(server) = &mut self.server {
+                server.note_pass(client, stays_until);
             }
             self.admit(client, &account);
+        }
+        for (client, login, proof) in proofs {
+            self.take_proof(client, login, proof);
         }
     }
 

@@ -3,21 +3,25 @@
 use std::time::Duration;
 
 use super::{CloseError, DisconnectKind, DisconnectReason, Event, SaveError, Session, Status};
-use crate::{Tick, checkpoint::Job, store::StoreError};
+use crate::{Tick, checkpoint::Job, ledger::Slot, store::StoreError};
 
-/// How often the last checkpoint can fail before the session gives it up. One that is merely slow
-/// is waited for.
-const MAX_FAILURES: u32 = 8;
-
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Closing {
+    /// How long the last checkpoint can keep failing. One that is merely slow is waited for.
+    patience: Duration,
     /// The tick that is to be durable before the store is released.
     saving: Option<Tick>,
-    /// The checkpoints that had failed in a row before the session began to close.
-    earlier_failures: u32,
+    /// When the session began to close.
+    since: Duration,
     /// Whether only files are left to wait for.
     is_released: bool,
     pub(super) error: Option<CloseError>,
+}
+
+impl Closing {
+    pub(super) fn new(patience: Duration) -> Self {
+        Self { patience, saving: None, since: Duration::ZERO, is_released: false, error: None }
+    }
 }
 
 impl<E> Session<E> {
@@ -30,35 +34,42 @@ impl<E> Session<E> {
             return self.abort(CloseError::Interrupted);
         }
         self.now = now;
-        let mut gone = Vec::new();
-        if self.status == Status::Open {
-            self.apply_moves();
-            self.settle_refused_writes();
-            self.follow_kept();
-            gone = self.put_strays_away();
-            self.ledger.settle_motions();
-            self.save_drift();
-            self.settle_shelf();
-            if self.post.letter_count() > 0 || self.client.is_some() {
-                self.replicate(now, true);
+        self.release_last_tick();
+        match self.status {
+            Status::Open => {
+                self.apply_moves();
+                self.settle_refused_writes();
+                self.follow_kept();
+                let gone = self.put_strays_away();
+                self.settle_shelf();
+                if self.post.letter_count() > 0 || self.client.is_some() {
+                    self.replicate(now, true);
+                }
+                self.save_and_leave(&gone);
             }
-            #[cfg(feature = "files")]
-            self.cut_files(now, true);
-        }
-        match (self.status, &mut self.saver) {
-            (Status::Open, Some(saver)) => {
-                saver.request(self.ledger.tick);
-                self.closing.saving = Some(self.ledger.tick);
-                self.closing.earlier_failures = saver.failures();
-                self.end_tick(&gone);
-                self.leave();
-            }
-            (Status::Opening | Status::Open, _) => {
+            Status::Opening => {
                 self.leave();
                 self.release();
             }
-            _ => {}
+            Status::Closing | Status::Closed => {}
         }
+    }
+
+    /// Takes the last cut of an open world. `gone` are still in the ledger, and their records are parked.
+    pub(super) fn save_and_leave(&mut self, gone: &[Slot]) {
+        self.ledger.settle_motions();
+        self.save_drift();
+        #[cfg(feature = "files")]
+        self.cut_files(self.now, true);
+        let Some(saver) = &mut self.saver else {
+            self.leave();
+            return self.release();
+        };
+        saver.is_paused = false;
+        saver.request(self.ledger.tick);
+        (self.closing.saving, self.closing.since) = (Some(self.ledger.tick), self.now);
+        self.end_tick(gone);
+        self.leave();
     }
 
     /// Closes without saving anything more, and gives `error` as the reason in [`Event::Closed`].
@@ -92,8 +103,10 @@ impl<E> Session<E> {
         if is_stale && self.workers.is_some() && self.status == Status::Open {
             return self.lose_lease();
         }
-        let limit = self.closing.earlier_failures + MAX_FAILURES;
-        if is_stale || (self.closing.saving.is_some() && saver.failures() >= limit) {
+        // Nothing but the store can change any more, so only its failures are worth waiting out.
+        let is_hopeless = !matches!(error, SaveError::Store(_)) && saver.failures() > 1;
+        let is_late = self.now.saturating_sub(self.closing.since) >= self.closing.patience;
+        if is_stale || (self.closing.saving.is_some() && (is_late || is_hopeless)) {
             let keys = saver.unsaved_keys(&self.ledger.tables);
             self.abort(CloseError::Unsaved { keys, cause: error });
         }

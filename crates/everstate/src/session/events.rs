@@ -34,8 +34,8 @@ pub enum Event {
     Opened(Report),
     /// The session is over and its store is released. It is the last event.
     Closed(Result<(), CloseError>),
-    /// A client wants in, and is sent nothing until the game [admits](super::Session::admit) or
-    /// [refuses](super::Session::refuse) it. It comes only if [logins are checked](super::Settings::check_logins).
+    /// A client wants in, and is sent nothing until the game [admits](super::Session::admit) it,
+    /// [refuses](super::Session::refuse) it or leaves that to its [key](super::Session::admit_by_key). It comes only if [logins are checked](super::Settings::check_logins).
     #[non_exhaustive]
     LoginRequested {
         /// The client.
@@ -48,7 +48,7 @@ pub enum Event {
     ClientConnected {
         /// The client.
         client: ClientId,
-        /// What it was admitted as, or its login if those are not checked.
+        /// What it was admitted as.
         account: String,
     },
     /// A client has gone. Its player entities are unloaded at the first tick after this is polled.

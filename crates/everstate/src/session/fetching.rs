@@ -95,8 +95,7 @@ impl<E> Session<E> {
         let _ = upheaval.settle(&mut checkpoint, &mut self.shelf, geography);
         note_chunk_size(&mut checkpoint.saves, geography.chunk_size);
         let _ = self.shelf.commit(&checkpoint);
-        #[cfg(feature = "files")]
-        self.files.home.iter_mut().for_each(super::files::Home::note_change);
+        self.note_shelf_change();
     }
 
     pub(super) fn receive_from_store(&mut self, sink: &mut dyn Sink) {
@@ -140,6 +139,7 @@ impl<E> Session<E> {
             }
             Reply::Leased(containers, holders) => self.take_leases(containers, holders),
             Reply::Mirrored(fetched) => self.take_mirror(fetched, sink),
+            Reply::Accounts { asked, stored } => self.take_accounts(asked, stored),
             Reply::Read(page) => self.take_page(page),
             Reply::Opened(Ok(_)) | Reply::Committed(_) | Reply::Nothing => {}
         }

@@ -262,7 +262,6 @@ impl<E> Session<E> {
                 Err(_) => self.ledger.moved.extend(family.slots),
             }
         }
-        self.saver.iter_mut().for_each(|saver| saver.is_paused = false);
         slots
     }
 
@@ -344,8 +343,7 @@ impl<E> Session<E> {
     pub(super) fn shelve(&mut self, record: Record) {
         self.shelf.put(record);
         // It may have come within this very tick, and then the ledger shows no change.
-        #[cfg(feature = "files")]
-        self.files.home.iter_mut().for_each(super::files::Home::note_change);
+        self.note_shelf_change();
     }
 
     fn set_riders_down(&mut self, slots: &[Slot], later: &[Slot], sink: &mut dyn Sink) {

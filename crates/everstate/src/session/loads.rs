@@ -16,7 +16,7 @@ use crate::{
     store::StoreError,
 };
 
-const RESERVED: [&str; 2] = [SINGLETON_PREFIX, SCENE_PREFIX];
+const RESERVED: [&str; 3] = [SINGLETON_PREFIX, SCENE_PREFIX, crate::account::records::PREFIX];
 
 /// A request for the entity with a key that the game chose, and for its descendants.
 #[derive(Debug)]

@@ -185,6 +185,17 @@ impl<E> Session<E> {
         if size > limit {
             return Err(SendError::TooLarge { name: M::name(), entity: None, size, limit });
         }
+        if self.client.is_some()
+            && self
+                .ledger
+                .tables
+                .schema
+                .messages
+                .get(id)
+                .is_not_finite(value, matches!(part, Part::Reply(_)))
+        {
+            return Err(SendError::NotFinite { name: M::name() });
+        }
         let through = match to {
             To::Owner(entity) | To::Observers(entity) => Some(entity),
             To::Server | To::Client(_) | To::Everyone => None,

@@ -6,6 +6,7 @@ use std::{fmt, time::Duration};
 
 use crate::{
     ClientId, Role, Tick,
+    account::PlayerKey,
     checkpoint::Opener,
     place::Places,
     store::{Store, StoreError},
@@ -25,6 +26,9 @@ pub struct Settings {
     pub(super) interpolation_delay: Duration,
     pub(super) store: Option<Opener>,
     pub(super) login: String,
+    pub(super) player_key: PlayerKey,
+    pub(super) closing_time: Duration,
+    pub(super) keeps_last_tick: bool,
     pub(super) worker: String,
     pub(super) lease: Duration,
     pub(super) places: Places,
@@ -62,6 +66,9 @@ impl Settings {
             interpolation_delay: Duration::from_millis(100),
             store: None,
             login: String::new(),
+            player_key: PlayerKey::default(),
+            closing_time: Duration::from_secs(30),
+            keeps_last_tick: false,
             worker: String::new(),
             lease: Duration::from_secs(5),
             places: Places::default(),
@@ -98,7 +105,7 @@ impl Settings {
     }
 
     /// Has the game answer an [`Event::LoginRequested`](super::Event::LoginRequested) for each client.
-    /// Unless this is called, anyone gets in, and a login is its own account.
+    /// Unless this is called, each is [admitted by its key](super::Session::admit_by_key).
     pub fn check_logins(mut self) -> Self {
         self.checks_logins = true;
         self
@@ -147,6 +154,12 @@ impl Settings {
         self
     }
 
+    /// The key that this process's player proves their name with. Unless this is called, it is the user's own.
+    pub fn player_key(mut self, key: PlayerKey) -> Self {
+        self.player_key = key;
+        self
+    }
+
     /// The name that records are saved under, as their `saved_by`. A server that has one [joins](Store::join)
     /// the other workers of its store, if that store has workers.
     pub fn worker(mut self, name: impl Into<String>) -> Self {
@@ -177,6 +190,19 @@ impl Settings {
     /// The time between checkpoints: 500 ms unless this is called.
     pub fn checkpoint_interval(mut self, interval: Duration) -> Self {
         self.checkpoint_interval = interval;
+        self
+    }
+
+    /// How long a world that is closing keeps trying a store that fails: 30 seconds unless this is called.
+    pub fn closing_time(mut self, time: Duration) -> Self {
+        self.closing_time = time;
+        self
+    }
+
+    /// Keeps what [`rescue`](super::Session::rescue) needs after each tick.
+    #[doc(hidden)]
+    pub fn keep_last_tick(mut self) -> Self {
+        self.keeps_last_tick = true;
         self
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Select, Store, StoreError};
 use crate::{
+    account::records,
     record::{Epoch, Layout, Record},
     schema::{ChunkSize, Contents},
 };
@@ -84,17 +85,26 @@ pub fn read_world_record(store: &mut dyn Store) -> Result<Option<Record>, StoreE
     Ok(found)
 }
 
-/// Whether one of the selected records is left once the deleted ones are gone. It reads no further
-/// than the first such record.
+/// Whether one of the selected records is left once the deleted ones are gone. Those of accounts do not
+/// count, since a player can log in before a new world has been saved. It reads no further than it has to.
 pub(crate) fn has_survivor(
     store: &mut dyn Store,
     select: Select<'_>,
     is_deleted: impl Fn(&str) -> bool,
 ) -> Result<bool, StoreError> {
-    let mut has_survivor = false;
-    store.read(select, &mut |record| {
-        has_survivor |= !is_deleted(&record.key);
-        if has_survivor { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
-    Ok(has_survivor)
+    let mut find = |after| {
+        let mut first = None;
+        store.read_after(select, after, &mut |record| match is_deleted(&record.key) {
+            true => ControlFlow::Continue(()),
+            false => {
+                first = Some(record.key);
+                ControlFlow::Break(())
+            }
+        })?;
+        Ok::<_, StoreError>(first)
+    };
+    match find("")? {
+        Some(key) if key.starts_with(records::PREFIX) => Ok(find(records::LAST_KEY)?.is_some()),
+        other => Ok(other.is_some()),
+    }
 }

@@ -2,6 +2,7 @@
 
 mod carry;
 mod clock;
+mod credentials;
 mod link;
 mod moving;
 mod remotes;
@@ -14,7 +15,9 @@ mod tracks;
 
 use std::time::Duration;
 
-pub(crate) use self::route::Connector;
+use xxhash_rust::xxh3::xxh3_64;
+
+pub(crate) use self::{credentials::Credentials, route::Connector};
 use self::{link::Link, moving::Outage, replica::Replica, route::Route};
 use super::{
     DisconnectReason, Limits, LinkStats, MAX_FROM_SERVER, Notice, Traffic,
@@ -32,7 +35,9 @@ use crate::{
 
 pub(crate) struct Client {
     route: Route,
-    pub(crate) login: String,
+    pub(crate) credentials: Credentials,
+    /// What the last server numbered this client, so that no two retry in step.
+    number: u64,
     limits: Limits,
     /// How long an outage can last.
     patience: Duration,
@@ -61,7 +66,7 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) fn new(
         connector: Connector,
-        login: String,
+        credentials: Credentials,
         (limits, patience, delay): (Limits, Duration, Duration),
         ledger: &Ledger,
     ) -> Self {
@@ -70,7 +75,8 @@ impl Client {
         Self {
             link: Some(Link::new(route.connect())),
             route,
-            login,
+            credentials,
+            number: 0,
             limits,
             patience,
             delay,
@@ -139,10 +145,18 @@ impl Client {
         let Some(link) = &mut self.link else {
             return Ok(false);
         };
-        let hello = || self.signature.hello(&self.login, &self.pass, self.has_world);
+        if link.channel.is_none() {
+            link.login.clone_from(&self.credentials.login);
+        }
+        let hello = || self.signature.hello(&self.credentials.login, &self.pass, self.has_world);
         let (was_entered, first_notice) = (link.is_entered, self.notices.len());
         let world = (&mut *ledger, &mut *sink);
         let mut result = link.receive(now, hello, &mut self.replica, world, &mut self.notices);
+        self.number = link.welcome.map_or(self.number, |welcome| welcome.client);
+        if let Some(challenge) = link.challenge.take().filter(|_| result.is_ok()) {
+            let server = xxh3_64(&self.signature.hello(self.route.first(), &[], false));
+            link.answer(&challenge, &mut self.credentials, server)?;
+        }
         link.neighbours.take().into_iter().for_each(|it| self.route.learn(it));
         let moved = link.moved.take();
         if result == Ok(false) && moved.is_none() {

@@ -37,6 +37,15 @@ pub enum SendError {
         /// Why.
         cause: WriteError,
     },
+    /// A client's message has a NaN or an infinity, which a server does not take.
+    #[error(
+        "{name} is not sent: it holds a float that is not finite, in a field with no `#[value(non_finite)]`"
+    )]
+    #[non_exhaustive]
+    NotFinite {
+        /// The name of the message.
+        name: String,
+    },
     /// The type of a message was not registered when the world opened.
     #[error("{name} is not sent: it is not registered as a message")]
     #[non_exhaustive]

@@ -128,6 +128,8 @@ pub(super) struct Welcome {
     pub(super) run: u64,
     /// Of this connection.
     pub(super) stamp: Stamp,
+    /// The number of the client, which no other has in this run.
+    pub(super) client: u64,
     pub(super) value_size: usize,
     pub(super) byte_rate: u64,
 }
@@ -140,7 +142,8 @@ impl Welcome {
 
     pub(super) fn write(self) -> Vec<u8> {
         let mut piece = vec![tag::WELCOME];
-        let numbers = [self.run, self.stamp.0.into(), self.value_size as u64, self.byte_rate];
+        let numbers =
+            [self.run, self.stamp.0.into(), self.client, self.value_size as u64, self.byte_rate];
         numbers.into_iter().for_each(|number| piece.number(number));
         piece
     }
@@ -153,6 +156,7 @@ impl Welcome {
         Ok(Self {
             run: cursor.number()?,
             stamp: Stamp(cursor.number()?),
+            client: cursor.number()?,
             value_size: cursor.number()?,
             byte_rate: cursor.number()?,
         })

@@ -19,6 +19,7 @@ pub(super) const EXPANSION_DISCOUNT: usize = 256;
 #[must_use]
 pub struct Limits {
     pub(crate) connections: usize,
+    pub(crate) connections_per_address: usize,
     pub(crate) handshake_time: Duration,
     pub(crate) bandwidth: Option<u64>,
     backlog: Option<usize>,
@@ -35,6 +36,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             connections: 1024,
+            connections_per_address: 512,
             handshake_time: Duration::from_secs(10),
             bandwidth: None,
             backlog: None,
@@ -50,10 +52,17 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// How many connections there can be, counting those that are not let in yet: 1,024, and at
-    /// most 65,000.
+    /// How many clients can be in: 1,024, and at most 65,000.
+    ///
+    /// As many again, and at least 256, can be logging in. Beyond that, the one that has waited longest
+    /// at the address with the most is dropped, so connections that never log in keep nobody out.
     pub fn connections(self, count: usize) -> Self {
         Self { connections: count.min(65_000), ..self }
+    }
+
+    /// How many of the clients that are in can come from one IPv4 address or IPv6 /64 network: 512.
+    pub fn connections_per_address(self, count: usize) -> Self {
+        Self { connections_per_address: count, ..self }
     }
 
     /// How long a connection has to say hello and to be let in: 10 seconds.
@@ -114,8 +123,14 @@ impl Limits {
         self.backlog.unwrap_or(value_size.saturating_mul(4).max(64 << 20)).min(MAX_FROM_SERVER)
     }
 
+    /// How many connections can be logging in.
+    pub(super) fn logging_in(&self) -> usize {
+        self.connections.max(256)
+    }
+
+    /// How many connections a transport needs room for.
     #[doc(hidden)]
     pub fn max_connections(&self) -> usize {
-        self.connections
+        self.connections + self.logging_in()
     }
 }

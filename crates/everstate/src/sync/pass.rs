@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::Sha256;
 
 use super::MAX_LOGIN_SIZE;
+use crate::random;
 
 /// On the store's clock.
 const LIFETIME: Duration = Duration::from_secs(30);
@@ -27,7 +28,7 @@ pub(crate) struct Secret([u8; 32]);
 
 impl Secret {
     pub(crate) fn random() -> Self {
-        Self(random())
+        Self(random::bytes())
     }
 
     /// `stay` is how long the server is to keep the client before it sends it on. An account that is
@@ -40,7 +41,7 @@ impl Secret {
     ) -> Option<Vec<u8>> {
         let expiry = millis(store_time.saturating_add(LIFETIME)).to_le_bytes();
         let stay = millis(stay).to_le_bytes();
-        let body = [&random::<16>()[..], &expiry, &stay, account.as_bytes()].concat();
+        let body = [&random::bytes::<16>()[..], &expiry, &stay, account.as_bytes()].concat();
         let pass = [&self.mac(&body).finalize().into_bytes()[..], &body].concat();
         (pass.len() <= MAX_PASS_SIZE).then_some(pass)
     }
@@ -113,12 +114,6 @@ impl Turnstile {
 
 fn millis(time: Duration) -> u64 {
     time.as_millis().try_into().unwrap_or(u64::MAX)
-}
-
-fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the operating system has random numbers");
-    bytes
 }
 
 #[cfg(test)]

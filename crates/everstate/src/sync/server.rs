@@ -31,15 +31,19 @@ use super::{
 };
 use crate::{
     ClientId, Handle,
+    account::Challenge,
     ledger::{Ledger, NetId, Slot},
-    transport::{ConnectionId, Transport},
+    transport::{ConnectionId, Transport, crowd::Crowd},
 };
 
 #[derive(Debug)]
 struct Peer {
     client: ClientId,
     stage: Stage,
+    /// Its login, until it has been admitted.
     account: String,
+    /// What it has been asked to sign, until it has answered.
+    challenge: Option<Challenge>,
     /// Until when it is not to be sent on, if it was admitted by a pass.
     stays_until: Option<Duration>,
     channel: Channel,
@@ -57,6 +61,11 @@ pub(crate) struct Server {
     peers: BTreeMap<ConnectionId, Peer>,
     /// Those that have said hello, and that the game has not been told are gone.
     connections: HashMap<ClientId, ConnectionId>,
+    /// The connections that have not been admitted, and those that have.
+    logging_in: Crowd,
+    admitted: Crowd,
+    /// No client is sent an entity until the encoder has the world's secret.
+    has_secret: bool,
     last_client: ClientId,
     neighbours: Option<Neighbours>,
     writes: Writes,
@@ -84,6 +93,9 @@ impl Server {
             decoder: Decoder::new(numbering, true, limits.client_value_size),
             peers: BTreeMap::new(),
             connections: HashMap::default(),
+            logging_in: Crowd::default(),
+            admitted: Crowd::default(),
+            has_secret: false,
             last_client,
             neighbours: None,
             writes: Writes::new(limits.client_nesting),
@@ -119,6 +131,10 @@ impl Server {
         }
     }
 
+    pub(crate) fn set_secret(&mut self, secret: [u8; 16]) {
+        (self.encoder.secret, self.has_secret) = (secret, true);
+    }
+
     /// Starts to send the world to each client that has been let in and that `is_ready`.
     pub(crate) fn seat(
         &mut self,
@@ -127,7 +143,7 @@ impl Server {
         is_ready: impl Fn(ClientId) -> bool,
     ) {
         for peer in self.peers.values_mut() {
-            if peer.stage == Stage::Admitted && is_ready(peer.client) {
+            if peer.stage == Stage::Admitted && self.has_secret && is_ready(peer.client) {
                 peer.stage = Stage::Playing;
                 interest.add_client(peer.client, accounts.of(peer.client));
             }

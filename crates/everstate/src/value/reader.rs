@@ -25,6 +25,9 @@ pub enum ReadError {
     /// The value is over a limit.
     #[error(transparent)]
     Limit(#[from] Limit),
+    /// A client has sent a NaN or an infinity, in a field that does not ask for those.
+    #[error("it holds a float that is not finite, in a field with no `#[value(non_finite)]`")]
+    NotFinite,
     /// The bytes make no sense, for this reason.
     #[error("{0}")]
     Invalid(String),
@@ -50,6 +53,8 @@ pub struct Reader<'a, E = ()> {
     allowance: Allowance,
     /// Unless it is that of this build.
     version: Option<u16>,
+    /// Whether floats have to be finite.
+    pub(super) is_finite: bool,
     engine: PhantomData<fn() -> E>,
 }
 
@@ -68,13 +73,14 @@ impl<'a, E> Reader<'a, E> {
             links: value.links,
             allowance: Allowance::default(),
             version: None,
+            is_finite: false,
             engine: PhantomData,
         }
     }
 
     pub(crate) fn strict(value: Encoded<'a>, strictness: Option<Strictness>) -> Self {
         let allowance = strictness.map(|it| it.allowance(value.bytes.len())).unwrap_or_default();
-        Self { allowance, ..Self::new(value) }
+        Self { allowance, is_finite: strictness.is_some(), ..Self::new(value) }
     }
 
     pub(crate) fn within(value: Encoded<'a>, range: Range<usize>) -> Self {
@@ -92,6 +98,16 @@ impl<'a, E> Reader<'a, E> {
     #[inline]
     pub fn read<T: Value<E>>(&mut self) -> Result<T, ReadError> {
         T::read(self)
+    }
+
+    /// Lets what `read` reads have a NaN or an infinity even if it is from a client, as
+    /// `#[value(non_finite)]` does for a field.
+    #[inline]
+    pub fn non_finite<R>(&mut self, read: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = std::mem::replace(&mut self.is_finite, false);
+        let value = read(self);
+        self.is_finite = outer;
+        value
     }
 
     /// In a hand-written chunk or value: the `version` that its type had in the build that wrote

@@ -5,7 +5,7 @@ use std::{num::NonZero, time::Duration};
 use super::{ReadError, Reader, Type, Types, Value, Writer};
 
 macro_rules! numbers {
-    ($($number:ty: $type:ident, |$value:ident, $writer:ident| $written:expr, {$($extra:tt)*})*) => {$(
+    ($($number:ty: $type:ident, |$value:ident, $writer:ident| $written:expr, $is_finite:expr, {$($extra:tt)*})*) => {$(
         impl<E> Value<E> for $number {
             fn describe(_: &mut Types) -> Type {
                 Type::$type
@@ -20,28 +20,29 @@ macro_rules! numbers {
 
             #[inline]
             fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
-                reader.array().map(Self::from_le_bytes)
+                let (number, is_finite) = (Self::from_le_bytes(reader.array()?), $is_finite);
+                if reader.is_finite && !is_finite(number) { Err(ReadError::NotFinite) } else { Ok(number) }
             }
 
             $($extra)*
         }
     )*};
     (integers $($number:ty: $type:ident),*) => {
-        numbers!($($number: $type, |value, writer| value, {})*);
+        numbers!($($number: $type, |value, writer| value, |_| true, {})*);
     };
     (floats $($number:ty: $type:ident),*) => {
         numbers!($($number: $type, |value, writer| match writer.is_canonical() {
             false => value,
             true if value.is_nan() => Self::NAN,
             true => value + 0.0,
-        }, {})*);
+        }, Self::is_finite, {})*);
     };
 }
 
 numbers!(integers u16: U16, u32: U32, u64: U64, u128: U128);
 numbers!(integers i8: I8, i16: I16, i32: I32, i64: I64, i128: I128);
 numbers!(floats f32: F32, f64: F64);
-numbers!(u8: U8, |value, writer| value, {
+numbers!(u8: U8, |value, writer| value, |_| true, {
     fn write_items(items: &[Self], writer: &mut Writer<'_, E>) {
         writer.raw(items);
     }

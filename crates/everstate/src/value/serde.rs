@@ -46,7 +46,12 @@ impl<E, T: Serialize + DeserializeOwned> Serde<E> for T {
     }
 
     fn read(reader: &mut Reader<'_, E>) -> Result<T, ReadError> {
-        reader.prefixed(read)
+        let value = reader.prefixed(read)?;
+        // The bytes do not tell, since serde rounds a large `f64` to an infinite `f32`.
+        match reader.is_finite && Cbor::serialized(&value).is_ok_and(|tree| !is_finite(&tree)) {
+            true => Err(ReadError::NotFinite),
+            false => Ok(value),
+        }
     }
 }
 
@@ -150,6 +155,16 @@ pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ReadErr
             de::Error::RecursionLimitExceeded => Limit::Depth.into(),
             _ => ReadError::invalid("it holds damaged CBOR"),
         })
+}
+
+fn is_finite(tree: &Cbor) -> bool {
+    match tree {
+        Cbor::Float(float) => float.is_finite(),
+        Cbor::Tag(_, tagged) => is_finite(tagged),
+        Cbor::Array(items) => items.iter().all(is_finite),
+        Cbor::Map(items) => items.iter().all(|(key, value)| is_finite(key) && is_finite(value)),
+        _ => true,
+    }
 }
 
 /// Makes equal floats alike and sorts maps, for a hook's comparison. Saved bytes keep a map's order,

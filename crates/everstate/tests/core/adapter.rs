@@ -80,7 +80,10 @@ fn a_server_that_listens_while_it_opens_lets_clients_in_once_it_is_open() {
     let (store, link) = (faults.wrap(MemoryStore::new()), network.clone());
     let mut server = Peer::open(Settings::server().store(|| Ok(Box::new(store))));
     server.session.listen(Box::new(network.listen()));
-    let mut client = Peer::open(Settings::client(move || Box::new(link.connect())));
+    let mut client = Peer::open(
+        Settings::client(move || Box::new(link.connect()))
+            .player_key(everstate::account::PlayerKey::generate()),
+    );
     run(&network, [&mut server, &mut client]);
     let before = [server.session.status(), client.session.status()];
 

@@ -68,7 +68,8 @@ impl Drop for Players {
 
 /// A player is named after their first village.
 fn client((address, fingerprint): (String, String), first: u8, habit: Habit, log: Log) -> App {
-    let setup = WorldSetup::client(address, fingerprint.parse::<Fingerprint>().unwrap());
+    let setup = WorldSetup::client(address, fingerprint.parse::<Fingerprint>().unwrap())
+        .player_key(PlayerKey::from_bytes([1; 32]));
     let caught_up = move |_: On<CaughtUp>, me: Single<&Player, With<Owned>>| {
         let subject = format!("player:{}", me.name);
         log.add(Entry { time: now(), kind: Kind::CaughtUp, worker: String::new(), subject });

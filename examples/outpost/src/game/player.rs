@@ -66,11 +66,11 @@ pub struct Roster {
     pub names: Vec<String>,
 }
 
-/// A client that is refused here is sent nothing of the world. There are no passwords: a login is just
-/// a name. Admitting it drops any other client of that name, and fails if it is the host's.
+/// A client that is refused here is sent nothing of the world. Whether the name is its own is left to
+/// Everstate, which gives each name to the first player's key that uses it.
 pub(super) fn check_login(asked: On<LoginRequested>, mut commands: Commands) {
     match check_name(&asked.login) {
-        Ok(()) => commands.admit(asked.client, &asked.login),
+        Ok(()) => commands.admit_by_key(asked.client),
         Err(error) => commands.refuse(asked.client, error.to_string()),
     }
 }

@@ -78,7 +78,8 @@ pub(crate) fn outpost(folder: &Path, args: &[&str]) -> Command {
 
 pub(crate) fn piped(program: &str, folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(folder).args(args);
+    // The player's key and a host's identity are made here, and not among the developer's own.
+    command.current_dir(folder).args(args).env("XDG_CONFIG_HOME", folder).env("APPDATA", folder);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

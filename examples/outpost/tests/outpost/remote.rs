@@ -11,7 +11,8 @@ use crate::process::{Endpoint, eventually, serve};
 fn client(server: &Endpoint, name: &str) -> App {
     let fingerprint: Fingerprint = server.fingerprint.parse().unwrap();
     let mut app = App::new();
-    app.add_plugins((WorldSetup::client(&server.address, fingerprint).login(name), GamePlugin));
+    let setup = WorldSetup::client(&server.address, fingerprint).player_key(PlayerKey::generate());
+    app.add_plugins((setup.login(name), GamePlugin));
     app
 }
 

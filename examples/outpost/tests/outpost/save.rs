@@ -42,7 +42,7 @@ impl Save {
             ControlFlow::Continue(())
         };
         sql::open_read_only(url)?.read(Select::All, &mut keep)?;
-        save.0.remove(everstate_bevy::store::WORLD_KEY);
+        save.0.retain(|_, record| record.is_entity());
         Ok(save)
     }
 

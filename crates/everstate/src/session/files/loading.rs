@@ -39,7 +39,9 @@ impl<E> Session<E> {
                 self.keep_replaced(&loaded.header);
                 self.files.playthrough = Playthrough::resume(&loaded.header, self.ledger.tick);
                 self.clear(&loaded.fetched, sink);
+                self.release_last_tick();
                 self.adopt(&mut loaded);
+                self.carry_accounts_over(&mut loaded.shelf);
                 self.files.home.iter_mut().for_each(Home::note_change);
             }
             let (slots, notes) = self.restore(&loaded.fetched, sink);

@@ -2,8 +2,9 @@
 
 use std::{mem, time::Duration};
 
-use super::{clock::Clock, replica::Replica, route::Route};
+use super::{Credentials, clock::Clock, replica::Replica, route::Route};
 use crate::{
+    account::Challenge,
     ledger::{Ledger, Sink},
     sync::{
         DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Notice, Violation,
@@ -43,6 +44,9 @@ pub(super) struct Link {
     /// What the server has told of others, until the client takes it. Nothing is read after a move.
     pub(super) neighbours: Option<Neighbours>,
     pub(super) moved: Option<Move>,
+    /// The login in this connection's hello, and what the server has asked to have signed with it.
+    pub(super) login: String,
+    pub(super) challenge: Option<Challenge>,
     started_at: Option<Duration>,
     held: Vec<Held>,
     clock: Clock,
@@ -58,6 +62,8 @@ impl Link {
             server_time: None,
             neighbours: None,
             moved: None,
+            login: String::new(),
+            challenge: None,
             started_at: None,
             held: Vec::new(),
             clock: Clock::default(),
@@ -69,6 +75,24 @@ impl Link {
             self.transport.disconnect(channel.id, &reason.spelled());
             self.transport.flush();
         }
+    }
+
+    /// Proves the player's key. The server is not told why that cannot be done, which names a file.
+    pub(super) fn answer(
+        &mut self,
+        challenge: &Challenge,
+        credentials: &mut Credentials,
+        server: u64,
+    ) -> Result<(), DisconnectReason> {
+        let Some(channel) = &mut self.channel else {
+            return Ok(());
+        };
+        let proof =
+            credentials.prove(challenge, &self.login, self.transport.binding(channel.id), server);
+        let proof = proof.map_err(|error| DisconnectReason::new(DisconnectKind::Refused, error))?;
+        channel.send_aside(&mut *self.transport, tag::PROOF, &proof);
+        self.transport.flush();
+        Ok(())
     }
 
     /// Fails if the server has been silent for too long, or too much waits to be sent to it.
@@ -169,9 +193,15 @@ impl Link {
         let Some(channel) = &mut self.channel else {
             return Ok(());
         };
-        if self.welcome.is_some() && matches!(frame.first(), Some(&(tag::MOVE | tag::NEIGHBOURS))) {
+        if self.welcome.is_some()
+            && matches!(frame.first(), Some(&(tag::MOVE | tag::NEIGHBOURS | tag::CHALLENGE)))
+        {
             match channel.open(frame)? {
                 Some((tag::MOVE, cursor)) => self.moved = Some(Move::read(cursor)?),
+                Some((tag::CHALLENGE, Cursor(bytes))) => {
+                    let wrong = |_| Violation::Malformed("a challenge has the wrong size");
+                    self.challenge = Some(bytes.try_into().map_err(wrong)?);
+                }
                 Some((_, cursor)) => self.neighbours = Some(Neighbours::read(cursor)?),
                 None => {}
             }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use super::{Client, carry::Carry, link::Link};
 use crate::{
     ledger::Tables,
@@ -116,7 +118,7 @@ impl Client {
             Outage { since: now, retry_at: now, wait: FIRST_WAIT, reason: reason.clone() }
         });
         // The clients of a server that restarts would otherwise all come back in the same instant.
-        let spread = xxhash_rust::xxh3::xxh3_64(self.login.as_bytes()) as u8;
+        let spread = xxh3_64_with_seed(self.credentials.login.as_bytes(), self.number) as u8;
         (outage.retry_at, outage.reason) = (now, reason);
         if !self.route.turn(spread.into()) {
             outage.retry_at += outage.wait.mul_f32(0.5 + f32::from(spread) / 512.0);

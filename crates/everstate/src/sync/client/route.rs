@@ -56,6 +56,11 @@ impl Route {
         (self.connector.connect)(&self.current)
     }
 
+    /// The address that the client was set up with, if it was set up with one.
+    pub(super) fn first(&self) -> &str {
+        self.connector.first.as_deref().unwrap_or_default()
+    }
+
     pub(super) fn learn(&mut self, Neighbours { lease, own, others }: Neighbours) {
         self.lease = Some(lease);
         if self.connector.first.is_some() {

@@ -30,6 +30,8 @@ pub(in crate::sync) struct Encoder {
     pub(in crate::sync) numbering: Arc<Numbering>,
     is_client: bool,
     pub(in crate::sync) size_limit: usize,
+    /// On a server, what the hashes of entities' keys are keyed with.
+    pub(in crate::sync) secret: [u8; 16],
     versions: Versions,
     form: Vec<u8>,
     /// The bytes of each field of the last write, by its place in a tally.
@@ -49,6 +51,7 @@ impl Encoder {
             numbering,
             is_client,
             size_limit: limit,
+            secret: [0; 16],
             versions: Versions::default(),
             form: Vec::new(),
             spent: Vec::new(),

@@ -5,11 +5,16 @@ use std::time::Duration;
 use super::{Peer, Server, supply::Supply};
 use crate::{
     ClientId,
+    account::Proof,
     sync::{
-        DisconnectKind, DisconnectReason, Limits, Notice, Violation, bucket::Bucket,
-        channel::Channel, handshake::Welcome, wire::Stamp,
+        DisconnectKind, DisconnectReason, Limits, Notice, Violation,
+        bucket::Bucket,
+        channel::Channel,
+        handshake::Welcome,
+        tag,
+        wire::{Cursor, Stamp},
     },
-    transport::ConnectionId,
+    transport::{ConnectionId, crowd::Origin},
 };
 
 /// A client can save up this many seconds of its rates.
@@ -89,10 +94,18 @@ impl Guard {
 impl Server {
     /// Lets in a client whose login was being checked.
     pub(crate) fn admit(&mut self, client: ClientId, account: &str) {
-        let peer = self.connections.get(&client).and_then(|id| self.peers.get_mut(id));
-        let Some(peer) = peer.filter(|peer| peer.stage == Stage::Knocking) else {
+        let Some(&id) = self.connections.get(&client).filter(|_| self.is_knocking(client)) else {
             return;
         };
+        let origin = self.transport.address(id).map(Origin::from);
+        if let Some(reason) = self.lack_of_room(origin) {
+            return self.drop_peer(id, reason);
+        }
+        let Some(peer) = self.peers.get_mut(&id) else {
+            return;
+        };
+        self.logging_in.remove(id);
+        self.admitted.add(id, origin);
         let schema = &self.decoder.numbering.schema;
         // With its references, a value can take five times its size on the wire.
         let factor = |may_refer| if may_refer { 5 } else { 1 };
@@ -105,6 +118,40 @@ impl Server {
         account.clone_into(&mut peer.account);
         self.neighbours.iter().for_each(|it| peer.tell_of(it, &mut *self.transport));
         self.notices.push(Notice::Joined(client, account.to_owned()));
+    }
+
+    /// Asks a client whose login is being checked to show that it has a key.
+    pub(crate) fn challenge(&mut self, client: ClientId) {
+        let peer = self.connections.get(&client).and_then(|id| self.peers.get_mut(id));
+        if let Some(peer) =
+            peer.filter(|peer| peer.stage == Stage::Knocking && peer.challenge.is_none())
+        {
+            let challenge = peer.challenge.insert(crate::random::bytes());
+            peer.channel.send_aside(&mut *self.transport, tag::CHALLENGE, challenge);
+            self.transport.flush();
+        }
+    }
+
+    pub(super) fn check_proof(&mut self, id: ConnectionId, frame: &[u8]) -> Result<(), Violation> {
+        let Some(peer) = self.peers.get_mut(&id) else {
+            return Ok(());
+        };
+        let Some((_, Cursor(bytes))) = peer.channel.open(frame)? else {
+            return Ok(());
+        };
+        let challenge =
+            peer.challenge.take().ok_or(Violation::Malformed("a proof answers no challenge"))?;
+        // The game may have let it in some other way meanwhile.
+        if peer.stage == Stage::Knocking {
+            let proof = Proof::check(bytes, &challenge, &peer.account, self.transport.binding(id));
+            let proof = proof.ok_or(Violation::Malformed("a proof is not for this connection"))?;
+            self.notices.push(Notice::Proved {
+                client: peer.client,
+                login: peer.account.clone(),
+                proof,
+            });
+        }
+        Ok(())
     }
 
     pub(crate) fn is_knocking(&self, client: ClientId) -> bool {
@@ -128,11 +175,12 @@ impl Server {
     }
 
     pub(super) fn accept(&mut self, id: ConnectionId, now: Duration) {
-        if self.peers.len() >= self.limits.connections {
-            let text =
-                format!("the server is full: it takes {} connections", self.limits.connections);
-            return self.drop_peer(id, DisconnectReason::new(DisconnectKind::Full, text));
+        let origin = self.transport.address(id).map(Origin::from);
+        if let Some(reason) = self.lack_of_room(origin) {
+            return self.drop_peer(id, reason);
         }
+        self.make_room_to_log_in();
+        self.logging_in.add(id, origin);
         self.last_client = self.last_client.next();
         let mut channel = Channel::new(id, self.signature.hello_limit(), now);
         channel.peer_stamp = Some(Stamp::NONE);
@@ -141,8 +189,45 @@ impl Server {
         let (account, stays_until, supply) = (String::new(), None, Supply::default());
         self.peers.insert(
             id,
-            Peer { client, stage: Stage::Greeting, account, stays_until, channel, guard, supply },
+            Peer {
+                client,
+                stage: Stage::Greeting,
+                account,
+                challenge: None,
+                stays_until,
+                channel,
+                guard,
+                supply,
+            },
         );
+    }
+
+    /// Why no more clients can be let in from an address.
+    fn lack_of_room(&self, origin: Option<Origin>) -> Option<DisconnectReason> {
+        let Limits { connections, connections_per_address: per_address, .. } = self.limits;
+        let text = if self.admitted.count() >= connections {
+            format!("the server is full: it takes {connections} connections")
+        } else if origin.is_some_and(|origin| self.admitted.count_from(origin) >= per_address) {
+            format!(
+                "the server takes {per_address} connections from one address, and has them from yours"
+            )
+        } else {
+            return None;
+        };
+        Some(DisconnectReason::new(DisconnectKind::Full, text))
+    }
+
+    /// A transport that has filled up would refuse newcomers before they are heard of here, so an eighth of it stays free.
+    fn make_room_to_log_in(&mut self) {
+        let capacity = self.transport.capacity();
+        let spare = (capacity - capacity.div_ceil(8)).saturating_sub(self.admitted.count());
+        let limit = self.limits.logging_in().min(spare.max(capacity / 16)).max(1);
+        while self.logging_in.count() >= limit
+            && let Some(id) = self.logging_in.least_deserving()
+        {
+            let text = "too many connections are logging in at once; try again";
+            self.drop_peer(id, DisconnectReason::new(DisconnectKind::Full, text));
+        }
     }
 
     pub(super) fn greet(
@@ -164,12 +249,14 @@ impl Server {
         let welcome = Welcome {
             run: self.run,
             stamp,
+            client: peer.client.number(),
             value_size: self.limits.client_value_size,
             byte_rate: self.limits.client_byte_rate,
         };
         peer.channel.send_piece(&mut *self.transport, &welcome.write());
         (peer.stage, peer.channel.peer_stamp) = (Stage::Knocking, Some(stamp));
         peer.supply.is_repair = hello.is_repair;
+        peer.account.clone_from(&hello.login);
         self.connections.insert(peer.client, id);
         self.notices.push(Notice::Knocked {
             client: peer.client,
@@ -225,6 +312,8 @@ impl Server {
     }
 
     pub(super) fn forget(&mut self, id: ConnectionId, reason: DisconnectReason) {
+        self.logging_in.remove(id);
+        self.admitted.remove(id);
         if let Some(peer) = self.peers.remove(&id)
             && self.connections.remove(&peer.client).is_some()
             && peer.stage.is_admitted()

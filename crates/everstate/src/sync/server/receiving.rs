@@ -68,6 +68,9 @@ impl Server {
         };
         peer.guard.hear(now);
         peer.guard.charge_bytes(bytes.len() + PACKET_COST, limits)?;
+        if is_frame && bytes.first() == Some(&tag::PROOF) {
+            return self.check_proof(id, bytes);
+        }
         let mut reception = Reception { peer, limits, decoder, writes, notices, ledger, sink };
         if !is_frame {
             return reception.datagram(bytes, now);
@@ -141,6 +144,7 @@ impl Reception<'_> {
             (slot, is_stream),
             cursor,
             self.decoder,
+            |slot| self.peer.supply.knows(slot),
             (self.ledger, self.sink),
         );
         let expanded = mem::take(&mut self.decoder.expanded);

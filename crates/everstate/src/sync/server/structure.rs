@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::audience::{Outlook, remote_owner};
 use crate::{
-    ledger::{Edge, Key, Ledger, Row, Slot, Tables, Touch, targets_first},
+    ledger::{Edge, Ledger, Row, Slot, Tables, Touch, targets_first},
     schema::{ComponentId, Field, FieldId},
     sync::{
         fields::{Bases, Encoder},
@@ -33,8 +33,8 @@ pub(super) fn is_reshaped(touch: &Touch, tables: &Tables) -> bool {
 }
 
 /// Names a persistent entity on any run of any server, without giving its key away. It is 0 for others.
-fn identity(row: &Row) -> u64 {
-    row.key.as_ref().map_or(0, Key::digest)
+fn identity(row: &Row, secret: &[u8; 16]) -> u64 {
+    row.key.as_ref().map_or(0, |key| key.digest(secret))
 }
 
 /// The places of entities that a client is sent together, with each after those that it refers to.
@@ -103,7 +103,7 @@ impl Steps<'_> {
         for (slot, row) in slots.iter().map(|&slot| (slot, self.ledger.tables.row(slot))) {
             self.out.number(slot.number());
             self.out.number(row.generation);
-            self.out.number(identity(row));
+            self.out.number(identity(row, &self.encoder.secret));
         }
     }
 
@@ -174,7 +174,7 @@ impl Steps<'_> {
 
     fn identity(&mut self, slot: Slot) {
         self.begin(step::IDENTITY, slot);
-        self.out.extend(identity(self.ledger.tables.row(slot)).to_le_bytes());
+        self.out.extend(identity(self.ledger.tables.row(slot), &self.encoder.secret).to_le_bytes());
     }
 
     fn prefab(&mut self, slot: Slot) {

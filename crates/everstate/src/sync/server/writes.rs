@@ -10,9 +10,10 @@ use foldhash::HashMap;
 
 use super::audience::{is_named, remote_owner};
 use crate::{
-    ClientId, Tick,
+    ClientId, Handle, Tick,
     ledger::{Incoming, Ledger, NetId, Sink, Slot, Source, Tables},
     schema::FieldId,
+    stateful::Recipients,
     sync::{
         Violation,
         fields::{Bases, Decoder},
@@ -69,13 +70,15 @@ impl Writes {
         write.is_some_and(|write| write.is_owners)
     }
 
-    /// The cursor is at the fields of one entity, which `client` sent at its tick `sent`.
+    /// The cursor is at the fields of one entity, which `client` sent at its tick `sent`. `is_seen` says whether
+    /// the client has an entity.
     pub(super) fn apply(
         &mut self,
         (client, sent): (ClientId, Tick),
         (number, is_stream): (u32, bool),
         cursor: &mut Cursor<'_>,
         decoder: &mut Decoder,
+        is_seen: impl Fn(Slot) -> bool,
         (ledger, sink): (&mut Ledger, &mut dyn Sink),
     ) -> Result<(), Violation> {
         self.catch_up(ledger);
@@ -99,7 +102,13 @@ impl Writes {
             let mut is_whole = is_still_owner && !field.is_clamped;
             if is_still_owner {
                 let links = field.form.links(|id| {
-                    let found = target(&ledger.tables, id);
+                    // An owner can keep or move a reference that the server has given it, and make no
+                    // other to what it does not see.
+                    let found = target(&ledger.tables, id)
+                        .filter(|&(other, handle)| {
+                            is_seen(other) || refers_to(ledger, slot, handle)
+                        })
+                        .map(|(_, handle)| handle);
                     is_whole &= found.is_some();
                     found
                 });
@@ -179,7 +188,16 @@ impl Writes {
     }
 }
 
-fn target(tables: &Tables, id: NetId) -> Option<crate::Handle> {
-    let row = tables.row(Slot::new(id.slot)?);
-    (is_named(row) && row.generation == id.generation).then_some(row.handle)
+fn target(tables: &Tables, id: NetId) -> Option<(Slot, Handle)> {
+    let slot = Slot::new(id.slot)?;
+    let row = tables.row(slot);
+    (is_named(row) && row.generation == id.generation).then_some((slot, row.handle))
+}
+
+/// Whether a field that an entity's owner is sent has a reference to the target.
+fn refers_to(ledger: &Ledger, slot: Slot, target: Handle) -> bool {
+    let is_sent = |field| {
+        ledger.tables.schema.field(field).sync.is_some_and(|flow| flow.to != Recipients::Others)
+    };
+    ledger.referring_fields(slot, target).any(is_sent)
 }

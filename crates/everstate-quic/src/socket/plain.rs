@@ -1,0 +1,104 @@
+//! A UDP socket that needs no option of the system's: a datagram at a time, with no congestion marks.
+
+use std::io::{self, ErrorKind, IoSliceMut};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use quinn::udp::{RecvMeta, Transmit};
+use quinn::{AsyncUdpSocket, UdpPoller};
+use tokio::io::ReadBuf;
+use tokio::net::UdpSocket;
+
+#[derive(Debug)]
+pub(super) struct PlainSocket(UdpSocket);
+
+impl PlainSocket {
+    pub(super) fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        UdpSocket::from_std(socket).map(Self)
+    }
+}
+
+impl AsyncUdpSocket for PlainSocket {
+    fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
+        Box::pin(Writable { socket: self, wait: None })
+    }
+
+    /// quinn ends a connection at any other error, and QUIC copes with a datagram that is lost.
+    fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
+        match self.0.try_send_to(transmit.contents, transmit.destination) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
+            Err(error) => tracing::debug!(%error, "a datagram was not sent"),
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
+    fn poll_recv(
+        &self,
+        context: &mut Context<'_>,
+        buffers: &mut [IoSliceMut<'_>],
+        metas: &mut [RecvMeta],
+    ) -> Poll<io::Result<usize>> {
+        let mut buffer = ReadBuf::new(&mut buffers[0]);
+        let addr = ready!(self.0.poll_recv_from(context, &mut buffer))?;
+        let len = buffer.filled().len();
+        metas[0] = RecvMeta { addr, len, stride: len, ..RecvMeta::default() };
+        Poll::Ready(Ok(1))
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+}
+
+/// Each connection waits for itself. Polling the socket would wake only the last that did.
+struct Writable {
+    socket: Arc<PlainSocket>,
+    wait: Option<Pin<Box<dyn Future<Output = io::Result<()>> + Send + Sync>>>,
+}
+
+impl UdpPoller for Writable {
+    fn poll_writable(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let socket = self.socket.clone();
+        let wait =
+            self.wait.get_or_insert_with(|| Box::pin(async move { socket.0.writable().await }));
+        let result = ready!(wait.as_mut().poll(context));
+        self.wait = None;
+        Poll::Ready(result)
+    }
+}
+
+impl std::fmt::Debug for Writable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Writable").field(&self.socket).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tls::{self, Verifier};
+    use crate::{Identity, socket::endpoint};
+
+    #[tokio::test]
+    async fn a_stream_crosses_between_two_plain_sockets() {
+        let plain = || {
+            Arc::new(PlainSocket::new(std::net::UdpSocket::bind("127.0.0.1:0").unwrap()).unwrap())
+        };
+        let (identity, sent) = (Identity::generate().unwrap(), vec![7; 200 << 10]);
+        let server = endpoint(plain(), Some(tls::server_config(&identity).unwrap())).unwrap();
+        let verifier = Arc::new(Verifier::new(identity.fingerprint().into(), "localhost:0"));
+        let (config, address) =
+            (tls::client_config(verifier).unwrap(), server.local_addr().unwrap());
+        let dial =
+            endpoint(plain(), None).unwrap().connect_with(config, address, "localhost").unwrap();
+        let (client, accepted) = tokio::join!(dial, async { server.accept().await.unwrap().await });
+        let (client, accepted) = (client.unwrap(), accepted.unwrap());
+        let send = async { client.open_uni().await.unwrap().write_all(&sent).await.unwrap() };
+        let receive = async { accepted.accept_uni().await.unwrap().read_to_end(sent.len()).await };
+        assert_eq!(tokio::join!(send, receive).1.unwrap(), sent);
+    }
+}

@@ -1,0 +1,48 @@
+//! Gives each handshake the certificate that the server's files have now.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+use crate::Identity;
+
+/// The files are read at most this often, however many clients connect.
+const INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Renewing(Mutex<State>);
+
+#[derive(Debug)]
+struct State {
+    identity: Identity,
+    read_at: Instant,
+    /// What was last logged, so that it is logged once.
+    problem: Option<String>,
+}
+
+impl Renewing {
+    pub(super) fn new(identity: Identity) -> Self {
+        Self(Mutex::new(State { identity, read_at: Instant::now(), problem: None }))
+    }
+}
+
+impl ResolvesServerCert for Renewing {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if state.read_at.elapsed() >= INTERVAL {
+            state.read_at = Instant::now();
+            match state.identity.read_again() {
+                Some(Ok(renewed)) => (state.identity, state.problem) = (renewed, None),
+                // A renewal writes one file and then the other.
+                Some(Err(error)) if state.problem != Some(error.to_string()) => {
+                    tracing::error!("the server keeps the certificate that it has: {error}");
+                    state.problem = Some(error.to_string());
+                }
+                Some(Err(_)) | None => {}
+            }
+        }
+        Some(state.identity.key())
+    }
+}

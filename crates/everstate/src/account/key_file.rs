@@ -1,0 +1,103 @@
+//! The file of a player's key: a heading, and a line for each half of the key.
+//!
+//! The public half follows from the secret one. It is there so that damage is noticed, which would
+//! otherwise give another key, and lock the player out of every server with no explanation.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Read},
+    path::Path,
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+use super::{PlayerKeyError, Signer};
+use crate::private_files::create_private;
+
+const HEADING: &str = "Everstate player key, format version ";
+const VERSION: &str = "1";
+
+/// A key takes under 200 bytes, so no more than this is read of a file.
+const MAX_FILE_SIZE: u64 = 64 << 10;
+
+pub(super) fn load_or_create(path: &Path) -> Result<Signer, PlayerKeyError> {
+    let bytes = match read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => create(path).and_then(|()| read(path)),
+        existing => existing,
+    };
+    let bytes = bytes.map_err(|error| PlayerKeyError::Io { path: path.into(), error })?;
+    parse(&bytes).map_err(|problem| PlayerKeyError::Damaged { path: path.into(), problem })
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_SIZE).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn create(path: &Path) -> io::Result<()> {
+    let secret = crate::random::bytes();
+    let (public, secret) = (Signer::new(&secret).public_key(), STANDARD.encode(secret));
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    create_private(path, &format!("{HEADING}{VERSION}\npublic {public}\nsecret {secret}\n"))
+}
+
+/// No error quotes the file, which has the secret.
+fn parse(bytes: &[u8]) -> Result<Signer, &'static str> {
+    let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
+    let value_after = |label: &str| {
+        let mut lines = text.trim_start_matches('\u{feff}').lines();
+        lines.find_map(|line| Some(line.trim().strip_prefix(label)?.trim()))
+    };
+    match value_after(HEADING) {
+        Some(VERSION) => {}
+        Some(_) => return Err("it is of a newer format than this build reads"),
+        None => return Err("it lacks the heading of a key, or is not UTF-8 text"),
+    }
+    let secret = value_after("secret").and_then(|text| STANDARD.decode(text).ok()?.try_into().ok());
+    let signer = Signer::new(&secret.ok_or("its secret half is missing or damaged")?);
+    match value_after("public") == Some(&signer.public_key().to_string()) {
+        true => Ok(signer),
+        false => Err("its two halves do not belong together"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn new_file() -> (tempfile::TempDir, String) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("new/player.key");
+        let made = load_or_create(&path).unwrap().public_key();
+        assert_eq!(load_or_create(&path).unwrap().public_key(), made);
+        #[cfg(unix)]
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);
+        (folder, fs::read_to_string(path).unwrap())
+    }
+
+    #[test]
+    fn a_key_that_an_editor_has_saved_again_is_the_same_key() {
+        let (_folder, text) = new_file();
+        let key = parse(text.as_bytes()).unwrap().public_key();
+        let saved = format!("\u{feff}\n{}\n", text.replace('\n', " \r\n  "));
+        assert_eq!(parse(saved.as_bytes()).unwrap().public_key(), key);
+        let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        assert!(parse(&utf16).unwrap_err().contains("not UTF-8"));
+    }
+
+    #[test]
+    fn no_damage_gives_another_key() {
+        let (_folder, text) = new_file();
+        let key = parse(text.as_bytes()).unwrap().public_key();
+        for index in 0..text.len() {
+            let mut flipped = text.clone().into_bytes();
+            flipped[index] ^= 1 << (index % 7);
+            for damaged in [&flipped, &text.as_bytes()[..index]] {
+                assert!(parse(damaged).map_or(true, |signer| signer.public_key() == key));
+            }
+        }
+    }
+}

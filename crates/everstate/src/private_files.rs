@@ -1,0 +1,37 @@
+//! Files with a secret in them, which only their user can read.
+
+use std::{
+    fs::File,
+    io::{self, ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+
+use etcetera::BaseStrategy;
+
+/// Everstate's folder in the user's configuration folder, which may not exist yet.
+///
+/// That is `%APPDATA%` on Windows, and elsewhere `$XDG_CONFIG_HOME` or `~/.config`.
+pub fn config_folder() -> io::Result<PathBuf> {
+    Ok(etcetera::choose_base_strategy().map_err(io::Error::other)?.config_dir().join("everstate"))
+}
+
+/// Puts `text` at `path`, whole or not at all, unless another process gets there first.
+pub fn create_private(path: &Path, text: &str) -> io::Result<()> {
+    let folder = match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    };
+    // A temporary file has mode 0600 from the start.
+    let mut file = tempfile::Builder::new().suffix(".secret").tempfile_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    if let Err(failed) = file.persist_noclobber(path)
+        && failed.error.kind() != ErrorKind::AlreadyExists
+    {
+        return Err(failed.error);
+    }
+    if cfg!(unix) {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
+}

@@ -150,7 +150,7 @@
 //! |---|---|---|
 //! | `files` | World files and save buffers. It needs a C compiler | Yes |
 //! | `serde` | Fields of any serde type, through `#[value(serde)]` | Yes |
-//! | `glam033` | Fields of the vector, quaternion and matrix types of glam 0.33 | No |
+//! | `glam` | Fields of the vector, quaternion and matrix types of glam 0.33 | Yes |
 //! | `inspect` | Values as JSON, for tools that show and edit records | No |
 //! | `testing` | The test kit, and the conformance suite for stores | No |
 //!

@@ -177,6 +177,7 @@ pub mod file;
 mod hook;
 #[cfg(feature = "inspect")]
 pub mod inspect;
+mod json_slip;
 mod ledger;
 mod lock;
 mod message;
@@ -214,6 +215,7 @@ pub mod __private {
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
         archive::{Despawned, despawn},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
+        json_slip::{HAS_NUL, json_slip},
         lock::Lock,
         message::{Delivery, NetMessage},
         stateful::{

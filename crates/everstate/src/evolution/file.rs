@@ -156,7 +156,11 @@ impl FromStr for SchemaFile {
         }
 
         let text = text.trim_start_matches('\u{feff}');
-        match serde_json::from_str::<Head>(text).map_err(invalid)?.schema {
+        let explain = |error| match crate::json_slip::json_slip_in(text, &error) {
+            Some(slip) => invalid(format_args!("{error}; {slip}")),
+            None => invalid(error),
+        };
+        match serde_json::from_str::<Head>(text).map_err(explain)?.schema {
             0 => return Err(invalid("it has format version 0")),
             version if version > Catalog::VERSION.into() => {
                 return Err(SchemaError::Newer { path: None, version });

@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use serde_json::value::RawValue;
 
 use super::{
-    EditError, cbor,
+    EditError, advice, cbor,
     json::{Form, Json, is_bracketed, map_parts},
 };
 use crate::{
@@ -38,7 +38,7 @@ pub(super) fn encode(
     let (mut buffer, mut outcome) = (Buffer::default(), Ok(()));
     let encoded = buffer.encode(|writer| {
         outcome = match (serde_json::from_str(json), ty) {
-            (Err(error), _) => Err(format!("it is not JSON ({error}); a string needs its quotes")),
+            (Err(error), _) => Err(advice::not_json(json, &error, ty)),
             (Ok(json), Some((_, id))) => parser.value(id, json, writer),
             (Ok(json), None) => parser.bytes(json, writer),
         };

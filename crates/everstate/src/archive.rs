@@ -1,6 +1,7 @@
 //! Entities as records and back, whether a store, a file or memory keeps them.
 
 mod baggage;
+mod centred;
 mod check;
 mod despawn;
 mod encode;
@@ -31,6 +32,7 @@ pub(crate) use self::{
     whereabouts::{Whereabouts, holder_key, is_destroyed},
 };
 pub use self::{
+    centred::{is_centred, mark_centred},
     despawn::{Despawned, despawn},
     encode::SaveError,
     reading::Selection,

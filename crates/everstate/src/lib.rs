@@ -213,7 +213,7 @@ pub mod __private {
     pub use crate::inspect::outline::{Outline, outline};
     pub use crate::{
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
-        archive::{Despawned, despawn},
+        archive::{Despawned, despawn, is_centred, mark_centred},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         json_slip::{HAS_NUL, json_slip},
         lock::Lock,

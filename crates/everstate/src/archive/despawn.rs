@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{
     fetch::{note_chunk_size, read_all, saved_chunk_size},
-    holder_key, is_destroyed,
+    holder_key, is_centred, is_destroyed, mark_centred,
     rehouse::{Remains, leave_wrecks},
 };
 use crate::{
@@ -35,6 +35,7 @@ pub fn despawn(
 ) -> Result<Despawned, StoreError> {
     let (key, holder) = (root.key.clone(), holder_key(&root).clone());
     let (is_part, chunk_size) = (!root.parent_key.is_empty(), saved_chunk_size(&root));
+    let is_root_centred = is_centred(&root);
     if key == WORLD_KEY {
         let text = format!("{key:?} is no entity; to begin a new world, use a new store");
         return Err(StoreError::backend(text));
@@ -80,6 +81,9 @@ pub fn despawn(
     saves.append(&mut carried);
     for record in &mut saves {
         leave_wrecks(record, &wrecks);
+        if is_root_centred {
+            mark_centred(record);
+        }
         saved_by.clone_into(&mut record.saved_by);
     }
     note_chunk_size(&mut saves, chunk_size);

@@ -38,7 +38,8 @@ impl Whereabouts {
         }
         let is_carried = !record.carrier_key.is_empty();
         // An imported record has no layout to say whether a pose of zeros is one.
-        let is_placed = record.layout.is_none() && (is_carried || !last.id().is_empty());
+        let is_imported = record.layout.is_none() || super::is_centred(record);
+        let is_placed = is_imported && (is_carried || !last.id().is_empty());
         let motion = Motion {
             pose: Some(pose(record)).filter(|&it| traits.pose || is_placed || it != Pose::IDENTITY),
             velocity: Some(record.velocity).filter(|&it| traits.velocity || it != [0.0; 3]),

@@ -169,7 +169,9 @@ impl Record {
 fn chunk_of(scope: &str, id: &str, part: &str) -> Option<Chunk> {
     let number: u64 = id.strip_prefix(RUNTIME_PREFIX)?.parse().ok()?;
     let named = part.parse().ok().filter(|chunk: &Chunk| chunk.number(scope) == number);
-    named.or_else(|| scope.is_empty().then(|| Chunk::unpack(number)))
+    // A chunk of one of Nebula's hosted grids has the part id `GRID/c/x/y/z`, and its number is a hash.
+    let is_packed = || scope.is_empty() && !part.contains("/c/");
+    named.or_else(|| is_packed().then(|| Chunk::unpack(number)))
 }
 
 impl Default for Container {

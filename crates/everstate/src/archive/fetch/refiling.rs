@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::read_all;
 use crate::{
-    archive::{Checker, Resources, holder_key},
+    archive::{Checker, Resources, centred::measure_from_corner, holder_key, is_centred},
     place::{Container, Places, Pose},
     record::{Layout, Record},
     schema::{ChunkSize, Contents, SINGLETON_PREFIX, Schema, Traits},
@@ -40,6 +40,8 @@ struct Survey {
     misfiled: Vec<String>,
     /// The keys of the roots in a chunk that do not say which size of chunk that was.
     sizeless: Vec<String>,
+    /// The keys of the imported roots whose position is from the centre of their chunk.
+    centred: Vec<String>,
     /// How many roots say each size.
     sizes: HashMap<ChunkSize, usize>,
 }
@@ -90,6 +92,7 @@ impl<'a> Refiler<'a> {
                 ControlFlow::Continue(())
             })?;
         }
+        self.measure_from_corners(store, &survey.centred)?;
         survey.misfiled.extend(found.unreadable.iter().cloned());
         let is_small = survey.count <= SMALL_WORLD;
         let batches = self.plan(survey, found.chunk.filter(|_| found.complete));
@@ -133,6 +136,12 @@ impl<'a> Refiler<'a> {
         for record in shelf.records.values() {
             self.note(record, &mut survey);
         }
+        if let Some(size) = self.geography.chunk_size {
+            for mut record in read_all(shelf, Select::Keys(&survey.centred)).unwrap_or_default() {
+                measure_from_corner(&mut record, size);
+                shelf.put(record);
+            }
+        }
         for keys in self.plan(survey, None) {
             // A shelf never fails.
             for record in self.moves(shelf, &keys).unwrap_or_default().records {
@@ -150,12 +159,38 @@ impl<'a> Refiler<'a> {
         arrivals
     }
 
+    /// Applies this build's size of chunk to imported records, which stay in their containers.
+    fn measure_from_corners(
+        &self,
+        store: &mut dyn Store,
+        keys: &[String],
+    ) -> Result<(), StoreError> {
+        let Some(size) = self.geography.chunk_size else {
+            return Ok(());
+        };
+        if keys.is_empty() || self.has_unreadable_resource(store)? {
+            return Ok(());
+        }
+        for keys in keys.chunks(BATCH) {
+            let mut records = read_all(store, Select::Keys(keys))?;
+            records.retain(|record| record.epoch.next().is_some());
+            for record in &mut records {
+                measure_from_corner(record, size);
+            }
+            save(store, records, None)?;
+        }
+        Ok(())
+    }
+
     fn size(&self) -> Option<ChunkSize> {
         self.geography.chunk_size.map(ChunkSize::new)
     }
 
     fn note(&mut self, record: &Record, survey: &mut Survey) {
         survey.count += 1;
+        if is_centred(record) {
+            survey.centred.push(record.key.clone());
+        }
         let Some(traits) = self.traits.of_placed_root(record) else {
             return;
         };

@@ -34,6 +34,7 @@ mod row;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod url;
+mod watch;
 
 use std::path::PathBuf;
 

@@ -13,6 +13,7 @@ mod settings;
 mod states;
 mod tally;
 mod tls;
+mod watch;
 mod workers;
 mod write;
 mod writer;

@@ -5,7 +5,10 @@ use everstate::{
     store::{Imported, StoreError},
 };
 
+#[cfg(feature = "sqlite")]
+pub use crate::sqlite::watch::sqlite_server;
 use crate::url::Url;
+pub use crate::watch::{Presence, Watch, watch};
 
 /// Makes a new store that holds these records. It comes to exist whole, or not at all.
 ///

@@ -8,6 +8,7 @@ mod files;
 mod lock;
 mod read;
 mod schema;
+pub(crate) mod watch;
 mod write;
 
 use std::{ops::ControlFlow, path::Path, time::Duration};

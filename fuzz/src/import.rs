@@ -11,12 +11,16 @@ use crate::{
 
 pub const TARGET: Target = Target { run, seeds, heap_mib: 32 };
 
+/// The backup of Nebula's restore drill.
+const DRILL: &str = r#"{"document":"{}","records":[{"Key":"a","PrefabId":0,"PrefabName":"Crate","SceneId":0,
+    "ScopeKey":"","ContainerId":"rt_1","CarrierKey":"","px":1,"py":null,"pz":3,"rx":0,"ry":0,"rz":0,"rw":1,
+    "vx":0,"vy":0,"vz":0,"Epoch":4,"ServerDriven":true,"Owned":false,"Name":"","SavedBy":"w1","state":"AQAA"}]}"#;
+
 /// The command is a program and no library, so its readers are compiled in here.
 #[path = "../../crates/everstate-cli/src/import"]
 mod readers {
     mod json;
     mod nebula_file;
-    mod utf16;
 
     pub(super) fn read(
         start: &[u8],
@@ -25,7 +29,7 @@ mod readers {
     ) -> anyhow::Result<()> {
         match start.starts_with(nebula_file::MAGIC) {
             true => nebula_file::read("input", bytes, visit),
-            false => json::read("input", bytes, json::Encoding::of(start), 1, visit),
+            false => json::read("input", bytes, 1, &mut |record, _| visit(record)),
         }
     }
 }
@@ -84,6 +88,8 @@ fn seeds() -> Vec<Vec<u8>> {
         format!("\u{feff}{{\"ok\": true, \"record\": {one}, \"more\": []}}").into(),
         serde_json::to_vec_pretty(&records).unwrap(),
         lines.into(),
+        DRILL.into(),
+        br#"{"record":{"key":"a","position":[null,0,1]}}"#.into(),
         include_bytes!("../../crates/everstate-cli/tests/vectors/nebula-records.json").into(),
         include_bytes!("../../crates/everstate-cli/tests/vectors/nebula-store.bin").into(),
     ];

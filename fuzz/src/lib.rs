@@ -12,6 +12,8 @@ pub mod layout;
 pub mod mutation;
 pub mod packets;
 mod parts;
+#[path = "../../crates/everstate-cli/src/text.rs"]
+mod text;
 
 use std::{alloc::System, env, fs, path::Path};
 

@@ -5,32 +5,44 @@ mod json;
 mod merging;
 mod nebula_database;
 mod nebula_file;
+mod nebula_places;
+mod overwrite;
 mod repeats;
-mod utf16;
+mod spool;
+mod stale;
 
 use std::{io, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use everstate::store::Imported;
 
-use crate::{output::json_line, report, source::Content, transfer::transfer};
+use crate::{
+    output::json_line,
+    report,
+    source::Content,
+    transfer::{Visit, transfer},
+};
 use file::ImportFile;
 use merging::Merge;
+use nebula_places::NebulaPlaces;
 use repeats::Repeats;
+use stale::Offered;
 
 /// Reads the records of a file into a store, all or none
 ///
-/// The file's form is told by its content: JSON Lines, a JSON array, Nebula's JSON, SQLite store or file
-/// store, an Everstate SQLite store or a world file. JSON may be indented, and in UTF-8 or UTF-16.
+/// The file's form is told by its content: JSON Lines, a JSON array, Nebula's JSON, backup, SQLite store or
+/// file store, an Everstate SQLite store or a world file. JSON may be indented, and is in UTF-8, or in UTF-16
+/// with a byte-order mark.
 ///
-/// A record with an older epoch than the stored one is skipped. The result is a line of JSON with the
+/// A record with an older epoch than the stored one is skipped, and named. The result is a line of JSON with the
 /// counts of imported and of stale records. No server may be running on the store.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   everstate import world.db world.jsonl
   everstate import 'postgres://game@db.example/games' nebula.sqlite
-  jq 'select(.owned)' world.jsonl | everstate import world.db -")]
+  jq 'select(.owned)' world.jsonl | everstate import world.db -
+  everstate import world.db backups/monday.db --overwrite")]
 pub(crate) struct Import {
     /// The store to write, created if it is missing: sqlite:PATH, a bare path or a postgres:// URL
     store: String,
@@ -40,13 +52,29 @@ pub(crate) struct Import {
     #[arg(long, alias = "max-line", value_name = "MIB", default_value_t = 256)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     max_record: u16,
+    /// Also writes the records that the store has saved at a later epoch, or has deleted
+    #[arg(long)]
+    overwrite: bool,
+}
+
+/// What is gathered on the way, to be warned of once the import has committed.
+#[derive(Default)]
+struct Remarks {
+    repeats: Repeats,
+    places: NebulaPlaces,
+    /// None if no record can be skipped for what the store had before.
+    offered: Option<Offered>,
 }
 
 impl Import {
     pub(crate) fn run(self) -> Result<()> {
-        let mut repeats = Repeats::default();
-        let counts = self.import(&mut repeats).context("nothing imported")?;
-        repeats.warn();
+        let mut remarks = Remarks::default();
+        let counts = self.import(&mut remarks).context("nothing imported")?;
+        remarks.repeats.warn();
+        remarks.places.warn();
+        if let Some(offered) = remarks.offered.filter(|_| counts.stale > 0) {
+            offered.warn(&self.store, counts.stale);
+        }
         if counts.imported + counts.stale == 0 {
             report::warning("the input has no records; check that the export behind it succeeded");
         }
@@ -54,7 +82,7 @@ impl Import {
         json_line(&mut io::stdout(), &counts).context("imported, but cannot print the counts")
     }
 
-    fn import(&self, repeats: &mut Repeats) -> Result<Imported> {
+    fn import(&self, remarks: &mut Remarks) -> Result<Imported> {
         let path = everstate_sql::file_path(&self.store);
         ensure!(
             !path.is_some_and(|path| Content::WorldFile.is_at(&path)),
@@ -63,16 +91,24 @@ impl Import {
         );
         let file = ImportFile::open(&self.file, self.max_record)?;
         let mut merge = Merge::into_store(&self.store)?;
-        let mut counts = transfer(
-            |visit| {
-                file.read(&mut |record| {
-                    repeats.note(&record.key);
-                    visit(merge.adapt(record))
-                })?;
-                merge.addition().map_or(Ok(()), visit)
-            },
-            |records| everstate_sql::import(&self.store, records),
-        )?;
+        let overwrites = self.overwrite && merge.store_exists();
+        remarks.offered = (merge.store_exists() && !overwrites).then(Offered::new);
+        let read = |visit: Visit<'_>| {
+            file.read(&mut |mut record, origin| {
+                remarks.repeats.note(&record.key);
+                remarks.places.adapt(&mut record, origin);
+                let record = merge.adapt(record);
+                if let Some(offered) = &mut remarks.offered {
+                    offered.note(&record)?;
+                }
+                visit(record)
+            })?;
+            merge.addition().map_or(Ok(()), visit)
+        };
+        let mut counts = match overwrites {
+            true => overwrite::import(&self.store, read)?,
+            false => transfer(read, |records| everstate_sql::import(&self.store, records))?,
+        };
         counts.imported = counts.imported.saturating_sub(merge.addition().is_some().into());
         Ok(counts)
     }

@@ -25,6 +25,7 @@ mod show;
 mod source;
 mod stats;
 mod table;
+mod text;
 mod transfer;
 mod ui;
 mod verify;

@@ -36,10 +36,22 @@ pub(crate) fn component_of(entry: &str) -> &str {
 
 /// Where a record is, within its scope.
 pub(crate) fn place(record: &Record) -> String {
-    match record.chunk() {
-        Some(chunk) => chunk.to_string(),
-        None if !record.carrier_key.is_empty() => format!("on {}", record.carrier_key),
-        None => record.container_id.clone(),
+    match part_id(record) {
+        _ if !record.carrier_key.is_empty() => format!("on {}", record.carrier_key),
+        part if part.is_empty() => record.container_id.clone(),
+        part => part,
+    }
+}
+
+/// The chunk that a record is in, as `c/x/y/z`, or as `GRID/c/x/y/z` in one of Nebula's hosted grids. It is
+/// empty for any other place.
+pub(crate) fn part_id(record: &Record) -> String {
+    let is_hosted = record.part_id.split_once("/c/").is_some_and(|(_, at)| !at.contains('?'));
+    match record.container() {
+        Some(container) if is_hosted || container.as_chunk().is_some() => {
+            container.part().to_owned()
+        }
+        _ => String::new(),
     }
 }
 

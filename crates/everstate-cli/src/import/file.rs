@@ -9,12 +9,15 @@ use std::{
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use super::{json, nebula_database::NebulaDatabase, nebula_file};
+use super::{
+    json::{self, Origin, VisitWithOrigin},
+    nebula_database::NebulaDatabase,
+    nebula_file,
+};
 use crate::{
     input::Input,
     progress::{self, Progress},
     source::{Content, Source},
-    transfer::Visit,
 };
 
 /// As much as is needed to tell any form, which is the header of a SQLite database.
@@ -31,7 +34,7 @@ pub(super) struct ImportFile {
 }
 
 enum Form {
-    Json { bytes: Box<dyn Read>, encoding: json::Encoding, max_mib: u16 },
+    Json { bytes: Box<dyn Read>, max_mib: u16 },
     NebulaFile(Box<dyn Read>),
     NebulaDatabase(NebulaDatabase),
     Everstate(Source),
@@ -71,21 +74,25 @@ impl ImportFile {
                 }
             }
             _ if start.starts_with(nebula_file::MAGIC) => Form::NebulaFile(bytes),
-            _ => Form::Json { bytes, encoding: json::Encoding::of(&start), max_mib },
+            _ => Form::Json { bytes, max_mib },
         };
         Ok(Self { name, form, size, _copy: copy })
     }
 
     /// Shows `visit` each record, in the order of the file.
-    pub(super) fn read(self, visit: Visit<'_>) -> Result<()> {
+    pub(super) fn read(self, visit: VisitWithOrigin<'_>) -> Result<()> {
         let counted = |bytes| Progress::bytes("Importing", self.size, bytes);
         match self.form {
-            Form::Json { bytes, encoding, max_mib } => {
-                json::read(&self.name, counted(bytes), encoding, max_mib, visit)
+            Form::Json { bytes, max_mib } => json::read(&self.name, counted(bytes), max_mib, visit),
+            Form::NebulaFile(bytes) => {
+                nebula_file::read(&self.name, counted(bytes), &mut |record| {
+                    visit(record, Origin::Nebula)
+                })
             }
-            Form::NebulaFile(bytes) => nebula_file::read(&self.name, counted(bytes), visit),
-            Form::NebulaDatabase(database) => database.read(&self.name, visit),
-            Form::Everstate(source) => source.copy(visit),
+            Form::NebulaDatabase(database) => {
+                database.read(&self.name, &mut |record| visit(record, Origin::Nebula))
+            }
+            Form::Everstate(source) => source.copy(|record| visit(record, Origin::Everstate)),
         }
     }
 }
@@ -110,9 +117,6 @@ fn refusal(start: &[u8]) -> Option<&'static str> {
         | [0xfd, b'7', b'z', b'X', b'Z', ..]
         | [b'B', b'Z', b'h', ..]
         | [b'P', b'K', 3, 4, ..] => Some("it is compressed; unpack it first"),
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] | [b'{' | b'[', 0, 0, 0, ..] => {
-            Some("it is UTF-32; save it as UTF-8")
-        }
         _ => None,
     }
 }

@@ -13,6 +13,7 @@ use everstate::{
 
 #[derive(Default)]
 pub(super) struct Merge {
+    store_exists: bool,
     has_records: bool,
     /// The store's world record.
     stored: Option<Record>,
@@ -24,6 +25,7 @@ impl Merge {
         let mut merge = Self::default();
         // The import creates a store that is missing, and says what is wrong with any other.
         if let Ok(mut store) = everstate_sql::open_read_only(url) {
+            merge.store_exists = true;
             merge.stored = read_world_record(&mut *store)?;
             store.read(Select::All, &mut |_| {
                 merge.has_records = true;
@@ -31,6 +33,10 @@ impl Merge {
             })?;
         }
         Ok(merge)
+    }
+
+    pub(super) fn store_exists(&self) -> bool {
+        self.store_exists
     }
 
     /// The record to import in the place of one from the file.

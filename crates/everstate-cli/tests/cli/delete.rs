@@ -1,17 +1,13 @@
-use std::{
-    env,
-    io::{self, BufRead, BufReader},
-    ops::ControlFlow,
-    process::{Command, Stdio},
-    thread,
-    time::Duration,
-};
+use std::{ops::ControlFlow, time::Duration};
 
 use everstate::store::{Claim, Joining, Select, Store};
-use everstate_test_postgres::Server;
 use serde_json::{Value, json};
 
-use crate::{hamlet, shell::Shell};
+use crate::{
+    game::{self, Game},
+    hamlet,
+    shell::Shell,
+};
 
 /// A ship with a mast, on which Ada sits with her sword, and a door of the level.
 const HARBOUR: &str = r#"
@@ -23,13 +19,7 @@ const HARBOUR: &str = r#"
 
 /// The harbour in each kind of store, by a name that works in any folder.
 fn on_each_store(test: impl Fn(&Shell, &str)) {
-    let (shell, server) = (Shell::new(), Server::start());
-    shell.write("in.jsonl", HARBOUR);
-    let file = shell.path("world.db").display().to_string();
-    for store in [file].into_iter().chain(server.as_ref().map(Server::url)) {
-        shell.succeeds(&format!("import {store} in.jsonl"));
-        test(&shell, &store);
-    }
+    game::on_each_store(HARBOUR, test);
 }
 
 /// These properties of each record.
@@ -66,7 +56,7 @@ fn parts_go_along_and_cargo_is_set_down() {
         );
         shell.succeeds(&format!("verify {store}"));
         shell.fails(&format!("delete {store} ship"), 1, "no record has the key \"ship\"");
-        let counts = shell.succeeds(&format!("import {store} in.jsonl"));
+        let [counts, _] = shell.run(&format!("import {store} in.jsonl"), 0);
         assert_eq!(counts, "{\"imported\":3,\"stale\":2}\n");
     });
 }
@@ -119,25 +109,14 @@ fn set_follows_the_same_rule() {
 
 #[test]
 fn a_killed_server_holds_nothing() {
-    const CHILD_STORE: &str = "EVERSTATE_TEST_CHILD_STORE";
-    if let Ok(store) = env::var(CHILD_STORE) {
-        let mut server = everstate_sql::open(&store).unwrap();
-        claim(&mut *server, "ada");
-        println!("\nclaimed");
-        io::stdin().lines().next();
+    if Game::has_run_here() {
         return;
     }
     on_each_store(|shell, store| {
-        let mut server = Command::new(env::current_exe().unwrap());
-        server.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
-        server.env(CHILD_STORE, store).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut server = server.spawn().unwrap();
-        let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
-        assert!(lines.any(|line| line.unwrap() == "claimed"));
+        let server = Game::start(store, "ada");
         let delete = format!("delete {store} ada");
         shell.fails(&delete, 1, "\"ada\" is held by the running server");
-        server.kill().unwrap();
-        server.wait().unwrap();
+        drop(server);
         assert_eq!(shell.succeeds(&delete), "deleted \"ada\" with 1 part\n");
         everstate_sql::open(store).unwrap();
     });

@@ -1,6 +1,9 @@
 mod json;
 mod nebula_database;
 mod nebula_file;
+mod nebula_json;
+mod nebula_places;
+mod stale;
 
 use std::{io::Write, process::Stdio, time::Duration};
 
@@ -69,7 +72,8 @@ fn new_keys_keep_their_history_and_stale_records_are_counted() {
     assert_eq!(alice["savedAt"], 1_800_000_000_000u64);
     assert_eq!(alice["savedBy"], "w1");
 
-    let counts = shell.import(&nebula_lines().replace("\"epoch\":4", "\"epoch\":3"));
+    shell.write("in", nebula_lines().replace("\"epoch\":4", "\"epoch\":3"));
+    let [counts, _] = shell.run("import world.db in", 0);
     assert_eq!(counts, "{\"imported\":2,\"stale\":1}\n");
     let versions = Vec::from_iter(shell.export().iter().map(|line| line["version"].clone()));
     assert_eq!(versions, [1, 32, 2]);

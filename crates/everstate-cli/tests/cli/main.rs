@@ -7,6 +7,7 @@ mod chunk;
 mod delete;
 mod diff;
 mod export;
+mod game;
 mod hamlet;
 mod import;
 mod list;

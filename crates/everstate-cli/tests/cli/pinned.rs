@@ -141,7 +141,7 @@ fn assert_vacant_keys_count(shell: &Shell, store: &str) {
         let lines =
             format!(r#"{{"key":"slain","epoch":{slain}}} {{"key":"unborn","epoch":{unborn}}}"#);
         shell.write("late.jsonl", lines);
-        assert_eq!(shell.succeeds(&format!("import {store} late.jsonl")).trim_end(), counts);
+        assert_eq!(shell.run(&format!("import {store} late.jsonl"), 0)[0].trim_end(), counts);
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::{error::Error, fmt};
 
-use serde::de::DeserializeOwned;
+use everstate::__private::json_slip;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::error::Category;
 
-use super::Encoding;
+use crate::text::NOT_UTF8;
 
 #[derive(Debug)]
 pub(super) struct Fault {
@@ -96,7 +97,13 @@ impl Piece {
         Self { end: End::Closed, ..self }
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(&self, encoding: Encoding) -> Result<T, Fault> {
+    /// Like [`parse`](Self::parse), without the work of explaining a fault.
+    pub(super) fn try_parse<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {
+        let text = str::from_utf8(&self.text).ok().filter(|_| self.end == End::Closed)?;
+        serde_json::from_str(text).ok()
+    }
+
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         let text = match str::from_utf8(&self.text) {
             Ok(text) => text,
             Err(_) => self.text.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
@@ -115,7 +122,7 @@ impl Piece {
         let field = field.filter(|field| field != "." && field != "?");
         let field = field.map_or_else(String::new, |field| format!("field {}: ", shorten(&field)));
 
-        let (line, cause) = self.explain(text, &error, encoding);
+        let (line, cause) = self.explain(text, &error);
         let record = match self.place.line {
             start if start == line || self.start > 1 => String::new(),
             start => format!(" (in the object that starts on line {start})"),
@@ -123,8 +130,8 @@ impl Piece {
         Err(Fault { line, cause: format!("{field}{cause}{record}") })
     }
 
-    /// Gives the line and the cause. `text` is as much as is sound in its encoding.
-    fn explain(&self, text: &str, error: &serde_json::Error, encoding: Encoding) -> (u64, String) {
+    /// Gives the line and the cause. `text` is as much as is UTF-8.
+    fn explain(&self, text: &str, error: &serde_json::Error) -> (u64, String) {
         let cause = error.to_string();
         let suffix = format!(" at line {} column {}", error.line(), error.column());
         let cause = shorten(cause.strip_suffix(&suffix).unwrap_or(&cause));
@@ -146,14 +153,12 @@ impl Piece {
             (Category::Eof, End::Limit(mib)) => (self.place.line, over(mib)),
             (Category::Eof, _) if text.len() < self.text.len() => {
                 let Place { line, column } = self.place.after(&text.as_bytes()[self.start..]);
-                (line, format!("at column {}, {}", column + 1, encoding.fault()))
+                (line, format!("at column {}, {NOT_UTF8}", column + 1))
             }
             (Category::Eof, _) => {
                 (line, "the record is cut short; mend it, or get a whole copy".into())
             }
-            _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
-                (line, r#"JSON needs quotes around "NaN", "Infinity" and "-Infinity""#.into())
-            }
+            _ if let Some(slip) = json_slip(rest) => (line, format!("{slip} (at column {column})")),
             _ => (line, format!("{cause} at column {column}")),
         }
     }

@@ -51,7 +51,7 @@ fn every_encoding_gives_the_same_records() {
     let marked = format!("\u{feff}{text}");
     assert_imports_as(marked.as_bytes(), &records);
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-        assert_imports_as(&utf16(&text, bytes), &records);
+        refusal(utf16(&text, bytes), "probably UTF-16 with no byte-order mark");
         assert_imports_as(&utf16(&marked, bytes), &records);
     }
 }
@@ -81,7 +81,8 @@ fn a_bad_record_is_found_by_line_and_field() {
         let around =
             |end| format!("{{\"key\":\"a\"}}{end}\r\n\r\n{line}{end}\r\n{{\"key\":\"z\"}}");
         refusal(around(""), &format!("in, line 3: {cause}"));
-        refusal(utf16(&around(""), u16::to_be_bytes), &format!("in, line 3: {cause}"));
+        let marked = format!("\u{feff}{}", around(""));
+        refusal(utf16(&marked, u16::to_be_bytes), &format!("in, line 3: {cause}"));
         refusal(format!("[{}]", around(",")), &format!("in, line 3, record 2: {cause}"));
     }
 }
@@ -104,7 +105,7 @@ fn what_lies_around_the_records_is_checked() {
         ("{A} x", "line 1: expected a JSON record or an array of records, found `x` at column 13"),
         ("{A},\n{A}", "found `,`"),
         ("[{A}]\n]", "line 2: expected a JSON record"),
-        ("{A}\n\0", "found byte 0x00"),
+        ("{A}\n\0", "line 2: there is a NUL byte"),
         ("[{A},\n]", "line 2, record 2: expected a record"),
         ("[{A} {A}]", "record 1: expected `,` or `]`"),
         ("[null]", "record 1: expected a record"),
@@ -137,12 +138,14 @@ fn a_file_that_is_cut_anywhere_imports_nothing() {
 fn text_that_breaks_its_encoding_is_found_by_line_and_field() {
     refusal(b"\n{\"key\":\"caf\xe9\"}", "line 2: field key: at column 12, the text is not UTF-8");
     refusal(b"{\"key\":\"a\",\"unknown\":\"\xe9\"}", "field unknown: at column 23");
-    let [start, end] = ["\n{\"key\":\"a", "\"}"].map(|text| utf16(text, u16::to_le_bytes));
-    for surrogate in [[0, 0xd8], [0, 0xdc]] {
-        let cause = "line 2: field key: at column 10, the text is not UTF-16";
-        refusal([&start[..], &surrogate, &end].concat(), cause);
+    refusal(b"\xef\xbb\xbf{\"key\":\"caf\xe9\"}", "field key: at column 12, the text is not UTF-8");
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        for text in [r#"{"key":"é"}"#, r#"[{"key":"a"}]"#] {
+            refusal(utf16(text, bytes), "probably UTF-16 with no byte-order mark");
+        }
     }
-    refusal([&start[..], &end, b"\n"].concat(), "line 2: at column 12, the text is not UTF-16");
+    let whole = utf16("\u{feff}{\"key\":\"a\"}\n", u16::to_le_bytes);
+    refusal(&whole[..whole.len() - 1], "in, line 1");
 }
 
 #[test]

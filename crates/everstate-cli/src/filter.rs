@@ -1,9 +1,14 @@
 //! Chooses records by their place and their values.
 
 mod condition;
+mod doubts;
+mod operand;
 
 pub(crate) use condition::Condition;
-use everstate::{inspect::Inspector, record::Record};
+pub(crate) use doubts::Doubts;
+use everstate::{inspect::Inspector, place::Chunk, record::Record};
+
+use crate::{name::name_of, output::part_id};
 
 /// A record has to meet all of it.
 #[derive(clap::Args, Debug, Default, Clone)]
@@ -25,6 +30,8 @@ pub(crate) struct Filter {
     #[arg(long)]
     pub(crate) owned: bool,
     /// Only those with this in their key or their name, in any case
+    ///
+    /// A name is the record's own, or a string in a field `name` or in a component `Name`.
     #[arg(long, value_name = "TEXT")]
     pub(crate) search: Option<String>,
     /// Only those that meet this, such as 'Purse.coins > 100', 'Bag.items ~ sword' or 'Locked'
@@ -39,18 +46,27 @@ impl Filter {
     pub(crate) fn accepts(&self, record: &Record, inspector: &mut Inspector) -> bool {
         let is =
             |wanted: &Option<String>, found: &str| wanted.as_ref().is_none_or(|it| it == found);
-        let is_in = |id: &String| {
-            let is_chunk = || record.chunk().is_some_and(|chunk| id.parse() == Ok(chunk));
-            record.carrier_key.is_empty() && (*id == record.container_id || is_chunk())
-        };
-        let is_named = |text: &String| contains(&record.key, text) || contains(&record.name, text);
         is(&self.scope, &record.scope_key)
             && is(&self.carrier, &record.carrier_key)
             && is(&self.prefab, &record.prefab_name)
             && (record.owned || !self.owned)
-            && self.container.as_ref().is_none_or(is_in)
-            && self.search.as_ref().is_none_or(is_named)
+            && self.has_container_of(record)
+            && self.has_text_of(record)
             && self.conditions.iter().all(|condition| condition.holds(record, inspector))
+    }
+
+    fn has_container_of(&self, record: &Record) -> bool {
+        let Some(id) = &self.container else { return true };
+        let is_part = || match id.parse::<Chunk>() {
+            Ok(chunk) => record.chunk() == Some(chunk) && part_id(record) == chunk.to_string(),
+            Err(_) => !id.is_empty() && *id == record.part_id,
+        };
+        record.carrier_key.is_empty() && (*id == record.container_id || is_part())
+    }
+
+    fn has_text_of(&self, record: &Record) -> bool {
+        let Some(text) = self.search.as_deref().map(str::trim) else { return true };
+        contains(&record.key, text) || contains(&name_of(record), text)
     }
 }
 

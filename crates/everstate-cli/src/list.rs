@@ -2,11 +2,12 @@
 
 use std::io::{self, BufWriter, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use everstate::{inspect::Inspector, record::Record};
 
 use crate::{
-    filter::{Condition, Filter},
+    filter::{Condition, Doubts, Filter},
+    name::name_of,
     output::{brief, date, json_line, place},
     report,
     show::Decoded,
@@ -33,12 +34,20 @@ pub(crate) struct List {
     filter: Filter,
 }
 
+/// Whether a list answers the question, or is empty for a reason that has been given in its place.
+enum Listing {
+    Answered,
+    InDoubt,
+}
+
 impl List {
     pub(crate) fn run(self) -> Result<()> {
         let source = Source::open(&self.source)?;
         let (mut out, mut inspector) = (BufWriter::new(io::stdout().lock()), Inspector::default());
         if self.json {
-            self.each(source, |it| Ok(json_line(&mut out, &Decoded::new(&it, &mut inspector))?))?;
+            self.each(source, |record| {
+                Ok(json_line(&mut out, &Decoded::new(&record, &mut inspector))?)
+            })?;
             return Ok(out.flush()?);
         }
         let mut shown =
@@ -47,28 +56,38 @@ impl List {
         let mut headings = vec!["KEY", "KIND", "NAME", "SCOPE", "PLACE", ">BYTES", "SAVED"];
         headings.extend(shown.iter().map(|it| it.subject.as_str()));
         let mut table = Table::new(out, &headings);
-        self.each(source, |record| {
+        let listing = self.each(source, |record| {
             let cells = cells(&record, &mut inspector);
             let value =
                 |it: &&Condition| brief(&it.value(&record, &mut inspector).unwrap_or_default(), 60);
             Ok(table.row(cells.into_iter().chain(shown.iter().map(value)))?)
         })?;
-        Ok(table.finish()?)
+        match listing {
+            Listing::Answered => Ok(table.finish()?),
+            Listing::InDoubt => Ok(()),
+        }
     }
 
-    /// Warns of a condition that no record can meet, which is more likely misspelled than meant.
-    fn each(&self, source: Source, visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
-        let (mut inspector, mut unmet) =
-            (Inspector::default(), Vec::from_iter(&self.filter.conditions));
+    /// Points out each filter that no record can meet, which is more likely mistyped than meant.
+    fn each(&self, source: Source, visit: impl FnMut(Record) -> Result<()>) -> Result<Listing> {
+        let (mut inspector, mut doubts) = (Inspector::default(), Doubts::new(&self.filter));
+        let mut is_empty = true;
         let is_wanted = |record: &Record| {
-            unmet.retain(|condition| !condition.applies_to(record, &mut inspector));
-            self.filter.accepts(record, &mut inspector)
+            doubts.observe(record, &mut inspector);
+            let is_wanted = self.filter.accepts(record, &mut inspector);
+            is_empty &= !is_wanted;
+            is_wanted
         };
         source.read_sorted(is_wanted, visit)?;
-        for Condition { subject, .. } in unmet {
-            report::warning(&format!("no record has {subject}; show gives the names in a record"));
+        let (mistakes, warnings): (Vec<_>, Vec<_>) =
+            doubts.finish().into_iter().partition(|doubt| doubt.is_mistake);
+        for doubt in &warnings {
+            report::warning(&doubt.message);
         }
-        Ok(())
+        if let Some(mistake) = mistakes.into_iter().next() {
+            bail!(mistake.message);
+        }
+        Ok(if is_empty && !warnings.is_empty() { Listing::InDoubt } else { Listing::Answered })
     }
 }
 
@@ -80,7 +99,7 @@ fn cells(record: &Record, inspector: &mut Inspector) -> [String; 7] {
             "" => inspector.components(record).unwrap_or_default().join(","),
             prefab => prefab.to_owned(),
         }),
-        or_dash(&record.name),
+        or_dash(&name_of(record)),
         or_dash(&record.scope_key),
         or_dash(&place(record)),
         record.state.len().to_string(),

@@ -16,6 +16,7 @@ mod import;
 mod input;
 mod list;
 mod mend;
+mod name;
 mod output;
 mod progress;
 mod report;

@@ -1,11 +1,14 @@
 //! A test of one value, such as `Purse.coins > 100`.
 
-use std::{cmp::Ordering, collections::BTreeMap, str::FromStr};
+use std::{cmp::Ordering, str::FromStr};
 
 use everstate::{blob, inspect::Inspector, record::Record};
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
-use super::contains;
+use super::{
+    contains,
+    operand::{Kind, Operand, object},
+};
 use crate::output::component_of;
 
 #[derive(Debug, Clone)]
@@ -37,14 +40,6 @@ const OPERATORS: [(&str, Operator); 8] = [
     (">", Operator::Is(Ordering::is_gt)),
     ("~", Operator::Contains),
 ];
-
-#[derive(Debug, Clone)]
-struct Operand {
-    /// Without its quotes.
-    text: String,
-    /// A word that is not JSON is a string.
-    json: Value,
-}
 
 const FORM: &str = "write a condition as in 'Purse.coins > 100', with one of == != < <= > >= ~";
 const SIGNS: [char; 5] = ['=', '!', '<', '>', '~'];
@@ -83,34 +78,61 @@ fn parse_test(test: &str) -> Result<(Operator, Operand), String> {
     if text.is_empty() || text.starts_with(SIGNS) {
         return Err(FORM.to_owned());
     }
-    let json = match text.parse::<Value>() {
-        Ok(json) => json,
-        Err(_) if text.contains(SIGNS) || text.contains(['"', '\'', '&', '|']) => {
-            let advice = "put text in double quotes, and give each condition by itself";
-            return Err(format!("{text:?} is not one value; {advice}"));
-        }
-        Err(_) => text.into(),
-    };
-    Ok((operator, Operand { text: json.as_str().unwrap_or(text).to_owned(), json }))
+    let operand = Operand::new(text);
+    if operand.is_word() && (text.contains(SIGNS) || text.contains(['"', '\'', '&', '|'])) {
+        let advice = "put text in double quotes, and give each condition by itself";
+        return Err(format!("{text:?} is not one value; {advice}"));
+    }
+    if test.starts_with(['<', '>']) && !operand.has_order() {
+        return Err(format!(
+            "only numbers and text have an order; write a condition on {text} with == or !="
+        ));
+    }
+    Ok((operator, operand))
 }
 
 impl Condition {
     pub(crate) fn holds(&self, record: &Record, inspector: &mut Inspector) -> bool {
-        let Some((operator, operand)) = &self.test else {
-            return self.applies_to(record, inspector);
-        };
-        self.value(record, inspector).is_some_and(|json| match operator {
-            Operator::Is(accepts) => operand.compare(&json).is_some_and(accepts),
-            Operator::IsNot => operand.compare(&json) != Some(Ordering::Equal),
-            Operator::Contains => contains(
-                serde_json::from_str::<String>(&json).as_ref().unwrap_or(&json),
-                &operand.text,
-            ),
-        })
+        match self.test {
+            Some(_) => self.value(record, inspector).is_some_and(|json| self.is_true_of(&json)),
+            None => self.applies_to(record, inspector),
+        }
+    }
+
+    /// The entry, or else the component.
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn operand(&self) -> Option<&Operand> {
+        self.test.as_ref().map(|(_, operand)| operand)
+    }
+
+    /// A value of another kind than the operand meets no comparison, not even `!=`.
+    pub(super) fn is_true_of(&self, json: &str) -> bool {
+        let Some((operator, operand)) = &self.test else { return true };
+        let fits = || operand.fits(Kind::of(json));
+        match operator {
+            Operator::Is(accepts) => operand.compare(json).is_some_and(accepts) && fits(),
+            Operator::IsNot => operand.compare(json) != Some(Ordering::Equal) && fits(),
+            Operator::Contains => {
+                let text = serde_json::from_str::<String>(json);
+                contains(text.as_deref().unwrap_or(json), operand.text())
+            }
+        }
+    }
+
+    /// Whether the test makes sense for a value of this kind.
+    pub(super) fn fits(&self, kind: Kind) -> bool {
+        match &self.test {
+            Some((Operator::Contains, _)) => kind != Kind::Bytes,
+            Some((_, operand)) => operand.fits(kind),
+            None => true,
+        }
     }
 
     /// Whether the record has the subject.
-    pub(crate) fn applies_to(&self, record: &Record, inspector: &mut Inspector) -> bool {
+    fn applies_to(&self, record: &Record, inspector: &mut Inspector) -> bool {
         if self.is_about_value() {
             return self.value(record, inspector).is_some();
         }
@@ -138,36 +160,4 @@ impl Condition {
         }
         Some(json.to_owned())
     }
-}
-
-fn object(json: &str) -> Option<BTreeMap<String, &RawValue>> {
-    serde_json::from_str(json).ok()
-}
-
-impl Operand {
-    /// How a value stands to this, unless they are of different kinds.
-    fn compare(&self, json: &str) -> Option<Ordering> {
-        match &self.json {
-            Value::Number(_) => compare_numbers(json, &self.text),
-            // A reference goes by its key, and a variant by its name.
-            Value::String(text) => match object(json).as_ref().map(Vec::from_iter).as_deref() {
-                Some([(name, key)]) if *name == "ref" => self.compare(key.get()),
-                Some([(name, _)]) => Some((*name).cmp(text)),
-                _ => Some(serde_json::from_str::<String>(json).ok()?.cmp(text)),
-            },
-            other => (json.parse::<Value>().ok()? == *other).then_some(Ordering::Equal),
-        }
-    }
-}
-
-/// Whole numbers are compared exactly, however large.
-fn compare_numbers(json: &str, number: &str) -> Option<Ordering> {
-    fn compare<T: FromStr + PartialOrd>(left: &str, right: &str) -> Option<Ordering> {
-        left.parse::<T>().ok()?.partial_cmp(&right.parse().ok()?)
-    }
-
-    let json = if json.ends_with("Infinity\"") { json.trim_matches('"') } else { json };
-    compare::<i128>(json, number)
-        .or_else(|| compare::<u128>(json, number))
-        .or_else(|| compare::<f64>(json, number))
 }

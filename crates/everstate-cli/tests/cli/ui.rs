@@ -7,7 +7,9 @@ mod dashboard;
 mod guards;
 mod live;
 mod map;
-mod town;
+mod presence;
+mod searching;
+pub(crate) mod town;
 
 use std::{
     fmt::Debug,

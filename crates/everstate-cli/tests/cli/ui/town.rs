@@ -10,7 +10,7 @@ pub(super) const MARKUP: &str = "<script>document.title='owned'</script><img src
 pub(super) const COINS: u64 = u64::MAX - 2;
 pub(super) const SEED: i128 = i128::MIN + 1;
 
-pub(super) fn blob(entries: &[(&str, &[u8])]) -> String {
+pub(crate) fn blob(entries: &[(&str, &[u8])]) -> String {
     let mut bytes = vec![1, entries.len() as u8, 0];
     for (name, payload) in entries {
         let [name_size, size] = [name.len() + 1, payload.len()].map(|it| (it as u16).to_le_bytes());

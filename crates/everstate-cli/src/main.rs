@@ -18,6 +18,7 @@ mod list;
 mod mend;
 mod name;
 mod output;
+mod presence;
 mod progress;
 mod report;
 mod schema;

@@ -2,12 +2,15 @@
 
 use std::{
     collections::BTreeSet,
+    error::Error,
+    fmt,
     io::{self, Read, Write},
     ops::ControlFlow,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use everstate::{
+    __private::HAS_NUL,
     inspect::{EditError, Inspector},
     record::Record,
     store::Select,
@@ -15,8 +18,9 @@ use everstate::{
 
 use crate::{
     mend,
-    output::{printable, safe_json},
+    output::{brief, printable, safe_json},
     report,
+    text::{self, NOT_UTF8},
 };
 
 /// The most JSON that is read from standard input.
@@ -32,6 +36,7 @@ const POSITION: &str = "position";
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   everstate set world.db player:ada Purse.coins 250
+  everstate set world.db player:ada Purse.coins 4508 --was 4408
   everstate set world.db player:ada Title.0 '"the Brave"'
   everstate set world.db pet-7 Pet.owner '{"ref": "player:ada"}'
   everstate set world.db player:ada Bag.items - < items.json"#)]
@@ -45,64 +50,125 @@ pub(crate) struct Set {
     /// The new value, or - to read it from standard input
     #[arg(allow_hyphen_values = true)]
     value: String,
+    /// Changes nothing unless the value is still this JSON, as show printed it
+    #[arg(long, value_name = "OLD", allow_hyphen_values = true)]
+    was: Option<String>,
 }
 
-impl Set {
-    pub(crate) fn run(self) -> Result<()> {
-        let Self { store, key, entry, mut value } = self;
-        if value == "-" {
-            let mut input = io::stdin().take(MAX_VALUE_SIZE + 1);
-            value.clear();
-            input
-                .read_to_string(&mut value)
-                .context("cannot read the value, which must be UTF-8")?;
-            ensure!(input.limit() > 0, "the value is over the limit of {MAX_VALUE_SIZE} bytes");
-        }
-        let [old, record] = change(&store, &key, &entry, value.trim_start_matches('\u{feff}'))?;
-        let shown = |record: &Record| match Inspector::default().entry(record, &entry) {
-            _ if entry == POSITION => format!("{:?}", record.position),
-            Ok(Some(entry)) => safe_json(&entry.json),
-            _ => "nothing".to_owned(),
-        };
-        let line = format!("{}: {} -> {}", printable(&entry), shown(&old), shown(&record));
-        warn_of_dangling(&store, &record, &entry);
-        writeln!(io::stdout(), "{line}").context("changed, but cannot print the change")
+/// A new value for one entry of a record.
+#[derive(serde::Deserialize)]
+pub(crate) struct Edit {
+    key: String,
+    entry: String,
+    json: String,
+    /// The value that the edit was made from, and is to replace.
+    was: Option<String>,
+}
+
+/// An edit that has been saved.
+pub(crate) struct Edited {
+    /// As JSON. None if the blob did not have the entry.
+    pub(crate) old: Option<String>,
+    pub(crate) new: Option<String>,
+    record: Record,
+}
+
+/// The value is no longer the one that an edit was made from.
+#[derive(Debug)]
+pub(crate) struct Outdated {
+    entry: String,
+    was: String,
+    pub(crate) current: Option<String>,
+}
+
+impl fmt::Display for Outdated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let current = brief(self.current.as_deref().unwrap_or("nothing"), 200);
+        write!(
+            f,
+            "nothing changed: {} is now {current}, and not {}",
+            self.entry,
+            brief(&self.was, 200)
+        )
     }
 }
 
-/// Gives the record as it is then stored. It blocks.
-pub(crate) fn set(store: &str, key: &str, entry: &str, json: &str) -> Result<Record> {
-    change(store, key, entry, json).map(|[_, new]| new)
+impl Error for Outdated {}
+
+impl Set {
+    pub(crate) fn run(self) -> Result<()> {
+        let Self { store, key, entry, value, was } = self;
+        let json = if value == "-" { read_value().context("nothing changed")? } else { value };
+        let edit = Edit { key, entry, json, was };
+        let Edited { old, new, record } = edit.save(&store)?;
+        let [old, new] =
+            [old, new].map(|json| json.map_or("nothing".into(), |json| safe_json(&json)));
+        warn_of_dangling(&store, &record, &edit.entry);
+        let printed = writeln!(io::stdout(), "{}: {old} -> {new}", printable(&edit.entry));
+        printed.context("changed, but cannot print the change")
+    }
 }
 
-/// Gives the record before and after.
-fn change(store: &str, key: &str, entry: &str, json: &str) -> Result<[Record; 2]> {
-    let (mut inspector, mut old) = (Inspector::default(), Record::new(key));
-    let new = mend::rewrite(store, key, |record| {
-        old.clone_from(record);
+fn read_value() -> Result<String> {
+    let (mut input, mut bytes) = (text::decode(io::stdin()).take(MAX_VALUE_SIZE + 1), Vec::new());
+    input.read_to_end(&mut bytes).context("cannot read standard input")?;
+    ensure!(input.limit() > 0, "the value is over the limit of {MAX_VALUE_SIZE} bytes");
+    ensure!(!bytes.contains(&0), "standard input: {HAS_NUL}");
+    String::from_utf8(bytes).map_err(|_| anyhow!("standard input: {NOT_UTF8}"))
+}
+
+impl Edit {
+    /// It blocks. The check of the old value and the write are one step: a write in between fails the
+    /// store's own check, and this one is made again.
+    pub(crate) fn save(&self, store: &str) -> Result<Edited> {
+        let (mut inspector, mut old) = (Inspector::default(), None);
+        let record = mend::rewrite(store, &self.key, |record| {
+            old = self.value(record, &mut inspector);
+            if let Some(was) = &self.was
+                && old.as_ref() != Some(was)
+            {
+                // The same value can be spelled in several ways.
+                let mut earlier = record.clone();
+                self.apply(&mut earlier, was, &mut inspector)
+                    .context("nothing changed: the old value")?;
+                if self.value(&earlier, &mut inspector) != old {
+                    let (entry, was, current) = (self.entry.clone(), was.clone(), old.clone());
+                    return Err(Outdated { entry, was, current }.into());
+                }
+            }
+            self.apply(record, &self.json, &mut inspector).context("nothing changed")
+        })?;
+        Ok(Edited { old, new: self.value(&record, &mut inspector), record })
+    }
+
+    fn value(&self, record: &Record, inspector: &mut Inspector) -> Option<String> {
+        match self.entry == POSITION {
+            true => Some(format!("{:?}", record.position)),
+            false => Some(inspector.entry(record, &self.entry).ok()??.json),
+        }
+    }
+
+    fn apply(&self, record: &mut Record, json: &str, inspector: &mut Inspector) -> Result<()> {
+        let Self { key, entry, .. } = self;
         if entry == POSITION {
             // The layout says which space the position is in.
-            inspector.components(record).context("nothing changed")?;
+            inspector.components(record)?;
             let position = serde_json::from_str::<[f32; 3]>(json).ok();
-            let position = position.filter(|all| all.iter().all(|it| it.is_finite()));
-            record.move_to(position.context("nothing changed: a position is [x, y, z]")?);
+            let position = position.filter(|all| all.iter().all(|axis| axis.is_finite()));
+            record.move_to(position.context("a position is [x, y, z]")?);
             return Ok(());
         }
-        inspector
-            .set(record, entry, json)
-            .map_err(|error| match error {
-                EditError::NoSuchEntry(_) => {
-                    let all = inspector.entries(record).unwrap_or_default();
-                    match Vec::from_iter(all.into_iter().map(|it| it.name)).join(", ") {
-                        names if names.is_empty() => anyhow!("{key:?} has no entries"),
-                        names => anyhow!("{key:?} has no entry {entry:?}, only {names}"),
-                    }
+        inspector.set(record, entry, json).map_err(|error| match error {
+            EditError::NoSuchEntry(_) => {
+                let all = inspector.entries(record).unwrap_or_default();
+                match Vec::from_iter(all.into_iter().map(|entry| entry.name)).join(", ") {
+                    names if names.is_empty() => anyhow!("{key:?} has no entries"),
+                    names => anyhow!("{key:?} has no entry {entry:?}, only {names}"),
                 }
-                other => other.into(),
-            })
-            .context("nothing changed")
-    });
-    Ok([old, new?])
+            }
+            other => other.into(),
+        })
+    }
 }
 
 /// A target can be missing for good reason, as one that is not saved yet is.

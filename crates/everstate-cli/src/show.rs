@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     output::{date, json_line, place, printable, safe_json},
+    presence::{self, Presence},
     report,
     source::{Family, Source},
     table::Table,
@@ -93,11 +94,18 @@ fn facts(out: &mut impl Write, family: &Family, components: &[String]) -> io::Re
     let flags = Vec::from_iter(flags.iter().filter(|it| it.0).map(|it| it.1));
     let Record { epoch, version, saved_by, .. } = record;
     let by = if saved_by.is_empty() { String::new() } else { format!(" by {saved_by}") };
+    let status = presence::label(record, &family.holder).unwrap_or_default();
+    let status = match &family.holder {
+        Presence::Server => format!("{status}, on the running server"),
+        Presence::Worker(name) => format!("{status}, on the worker {name:?}"),
+        Presence::Nobody | Presence::Unknown => status.to_owned(),
+    };
     let facts = [
         ("key", record.key.clone()),
         ("name", record.name.clone()),
         ("prefab", record.prefab_name.clone()),
         ("flags", flags.join(", ")),
+        ("status", status),
         ("scope", record.scope_key.clone()),
         ("place", place(record)),
         ("position", unless(&record.position, &plain.position).unwrap_or_default()),

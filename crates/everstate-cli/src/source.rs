@@ -15,12 +15,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use everstate::{
     file::{DEFAULT_LIMIT, FileError, FileErrorKind, MAGIC, WorldFile},
     record::Record,
-    store::{Select, Store, world_record},
+    store::{Select, world_record},
 };
 pub(crate) use search::Family;
 pub(crate) use sorter::Sorter;
 
-use crate::progress::Progress;
+use crate::{presence::Watch, progress::Progress};
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 
@@ -81,7 +81,7 @@ impl Content {
 /// Reading it takes no writer's lock, and never falls back to an earlier generation.
 pub(crate) enum Source {
     /// Its records come sorted by key.
-    Store(Box<dyn Store>),
+    Store(Box<dyn Watch>),
     /// Its records come in no useful order.
     WorldFile(Box<WorldFile>),
 }
@@ -108,7 +108,7 @@ impl Source {
                 "{name}: it is not a SQLite database or a world file, or it is damaged at byte 0; \
                  check the path, or restore a backup"
             ),
-            _ => Ok(Self::Store(everstate_sql::open_read_only(name)?)),
+            _ => Ok(Self::Store(everstate_sql::__private::watch(name)?)),
         }
     }
 

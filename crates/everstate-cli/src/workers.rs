@@ -10,7 +10,7 @@ use everstate::{place::Container, store::Member};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{output::json_line, report, table::Table};
+use crate::{output::json_line, presence::Presence, report, table::Table};
 
 /// How many of a worker's leases the table names.
 const NAMED_LEASES: usize = 4;
@@ -50,11 +50,19 @@ pub(crate) struct Lease<'a> {
 
 impl Workers {
     pub(crate) fn run(self) -> Result<()> {
-        let workers = everstate_sql::open_read_only(&self.store)?.roster()?.workers;
+        let mut store = everstate_sql::__private::watch(&self.store)?;
+        let workers = store.roster()?.workers;
         if workers.is_empty() {
-            report::tell(match everstate_sql::file_path(&self.store) {
-                Some(_) => "a SQLite store has one writer and no workers; those need PostgreSQL",
-                None => "the store has no live workers",
+            let server = match store.server()? {
+                Presence::Nobody => "no server is running",
+                Presence::Unknown => "a standby cannot tell whether a server is running",
+                Presence::Server | Presence::Worker(_) => "one server is running",
+            };
+            report::tell(&match everstate_sql::file_path(&self.store) {
+                Some(_) => {
+                    format!("{server}; a SQLite store has no workers, which need PostgreSQL")
+                }
+                None => format!("{server}; the store has no live workers"),
             });
             return Ok(());
         }

@@ -6,12 +6,15 @@ use anyhow::{Context, Result};
 use everstate::{record::Record, store::Select};
 
 use super::{Sorter, Source};
+use crate::presence::Presence;
 
 /// A record, and the keys of what hangs directly from it.
 pub(crate) struct Family {
     pub(crate) record: Record,
     pub(crate) parts: Vec<String>,
     pub(crate) cargo: Vec<String>,
+    /// Who has the entity in play. A world file does not say.
+    pub(crate) holder: Presence,
 }
 
 impl Source {
@@ -34,6 +37,7 @@ impl Source {
     /// A world file is read to its end for it.
     pub(crate) fn family(self, key: &str) -> Result<Family> {
         let (mut found, mut parts, mut cargo) = (None, Vec::new(), Vec::new());
+        let mut holder = Presence::Unknown;
         let mut sort = |record: Record| {
             if record.key == key {
                 found = Some(record);
@@ -55,6 +59,7 @@ impl Source {
                         ControlFlow::Continue(())
                     })?;
                 }
+                holder = store.holder(key)?;
             }
             file => file.read(|record| {
                 sort(record);
@@ -66,6 +71,6 @@ impl Source {
             keys.dedup();
         }
         let missing = || format!("no record has the key {key:?}; look for it with list --search");
-        Ok(Family { record: found.with_context(missing)?, parts, cargo })
+        Ok(Family { record: found.with_context(missing)?, parts, cargo, holder })
     }
 }

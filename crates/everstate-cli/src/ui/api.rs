@@ -1,5 +1,6 @@
 //! What the page asks for. Each answer is worked out on a thread that may block.
 
+mod doubts;
 mod entity;
 mod layouts;
 mod list;
@@ -44,13 +45,14 @@ struct Nothing {}
 
 pub(super) fn routes(world: Arc<World>) -> Router {
     let set =
-        |State(world): State<Arc<World>>, Json(edit)| answer(move || entity::set(&world, edit));
+        |State(world): State<Arc<World>>, Json(edit)| answer(move || entity::set(&world, &edit));
     Router::new()
         .route("/status", reading(status::status))
         .route("/workers", reading(status::workers))
         .route("/areas", reading(map::areas))
         .route("/map", reading(map::view))
         .route("/entities", reading(list::entities))
+        .route("/doubts", reading(doubts::doubts))
         .route("/choices", reading(list::choices))
         .route("/entity", reading(entity::entity))
         .route("/space", reading(space::space))

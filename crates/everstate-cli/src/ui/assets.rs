@@ -32,7 +32,9 @@ pub(super) fn routes() -> Router {
         "/map/painter.js",
         "/map/panel.js",
         "/map/pointer.js",
+        "/news.js",
         "/pages.css",
+        "/pages/condition.js",
         "/pages/editor.js",
         "/pages/entities.js",
         "/pages/entity.js",
@@ -41,6 +43,7 @@ pub(super) fn routes() -> Router {
         "/pages/space.js",
         "/pages/workers.js",
         "/shell.css",
+        "/visits.js",
     ];
     files.into_iter().fold(Router::new(), |router, (path, text)| {
         let kind = match path.rsplit('.').next() {

@@ -12,11 +12,15 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use everstate::store::{Select, Store, StoreError};
+use everstate::store::{Select, StoreError};
+use everstate_sql::__private::{sqlite_server, watch};
 use serde::Serialize;
 
 use super::index::{Builder, Index};
-use crate::source::{Source, open_world_file, with_advice};
+use crate::{
+    presence::{self, Presence, Watch},
+    source::{Source, open_world_file, with_advice},
+};
 
 /// How many connections are kept between requests.
 const KEPT: usize = 3;
@@ -40,7 +44,7 @@ pub(super) struct Reader {
     pub(super) source: String,
     pub(super) medium: Medium,
     path: Option<PathBuf>,
-    idle: Mutex<Vec<Box<dyn Store>>>,
+    idle: Mutex<Vec<Box<dyn Watch>>>,
     /// Each use of a connection has it locked for reading.
     uses: RwLock<()>,
     is_closed: AtomicBool,
@@ -91,17 +95,26 @@ impl Reader {
         added.and_then(|()| builder.finish())
     }
 
+    /// Whether the source has a live sole writer. Of a file, only the lock is looked at.
+    pub(super) fn server(&self) -> Result<Presence> {
+        match (&self.path, self.medium) {
+            (Some(path), Medium::WorldFile) => presence::server_of_world_file(path),
+            (Some(path), _) => Ok(sqlite_server(path)?),
+            (None, _) => self.with(|store| store.server()),
+        }
+    }
+
     /// Lends a connection to the store.
     pub(super) fn with<T>(
         &self,
-        work: impl FnOnce(&mut dyn Store) -> Result<T, StoreError>,
+        work: impl FnOnce(&mut dyn Watch) -> Result<T, StoreError>,
     ) -> Result<T> {
         let _in_use = self.uses.read().unwrap_or_else(PoisonError::into_inner);
         self.check_open()?;
         let (kept, start) = (lock(&self.idle).pop(), Instant::now());
         let was_kept = kept.is_some();
         // `Source::open` would look into the file, and so drop the locks of the other connections.
-        let mut store = kept.map_or_else(|| everstate_sql::open_read_only(&self.source), Ok)?;
+        let mut store = kept.map_or_else(|| watch(&self.source), Ok)?;
         let is_dear = was_kept || self.path.is_none() || start.elapsed() > SLOW_OPENING;
         let outcome = work(&mut *store)?;
         let mut idle = lock(&self.idle);

@@ -18,7 +18,10 @@ use super::{
     palette::Palette,
     reader::{self, Medium, Reader, Stamp, lock},
 };
-use crate::set;
+use crate::{
+    presence::Presence,
+    set::{Edit, Edited},
+};
 
 /// The shortest time from one read of the source to the next.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -112,6 +115,20 @@ impl World {
         Ok(())
     }
 
+    /// Whether a sole writer is running now. Workers are in the roster.
+    pub(super) fn server(&self) -> Result<Presence> {
+        self.reader.server()
+    }
+
+    /// Who has the entity in play now. A world file says only whether any game is running on it.
+    pub(super) fn holder(&self, key: &str) -> Result<Presence> {
+        match self.medium() {
+            Medium::WorldFile if self.server()? == Presence::Nobody => Ok(Presence::Nobody),
+            Medium::WorldFile => Ok(Presence::Unknown),
+            _ => self.reader.with(|store| store.holder(key)),
+        }
+    }
+
     /// When a file was written, if that was after the latest index was built.
     pub(super) fn written_since(&self, latest: &Latest) -> Option<SystemTime> {
         let (now, (then, _)) = (reader::stamp(&self.reader.source)?, latest.stamp?);
@@ -155,12 +172,12 @@ impl World {
         }
     }
 
-    pub(super) fn set(&self, key: &str, entry: &str, json: &str) -> Result<()> {
+    pub(super) fn set(&self, edit: &Edit) -> Result<Edited> {
         if let Some(reason) = self.why_read_only() {
             bail!(reason);
         }
         let _turn = lock(&self.editing);
-        set::set(&self.reader.source, key, entry, json).map(drop)
+        edit.save(&self.reader.source)
     }
 
     pub(super) fn close(&self) {

@@ -81,3 +81,47 @@ fn an_entity_is_moved_by_its_position() {
     assert_eq!(change, "position: [1.0, 2.0, 3.0] -> [4.0, 0.5, -6.0]\n");
     assert!(shell.succeeds("show world.db player:ada").contains("[4.0, 0.5, -6.0]"));
 }
+
+#[test]
+fn a_value_that_is_no_longer_the_one_shown_is_not_replaced() {
+    on_each_store(|shell, store| {
+        let set = |rest| format!("set {store} player:ada {rest}");
+        shell.succeeds(&set("Purse.coins 99 --was 120"));
+        let before = shell.succeeds(&format!("export {store}"));
+        shell.fails(&set("Purse.coins 220 --was 120"), 1, "Purse.coins is now 99, and not 120");
+        shell.fails(&set("Purse.coins 220 --was 1,200"), 1, "the old value");
+        shell.fails(&set("position [0,0,0] --was [1,2,4]"), 1, "is now [1.0, 2.0, 3.0]");
+        assert_eq!(shell.succeeds(&format!("export {store}")), before);
+        shell.succeeds(&set("position [0,0,0] --was [1,2,3]"));
+        shell.succeeds(&set(r#"Bag.items [] --was [{"count":1,"name":"Sword\u202e"}]"#));
+    });
+}
+
+#[test]
+fn what_is_not_json_is_told_what_the_type_wants() {
+    let shell = Shell::with_world(&lines());
+    for (rest, cause) in [
+        ("chest Purse.coins 1,000", "write a whole number (u32) with no separators"),
+        ("pet Stat<Luck>.0 0,5", "write a number (f32) with a point"),
+        ("pet Pet.owner player:ada", r#"write null or {"ref": "KEY"}"#),
+        ("player:ada Bag.items [{name:axe}]", "need double quotes"),
+    ] {
+        shell.fails(&format!("set world.db {rest}"), 1, cause);
+    }
+}
+
+#[test]
+fn a_file_is_read_in_utf16_and_refused_in_a_code_page() {
+    let shell = Shell::with_world(&lines());
+    let set = |bytes: Vec<u8>| {
+        shell.write("in", bytes);
+        let mut command = shell.command("set world.db player:ada Bag.items -");
+        let output = command.stdin(File::open(shell.path("in")).unwrap()).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    let json = r#"[{"name":"épée","count":2}]"#;
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(set(json.chars().map(|letter| letter as u8).collect()).contains("save it as UTF-8"));
+    assert!(set(utf16(json)).contains("no byte-order mark"));
+    assert!(set(utf16(&format!("\u{feff}{json}\r\n"))).ends_with(&format!("-> {json}\n")));
+}

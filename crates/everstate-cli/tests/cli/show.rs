@@ -1,8 +1,10 @@
 use serde_json::{Value, json};
 
 use crate::{
+    game::{self, Game},
     hamlet::{lines, on_each_store},
     shell::Shell,
+    ui::eventually,
 };
 
 #[test]
@@ -13,6 +15,7 @@ fn a_record_is_shown_with_what_it_holds() {
             r#"key         player:ada
 name        Ada\u{1b}[2J
 flags       owned
+status      offline
 place       c/0/0/1
 position    [1.0, 2.0, 3.0]
 parts       hat
@@ -56,4 +59,21 @@ fn damage_is_a_finding_after_what_can_be_shown() {
     shell.fails("verify world.db", 1, r#"record "short": Chest.Coins is not a value of its type"#);
     shell.succeeds("set world.db short Chest.Coins 41");
     assert!(shell.succeeds("show world.db short").ends_with("u64   41\n"));
+}
+
+#[test]
+fn a_player_is_online_and_a_server_running_until_that_is_killed() {
+    if Game::has_run_here() {
+        return;
+    }
+    game::on_each_store(&lines(), |shell, store| {
+        let show = |key| shell.succeeds(&format!("show {store} {key}"));
+        let game = Game::start(store, "player:ada");
+        assert!(show("player:ada").contains("status      online, on the running server\n"));
+        assert!(!show("chest").contains("status"));
+        shell.fails(&format!("workers {store}"), 0, "one server is running");
+        drop(game);
+        eventually(|| show("player:ada"), |shown| shown.contains("status      offline\n"));
+        shell.fails(&format!("workers {store}"), 0, "no server is running");
+    });
 }

@@ -4,6 +4,7 @@ mod api;
 mod browser;
 mod chromium;
 mod dashboard;
+mod editing;
 mod guards;
 mod live;
 mod map;
@@ -19,7 +20,10 @@ use std::{
 
 /// Looks until it is content. The limit only keeps a failure from hanging.
 #[track_caller]
-fn eventually<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
+pub(crate) fn eventually<T: Debug>(
+    mut look: impl FnMut() -> T,
+    is_right: impl Fn(&T) -> bool,
+) -> T {
     let start = Instant::now();
     loop {
         match look() {

@@ -84,3 +84,26 @@ fn a_closed_pipe_is_no_error() {
         assert!(output.status.success() && output.stderr.is_empty());
     }
 }
+
+#[test]
+fn a_slip_in_json_is_named_in_each_kind_of_file() {
+    let shell = Shell::with_world(&crate::hamlet::lines());
+    for (text, cause) in [
+        ("// Monday\n{}", "JSON has no comments"),
+        ("{\n  \"key\": \"a\" # mine\n}", "JSON has no comments"),
+        ("```json\n{}\n```", "Markdown code block"),
+        ("{'key': 'a'}", "straight double quotes"),
+        ("{“key”: “a”}", "straight double quotes"),
+        ("{\"key\": NaN}", "quotes around \"NaN\""),
+        ("{\"key\": \"a\",\n}", "comma"),
+        ("{\0\"\0", "UTF-16 with no byte-order mark"),
+    ] {
+        shell.write("in.json", text);
+        shell.fails("import world.db in.json", 1, cause);
+        shell.fails("schema check world.db in.json", 1, cause);
+        let mut set = shell.command("set world.db player:ada Bag.items -");
+        let output =
+            set.stdin(std::fs::File::open(shell.path("in.json")).unwrap()).output().unwrap();
+        assert!(str::from_utf8(&output.stderr).unwrap().contains(cause), "{output:?}");
+    }
+}

@@ -10,9 +10,15 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Answer, Failure, json};
-use crate::ui::{
-    index::{Index, clip},
-    world::{Latest, World},
+use crate::{
+    name::name_of,
+    output::part_id,
+    presence::{self, Presence},
+    set::{Edit, Outdated},
+    ui::{
+        index::{Index, clip},
+        world::{Latest, World},
+    },
 };
 
 /// The most JSON that is shown of one value, and of all of an entity's.
@@ -25,13 +31,6 @@ const MAX_ITEMS: usize = 2000;
 #[derive(Deserialize)]
 pub(super) struct Key {
     key: String,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Edit {
-    key: String,
-    entry: String,
-    json: String,
 }
 
 pub(super) fn entity(world: &World, Key { key }: Key) -> Answer {
@@ -74,17 +73,31 @@ pub(super) fn entity(world: &World, Key { key }: Key) -> Answer {
     });
     shown["links"] = links(index, &record);
     shown["whereabouts"] = whereabouts(&latest, &key).into();
+    let holder = world.holder(&key)?;
+    shown["presence"] = json!({
+        "label": presence::label(&record, &holder),
+        "isHeld": matches!(holder, Presence::Server | Presence::Worker(_)),
+        "worker": if let Presence::Worker(name) = &holder { Some(clip(name)) } else { None },
+    });
     json(&shown)
 }
 
-pub(super) fn set(world: &World, edit: Edit) -> Answer {
+/// Answers with the value that was replaced. A conflict answers with the value as it is now.
+pub(super) fn set(world: &World, edit: &Edit) -> Answer {
     let status = match world.why_read_only() {
         Some(_) => StatusCode::FORBIDDEN,
         None => StatusCode::UNPROCESSABLE_ENTITY,
     };
-    let edited = world.set(&edit.key, &edit.entry, &edit.json);
-    edited.map_err(|error| Failure(status, format!("{error:#}")))?;
-    json(&json!({}))
+    let shown = |json: &Option<String>| json.clone().filter(|json| json.len() <= MAX_VALUE_SIZE);
+    match world.set(edit) {
+        Ok(edited) => json(&json!({"old": shown(&edited.old), "new": shown(&edited.new)})),
+        Err(error) => Err(match error.downcast_ref::<Outdated>() {
+            Some(Outdated { current, .. }) => {
+                Failure(StatusCode::CONFLICT, json!({"current": shown(current)}).to_string())
+            }
+            None => Failure(status, format!("{error:#}")),
+        }),
+    }
 }
 
 /// What a list shows of a record too.
@@ -92,12 +105,12 @@ pub(super) fn summary(index: &Index, record: &Record) -> Value {
     let kind = if record.prefab_name.is_empty() { kind(index, &record.key) } else { None };
     json!({
         "key": clip(&record.key),
-        "name": clip(&record.name),
+        "name": clip(&name_of(record)),
         "prefab": clip(&record.prefab_name),
         "kind": kind.unwrap_or(clip(&record.prefab_name)),
         "scopeKey": clip(&record.scope_key),
         "containerId": clip(&record.container_id),
-        "partId": record.chunk().map(|it| it.to_string()).unwrap_or_default(),
+        "partId": clip(&part_id(record)),
         "carrierKey": clip(&record.carrier_key),
         "parentKey": clip(&record.parent_key),
         "owned": record.owned,

@@ -8,6 +8,7 @@ use std::{
 
 use everstate::{
     inspect::{Entry, Inspector},
+    place::Container,
     record::Record,
 };
 use serde_json::{Value, json};
@@ -42,13 +43,16 @@ struct Query {
     filter: Filter,
     /// The container of one of the scope's maps.
     area: Option<String>,
+    /// A container of the scope, with the cargo of whatever is in it, as the map counts it.
+    within: Option<String>,
     parent: Option<String>,
     refers_to: Option<String>,
     kind: Option<String>,
     component: Option<String>,
     layout: Option<String>,
     saved_by: Option<String>,
-    is_unplaced: bool,
+    /// Whether it has to be on the map, or has not to be.
+    is_placed: Option<bool>,
     after: Option<String>,
 }
 
@@ -119,13 +123,15 @@ impl Query {
                 "owned" => filter.owned = true,
                 "where" => filter.conditions.push(value.parse().map_err(Failure::asked_wrongly)?),
                 "area" => query.area = Some(value),
+                "within" => query.within = Some(value),
                 "parent" => query.parent = Some(value),
                 "refersTo" => query.refers_to = Some(value),
                 "kind" => query.kind = Some(value),
                 "component" => query.component = Some(value),
                 "layout" => query.layout = Some(value),
                 "savedBy" => query.saved_by = Some(value),
-                "unplaced" => query.is_unplaced = true,
+                "placed" => query.is_placed = Some(true),
+                "unplaced" => query.is_placed = Some(false),
                 "after" => query.after = Some(value),
                 _ => return Err(Failure::asked_wrongly(format!("there is no filter {name:?}"))),
             }
@@ -151,13 +157,16 @@ impl Query {
         let saver = self.saved_by.as_ref().map(|name| index.savers.get_index_of(name));
         let scope = || self.filter.scope.clone().unwrap_or_default();
         let area = self.area.clone().map(|id| index.areas.get_index_of(&(scope(), id)));
+        let home =
+            self.within.as_ref().map(|id| index.home_of(&Container::from_ids(&scope(), id, "")));
         rows.retain(|&id| {
             let row = &index.rows[id as usize];
             layouts[row.layout as usize]
                 && kind.is_none_or(|it| it == Some(row.kind as usize))
                 && saver.is_none_or(|it| it == Some(row.saver as usize))
                 && area.is_none_or(|it| it == Some(index.homes[row.home as usize].area as usize))
-                && !(self.is_unplaced && row.is_placed)
+                && home.is_none_or(|home| home == Some(row.home as usize))
+                && self.is_placed.is_none_or(|is_placed| is_placed == row.is_placed)
                 && self.parent.as_ref().is_none_or(|key| key == index.texts(id).parent)
         });
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Answer, Nothing, greatest, json};
 use crate::{
+    presence::Presence,
     ui::{
         index::clip,
         reader::lock,
@@ -21,12 +22,19 @@ const MAX_LEASES: usize = 100;
 
 /// The page asks for this every second, which is also what keeps the leases on the map current.
 pub(super) fn status(world: &World, _: Nothing) -> Answer {
-    let unreachable = world.read_roster().err().map(|error| format!("{error:#}"));
+    let server = world.read_roster().and_then(|()| world.server());
+    let unreachable = server.as_ref().err().map(|error| format!("{error:#}"));
     let latest = world.latest();
     let workers = &latest.roster.workers;
     let saved_at = match world.written_since(&latest) {
         Some(time) => time.duration_since(UNIX_EPOCH).ok().map(|it| it.as_millis() as i64),
         None => latest.index.savers.values().map(|it| it.saved_at).max(),
+    };
+    let is_running = match server {
+        Err(_) => None,
+        _ if !workers.is_empty() => Some(true),
+        Ok(Presence::Unknown) => None,
+        Ok(server) => Some(server != Presence::Nobody),
     };
     json(&json!({
         "source": world.name,
@@ -37,6 +45,7 @@ pub(super) fn status(world: &World, _: Nothing) -> Answer {
         "ageMs": latest.current_at.elapsed().as_millis(),
         "periodMs": latest.period.as_millis(),
         "failure": unreachable.as_ref().or(latest.failure.as_ref()),
+        "isRunning": is_running,
         "workers": workers.len(),
         "checkpointAgeMs": workers.iter().filter_map(|it| it.checkpoint_age).max().map(|it| it.as_millis()),
         "saveAgeMs": saved_at.and_then(|it| age(&latest, it)),

@@ -22,7 +22,7 @@ export async function get(path, params = {}, signal) {
 }
 
 export async function post(path, body) {
-  await ask(path, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) });
+  return (await ask(path, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) })).json();
 }
 
 /** What is in a rectangle of the map: JSON, and a byte for each cell if it is dense. */

@@ -60,6 +60,8 @@ function morph(old, fresh) {
     else old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];
+  // Whoever made such an element fills it.
+  if (old.hasAttribute("data-kept")) return;
   const { selectedIndex, checked } = fresh;
   morphChildren(old, [...fresh.childNodes]);
   if (old instanceof HTMLSelectElement && old.selectedIndex !== selectedIndex) old.selectedIndex = selectedIndex;

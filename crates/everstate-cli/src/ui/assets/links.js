@@ -22,7 +22,7 @@ export function go(page, params) {
 
 /** Changes the address without leaving the page, or adding to the history. */
 export function remember(page, params) {
-  history.replaceState(null, "", address(page, params));
+  history.replaceState(history.state, "", address(page, params));
 }
 
 export const entityLink = (key) => h("a.key", { href: address("entity", { key }) }, key);

@@ -13,6 +13,7 @@ use super::{
     Home, Index, Kind, Row, RowId, Saver, Shelf, Table, Usage, clip, container_key, digest,
     geography::{self, Place},
 };
+use crate::name::name_of;
 
 /// The most memory that an index may take, as it is counted here.
 const MAX_SIZE: u64 = 4 << 30;
@@ -51,7 +52,8 @@ impl Builder {
         let Saver { records, saved_at } = &mut index.savers[saver as usize];
         (*records, *saved_at) = (*records + 1, record.saved_at.max(*saved_at));
 
-        let texts = [&record.key, &record.name, &record.parent_key, &record.carrier_key];
+        let name = name_of(&record).into_owned();
+        let texts = [&record.key, &name, &record.parent_key, &record.carrier_key];
         let (text, texts) = (index.text.len(), texts.map(|it| clip(it)));
         index.text.extend(texts);
         index.rows.push(Row {

@@ -22,6 +22,8 @@ pub(in crate::ui) struct Grid {
 pub(super) struct Place {
     pose: bool,
     chunk: Option<Size>,
+    /// Whether the position is from the centre of its chunk, as in a record from Nebula.
+    centred: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,6 +51,7 @@ impl Place {
     pub(super) fn has_pose(&self, record: &Record) -> bool {
         let is_inside = !(record.carrier_key.is_empty() && record.container_id.is_empty());
         self.pose
+            || self.centred
             || (record.layout.is_none() && is_inside)
             || Pose { position: record.position, rotation: record.rotation } != Pose::IDENTITY
     }
@@ -103,7 +106,9 @@ fn guessed_grid(index: &Index) -> Option<Grid> {
             for axis in 0..3 {
                 is_divided[axis] |= chunk.coordinates()[axis] != 0;
                 if row.position[axis].is_finite() && holder(index, id as RowId).is_empty() {
-                    reach[axis] = reach[axis].max(row.position[axis].abs());
+                    let is_centred = index.layouts[row.layout as usize].place.centred;
+                    let side = row.position[axis].abs() * if is_centred { 2.0 } else { 1.0 };
+                    reach[axis] = reach[axis].max(side);
                 }
             }
         }
@@ -159,9 +164,12 @@ fn follow_holders(index: &mut Index, rotations: &[(RowId, [f32; 4])]) {
     }
 }
 
-/// Moves a position that was saved with another size of chunk into the grid of the map.
+/// Moves a position that is from a chunk's centre, or from a chunk of another size, into the grid of the map.
 fn regrid(index: &mut Index, row: RowId) {
     let row = &mut index.rows[row as usize];
+    if let Some(grid) = index.grid.filter(|_| index.layouts[row.layout as usize].place.centred) {
+        row.position = [0, 1, 2].map(|at| row.position[at] + grid.size[at].unwrap_or(0.0) / 2.0);
+    }
     if let Some(size) = index.layouts[row.layout as usize].place.chunk
         && index.grid.is_some_and(|grid| grid.size != size)
         && let home = &index.homes[row.home as usize]

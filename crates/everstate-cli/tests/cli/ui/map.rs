@@ -100,3 +100,11 @@ fn a_crowd_comes_as_cells() {
     let (view, cells) = ui.view("plane=xz&colour=prefab&left=2&top=0&cell=2&columns=3&rows=2");
     assert_eq!((column(&view["dots"], "key"), cells), (vec!["elk".to_owned()], vec![]));
 }
+
+#[test]
+fn a_position_from_the_centre_of_a_chunk_is_drawn_there() {
+    let nebula = serde_json::json!({"records": [{"key": "a", "containerId": "rt_1", "position": [-3, 2, 0]}]});
+    let shell = Shell::with_world(&format!("{}{nebula}", town()));
+    let entity = Dashboard::start(&shell, "world.db").get("entity?key=a");
+    assert_eq!(entity["whereabouts"]["at"], serde_json::json!([29.0, 2.0, 96.0]));
+}

@@ -26,6 +26,13 @@ pub(super) fn schema() -> String {
     SchemaFile::of(&registry().0).to_string()
 }
 
+/// A game that runs on a file, and has read it but spawned nothing.
+pub(crate) fn open(path: &Path) -> Session {
+    let mut session = Session::open(&registry().0, Settings::server().file(path));
+    session.wait_for_store();
+    session
+}
+
 /// Saves chests that are children of the first. Each refers to the next, and the last to nothing saved.
 pub(crate) fn save(path: &Path, count: u32) {
     let (registry, chest) = registry();

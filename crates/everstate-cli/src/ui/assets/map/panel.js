@@ -47,7 +47,7 @@ export function panel({ about, settings, scene, status }, change) {
     ),
     legend(scene?.legend ?? [], settings, change),
     h("div.notes", {},
-      only != null && h("p", {}, h("button.quiet", { onclick: () => change({ only: null }) }, "Show all"), colour === "prefab" && listLink({ ...here, kind: only }, "List these")),
+      only != null && h("p", {}, h("button.quiet", { onclick: () => change({ only: null }) }, "Show all"), colour === "prefab" && listLink({ ...here, kind: only, placed: 1 }, "List these")),
       h("p", {}, listLink(here, entities(area.records)), unplaced > 0 && [" · ", listLink({ ...here, unplaced: 1 }, `${count(unplaced)} with no position`)]),
       h("p.shapes", {}, h("i.swatch.ringed"), "Player", h("i.swatch.square"), "Part or cargo"),
       size && h("p", {}, `Chunks of ${size}`, grid.isGuessed && ", which is a guess: no record has their size"),

@@ -71,7 +71,7 @@ export function pointer(painter, signal, redraw) {
     fill(menu,
       dots.slice(0, MAX_OFFERED).map(offer),
       total > MAX_OFFERED && faint(`and ${count(total - MAX_OFFERED)} more here`),
-      chunk && listLink({ scope, container: chunk.id }, h("b", {}, `Chunk ${chunk.part}`), faint(describeChunk(chunk))),
+      chunk && listLink({ scope, within: chunk.id }, h("b", {}, `Chunk ${chunk.part}`), faint(describeChunk(chunk))),
     );
     place(menu, pixel);
     menu.querySelector("a").focus();

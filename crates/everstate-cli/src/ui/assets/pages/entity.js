@@ -13,11 +13,18 @@ const RELATIVES = [["carrier", "Cargo"], ["parent", "Parts"], ["refersTo", "Refe
 
 const SHOWN_RELATIVES = 12;
 
+/** How long the badge of a save is shown, in milliseconds. */
+const BADGE_TIME = 5000;
+
 export default function page(root, params, signal) {
   const key = params.get("key") ?? "";
   /** The entries that are shown in full. */
   const expanded = new Set();
-  let entity, readOnly, editing, saved;
+  let entity, readOnly;
+  /** The open editor, and the last change that this page has saved. */
+  let editing, saved;
+  /** Counts the saves, so that an answer which was asked for before one is not shown after it. */
+  let saves = 0;
   let relatives = [];
 
   function link(target) {
@@ -28,29 +35,41 @@ export default function page(root, params, signal) {
   }
 
   function edit(entry) {
-    [editing, saved] = [entry.name, null];
+    [editing, saved] = [editor(key, entry, signal, (change) => closeEditor(entry.name, change)), null];
     draw();
-    const row = root.querySelector(".editing").closest("tr");
-    row.querySelector(".editing").append(editor(key, entry, async (isSaved) => {
-      [editing, saved] = [null, isSaved ? entry.name : null];
-      if (isSaved) entity = await get("entity", { key }, signal).catch(() => entity);
-      draw();
-      row.querySelector("button.edit")?.focus();
-    }));
-    root.querySelector("textarea").focus();
-    root.querySelector("textarea").select();
+    editing.focus();
+    editing.select();
+  }
+
+  function closeEditor(name, change) {
+    editing = null;
+    if (change) {
+      const mine = (saved = { name, ...change, isNew: true });
+      saves++;
+      entity.entries = entity.entries.map((entry) => (entry.name === name ? { ...entry, json: change.new, fault: null } : entry));
+      setTimeout(() => ((mine.isNew = false), entity && draw()), BADGE_TIME);
+    }
+    draw();
+    [...root.querySelectorAll("button.edit")].find((button) => button.ariaLabel === `Edit ${name}`)?.focus();
   }
 
   function value(entry) {
-    if (editing === entry.name) return h("div.editing");
+    if (editing?.name === entry.name) return h("div.editing", { "data-kept": true });
     if (entry.json == null) return faint("Too large to show here; use `everstate show`");
     const [node, isWhole] = [parse(entry.json), expanded.has(entry.name)];
     const onclick = () => (expanded.add(entry.name), draw());
+    const isSaved = saved?.name === entry.name && saved.new === entry.json;
     return [
-      h("div.value", {}, render(node, link, isWhole), saved === entry.name && h("span.badge.good", { role: "status" }, "saved")),
-      !isWhole && isLong(node) && h("button.quiet", { onclick, disabled: editing != null }, "Show all"),
+      h("div.value", {}, render(node, link, isWhole), isSaved && saved.isNew && h("span.badge.good", { role: "status" }, "saved")),
+      !isWhole && isLong(node) && h("button.quiet", { onclick }, "Show all"),
+      isSaved && saved.old != null && h("div.replaced", {}, "Replaced ", h("span.value", {}, render(parse(saved.old), link, true))),
       entry.fault && fault(entry.fault),
     ];
+  }
+
+  function presence() {
+    const { label, isHeld, worker } = entity.presence ?? {};
+    return label && h(isHeld ? "span.badge.good.presence" : "span.badge.still.presence", {}, worker ? `${label} on ${worker}` : label);
   }
 
   function values() {
@@ -67,7 +86,7 @@ export default function page(root, params, signal) {
     });
     const markers = components.filter((name) => !entries.some((it) => it.name.split(/[.#]/)[0] === name));
     return h("section.card.values", {},
-      h("h2", {}, "Values", readOnly && h("small", {}, `Read only: ${readOnly}`)),
+      h("h2", {}, "Values", readOnly ? h("small", {}, `Read only: ${readOnly}`) : entity.presence?.isHeld && h("small", {}, "An edit is refused while the entity is in play")),
       faults.map(fault),
       rows.length ? table(["Entry", "Value", "Size#", "#"], rows) : !faults.length && h("p.faint", {}, "It has no saved values."),
       entryCount > entries.length && h("p.faint", {}, `${count(entryCount - entries.length)} more entries; use \`everstate show\``),
@@ -121,32 +140,50 @@ export default function page(root, params, signal) {
   }
 
   function draw() {
+    const focused = editing?.element.contains(document.activeElement) && document.activeElement;
     fill(root,
       h("div.title", {},
-        h("div", {}, h("h1.key", {}, key), h("p", {}, [entity.name, entity.kind].filter(Boolean).join(" · "), entity.owned && h("span.badge", {}, "player"))),
+        h("div", {}, h("h1.key", {}, key), h("p", {}, [entity.name, entity.kind].filter(Boolean).join(" · "), entity.owned && h("span.badge", {}, "player"), presence())),
         mapAddress() && h("a.button", { href: mapAddress() }, "Show on the map"),
       ),
       h("div.columns", {}, h("div", {}, values(), relatives.map(related)), h("aside", {}, facts())),
     );
+    // The editor stays as it is through a refresh, unless its row has moved.
+    const slot = root.querySelector(".editing");
+    if (!slot || slot.contains(editing.element)) return;
+    slot.append(editing.element);
+    if (focused) focused.focus();
   }
 
   return {
     title: key,
     async refresh(status, isChanged) {
       // One small record is cheap to read, so it is followed even in a world that is too large for that.
-      if (editing != null || !(isChanged || (entity?.size < 65536 && status.medium !== "World file"))) return;
+      // Any is while it is in play or being edited, since the page must not go on saying what has stopped being true.
+      const isFollowed = entity && (entity.size < 65536 || entity.presence?.isHeld !== false || editing || saved?.isNew);
+      if (!isChanged && !isFollowed) return;
       const find = ([filter]) => get("entities", { [filter]: key }, signal);
+      const savesBefore = saves;
       try {
-        const fresh = await Promise.all([get("entity", { key }, signal), isChanged ? Promise.all(RELATIVES.map(find)) : relatives]);
-        if (editing != null) return;
-        [entity, relatives, readOnly] = [...fresh, status.readOnly];
+        const [fresh, found] = await Promise.all([get("entity", { key }, signal), isChanged ? Promise.all(RELATIVES.map(find)) : relatives]);
+        [relatives, readOnly] = [found, status.readOnly];
+        if (saves !== savesBefore) return;
+        const edited = editing && fresh.entries.find((entry) => entry.name === editing.name);
+        editing?.follow(edited);
+        // What has been typed is kept, even for a value that has gone.
+        if (editing && !edited) fresh.entries.push(entity.entries.find((entry) => entry.name === editing.name));
+        entity = fresh;
         draw();
       } catch (error) {
         if (error.status !== 404) throw error;
+        if (editing) return editing.follow(null);
         entity = null;
         const others = [listLink({ search: key }, "Search for it"), ", or see ", listLink({ refersTo: key }, "what refers to it"), "."];
         fill(root, notice(["No record has the key ", h("code", {}, key)], "It may have been deleted, or not saved yet. ", others));
       }
+    },
+    onSilence() {
+      if (entity?.presence) (entity.presence = null), draw();
     },
     onKey: (pressed) => pressed === "m" && mapAddress() && (location.hash = mapAddress()),
   };

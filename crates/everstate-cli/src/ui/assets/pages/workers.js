@@ -1,7 +1,7 @@
 // Workers, their leases, and how long ago the world was saved.
 
 import { get } from "../api.js";
-import { card, faint, fill, h, swatch, table, tile } from "../dom.js";
+import { card, faint, fill, h, notice, swatch, table, tile } from "../dom.js";
 import { ago, count, span, workerName } from "../format.js";
 import { address, containerName, listLink } from "../links.js";
 
@@ -14,6 +14,8 @@ const NO_WORKERS = {
   "World file": "A world file is saved whole by one process, and has no workers.",
 };
 
+const SERVER = new Map([[true, "Running"], [false, "Not running"], [null, "Unknown"]]);
+
 const byName = (a, b) => containerName(a).localeCompare(containerName(b), "en", { numeric: true });
 
 function trend(ages) {
@@ -25,7 +27,7 @@ function trend(ages) {
 
 function workerCard(worker, ages) {
   const { name, colour, draining, leases, leaseCount } = worker;
-  const chip = (lease) => h("a.chip", { href: address("entities", { scope: lease.scopeKey, container: lease.containerId }) }, containerName(lease));
+  const chip = (lease) => h("a.chip", { href: address("entities", { scope: lease.scopeKey, within: lease.containerId }) }, containerName(lease));
   return h("section.card.worker", { "--colour": `var(--c${colour})` },
     h("h2", {}, h("span", {}, swatch(colour), name, h(draining ? "span.badge.bad" : "span.badge.good", {}, draining ? "draining" : "live")), h("small", {}, worker.address)),
     h("div.tiles", {},
@@ -40,8 +42,15 @@ function workerCard(worker, ages) {
 
 export default function page(root, _, signal) {
   let history = new Map();
+
+  function onSilence() {
+    const last = history.size > 0 && `The last to be seen: ${[...history.keys()].join(", ")}.`;
+    fill(root, h("h1", {}, "Workers"), notice("It is not known who is running", "That needs an answer from the store. ", last));
+  }
+
   return {
     title: "Workers",
+    onSilence,
     async refresh(status) {
       const { workers, savers } = await get("workers", {}, signal);
       history = new Map(workers.map((it) => [it.name, [...(history.get(it.name) ?? []), it.checkpointAgeMs ?? 0].slice(-SAMPLES)]));
@@ -49,7 +58,7 @@ export default function page(root, _, signal) {
       fill(root,
         h("h1", {}, "Workers"),
         h("div.tiles", {},
-          tile("Live workers", count(workers.length), status.medium),
+          workers.length ? tile("Live workers", count(workers.length), status.medium) : tile("Server", SERVER.get(status.isRunning), status.medium),
           workers.length
             ? tile("Oldest checkpoint", ago(status.checkpointAgeMs), "among the live workers")
             : tile("Latest save", status.saveAgeMs == null ? "unknown" : ago(status.saveAgeMs), "of any record"),

@@ -151,7 +151,7 @@
 //! |---|---|---|
 //! | `files` | World files and save buffers. It needs a C compiler | Yes |
 //! | `serde` | Fields of any serde type, through `#[value(serde)]` | Yes |
-//! | `glam033` | Fields of the vector, quaternion and matrix types of glam 0.33 | No |
+//! | `glam` | Fields of the vector, quaternion and matrix types of glam 0.33 | Yes |
 //! | `inspect` | Values as JSON, for tools that show and edit records | No |
 //! | `testing` | The test kit, and the conformance suite for stores | No |
 //!
@@ -179,6 +179,7 @@ pub mod file;
 mod hook;
 #[cfg(feature = "inspect")]
 pub mod inspect;
+mod json_slip;
 mod ledger;
 mod lock;
 mod message;
@@ -216,8 +217,9 @@ pub mod __private {
     pub use crate::inspect::outline::{Outline, outline};
     pub use crate::{
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
-        archive::{Despawned, despawn},
+        archive::{Despawned, despawn, is_centred, mark_centred},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
+        json_slip::{HAS_NUL, json_slip},
         lock::Lock,
         message::{Delivery, NetMessage},
         private_files::{config_folder, create_private},

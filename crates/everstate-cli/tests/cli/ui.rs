@@ -4,10 +4,13 @@ mod api;
 mod browser;
 mod chromium;
 mod dashboard;
+mod editing;
 mod guards;
 mod live;
 mod map;
-mod town;
+mod presence;
+mod searching;
+pub(crate) mod town;
 
 use std::{
     fmt::Debug,
@@ -17,7 +20,10 @@ use std::{
 
 /// Looks until it is content. The limit only keeps a failure from hanging.
 #[track_caller]
-fn eventually<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
+pub(crate) fn eventually<T: Debug>(
+    mut look: impl FnMut() -> T,
+    is_right: impl Fn(&T) -> bool,
+) -> T {
     let start = Instant::now();
     loop {
         match look() {

@@ -65,6 +65,8 @@ struct Departures {
 pub(super) fn install(world: &mut World) {
     world.insert_resource(Routes::find());
     world.init_resource::<Departures>();
+    // Bevy runs an observer of every despawn only for entities that have a component which another observes.
+    world.add_observer(|_: On<'_, '_, Despawn<(Life, Children)>>| {});
     // Observers of a despawn run before the hooks that spread it.
     world.add_observer(|on: On<'_, '_, Despawn<()>>, mut world: DeferredWorld<'_>| {
         let found = world.entity(on.entity);
@@ -80,6 +82,12 @@ pub(super) fn install(world: &mut World) {
             }
         },
     );
+}
+
+/// Has the despawns of a relationship's targets observed, even of those that are not marked.
+pub(super) fn watch_targets(world: &mut World, relation: Relation) {
+    let list = (relation.list_id)(world);
+    world.spawn(Observer::new(|_: On<'_, '_, Despawn<()>>| {}).with_component(list));
 }
 
 /// There is none for an entity that is deleted.

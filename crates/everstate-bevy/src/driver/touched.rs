@@ -11,6 +11,7 @@ use crate::{
     Viewer,
     markers::Life,
     place::{Cargo, InContainer, SceneId, ServerDriven},
+    relation::Relation,
 };
 
 #[derive(Default)]
@@ -98,8 +99,8 @@ impl Touched {
         }
     }
 
-    /// Has the removals of a tracked component noted. One that `is_link` makes its entity a part of another.
-    pub(crate) fn watch<C: Component>(world: &mut World, is_link: bool) {
+    /// Has the removals of a tracked component noted. One that is a `link` makes its entity a part of another.
+    pub(crate) fn watch<C: Component>(world: &mut World, link: Option<Relation>) {
         let id = world.register_component::<C>();
         if !world.get_resource_or_init::<Watched>().0.insert(id) {
             return;
@@ -108,7 +109,8 @@ impl Touched {
         world.add_observer(move |on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Self>| {
             touched.presence(on.entity, id);
         });
-        if is_link {
+        if let Some(link) = link {
+            super::departures::watch_targets(world, link);
             on::<Insert<C>>(world, Self::moved);
             on::<Remove<C>>(world, Self::moved);
         }

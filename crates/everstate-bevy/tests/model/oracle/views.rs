@@ -67,7 +67,7 @@ impl Oracle {
             return false;
         }
         let is_owned = self.owner(entity) == Some(player);
-        if is_owned && self.has_own_owner(entity) {
+        if entity == hero || (is_owned && self.has_own_owner(entity)) {
             return true;
         }
         // Every item has a position, and so is seen where that is.

@@ -53,7 +53,10 @@ impl Accounts {
             report::tell("no name belongs to a key yet");
         } else if self.json {
             for Account { name, public_key, since, .. } in accounts {
-                json_line(&mut out, &json!({"name": name, "publicKey": public_key, "since": since}))?;
+                json_line(
+                    &mut out,
+                    &json!({"name": name, "publicKey": public_key, "since": since}),
+                )?;
             }
         } else {
             let mut table = Table::new(&mut out, &["NAME", "KEY", "SINCE"]);
@@ -76,7 +79,7 @@ impl Accounts {
             false => account::reset(&mut *everstate_sql::open_to_mend(&self.source)?, name)?,
         };
         ensure!(had_key, "no account has the name {name:?}; leave out --reset to list the names");
-        report::tell(format!("{name:?} is free, and goes to the next player who logs in with it"));
+        report::tell(&format!("{name:?} is free, and goes to the next player who logs in with it"));
         Ok(())
     }
 }

@@ -72,13 +72,13 @@ impl List {
     fn each(&self, source: Source, visit: impl FnMut(Record) -> Result<()>) -> Result<Listing> {
         let (mut inspector, mut doubts) = (Inspector::default(), Doubts::new(&self.filter));
         let mut is_empty = true;
-        let is_wanted = |record: &Record| {
+        let mut is_wanted = |record: &Record| {
             doubts.observe(record, &mut inspector);
             let is_wanted = self.filter.accepts(record, &mut inspector);
             is_empty &= !is_wanted;
             is_wanted
         };
-        source.read_sorted(is_wanted, visit)?;
+        source.read_sorted(|record| record.is_entity() && is_wanted(record), visit)?;
         let (mistakes, warnings): (Vec<_>, Vec<_>) =
             doubts.finish().into_iter().partition(|doubt| doubt.is_mistake);
         for doubt in &warnings {

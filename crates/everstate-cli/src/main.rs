@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod accounts;
 mod backup;
 mod batches;
 mod blob;
@@ -81,6 +82,7 @@ enum Command {
     Verify(verify::Verify),
     #[command(subcommand)]
     Schema(schema::Schema),
+    Accounts(accounts::Accounts),
     Workers(workers::Workers),
     Ui(ui::Ui),
     Chunk(chunk::Chunk),
@@ -106,6 +108,7 @@ fn main() -> ExitCode {
         Ok(Command::Backup(backup)) => backup.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Schema(schema)) => schema.run(),
+        Ok(Command::Accounts(accounts)) => accounts.run(),
         Ok(Command::Workers(workers)) => workers.run(),
         Ok(Command::Ui(ui)) => ui.run(),
         Ok(Command::Chunk(chunk)) => chunk.run(),

@@ -75,10 +75,7 @@ fn is_schema_file(path: &Path) -> bool {
 
 fn survey(source: &str) -> Result<Survey> {
     let mut survey = Survey::default();
-    Source::open(source)?.read(|record| {
-        survey.add(&record);
-        Ok(())
-    })?;
+    Source::open(source)?.entities(|record| survey.add(&record))?;
     Ok(survey)
 }
 

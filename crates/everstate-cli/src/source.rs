@@ -136,11 +136,24 @@ impl Source {
         visited
     }
 
-    /// Like [`read`](Self::read), for a copy that is to become a store. A world file with no records
+    /// Like [`read`](Self::read), for the records of entities and resources.
+    pub(crate) fn entities(self, mut visit: impl FnMut(Record)) -> Result<()> {
+        self.read(|record| {
+            if record.is_entity() {
+                visit(record);
+            }
+            Ok(())
+        })
+    }
+
+    /// Like [`read`](Self::read), for a copy that is to become a store. A world file with no entities
     /// gives the world record, since a store without any would be a new world.
     pub(crate) fn copy(self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
-        let is_emptied = matches!(&self, Self::WorldFile(file) if file.header().entities == 0);
-        self.read(&mut visit)?;
+        let mut is_emptied = matches!(&self, Self::WorldFile(_));
+        self.read(|record| {
+            is_emptied &= !record.is_entity();
+            visit(record)
+        })?;
         if is_emptied { visit(world_record(None)) } else { Ok(()) }
     }
 }

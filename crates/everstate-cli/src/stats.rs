@@ -120,10 +120,7 @@ impl Serialize for Shares {
 impl Count {
     pub(crate) fn run(self) -> Result<()> {
         let mut stats = Stats::default();
-        Source::open(&self.source)?.read(|record| {
-            stats.add(&record);
-            Ok(())
-        })?;
+        Source::open(&self.source)?.entities(|record| stats.add(&record))?;
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             return Ok(json_line(&mut out, &stats).and_then(|()| out.flush())?);

@@ -211,7 +211,10 @@ fn a_connection_that_says_nothing_is_dropped() {
 #[test]
 fn a_login_is_refused_just_over_its_limit() {
     let mut game = game();
-    game.serve(WorldSetup::server());
+    let server = game.serve(WorldSetup::server());
+    game[server].add_observer(|on: On<LoginRequested>, mut commands: Commands| {
+        commands.admit(on.client, "ada")
+    });
     let statuses = [16 << 10, (16 << 10) + 1].map(|size| {
         let client = game.join(&"n".repeat(size));
         game.everstate(client).status()

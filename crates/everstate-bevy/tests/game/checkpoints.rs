@@ -48,12 +48,13 @@ fn a_field_that_is_only_replicated_causes_no_write() {
     let (server, client) = (game.serve(disk.server()), game.join("a"));
     let entity = game[server].spawn((chest(0), Persistent, Replicated)).id();
     game.save(server);
+    let commits = disk.faults.commits();
     for glow in 1..=1000 {
         game.edit::<Chest>(server, entity).glow = glow;
         game.step();
     }
     game.save(server);
-    assert_eq!((game.only::<Chest>(client).glow, disk.faults.commits()), (1000, 1));
+    assert_eq!((game.only::<Chest>(client).glow, disk.faults.commits()), (1000, commits));
 }
 
 #[test]
@@ -115,6 +116,7 @@ fn a_store_that_blocks_for_thirty_seconds_holds_nothing_up() {
     let (server, client) = (game.serve(disk.server()), game.join("a"));
     let entity = game[server].spawn((chest(0), Persistent, Replicated)).id();
     game.save(server);
+    let (commits, saves) = (disk.faults.commits(), disk.faults.saves());
     game.set_waits_for_store(server, false);
     disk.faults.set_blocked(true);
 
@@ -135,7 +137,7 @@ fn a_store_that_blocks_for_thirty_seconds_holds_nothing_up() {
     game.save(server);
     assert_eq!((disk.coins(), disk.records().len()), (vec![900], 1));
     // The cut that was stuck, with one spark, and one more for all the rest.
-    assert_eq!((disk.faults.commits(), disk.faults.saves()), (1 + 2, 1 + 3));
+    assert_eq!((disk.faults.commits(), disk.faults.saves()), (commits + 2, saves + 3));
     assert_eq!(game.everstate(client).status(), Status::Open);
 }
 
@@ -156,7 +158,7 @@ fn a_commit_whose_reply_was_lost_does_not_bring_back_what_died_since() {
 #[test]
 fn a_close_that_cannot_save_lists_what_it_lost() {
     let (mut game, disk) = (game(), Disk::default());
-    let server = game.serve(disk.server());
+    let server = game.serve(disk.server().closing_time(Duration::from_secs(2)));
     let [changed, _] = [1, 2].map(|coins| game[server].spawn((chest(coins), Persistent)).id());
     game.save(server);
     let key = game.everstate(server).key(changed).unwrap();

@@ -21,6 +21,7 @@ struct Ship {
     #[sync]
     most: f32,
     #[sync(from = owner, check = allow)]
+    #[value(non_finite)]
     trim: f32,
     #[sync(from = owner, check = allow)]
     escorts: EntityHashSet,

@@ -114,6 +114,7 @@ pub(crate) fn records(path: &Path) -> Vec<Record> {
         ControlFlow::Continue(())
     };
     WorldFile::open(path).unwrap().records(keep).unwrap();
+    all.retain(Record::is_entity);
     all.sort_by(|a, b| a.key.cmp(&b.key));
     all
 }

@@ -44,11 +44,11 @@ fn assert_dropped(game: &mut TestGame, peers: [Peer; 2], kind: DisconnectKind, t
 }
 
 #[test]
-fn connections_count_those_that_are_not_in_yet() {
-    let (mut game, _, first) = play(Limits::default().connections(3), |_| {});
+fn connections_count_only_those_that_are_in() {
+    let (mut game, _, first) = play(Limits::default().connections(2), |_| {});
     let (_silent, last, extra) = (game.network().connect(), game.join("bo"), game.join("cy"));
     assert_eq!(game.status(last), Status::Open);
-    assert_eq!(game.endings(extra), ending(Full, "the server is full: it takes 3 connections"));
+    assert_eq!(game.endings(extra), ending(Full, "the server is full: it takes 2 connections"));
     game.close(first);
     let next = game.join("cy");
     assert_eq!(game.status(next), Status::Open);

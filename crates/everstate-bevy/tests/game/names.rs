@@ -237,7 +237,11 @@ fn a_load_keeps_the_names_of_those_who_play_on_and_drops_one_whose_name_is_anoth
     game.commands(server, |commands| commands.load_world(LoadFile::at(&path)));
     game.run(10);
     assert_eq!([namesake, bo].map(|peer| game.status(peer)), [Status::Closed, Status::Open]);
-    assert_eq!(game.all::<Player>(server).len(), 1);
+    assert!(
+        game.all::<Player>(server)
+            .iter()
+            .all(|&player| game.get::<Player>(server, player).level != 7)
+    );
     let impostor = join(&mut game, "bo", key(3));
     assert_taken(&mut game, impostor);
 }

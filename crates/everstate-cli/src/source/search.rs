@@ -18,6 +18,22 @@ pub(crate) struct Family {
 }
 
 impl Source {
+    /// Shows `visit` the chosen records, in no useful order.
+    pub(crate) fn select(self, select: Select<'_>, mut visit: impl FnMut(Record)) -> Result<()> {
+        match self {
+            Self::Store(mut store) => Ok(store.read(select, &mut |record| {
+                visit(record);
+                ControlFlow::Continue(())
+            })?),
+            file => file.read(|record| {
+                if select.includes(&record) {
+                    visit(record);
+                }
+                Ok(())
+            }),
+        }
+    }
+
     /// Like [`read`](Self::read), for the records that are wanted, in the byte order of their keys.
     /// It is for printing them, so it has a bar only where that cannot land among them.
     pub(crate) fn read_sorted(

@@ -1,5 +1,6 @@
 //! The built `everstate` command, from outside.
 
+mod accounts;
 mod backup;
 mod blob;
 mod buffers;

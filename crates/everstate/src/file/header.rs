@@ -15,7 +15,7 @@ pub struct Header {
     pub saved_at: i64,
     /// The worker that saved it.
     pub saved_by: String,
-    /// How many records it has, those of resources and of players who were away included.
+    /// How many records it has, those of resources, of accounts and of players who were away included.
     pub entities: u32,
     /// How many of the entities that were in play have each component.
     pub components: BTreeMap<String, u32>,

@@ -59,10 +59,11 @@ impl Peer {
     }
 
     fn save(&mut self) {
-        self.session.checkpoint();
-        self.frame(Duration::ZERO);
-        self.session.wait_for_store();
-        self.frame(Duration::ZERO);
+        let tick = self.session.checkpoint();
+        while self.session.saved_tick() < Some(tick) {
+            self.frame(Duration::ZERO);
+            self.session.wait_for_store();
+        }
     }
 }
 
@@ -88,8 +89,11 @@ fn a_server_that_listens_while_it_opens_lets_clients_in_once_it_is_open() {
     let before = [server.session.status(), client.session.status()];
 
     faults.set_blocked(false);
-    server.session.wait_for_store();
-    run(&network, [&mut server, &mut client]);
+    // One round opens the world, and the next reads the client's account.
+    for _ in 0..3 {
+        server.session.wait_for_store();
+        run(&network, [&mut server, &mut client]);
+    }
     assert_eq!(before, [Status::Opening; 2]);
     assert!(client.session.is_caught_up());
     assert_eq!(server.session.clients().count(), 1);

@@ -98,7 +98,7 @@ fn a_file_that_claims_too_much_is_refused_before_it_is_decoded() {
     let mut all = sections(&sample(&saves));
     all[0] = String::from_utf8(all[0].clone())
         .unwrap()
-        .replace("\"entities\":5", "\"entities\":4000000000")
+        .replace("\"entities\":7", "\"entities\":4000000000")
         .into();
     assert!(matches!(
         read(assemble(&all)).unwrap_err().kind,

@@ -64,7 +64,8 @@ fn a_save_has_absent_players_unloaded_containers_and_what_is_held_back() {
         game.idle();
         assert_eq!(tags(game, server), [1]);
         let saved = game.save_file(server, SaveFile::to(saves.path("all"))).unwrap();
-        assert_eq!(saved.header.entities, 5);
+        // Her account and the world's secret have records too.
+        assert_eq!(saved.header.entities, 5 + 2);
         game.save_file(server, SaveFile::to(saves.path("except")).except::<With<Tag>>()).unwrap();
         game.save_file(server, SaveFile::to(saves.path("only")).only::<With<Tag>>()).unwrap();
         assert_eq!(["except", "only"].map(|name| coins(&saves.path(name))), [vec![2, 3], vec![1]]);

@@ -186,6 +186,9 @@ fn clients_that_come_and_go_leave_nothing_behind() {
     game.step();
     game.crash(model);
     let (hello, server) = (game.network().record().remove(0).bytes, game.add());
+    game[server].add_observer(|on: On<LoginRequested>, mut commands: Commands| {
+        commands.admit(on.client, &on.login)
+    });
     let setup = game.serving(WorldSetup::server());
     game.open(server, setup.listen_with(move || Ok(Crowd(Vec::new(), 0, hello.clone()))));
     game[server].spawn((chest(1), Replicated));

@@ -241,14 +241,11 @@ fn a_worker_that_finds_an_empty_world_being_played_does_not_found_it() {
         let [a, b] = ["a", "b"].map(|name| site.start(game, name));
         game.run(40);
         game.crash(a);
-        for _ in 0..9 {
-            game.run(30);
-            site.age("a");
-        }
+        game.run(9 * 30);
         // The root falls free while `b` is not looking.
         game.set_paused(b, true);
         game.run(40);
-        site.age("a");
+        (0..10).for_each(|_| site.age("a"));
         let c = site.start(game, "c");
         assert!(game.everstate(c).has_container(&Container::root()));
         assert_eq!(game.take_log(c), [""; 0]);

@@ -129,7 +129,10 @@ fn two_hundred_who_leave_during_a_slow_write_keep_their_level_and_shutdown_waits
     };
     for does_store_recover in [true, false] {
         on_each_store(more, |game, site| {
-            let server = game.serve(site.server());
+            let server = game.serve(site.server().closing_time(Duration::from_secs(3)));
+            // While the store is blocked, only those who have been in can get in.
+            let earlier = game.join("17");
+            game.close(earlier);
             // One client plays them all, which the server cannot tell from one each.
             let (crowd, faults) = (game.join("0"), site.faults(""));
             let client = game.client_id(server, "0");

@@ -59,7 +59,10 @@ fn child() {
         match (&*habit, flag.swap(false, Ordering::Relaxed)) {
             ("handles", true) => println!("handled"),
             ("handles and exits", true) => process::exit(3),
-            ("hangs", _) if *ticks > 10 => thread::sleep(Duration::from_secs(120)),
+            ("hangs", _) if *ticks > 10 => {
+                println!("hanging");
+                thread::sleep(Duration::from_secs(120));
+            }
             _ => assert!(*ticks < 3600, "nothing stopped it"),
         }
         chest.coins += 1;
@@ -184,6 +187,7 @@ fn a_game_that_ends_its_process_at_once_has_its_last_tick_saved() {
 fn a_game_that_hangs_is_saved_and_ended_by_the_signal() {
     in_each_home(|home| {
         let mut game = Game::start(home, "hangs", "");
+        assert!(game.read_until("hanging"));
         game.signal(SIGTERM);
         assert_eq!(game.finish().signal(), Some(SIGTERM));
         assert_eq!(saved_coins(home), 10);

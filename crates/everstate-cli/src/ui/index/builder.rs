@@ -43,6 +43,9 @@ impl Builder {
     }
 
     pub(in crate::ui) fn add(&mut self, mut record: Record) -> Result<()> {
+        if !record.is_entity() {
+            return Ok(());
+        }
         let id = self.index.rows.len() as RowId;
         let layout = self.layout(&record);
         let (kind, container) = (self.kind(&record, layout), self.container(&record));

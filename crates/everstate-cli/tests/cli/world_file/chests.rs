@@ -56,7 +56,7 @@ fn settle(session: &mut Session, status: Status) {
 }
 
 /// A new world has nothing to put into an engine.
-struct NoEngine;
+pub(crate) struct NoEngine;
 
 impl Sink for NoEngine {
     fn reserve(&mut self) -> Handle {

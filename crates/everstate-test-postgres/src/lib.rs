@@ -1,4 +1,4 @@
-//! A throwaway PostgreSQL server, and a proxy that breaks connections to it.
+//! Throwaway PostgreSQL servers, standbys and poolers, and a proxy that breaks connections.
 //!
 //! A test starts with `let Some(server) = Server::start() else { return };`, and gives
 //! [`Server::url`] to whatever it tests. Everything here panics where it fails.
@@ -7,11 +7,13 @@
 
 mod account;
 mod package;
+mod pooler;
 mod programs;
 mod proxy;
 mod server;
 
 pub use account::is_root;
 pub use package::Package;
+pub use pooler::{PoolMode, Pooler};
 pub use proxy::{Link, Moment, Proxy};
 pub use server::Server;

@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use crate::Server;
+use crate::{Pooler, Server};
 
 /// A client's `COMMIT`, the server's reply to one, and the end of any reply. Each is short, and is
 /// sent in one piece.
@@ -69,6 +69,17 @@ impl State {
 impl Proxy {
     /// Listens on a free port.
     pub fn start(server: &Server) -> Self {
+        Self::listen(server, server.port())
+    }
+
+    /// As [`start`](Self::start), between clients and a pooler. The `COMMIT` that a client sends along
+    /// with a single statement is no [`Moment`].
+    pub fn start_before(pooler: &Pooler<'_>) -> Self {
+        let (server, port) = pooler.target();
+        Self::listen(server, port)
+    }
+
+    fn listen(server: &Server, target: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let state = Arc::new(Mutex::new(State {
@@ -79,7 +90,7 @@ impl Proxy {
             replies: 0,
             is_dropped: false,
         }));
-        let (shared, target) = (state.clone(), server.port());
+        let shared = state.clone();
         thread::spawn(move || accept(&listener, target, &shared));
         Self { port, url: server.url_at(port), state }
     }

@@ -30,32 +30,59 @@ pub struct Server {
 impl Server {
     /// Starts a new server.
     ///
-    /// If PostgreSQL is missing and cannot be installed, it says on standard error that the calling
-    /// test is left out, and gives `None`. With `EVERSTATE_POSTGRES_REQUIRED` set, it panics instead.
+    /// If PostgreSQL is missing, it says on standard error that the calling test is left out, and
+    /// gives `None`. With `EVERSTATE_POSTGRES_REQUIRED` set, it panics instead.
     pub fn start() -> Option<Self> {
-        let programs = programs::folder()?;
+        programs::postgres().map(Self::create)
+    }
+
+    /// As [`start`](Self::start), with PostgreSQL 17 or later.
+    pub fn start_17() -> Option<Self> {
+        programs::postgres_17().map(Self::create)
+    }
+
+    /// Starts a hot standby that streams from this server.
+    pub fn start_standby(&self) -> Self {
+        let standby = Self::with_empty_folder(self.programs, self.password.clone());
+        let source = self.url();
+        let options = ["-D", "data", "-d", &source, "--write-recovery-conf", "-c", "fast", "-N"];
+        standby.run("pg_basebackup", options).unwrap();
+        standby.launch_on_free_port()
+    }
+
+    /// Makes a standby a primary.
+    pub fn promote(&self) {
+        self.run("pg_ctl", ["promote", "-D", "data"]).unwrap();
+    }
+
+    fn create(programs: &'static Path) -> Self {
+        let random = String::from_iter(iter::repeat_with(fastrand::alphanumeric).take(20));
+        let server = Self::with_empty_folder(programs, format!("secret{random}"));
+        server.write("password", &server.password);
+        // SCRAM would be most of a test's time in an unoptimized client.
+        let options = "-D data -U game -A password --pwfile password -E UTF8 --no-locale -N";
+        server.run("initdb", options.split(' ')).unwrap();
+        server.launch_on_free_port()
+    }
+
+    fn with_empty_folder(programs: &'static Path, password: String) -> Self {
         let folder = TempDir::with_prefix("everstate-pg-").unwrap();
         account::give(folder.path());
         let mut janitor = command(Path::new("/bin/sh"), folder.path());
         janitor.args(["-c", JANITOR]).arg(programs.join("pg_ctl")).arg(folder.path());
         janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let random = String::from_iter(iter::repeat_with(fastrand::alphanumeric).take(20));
-        let password = format!("secret{random}");
-        let janitor = janitor.spawn().unwrap();
-        let mut server = Self { programs, folder, janitor, port: 0, password };
+        Self { programs, folder, janitor: janitor.spawn().unwrap(), port: 0, password }
+    }
 
-        server.write("password", &server.password);
-        // SCRAM would be most of a test's time in an unoptimized client.
-        let options = "-D data -U game -A password --pwfile password -E UTF8 --no-locale -N";
-        server.run("initdb", options.split(' ')).unwrap();
+    fn launch_on_free_port(mut self) -> Self {
         // Another process can take the port before the server does.
         for _ in 0..5 {
-            server.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-            if server.launch().is_ok() {
-                return Some(server);
+            self.port = free_port();
+            if self.launch().is_ok() {
+                return self;
             }
         }
-        panic!("PostgreSQL does not start: {}", server.log());
+        panic!("PostgreSQL does not start: {}", self.log());
     }
 
     /// The URL of the default world. It has a `?` already, so more options follow an `&`.
@@ -89,8 +116,13 @@ impl Server {
     /// Runs SQL, and gives a line for each row, with `|` between the columns.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
-        let url = self.url();
-        self.run("psql", ["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", &url, "-c", sql]).unwrap()
+        self.sql_at(&self.url(), sql)
+    }
+
+    /// As [`sql`](Self::sql), at another URL, such as a pooler's.
+    #[track_caller]
+    pub fn sql_at(&self, url: &str, sql: &str) -> String {
+        self.run("psql", ["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", sql]).unwrap()
     }
 
     /// A world as plain SQL that any version of the server can [restore](Self::restore). No text in it
@@ -130,7 +162,10 @@ impl Server {
     }
 
     fn launch(&self) -> Result<String, String> {
-        let options = format!("-h 127.0.0.1 -p {} -k '{}'", self.port, self.folder().display());
+        let (port, folder) = (self.port, self.folder().display());
+        // A standby would wait five seconds before it looks for its primary again.
+        let options =
+            format!("-h 127.0.0.1 -p {port} -k '{folder}' -c wal_retrieve_retry_interval=100");
         self.run("pg_ctl", ["start", "-D", "data", "-l", "log", "-o", &options])
     }
 
@@ -159,8 +194,12 @@ impl Drop for Server {
     }
 }
 
+pub(crate) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 /// With none of the caller's variables, which could point it at another server.
-fn command(program: &Path, folder: &Path) -> Command {
+pub(crate) fn command(program: &Path, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env_clear().env("PATH", "/usr/bin:/bin").env("LC_ALL", "C");
     command.env("PGCLIENTENCODING", "UTF8");

@@ -14,15 +14,15 @@ use tempfile::TempDir;
 
 use super::eventually;
 
-/// Names the program. With it, nothing is searched for or installed.
+/// Names the program. With it, nothing is searched for.
 const PROGRAM: &str = "EVERSTATE_CHROMIUM";
 
-const PACKAGE: Package = Package { name: "chromium", required: "EVERSTATE_CHROMIUM_REQUIRED" };
+const PACKAGE: Package = Package { required: "EVERSTATE_CHROMIUM_REQUIRED" };
 
 static FOUND: LazyLock<Option<PathBuf>> = LazyLock::new(|| match env::var_os(PROGRAM) {
     _ if cfg!(not(unix)) => None,
     Some(program) => Some(PathBuf::from(program)).filter(|it| it.is_file()),
-    None => search().or_else(|| PACKAGE.install().then(search)?),
+    None => search(),
 });
 
 fn search() -> Option<PathBuf> {
@@ -49,12 +49,11 @@ pub(super) struct Chromium {
 }
 
 impl Chromium {
-    /// If it is missing and cannot be installed, it says that the calling test is left out.
+    /// If it is missing, it says that the calling test is left out.
     pub(super) fn start() -> Option<Self> {
         let Some(program) = &*FOUND else {
             PACKAGE.leave_out(&format!(
-                "it needs Chromium, on Unix. Run `sudo apt-get install chromium`, or set {PROGRAM} to \
-                 the program"
+                "it needs Chromium, on Unix. Run `scripts/test`, or set {PROGRAM} to the program"
             ));
             return None;
         };

@@ -159,6 +159,7 @@ fn load(world: &mut World, key: String, client: Option<ClientId>, contents: Opti
 
 pub(crate) fn receive(world: &mut World) {
     opening::open_next(world);
+    let _busy = keep_lease_while_busy(world);
     receive_at(world, Duration::ZERO);
     let is_tick = with_live(world, |_, live| live.is_tick_due()).unwrap_or(false);
     world.resource_mut::<Everstate>().is_tick = is_tick;
@@ -189,6 +190,7 @@ pub(crate) fn tick(world: &mut World) {
     if !everstate.is_tick || everstate.status != Status::Open {
         return;
     }
+    let _busy = keep_lease_while_busy(world);
     world.flush();
     reconcile::settle(world);
     // This frame's systems may have let clients in or dropped them.
@@ -246,6 +248,7 @@ pub(crate) fn close_on_exit(world: &mut World) {
     }
     let start = Instant::now();
     world.resource_mut::<Waiting>().is_exiting = true;
+    let _busy = keep_lease_while_busy(world);
     while world.resource::<Everstate>().status != Status::Closed {
         request(world, Request::Close);
         wait_for_store(world);
@@ -254,6 +257,11 @@ pub(crate) fn close_on_exit(world: &mut World) {
         thread::sleep(Duration::from_millis(1));
     }
     world.resource_mut::<Waiting>().is_exiting = false;
+}
+
+/// The time until the result is dropped is the plugin's own, and does not cost a worker its lease.
+fn keep_lease_while_busy(world: &mut World) -> impl Send + use<> {
+    with_live(world, |_, live| live.session.keep_lease_while_busy())
 }
 
 fn is_exiting(world: &World) -> bool {

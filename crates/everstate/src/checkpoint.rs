@@ -5,10 +5,10 @@
 
 mod arrivals;
 mod cut;
-mod heart;
 mod jobs;
 mod keeper;
 mod parked;
+mod renewer;
 mod unused;
 
 use std::{
@@ -25,8 +25,8 @@ use foldhash::HashMap;
 
 pub(crate) use self::{
     cut::Parting,
-    heart::Heart,
     jobs::{Job, Reply},
+    renewer::{BusySpell, LeaseRenewer},
 };
 use self::{
     cut::{Cut, Write},

@@ -229,6 +229,7 @@ impl<E> Session<E> {
     /// repair leaves alone each field whose last published value is the server's.
     #[must_use = "it is to be called again, after the events, until it gives false"]
     pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) -> bool {
+        let _busy = self.begin_spell(0);
         self.now = now;
         let is_empty = self.saver.is_none() && !self.has_file_jobs();
         if self.status == Status::Opening && is_empty && self.role().is_authority() {
@@ -250,6 +251,7 @@ impl<E> Session<E> {
     /// Everything that was touched must have been published, and no hook run since, so that the
     /// ledger holds a world that really existed.
     pub fn tick(&mut self, now: Duration, sink: &mut dyn Sink) {
+        let _busy = self.begin_spell(0);
         self.now = now;
         self.check_lease();
         if self.status != Status::Open {
@@ -327,6 +329,8 @@ impl<E> Session<E> {
     /// **Blocks** until the store and the files are done with all that they were given. The next `receive` takes in
     /// the results. It is for a process that is exiting, and for tests on virtual time.
     pub fn wait_for_store(&mut self) {
+        // The last checkpoint of a large world can take longer than a lease.
+        let _busy = (self.status == Status::Closing).then(|| self.begin_spell(0));
         if let Some(saver) = &mut self.saver {
             saver.wait();
         }
@@ -338,7 +342,7 @@ impl<E> Session<E> {
     /// Like [`wait_for_store`](Self::wait_for_store), for a worker's heartbeat alone.
     #[doc(hidden)]
     pub fn wait_for_renewal(&mut self) {
-        self.workers.iter_mut().flat_map(|it| &mut it.heart).for_each(|heart| heart.wait());
+        self.workers.iter_mut().flat_map(|it| &mut it.renewer).for_each(|renewer| renewer.wait());
     }
 
     fn is_open_authority(&self) -> bool {

@@ -46,6 +46,7 @@ pub(super) fn open_next(world: &mut World) {
 
 /// Saves and detaches at once, so that whatever the game does next is no part of this world.
 pub(super) fn close(world: &mut World) {
+    let _busy = super::keep_lease_while_busy(world);
     if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| save_and_detach(world))) {
         // The game may go on as if the world had closed, and its despawns must not become deletes.
         with_live(world, |_, live| {

@@ -1,6 +1,6 @@
 //! What the store's thread is asked, and what it answers.
 
-use super::{Cut, Heart};
+use super::{Cut, LeaseRenewer};
 use crate::{
     archive::{Ask, Fetched, Found, Page, Reading, SaveError},
     place::Container,
@@ -35,14 +35,14 @@ pub(crate) enum Job {
     Commit(Box<Cut>),
     /// Commits the checkpoint that failed last.
     Retry,
-    Close(Option<Heart>),
+    Close(Option<LeaseRenewer>),
 }
 
 #[derive(Debug)]
 pub(crate) enum Reply {
     /// The root, for a world's only writer.
     Opened(Result<Fetched, StoreError>),
-    Joined(Heart),
+    Joined(LeaseRenewer),
     Found(Vec<Found>),
     /// Each with the worker that holds it, unless that is this one.
     Leased(Vec<Container>, Result<Vec<Option<String>>, StoreError>),

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc::Receiver};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Cut, Heart, Opener, Unused,
+    Cut, LeaseRenewer, Opener, Unused,
     arrivals::Arrivals,
     jobs::{Job, Reply},
 };
@@ -107,8 +107,8 @@ pub(super) fn run(charge: Charge, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
     };
     for job in [Job::Open(joining)].into_iter().chain(jobs) {
         match job {
-            Job::Close(heart) => {
-                keeper.close(heart);
+            Job::Close(renewer) => {
+                keeper.close(renewer);
                 return reply(Reply::Closed);
             }
             job => {
@@ -178,10 +178,14 @@ impl Keeper {
     }
 
     fn open(&mut self, joining: Option<&Joining>) -> Reply {
-        match joining.map_or(Ok(None), |joining| self.store.join(joining)) {
-            Ok(Some(heartbeat)) => {
+        let join = |joining| {
+            let heartbeat = self.store.join(joining)?;
+            Ok(heartbeat.map(|heartbeat| LeaseRenewer::start(heartbeat, joining)))
+        };
+        match joining.map_or(Ok(None), join) {
+            Ok(Some(renewer)) => {
                 self.arrivals = Some(Arrivals::default());
-                Reply::Joined(Heart::new(heartbeat))
+                Reply::Joined(renewer)
             }
             Ok(None) => {
                 let fetched =
@@ -211,13 +215,13 @@ impl Keeper {
     }
 
     /// A heartbeat that is stuck is waited for here, and not by the tick.
-    fn close(mut self, heart: Option<Heart>) {
+    fn close(mut self, renewer: Option<LeaseRenewer>) {
         if self.arrivals.is_some()
             && let Err(error) = self.store.leave()
         {
             tracing::warn!("this worker's leases are left to run out: {error}");
         }
-        drop(heart);
+        drop(renewer);
     }
 
     fn with_fetcher<T>(

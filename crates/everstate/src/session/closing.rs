@@ -29,6 +29,7 @@ impl<E> Session<E> {
         if self.loads.torn.iter().any(|&entity| self.is_tracked(entity)) {
             return self.abort(CloseError::Interrupted);
         }
+        let _busy = self.begin_spell(0);
         self.now = now;
         let mut gone = Vec::new();
         if self.status == Status::Open {
@@ -146,7 +147,7 @@ impl<E> Session<E> {
         self.closing.saving = None;
         match &mut self.saver {
             Some(saver) => {
-                saver.send(Job::Close(self.workers.as_mut().and_then(|it| it.heart.take())))
+                saver.send(Job::Close(self.workers.as_mut().and_then(|it| it.renewer.take())))
             }
             None => self.finish_closing(),
         }

@@ -133,7 +133,7 @@ impl<E> Session<E> {
                 self.stand_alone();
                 self.finish_opening(&fetched, fetched.is_store_empty, sink);
             }
-            Reply::Joined(heart) => self.join(heart),
+            Reply::Joined(renewer) => self.join(renewer),
             Reply::Found(all) => {
                 self.found.extend(all);
                 self.take_found(sink);

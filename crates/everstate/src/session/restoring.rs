@@ -32,6 +32,7 @@ impl<E> Session<E> {
         fetched: &Fetched,
         sink: &mut dyn Sink,
     ) -> (Vec<Slot>, Vec<Note>) {
+        let _busy = self.begin_spell(fetched.records.len());
         log_held_back(&fetched.unreadable);
         let exists = |ledger: &Ledger, key: &str| match &self.saver {
             _ if fetched.is_copy => false,

@@ -3,29 +3,23 @@
 mod balance;
 mod note;
 mod sharing;
+mod validity;
 
 use std::{collections::BTreeMap, mem, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 
-use self::note::Note;
 pub(super) use self::sharing::Errand;
+use self::{note::Note, validity::Renewal};
 use super::{CloseError, Event, Report, Session, Sink, Status, containers::Stage};
 use crate::{
     Tick,
     archive::Fetched,
-    checkpoint::{Heart, Job},
+    checkpoint::{BusySpell, Job, LeaseRenewer},
     place::Container,
     schema::ChunkSize,
     store::{Roster, StoreError},
 };
-
-/// A worker renews this often in each lease, and gives up one such period before its end. That is
-/// for clocks that run at different rates, and for the tick that is under way.
-const RENEWALS: u32 = 10;
-
-/// A worker with a long lease still wants to hear of the others.
-const LONGEST_PERIOD: Duration = Duration::from_millis(500);
 
 const JOIN_DELAY: Duration = Duration::from_millis(250);
 
@@ -42,12 +36,12 @@ struct Neighbour {
 pub(super) struct Workers {
     name: String,
     lease: Duration,
-    pub(super) heart: Option<Heart>,
+    pub(super) renewer: Option<LeaseRenewer>,
     /// When the renewal that is under way was asked for, and the tick that was durable by then.
     renewing: Option<(Duration, Tick)>,
     next_renewal: Duration,
     /// None until the first renewal.
-    valid_until: Option<Duration>,
+    renewed: Option<Renewal>,
     /// The other live workers, by name.
     others: BTreeMap<String, Neighbour>,
     /// The containers that they hold.
@@ -95,10 +89,6 @@ impl Workers {
     }
 }
 
-fn period(lease: Duration) -> Duration {
-    LONGEST_PERIOD.min(lease / RENEWALS)
-}
-
 impl<E> Session<E> {
     /// The names of the world's live workers, in order, as of the last renewal. A world that one process
     /// has to itself has none.
@@ -130,7 +120,7 @@ impl<E> Session<E> {
 
     pub(super) fn may_lease(&self, container: &Container) -> bool {
         self.workers.as_ref().is_some_and(|workers| {
-            workers.valid_until.is_some()
+            workers.renewed.is_some()
                 && !workers.holders.contains_key(container)
                 && !workers.is_draining()
         })
@@ -159,7 +149,7 @@ impl<E> Session<E> {
         }
     }
 
-    pub(super) fn join(&mut self, heart: Heart) {
+    pub(super) fn join(&mut self, renewer: LeaseRenewer) {
         let Some((saver, joining)) =
             self.saver.as_mut().and_then(|it| it.joining.clone().map(|j| (it, j)))
         else {
@@ -169,10 +159,10 @@ impl<E> Session<E> {
         self.workers = Some(Workers {
             name: joining.name,
             lease: joining.lease,
-            heart: Some(heart),
+            renewer: Some(renewer),
             renewing: None,
             next_renewal: Duration::ZERO,
-            valid_until: None,
+            renewed: None,
             others: BTreeMap::new(),
             holders: HashMap::default(),
             wanted: HashSet::default(),
@@ -194,14 +184,26 @@ impl<E> Session<E> {
     }
 
     pub(super) fn check_lease(&mut self) {
-        if self
-            .workers
-            .as_ref()
-            .and_then(|it| it.valid_until)
-            .is_some_and(|until| self.now >= until)
+        if let Some(Workers { renewed: Some(renewal), renewer: Some(renewer), lease, .. }) =
+            &self.workers
+            && renewal.has_run_out(self.now, *lease, renewer)
         {
             self.lose_lease();
         }
+    }
+
+    /// Keeps a worker's lease until the result is dropped. It is for the plugin's own part of a frame,
+    /// which can be long when many entities come or go. A session's own calls do this themselves.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn keep_lease_while_busy(&self) -> impl Send + use<E> {
+        self.begin_spell(0)
+    }
+
+    /// `arriving` is the count of entities that are about to be added to the ledger.
+    pub(super) fn begin_spell(&self, arriving: usize) -> Option<BusySpell> {
+        let renewer = self.workers.as_ref()?.renewer.as_ref()?;
+        Some(renewer.begin_spell(self.ledger.tables.slot_count as usize + arriving))
     }
 
     /// A commit has given up containers, which can be had again once a roster shows that.
@@ -226,10 +228,11 @@ impl<E> Session<E> {
         let Some(workers) = &mut self.workers else {
             return;
         };
-        let renewal = workers.heart.as_mut().and_then(Heart::poll);
+        let renewal = workers.renewer.as_mut().and_then(LeaseRenewer::poll);
         match renewal.and_then(|result| Some((result, workers.renewing.take()?))) {
             Some((Ok(roster), (asked_at, saved))) => {
-                workers.valid_until = Some(asked_at + workers.lease - workers.lease / RENEWALS);
+                let renewer = workers.renewer.as_ref();
+                workers.renewed = renewer.map(|renewer| Renewal::new(asked_at, &roster, renewer));
                 self.take_roster(roster, saved);
             }
             Some((Err(StoreError::LeaseLost), _)) => self.lose_lease(),
@@ -243,8 +246,8 @@ impl<E> Session<E> {
             let (note, saved) = (self.note().spelled(), saver.saved());
             if let Some(workers) = &mut self.workers {
                 (workers.renewing, workers.next_renewal) =
-                    (Some((now, saved)), now + period(workers.lease));
-                workers.heart.iter_mut().for_each(|heart| heart.renew(note.clone()));
+                    (Some((now, saved)), now + LeaseRenewer::period(workers.lease));
+                workers.renewer.iter_mut().for_each(|renewer| renewer.renew(note.clone()));
             }
         }
     }
@@ -283,7 +286,8 @@ impl<E> Session<E> {
                 continue;
             }
             let (note, load) = (Note::parse(&member.note), member.leases.len());
-            let is_late = note.lease.saturating_sub(member.time_left) > 3 * period(note.lease);
+            let is_late =
+                note.lease.saturating_sub(member.time_left) > 3 * LeaseRenewer::period(note.lease);
             workers.wanted.extend(note.wants.iter().cloned());
             workers.holders.extend(member.leases.into_iter().map(|it| (it, member.name.clone())));
             workers.others.insert(member.name, Neighbour { note, is_late, load });

@@ -1,9 +1,11 @@
 use std::{
     sync::{Arc, Mutex},
+    thread,
     time::Duration,
 };
 
-use everstate_bevy::{prelude::*, testing::TestGame};
+use bevy_ecs::prelude::*;
+use everstate_bevy::{prelude::*, store::Store, testing::TestGame};
 
 use super::{pair, players::alice, troubles};
 use crate::fixture::{
@@ -80,6 +82,36 @@ fn a_worker_that_cannot_renew_stops_before_another_can_start_and_rejoins_when_it
     game.until(|game| game.everstate(b).status() == Status::Open);
     assert_eq!(game.take_log(b)[0], LOST);
     assert_eq!(game.everstate(b).workers(), ["a", "b"]);
+}
+
+#[test]
+fn a_worker_keeps_its_lease_however_long_a_load_takes_to_announce() {
+    let mut game = game_on_land(1, troubles);
+    let (site, game) = (Site::in_memory(&game), &mut game);
+    let a = site.start(game, "a");
+    game[a].spawn(thing(1, middle(3)));
+    game.idle();
+    assert!(tags(game, a).is_empty());
+
+    let (network, store) = (game.network().clone(), Mutex::new(site.operator().unwrap()));
+    game[a].add_observer(move |_: On<ContainerLoaded>| {
+        let mut store = store.lock().unwrap();
+        for _ in 0..4 {
+            network.advance(LEASE / 2);
+            // The limit only ends a test that has failed.
+            let is_due = |store: &mut dyn Store| {
+                store.roster().unwrap().workers.iter().any(|worker| worker.time_left < LEASE)
+            };
+            for _ in (0..3000).take_while(|_| is_due(&mut **store)) {
+                thread::sleep(Duration::from_millis(10));
+            }
+        }
+    });
+    let since = game.network().now();
+    game.pin(a, chunk(3));
+    game.run(30);
+    assert!(game.network().now() - since > 2 * LEASE);
+    assert_eq!((game.take_log(a), tags(game, a)), (vec![], vec![1]));
 }
 
 #[test]

@@ -1,0 +1,169 @@
+//! Renews a worker's lease on a thread of its own, so that no read or commit holds that up.
+//!
+//! Each frame asks for a renewal when one is due, so a game that hangs loses its containers to the other
+//! workers. A frame can also be long because Everstate is loading or handing over a great many entities
+//! in it. During such a [`BusySpell`] the thread repeats the last renewal unasked.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc::RecvTimeoutError},
+    time::{Duration, Instant},
+};
+
+use crate::{
+    store::{Heartbeat, Joining, Roster, StoreError},
+    worker::{Crashed, Worker},
+};
+
+/// How long a spell can keep a lease. The game's hooks and observers run inside spells, and one of them
+/// may never return. Each entity adds many times what it takes to load one.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE_PER_ENTITY: Duration = Duration::from_millis(1);
+
+#[derive(Debug)]
+pub(crate) struct LeaseRenewer {
+    thread: Worker<String, Result<Roster, StoreError>>,
+    name: String,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    activity: Mutex<Activity>,
+    /// When the lease ends on the store's clock, as of the latest renewal.
+    expiry: Mutex<Option<Duration>>,
+    /// Locked during a renewal that was not asked for.
+    repeating: Mutex<()>,
+}
+
+/// What the session's thread is doing.
+#[derive(Debug, Default)]
+struct Activity {
+    /// The spells that are open, one inside another.
+    depth: usize,
+    /// When the outermost began.
+    since: Option<Instant>,
+    /// How many entities it may have to deal with.
+    entities: usize,
+}
+
+impl Activity {
+    fn keeps_lease(&self, now: Instant, least: Duration) -> bool {
+        let entities = u32::try_from(self.entities).unwrap_or(u32::MAX);
+        let most = PATIENCE + PATIENCE_PER_ENTITY * entities;
+        self.since.is_some_and(|since| (least..=most).contains(&now.duration_since(since)))
+    }
+}
+
+/// While this lives, the session's thread is at Everstate's own work, and the lease is renewed for it.
+#[derive(Debug)]
+pub(crate) struct BusySpell(Arc<Shared>);
+
+impl Drop for BusySpell {
+    fn drop(&mut self) {
+        let mut activity = lock(&self.0.activity);
+        activity.depth -= 1;
+        if activity.depth == 0 {
+            *activity = Activity::default();
+        }
+    }
+}
+
+impl LeaseRenewer {
+    /// A worker renews this often in each lease, and gives up one such period before its end. That is
+    /// for clocks that run at different rates, and for the tick that is under way.
+    pub(crate) const RENEWALS: u32 = 10;
+
+    /// The time between two renewals. A worker with a long lease still wants to hear of the others.
+    pub(crate) fn period(lease: Duration) -> Duration {
+        Duration::from_millis(500).min(lease / Self::RENEWALS)
+    }
+
+    pub(super) fn start(mut heartbeat: Box<dyn Heartbeat>, joining: &Joining) -> Self {
+        let (shared, name) = (Arc::<Shared>::default(), joining.name.clone());
+        let (own, own_name, pause) =
+            (shared.clone(), name.clone(), Self::period(joining.lease) / 2);
+        let thread = Worker::spawn("everstate-lease", move |notes, reply| {
+            let mut renew = |note: &str| {
+                heartbeat.renew(note).inspect(|roster| {
+                    *lock(&own.expiry) = expiry_in(roster, &own_name);
+                })
+            };
+            let mut last_note = None::<String>;
+            loop {
+                match notes.recv_timeout(pause) {
+                    Ok(note) => reply(renew(last_note.insert(note))),
+                    Err(RecvTimeoutError::Timeout) => {
+                        let _repeating = lock(&own.repeating);
+                        let is_due = lock(&own.activity).keeps_lease(Instant::now(), pause);
+                        if is_due && let Some(note) = &last_note {
+                            // The next frame asks for a renewal, and reports a failure that lasts.
+                            let _ = renew(note);
+                        }
+                    }
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+            }
+        });
+        Self { thread, name, shared }
+    }
+
+    pub(crate) fn renew(&mut self, note: String) {
+        self.thread.send(note);
+    }
+
+    /// The answer to [`renew`](Self::renew), once it has come.
+    pub(crate) fn poll(&mut self) -> Option<Result<Roster, StoreError>> {
+        let crashed = |Crashed| Err(StoreError::backend("the heartbeat's thread has panicked"));
+        Some(self.thread.poll()?.unwrap_or_else(crashed))
+    }
+
+    /// Blocks until no renewal is under way.
+    pub(crate) fn wait(&mut self) {
+        self.thread.wait();
+        drop(lock(&self.shared.repeating));
+    }
+
+    /// Begins a spell in a world of this many entities.
+    pub(crate) fn begin_spell(&self, entities: usize) -> BusySpell {
+        let mut activity = lock(&self.shared.activity);
+        activity.depth += 1;
+        activity.since.get_or_insert_with(Instant::now);
+        activity.entities = activity.entities.max(entities);
+        BusySpell(self.shared.clone())
+    }
+
+    /// How much further renewals since have moved the end of the lease than where `expiry` had it.
+    pub(crate) fn gain_over(&self, expiry: Duration) -> Duration {
+        lock(&self.shared.expiry).unwrap_or_default().saturating_sub(expiry)
+    }
+
+    /// When this worker's lease ends on the store's clock, according to a roster.
+    pub(crate) fn expiry_in(&self, roster: &Roster) -> Option<Duration> {
+        expiry_in(roster, &self.name)
+    }
+}
+
+fn expiry_in(roster: &Roster, name: &str) -> Option<Duration> {
+    let member = roster.workers.iter().find(|member| member.name == name)?;
+    roster.now.checked_add(member.time_left)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Activity, Duration, Instant};
+
+    #[test]
+    fn a_spell_that_never_ends_keeps_the_lease_for_a_time_that_grows_with_the_world() {
+        let start = Instant::now();
+        let keeps_lease = |entities, seconds| {
+            let activity = Activity { depth: 1, since: Some(start), entities };
+            activity.keeps_lease(start + Duration::from_secs(seconds), Duration::from_secs(1))
+        };
+        assert_eq!([0, 29, 31].map(|seconds| keeps_lease(10, seconds)), [false, true, false]);
+        assert_eq!([329, 331].map(|seconds| keeps_lease(300_000, seconds)), [true, false]);
+    }
+}

@@ -1,6 +1,10 @@
 //! Counts a writer's transactions, so that each takes effect once however its connection breaks.
 //!
 //! The database keeps the same count, in a row that every one of them locks first.
+//!
+//! A transaction that the database shows is not yet durable for that. One whose wait for a synchronous
+//! standby was cut short is visible on the primary, and a failover would lose it. So a caller hears of
+//! success only from a `COMMIT` that was answered, which vouches for all of the log before it.
 
 use std::{
     any::Any,
@@ -57,61 +61,52 @@ struct Unanswered {
 
 #[derive(Default)]
 pub(super) struct Tally {
-    /// The transactions that are known to have committed.
-    writes: i64,
-    /// The one after those, if it is not known whether it did.
-    in_doubt: Option<Unanswered>,
-    /// Those that turned out to have committed, which the caller may well ask for again.
-    landed: Vec<Unanswered>,
+    /// The count of transactions, up to the last one whose `COMMIT` was answered.
+    confirmed: i64,
+    /// The transactions since then that the database has or may have, in order.
+    unconfirmed: Vec<Unanswered>,
+    /// A checkpoint that a later write has confirmed, and that the caller has yet to repeat.
+    unreported: Option<Unanswered>,
 }
 
 impl Tally {
-    pub(super) fn writes(&self) -> i64 {
-        self.writes
+    pub(super) fn confirmed(&self) -> i64 {
+        self.confirmed
     }
 
     pub(super) fn is_in_doubt(&self) -> bool {
-        self.in_doubt.is_some()
+        !self.unconfirmed.is_empty()
     }
 
-    /// Settles any doubt by the database's count. Gives `false` if that cannot be this writer's, so
-    /// that the database has lost commits.
+    /// Forgets the transactions that the database's count does not include. Gives `false` if that count
+    /// cannot be this writer's, so that the database has lost commits which it had confirmed.
     pub(super) fn agrees_with(&mut self, stored: i64) -> bool {
-        match stored.checked_sub(self.writes) {
-            Some(0) => self.settle(false),
-            Some(1) if self.is_in_doubt() => self.settle(true),
-            _ => return false,
-        }
-        true
-    }
-
-    pub(super) fn settle(&mut self, has_landed: bool) {
-        if let Some(write) = self.in_doubt.take().filter(|_| has_landed) {
-            self.landed.push(write);
-            self.writes += 1;
+        match stored.checked_sub(self.confirmed).map(usize::try_from) {
+            Some(Ok(landed)) if landed <= self.unconfirmed.len() => {
+                self.unconfirmed.truncate(landed);
+                true
+            }
+            _ => false,
         }
     }
 
-    /// Runs `work` and commits, unless the request has been carried out already.
+    /// Runs `work`, unless the request has been carried out already, and commits in either case.
     pub(super) fn finish<T: Clone + Send + 'static>(
         &mut self,
         transaction: Transaction<'_>,
         request: Request<'_>,
         work: impl FnOnce() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        if let Some(answer) = self.recall(request) {
-            return Ok(answer);
-        }
-        let answer = work()?;
+        let answer = self.recall(request).map_or_else(work, Ok)?;
+        let is_commit = matches!(request, Request::Commit(_));
         if let Err(failure) = transaction.commit() {
-            self.in_doubt = Some(Unanswered {
-                fingerprint: request.fingerprint(),
-                is_commit: matches!(request, Request::Commit(_)),
-                answer: Box::new(answer),
-            });
+            let fingerprint = request.fingerprint();
+            self.unconfirmed.push(Unanswered { fingerprint, is_commit, answer: Box::new(answer) });
             return Err(failure);
         }
-        self.writes += 1;
+        self.confirmed += self.unconfirmed.len() as i64 + 1;
+        let checkpoint = self.unconfirmed.drain(..).rfind(|write| write.is_commit);
+        self.unreported = checkpoint.or(self.unreported.take()).filter(|_| !is_commit);
         Ok(answer)
     }
 
@@ -128,11 +123,14 @@ impl Tally {
     ///
     /// A session may claim and purge before it tries a checkpoint again, so a commit is remembered
     /// until the next commit. Anything else is forgotten at the next write, which may outdate it.
-    fn recall<T: Clone + 'static>(&mut self, request: Request<'_>) -> Option<T> {
-        let fingerprint = (!self.landed.is_empty()).then(|| request.fingerprint())?;
-        let mut same = self.landed.iter().filter(|write| write.fingerprint == fingerprint);
-        let answer = same.find_map(|write| write.answer.downcast_ref().cloned());
-        self.landed.retain(|write| write.is_commit && !matches!(request, Request::Commit(_)));
-        answer
+    fn recall<T: Clone + 'static>(&self, request: Request<'_>) -> Option<T> {
+        let latest = match request {
+            Request::Commit(_) => {
+                self.unreported.iter().chain(&self.unconfirmed).rfind(|write| write.is_commit)?
+            }
+            _ => self.unconfirmed.last()?,
+        };
+        let answer = latest.answer.downcast_ref::<T>();
+        answer.filter(|_| latest.fingerprint == request.fingerprint()).cloned()
     }
 }

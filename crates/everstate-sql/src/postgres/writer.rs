@@ -77,12 +77,12 @@ impl Tenure {
         request: Request<'_>,
         work: &mut impl FnMut(Writing<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let was_installed = self.tally.writes() > 0;
+        let was_installed = self.tally.confirmed() > 0;
         let outcome = self.begin(connection).and_then(|transaction| {
             let writing = Writing { connection, worker: None, holder: Some(self.token.id()) };
             self.tally.finish(transaction, request, || work(writing))
         });
-        if !was_installed && self.tally.writes() > 0 {
+        if !was_installed && self.tally.confirmed() > 0 {
             self.hold.tie_to(self.token);
         }
         outcome
@@ -90,12 +90,8 @@ impl Tenure {
 
     /// Starts a transaction that has the writer's row locked, and settles any doubt.
     fn begin<'a>(&mut self, connection: &'a Connection) -> Result<Transaction<'a>, Failure> {
-        if self.tally.writes() == 0 && self.tally.is_in_doubt() {
-            let has_landed = schema::exists(connection, &self.settings.schema())?
-                && self.token.was_installed(connection, &self.settings)?;
-            self.tally.settle(has_landed);
-        }
-        if self.tally.writes() == 0 {
+        if self.tally.confirmed() == 0 && !self.has_installed_unconfirmed(connection)? {
+            self.tally = Tally::default();
             return self.take_over(connection);
         }
         let transaction = connection.begin(BEGIN)?;
@@ -104,6 +100,13 @@ impl Tenure {
             true => Ok(transaction),
             false => Err(self.token.rewound(&self.settings)),
         }
+    }
+
+    /// Whether the writer's first transaction has committed, though its reply was lost.
+    fn has_installed_unconfirmed(&self, connection: &Connection) -> Result<bool, Failure> {
+        Ok(self.tally.is_in_doubt()
+            && schema::exists(connection, &self.settings.schema())?
+            && self.token.was_installed(connection, &self.settings)?)
     }
 
     fn take_over<'a>(&mut self, connection: &'a Connection) -> Result<Transaction<'a>, Failure> {

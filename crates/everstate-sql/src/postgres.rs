@@ -17,7 +17,7 @@ mod workers;
 mod write;
 mod writer;
 
-use std::{fmt, mem, ops::ControlFlow, sync::Arc};
+use std::{fmt, ops::ControlFlow, sync::Arc};
 
 use everstate::{
     place::Container,
@@ -40,7 +40,8 @@ use writer::Writer;
 ///
 /// The URL is `postgres://USER:PASSWORD@HOST:PORT/DATABASE?world=NAME`, with libpq's usual options.
 /// The server must be PostgreSQL 14 or later. A writer has two connections and a thread, a worker
-/// has three and a thread, and a reader has one connection.
+/// has three and a thread, and a reader has one connection. A pooler may be in between, in session or
+/// transaction mode. Of several hosts, only a reader takes a standby.
 ///
 /// A call that finds its connection broken makes another, and tries once more. If a commit or a
 /// claim still fails, the same one can be made again, and takes effect once in all. A writer that
@@ -59,8 +60,12 @@ enum Access {
     Work(Box<Worker>),
 }
 
+fn parse(url: &str) -> Result<Settings, StoreError> {
+    Settings::parse(url).map_err(StoreError::backend)
+}
+
 pub(crate) fn describe(url: &str) -> Result<String, StoreError> {
-    let settings = Settings::parse(url).map_err(StoreError::backend)?;
+    let settings = parse(url)?;
     Ok(format!("{} at {}", settings.world, settings.place()))
 }
 
@@ -84,22 +89,22 @@ impl PostgresStore {
     ///
     /// Fails as [`open_as_worker`](crate::open_as_worker) does, or if the server cannot be reached.
     pub fn open_as_worker(url: &str) -> Result<Self, StoreError> {
-        Self::with(url, |settings| Ok(Access::Work(Box::new(Worker::open(settings)?))))
+        Self::with(parse(url)?, |settings| Ok(Access::Work(Box::new(Worker::open(settings)?))))
     }
 
     pub(crate) fn open_read_only(url: &str) -> Result<Self, StoreError> {
-        Self::existing(url, Access::Read)
+        Self::existing(Settings { needs_primary: false, ..parse(url)? }, Access::Read)
     }
 
     pub(crate) fn open_to_mend(url: &str) -> Result<Self, StoreError> {
-        Self::existing(url, Access::Mend)
+        Self::existing(parse(url)?, Access::Mend)
     }
 
     fn existing(
-        url: &str,
+        settings: Settings,
         access: fn(Box<Option<Connection>>) -> Access,
     ) -> Result<Self, StoreError> {
-        Self::with(url, |settings| {
+        Self::with(settings, |settings| {
             let connection = Connection::open(settings)?;
             match schema::exists(&connection, &settings.schema())? {
                 true => Ok(access(Box::new(Some(connection)))),
@@ -120,7 +125,7 @@ impl PostgresStore {
         url: &str,
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError> {
-        let mut store = Self::with(url, |settings| {
+        let mut store = Self::with(parse(url)?, |settings| {
             let connection = Connection::open(settings)?;
             let is_vacant = || match schema::exists(&connection, &settings.schema())? {
                 true => Err(Failure::Exists),
@@ -136,14 +141,14 @@ impl PostgresStore {
     }
 
     fn writer(url: &str) -> Result<Self, StoreError> {
-        Self::with(url, |settings| Ok(Access::Write(Box::new(Writer::new(settings)?))))
+        Self::with(parse(url)?, |settings| Ok(Access::Write(Box::new(Writer::new(settings)?))))
     }
 
     fn with(
-        url: &str,
+        settings: Settings,
         open: impl FnOnce(&Arc<Settings>) -> Result<Access, Failure>,
     ) -> Result<Self, StoreError> {
-        let settings = Arc::new(Settings::parse(url).map_err(StoreError::backend)?);
+        let settings = Arc::new(settings);
         let access = open(&settings).map_err(|failure| failure.at(&settings))?;
         Ok(Self { settings, access })
     }
@@ -238,10 +243,17 @@ impl Store for PostgresStore {
         if matches!(self.access, Access::Work(_)) {
             return Err(Failure::WorkerImport.at(&self.settings));
         }
-        let mut is_spent = false;
-        self.write(Request::other(), |writing| match mem::replace(&mut is_spent, true) {
-            true => Err(Failure::ImportCut),
-            false => write::import(writing, records),
+        // The records can be taken only once, so a second attempt reports what cut the first.
+        let mut cut_by = None;
+        self.write(Request::other(), |writing| {
+            if let Some(cause) = cut_by.replace("its commit was cut off".to_owned()) {
+                return Err(Failure::ImportCut(cause));
+            }
+            write::import(writing, records).inspect_err(|failure| {
+                if let Failure::Lost(cause) = failure {
+                    cut_by = Some(cause.clone());
+                }
+            })
         })
     }
 

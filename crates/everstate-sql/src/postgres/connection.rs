@@ -1,71 +1,55 @@
 //! One blocking connection, on which no wait is without a bound.
 //!
 //! It is built on the asynchronous driver because the blocking one cannot give up on a request.
+//!
+//! A pooler may give each transaction another server process, which it also lends to other clients.
+//! So behind a pooler nothing outlasts a transaction: each one begins by making the connection's
+//! [settings](profile) for itself, and a statement on its own gets a transaction around it.
 
-use std::{
-    cell::Cell, error::Error, future::poll_fn, io, ops::ControlFlow, pin::pin, time::Duration,
+mod announced_pid;
+mod dial;
+mod profile;
+mod transaction;
+
+use std::{cell::Cell, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
+
+use futures_util::{
+    TryStreamExt,
+    future::{join3, try_join, try_join_all},
 };
-
-use futures_util::{TryStreamExt, future::try_join_all};
 use tokio::{
     runtime::{self, Runtime},
-    task::JoinHandle,
     time::{sleep, timeout},
 };
 use tokio_postgres::{
-    AsyncMessage, Client, Row,
-    config::SslMode,
-    error::Severity,
+    Client, Error, Row,
+    error::{Severity, SqlState},
     types::{ToSql, Type},
 };
 
-use super::{Failure, Settings, failure::describe, schema};
+pub(super) use self::transaction::{BEGIN, Begin, Transaction};
+use self::{
+    dial::{Link, ServerInfo},
+    profile::Scope,
+};
+use super::{Failure, Settings, failure::describe};
 
 pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 pub(super) type Statement<'a> = (&'a str, &'a [Parameter<'a>]);
 
-pub(super) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE";
-
-/// Overrides whatever the server, the database or the role has.
-///
-/// A caller may be slow to take or to give records, so the server times nothing out but a dead
-/// peer. Every statement is written for an index, and the planner gets no choice: its statistics
-/// know nothing of a table that this very transaction has filled.
-///
-/// For the same reason a table is joined to a batch by `key = ANY(ARRAY[…])`. A plain `=` lets the
-/// planner walk the whole index of a table that it takes for small, and the batch for each row.
-const SESSION: &str = "
-    SELECT set_config('synchronous_commit', CASE it WHEN 'off' THEN 'on' ELSE it END, false)
-        FROM current_setting('synchronous_commit') it;
-    SET default_transaction_isolation = 'read committed';
-    SET statement_timeout = 0;
-    SET idle_session_timeout = 0;
-    SET idle_in_transaction_session_timeout = 0;
-    SET tcp_keepalives_idle = 10;
-    SET tcp_keepalives_interval = 5;
-    SET tcp_keepalives_count = 3;
-    SET enable_seqscan = off;
-    SET enable_sort = off;
-    SET enable_hashjoin = off;
-    SET enable_mergejoin = off;
-    SET jit = off";
-
 /// How long a goodbye may take.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub(super) struct Connection {
-    /// It is there until the drop.
-    link: Option<Link>,
+    /// Only the drop takes these.
+    parts: Option<(Runtime, Link)>,
+    server: ServerInfo,
+    /// The statements that each transaction starts with. There are none unless it is behind a pooler.
+    preamble: String,
     timeout: Duration,
+    is_in_transaction: Cell<bool>,
     is_broken: Cell<bool>,
-}
-
-struct Link {
-    runtime: Runtime,
-    client: Client,
-    /// It moves the bytes, whenever the runtime is blocked on.
-    task: JoinHandle<Result<(), tokio_postgres::Error>>,
 }
 
 impl Connection {
@@ -76,10 +60,10 @@ impl Connection {
     /// `hear` is given the payload of each notification, during any call on the connection.
     pub(super) fn listening(
         settings: &Settings,
-        hear: impl Fn(&str) + Send + 'static,
+        hear: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Self, Failure> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let (client, task) = match runtime.block_on(connect(settings, hear)) {
+        let (link, server) = match runtime.block_on(dial::connect(settings, Arc::new(hear))) {
             Ok(connected) => connected,
             Err(failure) => {
                 // A plain drop would wait for a name look-up that has hung.
@@ -87,9 +71,16 @@ impl Connection {
                 return Err(failure);
             }
         };
-        let link = Some(Link { runtime, client, task });
-        let connection = Self { link, timeout: settings.request_timeout, is_broken: false.into() };
-        connection.prepare_session(settings)?;
+        let mut connection = Self {
+            parts: Some((runtime, link)),
+            server,
+            preamble: String::new(),
+            timeout: settings.request_timeout,
+            is_in_transaction: false.into(),
+            is_broken: false.into(),
+        };
+        connection.server.check()?;
+        connection.configure(profile::initial(settings, &connection.server, connection.scope()))?;
         Ok(connection)
     }
 
@@ -102,23 +93,43 @@ impl Connection {
         Ok(slot.insert(kept.map_or_else(open, Ok)?))
     }
 
+    /// Whether a pooler is in between, in any mode. No client can tell one mode from another.
+    pub(super) fn is_pooled(&self) -> bool {
+        self.server.is_pooled
+    }
+
     pub(super) fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;
     }
 
+    /// Makes a setting, given as `name = value`, for all that follows on this connection.
+    pub(super) fn set(&mut self, assignment: &str) -> Result<(), Failure> {
+        self.configure(self.scope().set(assignment))
+    }
+
+    /// Holds a shared advisory lock during every later transaction, by which others can find this
+    /// connection and [end it](super::fence::end_connections).
+    pub(super) fn mark(&mut self, key: i64) -> Result<(), Failure> {
+        self.configure(self.scope().lock_shared(key))
+    }
+
     /// Runs statements that have no parameters.
     pub(super) fn run(&self, sql: &str) -> Result<(), Failure> {
-        self.wait(self.link().client.batch_execute(sql))
+        self.request(self.client().batch_execute(sql))
     }
 
     pub(super) fn query(&self, sql: &str, with: &[Parameter<'_>]) -> Result<Vec<Row>, Failure> {
-        self.wait(self.link().client.query_typed(sql, with))
+        self.request(self.client().query_typed(sql, with))
     }
 
     /// Sends statements together, in one round trip, and gives the rows of each.
     pub(super) fn replies(&self, statements: &[Statement<'_>]) -> Result<Vec<Vec<Row>>, Failure> {
+        if self.needs_transaction() {
+            // Each commits by itself, as it would on a direct connection.
+            return statements.iter().map(|(sql, with)| self.query(sql, with)).collect();
+        }
         // Each is sent when it is first polled, and they are polled in order.
-        let client = &self.link().client;
+        let client = self.client();
         self.wait(try_join_all(statements.iter().map(|(sql, with)| client.query_typed(sql, with))))
     }
 
@@ -129,18 +140,20 @@ impl Connection {
 
     /// Takes in notifications for this long. Gives whether the connection is still open.
     pub(super) fn idle(&self, time: Duration) -> bool {
-        self.link().runtime.block_on(async { sleep(time).await });
-        !self.link().client.is_closed()
+        self.parts().0.block_on(async { sleep(time).await });
+        !self.client().is_closed()
     }
 
-    /// Shows each row as it arrives, so that only a few are in memory.
+    /// Shows each row of a query as it arrives, so that only a few are in memory.
     pub(super) fn stream(
         &self,
         sql: &str,
         with: &[Parameter<'_>],
         mut visit: impl FnMut(&Row) -> Result<ControlFlow<()>, Failure>,
     ) -> Result<ControlFlow<()>, Failure> {
-        let mut rows = pin!(self.wait(self.link().client.query_typed_raw(sql, with.to_vec()))?);
+        let _transaction =
+            self.needs_transaction().then(|| self.begin(Begin::PLAIN)).transpose()?;
+        let mut rows = pin!(self.wait(self.client().query_typed_raw(sql, with.to_vec()))?);
         while let Some(row) = self.wait(rows.try_next())? {
             if visit(&row)?.is_break() {
                 return Ok(ControlFlow::Break(()));
@@ -149,138 +162,99 @@ impl Connection {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// Starts a transaction with this `BEGIN`.
-    pub(super) fn begin(&self, sql: &str) -> Result<Transaction<'_>, Failure> {
-        self.run(sql)?;
-        Ok(Transaction(Some(self)))
+    pub(super) fn begin(&self, begin: Begin) -> Result<Transaction<'_>, Failure> {
+        let transaction = Transaction::new(self);
+        self.run(&begin.sql(&self.preamble))?;
+        Ok(transaction)
     }
 
-    /// Starts a transaction with a [`pipeline`](Self::pipeline) whose first statement is a `BEGIN`.
+    /// Starts a transaction and runs its first statement, in one round trip.
     pub(super) fn begin_with(
         &self,
-        statements: &[Statement<'_>],
+        begin: Begin,
+        statement: Statement<'_>,
     ) -> Result<(Transaction<'_>, Vec<Row>), Failure> {
-        let transaction = Transaction(Some(self));
-        Ok((transaction, self.pipeline(statements)?))
+        let (transaction, begin) = (Transaction::new(self), begin.sql(&self.preamble));
+        let (client, (sql, with)) = (self.client(), statement);
+        let ((), rows) =
+            self.wait(try_join(client.batch_execute(&begin), client.query_typed(sql, with)))?;
+        Ok((transaction, rows))
     }
 
-    fn link(&self) -> &Link {
-        self.link.as_ref().expect("only the drop takes it")
+    fn parts(&self) -> &(Runtime, Link) {
+        self.parts.as_ref().expect("only the drop takes them")
     }
 
-    fn prepare_session(&self, settings: &Settings) -> Result<(), Failure> {
-        let query = "SELECT current_setting('server_version_num')::integer >= 140000,
-            current_setting('server_version'), current_setting('server_encoding'),
-            set_config('search_path', $1, false), set_config('lock_timeout', $2, false)";
-        let path = schema::quoted(&settings.schema());
-        // Shorter than the client's wait, so that a lock is reported as one.
-        let lock_timeout = (settings.request_timeout / 2).as_millis().to_string();
-        for row in self.query(query, &[(&path, Type::TEXT), (&lock_timeout, Type::TEXT)])? {
-            if !row.try_get(0)? {
-                return Err(Failure::OldServer(row.try_get(1)?));
-            }
-            if row.try_get::<_, &str>(2)? != "UTF8" {
-                return Err(Failure::Encoding(row.try_get(2)?));
-            }
+    fn client(&self) -> &Client {
+        self.parts().1.client()
+    }
+
+    fn scope(&self) -> Scope {
+        if self.is_pooled() { Scope::Transaction } else { Scope::Session }
+    }
+
+    fn configure(&mut self, statements: String) -> Result<(), Failure> {
+        match self.scope() {
+            Scope::Session => self.run(&statements)?,
+            Scope::Transaction => self.preamble += &statements,
         }
-        self.run(SESSION)
+        Ok(())
     }
 
-    fn wait<T>(
-        &self,
-        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
-    ) -> Result<T, Failure> {
-        let cause =
-            match self.link().runtime.block_on(async { timeout(self.timeout, request).await }) {
-                Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(error)) if leaves_connection(&error) => return Err(error.into()),
-                Ok(Err(error)) => describe(&error),
-                Err(_) => no_answer(self.timeout),
-            };
+    /// Whether a statement that was sent now would run without the connection's settings.
+    fn needs_transaction(&self) -> bool {
+        self.is_pooled() && !self.is_in_transaction.get()
+    }
+
+    /// Waits for a request of one round trip, inside a transaction of its own if it needs one.
+    fn request<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
+        if !self.needs_transaction() {
+            return self.wait(request);
+        }
+        // All three go out together, so a client that freezes keeps no lock. The limit is for one that
+        // freezes while it sends them. After an error, the `COMMIT` rolls back.
+        let begin = Begin::PLAIN.idle_limit(self.timeout).sql(&self.preamble);
+        let [begin, commit] = [&*begin, "COMMIT"].map(|sql| self.client().batch_execute(sql));
+        self.wait(async {
+            let (begun, reply, committed) = join3(begin, request, commit).await;
+            begun.and(reply).and_then(|reply| committed.map(|()| reply))
+        })
+    }
+
+    fn wait<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
+        match self.parts().0.block_on(async { timeout(self.timeout, request).await }) {
+            Ok(Ok(reply)) => Ok(reply),
+            Ok(Err(error)) if leaves_connection(&error) => Err(error.into()),
+            Ok(Err(error)) => Err(self.give_up(describe(&error))),
+            Err(_) => Err(self.give_up(no_answer(self.timeout) + self.server.likely_delay())),
+        }
+    }
+
+    fn give_up(&self, cause: String) -> Failure {
         self.is_broken.set(true);
-        Err(Failure::Lost(cause))
+        Failure::Lost(cause)
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let Some(Link { runtime, client, task }) = self.link.take() else { return };
-        drop(client);
+        let Some((runtime, link)) = self.parts.take() else { return };
         if !self.is_broken.get() {
-            // Without the goodbye, the server logs an error.
-            let _ = runtime.block_on(async { timeout(CLOSE_TIMEOUT, task).await });
+            let _ = runtime.block_on(async { timeout(CLOSE_TIMEOUT, link.close()).await });
         }
         runtime.shutdown_background();
     }
 }
 
-/// It rolls back unless it is committed.
-pub(super) struct Transaction<'a>(Option<&'a Connection>);
-
-impl Transaction<'_> {
-    pub(super) fn commit(mut self) -> Result<(), Failure> {
-        self.0.take().map_or(Ok(()), |connection| connection.run("COMMIT"))
-    }
-}
-
-impl Drop for Transaction<'_> {
-    fn drop(&mut self) {
-        if let Some(connection) = self.0
-            && !connection.is_broken.get()
-        {
-            connection.is_broken.set(connection.run("ROLLBACK").is_err());
-        }
-    }
-}
-
-type Connected = (Client, JoinHandle<Result<(), tokio_postgres::Error>>);
-
-async fn connect(
-    settings: &Settings,
-    hear: impl Fn(&str) + Send + 'static,
-) -> Result<Connected, Failure> {
-    let mut causes = Vec::new();
-    for (host, port) in &settings.servers {
-        // As in libpq, a Unix socket has no TLS in any mode.
-        let modes = if host.starts_with('/') { &[SslMode::Disable] } else { settings.tls.attempts };
-        for &mode in modes {
-            let mut config = settings.config.clone();
-            config.host(host).port(*port).ssl_mode(mode);
-            let attempt = config.connect(settings.tls.connector.clone());
-            let (cause, was_refused) = match timeout(settings.connect_timeout, attempt).await {
-                Ok(Ok((client, mut socket))) => {
-                    let task = tokio::spawn(async move {
-                        while let Some(message) = poll_fn(|it| socket.poll_message(it)).await {
-                            if let AsyncMessage::Notification(notification) = message? {
-                                hear(notification.payload());
-                            }
-                        }
-                        Ok(())
-                    });
-                    return Ok((client, task));
-                }
-                Ok(Err(error)) => (describe(&error), is_refusal(&error)),
-                Err(_) => (no_answer(settings.connect_timeout), false),
-            };
-            causes.push(cause);
-            if !was_refused {
-                break;
-            }
-        }
-    }
-    causes.dedup();
-    Err(Failure::Unreachable(causes.join("; ")))
-}
-
-/// Whether a server is there, and either it or the TLS handshake said no.
-fn is_refusal(error: &tokio_postgres::Error) -> bool {
-    let network = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
-    network.is_none_or(|cause| cause.get_ref().is_some_and(|it| it.is::<rustls::Error>()))
-}
-
-/// Whether the server refused one statement, and is ready for the next.
-fn leaves_connection(error: &tokio_postgres::Error) -> bool {
-    error.as_db_error().is_some_and(|error| error.parsed_severity() == Some(Severity::Error))
+/// Whether the server refused one statement, and is of use for the next.
+///
+/// A standby is of no use to a writer, and a pooler can lead to one at any time. It refuses a write as
+/// read-only, and `READ WRITE` itself as not supported.
+fn leaves_connection(error: &Error) -> bool {
+    let from_standby = [SqlState::READ_ONLY_SQL_TRANSACTION, SqlState::FEATURE_NOT_SUPPORTED];
+    error.as_db_error().is_some_and(|error| {
+        error.parsed_severity() == Some(Severity::Error) && !from_standby.contains(error.code())
+    })
 }
 
 fn no_answer(limit: Duration) -> String {

@@ -21,8 +21,8 @@ pub(super) enum Failure {
     Lost(String),
     #[error("{0}; the last write may or may not have been committed")]
     Unsettled(Box<Failure>),
-    #[error("lost its connection during the import, and has none of it; try again")]
-    ImportCut,
+    #[error("lost its connection during the import, and has none of it ({0}); try again")]
+    ImportCut(String),
     #[error("is on PostgreSQL {0}; use version 14 or later")]
     OldServer(String),
     #[error("is in a database with the encoding {0}; use one that was created with UTF8")]

@@ -34,13 +34,14 @@ impl Token {
 
     /// Marks a connection as this writer's, once its earlier one has been ended. The server may not
     /// know that that one is dead, and it may have the row locked.
-    pub(super) fn adopt(self, connection: &Connection, settings: &Settings) -> Result<(), Failure> {
+    pub(super) fn adopt(
+        self,
+        connection: &mut Connection,
+        settings: &Settings,
+    ) -> Result<(), Failure> {
         end_connections(connection, self.id)?;
-        connection.run(&format!(
-            "SELECT pg_advisory_lock({}), pg_advisory_lock_shared({})",
-            self.id,
-            lock_key("work", settings)
-        ))
+        connection.mark(self.id)?;
+        connection.mark(lock_key("work", settings))
     }
 
     /// Makes this the world's writer, if the transaction commits.

@@ -4,6 +4,9 @@
 //! when the process dies, or when it has heard nothing for the `hold_timeout`. The hold only decides
 //! who may become the writer. What keeps a replaced writer from committing is the
 //! [fence](super::fence).
+//!
+//! Behind a pooler, a lock can last only as long as a transaction, so there the connection keeps one
+//! open. That has no snapshot and no transaction id, and so holds no vacuum back.
 
 use std::{
     sync::{
@@ -16,7 +19,7 @@ use std::{
 
 use tokio_postgres::{error::SqlState, types::Type};
 
-use super::{Connection, Failure, Settings, fence};
+use super::{Connection, Failure, Settings, connection::BEGIN, fence};
 
 /// How long to wait for the lock. The server needs a moment to notice that a process has ended.
 const TAKE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -127,11 +130,21 @@ impl Keeper {
         connection.set_timeout(self.settings.hold_timeout + TAKE_TIMEOUT);
         let check = || self.token.map_or(Ok(()), |token| token.check(&connection, &self.settings));
         check()?;
-        let idle = self.settings.hold_timeout.as_millis();
-        connection.run(&format!("SET idle_session_timeout = {idle}"))?;
-        take_lock(&connection, "SESSION", "pg_advisory_lock", &self.settings)?;
-        // Another writer may have come and gone during the wait.
-        check()?;
+        // After the wait for the lock, the token is checked again: another writer may have come and gone.
+        if connection.is_pooled() {
+            let transaction = connection.begin(BEGIN.idle_limit(self.settings.hold_timeout))?;
+            take_lock(&connection, "LOCAL", "pg_advisory_xact_lock", &self.settings)?;
+            // The rollback lets go of the table that the check has read.
+            connection.run("SAVEPOINT unread")?;
+            check()?;
+            connection.run("ROLLBACK TO unread; RELEASE unread")?;
+            transaction.keep_open();
+        } else {
+            let idle = self.settings.hold_timeout.as_millis();
+            connection.run(&format!("SET idle_session_timeout = {idle}"))?;
+            take_lock(&connection, "SESSION", "pg_advisory_lock", &self.settings)?;
+            check()?;
+        }
         Ok(connection)
     }
 
@@ -139,7 +152,10 @@ impl Keeper {
     fn release(&mut self) {
         if let Some(connection) = self.connection.take() {
             let _ = self.token.map(|token| token.resign(&connection));
-            let _ = connection.run("SELECT pg_advisory_unlock_all()");
+            let _ = connection.run(match connection.is_pooled() {
+                true => "COMMIT",
+                false => "SELECT pg_advisory_unlock_all()",
+            });
         }
     }
 }

@@ -8,13 +8,17 @@ use everstate::{
 };
 use tokio_postgres::types::Type;
 
-use super::{Connection, Failure, cell::texts, connection::Parameter};
+use super::{
+    Connection, Failure,
+    cell::texts,
+    connection::{Begin, Parameter},
+};
 use crate::{
     filter::{FIRST_PAGE, Filter, Groups, first_comparison, next_page},
     row::{CACHED_LAYOUTS, COLUMNS, Cell, Cells, Row},
 };
 
-const SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+const SNAPSHOT: Begin = Begin::new("REPEATABLE READ READ ONLY");
 
 /// The groups, from the first two parameters.
 const GROUPS: &str = "unnest($1, $2) it (a, b)";

@@ -50,6 +50,8 @@ pub(super) struct Settings {
     pub(super) config: Config,
     pub(super) tls: Tls,
     pub(super) world: String,
+    /// Whether standbys are passed over. Only a store that never writes can use one.
+    pub(super) needs_primary: bool,
     pub(super) connect_timeout: Duration,
     pub(super) request_timeout: Duration,
     pub(super) hold_timeout: Duration,
@@ -91,6 +93,7 @@ impl Settings {
             config: options.config()?,
             tls: Tls::new(options.get("sslmode"), options.get("sslrootcert"), identity)?,
             world: world.to_owned(),
+            needs_primary: true,
             connect_timeout: options.seconds("connect_timeout", 10)?,
             request_timeout: options.seconds("request_timeout", 30)?,
             hold_timeout: options.seconds("hold_timeout", 10)?,

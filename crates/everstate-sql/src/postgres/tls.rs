@@ -1,9 +1,15 @@
 //! libpq's `sslmode`, on rustls.
+//!
+//! Unlike libpq's, `prefer` never goes on in plain text with a server that has offered TLS.
+
+mod p521;
+mod version_1;
 
 use std::{fmt::Display, sync::Arc};
 
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore,
+    SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
@@ -55,7 +61,7 @@ impl Tls {
         let attempts: &[_] = match mode {
             "disable" => &[SslMode::Disable],
             "allow" => &[SslMode::Disable, SslMode::Require],
-            "prefer" => &[SslMode::Prefer, SslMode::Disable],
+            "prefer" => &[SslMode::Prefer],
             "require" | "verify-ca" | "verify-full" => &[SslMode::Require],
             _ => return Err(TlsError::Mode),
         };
@@ -66,8 +72,7 @@ impl Tls {
             ("disable", _) | (_, None) => None,
             (_, Some(path)) => Some(Roots::from_file(path)?),
         };
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but QUIC uses it too")]
-        let provider = Arc::new(crypto::ring::default_provider());
+        let provider = Arc::new(p521::provider());
         let algorithms = provider.signature_verification_algorithms;
         let verifier = Verifier { roots, checks_name: mode == "verify-full", algorithms };
         let builder = ClientConfig::builder_with_provider(provider)
@@ -85,6 +90,19 @@ impl Tls {
             _ => return Err(TlsError::HalfIdentity),
         };
         Ok(Self { attempts, connector: MakeRustlsConnect::new(config) })
+    }
+}
+
+/// What to do about a handshake that has failed for want of an algorithm, to follow its message.
+pub(super) fn advice(error: &Error) -> &'static str {
+    match error {
+        Error::AlertReceived(AlertDescription::HandshakeFailure)
+        | Error::PeerIncompatible(_)
+        | Error::InvalidCertificate(CertificateError::BadSignature) => {
+            " (the server needs TLS 1.2 or later, and a certificate whose key is RSA of at least \
+             2,048 bits, P-256, P-384, P-521 or Ed25519)"
+        }
+        _ => "",
     }
 }
 
@@ -146,6 +164,11 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if let Some(Roots { store, listed }) = &self.roots {
+            if version_1::Key::of(certificate).is_some() {
+                let cause = "the server's certificate is of X.509 version 1, which cannot be checked \
+                     against sslrootcert; issue it again with a subjectAltName";
+                return Err(Error::General(cause.into()));
+            }
             let parsed = ParsedCertificate::try_from(certificate)?;
             let algorithms = self.algorithms.all;
             match verify_server_cert_signed_by_trust_anchor(&parsed, store, chain, now, algorithms)
@@ -169,7 +192,10 @@ impl ServerCertVerifier for Verifier {
         signer: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, signer, signature, &self.algorithms)
+        match version_1::Key::of(signer) {
+            Some(key) => key.verify_tls12(message, signature, &self.algorithms),
+            None => crypto::verify_tls12_signature(message, signer, signature, &self.algorithms),
+        }
     }
 
     fn verify_tls13_signature(
@@ -178,7 +204,10 @@ impl ServerCertVerifier for Verifier {
         signer: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, signer, signature, &self.algorithms)
+        match version_1::Key::of(signer) {
+            Some(key) => key.verify_tls13(message, signature, &self.algorithms),
+            None => crypto::verify_tls13_signature(message, signer, signature, &self.algorithms),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

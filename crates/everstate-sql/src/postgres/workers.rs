@@ -10,6 +10,7 @@ mod heartbeat;
 pub(super) mod joining;
 mod leases;
 mod listener;
+mod polling;
 pub(super) mod roster;
 
 use std::{
@@ -249,16 +250,12 @@ impl Joined {
         connection: &'a Connection,
         settings: &Settings,
     ) -> Result<Option<(Transaction<'a>, u64)>, Failure> {
-        let idle = self.life.lease.saturating_add(IDLE_MARGIN).as_millis().min(i32::MAX as u128);
-        let limit = format!("SET LOCAL idle_in_transaction_session_timeout = {idle}");
+        let begin = BEGIN.idle_limit(self.life.lease.saturating_add(IDLE_MARGIN));
         let pass = "UPDATE workers SET writes = writes + 1 WHERE id = $1
             AND EXISTS (SELECT FROM heartbeats WHERE worker = $1 AND expires_at > clock_timestamp())
             RETURNING writes - 1, number";
-        let (transaction, rows) = connection.begin_with(&[
-            (BEGIN, &[]),
-            (&limit, &[]),
-            (pass, &[(&self.life.id, Type::INT8)]),
-        ])?;
+        let (transaction, rows) =
+            connection.begin_with(begin, (pass, &[(&self.life.id, Type::INT8)]))?;
         let Some(row) = rows.first() else { return Ok(None) };
         if !self.tally.agrees_with(row.try_get(0)?) {
             tracing::error!("{settings} {}, so this worker gives up its leases", fence::REWOUND);
@@ -271,12 +268,11 @@ impl Joined {
 /// A worker's connection has an advisory lock on its id, by which it can be found and ended. That is
 /// done here to its earlier one, which the server may not know to be dead.
 fn connect(settings: &Settings, id: Option<i64>) -> Result<Connection, Failure> {
-    let connection = Connection::open(settings)?;
+    let mut connection = Connection::open(settings)?;
     if let Some(id) = id {
         fence::end_connections(&connection, id)?;
-        let wait = LOCK_TIMEOUT.as_millis();
-        connection
-            .run(&format!("SET lock_timeout = {wait}; SELECT pg_advisory_lock_shared({id})"))?;
+        connection.set(&format!("lock_timeout = {}", LOCK_TIMEOUT.as_millis()))?;
+        connection.mark(id)?;
     }
     Ok(connection)
 }

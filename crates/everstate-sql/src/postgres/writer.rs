@@ -66,8 +66,8 @@ impl Writer {
 
 impl Tenure {
     fn connect(&self) -> Result<Connection, Failure> {
-        let connection = Connection::open(&self.settings)?;
-        self.token.adopt(&connection, &self.settings)?;
+        let mut connection = Connection::open(&self.settings)?;
+        self.token.adopt(&mut connection, &self.settings)?;
         Ok(connection)
     }
 

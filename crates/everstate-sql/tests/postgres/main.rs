@@ -8,8 +8,11 @@ mod opening;
 #[path = "../either_store/operator.rs"]
 mod operator;
 mod outages;
+mod pooling;
 mod records;
+mod standbys;
 mod tls;
+mod versions;
 mod workers;
 
 use std::{thread, time::Duration};

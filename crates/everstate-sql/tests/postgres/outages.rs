@@ -124,6 +124,16 @@ fn an_import_that_is_cut_says_what_became_of_it() {
 }
 
 #[test]
+fn an_import_that_the_server_ends_gives_the_servers_reason() {
+    let Some(server) = Server::start() else { return };
+    let importer = "FROM pg_stat_activity WHERE state = 'idle in transaction'";
+    let mut records = [Ok(Record::new("a"))].into_iter().inspect(|_| {
+        server.sql(&format!("SELECT pg_terminate_backend(pid, 30000) {importer}"));
+    });
+    assert_fails(import(&server.url(), &mut records), &["has none of it", "administrator command"]);
+}
+
+#[test]
 fn a_read_that_is_cut_fails_and_shows_no_record_twice() {
     let Some(server) = Server::start() else { return };
     import(&server.url(), &mut (0..3000).map(|index| Ok(Record::new(index.to_string())))).unwrap();

@@ -1,4 +1,6 @@
-//! Each `sslmode`, against certificates that are made here.
+//! Each `sslmode`, against certificates that are made here or by `certificates/make`.
+
+use std::{fs, path::Path};
 
 use everstate_sql::open;
 use everstate_test_postgres::Server;
@@ -22,6 +24,12 @@ fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
 fn issue(name: &str, authority: &CertifiedIssuer<'_, KeyPair>) -> [String; 2] {
     let key = KeyPair::generate().unwrap();
     [subject(name).signed_by(&key, authority).unwrap().pem(), key.serialize_pem()]
+}
+
+/// A certificate and its key from the folder `certificates`.
+fn made_by_openssl(name: &str) -> [String; 2] {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/postgres/certificates");
+    ["crt", "key"].map(|kind| fs::read_to_string(folder.join(name).with_extension(kind)).unwrap())
 }
 
 /// Restarts the server with this identity, and these rules for who may connect.
@@ -71,7 +79,6 @@ fn each_mode_checks_what_libpq_does() {
         ("sslmode=disable", false),
         ("sslmode=allow", false),
         ("", true),
-        (&format!("sslmode=prefer&{wrong}"), false),
         ("sslmode=require&channel_binding=require", true),
         (&format!("sslmode=verify-ca&{right}"), true),
     ] {
@@ -79,6 +86,7 @@ fn each_mode_checks_what_libpq_does() {
     }
     for (options, cause) in [
         (&*format!("sslmode=require&{wrong}"), "UnknownIssuer"),
+        (&format!("sslmode=prefer&{wrong}"), "UnknownIssuer"),
         (&format!("sslmode=verify-ca&{wrong}"), "UnknownIssuer"),
         (&format!("sslmode=verify-full&{right}"), "not valid for name"),
         ("sslrootcert=system", "UnknownIssuer"),
@@ -125,4 +133,66 @@ fn a_server_can_insist_on_tls_and_on_a_certificate() {
     let [certificate, key] = [server.write("me.crt", &certificate), server.write("me.key", &key)];
     let identity = format!("sslcert={}&sslkey={}", certificate.display(), key.display());
     open(&url(&server, &format!("sslmode=allow&{identity}"))).unwrap();
+}
+
+#[test]
+fn the_default_mode_encrypts_with_a_version_1_or_a_p521_certificate() {
+    let Some(server) = Server::start() else { return };
+    for name in ["version-1", "p521"] {
+        for protocol in ["TLSv1.2", "TLSv1.3"] {
+            let settings = format!("ssl_max_protocol_version = '{protocol}'");
+            serve(&server, &made_by_openssl(name), &settings, ANYONE);
+            assert!(is_encrypted(&server, ""), "{name} {protocol}");
+            assert!(is_encrypted(&server, "channel_binding=require"), "{name} {protocol}");
+        }
+    }
+    serve(&server, &made_by_openssl("p521"), "ssl_ecdh_curve = 'secp521r1'", ANYONE);
+    assert!(is_encrypted(&server, ""));
+}
+
+#[test]
+fn a_p521_authority_is_checked_and_a_version_1_certificate_is_refused_by_name() {
+    let Some(server) = Server::start() else { return };
+    let trusting = |name| {
+        let path = server.write("root.crt", &made_by_openssl(name)[0]);
+        format!("sslmode=verify-full&sslrootcert={}", path.display())
+    };
+    serve(&server, &made_by_openssl("issued-by-p521"), "", ANYONE);
+    assert!(is_encrypted(&server, &trusting("p521")));
+
+    // This one names the same issuer, which has not signed it.
+    let [genuine, key] = made_by_openssl("issued-by-p521");
+    let in_signature = genuine.find("-----END").unwrap() - 20;
+    let index = in_signature - usize::from(genuine.as_bytes()[in_signature] == b'\n');
+    let mut forged = genuine.clone();
+    forged.replace_range(index..=index, if &genuine[index..=index] == "A" { "B" } else { "A" });
+    serve(&server, &[forged, key], "", ANYONE);
+    assert_fails(open(&url(&server, &trusting("p521"))), &["BadSignature"]);
+
+    serve(&server, &made_by_openssl("version-1"), "", ANYONE);
+    assert_fails(open(&url(&server, &trusting("version-1"))), &["X.509 version 1"]);
+}
+
+#[test]
+fn the_default_mode_never_goes_without_tls_where_it_is_offered() {
+    let Some(server) = Server::start() else { return };
+    // Each server would let the client in without TLS.
+    serve(&server, &made_by_openssl("ed448"), "", ANYONE);
+    assert_fails(open(&url(&server, "")), &["handshake", "Ed25519"]);
+
+    let rules = "hostnossl all all 127.0.0.1/32 trust";
+    serve(&server, &issue("127.0.0.1", &authority("ours")), "", rules);
+    assert_fails(open(&url(&server, "")), &["pg_hba.conf", "SSL encryption"]);
+    assert!(!is_encrypted(&server, "sslmode=disable"));
+}
+
+#[test]
+fn an_encrypted_connection_is_not_taken_for_a_pooled_one() {
+    let Some(server) = Server::start() else { return };
+    serve(&server, &issue("127.0.0.1", &authority("ours")), "", ANYONE);
+    for mode in ["disable", "prefer", "require"] {
+        let _writer = open(&url(&server, &format!("sslmode={mode}"))).unwrap();
+        let open_transactions = "SELECT count(*) FROM pg_stat_activity WHERE state LIKE 'idle in%'";
+        assert_eq!(server.sql(open_transactions), "0", "{mode}");
+    }
 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// No test lasts as long.
-const LONG: Duration = Duration::from_secs(3600);
+pub(crate) const LONG: Duration = Duration::from_secs(3600);
 
 struct Worker {
     store: Box<dyn Store>,
@@ -43,7 +43,7 @@ fn join(url: &str, name: &str) -> Worker {
     try_join(url, name, LONG).unwrap()
 }
 
-fn expire(server: &Server, name: &str) {
+pub(crate) fn expire(server: &Server, name: &str) {
     server.sql(&format!(
         "SET search_path = everstate_default;
         UPDATE heartbeats SET expires_at = now() FROM workers WHERE id = worker AND name = '{name}'"
@@ -56,21 +56,27 @@ fn assert_lost<T>(outcome: Result<T, StoreError>) {
     assert!(matches!(error, Some(StoreError::LeaseLost)), "{error:?}");
 }
 
-#[test]
-fn conforms() {
-    let Some(server) = Server::start() else { return };
+/// Runs the conformance suite for workers at a URL that leads to this server.
+pub(crate) fn assert_conforms(server: &Server, url: &str) {
     conformance::workers::run(
-        |name| open_as_worker(&format!("{}&world={name}", server.url())),
+        |name| open_as_worker(&format!("{url}&world={name}")),
         |name, time| {
             let time = format!("interval '{} ms'", time.as_millis());
-            server.sql(&format!(
-                "SET search_path = everstate_{name};
+            let sql = format!(
+                "SET LOCAL search_path = everstate_{name};
                 UPDATE heartbeats SET expires_at = expires_at - {time};
                 UPDATE workers SET committed_at = committed_at - {time};
                 UPDATE handovers SET added_at = added_at - {time}"
-            ));
+            );
+            server.sql_at(url, &sql);
         },
     );
+}
+
+#[test]
+fn conforms() {
+    let Some(server) = Server::start() else { return };
+    assert_conforms(&server, &server.url());
 }
 
 #[test]

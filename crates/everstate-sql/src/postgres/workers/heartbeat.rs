@@ -22,7 +22,7 @@ pub(super) struct Pulse {
 
 impl Pulse {
     pub(super) fn open(settings: &Settings, life: &Arc<Life>) -> Result<Self, Failure> {
-        let mut connection = Connection::open(settings)?;
+        let mut connection = connect(settings)?;
         // A request that hangs, and then a login that does, take one lease between them.
         let settings = settings.within((life.lease / 2).max(LEAST_TIMEOUT));
         connection.set_timeout(settings.request_timeout);
@@ -30,8 +30,7 @@ impl Pulse {
     }
 
     fn attempt(&mut self, note: &str) -> Result<Roster, Failure> {
-        let connection =
-            Connection::reuse(&mut self.connection, || Connection::open(&self.settings))?;
+        let connection = Connection::reuse(&mut self.connection, || connect(&self.settings))?;
         // It commits by itself, so no lock is kept while a frozen client leaves the roster unread.
         let sql = "UPDATE heartbeats
             SET note = $2, expires_at = clock_timestamp() + $3 * interval '1 microsecond'
@@ -44,6 +43,14 @@ impl Pulse {
         }
         roster::read(connection)
     }
+}
+
+/// A renewal does not wait for synchronous standbys, or every worker would lose its lease while one
+/// restarts. A failover can then only shorten a lease, and each write checks the lease for itself.
+fn connect(settings: &Settings) -> Result<Connection, Failure> {
+    let mut connection = Connection::open(settings)?;
+    connection.set("synchronous_commit = local")?;
+    Ok(connection)
 }
 
 impl Heartbeat for Pulse {

@@ -1,17 +1,22 @@
 //! Adds a worker to a world, in place of any sole writer that has lost its hold.
 
+use std::time::Duration;
+
 use everstate::store::StoreError;
 use tokio_postgres::types::Type;
 
 use super::{Life, burial};
 use crate::{
-    postgres::{Connection, Failure, Settings, fence, hold, schema},
+    postgres::{
+        Connection, Failure, Settings,
+        connection::{BEGIN, Begin},
+        fence, hold, schema,
+    },
     row::Cell,
 };
 
 /// Begins a transaction of one who is no worker yet, so that only the server can end it if it freezes.
-pub(in crate::postgres) const BRIEF: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
-    SET LOCAL idle_in_transaction_session_timeout = 2000";
+pub(in crate::postgres) const BRIEF: Begin = BEGIN.idle_limit(Duration::from_secs(2));
 
 pub(super) fn check_name(
     connection: &Connection,

@@ -1,4 +1,7 @@
 //! Wakes a worker when another's commit notifies its channel.
+//!
+//! A `LISTEN` would stay on a pooler's connection and be heard by its other clients, so behind a pooler
+//! the thread [polls](super::polling) instead.
 
 use std::{
     sync::{Arc, Weak},
@@ -8,7 +11,10 @@ use std::{
 
 use everstate::store::{Joining, News};
 
-use super::Life;
+use super::{
+    Life,
+    polling::{self, Summary},
+};
 use crate::postgres::{Connection, Failure, Settings};
 
 /// A worker's channel is this and its id.
@@ -77,13 +83,18 @@ impl Ear {
         let mut connection = Connection::listening(&self.settings, move |payload| {
             ear.wake(if payload == HANDOVER { News::Handover } else { News::Leases });
         })?;
-        connection.run(&format!("LISTEN {CHANNEL}{}", self.life.id))?;
+        if !connection.is_pooled() {
+            connection.run(&format!("LISTEN {CHANNEL}{}", self.life.id))?;
+        }
         connection.set_timeout(PROBE);
         Ok(connection)
     }
 
     /// Returns when the connection is lost or no longer needed.
     fn listen(&self, connection: Connection) {
+        if connection.is_pooled() {
+            return self.poll(&connection);
+        }
         let mut probed_at = Instant::now();
         while self.is_needed() && connection.idle(PAUSE) {
             if probed_at.elapsed() >= PROBE {
@@ -92,6 +103,18 @@ impl Ear {
                 }
                 probed_at = Instant::now();
             }
+        }
+    }
+
+    fn poll(&self, connection: &Connection) {
+        let mut summary = Summary::default();
+        while self.is_needed()
+            && let Ok(changes) = summary.refresh(connection, self.life.id)
+        {
+            for news in changes {
+                self.wake(news);
+            }
+            thread::sleep(polling::INTERVAL);
         }
     }
 

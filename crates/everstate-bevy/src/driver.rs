@@ -157,6 +157,7 @@ fn load(world: &mut World, key: String, client: Option<ClientId>, contents: Opti
 
 pub(crate) fn receive(world: &mut World) {
     opening::open_next(world);
+    let _busy = keep_lease_while_busy(world);
     receive_at(world, Duration::ZERO);
     let is_tick = with_live(world, |_, live| live.is_tick_due()).unwrap_or(false);
     world.resource_mut::<Everstate>().is_tick = is_tick;
@@ -187,6 +188,7 @@ pub(crate) fn tick(world: &mut World) {
     if !everstate.is_tick || everstate.status != Status::Open {
         return;
     }
+    let _busy = keep_lease_while_busy(world);
     world.flush();
     reconcile::settle(world);
     // This frame's systems may have let clients in or dropped them.
@@ -236,6 +238,11 @@ fn follow_up(world: &mut World) {
     reconcile::settle(world);
     announce::events(world);
     serve_requests(world);
+}
+
+/// The time until the result is dropped is the plugin's own, and does not cost a worker its lease.
+fn keep_lease_while_busy(world: &mut World) -> impl Send + use<> {
+    with_live(world, |_, live| live.session.keep_lease_while_busy())
 }
 
 fn is_exiting(world: &World) -> bool {

@@ -137,6 +137,7 @@ fn is_suspended(world: &mut World) -> bool {
 
 fn close(world: &mut World) {
     world.resource_mut::<Waiting>().is_exiting = true;
+    let _busy = super::keep_lease_while_busy(world);
     let mut wait = Wait::new(world);
     while world.resource::<Everstate>().status != Status::Closed {
         request(world, Request::Close);

@@ -171,6 +171,7 @@ pub mod blob;
 #[cfg(feature = "files")]
 pub mod buffer;
 mod checkpoint;
+mod durable;
 pub mod evolution;
 #[cfg(feature = "files")]
 pub mod file;
@@ -213,6 +214,7 @@ pub mod __private {
     pub use crate::{
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
         archive::{Despawned, despawn},
+        durable::{patiently, remove, rename, sync_file, sync_folder},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         lock::Lock,
         message::{Delivery, NetMessage},

@@ -173,6 +173,7 @@ pub mod blob;
 #[cfg(feature = "files")]
 pub mod buffer;
 mod checkpoint;
+mod durable;
 pub mod evolution;
 #[cfg(feature = "files")]
 pub mod file;
@@ -218,6 +219,7 @@ pub mod __private {
     pub use crate::{
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
         archive::{Despawned, despawn, is_centred, mark_centred},
+        durable::{patiently, remove, rename, sync_file, sync_folder},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         json_slip::{HAS_NUL, json_slip},
         lock::Lock,

@@ -2,7 +2,12 @@
 
 #[path = "../either_store/calls.rs"]
 mod calls;
+#[path = "../either_store/checksums.rs"]
+mod checksums;
+mod damage;
 mod fencing;
+#[path = "../either_store/first_release.rs"]
+mod first_release;
 mod mending;
 mod opening;
 #[path = "../either_store/operator.rs"]
@@ -12,6 +17,7 @@ mod pooling;
 mod records;
 mod standbys;
 mod tls;
+mod upgrading;
 mod versions;
 mod workers;
 

@@ -10,7 +10,7 @@ use crate::{
     postgres::{
         Connection, Failure, Settings,
         connection::{BEGIN, Begin},
-        fence, hold, schema,
+        fence, hold, schema, upgrade,
     },
     row::Cell,
 };
@@ -27,7 +27,8 @@ pub(super) fn check_name(
     // A newer build may have changed the format since the store was opened.
     schema::exists(connection, &settings.schema())?;
     burial::bury(connection)?;
-    refuse_namesake(connection, id, name)
+    refuse_namesake(connection, id, name)?;
+    upgrade::as_worker(connection, settings)
 }
 
 pub(super) fn enrol(

@@ -1,12 +1,13 @@
 //! Files with a secret in them, which only their user can read.
 
 use std::{
-    fs::File,
     io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
 };
 
 use etcetera::BaseStrategy;
+
+use crate::durable::{sync_file, sync_folder};
 
 /// Everstate's folder in the user's configuration folder, which may not exist yet.
 ///
@@ -24,14 +25,11 @@ pub fn create_private(path: &Path, text: &str) -> io::Result<()> {
     // A temporary file has mode 0600 from the start.
     let mut file = tempfile::Builder::new().suffix(".secret").tempfile_in(folder)?;
     file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
+    sync_file(file.as_file())?;
     if let Err(failed) = file.persist_noclobber(path)
         && failed.error.kind() != ErrorKind::AlreadyExists
     {
         return Err(failed.error);
     }
-    if cfg!(unix) {
-        File::open(folder)?.sync_all()?;
-    }
-    Ok(())
+    sync_folder(folder)
 }

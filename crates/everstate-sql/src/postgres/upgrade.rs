@@ -64,13 +64,12 @@ fn await_turn<'a>(
     settings: &Settings,
 ) -> Result<Transaction<'a>, Failure> {
     // Only the server can end the transaction of a worker that freezes before it has joined.
-    let idle = settings.hold_timeout.as_millis();
-    let begin = format!("{BEGIN}; SET LOCAL idle_in_transaction_session_timeout = {idle}");
+    let begin = BEGIN.idle_limit(settings.hold_timeout);
     let ask =
         format!("SELECT WHERE pg_try_advisory_xact_lock({})", hold::lock_key("create", settings));
     let start = Instant::now();
     while start.elapsed() < settings.request_timeout.saturating_mul(WAIT_FACTOR) {
-        let transaction = connection.begin(&begin)?;
+        let transaction = connection.begin(begin)?;
         if !connection.query(&ask, &[])?.is_empty() {
             return Ok(transaction);
         }

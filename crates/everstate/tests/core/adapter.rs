@@ -59,6 +59,8 @@ impl Peer {
     }
 
     fn save(&mut self) {
+        // No cut is taken while the store opens, or has the last one.
+        self.session.wait_for_store();
         self.session.checkpoint();
         self.frame(Duration::ZERO);
         self.session.wait_for_store();

@@ -4,7 +4,11 @@ use std::io;
 
 use anyhow::{Context, Result};
 
-use crate::{output::json_line, source::Source, transfer::transfer};
+use crate::{
+    output::json_line,
+    source::{Damage, Source},
+    transfer::transfer,
+};
 
 /// Copies a world into a new store of either kind, even while a server is running
 ///
@@ -25,13 +29,20 @@ pub(crate) struct Backup {
 
 impl Backup {
     pub(crate) fn run(self) -> Result<()> {
+        let mut damage = Damage::default();
         let copied = Source::open(&self.store).and_then(|source| {
             transfer(
-                |visit| source.copy(visit),
+                |visit| {
+                    source.copy(|record| {
+                        damage.note(&record);
+                        visit(record)
+                    })
+                },
                 |records| everstate_sql::__private::create(&self.dest, records),
             )
         });
         let counts = serde_json::json!({ "copied": copied.context("no backup made")?.imported });
-        json_line(&mut io::stdout(), &counts).context("backed up, but cannot print the count")
+        json_line(&mut io::stdout(), &counts).context("backed up, but cannot print the count")?;
+        damage.check("the backup has that mark")
     }
 }

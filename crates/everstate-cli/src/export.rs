@@ -12,10 +12,11 @@ use anyhow::{Context, Result};
 use crate::{
     output::json_line,
     progress,
-    source::{Sorter, Source},
+    source::{Damage, Sorter, Source},
 };
 use destination::Destination;
 
+const MARKED: &str = "the export has that mark";
 const CANNOT_WRITE: &str = "cannot write the export";
 
 /// Writes every record as a line of JSON, sorted by key
@@ -38,7 +39,7 @@ impl Export {
     pub(crate) fn run(self) -> Result<()> {
         let Some(path) = self.output.filter(|path| path != "-") else {
             progress::make_way_for_results();
-            return export(&self.source, io::stdout().lock());
+            return export(&self.source, io::stdout().lock())?.check(MARKED);
         };
         let place = || format!("cannot export to {}", path.display());
         let destination = Destination::open(&path).with_context(place)?;
@@ -46,22 +47,32 @@ impl Export {
             // It may be the terminal, under a name such as /dev/stdout.
             progress::make_way_for_results();
         }
-        export(&self.source, destination.file())?;
-        destination.finish().with_context(place)
+        let damage = export(&self.source, destination.file())?;
+        // The old file may be the last sound copy of those records.
+        if path.is_file() {
+            damage.check("the file that was there is left as it is")?;
+        }
+        destination.finish().with_context(place)?;
+        damage.check(MARKED)
     }
 }
 
-fn export(source: &str, out: impl Write) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
+fn export(source: &str, out: impl Write) -> Result<Damage> {
+    let (mut out, mut damage) = (BufWriter::with_capacity(1 << 16, out), Damage::default());
     match Source::open(source)? {
-        store @ Source::Store(_) => {
-            store.read(|record| json_line(&mut out, &record).context(CANNOT_WRITE))?;
-        }
+        store @ Source::Store(_) => store.read(|record| {
+            damage.note(&record);
+            json_line(&mut out, &record).context(CANNOT_WRITE)
+        })?,
         file @ Source::WorldFile(_) => {
             let mut sorter = Sorter::new();
-            file.copy(|record| sorter.add(record))?;
+            file.copy(|record| {
+                damage.note(&record);
+                sorter.add(record)
+            })?;
             sorter.lines(|line| out.write_all(line).context(CANNOT_WRITE))?;
         }
     }
-    out.flush().context(CANNOT_WRITE)
+    out.flush().context(CANNOT_WRITE)?;
+    Ok(damage)
 }

@@ -1,5 +1,6 @@
 //! A saved world to read: a store or a world file, told apart by content.
 
+mod damage;
 mod search;
 mod sorter;
 
@@ -12,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
+pub(crate) use damage::Damage;
 use everstate::{
     file::{DEFAULT_LIMIT, FileError, FileErrorKind, MAGIC, WorldFile},
     record::Record,

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use everstate::__private::{sync_file, sync_folder};
 use tempfile::NamedTempFile;
 
 use crate::source::Content;
@@ -35,7 +36,7 @@ impl Destination {
             "it is a store or another database, or belongs to one; name another file"
         );
         ensure!(
-            !is_part_of(Content::WorldFile, &[".lock", ".tmp"], &path),
+            !is_part_of(Content::WorldFile, &[".lock", ".tmp", ".tmp2"], &path),
             "it is a world file, or belongs to one; name another file"
         );
         // Unlike a temporary file's, its permissions are those of any new file.
@@ -58,10 +59,9 @@ impl Destination {
 
     pub(super) fn finish(self) -> io::Result<()> {
         if let Self::Draft { draft, path } = self {
-            draft.as_file().sync_all()?;
+            sync_file(draft.as_file())?;
             draft.persist(&path)?;
-            #[cfg(unix)]
-            File::open(folder(&path))?.sync_all()?;
+            sync_folder(folder(&path))?;
         }
         Ok(())
     }

@@ -72,7 +72,7 @@ fn names_are_listed_and_one_that_is_reset_goes_to_the_next_key() {
 
 #[test]
 fn accounts_go_with_every_copy_and_are_no_entities() {
-    let shell = Shell::with_world(r#"{"key":"chest"}"#);
+    let shell = Shell::with_world(r#"{"key":"player:ada","owned":true}"#);
     join(&shell, "world.db", &[("ada", 1)]);
     shell.succeeds("backup world.db backup.db");
     shell.succeeds("export world.db -o lines");

@@ -143,8 +143,16 @@ fn each_record_that_fails_its_checksum_is_named_in_the_store_and_in_its_backup()
     let shell = world(["Ada", "Bob", "Cyd"].map(|name| json!({"key": &name[..1], "name": name})));
     flip(&shell, "Ada");
     flip(&shell, "Cyd");
-    shell.succeeds("backup world.db copy.db");
-    for store in ["world.db", "copy.db"] {
+    shell.write("old.jsonl", "yesterday");
+    for copy in
+        ["backup world.db copy.db", "export world.db -o new.jsonl", "export world.db -o old.jsonl"]
+    {
+        let [_, errors] = shell.run(copy, 1);
+        assert!(errors.contains("2 damaged records, starting with \"A\""), "{errors}");
+    }
+    assert_eq!(shell.read("old.jsonl"), b"yesterday");
+    shell.succeeds("import imported.db new.jsonl");
+    for store in ["world.db", "copy.db", "imported.db"] {
         assert_lines(
             &shell.fails(&format!("verify {store}"), 1, "--restore-from"),
             &[r#""A": it is damaged: its row"#, r#""C": it is damaged"#, "2 faults in 3 records"],
@@ -176,6 +184,7 @@ fn a_backup_restores_the_damaged_records_and_no_others() {
             "1 fault",
         ],
     );
+    shell.run("verify world.db --accept c", 0);
     assert_eq!(names(&shell), ["Old Ada", "New Bob", "Oew Cyd"]);
     assert_eq!(shell.export()[0]["epoch"], 5);
 }

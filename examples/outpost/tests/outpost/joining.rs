@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use tempfile::tempdir;
 
 use crate::{
-    process::{Endpoint, eventually, join, serve},
+    process::{CONFIGURATION, Endpoint, Process, eventually, join, outpost, serve},
     save::{MILLION, Save},
 };
 
@@ -62,6 +62,22 @@ fn a_wrong_fingerprint_exits_1() {
     assert_eq!((ending.lines.len(), ending.errors.lines().count()), (0, 1));
     server.stop(Signal::TERM).summary();
     assert_eq!(Save::audited(folder.path()).player("ada"), None);
+}
+
+#[test]
+fn a_name_is_refused_to_another_machine_even_after_a_crash() {
+    let (folder, other_machine) = (tempdir().unwrap(), tempdir().unwrap());
+    let server = serve(folder.path(), &["--settlers", "0"]);
+    join(folder.path(), &server.listening(), &["--name", "ada"]).line();
+    server.stop(Signal::KILL);
+
+    let server = serve(folder.path(), &[]);
+    let endpoint = server.listening();
+    let mut impostor = outpost(folder.path(), &["join", &endpoint.address, "--name", "ada"]);
+    impostor.args(["--fingerprint", &endpoint.fingerprint]);
+    impostor.envs(CONFIGURATION.map(|(name, _)| (name, other_machine.path())));
+    Process::start(&mut impostor).finish().assert_failed(1, "belongs to another player's key");
+    join(folder.path(), &endpoint, &["--name", "ada"]).line_with("players 1");
 }
 
 #[test]

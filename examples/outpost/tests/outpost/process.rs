@@ -14,6 +14,10 @@ use rustix::process::{Pid, Signal, kill_process};
 pub(crate) const OUTPOST: &str = env!("CARGO_BIN_EXE_outpost");
 pub(crate) const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
 
+/// Has the player's key and a host's identity made among the build's files, and not the developer's own.
+pub(crate) const CONFIGURATION: [(&str, &str); 2] =
+    [("XDG_CONFIG_HOME", env!("CARGO_TARGET_TMPDIR")), ("APPDATA", env!("CARGO_TARGET_TMPDIR"))];
+
 /// Only a hang takes this long.
 const DEADLINE: Duration = Duration::from_secs(90);
 
@@ -78,8 +82,7 @@ pub(crate) fn outpost(folder: &Path, args: &[&str]) -> Command {
 
 pub(crate) fn piped(program: &str, folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(program);
-    // The player's key and a host's identity are made here, and not among the developer's own.
-    command.current_dir(folder).args(args).env("XDG_CONFIG_HOME", folder).env("APPDATA", folder);
+    command.current_dir(folder).args(args).envs(CONFIGURATION);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -18,7 +18,7 @@ use rustix::{
 use tempfile::tempdir;
 
 use crate::{
-    process::{Guard, OUTPOST, eventually, join, serve, serve_again},
+    process::{CONFIGURATION, Guard, OUTPOST, eventually, join, serve, serve_again},
     save::{Account, Save},
 };
 
@@ -34,7 +34,14 @@ impl Terminal {
     fn run(folder: &Path, args: &[&str]) -> Self {
         let (pty, pts) = pty_process::blocking::open().unwrap();
         pty.resize(Size::new(36, 160)).unwrap();
-        let child = Guard(Command::new(OUTPOST).current_dir(folder).args(args).spawn(pts).unwrap());
+        let child = Guard(
+            Command::new(OUTPOST)
+                .current_dir(folder)
+                .args(args)
+                .envs(CONFIGURATION)
+                .spawn(pts)
+                .unwrap(),
+        );
         let (pty, emulator) = (Arc::new(pty), Arc::new(Mutex::new(vt100::Parser::new(36, 160, 0))));
         let (source, sink) = (pty.clone(), emulator.clone());
         thread::spawn(move || {

@@ -52,7 +52,7 @@ fn a_server_prints_two_lines_and_its_world_is_restored() {
 
     assert_eq!(serve_file(folder.path(), &BRIEFLY).finish().summary(), summary(save.0.len()));
     let names = folder.path().read_dir().unwrap().map(|it| it.unwrap().file_name());
-    assert!(BTreeSet::from_iter(names).iter().eq(["w.world", "w.world.1", "w.world.identity"]));
+    assert!(BTreeSet::from_iter(names).iter().eq(["w.world", "w.world.1"]));
 }
 
 #[test]

@@ -169,6 +169,7 @@ fn a_newer_file_and_a_file_of_another_kind_are_left_alone() {
     let mut newer = sample(&saves);
     newer[8] = 2;
     newer.truncate(20);
+    fs::remove_file(saves.path("a.1")).unwrap();
     let server = game.serve(WorldSetup::server());
     for (bytes, cause) in [
         (newer, "format version 2, and this build reads up to version 1"),

@@ -6,6 +6,8 @@ use std::{
     path::Path,
 };
 
+use crate::durable::{self, patiently};
+
 pub(super) trait Disk {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
     fn exists(&self, path: &Path) -> io::Result<bool>;
@@ -15,6 +17,8 @@ pub(super) trait Disk {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Does nothing if there is no such file.
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Makes the bytes of a file durable that another process has written.
+    fn sync_file(&self, path: &Path) -> io::Result<()>;
     /// Makes the names in a folder durable.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
 }
@@ -30,25 +34,26 @@ impl Write for Synced {
 
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()?;
-        self.0.get_ref().sync_all()
+        durable::sync_file(self.0.get_ref())
     }
 }
 
 impl Disk for RealDisk {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
         // Opening a pipe would wait for ever, and a device is not to be renamed over.
-        if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("it is not a file"));
+        match patiently(|| fs::metadata(path))?.file_type() {
+            kind if kind.is_file() => Ok(Box::new(patiently(|| File::open(path))?)),
+            kind if kind.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            _ => Err(io::Error::other("it is not a file")),
         }
-        Ok(Box::new(File::open(path)?))
     }
 
     fn exists(&self, path: &Path) -> io::Result<bool> {
-        path.try_exists()
+        patiently(|| path.try_exists())
     }
 
     fn create(&self, path: &Path, model: &Path) -> io::Result<Box<dyn Write + '_>> {
-        let file = File::create_new(path)?;
+        let file = patiently(|| File::create_new(path))?;
         if let Ok(model) = fs::metadata(model) {
             // Not every file system has permissions to set.
             let _ = file.set_permissions(model.permissions());
@@ -61,18 +66,18 @@ impl Disk for RealDisk {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+        durable::rename(from, to)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        match fs::remove_file(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            result => result,
-        }
+        durable::remove(path)
+    }
+
+    fn sync_file(&self, path: &Path) -> io::Result<()> {
+        durable::sync_path(path)
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        // Only Unix can open a folder as a file.
-        if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+        durable::sync_folder(folder)
     }
 }

@@ -17,7 +17,7 @@ pub struct FileError {
     pub path: PathBuf,
     /// What went wrong.
     pub kind: FileErrorKind,
-    /// If the file is damaged or missing: the newest earlier generation that is whole.
+    /// If the file is damaged or missing: the newest earlier generation, or finished draft, that is whole.
     pub previous: Option<PathBuf>,
 }
 
@@ -74,6 +74,16 @@ pub enum FileErrorKind {
     /// A save found a file there that it cannot read, and so must not replace.
     #[error("it is left as it is until it is recovered or removed, since {0}")]
     InTheWay(Box<FileErrorKind>),
+    /// A save is finished, but its draft could not be renamed, as when another program keeps the file
+    /// open. The draft stays until a later save succeeds, and a world that runs on the file starts from it.
+    #[error("the save is whole in {}, but cannot be renamed from there: {cause}", draft.display())]
+    #[non_exhaustive]
+    Draft {
+        /// The finished save, which is a world file.
+        draft: PathBuf,
+        /// Why it is still there.
+        cause: Arc<io::Error>,
+    },
     /// Another world runs on it, or is saving to it.
     #[error("another world is using it")]
     Locked,
@@ -113,6 +123,10 @@ pub enum FileErrorKind {
 impl FileErrorKind {
     pub(super) fn damaged(offset: u64, cause: impl fmt::Display) -> Self {
         Self::Damaged { offset, cause: cause.to_string() }
+    }
+
+    pub(super) fn draft(draft: &Path, cause: io::Error) -> Self {
+        Self::Draft { draft: draft.to_owned(), cause: cause.into() }
     }
 
     pub(super) fn is_missing(&self) -> bool {

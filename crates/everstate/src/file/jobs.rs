@@ -21,7 +21,8 @@ use crate::{archive::NotInPlay, lock::Lock, place::Places, schema::Schema, store
 pub(crate) enum Job {
     /// Locks the file that the world runs on, and loads it, or else what it starts from.
     Open {
-        home: Option<PathBuf>,
+        /// With the number of its generations.
+        home: Option<(PathBuf, u8)>,
         start: Option<PathBuf>,
         limit: u64,
     },
@@ -68,7 +69,7 @@ pub(crate) fn run_jobs(
     jobs: Receiver<(Job, Arc<Progress>)>,
     reply: &dyn Fn(Result<Done, FileError>),
 ) {
-    let mut runner = Runner { schema, geography, home_lock: None, is_home_unkept: false };
+    let mut runner = Runner { schema, geography, home: None, is_home_unkept: false };
     for (job, progress) in jobs {
         let path = job.path().to_owned();
         let result = panic::catch_unwind(AssertUnwindSafe(|| runner.run(job, &progress)));
@@ -79,7 +80,7 @@ pub(crate) fn run_jobs(
 impl Job {
     pub(crate) fn path(&self) -> &Path {
         match self {
-            Self::Open { home: Some(path), .. } | Self::Open { start: Some(path), .. } => path,
+            Self::Open { home: Some((path, _)), .. } | Self::Open { start: Some(path), .. } => path,
             Self::Load(request) => &request.path,
             Self::Save(request, ..) => &request.path,
             Self::Keep(home, _) => home,
@@ -88,20 +89,11 @@ impl Job {
     }
 }
 
-fn claim(home: &Path) -> Result<Option<Lock>, FileError> {
-    let lock = || {
-        let slot = Slot::at(home)?;
-        slot.make_room()?;
-        slot.lock(None)
-    };
-    lock().map_err(|kind| FileError::new(home, kind))
-}
-
 struct Runner {
     schema: Arc<Schema>,
     geography: Arc<Places>,
-    /// The lock on the file that the world runs on.
-    home_lock: Option<Lock>,
+    /// The file that the world runs on, and the lock on it.
+    home: Option<(PathBuf, Lock)>,
     /// Whether that file is all that is left of a world that a load has replaced.
     is_home_unkept: bool,
 }
@@ -112,7 +104,8 @@ impl Runner {
         let at_path = |kind| FileError::new(&path, kind);
         match job {
             Job::Open { home, start, limit } => {
-                self.home_lock = home.as_deref().map(claim).transpose()?.flatten();
+                let home = home.map(|(path, generations)| self.move_in(path, generations));
+                let home = home.transpose().map_err(at_path)?;
                 let read = |path| self.read(LoadFile::at(path).limit(limit), progress);
                 // A new world would push out the generations, which may be all that is left of the old one.
                 let is_vacant =
@@ -140,6 +133,25 @@ impl Runner {
         }
     }
 
+    /// Locks the file that the world is to run on, and gives the path of its newest save.
+    fn move_in(&mut self, path: PathBuf, generations: u8) -> Result<PathBuf, FileErrorKind> {
+        let slot = Slot::at(&path)?;
+        slot.make_room()?;
+        let absolute = std::path::absolute(&path)?;
+        self.home = slot.lock(None)?.map(|lock| (absolute, lock));
+        Ok(slot.adopt_draft(generations)?.unwrap_or(path))
+    }
+
+    /// Locks the world's file again if a sync client or a cleaner has deleted or replaced the lock's.
+    /// Should another world have come first, the save to that file says so.
+    fn renew_home_lock(&mut self) {
+        if let Some((path, lock)) = &mut self.home
+            && let Ok(Some(new)) = Slot::at(path).and_then(|slot| slot.lock(Some(lock)))
+        {
+            *lock = new;
+        }
+    }
+
     fn save(
         &mut self,
         request: SaveFile,
@@ -152,9 +164,10 @@ impl Runner {
             None => {
                 let slot = Slot::at(&request.path)?;
                 slot.make_room()?;
+                self.renew_home_lock();
                 // A part must not take the place of the file that the whole world runs on.
-                let lock =
-                    slot.lock(self.home_lock.as_ref().filter(|_| request.part == Part::All))?;
+                let home = self.home.as_ref().filter(|_| request.part == Part::All);
+                let lock = slot.lock(home.map(|(_, lock)| lock))?;
                 let is_home = lock.is_none();
                 if is_home && self.is_home_unkept {
                     slot.keep_last_save()?;
@@ -177,8 +190,10 @@ impl Runner {
 
     fn read(&self, request: LoadFile, progress: &Progress) -> Result<Box<Loaded>, FileError> {
         let LoadFile { path, reader, mode, limit, is_strict } = request;
-        let file = reader
-            .map_or_else(|| WorldFile::open(&path), |reader| WorldFile::from_reader(&path, reader));
+        let file = reader.map_or_else(
+            || WorldFile::open_patiently(&path),
+            |reader| WorldFile::from_reader(&path, reader),
+        );
         let mut file = file?.limit(limit);
         let loaded = load(&mut file, mode, &self.schema, &self.geography, progress)
             .map_err(|kind| file.error(kind))?;

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     fs::File,
-    io::{BufReader, Read},
+    io::{self, BufReader, Read},
     iter, mem,
     ops::{ControlFlow, Range},
     path::{Path, PathBuf},
@@ -18,7 +18,7 @@ use super::{
     section::{Section, SectionReader},
     slot::Slot,
 };
-use crate::{pool, record::Record};
+use crate::{durable::patiently, pool, record::Record};
 
 /// A world file that is being read, with none of the game's types.
 ///
@@ -48,8 +48,16 @@ impl WorldFile {
     ///
     /// Fails if it cannot be read, is of a newer format, or its header is damaged.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
-        let path = path.as_ref();
-        let opened = File::open(path).map_err(|error| FileError::new(path, error));
+        Self::from_opened(path.as_ref(), File::open(&path))
+    }
+
+    /// Like [`open`](Self::open), for a thread that can wait while another program has the file.
+    pub(super) fn open_patiently(path: &Path) -> Result<Self, FileError> {
+        Self::from_opened(path, patiently(|| File::open(path)))
+    }
+
+    fn from_opened(path: &Path, opened: io::Result<File>) -> Result<Self, FileError> {
+        let opened = opened.map_err(|error| FileError::new(path, error));
         let file = opened.and_then(|file| Self::from_reader(path, file)).map_err(with_previous)?;
         Ok(Self { is_on_disk: true, ..file })
     }

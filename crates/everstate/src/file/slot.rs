@@ -1,5 +1,6 @@
 //! A world file's place on disk, and the earlier generations beside it.
 
+mod drafts;
 mod keeping;
 #[cfg(test)]
 mod tests;
@@ -35,8 +36,8 @@ pub fn recover(path: impl AsRef<Path>) -> Result<Option<PathBuf>, FileError> {
     locked(path.as_ref(), |slot| slot.recover())
 }
 
-/// Deletes a world file, its earlier generations, and the worlds that were [kept] beside it. Files that
-/// were set aside as damaged stay. It is no error if there are none, or if their folder is missing.
+/// Deletes a world file, its earlier generations and drafts, and the worlds that were [kept] beside it.
+/// Files that were set aside stay. It is no error if there are none, or if their folder is missing.
 ///
 /// # Errors
 ///
@@ -109,22 +110,32 @@ impl Slot<'_> {
         generations: u8,
         write: impl FnOnce(&mut dyn Write) -> Result<T, FileErrorKind>,
     ) -> Result<T, FileErrorKind> {
-        let (temporary, old) = (self.beside("tmp"), self.beside(0));
+        // No draft is to be left beside a device or a pipe.
+        if self.path.exists() && !self.path.is_file() {
+            self.check(&self.path).map_err(|error| FileErrorKind::InTheWay(error.into()))?;
+        }
+        let (draft, written) = self.write_draft(write)?;
+        self.publish(&draft, generations)?;
+        Ok(written)
+    }
+
+    /// Renames a finished draft over the file. If that fails, the draft stays.
+    fn publish(&self, draft: &Path, generations: u8) -> Result<(), FileErrorKind> {
         let attempt = || {
-            self.disk.remove(&temporary)?;
-            let written = write(&mut self.disk.create(&temporary, &self.path)?)?;
             let is_kept = match self.check(&self.path) {
                 Ok(()) => generations > 0,
                 Err(error) if error.is_missing() => false,
+                Err(FileErrorKind::Io(cause)) => {
+                    return Err(FileErrorKind::Draft { draft: draft.to_owned(), cause });
+                }
                 Err(error) => return Err(FileErrorKind::InTheWay(error.into())),
             };
-            if is_kept {
-                self.duplicate(&self.path, &old)?;
-            }
-            self.disk.rename(&temporary, &self.path)?;
-            Ok((written, is_kept))
+            let kept = if is_kept { self.duplicate(&self.path, &self.beside(0)) } else { Ok(()) };
+            let renamed = kept.and_then(|()| self.disk.rename(draft, &self.path));
+            renamed.map(|()| is_kept).map_err(|cause| FileErrorKind::draft(draft, cause))
         };
-        let (written, is_kept) = attempt().inspect_err(|_| _ = self.disk.remove(&temporary))?;
+        // The draft has to outlast a power cut too.
+        let is_kept = attempt().inspect_err(|_| _ = self.disk.sync_folder(self.folder()))?;
         // Generations move only now, so that saves which keep failing do not push them out.
         if is_kept && let Err(error) = self.rotate(generations) {
             tracing::warn!(
@@ -133,12 +144,23 @@ impl Slot<'_> {
             );
         }
         self.disk.sync_folder(self.folder())?;
-        Ok(written)
+        if let Err(error) = self.discard_drafts() {
+            tracing::warn!("an older draft stays beside {}: {error}", self.path.display());
+        }
+        Ok(())
     }
 
-    /// The newest earlier generation that is whole. Number 0 is one that a crash caught on its way.
+    /// The newest finished draft or earlier generation that is whole. Generation 0 is one that a crash
+    /// caught on its way.
     pub(super) fn previous(&self) -> Option<PathBuf> {
-        (0..=u8::MAX).map(|number| self.beside(number)).find(|path| self.verify(path).is_ok())
+        let is_whole = |path: &PathBuf| self.verify(path).is_ok();
+        let generation = (0..=u8::MAX).map(|number| self.beside(number)).find(is_whole);
+        let draft = self.newest_draft().ok().flatten().filter(|(_, draft)| is_whole(draft));
+        let Some((saved_at, draft)) = draft else {
+            return generation;
+        };
+        let is_newer = |path: &PathBuf| self.saved_at(path).is_ok_and(|own| own > saved_at);
+        generation.filter(is_newer).or(Some(draft))
     }
 
     fn recover(&self) -> Result<Option<PathBuf>, FileErrorKind> {
@@ -146,23 +168,28 @@ impl Slot<'_> {
             Ok(()) => return Ok(None),
             Err(error) if error.is_missing() => (self.previous().ok_or(error)?, None),
             Err(error @ FileErrorKind::Damaged { .. }) => {
-                (self.previous().ok_or(error)?, Some(self.aside()?))
+                (self.previous().ok_or(error)?, Some(self.aside("damaged")?))
             }
             Err(error) => return Err(error),
         };
-        let temporary = self.beside("tmp");
         aside.iter().try_for_each(|aside| self.duplicate(&self.path, aside))?;
-        self.copy(&previous, &temporary)?;
+        let (draft, ()) = self.write_draft(|out| {
+            io::copy(&mut self.disk.open(&previous)?, out)?;
+            Ok(out.flush()?)
+        })?;
         self.disk.sync_folder(self.folder())?;
-        self.disk.rename(&temporary, &self.path)?;
+        self.disk.rename(&draft, &self.path)?;
         self.disk.sync_folder(self.folder())?;
+        self.discard_drafts()?;
         Ok(aside)
     }
 
     fn remove(&self) -> io::Result<()> {
-        let generations = (0..=u8::MAX).rev().map(|number| self.beside(number));
-        let mut all = generations.chain([self.beside("tmp"), self.path.clone()]);
-        all.try_for_each(|path| self.disk.remove(&path))
+        for number in (0..=u8::MAX).rev() {
+            self.disk.remove(&self.beside(number))?;
+        }
+        self.discard_drafts()?;
+        self.disk.remove(&self.path)
     }
 
     /// Spells the path of a file beside this one as `given` spells this one, unless that is a link.
@@ -179,7 +206,7 @@ impl Slot<'_> {
             numbers.find(|&it| self.disk.exists(&self.beside(it)).is_ok_and(|exists| !exists));
         let last = last.unwrap_or(generations);
         if self.check(&self.beside(last)).is_err_and(|error| !error.is_missing()) {
-            self.disk.rename(&self.beside(last), &self.aside()?)?;
+            self.disk.rename(&self.beside(last), &self.aside("damaged")?)?;
         }
         (0..last)
             .rev()
@@ -212,12 +239,12 @@ impl Slot<'_> {
         out.flush()
     }
 
-    /// A free name for a file that is damaged.
-    fn aside(&self) -> io::Result<PathBuf> {
-        let (mut path, mut number) = (self.beside("damaged"), 1);
+    /// A free name with this extension, for a file that nothing is to touch again.
+    fn aside(&self, extension: &str) -> io::Result<PathBuf> {
+        let (mut path, mut number) = (self.beside(extension), 1);
         while self.disk.exists(&path)? {
             number += 1;
-            path = self.beside(format_args!("damaged-{number}"));
+            path = self.beside(format_args!("{extension}-{number}"));
         }
         Ok(path)
     }

@@ -178,7 +178,7 @@ impl<E> Session<E> {
         }
         self.files.home = home;
         self.files.playthrough = Playthrough::new(self.ledger.tick);
-        let home = self.files.home.as_ref().map(|home| home.path.clone());
+        let home = self.files.home.as_ref().map(|home| (home.path.clone(), home.generations));
         if home.is_some() || start.is_some() {
             self.start(Purpose::Open, Job::Open { home, start, limit });
         }

@@ -138,16 +138,17 @@ fn a_damaged_file_changes_nothing_and_is_left_until_it_is_recovered() {
     game.close(server);
     let server = game.serve(saves.running("a"));
     let line = game.take_log(server).remove(0);
+    // The save that could not replace the file is newer than its generation.
     assert!(
         line.contains(&format!("damaged at byte {}", bytes.len() - 16))
-            && line.ends_with("a.1 is whole"),
+            && line.ends_with("a.tmp is whole"),
         "{line}"
     );
-    assert_eq!((fs::read(saves.path("a")).unwrap(), saves.names().len()), (bytes.clone(), 2));
+    assert_eq!((fs::read(saves.path("a")).unwrap(), saves.names().len()), (bytes.clone(), 3));
 
     assert_eq!(fs::read(file::recover(saves.path("a")).unwrap().unwrap()).unwrap(), bytes);
     let server = game.serve(saves.running("a"));
-    assert_eq!(game.coins(server), 1);
+    assert_eq!(game.coins(server), 3);
 }
 
 #[test]
@@ -168,6 +169,7 @@ fn a_newer_file_and_a_file_of_another_kind_are_left_alone() {
     let mut newer = sample(&saves);
     newer[8] = 2;
     newer.truncate(20);
+    fs::remove_file(saves.path("a.1")).unwrap();
     let server = game.serve(WorldSetup::server());
     for (bytes, cause) in [
         (newer, "format version 2, and this build reads up to version 1"),
@@ -176,6 +178,8 @@ fn a_newer_file_and_a_file_of_another_kind_are_left_alone() {
         fs::write(saves.path("a"), &bytes).unwrap();
         assert!(game.load_file(server, LoadFile::at(saves.path("a"))).unwrap_err().contains(cause));
         assert!(game.save_file(server, SaveFile::to(saves.path("a"))).unwrap_err().contains(cause));
+        // A recovery would restore that save from its draft.
+        fs::remove_file(saves.path("a.tmp")).unwrap();
         assert!(file::recover(saves.path("a")).unwrap_err().to_string().contains(cause));
         assert_eq!(fs::read(saves.path("a")).unwrap(), bytes);
     }

@@ -147,13 +147,13 @@ fn a_replaced_world_that_cannot_be_saved_leaves_its_last_save() {
     let other = found(&mut game, &saves, "b", 100);
     game.close(other);
     let server = found(&mut game, &saves, "a", 1);
-    fs::create_dir(saves.path("a.tmp")).unwrap();
+    fs::create_dir(saves.path("a.kept-1.tmp")).unwrap();
     game.load_file(server, LoadFile::at(saves.path("b"))).unwrap();
     game.run(3);
     let failed = game[server].resource_mut::<Outcomes>().failed.remove(0);
     assert_eq!((failed.is_save, failed.error.path), (true, saves.path("a")));
 
-    fs::remove_dir(saves.path("a.tmp")).unwrap();
+    fs::remove_dir(saves.path("a.kept-1.tmp")).unwrap();
     load(&mut game, server, saves.path("b"));
     assert_eq!(kept_coins(&saves, "a"), [1, 100]);
 }

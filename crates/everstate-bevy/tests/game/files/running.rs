@@ -18,9 +18,13 @@ fn it_is_saved_at_the_interval_if_it_has_changed_and_when_it_closes() {
     let setup = saves.running("a").autosave_interval(Duration::from_secs(1)).generations(2);
     let server = game.serve(setup.clone());
     let entity = game[server].spawn((chest(1), Persistent)).id();
-    game.run(25);
+    game.save(server);
+    game[server].resource_mut::<Outcomes>().saved.clear();
+    game.edit::<Chest>(server, entity).coins = 0;
+    game.step();
+    game.edit::<Chest>(server, entity).coins = 1;
+    game.run(20);
     assert!(game.everstate(server).unsaved_age().is_some());
-    assert_eq!(saves.names(), ["a.lock"]);
     for _ in 0..100 {
         game.edit::<Chest>(server, entity).glow += 1;
         game.step();
@@ -43,6 +47,72 @@ fn it_is_saved_at_the_interval_if_it_has_changed_and_when_it_closes() {
     assert_eq!((saves.names().len(), coins(&saves, "a.1")), (3, vec![2]));
     file::remove(saves.path("a")).unwrap();
     assert_eq!(saves.names(), [""; 0]);
+}
+
+#[test]
+fn a_new_world_has_its_file_at_once_with_what_it_was_founded_with() {
+    let saves = Saves::new();
+    let mut game = game(|app| {
+        app.add_observer(|_: On<NewWorld>, mut commands: Commands| {
+            commands.spawn((chest(7), Persistent));
+        });
+    });
+    for setup in [saves.running("a"), saves.running("b").start_from(saves.path("a"))] {
+        let server = game.serve(setup);
+        game.run(2);
+        game.crash(server);
+    }
+    assert_eq!(saves.names(), ["a", "b"]);
+    assert_eq!([coins(&saves, "a"), coins(&saves, "b")], [[7], [7]]);
+}
+
+#[test]
+fn a_new_world_whose_first_entities_come_late_is_saved_again_for_them_alone() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let server = game.serve(saves.running("a"));
+    game.run(10);
+    assert_eq!(coins(&saves, "a"), [0; 0]);
+    for coins in [1, 2] {
+        game[server].spawn((chest(coins), Persistent));
+        game.run(3);
+    }
+    assert_eq!(coins(&saves, "a"), [1]);
+}
+
+#[test]
+fn a_closing_save_that_cannot_take_the_files_place_is_what_the_world_opens_with() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let server = game.serve(saves.running("a"));
+    let entity = game[server].spawn((chest(1), Persistent)).id();
+    game.save(server);
+    // The old file cannot become a generation, which is the last step before the rename.
+    fs::create_dir(saves.path("a.0")).unwrap();
+    game.edit::<Chest>(server, entity).coins = 2;
+    game.close(server);
+    assert!(game.take_log(server)[0].contains("the save is whole in"));
+
+    for is_obstructed in [true, false] {
+        assert_eq!([coins(&saves, "a"), coins(&saves, "a.tmp")], [[1], [2]]);
+        if !is_obstructed {
+            fs::remove_dir(saves.path("a.0")).unwrap();
+        }
+        let server = game.serve(saves.running("a"));
+        assert_eq!(game.coins(server), 2);
+        game.close(server);
+    }
+    assert_eq!(saves.names(), ["a", "a.1"]);
+    assert_eq!([coins(&saves, "a"), coins(&saves, "a.1")], [[2], [1]]);
+}
+
+#[test]
+fn a_world_whose_lock_file_is_deleted_takes_the_lock_again_at_its_next_save() {
+    let (saves, mut game) = (Saves::new(), game(|_| {}));
+    let server = game.serve(saves.running("a"));
+    game.save(server);
+    fs::remove_file(saves.path("a.lock")).unwrap();
+    game[server].spawn((chest(1), Persistent));
+    game.save(server);
+    assert!(matches!(file::remove(saves.path("a")).unwrap_err().kind, file::FileErrorKind::Locked));
 }
 
 #[test]
@@ -116,6 +186,8 @@ fn a_second_world_is_kept_off_the_file_and_its_own_world_is_not() {
         "another world is using it"
     );
     assert!(file::remove(saves.path("a")).is_err());
+    game.save(first);
+    game[first].resource_mut::<Outcomes>().saved.clear();
     game.save_file(first, SaveFile::to(saves.path("./a"))).unwrap();
     assert!(game.save_file(first, SaveFile::to(saves.path("a")).only::<With<Chest>>()).is_err());
 }
@@ -124,8 +196,10 @@ fn a_second_world_is_kept_off_the_file_and_its_own_world_is_not() {
 fn a_failed_autosave_is_reported_and_tried_again() {
     let (saves, mut game) = (Saves::new(), game(|app| log(app, |_: &SaveFailed| "failed".into())));
     let server = game.serve(saves.running("a"));
+    let entity = game[server].spawn((chest(0), Persistent)).id();
+    game.save(server);
     fs::create_dir(saves.path("a.tmp")).unwrap();
-    let entity = game[server].spawn((chest(1), Persistent)).id();
+    game.edit::<Chest>(server, entity).coins = 1;
     let ticket = game.everstate(server).checkpoint();
     game.run(60);
     assert_eq!(

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{FileError, FileErrorKind, RealDisk, Slot, WorldFile};
+use super::{FileError, FileErrorKind, RealDisk, Slot, WorldFile, drafts::Draft};
 use crate::file::Header;
 
 const INFIX: &str = "kept-";
@@ -43,14 +43,9 @@ impl Slot<'_> {
         &self,
         write: impl FnOnce(&mut dyn Write) -> Result<(Header, u64), FileErrorKind>,
     ) -> Result<(PathBuf, (Header, u64)), FileErrorKind> {
-        let (temporary, path) = (self.beside("tmp"), self.next_kept()?);
-        let attempt = || {
-            self.disk.remove(&temporary)?;
-            let written = write(&mut self.disk.create(&temporary, &self.path)?)?;
-            self.disk.rename(&temporary, &path)?;
-            Ok::<_, FileErrorKind>(written)
-        };
-        let written = attempt().inspect_err(|_| _ = self.disk.remove(&temporary))?;
+        let (draft, path) = self.next_kept()?;
+        let written = self.write_new(&draft, write)?;
+        self.disk.rename(&draft, &path).map_err(|cause| FileErrorKind::draft(&draft, cause))?;
         self.disk.sync_folder(self.folder())?;
         if let Some(lineage) = &written.0.lineage
             && let Err(error) = self.thin_out(lineage.playthrough())
@@ -65,9 +60,9 @@ impl Slot<'_> {
         if !self.disk.exists(&self.path)? {
             return Ok(());
         }
-        let (temporary, path) = (self.beside("tmp"), self.next_kept()?);
-        self.duplicate(&self.path, &temporary)?;
-        self.disk.rename(&temporary, &path)?;
+        let (draft, path) = self.next_kept()?;
+        self.duplicate(&self.path, &draft)?;
+        self.disk.rename(&draft, &path)?;
         self.disk.sync_folder(self.folder())
     }
 
@@ -95,11 +90,15 @@ impl Slot<'_> {
         self.beside(format_args!("{INFIX}{number}"))
     }
 
-    fn next_kept(&self) -> io::Result<PathBuf> {
+    /// The draft and the path of a new kept file. A number whose finished draft could not be renamed is
+    /// passed over.
+    fn next_kept(&self) -> io::Result<(PathBuf, PathBuf)> {
         let last = self.kept()?.pop().map_or(0, |(number, _)| number);
-        let number = last.checked_add(1);
-        Ok(self
-            .kept_path(number.ok_or_else(|| io::Error::other("kept files have no number left"))?))
+        let paths = (last..u64::MAX).map(|before| self.kept_path(before + 1));
+        paths
+            .map(|path| (path.with_added_extension("tmp"), path))
+            .find(|(draft, _)| !matches!(self.inspect_draft(draft), Ok(Draft::Finished(_))))
+            .ok_or_else(|| io::Error::other("kept files have no number left"))
     }
 
     /// Deletes the files of one playthrough but its oldest, its newest and its costliest. A file that

@@ -25,6 +25,8 @@ struct Model {
     /// The steps that fail.
     faults: std::ops::Range<usize>,
     has_no_links: bool,
+    /// Whether every rename is refused, as while a scanner has the files open.
+    is_scanned: Cell<bool>,
 }
 
 impl Model {
@@ -139,6 +141,9 @@ impl Disk for Model {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.step()?;
+        if self.is_scanned.get() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         self.change(&[(to, Some(self.find(from)?)), (from, None)]);
         Ok(())
     }
@@ -147,6 +152,10 @@ impl Disk for Model {
         self.step()?;
         self.find(path).into_iter().for_each(|_| self.change(&[(path, None)]));
         Ok(())
+    }
+
+    fn sync_file(&self, path: &Path) -> io::Result<()> {
+        Handle(self, self.find(path)?).flush()
     }
 
     fn sync_folder(&self, _: &Path) -> io::Result<()> {
@@ -158,7 +167,8 @@ impl Disk for Model {
 }
 
 fn write(world: u8, out: &mut dyn Write) -> io::Result<()> {
-    let header = serde_json::to_vec(&crate::file::Header::default())?;
+    let header = crate::file::Header { saved_at: world.into(), ..Default::default() };
+    let header = serde_json::to_vec(&header)?;
     let mut writer = SectionWriter::new(out, [&header, &[world]])?;
     writer.write(&compress(b"[]")?)?;
     writer.finish().map(drop)
@@ -230,6 +240,7 @@ fn a_damaged_file_is_neither_replaced_nor_rotated_away() {
     }
     let names = disk.names.borrow().clone();
     assert!(matches!(disk.save(4, 2), Err(FileErrorKind::InTheWay(_))));
+    disk.remove("/w.tmp".as_ref()).unwrap();
     assert_eq!((&*disk.names.borrow(), disk.slot().previous()), (&names, Some("/w.2".into())));
 
     assert_eq!(disk.slot().recover().unwrap(), Some("/w.damaged".into()));
@@ -247,10 +258,10 @@ fn a_recovery_that_loses_power_loses_neither_file() {
     before.remove("/w".as_ref()).unwrap();
     before.put("/w", b"bad");
     before.sync_folder("/".as_ref()).unwrap();
-    for step in 0..30 {
+    for step in 0..40 {
         let disk = Model { steps: 0.into(), faults: step..usize::MAX, ..before.clone() };
         let is_done = disk.slot().recover().is_ok();
-        assert!(is_done || step < 29);
+        assert!(is_done || step < 39);
         for after in disk.aftermaths() {
             let kept = if after.read("/w") == world(1) { "/w.damaged" } else { "/w" };
             assert_eq!(
@@ -259,4 +270,88 @@ fn a_recovery_that_loses_power_loses_neither_file() {
             );
         }
     }
+}
+
+#[test]
+fn a_save_whose_rename_is_refused_stays_as_a_draft_that_the_next_world_starts_from() {
+    for earlier in [0, 2] {
+        let disk = with_saves(earlier);
+        let old = disk.read("/w");
+        disk.is_scanned.set(true);
+        let error = disk.save(9, 2).unwrap_err();
+        assert!(
+            matches!(&error, FileErrorKind::Draft { draft, .. } if draft == "/w.tmp"),
+            "{error}"
+        );
+        assert_eq!(disk.slot().adopt_draft(2).unwrap(), Some("/w.tmp".into()));
+        assert_eq!((disk.read("/w"), disk.read("/w.tmp")), (old.clone(), world(9)));
+
+        for after in disk.aftermaths() {
+            assert_eq!(after.slot().adopt_draft(2).unwrap(), None);
+            let found = ["/w", "/w.1", "/w.tmp"].map(|name| after.read(name));
+            assert_eq!(found, [world(9), old.clone(), None]);
+        }
+    }
+}
+
+#[test]
+fn whichever_step_of_a_later_save_fails_a_finished_draft_is_lost_only_to_a_newer_one() {
+    for (refused, is_scanned) in [(1, false), (1, true), (2, false), (2, true), (3, true)] {
+        let before = with_saves(2);
+        before.is_scanned.set(true);
+        for count in (0..refused).rev() {
+            before.save(8 - count, 2).unwrap_err();
+        }
+        before.is_scanned.set(is_scanned);
+        before.steps.set(0);
+        let whole = before.clone();
+        assert_eq!(whole.save(9, 2).is_err(), is_scanned);
+        for step in 0..=whole.steps.get() {
+            let disk = Model { faults: step..usize::MAX, ..before.clone() };
+            let is_saved = disk.save(9, 2).is_ok();
+            for after in disk.aftermaths() {
+                assert_eq!(after.slot().adopt_draft(2).unwrap(), None);
+                let found = after.read("/w");
+                assert!(found == world(9) || (found == world(8) && !is_saved), "step {step}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_save_that_succeeds_leaves_no_draft() {
+    let disk = with_saves(1);
+    disk.is_scanned.set(true);
+    for world in 2..5 {
+        disk.save(world, 1).unwrap_err();
+    }
+    disk.is_scanned.set(false);
+    disk.save(5, 1).unwrap();
+    assert!(disk.names.borrow().keys().eq(["/w", "/w.1"].map(Path::new)));
+}
+
+#[test]
+fn a_draft_that_is_cut_short_or_older_than_the_file_never_takes_its_place() {
+    let disk = with_saves(3);
+    disk.put("/w.tmp", world(9).unwrap().split_last().unwrap().1);
+    disk.put("/w.tmp2", &world(2).unwrap());
+    assert_eq!(disk.slot().adopt_draft(2).unwrap(), None);
+    assert_eq!(disk.read("/w"), world(3));
+    disk.save(4, 2).unwrap();
+    assert_eq!((disk.read("/w.draft"), disk.read("/w.tmp")), (world(2), None));
+}
+
+#[test]
+fn a_save_that_a_damaged_file_kept_out_is_what_a_recovery_restores() {
+    let disk = with_saves(2);
+    disk.remove("/w".as_ref()).unwrap();
+    disk.put("/w", b"bad");
+    assert!(matches!(disk.save(3, 2), Err(FileErrorKind::InTheWay(_))));
+    assert_eq!(
+        (disk.slot().adopt_draft(2).unwrap(), disk.slot().previous()),
+        (None, Some("/w.tmp".into()))
+    );
+    disk.slot().recover().unwrap();
+    assert_eq!(["/w", "/w.1"].map(|name| disk.read(name)), [3, 1].map(world));
+    assert!(disk.names.borrow().keys().eq(["/w", "/w.1", "/w.damaged"].map(Path::new)));
 }

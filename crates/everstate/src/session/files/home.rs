@@ -5,19 +5,31 @@ use std::{collections::VecDeque, mem, path::PathBuf, time::Duration};
 use crate::{
     Tick,
     file::SaveFile,
-    ledger::{Ledger, Presence, Touch},
+    ledger::{Ledger, Presence, Slot, Touch},
 };
 
 /// How long to wait after a failed save, unless the interval is shorter.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
+/// How far a new world has come. Its first saves do not wait for the interval.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Founding {
+    /// It has no file, so a menu would not list it.
+    Unsaved,
+    /// Its file has no entities. A game may spawn those some frames after `NewWorld`, and a crash would
+    /// then leave a world that is empty for good.
+    Empty,
+    Done,
+}
+
 #[derive(Debug)]
 pub(in crate::session) struct Home {
     pub(super) path: PathBuf,
-    generations: u8,
+    pub(super) generations: u8,
     interval: Duration,
     /// Whether the world differs from the file in a way that the ledger may not show.
     has_unseen_change: bool,
+    founding: Founding,
     next_save: Option<Duration>,
     /// When the first change since the last cut was seen.
     oldest_change: Option<Duration>,
@@ -38,6 +50,7 @@ impl Home {
             generations,
             interval,
             has_unseen_change: false,
+            founding: Founding::Done,
             next_save: None,
             oldest_change: None,
             saving: VecDeque::new(),
@@ -60,6 +73,11 @@ impl Home {
         self.has_unseen_change = true;
     }
 
+    /// Has the world saved at its first tick.
+    pub(super) fn note_new_world(&mut self) {
+        (self.founding, self.has_unseen_change) = (Founding::Unsaved, true);
+    }
+
     pub(in crate::session) fn request(&mut self) {
         self.is_wanted = true;
     }
@@ -77,6 +95,7 @@ impl Home {
         {
             self.oldest_change.get_or_insert(now);
         }
+        self.advance_founding(now, ledger);
         let is_due = now >= *self.next_save.get_or_insert(now.saturating_add(self.interval))
             || (self.is_wanted && !self.has_failed);
         if !(is_last || (is_due && self.saving.is_empty())) {
@@ -91,6 +110,23 @@ impl Home {
         };
         self.saving.push_back((ledger.tick, since));
         Some(SaveFile::to(&self.path).generations(self.generations))
+    }
+
+    fn advance_founding(&mut self, now: Duration, ledger: &Ledger) {
+        let is_entity = |slot: Slot| {
+            ledger.tables.row(slot).marks.persistent && ledger.singleton_of(slot).is_none()
+        };
+        self.founding = match self.founding {
+            Founding::Unsaved if ledger.tables.rows().any(|(slot, _)| is_entity(slot)) => {
+                Founding::Done
+            }
+            Founding::Unsaved => Founding::Empty,
+            Founding::Empty if ledger.touches.iter().any(|touch| is_entity(touch.slot)) => {
+                Founding::Done
+            }
+            Founding::Empty | Founding::Done => return,
+        };
+        self.next_save = Some(now);
     }
 
     /// The oldest save that was under way has ended.

@@ -15,7 +15,7 @@ use crate::{
 impl<E> Session<E> {
     pub(super) fn open_with(&mut self, done: Done, sink: &mut dyn Sink) {
         if !matches!(done, Done::Resumed(_)) {
-            self.files.home.iter_mut().for_each(Home::note_change);
+            self.files.home.iter_mut().for_each(Home::note_new_world);
         }
         // Each world that starts from the same map is a playthrough of its own.
         if let Done::Resumed(loaded) = &done {

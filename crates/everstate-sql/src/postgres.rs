@@ -13,6 +13,7 @@ mod settings;
 mod states;
 mod tally;
 mod tls;
+mod upgrade;
 mod workers;
 mod write;
 mod writer;
@@ -28,6 +29,7 @@ use everstate::{
     },
 };
 
+use crate::row::Format;
 use connection::Connection;
 use failure::Failure;
 use settings::Settings;
@@ -50,6 +52,8 @@ use writer::Writer;
 pub struct PostgresStore {
     settings: Arc<Settings>,
     access: Access,
+    /// As last seen. Until it is the newest, each read asks again, since a writer may have upgraded it.
+    format: Format,
 }
 
 enum Access {
@@ -74,6 +78,7 @@ impl PostgresStore {
     pub fn open(url: &str) -> Result<Self, StoreError> {
         let mut store = Self::writer(url)?;
         store.write(Request::other(), |_| Ok(()))?;
+        store.format = Format::V2;
         Ok(store)
     }
 
@@ -145,7 +150,7 @@ impl PostgresStore {
     ) -> Result<Self, StoreError> {
         let settings = Arc::new(Settings::parse(url).map_err(StoreError::backend)?);
         let access = open(&settings).map_err(|failure| failure.at(&settings))?;
-        Ok(Self { settings, access })
+        Ok(Self { settings, access, format: Format::V1 })
     }
 
     fn write<T: Clone + Send + 'static>(
@@ -203,13 +208,18 @@ impl Store for PostgresStore {
     ) -> Result<(), StoreError> {
         let mut may_retry = true;
         loop {
+            let (mut format, settings) = (self.format, self.settings.clone());
             let outcome = self.connection().and_then(|connection| {
-                read::read(connection, select, key, &mut |record| {
+                if format == Format::V1 {
+                    format = schema::format(connection, &settings.schema())?;
+                }
+                read::read(connection, format, select, key, &mut |record| {
                     // The rest would come from another cut.
                     may_retry = false;
                     visit(record)
                 })
             });
+            self.format = format;
             match outcome {
                 Err(Failure::Lost(_)) if may_retry => may_retry = false,
                 outcome => return outcome.map_err(|failure| failure.at(&self.settings)),

@@ -1,5 +1,8 @@
 //! A record as a row, and back, for either database.
 
+pub(crate) mod checksum;
+mod stored;
+
 use std::{borrow::Cow, fmt::Display};
 
 use everstate::{
@@ -7,16 +10,61 @@ use everstate::{
     store::{KeyState, Stamp},
 };
 
-/// Every column but the key, in the order that [`cells`] and [`Cells::record`] take them.
+pub(crate) use stored::{StoredLayout, StoredRow};
+
+/// The columns of a record's fields but the key, in the order that [`NewRow`] and [`StoredRow`] have them.
 pub(crate) const COLUMNS: &str = "epoch, version, scene_id, owned, server_driven, replicated, \
     prefab_id, prefab_name, scope_key, container_id, part_id, carrier_key, parent_key, position, \
     rotation, velocity, name, saved_at, saved_by, layout_id, refs, state";
+
+/// A value for each of [`COLUMNS`].
+pub(crate) type RowCells<'a> = [Cell<'a>; 22];
+
+/// Places in [`COLUMNS`].
+const EPOCH: usize = 0;
+const VERSION: usize = 1;
+const LAYOUT_ID: usize = 19;
 
 /// The most layouts that one transaction keeps in memory.
 pub(crate) const CACHED_LAYOUTS: usize = 1024;
 
 const CLAIM: &str = "claim";
 pub(crate) const TOMBSTONE: &str = "tombstone";
+
+/// A version of a store's format that this build reads. Only a mending writes any but the last, so that
+/// it can work beside the server of an earlier release.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    V1,
+    /// Each record has a checksum.
+    V2,
+}
+
+impl Format {
+    pub(crate) fn of(version: i32) -> Option<Self> {
+        match version {
+            1 => Some(Self::V1),
+            2 => Some(Self::V2),
+            _ => None,
+        }
+    }
+
+    /// What to select for a [`StoredRow`]: the key, [`COLUMNS`] and the checksum.
+    pub(crate) fn selection(self) -> String {
+        match self {
+            Self::V1 => format!("key, {COLUMNS}, CAST(NULL AS bigint)"),
+            Self::V2 => format!("key, {COLUMNS}, checksum"),
+        }
+    }
+
+    /// Gives a piece of SQL that writes the checksum, or nothing if there is none to write.
+    pub(crate) fn with_checksum(self, sql: &str) -> &str {
+        match self {
+            Self::V1 => "",
+            Self::V2 => sql,
+        }
+    }
+}
 
 /// One value of a row.
 #[derive(Debug, Clone)]
@@ -61,8 +109,36 @@ impl PartialEq for Cell<'_> {
 const ZERO: [f32; 3] = [0.0; 3];
 const UPRIGHT: [f32; 4] = [0.0, 0.0, 0.0, 1.0];
 
-/// The values for [`COLUMNS`].
-pub(crate) fn cells(record: &Record, stamp: Stamp, layout_id: Option<i64>) -> [Cell<'_>; 22] {
+/// The row of `layouts` that a record is to name.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct LayoutId {
+    id: i64,
+    checksum: i64,
+}
+
+impl LayoutId {
+    pub(crate) fn new(id: i64, layout: &Layout) -> Self {
+        Self { id, checksum: checksum::of_layout(layout.as_json().as_bytes()) }
+    }
+}
+
+/// A record as it is to be written.
+pub(crate) struct NewRow<'a> {
+    pub(crate) cells: RowCells<'a>,
+    /// As for version 0. The statement [adds the version](checksum::with_version), which it may decide.
+    pub(crate) checksum: i64,
+}
+
+impl<'a> NewRow<'a> {
+    pub(crate) fn new(record: &'a Record, stamp: Stamp, layout: Option<LayoutId>) -> Self {
+        let cells = cells(record, stamp, layout.map(|layout| layout.id));
+        let layout = layout.map_or(0, |layout| layout.checksum);
+        let checksum = checksum::of_row(&Cell::text(&record.key), &cells, layout);
+        Self { cells, checksum: checksum ^ stamp.version.cast_signed() }
+    }
+}
+
+fn cells(record: &Record, stamp: Stamp, layout_id: Option<i64>) -> RowCells<'_> {
     let references = (!record.references.is_empty()).then(|| {
         serde_json::to_string(&record.references).expect("a reference is only text and a number")
     });
@@ -99,6 +175,12 @@ pub(crate) fn takes_save(offered: &str) -> String {
         "records.epoch BETWEEN 0 AND {offered} AND records.version BETWEEN 0 AND {}",
         i64::MAX - 1
     )
+}
+
+/// A statement that sets each epoch that is no u32 to 0, as which a read shows it, so that its record can be
+/// mended. `keys` is a condition.
+pub(crate) fn reset_damaged_epochs(keys: &str) -> String {
+    format!("UPDATE records SET epoch = 0 WHERE {keys} AND epoch NOT BETWEEN 0 AND {}", u32::MAX)
 }
 
 /// The `kind` in `vacant_keys` of a key that has been claimed or deleted.
@@ -138,44 +220,6 @@ impl<'a, R: Row> Cells<'a, R> {
         Ok((key, cells))
     }
 
-    /// Reads [`COLUMNS`].
-    pub(crate) fn record(
-        row: &'a R,
-        layout: impl FnOnce(i64) -> Result<Layout, String>,
-    ) -> Result<Record, DamagedRow> {
-        let (key, mut cells) = Self::of(row)?;
-        let mut record = Record::new(key);
-        record.epoch = Epoch(cells.integer("epoch")?);
-        record.version = cells.version()?;
-        record.scene_id = cells.integer("scene_id")?;
-        record.owned = cells.flag("owned")?;
-        record.server_driven = cells.flag("server_driven")?;
-        record.replicated = cells.flag("replicated")?;
-        record.prefab_id = cells.integer("prefab_id")?;
-        record.prefab_name = cells.text("prefab_name")?;
-        record.scope_key = cells.text("scope_key")?;
-        record.container_id = cells.text("container_id")?;
-        record.part_id = cells.text("part_id")?;
-        record.carrier_key = cells.text("carrier_key")?;
-        record.parent_key = cells.text("parent_key")?;
-        record.position = cells.floats("position", ZERO)?;
-        record.rotation = cells.floats("rotation", UPRIGHT)?;
-        record.velocity = cells.floats("velocity", ZERO)?;
-        record.name = cells.text("name")?;
-        record.saved_at = cells.integer("saved_at")?;
-        record.saved_by = cells.text("saved_by")?;
-        record.layout = cells.next("layout_id", |cell| match cell {
-            Cell::Null => Ok(None),
-            cell => layout(integer(cell)?).map(Some),
-        })?;
-        record.references = cells.next("refs", |cell| match cell {
-            Cell::Null => Ok(Vec::new()),
-            cell => serde_json::from_str(&text(cell)?).map_err(|error| error.to_string()),
-        })?;
-        record.state = cells.next("state", bytes)?.into_owned();
-        Ok(record)
-    }
-
     /// Reads `epoch, version` of `records`.
     pub(crate) fn record_state(&mut self) -> Result<KeyState, DamagedRow> {
         Ok(KeyState::Record { epoch: Epoch(self.integer("epoch")?), version: self.version()? })
@@ -195,10 +239,7 @@ impl<'a, R: Row> Cells<'a, R> {
         &mut self,
         column: &'static str,
     ) -> Result<T, DamagedRow> {
-        self.next(column, |cell| {
-            let number = integer(cell)?;
-            T::try_from(number).map_err(|_| format!("{number} is out of range"))
-        })
+        self.next(column, integer)
     }
 
     fn version(&mut self) -> Result<u64, DamagedRow> {
@@ -207,32 +248,6 @@ impl<'a, R: Row> Cells<'a, R> {
 
     fn text(&mut self, column: &'static str) -> Result<String, DamagedRow> {
         self.next(column, text).map(Cow::into_owned)
-    }
-
-    fn flag(&mut self, column: &'static str) -> Result<bool, DamagedRow> {
-        self.next(column, |cell| match cell {
-            Cell::Flag(flag) => Ok(flag),
-            cell => {
-                let number = integer(cell)?;
-                bool::try_from(number).map_err(|_| format!("{number} is neither 0 nor 1"))
-            }
-        })
-    }
-
-    fn floats<const N: usize>(
-        &mut self,
-        column: &'static str,
-        usual: [f32; N],
-    ) -> Result<[f32; N], DamagedRow> {
-        self.next(column, |cell| {
-            let bytes = bytes(cell)?;
-            let (words, rest) = bytes.as_chunks();
-            match <[[u8; 4]; N]>::try_from(words) {
-                _ if bytes.is_empty() => Ok(usual),
-                Ok(words) if rest.is_empty() => Ok(words.map(f32::from_le_bytes)),
-                _ => Err(format!("it has {} bytes, not {}", bytes.len(), 4 * N)),
-            }
-        })
     }
 
     fn next<T>(
@@ -255,9 +270,9 @@ impl<'a, R: Row> Cells<'a, R> {
     }
 }
 
-fn integer(cell: Cell<'_>) -> Result<i64, String> {
+fn integer<T: TryFrom<i64>>(cell: Cell<'_>) -> Result<T, String> {
     let Cell::Integer(number) = cell else { return Err("it is not an integer".into()) };
-    Ok(number)
+    T::try_from(number).map_err(|_| format!("{number} is out of range"))
 }
 
 fn text(cell: Cell<'_>) -> Result<Cow<'_, str>, String> {

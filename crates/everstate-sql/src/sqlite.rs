@@ -1,16 +1,26 @@
 //! A store in one SQLite file.
 
+mod audit;
 mod cell;
 mod connect;
 mod create;
 mod failure;
 mod files;
+#[cfg(any(target_os = "android", target_os = "linux"))]
+mod guard;
+mod indexes;
+mod layouts;
+mod link;
 mod lock;
 mod read;
+mod repair;
 mod schema;
+mod total;
+mod upgrade;
+mod writable;
 mod write;
 
-use std::{ops::ControlFlow, path::Path, time::Duration};
+use std::{ops::ControlFlow, path::Path};
 
 use everstate::{
     record::{Epoch, Record},
@@ -18,14 +28,13 @@ use everstate::{
 };
 use rusqlite::Connection;
 
+use crate::row::Format;
 use connect::Reader;
 use failure::Failure;
-use files::{FileId, Files};
+use files::Files;
 use lock::Lock;
+use writable::{Role, Writable};
 use write::Writer;
-
-/// How long a mending waits for a gap between a writer's transactions.
-const MENDING_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A store in one SQLite file, with one writer at a time and any number of readers.
 ///
@@ -41,12 +50,13 @@ pub struct SqliteStore {
 enum Access {
     Read(Reader),
     // Fields drop in order, so the file is closed before the next writer can have the lock.
-    Write { connection: Connection, file: FileId, term: i64, _lock: Lock },
-    Mend { connection: Connection, file: FileId },
+    Write { file: Writable, term: i64, _lock: Lock },
+    Mend(Writable),
 }
 
 impl SqliteStore {
-    /// Opens the file as its one writer, and creates it if it is missing or has no bytes.
+    /// Opens the file as its one writer, and creates it if it is missing or has no bytes. A store of an
+    /// earlier release is upgraded, after which that release refuses it.
     ///
     /// # Errors
     ///
@@ -57,9 +67,8 @@ impl SqliteStore {
             if files.is_new()? {
                 create::create(&files, |_| Ok(()))?;
             }
-            let (mut connection, file) = connect_to_write(&files)?;
-            let term = write::transact(&mut connection, |writer| writer.begin_term())?;
-            Ok(Self { files, access: Access::Write { connection, file, term, _lock: lock } })
+            let (file, term) = open_to_write(&files, |writer| writer.begin_term())?;
+            Ok(Self { files, access: Access::Write { file, term, _lock: lock } })
         })
     }
 
@@ -72,9 +81,17 @@ impl SqliteStore {
 
     pub(crate) fn open_to_mend(path: &Path) -> Result<Self, StoreError> {
         Files::at(path, |files| {
-            let (connection, file) = connect_to_write(&files)?;
-            connection.busy_timeout(MENDING_PATIENCE)?;
-            Ok(Self { files, access: Access::Mend { connection, file } })
+            let (mut file, findings) = Writable::open(&files, Role::Mender)?;
+            if findings.disagreement.is_some() || findings.has_no_total {
+                file.transact(|connection| {
+                    match (schema::format(connection)?, &findings.disagreement) {
+                        // A repair goes by checksums, and only the holder of the lock may add those.
+                        (Format::V1, Some(row)) => Err(Failure::Disagreement(row.clone())),
+                        _ => repair::repair(connection, &findings),
+                    }
+                })?;
+            }
+            Ok(Self { files, access: Access::Mend(file) })
         })
     }
 
@@ -87,8 +104,7 @@ impl SqliteStore {
             if files.is_new()? {
                 create::create(&files, |writer| writer.import(records))
             } else {
-                let (mut connection, file) = connect_to_write(&files)?;
-                transact(&mut connection, (&files, file), |writer| writer.import(records))
+                Ok(open_to_write(&files, |writer| writer.import(records))?.1)
             }
         })
     }
@@ -112,7 +128,7 @@ impl SqliteStore {
         work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
         let outcome = match &mut self.access {
-            Access::Write { connection, .. } | Access::Mend { connection, .. } => work(connection),
+            Access::Write { file, .. } | Access::Mend(file) => file.connection().and_then(work),
             Access::Read(reader) => reader.with(&self.files, work),
         };
         outcome.map_err(|failure| failure.at(&self.files.database))
@@ -124,42 +140,42 @@ impl SqliteStore {
     ) -> Result<T, StoreError> {
         let outcome = match &mut self.access {
             Access::Read(_) => Err(Failure::ReadOnly),
-            Access::Mend { .. } => Err(Failure::MendOnly),
-            Access::Write { connection, file, term, .. } => {
-                transact(connection, (&self.files, *file), |writer| {
+            Access::Mend(_) => Err(Failure::MendOnly),
+            Access::Write { file, term, .. } => file.transact(|connection| {
+                Writer::within(connection, |writer| {
                     writer.act_for(*term)?;
                     work(writer)
                 })
-            }
+            }),
         };
         outcome.map_err(|failure| failure.at(&self.files.database))
     }
-}
 
-fn connect_to_write(files: &Files) -> Result<(Connection, FileId), Failure> {
-    let file = files.sole_id()?;
-    // Merely closing a connection that can write may change the file, so a reader vets it.
-    drop(Reader::open(files)?);
-    Ok((connect::writer(&files.database)?, file))
-}
-
-fn transact<T>(
-    connection: &mut Connection,
-    (files, file): (&Files, FileId),
-    work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
-) -> Result<T, Failure> {
-    let outcome = write::transact(connection, |writer| {
-        let outcome = work(writer)?;
-        // SQLite would go on committing to a file that nobody can open again.
-        files.check_id(file)?;
+    /// Like [`write`](Self::write), for a transaction that saves records.
+    fn save<T>(
+        &mut self,
+        work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+    ) -> Result<T, StoreError> {
+        let outcome = self.write(work)?;
+        if let Access::Write { file, .. } = &mut self.access {
+            file.fold_if_due();
+        }
         Ok(outcome)
-    });
-    if outcome.as_ref().is_err_and(Failure::may_be_out_of_room) {
-        // Once the log is folded into the database, the next try writes over it and needs no more
-        // room. SQLite itself does that only after a commit, and none might ever fit.
-        let _ = connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
     }
-    outcome
+}
+
+/// Connects, and runs `work` in one transaction with any upgrade and repair. The caller holds the lock.
+fn open_to_write<T>(
+    files: &Files,
+    work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+) -> Result<(Writable, T), Failure> {
+    let (mut file, findings) = Writable::open(files, Role::Writer)?;
+    let outcome = file.transact(|connection| {
+        upgrade::upgrade(connection)?;
+        repair::repair(connection, &findings)?;
+        Writer::within(connection, work)
+    })?;
+    Ok((file, outcome))
 }
 
 impl Store for SqliteStore {
@@ -181,14 +197,14 @@ impl Store for SqliteStore {
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
-        self.write(|writer| writer.commit(checkpoint))
+        self.save(|writer| writer.commit(checkpoint))
     }
 
     fn import(
         &mut self,
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError> {
-        self.write(|writer| writer.import(records))
+        self.save(|writer| writer.import(records))
     }
 
     /// The lock leaves no other writer to answer for.
@@ -208,11 +224,11 @@ impl Store for SqliteStore {
         let files = &self.files;
         let outcome = match &mut self.access {
             Access::Read(_) => Err(Failure::ReadOnly),
-            Access::Write { connection, file, .. } | Access::Mend { connection, file } => {
-                transact(connection, (files, *file), |writer| {
+            Access::Write { file, .. } | Access::Mend(file) => file.transact(|connection| {
+                Writer::within(connection, |writer| {
                     writer.mend((saves, deletes), lock::is_taken(files)?)
                 })
-            }
+            }),
         };
         outcome.map_err(|failure| failure.at(&files.database))
     }

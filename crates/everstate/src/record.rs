@@ -1,5 +1,6 @@
 //! The record: everything that a store holds about one entity.
 
+mod damage;
 pub(crate) mod json;
 mod layout;
 
@@ -88,6 +89,7 @@ pub struct Record {
     /// Whether it replicates to clients.
     pub replicated: bool,
     /// The components that it had and the types of its entries. An imported record may lack it.
+    /// A [damaged](Self::damage) record has its mark here.
     pub layout: Option<Layout>,
     /// The targets of the entity references in `state`.
     pub references: Vec<Reference>,

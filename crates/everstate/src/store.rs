@@ -65,7 +65,8 @@ pub trait Store: Send + 'static {
     ///
     /// # Errors
     ///
-    /// Fails if they cannot all be read. A failure is never reported as "no records".
+    /// Fails if they cannot all be read. A failure is never reported as "no records". A record that
+    /// fails a store's own checks may instead be shown as [damaged](Record::damage).
     fn read(
         &mut self,
         select: Select<'_>,

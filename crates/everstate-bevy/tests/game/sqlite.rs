@@ -2,6 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
+use bevy_ecs::hierarchy::ChildOf;
 use everstate_bevy::{prelude::*, record::Record, sql, store::Select};
 
 use crate::fixture::{Chest, Look, Player, accounts, chest, game_with, log};
@@ -104,4 +105,55 @@ fn a_second_server_on_the_file_is_refused_and_the_first_plays_on() {
     game.crash(first);
     game.open(second, game.serving(server(&path)));
     assert_eq!(game.only::<Chest>(second), chest(2));
+}
+
+/// The row of a record, with every column that a save or a claim would change.
+fn row(path: &Path, key: &str) -> String {
+    let query =
+        "SELECT json_array(epoch, version, holder, carrier_key, container_id, hex(state), checksum)
+        FROM records WHERE key = ?1";
+    rusqlite::Connection::open(path).unwrap().query_row(query, [key], |row| row.get(0)).unwrap()
+}
+
+/// Flips a bit of the coins in the one chest that has so many.
+fn flip_coins(path: &Path, coins: u32) {
+    let (mut bytes, value) = (std::fs::read(path).unwrap(), coins.to_le_bytes());
+    let entry = [&b"Chest.coins\x04\0"[..], &value].concat();
+    let start = bytes.windows(entry.len()).position(|found| found == entry).unwrap();
+    bytes[start + entry.len() - 1] ^= 1;
+    std::fs::write(path, bytes).unwrap();
+}
+
+#[test]
+fn a_record_with_a_flipped_bit_is_held_back_in_every_copy_and_never_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, file] = ["world.db", "a.world"].map(|name| folder.path().join(name));
+    let mut game = game_with(1, |app| {
+        log(app, |opened: &WorldOpened| {
+            String::from_iter(opened.unreadable.iter().map(|(key, cause)| format!("{key} {cause}")))
+        });
+    });
+    let first = game.serve(server(&path));
+    let cart = game[first].spawn((chest(1), Persistent)).id();
+    let load = game[first].spawn((chest(41), Persistent, Cargo, ChildOf(cart))).id();
+    game.save(first);
+    let key = game.everstate(first).key(load).unwrap().to_string();
+    game.close(first);
+    flip_coins(&path, 41);
+    let before = row(&path, &key);
+    let report =
+        format!("{key} it is damaged: its row, or its layout, does not match its checksum");
+
+    let second = game.serve(server(&path));
+    assert_eq!((game.take_log(second), game.coins(second)), (vec![report.clone()], 1));
+    game.commands(second, |commands| commands.save_world(SaveFile::to(&file)));
+    game.run(3);
+    // Sound cargo would be set down.
+    let cart = game.single::<Chest>(second);
+    game[second].despawn(cart);
+    game.close(second);
+    assert_eq!(row(&path, &key), before);
+
+    let third = game.serve(WorldSetup::server().file(&file));
+    assert_eq!((game.take_log(third), game.coins(third)), (vec![report], 1));
 }

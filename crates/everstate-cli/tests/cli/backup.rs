@@ -154,12 +154,12 @@ fn world_of_purses() -> Shell {
 #[test]
 fn a_failure_halfway_makes_no_store() {
     let shell = world_of_purses();
-    let damage = "UPDATE records SET refs = '?' WHERE key = 'purse-09000'";
+    let damage = "UPDATE records SET key = key || char(0) WHERE key = 'purse-09000'";
     rusqlite::Connection::open(shell.path("world.db")).unwrap().execute(damage, []).unwrap();
     let server = Server::start();
     for dest in ["copy.db".to_owned()].into_iter().chain(server.as_ref().map(Server::url)) {
         shell.fails(&format!("backup gone.db {dest}"), 1, "does not exist");
-        shell.fails(&format!("backup world.db {dest}"), 1, r#"column refs of "purse-09000""#);
+        shell.fails(&format!("backup world.db {dest}"), 1, r#"column key of "purse-09000"#);
         shell.fails(&format!("verify {dest}"), 1, "does not exist");
     }
     assert_eq!(shell.names(), ["world.db"]);

@@ -50,13 +50,13 @@ fn a_missing_source_creates_nothing() {
 #[test]
 fn a_failure_halfway_keeps_the_old_file() {
     let shell = world();
-    let mut bytes = shell.read("world.db");
-    let references = bytes.windows(8).position(|found| found == b"[{\"entry");
-    bytes[references.unwrap()] = b'?';
-    shell.write("world.db", &bytes);
+    let damage =
+        "UPDATE records SET key = key || char(0) WHERE key = (SELECT max(key) FROM records)";
+    rusqlite::Connection::open(shell.path("world.db")).unwrap().execute(damage, []).unwrap();
+    let bytes = shell.read("world.db");
     shell.write("out", "yesterday");
 
-    shell.fails("export world.db -o out", 1, "column refs");
+    shell.fails("export world.db -o out", 1, "column key");
     assert_eq!(shell.read("out"), b"yesterday");
     assert_eq!(shell.names(), ["out", "world.db"]);
     assert!(shell.read("world.db") == bytes);

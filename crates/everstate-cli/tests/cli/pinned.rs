@@ -188,6 +188,7 @@ fn contents(shell: &Shell) -> Vec<(Vec<u8>, String)> {
 }
 
 const NEWER: &str = "has format version 2, and this build";
+const NEWER_STORE: &str = "has format version 3, and this build";
 
 #[track_caller]
 fn assert_each_fails(shell: &Shell, commands: &[&str], (name, cause): (&str, &str)) {
@@ -218,18 +219,18 @@ const WRITES: [&str; 3] =
 #[test]
 fn a_newer_file_is_refused_by_each_command_and_left_as_it_is() {
     let (shell, mut store, mut file) = (shell(), read(SQLITE), read(WORLD_FILE));
-    store[63] = 2;
+    store[63] = 3;
     // With the first checksum still that of version 1, it would be damage.
     (file[8], file[20]) = (2, 0);
     shell.write("newer.db", store);
     shell.write("newer.world", file);
-    for name in ["newer.db", "newer.world"] {
-        assert_each_fails(&shell, &READS, (name, NEWER));
-        assert_each_fails(&shell, &["import a.db {}", "import b.db {}"], (name, NEWER));
+    for (name, cause) in [("newer.db", NEWER_STORE), ("newer.world", NEWER)] {
+        assert_each_fails(&shell, &READS, (name, cause));
+        assert_each_fails(&shell, &["import a.db {}", "import b.db {}"], (name, cause));
         assert_each_fails(&shell, &["backup a.db {}"], (name, "exists already"));
         assert_each_fails(&shell, &["export a.db -o {}"], (name, "name another file"));
     }
-    assert_each_fails(&shell, &[&WRITES[..], &["workers {}"]].concat(), ("newer.db", NEWER));
+    assert_each_fails(&shell, &[&WRITES[..], &["workers {}"]].concat(), ("newer.db", NEWER_STORE));
     assert_each_fails(&shell, &WRITES, ("newer.world", "is a world file"));
 
     // All the lines before the last are of a version that could be imported.
@@ -248,10 +249,10 @@ fn a_newer_file_is_refused_by_each_command_and_left_as_it_is() {
 fn a_newer_world_in_postgresql_is_refused_by_each_command_and_left_as_it_is() {
     let Some(server) = Server::start() else { return };
     server.restore(&text(POSTGRES));
-    server.sql("UPDATE everstate_default.everstate_format SET version = 2");
+    server.sql("UPDATE everstate_default.everstate_format SET version = 3");
     let before = server.dump("default");
     let commands = [&READS[..], &WRITES, &["workers {}", "backup a.db {}"]].concat();
-    assert_each_fails(&shell(), &commands, (&server.url(), NEWER));
+    assert_each_fails(&shell(), &commands, (&server.url(), NEWER_STORE));
     assert!(server.dump("default") == before);
 }
 
@@ -293,7 +294,7 @@ fn no_file_has_changed() {
 #[ignore = "it adds this release's export and checksums to pinned/"]
 fn write_this_release() {
     let (shell, release) = (Shell::new(), env!("CARGO_PKG_VERSION"));
-    shell.write("a.db", read(&format!("sqlite/v1/{release}.db")));
+    shell.write("a.db", read(&format!("sqlite/v2/{release}.db")));
     let path = folder().join(format!("export/v1/{release}.jsonl"));
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     let mut file = fs::File::create_new(path).expect("a pinned file is never written again");

@@ -50,6 +50,19 @@ pub(super) enum Failure {
          their leases have run out. A dedicated server joins them if it has a worker's name"
     )]
     Workers(String),
+    #[error(
+        "has live workers of an earlier release, such as {0:?}, and cannot be upgraded under them; stop \
+         them all first, or if they have died, try again when their leases have run out"
+    )]
+    EarlierWorkers(String),
+    #[error("is still being upgraded by another worker; try again once that one has started")]
+    Upgrading,
+    #[error(
+        "cannot be upgraded to format version {VERSION}, and was left as it is: {}. That takes the role \
+         which owns its tables, and a moment in which nothing reads them",
+        describe(.0)
+    )]
+    Upgrade(tokio_postgres::Error),
     #[error("was opened for a worker, which cannot write before it has joined")]
     NotJoined,
     #[error(

@@ -36,6 +36,17 @@ pub(super) fn keep_out(connection: &Connection, settings: &Settings) -> Result<(
     take_lock(connection, "LOCAL", "pg_advisory_xact_lock_shared", settings)
 }
 
+/// Has the hold until the caller's transaction ends. It fails if someone else has it.
+pub(super) fn take_for_transaction(
+    connection: &Connection,
+    settings: &Settings,
+) -> Result<(), Failure> {
+    take_lock(connection, "LOCAL", "pg_advisory_xact_lock", settings)?;
+    // The wait for the hold is shorter than that for any other lock.
+    connection
+        .run(&format!("SET LOCAL lock_timeout = {}", (settings.request_timeout / 2).as_millis()))
+}
+
 /// Whether anyone has the hold. Asking keeps nobody from taking it.
 pub(super) fn is_taken(connection: &Connection, settings: &Settings) -> Result<bool, Failure> {
     let query = format!("SELECT FROM {} AND mode = 'ExclusiveLock'", fence::LOCKS);

@@ -15,11 +15,11 @@ use tokio_postgres::types::Type;
 use super::{
     Connection, Failure, Settings,
     cell::{Text, texts},
-    fence, hold,
+    fence, hold, schema,
     workers::{burial, joining::BRIEF},
     write::{self, BATCH_KEYS, Writing},
 };
-use crate::row::Cells;
+use crate::row::{self, Cells};
 
 /// How long a sole writer has to be without its hold to count as dead. One whose connection was ended
 /// takes it again within a second.
@@ -61,6 +61,8 @@ fn attempt(
 ) -> Result<(), Failure> {
     let transaction = connection.begin(BRIEF)?;
     connection.run("SET LOCAL lock_timeout = 250; SELECT FROM writer FOR UPDATE")?;
+    // An upgrade has the same row locked.
+    let format = schema::format(connection, &settings.schema())?;
     let has_hold = hold::is_taken(connection, settings)?;
     let records = Vec::from_iter(deletes.iter().chain(saves));
     let (found, mut is_writers) = (lock(connection, &records)?, false);
@@ -80,7 +82,8 @@ fn attempt(
         fence::depose(connection)?;
     }
     let deletes = Vec::from_iter(deletes.iter().map(|it| (it.key.clone(), it.epoch)));
-    write::save_and_delete(Writing { connection, worker: None, holder: None }, saves, &deletes)?;
+    let writing = Writing { connection, worker: None, holder: None, format };
+    write::save_and_delete(writing, saves, &deletes)?;
     transaction.commit().map_err(|it| Failure::Unsettled(it.into()))
 }
 
@@ -106,11 +109,12 @@ fn lock(
             (SELECT name FROM workers WHERE id = holder),
             EXISTS (SELECT FROM heartbeats WHERE worker = holder AND expires_at > clock_timestamp())
         FROM records WHERE key = ANY($1)";
+    let reset = row::reset_damaged_epochs("key = ANY($1)");
     let mut found = HashMap::new();
     for keys in keys.chunks(BATCH_KEYS) {
         let keys = texts(keys.iter().copied());
         let with = [(&keys as _, Type::TEXT_ARRAY)];
-        for row in connection.pipeline(&[(lock, &with), (look, &with)])? {
+        for row in connection.pipeline(&[(lock, &with), (&reset, &with), (look, &with)])? {
             let (key, mut cells) = Cells::of(&row)?;
             let holder = match (row.try_get(3)?, row.try_get(4)?, row.try_get(5)?) {
                 (true, ..) => Holder::Writer,

@@ -2,16 +2,13 @@
 
 use std::{collections::HashMap, iter, ops::ControlFlow};
 
-use everstate::{
-    record::{Layout, Record},
-    store::Select,
-};
+use everstate::{record::Record, store::Select};
 use tokio_postgres::types::Type;
 
 use super::{Connection, Failure, cell::texts, connection::Parameter};
 use crate::{
     filter::{FIRST_PAGE, Filter, Groups, first_comparison, next_page},
-    row::{CACHED_LAYOUTS, COLUMNS, Cell, Cells, Row},
+    row::{CACHED_LAYOUTS, Cell, Format, Row, StoredLayout, StoredRow},
 };
 
 const SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
@@ -21,11 +18,13 @@ const GROUPS: &str = "unnest($1, $2) it (a, b)";
 
 pub(super) fn read(
     connection: &Connection,
+    format: Format,
     select: Select<'_>,
     after: &str,
     visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
-    let mut read = Read { connection, layouts: HashMap::new(), last_key: after.to_owned(), visit };
+    let mut read =
+        Read { connection, format, layouts: HashMap::new(), last_key: after.to_owned(), visit };
     match Filter::of(select)? {
         Filter::All => read.scan(),
         Filter::Keys(keys) => read.keys(&texts(keys.into_iter().filter(|key| *key > after))),
@@ -65,7 +64,8 @@ fn values<'a>(groups: &Groups<'a>) -> [Vec<Cell<'a>>; 2] {
 
 struct Read<'a> {
     connection: &'a Connection,
-    layouts: HashMap<i64, Layout>,
+    format: Format,
+    layouts: HashMap<i64, StoredLayout>,
     last_key: String,
     visit: &'a mut dyn FnMut(Record) -> ControlFlow<()>,
 }
@@ -131,31 +131,26 @@ impl Read<'_> {
         // No other statement can run amid the rows, so a layout comes with them until it is known.
         let known = Vec::from_iter(self.layouts.keys().copied());
         let query = format!(
-            "SELECT key, {COLUMNS},
+            "SELECT {},
                 CASE WHEN layout_id <> ALL(${}) THEN (SELECT json FROM layouts WHERE id = layout_id) END
             FROM records WHERE {condition} ORDER BY key LIMIT {size}",
+            self.format.selection(),
             with.len() + 1
         );
         let mut count = 0;
         let connection = self.connection;
         let with = [with, &[(&known, Type::INT8_ARRAY)]].concat();
         let flow = connection.stream(&query, &with, |row| {
-            let record = Cells::record(row, |id| self.layout(id, row))?;
+            let stored = StoredRow::of(row);
+            let layout = stored.layout_id().map(|id| {
+                let read = || StoredLayout::new(id, row.cell(row.len() - 1));
+                &*self.layouts.entry(id).or_insert_with(read)
+            });
+            let record = stored.into_record(layout)?;
             self.last_key.clone_from(&record.key);
             count += 1;
             Ok((self.visit)(record))
         })?;
         Ok(flow.map_continue(|()| count))
-    }
-
-    fn layout(&mut self, id: i64, row: &tokio_postgres::Row) -> Result<Layout, String> {
-        if let Some(layout) = self.layouts.get(&id) {
-            return Ok(layout.clone());
-        }
-        let Cell::Text(json) = row.cell(row.len() - 1)? else {
-            return Err(format!("there is no layout {id}"));
-        };
-        let layout = Layout::from_json(&json).map_err(|error| error.to_string())?;
-        Ok(self.layouts.entry(id).or_insert(layout).clone())
     }
 }

@@ -12,7 +12,7 @@ use everstate::{
 use tokio_postgres::{Row, types::Type};
 
 use super::{Connection, Failure, cell::texts, connection::Parameter, write::Writing};
-use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell};
+use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, LayoutId, NewRow, checksum};
 
 /// The type of each of [`COLUMNS`], and of an array of it.
 const TYPES: [(Type, Type); 22] = {
@@ -28,6 +28,7 @@ pub(super) struct Rows<'a> {
     keys: Vec<Cell<'a>>,
     /// A column in which all have the same value has only that.
     columns: [Vec<Cell<'a>>; 22],
+    checksums: Vec<i64>,
 }
 
 impl<'a> Rows<'a> {
@@ -35,11 +36,13 @@ impl<'a> Rows<'a> {
         saves: impl Iterator<Item = (&'a Record, Stamp)>,
         layouts: &LayoutIds,
     ) -> Self {
-        let mut rows = Self { keys: Vec::new(), columns: Default::default() };
+        let mut rows =
+            Self { keys: Vec::new(), columns: Default::default(), checksums: Vec::new() };
         for (record, stamp) in saves {
-            let layout_id = record.layout.as_ref().map(|layout| layouts.0[layout]);
-            for (column, cell) in iter::zip(&mut rows.columns, row::cells(record, stamp, layout_id))
-            {
+            let row =
+                NewRow::new(record, stamp, record.layout.as_ref().map(|layout| layouts.0[layout]));
+            rows.checksums.push(row.checksum);
+            for (column, cell) in iter::zip(&mut rows.columns, row.cells) {
                 match &column[..] {
                     [only] if *only == cell => continue,
                     [only] => column.resize(rows.keys.len(), only.clone()),
@@ -53,12 +56,12 @@ impl<'a> Rows<'a> {
     }
 
     pub(super) fn upsert(&self, writing: Writing<'_>) -> Result<(), Failure> {
-        let new = COLUMNS.replace(", ", ", excluded.");
         let sql = |source, values: Vec<String>| {
+            let (columns, values) = assignments(writing, &values);
             format!(
-                "INSERT INTO records (key, {COLUMNS}, holder) SELECT new.key, {}, $24 FROM {source}
-                ON CONFLICT (key) DO UPDATE SET ({COLUMNS}, holder) = (excluded.{new}, excluded.holder)",
-                values.join(", ")
+                "INSERT INTO records (key, {columns}) SELECT new.key, {values} FROM {source}
+                ON CONFLICT (key) DO UPDATE SET ({columns}) = (excluded.{})",
+                columns.replace(", ", ", excluded.")
             )
         };
         self.run(writing, sql).map(drop)
@@ -68,13 +71,13 @@ impl<'a> Rows<'a> {
     pub(super) fn update(&self, writing: Writing<'_>) -> Result<Vec<i64>, Failure> {
         let sql = |source, mut values: Vec<String>| {
             "records.version + 1".clone_into(&mut values[1]);
+            let takes_save = row::takes_save(&values[0]);
+            let (columns, values) = assignments(writing, &values);
             format!(
                 "WITH done AS (
-                    UPDATE records SET ({COLUMNS}, holder) = ({}, $24) FROM {source}
-                    WHERE records.key = ANY(ARRAY[new.key]) AND {} RETURNING new.place
-                ) SELECT array_agg(place) FROM done",
-                values.join(", "),
-                row::takes_save(&values[0])
+                    UPDATE records SET ({columns}) = ({values}) FROM {source}
+                    WHERE records.key = ANY(ARRAY[new.key]) AND {takes_save} RETURNING new.place
+                ) SELECT array_agg(place) FROM done"
             )
         };
         let done = self.run(writing, sql)?.first().map(|row| row.try_get(0)).transpose()?;
@@ -83,7 +86,8 @@ impl<'a> Rows<'a> {
         Ok((1..=self.keys.len() as i64).filter(|it| done.binary_search(it).is_err()).collect())
     }
 
-    /// `sql` is given a source named `new` that has `key` and `place`, and an expression for each of [`COLUMNS`].
+    /// `sql` is given a source named `new` that has `key`, `checksum` and `place`, and an expression
+    /// for each of [`COLUMNS`].
     fn run(
         &self,
         writing: Writing<'_>,
@@ -106,18 +110,31 @@ impl<'a> Rows<'a> {
             }
         }
         parameters.push((&writing.holder, Type::INT8));
-        let sql = sql(format!("unnest({arrays}) WITH ORDINALITY new ({names}, place)"), values);
+        parameters.push((&self.checksums, Type::INT8_ARRAY));
+        let source =
+            format!("unnest({arrays}, $25) WITH ORDINALITY new ({names}, checksum, place)");
+        let sql = sql(source, values);
         let outcome = writing.connection.query(&sql, &parameters);
         outcome.map_err(|failure| failure.writing(first, self.keys.len()))
     }
 }
 
+/// Every column that a save sets, and their values, given those of [`COLUMNS`].
+fn assignments(writing: Writing<'_>, values: &[String]) -> (String, String) {
+    let checksum = format!(", {}", checksum::with_version("new.checksum", &values[1]));
+    (
+        format!("{COLUMNS}, holder{}", writing.format.with_checksum(", checksum")),
+        format!("{}, $24{}", values.join(", "), writing.format.with_checksum(&checksum)),
+    )
+}
+
 /// It ends with the transaction, since a rollback takes back the ids.
 #[derive(Default)]
-pub(super) struct LayoutIds(HashMap<Layout, i64>);
+pub(super) struct LayoutIds(HashMap<Layout, LayoutId>);
 
 impl LayoutIds {
-    /// Finds the id of each of these layouts, and adds those that the store does not have.
+    /// Finds the id of each of these layouts, and adds those that the store does not have. A row whose
+    /// text no longer fits its digest gets that text back, or every new save would be damaged too.
     pub(super) fn learn<'a>(
         &mut self,
         connection: &Connection,
@@ -135,6 +152,9 @@ impl LayoutIds {
                 FROM unnest($1) WITH ORDINALITY it (json, place)
             ), found AS (
                 SELECT *, (SELECT id FROM layouts WHERE digest = wanted.digest) FROM wanted
+            ), restored AS (
+                UPDATE layouts SET json = wanted.json FROM wanted
+                WHERE layouts.digest = ANY(ARRAY[wanted.digest]) AND layouts.json <> wanted.json
             ), added AS (
                 INSERT INTO layouts (digest, json) SELECT digest, json FROM found WHERE id IS NULL
                 RETURNING id, digest
@@ -143,7 +163,7 @@ impl LayoutIds {
             FROM found ORDER BY place";
         let json = texts(new.iter().map(|layout| layout.as_json()));
         for (layout, row) in iter::zip(&new, connection.query(sql, &[(&json, Type::TEXT_ARRAY)])?) {
-            self.0.insert((*layout).clone(), row.try_get(0)?);
+            self.0.insert((*layout).clone(), LayoutId::new(row.try_get(0)?, layout));
         }
         Ok(())
     }

@@ -3,10 +3,13 @@
 use tokio_postgres::{error::SqlState, types::Type};
 
 use super::{Connection, Failure, Settings, hold::lock_key};
+use crate::row::Format;
 
 /// The newest format version that this build reads, and the one that it writes.
-pub(super) const VERSION: i32 = 1;
+pub(super) const VERSION: i32 = 2;
 
+/// The tables of version 1.
+///
 /// The collation `C` is byte order. The free space in `records` lets a save stay in its page and
 /// leave the indexes alone. An index cannot hold a long value, so that of `layouts` is on a digest,
 /// and those that group records are on a hash. They have the key in `POSIX`, which is byte order
@@ -127,7 +130,23 @@ fn create(connection: &Connection, schema: &str) -> Result<(), Failure> {
     if connection.query(query, &[(&schema, Type::NAME)])?.is_empty() {
         connection.run(&format!("CREATE SCHEMA {}", quoted(schema)))?;
     }
-    connection.run(&format!("{TABLES} INSERT INTO everstate_format VALUES ({VERSION})"))
+    connection.run(&format!("{TABLES} INSERT INTO everstate_format VALUES (1)"))?;
+    add_version_2(connection, || Ok(()))
+}
+
+/// Adds what version 2 has, and has `fill` give the records their checksums. A new world is made in the same
+/// two steps, and so is just like an upgraded one.
+pub(super) fn add_version_2(
+    connection: &Connection,
+    fill: impl FnOnce() -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    // With a constant default the table is not rewritten, so a reader's older snapshot stays valid.
+    connection.run("ALTER TABLE records ADD COLUMN checksum bigint NOT NULL DEFAULT 0")?;
+    fill()?;
+    connection.run(
+        "ALTER TABLE records ALTER COLUMN checksum DROP DEFAULT;
+        UPDATE everstate_format SET version = 2",
+    )
 }
 
 /// Whether the world has been created. A schema that is neither empty nor a world that this build
@@ -143,11 +162,7 @@ pub(super) fn exists(connection: &Connection, schema: &str) -> Result<bool, Fail
     if !tables.contains(&"everstate_format") {
         return Err(Failure::Foreign);
     }
-    match version(connection, schema)? {
-        VERSION => {}
-        newer if newer > VERSION => return Err(Failure::Newer(newer)),
-        other => return Err(Failure::Damaged(format!("its format version is {other}"))),
-    }
+    format(connection, schema)?;
     let needed = [
         "layouts",
         "records",
@@ -162,6 +177,15 @@ pub(super) fn exists(connection: &Connection, schema: &str) -> Result<bool, Fail
         Some(table) => Err(Failure::Damaged(format!("it has no table {table}"))),
         None => Ok(true),
     }
+}
+
+/// The format of a world that exists.
+pub(super) fn format(connection: &Connection, schema: &str) -> Result<Format, Failure> {
+    let version = version(connection, schema)?;
+    Format::of(version).ok_or_else(|| match version > VERSION {
+        true => Failure::Newer(version),
+        false => Failure::Damaged(format!("its format version is {version}")),
+    })
 }
 
 fn version(connection: &Connection, schema: &str) -> Result<i32, Failure> {

@@ -96,10 +96,17 @@ impl<'a> States<'a> {
         texts(keys)
     }
 
+    /// Like [`of`](Self::of), for the key of a row. An index leads to its row even if the key there has changed.
+    fn found(&mut self, key: &str) -> Result<&mut KeyState, Failure> {
+        let damaged =
+            || Failure::Damaged(format!("an index has another key for the row of {key:?}"));
+        self.states.get_mut(key).ok_or_else(damaged)
+    }
+
     fn note_records(&mut self, rows: &[Row]) -> Result<(), Failure> {
         for row in rows {
             let (key, mut cells) = Cells::of(row)?;
-            *self.of(&key) = cells.record_state()?;
+            *self.found(&key)? = cells.record_state()?;
         }
         Ok(())
     }
@@ -107,7 +114,7 @@ impl<'a> States<'a> {
     fn note_vacant(&mut self, rows: &[Row]) -> Result<(), Failure> {
         for row in rows {
             let (key, mut cells) = Cells::of(row)?;
-            *self.of(&key) = cells.vacant_state()?;
+            *self.found(&key)? = cells.vacant_state()?;
             if let Some(Text(name)) = row.try_get(3)? {
                 self.claimants.insert(key, name);
             }

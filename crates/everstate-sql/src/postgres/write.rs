@@ -21,7 +21,7 @@ use super::{
     rows::{LayoutIds, Rows},
     states::States,
 };
-use crate::row::{self, Cell, TOMBSTONE};
+use crate::row::{self, Cell, Format, TOMBSTONE, checksum};
 
 pub(super) const BATCH_KEYS: usize = 4096;
 
@@ -36,11 +36,16 @@ pub(super) struct Writing<'a> {
     pub(super) worker: Option<i64>,
     /// That id, or the sole writer's token. Without one, it holds nothing that it saves.
     pub(super) holder: Option<i64>,
+    pub(super) format: Format,
 }
 
 impl<'a> Writing<'a> {
     pub(super) fn of_worker(connection: &'a Connection, id: i64) -> Self {
-        Self { connection, worker: Some(id), holder: Some(id) }
+        Self { worker: Some(id), ..Self::of_writer(connection, id) }
+    }
+
+    pub(super) fn of_writer(connection: &'a Connection, token: i64) -> Self {
+        Self { connection, worker: None, holder: Some(token), format: Format::V2 }
     }
 }
 
@@ -63,11 +68,14 @@ pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Ep
             }
             epochs.push(new);
         }
-        let sql = "UPDATE records SET epoch = new.epoch, holder = $3
-            FROM unnest($2, $1) new (epoch, key) WHERE records.key = ANY(ARRAY[new.key])";
+        let sql = format!(
+            "UPDATE records SET epoch = new.epoch, holder = $3, checksum = {}
+            FROM unnest($2, $1) new (epoch, key) WHERE records.key = ANY(ARRAY[new.key])",
+            checksum::with_epoch("checksum", "records.epoch", "new.epoch")
+        );
         let new = Vec::from_iter(raised.values());
         let with: [Parameter<'_>; 2] = [(&new, Type::INT8_ARRAY), (&writing.holder, Type::INT8)];
-        for_keys(connection, sql, raised.keys().copied(), &with)?;
+        for_keys(connection, &sql, raised.keys().copied(), &with)?;
         mark(connection, &vacant, writing.worker)?;
     }
     Ok(epochs)

@@ -10,6 +10,7 @@ use super::{
     hold::Hold,
     schema,
     tally::{Request, Tally},
+    upgrade,
     workers::burial,
     write::Writing,
 };
@@ -79,7 +80,7 @@ impl Tenure {
     ) -> Result<T, Failure> {
         let was_installed = self.tally.writes() > 0;
         let outcome = self.begin(connection).and_then(|transaction| {
-            let writing = Writing { connection, worker: None, holder: Some(self.token.id()) };
+            let writing = Writing::of_writer(connection, self.token.id());
             self.tally.finish(transaction, request, || work(writing))
         });
         if !was_installed && self.tally.writes() > 0 {
@@ -124,6 +125,7 @@ impl Tenure {
         {
             return Err(Failure::Workers(row.try_get::<_, Text>(0)?.0));
         }
+        upgrade::as_writer(connection, &self.settings)?;
         // What they carry would be out of date by the time that workers came back.
         connection.run("DELETE FROM handovers")?;
         Ok(transaction)

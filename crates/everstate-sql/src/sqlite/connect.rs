@@ -8,7 +8,12 @@ use std::{
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags};
 
-use super::{Failure, Files, schema};
+use super::{
+    Failure, Files,
+    audit::{Findings, audit},
+    link::Link,
+    schema,
+};
 
 fn connect(path: impl AsRef<Path>, flags: OpenFlags) -> Result<Connection, Failure> {
     let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
@@ -35,11 +40,13 @@ fn read_only(path: &Path, parameter: &str) -> Result<Connection, Failure> {
     connect(format!("file:{path}?{parameter}"), flags)
 }
 
-pub(super) fn writer(path: &Path) -> Result<Connection, Failure> {
-    let connection = durable(path)?;
+pub(super) fn writer(files: &Files) -> Result<Link, Failure> {
+    let connection = durable(&files.database)?;
     use_log(&connection)?;
     connection.pragma_update(None, "journal_size_limit", 64 << 20)?;
-    Ok(connection)
+    // The first read makes the log and its index.
+    connection.execute_batch("PRAGMA schema_version")?;
+    Ok(Link::new(connection, files)?)
 }
 
 /// Turns on the write-ahead log, which the file then remembers.
@@ -55,13 +62,20 @@ pub(super) fn use_log(connection: &Connection) -> Result<(), Failure> {
 /// A connection that leaves the files as it found them.
 #[derive(Debug)]
 pub(super) struct Reader {
-    connection: Connection,
+    connection: Link,
     /// When the file was last changed, if it is being read without SQLite's locks.
     unlocked_since: Option<SystemTime>,
 }
 
 impl Reader {
+    /// An index that is damaged would hide records, and only a writer can repair it.
     pub(super) fn open(files: &Files) -> Result<Self, Failure> {
+        let (reader, findings) = Self::vet(files)?;
+        findings.disagreement.map_or(Ok(reader), |row| Err(Failure::Disagreement(row)))
+    }
+
+    /// Checks the whole file, and fails for any damage to its structure that cannot be repaired.
+    pub(super) fn vet(files: &Files) -> Result<(Self, Findings), Failure> {
         let metadata = files.metadata()?.ok_or(Failure::Missing)?;
         if metadata.len() == 0 {
             // SQLite would delete a log that it finds beside an empty file.
@@ -69,31 +83,46 @@ impl Reader {
         }
         let is_closed = !has_log_or_journal(files)?;
         let mut reader = match locking_reader(files) {
-            Ok(Some(connection)) => Self { connection, unlocked_since: None },
+            Ok(Some(connection)) => {
+                Self { connection: Link::new(connection, files)?, unlocked_since: None }
+            }
             Ok(None) => Self {
-                connection: read_only(&files.database, "immutable=1")?,
+                connection: Link::without_log(read_only(&files.database, "immutable=1")?),
                 unlocked_since: Some(metadata.modified()?),
             },
             // With this, SQLite keeps the index in its own memory until a writer has made one.
             Err(Failure::NoRoomForIndex) => Self {
-                connection: read_only(&files.database, "readonly_shm=1")?,
+                connection: Link::without_log(read_only(&files.database, "readonly_shm=1")?),
                 unlocked_since: None,
             },
             Err(failure) => return Err(failure),
         };
-        reader.with(files, |connection| {
-            schema::check(connection)?;
+        let findings = reader.read(files, |connection| {
+            let connection = connection.transaction()?;
+            let format = schema::check(&connection)?;
             // SQLite reads what is missing from the last page as zeros. A log may still have that page.
             let page: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
             match is_closed && !metadata.len().is_multiple_of(page.into()) {
                 true => Err(Failure::Damaged("it ends inside a page".into())),
-                false => Ok(()),
+                false => audit(&connection, format),
             }
         })?;
-        Ok(reader)
+        Ok((reader, findings))
     }
 
     pub(super) fn with<T>(
+        &mut self,
+        files: &Files,
+        read: impl FnOnce(&mut Connection) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        // The writer has gone on to another log, or is about to.
+        if self.connection.has_lost_log()? {
+            *self = Self::open(files)?;
+        }
+        self.read(files, read)
+    }
+
+    fn read<T>(
         &mut self,
         files: &Files,
         read: impl FnOnce(&mut Connection) -> Result<T, Failure>,

@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 
-use super::{Failure, Files, Writer, connect, files::found, schema};
+use everstate::__private::{remove, rename, sync_folder};
+
+use super::{Failure, Files, Writer, connect, schema};
 
 const DRAFT: &str = "-creating";
 
@@ -33,23 +35,22 @@ fn build<T>(
     // With the tables in the same transaction, a draft that was cut off is not an empty store.
     let transaction = connection.transaction()?;
     schema::create(&transaction)?;
-    let outcome = fill(&mut Writer::new(&transaction)?)?;
+    let outcome = Writer::within(&transaction, fill)?;
     transaction.commit()?;
     // The log comes last, so that all of the draft is in the one file that is renamed.
     connect::use_log(&connection)?;
     connection.close().map_err(|(_, error)| error)?;
 
-    fs::rename(&draft, &files.database)?;
-    #[cfg(unix)]
+    rename(&draft, &files.database)?;
     if let Some(folder) = files.database.parent() {
-        File::open(folder)?.sync_all()?;
+        sync_folder(folder)?;
     }
     Ok(outcome)
 }
 
 fn discard_draft(files: &Files) -> Result<(), Failure> {
     for suffix in ["-journal", "-wal", "-shm", ""] {
-        found(fs::remove_file(files.beside(&format!("{DRAFT}{suffix}"))))?;
+        remove(&files.beside(&format!("{DRAFT}{suffix}")))?;
     }
     Ok(())
 }

@@ -35,6 +35,17 @@ pub(super) enum Failure {
     Newer(i32),
     #[error("is damaged: {0}; restore it from a backup")]
     Damaged(String),
+    #[error(
+        "is damaged: {0} differs from its entry in an index; a server or an import repairs that as it \
+         opens the store"
+    )]
+    Disagreement(String),
+    #[error(
+        "is damaged: its records are not those of one checkpoint, as in a copy that was made without \
+         its log while it was being written; put the log back, or restore a backup. To take the records \
+         as they are, run the SQL `UPDATE writer SET total = NULL`"
+    )]
+    Mixed,
     #[error(transparent)]
     DamagedRow(#[from] DamagedRow),
     #[error("is in use by another writer, such as a running server; stop that one first")]
@@ -53,6 +64,11 @@ pub(super) enum Failure {
     HardLinked,
     #[error("was moved, replaced or deleted while it was open, so nothing more can be saved to it")]
     Gone,
+    #[error(
+        "had its log deleted or replaced while it was open, and another program is in the way of a new \
+         one; close that program, or else open the store again"
+    )]
+    LogLost,
     #[error("changed while it was being read; try again")]
     Changed,
     #[error("was opened only for reading")]

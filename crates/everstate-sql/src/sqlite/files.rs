@@ -1,7 +1,8 @@
 //! The files of a store.
 //!
 //! Only SQLite may open the database: on Unix, closing any descriptor of a file drops every lock that
-//! SQLite holds on it in the whole process. So everything here goes by names and metadata.
+//! SQLite holds on it in the whole process, and not every system has a guard against that. So everything
+//! here goes by names and metadata.
 
 use std::{
     fs::{self, Metadata},
@@ -13,7 +14,7 @@ use everstate::store::StoreError;
 
 use super::Failure;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Files {
     /// Absolute and free of symbolic links, so that every way to name a store leads to one lock.
     pub(super) database: PathBuf,
@@ -24,14 +25,19 @@ pub(super) struct Files {
 pub(super) struct FileId(#[cfg(unix)] (u64, u64));
 
 impl FileId {
+    /// Gives none if there is no such file.
+    pub(super) fn at(path: &Path) -> io::Result<Option<Self>> {
+        Ok(found(fs::metadata(path))?.as_ref().map(Self::of))
+    }
+
     #[cfg(unix)]
-    fn of(metadata: &Metadata) -> Self {
+    pub(super) fn of(metadata: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
         Self((metadata.dev(), metadata.ino()))
     }
 
     #[cfg(not(unix))]
-    fn of(_: &Metadata) -> Self {
+    pub(super) fn of(_: &Metadata) -> Self {
         Self()
     }
 }

@@ -1,20 +1,14 @@
 //! Reads a selection of records.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::ControlFlow,
-};
+use std::{collections::HashSet, ops::ControlFlow};
 
-use everstate::{
-    record::{Layout, Record},
-    store::Select,
-};
-use rusqlite::{Connection, OptionalExtension, Row};
+use everstate::{record::Record, store::Select};
+use rusqlite::{Connection, Row};
 
-use super::Failure;
+use super::{Failure, layouts::Layouts, schema};
 use crate::{
     filter::{FIRST_PAGE, Filter, Groups, LAST_PAGE, first_comparison, next_page},
-    row::{CACHED_LAYOUTS, COLUMNS, Cells},
+    row::{Cells, StoredRow},
 };
 
 pub(super) fn read(
@@ -25,7 +19,9 @@ pub(super) fn read(
 ) -> Result<(), Failure> {
     // One transaction makes all of the statements see the same cut.
     let transaction = connection.transaction()?;
-    let mut read = Read { connection: &transaction, layouts: HashMap::new(), visit };
+    let (columns, layouts) =
+        (schema::format(&transaction)?.selection(), Layouts::new(&transaction));
+    let mut read = Read { connection: &transaction, columns, layouts, visit };
     match Filter::of(select)? {
         Filter::All => read.scan(after),
         Filter::Keys(keys) => read.keys(keys.into_iter().filter(|key| *key > after)).map(drop),
@@ -89,14 +85,17 @@ fn values(groups: &Groups<'_>) -> String {
 
 struct Read<'a> {
     connection: &'a Connection,
-    layouts: HashMap<i64, Layout>,
+    /// What to select for a record.
+    columns: String,
+    layouts: Layouts<'a>,
     visit: &'a mut dyn FnMut(Record) -> ControlFlow<()>,
 }
 
 impl Read<'_> {
     fn scan(&mut self, after: &str) -> Result<(), Failure> {
         let query = format!(
-            "SELECT key, {COLUMNS} FROM records WHERE key {} ?1 ORDER BY key",
+            "SELECT {} FROM records WHERE key {} ?1 ORDER BY key",
+            self.columns,
             first_comparison(after)
         );
         let mut statement = self.connection.prepare_cached(&query)?;
@@ -114,7 +113,7 @@ impl Read<'_> {
         let (mut after, mut comparison) = (after.to_owned(), first_comparison(after));
         // Each page of several groups takes a pass over all of them. One group is in order already.
         let mut size = if groups.values.len() > 1 { LAST_PAGE } else { FIRST_PAGE };
-        let query = format!("SELECT key, {COLUMNS} FROM records WHERE id = ?1");
+        let query = format!("SELECT {} FROM records WHERE id = ?1", self.columns);
         let mut by_id = self.connection.prepare_cached(&query)?;
         loop {
             let mut statement = self.connection.prepare_cached(&format!(
@@ -146,7 +145,7 @@ impl Read<'_> {
         &mut self,
         keys: impl Iterator<Item = &'k str>,
     ) -> Result<ControlFlow<()>, Failure> {
-        let query = format!("SELECT key, {COLUMNS} FROM records WHERE key = ?1");
+        let query = format!("SELECT {} FROM records WHERE key = ?1", self.columns);
         let mut statement = self.connection.prepare_cached(&query)?;
         for key in keys {
             if let Some(row) = statement.query([key])?.next()?
@@ -159,25 +158,8 @@ impl Read<'_> {
     }
 
     fn show(&mut self, row: &Row<'_>) -> Result<ControlFlow<()>, Failure> {
-        let record = Cells::record(row, |id| self.layout(id))?;
-        Ok((self.visit)(record))
-    }
-
-    fn layout(&mut self, id: i64) -> Result<Layout, String> {
-        if let Some(layout) = self.layouts.get(&id) {
-            return Ok(layout.clone());
-        }
-        let json: String = self
-            .connection
-            .prepare_cached("SELECT json FROM layouts WHERE id = ?1")
-            .and_then(|mut statement| statement.query_row([id], |row| row.get(0)).optional())
-            .map_err(|error| error.to_string())?
-            .ok_or_else(|| format!("there is no layout {id}"))?;
-        let layout = Layout::from_json(&json).map_err(|error| error.to_string())?;
-        if self.layouts.len() == CACHED_LAYOUTS {
-            self.layouts.clear();
-        }
-        self.layouts.insert(id, layout.clone());
-        Ok(layout)
+        let row = StoredRow::of(row);
+        let layout = self.layouts.get(row.layout_id())?;
+        Ok((self.visit)(row.into_record(layout)?))
     }
 }

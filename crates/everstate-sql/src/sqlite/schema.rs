@@ -3,12 +3,15 @@
 use rusqlite::Connection;
 
 use super::Failure;
+use crate::row::Format;
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"EvSt");
 
 /// The newest format version that this build reads, and the one that it writes.
-pub(super) const VERSION: i32 = 1;
+pub(super) const VERSION: i32 = 2;
 
+/// The tables of version 1.
+///
 /// `records` has row ids because its rows can be large, and SQLite reads whole rows to search a table
 /// that has none. The pose is bytes because a `REAL` keeps neither NaN nor minus zero.
 const TABLES: &str = "
@@ -60,23 +63,40 @@ CREATE TABLE vacant_keys (
 ) STRICT, WITHOUT ROWID;
 ";
 
+/// What version 2 adds. A new store is made in the same two steps, and so is just like an upgraded one.
+const VERSION_2: &str = "
+ALTER TABLE writer ADD COLUMN total INTEGER DEFAULT 0;
+ALTER TABLE layouts ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE records ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0;
+PRAGMA user_version = 2;
+";
+
 pub(super) fn create(connection: &Connection) -> Result<(), Failure> {
-    Ok(connection.execute_batch(&format!(
-        "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {TABLES}"
-    ))?)
+    connection.execute_batch(&format!("PRAGMA application_id = {APPLICATION_ID}; {TABLES}"))?;
+    add_version_2(connection)
+}
+
+pub(super) fn add_version_2(connection: &Connection) -> Result<(), Failure> {
+    Ok(connection.execute_batch(VERSION_2)?)
+}
+
+/// A writer may upgrade the store between any two transactions of another connection.
+pub(super) fn format(connection: &Connection) -> Result<Format, Failure> {
+    let version =
+        connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+    Format::of(version).ok_or_else(|| match version > VERSION {
+        true => Failure::Newer(version),
+        false => Failure::Damaged(format!("its format version is {version}")),
+    })
 }
 
 /// Checks that a database is a store that this build can use, and that its structure is whole.
-pub(super) fn check(connection: &Connection) -> Result<(), Failure> {
-    let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-    if number("application_id")? != APPLICATION_ID {
+pub(super) fn check(connection: &Connection) -> Result<Format, Failure> {
+    let id: i32 = connection.pragma_query_value(None, "application_id", |row| row.get(0))?;
+    if id != APPLICATION_ID {
         return Err(Failure::Foreign);
     }
-    match number("user_version")? {
-        VERSION => {}
-        newer if newer > VERSION => return Err(Failure::Newer(newer)),
-        other => return Err(Failure::Damaged(format!("its format version is {other}"))),
-    }
+    let format = format(connection)?;
     for table in ["layouts", "records", "vacant_keys", "writer"] {
         if !connection.table_exists(None, table)? {
             return Err(Failure::Damaged(format!("it has no table {table}")));
@@ -85,7 +105,7 @@ pub(super) fn check(connection: &Connection) -> Result<(), Failure> {
     // Without this, a damaged page can read as fewer records and no error.
     let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
     match verdict.lines().last() {
-        Some("ok") => Ok(()),
+        Some("ok") => Ok(format),
         finding => Err(Failure::Damaged(finding.unwrap_or_default().to_owned())),
     }
 }

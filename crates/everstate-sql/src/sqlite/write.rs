@@ -1,19 +1,20 @@
 //! Carries out, in one transaction, what the epoch rules allow.
 
-use std::{collections::HashMap, iter};
+use std::iter;
 
 use everstate::{
-    record::{Epoch, Layout, Record},
+    record::{Epoch, Record},
     store::{Checkpoint, Claim, Imported, KeyState, Stamp, StoreError},
 };
-use rusqlite::{
-    CachedStatement, Connection, OptionalExtension, Params, TransactionBehavior, params_from_iter,
+use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, params_from_iter};
+
+use super::{Failure, layouts::LayoutIds, schema, total::Total};
+use crate::row::{
+    self, COLUMNS, Cell, Cells, Format, LayoutId, NewRow, RowCells, TOMBSTONE, checksum,
 };
 
-use super::Failure;
-use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, Cells, TOMBSTONE};
-
-/// The parameters for [`COLUMNS`] and the holder. The first parameter is left to say which row.
+/// The parameters for [`COLUMNS`] and the holder. The first parameter is left to say which row, and the
+/// checksum is the one after these.
 ///
 /// Text that is compared is first copied, by `|| ''`. Empty text is bound as a dangling pointer, on
 /// which the vector form of `memcmp` is very slow.
@@ -28,27 +29,24 @@ const UNINDEXED: &str = "epoch = ?2, scene_id = ?4, owned = ?5, server_driven = 
 const UNMOVED: &str = "scope_key = ?10 || '' AND container_id = ?11 || ''
     AND carrier_key = ?13 || '' AND parent_key = ?14 || ''";
 
-/// Commits if `work` succeeds, and rolls back otherwise.
-pub(super) fn transact<T>(
-    connection: &mut Connection,
-    work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
-) -> Result<T, Failure> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let outcome = work(&mut Writer::new(&transaction)?)?;
-    transaction.commit()?;
-    Ok(outcome)
+/// The assignments of a save to a record that has not moved, and gets this version.
+fn in_place(format: Format, version: &str) -> String {
+    let checksum = format!(", checksum = {}", checksum::with_version("?25", version));
+    format!("version = {version}, {UNINDEXED}{}", format.with_checksum(&checksum))
 }
 
 pub(super) struct Writer<'a> {
     connection: &'a Connection,
+    format: Format,
     find: CachedStatement<'a>,
     insert: CachedStatement<'a>,
     update: CachedStatement<'a>,
     update_in_place: CachedStatement<'a>,
     /// The term under which it holds what it claims and saves.
     holder: Option<i64>,
-    /// It ends with the transaction, since a rollback takes back the ids.
-    layout_ids: HashMap<Layout, i64>,
+    layout_ids: LayoutIds<'a>,
+    /// What the transaction has added to the total so far.
+    change: Total,
 }
 
 struct Found {
@@ -57,23 +55,51 @@ struct Found {
     row: Option<i64>,
 }
 
+impl Found {
+    /// As the total counts it.
+    fn version(&self) -> u64 {
+        match self.state {
+            KeyState::Record { version, .. } => version,
+            _ => 0,
+        }
+    }
+}
+
 impl<'a> Writer<'a> {
-    pub(super) fn new(connection: &'a Connection) -> Result<Self, Failure> {
+    /// Runs `work` inside the caller's transaction.
+    pub(super) fn within<T>(
+        connection: &'a Connection,
+        work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut writer = Self::new(connection)?;
+        let outcome = work(&mut writer)?;
+        if writer.format != Format::V1 {
+            writer.change.add_to_stored(connection)?;
+        }
+        Ok(outcome)
+    }
+
+    fn new(connection: &'a Connection) -> Result<Self, Failure> {
         let prepare = |sql: &str| connection.prepare_cached(sql);
+        let format = schema::format(connection)?;
+        let checksum = format!(", {}", checksum::with_version("?25", "?3"));
+        let columns = format!("{COLUMNS}, holder{}", format.with_checksum(", checksum"));
+        let values = format!("{VALUES}{}", format.with_checksum(&checksum));
         Ok(Self {
             connection,
+            format,
             find: prepare("SELECT key, epoch, version, id FROM records WHERE key = ?1")?,
             insert: prepare(&format!(
-                "INSERT INTO records (key, {COLUMNS}, holder) VALUES (?1, {VALUES})"
+                "INSERT INTO records (key, {columns}) VALUES (?1, {values})"
             ))?,
-            update: prepare(&format!(
-                "UPDATE records SET ({COLUMNS}, holder) = ({VALUES}) WHERE id = ?1"
-            ))?,
+            update: prepare(&format!("UPDATE records SET ({columns}) = ({values}) WHERE id = ?1"))?,
             update_in_place: prepare(&format!(
-                "UPDATE records SET version = ?3, {UNINDEXED} WHERE id = ?1 AND {UNMOVED}"
+                "UPDATE records SET {} WHERE id = ?1 AND {UNMOVED}",
+                in_place(format, "?3")
             ))?,
             holder: None,
-            layout_ids: HashMap::new(),
+            layout_ids: LayoutIds::new(connection, format),
+            change: Total::default(),
         })
     }
 
@@ -119,15 +145,15 @@ impl<'a> Writer<'a> {
             if is_held && !has_writer {
                 self.begin_term()?;
             }
+            self.run(&row::reset_damaged_epochs("key = ?1"), [&record.key])?;
             self.find(&record.key)?.state.mend(record, (is_held && has_writer).then_some(""))?;
         }
         self.write(saves, deletes.iter().map(|it| (&*it.key, it.epoch)))
     }
 
     pub(super) fn claim_all(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
-        let sql = "UPDATE records SET epoch = ?2, holder = ?3
-            WHERE key = ?1 AND epoch = ?4 AND version = ?5";
-        let (mut raise, mut epochs) = (self.connection.prepare_cached(sql)?, Vec::new());
+        let sql = raise_epoch("key = ?1 AND epoch = ?4 AND version = ?5");
+        let (mut raise, mut epochs) = (self.connection.prepare_cached(&sql)?, Vec::new());
         for claim in claims {
             // A record is most often just as it was seen, and then needs no look first.
             if let Some((epoch, version)) = claim.seen
@@ -147,10 +173,7 @@ impl<'a> Writer<'a> {
         let found = self.find(claim.key)?;
         let epoch = found.state.claim(claim)?;
         match found.row {
-            Some(id) => {
-                let sql = "UPDATE records SET epoch = ?2, holder = ?3 WHERE id = ?1";
-                self.run(sql, (id, epoch.0, self.holder))?;
-            }
+            Some(id) => self.run(&raise_epoch("id = ?1"), (id, epoch.0, self.holder))?,
             None => self.mark(claim.key, epoch, KeyState::Claimed(epoch))?,
         }
         Ok(epoch)
@@ -165,13 +188,15 @@ impl<'a> Writer<'a> {
         saves: &[Record],
         deletes: impl Iterator<Item = (&'k str, Epoch)>,
     ) -> Result<(), Failure> {
-        let (mut resaver, mut was_there) = (Resaver::new(self.connection, self.holder)?, true);
+        let (mut resaver, mut was_there) =
+            (Resaver::new(self.connection, self.format, self.holder)?, true);
         for record in saves {
             let writing = |failure: Failure| failure.writing(&record.key);
             // New records tend to come together, and so do those that are there.
             if was_there {
-                let layout = record.layout.as_ref().map(|layout| self.layout_id(layout));
-                if resaver.save(record, layout.transpose().map_err(writing)?).map_err(writing)? {
+                let layout = self.layout_ids.get(record.layout.as_ref()).map_err(writing)?;
+                if resaver.save(record, layout).map_err(writing)? {
+                    self.change.count(record.key.as_bytes(), 0, 1);
                     continue;
                 }
             }
@@ -237,20 +262,22 @@ impl<'a> Writer<'a> {
     }
 
     fn save(&mut self, record: &Record, stamp: Stamp, found: &Found) -> Result<(), Failure> {
-        let layout = record.layout.as_ref();
-        let layout_id = layout.map(|layout| self.layout_id(layout)).transpose()?;
+        let layout = self.layout_ids.get(record.layout.as_ref())?;
         if found.row.is_none() && found.state != KeyState::Unknown {
             self.run("DELETE FROM vacant_keys WHERE key = ?1", [&record.key])?;
         }
         let row = found.row.map_or_else(|| Cell::text(&record.key), Cell::Integer);
-        let cells = row::cells(record, stamp, layout_id);
+        let NewRow { cells, checksum } = NewRow::new(record, stamp, layout);
+        let checksum = (self.format != Format::V1).then_some(Cell::Integer(checksum));
         let holder = self.holder.map_or(Cell::Null, Cell::Integer);
-        let values = || params_from_iter(iter::once(&row).chain(&cells).chain([&holder]));
+        let values =
+            || params_from_iter(iter::once(&row).chain(&cells).chain([&holder]).chain(&checksum));
         if found.row.is_none() {
             self.insert.execute(values())?;
         } else if self.update_in_place.execute(values())? == 0 {
             self.update.execute(values())?;
         }
+        self.change.count(record.key.as_bytes(), found.version(), stamp.version);
         Ok(())
     }
 
@@ -259,6 +286,7 @@ impl<'a> Writer<'a> {
         let tombstone = found.state.delete(key, epoch)?;
         if let Some(id) = found.row {
             self.run("DELETE FROM records WHERE id = ?1", [id])?;
+            self.change.count(key.as_bytes(), found.version(), 0);
         }
         self.mark(key, epoch, tombstone)
     }
@@ -268,60 +296,51 @@ impl<'a> Writer<'a> {
         self.run(sql, (key, epoch.0, row::vacant_kind(state)))
     }
 
-    fn layout_id(&mut self, layout: &Layout) -> Result<i64, Failure> {
-        if let Some(&id) = self.layout_ids.get(layout) {
-            return Ok(id);
-        }
-        let json = [layout.as_json()];
-        let known = self
-            .connection
-            .prepare_cached("SELECT id FROM layouts WHERE json = ?1")?
-            .query_row(json, |row| row.get(0))
-            .optional()?;
-        let id = match known {
-            Some(id) => id,
-            None => {
-                self.run("INSERT INTO layouts (json) VALUES (?1)", json)?;
-                self.connection.last_insert_rowid()
-            }
-        };
-        if self.layout_ids.len() == CACHED_LAYOUTS {
-            self.layout_ids.clear();
-        }
-        self.layout_ids.insert(layout.clone(), id);
-        Ok(id)
-    }
-
     fn run(&self, sql: &str, parameters: impl Params) -> Result<(), Failure> {
         self.connection.prepare_cached(sql)?.execute(parameters)?;
         Ok(())
     }
 }
 
+/// A statement that gives the rows which meet a condition the epoch `?2` and the holder `?3`.
+fn raise_epoch(condition: &str) -> String {
+    let checksum = checksum::with_epoch("checksum", "epoch", "?2");
+    format!("UPDATE records SET epoch = ?2, holder = ?3, checksum = {checksum} WHERE {condition}")
+}
+
 /// Saves over records that are there and have not moved, in one step each.
 struct Resaver<'a, 'r> {
     statement: CachedStatement<'a>,
     /// A statement keeps its parameters, and most are the same from one record to the next.
-    bound: Option<[Cell<'r>; 22]>,
+    bound: Option<RowCells<'r>>,
+    format: Format,
 }
 
 impl<'a, 'r> Resaver<'a, 'r> {
-    fn new(connection: &'a Connection, holder: Option<i64>) -> Result<Self, Failure> {
+    fn new(
+        connection: &'a Connection,
+        format: Format,
+        holder: Option<i64>,
+    ) -> Result<Self, Failure> {
         let mut statement = connection.prepare_cached(&format!(
-            "UPDATE records SET version = version + 1, {UNINDEXED}
-            WHERE key = ?1 AND {UNMOVED} AND {}",
+            "UPDATE records SET {} WHERE key = ?1 AND {UNMOVED} AND {}",
+            in_place(format, "version + 1"),
             row::takes_save("?2")
         ))?;
         statement.raw_bind_parameter(24, holder)?;
-        Ok(Self { statement, bound: None })
+        Ok(Self { statement, bound: None, format })
     }
 
     /// Says whether it could.
-    fn save(&mut self, record: &'r Record, layout_id: Option<i64>) -> Result<bool, Failure> {
+    fn save(&mut self, record: &'r Record, layout: Option<LayoutId>) -> Result<bool, Failure> {
         let Ok(stamp) = KeyState::Unknown.save(record) else {
             return Ok(false);
         };
-        let (cells, bound) = (row::cells(record, stamp, layout_id), self.bound.take());
+        let NewRow { cells, checksum } = NewRow::new(record, stamp, layout);
+        let bound = self.bound.take();
+        if self.format != Format::V1 {
+            self.statement.raw_bind_parameter(25, checksum)?;
+        }
         self.statement.raw_bind_parameter(1, &record.key)?;
         for (index, cell) in cells.iter().enumerate() {
             if bound.as_ref().is_none_or(|bound| bound[index] != *cell) {

@@ -2,7 +2,12 @@
 
 #[path = "../either_store/calls.rs"]
 mod calls;
+#[path = "../either_store/checksums.rs"]
+mod checksums;
+mod damage;
 mod fencing;
+#[path = "../either_store/first_release.rs"]
+mod first_release;
 mod mending;
 mod opening;
 #[path = "../either_store/operator.rs"]
@@ -10,6 +15,7 @@ mod operator;
 mod outages;
 mod records;
 mod tls;
+mod upgrading;
 mod workers;
 
 use std::{thread, time::Duration};

@@ -70,7 +70,7 @@ fn what_this_build_cannot_use_is_refused_and_left_alone() {
     let Some(server) = Server::start() else { return };
     let reset = "DROP SCHEMA everstate_default CASCADE; CREATE SCHEMA everstate_default;";
     for (change, cause) in [
-        ("UPDATE everstate_format SET version = 2", "newer build"),
+        ("UPDATE everstate_format SET version = 3", "newer build"),
         ("UPDATE everstate_format SET version = 0", "damaged"),
         ("DELETE FROM everstate_format", "damaged"),
         ("DROP TABLE vacant_keys", "no table vacant_keys"),

@@ -195,24 +195,3 @@ fn a_refusal_by_the_server_changes_nothing_and_the_retry_writes_everything() {
     save(&mut *store, numbered(2)).unwrap();
     assert_eq!(all(&mut *store)[1].layout, numbered(2)[1].layout);
 }
-
-#[test]
-fn a_damaged_value_fails_the_read_by_key_and_column() {
-    let Some(server) = Server::start() else { return };
-    for (column, value) in [
-        ("epoch", "-1"),
-        ("prefab_id", "65536"),
-        ("position", "'short'"),
-        ("name", "chr(1)"),
-        ("layout_id", "99"),
-        ("refs", "'['"),
-    ] {
-        let mut store = open(&format!("{}&world={column}", server.url())).unwrap();
-        save(&mut *store, ["a", "chest"].map(Record::new)).unwrap();
-        server.sql(&format!(
-            "UPDATE everstate_{column}.records SET {column} = {value} WHERE key = 'chest'"
-        ));
-        assert_fails(read(&mut *store, Select::All), &["damaged", "\"chest\"", column]);
-        assert_eq!(read(&mut *store, Select::Keys(&["a".into()])).unwrap().len(), 1);
-    }
-}

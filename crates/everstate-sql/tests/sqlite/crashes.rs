@@ -25,7 +25,7 @@ fn count_up(url: &str) {
 }
 
 /// Runs one test of this binary in another process, with a store to work on.
-fn child(test: &str, world: &World) -> Command {
+pub(crate) fn child(test: &str, world: &World) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", test, "--nocapture"]);
     command.env(CHILD_STORE, world.url());

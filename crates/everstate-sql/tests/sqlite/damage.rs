@@ -8,18 +8,81 @@ use everstate::{
 
 use crate::{
     calls::{assert_fails, holding, read, save},
+    checksums,
     world::World,
 };
 
+fn sql(world: &World) -> impl Fn(&str) {
+    |sql| world.sql().execute_batch(sql).unwrap()
+}
+
 #[test]
-fn a_damaged_row_is_named_by_key_and_column() {
+fn a_change_to_any_column_marks_its_record_alone() {
+    let world = World::new();
+    checksums::assert_every_column_is_covered(&world.url(), &sql(&world));
+}
+
+#[test]
+fn a_changed_layout_marks_its_records_and_no_new_save() {
+    let world = World::new();
+    checksums::assert_a_layout_is_covered_and_new_saves_are_sound(&world.url(), &sql(&world));
+}
+
+#[test]
+fn neither_a_claim_nor_a_copy_makes_a_damaged_record_sound() {
+    let (world, copy) = (World::new(), World::new());
+    checksums::assert_damage_outlasts_claims_and_copies([&world.url(), &copy.url()], &sql(&world));
+}
+
+#[test]
+fn an_operator_can_replace_or_delete_a_damaged_record() {
+    let world = World::new();
+    checksums::assert_an_operator_can_replace_or_delete_it(&world.url(), &sql(&world));
+}
+
+/// The manual specifies the checksum, and a change to it would have every stored record held back.
+#[test]
+fn the_checksum_and_the_total_are_those_that_the_manual_specifies() {
+    use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+    let (world, mut record) = (World::new(), checksums::chest("a"));
+    (record.epoch.0, record.version) = (5, 3);
+    everstate_sql::import(&world.url(), &mut [Ok(record)].into_iter()).unwrap();
+    let query = "SELECT checksum, total, key, scene_id, owned, server_driven, replicated, prefab_id, prefab_name,
+        scope_key, container_id, part_id, carrier_key, parent_key, position, rotation, velocity, name, saved_at,
+        saved_by, ?1, refs, state FROM records, writer";
+    let layout = xxh3_64(checksums::LAYOUT.as_bytes()).cast_signed();
+    let check = |row: &rusqlite::Row<'_>| {
+        let hash = (2..23).fold(0, |seed, column| match row.get_ref_unwrap(column) {
+            rusqlite::types::ValueRef::Integer(number) => {
+                xxh3_64_with_seed(&number.to_le_bytes(), seed)
+            }
+            other => xxh3_64_with_seed(other.as_bytes().unwrap(), seed),
+        });
+        let expected = [hash ^ (5 << 32) ^ 3, (xxh3_64(b"a") | 1).wrapping_mul(3)];
+        assert_eq!([row.get::<_, i64>(0)?, row.get(1)?], expected.map(u64::cast_signed));
+        Ok(())
+    };
+    world.sql().query_row(query, [layout], check).unwrap();
+}
+
+#[test]
+fn a_row_with_no_key_to_name_it_by_fails_the_read() {
+    let world = World::with(&["barrel", "chest"]);
+    sql(&world)("UPDATE records SET key = CAST(x'6368657374ff' AS TEXT) WHERE key = 'chest'");
+    let mut store = world.open();
+    assert_fails(read(&mut *store, Select::All), &["column key of \"chest"]);
+    assert_eq!(read(&mut *store, Select::Keys(&["barrel".into()])).unwrap().len(), 1);
+}
+
+#[test]
+fn a_cell_that_makes_no_sense_marks_its_record_and_names_its_column() {
     for (column, value) in [
         ("epoch", "-1"),
         ("scene_id", "4294967296"),
         ("prefab_id", "65536"),
         ("owned", "2"),
         ("name", "CAST(x'ff' AS TEXT)"),
-        ("key", "CAST(x'6368657374ff' AS TEXT)"),
         ("position", "x'00'"),
         ("rotation", "zeroblob(17)"),
         ("layout_id", "404"),
@@ -28,17 +91,16 @@ fn a_damaged_row_is_named_by_key_and_column() {
     ] {
         let world = World::with(&["barrel", "chest"]);
         let damage = format!(
-            "INSERT INTO layouts VALUES (7, 'not JSON');
+            "INSERT INTO layouts VALUES (7, 'not JSON', 0);
              UPDATE records SET {column} = {value} WHERE key = 'chest'"
         );
         world.sql().execute_batch(&damage).unwrap();
         let mut store = world.open();
         for select in [Select::All, Select::UnownedIn(&[Container::root()])] {
-            let place = format!("column {column} of \"chest");
-            assert_fails(read(&mut *store, select), &[&place]);
+            let [barrel, chest] = read(&mut *store, select).unwrap().try_into().unwrap();
+            assert!(chest.damage().unwrap().contains(&format!("column {column} ")), "{chest:?}");
+            assert_eq!(barrel.damage(), None);
         }
-        let others = read(&mut *store, Select::Keys(&["barrel".into()]));
-        assert_eq!(others.unwrap().len(), 1);
     }
 }
 

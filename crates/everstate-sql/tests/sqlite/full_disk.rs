@@ -47,6 +47,8 @@ fn with_no_room_a_writer_says_so_and_a_reader_reads() {
     }
     let (closed, crashed) = (World::with(&["a"]), World::new());
     let mut writer = closed.open();
+    // The first checkpoint is folded into the database at once.
+    save(&mut *writer, [holding("a", "")]).unwrap();
     save(&mut *writer, [holding("b", *b"only in the log")]).unwrap();
     for name in ["world.db", "world.db-wal"] {
         fs::copy(closed.file(name), crashed.file(name)).unwrap();

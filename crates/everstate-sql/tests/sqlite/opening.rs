@@ -54,7 +54,7 @@ fn a_closed_store_is_one_marked_file() {
     assert!(files.keys().eq(["world.db"]));
     let header = &files["world.db"];
     assert_eq!(header[18..20], [2, 2], "write-ahead log");
-    assert_eq!(header[60..64], [0, 0, 0, 1], "format version");
+    assert_eq!(header[60..64], [0, 0, 0, 2], "format version");
     assert_eq!(header[68..72], *b"EvSt", "application id");
 }
 
@@ -84,9 +84,9 @@ fn a_newer_store_is_refused_untouched() {
     let newer = world.sql();
     let keep_log = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
     newer.set_db_config(keep_log, true).unwrap();
-    newer.execute_batch("PRAGMA user_version = 2").unwrap();
+    newer.execute_batch("PRAGMA user_version = 3").unwrap();
     drop(newer);
-    world.assert_refused("format version 2");
+    world.assert_refused("format version 3");
 }
 
 #[test]

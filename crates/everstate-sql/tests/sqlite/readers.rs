@@ -57,18 +57,14 @@ fn a_reader_sees_one_cut_while_writers_come_and_go() {
 
 #[test]
 fn several_groups_are_read_in_order_across_pages() {
-    let world = World::with(&["model"]);
-    let others =
-        "epoch, version, scene_id, owned, server_driven, replicated, prefab_id, prefab_name,
-        scope_key, container_id, part_id, carrier_key, position, rotation, velocity, name, saved_at,
-        saved_by, state";
+    let world = World::new();
     // Their rows lie in the reverse order of their keys.
-    let copies = format!(
-        "WITH RECURSIVE numbers (n) AS (SELECT 69999 UNION ALL SELECT n - 1 FROM numbers WHERE n > 0)
-        INSERT INTO records (key, parent_key, {others})
-        SELECT format('%05d', n), n % 50, {others} FROM numbers, records"
-    );
-    world.sql().execute_batch(&copies).unwrap();
+    let mut records = (0..70_000).rev().map(|number| {
+        let mut record = Record::new(format!("{number:05}"));
+        record.parent_key = (number % 50).to_string();
+        Ok(record)
+    });
+    everstate_sql::import(&world.url(), &mut records).unwrap();
     let parents = Vec::from_iter((1..50).map(|it| it.to_string()));
     let found = read(&mut *world.reader(), Select::ChildrenOf(&parents)).unwrap();
     let expected = (0..70_000).filter(|it| it % 50 != 0).map(|it| format!("{it:05}"));

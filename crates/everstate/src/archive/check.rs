@@ -111,6 +111,9 @@ impl<'a> Checker<'a> {
         record: &Record,
         may_skip_evolution: bool,
     ) -> Result<Checked, Unreadable> {
+        if let Some(cause) = record.damage() {
+            return Err(Unreadable::Damaged(cause));
+        }
         let (schema, no_layout) = (self.schema, Default::default());
         let (layout, exact) = match &record.layout {
             Some(layout) => {

@@ -65,14 +65,14 @@ pub fn despawn(
     }
 
     let mut carried = read_all(store, Select::CarriedBy(&Vec::from_iter(wrecks.keys().cloned())))?;
-    carried.retain(|record| !wrecks.contains_key(&record.key));
+    carried.retain(|record| !wrecks.contains_key(&record.key) && record.damage().is_none());
     let cargo = carried.iter().filter(|it| it.parent_key.is_empty() && !is_destroyed(it)).count();
     if cargo > 0 && !holder.is_empty() {
         // Only a damaged world has a cycle, or a holder with no record.
         let is_cycle = wrecks.contains_key(&holder) || carried.iter().any(|it| it.key == holder);
         match read_all(store, Select::Keys(&[holder]))?.pop().filter(|_| !is_cycle) {
             // Saving it shows that no server is destroying it, and missing the cargo that it gets.
-            Some(whole) if is_part => saves.push(whole),
+            Some(whole) if is_part && whole.damage().is_none() => saves.push(whole),
             Some(_) => {}
             None => wrecks.get_mut(&key).into_iter().for_each(|it| it.record.carrier_key.clear()),
         }

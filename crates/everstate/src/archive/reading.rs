@@ -102,9 +102,13 @@ impl Reading {
         match &self.aim {
             Aim::Records(after) => {
                 let (mut records, mut size, mut is_last) = (Vec::new(), 0, true);
-                store.read_after(select, after, &mut |record| {
+                store.read_after(select, after, &mut |mut record| {
                     if record.key == WORLD_KEY {
                         return ControlFlow::Continue(());
+                    }
+                    // A game that looks a value up must not be given a wrong one.
+                    if record.damage().is_some() {
+                        (record.state, record.references) = Default::default();
                     }
                     is_last = records.len() < PAGE_RECORDS && size < PAGE_BYTES;
                     size += record.state.len();

@@ -156,7 +156,8 @@ pub(super) fn leave_wrecks(record: &mut Record, wrecks: &HashMap<String, Remains
     }
 }
 
-/// Adds the chosen records to the saves, unless the checkpoint has something newer for them.
+/// Adds the chosen records to the saves, unless the checkpoint has something newer for them. A damaged
+/// one is left as it is, since even its place may be wrong.
 ///
 /// They are not claimed, so an operator could mend one after it was read. Only a read that finds them
 /// all held already counts.
@@ -172,7 +173,7 @@ fn pull(
             let (saves, deletes) = (checkpoint.saves.iter(), checkpoint.deletes.iter());
             let written = saves.map(|it| &it.key).chain(deletes.map(|it| &it.0));
             let written = HashSet::from_iter(written);
-            found.retain(|record| !written.contains(&record.key));
+            found.retain(|record| !written.contains(&record.key) && record.damage().is_none());
         }
         let keys = found.iter().map(|record| record.key.clone());
         let new = Vec::from_iter(keys.filter(|key| held.insert(key.clone())));

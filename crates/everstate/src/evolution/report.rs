@@ -84,6 +84,9 @@ pub enum Unreadable {
     /// It holds the resource of this name, and is not that resource's record.
     #[error("it holds {0}, which this build tracks as a resource")]
     Resource(String),
+    /// A store has found that its bytes are not those that were saved, for this reason.
+    #[error("it is damaged: {}", printable(.0))]
+    Damaged(String),
 }
 
 fn version_problem(saved: u16, declared: u16) -> String {

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     record::{Layout, LayoutError, Record},
+    text::printable,
     value::{Spelling, Type},
 };
 
@@ -185,7 +186,12 @@ impl Contents {
                 );
                 return Err(LayoutError(reason));
             }
-            None => return Err(LayoutError("it has no version".to_owned())),
+            None => {
+                return Err(LayoutError(match layout.damage() {
+                    Some(cause) => format!("the record is damaged: {}", printable(&cause)),
+                    None => "it has no version".to_owned(),
+                }));
+            }
         }
         let json: Json<'_> = serde_json::from_str(layout.as_json()).map_err(invalid)?;
         let components = json.components.into_iter().map(|(name, types)| {

@@ -24,12 +24,13 @@ use crate::{
 };
 
 #[track_caller]
-fn assert_refused(setup: WorldSetup) {
+fn assert_refused(setup: WorldSetup, version: u8) {
     let mut game = explicit_game(1, |app| _ = world::latest(app));
     let server = crate::sockets::open(&mut game, setup);
     assert_eq!(game.everstate(server).status(), Status::Closed);
     let log = game.take_log(server);
-    assert!(log.last().unwrap().contains("has format version 2, and this build"), "{log:?}");
+    let cause = format!("has format version {version}, and this build");
+    assert!(log.last().unwrap().contains(&cause), "{log:?}");
 }
 
 fn contents(folder: &Path) -> BTreeMap<std::ffi::OsString, Vec<u8>> {
@@ -40,7 +41,7 @@ fn contents(folder: &Path) -> BTreeMap<std::ffi::OsString, Vec<u8>> {
 #[test]
 fn no_world_opens_on_a_newer_file_and_its_folder_stays_as_it_is() {
     let (mut store, mut file) = (read(SQLITE), read(WORLD_FILE));
-    store[63] = 2;
+    store[63] = 3;
     // With the first checksum still that of version 1, it would be damage.
     (file[8], file[20]) = (2, 0);
     let identity = text(IDENTITY).replacen("version 1", "version 2", 1).into_bytes();
@@ -57,7 +58,7 @@ fn no_world_opens_on_a_newer_file_and_its_folder_stays_as_it_is() {
         // A generation that this build could read is no reason to go back to it.
         fs::write(folder.path().join("newer.1"), read(WORLD_FILE)).unwrap();
         let before = contents(folder.path());
-        assert_refused(setup(&folder.path().join("newer")));
+        assert_refused(setup(&folder.path().join("newer")), if *bytes == store { 3 } else { 2 });
         assert!(contents(folder.path()) == before, "{:?}", contents(folder.path()).keys());
     }
 }
@@ -67,15 +68,15 @@ fn no_server_or_worker_opens_a_newer_world_in_postgresql() {
     let Some(server) = Server::start() else { return };
     server.restore(&text(POSTGRES));
     let mut early = sql::open_as_worker(&server.url()).unwrap();
-    server.sql("UPDATE everstate_default.everstate_format SET version = 2");
+    server.sql("UPDATE everstate_default.everstate_format SET version = 3");
     let before = server.dump("default");
 
     let setup = WorldSetup::server().store(server.url());
-    assert_refused(setup.clone());
-    assert_refused(setup.worker("north"));
+    assert_refused(setup.clone(), 3);
+    assert_refused(setup.worker("north"), 3);
     let joining = everstate_bevy::store::Joining::new("south", std::time::Duration::from_secs(60));
     let error = early.join(&joining).err().expect("a worker that opened before cannot join");
-    assert!(error.to_string().contains("has format version 2"), "{error}");
+    assert!(error.to_string().contains("has format version 3"), "{error}");
     assert!(server.dump("default") == before);
 }
 

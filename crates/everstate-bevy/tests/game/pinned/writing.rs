@@ -151,8 +151,8 @@ fn write_this_release() {
 
     let bytes = |path: &Path| fs::read(path).unwrap();
     for (format, extension, bytes) in [
-        ("sqlite/v1", "db", bytes(&store)),
-        ("postgres/v1", "sql", server.dump("default").into_bytes()),
+        ("sqlite/v2", "db", bytes(&store)),
+        ("postgres/v2", "sql", server.dump("default").into_bytes()),
         ("world-file/v1", "world", bytes(&file)),
         ("schema/v1", "json", bytes(&schema)),
         ("identity/v1", "pem", bytes(&identity)),
@@ -190,6 +190,8 @@ fn the_same_versions_are_still_written_alike() {
     written.iter().zip(&pinned).for_each(|(written, pinned)| assert_eq!(written, pinned));
 
     fs::write(&old, read(SQLITE)).unwrap();
+    // The upgrade must leave the tables of a new store.
+    drop(sql::open(old.to_str().unwrap()).unwrap());
     let tables = |path| {
         let query = "SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema";
         let database = rusqlite::Connection::open(path).unwrap();
@@ -206,7 +208,7 @@ fn the_same_versions_are_still_written_alike() {
 }
 
 #[test]
-fn the_same_version_still_has_the_same_tables_in_postgresql() {
+fn an_upgraded_world_has_the_tables_of_a_new_one_in_postgresql() {
     let Some(server) = Server::start() else { return };
     let tables = || {
         let dump = server.dump("default");
@@ -214,6 +216,7 @@ fn the_same_version_still_has_the_same_tables_in_postgresql() {
         Vec::from_iter(dump.lines().filter(|line| !is_data(line))).join("\n")
     };
     server.restore(&text(POSTGRES));
+    drop(sql::open(&server.url()).unwrap());
     let pinned = tables();
     assert!(pinned.contains("CREATE TABLE everstate_default.records"));
     server.sql("DROP SCHEMA everstate_default CASCADE");

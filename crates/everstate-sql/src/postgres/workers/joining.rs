@@ -5,7 +5,7 @@ use tokio_postgres::types::Type;
 
 use super::{Life, burial};
 use crate::{
-    postgres::{Connection, Failure, Settings, fence, hold, schema},
+    postgres::{Connection, Failure, Settings, fence, hold, schema, upgrade},
     row::Cell,
 };
 
@@ -22,7 +22,8 @@ pub(super) fn check_name(
     // A newer build may have changed the format since the store was opened.
     schema::exists(connection, &settings.schema())?;
     burial::bury(connection)?;
-    refuse_namesake(connection, id, name)
+    refuse_namesake(connection, id, name)?;
+    upgrade::as_worker(connection, settings)
 }
 
 pub(super) fn enrol(

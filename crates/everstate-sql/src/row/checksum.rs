@@ -1,0 +1,54 @@
+//! The checksum of a row of `records`.
+//!
+//! The key and each column are hashed in turn, each with the hash so far as its seed. The epoch and the
+//! version are then XORed in. So a statement can raise either without reading the row, and a row that was
+//! damaged before is still damaged afterwards.
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::{Cell, EPOCH, LAYOUT_ID, RowCells, VERSION};
+
+/// The hash of a layout's text. A row's checksum has that in the place of the layout's id, and so
+/// covers the names and the types of its entries.
+pub(crate) fn of_layout(json: &[u8]) -> i64 {
+    xxh3_64(json).cast_signed()
+}
+
+/// `layout` is [`of_layout`], or 0 for a row with none.
+pub(super) fn of_row(key: &Cell<'_>, cells: &RowCells<'_>, layout: i64) -> i64 {
+    let (mut hash, mut stamp) = (mix(0, key), 0);
+    for (column, cell) in cells.iter().enumerate() {
+        match (column, cell) {
+            (EPOCH, Cell::Integer(epoch)) => stamp ^= epoch << 32,
+            (VERSION, Cell::Integer(version)) => stamp ^= version,
+            (LAYOUT_ID, _) => hash = mix(hash, &Cell::Integer(layout)),
+            _ => hash = mix(hash, cell),
+        }
+    }
+    hash.cast_signed() ^ stamp
+}
+
+/// SQL for `checksum` once the epoch has changed from `old` to `new`.
+pub(crate) fn with_epoch(checksum: &str, old: &str, new: &str) -> String {
+    xor(checksum, &format!("({} << 32)", xor(old, new)))
+}
+
+/// SQL for a checksum that was made for version 0, once its row has this version.
+pub(crate) fn with_version(checksum: &str, version: &str) -> String {
+    xor(checksum, version)
+}
+
+/// SQLite has no operator for it.
+fn xor(a: &str, b: &str) -> String {
+    format!("((({a}) | ({b})) & ~(({a}) & ({b})))")
+}
+
+fn mix(seed: u64, cell: &Cell<'_>) -> u64 {
+    match cell {
+        Cell::Null => xxh3_64_with_seed(&[], seed),
+        Cell::Flag(flag) => xxh3_64_with_seed(&i64::from(*flag).to_le_bytes(), seed),
+        Cell::Integer(number) => xxh3_64_with_seed(&number.to_le_bytes(), seed),
+        Cell::Text(text) => xxh3_64_with_seed(text.as_bytes(), seed),
+        Cell::Bytes(bytes) => xxh3_64_with_seed(bytes, seed),
+    }
+}

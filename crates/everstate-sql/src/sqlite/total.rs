@@ -1,0 +1,46 @@
+//! The total, which tells one checkpoint's records from a mixture of two.
+//!
+//! While SQLite folds its log into the database, that file alone has some pages of each. A copy of it can
+//! then have a sound structure and sound rows, and still be a world that never existed. The total is the
+//! sum, over all records, of a hash of the key times the version. So a save adds the hash to it, whatever
+//! version it replaces.
+
+use rusqlite::Connection;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Failure;
+
+/// A total, or a change to one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Total(u64);
+
+impl Total {
+    /// Counts a change of a record's version. A key with no record has version 0.
+    pub(super) fn count(&mut self, key: &[u8], old: u64, new: u64) {
+        let weight = xxh3_64(key) | 1;
+        self.0 = self.0.wrapping_add(weight.wrapping_mul(new.wrapping_sub(old)));
+    }
+
+    /// Gives none if an operator has cleared it, to have the records taken as they are.
+    pub(super) fn stored(connection: &Connection) -> Result<Option<Self>, Failure> {
+        let mut statement = connection.prepare_cached("SELECT total FROM writer")?;
+        let total: Option<i64> = statement.query_row([], |row| row.get(0))?;
+        Ok(total.map(|total| Self(total.cast_unsigned())))
+    }
+
+    pub(super) fn store(self, connection: &Connection) -> Result<(), Failure> {
+        connection
+            .prepare_cached("UPDATE writer SET total = ?1")?
+            .execute([self.0.cast_signed()])?;
+        Ok(())
+    }
+
+    pub(super) fn add_to_stored(self, connection: &Connection) -> Result<(), Failure> {
+        if self != Self::default()
+            && let Some(stored) = Self::stored(connection)?
+        {
+            Self(stored.0.wrapping_add(self.0)).store(connection)?;
+        }
+        Ok(())
+    }
+}

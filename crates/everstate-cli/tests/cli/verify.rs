@@ -126,15 +126,79 @@ fn warnings_are_capped_and_damage_is_not() {
     assert_eq!(shell.fails("verify world.db", 1, "50 faults").lines().count(), 51);
 }
 
-#[test]
-fn a_row_that_cannot_be_read_ends_the_check() {
-    let first = json!({"key": "a", "state": "AQEA", "parentKey": "c"});
-    let shell = world([first, pet("b", "Pet.owner", 0, "a"), json!({"key": "c"})]);
+/// Flips a bit of the one record in `world.db` that has this name.
+fn flip(shell: &Shell, name: &str) {
     let mut bytes = shell.read("world.db");
-    let references = bytes.windows(8).position(|found| found == b"[{\"entry");
-    bytes[references.unwrap()] = b'?';
+    let start = bytes.windows(name.len()).position(|found| found == name.as_bytes());
+    bytes[start.unwrap()] ^= 1;
     shell.write("world.db", &bytes);
-    let errors = shell.fails("verify world.db", 1, r#"column refs of "b""#);
+}
+
+fn names(shell: &Shell) -> Vec<String> {
+    shell.export().iter().map(|record| record["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn each_record_that_fails_its_checksum_is_named_in_the_store_and_in_its_backup() {
+    let shell = world(["Ada", "Bob", "Cyd"].map(|name| json!({"key": &name[..1], "name": name})));
+    flip(&shell, "Ada");
+    flip(&shell, "Cyd");
+    shell.succeeds("backup world.db copy.db");
+    for store in ["world.db", "copy.db"] {
+        assert_lines(
+            &shell.fails(&format!("verify {store}"), 1, "--restore-from"),
+            &[r#""A": it is damaged: its row"#, r#""C": it is damaged"#, "2 faults in 3 records"],
+        );
+    }
+    shell.fails("set world.db A position [1,2,3]", 1, "the record is damaged");
+    shell.succeeds("delete world.db A");
+    shell.fails("verify world.db", 1, "1 fault in 2 records");
+}
+
+#[test]
+fn a_backup_restores_the_damaged_records_and_no_others() {
+    let named =
+        |key, name, epoch| format!("{}\n", json!({"key": key, "name": name, "epoch": epoch}));
+    let shell = Shell::with_world(&(named("a", "Old Ada", 1) + &named("b", "Old Bob", 1)));
+    shell.succeeds("backup world.db monday.db");
+    shell.import(
+        &[named("a", "New Ada", 5), named("b", "New Bob", 1), named("c", "New Cyd", 1)].concat(),
+    );
+    flip(&shell, "New Ada");
+    flip(&shell, "New Cyd");
+    shell.fails("verify world.db --restore-from gone.db", 1, "nothing was restored");
+    assert_lines(
+        &shell.fails("verify world.db --restore-from monday.db", 1, "error: "),
+        &[
+            r#"restored "a""#,
+            r#"no sound record with the key "c""#,
+            r#""c": it is damaged"#,
+            "1 fault",
+        ],
+    );
+    assert_eq!(names(&shell), ["Old Ada", "New Bob", "Oew Cyd"]);
+    assert_eq!(shell.export()[0]["epoch"], 5);
+}
+
+#[test]
+fn an_operator_can_accept_a_damaged_record_as_it_is() {
+    let layout = json!({"components": {"Pet": {"Pet.age": "u32"}}, "version": 1});
+    let shell = world([json!({"key": "a", "name": "Fido", "layout": layout}), json!({"key": "b"})]);
+    flip(&shell, "Fido");
+    shell.fails("verify world.db --accept b", 1, "is not marked as damaged");
+    shell.fails("verify world.db --accept c", 1, "no record has the key");
+    let [counts, log] = shell.run("verify world.db --accept a", 0);
+    assert!(counts.starts_with("ok: 2 records") && log.contains(r#"accepted "a""#));
+    assert_eq!((&*names(&shell)[0], &shell.export()[0]["layout"]), ("Gido", &layout));
+}
+
+#[test]
+fn a_row_with_no_key_ends_the_check() {
+    let shell =
+        world([json!({"key": "a", "state": "AQEA", "parentKey": "c"}), json!({"key": "b"})]);
+    let damage = "UPDATE records SET key = key || char(0) WHERE key = 'b'";
+    rusqlite::Connection::open(shell.path("world.db")).unwrap().execute(damage, []).unwrap();
+    let errors = shell.fails("verify world.db", 1, r#"column key of "b"#);
     assert_lines(&errors, &[r#""a": the blob"#, "stopped after 1 record"]);
 }
 

@@ -10,8 +10,10 @@ use std::mem;
 
 use bevy_ecs::{
     change_detection::MaybeLocation,
+    component::ComponentId,
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
+    relationship::RelationshipAccessor,
     world::DeferredWorld,
 };
 use bevy_platform::collections::HashSet;
@@ -65,6 +67,7 @@ struct Departures {
 pub(super) fn install(world: &mut World) {
     world.insert_resource(Routes::find());
     world.init_resource::<Departures>();
+    world.init_resource::<WatchedLists>();
     // Bevy runs an observer of every despawn only for entities that have a component which another observes.
     world.add_observer(|_: On<'_, '_, Despawn<(Life, Children)>>| {});
     // Observers of a despawn run before the hooks that spread it.
@@ -84,10 +87,31 @@ pub(super) fn install(world: &mut World) {
     );
 }
 
-/// Has the despawns of a relationship's targets observed, even of those that are not marked.
-pub(super) fn watch_targets(world: &mut World, relation: Relation) {
-    let list = (relation.list_id)(world);
-    world.spawn(Observer::new(|_: On<'_, '_, Despawn<()>>| {}).with_component(list));
+/// The target lists of `linked_spawn` relationships whose despawns are observed.
+#[derive(Resource, Default)]
+struct WatchedLists {
+    lists: HashSet<ComponentId>,
+    /// How many components were registered at the last search.
+    searched: usize,
+}
+
+/// Has every despawn observed that can spread, even from an unmarked target by an untracked relationship.
+pub(super) fn watch_targets(world: &mut World) {
+    let registered = world.components().num_registered();
+    if mem::replace(&mut world.resource_mut::<WatchedLists>().searched, registered) == registered {
+        return;
+    }
+    let lists = world.components().iter_registered().filter(|(_, info)| {
+        matches!(
+            info.relationship_accessor(),
+            Some(RelationshipAccessor::RelationshipTarget { linked_spawn: true, .. })
+        )
+    });
+    for list in Vec::from_iter(lists.map(|(id, _)| id)) {
+        if world.resource_mut::<WatchedLists>().lists.insert(list) {
+            world.spawn(Observer::new(|_: On<'_, '_, Despawn<()>>| {}).with_component(list));
+        }
+    }
 }
 
 /// There is none for an entity that is deleted.

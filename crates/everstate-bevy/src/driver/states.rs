@@ -26,6 +26,7 @@ pub(crate) fn follow_transitions(mut schedules: ResMut<'_, Schedules>) {
 fn begin(world: &mut World) {
     // What was despawned before the transition is no part of it.
     reconcile::settle(world);
+    departures::watch_targets(world);
     world.resource_mut::<Changing>().0 = true;
 }
 

@@ -11,7 +11,6 @@ use crate::{
     Viewer,
     markers::Life,
     place::{Cargo, InContainer, SceneId, ServerDriven},
-    relation::Relation,
 };
 
 #[derive(Default)]
@@ -99,8 +98,8 @@ impl Touched {
         }
     }
 
-    /// Has the removals of a tracked component noted. One that is a `link` makes its entity a part of another.
-    pub(crate) fn watch<C: Component>(world: &mut World, link: Option<Relation>) {
+    /// Has the removals of a tracked component noted. A link is a component that makes its entity a part of another.
+    pub(crate) fn watch<C: Component>(world: &mut World, is_link: bool) {
         let id = world.register_component::<C>();
         if !world.get_resource_or_init::<Watched>().0.insert(id) {
             return;
@@ -109,8 +108,7 @@ impl Touched {
         world.add_observer(move |on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Self>| {
             touched.presence(on.entity, id);
         });
-        if let Some(link) = link {
-            super::departures::watch_targets(world, link);
+        if is_link {
             on::<Insert<C>>(world, Self::moved);
             on::<Remove<C>>(world, Self::moved);
         }

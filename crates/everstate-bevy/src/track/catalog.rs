@@ -66,7 +66,7 @@ impl Tracker {
                 if is_resource {
                     Typed::<A>::resource_entity(world);
                 }
-                Touched::watch::<A::Component>(world, A::relation().filter(|it| it.is_linked));
+                Touched::watch::<A::Component>(world, A::relation().is_some_and(|it| it.is_linked));
             },
             make: |world, id| Box::new(Typed::<A>::new(world, id)),
             find_pose_fields: |registry, id, gauge| {
@@ -102,7 +102,7 @@ impl Tracker {
             relation: None,
             is_source_list: false,
             register: |registry, _| registry.register::<DisabledState>(),
-            prepare: |world, _| Touched::watch::<Disabled>(world, None),
+            prepare: |world, _| Touched::watch::<Disabled>(world, false),
             make: |_, id| Box::new(Disabling::new(id)),
             find_pose_fields: |_, _, _| {},
         }

@@ -180,6 +180,15 @@ fn of_two_logins_in_one_tick_the_later_gets_the_entity() {
 fn a_client_that_leaves_during_its_load_gets_no_entity() {
     let (mut game, disk) = (game(), Disk::default());
     let server = game.serve(disk.server());
+    // The server needs its store to let in a name that it has not seen.
+    let alice = game.join("alice");
+    game.run(2);
+    let entity = game.single::<Player>(server);
+    game[server].despawn(entity);
+    game.close(alice);
+    game.save(server);
+    game.take_log(server);
+
     game.set_waits_for_store(server, false);
     disk.faults.set_blocked(true);
     let alice = game.join("alice");

@@ -1,5 +1,8 @@
 //! An app that ends with no `AppExit`, or is suspended, loses nothing.
 
+#[cfg(windows)]
+mod console;
+mod process;
 #[cfg(unix)]
 mod signals;
 

@@ -61,6 +61,7 @@ struct Run {
     clients: Vec<(Peer, ClientId)>,
     unloaded: Vec<String>,
     next_tag: u32,
+    next_login: u32,
 }
 
 impl Run {
@@ -75,12 +76,26 @@ impl Run {
             Conditions::default().loss(0.25).duplication(0.1).jitter(Duration::from_millis(150));
         game.network().set_conditions(network.delay(Duration::from_millis(30)));
         let random = Rng::with_seed(seed);
-        Self { game, disk, random, server, clients: Vec::new(), unloaded: Vec::new(), next_tag: 1 }
+        Self {
+            game,
+            disk,
+            random,
+            server,
+            clients: Vec::new(),
+            unloaded: Vec::new(),
+            next_tag: 1,
+            next_login: 0,
+        }
     }
 
     fn join(&mut self) {
-        let peer = self.game.join("");
-        self.clients.push((peer, self.game.client_id(self.server, "")));
+        let login = format!("player{}", self.next_login);
+        self.next_login += 1;
+        // A new name is looked up in the store.
+        self.disk.faults.set_failing(false);
+        self.disk.faults.set_losing_replies(false);
+        let peer = self.game.join(&login);
+        self.clients.push((peer, self.game.client_id(self.server, &login)));
     }
 
     /// Coins live only in persistent chests, and go to the bank when one is about to stop being that.

@@ -1,4 +1,4 @@
-//! SIGKILL at random moments. `OUTPOST_SEED` chooses other moments.
+//! Kills at random moments. `OUTPOST_SEED` chooses other moments.
 
 use std::{
     path::Path,
@@ -7,7 +7,6 @@ use std::{
 };
 
 use fastrand::Rng;
-use rustix::process::Signal;
 use tempfile::tempdir;
 
 use crate::{
@@ -26,8 +25,8 @@ pub(crate) fn rng() -> Rng {
 /// Kills a server after this long, and gives its listening line if it had printed one unread.
 pub(crate) fn kill_after(server: Process, delay: Duration) -> Option<Endpoint> {
     thread::sleep(delay);
-    let ending = server.stop(Signal::KILL);
-    assert_eq!((ending.code, &*ending.errors), (None, ""), "it had ended by itself");
+    let ending = server.kill();
+    assert_eq!(ending.errors, "");
     ending.lines.first().map(|line| Endpoint::parse(line))
 }
 

@@ -5,7 +5,6 @@
 mod chat;
 #[cfg(unix)]
 mod cluster;
-#[cfg(unix)]
 mod crashes;
 mod interest;
 #[cfg(unix)]
@@ -13,7 +12,10 @@ mod joining;
 mod places;
 #[cfg(unix)]
 mod postgres;
-#[cfg(unix)]
+#[cfg_attr(
+    not(unix),
+    expect(dead_code, reason = "most tests of the command stop it with a signal")
+)]
 mod process;
 #[cfg(unix)]
 mod reconnecting;
@@ -23,7 +25,7 @@ mod relay;
 #[cfg(unix)]
 mod remote;
 mod rules;
-#[cfg(unix)]
+#[cfg_attr(not(unix), allow(dead_code))]
 mod save;
 #[cfg(unix)]
 mod serving;
@@ -36,5 +38,4 @@ mod usage;
 mod view;
 #[cfg(unix)]
 mod workers;
-#[cfg(unix)]
 mod world_file;

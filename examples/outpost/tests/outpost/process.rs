@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process};
 
 pub(crate) const OUTPOST: &str = env!("CARGO_BIN_EXE_outpost");
@@ -38,6 +39,7 @@ pub(crate) fn eventually<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -
 pub(crate) struct Guard(pub(crate) Child);
 
 impl Guard {
+    #[cfg(unix)]
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
     }
@@ -156,6 +158,15 @@ impl Process {
         Endpoint::parse(&self.line())
     }
 
+    /// Ends a process that is still running, and lets it do nothing more.
+    #[track_caller]
+    pub(crate) fn kill(mut self) -> Ending {
+        assert_eq!(self.child.0.try_wait().unwrap(), None, "it had ended by itself");
+        self.child.0.kill().unwrap();
+        self.finish()
+    }
+
+    #[cfg(unix)]
     #[track_caller]
     pub(crate) fn stop(self, signal: Signal) -> Ending {
         self.child.signal(signal);

@@ -8,6 +8,7 @@ use std::{
 };
 
 use everstate_bevy::file::WorldFile;
+#[cfg(unix)]
 use rustix::process::Signal;
 use serde_json::json;
 use tempfile::{TempDir, tempdir};
@@ -104,6 +105,7 @@ fn every_crash_leaves_a_whole_file_with_all_of_the_coins() {
     assert_eq!(serve_file(folder, &BRIEFLY).finish().summary()["restored"], founded.0.len());
 }
 
+#[cfg(unix)]
 #[test]
 fn a_reader_always_finds_a_whole_file_while_generations_rotate() {
     let (folder, path) = place();
@@ -122,6 +124,7 @@ fn a_reader_always_finds_a_whole_file_while_generations_rotate() {
     Save::audited_file(&path.with_added_extension("1"));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_player_comes_back_with_their_purse() {
     let (folder, path) = place();
@@ -156,6 +159,7 @@ fn block_saves(path: &Path) -> PathBuf {
     draft
 }
 
+#[cfg(unix)]
 #[test]
 fn a_failed_autosave_is_reported_and_play_goes_on() {
     let (folder, path) = place();
@@ -174,6 +178,7 @@ fn a_failed_autosave_is_reported_and_play_goes_on() {
     assert_eq!(server.stop(Signal::TERM).summary()["coins"], MILLION);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_failed_final_save_exits_1_and_leaves_the_file() {
     let (folder, path) = place();
@@ -220,6 +225,7 @@ fn a_damaged_file_is_named_with_the_whole_generation_and_is_untouched() {
     assert_eq!(serve_file(folder.path(), &BRIEFLY).finish().summary()["coins"], MILLION);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_second_server_on_a_file_is_refused() {
     let (folder, _) = place();

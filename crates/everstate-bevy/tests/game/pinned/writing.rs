@@ -167,7 +167,8 @@ fn write_this_release() {
 /// Less their times and the entries that the plugin has added since, which an older release keeps, and with one stand-in for all generated keys.
 fn comparable(records: Vec<Record>) -> Vec<String> {
     let mut all = Vec::from_iter(records.into_iter().filter(Record::is_entity).map(|record| {
-        let mut record = without_entries(timeless(record), "everstate:Audience.accounts");
+        let added = ["everstate:Audience.accounts", "everstate:Scale"];
+        let mut record = added.into_iter().fold(timeless(record), without_entries);
         (record.saved_at, record.version) = (0, 0);
         let targets = record.references.iter_mut().map(|it| &mut it.key);
         let keys = [&mut record.key, &mut record.parent_key, &mut record.carrier_key];

@@ -73,6 +73,12 @@ impl Logins {
         }
     }
 
+    /// Stands in for a store that several servers share.
+    #[cfg(test)]
+    pub(super) fn set_secret(&mut self, secret: [u8; 16]) {
+        self.secret = Some(secret);
+    }
+
     pub(super) fn secret(&self) -> Option<[u8; 16]> {
         self.secret
     }

@@ -222,7 +222,8 @@ impl Books {
     fn audit_contents(&mut self, before: &BTreeMap<String, Record>) {
         let (mut breaches, mut serials) = (Vec::new(), BTreeSet::new());
         let total = self.records.values().map(coins_in).sum::<u32>() + self.confiscated;
-        if total != COINS && !(self.records.is_empty() && before.is_empty()) {
+        let is_founded = self.records.values().chain(before.values()).any(Record::is_entity);
+        if total != COINS && is_founded {
             breaches.push(format!("the store has {total} coins"));
         }
         for record in self.records.values() {

@@ -198,6 +198,8 @@ impl Rig {
                 Node::new(Settings::server().check_logins().first_tick(first_tick), home);
             node.update(Duration::ZERO);
             node.session.listen(Box::new(network.listen_at(address)));
+            node.session.logins.set_secret([7; 16]);
+            node.session.take_accounts(0, Ok(Vec::new()));
             node.session.set_address(address);
             node.session.set_neighbours(node.epoch, NOON, LEASE, &ADDRESSES.map(String::from));
             node.log();

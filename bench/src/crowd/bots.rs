@@ -43,7 +43,8 @@ impl Bots {
     }
 
     pub(super) fn add(&mut self, server: &Endpoint) {
-        let setup = WorldSetup::client(&server.address, server.fingerprint).player_key(PlayerKey::generate());
+        let setup = WorldSetup::client(&server.address, server.fingerprint)
+            .player_key(PlayerKey::generate());
         // They are updated at the tick rate, so each update is to be a tick.
         let setup = setup.login(format!("bot-{}", self.len())).tick_rate(f64::INFINITY);
         let (mut app, index) = (App::new(), self.len());

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use bevy::prelude::{App, Entity, First};
-use everstate_bevy::{Owner, Replicated, Status, TrackApp, Viewer, WorldSetup};
+use everstate_bevy::{Owner, PlayerKey, Replicated, Status, TrackApp, Viewer, WorldSetup};
 
 use super::{
     library::Library,
@@ -47,7 +47,10 @@ impl Library for Everstate {
         self.server.open(index);
         endpoint.open(index);
         self.clients.push(endpoint.clone());
-        install(client, WorldSetup::client_with(move || endpoint.clone()).player_key(PlayerKey::generate()));
+        install(
+            client,
+            WorldSetup::client_with(move || endpoint.clone()).player_key(PlayerKey::generate()),
+        );
     }
 
     fn is_connected(client: &App) -> bool {

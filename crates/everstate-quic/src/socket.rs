@@ -6,7 +6,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use quinn::{AsyncUdpSocket, Endpoint, EndpointConfig, Runtime, ServerConfig, TokioRuntime};
+use quinn::{Endpoint, EndpointConfig, Runtime, ServerConfig, TokioRuntime};
 use socket2::{Domain, Protocol, Socket, Type};
 
 use self::plain::PlainSocket;
@@ -36,10 +36,6 @@ pub(crate) fn bind(address: SocketAddr, server: Option<ServerConfig>) -> io::Res
             Arc::new(PlainSocket::new(socket.into())?)
         }
     };
-    endpoint(socket, server)
-}
-
-fn endpoint(socket: Arc<dyn AsyncUdpSocket>, server: Option<ServerConfig>) -> io::Result<Endpoint> {
     Endpoint::new_with_abstract_socket(
         EndpointConfig::default(),
         server,

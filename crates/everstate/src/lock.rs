@@ -123,10 +123,16 @@ fn system_lock(file: &File, operation: Operation) -> Result<(), TryLockError> {
 
 #[cfg(not(unix))]
 fn system_lock(file: &File, operation: Operation) -> Result<(), TryLockError> {
+    /// The standard library unlocks twice. Wine gives this for the second time, where Windows has another error.
+    const LOCK_VIOLATION: i32 = 33;
+
     match operation {
         Operation::Exclusive => file.try_lock(),
         Operation::Shared => file.try_lock_shared(),
-        Operation::Unlock => file.unlock().map_err(TryLockError::Error),
+        Operation::Unlock => match file.unlock() {
+            Err(error) if error.raw_os_error() == Some(LOCK_VIOLATION) => Ok(()),
+            result => result.map_err(TryLockError::Error),
+        },
     }
 }
 

@@ -6,6 +6,7 @@
 mod nebula;
 mod piece;
 mod scanner;
+mod shown;
 
 use std::io::Read;
 
@@ -98,6 +99,9 @@ impl Json<'_> {
 
     fn deliver(&mut self, piece: &Piece, is_wrapped: bool) -> Result<()> {
         let (record, origin) = nebula::record(piece, is_wrapped)?;
+        if origin == Origin::Everstate {
+            shown::check_values(piece, &record)?;
+        }
         (self.visit)(record, origin)
     }
 

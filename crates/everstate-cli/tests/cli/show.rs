@@ -46,6 +46,20 @@ fn json_is_the_exported_record_and_its_values() {
 }
 
 #[test]
+fn an_import_takes_what_was_shown_and_refuses_an_edit_of_its_values() {
+    let shell = Shell::with_world(&lines());
+    let shown = shell.succeeds("show world.db pet --json").parse::<Value>().unwrap();
+    shell.write("pet.json", format!("{shown:#}"));
+    shell.succeeds("import copy.db pet.json");
+    for (name, value) in [("Stat<Luck>.0", json!(0.5)), ("Pet.age", json!(3))] {
+        let mut edited = shown.clone();
+        edited["values"][name] = value;
+        shell.write("pet.json", edited.to_string());
+        shell.fails("import other.db pet.json", 1, &format!("field values: {name:?} differs"));
+    }
+}
+
+#[test]
 fn damage_is_a_finding_after_what_can_be_shown() {
     let layout = json!({ "version": 1, "components": { "Chest": { "Chest.Coins": "u64" } } });
     let short =

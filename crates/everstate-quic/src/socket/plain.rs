@@ -76,29 +76,3 @@ impl std::fmt::Debug for Writable {
         f.debug_tuple("Writable").field(&self.socket).finish()
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::tls::{self, Verifier};
-    use crate::{Identity, socket::endpoint};
-
-    #[tokio::test]
-    async fn a_stream_crosses_between_two_plain_sockets() {
-        let plain = || {
-            Arc::new(PlainSocket::new(std::net::UdpSocket::bind("127.0.0.1:0").unwrap()).unwrap())
-        };
-        let (identity, sent) = (Identity::generate().unwrap(), vec![7; 200 << 10]);
-        let server = endpoint(plain(), Some(tls::server_config(&identity).unwrap())).unwrap();
-        let verifier = Arc::new(Verifier::new(identity.fingerprint().into(), "localhost:0"));
-        let (config, address) =
-            (tls::client_config(verifier).unwrap(), server.local_addr().unwrap());
-        let dial =
-            endpoint(plain(), None).unwrap().connect_with(config, address, "localhost").unwrap();
-        let (client, accepted) = tokio::join!(dial, async { server.accept().await.unwrap().await });
-        let (client, accepted) = (client.unwrap(), accepted.unwrap());
-        let send = async { client.open_uni().await.unwrap().write_all(&sent).await.unwrap() };
-        let receive = async { accepted.accept_uni().await.unwrap().read_to_end(sent.len()).await };
-        assert_eq!(tokio::join!(send, receive).1.unwrap(), sent);
-    }
-}

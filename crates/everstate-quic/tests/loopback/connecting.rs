@@ -8,7 +8,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use crate::pair::{Side, connected, dial, drain, listen, reason};
-use crate::raw_peer::{ALPN, RawClients, any_port, identity_and_pem, meanwhile, provider, run};
+use crate::raw_peer::{
+    ALPN, RawClients, any_port, endpoint, identity_and_pem, meanwhile, provider, run,
+};
 
 #[test]
 fn localhost_reaches_the_server() {
@@ -63,7 +65,7 @@ async fn failure(identity: &Identity, certificate: &[u8], key: &[u8], alpn: &[u8
     tls.alpn_protocols = vec![alpn.into()];
     let config =
         quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).unwrap()));
-    let server = quinn::Endpoint::server(config, any_port()).unwrap();
+    let server = endpoint(Some(config));
 
     let address = server.local_addr().unwrap().to_string();
     let mut client = QuicClient::connect(&address, identity.fingerprint());

@@ -10,6 +10,8 @@ mod identity;
 mod limit;
 mod overload;
 mod pair;
+#[path = "../../src/socket/plain.rs"]
+mod plain;
 mod raw_peer;
 mod relay;
 mod sending;

@@ -1,18 +1,19 @@
 //! Peers written straight on quinn, which can break rules that the crate's own keep.
 
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use everstate_quic::{Identity, QuicServer};
 use quinn::crypto::rustls::QuicClientConfig;
-use quinn::{ClientConfig, Connecting, Endpoint};
+use quinn::{ClientConfig, Connecting, Endpoint, ServerConfig, TokioRuntime};
 use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::pair::HANG;
+use crate::plain::PlainSocket;
 
 pub(crate) const ALPN: &[u8] = b"everstate/1";
 
@@ -23,6 +24,13 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
 
 pub(crate) fn any_port() -> SocketAddr {
     "127.0.0.1:0".parse().unwrap()
+}
+
+/// On the crate's plain socket, which this tests too, since quinn's own does not open under Wine.
+pub(crate) fn endpoint(server: Option<ServerConfig>) -> Endpoint {
+    let socket = Arc::new(PlainSocket::new(UdpSocket::bind(any_port()).unwrap()).unwrap());
+    Endpoint::new_with_abstract_socket(Default::default(), server, socket, Arc::new(TokioRuntime))
+        .unwrap()
 }
 
 /// A new identity and the content of its file.
@@ -55,7 +63,7 @@ impl RawClients {
             .with_root_certificates(roots)
             .with_no_client_auth();
         tls.alpn_protocols = vec![alpn.into()];
-        let mut endpoint = Endpoint::client(any_port()).unwrap();
+        let mut endpoint = endpoint(None);
         let tls = QuicClientConfig::try_from(tls).unwrap();
         endpoint.set_default_client_config(ClientConfig::new(Arc::new(tls)));
         let server = QuicServer::listen("127.0.0.1:0", &identity, 1024).unwrap();

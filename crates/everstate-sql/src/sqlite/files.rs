@@ -105,7 +105,7 @@ pub(super) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// As [`fs::canonicalize`], but the file need not exist yet, even at the end of a link.
 fn resolve(path: &Path) -> Result<PathBuf, Failure> {
     let path = path::absolute(path)?;
-    if let Some(real) = found(fs::canonicalize(&path))? {
+    if let Some(real) = found(dunce::canonicalize(&path))? {
         return real.is_file().then_some(real).ok_or(Failure::NotAFile);
     }
     let names_a_folder = path.to_string_lossy().ends_with(path::is_separator);
@@ -113,7 +113,7 @@ fn resolve(path: &Path) -> Result<PathBuf, Failure> {
     else {
         return Err(Failure::NotAFile);
     };
-    let folder = found(fs::canonicalize(folder))?.ok_or(Failure::NoFolder)?;
+    let folder = found(dunce::canonicalize(folder))?.ok_or(Failure::NoFolder)?;
     match fs::read_link(&path) {
         // A cycle of links has already failed above.
         Ok(target) => resolve(&folder.join(target)),

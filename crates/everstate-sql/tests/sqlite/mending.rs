@@ -52,7 +52,6 @@ fn a_look_at_the_lock_never_turns_a_starting_server_away() {
     });
 }
 
-#[cfg(unix)]
 #[test]
 fn a_writer_whose_lock_was_deleted_does_not_save_over_an_edit() {
     let world = World::new();

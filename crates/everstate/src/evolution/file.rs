@@ -88,14 +88,12 @@ impl SchemaFile {
         if bytes.len() > Self::MAX_SIZE {
             return Err(invalid(format_args!("it is over the limit of {} bytes", Self::MAX_SIZE)));
         }
-        let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-            let units = units.as_chunks().0.iter().map(|&pair| unit(pair));
-            char::decode_utf16(units).collect::<Result<String, _>>().map_err(invalid)?.parse()
-        };
-        match bytes {
-            [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
-            [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
-            _ => str::from_utf8(bytes).map_err(invalid)?.parse(),
+        match encoding_rs::UTF_8.decode(bytes) {
+            (text, _, false) => text.parse(),
+            (_, encoding, true) => Err(invalid(format_args!(
+                "it is not valid {}; save it as UTF-8, or write it again",
+                encoding.name()
+            ))),
         }
     }
 

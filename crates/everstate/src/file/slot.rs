@@ -75,7 +75,7 @@ impl Slot<'static> {
         // A link is followed even if there is nothing at its end yet.
         let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
         let end = iter::successors(Some(path::absolute(path)?), follow).take(MAX_LINKS).last();
-        let path = fs::canonicalize(path).or_else(|error| end.ok_or(error))?;
+        let path = dunce::canonicalize(path).or_else(|error| end.ok_or(error))?;
         match path.file_name().is_none() || path.is_dir() {
             true => Err(io::Error::from(io::ErrorKind::IsADirectory).into()),
             false => Ok(Self { disk: &RealDisk, path }),

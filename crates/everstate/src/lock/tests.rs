@@ -35,7 +35,7 @@ fn the_lock_is_the_one_that_the_standard_library_takes_for_an_earlier_release() 
     earlier.try_lock().unwrap();
     assert!(matches!(Lock::take(&path), Err(TryLockError::WouldBlock)));
 
-    earlier.unlock().unwrap();
+    system_lock(&earlier, Operation::Unlock).unwrap();
     let _lock = Lock::take(&path).unwrap();
     assert!(matches!(earlier.try_lock(), Err(TryLockError::WouldBlock)));
 }

@@ -234,7 +234,8 @@ fn only_a_new_world_starts_from_another_file() {
     }
     assert_eq!(fs::read(saves.path("map")).unwrap(), before);
     let server = game.serve(WorldSetup::server().start_from(saves.path("gone")));
-    assert!(game.take_log(server)[0].contains("gone: No such file"));
+    let missing = fs::read(saves.path("gone")).unwrap_err();
+    assert!(game.take_log(server)[0].contains(&format!("gone: {missing}")));
 }
 
 #[test]

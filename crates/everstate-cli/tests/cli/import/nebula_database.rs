@@ -4,6 +4,9 @@ use serde_json::json;
 use super::{assert_imports_as, lines, nebula_records, refusal};
 use crate::shell::Shell;
 
+/// Its characters mean something in a URI. Windows allows no `?` in a name.
+const DATABASE: &str = if cfg!(windows) { "nebula%20#.db" } else { "nebula?#.db" };
+
 /// The records of the JSON vector.
 const STORE: &str = "
 CREATE TABLE nebula_entity (
@@ -24,7 +27,7 @@ INSERT INTO nebula_entity (entity_key, prefab_id, prefab_name, scene_id, contain
 UPDATE nebula_entity SET state = x'010000' WHERE scene_id = 77;";
 
 fn open(shell: &Shell, before: &str, after: &str) -> Connection {
-    let connection = Connection::open(shell.path("nebula?#.db")).unwrap();
+    let connection = Connection::open(shell.path(DATABASE)).unwrap();
     connection.execute_batch(&format!("{before}; {STORE} {after}")).unwrap();
     connection
 }
@@ -33,7 +36,7 @@ fn open(shell: &Shell, before: &str, after: &str) -> Connection {
 fn database(before: &str, after: &str) -> Vec<u8> {
     let shell = Shell::new();
     drop(open(&shell, before, after));
-    shell.read("nebula?#.db")
+    shell.read(DATABASE)
 }
 
 #[test]
@@ -64,10 +67,10 @@ fn older_columns_a_null_state_and_extreme_numbers_are_read() {
 fn what_is_still_in_its_log_is_read() {
     let shell = Shell::new();
     let _running = open(&shell, "PRAGMA journal_mode = WAL", "");
-    let log = shell.read("nebula?#.db-wal");
-    shell.succeeds("import world.db nebula?#.db");
+    let log = shell.read(&format!("{DATABASE}-wal"));
+    shell.succeeds(&format!("import world.db {DATABASE}"));
     assert_eq!(shell.export(), Shell::with_world(&lines(&nebula_records())).export());
-    assert!(shell.read("nebula?#.db-wal") == log);
+    assert!(shell.read(&format!("{DATABASE}-wal")) == log);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use std::{io::Read, net::TcpListener};
+use std::net::TcpListener;
 
 use super::{dashboard::Dashboard, town::town};
 use crate::shell::Shell;
@@ -115,7 +115,7 @@ fn a_signal_stops_it_and_leaves_the_store_as_it_was() {
         .status()
         .unwrap();
     let mut complaints = String::new();
-    ui.process.stderr.take().unwrap().read_to_string(&mut complaints).unwrap();
+    std::io::Read::read_to_string(&mut ui.process.stderr.take().unwrap(), &mut complaints).unwrap();
     assert_eq!((ui.process.wait().unwrap().code(), &*complaints), (Some(0), ""));
     assert_eq!(shell.names(), ["world.db"]);
     assert!(shell.read("world.db") == before);

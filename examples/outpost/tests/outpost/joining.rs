@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use tempfile::tempdir;
 
 use crate::{
-    process::{CONFIGURATION, Endpoint, Process, eventually, join, outpost, serve},
+    process::{Endpoint, Process, configuration, eventually, join, outpost, serve},
     save::{MILLION, Save},
 };
 
@@ -75,7 +75,7 @@ fn a_name_is_refused_to_another_machine_even_after_a_crash() {
     let endpoint = server.listening();
     let mut impostor = outpost(folder.path(), &["join", &endpoint.address, "--name", "ada"]);
     impostor.args(["--fingerprint", &endpoint.fingerprint]);
-    impostor.envs(CONFIGURATION.map(|(name, _)| (name, other_machine.path())));
+    impostor.envs(configuration().map(|(name, _)| (name, other_machine.path())));
     Process::start(&mut impostor).finish().assert_failed(1, "belongs to another player's key");
     join(folder.path(), &endpoint, &["--name", "ada"]).line_with("players 1");
 }

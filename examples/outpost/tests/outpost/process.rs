@@ -2,7 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Read},
-    path::Path,
+    path::{self, Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::mpsc::{self, Receiver},
     thread,
@@ -16,8 +16,11 @@ pub(crate) const OUTPOST: &str = env!("CARGO_BIN_EXE_outpost");
 pub(crate) const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
 
 /// Has the player's key and a host's identity made among the build's files, and not the developer's own.
-pub(crate) const CONFIGURATION: [(&str, &str); 2] =
-    [("XDG_CONFIG_HOME", env!("CARGO_TARGET_TMPDIR")), ("APPDATA", env!("CARGO_TARGET_TMPDIR"))];
+pub(crate) fn configuration() -> [(&'static str, PathBuf); 2] {
+    // Under Wine this adds the drive.
+    let folder = path::absolute(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    ["XDG_CONFIG_HOME", "APPDATA"].map(|name| (name, folder.clone()))
+}
 
 /// Only a hang takes this long.
 const DEADLINE: Duration = Duration::from_secs(90);
@@ -84,7 +87,7 @@ pub(crate) fn outpost(folder: &Path, args: &[&str]) -> Command {
 
 pub(crate) fn piped(program: &str, folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(folder).args(args).envs(CONFIGURATION);
+    command.current_dir(folder).args(args).envs(configuration());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -18,7 +18,7 @@ use rustix::{
 use tempfile::tempdir;
 
 use crate::{
-    process::{CONFIGURATION, Guard, OUTPOST, eventually, join, serve, serve_again},
+    process::{Guard, OUTPOST, configuration, eventually, join, serve, serve_again},
     save::{Account, Save},
 };
 
@@ -38,7 +38,7 @@ impl Terminal {
             Command::new(OUTPOST)
                 .current_dir(folder)
                 .args(args)
-                .envs(CONFIGURATION)
+                .envs(configuration())
                 .spawn(pts)
                 .unwrap(),
         );

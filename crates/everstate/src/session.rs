@@ -40,6 +40,7 @@ mod loads;
 mod logins;
 mod messages;
 mod moving;
+mod no_engine;
 mod placing;
 mod reading;
 mod refusing;

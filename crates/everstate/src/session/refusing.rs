@@ -1,8 +1,8 @@
 //! Undoes the writes that cannot be saved, and tells the game of them.
 
-use std::{any::Any, collections::BTreeMap, mem, time::Duration};
+use std::{collections::BTreeMap, mem, time::Duration};
 
-use super::{ComponentId, Event, Patch, RefusalCause, Session, Sink, Status};
+use super::{Event, RefusalCause, Session, Sink, Status, no_engine::NoEngine};
 use crate::{
     Handle,
     ledger::{Slot, Undone},
@@ -216,23 +216,4 @@ impl<E> Session<E> {
             });
         }
     }
-}
-
-/// The engine's world, to a session that takes no more notice of it.
-struct NoEngine;
-
-impl Sink for NoEngine {
-    fn reserve(&mut self) -> Handle {
-        Handle::NONE
-    }
-
-    fn exists(&self, _: Handle) -> bool {
-        false
-    }
-
-    fn patch(&mut self, _: Handle, _: Patch<'_>) {}
-    fn remove(&mut self, _: Handle, _: ComponentId) {}
-    fn create(&mut self, _: Handle, _: Box<dyn Any + Send>) {}
-    fn vacate(&mut self, _: Handle) {}
-    fn despawn(&mut self, _: Handle) {}
 }

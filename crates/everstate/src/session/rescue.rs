@@ -3,10 +3,10 @@
 //! Between two ticks the ledger may have a despawn and lack the coins that were paid for it, and the engine
 //! can no longer be asked. So each tick ends with a cut, which shares its pages until the next tick begins.
 
-use std::{any::Any, thread, time::Duration};
+use std::{thread, time::Duration};
 
-use super::{CloseError, ComponentId, Patch, Session, Sink, Status};
-use crate::{Handle, Tick};
+use super::{CloseError, Session, Status, no_engine::NoEngine};
+use crate::Tick;
 
 impl<E> Session<E> {
     /// Lets go of the [last tick](super::Settings::keep_last_tick), so that publishing the next one copies nothing.
@@ -62,27 +62,4 @@ impl<E> Session<E> {
             self.shelf.set_undoable(true);
         }
     }
-}
-
-/// A session that is closing applies nothing.
-struct NoEngine;
-
-impl Sink for NoEngine {
-    fn reserve(&mut self) -> Handle {
-        Handle::NONE
-    }
-
-    fn exists(&self, _: Handle) -> bool {
-        false
-    }
-
-    fn patch(&mut self, _: Handle, _: Patch<'_>) {}
-
-    fn remove(&mut self, _: Handle, _: ComponentId) {}
-
-    fn create(&mut self, _: Handle, _: Box<dyn Any + Send>) {}
-
-    fn vacate(&mut self, _: Handle) {}
-
-    fn despawn(&mut self, _: Handle) {}
 }

@@ -53,7 +53,10 @@ fn parse(bytes: &[u8]) -> Result<Signer, &'static str> {
     };
     match value_after(HEADING) {
         Some(VERSION) => {}
-        Some(_) => return Err("it is of a newer format than this build reads"),
+        Some(version) if version.parse::<u32>().is_ok() => {
+            return Err("it is of a newer format than this build reads");
+        }
+        Some(_) => return Err("its first line is damaged, or its line ends are"),
         None => return Err("it lacks the heading of a key, or is not UTF-8 text"),
     }
     let secret = value_after("secret").and_then(|text| STANDARD.decode(text).ok()?.try_into().ok());
@@ -86,6 +89,7 @@ mod tests {
         assert_eq!(parse(saved.as_bytes()).unwrap().public_key(), key);
         let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
         assert!(parse(&utf16).unwrap_err().contains("not UTF-8"));
+        assert!(parse(text.replace('\n', "\r").as_bytes()).unwrap_err().contains("line ends"));
     }
 
     #[test]

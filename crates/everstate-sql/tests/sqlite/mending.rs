@@ -4,12 +4,12 @@ use std::{
     thread,
 };
 
-use everstate::{__private::Lock, record::Record, store::StoreError};
+use everstate::__private::Lock;
 use everstate_sql::open_to_mend;
 
 use crate::{
-    calls::{assert_fails, holding, save},
-    operator::{append, assert_only_mends, get, race},
+    calls::assert_fails,
+    operator::{assert_only_mends, race},
     world::World,
 };
 
@@ -52,8 +52,17 @@ fn a_look_at_the_lock_never_turns_a_starting_server_away() {
     });
 }
 
+/// Elsewhere a file that is open may outlast its deletion.
+#[cfg(unix)]
 #[test]
 fn a_writer_whose_lock_was_deleted_does_not_save_over_an_edit() {
+    use everstate::{record::Record, store::StoreError};
+
+    use crate::{
+        calls::{holding, save},
+        operator::{append, get},
+    };
+
     let world = World::new();
     let (mut writer, mut operator) = (world.open(), open_to_mend(&world.url()).unwrap());
     save(&mut *writer, [Record::new("a")]).unwrap();

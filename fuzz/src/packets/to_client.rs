@@ -40,7 +40,13 @@ impl Client {
             dial.send(wire.clone()).unwrap();
             Box::new(wire)
         });
-        let node = Node::open(&BUILD, settings.login(login).player_key(PlayerKey::from_bytes([1; 32])).reconnect_for(Duration::from_secs(60)));
+        let node = Node::open(
+            &BUILD,
+            settings
+                .login(login)
+                .player_key(PlayerKey::from_bytes([1; 32]))
+                .reconnect_for(Duration::from_secs(60)),
+        );
         let line = (dialled.try_recv().unwrap(), false);
         Self { node, ending: None, dialled, line, stamp: None, frame: 0 }
     }

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use everstate::{blob::EntityState, session::{Event, Settings}, transport::ConnectionId};
+use everstate::{
+    blob::EntityState,
+    session::{Event, Settings},
+    transport::ConnectionId,
+};
 
 use super::{Cue, cues, recordings, spell, to_client::Client, wire::Wire};
 use crate::{
@@ -26,7 +30,8 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn new() -> Self {
-        let (mut node, wire) = (Node::open(&BUILD, Settings::server().check_logins()), Wire::default());
+        let (mut node, wire) =
+            (Node::open(&BUILD, Settings::server().check_logins()), Wire::default());
         node.session.listen(Box::new(wire.clone()));
         play::populate(&mut node, 2);
         // No other login can replace the empty one.
@@ -60,7 +65,9 @@ impl Server {
                 Event::LoginRequested { client, login, .. } if login.starts_with('k') => {
                     self.node.session.admit_by_key(client);
                 }
-                Event::LoginRequested { client, login, .. } => self.node.session.admit(client, &login),
+                Event::LoginRequested { client, login, .. } => {
+                    self.node.session.admit(client, &login)
+                }
                 event => play::handle(&mut self.node, event),
             }
         }

@@ -16,8 +16,8 @@ use bevy_app::AppExit;
 use bevy_ecs::prelude::*;
 use everstate::session::Status;
 
-use self::watch::Watch;
 pub(super) use self::watch::delay_death;
+use self::watch::{SaveRequest, Watch};
 use super::{Request, Waiting, is_exiting, receive_at, request, with_live};
 use crate::Everstate;
 
@@ -34,6 +34,9 @@ pub(crate) struct Quitting {
     /// The apps of the test kit are not the process's to stop.
     ignores_signals: bool,
     stage: Stage,
+    /// The request to save that had come when this frame began. A later one waits a frame, so that a game
+    /// which closes its world on the same signal saves once, and not twice.
+    save_request: Option<SaveRequest>,
     #[cfg(feature = "suspend")]
     lifecycle: bevy_ecs::message::MessageCursor<bevy_window::AppLifecycle>,
 }
@@ -57,11 +60,13 @@ impl Quitting {
 
 /// Turns the system's request to quit into an `AppExit`, early in the frame so that the game's systems see it.
 pub(crate) fn follow_requests(world: &mut World) {
-    let quitting = world.resource::<Quitting>();
+    let mut quitting = world.resource_mut::<Quitting>();
+    quitting.save_request = quitting.watch.as_deref().and_then(Watch::save_request);
     if !quitting.watch.as_ref().is_some_and(|watch| watch.is_told_to_quit()) {
         return;
     }
-    let is_ready = match quitting.stage {
+    let stage = quitting.stage;
+    let is_ready = match stage {
         Stage::Playing if world.resource::<Everstate>().workers().len() > 1 => {
             world.resource_mut::<Quitting>().stage = Stage::Draining { since: Instant::now() };
             with_live(world, |_, live| live.session.drain());
@@ -86,14 +91,14 @@ pub(super) fn note_drained(world: &mut World) {
 pub(crate) fn close_on_exit(world: &mut World) {
     let watch = keep_watch(world);
     let _busy = watch.as_deref().map(Watch::busy);
-    let save_request = watch.as_deref().and_then(Watch::save_request);
+    let save_request = world.resource_mut::<Quitting>().save_request.take();
     if is_exiting(world) {
         close(world);
     } else if is_suspended(world) || save_request.is_some() {
         save(world);
     }
-    if let Some(request) = save_request {
-        request.answer();
+    if let Some((watch, request)) = watch.as_deref().zip(save_request) {
+        watch.answer(request);
     }
 }
 

@@ -36,10 +36,8 @@ pub(super) struct Watch {
 /// The app is at the end of a frame, and may take long to save.
 pub(super) struct Busy<'a>(&'a Watch);
 
-pub(super) struct SaveRequest<'a> {
-    watch: &'a Watch,
-    number: u64,
-}
+/// Stands for every request to save up to the one with this number.
+pub(super) struct SaveRequest(u64);
 
 impl Watch {
     pub(super) fn start(session: &Shared) -> Arc<Self> {
@@ -70,9 +68,13 @@ impl Watch {
         self.is_told_to_quit.load(SeqCst)
     }
 
-    pub(super) fn save_request(&self) -> Option<SaveRequest<'_>> {
+    pub(super) fn save_request(&self) -> Option<SaveRequest> {
         let number = self.saves_asked.load(SeqCst);
-        (number > self.saves_done.load(SeqCst)).then_some(SaveRequest { watch: self, number })
+        (number > self.saves_done.load(SeqCst)).then_some(SaveRequest(number))
+    }
+
+    pub(super) fn answer(&self, request: SaveRequest) {
+        self.saves_done.store(request.0, SeqCst);
     }
 
     fn session(&self) -> WeakShared {
@@ -87,12 +89,6 @@ impl Watch {
 impl Drop for Busy<'_> {
     fn drop(&mut self) {
         *locked(&self.0.seen_at) = Some(Instant::now());
-    }
-}
-
-impl SaveRequest<'_> {
-    pub(super) fn answer(self) {
-        self.watch.saves_done.store(self.number, SeqCst);
     }
 }
 

@@ -52,6 +52,10 @@ fn child() {
     });
     app.add_observer(|_: On<Saved>| println!("saved"));
     app.add_observer(|_: On<Drained>| println!("drained"));
+    #[cfg(unix)]
+    if habit == "handles and closes" {
+        return super::signals::close_on_late_signal(app, flag);
+    }
     let play = move |mut chest: Single<&mut Chest>, mut ticks: Local<u32>| {
         *ticks += 1;
         match (&*habit, flag.swap(false, Ordering::Relaxed)) {

@@ -4,16 +4,22 @@ use std::{
     env,
     os::unix::process::ExitStatusExt,
     process::Command,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
     time::Duration,
 };
 
+use bevy_app::prelude::*;
+use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 use libc::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
 use super::process::{Game, in_each_home, saved_coins};
 use crate::fixture::{
-    Look, log,
+    Chest, Look, log,
     site::{game_on_land, with_postgres},
 };
 
@@ -61,6 +67,35 @@ fn a_signal_that_the_game_handles_saves_and_is_the_games_to_follow() {
         send(&game, SIGKILL);
         game.finish();
         assert!(saved_coins(home) >= before);
+    });
+}
+
+/// Runs a game that exits on a signal, which comes just after its system has looked for one.
+pub(super) fn close_on_late_signal(mut app: App, flag: Arc<AtomicBool>) {
+    let play = move |mut chest: Single<&mut Chest>,
+                     everstate: Res<Everstate>,
+                     mut first_save: Local<Option<everstate_bevy::Ticket>>,
+                     mut exit: MessageWriter<AppExit>| {
+        chest.coins += 1;
+        if flag.load(Ordering::Relaxed) {
+            exit.write(AppExit::Success);
+        } else if everstate.is_saved(*first_save.get_or_insert_with(|| everstate.checkpoint())) {
+            // The line that `Game::start` waits for.
+            println!("coins 10");
+            signal_hook::low_level::raise(SIGTERM).unwrap();
+            thread::sleep(Duration::from_millis(200));
+        }
+    };
+    assert_eq!(app.add_systems(Update, play).run(), AppExit::Success);
+}
+
+#[test]
+fn a_game_that_exits_on_a_signal_of_its_own_saves_once() {
+    in_each_home(|home| {
+        let mut game = start(home, "handles and closes", "");
+        assert!(game.read_until("saved"));
+        assert!(!game.read_until("saved"));
+        assert_eq!(game.finish().code(), Some(0));
     });
 }
 

@@ -35,16 +35,16 @@ fn send(game: &Game, signal: i32) {
     assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
-/// A shell starts what it runs in the background with this signal ignored, and the child would inherit that.
-fn hear_interrupts() {
-    signal_hook::flag::register_conditional_default(SIGINT, Arc::new(AtomicBool::new(true)))
+/// A shell's background job ignores SIGINT and `nohup` SIGHUP, and the child would inherit that.
+fn stop_ignoring(signal: i32) {
+    signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))
         .unwrap();
 }
 
 #[test]
 fn each_signal_to_quit_saves_everything_and_exits_cleanly() {
-    hear_interrupts();
     for signal in [SIGTERM, SIGINT, SIGHUP] {
+        stop_ignoring(signal);
         in_each_home(|home| {
             let mut game = start(home, "plays", "");
             // A terminal that closes sends its signal twice.

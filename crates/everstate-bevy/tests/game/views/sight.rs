@@ -56,6 +56,8 @@ pub(super) struct Subject {
     pub(super) entity: Entity,
     pub(super) numbers: Numbers,
     pub(super) owner: Option<ClientId>,
+    /// Whether it has an `Owner` itself, and not only as a part of what has.
+    has_own_owner: bool,
     /// The tag of its nearest replicated ancestor.
     pub(super) parent: Option<u32>,
     is_viewer: bool,
@@ -93,6 +95,7 @@ impl Scene {
                 entity,
                 numbers: numbers(it),
                 owner: owner_of(world, entity),
+                has_own_owner: it.contains::<Owner>(),
                 parent: std::iter::successors(parent(&entity), parent).find_map(tag),
                 is_viewer: it.contains::<Viewer>() || it.contains::<Avatar>(),
                 scope: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
@@ -145,13 +148,16 @@ impl Scene {
         let mut eyes_in_room = eyes.iter().filter(shares_a_room);
         let exception = self.accounts.0.get(&client).and_then(|it| subject.rule.exceptions.get(it));
         match (exception, subject.rule.base, subject.parent) {
-            _ if subject.owner == Some(client) => Verdict::Yes,
+            _ if subject.owner == Some(client) && subject.has_own_owner => Verdict::Yes,
             (Some(true), ..) | (None, Base::Everyone, _) => Verdict::Yes,
             (Some(false), ..) | (None, Base::Nobody, _) => Verdict::No,
             (.., Some(parent)) => match eyes_in_room.next() {
                 Some(_) => self.judge(&self.subjects[&parent], client, eyes),
                 None => Verdict::No,
             },
+            (.., None) if subject.owner == Some(client) => {
+                eyes_in_room.next().map_or(Verdict::No, |_| Verdict::Yes)
+            }
             (.., None) => {
                 let in_scope = eyes_in_room.filter(|eye| *eye.scope == subject.scope);
                 in_scope.map(by_distance).max().unwrap_or(Verdict::No)

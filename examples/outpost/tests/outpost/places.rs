@@ -74,6 +74,10 @@ fn a_record_has_its_chunk_or_its_cart_and_its_pose_in_there_as_settlers_board_an
         if now != aboard {
             boardings += now.iter().filter(|it| !aboard.contains(it)).count();
             leavings += aboard.iter().filter(|it| !now.contains(it)).count();
+            // A step waits for the store to commit the last one's checkpoint.
+            game.set_paused(server, true);
+            game.step();
+            game.set_paused(server, false);
             let (chunks, passengers) = check_places(&game, server, &store);
             assert_eq!(passengers, now.len());
             assert!(chunks.is_subset(&Land::chunks().collect()));

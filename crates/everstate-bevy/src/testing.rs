@@ -5,20 +5,20 @@
 //! use everstate_bevy::testing::{Conditions, TestGame};
 //!
 //! #[derive(Component, Stateful, Default)]
-//! struct Score(#[sync] u32);
+//! struct Lap(#[sync] u32);
 //!
 //! let mut game = TestGame::new(1, |_| {});
 //! let server = game.serve(WorldSetup::server());
 //! let client = game.join("alice");
 //! game.network().set_conditions(Conditions::default().loss(0.3));
 //!
-//! let entity = game[server].spawn((Score(1), Replicated)).id();
+//! let entity = game[server].spawn((Lap(1), Replicated)).id();
 //! game.step();
-//! game[server].get_mut::<Score>(entity).unwrap().0 = 2;
+//! game[server].get_mut::<Lap>(entity).unwrap().0 = 2;
 //! game.run(60);
 //!
-//! let copy = game.single::<Score>(client);
-//! assert_eq!(game[client].get::<Score>(copy).unwrap().0, 2);
+//! let copy = game.single::<Lap>(client);
+//! assert_eq!(game[client].get::<Lap>(copy).unwrap().0, 2);
 //! ```
 
 use std::{

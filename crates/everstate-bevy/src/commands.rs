@@ -5,7 +5,7 @@ use everstate::{__private::NetMessage, ClientId, session::Session};
 
 use crate::{
     Bevy, LoadError, WorldSetup,
-    driver::{Contents, Live, Request, request, with_live},
+    driver::{Contents, OpenWorld, Request, request, with_open_world},
     engine::handle,
     messages::{self, ReplyTo, To},
     place::{Container, ContainerFailed, Drained, ReadFailed, Selection},
@@ -146,19 +146,22 @@ fn queue(commands: &mut Commands<'_, '_>, what: Request) {
 
 fn with_session(
     commands: &mut Commands<'_, '_>,
-    work: impl FnOnce(&mut Live) + Send + Sync + 'static,
+    work: impl FnOnce(&mut OpenWorld) + Send + Sync + 'static,
 ) {
-    queue(commands, Request::Other(Box::new(|world| _ = with_live(world, |_, live| work(live)))));
+    queue(
+        commands,
+        Request::Other(Box::new(|world| _ = with_open_world(world, |_, open| work(open)))),
+    );
 }
 
 /// `refusal` is triggered if there is no world.
 fn with_session_or(
     commands: &mut Commands<'_, '_>,
-    work: impl FnOnce(&mut Live) + Send + Sync + 'static,
+    work: impl FnOnce(&mut OpenWorld) + Send + Sync + 'static,
     refusal: impl for<'a> Event<Trigger<'a>: Default>,
 ) {
     let work = |world: &mut World| {
-        if with_live(world, |_, live| work(live)).is_none() {
+        if with_open_world(world, |_, open| work(open)).is_none() {
             world.trigger(refusal);
         }
     };
@@ -171,7 +174,7 @@ fn with_container(
     work: fn(&mut Session<Bevy>, &Container),
 ) {
     let refusal = ContainerFailed { container: container.clone(), error: LoadError::NotOpen };
-    with_session_or(commands, move |live| work(&mut live.session, &container), refusal);
+    with_session_or(commands, move |open| work(&mut open.session, &container), refusal);
 }
 
 fn with_selection(
@@ -180,7 +183,7 @@ fn with_selection(
     work: fn(&mut Session<Bevy>, Selection),
 ) {
     let refusal = ReadFailed { selection: selection.clone().into(), error: LoadError::NotOpen };
-    with_session_or(commands, move |live| work(&mut live.session, selection), refusal);
+    with_session_or(commands, move |open| work(&mut open.session, selection), refusal);
 }
 
 fn contents(bundle: impl Bundle) -> Option<Contents> {
@@ -217,7 +220,7 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn release_container(&mut self, container: Container) {
-        with_session(self, move |live| live.session.release_container(&container));
+        with_session(self, move |open| open.session.release_container(&container));
     }
 
     fn retire_container(&mut self, container: Container) {
@@ -237,7 +240,7 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn drain(&mut self) {
-        with_session_or(self, |live| live.session.drain(), Drained);
+        with_session_or(self, |open| open.session.drain(), Drained);
     }
 
     #[cfg(feature = "files")]
@@ -252,36 +255,36 @@ impl EverstateCommands for Commands<'_, '_> {
 
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>) {
         let reason = reason.into();
-        with_session(self, move |live| live.session.disconnect(client, &reason));
+        with_session(self, move |open| open.session.disconnect(client, &reason));
     }
 
     fn admit(&mut self, client: ClientId, account: impl Into<String>) {
         let account = account.into();
-        with_session(self, move |live| live.session.admit(client, &account));
+        with_session(self, move |open| open.session.admit(client, &account));
     }
 
     fn admit_by_key(&mut self, client: ClientId) {
-        with_session(self, move |live| live.session.admit_by_key(client));
+        with_session(self, move |open| open.session.admit_by_key(client));
     }
 
     fn reset_account(&mut self, name: impl Into<String>) {
         let name = name.into();
-        with_session(self, move |live| live.session.reset_account(&name));
+        with_session(self, move |open| open.session.reset_account(&name));
     }
 
     fn refuse(&mut self, client: ClientId, reason: impl Into<String>) {
         let reason = reason.into();
-        with_session(self, move |live| live.session.refuse(client, &reason));
+        with_session(self, move |open| open.session.refuse(client, &reason));
     }
 
     fn renew_login(&mut self, login: impl Into<String>) {
         let login = login.into();
-        with_session(self, move |live| live.session.renew_login(&login));
+        with_session(self, move |open| open.session.renew_login(&login));
     }
 
     fn set_bandwidth(&mut self, client: ClientId, bytes_per_second: Option<u64>) {
-        with_session(self, move |live| {
-            live.session.set_bandwidth(client, bytes_per_second, live.now())
+        with_session(self, move |open| {
+            open.session.set_bandwidth(client, bytes_per_second, open.now())
         });
     }
 
@@ -297,13 +300,13 @@ impl EverstateCommands for Commands<'_, '_> {
 impl EverstateEntityCommands for EntityCommands<'_> {
     fn unload(&mut self) -> &mut Self {
         let entity = handle(self.id());
-        with_session(&mut self.commands(), move |live| live.session.unload(entity));
+        with_session(&mut self.commands(), move |open| open.session.unload(entity));
         self
     }
 
     fn teleport(&mut self) -> &mut Self {
         let entity = handle(self.id());
-        with_session(&mut self.commands(), move |live| live.session.teleport(entity));
+        with_session(&mut self.commands(), move |open| open.session.teleport(entity));
         self
     }
 }

@@ -66,7 +66,7 @@ fn publish(
     mut store: ResMut<'_, DiagnosticsStore>,
     mut meter: Local<'_, Option<Meter>>,
 ) {
-    let now = everstate.shared.with(|live| live.now()).filter(|_| everstate.status == Status::Open);
+    let now = everstate.shared.with(|open| open.now()).filter(|_| everstate.status == Status::Open);
     let world = everstate.saved.len();
     if let Some(old) = meter.take_if(|meter| now.is_none() || meter.world != world) {
         remove(&mut store, &old.paths);

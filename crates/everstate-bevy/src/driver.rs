@@ -3,16 +3,16 @@
 //! The game's observers can run in the middle of almost any step here, and can close the world. So
 //! each step asks for the session anew, and does nothing if it is no longer open.
 
+mod accessors;
 mod announce;
 mod cargo;
+mod column_batch;
 mod departures;
 mod disabling;
 #[cfg(feature = "files")]
 mod files;
-mod gauges;
-mod herd;
 mod lifecycle;
-mod live;
+mod open_world;
 mod opening;
 mod order;
 mod placing;
@@ -37,15 +37,15 @@ use everstate::{
     session::{Load, LoadError, Status},
 };
 
+#[cfg(feature = "transform")]
+pub(crate) use self::accessors::transform;
 #[cfg(feature = "files")]
 pub(crate) use self::files::FileRequest;
-#[cfg(feature = "transform")]
-pub(crate) use self::gauges::transform;
 pub(crate) use self::{
+    accessors::{Accessor, Accessors, Offset},
     disabling::Disabling,
-    gauges::{Gauge, Gauges, Offset},
     lifecycle::on_life_ended,
-    live::{Live, Shared, with_live, with_live_for_hooks},
+    open_world::{OpenWorld, Shared, with_open_world, with_open_world_for_hooks},
     order::Contest,
     quitting::{Quitting, close_on_exit, follow_requests},
     report::address as report_address,
@@ -94,7 +94,7 @@ pub(crate) fn install(world: &mut World) {
     world.init_resource::<Waiting>();
     touched::install(world);
     world.init_resource::<Relations>();
-    world.init_resource::<Gauges>();
+    world.init_resource::<Accessors>();
     world.init_resource::<Quitting>();
     scenes::install(world);
     states::install(world);
@@ -150,7 +150,7 @@ fn load(world: &mut World, key: String, client: Option<ClientId>, contents: Opti
     if let Some(contents) = contents {
         load = load.or_create(Box::new(contents));
     }
-    if with_live(world, |_, live| live.session.load(load)).is_none() {
+    if with_open_world(world, |_, open| open.session.load(load)).is_none() {
         world.trigger(LoadFailed { key, client, error: LoadError::NotOpen });
     }
 }
@@ -159,22 +159,22 @@ pub(crate) fn receive(world: &mut World) {
     opening::open_next(world);
     let _busy = keep_lease_while_busy(world);
     receive_at(world, Duration::ZERO);
-    let is_tick = with_live(world, |_, live| live.is_tick_due()).unwrap_or(false);
+    let is_tick = with_open_world(world, |_, open| open.is_tick_due()).unwrap_or(false);
     world.resource_mut::<Everstate>().is_tick = is_tick;
 }
 
 /// The time is `earliest`, if the game's clock is behind that.
 fn receive_at(world: &mut World, earliest: Duration) {
     loop {
-        let has_more = with_live(world, |world, live| {
+        let has_more = with_open_world(world, |world, open| {
             // A repair skips the values that the ledger has, so that must have the game's latest writes.
-            let session = &live.session;
+            let session = &open.session;
             let is_client = session.status() == Status::Open && !session.role().is_authority();
             if is_client && !session.is_caught_up() {
-                reconcile::publish_all(world, live);
+                reconcile::publish_all(world, open);
             }
-            let now = live.now().max(earliest);
-            live.with_sink(world, |session, sink| session.receive(now, sink))
+            let now = open.now().max(earliest);
+            open.with_sink(world, |session, sink| session.receive(now, sink))
         });
         follow_up(world);
         if has_more != Some(true) {
@@ -198,35 +198,35 @@ pub(crate) fn tick(world: &mut World) {
     }
     reconcile::settle(world);
     let leavers = lifecycle::stop_leavers(world);
-    with_live(world, |world, live| {
-        live.session.release_last_tick();
-        reconcile::publish_all(world, live);
-        reconcile::recheck(world, live, leavers.iter().copied());
-        reconcile::recheck_some(world, live);
+    with_open_world(world, |world, open| {
+        open.session.release_last_tick();
+        reconcile::publish_all(world, open);
+        reconcile::recheck(world, open, leavers.iter().copied());
+        reconcile::recheck_some(world, open);
         #[cfg(feature = "files")]
-        files::forward(world, live);
+        files::forward(world, open);
         let mut everstate = world.resource_mut::<Everstate>();
         if everstate.wants_checkpoint.swap(false, Ordering::Relaxed) {
-            live.session.checkpoint();
+            open.session.checkpoint();
         }
         // What an observer does from here on is for the next tick to save.
-        if live.session.status() == Status::Open {
+        if open.session.status() == Status::Open {
             everstate.next_tick.0 += 1;
         }
-        let now = live.now();
-        live.with_sink(world, |session, sink| session.tick(now, sink));
-        if reconcile::is_cleared_early(world, &live.session) {
+        let now = open.now();
+        open.with_sink(world, |session, sink| session.tick(now, sink));
+        if reconcile::is_cleared_early(world, &open.session) {
             // The ledger is as this tick's sweep left it, and so can be the last cut.
-            live.session.close(now);
+            open.session.close(now);
         }
         // A stop observer may have taken one out of its family, as when a player drops what they hold.
-        for stayer in leavers.into_iter().filter(|&it| live.session.is_tracked(it)).map(entity) {
+        for stayer in leavers.into_iter().filter(|&it| open.session.is_tracked(it)).map(entity) {
             lifecycle::set(world, stayer, Life::Arriving);
             world.resource_mut::<Touched>().entity(stayer);
         }
     });
     follow_up(world);
-    let errors = with_live(world, |world, live| live.refusals.check(world));
+    let errors = with_open_world(world, |world, open| open.refusals.check(world));
     Refusals::raise(world, errors.unwrap_or_default());
 }
 
@@ -242,7 +242,7 @@ fn follow_up(world: &mut World) {
 
 /// The time until the result is dropped is the plugin's own, and does not cost a worker its lease.
 fn keep_lease_while_busy(world: &mut World) -> impl Send + use<> {
-    with_live(world, |_, live| live.session.keep_lease_while_busy())
+    with_open_world(world, |_, open| open.session.keep_lease_while_busy())
 }
 
 fn is_exiting(world: &World) -> bool {

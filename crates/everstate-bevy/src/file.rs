@@ -12,7 +12,7 @@ use everstate::{
     evolution::{Note, Unreadable},
 };
 
-use crate::{engine::handle, kind::unfiltered, markers::Life};
+use crate::{component_fns::unfiltered, engine::handle, markers::Life};
 
 /// A request for [`save_world`](crate::EverstateCommands::save_world).
 #[must_use]

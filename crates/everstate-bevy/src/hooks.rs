@@ -10,7 +10,7 @@ use everstate::{Notify, Stateful, session::HookEvent};
 
 use crate::{
     Bevy, Everstate,
-    driver::{with_live, with_live_for_hooks},
+    driver::{with_open_world, with_open_world_for_hooks},
     engine::{entity, handle},
 };
 
@@ -66,9 +66,9 @@ pub struct EntityHooks<'a, 'w, 's> {
 
 impl<T: Stateful<Bevy>> Notify<T, Bevy> for EntityHooks<'_, '_, '_> {
     fn notify(self, component: &mut T, index: usize) {
-        let event = self.hooks.everstate.shared.with(|live| {
-            let entity = self.entity.map(handle).or_else(|| live.session.singleton::<T>())?;
-            live.session.notify(entity, index, component)
+        let event = self.hooks.everstate.shared.with(|open| {
+            let entity = self.entity.map(handle).or_else(|| open.session.singleton::<T>())?;
+            open.session.notify(entity, index, component)
         });
         if let Some(event) = event.flatten() {
             self.hooks.commands.queue(move |world: &mut World| deliver(world, event));
@@ -85,12 +85,12 @@ pub fn hook_event<E: for<'a> Event<Trigger<'a> = EntityTrigger>>(event: E) -> Bo
 
 pub(crate) fn run_due(world: &mut World) {
     // Method hooks run back to back. Only an event's listeners need the session to be in the world.
-    while let Some(Some(event)) = with_live_for_hooks(world, |world, live| {
+    while let Some(Some(event)) = with_open_world_for_hooks(world, |world, open| {
         std::iter::from_fn(|| {
-            let hook = live.session.next_hook()?;
-            Some(live.kinds[hook.site().component().index()].run_hook(
+            let hook = open.session.next_hook()?;
+            Some(open.kinds[hook.site().component().index()].run_hook(
                 world,
-                &mut live.session,
+                &mut open.session,
                 hook,
             ))
         })
@@ -102,12 +102,12 @@ pub(crate) fn run_due(world: &mut World) {
 
 fn deliver(world: &mut World, HookEvent { site, event, .. }: HookEvent) {
     let bracket = |world: &mut World, is_over| {
-        with_live(world, |world, live| {
+        with_open_world(world, |world, open| {
             // A setter's event can outlive its world, and the next may track other types.
-            if live.session.is_tracked(site.entity()) {
-                live.kinds[site.component().index()].bracket_event(
+            if open.session.is_tracked(site.entity()) {
+                open.kinds[site.component().index()].bracket_event(
                     world,
-                    &mut live.session,
+                    &mut open.session,
                     site,
                     is_over,
                 );

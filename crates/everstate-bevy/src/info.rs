@@ -97,88 +97,88 @@ impl Everstate {
     /// The key of a persistent entity, or of the entity that an [`Absent`](crate::Absent) one stands
     /// in for. An entity has one from its [`StartServer`](crate::events::StartServer) on.
     pub fn key(&self, entity: Entity) -> Option<String> {
-        self.shared.with(|live| live.session.key(engine::handle(entity)))?
+        self.shared.with(|open| open.session.key(engine::handle(entity)))?
     }
 
     /// The entity with this key, if it is loaded.
     pub fn find(&self, key: &str) -> Option<Entity> {
-        self.shared.with(|live| live.session.find(key))?.map(engine::entity)
+        self.shared.with(|open| open.session.find(key))?.map(engine::entity)
     }
 
     /// The container that a persistent entity was in at the last tick, directly or inside another entity.
     pub fn container(&self, entity: Entity) -> Option<Container> {
-        self.shared.with(|live| live.session.container(engine::handle(entity)))?
+        self.shared.with(|open| open.session.container(engine::handle(entity)))?
     }
 
     /// Whether a container is loaded in this process.
     pub fn has_container(&self, container: &Container) -> bool {
-        self.shared.with(|live| live.session.has_container(container)) == Some(true)
+        self.shared.with(|open| open.session.has_container(container)) == Some(true)
     }
 
     /// The containers that are loaded in this process.
     pub fn containers(&self) -> Vec<Container> {
-        self.shared.with(|live| live.session.containers()).unwrap_or_default()
+        self.shared.with(|open| open.session.containers()).unwrap_or_default()
     }
 
     /// The names of the world's live workers, this one included. A world that one process has to
     /// itself has none.
     pub fn workers(&self) -> Vec<String> {
-        self.shared.with(|live| live.session.workers()).unwrap_or_default()
+        self.shared.with(|open| open.session.workers()).unwrap_or_default()
     }
 
     /// Whether this process's player has a connection. A host always has, and a client not while it
     /// is reconnecting.
     pub fn is_connected(&self) -> bool {
         self.status == Status::Open
-            && self.shared.with(|live| live.session.is_connected(ClientId::LOCAL)) == Some(true)
+            && self.shared.with(|open| open.session.is_connected(ClientId::LOCAL)) == Some(true)
     }
 
     /// Whether this process's player has [caught up](crate::events::CaughtUp) on this connection.
     pub fn is_caught_up(&self) -> bool {
         self.status == Status::Open
-            && self.shared.with(|live| live.session.is_caught_up()) == Some(true)
+            && self.shared.with(|open| open.session.is_caught_up()) == Some(true)
     }
 
     /// The clients of a server or a host, with a host's own player first.
     pub fn clients(&self) -> Vec<ClientId> {
-        self.shared.with(|live| live.session.clients().collect()).unwrap_or_default()
+        self.shared.with(|open| open.session.clients().collect()).unwrap_or_default()
     }
 
     /// The entity that [`load_player`](crate::EverstateCommands::load_player) gave a client.
     pub fn player(&self, client: ClientId) -> Option<Entity> {
-        self.shared.with(|live| live.session.player(client))?.map(engine::entity)
+        self.shared.with(|open| open.session.player(client))?.map(engine::entity)
     }
 
     /// On a server or a host: whether a client could see an entity at the last tick. A host has every
     /// entity, and can ask about [`ClientId::LOCAL`] to choose which to draw.
     pub fn sees(&self, client: ClientId, entity: Entity) -> bool {
-        self.shared.with(|live| live.session.sees(client, engine::handle(entity))) == Some(true)
+        self.shared.with(|open| open.session.sees(client, engine::handle(entity))) == Some(true)
     }
 
     /// How a client's connection is doing. A client asks about [`ClientId::LOCAL`].
     pub fn link_stats(&self, client: ClientId) -> Option<LinkStats> {
-        self.shared.with(|live| live.session.link_stats(client))?
+        self.shared.with(|open| open.session.link_stats(client))?
     }
 
     /// The bytes of each replicated component and each message. It is empty with no network.
     pub fn traffic(&self) -> Vec<Traffic> {
-        self.shared.with(|live| live.session.traffic()).unwrap_or_default()
+        self.shared.with(|open| open.session.traffic()).unwrap_or_default()
     }
 
     /// On a client, the latest tick of the server's that anything has come from. On a server or a
     /// host, the tick to come. A server that restarts counts from 1 again.
     pub fn server_tick(&self) -> Option<Tick> {
-        self.shared.with(|live| live.session.server_tick())?
+        self.shared.with(|open| open.session.server_tick())?
     }
 
     /// The time on the server's clock, which a client estimates once a frame.
     pub fn server_time(&self) -> Option<Duration> {
-        self.shared.with(|live| live.session.server_time(live.now()))?
+        self.shared.with(|open| open.session.server_time(open.now()))?
     }
 
     /// On a client, the server's tick of an entity's latest update. Its hooks and events can ask.
     pub fn update_tick(&self, entity: Entity) -> Option<Tick> {
-        self.shared.with(|live| live.session.update_tick(engine::handle(entity)))?
+        self.shared.with(|open| open.session.update_tick(engine::handle(entity)))?
     }
 
     /// Asks for a checkpoint at the coming tick. [`Saved`](crate::events::Saved) or

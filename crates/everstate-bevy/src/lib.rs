@@ -36,6 +36,7 @@
 //! package, which a game takes under this same name when it moves.
 
 mod commands;
+mod component_fns;
 pub mod conditions;
 #[cfg(feature = "diagnostics")]
 mod diagnostics;
@@ -47,7 +48,6 @@ pub mod file;
 mod hooks;
 mod info;
 mod interest;
-mod kind;
 mod markers;
 pub mod messages;
 pub mod place;

@@ -14,7 +14,7 @@ use everstate::{
 
 use crate::{
     Bevy,
-    driver::{report_address, with_live},
+    driver::{report_address, with_open_world},
     engine::{entity, handle},
     events::SendFailed,
 };
@@ -98,12 +98,12 @@ impl<M> fmt::Debug for ReplyTo<M> {
 
 /// Triggers the events of one type of message.
 #[derive(Clone, Copy)]
-pub(crate) struct Courier {
+pub(crate) struct MessageFns {
     pub(crate) deliver: fn(&mut World, Received),
     pub(crate) answer: fn(&mut World, Answer),
 }
 
-impl Courier {
+impl MessageFns {
     pub(crate) fn of<M: NetMessage<Bevy>>() -> Self {
         fn unbox<T: 'static>(value: Box<dyn Any + Send>) -> T {
             *value.downcast().expect("a message is decoded as the type that it was registered as")
@@ -149,7 +149,7 @@ fn warn_if_unobserved<M: NetMessage<Bevy>, E: Event>(world: &World, event: &str)
 
 pub(crate) fn send<M: NetMessage<Bevy>>(world: &mut World, to: To, message: M) {
     if let To::Owner(entity) | To::Observers(entity) = to {
-        with_live(world, |world, live| report_address(world, live, entity));
+        with_open_world(world, |world, open| report_address(world, open, entity));
     }
     let to = match to {
         To::Server => session::To::Server,
@@ -158,7 +158,7 @@ pub(crate) fn send<M: NetMessage<Bevy>>(world: &mut World, to: To, message: M) {
         To::Observers(entity) => session::To::Observers(handle(entity)),
         To::Everyone => session::To::Everyone,
     };
-    let result = with_live(world, |_, live| live.session.send(to, &message));
+    let result = with_open_world(world, |_, open| open.session.send(to, &message));
     if let Err(error) = result.unwrap_or_else(|| Err(SendError::not_connected(M::name()))) {
         report(world, error.clone());
         if M::DELIVERY == Delivery::Request {
@@ -169,7 +169,8 @@ pub(crate) fn send<M: NetMessage<Bevy>>(world: &mut World, to: To, message: M) {
 }
 
 pub(crate) fn reply<M: NetMessage<Bevy>>(world: &mut World, to: ReplyTo<M>, reply: &M::Reply) {
-    let result = to.0.and_then(|to| with_live(world, |_, live| live.session.reply::<M>(to, reply)));
+    let result =
+        to.0.and_then(|to| with_open_world(world, |_, open| open.session.reply::<M>(to, reply)));
     if let Some(Err(error)) = result {
         report(world, error);
     }

@@ -14,7 +14,7 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 
-use crate::{kind::unfiltered, place::Cargo};
+use crate::{component_fns::unfiltered, place::Cargo};
 
 /// Adds the targets whose lists have changed since the world's last change tick.
 pub(crate) type ChangedTargets = Box<dyn FnMut(&World, &mut Vec<Entity>) + Send>;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bevy_ecs::prelude::*;
 use everstate::session::{Patch, Session};
 
-use crate::{Bevy, Stateful, kind::Kind, relation::TrackedRelation};
+use crate::{Bevy, Stateful, component_fns::ComponentFns, relation::TrackedRelation};
 
 /// Where an entity comes in a list. Only the order of ranks means anything.
 pub(crate) type Rank = u64;
@@ -88,7 +88,7 @@ pub(crate) struct Birth(#[persist] u64);
 /// Keeps [`Birth`] off the entity, where the game could remove it.
 pub(crate) struct Births;
 
-impl Kind for Births {
+impl ComponentFns for Births {
     fn sweep(&mut self, _: &World, _: &mut Session<Bevy>) {}
 
     fn publish(&self, _: &World, _: EntityRef<'_>, _: &mut Session<Bevy>) {}

@@ -200,7 +200,7 @@ impl TestGame {
         if let Some(app) = self.apps[peer.0].take()
             && let Some(everstate) = app.world().get_resource::<Everstate>()
         {
-            everstate.shared.with(|live| live.is_crashing = true);
+            everstate.shared.with(|open| open.is_crashing = true);
         }
     }
 
@@ -259,9 +259,9 @@ impl Drop for TestGame {
 }
 
 fn wait(app: &mut App, is_slow: bool) {
-    driver::with_live(app.world_mut(), |_, live| match is_slow {
-        true => live.session.wait_for_renewal(),
-        false => live.session.wait_for_store(),
+    driver::with_open_world(app.world_mut(), |_, open| match is_slow {
+        true => open.session.wait_for_renewal(),
+        false => open.session.wait_for_store(),
     });
 }
 

@@ -25,8 +25,8 @@ pub(crate) use self::{
 };
 use crate::{
     Bevy,
-    driver::{Gauge, Gauges, Locator},
-    kind::{Direct, Through},
+    component_fns::{Direct, Through},
+    driver::{Accessor, Accessors, Locator},
     place::Pose,
     prefab::Recipe,
 };
@@ -276,10 +276,10 @@ impl TrackApp for App {
             self.locate_by(move |component: &C| get(component).position);
         }
         let get = move |component: &C| get(component).into();
-        let gauge = Gauge::new(self.world_mut(), get, move |component, frame: Frame| {
+        let accessor = Accessor::new(self.world_mut(), get, move |component, frame: Frame| {
             set(component, frame.pose)
         });
-        self.world_mut().get_resource_or_init::<Gauges>().place_by(gauge, &[]);
+        self.world_mut().get_resource_or_init::<Accessors>().place_by(accessor, &[]);
         self
     }
 
@@ -288,7 +288,7 @@ impl TrackApp for App {
         get: impl Fn(&C) -> Pose + Send + Sync + 'static,
         set: impl Fn(&mut C, Pose) + Send + Sync + 'static,
     ) -> &mut Self {
-        self.place_by(get, set).world_mut().resource_mut::<Gauges>().make_global();
+        self.place_by(get, set).world_mut().resource_mut::<Accessors>().make_global();
         self
     }
 
@@ -299,8 +299,10 @@ impl TrackApp for App {
         if !self.world().contains_resource::<Locator>() {
             self.locate_by(|component| transform::get(component).pose.position);
         }
-        let gauge = transform::gauge(self.world_mut());
-        self.world_mut().get_resource_or_init::<Gauges>().place_by(gauge, &transform::ENTRIES);
+        let accessor = transform::accessor(self.world_mut());
+        self.world_mut()
+            .get_resource_or_init::<Accessors>()
+            .place_by(accessor, &transform::ENTRIES);
         self
     }
 
@@ -309,8 +311,8 @@ impl TrackApp for App {
         get: impl Fn(&C) -> [f32; 3] + Send + Sync + 'static,
         set: impl Fn(&mut C, [f32; 3]) + Send + Sync + 'static,
     ) -> &mut Self {
-        let gauge = Gauge::new(self.world_mut(), get, set);
-        self.world_mut().get_resource_or_init::<Gauges>().velocity = Some(gauge);
+        let accessor = Accessor::new(self.world_mut(), get, set);
+        self.world_mut().get_resource_or_init::<Accessors>().velocity = Some(accessor);
         self
     }
 

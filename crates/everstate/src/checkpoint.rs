@@ -6,9 +6,9 @@
 mod arrivals;
 mod cut;
 mod jobs;
-mod keeper;
-mod parked;
+mod pending_writes;
 mod renewer;
+mod store_actor;
 mod unused;
 
 use std::{
@@ -24,7 +24,7 @@ use std::{
 use foldhash::HashMap;
 
 pub(crate) use self::{
-    cut::Parting,
+    cut::ContainerRelease,
     jobs::{Job, Reply},
     renewer::{BusySpell, LeaseRenewer},
 };
@@ -34,9 +34,9 @@ use self::{
 };
 use crate::{
     Tick,
-    archive::{Encoder, SaveError},
     ledger::{Key, Ledger, Slot, Tables},
     place::Container,
+    records::{Encoder, SaveError},
     schema::{ComponentId, FieldId},
     store::{Joining, News, Store, StoreError},
     worker::{Crashed, Worker},
@@ -70,7 +70,7 @@ pub(crate) enum Outcome {
 }
 
 #[derive(Debug)]
-pub(crate) struct Saver {
+pub(crate) struct Checkpointer {
     worker: Worker<Job, Reply>,
     pub(crate) joining: Option<Joining>,
     /// Whether the leases have changed since this was last asked.
@@ -94,11 +94,11 @@ pub(crate) struct Saver {
     dirty: Vec<Slot>,
     is_dirty: Vec<bool>,
     /// Each stays, with the tick that made it, until a cut of that tick or later has committed.
-    parked: HashMap<String, (Write, Tick)>,
+    pending_writes: HashMap<String, (Write, Tick)>,
     /// Those that have been taken back since the last tick, since their entities are in play again.
-    unparked: Vec<(String, (Write, Tick))>,
-    partings: Vec<(Container, Parting, Tick)>,
-    release: Reminder,
+    taken_back: Vec<(String, (Write, Tick))>,
+    releases: Vec<(Container, ContainerRelease, Tick)>,
+    unused_reminder: Reminder,
     /// When the first change since the last cut was seen.
     oldest_change: Option<Duration>,
     attempt: Option<Attempt>,
@@ -112,7 +112,7 @@ pub(crate) struct Saver {
     outcomes: VecDeque<Outcome>,
 }
 
-impl Saver {
+impl Checkpointer {
     /// With `joining`, it is a worker if its store has those.
     pub(crate) fn open(
         (open, mut joining): (Opener, Option<Joining>),
@@ -124,10 +124,11 @@ impl Saver {
         let fields = schema.components().flat_map(|(_, component)| component.fields());
         let pose_fields =
             fields.filter(|&id| geography.pose_entries.contains(&schema.field(id).name)).collect();
-        let (unused, release) = Unused::new();
-        let charge = keeper::Charge { open, schema, geography, encoder, unused };
-        let mut worker =
-            Worker::spawn("everstate-store", move |jobs, reply| keeper::run(charge, &jobs, reply));
+        let (unused, unused_reminder) = Unused::new();
+        let setup = store_actor::StoreSetup { open, schema, geography, encoder, unused };
+        let mut worker = Worker::spawn("everstate-store", move |jobs, reply| {
+            store_actor::run(setup, &jobs, reply)
+        });
         let (caller, news) = (worker.caller(), Arc::new(AtomicBool::new(false)));
         if let Some(joining) = &mut joining {
             let news = news.clone();
@@ -149,14 +150,14 @@ impl Saver {
             is_store_empty: false,
             is_hurried: false,
             is_closed: false,
-            partings: Vec::new(),
-            release,
+            releases: Vec::new(),
+            unused_reminder,
             interval,
             pose_fields,
             dirty: Vec::new(),
             is_dirty: Vec::new(),
-            parked: HashMap::default(),
-            unparked: Vec::new(),
+            pending_writes: HashMap::default(),
+            taken_back: Vec::new(),
             oldest_change: None,
             attempt: None,
             next_cut: Duration::ZERO,
@@ -185,7 +186,7 @@ impl Saver {
         let slots = self.dirty.iter().chain(self.attempt.iter().flat_map(|attempt| &attempt.slots));
         let rows = slots.map(|&slot| tables.row(slot)).filter(|row| row.marks.persistent);
         let live = rows.filter_map(|row| row.key.as_ref().map(Key::to_string));
-        let mut keys: Vec<_> = live.chain(self.parked.keys().cloned()).collect();
+        let mut keys: Vec<_> = live.chain(self.pending_writes.keys().cloned()).collect();
         keys.sort();
         keys.dedup();
         keys
@@ -214,12 +215,13 @@ impl Saver {
 
     /// Notes what the ledger's tick has changed.
     pub(crate) fn collect(&mut self, now: Duration, ledger: &Ledger) {
-        self.unparked.clear();
+        self.taken_back.clear();
         let tables = &ledger.tables;
         for change in &ledger.changes {
             let field = tables.schema.field(change.field);
             let is_pose = || {
-                self.pose_fields.contains(&change.field) && tables.spot(change.slot).has_motion()
+                self.pose_fields.contains(&change.field)
+                    && tables.placement(change.slot).has_motion()
             };
             if field.persist && !is_pose() {
                 let is_mirrored =
@@ -243,17 +245,17 @@ impl Saver {
                 }
             }
         }
-        for wreck in &ledger.destroyed {
-            self.park(
-                wreck.key.to_string(),
-                Write::Destroy(wreck.clone().into()),
+        for destroyed_entity in &ledger.destroyed {
+            self.add_pending(
+                destroyed_entity.key.to_string(),
+                Write::Destroy(destroyed_entity.clone().into()),
                 ledger.tick,
                 now,
             );
         }
     }
 
-    /// The next cut is not to have these entities from the ledger, since their records are parked.
+    /// The next cut is not to have these entities from the ledger, since their records are among the pending writes.
     pub(crate) fn pass_over(&mut self, slots: &[Slot]) {
         for slot in slots {
             self.is_dirty.get_mut(slot.index()).into_iter().for_each(|it| *it = false);
@@ -276,7 +278,7 @@ impl Saver {
             None if self.is_paused => {}
             None => self.cut(now, ledger, tick),
         }
-        if self.release.is_due(now) {
+        if self.unused_reminder.is_due(now) {
             self.send(Job::Release);
         }
     }
@@ -303,15 +305,15 @@ impl Saver {
         let cut = Cut {
             tables: ledger.tables.cut(),
             slots: slots.clone(),
-            parked: self.parked.values().map(|(write, _)| write.clone()).collect(),
-            partings: self.partings.iter().map(|it| (it.0.clone(), it.1.clone())).collect(),
+            pending_writes: self.pending_writes.values().map(|(write, _)| write.clone()).collect(),
+            releases: self.releases.iter().map(|it| (it.0.clone(), it.1.clone())).collect(),
         };
         self.send(Job::Commit(cut.into()));
         self.attempt = Some(Attempt { tick, slots, oldest_change, is_waiting: false });
     }
 
     /// What has finished since the last call, in order. It is to be handled before the next call,
-    /// since a load must see the writes that were parked when the store read it.
+    /// since a load must see the writes that were pending when the store read it.
     pub(crate) fn poll(&mut self, now: Duration, ledger: &Ledger) -> Option<Outcome> {
         while self.outcomes.is_empty() {
             let reply = match self.worker.poll()? {
@@ -345,7 +347,7 @@ impl Saver {
         match result {
             Ok(()) => {
                 self.is_store_empty = false;
-                self.drop_parked(attempt.tick);
+                self.drop_committed(attempt.tick);
                 self.succeed(attempt.tick, true);
             }
             // It may have committed all the same. Trying the same cut until it is known to have, and

@@ -3,12 +3,12 @@
 //! A session saves and loads them in the background. [`WorldFile`] reads one with no session, such as
 //! its [`Header`] for a load menu.
 
+mod batching;
 mod chunk;
 mod column;
 mod disk;
 mod error;
 mod header;
-mod herding;
 mod jobs;
 mod keys;
 mod lineage;

@@ -10,7 +10,6 @@ mod birth;
 mod bulk;
 mod column;
 mod hooks;
-mod kept;
 mod key;
 mod key_index;
 mod lineage;
@@ -19,30 +18,31 @@ mod original;
 mod overrides;
 mod owners;
 mod paged;
+mod placement;
 mod publish;
 mod removal;
 mod sink;
-mod spot;
 mod tables;
 mod touches;
+mod unknown_data;
 
 use std::collections::BTreeSet;
 
 pub use batch::Batch;
 pub(crate) use birth::{Birth, birth_of, is_stale};
 pub use hooks::{DueHook, HookEvent, HookSite};
-pub(crate) use kept::Kept;
 pub(crate) use key::{Key, KeyGenerator, NetId};
 pub(crate) use order::{Edge, targets_first};
 pub(crate) use original::Original;
+pub(crate) use placement::{DestroyedEntity, LivePlacement};
 pub use publish::RefusalCause;
 pub(crate) use publish::Undone;
 pub(crate) use sink::{FieldError, Incoming, Source};
 pub use sink::{Patch, Sink};
-pub(crate) use spot::{Spot, Wreck};
 pub use tables::Marks;
-pub(crate) use tables::{Presence, Row, Slot, Tables, Ties};
+pub(crate) use tables::{Presence, Relations, Row, Slot, Tables};
 pub(crate) use touches::{Change, Touch};
+pub(crate) use unknown_data::UnknownData;
 
 use crate::{
     Handle, Role, Tick,
@@ -60,13 +60,13 @@ pub(crate) struct Ledger {
     pub(crate) changes: Vec<Change>,
     pub(crate) touches: Vec<Touch>,
     /// The stored entities that were destroyed in this tick.
-    pub(crate) destroyed: Vec<Wreck>,
+    pub(crate) destroyed: Vec<DestroyedEntity>,
     /// The entities that are about to be destroyed, each with the key of what it hangs from.
     last_holders: foldhash::HashMap<Handle, Option<Key>>,
-    /// The entities that are to be saved for what has become of their spots in this tick.
+    /// The entities that are to be saved for what has become of their placements in this tick.
     pub(crate) moved: Vec<Slot>,
-    /// Whether any entity has ever had a spot of its own.
-    pub(crate) has_spots: bool,
+    /// Whether any entity has ever had a placement of its own.
+    pub(crate) has_placements: bool,
     /// By slot: the pose and the velocity from which the thresholds count.
     saved_motions: paged::Paged<Motion>,
     refusals: publish::Refusals,
@@ -91,7 +91,7 @@ pub(crate) struct Ledger {
     /// The entities that a host's own player has gained or lost, until the adapter asks.
     reowned: BTreeSet<Slot>,
     /// Whether any entity has ever been given something to keep.
-    has_kept: bool,
+    has_unknown_data: bool,
     hooks: hooks::Hooks,
     overrides: overrides::Overrides,
     buffer: Buffer,
@@ -111,7 +111,7 @@ impl Ledger {
             destroyed: Vec::new(),
             last_holders: Default::default(),
             moved: Vec::new(),
-            has_spots: false,
+            has_placements: false,
             saved_motions: paged::Paged::default(),
             refusals: publish::Refusals::default(),
             singletons: Vec::new(),
@@ -125,7 +125,7 @@ impl Ledger {
             children: BTreeSet::new(),
             unknown_lineages: Vec::new(),
             reowned: BTreeSet::new(),
-            has_kept: false,
+            has_unknown_data: false,
             hooks: hooks::Hooks::default(),
             overrides: overrides::Overrides::default(),
             buffer: Buffer::checking_poses(),
@@ -285,21 +285,21 @@ impl Ledger {
     }
 
     pub(crate) fn set_prefab(&mut self, slot: Slot, prefab: Option<PrefabId>) {
-        if self.tables.ties(slot).prefab != prefab {
-            self.edit_ties(slot).prefab = prefab;
+        if self.tables.relations(slot).prefab != prefab {
+            self.edit_relations(slot).prefab = prefab;
         }
     }
 
     pub(crate) fn make_player(&mut self, slot: Slot) {
-        if !self.tables.ties(slot).is_player {
-            self.edit_ties(slot).is_player = true;
+        if !self.tables.relations(slot).is_player {
+            self.edit_relations(slot).is_player = true;
             self.touch_family(slot);
         }
     }
 
     /// Does nothing if the link would close a cycle.
     pub(crate) fn set_parent(&mut self, slot: Slot, parent: Option<Slot>) {
-        let old = self.tables.ties(slot).parent;
+        let old = self.tables.relations(slot).parent;
         let is_below = |parent| {
             self.children(slot).next().is_some()
                 && self.tables.ancestors(parent).any(|ancestor| ancestor == slot)
@@ -311,10 +311,10 @@ impl Ledger {
             self.children.remove(&(old, slot));
         }
         self.children.extend(parent.map(|parent| (parent, slot)));
-        self.edit_ties(slot).parent = parent;
+        self.edit_relations(slot).parent = parent;
         self.touch_family(slot);
-        // What is stored may have cargo, which is set down by way of the wreck of each that holds it.
-        if self.has_spots && self.tables.row(slot).is_stored {
+        // What is stored may have cargo, which is set down by way of a `DestroyedEntity` for each that holds it.
+        if self.has_placements && self.tables.row(slot).is_stored {
             let holders = self.tables.line(slot).skip(1);
             for holder in Vec::from_iter(holders.take_while(|&it| !self.tables.row(it).is_stored)) {
                 self.mark_stored(holder);

@@ -168,7 +168,6 @@
 extern crate self as everstate;
 
 pub mod account;
-mod archive;
 pub mod blob;
 #[cfg(feature = "files")]
 pub mod buffer;
@@ -191,6 +190,7 @@ mod pool;
 mod private_files;
 mod random;
 pub mod record;
+mod records;
 mod schema;
 pub mod session;
 mod stateful;
@@ -218,13 +218,13 @@ pub mod __private {
     pub use crate::inspect::outline::{Outline, outline};
     pub use crate::{
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
-        archive::{Despawned, despawn, is_centred, mark_centred},
         durable::{patiently, remove, rename, sync_file, sync_folder},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         json_slip::{HAS_NUL, json_slip},
         lock::Lock,
         message::{Delivery, NetMessage},
         private_files::{config_folder, create_private},
+        records::{Despawned, despawn, is_centred, mark_centred},
         stateful::{
             Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite, ReadChunk, Recipients,
             Stateful, WriteChunk, generic_name, read_chunk,

@@ -39,10 +39,10 @@ mod leaving;
 mod loads;
 mod logins;
 mod messages;
-mod moving;
 mod no_engine;
 mod placing;
 mod reading;
+mod redirect;
 mod refusing;
 mod replication;
 mod rescue;
@@ -64,16 +64,16 @@ pub use self::{
 use crate::{
     Handle, Role, Tick,
     account::PlayerKey,
-    archive::{Encoder, Fetched, Found, Shelf, Upheaval},
-    checkpoint::Saver,
+    checkpoint::Checkpointer,
     ledger::{Ledger, Slot, Tables},
     place::Container,
+    records::{CascadeWrites, Encoder, FetchReply, Fetched, UnloadedRecords},
     store::Joining,
     sync::{Client, Credentials, Interest, Server},
 };
 pub use crate::{
-    archive::{SaveError, Selection},
     ledger::{Batch, DueHook, HookEvent, HookSite, Marks, Patch, RefusalCause, Sink},
+    records::{SaveError, Selection},
     schema::{ComponentId, MessageId, RegisterError, Registry},
     sync::{
         DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_LOGIN_SIZE, Reach, SendError,
@@ -94,16 +94,16 @@ pub struct Session<E = ()> {
     limits: Limits,
     clients: clients::Clients,
     interest: Interest,
-    post: messages::Post,
+    message_queue: messages::MessageQueue,
     /// The entities that have jumped since the last tick.
     teleports: Vec<Slot>,
-    saver: Option<Saver>,
+    checkpointer: Option<Checkpointer>,
     /// It stays empty if there is a store.
-    shelf: Shelf,
-    /// What the shelf is owed.
-    upheaval: Upheaval,
+    unloaded: UnloadedRecords,
+    /// Deletes and moves that still have to be applied to the unloaded records.
+    cascade: CascadeWrites,
     /// What has been fetched and not handled yet.
-    found: VecDeque<Found>,
+    found: VecDeque<FetchReply>,
     encoder: Encoder,
     #[cfg(feature = "files")]
     files: files::Files,
@@ -152,7 +152,7 @@ impl<E> Session<E> {
         let joining = may_join.then(|| Joining::new(&settings.worker, settings.lease));
         let ledger =
             Ledger::new(registry.schema(), places, settings.role, settings.first_tick.max(Tick(1)));
-        let saver = settings.store.filter(|_| settings.role.is_authority());
+        let checkpointer = settings.store.filter(|_| settings.role.is_authority());
         let encoder = Encoder::new(&settings.worker);
         let timing = (settings.limits, settings.reconnect_time, settings.interpolation_delay);
         let credentials = Credentials::new(settings.login.clone(), settings.player_key.clone());
@@ -163,13 +163,18 @@ impl<E> Session<E> {
             limits: settings.limits,
             clients: clients::Clients::default(),
             interest: Interest::new(settings.view),
-            post: messages::Post::new(),
+            message_queue: messages::MessageQueue::new(),
             teleports: Vec::new(),
-            saver: saver.map(|open| {
-                Saver::open((open, joining), &ledger, encoder.clone(), settings.checkpoint_interval)
+            checkpointer: checkpointer.map(|open| {
+                Checkpointer::open(
+                    (open, joining),
+                    &ledger,
+                    encoder.clone(),
+                    settings.checkpoint_interval,
+                )
             }),
-            shelf: Shelf::default(),
-            upheaval: Upheaval::default(),
+            unloaded: UnloadedRecords::default(),
+            cascade: CascadeWrites::default(),
             found: VecDeque::new(),
             encoder,
             #[cfg(feature = "files")]
@@ -202,8 +207,9 @@ impl<E> Session<E> {
         #[cfg(feature = "files")]
         if settings.role.is_authority() {
             let (generations, interval) = (settings.generations, settings.autosave_interval);
-            let home = settings.file.map(|path| files::Home::new(path, generations, interval));
-            session.open_files(home, settings.start, settings.file_limit);
+            let autosave =
+                settings.file.map(|path| files::AutosaveFile::new(path, generations, interval));
+            session.open_files(autosave, settings.start, settings.file_limit);
         }
         session
     }
@@ -244,7 +250,7 @@ impl<E> Session<E> {
     pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) -> bool {
         let _busy = self.begin_spell(0);
         self.now = now;
-        let is_empty = self.saver.is_none() && !self.has_file_jobs();
+        let is_empty = self.checkpointer.is_none() && !self.has_file_jobs();
         if self.status == Status::Opening && is_empty && self.role().is_authority() {
             self.finish_opening(&Fetched::default(), true, sink);
         }
@@ -252,7 +258,7 @@ impl<E> Session<E> {
         self.receive_from_files(now, sink);
         self.keep_lease();
         self.check_lease();
-        self.finish_parked_loads(sink);
+        self.finish_pending_loads(sink);
         self.receive_from_store(sink);
         let has_more = self.receive_from_peers(now, sink);
         self.advance_logins();
@@ -275,14 +281,14 @@ impl<E> Session<E> {
         self.follow_aliases(sink);
         self.apply_moves();
         self.undo_refused_writes(sink);
-        self.follow_kept();
+        self.follow_unknown_data();
         let travellers = self.unload_leavers(sink);
-        self.settle_shelf();
+        self.settle_unloaded();
         self.ledger.collect_stand_ins(sink);
         self.replicate(now, false);
         for (client, container) in &travellers.clients {
             let worker = self.holder_of(container).cloned();
-            self.send_to(*client, worker.as_deref(), workers::Errand::WithPlayer);
+            self.send_to(*client, worker.as_deref(), workers::RedirectCause::WithPlayer);
         }
         if std::mem::take(&mut self.wants_checkpoint) {
             self.save_drift();
@@ -315,30 +321,30 @@ impl<E> Session<E> {
             );
         }
         self.wants_checkpoint = self.is_live_authority();
-        if let Some(saver) = self.saver.as_mut().filter(|_| self.wants_checkpoint) {
-            saver.request(self.ledger.tick);
+        if let Some(checkpointer) = self.checkpointer.as_mut().filter(|_| self.wants_checkpoint) {
+            checkpointer.request(self.ledger.tick);
         }
         #[cfg(feature = "files")]
-        self.files.home.iter_mut().for_each(files::Home::request);
+        self.files.autosave.iter_mut().for_each(files::AutosaveFile::request);
         self.ledger.tick
     }
 
     /// The tick up to which every change is durable. A world with no store or file has none.
     pub fn saved_tick(&self) -> Option<Tick> {
         #[cfg(feature = "files")]
-        if let Some(home) = &self.files.home {
-            return Some(home.saved());
+        if let Some(autosave) = &self.files.autosave {
+            return Some(autosave.saved());
         }
-        self.saver.as_ref().map(Saver::saved)
+        self.checkpointer.as_ref().map(Checkpointer::saved)
     }
 
     /// How long the oldest change that is not durable has waited, counted from the tick that saw it.
     pub fn unsaved_age(&self, now: Duration) -> Option<Duration> {
         #[cfg(feature = "files")]
-        if let Some(home) = &self.files.home {
-            return Some(now.saturating_sub(home.unsaved_since()?));
+        if let Some(autosave) = &self.files.autosave {
+            return Some(now.saturating_sub(autosave.unsaved_since()?));
         }
-        Some(now.saturating_sub(self.saver.as_ref()?.unsaved_since()?))
+        Some(now.saturating_sub(self.checkpointer.as_ref()?.unsaved_since()?))
     }
 
     /// **Blocks** until the store and the files are done with all that they were given. The next `receive` takes in
@@ -346,8 +352,8 @@ impl<E> Session<E> {
     pub fn wait_for_store(&mut self) {
         // The last checkpoint of a large world can take longer than a lease.
         let _busy = (self.status == Status::Closing).then(|| self.begin_spell(0));
-        if let Some(saver) = &mut self.saver {
-            saver.wait();
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.wait();
         }
         self.wait_for_renewal();
         #[cfg(feature = "files")]
@@ -369,10 +375,10 @@ impl<E> Session<E> {
     }
 
     /// The records that are not in play have changed, which the ledger does not show.
-    fn note_shelf_change(&mut self) {
+    fn note_unloaded_change(&mut self) {
         #[cfg(feature = "files")]
-        if let Some(home) = &mut self.files.home {
-            home.note_change();
+        if let Some(autosave) = &mut self.files.autosave {
+            autosave.note_change();
         }
     }
 
@@ -383,21 +389,22 @@ impl<E> Session<E> {
         }
     }
 
-    /// `gone` are still in the ledger, and their records are parked.
+    /// `gone` are still in the ledger, and their records are among the pending writes.
     fn end_tick(&mut self, gone: &[Slot]) {
         let (now, tick) = (self.now, self.ledger.tick);
-        if let Some(saver) = &mut self.saver {
-            saver.collect(now, &self.ledger);
-            saver.pass_over(gone);
-            saver.advance(now, &mut self.ledger, tick);
-            saver.is_mirror =
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.collect(now, &self.ledger);
+            checkpointer.pass_over(gone);
+            checkpointer.advance(now, &mut self.ledger, tick);
+            checkpointer.is_mirror =
                 self.workers.is_some() && !self.containers.loaded.contains(&Container::root());
         }
         self.ledger.end_tick();
     }
 
-    fn follow_kept(&mut self) {
-        self.events.extend(self.ledger.follow_kept().finish().into_iter().map(Event::DataLost));
+    fn follow_unknown_data(&mut self) {
+        self.events
+            .extend(self.ledger.follow_unknown_data().finish().into_iter().map(Event::DataLost));
     }
 
     fn finish_opening(&mut self, fetched: &Fetched, is_new: bool, sink: &mut dyn Sink) {

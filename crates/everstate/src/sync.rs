@@ -10,19 +10,19 @@ mod bucket;
 mod channel;
 mod client;
 mod delta;
-mod directions;
 mod error;
 mod fields;
 mod handshake;
 mod interest;
 mod intervals;
 mod limits;
-mod mail;
+mod messages;
+mod packet_builder;
 mod packets;
 mod pass;
 mod reason;
+mod redirect;
 mod server;
-mod shipment;
 mod slots;
 mod stats;
 mod wire;
@@ -32,10 +32,10 @@ use std::time::Duration;
 pub(crate) use self::{
     accounts::Accounts,
     client::{Client, Connector, Credentials},
-    directions::{MAX_ADDRESS_SIZE, Neighbours},
     interest::{Interest, Witnesses},
-    mail::{Arrival, Letter, Parcel, Part},
-    pass::{Secret, Turnstile},
+    messages::{Arrival, EncodedMessage, OutgoingMessage, Part},
+    pass::{Secret, TicketValidator},
+    redirect::{MAX_ADDRESS_SIZE, Neighbours},
     server::Server,
 };
 pub use self::{
@@ -57,7 +57,7 @@ const MAX_FROM_SERVER: usize = 256 << 20;
 #[derive(Debug)]
 pub(crate) enum Notice {
     /// A client wants in. Its pass is empty if it has none.
-    Knocked {
+    LoginRequested {
         client: ClientId,
         login: String,
         pass: Vec<u8>,
@@ -83,7 +83,7 @@ pub(crate) enum Notice {
     Moved,
     /// The connection has ended, and another is being tried.
     Lost(DisconnectReason),
-    Mail(Arrival),
+    Message(Arrival),
     Failed(SendError),
 }
 
@@ -95,7 +95,7 @@ mod tag {
     pub(super) const ACK: u8 = 4;
     pub(super) const PING: u8 = 5;
     pub(super) const PONG: u8 = 6;
-    pub(super) const MAIL: u8 = 7;
+    pub(super) const MESSAGE: u8 = 7;
     pub(super) const WELCOME: u8 = 8;
     /// These four start a frame of their own.
     pub(super) const MOVE: u8 = 9;
@@ -128,7 +128,7 @@ mod step {
     /// The entity's fields in these steps are not glided to.
     pub(super) const TELEPORT: u8 = 12;
     /// Then a message.
-    pub(super) const MAIL: u8 = 13;
+    pub(super) const MESSAGE: u8 = 13;
     /// Then eight bytes that name a persistent entity on any server.
     pub(super) const IDENTITY: u8 = 14;
     /// Then a count, and the slot, generation and identity of each entity that the client will be sent.

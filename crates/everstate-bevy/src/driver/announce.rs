@@ -9,9 +9,9 @@ use everstate::{
     session::{CloseError, Event as SessionEvent, LoadError, Report, Status},
 };
 
-use super::{Waiting, live::with_live, opening};
+use super::{Waiting, open_world::with_open_world, opening};
 use crate::{
-    Everstate, Owner, WorldSetup, engine, events::*, kind::unfiltered, messages, place::*,
+    Everstate, Owner, WorldSetup, component_fns::unfiltered, engine, events::*, messages, place::*,
     track::Tracked,
 };
 
@@ -19,7 +19,7 @@ use crate::{
 const REJOIN_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) fn events(world: &mut World) {
-    while let Some(Some(event)) = with_live(world, |_, live| live.session.poll_event()) {
+    while let Some(Some(event)) = with_open_world(world, |_, open| open.session.poll_event()) {
         let everstate = world.resource::<Everstate>();
         let is_open = everstate.status == Status::Open;
         match event {
@@ -28,7 +28,7 @@ pub(super) fn events(world: &mut World) {
                     world.trigger(NewWorld);
                     world.flush();
                 } else if report.restored > 0
-                    && with_live(world, |_, live| live.has_early_entities) == Some(true)
+                    && with_open_world(world, |_, open| open.has_early_entities) == Some(true)
                 {
                     tracing::warn!(
                         "persistent entities that were spawned before the world opened join those that were \
@@ -49,7 +49,7 @@ pub(super) fn events(world: &mut World) {
                 // An event has no key until something observes it.
                 match world.event_key::<LoginRequested>() {
                     Some(_) => world.trigger(LoginRequested { client, login }),
-                    None => _ = with_live(world, |_, live| live.session.admit_by_key(client)),
+                    None => _ = with_open_world(world, |_, open| open.session.admit_by_key(client)),
                 }
             }
             SessionEvent::ClientConnected { client, account, .. } if is_open => {
@@ -146,15 +146,15 @@ fn rejoining(world: &mut World, error: &CloseError) -> Option<Box<WorldSetup>> {
         return None;
     }
     let endpoint = world.resource::<Everstate>().endpoint;
-    with_live(world, |_, live| {
-        let is_retry = live.setup.rejoins_at.is_some() && !live.has_played;
+    with_open_world(world, |_, open| {
+        let is_retry = open.setup.rejoins_at.is_some() && !open.has_played;
         let delay = match error {
             CloseError::LeaseLost => Duration::ZERO,
             CloseError::Store(_) | CloseError::Listen(_) if is_retry => REJOIN_DELAY,
             _ => return None,
         };
-        let mut setup = Box::new(live.setup.clone());
-        setup.rejoins_at = Some(live.now() + delay);
+        let mut setup = Box::new(open.setup.clone());
+        setup.rejoins_at = Some(open.now() + delay);
         setup.last_endpoint = endpoint.or(setup.last_endpoint);
         Some(setup)
     })?
@@ -174,7 +174,7 @@ fn closed(world: &mut World, error: Option<CloseError>) {
     #[cfg(feature = "files")]
     super::files::cancel(world);
     opening::detach_latecomers(world);
-    let is_shortcut = with_live(world, |_, live| live.setup.is_shortcut) == Some(true);
+    let is_shortcut = with_open_world(world, |_, open| open.setup.is_shortcut) == Some(true);
     let is_authority = world.resource::<Everstate>().role.is_some_and(Role::is_authority);
     let next = error.as_ref().and_then(|error| rejoining(world, error));
     let (is_rejoining, mut waiting) = (next.is_some(), world.resource_mut::<Waiting>());

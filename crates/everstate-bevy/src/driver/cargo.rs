@@ -4,7 +4,7 @@ use bevy_ecs::{entity::EntityHashSet, prelude::*, world::DeferredWorld};
 use everstate::place::{Container, Frame};
 
 use super::{
-    gauges::{Gauge, Gauges},
+    accessors::{Accessor, Accessors},
     placing,
 };
 use crate::{
@@ -50,7 +50,7 @@ struct Descent {
 }
 
 /// The rider's own value, and the frame of each ancestor.
-type Reading<T> = (Gauge<T>, T, Vec<Frame>);
+type Reading<T> = (Accessor<T>, T, Vec<Frame>);
 
 impl Descent {
     fn of(
@@ -59,23 +59,25 @@ impl Descent {
         carrier: Entity,
         stays: impl Fn(&World, Entity) -> bool,
     ) -> Self {
-        let (gauges, line) = (world.resource::<Gauges>(), Vec::from_iter(ancestors(world, rider)));
-        let frames = |gauge: &Gauge<Frame>| {
-            Vec::from_iter(line.iter().map(|&it| gauge.get(it).unwrap_or(Frame::IDENTITY)))
+        let (accessors, line) =
+            (world.resource::<Accessors>(), Vec::from_iter(ancestors(world, rider)));
+        let frames = |accessor: &Accessor<Frame>| {
+            Vec::from_iter(line.iter().map(|&it| accessor.get(it).unwrap_or(Frame::IDENTITY)))
         };
         let root = wholes(world, rider).filter(EntityRef::contains::<Persistent>).last();
         let root = root.unwrap_or(rider);
         let seen_as = if root.contains::<ChildOf>() { rider } else { root };
-        let own_frames =
-            |gauge: &Gauge<Frame>| Some((gauge.clone(), gauge.get(rider)?, frames(gauge)));
+        let own_frames = |accessor: &Accessor<Frame>| {
+            Some((accessor.clone(), accessor.get(rider)?, frames(accessor)))
+        };
         Self {
             ancestors: line.iter().map(|it| (it.id(), stays(world, it.id()))).collect(),
             carrier,
             place: placing::container(world, seen_as, root.get()),
-            frames: gauges.spatial().filter_map(own_frames).collect(),
-            velocity: gauges.velocity.as_ref().and_then(|gauge| {
-                let turns = gauges.local_pose().map(frames).unwrap_or_default();
-                Some((gauge.clone(), gauge.get(rider)?, turns))
+            frames: accessors.spatial().filter_map(own_frames).collect(),
+            velocity: accessors.velocity.as_ref().and_then(|accessor| {
+                let turns = accessors.local_pose().map(frames).unwrap_or_default();
+                Some((accessor.clone(), accessor.get(rider)?, turns))
             }),
         }
     }
@@ -97,11 +99,11 @@ impl Descent {
         let passed = |frames: Vec<Frame>| {
             frames.into_iter().take(passed).filter(|&it| it != Frame::IDENTITY)
         };
-        for (gauge, own, frames) in self.frames {
-            gauge.set(world, rider, passed(frames).fold(own, |own, outer| outer.apply(own)));
+        for (accessor, own, frames) in self.frames {
+            accessor.set(world, rider, passed(frames).fold(own, |own, outer| outer.apply(own)));
         }
-        if let Some((gauge, own, frames)) = self.velocity {
-            gauge.set(world, rider, passed(frames).fold(own, |own, outer| outer.pose.turn(own)));
+        if let Some((accessor, own, frames)) = self.velocity {
+            accessor.set(world, rider, passed(frames).fold(own, |own, outer| outer.pose.turn(own)));
         }
     }
 }

@@ -20,7 +20,7 @@ use bevy_platform::collections::HashSet;
 use everstate::{Role, session::Status};
 
 use self::routes::Routes;
-use super::{Live, Touched, cargo, report, states};
+use super::{OpenWorld, Touched, cargo, report, states};
 use crate::{
     Detached, Everstate, Persistent,
     engine::handle,
@@ -158,13 +158,13 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
         // Those that a despawn spreads to were reported with the first.
         if !shared.is_in_use() && !has_lost_whole(world, found) {
             let members = family(world, entity, is_cargo, |_, _| false).0;
-            let holders = shared.with(|live| parting::delete(world, live, &members));
+            let holders = shared.with(|open| parting::delete(world, open, &members));
             note_moves(world, holders.unwrap_or_default());
         }
         return cargo::set_down(world, entity, is_cargo);
     };
     let stays = |world: &World, entity| match fate {
-        Fate::Unloaded => shared.with(|live| live.session.is_player(handle(entity))) == Some(true),
+        Fate::Unloaded => shared.with(|open| open.session.is_player(handle(entity))) == Some(true),
         Fate::Returns => false,
         Fate::Undecided => is_cargo(world, entity),
     };
@@ -175,7 +175,7 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
     };
     let (members, stayers) = family(world, entity, stays, is_spared);
     let all = Vec::from_iter(members.iter().chain(&stayers).copied());
-    let holders = shared.with(|live| parting::keep(world, live, &all));
+    let holders = shared.with(|open| parting::keep(world, open, &all));
     note_moves(world, holders.unwrap_or_default());
     let mut departures = world.resource_mut::<Departures>();
     departures.riders.extend(stayers.iter().copied().filter(|_| fate == Fate::Undecided));
@@ -278,7 +278,7 @@ pub(super) fn stop(
     events(world);
     count(world, -1);
     if fate.is_some() {
-        world.resource::<Everstate>().shared.with(|live| parting::last_words(world, live, entity));
+        world.resource::<Everstate>().shared.with(|open| parting::last_words(world, open, entity));
     }
 }
 
@@ -314,7 +314,7 @@ pub(super) fn unlink_from_deleted(world: &mut World) {
 }
 
 /// Has the session put away those that are kept. It has to come before any report of what is gone.
-pub(super) fn report(world: &mut World, live: &mut Live) {
+pub(super) fn report(world: &mut World, open: &mut OpenWorld) {
     if world.resource::<Departures>().order.is_empty() {
         return;
     }
@@ -322,8 +322,8 @@ pub(super) fn report(world: &mut World, live: &mut Live) {
         keep_undecided(world);
     }
     // The others may have come to refer to them since the last report.
-    live.ranking.give(world, &live.shapes, &mut live.session);
-    report::survivors(world, live);
+    open.ranking.give(world, &open.shapes, &mut open.session);
+    report::survivors(world, open);
     let mut departures = world.resource_mut::<Departures>();
     let (fates, order) = (mem::take(&mut departures.fates), mem::take(&mut departures.order));
     departures.indices.clear();
@@ -338,7 +338,7 @@ pub(super) fn report(world: &mut World, live: &mut Live) {
     for fate in [Fate::Unloaded, Fate::Returns] {
         let entities =
             Vec::from_iter(gone.iter().filter(|it| fates[*it] == fate).map(|&it| handle(it)));
-        live.with_sink(world, |session, sink| {
+        open.with_sink(world, |session, sink| {
             session.unload_despawned(&entities, fate == Fate::Returns, sink)
         });
     }

@@ -8,7 +8,9 @@ use bevy_ecs::{
 use everstate::session::{ComponentId, Patch, Session};
 
 use super::{Touched, scenes::Dormant, states};
-use crate::{Bevy, engine::handle, kind::Kind, relation::ancestors, shape::DisabledState};
+use crate::{
+    Bevy, component_fns::ComponentFns, engine::handle, relation::ancestors, shape::DisabledState,
+};
 
 /// The entities that are disabled for as long as the app is in some state.
 #[derive(Resource, Default)]
@@ -43,7 +45,7 @@ impl Disabling {
     }
 }
 
-impl Kind for Disabling {
+impl ComponentFns for Disabling {
     /// Its observers note each change.
     fn sweep(&mut self, _: &World, _: &mut Session<Bevy>) {}
 

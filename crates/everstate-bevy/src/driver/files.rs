@@ -8,7 +8,7 @@ use everstate::{
     session::{FileEvent, Report, Status},
 };
 
-use super::live::{Live, with_live};
+use super::open_world::{OpenWorld, with_open_world};
 use crate::{
     engine::entity,
     file::{FileFailed, FileKept, FileLoaded, FileProgress, FileSaved, SaveFile, SaveLabel},
@@ -29,7 +29,7 @@ pub(super) struct Files {
 
 pub(super) fn ask(world: &mut World, request: FileRequest) {
     let mut request = Some(request);
-    with_live(world, |_, Live { session, files, .. }| {
+    with_open_world(world, |_, OpenWorld { session, files, .. }| {
         if matches!(session.status(), Status::Opening | Status::Open)
             && session.role().is_authority()
         {
@@ -40,18 +40,18 @@ pub(super) fn ask(world: &mut World, request: FileRequest) {
 }
 
 /// The session is about to take a cut.
-pub(super) fn forward(world: &mut World, live: &mut Live) {
+pub(super) fn forward(world: &mut World, open: &mut OpenWorld) {
     let tick = world.get_resource_change_ticks::<SaveLabel>().map(|ticks| ticks.changed);
-    if mem::replace(&mut live.files.label_tick, tick) != tick {
+    if mem::replace(&mut open.files.label_tick, tick) != tick {
         let (mut label, given) =
             (Label::default(), world.get_resource::<SaveLabel>().cloned().unwrap_or_default());
         (label.metadata, label.thumbnail) = (given.metadata, given.thumbnail);
-        live.session.set_file_label(label);
+        open.session.set_file_label(label);
     }
-    for request in mem::take(&mut live.files.asked) {
+    for request in mem::take(&mut open.files.asked) {
         match request {
-            FileRequest::Save(save) => live.session.save_file(save.resolve(world)),
-            FileRequest::Load(load) => live.session.load_file(load),
+            FileRequest::Save(save) => open.session.save_file(save.resolve(world)),
+            FileRequest::Load(load) => open.session.load_file(load),
         }
     }
 }
@@ -65,7 +65,8 @@ pub(super) fn reset_label(world: &mut World) {
 
 /// The world has closed before it took these.
 pub(super) fn cancel(world: &mut World) {
-    for request in with_live(world, |_, live| mem::take(&mut live.files.asked)).unwrap_or_default()
+    for request in
+        with_open_world(world, |_, open| mem::take(&mut open.files.asked)).unwrap_or_default()
     {
         refuse(world, &request);
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bevy_ecs::{event::EntityTrigger, lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use everstate::{Handle, Role, session::Status};
 
-use super::{departures, live::with_live, raw::trigger_now, reconcile};
+use super::{departures, open_world::with_open_world, raw::trigger_now, reconcile};
 use crate::{
     Absent, Detached, Everstate, Owned,
     engine::entity,
@@ -89,9 +89,9 @@ pub(super) fn stop_leavers(world: &mut World) -> BTreeSet<Handle> {
     // Their hooks and observers can unload more.
     loop {
         let leaving = |world: &mut World| {
-            let leaving = with_live(world, |world, live| {
-                reconcile::report_places(world, live);
-                live.session.leaving()
+            let leaving = with_open_world(world, |world, open| {
+                reconcile::report_places(world, open);
+                open.session.leaving()
             });
             leaving.unwrap_or_default()
         };
@@ -99,7 +99,7 @@ pub(super) fn stop_leavers(world: &mut World) -> BTreeSet<Handle> {
         if new.is_empty() {
             return stopped;
         }
-        with_live(world, |world, live| reconcile::recheck(world, live, new));
+        with_open_world(world, |world, open| reconcile::recheck(world, open, new));
         reconcile::run_last_hooks(world);
         for leaver in leaving(world).into_iter().filter(|&leaver| stopped.insert(leaver)) {
             stop(world, entity(leaver), Life::Stopped);

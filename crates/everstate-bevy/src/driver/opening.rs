@@ -10,12 +10,12 @@ use everstate::{
 
 use super::{
     Touched, Waiting, departures, lifecycle,
-    live::{Live, Phase, with_live},
+    open_world::{OpenWorld, Phase, with_open_world},
     reconcile, unloading,
 };
 use crate::{
-    Absent, Detached, Everstate, Owner, Persistent, Replicated, WorldSetup, events::LoginRequested,
-    kind::unfiltered, markers::Life,
+    Absent, Detached, Everstate, Owner, Persistent, Replicated, WorldSetup,
+    component_fns::unfiltered, events::LoginRequested, markers::Life,
 };
 
 /// Opens the world that is waiting, if the last one has closed.
@@ -36,11 +36,11 @@ pub(super) fn open_next(world: &mut World) {
     for entity in detached {
         unloading::despawn(world, entity);
     }
-    let live = Live::open(world, *setup);
+    let open = OpenWorld::open(world, *setup);
     world.resource_mut::<Touched>().start();
     let mut everstate = world.resource_mut::<Everstate>();
     everstate.saved.push(Tick(0));
-    everstate.shared.set(Some(live));
+    everstate.shared.set(Some(open));
     refresh(world);
 }
 
@@ -49,8 +49,8 @@ pub(super) fn close(world: &mut World) {
     let _busy = super::keep_lease_while_busy(world);
     if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| save_and_detach(world))) {
         // The game may go on as if the world had closed, and its despawns must not become deletes.
-        with_live(world, |_, live| {
-            live.session.abort(CloseError::Panicked);
+        with_open_world(world, |_, open| {
+            open.session.abort(CloseError::Panicked);
         });
         panic::resume_unwind(payload);
     }
@@ -71,17 +71,17 @@ fn save_and_detach(world: &mut World) {
     if is_outermost {
         stop_all(world);
     }
-    with_live(world, |world, live| {
-        reconcile::publish_all(world, live);
-        reconcile::recheck_all(world, live);
+    with_open_world(world, |world, open| {
+        reconcile::publish_all(world, open);
+        reconcile::recheck_all(world, open);
         // A pose that the check has found may need a scale saved with it.
-        reconcile::publish_all(world, live);
+        reconcile::publish_all(world, open);
         #[cfg(feature = "files")]
-        super::files::forward(world, live);
+        super::files::forward(world, open);
         let sink =
-            &mut super::sink::WorldSink::new(world, &live.kinds, &mut live.shapes, &live.placing);
-        live.session.undo_refused_writes(sink);
-        live.session.close(live.now());
+            &mut super::sink::WorldSink::new(world, &open.kinds, &mut open.shapes, &open.placing);
+        open.session.undo_refused_writes(sink);
+        open.session.close(open.now());
     });
     refresh(world);
     if is_outermost {
@@ -94,7 +94,7 @@ pub(super) fn detach_latecomers(world: &mut World) {
     let has_played = world
         .resource::<Everstate>()
         .shared
-        .with(|live| live.phase == Phase::Detached && live.has_played);
+        .with(|open| open.phase == Phase::Detached && open.has_played);
     if has_played == Some(true) && world.resource::<Waiting>().setup.is_none() {
         type Latecomer = (Or<(With<Persistent>, With<Replicated>)>, Without<Detached>);
         let all: Vec<_> =
@@ -105,9 +105,9 @@ pub(super) fn detach_latecomers(world: &mut World) {
 
 /// Attaches a session that has opened, and detaches one that has closed by itself.
 pub(super) fn follow_status(world: &mut World) {
-    with_live(world, |world, live| {
-        if live.phase == Phase::Opening && live.session.status() == Status::Open {
-            attach(world, live);
+    with_open_world(world, |world, open| {
+        if open.phase == Phase::Opening && open.session.status() == Status::Open {
+            attach(world, open);
         }
     });
     refresh(world);
@@ -120,37 +120,37 @@ pub(super) fn follow_status(world: &mut World) {
 }
 
 fn phase(world: &World) -> Option<Phase> {
-    world.resource::<Everstate>().shared.with(|live| live.phase)
+    world.resource::<Everstate>().shared.with(|open| open.phase)
 }
 
-fn attach(world: &mut World, live: &mut Live) {
-    match live.setup.start_listening() {
+fn attach(world: &mut World, open: &mut OpenWorld) {
+    match open.setup.start_listening() {
         Ok(Some((transport, endpoint, address))) => {
-            live.session.listen(transport);
-            live.session.set_address(&address);
+            open.session.listen(transport);
+            open.session.set_address(&address);
             // An event has no key until something observes it.
             if world.event_key::<LoginRequested>().is_none() {
-                live.session.reserve_host_name();
+                open.session.reserve_host_name();
             }
             world.resource_mut::<Everstate>().endpoint = endpoint;
         }
         Ok(None) => {}
-        Err(reason) => return live.session.abort(CloseError::Listen(reason)),
+        Err(reason) => return open.session.abort(CloseError::Listen(reason)),
     }
-    (live.phase, live.has_played) = (Phase::Attached, true);
+    (open.phase, open.has_played) = (Phase::Attached, true);
     let mut query = unfiltered::<(Entity, &Life, Has<Persistent>), Without<Detached>>(world);
     let early: Vec<_> = query
         .iter(world)
         .filter(|(_, life, _)| **life == Life::Outside)
         .map(|it| (it.0, it.2))
         .collect();
-    live.has_early_entities = early.iter().any(|&(_, is_persistent)| is_persistent);
+    open.has_early_entities = early.iter().any(|&(_, is_persistent)| is_persistent);
     let mut touched = world.resource_mut::<Touched>();
     early.into_iter().for_each(|(entity, _)| touched.entity(entity));
 }
 
 fn stop_all(world: &mut World) {
-    with_live(world, |_, live| live.phase = Phase::Detaching);
+    with_open_world(world, |_, open| open.phase = Phase::Detaching);
     for entity in in_world(world) {
         lifecycle::stop(world, entity, Life::Stopped);
     }
@@ -159,7 +159,7 @@ fn stop_all(world: &mut World) {
 fn detach(world: &mut World) {
     *world.resource_mut::<Touched>() = Touched::default();
     departures::clear(world);
-    with_live(world, |world, live| {
+    with_open_world(world, |world, open| {
         for entity in in_world(world) {
             match world.get_entity_mut(entity) {
                 Ok(mut entity) if entity.contains::<Absent>() => {
@@ -171,10 +171,10 @@ fn detach(world: &mut World) {
                 Err(_) => {}
             }
         }
-        live.kinds.iter().for_each(|kind| kind.reset_singleton(world, &live.session));
+        open.kinds.iter().for_each(|kind| kind.reset_singleton(world, &open.session));
         #[cfg(feature = "files")]
         super::files::reset_label(world);
-        live.phase = Phase::Detached;
+        open.phase = Phase::Detached;
     });
     refresh(world);
 }
@@ -187,8 +187,8 @@ fn in_world(world: &mut World) -> Vec<Entity> {
 /// Copies what the game can ask about out of the session. It reads as closed only once the game is
 /// being told so.
 fn refresh(world: &mut World) {
-    with_live(world, |world, live| {
-        let (session, mut everstate) = (&live.session, world.resource_mut::<Everstate>());
+    with_open_world(world, |world, open| {
+        let (session, mut everstate) = (&open.session, world.resource_mut::<Everstate>());
         everstate.status =
             Some(session.status()).filter(|&it| it != Status::Closed).unwrap_or(Status::Closing);
         everstate.role = Some(session.role());
@@ -196,7 +196,7 @@ fn refresh(world: &mut World) {
         if matches!(session.status(), Status::Opening | Status::Open) {
             everstate.next_tick = session.next_tick();
         }
-        everstate.unsaved_age = session.unsaved_age(live.now());
+        everstate.unsaved_age = session.unsaved_age(open.now());
         if let Some((known, saved)) = everstate.saved.last_mut().zip(session.saved_tick()) {
             *known = saved;
         }

@@ -9,7 +9,7 @@ use everstate::{
     session::Session,
 };
 
-use super::gauges::{Gauges, Space, Sweep, is_finite};
+use super::accessors::{Accessors, Space, Sweep, is_finite};
 use crate::{
     Bevy, Replicated, Scope, Viewer,
     engine::handle,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(crate) struct Placing {
-    gauges: Gauges,
+    accessors: Accessors,
     poses: Option<Sweep<Frame>>,
     velocities: Option<Sweep<[f32; 3]>>,
     /// Whether every entity's pose is reported. If not, only those that a record cannot do without are.
@@ -35,17 +35,17 @@ pub(crate) struct Placing {
 
 impl Placing {
     pub(super) fn new(world: &mut World, has_grid: bool) -> Self {
-        let gauges = world.resource::<Gauges>().clone();
-        if has_grid && gauges.pose().is_none() {
+        let accessors = world.resource::<Accessors>().clone();
+        if has_grid && accessors.pose().is_none() {
             tracing::error!(
                 "no entity is put in a chunk by its pose: a call to `app.place_by` is missing"
             );
         }
         Self {
-            poses: gauges.pose().map(|gauge| gauge.sweep(world)),
-            velocities: gauges.velocity.as_ref().map(|gauge| gauge.sweep(world)),
-            reports_all: has_grid || gauges.is_placed(),
-            gauges,
+            poses: accessors.pose().map(|accessor| accessor.sweep(world)),
+            velocities: accessors.velocity.as_ref().map(|accessor| accessor.sweep(world)),
+            reports_all: has_grid || accessors.is_placed(),
+            accessors,
             mounts: HashMap::default(),
             scales: Vec::new(),
             last_sweep: world.increment_change_tick(),
@@ -55,7 +55,7 @@ impl Placing {
 
     /// Whether an entity with no family has a pose or a velocity that the session is to be told of.
     pub(super) fn has_motion(&self, world: &World, entity: EntityRef<'_>) -> bool {
-        let (frame, velocity) = self.gauges.motion(world, entity);
+        let (frame, velocity) = self.accessors.motion(world, entity);
         (self.reports_all && frame.is_some()) || velocity.is_some()
     }
 
@@ -66,7 +66,7 @@ impl Placing {
         }
         let last_sweep = mem::replace(&mut self.last_sweep, world.increment_change_tick());
         world.last_change_tick_scope(last_sweep, |world| {
-            let (mut children, is_global) = (Vec::new(), self.gauges.is_global());
+            let (mut children, is_global) = (Vec::new(), self.accessors.is_global());
             if let Some(sweep) = &mut self.poses
                 && (self.reports_all || session.has_poses())
             {
@@ -108,7 +108,7 @@ impl Placing {
             let Some(children) = world.get::<Children>(mount) else {
                 return false;
             };
-            let now = mount_frames(&self.gauges, world, mount, space);
+            let now = mount_frames(&self.accessors, world, mount, space);
             if now != *before {
                 *before = now;
                 moved.extend(children);
@@ -159,7 +159,7 @@ impl Placing {
         session.set_place(id, &placement);
         for space in [Space::Saved, Space::Sent].into_iter().filter(|_| self.poses.is_some()) {
             if let Some(mount) = parent.filter(|&parent| space.has(entity) && !space.has(parent)) {
-                let frames = || mount_frames(&self.gauges, world, mount.id(), space);
+                let frames = || mount_frames(&self.accessors, world, mount.id(), space);
                 self.mounts.entry((mount.id(), space)).or_insert_with(frames);
             }
         }
@@ -193,7 +193,7 @@ impl Placing {
             }
         }
         if self.velocities.is_some() {
-            session.set_velocity(id, self.gauges.motion(world, entity).1);
+            session.set_velocity(id, self.accessors.motion(world, entity).1);
         }
     }
 
@@ -204,14 +204,14 @@ impl Placing {
         entity: EntityRef<'_>,
         session: &mut Session<Bevy>,
     ) {
-        let frame = self.gauges.motion(world, entity).0.filter(is_finite);
+        let frame = self.accessors.motion(world, entity).0.filter(is_finite);
         if frame.is_some() && (self.reports_all || session.has_pose(handle(entity.id()))) {
             self.report_pose(world, entity, session);
         }
     }
 
     fn report_pose(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
-        let (id, (frame, _)) = (handle(entity.id()), self.gauges.motion(world, entity));
+        let (id, (frame, _)) = (handle(entity.id()), self.accessors.motion(world, entity));
         session.set_pose(id, frame.map(|frame| frame.pose));
         session.set_scale(id, frame.unwrap_or(Frame::IDENTITY).scale);
     }
@@ -219,14 +219,14 @@ impl Placing {
     /// The frame that a load is to give a persistent entity, if its fields would give it another.
     fn restored_frame(&self, world: &World, entity: EntityRef<'_>) -> Option<Frame> {
         let parent = entity.get::<ChildOf>().filter(|_| Space::Saved.has(entity))?.parent();
-        let gauge = self.gauges.local_pose()?;
-        let own = gauge.get(entity)?;
-        let published = gauge.published_offset(world, entity).map(|offset| offset.frames);
+        let accessor = self.accessors.local_pose()?;
+        let own = accessor.get(entity)?;
+        let published = accessor.published_offset(world, entity).map(|offset| offset.frames);
         // The level hangs a scene entity from its parent again.
         let (frames, restored) = match entity.contains::<SceneId>() {
             true => (Vec::new(), own),
             false => {
-                let offset = gauge.offset(world, Some(parent), Space::Saved);
+                let offset = accessor.offset(world, Some(parent), Space::Saved);
                 let restored = offset.apply(own);
                 (offset.frames, restored)
             }
@@ -235,8 +235,11 @@ impl Placing {
     }
 }
 
-fn mount_frames(gauges: &Gauges, world: &World, mount: Entity, space: Space) -> Vec<Frame> {
-    gauges.spatial().flat_map(|gauge| gauge.offset(world, Some(mount), space).frames).collect()
+fn mount_frames(accessors: &Accessors, world: &World, mount: Entity, space: Space) -> Vec<Frame> {
+    accessors
+        .spatial()
+        .flat_map(|accessor| accessor.offset(world, Some(mount), space).frames)
+        .collect()
 }
 
 /// An entity is saved in the scope in which clients see it.

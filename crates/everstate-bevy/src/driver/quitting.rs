@@ -1,6 +1,6 @@
 //! Saves the world whichever way its app ends or stops: an `AppExit`, a signal, a closed console or a suspend.
 //!
-//! An app that is dropped or cleared is past helping, and [`Live`](super::Live) saves its last tick.
+//! An app that is dropped or cleared is past helping, and [`OpenWorld`](super::OpenWorld) saves its last tick.
 
 #[cfg(any(unix, windows))]
 mod os;
@@ -18,7 +18,7 @@ use everstate::session::Status;
 
 pub(super) use self::watch::delay_death;
 use self::watch::{SaveRequest, Watch};
-use super::{Request, Waiting, is_exiting, receive_at, request, with_live};
+use super::{Request, Waiting, is_exiting, receive_at, request, with_open_world};
 use crate::Everstate;
 
 /// How long a worker that is told to stop hands over before it closes. Docker allows ten seconds in all.
@@ -69,7 +69,7 @@ pub(crate) fn follow_requests(world: &mut World) {
     let is_ready = match stage {
         Stage::Playing if world.resource::<Everstate>().workers().len() > 1 => {
             world.resource_mut::<Quitting>().stage = Stage::Draining { since: Instant::now() };
-            with_live(world, |_, live| live.session.drain());
+            with_open_world(world, |_, open| open.session.drain());
             false
         }
         Stage::Draining { since } => since.elapsed() >= DRAIN_TIME,
@@ -106,7 +106,7 @@ pub(crate) fn close_on_exit(world: &mut World) {
 fn keep_watch(world: &mut World) -> Option<Arc<Watch>> {
     let (everstate, quitting) = (world.resource::<Everstate>(), world.resource::<Quitting>());
     let has_saves =
-        || everstate.shared.with(|live| live.session.saved_tick().is_some()) == Some(true);
+        || everstate.shared.with(|open| open.session.saved_tick().is_some()) == Some(true);
     match &quitting.watch {
         Some(watch) => watch.follow(&everstate.shared),
         None if !quitting.ignores_signals && has_saves() => {
@@ -156,7 +156,7 @@ fn close(world: &mut World) {
 /// Ticks until all up to this frame is durable, since there may be no other frame.
 fn save(world: &mut World) {
     let everstate = world.resource::<Everstate>();
-    if everstate.shared.with(|live| live.session.saved_tick()).flatten().is_none() {
+    if everstate.shared.with(|open| open.session.saved_tick()).flatten().is_none() {
         return;
     }
     let ticket = everstate.checkpoint();
@@ -183,7 +183,7 @@ struct Wait {
 impl Wait {
     fn new(world: &World) -> Self {
         let clock =
-            world.resource::<Everstate>().shared.with(|live| live.now()).unwrap_or_default();
+            world.resource::<Everstate>().shared.with(|open| open.now()).unwrap_or_default();
         Self { start: Instant::now(), clock }
     }
 

@@ -13,7 +13,7 @@ use everstate::{
 
 use super::{
     Touched, lifecycle,
-    live::{Live, Phase, with_live},
+    open_world::{OpenWorld, Phase, with_open_world},
     report::{self, report},
 };
 use crate::{
@@ -36,8 +36,8 @@ const MAX_ROUNDS: usize = 16;
 /// Reports the touched entities and runs their start and stop events, until those touch no more.
 pub(super) fn settle(world: &mut World) {
     for _ in 0..MAX_ROUNDS {
-        with_live(world, |world, live| {
-            (live.phase == Phase::Attached).then(|| report(world, live))
+        with_open_world(world, |world, open| {
+            (open.phase == Phase::Attached).then(|| report(world, open))
         });
         if world.resource::<Touched>().reported.is_empty() {
             return;
@@ -45,8 +45,8 @@ pub(super) fn settle(world: &mut World) {
         start_unobserved(world);
         // One at a time, so that an observer that panics leaves the others due.
         while let Some(entity) = world.resource_mut::<Touched>().reported.pop_front() {
-            let status = world.resource::<Everstate>().shared.with(|live| {
-                let session = (live.phase == Phase::Attached).then_some(&live.session)?;
+            let status = world.resource::<Everstate>().shared.with(|open| {
+                let session = (open.phase == Phase::Attached).then_some(&open.session)?;
                 Some(session.is_tracked(handle(entity)).then(|| session.is_owned(handle(entity))))
             });
             match status.flatten() {
@@ -65,12 +65,12 @@ fn start_unobserved(world: &mut World) {
     if world.event_key::<StartServer>().or(world.event_key::<StartClient>()).is_some() {
         return;
     }
-    world.resource::<Everstate>().shared.clone().with(|live| {
+    world.resource::<Everstate>().shared.clone().with(|open| {
         let mut reported = mem::take(&mut world.resource_mut::<Touched>().reported);
         reported.retain(|&entity| {
-            let is_plain = live.phase == Phase::Attached
-                && live.session.is_tracked(handle(entity))
-                && !live.session.is_owned(handle(entity));
+            let is_plain = open.phase == Phase::Attached
+                && open.session.is_tracked(handle(entity))
+                && !open.session.is_owned(handle(entity));
             let life =
                 world.get_mut::<Life>(entity).filter(|it| is_plain && **it == Life::Arriving);
             life.map(|mut life| *life = Life::Started { is_owned: false }).is_none()
@@ -82,7 +82,7 @@ fn start_unobserved(world: &mut World) {
 /// Runs the hooks of what the game has written so far. Entities that are about to leave would
 /// otherwise be saved with a change that no hook has heard of.
 pub(super) fn run_last_hooks(world: &mut World) {
-    with_live(world, publish_all);
+    with_open_world(world, publish_all);
     hooks::run_due(world);
     settle(world);
 }
@@ -105,75 +105,79 @@ impl Sweeps {
 }
 
 /// Brings the session wholly up to date, without running any of the game's observers or hooks.
-pub(super) fn publish_all(world: &mut World, live: &mut Live) {
-    report(world, live);
-    if !live.session.role().is_authority() {
-        return sweep_client(world, live);
+pub(super) fn publish_all(world: &mut World, open: &mut OpenWorld) {
+    report(world, open);
+    if !open.session.role().is_authority() {
+        return sweep_client(world, open);
     }
-    if live.session.status() == Status::Open {
-        world.last_change_tick_scope(live.sweeps.last, |world| {
-            let edited = live.sights.edited(world, &live.session);
-            report::rules(world, live, &edited);
-            live.ranking.sweep(world, &live.shapes, &mut live.session);
+    if open.session.status() == Status::Open {
+        world.last_change_tick_scope(open.sweeps.last, |world| {
+            let edited = open.sights.edited(world, &open.session);
+            report::rules(world, open, &edited);
+            open.ranking.sweep(world, &open.shapes, &mut open.session);
         });
     }
-    report_places(world, live);
+    report_places(world, open);
     // The components that were just given or taken off have left notes.
-    report(world, live);
-    let last = mem::replace(&mut live.sweeps.last, world.increment_change_tick());
+    report(world, open);
+    let last = mem::replace(&mut open.sweeps.last, world.increment_change_tick());
     world.last_change_tick_scope(last, |world| {
-        live.kinds.iter_mut().for_each(|kind| kind.sweep(world, &mut live.session));
-        live.sights.sweep(world, &mut live.session);
+        open.kinds.iter_mut().for_each(|kind| kind.sweep(world, &mut open.session));
+        open.sights.sweep(world, &mut open.session);
     });
 }
 
 /// Publishes the components that have changed, ahead of the sweep that will find them again.
-pub(super) fn sweep_fields(world: &mut World, live: &mut Live) {
-    world.last_change_tick_scope(live.sweeps.last, |world| {
-        live.kinds.iter_mut().for_each(|kind| kind.sweep(world, &mut live.session));
+pub(super) fn sweep_fields(world: &mut World, open: &mut OpenWorld) {
+    world.last_change_tick_scope(open.sweeps.last, |world| {
+        open.kinds.iter_mut().for_each(|kind| kind.sweep(world, &mut open.session));
     });
 }
 
-fn sweep_client(world: &mut World, live: &mut Live) {
-    let (now, tick) = (live.now(), world.increment_change_tick());
-    let last = mem::replace(&mut live.sweeps.last, tick);
-    let is_slow_due = now >= live.sweeps.next_slow_at;
-    let last_slow = is_slow_due.then(|| mem::replace(&mut live.sweeps.last_slow, tick));
+fn sweep_client(world: &mut World, open: &mut OpenWorld) {
+    let (now, tick) = (open.now(), world.increment_change_tick());
+    let last = mem::replace(&mut open.sweeps.last, tick);
+    let is_slow_due = now >= open.sweeps.next_slow_at;
+    let last_slow = is_slow_due.then(|| mem::replace(&mut open.sweeps.last_slow, tick));
     if is_slow_due {
-        live.sweeps.next_slow_at = now + CLIENT_SWEEP_INTERVAL;
+        open.sweeps.next_slow_at = now + CLIENT_SWEEP_INTERVAL;
     }
-    for (kind, &id) in live.kinds.iter_mut().zip(&live.ids) {
-        if let Some(since) = if live.session.wants(id) { Some(last) } else { last_slow } {
-            world.last_change_tick_scope(since, |world| kind.sweep(world, &mut live.session));
+    for (kind, &id) in open.kinds.iter_mut().zip(&open.ids) {
+        if let Some(since) = if open.session.wants(id) { Some(last) } else { last_slow } {
+            world.last_change_tick_scope(since, |world| kind.sweep(world, &mut open.session));
         }
     }
 }
 
 /// Reports each pose that has changed, by itself or with that of an ancestor which is not tracked.
-pub(super) fn report_places(world: &mut World, live: &mut Live) {
-    for entity in live.placing.moved_with_mounts(world) {
-        report::anew(world, live, entity);
+pub(super) fn report_places(world: &mut World, open: &mut OpenWorld) {
+    for entity in open.placing.moved_with_mounts(world) {
+        report::anew(world, open, entity);
     }
-    live.placing.sweep(world, &mut live.session);
+    open.placing.sweep(world, &mut open.session);
 }
 
 /// Publishes entities whether or not they have changed, since a write can go past change detection.
-pub(super) fn recheck(world: &World, live: &mut Live, entities: impl IntoIterator<Item = Handle>) {
+pub(super) fn recheck(
+    world: &World,
+    open: &mut OpenWorld,
+    entities: impl IntoIterator<Item = Handle>,
+) {
     for handle in entities {
-        report::anew(world, live, entity(handle));
+        report::anew(world, open, entity(handle));
     }
 }
 
 /// [Rechecks](recheck) the next few entities, so that in time all are.
-pub(super) fn recheck_some(world: &World, live: &mut Live) {
-    let entities = live.session.next_tracked(&mut live.sweeps.rechecked, RECHECKED_PER_TICK);
+pub(super) fn recheck_some(world: &World, open: &mut OpenWorld) {
+    let entities = open.session.next_tracked(&mut open.sweeps.rechecked, RECHECKED_PER_TICK);
     let entities = Vec::from_iter(entities);
-    recheck(world, live, entities);
+    recheck(world, open, entities);
 }
 
-pub(super) fn recheck_all(world: &World, live: &mut Live) {
-    let entities = Vec::from_iter(live.session.next_tracked(&mut 0, u32::MAX));
-    recheck(world, live, entities);
+pub(super) fn recheck_all(world: &World, open: &mut OpenWorld) {
+    let entities = Vec::from_iter(open.session.next_tracked(&mut 0, u32::MAX));
+    recheck(world, open, entities);
 }
 
 /// Whether the game has begun to clear a world that it closed while the session was in use. What

@@ -7,10 +7,10 @@ use bevy_platform::collections::HashSet;
 use everstate::session::{CloseError, Marks, Session, Status};
 
 use super::{
-    Touched, departures,
-    gauges::Space,
-    lifecycle,
-    live::Live,
+    Touched,
+    accessors::Space,
+    departures, lifecycle,
+    open_world::OpenWorld,
     reconcile::{self, is_cleared_early},
     scenes,
     shapes::Shape,
@@ -24,22 +24,22 @@ use crate::{
     relation::{Relations, ancestors, nearest_below, wholes},
 };
 
-pub(super) fn report(world: &mut World, live: &mut Live) {
-    if live.session.status() == Status::Open {
-        departures::report(world, live);
+pub(super) fn report(world: &mut World, open: &mut OpenWorld) {
+    if open.session.status() == Status::Open {
+        departures::report(world, open);
     }
-    if is_cleared_early(world, &live.session) {
-        live.session.abort(CloseError::Interrupted);
+    if is_cleared_early(world, &open.session) {
+        open.session.abort(CloseError::Interrupted);
     }
-    if live.session.status() != Status::Open {
+    if open.session.status() != Status::Open {
         return;
     }
     let notes = world.resource_mut::<Touched>().take();
-    report_notes(world, live, notes);
+    report_notes(world, open, notes);
 }
 
 /// Reports the entities that are alive, and leaves those that are gone as the session has them.
-pub(super) fn survivors(world: &mut World, live: &mut Live) {
+pub(super) fn survivors(world: &mut World, open: &mut OpenWorld) {
     let touched = world.resource::<Touched>();
     // The game may be clearing a world that it has closed.
     if touched.is_fenced() {
@@ -49,15 +49,15 @@ pub(super) fn survivors(world: &mut World, live: &mut Live) {
     let gone = touched.noted().iter().filter(|&&entity| world.get_entity(entity).is_err());
     let gone = HashSet::<u32>::from_iter(gone.map(|entity| entity.index_u32()));
     let notes = world.resource_mut::<Touched>().take_some(|it| !gone.contains(&it.index_u32()));
-    report_notes(world, live, notes);
-    reconcile::sweep_fields(world, live);
+    report_notes(world, open, notes);
+    reconcile::sweep_fields(world, open);
 }
 
-fn report_notes(world: &mut World, live: &mut Live, mut notes: Notes) {
-    let is_authority = live.session.role().is_authority();
+fn report_notes(world: &mut World, open: &mut OpenWorld, mut notes: Notes) {
+    let is_authority = open.session.role().is_authority();
     world.resource_mut::<Touched>().reported.extend(&notes.entities);
-    if !live.has_warned_of_emptying && is_emptied(world, &live.session, &notes.entities) {
-        live.has_warned_of_emptying = true;
+    if !open.has_warned_of_emptying && is_emptied(world, &open.session, &notes.entities) {
+        open.has_warned_of_emptying = true;
         tracing::warn!(
             "all of the world's persistent entities were despawned at once, which deletes them from \
              its save. To leave a world, call `close_world` first"
@@ -65,82 +65,82 @@ fn report_notes(world: &mut World, live: &mut Live, mut notes: Notes) {
     }
     for &entity in notes.moved.iter().filter(|_| is_authority) {
         scenes::follow_parent(world, entity);
-        notes.entities.extend(scenes::capture(world, live, entity));
+        notes.entities.extend(scenes::capture(world, open, entity));
     }
     for &entity in &notes.entities {
-        if report_entity(world, live, entity) {
+        if report_entity(world, open, entity) {
             notes.moved.push(entity);
         }
     }
     for (entity, component) in notes.removals {
-        if let (Ok(found), Some(id)) = (world.get_entity(entity), live.shapes.tracked_id(component))
+        if let (Ok(found), Some(id)) = (world.get_entity(entity), open.shapes.tracked_id(component))
         {
-            live.kinds[id.index()].publish(world, found, &mut live.session);
+            open.kinds[id.index()].publish(world, found, &mut open.session);
             if is_authority
-                && live.session.is_tracked(handle(entity))
-                && (live.ranking.has_relations() || live.shapes.is_rank(id))
+                && open.session.is_tracked(handle(entity))
+                && (open.ranking.has_relations() || open.shapes.is_rank(id))
             {
-                live.ranking.note(entity);
+                open.ranking.note(entity);
             }
         }
     }
     if is_authority {
-        report_families(world, live, notes.entities, notes.moved);
+        report_families(world, open, notes.entities, notes.moved);
     }
 }
 
 /// Reports where the entities are, who sees them and, for those that have moved, what they hang from.
 fn report_families(
     world: &mut World,
-    live: &mut Live,
+    open: &mut OpenWorld,
     touched: Vec<Entity>,
     mut moved: Vec<Entity>,
 ) {
     let mut others = Vec::new();
     for entity in touched.into_iter().chain(moved.iter().copied()) {
         match world.get_entity(entity) {
-            Ok(found) if live.shapes.of(found).is_plain => {
-                live.sights.report_plain(world, found, &mut live.session);
-                live.placing.report_plain(world, found, &mut live.session);
+            Ok(found) if open.shapes.of(found).is_plain => {
+                open.sights.report_plain(world, found, &mut open.session);
+                open.placing.report_plain(world, found, &mut open.session);
             }
             Ok(_) => others.push(entity),
             Err(_) => {}
         }
     }
-    rules(world, live, &others);
+    rules(world, open, &others);
     let mut seen = EntityHashSet::new();
     moved.retain(|&entity| seen.insert(entity));
     for found in moved.iter().filter_map(|&entity| world.get_entity(entity).ok()) {
-        let is_tracked = |entity| live.session.is_tracked(handle(entity));
+        let is_tracked = |entity| open.session.is_tracked(handle(entity));
         let sources = world.resource::<Relations>().linked().flat_map(|it| (it.sources)(found));
         let below = nearest_below(world, found.id(), is_tracked).into_iter().chain(sources);
         for entity in [found.id()].into_iter().chain(below) {
             if let Ok(found) = world.get_entity(entity)
-                && live.session.is_tracked(handle(entity))
+                && open.session.is_tracked(handle(entity))
             {
-                report_parent(world, found, &mut live.session);
-                live.ranking.note(entity);
+                report_parent(world, found, &mut open.session);
+                open.ranking.note(entity);
             }
         }
     }
     // A component that has not changed is in another space under another ancestor.
-    if live.kinds.iter().any(|kind| kind.is_spatial()) {
+    if open.kinds.iter().any(|kind| kind.is_spatial()) {
         for found in heirs(world, &moved).into_iter().filter_map(|it| world.get_entity(it).ok()) {
-            let kinds = live.shapes.of(found).tracked.iter().map(|id| &live.kinds[id.index()]);
+            let kinds = open.shapes.of(found).tracked.iter().map(|id| &open.kinds[id.index()]);
             for kind in kinds.filter(|kind| kind.is_spatial()) {
-                kind.publish(world, found, &mut live.session);
+                kind.publish(world, found, &mut open.session);
             }
         }
     }
-    settle_owners(world, live);
+    settle_owners(world, open);
 }
 
 /// Reports the place and the rules of sight of these entities, and of those that they pass them on to.
-pub(super) fn rules(world: &World, live: &mut Live, entities: &[Entity]) {
+pub(super) fn rules(world: &World, open: &mut OpenWorld, entities: &[Entity]) {
     let all = heirs(world, &with_linked_parts(world, entities));
     for found in all.into_iter().filter_map(|it| world.get_entity(it).ok()) {
-        live.sights.report(world, found, &mut live.session);
-        live.placing.report(world, found, &mut live.session);
+        open.sights.report(world, found, &mut open.session);
+        open.placing.report(world, found, &mut open.session);
     }
 }
 
@@ -181,46 +181,46 @@ fn heirs(world: &World, entities: &[Entity]) -> Vec<Entity> {
 }
 
 /// Publishes all of a tracked entity, whether or not it has changed.
-pub(super) fn anew(world: &World, live: &mut Live, entity: Entity) {
+pub(super) fn anew(world: &World, open: &mut OpenWorld, entity: Entity) {
     let Some(found) =
-        world.get_entity(entity).ok().filter(|_| live.session.is_tracked(handle(entity)))
+        world.get_entity(entity).ok().filter(|_| open.session.is_tracked(handle(entity)))
     else {
         return;
     };
-    let shape = live.shapes.of(found);
+    let shape = open.shapes.of(found);
     for id in &shape.tracked {
-        live.kinds[id.index()].publish(world, found, &mut live.session);
+        open.kinds[id.index()].publish(world, found, &mut open.session);
     }
-    if !live.session.role().is_authority() || found.get() == Some(&Life::Resource) {
+    if !open.session.role().is_authority() || found.get() == Some(&Life::Resource) {
         return;
     }
     if shape.is_plain {
-        live.sights.report_plain(world, found, &mut live.session);
-        live.placing.report_plain(world, found, &mut live.session);
+        open.sights.report_plain(world, found, &mut open.session);
+        open.placing.report_plain(world, found, &mut open.session);
     } else {
-        live.sights.report(world, found, &mut live.session);
-        live.placing.report(world, found, &mut live.session);
+        open.sights.report(world, found, &mut open.session);
+        open.placing.report(world, found, &mut open.session);
     }
 }
 
 /// Reports all that decides who a message through this entity is for, as it is now.
-pub(crate) fn address(world: &mut World, live: &mut Live, entity: Entity) {
+pub(crate) fn address(world: &mut World, open: &mut OpenWorld, entity: Entity) {
     let Ok(found) = world.get_entity(entity) else {
         return;
     };
     for member in wholes(world, found) {
-        if live.session.is_tracked(handle(member.id())) && live.session.role().is_authority() {
-            live.session.set_owner(handle(member.id()), member.get::<Owner>().map(|owner| owner.0));
-            live.sights.report(world, member, &mut live.session);
-            live.placing.report(world, member, &mut live.session);
-            report_parent(world, member, &mut live.session);
+        if open.session.is_tracked(handle(member.id())) && open.session.role().is_authority() {
+            open.session.set_owner(handle(member.id()), member.get::<Owner>().map(|owner| owner.0));
+            open.sights.report(world, member, &mut open.session);
+            open.placing.report(world, member, &mut open.session);
+            report_parent(world, member, &mut open.session);
         }
     }
-    settle_owners(world, live);
+    settle_owners(world, open);
 }
 
-fn settle_owners(world: &mut World, live: &mut Live) {
-    let reowned = live.session.settle_owners();
+fn settle_owners(world: &mut World, open: &mut OpenWorld) {
+    let reowned = open.session.settle_owners();
     world.resource_mut::<Touched>().reported.extend(reowned.into_iter().map(entity));
 }
 
@@ -246,47 +246,47 @@ fn is_emptied(world: &World, session: &Session<Bevy>, touched: &[Entity]) -> boo
 }
 
 /// Says whether the entity has entered or left a family of tracked entities, or has other marks in one.
-fn report_entity(world: &mut World, live: &mut Live, entity: Entity) -> bool {
-    let was_tracked = live.session.is_tracked(handle(entity));
+fn report_entity(world: &mut World, open: &mut OpenWorld, entity: Entity) -> bool {
+    let was_tracked = open.session.is_tracked(handle(entity));
     let Ok(found) = world.get_entity(entity) else {
-        live.session.untrack(handle(entity));
+        open.session.untrack(handle(entity));
         return false;
     };
-    let is_plain = live.shapes.of(found).is_plain;
+    let is_plain = open.shapes.of(found).is_plain;
     if !is_plain && (found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked)) {
         return false;
     }
     let is_placed = (!is_plain && found.contains::<SceneId>()) || scenes::is_dormant(found);
-    if live.session.role().is_authority()
-        && (is_placed || live.session.scene_id(handle(entity)).is_some())
-        && scenes::report(world, live, entity)
+    if open.session.role().is_authority()
+        && (is_placed || open.session.scene_id(handle(entity)).is_some())
+        && scenes::report(world, open, entity)
     {
         return was_tracked;
     }
     let found = world.entity(entity);
-    let (life, shape) = (found.get::<Life>().copied(), live.shapes.of(found));
-    let marks_changed = was_tracked && live.session.marks(handle(entity)) != shape.marks;
-    if live.session.role().is_authority() && life != Some(Life::Resource) {
-        report_marks(found, shape, &mut live.session);
+    let (life, shape) = (found.get::<Life>().copied(), open.shapes.of(found));
+    let marks_changed = was_tracked && open.session.marks(handle(entity)) != shape.marks;
+    if open.session.role().is_authority() && life != Some(Life::Resource) {
+        report_marks(found, shape, &mut open.session);
     }
-    let is_tracked = live.session.is_tracked(handle(entity));
+    let is_tracked = open.session.is_tracked(handle(entity));
     let is_new = is_tracked && !matches!(life, Some(Life::Started { .. }));
     // Its components may have been there, unchanged, since long before it was marked.
     if is_new {
         shape
             .tracked
             .iter()
-            .for_each(|id| live.kinds[id.index()].publish(world, found, &mut live.session));
+            .for_each(|id| open.kinds[id.index()].publish(world, found, &mut open.session));
         let is_bare = shape.tracked.is_empty() && !was_tracked;
-        if is_bare && !mem::replace(&mut live.has_warned_of_bare_entity, true) {
+        if is_bare && !mem::replace(&mut open.has_warned_of_bare_entity, true) {
             tracing::warn!(
                 "{entity} is marked and has no tracked component: does one lack `#[derive(Stateful)]`, or a call to `app.track`?"
             );
         }
     }
     let has_family = !shape.is_plain && has_family(world, found);
-    if is_new && live.session.role().is_authority() && live.ranking.has_relations() {
-        live.ranking.note(entity);
+    if is_new && open.session.role().is_authority() && open.ranking.has_relations() {
+        open.ranking.note(entity);
     }
     match life {
         Some(Life::Outside) if is_tracked => lifecycle::set(world, entity, Life::Arriving),

@@ -3,7 +3,7 @@
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use everstate::Role;
 
-use super::{Gauges, Touched, lifecycle, live::Live, placing};
+use super::{Accessors, Touched, lifecycle, open_world::OpenWorld, placing};
 use crate::{
     Everstate, Persistent,
     engine::handle,
@@ -92,33 +92,34 @@ pub(super) fn drop_placed_parts(world: &mut World, entity: Entity) {
 }
 
 /// Offers the session an entity that the level has placed. Says whether it is out of play.
-pub(super) fn report(world: &mut World, live: &mut Live, entity: Entity) -> bool {
+pub(super) fn report(world: &mut World, open: &mut OpenWorld, entity: Entity) -> bool {
     let (found, id) = (world.entity(entity), handle(entity));
     let scene_id = found.get::<SceneId>().copied().filter(|_| found.contains::<Persistent>());
-    let is_tracked = live.session.is_tracked(id);
+    let is_tracked = open.session.is_tracked(id);
     let Some(scene_id) = scene_id else {
-        live.session.unplace_scene(id);
+        open.session.unplace_scene(id);
         return is_dormant(found) && !is_tracked;
     };
-    if is_tracked && live.session.scene_id(id).is_some() {
+    if is_tracked && open.session.scene_id(id).is_some() {
         return false;
     }
     // It may have been given its id late.
     if is_tracked {
-        live.session.untrack(id);
+        open.session.untrack(id);
     }
     let named = [found].into_iter().chain(ancestors(world, found)).find_map(|it| it.get());
-    let (container, gauges) = (placing::container(world, found, named), world.resource::<Gauges>());
-    let in_world = gauges.pose().and_then(|gauge| {
-        let above = ancestors(world, found).filter(|_| !gauges.is_global());
-        Some(gauge.offset_of(above).apply(gauge.get(found)?).pose)
+    let (container, accessors) =
+        (placing::container(world, found, named), world.resource::<Accessors>());
+    let in_world = accessors.pose().and_then(|accessor| {
+        let above = ancestors(world, found).filter(|_| !accessors.is_global());
+        Some(accessor.offset_of(above).apply(accessor.get(found)?).pose)
     });
-    if live.session.place_scene(id, scene_id.0, &container, in_world) {
-        let (frame, velocity) = gauges.motion(world, found);
-        live.session.set_pose(id, frame.map(|frame| frame.pose));
-        live.session.set_velocity(id, velocity);
-        let kinds = live.shapes.of(found).tracked.iter();
-        kinds.for_each(|id| live.kinds[id.index()].publish(world, found, &mut live.session));
+    if open.session.place_scene(id, scene_id.0, &container, in_world) {
+        let (frame, velocity) = accessors.motion(world, found);
+        open.session.set_pose(id, frame.map(|frame| frame.pose));
+        open.session.set_velocity(id, velocity);
+        let kinds = open.shapes.of(found).tracked.iter();
+        kinds.for_each(|id| open.kinds[id.index()].publish(world, found, &mut open.session));
     } else {
         tracing::error!("{entity} stays disabled: its {scene_id:?} is 0 or is another entity's");
     }
@@ -129,9 +130,9 @@ pub(super) fn report(world: &mut World, live: &mut Live, entity: Entity) -> bool
 }
 
 /// A scene entity in play that has been put into a persistent one is the level's no more. Gives it if so.
-pub(super) fn capture(world: &mut World, live: &Live, entity: Entity) -> Option<Entity> {
+pub(super) fn capture(world: &mut World, open: &OpenWorld, entity: Entity) -> Option<Entity> {
     let found = world.get_entity(entity).ok().filter(EntityRef::contains::<SceneId>)?;
     let holder = ancestors(world, found).find(EntityRef::contains::<Persistent>)?;
-    let is_taken = !holder.contains::<SceneId>() && live.session.is_tracked(handle(entity));
+    let is_taken = !holder.contains::<SceneId>() && open.session.is_tracked(handle(entity));
     is_taken.then(|| world.entity_mut(entity).remove::<SceneId>().id())
 }

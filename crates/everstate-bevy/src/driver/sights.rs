@@ -8,10 +8,10 @@ use everstate::{
     session::{Session, Sight},
 };
 
-use super::{Gauge, Gauges, Touched, gauges::Space};
+use super::{Accessor, Accessors, Touched, accessors::Space};
 use crate::{
-    Audience, Bevy, Owner, Persistent, Replicated, Rooms, Viewer, engine::handle, interest::sight,
-    kind::unfiltered,
+    Audience, Bevy, Owner, Persistent, Replicated, Rooms, Viewer, component_fns::unfiltered,
+    engine::handle, interest::sight,
 };
 
 type Position<C> = Arc<dyn Fn(&C) -> [f32; 3] + Send + Sync>;
@@ -33,19 +33,19 @@ impl Locator {
         });
         Self(Arc::new(move |world| {
             let id = world.register_component::<C>();
-            let gauge = Self::gauge_of(world, id);
-            Box::new(By { position: position.clone(), moved: unfiltered(world), gauge })
+            let accessor = Self::accessor_of(world, id);
+            Box::new(By { position: position.clone(), moved: unfiltered(world), accessor })
         }))
     }
 
     /// That by which a component's position is taken out of the spaces of ancestors that clients lack.
-    fn gauge_of(world: &mut World, component: ComponentId) -> Option<Gauge<Frame>> {
-        let known = world.resource::<Gauges>().rebasing(component).cloned();
+    fn accessor_of(world: &mut World, component: ComponentId) -> Option<Accessor<Frame>> {
+        let known = world.resource::<Accessors>().rebasing(component).cloned();
         #[cfg(feature = "transform")]
         if known.is_none()
             && world.component_id::<bevy_transform::components::Transform>() == Some(component)
         {
-            return Some(super::transform::gauge(world));
+            return Some(super::transform::accessor(world));
         }
         known
     }
@@ -75,17 +75,17 @@ trait Locate: Send {
 struct By<C: Component> {
     position: Position<C>,
     moved: QueryState<(Entity, &'static C, Option<&'static ChildOf>), Moved<C>>,
-    gauge: Option<Gauge<Frame>>,
+    accessor: Option<Accessor<Frame>>,
 }
 
 impl<C: Component> By<C> {
     #[inline]
     fn locate(&self, world: &World, component: &C, parent: Option<&ChildOf>) -> [f32; 3] {
         let position = (self.position)(component);
-        let Some((gauge, parent)) = self.gauge.as_ref().zip(parent) else {
+        let Some((accessor, parent)) = self.accessor.as_ref().zip(parent) else {
             return position;
         };
-        let offset = gauge.offset(world, Some(parent.parent()), Space::Sent);
+        let offset = accessor.offset(world, Some(parent.parent()), Space::Sent);
         offset.apply(Pose::at(position).into()).pose.position
     }
 }

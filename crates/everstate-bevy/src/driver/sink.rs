@@ -10,7 +10,7 @@ use everstate::{
 };
 
 use super::{
-    Gauges, Touched, herd, lifecycle,
+    Accessors, Touched, column_batch, lifecycle,
     placing::{self, Placing},
     scenes,
     shapes::Shapes,
@@ -18,8 +18,8 @@ use super::{
 };
 use crate::{
     Absent, Everstate, Owner, Persistent, Prefab, Replicated,
+    component_fns::ComponentFns,
     engine::{entity, handle},
-    kind::Kind,
     markers::Life,
     place::{Cargo, SceneId},
     relation::nearest_below,
@@ -30,7 +30,7 @@ pub(crate) struct Contents(pub(crate) Box<dyn FnOnce(&mut EntityWorldMut<'_>) + 
 
 pub(super) struct WorldSink<'a> {
     world: &'a mut World,
-    kinds: &'a [Box<dyn Kind>],
+    kinds: &'a [Box<dyn ComponentFns>],
     shapes: &'a mut Shapes,
     placing: &'a Placing,
 }
@@ -38,7 +38,7 @@ pub(super) struct WorldSink<'a> {
 impl<'a> WorldSink<'a> {
     pub(super) fn new(
         world: &'a mut World,
-        kinds: &'a [Box<dyn Kind>],
+        kinds: &'a [Box<dyn ComponentFns>],
         shapes: &'a mut Shapes,
         placing: &'a Placing,
     ) -> Self {
@@ -64,7 +64,7 @@ impl Sink for WorldSink<'_> {
     }
 
     fn reserve_all(&mut self, count: usize) -> Vec<Handle> {
-        herd::reserve(self.world, count)
+        column_batch::reserve(self.world, count)
     }
 
     fn singleton(&mut self, component: ComponentId) -> Handle {
@@ -106,7 +106,7 @@ impl Sink for WorldSink<'_> {
     }
 
     fn insert_all(&mut self, batch: Batch<'_>) {
-        herd::insert(self.world, &*self.kinds[batch.component().index()], batch);
+        column_batch::insert(self.world, &*self.kinds[batch.component().index()], batch);
     }
 
     fn remove(&mut self, handle: Handle, component: ComponentId) {
@@ -133,7 +133,7 @@ impl Sink for WorldSink<'_> {
             lifecycle::set(self.world, entity(handle), Life::Arriving);
         }
         self.with(handle, |entity| _ = entity.remove::<Absent>());
-        Gauges::restore_scale(self.world, entity(handle));
+        Accessors::restore_scale(self.world, entity(handle));
         scenes::resume(self.world, entity(handle));
         self.with(handle, |entity| match (marks.persistent, marks.replicated) {
             (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),
@@ -143,7 +143,12 @@ impl Sink for WorldSink<'_> {
     }
 
     fn arrive_all(&mut self, handles: &[Handle], marks: Marks, components: &[ComponentId]) {
-        if !herd::arrive(self.world, (self.shapes, self.placing), handles, (marks, components)) {
+        if !column_batch::arrive(
+            self.world,
+            (self.shapes, self.placing),
+            handles,
+            (marks, components),
+        ) {
             handles.iter().for_each(|&handle| self.arrive(handle, marks));
         }
     }
@@ -188,15 +193,15 @@ impl Sink for WorldSink<'_> {
 
     fn pose(&self, handle: Handle) -> Option<Pose> {
         let found = self.world.get_entity(entity(handle)).ok()?;
-        self.world.resource::<Gauges>().motion(self.world, found).0.map(|frame| frame.pose)
+        self.world.resource::<Accessors>().motion(self.world, found).0.map(|frame| frame.pose)
     }
 
     fn set_motion(&mut self, handle: Handle, pose: Option<Pose>, velocity: Option<[f32; 3]>) {
-        Gauges::set_motion(self.world, entity(handle), pose, velocity);
+        Accessors::set_motion(self.world, entity(handle), pose, velocity);
     }
 
     fn set_scale(&mut self, handle: Handle, scale: [f32; 3]) {
-        Gauges::set_scale(self.world, entity(handle), scale);
+        Accessors::set_scale(self.world, entity(handle), scale);
     }
 
     fn suspend(&mut self, handle: Handle) {

@@ -21,15 +21,15 @@ use everstate::{
 use super::{Refusals, derived};
 use crate::{
     Bevy, Replicated,
-    driver::{Disabling, Gauge, Touched},
-    kind::{Access, Kind, Typed, copy_state},
-    messages::Courier,
+    component_fns::{Access, ComponentFns, Typed, copy_state},
+    driver::{Accessor, Disabling, Touched},
+    messages::MessageFns,
     prefab::Recipe,
     relation::{Relation, Relations, SourceList, TrackedRelation},
     shape::{Birth, Births, DisabledState},
 };
 
-type MakeKind = fn(&mut World, ComponentId) -> Box<dyn Kind>;
+type MakeComponentFns = fn(&mut World, ComponentId) -> Box<dyn ComponentFns>;
 
 /// One way to track one component, with its types erased.
 #[derive(Debug, Clone, Copy)]
@@ -44,9 +44,9 @@ pub struct Tracker {
     register: fn(&mut Registry<Bevy>, bool) -> Result<ComponentId, RegisterError>,
     /// Initializes a resource, and has the plugin told of removals.
     prepare: fn(&mut World, bool),
-    make: MakeKind,
-    /// Tells the registry which fields a gauge of the component writes.
-    find_pose_fields: fn(&mut Registry<Bevy>, ComponentId, &Gauge<Frame>),
+    make: MakeComponentFns,
+    /// Tells the registry which fields an accessor of the component writes.
+    find_pose_fields: fn(&mut Registry<Bevy>, ComponentId, &Accessor<Frame>),
 }
 
 impl Tracker {
@@ -69,10 +69,10 @@ impl Tracker {
                 Touched::watch::<A::Component>(world, A::relation().is_some_and(|it| it.is_linked));
             },
             make: |world, id| Box::new(Typed::<A>::new(world, id)),
-            find_pose_fields: |registry, id, gauge| {
+            find_pose_fields: |registry, id, accessor| {
                 let before = A::build(A::State::default());
                 let mut after = A::build(copy_state::<A>(&before));
-                gauge.displace(&mut after);
+                accessor.displace(&mut after);
                 A::read(&before, |one| {
                     A::read(&after, |other| registry.set_pose_fields(id, [one, other]))
                 });
@@ -117,7 +117,7 @@ pub(crate) struct Catalog {
     kinds: Vec<(ComponentId, Tracker)>,
     pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
     /// In the order of their ids.
-    pub(crate) couriers: Vec<Courier>,
+    pub(crate) couriers: Vec<MessageFns>,
     relations: Vec<TrackedRelation>,
     /// The type that declares each tracked component's state.
     pub(super) states: HashMap<TypeId, TypeId>,
@@ -125,7 +125,7 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub(crate) fn make_kinds(&self, world: &mut World) -> Vec<Box<dyn Kind>> {
+    pub(crate) fn make_kinds(&self, world: &mut World) -> Vec<Box<dyn ComponentFns>> {
         self.kinds.iter().map(|&(id, tracker)| (tracker.make)(world, id)).collect()
     }
 
@@ -133,10 +133,10 @@ impl Catalog {
         self.kinds.iter().map(|&(id, _)| id)
     }
 
-    /// Tells the registry which fields hold an entity's pose, if this gauge's component is tracked.
-    pub(crate) fn find_pose_fields(&mut self, gauge: &Gauge<Frame>) {
-        if let Some(&id) = self.by_component.get(&gauge.component()) {
-            (self.kinds[id.index()].1.find_pose_fields)(&mut self.registry, id, gauge);
+    /// Tells the registry which fields hold an entity's pose, if this accessor's component is tracked.
+    pub(crate) fn find_pose_fields(&mut self, accessor: &Accessor<Frame>) {
+        if let Some(&id) = self.by_component.get(&accessor.component()) {
+            (self.kinds[id.index()].1.find_pose_fields)(&mut self.registry, id, accessor);
         }
     }
 
@@ -146,7 +146,7 @@ impl Catalog {
 
     pub(super) fn add_message<M: NetMessage<Bevy>>(&mut self) -> Result<(), RegisterError> {
         if self.registry.register_message::<M>()?.index() == self.couriers.len() {
-            self.couriers.push(Courier::of::<M>());
+            self.couriers.push(MessageFns::of::<M>());
         }
         Ok(())
     }
@@ -256,7 +256,7 @@ pub(crate) struct Tracked {
     /// Whether it has left them all out.
     pub(super) is_explicit: bool,
     /// Those of the open world, in the order of their ids.
-    pub(crate) couriers: Vec<Courier>,
+    pub(crate) couriers: Vec<MessageFns>,
 }
 
 impl Tracked {

@@ -18,7 +18,7 @@ use everstate::{
 use super::{Catalog, Proxy, Writable, catalog::Tracker};
 use crate::{
     Bevy,
-    kind::{Direct, Through},
+    component_fns::{Direct, Through},
     relation::{Relation, SourceList},
 };
 

@@ -16,7 +16,7 @@ use super::{
     Connection, Failure, Settings,
     cell::{Text, texts},
     fence, hold, schema,
-    workers::{burial, joining::BRIEF},
+    workers::{joining::BRIEF, reap},
     write::{self, BATCH_KEYS, Writing},
 };
 use crate::row::{self, Cells};
@@ -41,7 +41,7 @@ pub(super) fn mend(
             outcome => return outcome,
         }
         // Whoever is in the way may have frozen, or died.
-        burial::bury(connection)?;
+        reap::reap(connection)?;
         match hold::is_taken(connection, settings)? {
             true => holdless_since = None,
             false if is_dead => fence::evict(connection, settings)?,

@@ -35,7 +35,7 @@ pub(super) fn as_writer(connection: &Connection, settings: &Settings) -> Result<
     }
 }
 
-/// For a worker that is about to join, once the dead have been buried. Of several that start together,
+/// For a worker that is about to join, once the dead have been reaped. Of several that start together,
 /// one upgrades the world and the others wait for it.
 pub(super) fn as_worker(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
     let is_due = || Ok::<_, Failure>(schema::format(connection, &settings.schema())? == Format::V1);

@@ -2,15 +2,15 @@
 //!
 //! A worker has two rows. The one in `heartbeats` says until when it is live, and only renewals lock
 //! it. The one in `workers` is its fence: each of its writes locks it first, and its name and its
-//! leases pass to others only once that row has been [deleted](burial).
+//! leases pass to others only once that row has been [deleted](reap).
 
-pub(super) mod burial;
 pub(super) mod handovers;
 mod heartbeat;
 pub(super) mod joining;
 mod leases;
 mod listener;
 mod polling;
+pub(super) mod reap;
 pub(super) mod roster;
 
 use std::{
@@ -32,10 +32,10 @@ use super::{
     Connection, Failure, Settings,
     connection::{BEGIN, Transaction},
     fence, schema,
-    tally::{Request, Tally},
+    transaction_count::{Request, TransactionCount},
     write::{self, Writing},
 };
-use heartbeat::Pulse;
+use heartbeat::PostgresHeartbeat;
 use listener::Listener;
 
 /// How long a lock is waited for, before a look at whether its holder has died.
@@ -55,7 +55,7 @@ pub(super) struct Worker {
 
 struct Joined {
     life: Arc<Life>,
-    tally: Tally,
+    transaction_count: TransactionCount,
     _listener: Listener,
 }
 
@@ -121,10 +121,14 @@ impl Worker {
         self.persist(|connection, _| {
             joining::check_name(connection, &settings, life.id, &joining.name)
         })?;
-        let pulse = Pulse::open(&settings, &life)?;
+        let pulse = PostgresHeartbeat::open(&settings, &life)?;
         let listener = Listener::start(&settings, &life, joining)?;
         self.persist(|connection, _| joining::enrol(connection, &settings, &life, &joining.name))?;
-        self.joined = Some(Joined { life, tally: Tally::default(), _listener: listener });
+        self.joined = Some(Joined {
+            life,
+            transaction_count: TransactionCount::default(),
+            _listener: listener,
+        });
         // The next connection is marked as this worker's.
         (self.next_id, self.connection) = (fastrand::i64(1..), None);
         Ok(Box::new(pulse))
@@ -133,14 +137,14 @@ impl Worker {
     pub(super) fn leave(&mut self) -> Result<(), Failure> {
         let Some(Joined { life, .. }) = &self.joined else { return Ok(()) };
         let life = life.clone();
-        self.persist(|connection, _| burial::resign(connection, life.id))?;
+        self.persist(|connection, _| reap::resign(connection, life.id))?;
         life.end();
         Ok(())
     }
 
     pub(super) fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
         checkpoint.handovers.iter().try_for_each(Handover::check)?;
-        self.transact(Request::Commit(checkpoint), Burial::IfBlocked, |connection, id, last| {
+        self.transact(Request::Commit(checkpoint), Reap::IfBlocked, |connection, id, last| {
             if (1..=last).contains(&checkpoint.number) {
                 return Ok(());
             }
@@ -154,15 +158,15 @@ impl Worker {
         containers: &[Container],
     ) -> Result<Vec<Option<String>>, Failure> {
         containers.iter().try_for_each(Container::check).map_err(StoreError::backend)?;
-        self.transact(Request::other(), Burial::First, |connection, id, _| {
+        self.transact(Request::other(), Reap::First, |connection, id, _| {
             leases::take(connection, id, containers)
         })
     }
 
     /// A dead worker's last commit may still be on its way to a key, so that is ended first.
     pub(super) fn purge(&mut self) -> Result<(), Failure> {
-        self.transact(Request::other(), Burial::First, |connection, _, _| {
-            connection.pipeline(&[(&burial::purge(), &[]), (&handovers::sweep(), &[])]).map(drop)
+        self.transact(Request::other(), Reap::First, |connection, _, _| {
+            connection.pipeline(&[(&reap::purge(), &[]), (&handovers::sweep(), &[])]).map(drop)
         })
     }
 
@@ -171,7 +175,7 @@ impl Worker {
         request: Request<'_>,
         mut work: impl FnMut(Writing<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.transact(request, Burial::IfBlocked, |connection, id, _| {
+        self.transact(request, Reap::IfBlocked, |connection, id, _| {
             work(Writing::of_worker(connection, id))
         })
     }
@@ -180,28 +184,28 @@ impl Worker {
     fn transact<T: Clone + Send + 'static>(
         &mut self,
         request: Request<'_>,
-        burial: Burial,
+        reap: Reap,
         mut work: impl FnMut(&Connection, i64, u64) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         self.joined.as_ref().ok_or(Failure::NotJoined)?.life.check()?;
         let settings = self.settings.clone();
         let outcome = self.persist(|connection, joined| {
             let joined = joined.ok_or(Failure::NotJoined)?;
-            if burial == Burial::First {
-                burial::bury(connection)?;
+            if reap == Reap::First {
+                reap::reap(connection)?;
             }
             let id = joined.life.id;
             let Some((transaction, last)) = joined.begin(connection, &settings)? else {
                 // Its time may not have run out, or a late renewal may be on its way. If this fails,
                 // its time runs out all the same, since it is never renewed again.
                 let lost = joined.life.end();
-                let _ = burial::resign(connection, id);
+                let _ = reap::resign(connection, id);
                 return Err(lost.into());
             };
-            joined.tally.finish(transaction, request, || work(connection, id, last))
+            joined.transaction_count.finish(transaction, request, || work(connection, id, last))
         });
         outcome.map_err(|failure| match &self.joined {
-            Some(joined) => joined.tally.qualify(failure),
+            Some(joined) => joined.transaction_count.qualify(failure),
             None => failure,
         })
     }
@@ -218,7 +222,7 @@ impl Worker {
                 Connection::reuse(&mut self.connection, || connect(&self.settings, id));
             let outcome = connection.and_then(|connection| {
                 if was_blocked && id.is_some() {
-                    burial::bury(connection)?;
+                    reap::reap(connection)?;
                 }
                 attempt(connection, self.joined.as_mut())
             });
@@ -237,7 +241,7 @@ impl Worker {
 
 /// When a write clears dead workers away.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Burial {
+enum Reap {
     First,
     IfBlocked,
 }
@@ -257,7 +261,7 @@ impl Joined {
         let (transaction, rows) =
             connection.begin_with(begin, (pass, &[(&self.life.id, Type::INT8)]))?;
         let Some(row) = rows.first() else { return Ok(None) };
-        if !self.tally.agrees_with(row.try_get(0)?) {
+        if !self.transaction_count.agrees_with(row.try_get(0)?) {
             tracing::error!("{settings} {}, so this worker gives up its leases", fence::REWOUND);
             return Ok(None);
         }

@@ -9,9 +9,9 @@ use super::{
     fence::{self, Token},
     hold::Hold,
     schema,
-    tally::{Request, Tally},
+    transaction_count::{Request, TransactionCount},
     upgrade,
-    workers::burial,
+    workers::reap,
     write::Writing,
 };
 
@@ -27,7 +27,7 @@ struct Tenure {
     hold: Hold,
     token: Token,
     /// Its first transaction installs the token.
-    tally: Tally,
+    transaction_count: TransactionCount,
 }
 
 impl Writer {
@@ -37,7 +37,7 @@ impl Writer {
             settings: settings.clone(),
             hold: Hold::take(settings)?,
             token: Token::new(),
-            tally: Tally::default(),
+            transaction_count: TransactionCount::default(),
         };
         Ok(Self { connection: None, tenure })
     }
@@ -61,7 +61,7 @@ impl Writer {
             Err(Failure::Lost(_)) => attempt(),
             outcome => outcome,
         };
-        outcome.map_err(|failure| self.tenure.tally.qualify(failure))
+        outcome.map_err(|failure| self.tenure.transaction_count.qualify(failure))
     }
 }
 
@@ -78,12 +78,12 @@ impl Tenure {
         request: Request<'_>,
         work: &mut impl FnMut(Writing<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let was_installed = self.tally.confirmed() > 0;
+        let was_installed = self.transaction_count.confirmed() > 0;
         let outcome = self.begin(connection).and_then(|transaction| {
             let writing = Writing::of_writer(connection, self.token.id());
-            self.tally.finish(transaction, request, || work(writing))
+            self.transaction_count.finish(transaction, request, || work(writing))
         });
-        if !was_installed && self.tally.confirmed() > 0 {
+        if !was_installed && self.transaction_count.confirmed() > 0 {
             self.hold.tie_to(self.token);
         }
         outcome
@@ -91,13 +91,13 @@ impl Tenure {
 
     /// Starts a transaction that has the writer's row locked, and settles any doubt.
     fn begin<'a>(&mut self, connection: &'a Connection) -> Result<Transaction<'a>, Failure> {
-        if self.tally.confirmed() == 0 && !self.has_installed_unconfirmed(connection)? {
-            self.tally = Tally::default();
+        if self.transaction_count.confirmed() == 0 && !self.has_installed_unconfirmed(connection)? {
+            self.transaction_count = TransactionCount::default();
             return self.take_over(connection);
         }
         let transaction = connection.begin(BEGIN)?;
         // With the lock, every earlier transaction has ended one way or the other.
-        match self.tally.agrees_with(self.token.pass(connection, &self.settings)?) {
+        match self.transaction_count.agrees_with(self.token.pass(connection, &self.settings)?) {
             true => Ok(transaction),
             false => Err(self.token.rewound(&self.settings)),
         }
@@ -105,7 +105,7 @@ impl Tenure {
 
     /// Whether the writer's first transaction has committed, though its reply was lost.
     fn has_installed_unconfirmed(&self, connection: &Connection) -> Result<bool, Failure> {
-        Ok(self.tally.is_in_doubt()
+        Ok(self.transaction_count.is_in_doubt()
             && schema::exists(connection, &self.settings.schema())?
             && self.token.was_installed(connection, &self.settings)?)
     }
@@ -116,7 +116,7 @@ impl Tenure {
         self.hold.confirm()?;
         fence::evict(connection, &self.settings)?;
         if exists {
-            burial::bury(connection)?;
+            reap::reap(connection)?;
         }
         let transaction = connection.begin(BEGIN)?;
         if !exists {

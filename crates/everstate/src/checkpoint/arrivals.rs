@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    archive::{Fetched, Fetcher, Found, KeyFetch},
     place::Container,
     record::Epoch,
+    records::{FetchReply, Fetched, Fetcher, KeyFetch},
     store::{Checkpoint, Claim, Inbox, Select, StoreError},
 };
 
@@ -25,8 +25,8 @@ pub(super) struct Arrivals {
 }
 
 impl Arrivals {
-    pub(super) fn note(&mut self, found: &Found) {
-        if let Found::Containers(containers, Ok(_)) = found {
+    pub(super) fn note(&mut self, found: &FetchReply) {
+        if let FetchReply::Containers(containers, Ok(_)) = found {
             self.open.extend(containers.iter().cloned());
         }
         if !self.attempted.is_empty() || !self.doubted.is_empty() {

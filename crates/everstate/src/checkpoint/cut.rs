@@ -8,22 +8,22 @@ use std::sync::Arc;
 #[cfg(feature = "files")]
 pub(super) use self::export::Export;
 use crate::{
-    archive::{Encoder, SaveError, Upheaval},
-    ledger::{Slot, Tables, Wreck},
+    ledger::{DestroyedEntity, Slot, Tables},
     place::Container,
     record::Record,
+    records::{CascadeWrites, Encoder, SaveError},
     store::{Checkpoint, Handover},
 };
 
 /// A write for an entity that is no longer in the ledger.
 #[derive(Debug, Clone)]
 pub(super) enum Write {
-    Save(Arc<Parked>),
-    Destroy(Arc<Wreck>),
+    Save(Arc<PendingWrite>),
+    Destroy(Arc<DestroyedEntity>),
 }
 
 #[derive(Debug)]
-pub(super) struct Parked {
+pub(super) struct PendingWrite {
     pub(super) record: Record,
     /// The keys of its parts and its cargo, which were unloaded with it.
     pub(super) children: Vec<String>,
@@ -36,7 +36,7 @@ pub(super) struct Parked {
 
 /// What becomes of a container that has been emptied.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Parting {
+pub(crate) enum ContainerRelease {
     Idle,
     /// To the worker with this name.
     Given(String),
@@ -47,8 +47,8 @@ pub(crate) enum Parting {
 pub(crate) struct Cut {
     pub(super) tables: Tables,
     pub(super) slots: Vec<Slot>,
-    pub(super) parked: Vec<Write>,
-    pub(super) partings: Vec<(Container, Parting)>,
+    pub(super) pending_writes: Vec<Write>,
+    pub(super) releases: Vec<(Container, ContainerRelease)>,
 }
 
 impl Cut {
@@ -56,31 +56,33 @@ impl Cut {
     pub(super) fn encode(
         mut self,
         encoder: &mut Encoder,
-    ) -> Result<(Checkpoint, Upheaval), SaveError> {
-        let (mut checkpoint, mut upheaval) = (Checkpoint::default(), Upheaval::default());
-        upheaval.in_play = self.slots.len();
+    ) -> Result<(Checkpoint, CascadeWrites), SaveError> {
+        let (mut checkpoint, mut cascade) = (Checkpoint::default(), CascadeWrites::default());
+        cascade.in_play = self.slots.len();
         // Slots mostly follow keys, and so the order in which a store has its rows.
         self.slots.sort();
-        checkpoint.saves.reserve_exact(self.slots.len() + self.parked.len());
+        checkpoint.saves.reserve_exact(self.slots.len() + self.pending_writes.len());
         for slot in self.slots {
             checkpoint.saves.push(encoder.record(&self.tables, slot)?);
         }
-        for write in self.parked {
+        for write in self.pending_writes {
             match write {
-                Write::Save(parked) => {
-                    checkpoint.saves.push(parked.record.clone());
-                    checkpoint.handovers.extend(parked.handover.clone());
+                Write::Save(pending_writes) => {
+                    checkpoint.saves.push(pending_writes.record.clone());
+                    checkpoint.handovers.extend(pending_writes.handover.clone());
                 }
-                Write::Destroy(wreck) => {
-                    upheaval.destroy(&wreck, &self.tables.geography, &mut checkpoint)
+                Write::Destroy(destroyed_entity) => {
+                    cascade.destroy(&destroyed_entity, &self.tables.geography, &mut checkpoint)
                 }
             }
         }
-        for (container, parting) in self.partings {
-            upheaval.retired.extend((parting == Parting::Retired).then(|| container.clone()));
-            let heir = if let Parting::Given(name) = parting { Some(name) } else { None };
+        for (container, release) in self.releases {
+            cascade
+                .retired
+                .extend((release == ContainerRelease::Retired).then(|| container.clone()));
+            let heir = if let ContainerRelease::Given(name) = release { Some(name) } else { None };
             checkpoint.released_leases.push((container, heir));
         }
-        Ok((checkpoint, upheaval))
+        Ok((checkpoint, cascade))
     }
 }

@@ -3,8 +3,8 @@
 use super::{Cut, LeaseRenewer};
 use crate::{
     account::records::Entry,
-    archive::{Ask, Fetched, Found, Page, Reading, SaveError},
     place::Container,
+    records::{FetchReply, FetchRequest, Fetched, Page, Reading, SaveError},
     store::{Joining, StoreError},
 };
 
@@ -12,7 +12,7 @@ use crate::{
 pub(crate) enum Job {
     /// The first. It is repeated only while a worker's name is taken, or the root keeps being mended.
     Open(Option<Joining>),
-    Fetch(Ask),
+    Fetch(FetchRequest),
     /// Brings the store to this build's grid, and then fetches the root. It is for the first worker to open.
     OpenRoot,
     Lease(Vec<Container>),
@@ -47,7 +47,7 @@ pub(crate) enum Reply {
     /// The root, for a world's only writer.
     Opened(Result<Fetched, StoreError>),
     Joined(LeaseRenewer),
-    Found(Vec<Found>),
+    Fetched(Vec<FetchReply>),
     /// Each with the worker that holds it, unless that is this one.
     Leased(Vec<Container>, Result<Vec<Option<String>>, StoreError>),
     Mirrored(Result<Fetched, StoreError>),

@@ -117,9 +117,10 @@ impl Snapshot {
                     }
                     serde_json::to_writer(&mut lines, &record)
                 }
-                None => {
-                    serde_json::to_writer(&mut lines, &*self.shelved[index - self.slots.len()].1)
-                }
+                None => serde_json::to_writer(
+                    &mut lines,
+                    &*self.unloaded_records[index - self.slots.len()].1,
+                ),
             };
             written.expect("a record can be written to memory");
             let size = lines.len() - start;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{VERSION, chunk::MAX_RECORD_SIZE};
-use crate::{archive::SaveError, evolution::Unreadable, store::StoreError};
+use crate::{evolution::Unreadable, records::SaveError, store::StoreError};
 
 /// Why a world file was not saved or loaded. The file, and the world, are as they were.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -15,14 +15,14 @@ use super::{
     Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, Part, SaveFile, WorldFile, load::load,
     slot::Slot, snapshot::Snapshot, write::write,
 };
-use crate::{archive::NotInPlay, lock::Lock, place::Places, schema::Schema, store::StoreError};
+use crate::{lock::Lock, place::Places, records::NotInPlay, schema::Schema, store::StoreError};
 
 #[derive(Debug)]
 pub(crate) enum Job {
     /// Locks the file that the world runs on, and loads it, or else what it starts from.
     Open {
         /// With the number of its generations.
-        home: Option<(PathBuf, u8)>,
+        autosave: Option<(PathBuf, u8)>,
         start: Option<PathBuf>,
         limit: u64,
     },
@@ -69,7 +69,7 @@ pub(crate) fn run_jobs(
     jobs: Receiver<(Job, Arc<Progress>)>,
     reply: &dyn Fn(Result<Done, FileError>),
 ) {
-    let mut runner = Runner { schema, geography, home: None, is_home_unkept: false };
+    let mut runner = Runner { schema, geography, autosave: None, is_autosave_unkept: false };
     for (job, progress) in jobs {
         let path = job.path().to_owned();
         let result = panic::catch_unwind(AssertUnwindSafe(|| runner.run(job, &progress)));
@@ -80,10 +80,12 @@ pub(crate) fn run_jobs(
 impl Job {
     pub(crate) fn path(&self) -> &Path {
         match self {
-            Self::Open { home: Some((path, _)), .. } | Self::Open { start: Some(path), .. } => path,
+            Self::Open { autosave: Some((path, _)), .. } | Self::Open { start: Some(path), .. } => {
+                path
+            }
             Self::Load(request) => &request.path,
             Self::Save(request, ..) => &request.path,
-            Self::Keep(home, _) => home,
+            Self::Keep(autosave, _) => autosave,
             Self::Open { .. } | Self::Discard(_) => Path::new(""),
         }
     }
@@ -93,9 +95,9 @@ struct Runner {
     schema: Arc<Schema>,
     geography: Arc<Places>,
     /// The file that the world runs on, and the lock on it.
-    home: Option<(PathBuf, Lock)>,
+    autosave: Option<(PathBuf, Lock)>,
     /// Whether that file is all that is left of a world that a load has replaced.
-    is_home_unkept: bool,
+    is_autosave_unkept: bool,
 }
 
 impl Runner {
@@ -103,14 +105,14 @@ impl Runner {
         let path = job.path().to_owned();
         let at_path = |kind| FileError::new(&path, kind);
         match job {
-            Job::Open { home, start, limit } => {
-                let home = home.map(|(path, generations)| self.move_in(path, generations));
-                let home = home.transpose().map_err(at_path)?;
+            Job::Open { autosave, start, limit } => {
+                let autosave = autosave.map(|(path, generations)| self.move_in(path, generations));
+                let autosave = autosave.transpose().map_err(at_path)?;
                 let read = |path| self.read(LoadFile::at(path).limit(limit), progress);
                 // A new world would push out the generations, which may be all that is left of the old one.
                 let is_vacant =
                     |error: &FileError| error.kind.is_missing() && error.previous.is_none();
-                match home.map(read).filter(|result| !result.as_ref().is_err_and(is_vacant)) {
+                match autosave.map(read).filter(|result| !result.as_ref().is_err_and(is_vacant)) {
                     Some(own) => own.map(Done::Resumed),
                     None => start.map_or(Ok(Done::Nothing), |start| read(start).map(Done::Loaded)),
                 }
@@ -120,11 +122,11 @@ impl Runner {
                     let stopped = |_| Err(StoreError::backend("the store's thread has stopped"));
                     let rest = stored.recv().unwrap_or_else(stopped);
                     let rest = rest.map_err(|error| at_path(FileErrorKind::Store(error.into())))?;
-                    (cut.shelf, cut.mirrored) = (rest.records, rest.mirrored);
+                    (cut.unloaded, cut.mirrored) = (rest.records, rest.mirrored);
                 }
                 self.save(request, *cut, progress).map_err(at_path)
             }
-            Job::Keep(home, cut) => self.keep(&home, *cut).map_err(at_path),
+            Job::Keep(autosave, cut) => self.keep(&autosave, *cut).map_err(at_path),
             Job::Load(request) => self.read(request, progress).map(Done::Loaded),
             Job::Discard(loaded) => {
                 drop(loaded);
@@ -138,14 +140,14 @@ impl Runner {
         let slot = Slot::at(&path)?;
         slot.make_room()?;
         let absolute = std::path::absolute(&path)?;
-        self.home = slot.lock(None)?.map(|lock| (absolute, lock));
+        self.autosave = slot.lock(None)?.map(|lock| (absolute, lock));
         Ok(slot.adopt_draft(generations)?.unwrap_or(path))
     }
 
     /// Locks the world's file again if a sync client or a cleaner has deleted or replaced the lock's.
     /// Should another world have come first, the save to that file says so.
-    fn renew_home_lock(&mut self) {
-        if let Some((path, lock)) = &mut self.home
+    fn renew_autosave_lock(&mut self) {
+        if let Some((path, lock)) = &mut self.autosave
             && let Ok(Some(new)) = Slot::at(path).and_then(|slot| slot.lock(Some(lock)))
         {
             *lock = new;
@@ -164,14 +166,14 @@ impl Runner {
             None => {
                 let slot = Slot::at(&request.path)?;
                 slot.make_room()?;
-                self.renew_home_lock();
+                self.renew_autosave_lock();
                 // A part must not take the place of the file that the whole world runs on.
-                let home = self.home.as_ref().filter(|_| request.part == Part::All);
-                let lock = slot.lock(home.map(|(_, lock)| lock))?;
-                let is_home = lock.is_none();
-                if is_home && self.is_home_unkept {
+                let autosave = self.autosave.as_ref().filter(|_| request.part == Part::All);
+                let lock = slot.lock(autosave.map(|(_, lock)| lock))?;
+                let is_autosave = lock.is_none();
+                if is_autosave && self.is_autosave_unkept {
                     slot.keep_last_save()?;
-                    self.is_home_unkept = false;
+                    self.is_autosave_unkept = false;
                 }
                 slot.replace(request.generations, |out| write(snapshot, out, progress))?
             }
@@ -179,13 +181,13 @@ impl Runner {
         Ok(Done::Saved(header, size))
     }
 
-    /// If this fails, the next save to `home` keeps the file that it replaces.
-    fn keep(&mut self, home: &Path, cut: Cut) -> Result<Done, FileErrorKind> {
-        let was_unkept = mem::replace(&mut self.is_home_unkept, true);
-        let (slot, snapshot) = (Slot::at(home)?, Snapshot::new(cut, &Part::All)?);
+    /// If this fails, the next save to `autosave` keeps the file that it replaces.
+    fn keep(&mut self, autosave: &Path, cut: Cut) -> Result<Done, FileErrorKind> {
+        let was_unkept = mem::replace(&mut self.is_autosave_unkept, true);
+        let (slot, snapshot) = (Slot::at(autosave)?, Snapshot::new(cut, &Part::All)?);
         let (kept, (header, _)) = slot.keep(|out| write(snapshot, out, &Progress::default()))?;
-        self.is_home_unkept = was_unkept;
-        Ok(Done::Kept(Slot::spell(kept, home), header))
+        self.is_autosave_unkept = was_unkept;
+        Ok(Done::Kept(Slot::spell(kept, autosave), header))
     }
 
     fn read(&self, request: LoadFile, progress: &Progress) -> Result<Box<Loaded>, FileError> {

@@ -5,19 +5,19 @@ use std::{mem, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    FileErrorKind, Header, Progress, WorldFile,
+    FileErrorKind, Header, Progress, WorldFile, batching,
     chunk::{Budget, Chunk},
-    herding,
     request::Mode,
 };
 use crate::{
-    archive::{
-        Candidate, Checker, Fetched, Fetcher, Herd, Holder, Refiler, Resources, Shelf, holder_key,
-    },
     evolution::Unreadable,
     ledger::{Key, KeyGenerator},
     place::Places,
     record::{Epoch, Layout, Record},
+    records::{
+        Candidate, Checker, ColumnBatch, Fetched, Fetcher, Holder, Refiler, Resources,
+        UnloadedRecords, holder_key,
+    },
     schema::{SINGLETON_PREFIX, Schema},
 };
 
@@ -32,12 +32,12 @@ pub(crate) struct Loaded {
     pub(crate) header: Header,
     pub(crate) fetched: Fetched,
     /// The records that are not spawned.
-    pub(crate) shelf: Shelf,
+    pub(crate) unloaded: UnloadedRecords,
 }
 
 #[derive(Default)]
 struct Sorted {
-    herds: Vec<Herd>,
+    column_batches: Vec<ColumnBatch>,
     candidates: Vec<Candidate>,
     resources: Vec<Record>,
     /// Those that are not spawned, or may yet turn out not to be.
@@ -69,16 +69,19 @@ pub(super) fn load(
             renames.iter().for_each(|fresh| rename(&mut record, fresh));
             sorted.add(record, mode, &mut checker, &charged.budget);
         };
-        let herd = match chunk {
+        let column_batch = match chunk {
             Chunk::Columns(columns) if mode == Mode::Replace => {
-                herding::herd(columns, &charged.keys, &shared, add)?
+                batching::column_batch(columns, &charged.keys, &shared, add)?
             }
             other => other.records(add).map(|()| None)?,
         };
-        charged.budget.spend(0).map(|()| Sorted { herds: Vec::from_iter(herd), ..sorted })
+        charged
+            .budget
+            .spend(0)
+            .map(|()| Sorted { column_batches: Vec::from_iter(column_batch), ..sorted })
     };
     file.chunks(&directory, Arc::new(sort), |mut sorted: Sorted, count| {
-        all.herds.append(&mut sorted.herds);
+        all.column_batches.append(&mut sorted.column_batches);
         all.candidates.append(&mut sorted.candidates);
         all.resources.append(&mut sorted.resources);
         all.spare.append(&mut sorted.spare);
@@ -100,13 +103,13 @@ pub(super) fn load(
         all.spare.iter().map(|it| (Key::parse(holder_key(it)), fresh.is_some())).collect();
     parents.remove(&Key::parse(""));
     if !parents.is_empty() {
-        // One in a herd is in play before any record is.
-        let herded = all.herds.iter().flat_map(Herd::keys).map(|key| (key, false));
-        for (key, is_needed) in directory.keys.iter().map(|key| (key, true)).chain(herded) {
+        // An entity in a column batch is in play before any record is.
+        let batched = all.column_batches.iter().flat_map(ColumnBatch::keys).map(|key| (key, false));
+        for (key, is_needed) in directory.keys.iter().map(|key| (key, true)).chain(batched) {
             parents.get_mut(key).into_iter().for_each(|it| *it = is_needed);
         }
     }
-    let mut fetched = Fetched { herds: all.herds, ..Fetched::default() };
+    let mut fetched = Fetched { column_batches: all.column_batches, ..Fetched::default() };
     let away = HashSet::from_iter(all.away);
     fetched.admit(all.candidates, |key| match parents.get(&Key::parse(key)) {
         _ if away.contains(key) => Holder::Away,
@@ -120,7 +123,7 @@ pub(super) fn load(
         return Err(FileErrorKind::Record { key, cause: cause.into() });
     }
 
-    let (header, mut shelf) = (file.header().clone(), Shelf::default());
+    let (header, mut unloaded) = (file.header().clone(), UnloadedRecords::default());
     let obsolete = mem::take(&mut fetched.obsolete);
     match fresh {
         Some(fresh) => as_copy(&mut fetched, &fresh),
@@ -134,21 +137,26 @@ pub(super) fn load(
             all.spare
                 .into_iter()
                 .filter(|it| !gone.contains(&it.key))
-                .for_each(|record| shelf.put(record));
-            refile(&mut shelf, &mut fetched, schema, geography);
+                .for_each(|record| unloaded.put(record));
+            refile(&mut unloaded, &mut fetched, schema, geography);
         }
     }
-    Ok(Loaded { header, fetched, shelf })
+    Ok(Loaded { header, fetched, unloaded })
 }
 
-/// Brings the shelf to this build's grid, and spawns what that has moved to the root.
-fn refile(shelf: &mut Shelf, fetched: &mut Fetched, schema: &Schema, geography: &Places) {
-    let roots = Refiler::new(schema, geography).refile_shelf(shelf);
+/// Brings the unloaded records to this build's grid, and spawns what that has moved to the root.
+fn refile(
+    unloaded: &mut UnloadedRecords,
+    fetched: &mut Fetched,
+    schema: &Schema,
+    geography: &Places,
+) {
+    let roots = Refiler::new(schema, geography).refile_unloaded(unloaded);
     if roots.is_empty() {
         return;
     }
     let mut fetcher = Fetcher {
-        store: shelf,
+        store: unloaded,
         schema,
         geography,
         is_held: &|_| false,
@@ -157,7 +165,7 @@ fn refile(shelf: &mut Shelf, fetched: &mut Fetched, schema: &Schema, geography: 
         is_worker: false,
         unused: &mut HashSet::default(),
     };
-    // A shelf never fails.
+    // `UnloadedRecords` never fails.
     for mut family in fetcher.families(roots).unwrap_or_default() {
         fetched.records.append(&mut family.records);
         fetched.unreadable.append(&mut family.unreadable);
@@ -200,16 +208,17 @@ fn cost(record: &Record, candidate: &Candidate, planned: &mut HashSet<Layout>) -
         Ok(checked) => checked,
         Err((_, cause)) => return cause.to_string().len() as u64,
     };
-    let (remarks, rest) = (checked.remarks.iter(), &checked.kept.rest);
+    let (remarks, rest) = (checked.remarks.iter(), &checked.unknown_data.rest);
     let sizes = remarks
         .map(|remark| remark.component.len() + remark.field.len())
         .chain(rest.components.keys().map(|name| name.len()))
         .chain(rest.removed.iter().map(String::len));
     let names: usize = sizes.map(|size| NAME_COST + size).sum();
     let values = checked.values.iter().map(|it| it.1.get().bytes.len());
-    let values: usize = values.chain(checked.kept.nested.iter().map(|it| it.1.size())).sum();
+    let values: usize =
+        values.chain(checked.unknown_data.nested.iter().map(|it| it.1.size())).sum();
     let holds_plans =
-        |it: &&Layout| !checked.kept.nested.is_empty() && planned.insert((*it).clone());
+        |it: &&Layout| !checked.unknown_data.nested.is_empty() && planned.insert((*it).clone());
     let plans = PLAN_COST.saturating_mul(text_size(record.layout.as_ref().filter(holds_plans)));
     [names, values.saturating_sub(record.state.len()), plans].map(|it| it as u64).iter().sum()
 }

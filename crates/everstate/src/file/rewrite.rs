@@ -7,8 +7,8 @@ use super::{
     snapshot::Snapshot, write::write,
 };
 use crate::{
-    Role, Tick, account::records::key_of, archive::Encoder, ledger::Ledger, place::Places,
-    pool::Cores, schema::Registry,
+    Role, Tick, account::records::key_of, ledger::Ledger, place::Places, pool::Cores,
+    records::Encoder, schema::Registry,
 };
 
 /// Does to a world file what [`account::reset`](crate::account::reset) does to a store. The file as it was
@@ -35,7 +35,7 @@ pub fn reset_account(path: impl AsRef<Path>, name: &str) -> Result<bool, FileErr
     let Header { saved_by, components, metadata, thumbnail, lost_ticks, .. } = header;
     let cut = Cut {
         tables: Ledger::new(schema, Places::default(), Role::Server, Tick(1)).tables,
-        shelf: records.into(),
+        unloaded: records.into(),
         mirrored: Vec::new(),
         label: Label { metadata, thumbnail }.into(),
         lineage,

@@ -6,12 +6,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Label, Part, chunk::Group, lineage::Lineage};
 use crate::{
-    Handle,
-    archive::{Encoder, SaveError},
-    blob,
-    ledger::{Birth, Key, Presence, Slot, Spot, Tables, birth_of, is_stale},
+    Handle, blob,
+    ledger::{Birth, Key, LivePlacement, Presence, Slot, Tables, birth_of, is_stale},
     pool::Cores,
     record::Record,
+    records::{Encoder, SaveError},
     schema::{ComponentId, FieldId, PrefabId},
     value::{Cell, NO_TARGET},
 };
@@ -29,8 +28,8 @@ const RECORDS: usize = 4096;
 #[derive(Debug)]
 pub(crate) struct Cut {
     pub(crate) tables: Tables,
-    pub(crate) shelf: Arc<BTreeMap<String, Arc<Record>>>,
-    /// The resources in the tables that are only copies, so that the shelf has the real ones.
+    pub(crate) unloaded: Arc<BTreeMap<String, Arc<Record>>>,
+    /// The resources in the tables that are only copies, so that the real ones are among the unloaded records.
     pub(crate) mirrored: Vec<Slot>,
     pub(crate) label: Arc<Label>,
     pub(crate) lineage: Lineage,
@@ -44,9 +43,9 @@ pub(super) struct Snapshot {
     pub(super) cut: Cut,
     /// Each with its fields, in the order of its entries.
     pub(super) groups: Vec<(Group, Vec<FieldId>)>,
-    /// The entities that are in play, in the order of the file. Those on the shelf follow them.
+    /// The entities that are in play, in the order of the file. The unloaded ones follow them.
     pub(super) slots: Vec<Slot>,
-    pub(super) shelved: Vec<(Key, Arc<Record>)>,
+    pub(super) unloaded_records: Vec<(Key, Arc<Record>)>,
     /// Each with its group, unless it has whole records.
     pub(super) chunks: Vec<(Option<u32>, Range<usize>)>,
     pub(super) components: BTreeMap<String, u32>,
@@ -127,17 +126,17 @@ impl Snapshot {
             likeness.components.clear();
             likeness.components.extend(persisted.iter().filter(|&&id| tables.has(slot, id)));
             likeness.components.iter().for_each(|id| counts[id.index()] += run.len() as u32);
-            let ties = tables.ties(slot);
-            if ties.kept.is_some()
-                || *tables.spot(slot) != Spot::default()
+            let relations = tables.relations(slot);
+            if relations.unknown_data.is_some()
+                || *tables.placement(slot) != LivePlacement::default()
                 || tables.rider(slot).is_some()
-                || ties.is_player
+                || relations.is_player
             {
                 whole.append(&mut run);
                 continue;
             }
             (likeness.prefab, likeness.is_replicated) =
-                (ties.prefab, tables.row(slot).marks.replicated);
+                (relations.prefab, tables.row(slot).marks.replicated);
             if last.as_ref() != Some(&likeness) {
                 group = *by_likeness.entry(likeness.clone()).or_insert(groups.len());
                 last = Some(likeness.clone());
@@ -166,12 +165,14 @@ impl Snapshot {
                 slots.extend(chunk);
             }
         }
-        let shelf = mem::take(&mut cut.shelf);
-        let shelved = shelf.iter().filter(|_| !matches!(part, Part::Only(_)));
-        let shelved = shelved.map(|(key, record)| (Key::parse(key), record.clone()));
-        let mut shelved = Vec::from_iter(shelved.filter(|(key, _)| !left_out.contains(key)));
-        forget_stale_references(&mut shelved, tables);
-        let all = slots.len() + whole.len() + shelved.len();
+        let unloaded = mem::take(&mut cut.unloaded);
+        let unloaded_records = unloaded.iter().filter(|_| !matches!(part, Part::Only(_)));
+        let unloaded_records =
+            unloaded_records.map(|(key, record)| (Key::parse(key), record.clone()));
+        let mut unloaded_records =
+            Vec::from_iter(unloaded_records.filter(|(key, _)| !left_out.contains(key)));
+        forget_stale_references(&mut unloaded_records, tables);
+        let all = slots.len() + whole.len() + unloaded_records.len();
         chunks.extend(
             (slots.len()..all)
                 .step_by(RECORDS)
@@ -181,12 +182,12 @@ impl Snapshot {
         let named =
             persisted.iter().map(|&id| (schema.component(id).name.clone(), counts[id.index()]));
         let components = named.filter(|it| it.1 > 0).collect();
-        let indices = indices(&cut, &slots, &shelved);
-        Ok(Self { cut, groups, slots, shelved, chunks, components, indices })
+        let indices = indices(&cut, &slots, &unloaded_records);
+        Ok(Self { cut, groups, slots, unloaded_records, chunks, components, indices })
     }
 
     pub(super) fn len(&self) -> usize {
-        self.slots.len() + self.shelved.len()
+        self.slots.len() + self.unloaded_records.len()
     }
 
     pub(super) fn key(&self, index: usize) -> &Key {
@@ -194,7 +195,7 @@ impl Snapshot {
             Some(&slot) => {
                 self.cut.tables.row(slot).key.as_ref().expect("a persistent entity has a key")
             }
-            None => &self.shelved[index - self.slots.len()].0,
+            None => &self.unloaded_records[index - self.slots.len()].0,
         }
     }
 
@@ -220,22 +221,22 @@ fn chooser<'a>(tables: &'a Tables, part: &'a Part) -> impl Fn(Slot) -> bool + us
     move |slot| {
         let line = || [slot].into_iter().chain(tables.ancestors(slot));
         // A player who rides on something is not part of it.
-        let end = |it: &Slot| listed.contains(it) || tables.ties(*it).is_player;
+        let end = |it: &Slot| listed.contains(it) || tables.relations(*it).is_player;
         is_wanted == (!listed.is_empty() && line().find(end).is_some_and(|it| listed.contains(&it)))
     }
 }
 
 /// A reference in a file is an index, and could not say that it was to an earlier entity with the key.
-fn forget_stale_references(shelved: &mut [(Key, Arc<Record>)], tables: &Tables) {
-    if shelved.iter().flat_map(|it| &it.1.references).all(|it| it.birth.is_none()) {
+fn forget_stale_references(unloaded_records: &mut [(Key, Arc<Record>)], tables: &Tables) {
+    if unloaded_records.iter().flat_map(|it| &it.1.references).all(|it| it.birth.is_none()) {
         return;
     }
     let in_play = tables.rows().filter(|(_, row)| row.presence == Presence::Present);
     let in_play = in_play.filter_map(|(slot, row)| tables.birth(slot).zip(row.key.as_ref()));
-    let away = shelved.iter().filter_map(|(key, record)| Some((birth_of(record)?, key)));
+    let away = unloaded_records.iter().filter_map(|(key, record)| Some((birth_of(record)?, key)));
     let births: HashMap<String, Birth> =
         in_play.chain(away).map(|(birth, key)| (key.to_string(), birth)).collect();
-    for (_, record) in shelved {
+    for (_, record) in unloaded_records {
         for index in 0..record.references.len() {
             let reference = &record.references[index];
             if is_stale(reference.birth, births.get(&reference.key).copied()) {
@@ -246,19 +247,22 @@ fn forget_stale_references(shelved: &mut [(Key, Arc<Record>)], tables: &Tables) 
 }
 
 /// A stand-in, or a copy of a resource, has the index of the record that it stands for.
-fn indices(cut: &Cut, slots: &[Slot], shelved: &[(Key, Arc<Record>)]) -> Vec<i32> {
+fn indices(cut: &Cut, slots: &[Slot], unloaded_records: &[(Key, Arc<Record>)]) -> Vec<i32> {
     let tables = &cut.tables;
     let mut indices = vec![NO_TARGET; tables.slot_count as usize + 1];
     slots.iter().zip(0..).for_each(|(slot, index)| indices[slot.index()] = index);
-    if !shelved.is_empty() {
+    if !unloaded_records.is_empty() {
         let by_key: HashMap<_, _> =
-            shelved.iter().map(|it| &it.0).zip(slots.len() as i32..).collect();
+            unloaded_records.iter().map(|it| &it.0).zip(slots.len() as i32..).collect();
         let stand_ins = tables.rows().filter(|(_, row)| row.presence == Presence::Absent);
         for (slot, row) in
             stand_ins.chain(cut.mirrored.iter().map(|&slot| (slot, tables.row(slot))))
         {
             let is_its_own = |&&index: &&i32| {
-                !is_stale(tables.birth(slot), birth_of(&shelved[index as usize - slots.len()].1))
+                !is_stale(
+                    tables.birth(slot),
+                    birth_of(&unloaded_records[index as usize - slots.len()].1),
+                )
             };
             let index = row.key.as_ref().and_then(|key| by_key.get(key)).filter(is_its_own);
             indices[slot.index()] = index.map_or(NO_TARGET, |&it| it);

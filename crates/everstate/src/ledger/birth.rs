@@ -34,7 +34,7 @@ impl Tables {
             return None;
         };
         if self.row(slot).presence == Presence::Absent {
-            return self.ties(slot).birth;
+            return self.relations(slot).birth;
         }
         let is_reserved = key.starts_with(SCENE_PREFIX) || key.starts_with(SINGLETON_PREFIX);
         let component = self.schema.persisted_component(COMPONENT).filter(|_| !is_reserved)?;
@@ -61,7 +61,7 @@ impl Ledger {
     /// Notes which entity a stand-in stands for.
     pub(crate) fn set_birth(&mut self, stand_in: Slot, birth: Option<Birth>) {
         if birth.is_some() {
-            self.tables.ties.get_mut(stand_in.index()).birth = birth;
+            self.tables.relations.get_mut(stand_in.index()).birth = birth;
         }
     }
 

@@ -17,11 +17,12 @@ impl Tables {
     }
 
     /// Every slot, in order, in runs whose entities have the same marks and the same of these components. One
-    /// that may have a tie or a spot is in a run by itself.
+    /// that may have relations or a placement is in a run by itself.
     pub(crate) fn runs(&self, components: &[ComponentId]) -> impl Iterator<Item = Range<u32>> {
         let end = self.slot_count as usize + 1;
         (0..end.div_ceil(PAGE)).flat_map(move |number| {
-            let is_special = self.ties.page(number).is_some() || self.spots.page(number).is_some();
+            let is_special =
+                self.relations.page(number).is_some() || self.placements.page(number).is_some();
             let mut differs = [is_special; PAGE];
             let mut note = |pairs: &mut dyn Iterator<Item = bool>| {
                 differs[1..].iter_mut().zip(pairs).for_each(|(it, differs)| *it |= differs);
@@ -89,7 +90,7 @@ mod tests {
     #[persist]
     struct Flag;
 
-    /// Long stretches of entities that are alike, with holes, and with a few that have a tie or a spot.
+    /// Long stretches of entities that are alike, with holes, and with a few that have relations or a placement.
     fn world(random: &mut Rng) -> (Ledger, [ComponentId; 2]) {
         let mut registry = Registry::<()>::default();
         let ids = [registry.register::<Coins>().unwrap(), registry.register::<Flag>().unwrap()];
@@ -103,7 +104,7 @@ mod tests {
             (kind & 8 != 0).then(|| ledger.publish::<_, ()>(slot, ids[1], &Flag));
             match random.u32(..3000) {
                 0 => ledger.set_owner(slot, Some(ClientId::LOCAL)),
-                1 => ledger.spot_mut(slot).is_cargo = true,
+                1 => ledger.placement_mut(slot).is_cargo = true,
                 2..10 => ledger.destroy(slot),
                 _ => {}
             }
@@ -121,7 +122,7 @@ mod tests {
             assert!(runs.iter().cloned().flatten().eq(1..=tables.slot_count), "seed {seed}");
             let look = |&it: &Slot| (tables.row(it).marks, ids.map(|id| tables.has(it, id)));
             let is_special =
-                |&it: &Slot| tables.ties(it).owner.is_some() || tables.spot(it).is_cargo;
+                |&it: &Slot| tables.relations(it).owner.is_some() || tables.placement(it).is_cargo;
             for run in runs.into_iter().map(|run| Vec::from_iter(run.filter_map(Slot::new))) {
                 assert!(run.iter().all(|it| look(it) == look(&run[0])), "seed {seed}");
                 assert!(run.len() == 1 || !run.iter().any(is_special), "seed {seed}");

@@ -135,7 +135,7 @@ impl Ledger {
 
     fn hook_runs(&self, slot: Slot, field: FieldId, cause: Cause) -> bool {
         self.tables.schema.field(field).hook.is_some_and(|flags| {
-            let is_owner = self.tables.ties(slot).owner == Some(ClientId::LOCAL);
+            let is_owner = self.tables.relations(slot).owner == Some(ClientId::LOCAL);
             flags.runs(self.role, is_owner, cause) && !self.hooks.running.contains(&(slot, field))
         })
     }

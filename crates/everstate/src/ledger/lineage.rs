@@ -24,7 +24,7 @@ impl Tables {
 
     /// The nearest persistent ancestor, which its record hangs from. A scene entity's never does.
     pub(crate) fn holder(&self, slot: Slot) -> Option<Slot> {
-        self.persistent_ancestor(slot).filter(|_| self.spot(slot).scene_id == 0)
+        self.persistent_ancestor(slot).filter(|_| self.placement(slot).scene_id == 0)
     }
 
     fn persistent_ancestor(&self, slot: Slot) -> Option<Slot> {
@@ -49,7 +49,7 @@ impl Tables {
 
     /// The first in its line that is a player.
     pub(crate) fn player(&self, slot: Slot) -> Option<Slot> {
-        let climb = || self.line(slot).find(|&it| self.ties(it).is_player);
+        let climb = || self.line(slot).find(|&it| self.relations(it).is_player);
         self.lineage(slot).map_or_else(climb, |lineage| lineage.player)
     }
 
@@ -59,12 +59,12 @@ impl Tables {
             true => Some(parent),
             false => self.persistent_ancestor(parent),
         };
-        let holder = persistent.filter(|_| self.spot(slot).scene_id == 0);
+        let holder = persistent.filter(|_| self.placement(slot).scene_id == 0);
         Lineage {
             persistent,
             outermost: holder.map_or(slot, |holder| self.outermost(holder)),
             rider: self.rides(slot).then_some(slot).or_else(|| self.rider(holder?)),
-            player: self.ties(slot).is_player.then_some(slot).or_else(|| self.player(holder?)),
+            player: self.relations(slot).is_player.then_some(slot).or_else(|| self.player(holder?)),
         }
     }
 }
@@ -72,7 +72,7 @@ impl Tables {
 impl Ledger {
     /// An entity's parent, its marks or whether it rides has changed.
     pub(super) fn forget_lineages(&mut self, root: Slot) {
-        if self.tables.ties(root).parent.is_some() {
+        if self.tables.relations(root).parent.is_some() {
             self.unknown_lineages.push(root);
         }
         let (mut next, mut waiting) = (Some(root), Vec::new());
@@ -94,7 +94,7 @@ impl Ledger {
             let tables = &self.tables;
             let line = [slot].into_iter().chain(tables.ancestors(slot));
             let unknown = line.take_while(|&it| tables.lineage(it).is_none());
-            path.extend(unknown.filter_map(|it| Some((it, tables.ties(it).parent?))));
+            path.extend(unknown.filter_map(|it| Some((it, tables.relations(it).parent?))));
             while let Some((slot, parent)) = path.pop() {
                 let lineage = self.tables.find_lineage(slot, parent);
                 *self.tables.lineages.get_mut(slot.index()) = Some(lineage);
@@ -122,15 +122,16 @@ mod tests {
                 1..3 => ledger.set_marks(slot, Marks::new(random.u8(..4) > 0, true)),
                 3 if random.u8(..4) == 0 => ledger.make_player(slot),
                 4 => {
-                    ledger.spot_mut(slot).is_cargo = random.u8(..4) == 0;
+                    ledger.placement_mut(slot).is_cargo = random.u8(..4) == 0;
                     ledger.touch_family(slot);
                 }
                 5..8 => {
                     ledger.find_lineages();
                     let tables = &ledger.tables;
-                    assert!(slots.iter().all(
-                        |&it| tables.lineage(it).is_some() == tables.ties(it).parent.is_some()
-                    ));
+                    assert!(
+                        slots.iter().all(|&it| tables.lineage(it).is_some()
+                            == tables.relations(it).parent.is_some())
+                    );
                 }
                 _ => ledger.set_parent(slot, Some(other)),
             }
@@ -143,7 +144,7 @@ mod tests {
                 assert_eq!(tables.rider(slot), line.iter().copied().find(|&it| tables.rides(it)));
                 assert_eq!(
                     tables.player(slot),
-                    line.iter().copied().find(|&it| tables.ties(it).is_player)
+                    line.iter().copied().find(|&it| tables.relations(it).is_player)
                 );
             }
         }

@@ -28,7 +28,7 @@ impl Ledger {
         value: &T,
     ) {
         let schema = self.tables.schema.clone();
-        let is_fresh = self.tables.spot(slot).original.as_ref().is_some_and(|it| !it.is_worn);
+        let is_fresh = self.tables.placement(slot).original.as_ref().is_some_and(|it| !it.is_worn);
         if !is_fresh || !schema.component(component).persist {
             return;
         }
@@ -38,14 +38,14 @@ impl Ledger {
             Some((field, Cell::new(encoded)))
         });
         let values = Vec::from_iter(values);
-        if let Some(original) = &mut self.spot_mut(slot).original {
+        if let Some(original) = &mut self.placement_mut(slot).original {
             Arc::make_mut(original).components.insert(component, values);
         }
     }
 
     /// Takes back all that play has done to the saved part of a scene entity that is coming into play.
     pub(crate) fn renew(&mut self, slot: Slot, sink: &mut dyn Sink) {
-        let Some(original) = &mut self.spot_mut(slot).original else {
+        let Some(original) = &mut self.placement_mut(slot).original else {
             return;
         };
         if !original.is_worn {

@@ -39,7 +39,7 @@ impl Ledger {
     #[cold]
     pub(super) fn note_override(&mut self, site: Site) {
         let field = self.tables.schema.field(site.field);
-        let is_owner = self.tables.ties(site.slot).owner.is_some();
+        let is_owner = self.tables.relations(site.slot).owner.is_some();
         if !field.is_updated() || !field.is_sent_to(is_owner) || (is_owner && field.is_from_owner())
         {
             return;

@@ -7,10 +7,10 @@ use crate::{ClientId, Handle, Role};
 
 impl Ledger {
     pub(crate) fn set_owner(&mut self, slot: Slot, owner: Option<ClientId>) {
-        if self.tables.ties(slot).own_owner != owner {
+        if self.tables.relations(slot).own_owner != owner {
             // Who owns it is not saved, so this is no edit.
             self.touch(slot);
-            self.tables.ties.get_mut(slot.index()).own_owner = owner;
+            self.tables.relations.get_mut(slot.index()).own_owner = owner;
             self.inherit_owner(slot);
         }
     }
@@ -19,15 +19,17 @@ impl Ledger {
     pub(super) fn inherit_owner(&mut self, root: Slot) {
         let (mut next, mut waiting) = (Some(root), Vec::new());
         while let Some(slot) = next {
-            let ties = self.tables.ties(slot);
-            let whole = ties.parent.filter(|_| !self.tables.rides(slot));
-            let owner = ties.own_owner.or_else(|| self.tables.ties(whole?).owner);
-            if owner != ties.owner {
-                if self.role == Role::Host && [owner, ties.owner].contains(&Some(ClientId::LOCAL)) {
+            let relations = self.tables.relations(slot);
+            let whole = relations.parent.filter(|_| !self.tables.rides(slot));
+            let owner = relations.own_owner.or_else(|| self.tables.relations(whole?).owner);
+            if owner != relations.owner {
+                if self.role == Role::Host
+                    && [owner, relations.owner].contains(&Some(ClientId::LOCAL))
+                {
                     self.reowned.insert(slot);
                 }
                 self.touch(slot);
-                self.tables.ties.get_mut(slot.index()).owner = owner;
+                self.tables.relations.get_mut(slot.index()).owner = owner;
                 waiting.extend(self.children(slot));
             }
             next = waiting.pop();

@@ -1,6 +1,6 @@
 //! Takes entities and their keys out of the ledger.
 
-use super::{Ledger, Marks, Presence, Row, Sink, Slot, Ties, Wreck};
+use super::{DestroyedEntity, Ledger, Marks, Presence, Relations, Row, Sink, Slot};
 
 impl Ledger {
     /// The entity no longer exists anywhere, so its record goes too.
@@ -17,7 +17,7 @@ impl Ledger {
     pub(crate) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
         let fixtures = Vec::from_iter(slots.iter().map(|&slot| self.tables.is_fixture(slot)));
         let leavers = slots.iter().zip(&fixtures).filter(|&(&slot, &is_fixture)| {
-            !is_fixture && self.tables.spot(slot).scene_id == 0 && !self.is_despawned(slot)
+            !is_fixture && self.tables.placement(slot).scene_id == 0 && !self.is_despawned(slot)
         });
         let leavers = Vec::from_iter(leavers.map(|(&slot, _)| self.tables.row(slot).handle));
         if !leavers.is_empty() {
@@ -37,7 +37,7 @@ impl Ledger {
                 self.destroy(slot);
             } else if key.is_some() && self.referrers(handle).next().is_some() {
                 sink.vacate(handle);
-                self.clear_spot(slot);
+                self.clear_placement(slot);
             } else {
                 match self.is_despawned(slot) {
                     true => sink.destroy(handle),
@@ -69,20 +69,22 @@ impl Ledger {
         };
         let is_stored = std::mem::take(&mut row.is_stored);
         let record = Some(self.tables.epochs.take(slot.index())).filter(|_| is_stored);
-        if let Ties { kept: Some(_), .. } | Ties { is_player: true, .. } = self.tables.ties(slot) {
-            let ties = self.edit_ties(slot);
-            (ties.kept, ties.is_player) = (None, false);
+        if let Relations { unknown_data: Some(_), .. } | Relations { is_player: true, .. } =
+            self.tables.relations(slot)
+        {
+            let relations = self.edit_relations(slot);
+            (relations.unknown_data, relations.is_player) = (None, false);
         }
         self.by_key.remove(&key, slot);
         let told = self.last_holders.remove(&self.tables.row(slot).handle);
         if let Some(epoch) = record {
             let holder = told.unwrap_or_else(|| self.last_holder(slot));
-            let spot = self.tables.spot(slot).clone();
-            self.destroyed.push(Wreck { key, epoch, holder, spot });
+            let placement = self.tables.placement(slot).clone();
+            self.destroyed.push(DestroyedEntity { key, epoch, holder, placement });
         }
-        if self.tables.spot(slot).scene_id != 0 {
-            let spot = self.spot_mut(slot);
-            (spot.scene_id, spot.original) = (0, None);
+        if self.tables.placement(slot).scene_id != 0 {
+            let placement = self.placement_mut(slot);
+            (placement.scene_id, placement.original) = (0, None);
         }
     }
 
@@ -98,7 +100,7 @@ impl Ledger {
         let row = self.edit(slot);
         let (handle, was_present) = (row.handle, row.presence == Presence::Present);
         (row.presence, row.marks, row.is_stored) = (presence, Marks::default(), false);
-        self.tables.ties.take(slot.index());
+        self.tables.relations.take(slot.index());
         self.tables.epochs.take(slot.index());
         if was_present {
             self.queue_target_hooks(handle);

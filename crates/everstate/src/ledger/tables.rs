@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 
 use super::{
-    Birth, Kept, Key, Spot,
+    Birth, Key, LivePlacement, UnknownData,
     column::{Column, Stamping},
     lineage::Lineage,
     paged::Paged,
@@ -100,7 +100,7 @@ impl Row {
 
 /// The part of an entity's row that most have nothing in, and so take no memory for.
 #[derive(Debug, Clone)]
-pub(crate) struct Ties {
+pub(crate) struct Relations {
     /// Its own owner, or else that of what it is a part of.
     pub(crate) owner: Option<ClientId>,
     pub(crate) own_owner: Option<ClientId>,
@@ -111,12 +111,12 @@ pub(crate) struct Ties {
     pub(crate) is_player: bool,
     /// Whether cargo has been unloaded from it, so that a load has more to bring than is in play.
     pub(crate) has_absent_cargo: bool,
-    pub(crate) kept: Option<Arc<Kept>>,
+    pub(crate) unknown_data: Option<Arc<UnknownData>>,
     /// Only of a stand-in: the birth of the entity that it stands for, if that is known.
     pub(super) birth: Option<Birth>,
 }
 
-impl Ties {
+impl Relations {
     pub(super) const NONE: Self = Self {
         owner: None,
         own_owner: None,
@@ -124,7 +124,7 @@ impl Ties {
         prefab: None,
         is_player: false,
         has_absent_cargo: false,
-        kept: None,
+        unknown_data: None,
         birth: None,
     };
 }
@@ -134,9 +134,9 @@ pub(crate) struct Tables {
     pub(crate) schema: Arc<Schema>,
     pub(crate) geography: Arc<Places>,
     pub(super) rows: Paged<Row>,
-    pub(super) ties: Paged<Ties>,
+    pub(super) relations: Paged<Relations>,
     pub(super) epochs: Paged<Epoch>,
-    pub(super) spots: Paged<Spot>,
+    pub(super) placements: Paged<LivePlacement>,
     pub(super) lineages: Paged<Option<Lineage>>,
     /// Entities that are gone, each with the key that references to it are about to be pointed at.
     pub(crate) aliases: BTreeMap<Handle, Key>,
@@ -154,9 +154,9 @@ impl Tables {
         Self {
             geography,
             rows: Paged::filled_with(Row::VACANT),
-            ties: Paged::filled_with(Ties::NONE),
+            relations: Paged::filled_with(Relations::NONE),
             epochs: Paged::filled_with(Epoch::FIRST),
-            spots: Paged::default(),
+            placements: Paged::default(),
             lineages: Paged::default(),
             aliases: BTreeMap::new(),
             slots: Paged::default(),
@@ -181,9 +181,9 @@ impl Tables {
             schema: self.schema.clone(),
             geography: self.geography.clone(),
             rows: self.rows.share(),
-            ties: self.ties.share(),
+            relations: self.relations.share(),
             epochs: self.epochs.share(),
-            spots: self.spots.share(),
+            placements: self.placements.share(),
             lineages: self.lineages.share(),
             aliases: self.aliases.clone(),
             slots: self.slots.share(),
@@ -199,8 +199,8 @@ impl Tables {
     }
 
     #[inline]
-    pub(crate) fn ties(&self, slot: Slot) -> &Ties {
-        self.ties.get(slot.index())
+    pub(crate) fn relations(&self, slot: Slot) -> &Relations {
+        self.relations.get(slot.index())
     }
 
     pub(crate) fn epoch(&self, slot: Slot) -> Epoch {
@@ -274,6 +274,6 @@ impl Tables {
 
     /// From its parent outwards. The ledger never lets them form a cycle.
     pub(crate) fn ancestors(&self, slot: Slot) -> impl Iterator<Item = Slot> {
-        std::iter::successors(self.ties(slot).parent, |&parent| self.ties(parent).parent)
+        std::iter::successors(self.relations(slot).parent, |&parent| self.relations(parent).parent)
     }
 }

@@ -1,6 +1,6 @@
 //! What has happened in this tick.
 
-use super::{Ledger, Presence, Row, Slot, Ties, paged::Paged};
+use super::{Ledger, Presence, Relations, Row, Slot, paged::Paged};
 use crate::schema::{ComponentId, FieldId};
 
 /// A field took a new value.
@@ -31,7 +31,7 @@ pub(crate) struct Touch {
 #[derive(Debug)]
 pub(crate) struct Past {
     pub(crate) row: Row,
-    pub(crate) ties: Ties,
+    pub(crate) relations: Relations,
     /// Those inserted or removed since, if it was present.
     pub(crate) components: Vec<ComponentId>,
 }
@@ -39,7 +39,8 @@ pub(crate) struct Past {
 impl Touch {
     #[inline]
     pub(crate) fn before(&self) -> &Past {
-        static NOTHING: Past = Past { row: Row::VACANT, ties: Ties::NONE, components: Vec::new() };
+        static NOTHING: Past =
+            Past { row: Row::VACANT, relations: Relations::NONE, components: Vec::new() };
         self.past.as_deref().unwrap_or(&NOTHING)
     }
 }
@@ -81,9 +82,9 @@ impl Ledger {
             if presence == Presence::Gone {
                 *self.tables.rows.get_mut(slot.index()) =
                     Row { generation: generation.wrapping_add(1), ..Row::VACANT };
-                self.tables.ties.take(slot.index());
+                self.tables.relations.take(slot.index());
                 self.tables.epochs.take(slot.index());
-                self.clear_spot(slot);
+                self.clear_placement(slot);
                 self.free_slots.push(slot);
             }
         }
@@ -101,10 +102,10 @@ impl Ledger {
         self.tables.rows.get_mut(slot.index())
     }
 
-    /// Like [`edit`](Self::edit), for its ties.
-    pub(crate) fn edit_ties(&mut self, slot: Slot) -> &mut Ties {
+    /// Like [`edit`](Self::edit), for its relations.
+    pub(crate) fn edit_relations(&mut self, slot: Slot) -> &mut Relations {
         self.touch(slot).is_edited = true;
-        self.tables.ties.get_mut(slot.index())
+        self.tables.relations.get_mut(slot.index())
     }
 
     #[inline]
@@ -130,17 +131,21 @@ impl Ledger {
         }
     }
 
-    /// An entity's row and its ties as they were before this tick.
-    pub(super) fn before(&self, slot: Slot) -> (&Row, &Ties) {
+    /// An entity's row and its relations as they were before this tick.
+    pub(super) fn before(&self, slot: Slot) -> (&Row, &Relations) {
         let index = self.touch_index.get(slot.index()).checked_sub(1);
         let past = index.map(|index| self.touches[index as usize].before());
-        past.map_or((self.tables.row(slot), self.tables.ties(slot)), |it| (&it.row, &it.ties))
+        past.map_or((self.tables.row(slot), self.tables.relations(slot)), |it| {
+            (&it.row, &it.relations)
+        })
     }
 
     /// Gives one more than its place.
     fn add_touch(&mut self, slot: Slot) -> usize {
-        let (row, ties) = (self.tables.row(slot), self.tables.ties(slot));
-        let past = || Past { row: row.clone(), ties: ties.clone(), components: Vec::new() }.into();
+        let (row, relations) = (self.tables.row(slot), self.tables.relations(slot));
+        let past = || {
+            Past { row: row.clone(), relations: relations.clone(), components: Vec::new() }.into()
+        };
         let past = (row.presence != Presence::Gone).then(past);
         self.touches.push(Touch {
             slot,

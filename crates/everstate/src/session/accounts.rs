@@ -29,11 +29,11 @@ impl<E> Session<E> {
             );
         }
         self.logins.forget(name);
-        match &mut self.saver {
-            Some(saver) => saver.send(Job::ResetAccount(name.to_owned())),
+        match &mut self.checkpointer {
+            Some(checkpointer) => checkpointer.send(Job::ResetAccount(name.to_owned())),
             None => {
-                self.shelf.take(&records::key_of(name));
-                self.note_shelf_change();
+                self.unloaded.take(&records::key_of(name));
+                self.note_unloaded_change();
             }
         }
     }
@@ -63,14 +63,15 @@ impl<E> Session<E> {
         let Some(server) = &self.server else {
             return;
         };
-        let entries = self.logins.take_question(self.now, |client| server.is_knocking(client));
-        match (entries, &mut self.saver) {
-            (Some(entries), Some(saver)) => saver.send(Job::Accounts(entries)),
+        let entries =
+            self.logins.take_question(self.now, |client| server.is_awaiting_login(client));
+        match (entries, &mut self.checkpointer) {
+            (Some(entries), Some(checkpointer)) => checkpointer.send(Job::Accounts(entries)),
             (Some(entries), None) => {
-                let (asked, before) = (entries.len(), self.shelf.records.len());
-                let stored = records::get_or_save(&mut self.shelf, entries);
-                if self.shelf.records.len() > before {
-                    self.note_shelf_change();
+                let (asked, before) = (entries.len(), self.unloaded.records.len());
+                let stored = records::get_or_save(&mut self.unloaded, entries);
+                if self.unloaded.records.len() > before {
+                    self.note_unloaded_change();
                 }
                 self.take_accounts(asked, stored);
             }
@@ -91,18 +92,18 @@ impl<E> Session<E> {
     /// A loaded world keeps the accounts that its file lacks, since their players may be playing on. One
     /// who is in under a name that the file gives to another key is dropped.
     #[cfg(feature = "files")]
-    pub(super) fn carry_accounts_over(&mut self, replaced: &mut crate::archive::Shelf) {
+    pub(super) fn carry_accounts_over(&mut self, replaced: &mut crate::records::UnloadedRecords) {
         use crate::account::Account;
 
         for record in replaced.select(Account::SELECT) {
-            match (self.shelf.records.get(&record.key), Account::of(&record)) {
+            match (self.unloaded.records.get(&record.key), Account::of(&record)) {
                 (Some(loaded), Some(account)) if loaded.name != account.public_key => {
                     self.logins.forget(&account.name);
                     if let Some(client) = self.clients.accounts.client(&account.name) {
                         self.disconnect(client, &taken(&account.name));
                     }
                 }
-                _ => self.shelf.put(record),
+                _ => self.unloaded.put(record),
             }
         }
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem, time::Duration};
 
 use super::{
     DisconnectKind, DisconnectReason, Event, LinkStats, Report, Session, Status, Traffic,
-    moving::Moving,
+    redirect::Moving,
 };
 use crate::{
     ClientId, Handle, Role, Tick,
@@ -23,7 +23,7 @@ pub(super) struct Clients {
     pub(super) moving: Moving,
     pub(super) accounts: Accounts,
     /// Those that are dropped once the tick has sent them their last messages, each with how many
-    /// letters were waiting when it was kicked.
+    /// messages were waiting when it was kicked.
     kicks: BTreeMap<ClientId, (usize, DisconnectReason)>,
     pub(super) is_caught_up: bool,
 }
@@ -33,9 +33,9 @@ impl Clients {
         self.kicks.contains_key(&client)
     }
 
-    /// Whether it was kicked before the tick's letter with this index was sent.
-    pub(super) fn is_kicked_before(&self, client: ClientId, letter: usize) -> bool {
-        self.kicks.get(&client).is_some_and(|&(count, _)| count <= letter)
+    /// Whether it was kicked before the tick's message with this index was sent.
+    pub(super) fn is_kicked_before(&self, client: ClientId, outgoing: usize) -> bool {
+        self.kicks.get(&client).is_some_and(|&(count, _)| count <= outgoing)
     }
 }
 
@@ -63,7 +63,9 @@ impl<E> Session<E> {
     /// client of it. The empty account can be in any number of times, and a host's own is refused.
     pub fn admit(&mut self, client: ClientId, account: &str) {
         match self.clients.accounts.client(account) {
-            _ if !self.server.as_ref().is_some_and(|server| server.is_knocking(client)) => return,
+            _ if !self.server.as_ref().is_some_and(|server| server.is_awaiting_login(client)) => {
+                return;
+            }
             Some(ClientId::LOCAL) => {
                 return self.refuse(client, "this account is the host's own");
             }
@@ -79,7 +81,7 @@ impl<E> Session<E> {
 
     /// Answers [`Event::LoginRequested`]: drops the client, and tells it why.
     pub fn refuse(&mut self, client: ClientId, reason: &str) {
-        if self.server.as_ref().is_some_and(|server| server.is_knocking(client)) {
+        if self.server.as_ref().is_some_and(|server| server.is_awaiting_login(client)) {
             self.drop_client(client, DisconnectReason::new(DisconnectKind::Refused, reason));
         }
     }
@@ -92,7 +94,7 @@ impl<E> Session<E> {
         }
         self.events.retain(|it| !matches!(it, Event::Received(it) if it.from == Some(client)));
         let reason = DisconnectReason::new(DisconnectKind::Kicked, reason);
-        let count = self.post.letter_count();
+        let count = self.message_queue.message_count();
         match count > 0 && self.is_connected(client) {
             true => _ = self.clients.kicks.entry(client).or_insert((count, reason)),
             false => self.drop_client(client, reason),
@@ -195,7 +197,7 @@ impl<E> Session<E> {
         let (mut passes, mut proofs) = (Vec::new(), Vec::new());
         for notice in notices.flat_map(mem::take).collect::<Vec<_>>() {
             match notice {
-                Notice::Knocked { client, login, pass, at } => {
+                Notice::LoginRequested { client, login, pass, at } => {
                     self.logins.want_secret();
                     match self.clients.moving.take_pass(&pass, at) {
                         Some((account, stay)) => {
@@ -231,7 +233,7 @@ impl<E> Session<E> {
                     self.give_up_requests(None);
                     self.events.push_back(Event::ConnectionLost(reason));
                 }
-                Notice::Mail(arrival) => self.deliver(arrival),
+                Notice::Message(arrival) => self.deliver(arrival),
                 Notice::Failed(error) => self.events.push_back(Event::SendFailed(error)),
             }
         }

@@ -40,10 +40,10 @@ impl<E> Session<E> {
             Status::Open => {
                 self.apply_moves();
                 self.settle_refused_writes();
-                self.follow_kept();
+                self.follow_unknown_data();
                 let gone = self.put_strays_away();
-                self.settle_shelf();
-                if self.post.letter_count() > 0 || self.client.is_some() {
+                self.settle_unloaded();
+                if self.message_queue.message_count() > 0 || self.client.is_some() {
                     self.replicate(now, true);
                 }
                 self.save_and_leave(&gone);
@@ -56,18 +56,18 @@ impl<E> Session<E> {
         }
     }
 
-    /// Takes the last cut of an open world. `gone` are still in the ledger, and their records are parked.
+    /// Takes the last cut of an open world. `gone` are still in the ledger, and their records are among the pending writes.
     pub(super) fn save_and_leave(&mut self, gone: &[Slot]) {
         self.ledger.settle_motions();
         self.save_drift();
         #[cfg(feature = "files")]
         self.cut_files(self.now, true);
-        let Some(saver) = &mut self.saver else {
+        let Some(checkpointer) = &mut self.checkpointer else {
             self.leave();
             return self.release();
         };
-        saver.is_paused = false;
-        saver.request(self.ledger.tick);
+        checkpointer.is_paused = false;
+        checkpointer.request(self.ledger.tick);
         (self.closing.saving, self.closing.since) = (Some(self.ledger.tick), self.now);
         self.end_tick(gone);
         self.leave();
@@ -95,7 +95,7 @@ impl<E> Session<E> {
         };
         self.fail_readings(&cause);
         self.fail_held_containers(&cause);
-        let Some(saver) = &self.saver else {
+        let Some(checkpointer) = &self.checkpointer else {
             return;
         };
         // A stale writer's world is no longer the real one, and no retry can make it so.
@@ -105,10 +105,10 @@ impl<E> Session<E> {
             return self.lose_lease();
         }
         // Nothing but the store can change any more, so only its failures are worth waiting out.
-        let is_hopeless = !matches!(error, SaveError::Store(_)) && saver.failures() > 1;
+        let is_hopeless = !matches!(error, SaveError::Store(_)) && checkpointer.failures() > 1;
         let is_late = self.now.saturating_sub(self.closing.since) >= self.closing.patience;
         if is_stale || (self.closing.saving.is_some() && (is_late || is_hopeless)) {
-            let keys = saver.unsaved_keys(&self.ledger.tables);
+            let keys = checkpointer.unsaved_keys(&self.ledger.tables);
             self.abort(CloseError::Unsaved { keys, cause: error });
         }
     }
@@ -117,11 +117,11 @@ impl<E> Session<E> {
         if self.closing.is_released {
             self.finish_closing();
         }
-        if let (Some(tick), Some(saver)) = (self.closing.saving, &mut self.saver) {
-            if saver.saved() >= tick {
+        if let (Some(tick), Some(checkpointer)) = (self.closing.saving, &mut self.checkpointer) {
+            if checkpointer.saved() >= tick {
                 self.release();
             } else {
-                saver.advance(now, &mut self.ledger, tick);
+                checkpointer.advance(now, &mut self.ledger, tick);
             }
         }
     }
@@ -158,10 +158,9 @@ impl<E> Session<E> {
 
     fn release(&mut self) {
         self.closing.saving = None;
-        match &mut self.saver {
-            Some(saver) => {
-                saver.send(Job::Close(self.workers.as_mut().and_then(|it| it.renewer.take())))
-            }
+        match &mut self.checkpointer {
+            Some(checkpointer) => checkpointer
+                .send(Job::Close(self.workers.as_mut().and_then(|it| it.renewer.take()))),
             None => self.finish_closing(),
         }
     }

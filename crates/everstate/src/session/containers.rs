@@ -12,7 +12,9 @@ use std::{
 use foldhash::{HashMap, HashSet};
 
 use super::{Event, LoadError, Session, Sink, Status};
-use crate::{Tick, archive::Fetched, checkpoint::Parting, place::Container, store::StoreError};
+use crate::{
+    Tick, checkpoint::ContainerRelease, place::Container, records::Fetched, store::StoreError,
+};
 
 /// The time between looks for containers that nothing needs.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
@@ -28,11 +30,11 @@ pub(super) enum Stage {
     Loaded,
     /// Its entities leave at the coming tick.
     Emptying {
-        parting: Parting,
+        release: ContainerRelease,
         was_loaded: bool,
     },
     /// A worker has given it up with the cut of this tick, and forgets it at the first roster after that.
-    Released(Parting, Tick),
+    Released(ContainerRelease, Tick),
 }
 
 #[derive(Debug)]
@@ -185,14 +187,14 @@ impl<E> Session<E> {
             return;
         };
         state.needed_at = self.now;
-        if let Stage::Emptying { parting: Parting::Idle, was_loaded: true } = state.stage {
+        if let Stage::Emptying { release: ContainerRelease::Idle, was_loaded: true } = state.stage {
             self.containers.set_stage(container, Stage::Loaded, self.now);
             self.scenes.note_loaded(container);
         }
     }
 
     pub(super) fn note_departure(&mut self, container: &Container) {
-        if self.saver.is_some() {
+        if self.checkpointer.is_some() {
             self.containers.departures.insert(container.clone(), self.ledger.tick);
         }
     }
@@ -207,16 +209,16 @@ impl<E> Session<E> {
     }
 
     /// Has the entities of these containers leave at the coming tick.
-    pub(super) fn empty_containers(&mut self, partings: Vec<(Container, Parting)>) {
-        if partings.is_empty() {
+    pub(super) fn empty_containers(&mut self, releases: Vec<(Container, ContainerRelease)>) {
+        if releases.is_empty() {
             return;
         }
-        let emptied = HashSet::from_iter(partings.iter().map(|it| it.0.clone()));
-        for (container, parting) in partings {
+        let emptied = HashSet::from_iter(releases.iter().map(|it| it.0.clone()));
+        for (container, release) in releases {
             let was_loaded = self.containers.loaded.contains(&container);
             self.containers.set_stage(
                 &container,
-                Stage::Emptying { parting, was_loaded },
+                Stage::Emptying { release, was_loaded },
                 self.now,
             );
         }
@@ -224,7 +226,7 @@ impl<E> Session<E> {
         // Neighbours were mostly restored together, and a comparison costs far less than a look-up.
         let mut last = (&root, emptied.contains(&root));
         let mut is_inside = |slot| {
-            let container = tables.spot(slot).container.as_ref().unwrap_or(&root);
+            let container = tables.placement(slot).container.as_ref().unwrap_or(&root);
             if container != last.0 {
                 last = (container, emptied.contains(container));
             }
@@ -242,29 +244,31 @@ impl<E> Session<E> {
     pub(super) fn finish_emptying(&mut self, sink: &mut dyn Sink) {
         let emptied =
             self.containers.states.iter().filter_map(|(container, state)| match &state.stage {
-                Stage::Emptying { parting, was_loaded } => {
-                    Some((container.clone(), parting.clone(), *was_loaded))
+                Stage::Emptying { release, was_loaded } => {
+                    Some((container.clone(), release.clone(), *was_loaded))
                 }
                 _ => None,
             });
         let (now, tick) = (self.now, self.ledger.tick);
-        for (container, parting, was_loaded) in Vec::from_iter(emptied) {
+        for (container, release, was_loaded) in Vec::from_iter(emptied) {
             self.note_departure(&container);
-            if parting == Parting::Retired {
+            if release == ContainerRelease::Retired {
                 self.retire_scenes(&container, sink);
             }
             match self.workers {
                 Some(_) => self.containers.set_stage(
                     &container,
-                    Stage::Released(parting.clone(), tick),
+                    Stage::Released(release.clone(), tick),
                     now,
                 ),
                 None => _ = self.containers.states.remove(&container),
             }
-            match &mut self.saver {
-                Some(saver) => saver.part_with((now, tick), container.clone(), parting),
-                None if parting == Parting::Retired => {
-                    self.upheaval.retired.push(container.clone())
+            match &mut self.checkpointer {
+                Some(checkpointer) => {
+                    checkpointer.part_with((now, tick), container.clone(), release)
+                }
+                None if release == ContainerRelease::Retired => {
+                    self.cascade.retired.push(container.clone())
                 }
                 None => {}
             }
@@ -295,7 +299,7 @@ impl<E> Session<E> {
             match state.stage {
                 Stage::Wanted => return unneeded <= SWEEP_INTERVAL,
                 Stage::Held(_) | Stage::Loaded if unneeded > idle_time => {
-                    idle.push((container.clone(), Parting::Idle));
+                    idle.push((container.clone(), ContainerRelease::Idle));
                 }
                 _ => {}
             }

@@ -81,7 +81,7 @@ impl<E> Session<E> {
 
     /// Whether this process's player owns the entity.
     pub fn is_owned(&self, entity: Handle) -> bool {
-        let owner = self.slot(entity).and_then(|slot| self.ledger.tables.ties(slot).owner);
+        let owner = self.slot(entity).and_then(|slot| self.ledger.tables.relations(slot).owner);
         owner == Some(ClientId::LOCAL) && self.role() != Role::Server
     }
 
@@ -233,7 +233,7 @@ impl<E> Session<E> {
         });
         let mut moves: Vec<_> =
             moves.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect();
-        moves.retain(|&(slot, parent)| self.ledger.tables.ties(slot).parent != parent);
+        moves.retain(|&(slot, parent)| self.ledger.tables.relations(slot).parent != parent);
         moves.iter().for_each(|&(slot, _)| self.ledger.set_parent(slot, None));
         moves.iter().for_each(|&(slot, parent)| self.ledger.set_parent(slot, parent));
         self.ledger.find_lineages();

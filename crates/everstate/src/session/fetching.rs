@@ -1,19 +1,19 @@
-//! Asks the store or the shelf for records, and passes each answer to what waits for it.
+//! Asks the store, or the unloaded records in memory, for records, and passes each answer to what waits for it.
 
 use std::mem;
 
 use super::{CloseError, Event, Session, Sink, Status};
 use crate::{
-    archive::{Ask, Fetched, Fetcher, Found, note_chunk_size},
     checkpoint::{Job, Outcome, Reply},
+    records::{FetchReply, FetchRequest, Fetched, Fetcher, note_chunk_size},
     store::{Checkpoint, Store, StoreError, goes_with_lease},
 };
 
 impl<E> Session<E> {
-    pub(super) fn ask(&mut self, ask: Ask) {
-        let Some(saver) = &mut self.saver else {
+    pub(super) fn ask(&mut self, ask: FetchRequest) {
+        let Some(checkpointer) = &mut self.checkpointer else {
             let mut fetcher = Fetcher {
-                store: &mut self.shelf,
+                store: &mut self.unloaded,
                 schema: &self.ledger.tables.schema,
                 geography: &self.ledger.tables.geography,
                 is_held: &|key| self.ledger.is_present(key),
@@ -24,10 +24,10 @@ impl<E> Session<E> {
             };
             return self.found.push_back(fetcher.answer(ask));
         };
-        saver.send(Job::Fetch(ask));
+        checkpointer.send(Job::Fetch(ask));
     }
 
-    /// Starts what has been asked for. The saver knows of every unload and despawn up to now.
+    /// Starts what has been asked for. The checkpointer knows of every unload and despawn up to now.
     pub(super) fn start_fetches(&mut self, sink: &mut dyn Sink) {
         self.renew_spawn_budget();
         // With no store, each is answered at once. The game is to hear of a container, and place its
@@ -48,58 +48,57 @@ impl<E> Session<E> {
         while let Some(found) = self.found.pop_front() {
             match found {
                 _ if !self.is_live_authority() => {}
-                Found::Key(key, lookup) => self.finish_load(&key, lookup, sink),
-                Found::Containers(containers, fetched) => {
+                FetchReply::Key(key, lookup) => self.finish_load(&key, lookup, sink),
+                FetchReply::Containers(containers, fetched) => {
                     self.take_containers(containers, fetched);
                     // A worker opens with its root, and what has been handed over may follow that.
                     self.spawn_containers(sink);
                 }
-                Found::Scenes(keys, fetched) => self.take_scenes(keys, fetched, sink),
-                Found::Arrivals(all) => self.take_arrivals(all, sink),
+                FetchReply::Scenes(keys, fetched) => self.take_scenes(keys, fetched, sink),
+                FetchReply::Arrivals(all) => self.take_arrivals(all, sink),
             }
         }
     }
 
     /// Lets go of whatever was claimed for a fetch and has not come into play.
     pub(super) fn forget_unused(&mut self, fetched: &Fetched) {
-        let Some(saver) = &mut self.saver else {
+        let Some(checkpointer) = &mut self.checkpointer else {
             return;
         };
         for (key, epoch) in fetched.vacant.iter().filter(|it| !goes_with_lease(&it.0)) {
-            if !self.ledger.is_present(key) && !saver.is_parked(key) {
-                saver.abandon((self.now, self.ledger.tick), key, *epoch);
+            if !self.ledger.is_present(key) && !checkpointer.is_pending(key) {
+                checkpointer.abandon((self.now, self.ledger.tick), key, *epoch);
             }
         }
-        let unused =
-            fetched.keys().filter(|key| !self.ledger.is_present(key) && !saver.is_parked(key));
+        let unused = fetched
+            .keys()
+            .filter(|key| !self.ledger.is_present(key) && !checkpointer.is_pending(key));
         let unused = Vec::from_iter(unused.cloned());
         if !unused.is_empty() {
-            saver.send(Job::Forget { stored: unused, deleted: Vec::new() });
+            checkpointer.send(Job::Forget { stored: unused, deleted: Vec::new() });
         }
     }
 
     /// With no store, does at once what a checkpoint would for the places that this tick has ended.
-    pub(super) fn settle_shelf(&mut self) {
-        let has_wrecks = !self.ledger.destroyed.is_empty()
-            && (self.ledger.has_spots || !self.shelf.records.is_empty());
-        if self.saver.is_some() || (!has_wrecks && self.upheaval.is_settled()) {
+    pub(super) fn settle_unloaded(&mut self) {
+        let has_destroyed = !self.ledger.destroyed.is_empty()
+            && (self.ledger.has_placements || !self.unloaded.records.is_empty());
+        if self.checkpointer.is_some() || (!has_destroyed && self.cascade.is_settled()) {
             return;
         }
         let (mut checkpoint, geography) = (Checkpoint::default(), &self.ledger.tables.geography);
-        let mut upheaval = mem::take(&mut self.upheaval);
-        self.ledger
-            .destroyed
-            .iter()
-            .for_each(|it| upheaval.destroy(it, geography, &mut checkpoint));
-        // A shelf never fails.
-        let _ = upheaval.settle(&mut checkpoint, &mut self.shelf, geography);
+        let mut cascade = mem::take(&mut self.cascade);
+        self.ledger.destroyed.iter().for_each(|it| cascade.destroy(it, geography, &mut checkpoint));
+        // `UnloadedRecords` never fails.
+        let _ = cascade.settle(&mut checkpoint, &mut self.unloaded, geography);
         note_chunk_size(&mut checkpoint.saves, geography.chunk_size);
-        let _ = self.shelf.commit(&checkpoint);
-        self.note_shelf_change();
+        let _ = self.unloaded.commit(&checkpoint);
+        self.note_unloaded_change();
     }
 
     pub(super) fn receive_from_store(&mut self, sink: &mut dyn Sink) {
-        while let Some(outcome) = self.saver.as_mut().and_then(|it| it.poll(self.now, &self.ledger))
+        while let Some(outcome) =
+            self.checkpointer.as_mut().and_then(|it| it.poll(self.now, &self.ledger))
         {
             match outcome {
                 Outcome::Reply(reply) => self.take_reply(reply, sink),
@@ -124,7 +123,9 @@ impl<E> Session<E> {
         match reply {
             Reply::Closed => self.finish_closing(),
             Reply::Opened(Err(StoreError::Changed(_))) => {
-                self.saver.iter_mut().for_each(|saver| saver.send(Job::Open(None)));
+                self.checkpointer
+                    .iter_mut()
+                    .for_each(|checkpointer| checkpointer.send(Job::Open(None)));
             }
             Reply::Opened(Err(error)) => self.fail_to_open(error),
             _ if !self.is_live_authority() => {}
@@ -133,7 +134,7 @@ impl<E> Session<E> {
                 self.finish_opening(&fetched, fetched.is_store_empty, sink);
             }
             Reply::Joined(renewer) => self.join(renewer),
-            Reply::Found(all) => {
+            Reply::Fetched(all) => {
                 self.found.extend(all);
                 self.take_found(sink);
             }

@@ -1,6 +1,6 @@
 //! Saves and loads world files.
 
-mod home;
+mod autosave;
 mod loading;
 
 use std::{
@@ -11,16 +11,16 @@ use std::{
     time::Duration,
 };
 
-pub(super) use self::home::Home;
+pub(super) use self::autosave::AutosaveFile;
 use super::{CloseError, Event, Report, SaveError, Session, Status};
 use crate::{
     Handle,
-    archive::Encoder,
     file::{
         Cut, Done, FileError, FileErrorKind, Header, Job, Label, LoadFile, Loaded, Playthrough,
         Progress, SaveFile, run_jobs,
     },
     pool::Cores,
+    records::Encoder,
     session::Sink,
     worker::{Crashed, Worker},
 };
@@ -123,7 +123,7 @@ pub(super) struct Files {
     running: VecDeque<Running>,
     /// They are applied at the next tick, when every entity that they are to replace is known.
     loaded: Vec<(PathBuf, Box<Loaded>)>,
-    pub(super) home: Option<Home>,
+    pub(super) autosave: Option<AutosaveFile>,
 }
 
 impl Files {
@@ -154,7 +154,7 @@ impl<E> Session<E> {
     pub fn load_file(&mut self, request: LoadFile) {
         let refusal = match self.is_live_authority() {
             false => FileErrorKind::NotOpen,
-            true if self.saver.is_some() && request.replaces() => FileErrorKind::HasStore,
+            true if self.checkpointer.is_some() && request.replaces() => FileErrorKind::HasStore,
             true => return self.files.asked.push(Request::Load(request)),
         };
         self.file_failed(false, FileError::new(&request.path, refusal));
@@ -164,23 +164,32 @@ impl<E> Session<E> {
     pub fn set_file_label(&mut self, label: Label) {
         if *self.files.label != label {
             self.files.label = label.into();
-            self.files.home.iter_mut().for_each(Home::note_change);
+            self.files.autosave.iter_mut().for_each(AutosaveFile::note_change);
         }
     }
 
-    pub(super) fn open_files(&mut self, home: Option<Home>, start: Option<PathBuf>, limit: u64) {
-        if let Some(start) = start.as_ref().filter(|_| self.saver.is_some()) {
+    pub(super) fn open_files(
+        &mut self,
+        autosave: Option<AutosaveFile>,
+        start: Option<PathBuf>,
+        limit: u64,
+    ) {
+        if let Some(start) = start.as_ref().filter(|_| self.checkpointer.is_some()) {
             return self.abort(CloseError::File(FileError::new(start, FileErrorKind::HasStore)));
         }
-        if let Some(home) = home.as_ref().filter(|_| self.saver.is_some()) {
-            let error = FileError::new(&home.path, FileErrorKind::BesideStore);
+        if let Some(autosave) = autosave.as_ref().filter(|_| self.checkpointer.is_some()) {
+            let error = FileError::new(&autosave.path, FileErrorKind::BesideStore);
             return self.abort(CloseError::File(error));
         }
-        self.files.home = home;
+        self.files.autosave = autosave;
         self.files.playthrough = Playthrough::new(self.ledger.tick);
-        let home = self.files.home.as_ref().map(|home| (home.path.clone(), home.generations));
-        if home.is_some() || start.is_some() {
-            self.start(Purpose::Open, Job::Open { home, start, limit });
+        let autosave = self
+            .files
+            .autosave
+            .as_ref()
+            .map(|autosave| (autosave.path.clone(), autosave.generations));
+        if autosave.is_some() || start.is_some() {
+            self.start(Purpose::Open, Job::Open { autosave, start, limit });
         }
     }
 
@@ -194,9 +203,9 @@ impl<E> Session<E> {
                 Request::Load(request) => self.start(Purpose::Load, Job::Load(request)),
             }
         }
-        if let Some(home) = &mut self.files.home {
-            let request = home.advance(now, &self.ledger, is_last);
-            self.events.extend(home.take_saved().map(Event::Saved));
+        if let Some(autosave) = &mut self.files.autosave {
+            let request = autosave.advance(now, &self.ledger, is_last);
+            self.events.extend(autosave.take_saved().map(Event::Saved));
             request.into_iter().for_each(|request| self.save(Purpose::Autosave, request, cores));
         }
     }
@@ -253,9 +262,11 @@ impl<E> Session<E> {
         now: Duration,
         sink: &mut dyn Sink,
     ) {
-        if let Some(home) = self.files.home.as_mut().filter(|_| purpose == Purpose::Autosave) {
-            home.settle(result.is_ok(), now);
-            self.events.extend(home.take_saved().map(Event::Saved));
+        if let Some(autosave) =
+            self.files.autosave.as_mut().filter(|_| purpose == Purpose::Autosave)
+        {
+            autosave.settle(result.is_ok(), now);
+            self.events.extend(autosave.take_saved().map(Event::Saved));
             if let Err(error) = &result {
                 let is_last = !self.files.running.iter().any(|it| it.purpose == Purpose::Autosave);
                 self.events.push_back(Event::SaveFailed(SaveError::File(error.clone())));
@@ -285,8 +296,8 @@ impl<E> Session<E> {
     }
 
     fn save(&mut self, purpose: Purpose, request: SaveFile, cores: Cores) {
-        let saver = self.saver.as_mut().filter(|_| request.has_unloaded());
-        let stored = saver.map(|saver| saver.export(&mut self.ledger));
+        let checkpointer = self.checkpointer.as_mut().filter(|_| request.has_unloaded());
+        let stored = checkpointer.map(|checkpointer| checkpointer.export(&mut self.ledger));
         let cut = self.cut(cores);
         self.start(purpose, Job::Save(request, cut.into(), stored));
     }
@@ -294,7 +305,7 @@ impl<E> Session<E> {
     fn cut(&mut self, cores: Cores) -> Cut {
         Cut {
             tables: self.ledger.tables.cut(),
-            shelf: self.shelf.records.clone(),
+            unloaded: self.unloaded.records.clone(),
             mirrored: Vec::new(),
             label: self.files.label.clone(),
             lineage: self.files.playthrough.lineage(self.ledger.tick),

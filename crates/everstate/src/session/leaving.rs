@@ -9,11 +9,12 @@ use super::{
     containers::{Stage, Standing},
 };
 use crate::{
-    ClientId, Handle, archive,
-    checkpoint::Parting,
+    ClientId, Handle,
+    checkpoint::ContainerRelease,
     ledger::{Presence, Slot},
     place::Container,
     record::Record,
+    records,
     store::{Handover, StoreError},
 };
 
@@ -74,12 +75,12 @@ impl<E> Session<E> {
         let (mut gone, mut loads) = (Vec::new(), Vec::new());
         for &root in &slots {
             let tables = &self.ledger.tables;
-            let is_scene = tables.spot(root).scene_id != 0;
-            if !is_scene && tables.ties(root).parent.is_some_and(|it| members.contains(&it)) {
+            let is_scene = tables.placement(root).scene_id != 0;
+            if !is_scene && tables.relations(root).parent.is_some_and(|it| members.contains(&it)) {
                 continue;
             }
             let slots = self.family(root, &mut seen, |slot| !members.contains(&slot));
-            for &slot in slots.iter().filter(|&&it| it == root || tables.ties(it).is_player) {
+            for &slot in slots.iter().filter(|&&it| it == root || tables.relations(it).is_player) {
                 let entity = tables.row(slot).handle;
                 let load = self.key(entity).filter(|_| come_back).map(Load::returning);
                 loads.extend(load.map(|load| match self.loads.players.get(&entity) {
@@ -87,7 +88,7 @@ impl<E> Session<E> {
                     None => load,
                 }));
             }
-            let family = Family { slots, container: tables.spot(root).container() };
+            let family = Family { slots, container: tables.placement(root).container() };
             if !family.slots.is_empty()
                 && let Err(error) = self.put_away(&family)
             {
@@ -127,8 +128,8 @@ impl<E> Session<E> {
         for &root in
             self.placing.strays.iter().filter(|_| is_last || self.now >= self.leaving.retry_at)
         {
-            let container = self.ledger.tables.spot(root).container();
-            let is_retired = self.parting(&container) == Some(&Parting::Retired);
+            let container = self.ledger.tables.placement(root).container();
+            let is_retired = self.release_of(&container) == Some(&ContainerRelease::Retired);
             let stays = |slot| is_retired && self.is_playing(slot);
             if (is_out_of_patience || self.standing(&container) == Standing::Away) && !stays(root) {
                 families.push(Family { slots: self.family(root, &mut seen, stays), container });
@@ -140,9 +141,9 @@ impl<E> Session<E> {
             asked.retain(|&entity| self.may_unload(entity));
             for root in asked.iter().filter_map(|&entity| self.ledger.tables.present(entity)) {
                 // A player who rides on it stays.
-                let slots =
-                    self.family(root, &mut seen, |slot| self.ledger.tables.ties(slot).is_player);
-                let container = self.ledger.tables.spot(root).container();
+                let slots = self
+                    .family(root, &mut seen, |slot| self.ledger.tables.relations(slot).is_player);
+                let container = self.ledger.tables.placement(root).container();
                 families.extend((!slots.is_empty()).then_some(Family { slots, container }));
             }
             self.leaving.asked = asked;
@@ -157,7 +158,7 @@ impl<E> Session<E> {
             tables.row(slot).marks.persistent
                 && tables.holder(slot).is_none()
                 && self.ledger.singleton_of(slot).is_none()
-                && self.standing(&tables.spot(slot).container()) != Standing::Here
+                && self.standing(&tables.placement(slot).container()) != Standing::Here
         });
         self.placing.strays = strays;
     }
@@ -170,7 +171,7 @@ impl<E> Session<E> {
         let is_part = self.ledger.tables.holder(slot).is_some() && !self.ledger.tables.rides(slot);
         let refusal = match self.ledger.singleton_of(slot) {
             Some(_) => Some("it holds a resource"),
-            None if self.ledger.tables.spot(slot).scene_id != 0 => {
+            None if self.ledger.tables.placement(slot).scene_id != 0 => {
                 Some("it unloads with its container")
             }
             None => is_part.then_some("it is a child, and unloads with its root"),
@@ -189,7 +190,7 @@ impl<E> Session<E> {
         let (mut family, mut next) = (Vec::from_iter(seen.insert(root).then_some(root)), 0);
         while let Some(&parent) = family.get(next) {
             let children = self.ledger.children(parent);
-            let children = children.filter(|&it| self.ledger.tables.spot(it).scene_id == 0);
+            let children = children.filter(|&it| self.ledger.tables.placement(it).scene_id == 0);
             family.extend(children.filter(|&it| !stays(it) && seen.insert(it)));
             next += 1;
         }
@@ -200,9 +201,9 @@ impl<E> Session<E> {
         self.loads.players.contains_key(&self.ledger.tables.row(slot).handle)
     }
 
-    fn parting(&self, container: &Container) -> Option<&Parting> {
+    fn release_of(&self, container: &Container) -> Option<&ContainerRelease> {
         match self.containers.stage(container)? {
-            Stage::Emptying { parting, .. } => Some(parting),
+            Stage::Emptying { release, .. } => Some(release),
             _ => None,
         }
     }
@@ -243,7 +244,7 @@ impl<E> Session<E> {
         let has_strays = !self.placing.strays.is_empty();
         self.leaving.strays_since =
             has_strays.then(|| self.leaving.strays_since.unwrap_or(self.now));
-        self.saver.iter_mut().for_each(|saver| saver.is_paused = has_strays);
+        self.checkpointer.iter_mut().for_each(|checkpointer| checkpointer.is_paused = has_strays);
         travellers
     }
 
@@ -277,7 +278,10 @@ impl<E> Session<E> {
     fn is_handover(&self, container: &Container) -> bool {
         self.workers.is_some()
             && self.standing(container) != Standing::Here
-            && !matches!(self.parting(container), Some(Parting::Idle | Parting::Retired))
+            && !matches!(
+                self.release_of(container),
+                Some(ContainerRelease::Idle | ContainerRelease::Retired)
+            )
     }
 
     /// Makes a family's records, and leaves them where a load or the next cut finds them.
@@ -294,13 +298,15 @@ impl<E> Session<E> {
             self.ledger.mark_stored(holder);
         }
         let (tables, root) = (&self.ledger.tables, family.slots[0]);
-        let is_whole = family.slots.iter().all(|&slot| !tables.ties(slot).has_absent_cargo);
-        if let Some(carrier) = tables.holder(root).filter(|_| !tables.ties(root).is_player) {
-            self.ledger.edit_ties(carrier).has_absent_cargo = true;
+        let is_whole = family.slots.iter().all(|&slot| !tables.relations(slot).has_absent_cargo);
+        if let Some(carrier) = tables.holder(root).filter(|_| !tables.relations(root).is_player) {
+            self.ledger.edit_relations(carrier).has_absent_cargo = true;
         }
-        match &mut self.saver {
-            Some(saver) => saver.unload((self.now, self.ledger.tick), records, is_whole, handovers),
-            None => records.into_iter().for_each(|record| self.shelve(record)),
+        match &mut self.checkpointer {
+            Some(checkpointer) => {
+                checkpointer.unload((self.now, self.ledger.tick), records, is_whole, handovers)
+            }
+            None => records.into_iter().for_each(|record| self.keep_unloaded(record)),
         }
         Ok(())
     }
@@ -324,11 +330,11 @@ impl<E> Session<E> {
         let leaders = Vec::from_iter(slots.iter().map(|&slot| leader(slot)));
         let mut handovers = Vec::new();
         for (&slot, record) in slots.iter().zip(&*records) {
-            if slot == slots[0] || tables.ties(slot).is_player {
+            if slot == slots[0] || tables.relations(slot).is_player {
                 let followers =
                     slots.iter().zip(&leaders).filter(|it| *it.1 == slot).map(|it| *it.0);
                 let to = Some(family.container.clone()).filter(|_| !record.owned);
-                let state = archive::pack(tables, followers);
+                let state = records::pack(tables, followers);
                 handovers.push(Handover::new(record.key.clone(), record.epoch, to, state));
             }
         }
@@ -340,10 +346,10 @@ impl<E> Session<E> {
         Ok(handovers)
     }
 
-    pub(super) fn shelve(&mut self, record: Record) {
-        self.shelf.put(record);
+    pub(super) fn keep_unloaded(&mut self, record: Record) {
+        self.unloaded.put(record);
         // It may have come within this very tick, and then the ledger shows no change.
-        self.note_shelf_change();
+        self.note_unloaded_change();
     }
 
     fn set_riders_down(&mut self, slots: &[Slot], later: &[Slot], sink: &mut dyn Sink) {
@@ -358,8 +364,9 @@ impl<E> Session<E> {
     /// Moves the players out of the containers that are being retired.
     fn displace_players(&mut self, sink: &mut dyn Sink) {
         let tables = &self.ledger.tables;
-        let is_retired =
-            |slot| self.parting(&tables.spot(slot).container()) == Some(&Parting::Retired);
+        let is_retired = |slot| {
+            self.release_of(&tables.placement(slot).container()) == Some(&ContainerRelease::Retired)
+        };
         let players = self.loads.players.keys().filter_map(|&entity| tables.present(entity));
         let mut players =
             Vec::from_iter(players.filter(|&it| tables.holder(it).is_none() && is_retired(it)));

@@ -4,14 +4,14 @@ use std::{any::Any, mem};
 
 use foldhash::HashMap;
 
-use super::{Event, LoadError, Marks, Report, Session, Sink, workers::Errand};
+use super::{Event, LoadError, Marks, Report, Session, Sink, workers::RedirectCause};
 use crate::{
     ClientId, Handle,
-    archive::{Ask, Fetched, KeyFetch, Lookup},
     evolution::Unreadable,
     ledger::{Key, Slot},
     place::Container,
     record::{self, Epoch, SCENE_PREFIX},
+    records::{FetchRequest, Fetched, KeyFetch, Lookup},
     schema::SINGLETON_PREFIX,
     store::StoreError,
 };
@@ -56,12 +56,12 @@ impl Load {
 
 #[derive(Debug, Default)]
 pub(super) struct Loads {
-    /// They start at the end of a tick, when the saver knows of every unload and despawn before them.
+    /// They start at the end of a tick, when the checkpointer knows of every unload and despawn before them.
     asked: Vec<Load>,
     /// Those that wait for the store, by key.
     running: HashMap<String, Vec<Load>>,
     /// The answers to those that did not have to.
-    parked: Vec<(String, Result<Lookup, StoreError>)>,
+    answered: Vec<(String, Result<Lookup, StoreError>)>,
     /// Those that wait for a container.
     blocked: Vec<(Load, Container)>,
     pub(super) players: HashMap<Handle, ClientId>,
@@ -121,10 +121,13 @@ impl<E> Session<E> {
             waiting.push(load);
             if waiting.len() == 1 {
                 let fetch = KeyFetch { key, may_create, loaded: self.containers.loaded.clone() };
-                match self.saver.as_mut().and_then(|saver| saver.find_parked(&fetch, &self.ledger))
+                match self
+                    .checkpointer
+                    .as_mut()
+                    .and_then(|checkpointer| checkpointer.find_pending(&fetch, &self.ledger))
                 {
-                    Some(lookup) => self.loads.parked.push((fetch.key, lookup)),
-                    None => self.ask(Ask::Key(fetch)),
+                    Some(lookup) => self.loads.answered.push((fetch.key, lookup)),
+                    None => self.ask(FetchRequest::Key(fetch)),
                 }
                 self.take_found(sink);
             }
@@ -132,8 +135,8 @@ impl<E> Session<E> {
     }
 
     /// Those that were served without the store come at the next frame, like any other.
-    pub(super) fn finish_parked_loads(&mut self, sink: &mut dyn Sink) {
-        for (key, lookup) in mem::take(&mut self.loads.parked) {
+    pub(super) fn finish_pending_loads(&mut self, sink: &mut dyn Sink) {
+        for (key, lookup) in mem::take(&mut self.loads.answered) {
             self.finish_load(&key, lookup, sink);
         }
     }
@@ -163,7 +166,7 @@ impl<E> Session<E> {
     fn refer(&mut self, load: Load, worker: String) {
         match load.client {
             Some(client) if !self.can_send(client, &worker) => return self.loads.asked.push(load),
-            Some(client) => self.send_to(client, Some(&worker), Errand::Alone),
+            Some(client) => self.send_to(client, Some(&worker), RedirectCause::Alone),
             None => {}
         }
         self.refuse_load(load, LoadError::Elsewhere(worker));
@@ -201,7 +204,7 @@ impl<E> Session<E> {
 
     /// Whether the carrier or the container that an entity was claimed in is still here.
     fn has_room_for(&self, fetched: &Fetched) -> bool {
-        fetched.records.first().is_none_or(|root| match &root.whereabouts {
+        fetched.records.first().is_none_or(|root| match &root.saved_placement {
             Some(it) if it.is_cargo && !root.holder_key.is_empty() => {
                 self.ledger.is_present(&root.holder_key)
             }
@@ -277,13 +280,13 @@ impl<E> Session<E> {
     ) -> Slot {
         let key = Key::parse(&load.key);
         // What refers to this key was saved for an entity that has been deleted since.
-        self.shelf.forget_target(&load.key);
+        self.unloaded.forget_target(&load.key);
         self.ledger.drop_stand_in_for(&key, sink);
         let slot = self.ledger.admit(key, sink);
         self.ledger.set_marks(slot, Marks::new(true, load.client.is_some()));
         // The store has its claim, or a record whose delete it now replaces, so its despawn has to delete.
-        if let Some(saver) = &mut self.saver {
-            saver.unpark(&load.key);
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.take_pending(&load.key);
             self.ledger.give_birth(slot, sink);
         }
         self.ledger.set_epoch(slot, epoch);

@@ -9,7 +9,7 @@ use crate::{
     ClientId, Handle, NetMessage, Role, Value,
     ledger::Slot,
     message::Delivery,
-    sync::{Arrival, Letter, Part, Witnesses},
+    sync::{Arrival, OutgoingMessage, Part, Witnesses},
     value::{Buffer, Cell},
 };
 
@@ -97,9 +97,9 @@ struct Pending {
 }
 
 #[derive(Debug)]
-pub(super) struct Post {
+pub(super) struct MessageQueue {
     /// They go at the next tick, when the ledger has all that was set ahead of them.
-    letters: Vec<(To, Letter)>,
+    outgoing_messages: Vec<(To, OutgoingMessage)>,
     /// By number and recipient, which is also in the order of their deadlines.
     pending: BTreeMap<(u64, Option<ClientId>), Pending>,
     last_number: u64,
@@ -108,20 +108,21 @@ pub(super) struct Post {
     buffer: Buffer,
 }
 
-impl Post {
+impl MessageQueue {
     pub(super) fn new() -> Self {
         let epoch = getrandom::u64().expect("the operating system has random numbers");
-        let (letters, pending, last_number, buffer) = Default::default();
-        Self { letters, pending, last_number, epoch, buffer }
+        let (outgoing_messages, pending, last_number, buffer) = Default::default();
+        Self { outgoing_messages, pending, last_number, epoch, buffer }
     }
 
-    pub(super) fn letter_count(&self) -> usize {
-        self.letters.len()
+    pub(super) fn message_count(&self) -> usize {
+        self.outgoing_messages.len()
     }
 
     fn can_hold_more(&self) -> bool {
-        let sizes = self.letters.iter().map(|(_, letter)| letter.value.get().bytes.len());
-        self.letters.len() < MAX_HELD && sizes.sum::<usize>() < MAX_HELD_SIZE
+        let sizes =
+            self.outgoing_messages.iter().map(|(_, outgoing)| outgoing.value.get().bytes.len());
+        self.outgoing_messages.len() < MAX_HELD && sizes.sum::<usize>() < MAX_HELD_SIZE
     }
 }
 
@@ -133,12 +134,12 @@ impl<E> Session<E> {
     ///
     /// Fails if it is not registered or is too large, or if this process cannot send to `to` now.
     pub fn send<M: NetMessage<E>>(&mut self, to: To, message: &M) -> Result<(), SendError> {
-        self.post.last_number += 1;
+        self.message_queue.last_number += 1;
         let part = match M::DELIVERY {
-            Delivery::Request => Part::Request(self.post.last_number),
+            Delivery::Request => Part::Request(self.message_queue.last_number),
             Delivery::Reliable | Delivery::Unreliable => Part::Alone,
         };
-        self.write_letter::<M>(to, part, message)
+        self.encode_outgoing::<M>(to, part, message)
     }
 
     /// Replies to a request of type `M`. A second reply is ignored, and so is one to a sender who has gone.
@@ -151,14 +152,14 @@ impl<E> Session<E> {
         request: RequestId,
         reply: &M::Reply,
     ) -> Result<(), SendError> {
-        if request.epoch != self.post.epoch || M::DELIVERY != Delivery::Request {
+        if request.epoch != self.message_queue.epoch || M::DELIVERY != Delivery::Request {
             return Ok(());
         }
         let to = request.sender.map_or(To::Server, To::Client);
-        self.write_letter::<M>(to, Part::Reply(request.number), reply)
+        self.encode_outgoing::<M>(to, Part::Reply(request.number), reply)
     }
 
-    fn write_letter<M: NetMessage<E>>(
+    fn encode_outgoing<M: NetMessage<E>>(
         &mut self,
         to: To,
         part: Part,
@@ -169,7 +170,7 @@ impl<E> Session<E> {
         let limit = match (to, self.role(), &self.client) {
             _ if self.status != Status::Open => None,
             (To::Server, Role::Client, Some(client)) => {
-                let has_room = !client.is_moving() || self.post.can_hold_more();
+                let has_room = !client.is_moving() || self.message_queue.can_hold_more();
                 (client.is_connected() && has_room).then(|| client.size_limit())
             }
             (To::Server, Role::Host, _) => Some(self.limits.client_value_size),
@@ -179,7 +180,7 @@ impl<E> Session<E> {
             _ => Some(self.limits.value_size),
         };
         let limit = limit.ok_or_else(|| SendError::NotConnected { name: M::name() })?;
-        let value = (self.post.buffer.encode(|writer| value.write(writer)))
+        let value = (self.message_queue.buffer.encode(|writer| value.write(writer)))
             .map_err(|cause| SendError::Unwritable { name: M::name(), cause })?;
         let size = value.bytes.len();
         if size > limit {
@@ -200,39 +201,40 @@ impl<E> Session<E> {
             To::Owner(entity) | To::Observers(entity) => Some(entity),
             To::Server | To::Client(_) | To::Everyone => None,
         };
-        let letter = Letter { id, part, through, value: Cell::new(value) };
+        let outgoing = OutgoingMessage { id, part, through, value: Cell::new(value) };
         // An entity that is not tracked yet has its owner by the tick.
         let owner =
-            through.and_then(|it| self.slot(it)).map(|it| self.ledger.tables.ties(it).owner);
+            through.and_then(|it| self.slot(it)).map(|it| self.ledger.tables.relations(it).owner);
         match (to, owner) {
             (To::Owner(_), Some(None)) => {}
             (To::Owner(_), Some(Some(owner))) => {
-                self.post.letters.push((To::Client(owner), letter))
+                self.message_queue.outgoing_messages.push((To::Client(owner), outgoing))
             }
-            _ => self.post.letters.push((to, letter)),
+            _ => self.message_queue.outgoing_messages.push((to, outgoing)),
         }
         Ok(())
     }
 
-    /// Brings who sees what up to date, and hands each letter to its recipients. Gives those that
+    /// Brings who sees what up to date, and hands each message to its recipients. Gives those that
     /// a client is to send.
-    pub(super) fn sort_letters(&mut self, now: Duration) -> Vec<Letter> {
-        let mut letters = mem::take(&mut self.post.letters);
-        // Once the new server takes letters, too many that wait for an entity go without it.
+    pub(super) fn route_outgoing(&mut self, now: Duration) -> Vec<OutgoingMessage> {
+        let mut outgoing_messages = mem::take(&mut self.message_queue.outgoing_messages);
+        // Once the new server takes messages, too many that wait for an entity go without it.
         if let Some(client) = &self.client
-            && let Some(first) = letters.iter().position(|(_, letter)| client.holds(letter))
-            && (client.is_moving() || letters.len() < MAX_HELD)
+            && let Some(first) =
+                outgoing_messages.iter().position(|(_, outgoing)| client.holds(outgoing))
+            && (client.is_moving() || outgoing_messages.len() < MAX_HELD)
         {
-            self.post.letters = letters.split_off(first);
+            self.message_queue.outgoing_messages = outgoing_messages.split_off(first);
         }
         let ended = self.ledger.touches.iter().filter(|touch| {
             touch.before().row.marks.replicated
                 && !self.ledger.tables.row(touch.slot).marks.replicated
         });
-        let ended = ended.filter(|_| !letters.is_empty());
+        let ended = ended.filter(|_| !outgoing_messages.is_empty());
         let gone: HashMap<Handle, Slot> =
             ended.map(|it| (it.before().row.handle, it.slot)).collect();
-        let witnesses = letters.iter().enumerate().map(|(index, (to, _))| match to {
+        let witnesses = outgoing_messages.iter().enumerate().map(|(index, (to, _))| match to {
             To::Observers(entity) => {
                 let slot = gone.get(entity).copied().or(self.ledger.tables.present(*entity));
                 slot.map_or(Witnesses::Later, |it| {
@@ -246,13 +248,15 @@ impl<E> Session<E> {
             self.interest.update(&self.ledger);
         }
         let mut to_server = Vec::new();
-        for (index, ((to, letter), witnesses)) in letters.into_iter().zip(witnesses).enumerate() {
+        for (index, ((to, outgoing), witnesses)) in
+            outgoing_messages.into_iter().zip(witnesses).enumerate()
+        {
             let deadline = now.saturating_add(self.limits.reply_time);
             if to == To::Server {
-                self.await_reply(&letter, None, deadline);
+                self.await_reply(&outgoing, None, deadline);
                 match self.role() {
-                    Role::Client => to_server.push(letter),
-                    _ => self.deliver_here(&letter, Some(ClientId::LOCAL)),
+                    Role::Client => to_server.push(outgoing),
+                    _ => self.deliver_here(&outgoing, Some(ClientId::LOCAL)),
                 }
                 continue;
             }
@@ -266,15 +270,17 @@ impl<E> Session<E> {
                 }
             }
             for &client in &clients {
-                self.await_reply(&letter, Some(client), deadline);
+                self.await_reply(&outgoing, Some(client), deadline);
                 match client {
                     _ if !self.is_connected(client) => self.give_up_requests(Some(client)),
-                    ClientId::LOCAL => self.deliver_here(&letter, None),
+                    ClientId::LOCAL => self.deliver_here(&outgoing, None),
                     _ => {}
                 }
             }
             clients.retain(|&client| !self.clients.is_kicked_before(client, index));
-            self.server.iter_mut().for_each(|it| it.post(&letter, &clients, &self.ledger, &gone));
+            self.server
+                .iter_mut()
+                .for_each(|it| it.queue_message(&outgoing, &clients, &self.ledger, &gone));
         }
         to_server
     }
@@ -287,16 +293,23 @@ impl<E> Session<E> {
             Part::Alone => None,
             Part::Request(number) => Some(number),
             Part::Reply(number) => {
-                if self.post.pending.get(&(number, from)).is_some_and(|pending| pending.id == id)
-                    && let Some(pending) = self.post.pending.remove(&(number, from))
+                if self
+                    .message_queue
+                    .pending
+                    .get(&(number, from))
+                    .is_some_and(|pending| pending.id == id)
+                    && let Some(pending) = self.message_queue.pending.remove(&(number, from))
                 {
                     self.answer_request(from, &pending, Ok(value));
                 }
                 return;
             }
         };
-        let request =
-            number.map(|number| RequestId { sender: from, number, epoch: self.post.epoch });
+        let request = number.map(|number| RequestId {
+            sender: from,
+            number,
+            epoch: self.message_queue.epoch,
+        });
         self.events.push_back(Event::Received(Received {
             id,
             from,
@@ -308,7 +321,7 @@ impl<E> Session<E> {
 
     pub(super) fn expire_requests(&mut self, now: Duration) {
         while let Some(first) =
-            self.post.pending.first_entry().filter(|it| it.get().deadline <= now)
+            self.message_queue.pending.first_entry().filter(|it| it.get().deadline <= now)
         {
             let ((_, party), pending) = first.remove_entry();
             self.answer_request(party, &pending, Err(ReplyError::TimedOut));
@@ -318,35 +331,37 @@ impl<E> Session<E> {
     /// `party` is a client, or none for the server.
     pub(super) fn give_up_requests(&mut self, party: Option<ClientId>) {
         if party.is_none() {
-            self.post.epoch = self.post.epoch.wrapping_add(1);
-            self.drop_letters();
+            self.message_queue.epoch = self.message_queue.epoch.wrapping_add(1);
+            self.drop_outgoing();
         }
         self.give_up(|it| it == party);
     }
 
-    /// A client has left its server for another, which gets the letters that wait but for the replies.
+    /// A client has left its server for another, which gets the messages that wait but for the replies.
     pub(super) fn give_up_sent_requests(&mut self) {
-        self.post.epoch = self.post.epoch.wrapping_add(1);
-        self.post.letters.retain(|(_, letter)| !matches!(letter.part, Part::Reply(_)));
+        self.message_queue.epoch = self.message_queue.epoch.wrapping_add(1);
+        self.message_queue
+            .outgoing_messages
+            .retain(|(_, outgoing)| !matches!(outgoing.part, Part::Reply(_)));
         self.give_up(|party| party.is_none());
     }
 
     pub(super) fn give_up_all_requests(&mut self) {
-        self.drop_letters();
+        self.drop_outgoing();
         self.give_up(|_| true);
     }
 
     /// The requests among them count as sent, so that they are given up for lost too.
-    fn drop_letters(&mut self) {
-        for (to, letter) in mem::take(&mut self.post.letters) {
+    fn drop_outgoing(&mut self) {
+        for (to, outgoing) in mem::take(&mut self.message_queue.outgoing_messages) {
             let parties = self.recipients(to).into_iter().map(Some);
             let parties = parties.chain((to == To::Server).then_some(None));
-            parties.for_each(|party| self.await_reply(&letter, party, Duration::ZERO));
+            parties.for_each(|party| self.await_reply(&outgoing, party, Duration::ZERO));
         }
     }
 
     fn give_up(&mut self, is_gone: impl Fn(Option<ClientId>) -> bool) {
-        let lost = self.post.pending.extract_if(.., |&(_, party), _| is_gone(party));
+        let lost = self.message_queue.pending.extract_if(.., |&(_, party), _| is_gone(party));
         for ((_, party), pending) in lost.collect::<Vec<_>>() {
             self.answer_request(party, &pending, Err(ReplyError::Disconnected));
         }
@@ -358,7 +373,7 @@ impl<E> Session<E> {
             To::Server => Vec::new(),
             To::Client(client) => vec![client],
             To::Owner(entity) => {
-                Vec::from_iter(tables.present(entity).and_then(|it| tables.ties(it).owner))
+                Vec::from_iter(tables.present(entity).and_then(|it| tables.relations(it).owner))
             }
             To::Observers(entity) => tables
                 .present(entity)
@@ -369,19 +384,24 @@ impl<E> Session<E> {
         }
     }
 
-    fn await_reply(&mut self, letter: &Letter, party: Option<ClientId>, deadline: Duration) {
-        if let Part::Request(number) = letter.part {
-            let pending = Pending { id: letter.id, request: letter.value.clone(), deadline };
-            self.post.pending.insert((number, party), pending);
+    fn await_reply(
+        &mut self,
+        outgoing: &OutgoingMessage,
+        party: Option<ClientId>,
+        deadline: Duration,
+    ) {
+        if let Part::Request(number) = outgoing.part {
+            let pending = Pending { id: outgoing.id, request: outgoing.value.clone(), deadline };
+            self.message_queue.pending.insert((number, party), pending);
         }
     }
 
     /// A host's own messages are decoded too, so that a handler gets just what a remote one would.
-    fn deliver_here(&mut self, letter: &Letter, from: Option<ClientId>) {
-        let &Letter { id, part, through, .. } = letter;
+    fn deliver_here(&mut self, outgoing: &OutgoingMessage, from: Option<ClientId>) {
+        let &OutgoingMessage { id, part, through, .. } = outgoing;
         let kind = self.ledger.tables.schema.messages.get(id);
         let decode = if let Part::Reply(_) = part { kind.decode_reply } else { kind.decode };
-        match decode(letter.value.get(), None) {
+        match decode(outgoing.value.get(), None) {
             Ok(value) => self.deliver(Arrival { from, id, part, through, value }),
             Err(error) => tracing::error!("{} cannot be read back: {error}", kind.name),
         }

@@ -41,12 +41,12 @@ struct Outlook {
 impl Outlook {
     fn of(tables: &Tables, slot: Slot) -> Self {
         let outermost = tables.outermost(slot);
-        let spot = tables.spot(outermost);
+        let placement = tables.placement(outermost);
         let container = match tables.row(slot).marks.persistent {
-            true => tables.spot(slot).container(),
-            false => spot.container.clone().or(spot.declared.clone()).unwrap_or_default(),
+            true => tables.placement(slot).container(),
+            false => placement.container.clone().or(placement.declared.clone()).unwrap_or_default(),
         };
-        let position = spot.motion.pose.map(|pose| pose.position);
+        let position = placement.motion.pose.map(|pose| pose.position);
         let is_on_grid = container.id().is_empty() || container.as_chunk().is_some();
         let span = position.filter(|_| is_on_grid).and_then(|it| tables.geography.around(it));
         Self { container, span }
@@ -76,17 +76,17 @@ impl<E> Session<E> {
             false => self.placing.viewers.remove(&entity),
         };
         let declared = Some(&placement.container).filter(|it| !it.is_root());
-        let (flags, spot) =
-            ((placement.is_cargo, placement.is_server_driven), self.ledger.tables.spot(slot));
-        if spot.declared.as_ref() != declared {
-            self.ledger.spot_mut(slot).declared = declared.cloned();
+        let (flags, placement) =
+            ((placement.is_cargo, placement.is_server_driven), self.ledger.tables.placement(slot));
+        if placement.declared.as_ref() != declared {
+            self.ledger.placement_mut(slot).declared = declared.cloned();
             self.placing.stale.push(slot);
         }
-        let spot = self.ledger.tables.spot(slot);
-        let is_cargo = flags.0 && !self.ledger.tables.ties(slot).is_player;
-        if (spot.is_cargo, spot.is_server_driven) != (is_cargo, flags.1) {
-            let spot = self.ledger.spot_mut(slot);
-            (spot.is_cargo, spot.is_server_driven) = (is_cargo, flags.1);
+        let placement = self.ledger.tables.placement(slot);
+        let is_cargo = flags.0 && !self.ledger.tables.relations(slot).is_player;
+        if (placement.is_cargo, placement.is_server_driven) != (is_cargo, flags.1) {
+            let placement = self.ledger.placement_mut(slot);
+            (placement.is_cargo, placement.is_server_driven) = (is_cargo, flags.1);
             self.ledger.touch_family(slot);
         }
     }
@@ -101,13 +101,14 @@ impl<E> Session<E> {
         };
         let pose =
             pose.map(|pose| if is_finite_pose(pose) { pose } else { self.refuse_pose(slot, pose) });
-        let (spot, geography) = (self.ledger.tables.spot(slot), &self.ledger.tables.geography);
-        if spot.motion.pose != pose {
-            let chunk = spot.container.as_ref().and_then(Container::as_chunk);
+        let (placement, geography) =
+            (self.ledger.tables.placement(slot), &self.ledger.tables.geography);
+        if placement.motion.pose != pose {
+            let chunk = placement.container.as_ref().and_then(Container::as_chunk);
             let stays =
                 chunk.zip(pose).is_some_and(|(it, pose)| geography.keeps(it, pose.position));
             self.placing.stale.extend((geography.has_grid() && !stays).then_some(slot));
-            self.set_motion(slot, Motion { pose, ..spot.motion });
+            self.set_motion(slot, Motion { pose, ..placement.motion });
         }
     }
 
@@ -121,7 +122,7 @@ impl<E> Session<E> {
             true => velocity,
             false => self.refuse_velocity(slot, velocity),
         });
-        let motion = self.ledger.tables.spot(slot).motion;
+        let motion = self.ledger.tables.placement(slot).motion;
         if motion.velocity != velocity {
             self.set_motion(slot, Motion { velocity, ..motion });
         }
@@ -147,7 +148,7 @@ impl<E> Session<E> {
     pub fn container(&self, entity: Handle) -> Option<Container> {
         let slot = self.ledger.tables.slot(entity).filter(|_| self.is_open_authority())?;
         let has_one = self.ledger.tables.row(slot).marks.persistent || self.ledger.is_dormant(slot);
-        has_one.then(|| self.ledger.tables.spot(slot).container())
+        has_one.then(|| self.ledger.tables.placement(slot).container())
     }
 
     #[inline]
@@ -158,7 +159,7 @@ impl<E> Session<E> {
 
     /// Brings each entity's container up to date with all that has been reported.
     pub(super) fn survey(&mut self) {
-        if !self.ledger.has_spots && self.workers.is_none() {
+        if !self.ledger.has_placements && self.workers.is_none() {
             return;
         }
         self.apply_moves();
@@ -175,7 +176,7 @@ impl<E> Session<E> {
         }
         for slot in others {
             let root = self.ledger.tables.outermost(slot);
-            self.put(slot, self.ledger.tables.spot(root).container());
+            self.put(slot, self.ledger.tables.placement(root).container());
         }
         self.follow_viewers();
     }
@@ -190,14 +191,16 @@ impl<E> Session<E> {
     }
 
     fn place_root(&mut self, root: Slot) {
-        let (spot, geography) = (self.ledger.tables.spot(root), &self.ledger.tables.geography);
-        let (old, declared) = (spot.container(), spot.declared.clone().unwrap_or_default());
+        let (placement, geography) =
+            (self.ledger.tables.placement(root), &self.ledger.tables.geography);
+        let (old, declared) =
+            (placement.container(), placement.declared.clone().unwrap_or_default());
         let is_on_grid = geography.has_grid() && declared.id().is_empty();
         let chunk = old.as_chunk().filter(|_| is_on_grid && old.scope() == declared.scope());
-        let new = match chunk.zip(spot.motion.pose) {
-            _ if spot.scene_id != 0 => old.clone(),
+        let new = match chunk.zip(placement.motion.pose) {
+            _ if placement.scene_id != 0 => old.clone(),
             Some((chunk, pose)) if geography.keeps(chunk, pose.position) => old.clone(),
-            _ => self.container_for(declared, spot.motion.pose),
+            _ => self.container_for(declared, placement.motion.pose),
         };
         // Were a chunk loaded for whatever wanders into it, the whole world would be in the end.
         if new != old && (chunk.is_none() || new.as_chunk().is_none()) {
@@ -212,15 +215,15 @@ impl<E> Session<E> {
     /// Puts an entity in a container, with all that hangs from it.
     pub(super) fn put(&mut self, slot: Slot, container: Container) {
         let container = Some(container).filter(|it| !it.is_root());
-        if self.ledger.tables.spot(slot).container == container {
+        if self.ledger.tables.placement(slot).container == container {
             return;
         }
         let mut waiting = vec![slot];
         while let Some(slot) = waiting.pop() {
-            self.ledger.spot_mut(slot).container.clone_from(&container);
+            self.ledger.placement_mut(slot).container.clone_from(&container);
             self.ledger.moved.push(slot);
             let children = self.ledger.children(slot);
-            waiting.extend(children.filter(|&it| self.ledger.tables.spot(it).scene_id == 0));
+            waiting.extend(children.filter(|&it| self.ledger.tables.placement(it).scene_id == 0));
         }
     }
 
@@ -232,23 +235,23 @@ impl<E> Session<E> {
         sink: &mut dyn Sink,
     ) {
         let tables = &self.ledger.tables;
-        let own = tables.spot(slot);
+        let own = tables.placement(slot);
         let (mut frame, mut velocity, mut last) = (own.frame(), own.motion.velocity, slot);
         let mut is_in_world_space = false;
         for ancestor in tables.ancestors(slot).take_while(|&it| leaves(it)) {
             if tables.row(ancestor).marks.persistent && !is_in_world_space {
-                let origin = tables.spot(ancestor).frame();
+                let origin = tables.placement(ancestor).frame();
                 (frame, velocity) = (origin.apply(frame), velocity.map(|it| origin.pose.turn(it)));
             }
-            is_in_world_space |= tables.spot(ancestor).is_linked;
+            is_in_world_space |= tables.placement(ancestor).is_linked;
             last = ancestor;
         }
         let motion = Motion { pose: own.motion.pose.map(|_| frame.pose), velocity };
         let scale =
             Some(frame.scale).filter(|&it| motion.pose.is_some() && it != own.frame().scale);
         let entity = tables.row(slot).handle;
-        let parent = tables.ties(last).parent.filter(|_| !is_in_world_space);
-        let declared = tables.spot(last).declared.clone().unwrap_or_default();
+        let parent = tables.relations(last).parent.filter(|_| !is_in_world_space);
+        let declared = tables.placement(last).declared.clone().unwrap_or_default();
         sink.set_parent(entity, parent.map(|parent| tables.row(parent).handle));
         self.ledger.set_parent(slot, parent);
         if motion != Motion::default() {
@@ -266,11 +269,12 @@ impl<E> Session<E> {
 
     /// Puts a root in a container, as if the game had.
     pub(super) fn declare(&mut self, slot: Slot, container: Container, sink: &mut dyn Sink) {
-        let (entity, spot) = (self.ledger.tables.row(slot).handle, self.ledger.tables.spot(slot));
+        let (entity, placement) =
+            (self.ledger.tables.row(slot).handle, self.ledger.tables.placement(slot));
         let placement = Placement {
             container,
             is_cargo: self.ledger.tables.rides(slot),
-            is_server_driven: spot.is_server_driven,
+            is_server_driven: placement.is_server_driven,
             is_viewer: self.placing.viewers.contains(&entity),
         };
         sink.place(entity, &placement, true);
@@ -289,7 +293,7 @@ impl<E> Session<E> {
         self.placing.viewers.retain(|&viewer| tables.present(viewer).is_some());
         let present = |&entity: &Handle| Some((entity, tables.present(entity)?));
         let viewers = self.placing.viewers.iter().filter_map(present);
-        let viewers = viewers.filter(|&(_, slot)| tables.ties(slot).owner.is_some());
+        let viewers = viewers.filter(|&(_, slot)| tables.relations(slot).owner.is_some());
         let all = self.loads.players.keys().filter_map(present).chain(viewers);
         let new = BTreeMap::from_iter(all.map(|(entity, it)| (entity, Outlook::of(tables, it))));
         let old = mem::take(&mut self.placing.outlooks);

@@ -5,8 +5,8 @@ use std::{collections::VecDeque, sync::Arc};
 use super::{Event, LoadError, Selection, Session};
 use crate::{
     Tick,
-    archive::{Aim, Page, Reading},
     checkpoint::Job,
+    records::{Aim, Page, Reading},
     store::StoreError,
 };
 
@@ -38,26 +38,28 @@ impl<E> Session<E> {
     }
 
     pub(super) fn advance_readings(&mut self) {
-        if self.saver.is_none() && !self.readings.asked.is_empty() {
-            return self.read_from_shelf();
+        if self.checkpointer.is_none() && !self.readings.asked.is_empty() {
+            return self.read_unloaded();
         }
-        if let Some((saver, (reading, tick))) = self.saver.as_mut().zip(self.readings.asked.front())
+        if let Some((checkpointer, (reading, tick))) =
+            self.checkpointer.as_mut().zip(self.readings.asked.front())
         {
-            match saver.saved() < *tick {
-                true => saver.hurry(),
+            match checkpointer.saved() < *tick {
+                true => checkpointer.hurry(),
                 false if self.readings.is_running => {}
                 false => {
                     self.readings.is_running = true;
-                    saver.send(Job::Read(reading.clone()));
+                    checkpointer.send(Job::Read(reading.clone()));
                 }
             }
         }
     }
 
     /// The entities that are in play have no records, so it makes those that may be asked for.
-    fn read_from_shelf(&mut self) {
+    fn read_unloaded(&mut self) {
         while let Some((Reading { selection, .. }, _)) = self.readings.asked.front().cloned() {
-            let (mut chosen, tables) = (selection.take_from(&mut self.shelf), &self.ledger.tables);
+            let (mut chosen, tables) =
+                (selection.take_from(&mut self.unloaded), &self.ledger.tables);
             let is_chosen = selection.chooser(tables);
             let slots = tables.rows().filter(|it| it.1.marks.persistent && is_chosen(it.0));
             let records = slots.filter_map(|(slot, _)| self.encoder.record(tables, slot).ok());

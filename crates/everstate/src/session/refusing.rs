@@ -108,11 +108,11 @@ impl<E> Session<E> {
     /// origin of the entity's container, or of what it hangs from.
     #[cold]
     pub(super) fn refuse_pose(&mut self, slot: Slot, pose: Pose) -> Pose {
-        let (tables, spot) = (&self.ledger.tables, self.ledger.tables.spot(slot));
-        let container = spot.container.as_ref().or(spot.declared.as_ref());
+        let (tables, placement) = (&self.ledger.tables, self.ledger.tables.placement(slot));
+        let container = placement.container.as_ref().or(placement.declared.as_ref());
         let container = container.filter(|_| tables.holder(slot).is_none());
         let origin = tables.geography.origin_of(container.unwrap_or(&Container::root()));
-        let last = spot.motion.pose;
+        let last = placement.motion.pose;
         // A record with no pose of its own can still have one in a field.
         let was_saved =
             last.map_or(self.ledger.has_just_loaded(slot), |last| !is_finite_pose(last));
@@ -128,7 +128,7 @@ impl<E> Session<E> {
     pub(super) fn refuse_velocity(&mut self, slot: Slot, velocity: [f32; 3]) -> [f32; 3] {
         // An entity that only loses its speed has not been displaced.
         self.refuse_motion(slot, VELOCITY, false);
-        first_finite(velocity, self.ledger.tables.spot(slot).motion.velocity, [0.0; 3])
+        first_finite(velocity, self.ledger.tables.placement(slot).motion.velocity, [0.0; 3])
     }
 
     fn refuse_motion(&mut self, slot: Slot, name: &'static str, was_saved: bool) {
@@ -141,13 +141,13 @@ impl<E> Session<E> {
 
     /// A record from an earlier release, or from an import, can have any pose and velocity.
     fn refuse_saved_motions(&mut self) {
-        if !self.ledger.has_spots {
+        if !self.ledger.has_placements {
             return;
         }
         let tables = &self.ledger.tables;
         let touched = self.ledger.touches.iter().map(|touch| touch.slot);
         let lost = touched.filter_map(|slot| {
-            let Motion { pose, velocity } = tables.spot(slot).motion;
+            let Motion { pose, velocity } = tables.placement(slot).motion;
             let is_lost = !(pose.is_none_or(is_finite_pose) && velocity.is_none_or(is_finite));
             (is_lost && tables.row(slot).marks.persistent)
                 .then(|| (tables.row(slot).handle, pose, velocity))
@@ -167,7 +167,7 @@ impl<E> Session<E> {
             // Any other entity is wherever its root is.
             let is_root = |slot| match tables.row(slot).marks.persistent {
                 true => tables.holder(slot).is_none(),
-                false => tables.ties(slot).parent.is_none(),
+                false => tables.relations(slot).parent.is_none(),
             };
             if tables.present(entity).is_some_and(is_root) {
                 sink.place(entity, &replacement, true);
@@ -182,7 +182,7 @@ impl<E> Session<E> {
         let mut undone = Vec::new();
         for (entity, RefusedMotion { name, was_saved }) in mem::take(&mut self.refusing.motions) {
             if let Some(slot) = self.slot(entity) {
-                let Motion { pose, velocity } = self.ledger.tables.spot(slot).motion;
+                let Motion { pose, velocity } = self.ledger.tables.placement(slot).motion;
                 sink.set_motion(entity, pose, velocity);
                 self.ledger.republish_non_finite(slot, sink);
                 undone.push(Undone {

@@ -12,7 +12,7 @@ impl<E> Session<E> {
             if self.interest.is_apart(slot) != sight.is_apart {
                 self.ledger.touch_family(slot);
             }
-            self.interest.set_sight(slot, sight, self.post.letter_count());
+            self.interest.set_sight(slot, sight, self.message_queue.message_count());
         }
     }
 
@@ -21,7 +21,7 @@ impl<E> Session<E> {
     #[inline]
     pub fn set_position(&mut self, entity: Handle, position: Option<[f32; 3]>) {
         if let Some(slot) = self.replicated(entity) {
-            self.interest.set_position(slot, position, self.post.letter_count());
+            self.interest.set_position(slot, position, self.message_queue.message_count());
         }
     }
 
@@ -59,19 +59,20 @@ impl<E> Session<E> {
         // A client that has no viewer yet would be sent the wrong part of the world. The game cannot
         // have asked for the player of one that it has not heard of.
         if let Some(server) = &mut self.server {
-            server.seat(&mut self.interest, &self.clients.accounts, |client| {
+            server.start_admitted(&mut self.interest, &self.clients.accounts, |client| {
                 let is_its_arrival = |event: &Event| {
                     matches!(event, Event::ClientConnected { client: it, .. } if *it == client)
                 };
                 !(self.loads.is_loading_for(client) || self.events.iter().any(is_its_arrival))
             });
         }
-        let (letters, mut teleports) = (self.sort_letters(now), mem::take(&mut self.teleports));
+        let (outgoing_messages, mut teleports) =
+            (self.route_outgoing(now), mem::take(&mut self.teleports));
         if let Some(server) = &mut self.server {
             server.send(now, &mut self.ledger, &self.interest, &mut teleports);
         }
         if let Some(client) = &mut self.client {
-            client.send(now, &mut self.ledger, (&letters, &teleports), is_last);
+            client.send(now, &mut self.ledger, (&outgoing_messages, &teleports), is_last);
         }
         self.interest.end_tick();
         self.take_notices();

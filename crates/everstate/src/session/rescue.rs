@@ -13,7 +13,7 @@ impl<E> Session<E> {
     #[doc(hidden)]
     pub fn release_last_tick(&mut self) {
         self.last_tick = None;
-        self.shelf.set_undoable(false);
+        self.unloaded.set_undoable(false);
     }
 
     /// Whether [`rescue`](Self::rescue) has a world to save, or a save to finish.
@@ -32,9 +32,9 @@ impl<E> Session<E> {
         if let Some(tables) = self.last_tick.take().filter(|_| self.status == Status::Open) {
             self.now = now;
             self.ledger.rewind(tables);
-            self.shelf.undo();
-            if let Some(saver) = &mut self.saver {
-                saver.rewind(Tick(self.ledger.tick.0 - 1));
+            self.unloaded.undo();
+            if let Some(checkpointer) = &mut self.checkpointer {
+                checkpointer.rewind(Tick(self.ledger.tick.0 - 1));
             }
             self.save_and_leave(&[]);
         }
@@ -52,14 +52,14 @@ impl<E> Session<E> {
         }
     }
 
-    /// The saver and the world's file have taken in all of the tick, and nothing else has happened since.
+    /// The checkpointer and the world's file have taken in all of the tick, and nothing else has happened since.
     pub(super) fn keep_last_tick(&mut self) {
         // An entity in a container that is not this worker's would have to be handed over first.
         let has_strays = self.workers.is_some() && !self.placing.strays.is_empty();
         self.release_last_tick();
         if self.keeps_last_tick && self.saved_tick().is_some() && !has_strays {
             self.last_tick = Some(self.ledger.tables.cut());
-            self.shelf.set_undoable(true);
+            self.unloaded.set_undoable(true);
         }
     }
 }

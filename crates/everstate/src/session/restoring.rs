@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{Marks, Session, Sink};
 use crate::{
-    archive::{self, Fetched},
     evolution::{Note, Unreadable},
     ledger::{Key, Ledger, Slot},
     record::{Epoch, SCENE_PREFIX},
+    records::{self, Fetched},
 };
 
 /// One line for each cause, since a patch can give a million records the same one.
@@ -34,49 +34,58 @@ impl<E> Session<E> {
     ) -> (Vec<Slot>, Vec<Note>) {
         let _busy = self.begin_spell(fetched.records.len());
         log_held_back(&fetched.unreadable);
-        let exists = |ledger: &Ledger, key: &str| match &self.saver {
+        let exists = |ledger: &Ledger, key: &str| match &self.checkpointer {
             _ if fetched.is_copy => false,
-            Some(saver) => saver.exists(key, fetched, ledger),
+            Some(checkpointer) => checkpointer.exists(key, fetched, ledger),
             None if fetched.missing.contains(key) => false,
-            None => key.starts_with(SCENE_PREFIX) || self.shelf.records.contains_key(key),
+            None => key.starts_with(SCENE_PREFIX) || self.unloaded.records.contains_key(key),
         };
-        let (slots, notes) = archive::spawn(fetched, &exists, &mut self.ledger, sink);
-        let (herds, others) = fetched.split(&slots);
+        let (slots, notes) = records::spawn(fetched, &exists, &mut self.ledger, sink);
+        let (column_batches, others) = fetched.split(&slots);
         for (record, &slot) in fetched.records.iter().zip(others) {
-            self.shelf.take(&record.key);
+            self.unloaded.take(&record.key);
             let tables = &self.ledger.tables;
-            if (self.saver.is_none() || fetched.is_copy)
+            if (self.checkpointer.is_none() || fetched.is_copy)
                 && !record.components.iter().all(|&id| tables.has(slot, id))
             {
                 self.loads.torn.push(tables.row(slot).handle);
             }
-            if self.saver.as_mut().is_some_and(|saver| saver.unpark(&record.key)) {
+            if self
+                .checkpointer
+                .as_mut()
+                .is_some_and(|checkpointer| checkpointer.take_pending(&record.key))
+            {
                 self.ledger.mark_placed(slot, true);
             }
-            let saved_size = record.whereabouts.as_ref().and_then(|it| it.chunk_size);
+            let saved_size = record.saved_placement.as_ref().and_then(|it| it.chunk_size);
             if saved_size.is_some_and(|it| Some(it) != self.ledger.tables.geography.chunk_size) {
                 self.placing.stale.push(slot);
             }
         }
-        for (herd, own) in herds {
+        for (column_batch, own) in column_batches {
             let tables = &self.ledger.tables;
-            let is_torn = |&&slot: &&Slot| !herd.components.iter().all(|&id| tables.has(slot, id));
+            let is_torn =
+                |&&slot: &&Slot| !column_batch.components.iter().all(|&id| tables.has(slot, id));
             self.loads.torn.extend(own.iter().filter(is_torn).map(|&slot| tables.row(slot).handle));
         }
         // A copy is put wherever the game might have spawned it.
-        for &slot in
-            slots.iter().filter(|_| fetched.is_copy && self.ledger.has_spots).collect::<Vec<_>>()
+        for &slot in slots
+            .iter()
+            .filter(|_| fetched.is_copy && self.ledger.has_placements)
+            .collect::<Vec<_>>()
         {
-            self.want(&self.ledger.tables.spot(slot).container());
+            self.want(&self.ledger.tables.placement(slot).container());
             self.placing.stale.push(slot);
         }
         (slots, notes.finish())
     }
 
-    /// Like [`arrive`](Self::arrive), for what may have had herds in it.
+    /// Like [`arrive`](Self::arrive), for what may have had column batches in it.
     pub(super) fn arrive_with(&self, fetched: &Fetched, slots: &[Slot], sink: &mut dyn Sink) {
-        let (herds, others) = fetched.split(slots);
-        herds.into_iter().for_each(|(herd, own)| herd.arrive(own, &self.ledger, sink));
+        let (column_batches, others) = fetched.split(slots);
+        column_batches
+            .into_iter()
+            .for_each(|(column_batch, own)| column_batch.arrive(own, &self.ledger, sink));
         self.arrive(others, sink);
     }
 

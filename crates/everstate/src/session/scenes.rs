@@ -7,10 +7,10 @@ use foldhash::{HashMap, HashSet};
 use super::{Event, LoadError, Marks, Report, Session, Sink};
 use crate::{
     Handle,
-    archive::{Ask, Fetched},
     ledger::{Incoming, Key, Presence, Slot, Source},
     place::{Container, Motion, Pose},
     record::SCENE_PREFIX,
+    records::{FetchRequest, Fetched},
     store::StoreError,
     value::Link,
 };
@@ -64,7 +64,7 @@ impl<E> Session<E> {
         }
         let container = &container.storable();
         if let Some(slot) = self.ledger.tables.slot(entity) {
-            return self.ledger.tables.spot(slot).scene_id == id;
+            return self.ledger.tables.placement(slot).scene_id == id;
         }
         let key = match container.scope() {
             "" => format!("{SCENE_PREFIX}{id}"),
@@ -84,9 +84,10 @@ impl<E> Session<E> {
         self.ledger.edit(slot).presence = Presence::Absent;
         self.ledger.mark_placed(slot, false);
         let inside = self.container_for(container.clone(), pose);
-        let spot = self.ledger.spot_mut(slot);
-        (spot.scene_id, spot.declared, spot.container) = (id, own(container.clone()), own(inside));
-        spot.original = Some(Arc::default());
+        let placement = self.ledger.placement_mut(slot);
+        (placement.scene_id, placement.declared, placement.container) =
+            (id, own(container.clone()), own(inside));
+        placement.original = Some(Arc::default());
         self.scenes.due.insert(slot);
         true
     }
@@ -94,8 +95,8 @@ impl<E> Session<E> {
     /// The id under which the level has placed an entity, in play or not.
     #[doc(hidden)]
     pub fn scene_id(&self, entity: Handle) -> Option<u32> {
-        let slot = self.ledger.tables.slot(entity).filter(|_| self.ledger.has_spots)?;
-        Some(self.ledger.tables.spot(slot).scene_id).filter(|&id| id != 0)
+        let slot = self.ledger.tables.slot(entity).filter(|_| self.ledger.has_placements)?;
+        Some(self.ledger.tables.placement(slot).scene_id).filter(|&id| id != 0)
     }
 
     /// A scene entity that is in play goes on as an ordinary one, under a new key. The level's counts as
@@ -103,15 +104,15 @@ impl<E> Session<E> {
     #[doc(hidden)]
     pub fn unplace_scene(&mut self, entity: Handle) {
         if let Some(slot) = self.slot(entity).filter(|_| self.scene_id(entity).is_some()) {
-            let kept = self.ledger.tables.ties(slot).kept.clone();
+            let unknown_data = self.ledger.tables.relations(slot).unknown_data.clone();
             self.ledger.rekey(slot);
-            self.ledger.edit_ties(slot).kept = kept;
+            self.ledger.edit_relations(slot).unknown_data = unknown_data;
         }
     }
 
     pub(super) fn edit_original(&mut self, entity: Handle, edit: impl FnOnce(&mut Motion)) {
         let slot = self.scene_id(entity).and_then(|_| self.ledger.tables.slot(entity));
-        let original = slot.and_then(|slot| self.ledger.spot_mut(slot).original.as_mut());
+        let original = slot.and_then(|slot| self.ledger.placement_mut(slot).original.as_mut());
         if let Some(original) = original.filter(|it| !it.is_worn) {
             edit(&mut Arc::make_mut(original).motion);
         }
@@ -122,7 +123,7 @@ impl<E> Session<E> {
         self.scenes.note_loaded(container);
         for slot in self.scenes.due.clone() {
             if self.ledger.is_dormant(slot)
-                && self.ledger.tables.spot(slot).container() == *container
+                && self.ledger.tables.placement(slot).container() == *container
             {
                 sink.despawn(self.ledger.tables.row(slot).handle);
                 self.ledger.destroy(slot);
@@ -133,7 +134,7 @@ impl<E> Session<E> {
     /// Forgets an entity that stood for another, and keeps the references to that.
     pub(super) fn drop_stand_in(&mut self, slot: Slot) {
         let row = self.ledger.tables.row(slot).clone();
-        let container = self.ledger.tables.spot(slot).container();
+        let container = self.ledger.tables.placement(slot).container();
         if self
             .scenes
             .dormant
@@ -181,20 +182,22 @@ impl<E> Session<E> {
             else {
                 return false;
             };
-            let container = ledger.tables.spot(slot).container();
+            let container = ledger.tables.placement(slot).container();
             if !self.containers.loaded.contains(&container) {
                 self.scenes.dormant.entry(container).or_default().insert(slot);
                 return false;
             }
-            match ((keys.len() < BATCH).then(|| key.to_string()), &mut self.saver) {
-                (Some(key), Some(saver)) if saver.is_parked(&key) => saver.hurry(),
+            match ((keys.len() < BATCH).then(|| key.to_string()), &mut self.checkpointer) {
+                (Some(key), Some(checkpointer)) if checkpointer.is_pending(&key) => {
+                    checkpointer.hurry()
+                }
                 (key, _) => keys.extend(key),
             }
             true
         });
         if !keys.is_empty() {
             self.scenes.is_reading = true;
-            self.ask(Ask::Scenes(keys));
+            self.ask(FetchRequest::Scenes(keys));
         }
     }
 
@@ -222,7 +225,7 @@ impl<E> Session<E> {
             self.scenes.failed.remove(&key);
             let slot = self.ledger.find(&Key::parse(&key)).filter(|&slot| {
                 self.ledger.is_dormant(slot)
-                    && self.has_container(&self.ledger.tables.spot(slot).container())
+                    && self.has_container(&self.ledger.tables.placement(slot).container())
                     && sink.exists(self.ledger.tables.row(slot).handle)
             });
             slot.into_iter().for_each(|slot| self.wake(slot, key.clone(), &fetched, sink));

@@ -9,14 +9,14 @@ use std::{collections::BTreeMap, mem, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 
-pub(super) use self::sharing::Errand;
+pub(super) use self::sharing::RedirectCause;
 use self::{note::Note, validity::Renewal};
 use super::{CloseError, Event, Report, Session, Sink, Status, containers::Stage};
 use crate::{
     Tick,
-    archive::Fetched,
     checkpoint::{BusySpell, Job, LeaseRenewer},
     place::Container,
+    records::Fetched,
     schema::ChunkSize,
     store::{Roster, StoreError},
 };
@@ -101,7 +101,7 @@ impl<E> Session<E> {
 
     /// Whether it is a worker, or is opening and may turn out to be one.
     pub(super) fn may_be_worker(&self) -> bool {
-        self.saver.as_ref().is_some_and(|saver| saver.joining.is_some())
+        self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.joining.is_some())
     }
 
     /// Whether another live worker has opened the world, and so may have entities in play.
@@ -128,12 +128,13 @@ impl<E> Session<E> {
 
     /// The store has no other writer, so that every container is this one's.
     pub(super) fn stand_alone(&mut self) {
-        self.saver.iter_mut().for_each(|saver| saver.joining = None);
+        self.checkpointer.iter_mut().for_each(|checkpointer| checkpointer.joining = None);
         self.containers.states.values_mut().for_each(|state| state.stage = Stage::Held(Tick(0)));
     }
 
     pub(super) fn fail_to_open(&mut self, error: StoreError) {
-        let lease = self.saver.as_ref().and_then(|it| it.joining.as_ref()).map(|it| it.lease);
+        let lease =
+            self.checkpointer.as_ref().and_then(|it| it.joining.as_ref()).map(|it| it.lease);
         let since = self.queueing.map_or(self.now, |queueing| queueing.since);
         // One that has crashed is live for a lease at most.
         match lease.filter(|&lease| self.now.saturating_sub(since) < 2 * lease) {
@@ -150,12 +151,12 @@ impl<E> Session<E> {
     }
 
     pub(super) fn join(&mut self, renewer: LeaseRenewer) {
-        let Some((saver, joining)) =
-            self.saver.as_mut().and_then(|it| it.joining.clone().map(|j| (it, j)))
+        let Some((checkpointer, joining)) =
+            self.checkpointer.as_mut().and_then(|it| it.joining.clone().map(|j| (it, j)))
         else {
             return;
         };
-        saver.is_mirror = true;
+        checkpointer.is_mirror = true;
         self.workers = Some(Workers {
             name: joining.name,
             lease: joining.lease,
@@ -219,11 +220,12 @@ impl<E> Session<E> {
     /// Takes in the last renewal, and starts the next if it is due.
     pub(super) fn keep_lease(&mut self) {
         let (now, is_opening) = (self.now, self.status == Status::Opening);
-        if let Some((queueing, saver)) = self.queueing.as_mut().zip(self.saver.as_mut())
+        if let Some((queueing, checkpointer)) =
+            self.queueing.as_mut().zip(self.checkpointer.as_mut())
             && is_opening
             && queueing.retry_at.take_if(|retry_at| now >= *retry_at).is_some()
         {
-            saver.send(Job::Open(saver.joining.clone()));
+            checkpointer.send(Job::Open(checkpointer.joining.clone()));
         }
         let Some(workers) = &mut self.workers else {
             return;
@@ -239,11 +241,12 @@ impl<E> Session<E> {
             Some((Err(error), _)) => tracing::warn!("the lease cannot be renewed: {error}"),
             None => {}
         }
-        let Some((workers, saver)) = self.workers.as_ref().zip(self.saver.as_ref()) else {
+        let Some((workers, checkpointer)) = self.workers.as_ref().zip(self.checkpointer.as_ref())
+        else {
             return;
         };
-        if workers.renewing.is_none() && (now >= workers.next_renewal || saver.take_news()) {
-            let (note, saved) = (self.note().spelled(), saver.saved());
+        if workers.renewing.is_none() && (now >= workers.next_renewal || checkpointer.take_news()) {
+            let (note, saved) = (self.note().spelled(), checkpointer.saved());
             if let Some(workers) = &mut self.workers {
                 (workers.renewing, workers.next_renewal) =
                     (Some((now, saved)), now + LeaseRenewer::period(workers.lease));
@@ -254,7 +257,8 @@ impl<E> Session<E> {
 
     fn note(&self) -> Note {
         let wanted = self.containers.states.iter().filter(|it| it.1.stage == Stage::Wanted);
-        let is_saved = self.saver.as_ref().is_some_and(|saver| saver.saved() > Tick(0));
+        let is_saved =
+            self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.saved() > Tick(0));
         Note {
             address: self.address().to_owned(),
             secret: Some(self.secret().clone()),
@@ -315,7 +319,10 @@ impl<E> Session<E> {
         self.start_containers();
         self.start_mirror();
         let is_open = self.status == Status::Open;
-        self.saver.iter_mut().filter(|_| is_open).for_each(|saver| saver.send(Job::Look));
+        self.checkpointer
+            .iter_mut()
+            .filter(|_| is_open)
+            .for_each(|checkpointer| checkpointer.send(Job::Look));
     }
 
     /// Gives the reason for which this worker is not to open. Of two that open together, the later by
@@ -347,10 +354,10 @@ impl<E> Session<E> {
     /// Asks for the resources, if they are another worker's.
     fn start_mirror(&mut self) {
         let is_due = self.containers.stage(&Container::root()) == Some(&Stage::Wanted);
-        if let Some((workers, saver)) = self.workers.as_mut().zip(self.saver.as_mut())
+        if let Some((workers, checkpointer)) = self.workers.as_mut().zip(self.checkpointer.as_mut())
             && (is_due && !workers.is_mirroring)
         {
-            if let Some(id) = saver.written_mirror
+            if let Some(id) = checkpointer.written_mirror
                 && !mem::replace(&mut workers.has_warned_of_mirror, true)
             {
                 let name = &self.ledger.tables.schema.component(id).name;
@@ -358,10 +365,10 @@ impl<E> Session<E> {
                     "the resource {name} was changed on a worker that does not hold the root, and is set back"
                 );
             }
-            let is_behind = saver.written_mirror.is_some() || workers.has_dropped_mirror;
+            let is_behind = checkpointer.written_mirror.is_some() || workers.has_dropped_mirror;
             let is_whole = self.status == Status::Opening || is_behind;
-            (workers.is_mirroring, saver.written_mirror) = (true, None);
-            saver.send(Job::Mirror { is_whole });
+            (workers.is_mirroring, checkpointer.written_mirror) = (true, None);
+            checkpointer.send(Job::Mirror { is_whole });
         }
     }
 

@@ -1,7 +1,7 @@
 //! A store that lasts as long as the process.
 
-mod crew;
 mod transaction;
+mod workers;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,8 +18,8 @@ use crate::{
     place::Container,
     record::{Epoch, Record},
 };
-use crew::{Crew, WorkerId};
 use transaction::Transaction;
+use workers::{WorkerId, Workers};
 
 /// A store in memory, for tests and for worlds that need not outlive the process.
 ///
@@ -63,7 +63,7 @@ struct Shared {
     /// The live handles that have written without joining.
     writers: BTreeSet<u64>,
     last_writer: u64,
-    crew: Crew,
+    workers: Workers,
 }
 
 #[derive(Debug)]
@@ -95,7 +95,7 @@ impl MemoryStore {
     /// concerns it. A clone that has not joined writes as it would in any other store, so a test can
     /// set records up with one.
     pub fn shared(clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
-        let shared = Shared { crew: Crew::new(Arc::new(clock)), ..Shared::default() };
+        let shared = Shared { workers: Workers::new(Arc::new(clock)), ..Shared::default() };
         Self { shared: Arc::new(shared.into()), writer: None }
     }
 
@@ -108,7 +108,7 @@ impl MemoryStore {
     /// Changes are applied only once they are all decided, so a panic never leaves half of them.
     fn lock(&self) -> MutexGuard<'_, Shared> {
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-        shared.crew.expire();
+        shared.workers.expire();
         shared
     }
 
@@ -169,7 +169,7 @@ impl MemoryStore {
         next: impl Fn(Option<Writer>) -> Option<Writer>,
     ) -> Result<(), StoreError> {
         let mut shared = self.lock();
-        self.worker().map_or(Ok(()), |id| shared.crew.check(id))?;
+        self.worker().map_or(Ok(()), |id| shared.workers.check(id))?;
         for key in keys {
             if let Some(Slot::Record(_, holder)) = shared.slots.get_mut(key) {
                 *holder = next(*holder);
@@ -185,7 +185,7 @@ impl Shared {
         writer: Option<Writer>,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        writer.and_then(Writer::worker).map_or(Ok(()), |id| self.crew.check(id))?;
+        writer.and_then(Writer::worker).map_or(Ok(()), |id| self.workers.check(id))?;
         let mut transaction = Transaction { committed: self, writer, written: BTreeMap::new() };
         let outcome = work(&mut transaction)?;
         let written = transaction.written;
@@ -230,14 +230,14 @@ impl Store for MemoryStore {
         self.become_writer();
         let mut shared = self.lock();
         if let Some(id) = self.worker()
-            && !shared.crew.admit(id, checkpoint)?
+            && !shared.workers.admit(id, checkpoint)?
         {
             return Ok(());
         }
         let deletes = checkpoint.deletes.iter().map(|(key, epoch)| (&**key, *epoch));
         shared
             .transact(self.writer, |transaction| transaction.write(&checkpoint.saves, deletes))?;
-        let wakes = self.worker().map(|id| shared.crew.commit(id, checkpoint));
+        let wakes = self.worker().map(|id| shared.workers.commit(id, checkpoint));
         drop(shared);
         wakes.unwrap_or_default().deliver();
         Ok(())
@@ -268,13 +268,13 @@ impl Store for MemoryStore {
     }
 
     fn purge(&mut self) -> Result<(), StoreError> {
-        let Shared { slots, writers, crew, .. } = &mut *self.lock();
-        self.worker().map_or(Ok(()), |id| crew.check(id))?;
+        let Shared { slots, writers, workers, .. } = &mut *self.lock();
+        self.worker().map_or(Ok(()), |id| workers.check(id))?;
         if writers.iter().all(|&number| self.writer == Some(Writer::Sole(number))) {
             slots.retain(|_, slot| match slot {
                 Slot::Vacant(KeyState::Tombstone(_), _) => false,
                 Slot::Vacant(_, claimant) if self.worker().is_some() => {
-                    claimant.is_some_and(|id| crew.check(id).is_ok())
+                    claimant.is_some_and(|id| workers.check(id).is_ok())
                 }
                 _ => true,
             });
@@ -303,43 +303,43 @@ impl Store for MemoryStore {
     }
 
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
-        let Some(id) = self.lock().crew.join(joining)? else {
+        let Some(id) = self.lock().workers.join(joining)? else {
             return Ok(None);
         };
         self.stop_writing();
         self.writer = Some(Writer::Worker(id));
-        Ok(Some(Box::new(Pulse { store: self.clone(), id })))
+        Ok(Some(Box::new(MemoryHeartbeat { store: self.clone(), id })))
     }
 
     fn lease(&mut self, containers: &[Container]) -> Result<Vec<Option<String>>, StoreError> {
         match self.worker() {
-            Some(id) => self.lock().crew.lease(id, containers),
+            Some(id) => self.lock().workers.lease(id, containers),
             None => Ok(vec![None; containers.len()]),
         }
     }
 
     fn handovers(&mut self, inbox: Inbox<'_>) -> Result<Vec<Handover>, StoreError> {
-        Ok(self.lock().crew.handovers(self.worker(), inbox))
+        Ok(self.lock().workers.handovers(self.worker(), inbox))
     }
 
     fn leave(&mut self) -> Result<(), StoreError> {
-        let wakes = self.worker().map(|id| self.lock().crew.leave(id));
+        let wakes = self.worker().map(|id| self.lock().workers.leave(id));
         wakes.unwrap_or_default().deliver();
         Ok(())
     }
 
     fn roster(&mut self) -> Result<Roster, StoreError> {
-        Ok(self.lock().crew.roster())
+        Ok(self.lock().workers.roster())
     }
 }
 
-struct Pulse {
+struct MemoryHeartbeat {
     store: MemoryStore,
     id: WorkerId,
 }
 
-impl Heartbeat for Pulse {
+impl Heartbeat for MemoryHeartbeat {
     fn renew(&mut self, note: &str) -> Result<Roster, StoreError> {
-        self.store.lock().crew.renew(self.id, note)
+        self.store.lock().workers.renew(self.id, note)
     }
 }

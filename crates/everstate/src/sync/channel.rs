@@ -8,7 +8,7 @@
 
 pub(super) mod frames;
 mod outbox;
-mod owed;
+mod pending_updates;
 mod unconfirmed;
 
 use std::{mem, sync::Arc, time::Duration};
@@ -16,7 +16,7 @@ use std::{mem, sync::Arc, time::Duration};
 use self::{
     frames::{Joiner, Queue},
     outbox::{MAX_ROUND_TRIP, Outbox},
-    owed::Owed,
+    pending_updates::PendingUpdates,
     unconfirmed::Unconfirmed,
 };
 use super::{
@@ -49,7 +49,7 @@ pub(super) struct Channel {
 
     pub(super) queue: Queue,
     pub(super) bases: Bases,
-    pub(super) owed: Owed,
+    pub(super) pending_updates: PendingUpdates,
     pub(super) unconfirmed: Unconfirmed,
     /// How many pieces of the stream the peer says that it has applied.
     pub(super) confirmed: u64,
@@ -60,7 +60,7 @@ pub(super) struct Channel {
     /// What datagrams wanted in the last tick.
     pub(super) datagram_demand: usize,
     /// How many unreliable messages have been sent.
-    pub(super) mail_count: u64,
+    pub(super) messages_sent: u64,
 
     pub(super) joiner: Joiner,
     /// How many pieces of the peer's stream have come.
@@ -70,7 +70,7 @@ pub(super) struct Channel {
     acknowledged_once: Vec<(Tick, u32)>,
     is_ack_due: bool,
     /// The highest number of an unreliable message, and a bit for it and for each one before.
-    mail_seen: (u64, u128),
+    messages_seen: (u64, u128),
 
     checked_at: Duration,
     ping_interval: Duration,
@@ -91,20 +91,20 @@ impl Channel {
             shared_stamp: None,
             queue: Queue::default(),
             bases: Bases::default(),
-            owed: Owed::default(),
+            pending_updates: PendingUpdates::default(),
             unconfirmed: Unconfirmed::default(),
             confirmed: 0,
             outbox: Outbox::default(),
             budget: None,
             packet_cost: 0,
             datagram_demand: 0,
-            mail_count: 0,
+            messages_sent: 0,
             joiner: Joiner::new(piece_limit),
             applied: 0,
             received: Vec::new(),
             acknowledged_once: Vec::new(),
             is_ack_due: false,
-            mail_seen: (0, 0),
+            messages_seen: (0, 0),
             checked_at: now,
             ping_interval: PING_INTERVAL,
             next_ping_at: now,
@@ -116,7 +116,7 @@ impl Channel {
     }
 
     pub(super) fn stats(&self) -> LinkStats {
-        LinkStats { backlog: self.queue.size(), waiting: self.owed.len(), ..self.stats }
+        LinkStats { backlog: self.queue.size(), waiting: self.pending_updates.len(), ..self.stats }
     }
 
     /// What is not used is saved up for a tenth of a second.
@@ -171,7 +171,7 @@ impl Channel {
     }
 
     /// Owes the peer again what lost datagrams held.
-    pub(super) fn owe_losses(&mut self, now: Duration, tables: &Tables, view: &impl View) {
+    pub(super) fn requeue_losses(&mut self, now: Duration, tables: &Tables, view: &impl View) {
         // A field that changed again after the lost datagram is in a later one, which is tracked too.
         // Going by when a field changed, and not by its value, is what makes A → B → A converge.
         self.outbox.expire(now, |sent, entries| {
@@ -183,7 +183,7 @@ impl Channel {
                         && view.sends(tables, entry.slot, field)
                 };
                 if tables.fields(entry.slot).any(was_in_it) {
-                    self.owed.add(entry);
+                    self.pending_updates.add(entry);
                 }
             }
         });
@@ -191,14 +191,15 @@ impl Channel {
 
     /// The peer is sure to have, or to get from the stream, every change that was due before this tick.
     pub(super) fn unsure_since(&self, slot: Slot, tick: Tick) -> Tick {
-        let ticks = self.owed.since(slot).into_iter().chain(self.outbox.oldest_change());
+        let ticks = self.pending_updates.since(slot).into_iter().chain(self.outbox.oldest_change());
         ticks.fold(tick, Tick::min)
     }
 
     /// Every entity of which the peer may lack a change, in order.
     pub(super) fn unsure(&self, tick: Tick) -> Vec<Slot> {
-        let owed = [false, true].map(|it| self.owed.most_overdue((it, usize::MAX), tick, |_| 1.0));
-        let entries = owed.iter().flatten().chain(self.outbox.entries());
+        let pending_updates = [false, true]
+            .map(|it| self.pending_updates.most_overdue((it, usize::MAX), tick, |_| 1.0));
+        let entries = pending_updates.iter().flatten().chain(self.outbox.entries());
         let mut slots: Vec<_> = entries.map(|entry| entry.slot).collect();
         slots.sort_unstable();
         slots.dedup();
@@ -253,8 +254,8 @@ impl Channel {
     }
 
     /// Whether the unreliable message with this number is neither a repeat nor too old to tell.
-    pub(super) fn is_new_mail(&mut self, number: u64) -> bool {
-        let (highest, seen) = &mut self.mail_seen;
+    pub(super) fn is_new_message(&mut self, number: u64) -> bool {
+        let (highest, seen) = &mut self.messages_seen;
         if number > *highest {
             let shift = u32::try_from(number - *highest).unwrap_or(u32::MAX);
             (*highest, *seen) = (number, seen.unbounded_shl(shift));

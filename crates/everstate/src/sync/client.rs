@@ -3,28 +3,28 @@
 mod carry;
 mod clock;
 mod credentials;
+mod interpolation;
 mod link;
-mod moving;
+mod redirect;
 mod remotes;
 mod repair;
 mod replica;
 mod route;
 mod sending;
 mod steps;
-mod tracks;
 
 use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::{credentials::Credentials, route::Connector};
-use self::{link::Link, moving::Outage, replica::Replica, route::Route};
+use self::{link::Link, redirect::Outage, replica::Replica, route::Route};
 use super::{
     DisconnectReason, Limits, LinkStats, MAX_FROM_SERVER, Notice, Traffic,
     fields::{Decoder, Encoder, Numbering},
     handshake::Signature,
     intervals::Intervals,
-    shipment::Buffers,
+    packet_builder::Buffers,
 };
 use crate::{
     Tick,
@@ -163,7 +163,7 @@ impl Client {
             result = link
                 .check(now, &self.limits, &self.route)
                 .and_then(|()| Ok(self.replica.revert_overrides(now, (ledger, sink))?))
-                .and_then(|()| link.glide(now, self.delay, &mut self.replica, (ledger, sink)))
+                .and_then(|()| link.interpolate(now, self.delay, &mut self.replica, (ledger, sink)))
                 .map(|()| false);
         }
         if link.is_entered && !was_entered {

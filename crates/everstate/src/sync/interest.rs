@@ -6,12 +6,12 @@
 //! either is checked only against what shares a bucket with it.
 
 mod edits;
-mod eyes;
 mod grid;
 mod nodes;
 mod placing;
 mod rules;
 mod sight;
+mod viewpoints;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,10 +24,10 @@ use foldhash::HashMap;
 pub(crate) use self::edits::Witnesses;
 pub use self::sight::{Reach, Sight};
 use self::{
-    eyes::Eye,
     grid::{Grid, Point},
     nodes::{Detail, Node, Nodes},
     rules::Rules,
+    viewpoints::Viewpoint,
 };
 use super::slots::SlotSet;
 use crate::{
@@ -57,7 +57,7 @@ enum Key {
 
 #[derive(Debug, Default)]
 struct Bucket {
-    seats: Vec<Seat>,
+    client_indices: Vec<ClientIndex>,
     /// Those with watchers, each with its anchor if this is a cell.
     listed: HashMap<Slot, Point>,
     /// The entities of a zone.
@@ -66,19 +66,19 @@ struct Bucket {
 
 /// A client's place in the lists here. It is used again once the client has gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Seat(u16);
+pub(super) struct ClientIndex(u16);
 
-impl Seat {
+impl ClientIndex {
     pub(super) fn index(self) -> usize {
         self.0.into()
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Spectator {
+pub(super) struct ClientView {
     client: Option<ClientId>,
     account: Option<Name>,
-    eyes: Vec<Eye>,
+    viewpoints: Vec<Viewpoint>,
     /// Sorted.
     keys: Vec<Key>,
     /// The entities that it is a watcher of.
@@ -95,7 +95,7 @@ pub(super) enum Audience {
     Outside,
     Zone(Zone),
     /// Sorted.
-    Watchers(Vec<Seat>),
+    Watchers(Vec<ClientIndex>),
 }
 
 /// The entities that a zone has gained by their spawn in this tick, and lost by their end.
@@ -111,14 +111,14 @@ pub(crate) struct Interest {
     names: RandomState,
     nodes: Nodes,
     buckets: HashMap<Key, Bucket>,
-    spectators: Vec<Spectator>,
-    seats: BTreeMap<ClientId, Seat>,
+    client_views: Vec<ClientView>,
+    client_indices: BTreeMap<ClientId, ClientIndex>,
     /// The client that is in under each account.
     accounts: HashMap<Name, ClientId>,
     viewers: BTreeSet<Slot>,
     /// The entities that name a client, as their owner or in their rules.
     naming: SlotSet,
-    newcomers: Vec<Seat>,
+    newcomers: Vec<ClientIndex>,
     /// The entities whose rules or anchor have changed since the last tick.
     stale: Vec<Slot>,
     pub(super) turnover: BTreeMap<Zone, Turnover>,
@@ -136,8 +136,8 @@ impl Interest {
             names: RandomState::new(),
             nodes: Nodes::default(),
             buckets: HashMap::default(),
-            spectators: Vec::new(),
-            seats: BTreeMap::new(),
+            client_views: Vec::new(),
+            client_indices: BTreeMap::new(),
             accounts: HashMap::default(),
             viewers: BTreeSet::new(),
             naming: SlotSet::default(),
@@ -149,19 +149,24 @@ impl Interest {
         }
     }
 
-    /// For a replicated entity. `letters` counts the messages that this tick has had so far.
-    pub(crate) fn set_sight(&mut self, slot: Slot, sight: &Sight, letters: usize) {
+    /// For a replicated entity. `outgoing_messages` counts the messages that this tick has had so far.
+    pub(crate) fn set_sight(&mut self, slot: Slot, sight: &Sight, outgoing_messages: usize) {
         let name = |name: &str| Name(self.names.hash_one(name));
         let rules = Rules::new(sight, name);
         if self.detail(slot).and_then(|it| it.rules.as_deref()) != rules.as_ref() {
             self.detail_mut(slot).rules = rules.map(Box::new);
-            self.note_edit(slot, letters);
+            self.note_edit(slot, outgoing_messages);
         }
     }
 
-    /// For a replicated entity. `letters` counts the messages that this tick has had so far.
+    /// For a replicated entity. `outgoing_messages` counts the messages that this tick has had so far.
     #[inline]
-    pub(crate) fn set_position(&mut self, slot: Slot, position: Option<Point>, letters: usize) {
+    pub(crate) fn set_position(
+        &mut self,
+        slot: Slot,
+        position: Option<Point>,
+        outgoing_messages: usize,
+    ) {
         let anchor = self.detail(slot).and_then(|it| it.anchor);
         let is_moved = match (anchor, position) {
             (Some(anchor), Some(position)) => {
@@ -172,44 +177,43 @@ impl Interest {
         if is_moved {
             self.detail_mut(slot).anchor = position;
             if self.grid.is_some() {
-                self.note_edit(slot, letters);
+                self.note_edit(slot, outgoing_messages);
             }
         }
     }
 
     /// It sees nothing until the next [`update`](Self::update).
     pub(crate) fn add_client(&mut self, client: ClientId, account: Option<&str>) {
-        let free = self.spectators.iter().position(|it| it.client.is_none());
+        let free = self.client_views.iter().position(|it| it.client.is_none());
         let index = free.unwrap_or_else(|| {
-            self.spectators.push(Spectator::default());
-            self.spectators.len() - 1
+            self.client_views.push(ClientView::default());
+            self.client_views.len() - 1
         });
-        self.spectators[index].client = Some(client);
+        self.client_views[index].client = Some(client);
         let account = account.map(|account| Name(self.names.hash_one(account)));
-        self.spectators[index].account = account;
+        self.client_views[index].account = account;
         self.accounts.extend(account.map(|account| (account, client)));
-        self.seats.insert(client, Seat(index as u16));
-        self.newcomers.push(Seat(index as u16));
+        self.client_indices.insert(client, ClientIndex(index as u16));
+        self.newcomers.push(ClientIndex(index as u16));
     }
 
     pub(crate) fn remove_client(&mut self, client: ClientId) {
-        let Some(seat) = self.seats.remove(&client) else {
+        let Some(client_index) = self.client_indices.remove(&client) else {
             return;
         };
-        let spectator = mem::take(&mut self.spectators[seat.index()]);
-        if let Some(account) = spectator.account
+        let client_view = mem::take(&mut self.client_views[client_index.index()]);
+        if let Some(account) = client_view.account
             && self.accounts.get(&account) == Some(&client)
         {
             self.accounts.remove(&account);
         }
-        self.newcomers.retain(|&it| it != seat);
-        spectator
-            .keys
-            .iter()
-            .for_each(|&key| self.edit(key, |it| it.seats.retain(|&it| it != seat)));
-        for slot in spectator.watched.iter() {
+        self.newcomers.retain(|&it| it != client_index);
+        client_view.keys.iter().for_each(|&key| {
+            self.edit(key, |it| it.client_indices.retain(|&it| it != client_index))
+        });
+        for slot in client_view.watched.iter() {
             if let Audience::Watchers(watchers) = &mut self.detail_mut(slot).audience {
-                watchers.retain(|&it| it != seat);
+                watchers.retain(|&it| it != client_index);
             }
         }
     }
@@ -234,17 +238,17 @@ impl Interest {
             self.find_descents(&stale);
             stale.sort_by_cached_key(|&slot| self.depth(slot));
         }
-        let mut pairs = self.update_eyes(tables);
+        let mut pairs = self.update_viewpoints(tables);
         self.place_all(&stale, ledger);
         self.pair_newcomers(tables, &mut pairs);
-        pairs.into_iter().for_each(|(seat, slot)| self.review(seat, slot, ledger));
+        pairs.into_iter().for_each(|(client_index, slot)| self.review(client_index, slot, ledger));
     }
 
     pub(crate) fn end_tick(&mut self) {
-        for spectator in &mut self.spectators {
-            spectator.shifted.clear();
-            spectator.shifted.shrink_to(256);
-            spectator.is_rezoned = false;
+        for client_view in &mut self.client_views {
+            client_view.shifted.clear();
+            client_view.shifted.shrink_to(256);
+            client_view.is_rezoned = false;
         }
         self.turnover.clear();
         self.born.clear();
@@ -253,26 +257,26 @@ impl Interest {
 
     /// As of the last update.
     pub(crate) fn is_seen_by(&self, client: ClientId, slot: Slot) -> bool {
-        self.seat(client).is_some_and(|seat| self.sees(seat, slot))
+        self.client_index(client).is_some_and(|client_index| self.sees(client_index, slot))
     }
 
     /// The clients that see an entity, as of the last update.
     pub(crate) fn observers(&self, slot: Slot) -> impl Iterator<Item = ClientId> {
-        self.seats_of(self.audience(slot))
+        self.indices_of(self.audience(slot))
             .iter()
-            .filter_map(|it| self.spectators[it.index()].client)
+            .filter_map(|it| self.client_views[it.index()].client)
     }
 
-    pub(super) fn seat(&self, client: ClientId) -> Option<Seat> {
-        self.seats.get(&client).copied()
+    pub(super) fn client_index(&self, client: ClientId) -> Option<ClientIndex> {
+        self.client_indices.get(&client).copied()
     }
 
-    pub(super) fn seat_count(&self) -> usize {
-        self.spectators.len()
+    pub(super) fn client_count(&self) -> usize {
+        self.client_views.len()
     }
 
-    pub(super) fn spectator(&self, seat: Seat) -> &Spectator {
-        &self.spectators[seat.index()]
+    pub(super) fn client_view(&self, client_index: ClientIndex) -> &ClientView {
+        &self.client_views[client_index.index()]
     }
 
     #[inline]
@@ -280,7 +284,7 @@ impl Interest {
         self.nodes.get(slot).audience()
     }
 
-    pub(super) fn seats_of<'a>(&'a self, audience: &'a Audience) -> &'a [Seat] {
+    pub(super) fn indices_of<'a>(&'a self, audience: &'a Audience) -> &'a [ClientIndex] {
         match audience {
             Audience::Outside => &[],
             Audience::Zone(zone) => self.subscribers(Key::Zone(*zone)),
@@ -288,20 +292,20 @@ impl Interest {
         }
     }
 
-    pub(super) fn sees(&self, seat: Seat, slot: Slot) -> bool {
+    pub(super) fn sees(&self, client_index: ClientIndex, slot: Slot) -> bool {
         match self.audience(slot) {
             Audience::Outside => false,
-            Audience::Zone(zone) => self.spectator(seat).zones().any(|it| it == *zone),
-            Audience::Watchers(watchers) => watchers.binary_search(&seat).is_ok(),
+            Audience::Zone(zone) => self.client_view(client_index).zones().any(|it| it == *zone),
+            Audience::Watchers(watchers) => watchers.binary_search(&client_index).is_ok(),
         }
     }
 
     /// All that a client sees, in order.
-    pub(super) fn seen(&self, seat: Seat) -> Vec<Slot> {
-        let spectator = self.spectator(seat);
-        let zones = spectator.zones().filter_map(|zone| self.buckets.get(&Key::Zone(zone)));
+    pub(super) fn seen(&self, client_index: ClientIndex) -> Vec<Slot> {
+        let client_view = self.client_view(client_index);
+        let zones = client_view.zones().filter_map(|zone| self.buckets.get(&Key::Zone(zone)));
         let mut all: Vec<_> =
-            zones.flat_map(|it| it.members.iter()).chain(spectator.watched.iter()).collect();
+            zones.flat_map(|it| it.members.iter()).chain(client_view.watched.iter()).collect();
         all.sort_unstable();
         all
     }
@@ -354,21 +358,22 @@ impl Interest {
         self.nodes.detail_mut(slot)
     }
 
-    fn subscribers(&self, key: Key) -> &[Seat] {
-        self.buckets.get(&key).map_or(&[], |bucket| &bucket.seats)
+    fn subscribers(&self, key: Key) -> &[ClientIndex] {
+        self.buckets.get(&key).map_or(&[], |bucket| &bucket.client_indices)
     }
 
     /// A bucket lasts only while it has something.
     fn edit(&mut self, key: Key, change: impl FnOnce(&mut Bucket)) {
         let bucket = self.buckets.entry(key).or_default();
         change(bucket);
-        if bucket.seats.is_empty() && bucket.listed.is_empty() && bucket.members.is_empty() {
+        if bucket.client_indices.is_empty() && bucket.listed.is_empty() && bucket.members.is_empty()
+        {
             self.buckets.remove(&key);
         }
     }
 
     /// Adds the entities that may name a newcomer. It finds any other through its buckets.
-    fn pair_newcomers(&mut self, tables: &Tables, pairs: &mut Vec<(Seat, Slot)>) {
+    fn pair_newcomers(&mut self, tables: &Tables, pairs: &mut Vec<(ClientIndex, Slot)>) {
         let mut newcomers = mem::take(&mut self.newcomers);
         if newcomers.is_empty() {
             return;
@@ -376,13 +381,14 @@ impl Interest {
         newcomers.sort_unstable();
         for slot in self.naming.iter() {
             if self.rules(slot).exception_count() > newcomers.len() {
-                pairs.extend(newcomers.iter().map(|&seat| (seat, slot)));
+                pairs.extend(newcomers.iter().map(|&client_index| (client_index, slot)));
                 continue;
             }
-            let named = self.exceptions(slot).map(|it| it.0).chain(tables.ties(slot).owner);
-            let seats = named.filter_map(|client| self.seat(client));
-            let new = seats.filter(|seat| newcomers.binary_search(seat).is_ok());
-            pairs.extend(new.map(|seat| (seat, slot)));
+            let named = self.exceptions(slot).map(|it| it.0).chain(tables.relations(slot).owner);
+            let client_indices = named.filter_map(|client| self.client_index(client));
+            let new =
+                client_indices.filter(|client_index| newcomers.binary_search(client_index).is_ok());
+            pairs.extend(new.map(|client_index| (client_index, slot)));
         }
     }
 
@@ -397,17 +403,20 @@ impl Interest {
     }
 
     fn note_viewer(&mut self, slot: Slot, tables: &Tables) {
-        let (row, ties) = (tables.row(slot), tables.ties(slot));
+        let (row, relations) = (tables.row(slot), tables.relations(slot));
         let is_marked =
             self.detail(slot).and_then(|it| it.rules.as_ref()).is_some_and(|it| it.is_viewer);
-        match row.marks.replicated && ties.owner.is_some() && (ties.is_player || is_marked) {
+        match row.marks.replicated
+            && relations.owner.is_some()
+            && (relations.is_player || is_marked)
+        {
             true => self.viewers.insert(slot),
             false => self.viewers.remove(&slot),
         };
     }
 }
 
-impl Spectator {
+impl ClientView {
     pub(super) fn zones(&self) -> impl Iterator<Item = Zone> {
         self.keys.iter().map_while(|key| match key {
             Key::Zone(zone) => Some(*zone),

@@ -74,7 +74,7 @@ impl<'de> Deserialize<'de> for Secret {
 
 /// Takes each pass for one server once.
 #[derive(Debug)]
-pub(crate) struct Turnstile {
+pub(crate) struct TicketValidator {
     pub(crate) secret: Secret,
     /// By expiry and nonce.
     used: BTreeSet<(u64, [u8; 16])>,
@@ -83,13 +83,13 @@ pub(crate) struct Turnstile {
     forgotten: u64,
 }
 
-impl Default for Turnstile {
+impl Default for TicketValidator {
     fn default() -> Self {
         Self { secret: Secret::random(), used: BTreeSet::new(), forgotten: 0 }
     }
 }
 
-impl Turnstile {
+impl TicketValidator {
     /// Gives the account and the stay, if the pass is for this server, in date and unused.
     pub(crate) fn take(&mut self, pass: &[u8], store_time: Duration) -> Option<(String, Duration)> {
         let (tag, body) = pass.split_first_chunk::<32>()?;
@@ -125,34 +125,34 @@ mod tests {
 
     #[test]
     fn a_pass_that_is_altered_or_cut_is_not_taken() {
-        let mut turnstile = Turnstile::default();
-        let pass = turnstile.secret.pass("alice", STAY, NOON).unwrap();
+        let mut validator = TicketValidator::default();
+        let pass = validator.secret.pass("alice", STAY, NOON).unwrap();
         for index in 0..pass.len() {
             let mut forged = pass.clone();
             forged[index] ^= 1;
-            assert_eq!(turnstile.take(&forged, NOON), None);
-            assert_eq!(turnstile.take(&pass[..index], NOON), None);
+            assert_eq!(validator.take(&forged, NOON), None);
+            assert_eq!(validator.take(&pass[..index], NOON), None);
         }
-        assert_eq!(turnstile.take(&pass, NOON), Some(("alice".to_owned(), STAY)));
+        assert_eq!(validator.take(&pass, NOON), Some(("alice".to_owned(), STAY)));
     }
 
     #[test]
     fn a_forgotten_pass_stays_used_when_the_clock_steps_back() {
-        let mut turnstile = Turnstile::default();
+        let mut validator = TicketValidator::default();
         let times = [NOON, NOON + 2 * LIFETIME];
-        let passes = times.map(|time| turnstile.secret.pass("alice", STAY, time).unwrap());
-        assert!(passes.iter().zip(times).all(|(pass, time)| turnstile.take(pass, time).is_some()));
-        assert_eq!(turnstile.used.len(), 1);
-        assert_eq!(turnstile.take(&passes[0], NOON), None);
+        let passes = times.map(|time| validator.secret.pass("alice", STAY, time).unwrap());
+        assert!(passes.iter().zip(times).all(|(pass, time)| validator.take(pass, time).is_some()));
+        assert_eq!(validator.used.len(), 1);
+        assert_eq!(validator.take(&passes[0], NOON), None);
     }
 
     #[test]
     fn a_full_memory_does_not_grow_or_let_a_pass_in_twice() {
-        let mut turnstile = Turnstile::default();
-        turnstile.used.extend((0..MAX_USED as u64).map(|it| (u64::MAX - it, [0; 16])));
-        let pass = turnstile.secret.pass("alice", STAY, NOON).unwrap();
-        assert!(turnstile.take(&pass, NOON).is_some());
-        assert_eq!((turnstile.used.len(), turnstile.take(&pass, NOON)), (MAX_USED, None));
+        let mut validator = TicketValidator::default();
+        validator.used.extend((0..MAX_USED as u64).map(|it| (u64::MAX - it, [0; 16])));
+        let pass = validator.secret.pass("alice", STAY, NOON).unwrap();
+        assert!(validator.take(&pass, NOON).is_some());
+        assert_eq!((validator.used.len(), validator.take(&pass, NOON)), (MAX_USED, None));
     }
 
     #[test]

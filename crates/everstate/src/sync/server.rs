@@ -1,13 +1,13 @@
 //! The server's end: its connections, and what it sends them each tick.
 
+mod admission;
 mod arrivals;
 mod audience;
-mod door;
-mod moving;
-mod news;
 mod receiving;
+mod redirect;
+mod replication;
 mod structure;
-mod supply;
+mod tick_updates;
 mod writes;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -15,19 +15,20 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use foldhash::HashMap;
 
 use self::{
-    door::{Guard, Stage},
-    news::News,
-    supply::{Supply, Tidings},
+    admission::{Guard, Stage},
+    replication::{ClientReplication, TickContext},
+    tick_updates::TickUpdates,
     writes::Writes,
 };
 use super::{
-    Accounts, Interest, Letter, Limits, LinkStats, Neighbours, Notice, Parcel, Traffic,
+    Accounts, EncodedMessage, Interest, Limits, LinkStats, Neighbours, Notice, OutgoingMessage,
+    Traffic,
     channel::Channel,
     fields::{Decoder, Encoder, Numbering},
     handshake::{Signature, Welcome},
     intervals::Intervals,
+    packet_builder::{Buffers, PacketBuilder, SharedBuffers},
     packets::Moment,
-    shipment::{Buffers, Dock, Shipment},
 };
 use crate::{
     ClientId, Handle,
@@ -48,7 +49,7 @@ struct Peer {
     stays_until: Option<Duration>,
     channel: Channel,
     guard: Guard,
-    supply: Supply,
+    replication: ClientReplication,
 }
 
 pub(crate) struct Server {
@@ -70,7 +71,7 @@ pub(crate) struct Server {
     neighbours: Option<Neighbours>,
     writes: Writes,
     intervals: Intervals,
-    news: News,
+    tick_updates: TickUpdates,
     buffers: Buffers,
     pub(crate) notices: Vec<Notice>,
 }
@@ -100,7 +101,7 @@ impl Server {
             neighbours: None,
             writes: Writes::new(limits.client_nesting),
             intervals: Intervals::default(),
-            news: News::default(),
+            tick_updates: TickUpdates::default(),
             buffers: Buffers::default(),
             notices: Vec::new(),
         }
@@ -118,7 +119,7 @@ impl Server {
     pub(crate) fn stats(&self, client: ClientId) -> Option<LinkStats> {
         let peer = self.peer(client).filter(|peer| peer.stage.is_admitted())?;
         let stats = peer.channel.stats();
-        Some(LinkStats { waiting: stats.waiting + peer.supply.arrivals.len(), ..stats })
+        Some(LinkStats { waiting: stats.waiting + peer.replication.arrivals.len(), ..stats })
     }
 
     pub(crate) fn traffic(&self) -> Vec<Traffic> {
@@ -136,7 +137,7 @@ impl Server {
     }
 
     /// Starts to send the world to each client that has been let in and that `is_ready`.
-    pub(crate) fn seat(
+    pub(crate) fn start_admitted(
         &mut self,
         interest: &mut Interest,
         accounts: &Accounts,
@@ -150,27 +151,27 @@ impl Server {
         }
     }
 
-    /// Has a letter go with the next tick. `gone` has the entities that have ended in this one.
-    pub(crate) fn post(
+    /// Has a message go with the next tick. `gone` has the entities that have ended in this one.
+    pub(crate) fn queue_message(
         &mut self,
-        letter: &Letter,
+        outgoing: &OutgoingMessage,
         clients: &[ClientId],
         ledger: &Ledger,
         gone: &HashMap<Handle, Slot>,
     ) {
-        let parcel = Arc::new(Parcel::new(letter, &self.encoder.numbering, |handle| {
+        let encoded = Arc::new(EncodedMessage::new(outgoing, &self.encoder.numbering, |handle| {
             let named =
                 ledger.tables.slot(handle).filter(|&it| audience::is_named(ledger.tables.row(it)));
             let slot = named.or(gone.get(&handle).copied())?;
             let generation = ledger.tables.row(slot).generation;
             Some((slot, NetId { slot: slot.number(), generation }))
         }));
-        let through = letter.through.and_then(|entity| gone.get(&entity));
+        let through = outgoing.through.and_then(|entity| gone.get(&entity));
         for client in clients {
             if let Some(peer) = self.connections.get(client).and_then(|id| self.peers.get_mut(id))
-                && through.is_none_or(|&slot| peer.supply.knows(slot))
+                && through.is_none_or(|&slot| peer.replication.knows(slot))
             {
-                peer.supply.post(parcel.clone());
+                peer.replication.queue_message(encoded.clone());
             }
         }
     }
@@ -186,12 +187,12 @@ impl Server {
         teleports.extend(std::mem::take(&mut self.writes.teleports));
         self.writes.end_tick(ledger);
         if self.peers.values().any(|peer| peer.stage == Stage::Playing) {
-            self.intervals.collect(now, ledger, |_, _| true, &mut self.news.changed);
+            self.intervals.collect(now, ledger, |_, _| true, &mut self.tick_updates.changed);
             self.writes.note_released(&self.intervals.released, ledger.tick);
             self.encoder.begin_tick(now);
-            self.news.gather(ledger, interest, teleports, &self.writes, &mut self.encoder);
-            self.supply(now, ledger, interest);
-            self.news.end_tick(&mut self.encoder);
+            self.tick_updates.gather(ledger, interest, teleports, &self.writes, &mut self.encoder);
+            self.send_to_clients(now, ledger, interest);
+            self.tick_updates.end_tick(&mut self.encoder);
             self.encoder.end_tick();
             self.notices.extend(self.encoder.errors.drain(..).map(Notice::Failed));
         }
@@ -202,27 +203,33 @@ impl Server {
         self.transport.flush();
     }
 
-    fn supply(&mut self, now: Duration, ledger: &Ledger, interest: &Interest) {
-        let mut dock = Dock {
+    fn send_to_clients(&mut self, now: Duration, ledger: &Ledger, interest: &Interest) {
+        let mut shared_buffers = SharedBuffers {
             now,
             sent: Moment {
                 tick: ledger.tick,
                 time: self.encoder.numbering.has_time.then_some(now),
             },
-            first_index: self.news.datagram_count(),
+            first_index: self.tick_updates.datagram_count(),
             tables: &ledger.tables,
             intervals: &self.intervals,
             encoder: &mut self.encoder,
             buffers: &mut self.buffers,
         };
         let stamp = Welcome::shared_stamp(self.run);
-        let mut tidings =
-            Tidings { ledger, interest, writes: &self.writes, news: &mut self.news, stamp };
+        let mut context = TickContext {
+            ledger,
+            interest,
+            writes: &self.writes,
+            tick_updates: &mut self.tick_updates,
+            stamp,
+        };
         for peer in self.peers.values_mut().filter(|peer| peer.stage == Stage::Playing) {
             let allowance = peer.channel.allowance(&*self.transport, now);
-            let mut shipment = Shipment::new(&mut dock, &mut peer.channel, allowance);
-            let has_news = peer.supply.fill(peer.client, &mut shipment, &mut tidings);
-            shipment.finish(&mut *self.transport, has_news);
+            let mut packet_builder =
+                PacketBuilder::new(&mut shared_buffers, &mut peer.channel, allowance);
+            let has_updates = peer.replication.fill(peer.client, &mut packet_builder, &mut context);
+            packet_builder.finish(&mut *self.transport, has_updates);
         }
     }
 

@@ -6,7 +6,7 @@ use super::Departures;
 use crate::{
     Absent, Detached, Persistent,
     driver::{
-        Live,
+        OpenWorld,
         report::{anew, report_marks, report_parent},
         scenes,
     },
@@ -16,40 +16,40 @@ use crate::{
 };
 
 /// For those that may be kept, with each whole before its parts. Gives the holders whose marks have changed.
-pub(super) fn keep(world: &World, live: &mut Live, entities: &[Entity]) -> Vec<Entity> {
+pub(super) fn keep(world: &World, open: &mut OpenWorld, entities: &[Entity]) -> Vec<Entity> {
     let riders = &world.resource::<Departures>().riders;
     let all = Vec::from_iter(reportable(world, entities).filter(|it| !riders.contains(&it.id())));
-    let holders = all.first().map(|&root| holders(world, live, root)).unwrap_or_default();
-    describe(world, live, &all);
-    live.ranking.before_despawn(world, &Vec::from_iter(all.iter().map(EntityRef::id)));
+    let holders = all.first().map(|&root| holders(world, open, root)).unwrap_or_default();
+    describe(world, open, &all);
+    open.ranking.before_despawn(world, &Vec::from_iter(all.iter().map(EntityRef::id)));
     holders
 }
 
 /// Like [`keep`], for those that are deleted. Their cargo that is not in play is set down where they are now.
-pub(super) fn delete(world: &World, live: &mut Live, entities: &[Entity]) -> Vec<Entity> {
+pub(super) fn delete(world: &World, open: &mut OpenWorld, entities: &[Entity]) -> Vec<Entity> {
     let mut changed = Vec::new();
     // From the inside out, since a holder may be tracked only for what hangs from it.
     for found in reportable(world, entities).rev() {
-        if !found.contains::<Persistent>() || !live.session.is_tracked(handle(found.id())) {
+        if !found.contains::<Persistent>() || !open.session.is_tracked(handle(found.id())) {
             continue;
         }
         let holder = ancestors(world, found).find(EntityRef::contains::<Persistent>);
         if holder.is_some() {
-            changed.extend(holders(world, live, found));
+            changed.extend(holders(world, open, found));
         }
-        live.session.set_last_holder(handle(found.id()), holder.map(|it| handle(it.id())));
-        live.placing.report_last_pose(world, found, &mut live.session);
+        open.session.set_last_holder(handle(found.id()), holder.map(|it| handle(it.id())));
+        open.placing.report_last_pose(world, found, &mut open.session);
     }
     changed
 }
 
 /// Publishes an entity that is being despawned. Its ancestors may have gone, so a child's place stays as it was reported.
-pub(super) fn last_words(world: &World, live: &mut Live, entity: Entity) {
+pub(super) fn last_words(world: &World, open: &mut OpenWorld, entity: Entity) {
     let found = world.entity(entity);
     let is_held =
         found.contains::<ChildOf>() || world.resource::<Departures>().riders.contains(&entity);
-    for kind in live.kinds.iter().filter(|kind| !(kind.is_spatial() && is_held)) {
-        kind.publish(world, found, &mut live.session);
+    for kind in open.kinds.iter().filter(|kind| !(kind.is_spatial() && is_held)) {
+        kind.publish(world, found, &mut open.session);
     }
 }
 
@@ -74,29 +74,29 @@ fn is_in_play(world: &World, entity: EntityRef<'_>) -> bool {
 }
 
 /// Reports those above an entity whose marks the game has just changed, up to one that is saved, and gives them.
-fn holders(world: &World, live: &mut Live, entity: EntityRef<'_>) -> Vec<Entity> {
+fn holders(world: &World, open: &mut OpenWorld, entity: EntityRef<'_>) -> Vec<Entity> {
     let mut changed = Vec::new();
     for holder in wholes(world, entity).skip(1).take_while(|&it| is_in_play(world, it)) {
-        let marks = live.shapes.of(holder).marks;
-        if live.session.marks(handle(holder.id())) != marks {
+        let marks = open.shapes.of(holder).marks;
+        if open.session.marks(handle(holder.id())) != marks {
             changed.push(holder);
         } else if marks.persistent {
             break;
         }
     }
     changed.reverse();
-    describe(world, live, &changed);
+    describe(world, open, &changed);
     changed.iter().map(EntityRef::id).collect()
 }
 
-fn describe(world: &World, live: &mut Live, entities: &[EntityRef<'_>]) {
+fn describe(world: &World, open: &mut OpenWorld, entities: &[EntityRef<'_>]) {
     for &found in entities.iter().filter(|it| it.get() != Some(&Life::Resource)) {
-        report_marks(found, live.shapes.of(found), &mut live.session);
+        report_marks(found, open.shapes.of(found), &mut open.session);
     }
     for &found in entities {
-        anew(world, live, found.id());
-        if live.session.is_tracked(handle(found.id())) {
-            report_parent(world, found, &mut live.session);
+        anew(world, open, found.id());
+        if open.session.is_tracked(handle(found.id())) {
+            report_parent(world, found, &mut open.session);
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::driver::live::{Shared, WeakShared};
+use crate::driver::open_world::{Shared, WeakShared};
 
 /// An app that runs no frame for this long is taken to be stuck, and its world is saved without it.
 /// A closed console allows five seconds in all.

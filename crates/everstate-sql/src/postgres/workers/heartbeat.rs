@@ -14,13 +14,13 @@ use crate::{
 /// However short the lease, a request or a login gets this long.
 const LEAST_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub(super) struct Pulse {
+pub(super) struct PostgresHeartbeat {
     settings: Settings,
     life: Arc<Life>,
     connection: Option<Connection>,
 }
 
-impl Pulse {
+impl PostgresHeartbeat {
     pub(super) fn open(settings: &Settings, life: &Arc<Life>) -> Result<Self, Failure> {
         let mut connection = connect(settings)?;
         // A request that hangs, and then a login that does, take one lease between them.
@@ -53,7 +53,7 @@ fn connect(settings: &Settings) -> Result<Connection, Failure> {
     Ok(connection)
 }
 
-impl Heartbeat for Pulse {
+impl Heartbeat for PostgresHeartbeat {
     fn renew(&mut self, note: &str) -> Result<Roster, StoreError> {
         self.life.check()?;
         let outcome = match self.attempt(note) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use everstate::store::StoreError;
 use tokio_postgres::types::Type;
 
-use super::{Life, burial};
+use super::{Life, reap};
 use crate::{
     postgres::{
         Connection, Failure, Settings,
@@ -26,7 +26,7 @@ pub(super) fn check_name(
 ) -> Result<(), Failure> {
     // A newer build may have changed the format since the store was opened.
     schema::exists(connection, &settings.schema())?;
-    burial::bury(connection)?;
+    reap::reap(connection)?;
     refuse_namesake(connection, id, name)?;
     upgrade::as_worker(connection, settings)
 }
@@ -44,7 +44,7 @@ pub(super) fn enrol(
     fence::evict(connection, settings)?;
     fence::depose(connection)?;
     // An earlier attempt may have committed without a reply. It has done nothing since.
-    burial::resign(connection, life.id)?;
+    reap::resign(connection, life.id)?;
     refuse_namesake(connection, life.id, name)?;
     let sql = "WITH fence AS (INSERT INTO workers (id, name, writes, number) VALUES ($1, $2, 0, 0))
         INSERT INTO heartbeats (worker, note, expires_at)

@@ -35,7 +35,7 @@ pub(super) struct Listener {
 }
 
 #[derive(Clone)]
-struct Ear {
+struct ListenerThread {
     settings: Arc<Settings>,
     life: Arc<Life>,
     joining: Joining,
@@ -50,21 +50,21 @@ impl Listener {
         joining: &Joining,
     ) -> Result<Self, Failure> {
         let is_needed = Arc::new(());
-        let ear = Ear {
+        let listener_thread = ListenerThread {
             settings: settings.clone(),
             life: life.clone(),
             joining: joining.clone(),
             listener: Arc::downgrade(&is_needed),
         };
-        let connection = ear.connect()?;
+        let connection = listener_thread.connect()?;
         thread::Builder::new()
             .name("everstate-listen".into())
-            .spawn(move || ear.run(connection))?;
+            .spawn(move || listener_thread.run(connection))?;
         Ok(Self { _is_needed: is_needed })
     }
 }
 
-impl Ear {
+impl ListenerThread {
     fn run(&self, connection: Connection) {
         self.listen(connection);
         while self.is_needed() {
@@ -79,9 +79,9 @@ impl Ear {
     }
 
     fn connect(&self) -> Result<Connection, Failure> {
-        let ear = self.clone();
+        let listener_thread = self.clone();
         let mut connection = Connection::listening(&self.settings, move |payload| {
-            ear.wake(if payload == HANDOVER { News::Handover } else { News::Leases });
+            listener_thread.wake(if payload == HANDOVER { News::Handover } else { News::Leases });
         })?;
         if !connection.is_pooled() {
             connection.run(&format!("LISTEN {CHANNEL}{}", self.life.id))?;

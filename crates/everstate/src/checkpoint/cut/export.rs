@@ -14,9 +14,9 @@ use foldhash::HashSet;
 use super::{Cut, Write};
 use crate::{
     Tick,
-    archive::{Encoder, NotInPlay, Shelf, note_chunk_size},
-    checkpoint::{Job, Saver},
+    checkpoint::{Checkpointer, Job},
     ledger::{Key, Ledger, Slot},
+    records::{Encoder, NotInPlay, UnloadedRecords, note_chunk_size},
     store::{Select, Store, StoreError, WORLD_KEY},
 };
 
@@ -31,7 +31,7 @@ pub(crate) struct Export {
     reply: Sender<Result<NotInPlay, StoreError>>,
 }
 
-impl Saver {
+impl Checkpointer {
     /// Has the store's thread read all that is not in play at this tick. The ledger holds the tick's
     /// changes, which have not been collected yet.
     pub(crate) fn export(
@@ -41,24 +41,28 @@ impl Saver {
         let last_cut = self.attempt.as_ref().map(|attempt| attempt.tick);
         let unconfirmed = self.writes(ledger, |tick| Some(tick) <= last_cut);
         let mut owed = self.writes(ledger, |tick| Some(tick) > last_cut);
-        owed.parked
-            .extend(ledger.destroyed.iter().map(|wreck| Write::Destroy(wreck.clone().into())));
+        owed.pending_writes.extend(
+            ledger
+                .destroyed
+                .iter()
+                .map(|destroyed_entity| Write::Destroy(destroyed_entity.clone().into())),
+        );
         let mirrored = ledger.singletons().filter(|_| self.is_mirror).collect();
         let (reply, receiver) = mpsc::channel();
         self.send(Job::Export(Export { unconfirmed, owed, mirrored, reply }.into()));
         receiver
     }
 
-    /// A cut of no entities in play, with the parked writes and the partings of the chosen ticks.
+    /// A cut of no entities in play, with the pending writes and the releases of the chosen ticks.
     fn writes(&self, ledger: &mut Ledger, is_chosen: impl Fn(Tick) -> bool) -> Cut {
-        let parked = self.parked.values().filter(|(_, tick)| is_chosen(*tick));
-        let partings = self.partings.iter().filter(|(.., tick)| is_chosen(*tick));
+        let pending_writes = self.pending_writes.values().filter(|(_, tick)| is_chosen(*tick));
+        let releases = self.releases.iter().filter(|(.., tick)| is_chosen(*tick));
         Cut {
             tables: ledger.tables.cut(),
             slots: Vec::new(),
-            parked: parked.map(|(write, _)| write.clone()).collect(),
-            partings: partings
-                .map(|(container, parting, _)| (container.clone(), parting.clone()))
+            pending_writes: pending_writes.map(|(write, _)| write.clone()).collect(),
+            releases: releases
+                .map(|(container, release, _)| (container.clone(), release.clone()))
                 .collect(),
         }
     }
@@ -99,7 +103,7 @@ impl Export {
         let unconfirmed = (!has_committed).then_some(unconfirmed);
         // The resources are this worker's until the cut that gives up the root has committed.
         let gives_up_root =
-            |cut: &Cut| cut.partings.iter().any(|(container, _)| container.is_root());
+            |cut: &Cut| cut.releases.iter().any(|(container, _)| container.is_root());
         if unconfirmed.iter().chain([&owed]).any(gives_up_root) {
             mirrored.clear();
         }
@@ -112,19 +116,19 @@ impl Export {
         let writes = unconfirmed.into_iter().chain([owed]).map(|cut| cut.encode(encoder));
         let writes = writes.collect::<Result<Vec<_>, _>>().map_err(StoreError::backend)?;
 
-        let mut shelf = Shelf::default();
+        let mut unloaded = UnloadedRecords::default();
         store.read(Select::All, &mut |record| {
             if is_wanted(&record.key) {
-                shelf.put(record);
+                unloaded.put(record);
             }
             ControlFlow::Continue(())
         })?;
-        for (mut checkpoint, mut upheaval) in writes {
+        for (mut checkpoint, mut cascade) in writes {
             checkpoint.saves.retain(|record| is_wanted(&record.key));
-            upheaval.settle(&mut checkpoint, &mut shelf, &geography)?;
+            cascade.settle(&mut checkpoint, &mut unloaded, &geography)?;
             note_chunk_size(&mut checkpoint.saves, geography.chunk_size);
-            shelf.commit(&checkpoint)?;
+            unloaded.commit(&checkpoint)?;
         }
-        Ok(NotInPlay { records: shelf.records, mirrored })
+        Ok(NotInPlay { records: unloaded.records, mirrored })
     }
 }

@@ -47,7 +47,7 @@ impl Ledger {
     #[inline]
     pub(super) fn oversize(&self, slot: Slot, resized: Option<(FieldId, usize)>) -> Option<usize> {
         let may_be_over = self.widths.blob_size > blob::MAX_SIZE
-            || (self.has_kept && self.tables.ties(slot).kept.is_some());
+            || (self.has_unknown_data && self.tables.relations(slot).unknown_data.is_some());
         (may_be_over && self.tables.row(slot).marks.persistent)
             .then(|| self.blob_size(slot, resized))
             .filter(|&size| size > blob::MAX_SIZE)
@@ -55,7 +55,8 @@ impl Ledger {
 
     #[cold]
     fn blob_size(&self, slot: Slot, resized: Option<(FieldId, usize)>) -> usize {
-        let (tables, kept) = (&self.tables, self.tables.ties(slot).kept.as_deref());
+        let (tables, unknown_data) =
+            (&self.tables, self.tables.relations(slot).unknown_data.as_deref());
         let mut total = blob::HEADER_SIZE;
         for id in tables.fields(slot).filter(|&id| tables.schema.field(id).persist) {
             let (field, value) =
@@ -63,7 +64,9 @@ impl Ledger {
             let size = resized
                 .filter(|&(other, _)| other == id)
                 .map_or(value.bytes.len(), |(_, size)| size);
-            let extras = kept.and_then(|kept| kept.nested.iter().find(|(other, _)| *other == id));
+            let extras = unknown_data.and_then(|unknown_data| {
+                unknown_data.nested.iter().find(|(other, _)| *other == id)
+            });
             let merged = extras.and_then(|(_, extras)| extras.merge(value).ok());
             let unknown = merged.map_or(0, |(merged, _)| {
                 merged.get().bytes.len().saturating_sub(value.bytes.len())
@@ -72,7 +75,7 @@ impl Ledger {
                 total += blob::entry_size(&field.name, size + unknown);
             }
         }
-        let unknown = kept.into_iter().flat_map(|kept| kept.rest.entries());
+        let unknown = unknown_data.into_iter().flat_map(|unknown_data| unknown_data.rest.entries());
         total
             + unknown
                 .map(|(_, name, entry)| blob::entry_size(&name, entry.value.get().bytes.len()))

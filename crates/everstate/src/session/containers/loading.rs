@@ -5,10 +5,10 @@ use std::{mem, time::Duration};
 use super::Stage;
 use crate::{
     Tick,
-    archive::{Ask, Fetched},
     checkpoint::Job,
     ledger::Slot,
     place::Container,
+    records::{FetchRequest, Fetched},
     session::{CloseError, Event, Report, Session, Sink, Status},
     store::StoreError,
 };
@@ -25,7 +25,8 @@ const RETRY_DELAY: Duration = Duration::from_millis(250);
 impl<E> Session<E> {
     /// Asks for the leases and the records that are due.
     pub(in crate::session) fn start_containers(&mut self) {
-        let (now, saved) = (self.now, self.saver.as_ref().map(|saver| saver.saved()));
+        let (now, saved) =
+            (self.now, self.checkpointer.as_ref().map(|checkpointer| checkpointer.saved()));
         let (mut leases, mut reads, mut must_save) = (Vec::new(), Vec::new(), false);
         for (container, state) in &self.containers.states {
             match state.stage {
@@ -38,9 +39,9 @@ impl<E> Session<E> {
             }
         }
         leases.iter().for_each(|it| self.containers.set_stage(it, Stage::Leasing, now));
-        if let Some(saver) = &mut self.saver {
-            must_save.then(|| saver.hurry());
-            (!leases.is_empty()).then(|| saver.send(Job::Lease(leases)));
+        if let Some(checkpointer) = &mut self.checkpointer {
+            must_save.then(|| checkpointer.hurry());
+            (!leases.is_empty()).then(|| checkpointer.send(Job::Lease(leases)));
         }
         if reads.is_empty() || self.containers.is_reading || self.containers.queue.len() >= BATCH {
             return;
@@ -55,9 +56,11 @@ impl<E> Session<E> {
         self.containers.is_reading = true;
         // No other worker opens before the first has, so that one has the store to itself until then.
         let is_first = self.status == Status::Opening && !self.has_open_neighbour();
-        match &mut self.saver {
-            Some(saver) if is_first && self.workers.is_some() => saver.send(Job::OpenRoot),
-            _ => self.ask(Ask::Containers(reads)),
+        match &mut self.checkpointer {
+            Some(checkpointer) if is_first && self.workers.is_some() => {
+                checkpointer.send(Job::OpenRoot)
+            }
+            _ => self.ask(FetchRequest::Containers(reads)),
         }
     }
 
@@ -176,8 +179,9 @@ impl<E> Session<E> {
         let (restored, notes) = self.restore(fetched, sink);
         if is_root {
             self.add_singletons(fetched, sink);
-            if let Some(saver) = &mut self.saver {
-                (saver.is_mirror, saver.is_store_empty) = (false, fetched.is_store_empty);
+            if let Some(checkpointer) = &mut self.checkpointer {
+                (checkpointer.is_mirror, checkpointer.is_store_empty) =
+                    (false, fetched.is_store_empty);
             }
         }
         self.arrive_with(fetched, &restored, sink);

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, mem};
 use super::{Stage, Standing};
 use crate::{
     Tick,
-    archive::{Aim, Selection},
-    checkpoint::Parting,
+    checkpoint::ContainerRelease,
     place::Container,
+    records::{Aim, Selection},
     session::{Event, LoadError, Session},
 };
 
@@ -88,7 +88,7 @@ impl<E> Session<E> {
                     if all.iter().all(|container| self.standing(container) == Standing::Here) {
                         self.containers.requests.retain(|container, _| !all.contains(container));
                         self.empty_containers(
-                            all.iter().map(|it| (it.clone(), Parting::Retired)).collect(),
+                            all.iter().map(|it| (it.clone(), ContainerRelease::Retired)).collect(),
                         );
                         retirement.step = Step::Saving(self.ledger.tick);
                     }
@@ -107,8 +107,8 @@ impl<E> Session<E> {
     pub(in crate::session) fn end_retirements(&mut self) {
         // The last cut is no tick, and empties nothing.
         let mut stages = self.containers.states.values().map(|state| &state.stage);
-        let is_cut_short =
-            stages.any(|it| matches!(it, Stage::Emptying { parting: Parting::Retired, .. }));
+        let is_cut_short = stages
+            .any(|it| matches!(it, Stage::Emptying { release: ContainerRelease::Retired, .. }));
         for Retirement { target, step } in mem::take(&mut self.containers.retirements) {
             self.events.push_back(match step {
                 Step::Saving(tick) if !is_cut_short && self.is_durable(tick) => {
@@ -120,6 +120,9 @@ impl<E> Session<E> {
     }
 
     fn is_durable(&self, tick: Tick) -> bool {
-        self.saver.as_ref().map_or(self.ledger.tick, |saver| saver.saved().next()) > tick
+        self.checkpointer
+            .as_ref()
+            .map_or(self.ledger.tick, |checkpointer| checkpointer.saved().next())
+            > tick
     }
 }

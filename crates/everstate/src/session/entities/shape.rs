@@ -14,9 +14,9 @@ impl<E> Session<E> {
     #[doc(hidden)]
     pub fn set_linked(&mut self, entity: Handle, is_linked: bool) {
         if let Some(slot) = self.slot(entity).filter(|_| self.role().is_authority())
-            && self.ledger.tables.spot(slot).is_linked != is_linked
+            && self.ledger.tables.placement(slot).is_linked != is_linked
         {
-            self.ledger.spot_mut(slot).is_linked = is_linked;
+            self.ledger.placement_mut(slot).is_linked = is_linked;
             self.ledger.touch_family(slot);
         }
     }
@@ -26,7 +26,7 @@ impl<E> Session<E> {
     #[doc(hidden)]
     pub fn set_last_holder(&mut self, entity: Handle, holder: Option<Handle>) {
         if let Some(slot) =
-            self.slot(entity).filter(|&it| self.ledger.tables.spot(it).scene_id == 0)
+            self.slot(entity).filter(|&it| self.ledger.tables.placement(it).scene_id == 0)
             && (holder.is_some()
                 || !self.moves.is_empty()
                 || self.ledger.last_holder(slot).is_some())
@@ -42,10 +42,10 @@ impl<E> Session<E> {
     pub fn set_scale(&mut self, entity: Handle, scale: [f32; 3]) {
         let scale = Some(scale).filter(|&scale| scale != [1.0; 3]);
         if let Some(slot) = self.slot(entity)
-            && self.ledger.tables.spot(slot).scale != scale
+            && self.ledger.tables.placement(slot).scale != scale
             && scale.iter().flatten().all(|part| part.is_finite())
         {
-            self.ledger.spot_mut(slot).scale = scale;
+            self.ledger.placement_mut(slot).scale = scale;
         }
     }
 
@@ -53,13 +53,14 @@ impl<E> Session<E> {
     #[doc(hidden)]
     #[inline]
     pub fn has_pose(&self, entity: Handle) -> bool {
-        self.slot(entity).is_some_and(|slot| self.ledger.tables.spot(slot).motion.pose.is_some())
+        self.slot(entity)
+            .is_some_and(|slot| self.ledger.tables.placement(slot).motion.pose.is_some())
     }
 
     /// Whether any entity may have a pose.
     #[doc(hidden)]
     pub fn has_poses(&self) -> bool {
-        self.ledger.has_spots
+        self.ledger.has_placements
     }
 
     /// Applies the parents that have been reported, and gives the entities that a host's own player may
@@ -100,6 +101,6 @@ impl<E> Session<E> {
     /// Whether the entity is a player's.
     #[doc(hidden)]
     pub fn is_player(&self, entity: Handle) -> bool {
-        self.slot(entity).is_some_and(|slot| self.ledger.tables.ties(slot).is_player)
+        self.slot(entity).is_some_and(|slot| self.ledger.tables.relations(slot).is_player)
     }
 }

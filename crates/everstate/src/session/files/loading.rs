@@ -2,20 +2,20 @@
 
 use std::mem;
 
-use super::{FileEvent, Home, Purpose};
+use super::{AutosaveFile, FileEvent, Purpose};
 use crate::{
-    archive::{self, Fetched},
     file::{Cut, Done, Header, Job, Label, Loaded, Playthrough},
     ledger::{Presence, Slot},
     place::Container,
     pool::Cores,
+    records::{self, Fetched},
     session::{Event, Report, Session, Sink},
 };
 
 impl<E> Session<E> {
     pub(super) fn open_with(&mut self, done: Done, sink: &mut dyn Sink) {
         if !matches!(done, Done::Resumed(_)) {
-            self.files.home.iter_mut().for_each(Home::note_new_world);
+            self.files.autosave.iter_mut().for_each(AutosaveFile::note_new_world);
         }
         // Each world that starts from the same map is a playthrough of its own.
         if let Done::Resumed(loaded) = &done {
@@ -41,8 +41,8 @@ impl<E> Session<E> {
                 self.clear(&loaded.fetched, sink);
                 self.release_last_tick();
                 self.adopt(&mut loaded);
-                self.carry_accounts_over(&mut loaded.shelf);
-                self.files.home.iter_mut().for_each(Home::note_change);
+                self.carry_accounts_over(&mut loaded.unloaded);
+                self.files.autosave.iter_mut().for_each(AutosaveFile::note_change);
             }
             let (slots, notes) = self.restore(&loaded.fetched, sink);
             self.arrive_with(&loaded.fetched, &slots, sink);
@@ -66,17 +66,18 @@ impl<E> Session<E> {
 
     /// Saves the world as it is beside the file that it runs on, ahead of any save of its successor.
     fn keep_replaced(&mut self, successor: &Header) {
-        let Some(home) = self.files.home.as_ref().map(|home| home.path.clone()) else {
+        let Some(autosave) = self.files.autosave.as_ref().map(|autosave| autosave.path.clone())
+        else {
             return;
         };
         let cut = self.cut(Cores::AllButOne);
         let lost_ticks = Some(cut.lineage.ticks_missing_from(successor));
-        self.start(Purpose::Keep, Job::Keep(home, Cut { lost_ticks, ..cut }.into()));
+        self.start(Purpose::Keep, Job::Keep(autosave, Cut { lost_ticks, ..cut }.into()));
     }
 
     /// Takes over what a file has besides the entities to spawn.
     fn adopt(&mut self, loaded: &mut Loaded) {
-        mem::swap(&mut self.shelf, &mut loaded.shelf);
+        mem::swap(&mut self.unloaded, &mut loaded.unloaded);
         let Header { metadata, thumbnail, .. } = loaded.header.clone();
         self.files.label = Label { metadata, thumbnail }.into();
         self.events.push_back(Event::File(FileEvent::Labelled(Label::clone(&self.files.label))));
@@ -88,7 +89,7 @@ impl<E> Session<E> {
         self.reload_containers();
         // A scene entity is the level's, and gets its state anew.
         let tables = &self.ledger.tables;
-        let is_scene = |slot| tables.spot(slot).scene_id != 0;
+        let is_scene = |slot| tables.placement(slot).scene_id != 0;
         let fixtures = tables.rows().filter(|it| tables.is_fixture(it.0));
         let scenes = tables.rows().filter(|it| it.1.marks.persistent && is_scene(it.0));
         let scenes = Vec::from_iter(fixtures.chain(scenes).map(|(slot, _)| slot));
@@ -107,11 +108,11 @@ impl<E> Session<E> {
             self.ledger.destroy(slot);
         }
         self.dismiss(&scenes, sink);
-        // What was here is no concern of the shelf that comes with the file.
+        // What was here is no concern of the unloaded records that come with the file.
         self.ledger.destroyed.clear();
         for (key, _) in &fetched.vacant {
             if let Some(id) = self.ledger.tables.schema.singleton(key) {
-                archive::reset_singleton(id, &mut self.ledger, sink);
+                records::reset_singleton(id, &mut self.ledger, sink);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{place::Container, schema::ChunkSize, session::moving::Secret};
+use crate::{place::Container, schema::ChunkSize, session::redirect::Secret};
 
 /// A property that one build lacks is at its default, so that two builds can share a world.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::{
 use super::{Neighbour, Workers, balance};
 use crate::{
     ClientId,
-    checkpoint::Parting,
+    checkpoint::ContainerRelease,
     place::Container,
     session::{
         Event, Session, Status,
@@ -18,14 +18,14 @@ use crate::{
 
 /// Why a client is sent to another worker.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::session) enum Errand {
+pub(in crate::session) enum RedirectCause {
     /// Its player is being handed over.
     WithPlayer,
     /// Its player is thought to be there, or it has none.
     Alone,
 }
 
-impl Errand {
+impl RedirectCause {
     /// How long that worker keeps it before sending it on.
     fn stay(self) -> Duration {
         match self {
@@ -90,7 +90,9 @@ impl<E> Session<E> {
             });
             match retirer.or(heirs.iter().find(|(_, heir)| heir.note.pins.contains(container))) {
                 _ if pins.contains(container) && retirer.is_none() && !workers.is_draining() => {}
-                Some((name, _)) => gifts.push((container.clone(), Parting::Given((*name).clone()))),
+                Some((name, _)) => {
+                    gifts.push((container.clone(), ContainerRelease::Given((*name).clone())))
+                }
                 None if container.is_root() && !workers.is_draining() => {}
                 None => free.push(container),
             }
@@ -99,8 +101,8 @@ impl<E> Session<E> {
         let is_settled = self.containers.states.values().all(|it| {
             !matches!(
                 it.stage,
-                Stage::Emptying { parting: Parting::Given(_), .. }
-                    | Stage::Released(Parting::Given(_), _)
+                Stage::Emptying { release: ContainerRelease::Given(_), .. }
+                    | Stage::Released(ContainerRelease::Given(_), _)
             )
         });
         let mut loads = Vec::from_iter(heirs.iter().map(|(_, heir)| heir.load));
@@ -132,7 +134,8 @@ impl<E> Session<E> {
                 let lot = lots.remove(index);
                 count = count.saturating_sub(lot.len());
                 gifts.extend(
-                    lot.into_iter().map(|it| (it.clone(), Parting::Given((*name).clone()))),
+                    lot.into_iter()
+                        .map(|it| (it.clone(), ContainerRelease::Given((*name).clone()))),
                 );
             }
         }
@@ -168,7 +171,7 @@ impl<E> Session<E> {
                 return;
             }
             for client in Vec::from_iter(self.clients()) {
-                self.send_to(client, None, Errand::Alone);
+                self.send_to(client, None, RedirectCause::Alone);
             }
         }
         self.finish_drain();
@@ -186,8 +189,8 @@ impl<E> Session<E> {
     pub(in crate::session) fn holder_of(&self, container: &Container) -> Option<&String> {
         match self.containers.stage(container) {
             Some(
-                Stage::Emptying { parting: Parting::Given(name), .. }
-                | Stage::Released(Parting::Given(name), _),
+                Stage::Emptying { release: ContainerRelease::Given(name), .. }
+                | Stage::Released(ContainerRelease::Given(name), _),
             ) => Some(name),
             None | Some(Stage::Wanted) => self.workers.as_ref()?.holders.get(container),
             Some(_) => None,
@@ -207,7 +210,7 @@ impl<E> Session<E> {
         &mut self,
         client: ClientId,
         worker: Option<&str>,
-        errand: Errand,
+        cause: RedirectCause,
     ) {
         let Some(workers) = &self.workers else {
             return;
@@ -221,7 +224,7 @@ impl<E> Session<E> {
             None => (self.address().to_owned(), Some(self.secret().clone())),
         };
         match secret.filter(|_| !address.is_empty()) {
-            Some(secret) => self.move_client(client, &address, &secret, errand.stay(), self.now),
+            Some(secret) => self.move_client(client, &address, &secret, cause.stay(), self.now),
             None => {
                 let worker = worker.unwrap_or_default();
                 let reason =

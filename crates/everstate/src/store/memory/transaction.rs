@@ -35,7 +35,7 @@ impl Transaction<'_> {
         let Slot::Record(_, holder) = self.slot(key)? else { return None };
         match (*holder)? {
             Writer::Sole(number) => self.committed.writers.contains(&number).then_some(""),
-            Writer::Worker(id) => self.committed.crew.name(id),
+            Writer::Worker(id) => self.committed.workers.name(id),
         }
     }
 
@@ -67,7 +67,7 @@ impl Transaction<'_> {
         let epoch = self.state(claim.key).claim(claim)?;
         if let Some(&Slot::Vacant(_, Some(claimant))) = self.slot(claim.key)
             && Some(claimant) != worker
-            && let Some(name) = self.committed.crew.name(claimant)
+            && let Some(name) = self.committed.workers.name(claimant)
         {
             claim.yield_to(name)?;
         }

@@ -23,7 +23,8 @@ pub(super) struct Carry {
 impl Carry {
     pub(super) fn of(tables: &Tables) -> Self {
         let mut carry = Self::default();
-        for (slot, row) in tables.rows().filter(|&(slot, _)| tables.ties(slot).owner.is_some()) {
+        for (slot, row) in tables.rows().filter(|&(slot, _)| tables.relations(slot).owner.is_some())
+        {
             for id in tables.fields(slot) {
                 // The bytes of a reference mean something else on each server.
                 let field = tables.schema.field(id);

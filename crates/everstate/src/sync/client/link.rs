@@ -9,10 +9,10 @@ use crate::{
     sync::{
         DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Notice, Violation,
         channel::Channel,
-        directions::{Move, Neighbours},
         handshake::Welcome,
         limits::PACKET_COST,
         packets::{Header, Moment},
+        redirect::{Move, Neighbours},
         tag,
         wire::Cursor,
     },
@@ -30,7 +30,7 @@ pub(super) type World<'w, 's> = (&'w mut Ledger, &'w mut (dyn Sink + 's));
 struct Held {
     needs: u64,
     sent: Moment,
-    is_mail: bool,
+    is_message: bool,
     body: Bytes,
 }
 
@@ -154,7 +154,7 @@ impl Link {
                     self.datagram(&bytes, now, replica, world, notices)?
                 }
             }
-            if notices[first_notice..].iter().any(|notice| matches!(notice, Notice::Mail(_))) {
+            if notices[first_notice..].iter().any(|notice| matches!(notice, Notice::Message(_))) {
                 return Ok(true);
             }
             replica.dismiss_leavers(ledger, sink);
@@ -167,7 +167,7 @@ impl Link {
     }
 
     /// Moves the interpolated fields on.
-    pub(super) fn glide(
+    pub(super) fn interpolate(
         &mut self,
         now: Duration,
         delay: Duration,
@@ -179,7 +179,7 @@ impl Link {
         };
         let estimate = time.saturating_add(channel.stats().round_trip / 2);
         self.server_time = self.server_time.max(Some(estimate));
-        Ok(replica.glide(time.saturating_sub(delay), world)?)
+        Ok(replica.interpolate(time.saturating_sub(delay), world)?)
     }
 
     fn frame(
@@ -266,12 +266,12 @@ impl Link {
                 channel.received(header);
                 (header.sent, header.needs)
             }
-            tag::MAIL => {
+            tag::MESSAGE => {
                 let sent = Moment::read(&mut cursor, has_time)?;
                 let (number, needs) = (cursor.number()?, cursor.number::<u64>()?);
                 // Even one that needs no entity waits for the world, which is the second piece.
                 let needs = needs.max(2);
-                if is_dropped(needs, channel.applied) || !channel.is_new_mail(number) {
+                if is_dropped(needs, channel.applied) || !channel.is_new_message(number) {
                     return Ok(());
                 }
                 (sent, needs)
@@ -279,8 +279,12 @@ impl Link {
             _ => return Err(Violation::Malformed("a datagram is of no known kind")),
         };
         sent.time.into_iter().for_each(|time| self.clock.observe(time, now));
-        let held =
-            Held { needs, sent, is_mail: tag == tag::MAIL, body: datagram.slice_ref(cursor.0) };
+        let held = Held {
+            needs,
+            sent,
+            is_message: tag == tag::MESSAGE,
+            body: datagram.slice_ref(cursor.0),
+        };
         if needs > channel.applied {
             self.held.push(held);
             return Ok(());
@@ -296,8 +300,8 @@ fn apply(
     notices: &mut Vec<Notice>,
 ) -> Result<(), Violation> {
     let cursor = Cursor(&datagram.body);
-    match datagram.is_mail {
-        true => replica.apply_mail(datagram.sent, cursor, world).map(|it| notices.push(it)),
+    match datagram.is_message {
+        true => replica.apply_message(datagram.sent, cursor, world).map(|it| notices.push(it)),
         false => replica.apply_updates(datagram.sent, cursor, world),
     }
 }

@@ -5,10 +5,10 @@ use std::{mem, time::Duration};
 use foldhash::HashSet;
 
 use super::{
+    interpolation::{InterpolationBuffers, Sample},
     link::World,
     remotes::{Place, Remotes},
     repair::Repair,
-    tracks::{Sample, Tracks},
 };
 use crate::{
     Handle, Tick,
@@ -17,9 +17,9 @@ use crate::{
     sync::{
         Notice, Violation,
         fields::{Bases, Decoder, View, WireField},
-        mail::Unopened,
+        messages::UndecodedMessage,
+        packet_builder::Peer,
         packets::{Moment, read_entities},
-        shipment::Peer,
         wire::Cursor,
     },
 };
@@ -59,13 +59,13 @@ impl Leaver {
 #[derive(Debug, Default)]
 pub(super) struct Intake {
     pub(super) incoming: Incoming,
-    pub(super) tracks: Tracks,
+    pub(super) tracks: InterpolationBuffers,
 }
 
 /// How an interpolated field gets to a new value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Motion {
-    Glide,
+    Interpolate,
     /// It jumps when the buffer gets that far.
     Teleport,
     /// It has the value from now on.
@@ -82,12 +82,12 @@ impl Intake {
     ) {
         let (declared, bytes) = (ledger.tables.schema.field(field.id), field.form.bytes);
         if let Some(time) = sent.time.filter(|_| declared.blend.is_some())
-            && !(declared.is_from_owner() && ledger.tables.ties(slot).owner.is_some())
+            && !(declared.is_from_owner() && ledger.tables.relations(slot).owner.is_some())
         {
             if motion == Motion::Start {
                 self.tracks.forget(slot, |id| id == field.id);
             }
-            // A field that this client wrote until a repair has nothing to glide from.
+            // A field that this client wrote until a repair has nothing to interpolate from.
             let is_first = !self.tracks.has((slot, field.id));
             let is_jump = motion == Motion::Teleport;
             self.tracks.push((slot, field.id), Sample { time, bytes, is_jump });
@@ -122,7 +122,7 @@ impl Replica {
         }
         for &Change { slot, field, is_local } in &ledger.changes {
             if tables.schema.field(field).is_from_owner() {
-                _ = match is_local && tables.ties(slot).owner.is_some() {
+                _ = match is_local && tables.relations(slot).owner.is_some() {
                     true => self.written.insert((slot, field)),
                     false => self.written.remove(&(slot, field)),
                 };
@@ -144,24 +144,24 @@ impl Replica {
     }
 
     /// The cursor is at the message of a datagram.
-    pub(super) fn apply_mail(
+    pub(super) fn apply_message(
         &mut self,
         sent: Moment,
         mut cursor: Cursor<'_>,
         (ledger, sink): World<'_, '_>,
     ) -> Result<Notice, Violation> {
-        let mail = Unopened::read(cursor.number()?, &mut cursor, &mut self.decoder)?;
+        let messages = UndecodedMessage::read(cursor.number()?, &mut cursor, &mut self.decoder)?;
         self.apply_updates(sent, cursor, (ledger, sink))?;
-        self.open(mail, (ledger, sink))
+        self.open(messages, (ledger, sink))
     }
 
     pub(super) fn open(
         &self,
-        mail: Unopened<'_>,
+        messages: UndecodedMessage<'_>,
         (ledger, sink): World<'_, '_>,
     ) -> Result<Notice, Violation> {
         let resolve = |id| Some(ledger.resolve(Key::Remote(id), sink));
-        mail.open(None, &self.decoder.numbering, resolve).map(Notice::Mail)
+        messages.open(None, &self.decoder.numbering, resolve).map(Notice::Message)
     }
 
     /// Applies those of one entity's fields that are newer than what it has.
@@ -184,7 +184,7 @@ impl Replica {
         self.intake.incoming.clear();
         self.decoder.read(cursor, stream, |field| {
             if self.entities.advance(place, field.id, field.server_tick.unwrap_or(sent.tick)) {
-                self.intake.accept((slot, &field), (sent, Motion::Glide), (ledger, sink));
+                self.intake.accept((slot, &field), (sent, Motion::Interpolate), (ledger, sink));
             }
             Ok(())
         })?;
@@ -192,7 +192,7 @@ impl Replica {
     }
 
     /// Shows the interpolated fields as they were at this time of the server's.
-    pub(super) fn glide(
+    pub(super) fn interpolate(
         &mut self,
         time: Duration,
         (ledger, sink): World<'_, '_>,
@@ -295,7 +295,7 @@ impl View for Replica {
 
 impl Peer for Replica {
     fn wire_slot(&self, tables: &Tables, slot: Slot) -> Option<u32> {
-        Some(self.remote_of(tables, slot).filter(|_| tables.ties(slot).owner.is_some())?.0)
+        Some(self.remote_of(tables, slot).filter(|_| tables.relations(slot).owner.is_some())?.0)
     }
 
     fn lag(&self, _: &Tables, _: Slot) -> f32 {

@@ -7,11 +7,11 @@ use crate::{
     ledger::{Change, Ledger, Slot},
     schema::Field,
     sync::{
-        Letter, Notice, Parcel,
+        EncodedMessage, Notice, OutgoingMessage,
         fields::View,
         limits::EXPANSION_DISCOUNT,
+        packet_builder::{PacketBuilder, Peer, SharedBuffers},
         packets::{Entry, Moment},
-        shipment::{Dock, Peer, Shipment},
     },
 };
 
@@ -21,7 +21,7 @@ impl Client {
         &mut self,
         now: Duration,
         ledger: &mut Ledger,
-        (letters, teleports): (&[Letter], &[Slot]),
+        (outgoing_messages, teleports): (&[OutgoingMessage], &[Slot]),
         is_last: bool,
     ) {
         let Some(Link { transport, channel: Some(channel), is_entered: true, .. }) = &mut self.link
@@ -36,15 +36,19 @@ impl Client {
             let entry = slot.and_then(|slot| {
                 Some(Entry { slot, since: ledger.tables.changed_at(slot, field)? })
             });
-            entry.into_iter().for_each(|entry| channel.owed.add(entry));
+            entry.into_iter().for_each(|entry| channel.pending_updates.add(entry));
         }
         let (tables, tick, replica) = (&ledger.tables, ledger.tick, &self.replica);
-        self.due.iter().for_each(|&(slot, _)| channel.owed.add(Entry { slot, since: tick }));
-        channel.owe_losses(now, tables, replica);
+        self.due
+            .iter()
+            .for_each(|&(slot, _)| channel.pending_updates.add(Entry { slot, since: tick }));
+        channel.requeue_losses(now, tables, replica);
 
         let name = |handle| Some((tables.slot(handle)?, replica.target(tables, handle)?));
-        let parcels = letters.iter().map(|it| Parcel::new(it, &self.encoder.numbering, name));
-        let parcels: Vec<_> = parcels.collect();
+        let encoded_messages = outgoing_messages
+            .iter()
+            .map(|it| EncodedMessage::new(it, &self.encoder.numbering, name));
+        let encoded_messages: Vec<_> = encoded_messages.collect();
         let (allowance, unsure) = match is_last {
             true => (
                 usize::MAX,
@@ -53,7 +57,7 @@ impl Client {
             false => (channel.allowance(&**transport, now), Vec::new()),
         };
         self.encoder.begin_tick(now);
-        let mut dock = Dock {
+        let mut shared_buffers = SharedBuffers {
             now,
             sent: Moment { tick, time: None },
             first_index: 0,
@@ -62,17 +66,18 @@ impl Client {
             encoder: &mut self.encoder,
             buffers: &mut self.buffers,
         };
-        let mut shipment = Shipment::new(&mut dock, channel, allowance).piecemeal();
-        let stream_room = shipment.spare_stream_room();
+        let mut packet_builder =
+            PacketBuilder::new(&mut shared_buffers, channel, allowance).piecemeal();
+        let stream_room = packet_builder.spare_stream_room();
         for &slot in teleports {
             if let Some(wire_slot) = replica.wire_slot(tables, slot) {
-                shipment.teleport(replica, (slot, wire_slot));
+                packet_builder.teleport(replica, (slot, wire_slot));
             }
         }
-        unsure.into_iter().for_each(|slot| shipment.flush(replica, slot));
-        parcels.iter().for_each(|parcel| shipment.post(replica, parcel));
-        shipment.pack_owed(replica, stream_room);
-        shipment.finish(&mut **transport, false);
+        unsure.into_iter().for_each(|slot| packet_builder.flush(replica, slot));
+        encoded_messages.iter().for_each(|encoded| packet_builder.queue_message(replica, encoded));
+        packet_builder.pack_pending(replica, stream_room);
+        packet_builder.finish(&mut **transport, false);
         channel.charge(mem::take(&mut self.encoder.expanded) / EXPANSION_DISCOUNT);
         transport.flush();
         self.encoder.end_tick();

@@ -13,7 +13,10 @@ use crate::{
     ClientId, Handle,
     ledger::{Key, Ledger, Marks, NetId, Sink, Slot, Source},
     schema::ComponentId,
-    sync::{Notice, Violation, fields::Bases, mail::Unopened, packets::Moment, step, wire::Cursor},
+    sync::{
+        Notice, Violation, fields::Bases, messages::UndecodedMessage, packets::Moment, step,
+        wire::Cursor,
+    },
 };
 
 const UNKNOWN_ENTITY: Violation = Violation::Malformed("an entity is unknown");
@@ -69,12 +72,14 @@ impl Replica {
             teleported,
             handed_over,
         };
-        let (mut mail, mut is_caught_up) = (Vec::new(), false);
+        let (mut messages, mut is_caught_up) = (Vec::new(), false);
         while !cursor.is_empty() {
             match (cursor.byte()?, cursor.number()?) {
-                (step::MAIL, slot) => {
-                    mail.push(Unopened::read(slot, &mut cursor, &mut piece.replica.decoder)?)
-                }
+                (step::MESSAGE, slot) => messages.push(UndecodedMessage::read(
+                    slot,
+                    &mut cursor,
+                    &mut piece.replica.decoder,
+                )?),
                 (step::INDEX, _) => {
                     piece.replica.apply_index(run, &mut cursor, (piece.ledger, piece.sink))?
                 }
@@ -94,8 +99,8 @@ impl Replica {
             notices.push(Notice::CaughtUp);
         }
         piece.finish();
-        for mail in mail {
-            notices.push(piece.replica.open(mail, (piece.ledger, piece.sink))?);
+        for messages in messages {
+            notices.push(piece.replica.open(messages, (piece.ledger, piece.sink))?);
         }
         Ok(())
     }
@@ -261,7 +266,7 @@ impl Piece<'_> {
         } else if self.teleported.contains(&number) {
             Motion::Teleport
         } else {
-            Motion::Glide
+            Motion::Interpolate
         };
         intake.incoming.clear();
         decoder.read(cursor, Some((number, bases)), |field| {
@@ -301,7 +306,7 @@ impl Piece<'_> {
     fn prefab(&mut self, number: u32, name: &str) -> Result<(), Violation> {
         if let Some((slot, id)) =
             self.slot(number)?.zip(self.ledger.tables.schema.prefabs.named(name))
-            && self.ledger.tables.ties(slot).prefab != Some(id)
+            && self.ledger.tables.relations(slot).prefab != Some(id)
         {
             let handle = self.ledger.tables.row(slot).handle;
             self.ledger.set_prefab(slot, Some(id));
@@ -345,7 +350,7 @@ impl Piece<'_> {
             for component in Vec::from_iter(tables.components(slot).filter(is_gone)) {
                 _ = self.remove(number, component);
             }
-            if !mended.is_owned && self.ledger.tables.ties(slot).owner.is_some() {
+            if !mended.is_owned && self.ledger.tables.relations(slot).owner.is_some() {
                 self.ledger.set_owner(slot, None);
                 self.handed_over.push(number);
             }
@@ -370,7 +375,7 @@ impl Piece<'_> {
         }
         for remote in self.handed_over.iter().filter_map(|&number| entities.get(number)) {
             if let Some(slot) = ledger.tables.slot(remote.handle) {
-                sink.set_owner(remote.handle, ledger.tables.ties(slot).owner);
+                sink.set_owner(remote.handle, ledger.tables.relations(slot).owner);
             }
         }
         for &handle in &self.arrivals {

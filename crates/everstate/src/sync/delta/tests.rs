@@ -128,8 +128,8 @@ fn a_count_that_grows_a_byte_costs_little() {
 fn any_two_strings_round_trip() {
     let mut rng = Rng::with_seed(3);
     for _ in 0..3000 {
-        let (length, letters) = (1 << rng.u32(..12), rng.u8(1..5));
-        let base: Vec<u8> = (0..rng.usize(..length)).map(|_| rng.u8(..letters)).collect();
+        let (length, outgoing_messages) = (1 << rng.u32(..12), rng.u8(1..5));
+        let base: Vec<u8> = (0..rng.usize(..length)).map(|_| rng.u8(..outgoing_messages)).collect();
         let mut new = Vec::new();
         for _ in 0..rng.usize(..6) {
             let start = if rng.bool() { 0 } else { rng.usize(..=base.len()) };

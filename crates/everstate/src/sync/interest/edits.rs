@@ -23,14 +23,14 @@ pub(crate) enum Witnesses {
 
 impl Interest {
     /// For the message with this index in its tick. It is asked before the tick's update.
-    pub(crate) fn witnesses(&self, slot: Slot, letter: usize, tables: &Tables) -> Witnesses {
+    pub(crate) fn witnesses(&self, slot: Slot, outgoing: usize, tables: &Tables) -> Witnesses {
         let (mut is_before, mut is_after) = (false, !tables.row(slot).marks.replicated);
         for detail in
             [slot].into_iter().chain(self.ancestors(slot)).filter_map(|it| self.detail(it))
         {
             if let Some(Edits(first, last)) = detail.edits {
-                is_before |= first as usize <= letter;
-                is_after |= last as usize > letter;
+                is_before |= first as usize <= outgoing;
+                is_after |= last as usize > outgoing;
             }
         }
         let ancestors = tables.ancestors(slot).filter(|&it| tables.row(it).marks.replicated);
@@ -45,9 +45,10 @@ impl Interest {
         }
     }
 
-    pub(super) fn note_edit(&mut self, slot: Slot, letters: usize) {
-        let (edits, letters) = (&mut self.detail_mut(slot).edits, letters as u32);
-        *edits = Some(Edits(edits.map_or(letters, |it| it.0), letters));
+    pub(super) fn note_edit(&mut self, slot: Slot, outgoing_messages: usize) {
+        let (edits, outgoing_messages) =
+            (&mut self.detail_mut(slot).edits, outgoing_messages as u32);
+        *edits = Some(Edits(edits.map_or(outgoing_messages, |it| it.0), outgoing_messages));
         self.stale.push(slot);
     }
 

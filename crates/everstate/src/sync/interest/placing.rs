@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Audience, Interest, Key, PUBLIC, Reach, Seat, Zone, grid::Point};
+use super::{Audience, ClientIndex, Interest, Key, PUBLIC, Reach, Zone, grid::Point};
 use crate::{
     ledger::{Ledger, Slot},
     sync::slots::SlotSet,
@@ -27,22 +27,23 @@ impl Interest {
     }
 
     /// Decides anew whether one client sees an entity that has watchers, and its descendants.
-    pub(super) fn review(&mut self, seat: Seat, slot: Slot, ledger: &Ledger) {
+    pub(super) fn review(&mut self, client_index: ClientIndex, slot: Slot, ledger: &Ledger) {
         let (mut next, mut waiting) = (Some(slot), Vec::new());
         while let Some(slot) = next {
             if let Audience::Watchers(watchers) = self.audience(slot)
-                && let found = watchers.binary_search(&seat)
-                && self.should_see(seat, slot, found.is_ok(), &ledger.tables) != found.is_ok()
+                && let found = watchers.binary_search(&client_index)
+                && self.should_see(client_index, slot, found.is_ok(), &ledger.tables)
+                    != found.is_ok()
                 && let Audience::Watchers(watchers) = &mut self.detail_mut(slot).audience
             {
                 match found {
                     Ok(index) => _ = watchers.remove(index),
                     Err(index) => {
                         watchers.reserve_exact(1);
-                        watchers.insert(index, seat);
+                        watchers.insert(index, client_index);
                     }
                 }
-                self.shift(seat, slot, found.is_err());
+                self.shift(client_index, slot, found.is_err());
                 push_children(slot, ledger, &mut waiting);
             }
             next = waiting.pop();
@@ -53,7 +54,8 @@ impl Interest {
     fn place(&mut self, slot: Slot, ledger: &Ledger) -> bool {
         let row = ledger.tables.row(slot);
         let is_naming = row.marks.replicated
-            && (ledger.tables.ties(slot).owner.is_some() || self.rules(slot).exception_count() > 0);
+            && (ledger.tables.relations(slot).owner.is_some()
+                || self.rules(slot).exception_count() > 0);
         _ = if is_naming { self.naming.insert(slot) } else { self.naming.remove(slot) };
         let (zone, keys) = match row.marks.replicated {
             true => self.listing(slot, ledger.singleton_of(slot).is_some()),
@@ -99,23 +101,26 @@ impl Interest {
         (Some(zone), if is_named { vec![Key::Zone(zone)] } else { Vec::new() })
     }
 
-    fn watchers(&mut self, slot: Slot, keys: &[Key], ledger: &Ledger) -> Vec<Seat> {
+    fn watchers(&mut self, slot: Slot, keys: &[Key], ledger: &Ledger) -> Vec<ClientIndex> {
         let parent = self.detail_mut(slot).parent.map(|parent| self.audience(parent));
         let shown = self.exceptions(slot).filter(|it| it.1).map(|it| it.0);
-        let named = shown.chain(ledger.tables.ties(slot).owner).filter_map(|it| self.seat(it));
+        let named =
+            shown.chain(ledger.tables.relations(slot).owner).filter_map(|it| self.client_index(it));
         let near = keys.iter().flat_map(|&key| self.subscribers(key));
-        let mut seats: Vec<_> = near
-            .chain(parent.map_or(&[][..], |it| self.seats_of(it)))
+        let mut client_indices: Vec<_> = near
+            .chain(parent.map_or(&[][..], |it| self.indices_of(it)))
             .copied()
             .chain(named)
             .collect();
-        seats.sort_unstable();
-        seats.dedup();
+        client_indices.sort_unstable();
+        client_indices.dedup();
         let is_watched = matches!(self.audience(slot), Audience::Watchers(_));
-        let is_seen = |seat| is_watched && self.sees(seat, slot);
-        seats.retain(|&seat| self.should_see(seat, slot, is_seen(seat), &ledger.tables));
-        seats.shrink_to_fit();
-        seats
+        let is_seen = |client_index| is_watched && self.sees(client_index, slot);
+        client_indices.retain(|&client_index| {
+            self.should_see(client_index, slot, is_seen(client_index), &ledger.tables)
+        });
+        client_indices.shrink_to_fit();
+        client_indices
     }
 
     fn list(&mut self, slot: Slot, keys: Vec<Key>) {
@@ -143,10 +148,12 @@ impl Interest {
                 (Audience::Outside, _) => {}
                 (Audience::Watchers(these), Audience::Watchers(those)) => {
                     let differing = these.iter().filter(|it| those.binary_search(it).is_err());
-                    differing.for_each(|&seat| self.shift(seat, slot, is_gain));
+                    differing.for_each(|&client_index| self.shift(client_index, slot, is_gain));
                 }
-                (Audience::Watchers(seats), _) => {
-                    seats.iter().for_each(|&seat| self.shift(seat, slot, is_gain));
+                (Audience::Watchers(client_indices), _) => {
+                    client_indices
+                        .iter()
+                        .for_each(|&client_index| self.shift(client_index, slot, is_gain));
                 }
                 (&Audience::Zone(zone), _) => self.rezone(slot, zone, is_gain, other),
             }
@@ -167,16 +174,22 @@ impl Interest {
             (if is_gain { &mut turnover.born } else { &mut turnover.died }).push(slot);
         } else {
             self.rezoned.insert(slot);
-            for seat in self.buckets.get(&Key::Zone(zone)).map_or(&[][..], |it| &it.seats) {
-                self.spectators[seat.index()].shifted.push(slot);
+            for client_index in
+                self.buckets.get(&Key::Zone(zone)).map_or(&[][..], |it| &it.client_indices)
+            {
+                self.client_views[client_index.index()].shifted.push(slot);
             }
         }
     }
 
-    fn shift(&mut self, seat: Seat, slot: Slot, is_gain: bool) {
-        let spectator = &mut self.spectators[seat.index()];
-        _ = if is_gain { spectator.watched.insert(slot) } else { spectator.watched.remove(slot) };
-        spectator.shifted.push(slot);
+    fn shift(&mut self, client_index: ClientIndex, slot: Slot, is_gain: bool) {
+        let client_view = &mut self.client_views[client_index.index()];
+        _ = if is_gain {
+            client_view.watched.insert(slot)
+        } else {
+            client_view.watched.remove(slot)
+        };
+        client_view.shifted.push(slot);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Whether one client sees one entity that has watchers.
 
-use super::{Interest, Name, PUBLIC, Reach, Seat, Sight, eyes::Eye};
+use super::{ClientIndex, Interest, Name, PUBLIC, Reach, Sight, viewpoints::Viewpoint};
 use crate::{
     ClientId,
     ledger::{Slot, Tables},
@@ -69,8 +69,9 @@ impl Rules {
         self.exceptions.len() + self.accounts.len()
     }
 
-    fn shares_a_room_with(&self, eye: &Eye) -> bool {
-        self.rooms.is_empty() || eye.rooms.iter().any(|it| self.rooms.binary_search(it).is_ok())
+    fn shares_a_room_with(&self, viewpoint: &Viewpoint) -> bool {
+        self.rooms.is_empty()
+            || viewpoint.rooms.iter().any(|it| self.rooms.binary_search(it).is_ok())
     }
 }
 
@@ -97,40 +98,45 @@ impl Interest {
     /// Its parent, if it has one, is up to date.
     pub(super) fn should_see(
         &self,
-        seat: Seat,
+        client_index: ClientIndex,
         slot: Slot,
         is_seen: bool,
         tables: &Tables,
     ) -> bool {
-        let (spectator, rules) = (self.spectator(seat), self.rules(slot));
-        let Some((client, detail)) = spectator.client.zip(self.detail(slot)) else {
+        let (client_view, rules) = (self.client_view(client_index), self.rules(slot));
+        let Some((client, detail)) = client_view.client.zip(self.detail(slot)) else {
             return false;
         };
         // The owner of a whole can be kept from seeing a part.
-        if tables.ties(slot).own_owner == Some(client) {
+        if tables.relations(slot).own_owner == Some(client) {
             return true;
         }
         if let Ok(found) = rules.exceptions.binary_search_by_key(&client, |&(client, _)| client) {
             return rules.exceptions[found].1;
         }
-        if let Some(account) = spectator.account
+        if let Some(account) = client_view.account
             && let Ok(found) = rules.accounts.binary_search_by_key(&account, |&(name, _)| name)
         {
             return rules.accounts[found].1;
         }
-        let mut eyes = spectator.eyes.iter().filter(|eye| rules.shares_a_room_with(eye));
+        let mut viewpoints =
+            client_view.viewpoints.iter().filter(|viewpoint| rules.shares_a_room_with(viewpoint));
         let range = self.grid.zip(detail.anchor).filter(|_| rules.reach == Reach::Usual);
-        let is_in_range = |eye: &Eye| {
+        let is_in_range = |viewpoint: &Viewpoint| {
             range.is_none_or(|(grid, anchor)| {
-                eye.anchor.is_some_and(|it| grid.is_in_range(it, anchor, is_seen))
+                viewpoint.anchor.is_some_and(|it| grid.is_in_range(it, anchor, is_seen))
             })
         };
         match (rules.reach, detail.parent) {
             (Reach::Nobody, _) => false,
             (Reach::Everyone, _) => true,
-            (_, Some(parent)) => self.sees(seat, parent) && eyes.next().is_some(),
-            (_, None) if tables.ties(slot).owner == Some(client) => eyes.next().is_some(),
-            (_, None) => eyes.any(|eye| eye.scope == rules.scope && is_in_range(eye)),
+            (_, Some(parent)) => self.sees(client_index, parent) && viewpoints.next().is_some(),
+            (_, None) if tables.relations(slot).owner == Some(client) => {
+                viewpoints.next().is_some()
+            }
+            (_, None) => {
+                viewpoints.any(|viewpoint| viewpoint.scope == rules.scope && is_in_range(viewpoint))
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     ClientId,
     ledger::{Slot, Tables},
     sync::{
-        interest::{Interest, Seat},
+        interest::{ClientIndex, Interest},
         slots::SlotSet,
     },
 };
@@ -39,15 +39,16 @@ impl Arrivals {
     pub(super) fn add(
         &mut self,
         slot: Slot,
-        (client, seat): (ClientId, Seat),
+        (client, client_index): (ClientId, ClientIndex),
         (interest, tables): (&Interest, &Tables),
         now: Duration,
     ) {
         let (depth, root) = (interest.depth(slot), interest.root(slot));
-        let owned = [slot, root].into_iter().filter(|&it| tables.ties(it).owner == Some(client));
+        let owned =
+            [slot, root].into_iter().filter(|&it| tables.relations(it).owner == Some(client));
         let urgency = owned.map(|it| u64::from(!interest.is_viewer(it))).min();
         if self.waiting.insert(slot) || urgency.is_some() {
-            let due = || now + Duration::from_secs_f32(interest.lag(seat, root));
+            let due = || now + Duration::from_secs_f32(interest.lag(client_index, root));
             let deadline = urgency.unwrap_or_else(|| due().as_nanos() as u64);
             self.turns.push(Reverse(Turn { deadline, root, depth, slot }));
         }

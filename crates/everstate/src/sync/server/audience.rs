@@ -3,12 +3,12 @@
 use super::writes::Writes;
 use crate::{
     ClientId, Handle, Tick,
-    ledger::{NetId, Presence, Row, Slot, Tables, Ties},
+    ledger::{NetId, Presence, Relations, Row, Slot, Tables},
     schema::FieldId,
     sync::{
         fields::View,
-        interest::{Interest, Seat},
-        shipment::Peer,
+        interest::{ClientIndex, Interest},
+        packet_builder::Peer,
         slots::SlotSet,
     },
 };
@@ -22,8 +22,8 @@ pub(super) fn is_named(row: &Row) -> bool {
 }
 
 /// The client that owns it, unless that is the host's own player.
-pub(super) fn remote_owner(row: &Row, ties: &Ties) -> Option<ClientId> {
-    ties.owner.filter(|&owner| row.marks.replicated && owner != ClientId::LOCAL)
+pub(super) fn remote_owner(row: &Row, relations: &Relations) -> Option<ClientId> {
+    relations.owner.filter(|&owner| row.marks.replicated && owner != ClientId::LOCAL)
 }
 
 /// The server's ledger as it looks to one client, or else to all that do not own the entity at hand.
@@ -34,8 +34,8 @@ pub(super) struct Outlook<'a>(pub(super) Option<(ClientId, &'a Writes)>);
 impl Outlook<'_> {
     pub(super) const OTHERS: Self = Self(None);
 
-    pub(super) fn is_owner(self, ties: &Ties) -> bool {
-        self.0.is_some_and(|(client, _)| ties.owner == Some(client))
+    pub(super) fn is_owner(self, relations: &Relations) -> bool {
+        self.0.is_some_and(|(client, _)| relations.owner == Some(client))
     }
 }
 
@@ -43,7 +43,7 @@ impl View for Outlook<'_> {
     #[inline]
     fn sends(&self, tables: &Tables, slot: Slot, id: FieldId) -> bool {
         let field = tables.schema.field(id);
-        match self.0.filter(|&(client, _)| tables.ties(slot).owner == Some(client)) {
+        match self.0.filter(|&(client, _)| tables.relations(slot).owner == Some(client)) {
             Some((_, writes)) => {
                 field.is_sent_to(true) && !(field.is_from_owner() && writes.is_owners(slot, id))
             }
@@ -67,7 +67,7 @@ pub(super) struct Recipient<'a> {
     pub(super) outlook: Outlook<'a>,
     pub(super) known: &'a SlotSet,
     pub(super) interest: &'a Interest,
-    pub(super) seat: Seat,
+    pub(super) client_index: ClientIndex,
 }
 
 impl View for Recipient<'_> {
@@ -91,7 +91,8 @@ impl Peer for Recipient<'_> {
     }
 
     fn lag(&self, tables: &Tables, slot: Slot) -> f32 {
-        let priority = if self.outlook.is_owner(tables.ties(slot)) { OWNER_PRIORITY } else { 1.0 };
-        self.interest.lag(self.seat, slot) / priority
+        let priority =
+            if self.outlook.is_owner(tables.relations(slot)) { OWNER_PRIORITY } else { 1.0 };
+        self.interest.lag(self.client_index, slot) / priority
     }
 }

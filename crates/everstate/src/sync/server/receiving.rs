@@ -2,14 +2,14 @@
 
 use std::{mem, time::Duration};
 
-use super::{Peer, Server, door::Stage, writes::Writes};
+use super::{Peer, Server, admission::Stage, writes::Writes};
 use crate::{
     ledger::{Ledger, NetId, Sink, Slot},
     sync::{
         DisconnectReason, Limits, Notice, Violation,
         fields::Decoder,
         limits::{EXPANSION_DISCOUNT, PACKET_COST},
-        mail::Unopened,
+        messages::UndecodedMessage,
         packets::{Header, Moment, read_entities},
         step, tag,
         wire::Cursor,
@@ -97,15 +97,15 @@ impl Reception<'_> {
                 channel.received(header);
                 read_entities(cursor, |slot, cursor| self.write(header.sent, slot, cursor, false))
             }
-            tag::MAIL if stage == Stage::Playing => {
+            tag::MESSAGE if stage == Stage::Playing => {
                 let sent = Moment::read(&mut cursor, false)?;
                 let (number, _needs) = (cursor.number()?, cursor.number::<u64>()?);
-                if !channel.is_new_mail(number) {
+                if !channel.is_new_message(number) {
                     return Ok(());
                 }
-                let mail = Unopened::read(cursor.number()?, &mut cursor, self.decoder)?;
+                let messages = UndecodedMessage::read(cursor.number()?, &mut cursor, self.decoder)?;
                 read_entities(cursor, |slot, cursor| self.write(sent, slot, cursor, false))?;
-                self.deliver(mail)
+                self.deliver(messages)
             }
             _ => Err(Violation::Malformed("a datagram is of no known kind")),
         }
@@ -121,9 +121,9 @@ impl Reception<'_> {
             match (cursor.byte()?, cursor.number()?) {
                 (step::UPDATE, slot) => self.write(sent, slot, &mut cursor, true)?,
                 (step::TELEPORT, slot) => self.writes.teleport(self.peer.client, slot),
-                (step::MAIL, slot) => {
-                    let mail = Unopened::read(slot, &mut cursor, self.decoder)?;
-                    self.deliver(mail)?;
+                (step::MESSAGE, slot) => {
+                    let messages = UndecodedMessage::read(slot, &mut cursor, self.decoder)?;
+                    self.deliver(messages)?;
                 }
                 _ => return Err(Violation::Malformed("a step is of no known kind")),
             }
@@ -144,7 +144,7 @@ impl Reception<'_> {
             (slot, is_stream),
             cursor,
             self.decoder,
-            |slot| self.peer.supply.knows(slot),
+            |slot| self.peer.replication.knows(slot),
             (self.ledger, self.sink),
         );
         let expanded = mem::take(&mut self.decoder.expanded);
@@ -152,17 +152,17 @@ impl Reception<'_> {
             .and_then(|()| self.peer.guard.charge_bytes(expanded / EXPANSION_DISCOUNT, self.limits))
     }
 
-    fn deliver(&mut self, mail: Unopened<'_>) -> Result<(), Violation> {
+    fn deliver(&mut self, messages: UndecodedMessage<'_>) -> Result<(), Violation> {
         self.peer.guard.charge_message(self.limits)?;
         // A client cannot reach what it does not see by guessing its name.
         let resolve = |id: NetId| {
-            let slot = Slot::new(id.slot).filter(|&slot| self.peer.supply.knows(slot))?;
+            let slot = Slot::new(id.slot).filter(|&slot| self.peer.replication.knows(slot))?;
             let row = self.ledger.tables.row(slot);
             (row.marks.replicated && row.generation == id.generation).then_some(row.handle)
         };
         let from = (self.peer.client, self.limits.client_value_size, self.limits.client_nesting);
-        let arrival = mail.open(Some(from), &self.decoder.numbering, resolve)?;
-        self.notices.push(Notice::Mail(arrival));
+        let arrival = messages.open(Some(from), &self.decoder.numbering, resolve)?;
+        self.notices.push(Notice::Message(arrival));
         Ok(())
     }
 }

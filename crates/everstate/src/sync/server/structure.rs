@@ -25,10 +25,11 @@ pub(super) struct Reshape {
 
 /// Whether clients have to hear of it.
 pub(super) fn is_reshaped(touch: &Touch, tables: &Tables) -> bool {
-    let (before, row, ties) = (touch.before(), tables.row(touch.slot), tables.ties(touch.slot));
+    let (before, row, relations) =
+        (touch.before(), tables.row(touch.slot), tables.relations(touch.slot));
     touch.is_moved
-        || (before.ties.prefab, &before.row.key, remote_owner(&before.row, &before.ties))
-            != (ties.prefab, &row.key, remote_owner(row, ties))
+        || (before.relations.prefab, &before.row.key, remote_owner(&before.row, &before.relations))
+            != (relations.prefab, &row.key, remote_owner(row, relations))
         || touch.before().components.iter().any(|&id| tables.schema.component(id).sync)
 }
 
@@ -78,16 +79,16 @@ impl Steps<'_> {
 
     pub(super) fn contents(&mut self, slot: Slot) {
         let tables = &self.ledger.tables;
-        let ties = tables.ties(slot);
+        let relations = tables.relations(slot);
         if tables.row(slot).key.is_some() {
             self.identity(slot);
         }
         self.prefab(slot);
-        if self.outlook.is_owner(ties) {
+        if self.outlook.is_owner(relations) {
             self.begin(step::OWN, slot);
         }
         tables.components(slot).for_each(|component| self.insert_or_remove(slot, component));
-        if ties.parent.is_some() {
+        if relations.parent.is_some() {
             self.parent(slot);
         }
     }
@@ -109,11 +110,11 @@ impl Steps<'_> {
 
     pub(super) fn reshape(&mut self, slot: Slot, reshape: &Reshape) {
         let (ledger, tables) = (self.ledger, &self.ledger.tables);
-        let (row, ties) = (tables.row(slot), tables.ties(slot));
+        let (row, relations) = (tables.row(slot), tables.relations(slot));
         let touch = reshape.touch.map(|index| &ledger.touches[index]);
-        let is_owner = self.outlook.is_owner(ties);
+        let is_owner = self.outlook.is_owner(relations);
         let has_changed_hands =
-            touch.is_some_and(|it| self.outlook.is_owner(&it.before().ties) != is_owner);
+            touch.is_some_and(|it| self.outlook.is_owner(&it.before().relations) != is_owner);
         if reshape.is_teleport {
             self.begin(step::TELEPORT, slot);
         }
@@ -124,7 +125,7 @@ impl Steps<'_> {
             if touch.before().row.key != row.key {
                 self.identity(slot);
             }
-            if touch.before().ties.prefab != ties.prefab {
+            if touch.before().relations.prefab != relations.prefab {
                 self.prefab(slot);
             }
             touch
@@ -143,12 +144,12 @@ impl Steps<'_> {
             let field: &Field = tables.schema.field(id);
             let is_inserted =
                 touch.is_some_and(|it| it.before().components.contains(&field.component));
-            // An owner does not glide to what it writes, and may have a write on its way.
-            let glides = field.blend.is_some() && !(is_owner && field.is_from_owner());
+            // An owner does not interpolate to what it writes, and may have a write on its way.
+            let is_interpolated = field.blend.is_some() && !(is_owner && field.is_from_owner());
             !is_inserted
                 && (reshape.fields.contains(&id)
                     || (has_changed_hands && field.depends_on_owner())
-                    || (is_jump && glides))
+                    || (is_jump && is_interpolated))
         };
         let start = self.out.len();
         self.begin(step::SET, slot);
@@ -178,7 +179,7 @@ impl Steps<'_> {
     }
 
     fn prefab(&mut self, slot: Slot) {
-        if let Some(id) = self.ledger.tables.ties(slot).prefab {
+        if let Some(id) = self.ledger.tables.relations(slot).prefab {
             self.begin(step::PREFAB, slot);
             self.out.prefixed(self.ledger.tables.schema.prefabs.get(id).name.as_bytes());
         }
@@ -188,8 +189,8 @@ impl Steps<'_> {
         let tables = &self.ledger.tables;
         // A client makes the link of a relationship from its component.
         let line = [slot].into_iter().chain(tables.ancestors(slot));
-        let below = line.take_while(|&it| !tables.spot(it).is_linked);
-        let mut parents = below.filter_map(|it| tables.ties(it).parent);
+        let below = line.take_while(|&it| !tables.placement(it).is_linked);
+        let mut parents = below.filter_map(|it| tables.relations(it).parent);
         let parent = parents.find(|&it| tables.row(it).marks.replicated);
         self.begin(step::PARENT, slot);
         self.out.number(parent.map_or(0, Slot::number));

@@ -89,7 +89,7 @@ impl Writes {
         let (Some(slot), Some(owned)) = (slot, owned.filter(|owned| owned.owner == client)) else {
             return decoder.skip(cursor);
         };
-        let is_still_owner = ledger.tables.ties(slot).owner == Some(client);
+        let is_still_owner = ledger.tables.relations(slot).owner == Some(client);
         // Those that the owner must be told of, since they do not end up as it wrote them.
         let mut overruled = Vec::new();
         decoder.read(cursor, is_stream.then_some((number, &mut owned.bases)), |field| {
@@ -145,8 +145,8 @@ impl Writes {
                     self.write(slot, field).into_iter().for_each(|write| *write = fresh);
                 }
             }
-            let owner = remote_owner(row, tables.ties(touch.slot));
-            let is_new = owner != remote_owner(&before.row, &before.ties);
+            let owner = remote_owner(row, tables.relations(touch.slot));
+            let is_new = owner != remote_owner(&before.row, &before.relations);
             if is_new {
                 self.entities.remove(&touch.slot);
             }

@@ -1,0 +1,366 @@
+//! The store's thread. It does one job at a time, in order, so one writer's checkpoints commit in order.
+
+mod founding;
+
+use std::sync::{Arc, mpsc::Receiver};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    Cut, LeaseRenewer, Opener, Unused,
+    arrivals::Arrivals,
+    jobs::{Job, Reply},
+};
+use crate::{
+    account::records,
+    ledger::Key,
+    place::{Container, Places},
+    record::Record,
+    records::{
+        CascadeWrites, Encoder, FetchReply, FetchRequest, Fetcher, Lookup, Refiler, SMALL_WORLD,
+        SaveError, note_chunk_size,
+    },
+    schema::Schema,
+    store::{Checkpoint, Joining, Store, StoreError},
+};
+
+/// How many tombstones a session leaves before it has them purged.
+const PURGE_AFTER: usize = 1024;
+
+/// What the thread starts with.
+pub(super) struct StoreSetup {
+    pub(super) open: Opener,
+    pub(super) schema: Arc<Schema>,
+    pub(super) geography: Arc<Places>,
+    pub(super) encoder: Encoder,
+    pub(super) unused: Unused,
+}
+
+/// A checkpoint that has not committed.
+struct Pending {
+    checkpoint: Checkpoint,
+    cascade: CascadeWrites,
+    /// The records in it that are not this process's, and that nothing may claim meanwhile.
+    borrowed: Vec<Key>,
+}
+
+struct StoreActor {
+    store: Box<dyn Store>,
+    schema: Arc<Schema>,
+    geography: Arc<Places>,
+    encoder: Encoder,
+    /// The entities that the session has, in play or on their way in or out. To claim one of them
+    /// again would make its next save stale.
+    held: HashSet<Key>,
+    /// Those of them that a worker's last cut has taken out of play.
+    leaving: HashSet<Key>,
+    /// Those of them whose delete has committed.
+    deleted: HashSet<Key>,
+    unused: Unused,
+    failed: Option<Pending>,
+    /// Whether the last cut is known to have committed.
+    #[cfg_attr(not(feature = "files"), allow(dead_code))]
+    has_committed: bool,
+    /// Whether the store had no records when the root was read, and nothing has committed since.
+    is_store_empty: bool,
+    /// The world record that spares later starts a check of every record, until the world is large
+    /// enough to need it.
+    world_record: Option<Record>,
+    checkpoints: u64,
+    /// Left since the last purge. It starts full, for those of earlier sessions.
+    tombstones: usize,
+    /// Only a worker has any.
+    arrivals: Option<Arrivals>,
+    /// The version of each resource as it was last mirrored.
+    mirrored: HashMap<String, u64>,
+}
+
+pub(super) fn run(setup: StoreSetup, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
+    let Ok(Job::Open(joining)) = jobs.recv() else {
+        return;
+    };
+    let StoreSetup { open, schema, geography, encoder, unused } = setup;
+    let store = match open() {
+        Ok(store) => store,
+        Err(error) => {
+            reply(Reply::Opened(Err(error)));
+            // Only a close can follow.
+            return jobs.recv().map_or((), |_| reply(Reply::Closed));
+        }
+    };
+    let mut store_actor = StoreActor {
+        store,
+        schema,
+        geography,
+        encoder,
+        held: HashSet::default(),
+        leaving: HashSet::default(),
+        deleted: HashSet::default(),
+        unused,
+        failed: None,
+        has_committed: false,
+        is_store_empty: false,
+        world_record: None,
+        checkpoints: 0,
+        tombstones: PURGE_AFTER,
+        arrivals: None,
+        mirrored: HashMap::default(),
+    };
+    for job in [Job::Open(joining)].into_iter().chain(jobs) {
+        match job {
+            Job::Close(renewer) => {
+                store_actor.close(renewer);
+                return reply(Reply::Closed);
+            }
+            job => {
+                let answer = store_actor.work(job);
+                store_actor.unused.remind();
+                reply(answer);
+            }
+        }
+    }
+}
+
+impl StoreActor {
+    fn work(&mut self, job: Job) -> Reply {
+        match job {
+            Job::Open(joining) => self.open(joining.as_ref()),
+            Job::Fetch(ask) => self.fetch(ask),
+            Job::OpenRoot => {
+                let root = vec![Container::root()];
+                match self.refile() {
+                    Ok(()) => self.fetch(FetchRequest::Containers(root)),
+                    Err(error) => Reply::Fetched(vec![FetchReply::Containers(root, Err(error))]),
+                }
+            }
+            Job::Lease(containers) => {
+                let holders = self.store.lease(&containers);
+                Reply::Leased(containers, holders)
+            }
+            Job::Look => self.look(),
+            Job::Mirror { is_whole } => {
+                let mut known = if is_whole { HashMap::default() } else { self.mirrored.clone() };
+                let is_new =
+                    |it: &Record| known.insert(it.key.clone(), it.version) != Some(it.version);
+                let fetched = self.with_fetcher(|fetcher, _| fetcher.mirror(is_new));
+                Reply::Mirrored(fetched.inspect(|_| self.mirrored = known))
+            }
+            Job::Read(reading) => Reply::Read(reading.run(&mut *self.store)),
+            Job::Accounts(entries) => Reply::Accounts {
+                asked: entries.len(),
+                stored: records::get_or_save(&mut *self.store, entries),
+            },
+            Job::ResetAccount(name) => {
+                if let Err(error) = records::delete(&mut *self.store, &name) {
+                    tracing::error!("the account {name:?} was not reset: {error}");
+                }
+                Reply::Nothing
+            }
+            #[cfg(feature = "files")]
+            Job::Export(export) => {
+                self.export(*export);
+                Reply::Nothing
+            }
+            Job::Forget { stored, deleted } => {
+                for key in stored.iter().chain(&deleted).map(|key| Key::parse(key)) {
+                    self.held.remove(&key);
+                    self.leaving.remove(&key);
+                    self.deleted.remove(&key);
+                }
+                self.unused.keys.extend(stored);
+                match self.arrivals.as_ref().is_some_and(|arrivals| arrivals.has_put_off) {
+                    true => self.look(),
+                    false => Reply::Nothing,
+                }
+            }
+            // A checkpoint that is to be repeated may save any of them.
+            Job::Release if self.failed.is_some() => Reply::Nothing,
+            Job::Release => {
+                self.unused.release(&mut *self.store, &self.held);
+                Reply::Nothing
+            }
+            Job::Commit(cut) => {
+                self.has_committed = false;
+                Reply::Committed(self.encode(*cut).and_then(|pending| self.commit(pending)))
+            }
+            Job::Retry => Reply::Committed(self.retry()),
+            Job::Close(_) => Reply::Nothing,
+        }
+    }
+
+    fn open(&mut self, joining: Option<&Joining>) -> Reply {
+        let join = |joining| {
+            let heartbeat = self.store.join(joining)?;
+            Ok(heartbeat.map(|heartbeat| LeaseRenewer::start(heartbeat, joining)))
+        };
+        match joining.map_or(Ok(None), join) {
+            Ok(Some(renewer)) => {
+                self.arrivals = Some(Arrivals::default());
+                Reply::Joined(renewer)
+            }
+            Ok(None) => {
+                let fetched =
+                    self.refile().and_then(|()| self.with_fetcher(|fetcher, _| fetcher.root()));
+                self.is_store_empty = fetched.as_ref().is_ok_and(|root| root.is_store_empty);
+                self.hold(fetched.iter().flat_map(|it| it.keys()));
+                Reply::Opened(fetched)
+            }
+            Err(error) => Reply::Opened(Err(error)),
+        }
+    }
+
+    fn refile(&mut self) -> Result<(), StoreError> {
+        let refiler = Refiler::new(&self.schema, &self.geography);
+        self.world_record = refiler.refile_store(&mut *self.store)?;
+        Ok(())
+    }
+
+    #[cfg(feature = "files")]
+    fn export(&mut self, export: super::cut::Export) {
+        let is_worker = self.arrivals.is_some();
+        // Other workers may have built on a checkpoint whose reply was lost, so its fate has to be known.
+        if is_worker && let Err(SaveError::Store(error)) = self.retry() {
+            return export.fail(error);
+        }
+        export.run(&mut *self.store, &mut self.encoder, self.has_committed, is_worker);
+    }
+
+    /// A heartbeat that is stuck is waited for here, and not by the tick.
+    fn close(mut self, renewer: Option<LeaseRenewer>) {
+        if self.arrivals.is_some()
+            && let Err(error) = self.store.leave()
+        {
+            tracing::warn!("this worker's leases are left to run out: {error}");
+        }
+        drop(renewer);
+    }
+
+    fn with_fetcher<T>(
+        &mut self,
+        work: impl FnOnce(&mut Fetcher<'_>, Option<&mut Arrivals>) -> T,
+    ) -> T {
+        let mut fetcher = Fetcher {
+            store: &mut *self.store,
+            schema: &self.schema,
+            geography: &self.geography,
+            is_held: &|key| self.held.contains(&Key::parse(key)),
+            is_leaving: &|key| !self.leaving.is_empty() && self.leaving.contains(&Key::parse(key)),
+            is_deleted: &|key| !self.deleted.is_empty() && self.deleted.contains(&Key::parse(key)),
+            is_worker: self.arrivals.is_some(),
+            unused: &mut self.unused.keys,
+        };
+        work(&mut fetcher, self.arrivals.as_mut())
+    }
+
+    fn hold<'k>(&mut self, keys: impl Iterator<Item = &'k String>) {
+        let keys = keys.map(|key| Key::parse(key));
+        self.held.extend(keys.inspect(|key| _ = self.deleted.remove(key)));
+    }
+
+    fn fetch(&mut self, ask: FetchRequest) -> Reply {
+        let mut all = Vec::new();
+        let found = match ask {
+            FetchRequest::Key(fetch) => {
+                let may_set_down = self.arrivals.is_none();
+                let mut lookup = self.with_fetcher(|it, _| it.by_key(&fetch, may_set_down));
+                // The carrier may be on its way here.
+                if let Ok(Lookup::Stranded) = lookup {
+                    lookup = self.take_arrivals().and_then(|arrived| {
+                        all.push(arrived);
+                        self.with_fetcher(|it, _| it.by_key(&fetch, true))
+                    });
+                }
+                if let Err(StoreError::Backend(_)) = lookup {
+                    self.arrivals.iter_mut().for_each(|arrivals| arrivals.doubt(&fetch));
+                }
+                FetchReply::Key(fetch.key, lookup)
+            }
+            ask => self.with_fetcher(|fetcher, _| fetcher.answer(ask)),
+        };
+        self.hold(found.fetched().iter().flat_map(|it| it.keys()));
+        self.arrivals.iter_mut().for_each(|arrivals| arrivals.note(&found));
+        self.is_store_empty |= found.fetched().iter().any(|fetched| fetched.is_store_empty);
+        let has_opened = matches!(found, FetchReply::Containers(_, Ok(_)));
+        all.push(found);
+        // What was handed over during the read has had its wake-up already.
+        all.extend(has_opened.then(|| self.take_arrivals().ok()).flatten());
+        Reply::Fetched(all)
+    }
+
+    /// After a failure, the next heartbeat has it look again.
+    fn look(&mut self) -> Reply {
+        let arrived = self.take_arrivals();
+        if let Err(error) = &arrived
+            && !matches!(error, StoreError::Changed(_))
+        {
+            tracing::warn!("handovers cannot be read: {error}");
+        }
+        Reply::Fetched(arrived.into_iter().collect())
+    }
+
+    fn take_arrivals(&mut self) -> Result<FetchReply, StoreError> {
+        let all =
+            self.with_fetcher(|fetcher, it| it.map_or(Ok(Vec::new()), |it| it.take(fetcher)))?;
+        self.hold(all.iter().flat_map(|it| it.keys()));
+        Ok(FetchReply::Arrivals(all))
+    }
+
+    fn encode(&mut self, cut: Cut) -> Result<Pending, SaveError> {
+        let (mut checkpoint, cascade) = cut.encode(&mut self.encoder)?;
+        self.hold(checkpoint.saves.iter().map(|record| &record.key));
+        if let Some(arrivals) = &mut self.arrivals {
+            self.checkpoints += 1;
+            checkpoint.number = self.checkpoints;
+            arrivals.add_to(&mut checkpoint);
+            let pending_writes = checkpoint.saves[cascade.in_play..].iter();
+            self.leaving = pending_writes.map(|record| Key::parse(&record.key)).collect();
+        }
+        if self.held.len() > SMALL_WORLD {
+            checkpoint.saves.extend(self.world_record.take());
+        }
+        Ok(Pending { checkpoint, cascade, borrowed: Vec::new() })
+    }
+
+    /// Commits the checkpoint that failed last, if one has.
+    fn retry(&mut self) -> Result<(), SaveError> {
+        self.failed.take().map_or(Ok(()), |pending| self.commit(pending))
+    }
+
+    fn commit(&mut self, mut pending: Pending) -> Result<(), SaveError> {
+        let Pending { checkpoint, cascade, borrowed } = &mut pending;
+        let has_cascade = !cascade.is_settled();
+        let settled = cascade.settle(checkpoint, &mut *self.store, &self.geography);
+        if has_cascade {
+            note_chunk_size(&mut checkpoint.saves[cascade.in_play..], self.geography.chunk_size);
+            let saved = checkpoint.saves[cascade.in_play..].iter().map(|record| &record.key);
+            let keys =
+                saved.chain(checkpoint.deletes.iter().map(|it| &it.0)).map(|it| Key::parse(it));
+            borrowed.extend(keys.filter(|key| self.held.insert(key.clone())));
+        }
+        let settled = settled.and_then(|()| self.keep_founded(checkpoint));
+        if let Err(error) = settled.and_then(|()| self.write(checkpoint)) {
+            self.failed = Some(pending);
+            return Err(error.into());
+        }
+        (self.has_committed, self.is_store_empty) = (true, false);
+        pending.borrowed.iter().for_each(|key| _ = self.held.remove(key));
+        let deleted = pending.checkpoint.deletes.iter().map(|it| Key::parse(&it.0));
+        self.deleted.extend(deleted.filter(|key| self.held.contains(key)));
+        self.unused.keys.extend(pending.borrowed.iter().map(Key::to_string));
+        self.arrivals.iter_mut().for_each(|it| it.note_committed(&pending.checkpoint));
+        Ok(())
+    }
+
+    fn write(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
+        let has_leases = self.arrivals.is_some() && !checkpoint.released_leases.is_empty();
+        if checkpoint.saves.is_empty() && checkpoint.deletes.is_empty() && !has_leases {
+            return Ok(());
+        }
+        if self.tombstones >= PURGE_AFTER && self.store.purge().is_ok() {
+            self.tombstones = 0;
+        }
+        self.store.commit(checkpoint)?;
+        self.tombstones += checkpoint.deletes.len();
+        Ok(())
+    }
+}

@@ -1,0 +1,249 @@
+//! Finds out, away from the tick's thread, whether a record can be spawned, and as what.
+
+use foldhash::HashMap;
+
+use super::{SavedPlacement, exact::Exact, holder_key};
+use crate::{
+    blob::{self, Builder},
+    evolution::{Keys, NoteKind, Remark, Resolved, Resolver, Saved, Unreadable},
+    ledger::{Birth, UnknownData, birth_of},
+    place::Container,
+    record::{Epoch, Layout, LayoutError, Record, Reference},
+    schema::{ComponentId, Contents, FieldId, PrefabId, Prefabs, SINGLETON_PREFIX, Schema},
+    value::{Cell, Encoded, Link},
+};
+
+/// State of this size or less is nowhere near any limit of a blob, whatever becomes of it.
+const SMALL: usize = 32 << 10;
+
+/// A record that is known to be readable.
+#[derive(Debug)]
+pub(crate) struct Checked {
+    pub(crate) key: String,
+    pub(crate) epoch: Epoch,
+    pub(crate) birth: Option<Birth>,
+    /// What it hangs from, as a part or as cargo.
+    pub(crate) holder_key: String,
+    /// Whether it is cargo or a part of some, and so is filed under no container.
+    pub(crate) is_carried: bool,
+    pub(crate) saved_placement: Option<Box<SavedPlacement>>,
+    /// Whether an operator has set a field of its pose, which then overrules the record's own.
+    pub(crate) is_pose_edited: bool,
+    pub(crate) is_player: bool,
+    pub(crate) replicated: bool,
+    pub(crate) prefab: Option<PrefabId>,
+    /// The components that it is not to have, though its prefab, its level or another component gives them.
+    pub(crate) lacks: Vec<ComponentId>,
+    /// Whether it is not to be replicated, though its prefab or a component would have it be.
+    pub(crate) is_hidden: bool,
+    /// The singleton that it holds.
+    pub(crate) singleton: Option<ComponentId>,
+    /// In the order of their names.
+    pub(crate) components: Vec<ComponentId>,
+    /// In the same order, with references as the keys in `unknown_data` number them.
+    pub(crate) values: Vec<(FieldId, Cell)>,
+    pub(crate) unknown_data: UnknownData,
+    pub(crate) remarks: Vec<Remark>,
+    /// Whether it is to be saved as it now is, even if the game never changes it.
+    pub(crate) is_changed: bool,
+}
+
+impl Checked {
+    /// The container that it is directly in, unless it hangs from another entity.
+    pub(crate) fn container(&self) -> Container {
+        self.saved_placement.as_ref().map(|it| it.container.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &str> {
+        let links = self.values.iter().flat_map(|(_, value)| value.get().links);
+        links.map(|link| self.unknown_data.keys.key(link.target))
+    }
+
+    fn adopt(
+        &mut self,
+        resolved: Resolved<'_>,
+        record: &Record,
+        schema: &Schema,
+    ) -> Result<(), Unreadable> {
+        let is_resource = record.key.starts_with(SINGLETON_PREFIX) && record.parent_key.is_empty();
+        self.singleton = resolved.singleton(is_resource)?.and_then(|described| described.id);
+        self.is_changed = resolved.remarks.iter().any(|remark| remark.kind != NoteKind::Kept);
+        (self.unknown_data.rest, self.remarks) = (resolved.rest, resolved.remarks);
+        for (described, values) in resolved.components {
+            let id = described.id.expect("a session's catalog is of its own components");
+            self.components.push(id);
+            for value in values {
+                let field = schema.component(id).field(described.indices[value.position]);
+                self.values.push((field, value.value));
+                self.unknown_data.nested.extend(value.extras.map(|extras| (field, extras)));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Checker<'a> {
+    schema: &'a Schema,
+    resolver: Resolver<'a>,
+    layouts: HashMap<Layout, Result<(Contents, Option<Exact>), LayoutError>>,
+    /// Of the last record.
+    container: Container,
+}
+
+impl<'a> Checker<'a> {
+    pub(crate) fn new(schema: &'a Schema) -> Self {
+        Self {
+            schema,
+            resolver: Resolver::new(&schema.catalog),
+            layouts: HashMap::default(),
+            container: Container::root(),
+        }
+    }
+
+    pub(crate) fn check(&mut self, record: &Record) -> Result<Checked, Unreadable> {
+        self.check_with(record, true)
+    }
+
+    /// The outcome is the same whether or not it `may_skip_evolution`.
+    pub(super) fn check_with(
+        &mut self,
+        record: &Record,
+        may_skip_evolution: bool,
+    ) -> Result<Checked, Unreadable> {
+        if let Some(cause) = record.damage() {
+            return Err(Unreadable::Damaged(cause));
+        }
+        let (schema, no_layout) = (self.schema, Default::default());
+        let (layout, exact) = match &record.layout {
+            Some(layout) => {
+                let with_exact = |contents| {
+                    let exact = Exact::of(&contents, schema);
+                    (contents, exact)
+                };
+                let parsed = self.layouts.entry(layout.clone());
+                let parsed = parsed.or_insert_with(|| Contents::parse(layout).map(with_exact));
+                parsed.as_ref().map_err(Clone::clone)?
+            }
+            None => &no_layout,
+        };
+        let (entries, mut keys) = (blob::entries(&record.state)?, Keys::default());
+        let links = links(&record.references, &mut keys);
+        let links = |entry: &str| links.get(entry).map_or(&[][..], Vec::as_slice);
+        let prefab = schema.prefabs.find(record.prefab_id, &record.prefab_name);
+        let prefab = prefab.ok_or_else(|| Unreadable::Prefab {
+            id: record.prefab_id,
+            name: record.prefab_name.clone(),
+        })?;
+        let mut checked = Checked {
+            key: record.key.clone(),
+            epoch: record.epoch,
+            birth: birth_of(record),
+            holder_key: holder_key(record).clone(),
+            is_carried: !record.carrier_key.is_empty(),
+            saved_placement: SavedPlacement::of(record, layout.traits, &mut self.container),
+            is_pose_edited: !layout.edited.is_empty()
+                && schema
+                    .fields()
+                    .any(|(_, field)| field.is_pose && layout.edited.contains(&field.name)),
+            is_player: record.owned && record.parent_key.is_empty(),
+            replicated: record.replicated,
+            prefab,
+            lacks: Vec::new(),
+            is_hidden: false,
+            singleton: None,
+            components: Vec::new(),
+            values: Vec::new(),
+            unknown_data: UnknownData { name: record.name.clone(), keys, ..UnknownData::default() },
+            is_changed: false,
+            remarks: Vec::new(),
+        };
+        if let Some(exact) = exact.as_ref().filter(|_| may_skip_evolution)
+            && let Some(values) = exact.read(&entries, links, schema)
+        {
+            checked.components.extend(exact.components.iter().map(|it| it.0));
+            checked.values = values;
+        } else {
+            let mut saved = Saved::new(layout);
+            for entry in &entries {
+                let value = Encoded { bytes: &entry.payload, links: links(entry.name) };
+                saved.push(layout, entry.name, Cell::new(value));
+            }
+            checked.adopt(self.resolver.resolve(saved)?, record, schema)?;
+        }
+        note_lacks(&mut checked, record.scene_id != 0, schema);
+        let size = || checked.values.iter().map(|it| it.1.get().bytes.len()).sum::<usize>();
+        if !checked.remarks.is_empty() && size() + record.state.len() > SMALL {
+            check_size(&checked, schema)?;
+        }
+        Ok(checked)
+    }
+}
+
+/// By entry, and in the order of their offsets.
+fn links<'r>(references: &'r [Reference], keys: &mut Keys) -> HashMap<&'r str, Vec<Link>> {
+    let mut all = HashMap::<_, Vec<_>>::default();
+    for Reference { entry, offset, key, birth } in references {
+        all.entry(entry.as_str())
+            .or_default()
+            .push(Link { offset: *offset, target: keys.add_born(key, *birth) });
+    }
+    for links in all.values_mut() {
+        links.sort_by_key(|link| link.offset);
+        links.dedup_by_key(|link| link.offset);
+    }
+    all
+}
+
+/// Each save works out anew what an entity lacks of its prefab and of what its components require. So only
+/// the names that this build would not write again are left among those to keep.
+fn note_lacks(checked: &mut Checked, is_scene: bool, schema: &Schema) {
+    let Checked { prefab, components, unknown_data, lacks, .. } = checked;
+    let (prefab, names) = (prefab.map(|id| schema.prefabs.get(id)), &mut unknown_data.rest.removed);
+    if prefab.is_none() && names.is_empty() {
+        return;
+    }
+    let insertions = || components.iter().map(|&id| &schema.component(id).insertion);
+    let would_replicate = prefab.is_some_and(|prefab| prefab.is_replicated)
+        || insertions().any(|insertion| insertion.replicates);
+    checked.is_hidden = would_replicate && names.remove(Prefabs::REPLICATED);
+    let of_prefab = prefab.map_or(&[][..], |prefab| &prefab.components);
+    names.retain(|name| {
+        let Some(id) = schema.persisted_component(name) else {
+            return true;
+        };
+        let is_given = of_prefab.contains(&id) || insertions().any(|it| it.requires.contains(&id));
+        if (is_given || is_scene) && !components.contains(&id) {
+            lacks.push(id);
+        }
+        !is_given
+    });
+    for id in of_prefab.iter().filter(|&&id| schema.component(id).persist) {
+        if !components.contains(id) && !lacks.contains(id) {
+            checked.remarks.push(Remark::new(NoteKind::Defaulted, &schema.component(*id).name, ""));
+            checked.is_changed = true;
+        }
+    }
+}
+
+/// An entity that could not be saved would fail every checkpoint.
+fn check_size(checked: &Checked, schema: &Schema) -> Result<(), Unreadable> {
+    let (mut blob, unknown_data) = (Builder::new(), &checked.unknown_data);
+    let fields = checked.components.iter().flat_map(|&id| schema.component(id).fields());
+    for (id, field) in fields.map(|id| (id, schema.field(id))).filter(|(_, field)| field.persist) {
+        let value = checked.values.iter().find(|it| it.0 == id).map_or(&field.fresh, |it| &it.1);
+        let merged =
+            unknown_data.nested.iter().find(|it| it.0 == id).map(|it| it.1.merge(value.get()));
+        let merged = merged.transpose().map_err(|cause| Unreadable::Field {
+            component: schema.component(field.component).name.clone(),
+            field: field.own_name().to_owned(),
+            cause,
+        })?;
+        blob.push(&field.name, merged.as_ref().map_or(value, |it| &it.0).get().bytes);
+    }
+    unknown_data
+        .rest
+        .entries()
+        .for_each(|(_, name, entry)| blob.push(&name, entry.value.get().bytes));
+    blob.finish().map(drop).map_err(Unreadable::TooLarge)
+}

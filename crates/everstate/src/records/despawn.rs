@@ -1,0 +1,98 @@
+//! Does to a record that is not in play what a despawn does to its entity.
+
+use foldhash::HashMap;
+
+use super::{
+    cascade::{LastPlacement, leave_destroyed},
+    fetch::{note_chunk_size, read_all, saved_chunk_size},
+    holder_key, is_centred, is_destroyed, mark_centred,
+};
+use crate::{
+    record::Record,
+    schema::SINGLETON_PREFIX,
+    store::{Select, Store, StoreError, WORLD_KEY, has_survivor, world_record},
+};
+
+/// What went with an entity.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Despawned {
+    /// The parts that were deleted, at any depth.
+    pub parts: usize,
+    /// The entities that were set down.
+    pub cargo: usize,
+}
+
+/// Deletes a record as it was read, with its parts, and sets their cargo down, in one
+/// [mending](Store::mend). A scene entity is noted as destroyed.
+///
+/// # Errors
+///
+/// Fails as `mend` does, for a scene entity that is destroyed already, and for the world record.
+pub fn despawn(
+    store: &mut dyn Store,
+    root: Record,
+    saved_by: &str,
+) -> Result<Despawned, StoreError> {
+    let (key, holder) = (root.key.clone(), holder_key(&root).clone());
+    let (is_part, chunk_size) = (!root.parent_key.is_empty(), saved_chunk_size(&root));
+    let is_root_centred = is_centred(&root);
+    if key == WORLD_KEY {
+        let text = format!("{key:?} is no entity; to begin a new world, use a new store");
+        return Err(StoreError::backend(text));
+    }
+    if is_destroyed(&root) {
+        let text = format!("{key:?} is a scene entity that has been destroyed already");
+        return Err(StoreError::backend(text));
+    }
+    // Each worker has a copy, and would take the root over with that in place of a missing record.
+    if key.starts_with(SINGLETON_PREFIX)
+        && let Some(worker) = store.roster()?.workers.into_iter().next()
+    {
+        return Err(StoreError::Held { key, worker: worker.name });
+    }
+
+    let (mut destroyed, mut level) = (HashMap::default(), vec![root]);
+    let (mut saves, mut deletes) = (Vec::new(), Vec::new());
+    while !level.is_empty() {
+        for record in &level {
+            let destroyed_entity = LastPlacement::of_stored(record);
+            let list = if record.scene_id == 0 { &mut deletes } else { &mut saves };
+            list.push(destroyed_entity.record.clone());
+            destroyed.insert(record.key.clone(), destroyed_entity);
+        }
+        let keys = Vec::from_iter(level.into_iter().map(|record| record.key));
+        level = read_all(store, Select::ChildrenOf(&keys))?;
+        level.retain(|part| !destroyed.contains_key(&part.key));
+    }
+
+    let mut carried =
+        read_all(store, Select::CarriedBy(&Vec::from_iter(destroyed.keys().cloned())))?;
+    carried.retain(|record| !destroyed.contains_key(&record.key) && record.damage().is_none());
+    let cargo = carried.iter().filter(|it| it.parent_key.is_empty() && !is_destroyed(it)).count();
+    if cargo > 0 && !holder.is_empty() {
+        // Only a damaged world has a cycle, or a holder with no record.
+        let is_cycle = destroyed.contains_key(&holder) || carried.iter().any(|it| it.key == holder);
+        match read_all(store, Select::Keys(&[holder]))?.pop().filter(|_| !is_cycle) {
+            // Saving it shows that no server is destroying it, and missing the cargo that it gets.
+            Some(whole) if is_part && whole.damage().is_none() => saves.push(whole),
+            Some(_) => {}
+            None => {
+                destroyed.get_mut(&key).into_iter().for_each(|it| it.record.carrier_key.clear())
+            }
+        }
+    }
+    saves.append(&mut carried);
+    for record in &mut saves {
+        leave_destroyed(record, &destroyed);
+        if is_root_centred {
+            mark_centred(record);
+        }
+        saved_by.clone_into(&mut record.saved_by);
+    }
+    note_chunk_size(&mut saves, chunk_size);
+    if saves.is_empty() && !has_survivor(store, Select::All, |key| destroyed.contains_key(key))? {
+        saves.push(world_record(None));
+    }
+    store.mend(&saves, &deletes)?;
+    Ok(Despawned { parts: destroyed.len() - 1, cargo })
+}

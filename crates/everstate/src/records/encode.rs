@@ -1,0 +1,192 @@
+//! Turns entities of the ledger into records.
+
+use std::borrow::Cow;
+
+use super::{
+    layouts::{Layouts, Outline},
+    saved_placement,
+};
+use crate::{
+    Handle,
+    blob::{Builder, TooLarge},
+    evolution::Keys,
+    ledger::{Birth, Key, Ledger, Row, Slot, Tables, UnknownData},
+    place::{Container, NameError},
+    record::{LayoutError, Record, Reference},
+    store::StoreError,
+    value::{Encoded, Link, NO_TARGET, WriteError},
+};
+
+/// Why a checkpoint did not commit. None of it did, and it is tried again.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum SaveError {
+    /// The store failed, or refused it.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The file that the world runs on cannot be saved.
+    #[cfg(feature = "files")]
+    #[error(transparent)]
+    File(crate::file::FileError),
+    /// A field cannot be joined with the unknown data that is kept for it.
+    #[error("{entry} of the entity {key:?} cannot be saved: {cause}")]
+    #[non_exhaustive]
+    Field {
+        /// The entity.
+        key: String,
+        /// The name of the field's entry.
+        entry: String,
+        /// What is wrong with it.
+        cause: WriteError,
+    },
+    /// An entity's state is over the limit, by the unknown data that is kept for it.
+    #[error("the entity {key:?} cannot be saved: {cause}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The entity.
+        key: String,
+        /// Its size, and its largest field.
+        cause: TooLarge,
+    },
+    /// No store can hold the name of an entity's scope or container.
+    #[error("the entity {key:?} cannot be saved: {cause}")]
+    #[non_exhaustive]
+    Place {
+        /// The entity.
+        key: String,
+        /// What is wrong with the name.
+        cause: NameError,
+    },
+    /// An entity's layout cannot be written.
+    #[error("the entity {key:?} cannot be saved: {cause}")]
+    #[non_exhaustive]
+    Layout {
+        /// The entity.
+        key: String,
+        /// What is wrong with it.
+        cause: LayoutError,
+    },
+}
+
+fn key_of(row: &Row) -> String {
+    row.key.as_ref().map(Key::to_string).unwrap_or_default()
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Encoder {
+    worker_name: String,
+    layouts: Layouts,
+}
+
+impl Encoder {
+    pub(crate) fn new(worker_name: &str) -> Self {
+        Self { worker_name: worker_name.to_owned(), layouts: Layouts::default() }
+    }
+
+    #[cfg(feature = "files")]
+    pub(crate) fn worker_name(&self) -> &str {
+        &self.worker_name
+    }
+
+    /// The records of those that are persistent among entities that are about to leave the ledger.
+    pub(crate) fn leavers(
+        &mut self,
+        ledger: &Ledger,
+        slots: &[Slot],
+    ) -> Result<Vec<Record>, SaveError> {
+        let persistent = slots.iter().filter(|&&slot| ledger.tables.row(slot).marks.persistent);
+        persistent.map(|&slot| self.record(&ledger.tables, slot)).collect()
+    }
+
+    pub(crate) fn record(&mut self, tables: &Tables, slot: Slot) -> Result<Record, SaveError> {
+        let (row, relations, schema) = (tables.row(slot), tables.relations(slot), &*tables.schema);
+        let unknown_data = relations.unknown_data.as_deref();
+        let mut record = Record::new(key_of(row));
+        record.name =
+            unknown_data.map(|unknown_data| unknown_data.name.clone()).unwrap_or_default();
+        record.epoch = tables.epoch(slot);
+        record.replicated = row.marks.replicated;
+        record.saved_by.clone_from(&self.worker_name);
+        if let Some(Err(cause)) = tables.placement(slot).container.as_ref().map(Container::check) {
+            return Err(SaveError::Place { key: record.key, cause });
+        }
+        saved_placement::write(&mut record, tables, slot);
+
+        if let Some(id) = relations.prefab {
+            record.prefab_id = id.0;
+            record.prefab_name.clone_from(&schema.prefabs.get(id).name);
+        }
+
+        let mut state = State { blob: Builder::new(), references: Vec::new() };
+        let mut outline = Outline::of(tables, slot);
+        for id in outline.components.iter().flat_map(|&id| schema.component(id).fields()) {
+            let field = schema.field(id);
+            let value = field.persist.then(|| tables.value(slot, id)).flatten();
+            let Some(value) = value.filter(|it| !(it.bytes.is_empty() && field.is_chunk())) else {
+                continue;
+            };
+            let name_of = |target| {
+                let key = tables.key_of(target).map(Key::to_string).unwrap_or_default();
+                (key, tables.slot(target).and_then(|slot| tables.birth(slot)))
+            };
+            let extras = unknown_data
+                .and_then(|it| Some((&it.keys, &it.nested.iter().find(|it| it.0 == id)?.1)));
+            let Some((keys, extras)) = extras else {
+                state.push(&field.name, value, name_of);
+                continue;
+            };
+            let mut keys = keys.clone();
+            let links = value.links.iter().map(|&link| {
+                let (key, birth) = name_of(link.target);
+                Link { target: keys.add_born(&key, birth), ..link }
+            });
+            let merged = extras.merge(Encoded { links: &links.collect::<Vec<_>>(), ..value });
+            let (merged, ty) = merged.map_err(|cause| SaveError::Field {
+                key: record.key.clone(),
+                entry: field.name.clone(),
+                cause: WriteError::Failed(cause.to_string()),
+            })?;
+            state.push(&field.name, merged.get(), |target| name_in(&keys, target));
+            outline.merged.push((id, ty));
+        }
+        if let Some(UnknownData { keys, rest, .. }) = unknown_data {
+            for (_, name, entry) in rest.entries() {
+                state.push(&name, entry.value.get(), |target| name_in(keys, target));
+            }
+        }
+        let key = || record.key.clone();
+        let blob =
+            state.blob.finish().map_err(|cause| SaveError::TooLarge { key: key(), cause })?;
+        let layout = self.layouts.get(schema, outline);
+        record.layout = Some(layout.map_err(|cause| SaveError::Layout { key: key(), cause })?);
+        (record.state, record.references) = (blob, state.references);
+        Ok(record)
+    }
+}
+
+/// A target's key and birth.
+type Name = (String, Option<Birth>);
+
+fn name_in(keys: &Keys, target: Handle) -> Name {
+    (keys.key(target).to_owned(), keys.birth(target))
+}
+
+struct State {
+    blob: Builder,
+    references: Vec<Reference>,
+}
+
+impl State {
+    /// A target that is dead or unsaved has an empty key. It is listed, for a load to report.
+    fn push(&mut self, name: &str, value: Encoded<'_>, name_of: impl Fn(Handle) -> Name) {
+        let mut bytes = Cow::Borrowed(value.bytes);
+        for link in value.links {
+            let ((key, birth), start) = (name_of(link.target), link.offset as usize);
+            if key.is_empty() && start + 4 <= bytes.len() {
+                bytes.to_mut()[start..][..4].copy_from_slice(&NO_TARGET.to_le_bytes());
+            }
+            self.references.push(Reference { birth, ..Reference::new(name, link.offset, key) });
+        }
+        self.blob.push(name, &bytes);
+    }
+}

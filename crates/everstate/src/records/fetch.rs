@@ -1,0 +1,282 @@
+//! Reads, checks and claims records. With a store, it runs on the store's thread.
+
+mod by_key;
+mod claiming;
+mod refiling;
+
+use std::{mem, ops::ControlFlow};
+
+use foldhash::{HashMap, HashSet};
+
+use self::claiming::Batch;
+pub(crate) use self::{
+    by_key::{KeyFetch, Lookup},
+    refiling::{Refiler, SMALL_WORLD, note_chunk_size, saved_chunk_size},
+};
+use super::{Checker, Fetched, Resources, holder_key, is_destroyed};
+use crate::{
+    evolution::Unreadable,
+    place::{Container, Places},
+    record::Record,
+    schema::{SINGLETON_PREFIX, Schema},
+    store::{Select, Store, StoreError, WORLD_KEY, has_survivor},
+};
+
+/// How often a load starts over because another writer got in between its read and its claim.
+const ATTEMPTS: usize = 5;
+
+#[derive(Debug)]
+pub(crate) enum FetchRequest {
+    Key(KeyFetch),
+    /// The public world's root is asked for by itself.
+    Containers(Vec<Container>),
+    Scenes(Vec<String>),
+}
+
+/// The answer to an [`FetchRequest`], with one `Fetched` for each container or key.
+#[derive(Debug)]
+pub(crate) enum FetchReply {
+    Key(String, Result<Lookup, StoreError>),
+    Containers(Vec<Container>, Result<Vec<Fetched>, StoreError>),
+    Scenes(Vec<String>, Result<Vec<Fetched>, StoreError>),
+    /// Families that have been handed over, which nothing asks for.
+    Arrivals(Vec<Fetched>),
+}
+
+impl FetchReply {
+    pub(crate) fn fetched(&self) -> &[Fetched] {
+        match self {
+            Self::Key(_, Ok(Lookup::Here(fetched))) => std::slice::from_ref(&**fetched),
+            Self::Containers(_, Ok(all)) | Self::Scenes(_, Ok(all)) | Self::Arrivals(all) => all,
+            _ => &[],
+        }
+    }
+}
+
+pub(crate) struct Fetcher<'a> {
+    pub(crate) store: &'a mut dyn Store,
+    pub(crate) schema: &'a Schema,
+    pub(crate) geography: &'a Places,
+    /// Whether this process has an entity already, so that its record is out of date.
+    pub(crate) is_held: &'a dyn Fn(&str) -> bool,
+    /// Whether it has let go of one that it still holds, so that its record may be another worker's
+    /// work. What carries such an entity fails to load with [`StoreError::Changed`].
+    pub(crate) is_leaving: &'a dyn Fn(&str) -> bool,
+    /// Whether a key is held only until the session hears that its delete has committed.
+    pub(crate) is_deleted: &'a dyn Fn(&str) -> bool,
+    /// Whether records may have handovers.
+    pub(crate) is_worker: bool,
+    /// The keys that are to be released. A claim that fails may have taken effect, so it adds its own.
+    pub(crate) unused: &'a mut HashSet<String>,
+}
+
+impl Fetcher<'_> {
+    pub(crate) fn answer(&mut self, ask: FetchRequest) -> FetchReply {
+        match ask {
+            FetchRequest::Key(fetch) => {
+                let lookup = self.by_key(&fetch, true);
+                FetchReply::Key(fetch.key, lookup)
+            }
+            FetchRequest::Containers(containers) => {
+                let fetched = match containers.iter().any(Container::is_root) {
+                    true => self.root().map(|fetched| vec![fetched]),
+                    false => self.retrying(|it| it.containers(&containers)),
+                };
+                FetchReply::Containers(containers, fetched)
+            }
+            FetchRequest::Scenes(keys) => {
+                let fetched = self.retrying(|it| it.scenes(&keys));
+                FetchReply::Scenes(keys, fetched)
+            }
+        }
+    }
+
+    /// The resources, and what is in the public world's root.
+    pub(crate) fn root(&mut self) -> Result<Fetched, StoreError> {
+        self.retrying(|this| {
+            let is_store_empty = this.is_store_empty()?;
+            let keys = Resources::keys(this.schema);
+            let mut batch = this.contents(&[Container::root()])?.remove(0);
+            batch.records.retain(|record| !keys.contains(&record.key) && record.key != WORLD_KEY);
+            let mut resources = this.read(Select::Keys(&keys))?;
+            resources
+                .extend(batch.records.extract_if(.., |it| it.key.starts_with(SINGLETON_PREFIX)));
+            let mut resources = match Resources::sort(resources, this.schema) {
+                Ok(resources) => resources,
+                // Nothing is claimed for a world that is not going to open.
+                Err(obstacle) => {
+                    return Ok(Fetched { obstacle: Some(obstacle), ..Fetched::default() });
+                }
+            };
+            batch.records.append(&mut resources.records);
+            batch.vacant = mem::take(&mut resources.vacant);
+            let mut fetched = this.claim(vec![batch])?.remove(0);
+            resources.settle(&mut fetched, this.schema);
+            Ok(Fetched { is_store_empty, ..fetched })
+        })
+    }
+
+    /// Those resources that `is_wanted`, without claiming them.
+    pub(crate) fn mirror(
+        &mut self,
+        mut is_wanted: impl FnMut(&Record) -> bool,
+    ) -> Result<Fetched, StoreError> {
+        let mut fetched = Fetched { is_store_empty: self.is_store_empty()?, ..Fetched::default() };
+        let mut checker = Checker::new(self.schema);
+        for record in self.read(Select::Keys(&Resources::keys(self.schema)))? {
+            match is_wanted(&record).then(|| checker.candidate(&record)) {
+                Some(Ok(checked)) if checked.singleton == self.schema.singleton(&record.key) => {
+                    fetched.records.push(checked);
+                }
+                Some(Err(obstacle)) => fetched.obstacle = Some(obstacle),
+                _ => {}
+            }
+        }
+        Ok(fetched)
+    }
+
+    /// Each of these records with all that hangs from it, but for players.
+    pub(crate) fn families(&mut self, roots: Vec<Record>) -> Result<Vec<Fetched>, StoreError> {
+        let mut batches = Vec::from_iter(roots.into_iter().map(Batch::of_root));
+        self.descend(&mut batches, true)?;
+        self.claim(batches)
+    }
+
+    pub(crate) fn read(&mut self, select: Select<'_>) -> Result<Vec<Record>, StoreError> {
+        read_all(self.store, select)
+    }
+
+    fn is_store_empty(&mut self) -> Result<bool, StoreError> {
+        Ok(!has_survivor(self.store, Select::All, |_| false)?)
+    }
+
+    fn containers(&mut self, containers: &[Container]) -> Result<Vec<Fetched>, StoreError> {
+        let batches = self.contents(containers)?;
+        self.claim(batches)
+    }
+
+    fn contents(&mut self, containers: &[Container]) -> Result<Vec<Batch>, StoreError> {
+        let indices = containers.iter().enumerate().map(|(index, it)| (it.identity(), index));
+        let indices = HashMap::from_iter(indices);
+        let mut batches = Vec::from_iter(containers.iter().map(|_| Batch::default()));
+        // A part that could not be read has stayed behind if its whole has moved, so parts are found
+        // by their wholes. The root is spared that second read.
+        let (asks_for_parts, mut parts) = (!containers.iter().any(Container::is_root), Vec::new());
+        for record in self.read(Select::UnownedIn(containers))? {
+            match indices.get(&record.container_identity()) {
+                Some(&index) if record.scene_id != 0 || (self.is_held)(&record.key) => {
+                    batches[index].away.insert(record.key);
+                }
+                Some(&index) if asks_for_parts && !record.parent_key.is_empty() => {
+                    parts.push((index, record))
+                }
+                Some(&index) => batches[index].records.push(record),
+                None => {}
+            }
+        }
+        self.descend(&mut batches, asks_for_parts)?;
+        if !parts.is_empty() {
+            let found = batches.iter().flat_map(|batch| &batch.records).map(|it| &it.key);
+            let found = HashSet::from_iter(found);
+            parts.retain(|(_, part)| !found.contains(&part.key));
+        }
+        // These have no whole here.
+        if !parts.is_empty() {
+            parts.into_iter().for_each(|(index, part)| batches[index].records.push(part));
+            self.descend(&mut batches, false)?;
+        }
+        Ok(batches)
+    }
+
+    fn scenes(&mut self, keys: &[String]) -> Result<Vec<Fetched>, StoreError> {
+        let records = self.read(Select::Keys(keys))?.into_iter();
+        let mut records = HashMap::from_iter(records.map(|record| (record.key.clone(), record)));
+        let batch = |key: &String| match records.remove(key) {
+            _ if (self.is_held)(key) => Batch::default(),
+            None => Batch { vacant: vec![key.clone()], ..Batch::default() },
+            Some(record) if is_destroyed(&record) => {
+                Batch { is_destroyed: true, ..Batch::default() }
+            }
+            Some(record) => Batch::of_root(record),
+        };
+        let mut batches = Vec::from_iter(keys.iter().map(batch));
+        self.descend(&mut batches, true)?;
+        self.claim(batches)
+    }
+
+    /// Adds what hangs from the records of each batch, at any depth. Parts have the container or the
+    /// carrier of their whole, so only those of the first records can need `asks_for_parts`.
+    fn descend(
+        &mut self,
+        batches: &mut [Batch],
+        mut asks_for_parts: bool,
+    ) -> Result<(), StoreError> {
+        let records = batches.iter().flat_map(|batch| &batch.records);
+        let mut holders = Vec::from_iter(records.map(|record| record.key.clone()));
+        let mut homes = HashMap::default();
+        while !holders.is_empty() {
+            let mut found = match asks_for_parts {
+                true => self.read(Select::ChildrenOf(&holders))?,
+                false => Vec::new(),
+            };
+            asks_for_parts = !found.is_empty();
+            let parts = HashSet::from_iter(found.iter().map(|record| record.key.clone()));
+            let cargo = self.read(Select::CarriedBy(&holders))?.into_iter();
+            found.extend(cargo.filter(|record| !record.owned && !parts.contains(&record.key)));
+            // Most often nothing hangs from any of them.
+            if homes.is_empty() && !found.is_empty() {
+                for (index, batch) in batches.iter().enumerate() {
+                    homes.extend(batch.records.iter().map(|record| (record.key.clone(), index)));
+                }
+            }
+            holders.clear();
+            for record in found {
+                let home = homes.get(holder_key(&record)).or(homes.get(&record.carrier_key));
+                // Only a cycle leads back to one that has been seen.
+                let Some(&index) = home.filter(|_| !homes.contains_key(&record.key)) else {
+                    continue;
+                };
+                if (self.is_leaving)(&record.key) {
+                    return Err(StoreError::Changed(record.key));
+                }
+                if record.scene_id != 0 || (self.is_held)(&record.key) {
+                    batches[index].away.insert(record.key);
+                    continue;
+                }
+                homes.insert(record.key.clone(), index);
+                holders.push(record.key.clone());
+                batches[index].records.push(record);
+            }
+        }
+        Ok(())
+    }
+
+    fn retrying<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        for _ in 1..ATTEMPTS {
+            match attempt(self) {
+                Err(StoreError::Changed(_)) => {}
+                result => return result,
+            }
+        }
+        attempt(self)
+    }
+}
+
+pub(super) fn read_all(
+    store: &mut dyn Store,
+    select: Select<'_>,
+) -> Result<Vec<Record>, StoreError> {
+    let mut records = Vec::new();
+    store.read(select, &mut |record| {
+        records.push(record);
+        ControlFlow::Continue(())
+    })?;
+    Ok(records)
+}
+
+fn held_back(key: &str, cause: Unreadable) -> Fetched {
+    Fetched { unreadable: vec![(key.to_owned(), cause)], ..Fetched::default() }
+}

@@ -1,0 +1,136 @@
+//! Finds one entity by its key, and the place that it is to come back to.
+
+use std::{mem, sync::Arc};
+
+use foldhash::HashSet;
+
+use super::{Batch, Fetcher, held_back};
+use crate::{
+    evolution::Unreadable,
+    place::Container,
+    record::Record,
+    records::{
+        Fetched, holder_key,
+        saved_placement::{self, GONE},
+    },
+    store::{Select, StoreError},
+};
+
+#[derive(Debug)]
+pub(crate) struct KeyFetch {
+    pub(crate) key: String,
+    /// Whether to claim the key if it has no record.
+    pub(crate) may_create: bool,
+    /// An entity is claimed only from one of these containers.
+    pub(crate) loaded: Arc<HashSet<Container>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Lookup {
+    Here(Box<Fetched>),
+    /// It is in this container, which is not loaded.
+    Away(Container),
+    /// It is on its way in or out.
+    Busy,
+    /// Its container is loaded, and its carrier is not in play.
+    Stranded,
+}
+
+impl Fetcher<'_> {
+    /// With `may_set_down`, a player whose carrier is not in play comes back beside it.
+    pub(crate) fn by_key(
+        &mut self,
+        fetch: &KeyFetch,
+        may_set_down: bool,
+    ) -> Result<Lookup, StoreError> {
+        if (self.is_held)(&fetch.key) {
+            return Ok(Lookup::Busy);
+        }
+        self.retrying(|this| match this.record(&fetch.key)? {
+            Some(record) => this.locate(record, fetch, may_set_down),
+            None => {
+                let vacant = Vec::from_iter(fetch.may_create.then(|| fetch.key.clone()));
+                Ok(Lookup::Here(
+                    this.claim(vec![Batch { vacant, ..Batch::default() }])?.remove(0).into(),
+                ))
+            }
+        })
+    }
+
+    fn locate(
+        &mut self,
+        mut record: Record,
+        fetch: &KeyFetch,
+        may_set_down: bool,
+    ) -> Result<Lookup, StoreError> {
+        if record.scene_id != 0 {
+            return Ok(Lookup::Here(held_back(&record.key, Unreadable::Scene).into()));
+        }
+        let (holder, carriers) = (holder_key(&record).clone(), self.carriers(&record)?);
+        let (mut is_gone, mut passed) = (record.container_id == GONE, 0);
+        while !(is_gone || record.carrier_key.is_empty() || (self.is_held)(&record.carrier_key)) {
+            match carriers.get(passed) {
+                Some(carrier) => {
+                    saved_placement::set_down(&mut record, carrier);
+                    passed += 1;
+                }
+                None => is_gone = true,
+            }
+            is_gone |= record.container_id == GONE;
+        }
+        if is_gone {
+            saved_placement::displace(&mut record, "", self.geography);
+        }
+        let outermost = carriers.last().and_then(Record::container);
+        let is_elsewhere = outermost.is_some_and(|it| !fetch.loaded.contains(&it));
+        match record.container().filter(|container| !fetch.loaded.contains(container)) {
+            Some(container) => return Ok(Lookup::Away(container)),
+            // A carrier is still held for a moment after it has become another worker's.
+            None if self.is_worker && !record.carrier_key.is_empty() && is_elsewhere => {
+                return Ok(Lookup::Busy);
+            }
+            None if passed == 0 => {}
+            None if !may_set_down => return Ok(Lookup::Stranded),
+            None if record.owned => {}
+            None => {
+                return Ok(Lookup::Here(held_back(&record.key, Unreadable::Parent(holder)).into()));
+            }
+        }
+        let carrier = if record.parent_key.is_empty() { &record.carrier_key } else { "" };
+        let mut batches = vec![Batch { carrier: carrier.to_owned(), ..Batch::of_root(record) }];
+        self.descend(&mut batches, true)?;
+        let fetched = self.claim(batches)?.remove(0);
+        Ok(Lookup::Here(Fetched { is_displaced: is_gone || passed > 0, ..fetched }.into()))
+    }
+
+    /// What a record hangs from, innermost first, as far as that exists and is no cycle.
+    fn carriers(&mut self, record: &Record) -> Result<Vec<Record>, StoreError> {
+        let (mut carriers, mut keys) = (Vec::new(), Vec::new());
+        let mut next = record.carrier_key.clone();
+        while !next.is_empty() && !keys.contains(&next) {
+            let carrier = self.record(&next)?;
+            let holder = carrier.as_ref().map(|it| holder_key(it).clone()).unwrap_or_default();
+            keys.push(mem::replace(&mut next, holder));
+            carriers.extend(carrier);
+        }
+        // Another worker or an operator may have moved one between two reads, so that they never were
+        // in this line.
+        if keys.len() > 1 {
+            let now = self.read(Select::Keys(&keys))?;
+            let is_unmoved = |old: &Record| {
+                now.iter().any(|it| {
+                    (&it.key, holder_key(it), it.container())
+                        == (&old.key, holder_key(old), old.container())
+                })
+            };
+            if now.len() != carriers.len() || !carriers.iter().all(is_unmoved) {
+                return Err(StoreError::Changed(record.key.clone()));
+            }
+        }
+        Ok(carriers)
+    }
+
+    fn record(&mut self, key: &String) -> Result<Option<Record>, StoreError> {
+        Ok(self.read(Select::Keys(std::slice::from_ref(key)))?.pop())
+    }
+}

@@ -1,0 +1,109 @@
+//! What a handover carries besides the records: the fields that are replicated and not saved.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+
+use super::Checked;
+use crate::{
+    ledger::{Key, Slot, Tables},
+    schema::{Component, Field, Schema},
+    value::{Cell, Encoded, Link},
+};
+
+/// By the names of components, and then of their fields.
+type Pieces = BTreeMap<String, BTreeMap<String, Piece>>;
+
+/// By the keys of entities.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct HandoverState(BTreeMap<String, Pieces>);
+
+/// A hash of a field's type, its bytes in base64, and the offset and the key of each reference.
+#[derive(Debug, Serialize, Deserialize)]
+struct Piece(u32, String, Vec<(u32, String)>);
+
+fn type_hash(field: &Field) -> u32 {
+    xxhash_rust::xxh3::xxh3_64(field.ty.as_bytes()) as u32
+}
+
+/// What is listed in place of a component that the entity lacks, and that it would otherwise be given.
+fn lack(component: &Component) -> String {
+    format!("{}#removed", component.name)
+}
+
+pub(crate) fn pack(tables: &Tables, slots: impl Iterator<Item = Slot>) -> Vec<u8> {
+    let (schema, mut handover_state) = (&tables.schema, HandoverState::default());
+    let key_of = |handle| tables.key_of(handle).map(Key::to_string).unwrap_or_default();
+    for slot in slots.filter(|&slot| tables.row(slot).marks.persistent) {
+        let mut pieces = Pieces::new();
+        for id in tables.components(slot) {
+            let component = schema.component(id);
+            let fields = component.fields().filter(|&id| !schema.field(id).persist);
+            let fields = BTreeMap::from_iter(fields.filter_map(|id| {
+                let (field, value) = (schema.field(id), tables.value(slot, id)?);
+                let links = value.links.iter().map(|it| (it.offset, key_of(it.target))).collect();
+                let piece = Piece(type_hash(field), BASE64_STANDARD.encode(value.bytes), links);
+                Some((field.name.clone(), piece))
+            }));
+            if !(fields.is_empty() && component.persist) {
+                pieces.insert(component.name.clone(), fields);
+            }
+        }
+        let prefab = tables.relations(slot).prefab.map(|id| schema.prefabs.get(id));
+        let given = tables.components(slot).flat_map(|id| &schema.component(id).insertion.requires);
+        let given = given.chain(prefab.iter().flat_map(|prefab| &prefab.components));
+        for &id in given.filter(|&&id| !tables.has(slot, id)) {
+            pieces.insert(lack(schema.component(id)), BTreeMap::new());
+        }
+        if !pieces.is_empty() {
+            handover_state.0.insert(key_of(tables.row(slot).handle), pieces);
+        }
+    }
+    serde_json::to_vec(&handover_state).expect("maps by text can be written to memory")
+}
+
+impl HandoverState {
+    /// The records are whole without it, so what cannot be read is only logged.
+    pub(super) fn add(&mut self, key: &str, packed: &[u8]) {
+        match serde_json::from_slice::<Self>(packed) {
+            Ok(more) => self.0.extend(more.0),
+            Err(error) => tracing::warn!("{key:?} arrives without its unsaved fields: {error}"),
+        }
+    }
+
+    /// Gives an entity those of its fields that this build declares just as the sender's does.
+    pub(super) fn unpack(&mut self, checked: &mut Checked, schema: &Schema) {
+        let Some(pieces) = self.0.remove(&checked.key) else {
+            return;
+        };
+        for (id, component) in schema.components().filter(|it| !it.1.singleton) {
+            let Some(pieces) = pieces.get(&component.name) else {
+                if pieces.contains_key(&lack(component)) && !checked.components.contains(&id) {
+                    checked.lacks.push(id);
+                }
+                continue;
+            };
+            match checked.components.contains(&id) {
+                true => {}
+                false if component.persist => continue,
+                false => checked.components.push(id),
+            }
+            for (id, field) in component.fields().map(|id| (id, schema.field(id))) {
+                if let Some(Piece(hash, bytes, links)) = pieces.get(&field.name)
+                    && (*hash == type_hash(field) && !field.persist)
+                    && let Ok(bytes) = BASE64_STANDARD.decode(bytes)
+                {
+                    let keys = &mut checked.unknown_data.keys;
+                    let links =
+                        links.iter().map(|it| Link { offset: it.0, target: keys.add(&it.1) });
+                    let links = Vec::from_iter(links);
+                    checked.values.push((id, Cell::new(Encoded { bytes: &bytes, links: &links })));
+                }
+            }
+        }
+        let Checked { components, values, .. } = checked;
+        values
+            .sort_by_key(|it| components.iter().position(|&id| id == schema.field(it.0).component));
+    }
+}

@@ -1,0 +1,106 @@
+//! Decides, as a world opens, what becomes of each resource's record.
+//!
+//! Such a record is keyed by its resource's name, so a rename moves it to another key.
+
+use super::{Fetched, check::Checker};
+use crate::{
+    evolution::{Remark, Unreadable},
+    record::Record,
+    schema::{SINGLETON_PREFIX, Schema},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Resources {
+    /// The records to claim.
+    pub(crate) records: Vec<Record>,
+    /// The keys of this build's resources that have no record.
+    pub(crate) vacant: Vec<String>,
+    /// The keys that are given up, each with the one that takes over its state.
+    retired: Vec<(String, Option<String>)>,
+    unreadable: Vec<(String, Unreadable)>,
+    remarks: Vec<(String, Remark)>,
+}
+
+impl Resources {
+    /// The keys of this build's persisted resources.
+    pub(crate) fn keys(schema: &Schema) -> Vec<String> {
+        let persisted = schema.singletons().filter(|&(_, id)| schema.component(id).persist);
+        persisted.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Fails with a record that the world cannot do without.
+    pub(crate) fn sort(
+        records: Vec<Record>,
+        schema: &Schema,
+    ) -> Result<Self, (String, Unreadable)> {
+        let mut keys = Self::keys(schema);
+        keys.retain(|key| records.iter().all(|record| record.key != *key));
+        let (mut all, mut checker) = (Self::default(), Checker::new(schema));
+        let key_of = |name: &str| format!("{SINGLETON_PREFIX}{name}");
+        let mut unclaimed = keys.clone();
+        for record in records {
+            let key = record.key.clone();
+            let own = schema.singleton(&key).filter(|&id| schema.component(id).persist);
+            let checked = checker.check(&record).and_then(|checked| match checked.singleton {
+                Some(id) if own != Some(id) => {
+                    let name = &schema.component(id).name;
+                    let heir = unclaimed.iter().position(|it| own.is_none() && *it == key_of(name));
+                    let heir = heir.ok_or_else(|| Unreadable::Resource(name.clone()))?;
+                    all.retired.push((key.clone(), Some(unclaimed.remove(heir))));
+                    Ok(checked)
+                }
+                _ => Ok(checked),
+            });
+            match checked {
+                Err(cause) => {
+                    let name = &key[SINGLETON_PREFIX.len()..];
+                    let is_needed = match schema.catalog.tracked(name) {
+                        Some(described) => keys.contains(&key_of(&described.name)),
+                        None => schema.catalog.known(name).is_some(),
+                    };
+                    if own.is_some() || is_needed {
+                        return Err((key, cause));
+                    }
+                    all.unreadable.push((key, cause));
+                }
+                Ok(checked) if own.is_some() || !checked.components.is_empty() => {
+                    all.records.push(record)
+                }
+                // It is no entity, so there is nothing to spawn. It stays as it is, unless it is dropped.
+                Ok(checked) => {
+                    if checked.is_changed && checked.unknown_data.rest.components.is_empty() {
+                        all.retired.push((key.clone(), None));
+                        all.records.push(record);
+                    }
+                    all.remarks
+                        .extend(checked.remarks.into_iter().map(|remark| (key.clone(), remark)));
+                }
+            }
+        }
+        Ok(Self { vacant: keys, ..all })
+    }
+
+    /// Moves and deletes records, once both their old and their new keys are claimed.
+    pub(crate) fn settle(self, fetched: &mut Fetched, schema: &Schema) {
+        fetched.unreadable.extend(self.unreadable);
+        fetched.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
+        // One that could be read may still be held back, for its parent or its epoch.
+        let needed = Self::keys(schema);
+        fetched.obstacle = fetched.unreadable.iter().find(|(key, _)| needed.contains(key)).cloned();
+        fetched.remarks = self.remarks;
+        for (key, heir) in self.retired {
+            let Some(index) = fetched.records.iter().position(|record| record.key == key) else {
+                continue;
+            };
+            let record = &mut fetched.records[index];
+            fetched.obsolete.push((key, record.epoch));
+            match fetched.vacant.iter().position(|(key, _)| Some(key) == heir.as_ref()) {
+                Some(heir) => {
+                    ((record.key, record.epoch), record.is_changed) =
+                        (fetched.vacant.remove(heir), true)
+                }
+                None => _ = fetched.records.remove(index),
+            }
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The part of a record that says where its entity is.
+
+use crate::{
+    blob::{self, Builder},
+    ledger::{DestroyedEntity, Key, LivePlacement, Slot, Tables},
+    place::{Container, Frame, Motion, Places, Pose},
+    record::Record,
+    schema::{ChunkSize, Contents, Traits},
+};
+
+/// The container id of a player whose container has been retired.
+pub(super) const GONE: &str = "everstate:gone";
+
+/// The entries that have the scale of an entity's pose. The first, where it is there, overrules the second.
+const SCALE_ENTRIES: [&str; 2] = ["everstate:Scale.0", "Transform.scale"];
+
+/// What a record says about its place, unless it has nothing to say.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct SavedPlacement {
+    /// Of cargo, only the scope counts.
+    pub(crate) container: Container,
+    /// In the space of what it hangs from, or else of its container.
+    pub(crate) motion: Motion,
+    pub(crate) chunk_size: Option<[f32; 3]>,
+    pub(crate) scene_id: u32,
+    /// Whether it stays in its chunk wherever it goes.
+    pub(crate) is_fixed: bool,
+    pub(crate) is_cargo: bool,
+    pub(crate) is_linked: bool,
+    pub(crate) is_server_driven: bool,
+}
+
+impl SavedPlacement {
+    /// `last` is the container of the record before, which is often the same.
+    pub(super) fn of(record: &Record, traits: Traits, last: &mut Container) -> Option<Box<Self>> {
+        if last.identity() != record.container_identity() {
+            *last = Container::from_ids(&record.scope_key, &record.container_id, &record.part_id);
+        }
+        let is_carried = !record.carrier_key.is_empty();
+        // An imported record has no layout to say whether a pose of zeros is one.
+        let is_imported = record.layout.is_none() || super::is_centred(record);
+        let is_placed = is_imported && (is_carried || !last.id().is_empty());
+        let motion = Motion {
+            pose: Some(pose(record)).filter(|&it| traits.pose || is_placed || it != Pose::IDENTITY),
+            velocity: Some(record.velocity).filter(|&it| traits.velocity || it != [0.0; 3]),
+        };
+        let is_cargo = traits.cargo || (is_carried && record.parent_key.is_empty());
+        let (scene_id, is_server_driven) = (record.scene_id, record.server_driven);
+        let is_plain = last.is_root()
+            && motion == Motion::default()
+            && !(is_cargo || traits.linked || is_server_driven || scene_id != 0);
+        let (chunk_size, is_fixed) = (traits.chunk.map(ChunkSize::get), traits.fixed);
+        let is_linked = traits.linked;
+        (!is_plain).then(|| {
+            let container = last.clone();
+            Self {
+                container,
+                motion,
+                chunk_size,
+                scene_id,
+                is_fixed,
+                is_cargo,
+                is_linked,
+                is_server_driven,
+            }
+            .into()
+        })
+    }
+}
+
+/// Fills in the place of an entity's record, and whether it is owned.
+///
+/// A part has the container or the carrier of what it is a part of, so that one read finds them all.
+pub(super) fn write(record: &mut Record, tables: &Tables, slot: Slot) {
+    let key = |slot| tables.row(slot).key.as_ref().map(Key::to_string).unwrap_or_default();
+    let holder = tables.holder(slot);
+    let whole = tables.rider(slot);
+    record.parent_key = holder.filter(|_| whole != Some(slot)).map(key).unwrap_or_default();
+    record.carrier_key = whole.and_then(|it| tables.holder(it)).map(key).unwrap_or_default();
+    record.owned = whole.is_some_and(|it| tables.relations(it).is_player);
+    write_placement(record, tables.placement(slot), &tables.geography);
+}
+
+/// The place that an entity had, as a record with no state. A scene entity's is kept, to say that it
+/// was destroyed.
+pub(super) fn of_destroyed(destroyed_entity: &DestroyedEntity, geography: &Places) -> Record {
+    let mut record =
+        Record { epoch: destroyed_entity.epoch, ..Record::new(destroyed_entity.key.to_string()) };
+    record.carrier_key = destroyed_entity.holder.as_ref().map(Key::to_string).unwrap_or_default();
+    write_placement(&mut record, &destroyed_entity.placement, geography);
+    mark_destroyed(record)
+}
+
+/// Like [`of_destroyed`], for an entity that is not in play.
+pub(super) fn of_stored_destroyed(stored: &Record) -> Record {
+    let Record { epoch, version, scene_id, position, rotation, .. } = *stored;
+    let key = &*stored.key;
+    let mut record = Record { epoch, version, scene_id, position, rotation, ..Record::new(key) };
+    record.carrier_key.clone_from(holder_key(stored));
+    record.scope_key.clone_from(&stored.scope_key);
+    // No load would find what is set down in a place that is gone.
+    if record.carrier_key.is_empty() && stored.container_id != GONE {
+        record.container_id.clone_from(&stored.container_id);
+        record.part_id.clone_from(&stored.part_id);
+    }
+    mark_destroyed(record)
+}
+
+fn mark_destroyed(mut record: Record) -> Record {
+    if record.scene_id != 0 {
+        let traits = Traits { destroyed: true, ..Traits::default() };
+        record.layout = Contents { traits, ..Contents::default() }.to_layout().ok();
+    }
+    record
+}
+
+fn write_placement(record: &mut Record, placement: &LivePlacement, geography: &Places) {
+    let mut motion = placement.motion;
+    if let Some(container) = &placement.container {
+        container.scope().clone_into(&mut record.scope_key);
+        if record.carrier_key.is_empty() {
+            (record.container_id, record.part_id) =
+                (container.id().into(), container.part().into());
+        }
+        if holder_key(record).is_empty() {
+            motion = motion.inside(geography.origin_of(container));
+        }
+    }
+    set_motion(record, motion);
+    (record.scene_id, record.server_driven) = (placement.scene_id, placement.is_server_driven);
+}
+
+/// The key of the entity that a record hangs from, as a part or as cargo. It is empty for a root.
+pub(crate) fn holder_key(record: &Record) -> &String {
+    if record.parent_key.is_empty() { &record.carrier_key } else { &record.parent_key }
+}
+
+/// Whether it only says that a scene entity was destroyed.
+pub(crate) fn is_destroyed(record: &Record) -> bool {
+    record.scene_id != 0 && traits(record).is_some_and(|it| it.destroyed)
+}
+
+/// Moves cargo, or a part of it, out of its carrier to where that is.
+pub(super) fn set_down(record: &mut Record, carrier: &Record) {
+    set_down_scaled(record, carrier, scale(carrier));
+}
+
+/// Like [`set_down`], for a carrier whose scale is not in its record.
+pub(super) fn set_down_scaled(record: &mut Record, carrier: &Record, scale: [f32; 3]) {
+    if record.parent_key.is_empty() {
+        take_out_of(record, Frame { pose: pose(carrier), scale });
+    }
+    record.carrier_key.clone_from(holder_key(carrier));
+    record.scope_key.clone_from(&carrier.scope_key);
+    if record.carrier_key.is_empty() {
+        record.container_id.clone_from(&carrier.container_id);
+        record.part_id.clone_from(&carrier.part_id);
+    }
+}
+
+/// Moves a record whose place is gone to the public world, into the container with this id.
+pub(super) fn displace(record: &mut Record, id: &str, geography: &Places) {
+    if let Some(container) = record.container().filter(|_| record.parent_key.is_empty()) {
+        let size = traits(record).and_then(|it| it.chunk).map(ChunkSize::get);
+        take_out_of(record, geography.origin_in(&container, size).into());
+    }
+    (record.scope_key, record.part_id, record.carrier_key) = Default::default();
+    id.clone_into(&mut record.container_id);
+}
+
+fn traits(record: &Record) -> Option<Traits> {
+    Some(Contents::parse(record.layout.as_ref()?).ok()?.traits)
+}
+
+fn pose(record: &Record) -> Pose {
+    Pose { position: record.position, rotation: record.rotation }
+}
+
+/// The scale that a record's state has.
+pub(super) fn scale(record: &Record) -> [f32; 3] {
+    let saved = SCALE_ENTRIES.iter().find_map(|name| blob::entry(&record.state, name));
+    match saved.as_deref().map(<[u8]>::as_chunks) {
+        Some((&[x, y, z], [])) => [x, y, z].map(f32::from_le_bytes),
+        _ => Frame::IDENTITY.scale,
+    }
+}
+
+fn set_scale(record: &mut Record, scale: [f32; 3]) {
+    let Ok(entries) = blob::entries(&record.state) else {
+        return;
+    };
+    let (bytes, mut state) = (scale.map(f32::to_le_bytes), Builder::new());
+    for entry in &entries {
+        let is_scale = SCALE_ENTRIES.contains(&entry.name) && entry.payload.len() == 12;
+        state.push(entry.name, if is_scale { bytes.as_flattened() } else { &entry.payload });
+    }
+    if let Ok(state) = state.finish() {
+        record.state = state;
+    }
+}
+
+fn take_out_of(record: &mut Record, origin: Frame) {
+    if traits(record).is_none_or(|it| it.pose) || pose(record) != Pose::IDENTITY {
+        let own = Frame { pose: pose(record), scale: scale(record) };
+        let outer = origin.apply(own);
+        let velocity = origin.pose.turn(record.velocity);
+        set_motion(record, Motion { pose: Some(outer.pose), velocity: Some(velocity) });
+        record.move_to(outer.pose.position);
+        if outer.scale != own.scale {
+            set_scale(record, outer.scale);
+        }
+    }
+}
+
+fn set_motion(record: &mut Record, motion: Motion) {
+    Pose { position: record.position, rotation: record.rotation } = motion.pose.unwrap_or_default();
+    record.velocity = motion.velocity.unwrap_or_default();
+}

@@ -1,0 +1,235 @@
+//! The recent values of interpolated fields, and what each shows between them.
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, VecDeque, btree_map::Entry},
+    mem,
+    time::Duration,
+};
+
+use crate::{ledger::Slot, schema::FieldId, value::Blend};
+
+/// How many samples of a field can wait to be shown.
+const MAX_SAMPLES: usize = 64;
+
+/// A gap between samples is a rest, and not loss, if it is longer than this and than
+/// [`MAX_BRIDGED_SAMPLES`] at the field's pace.
+const MAX_BRIDGED: Duration = Duration::from_millis(250);
+const MAX_BRIDGED_SAMPLES: u32 = 4;
+
+/// A longer gap says nothing about the pace at which samples come.
+const SLOWEST_PACE: Duration = Duration::from_secs(2);
+
+/// How long before its first sample a motion starts after a rest, unless its pace is slower. It is
+/// more than a tick, because an outage looks the same and has more ground to make up.
+const LEAD: Duration = Duration::from_millis(100);
+
+/// A motion that starts late takes at least this long, or half of its own time if that is less.
+const CATCH_UP: Duration = Duration::from_millis(50);
+
+type Key = (Slot, FieldId);
+
+/// A field's value at a server time.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sample<'a> {
+    pub(super) time: Duration,
+    pub(super) bytes: &'a [u8],
+    /// Whether the value before it holds until this time, with no motion between them.
+    pub(super) is_jump: bool,
+}
+
+/// They belong to one server's clock, since their time never goes backwards.
+#[derive(Debug, Default)]
+pub(super) struct InterpolationBuffers {
+    tracks: BTreeMap<Key, Track>,
+    /// Each track that has samples waiting, and maybe some that have been forgotten since.
+    moving: Vec<Key>,
+    /// The render time of the last frame.
+    time: Duration,
+    blended: Vec<u8>,
+    /// The buffers of samples that have been passed.
+    spare: Vec<Vec<u8>>,
+}
+
+impl InterpolationBuffers {
+    /// The first sample of a field is what it already shows. The others come in order of time, and
+    /// one with the time of the last replaces it.
+    pub(super) fn push(&mut self, key: Key, sample: Sample<'_>) {
+        match self.tracks.entry(key) {
+            Entry::Vacant(entry) => _ = entry.insert(Track::new(sample)),
+            Entry::Occupied(entry) => {
+                let track = entry.into_mut();
+                if track.waiting.is_empty() {
+                    self.moving.push(key);
+                }
+                track.push(sample, &mut self.spare);
+            }
+        }
+    }
+
+    pub(super) fn has(&self, key: Key) -> bool {
+        self.tracks.contains_key(&key)
+    }
+
+    pub(super) fn forget(&mut self, slot: Slot, fields: impl Fn(FieldId) -> bool) {
+        let keys = (slot, FieldId::MIN)..=(slot, FieldId::MAX);
+        self.tracks.extract_if(keys, |key, _| fields(key.1)).for_each(drop);
+    }
+
+    /// Shows each value that is not what it was in the last frame, in order of slot and field.
+    /// `field` gives a field's blend and its send interval, by which it is shown later still.
+    pub(super) fn advance<'b>(
+        &mut self,
+        time: Duration,
+        field: impl Fn(FieldId) -> (&'b Blend, Duration),
+        mut show: impl FnMut(Slot, FieldId, &[u8]),
+    ) {
+        let (before, now) = (self.time, time.max(self.time));
+        self.time = now;
+        self.moving.sort_unstable();
+        self.moving.dedup();
+        self.moving.retain(|&(slot, id)| {
+            let Some(track) = self.tracks.get_mut(&(slot, id)) else {
+                return false;
+            };
+            let (blend, interval) = field(id);
+            let frame = [before, now].map(|time| time.saturating_sub(interval));
+            self.blended.clear();
+            match track.advance(frame, interval, &mut self.spare) {
+                Some(fraction) => {
+                    let to = &track.waiting[0].bytes;
+                    blend.blend(&track.from, to, fraction, &mut self.blended);
+                }
+                None => self.blended.extend_from_slice(&track.from),
+            }
+            if self.blended != track.shown {
+                track.shown.clone_from(&self.blended);
+                show(slot, id, &track.shown);
+            }
+            !track.waiting.is_empty()
+        });
+    }
+}
+
+#[derive(Debug)]
+struct Track {
+    shown: Vec<u8>,
+    /// The value that the next motion starts from.
+    from: Vec<u8>,
+    /// The time of the last sample that was reached.
+    reached: Duration,
+    /// The time between that sample and the one before it.
+    last_gap: Duration,
+    waiting: VecDeque<Point>,
+    /// The motion to the first waiting sample, once it has begun.
+    leg: Option<Leg>,
+}
+
+#[derive(Debug)]
+struct Point {
+    time: Duration,
+    bytes: Vec<u8>,
+    is_jump: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Leg {
+    start: Duration,
+    end: Duration,
+}
+
+impl Track {
+    fn new(sample: Sample<'_>) -> Self {
+        Self {
+            shown: sample.bytes.to_vec(),
+            from: sample.bytes.to_vec(),
+            reached: sample.time,
+            last_gap: Duration::MAX,
+            waiting: VecDeque::new(),
+            leg: None,
+        }
+    }
+
+    fn push(&mut self, sample: Sample<'_>, spare: &mut Vec<Vec<u8>>) {
+        let time = sample.time.max(self.waiting.back().map_or(self.reached, |last| last.time));
+        let mut is_jump = sample.is_jump;
+        if let Some(replaced) = self.waiting.pop_back_if(|last| last.time == time) {
+            is_jump |= replaced.is_jump;
+            spare.push(replaced.bytes);
+            if self.waiting.is_empty() && self.leg.take().is_some() {
+                self.from.clone_from(&self.shown);
+            }
+        }
+        if self.waiting.len() == MAX_SAMPLES {
+            spare.extend(self.thin());
+        }
+        let mut bytes = spare.pop().unwrap_or_default();
+        sample.bytes.clone_into(&mut bytes);
+        self.waiting.push_back(Point { time, bytes, is_jump });
+    }
+
+    /// Drops the sample that is missed least. Were it the oldest, a delay of more samples than are
+    /// kept would drop each one before its time came.
+    fn thin(&mut self) -> Option<Vec<u8>> {
+        let index = (1..self.waiting.len() - 1).min_by_key(|&index| {
+            let [before, this, after] = [index - 1, index, index + 1].map(|it| &self.waiting[it]);
+            (this.is_jump || after.is_jump, after.time - before.time)
+        })?;
+        let dropped = self.waiting.remove(index)?;
+        self.waiting[index].is_jump |= dropped.is_jump;
+        Some(dropped.bytes)
+    }
+
+    /// Goes from the time of the last frame to that of this one. Gives how far it then is on its way
+    /// to the first waiting sample, unless it is still at `from`.
+    fn advance(
+        &mut self,
+        [mut earliest, now]: [Duration; 2],
+        interval: Duration,
+        spare: &mut Vec<Vec<u8>>,
+    ) -> Option<f32> {
+        loop {
+            let leg = self.leg.take().or_else(|| self.plan(earliest, interval, spare))?;
+            if now < leg.end {
+                // Until it begins it is planned again, as later samples tell more about the pace.
+                self.leg = (now > leg.start).then_some(leg);
+                return self.leg.map(|_| (now - leg.start).div_duration_f32(leg.end - leg.start));
+            }
+            let point = self.waiting.pop_front()?;
+            (self.last_gap, self.reached) = (point.time - self.reached, point.time);
+            spare.push(mem::replace(&mut self.from, point.bytes));
+            earliest = leg.end;
+        }
+    }
+
+    /// The motion to the next sample. It starts no sooner than `earliest`, up to which `from` has
+    /// been shown, so that it never starts with a jump.
+    fn plan(
+        &mut self,
+        earliest: Duration,
+        interval: Duration,
+        spare: &mut Vec<Vec<u8>>,
+    ) -> Option<Leg> {
+        loop {
+            let (next, after) = (self.waiting.front()?, self.waiting.get(1));
+            if next.is_jump {
+                return Some(Leg { start: next.time, end: next.time });
+            }
+            // The tick rate is not known here, but the gaps on either side show it.
+            let gap = next.time - self.reached;
+            let nearby = self.last_gap.min(after.map_or(Duration::MAX, |it| it.time - next.time));
+            let pace = if nearby > SLOWEST_PACE { interval } else { nearby.max(interval) };
+            let has_rested = gap > MAX_BRIDGED.max(pace.saturating_mul(MAX_BRIDGED_SAMPLES));
+            let start =
+                earliest.max(if has_rested { next.time - pace.max(LEAD) } else { self.reached });
+            let end = next.time.max(start.saturating_add(CATCH_UP.min(gap / 2)));
+            if end == next.time || after.is_none_or(|after| after.is_jump) {
+                return Some(Leg { start, end });
+            }
+            // It is too late to pass through this one.
+            spare.extend(self.waiting.pop_front().map(|point| point.bytes));
+        }
+    }
+}

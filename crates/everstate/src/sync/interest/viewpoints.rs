@@ -1,0 +1,131 @@
+//! Follows each client's viewers, and keeps it subscribed to the buckets that they look into.
+
+use std::mem;
+
+use super::{
+    ClientIndex, Interest, Key, Name, PUBLIC, Zone,
+    grid::{self, Point},
+};
+use crate::ledger::{Slot, Tables};
+
+/// Where a viewer is. One that is a child is where its root is, with rooms of its own.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Viewpoint {
+    pub(super) scope: Name,
+    pub(super) rooms: Vec<Name>,
+    pub(super) anchor: Option<Point>,
+}
+
+/// What a client with no viewer sees through.
+static BLANK: Viewpoint = Viewpoint { scope: PUBLIC, rooms: Vec::new(), anchor: None };
+
+impl Interest {
+    /// Gives the pairs that may have changed. It runs before any entity has changed its place, so a
+    /// zone that a client leaves is still the one that it knew.
+    pub(super) fn update_viewpoints(&mut self, tables: &Tables) -> Vec<(ClientIndex, Slot)> {
+        let index_of = |slot| Some((self.client_index(tables.relations(slot).owner?)?, slot));
+        let mut viewers: Vec<_> = self.viewers.iter().copied().filter_map(index_of).collect();
+        viewers.sort_unstable();
+        let (mut pairs, mut viewpoints, mut rest) = (Vec::new(), Vec::new(), &viewers[..]);
+        for client_index in (0..self.client_views.len() as u16).map(ClientIndex) {
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|&(it, _)| it == client_index));
+            viewpoints.clear();
+            viewpoints.extend(own.iter().map(|&(_, slot)| self.viewpoint(slot)));
+            viewpoints.extend(own.is_empty().then(|| BLANK.clone()));
+            let client_view = &mut self.client_views[client_index.index()];
+            if client_view.client.is_some() && client_view.viewpoints != viewpoints {
+                mem::swap(&mut client_view.viewpoints, &mut viewpoints);
+                self.look_again(client_index, &viewpoints, &mut pairs);
+            }
+        }
+        pairs
+    }
+
+    /// How long an entity can wait for a client, compared with others: less the nearer it is and the
+    /// higher its priority. The logarithm makes the order the same in any unit of length.
+    pub(in crate::sync) fn lag(&self, client_index: ClientIndex, slot: Slot) -> f32 {
+        let root = self.root(slot);
+        let priority =
+            |slot| Some(self.detail(slot)?.rules.as_ref()?.priority).filter(|&it| it != 1.0);
+        let distance = self.detail(root).and_then(|it| it.anchor).and_then(|anchor| {
+            let viewpoints = self.client_view(client_index).viewpoints.iter();
+            viewpoints
+                .filter_map(|viewpoint| Some(grid::distance(viewpoint.anchor?, anchor)))
+                .reduce(f32::min)
+        });
+        let distance = distance.map_or(0.0, |it| it.min(f32::MAX));
+        (1.0 + distance.ln_1p()) / priority(slot).or(priority(root)).unwrap_or(1.0)
+    }
+
+    fn viewpoint(&self, slot: Slot) -> Viewpoint {
+        let root = self.root(slot);
+        Viewpoint {
+            scope: self.rules(root).scope,
+            rooms: self.rules(slot).watched_rooms.clone(),
+            anchor: self.detail(root).and_then(|it| it.anchor),
+        }
+    }
+
+    fn look_again(
+        &mut self,
+        client_index: ClientIndex,
+        old_viewpoints: &[Viewpoint],
+        pairs: &mut Vec<(ClientIndex, Slot)>,
+    ) {
+        let viewpoints = &self.client_view(client_index).viewpoints;
+        let only_move = |(old, new): (&Viewpoint, &Viewpoint)| {
+            old.anchor
+                .zip(new.anchor)
+                .filter(|_| (old.scope, &old.rooms) == (new.scope, &new.rooms))
+        };
+        let changed = old_viewpoints.iter().zip(viewpoints).filter(|(old, new)| old != new);
+        let moves: Option<Vec<_>> = changed.map(only_move).collect();
+        let moves = moves.filter(|_| old_viewpoints.len() == viewpoints.len());
+
+        let keys = self.keys_for(viewpoints);
+        let old_keys =
+            mem::replace(&mut self.client_views[client_index.index()].keys, keys.clone());
+        let dropped = old_keys.iter().filter(|key| keys.binary_search(key).is_err());
+        for &key in keys.iter().chain(dropped) {
+            let [was, is] = [&old_keys, &keys].map(|keys| keys.binary_search(&key).is_ok());
+            if let Some(bucket) = self.buckets.get(&key) {
+                let listed = bucket.listed.iter();
+                match (&moves, key, self.grid) {
+                    (None, ..) => pairs.extend(listed.map(|(&slot, _)| (client_index, slot))),
+                    (Some(moves), Key::Cell(..), Some(grid)) => {
+                        let is_crossed = |point| moves.iter().any(|&it| grid.is_crossed(it, point));
+                        pairs.extend(
+                            listed.filter(|it| is_crossed(*it.1)).map(|it| (client_index, *it.0)),
+                        );
+                    }
+                    (Some(_), ..) => {}
+                }
+                if was != is {
+                    self.client_views[client_index.index()].shifted.extend(bucket.members.iter());
+                }
+            }
+            if was != is {
+                self.client_views[client_index.index()].is_rezoned |= matches!(key, Key::Zone(_));
+                self.edit(key, |bucket| match is {
+                    true => bucket.client_indices.push(client_index),
+                    false => bucket.client_indices.retain(|&it| it != client_index),
+                });
+            }
+        }
+    }
+
+    fn keys_for(&self, viewpoints: &[Viewpoint]) -> Vec<Key> {
+        let mut keys = vec![Key::Zone(Zone::Everyone)];
+        for viewpoint in viewpoints {
+            keys.push(Key::Zone(Zone::Scope(viewpoint.scope)));
+            keys.extend(viewpoint.rooms.iter().copied().map(Key::Room));
+            if let Some((grid, anchor)) = self.grid.zip(viewpoint.anchor) {
+                keys.extend(grid.cells_around(anchor).map(|cell| Key::Cell(viewpoint.scope, cell)));
+            }
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+}

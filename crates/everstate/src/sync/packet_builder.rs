@@ -1,0 +1,383 @@
+//! What one peer is sent in one tick, within its budget.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use super::{
+    channel::{Channel, frames},
+    fields::{Encoder, View, Written},
+    intervals::Intervals,
+    messages::EncodedMessage,
+    packets::{Entry, Header, Manifest, Moment, Packer, write_slot},
+    slots::SlotSet,
+    step, tag,
+    wire::Put,
+};
+use crate::{
+    Tick,
+    ledger::{Slot, Tables},
+    schema::FieldId,
+    transport::{Bytes, MAX_DATAGRAM_SIZE, Transport},
+};
+
+/// The most that a tick adds to the stream of what can be put off, so that a join never stalls it.
+const MAX_STREAM_SHARE: usize = 1 << 20;
+
+/// What an owed entity is taken to need, before it has been encoded.
+const USUAL_UPDATE_SIZE: usize = 32;
+
+/// What all peers' packet builders of a tick have in common.
+pub(super) struct SharedBuffers<'a> {
+    pub(super) now: Duration,
+    pub(super) sent: Moment,
+    /// Of the first datagram that is not shared.
+    pub(super) first_index: u32,
+    pub(super) tables: &'a Tables,
+    pub(super) intervals: &'a Intervals,
+    pub(super) encoder: &'a mut Encoder,
+    pub(super) buffers: &'a mut Buffers,
+}
+
+/// Kept from one packet builder to the next.
+#[derive(Debug, Default)]
+pub(super) struct Buffers {
+    pub(super) steps: Vec<u8>,
+    fields: Vec<u8>,
+    /// For the entities that need nothing of the stream, and for those that do.
+    packers: [Packer; 2],
+    waiting: SlotSet,
+    /// The entities that the stream brings up to date in this tick.
+    flushed: SlotSet,
+    datagrams: Vec<Bytes>,
+}
+
+/// The peer's side of things.
+pub(super) trait Peer: View {
+    /// The entity's slot on the wire, unless the peer is to hear nothing of it.
+    fn wire_slot(&self, tables: &Tables, slot: Slot) -> Option<u32>;
+
+    /// How long it can wait, compared with others. It is above zero.
+    fn lag(&self, tables: &Tables, slot: Slot) -> f32;
+}
+
+pub(super) struct PacketBuilder<'d, 'a> {
+    pub(super) shared_buffers: &'d mut SharedBuffers<'a>,
+    pub(super) channel: &'d mut Channel,
+    allowance: usize,
+    /// What the stream gets of that if datagrams want the rest.
+    stream_share: usize,
+    /// Whether a piece has been begun in the queue.
+    is_begun: bool,
+    /// Whether each entity and each message gets a piece of its own, so that none grows past a limit.
+    is_piecemeal: bool,
+    /// Of `Buffers::datagrams`.
+    datagram_bytes: usize,
+    is_short_of_room: bool,
+}
+
+impl<'d, 'a> PacketBuilder<'d, 'a> {
+    pub(super) fn new(
+        shared_buffers: &'d mut SharedBuffers<'a>,
+        channel: &'d mut Channel,
+        allowance: usize,
+    ) -> Self {
+        // Datagrams are taken to want what they did in the last tick, and always have a little.
+        let stream_share = allowance - channel.datagram_demand.clamp(allowance / 8, allowance / 2);
+        Self {
+            shared_buffers,
+            channel,
+            allowance,
+            stream_share,
+            is_begun: false,
+            is_piecemeal: false,
+            datagram_bytes: 0,
+            is_short_of_room: false,
+        }
+    }
+
+    pub(super) fn piecemeal(self) -> Self {
+        Self { is_piecemeal: true, ..self }
+    }
+
+    /// How much more the stream can be given and still send it all in this tick.
+    pub(super) fn stream_room(&self) -> usize {
+        self.stream_share.saturating_sub(self.stream_size())
+    }
+
+    /// The same, for what can wait for another tick.
+    pub(super) fn spare_stream_room(&self) -> usize {
+        self.stream_share.min(MAX_STREAM_SHARE).saturating_sub(self.stream_size())
+    }
+
+    /// Whether datagrams of this size can go and leave room for what is owed.
+    pub(super) fn has_room_for(&self, size: usize) -> bool {
+        size + self.channel.pending_updates.len() * USUAL_UPDATE_SIZE <= self.datagram_room()
+    }
+
+    /// Updates of these entities wait for the steps so far. With none, there is no piece to wait for.
+    pub(super) fn restructures(&mut self, slots: &SlotSet) {
+        if self.has_steps() {
+            self.channel.unconfirmed.add(self.channel.queue.pieces_in + 1, slots);
+        }
+    }
+
+    /// Adds steps that other peers are sent too.
+    pub(super) fn share_steps(&mut self, shared: &[Bytes]) {
+        if !shared.is_empty() {
+            let own = self.take_steps();
+            let own = frames::opening(self.channel.own_stamp, &own);
+            own.chain(shared.iter().cloned()).for_each(|frame| self.channel.queue.push(frame));
+        }
+    }
+
+    /// Adds datagrams that other peers are sent too. The header is that of the first.
+    pub(super) fn share_datagrams(&mut self, header: Header, shared: &[Bytes], all: Arc<Manifest>) {
+        self.datagram_bytes += shared.iter().map(Bytes::len).sum::<usize>();
+        self.shared_buffers.buffers.datagrams.extend_from_slice(shared);
+        self.channel.track(header, self.shared_buffers.now, all);
+    }
+
+    #[inline]
+    pub(super) fn pack(&mut self, entry: Entry, wire_slot: u32, fields: &[u8]) {
+        let waits = self.channel.unconfirmed.contains(entry.slot);
+        if waits {
+            self.shared_buffers.buffers.waiting.insert(entry.slot);
+        }
+        self.shared_buffers.buffers.packers[usize::from(waits)].push(entry, wire_slot, fields);
+    }
+
+    /// Packs as much of what is owed as there is room for. `stream_room` is for long values.
+    pub(super) fn pack_pending(&mut self, peer: &impl Peer, stream_room: usize) {
+        if self.channel.pending_updates.len() == 0 {
+            return;
+        }
+        let (tables, tick) = (self.shared_buffers.tables, self.shared_buffers.sent.tick);
+        let lag = |slot| peer.lag(tables, slot);
+        let mut fields = mem::take(&mut self.shared_buffers.buffers.fields);
+        let count = self.datagram_room() / 4 + 1;
+        for entry in self.channel.pending_updates.most_overdue((false, count), tick, lag) {
+            if self.datagram_room() == 0 {
+                self.is_short_of_room = true;
+                break;
+            }
+            self.channel.pending_updates.remove(entry.slot);
+            let Some(wire_slot) = peer.wire_slot(tables, entry.slot) else {
+                continue;
+            };
+            fields.clear();
+            let due = due_fields(tables, self.shared_buffers.intervals, entry, false);
+            match self.shared_buffers.encoder.for_datagram(
+                &mut fields,
+                (tables, peer),
+                entry.slot,
+                due,
+            ) {
+                Written::Nothing => {}
+                Written::Fields => {
+                    self.shared_buffers.encoder.count();
+                    self.pack(entry, wire_slot, &fields);
+                }
+                Written::Long => self.channel.pending_updates.add_long(entry),
+            }
+        }
+        self.shared_buffers.buffers.fields = fields;
+
+        let end = self.stream_size().saturating_add(stream_room);
+        for entry in
+            self.channel.pending_updates.most_overdue((true, stream_room / 4 + 1), tick, lag)
+        {
+            if self.stream_size() >= end {
+                break;
+            }
+            self.stream_update(peer, entry, false);
+        }
+    }
+
+    /// Notes that this builder's steps have all of an entity.
+    pub(super) fn skip_flush(&mut self, slot: Slot) {
+        self.shared_buffers.buffers.flushed.insert(slot);
+    }
+
+    /// Puts on the stream every change to an entity that the peer may not have.
+    pub(super) fn flush(&mut self, peer: &impl Peer, slot: Slot) {
+        if self.shared_buffers.buffers.flushed.insert(slot) {
+            let since = self.channel.unsure_since(slot, self.shared_buffers.sent.tick);
+            self.stream_update(peer, Entry { slot, since }, true);
+        }
+    }
+
+    /// Tells a server that an entity has jumped to where it is now.
+    pub(super) fn teleport(&mut self, peer: &impl Peer, (slot, wire_slot): (Slot, u32)) {
+        self.shared_buffers.buffers.steps.push(step::TELEPORT);
+        self.shared_buffers.buffers.steps.number(wire_slot);
+        self.flush(peer, slot);
+    }
+
+    /// Sends a message behind the changes to its entities. An unreliable one takes those along in
+    /// its datagram. If it cannot, it goes on the stream too.
+    pub(super) fn queue_message(&mut self, peer: &impl Peer, encoded: &EncodedMessage) {
+        let datagram =
+            (!encoded.is_reliable).then(|| self.message_datagram(peer, encoded)).flatten();
+        match datagram {
+            // Updates keep at least half.
+            Some(_) if self.datagram_bytes >= self.allowance.div_ceil(4) && self.is_tight() => {
+                return;
+            }
+            None if !encoded.is_reliable && self.channel.queue.size() >= self.stream_share => {
+                return;
+            }
+            Some(datagram) => {
+                self.datagram_bytes += datagram.len();
+                self.shared_buffers.buffers.datagrams.push(datagram.into());
+            }
+            None => {
+                encoded.entities.iter().for_each(|&slot| self.flush(peer, slot));
+                self.shared_buffers.buffers.steps.push(step::MESSAGE);
+                self.shared_buffers.buffers.steps.extend_from_slice(&encoded.bytes);
+                self.end_step();
+            }
+        }
+        self.shared_buffers.encoder.count_message(encoded.id, encoded.bytes.len());
+    }
+
+    /// `has_updates` sends a piece even if it has no steps.
+    pub(super) fn finish(mut self, transport: &mut dyn Transport, has_updates: bool) {
+        let stream_share = self.stream_size().min(self.stream_share);
+        if has_updates || self.has_steps() {
+            self.close_piece();
+        }
+        let mut index = self.shared_buffers.first_index;
+        let (SharedBuffers { sent, now, buffers, .. }, channel) =
+            (&mut *self.shared_buffers, &mut *self.channel);
+        let mut header = Header { sent: *sent, index: 0, needs: 0 };
+        for (waits, packer) in [false, true].into_iter().zip(&mut buffers.packers) {
+            if packer.count() > 0 {
+                header.index = index;
+                header.needs =
+                    if waits { channel.unconfirmed.needed_by(&buffers.waiting) } else { 0 };
+                index += packer.count();
+                self.datagram_bytes += packer.size();
+                buffers.datagrams.extend(packer.datagrams(channel.own_stamp, header));
+                channel.track(header, *now, packer.take_manifest());
+                packer.clear();
+            }
+        }
+        let left = self.allowance.saturating_sub(self.datagram_bytes);
+        channel.send_frames(transport, left.max(stream_share));
+        buffers.datagrams.drain(..).for_each(|it| channel.send_datagram(transport, it));
+        channel.datagram_demand =
+            if self.is_short_of_room { usize::MAX } else { self.datagram_bytes };
+        buffers.waiting.clear();
+        buffers.flushed.clear();
+    }
+
+    pub(super) fn stream_size(&self) -> usize {
+        self.channel.queue.size() + self.shared_buffers.buffers.steps.len()
+    }
+
+    fn has_steps(&self) -> bool {
+        self.is_begun || !self.shared_buffers.buffers.steps.is_empty()
+    }
+
+    fn datagram_room(&self) -> usize {
+        let packed: usize = self.shared_buffers.buffers.packers.iter().map(Packer::size).sum();
+        let taken = self.stream_size().min(self.stream_share) + self.datagram_bytes + packed;
+        self.allowance.saturating_sub(taken)
+    }
+
+    fn is_tight(&self) -> bool {
+        self.channel.datagram_demand == usize::MAX || self.datagram_room() == 0
+    }
+
+    fn stream_update(&mut self, peer: &impl Peer, entry: Entry, with_held: bool) {
+        let SharedBuffers { tables, intervals, encoder, buffers, .. } = &mut *self.shared_buffers;
+        self.channel.pending_updates.remove(entry.slot);
+        let Some(wire_slot) = peer.wire_slot(tables, entry.slot) else {
+            return;
+        };
+        let (out, due) = (&mut buffers.steps, due_fields(tables, intervals, entry, with_held));
+        let start = out.len();
+        out.push(step::UPDATE);
+        out.number(wire_slot);
+        let (slots, bases) = ((entry.slot, wire_slot), &mut self.channel.bases);
+        match encoder.for_stream(out, (tables, peer), slots, due, bases) {
+            true => self.end_step(),
+            false => out.truncate(start),
+        }
+    }
+
+    fn message_datagram(&mut self, peer: &impl Peer, encoded: &EncodedMessage) -> Option<Vec<u8>> {
+        let pieces = self.channel.queue.pieces_in + u64::from(self.has_steps());
+        let SharedBuffers { tables, intervals, encoder, buffers, sent, .. } =
+            &mut *self.shared_buffers;
+        let channel = &mut *self.channel;
+        let entities = encoded.entities.iter();
+        let entities = entities.filter_map(|&slot| Some((slot, peer.wire_slot(tables, slot)?)));
+        let waits = pieces > channel.confirmed && entities.clone().next().is_some();
+        // Only a client holds a datagram until the stream has caught up, and only after its welcome.
+        let is_too_early = if self.is_piecemeal { waits } else { channel.confirmed == 0 };
+        if encoded.bytes.len() > MAX_DATAGRAM_SIZE || is_too_early {
+            return None;
+        }
+        let (mut out, mut previous) = (Vec::with_capacity(encoded.bytes.len() + 32), 0);
+        channel.own_stamp.begin(tag::MESSAGE, &mut out);
+        sent.write(&mut out);
+        channel.messages_sent += 1;
+        out.number(channel.messages_sent);
+        out.number(if waits { pieces } else { 0 });
+        out.extend_from_slice(&encoded.bytes);
+        for (slot, wire_slot) in entities {
+            let entry = Entry { slot, since: channel.unsure_since(slot, sent.tick) };
+            buffers.fields.clear();
+            let due = due_fields(tables, intervals, entry, true);
+            match encoder.for_datagram(&mut buffers.fields, (tables, peer), slot, due) {
+                Written::Nothing => {}
+                Written::Fields => {
+                    encoder.count();
+                    write_slot(&mut out, &mut previous, wire_slot);
+                    out.extend_from_slice(&buffers.fields);
+                }
+                Written::Long => return None,
+            }
+        }
+        (out.len() <= MAX_DATAGRAM_SIZE).then_some(out)
+    }
+
+    fn end_step(&mut self) {
+        if self.is_piecemeal {
+            self.close_piece();
+        }
+    }
+
+    fn close_piece(&mut self) {
+        let steps = self.take_steps();
+        self.channel.queue.close(self.channel.own_stamp, &steps);
+        self.is_begun = false;
+    }
+
+    /// The steps so far, after the start of a piece if they are its first.
+    fn take_steps(&mut self) -> Vec<u8> {
+        let steps = &mut self.shared_buffers.buffers.steps;
+        let mut bytes = Vec::with_capacity(steps.len() + 16);
+        if !mem::replace(&mut self.is_begun, true) {
+            bytes.push(tag::STEPS);
+            self.shared_buffers.sent.write(&mut bytes);
+        }
+        bytes.append(steps);
+        steps.shrink_to(2 * MAX_STREAM_SHARE);
+        bytes
+    }
+}
+
+/// Later changes go along, so that the peer gets the entity as it is at this tick.
+fn due_fields(
+    tables: &Tables,
+    intervals: &Intervals,
+    Entry { slot, since }: Entry,
+    with_held: bool,
+) -> impl Iterator<Item = FieldId> {
+    let is_due = move |id| match intervals.is_held(tables, slot, id) {
+        true => with_held,
+        false => tables.changed_at(slot, id) >= Some::<Tick>(since),
+    };
+    tables.fields(slot).filter(move |&id| tables.schema.field(id).is_updated() && is_due(id))
+}

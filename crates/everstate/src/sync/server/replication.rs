@@ -1,0 +1,342 @@
+//! Keeps one client's copy of the world equal to what it may see.
+
+use std::{mem, ops::Range, sync::Arc};
+
+use super::{
+    arrivals::Arrivals,
+    audience::{Outlook, Recipient},
+    structure::{Steps, contents_order},
+    tick_updates::TickUpdates,
+    writes::Writes,
+};
+use crate::{
+    ClientId,
+    ledger::{Ledger, Slot},
+    sync::{
+        EncodedMessage,
+        interest::{ClientIndex, Interest, Turnover, Zone},
+        packet_builder::PacketBuilder,
+        packets::Entry,
+        slots::SlotSet,
+        step,
+        wire::Stamp,
+    },
+};
+
+/// The least that a spawn takes, in bytes.
+const MIN_SPAWN_SIZE: usize = 4;
+
+/// What every client's tick draws on.
+pub(super) struct TickContext<'a> {
+    pub(super) ledger: &'a Ledger,
+    pub(super) interest: &'a Interest,
+    pub(super) writes: &'a Writes,
+    pub(super) tick_updates: &'a mut TickUpdates,
+    pub(super) stamp: Stamp,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Progress {
+    #[default]
+    New,
+    Joining,
+    CaughtUp,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct ClientReplication {
+    /// The entities that it has been sent, and not told to drop.
+    known: SlotSet,
+    pub(super) arrivals: Arrivals,
+    pub(super) is_repair: bool,
+    progress: Progress,
+    /// The bytes that long values took of the stream while spawns waited. They get only what spawns
+    /// leave until those have had as much.
+    long_lead: usize,
+    messages: Vec<Arc<EncodedMessage>>,
+    message_bytes: usize,
+}
+
+/// The contents of a tick's spawns, which are written aside to follow all of the announcements.
+#[derive(Default)]
+struct Contents {
+    slots: Vec<Slot>,
+    /// Where each entity's are in `bytes`.
+    ranges: Vec<Range<usize>>,
+    bytes: Vec<u8>,
+}
+
+/// One client's tick.
+struct Round<'r, 'd, 'a, 't> {
+    client: ClientId,
+    client_index: ClientIndex,
+    replication: &'r mut ClientReplication,
+    packet_builder: &'r mut PacketBuilder<'d, 'a>,
+    context: &'r mut TickContext<'t>,
+    /// The entities that it has been sent steps for.
+    restructured: SlotSet,
+    /// Those of them that it has been sent whole.
+    spawned: SlotSet,
+}
+
+impl ClientReplication {
+    pub(super) fn knows(&self, slot: Slot) -> bool {
+        self.known.contains(slot)
+    }
+
+    pub(super) fn queue_message(&mut self, encoded: Arc<EncodedMessage>) {
+        self.message_bytes += encoded.bytes.len() + size_of::<EncodedMessage>();
+        self.messages.push(encoded);
+    }
+
+    pub(super) fn message_bytes(&self) -> usize {
+        self.message_bytes
+    }
+
+    /// Says whether the client has to be sent a piece even if that has no steps.
+    pub(super) fn fill(
+        &mut self,
+        client: ClientId,
+        packet_builder: &mut PacketBuilder<'_, '_>,
+        context: &mut TickContext<'_>,
+    ) -> bool {
+        let Some(client_index) = context.interest.client_index(client) else {
+            return false;
+        };
+        let (is_new, messages) = (self.progress == Progress::New, mem::take(&mut self.messages));
+        self.message_bytes = 0;
+        let (restructured, spawned) = Default::default();
+        let mut round = Round {
+            client,
+            client_index,
+            replication: self,
+            packet_builder,
+            context,
+            restructured,
+            spawned,
+        };
+        let room = round.packet_builder.spare_stream_room();
+        round.restructure(is_new);
+        round.spawn(is_new, &messages, room);
+        round.packet_builder.restructures(&round.restructured);
+        let is_ahead = round.replication.long_lead > 0;
+        round.update(
+            &messages,
+            if is_ahead { round.packet_builder.spare_stream_room() } else { room },
+        );
+        is_new
+    }
+}
+
+impl Round<'_, '_, '_, '_> {
+    fn steps(&mut self) -> Steps<'_> {
+        let PacketBuilder { shared_buffers, channel, .. } = &mut *self.packet_builder;
+        Steps {
+            ledger: self.context.ledger,
+            outlook: Outlook(Some((self.client, self.context.writes))),
+            encoder: shared_buffers.encoder,
+            out: &mut shared_buffers.buffers.steps,
+            bases: &mut channel.bases,
+        }
+    }
+
+    /// Sends what cannot be put off: the departures and the reshapes of what the client has.
+    fn restructure(&mut self, is_new: bool) {
+        let (interest, client_index) = (self.context.interest, self.client_index);
+        let client_view = interest.client_view(client_index);
+        let mut shifted = client_view.shifted.clone();
+        let mut reshaped =
+            mem::take(&mut self.context.tick_updates.client_indices[client_index.index()].reshaped);
+        if is_new && self.replication.is_repair {
+            self.steps().index(&interest.seen(client_index));
+        }
+        let is_in_step = self.replication.arrivals.len() == 0 && !client_view.is_rezoned;
+        let nothing = Turnover::default();
+        for zone in client_view.zones() {
+            let turnover = interest.turnover.get(&zone).unwrap_or(&nothing);
+            if !(is_in_step && self.share_steps(zone, turnover)) {
+                shifted.extend(turnover.born.iter().chain(&turnover.died));
+                reshaped.extend(
+                    self.context.tick_updates.zones.get(&zone).iter().flat_map(|it| &it.reshaped),
+                );
+            }
+        }
+        shifted.sort_unstable();
+        shifted.dedup();
+        for slot in shifted {
+            match (interest.sees(client_index, slot), self.replication.knows(slot)) {
+                (true, false) => self.await_arrival(slot),
+                (false, true) => {
+                    self.replication.known.remove(slot);
+                    self.packet_builder.channel.pending_updates.remove(slot);
+                    self.restructured.insert(slot);
+                    self.steps().leave(slot);
+                }
+                _ => {}
+            }
+        }
+        let reshapes = mem::take(&mut self.context.tick_updates.reshapes);
+        for slot in reshaped {
+            if self.replication.knows(slot) {
+                self.restructured.insert(slot);
+                self.steps().reshape(slot, &reshapes[&slot]);
+            } else if reshapes[&slot].touch.is_some() {
+                // If it has become the client's own, it goes to the front.
+                self.await_arrival(slot);
+            }
+        }
+        self.context.tick_updates.reshapes = reshapes;
+    }
+
+    /// Says whether the zone's steps, if it has any, fitted.
+    fn share_steps(&mut self, zone: Zone, turnover: &Turnover) -> bool {
+        let TickContext { ledger, tick_updates, stamp, .. } = &mut *self.context;
+        let has_turnover = !(turnover.born.is_empty() && turnover.died.is_empty());
+        let Some(zone) =
+            tick_updates.zones.get_mut(&zone).filter(|it| has_turnover || !it.reshaped.is_empty())
+        else {
+            return true;
+        };
+        let room =
+            if turnover.born.is_empty() { usize::MAX } else { self.packet_builder.stream_room() };
+        if turnover.born.len() * MIN_SPAWN_SIZE > room {
+            return false;
+        }
+        let block = zone.block(
+            (turnover, &tick_updates.reshapes),
+            ledger,
+            *stamp,
+            self.packet_builder.shared_buffers.encoder,
+        );
+        if block.size > room {
+            return false;
+        }
+        block.uses += 1;
+        self.packet_builder.share_steps(&block.frames);
+        self.restructured.add_all(&block.all);
+        self.replication.known.add_all(&block.born);
+        self.replication.known.remove_all(&block.died);
+        let channel = &mut *self.packet_builder.channel;
+        if !channel.bases.is_empty() {
+            turnover.died.iter().for_each(|slot| channel.bases.forget(slot.number()));
+        }
+        channel.bases.add_all(&block.bases);
+        true
+    }
+
+    fn await_arrival(&mut self, slot: Slot) {
+        let world = (self.context.interest, &self.context.ledger.tables);
+        self.replication.arrivals.add(
+            slot,
+            (self.client, self.client_index),
+            world,
+            self.packet_builder.shared_buffers.now,
+        );
+    }
+
+    /// Sends the resources and what messages need, and then the arrivals that there is room for.
+    fn spawn(&mut self, is_new: bool, messages: &[Arc<EncodedMessage>], room: usize) {
+        let mut contents = Contents::default();
+        if is_new {
+            self.replication.progress = Progress::Joining;
+            self.replication.arrivals.mark_join();
+            self.context.ledger.singletons().for_each(|slot| self.spawn_one(slot, &mut contents));
+        }
+        for &slot in messages.iter().flat_map(|encoded| &encoded.entities) {
+            let family = Vec::from_iter(self.context.interest.ancestors(slot));
+            family.into_iter().rev().chain([slot]).for_each(|it| self.spawn_one(it, &mut contents));
+        }
+        let mut is_first = is_new || room > 0;
+        while (mem::take(&mut is_first)
+            || self.packet_builder.spare_stream_room() > contents.bytes.len())
+            && let Some(slot) = self.replication.arrivals.take()
+        {
+            self.spawn_one(slot, &mut contents);
+        }
+        let steps = &mut self.packet_builder.shared_buffers.buffers.steps;
+        self.replication.long_lead =
+            self.replication.long_lead.saturating_sub(contents.bytes.len());
+        for index in contents_order(&contents.slots, &self.context.ledger.tables) {
+            steps.extend_from_slice(&contents.bytes[contents.ranges[index].clone()]);
+        }
+        if self.replication.progress == Progress::Joining
+            && self.replication.arrivals.is_past_join()
+        {
+            self.replication.progress = Progress::CaughtUp;
+            steps.extend([step::CAUGHT_UP, 0]);
+        }
+        self.restructured.add_all(&self.spawned);
+    }
+
+    fn spawn_one(&mut self, slot: Slot, contents: &mut Contents) {
+        if self.context.interest.sees(self.client_index, slot)
+            && self.replication.known.insert(slot)
+        {
+            self.spawned.insert(slot);
+            self.packet_builder.channel.pending_updates.remove(slot);
+            self.packet_builder.skip_flush(slot);
+            let mut steps = self.steps();
+            steps.announce(slot);
+            let start = contents.bytes.len();
+            Steps { out: &mut contents.bytes, ..steps }.contents(slot);
+            contents.slots.push(slot);
+            contents.ranges.push(start..contents.bytes.len());
+        }
+    }
+
+    /// Sends messages, and then changes: at once if they all fit, and else as their turn comes.
+    fn update(&mut self, messages: &[Arc<EncodedMessage>], stream_room: usize) {
+        let TickContext { ledger, interest, writes, tick_updates, stamp } = &mut *self.context;
+        let (packet_builder, known, spawned) =
+            (&mut *self.packet_builder, &self.replication.known, &self.spawned);
+        let outlook = Outlook(Some((self.client, *writes)));
+        let peer = Recipient { outlook, known, interest, client_index: self.client_index };
+        let is_due = |slot| known.contains(slot) && !spawned.contains(slot);
+        let entry = |slot| Entry { slot, since: ledger.tick };
+        packet_builder.channel.requeue_losses(
+            packet_builder.shared_buffers.now,
+            &ledger.tables,
+            &peer,
+        );
+        messages.iter().for_each(|encoded| packet_builder.queue_message(&peer, encoded));
+
+        let own = mem::take(&mut tick_updates.client_indices[self.client_index.index()]);
+        let zones = || interest.client_view(self.client_index).zones();
+        let shared: usize =
+            zones().filter_map(|it| Some(tick_updates.zones.get(&it)?.packer.size())).sum();
+        let all_fit = packet_builder.has_room_for(shared + own.size);
+        for zone in zones() {
+            let Some(zone) = tick_updates.zones.get_mut(&zone) else {
+                continue;
+            };
+            let long = zone.long.iter().filter(|&&slot| is_due(slot));
+            long.for_each(|&slot| packet_builder.channel.pending_updates.add_long(entry(slot)));
+            if all_fit && self.replication.arrivals.len() == 0 {
+                if zone.packer.count() > 0 {
+                    zone.share_datagrams(packet_builder, *stamp);
+                }
+            } else {
+                let due = zone.manifest.entries.iter().filter(|it| is_due(it.slot));
+                due.for_each(|&entry| packet_builder.channel.pending_updates.add(entry));
+            }
+        }
+        for &index in &own.updates {
+            let pending_updates = &packet_builder.channel.pending_updates;
+            let goes_now = |slot| all_fit && is_due(slot) && pending_updates.since(slot).is_none();
+            match tick_updates.update(index, goes_now) {
+                (slot, Some(fields)) => packet_builder.pack(entry(slot), slot.number(), fields),
+                (slot, None) if is_due(slot) => {
+                    packet_builder.channel.pending_updates.add(entry(slot))
+                }
+                _ => {}
+            }
+        }
+        tick_updates.client_indices[self.client_index.index()] = own;
+        let size_before = packet_builder.stream_size();
+        packet_builder.pack_pending(&peer, stream_room);
+        self.replication.long_lead = match self.replication.arrivals.len() {
+            0 => 0,
+            _ => self.replication.long_lead + (packet_builder.stream_size() - size_before),
+        };
+    }
+}

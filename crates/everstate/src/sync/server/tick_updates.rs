@@ -1,0 +1,260 @@
+//! A tick's changes, each encoded once and put where the clients that see it will look.
+
+mod zone;
+
+use std::{collections::BTreeMap, mem};
+
+pub(super) use self::zone::ZoneUpdates;
+use super::{
+    audience::{Outlook, is_named, remote_owner},
+    structure::{Reshape, is_reshaped},
+    writes::Writes,
+};
+use crate::{
+    ledger::{Ledger, Slot},
+    schema::FieldId,
+    sync::{
+        fields::{Encoder, Written, is_long},
+        interest::{Audience, ClientIndex, Interest, Zone},
+        packets::Entry,
+    },
+};
+
+/// An entity's changed fields, for all of its watchers but the owner, or for the owner.
+#[derive(Debug)]
+pub(super) struct Update {
+    pub(super) slot: Slot,
+    /// Where its part of [`TickUpdates::bytes`] starts, and its size. That is 0 if they need the stream.
+    start: usize,
+    size: u16,
+    /// How many of [`TickUpdates::spent`] are its own. They follow those of the update before.
+    spent: u16,
+    uses: u32,
+}
+
+/// What is for one client, besides its zones' updates.
+#[derive(Debug, Default)]
+pub(super) struct ClientUpdates {
+    /// Places in [`TickUpdates::updates`].
+    pub(super) updates: Vec<u32>,
+    /// About how many bytes those take.
+    pub(super) size: usize,
+    pub(super) reshaped: Vec<Slot>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct TickUpdates {
+    /// The fields that are due, sorted.
+    pub(super) changed: Vec<(Slot, FieldId)>,
+    pub(super) reshapes: BTreeMap<Slot, Reshape>,
+    /// Only those that someone sees. One that had no updates in the last tick is dropped.
+    pub(super) zones: BTreeMap<Zone, ZoneUpdates>,
+    pub(super) client_indices: Vec<ClientUpdates>,
+    updates: Vec<Update>,
+    bytes: Vec<u8>,
+    spent: Vec<(u32, u32)>,
+}
+
+impl TickUpdates {
+    pub(super) fn gather(
+        &mut self,
+        ledger: &Ledger,
+        interest: &Interest,
+        teleports: &[Slot],
+        writes: &Writes,
+        encoder: &mut Encoder,
+    ) {
+        self.client_indices.resize_with(interest.client_count(), ClientUpdates::default);
+        self.find_reshapes(ledger, interest, teleports);
+        let mut changed = mem::take(&mut self.changed);
+        if !(self.reshapes.is_empty() && interest.born.is_empty()) {
+            changed.retain(|&(slot, field)| match self.reshapes.get_mut(&slot) {
+                Some(reshape) => {
+                    reshape.fields.push(field);
+                    false
+                }
+                None => !interest.born.contains(slot),
+            });
+        }
+        let mut rest = &changed[..];
+        while let Some(&(first, _)) = rest.first() {
+            let audience = interest.audience(first);
+            let is_alike = |&(slot, _): &(Slot, FieldId)| match audience {
+                &Audience::Zone(zone) => {
+                    matches!(*interest.audience(slot), Audience::Zone(it) if it == zone)
+                }
+                _ => slot == first,
+            };
+            let run;
+            (run, rest) =
+                rest.split_at(rest.iter().position(|it| !is_alike(it)).unwrap_or(rest.len()));
+            match (audience, interest.indices_of(audience)) {
+                (_, []) => {}
+                (&Audience::Zone(zone), _) => self.add_to_zone(zone, run, ledger, encoder),
+                (_, watchers) => {
+                    self.add_watched(run, watchers, (ledger, interest), writes, encoder)
+                }
+            }
+        }
+        self.changed = changed;
+        self.route_reshapes(ledger, interest);
+        for &zone in interest.turnover.keys() {
+            self.zones.entry(zone).or_default();
+        }
+        let mut index = 0;
+        self.zones.values_mut().for_each(|zone| zone.seal(&mut index));
+    }
+
+    /// Of those that are shared.
+    pub(super) fn datagram_count(&self) -> u32 {
+        self.zones.values().map(|zone| zone.packer.count()).sum()
+    }
+
+    /// An update's entity and its fields, unless those need the stream. `is_used` counts them as sent.
+    #[inline]
+    pub(super) fn update(
+        &mut self,
+        index: u32,
+        is_used: impl FnOnce(Slot) -> bool,
+    ) -> (Slot, Option<&[u8]>) {
+        let update = &mut self.updates[index as usize];
+        let fields = update.start..update.start + usize::from(update.size);
+        let fields = Some(fields).filter(|it| !it.is_empty() && is_used(update.slot));
+        update.uses += u32::from(fields.is_some());
+        (update.slot, fields.map(|fields| &self.bytes[fields]))
+    }
+
+    pub(super) fn end_tick(&mut self, encoder: &mut Encoder) {
+        let mut spent = self.spent.iter();
+        for update in self.updates.drain(..) {
+            for &(index, bytes) in spent.by_ref().take(update.spent.into()) {
+                encoder.tally[index as usize] += u64::from(bytes) * u64::from(update.uses);
+            }
+        }
+        self.zones.retain(|_, zone| zone.end_tick(&mut encoder.tally));
+        for client_index in &mut self.client_indices {
+            client_index.updates.clear();
+            client_index.reshaped.clear();
+            client_index.size = 0;
+        }
+        self.reshapes.clear();
+        self.bytes.clear();
+        self.spent.clear();
+    }
+
+    fn find_reshapes(&mut self, ledger: &Ledger, interest: &Interest, teleports: &[Slot]) {
+        let tables = &ledger.tables;
+        let is_old = |slot| tables.row(slot).marks.replicated && !interest.born.contains(slot);
+        for (index, touch) in ledger.touches.iter().enumerate() {
+            if is_old(touch.slot) && is_reshaped(touch, tables) {
+                self.reshapes.entry(touch.slot).or_default().touch = Some(index);
+            }
+            // A reference to it now reads differently on clients, though its bytes here are the same.
+            let row = tables.row(touch.slot);
+            if is_named(&touch.before().row) != is_named(row) {
+                for (slot, field) in ledger.referrers(row.handle) {
+                    if is_old(slot) && tables.schema.field(field).is_updated() {
+                        self.reshapes.entry(slot).or_default().fields.push(field);
+                    }
+                }
+            }
+        }
+        for &slot in teleports.iter().filter(|&&slot| is_old(slot)) {
+            self.reshapes.entry(slot).or_default().is_teleport = true;
+        }
+    }
+
+    fn route_reshapes(&mut self, ledger: &Ledger, interest: &Interest) {
+        for (&slot, reshape) in &self.reshapes {
+            // Only a client's own steps can have a delta.
+            let is_long = |&id: &FieldId| {
+                let value = ledger.tables.value(slot, id);
+                value.is_some_and(|value| is_long(ledger.tables.schema.field(id), value))
+            };
+            match interest.audience(slot) {
+                &Audience::Zone(zone)
+                    if !interest.rezoned.contains(slot) && !reshape.fields.iter().any(is_long) =>
+                {
+                    self.zones.entry(zone).or_default().reshaped.push(slot);
+                }
+                audience => {
+                    let client_indices = interest.indices_of(audience).iter();
+                    client_indices.for_each(|client_index| {
+                        self.client_indices[client_index.index()].reshaped.push(slot)
+                    });
+                }
+            }
+        }
+    }
+
+    fn add_to_zone(
+        &mut self,
+        zone: Zone,
+        run: &[(Slot, FieldId)],
+        ledger: &Ledger,
+        encoder: &mut Encoder,
+    ) {
+        let (tick_updates, start) = (self.zones.entry(zone).or_default(), self.bytes.len());
+        tick_updates.tally.resize(encoder.tally.len(), 0);
+        mem::swap(&mut encoder.tally, &mut tick_updates.tally);
+        for changes in run.chunk_by(|a, b| a.0 == b.0) {
+            let (slot, fields) = (changes[0].0, changes.iter().map(|change| change.1));
+            let source = (&ledger.tables, &Outlook::OTHERS);
+            match encoder.for_datagram(&mut self.bytes, source, slot, fields) {
+                Written::Nothing => {}
+                Written::Fields => {
+                    encoder.count();
+                    let entry = Entry { slot, since: ledger.tick };
+                    tick_updates.packer.push(entry, slot.number(), &self.bytes[start..]);
+                    self.bytes.truncate(start);
+                }
+                Written::Long => tick_updates.long.push(slot),
+            }
+        }
+        mem::swap(&mut encoder.tally, &mut tick_updates.tally);
+    }
+
+    /// `changes` are those of one entity.
+    fn add_watched(
+        &mut self,
+        changes: &[(Slot, FieldId)],
+        watchers: &[ClientIndex],
+        (ledger, interest): (&Ledger, &Interest),
+        writes: &Writes,
+        encoder: &mut Encoder,
+    ) {
+        let (tables, slot) = (&ledger.tables, changes[0].0);
+        let is_personal = changes.iter().any(|it| tables.schema.field(it.1).depends_on_owner());
+        let owner =
+            is_personal.then(|| remote_owner(tables.row(slot), tables.relations(slot))).flatten();
+        let owner_index = owner.and_then(|owner| interest.client_index(owner));
+        let mut add =
+            |outlook: Outlook<'_>, client_indices: &mut dyn Iterator<Item = ClientIndex>| {
+                let (start, fields) = (self.bytes.len(), changes.iter().map(|change| change.1));
+                let spent =
+                    match encoder.for_datagram(&mut self.bytes, (tables, &outlook), slot, fields) {
+                        Written::Nothing => return,
+                        Written::Fields => &encoder.spent[..],
+                        Written::Long => &[],
+                    };
+                self.spent.extend_from_slice(spent);
+                // What fits in a datagram has fewer bytes than these can count.
+                let (size, spent) = ((self.bytes.len() - start) as u16, spent.len() as u16);
+                for client_index in client_indices {
+                    let tick_updates = &mut self.client_indices[client_index.index()];
+                    tick_updates.updates.push(self.updates.len() as u32);
+                    tick_updates.size += usize::from(size) + 2;
+                }
+                self.updates.push(Update { slot, start, size, spent, uses: 0 });
+            };
+        if watchers.len() > usize::from(owner_index.is_some()) {
+            add(
+                Outlook::OTHERS,
+                &mut watchers.iter().copied().filter(|&it| Some(it) != owner_index),
+            );
+        }
+        if let Some((owner, client_index)) = owner.zip(owner_index) {
+            add(Outlook(Some((owner, writes))), &mut [client_index].into_iter());
+        }
+    }
+}

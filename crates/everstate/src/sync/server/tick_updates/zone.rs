@@ -1,0 +1,124 @@
+//! One zone's updates, in the very bytes that each of its clients is handed.
+
+use std::{collections::BTreeMap, mem, sync::Arc};
+
+use crate::{
+    ledger::{Ledger, Slot},
+    sync::{
+        channel::frames,
+        fields::{Bases, Encoder},
+        interest::Turnover,
+        packet_builder::PacketBuilder,
+        packets::{Header, Manifest, Moment, Packer},
+        server::{
+            audience::Outlook,
+            structure::{Reshape, Steps, contents_order},
+        },
+        slots::SlotSet,
+        wire::Stamp,
+    },
+    transport::Bytes,
+};
+
+/// The steps of a tick, for a client that had all of the zone.
+#[derive(Debug, Default)]
+pub(in crate::sync::server) struct Block {
+    pub(in crate::sync::server) frames: Vec<Bytes>,
+    pub(in crate::sync::server) size: usize,
+    pub(in crate::sync::server) born: SlotSet,
+    pub(in crate::sync::server) died: SlotSet,
+    /// Every entity that it has a step for.
+    pub(in crate::sync::server) all: SlotSet,
+    pub(in crate::sync::server) bases: Bases,
+    pub(in crate::sync::server) uses: u64,
+    tally: Vec<u64>,
+}
+
+#[derive(Debug, Default)]
+pub(in crate::sync::server) struct ZoneUpdates {
+    pub(in crate::sync::server) packer: Packer,
+    /// The entities whose changes need the stream.
+    pub(in crate::sync::server) long: Vec<Slot>,
+    pub(in crate::sync::server) reshaped: Vec<Slot>,
+    /// Of what is in the packer.
+    pub(super) tally: Vec<u64>,
+    pub(in crate::sync::server) manifest: Arc<Manifest>,
+    first_index: u32,
+    /// The entities in the manifest, once a client has needed them.
+    slots: Option<SlotSet>,
+    /// By what they need of the stream.
+    datagrams: BTreeMap<u64, Vec<Bytes>>,
+    uses: u64,
+    block: Option<Block>,
+}
+
+impl ZoneUpdates {
+    pub(super) fn seal(&mut self, next_index: &mut u32) {
+        (self.manifest, self.first_index) = (self.packer.take_manifest(), *next_index);
+        *next_index += self.packer.count();
+    }
+
+    pub(in crate::sync::server) fn block(
+        &mut self,
+        (turnover, reshapes): (&Turnover, &BTreeMap<Slot, Reshape>),
+        ledger: &Ledger,
+        stamp: Stamp,
+        encoder: &mut Encoder,
+    ) -> &mut Block {
+        self.block.get_or_insert_with(|| {
+            let (mut block, mut bytes) = (Block::default(), Vec::new());
+            block.tally.resize(encoder.tally.len(), 0);
+            mem::swap(&mut encoder.tally, &mut block.tally);
+            let (out, bases) = (&mut bytes, &mut block.bases);
+            let mut steps = Steps { ledger, outlook: Outlook::OTHERS, encoder, out, bases };
+            turnover.died.iter().for_each(|&slot| steps.leave(slot));
+            turnover.born.iter().for_each(|&slot| steps.announce(slot));
+            for index in contents_order(&turnover.born, &ledger.tables) {
+                steps.contents(turnover.born[index]);
+            }
+            self.reshaped.iter().for_each(|slot| steps.reshape(*slot, &reshapes[slot]));
+            mem::swap(&mut encoder.tally, &mut block.tally);
+            [block.born, block.died, block.all] = [&turnover.born, &turnover.died, &self.reshaped]
+                .map(|it| it.iter().copied().collect());
+            block.all.add_all(&block.born);
+            block.all.add_all(&block.died);
+            Block { frames: frames::opening(stamp, &bytes).collect(), size: bytes.len(), ..block }
+        })
+    }
+
+    pub(in crate::sync::server) fn share_datagrams(
+        &mut self,
+        packet_builder: &mut PacketBuilder<'_, '_>,
+        stamp: Stamp,
+    ) {
+        let (unconfirmed, sent): (_, Moment) =
+            (&packet_builder.channel.unconfirmed, packet_builder.shared_buffers.sent);
+        let slots = || self.manifest.entries.iter().map(|entry| entry.slot).collect();
+        let needs = match unconfirmed.is_empty() {
+            true => 0,
+            false => unconfirmed.needed_by(self.slots.get_or_insert_with(slots)),
+        };
+        let header = Header { sent, index: self.first_index, needs };
+        let datagrams =
+            self.datagrams.entry(needs).or_insert_with(|| self.packer.datagrams(stamp, header));
+        packet_builder.share_datagrams(header, datagrams, self.manifest.clone());
+        self.uses += 1;
+    }
+
+    /// Says whether there was anything to pack, so that its buffers are worth keeping.
+    pub(super) fn end_tick(&mut self, total: &mut [u64]) -> bool {
+        let block = self.block.take().unwrap_or_default();
+        for (tally, uses) in [(&self.tally, mem::take(&mut self.uses)), (&block.tally, block.uses)]
+        {
+            total.iter_mut().zip(tally).for_each(|(total, bytes)| *total += bytes * uses);
+        }
+        let was_used = self.packer.count() > 0;
+        self.packer.clear();
+        self.long.clear();
+        self.reshaped.clear();
+        self.tally.clear();
+        self.datagrams.clear();
+        self.slots = None;
+        was_used
+    }
+}

@@ -26,7 +26,7 @@ use foldhash::HashMap;
 pub(crate) use self::{
     cut::ContainerRelease,
     jobs::{Job, Reply},
-    renewer::{BusySpell, LeaseRenewer},
+    renewer::{BusySpell, BusySpells, LeaseRenewer},
 };
 use self::{
     cut::{Cut, Write},

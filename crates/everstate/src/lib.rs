@@ -172,7 +172,9 @@ pub mod blob;
 #[cfg(feature = "files")]
 pub mod buffer;
 mod checkpoint;
+mod cluster;
 mod durable;
+mod event;
 pub mod evolution;
 #[cfg(feature = "files")]
 pub mod file;
@@ -183,7 +185,9 @@ mod json_slip;
 mod ledger;
 mod lock;
 mod message;
+mod net;
 mod peer;
+mod persistence;
 pub mod place;
 #[cfg(feature = "files")]
 mod pool;
@@ -191,6 +195,7 @@ mod private_files;
 mod random;
 pub mod record;
 mod records;
+mod residency;
 mod schema;
 pub mod session;
 mod stateful;
@@ -202,6 +207,7 @@ mod text;
 pub mod transport;
 pub mod value;
 mod worker;
+mod world_state;
 
 pub use everstate_derive::{NetMessage, Stateful, Value};
 pub use hook::{Cause, ItemChange, Notify};

@@ -5,6 +5,7 @@ mod container;
 mod frame;
 mod places;
 mod pose;
+mod storable;
 
 #[doc(hidden)]
 pub use self::frame::Frame;

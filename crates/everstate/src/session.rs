@@ -26,59 +26,50 @@
 //! | divide the world | [`set_place`](Session::set_place), [`set_pose`](Session::set_pose), [`load_container`](Session::load_container) |
 //! | share it among workers | [`Settings::worker`], [`set_address`](Session::set_address), [`drain`](Session::drain) |
 
-mod accounts;
-mod clients;
+mod authority;
 mod closing;
-mod containers;
-mod entities;
-mod events;
-mod fetching;
-#[cfg(feature = "files")]
-mod files;
-mod leaving;
-mod loads;
-mod logins;
-mod messages;
 mod no_engine;
-mod placing;
-mod reading;
-mod redirect;
-mod refusing;
-mod replication;
-mod rescue;
-mod restoring;
-mod scenes;
+#[cfg(test)]
+mod redirect_tests;
 mod settings;
-mod workers;
 
-use std::{collections::VecDeque, fmt, marker::PhantomData, time::Duration};
+use std::{fmt, marker::PhantomData, mem, time::Duration};
 
+pub use self::settings::Settings;
+use self::{authority::Authority, no_engine::NoEngine};
 #[cfg(feature = "files")]
-pub use self::files::FileEvent;
-pub use self::{
-    events::{CloseError, Event, LoadError, Report, Status},
-    loads::Load,
-    messages::{Answer, Received, ReplyError, RequestId, To},
-    settings::Settings,
-};
+pub use crate::event::FileEvent;
 use crate::{
-    Handle, Role, Tick,
-    account::PlayerKey,
-    checkpoint::Checkpointer,
-    ledger::{Ledger, Slot, Tables},
-    place::Container,
-    records::{CascadeWrites, Encoder, FetchReply, Fetched, UnloadedRecords},
-    store::Joining,
-    sync::{Client, Credentials, Interest, Server},
+    ClientId, Handle, NetMessage, Role, Stateful, Tick,
+    cluster::Cluster,
+    ledger::{Ledger, Presence, Slot},
+    net::{ClientNet, MessageQueue, SendLimit},
+    place::{Container, Placement, Pose},
+    records::Aim,
+    residency::Request,
+    sync::{Client, Credentials, Server},
+    transport::Transport,
+    value::{Buffer, Reader},
+    world_state::WorldState,
 };
 pub use crate::{
+    event::{
+        Answer, CloseError, Event, LoadError, Received, ReplyError, Report, RequestId, Status,
+    },
     ledger::{Batch, DueHook, HookEvent, HookSite, Marks, Patch, RefusalCause, Sink},
+    net::To,
     records::{SaveError, Selection},
+    residency::Load,
     schema::{ComponentId, MessageId, RegisterError, Registry},
     sync::{
         DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_LOGIN_SIZE, Reach, SendError,
         Sight, Traffic,
     },
+};
+#[cfg(feature = "files")]
+use crate::{
+    file::{FileError, FileErrorKind, Label, LoadFile, SaveFile},
+    persistence::fail_file,
 };
 
 /// One open world: its ledger, its connections and its store. No call blocks unless it says so.
@@ -87,154 +78,77 @@ pub use crate::{
 /// unless its world is [open](Status::Open). One that is dropped before [`Event::Closed`] loses what it
 /// had not saved, as in a crash.
 pub struct Session<E = ()> {
-    ledger: Ledger,
-    status: Status,
-    server: Option<Server>,
-    client: Option<Client>,
-    limits: Limits,
-    clients: clients::Clients,
-    interest: Interest,
-    message_queue: messages::MessageQueue,
-    /// The entities that have jumped since the last tick.
-    teleports: Vec<Slot>,
-    checkpointer: Option<Checkpointer>,
-    /// It stays empty if there is a store.
-    unloaded: UnloadedRecords,
-    /// Deletes and moves that still have to be applied to the unloaded records.
-    cascade: CascadeWrites,
-    /// What has been fetched and not handled yet.
-    found: VecDeque<FetchReply>,
-    encoder: Encoder,
-    #[cfg(feature = "files")]
-    files: files::Files,
-    loads: loads::Loads,
-    leaving: leaving::Leaving,
-    placing: placing::Placing,
-    refusing: refusing::Refusing,
-    containers: containers::Containers,
-    scenes: scenes::Scenes,
-    readings: reading::Readings,
-    /// None unless it has joined other workers.
-    workers: Option<workers::Workers>,
-    queueing: Option<workers::Queueing>,
-    /// The last time that was passed in.
-    now: Duration,
-    /// The parents that have been reported since the last tick.
-    moves: Vec<(Handle, Option<Handle>)>,
-    closing: closing::Closing,
-    /// The login and the key of a host's own player.
-    login: String,
-    player_key: PlayerKey,
-    logins: logins::Logins,
-    keeps_last_tick: bool,
-    /// The ledger as the last tick left it, until the next begins.
-    last_tick: Option<Tables>,
-    /// Whether the game has asked for a checkpoint at the coming tick.
-    wants_checkpoint: bool,
-    has_warned_of_checkpoint: bool,
-    events: VecDeque<Event>,
+    world: WorldState,
+    side: Side,
     engine: PhantomData<fn() -> E>,
+}
+
+enum Side {
+    Client(Box<ClientNet>),
+    Authority(Box<Authority>),
+}
+
+impl Side {
+    fn queue_for(&mut self, to: To) -> (&mut MessageQueue, SendLimit) {
+        match self {
+            Self::Client(net) => net.queue_for(to),
+            Self::Authority(authority) => authority.net.queue_for(to),
+        }
+    }
 }
 
 impl<E> fmt::Debug for Session<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut f = f.debug_struct("Session");
-        f.field("role", &self.ledger.role).field("status", &self.status).finish_non_exhaustive()
+        f.field("role", &self.role()).field("status", &self.status()).finish_non_exhaustive()
     }
 }
 
 impl<E> Session<E> {
+    // Opening, the frame, and closing.
+
     /// Starts to open a world. [`Event::Opened`] or [`Event::Closed`] follows.
-    pub fn open(registry: &Registry<E>, settings: Settings) -> Self {
-        let places = settings.places.with_view(settings.view);
-        // A host's own player could not be sent to another worker.
-        let may_join = settings.role == Role::Server && !settings.worker.is_empty();
-        let joining = may_join.then(|| Joining::new(&settings.worker, settings.lease));
-        let ledger =
-            Ledger::new(registry.schema(), places, settings.role, settings.first_tick.max(Tick(1)));
-        let checkpointer = settings.store.filter(|_| settings.role.is_authority());
-        let encoder = Encoder::new(&settings.worker);
-        let timing = (settings.limits, settings.reconnect_time, settings.interpolation_delay);
-        let credentials = Credentials::new(settings.login.clone(), settings.player_key.clone());
-        let mut session = Self {
-            status: Status::Opening,
-            server: None,
-            client: settings.server.map(|server| Client::new(server, credentials, timing, &ledger)),
-            limits: settings.limits,
-            clients: clients::Clients::default(),
-            interest: Interest::new(settings.view),
-            message_queue: messages::MessageQueue::new(),
-            teleports: Vec::new(),
-            checkpointer: checkpointer.map(|open| {
-                Checkpointer::open(
-                    (open, joining),
-                    &ledger,
-                    encoder.clone(),
-                    settings.checkpoint_interval,
-                )
-            }),
-            unloaded: UnloadedRecords::default(),
-            cascade: CascadeWrites::default(),
-            found: VecDeque::new(),
-            encoder,
-            #[cfg(feature = "files")]
-            files: files::Files::default(),
-            loads: loads::Loads::default(),
-            leaving: leaving::Leaving::default(),
-            placing: placing::Placing::default(),
-            refusing: refusing::Refusing::default(),
-            containers: containers::Containers::default(),
-            scenes: scenes::Scenes::default(),
-            readings: reading::Readings::default(),
-            workers: None,
-            queueing: None,
-            now: Duration::ZERO,
-            moves: Vec::new(),
-            closing: closing::Closing::new(settings.closing_time),
-            login: settings.login,
-            player_key: settings.player_key,
-            logins: logins::Logins::default(),
-            keeps_last_tick: settings.keeps_last_tick,
-            last_tick: None,
-            wants_checkpoint: false,
-            has_warned_of_checkpoint: false,
-            events: VecDeque::new(),
-            engine: PhantomData,
-            ledger,
+    pub fn open(registry: &Registry<E>, mut settings: Settings) -> Self {
+        let places = mem::take(&mut settings.places).with_view(settings.view);
+        let first_tick = settings.first_tick.max(Tick(1));
+        let mut world =
+            WorldState::new(Ledger::new(registry.schema(), places, settings.role, first_tick));
+        let side = match settings.server.take() {
+            Some(connector) => {
+                let credentials = Credentials::new(settings.login, settings.player_key);
+                let timing =
+                    (settings.limits, settings.reconnect_time, settings.interpolation_delay);
+                let client = Client::new(connector, credentials, timing, &world.ledger);
+                Side::Client(ClientNet::new(client, settings.limits.reply_time).into())
+            }
+            None => Side::Authority(Authority::open(&mut world, settings).into()),
         };
-        session.clients.checks_logins = settings.checks_logins;
-        session.clients.predecessor = Some(settings.last_client);
-        #[cfg(feature = "files")]
-        if settings.role.is_authority() {
-            let (generations, interval) = (settings.generations, settings.autosave_interval);
-            let autosave =
-                settings.file.map(|path| files::AutosaveFile::new(path, generations, interval));
-            session.open_files(autosave, settings.start, settings.file_limit);
-        }
-        session
+        Self { world, side, engine: PhantomData }
     }
 
     /// The part that this process plays.
     pub fn role(&self) -> Role {
-        self.ledger.role
+        self.world.role()
     }
 
     /// Whether the world is opening, open, closing or closed.
     pub fn status(&self) -> Status {
-        self.status
+        self.world.status
     }
 
     /// The number of the tick to come.
     pub fn next_tick(&self) -> Tick {
-        self.ledger.tick
+        self.world.ledger.tick
     }
 
     /// The next thing that the game has to hear of.
     pub fn poll_event(&mut self) -> Option<Event> {
-        let event = self.events.pop_front()?;
-        // Its players stay until now, since the game may still have something to give or take.
-        if let Event::ClientDisconnected { client, .. } = event {
-            self.leaving.asked.extend(self.loads.client_left(client));
+        let event = self.world.events.pop_front()?;
+        // A client's players stay until now, since the game may still have something to give or take.
+        if let (Event::ClientDisconnected { client, .. }, Side::Authority(authority)) =
+            (&event, &mut self.side)
+        {
+            authority.residency.unload_players_of(*client);
         }
         Some(event)
     }
@@ -248,22 +162,14 @@ impl<E> Session<E> {
     /// repair leaves alone each field whose last published value is the server's.
     #[must_use = "it is to be called again, after the events, until it gives false"]
     pub fn receive(&mut self, now: Duration, sink: &mut dyn Sink) -> bool {
-        let _busy = self.begin_spell(0);
-        self.now = now;
-        let is_empty = self.checkpointer.is_none() && !self.has_file_jobs();
-        if self.status == Status::Opening && is_empty && self.role().is_authority() {
-            self.finish_opening(&Fetched::default(), true, sink);
+        self.world.now = now;
+        match &mut self.side {
+            Side::Client(net) => net.receive(&mut self.world, sink),
+            Side::Authority(authority) => {
+                authority.receive(&mut self.world, sink);
+                false
+            }
         }
-        #[cfg(feature = "files")]
-        self.receive_from_files(now, sink);
-        self.keep_lease();
-        self.check_lease();
-        self.finish_pending_loads(sink);
-        self.receive_from_store(sink);
-        let has_more = self.receive_from_peers(now, sink);
-        self.advance_logins();
-        self.advance_closing(now);
-        has_more
     }
 
     /// Ends a tick: undoes the writes that cannot be saved, unloads, sends, and takes a cut if one is due.
@@ -271,153 +177,939 @@ impl<E> Session<E> {
     /// Everything that was touched must have been published, and no hook run since, so that the
     /// ledger holds a world that really existed.
     pub fn tick(&mut self, now: Duration, sink: &mut dyn Sink) {
-        let _busy = self.begin_spell(0);
-        self.now = now;
-        self.check_lease();
-        if self.status != Status::Open {
-            return;
-        }
-        self.loads.torn.clear();
-        self.follow_aliases(sink);
-        self.apply_moves();
-        self.undo_refused_writes(sink);
-        self.follow_unknown_data();
-        let travellers = self.unload_leavers(sink);
-        self.settle_unloaded();
-        self.ledger.collect_stand_ins(sink);
-        self.replicate(now, false);
-        for (client, container) in &travellers.clients {
-            let worker = self.holder_of(container).cloned();
-            self.send_to(*client, worker.as_deref(), workers::RedirectCause::WithPlayer);
-        }
-        if std::mem::take(&mut self.wants_checkpoint) {
-            self.save_drift();
-        }
-        #[cfg(feature = "files")]
-        self.cut_files(now, false);
-        self.end_tick(&travellers.slots);
-        self.keep_last_tick();
-        self.dismiss(&travellers.slots, sink);
-        #[cfg(feature = "files")]
-        self.apply_files(sink);
-        if self.is_open_authority() {
-            self.sweep_containers();
-            self.advance_retirements();
-            self.advance_drain();
-            self.start_fetches(sink);
+        let world = &mut self.world;
+        world.now = now;
+        match &mut self.side {
+            Side::Client(net) if world.is_open() => {
+                world.undo_refused_writes(sink);
+                world.ledger.collect_stand_ins(sink);
+                net.send(world, false);
+                world.ledger.end_tick();
+            }
+            Side::Client(_) => {}
+            Side::Authority(authority) => authority.tick(world, sink),
         }
     }
+
+    /// Takes back, in the engine's world, each write since the last tick that cannot be saved. An
+    /// [`Event::WriteRefused`] follows for each.
+    ///
+    /// A [tick](Self::tick) does this by itself. Call it before [`close`](Self::close), which has no sink,
+    /// so that a persisted field that repeats a pose is saved with the last finite one too.
+    pub fn undo_refused_writes(&mut self, sink: &mut dyn Sink) {
+        match &mut self.side {
+            _ if !self.world.is_open() => {}
+            Side::Client(_) => self.world.undo_refused_writes(sink),
+            Side::Authority(authority) => {
+                authority.residency.placing().undo_refused_writes(&mut self.world, sink)
+            }
+        }
+    }
+
+    /// Ends the last tick and closes every connection. [`Event::Closed`] follows once all is saved.
+    ///
+    /// As before a [`tick`](Self::tick), everything must have been published. From here on the
+    /// session takes no notice of the engine's world.
+    pub fn close(&mut self, now: Duration) {
+        let world = &mut self.world;
+        world.now = now;
+        match &mut self.side {
+            Side::Client(net) => {
+                if world.is_open() {
+                    world.undo_refused_writes(&mut NoEngine);
+                    net.send(world, true);
+                }
+                net.close(world, Ok(()));
+            }
+            Side::Authority(authority) => authority.close(world),
+        }
+    }
+
+    /// Closes without saving anything more, and gives `error` as the reason in [`Event::Closed`].
+    pub fn abort(&mut self, error: CloseError) {
+        match &mut self.side {
+            Side::Client(net) => net.close(&mut self.world, Err(error)),
+            Side::Authority(authority) => authority.abort(&mut self.world, error),
+        }
+    }
+
+    // Entities and their components. All of this is ignored unless the world is open.
+
+    /// Starts to track an entity, or changes its marks. Only a server or a host can.
+    ///
+    /// An entity that stops being persistent loses its record.
+    pub fn track(&mut self, entity: Handle, marks: Marks) {
+        self.world.track(entity, marks);
+    }
+
+    /// The entity has been despawned, or has lost its marks. Its record is deleted.
+    ///
+    /// If it only stood in for an entity that is elsewhere, references to it are saved as none from
+    /// now on, and that entity is left alone. A scene entity that is not in play loses nothing.
+    pub fn untrack(&mut self, entity: Handle) {
+        let Some(slot) = self.world.ledger.tables.slot(entity).filter(|_| self.world.is_open())
+        else {
+            return;
+        };
+        match &mut self.side {
+            Side::Authority(authority) if self.world.ledger.is_dormant(slot) => {
+                authority.residency.drop_stand_in(&mut self.world, slot)
+            }
+            _ => {
+                self.world.ledger.mark_despawned(slot);
+                self.world.ledger.destroy(slot);
+            }
+        }
+    }
+
+    /// [Untracks](Self::untrack) each tracked entity that `keep` says no to. It is for an engine that
+    /// does not tell of despawns, and takes time for every tracked entity.
+    pub fn retain(&mut self, mut keep: impl FnMut(Handle) -> bool) {
+        let rows =
+            self.world.ledger.tables.rows().filter(|(_, row)| row.presence == Presence::Present);
+        for entity in
+            Vec::from_iter(rows.map(|(_, row)| row.handle).filter(|&entity| !keep(entity)))
+        {
+            self.untrack(entity);
+        }
+    }
+
+    /// Whether the entity is tracked, and is not just a stand-in.
+    pub fn is_tracked(&self, entity: Handle) -> bool {
+        self.world.slot(entity).is_some()
+    }
+
+    /// The marks that an entity is tracked with.
+    #[doc(hidden)]
+    pub fn marks(&self, entity: Handle) -> Marks {
+        self.world
+            .slot(entity)
+            .map(|slot| self.world.ledger.tables.row(slot).marks)
+            .unwrap_or_default()
+    }
+
+    /// The key of a persistent entity, or of the one that a stand-in stands for. A client has none.
+    pub fn key(&self, entity: Handle) -> Option<String> {
+        self.world.key(entity)
+    }
+
+    /// The entity with this key, if it is loaded.
+    pub fn find(&self, key: &str) -> Option<Handle> {
+        self.world.find(key)
+    }
+
+    /// The entity that holds a singleton.
+    #[doc(hidden)]
+    pub fn singleton<T: Stateful<E>>(&self) -> Option<Handle> {
+        let slot = self.world.ledger.singleton(self.world.ledger.tables.schema.id_of::<T>()?)?;
+        Some(self.world.ledger.tables.row(slot).handle)
+    }
+
+    /// The tracked entities in the next `count` slots after `cursor`, which moves on and in the end starts over.
+    #[doc(hidden)]
+    pub fn next_tracked(&self, cursor: &mut u32, count: u32) -> impl Iterator<Item = Handle> {
+        let tables = &self.world.ledger.tables;
+        let start = if *cursor < tables.slot_count { *cursor } else { 0 };
+        *cursor = start.saturating_add(count).min(tables.slot_count);
+        let rows = (start + 1..=*cursor).filter_map(Slot::new).map(|slot| tables.row(slot));
+        rows.filter(|row| row.presence == Presence::Present).map(|row| row.handle)
+    }
+
+    /// Whether this process's player owns the entity.
+    pub fn is_owned(&self, entity: Handle) -> bool {
+        let owner =
+            self.world.slot(entity).and_then(|slot| self.world.ledger.tables.relations(slot).owner);
+        owner == Some(ClientId::LOCAL) && self.role() != Role::Server
+    }
+
+    /// Sets who owns a tracked entity, and each of its parts that has no owner of its own. Only a server or a host can.
+    pub fn set_owner(&mut self, entity: Handle, owner: Option<ClientId>) {
+        if let Some(slot) = self.world.authority_slot(entity) {
+            self.world.ledger.set_owner(slot, owner);
+        }
+    }
+
+    /// Applies the parents that have been reported, and gives the entities that a host's own player may
+    /// have gained or lost since the last call. A part has the owner of its parent unless it has its own.
+    #[doc(hidden)]
+    pub fn settle_owners(&mut self) -> Vec<Handle> {
+        self.world.apply_moves();
+        self.world.ledger.take_reowned()
+    }
+
+    /// Says which [prefab](Registry::prefab) a tracked entity is an instance of. Only a server
+    /// or a host can. A name that the list lacks counts as none.
+    #[doc(hidden)]
+    pub fn set_prefab(&mut self, entity: Handle, prefab: Option<&str>) {
+        if let Some(slot) = self.world.authority_slot(entity) {
+            let id = prefab.and_then(|name| self.world.ledger.tables.schema.prefabs.named(name));
+            self.world.ledger.set_prefab(slot, id);
+        }
+    }
+
+    /// Sets a tracked entity's nearest tracked ancestor. Only a server or a host can.
+    pub fn set_parent(&mut self, entity: Handle, parent: Option<Handle>) {
+        self.world.set_parent(entity, parent);
+    }
+
+    /// Says that an entity's [parent](Self::set_parent) is the target of a relationship and not above it
+    /// in the hierarchy. It is a part of that parent all the same, but the [`Sink`] is
+    /// not told of the link, and its pose is in the space of the world.
+    #[doc(hidden)]
+    pub fn set_linked(&mut self, entity: Handle, is_linked: bool) {
+        self.world.set_linked(entity, is_linked);
+    }
+
+    /// Says that an entity is about to be despawned, and which is its nearest persistent ancestor by now.
+    /// Its cargo that is not in play is set down there.
+    #[doc(hidden)]
+    pub fn set_last_holder(&mut self, entity: Handle, holder: Option<Handle>) {
+        self.world.set_last_holder(entity, holder);
+    }
+
+    /// Publishes a component of a tracked entity that may have been changed or added. Only real changes
+    /// go further, so an engine with no change detection can publish them all at each tick.
+    ///
+    /// # Panics
+    ///
+    /// If `T` is not the type that was registered as `component`.
+    #[inline]
+    pub fn publish<T: Stateful<E>>(&mut self, entity: Handle, component: ComponentId, value: &T) {
+        self.world.ledger.tables.schema.expect::<T>(component);
+        if let Some(slot) = self.world.ledger.tables.slot(entity).filter(|_| self.world.is_open()) {
+            self.world.ledger.publish(slot, component, value);
+        }
+    }
+
+    /// Says that a component of these entities is about to be published. It changes nothing but the
+    /// time that takes, if they are a few dozen that lie far apart in a large world.
+    #[doc(hidden)]
+    pub fn prefetch(&self, entities: &[Handle], component: ComponentId) {
+        self.world.ledger.tables.prefetch(entities, component);
+    }
+
+    /// Whether this process has any use for changes to a component. A client has none unless a field
+    /// has a hook or is the owner's to write.
+    #[doc(hidden)]
+    pub fn wants(&self, component: ComponentId) -> bool {
+        let schema = &self.world.ledger.tables.schema;
+        let mut fields = schema.component(component).fields().map(|id| schema.field(id));
+        self.role().is_authority()
+            || fields.any(|field| field.hook.is_some() || field.is_from_owner())
+    }
+
+    /// The entity has lost a component. Nothing happens if it never had it.
+    pub fn remove(&mut self, entity: Handle, component: ComponentId) {
+        // A singleton is never removed, and keeps its last value.
+        let is_singleton = self.world.ledger.tables.schema.component(component).singleton;
+        if let Some(slot) = self.world.slot(entity).filter(|_| !is_singleton) {
+            self.world.ledger.remove(slot, component);
+        }
+    }
+
+    /// Sets the tracked fields of a value to their defaults, and leaves its other fields alone.
+    ///
+    /// # Panics
+    ///
+    /// If `T` is not the type that was registered as `component`.
+    #[doc(hidden)]
+    pub fn reset<T: Stateful<E>>(&self, component: ComponentId, value: &mut T) {
+        let schema = &self.world.ledger.tables.schema;
+        schema.expect::<T>(component);
+        for field in schema.component(component).fields().map(|id| schema.field(id)) {
+            if let Err(error) = value.read_field(field.index, &mut Reader::new(field.fresh.get())) {
+                tracing::error!("the default of {} cannot be read back: {error}", field.name);
+            }
+        }
+    }
+
+    /// Gives one value the tracked fields of another. One that cannot be encoded stays as it is.
+    #[doc(hidden)]
+    pub fn copy_fields<T: Stateful<E>>(from: &T, to: &mut T) {
+        let mut buffer = Buffer::default();
+        for index in 0..T::FIELDS {
+            if let Ok(encoded) = buffer.encode(|writer| from.write_field(index, writer)) {
+                _ = to.read_field(index, &mut Reader::new(encoded));
+            }
+        }
+    }
+
+    // Hooks.
+
+    /// The next hook that is due, to be passed to [`run_hook`](Self::run_hook) with its component.
+    /// An entity's hooks come in the order of their components' names, and then of their fields.
+    pub fn next_hook(&mut self) -> Option<DueHook> {
+        self.world.open_ledger()?.next_hook()
+    }
+
+    /// Runs a method hook, or gives the event of an event hook.
+    ///
+    /// # Panics
+    ///
+    /// If `T` is not the type of the hook's component, or the hook panics. Other hooks stay due.
+    pub fn run_hook<T: Stateful<E>>(&mut self, hook: DueHook, value: &mut T) -> Option<HookEvent> {
+        self.world.ledger.tables.schema.expect::<T>(hook.site().component());
+        self.world.open_ledger()?.run_hook(hook, value)
+    }
+
+    /// A generated setter has assigned the tracked field at `index`: runs its hook, if it runs here.
+    #[doc(hidden)]
+    pub fn notify<T: Stateful<E>>(
+        &mut self,
+        entity: Handle,
+        index: usize,
+        value: &mut T,
+    ) -> Option<HookEvent> {
+        let (slot, schema) = (self.world.slot(entity)?, &self.world.ledger.tables.schema);
+        let field = schema.component(schema.id_of::<T>()?).fields().nth(index)?;
+        self.world.ledger.set(slot, field, value)
+    }
+
+    /// An event hook's listeners are about to run. Until [`end_event`](Self::end_event), what they
+    /// write to the hook's own field does not run it again.
+    #[doc(hidden)]
+    pub fn begin_event<T: Stateful<E>>(&mut self, site: HookSite, value: &T) {
+        self.world.ledger.tables.schema.expect::<T>(site.component());
+        if let Some(ledger) = self.world.open_ledger() {
+            ledger.begin_event(site, value);
+        }
+    }
+
+    /// An event hook's listeners have run.
+    #[doc(hidden)]
+    pub fn end_event<T: Stateful<E>>(&mut self, site: HookSite, value: &T) {
+        self.world.ledger.tables.schema.expect::<T>(site.component());
+        if let Some(ledger) = self.world.open_ledger() {
+            ledger.end_event(site, value);
+        }
+    }
+
+    // Clients and accounts.
+
+    /// Lets clients in through a transport, as soon as the world is open.
+    ///
+    /// A session has one. A second is dropped with a log entry, and so is one that is given to a client
+    /// or after the world has closed.
+    pub fn listen(&mut self, transport: Box<dyn Transport>) {
+        match self.live_authority() {
+            Some((world, authority)) if !authority.net.has_transport() => {
+                authority.net.listen(world, transport)
+            }
+            _ => tracing::error!(
+                "only a server or a host can listen, once, and until its world closes"
+            ),
+        }
+    }
+
+    /// Answers [`Event::LoginRequested`]: lets the client in as this account, and drops any other
+    /// client of it. The empty account can be in any number of times, and a host's own is refused.
+    pub fn admit(&mut self, client: ClientId, account: &str) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.admit(&mut self.world, client, account);
+        }
+    }
+
+    /// Answers [`Event::LoginRequested`] as a session does that does not
+    /// check logins. The client is let in under its login if that name is free or belongs to the client's
+    /// [key](crate::account::PlayerKey), and as a guest if it has none.
+    pub fn admit_by_key(&mut self, client: ClientId) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.admit_by_key(client);
+        }
+    }
+
+    /// Answers [`Event::LoginRequested`]: drops the client, and tells it why.
+    pub fn refuse(&mut self, client: ClientId, reason: &str) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.refuse(&mut self.world, client, reason);
+        }
+    }
+
+    /// Ends a client's connection, and tells it why. If messages are waiting for the next tick, it
+    /// does so once that has sent them. No later message goes to it, and no more of its own arrive.
+    pub fn disconnect(&mut self, client: ClientId, reason: &str) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.disconnect(&mut self.world, client, reason);
+        }
+    }
+
+    /// Frees a name, for a player who has lost their key. It goes to the next key that uses it.
+    pub fn reset_account(&mut self, name: &str) {
+        let Some((_, authority)) = self.open_authority() else {
+            return tracing::error!(
+                "only a server or a host can reset an account, while its world is open"
+            );
+        };
+        authority.net.forget_account(name);
+        authority.persistence.reset_account(name);
+    }
+
+    /// Gives a host's login to the host's key, so that nobody else takes it while the host is away.
+    #[doc(hidden)]
+    pub fn reserve_host_name(&mut self) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.reserve_host_name();
+        }
+    }
+
+    /// What a client logs in with when it next reconnects.
+    pub fn renew_login(&mut self, login: &str) {
+        if let Side::Client(net) = &mut self.side {
+            net.renew_login(login);
+        }
+    }
+
+    /// Gives one client a [bandwidth](Limits::bandwidth) of its own, or none.
+    pub fn set_bandwidth(
+        &mut self,
+        client: ClientId,
+        bytes_per_second: Option<u64>,
+        now: Duration,
+    ) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.set_bandwidth(client, bytes_per_second, now);
+        }
+    }
+
+    /// Whether this client has been let in and has not gone. [`ClientId::LOCAL`] is a host's player,
+    /// and on a client that client itself, unless it is reconnecting.
+    pub fn is_connected(&self, client: ClientId) -> bool {
+        match &self.side {
+            Side::Client(net) => {
+                client == ClientId::LOCAL && net.client().is_some_and(Client::is_connected)
+            }
+            Side::Authority(authority) => authority.net.is_connected(client),
+        }
+    }
+
+    /// The account that a client was let in under, also once it has left. A remote client that was admitted to the empty account has none.
+    pub fn account(&self, client: ClientId) -> Option<&str> {
+        self.authority()?.net.account(client)
+    }
+
+    /// The clients of a server or a host that are connected, with a host's own player first.
+    pub fn clients(&self) -> impl Iterator<Item = ClientId> {
+        self.authority().into_iter().flat_map(|authority| authority.net.clients())
+    }
+
+    /// Whether [`Event::CaughtUp`] has come, and the connection has not been lost or moved since.
+    pub fn is_caught_up(&self) -> bool {
+        match &self.side {
+            Side::Client(net) => net.is_caught_up(),
+            Side::Authority(authority) => authority.net.has_host(),
+        }
+    }
+
+    /// How a client's connection is doing. A client asks about [`ClientId::LOCAL`].
+    pub fn link_stats(&self, client: ClientId) -> Option<LinkStats> {
+        match client {
+            ClientId::LOCAL => self.client()?.stats(),
+            _ => self.authority()?.net.server()?.stats(client),
+        }
+    }
+
+    /// The bytes of each replicated component and each message, by name. It is empty with no network.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        let traffic = match &self.side {
+            Side::Client(net) => net.client().map(Client::traffic),
+            Side::Authority(authority) => authority.net.server().map(Server::traffic),
+        };
+        traffic.unwrap_or_default()
+    }
+
+    /// On a client, the latest tick of the server's that anything has come from. Elsewhere, the tick to come.
+    pub fn server_tick(&self) -> Option<Tick> {
+        match &self.side {
+            Side::Client(net) => net.client()?.server_tick(),
+            Side::Authority(_) => Some(self.next_tick()),
+        }
+    }
+
+    /// The time on the server's clock. A client's estimate is as of the last `receive`.
+    pub fn server_time(&self, now: Duration) -> Option<Duration> {
+        match &self.side {
+            Side::Client(net) => net.client()?.server_time(),
+            Side::Authority(_) => Some(now),
+        }
+    }
+
+    /// On a client, the server's tick of the latest update of an entity.
+    pub fn update_tick(&self, entity: Handle) -> Option<Tick> {
+        self.client()?.update_tick(&self.world.ledger, self.world.slot(entity)?)
+    }
+
+    // Who sees what, and messages.
+
+    /// Says who sees a replicated entity, until it stops being replicated. Only a server or a host can.
+    pub fn set_sight(&mut self, entity: Handle, sight: &Sight) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.set_sight(&mut self.world, entity, sight);
+        }
+    }
+
+    /// Says where a replicated entity is, for the [view range](Settings::view_range) and for
+    /// sending the nearest first. A child is where its root is. It is not saved: a [pose](Self::set_pose) is.
+    #[inline]
+    pub fn set_position(&mut self, entity: Handle, position: Option<[f32; 3]>) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.set_position(&self.world, entity, position);
+        }
+    }
+
+    /// Whether a client, or a host's own player, could see an entity at the last tick.
+    pub fn sees(&self, client: ClientId, entity: Handle) -> bool {
+        self.authority()
+            .zip(self.world.slot(entity))
+            .is_some_and(|(authority, slot)| authority.net.sees(client, slot))
+    }
+
+    /// Has clients jump to the values that an entity's interpolated fields have at the next tick.
+    /// A client can say so of an entity that it owns.
+    pub fn teleport(&mut self, entity: Handle) {
+        match (self.world.slot(entity), &mut self.side) {
+            (None, _) => {}
+            (Some(slot), Side::Client(net)) => net.teleport(slot),
+            (Some(slot), Side::Authority(authority)) => authority.net.teleport(slot),
+        }
+    }
+
+    /// Sends a message at the next tick. If its type has a reply, exactly one [`Event::Answered`]
+    /// follows for each recipient.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is not registered or is too large, or if this process cannot send to `to` now.
+    pub fn send<M: NetMessage<E>>(&mut self, to: To, message: &M) -> Result<(), SendError> {
+        let (queue, limit) = self.side.queue_for(to);
+        queue.send(&self.world, to, limit, message)
+    }
+
+    /// Replies to a request of type `M`. A second reply is ignored, and so is one to a sender who has gone.
+    ///
+    /// # Errors
+    ///
+    /// As [`send`](Self::send).
+    pub fn reply<M: NetMessage<E>>(
+        &mut self,
+        request: RequestId,
+        reply: &M::Reply,
+    ) -> Result<(), SendError> {
+        let (queue, limit) = self.side.queue_for(To::sender_of(request));
+        queue.reply::<E, M>(&self.world, request, limit, reply)
+    }
+
+    // Loading and unloading by key.
+
+    /// Starts a load at the next tick. Exactly one [`Event::Loaded`] or [`Event::LoadFailed`] follows.
+    pub fn load(&mut self, load: Load) {
+        match self.live_authority() {
+            Some((world, authority)) => authority.residency.load(world, load),
+            None => load.refuse(&mut self.world, LoadError::NotOpen),
+        }
+    }
+
+    /// The entity that was loaded for a client. Of several, it is the one with the least handle.
+    pub fn player(&self, client: ClientId) -> Option<Handle> {
+        self.authority()?.residency.player(&self.world, client)
+    }
+
+    /// Whether the entity is a player's.
+    #[doc(hidden)]
+    pub fn is_player(&self, entity: Handle) -> bool {
+        self.world
+            .slot(entity)
+            .is_some_and(|slot| self.world.ledger.tables.relations(slot).is_player)
+    }
+
+    /// Saves an entity and its descendants at the next tick, and takes them out of the world.
+    ///
+    /// A part loads and unloads only with what it is a part of, so that is refused, with a log entry.
+    pub fn unload(&mut self, entity: Handle) {
+        if let Some((_, authority)) = self.open_authority() {
+            authority.residency.unload(entity);
+        }
+    }
+
+    /// Saves entities that the engine has despawned, and that are not to be deleted for it. They have been
+    /// published as they last were. With `come_back`, each is loaded again, a player for the same client.
+    #[doc(hidden)]
+    pub fn unload_despawned(&mut self, entities: &[Handle], come_back: bool, sink: &mut dyn Sink) {
+        if let Some((world, authority)) = self.open_authority() {
+            authority.residency.unload_despawned(
+                world,
+                &mut authority.persistence,
+                entities,
+                come_back,
+                sink,
+            );
+        }
+    }
+
+    /// The entities that the next tick will unload or hand over, with each parent before its children.
+    /// Poses and places have to be reported first.
+    #[doc(hidden)]
+    pub fn leaving(&mut self) -> Vec<Handle> {
+        let leaving = self.open_authority().map(|(world, authority)| {
+            authority.residency.leaving(world, &mut authority.persistence)
+        });
+        leaving.unwrap_or_default()
+    }
+
+    // Places.
+
+    /// Says where a tracked entity belongs. Only a server or a host can. A container that fails its
+    /// [check](Container::check) is refused, and the entity is in [another](Container::storable).
+    pub fn set_place(&mut self, entity: Handle, placement: &Placement) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.residency.placing().set_place(&mut self.world, entity, placement);
+        }
+    }
+
+    /// Gives a tracked entity's pose, in the space of its nearest persistent ancestor or else of the
+    /// world. One for which this is never called keeps the pose that its record had. A position or a
+    /// rotation that is not finite is refused, and the last finite one stands.
+    #[inline]
+    pub fn set_pose(&mut self, entity: Handle, pose: Option<Pose>) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.residency.placing().set_pose(&mut self.world, entity, pose);
+        }
+    }
+
+    /// Like [`set_pose`](Self::set_pose), for its velocity.
+    #[inline]
+    pub fn set_velocity(&mut self, entity: Handle, velocity: Option<[f32; 3]>) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.residency.placing().set_velocity(&mut self.world, entity, velocity);
+        }
+    }
+
+    /// Gives the scale that goes with an entity's [pose](Self::set_pose). Cargo that is not in play is
+    /// set down by it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn set_scale(&mut self, entity: Handle, scale: [f32; 3]) {
+        self.world.set_scale(entity, scale);
+    }
+
+    /// Whether a tracked entity has been given a pose, by the adapter or by its record.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_pose(&self, entity: Handle) -> bool {
+        self.world
+            .slot(entity)
+            .is_some_and(|slot| self.world.ledger.tables.placement(slot).motion.pose.is_some())
+    }
+
+    /// Whether any entity may have a pose.
+    #[doc(hidden)]
+    pub fn has_poses(&self) -> bool {
+        self.world.ledger.has_placements
+    }
+
+    /// The container that a persistent entity was in at the last tick, directly or inside another entity.
+    /// A scene entity has one even while it is out of play.
+    pub fn container(&self, entity: Handle) -> Option<Container> {
+        let slot =
+            self.world.ledger.tables.slot(entity).filter(|_| self.world.is_open_authority())?;
+        let has_one = self.world.ledger.tables.row(slot).marks.persistent
+            || self.world.ledger.is_dormant(slot);
+        has_one.then(|| self.world.ledger.tables.placement(slot).container())
+    }
+
+    /// Says that the level has placed this entity, under an id that is not 0 and that no other in its
+    /// scope has. It stays in the container that it is in at `pose`. Only a server or a host can.
+    ///
+    /// The entity is not tracked until it [arrives](Sink::arrive) with its saved state, once that
+    /// container is loaded. If it had been destroyed, it is [despawned](Sink::despawn) then. Says whether
+    /// it was taken, which it is not while another with that id is in play.
+    ///
+    /// Publish its components and set its pose next. Its saved state is applied to those.
+    #[doc(hidden)]
+    pub fn place_scene(
+        &mut self,
+        entity: Handle,
+        id: u32,
+        container: &Container,
+        pose: Option<Pose>,
+    ) -> bool {
+        self.open_authority().is_some_and(|(world, authority)| {
+            id != 0 && authority.residency.place_scene(world, entity, id, container, pose)
+        })
+    }
+
+    /// The id under which the level has placed an entity, in play or not.
+    #[doc(hidden)]
+    pub fn scene_id(&self, entity: Handle) -> Option<u32> {
+        self.world.scene_id(entity)
+    }
+
+    /// A scene entity that is in play goes on as an ordinary one, under a new key. The level's counts as
+    /// destroyed.
+    #[doc(hidden)]
+    pub fn unplace_scene(&mut self, entity: Handle) {
+        if let Some(slot) = self.world.slot(entity).filter(|_| self.scene_id(entity).is_some()) {
+            let unknown_data = self.world.ledger.tables.relations(slot).unknown_data.clone();
+            self.world.ledger.rekey(slot);
+            self.world.ledger.edit_relations(slot).unknown_data = unknown_data;
+        }
+    }
+
+    /// Keeps a container loaded, on whichever worker has it, until it is [released](Self::release_container).
+    pub fn load_container(&mut self, container: &Container) {
+        self.request_container(container, Request::Loaded);
+    }
+
+    /// Like [`load_container`](Self::load_container), on this worker. Another that has it hands it over,
+    /// unless it has pinned it too.
+    pub fn pin_container(&mut self, container: &Container) {
+        self.request_container(container, Request::Pinned);
+    }
+
+    /// Takes back a load or a pin. The container is unloaded once nothing has needed it for a while.
+    pub fn release_container(&mut self, container: &Container) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.residency.containers_mut().drop_request(container);
+        }
+    }
+
+    /// Deletes all that is in a container, loaded or not, in one checkpoint. With the root of a scope,
+    /// it does so for the whole scope. Players are displaced, along with what they carry.
+    /// [`Event::Retired`] follows once that is durable, or [`Event::ContainerFailed`] if the world closes
+    /// first.
+    ///
+    /// The public world's root is refused, with a log entry.
+    pub fn retire_container(&mut self, container: &Container) {
+        if container.is_root() {
+            tracing::error!("{container} cannot be retired");
+        } else if let Some((world, authority)) = self.authority_for(container) {
+            authority.residency.retire(world, &mut authority.persistence, container);
+        }
+    }
+
+    /// Whether a container is loaded in this process.
+    pub fn has_container(&self, container: &Container) -> bool {
+        self.world.is_open()
+            && self
+                .authority()
+                .is_some_and(|authority| authority.residency.containers().is_loaded(container))
+    }
+
+    /// The containers that are loaded in this process, in order.
+    pub fn containers(&self) -> Vec<Container> {
+        let known = self
+            .authority()
+            .into_iter()
+            .flat_map(|authority| authority.residency.containers().stages());
+        known
+            .map(|(container, _)| container)
+            .filter(|container| self.has_container(container))
+            .cloned()
+            .collect()
+    }
+
+    // Saving, and reading what is saved.
 
     /// Asks for a checkpoint at the coming tick, and gives that tick. [`Event::Saved`] with that
     /// tick or a later one says that everything up to now is durable, with each pose and velocity exact.
     /// While the world is opening, the coming tick is its first.
     pub fn checkpoint(&mut self) -> Tick {
-        if self.is_live_authority()
-            && self.saved_tick().is_none()
-            && !std::mem::replace(&mut self.has_warned_of_checkpoint, true)
-        {
-            tracing::warn!(
-                "a checkpoint was asked for, and this world has no `store` or `file` to save to"
-            );
+        if let Some((world, authority)) = self.live_authority() {
+            authority.persistence.request_checkpoint(world.ledger.tick);
         }
-        self.wants_checkpoint = self.is_live_authority();
-        if let Some(checkpointer) = self.checkpointer.as_mut().filter(|_| self.wants_checkpoint) {
-            checkpointer.request(self.ledger.tick);
-        }
-        #[cfg(feature = "files")]
-        self.files.autosave.iter_mut().for_each(files::AutosaveFile::request);
-        self.ledger.tick
+        self.next_tick()
     }
 
     /// The tick up to which every change is durable. A world with no store or file has none.
     pub fn saved_tick(&self) -> Option<Tick> {
-        #[cfg(feature = "files")]
-        if let Some(autosave) = &self.files.autosave {
-            return Some(autosave.saved());
-        }
-        self.checkpointer.as_ref().map(Checkpointer::saved)
+        self.authority()?.persistence.saved_tick()
     }
 
     /// How long the oldest change that is not durable has waited, counted from the tick that saw it.
     pub fn unsaved_age(&self, now: Duration) -> Option<Duration> {
-        #[cfg(feature = "files")]
-        if let Some(autosave) = &self.files.autosave {
-            return Some(now.saturating_sub(autosave.unsaved_since()?));
-        }
-        Some(now.saturating_sub(self.checkpointer.as_ref()?.unsaved_since()?))
+        Some(now.saturating_sub(self.authority()?.persistence.unsaved_since()?))
     }
 
     /// **Blocks** until the store and the files are done with all that they were given. The next `receive` takes in
     /// the results. It is for a process that is exiting, and for tests on virtual time.
     pub fn wait_for_store(&mut self) {
-        // The last checkpoint of a large world can take longer than a lease.
-        let _busy = (self.status == Status::Closing).then(|| self.begin_spell(0));
-        if let Some(checkpointer) = &mut self.checkpointer {
-            checkpointer.wait();
+        if let Side::Authority(authority) = &mut self.side {
+            authority.wait(&self.world);
         }
-        self.wait_for_renewal();
-        #[cfg(feature = "files")]
-        self.files.wait();
+    }
+
+    /// Reads records without spawning them, once all that has changed up to now is in the store. They
+    /// come in [`Event::RecordsRead`], a page at a time, until the last or an [`Event::ReadFailed`].
+    pub fn read_records(&mut self, selection: Selection) {
+        self.start_reading(selection, Aim::Records(String::new()));
+    }
+
+    /// Like [`read_records`](Self::read_records), with one [`Event::RecordsCounted`] in place of them.
+    pub fn count_records(&mut self, selection: Selection) {
+        self.start_reading(selection, Aim::Count);
+    }
+
+    /// Saves the world as it is at the next tick. [`FileEvent::Saved`] or [`FileEvent::Failed`] follows.
+    #[cfg(feature = "files")]
+    pub fn save_file(&mut self, request: SaveFile) {
+        match self.live_authority() {
+            Some((_, authority)) => authority.persistence.files().0.request_save(request),
+            None => fail_file(
+                &mut self.world,
+                true,
+                FileError::new(&request.path, FileErrorKind::NotOpen),
+            ),
+        }
+    }
+
+    /// Starts a load at the next tick. [`FileEvent::Loaded`] or [`FileEvent::Failed`] follows.
+    #[cfg(feature = "files")]
+    pub fn load_file(&mut self, request: LoadFile) {
+        let refusal = match self.live_authority() {
+            None => FileErrorKind::NotOpen,
+            Some((_, authority)) if authority.persistence.has_store() && request.replaces() => {
+                FileErrorKind::HasStore
+            }
+            Some((_, authority)) => return authority.persistence.files().0.request_load(request),
+        };
+        fail_file(&mut self.world, false, FileError::new(&request.path, refusal));
+    }
+
+    /// Sets what the headers of saves have from now on.
+    #[cfg(feature = "files")]
+    pub fn set_file_label(&mut self, label: Label) {
+        if let Side::Authority(authority) = &mut self.side {
+            let (files, backend) = authority.persistence.files();
+            files.set_label(backend, label);
+        }
+    }
+
+    /// Lets go of the [last tick](Settings::keep_last_tick), so that publishing the next one copies nothing.
+    #[doc(hidden)]
+    pub fn release_last_tick(&mut self) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.persistence.release_last_tick();
+        }
+    }
+
+    /// Whether [`rescue`](Self::rescue) has a world to save, or a save to finish.
+    #[doc(hidden)]
+    pub fn can_be_rescued(&self) -> bool {
+        self.authority().is_some_and(|authority| authority.can_be_rescued(&self.world))
+    }
+
+    /// Closes the world as it was at the [last tick](Settings::keep_last_tick), with no help from the
+    /// engine, and **blocks** until that is saved or has been given up.
+    #[doc(hidden)]
+    pub fn rescue(&mut self, now: Duration) -> Result<(), CloseError> {
+        match &mut self.side {
+            Side::Client(_) => Ok(()),
+            Side::Authority(authority) => authority.rescue(&mut self.world, now),
+        }
+    }
+
+    // Workers.
+
+    /// The names of the world's live workers, in order, as of the last renewal. A world that one process
+    /// has to itself has none.
+    pub fn workers(&self) -> Vec<String> {
+        self.authority()
+            .and_then(|authority| authority.cluster.as_ref())
+            .map(Cluster::workers)
+            .unwrap_or_default()
+    }
+
+    /// Sets the text by which a client's [connector](Settings::connect_to) reaches this server. One
+    /// of over 400 bytes is logged as an error, and counts as none.
+    pub fn set_address(&mut self, address: &str) {
+        if let Side::Authority(authority) = &mut self.side {
+            authority.net.set_address(address);
+        }
+    }
+
+    /// Hands every container and every client to the other workers, and takes no more.
+    /// [`Event::Drained`] follows, at once if there is no other worker or the world is not open, and
+    /// also if the lease is lost meanwhile.
+    pub fn drain(&mut self) {
+        match self.open_authority() {
+            Some((_, Authority { cluster: Some(cluster), residency, .. })) => {
+                cluster.drain(residency.containers_mut().leases_mut())
+            }
+            _ => self.world.emit(Event::Drained),
+        }
+    }
+
+    /// Keeps a worker's lease until the result is dropped. It is for the plugin's own part of a frame,
+    /// which can be long when many entities come or go. A session's own calls do this themselves.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn keep_lease_while_busy(&self) -> impl Send + use<E> {
+        self.authority().and_then(|authority| {
+            authority.persistence.keep_lease_while_busy(&self.world.ledger, 0)
+        })
     }
 
     /// Like [`wait_for_store`](Self::wait_for_store), for a worker's heartbeat alone.
     #[doc(hidden)]
     pub fn wait_for_renewal(&mut self) {
-        self.workers.iter_mut().flat_map(|it| &mut it.renewer).for_each(|renewer| renewer.wait());
-    }
-
-    fn is_open_authority(&self) -> bool {
-        self.status == Status::Open && self.role().is_authority()
-    }
-
-    fn is_live_authority(&self) -> bool {
-        matches!(self.status, Status::Opening | Status::Open) && self.role().is_authority()
-    }
-
-    /// The records that are not in play have changed, which the ledger does not show.
-    fn note_unloaded_change(&mut self) {
-        #[cfg(feature = "files")]
-        if let Some(autosave) = &mut self.files.autosave {
-            autosave.note_change();
+        if let Side::Authority(authority) = &mut self.side
+            && let Some(cluster) = &mut authority.cluster
+        {
+            cluster.wait_for_renewal();
         }
     }
 
-    fn has_file_jobs(&self) -> bool {
-        cfg_select! {
-            feature = "files" => { self.files.is_busy() }
-            _ => { false }
+    // Ways to the parts.
+
+    fn client(&self) -> Option<&Client> {
+        if let Side::Client(net) = &self.side { net.client() } else { None }
+    }
+
+    fn authority(&self) -> Option<&Authority> {
+        if let Side::Authority(authority) = &self.side { Some(authority) } else { None }
+    }
+
+    /// A server's or a host's parts, while its world is opening or open.
+    fn live_authority(&mut self) -> Option<(&mut WorldState, &mut Authority)> {
+        match &mut self.side {
+            Side::Authority(authority) if self.world.is_live() => {
+                Some((&mut self.world, authority))
+            }
+            _ => None,
         }
     }
 
-    /// `gone` are still in the ledger, and their records are among the pending writes.
-    fn end_tick(&mut self, gone: &[Slot]) {
-        let (now, tick) = (self.now, self.ledger.tick);
-        if let Some(checkpointer) = &mut self.checkpointer {
-            checkpointer.collect(now, &self.ledger);
-            checkpointer.pass_over(gone);
-            checkpointer.advance(now, &mut self.ledger, tick);
-            checkpointer.is_mirror =
-                self.workers.is_some() && !self.containers.loaded.contains(&Container::root());
-        }
-        self.ledger.end_tick();
+    fn open_authority(&mut self) -> Option<(&mut WorldState, &mut Authority)> {
+        self.live_authority().filter(|(world, _)| world.is_open())
     }
 
-    fn follow_unknown_data(&mut self) {
-        self.events
-            .extend(self.ledger.follow_unknown_data().finish().into_iter().map(Event::DataLost));
+    /// The parts, if the game can ask something of this container now. If not, the game is told why.
+    fn authority_for(
+        &mut self,
+        container: &Container,
+    ) -> Option<(&mut WorldState, &mut Authority)> {
+        let error = match container.check() {
+            _ if self.live_authority().is_none() => LoadError::NotOpen,
+            Err(error) => error.into(),
+            Ok(()) => return self.live_authority(),
+        };
+        self.world.emit(Event::ContainerFailed { container: container.clone(), error });
+        None
     }
 
-    fn finish_opening(&mut self, fetched: &Fetched, is_new: bool, sink: &mut dyn Sink) {
-        if let Some((key, cause)) = fetched.obstacle.clone() {
-            return self.abort(CloseError::Unreadable { key, cause });
+    fn request_container(&mut self, container: &Container, request: Request) {
+        if let Some((world, authority)) = self.authority_for(container) {
+            authority.residency.containers_mut().request(container, request, world.now);
         }
-        let (slots, report) = self.spawn_container(fetched, true, sink);
-        self.status = Status::Open;
-        self.events.push_back(Event::Opened(Report { is_new, ..report.clone() }));
-        self.announce_container(Container::root(), &slots, report);
-        self.workers.iter_mut().for_each(workers::Workers::hurry);
-        if self.role() == Role::Host {
-            self.admit_host(self.login.clone());
+    }
+
+    fn start_reading(&mut self, selection: Selection, aim: Aim) {
+        match self.live_authority() {
+            Some((world, authority)) => {
+                authority.persistence.start_reading(world.ledger.tick, selection, aim)
+            }
+            None => self
+                .world
+                .emit(Event::ReadFailed { selection: selection.into(), error: LoadError::NotOpen }),
         }
     }
 }

@@ -53,9 +53,9 @@ pub const MAX_LOGIN_SIZE: usize = 16 << 10;
 /// The most that a client takes from a server in one piece, in bytes.
 const MAX_FROM_SERVER: usize = 256 << 20;
 
-/// What a session has to hear of, in order.
+/// What a server's session has to hear of, in order.
 #[derive(Debug)]
-pub(crate) enum Notice {
+pub(crate) enum ServerNotice {
     /// A client wants in. Its pass is empty if it has none.
     LoginRequested {
         client: ClientId,
@@ -72,6 +72,13 @@ pub(crate) enum Notice {
     /// A client is in, under this account.
     Joined(ClientId, String),
     Left(ClientId, DisconnectReason),
+    Message(Arrival),
+    Failed(SendError),
+}
+
+/// What a client's session has to hear of, in order.
+#[derive(Debug)]
+pub(crate) enum ClientNotice {
     /// The first of the world has come over a connection. Says whether there was one before.
     Entered {
         is_repair: bool,

@@ -54,6 +54,21 @@ impl Activity {
     }
 }
 
+/// Begins the spells of one renewer.
+#[derive(Debug)]
+pub(crate) struct BusySpells(Arc<Shared>);
+
+impl BusySpells {
+    /// Begins a spell in a world of this many entities.
+    pub(crate) fn begin(&self, entities: usize) -> BusySpell {
+        let mut activity = lock(&self.0.activity);
+        activity.depth += 1;
+        activity.since.get_or_insert_with(Instant::now);
+        activity.entities = activity.entities.max(entities);
+        BusySpell(self.0.clone())
+    }
+}
+
 /// While this lives, the session's thread is at Everstate's own work, and the lease is renewed for it.
 #[derive(Debug)]
 pub(crate) struct BusySpell(Arc<Shared>);
@@ -123,13 +138,8 @@ impl LeaseRenewer {
         drop(lock(&self.shared.repeating));
     }
 
-    /// Begins a spell in a world of this many entities.
-    pub(crate) fn begin_spell(&self, entities: usize) -> BusySpell {
-        let mut activity = lock(&self.shared.activity);
-        activity.depth += 1;
-        activity.since.get_or_insert_with(Instant::now);
-        activity.entities = activity.entities.max(entities);
-        BusySpell(self.shared.clone())
+    pub(crate) fn busy_spells(&self) -> BusySpells {
+        BusySpells(self.shared.clone())
     }
 
     /// How much further renewals since have moved the end of the lease than where `expiry` had it.

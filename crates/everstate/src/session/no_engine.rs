@@ -2,8 +2,11 @@
 
 use std::any::Any;
 
-use super::{ComponentId, Patch, Sink};
-use crate::Handle;
+use crate::{
+    Handle,
+    ledger::{Patch, Sink},
+    schema::ComponentId,
+};
 
 pub(super) struct NoEngine;
 

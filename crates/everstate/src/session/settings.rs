@@ -36,15 +36,7 @@ pub struct Settings {
     pub(super) first_tick: Tick,
     pub(super) last_client: ClientId,
     #[cfg(feature = "files")]
-    pub(super) file: Option<PathBuf>,
-    #[cfg(feature = "files")]
-    pub(super) start: Option<PathBuf>,
-    #[cfg(feature = "files")]
-    pub(super) generations: u8,
-    #[cfg(feature = "files")]
-    pub(super) file_limit: u64,
-    #[cfg(feature = "files")]
-    pub(super) autosave_interval: Duration,
+    pub(super) files: crate::persistence::FileSettings,
 }
 
 impl fmt::Debug for Settings {
@@ -76,15 +68,7 @@ impl Settings {
             first_tick: Tick(1),
             last_client: ClientId::LOCAL,
             #[cfg(feature = "files")]
-            file: None,
-            #[cfg(feature = "files")]
-            start: None,
-            #[cfg(feature = "files")]
-            generations: crate::file::DEFAULT_GENERATIONS,
-            #[cfg(feature = "files")]
-            file_limit: crate::file::DEFAULT_LIMIT,
-            #[cfg(feature = "files")]
-            autosave_interval: Duration::from_secs(60),
+            files: Default::default(),
         }
     }
 
@@ -96,6 +80,25 @@ impl Settings {
     /// A client. Each call of `connect` gives a transport that is connecting to the server.
     pub fn client(connect: impl FnMut() -> Box<dyn Transport> + Send + 'static) -> Self {
         Self { role: Role::Client, server: Some(Connector::fixed(connect)), ..Self::server() }
+    }
+
+    /// A client that can go from one server of a world to another. Each call of `connect` gives a
+    /// transport that is connecting to an address: `first`, or [that of a server](super::Session::set_address).
+    pub fn connect_to(
+        first: impl Into<String>,
+        connect: impl FnMut(&str) -> Box<dyn Transport> + Send + 'static,
+    ) -> Self {
+        let connector = Connector::new(Some(first.into()), Box::new(connect));
+        Self { role: Role::Client, server: Some(connector), ..Self::server() }
+    }
+
+    /// Has a client complete each address that a server tells it. `resolve` gets that address, and
+    /// then the one by which the client reached that server.
+    pub fn resolve_addresses(mut self, resolve: fn(&str, &str) -> String) -> Self {
+        if let Some(connector) = &mut self.server {
+            connector.resolve = resolve;
+        }
+        self
     }
 
     /// What a server allows its clients.
@@ -227,32 +230,32 @@ impl Settings {
     /// Runs the world on a world file: opens it from there, or as a new world if there is no such
     /// file, and saves it there at an interval and when it closes. With a store too, it does not open.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.file = Some(path.into());
+        self.files.file = Some(path.into());
         self
     }
 
     /// Opens the world from this world file, which has to exist and is only read. With a
     /// [`file`](Self::file) too, this is how a world starts that is not in that one yet.
     pub fn start_from(mut self, path: impl Into<PathBuf>) -> Self {
-        self.start = Some(path.into());
+        self.files.start = Some(path.into());
         self
     }
 
     /// The [limit](crate::file::LoadFile::limit) on the world that is opened from a file.
     pub fn file_limit(mut self, bytes: u64) -> Self {
-        self.file_limit = bytes;
+        self.files.limit = bytes;
         self
     }
 
     /// The time between saves to the world's [file](Self::file): a minute unless this is called.
     pub fn autosave_interval(mut self, interval: Duration) -> Self {
-        self.autosave_interval = interval;
+        self.files.autosave_interval = interval;
         self
     }
 
     /// How many earlier generations of the world's [file](Self::file) to keep: 1 unless this is called.
     pub fn generations(mut self, generations: u8) -> Self {
-        self.generations = generations;
+        self.files.generations = generations;
         self
     }
 }

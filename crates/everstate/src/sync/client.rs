@@ -20,7 +20,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) use self::{credentials::Credentials, route::Connector};
 use self::{link::Link, redirect::Outage, replica::Replica, route::Route};
 use super::{
-    DisconnectReason, Limits, LinkStats, MAX_FROM_SERVER, Notice, Traffic,
+    ClientNotice, DisconnectReason, Limits, LinkStats, MAX_FROM_SERVER, Traffic,
     fields::{Decoder, Encoder, Numbering},
     handshake::Signature,
     intervals::Intervals,
@@ -60,7 +60,7 @@ pub(crate) struct Client {
     intervals: Intervals,
     due: Vec<(Slot, FieldId)>,
     buffers: Buffers,
-    pub(crate) notices: Vec<Notice>,
+    pub(crate) notices: Vec<ClientNotice>,
 }
 
 impl Client {

@@ -21,8 +21,8 @@ use self::{
     writes::Writes,
 };
 use super::{
-    Accounts, EncodedMessage, Interest, Limits, LinkStats, Neighbours, Notice, OutgoingMessage,
-    Traffic,
+    Accounts, EncodedMessage, Interest, Limits, LinkStats, Neighbours, OutgoingMessage,
+    ServerNotice, Traffic,
     channel::Channel,
     fields::{Decoder, Encoder, Numbering},
     handshake::{Signature, Welcome},
@@ -73,7 +73,7 @@ pub(crate) struct Server {
     intervals: Intervals,
     tick_updates: TickUpdates,
     buffers: Buffers,
-    pub(crate) notices: Vec<Notice>,
+    pub(crate) notices: Vec<ServerNotice>,
 }
 
 impl Server {
@@ -194,7 +194,7 @@ impl Server {
             self.send_to_clients(now, ledger, interest);
             self.tick_updates.end_tick(&mut self.encoder);
             self.encoder.end_tick();
-            self.notices.extend(self.encoder.errors.drain(..).map(Notice::Failed));
+            self.notices.extend(self.encoder.errors.drain(..).map(ServerNotice::Failed));
         }
         for peer in self.peers.values_mut().filter(|peer| peer.stage.is_welcomed()) {
             peer.channel.ping_if_due(&mut *self.transport, now);

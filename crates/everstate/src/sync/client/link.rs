@@ -7,7 +7,7 @@ use crate::{
     account::Challenge,
     ledger::{Ledger, Sink},
     sync::{
-        DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Notice, Violation,
+        ClientNotice, DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Violation,
         channel::Channel,
         handshake::Welcome,
         limits::PACKET_COST,
@@ -132,7 +132,7 @@ impl Link {
         hello: impl Fn() -> Vec<u8>,
         replica: &mut Replica,
         (ledger, sink): World<'_, '_>,
-        notices: &mut Vec<Notice>,
+        notices: &mut Vec<ClientNotice>,
     ) -> Result<bool, DisconnectReason> {
         while self.moved.is_none()
             && let Some(event) = self.transport.poll()
@@ -154,7 +154,10 @@ impl Link {
                     self.datagram(&bytes, now, replica, world, notices)?
                 }
             }
-            if notices[first_notice..].iter().any(|notice| matches!(notice, Notice::Message(_))) {
+            if notices[first_notice..]
+                .iter()
+                .any(|notice| matches!(notice, ClientNotice::Message(_)))
+            {
                 return Ok(true);
             }
             replica.dismiss_leavers(ledger, sink);
@@ -188,7 +191,7 @@ impl Link {
         now: Duration,
         replica: &mut Replica,
         (ledger, sink): World<'_, '_>,
-        notices: &mut Vec<Notice>,
+        notices: &mut Vec<ClientNotice>,
     ) -> Result<(), Violation> {
         let Some(channel) = &mut self.channel else {
             return Ok(());
@@ -241,7 +244,7 @@ impl Link {
         now: Duration,
         replica: &mut Replica,
         world: World<'_, '_>,
-        notices: &mut Vec<Notice>,
+        notices: &mut Vec<ClientNotice>,
     ) -> Result<(), Violation> {
         // Until the welcome, nothing tells this connection's datagrams from another's.
         let Some(channel) = self.channel.as_mut().filter(|_| self.welcome.is_some()) else {
@@ -297,7 +300,7 @@ fn apply(
     datagram: &Held,
     replica: &mut Replica,
     world: World<'_, '_>,
-    notices: &mut Vec<Notice>,
+    notices: &mut Vec<ClientNotice>,
 ) -> Result<(), Violation> {
     let cursor = Cursor(&datagram.body);
     match datagram.is_message {

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{Client, carry::Carry, link::Link};
 use crate::{
     ledger::Tables,
-    sync::{DisconnectKind, DisconnectReason, Notice, OutgoingMessage, redirect::Move},
+    sync::{ClientNotice, DisconnectKind, DisconnectReason, OutgoingMessage, redirect::Move},
 };
 
 /// The wait before each round of attempts to reconnect doubles from the first of these to the second.
@@ -59,11 +59,11 @@ impl Client {
     }
 
     /// The first of the world has come over the connection.
-    pub(super) fn enter(&mut self) -> Notice {
+    pub(super) fn enter(&mut self) -> ClientNotice {
         self.has_moved = self.is_moving();
         let notice = match self.has_moved {
-            true => Notice::Moved,
-            false => Notice::Entered { is_repair: self.has_world },
+            true => ClientNotice::Moved,
+            false => ClientNotice::Entered { is_repair: self.has_world },
         };
         (self.has_world, self.outage, self.hops) = (true, None, 0);
         self.route.end_search();
@@ -90,7 +90,7 @@ impl Client {
         }
         if self.has_world && self.hops == 0 && self.outage.is_none() {
             self.replica.repair.carry = Carry::of(tables);
-            self.notices.push(Notice::Moving);
+            self.notices.push(ClientNotice::Moving);
         }
         (self.hops, self.pass) = (self.hops + 1, to.pass);
         self.link = Some(Link::new(self.route.connect()));
@@ -114,7 +114,7 @@ impl Client {
         }
         (self.hops, self.pass, self.replica.repair.carry) = Default::default();
         let outage = self.outage.get_or_insert_with(|| {
-            self.notices.extend(self.has_world.then(|| Notice::Lost(reason.clone())));
+            self.notices.extend(self.has_world.then(|| ClientNotice::Lost(reason.clone())));
             Outage { since: now, retry_at: now, wait: FIRST_WAIT, reason: reason.clone() }
         });
         // The clients of a server that restarts would otherwise all come back in the same instant.

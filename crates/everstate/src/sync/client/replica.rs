@@ -15,7 +15,7 @@ use crate::{
     ledger::{Change, Incoming, Key, Ledger, NetId, Sink, Slot, Source, Tables},
     schema::FieldId,
     sync::{
-        Notice, Violation,
+        ClientNotice, Violation,
         fields::{Bases, Decoder, View, WireField},
         messages::UndecodedMessage,
         packet_builder::Peer,
@@ -149,7 +149,7 @@ impl Replica {
         sent: Moment,
         mut cursor: Cursor<'_>,
         (ledger, sink): World<'_, '_>,
-    ) -> Result<Notice, Violation> {
+    ) -> Result<ClientNotice, Violation> {
         let messages = UndecodedMessage::read(cursor.number()?, &mut cursor, &mut self.decoder)?;
         self.apply_updates(sent, cursor, (ledger, sink))?;
         self.open(messages, (ledger, sink))
@@ -159,9 +159,9 @@ impl Replica {
         &self,
         messages: UndecodedMessage<'_>,
         (ledger, sink): World<'_, '_>,
-    ) -> Result<Notice, Violation> {
+    ) -> Result<ClientNotice, Violation> {
         let resolve = |id| Some(ledger.resolve(Key::Remote(id), sink));
-        messages.open(None, &self.decoder.numbering, resolve).map(Notice::Message)
+        messages.open(None, &self.decoder.numbering, resolve).map(ClientNotice::Message)
     }
 
     /// Applies those of one entity's fields that are newer than what it has.

@@ -7,7 +7,7 @@ use crate::{
     ledger::{Change, Ledger, Slot},
     schema::Field,
     sync::{
-        EncodedMessage, Notice, OutgoingMessage,
+        ClientNotice, EncodedMessage, OutgoingMessage,
         fields::View,
         limits::EXPANSION_DISCOUNT,
         packet_builder::{PacketBuilder, Peer, SharedBuffers},
@@ -81,6 +81,6 @@ impl Client {
         channel.charge(mem::take(&mut self.encoder.expanded) / EXPANSION_DISCOUNT);
         transport.flush();
         self.encoder.end_tick();
-        self.notices.extend(self.encoder.errors.drain(..).map(Notice::Failed));
+        self.notices.extend(self.encoder.errors.drain(..).map(ClientNotice::Failed));
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     ledger::{Key, Ledger, Marks, NetId, Sink, Slot, Source},
     schema::ComponentId,
     sync::{
-        Notice, Violation, fields::Bases, messages::UndecodedMessage, packets::Moment, step,
+        ClientNotice, Violation, fields::Bases, messages::UndecodedMessage, packets::Moment, step,
         wire::Cursor,
     },
 };
@@ -53,7 +53,7 @@ impl Replica {
         mut cursor: Cursor<'_>,
         own_bases: &mut Bases,
         (ledger, sink): World<'_, '_>,
-        notices: &mut Vec<Notice>,
+        notices: &mut Vec<ClientNotice>,
     ) -> Result<(), Violation> {
         self.latest = self.latest.max(Some(sent.tick));
         let (arrivals, given, mended, moved, reparented, teleported, handed_over) =
@@ -96,7 +96,7 @@ impl Replica {
         piece.replica.repair.run = Some(run);
         if is_caught_up {
             piece.moved.extend(piece.replica.end_repair());
-            notices.push(Notice::CaughtUp);
+            notices.push(ClientNotice::CaughtUp);
         }
         piece.finish();
         for messages in messages {

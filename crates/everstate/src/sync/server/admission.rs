@@ -7,7 +7,7 @@ use crate::{
     ClientId,
     account::Proof,
     sync::{
-        DisconnectKind, DisconnectReason, Limits, Notice, Violation,
+        DisconnectKind, DisconnectReason, Limits, ServerNotice, Violation,
         bucket::Bucket,
         channel::Channel,
         handshake::Welcome,
@@ -118,7 +118,7 @@ impl Server {
             (Stage::Admitted, values.saturating_add(PIECE_ROOM));
         account.clone_into(&mut peer.account);
         self.neighbours.iter().for_each(|it| peer.tell_of(it, &mut *self.transport));
-        self.notices.push(Notice::Joined(client, account.to_owned()));
+        self.notices.push(ServerNotice::Joined(client, account.to_owned()));
     }
 
     /// Asks a client whose login is being checked to show that it has a key.
@@ -146,7 +146,7 @@ impl Server {
         if peer.stage == Stage::AwaitingLogin {
             let proof = Proof::check(bytes, &challenge, &peer.account, self.transport.binding(id));
             let proof = proof.ok_or(Violation::Malformed("a proof is not for this connection"))?;
-            self.notices.push(Notice::Proved {
+            self.notices.push(ServerNotice::Proved {
                 client: peer.client,
                 login: peer.account.clone(),
                 proof,
@@ -260,7 +260,7 @@ impl Server {
         peer.replication.is_repair = hello.is_repair;
         peer.account.clone_from(&hello.login);
         self.connections.insert(peer.client, id);
-        self.notices.push(Notice::LoginRequested {
+        self.notices.push(ServerNotice::LoginRequested {
             client: peer.client,
             login: hello.login,
             pass: hello.pass,
@@ -320,7 +320,7 @@ impl Server {
             && self.connections.remove(&peer.client).is_some()
             && peer.stage.is_admitted()
         {
-            self.notices.push(Notice::Left(peer.client, reason));
+            self.notices.push(ServerNotice::Left(peer.client, reason));
         }
     }
 

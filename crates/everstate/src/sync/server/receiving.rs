@@ -6,7 +6,7 @@ use super::{Peer, Server, admission::Stage, writes::Writes};
 use crate::{
     ledger::{Ledger, NetId, Sink, Slot},
     sync::{
-        DisconnectReason, Limits, Notice, Violation,
+        DisconnectReason, Limits, ServerNotice, Violation,
         fields::Decoder,
         limits::{EXPANSION_DISCOUNT, PACKET_COST},
         messages::UndecodedMessage,
@@ -23,7 +23,7 @@ struct Reception<'a> {
     limits: &'a Limits,
     decoder: &'a mut Decoder,
     writes: &'a mut Writes,
-    notices: &'a mut Vec<Notice>,
+    notices: &'a mut Vec<ServerNotice>,
     ledger: &'a mut Ledger,
     sink: &'a mut dyn Sink,
 }
@@ -162,7 +162,7 @@ impl Reception<'_> {
         };
         let from = (self.peer.client, self.limits.client_value_size, self.limits.client_nesting);
         let arrival = messages.open(Some(from), &self.decoder.numbering, resolve)?;
-        self.notices.push(Notice::Message(arrival));
+        self.notices.push(ServerNotice::Message(arrival));
         Ok(())
     }
 }

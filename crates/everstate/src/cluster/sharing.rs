@@ -1,0 +1,118 @@
+//! Chooses the containers that a worker gives to the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    balance,
+    neighbours::{Neighbour, Neighbours},
+};
+use crate::{
+    checkpoint::ContainerRelease,
+    place::Container,
+    residency::{Containers, Residency, Standing},
+};
+
+/// The worker that gives.
+pub(super) struct Giver<'a> {
+    pub(super) name: &'a str,
+    pub(super) clients: usize,
+    /// Whether the game has asked it to drain.
+    pub(super) is_leaving: bool,
+}
+
+/// What a worker has too much of, or another has pinned, each with the worker that gets it.
+pub(super) fn gifts(
+    giver: &Giver<'_>,
+    neighbours: &Neighbours,
+    residency: &Residency,
+) -> Vec<(Container, ContainerRelease)> {
+    let (containers, heirs) = (residency.containers(), Vec::from_iter(neighbours.heirs()));
+    let is_draining = giver.is_leaving && !heirs.is_empty();
+    let (pins, doomed) =
+        (BTreeSet::from_iter(residency.pins()), BTreeSet::from_iter(residency.doomed()));
+    let gift = |container: &Container, heir: &String| {
+        (container.clone(), ContainerRelease::Given(heir.clone()))
+    };
+
+    let own = containers.stages().map(|(container, _)| container);
+    let (mut gifts, mut free, mut load) = (Vec::new(), Vec::new(), 0);
+    for container in own.filter(|container| containers.standing(container) == Standing::Here) {
+        load += 1;
+        // Of two workers that retire the same container, the first by name does.
+        let retirer = heirs.iter().find(|(name, heir)| {
+            heir.note.retires.contains(container)
+                && (name.as_str() < giver.name || !doomed.contains(container))
+        });
+        match retirer.or(heirs.iter().find(|(_, heir)| heir.note.pins.contains(container))) {
+            _ if pins.contains(container) && retirer.is_none() && !is_draining => {}
+            Some((name, _)) => gifts.push(gift(container, name)),
+            None if container.is_root() && !is_draining => {}
+            None => free.push(container),
+        }
+    }
+
+    // The roster does not show what is on its way yet.
+    let is_settled =
+        gifts.is_empty() && containers.stages().all(|(_, stage)| stage.heir().is_none());
+    let shares = if is_draining {
+        spread(&heirs, free.len())
+    } else if is_settled && !giver.is_leaving {
+        even_out(&heirs, giver.name, load)
+    } else {
+        Vec::new()
+    };
+    let mut lots = lots(containers, free);
+    for ((name, heir), mut count) in heirs.iter().zip(shares) {
+        // Nobody sees across a border, so one is drawn near players only to even those out too.
+        let is_crowded = giver.clients > heir.note.clients + 1;
+        let fits = |lot: &Vec<_>, count| {
+            is_draining || (lot.len() <= count && (is_crowded || !is_near(containers, lot)))
+        };
+        while let Some(index) = lots.iter().rposition(|lot| count > 0 && fits(lot, count)) {
+            let lot = lots.remove(index);
+            count = count.saturating_sub(lot.len());
+            gifts.extend(lot.into_iter().map(|container| gift(container, name)));
+        }
+    }
+    gifts
+}
+
+/// How many of `count` containers each heir gets, when each goes to the one that has the fewest.
+fn spread(heirs: &[(&String, &Neighbour)], count: usize) -> Vec<usize> {
+    let mut shares = vec![0; heirs.len()];
+    for _ in 0..count {
+        if let Some(least) =
+            (0..heirs.len()).min_by_key(|&index| heirs[index].1.load + shares[index])
+        {
+            shares[least] += 1;
+        }
+    }
+    shares
+}
+
+/// How many containers each heir gets from a worker with this name and load, so that all have about the same.
+fn even_out(heirs: &[(&String, &Neighbour)], name: &str, load: usize) -> Vec<usize> {
+    let index = heirs.partition_point(|(heir, _)| heir.as_str() < name);
+    let mut loads = Vec::from_iter(heirs.iter().map(|(_, heir)| heir.load));
+    loads.insert(index, load);
+    let mut shares = balance::shares(&loads, index);
+    shares.remove(index);
+    shares
+}
+
+/// What is given together, with the best to give last: what no player is near, and chunks in rows,
+/// so that each worker's lie side by side. An instance is not split.
+fn lots<'c>(containers: &Containers, free: Vec<&'c Container>) -> Vec<Vec<&'c Container>> {
+    let mut lots = BTreeMap::<_, Vec<_>>::new();
+    for container in free {
+        let part = container.scope().is_empty().then(|| (container.as_chunk(), container.id()));
+        lots.entry((container.scope(), part)).or_default().push(container);
+    }
+    let mut lots = Vec::from_iter(lots.into_values());
+    lots.sort_by_key(|lot| !is_near(containers, lot));
+    lots
+}
+
+fn is_near(containers: &Containers, lot: &[&Container]) -> bool {
+    lot.iter().any(|container| containers.is_near(container))
+}

@@ -1,0 +1,67 @@
+//! What a session tells its game about world files.
+
+use std::path::PathBuf;
+
+use super::Report;
+use crate::{
+    Handle,
+    file::{FileError, Header, Label},
+};
+
+/// What has become of a save or a load.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum FileEvent {
+    /// It has got through more of its entities.
+    #[non_exhaustive]
+    Progress {
+        /// The file.
+        path: PathBuf,
+        /// Whether it is a save, as opposed to a load.
+        is_save: bool,
+        /// How many are done.
+        done: u32,
+        /// How many there are.
+        total: u32,
+    },
+    /// A save is durable.
+    #[non_exhaustive]
+    Saved {
+        /// The file.
+        path: PathBuf,
+        /// Its header.
+        header: Header,
+        /// Its size in bytes.
+        size: u64,
+    },
+    /// A file's entities are in the world.
+    #[non_exhaustive]
+    Loaded {
+        /// The file.
+        path: PathBuf,
+        /// Its header.
+        header: Header,
+        /// Those that it spawned, with each parent before its children.
+        entities: Vec<Handle>,
+        /// What the load found.
+        report: Report,
+    },
+    /// The world that a load has replaced is durable in a file beside the one that it ran on.
+    #[non_exhaustive]
+    Kept {
+        /// The new file.
+        path: PathBuf,
+        /// Its header.
+        header: Header,
+    },
+    /// The world is being opened from a file, or replaced by one, and has that file's label from now on.
+    Labelled(Label),
+    /// A save or a load has failed, and has changed nothing.
+    #[non_exhaustive]
+    Failed {
+        /// Whether it is a save, as opposed to a load.
+        is_save: bool,
+        /// Why.
+        error: FileError,
+    },
+}

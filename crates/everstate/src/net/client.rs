@@ -1,0 +1,150 @@
+//! All that a client's session has besides its world: the connection, and the messages that go over it.
+
+use std::{mem, time::Duration};
+
+use super::messages::{MessageQueue, SendLimit, To};
+use crate::{
+    event::{CloseError, Event, Report, Status},
+    ledger::{Sink, Slot},
+    sync::{Client, ClientNotice, DisconnectKind, DisconnectReason},
+    world_state::WorldState,
+};
+
+/// How many messages can wait for a move to end, and how many of their bytes. The new server gets
+/// them all at once, and must not take that for a flood.
+const MAX_HELD: usize = 256;
+const MAX_HELD_SIZE: usize = 256 << 10;
+
+pub(crate) struct ClientNet {
+    /// None once the world has closed.
+    client: Option<Client>,
+    messages: MessageQueue,
+    /// The entities that have jumped since the last tick.
+    teleports: Vec<Slot>,
+    is_caught_up: bool,
+}
+
+impl ClientNet {
+    pub(crate) fn new(client: Client, reply_time: Duration) -> Self {
+        let messages = MessageQueue::new(reply_time);
+        Self { client: Some(client), messages, teleports: Vec::new(), is_caught_up: false }
+    }
+
+    pub(crate) fn client(&self) -> Option<&Client> {
+        self.client.as_ref()
+    }
+
+    pub(crate) fn is_caught_up(&self) -> bool {
+        self.is_caught_up
+    }
+
+    pub(crate) fn renew_login(&mut self, login: &str) {
+        if let Some(client) = &mut self.client {
+            login.clone_into(&mut client.credentials.login);
+        }
+    }
+
+    pub(crate) fn teleport(&mut self, slot: Slot) {
+        self.teleports.push(slot);
+    }
+
+    /// The queue for a message, and whether one can go to these recipients now.
+    pub(crate) fn queue_for(&mut self, to: To) -> (&mut MessageQueue, SendLimit) {
+        let can_hold_more = || {
+            let held = self.messages.outgoing();
+            let sizes = held.iter().map(|(_, message)| message.value.get().bytes.len());
+            held.len() < MAX_HELD && sizes.sum::<usize>() < MAX_HELD_SIZE
+        };
+        let limit = match &self.client {
+            _ if to != To::Server => SendLimit::WrongRole,
+            Some(client) if client.is_connected() && (!client.is_moving() || can_hold_more()) => {
+                SendLimit::Bytes(client.size_limit())
+            }
+            _ => SendLimit::NotConnected,
+        };
+        (&mut self.messages, limit)
+    }
+
+    /// Applies what has come from the server, up to a message. Says whether there is more.
+    pub(crate) fn receive(&mut self, world: &mut WorldState, sink: &mut dyn Sink) -> bool {
+        let Some(client) = &mut self.client else {
+            return false;
+        };
+        let result = client.receive(world.now, &mut world.ledger, sink);
+        self.take_notices(world);
+        match result {
+            Ok(true) => return true,
+            Ok(false) => self.messages.expire_requests(world),
+            Err(reason) => self.close(world, Err(CloseError::Disconnected(reason))),
+        }
+        false
+    }
+
+    /// Sends the tick's writes and messages. With `is_last`, the connection is about to end.
+    pub(crate) fn send(&mut self, world: &mut WorldState, is_last: bool) {
+        let Some(client) = &mut self.client else {
+            return;
+        };
+        let waiting = self.messages.outgoing();
+        // Once the new server takes messages, too many that wait for an entity go without it.
+        let first_held = waiting.iter().position(|(_, message)| client.holds(message));
+        let first_held = first_held.filter(|_| client.is_moving() || waiting.len() < MAX_HELD);
+        let due = self.messages.take_outgoing(first_held.unwrap_or(waiting.len()));
+        let due = Vec::from_iter(due.into_iter().map(|(_, message)| message));
+        for message in &due {
+            self.messages.await_reply(message, None, world.now);
+        }
+        client.send(world.now, &mut world.ledger, (&due, &mem::take(&mut self.teleports)), is_last);
+        self.take_notices(world);
+    }
+
+    /// Ends the connection and the session, unless they have ended.
+    pub(crate) fn close(&mut self, world: &mut WorldState, result: Result<(), CloseError>) {
+        let Some(client) = self.client.take() else {
+            return;
+        };
+        self.give_up_all(world);
+        let text = format!("the client has {}", if result.is_err() { "failed" } else { "left" });
+        client.close(&DisconnectReason::new(DisconnectKind::Left, text));
+        world.status = Status::Closed;
+        world.emit(Event::Closed(result));
+    }
+
+    fn give_up_all(&mut self, world: &mut WorldState) {
+        self.messages.drop_outgoing(|_| vec![None]);
+        self.messages.give_up(world, |_| true);
+    }
+
+    fn take_notices(&mut self, world: &mut WorldState) {
+        let notices = self.client.as_mut().map(|client| mem::take(&mut client.notices));
+        for notice in notices.into_iter().flatten() {
+            match notice {
+                ClientNotice::Entered { is_repair: true } => world.emit(Event::Reconnected),
+                ClientNotice::Entered { is_repair: false } => {
+                    world.status = Status::Open;
+                    world.emit(Event::Opened(Report::default()));
+                }
+                ClientNotice::CaughtUp => {
+                    if !mem::replace(&mut self.is_caught_up, true) {
+                        world.emit(Event::CaughtUp);
+                    }
+                }
+                // The new server gets the messages that wait.
+                ClientNotice::Moving => {
+                    self.is_caught_up = false;
+                    self.messages.end_connection();
+                    self.messages.give_up(world, |_| true);
+                }
+                ClientNotice::Moved => world.emit(Event::Moved),
+                ClientNotice::Lost(reason) => {
+                    self.is_caught_up = false;
+                    self.messages.end_connection();
+                    self.give_up_all(world);
+                    world.emit(Event::ConnectionLost(reason));
+                }
+                ClientNotice::Message(arrival) => self.messages.deliver(world, arrival),
+                ClientNotice::Failed(error) => world.emit(Event::SendFailed(error)),
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Leases containers, reads them in batches, and spawns them a few at a time.
+
+use std::mem;
+
+use super::{
+    containers::Stage,
+    context::{Context, check_obstacle},
+};
+use crate::{
+    Tick,
+    checkpoint::Job,
+    event::{CloseError, Event, Status},
+    ledger::Sink,
+    place::Container,
+    records::{FetchReply, FetchRequest, Fetched},
+    store::StoreError,
+};
+
+/// The most containers in one read.
+const BATCH: usize = 256;
+
+/// Once a tick has spawned this many records, the other containers wait for the next. An empty one
+/// counts as a record.
+const RECORDS_PER_TICK: usize = 1024;
+
+#[derive(Debug, Default)]
+pub(super) struct ContainerLoader {
+    /// How many records have been spawned since the last tick.
+    spawned: usize,
+    is_reading: bool,
+}
+
+impl ContainerLoader {
+    /// Asks for the leases and the records that are due. Memory replies at once.
+    pub(super) fn start(&mut self, context: &mut Context<'_>) -> Option<FetchReply> {
+        let Context { world, persistence, containers, .. } = context;
+        let (mut leases, mut reads) = (Vec::new(), Vec::new());
+        for (container, stage) in containers.ready(world.now) {
+            match *stage {
+                _ if !world.is_open() && !container.is_root() => {}
+                Stage::Wanted if containers.leases().may_lease(container) => {
+                    leases.push(container.clone())
+                }
+                Stage::Held(tick) if !persistence.has_taken_in(tick) => persistence.hurry(),
+                Stage::Held(_) => reads.push(container.clone()),
+                _ => {}
+            }
+        }
+        for container in &leases {
+            containers.set_stage(container, Stage::Leasing, world.now);
+        }
+        if !leases.is_empty()
+            && let Some(store) = persistence.store_mut()
+        {
+            store.send(Job::Lease(leases));
+        }
+        if reads.is_empty() || self.is_reading || containers.read_count() >= BATCH {
+            return None;
+        }
+        // The root is the least of all, and is read by itself. Otherwise players come first.
+        match reads[0].is_root() {
+            true => reads.truncate(1),
+            false => reads.sort_by_key(|container| !containers.is_near(container)),
+        }
+        reads.truncate(BATCH);
+        for container in &reads {
+            containers.set_stage(container, Stage::Reading, world.now);
+        }
+        self.is_reading = true;
+        // No other worker opens before the first has, so that one has the store to itself until then.
+        let leases = containers.leases();
+        if world.status == Status::Opening && leases.is_worker() && !leases.is_open_elsewhere {
+            persistence.store_mut()?.send(Job::OpenRoot);
+            return None;
+        }
+        persistence.fetch(&world.ledger, FetchRequest::Containers(reads))
+    }
+
+    pub(super) fn take_leases(
+        &mut self,
+        context: &mut Context<'_>,
+        asked: Vec<Container>,
+        holders: Result<Vec<Option<String>>, StoreError>,
+    ) -> Result<(), CloseError> {
+        let holders = match holders {
+            Ok(holders) => holders,
+            Err(error) => return fail(context, asked, &Stage::Leasing, &error),
+        };
+        let Context { world, containers, .. } = context;
+        for (container, holder) in asked.iter().zip(holders) {
+            match holder {
+                Some(_) => containers.set_stage(container, Stage::Wanted, world.now),
+                None => containers.hold(container, world.now),
+            }
+            containers.clear_failure(container);
+            containers.leases_mut().note_holder(container, holder);
+        }
+        self.start(context);
+        Ok(())
+    }
+
+    pub(super) fn take_containers(
+        &mut self,
+        context: &mut Context<'_>,
+        asked: Vec<Container>,
+        fetched: Result<Vec<Fetched>, StoreError>,
+    ) -> Result<(), CloseError> {
+        self.is_reading = false;
+        match fetched {
+            Ok(all) => {
+                for (container, fetched) in asked.into_iter().zip(all) {
+                    match context.containers.stage(&container) {
+                        Some(Stage::Reading) => context.containers.queue_read(container, fetched),
+                        _ => context.forget_unused(&fetched),
+                    }
+                }
+            }
+            Err(StoreError::Changed(_)) => {
+                let Context { world, containers, .. } = context;
+                // A world that is opening takes no cuts, and has let go of nothing.
+                let tick = if world.is_open() { world.ledger.tick } else { Tick(0) };
+                for container in asked {
+                    if containers.stage(&container) == Some(&Stage::Reading) {
+                        containers.set_stage(&container, Stage::Held(tick), world.now);
+                    }
+                }
+            }
+            Err(error) => fail(context, asked, &Stage::Reading, &error)?,
+        }
+        Ok(())
+    }
+
+    /// Spawns the containers that have been read, as far as this tick allows.
+    pub(super) fn spawn(
+        &mut self,
+        context: &mut Context<'_>,
+        sink: &mut dyn Sink,
+    ) -> Result<(), CloseError> {
+        while self.spawned < RECORDS_PER_TICK
+            && context.world.is_live()
+            && let Some((container, fetched)) = context.containers.next_read()
+        {
+            self.spawned += fetched.records.len().max(1);
+            check_obstacle(&fetched)?;
+            if container.is_root() && context.world.status == Status::Opening {
+                let is_new =
+                    fetched.is_store_empty && !context.containers.leases().is_founded_elsewhere;
+                context.open(&fetched, is_new, sink)?;
+            } else {
+                let (slots, report) = context.spawn_container(&fetched, container.is_root(), sink);
+                context.announce_container(container, &slots, report);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn renew_budget(&mut self) {
+        self.spawned = 0;
+    }
+}
+
+/// Puts the containers that are still at `stage` back to the one before, to be tried again.
+fn fail(
+    context: &mut Context<'_>,
+    asked: Vec<Container>,
+    stage: &Stage,
+    error: &StoreError,
+) -> Result<(), CloseError> {
+    if let StoreError::LeaseLost = error {
+        return Err(CloseError::LeaseLost);
+    }
+    let Context { world, containers, .. } = context;
+    for container in asked {
+        if containers.stage(&container) == Some(stage) {
+            match stage {
+                Stage::Leasing => containers.set_stage(&container, Stage::Wanted, world.now),
+                _ => containers.hold(&container, world.now),
+            }
+            containers.note_failure(world, container, error);
+        }
+    }
+    Ok(())
+}
+
+/// Spawns what another worker has handed over, unless its container has gone meanwhile.
+pub(super) fn take_arrivals(context: &mut Context<'_>, all: Vec<Fetched>, sink: &mut dyn Sink) {
+    for mut fetched in all {
+        let stage =
+            fetched.records.first().and_then(|root| context.containers.stage(&root.container()));
+        // A container that is being emptied may yet be needed again. If not, the arrivals leave with the rest.
+        let is_emptying = matches!(stage, Some(Stage::Emptying { .. }));
+        let is_here = is_emptying || matches!(stage, Some(Stage::Reading | Stage::Loaded));
+        if context.world.is_open() && is_here {
+            let (slots, _) = context.restore(&fetched, sink);
+            if is_emptying && let Some(&root) = slots.first() {
+                context.placing.add_stray(root);
+            }
+            context.world.arrive(&slots, sink);
+        }
+        context.forget_unused(&fetched);
+        for (key, cause) in mem::take(&mut fetched.unreadable) {
+            context.world.emit(Event::LoadFailed { key, client: None, error: cause.into() });
+        }
+    }
+}

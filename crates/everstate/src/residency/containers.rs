@@ -1,0 +1,412 @@
+//! The containers that this process has or needs, from when one is wanted until it is given up.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
+
+use foldhash::{HashMap, HashSet};
+
+use super::leases::{Leases, Membership};
+use crate::{
+    Tick, checkpoint::ContainerRelease, event::Event, place::Container, records::Fetched,
+    store::StoreError, world_state::WorldState,
+};
+
+/// The time between looks for containers that nothing needs.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+
+/// How long a container waits after its lease or its read has failed.
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// A worker needs the container and has no lease on it.
+    Wanted,
+    Leasing,
+    /// The container is this process's, and is read once this tick is durable, for the entities that left into it.
+    Held(Tick),
+    Reading,
+    Loaded,
+    /// The container's entities leave at the coming tick.
+    Emptying {
+        release: ContainerRelease,
+        was_loaded: bool,
+    },
+    /// A worker has given the container up with the cut of this tick, and forgets it at the first roster after that.
+    Released(ContainerRelease, Tick),
+}
+
+impl Stage {
+    /// The worker that the container is being given to.
+    pub(crate) fn heir(&self) -> Option<&String> {
+        match self {
+            Self::Emptying { release: ContainerRelease::Given(name), .. }
+            | Self::Released(ContainerRelease::Given(name), _) => Some(name),
+            _ => None,
+        }
+    }
+
+    fn is_released_by(&self, saved: Tick) -> bool {
+        matches!(self, Self::Released(_, tick) if *tick <= saved)
+    }
+}
+
+#[derive(Debug)]
+struct State {
+    stage: Stage,
+    needed_at: Duration,
+    /// When to try again, and why that is needed.
+    failure: Option<(Duration, StoreError)>,
+}
+
+/// Whether the entities in a container can be in play here.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Here,
+    /// A lease on the container is being asked for.
+    Undecided,
+    Away,
+}
+
+/// What the game has asked of a container.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Request {
+    Loaded,
+    Pinned,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Containers {
+    states: BTreeMap<Container, State>,
+    /// The containers at [`Stage::Loaded`]. A fetch by key shares the set.
+    loaded: Arc<HashSet<Container>>,
+    /// The containers that have reached that stage since their scene entities were last looked at.
+    newly_loaded: Vec<Container>,
+    /// The containers that have been read, and wait for their turn to be spawned.
+    read: VecDeque<(Container, Fetched)>,
+    requests: BTreeMap<Container, Request>,
+    /// How many players and viewers need each container.
+    near: HashMap<Container, u32>,
+    /// The last tick at which entities left for the store with each container, until that is durable.
+    departures: HashMap<Container, Tick>,
+    next_sweep: Duration,
+    leases: Leases,
+}
+
+impl Containers {
+    pub(super) fn new(membership: Membership) -> Self {
+        Self { leases: Leases { membership, ..Leases::default() }, ..Self::default() }
+    }
+
+    pub(crate) fn leases(&self) -> &Leases {
+        &self.leases
+    }
+
+    pub(crate) fn leases_mut(&mut self) -> &mut Leases {
+        &mut self.leases
+    }
+
+    pub(crate) fn stage(&self, container: &Container) -> Option<&Stage> {
+        self.states.get(container).map(|state| &state.stage)
+    }
+
+    /// Every container with its stage, in order.
+    pub(crate) fn stages(&self) -> impl Iterator<Item = (&Container, &Stage)> {
+        self.states.iter().map(|(container, state)| (container, &state.stage))
+    }
+
+    pub(crate) fn is_loaded(&self, container: &Container) -> bool {
+        self.loaded.contains(container)
+    }
+
+    pub(super) fn loaded(&self) -> Arc<HashSet<Container>> {
+        self.loaded.clone()
+    }
+
+    pub(crate) fn standing(&self, container: &Container) -> Standing {
+        match self.stage(container) {
+            Some(Stage::Held(_) | Stage::Reading | Stage::Loaded) => Standing::Here,
+            Some(Stage::Leasing) => Standing::Undecided,
+            Some(Stage::Wanted) if self.leases.may_lease(container) => Standing::Undecided,
+            _ => Standing::Away,
+        }
+    }
+
+    /// The other worker that has a container, or is being given it.
+    pub(crate) fn holder(&self, container: &Container) -> Option<&String> {
+        match self.stage(container) {
+            None | Some(Stage::Wanted) => self.leases.holders.get(container),
+            Some(stage) => stage.heir(),
+        }
+    }
+
+    /// What becomes of a container that is being emptied.
+    pub(super) fn release(&self, container: &Container) -> Option<&ContainerRelease> {
+        match self.stage(container)? {
+            Stage::Emptying { release, .. } => Some(release),
+            _ => None,
+        }
+    }
+
+    /// Whether what leaves into a container is from then on the concern of its holder.
+    pub(super) fn is_handover(&self, container: &Container) -> bool {
+        self.leases.is_worker()
+            && self.standing(container) != Standing::Here
+            && !matches!(
+                self.release(container),
+                Some(ContainerRelease::Idle | ContainerRelease::Retired)
+            )
+    }
+
+    // What needs a container.
+
+    /// Something needs a container now.
+    pub(crate) fn want(&mut self, container: &Container, now: Duration) {
+        let Some(state) = self.states.get_mut(container) else {
+            match self.leases.membership {
+                _ if container.check().is_err() => {}
+                Membership::Sole => self.hold(container, now),
+                Membership::Joining | Membership::Worker => {
+                    self.set_stage(container, Stage::Wanted, now)
+                }
+            }
+            return;
+        };
+        state.needed_at = now;
+        if let Stage::Emptying { release: ContainerRelease::Idle, was_loaded: true } = state.stage {
+            self.set_stage(container, Stage::Loaded, now);
+        }
+    }
+
+    pub(crate) fn request(&mut self, container: &Container, request: Request, now: Duration) {
+        self.requests.insert(container.clone(), request);
+        self.leases.wants_renewal |= request == Request::Pinned;
+        self.want(container, now);
+    }
+
+    pub(crate) fn drop_request(&mut self, container: &Container) {
+        self.requests.remove(container);
+    }
+
+    pub(super) fn pinned(&self) -> impl Iterator<Item = &Container> {
+        let pinned = self.requests.iter().filter(|&(_, &request)| request == Request::Pinned);
+        pinned.map(|(container, _)| container)
+    }
+
+    /// Whether a player or a viewer needs a container.
+    pub(crate) fn is_near(&self, container: &Container) -> bool {
+        self.near.contains_key(container)
+    }
+
+    pub(super) fn come_near(&mut self, container: Container, now: Duration) {
+        self.want(&container, now);
+        *self.near.entry(container).or_default() += 1;
+    }
+
+    pub(super) fn leave_near(&mut self, container: &Container) {
+        match self.near.get_mut(container) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = self.near.remove(container),
+        }
+    }
+
+    /// Wants what is needed, with the `doomed`, and gives the containers that have not been for a while.
+    pub(super) fn sweep<'a>(
+        &mut self,
+        world: &WorldState,
+        doomed: impl Iterator<Item = &'a Container>,
+    ) -> Vec<(Container, ContainerRelease)> {
+        let (now, mut idle) = (world.now, Vec::new());
+        if now < self.next_sweep {
+            return idle;
+        }
+        self.next_sweep = now + SWEEP_INTERVAL;
+        let needs = self.requests.keys().chain(self.near.keys()).cloned().chain(doomed.cloned());
+        for container in Vec::from_iter(needs.chain([Container::root()])) {
+            self.want(&container, now);
+        }
+        self.states.retain(|container, state| {
+            if self.leases.wanted.contains(container) && state.stage != Stage::Wanted {
+                state.needed_at = now;
+            }
+            let unneeded = now.saturating_sub(state.needed_at);
+            match state.stage {
+                Stage::Wanted => return unneeded <= SWEEP_INTERVAL,
+                Stage::Held(_) | Stage::Loaded
+                    if unneeded > world.ledger.tables.geography.idle_time =>
+                {
+                    idle.push((container.clone(), ContainerRelease::Idle));
+                }
+                _ => {}
+            }
+            true
+        });
+        idle
+    }
+
+    // From one stage to the next.
+
+    pub(super) fn set_stage(&mut self, container: &Container, stage: Stage, now: Duration) {
+        match (stage == Stage::Loaded, self.is_loaded(container)) {
+            (true, false) => _ = Arc::make_mut(&mut self.loaded).insert(container.clone()),
+            (false, true) => _ = Arc::make_mut(&mut self.loaded).remove(container),
+            _ => {}
+        }
+        if stage == Stage::Loaded {
+            self.newly_loaded.push(container.clone());
+        }
+        match self.states.get_mut(container) {
+            Some(state) => state.stage = stage,
+            None => {
+                _ = self
+                    .states
+                    .insert(container.clone(), State { stage, needed_at: now, failure: None })
+            }
+        }
+    }
+
+    /// A container is this process's, and is to be read.
+    pub(super) fn hold(&mut self, container: &Container, now: Duration) {
+        let last_departure = self.departures.get(container).copied().unwrap_or_default();
+        self.set_stage(container, Stage::Held(last_departure), now);
+    }
+
+    /// The store has no other writer, so that every container is this process's.
+    pub(crate) fn stand_alone(&mut self) {
+        self.leases.membership = Membership::Sole;
+        for state in self.states.values_mut() {
+            state.stage = Stage::Held(Tick(0));
+        }
+    }
+
+    pub(super) fn queue_read(&mut self, container: Container, fetched: Fetched) {
+        self.read.push_back((container, fetched));
+    }
+
+    pub(super) fn read_count(&self) -> usize {
+        self.read.len()
+    }
+
+    pub(super) fn next_read(&mut self) -> Option<(Container, Fetched)> {
+        self.read.pop_front()
+    }
+
+    pub(super) fn note_loaded(&mut self, container: &Container, now: Duration) {
+        self.set_stage(container, Stage::Loaded, now);
+        self.clear_failure(container);
+        self.want(container, now);
+    }
+
+    pub(super) fn take_newly_loaded(&mut self) -> Vec<Container> {
+        mem::take(&mut self.newly_loaded)
+    }
+
+    /// Has these containers emptied, and gives what had been read of them and not spawned.
+    pub(super) fn start_emptying(
+        &mut self,
+        releases: Vec<(Container, ContainerRelease)>,
+        now: Duration,
+    ) -> Vec<Fetched> {
+        let mut emptied = BTreeSet::new();
+        for (container, release) in releases {
+            let was_loaded = self.is_loaded(&container);
+            self.set_stage(&container, Stage::Emptying { release, was_loaded }, now);
+            emptied.insert(container);
+        }
+        let (dropped, kept): (VecDeque<_>, _) =
+            self.read.drain(..).partition(|(container, _)| emptied.contains(container));
+        self.read = kept;
+        dropped.into_iter().map(|(_, fetched)| fetched).collect()
+    }
+
+    /// All of a container's entities have left, with the cut of this tick.
+    pub(super) fn finish_emptying(
+        &mut self,
+        container: &Container,
+        release: ContainerRelease,
+        world: &WorldState,
+    ) {
+        match self.leases.is_worker() {
+            true => {
+                self.set_stage(container, Stage::Released(release, world.ledger.tick), world.now)
+            }
+            false => _ = self.states.remove(container),
+        }
+        if self.is_near(container) {
+            self.want(container, world.now);
+        }
+    }
+
+    pub(super) fn note_departure(&mut self, container: &Container, tick: Tick) {
+        self.departures.insert(container.clone(), tick);
+    }
+
+    /// A commit may have given up containers, which can be had again once a roster shows that.
+    pub(super) fn note_saved(&mut self, saved: Tick) {
+        self.departures.retain(|_, since| *since > saved);
+        self.leases.wants_renewal |= self.leases.is_worker()
+            && self.states.values().any(|state| state.stage.is_released_by(saved));
+    }
+
+    /// A roster has come that was asked for after this tick was durable.
+    pub(crate) fn forget_released(&mut self, saved: Tick) {
+        self.states.retain(|_, state| !state.stage.is_released_by(saved));
+    }
+
+    /// Another world has taken the place of this one, so that each container has to be loaded again.
+    #[cfg(feature = "files")]
+    pub(super) fn reload(&mut self, world: &mut WorldState) {
+        self.read.clear();
+        for container in Vec::from_iter(self.states.keys().cloned()) {
+            if self.is_loaded(&container) {
+                world.emit(Event::ContainerUnloaded(container.clone()));
+            }
+            self.set_stage(&container, Stage::Held(Tick(0)), world.now);
+        }
+        // The players of the world that has gone are no reason to load anything.
+        self.near.clear();
+        self.states
+            .retain(|container, _| container.is_root() || self.requests.contains_key(container));
+    }
+
+    // Failures.
+
+    pub(super) fn failure(&self, container: &Container) -> Option<&StoreError> {
+        self.states.get(container)?.failure.as_ref().map(|(_, error)| error)
+    }
+
+    /// The containers that do not wait to be tried again, with their stages.
+    pub(super) fn ready(&self, now: Duration) -> impl Iterator<Item = (&Container, &Stage)> {
+        let is_ready = move |state: &State| {
+            state.failure.as_ref().is_none_or(|&(retry_at, _)| now >= retry_at)
+        };
+        self.states
+            .iter()
+            .filter(move |(_, state)| is_ready(state))
+            .map(|(container, state)| (container, &state.stage))
+    }
+
+    pub(super) fn clear_failure(&mut self, container: &Container) {
+        if let Some(state) = self.states.get_mut(container) {
+            state.failure = None;
+        }
+    }
+
+    /// Has a container tried again later. The game hears only of the first failure in a row.
+    pub(super) fn note_failure(
+        &mut self,
+        world: &mut WorldState,
+        container: Container,
+        error: &StoreError,
+    ) {
+        if let Some(state) = self.states.get_mut(&container)
+            && state.failure.replace((world.now + RETRY_DELAY, error.clone())).is_none()
+        {
+            tracing::error!("{container} cannot be loaded, and is tried again: {error}");
+            world.emit(Event::ContainerFailed { container, error: error.clone().into() });
+        }
+    }
+}

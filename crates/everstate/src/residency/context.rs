@@ -1,0 +1,262 @@
+//! What every part of residency works on, and the steps that several of them share.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::{
+    containers::{Containers, Stage},
+    leases::Membership,
+    placing::Placing,
+    players::{Players, UnloadRequests},
+};
+use crate::{
+    Handle,
+    checkpoint::ContainerRelease,
+    event::{CloseError, Event, Report, Status},
+    evolution::{Note, Unreadable},
+    ledger::{Key, Ledger, Marks, Sink, Slot},
+    persistence::Persistence,
+    place::Container,
+    record::Epoch,
+    records::{self, Fetched, SaveError},
+    world_state::WorldState,
+};
+
+/// The state that the parts of residency share.
+#[derive(Debug)]
+pub(super) struct InPlay {
+    pub(super) containers: Containers,
+    pub(super) placing: Placing,
+    pub(super) players: Players,
+    pub(super) unloads: UnloadRequests,
+    /// The entities that the game has despawned since the last tick, before they had all of their state.
+    /// A save would take them as they are.
+    pub(super) torn: Vec<Handle>,
+}
+
+pub(super) struct Context<'a> {
+    pub(super) world: &'a mut WorldState,
+    pub(super) persistence: &'a mut Persistence,
+    pub(super) containers: &'a mut Containers,
+    pub(super) placing: &'a mut Placing,
+    pub(super) players: &'a mut Players,
+    pub(super) unloads: &'a mut UnloadRequests,
+    torn: &'a mut Vec<Handle>,
+}
+
+impl InPlay {
+    pub(super) fn new(membership: Membership) -> Self {
+        let (placing, players, unloads, torn) = Default::default();
+        Self { containers: Containers::new(membership), placing, players, unloads, torn }
+    }
+
+    pub(super) fn with<'a>(
+        &'a mut self,
+        world: &'a mut WorldState,
+        persistence: &'a mut Persistence,
+    ) -> Context<'a> {
+        let Self { containers, placing, players, unloads, torn } = self;
+        Context { world, persistence, containers, placing, players, unloads, torn }
+    }
+}
+
+impl Context<'_> {
+    pub(super) fn has_container(&self, container: &Container) -> bool {
+        self.world.is_open() && self.containers.is_loaded(container)
+    }
+
+    pub(super) fn want(&mut self, container: &Container) {
+        self.containers.want(container, self.world.now);
+    }
+
+    /// Brings each entity's container up to date with all that has been reported.
+    pub(super) fn update_placements(&mut self) {
+        self.placing.update(self.world, self.containers, self.players);
+    }
+
+    pub(super) fn forget_unused(&mut self, fetched: &Fetched) {
+        self.persistence.forget_unused(self.world, fetched);
+    }
+
+    /// Entities have left with a container, which is not to be read until the store has them.
+    pub(super) fn note_departure(&mut self, container: &Container) {
+        if self.persistence.has_store() {
+            self.containers.note_departure(container, self.world.ledger.tick);
+        }
+    }
+
+    /// A checkpoint has failed, which the containers that entities have left with cannot do without.
+    pub(super) fn note_save_failed(&mut self, error: &SaveError) {
+        let cause = self.persistence.report_failure(self.world, error);
+        let saved = self.persistence.saved_tick().unwrap_or_default();
+        let waiting = self
+            .containers
+            .stages()
+            .filter(|(_, stage)| matches!(stage, Stage::Held(tick) if *tick > saved));
+        for container in Vec::from_iter(waiting.map(|(container, _)| container.clone())) {
+            self.containers.note_failure(self.world, container, &cause);
+        }
+    }
+
+    /// Has the entities of these containers leave at the coming tick.
+    pub(super) fn empty_containers(&mut self, releases: Vec<(Container, ContainerRelease)>) {
+        if releases.is_empty() {
+            return;
+        }
+        let emptied = HashSet::from_iter(releases.iter().map(|(container, _)| container.clone()));
+        let (tables, root) = (&self.world.ledger.tables, Container::root());
+        // Neighbours were mostly restored together, and a comparison costs far less than a look-up.
+        let (mut last, mut is_inside) = (&root, emptied.contains(&root));
+        for (slot, _) in tables.rows().filter(|(_, row)| row.marks.persistent) {
+            let container = tables.placement(slot).container.as_ref().unwrap_or(&root);
+            if container != last {
+                (last, is_inside) = (container, emptied.contains(container));
+            }
+            if is_inside {
+                self.placing.add_stray(slot);
+            }
+        }
+        for fetched in self.containers.start_emptying(releases, self.world.now) {
+            self.forget_unused(&fetched);
+        }
+    }
+
+    /// Spawns the root, and so opens the world.
+    pub(super) fn open(
+        &mut self,
+        root: &Fetched,
+        is_new: bool,
+        sink: &mut dyn Sink,
+    ) -> Result<(), CloseError> {
+        check_obstacle(root)?;
+        let (slots, report) = self.spawn_container(root, true, sink);
+        self.world.status = Status::Open;
+        self.world.emit(Event::Opened(Report { is_new, ..report.clone() }));
+        self.announce_container(Container::root(), &slots, report);
+        self.containers.leases_mut().wants_renewal = true;
+        Ok(())
+    }
+
+    pub(super) fn spawn_container(
+        &mut self,
+        fetched: &Fetched,
+        is_root: bool,
+        sink: &mut dyn Sink,
+    ) -> (Vec<Slot>, Report) {
+        let (slots, notes) = self.restore(fetched, sink);
+        if is_root {
+            self.add_singletons(fetched, sink);
+            if let Some(store) = self.persistence.store_mut() {
+                (store.is_mirror, store.is_store_empty) = (false, fetched.is_store_empty);
+            }
+        }
+        self.arrive_all(fetched, &slots, sink);
+        let (restored, unreadable) = (slots.len(), fetched.unreadable.clone());
+        (slots, Report { is_new: false, restored, unreadable, notes })
+    }
+
+    pub(super) fn announce_container(
+        &mut self,
+        container: Container,
+        slots: &[Slot],
+        report: Report,
+    ) {
+        self.containers.note_loaded(&container, self.world.now);
+        let entities = self.world.entities(slots);
+        self.world.emit(Event::ContainerLoaded { container, entities, report });
+    }
+
+    /// Puts fetched records into the ledger and the engine's world. The caller says when they have arrived.
+    pub(super) fn restore(
+        &mut self,
+        fetched: &Fetched,
+        sink: &mut dyn Sink,
+    ) -> (Vec<Slot>, Vec<Note>) {
+        let ledger = &mut self.world.ledger;
+        let _busy = self.persistence.keep_lease_while_busy(ledger, fetched.records.len());
+        log_held_back(&fetched.unreadable);
+        let exists = |ledger: &Ledger, key: &str| self.persistence.exists(ledger, key, fetched);
+        let (slots, notes) = records::spawn(fetched, &exists, ledger, sink);
+
+        let (column_batches, others) = fetched.split(&slots);
+        // A store still has the whole record of an entity that is torn.
+        let is_only_copy = !self.persistence.has_store() || fetched.is_copy;
+        for (record, &slot) in fetched.records.iter().zip(others) {
+            if is_only_copy && !record.components.iter().all(|&id| ledger.tables.has(slot, id)) {
+                self.torn.push(ledger.tables.row(slot).handle);
+            }
+            if self.persistence.take_into_play(&record.key) {
+                ledger.mark_placed(slot, true);
+            }
+            let saved_size = record.saved_placement.as_ref().and_then(|saved| saved.chunk_size);
+            if saved_size.is_some() && saved_size != ledger.tables.geography.chunk_size {
+                self.placing.mark_stale(slot);
+            }
+        }
+        let tables = &ledger.tables;
+        for (batch, own) in column_batches {
+            let is_torn = |&&slot: &&Slot| !batch.components.iter().all(|&id| tables.has(slot, id));
+            self.torn.extend(own.iter().filter(is_torn).map(|&slot| tables.row(slot).handle));
+        }
+        // A copy is put wherever the game might have spawned it.
+        if fetched.is_copy && ledger.has_placements {
+            for &slot in &slots {
+                self.containers.want(&tables.placement(slot).container(), self.world.now);
+                self.placing.mark_stale(slot);
+            }
+        }
+        (slots, notes.finish())
+    }
+
+    /// Like [`WorldState::arrive`], for what may have had column batches in it.
+    pub(super) fn arrive_all(&self, fetched: &Fetched, slots: &[Slot], sink: &mut dyn Sink) {
+        let (column_batches, others) = fetched.split(slots);
+        for (batch, own) in column_batches {
+            batch.arrive(own, &self.world.ledger, sink);
+        }
+        self.world.arrive(others, sink);
+    }
+
+    /// Tracks the singletons that were not restored.
+    pub(super) fn add_singletons(&mut self, fetched: &Fetched, sink: &mut dyn Sink) {
+        let schema = self.world.ledger.tables.schema.clone();
+        for (key, id) in schema.singletons() {
+            if fetched.records.iter().any(|record| record.key == *key) {
+                continue;
+            }
+            let (ledger, component) = (&mut self.world.ledger, schema.component(id));
+            let claim = fetched.vacant.iter().find(|(vacant, _)| vacant == key);
+            let slot = ledger
+                .singleton(id)
+                .unwrap_or_else(|| ledger.admit_singleton(Key::parse(key), id, sink));
+            ledger.set_marks(slot, Marks::new(component.persist, component.sync));
+            ledger.set_epoch(slot, claim.map_or(Epoch::FIRST, |&(_, epoch)| epoch));
+            self.world.arrive(&[slot], sink);
+        }
+    }
+}
+
+/// A world cannot be played with a resource whose record is unreadable.
+pub(super) fn check_obstacle(fetched: &Fetched) -> Result<(), CloseError> {
+    fetched
+        .obstacle
+        .clone()
+        .map_or(Ok(()), |(key, cause)| Err(CloseError::Unreadable { key, cause }))
+}
+
+/// Logs one line for each cause, since a patch can give a million records the same one.
+fn log_held_back(records: &[(String, Unreadable)]) {
+    let mut causes = BTreeMap::new();
+    for (key, cause) in records {
+        causes.entry(cause.to_string()).or_insert((key, 0usize)).1 += 1;
+    }
+    for (cause, (key, count)) in causes {
+        match count - 1 {
+            0 => tracing::error!("{key:?} is held back, and left as it is: {cause}"),
+            more => tracing::error!(
+                "{key:?} and {more} more are held back, and left as they are: {cause}"
+            ),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Puts a world file that has been checked into the world.
+
+use std::mem;
+
+use super::{context::Context, leaving, loads::Loads, scenes::Scenes};
+use crate::{
+    Handle,
+    event::Report,
+    ledger::{Presence, Sink, Slot},
+    place::Container,
+    records::{self, Fetched},
+};
+
+/// Despawns the saved part of the world, with all that hangs from it.
+pub(super) fn clear(
+    context: &mut Context<'_>,
+    loads: &mut Loads,
+    scenes: &mut Scenes,
+    successor: &Fetched,
+    sink: &mut dyn Sink,
+) {
+    loads.reload_players(context);
+    context.containers.reload(context.world);
+    context.placing.forget_outlooks();
+
+    let (ledger, tables) = (&context.world.ledger, &context.world.ledger.tables);
+    // A scene entity is the level's, and gets its state anew.
+    let is_scene = |slot| tables.placement(slot).scene_id != 0;
+    let fixtures = tables.rows().filter(|&(slot, _)| tables.is_fixture(slot));
+    let placed = tables.rows().filter(|&(slot, row)| row.marks.persistent && is_scene(slot));
+    let level = Vec::from_iter(fixtures.chain(placed).map(|(slot, _)| slot));
+    let is_saved = |slot: Slot| {
+        let row = tables.row(slot);
+        (row.marks.persistent || row.presence == Presence::Absent)
+            && ledger.singleton_of(slot).is_none()
+    };
+    let doomed = tables
+        .rows()
+        .filter(|&(slot, _)| !is_scene(slot) && !tables.is_fixture(slot))
+        .filter(|&(slot, _)| is_saved(slot) || tables.ancestors(slot).any(is_saved));
+    for (slot, handle) in Vec::from_iter(doomed.map(|(slot, row)| (slot, row.handle))) {
+        sink.despawn(handle);
+        context.world.ledger.destroy(slot);
+    }
+    leaving::dismiss(context, scenes, &level, sink);
+
+    let ledger = &mut context.world.ledger;
+    // What was here is no concern of the unloaded records that come with the file.
+    ledger.destroyed.clear();
+    for (key, _) in &successor.vacant {
+        if let Some(id) = ledger.tables.schema.singleton(key) {
+            records::reset_singleton(id, ledger, sink);
+        }
+    }
+}
+
+pub(super) fn spawn(
+    context: &mut Context<'_>,
+    scenes: &mut Scenes,
+    fetched: &mut Fetched,
+    sink: &mut dyn Sink,
+) -> (Vec<Handle>, Report) {
+    let (slots, notes) = context.restore(fetched, sink);
+    context.arrive_all(fetched, &slots, sink);
+    let restored = slots.len();
+    if !fetched.is_copy {
+        context.announce_container(
+            Container::root(),
+            &slots,
+            Report { restored, ..Report::default() },
+        );
+        scenes.rest();
+    }
+    let unreadable = mem::take(&mut fetched.unreadable);
+    (context.world.entities(&slots), Report { is_new: false, restored, unreadable, notes })
+}

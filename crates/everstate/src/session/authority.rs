@@ -1,0 +1,552 @@
+//! A server's or a host's side of a session: its four parts, and the order in which they work.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{
+    closing::{Closing, Phase},
+    no_engine::NoEngine,
+    settings::Settings,
+};
+use crate::{
+    ClientId, Role,
+    checkpoint::{Checkpointer, Job, Outcome, Reply},
+    cluster::{Cluster, LowerParts, NameWait, RedirectCause},
+    event::{CloseError, Event, Status},
+    ledger::{Sink, Slot},
+    net::{Admission, ServerNet},
+    persistence::Persistence,
+    place::Container,
+    records::{Encoder, Fetched, SaveError},
+    residency::{Clients, Membership, Residency},
+    store::{Joining, StoreError},
+    sync::Interest,
+    world_state::WorldState,
+};
+#[cfg(feature = "files")]
+use crate::{event::FileEvent, persistence::FileOutcome};
+
+pub(super) struct Authority {
+    pub(super) net: ServerNet,
+    pub(super) persistence: Persistence,
+    pub(super) residency: Residency,
+    /// None unless the session has joined other workers.
+    pub(super) cluster: Option<Cluster>,
+    name_wait: NameWait,
+    closing: Closing,
+    keeps_last_tick: bool,
+}
+
+/// The clients, as loads see them.
+struct LoadClients<'a> {
+    net: &'a mut ServerNet,
+    cluster: Option<&'a Cluster>,
+}
+
+impl Clients for LoadClients<'_> {
+    fn is_connected(&self, client: ClientId) -> bool {
+        self.net.is_connected(client)
+    }
+
+    fn redirect(&mut self, world: &mut WorldState, client: ClientId, worker: &str) -> bool {
+        let cluster = self
+            .cluster
+            .filter(|cluster| cluster.can_redirect(world.now, self.net, client, worker));
+        cluster
+            .inspect(|cluster| {
+                cluster.redirect(world, self.net, client, Some(worker), RedirectCause::Alone)
+            })
+            .is_some()
+    }
+}
+
+impl Authority {
+    pub(super) fn open(world: &mut WorldState, settings: Settings) -> Self {
+        // A host's own player could not be sent to another worker.
+        let may_join = settings.role == Role::Server
+            && !settings.worker.is_empty()
+            && settings.store.is_some();
+        let joining = may_join.then(|| Joining::new(&settings.worker, settings.lease));
+        let encoder = Encoder::new(&settings.worker);
+        let checkpointer = settings.store.map(|open| {
+            Checkpointer::open(
+                (open, joining),
+                &world.ledger,
+                encoder.clone(),
+                settings.checkpoint_interval,
+            )
+        });
+        let admission = Admission {
+            limits: settings.limits,
+            checks_logins: settings.checks_logins,
+            last_client: settings.last_client,
+            login: settings.login,
+            player_key: settings.player_key,
+        };
+        #[cfg_attr(not(feature = "files"), expect(unused_mut))]
+        let mut authority = Self {
+            net: ServerNet::new(settings.role, admission, Interest::new(settings.view)),
+            persistence: Persistence::new(checkpointer, encoder),
+            residency: Residency::new(if may_join {
+                Membership::Joining
+            } else {
+                Membership::Sole
+            }),
+            cluster: None,
+            name_wait: NameWait::default(),
+            closing: Closing::new(settings.closing_time),
+            keeps_last_tick: settings.keeps_last_tick,
+        };
+        #[cfg(feature = "files")]
+        {
+            let (files, backend) = authority.persistence.files();
+            let opened = files.open(&world.ledger, backend, settings.files, &settings.worker);
+            authority.follow(world, opened.map_err(CloseError::File));
+        }
+        authority
+    }
+
+    pub(super) fn receive(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
+        let _busy = self.persistence.keep_lease_while_busy(&world.ledger, 0);
+        if world.status == Status::Opening
+            && !self.persistence.has_store()
+            && !self.persistence.has_file_jobs()
+        {
+            self.finish_opening(world, &Fetched::default(), true, sink);
+        }
+        #[cfg(feature = "files")]
+        self.receive_from_files(world, sink);
+        self.keep_lease(world);
+        self.check_lease(world);
+        let clients = &mut LoadClients { net: &mut self.net, cluster: self.cluster.as_ref() };
+        self.residency.finish_served_loads(world, &mut self.persistence, clients, sink);
+        self.receive_from_store(world, sink);
+        self.net.receive(world, sink);
+        self.advance_logins(world);
+        self.advance_closing(world);
+    }
+
+    pub(super) fn tick(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
+        let _busy = self.persistence.keep_lease_while_busy(&world.ledger, 0);
+        self.check_lease(world);
+        if !world.is_open() {
+            return;
+        }
+        // The ledger becomes a world that can be saved.
+        self.residency.begin_tick(world, sink);
+        self.residency.placing().undo_refused_writes(world, sink);
+        world.follow_unknown_data();
+        let travellers = self.residency.unload_leavers(world, &mut self.persistence, sink);
+        self.persistence.settle(&world.ledger);
+        world.ledger.collect_stand_ins(sink);
+
+        // Clients hear of it, and follow the players that have left.
+        self.send(world);
+        if let Some(cluster) = &self.cluster {
+            for (client, container) in &travellers.clients {
+                let worker = self.residency.containers().holder(container).map(String::as_str);
+                cluster.redirect(world, &mut self.net, *client, worker, RedirectCause::WithPlayer);
+            }
+        }
+
+        // It is cut, for whatever is due to be saved.
+        if self.persistence.take_checkpoint_request() {
+            self.residency.placing().save_drift(&mut world.ledger);
+        }
+        #[cfg(feature = "files")]
+        self.persistence.cut_files(world, false);
+        self.end_tick(world, &travellers.slots);
+        self.keep_last_tick(world);
+
+        // What follows belongs to the next tick.
+        self.residency.dismiss(world, &mut self.persistence, &travellers.slots, sink);
+        #[cfg(feature = "files")]
+        self.apply_files(world, sink);
+        self.residency.sweep(world, &mut self.persistence);
+        if let (Some(cluster), mut parts) = self.split(world) {
+            cluster.advance_drain(&mut parts);
+        }
+        let clients = &mut LoadClients { net: &mut self.net, cluster: self.cluster.as_ref() };
+        let started = self.residency.start_fetches(world, &mut self.persistence, clients, sink);
+        self.follow(world, started);
+    }
+
+    fn send(&mut self, world: &mut WorldState) {
+        self.net.send(world, |client| self.residency.is_loading_for(client));
+    }
+
+    /// `gone` are still in the ledger, and their records are among the pending writes.
+    fn end_tick(&mut self, world: &mut WorldState, gone: &[Slot]) {
+        let is_mirror =
+            self.cluster.is_some() && !self.residency.containers().is_loaded(&Container::root());
+        self.persistence.end_tick(world, gone, is_mirror);
+        world.ledger.end_tick();
+    }
+
+    fn keep_last_tick(&mut self, world: &mut WorldState) {
+        self.persistence.release_last_tick();
+        // An entity in a container that is not this worker's would have to be handed over first.
+        if self.keeps_last_tick && !(self.cluster.is_some() && self.residency.has_strays()) {
+            self.persistence.keep_last_tick(&mut world.ledger);
+        }
+    }
+
+    /// The cluster, and the parts that it works on.
+    fn split<'a>(
+        &'a mut self,
+        world: &'a mut WorldState,
+    ) -> (&'a mut Option<Cluster>, LowerParts<'a>) {
+        let Self { net, persistence, residency, cluster, .. } = self;
+        (cluster, LowerParts { world, net, persistence, residency })
+    }
+
+    /// Closes the world if a part has found that it cannot go on.
+    fn follow(&mut self, world: &mut WorldState, result: Result<(), CloseError>) {
+        match result {
+            Ok(()) => {}
+            // A worker that is closing finds out from its last checkpoint.
+            Err(CloseError::LeaseLost) if !world.is_live() => {}
+            Err(CloseError::LeaseLost) => {
+                self.abort(world, CloseError::LeaseLost);
+                if let Some(cluster) = &mut self.cluster {
+                    cluster.finish_drain(world);
+                }
+            }
+            Err(error) => self.abort(world, error),
+        }
+    }
+
+    fn finish_opening(
+        &mut self,
+        world: &mut WorldState,
+        root: &Fetched,
+        is_new: bool,
+        sink: &mut dyn Sink,
+    ) {
+        match self.residency.open(world, &mut self.persistence, root, is_new, sink) {
+            Ok(()) if world.role() == Role::Host => self.net.admit_host(world),
+            opened => self.follow(world, opened),
+        }
+    }
+
+    fn keep_lease(&mut self, world: &mut WorldState) {
+        if let Some(store) = self.persistence.store_mut() {
+            self.name_wait.retry_if_due(world, store);
+        }
+        if let (Some(cluster), mut parts) = self.split(world) {
+            let renewed = cluster.take_renewal(&mut parts);
+            self.follow(world, renewed);
+        }
+        if let (Some(cluster), mut parts) = self.split(world) {
+            cluster.renew_if_due(&mut parts);
+        }
+    }
+
+    fn check_lease(&mut self, world: &mut WorldState) {
+        if let Some(cluster) = &self.cluster {
+            self.follow(world, cluster.check_lease(world.now));
+        }
+    }
+
+    fn advance_logins(&mut self, world: &mut WorldState) {
+        if let Some(entries) = self.net.accounts_to_look_up(world.now)
+            && let asked = entries.len()
+            && let Some(stored) = self.persistence.look_up_accounts(entries)
+        {
+            self.net.take_accounts(world, asked, stored);
+        }
+        self.net.admit_overdue(world);
+    }
+
+    // The store.
+
+    fn receive_from_store(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
+        while let Some(outcome) = self.persistence.poll(world) {
+            match outcome {
+                Outcome::Reply(reply) => {
+                    let taken = self.take_reply(world, reply, sink);
+                    self.follow(world, taken);
+                }
+                Outcome::Saved(tick) => {
+                    self.residency.note_saved(tick);
+                    world.emit(Event::Saved(tick));
+                }
+                Outcome::Failed(error) => {
+                    self.residency.note_save_failed(world, &mut self.persistence, &error);
+                    let judged = self.judge_failure(world, error);
+                    self.follow(world, judged);
+                }
+                Outcome::Crashed => {
+                    self.abort(
+                        world,
+                        CloseError::Store(StoreError::backend("the store's thread has panicked")),
+                    );
+                    self.finish_closing(world);
+                }
+            }
+        }
+        let spawned = self.residency.spawn_containers(world, &mut self.persistence, sink);
+        self.follow(world, spawned);
+    }
+
+    fn take_reply(
+        &mut self,
+        world: &mut WorldState,
+        reply: Reply,
+        sink: &mut dyn Sink,
+    ) -> Result<(), CloseError> {
+        let Some(store) = self.persistence.store_mut() else {
+            return Ok(());
+        };
+        match reply {
+            Reply::Closed => self.finish_closing(world),
+            Reply::Opened(Err(StoreError::Changed(_))) => store.send(Job::Open(None)),
+            Reply::Opened(Err(error)) => self.name_wait.note_failure(world, store, error)?,
+            _ if !world.is_live() => {}
+            Reply::Opened(Ok(root)) if world.status == Status::Opening => {
+                store.joining = None;
+                self.residency.containers_mut().stand_alone();
+                self.finish_opening(world, &root, root.is_store_empty, sink);
+            }
+            Reply::Joined(renewer) => {
+                let joining = store.joining.clone();
+                let (cluster, mut parts) = self.split(world);
+                *cluster = joining.map(|joining| Cluster::join(&mut parts, joining, renewer));
+            }
+            Reply::Fetched(all) => {
+                let clients =
+                    &mut LoadClients { net: &mut self.net, cluster: self.cluster.as_ref() };
+                for reply in all {
+                    self.residency.take_fetched(
+                        world,
+                        &mut self.persistence,
+                        clients,
+                        reply,
+                        sink,
+                    )?;
+                }
+            }
+            Reply::Leased(containers, holders) => {
+                self.residency.take_leases(world, &mut self.persistence, containers, holders)?;
+            }
+            Reply::Mirrored(fetched) => {
+                if let (Some(cluster), mut parts) = self.split(world) {
+                    cluster.take_mirror(&mut parts, fetched, sink)?;
+                }
+            }
+            Reply::Accounts { asked, stored } => self.net.take_accounts(world, asked, stored),
+            Reply::Read(page) => {
+                if let Some(survey) = self.persistence.take_page(world, page) {
+                    self.residency.take_survey(survey);
+                }
+            }
+            Reply::Opened(Ok(_)) | Reply::Committed(_) | Reply::Nothing => {}
+        }
+        Ok(())
+    }
+
+    /// Fails unless a checkpoint that has failed is to be tried again.
+    fn judge_failure(&self, world: &WorldState, error: SaveError) -> Result<(), CloseError> {
+        let Some(store) = self.persistence.store() else {
+            return Ok(());
+        };
+        // A stale writer's world is no longer the real one, and no retry can make it so.
+        let is_stale =
+            matches!(error, SaveError::Store(StoreError::Stale { .. } | StoreError::LeaseLost));
+        if is_stale && self.cluster.is_some() && world.is_open() {
+            return Err(CloseError::LeaseLost);
+        }
+        // While a world closes nothing but the store can change, so only its failures are worth waiting out.
+        let is_hopeless = !matches!(error, SaveError::Store(_)) && store.failures() > 1;
+        if is_stale || self.closing.gives_up(world.now, is_hopeless) {
+            return Err(CloseError::Unsaved {
+                keys: store.unsaved_keys(&world.ledger.tables),
+                cause: error,
+            });
+        }
+        Ok(())
+    }
+
+    /// Blocks until the store and the files are done with all that they were given.
+    pub(super) fn wait(&mut self, world: &WorldState) {
+        // The last checkpoint of a large world can take longer than a lease.
+        let is_closing = world.status == Status::Closing;
+        let _busy = is_closing.then(|| self.persistence.keep_lease_while_busy(&world.ledger, 0));
+        self.persistence.wait();
+        if let Some(cluster) = &mut self.cluster {
+            cluster.wait_for_renewal();
+        }
+    }
+
+    // World files.
+
+    #[cfg(feature = "files")]
+    fn receive_from_files(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
+        while let (files, backend) = self.persistence.files()
+            && let Some(outcome) = files.poll(world, backend)
+        {
+            match outcome {
+                FileOutcome::Opened(None) => {
+                    self.finish_opening(world, &Fetched::default(), true, sink)
+                }
+                FileOutcome::Opened(Some(loaded)) => {
+                    self.finish_opening(world, &loaded.fetched, false, sink);
+                    self.persistence.files().0.discard(&world.ledger, loaded);
+                }
+                FileOutcome::NotOpened(error) => self.abort(world, CloseError::File(error)),
+                FileOutcome::Saved => self.residency.retry_unloads(),
+                FileOutcome::LastSaveFailed(error) => {
+                    self.closing.note_error(CloseError::File(error))
+                }
+            }
+        }
+    }
+
+    #[cfg(feature = "files")]
+    fn apply_files(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
+        let Self { net, persistence, residency, .. } = self;
+        for (path, mut loaded) in persistence.files().0.take_loaded() {
+            if !loaded.fetched.is_copy {
+                let (files, backend) = persistence.files();
+                files.keep_replaced(&mut world.ledger, backend, &loaded.header);
+                residency.clear(world, persistence, &loaded.fetched, sink);
+                persistence.release_last_tick();
+                let (files, backend) = persistence.files();
+                for name in files.replace_world(world, backend, &mut loaded) {
+                    net.revoke_account(world, &name);
+                }
+            }
+            let (entities, report) =
+                residency.spawn_file(world, persistence, &mut loaded.fetched, sink);
+            let header = std::mem::take(&mut loaded.header);
+            world.emit(Event::File(FileEvent::Loaded { path, header, entities, report }));
+            persistence.files().0.discard(&world.ledger, loaded);
+        }
+    }
+
+    // Closing: the last checkpoint, and then the release of the store.
+
+    pub(super) fn close(&mut self, world: &mut WorldState) {
+        if self.residency.is_torn(world) {
+            return self.abort(world, CloseError::Interrupted);
+        }
+        let _busy = self.persistence.keep_lease_while_busy(&world.ledger, 0);
+        self.persistence.release_last_tick();
+        match world.status {
+            Status::Open => {
+                self.residency.placing().undo_refused_writes(world, &mut NoEngine);
+                world.follow_unknown_data();
+                let gone = self.residency.hand_over_strays(world, &mut self.persistence);
+                self.persistence.settle(&world.ledger);
+                if self.net.has_outgoing() {
+                    self.send(world);
+                }
+                self.save_and_leave(world, &gone);
+            }
+            Status::Opening => {
+                self.leave(world);
+                self.release(world);
+            }
+            Status::Closing | Status::Closed => {}
+        }
+    }
+
+    pub(super) fn abort(&mut self, world: &mut WorldState, error: CloseError) {
+        if world.status == Status::Closed {
+            return;
+        }
+        self.closing.note_error(error);
+        if let Phase::NotBegun | Phase::Saving { .. } = self.closing.phase {
+            self.leave(world);
+            self.release(world);
+        }
+    }
+
+    pub(super) fn can_be_rescued(&self, world: &WorldState) -> bool {
+        world.status == Status::Closing || (world.is_open() && self.persistence.has_last_tick())
+    }
+
+    /// Closes the world as it was at its last tick, and blocks until that is saved or has been given up.
+    pub(super) fn rescue(
+        &mut self,
+        world: &mut WorldState,
+        now: Duration,
+    ) -> Result<(), CloseError> {
+        if !self.can_be_rescued(world) {
+            return Ok(());
+        }
+        if world.is_open() {
+            world.now = now;
+            self.persistence.rewind(&mut world.ledger);
+            self.save_and_leave(world, &[]);
+        }
+        let start = Instant::now();
+        while world.status != Status::Closed {
+            thread::sleep(Duration::from_millis(1));
+            self.wait(world);
+            world.now = now + start.elapsed();
+            self.receive(world, &mut NoEngine);
+        }
+        match world.events.pop_back() {
+            Some(Event::Closed(result)) => result,
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes the last cut of an open world. `gone` are still in the ledger, and their records are among the pending writes.
+    fn save_and_leave(&mut self, world: &mut WorldState, gone: &[Slot]) {
+        world.ledger.settle_motions();
+        self.residency.placing().save_drift(&mut world.ledger);
+        #[cfg(feature = "files")]
+        self.persistence.cut_files(world, true);
+        let Some(store) = self.persistence.store_mut() else {
+            self.leave(world);
+            return self.release(world);
+        };
+        store.is_paused = false;
+        store.request(world.ledger.tick);
+        self.closing.phase = Phase::Saving { tick: world.ledger.tick, since: world.now };
+        self.end_tick(world, gone);
+        self.leave(world);
+    }
+
+    fn advance_closing(&mut self, world: &mut WorldState) {
+        match (self.closing.phase, self.persistence.store_mut()) {
+            (Phase::Released, _) => self.finish_closing(world),
+            (Phase::Saving { tick, .. }, Some(store)) if store.saved() < tick => {
+                store.advance(world.now, &mut world.ledger, tick)
+            }
+            (Phase::Saving { .. }, _) => self.release(world),
+            (Phase::NotBegun | Phase::Releasing, _) => {}
+        }
+    }
+
+    /// Ends every connection, and refuses all that the game still waits for.
+    fn leave(&mut self, world: &mut WorldState) {
+        self.net.close(world, self.closing.has_failed());
+        world.status = Status::Closing;
+        self.residency.cancel_loads(world);
+        self.persistence.cancel_requests(world);
+    }
+
+    fn release(&mut self, world: &mut WorldState) {
+        if !self.persistence.has_store() {
+            return self.finish_closing(world);
+        }
+        self.closing.phase = Phase::Releasing;
+        self.persistence.close_store(self.cluster.as_mut().and_then(Cluster::take_renewer));
+    }
+
+    fn finish_closing(&mut self, world: &mut WorldState) {
+        self.closing.phase = Phase::Released;
+        if world.status != Status::Closed && !self.persistence.has_file_jobs() {
+            #[cfg(feature = "files")]
+            self.persistence.files().0.release();
+            world.status = Status::Closed;
+            self.residency.end_retirements(world, &mut self.persistence);
+            world.emit(Event::Closed(self.closing.take_result()));
+        }
+    }
+}

@@ -17,6 +17,9 @@ pub const MAX_KEY_SIZE: usize = 1024;
 /// What the key of a scene entity starts with.
 pub(crate) const SCENE_PREFIX: &str = "scene:";
 
+/// What the keys of Everstate's own records start with, such as those of accounts. No entity can have such a key.
+pub(crate) const OWN_PREFIX: &str = "everstate:";
+
 /// The time as a record has it: in milliseconds since the Unix epoch.
 pub(crate) fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as i64)

@@ -20,90 +20,86 @@ const REJOIN_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) fn events(world: &mut World) {
     while let Some(Some(event)) = with_open_world(world, |_, open| open.session.poll_event()) {
-        let everstate = world.resource::<Everstate>();
-        let is_open = everstate.status == Status::Open;
-        match event {
-            SessionEvent::Opened(report) if is_open => {
-                if report.is_new {
-                    world.trigger(NewWorld);
-                    world.flush();
-                } else if report.restored > 0
-                    && with_open_world(world, |_, open| open.has_early_entities) == Some(true)
-                {
-                    tracing::warn!(
-                        "persistent entities that were spawned before the world opened join those that were \
-                         restored, and will at every start: spawn them in an observer of `NewWorld`"
-                    );
-                }
-                world.trigger(WorldOpened {
-                    is_new: report.is_new,
-                    restored: report.restored,
-                    unreadable: report.unreadable,
-                    notes: report.notes,
-                });
-            }
-            SessionEvent::Closed(result) => closed(world, result.err()),
-            SessionEvent::LoginRequested { client, login, .. } if is_open => {
-                let last_client = &mut world.resource_mut::<Waiting>().into_inner().last_client;
-                *last_client = Some(client).max(*last_client);
-                // An event has no key until something observes it.
-                match world.event_key::<LoginRequested>() {
-                    Some(_) => world.trigger(LoginRequested { client, login }),
-                    None => _ = with_open_world(world, |_, open| open.session.admit_by_key(client)),
-                }
-            }
-            SessionEvent::ClientConnected { client, account, .. } if is_open => {
-                world.trigger(ClientConnected { client, account });
-            }
-            SessionEvent::CaughtUp if is_open => world.trigger(CaughtUp),
-            SessionEvent::ConnectionLost(reason) if is_open => {
-                tracing::warn!("the connection is lost, and is being made again: {reason}");
-                world.trigger(ConnectionLost { reason });
-            }
-            SessionEvent::Reconnected if is_open => world.trigger(Reconnected),
-            SessionEvent::Moved if is_open => world.trigger(Moved),
-            SessionEvent::Received(received) if is_open => {
-                (world.resource::<Tracked>().couriers[received.id.index()].deliver)(
-                    world, received,
-                );
-            }
-            SessionEvent::Answered(answer) => {
-                (world.resource::<Tracked>().couriers[answer.id.index()].answer)(world, answer);
-            }
-            SessionEvent::SendFailed(error) => messages::report(world, error),
-            SessionEvent::ClientDisconnected { client, reason, .. } => {
-                world.trigger(ClientDisconnected { client, reason });
-                world.flush();
-                disown(world, client);
-            }
-            SessionEvent::Loaded { key, client, entity, report, .. } => {
-                let (entity, Report { is_new, unreadable, notes, .. }) =
-                    (engine::entity(entity), report);
-                world.trigger(Loaded { entity, key, client, is_new, unreadable, notes });
-            }
-            SessionEvent::WriteRefused { entity, field, cause, .. } => {
-                world.trigger(WriteRefused { entity: engine::entity(entity), field, cause });
-            }
-            SessionEvent::DataLost(note) => world.trigger(DataLost { note }),
-            SessionEvent::LoadFailed { key, client, error, .. } => {
-                if client.is_none() || !matches!(error, LoadError::Elsewhere(_)) {
-                    tracing::warn!("{key:?} was not loaded: {error}");
-                }
-                world.trigger(LoadFailed { key, client, error });
-            }
-            #[cfg(feature = "files")]
-            SessionEvent::File(event) => super::files::announce(world, event),
-            SessionEvent::Saved(tick) => world.trigger(Saved { up_to: everstate.ticket(tick) }),
-            SessionEvent::SaveFailed(error) => world.trigger(SaveFailed { error }),
-            event => announce_place(world, event, is_open),
-        }
+        announce(world, event);
         world.flush();
     }
 }
 
-/// The answers to what the game has asked come even if the world has closed since.
-fn announce_place(world: &mut World, event: SessionEvent, is_open: bool) {
+#[deny(clippy::wildcard_enum_match_arm, reason = "each new kind of event needs an arm")]
+fn announce(world: &mut World, event: SessionEvent) {
+    let everstate = world.resource::<Everstate>();
+    let is_open = everstate.status == Status::Open;
     match event {
+        SessionEvent::Opened(report) if is_open => {
+            if report.is_new {
+                world.trigger(NewWorld);
+                world.flush();
+            } else if report.restored > 0
+                && with_open_world(world, |_, open| open.has_early_entities) == Some(true)
+            {
+                tracing::warn!(
+                    "persistent entities that were spawned before the world opened join those that were \
+                         restored, and will at every start: spawn them in an observer of `NewWorld`"
+                );
+            }
+            world.trigger(WorldOpened {
+                is_new: report.is_new,
+                restored: report.restored,
+                unreadable: report.unreadable,
+                notes: report.notes,
+            });
+        }
+        SessionEvent::Closed(result) => closed(world, result.err()),
+        SessionEvent::LoginRequested { client, login, .. } if is_open => {
+            let last_client = &mut world.resource_mut::<Waiting>().into_inner().last_client;
+            *last_client = Some(client).max(*last_client);
+            // An event has no key until something observes it.
+            match world.event_key::<LoginRequested>() {
+                Some(_) => world.trigger(LoginRequested { client, login }),
+                None => _ = with_open_world(world, |_, open| open.session.admit_by_key(client)),
+            }
+        }
+        SessionEvent::ClientConnected { client, account, .. } if is_open => {
+            world.trigger(ClientConnected { client, account });
+        }
+        SessionEvent::CaughtUp if is_open => world.trigger(CaughtUp),
+        SessionEvent::ConnectionLost(reason) if is_open => {
+            tracing::warn!("the connection is lost, and is being made again: {reason}");
+            world.trigger(ConnectionLost { reason });
+        }
+        SessionEvent::Reconnected if is_open => world.trigger(Reconnected),
+        SessionEvent::Moved if is_open => world.trigger(Moved),
+        SessionEvent::Received(received) if is_open => {
+            (world.resource::<Tracked>().couriers[received.id.index()].deliver)(world, received);
+        }
+        SessionEvent::Answered(answer) => {
+            (world.resource::<Tracked>().couriers[answer.id.index()].answer)(world, answer);
+        }
+        SessionEvent::SendFailed(error) => messages::report(world, error),
+        SessionEvent::ClientDisconnected { client, reason, .. } => {
+            world.trigger(ClientDisconnected { client, reason });
+            world.flush();
+            disown(world, client);
+        }
+        SessionEvent::Loaded { key, client, entity, report, .. } => {
+            let (entity, Report { is_new, unreadable, notes, .. }) =
+                (engine::entity(entity), report);
+            world.trigger(Loaded { entity, key, client, is_new, unreadable, notes });
+        }
+        SessionEvent::WriteRefused { entity, field, cause, .. } => {
+            world.trigger(WriteRefused { entity: engine::entity(entity), field, cause });
+        }
+        SessionEvent::DataLost(note) => world.trigger(DataLost { note }),
+        SessionEvent::LoadFailed { key, client, error, .. } => {
+            if client.is_none() || !matches!(error, LoadError::Elsewhere(_)) {
+                tracing::warn!("{key:?} was not loaded: {error}");
+            }
+            world.trigger(LoadFailed { key, client, error });
+        }
+        #[cfg(feature = "files")]
+        SessionEvent::File(event) => super::files::announce(world, event),
+        SessionEvent::Saved(tick) => world.trigger(Saved { up_to: everstate.ticket(tick) }),
+        SessionEvent::SaveFailed(error) => world.trigger(SaveFailed { error }),
         SessionEvent::ContainerLoaded { container, entities, report, .. } if is_open => {
             let Report { restored, unreadable, notes, .. } = report;
             let entities = entities.into_iter().map(engine::entity).collect();
@@ -135,7 +131,19 @@ fn announce_place(world: &mut World, event: SessionEvent, is_open: bool) {
         SessionEvent::ReadFailed { selection, error, .. } => {
             world.trigger(ReadFailed { selection, error })
         }
-        _ => {}
+        // These are of no use once the world has closed. The answers to what the game has asked still come.
+        SessionEvent::Opened(_)
+        | SessionEvent::LoginRequested { .. }
+        | SessionEvent::ClientConnected { .. }
+        | SessionEvent::CaughtUp
+        | SessionEvent::ConnectionLost(_)
+        | SessionEvent::Reconnected
+        | SessionEvent::Moved
+        | SessionEvent::Received(_)
+        | SessionEvent::ContainerLoaded { .. }
+        | SessionEvent::ContainerUnloaded(_)
+        | SessionEvent::Displaced(_) => {}
+        _ => tracing::error!("the plugin has no event for {event:?}"),
     }
 }
 

@@ -82,6 +82,7 @@ fn refuse(world: &mut World, request: &FileRequest) {
     world.trigger(FileFailed { is_save, error });
 }
 
+#[deny(clippy::wildcard_enum_match_arm, reason = "each new kind of event needs an arm")]
 pub(super) fn announce(world: &mut World, event: FileEvent) {
     match event {
         FileEvent::Progress { path, is_save, done, total, .. } => {
@@ -105,6 +106,6 @@ pub(super) fn announce(world: &mut World, event: FileEvent) {
             world.insert_resource(SaveLabel { metadata, thumbnail });
         }
         FileEvent::Failed { is_save, error, .. } => world.trigger(FileFailed { is_save, error }),
-        _ => {}
+        _ => tracing::error!("the plugin has no event for {event:?}"),
     }
 }

@@ -10,12 +10,6 @@ use crate::{
     store::{Checkpoint, Claim, Select, Store, StoreError},
 };
 
-/// What the keys of these records start with. No entity can have such a key.
-pub(crate) const PREFIX: &str = "everstate:";
-
-/// Sorts after each of their keys.
-pub(crate) const LAST_KEY: &str = "everstate:\u{10FFFF}";
-
 /// The key of the record with the secret that hides entities' keys from clients.
 pub(crate) const SECRET_KEY: &str = "everstate:secret";
 
@@ -51,7 +45,7 @@ impl Account {
 impl Record {
     /// Whether it stands for an entity or a resource, as opposed to an account or other data of Everstate's own.
     pub fn is_entity(&self) -> bool {
-        !self.key.starts_with(PREFIX) && self.key != crate::store::WORLD_KEY
+        !self.key.starts_with(crate::record::OWN_PREFIX) && self.key != crate::store::WORLD_KEY
     }
 }
 

@@ -11,14 +11,14 @@ use crate::{
     evolution::Unreadable,
     ledger::{Key, Marks, Sink, Slot},
     place::Container,
-    record::{self, Epoch, SCENE_PREFIX},
+    record::{self, Epoch, OWN_PREFIX, SCENE_PREFIX},
     records::{FetchReply, FetchRequest, Fetched, KeyFetch, Lookup},
     schema::SINGLETON_PREFIX,
     store::StoreError,
     world_state::WorldState,
 };
 
-const RESERVED: [&str; 3] = [SINGLETON_PREFIX, SCENE_PREFIX, crate::account::records::PREFIX];
+const RESERVED: [&str; 3] = [SINGLETON_PREFIX, SCENE_PREFIX, OWN_PREFIX];
 
 /// A request for the entity with a key that the game chose, and for its descendants.
 #[derive(Debug)]

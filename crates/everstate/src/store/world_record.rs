@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Select, Store, StoreError};
 use crate::{
-    account::records,
-    record::{Epoch, Layout, Record},
+    record::{Epoch, Layout, OWN_PREFIX, Record},
     schema::{ChunkSize, Contents},
 };
 
@@ -104,7 +103,9 @@ pub(crate) fn has_survivor(
         Ok::<_, StoreError>(first)
     };
     match find("")? {
-        Some(key) if key.starts_with(records::PREFIX) => Ok(find(records::LAST_KEY)?.is_some()),
+        Some(key) if key.starts_with(OWN_PREFIX) => {
+            Ok(find(&format!("{OWN_PREFIX}{}", char::MAX))?.is_some())
+        }
         other => Ok(other.is_some()),
     }
 }

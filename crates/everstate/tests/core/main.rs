@@ -12,6 +12,7 @@ mod flow;
 mod hook_calls;
 mod inspect;
 mod item_changes;
+mod layers;
 mod leases;
 mod memory_store;
 mod misuse;

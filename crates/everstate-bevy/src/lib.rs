@@ -32,8 +32,7 @@
 //! | react to changes | [`Hooks`], [`Cause`], [`ItemChange`] |
 //! | ask about the open world | [`Everstate`], [`conditions`] |
 //!
-//! This crate is for Bevy 0.20, whatever its features. The plugin for a later Bevy will be another
-//! package, which a game takes under this same name when it moves.
+//! This release is for Bevy 0.20, whatever its features.
 
 mod commands;
 mod component_fns;

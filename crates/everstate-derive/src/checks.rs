@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use crate::{
-    stateful::{Field, method},
+    field::{Field, method},
     target::Target,
 };
 

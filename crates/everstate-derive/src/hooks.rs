@@ -6,7 +6,7 @@ use syn::{Error, Ident, Index, Result, Type, ext::IdentExt, parse_quote};
 
 use crate::{
     attributes::Hook,
-    stateful::{Field, method},
+    field::{Field, method},
     target::{Flavor, Target},
 };
 

@@ -7,6 +7,7 @@
 
 mod attributes;
 mod checks;
+mod field;
 mod hooks;
 mod message;
 mod refusal;

@@ -1,33 +1,20 @@
 //! `#[derive(Stateful)]`.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
 use syn::{
-    Data, DataEnum, DataStruct, DeriveInput, Error, Ident, Member, Path, Result, Type, Visibility,
-    ext::IdentExt, parse_quote, spanned::Spanned,
+    Data, DataEnum, DataStruct, DeriveInput, Error, Ident, Member, Result, Type, ext::IdentExt,
+    parse_quote, spanned::Spanned,
 };
 
 use crate::{
     attributes::{Chunk, Encoding, Tracking, TypeOptions, ValueOptions, forbid},
-    checks, hooks, registration,
+    checks,
+    field::{Field, method},
+    hooks, registration,
     target::{Flavor, Target},
     value::{Bodies, Names},
 };
-
-/// One tracked field, or the whole of an enum.
-pub(crate) struct Field {
-    name: String,
-    pub(crate) ty: Type,
-    /// The field, as an expression that can be assigned to.
-    pub(crate) place: TokenStream,
-    /// A type with `describe`, `write` and `read` for the field.
-    pub(crate) functions: TokenStream,
-    /// The expression that reads its value from `__reader`.
-    pub(crate) read: TokenStream,
-    pub(crate) setter: Ident,
-    pub(crate) visibility: Visibility,
-    pub(crate) tracking: Tracking,
-}
 
 pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream> {
     let mut options = TypeOptions::parse(&input.attrs, "stateful")?;
@@ -169,21 +156,6 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
             }
         };
     })
-}
-
-/// A bare name is a method of the type. Any longer path stands as it is.
-pub(crate) fn method(path: &Path) -> TokenStream {
-    match path.get_ident() {
-        Some(name) => quote_spanned!(name.span()=> Self::#name),
-        None => {
-            // A lint would otherwise tell the user to shorten `self::function` to a bare name.
-            let mut path = path.clone();
-            if let Some(last) = path.segments.last_mut() {
-                last.ident.set_span(Span::call_site().located_at(last.ident.span()));
-            }
-            quote!(#path)
-        }
-    }
 }
 
 fn nothing_tracked(input: &DeriveInput) -> Error {

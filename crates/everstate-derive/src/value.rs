@@ -9,7 +9,7 @@ use syn::{
 
 use crate::{
     attributes::{TypeOptions, ValueOptions},
-    stateful::method,
+    field::method,
     target::{Flavor, Target},
 };
 

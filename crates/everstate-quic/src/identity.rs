@@ -15,7 +15,7 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SigningKey};
 use rustls::{CertificateError, RootCertStore};
 
-use crate::{Fingerprint, tls};
+use crate::{Fingerprint, crypto};
 
 /// A long chain takes under 10 KiB, so no more than this is read of a file.
 const MAX_FILE_SIZE: u64 = 64 << 10;
@@ -200,7 +200,7 @@ impl Identity {
         verify_self_signed(&certificate)
             .map_err(|_| "its certificate is not a valid self-signed one")?;
         let fingerprint = Fingerprint::of(&certificate);
-        let key = CertifiedKey::from_der(vec![certificate], key, &tls::provider())
+        let key = CertifiedKey::from_der(vec![certificate], key, &crypto::provider())
             .map_err(|_| "its private key is not the key of its certificate")?;
         Ok(Self { key: Arc::new(key), fingerprint, files: None })
     }
@@ -213,7 +213,7 @@ impl fmt::Debug for Identity {
 }
 
 fn generate_pem() -> Result<String, IdentityError> {
-    let new = rcgen::generate_simple_self_signed([tls::SERVER_NAME.to_owned()])
+    let new = rcgen::generate_simple_self_signed([crypto::SERVER_NAME.to_owned()])
         .map_err(|error| IdentityError::Generate(error.to_string()))?;
     Ok(format!("{HEADING}{VERSION}\n{}{}", new.cert.pem(), new.signing_key.serialize_pem()))
 }
@@ -242,7 +242,7 @@ fn parse_chain(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
 fn parse_key(pem: &[u8]) -> Result<Arc<dyn SigningKey>, &'static str> {
     let key = PrivateKeyDer::from_pem_slice(pem)
         .map_err(|_| "it holds no whole PEM private key without a passphrase")?;
-    tls::provider().key_provider.load_private_key(key).map_err(
+    crypto::provider().key_provider.load_private_key(key).map_err(
         |_| "its key is damaged, or is not RSA of 2,048 to 4,096 bits, P-256, P-384 or Ed25519",
     )
 }
@@ -268,7 +268,7 @@ fn verify(
     roots: &RootCertStore,
     now: UnixTime,
 ) -> Result<(), rustls::Error> {
-    let algorithms = tls::provider().signature_verification_algorithms.all;
+    let algorithms = crypto::provider().signature_verification_algorithms.all;
     let certificate = ParsedCertificate::try_from(certificate)?;
     verify_server_cert_signed_by_trust_anchor(&certificate, roots, &[], now, algorithms)
 }

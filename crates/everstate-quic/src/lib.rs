@@ -89,6 +89,7 @@
 mod advertised;
 mod client;
 mod connection;
+mod crypto;
 mod fingerprint;
 mod handle;
 mod identity;

@@ -3,28 +3,15 @@
 mod renewal;
 mod verifier;
 
-use std::io;
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use rustls::crypto::CryptoProvider;
 use rustls::version::TLS13;
 
 pub(crate) use self::verifier::Verifier;
-use crate::{Identity, limits};
+use crate::{Identity, crypto::provider, limits};
 
-/// The name in every self-signed certificate. Trust in one rests on its fingerprint alone.
-pub(crate) const SERVER_NAME: &str = "everstate";
 const ALPN: &[u8] = b"everstate/1";
-
-/// Named explicitly, so that it does not matter which default the rest of the process installs.
-#[allow(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc"
-)]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
 
 pub(crate) fn server_config(identity: &Identity) -> io::Result<quinn::ServerConfig> {
     let mut tls = rustls::ServerConfig::builder_with_provider(provider())

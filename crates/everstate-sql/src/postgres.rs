@@ -18,6 +18,7 @@ mod watch;
 mod workers;
 mod write;
 mod writer;
+mod writing;
 
 use std::{fmt, ops::ControlFlow, sync::Arc};
 
@@ -30,14 +31,19 @@ use everstate::{
     },
 };
 
+use self::{
+    connection::Connection,
+    failure::Failure,
+    settings::Settings,
+    transaction_count::Request,
+    workers::{Worker, handovers, roster},
+    writer::Writer,
+    writing::Writing,
+};
 use crate::row::Format;
-use connection::Connection;
-use failure::Failure;
-use settings::Settings;
-use transaction_count::Request;
-use workers::{Worker, handovers, roster};
-use write::Writing;
-use writer::Writer;
+
+/// The newest format version that this build reads, and the one that it writes.
+const VERSION: i32 = 2;
 
 /// A world in a PostgreSQL database, with one writer or several workers, and any number of readers.
 ///

@@ -29,13 +29,18 @@ use everstate::{
 };
 use rusqlite::Connection;
 
+use self::{
+    connect::Reader,
+    failure::Failure,
+    files::Files,
+    lock::Lock,
+    writable::{Role, Writable},
+    write::Writer,
+};
 use crate::row::Format;
-use connect::Reader;
-use failure::Failure;
-use files::Files;
-use lock::Lock;
-use writable::{Role, Writable};
-use write::Writer;
+
+/// The newest format version that this build reads, and the one that it writes.
+const VERSION: i32 = 2;
 
 /// A store in one SQLite file, with one writer at a time and any number of readers.
 ///

@@ -14,6 +14,7 @@ pub(crate) use self::{
     proof::{Challenge, Proof, PublicKey, Signer},
 };
 pub use self::{
-    key::{PlayerKey, PlayerKeyError},
+    key::PlayerKey,
+    key_file::PlayerKeyError,
     records::{Account, MAX_NAME_SIZE, reset},
 };

@@ -9,6 +9,7 @@
 mod change;
 mod check;
 mod convert;
+mod encode;
 mod extras;
 mod file;
 mod identity;

@@ -8,11 +8,13 @@ mod chunk;
 mod column;
 mod disk;
 mod error;
+mod group;
 mod header;
 mod jobs;
 mod keys;
 mod lineage;
 mod load;
+mod progress;
 mod read;
 mod request;
 mod rewrite;
@@ -31,11 +33,18 @@ pub use self::{
     slot::{kept, recover, remove},
 };
 pub(crate) use self::{
-    jobs::{Done, Job, Progress, run_jobs},
+    jobs::{Done, Job, run_jobs},
     lineage::Playthrough,
     load::Loaded,
+    progress::Progress,
     snapshot::Cut,
 };
+
+/// A chunk of whole records is ended once it has this many bytes.
+const RECORDS_SIZE: usize = 8 << 20;
+
+/// The most JSON of one whole record. It fits a section, after those before it in its chunk.
+const MAX_RECORD_SIZE: usize = crate::buffer::DEFAULT_LIMIT - 2 * RECORDS_SIZE;
 
 /// The first bytes of every world file.
 pub const MAGIC: [u8; 8] = *b"\x89EVS\r\n\x1a\n";

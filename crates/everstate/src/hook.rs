@@ -2,12 +2,14 @@
 
 mod alignment;
 mod comparison;
+mod item_change;
 mod items;
 
 use std::{marker::PhantomData, ops::Deref};
 
 pub use comparison::Comparison;
-pub use items::{Collection, ItemChange, ItemMethod};
+pub use item_change::ItemChange;
+pub use items::{Collection, ItemMethod};
 
 use crate::{
     Role,

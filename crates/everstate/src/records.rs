@@ -15,6 +15,7 @@ mod reading;
 mod resources;
 mod saved_placement;
 mod spawn;
+mod targets;
 mod unloaded;
 
 pub(crate) use self::{

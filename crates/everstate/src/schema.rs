@@ -1,6 +1,7 @@
 //! The components that a build tracks, and the fields of each.
 
 mod catalog;
+mod error;
 mod layout;
 mod messages;
 mod migration;
@@ -18,9 +19,10 @@ pub(crate) use self::{
     prefabs::{PrefabId, Prefabs, find_prefab},
 };
 pub use self::{
+    error::RegisterError,
     messages::MessageId,
     migration::{Migration, MigrationError},
-    registry::{RegisterError, Registry},
+    registry::Registry,
 };
 
 use crate::{

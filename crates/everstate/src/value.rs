@@ -21,6 +21,7 @@ pub(crate) mod serde;
 mod series;
 mod types;
 mod wrappers;
+mod write_error;
 mod writer;
 
 use std::fmt;
@@ -35,8 +36,9 @@ pub(crate) use series::Sizes;
 pub(crate) use series::{Links, Series};
 pub(crate) use types::{Custom, Spelling};
 pub use types::{Type, Types, Variant};
+pub use write_error::WriteError;
 pub(crate) use writer::Buffer;
-pub use writer::{WriteError, Writer};
+pub use writer::Writer;
 
 /// How deep boxes and collections can nest inside one field.
 pub const MAX_DEPTH: u32 = 128;

@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, PeerIncompatible, SignatureScheme};
 
-use super::{SERVER_NAME, provider};
+use crate::crypto::{SERVER_NAME, provider};
 use crate::trust::Anchor;
 use crate::{Fingerprint, Trust, reason};
 

@@ -5,7 +5,7 @@ use std::{error::Error, io, iter};
 use everstate::store::StoreError;
 use tokio_postgres::error::SqlState;
 
-use super::{Settings, schema::VERSION};
+use super::{Settings, VERSION};
 use crate::row::DamagedRow;
 
 /// Each message follows the name of the store.

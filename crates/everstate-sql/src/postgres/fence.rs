@@ -7,7 +7,7 @@
 use everstate::{record::Epoch, store::StoreError};
 use tokio_postgres::{error::SqlState, types::Type};
 
-use super::{Connection, Failure, Settings, hold::lock_key};
+use super::{Connection, Failure, Settings, settings::lock_key};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Token {

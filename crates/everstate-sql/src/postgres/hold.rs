@@ -19,20 +19,13 @@ use std::{
 
 use tokio_postgres::{error::SqlState, types::Type};
 
-use super::{Connection, Failure, Settings, connection::BEGIN, fence};
+use super::{Connection, Failure, Settings, connection::BEGIN, fence, settings::lock_key};
 
 /// How long to wait for the lock. The server needs a moment to notice that a process has ended.
 const TAKE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long a drop waits for the release. A server that misses it times the hold out.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// The key of one of a world's advisory locks. It is FNV-1a, since every build must agree on it.
-pub(super) fn lock_key(purpose: &str, settings: &Settings) -> i64 {
-    let name = format!("{purpose} {}", settings.schema());
-    let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    name.bytes().fold(0xcbf2_9ce4_8422_2325, mix).cast_signed()
-}
 
 /// Keeps anyone from taking the hold until the caller's transaction ends. It fails if someone has it.
 pub(super) fn keep_out(connection: &Connection, settings: &Settings) -> Result<(), Failure> {

@@ -17,7 +17,8 @@ use super::{
     cell::{Text, texts},
     fence, hold, schema,
     workers::{joining::BRIEF, reap},
-    write::{self, BATCH_KEYS, Writing},
+    write::{self, BATCH_KEYS},
+    writing::Writing,
 };
 use crate::row::{self, Cells};
 

@@ -11,7 +11,7 @@ use everstate::{
 };
 use tokio_postgres::{Row, types::Type};
 
-use super::{Connection, Failure, cell::texts, connection::Parameter, write::Writing};
+use super::{Connection, Failure, cell::texts, connection::Parameter, writing::Writing};
 use crate::row::{self, CACHED_LAYOUTS, COLUMNS, Cell, LayoutId, NewRow, checksum};
 
 /// The type of each of [`COLUMNS`], and of an array of it.

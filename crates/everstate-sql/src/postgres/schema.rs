@@ -2,11 +2,8 @@
 
 use tokio_postgres::{error::SqlState, types::Type};
 
-use super::{Connection, Failure, Settings, hold::lock_key};
+use super::{Connection, Failure, Settings, VERSION, settings::lock_key};
 use crate::row::Format;
-
-/// The newest format version that this build reads, and the one that it writes.
-pub(super) const VERSION: i32 = 2;
 
 /// The tables of version 1.
 ///

@@ -255,6 +255,13 @@ fn host_and_port(server: &str) -> (&str, &str) {
     }
 }
 
+/// The key of one of a world's advisory locks. It is FNV-1a, since every build must agree on it.
+pub(super) fn lock_key(purpose: &str, settings: &Settings) -> i64 {
+    let name = format!("{purpose} {}", settings.schema());
+    let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    name.bytes().fold(0xcbf2_9ce4_8422_2325, mix).cast_signed()
+}
+
 #[cfg(test)]
 mod tests {
     use super::Settings;

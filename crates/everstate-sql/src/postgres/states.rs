@@ -12,7 +12,7 @@ use super::{
     Failure,
     cell::{Text, texts},
     connection::Parameter,
-    write::Writing,
+    writing::Writing,
 };
 use crate::row::{Cell, Cells};
 

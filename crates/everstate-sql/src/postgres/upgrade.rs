@@ -18,6 +18,7 @@ use super::{
     cell::Text,
     connection::{BEGIN, Transaction},
     fence, hold, schema,
+    settings::lock_key,
     write::BATCH_KEYS,
 };
 use crate::row::{CACHED_LAYOUTS, Format, Row, StoredLayout, StoredRow};
@@ -65,8 +66,7 @@ fn await_turn<'a>(
 ) -> Result<Transaction<'a>, Failure> {
     // Only the server can end the transaction of a worker that freezes before it has joined.
     let begin = BEGIN.idle_limit(settings.hold_timeout);
-    let ask =
-        format!("SELECT WHERE pg_try_advisory_xact_lock({})", hold::lock_key("create", settings));
+    let ask = format!("SELECT WHERE pg_try_advisory_xact_lock({})", lock_key("create", settings));
     let start = Instant::now();
     while start.elapsed() < settings.request_timeout.saturating_mul(WAIT_FACTOR) {
         let transaction = connection.begin(begin)?;
@@ -80,7 +80,7 @@ fn await_turn<'a>(
 }
 
 fn upgrade(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
-    tracing::info!("{settings} is being upgraded to format version {}", schema::VERSION);
+    tracing::info!("{settings} is being upgraded to format version {}", super::VERSION);
     schema::add_version_2(connection, || fill(connection)).map_err(|failure| match failure {
         Failure::Postgres(error) => Failure::Upgrade(error),
         failure => failure,

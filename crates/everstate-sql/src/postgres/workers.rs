@@ -26,6 +26,8 @@ use everstate::{
     place::Container,
     store::{Checkpoint, Handover, Heartbeat, Joining, StoreError},
 };
+use heartbeat::PostgresHeartbeat;
+use listener::Listener;
 use tokio_postgres::types::Type;
 
 use super::{
@@ -33,10 +35,9 @@ use super::{
     connection::{BEGIN, Transaction},
     fence, schema,
     transaction_count::{Request, TransactionCount},
-    write::{self, Writing},
+    write,
+    writing::Writing,
 };
-use heartbeat::PostgresHeartbeat;
-use listener::Listener;
 
 /// How long a lock is waited for, before a look at whether its holder has died.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(250);

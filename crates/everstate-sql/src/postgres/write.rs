@@ -20,34 +20,14 @@ use super::{
     connection::Parameter,
     rows::{LayoutIds, Rows},
     states::States,
+    writing::Writing,
 };
-use crate::row::{self, Cell, Format, TOMBSTONE, checksum};
+use crate::row::{self, Cell, TOMBSTONE, checksum};
 
 pub(super) const BATCH_KEYS: usize = 4096;
 
 /// A batch of records ends with the one that takes it to this size.
 const BATCH_BYTES: usize = 4 << 20;
-
-/// A transaction that has passed its fence.
-#[derive(Clone, Copy)]
-pub(super) struct Writing<'a> {
-    pub(super) connection: &'a Connection,
-    /// The id of the worker whose it is. The sole writer has none.
-    pub(super) worker: Option<i64>,
-    /// That id, or the sole writer's token. Without one, it holds nothing that it saves.
-    pub(super) holder: Option<i64>,
-    pub(super) format: Format,
-}
-
-impl<'a> Writing<'a> {
-    pub(super) fn of_worker(connection: &'a Connection, id: i64) -> Self {
-        Self { worker: Some(id), ..Self::of_writer(connection, id) }
-    }
-
-    pub(super) fn of_writer(connection: &'a Connection, token: i64) -> Self {
-        Self { connection, worker: None, holder: Some(token), format: Format::V2 }
-    }
-}
 
 pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
     let connection = writing.connection;

@@ -12,7 +12,7 @@ use super::{
     transaction_count::{Request, TransactionCount},
     upgrade,
     workers::reap,
-    write::Writing,
+    writing::Writing,
 };
 
 pub(super) struct Writer {

@@ -8,7 +8,7 @@ use std::{
 use everstate::store::StoreError;
 use rusqlite::{ErrorCode, ffi};
 
-use super::schema::VERSION;
+use super::VERSION;
 use crate::row::DamagedRow;
 
 /// Each message follows the store's path.

@@ -2,13 +2,10 @@
 
 use rusqlite::Connection;
 
-use super::Failure;
+use super::{Failure, VERSION};
 use crate::row::Format;
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"EvSt");
-
-/// The newest format version that this build reads, and the one that it writes.
-pub(super) const VERSION: i32 = 2;
 
 /// The tables of version 1.
 ///

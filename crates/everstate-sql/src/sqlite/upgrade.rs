@@ -13,7 +13,7 @@ pub(super) fn upgrade(connection: &Connection) -> Result<(), Failure> {
     if schema::format(connection)? != Format::V1 {
         return Ok(());
     }
-    tracing::info!("the store is being upgraded to format version {}", schema::VERSION);
+    tracing::info!("the store is being upgraded to format version {}", super::VERSION);
     schema::add_version_2(connection)?;
     fill(connection, "layouts", "json", |row| {
         Ok(checksum::of_layout(row.get_ref(0)?.as_bytes().unwrap_or_default()))

@@ -1,7 +1,7 @@
 //! Where a player's key is kept.
 
 use std::{
-    fmt, io,
+    fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -9,7 +9,7 @@ use std::{
 use super::{
     GuestSeat, Signer,
     guest::{self, Seats},
-    key_file,
+    key_file::{self, PlayerKeyError},
 };
 use crate::private_files::config_folder;
 
@@ -26,39 +26,6 @@ enum Source {
     UserFile,
     File(PathBuf),
     Memory([u8; 32], Arc<Seats>),
-}
-
-/// Why a player's key cannot be used. Its file is left as it is.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum PlayerKeyError {
-    /// The system has no configuration folder for this user.
-    #[error(
-        "there is no configuration folder for the player's key ({0}); choose a file with `player_key`"
-    )]
-    NoFolder(io::Error),
-    /// The file cannot be read or made.
-    #[error("cannot use the player's key in {}: {error}", path.display())]
-    #[non_exhaustive]
-    Io {
-        /// The file.
-        path: PathBuf,
-        /// What the system reported.
-        error: io::Error,
-    },
-    /// The file does not hold a key that this build can read.
-    #[error(
-        "the player's key in {} cannot be read: {problem}; restore the file from a backup, or delete \
-         it and have each server reset your name",
-        path.display()
-    )]
-    #[non_exhaustive]
-    Damaged {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        problem: &'static str,
-    },
 }
 
 impl PlayerKey {

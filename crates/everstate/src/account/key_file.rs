@@ -6,12 +6,12 @@
 use std::{
     fs::{self, File},
     io::{self, ErrorKind, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use super::{PlayerKeyError, Signer};
+use super::Signer;
 use crate::private_files::create_private;
 
 const HEADING: &str = "Everstate player key, format version ";
@@ -65,6 +65,39 @@ fn parse(bytes: &[u8]) -> Result<Signer, &'static str> {
         true => Ok(signer),
         false => Err("its two halves do not belong together"),
     }
+}
+
+/// Why a player's key cannot be used. Its file is left as it is.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlayerKeyError {
+    /// The system has no configuration folder for this user.
+    #[error(
+        "there is no configuration folder for the player's key ({0}); choose a file with `player_key`"
+    )]
+    NoFolder(io::Error),
+    /// The file cannot be read or made.
+    #[error("cannot use the player's key in {}: {error}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system reported.
+        error: io::Error,
+    },
+    /// The file does not hold a key that this build can read.
+    #[error(
+        "the player's key in {} cannot be read: {problem}; restore the file from a backup, or delete \
+         it and have each server reset your name",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
 }
 
 #[cfg(test)]

@@ -42,6 +42,13 @@ pub(crate) enum Job {
     Close(Option<LeaseRenewer>),
 }
 
+#[cfg(feature = "files")]
+impl From<super::cut::Export> for Job {
+    fn from(export: super::cut::Export) -> Self {
+        Self::Export(export.into())
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum Reply {
     /// The root, for a world's only writer.

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, iter};
 use foldhash::HashSet;
 
 use super::{
+    encode::encode,
     extras::{Extra, Item, Merger},
     identity::Identity,
     plan::{Default, Effect, Fields, FindingId, Fit, Many, Op, OpId, Plan},
@@ -53,16 +54,6 @@ impl Plan {
             Ok(Converted { value, extra, applied: converter.applied })
         })
     }
-}
-
-/// Gives what was written, along with the writer's own result.
-pub(super) fn encode<R, F: From<ReadError>>(
-    write: impl FnOnce(&mut Writer<'_>) -> Result<R, F>,
-) -> Result<(Cell, R), F> {
-    let (mut buffer, mut result) = (Buffer::default(), None);
-    let value = buffer.encode(|writer| result = Some(write(writer))).map(Cell::new);
-    let result = result.expect("the buffer runs what it is given")?;
-    Ok((value.map_err(ReadError::unwritable)?, result))
 }
 
 fn check_size(writer: &Writer<'_>) -> Result<(), ReadError> {

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
-    convert::encode,
+    encode::encode,
     identity::{Identity, Renumber},
     plan::{FindingId, Plan},
     shape::{Container, Shape, ShapeId},

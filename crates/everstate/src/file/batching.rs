@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    FileErrorKind,
-    chunk::{Columns, Group},
-};
+use super::{FileErrorKind, chunk::Columns, group::Group};
 use crate::{
     ledger::Key,
     record::{Record, SCENE_PREFIX},

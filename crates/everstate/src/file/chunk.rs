@@ -9,11 +9,10 @@ use std::{
     },
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    FileErrorKind, Header,
+    FileErrorKind, Header, MAX_RECORD_SIZE, RECORDS_SIZE,
     column::{self, Column, MALFORMED, take_number, take_numbers, write_numbers},
+    group::Group,
     snapshot::Snapshot,
 };
 use crate::{
@@ -25,37 +24,11 @@ use crate::{
 
 const MAX_ENTITIES: usize = 1 << 16;
 
-/// A chunk of whole records is ended once it has this many bytes.
-const RECORDS_SIZE: usize = 8 << 20;
-
-/// The most JSON of one whole record. It fits a section, after those before it in its chunk.
-pub(super) const MAX_RECORD_SIZE: usize = crate::buffer::DEFAULT_LIMIT - 2 * RECORDS_SIZE;
-
 /// Stands for the group of a chunk of whole records.
 const WHOLE: u32 = u32::MAX;
 
 /// What an entity counts as towards the limit of a load, besides its contents.
 pub(super) const ENTITY_COST: u64 = 1 << 10;
-
-/// What the entities of some chunks have in common.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Group {
-    #[serde(with = "crate::record::json::layout")]
-    pub(super) layout: Option<crate::record::Layout>,
-    pub(super) prefab_id: u16,
-    pub(super) prefab_name: String,
-    pub(super) replicated: bool,
-    /// The name of each column.
-    pub(super) entries: Vec<String>,
-}
-
-impl Group {
-    pub(super) fn of(member: Record, entries: Vec<String>) -> Self {
-        let Record { layout, prefab_id, prefab_name, replicated, .. } = member;
-        Self { layout, prefab_id, prefab_name, replicated, entries }
-    }
-}
 
 fn begin(group: u32, entities: &Range<usize>) -> Vec<u8> {
     [group, entities.start as u32, entities.len() as u32].map(u32::to_le_bytes).concat()

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{VERSION, chunk::MAX_RECORD_SIZE};
+use super::{MAX_RECORD_SIZE, VERSION};
 use crate::{evolution::Unreadable, records::SaveError, store::StoreError};
 
 /// Why a world file was not saved or loaded. The file, and the world, are as they were.

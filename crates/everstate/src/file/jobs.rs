@@ -4,16 +4,12 @@ use std::{
     mem,
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-        mpsc::Receiver,
-    },
+    sync::{Arc, mpsc::Receiver},
 };
 
 use super::{
     Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, Part, SaveFile, WorldFile, load::load,
-    slot::Slot, snapshot::Snapshot, write::write,
+    progress::Progress, slot::Slot, snapshot::Snapshot, write::write,
 };
 use crate::{lock::Lock, place::Places, records::NotInPlay, schema::Schema, store::StoreError};
 
@@ -46,21 +42,6 @@ pub(crate) enum Done {
     Resumed(Box<Loaded>),
     /// There was nothing to load, or to tell.
     Nothing,
-}
-
-/// How many entities a job has got through, and how many there are.
-#[derive(Debug, Default)]
-pub(crate) struct Progress([AtomicU32; 2]);
-
-impl Progress {
-    pub(super) fn advance(&self, count: usize, total: u32) {
-        self.0[1].store(total, Ordering::Relaxed);
-        self.0[0].fetch_add(count as u32, Ordering::Release);
-    }
-
-    pub(crate) fn get(&self) -> [u32; 2] {
-        self.0.each_ref().map(|count| count.load(Ordering::Acquire))
-    }
 }
 
 pub(crate) fn run_jobs(

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Label, Part, chunk::Group, lineage::Lineage};
+use super::{Label, Part, group::Group, lineage::Lineage};
 use crate::{
     Handle, blob,
     ledger::{Birth, Key, LivePlacement, Presence, Slot, Tables, birth_of, is_stale},

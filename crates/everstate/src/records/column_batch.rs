@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::spawn::{Exists, target};
+use super::targets::{Exists, target};
 use crate::{
     Handle,
     evolution::{NoteKind, Notes, Remark},

@@ -2,7 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::{Checked, Fetched, SavedPlacement, column_batch};
+use super::{
+    Checked, Fetched, SavedPlacement, column_batch,
+    targets::{Exists, target},
+};
 use crate::{
     Handle,
     evolution::{NoteKind, Notes, Remark},
@@ -14,9 +17,6 @@ use crate::{
     schema::{ComponentId, Schema},
     value::Link,
 };
-
-/// Says whether an entity that is not in the ledger exists elsewhere.
-pub(super) type Exists<'a> = &'a dyn Fn(&Ledger, &str) -> bool;
 
 /// Spawns what was fetched. All entities exist before any state is read, so references between them
 /// resolve whatever their order. The caller tells the sink when they have arrived. The slots of the column batches come first.
@@ -294,19 +294,6 @@ pub(crate) fn reset_singleton(
         tracing::error!("a default cannot be read back: {error}");
     }
     Some(slot)
-}
-
-/// The entity with this key, a stand-in if it is elsewhere, or none if it no longer exists.
-pub(super) fn target(
-    key: &Key,
-    exists: Exists<'_>,
-    ledger: &mut Ledger,
-    sink: &mut dyn Sink,
-) -> Option<Handle> {
-    match ledger.find(key) {
-        Some(slot) => Some(ledger.tables.row(slot).handle),
-        None => exists(ledger, &key.to_string()).then(|| ledger.resolve(key.clone(), sink)),
-    }
 }
 
 /// Like [`target`], for a reference that may have been made to an earlier entity with the key.

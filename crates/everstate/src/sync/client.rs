@@ -33,6 +33,9 @@ use crate::{
     transport::Transport,
 };
 
+/// The ledger, and the engine's world behind it.
+type World<'w, 's> = (&'w mut Ledger, &'w mut (dyn Sink + 's));
+
 pub(crate) struct Client {
     route: Route,
     pub(crate) credentials: Credentials,

@@ -3,6 +3,7 @@
 mod admission;
 mod arrivals;
 mod audience;
+mod naming;
 mod receiving;
 mod redirect;
 mod replication;
@@ -161,7 +162,7 @@ impl Server {
     ) {
         let encoded = Arc::new(EncodedMessage::new(outgoing, &self.encoder.numbering, |handle| {
             let named =
-                ledger.tables.slot(handle).filter(|&it| audience::is_named(ledger.tables.row(it)));
+                ledger.tables.slot(handle).filter(|&it| naming::is_named(ledger.tables.row(it)));
             let slot = named.or(gone.get(&handle).copied())?;
             let generation = ledger.tables.row(slot).generation;
             Some((slot, NetId { slot: slot.number(), generation }))

@@ -2,29 +2,9 @@
 
 use std::{fmt, marker::PhantomData, ops::Range};
 
-use super::{Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Value};
-
-/// Why a field cannot be encoded.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum WriteError {
-    /// It could not have been read back.
-    #[error(transparent)]
-    Limit(#[from] Limit),
-    /// A serde field has an entity that reaches the serializer as a plain number.
-    #[error(
-        "it has an entity that serde writes as a plain number, which would be another entity wherever it \
-         is read: let the entity's own `Serialize` write it, and not from inside a flattened enum"
-    )]
-    HiddenEntity,
-    /// A field of a pose has a NaN or an infinity in it. A session reports that as a cause of its own.
-    #[doc(hidden)]
-    #[error("it is not finite")]
-    NotFinite,
-    /// Its own encoding gave up, for this reason.
-    #[error("{0}")]
-    Failed(String),
-}
+use super::{
+    Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Value, write_error::WriteError,
+};
 
 /// The space that fields are encoded in, one after another, so that encoding does not allocate.
 #[derive(Debug, Default)]

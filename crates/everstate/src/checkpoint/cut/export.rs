@@ -14,7 +14,7 @@ use foldhash::HashSet;
 use super::{Cut, Write};
 use crate::{
     Tick,
-    checkpoint::{Checkpointer, Job},
+    checkpoint::Checkpointer,
     ledger::{Key, Ledger, Slot},
     records::{Encoder, NotInPlay, UnloadedRecords, note_chunk_size},
     store::{Select, Store, StoreError, WORLD_KEY},
@@ -49,7 +49,7 @@ impl Checkpointer {
         );
         let mirrored = ledger.singletons().filter(|_| self.is_mirror).collect();
         let (reply, receiver) = mpsc::channel();
-        self.send(Job::Export(Export { unconfirmed, owed, mirrored, reply }.into()));
+        self.send(Export { unconfirmed, owed, mirrored, reply }.into());
         receiver
     }
 

@@ -2,10 +2,9 @@
 
 use std::{mem, time::Duration};
 
-use super::{Credentials, clock::Clock, replica::Replica, route::Route};
+use super::{Credentials, World, clock::Clock, replica::Replica, route::Route};
 use crate::{
     account::Challenge,
-    ledger::{Ledger, Sink},
     sync::{
         ClientNotice, DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Violation,
         channel::Channel,
@@ -21,9 +20,6 @@ use crate::{
 
 /// How many datagrams wait for the stream. Any more are dropped, and the server sends them again.
 const MAX_HELD: usize = 4096;
-
-/// The ledger, and the engine's world behind it.
-pub(super) type World<'w, 's> = (&'w mut Ledger, &'w mut (dyn Sink + 's));
 
 /// A datagram that came before the piece of the stream that it needs.
 #[derive(Debug)]

@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, mem};
 use foldhash::{HashMap, HashSet};
 
 use super::{
+    World,
     carry::Carry,
-    link::World,
     replica::{Leaver, Replica},
 };
 use crate::{

@@ -5,8 +5,8 @@ use std::{mem, time::Duration};
 use foldhash::HashSet;
 
 use super::{
+    World,
     interpolation::{InterpolationBuffers, Sample},
-    link::World,
     remotes::{Place, Remotes},
     repair::Repair,
 };

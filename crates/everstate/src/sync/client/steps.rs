@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 
 use super::{
-    link::World,
+    World,
     remotes::Remote,
     replica::{Leaver, Motion, Replica},
 };

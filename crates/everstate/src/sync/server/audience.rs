@@ -1,9 +1,9 @@
 //! Which fields go to whom.
 
-use super::writes::Writes;
+use super::{naming::is_named, writes::Writes};
 use crate::{
     ClientId, Handle, Tick,
-    ledger::{NetId, Presence, Relations, Row, Slot, Tables},
+    ledger::{NetId, Relations, Slot, Tables},
     schema::FieldId,
     sync::{
         fields::View,
@@ -15,16 +15,6 @@ use crate::{
 
 /// How much sooner an update of a client's own entity goes than that of another just as near.
 const OWNER_PRIORITY: f32 = 8.0;
-
-/// Whether clients have a name for it: either they may see it, or it is elsewhere and may come.
-pub(super) fn is_named(row: &Row) -> bool {
-    row.marks.replicated || row.presence == Presence::Absent
-}
-
-/// The client that owns it, unless that is the host's own player.
-pub(super) fn remote_owner(row: &Row, relations: &Relations) -> Option<ClientId> {
-    relations.owner.filter(|&owner| row.marks.replicated && owner != ClientId::LOCAL)
-}
 
 /// The server's ledger as it looks to one client, or else to all that do not own the entity at hand.
 /// An owner is never sent its own writes.

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::audience::{Outlook, remote_owner};
+use super::{audience::Outlook, naming::remote_owner};
 use crate::{
     ledger::{Edge, Ledger, Row, Slot, Tables, Touch, targets_first},
     schema::{ComponentId, Field, FieldId},

@@ -6,7 +6,8 @@ use std::{collections::BTreeMap, mem};
 
 pub(super) use self::zone::ZoneUpdates;
 use super::{
-    audience::{Outlook, is_named, remote_owner},
+    audience::Outlook,
+    naming::{is_named, remote_owner},
     structure::{Reshape, is_reshaped},
     writes::Writes,
 };

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::audience::{is_named, remote_owner};
+use super::naming::{is_named, remote_owner};
 use crate::{
     ClientId, Handle, Tick,
     ledger::{Incoming, Ledger, NetId, Sink, Slot, Source, Tables},

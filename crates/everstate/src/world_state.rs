@@ -191,6 +191,7 @@ impl WorldState {
 
     /// Takes back each write to a field that cannot be saved. A server has places and poses to refuse besides.
     pub(crate) fn undo_refused_writes(&mut self, sink: &mut dyn Sink) {
+        self.apply_moves();
         let undone = self.ledger.undo_refused_writes(sink);
         self.announce_refusals(undone);
     }
@@ -217,5 +218,15 @@ impl WorldState {
                 });
             }
         }
+    }
+}
+
+#[cfg(test)]
+impl WorldState {
+    /// An open server with no types, for testing a part by itself.
+    pub(crate) fn for_test() -> Self {
+        let schema = crate::schema::Registry::<()>::default().schema();
+        let ledger = Ledger::new(schema, Default::default(), Role::Server, crate::Tick(1));
+        Self { status: Status::Open, ..Self::new(ledger) }
     }
 }

@@ -116,3 +116,58 @@ fn lots<'c>(containers: &Containers, free: Vec<&'c Container>) -> Vec<Vec<&'c Co
 fn is_near(containers: &Containers, lot: &[&Container]) -> bool {
     lot.iter().any(|container| containers.is_near(container))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{
+        cluster::note::Note,
+        residency::{Membership, Request},
+        store::Member,
+    };
+
+    /// The gifts of the worker "a", which holds the root and four rooms and has pinned the first, to an empty "b".
+    fn given(is_leaving: bool, their_pins: &[&str]) -> Vec<String> {
+        let (mut residency, mut neighbours) =
+            (Residency::new(Membership::Sole), Neighbours::default());
+        let containers = residency.containers_mut();
+        for container in
+            ["1", "2", "3", "4"].map(Container::named).iter().chain([&Container::root()])
+        {
+            containers.want(container, Duration::ZERO);
+        }
+        containers.request(&Container::named("1"), Request::Pinned, Duration::ZERO);
+        let pins = their_pins.iter().map(|id| Container::named(id)).collect();
+        let note = Note { open: true, pins, ..Note::default() }.spelled();
+        let other = Member {
+            name: "b".into(),
+            note,
+            time_left: Duration::ZERO,
+            leases: Vec::new(),
+            checkpoint_age: None,
+        };
+        neighbours.update("a", vec![other], containers.leases_mut());
+        let gifts = gifts(&Giver { name: "a", clients: 0, is_leaving }, &neighbours, &residency);
+        assert!(gifts.iter().all(|(_, release)| *release == ContainerRelease::Given("b".into())));
+        BTreeSet::from_iter(gifts.iter().map(|(container, _)| container.id().to_owned()))
+            .into_iter()
+            .collect()
+    }
+
+    #[test]
+    fn a_worker_evens_the_load_out_with_neither_the_root_nor_its_pins() {
+        assert_eq!(given(false, &[]), ["3", "4"]);
+    }
+
+    #[test]
+    fn a_worker_gives_what_another_has_pinned_unless_it_has_too() {
+        assert_eq!(given(false, &["1", "2"]), ["2"]);
+    }
+
+    #[test]
+    fn a_worker_that_drains_gives_everything() {
+        assert_eq!(given(true, &[]), ["", "1", "2", "3", "4"]);
+    }
+}

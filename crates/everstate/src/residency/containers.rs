@@ -410,3 +410,64 @@ impl Containers {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: Duration = Duration::ZERO;
+
+    #[test]
+    fn a_container_is_not_read_before_what_left_into_it_is_durable() {
+        let (mut containers, [inn, cellar]) =
+            (Containers::default(), ["inn", "cellar"].map(Container::named));
+        containers.note_departure(&inn, Tick(7));
+        containers.note_departure(&cellar, Tick(5));
+        containers.note_saved(Tick(5));
+        containers.want(&inn, NOW);
+        containers.want(&cellar, NOW);
+        assert_eq!(containers.stage(&inn), Some(&Stage::Held(Tick(7))));
+        assert_eq!(containers.stage(&cellar), Some(&Stage::Held(Tick(0))));
+    }
+
+    #[test]
+    fn a_worker_waits_for_a_lease_only_if_it_can_get_one() {
+        let (mut containers, inn) = (Containers::new(Membership::Worker), Container::named("inn"));
+        containers.want(&inn, NOW);
+        assert_eq!(containers.standing(&inn), Standing::Away);
+        containers.leases_mut().is_taking = true;
+        assert_eq!(containers.standing(&inn), Standing::Undecided);
+        containers.leases_mut().note_holder(&inn, Some("west".into()));
+        assert_eq!(
+            (containers.standing(&inn), containers.holder(&inn)),
+            (Standing::Away, Some(&"west".into()))
+        );
+        assert!(containers.leases().wants_renewal, "the roster has no such worker yet");
+    }
+
+    #[test]
+    fn an_idle_container_stays_if_it_is_wanted_before_it_is_empty() {
+        let (mut world, mut containers, inn) =
+            (WorldState::for_test(), Containers::default(), Container::named("inn"));
+        containers.note_loaded(&inn, NOW);
+        world.now = world.ledger.tables.geography.idle_time + SWEEP_INTERVAL;
+        let idle = containers.sweep(&world, [].into_iter());
+        assert_eq!(idle, [(inn.clone(), ContainerRelease::Idle)]);
+        containers.start_emptying(idle, world.now);
+        assert!(!containers.is_loaded(&inn));
+        containers.want(&inn, world.now);
+        assert!(containers.is_loaded(&inn));
+    }
+
+    #[test]
+    fn a_container_that_keeps_failing_is_reported_once_and_waits_between_tries() {
+        let (mut world, mut containers, inn) =
+            (WorldState::for_test(), Containers::default(), Container::named("inn"));
+        containers.want(&inn, NOW);
+        for _ in 0..2 {
+            containers.note_failure(&mut world, inn.clone(), &StoreError::backend("down"));
+        }
+        assert_eq!(world.events.len(), 1);
+        assert_eq!([NOW, RETRY_DELAY].map(|now| containers.ready(now).count()), [0, 1]);
+    }
+}

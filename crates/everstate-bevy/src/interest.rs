@@ -12,7 +12,8 @@ use everstate::{
 
 use crate::{
     Bevy, Replicated, Stateful, Value,
-    relation::{ancestors, wholes},
+    place::Cargo,
+    relation::{Relations, ancestors, wholes},
 };
 
 /// This entity's [`Owner`](crate::Owner) sees the world from it: its scope, its rooms and its position.
@@ -194,9 +195,14 @@ pub(crate) fn sight(
     let mut sight = Sight::default();
     sight.is_viewer = entity.contains::<Viewer>();
     let mut scope = nearest::<Scope>(world, entity);
+    // An item is a part of its target even if it has a parent, as long as that is not tracked.
+    let is_item = |member: EntityRef<'_>| {
+        let mut linked = world.resource::<Relations>().linked();
+        !member.contains::<Cargo>() && linked.any(|relation| (relation.target)(member).is_some())
+    };
     sight.is_apart = (is_ranged || scope.is_some())
         && !ancestors(world, entity).any(|it| it.contains::<Replicated>())
-        && wholes(world, entity).skip(1).any(|it| it.contains::<Replicated>());
+        && wholes(world, entity).any(is_item);
     if sight.is_apart && scope.is_none() {
         scope = wholes(world, entity).find_map(|it| it.get());
     }

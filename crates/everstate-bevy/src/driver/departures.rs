@@ -323,6 +323,7 @@ pub(super) fn report(world: &mut World, open: &mut OpenWorld) {
     }
     // The others may have come to refer to them since the last report.
     open.ranking.give(world, &open.shapes, &mut open.session);
+    open.placing.publish_last_scales(world, &open.shapes, &mut open.session);
     report::survivors(world, open);
     let mut departures = world.resource_mut::<Departures>();
     let (fates, order) = (mem::take(&mut departures.fates), mem::take(&mut departures.order));

@@ -9,7 +9,10 @@ use everstate::{
     session::Session,
 };
 
-use super::accessors::{Accessors, Space, Sweep, is_finite};
+use super::{
+    accessors::{Accessors, Space, Sweep, is_finite},
+    shapes::Shapes,
+};
 use crate::{
     Bevy, Replicated, Scope, Viewer,
     engine::handle,
@@ -98,6 +101,27 @@ impl Placing {
         });
         for (entity, scale) in mem::take(&mut self.scales) {
             set(world, entity, scale, SavedScale::eq);
+        }
+    }
+
+    /// Gives the session the scales that are due to entities which have been despawned since, and are to be kept.
+    pub(super) fn publish_last_scales(
+        &mut self,
+        world: &World,
+        shapes: &Shapes,
+        session: &mut Session<Bevy>,
+    ) {
+        let Some(id) = world.component_id::<SavedScale>().and_then(|id| shapes.tracked_id(id))
+        else {
+            return;
+        };
+        for (entity, scale) in
+            self.scales.extract_if(.., |(entity, _)| world.get_entity(*entity).is_err())
+        {
+            match scale {
+                Some(scale) => session.publish(handle(entity), id, &scale),
+                None => session.remove(handle(entity), id),
+            }
         }
     }
 

@@ -50,6 +50,24 @@ fn the_world_that_comes_back_is_the_world_that_was_there() {
     assert!(failed_seeds.is_empty(), "these seeds fail: {failed_seeds:?}");
 }
 
+#[test]
+fn seeds_that_have_found_a_fault_pass() {
+    let faults = [
+        (215, "cargo that is set down while away, by a carrier that has just left its chunk"),
+        (228, "a reference from returning cargo to an entity that was never stored"),
+        (409, "an item with an unmarked parent, which is seen by its own position"),
+        (444, "the scale of cargo that is despawned in the frame that set it down"),
+        (501, "the scale of cargo that is despawned below an unsaved parent"),
+        (588, "a reference from a pending write to an entity that was never stored"),
+        (874, "an item with an unmarked parent, whose target is out of view"),
+    ];
+    for (seed, fault) in faults.into_iter().filter(|_| !options::is_narrowed()) {
+        if let Err((_, failure)) = run::run(&Script::draw(seed, options::DEFAULT_STEPS).0) {
+            panic!("{fault}: {failure}");
+        }
+    }
+}
+
 /// A run takes every step of its script, and waits for each effect.
 #[test]
 fn the_default_seeds_take_every_kind_of_step_and_bring_about_every_effect() {

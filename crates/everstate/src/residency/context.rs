@@ -15,7 +15,7 @@ use crate::{
     checkpoint::ContainerRelease,
     event::{CloseError, Event, Report, Status},
     evolution::{Note, Unreadable},
-    ledger::{Key, Ledger, Marks, Sink, Slot},
+    ledger::{Key, Ledger, Marks, Sink, Slot, Tables},
     persistence::Persistence,
     place::Container,
     record::Epoch,
@@ -190,7 +190,9 @@ impl Context<'_> {
                 ledger.mark_placed(slot, true);
             }
             let saved_size = record.saved_placement.as_ref().and_then(|saved| saved.chunk_size);
-            if saved_size.is_some() && saved_size != ledger.tables.geography.chunk_size {
+            if (saved_size.is_some() && saved_size != ledger.tables.geography.chunk_size)
+                || is_outside_its_chunk(&ledger.tables, slot)
+            {
                 self.placing.mark_stale(slot);
             }
         }
@@ -235,6 +237,17 @@ impl Context<'_> {
             self.world.arrive(&[slot], sink);
         }
     }
+}
+
+/// Cargo that was not in play is set down in its carrier's last chunk, which the carrier may just have left.
+fn is_outside_its_chunk(tables: &Tables, slot: Slot) -> bool {
+    let placement = tables.placement(slot);
+    let chunk = placement.container.as_ref().and_then(Container::as_chunk);
+    tables.geography.has_grid()
+        && tables.holder(slot).is_none()
+        && chunk
+            .zip(placement.motion.pose)
+            .is_some_and(|(chunk, pose)| !tables.geography.keeps(chunk, pose.position))
 }
 
 /// A world cannot be played with a resource whose record is unreadable.

@@ -14,7 +14,7 @@ use crate::{
     ClientId, Handle,
     checkpoint::ContainerRelease,
     event::Event,
-    ledger::{Ledger, Presence, Sink, Slot},
+    ledger::{Key, Ledger, Presence, Sink, Slot},
     place::Container,
     record::Record,
     records::{self, SaveError},
@@ -288,6 +288,16 @@ fn put_away(context: &mut Context<'_>, family: &Family) -> Result<(), SaveError>
     // Should its carrier be destroyed, the family has to be set down.
     for holder in Vec::from_iter(ledger.tables.line(root).skip(1)) {
         ledger.mark_stored(holder);
+    }
+    // Should an entity that the family refers to be destroyed, a load from the pending writes has to find its delete.
+    if context.persistence.has_store() {
+        for reference in records.iter().flat_map(|record| &record.references) {
+            if let Some(target) = ledger.find(&Key::parse(&reference.key))
+                && ledger.tables.row(target).marks.persistent
+            {
+                ledger.mark_stored(target);
+            }
+        }
     }
     let tables = &ledger.tables;
     let is_whole = family.slots.iter().all(|&slot| !tables.relations(slot).has_absent_cargo);

@@ -14,9 +14,11 @@ impl Oracle {
         let is_spared = |entity: &Entity| !doomed.contains(entity);
         for &entity in &doomed {
             for cargo in Link::ChildOf.sources(&self.world, entity).into_iter().filter(is_spared) {
-                let parent = self.ancestors(cargo).find(is_spared);
-                self.rehang(cargo, parent);
                 let is_here = self.sites[&cargo] == here;
+                // A record can hang only from what is saved.
+                let can_hold = |ancestor: &Entity| is_here || self.has::<Persistent>(*ancestor);
+                let parent = self.ancestors(cargo).filter(is_spared).find(can_hold);
+                self.rehang(cargo, parent);
                 self.effects.insert(if is_here {
                     Effect::SetDown
                 } else {

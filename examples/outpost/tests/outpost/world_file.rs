@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs,
+    ops::ControlFlow,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -37,6 +38,10 @@ fn serve_file(folder: &Path, args: &[&str]) -> Process {
 
 fn saved_at(path: &Path) -> i64 {
     WorldFile::open(path).unwrap().header().saved_at
+}
+
+fn is_finished(draft: &Path) -> bool {
+    WorldFile::open(draft).and_then(|file| file.records(|_| ControlFlow::Continue(()))).is_ok()
 }
 
 #[test]
@@ -74,8 +79,15 @@ fn a_new_world_is_created_whole_or_not_at_all() {
         let (folder, path) = place();
         let delay = start_up.mul_f32(1.2 * rng.f32().sqrt());
         let announced = kill_after(serve_file(folder.path(), &OFTEN), delay);
-        let is_there = announced.is_some() || path.exists();
-        let records = if is_there { Save::audited_file(&path).0.len() } else { 0 };
+        // A kill just before the rename leaves a finished draft, and the next start is from that.
+        let draft = path.with_added_extension("tmp");
+        let records = if announced.is_some() || path.exists() {
+            Save::audited_file(&path).0.len()
+        } else if is_finished(&draft) {
+            Save::audited_file(&draft).0.len()
+        } else {
+            0
+        };
         let summary = serve_file(folder.path(), &BRIEFLY).finish().summary();
         assert_eq!([&summary["restored"], &summary["coins"]], [records as u64, MILLION]);
     }

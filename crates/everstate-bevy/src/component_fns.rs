@@ -1,6 +1,6 @@
 //! What the plugin does with one tracked type, behind a trait so that the rest need not know types.
 
-mod linking;
+pub(crate) mod linking;
 
 use std::{cell::Cell, marker::PhantomData};
 

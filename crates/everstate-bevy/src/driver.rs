@@ -43,6 +43,7 @@ pub(crate) use self::accessors::transform;
 pub(crate) use self::files::FileRequest;
 pub(crate) use self::{
     accessors::{Accessor, Accessors, Offset},
+    departures::is_kept,
     disabling::Disabling,
     lifecycle::on_life_ended,
     open_world::{OpenWorld, Shared, with_open_world, with_open_world_for_hooks},

@@ -73,6 +73,21 @@ impl Relation {
         Self::of::<ChildOf>()
     }
 
+    /// The targets that these entities name, each once.
+    pub(crate) fn targets<'a>(
+        &self,
+        world: &World,
+        sources: impl IntoIterator<Item = &'a Entity>,
+    ) -> EntityHashSet {
+        let found = sources.into_iter().filter_map(|&source| world.get_entity(source).ok());
+        found.filter_map(self.target).collect()
+    }
+
+    /// The list of a target, which may be gone.
+    pub(crate) fn sources_of(&self, world: &World, target: Entity) -> Vec<Entity> {
+        world.get_entity(target).map(self.sources).unwrap_or_default()
+    }
+
     /// Takes sources off a target's list, so that Bevy neither despawns nor unlinks them with it. Gives those.
     pub(crate) fn withhold(
         &self,
@@ -80,7 +95,7 @@ impl Relation {
         target: Entity,
         is_withheld: impl Fn(&World, Entity) -> bool,
     ) -> Vec<Entity> {
-        let sources = world.get_entity(target).map(self.sources).unwrap_or_default();
+        let sources = self.sources_of(world, target);
         let (withheld, others): (Vec<_>, Vec<_>) =
             sources.into_iter().partition(|&source| is_withheld(world, source));
         if !withheld.is_empty() {

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{component::ComponentId, prelude::*};
 use everstate::session::{Patch, Session};
 
-use crate::{Bevy, Stateful, component_fns::ComponentFns, relation::TrackedRelation};
+use crate::{
+    Bevy, Stateful,
+    component_fns::ComponentFns,
+    relation::{Relation, Relations, TrackedRelation},
+};
 
 /// Where an entity comes in a list. Only the order of ranks means anything.
 pub(crate) type Rank = u64;
@@ -33,6 +37,10 @@ pub(crate) struct RelationOrder {
     sent: BTreeMap<String, Rank>,
     /// The target in whose list it was ranked. A restored entity has none yet.
     targets: BTreeMap<String, Entity>,
+    /// On the target of a one-to-one relationship: the rank of the last source that took it. A source with
+    /// a lower rank was driven out while it was away.
+    #[persist]
+    taken: BTreeMap<String, Rank>,
 }
 
 impl RelationOrder {
@@ -40,6 +48,11 @@ impl RelationOrder {
         let ranks = if relation.is_saved { &self.saved } else { &self.sent };
         let saved = relation.names.iter().find_map(|name| ranks.get(name));
         saved.or_else(|| self.sent.get(&relation.names[0])).copied()
+    }
+
+    /// The rank, unless it was given in the list of another target.
+    pub(crate) fn rank_at(&self, relation: &TrackedRelation, target: Entity) -> Option<Rank> {
+        self.rank(relation).filter(|_| self.target(relation).is_none_or(|own| own == target))
     }
 
     pub(crate) fn target(&self, relation: &TrackedRelation) -> Option<Entity> {
@@ -62,8 +75,52 @@ impl RelationOrder {
         }
     }
 
+    pub(crate) fn taken(&self, relation: &TrackedRelation) -> Option<Rank> {
+        relation.names.iter().find_map(|name| self.taken.get(name)).copied()
+    }
+
+    pub(crate) fn set_taken(&mut self, relation: &TrackedRelation, rank: Rank) {
+        self.taken.retain(|name, _| !relation.names.contains(name));
+        self.taken.insert(relation.names[0].clone(), rank);
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.saved.is_empty() && self.sent.is_empty()
+        self.saved.is_empty() && self.sent.is_empty() && self.taken.is_empty()
+    }
+}
+
+/// A kind of list whose order is kept.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum List<'a> {
+    Children,
+    Sources(&'a TrackedRelation),
+}
+
+impl<'a> List<'a> {
+    pub(crate) fn all(relations: &'a Relations) -> impl Iterator<Item = Self> {
+        let ordered = relations.0.iter().filter(|tracked| tracked.relation.is_ordered);
+        [Self::Children].into_iter().chain(ordered.map(Self::Sources))
+    }
+
+    pub(crate) fn relation(self) -> Relation {
+        match self {
+            Self::Children => Relation::hierarchy(),
+            Self::Sources(tracked) => tracked.relation,
+        }
+    }
+
+    pub(crate) fn id(self) -> Option<ComponentId> {
+        match self {
+            Self::Children => None,
+            Self::Sources(tracked) => Some(tracked.component),
+        }
+    }
+
+    pub(crate) fn rank(self, world: &World, member: Entity) -> Option<Rank> {
+        match self {
+            Self::Children => world.get::<ChildOrder>(member).map(|order| order.rank),
+            Self::Sources(tracked) => world.get::<RelationOrder>(member)?.rank(tracked),
+        }
     }
 }
 

@@ -1,16 +1,50 @@
 //! Applies a saved or a sent value to a relationship, whose hooks act on whatever target it is given.
 
-use bevy_ecs::{component::ComponentId, prelude::*};
-use everstate::session::{Patch, Session};
+use bevy_ecs::{
+    component::ComponentId, prelude::*, relationship::RelationshipHookMode, world::DeferredWorld,
+};
+use everstate::{
+    Role,
+    session::{Patch, Session},
+};
 
 use super::{Access, copy_state};
 use crate::{
     Bevy, Everstate,
-    driver::{Contest, Touched},
+    driver::{Contest, Touched, is_kept},
     markers::Life,
     relation::Relation,
     track::sealed::Modify,
 };
+
+/// Marks an observer of the plugin's that does not read what the inserted component refers to.
+#[derive(Component)]
+pub(crate) struct LinkObserver;
+
+/// Follows the links that the game makes with a tracked relationship.
+pub(crate) fn watch<A: Access>(world: &mut World, relation: Relation) {
+    let id = world.register_component::<A::Component>();
+    let on_link = move |on: On<'_, '_, Insert<A::Component>>, mut world: DeferredWorld<'_>| {
+        let (source, everstate) = (world.entity(on.entity), world.get_resource::<Everstate>());
+        let (Some(target), Some(component), Some(Role::Server | Role::Host)) =
+            ((relation.target)(source), source.get(), everstate.and_then(Everstate::role))
+        else {
+            return;
+        };
+        if world.get_entity(target).is_err() && is_kept(&world, target) {
+            // Bevy takes off a link to a despawned target, but this target lives on in its record.
+            let copy = A::build(copy_state::<A>(component));
+            world.commands().entity(on.entity).queue_silenced(|mut source: EntityWorldMut<'_>| {
+                if !source.contains::<A::Component>() {
+                    source.insert_with_relationship_hook_mode(copy, RelationshipHookMode::Skip);
+                }
+            });
+        } else if relation.is_exclusive && !world.resource::<Everstate>().shared.is_in_use() {
+            world.resource_mut::<Touched>().take_target(target, id);
+        }
+    };
+    world.add_observer(on_link).insert(LinkObserver);
+}
 
 pub(super) fn patch<A: Access>(
     (relation, component_id): (&Relation, ComponentId),

@@ -252,7 +252,7 @@ fn keep_links(world: &mut DeferredWorld<'_>, target: Entity, fate: Fate) {
 }
 
 /// Whether an entity that is being despawned goes on existing in its record.
-pub(super) fn is_kept(world: &World, entity: Entity) -> bool {
+pub(crate) fn is_kept(world: &World, entity: Entity) -> bool {
     matches!(
         world.resource::<Departures>().fates.get(&entity),
         Some(Fate::Unloaded | Fate::Returns)

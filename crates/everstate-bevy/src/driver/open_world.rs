@@ -180,7 +180,7 @@ impl Shared {
         WeakShared(Arc::downgrade(&self.0))
     }
 
-    pub(super) fn is_in_use(&self) -> bool {
+    pub(crate) fn is_in_use(&self) -> bool {
         matches!(*self.place(), Place::InUse)
     }
 

@@ -5,6 +5,7 @@
 
 mod due;
 mod ranks;
+mod untracked;
 
 use std::mem;
 
@@ -14,8 +15,12 @@ use bevy_ecs::{
     prelude::*,
     world::DeferredWorld,
 };
-use everstate::session::{Marks, Session};
+use everstate::{
+    Role,
+    session::{Marks, Session},
+};
 
+pub(super) use self::untracked::UntrackedOrder;
 use self::{due::Due, ranks::Ranks};
 use super::{Touched, shapes::Shapes};
 use crate::{
@@ -23,7 +28,7 @@ use crate::{
     engine::handle,
     markers::Life,
     relation::{ChangedTargets, Relation, Relations, TrackedRelation, ancestors, nearest_below},
-    shape::{ChildOrder, Rank, RelationOrder},
+    shape::{ChildOrder, List, Rank, RelationOrder},
 };
 
 /// A source that has come back to find another in its place, in a relationship that has one source a target.
@@ -61,6 +66,7 @@ pub(super) fn install(world: &mut World) {
     }
     world.add_observer(keep::<ChildOrder>);
     world.add_observer(keep::<RelationOrder>);
+    world.add_observer(keep::<UntrackedOrder>);
 }
 
 impl Ranking {
@@ -111,6 +117,8 @@ impl Ranking {
         for (tracked, changed) in &mut self.relations {
             let mut targets = Vec::new();
             changed(world, &mut targets);
+            let taken = world.resource::<Touched>().taken.iter();
+            targets.extend(taken.filter(|taken| taken.1 == tracked.component).map(|taken| taken.0));
             for &source in &stale {
                 match world.get_entity(source).ok().and_then(tracked.relation.target) {
                     Some(target) => targets.push(target),
@@ -121,6 +129,7 @@ impl Ranking {
                 self.due.rank_sources(world, (tracked, target), &mut self.ranks, is_tracked);
             }
         }
+        world.resource_mut::<Touched>().taken.clear();
         self.give(world, shapes, session);
     }
 
@@ -135,6 +144,11 @@ impl Ranking {
                 found().filter_map(tracked.relation.target).chain(entities.iter().copied())
             {
                 self.due.rank_sources(world, (tracked, target), &mut self.ranks, is_marked);
+            }
+        }
+        for list in List::all(world.resource()) {
+            for target in list.relation().targets(world, entities) {
+                self.due.note_departure(world, list, target);
             }
         }
     }
@@ -224,9 +238,28 @@ pub(super) fn sort_arrivals(world: &mut World) {
         settle_contest(world, &relations, contest);
     }
     let arrived = EntityHashSet::from_iter(arrivals.unsorted);
-    sort(world, &Relation::hierarchy(), &arrived, |it| it.get::<ChildOrder>().map(|it| it.rank));
-    for tracked in relations.0.iter().filter(|tracked| tracked.relation.is_ordered) {
-        sort(world, &tracked.relation, &arrived, |it| it.get::<RelationOrder>()?.rank(tracked));
+    if world.resource::<Everstate>().role.is_some_and(Role::is_authority) {
+        for tracked in relations.0.iter().filter(|tracked| tracked.relation.is_exclusive) {
+            unlink_driven_out(world, tracked, &arrived);
+        }
+    }
+    for list in List::all(&relations) {
+        sort(world, list, &arrived);
+    }
+}
+
+/// Unlinks each source whose one-to-one target was taken by another while the two were apart.
+fn unlink_driven_out(world: &mut World, tracked: &TrackedRelation, arrived: &EntityHashSet) {
+    let targets = tracked.relation.targets(world, arrived);
+    for target in targets.into_iter().chain(arrived.iter().copied()) {
+        let taken = world.get::<RelationOrder>(target).and_then(|order| order.taken(tracked));
+        for source in tracked.relation.sources_of(world, target) {
+            let rank =
+                world.get::<RelationOrder>(source).and_then(|order| order.rank_at(tracked, target));
+            if rank.is_some() && rank < taken {
+                (tracked.relation.unlink)(&mut world.entity_mut(source));
+            }
+        }
     }
 }
 
@@ -250,20 +283,16 @@ fn settle_contest(world: &mut World, relations: &Relations, contest: Contest) {
 }
 
 /// The others in a list keep their order, which the game may have changed since they were ranked.
-fn sort(
-    world: &mut World,
-    relation: &Relation,
-    arrived: &EntityHashSet,
-    rank: impl Fn(EntityRef<'_>) -> Option<Rank>,
-) {
-    let sources = arrived.iter().filter_map(|&source| world.get_entity(source).ok());
-    for target in EntityHashSet::from_iter(sources.filter_map(relation.target)) {
-        let before = world.get_entity(target).map(relation.sources).unwrap_or_default();
-        // An entity that is not tracked stays ahead, and one that has not been ranked yet is the newest.
+fn sort(world: &mut World, list: List<'_>, arrived: &EntityHashSet) {
+    let relation = list.relation();
+    for target in relation.targets(world, arrived) {
+        let before = relation.sources_of(world, target);
+        // A tracked entity that has not been ranked yet is the newest.
         let key = |source: Entity| {
-            let source = world.get_entity(source).ok();
-            let is_tracked = source.and_then(|it| it.get::<Life>()).is_some();
-            source.and_then(&rank).unwrap_or(if is_tracked { Rank::MAX } else { Rank::MIN })
+            list.rank(world, source).unwrap_or_else(|| match world.get::<Life>(source) {
+                Some(_) => Rank::MAX,
+                None => UntrackedOrder::rank(world, target, list.id(), source),
+            })
         };
         let (mut new, old): (Vec<Entity>, Vec<Entity>) =
             before.iter().partition(|&it| arrived.contains(it));

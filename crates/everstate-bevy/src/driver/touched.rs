@@ -43,6 +43,9 @@ pub(crate) struct Touched {
     /// Those that the session has been told of, and whose start or stop events may be due.
     pub(super) reported: VecDeque<Entity>,
     pub(super) arrivals: Arrivals,
+    /// The targets of one-to-one relationships that the game has linked since the last sweep, each with
+    /// that relationship.
+    pub(super) taken: HashSet<(Entity, ComponentId)>,
 }
 
 impl Touched {
@@ -99,10 +102,11 @@ impl Touched {
     }
 
     /// Has the removals of a tracked component noted. A link is a component that makes its entity a part of another.
-    pub(crate) fn watch<C: Component>(world: &mut World, is_link: bool) {
+    /// Returns false if the component is watched already.
+    pub(crate) fn watch<C: Component>(world: &mut World, is_link: bool) -> bool {
         let id = world.register_component::<C>();
         if !world.get_resource_or_init::<Watched>().0.insert(id) {
-            return;
+            return false;
         }
         world.init_resource::<Self>();
         world.add_observer(move |on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Self>| {
@@ -111,6 +115,13 @@ impl Touched {
         if is_link {
             on::<Insert<C>>(world, Self::moved);
             on::<Remove<C>>(world, Self::moved);
+        }
+        true
+    }
+
+    pub(crate) fn take_target(&mut self, target: Entity, component: ComponentId) {
+        if self.notes.is_some() {
+            self.taken.insert((target, component));
         }
     }
 

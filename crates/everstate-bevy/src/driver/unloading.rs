@@ -5,11 +5,12 @@
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
-use super::lifecycle;
+use super::{lifecycle, order::UntrackedOrder};
 use crate::{
     Absent, Detached,
     markers::Life,
     relation::{Relation, Relations, nearest_below},
+    shape::List,
 };
 
 /// Readies entities to go together, while they are all still there.
@@ -20,12 +21,19 @@ pub(super) fn begin(world: &mut World, entities: &[Entity]) {
     for &entity in entities {
         with(world, entity, |entity| _ = entity.insert_if_new(Detached));
     }
+    let relations = world.resource::<Relations>().clone();
+    for list in List::all(&relations) {
+        for target in list.relation().targets(world, entities) {
+            let sources = list.relation().sources_of(world, target);
+            let members =
+                UntrackedOrder::members(world, sources, |source| list.rank(world, source));
+            UntrackedOrder::note(world, target, list.id(), &members);
+        }
+    }
     // Bevy would take them off their lists one by one, and search the list for each.
-    let (leaving, relations) =
-        (EntityHashSet::from_iter(entities.iter().copied()), world.resource::<Relations>().clone());
+    let leaving = EntityHashSet::from_iter(entities.iter().copied());
     for relation in [&Relation::hierarchy()].into_iter().chain(relations.iter()) {
-        let sources = entities.iter().filter_map(|&entity| world.get_entity(entity).ok());
-        for target in EntityHashSet::from_iter(sources.filter_map(relation.target)) {
+        for target in relation.targets(world, entities) {
             relation.withhold(&mut world.into(), target, |_, source| leaving.contains(&source));
         }
     }
@@ -60,7 +68,7 @@ pub(super) fn despawn(world: &mut World, entity: Entity) {
 pub(super) fn destroy(world: &mut World, entity: Entity) {
     spare_children(world, entity);
     for relation in world.resource::<Relations>().clone().linked() {
-        for source in world.get_entity(entity).map(relation.sources).unwrap_or_default() {
+        for source in relation.sources_of(world, entity) {
             if is_tracked(world, source) {
                 with(world, source, relation.unlink);
             }
@@ -75,7 +83,7 @@ fn release(world: &mut World, entity: Entity) {
     spare_children(world, entity);
     with(world, entity, |entity| _ = entity.insert_if_new(Detached));
     for relation in world.resource::<Relations>().clone().linked() {
-        for source in world.get_entity(entity).map(relation.sources).unwrap_or_default() {
+        for source in relation.sources_of(world, entity) {
             if !is_tracked(world, source) {
                 let _ = world.try_despawn(source);
             }

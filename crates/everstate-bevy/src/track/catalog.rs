@@ -21,7 +21,10 @@ use everstate::{
 use super::{Refusals, derived};
 use crate::{
     Bevy, Replicated,
-    component_fns::{Access, ComponentFns, Typed, copy_state},
+    component_fns::{
+        Access, ComponentFns, Typed, copy_state,
+        linking::{self, LinkObserver},
+    },
     driver::{Accessor, Disabling, Touched},
     messages::MessageFns,
     prefab::Recipe,
@@ -66,7 +69,12 @@ impl Tracker {
                 if is_resource {
                     Typed::<A>::resource_entity(world);
                 }
-                Touched::watch::<A::Component>(world, A::relation().is_some_and(|it| it.is_linked));
+                let is_link = A::relation().is_some_and(|relation| relation.is_linked);
+                if Touched::watch::<A::Component>(world, is_link)
+                    && let Some(relation) = A::relation()
+                {
+                    linking::watch::<A>(world, relation);
+                }
             },
             make: |world, id| Box::new(Typed::<A>::new(world, id)),
             find_pose_fields: |registry, id, accessor| {
@@ -102,7 +110,7 @@ impl Tracker {
             relation: None,
             is_source_list: false,
             register: |registry, _| registry.register::<DisabledState>(),
-            prepare: |world, _| Touched::watch::<Disabled>(world, false),
+            prepare: |world, _| _ = Touched::watch::<Disabled>(world, false),
             make: |_, id| Box::new(Disabling::new(id)),
             find_pose_fields: |_, _, _| {},
         }
@@ -208,11 +216,15 @@ impl Catalog {
             let all =
                 Vec::from_iter(info.iter().flat_map(|it| it.required_components().iter_ids()));
             self.registry.require(id, tracked(&all), all.contains(&replicated));
-            if observers
+            let is_games = |&observer| world.get::<LinkObserver>(observer).is_none();
+            let mut own = observers
                 .iter()
                 .flatten()
-                .any(|it| it.component_observers().contains_key(&component))
-            {
+                .filter_map(|all| all.component_observers().get(&component));
+            if own.any(|own| {
+                own.global_observers().keys().any(is_games)
+                    || !own.entity_component_observers().is_empty()
+            }) {
                 self.registry.observe(id);
             }
         }

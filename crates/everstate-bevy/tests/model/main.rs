@@ -53,13 +53,18 @@ fn the_world_that_comes_back_is_the_world_that_was_there() {
 #[test]
 fn seeds_that_have_found_a_fault_pass() {
     let faults = [
+        (176, "cargo that comes back ahead of an unsaved sibling which joined meanwhile"),
         (215, "cargo that is set down while away, by a carrier that has just left its chunk"),
         (228, "a reference from returning cargo to an entity that was never stored"),
+        (366, "a one-to-one target that a rival took and let go"),
         (409, "an item with an unmarked parent, which is seen by its own position"),
         (444, "the scale of cargo that is despawned in the frame that set it down"),
+        (466, "cargo that is despawned with its siblings, and an unsaved sibling after it"),
         (501, "the scale of cargo that is despawned below an unsaved parent"),
         (588, "a reference from a pending write to an entity that was never stored"),
+        (601, "cargo that comes back ahead of an unsaved sibling which followed it"),
         (874, "an item with an unmarked parent, whose target is out of view"),
+        (974, "a clone of an item whose target was despawned as cargo in that frame"),
     ];
     for (seed, fault) in faults.into_iter().filter(|_| !options::is_narrowed()) {
         if let Err((_, failure)) = run::run(&Script::draw(seed, options::DEFAULT_STEPS).0) {

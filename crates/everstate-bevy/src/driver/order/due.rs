@@ -1,24 +1,28 @@
 //! Ranks that have been chosen, and that their entities have not been given yet.
 
-use bevy_ecs::{component::ComponentId, entity::EntityHashMap, prelude::*};
-use bevy_platform::collections::HashSet;
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_platform::collections::{HashMap, HashSet};
 use everstate::session::Session;
 
-use super::ranks::Ranks;
+use super::{
+    ranks::Ranks,
+    untracked::{ListId, Members, UntrackedOrder},
+};
 use crate::{
     Bevy, Stateful,
-    driver::shapes::Shapes,
+    driver::{Touched, shapes::Shapes},
     engine::handle,
     relation::TrackedRelation,
-    shape::{ChildOrder, RelationOrder},
+    shape::{ChildOrder, List, RelationOrder},
 };
 
 #[derive(Default)]
 pub(super) struct Due {
     children: EntityHashMap<ChildOrder>,
     sources: EntityHashMap<RelationOrder>,
-    /// The lists that have been ranked, each by its owner and, unless it is of children, its relationship.
-    ranked: HashSet<(Entity, Option<ComponentId>)>,
+    /// The lists that have been ranked, each with its target.
+    ranked: HashSet<(Entity, ListId)>,
+    departures: HashMap<(Entity, ListId), Members>,
 }
 
 impl Due {
@@ -53,14 +57,23 @@ impl Due {
         if !self.ranked.insert((target, Some(tracked.component))) {
             return;
         }
-        let mut sources =
-            world.get_entity(target).map(tracked.relation.sources).unwrap_or_default();
+        let mut sources = tracked.relation.sources_of(world, target);
         sources.retain(|&source| is_tracked(source));
-        let old = Vec::from_iter(sources.iter().map(|&source| {
-            let order = self.order(world, source)?;
-            order.rank(tracked).filter(|_| order.target(tracked).is_none_or(|it| it == target))
-        }));
-        for (source, rank) in sources.into_iter().zip(ranks.assign(&old)) {
+        let old = sources.iter().map(|&source| self.order(world, source)?.rank_at(tracked, target));
+        let new = ranks.assign(&Vec::from_iter(old));
+        if tracked.relation.is_exclusive && tracked.is_saved && is_tracked(target) {
+            // The source that took it may have let go again, or be untracked.
+            let was_taken =
+                world.resource::<Touched>().taken.contains(&(target, tracked.component));
+            let taken =
+                new.first().copied().or_else(|| was_taken.then(|| ranks.assign(&[None])[0]));
+            if let Some(taken) = taken
+                && self.order(world, target).and_then(|order| order.taken(tracked)) != Some(taken)
+            {
+                self.order_mut(world, target).set_taken(tracked, taken);
+            }
+        }
+        for (source, rank) in sources.into_iter().zip(new) {
             let order = self.order(world, source);
             if order.is_none_or(|it| {
                 (it.rank(tracked), it.target(tracked)) != (Some(rank), Some(target))
@@ -76,7 +89,25 @@ impl Due {
         }
     }
 
+    /// Remembers the members of a list as they are now, since one of them is about to be despawned and kept.
+    pub(super) fn note_departure(&mut self, world: &World, list: List<'_>, target: Entity) {
+        if !self.departures.contains_key(&(target, list.id())) {
+            let rank = |member| match list {
+                List::Children => {
+                    self.children.get(&member).or(world.get(member)).map(|order| order.rank)
+                }
+                List::Sources(tracked) => self.order(world, member)?.rank(tracked),
+            };
+            let members =
+                UntrackedOrder::members(world, list.relation().sources_of(world, target), rank);
+            self.departures.insert((target, list.id()), members);
+        }
+    }
+
     pub(super) fn give(self, world: &mut World, shapes: &Shapes, session: &mut Session<Bevy>) {
+        for ((target, list), members) in self.departures {
+            UntrackedOrder::note(world, target, list, &members);
+        }
         for (child, order) in self.children {
             give(world, child, order, (shapes, session));
         }

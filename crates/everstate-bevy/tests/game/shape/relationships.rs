@@ -166,6 +166,43 @@ fn of_two_sitters_that_were_never_here_together_the_later_has_the_seat() {
 }
 
 #[test]
+fn a_sitter_who_was_away_has_lost_a_seat_that_another_took_and_left() {
+    on_each_save(relationships, |game, save| {
+        let mut server = game.serve(save());
+        let client = join(game, "1");
+        let (player, chair) = (game.tagged(server, 1), game[server].spawn(thing(9)).id());
+        game[server].entity_mut(player).insert(SitsOn(chair));
+        leave(game, client);
+        for (has_rival, sitters) in [(false, &[1][..]), (true, &[])] {
+            if has_rival {
+                let chair = game.tagged(server, 9);
+                game[server].spawn(SitsOn(chair)).despawn();
+            }
+            server = restart(game, server, save);
+            let client = join(game, "1");
+            for peer in [server, client] {
+                assert_eq!(listed::<Sitter>(game, peer, 9), sitters);
+            }
+            leave(game, client);
+        }
+    });
+}
+
+#[test]
+fn a_source_that_was_away_comes_back_between_its_untracked_neighbours() {
+    let mut game = game_with(1, relationships);
+    let server = game.serve(WorldSetup::server());
+    let client = join(&mut game, "2");
+    let (player, leader) = (game.tagged(server, 2), game[server].spawn(thing(9)).id());
+    let [first, third] = [1, 3].map(|tag| game[server].spawn(Tag(tag)).id());
+    game[server].entity_mut(leader).add_related::<Follows>(&[first, player, third]);
+    leave(&mut game, client);
+    game[server].spawn((Tag(4), Follows(leader)));
+    join(&mut game, "2");
+    assert_eq!(listed::<Followers>(&mut game, server, 9), [1, 2, 3, 4]);
+}
+
+#[test]
 fn sitters_that_change_seats_converge_on_a_bad_network() {
     let mut game = game_with(7, relationships);
     let server = game.serve(WorldSetup::server());

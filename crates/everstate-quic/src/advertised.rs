@@ -1,4 +1,4 @@
-//! The text by which one server tells a client of another.
+//! The `HOST:PORT#FINGERPRINT` text with which one server redirects a client to another.
 
 use std::net::SocketAddr;
 
@@ -14,10 +14,10 @@ impl Fingerprint {
 }
 
 impl QuicClient {
-    /// Starts connecting to an [advertised](Fingerprint::advertise) server, which one that passed
-    /// `trust` has told of. Never give it a text from anywhere else.
+    /// Starts connecting to an [advertised](Fingerprint::advertise) server. `text` must come from a server
+    /// that passed `trust`, and never from anywhere else.
     ///
-    /// If `trust` is a fingerprint, the one in the text takes its place. Roots stay as they are.
+    /// If `trust` is a fingerprint, the fingerprint in the text replaces it. Roots are used unchanged.
     pub fn connect_advertised(text: &str, trust: &Trust) -> Self {
         let (address, fingerprint) = text.split_once('#').unwrap_or((text, ""));
         match (&trust.0, fingerprint.parse::<Fingerprint>()) {
@@ -26,10 +26,10 @@ impl QuicClient {
         }
     }
 
-    /// Gives an [advertised](Fingerprint::advertise) text whose IP is unspecified the host of `via`,
-    /// by which the server that told of it was reached.
+    /// Replaces an unspecified IP (such as `0.0.0.0`) in an [advertised](Fingerprint::advertise) text with
+    /// the host of `via`, the address of the server that sent the text.
     pub fn resolve_advertised(text: &str, via: &str) -> String {
-        let [address, via] = [text, via].map(|it| it.split_once('#').map_or(it, |it| it.0));
+        let [address, via] = [text, via].map(|all| all.split_once('#').map_or(all, |pair| pair.0));
         match (address.parse::<SocketAddr>(), via.rsplit_once(':')) {
             (Ok(socket), Some((host, _))) if socket.ip().is_unspecified() => {
                 format!("{host}:{}{}", socket.port(), &text[address.len()..])

@@ -19,11 +19,11 @@ const ID: ConnectionId = ConnectionId(0);
 
 /// A client's one connection to its server. To reconnect, make another.
 ///
-/// Each has a thread, and four file descriptors on Linux, so more than about 250 in one process
-/// need a higher `ulimit -n` than the usual one.
+/// Each client has a thread, and four file descriptors on Linux, so more than about 250 in one process need a
+/// higher `ulimit -n` than the usual one.
 ///
-/// Dropping it sends what is queued and tells the server "the client left". That waits for one
-/// round trip, or 300 ms if the server does not answer.
+/// Dropping a client sends what is queued and tells the server "the client left". That waits for one round
+/// trip, or 300 ms if the server does not answer.
 pub struct QuicClient {
     handle: Handle,
     address: String,
@@ -42,7 +42,7 @@ impl QuicClient {
         let thread = NetworkThread::spawn("the client left", |shutdown| {
             Ok(run(address.into(), trust.into(), inlet, outbox.clone(), shutdown))
         })
-        // The dropped inlet has told the game.
+        // Dropping the inlet has already sent `Disconnected` to the game.
         .inspect_err(|error| tracing::error!(%error, "cannot start the network thread"));
         let mut handle = Handle::new(inbox, thread.ok(), 1);
         handle.link(ID, outbox, None);

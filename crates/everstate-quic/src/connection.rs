@@ -36,7 +36,7 @@ pub(crate) async fn run(
     inlet.connected();
     let all_received = SetOnce::new();
 
-    // This outlives the connection: what arrived before the end still waits for the game to poll.
+    // Receiving outlives the connection: what arrived before the end still waits for the game to poll.
     let receive = async {
         let both = async {
             let messages = async {

@@ -7,7 +7,7 @@ use rustls::crypto::CryptoProvider;
 /// The name in every self-signed certificate. Trust in one rests on its fingerprint alone.
 pub(crate) const SERVER_NAME: &str = "everstate";
 
-/// Named explicitly, so that it does not matter which default the rest of the process installs.
+/// The provider is explicit, so that it does not matter which default the rest of the process installs.
 #[allow(
     deprecated,
     reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc"

@@ -7,8 +7,8 @@ use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 
 /// The SHA-256 of a server's certificate. It is not a secret.
 ///
-/// It is shown as 64 lowercase hex digits. Parsing also takes upper case and colons, as OpenSSL
-/// prints it.
+/// A fingerprint is displayed as 64 lowercase hex digits. Parsing also takes upper case and colons, as
+/// OpenSSL prints it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Fingerprint([u8; SHA256_OUTPUT_LEN]);
 
@@ -16,10 +16,10 @@ pub struct Fingerprint([u8; SHA256_OUTPUT_LEN]);
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ParseFingerprintError {
-    /// It holds this character, which is neither a hex digit nor a colon.
+    /// The text contains this character, which is neither a hex digit nor a colon.
     #[error("a fingerprint is made of hex digits, but this one holds {0:?}")]
     Character(char),
-    /// It has this many digits instead of 64.
+    /// The text has this many digits instead of 64.
     #[error("a fingerprint has 64 hex digits, but this one has {0}")]
     Length(usize),
 }

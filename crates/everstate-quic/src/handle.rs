@@ -23,7 +23,7 @@ pub(crate) struct Handle {
     /// What is left of the events that had arrived when this round of polling began.
     round: VecDeque<Arrival>,
     in_round: bool,
-    /// Missing on a client whose thread could not start.
+    /// `None` on a client whose thread could not start.
     thread: Option<NetworkThread>,
     capacity: usize,
 }
@@ -31,7 +31,7 @@ pub(crate) struct Handle {
 struct Link {
     unflushed: Batch,
     outbox: Arc<Outbox>,
-    /// Its place on a server.
+    /// The permit that counts the connection against a server's limit.
     _place: Room,
 }
 
@@ -55,13 +55,13 @@ impl Handle {
         }
     }
 
-    /// Lets a connection's events through and its sends out.
-    pub(crate) fn link(&mut self, id: ConnectionId, outbox: Arc<Outbox>, place: Room) {
+    /// Registers a connection, so that its events are returned and its sends are accepted.
+    pub(crate) fn link(&mut self, id: ConnectionId, outbox: Arc<Outbox>, permit: Room) {
         let unflushed = Batch::default();
-        self.links.insert(id, Link { unflushed, outbox, _place: place });
+        self.links.insert(id, Link { unflushed, outbox, _place: permit });
     }
 
-    /// The batch for a send to join. A send that is too large ends its connection instead.
+    /// Returns the batch to add a send to. A send that is too large ends its connection instead.
     fn batch(&mut self, to: ConnectionId, fits: Result<(), String>) -> Option<&mut Batch> {
         let link = self.links.get_mut(&to)?;
         if let Err(reason) = fits {
@@ -85,7 +85,7 @@ impl Transport for Handle {
         }
         while let Some(arrival) = self.round.pop_front() {
             match arrival {
-                Arrival::Accepted(id, outbox, place) => self.link(id, outbox, Some(place)),
+                Arrival::Accepted(id, outbox, permit) => self.link(id, outbox, Some(permit)),
                 Arrival::Event(id, event, _room) if self.links.contains_key(&id) => {
                     if matches!(event, TransportEvent::Disconnected(..)) {
                         self.links.remove(&id);

@@ -20,7 +20,7 @@ use crate::{Fingerprint, crypto};
 /// A long chain takes under 10 KiB, so no more than this is read of a file.
 const MAX_FILE_SIZE: u64 = 64 << 10;
 
-/// An identity file's first line is this and its version. Readers of PEM pass over it.
+/// An identity file's first line is this and its version. PEM parsers skip it.
 const HEADING: &str = "Everstate identity, format version ";
 
 /// The newest version of that file that this build reads, and the one that it writes.
@@ -28,7 +28,7 @@ const VERSION: u32 = 1;
 
 /// A certificate and its private key, by which a server proves who it is.
 ///
-/// It is self-signed, or [from a certificate authority](Self::from_pem_files).
+/// The certificate is self-signed, or [from a certificate authority](Self::from_pem_files).
 #[derive(Clone)]
 pub struct Identity {
     key: Arc<CertifiedKey>,
@@ -60,7 +60,7 @@ pub enum IdentityError {
         /// What the system reported.
         error: io::Error,
     },
-    /// The file does not hold an identity. It was left as it is.
+    /// The file does not contain an identity. It was left as it is.
     #[error(
         "the identity file {} is damaged: {problem}; restore it from a backup, or delete it and \
          give clients the new fingerprint",
@@ -85,7 +85,7 @@ pub enum IdentityError {
         /// The version of its format.
         version: u32,
     },
-    /// The file does not hold a chain of certificates.
+    /// The file does not contain a chain of certificates.
     #[error("cannot use the certificate file {}: {problem}", path.display())]
     Chain {
         /// The file.
@@ -93,7 +93,7 @@ pub enum IdentityError {
         /// What is wrong with it.
         problem: String,
     },
-    /// The file does not hold a private key that can be used.
+    /// The file does not contain a private key that can be used.
     #[error("cannot use the key file {}: {problem}", path.display())]
     Key {
         /// The file.
@@ -116,7 +116,7 @@ pub enum IdentityError {
 }
 
 impl Identity {
-    /// Makes a new identity, which is kept nowhere.
+    /// Generates a new self-signed identity, in memory only.
     pub fn generate() -> Result<Self, IdentityError> {
         Self::from_pem(generate_pem()?.as_bytes())
             .map_err(|problem| IdentityError::Generate(problem.into()))
@@ -186,7 +186,7 @@ impl Identity {
         self.key.clone()
     }
 
-    /// The identity that its files hold now, if it is from an authority.
+    /// Reloads the identity from its files. Returns `None` unless it is from an authority.
     pub(crate) fn read_again(&self) -> Option<Result<Self, IdentityError>> {
         self.files.as_ref().map(|(chain, key)| Self::from_pem_files(chain, key))
     }
@@ -218,13 +218,13 @@ fn generate_pem() -> Result<String, IdentityError> {
     Ok(format!("{HEADING}{VERSION}\n{}{}", new.cert.pem(), new.signing_key.serialize_pem()))
 }
 
-/// A file that another program made has none.
+/// Reads the format version from the heading. A file that another program made has none.
 fn version_of(pem: &[u8]) -> Option<u32> {
     let text = String::from_utf8_lossy(pem);
     text.trim_start_matches('\u{feff}').strip_prefix(HEADING)?.lines().next()?.trim().parse().ok()
 }
 
-/// Gives at least one certificate.
+/// Fails unless there is at least one certificate.
 fn parse_chain(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
     let mut chain = Vec::new();
     for (number, certificate) in (1..).zip(CertificateDer::pem_slice_iter(pem)) {
@@ -256,7 +256,7 @@ fn verify_self_signed(certificate: &CertificateDer<'_>) -> Result<(), rustls::Er
     verify(certificate, &roots, in_2030)
 }
 
-/// The dates of a certificate are checked before its issuer is looked for.
+/// Needs no roots, since rustls checks a certificate's dates before it looks for the issuer.
 fn has_expired(certificate: &CertificateDer<'_>) -> bool {
     use CertificateError::{Expired, ExpiredContext};
     let verdict = verify(certificate, &RootCertStore::empty(), UnixTime::now());

@@ -15,7 +15,7 @@ use crate::outbox::Outbox;
 pub(crate) type Room = Option<OwnedSemaphorePermit>;
 
 pub(crate) enum Arrival {
-    /// A server has a new connection, whose events follow. It has its place until the game has seen it end.
+    /// A server has a new connection, whose events follow. The permit is kept until the game has seen it end.
     Accepted(ConnectionId, Arc<Outbox>, OwnedSemaphorePermit),
     Event(ConnectionId, TransportEvent, Room),
 }
@@ -39,9 +39,9 @@ impl Inbox {
     }
 }
 
-/// One connection's way into the inbox, with room of its own that no other can use up.
+/// One connection's sender into the inbox, with queue limits that no other connection can use up.
 ///
-/// Dropping it sends `Disconnected`, so that event comes once and last however the connection ends.
+/// Dropping an inlet sends `Disconnected`, so that event comes once and last however the connection ends.
 pub(crate) struct Inlet {
     id: ConnectionId,
     inbox: Inbox,

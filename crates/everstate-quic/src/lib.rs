@@ -1,9 +1,8 @@
 //! Everstate's encrypted [`Transport`](everstate::transport::Transport), on QUIC.
 //!
-//! A [`QuicServer`] proves who it is with an [`Identity`], self-signed or from a certificate
-//! authority. A [`QuicClient`] checks it by its [`Fingerprint`] or against some roots: see [`Trust`].
-//! Each runs on a thread of its own, so connections stay alive while the game is busy. Nothing is
-//! sent before `flush`.
+//! A [`QuicServer`] proves who it is with an [`Identity`], self-signed or from a certificate authority. A
+//! [`QuicClient`] checks the server by its [`Fingerprint`] or against some roots: see [`Trust`]. Each runs on
+//! a thread of its own, so connections stay alive while the game is busy. Nothing is sent before `flush`.
 //!
 //! ```
 //! use everstate::transport::{Transport, TransportEvent};
@@ -58,22 +57,22 @@
 //! | Delivering the last messages after `disconnect` | 2 s | The rest are lost |
 //! | Delivering the last messages in `drop`, which waits | 300 ms | The rest are lost |
 //!
-//! A connection counts against the server's limit from the end of its handshake until `disconnect`, or
-//! until `poll` has passed its last event. So clients that come and go cannot grow the memory of a game
-//! that does not poll. Once 512 handshakes are under way a client must first prove its address, which
-//! costs a round trip, so forged packets push out no other.
+//! A connection counts against the server's limit from the end of its handshake until `disconnect`, or until
+//! `poll` has returned its last event. So clients that come and go cannot grow the memory of a game that does
+//! not poll. Once 512 handshakes are under way a client must first prove its address, which costs a round
+//! trip, so forged packets cannot evict real handshakes.
 //!
-//! A loop of `poll` until `None` gives what had arrived when it began, so a flood cannot prolong it.
+//! A loop of `poll` until `None` returns only what had arrived when it began, so a flood cannot prolong it.
 //!
 //! # Congestion
 //!
-//! `room` is what the path carries in 100 ms, going by QUIC's congestion window and round trip, less
-//! what is waiting to leave. With nothing waiting it is between 1,100 bytes and 256 KiB, so 30 ticks a
-//! second send up to 7.8 MB/s. Asking takes no lock.
+//! `room` is what the path carries in 100 ms, going by QUIC's congestion window and round trip, less what is
+//! waiting to leave. With nothing waiting it is between 1,100 bytes and 256 KiB, so 30 ticks a second send up
+//! to 7.8 MB/s. Calling `room` takes no lock.
 //!
-//! Messages and datagrams take turns on a full path, so neither can starve the other. A peer that
-//! stops polling uses up the room once its queue of messages is full. Datagrams alone never do that,
-//! since it drops them.
+//! Messages and datagrams take turns on a full path, so neither can starve the other. A peer that stops
+//! polling uses up the room once its queue of messages is full. Datagrams alone never do that, since the peer
+//! drops those that do not fit.
 //!
 //! # On the wire
 //!

@@ -8,17 +8,17 @@ use quinn::{TransportConfig, VarInt};
 
 /// How many first packets can wait for the network thread.
 pub(crate) const MAX_INCOMING: usize = 1024;
-/// How many connections can be in their handshake, or be saying their last goodbye.
+/// How many connections can be in their handshake, or be closing after `disconnect`.
 pub(crate) const MAX_PENDING: usize = 1024;
 pub(crate) const MAX_REASON_SIZE: usize = 1000;
 
 pub(crate) const DATAGRAM_QUEUE_SIZE: usize = 1 << 20;
-/// The most of datagrams that quinn has at once. More would hold up a goodbye.
+/// The most bytes of datagrams that quinn buffers at once. More would delay sending a close reason.
 pub(crate) const DATAGRAM_BURST: usize = 32 << 10;
 pub(crate) const MESSAGE_QUEUE_SIZE: usize = 256 << 10;
 pub(crate) const STREAM_WINDOW: u32 = 256 << 10;
 
-/// How long what fits a connection's room should take to leave.
+/// How long it should take to send the bytes that fill a connection's room.
 pub(crate) const QUEUE_TIME: Duration = Duration::from_millis(100);
 pub(crate) const MIN_ROOM: usize = MAX_DATAGRAM_SIZE;
 pub(crate) const MAX_ROOM: usize = 256 << 10;

@@ -72,7 +72,7 @@ impl Batch {
     }
 }
 
-/// What the handshake has shown of the other side.
+/// The peer's address and the TLS channel binding, known after the handshake.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Peer {
     pub(crate) address: IpAddr,
@@ -83,21 +83,21 @@ pub(crate) struct Peer {
 #[derive(Default)]
 pub(crate) struct Outbox {
     queue: Mutex<Batch>,
-    /// The bytes in the queue, and those that are out of it and still being given to QUIC.
+    /// The bytes in the queue, and those that have left it and are still being passed to QUIC.
     waiting: AtomicUsize,
-    /// How many bytes should wait at most. It is 0 unless the connection is up.
+    /// How many bytes should wait at most. 0 unless the connection is up.
     window: AtomicUsize,
     has_messages: Notify,
     has_datagrams: Notify,
     reason: SetOnce<String>,
-    /// Set once the game wants no more of the connection.
+    /// Set once the game has disconnected, or the server had no room for the connection.
     abandoned: SetOnce<()>,
     /// Set once the connection is up.
     pub(crate) peer: OnceLock<Peer>,
 }
 
 impl Outbox {
-    /// Empties `batch` into the outbox. It waits there until [`wake`](Self::wake).
+    /// Empties `batch` into the outbox. Nothing is sent until [`wake`](Self::wake).
     pub(crate) fn accept(&self, batch: &mut Batch) {
         if self.is_closed() {
             *batch = Batch::default();
@@ -126,7 +126,7 @@ impl Outbox {
         self.window.store(bytes, Ordering::Relaxed);
     }
 
-    /// Gives back the room of bytes that QUIC has taken, or that were dropped.
+    /// Stops counting bytes that QUIC has taken, or that were dropped, against the room.
     pub(crate) fn release(&self, bytes: usize) {
         self.waiting.fetch_sub(bytes, Ordering::Relaxed);
     }
@@ -135,7 +135,7 @@ impl Outbox {
         self.queue().pop_message()
     }
 
-    /// Waits for a message. There is none once the outbox is both closed and empty.
+    /// Waits for a message. Returns `None` once the outbox is both closed and empty.
     pub(crate) async fn next_message(&self) -> Option<Bytes> {
         loop {
             // Read first: what was accepted before the close is then sure to be in the queue.
@@ -153,7 +153,7 @@ impl Outbox {
         if self.is_closed() { None } else { self.queue().pop_datagram() }
     }
 
-    /// Waits for a datagram. There is none once the outbox is closed.
+    /// Waits for a datagram. Returns `None` once the outbox is closed.
     pub(crate) async fn next_datagram(&self) -> Option<Bytes> {
         while !self.is_closed() {
             if let Some(datagram) = self.pop_datagram() {
@@ -164,14 +164,14 @@ impl Outbox {
         None
     }
 
-    /// Has this side end the connection. The first reason stands.
+    /// Ends the connection from this side. Only the first reason is kept.
     pub(crate) fn close(&self, reason: &str) {
         if self.reason.set(reason::cut(reason).into()).is_ok() {
             self.wake();
         }
     }
 
-    /// Like [`close`](Self::close), for a connection that has no place on its server any more.
+    /// Like [`close`](Self::close), for a connection that does not count against its server's connection limit.
     pub(crate) fn abandon(&self, reason: &str) {
         self.close(reason);
         let _ = self.abandoned.set(());
@@ -185,7 +185,7 @@ impl Outbox {
         self.reason.initialized()
     }
 
-    /// Waits for [`close`](Self::close) and gives its reason.
+    /// Waits for [`close`](Self::close) and returns its reason.
     pub(crate) async fn closed(&self) -> &str {
         self.reason.wait().await
     }

@@ -1,4 +1,4 @@
-//! The connections that take no place on a server: those in their handshake, and those that the game has ended.
+//! Connections outside a server's connection limit: those in their handshake, and those that the game has ended.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use crate::limits::MAX_PENDING;
 
-/// When there are too many, one of the address with the most is dropped. So they keep nobody else out.
+/// When full, evicts the oldest connection of the address with the most, so no address can lock others out.
 #[derive(Clone, Default)]
 pub(crate) struct Pending(Arc<Mutex<Members>>);
 
@@ -59,7 +59,7 @@ impl Members {
 }
 
 impl Member {
-    /// Gives none if the connection has had to make room before `work` was done.
+    /// Runs `work`. Returns `None` if the connection is evicted before `work` is done.
     pub(crate) async fn run<T>(mut self, work: impl Future<Output = T>) -> Option<T> {
         select! {
             biased;

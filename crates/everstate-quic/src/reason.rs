@@ -5,16 +5,16 @@ use quinn::{ConnectionError, TransportErrorCode};
 
 use crate::limits::{IDLE_TIMEOUT, MAX_REASON_SIZE};
 
-/// In the form in which a session refuses a client, so that a game sees the two alike.
+/// Has the same form as a session's own refusals, so that a game can handle both alike.
 pub(crate) const FULL: &str = "full: the server is full";
 
-/// The start of a reason that a session takes as final, and does not reconnect after.
+/// The prefix of a reason that a session treats as final, and does not reconnect after.
 pub(crate) const UNTRUSTED: &str = "untrusted: ";
 
 /// The TLS alert for a handshake with no ALPN in common.
 const NO_APPLICATION_PROTOCOL: u8 = 120;
 
-/// As much of `reason` as fits a packet.
+/// Truncates `reason` to fit a packet.
 pub(crate) fn cut(reason: &str) -> &str {
     &reason[..reason.floor_char_boundary(MAX_REASON_SIZE)]
 }

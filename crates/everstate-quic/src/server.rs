@@ -24,7 +24,7 @@ const FAREWELL: &str = "the server closed";
 
 /// A server's connections to its clients.
 ///
-/// Dropping it sends what is queued, tells each client "the server closed" and frees the port. That
+/// Dropping a server sends what is queued, tells each client "the server closed" and frees the port. That
 /// waits for one round trip, or 300 ms if a client does not answer.
 pub struct QuicServer {
     handle: Handle,
@@ -86,7 +86,7 @@ impl QuicServer {
         Err(ListenError::Bind { address, error })
     }
 
-    /// The address that it listens on, with the port that was picked.
+    /// The address that the server listens on, with the port that was picked.
     pub fn local_addr(&self) -> SocketAddr {
         self.local_addr
     }
@@ -100,11 +100,9 @@ impl QuicServer {
         let thread = NetworkThread::spawn(FAREWELL, |shutdown| {
             let endpoint = socket::bind(local_addr, Some(tls::server_config(identity)?))?;
             local_addr = endpoint.local_addr()?;
-            let places = Arc::new(Semaphore::new(max_connections.min(Semaphore::MAX_PERMITS)));
-            Ok(accept(
-                endpoint,
-                Shared { places, pending: Pending::default(), inbox: inbox.clone(), shutdown },
-            ))
+            let permits = Arc::new(Semaphore::new(max_connections.min(Semaphore::MAX_PERMITS)));
+            let (pending, inbox) = (Pending::default(), inbox.clone());
+            Ok(accept(endpoint, Shared { places: permits, pending, inbox, shutdown }))
         })?;
         let handle = Handle::new(inbox, Some(thread), max_connections);
         Ok(Self { handle, local_addr })
@@ -153,7 +151,7 @@ async fn accept(endpoint: Endpoint, shared: Shared) {
     let all_ended = async { while clients.join_next().await.is_some() {} };
     select! {
         () = all_ended => {}
-        // Only a handshake can be left by now, or a connection that one has just become.
+        // Only handshakes can be left by now, or connections whose handshake has just finished.
         () = sleep(DROP_TIMEOUT) => endpoint.close(0_u8.into(), FAREWELL.as_bytes()),
     }
     while clients.join_next().await.is_some() {}
@@ -168,8 +166,8 @@ async fn serve(incoming: Incoming, id: ConnectionId, member: Member, shared: Sha
     };
     let outbox = Arc::new(Outbox::default());
     match shared.places.try_acquire_owned() {
-        Ok(place) => shared.inbox.push(Arrival::Accepted(id, outbox.clone(), place)),
-        // Others have taken the last places during the handshake.
+        Ok(permit) => shared.inbox.push(Arrival::Accepted(id, outbox.clone(), permit)),
+        // The server has filled up during the handshake.
         Err(_) => outbox.abandon(reason::FULL),
     }
     let inlet = Inlet::new(id, shared.inbox);

@@ -11,7 +11,7 @@ use socket2::{Domain, Protocol, Socket, Type};
 
 use self::plain::PlainSocket;
 
-/// A tick's datagrams come in one burst, which the usual 200 KiB would cut short.
+/// A tick's datagrams come in one burst, which the usual buffer of 200 KiB could not contain.
 const BUFFER_SIZE: usize = 4 << 20;
 
 /// Binds an endpoint to `address`, on the runtime that is current.
@@ -28,7 +28,7 @@ pub(crate) fn bind(address: SocketAddr, server: Option<ServerConfig>) -> io::Res
         tune("dual stack", socket.set_only_v6(false));
     }
     socket.bind(&address.into())?;
-    // quinn insists on options for congestion marks and batches, which Wine, and so Proton, lacks.
+    // quinn requires socket options for ECN and batching, which Wine, and so Proton, lacks.
     let socket = match TokioRuntime.wrap_udp_socket(socket.try_clone()?.into()) {
         Ok(socket) => socket,
         Err(error) => {

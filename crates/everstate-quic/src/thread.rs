@@ -23,9 +23,9 @@ pub(crate) struct NetworkThread {
 }
 
 impl NetworkThread {
-    /// Calls `start` here, where it may bind endpoints, and runs its future on a new thread.
+    /// Calls `start` on the calling thread, where it may bind endpoints, and runs its future on a new thread.
     ///
-    /// The future must end soon after the shutdown is set, which is to `farewell`.
+    /// A drop sets the shutdown to `farewell`, and the future must end soon after that.
     pub(crate) fn spawn<F: Future<Output = ()> + Send + 'static>(
         farewell: &'static str,
         start: impl FnOnce(Shutdown) -> io::Result<F>,
@@ -49,7 +49,7 @@ impl NetworkThread {
         Ok(Self { flushed, shutdown, farewell, thread: Some(thread) })
     }
 
-    /// Has these outboxes sent. Waking each from the game's thread would cost a system call each.
+    /// Has the network thread wake these outboxes. From the game's thread each would cost a system call.
     pub(crate) fn wake(&self, outboxes: Vec<Arc<Outbox>>) {
         // A thread that has ended has no connection left to send on.
         let _ = self.flushed.send(outboxes);

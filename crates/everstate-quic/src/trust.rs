@@ -1,4 +1,4 @@
-//! Which servers a client believes.
+//! Which servers a client trusts.
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub(crate) enum Anchor {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RootsError {
-    /// There is no certificate in them.
+    /// The bytes contain no certificate.
     #[error("the roots hold no PEM certificate, which starts with -----BEGIN CERTIFICATE-----")]
     Empty,
     /// The certificate with this number, from 1, cannot be read.

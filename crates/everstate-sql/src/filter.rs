@@ -1,4 +1,4 @@
-//! A selection in the terms of the indexes, which either database has.
+//! Translates a `Select` into conditions on the indexes that both databases have.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use everstate::{
     store::{Select, StoreError},
 };
 
-/// The rows of a read's first statement. Each further one has four times as many, up to
+/// The row limit of a read's first statement. Each further statement reads four times as many, up to
 /// [`LAST_PAGE`], so that an early stop wastes little and a long read takes few statements.
 pub(crate) const FIRST_PAGE: usize = 1024;
 
@@ -19,29 +19,29 @@ pub(crate) fn next_page(size: usize) -> usize {
 
 pub(crate) enum Filter<'a> {
     All,
-    /// In byte order, and each once.
+    /// Sorted in byte order, without duplicates.
     Keys(Vec<&'a str>),
     Groups(Groups<'a>),
 }
 
-/// The records that have one of some values in indexed columns.
+/// Selects the records whose indexed columns equal any of a list of values.
 pub(crate) struct Groups<'a> {
-    /// One or two.
+    /// One or two column names.
     pub(crate) columns: &'static [&'static str],
-    /// A value for each column. No group is there twice.
+    /// One entry for each group, with a value for each column. There are no duplicates.
     pub(crate) values: Vec<[&'a str; 2]>,
-    /// That of the index, and whatever else the records must meet.
+    /// The SQL condition of the partial index, and any other condition that the records must meet.
     pub(crate) condition: &'static str,
 }
 
 impl<'a> Filter<'a> {
-    /// The conditions on `owned` let a damaged flag reach the row's check, and not hide its record.
+    /// The condition on `owned` also selects a row with a damaged flag, so the damage is reported, not hidden.
     pub(crate) fn of(select: Select<'a>) -> Result<Self, StoreError> {
         let linked = |columns, keys: &'a [String], condition| {
             Self::groups(columns, keys.iter().map(|key| [&**key, ""]), condition)
         };
         let placed = |containers: &'a [Container], condition| {
-            let ids = containers.iter().map(|it| [it.scope(), it.id()]);
+            let ids = containers.iter().map(|container| [container.scope(), container.id()]);
             Self::groups(&["scope_key", "container_id"], ids, condition)
         };
         Ok(match select {
@@ -69,8 +69,8 @@ impl<'a> Filter<'a> {
     }
 }
 
-/// How a read's first page compares keys with the one that it starts after. Only damage can have put
-/// a record at the empty key, and a read from the start must meet it.
+/// The SQL operator that compares keys with `after` on a read's first page. Only damage can put a record at
+/// the empty key, and a read from the start must still find that record.
 pub(crate) fn first_comparison(after: &str) -> &'static str {
     if after.is_empty() { ">=" } else { ">" }
 }

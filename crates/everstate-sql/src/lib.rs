@@ -3,9 +3,10 @@
 //! A store is named by a URL: `sqlite:PATH` or a bare path, or, with the feature `postgres`,
 //! `postgres://USER:PASSWORD@HOST/DATABASE`.
 //!
-//! [`open`] and its like go by the URL. `SqliteStore` and `PostgresStore` are the types behind them,
-//! for a store of your own to wrap. The drivers are no part of this API, and can change in any release.
-//! Every call blocks, and on PostgreSQL it panics inside an async task of tokio: use `spawn_blocking` there.
+//! [`open`] and the other functions pick the store by the URL. `SqliteStore` and `PostgresStore` are the
+//! types behind them, for a store of your own to wrap. The drivers are not part of this API, and can change
+//! in any release. Every call blocks. On PostgreSQL a call panics inside an async task of tokio, so use
+//! `spawn_blocking` there.
 //!
 //! ```
 //! use everstate::{record::Record, store::Checkpoint};
@@ -48,14 +49,13 @@ pub use postgres::PostgresStore;
 pub use sqlite::SqliteStore;
 use url::Url;
 
-/// Opens a store to read and write it, and creates it if it is missing. It blocks on the disk or
-/// the network.
+/// Opens a store to read and write it, and creates it if it is missing. Blocks on the disk or the network.
 ///
 /// # Errors
 ///
-/// Fails if the URL names no store that this build supports, if another writer has the store open or
-/// it has live workers, or if what is there is damaged, newer than this build or not a store.
-/// That is left as it is.
+/// Fails if the URL names no store that this build supports, if another writer has the store open or it has
+/// live workers, or if what is there is damaged, newer than this build or not a store. The existing data is
+/// then left unchanged.
 pub fn open(url: &str) -> Result<Box<dyn Store>, StoreError> {
     match Url::parse(url)? {
         #[cfg(feature = "postgres")]
@@ -67,12 +67,12 @@ pub fn open(url: &str) -> Result<Box<dyn Store>, StoreError> {
 
 /// Opens a store for one of several workers, and creates it if it is missing.
 ///
-/// On PostgreSQL it can only read until it has [joined](Store::join). A SQLite file has one writer,
-/// so there this is [`open`].
+/// On PostgreSQL the store can only read until it has [joined](Store::join). A SQLite file has one writer, so
+/// there this is [`open`].
 ///
 /// # Errors
 ///
-/// Fails as [`open`] does, except that on PostgreSQL it is the join that another writer refuses.
+/// Fails as [`open`] does, except that on PostgreSQL another writer makes the join fail instead.
 pub fn open_as_worker(url: &str) -> Result<Box<dyn Store>, StoreError> {
     match Url::parse(url)? {
         #[cfg(feature = "postgres")]
@@ -87,7 +87,7 @@ pub fn open_as_worker(url: &str) -> Result<Box<dyn Store>, StoreError> {
 ///
 /// # Errors
 ///
-/// Fails as [`open`] does, except that a writer is no obstacle and a missing store is.
+/// Fails as [`open`] does, except that a live writer is not an error and a missing store is.
 pub fn open_read_only(url: &str) -> Result<Box<dyn Store>, StoreError> {
     match Url::parse(url)? {
         #[cfg(feature = "postgres")]
@@ -112,7 +112,7 @@ pub fn open_to_mend(url: &str) -> Result<Box<dyn Store>, StoreError> {
     }
 }
 
-/// Imports records into a store. A missing store comes to exist only if the import succeeds.
+/// Imports records into a store. A missing store is created only if the import succeeds.
 ///
 /// # Errors
 ///

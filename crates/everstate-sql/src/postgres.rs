@@ -47,20 +47,20 @@ const VERSION: i32 = 2;
 
 /// A world in a PostgreSQL database, with one writer or several workers, and any number of readers.
 ///
-/// The URL is `postgres://USER:PASSWORD@HOST:PORT/DATABASE?world=NAME`, with libpq's usual options.
-/// The server must be PostgreSQL 14 or later. A writer has two connections and a thread, a worker
-/// has three and a thread, and a reader has one connection. A pooler may be in between, in session or
-/// transaction mode. Of several hosts, only a reader takes a standby.
+/// The URL is `postgres://USER:PASSWORD@HOST:PORT/DATABASE?world=NAME`, with libpq's usual options. The
+/// server must be PostgreSQL 14 or later. A writer has two connections and a thread, a worker has three and a
+/// thread, and a reader has one connection. A pooler may be in between, in session or transaction mode. Of
+/// several hosts, only a reader connects to a standby.
 ///
-/// A call that finds its connection broken makes another, and tries once more. If a commit or a
-/// claim still fails, the same one can be made again, and takes effect once in all. A writer that
-/// was replaced while it was out of touch gets [`StoreError::Stale`] from every write.
+/// A call that finds its connection broken reconnects, and retries once. A commit or a claim that still fails
+/// can be repeated, and takes effect only once. A writer that was replaced while it was disconnected gets
+/// [`StoreError::Stale`] from every write.
 ///
 /// Every call blocks, and panics inside an async task of tokio; use `spawn_blocking` there.
 pub struct PostgresStore {
     settings: Arc<Settings>,
     access: Access,
-    /// As last seen. Until it is the newest, each read asks again, since a writer may have upgraded it.
+    /// The format last seen. Until it is the newest, each read queries it again, since a writer may upgrade it.
     format: Format,
 }
 
@@ -94,7 +94,7 @@ impl PostgresStore {
         Ok(store)
     }
 
-    /// Opens the world for one of several workers, and creates its tables if they are missing. It can
+    /// Opens the world for one of several workers, and creates its tables if they are missing. The store can
     /// only read until it has [joined](Store::join).
     ///
     /// # Errors
@@ -143,7 +143,7 @@ impl PostgresStore {
                 true => Err(Failure::Exists),
                 false => Ok(()),
             };
-            // The first look leaves a running server alone. With the hold, nobody else can write.
+            // The first check avoids disturbing a running server. The second, with the hold, is final.
             is_vacant()?;
             let writer = Writer::new(settings)?;
             is_vacant()?;
@@ -179,7 +179,7 @@ impl PostgresStore {
         outcome.map_err(|failure| failure.at(&self.settings))
     }
 
-    /// Gives `None` unless the store was opened for a worker.
+    /// Runs `work` if the store was opened for a worker, and returns `None` otherwise.
     fn as_worker<T>(
         &mut self,
         work: impl FnOnce(&mut Worker) -> Result<T, Failure>,
@@ -188,7 +188,7 @@ impl PostgresStore {
         Some(work(worker).map_err(|failure| failure.at(&self.settings)))
     }
 
-    /// Tries once more if the connection is lost.
+    /// Runs `work`, and retries once if the connection is lost.
     fn query<T>(
         &mut self,
         work: impl Fn(&Connection) -> Result<T, Failure>,
@@ -202,8 +202,8 @@ impl PostgresStore {
 
     fn connection(&mut self) -> Result<&Connection, Failure> {
         match &mut self.access {
-            Access::Read(slot) | Access::Mend(slot) => {
-                Connection::reuse(slot, || Connection::open(&self.settings))
+            Access::Read(cached) | Access::Mend(cached) => {
+                Connection::reuse(cached, || Connection::open(&self.settings))
             }
             Access::Write(writer) => writer.connection(),
             Access::Work(worker) => worker.connection(),
@@ -226,7 +226,7 @@ impl Store for PostgresStore {
                     format = schema::format(connection, &settings.schema())?;
                 }
                 read::read(connection, format, select, key, &mut |record| {
-                    // The rest would come from another cut.
+                    // After a retry, the remaining records would come from another snapshot.
                     may_retry = false;
                     visit(record)
                 })
@@ -260,21 +260,21 @@ impl Store for PostgresStore {
         if matches!(self.access, Access::Work(_)) {
             return Err(Failure::WorkerImport.at(&self.settings));
         }
-        // The records can be taken only once, so a second attempt reports what cut the first.
-        let mut cut_by = None;
+        // The iterator can be consumed only once, so a retry only reports what interrupted the first attempt.
+        let mut interruption = None;
         self.write(Request::other(), |writing| {
-            if let Some(cause) = cut_by.replace("its commit was cut off".to_owned()) {
+            if let Some(cause) = interruption.replace("its commit was cut off".to_owned()) {
                 return Err(Failure::ImportCut(cause));
             }
             write::import(writing, records).inspect_err(|failure| {
                 if let Failure::Lost(cause) = failure {
-                    cut_by = Some(cause.clone());
+                    interruption = Some(cause.clone());
                 }
             })
         })
     }
 
-    /// The fences leave no older writer to answer for.
+    /// The fences stop every earlier writer, so no stale write remains for a tombstone to refuse.
     fn purge(&mut self) -> Result<(), StoreError> {
         self.as_worker(Worker::purge).unwrap_or_else(|| self.write(Request::other(), write::purge))
     }
@@ -287,7 +287,7 @@ impl Store for PostgresStore {
         self.write(Request::other(), |writing| write::release(writing, keys))
     }
 
-    /// A commit with no reply is `Unsettled`, and so is not made again.
+    /// A commit with no reply fails as `Unsettled`, and so is not retried.
     fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
         let settings = self.settings.clone();
         if matches!(self.access, Access::Read(_)) {

@@ -1,4 +1,4 @@
-//! What the `everstate` command needs. It can change in any release.
+//! Internals for the `everstate` command. They can change in any release.
 
 use everstate::{
     record::Record,
@@ -10,7 +10,7 @@ pub use crate::sqlite::watch::sqlite_server;
 use crate::url::Url;
 pub use crate::watch::{Presence, Watch, watch};
 
-/// Makes a new store that holds these records. It comes to exist whole, or not at all.
+/// Creates a new store that contains these records. The creation is atomic.
 ///
 /// # Errors
 ///
@@ -27,7 +27,7 @@ pub fn create(
     }
 }
 
-/// Names a store for a person, without its password.
+/// Returns a store's name for display, without its password.
 ///
 /// # Errors
 ///

@@ -1,4 +1,4 @@
-//! A record as a row, and back, for either database.
+//! Converts between records and rows, for both databases.
 
 pub(crate) mod checksum;
 mod stored;
@@ -20,7 +20,7 @@ pub(crate) const COLUMNS: &str = "epoch, version, scene_id, owned, server_driven
 /// A value for each of [`COLUMNS`].
 pub(crate) type RowCells<'a> = [Cell<'a>; 22];
 
-/// Places in [`COLUMNS`].
+/// Indexes into [`COLUMNS`].
 const EPOCH: usize = 0;
 const VERSION: usize = 1;
 const LAYOUT_ID: usize = 19;
@@ -31,7 +31,7 @@ pub(crate) const CACHED_LAYOUTS: usize = 1024;
 const CLAIM: &str = "claim";
 pub(crate) const TOMBSTONE: &str = "tombstone";
 
-/// A version of a store's format that this build reads. Only a mending writes any but the last, so that
+/// A version of a store's format that this build reads. Only `Store::mend` writes an older version, so that
 /// it can work beside the server of an earlier release.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -57,7 +57,7 @@ impl Format {
         }
     }
 
-    /// Gives a piece of SQL that writes the checksum, or nothing if there is none to write.
+    /// Returns `sql`, a fragment that writes the checksum, or "" if this format has no checksum.
     pub(crate) fn with_checksum(self, sql: &str) -> &str {
         match self {
             Self::V1 => "",
@@ -81,7 +81,7 @@ impl<'a> Cell<'a> {
         Self::Text(text.into())
     }
 
-    /// As bytes, since SQL's floats lose minus zero or the bits of a NaN.
+    /// Stores floats as bytes (none for `usual`), since SQL's floats lose minus zero or the bits of a NaN.
     fn floats<const N: usize>(floats: [f32; N], usual: [f32; N]) -> Self {
         Self::Bytes(match floats.map(f32::to_bits) == usual.map(f32::to_bits) {
             true => Cow::Borrowed(&[]),
@@ -91,7 +91,7 @@ impl<'a> Cell<'a> {
 }
 
 impl PartialEq for Cell<'_> {
-    /// Some processors take long to compare two empty slices, which point at no memory.
+    /// Skips comparing empty slices: their pointers dangle, which is slow on some processors.
     fn eq(&self, other: &Self) -> bool {
         let is_same = |a: &[u8], b: &[u8]| a.len() == b.len() && (a.is_empty() || a == b);
         match (self, other) {
@@ -109,7 +109,7 @@ impl PartialEq for Cell<'_> {
 const ZERO: [f32; 3] = [0.0; 3];
 const UPRIGHT: [f32; 4] = [0.0, 0.0, 0.0, 1.0];
 
-/// The row of `layouts` that a record is to name.
+/// The row of `layouts` that a record will refer to.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct LayoutId {
     id: i64,
@@ -125,7 +125,7 @@ impl LayoutId {
 /// A record as it is to be written.
 pub(crate) struct NewRow<'a> {
     pub(crate) cells: RowCells<'a>,
-    /// As for version 0. The statement [adds the version](checksum::with_version), which it may decide.
+    /// The checksum at version 0. The statement [adds the version](checksum::with_version), as it may choose it.
     pub(crate) checksum: i64,
 }
 
@@ -168,8 +168,8 @@ fn cells(record: &Record, stamp: Stamp, layout_id: Option<i64>) -> RowCells<'_> 
     ]
 }
 
-/// Whether a row of `records` takes a save at the epoch `offered`, whose stamp is then the next version. It is the usual
-/// case of [`KeyState::save`], for a statement to decide as it writes. Whatever it leaves goes to that.
+/// A SQL condition: the row of `records` accepts a save at the epoch `offered`, and gets the next version.
+/// This is the usual case of [`KeyState::save`], decided within the `UPDATE`. Other cases go to that method.
 pub(crate) fn takes_save(offered: &str) -> String {
     format!(
         "records.epoch BETWEEN 0 AND {offered} AND records.version BETWEEN 0 AND {}",
@@ -177,8 +177,8 @@ pub(crate) fn takes_save(offered: &str) -> String {
     )
 }
 
-/// A statement that sets each epoch that is no u32 to 0, as which a read shows it, so that its record can be
-/// mended. `keys` is a condition.
+/// A statement that resets each epoch outside the range of `u32` to 0. A read reports such an epoch as 0, so
+/// this lets the record be mended. `keys` is a SQL condition that selects the rows.
 pub(crate) fn reset_damaged_epochs(keys: &str) -> String {
     format!("UPDATE records SET epoch = 0 WHERE {keys} AND epoch NOT BETWEEN 0 AND {}", u32::MAX)
 }
@@ -191,12 +191,12 @@ pub(crate) fn vacant_kind(state: KeyState) -> &'static str {
     }
 }
 
-/// A row as a database hands it out.
+/// A result row of either database's driver.
 pub(crate) trait Row {
     fn cell(&self, index: usize) -> Result<Cell<'_>, String>;
 }
 
-/// Its message follows the name of the store.
+/// A row with an unreadable column. The message is printed after the name of the store.
 #[derive(Debug, thiserror::Error)]
 #[error("is damaged in column {column} of {key:?}: {cause}; mend that, or restore a backup")]
 pub(crate) struct DamagedRow {
@@ -205,14 +205,14 @@ pub(crate) struct DamagedRow {
     cause: String,
 }
 
-/// Takes the cells of a row that starts with its key in turn, and names the one that is damaged.
+/// Decodes in order the cells of a row that starts with its key. Errors name the damaged column.
 pub(crate) struct Cells<'a, R> {
     row: &'a R,
     index: usize,
 }
 
 impl<'a, R: Row> Cells<'a, R> {
-    /// Gives the key, and the cells after it.
+    /// Returns the key, and a cursor over the remaining cells.
     pub(crate) fn of(row: &'a R) -> Result<(String, Self), DamagedRow> {
         let mut cells = Self { row, index: 0 };
         let key = cells.text("key")?;

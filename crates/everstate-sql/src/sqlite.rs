@@ -44,8 +44,8 @@ const VERSION: i32 = 2;
 
 /// A store in one SQLite file, with one writer at a time and any number of readers.
 ///
-/// Opening it checks the structure of the whole file, so that takes time in proportion to its size.
-/// The file must be on a local disk.
+/// Opening it checks the structure of the whole file, which takes time in proportion to its size. The file
+/// must be on a local disk.
 #[derive(Debug)]
 pub struct SqliteStore {
     files: Files,
@@ -91,7 +91,7 @@ impl SqliteStore {
             if findings.disagreement.is_some() || findings.has_no_total {
                 file.transact(|connection| {
                     match (schema::format(connection)?, &findings.disagreement) {
-                        // A repair goes by checksums, and only the holder of the lock may add those.
+                        // A repair needs checksums, and only the writer, which has the lock, may add them.
                         (Format::V1, Some(row)) => Err(Failure::Disagreement(row.clone())),
                         _ => repair::repair(connection, &findings),
                     }
@@ -120,7 +120,7 @@ impl SqliteStore {
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError> {
         Files::at(path, |files| {
-            // The first look leaves a running server alone, and the second is final.
+            // The first check avoids locking a running server's store. The second, under the lock, is final.
             let is_vacant = || files.is_new()?.then_some(()).ok_or(Failure::Exists);
             is_vacant()?;
             let _lock = lock::take(&files)?;
@@ -170,7 +170,7 @@ impl SqliteStore {
     }
 }
 
-/// Connects, and runs `work` in one transaction with any upgrade and repair. The caller holds the lock.
+/// Connects, and runs `work` in one transaction with any upgrade and repair. The caller has the writer's lock.
 fn open_to_write<T>(
     files: &Files,
     work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
@@ -213,7 +213,7 @@ impl Store for SqliteStore {
         self.save(|writer| writer.import(records))
     }
 
-    /// The lock leaves no other writer to answer for.
+    /// The lock excludes other writers, so no stale write remains for a tombstone to refuse.
     fn purge(&mut self) -> Result<(), StoreError> {
         self.write(|writer| writer.purge())
     }

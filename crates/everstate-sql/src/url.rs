@@ -9,7 +9,7 @@ pub(crate) enum Url {
     Sqlite(std::path::PathBuf),
 }
 
-/// No message repeats the URL, which may hold a password.
+/// No message repeats the URL, which may contain a password.
 #[derive(Debug, thiserror::Error)]
 enum UrlError {
     #[cfg(not(feature = "postgres"))]
@@ -56,14 +56,14 @@ pub(crate) fn after_postgres_scheme(url: &str) -> Option<&str> {
     after_scheme(url, "postgres").or_else(|| after_scheme(url, "postgresql"))?.strip_prefix("//")
 }
 
-/// Refuses what other programs give a meaning to, where a file of that name would be a surprise.
+/// Extracts the file's path. Refuses forms that are special to other programs, such as `:memory:`.
 fn sqlite_path(url: &str) -> Result<&str, UrlError> {
     let path = match after_scheme(url, "sqlite") {
         Some(path) if path.starts_with("//") => return Err(UrlError::Slashes),
         Some(path) => path,
         // One letter is a Windows drive.
         None if scheme(url)
-            .is_some_and(|it| it.len() > 1 && !KNOWN_SCHEMES.contains(&it.as_str())) =>
+            .is_some_and(|name| name.len() > 1 && !KNOWN_SCHEMES.contains(&name.as_str())) =>
         {
             return Err(UrlError::Unknown);
         }
@@ -73,7 +73,7 @@ fn sqlite_path(url: &str) -> Result<&str, UrlError> {
     let has_options =
         path.rsplit_once('?').is_some_and(|(before, after)| after.contains('=') && before != r"\\");
     let is_keyword =
-        |word: &str| ["host=", "dbname=", "user="].iter().any(|it| word.starts_with(it));
+        |word: &str| ["host=", "dbname=", "user="].iter().any(|key| word.starts_with(key));
     if has_scheme("postgres") || has_scheme("postgresql") || url.split(' ').any(is_keyword) {
         Err(UrlError::PostgresForm)
     } else if has_scheme("file") {
@@ -91,12 +91,12 @@ fn sqlite_path(url: &str) -> Result<&str, UrlError> {
     }
 }
 
-/// Each has a message of its own.
+/// Schemes that are refused with a more specific error than `UrlError::Unknown`.
 const KNOWN_SCHEMES: [&str; 3] = ["postgres", "postgresql", "file"];
 
 fn scheme(url: &str) -> Option<String> {
     let (scheme, _) = url.trim_start().split_once(':')?;
-    scheme.chars().all(|it| it.is_ascii_alphanumeric()).then(|| scheme.to_ascii_lowercase())
+    scheme.chars().all(|c| c.is_ascii_alphanumeric()).then(|| scheme.to_ascii_lowercase())
 }
 
 fn after_scheme<'a>(url: &'a str, scheme: &str) -> Option<&'a str> {

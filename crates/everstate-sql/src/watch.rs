@@ -1,13 +1,13 @@
-//! Who is running a world, as a reader beside them sees it.
+//! Lets a read-only store find out which processes are running its world.
 
 use everstate::store::{Store, StoreError};
 
 use crate::url::Url;
 
-/// Whether anyone has something: a world as its sole writer, or a record in play.
+/// Which live process, if any, is a world's sole writer or a record's holder.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Presence {
-    /// No live writer has it.
+    /// There is no such live writer.
     Nobody,
     /// The world's sole writer.
     Server,
@@ -17,7 +17,7 @@ pub enum Presence {
     Unknown,
 }
 
-/// A store that is open only to read, and can also tell who writes to it. Asking holds nobody up.
+/// A read-only store that can also report its writers. The queries block no writer.
 pub trait Watch: Store {
     /// Whether the world has a live sole writer. Workers are in the [roster](Store::roster).
     ///
@@ -34,11 +34,11 @@ pub trait Watch: Store {
     fn holder(&mut self, key: &str) -> Result<Presence, StoreError>;
 }
 
-/// Like [`open_read_only`](crate::open_read_only).
+/// Opens a store as [`open_read_only`](crate::open_read_only) does, and returns it as a `Watch`.
 ///
 /// # Errors
 ///
-/// Fails as that does.
+/// Fails as `open_read_only` does.
 pub fn watch(url: &str) -> Result<Box<dyn Watch>, StoreError> {
     match Url::parse(url)? {
         #[cfg(feature = "postgres")]

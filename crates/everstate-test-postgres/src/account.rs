@@ -16,7 +16,7 @@ pub fn is_root() -> bool {
     UNPRIVILEGED.is_some()
 }
 
-/// Makes a command run as the account, and out of the reach of Ctrl-C.
+/// Makes a command run as the account, in its own process group so that Ctrl-C does not reach it.
 #[cfg_attr(not(unix), allow(unused_variables))]
 pub(crate) fn apply(command: &mut Command) {
     #[cfg(unix)]
@@ -30,7 +30,7 @@ pub(crate) fn apply(command: &mut Command) {
     }
 }
 
-/// Gives a file or a folder to the account alone.
+/// Makes the account the owner of a file or a folder, and removes everyone else's access.
 #[cfg_attr(not(unix), allow(unused_variables))]
 pub(crate) fn give(path: &Path) {
     #[cfg(unix)]

@@ -1,7 +1,7 @@
 //! Throwaway PostgreSQL servers, standbys and poolers, and a proxy that breaks connections.
 //!
-//! A test starts with `let Some(server) = Server::start() else { return };`, and gives
-//! [`Server::url`] to whatever it tests. Everything here panics where it fails.
+//! A test starts with `let Some(server) = Server::start() else { return };`, and gives [`Server::url`] to
+//! whatever it tests. Everything here panics on failure.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! Says that a test is left out because a program is missing. Only `scripts/test` installs any.
+//! Reports that a test is skipped because a program is missing. Only `scripts/test` installs programs.
 
 use std::{
     env,
@@ -9,12 +9,12 @@ use std::{
 /// A program that some tests need.
 #[derive(Debug)]
 pub struct Package {
-    /// If the variable of this name is set, a test that would be left out fails.
+    /// If the variable of this name is set, a test fails instead of being skipped.
     pub required: &'static str,
 }
 
 impl Package {
-    /// Says on standard error that the calling test is left out, or panics if it is required.
+    /// Reports on standard error that the calling test is skipped, or panics if the program is required.
     pub fn leave_out(&self, advice: &str) {
         assert!(env::var_os(self.required).is_none(), "{} is set, and {advice}", self.required);
         tell(&format!("LEFT OUT {}: {advice}", thread::current().name().unwrap_or("a test")));

@@ -1,4 +1,4 @@
-//! A PgBouncer of one test's own.
+//! A PgBouncer instance for a single test.
 
 use std::{
     fs,
@@ -13,7 +13,7 @@ use crate::{
     server::{command, free_port},
 };
 
-/// Runs PgBouncer until the end of its input, which also comes when the test's process is killed.
+/// A script that runs PgBouncer until its input closes, which also happens if the test's process is killed.
 const JANITOR: &str = r#""$0" "$1" 2>"$1.log" & read -r _; kill -KILL $!; wait"#;
 
 /// When a pooler takes a server connection back from its client.
@@ -29,8 +29,7 @@ pub enum PoolMode {
 
 /// A PgBouncer on a free loopback port, which stops when this is dropped or its process ends.
 ///
-/// It hands out its server connections in turn, so that a client which counts on getting the same
-/// one again is found out.
+/// The pooler rotates its server connections, to expose a client that relies on getting the same one again.
 #[derive(Debug)]
 pub struct Pooler<'a> {
     /// The server whose folder has the configuration.
@@ -42,8 +41,8 @@ pub struct Pooler<'a> {
 }
 
 impl<'a> Pooler<'a> {
-    /// Starts a pooler that has at most `size` connections to the server. If PgBouncer is missing,
-    /// the test is left out as by [`Server::start`].
+    /// Starts a pooler that has at most `size` connections to the server. If PgBouncer is missing, the test
+    /// is skipped as by [`Server::start`].
     pub fn start(server: &'a Server, mode: PoolMode, size: usize) -> Option<Self> {
         let program = programs::pgbouncer()?;
         let mut log = String::new();
@@ -69,12 +68,12 @@ impl<'a> Pooler<'a> {
         self.home.sql_at(&format!("{}&dbname=pgbouncer", self.url()), "RELOAD");
     }
 
-    /// The server whose login the pooler takes, and the pooler's own port.
+    /// The server whose credentials the pooler accepts, and the pooler's own port.
     pub(crate) fn target(&self) -> (&Server, u16) {
         (self.home, self.port)
     }
 
-    /// Gives the log if the pooler does not come up.
+    /// Starts PgBouncer. Returns its log as the error if it does not come up.
     fn launch(&mut self, program: &Path) -> Result<(), String> {
         let configuration = self.configure(self.home);
         let mut janitor = command(Path::new("/bin/sh"), self.home.folder());
@@ -114,7 +113,7 @@ impl<'a> Pooler<'a> {
 impl Drop for Pooler<'_> {
     fn drop(&mut self) {
         if let Some(janitor) = &mut self.janitor {
-            // This closes its input first.
+            // `wait` first closes the script's input, which makes it stop PgBouncer.
             let _ = janitor.wait();
         }
     }

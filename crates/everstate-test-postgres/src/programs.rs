@@ -87,14 +87,14 @@ fn search_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
 }
 
-/// Gives `None` unless the folder has every program that the tests run.
+/// Returns `None` unless the folder has every program that the tests run.
 fn major_version(folder: &Path) -> Option<u32> {
     let needed = ["initdb", "pg_basebackup", "pg_ctl", "pg_dump", "psql"];
     if !needed.iter().all(|name| folder.join(name).is_file()) {
         return None;
     }
     let output = Command::new(folder.join("pg_ctl")).arg("--version").output().ok()?;
-    // It prints, for example, "pg_ctl (PostgreSQL) 17.2".
+    // The output is, for example, "pg_ctl (PostgreSQL) 17.2".
     let (_, version) = str::from_utf8(&output.stdout).ok()?.split_once(") ")?;
     version.split(|symbol: char| !symbol.is_ascii_digit()).next()?.parse().ok()
 }

@@ -1,4 +1,4 @@
-//! A network between a client and the server that fails on cue.
+//! A TCP proxy between a client and the server that injects network failures.
 
 use std::{
     io::{Read, Write},
@@ -15,7 +15,7 @@ const COMMIT: &[u8] = b"Q\0\0\0\x0bCOMMIT\0";
 const COMMITTED: &[u8] = b"C\0\0\0\x0bCOMMIT\0";
 const READY: &[u8] = b"Z\0\0\0\x05";
 
-/// What the network does. A change to any of these ends the use of every connection that is open.
+/// What the network does. A change to any of these makes every open connection unusable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Link {
     /// The open connections are closed, and new ones work.
@@ -49,7 +49,7 @@ pub struct Proxy {
 struct State {
     link: Link,
     cue: Option<(Moment, Link)>,
-    /// Only the connections that were made since the last change pass anything.
+    /// Counts the changes of `link`. Only connections made since the last change forward data.
     changes: u64,
     sockets: Vec<Arc<TcpStream>>,
     replies: usize,
@@ -72,8 +72,8 @@ impl Proxy {
         Self::listen(server, server.port())
     }
 
-    /// As [`start`](Self::start), between clients and a pooler. The `COMMIT` that a client sends along
-    /// with a single statement is no [`Moment`].
+    /// As [`start`](Self::start), between clients and a pooler. The `COMMIT` that a client sends along with a
+    /// single statement does not count as a [`Moment`].
     pub fn start_before(pooler: &Pooler<'_>) -> Self {
         let (server, port) = pooler.target();
         Self::listen(server, port)
@@ -110,7 +110,7 @@ impl Proxy {
         self.state().cue = Some((moment, link));
     }
 
-    /// Whether the moment has yet to come.
+    /// Whether the moment given to `set_at` has yet to come.
     pub fn is_waiting(&self) -> bool {
         self.state().cue.is_some()
     }
@@ -129,7 +129,7 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.set(Link::Down);
         self.state().is_dropped = true;
-        // It wakes the listener.
+        // This connection wakes the accepting thread, so that it exits.
         let _ = TcpStream::connect(("127.0.0.1", self.port));
     }
 }
@@ -173,7 +173,7 @@ fn pass(mut from: &TcpStream, mut to: &TcpStream, shared: &Mutex<State>, changes
             return state.change(link);
         }
         state.replies +=
-            usize::from(bytes.strip_suffix(b"T").is_some_and(|it| it.ends_with(READY)));
+            usize::from(bytes.strip_suffix(b"T").is_some_and(|rest| rest.ends_with(READY)));
         drop(state);
         if size == 0 || to.write_all(bytes).is_err() {
             let _ = to.shutdown(Shutdown::Write);

@@ -1,4 +1,4 @@
-//! A server of one test's own.
+//! A PostgreSQL server for a single test.
 
 use std::{
     fs, iter,
@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::{account, programs};
 
-/// It waits for the end of its input, which also comes when the test's process is killed.
+/// A script that stops and deletes the server when its input closes, even if the test's process is killed.
 const JANITOR: &str = r#"read -r _; "$0" stop -D "$1/data" -m immediate; rm -rf "$1""#;
 
 /// A PostgreSQL server on a free loopback port, with its files and its socket in a temporary folder.
@@ -30,8 +30,8 @@ pub struct Server {
 impl Server {
     /// Starts a new server.
     ///
-    /// If PostgreSQL is missing, it says on standard error that the calling test is left out, and
-    /// gives `None`. With `EVERSTATE_POSTGRES_REQUIRED` set, it panics instead.
+    /// If PostgreSQL is missing, reports on standard error that the calling test is skipped, and returns
+    /// `None`. With `EVERSTATE_POSTGRES_REQUIRED` set, panics instead.
     pub fn start() -> Option<Self> {
         programs::postgres().map(Self::create)
     }
@@ -113,7 +113,7 @@ impl Server {
         path
     }
 
-    /// Runs SQL, and gives a line for each row, with `|` between the columns.
+    /// Runs SQL, and returns a line for each row, with `|` between the columns.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
         self.sql_at(&self.url(), sql)
@@ -125,7 +125,7 @@ impl Server {
         self.run("psql", ["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", sql]).unwrap()
     }
 
-    /// A world as plain SQL that any version of the server can [restore](Self::restore). No text in it
+    /// Dumps a world as plain SQL that any version of the server can [restore](Self::restore). No text in it
     /// may have a line break.
     #[track_caller]
     pub fn dump(&self, world: &str) -> String {
@@ -134,7 +134,7 @@ impl Server {
         // These lines differ between versions of `pg_dump`, and some servers refuse them.
         let preamble = ["--", "\\", "SET ", "SELECT pg_catalog.set_config"];
         let is_kept =
-            |line: &&str| !line.is_empty() && !preamble.iter().any(|it| line.starts_with(it));
+            |line: &&str| !line.is_empty() && !preamble.iter().any(|start| line.starts_with(start));
         let dump = self.run("pg_dump", arguments).unwrap();
         dump.lines().filter(is_kept).flat_map(|line| [line, "\n"]).collect()
     }
@@ -189,7 +189,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // This closes its input first.
+        // `wait` first closes the script's input, which makes it stop the server.
         let _ = self.janitor.wait();
     }
 }
@@ -198,7 +198,7 @@ pub(crate) fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-/// With none of the caller's variables, which could point it at another server.
+/// Builds a command without the caller's environment variables, which could point it at another server.
 pub(crate) fn command(program: &Path, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env_clear().env("PATH", "/usr/bin:/bin").env("LC_ALL", "C");

@@ -14,7 +14,7 @@ use crate::limits::HANDSHAKE_TIMEOUT;
 use crate::tls::{self, Verifier};
 use crate::{Trust, reason, socket};
 
-/// How long an address has to itself before the next is tried too, as RFC 8305 advises.
+/// How long an address is tried alone before the next is tried too, as RFC 8305 advises.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 pub(super) async fn dial(address: &str, trust: Trust) -> Result<Connection, String> {
@@ -28,7 +28,7 @@ pub(super) async fn dial(address: &str, trust: Trust) -> Result<Connection, Stri
         .unwrap_or_else(|_| Err(format!("no answer within {HANDSHAKE_TIMEOUT:?}")))
 }
 
-/// The first answer stands, even a refusal. Only an address that is silent or unusable is passed.
+/// Tries the addresses. The first answer is final, even a refusal. Only a silent or unusable one is skipped.
 async fn race(candidates: Vec<SocketAddr>, verifier: Verifier) -> Result<Connection, String> {
     let verifier = Arc::new(verifier);
     let mut attempts = JoinSet::new();
@@ -61,7 +61,7 @@ fn start(server: SocketAddr, verifier: &Arc<Verifier>) -> io::Result<Connecting>
         SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST.into(), Ipv4Addr::UNSPECIFIED.into()),
         SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST.into(), Ipv6Addr::UNSPECIFIED.into()),
     };
-    // A server that listens on every address prints that one, which means this machine.
+    // A server that listens on every address prints the unspecified address, which here means this machine.
     let server = if server.ip() == any { (loopback, server.port()).into() } else { server };
     // A game on one machine opens no port to the network.
     let local = if server.ip().is_loopback() { loopback } else { any };

@@ -10,13 +10,13 @@ use tokio::time::{interval, timeout};
 
 use crate::limits::LOOKUP_TIMEOUT;
 
-/// A resolver waits seconds for a packet that was lost, so the name is asked for again beside it this often.
+/// How often another look-up starts in parallel, since a resolver waits seconds for a lost packet.
 const INTERVAL: Duration = Duration::from_secs(1);
 
-/// The standard library does not tell an unknown name from a failure that passes, so it takes this many.
+/// How many look-ups may fail. The standard library does not tell an unknown name from a transient failure.
 const MAX_FAILURES: usize = 3;
 
-/// The first answer to any of several calls of `ask`.
+/// Calls `ask` repeatedly, and returns the first successful answer.
 pub(super) async fn first_answer<F>(ask: impl Fn() -> F) -> Result<Vec<SocketAddr>, String>
 where
     F: Future<Output = io::Result<Vec<SocketAddr>>> + Send + 'static,
@@ -60,7 +60,7 @@ mod tests {
         Answers,
     }
 
-    /// The last fate is that of all further attempts.
+    /// `fates` has the outcome of each attempt. The last one repeats for all further attempts.
     async fn look_up(fates: &[Fate]) -> Result<Vec<SocketAddr>, String> {
         let count = Cell::new(0);
         let ask = || {

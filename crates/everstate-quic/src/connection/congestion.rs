@@ -12,22 +12,21 @@ use quinn::{Connection, PathStats};
 use crate::limits::{MAX_ROOM, MIN_ROOM, QUEUE_TIME, STREAM_WINDOW};
 use crate::outbox::Outbox;
 
-/// A shorter round trip counts as this. It is measured on an idle path too, where the congestion
-/// window over it can be far above the rate. A tick can still send four windows, so the window grows.
+/// The floor for the measured round trip. That is measured on an idle path too, where the congestion window
+/// divided by it can far exceed the real rate. A tick can still send four windows, so the window grows.
 const SHORTEST_ROUND_TRIP: Duration = Duration::from_millis(25);
 
-/// Keeps a packet or two ready behind a full congestion window. quinn grows only a window that holds
-/// something back.
+/// Keeps a packet or two ready behind a full congestion window. quinn grows only a window that limits the sender.
 const READY_BYTES: u64 = 2 << 10;
 
-/// Tells the outbox what the path carries now.
+/// Sets the outbox's window from the path's current statistics, and returns them.
 pub(super) fn measure(connection: &Connection, outbox: &Outbox) -> PathStats {
     let path = connection.stats().path;
     outbox.set_window(window(path.cwnd, path.rtt));
     path
 }
 
-/// How much of the message stream quinn takes.
+/// Limits how much of the message stream quinn buffers.
 #[derive(Default)]
 pub(super) struct StreamLimit {
     lost_packets: u64,
@@ -35,17 +34,17 @@ pub(super) struct StreamLimit {
 }
 
 impl StreamLimit {
-    /// Fits the limit to the path, and gives the time after which to look again.
+    /// Fits the limit to the path, and returns how long to wait before the next update.
     pub(super) fn update(&mut self, connection: &Connection, outbox: &Outbox) -> Duration {
         let path = measure(connection, outbox);
         if mem::replace(&mut self.lost_packets, path.lost_packets) != path.lost_packets {
             self.last_loss = Some(Instant::now());
         }
-        // quinn keeps all that follows a lost packet until the repair is acknowledged. Without a
+        // quinn keeps all that follows a lost packet until the retransmission is acknowledged. Without a
         // second window the stream would stop meanwhile, and then lose more in a burst.
         let is_repairing = self.last_loss.is_some_and(|at| at.elapsed() < 2 * path.rtt);
         let windows = if is_repairing { 2 } else { 1 };
-        // A goodbye has raised the limit, to get its reason past the messages.
+        // A closing connection has raised the limit, to get its reason past the messages.
         if !outbox.is_closed() {
             let limit = path.cwnd.min(STREAM_WINDOW.into()) * windows + READY_BYTES;
             connection.set_send_window(limit.min(STREAM_WINDOW.into()));
@@ -54,7 +53,7 @@ impl StreamLimit {
     }
 }
 
-/// What a path carries in [`QUEUE_TIME`].
+/// The bytes that a path carries in [`QUEUE_TIME`].
 fn window(congestion_window: u64, round_trip: Duration) -> usize {
     let round_trips = QUEUE_TIME.div_duration_f64(round_trip.max(SHORTEST_ROUND_TRIP));
     ((congestion_window as f64 * round_trips) as usize).clamp(MIN_ROOM, MAX_ROOM)

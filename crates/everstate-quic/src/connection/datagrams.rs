@@ -30,9 +30,9 @@ impl AsRef<[u8]> for Buffered {
 
 /// Sends datagrams, as fast as the path takes them, until the outbox or the connection closes.
 ///
-/// quinn sends all the datagrams that it has before any of a stream. So it gets a burst, which
-/// saves system calls, only if it has sent all the earlier ones. Otherwise it gets a packet's worth
-/// at a time, and the rest of each opening in the congestion window goes to messages.
+/// quinn sends all the datagrams that it has before any of a stream. So quinn gets a burst, which saves
+/// system calls, only if it has sent all the earlier ones. Otherwise it gets a packet's worth at a time, and
+/// the rest of each opening in the congestion window goes to messages.
 pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
     let buffer = Arc::new(Semaphore::new(DATAGRAM_BURST));
     while let Some(first) = outbox.next_datagram().await {
@@ -64,7 +64,7 @@ pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
     }
 }
 
-/// Receives datagrams until the connection ends. One that is too large closes the outbox.
+/// Receives datagrams until the connection ends. A datagram that is too large closes the outbox.
 pub(super) async fn receive(connection: &Connection, inlet: &Inlet, outbox: &Outbox) {
     while let Ok(datagram) = connection.read_datagram().await {
         if let Err(fault) = check_size("datagram", datagram.len(), MAX_DATAGRAM_SIZE) {

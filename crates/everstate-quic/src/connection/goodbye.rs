@@ -1,8 +1,8 @@
 //! Ending a connection so that both sides know why.
 //!
-//! QUIC's own closing packet is not enough. It can be lost, quinn holds it back while the path is
-//! congested, it carries no reason just after the handshake, and it abandons unsent messages. So
-//! the side that leaves sends its reason on a stream, and the side that has read it closes.
+//! QUIC's own closing packet is not enough. It can be lost, quinn delays it while the path is congested, it
+//! carries no reason just after the handshake, and it abandons unsent messages. So the side that leaves sends
+//! its reason on a stream, and the side that has read it closes.
 
 use std::error::Error;
 use std::pin::pin;
@@ -16,7 +16,7 @@ use crate::limits::{LINGER, MAX_REASON_SIZE, STREAM_WINDOW};
 use crate::outbox::Outbox;
 use crate::reason::{cut, describe, escape};
 
-/// Waits until either side ends the connection, closes it, and gives the reason.
+/// Waits until either side ends the connection, closes it, and returns the reason.
 pub(super) async fn exchange(
     connection: &Connection,
     outbox: &Outbox,

@@ -40,12 +40,12 @@ async fn write(connection: &Connection, outbox: &Outbox) -> Result<(), WriteErro
         }
         let mut unwritten = [frames.freeze()];
         loop {
-            let patience = limit.update(connection, outbox);
-            let Ok(written) = timeout(patience, stream.write_chunks(&mut unwritten)).await else {
+            let interval = limit.update(connection, outbox);
+            let Ok(written) = timeout(interval, stream.write_chunks(&mut unwritten)).await else {
                 continue;
             };
             let written = written?;
-            // The lengths took no room.
+            // The length prefixes were never counted against the outbox's room.
             let released = written.bytes.min(payload);
             outbox.release(released);
             payload -= released;

@@ -1,4 +1,4 @@
-//! A UDP socket that needs no option of the system's: a datagram at a time, with no congestion marks.
+//! A fallback UDP socket that needs no socket options: one datagram at a time, with no ECN marks.
 
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::SocketAddr;
@@ -26,7 +26,7 @@ impl AsyncUdpSocket for PlainSocket {
         Box::pin(Writable { socket: self, wait: None })
     }
 
-    /// quinn ends a connection at any other error, and QUIC copes with a datagram that is lost.
+    /// Returns only `WouldBlock`: quinn ends a connection at any other error, and QUIC copes with lost datagrams.
     fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
         match self.0.try_send_to(transmit.contents, transmit.destination) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
@@ -54,7 +54,7 @@ impl AsyncUdpSocket for PlainSocket {
     }
 }
 
-/// Each connection waits for itself. Polling the socket would wake only the last that did.
+/// Gives each connection its own future. Polling the socket directly would wake only the last caller.
 struct Writable {
     socket: Arc<PlainSocket>,
     wait: Option<Pin<Box<dyn Future<Output = io::Result<()>> + Send + Sync>>>,

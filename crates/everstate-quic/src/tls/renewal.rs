@@ -18,7 +18,7 @@ pub(super) struct Renewing(Mutex<State>);
 struct State {
     identity: Identity,
     read_at: Instant,
-    /// What was last logged, so that it is logged once.
+    /// The last error that was logged, so that it is not logged again.
     problem: Option<String>,
 }
 

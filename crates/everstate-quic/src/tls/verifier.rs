@@ -23,7 +23,7 @@ pub(crate) struct Verifier {
 }
 
 impl Verifier {
-    /// For the server at `address`, which is `HOST:PORT`.
+    /// Makes a verifier for the server at `address`, which is `HOST:PORT`.
     pub(crate) fn new(trust: Trust, address: &str) -> Self {
         let host = address.rsplit_once(':').map_or(address, |(host, _port)| host);
         let name = match trust.0 {

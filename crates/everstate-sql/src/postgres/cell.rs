@@ -1,7 +1,7 @@
-//! A cell as PostgreSQL holds it.
+//! Converts a `Cell` to and from PostgreSQL's values.
 //!
-//! Its `text` cannot have NUL. So NUL is written as U+0001 and `0`, and U+0001 as itself and `1`.
-//! That leaves all other text as it is, and keeps the byte order.
+//! PostgreSQL's `text` cannot contain NUL. So NUL is written as U+0001 and `0`, and U+0001 as itself and `1`.
+//! This escaping leaves all other text as it is, and keeps the byte order.
 
 use std::{borrow::Cow, error::Error};
 

@@ -1,10 +1,10 @@
-//! One blocking connection, on which no wait is without a bound.
+//! One blocking connection, on which every wait has a timeout.
 //!
-//! It is built on the asynchronous driver because the blocking one cannot give up on a request.
+//! The connection uses the asynchronous driver because the blocking driver cannot time a request out.
 //!
-//! A pooler may give each transaction another server process, which it also lends to other clients.
-//! So behind a pooler nothing outlasts a transaction: each one begins by making the connection's
-//! [settings](profile) for itself, and a statement on its own gets a transaction around it.
+//! A pooler may give each transaction another server process, which it also lends to other clients. So behind
+//! a pooler nothing outlasts a transaction: each one begins by applying the connection's [settings](profile),
+//! and a statement on its own gets a transaction around it.
 
 mod announced_pid;
 mod dial;
@@ -38,14 +38,14 @@ pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 pub(super) type Statement<'a> = (&'a str, &'a [Parameter<'a>]);
 
-/// How long a goodbye may take.
+/// How long a graceful close may take.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub(super) struct Connection {
-    /// Only the drop takes these.
+    /// `None` only during `drop`.
     parts: Option<(Runtime, Link)>,
     server: ServerInfo,
-    /// The statements that each transaction starts with. There are none unless it is behind a pooler.
+    /// The statements that each transaction starts with. Empty unless there is a pooler.
     preamble: String,
     timeout: Duration,
     is_in_transaction: Cell<bool>,
@@ -57,7 +57,7 @@ impl Connection {
         Self::listening(settings, |_| {})
     }
 
-    /// `hear` is given the payload of each notification, during any call on the connection.
+    /// Connects. `hear` is called with the payload of each notification, during any call on the connection.
     pub(super) fn listening(
         settings: &Settings,
         hear: impl Fn(&str) + Send + Sync + 'static,
@@ -84,13 +84,13 @@ impl Connection {
         Ok(connection)
     }
 
-    /// The connection in `slot`, or a new one if that is missing or broken.
+    /// Returns the connection in `cached`, or a new one if that is missing or broken.
     pub(super) fn reuse(
-        slot: &mut Option<Self>,
+        cached: &mut Option<Self>,
         open: impl FnOnce() -> Result<Self, Failure>,
     ) -> Result<&Self, Failure> {
-        let kept = slot.take().filter(|connection| !connection.is_broken.get());
-        Ok(slot.insert(kept.map_or_else(open, Ok)?))
+        let kept = cached.take().filter(|connection| !connection.is_broken.get());
+        Ok(cached.insert(kept.map_or_else(open, Ok)?))
     }
 
     /// Whether a pooler is in between, in any mode. No client can tell one mode from another.
@@ -102,13 +102,13 @@ impl Connection {
         self.timeout = timeout;
     }
 
-    /// Makes a setting, given as `name = value`, for all that follows on this connection.
+    /// Applies a setting, given as `name = value`, for all that follows on this connection.
     pub(super) fn set(&mut self, assignment: &str) -> Result<(), Failure> {
         self.configure(self.scope().set(assignment))
     }
 
-    /// Holds a shared advisory lock during every later transaction, by which others can find this
-    /// connection and [end it](super::fence::end_connections).
+    /// Holds a shared advisory lock during every later transaction, so that others can find this connection
+    /// and [end it](super::fence::end_connections).
     pub(super) fn mark(&mut self, key: i64) -> Result<(), Failure> {
         self.configure(self.scope().lock_shared(key))
     }
@@ -122,29 +122,29 @@ impl Connection {
         self.request(self.client().query_typed(sql, with))
     }
 
-    /// Sends statements together, in one round trip, and gives the rows of each.
+    /// Sends statements together, in one round trip, and returns the rows of each.
     pub(super) fn replies(&self, statements: &[Statement<'_>]) -> Result<Vec<Vec<Row>>, Failure> {
         if self.needs_transaction() {
-            // Each commits by itself, as it would on a direct connection.
+            // Each statement commits by itself, as it would on a direct connection.
             return statements.iter().map(|(sql, with)| self.query(sql, with)).collect();
         }
-        // Each is sent when it is first polled, and they are polled in order.
+        // Each statement is sent when its future is first polled, and they are polled in order.
         let client = self.client();
         self.wait(try_join_all(statements.iter().map(|(sql, with)| client.query_typed(sql, with))))
     }
 
-    /// Like [`replies`](Self::replies), for the rows of the last.
+    /// Like [`replies`](Self::replies), but returns only the rows of the last statement.
     pub(super) fn pipeline(&self, statements: &[Statement<'_>]) -> Result<Vec<Row>, Failure> {
         Ok(self.replies(statements)?.pop().unwrap_or_default())
     }
 
-    /// Takes in notifications for this long. Gives whether the connection is still open.
+    /// Receives notifications for this long. Returns whether the connection is still open.
     pub(super) fn idle(&self, time: Duration) -> bool {
         self.parts().0.block_on(async { sleep(time).await });
         !self.client().is_closed()
     }
 
-    /// Shows each row of a query as it arrives, so that only a few are in memory.
+    /// Passes each row of a query to `visit` as it arrives, so that only a few are in memory.
     pub(super) fn stream(
         &self,
         sql: &str,
@@ -211,8 +211,8 @@ impl Connection {
         if !self.needs_transaction() {
             return self.wait(request);
         }
-        // All three go out together, so a client that freezes keeps no lock. The limit is for one that
-        // freezes while it sends them. After an error, the `COMMIT` rolls back.
+        // The three statements are sent together, so a client that freezes keeps no lock. The idle limit
+        // covers a client that freezes while sending them. After an error, the `COMMIT` rolls back.
         let begin = Begin::PLAIN.idle_limit(self.timeout).sql(&self.preamble);
         let [begin, commit] = [&*begin, "COMMIT"].map(|sql| self.client().batch_execute(sql));
         self.wait(async {
@@ -246,10 +246,10 @@ impl Drop for Connection {
     }
 }
 
-/// Whether the server refused one statement, and is of use for the next.
+/// Whether the error failed only one statement, and left the connection usable.
 ///
-/// A standby is of no use to a writer, and a pooler can lead to one at any time. It refuses a write as
-/// read-only, and `READ WRITE` itself as not supported.
+/// A standby is unusable for a writer, and a pooler can switch to one at any time. A standby refuses a write
+/// as read-only, and `READ WRITE` itself as not supported.
 fn leaves_connection(error: &Error) -> bool {
     let from_standby = [SqlState::READ_ONLY_SQL_TRANSACTION, SqlState::FEATURE_NOT_SUPPORTED];
     error.as_db_error().is_some_and(|error| {

@@ -1,4 +1,4 @@
-//! What can go wrong with a database, and how it is told.
+//! The errors of a PostgreSQL store, and their messages.
 
 use std::{error::Error, io, iter};
 
@@ -8,15 +8,15 @@ use tokio_postgres::error::SqlState;
 use super::{Settings, VERSION};
 use crate::row::DamagedRow;
 
-/// Each message follows the name of the store.
+/// Each message is printed after the name of the store.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
-    /// An answer of the epoch rules, or an error of the caller's own, which passes as it is.
+    /// A refusal by the epoch rules, or the caller's own error. Both are passed on unchanged.
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("cannot be reached: {0}")]
     Unreachable(String),
-    /// The connection is of no more use, but another may be.
+    /// The connection is unusable, but a new one may work.
     #[error("lost its connection: {0}")]
     Lost(String),
     #[error("{0}; the last write may or may not have been committed")]
@@ -91,8 +91,8 @@ impl Failure {
         }
     }
 
-    /// Whether another transaction was in the way, so that this one may succeed if it is run again.
-    /// Two that add the same layout meet in its unique index.
+    /// Whether the transaction conflicted with another, and so may succeed on a retry. A unique violation
+    /// counts, since two transactions that add the same layout cause one.
     pub(super) fn is_contention(&self) -> bool {
         let (Self::Postgres(error) | Self::Write(_, error)) = self else {
             return matches!(self, Self::Contended);
@@ -118,7 +118,7 @@ impl Failure {
     }
 }
 
-/// The driver's own message is only a category, such as "db error".
+/// Formats an error with its causes. The driver's own message is only a category, such as "db error".
 pub(super) fn describe(error: &tokio_postgres::Error) -> String {
     if let Some(error) = error.as_db_error() {
         return error.message().to_owned();

@@ -1,8 +1,8 @@
-//! The writer's row, which every writing transaction checks and locks before anything else.
+//! The fence: the row in `writer`, which every writing transaction checks and locks first.
 //!
-//! A new writer puts its token there, and so has to wait for the end of any transaction that has
-//! passed the check. The row also counts the writer's transactions, which is how one that lost its
-//! reply is settled.
+//! A new writer puts its token there, and so has to wait for the end of any transaction that has passed the
+//! check. The row also counts the writer's transactions, which shows whether one whose reply was lost has
+//! committed.
 
 use everstate::{record::Epoch, store::StoreError};
 use tokio_postgres::{error::SqlState, types::Type};
@@ -11,7 +11,7 @@ use super::{Connection, Failure, Settings, settings::lock_key};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Token {
-    /// It is random, so that no world which was dropped and made again has it.
+    /// Random, so that it cannot recur in a world that was dropped and created again.
     id: i64,
     /// The count of the world's writers, up to this one.
     term: i64,
@@ -26,14 +26,14 @@ impl Token {
         self.id
     }
 
-    /// Says that this writer has closed, so that nobody need wait to see whether it comes back.
+    /// Records that this writer has closed, so that nobody need wait to see whether it comes back.
     pub(super) fn resign(self, connection: &Connection) -> Result<(), Failure> {
         let sql = "UPDATE writer SET token = 0 WHERE token = $1";
         connection.query(sql, &[(&self.id, Type::INT8)]).map(drop)
     }
 
-    /// Marks a connection as this writer's, once its earlier one has been ended. The server may not
-    /// know that that one is dead, and it may have the row locked.
+    /// Ends this writer's previous connection, and marks the new one as this writer's. The server may not
+    /// know that the previous connection is dead, and it may have the row locked.
     pub(super) fn adopt(
         self,
         connection: &mut Connection,
@@ -53,8 +53,8 @@ impl Token {
         Ok(())
     }
 
-    /// Whether an [`install`](Self::install) that lost its reply was committed. It is an error if
-    /// another writer has come since, and left no way to tell.
+    /// Whether an [`install`](Self::install) that lost its reply was committed. Fails if another writer has
+    /// taken over since, which leaves no way to tell.
     pub(super) fn was_installed(
         self,
         connection: &Connection,
@@ -67,7 +67,7 @@ impl Token {
         }
     }
 
-    /// Locks the row, and counts this transaction. Gives the count of those committed before it.
+    /// Locks the row, and counts this transaction. Returns how many were committed before it.
     pub(super) fn pass(self, connection: &Connection, settings: &Settings) -> Result<i64, Failure> {
         let sql = "UPDATE writer SET writes = writes + 1 WHERE token = $1 RETURNING writes - 1";
         match connection.query(sql, &[(&self.id, Type::INT8)])?.first() {
@@ -76,7 +76,7 @@ impl Token {
         }
     }
 
-    /// Fails if this is no longer the world's writer. It locks nothing.
+    /// Fails if this is no longer the world's writer. Locks nothing.
     pub(super) fn check(self, connection: &Connection, settings: &Settings) -> Result<(), Failure> {
         match current(connection, CURRENT)? {
             (id, _) if id == self.id => Ok(()),
@@ -84,17 +84,17 @@ impl Token {
         }
     }
 
-    /// For a count of transactions that is not the writer's own. Later checkpoints hold only what
-    /// changed, so on top of an earlier world they would make one that never existed.
+    /// The error for a stored transaction count that does not match the writer's. Later checkpoints contain
+    /// only what changed, so on top of an earlier state they would make a world that never existed.
     pub(super) fn rewound(self, settings: &Settings) -> Failure {
         self.stale(self.term, settings, REWOUND)
     }
 
-    /// The error that stops a session. Its epochs are terms, and it has no room for the cause.
+    /// The error that stops a session, with terms as its epochs. It has no field for the cause, which is logged.
     fn stale(self, term: i64, settings: &Settings, cause: &str) -> Failure {
         tracing::error!("{settings} {cause}, so this writer can save no more");
         let [offered, stored] =
-            [self.term, term].map(|it| Epoch(it.try_into().unwrap_or(u32::MAX)));
+            [self.term, term].map(|term| Epoch(term.try_into().unwrap_or(u32::MAX)));
         StoreError::Stale { key: format!("world {}", settings.world), offered, stored }.into()
     }
 }
@@ -135,8 +135,10 @@ pub(super) fn end_connections(connection: &Connection, key: i64) -> Result<(), F
     let sql =
         format!("SELECT pg_terminate_backend(pid, 500) FROM {LOCKS} AND pid <> pg_backend_pid()");
     match connection.query(&sql, &[(&key, Type::INT8)]) {
-        // They are another role's. If one has the row locked, the wait for that will fail.
-        Err(Failure::Postgres(it)) if it.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+        // The connections belong to another role. If one has the row locked, the wait for it will time out.
+        Err(Failure::Postgres(error))
+            if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) =>
+        {
             Ok(())
         }
         outcome => outcome.map(drop),

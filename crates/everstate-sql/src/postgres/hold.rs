@@ -1,12 +1,11 @@
 //! The hold on a world, which tells others that its writer is alive.
 //!
-//! It is an advisory lock on a connection that does nothing else. The server ends that connection
-//! when the process dies, or when it has heard nothing for the `hold_timeout`. The hold only decides
-//! who may become the writer. What keeps a replaced writer from committing is the
-//! [fence](super::fence).
+//! The hold is an advisory lock on a connection that does nothing else. The server ends that connection when
+//! the process dies, or when it has heard nothing for the `hold_timeout`. The hold only decides who may
+//! become the writer. What keeps a replaced writer from committing is the [fence](super::fence).
 //!
-//! Behind a pooler, a lock can last only as long as a transaction, so there the connection keeps one
-//! open. That has no snapshot and no transaction id, and so holds no vacuum back.
+//! Behind a pooler, a lock can last only as long as a transaction, so there the connection keeps one open.
+//! That transaction has no snapshot and no transaction id, and so does not delay vacuuming.
 
 use std::{
     sync::{
@@ -24,21 +23,21 @@ use super::{Connection, Failure, Settings, connection::BEGIN, fence, settings::l
 /// How long to wait for the lock. The server needs a moment to notice that a process has ended.
 const TAKE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// How long a drop waits for the release. A server that misses it times the hold out.
+/// How long a drop waits for the release. A server that misses the release times the hold out.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Keeps anyone from taking the hold until the caller's transaction ends. It fails if someone has it.
+/// Keeps anyone from taking the hold until the caller's transaction ends. Fails if someone has it.
 pub(super) fn keep_out(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
     take_lock(connection, "LOCAL", "pg_advisory_xact_lock_shared", settings)
 }
 
-/// Has the hold until the caller's transaction ends. It fails if someone else has it.
+/// Takes the hold until the caller's transaction ends. Fails if someone else has it.
 pub(super) fn take_for_transaction(
     connection: &Connection,
     settings: &Settings,
 ) -> Result<(), Failure> {
     take_lock(connection, "LOCAL", "pg_advisory_xact_lock", settings)?;
-    // The wait for the hold is shorter than that for any other lock.
+    // Restores the usual lock timeout, which `take_lock` has shortened.
     connection
         .run(&format!("SET LOCAL lock_timeout = {}", (settings.request_timeout / 2).as_millis()))
 }
@@ -57,7 +56,7 @@ fn take_lock(
 ) -> Result<(), Failure> {
     let (wait, key) = (TAKE_TIMEOUT.as_millis(), lock_key("hold", settings));
     match connection.run(&format!("SET {scope} lock_timeout = {wait}; SELECT {function}({key})")) {
-        Err(Failure::Postgres(it)) if it.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+        Err(Failure::Postgres(error)) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
             Err(Failure::Held)
         }
         taken => taken,
@@ -67,7 +66,7 @@ fn take_lock(
 pub(super) struct Hold {
     keeper: Arc<Mutex<Keeper>>,
     stop: Sender<()>,
-    /// It disconnects when the thread has let go.
+    /// Disconnects when the thread has released the hold.
     stopped: Receiver<()>,
 }
 
@@ -82,7 +81,7 @@ impl Hold {
         let shared = keeper.clone();
         thread::Builder::new().name("everstate-hold".into()).spawn(move || {
             while stopping.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
-                // Only a replacement is for good. Any other failure shows in the next write.
+                // Only being replaced by another writer is permanent. Other failures show in the next write.
                 if let Err(Failure::Store(_)) = lock(&shared).renew() {
                     break;
                 }
@@ -93,7 +92,7 @@ impl Hold {
         Ok(Self { keeper, stop, stopped })
     }
 
-    /// Makes sure that the hold has not passed to another.
+    /// Makes sure that the hold has not passed to another writer.
     pub(super) fn confirm(&self) -> Result<(), Failure> {
         lock(&self.keeper).renew()
     }
@@ -118,7 +117,7 @@ fn lock(keeper: &Mutex<Keeper>) -> MutexGuard<'_, Keeper> {
 struct Keeper {
     settings: Arc<Settings>,
     token: Option<fence::Token>,
-    /// It has the lock.
+    /// The connection that has the advisory lock.
     connection: Option<Connection>,
 }
 
@@ -138,7 +137,7 @@ impl Keeper {
         if connection.is_pooled() {
             let transaction = connection.begin(BEGIN.idle_limit(self.settings.hold_timeout))?;
             take_lock(&connection, "LOCAL", "pg_advisory_xact_lock", &self.settings)?;
-            // The rollback lets go of the table that the check has read.
+            // The rollback releases the lock on the table that the check has read.
             connection.run("SAVEPOINT unread")?;
             check()?;
             connection.run("ROLLBACK TO unread; RELEASE unread")?;
@@ -152,7 +151,7 @@ impl Keeper {
         Ok(connection)
     }
 
-    /// Closing would do it too, but not by the time that this returns.
+    /// Releases the hold explicitly. Closing the connection would release it too, but only after some delay.
     fn release(&mut self) {
         if let Some(connection) = self.connection.take() {
             let _ = self.token.map(|token| token.resign(&connection));

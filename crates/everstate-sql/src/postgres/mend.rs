@@ -1,7 +1,7 @@
 //! Mends records beside the sole writer or the workers.
 //!
-//! The transaction locks the writer's row, which puts it between two of the sole writer's, and then
-//! its records, as a worker does. It takes no hold and no lease.
+//! The transaction locks the writer's row, so it runs between two of the sole writer's transactions. It then
+//! locks its records, as a worker does. It takes no hold and no lease.
 
 use std::{
     collections::HashMap,
@@ -22,8 +22,8 @@ use super::{
 };
 use crate::row::{self, Cells};
 
-/// How long a sole writer has to be without its hold to count as dead. One whose connection was ended
-/// takes it again within a second.
+/// How long a sole writer has to be without its hold to count as dead. A live writer whose connection was
+/// ended takes the hold again within a second.
 const GRACE: Duration = Duration::from_secs(2);
 
 const PAUSE: Duration = Duration::from_millis(20);
@@ -41,7 +41,7 @@ pub(super) fn mend(
             Err(failure) if failure.is_contention() && Instant::now() < deadline => {}
             outcome => return outcome,
         }
-        // Whoever is in the way may have frozen, or died.
+        // The blocking writer or worker may have frozen or died.
         reap::reap(connection)?;
         match hold::is_taken(connection, settings)? {
             true => holdless_since = None,
@@ -52,8 +52,8 @@ pub(super) fn mend(
     }
 }
 
-/// Gives [`Failure::Contended`] for a holder that is no longer live, and could still commit. With
-/// `may_depose`, it ends the term of such a sole writer instead.
+/// Fails with [`Failure::Contended`] if a record's holder is not live but could still commit. With
+/// `may_depose`, ends the term of such a sole writer instead.
 fn attempt(
     connection: &Connection,
     settings: &Settings,
@@ -66,7 +66,7 @@ fn attempt(
     let format = schema::format(connection, &settings.schema())?;
     let has_hold = hold::is_taken(connection, settings)?;
     let records = Vec::from_iter(deletes.iter().chain(saves));
-    let (found, mut is_writers) = (lock(connection, &records)?, false);
+    let (found, mut writer_holds_any) = (lock(connection, &records)?, false);
     for record in records {
         let (state, holder) = found.get(&record.key).unwrap_or(&(KeyState::Unknown, Holder::None));
         let name = match holder {
@@ -77,26 +77,26 @@ fn attempt(
             Holder::Writer | Holder::ExpiredWorker => return Err(Failure::Contended),
         };
         state.mend(record, name)?;
-        is_writers |= matches!(holder, Holder::Writer);
+        writer_holds_any |= matches!(holder, Holder::Writer);
     }
-    if is_writers {
+    if writer_holds_any {
         fence::depose(connection)?;
     }
-    let deletes = Vec::from_iter(deletes.iter().map(|it| (it.key.clone(), it.epoch)));
+    let deletes = Vec::from_iter(deletes.iter().map(|record| (record.key.clone(), record.epoch)));
     let writing = Writing { connection, worker: None, holder: None, format };
     write::save_and_delete(writing, saves, &deletes)?;
-    transaction.commit().map_err(|it| Failure::Unsettled(it.into()))
+    transaction.commit().map_err(|failure| Failure::Unsettled(failure.into()))
 }
 
 enum Holder {
-    /// Or one that can commit nothing more.
+    /// No holder, or a holder that can no longer commit.
     None,
     Writer,
     Worker(String),
     ExpiredWorker,
 }
 
-/// Locks the records that exist, and gives the state and the holder of each.
+/// Locks the records that exist, and returns the state and the holder of each.
 fn lock(
     connection: &Connection,
     records: &[&Record],
@@ -104,7 +104,7 @@ fn lock(
     let mut keys = Vec::from_iter(records.iter().map(|record| &*record.key));
     keys.sort_unstable();
     let lock = "SELECT FROM records WHERE key = ANY($1) ORDER BY key FOR UPDATE";
-    // It is a statement of its own, so that it sees a worker that joined during the wait.
+    // The read is a separate statement, so that it sees a worker that joined during the wait for the locks.
     let look = "SELECT key, epoch, version,
             EXISTS (SELECT FROM writer WHERE token = holder),
             (SELECT name FROM workers WHERE id = holder),

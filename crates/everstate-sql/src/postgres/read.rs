@@ -17,7 +17,7 @@ use crate::{
 
 const SNAPSHOT: Begin = Begin::new("REPEATABLE READ READ ONLY");
 
-/// The groups, from the first two parameters.
+/// SQL for a table of the groups, whose values are the first two parameters.
 const GROUPS: &str = "unnest($1, $2) it (a, b)";
 
 pub(super) fn read(
@@ -41,7 +41,7 @@ pub(super) fn count(connection: &Connection, select: Select<'_>) -> Result<u64, 
         Filter::All => ("records".to_owned(), Vec::new()),
         Filter::Keys(keys) => ("records WHERE key = ANY($1)".to_owned(), vec![texts(keys)]),
         Filter::Groups(groups) => {
-            // The offset keeps the planner from turning the join round.
+            // The offset keeps the planner from reversing the join order.
             let source = format!("{GROUPS}, LATERAL ({} OFFSET 0) member", members(&groups));
             (source, values(&groups).into())
         }
@@ -111,7 +111,7 @@ impl Read<'_> {
     }
 
     fn keys(&mut self, keys: &[Cell<'_>]) -> Result<(), Failure> {
-        // One statement is a cut by itself.
+        // A single statement reads from one snapshot without a transaction.
         let needs_snapshot = keys.len() > FIRST_PAGE;
         let _snapshot = needs_snapshot.then(|| self.connection.begin(SNAPSHOT)).transpose()?;
         for keys in keys.chunks(FIRST_PAGE) {
@@ -122,7 +122,7 @@ impl Read<'_> {
         Ok(())
     }
 
-    /// Gives the count of the records that it showed.
+    /// Visits one page of records, and returns their count unless the visitor has stopped.
     fn page(
         &mut self,
         condition: &str,
@@ -132,7 +132,7 @@ impl Read<'_> {
         if self.layouts.len() > CACHED_LAYOUTS {
             self.layouts.clear();
         }
-        // No other statement can run amid the rows, so a layout comes with them until it is known.
+        // No other statement can run while rows stream, so a layout that is not cached comes with each row.
         let known = Vec::from_iter(self.layouts.keys().copied());
         let query = format!(
             "SELECT {},

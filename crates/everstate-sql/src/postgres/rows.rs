@@ -23,10 +23,10 @@ const TYPES: [(Type, Type); 22] = {
     [I, I, I, F, F, F, I, T, T, T, T, T, T, B, B, B, T, I, T, I, T, B]
 };
 
-/// No key is there twice.
+/// A batch of rows by column. The keys must be distinct.
 pub(super) struct Rows<'a> {
     keys: Vec<Cell<'a>>,
-    /// A column in which all have the same value has only that.
+    /// A column in which every row has the same value stores that value once.
     columns: [Vec<Cell<'a>>; 22],
     checksums: Vec<i64>,
 }
@@ -67,7 +67,7 @@ impl<'a> Rows<'a> {
         self.run(writing, sql).map(drop)
     }
 
-    /// Saves over each row that [takes the save](row::takes_save). Gives the places of the others from 1, in order.
+    /// Updates each row that [accepts the save](row::takes_save). Returns the others' 1-based positions, sorted.
     pub(super) fn update(&self, writing: Writing<'_>) -> Result<Vec<i64>, Failure> {
         let sql = |source, mut values: Vec<String>| {
             "records.version + 1".clone_into(&mut values[1]);
@@ -83,11 +83,11 @@ impl<'a> Rows<'a> {
         let done = self.run(writing, sql)?.first().map(|row| row.try_get(0)).transpose()?;
         let mut done: Vec<i64> = done.flatten().unwrap_or_default();
         done.sort_unstable();
-        Ok((1..=self.keys.len() as i64).filter(|it| done.binary_search(it).is_err()).collect())
+        Ok((1..=self.keys.len() as i64).filter(|row| done.binary_search(row).is_err()).collect())
     }
 
-    /// `sql` is given a source named `new` that has `key`, `checksum` and `place`, and an expression
-    /// for each of [`COLUMNS`].
+    /// `sql` is given a source named `new` that has `key`, `checksum` and `place` (the row's 1-based
+    /// position), and an expression for each of [`COLUMNS`].
     fn run(
         &self,
         writing: Writing<'_>,
@@ -119,7 +119,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Every column that a save sets, and their values, given those of [`COLUMNS`].
+/// Every column that a save sets, and their values, given the values for [`COLUMNS`].
 fn assignments(writing: Writing<'_>, values: &[String]) -> (String, String) {
     let checksum = format!(", {}", checksum::with_version("new.checksum", &values[1]));
     (
@@ -128,13 +128,13 @@ fn assignments(writing: Writing<'_>, values: &[String]) -> (String, String) {
     )
 }
 
-/// It ends with the transaction, since a rollback takes back the ids.
+/// A cache of layout ids. It lasts for one transaction, since a rollback invalidates the ids.
 #[derive(Default)]
 pub(super) struct LayoutIds(HashMap<Layout, LayoutId>);
 
 impl LayoutIds {
-    /// Finds the id of each of these layouts, and adds those that the store does not have. A row whose
-    /// text no longer fits its digest gets that text back, or every new save would be damaged too.
+    /// Finds the id of each of these layouts, and adds those that the store does not have. A row whose text
+    /// does not match its digest has its text restored, or every new save would be damaged too.
     pub(super) fn learn<'a>(
         &mut self,
         connection: &Connection,

@@ -7,10 +7,10 @@ use crate::row::Format;
 
 /// The tables of version 1.
 ///
-/// The collation `C` is byte order. The free space in `records` lets a save stay in its page and
-/// leave the indexes alone. An index cannot hold a long value, so that of `layouts` is on a digest,
-/// and those that group records are on a hash. They have the key in `POSIX`, which is byte order
-/// under another name, so that the planner cannot walk the primary key in their place.
+/// The collation `C` is byte order. The free space in `records` lets a save stay in its page and leave the
+/// indexes alone. An index cannot contain a long value, so the index of `layouts` is on a digest, and those
+/// that group records are on a hash. The latter have the key in `POSIX`, which is byte order under another
+/// name, so that the planner cannot walk the primary key instead.
 const TABLES: &str = r#"
 CREATE TABLE everstate_format (version integer NOT NULL);
 
@@ -106,13 +106,12 @@ CREATE TABLE handovers (
 );
 "#;
 
-/// A name as an identifier of SQL.
 pub(super) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// Creates the tables if they are missing, inside the caller's transaction. Of several who would, one
-/// does, and the others wait for it.
+/// Creates the tables if they are missing, inside the caller's transaction. Of several concurrent callers,
+/// one creates them and the others wait.
 pub(super) fn ensure(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
     connection.run(&format!("SELECT pg_advisory_xact_lock({})", lock_key("create", settings)))?;
     match exists(connection, &settings.schema())? {
@@ -122,7 +121,7 @@ pub(super) fn ensure(connection: &Connection, settings: &Settings) -> Result<(),
 }
 
 fn create(connection: &Connection, schema: &str) -> Result<(), Failure> {
-    // `IF NOT EXISTS` would need the right to create schemas even where this one is there.
+    // `IF NOT EXISTS` would need the right to create schemas even if this one exists.
     let query = "SELECT FROM pg_namespace WHERE nspname = $1";
     if connection.query(query, &[(&schema, Type::NAME)])?.is_empty() {
         connection.run(&format!("CREATE SCHEMA {}", quoted(schema)))?;
@@ -132,7 +131,7 @@ fn create(connection: &Connection, schema: &str) -> Result<(), Failure> {
 }
 
 /// Adds what version 2 has, and has `fill` give the records their checksums. A new world is made in the same
-/// two steps, and so is just like an upgraded one.
+/// two steps, and so is identical to an upgraded one.
 pub(super) fn add_version_2(
     connection: &Connection,
     fill: impl FnOnce() -> Result<(), Failure>,
@@ -186,7 +185,7 @@ pub(super) fn format(connection: &Connection, schema: &str) -> Result<Format, Fa
 }
 
 fn version(connection: &Connection, schema: &str) -> Result<i32, Failure> {
-    // The search path passes over a schema that the role may not use, and this says so instead.
+    // The search path silently skips a schema that the role may not use. A qualified name reports that.
     let query = format!("SELECT version FROM {}.everstate_format LIMIT 2", quoted(schema));
     match connection.query(&query, &[]) {
         Ok(rows) => match &rows[..] {

@@ -13,7 +13,7 @@ use crate::url::after_postgres_scheme;
 
 const SCHEMA_PREFIX: &str = "everstate_";
 
-/// PostgreSQL cuts a longer name short, which would make two worlds one.
+/// PostgreSQL truncates a longer name, so two worlds could share a schema.
 const MAX_WORLD_SIZE: usize = 63 - SCHEMA_PREFIX.len();
 
 const OPTIONS: [&str; 22] = [
@@ -41,23 +41,23 @@ const OPTIONS: [&str; 22] = [
     "world",
 ];
 
-/// It has no `Debug`, and its `Display` names the store without the password.
+/// A parsed URL. To keep the password out of logs, it has no `Debug`, and `Display` omits the password.
 #[derive(Clone)]
 pub(super) struct Settings {
-    /// Tried in order. A host that starts with `/` is the folder of a Unix socket.
+    /// Hosts and ports, tried in order. A host that starts with `/` is the folder of a Unix socket.
     pub(super) servers: Vec<(String, u16)>,
     /// Everything for the driver but the server and TLS.
     pub(super) config: Config,
     pub(super) tls: Tls,
     pub(super) world: String,
-    /// Whether standbys are passed over. Only a store that never writes can use one.
+    /// Whether standbys are skipped. Only a store that never writes can use one.
     pub(super) needs_primary: bool,
     pub(super) connect_timeout: Duration,
     pub(super) request_timeout: Duration,
     pub(super) hold_timeout: Duration,
 }
 
-/// No message repeats any of the URL: in one that is written wrongly, any part may be the password.
+/// No message repeats any of the URL: in a malformed URL, any part may be the password.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SettingsError {
     #[error(
@@ -100,7 +100,7 @@ impl Settings {
         })
     }
 
-    /// The same, with no wait for a login or a reply longer than this.
+    /// Returns a copy whose connect and request timeouts are at most `limit`.
     pub(super) fn within(&self, limit: Duration) -> Self {
         Self {
             connect_timeout: self.connect_timeout.min(limit),
@@ -114,7 +114,7 @@ impl Settings {
         format!("{SCHEMA_PREFIX}{}", self.world)
     }
 
-    /// The servers and the database.
+    /// Formats the servers and the database as `HOST:PORT,HOST:PORT/DATABASE`.
     pub(super) fn place(&self) -> String {
         let servers = self.servers.iter().map(|(host, port)| match host.contains(':') {
             true => format!("[{host}]:{port}"),
@@ -162,17 +162,18 @@ impl Options {
     }
 
     fn set(&mut self, name: &'static str, encoded: &str) -> Result<(), SettingsError> {
-        let value = percent_decode_str(encoded).decode_utf8().ok().filter(|it| !it.contains('\0'));
+        let value =
+            percent_decode_str(encoded).decode_utf8().ok().filter(|text| !text.contains('\0'));
         self.0.insert(name, value.ok_or(SettingsError::Form)?.into_owned());
         Ok(())
     }
 
-    /// As in libpq, an empty value is none.
+    /// As in libpq, an empty value counts as absent.
     fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// Zero gives the default too, so that no wait is without a bound.
+    /// Parses a numeric option. Zero also means the default, so that no timeout can be turned off.
     fn number(&self, name: &'static str, default: u32) -> Result<u32, SettingsError> {
         // PostgreSQL takes times as milliseconds in an i32.
         match self.get(name).map_or(Ok(0), str::parse) {
@@ -255,7 +256,7 @@ fn host_and_port(server: &str) -> (&str, &str) {
     }
 }
 
-/// The key of one of a world's advisory locks. It is FNV-1a, since every build must agree on it.
+/// The key of one of a world's advisory locks. The hash is FNV-1a, since every build must agree on it.
 pub(super) fn lock_key(purpose: &str, settings: &Settings) -> i64 {
     let name = format!("{purpose} {}", settings.schema());
     let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);

@@ -1,6 +1,6 @@
 //! Looks up the states of a batch's keys, which then stay as they are until the transaction ends.
 //!
-//! The sole writer's fence sees to that. A worker locks each key: its record, or else its row in
+//! The sole writer's fence ensures that. A worker locks each key: its record, or else its row in
 //! `vacant_keys`. An unknown key gets a placeholder there, which the write replaces or deletes.
 
 use std::collections::HashMap;
@@ -51,8 +51,8 @@ impl<'a> States<'a> {
             states.note_vacant(&connection.query(vacant, &with)?)?;
             return Ok(states);
         }
-        // A row that is there is locked, though not updated. Whoever creates a record has that lock,
-        // so the second look at the records is final.
+        // An existing row is locked, though not updated. Whoever creates a record has that lock, so the
+        // second read of the records is final.
         let reserve = "INSERT INTO vacant_keys (key, epoch, kind)
             SELECT key, 0, 'placeholder' FROM unnest($1) key
             ON CONFLICT (key) DO UPDATE SET kind = excluded.kind WHERE false";
@@ -88,7 +88,7 @@ impl<'a> States<'a> {
         }
     }
 
-    /// In the order in which everyone locks them.
+    /// The keys whose state is unknown, in the sorted order in which every worker locks them.
     fn unknown(&self) -> Vec<Cell<'a>> {
         let unknown = self.states.iter().filter(|(_, state)| **state == KeyState::Unknown);
         let mut keys = Vec::from_iter(unknown.map(|(key, _)| *key));
@@ -96,7 +96,7 @@ impl<'a> States<'a> {
         texts(keys)
     }
 
-    /// Like [`of`](Self::of), for the key of a row. An index leads to its row even if the key there has changed.
+    /// Like [`of`](Self::of), for a key read from a row. An index still finds a row whose key is damaged.
     fn found(&mut self, key: &str) -> Result<&mut KeyState, Failure> {
         let damaged =
             || Failure::Damaged(format!("an index has another key for the row of {key:?}"));

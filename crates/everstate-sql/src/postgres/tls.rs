@@ -93,7 +93,7 @@ impl Tls {
     }
 }
 
-/// What to do about a handshake that has failed for want of an algorithm, to follow its message.
+/// Advice to append to the error of a handshake that failed for lack of a common algorithm.
 pub(super) fn advice(error: &Error) -> &'static str {
     match error {
         Error::AlertReceived(AlertDescription::HandshakeFailure)
@@ -126,7 +126,7 @@ fn certificates(
 #[derive(Debug)]
 struct Roots {
     store: RootCertStore,
-    /// Those from a file, any of which may be the server's own.
+    /// The certificates from the `sslrootcert` file, any of which may be the server's own.
     listed: Vec<CertificateDer<'static>>,
 }
 
@@ -173,8 +173,8 @@ impl ServerCertVerifier for Verifier {
             let algorithms = self.algorithms.all;
             match verify_server_cert_signed_by_trust_anchor(&parsed, store, chain, now, algorithms)
             {
-                // OpenSSL marks a self-signed certificate as an authority, which rustls takes from
-                // no server. It has checked the dates by then.
+                // OpenSSL marks a self-signed certificate as an authority, which rustls refuses from a
+                // server. rustls has checked the dates by then.
                 Err(Error::InvalidCertificate(CertificateError::Other(_)))
                     if listed.contains(certificate) => {}
                 verdict => verdict?,

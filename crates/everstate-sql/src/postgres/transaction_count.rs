@@ -1,10 +1,10 @@
 //! Counts a writer's transactions, so that each takes effect once however its connection breaks.
 //!
-//! The database keeps the same count, in a row that every one of them locks first.
+//! The database keeps the same count, in a row that every such transaction locks first.
 //!
-//! A transaction that the database shows is not yet durable for that. One whose wait for a synchronous
-//! standby was cut short is visible on the primary, and a failover would lose it. So a caller hears of
-//! success only from a `COMMIT` that was answered, which vouches for all of the log before it.
+//! A visible transaction is not necessarily durable. If its wait for a synchronous standby was interrupted,
+//! it is visible on the primary, and a failover would lose it. So success is reported only after the reply to
+//! a `COMMIT`, which confirms all of the log before it.
 
 use std::{
     any::Any,
@@ -15,12 +15,12 @@ use everstate::store::{Checkpoint, Claim};
 
 use super::{Failure, connection::Transaction};
 
-/// What a caller asks for, as far as is needed to know it when it is asked for again.
+/// A caller's write request, in enough detail to recognize a retry of it.
 #[derive(Clone, Copy)]
 pub(super) enum Request<'a> {
     Commit(&'a Checkpoint),
     Claim(&'a [Claim<'a>]),
-    /// One that no later call repeats.
+    /// A request that no later call repeats, with a random id.
     Other(u64),
 }
 
@@ -29,7 +29,7 @@ impl Request<'_> {
         Self::Other(fastrand::u64(..))
     }
 
-    /// It is taken only after a failure. JSON has all of a record but the bits of a NaN.
+    /// Hashes the request, which is needed only after a failure. JSON covers a record except for a NaN's bits.
     fn fingerprint(self) -> u64 {
         let mut hasher = DefaultHasher::new();
         match self {
@@ -39,13 +39,18 @@ impl Request<'_> {
                     let bits = Vec::from_iter(pose.into_iter().map(f32::to_bits));
                     (serde_json::to_vec(record).ok(), bits).hash(&mut hasher);
                 }
-                for it in &checkpoint.handovers {
-                    (&it.key, it.epoch, &it.to, &it.state).hash(&mut hasher);
+                for handover in &checkpoint.handovers {
+                    (&handover.key, handover.epoch, &handover.to, &handover.state)
+                        .hash(&mut hasher);
                 }
                 let Checkpoint { deletes, number, received, released_leases, .. } = checkpoint;
                 (deletes, number, received, released_leases).hash(&mut hasher);
             }
-            Self::Claim(claims) => claims.iter().for_each(|it| (it.key, it.seen).hash(&mut hasher)),
+            Self::Claim(claims) => {
+                for claim in claims {
+                    (claim.key, claim.seen).hash(&mut hasher);
+                }
+            }
             Self::Other(id) => id.hash(&mut hasher),
         }
         hasher.finish()
@@ -78,8 +83,8 @@ impl TransactionCount {
         !self.unconfirmed.is_empty()
     }
 
-    /// Forgets the transactions that the database's count does not include. Gives `false` if that count
-    /// cannot be this writer's, so that the database has lost commits which it had confirmed.
+    /// Forgets the transactions that the database's count does not include. Returns `false` if that count
+    /// cannot be this writer's, which means that the database has lost commits which it had confirmed.
     pub(super) fn agrees_with(&mut self, stored: i64) -> bool {
         match stored.checked_sub(self.confirmed).map(usize::try_from) {
             Some(Ok(landed)) if landed <= self.unconfirmed.len() => {
@@ -110,7 +115,7 @@ impl TransactionCount {
         Ok(answer)
     }
 
-    /// Adds to a failure that the last write is in doubt, if it is.
+    /// Wraps a failure in `Unsettled` if the last write may or may not have committed.
     pub(super) fn qualify(&self, failure: Failure) -> Failure {
         match failure {
             Failure::Store(_) => failure,
@@ -119,7 +124,7 @@ impl TransactionCount {
         }
     }
 
-    /// The answer to a request that has already been carried out.
+    /// Returns the result of `request` if it has already been carried out.
     ///
     /// A session may claim and purge before it tries a checkpoint again, so a commit is remembered
     /// until the next commit. Anything else is forgotten at the next write, which may outdate it.

@@ -2,7 +2,7 @@
 //!
 //! An earlier release would save records without their checksums, so none of its writers may be left. The
 //! upgrade has the hold, which keeps out a sole writer and makes a worker that is joining wait. That worker
-//! then finds the new version, and is refused. A live worker has the upgrade refused instead.
+//! then finds the new version, and is refused. If any worker is live, the upgrade is refused instead.
 
 use std::{
     collections::HashMap,
@@ -28,7 +28,7 @@ const WAIT_FACTOR: u32 = 20;
 
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// For the sole writer's first transaction, once that has found that there are no workers.
+/// Upgrades if needed, in the sole writer's first transaction, once that has found no workers.
 pub(super) fn as_writer(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
     match schema::format(connection, &settings.schema())? {
         Format::V1 => upgrade(connection, settings),
@@ -36,8 +36,8 @@ pub(super) fn as_writer(connection: &Connection, settings: &Settings) -> Result<
     }
 }
 
-/// For a worker that is about to join, once the dead have been reaped. Of several that start together,
-/// one upgrades the world and the others wait for it.
+/// Upgrades if needed before a worker joins, once dead workers have been reaped. Of several workers that
+/// start together, one upgrades the world and the others wait for it.
 pub(super) fn as_worker(connection: &Connection, settings: &Settings) -> Result<(), Failure> {
     let is_due = || Ok::<_, Failure>(schema::format(connection, &settings.schema())? == Format::V1);
     if !is_due()? {
@@ -51,15 +51,15 @@ pub(super) fn as_worker(connection: &Connection, settings: &Settings) -> Result<
     if let Some(row) = connection.query("SELECT name FROM workers ORDER BY name", &[])?.first() {
         return Err(Failure::EarlierWorkers(row.try_get::<_, Text>(0)?.0));
     }
-    // A sole writer that has lost its hold may only be frozen.
+    // A sole writer that has lost its hold may be frozen and not dead.
     fence::evict(connection, settings)?;
     fence::depose(connection)?;
     upgrade(connection, settings)?;
     transaction.commit()
 }
 
-/// Begins a transaction that has the lock under which tables are created. It asks again and again, since
-/// the upgrade of a large world outlasts the time that a statement may take.
+/// Begins a transaction that has the lock under which tables are created. Polls for the lock, since the
+/// upgrade of a large world outlasts the time that a statement may take.
 fn await_turn<'a>(
     connection: &'a Connection,
     settings: &Settings,
@@ -102,7 +102,7 @@ fn fill(connection: &Connection) -> Result<(), Failure> {
             if after.is_some() { ">" } else { ">=" }
         );
         let (start, known) = (after.unwrap_or_default(), Vec::from_iter(layouts.keys().copied()));
-        // The keys stay as the database spells them, so that a damaged one is no obstacle.
+        // The keys stay escaped as they are stored, so that a damaged key does not fail the upgrade.
         let (mut keys, mut checksums) = (Vec::<String>::new(), Vec::new());
         let with = [(&start as _, Type::TEXT), (&known as _, Type::INT8_ARRAY)];
         let _ = connection.stream(&query, &with, |row| {

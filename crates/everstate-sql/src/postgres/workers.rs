@@ -1,8 +1,8 @@
 //! One of several workers that write to a world.
 //!
-//! A worker has two rows. The one in `heartbeats` says until when it is live, and only renewals lock
-//! it. The one in `workers` is its fence: each of its writes locks it first, and its name and its
-//! leases pass to others only once that row has been [deleted](reap).
+//! A worker has two rows. Its row in `heartbeats` says until when it is live, and only renewals lock it. Its
+//! row in `workers` is its fence: each of its writes locks it first, and its name and its leases pass to
+//! others only once that row has been [deleted](reap).
 
 pub(super) mod handovers;
 mod heartbeat;
@@ -39,17 +39,17 @@ use super::{
     writing::Writing,
 };
 
-/// How long a lock is waited for, before a look at whether its holder has died.
+/// How long to wait for a lock before checking whether the worker that has it has died.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// How much longer than the lease the server lets a transaction idle. It ends those that nobody else
-/// may: another role's, and one that a live worker has left behind on a silent connection.
+/// How much longer than the lease the server lets a transaction idle. This ends the transactions that no
+/// worker may end: those of another role, and one that a live worker has left on a silent connection.
 const IDLE_MARGIN: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
     settings: Arc<Settings>,
     connection: Option<Connection>,
-    /// The id for the next join. It outlasts a failed one, which may have committed.
+    /// The id for the next join. It is kept after a failed join, which may have committed.
     next_id: i64,
     joined: Option<Joined>,
 }
@@ -62,7 +62,7 @@ struct Joined {
 
 /// What the threads of a worker share, from one join to its end.
 struct Life {
-    /// It is random, so that no world which was dropped and made again has it.
+    /// Random, so that it cannot recur in a world that was dropped and created again.
     id: i64,
     lease: Duration,
     has_ended: AtomicBool,
@@ -81,7 +81,7 @@ impl Life {
         StoreError::LeaseLost
     }
 
-    /// It is cut to what a timestamp can have added to it.
+    /// The lease in microseconds, capped so that adding it to a timestamp cannot overflow.
     fn lease_micros(&self) -> i64 {
         self.lease.as_micros().min(1 << 52) as i64
     }
@@ -118,11 +118,11 @@ impl Worker {
         let settings = self.settings.clone();
         let life =
             Arc::new(Life { id: self.next_id, lease: joining.lease, has_ended: false.into() });
-        // A caller that waits for a name asks often, so this comes before any new connection.
+        // A caller that waits for a name retries often, so the name is checked before any new connection.
         self.persist(|connection, _| {
             joining::check_name(connection, &settings, life.id, &joining.name)
         })?;
-        let pulse = PostgresHeartbeat::open(&settings, &life)?;
+        let heartbeat = PostgresHeartbeat::open(&settings, &life)?;
         let listener = Listener::start(&settings, &life, joining)?;
         self.persist(|connection, _| joining::enrol(connection, &settings, &life, &joining.name))?;
         self.joined = Some(Joined {
@@ -132,7 +132,7 @@ impl Worker {
         });
         // The next connection is marked as this worker's.
         (self.next_id, self.connection) = (fastrand::i64(1..), None);
-        Ok(Box::new(pulse))
+        Ok(Box::new(heartbeat))
     }
 
     pub(super) fn leave(&mut self) -> Result<(), Failure> {
@@ -164,7 +164,7 @@ impl Worker {
         })
     }
 
-    /// A dead worker's last commit may still be on its way to a key, so that is ended first.
+    /// Reaps dead workers first, since a commit of theirs could still write a key whose tombstone is purged.
     pub(super) fn purge(&mut self) -> Result<(), Failure> {
         self.transact(Request::other(), Reap::First, |connection, _, _| {
             connection.pipeline(&[(&reap::purge(), &[]), (&handovers::sweep(), &[])]).map(drop)
@@ -197,8 +197,8 @@ impl Worker {
             }
             let id = joined.life.id;
             let Some((transaction, last)) = joined.begin(connection, &settings)? else {
-                // Its time may not have run out, or a late renewal may be on its way. If this fails,
-                // its time runs out all the same, since it is never renewed again.
+                // Resign, since the heartbeat may not have expired, or a late renewal may be on its way. If
+                // this fails, the heartbeat still expires, since it is never renewed again.
                 let lost = joined.life.end();
                 let _ = reap::resign(connection, id);
                 return Err(lost.into());
@@ -211,7 +211,7 @@ impl Worker {
         })
     }
 
-    /// Tries again once if the connection is lost, and for a while if another worker is in the way.
+    /// Runs `attempt`. Retries once after a lost connection, and for half the request timeout on contention.
     fn persist<T>(
         &mut self,
         mut attempt: impl FnMut(&Connection, Option<&mut Joined>) -> Result<T, Failure>,
@@ -231,7 +231,7 @@ impl Worker {
                 Err(Failure::Lost(_)) if may_reconnect => may_reconnect = false,
                 Err(failure) if failure.is_contention() && Instant::now() < deadline => {
                     was_blocked = true;
-                    // Two that were in each other's way must not come back together.
+                    // A random delay keeps two conflicting workers from retrying at the same moment.
                     thread::sleep(Duration::from_millis(fastrand::u64(1..20)));
                 }
                 outcome => return outcome,
@@ -240,7 +240,7 @@ impl Worker {
     }
 }
 
-/// When a write clears dead workers away.
+/// When a write reaps dead workers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reap {
     First,
@@ -248,8 +248,8 @@ enum Reap {
 }
 
 impl Joined {
-    /// Starts a transaction that has the worker's row locked, settles any doubt, and gives the number
-    /// of the last checkpoint. Gives `None` if the worker can write no more.
+    /// Starts a transaction that has the worker's row locked, finds out which unconfirmed writes committed,
+    /// and returns the number of the last checkpoint. Returns `None` if the worker may not write any more.
     fn begin<'a>(
         &mut self,
         connection: &'a Connection,
@@ -270,8 +270,8 @@ impl Joined {
     }
 }
 
-/// A worker's connection has an advisory lock on its id, by which it can be found and ended. That is
-/// done here to its earlier one, which the server may not know to be dead.
+/// Connects. A worker's connection has an advisory lock on its id, by which it can be found and ended. This
+/// ends the worker's previous connection, which the server may not know to be dead.
 fn connect(settings: &Settings, id: Option<i64>) -> Result<Connection, Failure> {
     let mut connection = Connection::open(settings)?;
     if let Some(id) = id {

@@ -1,4 +1,4 @@
-//! Carries out what the epoch rules allow, a batch of keys to a statement.
+//! Applies writes subject to the epoch rules, with one statement for each batch of keys.
 //!
 //! Each batch [looks its keys up](super::states), decides in memory and writes the outcome.
 
@@ -26,7 +26,7 @@ use crate::row::{self, Cell, TOMBSTONE, checksum};
 
 pub(super) const BATCH_KEYS: usize = 4096;
 
-/// A batch of records ends with the one that takes it to this size.
+/// A batch ends with the record that brings it to this many bytes.
 const BATCH_BYTES: usize = 4 << 20;
 
 pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
@@ -69,7 +69,7 @@ pub(super) fn release(writing: Writing<'_>, keys: &[String]) -> Result<(), Failu
     pass_on(writing, keys, "holder = $2", "NULL")
 }
 
-/// Changes the holder of those records that meet a condition. `$2` is this writer.
+/// Changes the holder of the records that meet a condition. `$2` is this writer's id as a holder.
 fn pass_on(
     writing: Writing<'_>,
     keys: &[String],
@@ -98,7 +98,7 @@ pub(super) fn save_and_delete(
     let connection = writing.connection;
     let mut layouts = LayoutIds::default();
     let rest = resave(writing, saves, &mut layouts)?;
-    save(writing, rest.into_iter().map(Ok), layouts, |state, it| state.save(it).map(Some))?;
+    save(writing, rest.into_iter().map(Ok), layouts, |state, record| state.save(record).map(Some))?;
     for deletes in deletes.chunks(BATCH_KEYS) {
         let mut states = States::find(writing, deletes.iter().map(|(key, _)| &**key))?;
         let mut tombstones = BTreeMap::new();
@@ -126,7 +126,7 @@ pub(super) fn purge(writing: Writing<'_>) -> Result<(), Failure> {
     writing.connection.query(sql, &[(&TOMBSTONE, Type::TEXT)]).map(drop)
 }
 
-/// Saves over those records that are there and take the save, with no look first. Gives the others, in order.
+/// Updates the existing records that accept the save, with no look-up first. Returns the others, in order.
 fn resave<'r>(
     writing: Writing<'_>,
     saves: &'r [Record],
@@ -144,19 +144,20 @@ fn resave<'r>(
     let mut done = HashSet::new();
     loop {
         let batch = next_batch(&mut records)?;
-        layouts.learn(writing.connection, batch.iter().filter_map(|it| it.layout.as_ref()))?;
+        layouts.learn(writing.connection, batch.iter().filter_map(|save| save.layout.as_ref()))?;
         let rows = Rows::new(batch.iter().copied().zip(&mut stamps), layouts);
         let missed = rows.update(writing)?;
-        let is_done = |&(place, _): &(i64, _)| missed.binary_search(&place).is_err();
-        done.extend((1..).zip(&batch).filter(is_done).map(|(_, it)| ptr::from_ref::<Record>(it)));
-        // New records tend to come together.
+        let is_done = |&(ordinal, _): &(i64, _)| missed.binary_search(&ordinal).is_err();
+        let updated = (1..).zip(&batch).filter(is_done);
+        done.extend(updated.map(|(_, record)| ptr::from_ref::<Record>(record)));
+        // New records come in runs, so stop once half of a batch has missed. An empty batch stops too.
         if 2 * missed.len() >= batch.len() {
-            return Ok(saves.iter().filter(|&it| !done.contains(&ptr::from_ref(it))).collect());
+            return Ok(saves.iter().filter(|&save| !done.contains(&ptr::from_ref(save))).collect());
         }
     }
 }
 
-/// Writes each record that `decide` gives a stamp.
+/// Writes each record for which `decide` returns a `Stamp`.
 fn save<R: Borrow<Record>>(
     writing: Writing<'_>,
     records: impl Iterator<Item = Result<R, StoreError>>,
@@ -190,7 +191,7 @@ fn save<R: Borrow<Record>>(
             counts.imported += 1;
         }
         for_keys(connection, "DELETE FROM vacant_keys WHERE key = ANY($1)", filled, &[])?;
-        layouts.learn(connection, saves.values().filter_map(|(it, _)| it.layout.as_ref()))?;
+        layouts.learn(connection, saves.values().filter_map(|(save, _)| save.layout.as_ref()))?;
         Rows::new(saves.into_values(), &layouts).upsert(writing)?;
     }
 }
@@ -209,7 +210,7 @@ fn next_batch<R: Borrow<Record>>(
     Ok(batch)
 }
 
-/// Writes claims, each as this worker's, or tombstones.
+/// Writes claims or tombstones to `vacant_keys`. `worker` is stored as the claimant.
 fn mark(
     connection: &Connection,
     keys: &BTreeMap<&str, (Epoch, KeyState)>,

@@ -21,12 +21,12 @@ pub(super) struct Writer {
     tenure: Tenure,
 }
 
-/// All that outlasts a connection.
+/// The writer's state that survives a reconnect.
 struct Tenure {
     settings: Arc<Settings>,
     hold: Hold,
     token: Token,
-    /// Its first transaction installs the token.
+    /// The writer's first transaction is the one that installs the token.
     transaction_count: TransactionCount,
 }
 
@@ -46,8 +46,8 @@ impl Writer {
         Connection::reuse(&mut self.connection, || self.tenure.connect())
     }
 
-    /// Commits if `work` succeeds, and rolls back otherwise. If the connection is lost, it tries
-    /// once more on another, where `work` runs only if the first attempt did not commit.
+    /// Commits if `work` succeeds, and rolls back otherwise. If the connection is lost, retries once on a new
+    /// connection, where `work` runs only if the first attempt did not commit.
     pub(super) fn write<T: Clone + Send + 'static>(
         &mut self,
         request: Request<'_>,
@@ -89,7 +89,7 @@ impl Tenure {
         outcome
     }
 
-    /// Starts a transaction that has the writer's row locked, and settles any doubt.
+    /// Starts a transaction that has the writer's row locked, and finds out which unconfirmed writes committed.
     fn begin<'a>(&mut self, connection: &'a Connection) -> Result<Transaction<'a>, Failure> {
         if self.transaction_count.confirmed() == 0 && !self.has_installed_unconfirmed(connection)? {
             self.transaction_count = TransactionCount::default();
@@ -111,7 +111,7 @@ impl Tenure {
     }
 
     fn take_over<'a>(&mut self, connection: &'a Connection) -> Result<Transaction<'a>, Failure> {
-        // What this build cannot use is refused before anyone is disturbed.
+        // A schema that this build cannot use is refused before any other writer is disconnected.
         let exists = schema::exists(connection, &self.settings.schema())?;
         self.hold.confirm()?;
         fence::evict(connection, &self.settings)?;
@@ -129,7 +129,7 @@ impl Tenure {
             return Err(Failure::Workers(row.try_get::<_, Text>(0)?.0));
         }
         upgrade::as_writer(connection, &self.settings)?;
-        // What they carry would be out of date by the time that workers came back.
+        // The state in pending handovers would be out of date by the time that workers came back.
         connection.run("DELETE FROM handovers")?;
         Ok(transaction)
     }

@@ -7,9 +7,9 @@ use crate::row::Format;
 #[derive(Clone, Copy)]
 pub(super) struct Writing<'a> {
     pub(super) connection: &'a Connection,
-    /// The id of the worker whose it is. The sole writer has none.
+    /// The id of the worker that runs the transaction, or `None` for the sole writer or a mend.
     pub(super) worker: Option<i64>,
-    /// That id, or the sole writer's token. Without one, it holds nothing that it saves.
+    /// The holder to store in saved records: the worker's id, the sole writer's token, or `None` to hold nothing.
     pub(super) holder: Option<i64>,
     pub(super) format: Format,
 }

@@ -8,24 +8,24 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Cell, EPOCH, LAYOUT_ID, RowCells, VERSION};
 
-/// The hash of a layout's text. A row's checksum has that in the place of the layout's id, and so
-/// covers the names and the types of its entries.
+/// Hashes a layout's text. A row's checksum includes this hash instead of the layout's id, and so covers the
+/// names and the types of the layout's entries.
 pub(crate) fn of_layout(json: &[u8]) -> i64 {
     xxh3_64(json).cast_signed()
 }
 
 /// `layout` is [`of_layout`], or 0 for a row with none.
 pub(super) fn of_row(key: &Cell<'_>, cells: &RowCells<'_>, layout: i64) -> i64 {
-    let (mut hash, mut stamp) = (mix(0, key), 0);
+    let (mut hash, mut counters) = (mix(0, key), 0);
     for (column, cell) in cells.iter().enumerate() {
         match (column, cell) {
-            (EPOCH, Cell::Integer(epoch)) => stamp ^= epoch << 32,
-            (VERSION, Cell::Integer(version)) => stamp ^= version,
+            (EPOCH, Cell::Integer(epoch)) => counters ^= epoch << 32,
+            (VERSION, Cell::Integer(version)) => counters ^= version,
             (LAYOUT_ID, _) => hash = mix(hash, &Cell::Integer(layout)),
             _ => hash = mix(hash, cell),
         }
     }
-    hash.cast_signed() ^ stamp
+    hash.cast_signed() ^ counters
 }
 
 /// SQL for `checksum` once the epoch has changed from `old` to `new`.
@@ -38,7 +38,7 @@ pub(crate) fn with_version(checksum: &str, version: &str) -> String {
     xor(checksum, version)
 }
 
-/// SQLite has no operator for it.
+/// SQL for a bitwise XOR, for which SQLite has no operator.
 fn xor(a: &str, b: &str) -> String {
     format!("((({a}) | ({b})) & ~(({a}) & ({b})))")
 }

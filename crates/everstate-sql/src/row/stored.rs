@@ -1,4 +1,4 @@
-//! A row of `records` as it was found, and the record that it stands for.
+//! Decodes a stored row of `records` into a record, and detects damage.
 
 use std::{array, borrow::Cow};
 
@@ -9,7 +9,7 @@ use super::{
     text,
 };
 
-/// A row of `layouts` as it was found.
+/// A stored row of `layouts`, which may be damaged or missing.
 #[derive(Clone)]
 pub(crate) struct StoredLayout {
     checksum: i64,
@@ -55,12 +55,12 @@ impl<'a, R: Row> StoredRow<'a, R> {
         Some(id)
     }
 
-    /// The checksum of what the row has now.
+    /// Computes the checksum of the row's current contents.
     pub(crate) fn checksum(&self, layout: Option<&StoredLayout>) -> i64 {
         checksum::of_row(&self.key, &self.cells, layout.map_or(0, |layout| layout.checksum))
     }
 
-    /// Whether the row has the checksum that it was saved with. One of format version 1 has none to fail.
+    /// Whether the row has the checksum that it was saved with. A version 1 row has none, and passes.
     pub(crate) fn is_intact(&self, layout: Option<&StoredLayout>) -> bool {
         match self.row.cell(self.cells.len() + 1) {
             Ok(Cell::Null) => true,
@@ -69,8 +69,8 @@ impl<'a, R: Row> StoredRow<'a, R> {
         }
     }
 
-    /// The record, which is [marked](Record::damage) if the row is damaged. A field then has its default
-    /// if its cell makes no sense. It fails only if there is no key to name the record by.
+    /// Decodes the record, which is [marked](Record::damage) if the row is damaged. A field whose cell cannot
+    /// be decoded gets its default. Fails only if the key itself is unreadable.
     pub(crate) fn into_record(self, layout: Option<&StoredLayout>) -> Result<Record, DamagedRow> {
         let mut record = Record::new(Cells::of(self.row)?.0);
         let is_intact = self.is_intact(layout);
@@ -115,7 +115,7 @@ impl<'a, R: Row> StoredRow<'a, R> {
     }
 }
 
-/// Decodes the cells of a row in turn, and remembers one that makes no sense.
+/// Decodes the cells of a row in turn, and remembers the first that is invalid.
 struct Fields<'a> {
     cells: <RowCells<'a> as IntoIterator>::IntoIter,
     column: usize,

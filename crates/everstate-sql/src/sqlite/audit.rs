@@ -1,8 +1,8 @@
 //! Checks what neither SQLite's `quick_check` nor a row's checksum can: that each index agrees with its
 //! table, and that the records are those of one checkpoint.
 //!
-//! SQLite's `integrity_check` would look every row up in every index. This reads each tree once, in order,
-//! and compares sums of hashes.
+//! SQLite's `integrity_check` would look every row up in every index. The audit reads each B-tree once, in
+//! order, and compares sums of hashes.
 
 use rusqlite::{Connection, OptionalExtension, Row, types::ValueRef};
 use xxhash_rust::xxh3::xxh3_64;
@@ -23,11 +23,11 @@ const INDEXED: [&str; 5] = ["key", "scope_key", "container_id", "carrier_key", "
 pub(super) struct Findings {
     /// Names a row that differs from its entry in an index.
     pub(super) disagreement: Option<String>,
-    /// Whether the total has been cleared, or is wrong for a record that is damaged.
+    /// Whether the total has been cleared, or is wrong because of a damaged record.
     pub(super) has_no_total: bool,
 }
 
-/// The caller has a transaction open.
+/// Audits the whole file, inside the caller's transaction.
 pub(super) fn audit(connection: &Connection, format: Format) -> Result<Findings, Failure> {
     let (total, sums) = scan_records(connection)?;
     let mut findings = Findings::default();
@@ -52,7 +52,6 @@ pub(super) fn audit(connection: &Connection, format: Format) -> Result<Findings,
     Ok(findings)
 }
 
-/// The total of the records that are there.
 pub(super) fn total(connection: &Connection) -> Result<Total, Failure> {
     Ok(scan_records(connection)?.0)
 }
@@ -77,28 +76,28 @@ pub(super) fn has_damaged_row(
     Ok(false)
 }
 
-/// Gives the total, and the sum that each index should have.
+/// Returns the total, and the sum of hashes that each index should have.
 fn scan_records(connection: &Connection) -> Result<(Total, [u64; OF_RECORDS.len()]), Failure> {
-    let place = |column| INDEXED.iter().position(|&name| name == column).expect("it is listed");
+    let index_of = |column| INDEXED.iter().position(|&name| name == column).expect("it is listed");
     let plans = OF_RECORDS.each_ref().map(|index| {
         let condition = match index.members {
             Members::All => None,
-            Members::Without(column) => Some((place(column), true)),
-            Members::With(column) => Some((place(column), false)),
+            Members::Without(column) => Some((index_of(column), true)),
+            Members::With(column) => Some((index_of(column), false)),
         };
-        (Vec::from_iter(index.columns.iter().map(|column| place(column))), condition)
+        (Vec::from_iter(index.columns.iter().map(|column| index_of(column))), condition)
     });
     let query = format!("SELECT id, version, {} FROM records NOT INDEXED", INDEXED.join(", "));
     let mut statement = connection.prepare(&query)?;
     let (mut rows, mut total, mut sums) = (statement.query([])?, Total::default(), [0_u64; _]);
     while let Some(row) = rows.next()? {
         let (id, version): (i64, i64) = (row.get(0)?, row.get(1)?);
-        let texts: [_; INDEXED.len()] = std::array::from_fn(|place| bytes(row, place + 2));
+        let texts: [_; INDEXED.len()] = std::array::from_fn(|column| bytes(row, column + 2));
         total.count(texts[0], 0, version.cast_unsigned());
         let hashes = texts.map(xxh3_64);
-        for (sum, (places, condition)) in sums.iter_mut().zip(&plans) {
-            if condition.is_none_or(|(place, is_empty)| texts[place].is_empty() == is_empty) {
-                *sum = sum.wrapping_add(hash_entry(id, places.iter().map(|&place| hashes[place])));
+        for (sum, (columns, condition)) in sums.iter_mut().zip(&plans) {
+            if condition.is_none_or(|(column, is_empty)| texts[column].is_empty() == is_empty) {
+                *sum = sum.wrapping_add(hash_entry(id, columns.iter().map(|&at| hashes[at])));
             }
         }
     }
@@ -111,7 +110,7 @@ fn scan_index(connection: &Connection, index: &Index) -> Result<u64, Failure> {
     while let Some(row) = rows.next()? {
         let hashes = (1..=index.columns.len()).map(|column| match row.get_ref(column) {
             Ok(ValueRef::Text(text)) => xxh3_64(text),
-            // `quick_check` has seen to it that the table has only text.
+            // `quick_check` has verified that the table has only text.
             _ => 0,
         });
         sum = sum.wrapping_add(hash_entry(row.get(0)?, hashes));
@@ -125,7 +124,7 @@ fn hash_entry(id: i64, columns: impl Iterator<Item = u64>) -> u64 {
     })
 }
 
-/// Names a row that the index has wrongly, or not at all. This sorts both, and so is slow.
+/// Names a row whose index entry is wrong or missing. Slow, since it sorts the table and the index.
 fn disagreement(connection: &Connection, index: &Index) -> Result<Option<String>, Failure> {
     let name = |row: &Row<'_>| {
         Ok(match index.table {

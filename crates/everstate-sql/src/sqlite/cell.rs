@@ -1,4 +1,4 @@
-//! A cell as SQLite holds it.
+//! Converts a `Cell` to and from SQLite's values.
 
 use std::str;
 

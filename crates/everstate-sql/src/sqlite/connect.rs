@@ -49,7 +49,7 @@ pub(super) fn writer(files: &Files) -> Result<Link, Failure> {
     Ok(Link::new(connection, files)?)
 }
 
-/// Turns on the write-ahead log, which the file then remembers.
+/// Turns on the write-ahead log, a setting that persists in the file.
 pub(super) fn use_log(connection: &Connection) -> Result<(), Failure> {
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {
@@ -68,7 +68,7 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// An index that is damaged would hide records, and only a writer can repair it.
+    /// Fails if an index is damaged, since it would hide records and a reader cannot repair it.
     pub(super) fn open(files: &Files) -> Result<Self, Failure> {
         let (reader, findings) = Self::vet(files)?;
         findings.disagreement.map_or(Ok(reader), |row| Err(Failure::Disagreement(row)))
@@ -90,7 +90,7 @@ impl Reader {
                 connection: Link::without_log(read_only(&files.database, "immutable=1")?),
                 unlocked_since: Some(metadata.modified()?),
             },
-            // With this, SQLite keeps the index in its own memory until a writer has made one.
+            // With `readonly_shm`, SQLite keeps the log's index in memory until a writer creates the file.
             Err(Failure::NoRoomForIndex) => Self {
                 connection: Link::without_log(read_only(&files.database, "readonly_shm=1")?),
                 unlocked_since: None,
@@ -115,7 +115,7 @@ impl Reader {
         files: &Files,
         read: impl FnOnce(&mut Connection) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        // The writer has gone on to another log, or is about to.
+        // The writer has switched to another log, or is about to.
         if self.connection.has_lost_log()? {
             *self = Self::open(files)?;
         }
@@ -142,12 +142,12 @@ fn has_log_or_journal(files: &Files) -> Result<bool, Failure> {
     Ok(files.beside("-wal").try_exists()? || files.beside("-journal").try_exists()?)
 }
 
-/// Gives `None` if SQLite's locks need files that this process cannot both create and remove.
+/// Connects with SQLite's locks. Returns `None` if they need files that this process cannot create and remove.
 fn locking_reader(files: &Files) -> Result<Option<Connection>, Failure> {
-    // A connection that can write would fold these into the database.
+    // A writable connection would apply the log or the journal to the database file.
     if has_log_or_journal(files)? {
         let connection = connect(&files.database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        // The first read makes the index.
+        // The first read creates the log's index.
         connection.execute_batch("PRAGMA schema_version")?;
         return Ok(Some(connection));
     }

@@ -1,4 +1,4 @@
-//! Makes a new store appear whole, or not at all.
+//! Creates a new store atomically.
 
 use std::fs::{self, File};
 
@@ -8,9 +8,7 @@ use super::{Failure, Files, Writer, connect, schema};
 
 const DRAFT: &str = "-creating";
 
-/// Builds the store under another name, runs `fill` on it, and moves it into place.
-///
-/// The caller holds the lock.
+/// Builds the store as a draft, runs `fill` on it, and renames it. The caller has the writer's lock.
 pub(super) fn create<T>(
     files: &Files,
     fill: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
@@ -32,12 +30,12 @@ fn build<T>(
         fs::set_permissions(&draft, placeholder.permissions())?;
     }
     let mut connection = connect::durable(&draft)?;
-    // With the tables in the same transaction, a draft that was cut off is not an empty store.
+    // The tables are created in the same transaction, so an interrupted draft is not a valid empty store.
     let transaction = connection.transaction()?;
     schema::create(&transaction)?;
     let outcome = Writer::within(&transaction, fill)?;
     transaction.commit()?;
-    // The log comes last, so that all of the draft is in the one file that is renamed.
+    // The write-ahead log is enabled last, so that the whole draft is in the one file that is renamed.
     connect::use_log(&connection)?;
     connection.close().map_err(|(_, error)| error)?;
 

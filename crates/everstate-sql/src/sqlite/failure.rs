@@ -1,4 +1,4 @@
-//! What can go wrong with a file, and how it is told.
+//! The errors of a SQLite store, and their messages.
 
 use std::{
     io,
@@ -11,10 +11,10 @@ use rusqlite::{ErrorCode, ffi};
 use super::VERSION;
 use crate::row::DamagedRow;
 
-/// Each message follows the store's path.
+/// Each message is printed after the store's path.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
-    /// An answer of the epoch rules, or an error of the caller's own, which passes as it is.
+    /// A refusal by the epoch rules, or the caller's own error. Both are passed on unchanged.
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("does not exist; check the path")]
@@ -111,7 +111,7 @@ impl Failure {
         }
     }
 
-    /// Whether a file may have been unable to grow. To SQLite, a quota is just a write that failed.
+    /// Whether a file may have been unable to grow. SQLite reports an exceeded quota as a failed write.
     pub(super) fn may_be_out_of_room(&self) -> bool {
         let (Self::Sqlite(error) | Self::Write(_, error)) = self else { return false };
         let code = error.sqlite_extended_error_code();

@@ -1,8 +1,8 @@
 //! The files of a store.
 //!
-//! Only SQLite may open the database: on Unix, closing any descriptor of a file drops every lock that
-//! SQLite holds on it in the whole process, and not every system has a guard against that. So everything
-//! here goes by names and metadata.
+//! Only SQLite may open the database: on Unix, closing any descriptor of a file drops every lock that SQLite
+//! has on it in the whole process, and not every system has a guard against that. So this module uses only
+//! names and metadata.
 
 use std::{
     fs::{self, Metadata},
@@ -20,12 +20,12 @@ pub(super) struct Files {
     pub(super) database: PathBuf,
 }
 
-/// Tells a file from another that took its name. Elsewhere than on Unix an open file keeps its name.
+/// Tells a file from another that took its name. Outside Unix an open file cannot lose its name.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct FileId(#[cfg(unix)] (u64, u64));
 
 impl FileId {
-    /// Gives none if there is no such file.
+    /// Returns `None` if there is no such file.
     pub(super) fn at(path: &Path) -> io::Result<Option<Self>> {
         Ok(found(fs::metadata(path))?.as_ref().map(Self::of))
     }
@@ -68,7 +68,7 @@ impl Files {
         if self.metadata()?.is_some_and(|file| file.len() > 0) {
             return Ok(false);
         }
-        // The log may hold the last checkpoints of a store that was moved without it.
+        // The log may contain the last checkpoints of a store that was moved without it.
         let log = self.beside("-wal");
         match found(fs::metadata(&log))? {
             Some(file) if file.len() > 0 => Err(Failure::OrphanedLog(log)),
@@ -76,7 +76,7 @@ impl Files {
         }
     }
 
-    /// The id of the database, provided that it has no other name with a lock and a log of its own.
+    /// Returns the database file's id. Fails if it has another hard link, which would get its own lock and log.
     pub(super) fn sole_id(&self) -> Result<FileId, Failure> {
         let metadata = self.metadata()?.ok_or(Failure::Missing)?;
         #[cfg(unix)]
@@ -94,7 +94,7 @@ impl Files {
     }
 }
 
-/// Makes "no such file" an answer instead of an error.
+/// Turns a `NotFound` error into `None`.
 pub(super) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -1,9 +1,9 @@
-//! Keeps a connection known to other processes, whatever its own process opens and closes.
+//! Keeps a connection's file locks visible to other processes, whatever files its own process closes.
 //!
 //! SQLite says that a database is in use through two POSIX read locks, on the database and on the log's
 //! index. A process loses all of its POSIX locks on a file when it closes any descriptor of that file, as
-//! `fs::copy` does. The next program to open the database would think itself alone. It would truncate the
-//! index, which this process has mapped, and delete the log as it closed.
+//! `fs::copy` does. The next program to open the database would see no other connection. It would truncate
+//! the index, which this process has mapped, and delete the log as it closed.
 //!
 //! A guard has the same two locks as open file description locks, which last as long as their own
 //! descriptor. See <https://sqlite.org/howtocorrupt.html> and `fcntl(2)`.
@@ -27,19 +27,19 @@ use super::{Files, files::FileId};
 /// database. SQLite's file format fixes them.
 const RANGES: [(libc::off_t, libc::off_t); 2] = [(128, 1), (0x4000_0002, 510)];
 
-/// The descriptors of guards that have ended. Closing them would cost any other connection in this
-/// process its locks, so they stay open, for the next guard to use, until the log's index is deleted.
+/// The descriptors of dropped guards. Closing them would release the locks of every other connection in this
+/// process, so they stay open, for the next guard to use, until the log's index is deleted.
 static IDLE: Mutex<Vec<Descriptors>> = Mutex::new(Vec::new());
 
-/// In the order of [`RANGES`]. The database's is missing if it could not be opened.
+/// The open files, in the order of [`RANGES`]. The database's is missing if it could not be opened.
 type Descriptors = Vec<File>;
 
 #[derive(Debug)]
 pub(super) struct Guard(Descriptors);
 
 impl Guard {
-    /// Guards a connection that has just read through the log's index. It guards nothing where there is no
-    /// index that this process may write to, since SQLite then has no lock on that either.
+    /// Guards a connection that has just read through the log's index. Locks nothing if there is no index
+    /// that this process may write to, since SQLite then has no lock on that either.
     pub(super) fn take(files: &Files) -> Self {
         let index = files.beside("-shm");
         let guard = Self(reuse(&index, &files.database).unwrap_or_else(|| {
@@ -54,8 +54,8 @@ impl Guard {
         guard
     }
 
-    /// Hands over to SQLite's own locks, just before the connection closes. To SQLite the guard is another
-    /// connection, for whose sake it would leave the log behind.
+    /// Replaces the guard's locks with SQLite's own, just before the connection closes. SQLite would
+    /// otherwise take the guard for another connection, and not delete the log.
     pub(super) fn release(&self) {
         // This restores the POSIX locks, should they have been lost.
         let _ = self.set(|lock| FcntlArg::F_SETLK(lock), libc::F_RDLCK);
@@ -87,8 +87,8 @@ fn reuse(index: &Path, database: &Path) -> Option<Descriptors> {
     let wanted = [index, database].map(|path| id(fs::metadata(path)));
     let is_wanted = |files: &Descriptors| files.iter().map(|file| id(file.metadata())).eq(wanted);
     let mut idle = idle();
-    let place = idle.iter().position(is_wanted)?;
-    Some(idle.swap_remove(place))
+    let position = idle.iter().position(is_wanted)?;
+    Some(idle.swap_remove(position))
 }
 
 fn idle() -> MutexGuard<'static, Vec<Descriptors>> {

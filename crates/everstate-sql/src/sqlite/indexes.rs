@@ -1,6 +1,6 @@
 //! The indexes, each of which has a second copy of some of its table's columns.
 //!
-//! A changed byte in one hides a record from a read, which no checksum of a row can show.
+//! A changed byte in an index hides a record from a read, which no row's checksum can detect.
 
 /// One of the indexes that [`schema`](super::schema) creates.
 pub(super) struct Index {
@@ -14,9 +14,9 @@ pub(super) struct Index {
 #[derive(Clone, Copy)]
 pub(super) enum Members {
     All,
-    /// Those in which this column is empty.
+    /// The rows in which this column is empty.
     Without(&'static str),
-    /// Those in which it is not.
+    /// The rows in which this column is not empty.
     With(&'static str),
 }
 
@@ -53,12 +53,12 @@ impl Index {
         self.query(&format!("INDEXED BY {}", self.name))
     }
 
-    /// A query for the entries that are not what the table has.
+    /// A query for the entries that match no row of the table.
     pub(super) fn stray_entries(&self) -> String {
         format!("{} EXCEPT {}", self.entries(), self.query("NOT INDEXED"))
     }
 
-    /// A query for the entries that the table calls for, and the index lacks.
+    /// A query for the entries that the index should have and lacks.
     pub(super) fn missing_entries(&self) -> String {
         format!("{} EXCEPT {}", self.query("NOT INDEXED"), self.entries())
     }

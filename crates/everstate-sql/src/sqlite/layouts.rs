@@ -1,5 +1,5 @@
-//! The table that has each distinct layout once. Both caches end with their transaction, since a
-//! rollback takes back the ids.
+//! Caches of the table `layouts`, which has each distinct layout once. Both last for one transaction, since a
+//! rollback invalidates the ids.
 
 use std::collections::HashMap;
 

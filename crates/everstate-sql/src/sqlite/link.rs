@@ -24,7 +24,7 @@ pub(super) struct Link {
     connection: Connection,
     #[cfg(any(target_os = "android", target_os = "linux"))]
     guard: Option<Guard>,
-    /// The path of the log and of its index, each with the file that was there.
+    /// The paths of the log and of its index, each with the id of the file that was there on connecting.
     log: Vec<(PathBuf, Option<FileId>)>,
 }
 
@@ -68,14 +68,14 @@ impl Link {
         Ok(FileId::at(path)? != *id)
     }
 
-    /// Whether another log, with something in it, has taken the place of this connection's.
+    /// Whether a different, non-empty log has replaced this connection's.
     pub(super) fn has_rival_log(&self) -> io::Result<bool> {
         let Some((path, id)) = self.log.first() else { return Ok(false) };
         let rival = found(fs::metadata(path))?.filter(|log| Some(FileId::of(log)) != *id);
         Ok(rival.is_some_and(|log| log.len() > 0))
     }
 
-    /// Deletes whatever has taken the place of the log or its index.
+    /// Deletes whatever has replaced the log or its index.
     pub(super) fn remove_rivals(&self) -> io::Result<()> {
         for (path, id) in &self.log {
             if FileId::at(path)? != *id {
@@ -102,7 +102,7 @@ impl DerefMut for Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        // SQLite would fold the log that it has, and then delete by name one that is another's.
+        // On close SQLite would apply its lost log, and then delete by name another connection's log.
         if self.has_lost_log().unwrap_or(true) {
             let _ = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
         }

@@ -17,7 +17,7 @@ pub(super) fn read(
     after: &str,
     visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
-    // One transaction makes all of the statements see the same cut.
+    // One transaction makes all of the statements see the same snapshot.
     let transaction = connection.transaction()?;
     let (columns, layouts) =
         (schema::format(&transaction)?.selection(), Layouts::new(&transaction));
@@ -46,10 +46,11 @@ pub(super) fn count(connection: &Connection, select: Select<'_>) -> Result<u64, 
     Ok(count.map(i64::cast_unsigned)?)
 }
 
-/// What follows `FROM` for the records of some groups, whose [`values`] are the first parameter.
+/// The SQL after `FROM` that selects the records of some groups. Their [`values`] are the first parameter.
 fn members(groups: &Groups<'_>) -> String {
     let columns = groups.columns.iter().enumerate();
-    let equal = String::from_iter(columns.map(|(at, it)| format!("{it} = it.value ->> {at} AND ")));
+    let equal =
+        String::from_iter(columns.map(|(at, name)| format!("{name} = it.value ->> {at} AND ")));
     format!("json_each(?1) it CROSS JOIN {} WHERE {equal}{}", indexed(groups), groups.condition)
 }
 
@@ -62,7 +63,7 @@ fn indexed(groups: &Groups<'_>) -> &'static str {
     }
 }
 
-/// Drops the groups that are empty, if reading all of their index is less work than asking it for each.
+/// Drops the groups that are empty, if reading all of their index is less work than a look-up for each group.
 fn narrow(groups: &mut Groups<'_>, connection: &Connection) -> Result<(), Failure> {
     let ([column], count @ 2..) = (groups.columns, groups.values.len()) else {
         return Ok(());
@@ -85,7 +86,7 @@ fn values(groups: &Groups<'_>) -> String {
 
 struct Read<'a> {
     connection: &'a Connection,
-    /// What to select for a record.
+    /// The SQL select list for a record.
     columns: String,
     layouts: Layouts<'a>,
     visit: &'a mut dyn FnMut(Record) -> ControlFlow<()>,

@@ -1,7 +1,7 @@
-//! Puts right what an [audit](super::audit) has found, inside the caller's transaction.
+//! Repairs what an [audit](super::audit) has found, inside the caller's transaction.
 //!
-//! Where a table and an index disagree, the row's checksum says which of them has the value that was
-//! saved. If it fits neither, the row stays as it is, and its record is held back.
+//! Where a table and an index disagree, the row's checksum says which of them has the value that was saved.
+//! If it matches neither, the row is left unchanged, and its record reads as damaged.
 
 use rusqlite::{Connection, OptionalExtension};
 
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::row::checksum;
 
-/// Says whether the row of `salvage` with this id fails its checksum.
+/// Returns whether the row with this id in the temporary table `salvage` fails its checksum.
 type Check = fn(&Connection, i64) -> Result<bool, Failure>;
 
 pub(super) fn repair(connection: &Connection, findings: &Findings) -> Result<(), Failure> {
@@ -32,8 +32,8 @@ pub(super) fn repair(connection: &Connection, findings: &Findings) -> Result<(),
     Ok(())
 }
 
-/// It works on a copy, since SQLite updates no row whose entry is missing, and `REINDEX` fails where a
-/// damaged key has become that of another row.
+/// Rebuilds a table and its indexes from a temporary copy, `salvage`. SQLite updates no row whose index entry
+/// is missing, and `REINDEX` fails if a damaged key has become equal to another row's.
 fn rebuild(
     connection: &Connection,
     table: &str,
@@ -47,7 +47,7 @@ fn rebuild(
     for index in indexes {
         take_values_from(connection, index, is_damaged)?;
     }
-    // With no condition, the delete empties each index without looking into it.
+    // With no condition, the delete empties each index without reading it.
     Ok(connection.execute_batch(&format!(
         "DELETE FROM main.{table};
         INSERT INTO main.{table} SELECT * FROM salvage;
@@ -55,7 +55,7 @@ fn rebuild(
     ))?)
 }
 
-/// Gives each damaged row of `salvage` the values of its entry, if those make it whole.
+/// Copies into each damaged row of `salvage` the values of its index entry, if they match its checksum.
 fn take_values_from(
     connection: &Connection,
     index: &Index,

@@ -60,7 +60,7 @@ CREATE TABLE vacant_keys (
 ) STRICT, WITHOUT ROWID;
 ";
 
-/// What version 2 adds. A new store is made in the same two steps, and so is just like an upgraded one.
+/// What version 2 adds. A new store is made in the same two steps, and so is identical to an upgraded one.
 const VERSION_2: &str = "
 ALTER TABLE writer ADD COLUMN total INTEGER DEFAULT 0;
 ALTER TABLE layouts ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0;
@@ -77,7 +77,7 @@ pub(super) fn add_version_2(connection: &Connection) -> Result<(), Failure> {
     Ok(connection.execute_batch(VERSION_2)?)
 }
 
-/// A writer may upgrade the store between any two transactions of another connection.
+/// Reads the format. A writer may upgrade the store between any two transactions of another connection.
 pub(super) fn format(connection: &Connection) -> Result<Format, Failure> {
     let version =
         connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
@@ -87,7 +87,7 @@ pub(super) fn format(connection: &Connection) -> Result<Format, Failure> {
     })
 }
 
-/// Checks that a database is a store that this build can use, and that its structure is whole.
+/// Checks that a database is a store that this build can use, and that its structure is intact.
 pub(super) fn check(connection: &Connection) -> Result<Format, Failure> {
     let id: i32 = connection.pragma_query_value(None, "application_id", |row| row.get(0))?;
     if id != APPLICATION_ID {

@@ -1,9 +1,9 @@
-//! The total, which tells one checkpoint's records from a mixture of two.
+//! The total: a checksum over all records that detects a mixture of two checkpoints.
 //!
-//! While SQLite folds its log into the database, that file alone has some pages of each. A copy of it can
-//! then have a sound structure and sound rows, and still be a world that never existed. The total is the
-//! sum, over all records, of a hash of the key times the version. So a save adds the hash to it, whatever
-//! version it replaces.
+//! While SQLite copies its write-ahead log into the database file, that file has pages of both checkpoints. A
+//! copy of it can then have a sound structure and sound rows, and still be a world that never existed. The
+//! total is the sum, over all records, of a hash of the key times the version. So a save adds the hash to it,
+//! whatever version it replaces.
 
 use rusqlite::Connection;
 use xxhash_rust::xxh3::xxh3_64;
@@ -21,7 +21,7 @@ impl Total {
         self.0 = self.0.wrapping_add(weight.wrapping_mul(new.wrapping_sub(old)));
     }
 
-    /// Gives none if an operator has cleared it, to have the records taken as they are.
+    /// Returns `None` if an operator has cleared the total, to accept the records as they are.
     pub(super) fn stored(connection: &Connection) -> Result<Option<Self>, Failure> {
         let mut statement = connection.prepare_cached("SELECT total FROM writer")?;
         let total: Option<i64> = statement.query_row([], |row| row.get(0))?;

@@ -8,7 +8,7 @@ use crate::row::{Format, StoredRow, checksum};
 /// How many checksums are in memory at a time.
 const BATCH: usize = 4096;
 
-/// The caller holds the lock, so no writer of an earlier release is running.
+/// The caller has the writer's lock, so no writer of an earlier release is running.
 pub(super) fn upgrade(connection: &Connection) -> Result<(), Failure> {
     if schema::format(connection)? != Format::V1 {
         return Ok(());

@@ -11,7 +11,7 @@ use crate::watch::{Presence, Watch};
 ///
 /// # Errors
 ///
-/// Fails if the lock cannot be looked at.
+/// Fails if the lock file cannot be checked.
 pub fn sqlite_server(path: &Path) -> Result<Presence, StoreError> {
     let is_locked = Files::at(path, |files| lock::is_taken(&files))?;
     Ok(if is_locked { Presence::Server } else { Presence::Nobody })

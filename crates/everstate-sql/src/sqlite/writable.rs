@@ -1,4 +1,4 @@
-//! A connection that writes, and sees to it that what it commits can be found again.
+//! A writing connection that checks that its commits reach files which can be opened again.
 
 use std::time::{Duration, Instant};
 
@@ -12,37 +12,37 @@ use super::{
     link::Link,
 };
 
-/// How far the database alone may fall behind its log while checkpoints come, which is what a copy of
-/// just that file lacks. SQLite's own rule is by size, and in a small world can take hours.
+/// How often the write-ahead log is copied into the database file while checkpoints come. A copy of only that
+/// file can be this far behind. SQLite's own rule is by size, and in a small world can take hours.
 const FOLD_INTERVAL: Duration = Duration::from_secs(30);
 
-/// How long a mending waits for a gap between a writer's transactions.
+/// How long `Store::mend` waits for a gap between a writer's transactions.
 const MENDING_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
-    /// It has the lock.
+    /// The sole writer, which has the lock.
     Writer,
     Mender,
 }
 
 #[derive(Debug)]
 pub(super) struct Writable {
-    /// It is missing from the loss of a log until connecting again has succeeded.
+    /// `None` after the log was lost, until a reconnect succeeds.
     link: Option<Link>,
     role: Role,
     files: Files,
     file: FileId,
-    /// As of the last transaction. SQLite changes it when another connection commits.
+    /// `PRAGMA data_version` at the last transaction. SQLite changes it when another connection commits.
     data_version: Option<i64>,
     folded_at: Option<Instant>,
 }
 
 impl Writable {
-    /// Also gives what there is to repair.
+    /// Connects, and also returns what the audit has found to repair.
     pub(super) fn open(files: &Files, role: Role) -> Result<(Self, Findings), Failure> {
         let file = files.sole_id()?;
-        // Merely closing a connection that can write may change the file, so a reader vets it.
+        // Merely closing a connection that can write may change the file, so a reader checks it first.
         let (reader, findings) = Reader::vet(files)?;
         drop(reader);
         let link = connect::writer(files)?;
@@ -53,7 +53,7 @@ impl Writable {
         Ok((Self { link, role, files, file, data_version: None, folded_at: None }, findings))
     }
 
-    /// The connection, once it has a log that others can find.
+    /// Returns the connection. If its log was deleted or replaced, first rescues that log and reconnects.
     pub(super) fn connection(&mut self) -> Result<&mut Connection, Failure> {
         if let Some(link) = &self.link
             && link.has_lost_log()?
@@ -92,8 +92,8 @@ impl Writable {
         };
         let outcome = attempt();
         if outcome.as_ref().is_err_and(Failure::may_be_out_of_room) {
-            // Once the log is folded into the database, the next try writes over it and needs no more
-            // room. SQLite itself does that only after a commit, and none might ever fit.
+            // Once the log is copied into the database, a retry overwrites the log and needs no more disk
+            // space. SQLite itself copies it only after a commit, and no commit might ever fit.
             let _ = fold(connection, "PASSIVE");
         }
         self.data_version = version.or(self.data_version);
@@ -103,8 +103,8 @@ impl Writable {
         Ok(outcome)
     }
 
-    /// Folds the log into the database after the first checkpoint, so that the database alone is never
-    /// taken for a new world, and from time to time after that. A failure loses nothing.
+    /// Copies the log into the database after the first checkpoint, so that the database alone is never taken
+    /// for a new world, and from time to time after that. A failure loses nothing.
     pub(super) fn fold_if_due(&mut self) {
         if self.folded_at.is_none_or(|time| time.elapsed() >= FOLD_INTERVAL)
             && self.link.as_ref().is_some_and(|link| matches!(fold(link, "PASSIVE"), Ok(true)))
@@ -113,12 +113,12 @@ impl Writable {
         }
     }
 
-    /// Folds a log that has lost its name into the database, through the descriptor that SQLite still has.
+    /// Copies a deleted or replaced log into the database, through the descriptor that SQLite still has.
     fn rescue_log(&self, link: &Link) -> Result<(), Failure> {
-        // Whatever lies beside another database is that one's.
+        // If the database file was replaced, the log and the index beside it belong to the new file.
         self.files.check_id(self.file)?;
-        // A log in its place is a stale copy, unless another connection has committed to it. Only an index
-        // that both share can tell, and that would then point at the wrong pages of this log.
+        // A log that replaced ours is a stale copy, unless another connection has committed to it. Only an
+        // index that both share can tell, and that would then point at the wrong pages of this log.
         let is_superseded = link.has_rival_log()?
             && (link.has_lost_index()? || data_version(link).ok() != self.data_version);
         if self.role == Role::Mender || is_superseded {
@@ -130,7 +130,7 @@ impl Writable {
 }
 
 impl Drop for Writable {
-    /// SQLite folds the log at a close only if no other connection is open, such as the dashboard's.
+    /// On close, SQLite copies the log back only if no other connection is open, such as the dashboard's.
     fn drop(&mut self) {
         let Some(link) = &self.link else { return };
         match link.has_lost_log() {
@@ -141,8 +141,8 @@ impl Drop for Writable {
     }
 }
 
-/// Copies the log's pages into the database, and says whether that took all of them. A reader keeps back
-/// those that are newer than its cut.
+/// Copies the log's pages into the database, and returns whether all were copied. Pages that are newer than
+/// an open reader's snapshot cannot be.
 fn fold(connection: &Connection, mode: &str) -> Result<bool, Failure> {
     let sql = format!("PRAGMA wal_checkpoint({mode})");
     let (is_blocked, pages, folded): (bool, i64, i64) =

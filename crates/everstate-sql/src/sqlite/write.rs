@@ -1,4 +1,4 @@
-//! Carries out, in one transaction, what the epoch rules allow.
+//! Applies writes in one transaction, subject to the epoch rules.
 
 use std::iter;
 
@@ -13,23 +13,22 @@ use crate::row::{
     self, COLUMNS, Cell, Cells, Format, LayoutId, NewRow, RowCells, TOMBSTONE, checksum,
 };
 
-/// The parameters for [`COLUMNS`] and the holder. The first parameter is left to say which row, and the
-/// checksum is the one after these.
+/// The SQL parameters for [`COLUMNS`] and the holder. `?1` identifies the row, and `?25` is the checksum.
 ///
 /// Text that is compared is first copied, by `|| ''`. Empty text is bound as a dangling pointer, on
 /// which the vector form of `memcmp` is very slow.
 const VALUES: &str = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10 || '', ?11 || '', ?12, ?13 || '',
     ?14 || '', ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24";
 
-/// SQLite rewrites the index of every column that is set, even to the value that it has. So these
-/// leave the indexed ones alone, and miss a record that has moved.
+/// SQLite rewrites the index of every column that is set, even to the value that it has. So `UNINDEXED` sets
+/// only the other columns, and `UNMOVED` matches only a record whose indexed columns are unchanged.
 const UNINDEXED: &str = "epoch = ?2, scene_id = ?4, owned = ?5, server_driven = ?6, replicated = ?7,
     prefab_id = ?8, prefab_name = ?9, part_id = ?12, position = ?15, rotation = ?16, velocity = ?17,
     name = ?18, saved_at = ?19, saved_by = ?20, layout_id = ?21, refs = ?22, state = ?23, holder = ?24";
 const UNMOVED: &str = "scope_key = ?10 || '' AND container_id = ?11 || ''
     AND carrier_key = ?13 || '' AND parent_key = ?14 || ''";
 
-/// The assignments of a save to a record that has not moved, and gets this version.
+/// The `SET` list that saves a record at this version, if its indexed columns are unchanged.
 fn in_place(format: Format, version: &str) -> String {
     let checksum = format!(", checksum = {}", checksum::with_version("?25", version));
     format!("version = {version}, {UNINDEXED}{}", format.with_checksum(&checksum))
@@ -42,7 +41,7 @@ pub(super) struct Writer<'a> {
     insert: CachedStatement<'a>,
     update: CachedStatement<'a>,
     update_in_place: CachedStatement<'a>,
-    /// The term under which it holds what it claims and saves.
+    /// The writer's term, which is stored as the holder of each record that it claims or saves.
     holder: Option<i64>,
     layout_ids: LayoutIds<'a>,
     /// What the transaction has added to the total so far.
@@ -56,7 +55,7 @@ struct Found {
 }
 
 impl Found {
-    /// As the total counts it.
+    /// The record's version, or 0 if the key has no record, which is how `Total` counts it.
     fn version(&self) -> u64 {
         match self.state {
             KeyState::Record { version, .. } => version,
@@ -103,19 +102,19 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// Ends all holding so far, and gives the term of the next writer.
+    /// Starts a new term and returns it. That releases every held record.
     pub(super) fn begin_term(&mut self) -> Result<i64, Failure> {
         self.run("UPDATE writer SET term = term + 1", [])?;
         self.term()
     }
 
-    /// Makes this a transaction of the writer of that term, unless the term has been ended.
+    /// Makes the writer of `term` the holder of what this transaction writes. Fails if that term has ended.
     pub(super) fn act_for(&mut self, term: i64) -> Result<(), Failure> {
         match self.term()? {
             current if current == term => self.holder = Some(term),
             current => {
                 let [offered, stored] =
-                    [term, current].map(|it| Epoch(it.try_into().unwrap_or(u32::MAX)));
+                    [term, current].map(|term| Epoch(term.try_into().unwrap_or(u32::MAX)));
                 return Err(StoreError::Stale { key: "world".into(), offered, stored }.into());
             }
         }
@@ -132,7 +131,7 @@ impl<'a> Writer<'a> {
         keys.iter().try_for_each(|key| self.run(sql, (key, self.holder)))
     }
 
-    /// `has_writer` says whether the lock is taken. One who takes it later has claimed nothing yet.
+    /// `has_writer` says whether the lock is taken. A writer that takes it later has claimed nothing yet.
     pub(super) fn mend(
         &mut self,
         (saves, deletes): (&[Record], &[Record]),
@@ -141,21 +140,21 @@ impl<'a> Writer<'a> {
         let query = "SELECT 1 FROM records, writer WHERE key = ?1 AND holder = term";
         for record in deletes.iter().chain(saves) {
             let is_held = self.connection.prepare_cached(query)?.exists([&record.key])?;
-            // Someone may have deleted the lock of a writer that lives. It must not save over this.
+            // A live writer's lock file may have been deleted. Ending its term keeps it from undoing the mend.
             if is_held && !has_writer {
                 self.begin_term()?;
             }
             self.run(&row::reset_damaged_epochs("key = ?1"), [&record.key])?;
             self.find(&record.key)?.state.mend(record, (is_held && has_writer).then_some(""))?;
         }
-        self.write(saves, deletes.iter().map(|it| (&*it.key, it.epoch)))
+        self.write(saves, deletes.iter().map(|record| (&*record.key, record.epoch)))
     }
 
     pub(super) fn claim_all(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
         let sql = raise_epoch("key = ?1 AND epoch = ?4 AND version = ?5");
         let (mut raise, mut epochs) = (self.connection.prepare_cached(&sql)?, Vec::new());
         for claim in claims {
-            // A record is most often just as it was seen, and then needs no look first.
+            // A record is usually unchanged since it was read, and then needs no look-up first.
             if let Some((epoch, version)) = claim.seen
                 && let Ok(new) = (KeyState::Record { epoch, version }).claim(claim)
                 && raise.execute((claim.key, new.0, self.holder, epoch.0, version.cast_signed()))?
@@ -192,7 +191,7 @@ impl<'a> Writer<'a> {
             (Resaver::new(self.connection, self.format, self.holder)?, true);
         for record in saves {
             let writing = |failure: Failure| failure.writing(&record.key);
-            // New records tend to come together, and so do those that are there.
+            // New and existing records each come in runs, so try an update first if the last one existed.
             if was_there {
                 let layout = self.layout_ids.get(record.layout.as_ref()).map_err(writing)?;
                 if resaver.save(record, layout).map_err(writing)? {
@@ -308,10 +307,10 @@ fn raise_epoch(condition: &str) -> String {
     format!("UPDATE records SET epoch = ?2, holder = ?3, checksum = {checksum} WHERE {condition}")
 }
 
-/// Saves over records that are there and have not moved, in one step each.
+/// Updates existing records whose indexed columns are unchanged, with one statement each and no look-up.
 struct Resaver<'a, 'r> {
     statement: CachedStatement<'a>,
-    /// A statement keeps its parameters, and most are the same from one record to the next.
+    /// The cells last bound. A statement keeps its parameters, and most are the same for the next record.
     bound: Option<RowCells<'r>>,
     format: Format,
 }
@@ -331,7 +330,7 @@ impl<'a, 'r> Resaver<'a, 'r> {
         Ok(Self { statement, bound: None, format })
     }
 
-    /// Says whether it could.
+    /// Returns whether the record was saved. If not, the caller has to look its key up.
     fn save(&mut self, record: &'r Record, layout: Option<LayoutId>) -> Result<bool, Failure> {
         let Ok(stamp) = KeyState::Unknown.save(record) else {
             return Ok(false);

@@ -1,8 +1,8 @@
 //! Finds the process id that the other end gave at login.
 //!
-//! PostgreSQL gives that of the process which serves the connection, and a pooler makes one up. The
-//! driver shows it only in a cancel request, so one is written to memory here, and never sent.
-//! See `BackendKeyData` and `CancelRequest` in
+//! PostgreSQL sends the id of the process which serves the connection, and a pooler makes one up. The driver
+//! exposes the id only in a cancel request, so one is written to memory here, and never sent. See
+//! `BackendKeyData` and `CancelRequest` in
 //! <https://www.postgresql.org/docs/current/protocol-message-formats.html>.
 
 use std::{

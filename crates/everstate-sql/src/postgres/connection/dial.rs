@@ -1,4 +1,4 @@
-//! Logs in to the first server of a URL that will do, and finds out what it is.
+//! Logs in to the first suitable server of a URL, and queries its properties.
 
 use std::{
     error::Error as _,
@@ -14,13 +14,13 @@ use tokio_postgres::{AsyncMessage, Client, Config, Error, config::SslMode, error
 use super::{announced_pid, no_answer};
 use crate::postgres::{Failure, Settings, failure::describe, tls};
 
-/// Is given the payload of each notification.
+/// A callback that gets the payload of each notification.
 type Hear = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// A connection that has logged in.
 pub(super) struct Link {
     client: Client,
-    /// Moves the bytes, whenever the runtime is blocked on.
+    /// The driver's I/O task, which runs only while the runtime is in `block_on`.
     task: JoinHandle<Result<(), Error>>,
     warning: Arc<Mutex<Option<String>>>,
 }
@@ -52,19 +52,19 @@ impl Link {
         &self.client
     }
 
-    /// The server's latest warning since the last call.
+    /// Returns the server's latest warning since the last call.
     pub(super) fn take_warning(&self) -> Option<String> {
         self.warning.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    /// Says goodbye, without which the server logs an error.
+    /// Closes gracefully, since the server logs an error otherwise.
     pub(super) async fn close(self) {
         drop(self.client);
         let _ = self.task.await;
     }
 }
 
-/// What a server said of itself at login.
+/// The properties of a server, queried at login.
 pub(super) struct ServerInfo {
     pub(super) is_pooled: bool,
     is_standby: bool,
@@ -92,7 +92,7 @@ impl ServerInfo {
         })
     }
 
-    /// Refuses a server that cannot keep a world.
+    /// Refuses a server that is too old, or whose encoding is not UTF-8.
     pub(super) fn check(&self) -> Result<(), Failure> {
         if self.version_number < 140_000 {
             return Err(Failure::OldServer(self.version.clone()));
@@ -107,7 +107,7 @@ impl ServerInfo {
         self.version_number >= 170_000
     }
 
-    /// Ends the message that there was no answer with what this server is known to wait for.
+    /// A suffix for a timeout's message, which names the likely causes on this server.
     pub(super) fn likely_delay(&self) -> &'static str {
         match (self.is_pooled, self.has_synchronous_standby) {
             (true, true) => {
@@ -177,7 +177,7 @@ async fn resolve(settings: &Settings, host: &str) -> Result<Vec<Option<IpAddr>>,
     }
 }
 
-/// Tries each mode for as long as the server refuses, and adds each failure to `causes`.
+/// Tries the next TLS mode only if the server refuses the last, and adds each failure to `causes`.
 async fn log_in(
     settings: &Settings,
     mut config: Config,

@@ -3,7 +3,7 @@
 use super::ServerInfo;
 use crate::postgres::{Settings, schema};
 
-/// A caller may be slow to take or to give records, so the server times nothing out but a dead peer.
+/// A caller may be slow to consume or to produce records, so the server times nothing out but a dead peer.
 /// Warnings have to arrive, since one of them says that a standby may lack a commit.
 ///
 /// Every statement is written for an index, and the planner gets no choice: its statistics know
@@ -21,7 +21,7 @@ const ALWAYS: [&str; 8] = [
     "jit = off",
 ];
 
-/// These concern the time between transactions, or the socket. Behind a pooler, both are the pooler's.
+/// Settings for the time between transactions, or for the socket. Behind a pooler, the pooler owns both.
 const DIRECT: [&str; 5] = [
     "default_transaction_isolation = 'read committed'",
     "idle_session_timeout = 0",
@@ -53,7 +53,6 @@ impl Scope {
     }
 }
 
-/// The statements that make the settings.
 pub(super) fn initial(settings: &Settings, server: &ServerInfo, scope: Scope) -> String {
     let search_path = format!("search_path = {}", schema::quoted(&settings.schema()));
     // Shorter than the client's wait, so that a lock is reported as one.

@@ -8,7 +8,6 @@ use crate::postgres::Failure;
 /// A transaction that writes.
 pub(in crate::postgres) const BEGIN: Begin = Begin::new("READ COMMITTED READ WRITE");
 
-/// How a transaction begins.
 #[derive(Clone, Copy)]
 pub(in crate::postgres) struct Begin {
     mode: &'static str,
@@ -16,7 +15,7 @@ pub(in crate::postgres) struct Begin {
 }
 
 impl Begin {
-    /// What a statement on its own would get.
+    /// The mode that a statement outside a transaction would get.
     pub(super) const PLAIN: Self = Self::new("READ COMMITTED");
 
     /// `mode` is an isolation level, which an access mode may follow.
@@ -29,7 +28,7 @@ impl Begin {
         Self { idle_limit: Some(limit), ..self }
     }
 
-    /// The mode is a statement of its own. A `BEGIN` that failed would leave no transaction, and what
+    /// The mode is set by a separate statement. A `BEGIN` that failed would leave no transaction, and what
     /// was sent along with it would then run without the preamble.
     pub(super) fn sql(self, preamble: &str) -> String {
         let mut sql = format!("BEGIN; SET TRANSACTION ISOLATION LEVEL {}; {preamble}", self.mode);

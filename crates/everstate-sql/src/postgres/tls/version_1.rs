@@ -18,7 +18,7 @@ use x509_cert::{
 pub(super) struct Key(SubjectPublicKeyInfoDer<'static>);
 
 impl Key {
-    /// Gives `None` for any other certificate.
+    /// Returns `None` unless the certificate is of version 1.
     pub(super) fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
         let contents = Certificate::from_der(certificate).ok()?.tbs_certificate;
         let key = contents.subject_public_key_info.to_der().ok()?;

@@ -22,18 +22,18 @@ use crate::{
     row::{Cell, Cells},
 };
 
-/// The live worker that holds a handover's container, or NULL.
+/// SQL for the live worker that has the lease on a handover's container, or NULL.
 const HOLDER: &str = "(SELECT worker FROM heartbeats WHERE expires_at > clock_timestamp() AND worker = (
     SELECT leases.worker FROM leases
     WHERE leases.scope_key = handovers.scope_key AND leases.container_id = handovers.container_id))";
 
-/// The condition for a handover that counts as dropped.
+/// The SQL condition for a lapsed handover: past its lifetime, with no live worker to receive it.
 fn lapsed() -> String {
     let lifetime = Handover::LIFETIME.as_millis();
     format!("added_at <= statement_timestamp() - interval '{lifetime} ms' AND {HOLDER} IS NULL")
 }
 
-/// A statement that deletes those.
+/// A statement that deletes the lapsed handovers.
 pub(super) fn sweep() -> String {
     format!(
         "DELETE FROM handovers WHERE key = ANY(ARRAY(
@@ -50,12 +50,12 @@ pub(super) fn commit(
     number: u64,
 ) -> Result<(), Failure> {
     let number = number.cast_signed();
-    let stamp = "UPDATE workers SET number = $2, committed_at = clock_timestamp() WHERE id = $1";
+    let update = "UPDATE workers SET number = $2, committed_at = clock_timestamp() WHERE id = $1";
     let with: [Parameter<'_>; 2] = [(&worker, Type::INT8), (&number, Type::INT8)];
-    let mut statements: Vec<Statement<'_>> = vec![(stamp, &with)];
+    let mut statements: Vec<Statement<'_>> = vec![(update, &with)];
 
     let keys = texts(checkpoint.received.iter().map(|(key, _)| &**key));
-    let epochs = Vec::from_iter(checkpoint.received.iter().map(|(_, it)| i64::from(it.0)));
+    let epochs = Vec::from_iter(checkpoint.received.iter().map(|(_, epoch)| i64::from(epoch.0)));
     let with: [Parameter<'_>; 2] = [(&keys, Type::TEXT_ARRAY), (&epochs, Type::INT8_ARRAY)];
     let finish = "DELETE FROM handovers USING unnest($1, $2) it (received, at)
         WHERE key = ANY(ARRAY[received]) AND epoch <= at";
@@ -64,7 +64,7 @@ pub(super) fn commit(
     }
 
     let (release, releases) = (leases::release(), leases::releases(&checkpoint.released_leases));
-    let mut with = Vec::from_iter(releases.iter().map(|it| (it as _, Type::TEXT_ARRAY)));
+    let mut with = Vec::from_iter(releases.iter().map(|array| (array as _, Type::TEXT_ARRAY)));
     with.push((&worker as _, Type::INT8));
     if !checkpoint.released_leases.is_empty() {
         statements.push((&release, &with));
@@ -78,7 +78,7 @@ pub(super) fn commit(
     connection.pipeline(&statements).map(drop)
 }
 
-/// Adds the handovers in [`columns`], and wakes the holders of their containers.
+/// A statement that adds the handovers in [`columns`], and wakes the workers that lease their containers.
 fn add() -> String {
     format!(
         "WITH added AS (
@@ -94,19 +94,19 @@ fn add() -> String {
 }
 
 fn columns(handovers: &[Handover]) -> [(Vec<Cell<'_>>, Type); 6] {
-    let latest = BTreeMap::from_iter(handovers.iter().map(|it| (&it.key, it)));
+    let latest = BTreeMap::from_iter(handovers.iter().map(|handover| (&handover.key, handover)));
     let all = || latest.values().copied();
-    let place = |name: fn(&Container) -> &str| {
-        let cells = all().map(|it| it.to.as_ref().map(name).map_or(Cell::Null, Cell::text));
+    let destination = |name: fn(&Container) -> &str| {
+        let cells = all().map(|row| row.to.as_ref().map(name).map_or(Cell::Null, Cell::text));
         (cells.collect(), Type::TEXT_ARRAY)
     };
     [
-        (texts(all().map(|it| &*it.key)), Type::TEXT_ARRAY),
-        (all().map(|it| Cell::Integer(it.epoch.0.into())).collect(), Type::INT8_ARRAY),
-        place(Container::scope),
-        place(Container::id),
-        place(Container::part),
-        (all().map(|it| Cell::Bytes(it.state.as_slice().into())).collect(), Type::BYTEA_ARRAY),
+        (texts(all().map(|row| &*row.key)), Type::TEXT_ARRAY),
+        (all().map(|row| Cell::Integer(row.epoch.0.into())).collect(), Type::INT8_ARRAY),
+        destination(Container::scope),
+        destination(Container::id),
+        destination(Container::part),
+        (all().map(|row| Cell::Bytes(row.state.as_slice().into())).collect(), Type::BYTEA_ARRAY),
     ]
 }
 

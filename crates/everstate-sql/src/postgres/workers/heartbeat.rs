@@ -1,4 +1,4 @@
-//! Renews a worker's time, on a connection that does nothing else.
+//! Renews a worker's lease time, on a connection that does nothing else.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ pub(super) struct PostgresHeartbeat {
 impl PostgresHeartbeat {
     pub(super) fn open(settings: &Settings, life: &Arc<Life>) -> Result<Self, Failure> {
         let mut connection = connect(settings)?;
-        // A request that hangs, and then a login that does, take one lease between them.
+        // A request that hangs, and then a login that hangs, take at most one lease together.
         let settings = settings.within((life.lease / 2).max(LEAST_TIMEOUT));
         connection.set_timeout(settings.request_timeout);
         Ok(Self { settings, life: life.clone(), connection: Some(connection) })
@@ -31,7 +31,7 @@ impl PostgresHeartbeat {
 
     fn attempt(&mut self, note: &str) -> Result<Roster, Failure> {
         let connection = Connection::reuse(&mut self.connection, || connect(&self.settings))?;
-        // It commits by itself, so no lock is kept while a frozen client leaves the roster unread.
+        // The update commits by itself, so a client that freezes while reading the roster keeps no lock.
         let sql = "UPDATE heartbeats
             SET note = $2, expires_at = clock_timestamp() + $3 * interval '1 microsecond'
             WHERE worker = $1 AND expires_at > clock_timestamp() RETURNING worker";

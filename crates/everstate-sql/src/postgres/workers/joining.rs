@@ -1,4 +1,4 @@
-//! Adds a worker to a world, in place of any sole writer that has lost its hold.
+//! Adds a worker to a world, and deposes any sole writer that has lost its hold.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::{
     row::Cell,
 };
 
-/// Begins a transaction of one who is no worker yet, so that only the server can end it if it freezes.
+/// Begins a transaction outside any worker. Only the server's idle limit can end it if the client freezes.
 pub(in crate::postgres) const BRIEF: Begin = BEGIN.idle_limit(Duration::from_secs(2));
 
 pub(super) fn check_name(
@@ -39,11 +39,11 @@ pub(super) fn enrol(
 ) -> Result<(), Failure> {
     let transaction = connection.begin(BRIEF)?;
     hold::keep_out(connection, settings)?;
-    // It may also have done so just now, as the sole writer.
+    // A newer build may also have changed the format just now, as the sole writer.
     schema::exists(connection, &settings.schema())?;
     fence::evict(connection, settings)?;
     fence::depose(connection)?;
-    // An earlier attempt may have committed without a reply. It has done nothing since.
+    // An earlier attempt may have committed without a reply. That worker has written nothing since.
     reap::resign(connection, life.id)?;
     refuse_namesake(connection, life.id, name)?;
     let sql = "WITH fence AS (INSERT INTO workers (id, name, writes, number) VALUES ($1, $2, 0, 0))

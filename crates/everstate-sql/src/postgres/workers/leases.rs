@@ -1,4 +1,4 @@
-//! Takes and gives up leases. One whose worker has no row is free.
+//! Takes and releases leases. A lease whose worker has no row in `workers` is free.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,23 +25,23 @@ pub(super) const LEASE: &str = "LATERAL (
     WHERE scope_key = scope AND container_id = container OFFSET 0
 ) lease";
 
-/// Gives the name of each container's holder, or `None` where that is the caller.
+/// Takes the free leases. Returns the name of each container's worker, or `None` where that is the caller.
 pub(super) fn take(
     connection: &Connection,
     worker: i64,
     containers: &[Container],
 ) -> Result<Vec<Option<String>>, Failure> {
-    // Everyone inserts in the same order, so that two who want the same ones do not deadlock.
+    // Every worker inserts in the same order, so that two that want the same leases do not deadlock.
     let sorted = Vec::from_iter(BTreeSet::from_iter(containers));
     let [scopes, ids, parts] = [Container::scope, Container::id, Container::part]
-        .map(|name| texts(sorted.iter().map(|it| name(it))));
+        .map(|name| texts(sorted.iter().map(|container| name(container))));
     let with: [Parameter<'_>; 4] = [
         (&scopes, Type::TEXT_ARRAY),
         (&ids, Type::TEXT_ARRAY),
         (&parts, Type::TEXT_ARRAY),
         (&worker, Type::INT8),
     ];
-    // Deciding this in the insert would misjudge a holder that joined after the statement began.
+    // Deciding this in the insert would misjudge a worker that joined after the statement began.
     let free = format!(
         "DELETE FROM leases WHERE ctid = ANY(ARRAY(
             SELECT address FROM unnest($1, $2) it (scope, container), {LEASE}
@@ -60,7 +60,7 @@ pub(super) fn take(
         (&holders, &with[..2]),
     ])?;
     if rows.len() != sorted.len() {
-        // A holder let go between the statements.
+        // A worker released a lease between the statements.
         return Err(Failure::Contended);
     }
     let mut names = BTreeMap::new();
@@ -71,8 +71,8 @@ pub(super) fn take(
     Ok(containers.iter().map(|container| names[container].clone()).collect())
 }
 
-/// Gives up the leases of the worker `$4`, and wakes those who get them. The other parameters are
-/// the [`releases`].
+/// A statement that releases leases of the worker `$4`, and wakes the workers that get them. The other
+/// parameters are the [`releases`].
 pub(super) fn release() -> String {
     format!(
         "WITH released AS MATERIALIZED (
@@ -91,13 +91,13 @@ pub(super) fn release() -> String {
     )
 }
 
-/// The scopes, the ids and the heirs. Where a container is there twice, the first counts.
+/// Arrays of the scopes, the ids and the receiving workers. Of a repeated container, the first entry counts.
 pub(super) fn releases(releases: &[(Container, Option<String>)]) -> [Vec<Cell<'_>>; 3] {
     let heirs =
         BTreeMap::from_iter(releases.iter().rev().map(|(container, heir)| (container, heir)));
     [
-        texts(heirs.keys().map(|it| it.scope())),
-        texts(heirs.keys().map(|it| it.id())),
+        texts(heirs.keys().map(|container| container.scope())),
+        texts(heirs.keys().map(|container| container.id())),
         heirs.values().map(|heir| heir.as_deref().map_or(Cell::Null, Cell::text)).collect(),
     ]
 }

@@ -17,16 +17,16 @@ use super::{
 };
 use crate::postgres::{Connection, Failure, Settings};
 
-/// A worker's channel is this and its id.
+/// A worker's channel is named by this prefix and its id.
 pub(super) const CHANNEL: &str = "everstate_";
 pub(super) const HANDOVER: &str = "handover";
 pub(super) const LEASES: &str = "leases";
 
-/// How soon the thread notices that it is not needed, or tries to connect again. News does not wait.
+/// How soon the thread notices that it is not needed, or reconnects. This delays no notification.
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// How often the connection is tried, and how long the answer may take. A silent one would only
-/// seem to have no news.
+/// How often the connection is probed, and how long the reply may take. Without probes, a dead connection
+/// would look like one with no notifications.
 const PROBE: Duration = Duration::from_secs(2);
 
 /// The thread ends soon after this is dropped, or the worker has ended.
@@ -43,7 +43,7 @@ struct ListenerThread {
 }
 
 impl Listener {
-    /// It is listening by the time that this returns.
+    /// Starts the thread. Notifications that are sent after this returns are received.
     pub(super) fn start(
         settings: &Arc<Settings>,
         life: &Arc<Life>,
@@ -70,7 +70,7 @@ impl ListenerThread {
         while self.is_needed() {
             thread::sleep(PAUSE);
             if let Ok(connection) = self.connect() {
-                // Either may have been missed.
+                // Notifications of both kinds may have been missed while disconnected.
                 self.wake(News::Leases);
                 self.wake(News::Handover);
                 self.listen(connection);

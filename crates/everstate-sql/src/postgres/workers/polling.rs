@@ -1,4 +1,4 @@
-//! Finds a worker's news by asking, where a pooler keeps notifications from it.
+//! Polls for changes that concern a worker, where a pooler rules out notifications.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio_postgres::types::Type;
 
 use crate::postgres::{Connection, Failure};
 
-/// The time between two looks.
+/// The time between two polls.
 pub(super) const INTERVAL: Duration = Duration::from_millis(50);
 
 const QUERY: &str = "SELECT
@@ -27,7 +27,7 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    /// Reads the summary again, and gives what has changed.
+    /// Reads the summary again, and returns what has changed.
     pub(super) fn refresh(
         &mut self,
         connection: &Connection,

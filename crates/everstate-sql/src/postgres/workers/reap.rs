@@ -10,10 +10,10 @@ const DEAD: &str = "NOT EXISTS (SELECT FROM heartbeats WHERE worker = id)";
 const EXPIRED: &str = "SELECT FROM workers WHERE NOT EXISTS
     (SELECT FROM heartbeats WHERE worker = id AND expires_at > clock_timestamp())";
 
-/// A statement that deletes tombstones, and the claims of those who are gone.
+/// A statement that deletes tombstones, and the claims of workers that are gone.
 ///
-/// It does nothing if a worker has expired since the last reaping, and so could still commit. Those
-/// who are gone are listed first, so that a claim by one who joins meanwhile is not taken for theirs.
+/// The statement does nothing if a worker has expired since the last reaping, and so could still commit. The
+/// departed workers are listed first, so that a claim by a worker that joins meanwhile is not deleted.
 pub(super) fn purge() -> String {
     format!(
         "DELETE FROM vacant_keys WHERE NOT EXISTS ({EXPIRED}) AND key = ANY(ARRAY(
@@ -25,7 +25,7 @@ pub(super) fn purge() -> String {
 
 /// Deletes the workers whose time has run out. When it returns, none of them can commit.
 ///
-/// It is called outside any transaction, so a caller that freezes here keeps no lock.
+/// Call this outside any transaction, so that a caller that freezes here keeps no lock.
 pub(in crate::postgres) fn reap(connection: &Connection) -> Result<(), Failure> {
     if connection.query(EXPIRED, &[])?.is_empty() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Reads the live workers, from one cut.
+//! Reads the live workers, from one snapshot.
 
 use std::{iter, time::Duration};
 
@@ -10,7 +10,7 @@ use tokio_postgres::Row;
 
 use crate::postgres::{Connection, Failure, cell::Text};
 
-/// With no workers, it has one row that gives only the time. Times are in microseconds.
+/// With no workers, the result is one row with only the time. Times are in microseconds.
 const QUERY: &str = "SELECT (extract(epoch FROM moment) * 1e6)::bigint, name, note,
         (extract(epoch FROM expires_at - moment) * 1e6)::bigint,
         (extract(epoch FROM moment - committed_at) * 1e6)::bigint, held.*
@@ -47,7 +47,7 @@ fn member(name: String, row: &Row) -> Result<Member, Failure> {
     Ok(member)
 }
 
-/// A clock that was set back gives no time, not a negative one.
+/// A negative count, from a clock that was set back, becomes zero.
 fn micros(count: i64) -> Duration {
     Duration::from_micros(count.try_into().unwrap_or(0))
 }

@@ -8,7 +8,7 @@ use everstate::record::Record;
 const RECORDS: usize = 1024;
 const BYTES: usize = 1 << 20;
 
-/// What was read before a failure is sent too.
+/// Passes the records of `read` to `send` in batches, including those that were read before a failure.
 pub(crate) fn in_batches(
     read: impl FnOnce(&mut dyn FnMut(Record) -> Result<()>) -> Result<()>,
     mut send: impl FnMut(Vec<Record>) -> Result<()>,

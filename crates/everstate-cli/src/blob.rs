@@ -51,7 +51,7 @@ struct Source {
 
 #[derive(Serialize)]
 struct Listing<'a> {
-    /// A blob of no bytes has none.
+    /// `None` for an empty blob.
     version: Option<u8>,
     entries: Vec<Listed<'a>>,
 }
@@ -109,7 +109,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
         "{name} is not a blob: it is over {} MiB",
         blob::MAX_SIZE >> 20
     );
-    // Its first character would otherwise be reported as the version of a newer build.
+    // The first character of a text file would otherwise be reported as the version of a newer build.
     ensure!(
         !bytes.first().is_some_and(u8::is_ascii_graphic),
         "{name} starts with text, so it is not a blob of version {} or older; give a blob that is \

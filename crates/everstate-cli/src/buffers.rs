@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::input::Input;
 
-/// How much JSON is held back in memory before it moves to a temporary file.
+/// How many bytes of JSON are buffered in memory before they move to a temporary file.
 const SPOOL_SIZE: usize = 8 << 20;
 const CANNOT_HOLD: &str = "cannot keep the listing in the temporary folder";
 
@@ -40,7 +40,7 @@ pub(crate) struct Buffers {
     max_buffer: u16,
 }
 
-/// A stream, of which one buffer at a time is in memory.
+/// Lists a stream, with one buffer in memory at a time.
 struct Listing<R> {
     name: String,
     format: Format,
@@ -49,7 +49,7 @@ struct Listing<R> {
 
 struct Listed {
     offset: u64,
-    /// With its header.
+    /// The buffer's size in the stream, including its header.
     stored: u64,
     size: usize,
     sha256: String,
@@ -64,10 +64,10 @@ impl Buffers {
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             // Half a document is of no use to a script, so none is printed until all is read.
-            let mut held = BufWriter::new(tempfile::spooled_tempfile(SPOOL_SIZE));
-            listing.json(&mut held)?;
-            held.rewind().context(CANNOT_HOLD)?;
-            io::copy(held.get_mut(), &mut out)?;
+            let mut spool = BufWriter::new(tempfile::spooled_tempfile(SPOOL_SIZE));
+            listing.json(&mut spool)?;
+            spool.rewind().context(CANNOT_HOLD)?;
+            io::copy(spool.get_mut(), &mut out)?;
         } else {
             listing.table(&mut out)?;
         }
@@ -86,7 +86,7 @@ impl<R: Read> Listing<R> {
     }
 
     fn table(mut self, out: &mut impl Write) -> Result<()> {
-        // A file that is no such stream at all gets no heading.
+        // Read one buffer first, so that no heading is printed for a file that is not a stream.
         let mut next = self.next()?;
         writeln!(out, "{:>10}  {:>10}  {:>10}  SHA-256", "OFFSET", "STORED", "BYTES")?;
         while let Some(Listed { offset, stored, size, sha256 }) = next {

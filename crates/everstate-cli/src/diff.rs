@@ -68,13 +68,13 @@ impl Diff {
             new.read_sorted(
                 |_| true,
                 |new| {
-                    // A failure comes before any key.
+                    // A read error sorts before every key, so it is returned here.
                     while let Some(gone) =
-                        old.next_if(|it| !it.as_ref().is_ok_and(|it| it.key >= new.key))
+                        old.next_if(|old| !old.as_ref().is_ok_and(|old| old.key >= new.key))
                     {
                         all.compare(Some(gone?), None)?;
                     }
-                    let same = old.next_if(|it| it.as_ref().is_ok_and(|it| it.key == new.key));
+                    let same = old.next_if(|old| old.as_ref().is_ok_and(|old| old.key == new.key));
                     all.compare(same.transpose()?, Some(new))
                 },
             )?;
@@ -90,7 +90,7 @@ impl Diff {
     }
 }
 
-/// Ends with the failure, if there is one.
+/// Sends the source's records in key order, followed by the read error if there is one.
 fn send(source: Source, sender: &SyncSender<Vec<Result<Record>>>) {
     let send = |batch| sender.send(batch).ok().context("the comparison has ended");
     let outcome = in_batches(
@@ -108,7 +108,7 @@ impl<W: Write> Comparison<W> {
                 self.changed += u64::from(!changes.is_empty());
                 changes
                     .iter()
-                    .try_for_each(|it| self.print(&new.key, ('~', "changed"), Some(it)))?;
+                    .try_for_each(|change| self.print(&new.key, ('~', "changed"), Some(change)))?;
             }
             (Some(old), None) => {
                 self.removed += 1;
@@ -135,8 +135,8 @@ impl<W: Write> Comparison<W> {
         write!(self.out, "{sign} {}", printable(key))?;
         if let Some(Change { subject, old, new }) = detail {
             let (Subject::Entry(name) | Subject::Field(name) | Subject::Component(name)) = subject;
-            let [old, new] =
-                [old, new].map(|it| it.as_ref().map_or("nothing".into(), |it| safe_json(it.get())));
+            let [old, new] = [old, new]
+                .map(|side| side.as_ref().map_or("nothing".into(), |json| safe_json(json.get())));
             write!(self.out, "  {}: {old} -> {new}", printable(name))?;
         }
         writeln!(self.out)

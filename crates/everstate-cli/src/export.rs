@@ -41,18 +41,18 @@ impl Export {
             progress::make_way_for_results();
             return export(&self.source, io::stdout().lock())?.check(MARKED);
         };
-        let place = || format!("cannot export to {}", path.display());
-        let destination = Destination::open(&path).with_context(place)?;
+        let context = || format!("cannot export to {}", path.display());
+        let destination = Destination::open(&path).with_context(context)?;
         if let Destination::Stream(_) = destination {
-            // It may be the terminal, under a name such as /dev/stdout.
+            // The stream may be the terminal, under a name such as /dev/stdout.
             progress::make_way_for_results();
         }
         let damage = export(&self.source, destination.file())?;
-        // The old file may be the last sound copy of those records.
+        // The old file may be the last intact copy of the damaged records.
         if path.is_file() {
             damage.check("the file that was there is left as it is")?;
         }
-        destination.finish().with_context(place)?;
+        destination.finish().with_context(context)?;
         damage.check(MARKED)
     }
 }

@@ -44,8 +44,7 @@ pub(crate) struct Filter {
 
 impl Filter {
     pub(crate) fn accepts(&self, record: &Record, inspector: &mut Inspector) -> bool {
-        let is =
-            |wanted: &Option<String>, found: &str| wanted.as_ref().is_none_or(|it| it == found);
+        let is = |wanted: &Option<String>, found: &str| wanted.iter().all(|wanted| wanted == found);
         is(&self.scope, &record.scope_key)
             && is(&self.carrier, &record.carrier_key)
             && is(&self.prefab, &record.prefab_name)

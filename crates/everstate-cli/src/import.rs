@@ -57,12 +57,12 @@ pub(crate) struct Import {
     overwrite: bool,
 }
 
-/// What is gathered on the way, to be warned of once the import has committed.
+/// Warnings that are collected during an import, and printed once it has committed.
 #[derive(Default)]
 struct Remarks {
     repeats: Repeats,
     places: NebulaPlaces,
-    /// None if no record can be skipped for what the store had before.
+    /// `None` for a new store or with `--overwrite`, where no stored record can make an imported one stale.
     offered: Option<Offered>,
 }
 

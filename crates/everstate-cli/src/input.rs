@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 
 pub(crate) struct Input {
-    /// What a message calls it.
+    /// The input's name in messages.
     pub(crate) name: String,
     pub(crate) reader: Box<dyn BufRead>,
 }

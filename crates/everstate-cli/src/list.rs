@@ -34,7 +34,7 @@ pub(crate) struct List {
     filter: Filter,
 }
 
-/// Whether a list answers the question, or is empty for a reason that has been given in its place.
+/// Whether the list is a real result, or is empty and a warning has been printed instead of it.
 enum Listing {
     Answered,
     InDoubt,
@@ -51,15 +51,16 @@ impl List {
             return Ok(out.flush()?);
         }
         let mut shown =
-            Vec::from_iter(self.filter.conditions.iter().filter(|it| it.is_about_value()));
-        shown.dedup_by_key(|it| &it.subject);
+            Vec::from_iter(self.filter.conditions.iter().filter(|test| test.is_about_value()));
+        shown.dedup_by_key(|condition| &condition.subject);
         let mut headings = vec!["KEY", "KIND", "NAME", "SCOPE", "PLACE", ">BYTES", "SAVED"];
-        headings.extend(shown.iter().map(|it| it.subject.as_str()));
+        headings.extend(shown.iter().map(|condition| condition.subject.as_str()));
         let mut table = Table::new(out, &headings);
         let listing = self.each(source, |record| {
             let cells = cells(&record, &mut inspector);
-            let value =
-                |it: &&Condition| brief(&it.value(&record, &mut inspector).unwrap_or_default(), 60);
+            let value = |condition: &&Condition| {
+                brief(&condition.value(&record, &mut inspector).unwrap_or_default(), 60)
+            };
             Ok(table.row(cells.into_iter().chain(shown.iter().map(value)))?)
         })?;
         match listing {
@@ -68,7 +69,8 @@ impl List {
         }
     }
 
-    /// Points out each filter that no record can meet, which is more likely mistyped than meant.
+    /// Visits the matching records in key order, then reports each filter that no record can meet (a likely
+    /// typo).
     fn each(&self, source: Source, visit: impl FnMut(Record) -> Result<()>) -> Result<Listing> {
         let (mut inspector, mut doubts) = (Inspector::default(), Doubts::new(&self.filter));
         let mut is_empty = true;

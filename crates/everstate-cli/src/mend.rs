@@ -13,13 +13,13 @@ use crate::source::Content;
 /// The `savedBy` of a record that was mended.
 pub(crate) const SAVED_BY: &str = "everstate";
 
-/// How often a change starts over because someone else wrote between its read and its write.
+/// How many times a change is tried when another writer gets in between its read and its write.
 const ATTEMPTS: usize = 20;
 
-/// Reads a record, lets `change` alter it, and saves it. Gives it as it is stored. `change` is called
-/// again, on the newer record, if someone else got in first.
+/// Reads a record, lets `change` alter it, saves it, and returns it as stored. If another writer gets in first,
+/// `change` is called again on the newer record.
 ///
-/// It blocks, and must not be called inside an async task.
+/// This function blocks, and must not be called inside an async task.
 pub(crate) fn rewrite(
     store: &str,
     key: &str,
@@ -35,13 +35,13 @@ pub(crate) fn rewrite(
         SAVED_BY.clone_into(&mut record.saved_by);
         store.mend(std::slice::from_ref(&record), &[])?;
         record.version += 1;
-        // The change has been made, whatever becomes of this read.
+        // The change is saved, so a failure of this read is not an error.
         let stored = read(store, key).ok().flatten();
-        Ok(stored.filter(|it| it.version == record.version).unwrap_or(record))
+        Ok(stored.filter(|stored| stored.version == record.version).unwrap_or(record))
     })
 }
 
-/// Has `mend` work on a record as it is now, until nobody has written between the two.
+/// Reads a record and passes it to `mend`. Retries if the record changes before `mend` has written.
 pub(crate) fn attempt<T>(
     store: &str,
     key: &str,
@@ -78,8 +78,8 @@ fn open(store: &str) -> Result<Box<dyn Store>> {
     })
 }
 
-/// Looking into a database would drop the locks of this process's connections to it. One that has any
-/// connection has a log.
+/// Opening and closing a database file would drop the locks of this process's connections to it. So a file with
+/// a write-ahead log, which every database in use has, is not opened.
 fn is_world_file(path: &Path) -> bool {
     let mut log = path.canonicalize().unwrap_or_default().into_os_string();
     log.push("-wal");

@@ -29,7 +29,7 @@ fn holds_name(entry: &str) -> bool {
     })
 }
 
-/// Goes by the bytes, since an imported record has no layout. A string's length is one too many.
+/// Decodes a string without a layout, which imported records lack. The prefix is the byte count plus one.
 fn string(payload: &[u8]) -> Option<&str> {
     let (&length, text) = payload.split_first_chunk()?;
     str::from_utf8(text).ok().filter(|_| usize::from(u16::from_le_bytes(length)) == text.len() + 1)

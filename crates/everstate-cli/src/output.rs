@@ -1,4 +1,4 @@
-//! Text that is safe to show, whatever a record holds.
+//! Text that is safe to show, whatever a record contains.
 
 use std::{
     io::{self, Write},
@@ -10,7 +10,7 @@ use everstate::{__private::is_unsafe, record::Record};
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-/// Printable, and cut to this many characters.
+/// Makes the text printable, and truncates it to `most` characters.
 pub(crate) fn brief(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => printable(&text[..end]) + "…",
@@ -64,14 +64,14 @@ pub(crate) fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Res
     out.write_all(b"\n")
 }
 
-/// JSON with no white space between its tokens, made printable in a way that leaves it JSON.
+/// Escapes the unsafe characters of compact JSON (no white space between tokens), so that it stays valid JSON.
 pub(crate) fn safe_json(json: &str) -> String {
     let mut out = Vec::new();
     SafeJson.write_raw_fragment(&mut out, json).expect("text can be written to memory");
     String::from_utf8_lossy(&out).into_owned()
 }
 
-/// JSON itself only asks for the characters below the space to be escaped.
+/// A formatter that escapes every unsafe character. JSON itself requires that only below U+0020.
 struct SafeJson;
 
 impl Formatter for SafeJson {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use everstate::{__private::Lock, record::Record};
 pub(crate) use everstate_sql::__private::{Presence, Watch};
 
-/// A game holds the lock beside the world file that it runs on.
+/// Checks the lock file beside a world file, which a running game keeps locked.
 pub(crate) fn server_of_world_file(path: &Path) -> Result<Presence> {
     let mut lock = path.canonicalize().unwrap_or_else(|_| path.to_owned()).into_os_string();
     lock.push(".lock");

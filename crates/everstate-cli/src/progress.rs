@@ -12,13 +12,13 @@ use std::{
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-/// Work that ends sooner shows nothing.
+/// How long work runs before its bar appears.
 const DELAY: Duration = Duration::from_millis(500);
 const FRAME: Duration = Duration::from_millis(100);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-/// Shows no bar from now on, as a server that reads in the background needs.
+/// Hides all bars for the rest of the process, as a server that reads in the background needs.
 pub(crate) fn hide() {
     let _ = BARS.clear();
     BARS.set_draw_target(ProgressDrawTarget::hidden());
@@ -31,7 +31,7 @@ pub(crate) fn make_way_for_results() {
     }
 }
 
-/// The program at the other end, such as a pager, may well write to the same terminal.
+/// Whether standard output is a pipe, whose reader (a pager, say) may write to the same terminal.
 #[cfg(unix)]
 fn is_piped() -> bool {
     use std::os::{fd::AsFd, unix::fs::FileTypeExt};
@@ -94,7 +94,7 @@ impl Progress {
     }
 }
 
-/// On a thread, so that work which has stalled is shown too.
+/// Draws the bar from its own thread, so that stalled work is shown too.
 fn paint(bar: ProgressBar) -> io::Result<(Sender<()>, JoinHandle<()>)> {
     let (stop, stopped) = mpsc::channel();
     let goes_on = move |wait| stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
@@ -106,7 +106,7 @@ fn paint(bar: ProgressBar) -> io::Result<(Sender<()>, JoinHandle<()>)> {
             }
             bar.finish_and_clear();
             BARS.remove(&bar);
-            // A draw can be skipped for coming too soon after another, and this cannot.
+            // The redraws above can be dropped by the rate limit, but `clear` cannot.
             let _ = BARS.clear();
         }
     })?;

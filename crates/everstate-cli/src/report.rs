@@ -23,7 +23,7 @@ pub(crate) fn wrong_usage(error: &clap::Error) -> ExitCode {
     ExitCode::from(2)
 }
 
-/// An error after which the command goes on, to fail at its end.
+/// Prints an error after which the command continues, and fails only at its end.
 pub(crate) fn finding(message: &str) {
     tell(&format!("error: {message}"));
 }
@@ -37,7 +37,7 @@ pub(crate) fn tell(line: &str) {
     let _ = progress::suspend(|| io::stderr().write_all((printable(line) + "\n").as_bytes()));
 }
 
-/// A URL in the wrong place is repeated as an unexpected argument or as a file that is missing.
+/// Hides credentials. A misplaced URL would be echoed as an unexpected argument or as a missing file.
 fn without_passwords(mut message: String) -> String {
     for argument in env::args_os().skip(1) {
         let argument = argument.to_string_lossy();

@@ -62,14 +62,16 @@ impl Schema {
     }
 }
 
-/// Its name decides only where it has no content to go by.
+/// Decides by the file's content, or by its extension if there is no content to read.
 fn is_schema_file(path: &Path) -> bool {
     match Content::at(path) {
         Ok(Some(Content::Database | Content::WorldFile)) => false,
         Ok(Some(Content::Other)) => true,
         // A pipe cannot be a source.
         Ok(None) if !path.is_dir() => true,
-        Ok(Some(Content::Empty) | None) | Err(_) => path.extension().is_some_and(|it| it == "json"),
+        Ok(Some(Content::Empty) | None) | Err(_) => {
+            path.extension().is_some_and(|ext| ext == "json")
+        }
     }
 }
 

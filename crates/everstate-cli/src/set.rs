@@ -26,7 +26,7 @@ use crate::{
 /// The most JSON that is read from standard input.
 const MAX_VALUE_SIZE: u64 = 128 << 20;
 
-/// It is set like an entry, and no entry has this name.
+/// The name under which a record's position is set like an entry. No real entry has this name.
 const POSITION: &str = "position";
 
 /// Changes one value of a record
@@ -67,7 +67,7 @@ pub(crate) struct Edit {
 
 /// An edit that has been saved.
 pub(crate) struct Edited {
-    /// As JSON. None if the blob did not have the entry.
+    /// The previous value as JSON, or `None` if the blob did not have the entry.
     pub(crate) old: Option<String>,
     pub(crate) new: Option<String>,
     record: Record,
@@ -118,8 +118,8 @@ fn read_value() -> Result<String> {
 }
 
 impl Edit {
-    /// It blocks. The check of the old value and the write are one step: a write in between fails the
-    /// store's own check, and this one is made again.
+    /// Saves the edit, blocking. Checking `was` and writing are atomic: a write in between fails the store's
+    /// version check, and the edit is retried from the start.
     pub(crate) fn save(&self, store: &str) -> Result<Edited> {
         let (mut inspector, mut old) = (Inspector::default(), None);
         let record = mend::rewrite(store, &self.key, |record| {
@@ -171,16 +171,16 @@ impl Edit {
     }
 }
 
-/// A target can be missing for good reason, as one that is not saved yet is.
+/// Warns of references to keys with no record. That is no error, since the target may not be saved yet.
 fn warn_of_dangling(store: &str, record: &Record, entry: &str) {
-    let references = record.references.iter().filter(|it| it.entry == entry);
-    let mut missing = BTreeSet::from_iter(references.map(|it| it.key.clone()));
+    let references = record.references.iter().filter(|reference| reference.entry == entry);
+    let mut missing = BTreeSet::from_iter(references.map(|reference| reference.key.clone()));
     let keys = Vec::from_iter(missing.iter().cloned());
-    let mut strike = |found: Record| {
+    let mut mark_found = |found: Record| {
         missing.remove(&found.key);
         ControlFlow::Continue(())
     };
-    let read = || everstate_sql::open_read_only(store)?.read(Select::Keys(&keys), &mut strike);
+    let read = || everstate_sql::open_read_only(store)?.read(Select::Keys(&keys), &mut mark_found);
     if (!keys.is_empty()).then(read).is_some_and(|outcome| outcome.is_ok()) {
         missing.iter().for_each(|key| report::warning(&format!("no record has the key {key:?}")));
     }

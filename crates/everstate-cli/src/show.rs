@@ -50,7 +50,9 @@ pub(crate) struct Decoded<'a> {
 
 impl<'a> Decoded<'a> {
     pub(crate) fn new(record: &'a Record, inspector: &mut Inspector) -> Self {
-        let value = |it: Entry| (it.name, RawValue::from_string(it.json).expect("a value is JSON"));
+        let value = |Entry { name, json, .. }| {
+            (name, RawValue::from_string(json).expect("a value is JSON"))
+        };
         let values = inspector.entries(record).ok().map(|all| all.into_iter().map(value).collect());
         Self { record, values }
     }
@@ -74,7 +76,7 @@ impl Show {
 
         let entries = entries.context("its values cannot be shown")?;
         components.context("its values are shown in hex")?;
-        let faults = entries.iter().filter_map(|it| Some((&it.name, it.fault.as_ref()?)));
+        let faults = entries.iter().filter_map(|entry| Some((&entry.name, entry.fault.as_ref()?)));
         let faults = faults.map(|(name, cause)| format!("{name} is shown in hex: {cause}"));
         let count = faults.inspect(|fault| report::finding(fault)).count();
         ensure!(count == 0, "the record is damaged; give each such entry a value with set");
@@ -82,7 +84,7 @@ impl Show {
     }
 }
 
-/// Leaves out those that are at their default.
+/// Prints the record's own fields and its relatives, omitting any that is empty or at its default.
 fn facts(out: &mut impl Write, family: &Family, components: &[String]) -> io::Result<()> {
     let (record, plain) = (&family.record, Record::new(""));
     let unless = |found: &[f32], default: &[f32]| (found != default).then(|| format!("{found:?}"));
@@ -91,7 +93,7 @@ fn facts(out: &mut impl Write, family: &Family, components: &[String]) -> io::Re
         (record.server_driven, "server-driven"),
         (!record.replicated, "not replicated"),
     ];
-    let flags = Vec::from_iter(flags.iter().filter(|it| it.0).map(|it| it.1));
+    let flags = Vec::from_iter(flags.iter().filter(|flag| flag.0).map(|flag| flag.1));
     let Record { epoch, version, saved_by, .. } = record;
     let by = if saved_by.is_empty() { String::new() } else { format!(" by {saved_by}") };
     let status = presence::label(record, &family.holder).unwrap_or_default();
@@ -117,7 +119,7 @@ fn facts(out: &mut impl Write, family: &Family, components: &[String]) -> io::Re
         ("components", components.join(", ")),
         ("saved", format!("{}{by}, version {version}, epoch {epoch}", date(record.saved_at))),
     ];
-    let mut facts = facts.iter().filter(|it| !it.1.is_empty());
+    let mut facts = facts.iter().filter(|(_, text)| !text.is_empty());
     facts.try_for_each(|(label, text)| writeln!(out, "{label:10}  {}", printable(text)))
 }
 

@@ -37,7 +37,7 @@ pub(crate) fn open_world_file(path: &Path) -> Result<WorldFile> {
     Ok(WorldFile::open(path).map_err(with_advice)?.limit(FILE_LIMIT.load(Ordering::Relaxed)))
 }
 
-/// What a file is, going by its first bytes. One that is damaged there still counts as what it was.
+/// A file's kind, detected from its first bytes. Slight damage to those bytes is tolerated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Content {
     Database,
@@ -48,7 +48,7 @@ pub(crate) enum Content {
 
 impl Content {
     pub(crate) fn of(start: &[u8]) -> Self {
-        // As far as both go, three bytes in four are right.
+        // At least three bytes in four must match, over the shorter of the two lengths.
         let resembles = |magic: &[u8]| {
             let wrong = start.iter().zip(magic).filter(|(found, right)| found != right).count();
             wrong <= start.len().min(magic.len()) / 4
@@ -62,9 +62,9 @@ impl Content {
         }
     }
 
-    /// Gives none for a folder, a pipe or a device, and does not open those.
+    /// Returns `None` for a folder, a pipe or a device, without opening it.
     ///
-    /// Call it before a store is opened: on Unix, looking into a database drops SQLite's locks on it.
+    /// Call this before opening a store: on Unix, peeking into a database drops SQLite's locks on it.
     pub(crate) fn at(path: &Path) -> io::Result<Option<Self>> {
         if !path.metadata()?.is_file() {
             return Ok(None);
@@ -74,17 +74,16 @@ impl Content {
         Ok(Some(Self::of(&start)))
     }
 
-    /// Whether there is a file of this kind at the path.
     pub(crate) fn is_at(self, path: &Path) -> bool {
         Self::at(path).is_ok_and(|found| found == Some(self))
     }
 }
 
-/// Reading it takes no writer's lock, and never falls back to an earlier generation.
+/// An open source. Reading takes no writer's lock, and never falls back to a file's earlier generation.
 pub(crate) enum Source {
-    /// Its records come sorted by key.
+    /// Yields records sorted by key.
     Store(Box<dyn Watch>),
-    /// Its records come in no useful order.
+    /// Yields records in no useful order.
     WorldFile(Box<WorldFile>),
 }
 
@@ -114,8 +113,8 @@ impl Source {
         }
     }
 
-    /// Shows `visit` every record of one cut, until it fails. Damage can come to light after some
-    /// have been shown.
+    /// Calls `visit` with every record of one cut, and stops at its first error. Damage can be detected after
+    /// some records have been visited.
     ///
     /// A long read has a progress bar. If `visit` prints results, first call
     /// [`make_way_for_results`](crate::progress::make_way_for_results), and for no bar at all,
@@ -148,8 +147,8 @@ impl Source {
         })
     }
 
-    /// Like [`read`](Self::read), for a copy that is to become a store. A world file with no entities
-    /// gives the world record, since a store without any would be a new world.
+    /// Like [`read`](Self::read), for a copy that is to become a store. For a world file with no entities it
+    /// adds the world record, since a store with no records would count as a new world.
     pub(crate) fn copy(self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
         let mut is_emptied = matches!(&self, Self::WorldFile(_));
         self.read(|record| {

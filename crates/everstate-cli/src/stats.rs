@@ -55,7 +55,7 @@ pub(crate) struct Share {
     pub(crate) bytes: u64,
 }
 
-/// By scope, which only a container has, and by name.
+/// Totals by scope and name. The scope is empty except for containers.
 #[derive(Debug, Default)]
 pub(crate) struct Shares(BTreeMap<(String, String), Share>);
 
@@ -102,7 +102,7 @@ impl Shares {
         self.0.entry((scope.to_owned(), name.to_owned())).or_default().add(bytes);
     }
 
-    /// The largest first.
+    /// Returns the rows with the most bytes first.
     pub(crate) fn rows(&self) -> Vec<Row<'_>> {
         let mut rows =
             Vec::from_iter(self.0.iter().map(|((scope, name), &share)| Row { scope, name, share }));
@@ -157,7 +157,7 @@ impl Count {
         }
         if !rest.is_empty() {
             let sum = |of: fn(&Share) -> u64| rest.iter().map(|row| of(&row.share)).sum();
-            let share = Share { records: sum(|it| it.records), bytes: sum(|it| it.bytes) };
+            let share = Share { records: sum(|row| row.records), bytes: sum(|row| row.bytes) };
             print(format!("({} more)", rest.len()), share)?;
         }
         table.finish()

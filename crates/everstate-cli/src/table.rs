@@ -4,24 +4,25 @@ use std::io::{self, Write};
 
 use crate::output::printable;
 
-/// How many rows wait, so that the widths can be fitted to them.
+/// How many rows are buffered to measure the column widths before anything is printed.
 const SAMPLE: usize = 1000;
 
-/// One very long cell does not widen every row.
+/// The widest that a column is padded to, so that one very long cell does not widen every row.
 const MAX_WIDTH: usize = 64;
 
-/// Its cells are made printable. A column whose heading starts with `>` is aligned to the right.
+/// A table whose cells are made printable. A column whose heading starts with `>` is aligned to the right.
 pub(crate) struct Table<W> {
     out: W,
-    /// The width of each, and whether it is aligned to the right.
+    /// The width of each column, and whether it is aligned to the right.
     columns: Vec<(usize, bool)>,
     waiting: Option<Vec<Vec<String>>>,
 }
 
 impl<W: Write> Table<W> {
     pub(crate) fn new(out: W, headings: &[&str]) -> Self {
-        let columns = headings.iter().map(|it| (0, it.starts_with('>'))).collect();
-        let headings = headings.iter().map(|it| printable(it.trim_start_matches('>'))).collect();
+        let columns = headings.iter().map(|heading| (0, heading.starts_with('>'))).collect();
+        let headings =
+            headings.iter().map(|text| printable(text.trim_start_matches('>'))).collect();
         Self { out, columns, waiting: Some(vec![headings]) }
     }
 

@@ -14,12 +14,12 @@ use everstate::{
 
 use crate::{batches::in_batches, progress::Progress};
 
-/// Takes each record that is read. The reading must stop at its first error.
+/// A callback for each record that is read. Reading must stop at the callback's first error.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
 
 type Records<'a> = &'a mut dyn Iterator<Item = Result<Record, StoreError>>;
 
-/// `None` says that there are no more. A channel that closes without it has lost its reader.
+/// `None` marks the end of the records. If the channel closes without it, the read has failed.
 type Batch = Option<Vec<Record>>;
 
 /// Runs `write` on a thread, and `read` once that has asked for a record. If `read` fails, `write` is

@@ -93,7 +93,7 @@ async fn serve(listener: TcpListener, app: Router, url: &str) -> Result<()> {
     Ok(())
 }
 
-/// Ctrl-C or SIGTERM. Dying of one would leave SQLite's log beside a closed store.
+/// Resolves on Ctrl-C or SIGTERM. Being killed by either would leave SQLite's log beside a closed store.
 #[cfg(unix)]
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use std::{future::poll_fn, task::Poll};
@@ -102,7 +102,7 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 
     let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
     Ok(poll_fn(move |context| {
-        match signals.iter_mut().any(|it| it.poll_recv(context).is_ready()) {
+        match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
             true => Poll::Ready(()),
             false => Poll::Pending,
         }

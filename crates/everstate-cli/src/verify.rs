@@ -98,7 +98,6 @@ impl Verify {
     }
 }
 
-/// How many have been reported.
 #[derive(Default)]
 struct Faults(usize);
 
@@ -135,7 +134,7 @@ impl Check {
         if let Err(cause) = check_key(key) {
             self.faults.report(key, cause);
         }
-        if let Some(Err(cause)) = record.container().map(|it| it.check()) {
+        if let Some(Err(cause)) = record.container().map(|container| container.check()) {
             self.faults.report(key, cause);
         }
         if let Err(cause) = self.inspector.components(record) {
@@ -146,10 +145,12 @@ impl Check {
             Err(cause) => return self.faults.report(key, cause),
         };
         self.entries += entries.len();
-        for (name, cause) in entries.iter().filter_map(|it| Some((&it.name, it.fault.as_ref()?))) {
+        let faults = entries.iter().filter_map(|entry| Some((&entry.name, entry.fault.as_ref()?)));
+        for (name, cause) in faults {
             self.faults.report(key, format_args!("{name} is not a value of its type: {cause}"));
         }
-        let sizes: HashMap<_, _> = entries.iter().map(|it| (it.name.as_str(), it.size)).collect();
+        let sizes: HashMap<_, _> =
+            entries.iter().map(|entry| (entry.name.as_str(), entry.size)).collect();
         for Reference { entry, offset, .. } in &record.references {
             let cause = match sizes.get(entry.as_str()) {
                 Some(&size) if u64::from(*offset) + 4 <= size as u64 => continue,

@@ -68,7 +68,7 @@ impl Workers {
         }
         let mut out = BufWriter::new(io::stdout().lock());
         match self.json {
-            true => workers.iter().try_for_each(|it| json_line(&mut out, &line(it)))?,
+            true => workers.iter().try_for_each(|worker| json_line(&mut out, &line(worker)))?,
             false => table(&mut out, &workers)?,
         }
         Ok(out.flush()?)
@@ -76,20 +76,20 @@ impl Workers {
 }
 
 pub(crate) fn line(worker: &Member) -> Line<'_> {
-    // A note is whatever the worker made it.
+    // The worker writes its note freely, so it may not be valid JSON.
     let note: Value = worker.note.parse().unwrap_or_default();
     let leases = worker.leases.iter();
     Line {
         name: &worker.name,
-        // A fingerprint may follow it.
-        address: note["address"].as_str().and_then(|it| it.split('#').next()).map(str::to_owned),
+        // A `#` and a fingerprint may follow the address.
+        address: note["address"].as_str().and_then(|all| all.split('#').next()).map(str::to_owned),
         draining: note["draining"] == true,
         time_left_ms: worker.time_left.as_millis(),
         checkpoint_age_ms: worker.checkpoint_age.map(|age| age.as_millis()),
-        leases: Vec::from_iter(leases.map(|it| Lease {
-            scope_key: it.scope(),
-            container_id: it.id(),
-            part_id: it.part(),
+        leases: Vec::from_iter(leases.map(|lease| Lease {
+            scope_key: lease.scope(),
+            container_id: lease.id(),
+            part_id: lease.part(),
         })),
     }
 }

@@ -40,8 +40,8 @@ fn key(meta: &ParseNestedMeta<'_>) -> String {
     meta.path.get_ident().map(Ident::to_string).unwrap_or_default()
 }
 
-fn once<T>(slot: &mut Option<T>, value: T, meta: &ParseNestedMeta<'_>) -> Result<()> {
-    match slot.replace(value) {
+fn once<T>(given: &mut Option<T>, value: T, meta: &ParseNestedMeta<'_>) -> Result<()> {
+    match given.replace(value) {
         None => Ok(()),
         Some(_) => {
             Err(Error::new_spanned(&meta.path, format!("`{}` is given twice: keep one", key(meta))))
@@ -78,9 +78,9 @@ fn checked(name: LitStr) -> Result<LitStr> {
     Ok(name)
 }
 
-/// Fails if any of these attributes is here.
+/// Fails with `message` if any attribute has one of these names.
 pub(crate) fn forbid(attributes: &[Attribute], names: &[&str], message: &str) -> Result<()> {
-    let found = attributes.iter().find(|it| names.iter().any(|name| it.path().is_ident(name)));
+    let found = attributes.iter().find(|attr| names.iter().any(|name| attr.path().is_ident(name)));
     found.map_or(Ok(()), |attribute| Err(Error::new_spanned(attribute, message)))
 }
 
@@ -95,7 +95,7 @@ pub(crate) struct TypeOptions {
     pub(crate) by_hand: Option<(Path, Path)>,
     pub(crate) krate: Option<Path>,
     pub(crate) engine: Option<Type>,
-    /// Given if the derive is not to track the type by itself.
+    /// Set by `explicit`, which stops the derive from registering the type automatically.
     pub(crate) explicit: Option<Span>,
 }
 
@@ -149,7 +149,7 @@ fn version(meta: &ParseNestedMeta<'_>) -> Result<u16> {
     version.ok_or_else(|| Error::new_spanned(number, "a version is from 1 to 65535"))
 }
 
-/// The name of a field, or `#state` for a component's chunk.
+/// Parses the name of a dropped field, or `#state` for a component's hand-written state.
 fn dropped(meta: &ParseNestedMeta<'_>, is_component: bool) -> Result<LitStr> {
     let name: LitStr = argument(meta, "\"a_name\"")?;
     if is_component && name.value() == "#state" { Ok(name) } else { checked(name) }
@@ -170,7 +170,7 @@ pub(crate) struct ValueOptions {
     pub(crate) dropped: Vec<LitStr>,
     pub(crate) default: Option<Expr>,
     pub(crate) encoding: Encoding,
-    /// Whether a client may send a NaN or an infinity in it.
+    /// Whether a client may send a NaN or an infinity in the field.
     pub(crate) non_finite: bool,
     pub(crate) skip: bool,
 }
@@ -217,7 +217,7 @@ impl ValueOptions {
 /// `#[net(…)]`
 #[derive(Default)]
 pub(crate) struct MessageOptions {
-    /// Its name, crate and engine.
+    /// The message's name, crate and engine.
     pub(crate) ty: TypeOptions,
     pub(crate) unreliable: Option<Span>,
     pub(crate) reply: Option<Type>,

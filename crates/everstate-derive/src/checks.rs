@@ -8,7 +8,7 @@ use crate::{
     target::Target,
 };
 
-/// For the `Stateful` impl.
+/// Returns the `take_write` method of the `Stateful` impl, if any field has a check.
 pub(crate) fn expand(target: &Target<'_>, fields: &[Field]) -> Option<TokenStream> {
     let Target { private, engine, .. } = target;
     let arm = |(index, field): (usize, &Field)| {

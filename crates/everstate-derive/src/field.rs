@@ -14,7 +14,7 @@ pub(crate) struct Field {
     pub(crate) place: TokenStream,
     /// A type with `describe`, `write` and `read` for the field.
     pub(crate) functions: TokenStream,
-    /// The expression that reads its value from `__reader`.
+    /// The expression that reads the field's value from `__reader`.
     pub(crate) read: TokenStream,
     pub(crate) setter: Ident,
     pub(crate) visibility: Visibility,

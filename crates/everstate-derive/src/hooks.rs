@@ -12,9 +12,9 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Output {
-    /// For the `Stateful` impl.
+    /// The `run_hook` method of the `Stateful` impl.
     pub(crate) run_hook: TokenStream,
-    /// For beside the type.
+    /// The event types and the setters, which are emitted beside the type.
     pub(crate) items: TokenStream,
 }
 
@@ -109,7 +109,7 @@ struct Member {
     name: TokenStream,
     ty: TokenStream,
     doc: &'static str,
-    /// Where in `__change` its value is.
+    /// The index of the field's value in the `__change` tuple.
     position: Index,
 }
 
@@ -127,14 +127,13 @@ fn members(target: &Target<'_>, ty: &Type, hook: &Hook) -> Vec<Member> {
         });
         return [cause(2)].into_iter().chain(values).collect();
     }
-    // An event has no parameter for the engine. Where any will do, the types are the same in all.
+    // An event has no engine parameter. In an impl for every engine, the item types are the same in all.
     let engine = target.engine_parameter().map_or(target.engine.clone(), |_| quote!(()));
     let [key, item] = item_types(target, ty, &engine);
     let changes = quote!(::std::vec::Vec<#private::ItemChange<#key, #item>>);
     vec![cause(1), member(quote!(changes), changes, "What happened to the items, in order.", 0)]
 }
 
-/// Makes the event out of `__change`.
 fn event(target: &Target<'_>, name: &Ident, members: &[Member]) -> TokenStream {
     let (private, (_, arguments, _)) = (&target.private, target.input.generics.split_for_impl());
     let arguments = arguments.as_turbofish();

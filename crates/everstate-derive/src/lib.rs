@@ -37,7 +37,7 @@ macro_rules! derives {
         /// | `#[sync(range = 0..=MAX)]` | On the wire, its numbers are packed into this range of constants. |
         /// | `#[sync(precision = 0.01)]` | On the wire, its floats are rounded to this step. |
         /// | `#[sync(rotation_bits = 10)]` | On the wire, a rotation is its three smallest parts, with this many bits each. |
-        /// | `#[sync(interpolate)]` | On clients, it glides from each value to the next. It cannot have a hook. |
+        /// | `#[sync(interpolate)]` | On clients, it moves smoothly from each value to the next. It cannot have a hook. |
         ///
         /// A field's option replaces the type's, and `once` and `every` replace each other.
         ///
@@ -47,9 +47,9 @@ macro_rules! derives {
         /// | `was = "…"` | A name that it had in older saves. It can be repeated. |
         /// | `check = method` | With `from = owner`: `fn(&self, new: T) -> Option<T>` accepts, corrects or rejects a remote owner's write before it is stored. |
         /// | `hook = method` | The method runs when it changes. A setter, `set_field`, is generated for use with Bevy's `Hooks`. |
-        /// | `event = Name`, `Name(new)`, `Name(old, new)` | The same, with an event type that is generated. |
+        /// | `event = Name`, `Name(new)`, `Name(old, new)` | Like `hook`, but triggers an event whose type is generated. |
         /// | `item_hook = method` | For a list, a map or a set: the method runs for each item that was inserted, removed or changed. |
-        /// | `item_event = Name` | The same, with one event that has all the `changes`. |
+        /// | `item_event = Name` | Like `item_hook`, but triggers one event that has all the `changes`. |
         /// | `on_owner` | The hook also runs when the owning client sets it. |
         /// | `on_server` | The hook also runs on a dedicated server, and when an owner's write arrives. |
         ///
@@ -62,20 +62,20 @@ macro_rules! derives {
         /// | `#[stateful(version = 2)]` | Its version, which migrations go by. It starts at 1. |
         /// | `#[stateful(dropped = "…")]` | A field that is gone for good, so that its data is not kept. |
         /// | `#[stateful(explicit)]` | On Bevy, only a call to `track` tracks it. Without this, the derive does. |
-        /// | `#[state(persist, sync, write = f, read = g)]` | A hand-written chunk, saved, sent or both. |
+        /// | `#[state(persist, sync, write = f, read = g)]` | Hand-written state (a "chunk" in error messages), saved, sent or both. |
         /// | `#[stateful(crate = path)]` | Where Everstate is, if the dependency is renamed. |
         /// | `#[stateful(engine = Type)]` | The one engine that it is for, outside Bevy. |
         ///
         /// An enum is tracked whole, as one field named `value`, with its attributes on the type.
         ///
-        /// A hook takes `&mut self` or `&self`; then nothing, the new value, or the old and the new
-        /// one; and last, if it likes, the `Cause`. The values can be references, also as `&str` or
-        /// `&[T]`. They are decoded copies, so their `#[value(skip)]` fields are defaults. An item hook
-        /// takes an `ItemChange` in their place. A field has one hook, of any of the four kinds.
+        /// A hook takes `&mut self` or `&self`; then nothing, the new value, or the old and the new one; and
+        /// last, optionally, the `Cause`. The values can be references, also as `&str` or `&[T]`. They are
+        /// decoded copies, so their `#[value(skip)]` fields are defaults. An item hook takes an `ItemChange`
+        /// instead of the values. A field has one hook, of any of the four kinds.
         ///
-        /// A chunk's functions are `fn(&self, &mut Writer)` and
-        /// `fn(&mut self, &mut Reader) -> Result<(), ReadError>`, and it is read after the fields. It
-        /// takes `to`, `from`, `once` and `every` inside `#[state(…)]`, or else from the type. If a chunk
+        /// The functions of hand-written state are `fn(&self, &mut Writer)` and
+        /// `fn(&mut self, &mut Reader) -> Result<(), ReadError>`. The state is read after the fields, and
+        /// takes `to`, `from`, `once` and `every` inside `#[state(…)]`, or else from the type. If state
         /// that is sent can go back to no bytes, its `read` must reset it when `reader.remaining()` is 0.
         #[proc_macro_derive($stateful, attributes(persist, sync, state, stateful, value))]
         pub fn $stateful_fn(input: TokenStream) -> TokenStream {

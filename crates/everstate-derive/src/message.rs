@@ -55,16 +55,16 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
 }
 
 fn forbid_inside(data: &Data) -> Result<()> {
-    let places: Vec<_> = match data {
+    let attribute_lists: Vec<_> = match data {
         Data::Struct(data) => data.fields.iter().map(|field| &field.attrs).collect(),
         Data::Enum(data) => {
             let fields = data.variants.iter().flat_map(|variant| &variant.fields);
             let variants = data.variants.iter().map(|variant| &variant.attrs);
             variants.chain(fields.map(|field| &field.attrs)).collect()
         }
-        // `derive(Value)` refuses it.
+        // `derive(Value)` refuses a union.
         Data::Union(_) => Vec::new(),
     };
     let message = "a message travels whole: put this attribute on the type";
-    places.into_iter().try_for_each(|attributes| forbid(attributes, &["net"], message))
+    attribute_lists.into_iter().try_for_each(|attributes| forbid(attributes, &["net"], message))
 }

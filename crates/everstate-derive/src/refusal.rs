@@ -1,4 +1,4 @@
-//! What a derive gives when it refuses a type: the error, and an impl that is never run.
+//! What a derive emits when it refuses a type: the error, and an impl that is never run.
 //!
 //! Without the impl, each use of the type would be a further error that says to add the derive.
 
@@ -15,7 +15,7 @@ pub(crate) fn stateful(input: &DeriveInput, flavor: Flavor, error: &Error) -> To
     refuse(input, flavor, error, TypeOptions::parse(&input.attrs, "stateful"), |target| {
         let (private, engine, this) =
             (target.private.clone(), target.engine.clone(), target.this());
-        // The lifetime makes the bound no error where it does not hold.
+        // The unused `for<'__any>` keeps the compiler from rejecting a bound that is trivially false.
         target.require(parse_quote!(for<'__any> #this: ::core::default::Default));
         let header = target.header(&quote!(#private::Stateful<#engine>), &this);
         quote! {

@@ -5,8 +5,8 @@ use quote::quote;
 
 use crate::target::{Flavor, Target};
 
-/// The item that lists a stateful type. A generic one is listed only by its name, to be refused if it
-/// is used and not tracked.
+/// Emits the item that registers a stateful type. A generic type is registered only by name, so that using it
+/// without tracking it can be refused.
 pub(crate) fn stateful(target: &Target<'_>) -> TokenStream {
     let (private, name) = (&target.private, &target.input.ident);
     let entry = match target.input.generics.params.is_empty() {
@@ -23,7 +23,7 @@ pub(crate) fn stateful(target: &Target<'_>) -> TokenStream {
     submit(target, &entry)
 }
 
-/// The item that lists a message, unless that is generic.
+/// Emits the item that registers a message, unless the message is generic.
 pub(crate) fn message(target: &Target<'_>) -> TokenStream {
     let (private, name) = (&target.private, &target.input.ident);
     match target.input.generics.params.is_empty() {

@@ -18,18 +18,18 @@ use crate::{
 
 pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream> {
     let mut options = TypeOptions::parse(&input.attrs, "stateful")?;
-    // It may be there for `derive(Value)`, but a field's option on the type must not pass unnoticed.
+    // `#[value]` may be on the type for `derive(Value)`. Parse it so that a field's option there is an error.
     TypeOptions::parse(&input.attrs, "value")?;
     let (version, dropped) = (options.version(), options.dropped.clone());
     let tracking = Tracking::parse(&input.attrs, &Tracking::default())?;
-    let chunk = Chunk::parse(&input.attrs, &tracking)?;
+    let state = Chunk::parse(&input.attrs, &tracking)?;
     let base = Names::default().add_all(
         options.name.as_ref(),
         &options.was,
         &input.ident.clone().into(),
     )?;
-    // A hand-written chunk's functions take the writer of one engine.
-    if chunk.is_some() && flavor == Flavor::Core {
+    // The functions of hand-written state take the writer of one engine.
+    if state.is_some() && flavor == Flavor::Core {
         options.engine.get_or_insert_with(|| parse_quote!(()));
     }
     let mut target = Target::new(input, flavor, &options)?;
@@ -51,15 +51,15 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
         fields
             .iter()
             .map(|field| &field.tracking)
-            .chain(chunk.iter().map(|it| &it.tracking))
+            .chain(state.iter().map(|state| &state.tracking))
             .chain([&tracking])
     };
-    let (persist, sync) = (all().any(|it| it.persist), all().any(|it| it.sync));
+    let (persist, sync) = (all().any(|part| part.persist), all().any(|part| part.sync));
     if !(persist || sync) {
         return Err(nothing_tracked(input));
     }
-    let is_chunk_sent = chunk.as_ref().is_some_and(|chunk| chunk.tracking.sync);
-    let delivery = tracking.flow.delivery_option().filter(|_| !is_chunk_sent);
+    let is_state_sent = state.as_ref().is_some_and(|state| state.tracking.sync);
+    let delivery = tracking.flow.delivery_option().filter(|_| !is_state_sent);
     if let Some(span) = delivery.or(tracking.flow.numeric_option())
         && fields.is_empty()
     {
@@ -67,9 +67,9 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
         return Err(Error::new(span, message));
     }
 
-    let is_taken = |name: String| match &chunk {
-        Some(chunk) if name == "#state" => chunk.tracking.persist,
-        _ => fields.iter().filter(|it| it.tracking.persist).any(|field| {
+    let is_taken = |name: String| match &state {
+        Some(state) if name == "#state" => state.tracking.persist,
+        _ => fields.iter().filter(|field| field.tracking.persist).any(|field| {
             field.name == name || field.tracking.was.iter().any(|old| old.value() == name)
         }),
     };
@@ -88,7 +88,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
         writes.push(quote!(#functions::write(&#place, __writer)));
         reads.push(quote!({ #place = #read?; }));
     }
-    if let Some(Chunk { tracking, write, read }) = &chunk {
+    if let Some(Chunk { tracking, write, read }) = &state {
         declarations.push(declaration(
             private,
             "#state",

@@ -21,7 +21,7 @@ pub(crate) struct Target<'a> {
     /// The module that has everything that the output names.
     pub(crate) private: TokenStream,
     pub(crate) engine: TokenStream,
-    /// Whether the output is for every engine that the fields are values of.
+    /// Whether the output is generic over every engine for which the fields implement `Value`.
     is_generic: bool,
     bounds: Vec<WherePredicate>,
 }
@@ -59,7 +59,7 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// The codec of a field, which from now on the output requires to fit it.
+    /// Returns the codec of a field, and adds the bounds that the codec needs to the output.
     pub(crate) fn codec(&mut self, ty: &Type, encoding: Encoding) -> TokenStream {
         let (private, engine) = (&self.private, &self.engine);
         let codec = match encoding {
@@ -70,7 +70,7 @@ impl<'a> Target<'a> {
         let parameters: Vec<_> =
             parameters.filter(|name| mentions(ty.to_token_stream(), name)).collect();
         let is_recursive = mentions(ty.to_token_stream(), &self.input.ident);
-        // A bound on a type that contains this one would have to prove itself.
+        // A bound on a recursive type would be cyclic, so its type parameters are bounded instead.
         if is_recursive && encoding == Encoding::Native {
             self.bounds.extend(
                 parameters.iter().map(|name| -> WherePredicate {
@@ -171,7 +171,7 @@ fn mentions(tokens: TokenStream, name: &Ident) -> bool {
     tokens.into_iter().any(|token| {
         let follows_colon = std::mem::replace(
             &mut is_in_path,
-            matches!(&token, TokenTree::Punct(it) if it.as_char() == ':'),
+            matches!(&token, TokenTree::Punct(punct) if punct.as_char() == ':'),
         );
         match token {
             TokenTree::Ident(ident) => ident == *name && !follows_colon,

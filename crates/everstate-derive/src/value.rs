@@ -46,9 +46,9 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     }; })
 }
 
-/// They use `__types`, `__value` and `__writer`, and `__reader`.
+/// The bodies of `describe`, `write` and `read`. They use `__types`, `__value` and `__writer`, and `__reader`.
 pub(crate) struct Bodies {
-    /// The constants that the others need in scope.
+    /// The constants for an enum's tags, which the three bodies need in scope.
     pub(crate) tags: TokenStream,
     pub(crate) describe: TokenStream,
     pub(crate) write: TokenStream,
@@ -195,7 +195,7 @@ impl Shape {
         names.reserve(dropped)?;
         let private = &target.private;
         types.extend(
-            dropped.iter().map(|it| quote!(#private::Field::new(#it, #private::Type::Dropped))),
+            dropped.iter().map(|name| quote!(#private::Field::new(#name, #private::Type::Dropped))),
         );
         Ok(Self {
             types: quote!(::std::vec![#(#types),*]),
@@ -237,7 +237,7 @@ fn default(
 pub(crate) struct Names(Vec<String>);
 
 impl Names {
-    /// Takes a name as [`add`](Self::add) does, and its old ones too.
+    /// Reserves and returns a name as [`add`](Self::add) does, and reserves its old names too.
     pub(crate) fn add_all(
         &mut self,
         chosen: Option<&LitStr>,
@@ -249,12 +249,12 @@ impl Names {
         Ok(name)
     }
 
-    /// Takes names that no member has.
+    /// Reserves names that no member has, such as old or dropped ones.
     pub(crate) fn reserve(&mut self, names: &[LitStr]) -> Result<()> {
         names.iter().try_for_each(|name| self.add(Some(name), &Member::from(0)).map(drop))
     }
 
-    /// Takes the name that was chosen, or else the member's own.
+    /// Reserves and returns the chosen name, or else the member's own. Fails if it is taken.
     fn add(&mut self, chosen: Option<&LitStr>, member: &Member) -> Result<String> {
         let (name, span) = match (chosen, member) {
             (Some(chosen), _) => (chosen.value(), chosen.span()),
@@ -276,8 +276,8 @@ impl Names {
 fn representation(attributes: &[Attribute]) -> Ident {
     let lists = attributes
         .iter()
-        .filter(|it| it.path().is_ident("repr"))
-        .filter_map(|it| it.meta.require_list().ok());
+        .filter(|attribute| attribute.path().is_ident("repr"))
+        .filter_map(|attribute| attribute.meta.require_list().ok());
     let integer = lists.flat_map(|list| list.tokens.clone()).find_map(|token| match token {
         proc_macro2::TokenTree::Ident(ident) if ident.to_string().starts_with(['i', 'u']) => {
             Some(ident)

@@ -16,7 +16,7 @@ pub(crate) struct Hecs {
     kinds: Vec<Kind>,
 }
 
-/// What is done with one tracked type.
+/// The type-erased functions for one tracked component type.
 struct Kind {
     id: ComponentId,
     publish: fn(&mut Session<Hecs>, EntityRef<'_>, ComponentId),
@@ -37,7 +37,7 @@ pub(crate) fn entity(handle: Handle) -> Entity {
 everstate::entity_value!(Entity, engine = Hecs, to_handle = handle, from_handle = entity);
 
 impl Hecs {
-    /// Call it once for each type, before the session opens.
+    /// Registers a component type. Call this once for each type, before the session opens.
     pub(crate) fn track<T: Stateful<Self> + Component>(&mut self) -> Result<(), RegisterError> {
         self.kinds.push(Kind {
             id: self.registry.register::<T>()?,
@@ -49,19 +49,19 @@ impl Hecs {
                 if patch.is_insert() && !world.satisfies::<&T>(entity) {
                     _ = world.insert_one(entity, T::default());
                 }
-                _ = world.get::<&mut T>(entity).map(|mut it| patch.apply::<T, Self>(&mut it));
+                _ = world.get::<&mut T>(entity).map(|mut value| patch.apply::<T, Self>(&mut value));
             },
             remove: |world, entity| _ = world.remove_one::<T>(entity),
             run_hook: |session, entity, hook| {
-                entity.get::<&mut T>().map(|mut it| session.run_hook(hook, &mut *it));
+                entity.get::<&mut T>().map(|mut value| session.run_hook(hook, &mut *value));
             },
         });
         Ok(())
     }
 
-    /// hecs does not tell of changes, so this publishes everything and the session finds them.
+    /// hecs has no change detection, so this publishes everything and the session finds the changes.
     pub(crate) fn publish(&self, session: &mut Session<Self>) {
-        session.retain(|it| self.world.satisfies::<&Marks>(entity(it)));
+        session.retain(|handle| self.world.satisfies::<&Marks>(entity(handle)));
         for entity in &self.world {
             if let Some(marks) = entity.get::<&Marks>() {
                 session.track(handle(entity.entity()), *marks);
@@ -70,7 +70,7 @@ impl Hecs {
         }
     }
 
-    /// Applies what has arrived, and runs the hooks that are due. Says whether there is more.
+    /// Applies what has arrived, and runs the hooks that are due. Returns whether there is more to apply.
     pub(crate) fn receive(&mut self, session: &mut Session<Self>, now: Duration) -> bool {
         let has_more = session.receive(now, self);
         while let Some(hook) = session.next_hook() {

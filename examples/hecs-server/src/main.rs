@@ -17,7 +17,7 @@ use crate::adapter::{Hecs, entity};
 #[sync]
 struct Chest {
     coins: u32,
-    /// It is the same player after a restart, and an empty entity while they are away.
+    /// The first visitor. The reference survives a restart, and is an empty entity while they are away.
     finder: Option<Entity>,
 }
 
@@ -31,7 +31,7 @@ struct Player {
 }
 
 impl Player {
-    /// It runs on each client, and on the server when the player is restored.
+    /// The hook of `coins`. It runs on each client, and on the server when the player is restored.
     fn show(&self) {
         println!("{} has {}", self.name, self.coins);
     }
@@ -68,7 +68,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 Event::Opened(report) if report.is_new => {
                     hecs.world.spawn((Chest { coins: 100, finder: None }, Marks::BOTH));
                 }
-                // The name is that of the key which first used it here.
+                // An account's name belongs to the first key that logged in with it on this server.
                 Event::ClientConnected { client, account, .. } => {
                     let load = Load::new(format!("player:{account}")).for_client(client);
                     let mut player = EntityBuilder::new();
@@ -84,7 +84,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         if !has_more {
             let line = describe(&hecs.world);
-            line.iter().filter(|_| line != shown).for_each(|line| println!("{line}"));
+            if line != shown
+                && let Some(line) = &line
+            {
+                println!("{line}");
+            }
             shown = line;
             hecs.publish(&mut session);
             match enter.is_finished() {
@@ -106,7 +110,9 @@ fn take_coin(world: &World, player: Entity) -> Result<(), hecs::ComponentError> 
 }
 
 fn describe(world: &World) -> Option<String> {
-    let (coins, finder) = world.query::<&Chest>().iter().map(|it| (it.coins, it.finder)).next()?;
-    let finder = world.get::<&Player>(finder?).map_or("someone".into(), |it| it.name.clone());
+    let (coins, finder) =
+        world.query::<&Chest>().iter().map(|chest| (chest.coins, chest.finder)).next()?;
+    let finder =
+        world.get::<&Player>(finder?).map_or("someone".into(), |player| player.name.clone());
     Some(format!("{finder} found the chest, which has {coins}"))
 }

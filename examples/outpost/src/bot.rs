@@ -8,11 +8,11 @@ use crate::game::{Controls, Deal, HANDFUL, Land, Position, Purse, REACH, Stash, 
 
 /// How far a bot looks for its next chest or cart, in tiles.
 const SIGHT: f32 = 14.0;
-/// After this many ticks on its way it gives up, since there may be a lake in between.
+/// A bot gives up on a target after this many ticks, since there may be a lake in between.
 const PATIENCE: u32 = 60;
-/// How many ticks it stays where it has dealt.
+/// How many ticks a bot waits after a deal.
 const PAUSE: u32 = 6;
-/// It travels to another village after one deal in this many.
+/// A bot travels to another village after one deal in this many.
 const DEALS_PER_VILLAGE: u32 = 20;
 
 /// Makes this process's player walk from chest to cart, taking and giving, and travel now and then.
@@ -31,7 +31,7 @@ fn is_connected(everstate: Res<Everstate>) -> bool {
 
 #[derive(Default)]
 struct Plan {
-    /// Where it is going, unless it is pausing.
+    /// The chest or cart that the bot is walking to, or `None` while it pauses.
     stash: Option<Entity>,
     ticks_left: u32,
     has_just_taken: bool,
@@ -49,7 +49,7 @@ fn play(
     if plan.ticks_left == 0 && plan.is_restless {
         let village = fastrand::usize(..land.squares().len().max(1)) as u8;
         commands.send(To::Server, Travel { village });
-        // It looks around once its new surroundings have had time to arrive.
+        // Wait for the new surroundings to be replicated before choosing a target.
         *plan = Plan { stash: None, ticks_left: 2 * PAUSE, is_restless: false, ..*plan };
     } else if plan.ticks_left == 0 {
         let in_sight = stashes.iter().filter(|&(_, &stash)| at.distance(stash) < SIGHT);
@@ -58,10 +58,10 @@ fn play(
     }
     plan.ticks_left -= 1;
 
-    let Some((stash, &goal)) = plan.stash.and_then(|it| stashes.get(it).ok()) else { return };
+    let Some((stash, &goal)) = plan.stash.and_then(|stash| stashes.get(stash).ok()) else { return };
     controls.goal = Some(goal.tile());
     if at.distance(goal) <= REACH {
-        // It gives a share of what it has, so that its purse neither empties nor grows without end.
+        // Give a share of the purse, so that it neither empties nor grows without end.
         let deal = match plan.has_just_taken {
             true => Deal::Give(purse.coins() / 3),
             false => Deal::Take(fastrand::u32(HANDFUL / 2..=HANDFUL)),

@@ -59,7 +59,7 @@ pub fn run() -> AppExit {
                     app.insert_resource(AutosaveInterval(autosave));
                     WorldSetup::server().file(path).autosave_interval(autosave).worker(SAVED_BY)
                 }
-                // On PostgreSQL a name makes it one worker of several, so there it has none of its own.
+                // On PostgreSQL a name makes the server one worker of several, so it has no default there.
                 None if sql::file_path(&world.store).is_none() => {
                     WorldSetup::server().store(&world.store)
                 }

@@ -39,10 +39,10 @@ pub use self::{
     village::{Chest, Village},
 };
 
-/// A client has all that is within this many tiles of its player. From any tile, that takes in the
-/// whole of the nearest village.
+/// A client is sent everything within this many tiles of its player. From any tile, that covers the whole of
+/// the nearest village.
 pub const VIEW_RANGE: f32 = 32.0;
-/// What a client has stays until it is this much further off.
+/// A client keeps an entity until it is this many tiles beyond the view range.
 pub const VIEW_MARGIN: f32 = 4.0;
 
 /// Adds the game's chunks and its rules for clients to the setup of a server or a host.
@@ -58,7 +58,7 @@ pub struct GamePlugin;
 
 impl Plugin for GamePlugin {
     fn build(&self, app: &mut App) {
-        // A chest's or a passenger's position is on the map too, and not from its parent.
+        // A chest's or a passenger's position is in map coordinates too, and not relative to its parent.
         app.place_globally_by(
             |at: &Position| Pose::at([at.x, at.y, 0.0]),
             |at, pose| [at.x, at.y, _] = pose.position,

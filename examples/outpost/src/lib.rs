@@ -1,7 +1,7 @@
 //! Everstate's sample game. Settlers haul a million coins between chests and carts, players take and
 //! give, and no crash makes or loses one.
 //!
-//! | Module | Holds |
+//! | Module | Contains |
 //! |---|---|
 //! | [`game`] | The state and the rules, which are the same on a server, a host and a client. **Start here.** |
 //! | [`cli`] | The command line, and the life of a world from opening to closing |

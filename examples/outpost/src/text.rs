@@ -18,7 +18,7 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// The [printable] text, with an ellipsis in place of all after its first `length` characters.
+/// The [printable] text, cut to `length` characters and an ellipsis if it is longer.
 pub fn shortened(text: &str, length: usize) -> String {
     let mut shown = printable(&text.chars().take(length + 1).collect::<String>());
     if let Some((end, _)) = shown.char_indices().nth(length) {

@@ -42,7 +42,7 @@ impl Plugin for ViewPlugin {
 
 type Placed<'w, 's, T> = Query<'w, 's, (Entity, &'static T, &'static Position, &'static Purse)>;
 
-/// Everything on the screen. A reference to it is a widget, which fits an area of any size.
+/// Everything on the screen. `&Scene` is a widget, which fits an area of any size.
 #[derive(SystemParam)]
 pub struct Scene<'w, 's> {
     everstate: Res<'w, Everstate>,
@@ -76,8 +76,8 @@ impl Scene<'_, '_> {
         self.me().map_or(self.land.arrivals(), |(_, _, at, _)| at.tile())
     }
 
-    /// Tells whether this process knows what is on a tile. A host has the whole world, and a client its
-    /// surroundings.
+    /// Returns a test of whether this process knows what is on a tile. A host has the whole world, and a client
+    /// its surroundings.
     fn sight(&self) -> impl Fn(Tile) -> bool + use<> {
         let (has_all, focus) = (self.everstate.role() != Some(Role::Client), self.focus());
         move |tile| has_all || focus.distance(tile) <= VIEW_RANGE

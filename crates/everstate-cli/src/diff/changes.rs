@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::output::component_of;
 
-/// The fields of a record's JSON that say nothing of the entity, or are compared by what they mean.
+/// The fields of a record's JSON that are bookkeeping, or that are compared only after decoding.
 const IGNORED: [&str; 7] =
     ["epoch", "version", "savedAt", "savedBy", "state", "layout", "references"];
 
@@ -26,7 +26,7 @@ pub(super) struct Change {
 #[serde(rename_all = "camelCase")]
 pub(super) enum Subject {
     Field(String),
-    /// One with no entries. Any other shows in those.
+    /// A component with no entries. A component that has entries is compared through them.
     Component(String),
     Entry(String),
 }
@@ -42,7 +42,7 @@ pub(super) fn changes(old: &Record, new: &Record, inspector: &mut Inspector) -> 
     let subjects = BTreeSet::from_iter(before.keys().chain(after.keys()).cloned());
     let has_layouts = old.layout.is_some() && new.layout.is_some();
     let is_excused = |subject: &Subject| match subject {
-        // A prefab goes by its name, and its id is only a place in a list.
+        // A prefab is identified by its name. Its id is only an index into a list.
         Subject::Field(name) => name == "prefabId" && !old.prefab_name.is_empty(),
         Subject::Component(_) => !has_layouts,
         Subject::Entry(name) => !has_layouts && stored(old, name) == stored(new, name),
@@ -59,12 +59,11 @@ pub(super) fn changes(old: &Record, new: &Record, inspector: &mut Inspector) -> 
     subjects.into_iter().filter_map(change).collect()
 }
 
-/// The JSON of each subject.
 fn contents(record: &Record, inspector: &mut Inspector) -> BTreeMap<Subject, String> {
     let (entries, json) =
         (inspector.entries(record), serde_json::to_string(record).unwrap_or_default());
     let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_str(&json).unwrap_or_default();
-    // What cannot be read is compared as it is.
+    // A state or a layout that cannot be decoded is compared in its stored form.
     let has_layout = inspector.components(record).is_ok();
     fields.retain(|&name, _| match name {
         "state" | "references" if entries.is_err() => true,
@@ -77,20 +76,19 @@ fn contents(record: &Record, inspector: &mut Inspector) -> BTreeMap<Subject, Str
             .map(|(name, json)| (Subject::Field(name.to_owned()), json.get().to_owned())),
     );
     let entries = entries.unwrap_or_default();
-    let with_entries = BTreeSet::from_iter(entries.iter().map(|it| component_of(&it.name)));
+    let with_entries = BTreeSet::from_iter(entries.iter().map(|entry| component_of(&entry.name)));
     let components = inspector.components(record).unwrap_or_default().iter();
     let markers = components.filter(|name| !with_entries.contains(name.as_str()));
     all.extend(markers.map(|name| (Subject::Component(name.clone()), "{}".to_owned())));
-    all.extend(entries.into_iter().map(|it| (Subject::Entry(it.name), it.json)));
+    all.extend(entries.into_iter().map(|entry| (Subject::Entry(entry.name), entry.json)));
     all
 }
 
-/// An entry's bytes and references.
 fn stored<'a>(record: &'a Record, name: &str) -> (Option<Vec<u8>>, BTreeSet<(u32, &'a str)>) {
     let entries = blob::entries(&record.state).unwrap_or_default();
-    let references = record.references.iter().filter(|it| it.entry == name);
+    let references = record.references.iter().filter(|reference| reference.entry == name);
     (
-        entries.into_iter().rfind(|it| it.name == name).map(|it| it.payload.into_owned()),
-        references.map(|it| (it.offset, it.key.as_str())).collect(),
+        entries.into_iter().rfind(|item| item.name == name).map(|item| item.payload.into_owned()),
+        references.map(|reference| (reference.offset, reference.key.as_str())).collect(),
     )
 }

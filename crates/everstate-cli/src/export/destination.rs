@@ -13,14 +13,14 @@ use tempfile::NamedTempFile;
 use crate::source::Content;
 
 pub(super) enum Destination {
-    /// Dropping it removes the draft.
+    /// A temporary file that `finish` renames to `path`. It is deleted if dropped before then.
     Draft { draft: NamedTempFile, path: PathBuf },
     /// A pipe or a device, which has no contents to keep and must not be replaced.
     Stream(File),
 }
 
 impl Destination {
-    /// Call it before the store is opened: on Unix, looking into a database drops SQLite's locks on it.
+    /// Call this before opening the store: on Unix, peeking into a database drops SQLite's locks on it.
     pub(super) fn open(path: &Path) -> Result<Self> {
         let existing = match fs::metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -39,7 +39,7 @@ impl Destination {
             !is_part_of(Content::WorldFile, &[".lock", ".tmp", ".tmp2"], &path),
             "it is a world file, or belongs to one; name another file"
         );
-        // Unlike a temporary file's, its permissions are those of any new file.
+        // `make_in` gives the draft the permissions of any new file, rather than a temporary file's.
         let draft = tempfile::Builder::new()
             .prefix(".everstate-export-")
             .make_in(folder(&path), |draft| File::create_new(draft))?;
@@ -71,7 +71,7 @@ fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-/// Whether it has this content, or is named after a file that has, with one of these suffixes.
+/// Whether `path` has this content, or is the path of such a file plus one of these suffixes.
 fn is_part_of(content: Content, suffixes: &[&str], path: &Path) -> bool {
     let name = path.to_string_lossy();
     let mut owners = suffixes.iter().filter_map(|suffix| name.strip_suffix(suffix));

@@ -13,9 +13,9 @@ use crate::output::component_of;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Condition {
-    /// As it was written, without the test.
+    /// The condition as it was written, without its operator and operand.
     pub(crate) subject: String,
-    /// An entry, or else a component.
+    /// The name of an entry or of a component.
     name: String,
     /// The fields and the indices that lead to a part of the entry's value.
     path: Vec<String>,
@@ -29,7 +29,7 @@ enum Operator {
     Contains,
 }
 
-/// Each comes before those that it starts with.
+/// An operator is listed before any shorter operator that is a prefix of it.
 const OPERATORS: [(&str, Operator); 8] = [
     ("==", Operator::Is(Ordering::is_eq)),
     ("!=", Operator::IsNot),
@@ -52,14 +52,15 @@ impl FromStr for Condition {
         let text = text.trim();
         let (component, rest) = text.split_at(component_of(text).len());
         let is_generic = component.ends_with('>') && component.contains('<');
-        let is_odd = |it: char| SIGNS.contains(&it) && !(is_generic && "<>".contains(it));
+        let is_odd = |sign: char| SIGNS.contains(&sign) && !(is_generic && "<>".contains(sign));
         if component.is_empty() || component.contains(is_odd) {
             return Err(format!("a value is named by its component and its field; {FORM}"));
         }
         let (steps, test) = rest.split_at(rest.find(SIGNS).unwrap_or(rest.len()));
         let steps = steps.trim_end();
-        let mut path =
-            Vec::from_iter(steps.split(['.', '[']).map(|it| it.trim_end_matches(']').to_owned()));
+        let mut path = Vec::from_iter(
+            steps.split(['.', '[']).map(|step| step.trim_end_matches(']').to_owned()),
+        );
         let name = match steps.starts_with('.') {
             true => format!("{component}.{}", path.drain(..2).next_back().unwrap_or_default()),
             false => format!("{component}{}", path.remove(0)),
@@ -99,7 +100,6 @@ impl Condition {
         }
     }
 
-    /// The entry, or else the component.
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
@@ -108,7 +108,7 @@ impl Condition {
         self.test.as_ref().map(|(_, operand)| operand)
     }
 
-    /// A value of another kind than the operand meets no comparison, not even `!=`.
+    /// Tests a value. One whose kind differs from the operand's fails every comparison, even `!=`.
     pub(super) fn is_true_of(&self, json: &str) -> bool {
         let Some((operator, operand)) = &self.test else { return true };
         let fits = || operand.fits(Kind::of(json));
@@ -145,7 +145,6 @@ impl Condition {
         self.name.contains(['.', '#'])
     }
 
-    /// The subject's value, as JSON.
     pub(crate) fn value(&self, record: &Record, inspector: &mut Inspector) -> Option<String> {
         let whole = inspector.entry(record, &self.name).ok()??.json;
         let mut json = whole.as_str();

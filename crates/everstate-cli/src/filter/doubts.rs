@@ -14,12 +14,12 @@ use super::Filter;
 #[derive(serde::Serialize)]
 pub(crate) struct Doubt {
     pub(crate) message: String,
-    /// Whether it is wrong for certain. Otherwise it may be right, in a world that has no such record yet.
+    /// Whether the filter is certainly wrong, rather than possibly right for records that do not exist yet.
     #[serde(skip)]
     pub(crate) is_mistake: bool,
 }
 
-/// Is shown records, and keeps what is still in doubt. A field is `None` once a record has met it.
+/// Tracks the parts of a filter that no observed record has met. A field is `None` once a record meets it.
 pub(crate) struct Doubts<'a> {
     filter: &'a Filter,
     trials: Vec<Trial<'a>>,
@@ -73,7 +73,7 @@ impl<'a> Doubts<'a> {
         self.trials.is_empty()
     }
 
-    /// What is left once every record has been shown.
+    /// Returns the doubts that remain. Call this after every record has been observed.
     pub(crate) fn finish(self) -> Vec<Doubt> {
         let named = [("is of the prefab", self.prefab), ("is in the scope", self.scope)];
         let named = named.into_iter().filter_map(|(what, doubt)| {

@@ -6,10 +6,10 @@ use serde_json::{Value, value::RawValue};
 
 #[derive(Debug, Clone)]
 pub(super) struct Operand {
-    /// Without its quotes.
+    /// The operand as it was written, without its quotes.
     text: String,
     json: Value,
-    /// Whether it is not JSON, and so was taken for a string.
+    /// Whether the operand is not valid JSON, and so was parsed as a bare string.
     is_word: bool,
 }
 
@@ -72,7 +72,7 @@ impl Operand {
         self.json.is_string() || self.json.is_number()
     }
 
-    /// Whether a value of this kind could ever equal it. Any value may be an option, and so null.
+    /// Whether a value of this kind could equal the operand. Null always fits, as any value may be an `Option`.
     pub(super) fn fits(&self, kind: Kind) -> bool {
         match &self.json {
             _ if kind == Kind::Null => true,
@@ -88,7 +88,7 @@ impl Operand {
         }
     }
 
-    /// How a value stands to this, if the two have an order or are equal.
+    /// Compares a value with the operand. Returns `None` if the two are unequal and have no order.
     pub(super) fn compare(&self, json: &str) -> Option<Ordering> {
         match &self.json {
             Value::Number(_) => compare_numbers(json, &self.text),
@@ -98,7 +98,7 @@ impl Operand {
     }
 }
 
-/// The text that a value is compared by. A reference goes by its key, and a variant by its name.
+/// The text that a value is compared by: a string's contents, a reference's key or a variant's name.
 pub(super) fn text_of(json: &str) -> Option<String> {
     match object(json).as_ref().map(Vec::from_iter).as_deref() {
         Some([(name, key)]) if *name == "ref" => serde_json::from_str(key.get()).ok(),

@@ -20,16 +20,16 @@ use crate::{
     source::{Content, Source},
 };
 
-/// As much as is needed to tell any form, which is the header of a SQLite database.
+/// How many bytes are read to detect the form. The longest header is SQLite's.
 const START_SIZE: u64 = 100;
 
 pub(super) struct ImportFile {
-    /// What a message calls it.
+    /// The file's name in messages.
     name: String,
     form: Form,
-    /// Its size, unless it comes through a pipe.
+    /// The size in bytes, or `None` for a pipe.
     size: Option<u64>,
-    /// Holds what came through a pipe, for the forms that are read by path. It is dropped last.
+    /// A copy of piped input, for the forms that are read by path. This field must be dropped last.
     _copy: Option<TempDir>,
 }
 
@@ -41,7 +41,7 @@ enum Form {
 }
 
 impl ImportFile {
-    /// Call it before the store is opened: on Unix, looking into a database drops SQLite's locks on it.
+    /// Call this before opening the store: on Unix, peeking into a database drops SQLite's locks on it.
     pub(super) fn open(path: &Path, max_mib: u16) -> Result<Self> {
         let Input { name, mut reader } = Input::open(path)?;
         if path == "-" && io::stdin().is_terminal() {
@@ -67,7 +67,7 @@ impl ImportFile {
                     }
                     None => copy.insert(copy_of(bytes, &name)?).path().join(COPY),
                 };
-                // The application id of a store is at this place in SQLite's header.
+                // A store's application id is at this offset in SQLite's header.
                 match content == Content::WorldFile || start.get(68..72) == Some(b"EvSt") {
                     true => Form::Everstate(Source::open(&format!("sqlite:{}", path.display()))?),
                     false => Form::NebulaDatabase(NebulaDatabase::new(path, &start, max_mib)),
@@ -79,7 +79,6 @@ impl ImportFile {
         Ok(Self { name, form, size, _copy: copy })
     }
 
-    /// Shows `visit` each record, in the order of the file.
     pub(super) fn read(self, visit: VisitWithOrigin<'_>) -> Result<()> {
         let counted = |bytes| Progress::bytes("Importing", self.size, bytes);
         match self.form {
@@ -99,7 +98,7 @@ impl ImportFile {
 
 const COPY: &str = "input";
 
-/// Gives a folder, since SQLite makes files beside the one that it reads.
+/// Copies piped input into a folder of its own, since SQLite creates files beside the one that it reads.
 fn copy_of(bytes: impl Read, name: &str) -> Result<TempDir> {
     let copy = TempDir::with_prefix("everstate-import-").and_then(|folder| {
         let mut file = File::create_new(folder.path().join(COPY))?;
@@ -109,7 +108,7 @@ fn copy_of(bytes: impl Read, name: &str) -> Result<TempDir> {
     copy.with_context(|| format!("cannot copy {name} to the temporary folder"))
 }
 
-/// What to do about a form that is known and not read.
+/// Returns advice if the file has a form that is recognized but not supported.
 fn refusal(start: &[u8]) -> Option<&'static str> {
     match start {
         [0x1f, 0x8b, ..]

@@ -21,7 +21,7 @@ use scanner::Scanner;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Takes each record that is read, and who wrote it. The reading stops at its first error.
+/// A callback for each record that is read, and its origin. Reading stops at the callback's first error.
 pub(super) type VisitWithOrigin<'a> = &'a mut dyn FnMut(Record, Origin) -> Result<()>;
 
 pub(super) fn read(
@@ -41,7 +41,7 @@ pub(super) fn read(
     })
 }
 
-/// What matters in an object around records. Nebula puts other properties there too.
+/// The relevant properties of an object that wraps records. Nebula puts other properties there too.
 #[derive(Deserialize)]
 struct Envelope {
     key: Option<IgnoredAny>,
@@ -62,7 +62,7 @@ impl Json<'_> {
             match byte {
                 b'[' => self.array(false)?,
                 b'{' => self.object()?,
-                // Files that were joined have one at the start of each.
+                // Concatenated files can each start with a byte-order mark.
                 0xef if self.scanner.skip(&BYTE_ORDER_MARK[1..])? => {}
                 _ => Err(self.unexpected(Some(byte), "a JSON record or an array of records"))?,
             }
@@ -70,7 +70,7 @@ impl Json<'_> {
         Ok(())
     }
 
-    /// Like the methods below, it starts after the opening bracket.
+    /// Reads an array of records. Like the methods below, it starts after the opening bracket.
     fn array(&mut self, is_wrapped: bool) -> Result<()> {
         let mut token = self.scanner.token()?;
         if token == Some(b']') {
@@ -105,7 +105,7 @@ impl Json<'_> {
         (self.visit)(record, origin)
     }
 
-    /// A record, or an object around records.
+    /// Reads a record, or an object that wraps records.
     fn object(&mut self) -> Result<()> {
         let head = self.scanner.object_up_to_records()?;
         let End::Wrapper(wrapper) = head.end else {

@@ -1,7 +1,7 @@
-//! Keeps a world record from vouching for records that it knows nothing of.
+//! Resets the world record when an import merges two worlds.
 //!
-//! A world record says which size of chunk a store's records are filed under. Once two worlds are merged
-//! neither's can, so the import leaves one that has the next start check every record.
+//! A world record says which chunk size all of a store's records are filed under. After a merge that may be
+//! false for either world, so the import writes one that makes the next start check every record.
 
 use std::ops::ControlFlow;
 
@@ -23,7 +23,7 @@ pub(super) struct Merge {
 impl Merge {
     pub(super) fn into_store(url: &str) -> Result<Self> {
         let mut merge = Self::default();
-        // The import creates a store that is missing, and says what is wrong with any other.
+        // If the store cannot be opened, the import itself creates it or reports the error.
         if let Ok(mut store) = everstate_sql::open_read_only(url) {
             merge.store_exists = true;
             merge.stored = read_world_record(&mut *store)?;
@@ -39,7 +39,7 @@ impl Merge {
         self.store_exists
     }
 
-    /// The record to import in the place of one from the file.
+    /// Returns the record to import for one from the file. Only the world record is replaced.
     pub(super) fn adapt(&mut self, record: Record) -> Record {
         if record.key != WORLD_KEY || !self.has_records {
             return record;
@@ -48,7 +48,7 @@ impl Merge {
         world_record(self.stored.as_ref().or(Some(&record)))
     }
 
-    /// The record to import after those of the file.
+    /// The reset world record to import last, if the store has a world record and the file had none.
     pub(super) fn addition(&self) -> Option<Record> {
         let stored = self.stored.as_ref().filter(|_| !self.has_imported_world_record)?;
         Some(world_record(Some(stored)))

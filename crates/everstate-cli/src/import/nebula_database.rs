@@ -17,7 +17,7 @@ const TABLE: &str = "nebula_entity";
 
 pub(super) struct NebulaDatabase {
     path: PathBuf,
-    /// Whether it is in WAL mode.
+    /// Whether the database is in WAL mode.
     has_log: bool,
     max_mib: u16,
 }
@@ -84,12 +84,13 @@ impl NebulaDatabase {
         let columns = Columns::from_iter(statement.column_names().map(str::to_lowercase).zip(0..));
         let mut rows = statement.query([]).map_err(explain)?;
         for number in 1u64.. {
-            let place = || format!("{name}, row {number}");
-            let row = rows.next().map_err(|error| self.explain(&error)).with_context(place)?;
+            let at_row = || format!("{name}, row {number}");
+            let row = rows.next().map_err(|error| self.explain(&error)).with_context(at_row)?;
             let Some(row) = row else { break };
             let cells = Cells { row, columns: &columns };
-            let key = cells.key().with_context(place)?;
-            let record = cells.record(&key).with_context(|| format!("{}, key {key:?}", place()))?;
+            let key = cells.key().with_context(at_row)?;
+            let record =
+                cells.record(&key).with_context(|| format!("{}, key {key:?}", at_row()))?;
             progress.advance();
             visit(record)?;
         }
@@ -152,7 +153,7 @@ impl Cells<'_> {
         record.version = self.integer("version")?;
         record.saved_at = self.integer("saved_at")?;
         record.saved_by = self.text("saved_by")?;
-        // Older files lack these.
+        // Older Nebula databases lack these two columns.
         if self.columns.contains_key("scope_key") {
             record.scope_key = self.text("scope_key")?;
         }

@@ -13,7 +13,7 @@ use crate::transfer::Visit;
 pub(super) const MAGIC: &[u8] = b"EBNP";
 const NEWEST_VERSION: u8 = 3;
 
-/// A time counts ticks of 100 ns from year 1. Its top two bits say which kind of clock it came from.
+/// The mask for a time's count of 100 ns ticks since year 1. The top two bits give the kind of clock.
 const TICKS: i64 = (1 << 62) - 1;
 const UNIX_EPOCH_TICKS: i64 = 621_355_968_000_000_000;
 const TICKS_PER_MILLISECOND: i64 = 10_000;
@@ -47,9 +47,9 @@ struct Fields<'a, R> {
     name: &'a str,
     bytes: BufReader<R>,
     offset: u64,
-    /// From 1, or 0 in the header.
+    /// The number of the record that is being read, from 1, or 0 in the header.
     record: i32,
-    /// The name and the offset of the one that is being read.
+    /// The name and the offset of the field that is being read.
     field: (&'static str, u64),
 }
 
@@ -83,7 +83,7 @@ impl<R: Read> Fields<'_, R> {
         Ok(record)
     }
 
-    /// Its length is one too many, and 0 is a null string.
+    /// Reads a string. Its length prefix is the byte count plus one, and 0 means a null string.
     fn text(&mut self, field: &'static str) -> Result<String> {
         String::from_utf8(self.sized(field, 1)?).map_err(|_| self.fault("it is not UTF-8"))
     }

@@ -1,4 +1,4 @@
-//! Makes the place of one of Nebula's records mean in Everstate what it meant there.
+//! Converts the place of a Nebula record, so that it means the same in Everstate.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -11,7 +11,7 @@ use everstate::{
 use super::json::Origin;
 use crate::{output::counted, report};
 
-/// How far from a scope's origin a chunk is looked for: on the level of y = 0, and on the others.
+/// The search radius around a scope's origin, in chunks: at y = 0, and at every other y.
 const LEVEL_REACH: i32 = 128;
 const CUBE_REACH: i32 = 16;
 
@@ -31,7 +31,7 @@ static CANDIDATES: LazyLock<Vec<Chunk>> = LazyLock::new(|| {
 /// How many tried ids are remembered over all scopes, which takes about 50 MB.
 const REMEMBERED: usize = 500_000;
 
-/// A hash that is unpacked as a coordinate is beyond this on every axis, 997 times in 1,000.
+/// A hash that is decoded as chunk coordinates is beyond this on every axis, 997 times in 1,000.
 const FAR: i32 = 1024;
 
 /// The part id of a chunk of a hosted grid, where the backup names neither.
@@ -41,7 +41,7 @@ const UNKNOWN_HOSTED_PART: &str = "?/c/?/?/?";
 pub(super) struct NebulaPlaces {
     /// The outcome of each search, by scope and container id.
     found: HashMap<(String, String), Option<Chunk>>,
-    /// By scope, the first of the [`CANDIDATES`] by their container ids.
+    /// For each scope, the prefix of [`CANDIDATES`] that has been tried, by container id.
     tried: HashMap<String, HashMap<String, Chunk>>,
     tried_count: usize,
     unknown_count: usize,
@@ -73,7 +73,7 @@ impl NebulaPlaces {
 
     fn restore_part_id(&mut self, record: &mut Record, origin: Origin) {
         if record.scope_key.is_empty() {
-            // Any other form with no part ids is older than hosted grids.
+            // Except for the drill's backup, a form with no part ids is older than hosted grids.
             let is_far = |chunk: Chunk| chunk.coordinates().iter().all(|axis| axis.abs() > FAR);
             if origin != Origin::NebulaDrill || !record.chunk().is_some_and(is_far) {
                 return;

@@ -40,8 +40,8 @@ pub(super) fn import(url: &str, read: impl FnOnce(Visit<'_>) -> Result<()>) -> R
     Ok(store.import(&mut raised)?)
 }
 
-/// The least epoch at which the store takes each key. Only a claim can tell that of a deleted key. It
-/// changes no record, so an import that fails after it has still imported nothing.
+/// Returns the lowest epoch at which the store accepts each key. For a deleted key only a claim reveals that.
+/// The claim changes no record, so an import that fails afterwards has still imported nothing.
 fn least_epochs(store: &mut dyn Store, keys: &[String]) -> Result<Vec<Epoch>, StoreError> {
     let mut epochs = stored_epochs(store, keys)?;
     let vacant = keys.iter().filter(|&key| !epochs.contains_key(key) && key != WORLD_KEY);

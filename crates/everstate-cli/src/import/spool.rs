@@ -1,4 +1,4 @@
-//! Items that are read again later, and wait in a temporary file once they are many.
+//! A list of items to read again later, which moves from memory to a temporary file once it is large.
 
 use std::{
     io::{BufReader, BufWriter, Seek, Write},

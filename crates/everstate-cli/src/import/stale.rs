@@ -23,7 +23,7 @@ pub(super) struct Offered(Spool<(String, u32)>);
 
 struct Skipped {
     offered: u32,
-    /// None for a key that has no record.
+    /// The stored epoch, or `None` if the key has no record.
     stored: Option<u32>,
 }
 
@@ -36,10 +36,10 @@ impl Offered {
         self.0.push(&(record.key.clone(), record.epoch.0))
     }
 
-    /// Call it once the import has committed, with the store's count of stale records.
+    /// Names the skipped records. Call this after the import has committed, with the store's stale count.
     pub(super) fn warn(mut self, url: &str, stale: u64) {
         let skipped = match self.skipped(url) {
-            // The file has each of them again at a later epoch, which has its own warning.
+            // Each stale key is in the file again at a later epoch. Repeated keys have their own warning.
             Ok(skipped) if skipped.is_empty() => return,
             Ok(skipped) => skipped,
             Err(error) => {
@@ -96,7 +96,6 @@ impl Offered {
     }
 }
 
-/// The epoch of each of these keys that has a record.
 pub(super) fn stored_epochs(
     store: &mut dyn Store,
     keys: &[String],

@@ -1,4 +1,4 @@
-//! Notes the damaged records that a copy has taken along, so that no script takes that copy for a sound one.
+//! Counts the damaged records in a copy, so that the command fails and no script takes the copy for intact.
 
 use anyhow::{Result, bail};
 use everstate::record::Record;
@@ -19,7 +19,7 @@ impl Damage {
         }
     }
 
-    /// Fails if there was any. `outcome` says what has become of the copy.
+    /// Fails if any record was damaged. `outcome` says what happened to the copy.
     pub(crate) fn check(&self, outcome: &str) -> Result<()> {
         let Some(key) = &self.first_key else {
             return Ok(());

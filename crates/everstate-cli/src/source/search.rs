@@ -8,7 +8,7 @@ use everstate::{record::Record, store::Select};
 use super::{Sorter, Source};
 use crate::presence::Presence;
 
-/// A record, and the keys of what hangs directly from it.
+/// A record, and the keys of its direct children and cargo.
 pub(crate) struct Family {
     pub(crate) record: Record,
     pub(crate) parts: Vec<String>,
@@ -18,7 +18,7 @@ pub(crate) struct Family {
 }
 
 impl Source {
-    /// Shows `visit` the chosen records, in no useful order.
+    /// Calls `visit` with the selected records, in no useful order.
     pub(crate) fn select(self, select: Select<'_>, mut visit: impl FnMut(Record)) -> Result<()> {
         match self {
             Self::Store(mut store) => Ok(store.read(select, &mut |record| {
@@ -34,8 +34,8 @@ impl Source {
         }
     }
 
-    /// Like [`read`](Self::read), for the records that are wanted, in the byte order of their keys.
-    /// It is for printing them, so it has a bar only where that cannot land among them.
+    /// Like [`read`](Self::read), for the wanted records, in the byte order of their keys. Callers print them,
+    /// so the progress bar is hidden if it could mix with that output.
     pub(crate) fn read_sorted(
         self,
         mut is_wanted: impl FnMut(&Record) -> bool,
@@ -50,11 +50,11 @@ impl Source {
         sorter.lines(|line| visit(serde_json::from_slice(line)?))
     }
 
-    /// A world file is read to its end for it.
+    /// Finds a record with its children and cargo. This reads the whole of a world file.
     pub(crate) fn family(self, key: &str) -> Result<Family> {
         let (mut found, mut parts, mut cargo) = (None, Vec::new(), Vec::new());
         let mut holder = Presence::Unknown;
-        let mut sort = |record: Record| {
+        let mut classify = |record: Record| {
             if record.key == key {
                 found = Some(record);
             } else if record.parent_key == key {
@@ -71,14 +71,14 @@ impl Source {
                     [Select::Keys(keys), Select::ChildrenOf(keys), Select::CarriedBy(keys)]
                 {
                     store.read(select, &mut |record| {
-                        sort(record);
+                        classify(record);
                         ControlFlow::Continue(())
                     })?;
                 }
                 holder = store.holder(key)?;
             }
             file => file.read(|record| {
-                sort(record);
+                classify(record);
                 Ok(())
             })?,
         }

@@ -8,14 +8,14 @@ use tempfile::SpooledTempFile;
 
 use crate::{output::json_line, progress::Progress};
 
-/// How much JSON is held back in memory before it moves to a temporary file.
+/// How many bytes of JSON are buffered in memory before they move to a temporary file.
 const SPOOL_SIZE: usize = 8 << 20;
 const CANNOT_HOLD: &str = "cannot sort the records in the temporary folder";
 
 pub(crate) struct Sorter {
     spool: BufWriter<SpooledTempFile>,
     size: u64,
-    /// The key of each line, its place in the spool, and its size.
+    /// The key of each line, its offset in the spool, and its size.
     index: Vec<(Box<str>, u64, usize)>,
     line: Vec<u8>,
 }
@@ -35,7 +35,7 @@ impl Sorter {
         Ok(())
     }
 
-    /// In the byte order of the keys, as a store has them.
+    /// Visits the lines in the byte order of their keys, which is a store's order.
     pub(crate) fn lines(mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let spool = self.spool.into_inner().map_err(io::IntoInnerError::into_error);
         let mut spool = spool.context(CANNOT_HOLD)?;

@@ -1,4 +1,4 @@
-//! What the page asks for. Each answer is worked out on a thread that may block.
+//! The HTTP endpoints that the page calls. Each answer is computed on a thread that may block.
 
 mod doubts;
 mod entity;
@@ -25,14 +25,13 @@ use super::world::World;
 
 const MAX_REQUEST_SIZE: usize = 1 << 20;
 
-/// Each answer limits its own lists and texts. This is for the world in which all of them are at their
-/// limits at once.
+/// A last limit, in bytes. Each answer caps its own lists and texts, but all of them could be full at once.
 const MAX_REPLY_SIZE: usize = 32 << 20;
 
-/// The cause as plain text, with a status.
+/// An error response: a status, and the cause as plain text.
 struct Failure(StatusCode, String);
 
-/// JSON, or for the map what [`map::view`] says.
+/// A response body: JSON, or the binary format of [`map::view`].
 struct Reply {
     bytes: Vec<u8>,
     content_type: &'static str,
@@ -102,14 +101,14 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
-/// The greatest few, in order. Equal ones keep the order that they came in.
+/// Returns up to `most` items, in descending order of `key`. The sort is stable.
 fn greatest<T, K: Ord>(
     items: impl IntoIterator<Item = T>,
     most: usize,
     key: impl Fn(&T) -> K,
 ) -> Vec<T> {
     let mut items = Vec::from_iter(items);
-    items.sort_by_key(|it| std::cmp::Reverse(key(it)));
+    items.sort_by_key(|item| std::cmp::Reverse(key(item)));
     items.truncate(most);
     items
 }

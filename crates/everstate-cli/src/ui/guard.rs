@@ -35,8 +35,8 @@ const HEADERS: [(&str, &str); 6] = [
     ("x-content-type-options", "nosniff"),
 ];
 
-/// The page is `/?token=TOKEN`, and all else is under `/TOKEN/`. A cookie would also be sent to every
-/// other port of the host.
+/// Checks each request's host, origin and token. The page is `/?token=TOKEN`, and all else is under `/TOKEN/`.
+/// The token is not a cookie, since a cookie would also be sent to every other port of the host.
 pub(super) struct Guard {
     address: SocketAddr,
     token: String,
@@ -66,18 +66,18 @@ impl Guard {
     fn admit(&self, request: &Request) -> Result<(), (StatusCode, &'static str)> {
         let refuse = |reason| Err((StatusCode::FORBIDDEN, reason));
         let (headers, uri) = (request.headers(), request.uri());
-        let host = headers.get(HOST).and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
         if !self.is_own(host) {
             return refuse("The dashboard answers only to its IP address and to localhost.");
         }
         let origin = format!("http://{host}");
-        if headers.get_all(ORIGIN).iter().any(|it| *it != origin) {
+        if headers.get_all(ORIGIN).iter().any(|given| *given != origin) {
             return refuse("The dashboard does not answer pages from other origins.");
         }
         let token = match uri.path() {
-            "/" => {
-                uri.query().and_then(|it| it.split('&').find_map(|it| it.strip_prefix("token=")))
-            }
+            "/" => uri
+                .query()
+                .and_then(|all| all.split('&').find_map(|pair| pair.strip_prefix("token="))),
             path => path.split('/').nth(1),
         };
         if !bool::from(token.unwrap_or_default().as_bytes().ct_eq(self.token.as_bytes())) {
@@ -86,13 +86,14 @@ impl Guard {
                  has a new one.",
             );
         }
-        if uri.path_and_query().is_some_and(|it| it.as_str().len() > MAX_URL_SIZE) {
+        if uri.path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_SIZE) {
             return Err((StatusCode::URI_TOO_LONG, "A URL has at most 16 KiB."));
         }
         Ok(())
     }
 
-    /// Any other name could be made to lead here by whoever owns it. The port is free, for tunnels.
+    /// Accepts only this server's IP addresses and `localhost`, since the owner of any other name could point
+    /// it here (DNS rebinding). Any port is accepted, for tunnels.
     fn is_own(&self, host: &str) -> bool {
         let Some(authority) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else {
             return false;

@@ -19,10 +19,10 @@ use self::shelf::Shelf;
 pub(super) use self::{builder::Builder, geography::Grid};
 use crate::stats::Stats;
 
-/// Rows refer to an item by its place in the table.
+/// A map whose items rows refer to by index.
 pub(super) type Table<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
-/// A record's place in the order of the source.
+/// A record's index in the order in which the source was read.
 pub(super) type RowId = u32;
 
 /// The most bytes of any one text that are remembered or shown. A whole key fits.
@@ -46,25 +46,25 @@ pub(super) struct Index {
     pub(super) stats: Stats,
     text: String,
     by_key: Vec<RowId>,
-    /// Only a world file has one.
+    /// The compressed records. Only a world file's index keeps them.
     shelf: Option<Shelf>,
 }
 
 pub(super) struct Row {
-    /// Where its [`Texts`] start, end to end, and the size of each.
+    /// The offset in the index's text of the row's concatenated [`Texts`], and the size of each.
     text: usize,
     sizes: [u16; 4],
-    /// From the origin of its home, which keeps it exact in a far chunk.
+    /// Relative to the origin of `home`, which keeps it precise in a distant chunk.
     position: [f32; 3],
-    /// The container that its record names.
+    /// The container that the row's own record names.
     pub(super) container: u32,
-    /// The container that it is in, along with whatever it hangs from.
+    /// The container that the entity is in: that of its topmost parent or carrier, if it has one.
     pub(super) home: u32,
     pub(super) kind: u32,
     pub(super) saver: u32,
     pub(super) layout: u32,
     pub(super) is_owned: bool,
-    /// Whether it has a place on the map.
+    /// Whether the entity has a position on the map.
     pub(super) is_placed: bool,
 }
 
@@ -81,21 +81,21 @@ pub(super) struct Kind {
     /// The prefab, or else the components with the rarest first.
     pub(super) label: String,
     pub(super) records: u32,
-    /// Of state.
+    /// The total size of the records' state blobs.
     pub(super) bytes: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Saver {
     pub(super) records: u32,
-    /// In Unix milliseconds.
+    /// The time of the latest save, in Unix milliseconds.
     pub(super) saved_at: i64,
 }
 
 /// A container that has records.
 pub(super) struct Home {
     pub(super) container: Container,
-    /// With cargo.
+    /// The number of records, including cargo.
     pub(super) records: u32,
     pub(super) area: u32,
     origin: [f64; 3],
@@ -106,22 +106,22 @@ pub(super) struct Home {
 #[derive(Default)]
 pub(super) struct Area {
     pub(super) records: u32,
-    /// The rows that are placed.
+    /// The rows that have a position on the map.
     pub(super) points: Vec<RowId>,
     /// The homes that are chunks.
     pub(super) chunks: Vec<u32>,
 }
 
-/// A layout, or the lack of one.
+/// Totals for the records that share one layout, or that have none.
 pub(super) struct Usage {
-    /// The same in every index.
+    /// A hash of the layout, so that it is the same in every index.
     pub(super) id: String,
     pub(super) components: Vec<String>,
     pub(super) records: u32,
-    /// Of state.
+    /// The total size of the records' state blobs.
     pub(super) bytes: u64,
     place: geography::Place,
-    /// That of its records that have no prefab.
+    /// The kind of this layout's records that have no prefab.
     kind: Option<u32>,
 }
 
@@ -139,7 +139,7 @@ impl Index {
         self.search(key).ok().map(|at| self.by_key[at])
     }
 
-    /// The row after that of a key. In a store, it is also right for a key that has gone.
+    /// Returns the row that follows a key's row. For a store this also works for a key that has been deleted.
     pub(super) fn after(&self, key: &str) -> RowId {
         match self.search(key) {
             Ok(at) => self.by_key[at] + 1,
@@ -147,7 +147,7 @@ impl Index {
         }
     }
 
-    /// In the space of its area.
+    /// Returns a row's position in the coordinates of its area.
     pub(super) fn position(&self, row: &Row) -> [f64; 3] {
         let origin = self.homes[row.home as usize].origin;
         [0, 1, 2].map(|axis| origin[axis] + f64::from(row.position[axis]))
@@ -159,7 +159,7 @@ impl Index {
         self.homes.get_index_of(&key)
     }
 
-    /// Shows `visit` the records of these rows, which are in order, if it is a world file's index.
+    /// Calls `visit` with the records of these ascending rows. Does nothing unless the source is a world file.
     pub(super) fn shelved(
         &self,
         rows: &[RowId],
@@ -168,7 +168,7 @@ impl Index {
         let Some(shelf) = &self.shelf else { return Ok(()) };
         shelf.read(rows, |row, mut record| {
             let layout = self.layouts.get_index(self.rows[row as usize].layout as usize);
-            record.layout = layout.and_then(|it| it.0.clone());
+            record.layout = layout.and_then(|(layout, _)| layout.clone());
             visit(record)
         })
     }

@@ -11,13 +11,13 @@ pub(super) type Colour = u8;
 pub(super) struct Palette(Vec<String>);
 
 impl Palette {
-    /// The colour of each name that is being shown. The first get the free colours, and then those of
-    /// names that are not shown.
+    /// Returns the colour of each name that is being shown. New names take the free colours in order, then the
+    /// colours of names that are not shown, and then grey.
     pub(super) fn colours(&mut self, names: &[&str]) -> Vec<Colour> {
         let mut unused = Vec::from_iter(0..self.0.len());
         unused.retain(|&at| !names.contains(&self.0[at].as_str()));
         let colour = |&name: &&str| {
-            let at = match self.0.iter().position(|it| it == name) {
+            let at = match self.0.iter().position(|known| known == name) {
                 _ if name.is_empty() => return 0,
                 Some(at) => at,
                 None if self.0.len() < COLOURS => {

@@ -25,8 +25,8 @@ use crate::{
 /// How many connections are kept between requests.
 const KEPT: usize = 3;
 
-/// A SQLite store that opens faster is closed after each use. While a reader has it open, a server
-/// that stops cannot fold its log into the file.
+/// A SQLite store that opens faster than this is closed after each use. While a reader has it open, a server
+/// that stops cannot merge the write-ahead log into the file.
 const SLOW_OPENING: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -40,27 +40,27 @@ pub(super) enum Medium {
 }
 
 pub(super) struct Reader {
-    /// It may have a password.
+    /// The path or URL, which may contain a password.
     pub(super) source: String,
     pub(super) medium: Medium,
     path: Option<PathBuf>,
     idle: Mutex<Vec<Box<dyn Watch>>>,
-    /// Each use of a connection has it locked for reading.
+    /// Read-locked during each use of a connection, so that `disconnect` can wait for all of them.
     uses: RwLock<()>,
     is_closed: AtomicBool,
 }
 
-/// Differs after each write to a file, or to a SQLite store's log.
+/// File metadata that changes with each write to a file, or to a SQLite store's log.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp {
     pub(super) written_at: SystemTime,
     size: u64,
-    /// Differs once another file has taken its place.
+    /// Changes when the file is replaced by another.
     pub(super) created_at: Option<SystemTime>,
 }
 
 impl Reader {
-    /// Also gives the first index, so a source that is damaged fails here.
+    /// Also builds the first index, so a damaged source fails here.
     pub(super) fn open(name: &str) -> Result<(Self, Index)> {
         let (source, path) = (Source::open(name)?, everstate_sql::file_path(name));
         let (medium, path) = match (&source, path) {
@@ -104,7 +104,7 @@ impl Reader {
         }
     }
 
-    /// Lends a connection to the store.
+    /// Runs `work` on a pooled or a new connection to the store.
     pub(super) fn with<T>(
         &self,
         work: impl FnOnce(&mut dyn Watch) -> Result<T, StoreError>,
@@ -115,10 +115,10 @@ impl Reader {
         let was_kept = kept.is_some();
         // `Source::open` would look into the file, and so drop the locks of the other connections.
         let mut store = kept.map_or_else(|| watch(&self.source), Ok)?;
-        let is_dear = was_kept || self.path.is_none() || start.elapsed() > SLOW_OPENING;
+        let is_costly = was_kept || self.path.is_none() || start.elapsed() > SLOW_OPENING;
         let outcome = work(&mut *store)?;
         let mut idle = lock(&self.idle);
-        if is_dear && idle.len() < KEPT {
+        if is_costly && idle.len() < KEPT {
             idle.push(store);
         }
         Ok(outcome)
@@ -129,7 +129,7 @@ impl Reader {
         drop(std::mem::take(&mut *lock(&self.idle)));
     }
 
-    /// Closes every connection to a SQLite store, once it is free. PostgreSQL may never answer.
+    /// Closes every SQLite connection once none is in use. PostgreSQL is skipped: it may never answer.
     pub(super) fn disconnect(&self) {
         if self.medium == Medium::Sqlite {
             let _alone = self.uses.write().unwrap_or_else(PoisonError::into_inner);
@@ -149,21 +149,22 @@ impl Reader {
     }
 }
 
-/// There is none for PostgreSQL, or for a file that is missing.
+/// Returns `None` for PostgreSQL, or for a missing file.
 pub(super) fn stamp(source: &str) -> Option<Stamp> {
     let path = everstate_sql::file_path(source).unwrap_or_else(|| source.into());
     let path = fs::canonicalize(path).ok()?;
     let mut log = path.clone().into_os_string();
     log.push("-wal");
     // A reader makes an empty log.
-    let files = [path, log.into()].map(|it| fs::metadata(it).ok().filter(|it| it.len() > 0));
-    let created_at = files[0].as_ref().and_then(|it| it.created().ok());
+    let files =
+        [path, log.into()].map(|path| fs::metadata(path).ok().filter(|file| file.len() > 0));
+    let created_at = files[0].as_ref().and_then(|file| file.created().ok());
     let files = files.iter().flatten();
-    let written_at = files.clone().filter_map(|it| it.modified().ok()).max()?;
+    let written_at = files.clone().filter_map(|file| file.modified().ok()).max()?;
     Some(Stamp { written_at, size: files.map(fs::Metadata::len).sum(), created_at })
 }
 
-/// Nothing that is locked here can be left half changed.
+/// Ignores poisoning, since a panic cannot leave any of the dashboard's locked values half changed.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

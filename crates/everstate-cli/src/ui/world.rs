@@ -1,4 +1,4 @@
-//! The latest that is known of the source, and the thread that keeps it so.
+//! The latest index and roster of the source, and the thread that refreshes the index.
 
 use std::{
     ops::ControlFlow,
@@ -32,8 +32,8 @@ const SPARSENESS: u32 = 10;
 /// The source is left alone once no page has asked for anything for this long.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// A file's time is coarse, and a commit shows only after its bytes are written. So only a stamp that is
-/// this old proves that a read has all that came before it.
+/// A file's modification time is coarse, and a commit is visible only after its bytes are written. So only a
+/// time that is this old proves that a read has seen every earlier write.
 const SETTLING: Duration = Duration::from_secs(2);
 
 pub(super) struct World {
@@ -52,7 +52,7 @@ pub(super) struct World {
 #[derive(Clone)]
 pub(super) struct Latest {
     pub(super) index: Arc<Index>,
-    /// Counts the indexes.
+    /// The number of indexes built so far.
     pub(super) generation: u64,
     /// When the index was last known to be current.
     pub(super) current_at: Instant,
@@ -61,13 +61,13 @@ pub(super) struct Latest {
     /// Why the last read failed, if it did.
     pub(super) failure: Option<String>,
     pub(super) roster: Arc<Roster>,
-    /// That of the source before the index was built, and whether it had settled.
+    /// The source's file metadata from before the index was built, and whether it was older than `SETTLING`.
     stamp: Option<(Stamp, bool)>,
 }
 
 impl World {
     pub(super) fn open(source: &str, allows_edits: bool) -> Result<Self> {
-        let (start, stamp) = (Instant::now(), take_stamp(source));
+        let (start, metadata) = (Instant::now(), take_stamp(source));
         let (reader, index) = Reader::open(source)?;
         let latest = Latest {
             index: index.into(),
@@ -76,7 +76,7 @@ impl World {
             period: PERIOD.max(start.elapsed() * SPARSENESS),
             failure: None,
             roster: Arc::default(),
-            stamp,
+            stamp: metadata,
         };
         let name = match reader.medium {
             Medium::WorldFile => source.to_owned(),
@@ -135,8 +135,8 @@ impl World {
         (now != then).then_some(now.written_at)
     }
 
-    /// Shows `visit` the records of these rows, which are in order. A store's are as they are now, so
-    /// some may be gone.
+    /// Calls `visit` with the records of these ascending rows. A store's records are read afresh, so some may
+    /// have been deleted.
     pub(super) fn fetch(
         &self,
         index: &Index,
@@ -150,7 +150,7 @@ impl World {
         self.reader.with(|store| store.read(Select::Keys(&keys), visit))
     }
 
-    /// In a store, it also finds a record that is newer than the index.
+    /// Reads one record. In a store, this also finds a record that is newer than the index.
     pub(super) fn get(&self, index: &Index, key: &str) -> Result<Option<Record>> {
         let mut found = None;
         let visit = &mut |record| {
@@ -176,12 +176,12 @@ impl World {
         if let Some(reason) = self.why_read_only() {
             bail!(reason);
         }
-        let _turn = lock(&self.editing);
+        let _editing = lock(&self.editing);
         edit.save(&self.reader.source)
     }
 
     pub(super) fn close(&self) {
-        let _turn = lock(&self.editing);
+        let _editing = lock(&self.editing);
         self.reader.close();
     }
 
@@ -200,9 +200,9 @@ impl World {
     }
 
     fn is_unchanged(&self) -> bool {
-        let (now, stamp) = (Instant::now(), take_stamp(&self.reader.source));
+        let (now, metadata) = (Instant::now(), take_stamp(&self.reader.source));
         let mut latest = lock(&self.latest);
-        let is_unchanged = stamp == latest.stamp && stamp.is_some_and(|it| it.1);
+        let is_unchanged = metadata == latest.stamp && metadata.is_some_and(|(_, settled)| settled);
         if is_unchanged {
             (latest.current_at, latest.failure) = (now, None);
         }
@@ -210,9 +210,9 @@ impl World {
     }
 
     fn read_again(&self) {
-        let (start, stamp) = (Instant::now(), take_stamp(&self.reader.source));
-        let created_at = |stamp: Option<(Stamp, bool)>| stamp.map(|it| it.0.created_at);
-        if created_at(stamp) != created_at(lock(&self.latest).stamp) {
+        let (start, metadata) = (Instant::now(), take_stamp(&self.reader.source));
+        let created_at = |file: Option<(Stamp, bool)>| file.map(|(file, _)| file.created_at);
+        if created_at(metadata) != created_at(lock(&self.latest).stamp) {
             // A connection would go on reading the file that was there before.
             self.reader.disconnect();
         }
@@ -220,11 +220,11 @@ impl World {
         let mut latest = lock(&self.latest);
         match index {
             Ok(index) => {
-                (latest.current_at, latest.stamp, latest.failure) = (start, stamp, None);
+                (latest.current_at, latest.stamp, latest.failure) = (start, metadata, None);
                 latest.period = PERIOD.max(start.elapsed() * SPARSENESS);
                 latest.generation += 1;
                 let old = std::mem::replace(&mut latest.index, index.into());
-                // Freeing it takes a while.
+                // Unlock first, since freeing the old index takes a while.
                 drop((latest, old));
             }
             Err(error) => latest.failure = Some(format!("{error:#}")),
@@ -233,6 +233,6 @@ impl World {
 }
 
 fn take_stamp(source: &str) -> Option<(Stamp, bool)> {
-    let stamp = reader::stamp(source)?;
-    Some((stamp, stamp.written_at.elapsed().is_ok_and(|age| age > SETTLING)))
+    let metadata = reader::stamp(source)?;
+    Some((metadata, metadata.written_at.elapsed().is_ok_and(|age| age > SETTLING)))
 }

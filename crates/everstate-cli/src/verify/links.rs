@@ -5,7 +5,6 @@ use std::fmt;
 use everstate::record::Record;
 use string_interner::{DefaultStringInterner, DefaultSymbol as Id, Symbol};
 
-/// Holds each text once, all in one string.
 #[derive(Default)]
 struct Names(DefaultStringInterner);
 
@@ -18,17 +17,17 @@ impl Names {
         self.0.resolve(id).expect("the id is of these names")
     }
 
-    /// They count up from 0.
+    /// Ids count up from 0.
     fn ids(&self) -> impl Iterator<Item = Id> {
         self.0.iter().map(|(id, _)| id)
     }
 }
 
-/// The two ways to hang from another record. They are separate trees, so a rider can be the parent of
-/// the horse that carries them.
+/// The two ways to be attached to another record. They are separate trees, so a rider can be the parent of the
+/// horse that carries them.
 const TIES: [&str; 2] = ["parent", "carrier"];
 
-/// A key that has a record, or that one has named.
+/// A key that has a record, or that a record refers to.
 #[derive(Clone, Copy, Default)]
 struct Node {
     has_record: bool,
@@ -36,7 +35,7 @@ struct Node {
     ties: [Option<Id>; 2],
 }
 
-/// A reference whose target had not been seen when it was.
+/// A reference that was read before any record of its target.
 struct Pending {
     from: Id,
     entry: Id,
@@ -68,11 +67,11 @@ impl Links {
         }
     }
 
-    /// Gives `report` the key of each record on a cycle. Those that only hang from one are sound.
+    /// Calls `report` with the key of each record on a cycle. Records that only descend from a cycle are valid.
     pub(super) fn cycles(&self, mut report: impl FnMut(&str, String)) {
         for (index, tie) in TIES.into_iter().enumerate() {
             let next = |id: Id| self.nodes[id.to_usize()].ties[index];
-            // Which walk first came to each node. None passes a node twice, so this takes linear time.
+            // The walk that first reached each node. No node is walked twice, so this takes linear time.
             let mut walks = vec![None; self.nodes.len()];
             for start in self.keys.ids() {
                 let mut end = Some(start);
@@ -80,7 +79,7 @@ impl Links {
                     walks[id.to_usize()] = Some(start);
                     end = next(id);
                 }
-                // A walk that ends on its own trail has gone round.
+                // A walk that ends on a node that it visited itself has found a cycle.
                 let first = end.filter(|&id| walks[id.to_usize()] == Some(start));
                 let mut member = first;
                 while let Some((id, above)) = member.zip(member.and_then(next)) {
@@ -99,9 +98,8 @@ impl Links {
             let ties = TIES.into_iter().zip(node.ties);
             ties.filter_map(move |(tie, to)| Some((from, Link::Tie(tie), to?)))
         });
-        let references = self.pending.iter().map(|it| {
-            let link = Link::Reference { entry: self.entries.text(it.entry), offset: it.offset };
-            (it.from, link, it.to)
+        let references = self.pending.iter().map(|&Pending { from, entry, offset, to }| {
+            (from, Link::Reference { entry: self.entries.text(entry), offset }, to)
         });
         ties.chain(references).filter(|&(.., to)| !self.has_record(to)).map(|(from, link, to)| {
             Dangling { key: self.keys.text(from), link, target: self.keys.text(to) }

@@ -13,7 +13,7 @@ use everstate::{
 
 use crate::{mend::SAVED_BY, report, source::Source};
 
-/// Has a damaged record count as it is.
+/// Clears a record's damage mark, and saves its contents as they are.
 pub(super) fn accept(store: &mut dyn Store, key: &str) -> Result<()> {
     let mut record = read(store, key)?.with_context(|| format!("no record has the key {key:?}"))?;
     ensure!(record.damage().is_some(), "{key:?} is not marked as damaged, and was left as it is");

@@ -13,7 +13,7 @@ use super::{argument, flag, key, once};
 
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
 
-/// Each is `None` unless an attribute gives it.
+/// A field's replication options. Each is `None` unless an attribute sets it.
 #[derive(Clone, Default)]
 pub(crate) struct Flow {
     to: Option<Ident>,
@@ -32,7 +32,7 @@ impl Flow {
             .contains(&key)
     }
 
-    /// Reads an option that it [has](Self::has).
+    /// Parses an option for which [`has`](Self::has) is true.
     pub(super) fn option(&mut self, meta: &ParseNestedMeta<'_>) -> Result<()> {
         match key(meta).as_str() {
             "to" => once(&mut self.to, peers(meta, &["owner", "others"], "all")?, meta),
@@ -46,7 +46,8 @@ impl Flow {
         }
     }
 
-    /// Takes from the type's options those that it does not give itself.
+    /// Fills in the options that the field does not set from the type's `shared` ones, and checks for
+    /// conflicts.
     pub(super) fn over(self, shared: &Self) -> Result<Self> {
         let shared = shared.clone();
         let (once, every) = match (self.once, self.every) {
@@ -88,19 +89,19 @@ impl Flow {
         self.from.as_ref().is_some_and(|from| from == "owner")
     }
 
-    /// Those of the type's options that its chunk follows.
+    /// Returns the type's options that its hand-written state inherits.
     pub(super) fn for_chunk(&self) -> Self {
         let Self { to, from, once, every, .. } = self.clone();
         Self { to, from, once, every, ..Self::default() }
     }
 
-    /// The first option about who sends it to whom, and when.
+    /// The span of the first of `to`, `from`, `once` and `every` that is set.
     pub(crate) fn delivery_option(&self) -> Option<Span> {
         let peers = self.to.as_ref().or(self.from.as_ref()).map(Ident::span);
         peers.or(self.once).or(self.every.map(|(_, span)| span))
     }
 
-    /// The first option about the numbers in it.
+    /// The span of the first of `range`, `precision`, `rotation_bits` and `interpolate` that is set.
     pub(crate) fn numeric_option(&self) -> Option<Span> {
         let range = self.range.as_ref().map(|[least, _]| least);
         let packing = range.or(self.precision.as_ref()).or(self.rotation_bits.as_ref());
@@ -211,17 +212,17 @@ fn ungrouped(expression: &Expr) -> &Expr {
     }
 }
 
-/// Its value, if it is a plain number. Any other is checked when the type is registered.
+/// Returns the value of a numeric literal. Other expressions are checked when the type is registered.
 fn literal(expression: &Expr) -> Option<f64> {
     match ungrouped(expression) {
         Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => number.base10_parse().ok(),
         Expr::Lit(ExprLit { lit: Lit::Float(number), .. }) => number.base10_parse().ok(),
-        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => literal(expr).map(|it| -it),
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => literal(expr).map(|n| -n),
         _ => None,
     }
 }
 
-/// A plain integer would be an `i32`, which the range of a wider field does not fit.
+/// Makes an unsuffixed integer an `i128`. As an `i32` it could not express the range of a wider field.
 fn widened(end: Expr) -> Expr {
     match end {
         Expr::Lit(ExprLit { lit: Lit::Int(number), attrs }) if number.suffix().is_empty() => {

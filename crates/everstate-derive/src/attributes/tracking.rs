@@ -45,7 +45,7 @@ pub(crate) struct Tracking {
 }
 
 impl Tracking {
-    /// What these attributes say, over what the type's say in `shared`.
+    /// Parses these attributes, with the type's own in `shared` as the defaults.
     pub(crate) fn parse(attributes: &[Attribute], shared: &Self) -> Result<Self> {
         let mut own = Self::default();
         let persist = each(attributes, "persist", |meta| own.option(&meta, false))?;

@@ -144,7 +144,7 @@ pub(super) struct PlayerArgs {
 }
 
 impl Args {
-    /// Exits if they are wrong, or ask for help.
+    /// Parses the arguments. Exits if they are wrong, or ask for help.
     pub(super) fn read() -> Self {
         let args = Self::parse();
         let player = match &args.command {
@@ -161,7 +161,7 @@ impl Args {
 }
 
 impl PlayerArgs {
-    /// What a player with no name is called after.
+    /// The prefix of the name that is generated for a player without one.
     pub(super) fn kind(&self) -> &'static str {
         if self.bot { "bot" } else { "guest" }
     }
@@ -173,7 +173,8 @@ fn worker_name(text: &str) -> Result<String, &'static str> {
 
 fn lease(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
-    Some(seconds(text)?).filter(|it| allowed.contains(it)).ok_or("a lease is 0.1 to 3600 seconds")
+    let lease = seconds(text)?;
+    allowed.contains(&lease).then_some(lease).ok_or("a lease is 0.1 to 3600 seconds")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

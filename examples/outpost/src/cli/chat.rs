@@ -1,4 +1,4 @@
-//! Chat without the view: `--say`, and a line of output for each that is heard.
+//! Chat without the view: `--say`, and a line of output for each message that is received.
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;

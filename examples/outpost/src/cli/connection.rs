@@ -17,21 +17,21 @@ impl Plugin for ConnectionPlugin {
     fn build(&self, app: &mut App) {
         app.insert_resource(Connection { patience: self.patience, outage: None })
             .add_observer(note_loss)
-            .add_observer(|_: On<Reconnected>, mut it: ResMut<Connection>| it.outage = None);
+            .add_observer(|_: On<Reconnected>, mut state: ResMut<Connection>| state.outage = None);
     }
 }
 
 #[derive(Resource)]
 pub(super) struct Connection {
     patience: Duration,
-    /// What began the outage. A world closes with the reason of its last attempt to reconnect.
+    /// Why the connection was first lost. A world closes with only the reason of its last attempt to reconnect.
     outage: Option<DisconnectReason>,
 }
 
 /// Why a client has stopped.
 pub(super) struct Farewell {
     pub(super) message: String,
-    /// Anything is a failure but a server that was stopped on purpose.
+    /// True unless the server was stopped on purpose.
     pub(super) is_failure: bool,
 }
 

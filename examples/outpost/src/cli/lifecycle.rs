@@ -134,7 +134,7 @@ fn stop_when_due(
     }
 }
 
-/// Play goes on while it is tried again. A server that has the world to itself does not start without it.
+/// Play continues while the load is retried. But during start-up, a server with no other workers fails.
 fn warn_of_failed_chunk(
     failed: On<ContainerFailed>,
     everstate: Res<Everstate>,
@@ -147,7 +147,7 @@ fn warn_of_failed_chunk(
     }
 }
 
-/// Play goes on while a checkpoint is tried again, unless the world has never been saved at all.
+/// Play continues while a checkpoint is retried, unless the world has never been saved at all.
 fn warn_of_failed_save(
     failed: On<SaveFailed>,
     everstate: Res<Everstate>,
@@ -168,7 +168,7 @@ fn warn_of_failed_save(
     run.is_save_failing = true;
 }
 
-/// A client is told why and disconnected. A host has no connection to end.
+/// Stops a host whose own player cannot be loaded. A remote client is disconnected with the reason instead.
 fn stop_without_player(failed: On<LoadFailed>, everstate: Res<Everstate>, mut run: ResMut<Run>) {
     if failed.client == Some(ClientId::LOCAL) && everstate.status() == Status::Open {
         run.fail(format!("{} cannot be loaded: {}", failed.key, failed.error));
@@ -194,7 +194,7 @@ fn exit(
     let line = summary.json(shift.holdings().unwrap_or_else(|| summary.holdings()));
     let has_failed = closed.error.is_some();
     let farewell = match (&closed.error, connection) {
-        (Some(CloseError::Disconnected(reason)), Some(it)) => Some(it.farewell(reason)),
+        (Some(CloseError::Disconnected(reason)), Some(state)) => Some(state.farewell(reason)),
         _ => None,
     };
     let error = closed.error.as_ref().filter(|_| farewell.is_none()).map(|error| match error {
@@ -218,8 +218,10 @@ fn exit(
             exit = output::fail(failure);
         }
         match farewell {
-            Some(it) if it.is_failure || run.ready_at.is_none() => exit = output::fail(it.message),
-            Some(it) => output::warn(it.message),
+            Some(why) if why.is_failure || run.ready_at.is_none() => {
+                exit = output::fail(why.message)
+            }
+            Some(why) => output::warn(why.message),
             None => {}
         }
         world.write_message(exit);

@@ -9,7 +9,7 @@ use bevy_app::AppExit;
 
 use crate::text::printable;
 
-/// Prints and flushes a line. If it cannot, it gives the way to exit: a closed pipe is no failure.
+/// Prints and flushes a line. On an error it returns the exit code, which is success for a closed pipe.
 pub(super) fn print(line: impl Display) -> Result<(), AppExit> {
     let mut out = io::stdout().lock();
     writeln!(out, "{line}").and_then(|()| out.flush()).map_err(|error| match error.kind() {

@@ -34,7 +34,7 @@ struct Counts {
     is_client: bool,
     has_opened: bool,
     restored: usize,
-    /// By key, since a worker can load a chunk more than once.
+    /// The keys of unreadable records. This is a set, since a worker can load a chunk more than once.
     unreadable: BTreeSet<String>,
     handovers: u64,
     hooks: u64,

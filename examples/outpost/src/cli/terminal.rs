@@ -29,14 +29,14 @@ impl Plugin for TerminalPlugin {
 #[derive(Resource)]
 pub(super) struct Screen {
     terminal: DefaultTerminal,
-    /// For a terminal that has only 256 colours, the stand-in for each that has been drawn.
+    /// For a terminal that has only 256 colours, the substitute for each colour that has been drawn.
     stand_ins: Option<HashMap<Color, Color>>,
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        // ratatui's panic hook has restored it, and doing so again would move the cursor back over
-        // the panic's message.
+        // ratatui's panic hook has restored the terminal. Doing so again would move the cursor back over the
+        // panic's message.
         if !thread::panicking() {
             let _ = ratatui::try_restore();
         }
@@ -44,7 +44,8 @@ impl Drop for Screen {
 }
 
 fn take_over(_: On<Ready>, mut run: ResMut<Run>, mut commands: Commands) {
-    let has_all_colours = env::var("COLORTERM").is_ok_and(|it| it == "truecolor" || it == "24bit");
+    let has_all_colours =
+        env::var("COLORTERM").is_ok_and(|term| term == "truecolor" || term == "24bit");
     let stand_ins = (!has_all_colours).then(HashMap::new);
     match ratatui::try_init() {
         Ok(terminal) => commands.insert_resource(Screen { terminal, stand_ins }),
@@ -80,7 +81,8 @@ fn press(world: &mut World, key: KeyEvent) {
         KeyCode::Char(_) if key.modifiers == KeyModifiers::CONTROL => {}
         KeyCode::Char(character) if is_typing => world.trigger(Action::Type(character)),
         KeyCode::Char('q') => world.resource_mut::<Run>().stop(),
-        code => action(code).into_iter().for_each(|it| world.trigger(it)),
+        code if let Some(action) = action(code) => world.trigger(action),
+        _ => {}
     }
 }
 

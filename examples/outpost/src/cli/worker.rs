@@ -22,8 +22,8 @@ pub(super) fn plugin(app: &mut App) {
         .add_observer(note_return);
 }
 
-/// Whether a server has its part of the map in play. One that is alone needs all of it. Others settle
-/// for half of an even share, which they are given however the rest is divided.
+/// Whether a server has its part of the map in play. A lone server needs all of it. One of several workers
+/// needs half of an even share, which it gets however the rest is divided.
 pub(super) fn has_its_share(everstate: &Everstate) -> bool {
     match everstate.workers().len() {
         0 | 1 => chunks_here(everstate) == Land::CHUNKS,
@@ -34,15 +34,15 @@ pub(super) fn has_its_share(everstate: &Everstate) -> bool {
 /// Whether a worker is on its way out, or on its way back in.
 #[derive(Resource, Default)]
 pub(super) struct Shift {
-    /// When it began to hand over, and what it had then.
+    /// When the worker began to drain, and what it had loaded then.
     drain: Option<(Instant, Holdings)>,
     is_drained: bool,
     is_rejoining: bool,
 }
 
 impl Shift {
-    /// Hands this server's chunks and players to the other workers, if there are any. It is called
-    /// in each frame, and says when the world can be closed.
+    /// Hands this server's chunks and players to the other workers, if there are any. Call this in each frame
+    /// until it returns true, which means that the world can be closed.
     pub(super) fn hand_over(
         &mut self,
         everstate: &Everstate,
@@ -62,7 +62,7 @@ impl Shift {
         }
     }
 
-    /// What it had when it was told to stop, if it has handed that over since.
+    /// What the worker had loaded when it began to drain, if it has begun.
     pub(super) fn holdings(&self) -> Option<Holdings> {
         self.drain.map(|(_, holdings)| holdings)
     }
@@ -72,7 +72,7 @@ impl Shift {
     }
 }
 
-/// The world closes again after each attempt that fails, and the first time is enough to say.
+/// Warns of a lost lease only once, though the world closes again after each failed attempt to rejoin.
 fn note_loss(closed: On<WorldClosed>, mut shift: ResMut<Shift>) {
     if let Some(error) =
         closed.error.as_ref().filter(|_| closed.is_rejoining && !shift.is_rejoining)

@@ -12,7 +12,7 @@ use super::{Player, Purse, Tally, tally::Books};
 
 /// A checkpoint is overdue when it is this much older than the [`AutosaveInterval`].
 const GRACE: Duration = Duration::from_secs(2);
-/// How long a worker goes by the tallies that it has read.
+/// How many ticks a worker waits between reads of the stored tallies.
 const TICKS_PER_READ: u8 = 30;
 
 /// The time between saves of a world that runs on a file. It is zero with a store.
@@ -37,7 +37,7 @@ pub struct Audit {
     /// The coins that the players who are here carry.
     #[sync]
     pub players: u64,
-    /// The coins of the players who are not. Their purses are in the store, or with another worker.
+    /// The coins of absent players, whose purses are in the store or with another worker.
     #[sync]
     pub away: u64,
     /// How many chests, carts and settlers there are.
@@ -49,14 +49,14 @@ pub struct Audit {
     /// Whether the next checkpoint should have come by now.
     #[sync]
     pub is_overdue: bool,
-    /// The villages and the carts, which keep the tallies. Those of other workers are stand-ins here,
-    /// which have their keys. It is set once, since only one worker can write a saved resource.
+    /// The villages and the carts, which keep the tallies. Another worker's are stand-ins here, which still
+    /// have their keys. The list is set once, since only one worker can write a saved resource.
     #[persist]
     pub(super) keepers: Vec<Entity>,
     /// The sum of their tallies, as a worker last read them.
     stored: Tally,
     is_reading: bool,
-    /// Ticks until it reads them again.
+    /// Ticks until the stored tallies are read again.
     rest: u8,
     last_checkpoint: Option<Instant>,
 }
@@ -69,8 +69,8 @@ impl Audit {
     }
 }
 
-/// A server that has the world to itself counts what is in play. A worker has only a part of that, and
-/// goes by the tallies in the store.
+/// Updates the audit. A lone server counts what is in play. A worker has only a part of the world, so it uses
+/// the tallies in the store.
 pub(super) fn count(
     mut audit: ResMut<Audit>,
     mut books: Books,
@@ -99,7 +99,7 @@ pub(super) fn count(
     audit.is_overdue = audit.checkpoint_age.is_some_and(|age| age >= limit);
 }
 
-/// There are few enough for one page, and so they are from one cut.
+/// Sums the stored tallies. Their records fit in one page of results, so they are from one cut.
 pub(super) fn add_up(read: On<RecordsRead>, mut audit: ResMut<Audit>) {
     let tally = |record: &Record| {
         let mut tally = Tally::default();
@@ -109,7 +109,7 @@ pub(super) fn add_up(read: On<RecordsRead>, mut audit: ResMut<Audit>) {
     (audit.is_reading, audit.rest) = (false, TICKS_PER_READ);
 }
 
-/// The last figures stand until the store is back.
+/// Keeps the last figures until the store can be read again.
 pub(super) fn give_up(_: On<ReadFailed>, mut audit: ResMut<Audit>) {
     (audit.is_reading, audit.rest) = (false, TICKS_PER_READ);
 }

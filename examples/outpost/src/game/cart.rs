@@ -7,25 +7,25 @@ use super::{Errand, Land, Lent, Position, Purse, Settler, Tally, Tile, Village};
 
 const TICKS_PER_STEP: u16 = 5;
 const TICKS_PARKED: std::ops::Range<u16> = 90..240;
-/// For this many of those at the end, a settler who is beside it gets on.
+/// A settler who is beside a parked cart can board it during this many ticks before it leaves.
 const TICKS_BOARDING: u16 = 20;
 
 /// Parks in a square while settlers load and unload it, then takes a road to the next.
 #[derive(Component, Stateful, Default, Debug)]
 #[require(Position, Purse, Lent, Tally)]
 pub struct Cart {
-    /// The square that it is at, or on its way to. The village there may be another worker's.
+    /// The square that the cart is at, or on its way to. The village there may be another worker's.
     #[persist]
     pub goal: Option<Tile>,
-    /// That village, once the two are in one process.
+    /// The village at `goal`, once it is in the same process as the cart.
     #[persist]
     #[sync]
     pub village: Option<Entity>,
-    /// Whether it has arrived there.
+    /// Whether the cart has arrived at `goal`.
     #[persist]
     #[sync(event = CartParked(new))]
     pub is_parked: bool,
-    /// Ticks until it moves. A restart can forget them.
+    /// Ticks until the cart moves. They are not saved, since a restart can safely forget them.
     pub(super) rest: u16,
 }
 
@@ -50,7 +50,8 @@ pub(super) fn drive(
             cart.goal = fastrand::choice(neighbours.collect::<Vec<_>>()).copied();
             cart.is_parked = false;
         }
-        cart.village = villages.iter().find(|it| Some(it.1.tile()) == cart.goal).map(|it| it.0);
+        let at_goal = villages.iter().find(|(_, square)| Some(square.tile()) == cart.goal);
+        cart.village = at_goal.map(|(village, _)| village);
     }
 }
 
@@ -62,7 +63,7 @@ pub(super) fn carry(
     mut commands: Commands,
 ) {
     for (passenger, settler, mut at, seat) in &mut settlers {
-        if let Some(Ok((_, cart, &cart_at, _))) = seat.map(|it| carts.get(it.parent())) {
+        if let Some(Ok((_, cart, &cart_at, _))) = seat.map(|seat| carts.get(seat.parent())) {
             at.set_if_neq(cart_at);
             if cart.is_parked && cart.village == settler.home {
                 commands.entity(passenger).remove::<(ChildOf, Cargo)>();
@@ -74,10 +75,12 @@ pub(super) fn carry(
         if is_taken || !cart.is_parked || cart.rest >= TICKS_BOARDING {
             continue;
         }
-        let at_home = settlers.iter_mut().filter(|it| it.1.home == cart.village && it.3.is_none());
-        // One always stays, so that no village is deserted.
+        let at_home = settlers
+            .iter_mut()
+            .filter(|(_, settler, _, seat)| settler.home == cart.village && seat.is_none());
+        // One settler always stays, so that no village is deserted.
         if let Some((passenger, mut settler, mut at, _)) =
-            at_home.skip(1).find(|it| it.2.distance(cart_at) <= 1.0)
+            at_home.skip(1).find(|(_, _, at, _)| at.distance(cart_at) <= 1.0)
         {
             (settler.errand, *at) = (Errand::Idle, cart_at);
             commands.entity(passenger).insert((ChildOf(entity), Cargo));

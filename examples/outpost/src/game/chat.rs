@@ -10,7 +10,7 @@ use crate::text;
 pub const MAX_CHAT_LENGTH: usize = 200;
 /// A player can say this many lines at once.
 pub const CHAT_BURST: u32 = 5;
-/// After those, they can say one in this many ticks.
+/// After that burst, a player can say one line in this many ticks.
 const TICKS_PER_LINE: u32 = 30;
 
 /// From a player to the server. The reply is whether it was passed on.
@@ -31,7 +31,7 @@ pub struct Said {
 }
 
 impl Said {
-    /// Its text, safe to show and of a bounded length whatever the server has sent.
+    /// Returns the text, safe to show and of a bounded length whatever the server has sent.
     pub fn shown(&self) -> String {
         text::shortened(&self.text, MAX_CHAT_LENGTH)
     }
@@ -40,7 +40,7 @@ impl Said {
 /// Keeps a player from flooding the others. It is not tracked, so only the server's copy counts.
 #[derive(Component, Default)]
 pub(super) struct Voice {
-    /// Ticks until all that they have said is paid for.
+    /// Ticks until the player's full burst is available again.
     debt: u32,
 }
 
@@ -51,7 +51,8 @@ pub(super) fn relay(
     mut commands: Commands,
 ) {
     let text: String = say.message.text.trim().chars().take(MAX_CHAT_LENGTH).collect();
-    if let Some((_, player, mut voice)) = speakers.iter_mut().find(|it| it.0.0 == say.client)
+    if let Some((_, player, mut voice)) =
+        speakers.iter_mut().find(|(owner, ..)| owner.0 == say.client)
         && voice.debt + TICKS_PER_LINE <= CHAT_BURST * TICKS_PER_LINE
         && !text.is_empty()
     {

@@ -1,7 +1,7 @@
 //! What a player asks for, and what the server makes of it.
 //!
-//! A client can write anything into its [`Controls`], and nothing else. They are only wishes: the
-//! server moves the player and the coins, within the limits here.
+//! A client can write anything into its [`Controls`], and nothing else. They are only requests: the server
+//! moves the player and the coins, within the limits here.
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
@@ -20,13 +20,13 @@ pub type Stash = (Or<(With<Chest>, With<Cart>)>, Without<Player>);
 /// A player's input. Only its owner can write it, and no other client is sent it.
 #[derive(Component, Stateful, Default, Debug)]
 pub struct Controls {
-    /// The tile that they want to walk to.
+    /// The tile that the player wants to walk to.
     #[sync(from = owner, to = owner, check = check_goal)]
     pub goal: Option<Tile>,
-    /// Their latest order.
+    /// The player's latest order.
     #[sync(from = owner, to = owner, event = OrderPlaced(new), on_server)]
     pub order: Option<Order>,
-    /// Ticks until their next step. It is not synced, so only the server's copy counts.
+    /// Ticks until the player's next step. It is not synced, so only the server's copy counts.
     rest: u8,
 }
 
@@ -47,10 +47,10 @@ impl Controls {
     }
 }
 
-/// A wish to move coins.
+/// A request to move coins.
 #[derive(Value, Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Order {
-    /// Tells it from the same order placed before, since a hook runs only for a change.
+    /// Makes a repeated order differ from the last, since a hook runs only for a change.
     serial: u32,
     stash: Entity,
     deal: Deal,
@@ -61,7 +61,7 @@ pub struct Order {
 pub enum Deal {
     /// Into the player's purse.
     Take(u32),
-    /// Out of it.
+    /// Out of the player's purse.
     Give(u32),
 }
 
@@ -85,8 +85,8 @@ pub(super) fn deal(
     mut players: Query<(&mut Player, &Position, &mut Purse)>,
     mut stashes: Query<(&Position, &mut Purse, &mut Lent, Option<&mut Chest>), Stash>,
 ) {
-    // The hook also runs when a player arrives from another worker with their last order, and when
-    // the cart that it names does.
+    // The hook also runs when a player arrives from another worker with their last order, and when the cart
+    // that the order names arrives.
     let (Some(order), Cause::Set | Cause::Update) = (placed.new, placed.cause) else { return };
     let Ok((mut player, at, mut purse)) = players.get_mut(placed.entity) else { return };
     let Ok((&stash_at, mut stash, mut lent, chest)) = stashes.get_mut(order.stash) else { return };

@@ -15,9 +15,9 @@ const SUFFIXES: [&str; 6] = ["bury", "dale", "ford", "stead", "wick", "worth"];
 /// What a new world is made from. A world that is restored takes no notice of it.
 #[derive(Resource, Debug, Clone, Copy)]
 pub struct Charter {
-    /// How many settlers it has.
+    /// How many settlers the world has.
     pub settlers: u32,
-    /// Decides its map, and where its coins start.
+    /// Decides the map, and where the coins start.
     pub seed: u64,
 }
 

@@ -31,7 +31,7 @@ pub enum Terrain {
     Field,
     /// The front of a house.
     House,
-    /// The tile above that.
+    /// The tile above the front of a house.
     Roof,
     /// A road, or a village's square.
     Road,
@@ -40,12 +40,12 @@ pub enum Terrain {
 }
 
 impl Terrain {
-    /// Whether a player can stand on it.
+    /// Whether a player can stand on this terrain.
     pub fn is_walkable(self) -> bool {
         !matches!(self, Self::Deep | Self::Shallows | Self::Rock)
     }
 
-    /// Whether a cart can.
+    /// Whether a cart can drive on this terrain.
     pub fn is_road(self) -> bool {
         matches!(self, Self::Road | Self::Bridge)
     }
@@ -57,7 +57,7 @@ pub struct Land {
     #[persist]
     #[sync(hook = grow)]
     seed: Option<u64>,
-    // These have no attribute, so they are neither saved nor sent.
+    // The fields below have no attribute, so they are neither saved nor sent.
     tiles: Vec<Terrain>,
     squares: Vec<Tile>,
 }
@@ -67,7 +67,7 @@ impl Land {
     pub const WIDTH: i16 = COLUMNS * CHUNK;
     /// The map's height, in tiles.
     pub const HEIGHT: i16 = ROWS * CHUNK;
-    /// How many chunks it has.
+    /// How many chunks the map has.
     pub const CHUNKS: usize = (COLUMNS * ROWS) as usize;
     pub(super) const CHUNK: i16 = CHUNK;
     /// Within this distance of a village's square there is no water and no rock.
@@ -80,9 +80,9 @@ impl Land {
         land
     }
 
-    /// Its chunks, row by row.
+    /// The map's chunks, row by row.
     pub fn chunks() -> impl Iterator<Item = Chunk> {
-        grid(COLUMNS, ROWS).map(|it| Chunk::new(it.x.into(), it.y.into(), 0))
+        grid(COLUMNS, ROWS).map(|cell| Chunk::new(cell.x.into(), cell.y.into(), 0))
     }
 
     /// What covers a tile.

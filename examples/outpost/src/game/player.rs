@@ -15,7 +15,7 @@ const KEY_PREFIX: &str = "player:";
 #[derive(Component, Stateful, Default, Debug)]
 #[require(Position, Purse, Controls, Journal, Voice)]
 pub struct Player {
-    /// What they joined as.
+    /// The name that the player logged in with.
     #[persist]
     #[sync]
     pub name: String,
@@ -33,13 +33,13 @@ pub struct Player {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NameError {
-    /// It has nothing to see.
+    /// The name is empty, or only white space.
     #[error("a name cannot be blank")]
     Blank,
-    /// It has this many characters.
+    /// The name has this many characters, which is over the limit.
     #[error("a name has at most {MAX_NAME_LENGTH} characters, and this one has {0}")]
     TooLong(usize),
-    /// It has this character.
+    /// The name contains this character, which is not safe to show.
     #[error("a name cannot hold the control character {}", .0.escape_default())]
     Control(char),
 }
@@ -50,7 +50,7 @@ pub enum NameError {
 ///
 /// Fails if it is blank, too long or not safe to show.
 pub fn check_name(name: &str) -> Result<(), NameError> {
-    match (name.chars().count(), name.chars().find(|&it| text::is_unsafe(it))) {
+    match (name.chars().count(), name.chars().find(|&letter| text::is_unsafe(letter))) {
         (_, Some(character)) => Err(NameError::Control(character)),
         (length, _) if length > MAX_NAME_LENGTH => Err(NameError::TooLong(length)),
         _ if name.trim().is_empty() => Err(NameError::Blank),
@@ -61,13 +61,13 @@ pub fn check_name(name: &str) -> Result<(), NameError> {
 /// Everyone who is playing on this server. A client has the entities of only those who are near.
 #[derive(Resource, Stateful, Default, Debug)]
 pub struct Roster {
-    /// Their names, in the order in which they came. Only those that come and go are sent.
+    /// The players' names, in the order in which they joined. Only insertions and removals are sent.
     #[sync(item_event = RosterChanged)]
     pub names: Vec<String>,
 }
 
-/// A client that is refused here is sent nothing of the world. Whether the name is its own is left to
-/// Everstate, which gives each name to the first player's key that uses it.
+/// A client that is refused here is sent nothing of the world. Everstate checks that the client owns the name:
+/// each name belongs to the first player's key that uses it.
 pub(super) fn check_login(asked: On<LoginRequested>, mut commands: Commands) {
     match check_name(&asked.login) {
         Ok(()) => commands.admit_by_key(asked.client),
@@ -80,15 +80,15 @@ pub(super) fn load(joined: On<ClientConnected>, land: Res<Land>, mut commands: C
     ask_for(joined.client, &joined.account, &land, &mut commands);
 }
 
-/// If the player is in another worker's chunk, their client is sent there, which asks in turn.
+/// If the player is in another worker's chunk, the client is redirected to that worker, which loads them.
 fn ask_for(client: ClientId, name: &str, land: &Land, commands: &mut Commands) {
     let newcomer = Player { name: name.to_owned(), ..Player::default() };
     let at = Position::from(land.arrivals());
     commands.load_player(client, format!("{KEY_PREFIX}{name}"), (newcomer, at));
 }
 
-/// A record that cannot be read may hold coins, so its player is refused instead of starting anew.
-/// A client waits for a store that is down.
+/// A record that cannot be read may contain coins, so its player is refused instead of starting anew. If the
+/// store is down, a remote client's load is retried.
 pub(super) fn turn_away(failed: On<LoadFailed>, land: Res<Land>, mut commands: Commands) {
     let (Some(client), key) = (failed.client, &failed.key) else { return };
     match (&failed.error, key.strip_prefix(KEY_PREFIX)) {

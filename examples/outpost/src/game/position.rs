@@ -7,8 +7,8 @@ use super::Land;
 
 /// Where an entity is, in tiles.
 ///
-/// The rules put everything on a whole tile, so each coordinate packs into a byte on the wire. A
-/// client's copy glides, and so can be between two tiles.
+/// The rules put everything on a whole tile, so each coordinate packs into a byte on the wire. A client's copy
+/// is interpolated, and so can be between two tiles.
 #[derive(Component, Stateful, Default, Debug, Clone, Copy, PartialEq)]
 #[persist]
 pub struct Position {

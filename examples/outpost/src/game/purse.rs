@@ -6,7 +6,7 @@ use everstate_bevy::prelude::*;
 /// How many coins a world has.
 pub const ALL_COINS: u32 = 1_000_000;
 
-/// Holds coins. Chests, carts, settlers and players each have one.
+/// Contains coins. Chests, carts, settlers and players each have one.
 #[derive(Component, Stateful, Default, Debug)]
 #[require(Persistent, Replicated)]
 pub struct Purse {
@@ -21,12 +21,12 @@ impl Purse {
         Self { coins: ALL_COINS }
     }
 
-    /// How many coins it holds.
+    /// How many coins the purse contains.
     pub fn coins(&self) -> u32 {
         self.coins
     }
 
-    /// Moves up to `wanted` coins, as many as this purse has and the other can hold, and says how many.
+    /// Moves up to `wanted` coins, as many as this purse has and the other has room for, and returns how many.
     ///
     /// Both purses change in the same tick, so a checkpoint has both changes or neither.
     pub fn pay(&mut self, to: &mut Self, wanted: u32) -> u32 {

@@ -34,7 +34,7 @@ pub enum Errand {
     Idle,
     /// Going to pick up coins from this chest or cart.
     Fetch(Entity),
-    /// Taking coins to this one.
+    /// Taking coins to this chest or cart.
     Deliver(Entity),
 }
 
@@ -58,7 +58,7 @@ impl Stops<'_, '_> {
     }
 }
 
-/// A stop that has gone to another worker is an empty stand-in here, so they choose another.
+/// Moves settlers and their coins. A stop on another worker is an empty stand-in, so they choose a new one.
 pub(super) fn haul(
     land: Res<Land>,
     stops: Stops,

@@ -30,14 +30,14 @@ pub(super) struct Tally {
     pub(super) census: [u32; 3],
 }
 
-/// A record can hold any numbers, so no sum overflows.
+/// Saturates instead of overflowing, since a stored record can contain any numbers.
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.chests = self.chests.saturating_add(other.chests);
         self.carts = self.carts.saturating_add(other.carts);
         self.settlers = self.settlers.saturating_add(other.settlers);
         self.lent = self.lent.saturating_add(other.lent);
-        self.census = [0, 1, 2].map(|it| self.census[it].saturating_add(other.census[it]));
+        self.census = [0, 1, 2].map(|kind| self.census[kind].saturating_add(other.census[kind]));
     }
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Books<'w, 's> {
 }
 
 impl Books<'_, '_> {
-    /// Counts the coins in this process, and gives the sum of all its tallies.
+    /// Recounts the tallies of this process, and returns their sum.
     pub(super) fn balance(&mut self) -> Tally {
         let (mut sums, nothing) = (EntityHashMap::<Tally>::new(), Tally::default());
         let keeper = |entity: Option<Entity>| entity.unwrap_or(Entity::PLACEHOLDER);

@@ -11,14 +11,14 @@ const TICKS_PER_JUMP: u8 = 15;
 /// From a player to the server: they want to be in this village.
 #[derive(Value, NetMessage, Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Travel {
-    /// Its index among the [squares](Land::squares). A client has no entity for a distant village.
+    /// The village's index among the [squares](Land::squares). A client has no entity for a distant village.
     pub village: u8,
 }
 
-/// What a player knows of the map, which is nobody else's business.
+/// What a player knows of the map. Only its owner is sent it.
 #[derive(Component, Stateful, Default, Debug)]
 pub struct Journal {
-    /// The villages that they have been to, in that order. A new one is all that is sent.
+    /// The villages that the player has been to, in that order. Only a new visit is sent, not the whole list.
     #[persist]
     #[sync(to = owner, item_event = Visited)]
     pub visits: Vec<Visit>,
@@ -36,9 +36,9 @@ impl Journal {
 /// A village that a player has been to.
 #[derive(Value, Debug, Clone, PartialEq, Eq)]
 pub struct Visit {
-    /// What it is called.
+    /// The village's name.
     pub name: String,
-    /// Where it is.
+    /// The village's square.
     pub square: Tile,
 }
 
@@ -50,11 +50,11 @@ pub(super) fn jump(
 ) {
     if let Some(gate) = land.gate(travel.message.village)
         && let Some((player, _, mut at, mut controls, mut journal)) =
-            players.iter_mut().find(|it| it.1.0 == travel.client)
+            players.iter_mut().find(|(_, owner, ..)| owner.0 == travel.client)
         && journal.rest == 0
     {
         (*at, controls.goal, journal.rest) = (gate.into(), None, TICKS_PER_JUMP);
-        // Without this, clients would show them gliding across the map.
+        // Without this, clients would interpolate the player across the map.
         commands.entity(player).teleport();
     }
 }

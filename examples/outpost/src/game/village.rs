@@ -12,7 +12,7 @@ const MARKETS_PER_TICK: usize = 4;
 #[derive(Component, Stateful, Default, Debug)]
 #[require(Position, Tally, Persistent, Replicated)]
 pub struct Village {
-    /// What it is called.
+    /// The village's name.
     #[persist]
     #[sync]
     pub name: String,
@@ -22,14 +22,14 @@ pub struct Village {
 #[derive(Component, Stateful, Default, Debug)]
 #[require(Position, Purse, Lent)]
 pub struct Chest {
-    /// The last player to deal here. It is still that player after they leave, and after a restart.
+    /// The last player to deal here. The reference stays valid after they leave, and after a restart.
     #[persist]
     #[sync]
     pub opened_by: Option<Entity>,
 }
 
-/// The villages take turns to hold a market, at which one chest pays another. So coins move on every
-/// tick, however few settlers there are.
+/// In a few villages each tick, in turn, one chest pays another. So coins move on every tick, however few
+/// settlers there are.
 pub(super) fn trade(
     villages: Query<&Children, With<Village>>,
     mut purses: Query<&mut Purse, With<Chest>>,

@@ -22,19 +22,19 @@ pub enum Action {
     },
     /// Takes a handful of coins from the nearest chest or cart.
     Take,
-    /// Gives it a handful.
+    /// Gives a handful of coins to the nearest chest or cart.
     Give,
     /// Jumps to the next village.
     Travel,
     /// Starts a line of chat, or sends it.
     Enter,
-    /// Adds a character to that line.
+    /// Adds a character to the line of chat.
     Type(char),
-    /// Takes its last character away.
+    /// Deletes the last character of the line of chat.
     Erase,
     /// Opens or closes the help.
     ToggleHelp,
-    /// Closes it, and drops the line of chat.
+    /// Closes the help, and discards the line of chat.
     Cancel,
 }
 

@@ -31,7 +31,7 @@ pub(super) fn plugin(app: &mut App) {
 /// The chat, as this player has it.
 #[derive(Resource, Default, Debug)]
 pub struct Chat {
-    /// The oldest first, each with the ticks that it has left.
+    /// The lines, oldest first, each with the ticks that it has left.
     lines: VecDeque<(Line<'static>, u32)>,
     draft: Option<String>,
 }
@@ -49,19 +49,20 @@ impl Chat {
         self.lines.push_back((line, LIFETIME));
     }
 
-    /// The latest rows, in half of the area at most.
+    /// Draws the latest rows, in half of the area at most.
     pub(super) fn draw(&self, area: Rect, buffer: &mut Buffer) {
-        let draft = self.draft.as_deref().map(|it| "Say: ".fg(GOLD) + it.fg(TEXT) + "▏".fg(GOLD));
+        let draft =
+            self.draft.as_deref().map(|text| "Say: ".fg(GOLD) + text.fg(TEXT) + "▏".fg(GOLD));
         let lines = self.lines.iter().map(|(line, _)| line).chain(&draft);
         let rows: Vec<_> = lines.flat_map(|line| wrapped(line, area.width.into())).collect();
-        let places = area.rows().rev().take(area.height.div_ceil(2).into());
-        for (row, place) in rows.iter().rev().zip(places) {
-            row.render(place, buffer);
+        let row_areas = area.rows().rev().take(area.height.div_ceil(2).into());
+        for (row, row_area) in rows.iter().rev().zip(row_areas) {
+            row.render(row_area, buffer);
         }
     }
 }
 
-/// A row that goes on from another is indented, so that it cannot pass for someone else's line.
+/// Wraps a line. Continuation rows are indented, so that they cannot pass for another player's line.
 fn wrapped<'a>(line: &'a Line, width: usize) -> Vec<Line<'a>> {
     let (mut rows, mut row, mut used) = (Vec::new(), Line::default(), 0);
     for grapheme in line.styled_graphemes(Style::new().not_bold().bg(PANEL)) {

@@ -8,7 +8,7 @@ use crate::game::CoinsChanged;
 
 /// How many ticks a change is remembered for.
 const LIFETIME: u8 = 30;
-/// A market's small change is not worth a glint.
+/// The smallest change in coins that is highlighted. Payments between chests are below it.
 const NOTICEABLE: u32 = 10;
 
 pub(super) fn plugin(app: &mut App) {
@@ -24,7 +24,7 @@ pub(super) struct Effects {
 
 pub(super) struct Change {
     pub(super) coins: i64,
-    /// In ticks.
+    /// Ticks since the change.
     pub(super) age: u8,
 }
 

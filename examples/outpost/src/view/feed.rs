@@ -17,7 +17,7 @@ use crate::{
 };
 
 const CAPACITY: usize = 100;
-/// A cart is news within this many tiles of the player.
+/// A cart's arrival is reported within this many tiles of the player.
 const EARSHOT: f32 = 30.0;
 
 pub(super) fn plugin(app: &mut App) {
@@ -35,7 +35,7 @@ pub(super) fn plugin(app: &mut App) {
         .add_observer(parked);
 }
 
-/// The latest first.
+/// The lines of news, latest first.
 #[derive(Resource, Default)]
 pub(super) struct Feed(pub(super) VecDeque<Line<'static>>);
 
@@ -120,7 +120,7 @@ fn visited(visited: On<Visited>, mine: Query<(), With<Owned>>, mut feed: ResMut<
     }
 }
 
-/// The cause tells a deal from the totals that a player arrives with.
+/// Checks the cause, since the hook also runs for the totals that a player arrives with.
 fn took(took: On<Took>, players: Query<&Player>, mut feed: ResMut<Feed>) {
     if let (Cause::Set | Cause::Update, Ok(player)) = (took.cause, players.get(took.entity)) {
         feed.push(deal(player, " took ", took.new.abs_diff(took.old)));
@@ -147,10 +147,10 @@ fn parked(
     if parked.new
         && matches!(parked.cause, Cause::Set | Cause::Update)
         && let Ok((cart, purse)) = carts.get(parked.entity)
-        && let Some((village, &square)) = cart.village.and_then(|it| villages.get(it).ok())
+        && let Some((village, &square)) = cart.village.and_then(|id| villages.get(id).ok())
         && me.distance(square) < EARSHOT
     {
-        let place = format!("Cart at {}: ", printable(&village.name));
-        feed.push(place.fg(DIM) + grouped(purse.coins()).fg(GOLD));
+        let label = format!("Cart at {}: ", printable(&village.name));
+        feed.push(label.fg(DIM) + grouped(purse.coins()).fg(GOLD));
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn toggle(action: On<Action>, mut help: ResMut<Help>) {
     }
 }
 
-/// A narrow screen loses the last of them, which the help has too.
+/// The line of key hints. A narrow screen cuts off the last ones, which the help lists too.
 pub(super) fn keys(is_typing: bool) -> Line<'static> {
     let keys: &[_] = match is_typing {
         true => &[("Enter", "send"), ("Esc", "cancel")],

@@ -30,7 +30,7 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
     for (entity, _, &at, _) in &scene.carts {
         map.put(at, &glinting(scene, entity, palette::cart()));
     }
-    if let Some((stash, &at)) = scene.stash_in_reach().and_then(|it| scene.stashes.get(it).ok())
+    if let Some((stash, &at)) = scene.stash_in_reach().and_then(|id| scene.stashes.get(id).ok())
         && let Ok(purse) = scene.purses.get(stash)
     {
         let far_side = if scene.focus().y > at.tile().y { -1 } else { 1 };
@@ -95,18 +95,18 @@ impl<'a> Window<'a> {
         }
     }
 
-    /// A column and a row in the area, which can lie outside it. What glides east or west is drawn at
-    /// half tiles too.
+    /// Returns a position's column and row relative to the area, possibly outside it. A tile is two columns
+    /// wide, so movement east or west is drawn at half tiles too.
     fn cell(&self, at: Position) -> (i32, i32) {
         let corner = Position::from(self.corner);
         let cell = |tiles: f32| i32::from(tiles.round() as i16);
         (cell((at.x - corner.x) * 2.0), cell(at.y - corner.y))
     }
 
-    /// The same cell on the screen, if it is in the area.
+    /// Converts a cell of the area to screen coordinates, or returns `None` if it is outside the area.
     fn on_screen(&self, (column, row): (i32, i32)) -> Option<(u16, u16)> {
-        let column = u16::try_from(column).ok().filter(|&it| it < self.area.width)?;
-        let row = u16::try_from(row).ok().filter(|&it| it < self.area.height)?;
+        let column = u16::try_from(column).ok().filter(|&x| x < self.area.width)?;
+        let row = u16::try_from(row).ok().filter(|&y| y < self.area.height)?;
         Some((self.area.x + column, self.area.y + row))
     }
 
@@ -116,7 +116,7 @@ impl<'a> Window<'a> {
         }
     }
 
-    /// Writes some rows below a tile that is in view, moving sideways to stay whole.
+    /// Writes text `rows_below` rows under a tile that is in view, shifted sideways so that none is cut off.
     fn label(&mut self, at: Position, rows_below: i32, text: Span) {
         let ((column, row), width) = (self.cell(at), text.width() as i32);
         let start = (column + 1 - width / 2).min(i32::from(self.area.width) - width).max(0);

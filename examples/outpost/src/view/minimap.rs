@@ -51,6 +51,6 @@ fn prevailing(land: &Land, corner: Tile) -> Terrain {
             _ => Terrain::Grass,
         }
     });
-    let count = |terrain: &Terrain| samples.iter().filter(|&it| it == terrain).count();
+    let count = |terrain: &Terrain| samples.iter().filter(|&sample| sample == terrain).count();
     samples.into_iter().max_by_key(count).unwrap_or(Terrain::Grass)
 }

@@ -19,7 +19,7 @@ pub(super) fn plugin(app: &mut App) {
     });
 }
 
-/// It is there while this client is trying to reconnect.
+/// A resource that exists only while this client is trying to reconnect.
 #[derive(Resource)]
 pub(super) struct Outage(DisconnectReason);
 

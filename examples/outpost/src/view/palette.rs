@@ -59,7 +59,7 @@ pub(super) fn settler(is_laden: bool) -> Line<'static> {
     "☻".fg(SETTLER) + if is_laden { "•" } else { " " }.fg(GOLD)
 }
 
-/// The gold in it rises with its coins.
+/// A chest, whose level of gold rises with its coins.
 pub(super) fn chest(coins: u32) -> Line<'static> {
     let levels = ["  ", "▁▁", "▂▂", "▃▃", "▄▄", "▅▅", "▆▆"];
     levels[(coins.div_ceil(2000) as usize).min(levels.len() - 1)].fg(GOLD).bg(CHEST).into()
@@ -102,7 +102,7 @@ pub fn among_256(colour: Color) -> Color {
     })
 }
 
-/// Each tile has its own one of its terrain's patterns, and the water's changes with the clock.
+/// Picks one of the terrain's patterns by a hash of the tile. Water's pattern also changes with the clock.
 pub(super) fn tile(terrain: Terrain, at: Tile, clock: u32) -> Span<'static> {
     let (patterns, ink): (&[&str], u32) = match terrain {
         Terrain::Deep => (&["~ ", "  ", "  ", " ~", "  ", "  "], 0x2f62a0),

@@ -18,7 +18,7 @@ use crate::{
 const MINIMAP_HEIGHT: u16 = 10;
 /// The panel has blank lines between its sections from this height on.
 const ROOM_FOR_GAPS: u16 = 22;
-/// It has a minimap from this height on.
+/// The panel has a minimap from this height on.
 const ROOM_FOR_MINIMAP: u16 = 33;
 
 /// A label on the left, and a value on the right.
@@ -62,7 +62,7 @@ pub(super) fn one_line(scene: &Scene) -> Line<'static> {
     ])
 }
 
-/// Draws a heading, and gives the area below it.
+/// Draws a heading, and returns the area below it.
 fn section(title: Span, note: Span, area: Rect, buffer: &mut Buffer) -> Rect {
     let block = Block::new()
         .borders(Borders::TOP)
@@ -97,11 +97,12 @@ fn you(scene: &Scene) -> Vec<Row> {
 
 fn within_reach(scene: &Scene) -> Option<[Row; 2]> {
     let stash = scene.stash_in_reach()?;
-    let name_of = |village| scene.villages.get(village).ok().map(|(it, _)| printable(&it.name));
+    let name_of =
+        |village| scene.villages.get(village).ok().map(|(village, _)| printable(&village.name));
     if let Ok((_, cart, _, purse)) = scene.carts.get(stash) {
-        let place = if cart.is_parked { "parked at" } else { "bound for" };
+        let status = if cart.is_parked { "parked at" } else { "bound for" };
         let village = cart.village.and_then(name_of).unwrap_or_else(|| "afar".to_owned());
-        return Some([row("Cart", grouped(purse.coins())), row(place.fg(DIM), village.fg(DIM))]);
+        return Some([row("Cart", grouped(purse.coins())), row(status.fg(DIM), village.fg(DIM))]);
     }
     let (_, chest, _, purse) = scene.chests.get(stash).ok()?;
     let village = name_of(scene.parents.get(stash).ok()?.parent())?;

@@ -22,7 +22,7 @@ impl Names {
         }
     }
 
-    /// The end of a message, which is empty if no name is like this one.
+    /// Returns a "did you mean" suffix for a message, or an empty string if no name is similar.
     pub(super) fn suggest(&self, wanted: &str) -> String {
         let wanted = wanted[..wanted.floor_char_boundary(MAX_NAME_SIZE)].to_lowercase();
         let scored =
@@ -37,7 +37,7 @@ impl Names {
     }
 }
 
-/// The right field of the wrong component is as likely as a slip of one letter.
+/// Jaro-Winkler similarity, raised for the right field in the wrong component, which is as likely as a typo.
 fn similarity(wanted: &str, name: &str) -> f64 {
     let spelling = strsim::jaro_winkler(wanted, name);
     let field = wanted.rsplit('.').next();

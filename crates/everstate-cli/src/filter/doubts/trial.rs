@@ -27,7 +27,7 @@ pub(super) struct Trial<'a> {
     is_met: bool,
     /// Whether some value is of a kind that the test can be true of.
     has_fit: bool,
-    /// A value that is not, and its kind.
+    /// The first value of a kind that the test can never be true of, and that kind.
     misfit: Option<(Kind, String)>,
     /// A text that differs from the operand only in case.
     other_case: Option<String>,
@@ -47,7 +47,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// A text stays in doubt until it is met, since a word can hide a mistake.
+    /// A text operand is settled only by a match, since any mistyped operand is parsed as text.
     pub(super) fn is_settled(&self) -> bool {
         self.is_met || (self.has_fit && !self.condition.operand().is_some_and(Operand::is_text))
     }
@@ -64,7 +64,7 @@ impl<'a> Trial<'a> {
         };
         self.has_subject = true;
         let kind = Kind::of(&json);
-        // These say nothing about the type of the other values.
+        // A null or a non-finite value says nothing about the type of the other records' values.
         if kind == Kind::Null || (kind == Kind::NotFinite && operand.is_text()) {
             return;
         }
@@ -100,7 +100,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// Call it for a trial that every record has left unsettled.
+    /// Explains why nothing matched. Call this only if the trial is unsettled after every record.
     pub(super) fn doubt(self) -> Option<Doubt> {
         let subject = &self.condition.subject;
         if !self.has_subject {

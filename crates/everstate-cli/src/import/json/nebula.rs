@@ -42,8 +42,8 @@ struct Signs {
 }
 
 impl Signs {
-    /// Each record of an export has a `formatVersion`. One that was taken out of Nebula's wrapper, as
-    /// by `jq`, still has its `savedBy`.
+    /// Every record that Everstate exports has a `formatVersion`. A Nebula record that was taken out of its
+    /// wrapper, for example by `jq`, is recognized by its `savedBy`.
     fn origin(&self, is_wrapped: bool) -> Origin {
         let is_ours = self.layout || self.format_version.is_some();
         match !is_ours && (is_wrapped || self.saved_by.is_some()) {
@@ -75,8 +75,8 @@ pub(super) fn record(piece: &Piece, is_wrapped: bool) -> Result<(Record, Origin)
     Ok((record, origin))
 }
 
-/// Nebula writes `null` for a float that is not finite, and a null string is empty in its other forms.
-/// The text is patched in place, so that any other fault is still found on its line.
+/// Replaces Nebula's nulls: a null float is one that is not finite, and a null string is empty, as in Nebula's
+/// other forms. Only those bytes change, so that any other fault is still reported on its line.
 fn without_nulls(piece: &Piece) -> Piece {
     let mut patches = Vec::new();
     for (name, json) in piece.try_parse::<BTreeMap<String, &RawValue>>().unwrap_or_default() {
@@ -90,7 +90,7 @@ fn without_nulls(piece: &Piece) -> Piece {
         };
         // A longer vector is refused anyway.
         for null in values.iter().take(4).map(|value| value.get()).filter(|&text| text == "null") {
-            // It is a slice of the piece's own text.
+            // `null` is a slice of `piece.text`, so their addresses give its offset.
             patches.push((null.as_ptr().addr() - piece.text.as_ptr().addr(), replacement));
         }
     }

@@ -22,7 +22,7 @@ impl fmt::Display for Fault {
 
 impl Error for Fault {}
 
-/// A line, from 1, and the count of characters so far in it.
+/// A position in the text: a line, from 1, and the number of characters read so far on that line.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
     pub(super) line: u64,
@@ -51,7 +51,7 @@ pub(super) enum Wrapper {
 }
 
 impl Wrapper {
-    /// The one whose value the last byte of this start of an object opens.
+    /// Returns the wrapper whose value is opened by the last byte of `text`, which is the start of an object.
     pub(super) fn opened_by(text: &[u8]) -> Option<Self> {
         let (wrapper, name, text) = match text.split_last()? {
             (b'[', text) => (Self::Records, r#""records""#, text),
@@ -62,7 +62,7 @@ impl Wrapper {
         matches!(before.last(), Some(b'{' | b',')).then_some(wrapper)
     }
 
-    /// An object as far as the end of this property's value.
+    /// An unclosed object with this property empty. It replaces the consumed text when the rest is parsed.
     pub(super) fn stand_in(self) -> &'static str {
         match self {
             Self::Records => r#"{"records":[]"#,
@@ -76,22 +76,22 @@ impl Wrapper {
 pub(super) enum End {
     Closed,
     Wrapper(Wrapper),
-    /// The file ends, or a line does inside a string.
+    /// The file ended, or a line ended inside a string.
     Cut,
-    /// It is over this many MiB.
+    /// The piece is larger than this many MiB.
     Limit(u16),
 }
 
 pub(super) struct Piece {
     pub(super) text: Vec<u8>,
-    /// How many bytes of the text stand for what came before `place`.
+    /// The length of the prefix of `text` that is a substitute for the input before `place`.
     pub(super) start: usize,
     pub(super) place: Place,
     pub(super) end: End,
 }
 
 impl Piece {
-    /// Ends an object that was taken up to its records, as if it had none.
+    /// Closes an object that was read up to its records, as if it had none.
     pub(super) fn closed(mut self) -> Self {
         self.text.extend(if self.text.ends_with(b"[") { b"]}" } else { b"}}" });
         Self { end: End::Closed, ..self }
@@ -130,7 +130,7 @@ impl Piece {
         Err(Fault { line, cause: format!("{field}{cause}{record}") })
     }
 
-    /// Gives the line and the cause. `text` is as much as is UTF-8.
+    /// Returns the line and the cause of a parse error. `text` is the piece's longest valid UTF-8 prefix.
     fn explain(&self, text: &str, error: &serde_json::Error) -> (u64, String) {
         let cause = error.to_string();
         let suffix = format!(" at line {} column {}", error.line(), error.column());
@@ -139,17 +139,17 @@ impl Piece {
         let offset = (lines.map(str::len).sum::<usize>() + error.column()).min(text.len());
         let (read, rest) =
             (&text.as_bytes()[..offset], &text.as_bytes()[offset.saturating_sub(1)..]);
-        let place_of = |read: &[u8]| {
+        let locate = |read: &[u8]| {
             self.place.after(read.trim_ascii_end().get(self.start..).unwrap_or_default())
         };
-        let Place { line, column } = place_of(read);
+        let Place { line, column } = locate(read);
         match (error.classify(), self.end) {
             (Category::Data, _) if cause == "missing field `key`" && offset == text.len() => {
                 let advice = r#"a record needs one, and Nebula's JSON has "records" or "record""#;
                 (self.place.line, format!("{cause}; {advice}"))
             }
             // A fault in the last value is reported after the brace.
-            (Category::Data, _) => (place_of(read.strip_suffix(b"}").unwrap_or(read)).line, cause),
+            (Category::Data, _) => (locate(read.strip_suffix(b"}").unwrap_or(read)).line, cause),
             (Category::Eof, End::Limit(mib)) => (self.place.line, over(mib)),
             (Category::Eof, _) if text.len() < self.text.len() => {
                 let Place { line, column } = self.place.after(&text.as_bytes()[self.start..]);
@@ -168,7 +168,7 @@ fn over(mib: u16) -> String {
     format!("the record is over {mib} MiB; raise --max-record")
 }
 
-/// A message can quote a value of any size, and says what was expected after it.
+/// Cuts the middle out of a long message, which can quote a value of any size and then say what was expected.
 fn shorten(text: &str) -> String {
     if text.len() <= 240 {
         return text.to_owned();

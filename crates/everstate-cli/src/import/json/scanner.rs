@@ -6,7 +6,7 @@ use super::piece::{End, Fault, Piece, Place, Wrapper};
 
 pub(super) struct Scanner<R> {
     text: BufReader<R>,
-    /// Of the last byte that was read.
+    /// The position of the last byte that was read.
     place: Place,
     max_mib: u16,
 }
@@ -24,7 +24,7 @@ impl<R: Read> Scanner<R> {
         self.place.column
     }
 
-    /// Takes the next byte that is not white space. At the end, the place stays that of the last.
+    /// Consumes the next byte that is not white space. At the end of the input, the position does not advance.
     pub(super) fn token(&mut self) -> Result<Option<u8>, Fault> {
         let last = self.place;
         while let Some(byte) = self.byte()? {
@@ -36,7 +36,7 @@ impl<R: Read> Scanner<R> {
         Ok(None)
     }
 
-    /// Takes the rest of a character that has no width. Gives false if other bytes come.
+    /// Consumes the remaining bytes of a zero-width character. Returns false if other bytes follow.
     pub(super) fn skip(&mut self, rest: &[u8]) -> Result<bool, Fault> {
         for &expected in rest {
             if self.byte()? != Some(expected) {
@@ -47,12 +47,12 @@ impl<R: Read> Scanner<R> {
         Ok(true)
     }
 
-    /// Takes an object to its end. `start` stands for the part of it that has been taken.
+    /// Consumes the rest of an object. `start` is a substitute for the part that was already consumed.
     pub(super) fn rest_of_object(&mut self, start: &str) -> Result<Piece, Fault> {
         self.object(start, |_| None)
     }
 
-    /// Takes an object whose `{` has been taken, but stops after the bracket that opens its records.
+    /// Consumes an object from after its `{`, but stops after the bracket that opens its records, if any.
     pub(super) fn object_up_to_records(&mut self) -> Result<Piece, Fault> {
         self.object("{", Wrapper::opened_by)
     }
@@ -87,9 +87,9 @@ impl<R: Read> Scanner<R> {
                 break End::Wrapper(wrapper);
             }
         };
-        let place = self.place;
-        self.place = place.after(&text[start.len()..]);
-        Ok(Piece { text, start: start.len(), place, end })
+        let position = self.place;
+        self.place = position.after(&text[start.len()..]);
+        Ok(Piece { text, start: start.len(), place: position, end })
     }
 
     fn byte(&mut self) -> Result<Option<u8>, Fault> {
@@ -114,8 +114,8 @@ struct Nesting {
 }
 
 impl Nesting {
-    /// Takes a byte. Gives whether it closes the object, opens one of its values, or ends a line
-    /// inside a string.
+    /// Advances by one byte. Returns whether that byte closes the object, opens one of its values, or ends a
+    /// line inside a string.
     fn stops_at(&mut self, byte: u8) -> bool {
         if self.is_in_string {
             self.is_in_string = self.is_escaped || byte != b'"';

@@ -37,7 +37,7 @@ pub(super) fn doubts(world: &World, pairs: Vec<(String, String)>) -> Answer {
     json(&json!(doubts.finish()))
 }
 
-/// The rows that may have the subject of a condition, and one row of each other layout for its names.
+/// The rows that may have a condition's subject, and one row of every other layout, to suggest names from.
 fn witnesses(index: &Index, filter: &Filter) -> Vec<RowId> {
     let may_have_subject = Vec::from_iter(index.layouts.iter().map(|(layout, usage)| {
         // An imported record has entries that no layout lists.

@@ -1,6 +1,6 @@
 //! One entity's page, and editing it.
 //!
-//! A value goes both ways as a string of JSON, and so does any number that can have over 53 bits.
+//! Values are sent and received as strings of JSON, and so is any number that can have over 53 bits.
 
 use std::collections::BTreeSet;
 
@@ -41,11 +41,11 @@ pub(super) fn entity(world: &World, Key { key }: Key) -> Answer {
     };
     let mut shown = summary(index, &record);
     let mut faults = Vec::new();
-    let components = inspector.components(&record).map_err(|it| faults.push(it.to_string()));
+    let components = inspector.components(&record).map_err(|error| faults.push(error.to_string()));
     let components = components.unwrap_or_default().iter().take(MAX_ITEMS);
-    shown["components"] = Value::from_iter(components.map(|it| clip(it)));
+    shown["components"] = Value::from_iter(components.map(|name| clip(name)));
 
-    let entries = inspector.entries(&record).map_err(|it| faults.push(it.to_string()));
+    let entries = inspector.entries(&record).map_err(|error| faults.push(error.to_string()));
     let (entries, mut room) = (entries.unwrap_or_default(), MAX_VALUES_SIZE);
     shown["entryCount"] = entries.len().into();
     shown["entries"] = Value::from_iter(entries.iter().take(MAX_ITEMS).map(|entry| {
@@ -61,15 +61,15 @@ pub(super) fn entity(world: &World, Key { key }: Key) -> Answer {
     }));
     shown["faults"] = faults.into();
     shown["record"] = json!({
-        "position": record.position.map(|it| it.to_string()),
-        "rotation": record.rotation.map(|it| it.to_string()),
-        "velocity": record.velocity.map(|it| it.to_string()),
+        "position": record.position.map(|axis| axis.to_string()),
+        "rotation": record.rotation.map(|axis| axis.to_string()),
+        "velocity": record.velocity.map(|axis| axis.to_string()),
         "epoch": record.epoch.0,
         "version": record.version.to_string(),
         "sceneId": record.scene_id,
         "serverDriven": record.server_driven,
         "replicated": record.replicated,
-        "layout": record.layout.as_ref().and_then(|_| index.layouts.get(&record.layout)).map(|it| &it.id),
+        "layout": record.layout.as_ref().and_then(|_| index.layouts.get(&record.layout)).map(|usage| &usage.id),
     });
     shown["links"] = links(index, &record);
     shown["whereabouts"] = whereabouts(&latest, &key).into();
@@ -100,7 +100,7 @@ pub(super) fn set(world: &World, edit: &Edit) -> Answer {
     }
 }
 
-/// What a list shows of a record too.
+/// The properties of a record that both the list and the entity's page show.
 pub(super) fn summary(index: &Index, record: &Record) -> Value {
     let kind = if record.prefab_name.is_empty() { kind(index, &record.key) } else { None };
     json!({
@@ -126,22 +126,22 @@ fn kind<'a>(index: &'a Index, key: &str) -> Option<&'a str> {
 
 /// The kind of each entity that a record names, or null for one that has no record.
 fn links(index: &Index, record: &Record) -> Value {
-    let targets = record.references.iter().map(|it| &it.key);
+    let targets = record.references.iter().map(|reference| &reference.key);
     let keys = [&record.parent_key, &record.carrier_key].into_iter().chain(targets.take(MAX_ITEMS));
-    let keys = BTreeSet::from_iter(keys.map(|it| clip(it)).filter(|it| !it.is_empty()));
+    let keys = BTreeSet::from_iter(keys.map(|key| clip(key)).filter(|key| !key.is_empty()));
     Map::from_iter(keys.into_iter().map(|key| (key.to_owned(), kind(index, key).into()))).into()
 }
 
-/// Its place on the map and the holder of its lease, as of the index.
+/// The entity's position on the map and the worker that leases its container, as of the latest index.
 fn whereabouts(Latest { index, roster, .. }: &Latest, key: &str) -> Option<Value> {
     let row = &index.rows[index.find(key)? as usize];
     let home = &index.homes[row.home as usize];
     let ((scope, container), _) = index.areas.get_index(home.area as usize)?;
-    let holder = roster.workers.iter().find(|it| it.leases.contains(&home.container));
+    let worker = roster.workers.iter().find(|worker| worker.leases.contains(&home.container));
     Some(json!({
         "scope": scope,
         "container": container,
         "at": row.is_placed.then(|| index.position(row)),
-        "holder": holder.map(|it| &it.name),
+        "holder": worker.map(|worker| &worker.name),
     }))
 }

@@ -12,7 +12,7 @@ use crate::ui::{
 
 const MAX_LAYOUTS: usize = 100;
 
-/// A layout with more JSON is only counted.
+/// A layout with more bytes of JSON than this is counted, but not shown.
 const MAX_LAYOUT_SIZE: usize = 64 << 10;
 
 #[derive(Deserialize)]
@@ -22,25 +22,26 @@ pub(super) struct Choice {
 
 pub(super) fn layouts(world: &World, Choice { id }: Choice) -> Answer {
     let index = world.latest().index;
-    let chosen = index.layouts.iter().filter(|it| id.as_ref().is_none_or(|id| *id == it.1.id));
-    let shown =
-        greatest(chosen, MAX_LAYOUTS, |it| it.1.records).into_iter().map(|(layout, usage)| {
-            let Usage { id, records, bytes, .. } = usage;
-            let mut shown = json!({"id": id, "records": records, "bytes": bytes});
-            match layout.as_ref().map(|it| (it, it.check())) {
-                None => shown["isMissing"] = true.into(),
-                Some((layout, _)) if layout.as_json().len() > MAX_LAYOUT_SIZE => {
-                    shown["fault"] = "it is over 64 KiB; see it with `everstate export`".into();
-                }
-                Some((layout, checked)) => {
-                    shown["fault"] = checked.err().map(|it| it.to_string()).into();
-                    shown["json"] = layout.as_json().into();
-                    shown["components"] =
-                        outline(layout).into_iter().flatten().map(component).collect();
-                }
+    let chosen =
+        index.layouts.iter().filter(|(_, usage)| id.as_ref().is_none_or(|id| *id == usage.id));
+    let chosen = greatest(chosen, MAX_LAYOUTS, |(_, usage)| usage.records);
+    let shown = chosen.into_iter().map(|(layout, usage)| {
+        let Usage { id, records, bytes, .. } = usage;
+        let mut shown = json!({"id": id, "records": records, "bytes": bytes});
+        match layout.as_ref().map(|layout| (layout, layout.check())) {
+            None => shown["isMissing"] = true.into(),
+            Some((layout, _)) if layout.as_json().len() > MAX_LAYOUT_SIZE => {
+                shown["fault"] = "it is over 64 KiB; see it with `everstate export`".into();
             }
-            shown
-        });
+            Some((layout, checked)) => {
+                shown["fault"] = checked.err().map(|error| error.to_string()).into();
+                shown["json"] = layout.as_json().into();
+                shown["components"] =
+                    outline(layout).into_iter().flatten().map(component).collect();
+            }
+        }
+        shown
+    });
     json(&json!({"count": index.layouts.len(), "layouts": Value::from_iter(shown)}))
 }
 

@@ -27,10 +27,10 @@ const PAGE: usize = 50;
 /// How many records are read at a time, to test their values.
 const BATCH: usize = 2048;
 
-/// After this long, a search gives what it has, and the page asks it to go on.
+/// After this long a search returns its results so far, and the page asks it to continue.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-/// A row shows this many values, in this many bytes each, unless its state is over this size.
+/// A row previews this many values, of this many bytes each, unless its state has more than this many bytes.
 const PREVIEWED: usize = 8;
 const PREVIEW_SIZE: usize = 40;
 const MAX_PREVIEWED_STATE: usize = 64 << 10;
@@ -39,7 +39,7 @@ const MAX_CHOICES: usize = 200;
 
 #[derive(Default)]
 struct Query {
-    /// That of `everstate list`.
+    /// The filters that `everstate list` has too.
     filter: Filter,
     /// The container of one of the scope's maps.
     area: Option<String>,
@@ -51,7 +51,7 @@ struct Query {
     component: Option<String>,
     layout: Option<String>,
     saved_by: Option<String>,
-    /// Whether it has to be on the map, or has not to be.
+    /// Whether the entity must have, or must lack, a position on the map.
     is_placed: Option<bool>,
     after: Option<String>,
 }
@@ -60,8 +60,8 @@ pub(super) fn entities(world: &World, pairs: Vec<(String, String)>) -> Answer {
     let (query, index) = (Query::parse(pairs)?, world.latest().index);
     let mut inspector = Inspector::default();
     let candidates = query.candidates(&index, &mut inspector);
-    let place_after = |key: &str| candidates.partition_point(|&row| row < index.after(key));
-    let mut done = query.after.as_deref().map_or(0, place_after);
+    let index_after = |key: &str| candidates.partition_point(|&row| row < index.after(key));
+    let mut done = query.after.as_deref().map_or(0, index_after);
 
     let (mut rows, start) = (Vec::new(), Instant::now());
     let size = if query.filter.conditions.is_empty() { PAGE } else { BATCH };
@@ -76,7 +76,7 @@ pub(super) fn entities(world: &World, pairs: Vec<(String, String)>) -> Answer {
             if rows.len() < PAGE {
                 return ControlFlow::Continue(());
             }
-            done = place_after(&record.key);
+            done = index_after(&record.key);
             ControlFlow::Break(())
         })?;
         if rows.len() == PAGE || start.elapsed() > PATIENCE {
@@ -88,20 +88,20 @@ pub(super) fn entities(world: &World, pairs: Vec<(String, String)>) -> Answer {
     json(&json!({"rows": rows, "candidates": candidates.len(), "done": done, "next": next}))
 }
 
-/// What the filters offer: the most common of each.
+/// Returns the options of the filter menus: the most common kinds, scopes and components.
 pub(super) fn choices(world: &World, _: Nothing) -> Answer {
     fn most_common<'a>(items: impl Iterator<Item = (&'a str, u32)>) -> Vec<&'a str> {
         let mut counts = BTreeMap::<_, u64>::new();
         items.for_each(|(name, count)| *counts.entry(clip(name)).or_default() += u64::from(count));
-        let common = greatest(counts, MAX_CHOICES, |it| it.1).into_iter().map(|it| it.0);
-        BTreeMap::from_iter(common.map(|it| (it, ()))).into_keys().collect()
+        let common = greatest(counts, MAX_CHOICES, |pair| pair.1).into_iter().map(|pair| pair.0);
+        BTreeMap::from_iter(common.map(|name| (name, ()))).into_keys().collect()
     }
 
     let index = world.latest().index;
     let components = index.layouts.values();
     let components =
-        components.flat_map(|it| it.components.iter().map(|name| (&**name, it.records)));
-    let kinds = greatest(&index.kinds, MAX_CHOICES, |it| it.1.records).into_iter();
+        components.flat_map(|usage| usage.components.iter().map(|name| (&**name, usage.records)));
+    let kinds = greatest(&index.kinds, MAX_CHOICES, |pair| pair.1.records).into_iter();
     json(&json!({
         "kinds": Value::from_iter(kinds.map(|(id, kind)| json!({"id": id, "label": kind.label}))),
         "scopes": most_common(index.areas.iter().map(|((scope, _), area)| (&**scope, area.records))),
@@ -139,11 +139,11 @@ impl Query {
         Ok(query)
     }
 
-    /// The rows that pass all but the conditions, in order.
+    /// Returns the rows that pass every filter except the conditions on values, in order.
     fn candidates(&self, index: &Index, inspector: &mut Inspector) -> Vec<RowId> {
         let mut rows = match self.refers_to.as_deref().map(digest) {
             Some(target) => {
-                index.references.iter().filter(|it| it.0 == target).map(|it| it.1).collect()
+                index.references.iter().filter(|link| link.0 == target).map(|link| link.1).collect()
             }
             None => Vec::from_iter(0..index.rows.len() as RowId),
         };
@@ -162,9 +162,9 @@ impl Query {
         rows.retain(|&id| {
             let row = &index.rows[id as usize];
             layouts[row.layout as usize]
-                && kind.is_none_or(|it| it == Some(row.kind as usize))
-                && saver.is_none_or(|it| it == Some(row.saver as usize))
-                && area.is_none_or(|it| it == Some(index.homes[row.home as usize].area as usize))
+                && kind.is_none_or(|kind| kind == Some(row.kind as usize))
+                && saver.is_none_or(|saver| saver == Some(row.saver as usize))
+                && area.is_none_or(|at| at == Some(index.homes[row.home as usize].area as usize))
                 && home.is_none_or(|home| home == Some(row.home as usize))
                 && self.is_placed.is_none_or(|is_placed| is_placed == row.is_placed)
                 && self.parent.as_ref().is_none_or(|key| key == index.texts(id).parent)
@@ -173,7 +173,7 @@ impl Query {
         let mut filter = self.filter.clone();
         filter.conditions.clear();
         let Filter { scope, container, carrier, prefab, search, owned, .. } = &filter;
-        if *owned || [scope, container, carrier, prefab, search].iter().any(|it| it.is_some()) {
+        if *owned || [scope, container, carrier, prefab, search].iter().any(|part| part.is_some()) {
             let mut record = Record::new("");
             rows.retain(|&id| {
                 outline(index, id, &mut record);
@@ -183,15 +183,15 @@ impl Query {
         rows
     }
 
-    /// The start of a record's values. Those that a condition asks about come first, and then texts.
+    /// Returns a few of a record's values, truncated. Values that a condition names come first, then strings.
     fn preview(&self, record: &Record, inspector: &mut Inspector) -> Value {
         let entries =
             (record.state.len() <= MAX_PREVIEWED_STATE).then(|| inspector.entries(record));
         let entries = entries.and_then(Result::ok).unwrap_or_default();
         let is_asked =
-            |name: &str| self.filter.conditions.iter().any(|it| it.subject.starts_with(name));
-        let rank = |it: &Entry| {
-            (is_asked(&it.name), it.json.starts_with('"'), !it.json.starts_with(['{', '[']))
+            |name: &str| self.filter.conditions.iter().any(|test| test.subject.starts_with(name));
+        let rank = |Entry { name, json, .. }: &Entry| {
+            (is_asked(name), json.starts_with('"'), !json.starts_with(['{', '[']))
         };
         Value::from_iter(greatest(entries, PREVIEWED, rank).iter().map(|entry| {
             let start = &entry.json[..entry.json.floor_char_boundary(PREVIEW_SIZE)];

@@ -1,4 +1,4 @@
-//! The map. The size of an answer goes by the window that asks, and not by the world.
+//! The map. The size of an answer depends on the browser's window, and not on the size of the world.
 
 mod areas;
 mod groups;
@@ -20,10 +20,10 @@ use crate::ui::{
     world::{Latest, World},
 };
 
-/// With more entities in view, they are drawn into cells and not one by one.
+/// With more entities than this in view, they are drawn as a raster instead of as dots.
 const MAX_DOTS: usize = 3000;
 
-/// How many of those in view are named even so.
+/// How many of the entities in view are still sent as dots along with a raster.
 const SAMPLE: usize = 16;
 
 const MAX_CHUNKS: usize = 2000;
@@ -31,7 +31,7 @@ const MAX_CHUNKS: usize = 2000;
 /// The most cells along each side of a view.
 const MAX_SIDE: usize = 2048;
 
-/// The axis that goes right, and the other. Z goes down and Y goes up.
+/// The horizontal axis, then the vertical one. On the screen Z points down and Y points up.
 #[derive(Clone, Copy, Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Plane {
@@ -69,7 +69,7 @@ impl Plane {
 }
 
 impl View {
-    /// In cells from its corner.
+    /// Converts a position to cells from the view's top left corner.
     fn locate(&self, position: [f64; 3]) -> [f64; 2] {
         let [across, down] = self.plane.project(position);
         [(across - self.left) / self.cell, (down - self.top) / self.cell]
@@ -82,7 +82,7 @@ impl View {
     }
 
     fn touches(&self, corners: [[f64; 3]; 2]) -> bool {
-        let [a, b] = corners.map(|it| self.locate(it));
+        let [a, b] = corners.map(|corner| self.locate(corner));
         let mut sides = [self.columns, self.rows].into_iter().enumerate();
         sides.all(|(at, side)| a[at].max(b[at]) >= 0.0 && a[at].min(b[at]) <= side as f64)
     }
@@ -91,7 +91,7 @@ impl View {
 /// Answers with a u32 size, that much JSON, and then the [cells](Raster::cells) if there are too many
 /// entities for dots.
 pub(super) fn view(world: &World, view: View) -> Answer {
-    let is_finite = [view.left, view.top, view.cell].iter().all(|it| it.is_finite());
+    let is_finite = [view.left, view.top, view.cell].iter().all(|number| number.is_finite());
     if !(is_finite && view.cell > 0.0 && view.columns.max(view.rows) <= MAX_SIDE) {
         return Err(Failure::asked_wrongly(format!(
             "a view has a finite corner, cells larger than 0, and at most {MAX_SIDE} of them a side"
@@ -108,7 +108,7 @@ pub(super) fn view(world: &World, view: View) -> Answer {
     for &id in &area.points {
         let row = &index.rows[id as usize];
         let group = groups.count(row);
-        if only.is_none_or(|it| it == Some(group))
+        if only.is_none_or(|only| only == Some(group))
             && let Some(cell) = view.cell_at(index.position(row))
         {
             raster.add(cell, id, group);
@@ -133,7 +133,7 @@ pub(super) fn view(world: &World, view: View) -> Answer {
     Ok(Reply { bytes, content_type: "application/octet-stream" })
 }
 
-/// A dot names its kind and its worker by their place in `labels`.
+/// Describes each row as a dot, whose kind and worker are indices into `labels`.
 fn dots(index: &Index, groups: &Groups<'_>, rows: &[RowId]) -> Value {
     let mut labels = IndexSet::<&str>::new();
     let dots = Value::from_iter(rows.iter().map(|&id| {
@@ -152,34 +152,34 @@ fn dots(index: &Index, groups: &Groups<'_>, rows: &[RowId]) -> Value {
     json!({"dots": dots, "labels": Vec::from_iter(labels)})
 }
 
-/// Those in view that have records or a holder, unless there are too many to tell apart.
+/// Returns the chunks in view that have records or a lease, or `None` if there are too many to tell apart.
 fn chunks(latest: &Latest, groups: &Groups<'_>, area: &Area, view: &View) -> Option<Vec<Value>> {
     let (index, grid) = (&latest.index, latest.index.grid?);
     let homes = area.chunks.iter().map(|&at| (&index.homes[at as usize], groups.holder(at)));
-    let homes = homes.map(|(home, holder)| (&home.container, home.records, holder));
-    let is_empty = |it: &&Container| {
-        view.container.is_empty() && it.scope() == view.scope && index.home_of(it).is_none()
+    let homes = homes.map(|(home, worker)| (&home.container, home.records, worker));
+    let is_empty = |lease: &&Container| {
+        view.container.is_empty() && lease.scope() == view.scope && index.home_of(lease).is_none()
     };
     let empty = latest.roster.workers.iter().flat_map(|worker| {
-        worker.leases.iter().filter(is_empty).map(|it| (it, 0, Some(worker.name.as_str())))
+        worker.leases.iter().filter(is_empty).map(|lease| (lease, 0, Some(worker.name.as_str())))
     });
-    let shown = homes.chain(empty).filter_map(|(container, records, holder)| {
+    let shown = homes.chain(empty).filter_map(|(container, records, worker)| {
         let low = container.as_chunk()?.coordinates();
-        let corners = [low, low.map(|it| it + 1)].map(|it| grid.origin(it));
-        let [a, b] = corners.map(|it| view.plane.project(it));
+        let corners = [low, low.map(|axis| axis + 1)].map(|corner| grid.origin(corner));
+        let [a, b] = corners.map(|corner| view.plane.project(corner));
         let is_flat = a[0] == b[0] || a[1] == b[1];
-        (!is_flat && view.touches(corners)).then_some((container, corners, records, holder))
+        (!is_flat && view.touches(corners)).then_some((container, corners, records, worker))
     });
     let shown = Vec::from_iter(shown.take(MAX_CHUNKS + 1));
     (shown.len() <= MAX_CHUNKS).then(|| {
-        Vec::from_iter(shown.into_iter().map(|(container, corners, records, holder)| {
+        Vec::from_iter(shown.into_iter().map(|(container, corners, records, worker)| {
             json!({
                 "id": container.id(),
                 "part": container.part(),
                 "corners": corners,
                 "records": records,
-                "holder": holder,
-                "colour": holder.and_then(|name| groups.worker_colour(name)),
+                "holder": worker,
+                "colour": worker.and_then(|name| groups.worker_colour(name)),
             })
         }))
     })

@@ -1,4 +1,4 @@
-//! What takes the space.
+//! How much space each kind, component and container takes.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ const MAX_ROWS: usize = 25;
 
 pub(super) fn space(world: &World, _: Nothing) -> Answer {
     let index = world.latest().index;
-    let kinds = greatest(&index.kinds, usize::MAX, |it| (it.1.bytes, it.0));
+    let kinds = greatest(&index.kinds, usize::MAX, |&(id, kind)| (kind.bytes, id));
     let kinds = kinds.into_iter().map(|(id, kind)| {
         ([id, &*kind.label], Share { records: kind.records.into(), bytes: kind.bytes })
     });
@@ -28,14 +28,14 @@ pub(super) fn space(world: &World, _: Nothing) -> Answer {
 }
 
 fn shares(shares: &Shares) -> Value {
-    table("scope", shares.rows().into_iter().map(|it| ([it.scope, it.name], it.share)))
+    table("scope", shares.rows().into_iter().map(|row| ([row.scope, row.name], row.share)))
 }
 
-/// Each row has a name, and before it a text that tells it from others of that name.
+/// Each row is `[qualifier, name]` and a share. The qualifier tells apart rows of the same name.
 fn table<'a>(qualifier: &str, mut rows: impl Iterator<Item = ([&'a str; 2], Share)>) -> Value {
     let named = Vec::from_iter(rows.by_ref().take(MAX_ROWS).map(|([first, name], share)| {
         json!({qualifier: clip(first), "name": clip(name), "records": share.records, "bytes": share.bytes})
     }));
-    let (count, bytes) = rows.fold((0_u64, 0), |sums, it| (sums.0 + 1, sums.1 + it.1.bytes));
+    let (count, bytes) = rows.fold((0_u64, 0), |sums, row| (sums.0 + 1, sums.1 + row.1.bytes));
     json!({"rows": named, "rest": {"count": count, "bytes": bytes}})
 }

@@ -27,8 +27,8 @@ pub(super) fn status(world: &World, _: Nothing) -> Answer {
     let latest = world.latest();
     let workers = &latest.roster.workers;
     let saved_at = match world.written_since(&latest) {
-        Some(time) => time.duration_since(UNIX_EPOCH).ok().map(|it| it.as_millis() as i64),
-        None => latest.index.savers.values().map(|it| it.saved_at).max(),
+        Some(time) => time.duration_since(UNIX_EPOCH).ok().map(|since| since.as_millis() as i64),
+        None => latest.index.savers.values().map(|saver| saver.saved_at).max(),
     };
     let is_running = match server {
         Err(_) => None,
@@ -47,8 +47,8 @@ pub(super) fn status(world: &World, _: Nothing) -> Answer {
         "failure": unreachable.as_ref().or(latest.failure.as_ref()),
         "isRunning": is_running,
         "workers": workers.len(),
-        "checkpointAgeMs": workers.iter().filter_map(|it| it.checkpoint_age).max().map(|it| it.as_millis()),
-        "saveAgeMs": saved_at.and_then(|it| age(&latest, it)),
+        "checkpointAgeMs": workers.iter().filter_map(|worker| worker.checkpoint_age).max().map(|age| age.as_millis()),
+        "saveAgeMs": saved_at.and_then(|time| age(&latest, time)),
     }))
 }
 
@@ -56,15 +56,16 @@ pub(super) fn workers(world: &World, _: Nothing) -> Answer {
     world.read_roster()?;
     let latest = world.latest();
     let (index, live) = (&latest.index, latest.roster.workers.iter().take(MAX_WORKERS));
-    let savers = greatest(&index.savers, MAX_WORKERS, |it| it.1.records);
-    let names = live.clone().map(|it| &*it.name).chain(savers.iter().map(|it| it.0.as_str()));
+    let savers = greatest(&index.savers, MAX_WORKERS, |(_, saver)| saver.records);
+    let names =
+        live.clone().map(|live| &*live.name).chain(savers.iter().map(|saver| saver.0.as_str()));
     let mut colours = lock(&world.worker_colours).colours(&Vec::from_iter(names)).into_iter();
 
     let live = Vec::from_iter(live.map(|worker| {
-        let homes = worker.leases.iter().filter_map(|it| index.home_of(it));
+        let homes = worker.leases.iter().filter_map(|lease| index.home_of(lease));
         let mut line = workers::line(worker);
         line.leases.truncate(MAX_LEASES);
-        line.address = line.address.as_deref().map(|it| clip(it).to_owned());
+        line.address = line.address.as_deref().map(|address| clip(address).to_owned());
         let mut line = json!(line);
         line["leaseCount"] = worker.leases.len().into();
         line["records"] = homes.map(|at| index.homes[at].records).sum::<u32>().into();
@@ -78,7 +79,7 @@ pub(super) fn workers(world: &World, _: Nothing) -> Answer {
     json(&json!({"workers": live, "savers": Value::from_iter(savers)}))
 }
 
-/// By the database's clock, if there is one. An imported record may have no time.
+/// Milliseconds since `saved_at`, by the database's clock if there is one. An imported record may have no time.
 fn age(latest: &Latest, saved_at: i64) -> Option<u128> {
     let now = match latest.roster.now {
         Duration::ZERO => SystemTime::now().duration_since(UNIX_EPOCH).ok()?,

@@ -18,12 +18,12 @@ use crate::name::name_of;
 /// The most memory that an index may take, as it is counted here.
 const MAX_SIZE: u64 = 4 << 30;
 
-/// What an item of a table is counted as, besides its texts.
+/// The estimated size in bytes of an item of a table, besides its texts.
 const ITEM_SIZE: usize = 256;
 
 pub(in crate::ui) struct Builder {
     index: Index,
-    /// Those of the rows that are turned, in their order.
+    /// The rotations that are not the identity, in row order.
     rotations: Vec<(RowId, [f32; 4])>,
     inspector: Inspector,
     scratch: String,
@@ -31,7 +31,7 @@ pub(in crate::ui) struct Builder {
 }
 
 impl Builder {
-    /// A source that cannot be read by key has its records shelved.
+    /// `shelves` keeps the records in memory, for a source that cannot be read by key.
     pub(in crate::ui) fn new(shelves: bool) -> Self {
         Self {
             index: Index { shelf: shelves.then(Shelf::default), ..Index::default() },
@@ -57,11 +57,11 @@ impl Builder {
 
         let name = name_of(&record).into_owned();
         let texts = [&record.key, &name, &record.parent_key, &record.carrier_key];
-        let (text, texts) = (index.text.len(), texts.map(|it| clip(it)));
+        let (text, texts) = (index.text.len(), texts.map(|text| clip(text)));
         index.text.extend(texts);
         index.rows.push(Row {
             text,
-            sizes: texts.map(|it| it.len() as u16),
+            sizes: texts.map(|text| text.len() as u16),
             position: record.position,
             container,
             home: container,
@@ -74,7 +74,7 @@ impl Builder {
         if record.rotation != Pose::IDENTITY.rotation {
             self.rotations.push((id, record.rotation));
         }
-        index.references.extend(record.references.iter().map(|it| (digest(&it.key), id)));
+        index.references.extend(record.references.iter().map(|link| (digest(&link.key), id)));
         index.stats.add(&record);
 
         *size += 2 * size_of::<Row>() + index.text.len() - text + 16 * record.references.len();
@@ -95,7 +95,9 @@ impl Builder {
         let mut by_key = Vec::from_iter(0..index.rows.len() as RowId);
         by_key.sort_unstable_by_key(|&row| index.texts(row).key);
         index.by_key = by_key;
-        index.shelf.iter_mut().try_for_each(|it| it.flush().map(drop))?;
+        if let Some(shelf) = &mut index.shelf {
+            shelf.flush()?;
+        }
         geography::settle(&mut index, &rotations);
         label_kinds(&mut index);
         Ok(index)
@@ -105,7 +107,7 @@ impl Builder {
         let entry = self.index.layouts.entry(record.layout.clone());
         let at = entry.index();
         let usage = entry.or_insert_with(|| {
-            let json = record.layout.as_ref().map_or("", |it| it.as_json());
+            let json = record.layout.as_ref().map_or("", |layout| layout.as_json());
             let components = self.inspector.components(record).unwrap_or_default();
             self.size += ITEM_SIZE + 2 * json.len() + size_of_val(components);
             Usage {
@@ -144,7 +146,7 @@ impl Builder {
 
     fn container(&mut self, record: &Record) -> u32 {
         let [scope, id, part] =
-            [&record.scope_key, &record.container_id, &record.part_id].map(|it| clip(it));
+            [&record.scope_key, &record.container_id, &record.part_id].map(|text| clip(text));
         container_key(scope, id, &mut self.scratch);
         intern(&mut self.index.homes, &self.scratch, &mut self.size, || Home {
             container: Container::from_ids(scope, id, part),
@@ -168,7 +170,7 @@ fn intern<T>(
     at as u32
 }
 
-/// What few entities have says the most about them, so that comes first.
+/// Labels each kind that has no prefab with its components, rarest first, since those say the most about it.
 fn label_kinds(index: &mut Index) {
     let mut counts = HashMap::<&str, u64>::new();
     for usage in index.layouts.values() {

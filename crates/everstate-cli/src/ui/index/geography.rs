@@ -12,7 +12,7 @@ type Size = [Option<f32>; 3];
 #[serde(rename_all = "camelCase")]
 pub(in crate::ui) struct Grid {
     pub(in crate::ui) size: Size,
-    /// Whether no layout has it, so that it goes by how far entities spread in a chunk.
+    /// Whether no layout gives the size, so that it is estimated from how far entities spread in a chunk.
     is_guessed: bool,
 }
 
@@ -29,7 +29,7 @@ pub(super) struct Place {
 #[derive(Clone, Copy, PartialEq)]
 enum Progress {
     Waiting,
-    /// Its holders are being looked at, or one of them has no record or is in a cycle.
+    /// The row's chain of parents and carriers is being walked, or has a missing record or a cycle.
     Lost,
     Settled,
 }
@@ -41,13 +41,14 @@ impl Place {
             place: Place,
         }
 
-        let mut place = serde_json::from_str::<Head>(layout).map(|it| it.place).unwrap_or_default();
-        place.chunk =
-            place.chunk.map(|size| size.map(|it| it.filter(|it| it.is_normal() && *it > 0.0)));
+        let mut place =
+            serde_json::from_str::<Head>(layout).map(|head| head.place).unwrap_or_default();
+        let is_valid = |side: &f32| side.is_normal() && *side > 0.0;
+        place.chunk = place.chunk.map(|size| size.map(|side| side.filter(is_valid)));
         place
     }
 
-    /// With no layout to ask, a pose of zeros is one only in a container or a carrier.
+    /// For a record with no layout, the identity counts as a pose only inside a container or a carrier.
     pub(super) fn has_pose(&self, record: &Record) -> bool {
         let is_inside = !(record.carrier_key.is_empty() && record.container_id.is_empty());
         self.pose
@@ -87,15 +88,16 @@ pub(super) fn settle(index: &mut Index, rotations: &[(RowId, [f32; 4])]) {
         let home = &mut index.homes[row.home as usize];
         let area = &mut index.areas[home.area as usize];
         (home.records, area.records) = (home.records + 1, area.records + 1);
-        row.is_placed &= row.position.iter().all(|it| it.is_finite());
+        row.is_placed &= row.position.iter().all(|axis| axis.is_finite());
         area.points.extend(row.is_placed.then_some(id as RowId));
     }
 }
 
-/// A patch can change the size, and the most common counts.
+/// Returns the grid that the most records were saved with, since a game's update can change the chunk size.
 fn saved_grid(index: &Index) -> Option<Grid> {
-    let sizes = index.layouts.values().filter_map(|it| Some((it.records, it.place.chunk?)));
-    sizes.max_by_key(|it| it.0).map(|(_, size)| Grid { size, is_guessed: false })
+    let sizes =
+        index.layouts.values().filter_map(|usage| Some((usage.records, usage.place.chunk?)));
+    sizes.max_by_key(|&(records, _)| records).map(|(_, size)| Grid { size, is_guessed: false })
 }
 
 fn guessed_grid(index: &Index) -> Option<Grid> {
@@ -116,7 +118,8 @@ fn guessed_grid(index: &Index) -> Option<Grid> {
     let widest =
         (0..3).filter(|&axis| is_divided[axis]).map(|axis| reach[axis]).fold(1.0, f32::max);
     let side = widest.log2().ceil().min(64.0).exp2();
-    has_chunks.then_some(Grid { size: is_divided.map(|it| it.then_some(side)), is_guessed: true })
+    let size = is_divided.map(|divided| divided.then_some(side));
+    has_chunks.then_some(Grid { size, is_guessed: true })
 }
 
 fn holder(index: &Index, row: RowId) -> &str {
@@ -124,31 +127,33 @@ fn holder(index: &Index, row: RowId) -> &str {
     if texts.parent.is_empty() { texts.carrier } else { texts.parent }
 }
 
-/// It does not recurse, since a line of holders can be as long as the world.
+/// Resolves each row's container and position through its chain of parents and carriers. It does not recurse,
+/// since a chain can include every record of the world.
 fn follow_holders(index: &mut Index, rotations: &[(RowId, [f32; 4])]) {
     let mut inherited = foldhash::HashMap::<RowId, [f32; 4]>::default();
     let mut progress = vec![Progress::Waiting; index.rows.len()];
-    let mut line = Vec::new();
+    let mut chain = Vec::new();
     for start in 0..index.rows.len() as RowId {
         let mut top = Some(start);
-        while let Some(row) = top.filter(|&it| progress[it as usize] == Progress::Waiting) {
+        while let Some(row) = top.filter(|&row| progress[row as usize] == Progress::Waiting) {
             if holder(index, row).is_empty() {
                 regrid(index, row);
                 progress[row as usize] = Progress::Settled;
             } else {
                 progress[row as usize] = Progress::Lost;
-                line.push(row);
+                chain.push(row);
                 top = index.find(holder(index, row));
             }
         }
-        let mut top = top.filter(|&it| progress[it as usize] == Progress::Settled);
-        while let Some(row) = line.pop() {
+        let mut top = top.filter(|&row| progress[row as usize] == Progress::Settled);
+        while let Some(row) = chain.pop() {
             let Some(above) = top else {
                 index.rows[row as usize].is_placed = false;
                 continue;
             };
             let pose = |row: RowId| {
-                let own = rotations.binary_search_by_key(&row, |it| it.0).map(|at| rotations[at].1);
+                let own =
+                    rotations.binary_search_by_key(&row, |pair| pair.0).map(|at| rotations[at].1);
                 let rotation = inherited.get(&row).copied().or(own.ok());
                 let position = index.rows[row as usize].position;
                 Pose { position, rotation: rotation.unwrap_or(Pose::IDENTITY.rotation) }

@@ -22,7 +22,7 @@ pub(super) struct Shelf {
 }
 
 impl Shelf {
-    /// Gives the bytes by which it has grown.
+    /// Returns the number of compressed bytes that were added.
     pub(super) fn push(&mut self, row: RowId, record: &Record) -> Result<usize> {
         if self.open.is_empty() {
             self.first_open = row;
@@ -44,13 +44,13 @@ impl Shelf {
         Ok(size)
     }
 
-    /// The rows are in order.
+    /// `rows` must be in ascending order.
     pub(super) fn read(
         &self,
         rows: &[RowId],
         mut visit: impl FnMut(RowId, Record) -> ControlFlow<()>,
     ) -> Result<()> {
-        let block_of = |row: RowId| self.blocks.partition_point(|it| it.0 <= row) - 1;
+        let block_of = |row: RowId| self.blocks.partition_point(|block| block.0 <= row) - 1;
         for rows in rows.chunk_by(|&a, &b| block_of(a) == block_of(b)) {
             let (first, block) = &self.blocks[block_of(rows[0])];
             let bytes = BufferReader::new(&block[..]).read(Format::Zstd)?.unwrap_or_default();

@@ -12,7 +12,7 @@ use crate::ui::{
 
 const MAX_AREAS: usize = 200;
 
-/// How many points decide what counts as a stray.
+/// How many points are sampled to decide what counts as an outlier.
 const SAMPLE: usize = 4096;
 
 #[derive(Deserialize)]
@@ -22,18 +22,18 @@ pub(in crate::ui::api) struct Choice {
     container: String,
 }
 
-/// With no choice, it is about the area that has the most to show.
+/// Lists the areas and describes the chosen one, by default the one with the most points.
 pub(in crate::ui::api) fn areas(world: &World, Choice { scope, container }: Choice) -> Answer {
     let (index, nowhere) = (world.latest().index, Area::default());
-    let used = index.areas.iter().filter(|it| it.1.records > 0);
-    let listed = greatest(used, MAX_AREAS, |it| it.1.points.len());
+    let used = index.areas.iter().filter(|(_, area)| area.records > 0);
+    let listed = greatest(used, MAX_AREAS, |(_, area)| area.points.len());
     let name = scope.map(|scope| (scope, container));
-    let name = name.or_else(|| listed.first().map(|it| it.0.clone())).unwrap_or_default();
+    let name = name.or_else(|| listed.first().map(|first| first.0.clone())).unwrap_or_default();
     let area = index.areas.get(&name).unwrap_or(&nowhere);
     let describe = |(scope, container): &(String, String), area: &Area| json!({"scope": scope, "container": container, "records": area.records, "placed": area.points.len()});
     let bounds = bounds(&index, area);
     json(&json!({
-        "areas": Value::from_iter(listed.iter().map(|it| describe(it.0, it.1))),
+        "areas": Value::from_iter(listed.iter().map(|&(name, area)| describe(name, area))),
         "area": describe(&name, area),
         "bounds": bounds,
         "plane": plane(&index, area, bounds.unwrap_or_default()),
@@ -41,7 +41,7 @@ pub(in crate::ui::api) fn areas(world: &World, Choice { scope, container }: Choi
     }))
 }
 
-/// The box around its points, less strays such as something that has been falling for a week.
+/// The bounding box of an area's points, without outliers such as an entity that has been falling for a week.
 fn bounds(index: &Index, area: &Area) -> Option<[[f64; 3]; 2]> {
     let points = area.points.iter().map(|&id| index.position(&index.rows[id as usize]));
     let sample = area.points.iter().step_by(area.points.len() / SAMPLE + 1);
@@ -62,11 +62,11 @@ fn bounds(index: &Index, area: &Area) -> Option<[[f64; 3]; 2]> {
     Some(bounds)
 }
 
-/// It looks along the one axis that the grid does not divide, or else along the shortest.
+/// Chooses the plane that omits the one axis which the grid does not divide, or else the shortest axis.
 fn plane(index: &Index, area: &Area, [low, high]: [[f64; 3]; 2]) -> Plane {
     let [x, y, z] = [0, 1, 2].map(|axis| high[axis] - low[axis]);
     let grid = index.grid.filter(|_| !area.chunks.is_empty());
-    match grid.map(|grid| grid.size.map(|it| it.is_some())) {
+    match grid.map(|grid| grid.size.map(|side| side.is_some())) {
         Some([true, false, true]) => Plane::Xz,
         Some([true, true, false]) => Plane::Xy,
         Some([false, true, true]) => Plane::Zy,

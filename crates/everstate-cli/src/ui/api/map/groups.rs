@@ -22,13 +22,13 @@ pub(super) enum Colouring {
     Worker,
 }
 
-/// A group is a place in the index's kinds, or in `workers`.
+/// The groups that entities are coloured by. A group is an index into the index's kinds, or into `workers`.
 pub(super) struct Groups<'a> {
     index: &'a Index,
     colouring: Colouring,
     /// The index's savers, and then the live workers that have saved nothing.
     workers: IndexSet<&'a str>,
-    /// The holder of each home's lease.
+    /// For each of the index's containers, the worker that leases it, as an index into `workers`.
     holders: Vec<Option<u32>>,
     counts: Vec<u32>,
     colours: Vec<Colour>,
@@ -41,7 +41,7 @@ impl<'a> Groups<'a> {
         let mut holders = vec![None; index.homes.len()];
         for worker in &roster.workers {
             let at = workers.insert_full(&worker.name).0 as u32;
-            let homes = worker.leases.iter().filter_map(|it| index.home_of(it));
+            let homes = worker.leases.iter().filter_map(|lease| index.home_of(lease));
             homes.for_each(|home| holders[home] = Some(at));
         }
         let size = if colouring == Colouring::Prefab { index.kinds.len() } else { workers.len() };
@@ -53,7 +53,7 @@ impl<'a> Groups<'a> {
         if self.colouring == Colouring::Prefab { row.kind } else { self.worker(row) }
     }
 
-    /// Counts a row for the legend, and gives its group.
+    /// Counts a row for the legend, and returns its group.
     pub(super) fn count(&mut self, row: &Row) -> u32 {
         let group = self.of(row);
         self.counts[group as usize] += 1;
@@ -61,10 +61,10 @@ impl<'a> Groups<'a> {
     }
 
     pub(super) fn find(&self, id: &str) -> Option<u32> {
-        (0..self.counts.len()).find(|&group| self.names(group)[0] == id).map(|it| it as u32)
+        (0..self.counts.len()).find(|&group| self.names(group)[0] == id).map(|group| group as u32)
     }
 
-    /// Once all rows are counted.
+    /// Call this after every row has been counted.
     pub(super) fn choose_colours(&mut self, world: &World) {
         let present = (0..self.counts.len()).filter(|&group| self.counts[group] > 0);
         self.listed = greatest(present, MAX_LISTED, |&group| self.counts[group]);
@@ -97,7 +97,7 @@ impl<'a> Groups<'a> {
         self.workers[self.worker(row) as usize]
     }
 
-    /// There is none unless the map is coloured by worker.
+    /// Returns `None` unless the map is coloured by worker.
     pub(super) fn worker_colour(&self, name: &str) -> Option<Colour> {
         let at = self.workers.get_index_of(name).filter(|_| self.colouring == Colouring::Worker);
         at.map(|at| self.colours[at])
@@ -107,7 +107,7 @@ impl<'a> Groups<'a> {
         self.holders[row.home as usize].unwrap_or(row.saver)
     }
 
-    /// Its id and its label.
+    /// Returns a group's id and label.
     fn names(&self, group: usize) -> [&'a str; 2] {
         match self.index.kinds.get_index(group).filter(|_| self.colouring == Colouring::Prefab) {
             Some((id, kind)) => [id, &kind.label],

@@ -4,7 +4,7 @@ use crate::ui::{index::RowId, palette::Colour};
 
 pub(super) struct Raster {
     counts: Vec<u8>,
-    /// The lot that one of the cell's entities drew, and its group.
+    /// For each cell, the highest hash among its entities' row ids, and that entity's group.
     winners: Vec<(u32, u32)>,
 }
 
@@ -13,15 +13,15 @@ impl Raster {
         Self { counts: vec![0; cells], winners: vec![(0, 0); cells] }
     }
 
-    /// A cell takes the colour of one of its entities by lot, so that a crowd shows each group in
+    /// A cell takes the colour of a pseudo-randomly chosen entity, so that a crowd shows each group in
     /// proportion, whatever the order of their keys.
     pub(super) fn add(&mut self, cell: usize, row: RowId, group: u32) {
         self.counts[cell] = self.counts[cell].saturating_add(1);
         self.winners[cell] = self.winners[cell].max((row.wrapping_mul(0x9e37_79b1), group));
     }
 
-    /// A byte for each cell. Its low four bits are the colour. The others are 0 if it is empty, 1 for one
-    /// entity, and one more for each doubling up to 128.
+    /// Returns a byte for each cell. The low four bits are the colour. The high four are 0 for an empty cell, 1
+    /// for one entity, and one more for each doubling up to 128.
     pub(super) fn cells(&self, colour: impl Fn(u32) -> Colour) -> impl Iterator<Item = u8> {
         self.counts.iter().zip(&self.winners).map(move |(count, winner)| {
             match count.checked_ilog2() {

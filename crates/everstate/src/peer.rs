@@ -1,4 +1,4 @@
-//! Who is who in a game, and when.
+//! The roles of processes, the ids of clients, and ticks.
 
 use std::{fmt, num::NonZeroU64};
 
@@ -15,13 +15,13 @@ pub enum Role {
 }
 
 impl Role {
-    /// Whether its world is the real one: true of a server and a host.
+    /// Whether the process has the authoritative world: true of a server and a host.
     pub fn is_authority(self) -> bool {
         self != Self::Client
     }
 }
 
-/// One player's connection. A player who comes back gets a new one.
+/// Identifies one player's connection. A player who reconnects gets a new id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClientId(NonZeroU64);
 
@@ -33,8 +33,8 @@ impl ClientId {
         Self(self.0.saturating_add(1))
     }
 
-    /// 0 for the local player, and then from 1 in the order in which they connected. An adapter
-    /// counts on from one world to the next.
+    /// Returns 0 for the local player, and numbers remote clients from 1 in the order in which they connected.
+    /// An adapter keeps counting from one world to the next.
     pub fn number(self) -> u64 {
         self.0.get() - 1
     }

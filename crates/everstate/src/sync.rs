@@ -1,9 +1,9 @@
 //! Replication: both ends of the protocol, with no socket and no clock.
 //!
-//! Structure (spawns, despawns, inserts, removals, owners and parents), long values and reliable
-//! messages go on the stream, as steps. Other changed fields go in datagrams, which are acknowledged.
-//! When one is lost, the fields that it held and that have not been sent since are sent again, with
-//! their latest values.
+//! Structure (spawns, despawns, inserts, removals, owners and parents), long values and reliable messages go on
+//! the reliable stream as **steps**. Steps are grouped into **pieces**, which apply whole and travel as
+//! **frames**. Other changed fields go in datagrams, which are acknowledged. When a datagram is lost, those of
+//! its fields that have not been sent since are sent again, with their latest values.
 
 mod accounts;
 mod bucket;
@@ -50,51 +50,51 @@ use crate::{ClientId, account::Proof, ledger::FieldError};
 /// The longest login, in bytes.
 pub const MAX_LOGIN_SIZE: usize = 16 << 10;
 
-/// The most that a client takes from a server in one piece, in bytes.
+/// The largest piece of the stream that a client accepts from a server, in bytes.
 const MAX_FROM_SERVER: usize = 256 << 20;
 
-/// What a server's session has to hear of, in order.
+/// An event that the server reports to its session, in order.
 #[derive(Debug)]
 pub(crate) enum ServerNotice {
-    /// A client wants in. Its pass is empty if it has none.
+    /// A client asks to log in. `pass` is empty unless another server has redirected the client here.
     LoginRequested {
         client: ClientId,
         login: String,
         pass: Vec<u8>,
         at: Duration,
     },
-    /// A client has shown that it has a key.
+    /// A client has proved that it has a player key.
     Proved {
         client: ClientId,
         login: String,
         proof: Proof,
     },
-    /// A client is in, under this account.
+    /// A client has been admitted under this account.
     Joined(ClientId, String),
     Left(ClientId, DisconnectReason),
     Message(Arrival),
     Failed(SendError),
 }
 
-/// What a client's session has to hear of, in order.
+/// An event that the client reports to its session, in order.
 #[derive(Debug)]
 pub(crate) enum ClientNotice {
-    /// The first of the world has come over a connection. Says whether there was one before.
+    /// A connection's first steps have arrived. `is_repair` means that an earlier connection sent a world too.
     Entered {
         is_repair: bool,
     },
     CaughtUp,
-    /// A client with a world has been sent to another server.
+    /// The client has a world, and has been redirected to another server.
     Moving,
-    /// The first of that server's world has come.
+    /// After a redirect, the new server's first steps have arrived.
     Moved,
-    /// The connection has ended, and another is being tried.
+    /// The connection has ended, and the client is trying to reconnect.
     Lost(DisconnectReason),
     Message(Arrival),
     Failed(SendError),
 }
 
-/// The first byte of a datagram, or of what frames of the stream add up to.
+/// The first byte of a datagram, or of a piece of the stream.
 mod tag {
     pub(super) const HELLO: u8 = 1;
     pub(super) const STEPS: u8 = 2;
@@ -104,41 +104,41 @@ mod tag {
     pub(super) const PONG: u8 = 6;
     pub(super) const MESSAGE: u8 = 7;
     pub(super) const WELCOME: u8 = 8;
-    /// These four start a frame of their own.
+    /// `MOVE`, `NEIGHBOURS`, `CHALLENGE` and `PROOF` each start a single frame that is outside any piece.
     pub(super) const MOVE: u8 = 9;
     pub(super) const NEIGHBOURS: u8 = 10;
     pub(super) const CHALLENGE: u8 = 11;
     pub(super) const PROOF: u8 = 12;
 }
 
-/// The first byte of each step. An entity's slot follows it, or 0.
+/// The first byte of each step. An entity's slot follows, or 0 if the step is about no entity.
 mod step {
-    /// Then its generation.
+    /// Followed by the entity's generation.
     pub(super) const SPAWN: u8 = 1;
-    /// Then its generation and its component.
+    /// Followed by the entity's generation and the singleton's component.
     pub(super) const SPAWN_SINGLETON: u8 = 2;
-    /// Then a component, a byte that says whether fields follow, and the fields.
+    /// Followed by a component, a byte that says whether fields follow, and the fields.
     pub(super) const INSERT: u8 = 3;
-    /// Then a component.
+    /// Followed by a component.
     pub(super) const REMOVE: u8 = 4;
-    /// Then fields, which stand whatever the client has.
+    /// Followed by fields, which overwrite the client's values whatever their ticks.
     pub(super) const SET: u8 = 5;
-    /// Then the parent's slot, or 0.
+    /// Followed by the parent's slot, or 0.
     pub(super) const PARENT: u8 = 6;
     pub(super) const OWN: u8 = 7;
     pub(super) const DISOWN: u8 = 8;
     pub(super) const LEAVE: u8 = 9;
-    /// Then the name of a prefab. It comes before the entity's components.
+    /// Followed by the name of a prefab. This step comes before the entity's components.
     pub(super) const PREFAB: u8 = 10;
-    /// Then fields, as in a datagram.
+    /// Followed by fields, which apply only if they are newer, as in a datagram.
     pub(super) const UPDATE: u8 = 11;
-    /// The entity's fields in these steps are not glided to.
+    /// The entity's fields in this piece jump to their values, without interpolation.
     pub(super) const TELEPORT: u8 = 12;
-    /// Then a message.
+    /// Followed by a message.
     pub(super) const MESSAGE: u8 = 13;
-    /// Then eight bytes that name a persistent entity on any server.
+    /// Followed by eight bytes that identify a persistent entity on any server.
     pub(super) const IDENTITY: u8 = 14;
-    /// Then a count, and the slot, generation and identity of each entity that the client will be sent.
+    /// Followed by a count, and the slot, generation and identity of each entity that the client will be sent.
     pub(super) const INDEX: u8 = 15;
     /// All that the client could see when it joined has been sent.
     pub(super) const CAUGHT_UP: u8 = 16;

@@ -16,7 +16,7 @@ pub const MAX_MESSAGE_SIZE: usize = 64 << 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub u64);
 
-/// What a transport has to tell.
+/// An event on one of a transport's connections.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TransportEvent {
@@ -35,8 +35,8 @@ pub enum TransportEvent {
 /// No call may block. Sending on a connection that has ended does nothing. Dropping the transport
 /// ends every connection.
 pub trait Transport: Send + 'static {
-    /// The next thing that has happened, if any. It is called until it gives `None`, which it must
-    /// do even while a peer keeps sending.
+    /// Returns the next event. It is called until it returns `None`, which it must even if a peer keeps
+    /// sending.
     fn poll(&mut self) -> Option<TransportEvent>;
 
     /// Queues a message, to arrive reliably and in order.
@@ -45,11 +45,11 @@ pub trait Transport: Send + 'static {
     /// Queues a datagram, which the transport may drop.
     fn send_datagram(&mut self, to: ConnectionId, datagram: Bytes);
 
-    /// How many more bytes, of messages and datagrams together, it is worth giving this connection
-    /// now. It is 0 for one that has ended.
+    /// Returns how many more bytes, of messages and datagrams together, are worth giving this connection now,
+    /// or 0 if the connection has ended.
     ///
-    /// It is a window less what is still queued. Over TCP, `WINDOW.saturating_sub(queued)` with a
-    /// fixed 64 KiB will do. A transport that knows its link's rate makes the window 100 ms of that.
+    /// The room is a window less what is still queued. Over TCP, `WINDOW.saturating_sub(queued)` with a fixed
+    /// 64 KiB will do. A transport that knows its link's rate makes the window 100 ms of that.
     ///
     /// The session asks once a tick, so this must be cheap. It then sends at most this much and one
     /// datagram more, which must be accepted, and keeps the rest, where newer values replace older
@@ -59,8 +59,8 @@ pub trait Transport: Send + 'static {
 
     /// Ends a connection and tells the other side why. This side gets no event for it.
     ///
-    /// The other side parses the reason, so add nothing to it. One that is long may be cut short,
-    /// and control characters may be escaped.
+    /// The other side parses the reason, so add nothing to it. A long reason may be cut short, and control
+    /// characters may be escaped.
     fn disconnect(&mut self, connection: ConnectionId, reason: &str);
 
     /// Sends what has been queued. It is called after each batch of sends.
@@ -73,9 +73,9 @@ pub trait Transport: Send + 'static {
         None
     }
 
-    /// Bytes that both ends of a connection know, and that no other connection can be made to have, such
-    /// as exported TLS keying material. A client signs them as it logs in, so that its server cannot use
-    /// that signature to log in at another.
+    /// Bytes that both ends of a connection know, and that no other connection can be made to have, such as
+    /// exported TLS keying material. A client signs them as it logs in, so that its server cannot use that
+    /// signature to log in at another server.
     fn binding(&self, connection: ConnectionId) -> Option<[u8; 32]> {
         let _ = connection;
         None

@@ -1,7 +1,7 @@
 //! The account of a client with no login, which follows from its key and needs no record.
 //!
-//! Two windows on one machine have the same key, so each takes the first seat that is free. The client
-//! chooses it, since a server could not tell a second window from a player who is back after a crash.
+//! Two windows on one machine have the same key, so each takes the lowest free guest number, its **seat**. The
+//! client chooses it, since a server could not tell a second window from a player who is back after a crash.
 
 use std::{
     collections::BTreeSet,
@@ -17,13 +17,13 @@ use crate::lock::Lock;
 
 const PREFIX: &str = "guest-";
 
-/// How much of the hash of a key names its guest. Nobody can find another key for 96 bits.
+/// How many hex digits of a key's hash name its guest. Nobody can find another key that matches 96 bits.
 const ID_DIGITS: usize = 24;
 
 /// The seats that are taken, each with its server, for a key that has no file.
 pub(super) type Seats = Mutex<BTreeSet<(u64, u16)>>;
 
-/// One window's place among the guests of a key. Dropping it frees the place, and so does a crash.
+/// One window's number among the guests of a key. Dropping the seat frees the number, and so does a crash.
 #[derive(Debug)]
 pub(crate) struct GuestSeat {
     number: u16,
@@ -45,7 +45,7 @@ impl Drop for GuestSeat {
     }
 }
 
-/// In a folder that takes no lock files, every window is the first guest.
+/// Takes a seat by a lock file. If the key's folder allows no lock files, every window is the first guest.
 pub(super) fn seat_beside(key_file: &Path, server: u64) -> GuestSeat {
     for number in 0..=u16::MAX {
         match Lock::take(&key_file.with_added_extension(format!("{server:016x}-{number}.lock"))) {

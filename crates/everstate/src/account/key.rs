@@ -52,7 +52,7 @@ impl PlayerKey {
         }
     }
 
-    /// The first guest's seat at a server that no other window with this key has.
+    /// Takes the lowest guest seat at a server that no other window with this key has.
     pub(crate) fn take_guest_seat(&self, server: u64) -> Result<GuestSeat, PlayerKeyError> {
         let path = match &self.0 {
             Source::UserFile => user_file()?,

@@ -1,7 +1,7 @@
 //! The file of a player's key: a heading, and a line for each half of the key.
 //!
-//! The public half follows from the secret one. It is there so that damage is noticed, which would
-//! otherwise give another key, and lock the player out of every server with no explanation.
+//! The public half follows from the secret half. It is stored so that damage is noticed, which would otherwise
+//! give another key, and lock the player out of every server with no explanation.
 
 use std::{
     fs::{self, File},
@@ -85,7 +85,7 @@ pub enum PlayerKeyError {
         /// What the system reported.
         error: io::Error,
     },
-    /// The file does not hold a key that this build can read.
+    /// The file does not contain a key that this build can read.
     #[error(
         "the player's key in {} cannot be read: {problem}; restore the file from a backup, or delete \
          it and have each server reset your name",
@@ -95,7 +95,7 @@ pub enum PlayerKeyError {
     Damaged {
         /// The file.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         problem: &'static str,
     },
 }

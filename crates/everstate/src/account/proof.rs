@@ -30,7 +30,6 @@ impl fmt::Display for PublicKey {
     }
 }
 
-/// A player's key, loaded.
 #[derive(Debug)]
 pub(crate) struct Signer(SigningKey);
 
@@ -56,7 +55,6 @@ impl Signer {
     }
 }
 
-/// What a client has proved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Proof {
     pub(crate) key: PublicKey,
@@ -65,7 +63,7 @@ pub(crate) struct Proof {
 }
 
 impl Proof {
-    /// Gives none unless the bytes answer this challenge, for this login, on this connection.
+    /// Returns `None` unless the bytes answer this challenge, for this login, on this connection.
     pub(crate) fn check(
         bytes: &[u8],
         challenge: &Challenge,

@@ -1,7 +1,7 @@
 //! The records in which a world keeps its accounts and its secret.
 //!
-//! They are ordinary records, so every store, world file, export and backup carries them. Each has its
-//! value in `name`, is `owned` so that no container loads it, and lies in a scope of its own.
+//! These are ordinary records, so every store, world file, export and backup carries them. Each has its value
+//! in `name`, is `owned` so that no container loads it, and lies in a scope that is reserved for them.
 
 use std::ops::ControlFlow;
 
@@ -23,7 +23,7 @@ pub const MAX_NAME_SIZE: usize = 1000;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Account {
-    /// What its player logs in with.
+    /// The name that the player logs in with.
     pub name: String,
     /// The public half of the player's key, in base64.
     pub public_key: String,
@@ -35,7 +35,7 @@ impl Account {
     /// Chooses the records of all accounts, among a few others.
     pub const SELECT: Select<'static> = Select::InScope(SCOPE);
 
-    /// The account that a record holds, if it is the record of one.
+    /// Reads the account from a record, if it is an account's record.
     pub fn of(record: &Record) -> Option<Self> {
         let name = record.key.strip_prefix(ACCOUNT_PREFIX)?.to_owned();
         Some(Self { name, public_key: record.name.clone(), since: record.saved_at })
@@ -43,16 +43,16 @@ impl Account {
 }
 
 impl Record {
-    /// Whether it stands for an entity or a resource, as opposed to an account or other data of Everstate's own.
+    /// Whether the record is of an entity or a resource, and not an account or other data of Everstate's own.
     pub fn is_entity(&self) -> bool {
         !self.key.starts_with(crate::record::OWN_PREFIX) && self.key != crate::store::WORLD_KEY
     }
 }
 
-/// Frees a name, so that it goes to the next key that uses it. Its entities stay as they are. Says
+/// Frees a name, so that it goes to the next key that uses it. The account's entities stay as they are. Returns
 /// whether the name had a key.
 ///
-/// It is a [mending](Store::mend), and so works beside running servers.
+/// A reset is a [mending](Store::mend), and so works beside running servers.
 ///
 /// # Errors
 ///
@@ -79,15 +79,15 @@ pub(crate) fn key_of(name: &str) -> String {
     format!("{ACCOUNT_PREFIX}{name}")
 }
 
-/// The key of one of these records, and its value.
+/// The key and the value of an account's record, or of the secret's.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub(crate) key: String,
     pub(crate) value: String,
 }
 
-/// Saves each entry whose key has no record, and gives the entries as they are then. One that another
-/// worker is saving just now is left out. No key is among them twice.
+/// Saves each entry whose key has no record, and returns the entries as they are then stored. An entry that
+/// another worker is saving at the same time is left out. `entries` must not repeat a key.
 pub(crate) fn get_or_save(
     store: &mut dyn Store,
     mut entries: Vec<Entry>,
@@ -111,7 +111,7 @@ pub(crate) fn get_or_save(
     Ok(stored)
 }
 
-/// The claim is what lets only one of two workers give a name away.
+/// Claims, saves and releases new records. The claim lets only one of two workers give a name away.
 fn save(store: &mut dyn Store, entries: &[Entry]) -> Result<(), StoreError> {
     let epochs =
         store.claim(&Vec::from_iter(entries.iter().map(|entry| Claim::vacant(&entry.key))))?;

@@ -5,15 +5,15 @@ mod zstd;
 
 use super::{Format, ReadErrorKind, WriteError};
 
-/// The largest size that a header can hold.
+/// The largest size that a header can express.
 pub(super) const MAX_SIZE: usize = i32::MAX as usize;
 
 /// The sizes that a buffer claims.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Header {
-    /// Of the buffer, decompressed.
+    /// The size of the buffer, decompressed.
     pub(crate) size: usize,
-    /// Of what follows the header in the stream.
+    /// The size of what follows the header in the stream.
     pub(crate) payload_size: usize,
 }
 
@@ -54,12 +54,12 @@ pub(crate) fn frame(format: Format, level: i32, bytes: &[u8]) -> Result<Vec<u8>,
     };
     let payload_size = field(framed.len() - start)?;
     framed[..start].copy_from_slice([size, payload_size].as_flattened());
-    // It was made for the worst case, and may now wait a while for its turn.
+    // The vector was sized for the worst case, and may wait a while before it is written.
     framed.shrink_to_fit();
     Ok(framed)
 }
 
-/// The `size` bytes that a payload holds. A raw payload in a `Vec` is given back with no copy.
+/// Decompresses a payload to exactly `size` bytes. A raw payload in a `Vec` is returned with no copy.
 ///
 /// `size` is not trusted, but the caller has checked it against a limit.
 pub(crate) fn decompress(

@@ -64,13 +64,13 @@ pub enum ReadErrorKind {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum WriteError {
-    /// It is over the writer's limit, or over what a header can hold.
+    /// The buffer is over the writer's limit, or over the largest size that a header can express.
     #[error("a buffer of {size} bytes is over the limit of {limit}")]
     #[non_exhaustive]
     TooLarge {
         /// The size of the buffer.
         size: usize,
-        /// The limit that it is over.
+        /// The limit that the buffer is over.
         limit: usize,
     },
     /// The compressor failed for this reason, such as a lack of memory.

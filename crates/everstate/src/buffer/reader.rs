@@ -14,8 +14,8 @@ const FIRST_STEP: usize = 64 << 10;
 
 /// Reads the buffers of a stream in order.
 ///
-/// It takes no byte past the buffer that is asked for, so give it a [`BufReader`](io::BufReader)
-/// if there are many small ones. Memory follows the bytes that are there, not the sizes they claim.
+/// The reader takes no byte past the requested buffer, so give it a [`BufReader`](io::BufReader) if there are
+/// many small buffers. It allocates for the bytes that are there, not for the sizes that headers claim.
 pub struct BufferReader<R> {
     source: Source<R>,
     limit: usize,
@@ -56,7 +56,7 @@ impl<R: Read> BufferReader<R> {
         Self::of(Source::Unopened(Box::new(open)))
     }
 
-    /// Has no source, and so gives no buffer.
+    /// Creates a reader with no source, which returns no buffer.
     pub fn absent() -> Self {
         Self::of(Source::Absent)
     }
@@ -90,8 +90,8 @@ impl<R: Read> BufferReader<R> {
 
     /// Takes the next buffer from the stream on this thread, and decompresses it on another.
     ///
-    /// Several can be pending, and each gives its own buffer whenever it is waited for. Each holds
-    /// that buffer's memory until then, so the caller decides how far to read ahead.
+    /// Several buffers can be pending, and can be waited for in any order. Each keeps its memory until then, so
+    /// the caller decides how far to read ahead.
     ///
     /// # Errors
     ///

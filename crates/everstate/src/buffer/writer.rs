@@ -5,12 +5,12 @@ use std::{collections::VecDeque, fmt, io::Write};
 use super::{DEFAULT_LIMIT, DEFAULT_ZSTD_LEVEL, Format, WriteError, codec::MAX_SIZE, frame};
 use crate::pool::{self, Job};
 
-/// One at work and one ready keep a thread busy while the caller writes to the stream.
+/// One buffer in progress and one queued keep a thread busy while the caller writes to the stream.
 const IN_FLIGHT_PER_THREAD: usize = 2;
 
 /// Compresses buffers in parallel, and writes them to a stream in the order they were given.
 ///
-/// At most two buffers for each core are in flight. Those are lost if it is dropped without
+/// At most two buffers for each core are in flight, and are lost if the writer is dropped without
 /// [`finish`](Self::finish). Only the calling thread uses the stream, with one write a buffer.
 #[must_use = "the last buffers reach the stream only in `finish`"]
 pub struct BufferWriter<W> {
@@ -37,15 +37,15 @@ impl<W: Write> BufferWriter<W> {
         }
     }
 
-    /// Sets the size of the largest buffer to accept, in place of [`DEFAULT_LIMIT`]. The reader
-    /// needs as much. A header cannot hold more than `i32::MAX`, whatever the limit.
+    /// Sets the size of the largest buffer to accept, instead of [`DEFAULT_LIMIT`]. The reader needs as high a
+    /// limit. A header cannot express more than `i32::MAX`, whatever the limit.
     pub fn limit(mut self, bytes: usize) -> Self {
         self.limit = bytes.min(MAX_SIZE);
         self
     }
 
-    /// Sets the zstd level, in place of [`DEFAULT_ZSTD_LEVEL`]. It goes up to 22, and one that is
-    /// out of range counts as the nearest. Negative ones are faster, and 0 is zstd's default of 3.
+    /// Sets the zstd level, instead of [`DEFAULT_ZSTD_LEVEL`]. Levels go up to 22, and are clamped to zstd's
+    /// range. Negative levels are faster, and 0 is zstd's default of 3.
     pub fn zstd_level(mut self, level: i32) -> Self {
         self.level = level;
         self
@@ -92,7 +92,7 @@ impl<W: Write> BufferWriter<W> {
         if self.stopped {
             return Err(WriteError::Stopped);
         }
-        // It stays set after an error or a panic, either of which loses a buffer.
+        // `stopped` stays set after an error or a panic, either of which loses a buffer.
         self.stopped = true;
         let excess = self.in_flight.len().saturating_sub(left);
         for job in self.in_flight.drain(..excess) {

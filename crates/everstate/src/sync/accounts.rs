@@ -6,15 +6,15 @@ use foldhash::HashMap;
 
 use crate::ClientId;
 
-/// How many of the clients that have left are still known by their ids.
+/// How many departed clients' accounts can still be looked up by client id.
 const REMEMBERED: usize = 256;
 
 #[derive(Debug, Default)]
 pub(crate) struct Accounts {
-    /// The client that is in under each account but the empty one.
+    /// The connected client of each account, except the empty account.
     clients: HashMap<String, ClientId>,
     names: BTreeMap<ClientId, String>,
-    /// Those among `names` that have left, the earliest first.
+    /// The clients in `names` that have left, the earliest first.
     departed: VecDeque<ClientId>,
 }
 
@@ -23,7 +23,7 @@ impl Accounts {
         if !account.is_empty() {
             self.clients.insert(account.to_owned(), client);
         }
-        // The empty account is anybody's, but a world has only one host.
+        // Any number of clients can share the empty account, so only the host's use of it is recorded.
         if !account.is_empty() || client == ClientId::LOCAL {
             self.names.insert(client, account.to_owned());
         }
@@ -44,12 +44,11 @@ impl Accounts {
         }
     }
 
-    /// The client that is in under an account.
     pub(crate) fn client(&self, account: &str) -> Option<ClientId> {
         self.clients.get(account).copied()
     }
 
-    /// The account of a client that is in, or has been.
+    /// The account of a client that is connected, or has recently left.
     pub(crate) fn of(&self, client: ClientId) -> Option<&str> {
         self.names.get(&client).map(String::as_str)
     }

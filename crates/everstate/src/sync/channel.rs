@@ -1,9 +1,9 @@
-//! One connection: what is the same at both of its ends.
+//! The state of one connection, which is the same for a client and a server.
 //!
 //! ```text
-//! ack:  ACK  | stamp | pieces applied | a tick, a first index and a count for each run of datagrams
-//! ping: PING | stamp | pieces applied | the server's time | the round trip in µs | loss in ‰
-//! pong: PONG | stamp | pieces applied | that time
+//! ack:  ACK  | token | pieces applied | a tick, a first index and a count for each run of datagrams
+//! ping: PING | token | pieces applied | the server's time | the round trip in µs | loss in ‰
+//! pong: PONG | token | pieces applied | that time
 //! ```
 
 pub(super) mod frames;
@@ -35,16 +35,16 @@ use crate::{
 
 const PING_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A longer gap between two frames is this process's own doing, and is not held against the peer.
+/// A longer gap between two of the game's frames is a local pause, and does not count towards timeouts.
 const MAX_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Channel {
     pub(super) id: ConnectionId,
-    /// On what this side sends, and on what it takes.
+    /// The connection tokens on the packets that this side sends, and on those that it accepts.
     pub(super) own_stamp: Stamp,
     pub(super) peer_stamp: Option<Stamp>,
-    /// On what a server sends to many clients alike.
+    /// The token on packets whose bytes a server shares between many clients.
     pub(super) shared_stamp: Option<Stamp>,
 
     pub(super) queue: Queue,
@@ -57,26 +57,26 @@ pub(super) struct Channel {
     budget: Option<Bucket>,
     /// What each packet takes from the budget besides its bytes.
     pub(super) packet_cost: usize,
-    /// What datagrams wanted in the last tick.
+    /// The bytes of datagrams in the last tick, or `usize::MAX` if they ran out of room.
     pub(super) datagram_demand: usize,
     /// How many unreliable messages have been sent.
     pub(super) messages_sent: u64,
 
     pub(super) joiner: Joiner,
-    /// How many pieces of the peer's stream have come.
+    /// How many pieces of the peer's stream have arrived.
     pub(super) applied: u64,
     /// The datagrams to acknowledge. Each is acknowledged twice, since an acknowledgement can be lost.
     received: Vec<(Tick, u32)>,
     acknowledged_once: Vec<(Tick, u32)>,
     is_ack_due: bool,
-    /// The highest number of an unreliable message, and a bit for it and for each one before.
+    /// The highest number of an unreliable message received, and a bitmap of it and the 127 before it.
     messages_seen: (u64, u128),
 
     checked_at: Duration,
     ping_interval: Duration,
     next_ping_at: Duration,
     pub(super) lifetime: Duration,
-    /// How long nothing has come, and how long the peer has taken in nothing that waits for it.
+    /// How long nothing has arrived, and how long the peer has confirmed none of the outstanding pieces.
     pub(super) silence: Duration,
     pub(super) stall: Duration,
     stats: LinkStats,
@@ -119,14 +119,16 @@ impl Channel {
         LinkStats { backlog: self.queue.size(), waiting: self.pending_updates.len(), ..self.stats }
     }
 
-    /// What is not used is saved up for a tenth of a second.
+    /// Sets the sending rate. Up to a tenth of a second of unused budget is saved up.
     pub(super) fn set_budget(&mut self, bytes_per_second: Option<u64>, now: Duration) {
         self.budget = bytes_per_second.map(|rate| Bucket::new(rate, rate / 10, now));
     }
 
     /// How many bytes this tick can send.
     pub(super) fn allowance(&mut self, transport: &dyn Transport, now: Duration) -> usize {
-        self.budget.iter_mut().for_each(|budget| budget.fill(now));
+        if let Some(budget) = &mut self.budget {
+            budget.fill(now);
+        }
         transport.room(self.id).min(self.budget.as_ref().map_or(usize::MAX, Bucket::available))
     }
 
@@ -151,7 +153,7 @@ impl Channel {
         self.send_frames(transport, usize::MAX);
     }
 
-    /// Sends a frame that is no part of any piece at once, ahead of those that wait.
+    /// Sends a frame that is outside any piece at once, ahead of the queued frames.
     pub(super) fn send_aside(&mut self, transport: &mut dyn Transport, tag: u8, body: &[u8]) {
         let mut frame = Vec::new();
         self.own_stamp.begin(tag, &mut frame);
@@ -165,40 +167,40 @@ impl Channel {
         transport.send_datagram(self.id, datagram);
     }
 
-    /// Notes a run of datagrams as on its way. The header is that of the first.
+    /// Records a run of datagrams as in flight. `header` is the first datagram's.
     pub(super) fn track(&mut self, header: Header, now: Duration, manifest: Arc<Manifest>) {
         self.outbox.sent(header, now, manifest);
     }
 
-    /// Owes the peer again what lost datagrams held.
+    /// Puts the entities of lost datagrams back among the pending updates.
     pub(super) fn requeue_losses(&mut self, now: Duration, tables: &Tables, view: &impl View) {
         // A field that changed again after the lost datagram is in a later one, which is tracked too.
         // Going by when a field changed, and not by its value, is what makes A → B → A converge.
         self.outbox.expire(now, |sent, entries| {
             for &entry in entries {
-                let was_in_it = |field| {
+                let was_lost = |field| {
                     let changed_at = tables.changed_at(entry.slot, field);
                     changed_at.is_some_and(|at| (entry.since..=sent).contains(&at))
                         && tables.schema.field(field).is_updated()
                         && view.sends(tables, entry.slot, field)
                 };
-                if tables.fields(entry.slot).any(was_in_it) {
+                if tables.fields(entry.slot).any(was_lost) {
                     self.pending_updates.add(entry);
                 }
             }
         });
     }
 
-    /// The peer is sure to have, or to get from the stream, every change that was due before this tick.
+    /// Returns the tick before which every due change to the entity has reached the peer or is on the stream.
     pub(super) fn unsure_since(&self, slot: Slot, tick: Tick) -> Tick {
         let ticks = self.pending_updates.since(slot).into_iter().chain(self.outbox.oldest_change());
         ticks.fold(tick, Tick::min)
     }
 
-    /// Every entity of which the peer may lack a change, in order.
+    /// Returns the entities of which the peer may lack a change, sorted.
     pub(super) fn unsure(&self, tick: Tick) -> Vec<Slot> {
         let pending_updates = [false, true]
-            .map(|it| self.pending_updates.most_overdue((it, usize::MAX), tick, |_| 1.0));
+            .map(|is_long| self.pending_updates.most_overdue((is_long, usize::MAX), tick, |_| 1.0));
         let entries = pending_updates.iter().flatten().chain(self.outbox.entries());
         let mut slots: Vec<_> = entries.map(|entry| entry.slot).collect();
         slots.sort_unstable();
@@ -206,9 +208,10 @@ impl Channel {
         slots
     }
 
-    /// Takes this much from the budget.
     pub(super) fn charge(&mut self, bytes: usize) {
-        self.budget.iter_mut().for_each(|budget| _ = budget.take(bytes));
+        if let Some(budget) = &mut self.budget {
+            budget.take(bytes);
+        }
     }
 
     fn spend(&mut self, bytes: usize) {
@@ -219,25 +222,26 @@ impl Channel {
 
 /// Receiving.
 impl Channel {
-    /// The first byte of a frame or a datagram and the rest, unless it is of another connection.
+    /// Splits a frame or a datagram into its first byte and its body. Returns `None` for another connection's.
     pub(super) fn open<'a>(
         &mut self,
         bytes: &'a [u8],
     ) -> Result<Option<(u8, Cursor<'a>)>, Violation> {
         let mut cursor = Cursor(bytes);
-        let (kind, stamp) = (cursor.byte()?, Stamp::read(&mut cursor)?);
+        let (kind, token) = (cursor.byte()?, Stamp::read(&mut cursor)?);
         self.stats.bytes_received += bytes.len() as u64;
-        // An old update does nothing by its tick, and shared frames come between a client's own.
-        let is_shared = self.shared_stamp == Some(stamp)
+        // Only two things may have the shared token: an update, whose tick makes a stale one harmless, and a
+        // frame inside a piece, whose first and last frames have the client's own token.
+        let is_shared = self.shared_stamp == Some(token)
             && (kind == tag::UPDATE || self.joiner.is_inside_a_piece());
-        if !is_shared && self.peer_stamp.is_some_and(|expected| expected != stamp) {
+        if !is_shared && self.peer_stamp.is_some_and(|expected| expected != token) {
             return Ok(None);
         }
         self.silence = Duration::ZERO;
         Ok(Some((kind, cursor)))
     }
 
-    /// Gives the piece that this frame completes.
+    /// Returns the piece that this frame completes, if any.
     pub(super) fn receive_frame(&mut self, frame: &[u8]) -> Result<Option<Vec<u8>>, Violation> {
         let Some((kind, cursor)) = self.open(frame)? else {
             return Ok(None);
@@ -300,12 +304,12 @@ impl Channel {
             self.outbox.acknowledge(tick, first..first.saturating_add(count));
             newest = newest.max(tick);
         }
-        // The older ones may be repeats, which say nothing about how long the link takes.
+        // Acknowledgements of older ticks may be repeats, which say nothing about the round trip.
         self.outbox.heard_of(newest, now);
         Ok(())
     }
 
-    /// Lets time pass for `lifetime`, `silence` and `stall`.
+    /// Advances `lifetime`, `silence` and `stall`.
     pub(super) fn age(&mut self, now: Duration) {
         let gap = now.saturating_sub(mem::replace(&mut self.checked_at, now)).min(MAX_GAP);
         self.lifetime += gap;
@@ -316,7 +320,7 @@ impl Channel {
         }
     }
 
-    /// It is never longer than the usual one.
+    /// Sets the ping interval, to at most `PING_INTERVAL`.
     pub(super) fn set_ping_interval(&mut self, interval: Duration) {
         self.ping_interval = interval.min(PING_INTERVAL);
         self.next_ping_at = self.next_ping_at.min(self.checked_at + self.ping_interval);
@@ -335,7 +339,7 @@ impl Channel {
         }
     }
 
-    /// Gives the server's time.
+    /// Sends a pong, and returns the server's time from the ping.
     pub(super) fn answer_ping(
         &mut self,
         transport: &mut dyn Transport,
@@ -358,8 +362,8 @@ impl Channel {
     ) -> Result<(), Violation> {
         self.read_confirmation(&mut cursor)?;
         let sample = now.saturating_sub(cursor.millis()?).min(MAX_ROUND_TRIP);
-        let usual = &mut self.stats.round_trip;
-        *usual = if usual.is_zero() { sample } else { (3 * *usual + sample) / 4 };
+        let smoothed = &mut self.stats.round_trip;
+        *smoothed = if smoothed.is_zero() { sample } else { (3 * *smoothed + sample) / 4 };
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The client's end: its world, and the connection that it has or is making again.
+//! The client's end of the protocol: its copy of the world, its connection, and reconnecting.
 
 mod carry;
 mod clock;
@@ -39,23 +39,23 @@ type World<'w, 's> = (&'w mut Ledger, &'w mut (dyn Sink + 's));
 pub(crate) struct Client {
     route: Route,
     pub(crate) credentials: Credentials,
-    /// What the last server numbered this client, so that no two retry in step.
+    /// The number that the last server gave this client. It seeds the retry jitter, so that clients differ.
     number: u64,
     limits: Limits,
-    /// How long an outage can last.
+    /// How long the client keeps trying to reconnect.
     patience: Duration,
     /// How far in the past interpolated fields are shown.
     delay: Duration,
     signature: Signature,
     link: Option<Link>,
     outage: Option<Outage>,
-    /// How many moves there have been since a world last came or a connection was lost.
+    /// How many redirects there have been since a world last arrived or a connection was lost.
     hops: u32,
-    /// That of the last move.
+    /// The pass from the last redirect, to be shown to the new server.
     pass: Vec<u8>,
-    /// Whether the connection's world came by a move.
+    /// Whether the client reached the current world by a redirect.
     has_moved: bool,
-    /// Transports that are done with, and since when.
+    /// Closed transports, each with its closing time. See `LINGER` for why they are kept.
     lingering: Vec<(Duration, Box<dyn Transport>)>,
     has_world: bool,
     replica: Replica,
@@ -99,12 +99,12 @@ impl Client {
         }
     }
 
-    /// Whether the world has begun to come over a connection that has not ended, or it is moving.
+    /// Whether the current connection has begun to deliver the world, or the client is following a redirect.
     pub(crate) fn is_connected(&self) -> bool {
         self.is_moving() || self.link.as_ref().is_some_and(|link| link.is_entered)
     }
 
-    /// The largest field or message that the server takes.
+    /// The size of the largest field or message that the server accepts, in bytes.
     pub(crate) fn size_limit(&self) -> usize {
         self.encoder.size_limit
     }
@@ -117,12 +117,12 @@ impl Client {
         self.encoder.numbering.traffic(&self.encoder, &self.replica.decoder)
     }
 
-    /// The latest that anything has come from.
+    /// The latest server tick from which anything has arrived.
     pub(crate) fn server_tick(&self) -> Option<Tick> {
         self.replica.latest
     }
 
-    /// As of the last call of `receive`.
+    /// The estimate of the server's time, as of the last call of `receive`.
     pub(crate) fn server_time(&self) -> Option<Duration> {
         self.link.as_ref()?.server_time
     }
@@ -132,11 +132,13 @@ impl Client {
     }
 
     pub(crate) fn close(self, reason: &DisconnectReason) {
-        self.link.into_iter().for_each(|mut link| link.close(reason));
+        if let Some(mut link) = self.link {
+            link.close(reason);
+        }
     }
 
-    /// Says whether there is more: it stops at a message, which the game is to handle before any more
-    /// is applied, and at a move. Fails with the reason once the connection has ended for good.
+    /// Applies what has arrived. Returns `true` if it stopped early: at a redirect, or at a message, which the
+    /// game must handle before more is applied. Fails with the reason once the connection has ended for good.
     pub(crate) fn receive(
         &mut self,
         now: Duration,
@@ -160,7 +162,9 @@ impl Client {
             let server = xxh3_64(&self.signature.hello(self.route.first(), &[], false));
             link.answer(&challenge, &mut self.credentials, server)?;
         }
-        link.neighbours.take().into_iter().for_each(|it| self.route.learn(it));
+        if let Some(neighbours) = link.neighbours.take() {
+            self.route.learn(neighbours);
+        }
         let moved = link.moved.take();
         if result == Ok(false) && moved.is_none() {
             result = link

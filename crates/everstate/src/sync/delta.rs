@@ -1,11 +1,10 @@
 //! The difference between two byte strings, as copies from the older one.
 //!
-//! A delta takes turns between literal bytes, after their length, and a copy, and can end after
-//! either. A copy is its length, and the zigzag change in its shift: how much further on it lies in
-//! the base than in the new bytes.
+//! A delta alternates between length-prefixed literal bytes and a copy, and can end after either. A copy is its
+//! length and the zigzag change in its shift: its offset in the base less its offset in the new bytes.
 //!
-//! No crate that was looked at fits a tick. `gdelta` and `fossil-delta` allocate each result and take
-//! no limit on what a delta expands to, and `qbsdiff` builds a suffix array of every base.
+//! Existing crates cost too much for a tick. `gdelta` and `fossil-delta` allocate each result and take no limit
+//! on what a delta expands to, and `qbsdiff` builds a suffix array of every base.
 
 mod index;
 #[cfg(test)]
@@ -22,7 +21,7 @@ use super::{
 /// A copy of fewer bytes saves nothing.
 const MIN_COPY: usize = 4;
 
-/// The bytes at the front that can hold a count, and so change along with an item anywhere.
+/// How many leading bytes can contain an item count, and so change along with an item anywhere.
 const HEADER: usize = 8;
 
 /// A delta of this size is not worth a search for a smaller one.
@@ -35,7 +34,7 @@ thread_local! {
     static INDEX: RefCell<Index> = RefCell::default();
 }
 
-/// Appends what turns `base` into `new`. It is never longer than `new` and its length.
+/// Appends a delta that turns `base` into `new`. It is never longer than `new` with a length prefix.
 pub(super) fn encode(base: &[u8], new: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     let tail = Some(common_suffix(base, new)).filter(|&tail| tail >= MIN_COPY).unwrap_or(0);
@@ -56,8 +55,8 @@ pub(super) fn encode(base: &[u8], new: &[u8], out: &mut Vec<u8>) {
     encoder.finish(tail);
 
     if out.len() - start > GOOD_ENOUGH {
-        // What has moved comes from where the base has changed, and what is repeated from nearby.
-        // So one large item in a long list does not have the whole list indexed.
+        // Moved bytes come from where the base has changed, and repeated bytes from nearby. So one large item
+        // in a long list does not have the whole list indexed.
         let margin = changed.len().saturating_mul(2);
         let source =
             changed.start.saturating_sub(margin)..base_end.saturating_add(margin).min(base.len());
@@ -122,7 +121,7 @@ fn expand(
     Ok(())
 }
 
-/// Bytes that are `at` in the new ones and `from` in the base.
+/// A run of equal bytes, at offset `at` in the new bytes and `from` in the base.
 #[derive(Debug, Clone, Copy)]
 struct Match {
     at: usize,
@@ -155,15 +154,15 @@ impl<'a> Encoder<'a> {
     }
 
     fn search(&mut self, index: &Index, gap: Range<usize>) {
-        // Unrelated bytes are then scanned once, and not at every level.
+        // Finding the first match up front scans unrelated bytes once, and not at every level.
         let first = index.find(0, self.base, self.new, gap.clone());
         let first = first.map_or(gap.end, |found| self.extend(found, &gap).at);
         self.cover_in_place(gap.start..first);
         self.cover(index, LEVELS, first..gap.end);
     }
 
-    /// Copies the longest blocks first, and fills the gaps between them with shorter ones. Where
-    /// items are mostly alike, a short block is found in many places, and only a long one in the right one.
+    /// Copies the longest blocks first, and fills the gaps between them with shorter ones. Where items are
+    /// mostly alike, a short block matches at many offsets, and only a long block finds the right one.
     fn cover(&mut self, index: &Index, levels: usize, mut gap: Range<usize>) {
         let Some(level) = levels.checked_sub(1) else {
             return self.cover_in_place(gap);
@@ -181,7 +180,7 @@ impl<'a> Encoder<'a> {
         self.cover(index, level, gap);
     }
 
-    /// Copies what has the same shift as the last copy.
+    /// Covers `gap` with the matches that have the same shift as the last copy.
     fn cover_in_place(&mut self, mut gap: Range<usize>) {
         while gap.len() >= MIN_COPY {
             let Some(from) = self.in_place(gap.start, MIN_COPY) else {

@@ -6,7 +6,7 @@ use crate::{Handle, value::WriteError};
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
-    /// It is over a [limit](super::Limits::value_size). Those who are not sent a field keep its last value.
+    /// A value is over a [limit](super::Limits::value_size). Receivers keep the last value of such a field.
     #[error("{name} is not sent: it has {size} bytes, and the limit is {limit}")]
     #[non_exhaustive]
     TooLarge {
@@ -14,18 +14,18 @@ pub enum SendError {
         name: String,
         /// The entity that has the field.
         entity: Option<Handle>,
-        /// Its encoded size, in bytes.
+        /// The encoded size, in bytes.
         size: usize,
-        /// The most that it can be.
+        /// The largest size allowed, in bytes.
         limit: usize,
     },
-    /// A number in a packed field is out of its range, and the nearest that is not was sent.
+    /// A number in a packed field is out of its range, and the nearest number in range was sent.
     #[error("{name} of {entity} is out of its range, and is sent clamped")]
     #[non_exhaustive]
     Clamped {
         /// The name of the field.
         name: String,
-        /// The entity that has it.
+        /// The entity that has the field.
         entity: Handle,
     },
     /// A message cannot be encoded.
@@ -34,7 +34,7 @@ pub enum SendError {
     Unwritable {
         /// The name of the message.
         name: String,
-        /// Why.
+        /// Why the encoding failed.
         cause: WriteError,
     },
     /// A client's message has a NaN or an infinity, which a server does not take.
@@ -70,7 +70,7 @@ pub enum SendError {
 }
 
 impl SendError {
-    /// For an adapter that has no session to ask.
+    /// Creates the `NotConnected` error, for an adapter that has no session.
     #[doc(hidden)]
     pub fn not_connected(name: String) -> Self {
         Self::NotConnected { name }

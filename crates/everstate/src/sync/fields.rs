@@ -1,4 +1,4 @@
-//! An entity's fields on the wire.
+//! An entity's fields on the wire. A **form** is a value's wire encoding: its references, then its bytes.
 //!
 //! ```text
 //! field: number × 2, + 1 if another field follows
@@ -37,7 +37,7 @@ const PLAIN: usize = 0;
 const LONG: usize = 1;
 const DELTA: usize = 2;
 
-/// From this size on a value is long if it has a collection in it, and from the next whatever it has.
+/// A value is long from `LONG_COLLECTION` bytes if it contains a collection, and else from `LONG_VALUE`.
 const LONG_COLLECTION: usize = 100;
 const LONG_VALUE: usize = 1000;
 
@@ -46,11 +46,11 @@ pub(super) trait View {
     /// Whether this replicated field goes to the peer.
     fn sends(&self, tables: &Tables, slot: Slot, field: FieldId) -> bool;
 
-    /// The server tick that goes with a field that the owner writes. From the server, that is when
-    /// the field changed. From the owner, it is the latest such tick that it has been sent.
+    /// The server tick that is sent with an owner-written field. The server sends the tick at which the field
+    /// changed, and the owner sends the latest such tick that it has received.
     fn server_tick(&self, tables: &Tables, slot: Slot, field: FieldId) -> Tick;
 
-    /// The name that the peer has for the target of a reference.
+    /// The id by which the peer knows the target of a reference.
     fn target(&self, tables: &Tables, handle: Handle) -> Option<NetId>;
 }
 
@@ -59,14 +59,14 @@ pub(super) fn is_long(field: &Field, value: Encoded<'_>) -> bool {
     value.bytes.len() >= if field.has_collection { LONG_COLLECTION } else { LONG_VALUE }
 }
 
-/// The size of each of a field's forms, if they need no length.
+/// The fixed size of a field's forms, if they are sent without a length.
 #[inline]
 fn bare_size(field: &Field) -> Option<usize> {
     let size = field.fixed_size.filter(|&size| size < LONG_VALUE)?;
     field.packing.as_ref().map_or(Some(size), |packing| packing.fixed_size())
 }
 
-/// The last long form of each field that went one way on a stream, by the entity's slot on the wire.
+/// The bases of deltas: the last long form of each field in one direction of a stream, by wire slot.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Bases(BTreeMap<(u32, FieldId), Arc<Vec<u8>>>);
 
@@ -108,9 +108,9 @@ impl Numbering {
         }
 
         let components: Vec<_> =
-            schema.components().filter(|(_, it)| it.sync).map(|(id, _)| id).collect();
+            schema.components().filter(|(_, component)| component.sync).map(|(id, _)| id).collect();
         let mut fields: Vec<_> =
-            schema.fields().filter(|(_, it)| it.sync.is_some()).map(|(id, _)| id).collect();
+            schema.fields().filter(|(_, field)| field.sync.is_some()).map(|(id, _)| id).collect();
         fields.sort_by_key(|&id| &schema.field(id).name);
         let mut messages: Vec<_> = schema.messages.ids().collect();
         messages.sort_by_key(|&id| &schema.messages.get(id).name);
@@ -147,7 +147,7 @@ impl Numbering {
         self.messages.get(number).copied().ok_or(Violation::Malformed("a message is unknown"))
     }
 
-    /// A count of bytes for each component, and then for each message.
+    /// Creates traffic counters: a count of bytes for each component, and then for each message.
     fn new_tally(&self) -> Vec<u64> {
         vec![0; self.component_numbers.len() + self.messages.len()]
     }

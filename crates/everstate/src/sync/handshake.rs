@@ -1,4 +1,4 @@
-//! The first piece in each direction: who a client says it is and what it replicates, and the answer.
+//! The first piece in each direction: a client's hello, with its login and schema, and the server's welcome.
 
 use std::collections::BTreeMap;
 
@@ -10,11 +10,11 @@ use crate::schema::Schema;
 
 const PROTOCOL: u64 = 2;
 
-/// Bits of a hello. A pass follows the login.
+/// The flags of a hello. With `HAS_PASS`, a pass follows the login.
 const IS_REPAIR: u8 = 1;
 const HAS_PASS: u8 = 2;
 
-/// What a hello can have besides a login and the names that the server has too.
+/// The bytes that a hello can have besides a login and the names that the server has too.
 const HELLO_ROOM: usize = 256 << 10;
 
 /// A hash of each replicated component, field and message, by name. Both sides must have the same.
@@ -24,7 +24,7 @@ pub(super) struct Signature(BTreeMap<String, u64>);
 #[derive(Debug)]
 pub(super) struct Hello {
     pub(super) login: String,
-    /// It is empty unless another server has sent the client here.
+    /// Empty unless another server has redirected the client here.
     pub(super) pass: Vec<u8>,
     /// Whether the client still has a world from an earlier connection.
     pub(super) is_repair: bool,
@@ -34,22 +34,23 @@ impl Signature {
     pub(super) fn of(schema: &Schema) -> Self {
         let hash = |text: String| xxhash_rust::xxh3::xxh3_64(text.as_bytes());
         let components = schema.components().filter(|(_, component)| component.sync);
-        let components = components.map(|(_, it)| (it.name.clone(), u64::from(it.singleton)));
+        let components = components
+            .map(|(_, component)| (component.name.clone(), u64::from(component.singleton)));
         let fields = schema.fields().filter_map(|(_, field)| {
-            // Only a chunk's bytes depend on the version.
+            // Only the bytes of hand-written state (`#state`) depend on the component's version.
             let version =
                 if field.is_chunk() { schema.component(field.component).version } else { 0 };
             let text = format!("{} {version} {}", field.ty, field.sync?.spelling());
             Some((field.name.clone(), hash(text)))
         });
-        let messages = schema.messages.ids().map(|id| schema.messages.get(id)).map(|it| {
-            let text = format!("{} {} {}", it.ty, it.reply, it.delivery as u8);
-            (format!("the message {}", it.name), hash(text))
+        let messages = schema.messages.ids().map(|id| schema.messages.get(id)).map(|message| {
+            let text = format!("{} {} {}", message.ty, message.reply, message.delivery as u8);
+            (format!("the message {}", message.name), hash(text))
         });
         Self(components.chain(fields).chain(messages).collect())
     }
 
-    /// The most bytes of a hello that are taken.
+    /// The size of the largest hello that is accepted, in bytes.
     pub(super) fn hello_limit(&self) -> usize {
         self.hello("", &[], false).len() + MAX_LOGIN_SIZE + HELLO_ROOM
     }
@@ -121,21 +122,21 @@ impl Signature {
     }
 }
 
-/// The answer to a hello of the same build. It comes before the login is checked, and has no state.
+/// The answer to a hello of the same build. It precedes the login check, and has none of the world's state.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Welcome {
-    /// Names this run of the server, within which its entities keep their names on the wire.
+    /// Identifies this run of the server. Entities keep their `NetId`s within a run.
     pub(super) run: u64,
-    /// Of this connection.
+    /// The token on this connection's packets.
     pub(super) stamp: Stamp,
-    /// The number of the client, which no other has in this run.
+    /// The client's number, which is unique within this run.
     pub(super) client: u64,
     pub(super) value_size: usize,
     pub(super) byte_rate: u64,
 }
 
 impl Welcome {
-    /// It is odd, and a connection's own is even.
+    /// The token on packets that clients share. It is odd, and a connection's own token is even.
     pub(super) fn shared_stamp(run: u64) -> Stamp {
         Stamp(run as u32 | 1)
     }

@@ -1,9 +1,9 @@
 //! Who sees which entity.
 //!
-//! An entity that only its scope restricts belongs to a **zone**, which all clients in that scope see
-//! whole, with nothing kept for each pair. Any other has a list of its **watchers**. It is listed in
-//! **buckets** (its cell, its rooms or its scope), to which viewers subscribe, so that a change to
-//! either is checked only against what shares a bucket with it.
+//! An entity that only its scope restricts belongs to a **zone**, which all clients in that scope see whole,
+//! with no state for each pair of client and entity. Every other entity has a list of its **watchers**, and is
+//! listed in **buckets** (its cell, its rooms or its scope). Clients subscribe to buckets through their
+//! viewers, so a change to an entity or a viewer is checked only against what shares a bucket with it.
 
 mod edits;
 mod grid;
@@ -35,7 +35,7 @@ use crate::{
     ledger::{Ledger, Slot, Tables},
 };
 
-/// A scope, a room or an account. It is a keyed hash, so nobody can choose two names that meet.
+/// The name of a scope, a room or an account, as a keyed hash, so that nobody can choose names that collide.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Name(u64);
 
@@ -58,13 +58,13 @@ enum Key {
 #[derive(Debug, Default)]
 struct Bucket {
     client_indices: Vec<ClientIndex>,
-    /// Those with watchers, each with its anchor if this is a cell.
+    /// The entities that have watchers, each with its anchor if this bucket is a cell.
     listed: HashMap<Slot, Point>,
     /// The entities of a zone.
     members: SlotSet,
 }
 
-/// A client's place in the lists here. It is used again once the client has gone.
+/// A client's index in the lists of `Interest`. It is reused once the client has gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ClientIndex(u16);
 
@@ -79,26 +79,26 @@ pub(super) struct ClientView {
     client: Option<ClientId>,
     account: Option<Name>,
     viewpoints: Vec<Viewpoint>,
-    /// Sorted.
+    /// The buckets that the client subscribes to, sorted.
     keys: Vec<Key>,
-    /// The entities that it is a watcher of.
+    /// The entities that have this client among their watchers.
     watched: SlotSet,
-    /// What it may have begun or ceased to see in this tick, besides a zone's births and deaths.
+    /// The entities that may have entered or left the client's view in this tick, besides its zones' turnover.
     pub(super) shifted: Vec<Slot>,
-    /// Whether its zones have changed in this tick.
+    /// Whether the client's set of zones has changed in this tick.
     pub(super) is_rezoned: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Audience {
-    /// It is not replicated.
+    /// The entity is not replicated.
     Outside,
     Zone(Zone),
-    /// Sorted.
+    /// The clients that see the entity, sorted.
     Watchers(Vec<ClientIndex>),
 }
 
-/// The entities that a zone has gained by their spawn in this tick, and lost by their end.
+/// The entities that have joined or left a zone in this tick by starting or ceasing to be replicated.
 #[derive(Debug, Default)]
 pub(super) struct Turnover {
     pub(super) born: Vec<Slot>,
@@ -113,7 +113,7 @@ pub(crate) struct Interest {
     buckets: HashMap<Key, Bucket>,
     client_views: Vec<ClientView>,
     client_indices: BTreeMap<ClientId, ClientIndex>,
-    /// The client that is in under each account.
+    /// The connected client of each account.
     accounts: HashMap<Name, ClientId>,
     viewers: BTreeSet<Slot>,
     /// The entities that name a client, as their owner or in their rules.
@@ -122,14 +122,14 @@ pub(crate) struct Interest {
     /// The entities whose rules or anchor have changed since the last tick.
     stale: Vec<Slot>,
     pub(super) turnover: BTreeMap<Zone, Turnover>,
-    /// Those that have become replicated in this tick.
+    /// The entities that have become replicated in this tick.
     pub(super) born: SlotSet,
-    /// Those that were already, and have entered or left a zone.
+    /// The entities that were replicated already, and have entered or left a zone in this tick.
     pub(super) rezoned: SlotSet,
 }
 
 impl Interest {
-    /// `view` has the range and the margin.
+    /// `view` is the view range and its margin, if distance limits what clients see.
     pub(crate) fn new(view: Option<(f32, f32)>) -> Self {
         Self {
             grid: view.map(|(range, margin)| Grid::new(range, margin)),
@@ -149,42 +149,42 @@ impl Interest {
         }
     }
 
-    /// For a replicated entity. `outgoing_messages` counts the messages that this tick has had so far.
-    pub(crate) fn set_sight(&mut self, slot: Slot, sight: &Sight, outgoing_messages: usize) {
+    /// Sets a replicated entity's rules. `message_count` is how many messages this tick has queued so far.
+    pub(crate) fn set_sight(&mut self, slot: Slot, sight: &Sight, message_count: usize) {
         let name = |name: &str| Name(self.names.hash_one(name));
         let rules = Rules::new(sight, name);
-        if self.detail(slot).and_then(|it| it.rules.as_deref()) != rules.as_ref() {
+        if self.detail(slot).and_then(|detail| detail.rules.as_deref()) != rules.as_ref() {
             self.detail_mut(slot).rules = rules.map(Box::new);
-            self.note_edit(slot, outgoing_messages);
+            self.note_edit(slot, message_count);
         }
     }
 
-    /// For a replicated entity. `outgoing_messages` counts the messages that this tick has had so far.
+    /// Sets a replicated entity's position. `message_count` is as for `set_sight`.
     #[inline]
     pub(crate) fn set_position(
         &mut self,
         slot: Slot,
         position: Option<Point>,
-        outgoing_messages: usize,
+        message_count: usize,
     ) {
-        let anchor = self.detail(slot).and_then(|it| it.anchor);
+        let anchor = self.detail(slot).and_then(|detail| detail.anchor);
         let is_moved = match (anchor, position) {
             (Some(anchor), Some(position)) => {
-                self.grid.is_none_or(|it| it.is_moved(anchor, position))
+                self.grid.is_none_or(|grid| grid.is_moved(anchor, position))
             }
             _ => anchor.is_some() != position.is_some(),
         };
         if is_moved {
             self.detail_mut(slot).anchor = position;
             if self.grid.is_some() {
-                self.note_edit(slot, outgoing_messages);
+                self.note_edit(slot, message_count);
             }
         }
     }
 
-    /// It sees nothing until the next [`update`](Self::update).
+    /// Adds a client, which sees nothing until the next [`update`](Self::update).
     pub(crate) fn add_client(&mut self, client: ClientId, account: Option<&str>) {
-        let free = self.client_views.iter().position(|it| it.client.is_none());
+        let free = self.client_views.iter().position(|view| view.client.is_none());
         let index = free.unwrap_or_else(|| {
             self.client_views.push(ClientView::default());
             self.client_views.len() - 1
@@ -207,18 +207,18 @@ impl Interest {
         {
             self.accounts.remove(&account);
         }
-        self.newcomers.retain(|&it| it != client_index);
-        client_view.keys.iter().for_each(|&key| {
-            self.edit(key, |it| it.client_indices.retain(|&it| it != client_index))
-        });
+        self.newcomers.retain(|&index| index != client_index);
+        for &key in &client_view.keys {
+            self.edit(key, |bucket| bucket.client_indices.retain(|&index| index != client_index));
+        }
         for slot in client_view.watched.iter() {
             if let Audience::Watchers(watchers) = &mut self.detail_mut(slot).audience {
-                watchers.retain(|&it| it != client_index);
+                watchers.retain(|&watcher| watcher != client_index);
             }
         }
     }
 
-    /// Brings all up to date with the tick's changes.
+    /// Recomputes who sees what from the tick's changes.
     pub(crate) fn update(&mut self, ledger: &Ledger) {
         let (tables, mut stale) = (&ledger.tables, mem::take(&mut self.stale));
         for touch in &ledger.touches {
@@ -255,7 +255,7 @@ impl Interest {
         self.rezoned.clear();
     }
 
-    /// As of the last update.
+    /// Whether a client sees an entity, as of the last update.
     pub(crate) fn is_seen_by(&self, client: ClientId, slot: Slot) -> bool {
         self.client_index(client).is_some_and(|client_index| self.sees(client_index, slot))
     }
@@ -264,7 +264,7 @@ impl Interest {
     pub(crate) fn observers(&self, slot: Slot) -> impl Iterator<Item = ClientId> {
         self.indices_of(self.audience(slot))
             .iter()
-            .filter_map(|it| self.client_views[it.index()].client)
+            .filter_map(|index| self.client_views[index.index()].client)
     }
 
     pub(super) fn client_index(&self, client: ClientId) -> Option<ClientIndex> {
@@ -295,22 +295,22 @@ impl Interest {
     pub(super) fn sees(&self, client_index: ClientIndex, slot: Slot) -> bool {
         match self.audience(slot) {
             Audience::Outside => false,
-            Audience::Zone(zone) => self.client_view(client_index).zones().any(|it| it == *zone),
+            Audience::Zone(zone) => self.client_view(client_index).zones().any(|own| own == *zone),
             Audience::Watchers(watchers) => watchers.binary_search(&client_index).is_ok(),
         }
     }
 
-    /// All that a client sees, in order.
+    /// The entities that a client sees, sorted.
     pub(super) fn seen(&self, client_index: ClientIndex) -> Vec<Slot> {
         let client_view = self.client_view(client_index);
         let zones = client_view.zones().filter_map(|zone| self.buckets.get(&Key::Zone(zone)));
-        let mut all: Vec<_> =
-            zones.flat_map(|it| it.members.iter()).chain(client_view.watched.iter()).collect();
+        let members = zones.flat_map(|bucket| bucket.members.iter());
+        let mut all: Vec<_> = members.chain(client_view.watched.iter()).collect();
         all.sort_unstable();
         all
     }
 
-    /// From its nearest replicated ancestor outwards.
+    /// An entity's replicated ancestors, the nearest first.
     pub(super) fn ancestors(&self, slot: Slot) -> impl Iterator<Item = Slot> {
         let parent = |&slot: &Slot| self.detail(slot)?.parent;
         std::iter::successors(parent(&slot), parent)
@@ -329,13 +329,13 @@ impl Interest {
         self.detail(slot)?.descent
     }
 
-    /// All whose ancestors have changed are among `stale`, and have none.
+    /// Recomputes depths and roots. Each entity whose ancestors have changed is in `stale`, with no `descent`.
     fn find_descents(&mut self, stale: &[Slot]) {
         let mut path = Vec::new();
         for &slot in stale {
-            let line = [slot].into_iter().chain(self.ancestors(slot));
-            let unknown = line.take_while(|&it| self.descent(it).is_none());
-            path.extend(unknown.filter_map(|it| Some((it, self.detail(it)?.parent?))));
+            let lineage = [slot].into_iter().chain(self.ancestors(slot));
+            let unknown = lineage.take_while(|&slot| self.descent(slot).is_none());
+            path.extend(unknown.filter_map(|slot| Some((slot, self.detail(slot)?.parent?))));
             while let Some((child, parent)) = path.pop() {
                 self.detail_mut(child).descent = Some((self.depth(parent) + 1, self.root(parent)));
             }
@@ -362,7 +362,7 @@ impl Interest {
         self.buckets.get(&key).map_or(&[], |bucket| &bucket.client_indices)
     }
 
-    /// A bucket lasts only while it has something.
+    /// Changes a bucket, creating it if it is missing and removing it if it ends up empty.
     fn edit(&mut self, key: Key, change: impl FnOnce(&mut Bucket)) {
         let bucket = self.buckets.entry(key).or_default();
         change(bucket);
@@ -372,7 +372,7 @@ impl Interest {
         }
     }
 
-    /// Adds the entities that may name a newcomer. It finds any other through its buckets.
+    /// Pairs each new client with the entities that may name it. It finds the rest through its buckets.
     fn pair_newcomers(&mut self, tables: &Tables, pairs: &mut Vec<(ClientIndex, Slot)>) {
         let mut newcomers = mem::take(&mut self.newcomers);
         if newcomers.is_empty() {
@@ -384,7 +384,7 @@ impl Interest {
                 pairs.extend(newcomers.iter().map(|&client_index| (client_index, slot)));
                 continue;
             }
-            let named = self.exceptions(slot).map(|it| it.0).chain(tables.relations(slot).owner);
+            let named = self.exceptions(slot).map(|(id, _)| id).chain(tables.relations(slot).owner);
             let client_indices = named.filter_map(|client| self.client_index(client));
             let new =
                 client_indices.filter(|client_index| newcomers.binary_search(client_index).is_ok());
@@ -394,9 +394,9 @@ impl Interest {
 
     fn note_family(&mut self, slot: Slot, tables: &Tables) {
         let is_replicated = |slot: &Slot| tables.row(*slot).marks.replicated;
-        let is_held = is_replicated(&slot) && !self.rules(slot).is_apart;
-        let parent = is_held.then(|| tables.ancestors(slot).find(is_replicated)).flatten();
-        if self.detail(slot).and_then(|it| it.parent).or(parent).is_some() {
+        let follows_parent = is_replicated(&slot) && !self.rules(slot).is_apart;
+        let parent = follows_parent.then(|| tables.ancestors(slot).find(is_replicated)).flatten();
+        if self.detail(slot).and_then(|detail| detail.parent).or(parent).is_some() {
             let detail = self.detail_mut(slot);
             (detail.parent, detail.descent) = (parent, None);
         }
@@ -404,8 +404,7 @@ impl Interest {
 
     fn note_viewer(&mut self, slot: Slot, tables: &Tables) {
         let (row, relations) = (tables.row(slot), tables.relations(slot));
-        let is_marked =
-            self.detail(slot).and_then(|it| it.rules.as_ref()).is_some_and(|it| it.is_viewer);
+        let is_marked = self.rules(slot).is_viewer;
         match row.marks.replicated
             && relations.owner.is_some()
             && (relations.is_player || is_marked)

@@ -1,4 +1,4 @@
-//! Picks the changes that are due to be sent, and holds back those of fields that have an interval.
+//! Picks the changes that are due to be sent, and delays those of fields that have a send interval.
 
 use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
 
@@ -10,10 +10,10 @@ use crate::{
     schema::{Field, FieldId},
 };
 
-/// Three ticks of a thirtieth of a second come to a hair under a tenth.
+/// Three ticks of a thirtieth of a second come to slightly under a tenth, and must still count as one.
 const TOLERANCE: Duration = Duration::from_millis(1);
 
-/// The fields of one component that have the same interval rest together.
+/// The wait after a send. The fields of one component that have the same interval share it.
 #[derive(Debug)]
 struct Rest {
     began: Tick,
@@ -22,15 +22,15 @@ struct Rest {
 
 #[derive(Debug, Default)]
 pub(super) struct Intervals {
-    /// By the first field of each group.
+    /// Keyed by the entity and the first field of each group that shares a wait.
     rests: HashMap<(Slot, FieldId), Rest>,
     ends: BinaryHeap<Reverse<(Duration, Slot, FieldId)>>,
-    /// What was held before this tick and is due in it.
+    /// The changes that were delayed in an earlier tick and are due in this one.
     pub(super) released: Vec<(Slot, FieldId)>,
 }
 
 impl Intervals {
-    /// Fills `due`, sorted. What was held back counts as changed in this tick.
+    /// Fills `due` with the changes to send, sorted. A delayed change counts as made in the tick that sends it.
     pub(super) fn collect(
         &mut self,
         now: Duration,
@@ -42,7 +42,8 @@ impl Intervals {
         due.clone_from(&self.released);
         for change in &ledger.changes {
             let field = ledger.tables.schema.field(change.field);
-            let Some(flow) = field.sync.as_ref().filter(|it| !it.once && is_sent(change, field))
+            let Some(flow) =
+                field.sync.as_ref().filter(|flow| !flow.once && is_sent(change, field))
             else {
                 continue;
             };
@@ -73,10 +74,10 @@ impl Intervals {
                 .is_some_and(|rest| rest.held.contains(&field))
     }
 
-    /// The entities that have a change held back, in order.
+    /// The entities that have a delayed change, sorted.
     pub(super) fn held(&self) -> Vec<Slot> {
-        let held = self.rests.iter().filter(|(_, rest)| !rest.held.is_empty());
-        let mut slots: Vec<_> = held.map(|(&(slot, _), _)| slot).collect();
+        let delayed = self.rests.iter().filter(|(_, rest)| !rest.held.is_empty());
+        let mut slots: Vec<_> = delayed.map(|(&(slot, _), _)| slot).collect();
         slots.sort_unstable();
         slots
     }
@@ -88,7 +89,7 @@ impl Intervals {
             self.ends.peek().filter(|first| first.0.0 <= now + TOLERANCE)
         {
             self.ends.pop();
-            let Some(rest) = self.rests.get_mut(&(slot, pace)).filter(|it| !it.held.is_empty())
+            let Some(rest) = self.rests.get_mut(&(slot, pace)).filter(|rest| !rest.held.is_empty())
             else {
                 self.rests.remove(&(slot, pace));
                 continue;

@@ -8,12 +8,12 @@ use crate::value::MAX_DEPTH;
 /// What a client's packet counts for besides its bytes, so that a flood of empty ones has a limit too.
 pub(super) const PACKET_COST: usize = 32;
 
-/// What deltas and packed values grow to counts for this much less than what is sent.
+/// The bytes that deltas and packed values expand to are divided by this before they count towards a rate.
 pub(super) const EXPANSION_DISCOUNT: usize = 256;
 
 /// What a server allows its clients. Each method names its default.
 ///
-/// A client learns what it needs of them when it connects. Of its own, it uses only
+/// A client learns the server's limits that it needs when it connects. Of its own `Limits`, it uses only
 /// [`backlog`](Self::backlog), [`stall_time`](Self::stall_time) and [`reply_time`](Self::reply_time).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
@@ -52,15 +52,15 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// How many clients can be in: 1,024, and at most 65,000.
+    /// How many clients can be logged in: 1,024, and at most 65,000.
     ///
-    /// As many again, and at least 256, can be logging in. Beyond that, the one that has waited longest
-    /// at the address with the most is dropped, so connections that never log in keep nobody out.
+    /// As many again, and at least 256, can be logging in. Beyond that, the oldest connection of the address
+    /// with the most is dropped, so connections that never log in keep nobody out.
     pub fn connections(self, count: usize) -> Self {
         Self { connections: count.min(65_000), ..self }
     }
 
-    /// How many of the clients that are in can come from one IPv4 address or IPv6 /64 network: 512.
+    /// How many logged-in clients can come from one IPv4 address or IPv6 /64 network: 512.
     pub fn connections_per_address(self, count: usize) -> Self {
         Self { connections_per_address: count, ..self }
     }
@@ -76,13 +76,13 @@ impl Limits {
         Self { bandwidth: Some(bytes_per_second), ..self }
     }
 
-    /// The bytes that can wait for one client, of what cannot be merged or put off: 64 MiB, or four
-    /// times the size of a value if that is more, and at most 256 MiB.
+    /// The bytes of reliable data that can be queued for one client: 64 MiB, or four times the largest size of
+    /// a value if that is more, and at most 256 MiB. Data that can be merged or put off does not count.
     pub fn backlog(self, bytes: usize) -> Self {
         Self { backlog: Some(bytes), ..self }
     }
 
-    /// How long the other side can be silent, or take in nothing: 30 seconds.
+    /// How long the other side can be silent, or confirm nothing that it is sent: 30 seconds.
     pub fn stall_time(self, time: Duration) -> Self {
         Self { stall_time: time, ..self }
     }
@@ -118,7 +118,7 @@ impl Limits {
         Self { client_nesting: levels.min(MAX_DEPTH), ..self }
     }
 
-    /// The backlog of a side whose values can have this size.
+    /// The backlog limit of a side whose values can have `value_size` bytes.
     pub(super) fn backlog_for(&self, value_size: usize) -> usize {
         self.backlog.unwrap_or(value_size.saturating_mul(4).max(64 << 20)).min(MAX_FROM_SERVER)
     }

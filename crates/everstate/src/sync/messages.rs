@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! step:     MESSAGE | the slot of the entity that it is addressed through, or 0 | body
-//! datagram: MESSAGE | stamp | moment | its number | pieces that it needs | that slot | body | entities
+//! datagram: MESSAGE | token | moment | its number | pieces that it needs | that slot | body | entities
 //! body:     that entity's generation, if any | the message's number × 2, + 1 for a reply |
 //!           the number of the request, if it is one or answers one | length | form
 //! ```
@@ -22,7 +22,7 @@ use crate::{
     value::{Cell, Encoded, Strictness},
 };
 
-/// What a message is to its conversation.
+/// Whether a message stands alone, or is a request or a reply, with the number of the request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Part {
     Alone,
@@ -30,7 +30,6 @@ pub(crate) enum Part {
     Reply(u64),
 }
 
-/// A message that the game has sent.
 #[derive(Debug, Clone)]
 pub(crate) struct OutgoingMessage {
     pub(crate) id: MessageId,
@@ -44,16 +43,16 @@ pub(crate) struct OutgoingMessage {
 pub(crate) struct EncodedMessage {
     pub(super) id: MessageId,
     pub(super) is_reliable: bool,
-    /// From the slot on.
+    /// The encoded message, from the slot of the entity that it is addressed through.
     pub(super) bytes: Vec<u8>,
-    /// The entities that must be up to date when it arrives.
+    /// The entities that must be up to date when the message arrives.
     pub(super) entities: Vec<Slot>,
 }
 
 /// A message that has arrived, decoded.
 #[derive(Debug)]
 pub(crate) struct Arrival {
-    /// Unless it is from the server.
+    /// The client that sent the message, or `None` for the server.
     pub(crate) from: Option<ClientId>,
     pub(crate) id: MessageId,
     pub(crate) part: Part,
@@ -62,7 +61,7 @@ pub(crate) struct Arrival {
 }
 
 impl EncodedMessage {
-    /// `name` gives an entity's place here and its name on the wire.
+    /// `name` returns an entity's slot in the local ledger and its id on the wire.
     pub(super) fn new(
         outgoing: &OutgoingMessage,
         numbering: &Numbering,
@@ -70,7 +69,7 @@ impl EncodedMessage {
     ) -> Self {
         let (value, mut bytes) = (outgoing.value.get(), Vec::new());
         match outgoing.through.and_then(&name) {
-            Some((_, id)) => [id.slot, id.generation].into_iter().for_each(|it| bytes.number(it)),
+            Some((_, id)) => [id.slot, id.generation].into_iter().for_each(|n| bytes.number(n)),
             None => bytes.push(0),
         }
         let is_reply = matches!(outgoing.part, Part::Reply(_));
@@ -92,7 +91,7 @@ impl EncodedMessage {
     }
 }
 
-/// A message that has been read as far as its form.
+/// A message whose header has been parsed, but not its value.
 #[derive(Debug)]
 pub(super) struct UndecodedMessage<'a> {
     id: MessageId,
@@ -102,7 +101,7 @@ pub(super) struct UndecodedMessage<'a> {
 }
 
 impl<'a> UndecodedMessage<'a> {
-    /// The cursor is past the slot.
+    /// Parses a message's header. The cursor is just after `slot`.
     pub(super) fn read(
         slot: u32,
         cursor: &mut Cursor<'a>,
@@ -128,7 +127,7 @@ impl<'a> UndecodedMessage<'a> {
         })
     }
 
-    /// `from` has the client that sent it, with its limits on size and nesting.
+    /// Decodes the value. On a server, `from` is the sending client, with its limits on size and nesting.
     pub(super) fn open(
         self,
         from: Option<(ClientId, usize, u32)>,

@@ -1,4 +1,4 @@
-//! What one peer is sent in one tick, within its budget.
+//! Builds what one peer is sent in one tick, within its budget.
 
 use std::{mem, sync::Arc, time::Duration};
 
@@ -19,17 +19,17 @@ use crate::{
     transport::{Bytes, MAX_DATAGRAM_SIZE, Transport},
 };
 
-/// The most that a tick adds to the stream of what can be put off, so that a join never stalls it.
+/// The most bytes of deferrable steps that a tick adds to the stream, so that a join never stalls the tick.
 const MAX_STREAM_SHARE: usize = 1 << 20;
 
-/// What an owed entity is taken to need, before it has been encoded.
+/// The bytes that a pending update is assumed to need, before it has been encoded.
 const USUAL_UPDATE_SIZE: usize = 32;
 
 /// What all peers' packet builders of a tick have in common.
 pub(super) struct SharedBuffers<'a> {
     pub(super) now: Duration,
     pub(super) sent: Moment,
-    /// Of the first datagram that is not shared.
+    /// The index within the tick of the first datagram that is not shared between clients.
     pub(super) first_index: u32,
     pub(super) tables: &'a Tables,
     pub(super) intervals: &'a Intervals,
@@ -37,12 +37,12 @@ pub(super) struct SharedBuffers<'a> {
     pub(super) buffers: &'a mut Buffers,
 }
 
-/// Kept from one packet builder to the next.
+/// Buffers that are reused from one packet builder to the next.
 #[derive(Debug, Default)]
 pub(super) struct Buffers {
     pub(super) steps: Vec<u8>,
     fields: Vec<u8>,
-    /// For the entities that need nothing of the stream, and for those that do.
+    /// One packer for the entities whose structure the peer has confirmed, and one for those in `waiting`.
     packers: [Packer; 2],
     waiting: SlotSet,
     /// The entities that the stream brings up to date in this tick.
@@ -50,12 +50,12 @@ pub(super) struct Buffers {
     datagrams: Vec<Bytes>,
 }
 
-/// The peer's side of things.
+/// What a packet builder has to know about its receiver.
 pub(super) trait Peer: View {
     /// The entity's slot on the wire, unless the peer is to hear nothing of it.
     fn wire_slot(&self, tables: &Tables, slot: Slot) -> Option<u32>;
 
-    /// How long it can wait, compared with others. It is above zero.
+    /// How long an entity's update can wait, compared with others. The result is above zero.
     fn lag(&self, tables: &Tables, slot: Slot) -> f32;
 }
 
@@ -63,13 +63,13 @@ pub(super) struct PacketBuilder<'d, 'a> {
     pub(super) shared_buffers: &'d mut SharedBuffers<'a>,
     pub(super) channel: &'d mut Channel,
     allowance: usize,
-    /// What the stream gets of that if datagrams want the rest.
+    /// The part of `allowance` that the stream gets if datagrams want the rest.
     stream_share: usize,
     /// Whether a piece has been begun in the queue.
     is_begun: bool,
     /// Whether each entity and each message gets a piece of its own, so that none grows past a limit.
     is_piecemeal: bool,
-    /// Of `Buffers::datagrams`.
+    /// The total size of `Buffers::datagrams`.
     datagram_bytes: usize,
     is_short_of_room: bool,
 }
@@ -80,7 +80,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         channel: &'d mut Channel,
         allowance: usize,
     ) -> Self {
-        // Datagrams are taken to want what they did in the last tick, and always have a little.
+        // Datagrams are assumed to need what they did in the last tick, from an eighth to half of the total.
         let stream_share = allowance - channel.datagram_demand.clamp(allowance / 8, allowance / 2);
         Self {
             shared_buffers,
@@ -103,17 +103,17 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         self.stream_share.saturating_sub(self.stream_size())
     }
 
-    /// The same, for what can wait for another tick.
+    /// Like `stream_room`, for steps that can wait for another tick.
     pub(super) fn spare_stream_room(&self) -> usize {
         self.stream_share.min(MAX_STREAM_SHARE).saturating_sub(self.stream_size())
     }
 
-    /// Whether datagrams of this size can go and leave room for what is owed.
+    /// Whether `size` bytes of datagrams fit, and leave room for the pending updates.
     pub(super) fn has_room_for(&self, size: usize) -> bool {
         size + self.channel.pending_updates.len() * USUAL_UPDATE_SIZE <= self.datagram_room()
     }
 
-    /// Updates of these entities wait for the steps so far. With none, there is no piece to wait for.
+    /// Makes updates of these entities wait for the current piece. Without steps there is no piece to wait for.
     pub(super) fn restructures(&mut self, slots: &SlotSet) {
         if self.has_steps() {
             self.channel.unconfirmed.add(self.channel.queue.pieces_in + 1, slots);
@@ -129,7 +129,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         }
     }
 
-    /// Adds datagrams that other peers are sent too. The header is that of the first.
+    /// Adds datagrams that other peers are sent too. `header` is the first datagram's.
     pub(super) fn share_datagrams(&mut self, header: Header, shared: &[Bytes], all: Arc<Manifest>) {
         self.datagram_bytes += shared.iter().map(Bytes::len).sum::<usize>();
         self.shared_buffers.buffers.datagrams.extend_from_slice(shared);
@@ -145,7 +145,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         self.shared_buffers.buffers.packers[usize::from(waits)].push(entry, wire_slot, fields);
     }
 
-    /// Packs as much of what is owed as there is room for. `stream_room` is for long values.
+    /// Packs as many pending updates as fit. `stream_room` is the bytes that long values can take.
     pub(super) fn pack_pending(&mut self, peer: &impl Peer, stream_room: usize) {
         if self.channel.pending_updates.len() == 0 {
             return;
@@ -192,7 +192,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         }
     }
 
-    /// Notes that this builder's steps have all of an entity.
+    /// Notes that this builder's steps contain the whole entity, so that `flush` skips it.
     pub(super) fn skip_flush(&mut self, slot: Slot) {
         self.shared_buffers.buffers.flushed.insert(slot);
     }
@@ -212,13 +212,13 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         self.flush(peer, slot);
     }
 
-    /// Sends a message behind the changes to its entities. An unreliable one takes those along in
-    /// its datagram. If it cannot, it goes on the stream too.
+    /// Queues a message behind the changes to its entities. An unreliable message takes those changes along in
+    /// its datagram, or goes on the stream if it cannot. When bandwidth is short, it is dropped.
     pub(super) fn queue_message(&mut self, peer: &impl Peer, encoded: &EncodedMessage) {
         let datagram =
             (!encoded.is_reliable).then(|| self.message_datagram(peer, encoded)).flatten();
         match datagram {
-            // Updates keep at least half.
+            // The message is dropped, so that updates keep at least half of the room for datagrams.
             Some(_) if self.datagram_bytes >= self.allowance.div_ceil(4) && self.is_tight() => {
                 return;
             }
@@ -239,7 +239,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         self.shared_buffers.encoder.count_message(encoded.id, encoded.bytes.len());
     }
 
-    /// `has_updates` sends a piece even if it has no steps.
+    /// Sends what has been built. With `has_updates`, a piece is sent even if it has no steps.
     pub(super) fn finish(mut self, transport: &mut dyn Transport, has_updates: bool) {
         let stream_share = self.stream_size().min(self.stream_share);
         if has_updates || self.has_steps() {
@@ -263,7 +263,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         }
         let left = self.allowance.saturating_sub(self.datagram_bytes);
         channel.send_frames(transport, left.max(stream_share));
-        buffers.datagrams.drain(..).for_each(|it| channel.send_datagram(transport, it));
+        buffers.datagrams.drain(..).for_each(|datagram| channel.send_datagram(transport, datagram));
         channel.datagram_demand =
             if self.is_short_of_room { usize::MAX } else { self.datagram_bytes };
         buffers.waiting.clear();
@@ -288,13 +288,13 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         self.channel.datagram_demand == usize::MAX || self.datagram_room() == 0
     }
 
-    fn stream_update(&mut self, peer: &impl Peer, entry: Entry, with_held: bool) {
+    fn stream_update(&mut self, peer: &impl Peer, entry: Entry, with_delayed: bool) {
         let SharedBuffers { tables, intervals, encoder, buffers, .. } = &mut *self.shared_buffers;
         self.channel.pending_updates.remove(entry.slot);
         let Some(wire_slot) = peer.wire_slot(tables, entry.slot) else {
             return;
         };
-        let (out, due) = (&mut buffers.steps, due_fields(tables, intervals, entry, with_held));
+        let (out, due) = (&mut buffers.steps, due_fields(tables, intervals, entry, with_delayed));
         let start = out.len();
         out.push(step::UPDATE);
         out.number(wire_slot);
@@ -313,7 +313,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         let entities = encoded.entities.iter();
         let entities = entities.filter_map(|&slot| Some((slot, peer.wire_slot(tables, slot)?)));
         let waits = pieces > channel.confirmed && entities.clone().next().is_some();
-        // Only a client holds a datagram until the stream has caught up, and only after its welcome.
+        // Only a client can delay a datagram until the stream has caught up, and only after its welcome.
         let is_too_early = if self.is_piecemeal { waits } else { channel.confirmed == 0 };
         if encoded.bytes.len() > MAX_DATAGRAM_SIZE || is_too_early {
             return None;
@@ -354,7 +354,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         self.is_begun = false;
     }
 
-    /// The steps so far, after the start of a piece if they are its first.
+    /// Takes the steps so far, with the header of a piece in front if they begin one.
     fn take_steps(&mut self) -> Vec<u8> {
         let steps = &mut self.shared_buffers.buffers.steps;
         let mut bytes = Vec::with_capacity(steps.len() + 16);
@@ -368,15 +368,15 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
     }
 }
 
-/// Later changes go along, so that the peer gets the entity as it is at this tick.
+/// The fields to send for an entry. Later changes are included, so that the peer gets this tick's state.
 fn due_fields(
     tables: &Tables,
     intervals: &Intervals,
     Entry { slot, since }: Entry,
-    with_held: bool,
+    with_delayed: bool,
 ) -> impl Iterator<Item = FieldId> {
     let is_due = move |id| match intervals.is_held(tables, slot, id) {
-        true => with_held,
+        true => with_delayed,
         false => tables.changed_at(slot, id) >= Some::<Tick>(since),
     };
     tables.fields(slot).filter(move |&id| tables.schema.field(id).is_updated() && is_due(id))

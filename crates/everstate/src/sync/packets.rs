@@ -1,7 +1,7 @@
 //! Packs entities' updates into datagrams.
 //!
 //! ```text
-//! update: UPDATE | stamp | header | entities
+//! update: UPDATE | token | header | entities
 //! header: tick | the server's time, if any field is interpolated | index in that tick |
 //!         how many pieces of the stream must have been applied first
 //! entity: slot, less that of the entity before, zigzagged | fields
@@ -27,10 +27,9 @@ const MAX_BODY_SIZE: usize = MAX_DATAGRAM_SIZE - 1 - Stamp::SIZE - 3 * MAX_U64_S
 /// The most bytes of fields that one entity can have in a datagram.
 pub(super) const MAX_FIELDS_SIZE: usize = MAX_BODY_SIZE - MAX_U32_SIZE;
 
-/// What a header takes in a game that has run for a day.
+/// The size of a header in a game that has run for a day, in bytes.
 const USUAL_HEADER_SIZE: usize = 16;
 
-/// When something was sent.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Moment {
     pub(super) tick: Tick,
@@ -40,7 +39,9 @@ pub(super) struct Moment {
 impl Moment {
     pub(super) fn write(self, out: &mut Vec<u8>) {
         out.number(self.tick.0);
-        self.time.into_iter().for_each(|time| out.millis(time));
+        if let Some(time) = self.time {
+            out.millis(time);
+        }
     }
 
     pub(super) fn read(cursor: &mut Cursor<'_>, has_time: bool) -> Result<Self, Violation> {
@@ -68,7 +69,7 @@ impl Header {
     }
 }
 
-/// Writes the slot of an entity that follows `previous`, or 0, in a datagram.
+/// Writes an entity's slot as its difference from `previous`, which is 0 at the start of a datagram.
 #[inline]
 pub(super) fn write_slot(out: &mut Vec<u8>, previous: &mut u32, slot: u32) {
     let gap = slot.wrapping_sub(std::mem::replace(previous, slot)) as i32;
@@ -90,20 +91,20 @@ pub(super) fn read_entities<'a>(
     Ok(())
 }
 
-/// An entity in a datagram: it has the fields that changed from `since` on.
+/// An entity's update, which has the fields that changed in or after the tick `since`.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Entry {
     pub(super) slot: Slot,
     pub(super) since: Tick,
 }
 
-/// What a run of datagrams held, kept until each is acknowledged or lost.
+/// The contents of a run of datagrams, kept until each is acknowledged or lost.
 #[derive(Debug, Default)]
 pub(super) struct Manifest {
     pub(super) entries: Vec<Entry>,
     /// Where each datagram's entries start.
     starts: Vec<usize>,
-    /// The least of the entries'.
+    /// The earliest `since` of the entries.
     pub(super) since: Option<Tick>,
 }
 
@@ -143,7 +144,7 @@ impl Packer {
         self.manifest.entries.push(entry);
     }
 
-    /// About what the datagrams will take.
+    /// The approximate size of the datagrams with their headers, in bytes.
     pub(super) fn size(&self) -> usize {
         self.bytes.len() + USUAL_HEADER_SIZE * self.starts.len()
     }
@@ -162,11 +163,11 @@ impl Packer {
         std::mem::replace(&mut self.manifest, next).into()
     }
 
-    /// The header is that of the first.
-    pub(super) fn datagrams(&self, stamp: Stamp, mut header: Header) -> Vec<Bytes> {
+    /// Builds the datagrams. `header` is the first one's, and its index counts up from there.
+    pub(super) fn datagrams(&self, token: Stamp, mut header: Header) -> Vec<Bytes> {
         let mut bytes = Vec::with_capacity(self.size());
         let ends = parts(&self.bytes, &self.starts).map(|body| {
-            stamp.begin(tag::UPDATE, &mut bytes);
+            token.begin(tag::UPDATE, &mut bytes);
             header.write(&mut bytes);
             header.index += 1;
             bytes.extend_from_slice(body);

@@ -1,4 +1,4 @@
-//! A pass: one server's word to another that a client has logged in.
+//! Passes: single-use tickets by which one server tells another that a client has logged in.
 //!
 //! ```text
 //! pass: HMAC-SHA-256 of the rest | 16 bytes of nonce | expiry in ms, 8 bytes | stay in ms, 8 bytes | the account
@@ -14,7 +14,7 @@ use sha2::Sha256;
 use super::MAX_LOGIN_SIZE;
 use crate::random;
 
-/// On the store's clock.
+/// How long a pass is valid, on the store's clock.
 const LIFETIME: Duration = Duration::from_secs(30);
 
 /// How many used passes are remembered.
@@ -31,8 +31,8 @@ impl Secret {
         Self(random::bytes())
     }
 
-    /// `stay` is how long the server is to keep the client before it sends it on. An account that is
-    /// longer than a login can be gets none.
+    /// Makes a pass for the server that has this secret. `stay` is how long that server is to keep the client
+    /// before redirecting it again. Returns `None` if the account is longer than a login can be.
     pub(crate) fn pass(
         &self,
         account: &str,
@@ -72,14 +72,14 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-/// Takes each pass for one server once.
+/// Checks the passes for one server, and accepts each only once.
 #[derive(Debug)]
 pub(crate) struct TicketValidator {
     pub(crate) secret: Secret,
-    /// By expiry and nonce.
+    /// The expiry and the nonce of each used pass.
     used: BTreeSet<(u64, [u8; 16])>,
-    /// The expiry of the last one that was forgotten. None up to it is taken, so neither a full
-    /// memory nor a clock that steps back lets one in twice.
+    /// The expiry of the last pass that was dropped from `used`. No pass with an expiry up to this is accepted,
+    /// so neither a full `used` nor a clock that steps back lets a pass be used twice.
     forgotten: u64,
 }
 
@@ -90,7 +90,7 @@ impl Default for TicketValidator {
 }
 
 impl TicketValidator {
-    /// Gives the account and the stay, if the pass is for this server, in date and unused.
+    /// Uses up a pass. Returns its account and its stay if it is for this server, unexpired and unused.
     pub(crate) fn take(&mut self, pass: &[u8], store_time: Duration) -> Option<(String, Duration)> {
         let (tag, body) = pass.split_first_chunk::<32>()?;
         self.secret.mac(body).verify_slice(tag).ok()?;
@@ -149,7 +149,7 @@ mod tests {
     #[test]
     fn a_full_memory_does_not_grow_or_let_a_pass_in_twice() {
         let mut validator = TicketValidator::default();
-        validator.used.extend((0..MAX_USED as u64).map(|it| (u64::MAX - it, [0; 16])));
+        validator.used.extend((0..MAX_USED as u64).map(|i| (u64::MAX - i, [0; 16])));
         let pass = validator.secret.pass("alice", STAY, NOON).unwrap();
         assert!(validator.take(&pass, NOON).is_some());
         assert_eq!((validator.used.len(), validator.take(&pass, NOON)), (MAX_USED, None));

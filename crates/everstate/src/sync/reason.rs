@@ -7,7 +7,7 @@ use crate::text::printable;
 /// The longest text of a reason, in bytes.
 const MAX_SIZE: usize = 900;
 
-/// Why a connection ended, or was not made. Both sides get the same. It displays as its text.
+/// Why a connection ended, or was not made. Both sides get the same reason, which displays as its text.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DisconnectReason {
     kind: DisconnectKind,
@@ -36,7 +36,7 @@ pub enum DisconnectKind {
     Full,
     /// The other side did not answer in time.
     Timeout,
-    /// The client could not take in what it had to be sent.
+    /// The client could not keep up with what it had to be sent.
     TooSlow,
     /// The other side went over a [limit](crate::session::Limits).
     Limit,
@@ -96,7 +96,7 @@ impl DisconnectReason {
         known.unwrap_or_else(|| Self::new(DisconnectKind::Lost, spelled))
     }
 
-    /// A client cannot pass its leaving off as something that the server did.
+    /// Like `parse`, but a kind that only a server can give becomes `Left`, so that a client cannot forge it.
     pub(super) fn parse_from_client(spelled: &str) -> Self {
         use DisconnectKind::{Left, Limit, Lost, Protocol, Timeout};
         match Self::parse(spelled) {

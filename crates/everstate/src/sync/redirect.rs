@@ -1,10 +1,10 @@
 //! What a server tells a client about other servers.
 //!
-//! Each is one frame that is no part of any piece, so it can pass a backlog and cut into a piece.
+//! A move or a list of neighbours is one frame outside any piece, so it can overtake a backlog, even mid-piece.
 //!
 //! ```text
-//! move:       MOVE       | stamp | the address, or none for this server | the pass, if any
-//! neighbours: NEIGHBOURS | stamp | the lease in ms | this server's address | those of the others
+//! move:       MOVE       | token | the address, or none for this server | the pass, if any
+//! neighbours: NEIGHBOURS | token | the lease in ms | this server's address | those of the others
 //! ```
 
 use std::time::Duration;
@@ -15,7 +15,7 @@ use super::{
     wire::{Cursor, Put},
 };
 
-/// In bytes. The longest host name fits, with a port and a fingerprint.
+/// The longest address, in bytes. The longest host name fits, with a port and a fingerprint.
 pub(crate) const MAX_ADDRESS_SIZE: usize = 400;
 
 /// How many other servers a client is told of. They fit one frame.
@@ -24,10 +24,10 @@ const MAX_OTHERS: usize = 128;
 const SHORTEST_LEASE: Duration = Duration::from_millis(250);
 const LONGEST_LEASE: Duration = Duration::from_secs(3600);
 
-/// Sends a client on.
+/// A redirect of a client to a server.
 #[derive(Debug)]
 pub(super) struct Move {
-    /// It is empty for the server that sends it.
+    /// Empty if the client is to reconnect to the same server.
     pub(super) address: String,
     pub(super) pass: Vec<u8>,
 }
@@ -58,9 +58,10 @@ pub(crate) struct Neighbours {
 }
 
 impl Neighbours {
-    /// Of too many, it has those that follow `own` in order, so that each server names different ones.
+    /// Keeps the `MAX_OTHERS` addresses that follow `own` in sorted order, so each server lists different ones.
     pub(crate) fn new(lease: Duration, own: &str, all: &[String]) -> Self {
-        let is_other = |it: &&String| *it != own && (1..=MAX_ADDRESS_SIZE).contains(&it.len());
+        let is_other =
+            |address: &&String| *address != own && (1..=MAX_ADDRESS_SIZE).contains(&address.len());
         let mut others: Vec<_> = all.iter().filter(is_other).cloned().collect();
         others.sort_unstable_by(|a, b| (a.as_str() < own, a).cmp(&(b.as_str() < own, b)));
         others.dedup();
@@ -71,7 +72,8 @@ impl Neighbours {
     pub(super) fn write(&self) -> Vec<u8> {
         let mut body = Vec::new();
         body.millis(self.lease);
-        [&self.own].into_iter().chain(&self.others).for_each(|it| body.prefixed(it.as_bytes()));
+        body.prefixed(self.own.as_bytes());
+        self.others.iter().for_each(|address| body.prefixed(address.as_bytes()));
         body
     }
 
@@ -89,7 +91,7 @@ impl Neighbours {
 }
 
 fn read_address(cursor: &mut Cursor<'_>) -> Result<String, Violation> {
-    let address = Some(cursor.text()?).filter(|it| it.len() <= MAX_ADDRESS_SIZE);
+    let address = Some(cursor.text()?).filter(|text| text.len() <= MAX_ADDRESS_SIZE);
     address.map(str::to_owned).ok_or(Violation::Malformed("an address is too long"))
 }
 
@@ -100,7 +102,7 @@ mod tests {
 
     #[test]
     fn any_number_of_neighbours_fits_a_frame() {
-        let all: Vec<_> = (0..500).map(|it| format!("{it:0MAX_ADDRESS_SIZE$}")).collect();
+        let all: Vec<_> = (0..500).map(|i| format!("{i:0MAX_ADDRESS_SIZE$}")).collect();
         let neighbours = Neighbours::new(Duration::MAX, &all[499], &all);
         let body = neighbours.write();
         assert!(body.len() + 5 <= MAX_MESSAGE_SIZE);

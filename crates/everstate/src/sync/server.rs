@@ -42,11 +42,11 @@ use crate::{
 struct Peer {
     client: ClientId,
     stage: Stage,
-    /// Its login, until it has been admitted.
+    /// The client's login until it is admitted, and its account afterwards.
     account: String,
-    /// What it has been asked to sign, until it has answered.
+    /// The challenge that the client has been asked to sign, until it answers.
     challenge: Option<Challenge>,
-    /// Until when it is not to be sent on, if it was admitted by a pass.
+    /// The time before which the client must not be redirected again, if it was admitted by a pass.
     stays_until: Option<Duration>,
     channel: Channel,
     guard: Guard,
@@ -61,7 +61,7 @@ pub(crate) struct Server {
     encoder: Encoder,
     decoder: Decoder,
     peers: BTreeMap<ConnectionId, Peer>,
-    /// Those that have said hello, and that the game has not been told are gone.
+    /// The clients that have said hello, and whose departure has not been reported.
     connections: HashMap<ClientId, ConnectionId>,
     /// The connections that have not been admitted, and those that have.
     logging_in: Crowd,
@@ -108,7 +108,7 @@ impl Server {
         }
     }
 
-    /// Those that have been let in, in the order in which they connected.
+    /// The admitted clients, in the order in which they connected.
     pub(crate) fn clients(&self) -> impl Iterator<Item = ClientId> {
         self.peers.values().filter(|peer| peer.stage.is_admitted()).map(|peer| peer.client)
     }
@@ -152,7 +152,7 @@ impl Server {
         }
     }
 
-    /// Has a message go with the next tick. `gone` has the entities that have ended in this one.
+    /// Queues a message for the next `send`. `gone` has the entities that have ended in this tick.
     pub(crate) fn queue_message(
         &mut self,
         outgoing: &OutgoingMessage,
@@ -161,8 +161,8 @@ impl Server {
         gone: &HashMap<Handle, Slot>,
     ) {
         let encoded = Arc::new(EncodedMessage::new(outgoing, &self.encoder.numbering, |handle| {
-            let named =
-                ledger.tables.slot(handle).filter(|&it| naming::is_named(ledger.tables.row(it)));
+            let slot = ledger.tables.slot(handle);
+            let named = slot.filter(|&slot| naming::is_named(ledger.tables.row(slot)));
             let slot = named.or(gone.get(&handle).copied())?;
             let generation = ledger.tables.row(slot).generation;
             Some((slot, NetId { slot: slot.number(), generation }))
@@ -217,13 +217,13 @@ impl Server {
             encoder: &mut self.encoder,
             buffers: &mut self.buffers,
         };
-        let stamp = Welcome::shared_stamp(self.run);
+        let token = Welcome::shared_stamp(self.run);
         let mut context = TickContext {
             ledger,
             interest,
             writes: &self.writes,
             tick_updates: &mut self.tick_updates,
-            stamp,
+            stamp: token,
         };
         for peer in self.peers.values_mut().filter(|peer| peer.stage == Stage::Playing) {
             let allowance = peer.channel.allowance(&*self.transport, now);

@@ -18,13 +18,11 @@ impl SlotSet {
         !self.is_empty() && self.0.contains(slot.number())
     }
 
-    /// Says whether it is new.
     #[inline]
     pub(super) fn insert(&mut self, slot: Slot) -> bool {
         self.0.insert(slot.number())
     }
 
-    /// Says whether it was there.
     pub(super) fn remove(&mut self, slot: Slot) -> bool {
         self.0.remove(slot.number())
     }
@@ -45,7 +43,7 @@ impl SlotSet {
         !self.0.is_disjoint(&other.0)
     }
 
-    /// In order.
+    /// Iterates in ascending order.
     pub(super) fn iter(&self) -> impl Iterator<Item = Slot> {
         self.0.iter().filter_map(Slot::new)
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub struct LinkStats {
-    /// The smoothed time there and back, with the wait for each side's next frame. It is measured
-    /// twice a second, and is zero until then.
+    /// The smoothed round-trip time, including the wait for each side's next frame. It is measured twice a
+    /// second, and is zero until the first measurement.
     pub round_trip: Duration,
     /// The share of the server's datagrams that were lost in the last few seconds, from 0 to 1.
     pub loss: f32,
-    /// All that this side has given the transport.
+    /// The bytes that this side has given the transport.
     pub bytes_sent: u64,
-    /// All that it has had from the transport.
+    /// The bytes that this side has received from the transport.
     pub bytes_received: u64,
     /// The bytes that wait to be sent reliably.
     pub backlog: usize,
@@ -25,12 +25,12 @@ pub struct LinkStats {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// Its declared name.
+    /// The declared name of the type.
     pub name: String,
-    /// Whether it is a message. Replies count towards their requests.
+    /// Whether the type is a message. Replies count towards their requests.
     pub is_message: bool,
-    /// What this side has sent, with what it sent again.
+    /// The bytes that this side has sent, including resends.
     pub bytes_sent: u64,
-    /// What it has received.
+    /// The bytes that this side has received.
     pub bytes_received: u64,
 }

@@ -32,21 +32,19 @@ impl Put for Vec<u8> {
     }
 }
 
-/// The most bytes that a `u32` takes.
+/// The most bytes that a `u32` and a `u64` take on the wire.
 pub(super) const MAX_U32_SIZE: usize = 5;
-
-/// The most bytes that a `u64` takes.
 pub(super) const MAX_U64_SIZE: usize = 10;
 
-/// Follows the first byte of every frame and datagram, so that one of another connection does nothing.
-/// What a server sends to many clients alike has one that differs from one run to the next.
+/// A connection's token. It follows the first byte of every frame and datagram, so that another connection's
+/// packets are ignored. Packets that clients share have a token that differs in each run of the server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp(pub(super) u32);
 
 impl Stamp {
     pub(super) const SIZE: usize = 4;
 
-    /// On a hello.
+    /// The token on a hello, which is sent before the connection has its own.
     pub(super) const NONE: Self = Self(0);
 
     pub(super) fn begin(self, first_byte: u8, out: &mut Vec<u8>) {

@@ -26,7 +26,7 @@ struct State {
     saves: usize,
 }
 
-/// The controls of one or more [`FaultyStore`]s. A clone controls the same ones.
+/// The controls of one or more [`FaultyStore`]s. A clone controls the same stores.
 #[derive(Debug, Clone, Default)]
 pub struct Faults(Arc<(Mutex<State>, Condvar)>);
 
@@ -56,8 +56,7 @@ impl Faults {
         self.state().is_losing_claims = is_losing;
     }
 
-    /// While this is on, every call waits but a heartbeat's. Turn it off before the session is
-    /// dropped.
+    /// While this is on, every call blocks, except a heartbeat's. Turn it off before the session is dropped.
     pub fn set_blocked(&self, is_blocked: bool) {
         self.state().is_blocked = is_blocked;
         self.0.1.notify_all();
@@ -73,7 +72,7 @@ impl Faults {
         self.state().commits
     }
 
-    /// How many records those checkpoints saved.
+    /// How many records the committed checkpoints saved.
     pub fn saves(&self) -> usize {
         self.state().saves
     }

@@ -25,17 +25,17 @@ pub enum Direction {
 
 const DIRECTIONS: [Direction; 2] = [Direction::ToServer, Direction::ToClient];
 
-/// Something that was sent, whether or not it arrived.
+/// A message or a datagram that was sent, whether or not it arrived.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Packet {
-    /// The link that it was sent on.
+    /// The link that the packet was sent on.
     pub link: ConnectionId,
-    /// Which way.
+    /// The direction in which the packet was sent.
     pub direction: Direction,
-    /// Whether it is a message, as opposed to a datagram.
+    /// Whether the packet is a message, as opposed to a datagram.
     pub is_reliable: bool,
-    /// What it holds.
+    /// The packet's contents.
     pub bytes: Bytes,
 }
 
@@ -53,11 +53,10 @@ type Queue = BTreeMap<(Duration, u64), TransportEvent>;
 
 #[derive(Debug, Default)]
 struct Link {
-    /// The index of the address that it leads to.
+    /// The index in `sites` of the address that the link leads to.
     site: usize,
     /// Whether the client has yet to hear that it is connected, since no server listens.
     is_unanswered: bool,
-    /// By direction.
     lanes: [Lane; 2],
     to_client: Queue,
     /// Whether the receiving end has closed, by direction.
@@ -120,7 +119,7 @@ impl Network {
         self.state().now
     }
 
-    /// Lets time pass.
+    /// Advances the virtual time.
     pub fn advance(&self, time: Duration) {
         let mut state = self.state();
         state.now += time;
@@ -129,12 +128,12 @@ impl Network {
         }
     }
 
-    /// The server's transport. A client can connect before it exists, and then waits for it. It
-    /// never sees the links of an earlier server.
+    /// Creates the server's transport. A client can connect before the server listens, and then waits for it. A
+    /// server never sees the links of an earlier server.
     ///
     /// # Panics
     ///
-    /// If the last one has not been dropped.
+    /// If the previous server's transport has not been dropped.
     pub fn listen(&self) -> Endpoint {
         self.listen_at(Self::DEFAULT_ADDRESS)
     }
@@ -143,7 +142,7 @@ impl Network {
     ///
     /// # Panics
     ///
-    /// If the last one at this address has not been dropped.
+    /// If the previous server's transport at this address has not been dropped.
     pub fn listen_at(&self, address: &str) -> Endpoint {
         let mut state = self.state();
         let site = state.site(address);
@@ -163,8 +162,8 @@ impl Network {
         self.connect_to(Self::DEFAULT_ADDRESS)
     }
 
-    /// As [`connect`](Self::connect), to one server of several. Until one listens there the client
-    /// hears nothing, as over UDP. Only at the default address is it connected at once.
+    /// As [`connect`](Self::connect), to one server of several. Until a server listens there the client hears
+    /// nothing, as over UDP. Only at the default address is it connected at once.
     pub fn connect_to(&self, address: &str) -> Endpoint {
         let mut state = self.state();
         let (id, site) = (ConnectionId(state.links.len() as u64), state.site(address));
@@ -198,7 +197,7 @@ impl Network {
     /// If there is no such link.
     pub fn cut(&self, link: ConnectionId) {
         let state = &mut *self.state();
-        // An end that has yet to hear of the link still does, so that it knows what has ended.
+        // A pending `Connected` event is still delivered, so that its end knows which link has ended.
         let stays = |event: &TransportEvent| {
             link_of(event) != link || matches!(event, TransportEvent::Connected(_))
         };
@@ -210,8 +209,8 @@ impl Network {
         state.tell_both_ends(link, &TransportEvent::Disconnected(link, "the link was cut".into()));
     }
 
-    /// Whether new links can be made. While they cannot, a new client's only event is `Disconnected`,
-    /// with "the server is unreachable". The links that there are carry on.
+    /// Sets whether new links can be made. While they cannot, a new client's only event is `Disconnected`, with
+    /// "the server is unreachable". Existing links carry on.
     pub fn set_reachable(&self, is_reachable: bool) {
         self.state().is_reachable = is_reachable;
     }
@@ -248,12 +247,12 @@ impl Network {
         state.transmit(link, direction);
     }
 
-    /// Gives all that was sent since the last call. The first call only starts the recording.
+    /// Returns the packets that were sent since the last call. The first call only starts the recording.
     pub fn record(&self) -> Vec<Packet> {
         self.state().recorded.replace(Vec::new()).unwrap_or_default()
     }
 
-    /// Delivers a packet now, whatever the conditions: one kept from earlier, or one with other bytes.
+    /// Delivers a packet at once, whatever the conditions, such as a recorded packet or an altered copy of one.
     pub fn inject(&self, packet: Packet) {
         let mut state = self.state();
         let now = state.now;
@@ -314,7 +313,7 @@ impl State {
         self.transmit(id, direction);
     }
 
-    /// Sends on its way all that a lane's bandwidth has let out by now.
+    /// Schedules the arrival of each event that the lane's bandwidth has let out so far.
     fn transmit(&mut self, id: ConnectionId, direction: Direction) {
         loop {
             let lane = &mut self.links[id.0 as usize].lanes[direction as usize];

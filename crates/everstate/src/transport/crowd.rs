@@ -1,4 +1,4 @@
-//! Chooses which of too many unfinished connections has to go.
+//! Chooses which connection to drop when too many have not finished logging in.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,9 +20,9 @@ impl From<IpAddr> for Origin {
     }
 }
 
-/// Connections by where they are from. The ids of later ones are higher.
+/// A set of connections, grouped by address. Later connections must have higher ids.
 ///
-/// The one to go is the oldest of the address that has the most. So an address that opens connections
+/// The connection to drop is the oldest of the address that has the most. So an address that opens connections
 /// without end pushes out only its own.
 #[derive(Debug, Default)]
 pub struct Crowd {
@@ -36,18 +36,18 @@ impl Crowd {
         self.origins.len()
     }
 
-    /// How many are from one address.
+    /// How many connections are from one address.
     pub fn count_from(&self, origin: Origin) -> usize {
         self.members.get(&Some(origin)).map_or(0, BTreeSet::len)
     }
 
-    /// All those whose address is not known count as from the same.
+    /// Adds a connection. All connections with an unknown address count as from one address.
     pub fn add(&mut self, connection: ConnectionId, origin: Option<Origin>) {
         self.origins.insert(connection, origin);
         self.members.entry(origin).or_default().insert(connection);
     }
 
-    /// Does nothing for a connection that is not here.
+    /// Removes a connection, if it is in the set.
     pub fn remove(&mut self, connection: ConnectionId) {
         if let Some(origin) = self.origins.remove(&connection)
             && let Some(members) = self.members.get_mut(&origin)
@@ -59,7 +59,7 @@ impl Crowd {
         }
     }
 
-    /// The connection that is to go next.
+    /// The connection to drop next.
     pub fn least_deserving(&self) -> Option<ConnectionId> {
         let oldest =
             self.members.values().filter_map(|members| Some((members.len(), *members.first()?)));

@@ -7,7 +7,7 @@ use crate::buffer::{ReadErrorKind, WriteError};
 /// A byte of a block adds at most 255 to the length of a match.
 const MAX_RATIO: usize = 255;
 
-/// Gives `start` zeros, then the block.
+/// Returns `start` zeros, then the block.
 pub(super) fn compress(bytes: &[u8], start: usize) -> Result<Vec<u8>, WriteError> {
     let mut framed = vec![0; start + block::get_maximum_output_size(bytes.len())];
     let written = block::compress_into(bytes, &mut framed[start..])
@@ -16,7 +16,7 @@ pub(super) fn compress(bytes: &[u8], start: usize) -> Result<Vec<u8>, WriteError
     Ok(framed)
 }
 
-/// May give fewer bytes than `size`.
+/// May return fewer bytes than `size`.
 pub(super) fn decompress(payload: &[u8], size: usize) -> Result<Vec<u8>, ReadErrorKind> {
     if size > payload.len().saturating_mul(MAX_RATIO) {
         return Err(ReadErrorKind::WrongSize(size));

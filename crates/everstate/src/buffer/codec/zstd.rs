@@ -11,7 +11,7 @@ use crate::buffer::{ReadErrorKind, WriteError};
 /// A block takes at least 4 bytes and gives at most 128 KiB.
 const MAX_RATIO: usize = (128 << 10) / 4;
 
-/// Room is made at once for this many times the payload, or for one block if that is more.
+/// The first output buffer is this many times the payload, or one block if that is more.
 const FIRST_RATIO: usize = 32;
 const FIRST_ROOM: usize = 128 << 10;
 
@@ -24,10 +24,10 @@ thread_local! {
     static DECOMPRESSOR: Cell<Option<DCtx<'static>>> = const { Cell::new(None) };
 }
 
-/// Gives `start` zeros, then the frame, which has a checksum.
+/// Returns `start` zeros, then the frame, which has a checksum.
 pub(super) fn compress(bytes: &[u8], start: usize, level: i32) -> Result<Vec<u8>, WriteError> {
     let failed = |code| WriteError::Compress(zstd_safe::get_error_name(code).into());
-    // The thread's own is gone if this is called from a destructor as the thread ends.
+    // The thread-local context is gone if this is called from a destructor as the thread ends.
     let mut context = COMPRESSOR.try_with(Cell::take).ok().flatten().unwrap_or_default();
     context.set_parameter(CParameter::CompressionLevel(level)).map_err(failed)?;
     context.set_parameter(CParameter::ChecksumFlag(true)).map_err(failed)?;
@@ -41,7 +41,7 @@ pub(super) fn compress(bytes: &[u8], start: usize, level: i32) -> Result<Vec<u8>
     Ok(framed.into_inner())
 }
 
-/// May give another number of bytes than `size`.
+/// May return more or fewer bytes than `size`.
 ///
 /// The streaming decoder would allocate the window that the frame asks for. In one pass the output
 /// is the window, so a frame that proves to need more room is begun again with four times as much.

@@ -1,6 +1,6 @@
 //! Cuts a piece of the stream into frames that a transport takes, and joins them again.
 //!
-//! A piece can have frames that many clients share between those of one client's own.
+//! Within a piece, frames that many clients share can lie between the frames made for one client.
 
 use std::collections::VecDeque;
 
@@ -17,14 +17,14 @@ const HEADER_SIZE: usize = 1 + Stamp::SIZE;
 /// A frame is not split into less than this, however little room there is.
 const MIN_SPLIT_SIZE: usize = 200;
 
-/// Frames that do not end their piece.
-pub(in crate::sync) fn opening(stamp: Stamp, bytes: &[u8]) -> impl Iterator<Item = Bytes> {
-    bytes.chunks(MAX_MESSAGE_SIZE - HEADER_SIZE).map(move |chunk| frame(MORE, stamp, chunk))
+/// Cuts bytes into frames, none of which ends its piece.
+pub(in crate::sync) fn opening(token: Stamp, bytes: &[u8]) -> impl Iterator<Item = Bytes> {
+    bytes.chunks(MAX_MESSAGE_SIZE - HEADER_SIZE).map(move |part| frame(MORE, token, part))
 }
 
-fn frame(kind: u8, stamp: Stamp, bytes: &[u8]) -> Bytes {
+fn frame(kind: u8, token: Stamp, bytes: &[u8]) -> Bytes {
     let mut frame = Vec::with_capacity(HEADER_SIZE + bytes.len());
-    stamp.begin(kind, &mut frame);
+    token.begin(kind, &mut frame);
     frame.extend_from_slice(bytes);
     frame.into()
 }
@@ -34,7 +34,7 @@ fn frame(kind: u8, stamp: Stamp, bytes: &[u8]) -> Bytes {
 pub(in crate::sync) struct Queue {
     frames: VecDeque<Bytes>,
     size: usize,
-    /// How many pieces have been put in whole, and how many have been taken out.
+    /// How many whole pieces have been queued, and how many have been popped to their last frame.
     pub(in crate::sync) pieces_in: u64,
     pub(in crate::sync) pieces_out: u64,
 }
@@ -49,21 +49,21 @@ impl Queue {
         self.frames.push_back(frame);
     }
 
-    /// Adds the end of a piece, or all of one.
-    pub(in crate::sync) fn close(&mut self, stamp: Stamp, bytes: &[u8]) {
+    /// Queues the rest of a piece, which may be all of it.
+    pub(in crate::sync) fn close(&mut self, token: Stamp, bytes: &[u8]) {
         let (most, last) =
             bytes.split_at(bytes.len().saturating_sub(MAX_MESSAGE_SIZE - HEADER_SIZE));
-        opening(stamp, most).for_each(|frame| self.push(frame));
-        self.push(frame(LAST, stamp, last));
+        opening(token, most).for_each(|frame| self.push(frame));
+        self.push(frame(LAST, token, last));
         self.pieces_in += 1;
     }
 
     /// The next frame, or as much of it as there is room for.
-    pub(super) fn pop(&mut self, stamp: Stamp, room: usize) -> Option<Bytes> {
+    pub(super) fn pop(&mut self, token: Stamp, room: usize) -> Option<Bytes> {
         let (first, size) = (self.frames.front_mut()?, room.max(MIN_SPLIT_SIZE));
         if first.len() > size {
-            let head = frame(MORE, stamp, &first[HEADER_SIZE..size]);
-            *first = frame(first[0], stamp, &first[size..]);
+            let head = frame(MORE, token, &first[HEADER_SIZE..size]);
+            *first = frame(first[0], token, &first[size..]);
             self.size -= size - HEADER_SIZE;
             return Some(head);
         }
@@ -88,7 +88,7 @@ impl Joiner {
         !self.partial.is_empty()
     }
 
-    /// Gives the piece once this frame completes it.
+    /// Appends a frame, and returns the piece if the frame completes it.
     pub(super) fn push(&mut self, kind: u8, bytes: &[u8]) -> Result<Option<Vec<u8>>, Violation> {
         if !matches!(kind, MORE | LAST) {
             return Err(Violation::Malformed("a frame is of no known kind"));

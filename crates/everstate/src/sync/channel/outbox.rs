@@ -10,7 +10,7 @@ use crate::{
 /// How long a datagram is waited for until a round trip has been measured.
 const FIRST_TIMEOUT: Duration = Duration::from_millis(300);
 
-/// The least that is allowed for a round trip that takes longer than usual.
+/// The least time that the loss timeout adds to the smoothed round trip.
 const MARGIN: Duration = Duration::from_millis(20);
 
 /// A slower round trip than this is not measured.
@@ -29,18 +29,18 @@ struct Flight {
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
     flights: VecDeque<Flight>,
-    /// When recent ticks were sent. It outlasts the flights, or a link slower than the timeout
-    /// would never be measured and everything on it would be sent again for ever.
+    /// When each recent tick was sent. These times outlast `flights`, or a link slower than the timeout would
+    /// never be measured and everything on it would be sent again for ever.
     departures: VecDeque<(Tick, Duration)>,
     /// The smoothed round trip and its variation, as in RFC 6298.
     round_trip: Option<(Duration, Duration)>,
-    /// How many datagrams were settled of late, and how many of them were lost.
+    /// Decaying counts of the datagrams that were acknowledged or timed out, and of those that timed out.
     settled: f32,
     lost: f32,
 }
 
 impl Outbox {
-    /// The header is that of the first datagram.
+    /// Records a run of datagrams. `header` is the first datagram's.
     pub(super) fn sent(&mut self, header: Header, now: Duration, manifest: Arc<Manifest>) {
         let tick = header.sent.tick;
         if self.departures.back().is_none_or(|&(last, _)| last != tick) {
@@ -56,7 +56,7 @@ impl Outbox {
         });
     }
 
-    /// Measures the round trip, if this is the first word of this tick or a later one.
+    /// Measures the round trip, unless this tick or a later one has been acknowledged before.
     pub(super) fn heard_of(&mut self, tick: Tick, now: Duration) {
         if let Ok(found) = self.departures.binary_search_by_key(&tick, |&(tick, _)| tick) {
             self.measure(now.saturating_sub(self.departures[found].1));
@@ -75,11 +75,11 @@ impl Outbox {
         }
     }
 
-    /// Calls `lost` with the entries of each datagram that has been waited for long enough.
+    /// Calls `lost` with the tick and the entries of each datagram that has timed out.
     pub(super) fn expire(&mut self, now: Duration, mut lost: impl FnMut(Tick, &[Entry])) {
         let timeout = self
             .round_trip
-            .map_or(FIRST_TIMEOUT, |(usual, variation)| usual + MARGIN.max(4 * variation));
+            .map_or(FIRST_TIMEOUT, |(smoothed, variation)| smoothed + MARGIN.max(4 * variation));
         let is_settled = |flight: &mut Flight| {
             now.saturating_sub(flight.sent_at) > timeout || !flight.is_acknowledged.contains(&false)
         };
@@ -110,7 +110,7 @@ impl Outbox {
         self.flights.iter().flat_map(|flight| &flight.manifest.entries)
     }
 
-    /// The share that was lost of late. Each call makes what came before it count for less.
+    /// Returns the share of recent datagrams that were lost. Each call decays the counts by a tenth.
     pub(super) fn take_loss(&mut self) -> f32 {
         let loss = self.lost / self.settled.max(1.0);
         self.lost *= 0.9;
@@ -121,8 +121,8 @@ impl Outbox {
     fn measure(&mut self, sample: Duration) {
         self.round_trip = Some(match self.round_trip {
             None => (sample, sample / 2),
-            Some((usual, variation)) => {
-                ((7 * usual + sample) / 8, (3 * variation + usual.abs_diff(sample)) / 4)
+            Some((smoothed, variation)) => {
+                ((7 * smoothed + sample) / 8, (3 * variation + smoothed.abs_diff(sample)) / 4)
             }
         });
     }

@@ -6,13 +6,13 @@ use crate::{Tick, ledger::Slot, sync::packets::Entry};
 
 #[derive(Debug, Clone, Copy)]
 struct PendingUpdate {
-    /// The fields that changed from this tick on are owed.
+    /// The fields that changed in or after this tick have to be sent.
     since: Tick,
-    /// Whether they are known to need the stream.
+    /// Whether the fields are known to be too long for a datagram, and so need the stream.
     is_long: bool,
 }
 
-/// Changes merge here, so it never has more than an entry for each entity.
+/// Has at most one entry for each entity, into which later changes merge.
 #[derive(Debug, Default)]
 pub(in crate::sync) struct PendingUpdates(HashMap<Slot, PendingUpdate>);
 
@@ -44,19 +44,19 @@ impl PendingUpdates {
         }
     }
 
-    /// At most `count` of those for the stream or for datagrams, the most overdue first. An entity's
-    /// claim grows with each tick that it waits, more slowly the greater its `lag`, so none starves.
+    /// Returns up to `count` entries for the stream (`is_long`) or for datagrams, the most overdue first. An
+    /// entity's score grows with each tick that it waits, more slowly the greater its `lag`, so none starves.
     pub(in crate::sync) fn most_overdue(
         &self,
         (is_long, count): (bool, usize),
         tick: Tick,
         lag: impl Fn(Slot) -> f32,
     ) -> Vec<Entry> {
-        let claim = |slot, since: Tick| (tick.0.saturating_sub(since.0) + 1) as f32 / lag(slot);
+        let score = |slot, since: Tick| (tick.0.saturating_sub(since.0) + 1) as f32 / lag(slot);
         let updates = self.0.iter().filter(|(_, update)| update.is_long == is_long);
-        let mut all: Vec<_> = updates
-            .map(|(&slot, it)| (claim(slot, it.since), Entry { slot, since: it.since }))
-            .collect();
+        let entries = updates.map(|(&slot, update)| Entry { slot, since: update.since });
+        let mut all: Vec<_> =
+            entries.map(|entry| (score(entry.slot, entry.since), entry)).collect();
         let order =
             |a: &(f32, Entry), b: &(f32, Entry)| b.0.total_cmp(&a.0).then(a.1.slot.cmp(&b.1.slot));
         if count < all.len() {

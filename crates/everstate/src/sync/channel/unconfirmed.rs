@@ -1,16 +1,16 @@
-//! The entities whose structure a peer may not have applied yet. Only their updates have to wait for
-//! the stream, so a late piece of it holds up nothing else.
+//! The entities whose structure a peer may not have applied yet. Only their updates have to wait for the
+//! stream, so a late piece delays nothing else.
 
 use std::collections::VecDeque;
 
 use crate::{ledger::Slot, sync::slots::SlotSet};
 
-/// Beyond this many the oldest merge, so that a peer that confirms little costs no more.
+/// Beyond this many pieces the oldest two merge, which bounds the cost of a peer that rarely confirms.
 const MAX_PIECES: usize = 256;
 
 #[derive(Debug, Default)]
 pub(in crate::sync) struct Unconfirmed {
-    /// By the number of the piece that has their steps.
+    /// The number of each unconfirmed piece, with the entities that it has steps for.
     pieces: VecDeque<(u64, SlotSet)>,
     all: SlotSet,
 }
@@ -50,8 +50,8 @@ impl Unconfirmed {
         self.all.contains(slot)
     }
 
-    /// The last piece that any of these entities is in, or 0.
+    /// Returns the last unconfirmed piece that has steps for any of these entities, or 0.
     pub(in crate::sync) fn needed_by(&self, slots: &SlotSet) -> u64 {
-        self.pieces.iter().rfind(|(_, it)| it.intersects(slots)).map_or(0, |&(piece, _)| piece)
+        self.pieces.iter().rfind(|(_, set)| set.intersects(slots)).map_or(0, |&(piece, _)| piece)
     }
 }

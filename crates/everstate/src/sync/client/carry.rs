@@ -1,7 +1,7 @@
-//! Carries the writes that an owner makes during a move over to the new server.
+//! Carries the writes that an owner makes during a redirect over to the new server.
 //!
-//! A write stands if the new server has the very value that the client had when it left the old one.
-//! Any other value may be a server's own write, which wins as it always does.
+//! A write is kept if the new server has exactly the value that the client had when it left the old server. A
+//! different value may be a server's own write, which always wins.
 
 use foldhash::HashMap;
 
@@ -14,9 +14,9 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub(super) struct Carry {
-    /// What the client could write, as it was when it left.
+    /// The values of the fields that the client could write, as of when it left the old server.
     left: HashMap<(Handle, FieldId), Cell>,
-    /// The writes that stand, until they are owed to the server.
+    /// The writes that are kept, until they are queued for the new server.
     pub(super) kept: Vec<(Handle, FieldId)>,
 }
 
@@ -43,8 +43,8 @@ impl Carry {
         self.left = HashMap::default();
     }
 
-    /// Those of these fields that have been written since, each with the value that it had. Each is
-    /// given once.
+    /// Returns those of `fields` that the client has written since it left the old server, each with its value
+    /// before that. No field is returned twice.
     pub(super) fn take_written(
         &mut self,
         (tables, slot): (&Tables, Slot),
@@ -52,6 +52,7 @@ impl Carry {
     ) -> Vec<(FieldId, Cell)> {
         let handle = tables.row(slot).handle;
         let left = fields.filter_map(|id| Some((id, self.left.remove(&(handle, id))?)));
-        left.filter(|(id, was)| tables.value(slot, *id).is_some_and(|it| it != was.get())).collect()
+        left.filter(|(id, was)| tables.value(slot, *id).is_some_and(|value| value != was.get()))
+            .collect()
     }
 }

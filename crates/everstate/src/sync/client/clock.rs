@@ -1,26 +1,26 @@
-//! The server's clock, as it reads on the packets that are arriving.
+//! Estimates the server's clock from the times on arriving packets.
 
 use std::{collections::VecDeque, time::Duration};
 
-/// Nanoseconds. It holds the difference between any two times.
+/// Nanoseconds, in a type that is wide enough for the difference between any two times.
 type Nanos = i128;
 
 const MILLISECOND: Nanos = 1_000_000;
 
-/// Of the packets within this time only the last is a reading, since it has waited least to be
-/// polled. So the backlog after a hitch counts once.
+/// Packets within this time make one reading, from the last packet, which has waited least to be polled. So the
+/// backlog after a hitch counts once.
 const SPACING: Nanos = 20 * MILLISECOND;
 
 /// How far back the readings go.
 const WINDOW: Nanos = 2000 * MILLISECOND;
 
-/// A silence ages the readings by this at most, so that the first few after it are outvoted.
+/// A silence ages the readings by at most this, so that the first few after it do not decide the median.
 const MAX_AGING: Nanos = 250 * MILLISECOND;
 
-/// An error is worked off at the pace that would end it in this time.
+/// An error is corrected at the rate that would remove it in this time.
 const SETTLING: Nanos = 1000 * MILLISECOND;
 
-/// How much faster or slower than real time the clock can run while it does.
+/// How much faster or slower than real time the clock can run while it corrects an error.
 const MAX_SLEW_PERCENT: Nanos = 4;
 
 /// A clock that is this far behind jumps, and one that is this far ahead waits.
@@ -29,7 +29,7 @@ const FAR_OFF: Nanos = 500 * MILLISECOND;
 #[derive(Debug, Default)]
 pub(super) struct Clock {
     readings: VecDeque<Reading>,
-    /// The median offset, unless there has been a reading since.
+    /// The cached median offset. Each new reading clears it.
     estimate: Option<Nanos>,
     sorted: Vec<Nanos>,
     last: Option<Frame>,
@@ -37,9 +37,9 @@ pub(super) struct Clock {
 
 #[derive(Debug, Clone, Copy)]
 struct Reading {
-    /// The local time of its first packet.
+    /// The local time of the reading's first packet.
     began: Nanos,
-    /// The same, with silences cut short.
+    /// Like `began`, on a timeline on which no silence is longer than `MAX_AGING`.
     stamp: Nanos,
     /// Server time less local time.
     offset: Nanos,
@@ -53,21 +53,21 @@ struct Frame {
 }
 
 impl Clock {
-    /// Notes the time on a packet, as it is polled.
+    /// Records the server time on a packet that is being polled.
     pub(super) fn observe(&mut self, server_time: Duration, now: Duration) {
         let (now, offset) = (nanos(now), nanos(server_time) - nanos(now));
         self.estimate = None;
-        let stamp = match self.readings.back_mut() {
+        let aged = match self.readings.back_mut() {
             Some(last) if (now - last.began).abs() < SPACING => return last.offset = offset,
             Some(last) => last.stamp + (now - last.began).abs().min(MAX_AGING),
             None => 0,
         };
-        while self.readings.pop_front_if(|oldest| stamp - oldest.stamp > WINDOW).is_some() {}
-        self.readings.push_back(Reading { began: now, stamp, offset });
+        while self.readings.pop_front_if(|oldest| aged - oldest.stamp > WINDOW).is_some() {}
+        self.readings.push_back(Reading { began: now, stamp: aged, offset });
     }
 
-    /// The server time on the packets that are typically arriving now, once there has been one. It
-    /// never goes backwards.
+    /// Returns the server time on a typical packet that arrives at `now`, or `None` before the first packet.
+    /// The result never goes backwards.
     pub(super) fn advance(&mut self, now: Duration) -> Option<Duration> {
         let now = nanos(now).max(self.last.map_or(0, |last| last.now));
         let target = now + self.offset()?;
@@ -89,7 +89,7 @@ impl Clock {
         if self.estimate.is_none() && !self.readings.is_empty() {
             self.sorted.clear();
             self.sorted.extend(self.readings.iter().map(|reading| reading.offset));
-            // Of two in the middle it is the greater, since a packet can be very late but not early.
+            // Of two middle offsets this takes the greater, since a packet can be very late but not early.
             self.estimate = Some(*self.sorted.select_nth_unstable(self.readings.len() / 2).1);
         }
         self.estimate
@@ -153,7 +153,7 @@ mod tests {
     fn it_follows_drift_at_any_rate_of_packets() {
         for (rate, drift) in [(2.0, 0.001), (30.0, -0.002), (500.0, 0.002)] {
             let frames =
-                run(Link { rate, hitch: 0.0..0.0, arrival: |it| it * (1.0 + drift) + 0.08 });
+                run(Link { rate, hitch: 0.0..0.0, arrival: |time| time * (1.0 + drift) + 0.08 });
             assert_steady(&frames);
             assert_lag(&frames, 4.0, |now| 0.08 + now * drift);
         }

@@ -6,7 +6,7 @@ use crate::account::{Challenge, GuestSeat, PlayerKey, PlayerKeyError, Signer};
 pub(crate) struct Credentials {
     pub(crate) login: String,
     key: PlayerKey,
-    /// Both are kept from the first proof on, so that a reconnect reads no file and is the same guest.
+    /// The signer and the seat are cached, so that a reconnect reads no file and is the same guest.
     signer: Option<Signer>,
     guest_seat: Option<GuestSeat>,
 }
@@ -16,7 +16,8 @@ impl Credentials {
         Self { login, key, signer: None, guest_seat: None }
     }
 
-    /// `login` is what this connection said in its hello. `server` is the same for windows that play together.
+    /// Signs a challenge. `login` is the one in this connection's hello. `server` identifies the server, and is
+    /// the same for all windows that play together.
     pub(super) fn prove(
         &mut self,
         challenge: &Challenge,

@@ -1,4 +1,4 @@
-//! The recent values of interpolated fields, and what each shows between them.
+//! Buffers the recent values of interpolated fields, and blends between them.
 
 #[cfg(test)]
 mod tests;
@@ -14,16 +14,16 @@ use crate::{ledger::Slot, schema::FieldId, value::Blend};
 /// How many samples of a field can wait to be shown.
 const MAX_SAMPLES: usize = 64;
 
-/// A gap between samples is a rest, and not loss, if it is longer than this and than
-/// [`MAX_BRIDGED_SAMPLES`] at the field's pace.
+/// A gap between samples means that the field was at rest, and not that samples were lost, if it is longer than
+/// this and than [`MAX_BRIDGED_SAMPLES`] at the field's pace (the usual time between its samples).
 const MAX_BRIDGED: Duration = Duration::from_millis(250);
 const MAX_BRIDGED_SAMPLES: u32 = 4;
 
 /// A longer gap says nothing about the pace at which samples come.
 const SLOWEST_PACE: Duration = Duration::from_secs(2);
 
-/// How long before its first sample a motion starts after a rest, unless its pace is slower. It is
-/// more than a tick, because an outage looks the same and has more ground to make up.
+/// How long before its first sample a motion starts after a rest, unless the field's pace is slower. This is
+/// more than a tick, because an outage looks like a rest and has more distance to cover.
 const LEAD: Duration = Duration::from_millis(100);
 
 /// A motion that starts late takes at least this long, or half of its own time if that is less.
@@ -31,31 +31,30 @@ const CATCH_UP: Duration = Duration::from_millis(50);
 
 type Key = (Slot, FieldId);
 
-/// A field's value at a server time.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Sample<'a> {
     pub(super) time: Duration,
     pub(super) bytes: &'a [u8],
-    /// Whether the value before it holds until this time, with no motion between them.
+    /// Whether the previous value stays until this time, with no interpolation between the two.
     pub(super) is_jump: bool,
 }
 
-/// They belong to one server's clock, since their time never goes backwards.
+/// The samples of all interpolated fields. They must be from one server, since render time never goes back.
 #[derive(Debug, Default)]
 pub(super) struct InterpolationBuffers {
     tracks: BTreeMap<Key, Track>,
-    /// Each track that has samples waiting, and maybe some that have been forgotten since.
+    /// The keys of the tracks that have samples waiting, and maybe of some that have since been forgotten.
     moving: Vec<Key>,
     /// The render time of the last frame.
     time: Duration,
     blended: Vec<u8>,
-    /// The buffers of samples that have been passed.
+    /// The buffers of samples that have been passed, for reuse.
     spare: Vec<Vec<u8>>,
 }
 
 impl InterpolationBuffers {
-    /// The first sample of a field is what it already shows. The others come in order of time, and
-    /// one with the time of the last replaces it.
+    /// Adds a sample. A field's first sample is the value that it already shows. Later samples come in order of
+    /// time, and a sample with the same time as the last replaces it.
     pub(super) fn push(&mut self, key: Key, sample: Sample<'_>) {
         match self.tracks.entry(key) {
             Entry::Vacant(entry) => _ = entry.insert(Track::new(sample)),
@@ -78,8 +77,8 @@ impl InterpolationBuffers {
         self.tracks.extract_if(keys, |key, _| fields(key.1)).for_each(drop);
     }
 
-    /// Shows each value that is not what it was in the last frame, in order of slot and field.
-    /// `field` gives a field's blend and its send interval, by which it is shown later still.
+    /// Calls `show` with each value that has changed since the last frame, in order of slot and field. `field`
+    /// returns a field's blend and its send interval, which is added to its delay.
     pub(super) fn advance<'b>(
         &mut self,
         time: Duration,
@@ -170,11 +169,11 @@ impl Track {
         self.waiting.push_back(Point { time, bytes, is_jump });
     }
 
-    /// Drops the sample that is missed least. Were it the oldest, a delay of more samples than are
-    /// kept would drop each one before its time came.
+    /// Drops the sample whose neighbours are closest in time, sparing jumps. If the oldest were dropped, a
+    /// delay of more than `MAX_SAMPLES` samples would drop every sample before its time came.
     fn thin(&mut self) -> Option<Vec<u8>> {
         let index = (1..self.waiting.len() - 1).min_by_key(|&index| {
-            let [before, this, after] = [index - 1, index, index + 1].map(|it| &self.waiting[it]);
+            let [before, this, after] = [index - 1, index, index + 1].map(|i| &self.waiting[i]);
             (this.is_jump || after.is_jump, after.time - before.time)
         })?;
         let dropped = self.waiting.remove(index)?;
@@ -182,8 +181,8 @@ impl Track {
         Some(dropped.bytes)
     }
 
-    /// Goes from the time of the last frame to that of this one. Gives how far it then is on its way
-    /// to the first waiting sample, unless it is still at `from`.
+    /// Advances from the last frame's time to this frame's. Returns the fraction of the way to the first
+    /// waiting sample, or `None` if the value is still `from`.
     fn advance(
         &mut self,
         [mut earliest, now]: [Duration; 2],
@@ -193,7 +192,7 @@ impl Track {
         loop {
             let leg = self.leg.take().or_else(|| self.plan(earliest, interval, spare))?;
             if now < leg.end {
-                // Until it begins it is planned again, as later samples tell more about the pace.
+                // A leg is planned again until it begins, as later samples tell more about the pace.
                 self.leg = (now > leg.start).then_some(leg);
                 return self.leg.map(|_| (now - leg.start).div_duration_f32(leg.end - leg.start));
             }
@@ -204,8 +203,8 @@ impl Track {
         }
     }
 
-    /// The motion to the next sample. It starts no sooner than `earliest`, up to which `from` has
-    /// been shown, so that it never starts with a jump.
+    /// Plans the motion to the next sample. It starts no sooner than `earliest`, up to which `from` has been
+    /// shown, so that it never starts with a jump.
     fn plan(
         &mut self,
         earliest: Duration,
@@ -219,7 +218,8 @@ impl Track {
             }
             // The tick rate is not known here, but the gaps on either side show it.
             let gap = next.time - self.reached;
-            let nearby = self.last_gap.min(after.map_or(Duration::MAX, |it| it.time - next.time));
+            let next_gap = after.map_or(Duration::MAX, |after| after.time - next.time);
+            let nearby = self.last_gap.min(next_gap);
             let pace = if nearby > SLOWEST_PACE { interval } else { nearby.max(interval) };
             let has_rested = gap > MAX_BRIDGED.max(pace.saturating_mul(MAX_BRIDGED_SAMPLES));
             let start =
@@ -228,7 +228,7 @@ impl Track {
             if end == next.time || after.is_none_or(|after| after.is_jump) {
                 return Some(Leg { start, end });
             }
-            // It is too late to pass through this one.
+            // The next sample cannot be reached on time, so it is skipped.
             spare.extend(self.waiting.pop_front().map(|point| point.bytes));
         }
     }

@@ -18,7 +18,7 @@ use crate::{
     transport::{Bytes, Transport, TransportEvent},
 };
 
-/// How many datagrams wait for the stream. Any more are dropped, and the server sends them again.
+/// How many datagrams can wait for the stream. More are dropped, and the server sends their updates again.
 const MAX_HELD: usize = 4096;
 
 /// A datagram that came before the piece of the stream that it needs.
@@ -34,13 +34,13 @@ pub(super) struct Link {
     pub(super) transport: Box<dyn Transport>,
     pub(super) channel: Option<Channel>,
     pub(super) welcome: Option<Welcome>,
-    /// Whether the first of the world has come.
+    /// Whether the first steps of the world have arrived.
     pub(super) is_entered: bool,
     pub(super) server_time: Option<Duration>,
-    /// What the server has told of others, until the client takes it. Nothing is read after a move.
+    /// The last list of servers and redirect, until `Client` takes them. Nothing is read after a redirect.
     pub(super) neighbours: Option<Neighbours>,
     pub(super) moved: Option<Move>,
-    /// The login in this connection's hello, and what the server has asked to have signed with it.
+    /// The login in this connection's hello, and the challenge that the server wants signed with it.
     pub(super) login: String,
     pub(super) challenge: Option<Challenge>,
     started_at: Option<Duration>,
@@ -73,7 +73,7 @@ impl Link {
         }
     }
 
-    /// Proves the player's key. The server is not told why that cannot be done, which names a file.
+    /// Sends the proof of the player's key. An error may name a local file, so the server is not told of it.
     pub(super) fn answer(
         &mut self,
         challenge: &Challenge,
@@ -98,9 +98,9 @@ impl Link {
         limits: &Limits,
         route: &Route,
     ) -> Result<(), DisconnectReason> {
-        let backlog = limits.backlog_for(self.welcome.map_or(0, |it| it.value_size));
-        let sooner = if self.welcome.is_some() { route.lease } else { route.answer_time() };
-        let stall_time = sooner.map_or(limits.stall_time, |it| it.min(limits.stall_time));
+        let backlog = limits.backlog_for(self.welcome.map_or(0, |welcome| welcome.value_size));
+        let timeout = if self.welcome.is_some() { route.lease } else { route.answer_time() };
+        let stall_time = timeout.map_or(limits.stall_time, |time| time.min(limits.stall_time));
         let (silence, queued) = match &mut self.channel {
             Some(channel) => {
                 channel.age(now);
@@ -121,7 +121,7 @@ impl Link {
         Err(DisconnectReason::new(kind, text))
     }
 
-    /// Says whether it has stopped at a message.
+    /// Handles the transport's events. Returns `true` if it stopped at a message for the game.
     pub(super) fn receive(
         &mut self,
         now: Duration,
@@ -165,7 +165,7 @@ impl Link {
         Ok(false)
     }
 
-    /// Moves the interpolated fields on.
+    /// Advances the estimate of the server's time, and the interpolated fields.
     pub(super) fn interpolate(
         &mut self,
         now: Duration,
@@ -213,7 +213,7 @@ impl Link {
             let welcome = *self.welcome.insert(Welcome::read(&piece)?);
             (channel.own_stamp, channel.peer_stamp) = (welcome.stamp, Some(welcome.stamp));
             channel.shared_stamp = Some(Welcome::shared_stamp(welcome.run));
-            // It counts as the server does. The other half is for what the network bunches up.
+            // Bytes are counted as on the server. Half of the limit is left for packets that arrive bunched.
             channel.set_budget(Some(welcome.byte_rate / 2), now);
             channel.packet_cost = PACKET_COST;
             return Ok(());
@@ -226,11 +226,11 @@ impl Link {
         let world = (&mut *ledger, &mut *sink);
         replica.apply_steps((sent, welcome.run), cursor, &mut channel.bases, world, notices)?;
         self.is_entered = true;
-        let mut held = mem::take(&mut self.held);
-        for held in held.extract_if(.., |held| held.needs <= channel.applied) {
-            apply(&held, replica, (&mut *ledger, &mut *sink), notices)?;
+        let mut delayed = mem::take(&mut self.held);
+        for ready in delayed.extract_if(.., |datagram| datagram.needs <= channel.applied) {
+            apply(&ready, replica, (&mut *ledger, &mut *sink), notices)?;
         }
-        self.held = held;
+        self.held = delayed;
         Ok(())
     }
 
@@ -268,7 +268,7 @@ impl Link {
             tag::MESSAGE => {
                 let sent = Moment::read(&mut cursor, has_time)?;
                 let (number, needs) = (cursor.number()?, cursor.number::<u64>()?);
-                // Even one that needs no entity waits for the world, which is the second piece.
+                // Even a message that names no entity waits for the world, which starts in the second piece.
                 let needs = needs.max(2);
                 if is_dropped(needs, channel.applied) || !channel.is_new_message(number) {
                     return Ok(());
@@ -277,18 +277,16 @@ impl Link {
             }
             _ => return Err(Violation::Malformed("a datagram is of no known kind")),
         };
-        sent.time.into_iter().for_each(|time| self.clock.observe(time, now));
-        let held = Held {
-            needs,
-            sent,
-            is_message: tag == tag::MESSAGE,
-            body: datagram.slice_ref(cursor.0),
-        };
+        if let Some(time) = sent.time {
+            self.clock.observe(time, now);
+        }
+        let body = datagram.slice_ref(cursor.0);
+        let pending = Held { needs, sent, is_message: tag == tag::MESSAGE, body };
         if needs > channel.applied {
-            self.held.push(held);
+            self.held.push(pending);
             return Ok(());
         }
-        apply(&held, replica, world, notices)
+        apply(&pending, replica, world, notices)
     }
 }
 
@@ -299,8 +297,8 @@ fn apply(
     notices: &mut Vec<ClientNotice>,
 ) -> Result<(), Violation> {
     let cursor = Cursor(&datagram.body);
-    match datagram.is_message {
-        true => replica.apply_message(datagram.sent, cursor, world).map(|it| notices.push(it)),
-        false => replica.apply_updates(datagram.sent, cursor, world),
+    if !datagram.is_message {
+        return replica.apply_updates(datagram.sent, cursor, world);
     }
+    replica.apply_message(datagram.sent, cursor, world).map(|notice| notices.push(notice))
 }

@@ -1,4 +1,4 @@
-//! From one connection to the next: a move to the server that was named, or a search after a loss.
+//! Goes from one connection to the next: follows a redirect, or searches for a server after a loss.
 
 use std::time::Duration;
 
@@ -10,19 +10,18 @@ use crate::{
     sync::{ClientNotice, DisconnectKind, DisconnectReason, OutgoingMessage, redirect::Move},
 };
 
-/// The wait before each round of attempts to reconnect doubles from the first of these to the second.
+/// The wait before each round of attempts to reconnect doubles from `FIRST_WAIT` up to `LONGEST_WAIT`.
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
-/// This many moves in a row that bring no world count as a lost connection.
+/// This many redirects in a row that deliver no world count as a lost connection.
 const MAX_HOPS: u32 = 16;
 
-/// Dropping a transport can block until the other side has answered, so one that is done with is
-/// kept for this long.
+/// Dropping a transport can block until the other side has answered, so a closed one is kept this long.
 const LINGER: Duration = Duration::from_secs(3);
 const MAX_LINGERING: usize = 8;
 
-/// The time without a connection, after one that brought a world or told of neighbours.
+/// A period without a connection, after one that delivered a world or a list of servers.
 #[derive(Debug)]
 pub(super) struct Outage {
     since: Duration,
@@ -32,19 +31,19 @@ pub(super) struct Outage {
 }
 
 impl Client {
-    /// Whether it has a world, and is between two servers with nothing having gone wrong.
+    /// Whether the client has a world and is following a redirect, with no connection lost on the way.
     pub(crate) fn is_moving(&self) -> bool {
         self.has_world && self.hops > 0 && self.outage.is_none()
     }
 
-    /// Whether a message has to wait for the new server, or for that to send an entity that it names.
+    /// Whether a message must wait for the new server, or for that server to send an entity that it names.
     pub(crate) fn holds(&self, outgoing: &OutgoingMessage) -> bool {
         let links = outgoing.value.get().links.iter().map(|link| link.target);
-        let is_stale = |it| self.replica.repair.stale.contains_key(&it);
+        let is_stale = |handle| self.replica.repair.stale.contains_key(&handle);
         self.is_moving() || (self.has_moved && links.chain(outgoing.through).any(is_stale))
     }
 
-    /// Starts the attempt that is due. Fails once an outage has lasted too long.
+    /// Starts an attempt to reconnect if one is due. Fails once an outage has lasted too long.
     pub(super) fn retry(&mut self, now: Duration) -> Result<(), DisconnectReason> {
         self.lingering.retain(|(since, _)| now.saturating_sub(*since) < LINGER);
         if let Some(outage) = &self.outage {
@@ -58,7 +57,7 @@ impl Client {
         Ok(())
     }
 
-    /// The first of the world has come over the connection.
+    /// Ends any outage or redirect when a connection's first steps arrive, and returns the notice for that.
     pub(super) fn enter(&mut self) -> ClientNotice {
         self.has_moved = self.is_moving();
         let notice = match self.has_moved {
@@ -104,12 +103,12 @@ impl Client {
     ) -> Result<(), DisconnectReason> {
         use DisconnectKind::{Mismatch, Untrusted};
         self.leave(&reason, now);
-        // What is wrong with one server of several need not be wrong with the next.
-        let may_pass = reason.may_pass()
+        // One server's wrong build or certificate is not final while there is another server to try.
+        let is_transient = reason.may_pass()
             || (matches!(reason.kind(), Mismatch | Untrusted)
                 && self.route.answer_time().is_some());
         let may_retry = self.route.lease.is_some() || (self.has_world && !self.patience.is_zero());
-        if !(may_pass && may_retry) {
+        if !(is_transient && may_retry) {
             return Err(reason);
         }
         (self.hops, self.pass, self.replica.repair.carry) = Default::default();

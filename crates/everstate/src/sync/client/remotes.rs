@@ -15,47 +15,47 @@ const ABSENT: Tick = Tick(u64::MAX);
 #[derive(Debug)]
 pub(super) struct Remote {
     pub(super) handle: Handle,
-    /// What names it on any server, or 0 unless it is persistent.
+    /// Identifies a persistent entity on any server. It is 0 for other entities.
     pub(super) identity: u64,
-    /// The server's slot of its parent, which this client may not have, or 0.
+    /// The server's slot of the parent, which this client may not have, or 0.
     pub(super) parent: u32,
-    /// The server's slot of itself.
+    /// The entity's slot on the server.
     slot: u32,
 }
 
-/// Where an entity is among the remotes, until one is removed.
+/// An entity's index in `Remotes`. It is valid until any entity is removed.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Place(usize);
 
-/// By the server's slot. They lie in the order of their spawns, which updates mostly follow. A table
-/// indexed by slot would let the server's numbers decide how much is allocated.
+/// The server's entities, found by their slots there. They are stored in spawn order, which updates mostly
+/// follow. A table indexed by slot would let the server's numbers decide how much is allocated.
 #[derive(Debug, Default)]
 pub(super) struct Remotes {
     places: HashMap<u32, u32>,
     all: Vec<Remote>,
-    /// By field, and then by place: the server tick of its value. An update with no later tick is a
-    /// duplicate, has been overtaken, or is about an earlier entity in this slot.
+    /// The server tick of each value, by field and then by the entity's index. An update with no later tick is
+    /// a duplicate, has been overtaken, or is about an earlier entity in the same slot.
     ticks: Vec<Vec<Option<Box<[Tick; PAGE]>>>>,
-    /// Each parent with each of its children.
+    /// Pairs of the server's slots of a parent and a child.
     children: BTreeSet<(u32, u32)>,
 }
 
 impl Remotes {
     #[inline]
     pub(super) fn place(&self, slot: u32) -> Option<Place> {
-        self.places.get(&slot).map(|&place| Place(place as usize))
+        self.places.get(&slot).map(|&index| Place(index as usize))
     }
 
-    /// Like [`place`](Self::place), for one that is likely to follow another.
+    /// Like [`place`](Self::place), but first tries the entity after `last`, which saves a hash lookup.
     #[inline]
     pub(super) fn place_after(&self, Place(last): Place, slot: u32) -> Option<Place> {
-        let next = self.all.get(last + 1).filter(|it| it.slot == slot);
+        let next = self.all.get(last + 1).filter(|remote| remote.slot == slot);
         next.map(|_| Place(last + 1)).or_else(|| self.place(slot))
     }
 
     #[inline]
-    pub(super) fn at(&self, Place(place): Place) -> &Remote {
-        &self.all[place]
+    pub(super) fn at(&self, Place(index): Place) -> &Remote {
+        &self.all[index]
     }
 
     pub(super) fn get(&self, slot: u32) -> Option<&Remote> {
@@ -63,7 +63,7 @@ impl Remotes {
     }
 
     pub(super) fn get_mut(&mut self, slot: u32) -> Option<&mut Remote> {
-        self.place(slot).map(|Place(place)| &mut self.all[place])
+        self.place(slot).map(|Place(index)| &mut self.all[index])
     }
 
     pub(super) fn insert(&mut self, slot: u32, handle: Handle) {
@@ -74,43 +74,45 @@ impl Remotes {
 
     pub(super) fn remove(&mut self, slot: u32) {
         self.set_parent(slot, 0);
-        let Some(place) = self.places.remove(&slot) else {
+        let Some(index) = self.places.remove(&slot) else {
             return;
         };
-        self.all.swap_remove(place as usize);
-        self.places.extend(self.all.get(place as usize).map(|moved| (moved.slot, place)));
-        let (place, last) = (Place(place as usize), Place(self.all.len()));
+        self.all.swap_remove(index as usize);
+        self.places.extend(self.all.get(index as usize).map(|moved| (moved.slot, index)));
+        let (index, last) = (Place(index as usize), Place(self.all.len()));
         for field in (0..self.ticks.len() as u32).map(FieldId) {
-            self.set_tick(place, field, self.tick(last, field));
+            self.set_tick(index, field, self.tick(last, field));
             self.set_tick(last, field, None);
         }
     }
 
-    pub(super) fn tick(&self, Place(place): Place, field: FieldId) -> Option<Tick> {
-        let page = self.ticks.get(field.index())?.get(place / PAGE)?.as_ref()?;
-        Some(page[place % PAGE]).filter(|&tick| tick != ABSENT)
+    pub(super) fn tick(&self, Place(index): Place, field: FieldId) -> Option<Tick> {
+        let page = self.ticks.get(field.index())?.get(index / PAGE)?.as_ref()?;
+        Some(page[index % PAGE]).filter(|&tick| tick != ABSENT)
     }
 
-    /// Those of the replicated fields of its components.
-    pub(super) fn ticks(&self, place: Place) -> impl Iterator<Item = (FieldId, Tick)> {
+    /// The server tick of each replicated field that the entity has.
+    pub(super) fn ticks(&self, index: Place) -> impl Iterator<Item = (FieldId, Tick)> {
         let fields = (0..self.ticks.len() as u32).map(FieldId);
-        fields.filter_map(move |field| Some((field, self.tick(place, field)?)))
+        fields.filter_map(move |field| Some((field, self.tick(index, field)?)))
     }
 
-    /// Says whether the entity has the field, and at an earlier tick.
+    /// Raises a field's tick. Returns `false` if the entity lacks the field, or `tick` is not later.
     #[inline]
-    pub(super) fn advance(&mut self, place: Place, field: FieldId, tick: Tick) -> bool {
-        self.tick_mut(place, field).filter(|it| **it < tick).map(|it| *it = tick).is_some()
+    pub(super) fn advance(&mut self, index: Place, field: FieldId, tick: Tick) -> bool {
+        self.tick_mut(index, field).filter(|old| **old < tick).map(|old| *old = tick).is_some()
     }
 
-    pub(super) fn set_tick(&mut self, place: Place, field: FieldId, tick: Option<Tick>) {
-        if tick.is_some() && self.tick_mut(place, field).is_none() {
+    pub(super) fn set_tick(&mut self, index: Place, field: FieldId, tick: Option<Tick>) {
+        if tick.is_some() && self.tick_mut(index, field).is_none() {
             self.ticks.resize_with(self.ticks.len().max(field.index() + 1), Vec::new);
-            let (pages, page) = (&mut self.ticks[field.index()], place.0 / PAGE);
+            let (pages, page) = (&mut self.ticks[field.index()], index.0 / PAGE);
             pages.resize(pages.len().max(page + 1), None);
             pages[page] = Some(Box::new([ABSENT; PAGE]));
         }
-        self.tick_mut(place, field).into_iter().for_each(|it| *it = tick.unwrap_or(ABSENT));
+        if let Some(stored) = self.tick_mut(index, field) {
+            *stored = tick.unwrap_or(ABSENT);
+        }
     }
 
     pub(super) fn set_parent(&mut self, slot: u32, parent: u32) {
@@ -130,8 +132,8 @@ impl Remotes {
     }
 
     #[inline]
-    fn tick_mut(&mut self, Place(place): Place, field: FieldId) -> Option<&mut Tick> {
-        Some(&mut self.ticks.get_mut(field.index())?.get_mut(place / PAGE)?.as_mut()?[place % PAGE])
+    fn tick_mut(&mut self, Place(index): Place, field: FieldId) -> Option<&mut Tick> {
+        Some(&mut self.ticks.get_mut(field.index())?.get_mut(index / PAGE)?.as_mut()?[index % PAGE])
     }
 }
 
@@ -167,8 +169,8 @@ mod tests {
                     ticks.insert(field, tick);
                 }
                 (Some((place, ticks)), _) => {
-                    let advanced = ticks.get_mut(&field).filter(|it| **it < tick);
-                    let is_advanced = advanced.map(|it| *it = tick).is_some();
+                    let advanced = ticks.get_mut(&field).filter(|old| **old < tick);
+                    let is_advanced = advanced.map(|old| *old = tick).is_some();
                     assert_eq!(remotes.advance(place, field, tick), is_advanced);
                 }
             }

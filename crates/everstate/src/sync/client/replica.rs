@@ -31,13 +31,13 @@ pub(super) struct Replica {
     pub(super) bases: Bases,
     pub(super) intake: Intake,
     pub(super) repair: Repair,
-    /// Those that have been told to leave, and stay until the messages that came along are handled.
+    /// The entities that the server has removed. They stay until the messages that came along are handled.
     pub(super) leavers: Vec<Leaver>,
     pub(super) latest: Option<Tick>,
-    /// Of the entity that was updated last.
+    /// The index of the entity that was updated last.
     last_place: Place,
-    /// The fields whose value is this client's own write. One of the server's must not go back to it
-    /// as a write, since packing or a check would change it.
+    /// The fields whose value is this client's own write. A value from the server must not go back to it as a
+    /// write, since packing or a check would change it.
     pub(super) written: HashSet<(Slot, FieldId)>,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct Replica {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Leaver {
     pub(super) entity: Handle,
-    /// Whether the game has despawned it there, as opposed to its being unloaded or out of view.
+    /// Whether the game despawned the entity on the server, as opposed to its being unloaded or out of view.
     pub(super) is_despawned: bool,
 }
 
@@ -55,7 +55,7 @@ impl Leaver {
     }
 }
 
-/// Takes values in: at once, or through the buffer of an interpolated field.
+/// Applies received values: at once, or through the buffer of an interpolated field.
 #[derive(Debug, Default)]
 pub(super) struct Intake {
     pub(super) incoming: Incoming,
@@ -66,9 +66,9 @@ pub(super) struct Intake {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Motion {
     Interpolate,
-    /// It jumps when the buffer gets that far.
+    /// The field jumps to the value when render time reaches the sample.
     Teleport,
-    /// It has the value from now on.
+    /// The field takes the value at once, and its buffered samples are dropped.
     Start,
 }
 
@@ -107,7 +107,7 @@ impl Replica {
         Self { decoder, entities, bases, intake, repair, leavers, latest, last_place, written }
     }
 
-    /// Notes who made each of this tick's changes.
+    /// Updates `written` from this tick's changes.
     pub(super) fn note_writes(&mut self, ledger: &Ledger) {
         let tables = &ledger.tables;
         for touch in &ledger.touches {
@@ -130,7 +130,7 @@ impl Replica {
         }
     }
 
-    /// The cursor is at the entities of a datagram.
+    /// Applies a datagram's updates. The cursor is at its first entity.
     pub(super) fn apply_updates(
         &mut self,
         sent: Moment,
@@ -143,28 +143,28 @@ impl Replica {
         })
     }
 
-    /// The cursor is at the message of a datagram.
+    /// Applies the updates in a message's datagram, and then decodes the message, which the cursor is at.
     pub(super) fn apply_message(
         &mut self,
         sent: Moment,
         mut cursor: Cursor<'_>,
         (ledger, sink): World<'_, '_>,
     ) -> Result<ClientNotice, Violation> {
-        let messages = UndecodedMessage::read(cursor.number()?, &mut cursor, &mut self.decoder)?;
+        let message = UndecodedMessage::read(cursor.number()?, &mut cursor, &mut self.decoder)?;
         self.apply_updates(sent, cursor, (ledger, sink))?;
-        self.open(messages, (ledger, sink))
+        self.open(message, (ledger, sink))
     }
 
     pub(super) fn open(
         &self,
-        messages: UndecodedMessage<'_>,
+        message: UndecodedMessage<'_>,
         (ledger, sink): World<'_, '_>,
     ) -> Result<ClientNotice, Violation> {
         let resolve = |id| Some(ledger.resolve(Key::Remote(id), sink));
-        messages.open(None, &self.decoder.numbering, resolve).map(ClientNotice::Message)
+        message.open(None, &self.decoder.numbering, resolve).map(ClientNotice::Message)
     }
 
-    /// Applies those of one entity's fields that are newer than what it has.
+    /// Applies the fields that are newer than the client's values. `number` is the entity's slot on the server.
     #[inline]
     pub(super) fn update(
         &mut self,
@@ -175,15 +175,15 @@ impl Replica {
     ) -> Result<(), Violation> {
         let stream = is_stream.then_some((number, &mut self.bases));
         // The game may have despawned its copy.
-        let place = self.entities.place_after(self.last_place, number);
-        let slot = place.and_then(|it| ledger.tables.slot(self.entities.at(it).handle));
-        let Some((place, slot)) = place.zip(slot) else {
+        let index = self.entities.place_after(self.last_place, number);
+        let slot = index.and_then(|index| ledger.tables.slot(self.entities.at(index).handle));
+        let Some((index, slot)) = index.zip(slot) else {
             return self.decoder.read(cursor, stream, |_| Ok(()));
         };
-        self.last_place = place;
+        self.last_place = index;
         self.intake.incoming.clear();
         self.decoder.read(cursor, stream, |field| {
-            if self.entities.advance(place, field.id, field.server_tick.unwrap_or(sent.tick)) {
+            if self.entities.advance(index, field.id, field.server_tick.unwrap_or(sent.tick)) {
                 self.intake.accept((slot, &field), (sent, Motion::Interpolate), (ledger, sink));
             }
             Ok(())
@@ -191,7 +191,7 @@ impl Replica {
         Ok(self.intake.incoming.update((ledger, sink), slot, Source::Server)?)
     }
 
-    /// Shows the interpolated fields as they were at this time of the server's.
+    /// Sets the interpolated fields to their values at this server time.
     pub(super) fn interpolate(
         &mut self,
         time: Duration,
@@ -208,8 +208,8 @@ impl Replica {
         };
         let (mut current, mut result) = (None, Ok(()));
         let mut finish = |incoming: &mut Incoming, slot: Option<Slot>| {
-            if let Some(Err(error)) =
-                slot.map(|it| incoming.update((ledger, sink), it, Source::Server))
+            if let Some(slot) = slot
+                && let Err(error) = incoming.update((ledger, sink), slot, Source::Server)
             {
                 result = Err(error);
             }
@@ -225,7 +225,7 @@ impl Replica {
         Ok(result?)
     }
 
-    /// Gives the server's value back to each of its fields that this client has stopped writing.
+    /// Restores the server's value of each server-written field that this client has stopped overriding.
     pub(super) fn revert_overrides(
         &mut self,
         now: Duration,
@@ -264,14 +264,12 @@ impl Replica {
         self.entities.ticks(self.remote_of(tables, slot)?.1).map(|(_, tick)| tick).max()
     }
 
-    /// Unless it has not come over this connection.
+    /// Returns an entity's slot on the server and its index in `entities`, if this connection has sent it.
     fn remote_of(&self, tables: &Tables, slot: Slot) -> Option<(u32, Place)> {
         let handle = tables.row(slot).handle;
         let number = self.target(tables, handle)?.slot;
-        Some((
-            number,
-            self.entities.place(number).filter(|&it| self.entities.at(it).handle == handle)?,
-        ))
+        let index = self.entities.place(number)?;
+        (self.entities.at(index).handle == handle).then_some((number, index))
     }
 }
 
@@ -282,7 +280,7 @@ impl View for Replica {
 
     fn server_tick(&self, tables: &Tables, slot: Slot, field: FieldId) -> Tick {
         let remote = self.remote_of(tables, slot);
-        remote.and_then(|(_, place)| self.entities.tick(place, field)).unwrap_or_default()
+        remote.and_then(|(_, index)| self.entities.tick(index, field)).unwrap_or_default()
     }
 
     fn target(&self, tables: &Tables, handle: Handle) -> Option<NetId> {

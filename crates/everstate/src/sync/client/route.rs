@@ -8,7 +8,7 @@ use crate::{sync::Neighbours, transport::Transport};
 /// so that a slow link gets through in the end.
 const ANSWER_TIME: Duration = Duration::from_secs(1);
 
-/// How many leases a client looks for a server.
+/// For how many lease periods a client searches for a server, at least.
 const SEARCH_LEASES: u32 = 4;
 
 type Connect = Box<dyn FnMut(&str) -> Box<dyn Transport> + Send>;
@@ -16,9 +16,9 @@ type Connect = Box<dyn FnMut(&str) -> Box<dyn Transport> + Send>;
 /// Makes transports that are connecting to a server.
 pub(crate) struct Connector {
     connect: Connect,
-    /// The address that it was set up with. Without one, it reaches only one server.
+    /// The address that the client was set up with. Without one, the connector reaches only one server.
     first: Option<String>,
-    /// Makes an address of one that a server has told, and that by which that server was reached.
+    /// Resolves an address that a server has sent, given the address at which that server was reached.
     pub(crate) resolve: fn(&str, &str) -> String,
 }
 
@@ -34,13 +34,13 @@ impl Connector {
 
 pub(super) struct Route {
     connector: Connector,
-    /// That of the connection, or of the last attempt at one.
+    /// The address of the connection, or of the last attempt to connect.
     current: String,
-    /// What the server at `current` calls itself, if it has said.
+    /// The address that the server at `current` gives for itself, if it has given one.
     alias: Option<String>,
     known: Vec<String>,
     pub(super) lease: Option<Duration>,
-    /// What is left of this round of a search.
+    /// The addresses that are still to be tried in this round of a search.
     untried: VecDeque<String>,
     rounds: u32,
 }
@@ -56,7 +56,6 @@ impl Route {
         (self.connector.connect)(&self.current)
     }
 
-    /// The address that the client was set up with, if it was set up with one.
     pub(super) fn first(&self) -> &str {
         self.connector.first.as_deref().unwrap_or_default()
     }
@@ -65,14 +64,14 @@ impl Route {
         self.lease = Some(lease);
         if self.connector.first.is_some() {
             let resolve = |told: &String| (self.connector.resolve)(told, &self.current);
-            self.alias = Some(&own).filter(|it| !it.is_empty()).map(resolve);
-            let others = others.iter().filter(|it| !it.is_empty()).map(resolve);
+            self.alias = Some(&own).filter(|own| !own.is_empty()).map(resolve);
+            let others = others.iter().filter(|other| !other.is_empty()).map(resolve);
             self.known =
                 others.chain([self.alias.clone().unwrap_or(self.current.clone())]).collect();
         }
     }
 
-    /// Turns to the server that the current one has named, if the connector can.
+    /// Switches to a redirect's address. Returns `false` if that is another server and the connector is fixed.
     pub(super) fn follow(&mut self, told: &str) -> bool {
         let is_elsewhere = !told.is_empty();
         if is_elsewhere && self.connector.first.is_some() {
@@ -81,8 +80,8 @@ impl Route {
         !is_elsewhere || self.connector.first.is_some()
     }
 
-    /// Turns to the next server of a search, and says whether it is worth trying at once. `spread`
-    /// keeps the clients of one server from all going to the same.
+    /// Switches to the next server of a search, and returns whether to try it without waiting. `spread` keeps
+    /// the clients of a lost server from all choosing the same replacement.
     pub(super) fn turn(&mut self, spread: usize) -> bool {
         let is_new_round = self.untried.is_empty();
         if is_new_round {
@@ -90,9 +89,9 @@ impl Route {
             let mut others: Vec<_> = self.others().cloned().collect();
             let count = others.len().max(1);
             others.rotate_left(spread % count);
-            let first = self.connector.first.clone().filter(|it| !self.is_current(it));
-            // It may be the lost server under another name, so the others come before it.
-            others.retain(|it| Some(it) != first.as_ref());
+            let first = self.connector.first.clone().filter(|first| !self.is_current(first));
+            // The first address may be the lost server under another name, so the others are tried before it.
+            others.retain(|other| Some(other) != first.as_ref());
             self.untried.extend(others.into_iter().chain(first).chain([self.current.clone()]));
         }
         let is_other = self.untried.len() > 1;
@@ -107,19 +106,18 @@ impl Route {
         self.rounds = 0;
     }
 
-    /// How long a search lasts at the least.
     pub(super) fn search_time(&self) -> Duration {
         self.lease.unwrap_or_default() * SEARCH_LEASES
     }
 
     /// How long the current server has to answer, if there is another to try.
     pub(super) fn answer_time(&self) -> Option<Duration> {
-        let first = self.connector.first.as_ref().filter(|it| !self.is_current(it));
+        let first = self.connector.first.as_ref().filter(|first| !self.is_current(first));
         self.others().next().or(first).map(|_| ANSWER_TIME * self.rounds.max(1))
     }
 
     fn others(&self) -> impl Iterator<Item = &String> {
-        self.known.iter().filter(|it| !self.is_current(it))
+        self.known.iter().filter(|address| !self.is_current(address))
     }
 
     fn is_current(&self, address: &String) -> bool {

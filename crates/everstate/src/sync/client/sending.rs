@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl Client {
-    /// With `is_last`, all that the server may lack goes on the stream, whatever the budget.
+    /// Sends one tick. With `is_last`, all that the server may lack goes on the stream, whatever the budget.
     pub(crate) fn send(
         &mut self,
         now: Duration,
@@ -32,11 +32,11 @@ impl Client {
         let is_write = |change: &Change, field: &Field| change.is_local && field.is_from_owner();
         self.intervals.collect(now, ledger, is_write, &mut self.due);
         for (handle, field) in self.replica.repair.carry.kept.drain(..) {
-            let slot = ledger.tables.slot(handle);
-            let entry = slot.and_then(|slot| {
-                Some(Entry { slot, since: ledger.tables.changed_at(slot, field)? })
-            });
-            entry.into_iter().for_each(|entry| channel.pending_updates.add(entry));
+            if let Some(slot) = ledger.tables.slot(handle)
+                && let Some(since) = ledger.tables.changed_at(slot, field)
+            {
+                channel.pending_updates.add(Entry { slot, since });
+            }
         }
         let (tables, tick, replica) = (&ledger.tables, ledger.tick, &self.replica);
         self.due
@@ -47,7 +47,7 @@ impl Client {
         let name = |handle| Some((tables.slot(handle)?, replica.target(tables, handle)?));
         let encoded_messages = outgoing_messages
             .iter()
-            .map(|it| EncodedMessage::new(it, &self.encoder.numbering, name));
+            .map(|message| EncodedMessage::new(message, &self.encoder.numbering, name));
         let encoded_messages: Vec<_> = encoded_messages.collect();
         let (allowance, unsure) = match is_last {
             true => (

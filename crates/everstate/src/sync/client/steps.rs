@@ -1,4 +1,4 @@
-//! Applies one piece of the stream to a client's world.
+//! Applies one piece of the stream to a client's world. A `number` here is an entity's slot on the server.
 
 use std::collections::BTreeMap;
 
@@ -21,14 +21,15 @@ use crate::{
 
 const UNKNOWN_ENTITY: Violation = Violation::Malformed("an entity is unknown");
 
-/// What the steps have said of an entity that was here before its spawn. It loses all the rest.
+/// What the steps have said of an entity that existed before its spawn, as after a reconnect. The entity loses
+/// the replicated components and the ownership that they do not mention.
 #[derive(Debug, Default)]
 struct Mended {
     components: Vec<ComponentId>,
     is_owned: bool,
 }
 
-/// One piece, with what is held back until all of its steps have been applied.
+/// A piece that is being applied, with the work that is deferred until after its last step.
 struct Piece<'p> {
     replica: &'p mut Replica,
     ledger: &'p mut Ledger,
@@ -37,7 +38,7 @@ struct Piece<'p> {
     arrivals: Vec<Handle>,
     /// The components that the engine has given entities by itself, for a prefab or another component.
     given: Vec<(Handle, ComponentId)>,
-    /// These are all by the server's slot.
+    /// This collection and the four below name entities by their slots on the server.
     mended: BTreeMap<u32, Mended>,
     moved: Vec<u32>,
     reparented: HashSet<u32>,
@@ -46,7 +47,7 @@ struct Piece<'p> {
 }
 
 impl Replica {
-    /// `own_bases` are those of what this client sends.
+    /// Applies a piece. `own_bases` are the delta bases of the values that this client sends.
     pub(super) fn apply_steps(
         &mut self,
         (sent, run): (Moment, u64),
@@ -99,8 +100,8 @@ impl Replica {
             notices.push(ClientNotice::CaughtUp);
         }
         piece.finish();
-        for messages in messages {
-            notices.push(piece.replica.open(messages, (piece.ledger, piece.sink))?);
+        for message in messages {
+            notices.push(piece.replica.open(message, (piece.ledger, piece.sink))?);
         }
         Ok(())
     }
@@ -148,7 +149,7 @@ impl Piece<'_> {
         self.replica.entities.get_mut(number).ok_or(UNKNOWN_ENTITY)
     }
 
-    /// Its slot here, unless the game has despawned its copy.
+    /// Returns the entity's slot in the client's ledger, unless the game has despawned its copy.
     fn slot(&mut self, number: u32) -> Result<Option<Slot>, Violation> {
         let handle = self.remote(number)?.handle;
         Ok(self.ledger.tables.slot(handle))
@@ -157,14 +158,14 @@ impl Piece<'_> {
     fn spawn(&mut self, id: NetId, singleton: Option<ComponentId>) -> Result<(), Violation> {
         let (key, ledger, stale) =
             (Key::Remote(id), &mut *self.ledger, &mut self.replica.repair.stale);
-        if singleton.is_some_and(|it| !ledger.tables.schema.component(it).singleton) {
+        if singleton.is_some_and(|component| !ledger.tables.schema.component(component).singleton) {
             return Err(Violation::Malformed("a component is not a singleton"));
         }
         let is_stale = |slot: &Slot| {
             let handle = ledger.tables.row(*slot).handle;
             stale.contains_key(&handle) && self.sink.exists(handle)
         };
-        let old = singleton.map_or(ledger.find(&key).filter(is_stale), |it| ledger.singleton(it));
+        let old = singleton.map_or(ledger.find(&key).filter(is_stale), |id| ledger.singleton(id));
         let slot = match (old, singleton) {
             (Some(slot), _) => {
                 ledger.rename(slot, Some(key));
@@ -176,7 +177,7 @@ impl Piece<'_> {
         let handle = ledger.tables.row(slot).handle;
         if old.is_some() {
             self.mended.insert(id.slot, Mended::default());
-            self.moved.extend(stale.remove(&handle).filter(|it| it.has_parent).map(|_| id.slot));
+            self.moved.extend(stale.remove(&handle).filter(|old| old.has_parent).map(|_| id.slot));
         } else {
             ledger.set_marks(slot, Marks::new(false, true));
             // The slot may have been that of a copy that the game despawned.
@@ -196,15 +197,15 @@ impl Piece<'_> {
     ) -> Result<(), Violation> {
         let (slot, schema) = (self.slot(number)?, self.replica.decoder.numbering.schema.clone());
         let Replica { decoder, entities, bases, intake, repair, written, .. } = &mut *self.replica;
-        let fields = schema.component(id).fields().filter(|&it| schema.field(it).sync.is_some());
-        let place = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
-        fields.clone().for_each(|field| entities.set_tick(place, field, Some(self.sent.tick)));
-        let owned = slot.filter(|_| self.mended.get(&number).is_some_and(|it| it.is_owned));
-        let carried =
-            owned.map(|it| repair.carry.take_written((&self.ledger.tables, it), fields.clone()));
+        let fields = schema.component(id).fields().filter(|&id| schema.field(id).sync.is_some());
+        let index = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
+        fields.clone().for_each(|field| entities.set_tick(index, field, Some(self.sent.tick)));
+        let owned = slot.filter(|_| self.mended.get(&number).is_some_and(|mended| mended.is_owned));
+        let carried = owned
+            .map(|slot| repair.carry.take_written((&self.ledger.tables, slot), fields.clone()));
         let carried = carried.unwrap_or_default();
         // A field that is not sent has its default.
-        let mut stands = Vec::from_iter(
+        let mut is_kept = Vec::from_iter(
             carried.iter().map(|(id, was)| was.get() == schema.field(*id).fresh.get()),
         );
         intake.incoming.clear();
@@ -213,9 +214,9 @@ impl Piece<'_> {
                 if schema.field(field.id).component != id {
                     return Err(Violation::Malformed("a field is not of its component"));
                 }
-                if let Some(index) = carried.iter().position(|(id, _)| *id == field.id) {
-                    stands[index] = carried[index].1.get().bytes == field.form.bytes;
-                    if stands[index] {
+                if let Some(i) = carried.iter().position(|(id, _)| *id == field.id) {
+                    is_kept[i] = carried[i].1.get().bytes == field.form.bytes;
+                    if is_kept[i] {
                         return Ok(());
                     }
                 }
@@ -234,7 +235,7 @@ impl Piece<'_> {
         };
         self.ledger.confirm_component(slot, id);
         let (handle, requires) =
-            (entities.at(place).handle, &schema.component(id).insertion.requires);
+            (entities.at(index).handle, &schema.component(id).insertion.requires);
         self.given.extend(requires.iter().map(|&required| (handle, required)));
         let mended = self.mended.get_mut(&number).map(|mended| mended.components.push(id));
         if mended.is_none() || !self.ledger.tables.has(slot, id) {
@@ -245,11 +246,12 @@ impl Piece<'_> {
                 Source::Spawn,
             )?);
         }
-        for (&(id, _), _) in carried.iter().zip(stands).filter(|&(_, stands)| stands) {
-            let own = self.ledger.tables.value(slot, id);
-            own.into_iter().for_each(|own| intake.incoming.push(id, own.bytes, []));
+        for (&(id, _), _) in carried.iter().zip(is_kept).filter(|&(_, is_kept)| is_kept) {
+            if let Some(own) = self.ledger.tables.value(slot, id) {
+                intake.incoming.push(id, own.bytes, []);
+            }
             written.insert((slot, id));
-            repair.carry.kept.push((entities.at(place).handle, id));
+            repair.carry.kept.push((entities.at(index).handle, id));
         }
         intake.incoming.complete(fields, &schema);
         intake.incoming.drop_unchanged(&self.ledger.tables, slot);
@@ -259,7 +261,7 @@ impl Piece<'_> {
     fn set(&mut self, number: u32, cursor: &mut Cursor<'_>) -> Result<(), Violation> {
         let slot = self.slot(number)?;
         let Replica { decoder, entities, bases, intake, .. } = &mut *self.replica;
-        let place = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
+        let index = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
         let is_handed_over = self.handed_over.last() == Some(&number);
         let motion = if self.reparented.contains(&number) {
             Motion::Start
@@ -270,7 +272,7 @@ impl Piece<'_> {
         };
         intake.incoming.clear();
         decoder.read(cursor, Some((number, bases)), |field| {
-            entities.set_tick(place, field.id, Some(self.sent.tick));
+            entities.set_tick(index, field.id, Some(self.sent.tick));
             let starts =
                 is_handed_over && self.ledger.tables.schema.field(field.id).depends_on_owner();
             let motion = if starts { Motion::Start } else { motion };
@@ -289,13 +291,13 @@ impl Piece<'_> {
 
     fn remove(&mut self, number: u32, component: ComponentId) -> Result<(), Violation> {
         let (slot, schema) = (self.slot(number)?, self.replica.decoder.numbering.schema.clone());
-        let is_its = |field| schema.field(field).component == component;
-        let place = self.replica.entities.place(number).ok_or(UNKNOWN_ENTITY)?;
+        let is_removed = |field| schema.field(field).component == component;
+        let index = self.replica.entities.place(number).ok_or(UNKNOWN_ENTITY)?;
         for field in schema.component(component).fields() {
-            self.replica.entities.set_tick(place, field, None);
+            self.replica.entities.set_tick(index, field, None);
         }
         if let Some(slot) = slot {
-            self.replica.intake.tracks.forget(slot, is_its);
+            self.replica.intake.tracks.forget(slot, is_removed);
             self.ledger.remove(slot, component);
             self.sink.remove(self.ledger.tables.row(slot).handle, component);
         }
@@ -317,8 +319,8 @@ impl Piece<'_> {
         Ok(())
     }
 
-    /// The fields that this client is no longer sent go back to their defaults, as they are on any
-    /// other that never was.
+    /// Applies a change of owner. The fields that this client stops receiving go back to their defaults, as on
+    /// a client that never received them.
     fn hand_over(&mut self, number: u32, is_owner: bool) -> Result<(), Violation> {
         let Some(slot) = self.slot(number)? else {
             return Ok(());
@@ -330,10 +332,11 @@ impl Piece<'_> {
         let schema = &decoder.numbering.schema;
         intake.tracks.forget(slot, |id| schema.field(id).depends_on_owner());
         intake.incoming.clear();
-        let place = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
-        let unsent = entities.ticks(place).filter(|it| !schema.field(it.0).is_sent_to(is_owner));
+        let index = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
+        let unsent =
+            entities.ticks(index).filter(|&(id, _)| !schema.field(id).is_sent_to(is_owner));
         for (id, _) in Vec::from_iter(unsent) {
-            entities.set_tick(place, id, Some(self.sent.tick));
+            entities.set_tick(index, id, Some(self.sent.tick));
             intake.incoming.push(id, schema.field(id).fresh.get().bytes, []);
         }
         Ok(intake.incoming.update((self.ledger, self.sink), slot, Source::Server)?)
@@ -365,7 +368,8 @@ impl Piece<'_> {
             }
         }
         let repair = &mut self.replica.repair;
-        for (number, child) in self.moved.iter().filter_map(|&it| Some((it, entities.get(it)?))) {
+        let moved = self.moved.iter().filter_map(|&number| Some((number, entities.get(number)?)));
+        for (number, child) in moved {
             match entities.get(child.parent) {
                 None if child.parent != 0 && !repair.stale.is_empty() => {
                     repair.orphans.push(number)

@@ -28,7 +28,7 @@ struct Level {
     /// [`FACTOR`] to the power of the size of a block.
     weight: u64,
     hashes: Vec<u64>,
-    /// The first block whose hash has this place, or else 0.
+    /// A hash table of the first block whose hash falls in each bucket, or else 0.
     table: Vec<u32>,
 }
 
@@ -51,14 +51,14 @@ impl Index {
             level.table.clear();
             level.table.resize((2 * level.hashes.len()).next_power_of_two().max(64), 0);
             for (block, &hash) in level.hashes.iter().enumerate().rev() {
-                let place = level.place(hash);
-                level.table[place] = block as u32;
+                let bucket = level.place(hash);
+                level.table[bucket] = block as u32;
             }
             finer = Some(level);
         }
     }
 
-    /// The first block of this level that lies within a stretch of `new`.
+    /// Finds the first occurrence in `new[within]` of any of the base's blocks at this level.
     pub(super) fn find(
         &self,
         level: usize,
@@ -98,7 +98,7 @@ impl Level {
 
     #[inline]
     fn place(&self, hash: u64) -> usize {
-        // The hashes of counting numbers are evenly spaced, and unmixed they crowd into few places.
+        // The hashes of counting numbers are evenly spaced, and unmixed they crowd into few buckets.
         let mixed = (hash ^ (hash >> 32)).wrapping_mul(FACTOR);
         (mixed >> (64 - self.table.len().trailing_zeros())) as usize
     }

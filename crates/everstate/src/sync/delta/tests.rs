@@ -6,7 +6,7 @@ const ITEMS: usize = 10_000;
 
 type Items = Vec<Vec<u8>>;
 
-/// The size of the delta, which is checked.
+/// Checks that the delta round-trips, and returns its size.
 fn size(base: &[u8], new: &[u8]) -> usize {
     let (mut delta, mut out) = (vec![1], vec![2]);
     encode(base, new, &mut delta);
@@ -128,8 +128,8 @@ fn a_count_that_grows_a_byte_costs_little() {
 fn any_two_strings_round_trip() {
     let mut rng = Rng::with_seed(3);
     for _ in 0..3000 {
-        let (length, outgoing_messages) = (1 << rng.u32(..12), rng.u8(1..5));
-        let base: Vec<u8> = (0..rng.usize(..length)).map(|_| rng.u8(..outgoing_messages)).collect();
+        let (length, alphabet_size) = (1 << rng.u32(..12), rng.u8(1..5));
+        let base: Vec<u8> = (0..rng.usize(..length)).map(|_| rng.u8(..alphabet_size)).collect();
         let mut new = Vec::new();
         for _ in 0..rng.usize(..6) {
             let start = if rng.bool() { 0 } else { rng.usize(..=base.len()) };

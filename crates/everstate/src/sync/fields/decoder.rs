@@ -31,7 +31,7 @@ impl<'a> Form<'a> {
         Ok(Self { bytes: cursor.0, link_count, links })
     }
 
-    /// Its references, less those that `resolve` has no target for.
+    /// The value's references, except those that `resolve` finds no target for.
     #[inline]
     pub(in crate::sync) fn links(
         &self,
@@ -51,17 +51,16 @@ fn read_link(cursor: &mut Cursor<'_>) -> Result<(u32, NetId), Violation> {
     Ok((gap, NetId { slot, generation }))
 }
 
-/// One field as it was received.
 #[derive(Debug)]
 pub(in crate::sync) struct WireField<'a> {
     pub(in crate::sync) id: FieldId,
     pub(in crate::sync) server_tick: Option<Tick>,
-    /// Whether its owner has a value that packing could not carry.
+    /// Whether the owner's value was out of the packing's range, and was sent clamped.
     pub(in crate::sync) is_clamped: bool,
     pub(in crate::sync) form: Form<'a>,
 }
 
-/// A field whose form has not been looked into.
+/// A field whose form has not been parsed.
 struct Raw<'a> {
     id: FieldId,
     server_tick: Option<Tick>,
@@ -76,7 +75,7 @@ pub(in crate::sync) struct Decoder {
     is_server: bool,
     size_limit: usize,
     unpacked: Vec<u8>,
-    /// The bytes that deltas and packed values have grown to, for a server to charge their sender with.
+    /// The bytes that deltas and packed values have expanded to, which a server charges to their sender.
     pub(in crate::sync) expanded: usize,
     pub(super) tally: Vec<u64>,
 }
@@ -87,7 +86,7 @@ impl Decoder {
         Self { numbering, is_server, size_limit: limit, unpacked: Vec::new(), expanded: 0, tally }
     }
 
-    /// Steps over one entity's fields, of which no base is kept.
+    /// Skips one entity's fields, without keeping delta bases.
     pub(in crate::sync) fn skip(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Violation> {
         self.each_raw(cursor, |_, _| Ok(()))
     }
@@ -134,7 +133,7 @@ impl Decoder {
         self.tally[self.numbering.tally_index(id)] += bytes as u64;
     }
 
-    /// Gives the form, which is the field's base from now on.
+    /// Decodes a long form or a delta, and keeps the result as the field's base.
     fn rebase(
         &mut self,
         key: (u32, FieldId),
@@ -149,7 +148,7 @@ impl Decoder {
             (_, Some(base)) => {
                 delta::apply(base, bytes, &mut form, self.size_limit.saturating_mul(5))?
             }
-            // The entity has changed hands since, so this write would be refused anyway.
+            // The entity's owner has changed since, so this write would be refused anyway.
             (_, None) if self.is_server => return Ok(None),
             (_, None) => return Err(Violation::Malformed("a delta has no base")),
         }

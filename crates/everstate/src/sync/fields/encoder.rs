@@ -21,7 +21,7 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 pub(in crate::sync) enum Written {
     Nothing,
     Fields,
-    /// They need the stream, and nothing was written.
+    /// The fields need the stream, and nothing was written.
     Long,
 }
 
@@ -30,11 +30,11 @@ pub(in crate::sync) struct Encoder {
     pub(in crate::sync) numbering: Arc<Numbering>,
     is_client: bool,
     pub(in crate::sync) size_limit: usize,
-    /// On a server, what the hashes of entities' keys are keyed with.
+    /// On a server, the secret for the keyed hash of entities' keys.
     pub(in crate::sync) secret: [u8; 16],
     versions: Versions,
     form: Vec<u8>,
-    /// The bytes of each field of the last write, by its place in a tally.
+    /// For each field of the last write, its component's index in `tally` and its size in bytes.
     pub(in crate::sync) spent: Vec<(u32, u32)>,
     pub(in crate::sync) tally: Vec<u64>,
     /// On a client, the bytes that the server will expand deltas and packed values to.
@@ -88,7 +88,7 @@ impl Encoder {
         written
     }
 
-    /// Likewise for the stream, which has to be given what this writes. Says whether there were any.
+    /// Like `for_datagram`, but updates `bases`, so the output must be sent. Returns whether it wrote a field.
     pub(in crate::sync) fn for_stream(
         &mut self,
         out: &mut Vec<u8>,
@@ -102,7 +102,7 @@ impl Encoder {
         written == Written::Fields
     }
 
-    /// Counts the last write as sent.
+    /// Adds the last write to the traffic counters.
     #[inline]
     pub(in crate::sync) fn count(&mut self) {
         for &(index, bytes) in &self.spent {
@@ -154,7 +154,7 @@ impl Encoder {
             });
             let mut is_clamped = false;
             let mut write_form = |out: &mut Vec<u8>| {
-                is_clamped = write_form(out, field, value, |it| view.target(tables, it));
+                is_clamped = write_form(out, field, value, |handle| view.target(tables, handle));
             };
             match stream.as_mut().filter(|_| is_long) {
                 Some((wire_slot, bases)) => {
@@ -174,7 +174,9 @@ impl Encoder {
                 }
             }
             if is_clamped {
-                flag.into_iter().for_each(|flag| out[flag] = 1);
+                if let Some(flag) = flag {
+                    out[flag] = 1;
+                }
                 self.report_clamping(tables, (slot, id));
             }
             self.spent.push((field.component.index() as u32, (out.len() - start) as u32));
@@ -216,7 +218,7 @@ fn write_sized(out: &mut Vec<u8>, kind: usize, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-/// Says whether anything was clamped.
+/// Writes a value's references and bytes. Returns whether packing clamped anything.
 #[inline]
 fn write_form(
     out: &mut Vec<u8>,
@@ -236,7 +238,7 @@ fn write_form(
     }
 }
 
-/// Gaps, unlike offsets, stay as they are when an item goes in before them.
+/// Writes references by the gaps between them, which unlike offsets survive an insert earlier in the value.
 pub(in crate::sync) fn write_links(
     out: &mut Vec<u8>,
     links: &[Link],

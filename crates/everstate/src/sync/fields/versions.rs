@@ -10,11 +10,11 @@ type Form = Arc<Vec<u8>>;
 
 #[derive(Debug, Default)]
 pub(super) struct Versions {
-    /// Those of this tick.
+    /// The forms that have been made in this tick.
     current: HashMap<(Slot, FieldId), Form>,
-    /// By the addresses of the base and the form. Holding the base keeps its address its own.
+    /// Keyed by the addresses of the base and the form. The base is kept so that its address is not reused.
     deltas: HashMap<(usize, usize), (Form, Vec<u8>)>,
-    /// Those that peers may still have as bases, so that a later joiner's takes no more memory.
+    /// The forms that peers may still have as bases, so that a peer that joins later shares their memory.
     earlier: HashMap<(Slot, FieldId), Weak<Vec<u8>>>,
     size_after_purge: usize,
 }

@@ -1,4 +1,4 @@
-//! Tells who saw an entity at a moment within a tick, which is who a message through it is for.
+//! Finds who saw an entity at the moment within a tick when a message was addressed through it.
 
 use super::{Audience, Interest};
 use crate::{
@@ -6,34 +6,35 @@ use crate::{
     ledger::{Slot, Tables},
 };
 
-/// How many messages the tick had had at the first change to an entity's rules or anchor, and at the last.
+/// How many messages were queued in the tick at the first and last change to an entity's rules or anchor.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Edits(u32, u32);
 
-/// Who a message is for.
+/// The recipients of a message that is addressed through an entity.
 #[derive(Debug)]
 pub(crate) enum Witnesses {
-    /// Those that see its entity at the end of the tick.
+    /// The clients that see the entity at the end of the tick.
     Later,
-    /// These, since it has only changed its audience since.
+    /// The entity's observers at the start of the tick, since its audience changed only after the message.
     Earlier(Vec<ClientId>),
-    /// Those of these that still see it. It was somewhere in between, and who saw it there is not known.
+    /// The clients among these that also see the entity at the end of the tick. Its audience may have changed
+    /// both before and after the message, so who saw it at that moment is not known.
     Both(Vec<ClientId>),
 }
 
 impl Interest {
-    /// For the message with this index in its tick. It is asked before the tick's update.
-    pub(crate) fn witnesses(&self, slot: Slot, outgoing: usize, tables: &Tables) -> Witnesses {
+    /// Returns the recipients of the tick's message at `index`. Call this before the tick's `update`.
+    pub(crate) fn witnesses(&self, slot: Slot, index: usize, tables: &Tables) -> Witnesses {
         let (mut is_before, mut is_after) = (false, !tables.row(slot).marks.replicated);
         for detail in
-            [slot].into_iter().chain(self.ancestors(slot)).filter_map(|it| self.detail(it))
+            [slot].into_iter().chain(self.ancestors(slot)).filter_map(|slot| self.detail(slot))
         {
             if let Some(Edits(first, last)) = detail.edits {
-                is_before |= first as usize <= outgoing;
-                is_after |= last as usize > outgoing;
+                is_before |= first as usize <= index;
+                is_after |= last as usize > index;
             }
         }
-        let ancestors = tables.ancestors(slot).filter(|&it| tables.row(it).marks.replicated);
+        let ancestors = tables.ancestors(slot).filter(|&slot| tables.row(slot).marks.replicated);
         let is_moved = !ancestors.eq(self.ancestors(slot));
         match tables.row(slot).marks.replicated {
             _ if *self.audience(slot) == Audience::Outside => Witnesses::Later,
@@ -45,10 +46,9 @@ impl Interest {
         }
     }
 
-    pub(super) fn note_edit(&mut self, slot: Slot, outgoing_messages: usize) {
-        let (edits, outgoing_messages) =
-            (&mut self.detail_mut(slot).edits, outgoing_messages as u32);
-        *edits = Some(Edits(edits.map_or(outgoing_messages, |it| it.0), outgoing_messages));
+    pub(super) fn note_edit(&mut self, slot: Slot, message_count: usize) {
+        let (edits, message_count) = (&mut self.detail_mut(slot).edits, message_count as u32);
+        *edits = Some(Edits(edits.map_or(message_count, |Edits(first, _)| first), message_count));
         self.stale.push(slot);
     }
 

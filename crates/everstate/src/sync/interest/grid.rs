@@ -8,13 +8,13 @@ pub(super) type Point = [f32; 3];
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Grid {
-    /// Between anchors: an entity comes into view within the first, and leaves beyond the second.
+    /// Distances between anchors: an entity comes into view within the first, and leaves beyond the second.
     radii: [f32; 2],
     slack: f32,
     cell_size: f32,
 }
 
-/// It is NaN, and so within no radius, if a coordinate is.
+/// Returns NaN, which is within no radius, if any coordinate is NaN.
 #[inline]
 pub(super) fn distance(a: Point, b: Point) -> f32 {
     let [x, y, z] = [0, 1, 2].map(|axis| a[axis] - b[axis]);
@@ -24,7 +24,7 @@ pub(super) fn distance(a: Point, b: Point) -> f32 {
 impl Grid {
     pub(super) fn new(range: f32, margin: f32) -> Self {
         let radii = [range + margin / 4.0, range + margin * 0.75];
-        // A hair more, so that rounding cannot put two points in range two cells apart.
+        // Cells exceed the radius slightly, so that rounding cannot put points in range two cells apart.
         Self { radii, slack: margin / 8.0, cell_size: radii[1] * 1.001 }
     }
 
@@ -47,8 +47,8 @@ impl Grid {
 
     pub(super) fn cell(self, point: Point) -> [i32; 3] {
         const EDGE: f64 = (1 << 30) as f64;
-        point
-            .map(|it| (f64::from(it) / f64::from(self.cell_size)).floor().clamp(-EDGE, EDGE) as i32)
+        let size = f64::from(self.cell_size);
+        point.map(|coordinate| (f64::from(coordinate) / size).floor().clamp(-EDGE, EDGE) as i32)
     }
 
     /// The cells that can have something in range.

@@ -1,4 +1,4 @@
-//! What is known about each entity, which for most is only that it is in the public scope.
+//! The interest state of each entity, which for most is only that the entity is in the public scope.
 
 use std::mem;
 
@@ -9,12 +9,12 @@ use crate::ledger::Slot;
 pub(super) struct Detail {
     pub(super) audience: Audience,
     pub(super) rules: Option<Box<Rules>>,
-    /// Where it was when it last counted as having moved.
+    /// Where the entity was when it last counted as having moved.
     pub(super) anchor: Option<Point>,
     pub(super) keys: Vec<Key>,
-    /// Its nearest replicated ancestor.
+    /// The nearest replicated ancestor.
     pub(super) parent: Option<Slot>,
-    /// How many replicated ancestors it has, and the outermost, if it has any.
+    /// How many replicated ancestors the entity has, and the outermost of them, if it has any.
     pub(super) descent: Option<(u32, Slot)>,
     pub(super) edits: Option<Edits>,
 }
@@ -36,7 +36,7 @@ impl Detail {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Node<'a> {
     Outside,
-    /// In the public scope, with nothing more to say.
+    /// The entity is in the public scope, and needs no `Detail`.
     Plain,
     Detailed(&'a Detail),
 }
@@ -57,7 +57,7 @@ const PLAIN: u32 = u32::MAX - 1;
 
 #[derive(Debug, Default)]
 pub(super) struct Nodes {
-    /// By slot: [`OUTSIDE`], [`PLAIN`] or its place in `details`.
+    /// By slot: [`OUTSIDE`], [`PLAIN`] or an index into `details`.
     places: Vec<u32>,
     details: Vec<Detail>,
     free: Vec<u32>,
@@ -69,20 +69,20 @@ impl Nodes {
         match self.places.get(slot.index()) {
             None | Some(&OUTSIDE) => Node::Outside,
             Some(&PLAIN) => Node::Plain,
-            Some(&place) => Node::Detailed(&self.details[place as usize]),
+            Some(&index) => Node::Detailed(&self.details[index as usize]),
         }
     }
 
-    /// Gives it details if it has none.
+    /// Returns an entity's details, creating them if it has none.
     pub(super) fn detail_mut(&mut self, slot: Slot) -> &mut Detail {
         if let node @ (Node::Outside | Node::Plain) = self.get(slot) {
             let detail = Detail::new(node.audience().clone());
-            let place = self.free.pop().unwrap_or(self.details.len() as u32);
-            match self.details.get_mut(place as usize) {
+            let index = self.free.pop().unwrap_or(self.details.len() as u32);
+            match self.details.get_mut(index as usize) {
                 Some(free) => *free = detail,
                 None => self.details.push(detail),
             }
-            self.set(slot, place);
+            self.set(slot, index);
         }
         &mut self.details[self.places[slot.index()] as usize]
     }
@@ -95,9 +95,9 @@ impl Nodes {
         self.set(slot, OUTSIDE);
     }
 
-    fn set(&mut self, slot: Slot, place: u32) {
+    fn set(&mut self, slot: Slot, index: u32) {
         self.places.resize(self.places.len().max(slot.index() + 1), OUTSIDE);
-        let old = mem::replace(&mut self.places[slot.index()], place);
+        let old = mem::replace(&mut self.places[slot.index()], index);
         if let Some(detail) = self.details.get_mut(old as usize) {
             *detail = Detail::new(Audience::Outside);
             self.free.push(old);

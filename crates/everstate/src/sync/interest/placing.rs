@@ -9,14 +9,13 @@ use crate::{
 };
 
 impl Interest {
-    /// Parents come before their children in `stale`.
+    /// Recomputes the audiences of `stale`, which lists parents first, and of the affected descendants.
     pub(super) fn place_all(&mut self, stale: &[Slot], ledger: &Ledger) {
         let (mut done, mut waiting) = (SlotSet::default(), Vec::new());
         for &slot in stale {
             waiting.extend((!done.contains(slot)).then_some(slot));
             while let Some(slot) = waiting.pop() {
-                // The children of one that is no longer replicated are stale themselves, and have to
-                // wait for their new parent.
+                // If replication of the entity has ended, its children are stale and await their new parent.
                 if self.place(slot, ledger) && ledger.tables.row(slot).marks.replicated {
                     let first = waiting.len();
                     push_children(slot, ledger, &mut waiting);
@@ -50,7 +49,7 @@ impl Interest {
         }
     }
 
-    /// Says whether its audience has changed.
+    /// Recomputes an entity's audience and buckets. Returns whether the audience has changed.
     fn place(&mut self, slot: Slot, ledger: &Ledger) -> bool {
         let row = ledger.tables.row(slot);
         let is_naming = row.marks.replicated
@@ -77,13 +76,13 @@ impl Interest {
         is_changed
     }
 
-    /// The zone whose clients would see it if it named none, or else none, and the buckets to one of
-    /// which any such client is subscribed. A child that only follows its parent needs no bucket.
+    /// Returns the zone, if any, that the entity would be in if it named no client, and its buckets. A client
+    /// that sees it by the rules subscribes to one of them. A child that only follows its parent needs none.
     fn listing(&self, slot: Slot, is_singleton: bool) -> (Option<Zone>, Vec<Key>) {
         let (rules, detail) = (self.rules(slot), self.detail(slot));
         let rooms = || rules.rooms.iter().copied().map(Key::Room).collect();
-        let range = self.grid.zip(detail.and_then(|it| it.anchor));
-        let zone = match (rules.reach, detail.and_then(|it| it.parent), range) {
+        let range = self.grid.zip(detail.and_then(|detail| detail.anchor));
+        let zone = match (rules.reach, detail.and_then(|detail| detail.parent), range) {
             _ if is_singleton => Zone::Everyone,
             (Reach::Everyone, ..) => Zone::Everyone,
             (Reach::Nobody, ..) => return (None, Vec::new()),
@@ -103,12 +102,12 @@ impl Interest {
 
     fn watchers(&mut self, slot: Slot, keys: &[Key], ledger: &Ledger) -> Vec<ClientIndex> {
         let parent = self.detail_mut(slot).parent.map(|parent| self.audience(parent));
-        let shown = self.exceptions(slot).filter(|it| it.1).map(|it| it.0);
+        let shown = self.exceptions(slot).filter(|&(_, sees)| sees).map(|(id, _)| id);
         let named =
-            shown.chain(ledger.tables.relations(slot).owner).filter_map(|it| self.client_index(it));
+            shown.chain(ledger.tables.relations(slot).owner).filter_map(|id| self.client_index(id));
         let near = keys.iter().flat_map(|&key| self.subscribers(key));
         let mut client_indices: Vec<_> = near
-            .chain(parent.map_or(&[][..], |it| self.indices_of(it)))
+            .chain(parent.map_or(&[][..], |audience| self.indices_of(audience)))
             .copied()
             .chain(named)
             .collect();
@@ -124,16 +123,17 @@ impl Interest {
     }
 
     fn list(&mut self, slot: Slot, keys: Vec<Key>) {
-        if keys.is_empty() && self.detail(slot).is_none_or(|it| it.keys.is_empty()) {
+        if keys.is_empty() && self.detail(slot).is_none_or(|detail| detail.keys.is_empty()) {
             return;
         }
         let detail = self.detail_mut(slot);
-        let (old_keys, anchor) = (mem::take(&mut detail.keys), detail.anchor);
+        let old_keys = mem::take(&mut detail.keys);
+        let anchor = detail.anchor.unwrap_or(Point::default());
         for &key in old_keys.iter().filter(|key| !keys.contains(key)) {
             self.edit(key, |bucket| _ = bucket.listed.remove(&slot));
         }
         for &key in &keys {
-            self.edit(key, |it| _ = it.listed.insert(slot, anchor.unwrap_or(Point::default())));
+            self.edit(key, |bucket| _ = bucket.listed.insert(slot, anchor));
         }
         self.detail_mut(slot).keys = keys;
     }
@@ -147,13 +147,11 @@ impl Interest {
             match (audience, other) {
                 (Audience::Outside, _) => {}
                 (Audience::Watchers(these), Audience::Watchers(those)) => {
-                    let differing = these.iter().filter(|it| those.binary_search(it).is_err());
-                    differing.for_each(|&client_index| self.shift(client_index, slot, is_gain));
+                    let changed = these.iter().filter(|index| those.binary_search(index).is_err());
+                    changed.for_each(|&client_index| self.shift(client_index, slot, is_gain));
                 }
                 (Audience::Watchers(client_indices), _) => {
-                    client_indices
-                        .iter()
-                        .for_each(|&client_index| self.shift(client_index, slot, is_gain));
+                    client_indices.iter().for_each(|&index| self.shift(index, slot, is_gain));
                 }
                 (&Audience::Zone(zone), _) => self.rezone(slot, zone, is_gain, other),
             }
@@ -175,7 +173,7 @@ impl Interest {
         } else {
             self.rezoned.insert(slot);
             for client_index in
-                self.buckets.get(&Key::Zone(zone)).map_or(&[][..], |it| &it.client_indices)
+                self.buckets.get(&Key::Zone(zone)).map_or(&[][..], |bucket| &bucket.client_indices)
             {
                 self.client_views[client_index.index()].shifted.push(slot);
             }
@@ -193,7 +191,7 @@ impl Interest {
     }
 }
 
-/// The first replicated entity down each branch.
+/// Appends the first replicated entity down each branch below `parent`.
 fn push_children(parent: Slot, ledger: &Ledger, found: &mut Vec<Slot>) {
     let (mut next, mut hidden) = (Some(parent), Vec::new());
     while let Some(parent) = next {

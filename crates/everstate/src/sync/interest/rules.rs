@@ -10,9 +10,9 @@ use crate::{
 #[derive(Debug, PartialEq)]
 pub(super) struct Rules {
     pub(super) scope: Name,
-    /// Sorted, as the exceptions are.
+    /// The rooms that the entity is in. All four lists here are sorted.
     pub(super) rooms: Vec<Name>,
-    /// With those that it is in.
+    /// The rooms that the entity sees into as a viewer, including `rooms`.
     pub(super) watched_rooms: Vec<Name>,
     pub(super) reach: Reach,
     pub(super) exceptions: Vec<(ClientId, bool)>,
@@ -36,15 +36,11 @@ static USUAL: Rules = Rules {
 
 impl Rules {
     pub(super) fn new(sight: &Sight, name: impl Fn(&str) -> Name) -> Option<Self> {
+        let watched_rooms = sight.rooms.iter().chain(&sight.watched_rooms);
         let mut rules = Self {
             scope: if sight.scope.is_empty() { PUBLIC } else { name(&sight.scope) },
             rooms: sight.rooms.iter().map(|room| name(room)).collect(),
-            watched_rooms: sight
-                .rooms
-                .iter()
-                .chain(&sight.watched_rooms)
-                .map(|it| name(it))
-                .collect(),
+            watched_rooms: watched_rooms.map(|room| name(room)).collect(),
             reach: sight.reach,
             exceptions: sight.exceptions.clone(),
             accounts: sight.accounts.iter().map(|(account, sees)| (name(account), *sees)).collect(),
@@ -56,7 +52,7 @@ impl Rules {
             rooms.sort_unstable();
             rooms.dedup();
         }
-        // A client that is both shown it and hidden from it does not see it.
+        // `false` sorts first, so a client that is listed both ways does not see the entity.
         rules.exceptions.sort_unstable();
         rules.exceptions.dedup_by_key(|&mut (client, _)| client);
         rules.accounts.sort_unstable();
@@ -64,21 +60,20 @@ impl Rules {
         (rules != USUAL).then_some(rules)
     }
 
-    /// How many clients and accounts are exceptions.
     pub(super) fn exception_count(&self) -> usize {
         self.exceptions.len() + self.accounts.len()
     }
 
     fn shares_a_room_with(&self, viewpoint: &Viewpoint) -> bool {
         self.rooms.is_empty()
-            || viewpoint.rooms.iter().any(|it| self.rooms.binary_search(it).is_ok())
+            || viewpoint.rooms.iter().any(|room| self.rooms.binary_search(room).is_ok())
     }
 }
 
 impl Interest {
     #[inline]
     pub(super) fn rules(&self, slot: Slot) -> &Rules {
-        self.detail(slot).and_then(|it| it.rules.as_deref()).unwrap_or(&USUAL)
+        self.detail(slot).and_then(|detail| detail.rules.as_deref()).unwrap_or(&USUAL)
     }
 
     #[inline]
@@ -86,7 +81,7 @@ impl Interest {
         self.rules(slot).is_apart
     }
 
-    /// The connected clients that are exceptions to an entity's rules, each with whether it sees it.
+    /// The connected clients that are exceptions to an entity's rules, each with whether it sees the entity.
     pub(super) fn exceptions(&self, slot: Slot) -> impl Iterator<Item = (ClientId, bool)> {
         let rules = self.rules(slot);
         let by_account = rules.accounts.iter();
@@ -95,7 +90,7 @@ impl Interest {
         rules.exceptions.iter().copied().chain(by_account)
     }
 
-    /// Its parent, if it has one, is up to date.
+    /// Whether a client is to see an entity. The audience of the entity's parent must be up to date.
     pub(super) fn should_see(
         &self,
         client_index: ClientIndex,
@@ -107,7 +102,7 @@ impl Interest {
         let Some((client, detail)) = client_view.client.zip(self.detail(slot)) else {
             return false;
         };
-        // The owner of a whole can be kept from seeing a part.
+        // Only the entity's own owner always sees it. An owner inherited from an ancestor can be excluded.
         if tables.relations(slot).own_owner == Some(client) {
             return true;
         }
@@ -124,7 +119,7 @@ impl Interest {
         let range = self.grid.zip(detail.anchor).filter(|_| rules.reach == Reach::Usual);
         let is_in_range = |viewpoint: &Viewpoint| {
             range.is_none_or(|(grid, anchor)| {
-                viewpoint.anchor.is_some_and(|it| grid.is_in_range(it, anchor, is_seen))
+                viewpoint.anchor.is_some_and(|viewer| grid.is_in_range(viewer, anchor, is_seen))
             })
         };
         match (rules.reach, detail.parent) {

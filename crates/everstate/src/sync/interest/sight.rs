@@ -10,25 +10,25 @@ use crate::ClientId;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Sight {
-    /// The instance that it is in. The empty name is the public world.
+    /// The instance that the entity is in. The empty name is the public world.
     pub scope: String,
-    /// The rooms that it is in.
+    /// The rooms that the entity is in.
     pub rooms: Vec<String>,
-    /// The rooms that it sees into as a viewer, besides those.
+    /// The rooms that the entity sees into as a viewer, besides `rooms`.
     pub watched_rooms: Vec<String>,
-    /// Which of the rules apply to it.
+    /// Which of the rules apply to the entity.
     pub reach: Reach,
-    /// Clients that see it, or do not, whatever the rules say.
+    /// Clients that see the entity (`true`) or do not (`false`), whatever the rules say.
     pub exceptions: Vec<(ClientId, bool)>,
-    /// Accounts that see it, or do not, on any connection. One of `exceptions` overrules these. The empty
-    /// name is that of a host's own player who has no login.
+    /// Accounts that see the entity, or do not, on any connection. An entry in `exceptions` overrules these.
+    /// The empty name is the account of a host's own player who has no login.
     pub accounts: Vec<(String, bool)>,
-    /// Whether its owner sees the world from it. A client's player entity is a viewer in any case.
+    /// Whether the owner sees the world from this entity. A client's player entity is a viewer in any case.
     pub is_viewer: bool,
-    /// Whether it is seen as a root is, whatever it is a part of.
+    /// Whether the rules treat the entity as a root, even if it has a parent.
     #[doc(hidden)]
     pub is_apart: bool,
-    /// Its claim on a client's bandwidth, from 0.001 to 1,000. The usual one is 1.
+    /// The entity's weight when a client's bandwidth is short, from 0.001 to 1,000. The default is 1.
     pub priority: f32,
 }
 
@@ -54,13 +54,13 @@ impl Default for Sight {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reach {
-    /// Its scope, its rooms and its distance.
+    /// The entity's scope, rooms and distance all apply.
     #[default]
     Usual,
-    /// Its scope and its rooms.
+    /// The entity's scope and rooms apply, but not its distance.
     AnyDistance,
-    /// None, and everyone sees it.
+    /// No rule applies, and everyone sees the entity.
     Everyone,
-    /// None, and nobody sees it.
+    /// No rule applies, and nobody sees the entity.
     Nobody,
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::ledger::{Slot, Tables};
 
-/// Where a viewer is. One that is a child is where its root is, with rooms of its own.
+/// Where a viewer sees from. A child viewer has its root's scope and anchor, and its own rooms.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Viewpoint {
     pub(super) scope: Name,
@@ -16,12 +16,12 @@ pub(super) struct Viewpoint {
     pub(super) anchor: Option<Point>,
 }
 
-/// What a client with no viewer sees through.
+/// The viewpoint of a client that has no viewer.
 static BLANK: Viewpoint = Viewpoint { scope: PUBLIC, rooms: Vec::new(), anchor: None };
 
 impl Interest {
-    /// Gives the pairs that may have changed. It runs before any entity has changed its place, so a
-    /// zone that a client leaves is still the one that it knew.
+    /// Returns the pairs of client and entity whose visibility may have changed. This runs before any entity
+    /// changes its zone or buckets, so a zone that a client leaves still has the members that the client knew.
     pub(super) fn update_viewpoints(&mut self, tables: &Tables) -> Vec<(ClientIndex, Slot)> {
         let index_of = |slot| Some((self.client_index(tables.relations(slot).owner?)?, slot));
         let mut viewers: Vec<_> = self.viewers.iter().copied().filter_map(index_of).collect();
@@ -29,7 +29,7 @@ impl Interest {
         let (mut pairs, mut viewpoints, mut rest) = (Vec::new(), Vec::new(), &viewers[..]);
         for client_index in (0..self.client_views.len() as u16).map(ClientIndex) {
             let own;
-            (own, rest) = rest.split_at(rest.partition_point(|&(it, _)| it == client_index));
+            (own, rest) = rest.split_at(rest.partition_point(|&(index, _)| index == client_index));
             viewpoints.clear();
             viewpoints.extend(own.iter().map(|&(_, slot)| self.viewpoint(slot)));
             viewpoints.extend(own.is_empty().then(|| BLANK.clone()));
@@ -47,14 +47,14 @@ impl Interest {
     pub(in crate::sync) fn lag(&self, client_index: ClientIndex, slot: Slot) -> f32 {
         let root = self.root(slot);
         let priority =
-            |slot| Some(self.detail(slot)?.rules.as_ref()?.priority).filter(|&it| it != 1.0);
-        let distance = self.detail(root).and_then(|it| it.anchor).and_then(|anchor| {
+            |slot| Some(self.detail(slot)?.rules.as_ref()?.priority).filter(|&own| own != 1.0);
+        let distance = self.detail(root).and_then(|detail| detail.anchor).and_then(|anchor| {
             let viewpoints = self.client_view(client_index).viewpoints.iter();
             viewpoints
                 .filter_map(|viewpoint| Some(grid::distance(viewpoint.anchor?, anchor)))
                 .reduce(f32::min)
         });
-        let distance = distance.map_or(0.0, |it| it.min(f32::MAX));
+        let distance = distance.map_or(0.0, |distance| distance.min(f32::MAX));
         (1.0 + distance.ln_1p()) / priority(slot).or(priority(root)).unwrap_or(1.0)
     }
 
@@ -63,7 +63,7 @@ impl Interest {
         Viewpoint {
             scope: self.rules(root).scope,
             rooms: self.rules(slot).watched_rooms.clone(),
-            anchor: self.detail(root).and_then(|it| it.anchor),
+            anchor: self.detail(root).and_then(|detail| detail.anchor),
         }
     }
 
@@ -94,10 +94,9 @@ impl Interest {
                 match (&moves, key, self.grid) {
                     (None, ..) => pairs.extend(listed.map(|(&slot, _)| (client_index, slot))),
                     (Some(moves), Key::Cell(..), Some(grid)) => {
-                        let is_crossed = |point| moves.iter().any(|&it| grid.is_crossed(it, point));
-                        pairs.extend(
-                            listed.filter(|it| is_crossed(*it.1)).map(|it| (client_index, *it.0)),
-                        );
+                        let is_crossed = |at| moves.iter().any(|&step| grid.is_crossed(step, at));
+                        let crossed = listed.filter(|&(_, &anchor)| is_crossed(anchor));
+                        pairs.extend(crossed.map(|(&slot, _)| (client_index, slot)));
                     }
                     (Some(_), ..) => {}
                 }
@@ -109,7 +108,7 @@ impl Interest {
                 self.client_views[client_index.index()].is_rezoned |= matches!(key, Key::Zone(_));
                 self.edit(key, |bucket| match is {
                     true => bucket.client_indices.push(client_index),
-                    false => bucket.client_indices.retain(|&it| it != client_index),
+                    false => bucket.client_indices.retain(|&index| index != client_index),
                 });
             }
         }

@@ -1,4 +1,4 @@
-//! Who gets in, who stays, and how a connection ends.
+//! Admits clients, enforces their rates and timeouts, and ends their connections.
 
 use std::time::Duration;
 
@@ -20,16 +20,16 @@ use crate::{
 /// A client can save up this many seconds of its rates.
 const BURST_SECONDS: u64 = 4;
 
-/// What a piece from a client can have besides its values.
+/// The bytes that a piece from a client can have besides its values.
 const PIECE_ROOM: usize = 4 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// It has not said hello.
+    /// The client has not said hello.
     Greeting,
-    /// Its login is being checked.
+    /// The client's login is being checked.
     AwaitingLogin,
-    /// It is in, and waits for its player entity.
+    /// The client is admitted, and waits for its player entity.
     Admitted,
     Playing,
 }
@@ -44,7 +44,7 @@ impl Stage {
     }
 }
 
-/// Keeps a client to its rates.
+/// Limits a client's rates of bytes and of messages.
 #[derive(Debug)]
 pub(super) struct Guard {
     bytes: Bucket,
@@ -66,8 +66,8 @@ impl Guard {
         self.bytes.fill_and_keep(now);
     }
 
-    /// Messages are earned from one packet to the next, so that those which a stalled link held back
-    /// are no flood. Bytes need not be: a client sends none while the link has no room.
+    /// Refills the message bucket. This happens only when a packet arrives, so that messages which a stalled
+    /// link delayed do not count as a flood. Bytes differ: a client sends none while the link has no room.
     pub(super) fn hear(&mut self, now: Duration) {
         self.messages.fill_and_keep(now);
     }
@@ -117,7 +117,9 @@ impl Server {
         (peer.stage, peer.channel.joiner.limit) =
             (Stage::Admitted, values.saturating_add(PIECE_ROOM));
         account.clone_into(&mut peer.account);
-        self.neighbours.iter().for_each(|it| peer.tell_of(it, &mut *self.transport));
+        if let Some(neighbours) = &self.neighbours {
+            peer.tell_of(neighbours, &mut *self.transport);
+        }
         self.notices.push(ServerNotice::Joined(client, account.to_owned()));
     }
 
@@ -142,7 +144,7 @@ impl Server {
         };
         let challenge =
             peer.challenge.take().ok_or(Violation::Malformed("a proof answers no challenge"))?;
-        // The game may have let it in some other way meanwhile.
+        // The game may have admitted the client in some other way meanwhile.
         if peer.stage == Stage::AwaitingLogin {
             let proof = Proof::check(bytes, &challenge, &peer.account, self.transport.binding(id));
             let proof = proof.ok_or(Violation::Malformed("a proof is not for this connection"))?;
@@ -159,7 +161,7 @@ impl Server {
         self.peer(client).is_some_and(|peer| peer.stage == Stage::AwaitingLogin)
     }
 
-    /// What is on the client's stream already is sent first.
+    /// Disconnects a client, after sending what is already queued on its stream.
     pub(crate) fn disconnect(&mut self, client: ClientId, reason: DisconnectReason) {
         if let Some(&id) = self.connections.get(&client) {
             self.send_rest(id);
@@ -219,7 +221,8 @@ impl Server {
         Some(DisconnectReason::new(DisconnectKind::Full, text))
     }
 
-    /// A transport that has filled up would refuse newcomers before they are heard of here, so an eighth of it stays free.
+    /// Drops connections that have not logged in until another fits. A full transport would refuse new
+    /// connections before the server hears of them, so an eighth of its capacity stays free.
     fn make_room_to_log_in(&mut self) {
         let capacity = self.transport.capacity();
         let spare = (capacity - capacity.div_ceil(8)).saturating_sub(self.admitted.count());
@@ -245,18 +248,18 @@ impl Server {
             ));
         };
         let hello = self.signature.check_hello(piece)?;
-        let stamp =
+        let token =
             Stamp(((self.run >> 32) as u32).wrapping_add(peer.client.number() as u32) << 2 | 2);
-        peer.channel.own_stamp = stamp;
+        peer.channel.own_stamp = token;
         let welcome = Welcome {
             run: self.run,
-            stamp,
+            stamp: token,
             client: peer.client.number(),
             value_size: self.limits.client_value_size,
             byte_rate: self.limits.client_byte_rate,
         };
         peer.channel.send_piece(&mut *self.transport, &welcome.write());
-        (peer.stage, peer.channel.peer_stamp) = (Stage::AwaitingLogin, Some(stamp));
+        (peer.stage, peer.channel.peer_stamp) = (Stage::AwaitingLogin, Some(token));
         peer.replication.is_repair = hello.is_repair;
         peer.account.clone_from(&hello.login);
         self.connections.insert(peer.client, id);
@@ -289,7 +292,7 @@ impl Server {
                     DisconnectKind::TooSlow,
                     format!("the client is more than {backlog} bytes behind"),
                 ),
-                // One that has gone quiet takes in nothing either, but may come back.
+                // A silent client confirms nothing either, but gets a timeout, after which it may reconnect.
                 _ if peer.channel.stall > stall_time && peer.channel.silence < stall_time / 2 => (
                     DisconnectKind::TooSlow,
                     format!("the client has taken in nothing for {stall_time:?}"),
@@ -324,10 +327,11 @@ impl Server {
         }
     }
 
-    /// A client's last messages go out whatever its budget, unless it is far behind.
+    /// Sends a client's queued frames whatever its budget, unless it is far behind.
     pub(super) fn send_rest(&mut self, id: ConnectionId) {
         const MAX_REST: usize = 1 << 20;
-        if let Some(peer) = self.peers.get_mut(&id).filter(|it| it.channel.queue.size() <= MAX_REST)
+        if let Some(peer) = self.peers.get_mut(&id)
+            && peer.channel.queue.size() <= MAX_REST
         {
             peer.channel.send_frames(&mut *self.transport, usize::MAX);
         }

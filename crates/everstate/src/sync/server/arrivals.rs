@@ -11,11 +11,11 @@ use crate::{
     },
 };
 
-/// A family lies together, with parents first.
+/// An entity's position in the send order. A hierarchy sorts together, with parents first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Turn {
-    /// When it came into view plus its lag in seconds, in nanoseconds. So the near go first, and the
-    /// far are not overtaken for ever. A client's viewers have 0, and its other entities 1.
+    /// When the entity came into view plus its lag as seconds, in nanoseconds. So near entities go first, and
+    /// far ones do not starve. It is 0 for the client's viewers, and 1 for the other entities that it owns.
     deadline: u64,
     root: Slot,
     depth: u32,
@@ -25,9 +25,9 @@ struct Turn {
 #[derive(Debug, Default)]
 pub(super) struct Arrivals {
     turns: BinaryHeap<Reverse<Turn>>,
-    /// An entity that leaves the view keeps its turn, so that none has more than one for that.
+    /// The entities in `turns`. An entity that leaves the view keeps its turn, so coming back adds no other.
     waiting: SlotSet,
-    /// The last of those that were there when the client joined, until it has been taken.
+    /// The last turn among the entities that were in view when the client joined.
     join_end: Option<Turn>,
 }
 
@@ -45,8 +45,8 @@ impl Arrivals {
     ) {
         let (depth, root) = (interest.depth(slot), interest.root(slot));
         let owned =
-            [slot, root].into_iter().filter(|&it| tables.relations(it).owner == Some(client));
-        let urgency = owned.map(|it| u64::from(!interest.is_viewer(it))).min();
+            [slot, root].into_iter().filter(|&slot| tables.relations(slot).owner == Some(client));
+        let urgency = owned.map(|slot| u64::from(!interest.is_viewer(slot))).min();
         if self.waiting.insert(slot) || urgency.is_some() {
             let due = || now + Duration::from_secs_f32(interest.lag(client_index, root));
             let deadline = urgency.unwrap_or_else(|| due().as_nanos() as u64);
@@ -54,7 +54,7 @@ impl Arrivals {
         }
     }
 
-    /// It may have left the view, or have been sent, since it was added.
+    /// Pops the next entity, which may have left the view or been sent since it was added.
     pub(super) fn take(&mut self) -> Option<Slot> {
         let Reverse(turn) = self.turns.pop()?;
         self.waiting.remove(turn.slot);

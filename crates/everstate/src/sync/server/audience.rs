@@ -16,8 +16,8 @@ use crate::{
 /// How much sooner an update of a client's own entity goes than that of another just as near.
 const OWNER_PRIORITY: f32 = 8.0;
 
-/// The server's ledger as it looks to one client, or else to all that do not own the entity at hand.
-/// An owner is never sent its own writes.
+/// The server's ledger as it looks to one client or, with `None`, to all that do not own the entity at hand. An
+/// owner is never sent its own writes.
 #[derive(Clone, Copy)]
 pub(super) struct Outlook<'a>(pub(super) Option<(ClientId, &'a Writes)>);
 

@@ -5,12 +5,12 @@ use crate::{
     ledger::{Presence, Relations, Row},
 };
 
-/// Whether clients have a name for it: either they may see it, or it is elsewhere and may come.
+/// Whether an entity has a `NetId`: it is replicated, or is a stand-in for an entity that may be loaded.
 pub(super) fn is_named(row: &Row) -> bool {
     row.marks.replicated || row.presence == Presence::Absent
 }
 
-/// The client that owns it, unless that is the host's own player.
+/// The client that owns a replicated entity, unless that is the host's own player.
 pub(super) fn remote_owner(row: &Row, relations: &Relations) -> Option<ClientId> {
     relations.owner.filter(|&owner| row.marks.replicated && owner != ClientId::LOCAL)
 }

@@ -17,7 +17,6 @@ use crate::{
     transport::{ConnectionId, TransportEvent},
 };
 
-/// One client's packet, on its way in.
 struct Reception<'a> {
     peer: &'a mut Peer,
     limits: &'a Limits,
@@ -103,9 +102,9 @@ impl Reception<'_> {
                 if !channel.is_new_message(number) {
                     return Ok(());
                 }
-                let messages = UndecodedMessage::read(cursor.number()?, &mut cursor, self.decoder)?;
+                let message = UndecodedMessage::read(cursor.number()?, &mut cursor, self.decoder)?;
                 read_entities(cursor, |slot, cursor| self.write(sent, slot, cursor, false))?;
-                self.deliver(messages)
+                self.deliver(message)
             }
             _ => Err(Violation::Malformed("a datagram is of no known kind")),
         }
@@ -122,8 +121,8 @@ impl Reception<'_> {
                 (step::UPDATE, slot) => self.write(sent, slot, &mut cursor, true)?,
                 (step::TELEPORT, slot) => self.writes.teleport(self.peer.client, slot),
                 (step::MESSAGE, slot) => {
-                    let messages = UndecodedMessage::read(slot, &mut cursor, self.decoder)?;
-                    self.deliver(messages)?;
+                    let message = UndecodedMessage::read(slot, &mut cursor, self.decoder)?;
+                    self.deliver(message)?;
                 }
                 _ => return Err(Violation::Malformed("a step is of no known kind")),
             }
@@ -152,16 +151,16 @@ impl Reception<'_> {
             .and_then(|()| self.peer.guard.charge_bytes(expanded / EXPANSION_DISCOUNT, self.limits))
     }
 
-    fn deliver(&mut self, messages: UndecodedMessage<'_>) -> Result<(), Violation> {
+    fn deliver(&mut self, message: UndecodedMessage<'_>) -> Result<(), Violation> {
         self.peer.guard.charge_message(self.limits)?;
-        // A client cannot reach what it does not see by guessing its name.
+        // A client cannot refer to an entity that it does not see by guessing its id.
         let resolve = |id: NetId| {
             let slot = Slot::new(id.slot).filter(|&slot| self.peer.replication.knows(slot))?;
             let row = self.ledger.tables.row(slot);
             (row.marks.replicated && row.generation == id.generation).then_some(row.handle)
         };
         let from = (self.peer.client, self.limits.client_value_size, self.limits.client_nesting);
-        let arrival = messages.open(Some(from), &self.decoder.numbering, resolve)?;
+        let arrival = message.open(Some(from), &self.decoder.numbering, resolve)?;
         self.notices.push(ServerNotice::Message(arrival));
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::{
     transport::Transport,
 };
 
-/// A client gives up a server that is silent for a lease, so a few lost pings must not add up to one.
+/// A client abandons a server that is silent for a lease period, so a few lost pings must not last that long.
 const PINGS_PER_LEASE: u32 = 10;
 
 impl Peer {
@@ -29,7 +29,7 @@ impl Server {
         }
     }
 
-    /// `address` is empty for this server. `pass` makes one for an account.
+    /// Redirects a client to `address`, which is empty for this server. `pass` makes a pass for an account.
     pub(crate) fn move_client(
         &mut self,
         client: ClientId,

@@ -26,7 +26,7 @@ use crate::{
 /// The least that a spawn takes, in bytes.
 const MIN_SPAWN_SIZE: usize = 4;
 
-/// What every client's tick draws on.
+/// The inputs that all clients share in a tick.
 pub(super) struct TickContext<'a> {
     pub(super) ledger: &'a Ledger,
     pub(super) interest: &'a Interest,
@@ -45,37 +45,37 @@ enum Progress {
 
 #[derive(Debug, Default)]
 pub(super) struct ClientReplication {
-    /// The entities that it has been sent, and not told to drop.
+    /// The entities that the client has been sent, and not told to drop.
     known: SlotSet,
     pub(super) arrivals: Arrivals,
     pub(super) is_repair: bool,
     progress: Progress,
-    /// The bytes that long values took of the stream while spawns waited. They get only what spawns
-    /// leave until those have had as much.
+    /// The stream bytes that long values have taken while spawns waited. Until spawns have had as many, long
+    /// values get only the room that spawns leave.
     long_lead: usize,
     messages: Vec<Arc<EncodedMessage>>,
     message_bytes: usize,
 }
 
-/// The contents of a tick's spawns, which are written aside to follow all of the announcements.
+/// The contents of a tick's spawns, which are buffered so that they follow all of the `SPAWN` steps.
 #[derive(Default)]
 struct Contents {
     slots: Vec<Slot>,
-    /// Where each entity's are in `bytes`.
+    /// The range of each entity's contents in `bytes`.
     ranges: Vec<Range<usize>>,
     bytes: Vec<u8>,
 }
 
-/// One client's tick.
+/// The work of one tick for one client.
 struct Round<'r, 'd, 'a, 't> {
     client: ClientId,
     client_index: ClientIndex,
     replication: &'r mut ClientReplication,
     packet_builder: &'r mut PacketBuilder<'d, 'a>,
     context: &'r mut TickContext<'t>,
-    /// The entities that it has been sent steps for.
+    /// The entities that the client is sent steps for in this tick.
     restructured: SlotSet,
-    /// Those of them that it has been sent whole.
+    /// The entities that the client is sent whole in this tick.
     spawned: SlotSet,
 }
 
@@ -93,7 +93,7 @@ impl ClientReplication {
         self.message_bytes
     }
 
-    /// Says whether the client has to be sent a piece even if that has no steps.
+    /// Builds the client's packets for this tick. Returns whether a piece must be sent even if it has no steps.
     pub(super) fn fill(
         &mut self,
         client: ClientId,
@@ -140,7 +140,7 @@ impl Round<'_, '_, '_, '_> {
         }
     }
 
-    /// Sends what cannot be put off: the departures and the reshapes of what the client has.
+    /// Sends what cannot be put off: the removals and structural changes of entities that the client has.
     fn restructure(&mut self, is_new: bool) {
         let (interest, client_index) = (self.context.interest, self.client_index);
         let client_view = interest.client_view(client_index);
@@ -156,9 +156,9 @@ impl Round<'_, '_, '_, '_> {
             let turnover = interest.turnover.get(&zone).unwrap_or(&nothing);
             if !(is_in_step && self.share_steps(zone, turnover)) {
                 shifted.extend(turnover.born.iter().chain(&turnover.died));
-                reshaped.extend(
-                    self.context.tick_updates.zones.get(&zone).iter().flat_map(|it| &it.reshaped),
-                );
+                if let Some(updates) = self.context.tick_updates.zones.get(&zone) {
+                    reshaped.extend(&updates.reshaped);
+                }
             }
         }
         shifted.sort_unstable();
@@ -181,20 +181,19 @@ impl Round<'_, '_, '_, '_> {
                 self.restructured.insert(slot);
                 self.steps().reshape(slot, &reshapes[&slot]);
             } else if reshapes[&slot].touch.is_some() {
-                // If it has become the client's own, it goes to the front.
+                // If the client has become the entity's owner, the entity moves to the front of the queue.
                 self.await_arrival(slot);
             }
         }
         self.context.tick_updates.reshapes = reshapes;
     }
 
-    /// Says whether the zone's steps, if it has any, fitted.
+    /// Adds the steps that a zone's clients share, if there are any. Returns `false` if they do not fit.
     fn share_steps(&mut self, zone: Zone, turnover: &Turnover) -> bool {
-        let TickContext { ledger, tick_updates, stamp, .. } = &mut *self.context;
+        let TickContext { ledger, tick_updates, stamp: token, .. } = &mut *self.context;
         let has_turnover = !(turnover.born.is_empty() && turnover.died.is_empty());
-        let Some(zone) =
-            tick_updates.zones.get_mut(&zone).filter(|it| has_turnover || !it.reshaped.is_empty())
-        else {
+        let zone = tick_updates.zones.get_mut(&zone);
+        let Some(zone) = zone.filter(|zone| has_turnover || !zone.reshaped.is_empty()) else {
             return true;
         };
         let room =
@@ -205,7 +204,7 @@ impl Round<'_, '_, '_, '_> {
         let block = zone.block(
             (turnover, &tick_updates.reshapes),
             ledger,
-            *stamp,
+            *token,
             self.packet_builder.shared_buffers.encoder,
         );
         if block.size > room {
@@ -243,8 +242,9 @@ impl Round<'_, '_, '_, '_> {
             self.context.ledger.singletons().for_each(|slot| self.spawn_one(slot, &mut contents));
         }
         for &slot in messages.iter().flat_map(|encoded| &encoded.entities) {
-            let family = Vec::from_iter(self.context.interest.ancestors(slot));
-            family.into_iter().rev().chain([slot]).for_each(|it| self.spawn_one(it, &mut contents));
+            let ancestors = Vec::from_iter(self.context.interest.ancestors(slot));
+            let lineage = ancestors.into_iter().rev().chain([slot]);
+            lineage.for_each(|slot| self.spawn_one(slot, &mut contents));
         }
         let mut is_first = is_new || room > 0;
         while (mem::take(&mut is_first)
@@ -284,9 +284,10 @@ impl Round<'_, '_, '_, '_> {
         }
     }
 
-    /// Sends messages, and then changes: at once if they all fit, and else as their turn comes.
+    /// Sends messages, and then changed fields: at once if they all fit, and else through the pending updates.
     fn update(&mut self, messages: &[Arc<EncodedMessage>], stream_room: usize) {
-        let TickContext { ledger, interest, writes, tick_updates, stamp } = &mut *self.context;
+        let TickContext { ledger, interest, writes, tick_updates, stamp: token } =
+            &mut *self.context;
         let (packet_builder, known, spawned) =
             (&mut *self.packet_builder, &self.replication.known, &self.spawned);
         let outlook = Outlook(Some((self.client, *writes)));
@@ -303,7 +304,7 @@ impl Round<'_, '_, '_, '_> {
         let own = mem::take(&mut tick_updates.client_indices[self.client_index.index()]);
         let zones = || interest.client_view(self.client_index).zones();
         let shared: usize =
-            zones().filter_map(|it| Some(tick_updates.zones.get(&it)?.packer.size())).sum();
+            zones().filter_map(|zone| Some(tick_updates.zones.get(&zone)?.packer.size())).sum();
         let all_fit = packet_builder.has_room_for(shared + own.size);
         for zone in zones() {
             let Some(zone) = tick_updates.zones.get_mut(&zone) else {
@@ -313,10 +314,10 @@ impl Round<'_, '_, '_, '_> {
             long.for_each(|&slot| packet_builder.channel.pending_updates.add_long(entry(slot)));
             if all_fit && self.replication.arrivals.len() == 0 {
                 if zone.packer.count() > 0 {
-                    zone.share_datagrams(packet_builder, *stamp);
+                    zone.share_datagrams(packet_builder, *token);
                 }
             } else {
-                let due = zone.manifest.entries.iter().filter(|it| is_due(it.slot));
+                let due = zone.manifest.entries.iter().filter(|entry| is_due(entry.slot));
                 due.for_each(|&entry| packet_builder.channel.pending_updates.add(entry));
             }
         }

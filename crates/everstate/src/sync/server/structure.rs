@@ -13,17 +13,17 @@ use crate::{
     },
 };
 
-/// What has happened in this tick to an entity that clients may have already, if it takes the stream.
+/// An entity's structural changes in this tick, which go on the stream to the clients that already have it.
 #[derive(Debug, Default)]
 pub(super) struct Reshape {
-    /// Its place among the ledger's touches.
+    /// The entity's index in the ledger's touches.
     pub(super) touch: Option<usize>,
-    /// They go along, so that the entity's update applies whole.
+    /// The changed fields, which go along so that the entity's update applies whole.
     pub(super) fields: Vec<FieldId>,
     pub(super) is_teleport: bool,
 }
 
-/// Whether clients have to hear of it.
+/// Whether a touch has changed anything that clients are sent.
 pub(super) fn is_reshaped(touch: &Touch, tables: &Tables) -> bool {
     let (before, row, relations) =
         (touch.before(), tables.row(touch.slot), tables.relations(touch.slot));
@@ -33,23 +33,23 @@ pub(super) fn is_reshaped(touch: &Touch, tables: &Tables) -> bool {
         || touch.before().components.iter().any(|&id| tables.schema.component(id).sync)
 }
 
-/// Names a persistent entity on any run of any server, without giving its key away. It is 0 for others.
+/// Identifies a persistent entity on any run of any server, without revealing its key. Other entities get 0.
 fn identity(row: &Row, secret: &[u8; 16]) -> u64 {
     row.key.as_ref().map_or(0, |key| key.digest(secret))
 }
 
-/// The places of entities that a client is sent together, with each after those that it refers to.
+/// Returns the indices into `slots` in sending order, with each entity after those that it refers to.
 pub(super) fn contents_order(slots: &[Slot], tables: &Tables) -> Vec<usize> {
     let fields =
         tables.schema.fields().filter(|(_, field)| field.may_refer && field.sync.is_some());
-    let (mut places, mut edges) = (HashMap::default(), Vec::new());
+    let (mut indices, mut edges) = (HashMap::default(), Vec::new());
     for (id, field) in fields.filter(|_| slots.len() > 1) {
         for (from, &slot) in slots.iter().enumerate() {
             for link in tables.value(slot, id).map_or(&[][..], |value| value.links) {
-                if places.is_empty() {
-                    places.extend(slots.iter().map(|&slot| tables.row(slot).handle).zip(0..));
+                if indices.is_empty() {
+                    indices.extend(slots.iter().map(|&slot| tables.row(slot).handle).zip(0..));
                 }
-                let (to, is_listed) = (places.get(&link.target), field.has_collection);
+                let (to, is_listed) = (indices.get(&link.target), field.has_collection);
                 edges.extend(to.map(|&to| Edge { from, to, is_listed }));
             }
         }
@@ -66,8 +66,8 @@ pub(super) struct Steps<'a> {
 }
 
 impl Steps<'_> {
-    /// Says that an entity is there. The more that do so before any has its contents, the fewer
-    /// stand-ins their references make.
+    /// Writes an entity's `SPAWN` step. The more entities are announced before any contents, the fewer
+    /// stand-ins their references make on the client.
     pub(super) fn announce(&mut self, slot: Slot) {
         let singleton = self.ledger.singleton_of(slot);
         self.begin(singleton.map_or(step::SPAWN, |_| step::SPAWN_SINGLETON), slot);
@@ -113,12 +113,12 @@ impl Steps<'_> {
         let (row, relations) = (tables.row(slot), tables.relations(slot));
         let touch = reshape.touch.map(|index| &ledger.touches[index]);
         let is_owner = self.outlook.is_owner(relations);
-        let has_changed_hands =
-            touch.is_some_and(|it| self.outlook.is_owner(&it.before().relations) != is_owner);
+        let is_owner_changed =
+            touch.is_some_and(|touch| self.outlook.is_owner(&touch.before().relations) != is_owner);
         if reshape.is_teleport {
             self.begin(step::TELEPORT, slot);
         }
-        if has_changed_hands {
+        if is_owner_changed {
             self.begin(if is_owner { step::OWN } else { step::DISOWN }, slot);
         }
         if let Some(touch) = touch {
@@ -128,27 +128,23 @@ impl Steps<'_> {
             if touch.before().relations.prefab != relations.prefab {
                 self.prefab(slot);
             }
-            touch
-                .before()
-                .components
-                .iter()
-                .for_each(|&component| self.insert_or_remove(slot, component));
+            touch.before().components.iter().for_each(|&id| self.insert_or_remove(slot, id));
             if touch.is_moved {
                 self.parent(slot);
             }
         }
-        // A position under another parent is in another space, and cannot be glided to.
+        // A position under another parent is in another space, and cannot be interpolated to.
         let is_jump = reshape.is_teleport || touch.is_some_and(|touch| touch.is_moved);
-        // Either owner may hold a write that the server never took, so both get the server's values.
+        // The old or new owner may have a write that the server never took, so both get the server's values.
         let is_due = |&id: &FieldId| {
             let field: &Field = tables.schema.field(id);
             let is_inserted =
-                touch.is_some_and(|it| it.before().components.contains(&field.component));
+                touch.is_some_and(|touch| touch.before().components.contains(&field.component));
             // An owner does not interpolate to what it writes, and may have a write on its way.
             let is_interpolated = field.blend.is_some() && !(is_owner && field.is_from_owner());
             !is_inserted
                 && (reshape.fields.contains(&id)
-                    || (has_changed_hands && field.depends_on_owner())
+                    || (is_owner_changed && field.depends_on_owner())
                     || (is_jump && is_interpolated))
         };
         let start = self.out.len();
@@ -188,10 +184,10 @@ impl Steps<'_> {
     fn parent(&mut self, slot: Slot) {
         let tables = &self.ledger.tables;
         // A client makes the link of a relationship from its component.
-        let line = [slot].into_iter().chain(tables.ancestors(slot));
-        let below = line.take_while(|&it| !tables.placement(it).is_linked);
-        let mut parents = below.filter_map(|it| tables.relations(it).parent);
-        let parent = parents.find(|&it| tables.row(it).marks.replicated);
+        let lineage = [slot].into_iter().chain(tables.ancestors(slot));
+        let below = lineage.take_while(|&slot| !tables.placement(slot).is_linked);
+        let mut parents = below.filter_map(|slot| tables.relations(slot).parent);
+        let parent = parents.find(|&slot| tables.row(slot).marks.replicated);
         self.begin(step::PARENT, slot);
         self.out.number(parent.map_or(0, Slot::number));
     }

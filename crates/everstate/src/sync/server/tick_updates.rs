@@ -25,20 +25,20 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Update {
     pub(super) slot: Slot,
-    /// Where its part of [`TickUpdates::bytes`] starts, and its size. That is 0 if they need the stream.
+    /// The start and size of the fields in [`TickUpdates::bytes`]. The size is 0 if they need the stream.
     start: usize,
     size: u16,
-    /// How many of [`TickUpdates::spent`] are its own. They follow those of the update before.
+    /// How many entries of [`TickUpdates::spent`] belong to this update. They follow the previous update's.
     spent: u16,
     uses: u32,
 }
 
-/// What is for one client, besides its zones' updates.
+/// The updates for one client, besides those of its zones.
 #[derive(Debug, Default)]
 pub(super) struct ClientUpdates {
-    /// Places in [`TickUpdates::updates`].
+    /// Indices into [`TickUpdates::updates`].
     pub(super) updates: Vec<u32>,
-    /// About how many bytes those take.
+    /// About how many bytes `updates` take.
     pub(super) size: usize,
     pub(super) reshaped: Vec<Slot>,
 }
@@ -48,7 +48,7 @@ pub(super) struct TickUpdates {
     /// The fields that are due, sorted.
     pub(super) changed: Vec<(Slot, FieldId)>,
     pub(super) reshapes: BTreeMap<Slot, Reshape>,
-    /// Only those that someone sees. One that had no updates in the last tick is dropped.
+    /// The updates of the zones that a client sees. A zone that packs nothing in a tick is then dropped.
     pub(super) zones: BTreeMap<Zone, ZoneUpdates>,
     pub(super) client_indices: Vec<ClientUpdates>,
     updates: Vec<Update>,
@@ -82,13 +82,13 @@ impl TickUpdates {
             let audience = interest.audience(first);
             let is_alike = |&(slot, _): &(Slot, FieldId)| match audience {
                 &Audience::Zone(zone) => {
-                    matches!(*interest.audience(slot), Audience::Zone(it) if it == zone)
+                    matches!(*interest.audience(slot), Audience::Zone(other) if other == zone)
                 }
                 _ => slot == first,
             };
+            let end = rest.iter().position(|change| !is_alike(change)).unwrap_or(rest.len());
             let run;
-            (run, rest) =
-                rest.split_at(rest.iter().position(|it| !is_alike(it)).unwrap_or(rest.len()));
+            (run, rest) = rest.split_at(end);
             match (audience, interest.indices_of(audience)) {
                 (_, []) => {}
                 (&Audience::Zone(zone), _) => self.add_to_zone(zone, run, ledger, encoder),
@@ -106,12 +106,12 @@ impl TickUpdates {
         self.zones.values_mut().for_each(|zone| zone.seal(&mut index));
     }
 
-    /// Of those that are shared.
+    /// How many shared datagrams the zones have in this tick.
     pub(super) fn datagram_count(&self) -> u32 {
         self.zones.values().map(|zone| zone.packer.count()).sum()
     }
 
-    /// An update's entity and its fields, unless those need the stream. `is_used` counts them as sent.
+    /// Returns an update's entity, and its fields if they fit a datagram and `is_used`, counting them as sent.
     #[inline]
     pub(super) fn update(
         &mut self,
@@ -120,7 +120,7 @@ impl TickUpdates {
     ) -> (Slot, Option<&[u8]>) {
         let update = &mut self.updates[index as usize];
         let fields = update.start..update.start + usize::from(update.size);
-        let fields = Some(fields).filter(|it| !it.is_empty() && is_used(update.slot));
+        let fields = Some(fields).filter(|range| !range.is_empty() && is_used(update.slot));
         update.uses += u32::from(fields.is_some());
         (update.slot, fields.map(|fields| &self.bytes[fields]))
     }
@@ -133,10 +133,10 @@ impl TickUpdates {
             }
         }
         self.zones.retain(|_, zone| zone.end_tick(&mut encoder.tally));
-        for client_index in &mut self.client_indices {
-            client_index.updates.clear();
-            client_index.reshaped.clear();
-            client_index.size = 0;
+        for client in &mut self.client_indices {
+            client.updates.clear();
+            client.reshaped.clear();
+            client.size = 0;
         }
         self.reshapes.clear();
         self.bytes.clear();
@@ -150,7 +150,7 @@ impl TickUpdates {
             if is_old(touch.slot) && is_reshaped(touch, tables) {
                 self.reshapes.entry(touch.slot).or_default().touch = Some(index);
             }
-            // A reference to it now reads differently on clients, though its bytes here are the same.
+            // References to the entity change on clients, though their bytes in the ledger are the same.
             let row = tables.row(touch.slot);
             if is_named(&touch.before().row) != is_named(row) {
                 for (slot, field) in ledger.referrers(row.handle) {
@@ -179,10 +179,9 @@ impl TickUpdates {
                     self.zones.entry(zone).or_default().reshaped.push(slot);
                 }
                 audience => {
-                    let client_indices = interest.indices_of(audience).iter();
-                    client_indices.for_each(|client_index| {
-                        self.client_indices[client_index.index()].reshaped.push(slot)
-                    });
+                    for client_index in interest.indices_of(audience) {
+                        self.client_indices[client_index.index()].reshaped.push(slot);
+                    }
                 }
             }
         }
@@ -195,9 +194,9 @@ impl TickUpdates {
         ledger: &Ledger,
         encoder: &mut Encoder,
     ) {
-        let (tick_updates, start) = (self.zones.entry(zone).or_default(), self.bytes.len());
-        tick_updates.tally.resize(encoder.tally.len(), 0);
-        mem::swap(&mut encoder.tally, &mut tick_updates.tally);
+        let (zone_updates, start) = (self.zones.entry(zone).or_default(), self.bytes.len());
+        zone_updates.tally.resize(encoder.tally.len(), 0);
+        mem::swap(&mut encoder.tally, &mut zone_updates.tally);
         for changes in run.chunk_by(|a, b| a.0 == b.0) {
             let (slot, fields) = (changes[0].0, changes.iter().map(|change| change.1));
             let source = (&ledger.tables, &Outlook::OTHERS);
@@ -206,16 +205,16 @@ impl TickUpdates {
                 Written::Fields => {
                     encoder.count();
                     let entry = Entry { slot, since: ledger.tick };
-                    tick_updates.packer.push(entry, slot.number(), &self.bytes[start..]);
+                    zone_updates.packer.push(entry, slot.number(), &self.bytes[start..]);
                     self.bytes.truncate(start);
                 }
-                Written::Long => tick_updates.long.push(slot),
+                Written::Long => zone_updates.long.push(slot),
             }
         }
-        mem::swap(&mut encoder.tally, &mut tick_updates.tally);
+        mem::swap(&mut encoder.tally, &mut zone_updates.tally);
     }
 
-    /// `changes` are those of one entity.
+    /// Encodes one entity's changes for its watchers, and separately for its owner if that makes a difference.
     fn add_watched(
         &mut self,
         changes: &[(Slot, FieldId)],
@@ -225,7 +224,7 @@ impl TickUpdates {
         encoder: &mut Encoder,
     ) {
         let (tables, slot) = (&ledger.tables, changes[0].0);
-        let is_personal = changes.iter().any(|it| tables.schema.field(it.1).depends_on_owner());
+        let is_personal = changes.iter().any(|&(_, id)| tables.schema.field(id).depends_on_owner());
         let owner =
             is_personal.then(|| remote_owner(tables.row(slot), tables.relations(slot))).flatten();
         let owner_index = owner.and_then(|owner| interest.client_index(owner));
@@ -242,16 +241,16 @@ impl TickUpdates {
                 // What fits in a datagram has fewer bytes than these can count.
                 let (size, spent) = ((self.bytes.len() - start) as u16, spent.len() as u16);
                 for client_index in client_indices {
-                    let tick_updates = &mut self.client_indices[client_index.index()];
-                    tick_updates.updates.push(self.updates.len() as u32);
-                    tick_updates.size += usize::from(size) + 2;
+                    let client_updates = &mut self.client_indices[client_index.index()];
+                    client_updates.updates.push(self.updates.len() as u32);
+                    client_updates.size += usize::from(size) + 2;
                 }
                 self.updates.push(Update { slot, start, size, spent, uses: 0 });
             };
         if watchers.len() > usize::from(owner_index.is_some()) {
             add(
                 Outlook::OTHERS,
-                &mut watchers.iter().copied().filter(|&it| Some(it) != owner_index),
+                &mut watchers.iter().copied().filter(|&index| Some(index) != owner_index),
             );
         }
         if let Some((owner, client_index)) = owner.zip(owner_index) {

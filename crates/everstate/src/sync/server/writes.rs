@@ -1,8 +1,7 @@
 //! Takes in what owners write, and settles races between an owner and the server.
 //!
-//! Each write says which of the server's values the owner had last seen. One made before the owner
-//! saw the server's latest write is refused, and that write, already on its way, then replaces it on
-//! the owner too. So the server always wins.
+//! Each write names the server's value that the owner last saw, and is refused if the server has written since.
+//! The server's value, already on its way, then replaces the write on the owner. So the server always wins.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +25,7 @@ use crate::{
 struct Write {
     /// The server tick that the owner must have seen.
     floor: Tick,
-    /// The owner's own tick, of its last accepted write.
+    /// The tick of the last accepted write, on the owner's clock.
     latest: Tick,
     /// Whether the ledger's value came from the owner.
     is_owners: bool,
@@ -35,7 +34,7 @@ struct Write {
 /// The fields that an entity's owner can write.
 #[derive(Debug)]
 struct Owned {
-    /// As of the last tick, which is what clients have been told.
+    /// The owner as of the last tick, which is what clients have been told.
     owner: ClientId,
     fields: HashMap<FieldId, Write>,
     bases: Bases,
@@ -70,8 +69,8 @@ impl Writes {
         write.is_some_and(|write| write.is_owners)
     }
 
-    /// The cursor is at the fields of one entity, which `client` sent at its tick `sent`. `is_seen` says whether
-    /// the client has an entity.
+    /// Applies the writes to one entity, which `client` sent at its tick `sent`. The cursor is at the fields.
+    /// `is_seen` says whether the client has an entity.
     pub(super) fn apply(
         &mut self,
         (client, sent): (ClientId, Tick),
@@ -90,7 +89,7 @@ impl Writes {
             return decoder.skip(cursor);
         };
         let is_still_owner = ledger.tables.relations(slot).owner == Some(client);
-        // Those that the owner must be told of, since they do not end up as it wrote them.
+        // The fields that must be sent back to the owner, since they do not end up as it wrote them.
         let mut overruled = Vec::new();
         decoder.read(cursor, is_stream.then_some((number, &mut owned.bases)), |field| {
             let is_current =
@@ -102,8 +101,8 @@ impl Writes {
             let mut is_whole = is_still_owner && !field.is_clamped;
             if is_still_owner {
                 let links = field.form.links(|id| {
-                    // An owner can keep or move a reference that the server has given it, and make no
-                    // other to what it does not see.
+                    // An owner can keep or move a reference that the server has given it, but cannot make a new
+                    // reference to an entity that it does not see.
                     let found = target(&ledger.tables, id)
                         .filter(|&(other, handle)| {
                             is_seen(other) || refers_to(ledger, slot, handle)
@@ -122,8 +121,8 @@ impl Writes {
         Ok(())
     }
 
-    /// A server's value that was held back counts as written when it is sent, or it could land on top
-    /// of a later write that the server has taken.
+    /// A server's value that a send interval delayed counts as written when it is sent. Otherwise it could
+    /// overwrite, on the owner, a later write that the server has accepted.
     pub(super) fn note_released(&mut self, released: &[(Slot, FieldId)], tick: Tick) {
         for &(slot, field) in released {
             if let Some(write) = self.write(slot, field).filter(|write| !write.is_owners) {
@@ -132,7 +131,7 @@ impl Writes {
         }
     }
 
-    /// Notes who made each of this tick's changes, and what the tick's structure sends the owner anew.
+    /// Records who made each of this tick's changes, and resets the fields that its steps resend to the owner.
     pub(super) fn end_tick(&mut self, ledger: &Ledger) {
         self.catch_up(ledger);
         self.cursor = 0;
@@ -142,7 +141,9 @@ impl Writes {
             let (row, before) = (tables.row(touch.slot), touch.before());
             if is_named(row) != is_named(&before.row) && !self.entities.is_empty() {
                 for (slot, field) in ledger.referrers(row.handle) {
-                    self.write(slot, field).into_iter().for_each(|write| *write = fresh);
+                    if let Some(write) = self.write(slot, field) {
+                        *write = fresh;
+                    }
                 }
             }
             let owner = remote_owner(row, tables.relations(touch.slot));
@@ -171,7 +172,7 @@ impl Writes {
     fn catch_up(&mut self, ledger: &Ledger) {
         let changes = if self.entities.is_empty() { &[] } else { &ledger.changes[self.cursor..] };
         for change in
-            changes.iter().filter(|it| ledger.tables.schema.field(it.field).is_from_owner())
+            changes.iter().filter(|change| ledger.tables.schema.field(change.field).is_from_owner())
         {
             if let Some(write) = self.write(change.slot, change.field) {
                 write.is_owners = !change.is_local;

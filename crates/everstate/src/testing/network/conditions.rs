@@ -42,8 +42,7 @@ impl Conditions {
 
     /// Sends packets one after another at this rate, and gives the sender room for 100 ms of it.
     ///
-    /// At 0 the link stalls: there is no room, and what is sent waits for other conditions. So does
-    /// the news that the sender has closed.
+    /// At 0 the link stalls: there is no room, and sends and disconnects wait until the conditions change.
     pub fn bandwidth(self, bytes_per_second: u64) -> Self {
         Self { bandwidth: Some(bytes_per_second), ..self }
     }

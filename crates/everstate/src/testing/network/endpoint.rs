@@ -7,13 +7,13 @@ use crate::transport::{
 
 /// The [`Transport`] of a server or a client on a [`Network`].
 ///
-/// Its room is 4 MiB less the message bytes that the other end has not polled, or less than that
+/// A connection's room is 4 MiB less the message bytes that the other end has not polled, or less than that
 /// under a [bandwidth](super::Conditions::bandwidth).
 #[derive(Debug)]
 pub struct Endpoint {
     pub(super) network: Network,
     pub(super) site: usize,
-    /// A server has all links to its address.
+    /// A client's link, or `None` for a server, which has all links to its address.
     pub(super) link: Option<ConnectionId>,
 }
 

@@ -14,7 +14,7 @@ pub(super) struct Lane {
     /// What has been sent and has not left, for lack of bandwidth.
     waiting: VecDeque<TransportEvent>,
     waiting_bytes: usize,
-    /// When the first that is waiting began to leave.
+    /// When the first waiting event began to leave.
     busy_since: Duration,
     /// When the last message is due. The next never arrives before it.
     last_message: Duration,
@@ -43,7 +43,7 @@ impl Lane {
         self.waiting.push_back(event);
     }
 
-    /// Changes the conditions. A packet that is part of the way out starts again at a new rate.
+    /// A packet that is part of the way out starts again if the bandwidth changes.
     pub(super) fn set_conditions(&mut self, conditions: Conditions, now: Duration) {
         if conditions.bandwidth != self.conditions.bandwidth {
             self.busy_since = now;
@@ -67,7 +67,7 @@ impl Lane {
         Some((left, self.waiting.pop_front()?))
     }
 
-    /// When an event that `left` arrives: never, once or twice.
+    /// Returns the arrival times of an event that departed at `left`: none, one or two.
     pub(super) fn arrivals(
         &mut self,
         event: &TransportEvent,

@@ -11,7 +11,7 @@ fn key(slot: u32, field: u32) -> Key {
     (Slot::new(slot).unwrap(), FieldId(field))
 }
 
-/// One `f64`, which starts at 0.
+/// One interpolated `f64` field, which starts at 0.
 struct Mover {
     tracks: InterpolationBuffers,
     blend: Blend,
@@ -178,8 +178,7 @@ fn steady_use_does_not_allocate() {
     assert_eq!(allocation_counter::measure(|| run(20..200)).count_total, 0);
 }
 
-/// The speed in each frame of a mover that goes at 1 from second 2 to second 12, at 30 ticks and 144
-/// frames a second.
+/// The speed in each frame of a mover that goes at 1 from second 2 to 12, at 30 ticks and 144 frames a second.
 fn speeds(seed: u64, jitter: f64, loss: f64) -> Vec<f64> {
     let mut rng = Rng::with_seed(seed);
     let mut packets = Vec::new();

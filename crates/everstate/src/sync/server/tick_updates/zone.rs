@@ -20,14 +20,14 @@ use crate::{
     transport::Bytes,
 };
 
-/// The steps of a tick, for a client that had all of the zone.
+/// A zone's steps for one tick, shared by the clients that have been sent all of the zone.
 #[derive(Debug, Default)]
 pub(in crate::sync::server) struct Block {
     pub(in crate::sync::server) frames: Vec<Bytes>,
     pub(in crate::sync::server) size: usize,
     pub(in crate::sync::server) born: SlotSet,
     pub(in crate::sync::server) died: SlotSet,
-    /// Every entity that it has a step for.
+    /// Every entity that the block has a step for.
     pub(in crate::sync::server) all: SlotSet,
     pub(in crate::sync::server) bases: Bases,
     pub(in crate::sync::server) uses: u64,
@@ -40,13 +40,13 @@ pub(in crate::sync::server) struct ZoneUpdates {
     /// The entities whose changes need the stream.
     pub(in crate::sync::server) long: Vec<Slot>,
     pub(in crate::sync::server) reshaped: Vec<Slot>,
-    /// Of what is in the packer.
+    /// The traffic counters for what is in `packer`.
     pub(super) tally: Vec<u64>,
     pub(in crate::sync::server) manifest: Arc<Manifest>,
     first_index: u32,
     /// The entities in the manifest, once a client has needed them.
     slots: Option<SlotSet>,
-    /// By what they need of the stream.
+    /// The finished datagrams, keyed by the piece of the stream that they wait for.
     datagrams: BTreeMap<u64, Vec<Bytes>>,
     uses: u64,
     block: Option<Block>,
@@ -62,7 +62,7 @@ impl ZoneUpdates {
         &mut self,
         (turnover, reshapes): (&Turnover, &BTreeMap<Slot, Reshape>),
         ledger: &Ledger,
-        stamp: Stamp,
+        token: Stamp,
         encoder: &mut Encoder,
     ) -> &mut Block {
         self.block.get_or_insert_with(|| {
@@ -79,17 +79,17 @@ impl ZoneUpdates {
             self.reshaped.iter().for_each(|slot| steps.reshape(*slot, &reshapes[slot]));
             mem::swap(&mut encoder.tally, &mut block.tally);
             [block.born, block.died, block.all] = [&turnover.born, &turnover.died, &self.reshaped]
-                .map(|it| it.iter().copied().collect());
+                .map(|slots| slots.iter().copied().collect());
             block.all.add_all(&block.born);
             block.all.add_all(&block.died);
-            Block { frames: frames::opening(stamp, &bytes).collect(), size: bytes.len(), ..block }
+            Block { frames: frames::opening(token, &bytes).collect(), size: bytes.len(), ..block }
         })
     }
 
     pub(in crate::sync::server) fn share_datagrams(
         &mut self,
         packet_builder: &mut PacketBuilder<'_, '_>,
-        stamp: Stamp,
+        token: Stamp,
     ) {
         let (unconfirmed, sent): (_, Moment) =
             (&packet_builder.channel.unconfirmed, packet_builder.shared_buffers.sent);
@@ -100,12 +100,12 @@ impl ZoneUpdates {
         };
         let header = Header { sent, index: self.first_index, needs };
         let datagrams =
-            self.datagrams.entry(needs).or_insert_with(|| self.packer.datagrams(stamp, header));
+            self.datagrams.entry(needs).or_insert_with(|| self.packer.datagrams(token, header));
         packet_builder.share_datagrams(header, datagrams, self.manifest.clone());
         self.uses += 1;
     }
 
-    /// Says whether there was anything to pack, so that its buffers are worth keeping.
+    /// Adds the traffic to `total` and resets. Returns whether anything was packed, so the buffers are kept.
     pub(super) fn end_tick(&mut self, total: &mut [u64]) -> bool {
         let block = self.block.take().unwrap_or_default();
         for (tally, uses) in [(&self.tally, mem::take(&mut self.uses)), (&block.tally, block.uses)]

@@ -1,5 +1,4 @@
-//! Calls to a file system that outlast a scanner's grip on a file, and do without what an odd file
-//! system lacks.
+//! File system calls that retry while a scanner has a file open, and fall back where a feature is missing.
 
 #[cfg(test)]
 mod tests;
@@ -12,32 +11,32 @@ use std::{
     time::Duration,
 };
 
-/// How long a refused call is tried again. A virus scanner, an indexer or a sync client opens each new
-/// file, and on Windows nobody can rename or delete it meanwhile.
+/// How long a refused call is retried. A virus scanner, an indexer or a sync client opens each new file, and on
+/// Windows nobody can rename or delete it meanwhile.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
-/// Runs `call`, and again for some seconds for as long as another program has its file.
+/// Runs `call`, and retries it for some seconds while another program has its file open.
 ///
 /// # Errors
 ///
-/// Gives the last error of `call`.
+/// Returns the last error of `call`.
 pub fn patiently<T>(call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     retry(call, is_in_use, thread::sleep)
 }
 
-/// Renames a file over any that has the new name, and tries again for some seconds if that is refused.
-/// The new name is durable after [`sync_folder`].
+/// Renames a file over any that has the new name, and retries for some seconds if that is refused. The new name
+/// is durable after [`sync_folder`].
 ///
 /// # Errors
 ///
 /// Fails as [`fs::rename`] does.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     retry(|| fs::rename(from, to), may_pass, thread::sleep)?;
-    // Windows documents a flush of a file as covering its metadata, and says nothing of folders. The
-    // rename has happened whatever becomes of this, and the folder's flush reports a failing disk.
+    // Windows documents a flush of a file as covering its metadata, and says nothing of folders. An error is
+    // ignored: the rename has happened anyway, and the folder's flush reports a failing disk.
     if cfg!(windows) {
         let _ = sync_path(to);
     }
@@ -50,7 +49,7 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
 ///
 /// Fails as [`fs::remove_file`] does.
 pub fn remove(path: &Path) -> io::Result<()> {
-    // Windows answers for a folder as it does for a file that is in use.
+    // Windows returns the same error for a folder as for a file that is in use.
     let explain = |error| if path.is_dir() { ErrorKind::IsADirectory.into() } else { error };
     match patiently(|| fs::remove_file(path).map_err(explain)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -87,13 +86,13 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
 
 fn retry<T>(
     mut call: impl FnMut() -> io::Result<T>,
-    is_passing: fn(&io::Error) -> bool,
+    is_transient: fn(&io::Error) -> bool,
     mut sleep: impl FnMut(Duration),
 ) -> io::Result<T> {
     let (mut waited, mut pause) = (Duration::ZERO, FIRST_PAUSE);
     loop {
         match call() {
-            Err(error) if is_passing(&error) && waited < PATIENCE => sleep(pause),
+            Err(error) if is_transient(&error) && waited < PATIENCE => sleep(pause),
             result => return result,
         }
         waited += pause;
@@ -103,7 +102,7 @@ fn retry<T>(
 
 /// Whether an error can mean that another program has the file open.
 fn is_in_use(error: &io::Error) -> bool {
-    // ERROR_ACCESS_DENIED, which is also the answer for a file whose deletion waits for its last handle,
+    // ERROR_ACCESS_DENIED, which is also returned for a file whose deletion waits for its last handle,
     // ERROR_SHARING_VIOLATION, ERROR_LOCK_VIOLATION, ERROR_DELETE_PENDING and ERROR_USER_MAPPED_FILE.
     has_windows_code(error, &[5, 32, 33, 303, 1224])
         || matches!(
@@ -132,7 +131,7 @@ pub(crate) fn is_unsupported(error: &io::Error) -> bool {
     #[cfg(unix)]
     {
         use rustix::io::Errno;
-        // The first two differ on Apple's systems.
+        // `NOTSUP` and `OPNOTSUPP` differ on Apple's systems.
         let codes = [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOTTY, Errno::NOLCK];
         if Errno::from_io_error(error).is_some_and(|code| codes.contains(&code)) {
             return true;

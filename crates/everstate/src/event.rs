@@ -20,36 +20,38 @@ use crate::{
     sync::{DisconnectReason, SendError},
 };
 
-/// Where a world is in its life.
+/// The stage of a world's life cycle.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
     /// There is no world.
     #[default]
     Closed,
-    /// It is being restored from the store, or received from the server.
+    /// The world is being restored from the store, or received from the server.
     Opening,
-    /// It is being played.
+    /// The world is being played.
     Open,
-    /// Its last checkpoint is being written.
+    /// The world's last checkpoint is being written.
     Closing,
 }
 
-/// What happened, in order.
+/// Something that has happened in a session. Events arrive in order.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// The world is in place. On a client, that is the first of it.
+    /// The world is open. On a client, only the first part of it has arrived.
     Opened(Report),
-    /// The session is over and its store is released. It is the last event.
+    /// The session is over and its store is released. This is the last event.
     Closed(Result<(), CloseError>),
-    /// A client wants in, and is sent nothing until the game [admits](crate::session::Session::admit) it,
-    /// [refuses](crate::session::Session::refuse) it or leaves that to its [key](crate::session::Session::admit_by_key). It comes only if [logins are checked](crate::session::Settings::check_logins).
+    /// A client asks to join, and is sent nothing until the game [admits](crate::session::Session::admit) it,
+    /// [refuses](crate::session::Session::refuse) it or leaves that to its
+    /// [key](crate::session::Session::admit_by_key). This event comes only if [logins are
+    /// checked](crate::session::Settings::check_logins).
     #[non_exhaustive]
     LoginRequested {
         /// The client.
         client: ClientId,
-        /// What it says about who it is.
+        /// The text by which the client says who it is.
         login: String,
     },
     /// A client has joined. A host's own player does too, as [`ClientId::LOCAL`].
@@ -57,7 +59,7 @@ pub enum Event {
     ClientConnected {
         /// The client.
         client: ClientId,
-        /// What it was admitted as.
+        /// The account that the client was admitted as.
         account: String,
     },
     /// A client has gone. Its player entities are unloaded at the first tick after this is polled.
@@ -65,10 +67,10 @@ pub enum Event {
     ClientDisconnected {
         /// The client.
         client: ClientId,
-        /// Why.
+        /// Why the client has gone.
         reason: DisconnectReason,
     },
-    /// This process's player has all that they could see when they joined or reconnected.
+    /// This process's player has received all that they could see when they joined or reconnected.
     CaughtUp,
     /// A client's connection has ended, and it is [trying again](crate::session::Settings::reconnect_for).
     ConnectionLost(DisconnectReason),
@@ -87,10 +89,10 @@ pub enum Event {
     WriteRefused {
         /// The entity, which the same tick may have unloaded.
         entity: Handle,
-        /// The field, as in `Chest.items`. It is `pose`, `velocity`, `scope` or `container` for those, and the
-        /// name of a component that has been removed for lack of room.
+        /// The field, as in `Chest.items`, or else `pose`, `velocity`, `scope`, `container`, or the name of a
+        /// component that has been removed for lack of room.
         field: String,
-        /// Why.
+        /// Why the write was refused.
         cause: RefusalCause,
     },
     /// A load has finished.
@@ -98,42 +100,42 @@ pub enum Event {
     Loaded {
         /// The key that was asked for.
         key: String,
-        /// The client that it was asked for.
+        /// The client that the load was for.
         client: Option<ClientId>,
         /// The entity.
         entity: Handle,
         /// What the load found. It is empty if the entity was loaded already.
         report: Report,
     },
-    /// A load has failed, and nothing was made in the entity's place.
+    /// A load has failed, and no entity was created instead.
     #[non_exhaustive]
     LoadFailed {
         /// The key that was asked for.
         key: String,
-        /// The client that it was asked for.
+        /// The client that the load was for.
         client: Option<ClientId>,
-        /// Why.
+        /// Why the load failed.
         error: LoadError,
     },
-    /// A container's entities are in the world, if it has any. It comes once each time that one loads.
+    /// A container's entities, if it has any, are in the world. This event comes once for each load.
     #[non_exhaustive]
     ContainerLoaded {
         /// The container.
         container: Container,
-        /// Those that were restored, with each parent before its children.
+        /// The entities that were restored, with each parent before its children.
         entities: Vec<Handle>,
-        /// What was found in it.
+        /// What the load found in the container.
         report: Report,
     },
     /// A container's entities have left this process, to the store or to another worker.
     ContainerUnloaded(Container),
-    /// A container cannot be loaded. If the store is the cause, it is tried again with no further event
-    /// for as long as it is needed.
+    /// A container cannot be loaded. If the store is the cause, the load is retried with no further event for
+    /// as long as the container is needed.
     #[non_exhaustive]
     ContainerFailed {
         /// The container.
         container: Container,
-        /// Why.
+        /// Why the load failed.
         error: LoadError,
     },
     /// What [`retire_container`](crate::session::Session::retire_container) was asked to do is durable.
@@ -141,10 +143,10 @@ pub enum Event {
     /// An entity's scope, container or carrier is gone, or its saved pose is not finite, so the game may
     /// want to put it somewhere.
     Displaced(Handle),
-    /// An entity has left for a container that this worker does not hold, with all that hangs from it.
+    /// An entity has left, with its descendants and cargo, for a container that this worker does not lease.
     #[non_exhaustive]
     HandedOver {
-        /// The entity.
+        /// The entity's key.
         key: String,
         /// The container.
         container: Container,
@@ -156,9 +158,9 @@ pub enum Event {
     RecordsRead {
         /// What was asked for.
         selection: Arc<Selection>,
-        /// At most 1,024.
+        /// The records, at most 1,024.
         records: Vec<Record>,
-        /// Whether there are no more.
+        /// Whether this is the last page.
         is_last: bool,
     },
     /// Records have been counted.
@@ -166,7 +168,7 @@ pub enum Event {
     RecordsCounted {
         /// What was asked for.
         selection: Arc<Selection>,
-        /// How many there are.
+        /// How many records were selected.
         count: u64,
     },
     /// Records cannot be read or counted, and no more of them come.
@@ -174,18 +176,18 @@ pub enum Event {
     ReadFailed {
         /// What was asked for.
         selection: Arc<Selection>,
-        /// Why.
+        /// Why the read failed.
         error: LoadError,
     },
-    /// The game has changed a list or a set, and fields of its items that this build does not know
-    /// could not be kept.
+    /// The game has changed a list or a set, and its items' fields that this build does not know could not be
+    /// kept.
     DataLost(Note),
-    /// Something has become of a save to a world file, or a load from one.
+    /// A save to a world file, or a load from one, has progressed, finished or failed.
     #[cfg(feature = "files")]
     File(FileEvent),
     /// Every change up to this tick is durable.
     Saved(Tick),
-    /// A checkpoint failed. It is tried again.
+    /// A checkpoint failed, and will be retried.
     SaveFailed(SaveError),
 }
 
@@ -193,7 +195,7 @@ pub enum Event {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
-    /// Whether there was nothing saved, so that the game has to make it. False on a client.
+    /// Whether there was nothing saved, so that the game has to make the world. False on a client.
     pub is_new: bool,
     /// How many records were restored.
     pub restored: usize,
@@ -207,13 +209,13 @@ pub struct Report {
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum LoadError {
-    /// It has no record, and the load was not to create one.
+    /// The entity has no record, and the load was not to create one.
     #[error("there is no such entity")]
     NotFound,
     /// The store failed. The entity may well exist.
     #[error(transparent)]
     Store(#[from] StoreError),
-    /// It has a record that this build cannot spawn.
+    /// The entity has a record that this build cannot spawn.
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
     /// The text cannot be a key.
@@ -222,16 +224,16 @@ pub enum LoadError {
     /// The key starts with a prefix that is not the game's to use.
     #[error("keys that start with {0:?} are reserved")]
     Reserved(&'static str),
-    /// No store can hold the name of the scope or the container.
+    /// No store accepts the name of the scope or the container.
     #[error(transparent)]
     Name(#[from] NameError),
-    /// The worker with this name has it. A client that it was for has been sent there.
+    /// The worker with this name has the entity. A client that the load was for has been sent there.
     #[error("it is with the worker {0:?}")]
     Elsewhere(String),
-    /// It is the host's own player, which no client can take over.
+    /// The entity is the host's own player, which no client can take over.
     #[error("it is the host's own player")]
     HeldByHost,
-    /// The client that it was for has gone.
+    /// The client that the load was for has gone.
     #[error("the client has disconnected")]
     Disconnected,
     /// The world has closed, or this is a client.
@@ -250,7 +252,7 @@ pub enum CloseError {
     #[cfg(feature = "files")]
     #[error(transparent)]
     File(crate::file::FileError),
-    /// This worker could not renew its lease in time, or a checkpoint of its was refused, so others may have
+    /// This worker could not renew its lease in time, or one of its checkpoints was refused, so others may have
     /// its containers. What it had not saved is lost, as in a crash. It can open the world again.
     #[error("this worker has lost its lease, and its changes since the last checkpoint")]
     LeaseLost,
@@ -274,14 +276,14 @@ pub enum CloseError {
     Unreadable {
         /// The key of the record.
         key: String,
-        /// What is wrong with it.
+        /// What is wrong with the record.
         cause: Unreadable,
     },
     /// The latest changes to some entities are not in the store.
     #[error("the latest changes to {} entities were not saved: {cause}", keys.len())]
     #[non_exhaustive]
     Unsaved {
-        /// Their keys.
+        /// The keys of those entities.
         keys: Vec<String>,
         /// Why the last checkpoint failed.
         cause: SaveError,

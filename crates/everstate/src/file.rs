@@ -1,7 +1,7 @@
 //! World files: a whole world in one file, written while play goes on.
 //!
-//! A session saves and loads them in the background. [`WorldFile`] reads one with no session, such as
-//! its [`Header`] for a load menu.
+//! A session saves and loads world files in the background. [`WorldFile`] reads a file with no session, as a
+//! load menu does to show its [`Header`].
 
 mod batching;
 mod chunk;
@@ -40,10 +40,10 @@ pub(crate) use self::{
     snapshot::Cut,
 };
 
-/// A chunk of whole records is ended once it has this many bytes.
+/// A file's chunk of whole records ends once it has this many bytes.
 const RECORDS_SIZE: usize = 8 << 20;
 
-/// The most JSON of one whole record. It fits a section, after those before it in its chunk.
+/// The most bytes of JSON in one record, so that it fits in a section after up to `RECORDS_SIZE` of others.
 const MAX_RECORD_SIZE: usize = crate::buffer::DEFAULT_LIMIT - 2 * RECORDS_SIZE;
 
 /// The first bytes of every world file.
@@ -52,12 +52,12 @@ pub const MAGIC: [u8; 8] = *b"\x89EVS\r\n\x1a\n";
 /// The version of the format that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
 
-/// The most that the metadata and the thumbnail can have together, in bytes. A save leaves out
-/// larger ones, and logs an error.
+/// The largest size of the metadata and the thumbnail together, in bytes. A save leaves both out if they are
+/// larger, and logs an error.
 pub const MAX_LABEL_SIZE: usize = 16 << 20;
 
-/// How much memory a file's records can come to unless another limit is set, in bytes. It counts
-/// 1 KiB for each entity, all of its keys, state and references, and what a conversion adds to them.
+/// The default limit on the memory that a file's records take, in bytes. The total counts 1 KiB for each
+/// entity, all of its keys, state and references, and what a conversion adds to them.
 pub const DEFAULT_LIMIT: u64 = 16 << 30;
 
 /// How many earlier generations a save keeps unless another number is set.

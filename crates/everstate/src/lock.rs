@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::durable::{is_unsupported, patiently};
 
-/// How often a lock's file may turn out to have been replaced before it is given up.
+/// How many times taking a lock is tried if its file keeps being replaced.
 const ATTEMPTS: usize = 1000;
 
 #[derive(Debug, Clone, Copy)]
@@ -27,19 +27,19 @@ enum Operation {
     Unlock,
 }
 
-/// Locks or unlocks a file without waiting. A test puts a file system with no locks in its place.
+/// Locks or unlocks a file without waiting. Tests replace it to simulate a file system with no locks.
 type Locker = fn(&File, Operation) -> Result<(), TryLockError>;
 
-/// An operating system lock on a file of its own, which ends when its process does.
+/// An operating system lock on a file of its own, released when its process ends.
 ///
-/// Where the file system has no locks, as some network shares and memory cards do not, a file in the
-/// temporary folder is locked in its place. That keeps out the other writers on this machine.
+/// Where the file system has no locks, as some network shares and memory cards do not, a file in the temporary
+/// folder is locked instead. That keeps out the other writers on this machine.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Lock {
     path: PathBuf,
     handle: Handle,
-    // It drops last, so that the file is gone before the next writer can have the lock.
+    // Dropped last, so that the lock file is deleted before the next writer can take the lock.
     _stand_in: Option<Box<Lock>>,
 }
 
@@ -64,7 +64,7 @@ impl Lock {
                 Err(error) => return Err(error),
             };
             let lock = Self { path: path.to_owned(), handle, _stand_in: stand_in };
-            // The last writer may have removed the file between its opening and its locking here.
+            // The previous writer may have deleted the file after it was opened here and before it was locked.
             if lock.is_at(path).map_err(TryLockError::Error)? {
                 return Ok(lock);
             }
@@ -72,7 +72,7 @@ impl Lock {
         Err(TryLockError::Error(io::Error::other("the lock's file keeps being replaced")))
     }
 
-    /// Whether a live process has the lock. Asking keeps nobody from taking it.
+    /// Whether a live process has the lock. The check does not keep anyone from taking it.
     pub fn is_taken(path: &Path) -> io::Result<bool> {
         Self::is_taken_with(path, system_lock)
     }
@@ -96,7 +96,7 @@ impl Lock {
     }
 }
 
-/// The file that is locked in the place of one that cannot be. Every spelling of a folder gives the same.
+/// The file that is locked instead of one that cannot be. Every spelling of `path`'s folder maps to the same.
 fn stand_in_path(path: &Path) -> io::Result<PathBuf> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let folder = fs::canonicalize(folder.unwrap_or(Path::new(".")))?;
@@ -105,7 +105,7 @@ fn stand_in_path(path: &Path) -> io::Result<PathBuf> {
     Ok(env::temp_dir().join(format!("everstate-{hash:016x}.lock")))
 }
 
-/// The standard library makes the same call, but before Rust 1.98 not on Android.
+/// Calls `flock` directly. The standard library does too, but before Rust 1.98 not on Android.
 #[cfg(unix)]
 fn system_lock(file: &File, operation: Operation) -> Result<(), TryLockError> {
     use rustix::{fs::FlockOperation, io::Errno};
@@ -123,7 +123,7 @@ fn system_lock(file: &File, operation: Operation) -> Result<(), TryLockError> {
 
 #[cfg(not(unix))]
 fn system_lock(file: &File, operation: Operation) -> Result<(), TryLockError> {
-    /// The standard library unlocks twice. Wine gives this for the second time, where Windows has another error.
+    /// The standard library unlocks twice. Wine returns this error the second time, and Windows another one.
     const LOCK_VIOLATION: i32 = 33;
 
     match operation {
@@ -145,7 +145,7 @@ fn look(file: &File, locker: Locker) -> io::Result<bool> {
     }
 }
 
-/// Locks the file. A writer is an obstacle at once, and one who only looks after about five seconds.
+/// Locks the file exclusively. Fails at once if a writer has it, but waits about five seconds for shared locks.
 fn outwait_lookers(file: &File, locker: Locker) -> Result<(), TryLockError> {
     for _ in 0..5000 {
         match locker(file, Operation::Exclusive) {
@@ -162,7 +162,7 @@ fn outwait_lookers(file: &File, locker: Locker) -> Result<(), TryLockError> {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // A file that stays does no harm: only the lock on it counts.
+        // A lock file that is left behind does no harm: only the lock on it counts.
         if self.is_at(&self.path).unwrap_or(false) {
             let _ = fs::remove_file(&self.path);
         }

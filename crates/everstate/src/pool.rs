@@ -1,6 +1,6 @@
 //! The threads that compress and decompress files.
 //!
-//! They are not rayon's global pool, which a game may keep busy or set up in its own way.
+//! The pool is separate from rayon's global one, which a game may keep busy or configure in its own way.
 
 use std::{
     collections::VecDeque,
@@ -40,31 +40,31 @@ fn spawn_on<T: Send + 'static>(
     pool: Option<&ThreadPool>,
     job: impl FnOnce() -> T + Send + 'static,
 ) -> Job<T> {
-    let slot = Arc::new(Mutex::new(Slot { work: Some(Box::new(job)), outcome: None }));
-    let shared = Arc::clone(&slot);
+    let state = Arc::new(Mutex::new(Slot { work: Some(Box::new(job)), outcome: None }));
+    let shared = Arc::clone(&state);
     let run = move || {
-        // Only the waiter can hold the lock, and then it does the work itself.
-        if let Ok(mut slot) = shared.try_lock() {
-            slot.run();
+        // If the lock is taken, the caller of `Job::wait` has it and runs the job itself.
+        if let Ok(mut state) = shared.try_lock() {
+            state.run();
         }
     };
     match pool {
         Some(pool) => pool.spawn_fifo(run),
         None => run(),
     }
-    Job(slot)
+    Job(state)
 }
 
 /// How many cores some work takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cores {
     All,
-    /// The game's thread would otherwise wait its turn in the middle of a tick, even for threads of
-    /// the lowest priority.
+    /// Leaves a core for the game's thread, which would otherwise be preempted in the middle of a tick, even by
+    /// threads of the lowest priority.
     AllButOne,
 }
 
-/// Does jobs on several cores, and gives their results in order.
+/// Runs jobs on several cores, and yields their results in order.
 pub(crate) fn in_order<T: Send + 'static>(
     jobs: impl Iterator<Item = impl FnOnce() -> T + Send + 'static>,
     cores: Cores,
@@ -83,11 +83,11 @@ pub(crate) fn in_order<T: Send + 'static>(
     })
 }
 
-/// A result to come. The job still runs if this is dropped.
+/// A handle to a job's result. The job still runs if the handle is dropped.
 #[must_use]
 pub(crate) struct Job<T>(Arc<Mutex<Slot<T>>>);
 
-/// Whoever does the work holds the lock meanwhile, so to lock it is to wait.
+/// A job's state. The thread that runs the job keeps it locked meanwhile, so locking it waits for the job.
 struct Slot<T> {
     work: Option<Box<dyn FnOnce() -> T + Send>>,
     outcome: Option<thread::Result<T>>,
@@ -102,15 +102,15 @@ impl<T> Slot<T> {
 }
 
 impl<T> Job<T> {
-    /// Gives the result, or goes on with the job's panic.
+    /// Returns the result, or resumes the job's panic.
     ///
-    /// A job that no thread has begun runs here. So one job may wait for another, even while every
-    /// thread is busy.
+    /// A job that no thread has begun runs on the calling thread. So one job may wait for another, even while
+    /// every thread is busy.
     pub(crate) fn wait(self) -> T {
         let outcome = {
-            let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            slot.run();
-            slot.outcome.take().expect("a job that has run has an outcome")
+            let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            state.run();
+            state.outcome.take().expect("a job that has run has an outcome")
         };
         outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }

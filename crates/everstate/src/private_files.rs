@@ -11,12 +11,12 @@ use crate::durable::{sync_file, sync_folder};
 
 /// Everstate's folder in the user's configuration folder, which may not exist yet.
 ///
-/// That is `%APPDATA%` on Windows, and elsewhere `$XDG_CONFIG_HOME` or `~/.config`.
+/// The configuration folder is `%APPDATA%` on Windows, and elsewhere `$XDG_CONFIG_HOME` or `~/.config`.
 pub fn config_folder() -> io::Result<PathBuf> {
     Ok(etcetera::choose_base_strategy().map_err(io::Error::other)?.config_dir().join("everstate"))
 }
 
-/// Puts `text` at `path`, whole or not at all, unless another process gets there first.
+/// Creates a file with `text` at `path`, atomically. A file that is there already is left as it is.
 pub fn create_private(path: &Path, text: &str) -> io::Result<()> {
     let folder = match path.parent() {
         Some(parent) if !parent.as_os_str().is_empty() => parent,

@@ -23,9 +23,8 @@ use crate::{
 
 /// One writer's connection to a set of records.
 ///
-/// Every call may block, and is one transaction: it takes effect whole or not at all, and what it
-/// wrote is durable when it returns `Ok`. A game never calls a store from its tick; a session does
-/// so on a thread of its own.
+/// Every call may block, and is one transaction: it takes effect entirely or not at all, and what it wrote is
+/// durable when it returns `Ok`. A session calls its store on a thread of its own, never from the game's tick.
 ///
 /// # Epochs
 ///
@@ -42,31 +41,31 @@ use crate::{
 ///
 /// # Workers
 ///
-/// A store has one writer at a time, unless it lets connections [join](Self::join). A worker is
-/// **live** until its lease time runs out on the store's clock, or it leaves, and is never live again.
-/// It holds all of its leases while it is live, and none afterwards. Each of its claims, commits,
-/// purges and leases checks that it is live, and keeps anyone else from taking its containers or its
-/// name until that transaction has ended. Otherwise it fails with [`StoreError::LeaseLost`], which
-/// does not say what became of an earlier attempt whose reply was lost.
+/// A store has one writer at a time, unless it lets connections [join](Self::join). A worker is **live** until
+/// its lease time runs out on the store's clock, or it leaves, and is never live again. It keeps all of its
+/// leases while it is live, and has none afterwards. Each of its claims, commits, purges and leases checks that
+/// it is live, and keeps anyone else from taking its containers or its name until that transaction has ended.
+/// If the worker is not live, the call fails with [`StoreError::LeaseLost`], which does not say what became of
+/// an earlier attempt whose reply was lost.
 ///
 /// # Holding
 ///
-/// A store that can be [mended](Self::mend) knows which records may be in play. A writer **holds** a
-/// record from when it claims it, saves it or asks to [hold](Self::hold) it, until it
-/// [releases](Self::release) it, another writer does one of those three, or it can write no more.
-/// A store that wraps another passes on both of those calls.
+/// A store that can be [mended](Self::mend) knows which records may be in play. A writer **holds** a record
+/// from when it claims it, saves it or asks to [hold](Self::hold) it, until it [releases](Self::release) it,
+/// another writer claims, saves or holds it, or the writer can write no more. A store that wraps another must
+/// forward `hold` and `release`.
 ///
 /// # Later releases
 ///
-/// They add only methods that have a default. They may add to [`Select`], which
-/// [`Select::includes`] then answers for, and to [`Record`], whose serde form always has all of it.
+/// Later releases add only methods that have a default. They may add variants to [`Select`], which
+/// [`Select::includes`] then handles, and fields to [`Record`], whose serde form always has every field.
 pub trait Store: Send + 'static {
-    /// Shows `visit` the chosen records, from one consistent cut, in the byte order of their keys.
+    /// Calls `visit` with the selected records, from one consistent cut, in the byte order of their keys.
     ///
     /// # Errors
     ///
-    /// Fails if they cannot all be read. A failure is never reported as "no records". A record that
-    /// fails a store's own checks may instead be shown as [damaged](Record::damage).
+    /// Fails if the records cannot all be read. A failure is never reported as "no records". A record that
+    /// fails a store's own checks may instead be passed to `visit` as [damaged](Record::damage).
     fn read(
         &mut self,
         select: Select<'_>,
@@ -75,8 +74,8 @@ pub trait Store: Send + 'static {
         self.read_after(select, "", visit)
     }
 
-    /// Like [`read`](Self::read), for the records whose keys come after `key`. With a `visit` that
-    /// breaks off, this reads a page at a time.
+    /// Like [`read`](Self::read), for the records whose keys come after `key`. With a `visit` that breaks
+    /// early, this reads a page at a time.
     ///
     /// # Errors
     ///
@@ -88,7 +87,7 @@ pub trait Store: Send + 'static {
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError>;
 
-    /// Counts the chosen records.
+    /// Counts the selected records.
     ///
     /// # Errors
     ///
@@ -102,17 +101,17 @@ pub trait Store: Send + 'static {
         Ok(count)
     }
 
-    /// Takes the authority over keys, so that every earlier writer is refused from now on.
+    /// Takes the authority over keys, so that every earlier writer is refused afterwards.
     ///
-    /// Gives the new epoch of each key, in order: one above that of its record, claim or tombstone,
-    /// and [`Epoch::FIRST`] for an unknown key. Nothing else about a record changes.
+    /// Returns the new epoch of each key, in order: one above that of its record, claim or tombstone, and
+    /// [`Epoch::FIRST`] for an unknown key. Nothing else about a record changes.
     ///
     /// # Errors
     ///
     /// Fails with [`StoreError::Changed`] if a key is no longer as the caller read it, and with
-    /// [`StoreError::LastEpoch`] if its epoch cannot be raised. A key with no record that another
-    /// live worker has claimed gives [`StoreError::Held`], unless it starts with `scene:` or
-    /// `resource:`, since the lease on its container decides who has such an entity.
+    /// [`StoreError::LastEpoch`] if its epoch cannot be raised. A key with no record that another live worker
+    /// has claimed fails with [`StoreError::Held`], unless it starts with `scene:` or `resource:`, since the
+    /// lease on its container decides who has such an entity.
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError>;
 
     /// Writes a checkpoint. The store sets the `version` and `saved_at` of each record.
@@ -124,8 +123,8 @@ pub trait Store: Send + 'static {
 
     /// Writes records from elsewhere, in order, skipping those that are refused for their epoch.
     ///
-    /// A record whose key has no record keeps its `version` (1 if that is 0) and `saved_at`. Any other
-    /// counts as a save.
+    /// A record whose key has no record keeps its `version` (1 if that is 0) and `saved_at`. A record whose key
+    /// already has one counts as a save.
     ///
     /// # Errors
     ///
@@ -135,19 +134,19 @@ pub trait Store: Send + 'static {
         records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
     ) -> Result<Imported, StoreError>;
 
-    /// Drops the tombstones that no writer can need.
+    /// Deletes the tombstones that no writer can need.
     ///
-    /// The caller vouches that it has no older save still to commit. The store answers for any other
-    /// writers: it keeps a tombstone for as long as one of them could commit an older save. A worker's
-    /// purge also drops the claims on keys with no record that no live worker made.
+    /// The caller guarantees that it has no older save still to commit. The store is responsible for other
+    /// writers: it keeps a tombstone for as long as one of them could commit an older save. A worker's purge
+    /// also deletes the claims on keys with no record, except those of live workers.
     ///
     /// # Errors
     ///
     /// Fails if the store cannot be written.
     fn purge(&mut self) -> Result<(), StoreError>;
 
-    /// Holds the records of these keys, so that they are not mended while this writer reads and saves
-    /// them with no claim. It changes nothing about them, and passes over a key with no record.
+    /// Holds the records of these keys, so that they are not mended while this writer reads and saves them with
+    /// no claim. The records do not change, and a key with no record is skipped.
     ///
     /// # Errors
     ///
@@ -157,8 +156,8 @@ pub trait Store: Send + 'static {
         Ok(())
     }
 
-    /// Stops holding those of these records that this writer holds. The caller vouches that it has no
-    /// save or delete of them still to commit, or to repeat.
+    /// Releases each of these records that this writer holds. The caller guarantees that it has no save or
+    /// delete of them still to commit, or to repeat.
     ///
     /// # Errors
     ///
@@ -168,34 +167,34 @@ pub trait Store: Send + 'static {
         Ok(())
     }
 
-    /// Saves and deletes records that are not in play, beside any writers, and holds none of them.
-    /// Each has the epoch and the version that it was read with, and no key is there twice. Only the
-    /// [world record](WORLD_KEY) can be new.
+    /// Saves and deletes records that are not in play, while writers may be running, and holds none of them.
+    /// Each record must have the epoch and the version that it was read with, and no key may appear twice. Only
+    /// the [world record](WORLD_KEY) can be new.
     ///
     /// # Errors
     ///
-    /// Fails with [`StoreError::Held`] if a writer holds one, and else with [`StoreError::Changed`] if
-    /// one has been claimed, saved or deleted since it was read. By default it always fails.
+    /// Fails with [`StoreError::Held`] if a writer holds one of the records, or with [`StoreError::Changed`] if
+    /// one has been claimed, saved or deleted since it was read. The default implementation always fails.
     fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
         let _ = (saves, deletes);
         Err(StoreError::backend("this kind of store cannot be mended"))
     }
 
-    /// Makes this connection a worker's, before its first write. Gives `None`, and does nothing, if it
-    /// is its world's only writer. The methods below are called only if this gave a heartbeat.
+    /// Joins the world as a worker, before this connection's first write. Returns `None`, and does nothing, if
+    /// it is the world's only writer. The methods below are called only if this returned a heartbeat.
     ///
     /// # Errors
     ///
-    /// Fails with [`StoreError::NameTaken`] while a live worker has that name. It can be called again,
-    /// after a failure or after its worker has ended. That makes a new worker, with a new heartbeat,
-    /// whose checkpoints are numbered afresh.
+    /// Fails with [`StoreError::NameTaken`] while a live worker has that name. `join` can be called again,
+    /// after a failure or after the connection's worker has ended. That makes a new worker, with a new
+    /// heartbeat, whose checkpoints are numbered afresh.
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
         let _ = joining;
         Ok(None)
     }
 
-    /// Takes the lease on each of these containers that no live worker holds. Gives, in order, `None`
-    /// for one that this worker now holds, and else the name of its holder.
+    /// Takes the lease on each of these containers that no live worker has. Returns, in order, `None` for a
+    /// container whose lease this worker then has, and otherwise the name of the worker that has it.
     ///
     /// # Errors
     ///
@@ -208,13 +207,13 @@ pub trait Store: Send + 'static {
     ///
     /// # Errors
     ///
-    /// Fails if they cannot all be read.
+    /// Fails if the handovers cannot all be read.
     fn handovers(&mut self, inbox: Inbox<'_>) -> Result<Vec<Handover>, StoreError> {
         let _ = inbox;
         Ok(Vec::new())
     }
 
-    /// Ends this worker, so that its name and its containers are free at once. One that is merely
+    /// Ends this worker, so that its name and its containers are free at once. A worker whose store is merely
     /// dropped stays live until its time runs out.
     ///
     /// # Errors
@@ -224,7 +223,7 @@ pub trait Store: Send + 'static {
         Ok(())
     }
 
-    /// The live workers. Any connection can ask, even one that only reads.
+    /// Lists the live workers. Any connection can call this, even one that only reads.
     ///
     /// # Errors
     ///
@@ -240,28 +239,28 @@ pub trait Store: Send + 'static {
 pub enum Select<'a> {
     /// Every record.
     All,
-    /// Those that have one of these keys.
+    /// Records that have one of these keys.
     Keys(&'a [String]),
-    /// Those whose `parent_key` is one of these keys.
+    /// Records whose `parent_key` is one of these keys.
     ChildrenOf(&'a [String]),
-    /// Those whose `carrier_key` is one of these keys.
+    /// Records whose `carrier_key` is one of these keys.
     CarriedBy(&'a [String]),
-    /// Those that have no carrier, and the scope key and the container id of one of these.
+    /// Records that have no carrier, and the scope key and the container id of one of these.
     InContainers(&'a [Container]),
-    /// Like `InContainers`, for those that are not `owned`.
+    /// Like `InContainers`, for records that are not `owned`.
     UnownedIn(&'a [Container]),
-    /// Those that have this scope key, cargo included.
+    /// Records that have this scope key, cargo included.
     InScope(&'a str),
 }
 
 impl Select<'_> {
-    /// Whether it chooses this record. A store that has no index for a selection, or does not know it,
-    /// can ask this of every record. It takes time for each key or container in the selection.
+    /// Whether the selection includes `record`. A store that has no index for a selection, or does not know the
+    /// variant, can call this on every record. The cost is linear in the selection's keys or containers.
     pub fn includes(&self, record: &Record) -> bool {
         let is_in = |containers: &[Container]| {
-            let is_it =
-                |it: &Container| it.scope() == record.scope_key && it.id() == record.container_id;
-            record.carrier_key.is_empty() && containers.iter().any(is_it)
+            let mut ids = containers.iter().map(|container| (container.scope(), container.id()));
+            record.carrier_key.is_empty()
+                && ids.any(|(scope, id)| scope == record.scope_key && id == record.container_id)
         };
         match *self {
             Self::All => true,
@@ -300,8 +299,8 @@ impl<'a> Claim<'a> {
         Self { key, seen: None }
     }
 
-    /// For a store to call when the key has no record, and the live worker of this name, which is
-    /// not the caller, has claimed it.
+    /// Decides the claim of a key that has no record, and that another live worker, named `worker`, has already
+    /// claimed. It is for stores to call.
     ///
     /// # Errors
     ///
@@ -314,7 +313,7 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// Whether a key is for the holder of its container to claim, whoever else has.
+/// Whether the worker that leases a key's container may claim the key, even if another worker has claimed it.
 pub(crate) fn goes_with_lease(key: &str) -> bool {
     key.starts_with(SCENE_PREFIX) || key.starts_with(SINGLETON_PREFIX)
 }
@@ -329,15 +328,15 @@ pub struct Checkpoint {
     pub saves: Vec<Record>,
     /// The keys to delete, each with the epoch of the authority that deletes it.
     pub deletes: Vec<(String, Epoch)>,
-    /// A worker numbers its checkpoints upwards from 1. One with the number of its last that committed,
-    /// or a lower one, is a repeat: it succeeds and does nothing. 0 is no number.
+    /// A worker numbers its checkpoints upwards from 1. A checkpoint whose number is not above that of the
+    /// worker's last committed one is a repeat: it succeeds and does nothing. 0 means unnumbered.
     pub number: u64,
-    /// The keys whose handovers are finished, and are dropped if they are at this epoch or an older one.
+    /// The keys whose handovers are finished. Each handover is deleted if it is at this epoch or an older one.
     pub received: Vec<(String, Epoch)>,
-    /// The handovers to add, after those have been dropped.
+    /// The handovers to add, after those in `received` have been deleted.
     pub handovers: Vec<Handover>,
-    /// The leases to give up, each to the live worker with this name, or to none if there is no such
-    /// worker. One that this worker does not hold is left alone.
+    /// The leases to give up, each to the live worker with this name, or to none if there is no such worker. A
+    /// lease that this worker does not have is left alone.
     pub released_leases: Vec<(Container, Option<String>)>,
 }
 
@@ -360,24 +359,24 @@ pub enum StoreError {
         "the store refused {key:?} at epoch {offered}: it is at epoch {stored}, under another writer or deleted"
     )]
     Stale {
-        /// The entity.
+        /// The entity's key.
         key: String,
         /// The epoch of the refused write.
         offered: Epoch,
         /// The epoch in the store.
         stored: Epoch,
     },
-    /// This key was written between a read and the claim, or the mending.
+    /// This key was written after it was read, and before the claim or the mending.
     #[error("{0:?} changed in the store since it was read")]
     Changed(String),
     /// This key is at the last epoch.
     #[error("{0:?} is at the last epoch and cannot be claimed again")]
     LastEpoch(String),
-    /// A live writer holds a record that was to be mended. Or, to a claim: another live worker has
-    /// claimed this key, and has not saved its entity yet.
+    /// A live writer holds a record that was to be mended. Or, for a claim: another live worker has claimed
+    /// this key, and has not saved its entity yet.
     #[error("{key:?} is held by {}", holder(worker))]
     Held {
-        /// The entity.
+        /// The entity's key.
         key: String,
         /// The worker's name, which is empty for a world's only writer.
         worker: String,

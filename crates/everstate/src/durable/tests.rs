@@ -1,14 +1,14 @@
 use super::*;
 
-/// Gives the outcome of a call that fails `count` times, and how long that was waited for.
+/// Retries a call that fails `count` times, and returns its outcome and the total time slept.
 fn outlast(
     count: usize,
     kind: ErrorKind,
-    is_passing: fn(&io::Error) -> bool,
+    is_transient: fn(&io::Error) -> bool,
 ) -> (io::Result<()>, Duration) {
     let (mut failures, mut waited) = (0..count, Duration::ZERO);
     let call = || failures.next().map_or(Ok(()), |_| Err(kind.into()));
-    (retry(call, is_passing, |pause| waited += pause), waited)
+    (retry(call, is_transient, |pause| waited += pause), waited)
 }
 
 #[test]

@@ -12,16 +12,16 @@ use crate::{
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum FileEvent {
-    /// It has got through more of its entities.
+    /// A save or a load has processed more of its entities.
     #[non_exhaustive]
     Progress {
         /// The file.
         path: PathBuf,
-        /// Whether it is a save, as opposed to a load.
+        /// True for a save, and false for a load.
         is_save: bool,
-        /// How many are done.
+        /// How many entities are done.
         done: u32,
-        /// How many there are.
+        /// How many entities there are in all.
         total: u32,
     },
     /// A save is durable.
@@ -29,9 +29,9 @@ pub enum FileEvent {
     Saved {
         /// The file.
         path: PathBuf,
-        /// Its header.
+        /// The file's header.
         header: Header,
-        /// Its size in bytes.
+        /// The file's size in bytes.
         size: u64,
     },
     /// A file's entities are in the world.
@@ -39,9 +39,9 @@ pub enum FileEvent {
     Loaded {
         /// The file.
         path: PathBuf,
-        /// Its header.
+        /// The file's header.
         header: Header,
-        /// Those that it spawned, with each parent before its children.
+        /// The entities that the load spawned, with each parent before its children.
         entities: Vec<Handle>,
         /// What the load found.
         report: Report,
@@ -51,17 +51,17 @@ pub enum FileEvent {
     Kept {
         /// The new file.
         path: PathBuf,
-        /// Its header.
+        /// The file's header.
         header: Header,
     },
-    /// The world is being opened from a file, or replaced by one, and has that file's label from now on.
+    /// The world is being opened from a file, or replaced by one, and takes that file's label.
     Labelled(Label),
     /// A save or a load has failed, and has changed nothing.
     #[non_exhaustive]
     Failed {
-        /// Whether it is a save, as opposed to a load.
+        /// True for a save, and false for a load.
         is_save: bool,
-        /// Why.
+        /// Why it failed.
         error: FileError,
     },
 }

@@ -1,4 +1,4 @@
-//! Takes the entities of a chunk that need none of a record's generality straight from its columns.
+//! Loads the plain entities of a file's chunk straight from its columns, without making records of them.
 
 use std::sync::Arc;
 
@@ -11,12 +11,12 @@ use crate::{
     value::{NO_TARGET, Sizes},
 };
 
-/// A value of this size or less is nowhere near any limit of a blob, beside any number of others.
+/// A size at which this many values together are still far below the limits of a blob.
 fn largest_value(fields: usize) -> usize {
     crate::blob::MAX_SIZE / 2 / fields.max(1)
 }
 
-/// Gives the column batch, and shows `visit` the records of the entities that are left out of it.
+/// Returns the column batch, and calls `visit` with the record of each entity that is left out of it.
 pub(super) fn column_batch(
     mut chunk: Columns<'_>,
     keys: &Arc<Vec<Key>>,
@@ -32,26 +32,26 @@ pub(super) fn column_batch(
         _ => false,
     };
     let rows = chunk.keys.iter().zip(&chunk.parents);
-    let mut is_odd =
+    let mut excluded =
         Vec::from_iter(rows.map(|(key, &parent)| parent != NO_TARGET || is_special(key)));
     let mut columns = Vec::from_iter(fields.iter().zip(&chunk.values));
     for &(&id, series) in &columns {
-        // A record has no entry for a chunk of no bytes.
+        // A record has no entry for a component's hand-written state if that state is empty.
         let sizes = usize::from(schema.field(id).is_chunk())..=largest_value(fields.len());
         if !matches!(series.sizes, Sizes::Same(size) if sizes.contains(&size)) {
-            (0..count).for_each(|row| is_odd[row] |= !sizes.contains(&series.range(row).len()));
+            (0..count).for_each(|row| excluded[row] |= !sizes.contains(&series.range(row).len()));
         }
     }
     for &(id, code) in &components {
-        let own = columns.extract_if(.., |it| schema.field(*it.0).component == id);
+        let own = columns.extract_if(.., |column| schema.field(*column.0).component == id);
         let own = Vec::from_iter(own.map(|(&field, series)| (schema.field(field).index, series)));
-        (code.find_unreadable)(&own, &mut is_odd);
+        (code.find_unreadable)(&own, &mut excluded);
     }
 
-    let members = (chunk.first..).zip(&is_odd).filter(|it| !it.1).map(|it| it.0).collect();
-    if is_odd.contains(&true) {
-        chunk.records(&is_odd, visit)?;
-        let is_wanted = Vec::from_iter(is_odd.iter().map(|it| !it));
+    let members = (chunk.first..).zip(&excluded).filter(|row| !row.1).map(|row| row.0).collect();
+    if excluded.contains(&true) {
+        chunk.records(&excluded, visit)?;
+        let is_wanted = Vec::from_iter(excluded.iter().map(|is_excluded| !is_excluded));
         chunk.values.iter_mut().for_each(|series| *series = series.filtered(&is_wanted));
     }
     let (replicated, keys) = (chunk.group.replicated, keys.clone());
@@ -60,18 +60,18 @@ pub(super) fn column_batch(
     Ok(Some(ColumnBatch { keys, members, replicated, components, values }))
 }
 
-/// Gives none unless this build would have written the very same group.
+/// Returns `None` unless this build would have written exactly the same group.
 fn as_declared(group: &Group, schema: &Schema) -> Option<Exact> {
     let contents = Contents::parse(group.layout.as_ref()?).ok()?;
     Exact::of(&contents, schema).filter(|exact| {
-        // Only records are filled in the order of their references.
-        let is_followed = |&id: &FieldId| {
+        // Observers need entities filled in the order of their references, which only a load of records does.
+        let needs_order = |&id: &FieldId| {
             let field = schema.field(id);
             field.may_refer && schema.component(field.component).insertion.is_observed
         };
         contents.traits == Default::default()
-            && !exact.fields.iter().any(is_followed)
+            && !exact.fields.iter().any(needs_order)
             && (group.prefab_id, &*group.prefab_name) == (Record::NO_PREFAB, "")
-            && exact.fields.iter().map(|&it| &schema.field(it).name).eq(&group.entries)
+            && exact.fields.iter().map(|&id| &schema.field(id).name).eq(&group.entries)
     })
 }

@@ -1,5 +1,5 @@
-//! A chunk: a run of a file's entities, in columns or as whole records. Each is a section of its own,
-//! so that every core can work on one.
+//! A file's chunk: a run of its entities, in columns or as whole records. It has nothing to do with the world's
+//! grid. Each chunk is a section of its own, so that every core can work on one.
 
 use std::{
     ops::Range,
@@ -24,10 +24,10 @@ use crate::{
 
 const MAX_ENTITIES: usize = 1 << 16;
 
-/// Stands for the group of a chunk of whole records.
+/// Written as the group of a file's chunk that has whole records.
 const WHOLE: u32 = u32::MAX;
 
-/// What an entity counts as towards the limit of a load, besides its contents.
+/// The bytes that each entity counts towards the limit of a load, besides its contents.
 pub(super) const ENTITY_COST: u64 = 1 << 10;
 
 fn begin(group: u32, entities: &Range<usize>) -> Vec<u8> {
@@ -41,18 +41,18 @@ impl Snapshot {
         let (slots, mut column) = (&self.slots[entities], Column::default());
 
         write_numbers(slots.iter().map(|slot| self.parent(*slot) as u32), &mut out);
-        let (mut places, mut placed, mut targets) = (Vec::new(), None, Vec::new());
+        let (mut offsets, mut located, mut targets) = (Vec::new(), None, Vec::new());
         for &field in &self.groups[group as usize].1 {
             let component = tables.schema.field(field).component;
-            if placed.replace(component) != Some(component) {
-                tables.find_places(slots, component, &mut places);
+            if located.replace(component) != Some(component) {
+                tables.find_places(slots, component, &mut offsets);
             }
             if let Some(size) = tables.schema.field(field).fixed_size {
-                tables.append_values(field, &places, &mut column.bytes);
+                tables.append_values(field, &offsets, &mut column.bytes);
                 column.write_same(size as u32, &mut out);
                 continue;
             }
-            for value in tables.values(field, &places) {
+            for value in tables.values(field, &offsets) {
                 let start = column.bytes.len();
                 column.sizes.push(value.bytes.len() as u32);
                 bytes::append(value.bytes, &mut column.bytes);
@@ -61,7 +61,7 @@ impl Snapshot {
                     targets.push(link.target);
                 }
             }
-            // In a loop this short, the processor waits for many misses of the cache at once.
+            // Targets are looked up in a short loop of their own, so that the cache misses overlap.
             for (&at, target) in column.references.iter().zip(targets.drain(..)) {
                 let index = self.index(tables.slot(target));
                 column.bytes[at as usize..][..4].copy_from_slice(&index.to_le_bytes());
@@ -71,7 +71,7 @@ impl Snapshot {
         out
     }
 
-    /// One chunk, or more if the records are large.
+    /// Encodes entities as whole records, in one of the file's chunks, or in several if the records are large.
     pub(super) fn records(&self, entities: Range<usize>) -> Result<Vec<Vec<u8>>, FileErrorKind> {
         let (mut chunks, mut lines, mut first) = (Vec::new(), Vec::new(), entities.start);
         let (mut encoder, tables) = (self.cut.encoder.clone(), &self.cut.tables);
@@ -84,7 +84,7 @@ impl Snapshot {
                         (record.parent_key, record.owned) = (String::new(), false);
                     }
                     if !record.owned
-                        && tables.rider(slot).is_some_and(|it| self.parent(it) == NO_TARGET)
+                        && tables.rider(slot).is_some_and(|rider| self.parent(rider) == NO_TARGET)
                     {
                         record.carrier_key.clear();
                     }
@@ -112,7 +112,7 @@ impl Snapshot {
     }
 }
 
-/// All that it takes to read any chunk of a file.
+/// The shared data that is needed to decode any of a file's chunks.
 pub(super) struct Directory {
     pub(super) header: Header,
     pub(super) groups: Vec<Group>,
@@ -120,7 +120,7 @@ pub(super) struct Directory {
     pub(super) budget: Budget,
 }
 
-/// Keeps the records of a file within a limit.
+/// Counts the memory that a file's records take, and fails once it is over the limit.
 pub(super) struct Budget {
     pub(super) limit: u64,
     pub(super) spent: AtomicU64,
@@ -132,7 +132,7 @@ impl Budget {
         self.has_room(0)
     }
 
-    /// For memory that is freed again at once.
+    /// Checks that `bytes` more would fit, without counting them. It is for memory that is freed at once.
     fn has_room(&self, bytes: u64) -> Result<(), FileErrorKind> {
         match self.spent.load(Ordering::Relaxed).saturating_add(bytes) > self.limit {
             true => Err(FileErrorKind::TooLarge(self.limit)),
@@ -141,13 +141,12 @@ impl Budget {
     }
 }
 
-/// A chunk that has been taken apart, and not yet made into records.
+/// A file's chunk that has been parsed, and not yet made into records.
 pub(super) enum Chunk<'a> {
     Whole { keys: &'a [Key], lines: &'a [u8], origin: Origin<'a> },
     Columns(Columns<'a>),
 }
 
-/// Where a chunk is from.
 #[derive(Clone, Copy)]
 pub(super) struct Origin<'a> {
     directory: &'a Directory,
@@ -156,17 +155,17 @@ pub(super) struct Origin<'a> {
 
 pub(super) struct Columns<'a> {
     pub(super) group: &'a Group,
-    /// The index of its first entity.
+    /// The index in the file of the first entity.
     pub(super) first: u32,
     pub(super) keys: &'a [Key],
     pub(super) parents: Vec<i32>,
-    /// One for each of the group's entries.
+    /// One column for each of the group's entries.
     pub(super) values: Vec<Series>,
     origin: Origin<'a>,
 }
 
 impl Directory {
-    /// Gives the chunk at `offset`, and the indices of its entities.
+    /// Parses the file's chunk at `offset`, and returns it with the indices of its entities.
     pub(super) fn chunk<'a>(
         &'a self,
         offset: u64,
@@ -176,11 +175,8 @@ impl Directory {
         let [group, first, count] = [(); 3].map(|()| take_number(&mut input));
         let ((group, first), count) = group.zip(first).zip(count).ok_or_else(malformed)?;
         let entities = first as usize..(first as usize).saturating_add(count as usize);
-        let keys = self
-            .keys
-            .get(entities.clone())
-            .filter(|it| it.len() <= MAX_ENTITIES)
-            .ok_or_else(malformed)?;
+        let keys = self.keys.get(entities.clone());
+        let keys = keys.filter(|keys| keys.len() <= MAX_ENTITIES).ok_or_else(malformed)?;
         let origin = Origin { directory: self, offset };
         if group == WHOLE {
             return Ok((Chunk::Whole { keys, lines: input, origin }, entities));
@@ -189,7 +185,7 @@ impl Directory {
         let group = self.groups.get(group as usize).ok_or_else(malformed)?;
         let parents = take_numbers(&mut input, keys.len()).ok_or_else(malformed)?;
         let parents = Vec::from_iter(parents.into_iter().map(u32::cast_signed));
-        // Each record has the name of each entry, and more besides.
+        // Each record gets its own copy of every entry's name, of the prefab's name and of `saved_by`.
         let names = group.entries.iter().map(|name| 8 + name.len()).sum::<usize>();
         let shared = names + group.prefab_name.len() + self.header.saved_by.len();
         self.budget
@@ -204,7 +200,7 @@ impl Directory {
             Some(Key::Chosen(text)) => text.len(),
             _ => 24,
         };
-        let mut size = parents.iter().map(|&it| key_size(it.cast_unsigned()) as u64).sum();
+        let mut size = parents.iter().map(|&index| key_size(index.cast_unsigned()) as u64).sum();
         for (name, series) in group.entries.iter().zip(&values) {
             let each =
                 |link: &Link| size_of::<Reference>() + name.len() + key_size(link.target.index);
@@ -240,8 +236,8 @@ impl Chunk<'_> {
         budget.has_room(4 * lines.len() as u64)?;
         let mut records = serde_json::Deserializer::from_slice(lines).into_iter::<Record>();
         for key in keys {
-            let record =
-                records.next().and_then(Result::ok).filter(|it| Key::parse(&it.key) == *key);
+            let record = records.next().and_then(Result::ok);
+            let record = record.filter(|record| Key::parse(&record.key) == *key);
             let mut record = record.ok_or_else(|| origin.malformed())?;
             origin.stamp(&mut record);
             let Record { key, parent_key, prefab_name, saved_by, state, references, .. } = &record;
@@ -272,9 +268,8 @@ impl Columns<'_> {
         for (name, series) in group.entries.iter().zip(&self.values) {
             for value in series.values(row..row + 1, &series.links) {
                 let key = |link: &Link| key_at(link.target.index).unwrap_or_default();
-                record
-                    .references
-                    .extend(value.links.iter().map(|it| Reference::new(name, it.offset, key(it))));
+                let reference = |link: &Link| Reference::new(name, link.offset, key(link));
+                record.references.extend(value.links.iter().map(reference));
                 if !(value.bytes.is_empty() && name.ends_with(STATE_SUFFIX)) {
                     blob.push(name, value.bytes);
                 }

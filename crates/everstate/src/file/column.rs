@@ -1,15 +1,15 @@
-//! One entry's values for the entities of a chunk.
+//! A column: the values of one blob entry for all entities in a file's chunk.
 
 use crate::{
     Handle,
     value::{Link, Links, NO_TARGET, Series, Sizes},
 };
 
-/// Stands for the size of a column's values when they differ.
+/// Written as the size of a column's values when their sizes differ.
 const VARIOUS: u32 = u32::MAX;
 
-/// Values of one size up to this are stored in planes: every first byte, then every second. The signs
-/// and exponents of floats, and the high bytes of integers, then lie together and compress.
+/// Values of equal size, up to this many bytes, are stored in planes: every first byte, then every second. The
+/// signs and exponents of floats, and the high bytes of integers, then lie together and compress.
 const MAX_PLANES: usize = 64;
 
 pub(super) const MALFORMED: &str = "its contents do not fit together";
@@ -19,19 +19,19 @@ pub(super) struct Column {
     pub(super) sizes: Vec<u32>,
     /// The values, end to end. A reference is the index of its target in the file, or −1.
     pub(super) bytes: Vec<u8>,
-    /// Where in `bytes` each reference starts that has a target, or had one. In order.
+    /// The offset in `bytes` of each reference that has or once had a target, in ascending order.
     pub(super) references: Vec<u32>,
 }
 
 impl Column {
-    /// Leaves it empty, for the next.
+    /// Appends the column to `out`, and clears it for reuse.
     pub(super) fn write(&mut self, out: &mut Vec<u8>) {
         let first = self.sizes.first().copied().unwrap_or(VARIOUS);
-        let is_same = self.sizes.iter().fold(true, |is_same, &it| is_same & (it == first));
+        let is_same = self.sizes.iter().fold(true, |is_same, &size| is_same & (size == first));
         self.write_same(if is_same { first } else { VARIOUS }, out);
     }
 
-    /// Like [`write`](Self::write), for values that are known to have this size. It needs no `sizes`.
+    /// Like [`write`](Self::write), for values that are known to have this size. `sizes` may be empty.
     pub(super) fn write_same(&mut self, size: u32, out: &mut Vec<u8>) {
         out.extend(size.to_le_bytes());
         if size == VARIOUS {
@@ -49,8 +49,8 @@ impl Column {
     }
 }
 
-/// Reads a column. A reference then only says whether there is one, as in a blob, and the index of its
-/// target is in its link. That is below `entities`, or is [`Handle::NONE`]'s.
+/// Reads a column. As in a blob, a reference's bytes then only say whether it is set. Its link has the index of
+/// its target, which is below `entities` or is that of [`Handle::NONE`].
 pub(super) fn read(input: &mut &[u8], count: usize, entities: usize) -> Option<Series> {
     let (sizes, bytes) = match take_number(input)? {
         VARIOUS => {
@@ -75,7 +75,7 @@ pub(super) fn read(input: &mut &[u8], count: usize, entities: usize) -> Option<S
             index => {
                 *bytes = [0; 4];
                 Handle {
-                    index: u32::try_from(index).ok().filter(|&it| (it as usize) < entities)?,
+                    index: u32::try_from(index).ok().filter(|&n| (n as usize) < entities)?,
                     generation: 0,
                 }
             }
@@ -98,8 +98,8 @@ pub(super) fn take_numbers(input: &mut &[u8], count: usize) -> Option<Vec<u32>> 
     Some(bytes.as_chunks().0.iter().map(|&number| u32::from_le_bytes(number)).collect())
 }
 
-/// How many values are taken apart at once. Their words are gathered first, since the compiler turns
-/// words that lie side by side into planes several at a time.
+/// How many values are split into planes at once. Their 32-bit words are gathered into an array first, since
+/// the compiler can vectorize the split of adjacent words.
 const BLOCK: usize = 512;
 
 fn write_planes(bytes: &[u8], size: usize, out: &mut Vec<u8>) {
@@ -118,7 +118,7 @@ fn write_planes(bytes: &[u8], size: usize, out: &mut Vec<u8>) {
             }
             if plane % 4 == 0 {
                 let word = |value: &[u8]| u32::from_le_bytes(value.as_chunks().0[plane / 4]);
-                words.iter_mut().zip(values()).for_each(|(it, value)| *it = word(value));
+                words.iter_mut().zip(values()).for_each(|(next, value)| *next = word(value));
             }
             stored.zip(&words).for_each(|(byte, word)| *byte = (word >> (plane % 4 * 8)) as u8);
         }
@@ -142,11 +142,11 @@ fn take_planes(input: &mut &[u8], count: usize, size: usize) -> Option<Vec<u8>> 
             words
                 .iter_mut()
                 .zip(stored)
-                .for_each(|(it, &byte)| *it = *it >> 8 | u32::from(byte) << 24);
+                .for_each(|(word, &byte)| *word = *word >> 8 | u32::from(byte) << 24);
             if plane % 4 == 3 {
-                values
-                    .zip(&words)
-                    .for_each(|(it, word)| it.as_chunks_mut().0[plane / 4] = word.to_le_bytes());
+                values.zip(&words).for_each(|(value, word)| {
+                    value.as_chunks_mut().0[plane / 4] = word.to_le_bytes()
+                });
             }
         }
     }
@@ -161,7 +161,7 @@ mod tests {
     fn planes_have_each_byte_in_its_place_and_give_it_back() {
         let mut random = fastrand::Rng::with_seed(1);
         for (size, count) in
-            (2..=MAX_PLANES).flat_map(|it| [0, 1, BLOCK, BLOCK + 3].map(|n| (it, n)))
+            (2..=MAX_PLANES).flat_map(|size| [0, 1, BLOCK, BLOCK + 3].map(|n| (size, n)))
         {
             let (mut bytes, mut out) = (vec![0; size * count], vec![9]);
             random.fill(&mut bytes);

@@ -1,4 +1,4 @@
-//! The few things that saving does to a file system, so that a test can make each of them fail.
+//! The file system operations that a save uses, behind a trait so that a test can make each of them fail.
 
 use std::{
     fs::{self, File},
@@ -11,13 +11,13 @@ use crate::durable::{self, patiently};
 pub(super) trait Disk {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
     fn exists(&self, path: &Path) -> io::Result<bool>;
-    /// Makes a new file with the permissions of `model`, if that exists. It is on disk once it is flushed.
+    /// Creates a file with the permissions of `model`, if that exists. A flush makes the file's bytes durable.
     fn create(&self, path: &Path, model: &Path) -> io::Result<Box<dyn Write + '_>>;
     fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Does nothing if there is no such file.
     fn remove(&self, path: &Path) -> io::Result<()>;
-    /// Makes the bytes of a file durable that another process has written.
+    /// Makes durable the bytes of a file that another process has written.
     fn sync_file(&self, path: &Path) -> io::Result<()>;
     /// Makes the names in a folder durable.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
@@ -40,7 +40,7 @@ impl Write for Synced {
 
 impl Disk for RealDisk {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
-        // Opening a pipe would wait for ever, and a device is not to be renamed over.
+        // Opening a pipe would block for ever, and a save must not be renamed over a device.
         match patiently(|| fs::metadata(path))?.file_type() {
             kind if kind.is_file() => Ok(Box::new(patiently(|| File::open(path))?)),
             kind if kind.is_dir() => Err(io::ErrorKind::IsADirectory.into()),

@@ -17,7 +17,7 @@ pub struct FileError {
     pub path: PathBuf,
     /// What went wrong.
     pub kind: FileErrorKind,
-    /// If the file is damaged or missing: the newest earlier generation, or finished draft, that is whole.
+    /// If the file is damaged or missing: the newest earlier generation, or finished draft, that is intact.
     pub previous: Option<PathBuf>,
 }
 
@@ -41,37 +41,37 @@ impl fmt::Display for FileError {
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum FileErrorKind {
-    /// It cannot be opened, read or written.
+    /// The file cannot be opened, read or written.
     #[error("{0}")]
     Io(Arc<io::Error>),
-    /// It is cut short, some of its bytes have changed, or it is no world file at all.
+    /// The file is truncated, has changed bytes, or is not a world file.
     #[error("it is damaged at byte {offset}: {cause}")]
     #[non_exhaustive]
     Damaged {
-        /// Where the part that is wrong begins.
+        /// The offset at which the damaged part begins.
         offset: u64,
-        /// What is wrong with it.
+        /// What is wrong with that part.
         cause: String,
     },
-    /// A newer build wrote it, in this version of the format.
+    /// A newer build wrote the file, in this version of the format.
     #[error("it has format version {0}, and this build reads up to version {VERSION}")]
     Newer(u32),
-    /// Its records come to more than this limit, in bytes.
+    /// The file's records take more memory than this limit, in bytes.
     #[error("its records take more than the limit of {0} bytes")]
     TooLarge(u64),
-    /// An entity has millions of references, or many to long keys.
+    /// An entity's record is too large, as it has millions of references, or many to long keys.
     #[error(
         "the entity {key:?} cannot be saved: with its references it takes {size} bytes of JSON, over \
          the limit of {MAX_RECORD_SIZE}"
     )]
     #[non_exhaustive]
     RecordTooLarge {
-        /// The entity.
+        /// The entity's key.
         key: String,
         /// The bytes that its record would take.
         size: usize,
     },
-    /// A save found a file there that it cannot read, and so must not replace.
+    /// A save found a file at its path that it cannot read, and so must not replace.
     #[error("it is left as it is until it is recovered or removed, since {0}")]
     InTheWay(Box<FileErrorKind>),
     /// A save is finished, but its draft could not be renamed, as when another program keeps the file
@@ -81,33 +81,33 @@ pub enum FileErrorKind {
     Draft {
         /// The finished save, which is a world file.
         draft: PathBuf,
-        /// Why it is still there.
+        /// Why the rename failed.
         cause: Arc<io::Error>,
     },
-    /// Another world runs on it, or is saving to it.
+    /// Another world runs on the file, or is saving to it.
     #[error("another world is using it")]
     Locked,
     /// An entity cannot be written.
     #[error(transparent)]
     Entity(Box<SaveError>),
-    /// A record cannot be read that the world cannot do without: a resource's, or any in a strict load.
+    /// A required record cannot be read: a resource's, or any record in a strict load.
     #[error("{key:?} cannot be restored: {cause}")]
     #[non_exhaustive]
     Record {
         /// The key of the record.
         key: String,
-        /// What is wrong with it.
+        /// What is wrong with the record.
         cause: Box<Unreadable>,
     },
-    /// The world has a store, and the records that are not in play cannot be read from that.
+    /// The world has a store, and the records that are not in play cannot be read from it.
     #[error("the rest of the world cannot be read from its store: {0}")]
     Store(Box<StoreError>),
-    /// It was to replace a world that lives in a store, where other records would outlast it.
+    /// The file was to replace a world that has a store, whose other records would remain.
     #[error(
         "it cannot replace a world that has a store: add a copy, or import it into a new store"
     )]
     HasStore,
-    /// The world was to run both on it and on a store.
+    /// The world was set to run on both a file and a store.
     #[error("a world runs on a store or on a file, and this one was given both: leave one out")]
     BesideStore,
     /// No world is open, or this is a client.

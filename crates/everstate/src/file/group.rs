@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
 
-/// What the entities of some chunks have in common.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Group {

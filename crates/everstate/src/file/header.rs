@@ -11,11 +11,11 @@ use super::lineage::Lineage;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Header {
-    /// When it was saved, in milliseconds since the Unix epoch.
+    /// When the file was saved, in milliseconds since the Unix epoch.
     pub saved_at: i64,
-    /// The worker that saved it.
+    /// The worker name of the process that saved the file.
     pub saved_by: String,
-    /// How many records it has, those of resources, of accounts and of players who were away included.
+    /// How many records the file has, including those of resources, accounts and offline players.
     pub entities: u32,
     /// How many of the entities that were in play have each component.
     pub components: BTreeMap<String, u32>,
@@ -27,7 +27,7 @@ pub struct Header {
     /// Files of version 0.1.0 have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) lineage: Option<Lineage>,
-    /// Only in a world that was kept when a load replaced it: its ticks of play that the loaded one lacked.
+    /// Set only in a kept file: the ticks of its play that the world loaded over it lacked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) lost_ticks: Option<u64>,
 }

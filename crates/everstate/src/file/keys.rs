@@ -9,11 +9,11 @@ use crate::{ledger::Key, record::check_key};
 /// The most keys in one section.
 pub(super) const SECTION: usize = 1 << 16;
 
-/// The generated key after the last one, which is how a world's keys mostly go.
+/// Tag for the generated key that follows the previous one, which is the common case.
 const NEXT: u8 = 0;
-/// Then its 12 bytes, with the most significant first.
+/// Tag for any other generated key. Its 12 bytes follow, the most significant first.
 const GENERATED: u8 = 1;
-/// Then a `u16` size, and the text.
+/// Tag for a chosen key. A `u16` size and the text follow.
 const CHOSEN: u8 = 2;
 
 pub(super) fn write<'k>(keys: impl Iterator<Item = &'k Key>) -> Vec<u8> {
@@ -60,7 +60,7 @@ pub(super) fn read(mut input: &[u8]) -> Option<Vec<Key>> {
     Some(keys)
 }
 
-/// The keys that a file has had so far.
+/// The keys read from a file so far, for finding duplicates.
 #[derive(Default)]
 pub(super) struct Seen {
     /// The first and the last of each run of generated keys.
@@ -69,7 +69,7 @@ pub(super) struct Seen {
 }
 
 impl Seen {
-    /// Says whether all of them are new.
+    /// Adds `keys`, and returns whether all of them were new.
     pub(super) fn insert_all(&mut self, keys: &[Key]) -> bool {
         let follows = |a: &Key, b: &Key| a.bits().is_some_and(|a| b.bits() == Some(a + 1));
         keys.chunk_by(follows).all(|run| {
@@ -77,7 +77,7 @@ impl Seen {
                 return self.chosen.insert(run[0].clone());
             };
             let last = first + (run.len() as u128 - 1);
-            let is_new = self.runs.range(..=last).next_back().is_none_or(|it| *it.1 < first);
+            let is_new = self.runs.range(..=last).next_back().is_none_or(|(_, &end)| end < first);
             self.runs.insert(first, last);
             is_new
         })

@@ -1,6 +1,6 @@
-//! Which playthrough a world file is of, and how much play two files share.
+//! Which playthrough a world file belongs to, and how much play two files share.
 //!
-//! It decides only which of the worlds that loads have replaced stay on disk.
+//! A lineage is used only to decide which of the worlds that loads have replaced stay on disk.
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -8,13 +8,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Header;
 use crate::Tick;
 
-/// The most stretches that a file remembers. Two files that parted before those count as sharing no play.
+/// The most stretches that a file records. Two files that diverged before those count as sharing no play.
 const MAX_STRETCHES: usize = 32;
 
 /// The play that has led to a world file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
-    /// Drawn when the world was founded.
+    /// A random id, chosen when the world was founded.
     playthrough: u64,
     /// The oldest first.
     stretches: Vec<Stretch>,
@@ -35,7 +35,7 @@ pub(crate) struct Playthrough {
 }
 
 impl Lineage {
-    /// A file that does not say is the start of a playthrough, the same one at each load.
+    /// A file with no lineage counts as the start of a playthrough, whose id is the same at each load.
     pub(super) fn of(header: &Header) -> Self {
         let Some(Self { playthrough, stretches }) = &header.lineage else {
             let text = format!("{} {} {}", header.saved_at, header.entities, header.metadata);
@@ -64,18 +64,18 @@ impl Lineage {
 }
 
 impl Playthrough {
-    /// Of a world that is founded at this tick.
+    /// Starts the playthrough of a world that is founded at `tick`.
     pub(crate) fn new(tick: Tick) -> Self {
         let earlier = Lineage { playthrough: random_id(), stretches: Vec::new() };
         Self { earlier, stretch: random_id(), since: tick }
     }
 
-    /// Of a world that goes on from a file at this tick.
+    /// Continues the playthrough of a file that is loaded at `tick`.
     pub(crate) fn resume(header: &Header, tick: Tick) -> Self {
         Self { earlier: Lineage::of(header), stretch: random_id(), since: tick }
     }
 
-    /// For a file that is saved at this tick.
+    /// The lineage to write in a file that is saved at `tick`.
     pub(crate) fn lineage(&self, tick: Tick) -> Lineage {
         let mut lineage = self.earlier.clone();
         let end = lineage.ticks().saturating_add(tick.0.saturating_sub(self.since.0));

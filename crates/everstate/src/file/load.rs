@@ -21,10 +21,10 @@ use crate::{
     schema::{SINGLETON_PREFIX, Schema},
 };
 
-/// What an entity's remark, or a name that it keeps, counts as towards the limit besides its text.
+/// The bytes that an entity's remark, or a name that it keeps, counts towards the limit besides its text.
 const NAME_COST: usize = 64;
 
-/// How many times its text a layout counts as, once entities hold on to the plans that were made of it.
+/// A layout counts as this many times its text once entities keep the conversion plans made from it.
 const PLAN_COST: usize = 64;
 
 #[derive(Debug, Default)]
@@ -40,11 +40,11 @@ struct Sorted {
     column_batches: Vec<ColumnBatch>,
     candidates: Vec<Candidate>,
     resources: Vec<Record>,
-    /// Those that are not spawned, or may yet turn out not to be.
+    /// The records that are not spawned, or may yet turn out not to be.
     spare: Vec<Record>,
-    /// The keys of those that are loaded only on request or with their container.
+    /// The keys of the records that are loaded only on request or with their container.
     away: Vec<String>,
-    /// The layouts whose plans have been counted. Each chunk makes its own.
+    /// The layouts whose plans have been counted. Each of the file's chunks makes its own plans.
     planned: HashSet<Layout>,
 }
 
@@ -60,13 +60,15 @@ pub(super) fn load(
     let (shared, renames, mut all) = (schema.clone(), fresh.clone(), Sorted::default());
     let charged = directory.clone();
     let sort = move |chunk: Chunk<'_>| {
-        // Each chunk reads its group's layout anew, and its entities hold on to the types in that.
+        // Each of the file's chunks parses its group's layout again, and its entities keep those types alive.
         if let Chunk::Columns(columns) = &chunk {
             charged.budget.spend(text_size(columns.group.layout.as_ref()) as u64)?;
         }
         let (mut sorted, mut checker) = (Sorted::default(), Checker::new(&shared));
-        let add = &mut |mut record| {
-            renames.iter().for_each(|fresh| rename(&mut record, fresh));
+        let add = &mut |mut record: Record| {
+            if let Some(fresh) = &renames {
+                rename(&mut record, fresh);
+            }
             sorted.add(record, mode, &mut checker, &charged.budget);
         };
         let column_batch = match chunk {
@@ -75,10 +77,8 @@ pub(super) fn load(
             }
             other => other.records(add).map(|()| None)?,
         };
-        charged
-            .budget
-            .spend(0)
-            .map(|()| Sorted { column_batches: Vec::from_iter(column_batch), ..sorted })
+        let result = charged.budget.spend(0);
+        result.map(|()| Sorted { column_batches: Vec::from_iter(column_batch), ..sorted })
     };
     file.chunks(&directory, Arc::new(sort), |mut sorted: Sorted, count| {
         all.column_batches.append(&mut sorted.column_batches);
@@ -98,15 +98,17 @@ pub(super) fn load(
     let mut resources = Resources::sort(all.resources, schema)
         .map_err(|(key, cause)| FileErrorKind::Record { key, cause: cause.into() })?;
     all.candidates.extend(resources.records.iter().map(|record| checker.candidate(record)));
-    // A parent is a record of the file unless a filter left it out.
+    // A record's parent or carrier is in the file too, unless the save's filter left it out.
     let mut parents: HashMap<_, _> =
-        all.spare.iter().map(|it| (Key::parse(holder_key(it)), fresh.is_some())).collect();
+        all.spare.iter().map(|record| (Key::parse(holder_key(record)), fresh.is_some())).collect();
     parents.remove(&Key::parse(""));
     if !parents.is_empty() {
         // An entity in a column batch is in play before any record is.
         let batched = all.column_batches.iter().flat_map(ColumnBatch::keys).map(|key| (key, false));
         for (key, is_needed) in directory.keys.iter().map(|key| (key, true)).chain(batched) {
-            parents.get_mut(key).into_iter().for_each(|it| *it = is_needed);
+            if let Some(parent) = parents.get_mut(key) {
+                *parent = is_needed;
+            }
         }
     }
     let mut fetched = Fetched { column_batches: all.column_batches, ..Fetched::default() };
@@ -128,23 +130,20 @@ pub(super) fn load(
     match fresh {
         Some(fresh) => as_copy(&mut fetched, &fresh),
         None => {
-            let spawned = fetched
-                .records
-                .iter()
-                .filter(|it| !it.holder_key.is_empty() || it.key.starts_with(SINGLETON_PREFIX));
-            let gone: HashSet<_> =
-                spawned.map(|it| &it.key).chain(obsolete.iter().map(|it| &it.0)).collect();
-            all.spare
-                .into_iter()
-                .filter(|it| !gone.contains(&it.key))
-                .for_each(|record| unloaded.put(record));
+            let spawned = fetched.records.iter().filter(|record| {
+                !record.holder_key.is_empty() || record.key.starts_with(SINGLETON_PREFIX)
+            });
+            let keys = spawned.map(|record| &record.key);
+            let gone: HashSet<_> = keys.chain(obsolete.iter().map(|(key, _)| key)).collect();
+            let left = all.spare.into_iter().filter(|record| !gone.contains(&record.key));
+            left.for_each(|record| unloaded.put(record));
             refile(&mut unloaded, &mut fetched, schema, geography);
         }
     }
     Ok(Loaded { header, fetched, unloaded })
 }
 
-/// Brings the unloaded records to this build's grid, and spawns what that has moved to the root.
+/// Refiles the unloaded records under this build's grid, and spawns those that move to the root container.
 fn refile(
     unloaded: &mut UnloadedRecords,
     fetched: &mut Fetched,
@@ -184,7 +183,7 @@ impl Sorted {
             self.away.push(record.key.clone());
             return self.spare.push(record);
         }
-        // Once it is overspent, the whole chunk is refused.
+        // Once the budget is exceeded, the caller fails the whole of the file's chunk.
         if budget.spend(0).is_err() {
             return;
         }
@@ -198,11 +197,11 @@ impl Sorted {
 }
 
 fn text_size(layout: Option<&Layout>) -> usize {
-    layout.map_or(0, |it| it.as_json().len())
+    layout.map_or(0, |layout| layout.as_json().len())
 }
 
-/// What a record has grown by. A layout is in the file once, but each entity has its own copy of what
-/// this build does not know of it, and of the defaults that a conversion has filled in.
+/// The bytes that checking adds to a record. A layout is in the file once, but each entity has its own copy of
+/// the parts that this build does not know, and of the defaults that a conversion has filled in.
 fn cost(record: &Record, candidate: &Candidate, planned: &mut HashSet<Layout>) -> u64 {
     let checked = match candidate {
         Ok(checked) => checked,
@@ -214,16 +213,17 @@ fn cost(record: &Record, candidate: &Candidate, planned: &mut HashSet<Layout>) -
         .chain(rest.components.keys().map(|name| name.len()))
         .chain(rest.removed.iter().map(String::len));
     let names: usize = sizes.map(|size| NAME_COST + size).sum();
-    let values = checked.values.iter().map(|it| it.1.get().bytes.len());
+    let values = checked.values.iter().map(|value| value.1.get().bytes.len());
     let values: usize =
-        values.chain(checked.unknown_data.nested.iter().map(|it| it.1.size())).sum();
-    let holds_plans =
-        |it: &&Layout| !checked.unknown_data.nested.is_empty() && planned.insert((*it).clone());
-    let plans = PLAN_COST.saturating_mul(text_size(record.layout.as_ref().filter(holds_plans)));
-    [names, values.saturating_sub(record.state.len()), plans].map(|it| it as u64).iter().sum()
+        values.chain(checked.unknown_data.nested.iter().map(|nested| nested.1.size())).sum();
+    let keeps_plans = |layout: &&Layout| {
+        !checked.unknown_data.nested.is_empty() && planned.insert((*layout).clone())
+    };
+    let plans = PLAN_COST.saturating_mul(text_size(record.layout.as_ref().filter(keeps_plans)));
+    [names, values.saturating_sub(record.state.len()), plans].map(|size| size as u64).iter().sum()
 }
 
-/// A resource keeps its key, since there is only one of it.
+/// Maps each key to a fresh one, for a copy. A resource keeps its key, since a world has only one of each.
 fn fresh_keys(keys: &[Key]) -> HashMap<Key, Key> {
     let mut generator = KeyGenerator::new();
     let is_resource =
@@ -233,7 +233,7 @@ fn fresh_keys(keys: &[Key]) -> HashMap<Key, Key> {
         .collect()
 }
 
-/// What a copy refers to outside its file is nothing, whoever has that key in this world.
+/// Applies the fresh keys to a record. A key from outside the file is cleared, even if this world has it.
 fn rename(record: &mut Record, fresh: &HashMap<Key, Key>) {
     let references = record.references.iter_mut().map(|reference| &mut reference.key);
     for key in references.chain([&mut record.key, &mut record.parent_key, &mut record.carrier_key])
@@ -245,11 +245,13 @@ fn rename(record: &mut Record, fresh: &HashMap<Key, Key>) {
     record.epoch = Epoch::FIRST;
 }
 
-/// A record that is held back never gets its fresh key, so it is reported under the one in the file.
+/// An unreadable record never gets its fresh key, so it is reported under its key in the file.
 fn as_copy(fetched: &mut Fetched, fresh: &HashMap<Key, Key>) {
     fetched.is_copy = true;
     fetched.vacant.clear();
-    fetched.records.retain(|it| it.singleton.is_some() || !it.key.starts_with(SINGLETON_PREFIX));
+    let records = &mut fetched.records;
+    records
+        .retain(|record| record.singleton.is_some() || !record.key.starts_with(SINGLETON_PREFIX));
     let old: HashMap<_, _> = fresh
         .iter()
         .filter(|_| !fetched.unreadable.is_empty())

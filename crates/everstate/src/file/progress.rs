@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-/// How many entities a job has got through, and how many there are.
+/// How many entities a job has finished, and how many there are.
 #[derive(Debug, Default)]
 pub(crate) struct Progress([AtomicU32; 2]);
 

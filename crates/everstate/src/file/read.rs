@@ -42,16 +42,16 @@ impl fmt::Debug for WorldFile {
 }
 
 impl WorldFile {
-    /// Reads the header, and no further. So it may yet turn out to be damaged.
+    /// Opens a file and reads only its header, so the rest may still turn out to be damaged.
     ///
     /// # Errors
     ///
-    /// Fails if it cannot be read, is of a newer format, or its header is damaged.
+    /// Fails if the file cannot be read, is of a newer format, or has a damaged header.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
         Self::from_opened(path.as_ref(), File::open(&path))
     }
 
-    /// Like [`open`](Self::open), for a thread that can wait while another program has the file.
+    /// Like [`open`](Self::open), but blocks and retries while another program has the file open.
     pub(super) fn open_patiently(path: &Path) -> Result<Self, FileError> {
         Self::from_opened(path, patiently(|| File::open(path)))
     }
@@ -66,7 +66,7 @@ impl WorldFile {
     ///
     /// # Errors
     ///
-    /// As `open`.
+    /// Fails as `open` does.
     pub fn from_reader(
         name: impl AsRef<Path>,
         reader: impl Read + Send + 'static,
@@ -86,28 +86,28 @@ impl WorldFile {
         read().map_err(|kind: FileErrorKind| FileError::new(name.as_ref(), kind))
     }
 
-    /// What it says about itself.
+    /// The file's header.
     pub fn header(&self) -> &Header {
         &self.header
     }
 
-    /// Refuses a file whose records come to more than this, in place of [`DEFAULT_LIMIT`].
+    /// Refuses a file whose records take more memory than `bytes`. The default is [`DEFAULT_LIMIT`].
     #[must_use]
     pub fn limit(self, bytes: u64) -> Self {
         Self { limit: bytes, ..self }
     }
 
-    /// Shows `visit` every record as a store would have it, in the order of the file.
+    /// Calls `visit` with every record, as a store would have it, in the order of the file.
     ///
     /// # Errors
     ///
-    /// Fails if it is damaged, which can come to light after some records have been shown.
+    /// Fails if the file is damaged, which may be found only after some records have been visited.
     pub fn records(
         mut self,
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), FileError> {
         let read = self.directory().and_then(|directory| {
-            // The records of a chunk take many times its size, so they are made one by one.
+            // The records of a file's chunk take many times its size, so they are made one by one.
             let mut next = 0;
             while let Some(section) = self.sections.next()? {
                 let (offset, bytes) = unpack(section, &directory)?;
@@ -134,7 +134,7 @@ impl WorldFile {
         if self.is_on_disk { with_previous(error) } else { error }
     }
 
-    /// Reads what lies between the header and the chunks.
+    /// Reads the groups and the keys, which lie between the header and the file's chunks.
     pub(super) fn directory(&mut self) -> Result<Arc<Directory>, FileErrorKind> {
         let budget = Budget { limit: self.limit, spent: 0.into() };
         budget.spend(u64::from(self.header.entities) * ENTITY_COST)?;
@@ -153,8 +153,8 @@ impl WorldFile {
         Ok(Directory { header: self.header.clone(), groups, keys: keys.into(), budget }.into())
     }
 
-    /// Has `work` done on each chunk, on all cores. `take` gets the results in order, each with how
-    /// many entities it was for.
+    /// Runs `work` on each of the file's chunks, on all cores. `take` gets the results in order, each with its
+    /// number of entities.
     pub(super) fn chunks<T: Send + 'static>(
         &mut self,
         directory: &Arc<Directory>,
@@ -198,7 +198,7 @@ fn unpack(section: Section, directory: &Directory) -> Result<(u64, Vec<u8>), Fil
     Ok((section.offset, section.bytes()?))
 }
 
-/// Checks that the chunk at `offset` starts where the last one ended.
+/// Checks that the entities of the file's chunk at `offset` start at `next`, and moves `next` past them.
 fn follow(next: &mut usize, entities: &Range<usize>, offset: u64) -> Result<(), FileErrorKind> {
     match mem::replace(next, entities.end) == entities.start {
         true => Ok(()),

@@ -9,8 +9,7 @@ use std::{
 use super::{DEFAULT_GENERATIONS, DEFAULT_LIMIT};
 use crate::Handle;
 
-/// A request to save the world: every persistent entity and resource, and the records that are not
-/// in play.
+/// A request to save the world: every persistent entity and resource, and the records that are not in play.
 #[must_use]
 pub struct SaveFile {
     pub(crate) path: PathBuf,
@@ -23,14 +22,14 @@ pub struct SaveFile {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Part {
     All,
-    /// These and their descendants.
+    /// These entities and their descendants.
     Only(Vec<Handle>),
-    /// All but these and their descendants.
+    /// All but these entities and their descendants.
     Except(Vec<Handle>),
 }
 
 impl SaveFile {
-    /// Saves to this file, which is replaced only once the new one is whole and on disk.
+    /// Saves to this file, which is replaced only once the new one is complete and on disk.
     pub fn to(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), writer: None, generations: DEFAULT_GENERATIONS, part: Part::All }
     }
@@ -50,13 +49,13 @@ impl SaveFile {
         Self { part: Part::Only(Vec::from_iter(entities)), ..self }
     }
 
-    /// Saves all but these entities and their descendants. References to those are saved as none.
-    /// Of this and [`only`](Self::only), the last call counts.
+    /// Saves all but these entities and their descendants. References to the omitted entities are saved as
+    /// none. This and [`only`](Self::only) override each other, so the last call counts.
     pub fn except(self, entities: impl IntoIterator<Item = Handle>) -> Self {
         Self { part: Part::Except(Vec::from_iter(entities)), ..self }
     }
 
-    /// Whether it takes in the records that are not in play.
+    /// Whether the save includes the records that are not in play.
     pub(crate) fn has_unloaded(&self) -> bool {
         !matches!(self.part, Part::Only(_))
     }
@@ -108,8 +107,7 @@ impl LoadFile {
         Self { reader: Some(Box::new(reader)), ..Self::at(name) }
     }
 
-    /// Adds the file's entities beside those that are there, under fresh keys. Its players and its
-    /// resources are left out.
+    /// Adds the file's entities to the world under fresh keys. The file's players and resources are left out.
     pub fn as_copy(self) -> Self {
         Self { mode: Mode::Copy, ..self }
     }
@@ -119,13 +117,13 @@ impl LoadFile {
         Self { mode: Mode::CopyWithResources, ..self }
     }
 
-    /// Fails, and changes nothing, if any record would be held back. A player's is read only once it
-    /// is asked for, and so does not count.
+    /// Makes the load fail, and change nothing, if any record is unreadable. A player's record is read only
+    /// once it is asked for, and so does not count.
     pub fn strict(self) -> Self {
         Self { is_strict: true, ..self }
     }
 
-    /// Refuses a file whose records come to more than this, in place of [`DEFAULT_LIMIT`].
+    /// Refuses a file whose records take more memory than `bytes`. The default is [`DEFAULT_LIMIT`].
     pub fn limit(self, bytes: u64) -> Self {
         Self { limit: bytes, ..self }
     }

@@ -20,8 +20,8 @@ use crate::{
 pub fn reset_account(path: impl AsRef<Path>, name: &str) -> Result<bool, FileError> {
     let path = path.as_ref();
     let at_path = |kind| FileError::new(path, kind);
-    let slot = Slot::at(path).map_err(at_path)?;
-    let _lock = slot.lock(None).map_err(at_path)?;
+    let location = Slot::at(path).map_err(at_path)?;
+    let _lock = location.lock(None).map_err(at_path)?;
     let file = WorldFile::open(path)?;
     let (header, mut records) = (file.header().clone(), BTreeMap::new());
     file.records(|record| {
@@ -46,6 +46,6 @@ pub fn reset_account(path: impl AsRef<Path>, name: &str) -> Result<bool, FileErr
     let mut snapshot = Snapshot::new(cut, &Part::All).map_err(|error| at_path(error.into()))?;
     snapshot.components = components;
     // However many generations the game keeps, none is removed.
-    slot.replace(u8::MAX, |out| write(snapshot, out, &Progress::default())).map_err(at_path)?;
+    location.replace(u8::MAX, |out| write(snapshot, out, &Progress::default())).map_err(at_path)?;
     Ok(true)
 }

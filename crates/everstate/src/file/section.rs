@@ -1,4 +1,4 @@
-//! The sections of a world file: each a save buffer, and a checksum of it and of all before it.
+//! The sections of a world file. Each is a save buffer, then a checksum of that buffer and all before it.
 
 use std::io::{self, Read, Write};
 
@@ -10,14 +10,14 @@ use crate::buffer::{self, DEFAULT_LIMIT, DEFAULT_ZSTD_LEVEL, Format, Header};
 /// How many sections at the start are raw: the header and the thumbnail.
 const RAW: usize = 2;
 
-/// What a section is given before any of it has been read.
+/// The most bytes that are allocated for a section before any of it has been read.
 const FIRST_ROOM: usize = 512 << 10;
 
 fn start(version: u32) -> Vec<u8> {
     [&MAGIC[..], &version.to_le_bytes()].concat()
 }
 
-/// The buffer of a section after the raw ones.
+/// Encodes the buffer of a compressed section, which is every section after the raw ones.
 pub(super) fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
     frame(Format::Zstd, bytes)
 }
@@ -53,7 +53,7 @@ impl<'a> SectionWriter<'a> {
         self.out.write_all(&self.checksum.to_le_bytes())
     }
 
-    /// Writes the empty section that ends a file, and gives the file's size.
+    /// Writes the empty section that ends a file, and returns the file's size.
     pub(super) fn finish(mut self) -> io::Result<u64> {
         self.write(&compress(&[])?)?;
         self.out.flush()?;
@@ -95,7 +95,7 @@ impl SectionReader {
         reader.checksum = xxh3_64_with_seed(&start(VERSION), 0);
         match u32::from_le_bytes(*bytes.last_chunk().expect("it has been read")) {
             VERSION => Ok(reader),
-            // The first checksum covers the version, so it is right only if this is what has changed.
+            // The first checksum covers the version. If it matches `VERSION`, the version's bytes are damaged.
             other if other == 0 || reader.next().is_ok() => Err(FileErrorKind::damaged(
                 MAGIC.len() as u64,
                 format_args!(
@@ -110,7 +110,7 @@ impl SectionReader {
         self.offset
     }
 
-    /// Gives none once the file has ended, which it must then do.
+    /// Returns `None` at the empty section that ends the file. Any bytes after that section are an error.
     pub(super) fn next(&mut self) -> Result<Option<Section>, FileErrorKind> {
         let format = if self.count < RAW { Format::Raw } else { Format::Zstd };
         let (offset, mut buffer, mut checksum) = (self.offset, Vec::new(), Vec::new());
@@ -118,7 +118,7 @@ impl SectionReader {
         let header = Header::parse(format, &buffer, DEFAULT_LIMIT);
         let Header { size, payload_size } =
             header.map_err(|cause| FileErrorKind::damaged(offset, cause))?;
-        // A size that has changed looks just like a file that is cut short.
+        // A damaged size looks like a truncated file, so the error names the section's start.
         self.take(payload_size, &mut buffer).and_then(|()| self.take(8, &mut checksum)).map_err(
             |error| match error {
                 FileErrorKind::Damaged { cause, .. } => FileErrorKind::Damaged { offset, cause },
@@ -153,7 +153,7 @@ impl SectionReader {
         Ok(())
     }
 
-    /// Beyond [`FIRST_ROOM`], it takes room only for bytes that have arrived.
+    /// Appends `count` bytes. Beyond [`FIRST_ROOM`], it allocates only for bytes that have been read.
     fn take(&mut self, count: usize, bytes: &mut Vec<u8>) -> Result<(), FileErrorKind> {
         bytes.reserve(count.min(FIRST_ROOM));
         let (start, taken) =

@@ -1,4 +1,4 @@
-//! A world file's place on disk, and the earlier generations beside it.
+//! A world file's path on disk, and the earlier generations beside it.
 
 mod drafts;
 mod keeping;
@@ -21,38 +21,38 @@ use super::{
 };
 use crate::lock::Lock;
 
-/// Links can form a cycle.
+/// The most symbolic links that are followed, since they can form a cycle.
 const MAX_LINKS: usize = 40;
 
-/// Puts the newest earlier generation that is whole in the place of a world file that is damaged or
-/// missing. A file that is whole is left as it is.
+/// Replaces a damaged or missing world file with its newest intact earlier generation, or with a newer finished
+/// draft. An intact file is left as it is.
 ///
-/// Gives the path that a damaged one is kept under, such as `PATH.damaged`.
+/// Returns the path under which a damaged file is kept, such as `PATH.damaged`.
 ///
 /// # Errors
 ///
-/// Fails if no generation is whole, the file is of a newer format, or a world is using it.
+/// Fails if no generation is intact, the file is of a newer format, or a world is using it.
 pub fn recover(path: impl AsRef<Path>) -> Result<Option<PathBuf>, FileError> {
-    locked(path.as_ref(), |slot| slot.recover())
+    locked(path.as_ref(), |file| file.recover())
 }
 
-/// Deletes a world file, its earlier generations and drafts, and the worlds that were [kept] beside it.
-/// Files that were set aside stay. It is no error if there are none, or if their folder is missing.
+/// Deletes a world file, its earlier generations and drafts, and the worlds that were [kept] beside it. Files
+/// that were set aside, such as `PATH.damaged`, stay. A missing file or folder is no error.
 ///
 /// # Errors
 ///
-/// Fails if one cannot be deleted, or a world is using it.
+/// Fails if one of the files cannot be deleted, or a world is using it.
 pub fn remove(path: impl AsRef<Path>) -> Result<(), FileError> {
     let path = path.as_ref();
-    // The lock is a file too, and cannot be taken there.
-    if Slot::at(path).is_ok_and(|slot| matches!(slot.folder().try_exists(), Ok(false))) {
+    // The lock file cannot be created in a missing folder.
+    if Slot::at(path).is_ok_and(|file| matches!(file.folder().try_exists(), Ok(false))) {
         return Ok(());
     }
-    locked(path, |slot| {
-        let kept = Vec::from_iter(slot.kept()?.into_iter().map(|(_, path)| Slot::of_kept(path)));
-        // Nothing is deleted while a world runs on one of them.
+    locked(path, |file| {
+        let kept = Vec::from_iter(file.kept()?.into_iter().map(|(_, path)| Slot::of_kept(path)));
+        // Nothing is deleted while a world runs on one of the kept files.
         let _locks = kept.iter().map(|kept| kept.lock(None)).collect::<Result<Vec<_>, _>>()?;
-        Ok(kept.iter().chain([slot]).try_for_each(Slot::remove)?)
+        Ok(kept.iter().chain([file]).try_for_each(Slot::remove)?)
     })
 }
 
@@ -60,7 +60,7 @@ fn locked<T>(
     path: &Path,
     work: impl FnOnce(&Slot<'_>) -> Result<T, FileErrorKind>,
 ) -> Result<T, FileError> {
-    let result = Slot::at(path).and_then(|slot| slot.lock(None).and_then(|_lock| work(&slot)));
+    let result = Slot::at(path).and_then(|file| file.lock(None).and_then(|_lock| work(&file)));
     result.map_err(|kind| FileError::new(path, kind))
 }
 
@@ -72,7 +72,7 @@ pub(super) struct Slot<'d> {
 
 impl Slot<'static> {
     pub(super) fn at(path: &Path) -> Result<Self, FileErrorKind> {
-        // A link is followed even if there is nothing at its end yet.
+        // A symbolic link is followed even if its target does not exist yet.
         let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
         let end = iter::successors(Some(path::absolute(path)?), follow).take(MAX_LINKS).last();
         let path = dunce::canonicalize(path).or_else(|error| end.ok_or(error))?;
@@ -82,17 +82,18 @@ impl Slot<'static> {
         }
     }
 
-    /// Makes the folders that it is to be in.
+    /// Creates the missing folders above the file, durably.
     pub(super) fn make_room(&self) -> io::Result<()> {
         let missing = self.folder().ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(self.folder())?;
-        self.folder().ancestors().skip(1).take(missing).try_for_each(|it| self.disk.sync_folder(it))
+        let mut parents = self.folder().ancestors().skip(1).take(missing);
+        parents.try_for_each(|parent| self.disk.sync_folder(parent))
     }
 
-    /// Gives none if the lock is the one that is `held`.
-    pub(super) fn lock(&self, held: Option<&Lock>) -> Result<Option<Lock>, FileErrorKind> {
+    /// Takes the file's lock. Returns `None` if `own` is that lock already.
+    pub(super) fn lock(&self, own: Option<&Lock>) -> Result<Option<Lock>, FileErrorKind> {
         let path = self.beside("lock");
-        if held.map_or(Ok(false), |held| held.is_at(&path))? {
+        if own.map_or(Ok(false), |own| own.is_at(&path))? {
             return Ok(None);
         }
         Lock::take(&path).map(Some).map_err(|error| match error {
@@ -103,14 +104,14 @@ impl Slot<'static> {
 }
 
 impl Slot<'_> {
-    /// At every moment the path names the old file or the new one, whole. It succeeds only once the
-    /// new one is durable. `write` has to flush what it writes.
+    /// Replaces the file atomically: at every moment the path names the old file or the new one, complete.
+    /// Returns `Ok` only once the new file is durable. `write` has to flush what it writes.
     pub(super) fn replace<T>(
         &self,
         generations: u8,
         write: impl FnOnce(&mut dyn Write) -> Result<T, FileErrorKind>,
     ) -> Result<T, FileErrorKind> {
-        // No draft is to be left beside a device or a pipe.
+        // Fail before writing, so that no draft is left beside a device or a pipe.
         if self.path.exists() && !self.path.is_file() {
             self.check(&self.path).map_err(|error| FileErrorKind::InTheWay(error.into()))?;
         }
@@ -134,9 +135,9 @@ impl Slot<'_> {
             let renamed = kept.and_then(|()| self.disk.rename(draft, &self.path));
             renamed.map(|()| is_kept).map_err(|cause| FileErrorKind::draft(draft, cause))
         };
-        // The draft has to outlast a power cut too.
+        // If the rename fails, the draft still has to survive a power cut.
         let is_kept = attempt().inspect_err(|_| _ = self.disk.sync_folder(self.folder()))?;
-        // Generations move only now, so that saves which keep failing do not push them out.
+        // Generations rotate only after the rename, so that saves which keep failing do not push them out.
         if is_kept && let Err(error) = self.rotate(generations) {
             tracing::warn!(
                 "the earlier generations of {} are not all in place: {error}",
@@ -150,8 +151,7 @@ impl Slot<'_> {
         Ok(())
     }
 
-    /// The newest finished draft or earlier generation that is whole. Generation 0 is one that a crash
-    /// caught on its way.
+    /// The newest intact draft or earlier generation. Generation 0 is left by a crash before a rotation.
     pub(super) fn previous(&self) -> Option<PathBuf> {
         let is_whole = |path: &PathBuf| self.verify(path).is_ok();
         let generation = (0..=u8::MAX).map(|number| self.beside(number)).find(is_whole);
@@ -172,7 +172,9 @@ impl Slot<'_> {
             }
             Err(error) => return Err(error),
         };
-        aside.iter().try_for_each(|aside| self.duplicate(&self.path, aside))?;
+        if let Some(aside) = &aside {
+            self.duplicate(&self.path, aside)?;
+        }
         let (draft, ()) = self.write_draft(|out| {
             io::copy(&mut self.disk.open(&previous)?, out)?;
             Ok(out.flush()?)
@@ -192,7 +194,8 @@ impl Slot<'_> {
         self.disk.remove(&self.path)
     }
 
-    /// Spells the path of a file beside this one as `given` spells this one, unless that is a link.
+    /// Returns `found`, a file beside the world file, in the folder as `given` spells it, unless that is a
+    /// link.
     pub(super) fn spell(found: PathBuf, given: &Path) -> PathBuf {
         match found.file_name().filter(|_| !given.is_symlink()) {
             Some(name) => given.with_file_name(name),
@@ -201,10 +204,8 @@ impl Slot<'_> {
     }
 
     fn rotate(&self, generations: u8) -> io::Result<()> {
-        let mut numbers = 1..generations;
-        let last =
-            numbers.find(|&it| self.disk.exists(&self.beside(it)).is_ok_and(|exists| !exists));
-        let last = last.unwrap_or(generations);
+        let is_free = |&n: &u8| self.disk.exists(&self.beside(n)).is_ok_and(|exists| !exists);
+        let last = (1..generations).find(is_free).unwrap_or(generations);
         if self.check(&self.beside(last)).is_err_and(|error| !error.is_missing()) {
             self.disk.rename(&self.beside(last), &self.aside("damaged")?)?;
         }
@@ -217,7 +218,7 @@ impl Slot<'_> {
         SectionReader::new(self.disk.open(path)?)?.check()
     }
 
-    /// Reads every record too, as a load does, unless there are too many.
+    /// Checks the checksums and, unless the file is over the memory limit, decodes every record as a load does.
     fn verify(&self, path: &Path) -> Result<(), FileErrorKind> {
         let file = WorldFile::from_reader(path, self.disk.open(path)?);
         match file.and_then(|file| file.records(|_| ControlFlow::Continue(()))) {
@@ -239,7 +240,7 @@ impl Slot<'_> {
         out.flush()
     }
 
-    /// A free name with this extension, for a file that nothing is to touch again.
+    /// An unused name with this extension, for a file that is never written or deleted again.
     fn aside(&self, extension: &str) -> io::Result<PathBuf> {
         let (mut path, mut number) = (self.beside(extension), 1);
         while self.disk.exists(&path)? {

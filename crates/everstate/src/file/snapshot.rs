@@ -1,4 +1,4 @@
-//! Sorts the entities of a cut into chunks, and gives each its index in the file.
+//! Sorts the entities of a cut into the file's chunks, and assigns each entity its index in the file.
 
 use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
 
@@ -15,10 +15,10 @@ use crate::{
     value::{Cell, NO_TARGET},
 };
 
-/// A chunk is ended once its values have this many bytes.
+/// A file's chunk ends once its values have this many bytes.
 const CHUNK_SIZE: usize = 8 << 20;
 
-/// Or this many entities. More would leave the cache, and fewer would compress worse.
+/// The most entities in a file's chunk. More would not fit in the cache, and fewer would compress worse.
 const CHUNK_ENTITIES: usize = 1 << 15;
 
 /// The most entities in a job that writes whole records, which is far slower than columns.
@@ -29,11 +29,11 @@ const RECORDS: usize = 4096;
 pub(crate) struct Cut {
     pub(crate) tables: Tables,
     pub(crate) unloaded: Arc<BTreeMap<String, Arc<Record>>>,
-    /// The resources in the tables that are only copies, so that the real ones are among the unloaded records.
+    /// Resources in `tables` that are only copies of another worker's. The real ones are in `unloaded`.
     pub(crate) mirrored: Vec<Slot>,
     pub(crate) label: Arc<Label>,
     pub(crate) lineage: Lineage,
-    /// Only for a world that a load replaces: its ticks of play that the loaded one lacks.
+    /// Set only for a world that a load replaces: its ticks of play that the loaded world lacks.
     pub(crate) lost_ticks: Option<u64>,
     pub(crate) encoder: Encoder,
     pub(crate) cores: Cores,
@@ -41,15 +41,15 @@ pub(crate) struct Cut {
 
 pub(super) struct Snapshot {
     pub(super) cut: Cut,
-    /// Each with its fields, in the order of its entries.
+    /// Each group with its fields, in the order of its entries.
     pub(super) groups: Vec<(Group, Vec<FieldId>)>,
     /// The entities that are in play, in the order of the file. The unloaded ones follow them.
     pub(super) slots: Vec<Slot>,
     pub(super) unloaded_records: Vec<(Key, Arc<Record>)>,
-    /// Each with its group, unless it has whole records.
+    /// Each of the file's chunks: its group, or `None` for whole records, and the indices of its entities.
     pub(super) chunks: Vec<(Option<u32>, Range<usize>)>,
     pub(super) components: BTreeMap<String, u32>,
-    /// By slot.
+    /// Each entity's index in the file, by slot.
     indices: Vec<i32>,
 }
 
@@ -62,11 +62,11 @@ struct Likeness {
 }
 
 struct Members {
-    /// The fields that may have long values, and the most that all the others take.
+    /// The fields that may have long values. `short_size` is the most bytes that all other fields take.
     long: Vec<FieldId>,
     short_size: usize,
     chunks: Vec<Vec<Slot>>,
-    /// Of the last chunk.
+    /// The bytes of values in the last of `chunks`.
     size: usize,
 }
 
@@ -81,11 +81,11 @@ impl Members {
         Self { long, short_size, chunks: Vec::new(), size: 0 }
     }
 
-    /// Gives about the size of its values.
+    /// Adds an entity, and returns the approximate size of its values.
     #[inline]
     fn add(&mut self, slot: Slot, tables: &Tables) -> usize {
         let values = self.long.iter().filter_map(|&id| tables.value(slot, id));
-        let sizes = values.map(|it| 4 + it.bytes.len() + 4 * it.links.len());
+        let sizes = values.map(|value| 4 + value.bytes.len() + 4 * value.links.len());
         let size = self.short_size + sizes.sum::<usize>();
         match self.chunks.last_mut() {
             Some(last) if last.len() < CHUNK_ENTITIES && self.size <= CHUNK_SIZE => last.push(slot),
@@ -108,14 +108,14 @@ impl Snapshot {
         let left_out = Vec::from_iter(left_out.filter_map(|&slot| tables.row(slot).key.clone()));
         let is_chosen = |slot| is_in_part(slot) && !cut.mirrored.contains(&slot);
         let persisted: Vec<_> =
-            schema.components().filter(|it| it.1.persist).map(|it| it.0).collect();
+            schema.components().filter(|(_, info)| info.persist).map(|(id, _)| id).collect();
         let (mut groups, mut members, mut whole) = (Vec::new(), Vec::<Members>::new(), Vec::new());
         let (mut by_likeness, mut counts) =
             (HashMap::default(), vec![0; schema.components().len()]);
         let (mut likeness, mut last, mut group) = (Likeness::default(), None, 0);
         let mut run = Vec::new();
         for numbers in tables.runs(&persisted) {
-            if !Slot::new(numbers.start).is_some_and(|it| tables.row(it).marks.persistent) {
+            if !Slot::new(numbers.start).is_some_and(|slot| tables.row(slot).marks.persistent) {
                 continue;
             }
             run.clear();
@@ -150,7 +150,7 @@ impl Snapshot {
                 groups.push((Group::of(cut.encoder.record(tables, slot)?, entries), fields));
             }
             for &slot in &run {
-                // What could not be a record could not be loaded.
+                // An entity too large for a record could not be loaded, so the save has to fail.
                 if members[group].add(slot, tables) > blob::MAX_SIZE / 2 {
                     cut.encoder.record(tables, slot)?;
                 }
@@ -181,7 +181,7 @@ impl Snapshot {
         slots.append(&mut whole);
         let named =
             persisted.iter().map(|&id| (schema.component(id).name.clone(), counts[id.index()]));
-        let components = named.filter(|it| it.1 > 0).collect();
+        let components = named.filter(|&(_, count)| count > 0).collect();
         let indices = indices(&cut, &slots, &unloaded_records);
         Ok(Self { cut, groups, slots, unloaded_records, chunks, components, indices })
     }
@@ -202,7 +202,7 @@ impl Snapshot {
     /// The index of an entity's parent, or −1 if it has none in the file.
     pub(super) fn parent(&self, slot: Slot) -> i32 {
         let tables = &self.cut.tables;
-        self.index(tables.ancestors(slot).find(|&it| tables.row(it).marks.persistent))
+        self.index(tables.ancestors(slot).find(|&slot| tables.row(slot).marks.persistent))
     }
 
     /// The index of an entity in the file, or −1.
@@ -219,16 +219,18 @@ fn chooser<'a>(tables: &'a Tables, part: &'a Part) -> impl Fn(Slot) -> bool + us
     };
     let listed: HashSet<_> = handles.iter().filter_map(|&handle| tables.present(handle)).collect();
     move |slot| {
-        let line = || [slot].into_iter().chain(tables.ancestors(slot));
+        let chain = || [slot].into_iter().chain(tables.ancestors(slot));
         // A player who rides on something is not part of it.
-        let end = |it: &Slot| listed.contains(it) || tables.relations(*it).is_player;
-        is_wanted == (!listed.is_empty() && line().find(end).is_some_and(|it| listed.contains(&it)))
+        let is_end = |link: &Slot| listed.contains(link) || tables.relations(*link).is_player;
+        let is_listed = |end: Slot| listed.contains(&end);
+        is_wanted == (!listed.is_empty() && chain().find(is_end).is_some_and(is_listed))
     }
 }
 
-/// A reference in a file is an index, and could not say that it was to an earlier entity with the key.
+/// Clears references to an earlier entity with the same key. A file stores only an index, and cannot mark them.
 fn forget_stale_references(unloaded_records: &mut [(Key, Arc<Record>)], tables: &Tables) {
-    if unloaded_records.iter().flat_map(|it| &it.1.references).all(|it| it.birth.is_none()) {
+    let mut references = unloaded_records.iter().flat_map(|(_, record)| &record.references);
+    if references.all(|reference| reference.birth.is_none()) {
         return;
     }
     let in_play = tables.rows().filter(|(_, row)| row.presence == Presence::Present);
@@ -246,14 +248,14 @@ fn forget_stale_references(unloaded_records: &mut [(Key, Arc<Record>)], tables: 
     }
 }
 
-/// A stand-in, or a copy of a resource, has the index of the record that it stands for.
+/// Maps slots to file indices. A stand-in, or a copy of a resource, has the index of the record it stands for.
 fn indices(cut: &Cut, slots: &[Slot], unloaded_records: &[(Key, Arc<Record>)]) -> Vec<i32> {
     let tables = &cut.tables;
     let mut indices = vec![NO_TARGET; tables.slot_count as usize + 1];
     slots.iter().zip(0..).for_each(|(slot, index)| indices[slot.index()] = index);
     if !unloaded_records.is_empty() {
         let by_key: HashMap<_, _> =
-            unloaded_records.iter().map(|it| &it.0).zip(slots.len() as i32..).collect();
+            unloaded_records.iter().map(|(key, _)| key).zip(slots.len() as i32..).collect();
         let stand_ins = tables.rows().filter(|(_, row)| row.presence == Presence::Absent);
         for (slot, row) in
             stand_ins.chain(cut.mirrored.iter().map(|&slot| (slot, tables.row(slot))))
@@ -265,7 +267,7 @@ fn indices(cut: &Cut, slots: &[Slot], unloaded_records: &[(Key, Arc<Record>)]) -
                 )
             };
             let index = row.key.as_ref().and_then(|key| by_key.get(key)).filter(is_its_own);
-            indices[slot.index()] = index.map_or(NO_TARGET, |&it| it);
+            indices[slot.index()] = index.copied().unwrap_or(NO_TARGET);
         }
     }
     indices

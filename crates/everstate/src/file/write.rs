@@ -14,19 +14,19 @@ use crate::pool;
 
 /// What one job encodes.
 enum Piece {
-    /// From this index on.
+    /// A section of keys, starting at this entity's index.
     Keys(usize),
     Chunk(usize),
 }
 
-/// Gives the header and the size of the file.
+/// Returns the header and the size of the file.
 pub(super) fn write(
     snapshot: Snapshot,
     out: &mut dyn Write,
     progress: &Progress,
 ) -> Result<(Header, u64), FileErrorKind> {
     let (mut label, none) = (&*snapshot.cut.label, Label::default());
-    // The world matters more than what a menu shows of it.
+    // An oversized label is dropped, so that the world itself is still saved.
     if label.metadata.len() + label.thumbnail.len() > MAX_LABEL_SIZE {
         tracing::error!(
             "a save goes without its metadata and thumbnail, which are over {MAX_LABEL_SIZE} bytes"
@@ -63,7 +63,7 @@ pub(super) fn write(
     Ok((header, writer.finish()?))
 }
 
-/// Gives its buffers, and how many entities are done with them.
+/// Returns the piece's compressed sections, and how many entities they add to the progress.
 fn encode(snapshot: &Snapshot, piece: Piece) -> Result<(Vec<Vec<u8>>, usize), FileErrorKind> {
     let (sections, count) = match piece {
         Piece::Keys(start) => {

@@ -39,9 +39,9 @@ use cases;
 
 /// Runs every case, each on a store of its own.
 ///
-/// `open` opens a writer on the store with the given name, which has only lowercase letters and
-/// underscores. A store is empty when it is first opened, and holds what was written when it is opened
-/// again. `open` may refuse a second writer while the first is alive.
+/// `open` opens a writer on the store with the given name, which has only lowercase letters and underscores. A
+/// store is empty when it is first opened, and contains what was written when it is opened again. `open` may
+/// refuse a second writer while the first is alive.
 ///
 /// # Panics
 ///

@@ -5,23 +5,23 @@ use crate::record::{Epoch, Record, check_key};
 
 /// What a store knows about one key, and what that allows.
 ///
-/// It is for those who implement [`Store`](super::Store): look the key up inside the transaction, ask
-/// the method for the operation, and write what it answers. Every method refuses a text that
-/// [cannot be a key](check_key). The enum is exhaustive, since a store must keep every state.
+/// To implement [`Store`](super::Store), look up the key's state inside the transaction, call the method for
+/// the operation, and write what that returns. Every method refuses a text that [cannot be a key](check_key).
+/// The enum is exhaustive, since a store must keep every state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum KeyState {
-    /// It was never used, or its tombstone was purged.
+    /// The key was never used, or its tombstone was purged.
     Unknown,
-    /// It has a record.
+    /// The key has a record.
     Record {
         /// The record's epoch.
         epoch: Epoch,
         /// The record's version.
         version: u64,
     },
-    /// It was claimed at this epoch and has no record yet.
+    /// The key was claimed at this epoch and has no record yet.
     Claimed(Epoch),
-    /// It was deleted at this epoch.
+    /// The key was deleted at this epoch.
     Tombstone(Epoch),
 }
 
@@ -36,7 +36,7 @@ pub struct Stamp {
 }
 
 impl KeyState {
-    /// Decides a save, and stamps it with the system's time.
+    /// Decides a save, and returns the new version with the system's time.
     ///
     /// # Errors
     ///
@@ -59,23 +59,23 @@ impl KeyState {
         Ok(Stamp { version, saved_at: crate::record::now() })
     }
 
-    /// Decides the import of a record. Gives `None` if it is to be skipped for its epoch.
+    /// Decides the import of a record. Returns `None` if it is to be skipped for its epoch.
     ///
     /// # Errors
     ///
-    /// Fails where [`save`](Self::save) does for any other reason.
+    /// Fails as [`save`](Self::save) does, except for a stale epoch.
     pub fn import(self, record: &Record) -> Result<Option<Stamp>, StoreError> {
         match (self.save(record), self) {
             (Err(StoreError::Stale { .. }), _) => Ok(None),
             (Err(error), _) => Err(error),
-            (Ok(stamp), Self::Record { .. }) => Ok(Some(stamp)),
+            (Ok(assigned), Self::Record { .. }) => Ok(Some(assigned)),
             (Ok(_), _) => {
                 Ok(Some(Stamp { version: record.version.max(1), saved_at: record.saved_at }))
             }
         }
     }
 
-    /// Decides a delete, and gives the tombstone that it leaves.
+    /// Decides a delete, and returns the tombstone that it leaves.
     ///
     /// # Errors
     ///
@@ -85,7 +85,7 @@ impl KeyState {
         Ok(Self::Tombstone(epoch))
     }
 
-    /// Decides a claim, and gives the new epoch. A key with no record becomes [`Self::Claimed`].
+    /// Decides a claim, and returns the new epoch. A key with no record becomes [`Self::Claimed`].
     ///
     /// # Errors
     ///

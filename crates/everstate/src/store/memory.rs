@@ -23,10 +23,10 @@ use workers::{WorkerId, Workers};
 
 /// A store in memory, for tests and for worlds that need not outlive the process.
 ///
-/// A clone is another handle on the same records: keep one to look at what a game saved, or to open
-/// the same world again. A handle is a writer from its first claim or commit until it is dropped, and
-/// [`purge`](Store::purge) drops nothing while another writer lives that is not a worker. Any handle
-/// can [`mend`](Store::mend).
+/// A clone is another handle on the same records: keep one to inspect what a game saved, or to open the same
+/// world again. A handle is a writer from its first claim or commit until it is dropped, and
+/// [`purge`](Store::purge) deletes nothing while another non-worker writer lives. Any handle can
+/// [`mend`](Store::mend).
 ///
 /// ```
 /// use everstate::{record::Record, store::{Checkpoint, MemoryStore, Store}};
@@ -46,7 +46,7 @@ pub struct MemoryStore {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Writer {
-    /// A handle that has written without joining, by its place among those.
+    /// A handle that has written without joining, with its serial number.
     Sole(u64),
     Worker(WorkerId),
 }
@@ -68,7 +68,7 @@ struct Shared {
 
 #[derive(Debug)]
 enum Slot {
-    /// With the last writer to hold it, unless that has released it.
+    /// A record, and the last writer to hold it, unless that writer has released it.
     Record(Arc<Record>, Option<Writer>),
     /// A claim or a tombstone, and the worker that made the claim.
     Vacant(KeyState, Option<WorkerId>),
@@ -105,7 +105,7 @@ impl MemoryStore {
         records.map(Arc::unwrap_or_clone).collect()
     }
 
-    /// Changes are applied only once they are all decided, so a panic never leaves half of them.
+    /// Ignores poisoning: changes are applied only once all are decided, so a panic never leaves half of them.
     fn lock(&self) -> MutexGuard<'_, Shared> {
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         shared.workers.expire();
@@ -113,13 +113,13 @@ impl MemoryStore {
     }
 
     fn select(&self, select: Select<'_>) -> Vec<Arc<Record>> {
-        let slots = &self.lock().slots;
-        let all = slots.values().filter_map(Slot::record);
+        let entries = &self.lock().slots;
+        let all = entries.values().filter_map(Slot::record);
         match select {
             Select::All => all.cloned().collect(),
             Select::Keys(keys) => BTreeSet::from_iter(keys)
                 .into_iter()
-                .filter_map(|key| slots.get(key)?.record().cloned())
+                .filter_map(|key| entries.get(key)?.record().cloned())
                 .collect(),
             Select::ChildrenOf(keys) => {
                 let parents: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
@@ -130,14 +130,15 @@ impl MemoryStore {
                 all.filter(|record| keys.contains(&record.carrier_key)).cloned().collect()
             }
             Select::InContainers(containers) | Select::UnownedIn(containers) => {
-                let ids: BTreeSet<_> = containers.iter().map(|it| (it.scope(), it.id())).collect();
-                all.filter(|it| !it.owned || matches!(select, Select::InContainers(_)))
-                    .filter(|it| it.carrier_key.is_empty())
-                    .filter(|it| ids.contains(&(&it.scope_key, &it.container_id)))
+                let ids = containers.iter().map(|container| (container.scope(), container.id()));
+                let ids: BTreeSet<_> = ids.collect();
+                all.filter(|record| !record.owned || matches!(select, Select::InContainers(_)))
+                    .filter(|record| record.carrier_key.is_empty())
+                    .filter(|record| ids.contains(&(&record.scope_key, &record.container_id)))
                     .cloned()
                     .collect()
             }
-            Select::InScope(scope) => all.filter(|it| it.scope_key == scope).cloned().collect(),
+            Select::InScope(scope) => all.filter(|row| row.scope_key == scope).cloned().collect(),
         }
     }
 
@@ -256,8 +257,8 @@ impl Store for MemoryStore {
             let mut counts = Imported::default();
             for record in records {
                 match transaction.state(&record.key).import(&record)? {
-                    Some(stamp) => {
-                        transaction.save(record, stamp);
+                    Some(assigned) => {
+                        transaction.save(record, assigned);
                         counts.imported += 1;
                     }
                     None => counts.stale += 1,
@@ -271,7 +272,7 @@ impl Store for MemoryStore {
         let Shared { slots, writers, workers, .. } = &mut *self.lock();
         self.worker().map_or(Ok(()), |id| workers.check(id))?;
         if writers.iter().all(|&number| self.writer == Some(Writer::Sole(number))) {
-            slots.retain(|_, slot| match slot {
+            slots.retain(|_, entry| match entry {
                 Slot::Vacant(KeyState::Tombstone(_), _) => false,
                 Slot::Vacant(_, claimant) if self.worker().is_some() => {
                     claimant.is_some_and(|id| workers.check(id).is_ok())
@@ -298,7 +299,7 @@ impl Store for MemoryStore {
             for record in deletes.iter().chain(saves) {
                 transaction.state(&record.key).mend(record, transaction.holder(&record.key))?;
             }
-            transaction.write(saves, deletes.iter().map(|it| (&*it.key, it.epoch)))
+            transaction.write(saves, deletes.iter().map(|record| (&*record.key, record.epoch)))
         })
     }
 

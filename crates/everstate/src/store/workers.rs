@@ -13,8 +13,8 @@ pub struct Joining {
     pub name: String,
     /// How long the worker and all its leases last after each renewal, by the store's clock.
     pub lease: Duration,
-    /// To be called soon after each commit that concerns this worker, from any thread. It does not
-    /// block. A call too many is harmless, and one that is missed only costs time.
+    /// The store calls this, from any thread, soon after each commit that concerns this worker. It does not
+    /// block. An extra call is harmless, and a missed call only causes a delay.
     pub wake: Arc<dyn Fn(News) + Send + Sync>,
 }
 
@@ -28,7 +28,7 @@ impl Joining {
     ///
     /// # Errors
     ///
-    /// Fails if it is empty, has over 256 bytes or contains a NUL character.
+    /// Fails if the name is empty, has over 256 bytes or contains a NUL character.
     pub fn check(&self) -> Result<(), StoreError> {
         match (1..=256).contains(&self.name.len()) && !self.name.contains('\0') {
             true => Ok(()),
@@ -47,20 +47,20 @@ impl fmt::Debug for Joining {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum News {
-    /// An entity that is not owned has been handed over to one of its containers.
+    /// An entity that is not owned has been handed over to one of the worker's containers.
     Handover,
-    /// It has been given a lease, or a worker has left.
+    /// The worker has been given a lease, or another worker has left.
     Leases,
 }
 
 /// Keeps a worker alive. It is used on a thread of its own, and must not have to wait for a read
 /// or a commit of its store, however long that takes.
 pub trait Heartbeat: Send + 'static {
-    /// Starts the worker's lease time anew, sets its note, and gives the roster as it is then.
+    /// Restarts the worker's lease time, sets its note, and returns the current roster.
     ///
     /// # Errors
     ///
-    /// Fails with [`StoreError::LeaseLost`] if that time had run out, or the worker has left.
+    /// Fails with [`StoreError::LeaseLost`] if the lease time had run out, or the worker has left.
     fn renew(&mut self, note: &str) -> Result<Roster, StoreError>;
 }
 
@@ -68,9 +68,9 @@ pub trait Heartbeat: Send + 'static {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Roster {
-    /// That moment on the store's clock, as the time since the Unix epoch.
+    /// When the roster was read, by the store's clock, as the time since the Unix epoch.
     pub now: Duration,
-    /// In the byte order of their names.
+    /// The workers, in the byte order of their names.
     pub workers: Vec<Member>,
 }
 
@@ -78,36 +78,36 @@ pub struct Roster {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Member {
-    /// Its name.
+    /// The worker's name.
     pub name: String,
-    /// What it last told the others. It is empty before its first renewal, and no store reads it.
+    /// The worker's last note to the others. It is empty before the first renewal, and opaque to the store.
     pub note: String,
-    /// How long it has left unless it renews.
+    /// How long the worker stays live unless it renews.
     pub time_left: Duration,
-    /// The time since its last checkpoint, if it has had one.
+    /// The time since the worker's last checkpoint, if it has had one.
     pub checkpoint_age: Option<Duration>,
-    /// The containers that it holds, in their order.
+    /// The containers that the worker leases, sorted.
     pub leases: Vec<Container>,
 }
 
-/// Tells the holder of a container that an entity has been saved into it, and carries what that
-/// entity's records do not. A key has at most one, and a later one replaces it.
+/// Tells the worker that leases a container that an entity has been saved into it, and carries the state that
+/// the entity's records lack. A key has at most one handover, and a later one replaces it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Handover {
-    /// The entity, which the same checkpoint saves.
+    /// The key of the entity, which the same checkpoint saves.
     pub key: String,
-    /// The epoch that it saves it at.
+    /// The epoch at which that checkpoint saves the entity.
     pub epoch: Epoch,
-    /// Where it is going. A player's entity has none, since it is loaded only by its key.
+    /// The destination. A player's entity has none, since it is loaded only by its key.
     pub to: Option<Container>,
-    /// No store reads it.
+    /// The state that the entity's records lack. It is opaque to the store.
     pub state: Vec<u8>,
 }
 
 impl Handover {
-    /// A handover that the receiver has not [finished](super::Checkpoint::received) is dropped after
-    /// this long, unless a live worker holds its container.
+    /// A handover that the receiver has not [finished](super::Checkpoint::received) is deleted after this long,
+    /// unless a live worker leases its container.
     pub const LIFETIME: Duration = Duration::from_secs(60);
 
     /// A handover with these fields.
@@ -115,14 +115,14 @@ impl Handover {
         Self { key, epoch, to, state }
     }
 
-    /// Checks its names, as every store does.
+    /// Checks the key and the container's names, as every store does.
     ///
     /// # Errors
     ///
-    /// Fails if its key cannot be a key, or its container fails [`Container::check`].
+    /// Fails if the key is not valid, or the container fails [`Container::check`].
     pub fn check(&self) -> Result<(), StoreError> {
         super::key_state::check(&self.key)?;
-        self.to.iter().try_for_each(Container::check).map_err(StoreError::backend)
+        self.to.as_ref().map_or(Ok(()), Container::check).map_err(StoreError::backend)
     }
 }
 
@@ -130,8 +130,8 @@ impl Handover {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Inbox<'a> {
-    /// Those to the containers that this worker holds.
+    /// The handovers to the containers that this worker leases.
     Leased,
-    /// Those of these keys.
+    /// The handovers of these keys.
     Keys(&'a [String]),
 }

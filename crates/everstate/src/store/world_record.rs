@@ -12,16 +12,16 @@ use crate::{
 
 /// The key of the **world record**, which stands for no entity and has no state.
 ///
-/// A store that would otherwise have no records has it, so that its world is not founded again. A store
-/// that is too large to check at every start has it too, to say which size of chunk its records are
-/// filed under. To a [`Store`] it is a record like any other. No session spawns it or shows it to the game.
+/// A store that would otherwise be empty has this record, so that its world is not founded again. So does a
+/// store that is too large to check at every start, to say which size of chunk its records are filed under. To
+/// a [`Store`] it is a record like any other. No session spawns it or shows it to the game.
 pub const WORLD_KEY: &str = "resource:everstate:world";
 
 /// What the world record says about the chunks that the other records are filed under.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Filing {
-    /// None for a world with no grid.
+    /// The size of a chunk, or `None` for a world with no grid.
     pub(crate) chunk: Option<ChunkSize>,
     /// Whether every record is filed under `chunk`, apart from the `unreadable` families.
     pub(crate) complete: bool,
@@ -30,7 +30,7 @@ pub(crate) struct Filing {
 }
 
 impl Filing {
-    /// Gives none for a world record that this build cannot read, and so must not replace.
+    /// Returns `None` for a world record that this build cannot read, and so must not replace.
     pub(crate) fn of(record: &Record) -> Option<Self> {
         #[derive(Deserialize)]
         struct Properties {
@@ -43,7 +43,7 @@ impl Filing {
         serde_json::from_str(layout.as_json()).ok().map(|Properties { filing }| filing)
     }
 
-    /// The world record that says this, to be saved over the `stored` one.
+    /// Makes a world record with this filing, to be saved over the `stored` one.
     ///
     /// The key is never claimed, so its epoch never rises and any worker can save it.
     pub(crate) fn to_record(&self, stored: Option<&Record>) -> Record {
@@ -84,8 +84,8 @@ pub fn read_world_record(store: &mut dyn Store) -> Result<Option<Record>, StoreE
     Ok(found)
 }
 
-/// Whether one of the selected records is left once the deleted ones are gone. Those of accounts do not
-/// count, since a player can log in before a new world has been saved. It reads no further than it has to.
+/// Whether any selected record remains besides the deleted ones. Account records do not count, since a player
+/// can log in before a new world has been saved. The read stops at the first record that counts.
 pub(crate) fn has_survivor(
     store: &mut dyn Store,
     select: Select<'_>,

@@ -1,8 +1,8 @@
-//! Saves that are finished, but that a scanner, a damaged file or a crash has kept from their slot's path.
+//! Drafts: saves not yet renamed over their world file, as after a virus scan, damage to the file or a crash.
 //!
-//! A draft is finished if its checksums are right. It stays until a later save has taken its place, and
-//! a world that opens the slot starts from it. Two names take turns, so that a save never writes over
-//! the newest finished draft. That needs no rename, which may be just what is being refused.
+//! A draft is finished if its checksums are right. It stays until a later save succeeds, and a world that opens
+//! the file starts from it. Saves alternate between two names, so that none overwrites the newest finished
+//! draft. Alternating needs no rename, which may be the very call that is failing.
 
 use std::{
     io::{self, Write},
@@ -13,21 +13,21 @@ use super::{FileErrorKind, Slot, WorldFile};
 
 const EXTENSIONS: [&str; 2] = ["tmp", "tmp2"];
 
-/// What lies under the name of a draft.
+/// The state of the file at a draft's path.
 pub(super) enum Draft {
     /// No file, or a save that was cut short.
     Unfinished,
-    /// With the time of its save.
+    /// A complete save, with its `saved_at`.
     Finished(i64),
-    /// This build cannot tell whether it is finished.
+    /// A file of a newer format, so this build cannot tell whether it is finished.
     OfNewerBuild,
 }
 
 impl Slot<'_> {
-    /// Puts a finished draft in the file's place, if it is the newest save. Gives the draft's path if
-    /// that is still refused, so that the world is to be read from there.
+    /// Renames a finished draft over the world file, if the draft is the newest save. If the rename still
+    /// fails, returns the draft's path, from which the world is to be read.
     ///
-    /// It fails if a draft cannot be read, since the world might open without its last save.
+    /// Fails if a draft cannot be read, since the world might otherwise open without its last save.
     pub(in crate::file) fn adopt_draft(&self, generations: u8) -> io::Result<Option<PathBuf>> {
         let Some((saved_at, draft)) = self.newest_draft()? else {
             return Ok(None);
@@ -51,8 +51,7 @@ impl Slot<'_> {
         Ok(self.disk.exists(&draft)?.then_some(draft))
     }
 
-    /// Writes a new draft, and gives its path. One that could not be finished is deleted. `write` has to
-    /// flush what it writes.
+    /// Writes a new draft and returns its path, or deletes it on failure. `write` has to flush what it writes.
     pub(super) fn write_draft<T>(
         &self,
         write: impl FnOnce(&mut dyn Write) -> Result<T, FileErrorKind>,
@@ -62,7 +61,7 @@ impl Slot<'_> {
         Ok((draft, written))
     }
 
-    /// Writes a file with the permissions of the slot's own, whole or not at all.
+    /// Writes a file with the permissions of the world file, or deletes it on failure.
     pub(super) fn write_new<T>(
         &self,
         path: &Path,
@@ -105,7 +104,7 @@ impl Slot<'_> {
         }
     }
 
-    /// The name that has no finished draft, or else the older one.
+    /// The path for the next draft: one that has no finished draft, or else that of the older draft.
     fn spare_draft(&self) -> io::Result<PathBuf> {
         let saved_at = |draft: &Path| match self.inspect_draft(draft)? {
             Draft::Finished(saved_at) => Ok(Some(saved_at)),

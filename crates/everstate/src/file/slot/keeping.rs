@@ -1,4 +1,4 @@
-//! The worlds that loads have replaced, which lie beside their slot as `PATH.kept-1`, `PATH.kept-2` and so on.
+//! Worlds that loads have replaced, kept beside their world file as `PATH.kept-1`, `PATH.kept-2` and so on.
 
 use std::{
     cmp::Reverse,
@@ -12,33 +12,33 @@ use crate::file::Header;
 
 const INFIX: &str = "kept-";
 
-/// How many of a playthrough's newest files stay.
+/// How many of a playthrough's newest kept files are spared from deletion.
 const NEWEST: usize = 2;
 
-/// How many of the files stay whose loads cost a playthrough the most play.
+/// How many more kept files of a playthrough are spared: those with the most `lost_ticks`.
 const COSTLIEST: usize = 2;
 
-/// The worlds that ran on a world file until a load replaced them, the newest first. Each is a world file.
+/// Lists the worlds that ran on a world file until a load replaced them, newest first. Each is a world file.
 ///
 /// # Errors
 ///
-/// Fails if the folder cannot be listed. One that is missing has none.
+/// Fails if the folder cannot be listed. A missing folder gives an empty list.
 pub fn kept(path: impl AsRef<Path>) -> Result<Vec<PathBuf>, FileError> {
     let path = path.as_ref();
-    let all = Slot::at(path).and_then(|slot| Ok(slot.kept()?));
+    let all = Slot::at(path).and_then(|file| Ok(file.kept()?));
     let all = all.map_err(|kind| FileError::new(path, kind))?;
     Ok(all.into_iter().rev().map(|(_, found)| Slot::spell(found, path)).collect())
 }
 
 impl Slot<'static> {
-    /// A link is not followed, so that only what lies beside a slot is ever deleted.
+    /// Does not follow a symbolic link, so that only files beside the world file are ever deleted.
     pub(super) fn of_kept(path: PathBuf) -> Self {
         Self { disk: &RealDisk, path }
     }
 }
 
 impl Slot<'_> {
-    /// Writes a new kept file, and gives its path once it is durable. `write` has to flush what it writes.
+    /// Writes a new kept file, and returns its path once it is durable. `write` has to flush what it writes.
     pub(in crate::file) fn keep(
         &self,
         write: impl FnOnce(&mut dyn Write) -> Result<(Header, u64), FileErrorKind>,
@@ -55,7 +55,7 @@ impl Slot<'_> {
         Ok((path, written))
     }
 
-    /// Makes the slot's own file a kept one as well. That takes no space where there are hard links.
+    /// Duplicates the world file as a new kept file. That takes no space where there are hard links.
     pub(in crate::file) fn keep_last_save(&self) -> io::Result<()> {
         if !self.disk.exists(&self.path)? {
             return Ok(());
@@ -90,8 +90,8 @@ impl Slot<'_> {
         self.beside(format_args!("{INFIX}{number}"))
     }
 
-    /// The draft and the path of a new kept file. A number whose finished draft could not be renamed is
-    /// passed over.
+    /// Returns the draft's path and the final path for a new kept file. Skips a number that has a finished
+    /// draft, which is left when a rename fails.
     fn next_kept(&self) -> io::Result<(PathBuf, PathBuf)> {
         let last = self.kept()?.pop().map_or(0, |(number, _)| number);
         let paths = (last..u64::MAX).map(|before| self.kept_path(before + 1));
@@ -101,8 +101,8 @@ impl Slot<'_> {
             .ok_or_else(|| io::Error::other("kept files have no number left"))
     }
 
-    /// Deletes the files of one playthrough but its oldest, its newest and its costliest. A file that
-    /// cannot be read, or that any other kind of save has written, belongs to none.
+    /// Deletes a playthrough's kept files, except the oldest, the newest and those with the most `lost_ticks`.
+    /// A file that cannot be read, or that another kind of save wrote, belongs to no playthrough.
     fn thin_out(&self, playthrough: u64) -> Result<(), FileErrorKind> {
         let lost_ticks = |path: &Path| {
             let file = WorldFile::from_reader(path, self.disk.open(path).ok()?).ok()?;

@@ -12,14 +12,14 @@ use crate::file::section::{SectionWriter, compress};
 type Changes = Vec<(PathBuf, Option<usize>)>;
 type Names = BTreeMap<PathBuf, usize>;
 
-/// What it has is not durable until it is synced, and changes to names may become so in any order.
+/// A simulated disk. Nothing is durable until it is synced, and changes to names can land in any order.
 #[derive(Default, Clone)]
 struct Model {
     /// The bytes of each file, and how many of them are on disk.
     files: RefCell<Vec<(Vec<u8>, usize)>>,
     names: RefCell<Names>,
     durable: RefCell<Names>,
-    /// Each sets or removes some names at once.
+    /// The changes that are not synced yet. Each sets or removes some names atomically.
     pending: RefCell<Vec<Changes>>,
     steps: Cell<usize>,
     /// The steps that fail.
@@ -150,7 +150,9 @@ impl Disk for Model {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.step()?;
-        self.find(path).into_iter().for_each(|_| self.change(&[(path, None)]));
+        if self.find(path).is_ok() {
+            self.change(&[(path, None)]);
+        }
         Ok(())
     }
 
@@ -191,13 +193,13 @@ fn with_saves(count: u8) -> Model {
 fn whichever_step_fails_or_loses_power_the_old_world_or_the_new_is_whole() {
     for (earlier, has_no_links, is_lasting) in [0, 1, 3]
         .into_iter()
-        .flat_map(|it| [(it, false, false), (it, false, true), (it, true, false), (it, true, true)])
+        .flat_map(|n| [(n, false, false), (n, false, true), (n, true, false), (n, true, true)])
     {
         let before = Model { has_no_links, ..with_saves(earlier) };
-        let (old, whole) = (before.read("/w"), before.clone());
-        whole.save(9, 2).unwrap();
+        let (old, faultless) = (before.read("/w"), before.clone());
+        faultless.save(9, 2).unwrap();
         let mut failures = 0;
-        for step in 0..=whole.steps.get() {
+        for step in 0..=faultless.steps.get() {
             let disk = Model {
                 faults: step..if is_lasting { usize::MAX } else { step + 1 },
                 ..before.clone()
@@ -304,9 +306,9 @@ fn whichever_step_of_a_later_save_fails_a_finished_draft_is_lost_only_to_a_newer
         }
         before.is_scanned.set(is_scanned);
         before.steps.set(0);
-        let whole = before.clone();
-        assert_eq!(whole.save(9, 2).is_err(), is_scanned);
-        for step in 0..=whole.steps.get() {
+        let faultless = before.clone();
+        assert_eq!(faultless.save(9, 2).is_err(), is_scanned);
+        for step in 0..=faultless.steps.get() {
             let disk = Model { faults: step..usize::MAX, ..before.clone() };
             let is_saved = disk.save(9, 2).is_ok();
             for after in disk.aftermaths() {

@@ -1,4 +1,4 @@
-//! Records from elsewhere.
+//! Imports of records from elsewhere.
 
 use super::subject::{Subject, record};
 use crate::{

@@ -25,7 +25,7 @@ pub(super) fn held(result: Result<impl Debug, StoreError>) -> (String, String) {
     }
 }
 
-/// Records that nobody holds, as they are stored.
+/// Stores records that nobody holds, and reads them back. Returns `None` if the store cannot be mended.
 fn at_rest<const N: usize>(subject: &mut Subject<'_>, keys: [&str; N]) -> Option<[Record; N]> {
     subject.store().mend(&[], &[]).ok()?;
     subject.import(&keys.map(|key| record(key, 3))).unwrap();

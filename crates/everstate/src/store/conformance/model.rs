@@ -18,7 +18,7 @@ super::cases![random_calls_match_a_model, calls_with_thousands_of_keys_match_it]
 /// The `saved_at` of each record that is offered.
 const LONG_AGO: i64 = 5;
 
-/// Stands for any later time.
+/// Every `saved_at` after `LONG_AGO` is compared as this value.
 const LATELY: i64 = 6;
 
 #[derive(Debug, Clone, Default)]
@@ -26,7 +26,7 @@ struct Key {
     epoch: u32,
     deleted: bool,
     record: Option<Record>,
-    /// Whether the writer holds its record. After an import, that is up to the store.
+    /// Whether the writer holds the record. `None` after an import, where that is up to the store.
     is_held: Option<bool>,
 }
 
@@ -57,7 +57,9 @@ impl Key {
 
     fn claim(&mut self) -> u32 {
         (self.epoch, self.deleted, self.is_held) = (self.epoch + 1, false, Some(true));
-        self.record.iter_mut().for_each(|record| record.epoch = Epoch(self.epoch));
+        if let Some(record) = &mut self.record {
+            record.epoch = Epoch(self.epoch);
+        }
         self.epoch
     }
 }
@@ -69,8 +71,9 @@ struct Run {
 
 impl Run {
     fn new(count: usize) -> Self {
-        let names = (1..count).map(|it| it.to_string()).chain(["scene:1".to_owned()]);
-        Self { rng: Rng::with_seed(0x5eed), keys: names.map(|it| (it, Key::default())).collect() }
+        let names = (1..count).map(|n| n.to_string()).chain(["scene:1".to_owned()]);
+        let keys = names.map(|name| (name, Key::default())).collect();
+        Self { rng: Rng::with_seed(0x5eed), keys }
     }
 
     fn key(&mut self, key: &str) -> &mut Key {
@@ -102,11 +105,11 @@ impl Run {
         keys.iter().enumerate().map(make).collect()
     }
 
-    /// Saves the first of the keys, and deletes the others.
+    /// Saves the first `saves` keys, and deletes the others.
     fn commit(&mut self, subject: &mut Subject<'_>, keys: &[String], saves: usize, is_late: bool) {
         let records = self.records(keys, is_late);
         let (saves, deletes) = records.split_at(saves);
-        let deletes = Vec::from_iter(deletes.iter().map(|it| (&*it.key, it.epoch.0)));
+        let deletes = Vec::from_iter(deletes.iter().map(|record| (&*record.key, record.epoch.0)));
         let before = self.keys.clone();
         let accepted = saves.iter().all(|save| self.key(&save.key).save(save, false))
             && deletes.iter().all(|&(key, at)| self.key(key).delete(at));
@@ -117,7 +120,7 @@ impl Run {
         }
     }
 
-    /// Each key is there twice.
+    /// Imports two records for each key.
     fn import(&mut self, subject: &mut Subject<'_>, keys: &[String], is_late: bool) {
         let records = [self.records(keys, is_late), self.records(keys, false)].concat();
         let imported = records.iter().filter(|new| self.key(&new.key).save(new, true)).count();
@@ -125,9 +128,9 @@ impl Run {
         assert_eq!(subject.import(&records).unwrap(), counts);
     }
 
-    /// With `is_late`, one of the keys is not as its claim has seen it.
+    /// With `is_late`, one of the keys has a state that differs from its claim's `seen`.
     fn claim(&mut self, subject: &mut Subject<'_>, keys: &[String], is_late: bool) {
-        let seen = |key| self.keys[key].record.as_ref().map(|it| (it.epoch, it.version));
+        let seen = |key| self.keys[key].record.as_ref().map(|old| (old.epoch, old.version));
         let mut claims = Vec::from_iter(keys.iter().map(|key| Claim { key, seen: seen(key) }));
         if !is_late {
             let epochs = Vec::from_iter(keys.iter().map(|key| self.key(key).claim()));
@@ -168,22 +171,22 @@ impl Run {
     }
 
     fn purge(&mut self, subject: &mut Subject<'_>) {
-        self.keys.values_mut().filter(|it| it.deleted).for_each(|it| *it = Key::default());
+        self.keys.values_mut().filter(|key| key.deleted).for_each(|key| *key = Key::default());
         subject.store().purge().unwrap();
     }
 
     fn close(&mut self, subject: &mut Subject<'_>) {
-        self.keys.values_mut().for_each(|it| it.is_held = Some(false));
+        self.keys.values_mut().for_each(|key| key.is_held = Some(false));
         subject.close();
     }
 
-    /// Compares all of the records, and then some from a key on.
+    /// Compares the store with the model: all records, and then a random selection after a random key.
     fn check(&mut self, subject: &mut Subject<'_>, step: usize) {
         let (choice, start) = (Choice::new(&mut self.rng), self.rng.u8(..4));
         let start = if start == 0 { String::new() } else { start.to_string() };
         for (select, after) in [(Select::All, ""), (choice.select(&mut self.rng), &start)] {
-            let all = self.keys.values().filter_map(|it| it.record.as_ref());
-            let mut expected = all.filter(|it| *it.key > *after && is_chosen(it, select));
+            let all = self.keys.values().filter_map(|key| key.record.as_ref());
+            let mut expected = all.filter(|row| *row.key > *after && is_chosen(row, select));
             let mut compare = |mut found: Record| {
                 found.saved_at = found.saved_at.min(LATELY);
                 assert_eq!(Some(&found), expected.next(), "{select:?} after step {step}");
@@ -213,7 +216,7 @@ fn random_calls_match_a_model(subject: &mut Subject<'_>) {
     }
 }
 
-/// A store may take such a call in batches, each of which has both new keys and stored ones.
+/// A store may split a large call into batches, each of which has both new keys and stored ones.
 fn calls_with_thousands_of_keys_match_it(subject: &mut Subject<'_>) {
     let mut run = Run::new(6000);
     let steps = [(4500, 4400, false), (6000, 5900, false), (6000, 6000, true)];

@@ -26,7 +26,7 @@ fn inside(key: &str, container: &Container) -> Record {
     }
 }
 
-/// Checks the count too.
+/// Checks both the keys that a read returns and the result of `count`.
 #[track_caller]
 fn assert_selects(subject: &mut Subject<'_>, select: Select<'_>, keys: &[&str]) {
     assert_eq!(subject.keys(select), keys, "{select:?}");
@@ -87,8 +87,8 @@ fn a_record_that_moves_is_found_only_in_its_new_place(subject: &mut Subject<'_>)
 }
 
 fn names_of_places_are_only_text(subject: &mut Subject<'_>) {
-    // It does not compress, so not every index could hold it whole.
-    let long = String::from_iter((1..2000_u64).map(|it| (it.pow(4) % 99_991).to_string()));
+    // The long name does not compress, so it is too large for some indexes.
+    let long = String::from_iter((1..2000_u64).map(|n| (n.pow(4) % 99_991).to_string()));
     let names = ["a", "A", "a\0b", "%", "1", "01", "[1]", "null", "'\"\\", "\u{1}0", "🚀", &long];
     let container = |name| Container::named(name).in_scope(name);
     for (index, name) in names.into_iter().enumerate() {
@@ -111,7 +111,7 @@ fn every_selection_can_be_paged_and_counted(subject: &mut Subject<'_>) {
         parent_key: links[index % 2].clone(),
         ..inside(key, &places[index % 2])
     }));
-    let carry = |it: &Record| Record { carrier_key: it.parent_key.clone(), ..it.clone() };
+    let carry = |old: &Record| Record { carrier_key: old.parent_key.clone(), ..old.clone() };
     let carried = Vec::from_iter(placed.iter().map(carry));
     for (records, select) in [
         (&placed, Select::All),
@@ -136,7 +136,7 @@ fn every_selection_can_be_paged_and_counted(subject: &mut Subject<'_>) {
 
 fn thousands_of_containers_are_read_in_byte_order(subject: &mut Subject<'_>) {
     let chunks = Vec::from_iter((0..2001).map(|x| Container::chunk(Chunk::new(x, 0, 0))));
-    // The first has more records than a page, and the last is not asked for.
+    // The first chunk has more records than a page, and the last chunk is not selected.
     let place = |index: usize| if index < 4002 { index % 2001 } else { 0 };
     let records = (0..5500).map(|index| inside(&index.to_string(), &chunks[place(index)]));
     subject.commit(&Vec::from_iter(records), &[]).unwrap();

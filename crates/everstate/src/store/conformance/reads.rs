@@ -1,4 +1,4 @@
-//! Which records a read gives, and in what order.
+//! Which records a read returns, and in what order.
 
 use std::ops::ControlFlow;
 

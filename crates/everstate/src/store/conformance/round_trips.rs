@@ -1,4 +1,4 @@
-//! What goes in comes out, to the bit.
+//! A store returns each record as it was written, to the bit.
 
 use std::slice;
 
@@ -18,7 +18,7 @@ super::cases![
     the_last_version_does_not_wrap,
 ];
 
-/// No two fields are alike, so a pair that is mixed up shows.
+/// A record in which no two fields are alike, so that swapped fields are detected.
 fn full(key: &str, text: &str) -> Record {
     let layout = serde_json::json!({ "Chest": { "note": text } });
     Record {
@@ -102,7 +102,7 @@ fn odd_floats_are_kept(subject: &mut Subject<'_>) {
         ..Record::new("a")
     };
     assert_kept(subject, record);
-    // They equal the defaults, which a store may leave out.
+    // Negative zeros compare equal to the defaults, which a store may leave out.
     let (position, rotation) = ([0.0, -0.0, 0.0], [-0.0, 0.0, 0.0, 1.0]);
     assert_kept(subject, Record { position, rotation, velocity: position, ..Record::new("a") });
 }

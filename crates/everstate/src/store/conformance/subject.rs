@@ -1,4 +1,4 @@
-//! The store under test, with short ways to drive it.
+//! The store under test, with shorthands for its calls.
 
 use std::{fmt::Debug, ops::ControlFlow};
 
@@ -81,7 +81,7 @@ impl<'a> Subject<'a> {
         Ok(epochs.into_iter().map(|epoch| epoch.0).collect())
     }
 
-    /// Gives the counts of imported and of stale records.
+    /// Returns the counts of imported and of stale records.
     pub(super) fn import(&mut self, records: &[Record]) -> Result<(u64, u64), StoreError> {
         let counts = self.store().import(&mut records.iter().cloned().map(Ok))?;
         Ok((counts.imported, counts.stale))

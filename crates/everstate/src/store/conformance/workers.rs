@@ -31,9 +31,9 @@ type Case = (&'static str, fn(&mut World<'_>));
 
 /// Runs every case, each on a store of its own.
 ///
-/// `open` gives a new connection, which has not joined, to the store with the given name. That is as
-/// for [`conformance::run`](super::run). `pass` makes the store with the given name act as if that
-/// much time had gone by, which can be hours. Its clock may also run by itself.
+/// `open` returns a new connection, which has not joined, to the store with the given name, as in
+/// [`conformance::run`](super::run). `pass` makes the store with the given name act as if that much time had
+/// gone by, which can be hours. The store's clock may also run by itself.
 ///
 /// # Panics
 ///

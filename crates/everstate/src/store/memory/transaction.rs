@@ -10,7 +10,7 @@ use crate::{
 
 pub(super) struct Transaction<'a> {
     pub(super) committed: &'a Shared,
-    /// It holds what it claims and saves.
+    /// The writer that becomes the holder of each record that is claimed or saved.
     pub(super) writer: Option<Writer>,
     pub(super) written: BTreeMap<String, Slot>,
 }
@@ -45,8 +45,8 @@ impl Transaction<'_> {
         deletes: impl Iterator<Item = (&'k str, Epoch)>,
     ) -> Result<(), StoreError> {
         for record in saves {
-            let stamp = self.state(&record.key).save(record)?;
-            self.save(record.clone(), stamp);
+            let assigned = self.state(&record.key).save(record)?;
+            self.save(record.clone(), assigned);
         }
         for (key, epoch) in deletes {
             let tombstone = self.state(key).delete(key, epoch)?;
@@ -55,9 +55,9 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub(super) fn save(&mut self, mut record: Record, stamp: Stamp) {
-        record.version = stamp.version;
-        record.saved_at = stamp.saved_at;
+    pub(super) fn save(&mut self, mut record: Record, assigned: Stamp) {
+        record.version = assigned.version;
+        record.saved_at = assigned.saved_at;
         let key = record.key.clone();
         self.written.insert(key, Slot::Record(record.into(), self.writer));
     }
@@ -71,11 +71,11 @@ impl Transaction<'_> {
         {
             claim.yield_to(name)?;
         }
-        let slot = match self.slot(claim.key).and_then(Slot::record) {
-            Some(it) => Slot::Record(Arc::new(Record { epoch, ..Record::clone(it) }), self.writer),
+        let entry = match self.slot(claim.key).and_then(Slot::record) {
+            Some(old) => Slot::Record(Record { epoch, ..Record::clone(old) }.into(), self.writer),
             None => Slot::Vacant(KeyState::Claimed(epoch), worker),
         };
-        self.written.insert(claim.key.to_owned(), slot);
+        self.written.insert(claim.key.to_owned(), entry);
         Ok(epoch)
     }
 }

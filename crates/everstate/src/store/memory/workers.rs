@@ -12,22 +12,22 @@ use crate::{
     store::{Checkpoint, Handover, Inbox, Joining, Member, News, Roster, StoreError},
 };
 
-/// One life of a worker. It is never used again.
+/// Identifies one join of a worker. An id is never reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WorkerId(u64);
 
 type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
 
-/// It has only live workers, as of the last [`expire`](Self::expire).
+/// The workers that were live at the last [`expire`](Self::expire), with their leases and handovers.
 #[derive(Default)]
 pub(super) struct Workers {
-    /// Without one, nobody can join.
+    /// With no clock, no worker can join.
     clock: Option<Clock>,
     now: Duration,
     joins: u64,
     workers: BTreeMap<WorkerId, Worker>,
     leases: BTreeMap<Container, WorkerId>,
-    /// Each with the time that it was added.
+    /// Each handover with the time at which it was added.
     handovers: BTreeMap<String, (Handover, Duration)>,
 }
 
@@ -55,14 +55,14 @@ impl Workers {
         Self { clock: Some(clock), ..Self::default() }
     }
 
-    /// Reads the clock, and drops what has run out.
+    /// Reads the clock, and deletes the workers, leases and handovers that have expired.
     pub(super) fn expire(&mut self) {
         let Some(clock) = &self.clock else { return };
         self.now = self.now.max(clock());
         let count = self.workers.len();
         self.workers.retain(|_, worker| worker.expires_at > self.now);
         if self.workers.len() < count {
-            self.leases.retain(|_, holder| self.workers.contains_key(holder));
+            self.leases.retain(|_, lessee| self.workers.contains_key(lessee));
         }
         self.handovers.retain(|_, (handover, added_at)| {
             self.now - *added_at < Handover::LIFETIME
@@ -94,8 +94,8 @@ impl Workers {
         if self.workers.remove(&id).is_none() {
             return Wakes::default();
         }
-        self.leases.retain(|_, holder| *holder != id);
-        Wakes(self.workers.values().map(|it| (it.joining.clone(), News::Leases)).collect())
+        self.leases.retain(|_, lessee| *lessee != id);
+        Wakes(self.workers.values().map(|peer| (peer.joining.clone(), News::Leases)).collect())
     }
 
     pub(super) fn renew(&mut self, id: WorkerId, note: &str) -> Result<Roster, StoreError> {
@@ -121,21 +121,21 @@ impl Workers {
     ) -> Result<Vec<Option<String>>, StoreError> {
         self.check(id)?;
         containers.iter().try_for_each(Container::check).map_err(StoreError::backend)?;
-        let holders = containers.iter().map(|container| {
-            let holder = *self.leases.entry(container.clone()).or_insert(id);
-            self.name(holder).filter(|_| holder != id).map(str::to_owned)
+        let lessees = containers.iter().map(|container| {
+            let lessee = *self.leases.entry(container.clone()).or_insert(id);
+            self.name(lessee).filter(|_| lessee != id).map(str::to_owned)
         });
-        Ok(holders.collect())
+        Ok(lessees.collect())
     }
 
-    /// Whether a checkpoint is still to be written. It is not if it is a repeat.
+    /// Checks a checkpoint, and returns whether to write it: false for a repeat.
     pub(super) fn admit(&self, id: WorkerId, checkpoint: &Checkpoint) -> Result<bool, StoreError> {
         let worker = self.workers.get(&id).ok_or(StoreError::LeaseLost)?;
         checkpoint.handovers.iter().try_for_each(Handover::check)?;
         Ok(!(1..=worker.last_number).contains(&checkpoint.number))
     }
 
-    /// Carries out all of a checkpoint but its saves and deletes.
+    /// Applies everything in a checkpoint except its saves and deletes.
     pub(super) fn commit(&mut self, id: WorkerId, checkpoint: &Checkpoint) -> Wakes {
         if let Some(worker) = self.workers.get_mut(&id) {
             worker.last_number = worker.last_number.max(checkpoint.number);
@@ -146,15 +146,15 @@ impl Workers {
                 self.handovers.remove(key);
             }
         }
-        let mut heirs = BTreeSet::new();
-        for (container, heir) in &checkpoint.released_leases {
+        let mut grantees = BTreeSet::new();
+        for (container, grantee) in &checkpoint.released_leases {
             if self.leases.get(container) == Some(&id) {
-                let heir = heir.as_deref().and_then(|name| self.named(name));
-                match heir {
-                    Some(heir) => self.leases.insert(container.clone(), heir),
+                let grantee = grantee.as_deref().and_then(|name| self.named(name));
+                match grantee {
+                    Some(grantee) => self.leases.insert(container.clone(), grantee),
                     None => self.leases.remove(container),
                 };
-                heirs.extend(heir);
+                grantees.extend(grantee);
             }
         }
         let mut receivers = BTreeSet::new();
@@ -162,17 +162,17 @@ impl Workers {
             self.handovers.insert(handover.key.clone(), (handover.clone(), self.now));
             receivers.extend(handover.to.as_ref().and_then(|to| self.leases.get(to).copied()));
         }
-        let heirs = heirs.into_iter().map(|id| (id, News::Leases));
-        let news = heirs.chain(receivers.into_iter().map(|id| (id, News::Handover)));
+        let grantees = grantees.into_iter().map(|id| (id, News::Leases));
+        let news = grantees.chain(receivers.into_iter().map(|id| (id, News::Handover)));
         Wakes(news.map(|(id, news)| (self.workers[&id].joining.clone(), news)).collect())
     }
 
     pub(super) fn handovers(&self, id: Option<WorkerId>, inbox: Inbox<'_>) -> Vec<Handover> {
-        let is_held = |to: &Container| id.is_some() && self.leases.get(to) == id.as_ref();
+        let is_leased = |to: &Container| id.is_some() && self.leases.get(to) == id.as_ref();
         match inbox {
             Inbox::Leased => {
                 let all = self.handovers.values().map(|(handover, _)| handover);
-                all.filter(|it| it.to.as_ref().is_some_and(is_held)).cloned().collect()
+                all.filter(|sent| sent.to.as_ref().is_some_and(is_leased)).cloned().collect()
             }
             Inbox::Keys(keys) => BTreeSet::from_iter(keys)
                 .into_iter()
@@ -182,12 +182,13 @@ impl Workers {
     }
 
     pub(super) fn roster(&self) -> Roster {
+        let leases_of = |id: WorkerId| self.leases.iter().filter(move |lease| *lease.1 == id);
         let mut workers = Vec::from_iter(self.workers.iter().map(|(id, worker)| Member {
             name: worker.joining.name.clone(),
             note: worker.note.clone(),
             time_left: worker.expires_at.saturating_sub(self.now),
             checkpoint_age: worker.committed_at.map(|at| self.now - at),
-            leases: self.leases.iter().filter(|it| it.1 == id).map(|it| it.0.clone()).collect(),
+            leases: leases_of(*id).map(|(container, _)| container.clone()).collect(),
         }));
         workers.sort_by(|a, b| a.name.cmp(&b.name));
         Roster { now: self.now, workers }

@@ -1,4 +1,4 @@
-//! Records and selections from so few values that they often meet.
+//! Random records and selections, drawn from so few values that they often match.
 
 use fastrand::Rng;
 
@@ -14,7 +14,7 @@ fn name(rng: &mut Rng) -> String {
     NAMES[rng.usize(..NAMES.len())].to_owned()
 }
 
-/// Changes a few fields, so that a record often stays where it is, and has much in common with the next.
+/// Changes only a few fields, so that a record often keeps its place and resembles its previous version.
 pub(super) fn vary(record: &mut Record, rng: &mut Rng) {
     record.version = rng.u64(..4);
     for _ in 0..rng.u8(..5) {
@@ -48,7 +48,7 @@ pub(super) fn vary(record: &mut Record, rng: &mut Rng) {
     }
 }
 
-/// What the selections choose by.
+/// The keys, containers and scope that a `Select` borrows.
 pub(super) struct Choice {
     names: Vec<String>,
     containers: Vec<Container>,
@@ -78,7 +78,8 @@ pub(super) fn is_chosen(record: &Record, select: Select<'_>) -> bool {
     let is_linked = |link: &String, keys: &[String]| !link.is_empty() && keys.contains(link);
     let is_inside = |containers: &[Container]| {
         let place = (&*record.scope_key, &*record.container_id);
-        record.carrier_key.is_empty() && containers.iter().any(|it| (it.scope(), it.id()) == place)
+        let is_place = |container: &Container| (container.scope(), container.id()) == place;
+        record.carrier_key.is_empty() && containers.iter().any(is_place)
     };
     match select {
         Select::All => true,

@@ -24,9 +24,9 @@ fn a_handover_wakes_and_reaches_the_holder(world: &mut World<'_>) {
     b.store.lease(&[Container::root(), chunk.clone()]).unwrap();
     let cart = Handover { to: Some(chunk), ..handover("cart", 1, None) };
     let (rain, player) = (handover("Rain", 1, Some("")), handover("player", 1, None));
-    a.commit(|it| {
-        it.saves = vec![record("cart", 1), record("Rain", 1), record("player", 1)];
-        it.handovers = vec![cart.clone(), rain.clone(), player.clone()];
+    a.commit(|checkpoint| {
+        checkpoint.saves = vec![record("cart", 1), record("Rain", 1), record("player", 1)];
+        checkpoint.handovers = vec![cart.clone(), rain.clone(), player.clone()];
     })
     .unwrap();
 
@@ -43,9 +43,9 @@ fn a_handover_wakes_and_reaches_the_holder(world: &mut World<'_>) {
 fn a_handover_follows_its_container(world: &mut World<'_>) {
     let [mut a, mut b] = world.join(["a", "b"]);
     a.lease(&["x"]);
-    a.commit(|it| {
-        it.handovers = vec![handover("cart", 1, Some("x")), handover("ship", 1, Some("y"))];
-        it.released_leases.push((Container::named("x"), Some("b".into())));
+    a.commit(|checkpoint| {
+        checkpoint.handovers = vec![handover("cart", 1, Some("x")), handover("ship", 1, Some("y"))];
+        checkpoint.released_leases.push((Container::named("x"), Some("b".into())));
     })
     .unwrap();
     b.assert_woken(News::Handover);
@@ -68,9 +68,9 @@ fn a_handover_ends_when_its_epoch_is_received(world: &mut World<'_>) {
         (None, Some(5), Some(5)),
         (Some(6), None, None),
     ] {
-        a.commit(|it| {
-            it.received.extend(received.map(|epoch| ("cart".into(), Epoch(epoch))));
-            it.handovers.extend(added.map(|epoch| handover("cart", epoch, None)));
+        a.commit(|checkpoint| {
+            checkpoint.received.extend(received.map(|epoch| ("cart".into(), Epoch(epoch))));
+            checkpoint.handovers.extend(added.map(|epoch| handover("cart", epoch, None)));
         })
         .unwrap();
         let left = left.map(|epoch| handover("cart", epoch, None));
@@ -83,7 +83,8 @@ fn an_old_handover_lasts_only_with_a_live_holder(world: &mut World<'_>) {
     b.lease(&["x"]);
     let keys = ["held", "player", "unheld"].map(String::from);
     let handovers = keys.iter().zip([Some("x"), None, Some("y")]);
-    a.commit(|it| it.handovers.extend(handovers.map(|(key, to)| handover(key, 1, to)))).unwrap();
+    let handovers = handovers.map(|(key, to)| handover(key, 1, to));
+    a.commit(|checkpoint| checkpoint.handovers.extend(handovers)).unwrap();
     assert_eq!(a.inbox(Inbox::Keys(&keys)), keys);
     world.pass(Handover::LIFETIME);
     assert_eq!(a.inbox(Inbox::Keys(&keys)), ["held"]);

@@ -1,4 +1,4 @@
-//! Who is live, and who holds what.
+//! Which workers are live, and which containers they lease.
 
 use super::world::{LEASE, World, assert_lost};
 use crate::{
@@ -21,7 +21,7 @@ fn a_name_is_taken_until_its_worker_ends(world: &mut World<'_>) {
     let name = "o'hara\u{1}0 🚀";
     drop(world.join([name]));
     let refused = world.try_join(name).err();
-    assert!(matches!(&refused, Some(StoreError::NameTaken(it)) if it == name), "{refused:?}");
+    assert!(matches!(&refused, Some(StoreError::NameTaken(taken)) if taken == name), "{refused:?}");
     world.pass(LEASE);
     let [mut second] = world.join([name]);
     second.store.leave().unwrap();
@@ -120,8 +120,8 @@ fn a_lease_is_given_to_a_live_worker_or_to_none(world: &mut World<'_>) {
         ("its", None),
         ("unheld", Some("b")),
     ];
-    let releases = releases.map(|(id, heir)| (Container::named(id), heir.map(String::from)));
-    a.commit(|it| it.released_leases = releases.into()).unwrap();
+    let releases = releases.map(|(id, grantee)| (Container::named(id), grantee.map(String::from)));
+    a.commit(|checkpoint| checkpoint.released_leases = releases.into()).unwrap();
     b.assert_woken(News::Leases);
     assert_eq!(b.roster(), ["a kept to itself", "b gift its"]);
     assert_eq!(b.lease(&["free", "to nobody", "to the dead", "kept"]), ["", "", "", "a"]);

@@ -21,7 +21,7 @@ fn a_record_is_held_by_the_last_worker_to_take_it(world: &mut World<'_>) {
     let ([mut a, mut b], keys) = (world.join(["a", "b"]), ["cart".to_owned()]);
     let mut touch = |record: Option<Record>| operator.mend(&[record.unwrap()], &[]);
 
-    a.commit(|it| it.saves.push(Record::new("cart"))).unwrap();
+    a.commit(|checkpoint| checkpoint.saves.push(Record::new("cart"))).unwrap();
     assert_eq!(held(touch(a.get("cart"))).1, "a");
     b.claim("cart").unwrap();
     a.store.release(&keys).unwrap();
@@ -37,7 +37,7 @@ fn a_worker_that_has_ended_holds_nothing(world: &mut World<'_>) {
     let Some(mut operator) = operator(world) else { return };
     let mut workers = world.join(["expired", "left", "live"]);
     for (worker, key) in workers.iter_mut().zip(["a", "b", "c"]) {
-        worker.commit(|it| it.saves.push(Record::new(key))).unwrap();
+        worker.commit(|checkpoint| checkpoint.saves.push(Record::new(key))).unwrap();
     }
     let [mut expired, mut left, mut live] = workers;
     left.store.leave().unwrap();
@@ -48,7 +48,7 @@ fn a_worker_that_has_ended_holds_nothing(world: &mut World<'_>) {
     touch("a").unwrap();
     touch("b").unwrap();
     assert_eq!(held(touch("c")).1, "live");
-    assert_lost(expired.commit(|it| it.saves.push(Record::new("a"))));
+    assert_lost(expired.commit(|checkpoint| checkpoint.saves.push(Record::new("a"))));
     assert_lost(expired.store.hold(&["a".into()]));
     touch("a").unwrap();
 }

@@ -1,4 +1,4 @@
-//! The store under test and its workers, with short ways to drive them.
+//! The store under test and its workers, with shorthands for their calls.
 
 use std::{
     fmt::Debug,
@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// It is so long that only the test makes it run out.
+/// A lease so long that it runs out only when a test advances the clock.
 pub(super) const LEASE: Duration = Duration::from_secs(3600);
 
 pub(super) struct World<'a> {
@@ -41,7 +41,7 @@ impl World<'_> {
         (self.pass)(time);
     }
 
-    /// Lets the time of every other worker run out, and calls nothing afterwards.
+    /// Lets the lease of every worker but `survivor` run out, and makes no call to the store afterwards.
     pub(super) fn outlive(&mut self, survivor: &mut Worker) {
         self.pass(LEASE * 2 / 3);
         survivor.heartbeat.renew("").unwrap();
@@ -56,7 +56,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    /// Gives the holders, with the empty name for this worker.
+    /// Returns the name of the worker that leases each container, or the empty name for this worker.
     pub(super) fn lease(&mut self, names: &[&str]) -> Vec<String> {
         let containers = Vec::from_iter(names.iter().map(|name| Container::named(name)));
         self.store.lease(&containers).unwrap().into_iter().map(Option::unwrap_or_default).collect()
@@ -78,14 +78,14 @@ impl Worker {
         found
     }
 
-    /// Claims a key as it is now, and gives its epoch.
+    /// Claims a key in its current state, and returns its new epoch.
     pub(super) fn claim(&mut self, key: &str) -> Result<u32, StoreError> {
         let record = self.get(key);
         Ok(self.store.claim(&[record.as_ref().map_or(Claim::vacant(key), Claim::record)])?[0].0)
     }
 
     pub(super) fn inbox(&mut self, inbox: Inbox<'_>) -> Vec<String> {
-        self.store.handovers(inbox).unwrap().into_iter().map(|it| it.key).collect()
+        self.store.handovers(inbox).unwrap().into_iter().map(|handover| handover.key).collect()
     }
 
     /// Each live worker, as its name and the ids of its leases.
@@ -96,7 +96,7 @@ impl Worker {
         }))
     }
 
-    /// The limit is there only to end a test that has failed.
+    /// The timeout is there only to end a test that has failed.
     #[track_caller]
     pub(super) fn assert_woken(&self, expected: News) {
         while self.news.recv_timeout(Duration::from_secs(30)).expect("it is woken") != expected {}

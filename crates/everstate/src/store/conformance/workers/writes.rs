@@ -29,7 +29,7 @@ fn a_held_up_save_cannot_undo_a_later_one(world: &mut World<'_>) {
     let [mut a, mut b] = world.join(["a", "b"]);
     let mut autosave = checkpoint(&[purse(1, 10)], &[]);
     autosave.number = 1;
-    a.commit(|it| (it.number, it.saves) = (2, vec![purse(1, 0)])).unwrap();
+    a.commit(|next| (next.number, next.saves) = (2, vec![purse(1, 0)])).unwrap();
     a.store.commit(&autosave).unwrap();
     assert_eq!(b.claim("player").unwrap(), 2);
     a.store.commit(&autosave).unwrap();
@@ -49,7 +49,7 @@ fn late_writes_cannot_revive_or_remove_an_entity(world: &mut World<'_>) {
     assert!(b.get("cart").is_some());
 
     b.store.commit(&checkpoint(&[], &[("cart", 2)])).unwrap();
-    assert_eq!(stale(a.commit(|it| it.saves = save.saves.clone())), ("cart".into(), 1, 2));
+    assert_eq!(stale(a.commit(|next| next.saves = save.saves.clone())), ("cart".into(), 1, 2));
     b.store.purge().unwrap();
     a.store.commit(&save).unwrap();
     assert_eq!(b.get("cart"), None);
@@ -58,20 +58,20 @@ fn late_writes_cannot_revive_or_remove_an_entity(world: &mut World<'_>) {
 fn nothing_of_a_worker_that_froze_commits(world: &mut World<'_>) {
     let [mut b, mut c] = world.join(["b", "c"]);
     b.lease(&["x"]);
-    b.commit(|it| it.saves = vec![record("restored", 1), record("untouched", 1)]).unwrap();
+    b.commit(|next| next.saves = vec![record("restored", 1), record("untouched", 1)]).unwrap();
     world.outlive(&mut c);
     assert_eq!(c.lease(&["x"]), [""]);
     c.claim("restored").unwrap();
     assert_lost(b.store.commit(&checkpoint(&[record("new", 1)], &[("untouched", 1)])));
     assert_lost(b.store.commit(&checkpoint(&[record("restored", 9)], &[])));
-    let versions = ["restored", "untouched", "new"].map(|key| c.get(key).map(|it| it.version));
+    let versions = ["restored", "untouched", "new"].map(|key| c.get(key).map(|row| row.version));
     assert_eq!(versions, [Some(1), Some(1), None]);
 }
 
 fn a_refused_checkpoint_changes_nothing(world: &mut World<'_>) {
     let [mut a] = world.join(["a"]);
     a.lease(&["x"]);
-    a.commit(|it| it.saves.push(record("old", 2))).unwrap();
+    a.commit(|next| next.saves.push(record("old", 2))).unwrap();
     let mut refused = checkpoint(&[record("new", 1)], &[("old", 1)]);
     refused.number = 1;
     refused.handovers.push(Handover::new("new".into(), Epoch(1), None, Vec::new()));
@@ -89,14 +89,14 @@ fn a_number_commits_once(world: &mut World<'_>) {
     let [mut a, mut b] = world.join(["a", "b"]);
     let steps = [(1, 1), (1, 1), (5, 2), (4, 2), (0, 3), (0, 4), (5, 4), (u64::MAX, 5), (6, 5)];
     for (number, version) in steps {
-        a.commit(|it| (it.number, it.saves) = (number, vec![record("cart", 1)])).unwrap();
+        a.commit(|next| (next.number, next.saves) = (number, vec![record("cart", 1)])).unwrap();
         assert_eq!(a.get("cart").unwrap().version, version, "after {number}");
     }
     a.lease(&["x"]);
-    a.commit(|it| (it.number, it.released_leases) = (1, vec![(Container::named("x"), None)]))
+    a.commit(|next| (next.number, next.released_leases) = (1, vec![(Container::named("x"), None)]))
         .unwrap();
     assert_eq!(a.roster(), ["a x", "b"]);
-    b.commit(|it| (it.number, it.saves) = (1, vec![record("its own", 1)])).unwrap();
+    b.commit(|next| (next.number, next.saves) = (1, vec![record("its own", 1)])).unwrap();
     assert!(b.get("its own").is_some());
 }
 

@@ -16,7 +16,7 @@ use crate::{
     value::{Buffer, Encoded, Handle, ReadError, Reader, Value, Writer},
 };
 
-/// Why a hook runs. A hook takes it as its last argument if it wants to know.
+/// Why a hook runs. A hook can take this as its last argument.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Cause {
@@ -32,7 +32,7 @@ pub enum Cause {
     Target,
 }
 
-/// The places that a hook runs in, besides the usual ones.
+/// Where a hook runs in addition to the default: on the owning client, or on the server.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct HookFlags {
@@ -52,13 +52,13 @@ impl HookFlags {
     }
 }
 
-/// A change that a hook is to be told of.
+/// A change that is to be passed to a hook.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct HookCall<'a, E> {
     entity: Handle,
     cause: Cause,
-    /// The field's targets that have arrived or left, sorted. With any, it runs even if the values are equal.
+    /// The field's targets that have arrived or left, sorted. If any, the hook runs even for equal values.
     moved: &'a [Handle],
     old: Encoded<'a>,
     new: Encoded<'a>,
@@ -79,7 +79,7 @@ impl<'a, E> HookCall<'a, E> {
         self.entity
     }
 
-    /// The old value, the new one and the cause, unless the hook has nothing to be told.
+    /// Returns the old value, the new one and the cause, or `None` if the hook should not run.
     pub fn change<V>(
         &self,
         write: fn(&V, &mut Writer<'_, E>),
@@ -106,7 +106,7 @@ impl<'a, E> HookCall<'a, E> {
         }
     }
 
-    /// The changes to a collection's items and the cause, unless there are none.
+    /// Returns the changes to a collection's items and the cause, or `None` if no item changed.
     pub fn items<C: Collection<E, Key = K, Item = V>, K: Value<E>, V: Value<E>>(
         &self,
         write: fn(&C, &mut Writer<'_, E>),
@@ -171,11 +171,11 @@ methods! { |old, new, cause|
 
 /// What a generated setter takes, so that it can run its field's hook at once.
 ///
-/// It knows the role of this process and the entity that the component is on. The Bevy plugin's
-/// `Hooks` gives one, and it is not to be implemented elsewhere. On another engine, assign the field:
+/// A notifier knows the role of this process and the entity that the component is on. The Bevy plugin's
+/// `Hooks` gives one, and the trait is not to be implemented elsewhere. On another engine, assign the field:
 /// its hook is [due](crate::session::Session::next_hook) once the component has been published.
 pub trait Notify<T, E = ()> {
-    /// The tracked field at `index` has just been assigned.
+    /// Reports that the tracked field at `index` has just been assigned.
     #[doc(hidden)]
     fn notify(self, component: &mut T, index: usize);
 }

@@ -1,6 +1,6 @@
-//! Names the usual slips in JSON that a person has written or pasted, where a parser says only what it expected.
+//! Explains common mistakes in JSON that a person wrote or pasted, where a parser says only what it expected.
 
-/// What to say of text with a NUL in it, which no JSON has.
+/// The message for text with a NUL in it, which valid JSON never has.
 pub const HAS_NUL: &str = "there is a NUL byte, so the text is probably UTF-16 with no byte-order \
     mark, UTF-32 or damaged; save it as UTF-8";
 

@@ -10,7 +10,7 @@ use crate::Value;
     note = "add `#[derive(Value, NetMessage)]` to `{Self}`"
 )]
 pub trait NetMessage<E = ()>: Value<E> + Send + Sync {
-    /// What it is answered with: `()` unless it declares a `reply`.
+    /// The type of the message's reply: `()` unless the message declares a `reply`.
     type Reply: Value<E> + Send + Sync;
 
     #[doc(hidden)]
@@ -20,12 +20,12 @@ pub trait NetMessage<E = ()>: Value<E> + Send + Sync {
     fn name() -> String;
 }
 
-/// How a message travels.
+/// How a message is delivered.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Delivery {
     Unreliable,
     Reliable,
-    /// It is reliable, and so is its reply.
+    /// A reliable message that has a reliable reply.
     Request,
 }

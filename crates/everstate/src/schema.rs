@@ -31,15 +31,15 @@ use crate::{
     value::{Blend, Cell, Packing, Spelling},
 };
 
-/// What comes before a singleton's name in the key of its record.
+/// The prefix before a singleton's name in the key of its record.
 pub(crate) const SINGLETON_PREFIX: &str = "resource:";
 
-/// A tracked type's place in the [`Registry`] that gave it out.
+/// A tracked type's index in the [`Registry`] that issued it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ComponentId(u32);
 
 impl ComponentId {
-    /// Counts from 0, in the order of registration.
+    /// Returns the index, which counts from 0 in the order of registration.
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -65,7 +65,7 @@ pub(crate) struct Component {
     type_id: TypeId,
     pub(crate) persist: bool,
     pub(crate) sync: bool,
-    /// Whether the world has exactly one, on an entity of its own.
+    /// Whether the world has exactly one instance, on an entity of its own.
     pub(crate) singleton: bool,
     pub(crate) version: u16,
     pub(crate) insertion: Insertion,
@@ -75,11 +75,11 @@ pub(crate) struct Component {
 /// What an engine does by itself when a component is inserted.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Insertion {
-    /// The tracked components that it adds, unless the entity has them.
+    /// The tracked components that the engine adds too, unless the entity has them.
     pub(crate) requires: Vec<ComponentId>,
-    /// Whether it makes the entity replicated.
+    /// Whether the insertion makes the entity replicated.
     pub(crate) replicates: bool,
-    /// Whether it runs code of the game's, which may follow the component's references.
+    /// Whether the insertion runs game code, which may follow the component's references.
     pub(crate) is_observed: bool,
 }
 
@@ -97,9 +97,9 @@ impl Component {
 #[derive(Debug)]
 pub(crate) struct Field {
     pub(crate) component: ComponentId,
-    /// Its place among the tracked fields of its component.
+    /// The field's index among the tracked fields of its component.
     pub(crate) index: usize,
-    /// The name of its entry.
+    /// The full name of the field's entry, as in `Chest.coins`.
     pub(crate) name: String,
     pub(crate) ty: Spelling,
     pub(crate) fixed_size: Option<usize>,
@@ -109,17 +109,17 @@ pub(crate) struct Field {
     pub(crate) has_collection: bool,
     pub(crate) packing: Option<Packing>,
     pub(crate) blend: Option<Blend>,
-    /// The first field of its component that has the same interval.
+    /// The first field of the same component with the same send interval. Such fields share one timer.
     pub(crate) pace: FieldId,
     pub(crate) hook: Option<HookFlags>,
-    /// Whether it holds some of its entity's pose.
+    /// Whether the field stores part of its entity's pose.
     pub(crate) is_pose: bool,
-    /// Its value in a fresh instance.
+    /// The field's value in the component's `Default`.
     pub(crate) fresh: Cell,
 }
 
 impl Field {
-    /// Its name within its component, or `#state`.
+    /// The field's name within its component, or `#state`.
     pub(crate) fn own_name(&self) -> &str {
         split_entry(&self.name).1.trim_start_matches('.')
     }
@@ -133,19 +133,19 @@ impl Field {
         self.sync.as_ref().is_some_and(|flow| flow.from_owner)
     }
 
-    /// To the owner of its entity, or to the others.
+    /// Whether the field is sent to its entity's owner (if `is_owner`), or to the other clients (if not).
     #[inline]
     pub(crate) fn is_sent_to(&self, is_owner: bool) -> bool {
         let left_out = if is_owner { Recipients::Others } else { Recipients::Owner };
         self.sync.as_ref().is_some_and(|flow| flow.to != left_out)
     }
 
-    /// Whether its entity's owner is treated otherwise than the others.
+    /// Whether the entity's owner may write the field, or is sent it differently from other clients.
     pub(crate) fn depends_on_owner(&self) -> bool {
         self.sync.as_ref().is_some_and(|flow| flow.from_owner || flow.to != Recipients::All)
     }
 
-    /// Whether its changes are sent.
+    /// Whether changes to the field are sent, and not just its first value.
     #[inline]
     pub(crate) fn is_updated(&self) -> bool {
         self.sync.as_ref().is_some_and(|flow| !flow.once)
@@ -163,7 +163,7 @@ pub(crate) struct Schema {
     fields: Vec<Field>,
     by_name: Vec<ComponentId>,
     by_type: HashMap<TypeId, ComponentId>,
-    /// By the key of each one's record.
+    /// The singletons, by the key of each one's record.
     singletons: BTreeMap<String, ComponentId>,
     pub(crate) catalog: Catalog,
     pub(crate) prefabs: Prefabs,
@@ -192,7 +192,7 @@ impl Schema {
         self.by_type.get(&TypeId::of::<T>()).copied()
     }
 
-    /// In the order of their names.
+    /// Iterates over the components in the order of their names.
     pub(crate) fn components(&self) -> impl ExactSizeIterator<Item = (ComponentId, &Component)> {
         self.by_name.iter().map(|&id| (id, self.component(id)))
     }
@@ -201,7 +201,7 @@ impl Schema {
         (0..self.fields.len() as u32).map(FieldId).zip(&self.fields)
     }
 
-    /// Each with the key of its record, in the order of their names.
+    /// Iterates over the singletons in the order of their names, each with the key of its record.
     pub(crate) fn singletons(&self) -> impl Iterator<Item = (&String, ComponentId)> {
         self.singletons.iter().map(|(key, &id)| (key, id))
     }
@@ -211,7 +211,7 @@ impl Schema {
         self.singletons.get(key).copied()
     }
 
-    /// By its name, or an old one.
+    /// Finds a persisted component by its current name or an old one.
     pub(crate) fn persisted_component(&self, name: &str) -> Option<ComponentId> {
         self.catalog.tracked(name)?.id
     }

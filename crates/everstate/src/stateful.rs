@@ -26,14 +26,14 @@ use crate::{
     note = "Bevy's `Transform` needs the feature `transform` of everstate-bevy"
 )]
 pub trait Stateful<E = ()>: Default + 'static {
-    /// How many fields are tracked, counting a hand-written chunk as one.
+    /// How many fields are tracked, counting a hand-written `#[state]` entry as one.
     #[doc(hidden)]
     const FIELDS: usize;
 
     #[doc(hidden)]
     fn declare() -> Declaration;
 
-    /// What the derive has found out about the type for its engine.
+    /// Engine-specific data that the derive has collected about the type.
     #[doc(hidden)]
     fn engine_data() -> Option<Box<dyn Any>> {
         None
@@ -59,8 +59,8 @@ pub trait Stateful<E = ()>: Default + 'static {
     }
 }
 
-/// Nothing has this trait. Given a single impl, the compiler reports a wrong signature in its own
-/// words, with advice to write a closure. Given a second that also fails, it uses ours.
+/// No type implements this trait. It bounds a second impl of each signature trait: with one impl, the
+/// compiler reports a wrong signature in its own words and suggests a closure. With two, it uses our message.
 trait Never {}
 
 #[doc(hidden)]
@@ -69,7 +69,7 @@ pub struct Declaration {
     pub name: String,
     pub was: &'static [&'static str],
     pub version: u16,
-    /// The fields that are given up for good, by name, or as `#state` for the chunk.
+    /// The names of the fields that are retired for good, with `#state` for the hand-written entry.
     pub dropped: &'static [&'static str],
     pub persist: bool,
     pub sync: bool,
@@ -79,7 +79,7 @@ pub struct Declaration {
 #[doc(hidden)]
 #[derive(Debug, Clone)]
 pub struct FieldDeclaration {
-    /// What follows the component's name in the entry's: `.field` or `#state`.
+    /// What follows the component's name in the entry's name: `.field` or `#state`.
     pub suffix: &'static str,
     pub was: &'static [&'static str],
     pub ty: Type,
@@ -88,13 +88,13 @@ pub struct FieldDeclaration {
     pub hook: Option<HookFlags>,
 }
 
-/// How a replicated field travels.
+/// How a field is replicated.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Flow {
     pub from_owner: bool,
     pub to: Recipients,
-    /// Whether it is sent only when its component arrives on a client.
+    /// Whether the field is sent only when its component arrives on a client.
     pub once: bool,
     /// The least time between two sends.
     pub interval: Duration,
@@ -102,7 +102,7 @@ pub struct Flow {
     pub interpolate: bool,
 }
 
-/// Who is sent a field, of those who see its entity.
+/// Which of the clients that see an entity are sent a field.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Recipients {
@@ -122,7 +122,7 @@ impl Flow {
         interpolate: false,
     };
 
-    /// What both ends of a connection must agree on.
+    /// The options as text, which both ends of a connection must agree on.
     pub(crate) fn spelling(&self) -> String {
         let PackingOptions { range, precision, rotation_bits } = self.packing;
         let end = |end| match end {
@@ -143,12 +143,12 @@ impl Declaration {
         format!("{}{}", self.name, field.suffix)
     }
 
-    /// Whether any of its fields can hold an entity.
+    /// Whether any field of the component can refer to an entity.
     pub fn may_refer(&self) -> bool {
         self.fields.iter().any(|field| field.ty.may_refer())
     }
 
-    /// Its name, and then each old one. The old names of a generic type have its arguments too.
+    /// The component's current name, then each old one. A generic type's old names get its arguments too.
     pub fn names(&self) -> Vec<String> {
         let arguments = self.name.find('<').map_or("", |start| &self.name[start..]);
         let old = self.was.iter().map(|old| format!("{old}{arguments}"));

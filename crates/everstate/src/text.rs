@@ -1,4 +1,4 @@
-//! Text from outside, made fit for a log or a terminal.
+//! Escapes untrusted text for a log or a terminal.
 
 /// Whether a character can command a terminal, break a line or reorder the text around it.
 pub fn is_unsafe(character: char) -> bool {

@@ -48,7 +48,7 @@ pub const MAX_DEPTH: u32 = 128;
 /// Each item counts as its `size_of`, and at least 1. The spare room in a map or a set is not counted.
 pub const MAX_MEMORY: usize = 256 << 20;
 
-/// A length of this or more is written as this, and then in full as a `u32`.
+/// A length of this or more is written as this marker, followed by the real length as a `u32`.
 const LONG_LENGTH: u16 = u16::MAX;
 
 /// The four bytes of a reference with no target.
@@ -56,11 +56,11 @@ pub(crate) const NO_TARGET: i32 = -1;
 
 /// A type that a tracked field can have.
 ///
-/// Derive it for your own structs and enums. `E` marks the engine, which lets an adapter
-/// [implement](crate::entity_value) the trait for its engine's entity type. A type with no entity in it
-/// is a value for every `E`.
+/// Derive `Value` for your own structs and enums. `E` marks the engine, which lets an adapter
+/// [implement](crate::entity_value) the trait for its engine's entity type. A type with no entity in it is a
+/// value for every `E`.
 ///
-/// Implement it yourself for a type that is stored as another.
+/// Implement the trait by hand for a type that is stored as another type.
 ///
 /// ```
 /// use everstate::value::{ReadError, Reader, Type, Types, Value, Writer};
@@ -91,11 +91,11 @@ pub(crate) const NO_TARGET: i32 = -1;
     note = "if it implements serde's traits, put `#[value(serde)]` on the field"
 )]
 pub trait Value<E = ()>: Sized + 'static {
-    /// The shape of its bytes, which a later build converts them by. For bytes that have none of
-    /// these shapes, derive it with `#[value(write = …, read = …)]`.
+    /// Returns the shape of the encoded bytes, which a later build uses to convert them. If no shape fits the
+    /// bytes, derive the trait with `#[value(write = …, read = …)]`.
     fn describe(types: &mut Types) -> Type;
 
-    /// Writes it. Equal values must give equal bytes, since bytes are what is compared.
+    /// Encodes the value. Equal values must give equal bytes, since changes are detected by comparing bytes.
     fn write(&self, writer: &mut Writer<'_, E>);
 
     /// Reads what [`write`](Self::write) wrote.
@@ -105,7 +105,7 @@ pub trait Value<E = ()>: Sized + 'static {
     /// Fails if the bytes end early or are not a value of this type.
     fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError>;
 
-    /// Strings and references have a spelling of their own for "none", and so need no tag.
+    /// Writes an option with a tag byte. Strings and references override this: their `None` needs no tag.
     #[doc(hidden)]
     fn write_option(option: Option<&Self>, writer: &mut Writer<'_, E>) {
         writer.write(&option.is_some());
@@ -119,7 +119,7 @@ pub trait Value<E = ()>: Sized + 'static {
         reader.read::<bool>()?.then(|| reader.read()).transpose()
     }
 
-    /// Bytes are copied all at once.
+    /// Writes the items of a list or an array. `u8` overrides this to copy them all at once.
     #[doc(hidden)]
     fn write_items(items: &[Self], writer: &mut Writer<'_, E>) {
         items.iter().for_each(|item| item.write(writer));
@@ -127,7 +127,7 @@ pub trait Value<E = ()>: Sized + 'static {
 
     #[doc(hidden)]
     fn read_items(count: usize, reader: &mut Reader<'_, E>) -> Result<Vec<Self>, ReadError> {
-        // The count is believed only as far as there are bytes, and doubling could pass the limit.
+        // `count` is untrusted, so cap it at the bytes left. Grow exactly: doubling could pass `MAX_MEMORY`.
         let mut items = Vec::with_capacity(count.min(reader.remaining()));
         while items.len() < count {
             let item = reader.read()?;
@@ -142,11 +142,11 @@ pub trait Value<E = ()>: Sized + 'static {
 
 /// An engine's name for one of its live entities.
 ///
-/// An engine keeps indices small, and never has two live entities with the same index. In a field, it
-/// is a reference: it names the same entity on a client and after a restart.
+/// An engine keeps indices small, and never has two live entities with the same index. A handle in a field is
+/// a reference: it names the same entity on a client and after a restart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle {
-    /// The entity's place in the engine.
+    /// The entity's index in the engine.
     pub index: u32,
     /// Tells apart the entities that have had this index.
     pub generation: u32,
@@ -159,22 +159,22 @@ impl fmt::Display for Handle {
     }
 }
 
-/// What is left of one field's limits. The writer keeps the same account as the reader, so that it
-/// never writes what could not be read.
+/// The depth and memory that one field has used of its limits. The writer counts them just as the reader
+/// does, so that it never writes what could not be read.
 #[derive(Debug, Clone, Copy, Default)]
 struct Allowance {
     depth: u32,
     memory: usize,
 }
 
-/// Tighter limits, for what comes from a client. Its floats have to be finite too.
+/// Tighter limits for a value that comes from a client. Such a value's floats must also be finite.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Strictness {
     pub(crate) nesting: u32,
 }
 
 impl Strictness {
-    /// A value can take this much memory, and this much more for each of its bytes.
+    /// The memory that a value can take, in bytes: a base amount, and an amount per encoded byte.
     const MEMORY: (usize, usize) = (64 << 10, 64);
 
     fn allowance(self, size: usize) -> Allowance {
@@ -222,7 +222,7 @@ impl Allowance {
         Ok(())
     }
 
-    /// Goes one level down to see whether a box is there. One level too many is allowed for that.
+    /// Goes one level down to see whether an optional box is present. This may exceed the depth limit by one.
     fn probe(&mut self) -> Result<(), Limit> {
         if self.depth > MAX_DEPTH {
             return Err(Limit::Depth);

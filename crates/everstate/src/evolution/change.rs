@@ -8,15 +8,15 @@ use super::{
     report::Path,
 };
 
-/// What a change does to older saves. The gravest sorts first.
+/// What a change does to older saves. The most severe verdict sorts first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// Records are held back: all that have it, or those with certain values.
+    /// Records fail to load: all that have the changed component or field, or only those with certain values.
     Unreadable,
-    /// They load, and the game no longer gets something that they hold.
+    /// Records load, but some of their data does not reach the game.
     LosesData,
-    /// They load whole, less what is declared as dropped.
+    /// Records load with all of their data, except what is declared as dropped.
     Safe,
 }
 
@@ -35,15 +35,15 @@ impl fmt::Display for Verdict {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Change {
-    /// What it does to older saves.
+    /// What the change does to older saves.
     pub verdict: Verdict,
     /// The name of the component. It is empty for a prefab or a whole layout.
     pub component: String,
-    /// The field, and the place inside it, as in `items[].count`. It is empty for a whole component.
+    /// The field and the path inside it, as in `items[].count`. Empty for a whole component.
     pub field: String,
     /// What has changed.
     pub what: String,
-    /// What to write to make it safe. It is empty if it is.
+    /// What to write to make the change safe. Empty if it is safe already.
     pub mend: String,
 }
 
@@ -67,7 +67,7 @@ impl Change {
         use Verdict::{LosesData, Safe, Unreadable};
 
         let is_nested = field.contains(['.', '[']);
-        let name = field.rsplit('.').next().filter(|it| !it.is_empty()).unwrap_or(component);
+        let name = field.rsplit('.').next().filter(|last| !last.is_empty()).unwrap_or(component);
         let migrate =
             format!("raise the version of {}, and add a migration", component.escape_debug());
         let safe = |what: &str| (Safe, what.to_owned(), String::new());

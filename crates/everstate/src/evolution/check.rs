@@ -12,21 +12,21 @@ use super::{
 use crate::{
     record::{Layout, Record},
     schema::{Catalog, Contents, Described, SINGLETON_PREFIX},
-    value::Cell,
+    value::{Cell, Field},
 };
 
-/// What [`SchemaFile::changes_for`] needs to know of a saved world. It stays small however many
-/// records it is shown.
+/// What [`SchemaFile::changes_for`] needs to know of a saved world. A survey stays small however many records
+/// are added.
 #[derive(Debug, Default)]
 #[doc(hidden)]
 pub struct Survey {
-    /// Each with whether it is a resource's.
+    /// The distinct layouts, each with whether its record is a resource's.
     layouts: HashSet<(Layout, bool)>,
     prefabs: BTreeSet<(u16, String)>,
 }
 
 impl Survey {
-    /// Takes note of a record.
+    /// Adds a record's layout and prefab.
     pub fn add(&mut self, record: &Record) {
         let is_resource = record.key.starts_with(SINGLETON_PREFIX);
         self.layouts.extend(record.layout.clone().map(|layout| (layout, is_resource)));
@@ -37,9 +37,9 @@ impl Survey {
 }
 
 impl SchemaFile {
-    /// What has changed for the saves of the build with the older schema, the gravest first. They
-    /// include those that it could read and may never have written again, such as a player's who has
-    /// stayed away.
+    /// Lists what has changed for the saves of the build with the `old` schema, the most severe first. This
+    /// covers still older saves which the old build could read and may never have rewritten, such as the record
+    /// of a player who has stayed away.
     pub fn changes_since(&self, old: &Self) -> Vec<Change> {
         // What the older build's own migrations did to still older saves is no change.
         let (mut changes, known) = (self.effects_on(old), old.effects_on(old));
@@ -51,30 +51,29 @@ impl SchemaFile {
         let (mut check, old) = (Check::new(&self.0), &old.0);
         let sources = old.migrations.iter().map(|step| &step.from);
         for (index, described) in sources.chain(&old.components).enumerate() {
-            // An old type may have only some of its fields, so the others would all seem to be new.
+            // A migration's old type may declare only some fields, so the rest would all be reported as added.
             if index == old.migrations.len() {
                 check.changes.retain(|change| change.verdict != Verdict::Safe);
             }
-            let is_resource = old.known(&described.name).is_some_and(|it| it.resource);
+            let is_resource = old.known(&described.name).is_some_and(|known| known.resource);
             check.entity(saved([described]), is_resource);
             check.old_names(described);
         }
-        // Migrations can also get in each other's way.
+        // Migrations can conflict, so also check an entity that has every component.
         if check.is_readable {
-            check.entity(saved(old.components.iter().filter(|it| !it.resource)), false);
+            check.entity(saved(old.components.iter().filter(|known| !known.resource)), false);
         }
         for new in &self.0.components {
-            let is_old = new.names().any(|name| old.tracked(name).is_some());
-            check
-                .changes
-                .extend((!is_old).then(|| Change::new(&new.name, "", &Effect::NewComponent)));
+            if !new.names().any(|name| old.tracked(name).is_some()) {
+                check.changes.insert(Change::new(&new.name, "", &Effect::NewComponent));
+            }
         }
         old.prefabs.iter().for_each(|name| check.prefab(Record::NO_PREFAB, name));
         check.finish()
     }
 
-    /// What would happen to a saved world, the gravest first. It goes by the types of the records and
-    /// not by their values, and knows nothing of records that have no layout.
+    /// Lists what a load would do to a saved world, the most severe first. Looks only at the records' types
+    /// and not at their values, and ignores records that have no layout.
     #[doc(hidden)]
     pub fn changes_for(&self, world: &Survey) -> Vec<Change> {
         let mut check = Check::new(&self.0);
@@ -91,12 +90,10 @@ impl SchemaFile {
                 all.push(&contents, entry, Cell::default());
             }
             if !check.entity(all.clone(), *is_resource) {
-                // The first fault hides the others.
+                // The first error hides any others, so check each component alone.
                 for component in all.components {
-                    check.entity(
-                        Saved { components: [component].into(), ..Saved::default() },
-                        *is_resource,
-                    );
+                    let alone = Saved { components: [component].into(), ..Saved::default() };
+                    check.entity(alone, *is_resource);
                 }
             }
         }
@@ -105,7 +102,7 @@ impl SchemaFile {
     }
 }
 
-/// An entity that has each of these components, with no values.
+/// Makes a saved entity that has each of these components, with no values.
 fn saved<'a>(components: impl IntoIterator<Item = &'a Described>) -> Saved<'a> {
     let components = components.into_iter().map(|described| {
         let entries = described.live_fields().map(|(position, field)| {
@@ -122,7 +119,7 @@ struct Check<'c> {
     catalog: &'c Catalog,
     resolver: Resolver<'c>,
     changes: BTreeSet<Change>,
-    /// Whether every entity so far got through.
+    /// Whether every entity so far has resolved without an error.
     is_readable: bool,
 }
 
@@ -136,25 +133,24 @@ impl<'c> Check<'c> {
         }
     }
 
-    /// Says whether it got through.
+    /// Records the changes for one entity, and returns whether it resolved without an error.
     fn entity<'a>(&mut self, saved: Saved<'a>, is_resource: bool) -> bool
     where
         'c: 'a,
     {
-        let resolved =
-            self.resolver.resolve(saved).and_then(|it| it.singleton(is_resource).map(|_| it));
+        let resolved = self.resolver.resolve(saved);
+        let resolved = resolved.and_then(|entity| entity.singleton(is_resource).map(|_| entity));
         match &resolved {
             Ok(resolved) => {
-                let findings = resolved.findings.iter();
-                self.changes.extend(
-                    findings
-                        .map(|(component, field, effect)| Change::new(component, field, effect)),
-                );
-                let strays =
-                    resolved.components.iter().filter(|(it, _)| is_resource && !it.resource);
-                self.changes.extend(
-                    strays.map(|(it, _)| Change::new(&it.name, "", &Effect::NoLongerResource)),
-                );
+                for (component, field, effect) in &resolved.findings {
+                    self.changes.insert(Change::new(component, field, effect));
+                }
+                for (described, _) in &resolved.components {
+                    if is_resource && !described.resource {
+                        let change = Change::new(&described.name, "", &Effect::NoLongerResource);
+                        self.changes.insert(change);
+                    }
+                }
             }
             Err(cause) => _ = self.changes.insert(Change::unreadable(cause)),
         }
@@ -168,41 +164,35 @@ impl<'c> Check<'c> {
         let Some(new) = self.catalog.known(&old.name) else {
             return;
         };
-        for name in old
-            .was
-            .iter()
-            .filter(|&it| self.catalog.known(it).is_none() && !self.catalog.dropped.contains(it))
-        {
+        let catalog = self.catalog;
+        let is_known =
+            |name: &String| catalog.known(name).is_some() || catalog.dropped.contains(name);
+        for name in old.was.iter().filter(|name| !is_known(name)) {
             self.changes.insert(Change::new(&new.name, "", &forgotten(name)));
         }
-        // A field is read by the first type on its way that declares it.
+        // A field is read by the first type in the chain of migrations that declares it.
         let mut readers =
             Vec::from_iter(self.catalog.sources(&new.name).chain(self.catalog.tracked(&new.name)));
-        readers.retain(|it| it.version >= old.version);
-        readers.sort_by_key(|it| it.version);
+        readers.retain(|reader| reader.version >= old.version);
+        readers.sort_by_key(|reader| reader.version);
         let find = |name: &str| {
             readers.iter().find_map(|reader| {
-                Some((
-                    reader.version,
-                    reader.fields.iter().find(|it| it.names().any(|it| it == name))?,
-                ))
+                let has_name = |field: &&Field| field.names().any(|known| known == name);
+                Some((reader.version, reader.fields.iter().find(has_name)?))
             })
         };
         for (field, (version, now)) in
-            old.fields.iter().filter_map(|it| Some((it, find(&it.name)?)))
+            old.fields.iter().filter_map(|field| Some((field, find(&field.name)?)))
         {
-            for name in field.was.iter().filter(|it| find(it).is_none_or(|it| it.0 > version)) {
+            let is_forgotten = |name: &&String| find(name).is_none_or(|found| found.0 > version);
+            for name in field.was.iter().filter(is_forgotten) {
                 self.changes.insert(Change::new(&new.name, &now.name, &forgotten(name)));
             }
-            let findings = Plan::new(&field.ty, &now.ty, Default::Elsewhere)
-                .into_iter()
-                .flat_map(|it| it.findings);
-            for found in findings.filter(|it| matches!(it.effect, Effect::Forgotten { .. })) {
-                self.changes.insert(Change::new(
-                    &new.name,
-                    &format!("{}{}", now.name, found.path),
-                    &found.effect,
-                ));
+            let plan = Plan::new(&field.ty, &now.ty, Default::Elsewhere);
+            let findings = plan.into_iter().flat_map(|plan| plan.findings);
+            for found in findings.filter(|found| matches!(found.effect, Effect::Forgotten { .. })) {
+                let path = format!("{}{}", now.name, found.path);
+                self.changes.insert(Change::new(&new.name, &path, &found.effect));
             }
         }
     }

@@ -20,13 +20,13 @@ use crate::{
 
 pub(super) struct Converted {
     pub(super) value: Cell,
-    /// What the declared type has no place for.
+    /// The saved data that the declared type has no field for.
     pub(super) extra: Option<Extra>,
     /// The findings that applied to this value.
     pub(super) applied: BTreeSet<FindingId>,
 }
 
-/// Why a value cannot be converted, and where in it.
+/// Why a value cannot be converted, and the path inside it at which the conversion failed.
 #[derive(Debug)]
 pub(super) struct Failure {
     pub(super) path: String,
@@ -87,8 +87,8 @@ impl Converter<'_> {
             }
             Op::Wrap(op, finding) => {
                 self.applied.insert(finding);
-                let inner = self.run(op, span, writer)?;
-                return Ok(inner.map(|it| Extra::Fields { own: Vec::new(), inner: vec![(0, it)] }));
+                let inner = self.run(op, span, writer)?.map(|extra| vec![(0, extra)]);
+                return Ok(inner.map(|inner| Extra::Fields { own: Vec::new(), inner }));
             }
             Op::Many(ref many) => return self.many(many, span, writer),
             Op::Fields(ref fields) => return self.fields(fields, span, writer),
@@ -99,7 +99,8 @@ impl Converter<'_> {
                 let (index, body) = self.walker.case(cases, span)?;
                 let (tag, op) = variants[index];
                 writer.write(&tag);
-                return Ok(self.run(op, &body, writer)?.map(|it| Extra::Variant(tag, it.into())));
+                let extra = self.run(op, &body, writer)?;
+                return Ok(extra.map(|extra| Extra::Variant(tag, extra.into())));
             }
         }
         Ok(None)
@@ -133,19 +134,21 @@ impl Converter<'_> {
                         Span::whole(self.default(default)?.get()).copy_to(writer);
                         Ok(None)
                     }
-                    (None, absent) => Err(self.failure(absent.as_ref().map_or(0, |it| it.1), "")),
+                    (None, absent) => {
+                        Err(self.failure(absent.as_ref().map_or(0, |pair| pair.1), ""))
+                    }
                 })?;
             inner.extend(extra.map(|extra| (index, extra)));
         }
-        for leftover in fields.leftovers.iter().filter(|it| !stand_ins.contains(&it.index)) {
+        for leftover in fields.leftovers.iter().filter(|field| !stand_ins.contains(&field.index)) {
             if let Some(span) = saved(leftover.index)? {
                 self.applied.insert(leftover.finding);
-                if let Some(place) = leftover.place {
-                    own.push((place, leftover.finding, walker.keep(&span)?));
+                if let Some(position) = leftover.place {
+                    own.push((position, leftover.finding, walker.keep(&span)?));
                 }
             }
         }
-        own.sort_unstable_by_key(|it| it.0);
+        own.sort_unstable_by_key(|&(position, ..)| position);
         Ok((!own.is_empty() || !inner.is_empty()).then_some(Extra::Fields { own, inner }))
     }
 
@@ -161,14 +164,14 @@ impl Converter<'_> {
                 Ok(self.walker.members(group, &Span::whole(outer.get()))?[*index].to_cell())
             }
         };
-        // A live entity in a default means nothing to a record.
+        // Drop the links, since a live entity in a default means nothing to a record.
         Ok(Cell::new(Encoded { links: &[], ..value.map_err(ReadError::unwritable)?.get() }))
     }
 
     fn many(&mut self, many: &Many, span: &Span<'_>, writer: &mut Writer<'_>) -> Outcome {
         let (count, mut items): (_, Box<dyn Iterator<Item = _>>) = match many.from {
             Some(from) => {
-                self.walker.items(from, span).map(|(count, it)| (count, Box::new(it) as _))?
+                self.walker.items(from, span).map(|(count, items)| (count, Box::new(items) as _))?
             }
             None => (1, Box::new(iter::once(Ok(span.clone())))),
         };
@@ -196,7 +199,7 @@ impl Converter<'_> {
         }
     }
 
-    /// The items of a list have nothing to be known by, so it is kept whole, as it is to be saved.
+    /// Converts a list with unknown fields. Its items have no identity, so the whole merged list is kept.
     fn ordered(
         &mut self,
         (op, to, count): (OpId, (Container, ShapeId), usize),
@@ -210,14 +213,12 @@ impl Converter<'_> {
             for span in items {
                 let start = writer.written().bytes.len();
                 let extra = self.run(op, &span?, writer)?;
-                merger.merge(
-                    to.1,
-                    &Span::since(writer.written(), start),
-                    extra.as_ref(),
-                    merged,
-                )?;
+                let item = Span::since(writer.written(), start);
+                merger.merge(to.1, &item, extra.as_ref(), merged)?;
                 check_size(merged)?;
-                extra.iter().for_each(|extra| extra.collect_findings(&mut findings));
+                if let Some(extra) = &extra {
+                    extra.collect_findings(&mut findings);
+                }
             }
             Ok::<_, Box<Failure>>(())
         })?;
@@ -250,7 +251,7 @@ impl Converter<'_> {
         Ok((!extras.is_empty()).then_some(Extra::Keyed(extras)))
     }
 
-    /// `held` is what the value is, if it is that and not its type which fails.
+    /// `held` describes the saved value, for a failure that is due to the value and not to its type.
     #[cold]
     fn failure(&self, finding: FindingId, held: &str) -> Box<Failure> {
         let finding = &self.plan.findings[finding];

@@ -2,7 +2,7 @@
 
 use crate::value::{Buffer, Cell, ReadError, Writer};
 
-/// Gives what was written, along with the writer's own result.
+/// Returns the encoded value, along with the result of `write`.
 pub(super) fn encode<R, F: From<ReadError>>(
     write: impl FnOnce(&mut Writer<'_>) -> Result<R, F>,
 ) -> Result<(Cell, R), F> {

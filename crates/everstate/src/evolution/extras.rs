@@ -1,8 +1,8 @@
-//! The fields inside a value that this build does not know, and how they get back into each save.
+//! The fields inside a value that this build does not know, and how they are merged back into each save.
 //!
-//! One stays with its struct for as long as that is in the same place: in the same field, the same
-//! variant, an option that has not been none, or under the same key. A position in a list is no such
-//! place, since sorting the list would give one item the data of another.
+//! An unknown field is kept for as long as its struct stays where it was: in the same field, in the same
+//! variant, in an option that has not been `None`, or under the same key. An index in a list does not
+//! identify a struct, since sorting the list would give one item the data of another.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -22,27 +22,27 @@ use crate::{
     value::{Cell, Encoded, ReadError, Spelling, Writer},
 };
 
-/// All of them in one entry. Their references are numbered as the keys of their record are.
+/// All unknown fields of one entry. Their references are numbered as the keys of their record are.
 #[derive(Debug, Clone)]
 pub(crate) struct Extras {
     plan: Arc<Plan>,
     root: Extra,
-    /// Whether it has been shown the value as the game has it.
+    /// Whether `follow` has been called with the value as the game has it.
     is_settled: bool,
 }
 
-/// It mirrors the declared type.
+/// A tree of unknown fields, which mirrors the declared type.
 #[derive(Debug, Clone)]
 pub(super) enum Extra {
     Fields {
-        /// Each with its place among the unknown fields of the group, and in that order.
+        /// This group's unknown fields, each with its index among them in the plan, sorted by that index.
         own: Vec<(usize, FindingId, Cell)>,
-        /// By the index of the declared field.
+        /// The unknown fields inside declared fields, by the index of the declared field.
         inner: Vec<(usize, Extra)>,
     },
     Variant(i32, Box<Extra>),
     Some(Box<Extra>),
-    /// In the order of their positions.
+    /// The items of a set or a map, sorted by position.
     Keyed(Vec<Item>),
     Ordered {
         /// A hash of the list as the game first had it.
@@ -55,9 +55,9 @@ pub(super) enum Extra {
 /// An item of a set or a map that has unknown fields in it.
 #[derive(Debug, Clone)]
 pub(super) struct Item {
-    /// In the value that was converted or followed last.
+    /// The item's index in the value that was converted or followed last.
     pub(super) position: usize,
-    /// Once it is settled, with the game's own references, which stay the same when a target dies.
+    /// After the first `follow`, this uses the game's own handles, which stay the same when a target dies.
     pub(super) identity: Identity,
     pub(super) extra: Extra,
 }
@@ -70,7 +70,7 @@ impl Extra {
                 inner.iter().for_each(|(_, extra)| extra.collect_findings(all));
             }
             Self::Variant(_, extra) | Self::Some(extra) => extra.collect_findings(all),
-            Self::Keyed(items) => items.iter().for_each(|it| it.extra.collect_findings(all)),
+            Self::Keyed(items) => items.iter().for_each(|item| item.extra.collect_findings(all)),
             Self::Ordered { findings, .. } => all.extend(findings),
         }
     }
@@ -80,11 +80,13 @@ impl Extra {
         let bytes = |cell: &Cell| cell.get().bytes.len();
         let inside = match self {
             Self::Fields { own, inner } => {
-                let own = own.iter().map(|it| size_of_val(it) + bytes(&it.2));
-                own.chain(inner.iter().map(|it| it.1.size())).sum()
+                let own = own.iter().map(|field| size_of_val(field) + bytes(&field.2));
+                own.chain(inner.iter().map(|(_, extra)| extra.size())).sum()
             }
             Self::Variant(_, extra) | Self::Some(extra) => extra.size(),
-            Self::Keyed(items) => items.iter().map(|it| size_of_val(it) + it.extra.size()).sum(),
+            Self::Keyed(items) => {
+                items.iter().map(|item| size_of_val(item) + item.extra.size()).sum()
+            }
             Self::Ordered { merged, .. } => bytes(merged),
         };
         size_of::<Self>() + inside
@@ -96,15 +98,15 @@ impl Extras {
         Self { plan, root, is_settled: false }
     }
 
-    /// About how much memory they take, without the plan that they share with others.
+    /// The approximate memory of the unknown fields in bytes, not counting the shared plan.
     #[cfg(feature = "files")]
     pub(crate) fn size(&self) -> usize {
         self.root.size()
     }
 
-    /// Takes note of the field's value, first as it was loaded and then each time that it changes,
-    /// and lets go of what no longer has a place in it. Adds the paths of the fields that are lost
-    /// though their structs may remain, and says whether anything is left.
+    /// Discards the unknown fields whose struct is gone from `value`. Call this with the value as it was
+    /// loaded, and then after each change. Adds to `lost` the paths of fields that are discarded although
+    /// their structs may remain. Returns whether any unknown field is left.
     pub(crate) fn follow(
         &mut self,
         value: Encoded<'_>,
@@ -129,8 +131,8 @@ impl Extras {
         left.map(|left| self.root = left).is_some()
     }
 
-    /// The value that was followed last with the unknown fields in it, and the type of that. Its
-    /// references have to be renumbered.
+    /// Merges the unknown fields into the value that was followed last, and returns the result with its type.
+    /// The references in `value` must already be renumbered as the record's keys are.
     pub(crate) fn merge(&self, value: Encoded<'_>) -> Result<(Cell, Spelling), ReadError> {
         let (plan, span) = (&*self.plan, Span::whole(value));
         let (value, ()) = stack::walk(&plan.shapes, |walker| {
@@ -143,12 +145,12 @@ impl Extras {
 
 struct Follower<'a> {
     walker: &'a Walker<'a>,
-    /// For the value as it was loaded: each target's number among the keys of the record.
+    /// Only when following the value as it was loaded: each target's number among the keys of the record.
     numbers: Option<&'a HashMap<Handle, Handle>>,
     lost: BTreeSet<FindingId>,
 }
 
-/// What is left of an extra, if anything is.
+/// What remains of an `Extra` after a change, if anything does.
 type Left = Result<Option<Extra>, ReadError>;
 
 impl Follower<'_> {
@@ -171,14 +173,14 @@ impl Follower<'_> {
                 if cases[index].variant.tag != *tag {
                     return Ok(None);
                 }
-                self.follow(cases[index].body, &body, extra)?
-                    .map(|it| Extra::Variant(*tag, it.into()))
+                let left = self.follow(cases[index].body, &body, extra)?;
+                left.map(|left| Extra::Variant(*tag, left.into()))
             }
             (&Shape::Many(kind, item), Extra::Some(extra)) => {
                 let Some(span) = walker.items((kind, item), span)?.1.next() else {
                     return Ok(None);
                 };
-                self.follow(item, &span?, extra)?.map(|it| Extra::Some(it.into()))
+                self.follow(item, &span?, extra)?.map(|left| Extra::Some(left.into()))
             }
             (&Shape::Many(kind, item), Extra::Keyed(items)) => {
                 self.keyed((kind, item), span, items)?
@@ -189,11 +191,8 @@ impl Follower<'_> {
                     self.lost.extend(findings);
                     return Ok(None);
                 }
-                Some(Extra::Ordered {
-                    seen: Some(now),
-                    merged: merged.clone(),
-                    findings: findings.clone(),
-                })
+                let (merged, findings) = (merged.clone(), findings.clone());
+                Some(Extra::Ordered { seen: Some(now), merged, findings })
             }
             _ => unreachable!("an extra has the shape that it was made for"),
         })
@@ -201,12 +200,13 @@ impl Follower<'_> {
 
     fn keyed(&mut self, container: (Container, ShapeId), span: &Span<'_>, items: &[Item]) -> Left {
         let (walker, mut left) = (self.walker, Vec::new());
-        let mut missing: HashMap<_, _> = items.iter().map(|it| (&it.identity, &it.extra)).collect();
+        let mut missing: HashMap<_, _> =
+            items.iter().map(|item| (&item.identity, &item.extra)).collect();
         for (position, span) in walker.items(container, span)?.1.enumerate() {
             let span = span?;
             let identity = Identity::of(walker, container, &span, &|handle| handle)?;
             let saved =
-                self.numbers.map(|all| Identity::of(walker, container, &span, &|it| all[&it]));
+                self.numbers.map(|all| Identity::of(walker, container, &span, &|live| all[&live]));
             if let Some(extra) = missing.remove(saved.transpose()?.as_ref().unwrap_or(&identity))
                 && let Some(extra) = self.follow(container.1, &span, extra)?
             {
@@ -237,7 +237,7 @@ pub(super) struct Merger<'a> {
 }
 
 impl Merger<'_> {
-    /// Writes a value of a declared shape as one of the merged type.
+    /// Writes a value of a declared shape in the merged type, which also has the unknown fields.
     pub(super) fn merge(
         &self,
         id: ShapeId,
@@ -256,7 +256,7 @@ impl Merger<'_> {
                     _ => (&[][..], &[][..]),
                 };
                 for (index, span) in walker.members(group, span)?.iter().enumerate() {
-                    let extra = inner.iter().find(|it| it.0 == index).map(|it| &it.1);
+                    let extra = inner.iter().find(|pair| pair.0 == index).map(|(_, extra)| extra);
                     write_member((group.kind, index), writer, |writer| {
                         self.merge(group.members[index].shape, span, extra, writer)
                     })?;
@@ -264,10 +264,12 @@ impl Merger<'_> {
                 let count = self.plan.unknown.get(&id).map_or(0, Vec::len);
                 walker.spend(count)?;
                 let mut own = own.iter().peekable();
-                for place in 0..count {
-                    let value = own.next_if(|it| it.0 == place);
-                    writer.write(&value.is_some());
-                    value.iter().for_each(|it| Span::whole(it.2.get()).copy_to(writer));
+                for position in 0..count {
+                    let field = own.next_if(|field| field.0 == position);
+                    writer.write(&field.is_some());
+                    if let Some((_, _, value)) = field {
+                        Span::whole(value.get()).copy_to(writer);
+                    }
                 }
             }
             (Shape::Enum(cases), _) => {
@@ -287,7 +289,7 @@ impl Merger<'_> {
                     let extra = match extra {
                         Some(Extra::Some(extra)) => Some(&**extra),
                         Some(Extra::Keyed(all)) => {
-                            let found = all.binary_search_by_key(&position, |it| it.position);
+                            let found = all.binary_search_by_key(&position, |item| item.position);
                             found.ok().map(|index| &all[index].extra)
                         }
                         _ => None,

@@ -25,7 +25,7 @@ pub struct SchemaFile(pub(super) Catalog);
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SchemaError {
-    /// It cannot be read or written.
+    /// The file cannot be read or written.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]
     Io {
@@ -34,20 +34,20 @@ pub enum SchemaError {
         /// What went wrong.
         cause: io::Error,
     },
-    /// A newer build wrote it. It is left as it is.
+    /// A newer build wrote the file, which is left as it is.
     #[error(
         "{} has format version {version}, and this build reads up to version {}; use a newer build",
-        path.as_ref().map_or("the schema file".into(), |it| it.to_string_lossy()),
+        path.as_ref().map_or("the schema file".into(), |path| path.to_string_lossy()),
         Catalog::VERSION
     )]
     #[non_exhaustive]
     Newer {
         /// The file, if it was read by its path.
         path: Option<PathBuf>,
-        /// The version of its format.
+        /// The version of the file's format.
         version: u64,
     },
-    /// It is not a schema that this build can use, for this reason.
+    /// The text is not a schema that this build can use, for this reason.
     #[error("{0}")]
     Invalid(String),
 }
@@ -65,7 +65,7 @@ impl SchemaFile {
     ///
     /// # Errors
     ///
-    /// Fails if it cannot be read, is not a schema file, or is of a newer format.
+    /// Fails if the file cannot be read, is not a schema file, or is of a newer format.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, SchemaError> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
         fs::File::open(path)
@@ -83,7 +83,7 @@ impl SchemaFile {
     ///
     /// # Errors
     ///
-    /// Fails if they are not a schema file, or are of a newer format.
+    /// Fails if the bytes are not a schema file, or are of a newer format.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, SchemaError> {
         if bytes.len() > Self::MAX_SIZE {
             return Err(invalid(format_args!("it is over the limit of {} bytes", Self::MAX_SIZE)));
@@ -101,10 +101,10 @@ impl SchemaFile {
     ///
     /// # Errors
     ///
-    /// Fails if it cannot be written, or would replace a schema file of a newer format.
+    /// Fails if the file cannot be written, or would replace a schema file of a newer format.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), SchemaError> {
         let path = path.as_ref();
-        // To read a pipe or a terminal would wait for ever.
+        // Only check a regular file: reading a pipe or a terminal would block for ever.
         if let Some(Err(newer @ SchemaError::Newer { .. })) =
             path.is_file().then(|| Self::read(path))
         {
@@ -114,7 +114,7 @@ impl SchemaFile {
             .map_err(|cause| SchemaError::Io { path: path.to_owned(), cause })
     }
 
-    /// A test that this build can load what the build that wrote the file could.
+    /// Asserts, for a test, that this build can load whatever the build that wrote the file could.
     ///
     /// # Panics
     ///
@@ -127,9 +127,9 @@ impl SchemaFile {
             Err(error @ SchemaError::Newer { .. }) => panic!("{error}"),
             Err(error) => panic!("{error}\nWrite the schema file with `SchemaFile::write`."),
         };
-        let changes = self.changes_since(&old).into_iter();
-        let lines: Vec<_> =
-            changes.filter(|it| it.verdict != Verdict::Safe).map(|it| it.to_string()).collect();
+        let mut changes = self.changes_since(&old);
+        changes.retain(|change| change.verdict != Verdict::Safe);
+        let lines: Vec<_> = changes.iter().map(ToString::to_string).collect();
         let path = path.as_ref().display();
         assert!(
             lines.is_empty(),
@@ -183,12 +183,12 @@ impl fmt::Display for SchemaFile {
     }
 }
 
-/// Gives a line to each item of the lists that grow and shrink, so that a diff shows just what changed.
+/// Formats JSON with a line for each item of the lists that grow and shrink, so that diffs are minimal.
 #[derive(Default)]
 struct Lines {
     /// The text that was written last, which before an array is the name of its property.
     last_text: String,
-    /// For each array and object that is open: whether its items have lines, and whether it has any.
+    /// For each open array and object: whether each item gets its own line, and whether it has any items.
     open: Vec<(bool, bool)>,
 }
 
@@ -213,7 +213,7 @@ impl Lines {
     }
 
     fn new_line<W: Write + ?Sized>(&self, out: &mut W) -> io::Result<()> {
-        write!(out, "\n{}", "  ".repeat(self.open.iter().filter(|it| it.0).count()))
+        write!(out, "\n{}", "  ".repeat(self.open.iter().filter(|level| level.0).count()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! What tells an item of a set or a map from the others.
+//! The identity of an item of a set or a map, which distinguishes it from the other items.
 
 use std::collections::BTreeSet;
 
@@ -11,10 +11,10 @@ use crate::{
     value::{ReadError, Reader},
 };
 
-/// What it costs, in a walk's steps, to remember an item.
+/// How many steps of a walk's budget it costs to store one identity.
 const ITEM_STEPS: usize = 64;
 
-/// An item of a set, or the key of an item of a map. Two are equal if a game would read them as
+/// An item of a set, or the key of an item of a map. Two identities are equal if a game would read them as
 /// equal, so the order of any set or map inside them does not count.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Identity {
@@ -22,7 +22,7 @@ pub(super) struct Identity {
     targets: Vec<Handle>,
 }
 
-/// Gives a reference the number that its target has among the keys of the record.
+/// Maps a reference to the number that its target has among the keys of the record.
 pub(crate) type Renumber<'a> = &'a dyn Fn(Handle) -> Handle;
 
 impl Identity {
@@ -43,7 +43,7 @@ impl Identity {
     }
 }
 
-/// Goes through a span once.
+/// Builds an identity in one pass over a span.
 struct Scanner<'a> {
     walker: &'a Walker<'a>,
     span: &'a Span<'a>,

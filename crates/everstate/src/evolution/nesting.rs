@@ -1,20 +1,20 @@
 //! Decides which layer of options, collections and wrappers a type has gained or lost.
 
-use super::shape::{Container, Group, GroupKind, Shape, ShapeId, Shapes};
+use super::shape::{Container, Group, GroupKind, Member, Shape, ShapeId, Shapes};
 
-/// Only a wrapper that contains itself has more layers.
+/// Bounds the search through layers. Only a wrapper that contains itself has more.
 const MAX_LAYERS: usize = 128;
 
 /// How the outermost layers of a saved and a declared type go together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Nesting {
-    /// Each stands for the other.
+    /// The two outermost layers correspond to each other.
     Alike,
     /// The declared type has a new layer around the saved value.
     Gained,
     /// The saved type has a layer that the declared one lacks.
     Lost,
-    /// It could be either, as from `Vec<T>` to `Vec<Vec<T>>`.
+    /// More than one match is possible, as from `Vec<T>` to `Vec<Vec<T>>`.
     Ambiguous,
     Unrelated,
 }
@@ -43,7 +43,7 @@ pub(super) fn nesting(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Nes
             short.iter().all(|&layer| rest.any(|&other| is_alike(layer, other)))
         };
         let can_pair =
-            short.split_first().is_some_and(|(&it, rest)| is_alike(it, long[0]) && fits(rest));
+            short.split_first().is_some_and(|(&top, rest)| is_alike(top, long[0]) && fits(rest));
         match (can_pair, fits(short)) {
             (true, true) => return Nesting::Ambiguous,
             (true, false) => return Nesting::Alike,
@@ -54,8 +54,8 @@ pub(super) fn nesting(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Nes
     Nesting::Unrelated
 }
 
-/// Whether a wrapper is one that the other side lacks, as opposed to a struct that both have. Names
-/// do not settle that, since every wrapper and tuple has a field `0`. Gives none if nothing does.
+/// Whether a wrapper exists on one side only, as opposed to being a struct that both sides have. Names do not
+/// decide that, since every wrapper and tuple has a field `0`. Returns `None` if it is ambiguous.
 fn sees_through(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Option<bool> {
     let sides = [saved, declared];
     let group = |id, sees_through| match &shapes[layers(shapes, id, sees_through).1] {
@@ -65,8 +65,8 @@ fn sees_through(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Option<bo
     let (Some(old), Some(new)) = (group(saved, false), group(declared, false)) else {
         return Some(true);
     };
-    let cores = sides.map(|id| group(id, true));
-    let can_see_through = matches!(cores, [Some(old), Some(new)] if is_same_type(old, new));
+    let innermost = sides.map(|id| group(id, true));
+    let can_see_through = matches!(innermost, [Some(old), Some(new)] if is_same_type(old, new));
     let is_wrapper = [old, new].map(Group::is_wrapper);
     if is_wrapper == [false; 2] || sides.iter().all(|&id| wrapped(shapes, id).is_some()) {
         return Some(false);
@@ -77,11 +77,11 @@ fn sees_through(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Option<bo
     if !share_a_name(old, new) || (is_wrapper != [true; 2] && !can_see_through) {
         return Some(can_see_through);
     }
-    let spines = sides.map(|id| spine(shapes, id, false));
+    let paths = sides.map(|id| spine(shapes, id, false));
     let is_extra =
-        |side: usize| is_wrapper[side] && spine(shapes, sides[side], true) == spines[1 - side];
-    match (is_extra(0) || is_extra(1), spines[0] == spines[1]) {
-        (true, false) if spines[0].len() < MAX_LAYERS => Some(true),
+        |side: usize| is_wrapper[side] && spine(shapes, sides[side], true) == paths[1 - side];
+    match (is_extra(0) || is_extra(1), paths[0] == paths[1]) {
+        (true, false) if paths[0].len() < MAX_LAYERS => Some(true),
         (false, is_alike) if is_alike || is_wrapper == [true; 2] => Some(false),
         _ => None,
     }
@@ -94,7 +94,7 @@ enum Step {
     Field,
 }
 
-/// The way in through options, collections and each field `0`, with or without the first such field.
+/// The path inwards through options, collections and each field `0`. `skips_a_field` omits the first field.
 fn spine(shapes: &Shapes, mut id: ShapeId, mut skips_a_field: bool) -> Vec<Step> {
     let mut steps = Vec::new();
     while steps.len() < MAX_LAYERS {
@@ -108,11 +108,8 @@ fn spine(shapes: &Shapes, mut id: ShapeId, mut skips_a_field: bool) -> Vec<Step>
                 item
             }
             Shape::Fields(group) => {
-                let mut members = group.members.iter();
-                let Some(first) = members.find(|it| it.field.names().any(|name| name == "0"))
-                else {
-                    break;
-                };
+                let is_first = |member: &&Member| member.field.names().any(|name| name == "0");
+                let Some(first) = group.members.iter().find(is_first) else { break };
                 if !std::mem::take(&mut skips_a_field) {
                     steps.push(Step::Field);
                 }
@@ -124,13 +121,13 @@ fn spine(shapes: &Shapes, mut id: ShapeId, mut skips_a_field: bool) -> Vec<Step>
     steps
 }
 
-/// Structs with no field in common are two types, and so are tuples of different lengths.
+/// Structs with no field in common count as different types, and so do tuples of different lengths.
 pub(super) fn is_same_type(old: &Group, new: &Group) -> bool {
     let is_tuple = |group: &Group| matches!(group.kind, GroupKind::Tuple | GroupKind::Pair);
     if is_tuple(old) || is_tuple(new) {
         let mut names = new.members.iter().map(|member| &member.field.name);
         return old.members.len() == new.members.len()
-            && names.all(|it| old.position(it).is_some());
+            && names.all(|name| old.position(name).is_some());
     }
     old.members.is_empty() || new.members.is_empty() || share_a_name(old, new)
 }
@@ -138,11 +135,11 @@ pub(super) fn is_same_type(old: &Group, new: &Group) -> bool {
 /// Whether the declared group has, had or has dropped any field of the saved one.
 fn share_a_name(saved: &Group, declared: &Group) -> bool {
     let dropped = declared.dropped.iter().map(String::as_str);
-    let mut names = declared.members.iter().flat_map(|it| it.field.names()).chain(dropped);
+    let mut names = declared.members.iter().flat_map(|member| member.field.names()).chain(dropped);
     names.any(|name| saved.position(name).is_some())
 }
 
-/// What a struct or a tuple around a single value holds.
+/// The inner shape, if `id` is a struct or a tuple around a single value.
 pub(super) fn wrapped(shapes: &Shapes, id: ShapeId) -> Option<ShapeId> {
     match &shapes[id] {
         Shape::Fields(group) if group.is_wrapper() => Some(group.members[0].shape),
@@ -150,7 +147,7 @@ pub(super) fn wrapped(shapes: &Shapes, id: ShapeId) -> Option<ShapeId> {
     }
 }
 
-/// Its options and collections from the outside in, and what is inside them all.
+/// A shape's options and collections from the outside in, and the shape inside them all.
 fn layers(shapes: &Shapes, mut id: ShapeId, sees_through: bool) -> (Vec<Container>, ShapeId) {
     let mut layers = Vec::new();
     for _ in 0..MAX_LAYERS {

@@ -1,4 +1,4 @@
-//! Reads a number of one type as another, if that changes nothing about it.
+//! Converts a number from one type to another, if that preserves its value exactly.
 
 use crate::value::{Type, Writer};
 
@@ -34,7 +34,7 @@ impl Number {
         })
     }
 
-    /// Whether every value of this type is one of the other.
+    /// Whether the `other` type can represent every value of this one.
     pub(super) fn widens_to(self, other: Self) -> bool {
         let is_signed = |number| !matches!(number, Self::Unsigned { .. });
         self.digits() <= other.digits() && is_signed(self) <= is_signed(other)
@@ -47,7 +47,7 @@ impl Number {
         }
     }
 
-    /// `bytes` are exactly those of one value. If the other type cannot hold it, gives it as text.
+    /// `bytes` must be exactly one value. If `to` cannot represent it, the error is the value as text.
     pub(super) fn convert(
         self,
         to: Self,
@@ -68,7 +68,7 @@ impl Number {
         let size = if is_negative { bits.wrapping_neg() } else { bits };
         // Two's complement has one more value below zero than above it.
         let length =
-            (if is_negative { !bits } else { bits }).checked_ilog2().map_or(0, |it| it + 1);
+            (if is_negative { !bits } else { bits }).checked_ilog2().map_or(0, |log| log + 1);
         match to {
             Self::Float { digits } if size >> size.trailing_zeros().min(127) >> digits == 0 => {
                 to.write_float(if is_negative { -(size as f64) } else { size as f64 }, writer)

@@ -21,16 +21,16 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Plan {
     pub(super) shapes: Shapes,
-    /// The first is for the whole value.
+    /// The operations. The first converts the whole value.
     pub(super) ops: Vec<Op>,
     pub(super) findings: Vec<Finding>,
     pub(super) saved: ShapeId,
     pub(super) declared: ShapeId,
     /// The saved fields that each declared group lacks.
     pub(super) unknown: Additions,
-    /// By shape: whether it has such a group in it.
+    /// For each shape: whether it is or contains a group that has unknown fields.
     pub(super) holds_unknown: Vec<bool>,
-    /// The declared type with those fields added.
+    /// The declared type with the unknown fields added.
     pub(super) merged: Spelling,
 }
 
@@ -42,9 +42,9 @@ pub(super) enum Op {
     Copy,
     Fail(FindingId),
     Number(Number, Number, FindingId),
-    /// The bytes stay as they are, but are now those of a wrapper's field.
+    /// The saved value becomes the field of a new wrapper, which adds no bytes.
     Wrap(OpId, FindingId),
-    /// The bytes stay as they are, and the value is as if it had not been wrapped, or renamed.
+    /// Runs the inner operation and notes a finding, for a removed wrapper or a rename. Adds no bytes.
     Pass(OpId, FindingId),
     Many(Many),
     Fields(Fields),
@@ -52,15 +52,15 @@ pub(super) enum Op {
     Enum(ShapeId, Vec<(i32, OpId)>),
 }
 
-/// A side with no container is a single value.
+/// Converts an option or a collection. A side with no container is a single value.
 #[derive(Debug)]
 pub(super) struct Many {
     pub(super) from: Option<(Container, ShapeId)>,
     pub(super) to: Option<(Container, ShapeId)>,
     pub(super) item: OpId,
-    /// Unless the container is the same.
+    /// Set if the kind of container changes.
     pub(super) change: Option<FindingId>,
-    /// If items that were distinct can become equal in a set or a map.
+    /// Set if items that were distinct can become equal in a set or a map.
     pub(super) collision: Option<FindingId>,
 }
 
@@ -68,33 +68,33 @@ pub(super) struct Many {
 pub(super) struct Fields {
     pub(super) from: ShapeId,
     pub(super) to: ShapeId,
-    /// One for each declared field.
+    /// The source of each declared field.
     pub(super) sources: Vec<Source>,
     pub(super) leftovers: Vec<Leftover>,
 }
 
 #[derive(Debug)]
 pub(super) struct Source {
-    /// The index of the saved field, and how it is read. If a value can lack that one, those under
-    /// its older names follow.
+    /// The index of the saved field, and how it is read. If a value can lack that field, the saved fields
+    /// with its older names follow.
     pub(super) saved: Vec<(usize, OpId)>,
-    /// Unless every saved value has the field.
+    /// The default, if any, and the finding for a value that lacks the field. `None` if no value can lack it.
     pub(super) absent: Option<(Option<Arc<Default>>, FindingId)>,
 }
 
-/// A saved field that the declared group lacks, or reads only in the place of another.
+/// A saved field that the declared group lacks, or reads only when a field with a newer name is absent.
 #[derive(Debug)]
 pub(super) struct Leftover {
     pub(super) index: usize,
-    /// Its place among the group's unknown fields, unless it is dropped.
+    /// The field's index among the group's unknown fields. `None` if it is declared as dropped.
     pub(super) place: Option<usize>,
     pub(super) finding: FindingId,
 }
 
-/// Where a default comes from. It is made anew each time, since it may be random.
+/// Where a default comes from. A default is computed anew for each use, since it may be random.
 #[derive(Debug)]
 pub(super) enum Default {
-    /// In a build that only a schema file tells of.
+    /// The default exists only in a build that is known from a schema file.
     Elsewhere,
     Field(WriteDefault),
     /// The field at this index of a fresh component.
@@ -106,7 +106,7 @@ pub(super) enum Default {
 /// One difference between the two types.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Finding {
-    /// From the field inwards, as in `items[].count`.
+    /// The path from the field inwards, as in `items[].count`.
     pub(super) path: String,
     pub(super) effect: Effect,
 }
@@ -114,7 +114,7 @@ pub(super) struct Finding {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Effect {
     Added,
-    /// It is added, and there is nothing to give it.
+    /// A field was added, and has no default.
     NoDefault,
     Renamed(String),
     Unknown,
@@ -131,9 +131,9 @@ pub(super) enum Effect {
     Merged,
     /// Keys or items that were distinct become equal.
     Collision,
-    /// It is unknown, in a field that a migration takes.
+    /// An unknown nested field is lost, because a migration consumes or changes the field around it.
     Unread,
-    /// It is saved under an old name, and under a newer one too.
+    /// A field or a component is saved under an old name, and under a newer one too.
     Superseded,
     Migrated(u16),
     NewComponent,
@@ -167,7 +167,7 @@ impl Effect {
     }
 }
 
-/// Given the parts of each node of a graph, says of each whether it is or has one of `sources` in it.
+/// Given the parts of each node of a graph, returns for each node whether it is or contains a source.
 fn reaching(parts: Vec<Vec<usize>>, sources: impl Iterator<Item = usize>) -> Vec<bool> {
     let mut outer = vec![Vec::new(); parts.len()];
     for (node, parts) in parts.into_iter().enumerate() {

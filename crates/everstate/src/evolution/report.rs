@@ -1,4 +1,4 @@
-//! What a load says about state that was not just as this build would have saved it.
+//! What a load reports about state that differs from what this build would have saved.
 
 use crate::text::printable;
 use std::{collections::BTreeMap, fmt};
@@ -9,25 +9,25 @@ use crate::{
     value::ReadError,
 };
 
-/// Why a record was not spawned. It is left exactly as it is.
+/// Why a record was not spawned. The record is left exactly as it is.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unreadable {
-    /// Its blob is damaged, or newer than this build.
+    /// The record's blob is damaged, or newer than this build.
     #[error(transparent)]
     Blob(#[from] BlobError),
-    /// Its layout is damaged, or newer than this build.
+    /// The record's layout is damaged, or newer than this build.
     #[error(transparent)]
     Layout(#[from] LayoutError),
-    /// A saved value is damaged, or is not one that its field can hold.
+    /// A saved value is damaged, or does not fit its field's type.
     #[error("{} cannot be read: {cause}", Path(component, field))]
     #[non_exhaustive]
     Field {
         /// The name of the component.
         component: String,
-        /// The field, and the place inside it, as in `items[].count`.
+        /// The field and the path inside it, as in `items[].count`.
         field: String,
-        /// What is wrong with it.
+        /// What is wrong with the value.
         cause: ReadError,
     },
     /// A component was saved by a newer build, or at a version that no migration starts from.
@@ -36,9 +36,9 @@ pub enum Unreadable {
     Version {
         /// The name of the component.
         component: String,
-        /// Its version in the record.
+        /// The component's version in the record.
         saved: u16,
-        /// Its version in this build.
+        /// The component's version in this build.
         declared: u16,
     },
     /// A migration returned an error, or panicked.
@@ -55,10 +55,10 @@ pub enum Unreadable {
         field: String,
         /// The version that the migration starts from.
         version: u16,
-        /// What it said.
+        /// The message of the error or the panic.
         cause: String,
     },
-    /// In this build's types, its state could not be saved again.
+    /// Once converted to this build's types, the record's state is too large to be saved again.
     #[error("it could not be saved again: {0}")]
     TooLarge(TooLarge),
     /// This build's list has no such prefab.
@@ -67,24 +67,24 @@ pub enum Unreadable {
     )]
     #[non_exhaustive]
     Prefab {
-        /// The prefab's place in the list when it was saved.
+        /// The prefab's index in the list when the record was saved.
         id: u16,
-        /// Its name, which an imported record may lack.
+        /// The prefab's name, which an imported record may lack.
         name: String,
     },
-    /// It is a child of the entity with this key, which is not being loaded.
+    /// The record is of a child of the entity with this key, which is not being loaded.
     #[error("it loads with its parent, {0:?}")]
     Parent(String),
-    /// It holds the state of an entity that a level places.
+    /// The record is of a scene entity, which only its level spawns.
     #[error("it belongs to a scene entity, which is never spawned from its record")]
     Scene,
-    /// It is at the last epoch, and so cannot be claimed.
+    /// The record is at the last epoch, and so cannot be claimed.
     #[error("it is at the last epoch, {0}")]
     LastEpoch(Epoch),
-    /// It holds the resource of this name, and is not that resource's record.
+    /// The record contains the resource of this name, and is not that resource's record.
     #[error("it holds {0}, which this build tracks as a resource")]
     Resource(String),
-    /// A store has found that its bytes are not those that were saved, for this reason.
+    /// A store has found that the record's bytes are not those that were saved, for this reason.
     #[error("it is damaged: {}", printable(.0))]
     Damaged(String),
 }
@@ -104,7 +104,7 @@ pub struct Note {
     pub kind: NoteKind,
     /// The name of the component.
     pub component: String,
-    /// The field, and the place inside it, as in `items[].count`. It is empty for a whole component.
+    /// The field and the path inside it, as in `items[].count`. Empty for a whole component.
     pub field: String,
     /// The key of each entity.
     pub keys: Vec<String>,
@@ -114,19 +114,19 @@ pub struct Note {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum NoteKind {
-    /// It was not in the save, and has its default.
+    /// The field was not in the save, and has its default.
     Defaulted,
-    /// It was saved under another name or as another type, and has the same value.
+    /// The data was saved under another name or as another type, and has the same value.
     Converted,
-    /// It was brought forward from this version.
+    /// The component was migrated from this version.
     Migrated(u16),
-    /// This build does not know it, and carries it through every save.
+    /// This build does not know the data, and carries it through every save.
     Kept,
-    /// It is declared as dropped, and is gone with the next save.
+    /// The data is declared as dropped, and the next save deletes it.
     Dropped,
-    /// It could not be kept, and is gone with the next save.
+    /// The data could not be kept, and the next save deletes it.
     Lost,
-    /// It referred to an entity that is dead or was not saved, and now refers to none.
+    /// The field referred to an entity that is dead or was not saved, so the reference has no target.
     Dangling,
 }
 
@@ -149,7 +149,7 @@ impl Remark {
 pub(crate) struct Notes(BTreeMap<Remark, Vec<String>>);
 
 impl Notes {
-    /// All remarks about one entity come together.
+    /// All remarks about one entity must be added consecutively, or its key is listed twice.
     pub(crate) fn add(&mut self, key: &str, remark: &Remark) {
         match self.0.get_mut(remark) {
             Some(keys) if keys.last().is_some_and(|last| last == key) => {}
@@ -158,7 +158,7 @@ impl Notes {
         }
     }
 
-    /// Gives them by component and field, and logs each.
+    /// Logs each note, and returns them sorted by component and field.
     pub(crate) fn finish(self) -> Vec<Note> {
         let notes = self.0.into_iter();
         let notes = notes.map(|(Remark { component, field, kind }, keys)| Note {
@@ -175,7 +175,7 @@ impl Notes {
     }
 }
 
-/// One line, with the first few keys.
+/// Formats the note as one line, with the first few keys.
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", Path(&self.component, &self.field))?;
@@ -200,7 +200,7 @@ impl fmt::Display for Note {
     }
 }
 
-/// A component and a field, either of which can come from a save.
+/// Displays a component and a field. Both are escaped, since either can come from a save.
 pub(super) struct Path<'a>(pub(super) &'a str, pub(super) &'a str);
 
 impl fmt::Display for Path<'_> {

@@ -21,34 +21,34 @@ use crate::{
 #[derive(Debug)]
 pub(crate) struct Resolver<'c> {
     catalog: &'c Catalog,
-    /// Whether there are only types, and no values or code.
+    /// Whether this is a dry run for a schema check, which has only types and no values or code.
     is_dry: bool,
-    /// By the saved type, and the address of the declared field.
+    /// Cached plans, by the saved type and the address of the declared field.
     plans: HashMap<(Spelling, usize), Result<Arc<Plan>, ReadError>>,
 }
 
 pub(crate) struct Resolved<'c> {
-    /// In the order of their names.
+    /// The tracked components with their values, sorted by name.
     pub(crate) components: Vec<(&'c Described, Vec<Value>)>,
-    /// What this build does not know.
+    /// The components and entries that this build does not know.
     pub(crate) rest: Saved<'static>,
     pub(crate) remarks: Vec<Remark>,
     /// What a dry run found: the component, the field, and the difference.
     pub(super) findings: Vec<(String, String, Effect)>,
 }
 
-/// A saved value in its field's type.
+/// A saved value, converted to its field's declared type.
 #[derive(Debug)]
 pub(crate) struct Value {
-    /// The field's place in its component's description.
+    /// The field's index in `Described::fields`.
     pub(crate) position: usize,
     pub(crate) value: Cell,
     pub(crate) extras: Option<Extras>,
-    /// In a dry run: its type, with the unknown fields in it.
+    /// Only in a dry run: the value's type, with the unknown fields in it.
     merged: Option<Spelling>,
 }
 
-/// One entity on its way.
+/// The state of one entity while it is being resolved.
 struct Job<'r, 'c, 'a> {
     resolver: &'r mut Resolver<'c>,
     catalog: &'c Catalog,
@@ -85,11 +85,8 @@ impl<'c> Resolver<'c> {
                     for entry in &component.entries {
                         let mut names = described.fields.iter().flat_map(|field| field.names());
                         let is_old = names.any(|name| name == entry.field());
-                        job.note(
-                            &name,
-                            entry.field(),
-                            if is_old { Effect::Superseded } else { Effect::Unknown },
-                        );
+                        let effect = if is_old { Effect::Superseded } else { Effect::Unknown };
+                        job.note(&name, entry.field(), effect);
                     }
                     if component.entries.is_empty() {
                         continue;
@@ -106,9 +103,10 @@ impl<'c> Resolver<'c> {
 }
 
 impl<'c> Resolved<'c> {
-    /// The singleton that it holds, which only the record of a resource can.
+    /// Returns the entity's singleton component, if any. Only a resource's record may have one.
     pub(crate) fn singleton(&self, is_resource: bool) -> Result<Option<&'c Described>, Unreadable> {
-        let mut singletons = self.components.iter().map(|it| it.0).filter(|it| it.resource);
+        let components = self.components.iter().map(|&(described, _)| described);
+        let mut singletons = components.filter(|described| described.resource);
         match (is_resource.then(|| singletons.next()).flatten(), singletons.next()) {
             (_, Some(stray)) => Err(Unreadable::Resource(stray.name.clone())),
             (singleton, None) => Ok(singleton),
@@ -132,13 +130,13 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         self.remarks.push(Remark::new(kind, component, field));
     }
 
-    /// Gives each component today's name. If it is there under several, the newest name counts, and
-    /// the others are unknown components.
+    /// Gives each component its current name. If one is saved under several names, the newest name wins, and
+    /// the others count as unknown components.
     fn rename(&mut self) {
         let catalog = self.catalog;
-        let is_dropped = |name: &str| catalog.dropped.iter().any(|it| it == name);
+        let is_dropped = |name: &str| catalog.dropped.iter().any(|dropped| dropped == name);
         let is_stale = |name: &&Cow<'_, str>| {
-            is_dropped(name) || catalog.known(name).is_some_and(|it| it.name != **name)
+            is_dropped(name) || catalog.known(name).is_some_and(|known| known.name != **name)
         };
         for name in self.saved.components.keys().filter(is_stale).cloned().collect::<Vec<_>>() {
             let Some(described) = catalog.known(&name) else {
@@ -156,29 +154,27 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         }
         let removed =
             mem::take(&mut self.saved.removed).into_iter().filter(|name| !is_dropped(name));
-        let rename = |name: String| catalog.tracked(&name).map_or(name, |it| it.name.clone());
+        let rename = |name: String| catalog.tracked(&name).map_or(name, |known| known.name.clone());
         self.saved.removed = removed.map(rename).collect();
     }
 
-    /// Takes out the entries of a tracked component, which no migration is left to run for.
+    /// Takes the values out of a tracked component, once no migration is left to run for it.
     fn finish(
         &mut self,
         described: &'c Described,
         component: &mut SavedComponent<'a>,
     ) -> Result<Vec<Value>, Unreadable> {
         let version = self.version(described, component)?;
-        let is_chunk_older = described.has_chunk()
-            && component
-                .entries
-                .iter()
-                .any(|it| it.version.is_some_and(|it| it < described.version));
+        let mut versions = component.entries.iter().filter_map(|entry| entry.version);
+        let is_state_older =
+            described.has_chunk() && versions.any(|saved| saved < described.version);
         let mut loaded = self.load(described, component, version)?;
         self.note_defaults(described, &loaded);
-        // Only the chunk's own code can write it as today's version.
         if version != described.version {
             self.note(&described.name, "", Effect::Migrated(version));
         }
-        if version != described.version || is_chunk_older {
+        // Only the hand-written code of a `#state` entry can rewrite it at the current version.
+        if version != described.version || is_state_older {
             self.settle(described, &mut loaded);
             self.store(described, (&mut loaded, &|_| true), component)?;
             loaded = self.load(described, component, described.version)?;
@@ -186,17 +182,17 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         Ok(loaded.values)
     }
 
-    /// The version that a component was saved at, if this type can read it as it is.
+    /// The version that a component was saved at. Fails unless `described` can read that with no migration.
     fn version(
         &self,
         described: &Described,
         component: &SavedComponent<'_>,
     ) -> Result<u16, Unreadable> {
         let (name, declared) = (self.catalog.name_of(described), described.version);
-        let tracked = self.catalog.tracked(name).map(|it| it.version);
+        let tracked = self.catalog.tracked(name).map(|tracked| tracked.version);
         let saved = component.version.or(tracked).unwrap_or(declared);
         let is_skipped =
-            self.catalog.sources(name).any(|it| (saved..declared).contains(&it.version));
+            self.catalog.sources(name).any(|source| (saved..declared).contains(&source.version));
         match described.reads(saved) && !is_skipped {
             true => Ok(saved),
             false => Err(Unreadable::Version { component: name.to_owned(), saved, declared }),

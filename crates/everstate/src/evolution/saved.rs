@@ -1,4 +1,4 @@
-//! One entity's state as it was saved, whatever it was saved in.
+//! One entity's saved state, independent of the format that it was saved in.
 
 use std::{
     borrow::Cow,
@@ -17,13 +17,13 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Saved<'a> {
     pub(crate) components: BTreeMap<Cow<'a, str>, SavedComponent<'a>>,
-    /// The components of its prefab that it did not have.
+    /// The components that the entity lacked, although its prefab, its level or another component gives them.
     pub(crate) removed: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SavedComponent<'a> {
-    /// None if there is no layout to say.
+    /// `None` if the record has no layout that lists the component.
     pub(crate) version: Option<u16>,
     pub(crate) entries: Vec<SavedEntry<'a>>,
 }
@@ -32,11 +32,11 @@ pub(crate) struct SavedComponent<'a> {
 pub(crate) struct SavedEntry<'a> {
     /// What follows the component's name: `.field` or `#state`.
     pub(crate) suffix: Cow<'a, str>,
-    /// None if there is no layout to say.
+    /// `None` if the record has no layout that lists the entry.
     pub(crate) ty: Option<Spelling>,
-    /// Its references are numbered by [`Keys`].
+    /// The encoded value, whose references are numbered by [`Keys`].
     pub(crate) value: Cell,
-    /// The version that wrote a chunk, once a migration has taken its component past that.
+    /// The version that wrote a `#state` entry, if a migration has taken its component past that version.
     pub(crate) version: Option<u16>,
 }
 
@@ -52,16 +52,18 @@ impl<'a> Saved<'a> {
     pub(crate) fn push(&mut self, layout: &Contents, entry: &'a str, value: Cell) {
         let (component, suffix) = split_entry(entry);
         let listed = layout.components.get(component);
-        let ty = listed.and_then(|it| it.types.get(entry)).cloned();
-        let version = listed.and_then(|it| it.chunk_version).filter(|_| suffix == STATE_SUFFIX);
+        let ty = listed.and_then(|listed| listed.types.get(entry)).cloned();
+        let version =
+            listed.and_then(|listed| listed.chunk_version).filter(|_| suffix == STATE_SUFFIX);
         let entries = &mut self.components.entry(component.into()).or_default().entries;
         entries.push(SavedEntry { suffix: suffix.into(), ty, value, version });
     }
 
-    /// Each with the name of its component, and its own whole name.
+    /// Iterates over all entries, each with the name of its component and its own full name.
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, String, &SavedEntry<'a>)> {
         self.components.iter().flat_map(|(name, component)| {
-            component.entries.iter().map(move |it| (&**name, format!("{name}{}", it.suffix), it))
+            let entries = component.entries.iter();
+            entries.map(move |entry| (&**name, format!("{name}{}", entry.suffix), entry))
         })
     }
 
@@ -84,24 +86,24 @@ impl SavedEntry<'_> {
         Self { suffix: format!("{dot}{}", field.name).into(), ty: Some(ty), value, version: None }
     }
 
-    /// The name of its field, or `#state`.
+    /// The name of the entry's field, or `#state`.
     pub(crate) fn field(&self) -> &str {
-        self.suffix.strip_prefix('.').filter(|it| !it.starts_with('#')).unwrap_or(&self.suffix)
+        self.suffix.strip_prefix('.').filter(|name| !name.starts_with('#')).unwrap_or(&self.suffix)
     }
 }
 
-/// The keys that one record refers to. Until its entity is spawned, a reference is a handle that
-/// stands for one of them, so that a migration can move and compare references with no world at hand.
+/// The keys that one record refers to. Until the record's entity is spawned, a reference is a handle that
+/// stands for one of these keys, so that a migration can move and compare references without a world.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Keys {
     keys: Vec<String>,
     indices: HashMap<String, u32>,
-    /// By index, where a reference has one.
+    /// The birth of each target, by the index of its key, where a reference gives one.
     births: HashMap<u32, u64>,
 }
 
 impl Keys {
-    /// A handle that a migration did not get from the record is most unlikely to have this.
+    /// Marks the handles of keys. A handle that a migration got elsewhere is most unlikely to have it.
     const GENERATION: u32 = u32::MAX - 1;
 
     pub(crate) fn add(&mut self, key: &str) -> Handle {
@@ -112,7 +114,7 @@ impl Keys {
         self.handle(key)
     }
 
-    /// Of two entities that have had a key, the handle is for the later.
+    /// Adds a key with its target's birth. If two entities have had the key, the handle is for the later.
     pub(crate) fn add_born(&mut self, key: &str, birth: Option<u64>) -> Handle {
         let handle = self.add(key);
         if let Some(birth) = birth.max(self.birth(handle)) {
@@ -130,7 +132,7 @@ impl Keys {
         found.map_or(Handle::NONE, |&index| Handle { index, generation: Self::GENERATION })
     }
 
-    /// It is empty for a target that was dead or unsaved.
+    /// The key that a handle stands for. Empty for a target that was dead or unsaved.
     pub(crate) fn key(&self, handle: Handle) -> &str {
         let found = self.keys.get(handle.index as usize);
         found.filter(|_| handle.generation == Self::GENERATION).map_or("", String::as_str)

@@ -9,7 +9,7 @@ use crate::value::{Field, ReadError, Type, Variant};
 /// How many parts a type can have once its cycles are unrolled.
 const MAX_PARTS: usize = 1 << 16;
 
-/// How many structs and enums it can then nest, which is more than fit in a layout.
+/// How deep structs and enums can nest in an unrolled type. This is more than fit in a layout.
 const MAX_LEVELS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,7 +30,7 @@ pub(crate) enum Container {
     Kept,
     List,
     Set,
-    /// Its items are groups of the kind `Pair`.
+    /// A map, whose items are groups of the kind `Pair`.
     Map,
     Array(usize),
     Rotation,
@@ -48,20 +48,20 @@ pub(crate) enum GroupKind {
     Struct,
     Variant,
     Tuple,
-    /// An item of a map, with its operation and its two lengths.
+    /// An item of a map, which is encoded with an operation byte and a length before its key and its value.
     Pair,
 }
 
 #[derive(Debug)]
 pub(crate) struct Member {
-    /// With no type of its own.
+    /// The field's names and default. Its `ty` is a placeholder, and `shape` has the real type.
     pub(crate) field: Field,
     pub(crate) shape: ShapeId,
 }
 
 #[derive(Debug)]
 pub(crate) struct Case {
-    /// With no fields of its own.
+    /// The variant's names and tag. Its `fields` are empty, and `body` has the real ones.
     pub(crate) variant: Variant,
     pub(crate) body: ShapeId,
 }
@@ -72,7 +72,7 @@ pub(super) type Additions = BTreeMap<ShapeId, Vec<(String, ShapeId)>>;
 #[derive(Debug, Default)]
 pub(crate) struct Shapes {
     shapes: Vec<Shape>,
-    /// The size of every value of each, if they all have the same.
+    /// For each shape: the size in bytes of its values, if they all have the same.
     sizes: Vec<Option<usize>>,
 }
 
@@ -85,7 +85,7 @@ impl std::ops::Index<ShapeId> for Shapes {
 }
 
 impl Container {
-    /// The fewest and the most items that it can hold.
+    /// The fewest and the most items that the container can have.
     pub(crate) fn bounds(self) -> (usize, usize) {
         match self {
             Self::Option | Self::Kept => (0, 1),
@@ -97,7 +97,7 @@ impl Container {
 }
 
 impl Group {
-    /// Whether it is a struct or a tuple around a single value.
+    /// Whether the group is a struct or a tuple around a single value.
     pub(super) fn is_wrapper(&self) -> bool {
         matches!(&self.members[..], [only] if only.field.name == "0")
             && self.kind != GroupKind::Variant
@@ -129,7 +129,7 @@ impl Shapes {
         self.sizes[id.0]
     }
 
-    /// A shape that a plan has found to be a group.
+    /// Returns the group of a shape that is known to be one. Panics for any other shape.
     pub(crate) fn group(&self, id: ShapeId) -> &Group {
         match &self[id] {
             Shape::Fields(group) => group,
@@ -146,12 +146,12 @@ impl Shapes {
         }
     }
 
-    /// Whether an option of this has no tag, because it has a spelling of its own for none.
+    /// Whether an option of this shape has no tag, because the shape has its own encoding for `None`.
     pub(crate) fn is_nullable(&self, id: ShapeId) -> bool {
         matches!(self[id], Shape::Leaf(Type::String | Type::Reference))
     }
 
-    /// A few words for a message.
+    /// Names a shape in a few words, for a message.
     pub(crate) fn name(&self, id: ShapeId) -> String {
         match &self[id] {
             Shape::Leaf(Type::Custom(custom)) => format!("{} by hand", custom.name.escape_debug()),
@@ -168,21 +168,21 @@ impl Shapes {
                 format!("({})", names.join(", "))
             }
             Shape::Fields(group) => {
-                format!("struct {}", braced(group.members.iter().map(|it| &it.field.name)))
+                format!("struct {}", braced(group.members.iter().map(|member| &member.field.name)))
             }
             Shape::Enum(cases) => {
-                format!("enum {}", braced(cases.iter().map(|it| &it.variant.name)))
+                format!("enum {}", braced(cases.iter().map(|case| &case.variant.name)))
             }
         }
     }
 
-    /// The type of a shape, with more fields. Gives none if it is too large for a layout.
+    /// Turns a shape back into a type, with `additions` added. Returns `None` if it is too large for a layout.
     pub(super) fn unroll(&self, id: ShapeId, additions: &Additions) -> Option<Type> {
         let mut unroller = Unroller { shapes: self, additions, outer: Vec::new(), parts: 0 };
         unroller.ty(id).filter(Type::fits_in_json)
     }
 
-    /// `outer` has the structs and enums around it.
+    /// `outer` has the structs and enums that enclose `ty`.
     fn add_inside(&mut self, ty: &Type, outer: &mut Vec<ShapeId>) -> Option<ShapeId> {
         if let Type::Recursive(levels) = ty {
             return outer.iter().rev().nth(*levels).copied();
@@ -209,7 +209,7 @@ impl Shapes {
                 self.named(GroupKind::Struct, fields, outer)?
             }
             Type::Enum(variants) => {
-                if has_twins(variants, |it| it.tag) || has_twins(variants, |it| &it.name) {
+                if has_twins(variants, |case| case.tag) || has_twins(variants, |case| &case.name) {
                     return None;
                 }
                 outer.push(id);
@@ -240,7 +240,7 @@ impl Shapes {
         fields: &[Field],
         outer: &mut Vec<ShapeId>,
     ) -> Option<Shape> {
-        if has_twins(fields, |it| &it.name) {
+        if has_twins(fields, |field| &field.name) {
             return None;
         }
         let mut group = Group { kind, members: Vec::new(), dropped: Vec::new() };

@@ -1,7 +1,7 @@
 //! Gives a walk the stack that it needs.
 //!
-//! A level can take several kilobytes in a debug build, which for the deepest values is more than a
-//! thread has. Those are rare, so a walk starts where it is, and starts again on a thread if it must.
+//! A level can take several kilobytes in a debug build, so the deepest values need more stack than a thread has.
+//! Such values are rare, so a walk starts on the caller's thread, and is retried on a new one if need be.
 
 use std::{panic, thread};
 
@@ -10,12 +10,12 @@ use super::{shape::Shapes, walk::Walker};
 /// How deep a walk can go on its caller's stack.
 const SHALLOW_LEVELS: u32 = 128;
 
-/// How deep it can go at all. It is eight levels of type for each box or collection of the deepest value.
+/// How deep a walk can go at all: eight levels of type for each box or collection of the deepest value.
 const MAX_LEVELS: u32 = 8 * crate::value::MAX_DEPTH;
 
 const BYTES_PER_LEVEL: usize = 32 << 10;
 
-/// Where no thread can be had, a deep walk fails as one that is too deep.
+/// Runs `job`, and again on a larger stack if it went too deep. If no thread can start, it fails as too deep.
 pub(crate) fn walk<R: Send>(shapes: &Shapes, job: impl Fn(&Walker<'_>) -> R + Sync) -> R {
     let walker = Walker::new(shapes, SHALLOW_LEVELS);
     let shallow = job(&walker);

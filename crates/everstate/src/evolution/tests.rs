@@ -14,8 +14,8 @@ use fastrand::Rng;
 use super::plan::{Default, Plan};
 use crate::value::Type;
 
-/// Runs `count` cases for each seed, and names the one that fails. `EVERSTATE_SEEDS` asks for more
-/// seeds. A case says whether it got as far as its main assertion, which one in `rarity` has to.
+/// Runs `count` cases for each seed, and names the one that fails. `EVERSTATE_SEEDS` asks for more seeds. A
+/// case returns whether it reached its main assertion, which at least one in `rarity` must.
 fn cases((count, rarity): (u64, u64), mut case: impl FnMut(Rng) -> bool) {
     struct Running(u64);
 
@@ -29,12 +29,12 @@ fn cases((count, rarity): (u64, u64), mut case: impl FnMut(Rng) -> bool) {
 
     let seeds: u64 = std::env::var("EVERSTATE_SEEDS").map_or(12, |count| count.parse().unwrap());
     let all = seeds * count;
-    let telling = (0..all).map(Running).filter(|it| case(Rng::with_seed(it.0))).count() as u64;
+    let telling = (0..all).map(Running).filter(|seed| case(Rng::with_seed(seed.0))).count() as u64;
     println!("{telling} of {all} cases got to the end");
     assert!(telling * rarity >= all);
 }
 
-/// The saved type goes through its spelling, as it does in a layout.
+/// Makes a plan. The saved type goes through its JSON text first, as it does in a layout.
 fn plan(saved: &Type, declared: &Type) -> Plan {
     Plan::new(&parse(&saved.spelling()), declared, Default::Elsewhere).unwrap()
 }

@@ -9,11 +9,11 @@ use crate::value::{Cell, Encoded, Link, NO_TARGET, ReadError, Reader, Type, Writ
 /// How many steps a walk can take. The largest blob needs a few for each byte.
 const MAX_STEPS: usize = 1 << 28;
 
-/// How many items that take no bytes a conversion can visit, and such fields it can keep. Without a
+/// How many zero-byte items a conversion can visit, and zero-byte unknown fields it can keep. Without a
 /// limit, a value of a few bytes could cost as much as the largest blob.
 const MAX_EMPTY_ITEMS: usize = 1 << 20;
 
-/// A stretch of a value.
+/// A byte range of an encoded value.
 #[derive(Debug, Clone)]
 pub(super) struct Span<'a> {
     pub(super) value: Encoded<'a>,
@@ -66,7 +66,7 @@ pub(crate) struct Walker<'s> {
     was_too_deep: Counter<bool>,
 }
 
-/// The walk is one level deeper for as long as this lives.
+/// A guard that counts as one level of a walk's depth until it is dropped.
 pub(crate) struct Level<'w>(&'w Counter<u32>);
 
 impl Drop for Level<'_> {
@@ -86,7 +86,7 @@ impl<'s> Walker<'s> {
         }
     }
 
-    /// For a value that comes from a save, and not from the game.
+    /// Limits zero-byte items, for a value that comes from a save and not from the game.
     pub(super) fn limit_empty_items(&self) {
         self.empty_items_left.set(MAX_EMPTY_ITEMS);
     }
@@ -99,7 +99,7 @@ impl<'s> Walker<'s> {
         withdraw(&self.steps_left, steps)
     }
 
-    /// Counts a value that is about to be kept, and so takes memory even if it has no bytes.
+    /// Copies an unknown field's value. An empty one counts against the limit, since it still takes memory.
     pub(super) fn keep(&self, span: &Span<'_>) -> Result<Cell, ReadError> {
         withdraw(&self.empty_items_left, span.range.is_empty().into()).map(|()| span.to_cell())
     }
@@ -126,7 +126,8 @@ impl<'s> Walker<'s> {
     ) -> Result<Vec<Span<'a>>, ReadError> {
         let mut reader = span.reader();
         if group.kind != GroupKind::Pair {
-            return group.members.iter().map(|it| self.take(it.shape, span, &mut reader)).collect();
+            let members = group.members.iter();
+            return members.map(|member| self.take(member.shape, span, &mut reader)).collect();
         }
         if reader.read::<u8>()? != 1 {
             return Err(ReadError::invalid("it holds a map that removes a key"));
@@ -139,7 +140,7 @@ impl<'s> Walker<'s> {
         members.collect()
     }
 
-    /// The index of the variant, and its fields.
+    /// Returns the index of the value's variant, and the span of its fields.
     pub(super) fn case<'a>(
         &self,
         cases: &[Case],
@@ -150,7 +151,7 @@ impl<'s> Walker<'s> {
         Ok((index, span.part(reader.offset()..span.range.end)))
     }
 
-    /// How many items there are, and each of them.
+    /// Returns the number of items, and an iterator over their spans.
     pub(super) fn items<'w, 'a: 'w>(
         &'w self,
         (kind, item): (Container, ShapeId),
@@ -169,7 +170,7 @@ impl<'s> Walker<'s> {
         Ok((count, items))
     }
 
-    /// Writes what comes before the items. The count is one that the container can hold.
+    /// Writes the header before a container's items. `count` must be within the container's bounds.
     pub(crate) fn write_count(
         &self,
         (kind, item): (Container, ShapeId),
@@ -200,17 +201,17 @@ impl<'s> Walker<'s> {
 
     pub(crate) fn tag(&self, cases: &[Case], reader: &mut Reader<'_>) -> Result<usize, ReadError> {
         let tag: i32 = reader.read()?;
-        let is_it = |case: &Case| case.variant.tag == tag;
+        let has_tag = |case: &Case| case.variant.tag == tag;
         if let Some(index) =
-            usize::try_from(tag).ok().filter(|&it| cases.get(it).is_some_and(is_it))
+            usize::try_from(tag).ok().filter(|&index| cases.get(index).is_some_and(has_tag))
         {
             return Ok(index);
         }
         self.spend(cases.len() / 8)?;
-        cases.iter().position(is_it).ok_or(ReadError::UnknownVariant(tag))
+        cases.iter().position(has_tag).ok_or(ReadError::UnknownVariant(tag))
     }
 
-    /// Leaves the reader at the first item.
+    /// Reads the number of items, and leaves the reader at the first item.
     pub(crate) fn count(
         &self,
         (kind, item): (Container, ShapeId),
@@ -228,7 +229,7 @@ impl<'s> Walker<'s> {
         })
     }
 
-    /// If the first item takes no bytes, none of them does.
+    /// Skips one item. If the first takes no bytes then none does, so all count as empty items at once.
     fn skip_item(
         &self,
         id: ShapeId,
@@ -269,7 +270,7 @@ impl<'s> Walker<'s> {
                 reader.length()?
             }
             (_, Shape::Fields(group)) => {
-                return group.members.iter().try_for_each(|it| self.skip(it.shape, reader));
+                return group.members.iter().try_for_each(|field| self.skip(field.shape, reader));
             }
             (_, Shape::Enum(cases)) => {
                 return self.skip(cases[self.tag(cases, reader)?].body, reader);
@@ -285,7 +286,7 @@ fn withdraw(budget: &Counter<usize>, amount: usize) -> Result<(), ReadError> {
     left.map(drop).ok_or_else(|| ReadError::invalid("it has too many parts to convert"))
 }
 
-/// Writes the member at `index` of a group, with what the group puts around it.
+/// Writes the member at `index` of a group, with the framing that a map's item needs.
 pub(super) fn write_member<R>(
     (kind, index): (GroupKind, usize),
     writer: &mut Writer<'_>,

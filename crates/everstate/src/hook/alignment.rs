@@ -1,8 +1,8 @@
-//! Lines up two lists with few changes, in time that is near linear whatever they hold.
+//! Aligns two lists with few edits, in near-linear time whatever they contain.
 //!
-//! A diff of texts knows only inserts and removals. Among repeated items, such as the empty slots of
-//! an inventory, it reports one changed item as an insert here and a removal far away. So this is
-//! Ukkonen's search for the edit distance, which also knows changes, cut off at a fixed depth.
+//! A text diff knows only inserts and removals. Among repeated items, such as the empty cells of an
+//! inventory, it reports one changed item as an insert here and a removal far away. So this is Ukkonen's
+//! search for the edit distance, which also knows substitutions, cut off at a fixed depth.
 
 use std::iter::repeat_n;
 
@@ -11,7 +11,7 @@ use foldhash::HashMap;
 /// How many changes one search looks ahead. Up to this many, the result is the shortest there is.
 const DEPTH: usize = 32;
 
-/// The lengths of the runs that are tried as landmarks: single items, then runs for lists that repeat them.
+/// The run lengths that `landmarks` tries as anchors: single items, then runs for lists that repeat items.
 const LANDMARK_LENGTHS: [usize; 2] = [1, 16];
 
 /// What is done with the next item of the old list, of the new one, or of both.
@@ -23,9 +23,9 @@ pub(super) enum Step {
     Remove,
 }
 
-/// The steps from `old` to `new`, in which equal items have equal numbers, counted up from 0.
+/// Returns the steps from `old` to `new`. Equal items must have equal numbers, counted up from 0.
 ///
-/// They never have more changes than a comparison index by index.
+/// The steps never have more changes than a comparison index by index.
 pub(super) fn align(old: &[u32], new: &[u32]) -> Vec<Step> {
     let head = equal_run(old.iter(), new.iter());
     let (old, new) = (&old[head..], &new[head..]);
@@ -40,10 +40,10 @@ fn shortest(old: &[u32], new: &[u32]) -> Vec<Step> {
     if cost(&best) == floor {
         return best;
     }
-    // A search loses its way at a run of more than `DEPTH` inserts or removals. Landmarks lead it
-    // across, but one that was itself moved leads it astray, so each way is tried.
+    // A search misaligns at a run of more than `DEPTH` inserts or removals. Landmarks bridge such a run, but
+    // a landmark that was itself moved misaligns the rest, so the search is tried with and without them.
     let guided = LANDMARK_LENGTHS.into_iter().map(|length| landmarks(old, new, length));
-    for landmarks in [Vec::new()].into_iter().chain(guided.filter(|it| !it.is_empty())) {
+    for landmarks in [Vec::new()].into_iter().chain(guided.filter(|found| !found.is_empty())) {
         let steps = by_landmarks(old, new, &landmarks);
         if cost(&steps) < cost(&best) {
             best = steps;
@@ -63,7 +63,7 @@ fn equal_run<'a>(old: impl Iterator<Item = &'a u32>, new: impl Iterator<Item = &
     old.zip(new).take_while(|(old, new)| old == new).count()
 }
 
-/// Each item of the longer list takes a change, unless the other list has its like.
+/// A lower bound on the changes: each item of the longer list with no equal in the other costs one.
 fn fewest_possible(old: &[u32], new: &[u32]) -> usize {
     let kinds = old.iter().chain(new).max().map_or(0, |&most| most as usize + 1);
     let mut counts = vec![[0, 0]; kinds];
@@ -81,7 +81,7 @@ fn by_index(old: &[u32], new: &[u32]) -> Vec<Step> {
     pairs.chain(repeat_n(rest, old.len().abs_diff(new.len()))).collect()
 }
 
-/// Searches the stretches between the landmarks, each of which is an old and a new index.
+/// Searches each range between two landmarks. A landmark is an old and a new index that are to be aligned.
 fn by_landmarks(old: &[u32], new: &[u32], landmarks: &[(usize, usize)]) -> Vec<Step> {
     let (mut steps, mut search, mut at) = (Vec::new(), Search::default(), (0, 0));
     for &end in landmarks.iter().chain([&(old.len(), new.len())]) {
@@ -93,7 +93,7 @@ fn by_landmarks(old: &[u32], new: &[u32], landmarks: &[(usize, usize)]) -> Vec<S
     steps
 }
 
-/// Of the runs that each list has just once, the most that are in the same order in both.
+/// Of the runs that occur exactly once in each list, finds the most that are in the same order in both.
 fn landmarks(old: &[u32], new: &[u32], length: usize) -> Vec<(usize, usize)> {
     // How often each list has the run, and where the old one has it last.
     let mut runs = HashMap::<&[u32], ([u32; 2], usize)>::default();
@@ -102,7 +102,9 @@ fn landmarks(old: &[u32], new: &[u32], length: usize) -> Vec<(usize, usize)> {
         (counts[0], *last) = (counts[0] + 1, index);
     }
     for run in new.windows(length) {
-        runs.get_mut(run).into_iter().for_each(|(counts, _)| counts[1] += 1);
+        if let Some((counts, _)) = runs.get_mut(run) {
+            counts[1] += 1;
+        }
     }
     let pairs = new.windows(length).enumerate().filter_map(|(new, run)| match runs.get(run) {
         Some(&([1, 1], old)) => Some((old, new)),
@@ -111,7 +113,7 @@ fn landmarks(old: &[u32], new: &[u32], length: usize) -> Vec<(usize, usize)> {
     longest_rising(&Vec::from_iter(pairs))
 }
 
-/// The longest chain of these pairs in which the first numbers rise.
+/// The longest subsequence of `pairs` whose first numbers increase.
 fn longest_rising(pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
     // The lowest end of a chain of each length, and the pair before each in its chain.
     let (mut ends, mut before) = (Vec::<usize>::new(), Vec::with_capacity(pairs.len()));
@@ -134,18 +136,18 @@ fn longest_rising(pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
 struct Path {
     old: usize,
     new: usize,
-    /// The path that it extends, with the change that it adds. After that it keeps all that it can.
+    /// The path that this one extends, and the change that it adds. A run of equal items follows the change.
     from: Option<(usize, Step)>,
 }
 
-/// It is reused, so that searching does not allocate.
+/// Scratch space for the paths, which is reused so that searching does not allocate.
 #[derive(Default)]
 struct Search {
     paths: Vec<Path>,
 }
 
 impl Search {
-    /// Adds the steps that get furthest with `DEPTH` changes, and says how many items of each list they pass.
+    /// Appends the steps that get furthest with `DEPTH` changes. Returns how many items of each list they cover.
     fn advance(&mut self, old: &[u32], new: &[u32], steps: &mut Vec<Step>) -> (usize, usize) {
         let slide = |path: Path| {
             let run = equal_run(old[path.old..].iter(), new[path.new..].iter());
@@ -154,7 +156,7 @@ impl Search {
         let passed = |path: &Path| path.old + path.new;
         self.paths.clear();
         self.paths.push(slide(Path { old: 0, new: 0, from: None }));
-        // The best path for each difference between removals and inserts, with none in the middle.
+        // The best path on each diagonal (removals minus inserts). Index `middle` is the diagonal 0.
         let (mut front, middle, mut furthest) = ([None; 2 * DEPTH + 3], DEPTH + 1, 0);
         front[middle] = Some(0);
         for depth in 1..=DEPTH {
@@ -162,11 +164,11 @@ impl Search {
                 break;
             }
             let last = front;
-            for lane in middle - depth..=middle + depth {
+            for diagonal in middle - depth..=middle + depth {
                 let moves = [
-                    (last[lane + 1], Step::Insert, 0, 1),
-                    (last[lane - 1], Step::Remove, 1, 0),
-                    (last[lane], Step::Change, 1, 1),
+                    (last[diagonal + 1], Step::Insert, 0, 1),
+                    (last[diagonal - 1], Step::Remove, 1, 0),
+                    (last[diagonal], Step::Change, 1, 1),
                 ];
                 let extended = moves.into_iter().filter_map(|(from, step, in_old, in_new)| {
                     let (index, from) = (from?, self.paths[from?]);
@@ -177,14 +179,14 @@ impl Search {
                     };
                     (path.old <= old.len() && path.new <= new.len()).then_some(path)
                 });
-                // A lane that has reached the end of a list keeps its path.
-                let is_gain =
-                    |path: &Path| last[lane].is_none_or(|it| path.old > self.paths[it].old);
+                // A diagonal that has reached the end of a list keeps its path.
+                let previous = last[diagonal].map(|index| self.paths[index].old);
+                let is_gain = |path: &Path| previous.is_none_or(|reached| path.old > reached);
                 if let Some(path) = extended.max_by_key(passed).filter(is_gain).map(slide) {
                     if passed(&path) > passed(&self.paths[furthest]) {
                         furthest = self.paths.len();
                     }
-                    front[lane] = Some(self.paths.len());
+                    front[diagonal] = Some(self.paths.len());
                     self.paths.push(path);
                 }
             }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::value::{Buffer, Handle, Value};
 
-/// Each method takes the old items and the new.
+/// Compares two values of a collection. Each method takes the old items and then the new.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Comparison<'a, E> {
@@ -76,16 +76,16 @@ impl<'a, E> Comparison<'a, E> {
         self.maps(sets.map(as_map), Order::Bytes)
     }
 
-    /// Removals come first.
+    /// Returns the changes between two maps, with the removals first.
     fn maps<K: Value<E>, V: Value<E>>(
         mut self,
         maps: [Vec<(K, V)>; 2],
         order: Order,
     ) -> Vec<ItemChange<K, V>> {
         let [old_keys, new_keys] =
-            maps.each_ref().map(|map| self.spell(map.iter().map(|it| &it.0)));
+            maps.each_ref().map(|map| self.spell(map.iter().map(|(key, _)| key)));
         let [old_values, new_values] =
-            maps.each_ref().map(|map| self.spell(map.iter().map(|it| &it.1)));
+            maps.each_ref().map(|map| self.spell(map.iter().map(|(_, value)| value)));
         let (mut removed, mut rest) = (Vec::new(), Vec::new());
         for pair in join(&old_keys, &new_keys) {
             match pair {
@@ -112,7 +112,7 @@ impl<'a, E> Comparison<'a, E> {
     fn spell<'v, T: Value<E>>(&mut self, items: impl IntoIterator<Item = &'v T>) -> Spellings {
         let mut spellings = Spellings { bytes: Vec::new(), bounds: vec![0], has_moved: Vec::new() };
         for item in items {
-            // The field that it is from was written whole, so it fails only if it is erratic.
+            // The whole field was encoded before, so an item fails only if its encoding is nondeterministic.
             let encoded = self.buffer.encode(|writer| item.write(writer)).unwrap_or_default();
             spellings.bytes.extend_from_slice(encoded.bytes);
             for link in encoded.links {
@@ -120,18 +120,19 @@ impl<'a, E> Comparison<'a, E> {
                 spellings.bytes.extend(parts.into_iter().flat_map(u32::to_be_bytes));
             }
             spellings.bounds.push(spellings.bytes.len());
-            let mut targets = encoded.links.iter().map(|link| link.target);
-            spellings.has_moved.push(targets.any(|it| self.moved.binary_search(&it).is_ok()));
+            let mut links = encoded.links.iter();
+            let has_moved = links.any(|link| self.moved.binary_search(&link.target).is_ok());
+            spellings.has_moved.push(has_moved);
         }
         spellings
     }
 }
 
-/// For each of some items, bytes that are equal if the items are: its encoding, then its targets.
+/// For each item of a collection, bytes that are equal if the items are: its encoding, then its targets.
 struct Spellings {
     bytes: Vec<u8>,
     bounds: Vec<usize>,
-    /// Whether it refers to an entity that has arrived or left.
+    /// For each item: whether it refers to an entity that has arrived or left.
     has_moved: Vec<bool>,
 }
 

@@ -1,4 +1,4 @@
-//! What a hook on the items of a collection is told.
+//! The argument of a hook on the items of a collection.
 
 /// What happened to one item of a list, a map or a set.
 ///
@@ -10,27 +10,27 @@
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ItemChange<K, V = ()> {
-    /// It is new. In a list, the items from its index on have moved up.
+    /// The item is new. In a list, the items from its index on have moved up.
     Inserted {
-        /// Where it is.
+        /// The item's index or key.
         key: K,
-        /// Its value.
+        /// The item's value.
         new: V,
     },
-    /// It is gone. In a list, the items after it have moved down.
+    /// The item is gone. In a list, the items after it have moved down.
     Removed {
-        /// Where it was.
+        /// The index or key that the item had.
         key: K,
-        /// Its last value.
+        /// The item's last value.
         old: V,
     },
-    /// It has another value, or an entity that it refers to has arrived or left.
+    /// The item has another value, or an entity that it refers to has arrived or left.
     Changed {
-        /// Where it is.
+        /// The item's index or key.
         key: K,
-        /// The value that it had.
+        /// The item's previous value.
         old: V,
-        /// The value that it has.
+        /// The item's current value.
         new: V,
     },
 }

@@ -1,4 +1,4 @@
-//! Item hooks: what one is told, and which fields and methods can have or be one.
+//! Item hooks: which fields can have one, and which methods can be one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
@@ -7,7 +7,7 @@ use crate::Value;
 
 /// The type of a field that can have an item hook.
 ///
-/// Its impls have no bounds, so that an event type can name `Key` and `Item` without an engine.
+/// The impls have no bounds, so that an event type can name `Key` and `Item` without an engine.
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(
     message = "a field of type `{Self}` cannot have an item hook",

@@ -1,4 +1,4 @@
-//! All that a build says about what it saves. A schema file is this, without the code.
+//! The catalog: everything that a build declares about what it saves. A schema file is one without the code.
 
 use std::{any::Any, fmt, iter, sync::Arc};
 
@@ -21,9 +21,9 @@ use crate::{
 pub(crate) struct Catalog {
     /// The version of the file's format.
     pub(crate) schema: u32,
-    /// The persisted ones, in the order of their names.
+    /// The persisted components, sorted by name.
     pub(crate) components: Vec<Described>,
-    /// In the order that they were registered.
+    /// The migrations, in the order of their registration.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) migrations: Vec<Step>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -35,7 +35,7 @@ pub(crate) struct Catalog {
     by_name: HashMap<String, usize>,
 }
 
-/// The persisted part of a component, as it is today or as a migration knows it.
+/// The persisted part of a component, at its current version or as a migration knows it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Described {
@@ -46,21 +46,21 @@ pub(crate) struct Described {
     pub(crate) version: u16,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) resource: bool,
-    /// The chunk is named `#state`.
+    /// The persisted and dropped fields. A hand-written `#[state]` entry is the field named `#state`.
     pub(crate) fields: Vec<Field>,
-    /// One for each field.
+    /// The layout JSON of each field's type.
     #[serde(skip)]
     pub(crate) spellings: Vec<Spelling>,
     #[serde(skip)]
     pub(crate) code: Option<Code>,
-    /// Of each field that is not dropped: its place among the tracked fields.
+    /// For each field that is not dropped: its index among the tracked fields.
     #[serde(skip)]
     pub(crate) indices: Vec<usize>,
     #[serde(skip)]
     pub(crate) id: Option<ComponentId>,
 }
 
-/// A `Stateful` type with no name, whose instances are `Any`.
+/// The functions of a type-erased `Stateful` type, whose instances are `dyn Any`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Code {
     pub(crate) new: fn() -> Box<dyn Any>,
@@ -74,7 +74,7 @@ pub(crate) struct Code {
 #[cfg(feature = "files")]
 type FindUnreadable = fn(&[(usize, &crate::value::Series)], &mut [bool]);
 
-/// The last argument is the version of a chunk.
+/// Reads a field into an instance. The last argument is the version of a `#state` entry.
 type ReadField = fn(&mut dyn Any, usize, Encoded<'_>, Option<u16>) -> Result<(), ReadError>;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ pub(crate) struct Step {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Target {
-    /// A component as it is today.
+    /// The current version of the tracked component with this name.
     Tracked(String),
     Older(Described),
 }
@@ -171,18 +171,18 @@ impl Described {
         described
     }
 
-    /// Its name, and then each old one.
+    /// The component's current name, then each old one.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         iter::once(&self.name).chain(&self.was).map(String::as_str)
     }
 
-    /// Those that are not dropped, each with its place in `fields`.
+    /// The fields that are not dropped, each with its index in `fields`.
     pub(crate) fn live_fields(&self) -> impl Iterator<Item = (usize, &Field)> {
         self.fields.iter().enumerate().filter(|(_, field)| field.ty != Type::Dropped)
     }
 
-    /// Whether it reads what was saved at this version with no migration. A chunk is told its
-    /// version, and so answers for the older ones too.
+    /// Whether this type reads what was saved at `version` with no migration. The code that reads a `#state`
+    /// entry is told the saved version, and so handles older versions too.
     pub(crate) fn reads(&self, version: u16) -> bool {
         version == self.version || (version < self.version && self.has_chunk())
     }
@@ -199,7 +199,7 @@ impl Described {
 impl Catalog {
     pub(crate) const VERSION: u32 = 1;
 
-    /// Works out what a file leaves out.
+    /// Fills in what a schema file leaves out: each field's layout JSON, and the index by name.
     pub(crate) fn index(&mut self) {
         let older = self.migrations.iter_mut().flat_map(|Step { from, to, .. }| {
             iter::once(from).chain(to.iter_mut().filter_map(|target| match target {
@@ -207,14 +207,11 @@ impl Catalog {
                 Target::Tracked(_) => None,
             }))
         });
-        self.components
-            .iter_mut()
-            .chain(older)
-            .filter(|it| it.code.is_none())
-            .for_each(Described::spell);
+        let all = self.components.iter_mut().chain(older);
+        all.filter(|described| described.code.is_none()).for_each(Described::spell);
         let components = self.components.iter().enumerate();
         self.by_name = components
-            .flat_map(|(index, it)| it.names().map(move |name| (name.to_owned(), index)))
+            .flat_map(|(index, known)| known.names().map(move |name| (name.to_owned(), index)))
             .collect();
     }
 
@@ -227,20 +224,20 @@ impl Catalog {
     pub(crate) fn known(&self, name: &str) -> Option<&Described> {
         let sources = self.migrations.iter().map(|step| &step.from);
         self.tracked(name).or_else(|| {
-            let named = sources.filter(|it| it.names().any(|other| other == name));
-            let source = named.max_by_key(|it| it.version)?;
+            let named = sources.filter(|source| source.names().any(|other| other == name));
+            let source = named.max_by_key(|source| source.version)?;
             Some(self.tracked(&source.name).unwrap_or(source))
         })
     }
 
-    /// The name that a type's state goes under in this build.
+    /// The current name of the component that `described` is a version of.
     pub(crate) fn name_of<'c>(&'c self, described: &'c Described) -> &'c str {
         &self.known(&described.name).unwrap_or(described).name
     }
 
     /// The old types that the migrations of this component start from.
     pub(crate) fn sources<'c>(&'c self, name: &'c str) -> impl Iterator<Item = &'c Described> {
-        self.migrations.iter().map(|step| &step.from).filter(move |it| self.name_of(it) == name)
+        self.migrations.iter().map(|step| &step.from).filter(move |old| self.name_of(old) == name)
     }
 
     pub(crate) fn targets<'c>(&'c self, step: &'c Step) -> impl Iterator<Item = &'c Described> {
@@ -250,17 +247,17 @@ impl Catalog {
         })
     }
 
-    /// The name and the reason of the first thing that does not fit with the rest.
+    /// Finds the first conflict among the components, dropped names and migrations, as a name and a reason.
     pub(crate) fn conflict(&self) -> Option<(String, String)> {
         let has_name =
-            |(index, it): (usize, &Described)| it.names().all(|name| self.by_name[name] == index);
-        if let Some((_, twin)) = self.components.iter().enumerate().find(|&it| !has_name(it)) {
+            |(index, own): (usize, &Described)| own.names().all(|name| self.by_name[name] == index);
+        if let Some((_, twin)) = self.components.iter().enumerate().find(|&pair| !has_name(pair)) {
             return Some((twin.name.clone(), "another component has one of its names".to_owned()));
         }
         for described in &self.components {
             let mut names = foldhash::HashSet::default();
             if let Some(name) =
-                described.fields.iter().flat_map(Field::names).find(|&it| !names.insert(it))
+                described.fields.iter().flat_map(Field::names).find(|&name| !names.insert(name))
             {
                 return Some((described.name.clone(), format!("it has the name {name:?} twice")));
             }
@@ -279,37 +276,36 @@ impl Catalog {
     fn step_conflict(&self, step: &Step, earlier: &[Step]) -> Option<String> {
         let (name, version) = (self.name_of(&step.from), step.from.version);
         let (targets, next) = (Vec::from_iter(self.targets(step)), u32::from(version) + 1);
-        let own = targets.iter().find(|it| self.name_of(it) == name);
-        let is_ahead =
-            |it: &Described| self.tracked(&it.name).is_some_and(|now| it.version > now.version);
-        let mut names: Vec<_> = targets.iter().map(|it| self.name_of(it)).collect();
+        let own = targets.iter().find(|target| self.name_of(target) == name);
+        let is_ahead = |target: &Described| {
+            self.tracked(&target.name).is_some_and(|now| target.version > now.version)
+        };
+        let mut names: Vec<_> = targets.iter().map(|target| self.name_of(target)).collect();
         names.sort_unstable();
         names.dedup();
-        Some(
-            if earlier.iter().any(|it| self.name_of(&it.from) == name && it.from.version == version)
-            {
-                "is given twice".to_owned()
-            } else if names.len() != step.to.len() {
-                "must have each component that it gives exactly once".to_owned()
-            } else if self.tracked(name).is_some_and(|now| now.version <= version) {
-                format!("has nothing newer to lead to: put #[stateful(version = {next})] on {name}")
-            } else if let Some(own) = own.filter(|own| u32::from(own.version) != next) {
-                format!(
-                    "must give version {next}, not {}: declare that version as a type of its own, with \
+        let is_same = |old: &Described| self.name_of(old) == name && old.version == version;
+        Some(if earlier.iter().any(|other| is_same(&other.from)) {
+            "is given twice".to_owned()
+        } else if names.len() != step.to.len() {
+            "must have each component that it gives exactly once".to_owned()
+        } else if self.tracked(name).is_some_and(|now| now.version <= version) {
+            format!("has nothing newer to lead to: put #[stateful(version = {next})] on {name}")
+        } else if let Some(own) = own.filter(|own| u32::from(own.version) != next) {
+            format!(
+                "must give version {next}, not {}: declare that version as a type of its own, with \
                  #[stateful(name = {name:?}, version = {next})]",
-                    own.version
-                )
-            } else if own.is_none() && self.tracked(name).is_some() {
-                format!(
-                    "must give version {next}: add a `&mut` argument whose type has the name {name:?}"
-                )
-            } else {
-                let ahead = targets.iter().find(|it| is_ahead(it))?;
-                format!(
-                    "gives version {} of {}, which is newer than the tracked one",
-                    ahead.version, ahead.name
-                )
-            },
-        )
+                own.version
+            )
+        } else if own.is_none() && self.tracked(name).is_some() {
+            format!(
+                "must give version {next}: add a `&mut` argument whose type has the name {name:?}"
+            )
+        } else {
+            let ahead = targets.iter().find(|target| is_ahead(target))?;
+            format!(
+                "gives version {} of {}, which is newer than the tracked one",
+                ahead.version, ahead.name
+            )
+        })
     }
 }

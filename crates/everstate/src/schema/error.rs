@@ -4,7 +4,7 @@
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RegisterError {
-    /// Two types have one name, now or as an old name.
+    /// Two types share a name, current or old.
     #[error(
         "`{first}` and `{second}` are both tracked under the name {name:?}: give one of them \
          another with #[stateful(name = \"…\")]"
@@ -13,7 +13,7 @@ pub enum RegisterError {
     SameName {
         /// The name.
         name: String,
-        /// The type that had it first.
+        /// The type that had the name first.
         first: &'static str,
         /// The type that was refused.
         second: &'static str,
@@ -24,7 +24,7 @@ pub enum RegisterError {
     Invalid {
         /// The name of the component or the entry.
         name: String,
-        /// What is wrong with it.
+        /// What is wrong with the declaration.
         reason: String,
     },
 }

@@ -1,4 +1,4 @@
-//! What a layout says, as opposed to how it is carried.
+//! The contents of a record's layout, and their JSON form.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,14 +14,14 @@ use crate::{
     value::{Spelling, Type},
 };
 
-/// The newest version. A layout has the first unless a release that knows only that would misread it.
+/// The newest layout version. A layout is written as version 1 unless a reader of only that would misread it.
 const VERSION: u64 = 2;
 
 /// The components that an entity had.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Contents {
     pub(crate) components: BTreeMap<String, Listed>,
-    /// The components that it lacked, of those that its prefab, its level or another component would give it.
+    /// The components that the entity lacked, although its prefab, its level or another component gives them.
     pub(crate) removed: BTreeSet<String>,
     /// Whether `removed` has any that another component requires.
     pub(crate) lacks_required: bool,
@@ -30,23 +30,23 @@ pub(crate) struct Contents {
     pub(crate) edited: BTreeSet<String>,
 }
 
-/// What a record's other fields cannot say about its place.
+/// What a record's other fields cannot say about its entity's place.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Traits {
-    /// Whether a parent would only carry it.
+    /// Whether the entity is cargo, which a parent only carries.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) cargo: bool,
-    /// The grid that its position was saved in.
+    /// The chunk size of the grid in which the entity's position was saved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) chunk: Option<ChunkSize>,
-    /// Whether it is a scene entity that was destroyed.
+    /// Whether the record is of a scene entity that was destroyed.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) destroyed: bool,
-    /// Whether it was put in its chunk, whatever its pose.
+    /// Whether the entity was assigned to its chunk explicitly, regardless of its pose.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) fixed: bool,
-    /// Whether it hung from its parent by a relationship, and not in the hierarchy.
+    /// Whether the entity was attached to its parent by a relationship, and not in the hierarchy.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) linked: bool,
     #[serde(skip_serializing_if = "Not::not")]
@@ -55,7 +55,7 @@ pub(crate) struct Traits {
     pub(crate) velocity: bool,
 }
 
-/// The bits of a chunk's size. It is written as numbers, with null along an axis that is not divided.
+/// A chunk's size, as the bits of each `f32`. Its JSON is three numbers, with null for an undivided axis.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "[Option<f32>; 3]", into = "[Option<f32>; 3]")]
 pub(crate) struct ChunkSize([u32; 3]);
@@ -72,13 +72,13 @@ impl ChunkSize {
 
 impl From<[Option<f32>; 3]> for ChunkSize {
     fn from(size: [Option<f32>; 3]) -> Self {
-        Self::new(size.map(|it| it.unwrap_or(f32::INFINITY)))
+        Self::new(size.map(|side| side.unwrap_or(f32::INFINITY)))
     }
 }
 
 impl From<ChunkSize> for [Option<f32>; 3] {
     fn from(size: ChunkSize) -> Self {
-        size.get().map(|it| it.is_finite().then_some(it))
+        size.get().map(|side| side.is_finite().then_some(side))
     }
 }
 
@@ -91,15 +91,15 @@ impl Traits {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Listed {
     pub(crate) version: u16,
-    /// The version that wrote its chunk, if a build with no chunk has since raised the component's.
+    /// The version that wrote the `#state` entry, if a build without one has since raised `version`.
     pub(crate) chunk_version: Option<u16>,
-    /// By the whole name of each entry.
+    /// The type of each entry, by the entry's full name.
     pub(crate) types: BTreeMap<String, Spelling>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Json<'a> {
-    /// Of each chunk that is older than its component.
+    /// The version of each `#state` entry that is older than its component.
     #[serde(default, rename = "chunkVersions", skip_serializing_if = "BTreeMap::is_empty")]
     chunk_versions: BTreeMap<String, u16>,
     #[serde(borrow)]
@@ -111,7 +111,7 @@ struct Json<'a> {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     removed: BTreeSet<String>,
     version: u64,
-    /// Of each component that is past its first.
+    /// The version of each component that is past version 1.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     versions: BTreeMap<String, u16>,
 }
@@ -127,11 +127,11 @@ fn invalid(error: serde_json::Error) -> LayoutError {
 }
 
 impl Layout {
-    /// Checks that this build knows its version and each of its types.
+    /// Checks that this build knows the layout's version and each of its types.
     ///
     /// # Errors
     ///
-    /// Fails if it is damaged, or a newer build wrote it.
+    /// Fails if the layout is damaged, or a newer build wrote it.
     pub fn check(&self) -> Result<(), LayoutError> {
         let contents = Contents::parse(self)?;
         let mut types = contents.components.values().flat_map(|listed| &listed.types);
@@ -145,8 +145,8 @@ impl Layout {
 }
 
 impl Record {
-    /// Says that an operator has set an entry. Should that be part of the entity's pose, it overrules the
-    /// record's own.
+    /// Notes that an operator has set an entry. If the entry is part of the entity's pose, it overrides the
+    /// record's own pose.
     #[cfg(feature = "inspect")]
     pub(crate) fn note_edit(&mut self, entry: &str) {
         self.edit_layout(|contents| {
@@ -154,13 +154,13 @@ impl Record {
         });
     }
 
-    /// Moves the entity, in the space of its container or carrier, whatever its state says.
+    /// Moves the entity, in the space of its container or carrier. This overrides any position in its state.
     pub fn move_to(&mut self, position: [f32; 3]) {
         self.position = position;
         self.edit_layout(|contents| !std::mem::take(&mut contents.edited).is_empty());
     }
 
-    /// `edit` says whether it has changed anything. A layout that cannot be read is left as it is.
+    /// `edit` returns whether it changed anything. A layout that cannot be read is left as it is.
     fn edit_layout(&mut self, edit: impl FnOnce(&mut Contents) -> bool) {
         if let Some(Ok(mut contents)) = self.layout.as_ref().map(Contents::parse)
             && edit(&mut contents)
@@ -198,7 +198,7 @@ impl Contents {
             let types = types.into_iter().map(|(entry, ty)| (entry, ty.get().into())).collect();
             let version = json.versions.get(&name).copied().unwrap_or(1);
             let chunk_version = json.chunk_versions.get(&name).copied();
-            if chunk_version.is_some_and(|it| it > version) {
+            if chunk_version.is_some_and(|written| written > version) {
                 return Err(LayoutError(format!(
                     "the chunk of {name:?} is newer than its component"
                 )));
@@ -234,14 +234,14 @@ impl Contents {
                 .map(|(entry, ty)| Ok((entry.clone(), serde_json::from_str(ty)?)));
             json.components.insert(name.clone(), types.collect::<Result<_, _>>().map_err(invalid)?);
             json.versions.extend((listed.version != 1).then(|| (name.clone(), listed.version)));
-            let older = listed.chunk_version.filter(|&it| it < listed.version);
+            let older = listed.chunk_version.filter(|&written| written < listed.version);
             json.chunk_versions.extend(older.map(|version| (name.clone(), version)));
         }
         Layout::from_json(&serde_json::to_string(&json).map_err(invalid)?)
     }
 }
 
-/// The part of an entry's name that names its component, and the rest, with its `.` or `#`.
+/// Splits an entry's name into the component's name and the rest, which starts with `.` or `#`.
 pub(crate) fn split_entry(entry: &str) -> (&str, &str) {
     entry.split_at(entry.find(['.', '#']).unwrap_or(entry.len()))
 }

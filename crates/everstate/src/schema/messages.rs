@@ -9,12 +9,12 @@ use crate::{
     value::{Encoded, MAX_DEPTH, ReadError, Reader, Spelling, Strictness, Types},
 };
 
-/// A message type's place in the [`Registry`](super::Registry) that gave it out.
+/// A message type's index in the [`Registry`](super::Registry) that issued it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId(u32);
 
 impl MessageId {
-    /// Counts from 0, in the order of registration.
+    /// Returns the index, which counts from 0 in the order of registration.
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -27,7 +27,7 @@ pub(crate) struct MessageType {
     pub(crate) name: String,
     pub(crate) ty: Spelling,
     pub(crate) reply: Spelling,
-    /// Whether it or its reply can hold a reference.
+    /// Whether the message or its reply can contain a reference.
     pub(crate) may_refer: bool,
     pub(crate) delivery: Delivery,
     pub(crate) decode: Decode,
@@ -53,10 +53,10 @@ impl Messages {
             return Ok(id);
         }
         let name = M::name();
-        if let Some(twin) = self.0.iter().find(|it| it.name == name) {
+        if let Some(other) = self.0.iter().find(|known| known.name == name) {
             let reason = format!(
                 "`{}` and `{}` are both messages of this name: give one of them another with #[net(name = \"…\")]",
-                twin.type_name,
+                other.type_name,
                 type_name::<M>()
             );
             return Err(RegisterError::Invalid { name, reason });

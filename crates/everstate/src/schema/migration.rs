@@ -8,13 +8,13 @@ use std::{
 use super::catalog::{Code, Described};
 use crate::Stateful;
 
-/// Takes the old component, and the components to change. One that the entity lacks is none.
+/// A type-erased migration. Takes the old component and the components to change, `None` where absent.
 pub(crate) type Run =
     dyn Fn(Box<dyn Any>, &mut [Option<Box<dyn Any>>]) -> Result<(), MigrationError> + Send + Sync;
 
 /// A function that brings a saved component from one version to the next.
 ///
-/// Its first argument is the component as it was saved: a `Stateful` type with the component's `name`
+/// The first argument is the component as it was saved: a `Stateful` type with the component's `name`
 /// and the old `version`. One to four more follow, each `&mut T` or `&mut Option<T>`: the component
 /// at its next version, and any others of the same entity. It returns nothing, or a `Result<(), E>`
 /// where `E: Display`. `Shape` is inferred.
@@ -39,7 +39,7 @@ pub struct MigrationError {
 }
 
 impl MigrationError {
-    /// The saved value of this field cannot be migrated, for this reason.
+    /// Makes an error that says that the saved value of `field` cannot be migrated, and why.
     pub fn new(field: &str, cause: impl fmt::Display) -> Self {
         Self { field: Some(field.to_owned()), cause: cause.to_string() }
     }
@@ -62,7 +62,7 @@ pub(super) mod sealed {
     pub trait Argument<E, Shape>: Sized {
         type Component: crate::Stateful<E>;
 
-        fn take(slot: Option<Box<dyn Any>>) -> Self;
+        fn take(instance: Option<Box<dyn Any>>) -> Self;
         fn put(self) -> Option<Box<dyn Any>>;
     }
 
@@ -84,8 +84,8 @@ fn describe<T: Stateful<E>, E>() -> Described {
 impl<E, T: Stateful<E>> Argument<E, ()> for T {
     type Component = T;
 
-    fn take(slot: Option<Box<dyn Any>>) -> Self {
-        slot.map(unbox).unwrap_or_default()
+    fn take(instance: Option<Box<dyn Any>>) -> Self {
+        instance.map(unbox).unwrap_or_default()
     }
 
     fn put(self) -> Option<Box<dyn Any>> {
@@ -96,8 +96,8 @@ impl<E, T: Stateful<E>> Argument<E, ()> for T {
 impl<E, T: Stateful<E>> Argument<E, Option<()>> for Option<T> {
     type Component = T;
 
-    fn take(slot: Option<Box<dyn Any>>) -> Self {
-        slot.map(unbox)
+    fn take(instance: Option<Box<dyn Any>>) -> Self {
+        instance.map(unbox)
     }
 
     fn put(self) -> Option<Box<dyn Any>> {
@@ -133,10 +133,10 @@ macro_rules! arities {
                 Erased {
                     from: describe::<Old, E>(),
                     to: vec![$((TypeId::of::<$argument::Component>(), describe::<$argument::Component, E>())),*],
-                    run: Box::new(move |old, slots| {
-                        let mut values = ($($argument::take(slots[$index].take()),)*);
+                    run: Box::new(move |old, instances| {
+                        let mut values = ($($argument::take(instances[$index].take()),)*);
                         self(unbox(old), $(&mut values.$index),*).result()?;
-                        $(slots[$index] = values.$index.put();)*
+                        $(instances[$index] = values.$index.put();)*
                         Ok(())
                     }),
                 }

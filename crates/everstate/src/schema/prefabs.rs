@@ -3,7 +3,7 @@
 use super::ComponentId;
 use crate::record::Record;
 
-/// A prefab's place in the list, which a record has beside its name.
+/// A prefab's index in the list, which a record stores beside the prefab's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct PrefabId(pub(crate) u16);
 
@@ -20,7 +20,7 @@ pub(crate) struct Prefab {
 pub(crate) struct Prefabs(pub(super) Vec<Prefab>);
 
 impl Prefabs {
-    /// What a layout has among the removed components of an instance that is no longer replicated.
+    /// The name that a layout lists as removed for an instance whose replication was turned off.
     pub(crate) const REPLICATED: &str = "#replicated";
 
     pub(crate) fn get(&self, id: PrefabId) -> &Prefab {
@@ -37,7 +37,7 @@ impl Prefabs {
     }
 }
 
-/// The prefab of a record, which may have none. Gives nothing at all if the list lacks it.
+/// Finds a record's prefab. Returns `Some(None)` if the record has none, and `None` if the list lacks it.
 pub(crate) fn find_prefab<'a>(
     mut names: impl Iterator<Item = &'a str> + Clone,
     id: u16,
@@ -46,6 +46,6 @@ pub(crate) fn find_prefab<'a>(
     match names.clone().nth(id.into()) {
         Some(found) if name.is_empty() || found == name => Some(Some(PrefabId(id))),
         _ if name.is_empty() => (id == Record::NO_PREFAB).then_some(None),
-        _ => names.position(|it| it == name).map(|index| Some(PrefabId(index as u16))),
+        _ => names.position(|known| known == name).map(|index| Some(PrefabId(index as u16))),
     }
 }

@@ -25,7 +25,7 @@ use crate::{
 /// The longest name of a component, in bytes.
 const MAX_NAME_SIZE: usize = 1024;
 
-/// A singleton's name is part of its key.
+/// The longest name of a singleton, in bytes. The name is part of its record's key.
 const MAX_SINGLETON_NAME_SIZE: usize = MAX_KEY_SIZE - SINGLETON_PREFIX.len();
 
 #[derive(Clone)]
@@ -33,15 +33,15 @@ struct Registered {
     type_id: TypeId,
     type_name: &'static str,
     declaration: Declaration,
-    /// Its name, and then each old one.
+    /// The component's current name, then each old one.
     names: Vec<String>,
     singleton: bool,
     insertion: Insertion,
-    /// The indices of the fields that hold its entity's pose.
+    /// The indices of the fields that store the entity's pose.
     pose_fields: Vec<usize>,
     fresh: Vec<Cell>,
     codecs: Vec<(Option<Packing>, Option<Blend>)>,
-    /// Unless nothing of it is saved.
+    /// `None` if the component is not persisted.
     described: Option<Described>,
 }
 
@@ -93,7 +93,7 @@ impl<E> Registry<E> {
     ///
     /// # Errors
     ///
-    /// Fails if another type has its name, or its default value cannot be encoded.
+    /// Fails if another type has the same name, or the default value cannot be encoded.
     pub fn register<T: Stateful<E>>(&mut self) -> Result<ComponentId, RegisterError> {
         self.add::<T>(false)
     }
@@ -108,27 +108,28 @@ impl<E> Registry<E> {
         self.add::<T>(true)
     }
 
-    /// Says what the engine adds by itself to an entity that is given a component, so that a load can take
-    /// it off again: other tracked components, and whether the entity is made replicated.
+    /// Declares what the engine adds by itself to an entity that is given `component`, so that a load can
+    /// remove it again: other tracked components, and whether the entity is made replicated.
     #[doc(hidden)]
     pub fn require(&mut self, component: ComponentId, others: Vec<ComponentId>, replicates: bool) {
         let insertion = &mut self.types[component.index()].insertion;
         (insertion.requires, insertion.replicates) = (others, replicates);
     }
 
-    /// Says that code of the game's runs when a component is inserted, and may follow its references.
+    /// Declares that game code runs when `component` is inserted, and may follow its references.
     #[doc(hidden)]
     pub fn observe(&mut self, component: ComponentId) {
         self.types[component.index()].insertion.is_observed = true;
     }
 
-    /// Says that a component holds its entity's pose, in the fields by which these two values differ.
+    /// Declares that a component stores its entity's pose, in the fields by which the two `values` differ.
     #[doc(hidden)]
     pub fn set_pose_fields<T: Stateful<E>>(&mut self, component: ComponentId, values: [&T; 2]) {
         let mut buffer = Buffer::default();
         let mut differs = |&index: &usize| {
-            let encode =
-                |value: &T| Some(Cell::new(buffer.encode(|it| value.write_field(index, it)).ok()?));
+            let encode = |value: &T| {
+                Some(Cell::new(buffer.encode(|out| value.write_field(index, out)).ok()?))
+            };
             let [one, other] = values.map(encode);
             one != other
         };
@@ -152,31 +153,29 @@ impl<E> Registry<E> {
     ///
     /// # Errors
     ///
-    /// Fails if another has its name.
+    /// Fails if another message has the same name.
     pub fn register_message<M: NetMessage<E>>(&mut self) -> Result<MessageId, RegisterError> {
         self.messages.add::<M, E>()
     }
 
-    /// Adds a migration. Those that are due for an entity run in the order in which they were added.
+    /// Adds a migration. The migrations that are due for an entity run in the order in which they were added.
     ///
     /// # Errors
     ///
-    /// Fails if another starts from the same version, or it does not lead to the next one. That can
-    /// also come to light when its component is registered.
+    /// Fails if another migration starts from the same version, or this one does not lead to the next
+    /// version. The error can also come later, when the migration's component is registered.
     pub fn migrate<Shape>(
         &mut self,
         migration: impl Migration<E, Shape>,
     ) -> Result<(), RegisterError> {
         let Erased { from, to, run } = migration.erase();
-        check(
-            &from.name,
-            from.fields.iter().chain(to.iter().flat_map(|it| &it.1.fields)).map(|it| &it.ty),
-        )?;
+        let new_fields = to.iter().flat_map(|(_, target)| &target.fields);
+        check(&from.name, from.fields.iter().chain(new_fields).map(|field| &field.ty))?;
         self.steps.push(RegisteredStep { from, to, run: run.into() });
         self.validate().inspect_err(|_| _ = self.steps.pop())
     }
 
-    /// Gives up a component's name for good, so that its saved data is no longer kept.
+    /// Retires a component's name for good, so that its saved data is discarded.
     ///
     /// # Errors
     ///
@@ -186,12 +185,12 @@ impl<E> Registry<E> {
         self.validate().inspect_err(|_| _ = self.dropped.pop())
     }
 
-    /// Adds a prefab to the end of the list, or says anew what the one of this name has: the tracked
-    /// components that an instance starts with, and whether it starts out replicated.
+    /// Adds a prefab to the end of the list, or redefines the one with this name. `components` are the tracked
+    /// components that an instance starts with, and `is_replicated` is whether it starts out replicated.
     ///
     /// # Errors
     ///
-    /// Fails if the name is empty or has over 1,024 bytes, or the list has 65,535 prefabs already.
+    /// Fails if the name is empty, has a NUL or has over 1,024 bytes, or the list has 65,535 prefabs already.
     #[doc(hidden)]
     pub fn prefab(
         &mut self,
@@ -260,7 +259,7 @@ impl<E> Registry<E> {
             codecs: declaration
                 .fields
                 .iter()
-                .map(|it| codecs(&declaration, it))
+                .map(|field| codecs(&declaration, field))
                 .collect::<Result<_, _>>()?,
             described: declaration.persist.then_some(described),
             names: declaration.names(),
@@ -271,7 +270,7 @@ impl<E> Registry<E> {
     fn admit(&mut self, new: Registered) -> Result<ComponentId, RegisterError> {
         check(&new.declaration.name, new.declaration.fields.iter().map(|field| &field.ty))?;
         if let Some(name) =
-            new.names.iter().find(|it| new.singleton && it.len() > MAX_SINGLETON_NAME_SIZE)
+            new.names.iter().find(|name| new.singleton && name.len() > MAX_SINGLETON_NAME_SIZE)
         {
             let reason = format!("a resource's name has at most {MAX_SINGLETON_NAME_SIZE} bytes");
             return Err(RegisterError::Invalid { name: name.clone(), reason });
@@ -299,11 +298,10 @@ impl<E> Registry<E> {
     }
 
     pub(crate) fn catalog(&self) -> Catalog {
-        let target = |(type_id, described): &(TypeId, Described)| match self
-            .types
-            .iter()
-            .any(|it| it.type_id == *type_id && it.described.is_some())
-        {
+        let is_tracked = |type_id: TypeId| {
+            self.types.iter().any(|known| known.type_id == type_id && known.described.is_some())
+        };
+        let target = |(type_id, described): &(TypeId, Described)| match is_tracked(*type_id) {
             true => Target::Tracked(described.name.clone()),
             false => Target::Older(described.clone()),
         };
@@ -314,7 +312,8 @@ impl<E> Registry<E> {
         });
         let mut catalog = Catalog::default();
         catalog.schema = Catalog::VERSION;
-        catalog.components = self.types.iter().filter_map(|it| it.described.clone()).collect();
+        catalog.components =
+            self.types.iter().filter_map(|known| known.described.clone()).collect();
         catalog.components.sort_by(|a, b| a.name.cmp(&b.name));
         catalog.migrations = steps.collect();
         catalog.dropped.clone_from(&self.dropped);
@@ -368,7 +367,8 @@ impl Schema {
             let (name, (packing, blend)) =
                 (declaration.entry_name(field), known.codecs[index].clone());
             let interval = |field: &FieldDeclaration| field.sync.map(|flow| flow.interval);
-            let pace = declaration.fields.iter().position(|it| interval(it) == interval(field));
+            let pace =
+                declaration.fields.iter().position(|other| interval(other) == interval(field));
             self.fields.push(Field {
                 component,
                 index,

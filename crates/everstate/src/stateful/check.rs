@@ -1,4 +1,4 @@
-//! The method that `#[sync(check = …)]` names, and the write that it is shown.
+//! The method that `#[sync(check = …)]` names, and the owner's write that it checks.
 
 use std::convert::Infallible;
 
@@ -23,25 +23,25 @@ impl<'a, E> OwnerWrite<'a, E> {
         Self { reader: Reader::strict(value, strictness), buffer, checked: None }
     }
 
-    /// For a field that has no check.
+    /// The reader of the sent bytes, for a field that has no check.
     pub fn reader(&mut self) -> &mut Reader<'a, E> {
         &mut self.reader
     }
 
-    /// The value, for a check to judge.
+    /// Decodes the sent value for a check, and keeps its local encoding for a later comparison.
     pub fn value<V>(
         &mut self,
         write: fn(&V, &mut Writer<'_, E>),
         read: fn(&mut Reader<'_, E>) -> Result<V, ReadError>,
     ) -> Result<V, ReadError> {
         let value = read(&mut self.reader)?;
-        // The owner's own bytes will not do for a comparison: it sorts a set by its own handles.
+        // Encode again, since the owner's bytes cannot be compared: the owner sorts a set by its own handles.
         let encoded = self.buffer.encode(|writer| write(&value, writer));
         self.checked = Some(Cell::new(encoded.map_err(ReadError::unwritable)?));
         Ok(value)
     }
 
-    /// What a check was shown, if one ran, as the ledger would hold it.
+    /// The value that was passed to a check, if one ran, as the ledger would encode it.
     pub(crate) fn into_checked(self) -> Option<Cell> {
         self.checked
     }

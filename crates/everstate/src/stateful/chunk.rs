@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use super::Never;
 use crate::value::{ReadError, Reader, Writer};
 
-/// A function that writes the hand-written chunk of `T`.
+/// A function that writes the hand-written `#[state]` entry of `T`.
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(
     message = "this method cannot write the state of `{T}`",
@@ -23,7 +23,7 @@ impl<T, E, F: FnOnce(&T, &mut Writer<'_, E>)> WriteChunk<T, E, ()> for F {
     }
 }
 
-/// A function that reads the hand-written chunk of `T`.
+/// A function that reads the hand-written `#[state]` entry of `T`.
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(
     message = "this method cannot read the state of `{T}`",
@@ -39,8 +39,8 @@ impl<T, E, F: FnOnce(&mut T, &mut Reader<'_, E>) -> Result<(), ReadError>> ReadC
     for F
 {
     fn call(self, component: &mut T, reader: &mut Reader<'_, E>) -> Result<(), ReadError> {
-        // A chunk of no bytes is never saved, so a function that passes every restart may still not
-        // expect one. It can be sent, though.
+        // An empty entry is never saved, so a function that works on every load may still not expect one. An
+        // empty entry can be sent, though.
         let is_empty = reader.remaining() == 0;
         match self(component, reader) {
             Err(ReadError::End { .. }) if is_empty => Ok(()),
@@ -49,7 +49,7 @@ impl<T, E, F: FnOnce(&mut T, &mut Reader<'_, E>) -> Result<(), ReadError>> ReadC
     }
 }
 
-/// Reads the chunk of a component that is at this version.
+/// Reads the `#[state]` entry of a component that this build declares at `version`.
 #[doc(hidden)]
 pub fn read_chunk<E, R>(
     version: u16,

@@ -1,4 +1,4 @@
-//! The values between two encoded values, by their type alone.
+//! Interpolates between two encoded values, using only their type.
 
 use super::{
     Type,
@@ -12,7 +12,7 @@ const NEARLY_PARALLEL: f64 = 1.0 - 1e-9;
 #[derive(Debug, Clone)]
 pub(crate) struct Blend {
     size: usize,
-    /// What moves, and its offset.
+    /// The floats and rotations to interpolate, each with its byte offset.
     parts: Vec<(usize, Part)>,
 }
 
@@ -57,8 +57,8 @@ impl Blend {
         Some(())
     }
 
-    /// Appends the value that is this far from `from` to `to`. What cannot be blended, such as an
-    /// integer or a NaN, stays at `from` until the fraction is 1.
+    /// Appends the value that lies `fraction` of the way from `from` to `to`. A part that cannot be blended,
+    /// such as an integer or a NaN, stays at `from` until the fraction is 1.
     pub(crate) fn blend(&self, from: &[u8], to: &[u8], fraction: f32, out: &mut Vec<u8>) {
         let start = out.len();
         out.extend_from_slice(if fraction >= 1.0 { to } else { from });
@@ -86,7 +86,7 @@ impl Blend {
     }
 }
 
-/// Gives none if it stays at `from`.
+/// Returns `None` if the result should stay at `from`.
 fn lerp(from: f64, to: f64, fraction: f64) -> Option<f64> {
     (from != to && from.is_finite() && to.is_finite()).then(|| match to - from {
         distance if distance.is_finite() => from + distance * fraction,
@@ -94,7 +94,7 @@ fn lerp(from: f64, to: f64, fraction: f64) -> Option<f64> {
     })
 }
 
-/// Gives none if it stays at `from`.
+/// Returns `None` if the result should stay at `from`.
 fn slerp(from: [f64; 4], to: [f64; 4], fraction: f64) -> Option<[f64; 4]> {
     if from == to {
         return None;

@@ -1,7 +1,7 @@
 //! Comparing and copying the few bytes of a value. For the usual sizes, a call to the C library takes
 //! several times as long as the work.
 
-/// Gives the expression for each usual size, with that size as the constant `N`, or else the other.
+/// Evaluates `$usual` for a common size, with that size as the constant `N`, and `$other` for any other size.
 macro_rules! by_size {
     ($size:expr, |$n:ident| $usual:expr, $other:expr) => {
         by_size!($size, $n, $usual, $other; 1 2 4 8 12 16)
@@ -22,7 +22,7 @@ pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && by_size!(a.len(), |N| a[..N] == b[..N], a.is_empty() || a == b)
 }
 
-/// They have the same size.
+/// `from` and `to` must have the same length.
 #[inline(always)]
 pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
     by_size!(from.len(), |N| to[..N].copy_from_slice(&from[..N]), to.copy_from_slice(from));

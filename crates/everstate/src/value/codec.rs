@@ -1,4 +1,4 @@
-//! The encoding of an enum component, which is free to derive `Value` too, or not to.
+//! The encoding of an enum component. A separate trait leaves the enum free to derive `Value` or not.
 
 use super::{ReadError, Reader, Type, Types, Writer};
 

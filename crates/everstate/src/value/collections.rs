@@ -19,7 +19,7 @@ impl<E, T: Value<E>, const N: usize> Value<E> for [T; N] {
 
     #[inline]
     fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
-        // Building it in place takes several copies of it, which a large one has no stack for.
+        // Building an array on the stack takes several copies of it, so a large one would overflow the stack.
         if size_of::<Self>() > 256 {
             return Self::try_from(T::read_items(N, reader)?)
                 .map_err(|_| ReadError::invalid("it holds an array of another length"));

@@ -1,6 +1,6 @@
 //! What `#[value(write = …, read = …)]` puts around the bytes of a type that is encoded by hand.
 //!
-//! With their length, a build that does not have the type can still step over them.
+//! The length prefix lets a build that does not have the type skip its bytes.
 
 use super::{Custom, ReadError, Reader, Type, Writer};
 

@@ -14,7 +14,7 @@ pub(crate) struct Link {
     pub(crate) target: Handle,
 }
 
-/// `links` is sorted by offset.
+/// A borrowed encoded value. `links` is sorted by offset.
 #[derive(Debug, Clone, Copy, Default, Eq)]
 pub(crate) struct Encoded<'a> {
     pub(crate) bytes: &'a [u8],
@@ -34,7 +34,7 @@ impl<'a> Encoded<'a> {
         &self.links[before(range.start)..before(range.end)]
     }
 
-    /// Checks it against what its type promised, which a hand-written `Value` may not keep to.
+    /// Checks the value against what its type describes, which a hand-written `Value` impl may violate.
     #[inline]
     pub(crate) fn fitting(self, size: Option<usize>, may_refer: bool) -> Result<Self, WriteError> {
         if size.is_some_and(|size| size != self.bytes.len())
@@ -72,7 +72,7 @@ impl PartialEq for Cell {
 }
 
 impl Cell {
-    /// Whether one with this value would allocate.
+    /// Whether a `Cell` with this value would allocate.
     #[inline]
     pub(crate) fn is_long(value: Encoded<'_>) -> bool {
         match value.links.len() {
@@ -104,7 +104,7 @@ impl Cell {
         Encoded { bytes, links }
     }
 
-    /// Uses its allocation again, unless that is shared or has become far too large.
+    /// Replaces the value. Reuses the cell's allocation, unless that is shared or has become far too large.
     pub(crate) fn set(&mut self, value: Encoded<'_>) {
         if let Self::Long(long) = self
             && let Some((bytes, links)) = Arc::get_mut(long)

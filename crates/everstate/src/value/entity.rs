@@ -4,8 +4,8 @@
 ///
 /// `engine` is any type of your own crate, which then is the `E` of your
 /// [`Registry`](crate::session::Registry) and [`Session`](crate::session::Session). The entity type has to
-/// be `Copy` and `PartialEq`, and is saved and sent just as a [`Handle`](crate::Handle) is. If it has
-/// serde's traits, it is a reference inside a `#[value(serde)]` field too.
+/// be `Copy` and `PartialEq`, and is saved and sent just as a [`Handle`](crate::Handle) is. If the type has
+/// serde's traits, an entity is a reference inside a `#[value(serde)]` field too.
 ///
 /// A reference with no target is `None` in an option. Elsewhere it is what `from_handle` makes of
 /// [`Handle::NONE`](crate::Handle::NONE), which must be no live entity.
@@ -64,7 +64,7 @@ macro_rules! entity_value {
                 writer: &mut $crate::value::Writer<'_, $engine>,
             ) {
                 let from: fn($crate::Handle) -> Self = $from;
-                writer.reference(option.copied().filter(|&it| it != from($crate::Handle::NONE)).map($to));
+                writer.reference(option.copied().filter(|&entity| entity != from($crate::Handle::NONE)).map($to));
             }
 
             fn read_option(
@@ -76,7 +76,7 @@ macro_rules! entity_value {
     };
 }
 
-/// Has serde fields treat an entity type as a reference, if the type has serde's traits.
+/// Makes serde fields treat an entity type as a reference, if the type has serde's traits.
 #[cfg(feature = "serde")]
 #[doc(hidden)]
 #[macro_export]

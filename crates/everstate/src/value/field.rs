@@ -9,33 +9,32 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Type, Writer};
 
-/// Writes the default of a field.
 pub(crate) type WriteDefault = fn(&mut Writer<'_>);
 
 /// One field of a struct or of a variant.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Spelled")]
 pub struct Field {
-    /// Its declared name, or its position.
+    /// The field's declared name, or its position if it is unnamed.
     pub name: String,
-    /// Its type.
+    /// The field's type.
     pub ty: Type,
     pub(crate) was: Vec<String>,
     pub(crate) fallback: Fallback,
 }
 
-/// What a field is when a save does not have it.
+/// Where a field's value comes from when a save lacks the field.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Fallback {
     None,
-    /// It has a default, in a build that only a schema file tells of.
+    /// The field has a default, but this build lacks its code: the field is known only from a schema file.
     Elsewhere,
-    /// From a `Default`, which that of an enclosing value overrides.
+    /// From a `Default` impl. The default of an enclosing value overrides it.
     Implied(WriteDefault),
     Chosen(WriteDefault),
 }
 
-/// All that a description can say is whether there is one.
+/// Compares only whether there is a default, which is all that a serialized type can say.
 impl PartialEq for Fallback {
     fn eq(&self, other: &Self) -> bool {
         matches!(self, Self::None) == matches!(other, Self::None)
@@ -56,14 +55,14 @@ impl Field {
         Self { name: name.to_owned(), ty, was: Vec::new(), fallback: Fallback::None }
     }
 
-    /// Adds a name that it had in older saves.
+    /// Adds a name that the field had in older saves.
     #[must_use]
     pub fn was(mut self, name: &str) -> Self {
         self.was.push(name.to_owned());
         self
     }
 
-    /// Gives the value that it has when a save is from before it was added.
+    /// Sets the value that the field gets when a save is from before the field was added.
     #[must_use]
     pub fn default(self, write: fn(&mut Writer<'_>)) -> Self {
         Self { fallback: Fallback::Chosen(write), ..self }
@@ -75,7 +74,7 @@ impl Field {
         Self { fallback: if has_one { Fallback::Implied(write) } else { Fallback::None }, ..self }
     }
 
-    /// Its name, and then each old one.
+    /// The field's current name, then each old one.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         [&self.name].into_iter().chain(&self.was).map(String::as_str)
     }
@@ -85,7 +84,7 @@ impl Field {
     }
 }
 
-/// A layout has the name and the type. A schema file adds the rest where there is any.
+/// A field's JSON form. A layout has the name and the type, and a schema file adds any `Remarks`.
 #[derive(Deserialize)]
 #[serde(expecting = "a field, as an array of its name and its type")]
 struct Spelled(String, Type, #[serde(default)] Remarks);

@@ -25,7 +25,7 @@ impl Float {
         }
     }
 
-    /// The nearest number that this width can hold.
+    /// Rounds to the nearest number that this width can represent.
     #[inline]
     pub(super) fn round(self, number: f64) -> f64 {
         match self {
@@ -34,7 +34,7 @@ impl Float {
         }
     }
 
-    /// Reads the float at an index, which `bytes` must reach.
+    /// Reads the float at `index`, counted in floats. Panics if `bytes` is too short.
     #[inline]
     pub(super) fn get(self, bytes: &[u8], index: usize) -> f64 {
         match self {
@@ -60,7 +60,7 @@ impl Float {
     }
 }
 
-/// Scales a quaternion to a length of 1. Gives none if it is zero or not finite.
+/// Scales a quaternion to a length of 1. Returns `None` if it is zero or not finite.
 pub(super) fn normalize(parts: [f64; 4]) -> Option<[f64; 4]> {
     // The squares could overflow or vanish without this first scaling.
     let largest = parts.iter().fold(0.0, |largest, part| part.abs().max(largest));

@@ -16,7 +16,7 @@ mod unpack;
 use self::node::Nodes;
 use super::{MAX_DEPTH, ReadError, Type};
 
-/// How deep a walk can go. It is eight levels of type for each box or collection of the deepest value.
+/// The recursion limit of packing: eight levels of type for each box or collection of the deepest value.
 const MAX_LEVELS: u32 = 8 * MAX_DEPTH;
 
 /// What a field's attributes say about its packing.
@@ -48,7 +48,7 @@ impl PackingOptions {
 pub(crate) struct Packing(Nodes);
 
 impl Packing {
-    /// Gives none if there are no options. An error tells the user what to write instead.
+    /// Returns `None` if no option is set. An error tells the user what to write instead.
     pub(crate) fn new(options: &PackingOptions, ty: &Type) -> Result<Option<Self>, String> {
         if *options == PackingOptions::NONE {
             return Ok(None);
@@ -56,15 +56,15 @@ impl Packing {
         Nodes::new(options, ty).map(|nodes| Some(Self(nodes)))
     }
 
-    /// The bytes on the wire, if every value takes the same.
+    /// The packed size in bytes, if it is the same for every value.
     pub(crate) fn fixed_size(&self) -> Option<usize> {
         self.0.fixed_bits().map(|bits| bits.div_ceil(8))
     }
 
-    /// Appends the packed form of a value, and says whether anything in it was clamped.
+    /// Appends the packed form of a value, and returns whether anything in it was clamped.
     ///
-    /// Bytes that are not of the type count as clamped. They give zeros if the size is fixed, so that
-    /// what follows them on the wire stays in place, and otherwise nothing, which does not unpack.
+    /// Bytes that are not of the type count as clamped. If the size is fixed they give zeros, so that what
+    /// follows on the wire keeps its offset. Otherwise they give no bytes, which fail to unpack.
     pub(crate) fn pack(&self, bytes: &[u8], out: &mut Vec<u8>) -> bool {
         let start = out.len();
         pack::pack(&self.0, bytes, out).unwrap_or_else(|| {
@@ -74,8 +74,8 @@ impl Packing {
         })
     }
 
-    /// Appends the value that all of `wire` holds, in at most `limit` bytes, or nothing if it fails.
-    /// Each part is at the offset that it had before it was packed.
+    /// Unpacks all of `wire` and appends the value, in at most `limit` bytes. Appends nothing on failure.
+    /// Each part of the value is at the offset that it had before it was packed.
     pub(crate) fn unpack(
         &self,
         wire: &[u8],

@@ -22,19 +22,19 @@ pub enum ReadError {
     /// The enum has no variant with this tag.
     #[error("it holds variant {0}, which this build does not know")]
     UnknownVariant(i32),
-    /// The value is over a limit.
+    /// The value exceeds a limit.
     #[error(transparent)]
     Limit(#[from] Limit),
-    /// A client has sent a NaN or an infinity, in a field that does not ask for those.
+    /// A client has sent a NaN or an infinity, in a field that does not allow them.
     #[error("it holds a float that is not finite, in a field with no `#[value(non_finite)]`")]
     NotFinite,
-    /// The bytes make no sense, for this reason.
+    /// The bytes are invalid, for this reason.
     #[error("{0}")]
     Invalid(String),
 }
 
 impl ReadError {
-    /// The bytes make no sense, for this reason.
+    /// Makes an error that says that the bytes are invalid, for this reason.
     pub fn invalid(reason: impl fmt::Display) -> Self {
         Self::Invalid(reason.to_string())
     }
@@ -44,14 +44,14 @@ impl ReadError {
     }
 }
 
-/// Gives the bytes of one field or one hand-written chunk, and never those of another.
+/// Reads the bytes of one field or one hand-written `#[state]` entry, and cannot read past them.
 pub struct Reader<'a, E = ()> {
-    /// Up to the end of what may be read now.
+    /// Ends at the current read limit, which `prefixed` narrows.
     bytes: &'a [u8],
     offset: usize,
     links: &'a [Link],
     allowance: Allowance,
-    /// Unless it is that of this build.
+    /// The version that wrote the bytes. `None` means this build's version.
     version: Option<u16>,
     /// Whether floats have to be finite.
     pub(super) is_finite: bool,
@@ -79,7 +79,8 @@ impl<'a, E> Reader<'a, E> {
     }
 
     pub(crate) fn strict(value: Encoded<'a>, strictness: Option<Strictness>) -> Self {
-        let allowance = strictness.map(|it| it.allowance(value.bytes.len())).unwrap_or_default();
+        let allowance =
+            strictness.map(|limits| limits.allowance(value.bytes.len())).unwrap_or_default();
         Self { allowance, is_finite: strictness.is_some(), ..Self::new(value) }
     }
 
@@ -100,7 +101,7 @@ impl<'a, E> Reader<'a, E> {
         T::read(self)
     }
 
-    /// Lets what `read` reads have a NaN or an infinity even if it is from a client, as
+    /// Runs `read` with NaNs and infinities allowed even if the bytes are from a client, as
     /// `#[value(non_finite)]` does for a field.
     #[inline]
     pub fn non_finite<R>(&mut self, read: impl FnOnce(&mut Self) -> R) -> R {
@@ -110,23 +111,23 @@ impl<'a, E> Reader<'a, E> {
         value
     }
 
-    /// In a hand-written chunk or value: the `version` that its type had in the build that wrote
-    /// these bytes, which is never newer than in this build. Anywhere else it is 1.
+    /// Inside a hand-written value or `#[state]` entry, returns the `version` that its type had in the build
+    /// that wrote these bytes, which is never newer than in this build. Returns 1 anywhere else.
     pub fn version(&self) -> u16 {
         self.version.unwrap_or(1)
     }
 
-    /// The bytes that have not been read.
+    /// The number of bytes that have not been read.
     #[inline]
     pub fn remaining(&self) -> usize {
         self.bytes.len() - self.offset
     }
 
-    /// Takes bytes as they are.
+    /// Reads `count` bytes as they are.
     ///
     /// # Errors
     ///
-    /// Fails if fewer are left.
+    /// Fails if fewer than `count` bytes are left.
     #[inline]
     pub fn raw(&mut self, count: usize) -> Result<&'a [u8], ReadError> {
         let bytes = self.bytes[self.offset..].get(..count).ok_or_else(|| ReadError::End {
@@ -138,7 +139,7 @@ impl<'a, E> Reader<'a, E> {
         Ok(bytes)
     }
 
-    /// Reads a reference. One whose target was dead, or was not saved or sent, is `None`.
+    /// Reads a reference. Returns `None` if its target was dead, or was not saved or sent.
     ///
     /// # Errors
     ///
@@ -161,7 +162,7 @@ impl<'a, E> Reader<'a, E> {
     ///
     /// # Errors
     ///
-    /// Fails if an item does, or the collection is over a limit.
+    /// Fails if an item cannot be read, or the collection is over a limit.
     pub fn list<T: Value<E>>(&mut self) -> Result<Vec<T>, ReadError> {
         let count = self.length()?;
         self.nested::<T, _>(count, |reader| T::read_items(count, reader))
@@ -171,7 +172,7 @@ impl<'a, E> Reader<'a, E> {
     ///
     /// # Errors
     ///
-    /// Fails if a key or a value does, or the map is over a limit.
+    /// Fails if a key or a value cannot be read, or the map is over a limit.
     pub fn map<K: Value<E>, V: Value<E>>(
         &mut self,
         mut item: impl FnMut(K, Option<V>),
@@ -188,7 +189,7 @@ impl<'a, E> Reader<'a, E> {
         })
     }
 
-    /// Reads bytes that were written at this version.
+    /// Runs `read` on bytes that were written at `version`.
     pub(crate) fn at_version<R>(&mut self, version: u16, read: impl FnOnce(&mut Self) -> R) -> R {
         let outer = self.version.replace(version);
         let value = read(self);
@@ -196,7 +197,7 @@ impl<'a, E> Reader<'a, E> {
         value
     }
 
-    /// Reads bytes that were written at this version, unless they are known to be older.
+    /// Runs `read` at version `newest`, unless the reader already knows which version wrote its bytes.
     pub(crate) fn at_most_version<R>(
         &mut self,
         newest: u16,
@@ -209,12 +210,12 @@ impl<'a, E> Reader<'a, E> {
         self.offset
     }
 
-    /// Takes these bytes if they come next, and says whether they did.
+    /// Consumes `bytes` if they come next, and returns whether they did.
     pub(crate) fn skip_if(&mut self, bytes: &[u8]) -> bool {
         self.bytes[self.offset..].starts_with(bytes) && self.raw(bytes.len()).is_ok()
     }
 
-    /// The count of a map's items.
+    /// Reads a map's header, and returns the number of items.
     pub(crate) fn map_header(&mut self) -> Result<usize, ReadError> {
         let (version, _flags, count) = self.read::<(u8, u8, i32)>()?;
         if version != 1 {
@@ -239,7 +240,7 @@ impl<'a, E> Reader<'a, E> {
         }
     }
 
-    /// Reads something that comes after its length in bytes, and skips what it leaves unread.
+    /// Reads a length in bytes, runs `read` on that many bytes, and skips any that it leaves unread.
     pub(crate) fn prefixed<T>(
         &mut self,
         read: impl FnOnce(&mut Self) -> Result<T, ReadError>,
@@ -262,7 +263,7 @@ impl<'a, E> Reader<'a, E> {
         value?.map(|value| self.nested::<T, _>(1, |_| Ok(Box::new(value)))).transpose()
     }
 
-    /// Reads `count` items of type `T` onto the heap.
+    /// Runs `read` one level deeper, and counts `count` heap items of type `T` against the limits.
     #[inline]
     pub(super) fn nested<T, R>(
         &mut self,

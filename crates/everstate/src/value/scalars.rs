@@ -52,7 +52,7 @@ numbers!(u8: U8, |value, writer| value, |_| true, {
     }
 });
 
-/// A value that is written as another, and checked when it is read.
+/// Implements `Value` for types that are written as another type, and checked when they are read.
 macro_rules! written_as {
     ($($value:ty as $stored:ty: $type:expr, $to:expr, $from:expr;)*) => {$(
         impl<E> Value<E> for $value {
@@ -92,7 +92,7 @@ written_as! {
         |(seconds, nanos)| (nanos < 1_000_000_000).then(|| Duration::new(seconds, nanos));
 }
 
-/// The length counts one more than the bytes, which leaves 0 to mean null.
+/// The length prefix is the number of bytes plus 1, which leaves 0 to mean `None`.
 impl<E> Value<E> for String {
     fn describe(_: &mut Types) -> Type {
         Type::String

@@ -47,7 +47,7 @@ impl<E, T: Serialize + DeserializeOwned> Serde<E> for T {
 
     fn read(reader: &mut Reader<'_, E>) -> Result<T, ReadError> {
         let value = reader.prefixed(read)?;
-        // The bytes do not tell, since serde rounds a large `f64` to an infinite `f32`.
+        // Check the decoded value and not the bytes, since serde rounds a large `f64` to an infinite `f32`.
         match reader.is_finite && Cbor::serialized(&value).is_ok_and(|tree| !is_finite(&tree)) {
             true => Err(ReadError::NotFinite),
             false => Ok(value),
@@ -68,7 +68,7 @@ fn write<T: Serialize + DeserializeOwned, E>(
     if references::find(&bytes).count() != found.targets().len() {
         return Err(WriteError::Failed("it has a CBOR tag that is reserved for entities".into()));
     }
-    // serde lets a type write what it cannot read, and that must never replace a good save.
+    // serde lets a type write what it cannot read, and such bytes must never replace a good save.
     match from_bytes::<T>(&found.restore(&bytes, |_| true)) {
         Err(ReadError::Limit(limit)) => return Err(limit.into()),
         _ if writer.is_canonical() => {}
@@ -107,8 +107,8 @@ fn read<T: Serialize + DeserializeOwned, E>(reader: &mut Reader<'_, E>) -> Resul
         return Ok(value);
     }
 
-    // Bytes can also name an entity by its bare number: those of the first release do, and a client's
-    // might. Here that number is some other entity, so it reads as none.
+    // Bytes from the first release, or from a client, can name an entity by its bare number. In this process
+    // that number means some other entity, so it is read as no entity.
     let Ok((tree, found)) = search::entities(&value, Some(codec), None) else {
         return Ok(value);
     };
@@ -125,15 +125,15 @@ fn read<T: Serialize + DeserializeOwned, E>(reader: &mut Reader<'_, E>) -> Resul
     from_bytes(&found.restore(&to_bytes(&tree), is_linked))
 }
 
-/// Whether a number in the value is read back as an entity, although it was not written as one. That is
-/// so where the game's code has converted the entity, or serde has buffered it.
+/// Whether a number in the value is read back as an entity, although it was not written as one. That happens
+/// where the game's code has converted the entity, or serde has buffered it.
 ///
-/// The value is read twice, with another number in place of each that looks like an entity: first one
-/// that no entity can have, and then the next, which one can. A type of plain numbers takes both or neither.
+/// The value is read twice, with each number that looks like an entity replaced: first by a number that no
+/// entity can have, then by the next number, which is valid. A type of plain numbers accepts both or neither.
 fn hides_entity<T: Serialize + DeserializeOwned>(value: &T, found: &Found<'_>) -> bool {
-    // An engine's conversion may panic at the first number, which only a build that unwinds survives.
+    // An engine's conversion may panic on the invalid number, which only a build that unwinds survives.
     let codec = found.codec().filter(|_| found.has_lookalike() && cfg!(panic = "unwind"));
-    let takes = |number| {
+    let accepts = |number| {
         search::entities(value, codec, Some(number)).is_ok_and(|(tree, found)| {
             let bytes = to_bytes(&tree);
             let read = || from_bytes::<T>(&found.restore(&bytes, |_| true)).is_ok();
@@ -142,12 +142,12 @@ fn hides_entity<T: Serialize + DeserializeOwned>(value: &T, found: &Found<'_>) -
     };
     codec
         .and_then(EntityCodec::invalid_number)
-        .is_some_and(|number| !takes(number) && takes(number + 1))
+        .is_some_and(|number| !accepts(number) && accepts(number + 1))
 }
 
 pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ReadError> {
-    // The parser takes either a limit on depth or a buffer, and a type that borrows its text while
-    // it is read needs a buffer for the longest.
+    // The parser accepts a depth limit or a buffer but not both, so it runs twice. A type that borrows its
+    // text while it is read needs a buffer that fits the longest string.
     de::from_reader_with_recursion_limit(bytes, MAX_DEPTH as usize)
         .and_then(|IgnoredAny| de::from_reader_with_buffer(bytes, &mut vec![0; bytes.len() + 4]))
         .map_err(|error| match error {
@@ -167,8 +167,8 @@ fn is_finite(tree: &Cbor) -> bool {
     }
 }
 
-/// Makes equal floats alike and sorts maps, for a hook's comparison. Saved bytes keep a map's order,
-/// which its type may depend on.
+/// Gives equal floats the same bits and sorts maps, for a hook's comparison. Saved bytes keep a map's order,
+/// which the map's type may depend on.
 fn canonicalize(tree: &mut Cbor, found: &Found<'_>) {
     match tree {
         Cbor::Float(float) => *float = if float.is_nan() { f64::NAN } else { *float + 0.0 },

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Encoded, Link};
 
-/// The values lie end to end.
+/// A column of encoded values, stored end to end.
 #[derive(Debug, Default)]
 pub(crate) struct Series {
     pub(crate) bytes: Vec<u8>,
@@ -51,7 +51,7 @@ impl Series {
         }
     }
 
-    /// The values of these rows, with `links` in place of its own.
+    /// Iterates over the values of `rows`, with the given links instead of the series' own.
     #[inline]
     pub(crate) fn values<'a>(
         &'a self,
@@ -68,12 +68,12 @@ impl Series {
         })
     }
 
-    /// Only the rows that are wanted.
+    /// Copies the rows whose flag in `is_wanted` is set.
     #[cfg(feature = "files")]
     pub(crate) fn filtered(&self, is_wanted: &[bool]) -> Self {
         let (mut kept, mut ends) = (Self::default(), Vec::new());
         let values = self.values(0..is_wanted.len(), &self.links).zip(is_wanted);
-        for (value, _) in values.filter(|it| *it.1) {
+        for (value, _) in values.filter(|(_, is_wanted)| **is_wanted) {
             value.links.iter().for_each(|&link| kept.links.push(ends.len(), link));
             kept.bytes.extend_from_slice(value.bytes);
             ends.push(kept.bytes.len() as u32);

@@ -9,10 +9,10 @@ use super::Field;
 /// The JSON parser stops at 128 levels, and a type sits a few levels down wherever it is written.
 const MAX_JSON_DEPTH: usize = 112;
 
-/// A type as the JSON text of a layout. It stays text, so that those of a newer build pass through.
+/// A type as the JSON text of a layout. It is kept as text, so that a newer build's types pass through.
 pub(crate) type Spelling = Arc<str>;
 
-/// The shape of an encoded value. It holds declared names only, never the name of a Rust type.
+/// The shape of an encoded value. It contains declared names only, never the name of a Rust type.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -63,12 +63,12 @@ pub enum Type {
     /// Bytes written by hand, after their length and their version.
     #[doc(hidden)]
     Custom(Custom),
-    /// Bytes written by hand, up to the end of the entry. So it can only be a whole field.
+    /// Bytes written by hand, which run to the end of the entry. Only a whole field can have this type.
     Opaque,
-    /// A field that the build which saved it did not know, and had a value for or not.
+    /// A field that the saving build did not know and only carried along. Each value may have it or lack it.
     #[doc(hidden)]
     Kept(Box<Type>),
-    /// No bytes: the name of this field is given up for good.
+    /// A field whose name is retired for good. It has no bytes.
     #[doc(hidden)]
     Dropped,
 }
@@ -78,11 +78,11 @@ pub enum Type {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Custom {
-    /// Its declared name.
+    /// The type's declared name.
     pub name: String,
-    /// The newest version of its bytes.
+    /// The newest version of the type's encoding.
     pub version: u16,
-    /// The names that it had before.
+    /// The type's earlier names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub was: Vec<String>,
 }
@@ -91,14 +91,14 @@ pub struct Custom {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Variant {
-    /// Its declared name.
+    /// The variant's declared name.
     pub name: String,
-    /// The number that stands for it in the bytes.
+    /// The number that identifies the variant in the bytes.
     pub tag: i32,
-    /// The names that it had before.
+    /// The variant's earlier names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub was: Vec<String>,
-    /// Its fields, by name or by position.
+    /// The variant's fields, by name or by position.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<Field>,
 }
@@ -109,7 +109,7 @@ impl Variant {
         Self { name: name.to_owned(), tag, was: Vec::new(), fields }
     }
 
-    /// Adds a name that it had in older saves.
+    /// Adds a name that the variant had in older saves.
     #[must_use]
     pub fn was(mut self, name: &str) -> Self {
         self.was.push(name.to_owned());
@@ -118,7 +118,7 @@ impl Variant {
 }
 
 impl Type {
-    /// The size of every value of this type, if they all have the same and hold no reference.
+    /// The size in bytes of every value of this type, if all have the same size and contain no reference.
     pub(crate) fn fixed_size(&self) -> Option<usize> {
         Some(match self {
             Self::Bool | Self::U8 | Self::I8 => 1,
@@ -150,13 +150,13 @@ impl Type {
             || self.parts().into_iter().any(Self::has_collection)
     }
 
-    /// Whether it has bytes inside it whose end nothing marks.
+    /// Whether an `Opaque`, whose end nothing marks, is nested inside this type.
     pub(crate) fn holds_opaque(&self) -> bool {
         self.parts().into_iter().any(|part| *part == Self::Opaque || part.holds_opaque())
     }
 
-    /// The JSON that a layout has for it: with sorted properties, and without what only a reader
-    /// needs, which is old names, defaults and dropped fields.
+    /// The type's JSON in a layout. Properties are sorted, and what only a reader needs is left out: old
+    /// names, defaults and dropped fields.
     pub(crate) fn spelling(&self) -> Spelling {
         let mut bare = self.clone();
         bare.strip();
@@ -165,7 +165,7 @@ impl Type {
         json.to_string().into()
     }
 
-    /// Whether the JSON parser can read it back, from inside a layout, an export or a schema file.
+    /// Whether the JSON parser can read this type back from inside a layout, an export or a schema file.
     pub(crate) fn fits_in_json(&self) -> bool {
         fn depth(json: &serde_json::Value) -> usize {
             let inner = match json {
@@ -190,7 +190,7 @@ impl Type {
             Self::Tuple(fields) => fields.iter().collect(),
             Self::Struct(fields) => fields.iter().map(|field| &field.ty).collect(),
             Self::Enum(variants) => {
-                variants.iter().flat_map(|it| &it.fields).map(|field| &field.ty).collect()
+                variants.iter().flat_map(|case| &case.fields).map(|field| &field.ty).collect()
             }
             _ => Vec::new(),
         }
@@ -210,7 +210,7 @@ impl Type {
             | Self::Set(item)
             | Self::Array(item, _)
             | Self::Kept(item) => item.strip(),
-            Self::Map(key, value) => [key, value].into_iter().for_each(|it| it.strip()),
+            Self::Map(key, value) => [key, value].into_iter().for_each(|part| part.strip()),
             Self::Tuple(fields) => fields.iter_mut().for_each(Self::strip),
             Self::Struct(fields) => strip_fields(fields),
             Self::Enum(variants) => variants.iter_mut().for_each(|variant| {
@@ -223,12 +223,12 @@ impl Type {
     }
 }
 
-/// The structs and enums that are being described, so that one can contain itself.
+/// The stack of structs and enums that are being described, which lets a type contain itself.
 #[derive(Debug, Default)]
 pub struct Types(Vec<TypeId>);
 
 impl Types {
-    /// Describes the struct or enum `T`, unless this is already inside it.
+    /// Describes the struct or enum `T`, or returns a back reference if `T` is already being described.
     pub fn compound<T: 'static>(&mut self, describe: impl FnOnce(&mut Self) -> Type) -> Type {
         if let Some(levels) = self.0.iter().rev().position(|&outer| outer == TypeId::of::<T>()) {
             return Type::Recursive(levels);

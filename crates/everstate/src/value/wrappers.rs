@@ -103,7 +103,7 @@ tuples! {
 }
 
 impl Handle {
-    /// What a reference that is not optional holds when it has no target.
+    /// The value of a non-optional reference that has no target.
     pub const NONE: Self = Self { index: u32::MAX, generation: u32::MAX };
 }
 

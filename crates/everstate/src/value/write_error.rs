@@ -6,7 +6,7 @@ use super::Limit;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum WriteError {
-    /// It could not have been read back.
+    /// The value exceeds a limit, so it could not have been read back.
     #[error(transparent)]
     Limit(#[from] Limit),
     /// A serde field has an entity that reaches the serializer as a plain number.
@@ -15,11 +15,11 @@ pub enum WriteError {
          is read: let the entity's own `Serialize` write it, and not from inside a flattened enum"
     )]
     HiddenEntity,
-    /// A field of a pose has a NaN or an infinity in it. A session reports that as a cause of its own.
+    /// A field of a pose contains a NaN or an infinity. A session reports this as a separate cause.
     #[doc(hidden)]
     #[error("it is not finite")]
     NotFinite,
-    /// Its own encoding gave up, for this reason.
+    /// The value's own encoding failed, for this reason.
     #[error("{0}")]
     Failed(String),
 }

@@ -6,7 +6,7 @@ use super::{
     Allowance, Encoded, Handle, LONG_LENGTH, Limit, Link, NO_TARGET, Value, write_error::WriteError,
 };
 
-/// The space that fields are encoded in, one after another, so that encoding does not allocate.
+/// Scratch space that is reused for one field after another, so that encoding does not allocate.
 #[derive(Debug, Default)]
 pub(crate) struct Buffer {
     bytes: Vec<u8>,
@@ -35,7 +35,7 @@ impl Buffer {
         Self { canonical: true, ..Self::default() }
     }
 
-    /// A buffer for live values. Any other takes a pose that is not finite, so that an old record can be converted.
+    /// A buffer for live values. Other buffers accept a non-finite pose, so that an old record can be converted.
     pub(crate) fn checking_poses() -> Self {
         Self { checks_poses: true, ..Self::default() }
     }
@@ -48,7 +48,7 @@ impl Buffer {
         self.bytes.clear();
         self.links.clear();
         self.allowance = Allowance::default();
-        // An encoding that panicked can have left these behind.
+        // An encoding that panicked can have left items and an error behind.
         self.items.clear();
         self.error = None;
         write(&mut Writer { buffer: self, engine: PhantomData });
@@ -60,7 +60,7 @@ impl Buffer {
         Ok(self.encoded())
     }
 
-    /// What was encoded last.
+    /// The value that was encoded last.
     #[inline]
     pub(crate) fn encoded(&self) -> Encoded<'_> {
         Encoded { bytes: &self.bytes, links: &self.links }
@@ -95,7 +95,7 @@ impl Buffer {
     }
 }
 
-/// Takes the bytes of one field or one hand-written chunk.
+/// Writes the bytes of one field or one hand-written `#[state]` entry.
 pub struct Writer<'a, E = ()> {
     buffer: &'a mut Buffer,
     engine: PhantomData<fn() -> E>,
@@ -137,12 +137,12 @@ impl<E> Writer<'_, E> {
         self.write(&0i32);
     }
 
-    /// Gives up on this field. A session then refuses the write, and reads the last good value back into it.
+    /// Fails the encoding of this field. A session then refuses the write, and restores the last good value.
     pub fn fail(&mut self, reason: impl fmt::Display) {
         self.record(WriteError::Failed(reason.to_string()));
     }
 
-    /// Says that this field is part of a pose, and is not finite.
+    /// Reports that this field is part of a pose, and is not finite.
     #[doc(hidden)]
     #[cold]
     pub fn not_finite(&mut self) {
@@ -151,13 +151,13 @@ impl<E> Writer<'_, E> {
         }
     }
 
-    /// Writes the items of a set that has no order of its own, in a stable one.
+    /// Writes the items of an unordered set, in a stable order.
     pub fn set<'v, T: Value<E>>(&mut self, items: impl ExactSizeIterator<Item = &'v T>) {
         self.length(items.len());
         self.nested::<T>(items.len(), |writer| writer.sorted(items, Self::write));
     }
 
-    /// Writes the items of a map that has no order of its own, in a stable one.
+    /// Writes the items of an unordered map, in a stable order.
     pub fn map<'v, K: Value<E>, V: Value<E>>(
         &mut self,
         items: impl ExactSizeIterator<Item = (&'v K, &'v V)>,
@@ -171,12 +171,12 @@ impl<E> Writer<'_, E> {
         Writer { buffer: self.buffer, engine: PhantomData }
     }
 
-    /// All of this field so far.
+    /// Everything that has been written for this field so far.
     pub(crate) fn written(&self) -> Encoded<'_> {
         self.buffer.encoded()
     }
 
-    /// Writes a stretch of another value, with the references in it.
+    /// Copies a byte range of another value, with the references in that range.
     pub(crate) fn copy(&mut self, value: Encoded<'_>, range: Range<usize>) {
         let moved = |offset: u32| (offset as usize - range.start + self.buffer.bytes.len()) as u32;
         let links = value.links_in(range.clone()).iter();
@@ -211,7 +211,7 @@ impl<E> Writer<'_, E> {
         }
     }
 
-    /// Writes something after its length in bytes.
+    /// Runs `write`, and prefixes its output with its length in bytes.
     pub(crate) fn prefixed<R>(&mut self, write: impl FnOnce(&mut Self) -> R) -> R {
         self.write(&0u16);
         let (start, first_link) = (self.buffer.bytes.len(), self.buffer.links.len());
@@ -229,7 +229,7 @@ impl<E> Writer<'_, E> {
         result
     }
 
-    /// Writes `count` items of type `T` that live on the heap.
+    /// Runs `write` one level deeper, and counts `count` heap items of type `T` against the limits.
     #[inline]
     pub(super) fn nested<T>(&mut self, count: usize, write: impl FnOnce(&mut Self)) {
         match self.buffer.allowance.enter::<T>(count) {
@@ -241,7 +241,7 @@ impl<E> Writer<'_, E> {
         }
     }
 
-    /// Writes that an optional box is not there.
+    /// Writes the `None` of an optional box.
     pub(super) fn absent_box<T: Value<E>>(&mut self) {
         match self.buffer.allowance.probe() {
             Ok(()) => {

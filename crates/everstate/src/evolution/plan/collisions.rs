@@ -1,20 +1,21 @@
 //! Finds the sets and maps in which distinct items can become equal.
 //!
-//! It needs the whole plan, since a type that contains itself can be an item of its own set.
+//! This needs the whole plan, since a type that contains itself can be an item of its own set.
 
 use super::{Effect, Finding, Many, Op, OpId, reaching};
 use crate::evolution::shape::Container;
 
-/// Gives a finding to those of `places`, which are operations with their paths, that need one.
-pub(super) fn mark(ops: &mut [Op], places: Vec<(OpId, String)>, findings: &mut Vec<Finding>) {
+/// Adds a finding to each of `containers`, which are operations with their paths, whose items can collide.
+pub(super) fn mark(ops: &mut [Op], containers: Vec<(OpId, String)>, findings: &mut Vec<Finding>) {
     let sources = (0..ops.len()).filter(|&op| merges_values(ops, op));
     let is_lossy = reaching(ops.iter().map(parts).collect(), sources);
-    for (op, path) in places {
+    for (op, path) in containers {
         let Op::Many(many) = &ops[op] else { continue };
         let has_lossy_keys = match &ops[many.item] {
-            Op::Fields(pair) => {
-                pair.sources.first().is_some_and(|key| key.saved.iter().any(|it| is_lossy[it.1]))
-            }
+            Op::Fields(pair) => pair
+                .sources
+                .first()
+                .is_some_and(|key| key.saved.iter().any(|&(_, op)| is_lossy[op])),
             _ => false,
         };
         let effect = match many.to {
@@ -33,15 +34,15 @@ pub(super) fn mark(ops: &mut [Op], places: Vec<(OpId, String)>, findings: &mut V
     }
 }
 
-/// Whether the operation itself can give one value for two.
+/// Whether the operation itself can map two distinct values to the same one.
 fn merges_values(ops: &[Op], op: OpId) -> bool {
     match &ops[op] {
-        // A set or a map has no order, so lists that differed in theirs become equal.
+        // A set or a map has no order, so lists that differed only in their order become equal.
         Op::Many(many) => is_newly_keyed(many),
         Op::Fields(fields) => {
             let mut sources = fields.sources.iter();
             !fields.leftovers.is_empty()
-                || sources.any(|it| it.absent.is_some() && !it.saved.is_empty())
+                || sources.any(|source| source.absent.is_some() && !source.saved.is_empty())
         }
         Op::Enum(_, cases) => {
             let mut tags = foldhash::HashSet::default();
@@ -51,7 +52,7 @@ fn merges_values(ops: &[Op], op: OpId) -> bool {
     }
 }
 
-/// Whether items or keys have to be distinct that did not.
+/// Whether the declared container requires distinct items or keys, and the saved one did not.
 fn is_newly_keyed(many: &Many) -> bool {
     match many.from.zip(many.to).map(|((from, _), (to, _))| (from, to)) {
         Some((Container::Map, _) | (Container::Set, Container::Set)) => false,
@@ -65,8 +66,8 @@ fn parts(op: &Op) -> Vec<OpId> {
         Op::Copy | Op::Fail(_) | Op::Number(..) => Vec::new(),
         Op::Wrap(op, _) | Op::Pass(op, _) | Op::Many(Many { item: op, .. }) => vec![*op],
         Op::Fields(fields) => {
-            fields.sources.iter().flat_map(|it| &it.saved).map(|it| it.1).collect()
+            fields.sources.iter().flat_map(|source| &source.saved).map(|&(_, op)| op).collect()
         }
-        Op::Enum(_, cases) => cases.iter().map(|it| it.1).collect(),
+        Op::Enum(_, cases) => cases.iter().map(|&(_, op)| op).collect(),
     }
 }

@@ -1,4 +1,4 @@
-//! Makes a plan.
+//! Builds the plan that converts a saved type to a declared one.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ const MAX_LEVELS: usize = 256;
 #[derive(Clone)]
 pub(super) struct Place {
     pub(super) path: String,
-    /// What an enclosing default has here.
+    /// The part of an enclosing value's default that applies at this path.
     pub(super) default: Option<Arc<Default>>,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Planner<'s> {
     pub(super) ops: Vec<Op>,
     findings: Vec<Finding>,
     pub(super) unknown: Additions,
-    /// The place of each of those among the unknown fields of its group.
+    /// The index of each field in `unknown` among the unknown fields of its group.
     pub(super) unknown_places: HashMap<(ShapeId, String), usize>,
     /// The operations on options and collections, each with its path.
     containers: Vec<(OpId, String)>,
@@ -40,7 +40,7 @@ pub(super) struct Planner<'s> {
 }
 
 impl Plan {
-    /// `default` is that of the whole declared field.
+    /// `default` is the default of the whole declared field.
     pub(in crate::evolution) fn new(
         saved: &Type,
         declared: &Type,
@@ -59,18 +59,15 @@ impl Plan {
             levels: 0,
             is_too_large: false,
         };
-        planner.plan(
-            saved,
-            declared,
-            &Place { path: String::new(), default: Some(default.into()) },
-        );
+        let root = Place { path: String::new(), default: Some(default.into()) };
+        planner.plan(saved, declared, &root);
         let Planner { mut ops, mut findings, unknown, containers, is_too_large, .. } = planner;
         let merged = shapes.unroll(declared, &unknown).filter(|_| !is_too_large);
         let merged =
             merged.ok_or_else(|| ReadError::invalid("its type is too large to convert"))?;
         collisions::mark(&mut ops, containers, &mut findings);
-        let parts =
-            (0..shapes.len()).map(|id| shapes.parts(ShapeId(id)).iter().map(|it| it.0).collect());
+        let parts = (0..shapes.len())
+            .map(|id| shapes.parts(ShapeId(id)).iter().map(|part| part.0).collect());
         let holds_unknown = reaching(parts.collect(), unknown.keys().map(|id| id.0));
         let merged = merged.spelling();
         Ok(Self { shapes, ops, findings, saved, declared, unknown, holds_unknown, merged })
@@ -78,9 +75,10 @@ impl Plan {
 }
 
 impl Planner<'_> {
-    pub(super) fn plan(&mut self, saved: ShapeId, declared: ShapeId, place: &Place) -> OpId {
-        // Every cycle passes through an option, a collection or a variant, and no default does.
-        if place.default.is_none() {
+    pub(super) fn plan(&mut self, saved: ShapeId, declared: ShapeId, at: &Place) -> OpId {
+        // Reusing the operation of a pair that is already planned ends recursion. Every cycle passes through
+        // an option, a collection or a variant, and no enclosing default reaches inside those.
+        if at.default.is_none() {
             match self.planned.get(&(saved, declared)) {
                 Some(&op) => return op,
                 None => _ = self.planned.insert((saved, declared), self.ops.len()),
@@ -90,10 +88,10 @@ impl Planner<'_> {
         self.is_too_large |= id.max(self.findings.len()) > MAX_OPS || self.levels > MAX_LEVELS;
         if !self.is_too_large {
             self.levels += 1;
-            self.ops[id] = self.op(saved, declared, place);
+            self.ops[id] = self.op(saved, declared, at);
             self.levels -= 1;
             if let Op::Many(_) = self.ops[id] {
-                self.containers.push((id, place.path.clone()));
+                self.containers.push((id, at.path.clone()));
             }
         }
         id
@@ -135,8 +133,8 @@ impl Planner<'_> {
         }
     }
 
-    fn op(&mut self, saved: ShapeId, declared: ShapeId, place: &Place) -> Op {
-        let (shapes, pair, path) = (self.shapes, (saved, declared), &place.path);
+    fn op(&mut self, saved: ShapeId, declared: ShapeId, at: &Place) -> Op {
+        let (shapes, pair, path) = (self.shapes, (saved, declared), &at.path);
         let many = |id| match shapes[id] {
             Shape::Many(kind, item) => Some((kind, item)),
             _ => None,
@@ -146,31 +144,29 @@ impl Planner<'_> {
             (Nesting::Unrelated, ..) => Fit::None,
             (Nesting::Lost, ..) => match wrapped(shapes, saved) {
                 Some(inner) if many(inner).is_none_or(|(kind, _)| kind != Container::Kept) => {
-                    return Op::Pass(
-                        self.plan(inner, declared, place),
-                        self.retyped(pair, path, Fit::All),
-                    );
+                    let op = self.plan(inner, declared, at);
+                    return Op::Pass(op, self.retyped(pair, path, Fit::All));
                 }
                 Some(_) => Fit::None,
-                None => return self.many(pair, (many(saved), None), place),
+                None => return self.many(pair, (many(saved), None), at),
             },
             (Nesting::Gained, ..) => match wrapped(shapes, declared) {
                 Some(inner) => {
                     let default =
-                        place.default.clone().map(|it| Default::Member(it, declared, 0).into());
-                    let op = self.plan(saved, inner, &Place { default, ..place.clone() });
+                        at.default.clone().map(|outer| Default::Member(outer, declared, 0).into());
+                    let op = self.plan(saved, inner, &Place { default, ..at.clone() });
                     return Op::Wrap(op, self.retyped(pair, path, Fit::All));
                 }
-                None => return self.many(pair, (None, many(declared)), place),
+                None => return self.many(pair, (None, many(declared)), at),
             },
             (_, Shape::Leaf(old), Shape::Leaf(new)) => return self.leaf(pair, (old, new), path),
             (_, Shape::Many(old, _), Shape::Many(new, _))
                 if (*old == Container::Rotation) == (*new == Container::Rotation) =>
             {
-                return self.many(pair, (many(saved), many(declared)), place);
+                return self.many(pair, (many(saved), many(declared)), at);
             }
             (_, Shape::Fields(old), Shape::Fields(new)) => {
-                return self.fields(pair, (old, new), place);
+                return self.fields(pair, (old, new), at);
             }
             (_, Shape::Enum(old), Shape::Enum(new)) => {
                 return self.variants(saved, (old, new), path);
@@ -189,7 +185,7 @@ impl Planner<'_> {
                 self.forget((&old.was, path), names, false);
                 if old.version > new.version {
                     let [from, to] = [old, new]
-                        .map(|it| format!("{} version {}", it.name.escape_debug(), it.version));
+                        .map(|ty| format!("{} version {}", ty.name.escape_debug(), ty.version));
                     self.find(path, Effect::Retyped { from, to, fit: Fit::Some });
                 }
                 Op::Copy
@@ -203,15 +199,15 @@ impl Planner<'_> {
         }
     }
 
-    fn many(&mut self, pair: (ShapeId, ShapeId), (from, to): (Side, Side), place: &Place) -> Op {
+    fn many(&mut self, pair: (ShapeId, ShapeId), (from, to): (Side, Side), at: &Place) -> Op {
         let kinds = [from, to].map(|side| side.map(|(kind, _)| kind));
         let [old, new] = kinds.map(|kind| kind.map_or((1, 1), Container::bounds));
         if old.0 > new.1 || old.1 < new.0 {
-            return Op::Fail(self.retyped(pair, &place.path, Fit::None));
+            return Op::Fail(self.retyped(pair, &at.path, Fit::None));
         }
-        let items = (from.map_or(pair.0, |it| it.1), to.map_or(pair.1, |it| it.1));
+        let items = (from.map_or(pair.0, |side| side.1), to.map_or(pair.1, |side| side.1));
         let suffix = if new.1 > 1 { "[]" } else { "" };
-        let inside = Place { path: format!("{}{suffix}", place.path), default: None };
+        let inside = Place { path: format!("{}{suffix}", at.path), default: None };
         let item = self.plan(items.0, items.1, &inside);
         let is_same = kinds[0] == kinds[1];
         let is_tagged_alike = kinds[0] != Some(Container::Option)
@@ -224,7 +220,7 @@ impl Planner<'_> {
             from,
             to,
             item,
-            change: (!is_same).then(|| self.retyped(pair, &place.path, fit)),
+            change: (!is_same).then(|| self.retyped(pair, &at.path, fit)),
             collision: None,
         })
     }
@@ -232,7 +228,7 @@ impl Planner<'_> {
     fn variants(&mut self, saved: ShapeId, (old, new): (&[Case], &[Case]), path: &str) -> Op {
         let path_of = |case: &Case| format!("{path}.{}", case.variant.name);
         let by_name: HashMap<_, _> =
-            new.iter().flat_map(|case| names(case).map(move |it| (it, case))).collect();
+            new.iter().flat_map(|case| names(case).map(move |name| (name, case))).collect();
         let (mut cases, mut taken, mut is_same) = (Vec::new(), Vec::new(), true);
         for case in old {
             let name = &case.variant.name;
@@ -255,7 +251,7 @@ impl Planner<'_> {
         }
         for case in new.iter().filter(|case| !taken.contains(&case.body)) {
             self.find(&path_of(case), Effect::NewVariant);
-            // A damaged tag must not pass for it.
+            // Plain copying would let a damaged tag be read as the new variant.
             is_same = false;
         }
         if is_same { Op::Copy } else { Op::Enum(saved, cases) }

@@ -14,9 +14,9 @@ use crate::{
 };
 
 pub(super) struct Loaded {
-    /// None in a dry run.
+    /// `None` in a dry run.
     pub(super) instance: Option<Box<dyn Any>>,
-    /// Those that were saved.
+    /// The values of the fields that were in the save.
     pub(super) values: Vec<Value>,
 }
 
@@ -47,7 +47,7 @@ impl Resolver<'_> {
 }
 
 impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
-    /// Takes the entries that this type has a field for, or has dropped, out of the component.
+    /// Removes from the component the entries that `described` declares or has dropped, and reads them.
     pub(super) fn load(
         &mut self,
         described: &'c Described,
@@ -58,11 +58,12 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         let code = described.code.filter(|_| !self.resolver.is_dry);
         let mut loaded = Loaded { instance: code.map(|code| (code.new)()), values: Vec::new() };
         for (position, field) in described.fields.iter().enumerate() {
-            // Today's name comes before an old one, and of two entries with one name the later counts.
+            // The current name wins over an old one. Of two entries with the same name, the later wins.
             let entries = &mut component.entries;
-            let found = field.names().find(|&name| entries.iter().any(|it| it.field() == name));
             let found =
-                found.and_then(|name| entries.extract_if(.., |it| it.field() == name).last());
+                field.names().find(|&name| entries.iter().any(|entry| entry.field() == name));
+            let found =
+                found.and_then(|name| entries.extract_if(.., |entry| entry.field() == name).last());
             let Some(entry) = found else {
                 continue;
             };
@@ -87,17 +88,15 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                     (0..plan.findings.len()).collect()
                 } else {
                     let converted = plan.convert(value.value.get());
-                    let converted = converted.map_err(|it| unreadable(&it.path, it.cause))?;
+                    let converted =
+                        converted.map_err(|error| unreadable(&error.path, error.cause))?;
                     value.value = converted.value;
                     value.extras = converted.extra.map(|root| Extras::new(plan.clone(), root));
                     converted.applied
                 };
                 for finding in applied.into_iter().map(|id| &plan.findings[id]) {
-                    self.note(
-                        name,
-                        &format!("{}{}", field.name, finding.path),
-                        finding.effect.clone(),
-                    );
+                    let path = format!("{}{}", field.name, finding.path);
+                    self.note(name, &path, finding.effect.clone());
                 }
             }
             if let Some((code, instance)) = code.zip(loaded.instance.as_deref_mut()) {
@@ -114,14 +113,14 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
     pub(super) fn note_defaults(&mut self, described: &'c Described, loaded: &Loaded) {
         for (position, field) in described.live_fields() {
             let is_loaded = loaded.values.iter().any(|value| value.position == position);
-            // A chunk of no bytes is never saved.
+            // An empty `#state` entry is never saved, so its absence is not worth a note.
             if !is_loaded && field.name != STATE_SUFFIX {
                 self.note(self.catalog.name_of(described), &field.name, Effect::Added);
             }
         }
     }
 
-    /// Puts fields of an instance into the component, with what was unknown inside each.
+    /// Writes the wanted fields of an instance into the component, with their unknown nested fields merged in.
     pub(super) fn store(
         &mut self,
         described: &'c Described,
@@ -129,8 +128,8 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         component: &mut SavedComponent<'a>,
     ) -> Result<(), Unreadable> {
         let name = self.catalog.name_of(described);
-        for chunk in component.entries.iter_mut().filter(|it| it.field() == STATE_SUFFIX) {
-            chunk.version = chunk.version.or(component.version);
+        for state in component.entries.iter_mut().filter(|entry| entry.field() == STATE_SUFFIX) {
+            state.version = state.version.or(component.version);
         }
         component.version = Some(described.version);
         for (position, field) in described.live_fields().filter(|(_, field)| is_wanted(&field.name))
@@ -148,8 +147,9 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                     continue;
                 }
             }
-            let saved = loaded.values.iter_mut().find(|it| it.position == position);
-            let (merged, extras) = saved.map(|it| (it.merged.take(), it.extras.take())).unzip();
+            let saved = loaded.values.iter_mut().find(|saved| saved.position == position);
+            let (merged, extras) =
+                saved.map(|saved| (saved.merged.take(), saved.extras.take())).unzip();
             ty = merged.flatten().unwrap_or(ty);
             if let Some(mut extras) = extras.flatten() {
                 let mut lost = Vec::new();
@@ -163,7 +163,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         Ok(())
     }
 
-    /// Shows the unknown fields the instance as it is, before a migration changes it.
+    /// Calls `Extras::follow` with each field's value as it was loaded, before a migration changes it.
     pub(super) fn settle(&mut self, described: &'c Described, loaded: &mut Loaded) {
         let Some((code, instance)) = described.code.zip(loaded.instance.as_deref()) else {
             return;

@@ -11,16 +11,17 @@ use crate::{
     blob::STATE_SUFFIX,
     evolution::{MigrationError, NoteKind, SavedComponent, Unreadable, plan::Effect},
     schema::{Described, Step},
+    value::Field,
 };
 
 impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
-    /// Runs the migrations that are due, in the order of their registration: all of them, or those
-    /// that it takes to bring one component up to a type's version.
+    /// Runs the migrations that are due, in the order of their registration. With `up_to`, runs only those
+    /// that are needed to bring that component up to that type's version.
     pub(super) fn migrate(&mut self, up_to: Option<&Described>) -> Result<(), Unreadable> {
         let catalog = self.catalog;
         let is_wanted = |from: &Described| {
-            up_to.is_none_or(|it| {
-                catalog.name_of(it) == catalog.name_of(from) && from.version < it.version
+            up_to.is_none_or(|goal| {
+                catalog.name_of(goal) == catalog.name_of(from) && from.version < goal.version
             })
         };
         while let Some((index, step)) =
@@ -40,8 +41,8 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
     fn apply(&mut self, step: &'c Step) -> Result<(), Unreadable> {
         let (catalog, from) = (self.catalog, &step.from);
         let (name, targets) = (catalog.name_of(from), Vec::from_iter(catalog.targets(step)));
-        let own = targets.iter().copied().find(|it| catalog.name_of(it) == name);
-        for &other in targets.iter().filter(|it| catalog.name_of(it) != name) {
+        let own = targets.iter().copied().find(|target| catalog.name_of(target) == name);
+        for &other in targets.iter().filter(|target| catalog.name_of(target) != name) {
             self.migrate(Some(other))?;
         }
         let Some(mut component) = self.saved.components.remove(name) else {
@@ -73,12 +74,13 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
             loaded.push((saved, state, is_there));
         }
         if let Some((run, old)) = step.run.as_ref().zip(old) {
-            let mut slots: Vec<_> = loaded.iter_mut().map(|it| it.1.instance.take()).collect();
-            let result = panic::catch_unwind(AssertUnwindSafe(|| run(old, &mut slots)));
+            let mut instances: Vec<_> =
+                loaded.iter_mut().map(|(_, state, _)| state.instance.take()).collect();
+            let result = panic::catch_unwind(AssertUnwindSafe(|| run(old, &mut instances)));
             result
                 .unwrap_or_else(|payload| Err(panicked(&*payload)))
                 .map_err(|error| failed(name, from, error))?;
-            loaded.iter_mut().zip(slots).for_each(|(it, slot)| it.1.instance = slot);
+            loaded.iter_mut().zip(instances).for_each(|((_, state, _), new)| state.instance = new);
         }
         for (target, (mut saved, mut state, was_there)) in targets.into_iter().zip(loaded) {
             let name = catalog.name_of(target);
@@ -89,20 +91,22 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
                 self.saved.removed.insert(name.to_owned());
             }
         }
-        // What is still unknown at the end is noted then: a later type may well know it.
-        self.remarks.extract_if(first_remark.., |it| it.kind == NoteKind::Kept).for_each(drop);
-        self.findings.extract_if(first_finding.., |it| it.2 == Effect::Unknown).for_each(drop);
-        // The entries that nothing declares outlast a component that is gone. Being past each
-        // version that a migration starts from, they never start one.
+        // Unknown data is noted only after the last migration, since a later type may declare it.
+        self.remarks.extract_if(first_remark.., |note| note.kind == NoteKind::Kept).for_each(drop);
+        let unknown = self.findings.extract_if(first_finding.., |found| found.2 == Effect::Unknown);
+        unknown.for_each(drop);
+        // Keep the entries that nothing declares, even if their component is gone. Their version is set past
+        // every version that a migration starts from, so that they never trigger one.
         if !component.entries.is_empty() {
-            component.version = catalog.sources(name).map(|it| it.version.saturating_add(1)).max();
+            component.version =
+                catalog.sources(name).map(|old| old.version.saturating_add(1)).max();
             self.saved.components.insert(Cow::Borrowed(name), component);
         }
         Ok(())
     }
 
-    /// Reads the old component. Of its entries, only those that the next version reads safely with no
-    /// migration stay, along with those that it does not declare.
+    /// Reads the old component. Its only entries that remain are those that the next version reads safely
+    /// with no migration, and those that the old type does not declare.
     fn take_old(
         &mut self,
         (from, next): (&'c Described, Option<&'c Described>),
@@ -110,23 +114,21 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         version: u16,
     ) -> Result<Option<Box<dyn Any>>, Unreadable> {
         let mut carried = Vec::new();
-        for (position, field) in from.live_fields().filter(|(_, it)| it.name != STATE_SUFFIX) {
-            let Some((next, (place, _))) = next.and_then(|next| {
-                next.live_fields()
-                    .find(|(_, it)| it.names().any(|name| name == field.name))
-                    .map(|it| (next, it))
-            }) else {
+        for (position, field) in from.live_fields().filter(|(_, old)| old.name != STATE_SUFFIX) {
+            let Some(next) = next else { break };
+            let has_name = |new: &Field| new.names().any(|name| name == field.name);
+            let Some((index, _)) = next.live_fields().find(|(_, new)| has_name(new)) else {
                 continue;
             };
-            let plan = self.resolver.plan(&from.spellings[position], (next, place));
-            if plan.is_ok_and(|plan| plan.findings.iter().all(|it| it.effect.is_safe())) {
+            let plan = self.resolver.plan(&from.spellings[position], (next, index));
+            if plan.is_ok_and(|plan| plan.findings.iter().all(|found| found.effect.is_safe())) {
                 carried.push(field.name.as_str());
             }
         }
         let (first_remark, first_finding) = (self.remarks.len(), self.findings.len());
         let mut old = self.load(from, component, version)?;
         self.note_defaults(from, &old);
-        // What is unknown inside a field has no place in whatever the migration makes of that field.
+        // Unknown data inside a field that the migration consumes cannot be carried over, so it is lost.
         let is_taken =
             |path: &str| !carried.contains(&path.split(['.', '[']).next().unwrap_or(path));
         for remark in &mut self.remarks[first_remark..] {

@@ -12,7 +12,7 @@ pub(super) struct Bytes {
     pub(super) links: Vec<Link>,
 }
 
-/// Gives none if the type cannot hold the value.
+/// Returns `None` if the type cannot represent the value.
 pub(super) fn encode(ty: &Ty, value: &Val) -> Option<Bytes> {
     let mut bytes = Bytes::default();
     bytes.value(ty, ty, value)?;
@@ -58,7 +58,8 @@ impl Bytes {
             Ty::Many(kind, item) => self.items(root, (*kind, item), value.items())?,
             group => {
                 if let (Ty::Enum(_, cases), Val::Variant(name, _)) = (group, value) {
-                    self.bytes.extend(cases.iter().find(|it| it.name == *name)?.tag.to_le_bytes());
+                    self.bytes
+                        .extend(cases.iter().find(|case| case.name == *name)?.tag.to_le_bytes());
                 }
                 for (name, ty) in group.members(Some(value)) {
                     self.value(root, ty, &value.fields()[&name])?;
@@ -92,8 +93,8 @@ impl Bytes {
                 part.value(root, ty, &value.fields()[&name])?;
                 self.length(part.bytes.len());
                 let start = self.bytes.len() as u32;
-                self.links
-                    .extend(part.links.iter().map(|&it| Link { offset: start + it.offset, ..it }));
+                let moved = |link: &Link| Link { offset: start + link.offset, ..*link };
+                self.links.extend(part.links.iter().map(moved));
                 self.bytes.extend(part.bytes);
             }
         }
@@ -176,7 +177,8 @@ impl Decoder<'_> {
             Ty::Many(kind, item) => return Val::Items(self.items(*kind, item)),
             Ty::Enum(_, cases) => {
                 let tag = i32::from_le_bytes(self.array());
-                Val::Variant(cases.iter().find(|it| it.tag == tag).unwrap().name.clone(), [].into())
+                let case = cases.iter().find(|case| case.tag == tag).unwrap();
+                Val::Variant(case.name.clone(), [].into())
             }
             _ => Val::Fields([].into()),
         };

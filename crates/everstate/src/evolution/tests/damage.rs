@@ -1,4 +1,4 @@
-//! Any bytes, under any saved type.
+//! Conversion must cope with any bytes under any saved type.
 
 use std::{
     thread,
@@ -67,7 +67,7 @@ fn types_that_are_made_to_be_costly_are_not() {
         ),
         (chain(Type::U8), record([("a", Type::Option(again().into()))])),
     ];
-    // The last two nest just within the limit of a walk, as lists and as options.
+    // The last two values nest just within the limit of a walk, as lists and as options.
     let values = [
         vec![0xff; 6],
         vec![1; 4000],
@@ -106,7 +106,7 @@ pub(super) fn on_a_small_stack(test: impl FnOnce() + Send) {
     thread::scope(|scope| small.spawn_scoped(scope, test).unwrap().join().unwrap());
 }
 
-/// Does all that a load and a save would, and says whether the value was converted.
+/// Does all that a load and a save would, and returns whether the value was converted.
 fn pass_through(saved: &Type, declared: &Type, value: &Bytes) -> bool {
     let (start, mut is_converted) = (Instant::now(), false);
     let memory = allocation_counter::measure(|| {
@@ -117,7 +117,7 @@ fn pass_through(saved: &Type, declared: &Type, value: &Bytes) -> bool {
         assert!(value.links.iter().all(|link| (link.offset as usize) < value.bytes.len()));
         is_converted = true;
         if let Some(mut extras) = converted.extra.map(|root| Extras::new(plan.into(), root))
-            && extras.follow(value, &|it| it, &mut Vec::new())
+            && extras.follow(value, &|handle| handle, &mut Vec::new())
         {
             extras.clone().merge(value).expect("what loads can be saved");
         }
@@ -134,9 +134,9 @@ pub(super) fn damage_type(ty: &mut Type, random: &mut Generator) {
         }
         Type::Map(key, value) => vec![key, value],
         Type::Tuple(all) => all.iter_mut().collect(),
-        Type::Struct(fields) => fields.iter_mut().map(|it| &mut it.ty).collect(),
+        Type::Struct(fields) => fields.iter_mut().map(|field| &mut field.ty).collect(),
         Type::Enum(all) => {
-            all.iter_mut().flat_map(|it| &mut it.fields).map(|it| &mut it.ty).collect()
+            all.iter_mut().flat_map(|case| &mut case.fields).map(|field| &mut field.ty).collect()
         }
         _ => Vec::new(),
     };
@@ -173,7 +173,8 @@ pub(super) fn damage_value(Bytes { bytes, links }: &mut Bytes, random: &mut Gene
         0 => bytes.truncate(index),
         1 => _ = bytes.splice(index..index, [byte; 6]),
         2 => bytes.extend((0..32).map(|_| random.rng.u8(..))),
-        3 => bytes.get_mut(index).into_iter().for_each(|it| *it = byte),
+        3 if index < bytes.len() => bytes[index] = byte,
+        3 => {}
         _ => {
             let offset = random.pick(&[index as u32, index as u32, u32::MAX]);
             links.push(Link { offset, target: Handle::NONE });

@@ -24,7 +24,9 @@ fn an_edited_type_reads_the_expected_value_or_fails() {
         let (new, rule) = script.edit(&old, Place { may_change_layers: true, is_enclosed: false });
         let plan = plan(&old.describe(), &new.describe());
         let values: [_; 3] = std::array::from_fn(|_| script.random.value(&old, &old, 3));
-        values.map(|it| check(&plan, (&old, &it), (&new, rule(&it, &script.rules)))).contains(&true)
+        let is_converted =
+            |value: Val| check(&plan, (&old, &value), (&new, rule(&value, &script.rules)));
+        values.map(is_converted).contains(&true)
     });
 }
 
@@ -34,26 +36,26 @@ fn check(plan: &Plan, (old, value): (&Ty, &Val), (new, expected): (&Ty, Option<V
     let converted = match plan.convert(encode(old, value).unwrap().get()) {
         Ok(converted) => converted,
         Err(failure) => {
-            let is_safe = plan.findings.iter().all(|it| it.effect.is_safe());
+            let is_safe = plan.findings.iter().all(|finding| finding.effect.is_safe());
             assert!(!is_safe, "{failure:?}{}", story());
             return false;
         }
     };
-    let bytes = expected.as_ref().and_then(|it| encode(new, it));
+    let bytes = expected.as_ref().and_then(|expected| encode(new, expected));
     let (mut found, mut merged) = (decode(new, converted.value.get()), Vec::new());
-    let is_right = bytes.is_some_and(|it| it.get() == converted.value.get());
+    let is_right = bytes.is_some_and(|bytes| bytes.get() == converted.value.get());
     assert!(is_right, "{found:?}, not {expected:?}{}", story());
 
     new.settle(new, &mut found, &mut merged);
-    let is_noted = converted.applied.iter().any(|&it| plan.findings[it].effect == Effect::Merged);
+    let is_noted = converted.applied.iter().any(|&id| plan.findings[id].effect == Effect::Merged);
     assert!(merged.iter().all(|&kind| kind == Kind::Set && is_noted), "twins{}", story());
     true
 }
 
-/// What becomes of a value. It is none if the new type has no place for it.
+/// Maps an old value to the expected new one, or to `None` if the new type cannot represent it.
 type Rule<T = Val> = Rc<dyn Fn(&T, &Rules) -> Option<T>>;
 
-/// Those of the types that can contain themselves.
+/// The rules of the structs and enums, by label, so that a type can contain itself.
 #[derive(Default)]
 struct Rules(BTreeMap<Label, Rule>);
 
@@ -66,7 +68,7 @@ struct Script {
 struct Place {
     /// Two changes to one stack of layers can add up to a third, with another meaning.
     may_change_layers: bool,
-    /// Whether the default of the whole field says nothing about it.
+    /// Whether the value is inside a container or a variant, where the whole field's default does not apply.
     is_enclosed: bool,
 }
 
@@ -79,86 +81,82 @@ fn wrap(value: Val) -> Val {
 }
 
 impl Script {
-    fn edit(&mut self, ty: &Ty, place: Place) -> (Ty, Rule) {
-        if !place.may_change_layers || !self.random.one_in(4) {
-            return self.inside(ty, place);
+    fn edit(&mut self, ty: &Ty, at: Place) -> (Ty, Rule) {
+        if !at.may_change_layers || !self.random.one_in(4) {
+            return self.inside(ty, at);
         }
-        let place = Place { may_change_layers: false, ..place };
+        let at = Place { may_change_layers: false, ..at };
         match (self.random.rng.u8(..4), ty) {
             (0, Ty::Many(_, item)) => {
-                let (ty, rule) = self.edit(item, place);
-                (
-                    ty,
-                    Rc::new(move |it, all| match it.items() {
-                        [only] => rule(only, all),
-                        _ => None,
-                    }),
-                )
+                let (ty, rule) = self.edit(item, at);
+                let rule: Rule = Rc::new(move |value, all| match value.items() {
+                    [only] => rule(only, all),
+                    _ => None,
+                });
+                (ty, rule)
             }
             (0 | 1, Ty::Struct(_, group)) if group.members.len() == 1 => {
-                let (ty, rule) = self.edit(&group.members[0].ty, place);
-                (ty, Rc::new(move |it, all| rule(&it.fields()["0"], all)))
+                let (ty, rule) = self.edit(&group.members[0].ty, at);
+                (ty, Rc::new(move |value, all| rule(&value.fields()["0"], all)))
             }
             (1, Ty::Many(..)) => {
-                let (Ty::Many(_, item), rule) = self.inside(ty, place) else { unreachable!() };
+                let (Ty::Many(_, item), rule) = self.inside(ty, at) else { unreachable!() };
                 let is_map = is_pair(&item) && self.random.one_in(2);
                 (Ty::Many(if is_map { Kind::Map } else { self.random.kind() }, item), rule)
             }
             (2, _) => {
-                let (ty, rule) = self.inside(ty, place);
-                (self.random.wrapper(ty), Rc::new(move |it, all| rule(it, all).map(wrap)))
+                let (ty, rule) = self.inside(ty, at);
+                (self.random.wrapper(ty), Rc::new(move |value, all| rule(value, all).map(wrap)))
             }
             _ => {
-                let (ty, rule) = self.inside(ty, place);
-                (
-                    self.random.kind().of(ty),
-                    Rc::new(move |it, all| Some(Val::Items(vec![rule(it, all)?]))),
-                )
+                let (ty, rule) = self.inside(ty, at);
+                let rule: Rule =
+                    Rc::new(move |value, all| Some(Val::Items(vec![rule(value, all)?])));
+                (self.random.kind().of(ty), rule)
             }
         }
     }
 
-    /// Leaves the outermost layer as it is.
-    fn inside(&mut self, ty: &Ty, place: Place) -> (Ty, Rule) {
+    /// Edits the inside of a type, and leaves its outermost layer as it is.
+    fn inside(&mut self, ty: &Ty, at: Place) -> (Ty, Rule) {
         let (edited, rule): (_, Rule) = match ty {
             Ty::Leaf(leaf) => {
                 let is_retyped = NUMBERS.contains(leaf) && self.random.one_in(2);
                 let leaf = if is_retyped { self.random.pick(&NUMBERS) } else { leaf.clone() };
-                (Ty::Leaf(leaf), Rc::new(|it, _| Some(it.clone())))
+                (Ty::Leaf(leaf), Rc::new(|value, _| Some(value.clone())))
             }
-            &Ty::Back(label) => (ty.clone(), Rc::new(move |it, all| all.0[&label](it, all))),
+            &Ty::Back(label) => (ty.clone(), Rc::new(move |value, all| all.0[&label](value, all))),
             Ty::Many(kind, item) => {
-                let place = Place { is_enclosed: true, ..place };
+                let at = Place { is_enclosed: true, ..at };
                 let (item, rule) = match kind {
-                    Kind::Map => self.inside(item, place),
-                    _ => self.edit(item, place),
+                    Kind::Map => self.inside(item, at),
+                    _ => self.edit(item, at),
                 };
-                (
-                    kind.of(item),
-                    Rc::new(move |it, all| {
-                        it.items()
-                            .iter()
-                            .map(|it| rule(it, all))
-                            .collect::<Option<_>>()
-                            .map(Val::Items)
-                    }),
-                )
+                let rule: Rule = Rc::new(move |value, all| {
+                    let items = value.items().iter().map(|item| rule(item, all));
+                    items.collect::<Option<_>>().map(Val::Items)
+                });
+                (kind.of(item), rule)
             }
             Ty::Struct(label, group) if group.members.len() == 1 => {
-                let (inner, rule) = self.edit(&group.members[0].ty, place);
-                let rule = move |it: &Val, all: &Rules| rule(&it.fields()["0"], all).map(wrap);
+                let (inner, rule) = self.edit(&group.members[0].ty, at);
+                let rule =
+                    move |value: &Val, all: &Rules| rule(&value.fields()["0"], all).map(wrap);
                 (Ty::Struct(*label, Group::positional([inner])), Rc::new(rule))
             }
             Ty::Tuple(types) => {
-                let (group, rule) = self.members(&Group::positional(types.clone()), place);
-                let types = group.members.into_iter().map(|it| it.ty).collect();
-                (Ty::Tuple(types), Rc::new(move |it, all| rule(it.fields(), all).map(Val::Fields)))
+                let (group, rule) = self.members(&Group::positional(types.clone()), at);
+                let types = group.members.into_iter().map(|member| member.ty).collect();
+                (
+                    Ty::Tuple(types),
+                    Rc::new(move |value, all| rule(value.fields(), all).map(Val::Fields)),
+                )
             }
             Ty::Struct(label, group) => {
-                let (group, rule) = self.group(group, place);
+                let (group, rule) = self.group(group, at);
                 (
                     Ty::Struct(*label, group),
-                    Rc::new(move |it, all| rule(it.fields(), all).map(Val::Fields)),
+                    Rc::new(move |value, all| rule(value.fields(), all).map(Val::Fields)),
                 )
             }
             Ty::Enum(label, cases) => self.variants(*label, cases),
@@ -172,14 +170,14 @@ impl Script {
     fn variants(&mut self, label: Label, old: &[Case]) -> (Ty, Rule) {
         let (mut cases, mut rules) = (Vec::<Case>::new(), BTreeMap::new());
         for case in old {
-            let place = Place { may_change_layers: true, is_enclosed: true };
-            let ((body, rule), mut new) = (self.group(&case.body, place), case.clone());
-            let empty = cases.iter_mut().find(|it| it.body.members.is_empty());
+            let at = Place { may_change_layers: true, is_enclosed: true };
+            let ((body, rule), mut new) = (self.group(&case.body, at), case.clone());
+            let empty = cases.iter_mut().find(|case| case.body.members.is_empty());
             match (self.random.rng.u8(..10), empty) {
                 (0, _) => continue,
-                (1..5, Some(heir)) if body.members.is_empty() => {
-                    heir.was.push(new.name);
-                    rules.insert(case.name.clone(), (heir.name.clone(), rule));
+                (1..5, Some(survivor)) if body.members.is_empty() => {
+                    survivor.was.push(new.name);
+                    rules.insert(case.name.clone(), (survivor.name.clone(), rule));
                     continue;
                 }
                 (1, _) => {
@@ -202,8 +200,8 @@ impl Script {
         }
         (
             Ty::Enum(label, cases),
-            Rc::new(move |it, all| {
-                let Val::Variant(name, fields) = it else { unreachable!() };
+            Rc::new(move |value, all| {
+                let Val::Variant(name, fields) = value else { unreachable!() };
                 let (name, rule) = rules.get(name)?;
                 Some(Val::Variant(name.clone(), rule(fields, all)?))
             }),
@@ -211,8 +209,8 @@ impl Script {
     }
 
     /// Removes, adds and reorders fields, as well as editing them.
-    fn group(&mut self, old: &Group, place: Place) -> (Group, Rule<Fields>) {
-        let is_named = old.members.first().is_none_or(|it| it.name != "0");
+    fn group(&mut self, old: &Group, at: Place) -> (Group, Rule<Fields>) {
+        let is_named = old.members.first().is_none_or(|first| first.name != "0");
         let mut left = Group::default();
         for member in &old.members {
             match self.random.rng.u8(..12) {
@@ -221,11 +219,11 @@ impl Script {
                 _ => left.members.push(member.clone()),
             }
         }
-        let (mut group, rule) = self.members(&left, place);
+        let (mut group, rule) = self.members(&left, at);
         let mut added = None;
         if self.random.one_in(4) {
             let name = if is_named { "new".to_owned() } else { group.members.len().to_string() };
-            let has_default = !place.is_enclosed || !self.random.one_in(8);
+            let has_default = !at.is_enclosed || !self.random.one_in(8);
             let member = Member { has_default, ..Member::new(&name, Ty::Leaf(Type::U16)) };
             added = Some((name, member.ty.default().filter(|_| has_default)));
             group.members.push(member);
@@ -235,8 +233,8 @@ impl Script {
         }
         (
             group,
-            Rc::new(move |it, all| {
-                let mut fields = rule(it, all)?;
+            Rc::new(move |old, all| {
+                let mut fields = rule(old, all)?;
                 if let Some((name, default)) = added.clone() {
                     fields.insert(name, default?);
                 }
@@ -245,23 +243,23 @@ impl Script {
         )
     }
 
-    fn members(&mut self, old: &Group, place: Place) -> (Group, Rule<Fields>) {
+    fn members(&mut self, old: &Group, at: Place) -> (Group, Rule<Fields>) {
         let (mut group, mut rules) = (Group { members: Vec::new(), ..old.clone() }, Vec::new());
-        let place = Place { may_change_layers: true, ..place };
+        let at = Place { may_change_layers: true, ..at };
         for member in &old.members {
             let mut new = member.clone();
             let rule: Rule = if let Ty::Many(Kind::Kept, item) = &member.ty {
-                let (ty, rule) = self.edit(item, place);
+                let (ty, rule) = self.edit(item, at);
                 let default = ty.default();
-                if default.is_none() && !place.is_enclosed {
+                if default.is_none() && !at.is_enclosed {
                     continue;
                 }
                 (new.ty, new.has_default) = (ty, default.is_some());
-                Rc::new(move |it, all| {
-                    it.items().first().map_or(default.clone(), |it| rule(it, all))
+                Rc::new(move |value, all| {
+                    value.items().first().map_or(default.clone(), |item| rule(item, all))
                 })
             } else {
-                let (ty, rule) = self.edit(&member.ty, place);
+                let (ty, rule) = self.edit(&member.ty, at);
                 new.ty = ty;
                 rule
             };
@@ -271,14 +269,10 @@ impl Script {
             rules.push((member.name.clone(), new.name.clone(), rule));
             group.members.push(new);
         }
-        (
-            group,
-            Rc::new(move |it, all| {
-                rules
-                    .iter()
-                    .map(|(old, new, rule)| Some((new.clone(), rule(&it[old], all)?)))
-                    .collect()
-            }),
-        )
+        let rule: Rule<Fields> = Rc::new(move |fields, all| {
+            let rules = rules.iter();
+            rules.map(|(old, new, rule)| Some((new.clone(), rule(&fields[old], all)?))).collect()
+        });
+        (group, rule)
     }
 }

@@ -15,7 +15,7 @@ pub(super) const NUMBERS: [Type; 12] = {
 
 pub(super) struct Generator {
     pub(super) rng: Rng,
-    /// Whether a field can be `kept`, as only one of a saved type can.
+    /// Whether a generated field can be `Kept`, which only a field of a saved type can be.
     pub(super) has_kept: bool,
     labels: Label,
     /// The enclosing types that a part can refer to.
@@ -124,7 +124,7 @@ impl Generator {
         Group { members: members.collect(), dropped: Vec::new() }
     }
 
-    /// A value of a part of `root`. Its collections are empty from `depth` down.
+    /// Generates a value of `ty`, a part of `root`. Collections are empty from `depth` levels down.
     pub(super) fn value(&mut self, root: &Ty, ty: &Ty, depth: u32) -> Val {
         let (ty, inner) = (root.resolve(ty), depth.saturating_sub(1));
         let empty = match ty {
@@ -142,7 +142,7 @@ impl Generator {
                     items[1] = items[0].clone();
                     self.change(root, item, &mut items[1], inner);
                 }
-                items.retain(|it| *kind != Kind::Option || *it != Val::Reference(None));
+                items.retain(|item| *kind != Kind::Option || *item != Val::Reference(None));
                 return root.settled(ty, Val::Items(items));
             }
             Ty::Enum(_, cases) => {
@@ -154,7 +154,7 @@ impl Generator {
         empty.with(members.map(|(name, ty)| (name, self.value(root, ty, depth))).collect())
     }
 
-    /// Changes one place in a value, as a game would.
+    /// Changes one part of a value, as a game would.
     pub(super) fn change(&mut self, root: &Ty, ty: &Ty, value: &mut Val, depth: u32) {
         let ty = root.resolve(ty);
         match (ty, &mut *value) {
@@ -171,7 +171,7 @@ impl Generator {
                     2 => items.reverse(),
                     _ => self.change(root, item, &mut items[index], inner),
                 }
-                items.retain(|it| *kind != Kind::Option || *it != Val::Reference(None));
+                items.retain(|item| *kind != Kind::Option || *item != Val::Reference(None));
                 root.settle(ty, value, &mut Vec::new());
             }
             _ => {
@@ -183,7 +183,8 @@ impl Generator {
     }
 
     fn scalar(&mut self, ty: &Type) -> Val {
-        let (byte, target) = (self.rng.u8(..2), Some(self.rng.u32(..5)).filter(|&it| it != 0));
+        let (byte, target) =
+            (self.rng.u8(..2), Some(self.rng.u32(..5)).filter(|&index| index != 0));
         let raw = |bytes| Val::Raw(format!("{ty:?}"), bytes);
         match ty {
             Type::String if self.one_in(400) => {
@@ -205,7 +206,7 @@ impl Generator {
         }
     }
 
-    /// One at the edge of some type.
+    /// Generates a number at the edge of some type's range.
     fn number(&mut self) -> Val {
         let power = 1u128 << self.pick(&[0, 0, 1, 7, 8, 15, 16, 24, 31, 32, 53, 63, 64, 127]);
         let size = self.pick(&[power - 1, power, power + 1, power - 1 + power]);

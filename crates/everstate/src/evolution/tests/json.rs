@@ -15,7 +15,7 @@ use crate::{
 
 fn record(ty: &Type, value: &Bytes) -> Record {
     let layout = serde_json::json!({ "version": 1, "components": { "A": { "A.b": ty } } });
-    let reference = |it: &Link| Reference::new("A.b", it.offset, it.target.to_string());
+    let reference = |link: &Link| Reference::new("A.b", link.offset, link.target.to_string());
     let (mut record, mut blob) = (Record::new("key"), Builder::new());
     blob.push("A.b", &value.bytes);
     record.state = blob.finish().unwrap();

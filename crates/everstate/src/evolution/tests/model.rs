@@ -1,4 +1,4 @@
-//! Types and values, with nothing in common with the code that converts them.
+//! A model of types and values, which shares nothing with the code that converts them.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ pub(super) struct Member {
     pub(super) name: String,
     pub(super) was: Option<String>,
     pub(super) ty: Ty,
-    /// Whether it declares [`Ty::default`].
+    /// Whether the field declares [`Ty::default`] as its default.
     pub(super) has_default: bool,
 }
 
@@ -53,11 +53,11 @@ pub(super) struct Case {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Val {
-    /// In decimal, and the same whatever its type.
+    /// A number in decimal, which is the same text whatever its type.
     Number(String),
     Text(String),
     Reference(Option<u32>),
-    /// The name of its type, and its bytes.
+    /// The name of the value's type, and the value's bytes.
     Raw(String, Vec<u8>),
     /// Some bytes, and then a reference.
     Custom(Vec<u8>, Option<u32>),
@@ -99,7 +99,7 @@ impl Kind {
         Ty::Many(self, item.into())
     }
 
-    /// What tells an item from the others.
+    /// The part of an item that identifies it: a map item's key, or else the whole item.
     pub(super) fn key(self, item: &Val) -> &Val {
         if self == Self::Map { &item.fields()["0"] } else { item }
     }
@@ -119,8 +119,8 @@ impl Ty {
         let ty = match self {
             Self::Leaf(ty) => ty.clone(),
             Self::Many(kind, item) => match (kind, item.describe_inside(outer)) {
-                (Kind::Map, Type::Tuple(it)) => {
-                    Type::Map(it[0].clone().into(), it[1].clone().into())
+                (Kind::Map, Type::Tuple(pair)) => {
+                    Type::Map(pair[0].clone().into(), pair[1].clone().into())
                 }
                 (Kind::Map, _) => unreachable!(),
                 (Kind::Option, item) => Type::Option(item.into()),
@@ -130,7 +130,7 @@ impl Ty {
                 (Kind::Array(count), item) => Type::Array(item.into(), *count),
             },
             Self::Tuple(all) => {
-                Type::Tuple(all.iter().map(|it| it.describe_inside(outer)).collect())
+                Type::Tuple(all.iter().map(|ty| ty.describe_inside(outer)).collect())
             }
             Self::Struct(label, group) => {
                 outer.push(*label);
@@ -145,14 +145,14 @@ impl Ty {
                 Type::Enum(variants.collect())
             }
             Self::Back(label) => {
-                Type::Recursive(outer.iter().rev().position(|it| it == label).unwrap())
+                Type::Recursive(outer.iter().rev().position(|other| other == label).unwrap())
             }
         };
         outer.truncate(depth);
         ty
     }
 
-    /// Only a `u16` and a list have one.
+    /// The model's default value. Only a `u16` and a list have one.
     pub(super) fn default(&self) -> Option<Val> {
         match self {
             Self::Leaf(Type::U16) => Some(Val::Number("77".to_owned())),
@@ -161,7 +161,7 @@ impl Ty {
         }
     }
 
-    /// What a part of this type stands for.
+    /// Resolves a back reference inside this type. Any other `part` is returned as it is.
     pub(super) fn resolve<'t>(&'t self, part: &'t Self) -> &'t Self {
         match part {
             Self::Back(label) => self.find(*label).unwrap(),
@@ -173,11 +173,12 @@ impl Ty {
         match self {
             Self::Struct(label, _) | Self::Enum(label, _) if *label == wanted => Some(self),
             Self::Many(_, item) => item.find(wanted),
-            Self::Enum(_, cases) => {
-                cases.iter().flat_map(|it| &it.body.members).find_map(|it| it.ty.find(wanted))
-            }
+            Self::Enum(_, cases) => cases
+                .iter()
+                .flat_map(|case| &case.body.members)
+                .find_map(|field| field.ty.find(wanted)),
             Self::Struct(..) | Self::Tuple(_) => {
-                self.members(None).into_iter().find_map(|it| it.1.find(wanted))
+                self.members(None).into_iter().find_map(|(_, ty)| ty.find(wanted))
             }
             Self::Leaf(_) | Self::Back(_) => None,
         }
@@ -186,23 +187,23 @@ impl Ty {
     /// The fields of a tuple or a struct, or of the variant that this value is.
     pub(super) fn members(&self, value: Option<&Val>) -> Vec<(String, &Self)> {
         let group = match (self, value) {
-            (Self::Tuple(all), _) => return (0..).map(|it: u8| it.to_string()).zip(all).collect(),
+            (Self::Tuple(all), _) => return (0..).map(|n: u8| n.to_string()).zip(all).collect(),
             (Self::Struct(_, group), _) => group,
             (Self::Enum(_, cases), Some(Val::Variant(name, _))) => {
                 &cases.iter().find(|case| case.name == *name).unwrap().body
             }
             _ => unreachable!(),
         };
-        group.members.iter().map(|it| (it.name.clone(), &it.ty)).collect()
+        group.members.iter().map(|member| (member.name.clone(), &member.ty)).collect()
     }
 
-    /// Sorts each set and map of a value of `part`, as a game would hold it. Tells `merged` of each
-    /// in which items became one.
+    /// Sorts and deduplicates each set and map in a value of `part`, as a game would have it. Adds to
+    /// `merged` the kind of each collection in which items were merged.
     pub(super) fn settle(&self, part: &Self, value: &mut Val, merged: &mut Vec<Kind>) {
         match (self.resolve(part), value) {
             (Self::Leaf(_), _) => {}
             (Self::Many(kind, item), Val::Items(items)) => {
-                items.iter_mut().for_each(|it| self.settle(item, it, merged));
+                items.iter_mut().for_each(|value| self.settle(item, value, merged));
                 if kind.is_keyed() {
                     let count = items.len();
                     items.sort();

@@ -49,7 +49,7 @@ fn unknown_fields_come_back_where_they_are_kept_and_nowhere_else() {
             }
             let bytes = encode(&plain, &value).unwrap();
             was_kept |= extras.is_some();
-            saved = match extras.map(|it| it.merge(bytes.get()).unwrap()) {
+            saved = match extras.map(|extras| extras.merge(bytes.get()).unwrap()) {
                 Some((merged, ty)) => (merged, parse(&ty)),
                 None => (Cell::new(bytes.get()), plain.describe()),
             };
@@ -61,12 +61,12 @@ fn unknown_fields_come_back_where_they_are_kept_and_nowhere_else() {
     });
 }
 
-/// The game's entities are numbered otherwise than the record's keys, and sort the other way.
+/// Calls `Extras::follow` with handles that differ from the record's numbers and sort the other way.
 fn follow(extras: &mut Option<Extras>, mut value: Bytes) -> Vec<String> {
-    let flip = |it: Handle| Handle { index: !it.index, ..it };
+    let flip = |handle: Handle| Handle { index: !handle.index, ..handle };
     value.links.iter_mut().for_each(|link| link.target = flip(link.target));
     let mut lost = Vec::new();
-    extras.take_if(|it| !it.follow(value.get(), &flip, &mut lost));
+    extras.take_if(|extras| !extras.follow(value.get(), &flip, &mut lost));
     lost
 }
 
@@ -75,13 +75,13 @@ fn grow(ty: &mut Ty, random: &mut Generator) {
     let (label, groups): (_, Vec<&mut Group>) = match ty {
         Ty::Leaf(_) | Ty::Back(_) => return,
         Ty::Many(_, item) => return grow(item, random),
-        Ty::Tuple(all) => return all.iter_mut().for_each(|it| grow(it, random)),
+        Ty::Tuple(all) => return all.iter_mut().for_each(|ty| grow(ty, random)),
         Ty::Struct(label, group) => (*label, vec![group]),
-        Ty::Enum(label, cases) => (*label, cases.iter_mut().map(|it| &mut it.body).collect()),
+        Ty::Enum(label, cases) => (*label, cases.iter_mut().map(|case| &mut case.body).collect()),
     };
     for Group { members, .. } in groups {
-        members.iter_mut().for_each(|it| grow(&mut it.ty, random));
-        let is_named = members.first().is_none_or(|it| it.name != "0");
+        members.iter_mut().for_each(|member| grow(&mut member.ty, random));
+        let is_named = members.first().is_none_or(|first| first.name != "0");
         for _ in 0..random.rng.u8(..3) {
             let items = [Ty::Leaf(Type::Reference), Ty::Leaf(random.leaf()), Ty::Back(label)];
             let list = Kind::List.of(random.pick(&items));
@@ -95,11 +95,11 @@ fn grow(ty: &mut Ty, random: &mut Generator) {
     }
 }
 
-/// The table of unknown data in `docs/evolution.md`.
+/// Models the table of unknown data in `docs/evolution.md`.
 struct Oracle<'t> {
     full: &'t Ty,
     plain: &'t Ty,
-    /// Whether something has gone from a list or a set.
+    /// Whether unknown data was lost from a list or a set, which has to be reported.
     must_report: bool,
 }
 
@@ -109,7 +109,7 @@ impl Oracle<'_> {
         match self.plain.resolve(ty) {
             Ty::Leaf(_) => value.clone(),
             Ty::Many(_, item) => {
-                let items = value.items().iter().map(|it| self.strip(item, it));
+                let items = value.items().iter().map(|value| self.strip(item, value));
                 self.plain.settled(ty, Val::Items(items.collect()))
             }
             group => {
@@ -123,38 +123,38 @@ impl Oracle<'_> {
         }
     }
 
-    /// The full value, now that the plain build has `now` in the place of `before`.
+    /// The expected full value, after the plain build has replaced `before` with `now`.
     fn carry(&mut self, (full, plain): (&Ty, &Ty), before: Option<&Val>, now: &Val) -> Val {
         match (self.full.resolve(full), self.plain.resolve(plain)) {
             (Ty::Leaf(_), _) => now.clone(),
             (Ty::Many(kind, full_item), Ty::Many(_, item)) => {
-                if let Some(before) = before.filter(|it| self.strip(plain, it) == *now) {
+                if let Some(before) = before.filter(|before| self.strip(plain, before) == *now) {
                     return before.clone();
                 }
                 let old = before.map_or(&[][..], Val::items);
-                let stripped: Vec<_> = old.iter().map(|it| self.strip(item, it)).collect();
-                let is_heir = |old: &Val, new: &Val| {
+                let stripped: Vec<_> = old.iter().map(|value| self.strip(item, value)).collect();
+                let is_same_item = |old: &Val, new: &Val| {
                     *kind == Kind::Option || (kind.is_keyed() && kind.key(old) == kind.key(new))
                 };
                 for (old, seen) in old.iter().zip(&stripped) {
-                    let is_gone = !now.items().iter().any(|new| is_heir(seen, new));
+                    let is_gone = !now.items().iter().any(|new| is_same_item(seen, new));
                     if is_gone && !matches!(kind, Kind::Option | Kind::Map) {
                         let bare = self.carry((full_item, item), None, seen);
                         self.must_report |= self.full.settled(full_item, bare) != *old;
                     }
                 }
                 let items = now.items().iter().map(|new| {
-                    let index = stripped.iter().position(|old| is_heir(old, new));
+                    let index = stripped.iter().position(|old| is_same_item(old, new));
                     self.carry((full_item, item), index.map(|index| &old[index]), new)
                 });
                 Val::Items(items.collect())
             }
             (full, plain) => {
-                let before = before.filter(|it| it.with([].into()) == now.with([].into()));
+                let before = before.filter(|before| before.with([].into()) == now.with([].into()));
                 let known = plain.members(Some(now));
                 let fields = full.members(Some(now)).into_iter().map(|(name, ty)| {
-                    let old = before.map(|it| &it.fields()[&name]);
-                    let value = match known.iter().find(|it| it.0 == name) {
+                    let old = before.map(|before| &before.fields()[&name]);
+                    let value = match known.iter().find(|member| member.0 == name) {
                         Some((_, plain)) => self.carry((ty, plain), old, &now.fields()[&name]),
                         None => old.cloned().or(ty.default()).unwrap(),
                     };

@@ -1,4 +1,4 @@
-//! Two types that have only chance in common.
+//! Converts between two types that were generated independently.
 
 use super::{
     cases,
@@ -26,22 +26,22 @@ fn what_is_read_as_an_unrelated_type_has_the_same_leaves_under_the_same_names() 
         leaves(&value, "", &mut before);
         leaves(&found, "", &mut after);
         for leaf in &after {
-            let index = before.iter().position(|it| it == leaf);
+            let index = before.iter().position(|other| other == leaf);
             before
                 .remove(index.unwrap_or_else(|| panic!("{old:?}\n{new:?}\n{value:?}\n{found:?}")));
         }
         let is_noted =
-            converted.applied.iter().any(|&it| plan.findings[it].effect == Effect::Unknown);
+            converted.applied.iter().any(|&id| plan.findings[id].effect == Effect::Unknown);
         assert!(before.is_empty() || is_noted, "{old:?}\n{new:?}\n{value:?}\n{found:?}");
         !after.is_empty()
     });
 }
 
-/// Options, collections and wrappers leave no trace in a path.
+/// Collects each leaf with its path. Options, collections and wrappers leave no trace in a path.
 fn leaves<'v>(value: &'v Val, path: &str, all: &mut Vec<(String, Option<&'v Val>)>) {
     let path = match value {
         Val::Reference(None) => return,
-        Val::Items(items) => return items.iter().for_each(|it| leaves(it, path, all)),
+        Val::Items(items) => return items.iter().for_each(|item| leaves(item, path, all)),
         Val::Fields(_) => path.to_owned(),
         Val::Variant(name, _) => {
             all.push((format!("{path}.{name}"), None));

@@ -17,15 +17,15 @@ pub(super) enum Fault {
     Size,
 }
 
-/// The bits that hold every number up to `most`. It is never 0, so that no part of a value can be
-/// unpacked without using up some of the wire.
+/// The number of bits needed for every number up to `most`. Never 0, so that unpacking any part of a value
+/// consumes some input.
 pub(super) fn bits_for(most: u128) -> u32 {
     most.max(1).ilog2() + 1
 }
 
 pub(super) struct BitWriter<'a> {
     out: &'a mut Vec<u8>,
-    /// The bits of the last byte that are not used yet.
+    /// How many bits of the last byte are still unused.
     spare: u32,
 }
 
@@ -73,7 +73,7 @@ impl<'a> BitWriter<'a> {
 
 pub(super) struct BitReader<'a> {
     rest: &'a [u8],
-    /// What is left of the last byte that was taken, and how many bits that is.
+    /// The unread bits of the last byte that was taken, and their count.
     held: (u8, u32),
 }
 
@@ -82,7 +82,7 @@ impl<'a> BitReader<'a> {
         Self { rest: wire, held: (0, 0) }
     }
 
-    /// The whole bytes that have not been read.
+    /// The number of whole bytes that have not been read.
     pub(super) fn remaining(&self) -> usize {
         self.rest.len()
     }

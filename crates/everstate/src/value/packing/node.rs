@@ -1,4 +1,4 @@
-//! A type and its options, worked out once into what is done with each part of a value.
+//! Compiles a type and its packing options into nodes, which say how to pack each part of a value.
 
 use std::ptr;
 
@@ -12,16 +12,16 @@ use crate::value::{Field, Type, float::Float};
 
 pub(super) type NodeId = usize;
 
-/// Every node but `Bytes(0)` takes at least a bit of the wire, which bounds the time to unpack it.
+/// How one part of a value is packed. All but `Bytes(0)` consume at least a bit, which bounds unpacking time.
 #[derive(Debug, Clone)]
 pub(super) enum Node {
-    /// This many bytes, as they are.
+    /// This many bytes, copied unchanged.
     Bytes(usize),
     Bool,
     Integer(Integer),
     Grid(Grid),
     Rotation(Rotation),
-    /// A length, and then as many bytes as that less `excess`.
+    /// A length, followed by `length - excess` bytes.
     Prefixed {
         excess: usize,
     },
@@ -45,12 +45,13 @@ impl Nodes {
 
     pub(super) fn new(options: &PackingOptions, ty: &Type) -> Result<Self, String> {
         let range = options.range.map(Ends::new).transpose()?;
-        if let Some(precision) = options.precision.filter(|it| !(it.is_finite() && *it > 0.0)) {
+        if let Some(precision) = options.precision.filter(|step| !step.is_finite() || *step <= 0.0)
+        {
             return Err(format!(
                 "the precision is {precision:?}: write a step above 0, such as `precision = 0.01`"
             ));
         }
-        if let Some(bits) = options.rotation_bits.filter(|it| !rotation::BITS.contains(it)) {
+        if let Some(bits) = options.rotation_bits.filter(|bits| !rotation::BITS.contains(bits)) {
             return Err(format!("`rotation_bits` is {bits}: write one in {:?}", rotation::BITS));
         }
         let mut builder = Builder {
@@ -75,7 +76,7 @@ impl Nodes {
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
     Packed,
-    /// In a key or an item of a set, where rounding or clamping could make two into one.
+    /// Inside a map's key or a set's item, where rounding or clamping could make two distinct ones equal.
     Exact,
 }
 
@@ -84,7 +85,7 @@ struct Builder<'t> {
     precision: Option<f64>,
     rotation_bits: Option<u8>,
     nodes: Vec<Node>,
-    /// The size of each node that is finished, if it is fixed.
+    /// The packed size of each finished node in bits, if that is fixed.
     bits: Vec<Option<usize>>,
     /// The structs and enums around the type that is being added.
     outer: Vec<&'t Type>,
@@ -110,10 +111,11 @@ impl<'t> Builder<'t> {
         let depth =
             self.outer.len().checked_sub(levels.saturating_add(1)).ok_or_else(unwalkable)?;
         let ty = self.outer[depth];
-        if let Some(known) = self.compounds.iter().find(|it| ptr::eq(it.0, ty) && it.1 == mode) {
+        let mut compounds = self.compounds.iter();
+        if let Some(known) = compounds.find(|known| ptr::eq(known.0, ty) && known.1 == mode) {
             return Ok(known.2);
         }
-        // It is its own key, so it needs a second node that leaves its numbers alone.
+        // The type recurs in a key or a set's item, so it needs a second node that leaves numbers unpacked.
         let inner = self.outer.split_off(depth);
         let id = self.add(ty, mode);
         self.outer.extend(inner);
@@ -228,14 +230,14 @@ impl<'t> Builder<'t> {
     }
 
     fn check_use(&self) -> Result<(), String> {
-        let has = |is_it: fn(&Node) -> bool| self.nodes.iter().any(is_it);
-        let has_grid = has(|it| matches!(it, Node::Grid(_)));
-        let has_number = has_grid || has(|it| matches!(it, Node::Integer(_)));
+        let has = |is_kind: fn(&Node) -> bool| self.nodes.iter().any(is_kind);
+        let has_grid = has(|node| matches!(node, Node::Grid(_)));
+        let has_number = has_grid || has(|node| matches!(node, Node::Integer(_)));
         let (option, subject) = if self.range.is_some() && !has_number {
             ("range", "integer or float outside a rotation")
         } else if self.precision.is_some() && !has_grid {
             ("precision", "float outside a rotation")
-        } else if self.rotation_bits.is_some() && !has(|it| matches!(it, Node::Rotation(_))) {
+        } else if self.rotation_bits.is_some() && !has(|node| matches!(node, Node::Rotation(_))) {
             ("rotation_bits", "rotation")
         } else {
             return Ok(());

@@ -61,7 +61,7 @@ impl fmt::Display for Ends {
     }
 }
 
-/// An integer, as its distance from the start of its range.
+/// Packs an integer as its distance from the start of its range.
 #[derive(Debug, Clone)]
 pub(super) struct Integer {
     pub(super) size: usize,
@@ -91,7 +91,7 @@ impl Integer {
         }
     }
 
-    /// Says whether it was clamped.
+    /// Returns whether the integer was clamped.
     pub(super) fn pack(&self, bytes: &[u8], wire: &mut BitWriter<'_>) -> bool {
         let is_negative = self.is_signed && bytes[self.size - 1] >= 0x80;
         let mut wide = [if is_negative { 0xff } else { 0 }; 16];
@@ -110,15 +110,15 @@ impl Integer {
     }
 }
 
-/// A float, as the nearest multiple of its precision or end of its range.
+/// Packs a float as the nearest multiple of its precision, or the nearest end of its range.
 ///
-/// Steps are counted from 0 and not from an end, so that a velocity of 0 is never a slow creep.
+/// Steps are counted from 0 and not from an end, so that 0 is exact and an entity at rest does not drift.
 #[derive(Debug, Clone)]
 pub(super) struct Grid {
     pub(super) float: Float,
-    /// Without these, the step is a zigzag varint.
+    /// The bits of a packed step. `None` if there is no range, and the step is then a zigzag varint.
     pub(super) bits: Option<u32>,
-    /// The precision, as a fraction. 3 / 10 is 0.3, where 3 × 0.1 is not.
+    /// The precision, as a numerator and a denominator. In floating point 3 / 10 is 0.3, and 3 × 0.1 is not.
     step: (f64, f64),
     least: f64,
     most: f64,
@@ -128,14 +128,15 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// The precision is positive and finite.
+    /// `precision` must be positive and finite.
     pub(super) fn new(float: Float, precision: f64, ends: Option<Ends>) -> Result<Self, String> {
         let (name, largest, most_bits) = match float {
             Float::F32 => ("f32", f32::MAX.into(), 32),
             Float::F64 => ("f64", f64::MAX, 64),
         };
         let reach = (MAX_STEPS * precision).min(largest);
-        let (least, most) = ends.map_or((-reach, reach), |it| (it.0.to_float(), it.1.to_float()));
+        let (least, most) =
+            ends.map_or((-reach, reach), |ends| (ends.0.to_float(), ends.1.to_float()));
         let per_unit = precision.recip().round();
         // An end that is a multiple but for rounding needs no step beyond it.
         let step_at = |end: f64, outwards: fn(f64) -> f64| {
@@ -170,7 +171,7 @@ impl Grid {
         }
     }
 
-    /// Says whether it was clamped.
+    /// Returns whether the float was clamped.
     pub(super) fn pack(&self, bytes: &[u8], wire: &mut BitWriter<'_>) -> bool {
         let number = self.float.get(bytes, 0);
         let kept = if number.is_nan() { 0.0 } else { number }.clamp(self.least, self.most);
@@ -194,7 +195,7 @@ impl Grid {
     fn nearest(&self, number: f64) -> i64 {
         let step =
             ((number * self.step.1 / self.step.0).round() as i64).clamp(self.first, self.last);
-        // An end wins a tie, so that it has one spelling even if a multiple rounds to it.
+        // An end of the range wins a tie, so that it has one encoding even if a multiple rounds to it.
         let (below, above) = (number - self.least, self.most - number);
         match (number - self.number(step)).abs() {
             error if error < below.min(above) => step,

@@ -1,4 +1,4 @@
-//! From the ordinary encoding to the packed one.
+//! Converts a value from the ordinary encoding to the packed one.
 
 use super::{
     MAX_LEVELS,
@@ -7,7 +7,7 @@ use super::{
 };
 use crate::value::{Encoded, Reader};
 
-/// Says whether anything was clamped. Gives none if the bytes are not of the type.
+/// Returns whether anything was clamped, or `None` if the bytes are not of the type.
 pub(super) fn pack(nodes: &Nodes, bytes: &[u8], out: &mut Vec<u8>) -> Option<bool> {
     let mut packer = Packer {
         nodes: &nodes.all,
@@ -27,7 +27,7 @@ struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    /// Whatever does not recurse is in other functions, to keep this one's frame small.
+    /// Work that does not recurse is in other functions, to keep this function's stack frame small.
     fn node(&mut self, id: NodeId, levels: u32) -> Option<()> {
         let levels = levels.checked_sub(1)?;
         match &self.nodes[id] {
@@ -51,7 +51,7 @@ impl<'a> Packer<'a> {
         self.was_clamped |= match leaf {
             Node::Integer(integer) => integer.pack(self.take(integer.size)?, &mut self.wire),
             Node::Grid(grid) => grid.pack(self.take(grid.float.size())?, &mut self.wire),
-            Node::Rotation(it) => it.pack(self.take(4 * it.float.size())?, &mut self.wire),
+            Node::Rotation(quat) => quat.pack(self.take(4 * quat.float.size())?, &mut self.wire),
             Node::Bool => return self.flag().map(drop),
             Node::Bytes(size) => return self.copy(*size),
             Node::Prefixed { excess } => {
@@ -75,7 +75,7 @@ impl<'a> Packer<'a> {
         Some(())
     }
 
-    /// The lengths before each key and value are left out, since their types give them.
+    /// Omits the length before each key and value, since unpacking can work it out from the type.
     fn map(&mut self, pair: [NodeId; 2], levels: u32) -> Option<()> {
         let count = self.value.map_header().ok()?;
         self.wire.length(count);

@@ -1,4 +1,4 @@
-//! A quaternion as its three smallest parts, and which one is left out.
+//! Packs a quaternion as its three smallest parts and the index of the omitted one.
 
 use std::{f64::consts::FRAC_1_SQRT_2, ops::RangeInclusive};
 
@@ -9,7 +9,7 @@ pub(super) const BITS: RangeInclusive<u8> = 4..=16;
 
 const IDENTITY: [f64; 4] = [0.0, 0.0, 0.0, 1.0];
 
-/// Parts that are this close count as equally large. A quarter turn has two such.
+/// Parts that differ by no more than this count as equally large, as two do in a quarter turn.
 const TIE: f64 = 1e-6;
 
 #[derive(Debug, Clone)]
@@ -23,7 +23,7 @@ impl Rotation {
         2 + 3 * self.part_bits
     }
 
-    /// Says whether it was no rotation at all.
+    /// Returns whether the quaternion was zero or not finite, in which case the identity is packed.
     pub(super) fn pack(&self, bytes: &[u8], wire: &mut BitWriter<'_>) -> bool {
         let unit = normalize(self.float.get_rotation(bytes));
         let parts = unit.unwrap_or(IDENTITY);
@@ -31,8 +31,8 @@ impl Rotation {
         let scale = parts[omitted].signum() * f64::from(self.reach()) / FRAC_1_SQRT_2;
         let mut steps = parts.map(|part| (part * scale).round() as i32);
         steps[omitted] = 0;
-        // Rounding can make another part the largest, and a relay would then leave that one out and
-        // round again. So that part gives way here.
+        // Rounding can make another part the largest. A peer that relays the value would then omit that part
+        // and round again, so shrink that part until the omitted one is the largest.
         loop {
             let received = self.parts(omitted, steps).map(|part| self.float.round(part));
             match largest(normalize(received).unwrap_or(IDENTITY)) {
@@ -58,7 +58,7 @@ impl Rotation {
         Ok(())
     }
 
-    /// The steps on either side of 0. One code goes unused, so that 0 has a step of its own.
+    /// The number of steps on either side of 0. One code goes unused, so that 0 has a step of its own.
     fn reach(&self) -> i32 {
         (1 << (self.part_bits - 1)) - 1
     }

@@ -42,8 +42,8 @@ fn decode<T: Value>(bytes: &[u8]) -> T {
     Reader::new(Encoded { bytes, links: &[] }).read().unwrap()
 }
 
-/// The bytes that arrive, the size on the wire, and whether it was clamped. It checks what holds
-/// for every value.
+/// Packs and unpacks a value, asserting the rules that apply to every value. Returns the bytes that arrive,
+/// the size on the wire, and whether the value was clamped.
 fn send_bytes(packing: &Packing, bytes: &[u8]) -> (Vec<u8>, usize, bool) {
     let (mut wire, mut received, mut relayed) = (vec![0xaa], vec![0xbb], Vec::new());
     let was_clamped = packing.pack(bytes, &mut wire);

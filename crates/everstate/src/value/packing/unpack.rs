@@ -1,4 +1,4 @@
-//! From the packed encoding to the ordinary one, whoever sent it.
+//! Converts a value from the packed encoding to the ordinary one. The input is untrusted.
 
 use super::{
     MAX_LEVELS,
@@ -26,7 +26,7 @@ struct Unpacker<'a> {
 }
 
 impl Unpacker<'_> {
-    /// Whatever does not recurse is in other functions, to keep this one's frame small.
+    /// Work that does not recurse is in other functions, to keep this function's stack frame small.
     fn node(&mut self, id: NodeId, levels: u32) -> Result<(), Fault> {
         let levels = levels.checked_sub(1).ok_or(Fault::Depth)?;
         match &self.nodes[id] {
@@ -52,7 +52,9 @@ impl Unpacker<'_> {
                 integer.unpack(&mut self.wire, self.value.grow(integer.size)?)
             }
             Node::Grid(grid) => grid.unpack(&mut self.wire, self.value.grow(grid.float.size())?),
-            Node::Rotation(it) => it.unpack(&mut self.wire, self.value.grow(4 * it.float.size())?),
+            Node::Rotation(quat) => {
+                quat.unpack(&mut self.wire, self.value.grow(4 * quat.float.size())?)
+            }
             Node::Bool => self.flag().map(drop),
             Node::Bytes(size) => self.copy(*size),
             Node::Prefixed { excess } => {
@@ -90,7 +92,7 @@ impl Unpacker<'_> {
 
     fn map_header(&mut self, [key, _]: [NodeId; 2]) -> Result<i32, Fault> {
         let count = i32::try_from(self.wire.length()?).map_err(|_| Fault::Number)?;
-        // There is only one key of no bytes, and more of them could fill the limit from no wire.
+        // Only one distinct key has no bytes. More of them could fill the output while consuming no input.
         if count > 1 && matches!(self.nodes[key], Node::Bytes(0)) {
             return Err(Fault::Number);
         }
@@ -148,7 +150,7 @@ impl Output<'_> {
         self.grow(bytes.len()).map(|space| space.copy_from_slice(bytes))
     }
 
-    /// Leaves room for a length, and says where the bytes that it counts start.
+    /// Reserves two bytes for a length, and returns the offset of the bytes that the length will count.
     fn open_prefix(&mut self) -> Result<usize, Fault> {
         self.grow(2)?;
         Ok(self.bytes.len())

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::Handle;
 
-/// A number looks like an entity if its index and its generation are below these. Engines keep both
-/// small, and few other numbers are that close to one.
+/// A number looks like an entity if its index and its generation are below these bounds. Engines keep both
+/// small, and few other numbers pass that test.
 const LIKELY: Handle = Handle { index: 1 << 26, generation: 1 << 24 };
 
 /// Makes the codec of an entity type, if the type has serde's traits.
@@ -51,7 +51,7 @@ pub struct EntityCodec {
     engine: TypeId,
     /// The entity type, and references to it, which is what collections hand to a serializer.
     types: [TypeId; 3],
-    /// Where the entity type's own `Serialize` writes its number, unless plain numbers are written there too.
+    /// The source location where the entity's `Serialize` writes its number. `None` if plain numbers share it.
     call_site: Option<&'static Location<'static>>,
     to_handle: ToHandle,
     to_form: Box<dyn Fn(Handle) -> Cbor + Send + Sync>,
@@ -89,7 +89,7 @@ impl EntityCodec {
         }
     }
 
-    /// There is none for an engine whose entities cannot be in a serde field.
+    /// Returns the codec of engine `E`, or `None` if that engine's entities cannot be in a serde field.
     pub(super) fn of<E>() -> Option<&'static Self> {
         static ALL: LazyLock<Vec<EntityCodec>> = LazyLock::new(|| {
             inventory::iter::<SerdeEntity>().filter_map(|entity| entity.0()).collect()
@@ -109,7 +109,7 @@ impl EntityCodec {
         (self.to_handle)(form)
     }
 
-    /// What serde is to read for a reference with this target.
+    /// The CBOR that serde should read for a reference with this target.
     pub(super) fn form(&self, target: Handle, is_optional: bool) -> Cbor {
         if is_optional && target == Handle::NONE { Cbor::Null } else { (self.to_form)(target) }
     }
@@ -120,7 +120,7 @@ impl EntityCodec {
         })
     }
 
-    /// Whether these bytes of CBOR can have an entity that is not a reference.
+    /// Whether this CBOR may contain an entity that is not encoded as a reference.
     pub(super) fn may_be_in(&self, bytes: &[u8]) -> bool {
         self.number_of_none().is_none()
             || references::scan(bytes).any(|item| match item {
@@ -130,13 +130,13 @@ impl EntityCodec {
             })
     }
 
-    /// There is none unless the engine's entities are numbers.
+    /// The number that serde writes for `Handle::NONE`, if the engine's entities are numbers.
     pub(super) fn number_of_none(&self) -> Option<u64> {
         (self.to_form)(Handle::NONE).as_integer()?.try_into().ok()
     }
 
-    /// A number that no entity has, although one has the next. Engines pack an index and a generation
-    /// into the halves of a number, and never let one of the two be zero.
+    /// Finds a number that is no valid entity, although the next number is. Engines pack an index and a
+    /// generation into the halves of a number, and never let one of the two be zero.
     pub(super) fn invalid_number(&self) -> Option<u64> {
         let is_valid = |number: u64| self.handle(&number.into()).is_some();
         [1 << 32, (1 << 32) - 1]

@@ -24,7 +24,7 @@ pub(crate) struct Reference {
 }
 
 impl Reference {
-    /// Where its four bytes are.
+    /// The range of the reference's four bytes, after the header.
     pub(crate) fn payload(&self) -> Range<usize> {
         self.start + HEADER_SIZE..self.start + HEADER_SIZE + 4
     }
@@ -37,29 +37,28 @@ impl Reference {
         self.number != NO_TARGET
     }
 
-    /// What its four bytes hold.
     pub(super) fn number(&self) -> i32 {
         self.number
     }
 }
 
-/// A reference whose four bytes hold this number.
+/// Makes the CBOR of a reference whose four bytes are `number`.
 pub(crate) fn tagged(number: i32, is_optional: bool) -> Cbor {
     let tag = if is_optional { OPTIONAL_TAG } else { TAG };
     Cbor::Tag(tag.into(), Cbor::Bytes(number.to_le_bytes().into()).into())
 }
 
-/// What a scan of CBOR tells apart.
+/// The kinds of CBOR item that `scan` distinguishes.
 #[derive(Debug)]
 pub(super) enum Item {
     Reference(Reference),
     Unsigned(u64),
-    /// The tag of an unsigned integer that is spelled as a byte string.
+    /// The tag of an unsigned integer that is encoded as a byte string.
     BigNumber,
     Other,
 }
 
-/// Goes through the headers of all items, at any depth, and stops at damage. See RFC 8949, section 3.
+/// Iterates over the headers of all items, at any depth, and stops at damage. See RFC 8949, section 3.
 pub(super) fn scan(bytes: &[u8]) -> impl Iterator<Item = Item> {
     let mut rest = bytes;
     iter::from_fn(move || {
@@ -97,7 +96,7 @@ pub(crate) fn find(bytes: &[u8]) -> impl Iterator<Item = Reference> {
     })
 }
 
-/// The same CBOR, with another item in place of each reference.
+/// Returns the CBOR with each reference replaced by the result of `item`.
 pub(crate) fn replace(bytes: &[u8], mut item: impl FnMut(&Reference) -> Cbor) -> Cow<'_, [u8]> {
     let (mut replaced, mut done) = (Vec::new(), 0);
     for reference in find(bytes) {

@@ -1,8 +1,8 @@
 //! Finds the entities in a value while serde writes it.
 //!
-//! A serializer is handed each element with its type, which shows most entities. It never sees the type of
-//! one in a `Box`, or behind `transparent`, `untagged` or `serialize_with`. Those are known by the place
-//! in the engine's source from which their number is written.
+//! A serializer is handed each element with its type, which reveals most entities. It never sees the type of
+//! an entity in a `Box`, or behind `transparent`, `untagged` or `serialize_with`. Such an entity is
+//! recognized by the location in the engine's source code from which its number is written.
 
 use std::{
     borrow::Cow,
@@ -25,8 +25,8 @@ use crate::{
     value::{Limit, MAX_DEPTH, WriteError},
 };
 
-/// How many values can be inside one another, counting the options and newtypes that leave no trace in
-/// CBOR. It only keeps the stack from overflowing before [`MAX_DEPTH`] is checked.
+/// How deep values can nest, counting the options and newtypes that leave no trace in CBOR. This limit only
+/// keeps the stack from overflowing before [`MAX_DEPTH`] is checked.
 const MAX_NESTING: u32 = 4 * MAX_DEPTH;
 
 /// What a search has found in a value.
@@ -55,7 +55,7 @@ impl<'c> Found<'c> {
         self.targets.get(reference.number() as usize).copied().unwrap_or(Handle::NONE)
     }
 
-    /// Puts the entities back into CBOR from this search, and none for each that `keep` says no to.
+    /// Puts the entities back into CBOR from this search. A target that `keep` rejects becomes `Handle::NONE`.
     pub(super) fn restore<'b>(
         &self,
         bytes: &'b [u8],
@@ -71,8 +71,8 @@ impl<'c> Found<'c> {
     }
 }
 
-/// The value as CBOR, in which each entity is a reference that holds its place among the targets. A
-/// `replacement` is written for each other number that looks like an entity.
+/// Converts the value to CBOR, in which each entity is a reference that contains its index in the targets.
+/// `replacement`, if given, is written for each other number that looks like an entity.
 pub(super) fn entities<'c>(
     value: &impl Serialize,
     codec: Option<&'c EntityCodec>,
@@ -90,7 +90,7 @@ pub(super) fn entities<'c>(
     }
 }
 
-/// The place from which a value that is just a `u64` writes it.
+/// The source location from which a value that serializes as a single `u64` writes it.
 pub(super) fn call_site(value: &impl Serialize) -> Option<&'static Location<'static>> {
     let search = Search::default();
     Cbor::serialized(&search.element(value)).ok().filter(Cbor::is_integer)?;
@@ -118,7 +118,7 @@ impl Search<'_> {
 struct Element<'a, T: ?Sized> {
     value: &'a T,
     search: &'a Search<'a>,
-    /// Whether it is directly inside an option.
+    /// Whether the value is directly inside an option.
     is_optional: bool,
 }
 
@@ -141,7 +141,7 @@ impl<T: Serialize + ?Sized> Serialize for Element<'_, T> {
     }
 }
 
-/// Passes all but entities on to a serializer, or to its state for a compound value.
+/// Wraps a serializer, or its state for a compound value, and forwards everything except entities.
 struct Searcher<'a, S> {
     inner: S,
     search: &'a Search<'a>,

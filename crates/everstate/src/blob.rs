@@ -1,6 +1,6 @@
 //! The state blob: one entity's persisted fields, as named entries.
 //!
-//! [`EntityState`] writes and reads one. The functions here look into one without its types.
+//! [`EntityState`] writes and reads a blob. The functions here look into a blob without knowing its types.
 
 mod builder;
 mod erased;
@@ -19,13 +19,13 @@ pub use state::{Applied, EntityState, StateError, Target};
 /// The newest blob version that this build reads, and the one that it writes.
 pub const VERSION: u8 = 1;
 
-/// What follows a component's name in the name of its hand-written chunk.
+/// What follows a component's name in the name of the entry for its hand-written state.
 pub const STATE_SUFFIX: &str = "#state";
 
 /// The size of the largest blob that is written or read, in bytes.
 pub const MAX_SIZE: usize = 16 << 20;
 
-/// The name of the entry that holds a component's hand-written chunk.
+/// Returns the name of the entry for a component's hand-written state.
 ///
 /// ```
 /// assert_eq!(everstate::blob::chunk_name("Chest"), "Chest#state");
@@ -36,14 +36,13 @@ pub fn chunk_name(component: &str) -> String {
 
 /// The payload of the first entry with this name.
 ///
-/// Gives `None` for an empty blob, a newer version or an absent name. In a truncated blob it still
-/// finds what lies wholly before the cut. It copies only a payload of over 65,535 bytes, which the
-/// blob holds in parts.
+/// Returns `None` for an empty blob, a newer version or an absent name. In a truncated blob it still finds an
+/// entry that is complete. Only a payload of over 65,535 bytes is copied, since the blob stores that in parts.
 pub fn entry<'a>(blob: &'a [u8], name: &str) -> Option<Cow<'a, [u8]>> {
     find(blob, |found| found == name.as_bytes())
 }
 
-/// The hand-written chunk of a component, under the rules of [`entry`].
+/// Returns the hand-written state of a component, under the rules of [`entry`].
 pub fn chunk<'a>(blob: &'a [u8], component: &str) -> Option<Cow<'a, [u8]>> {
     find(blob, |found| found.strip_suffix(STATE_SUFFIX.as_bytes()) == Some(component.as_bytes()))
 }

@@ -33,17 +33,16 @@ use crate::{
     value::{ReadError, Type},
 };
 
-/// How much JSON a record's values can come to. Those past it are given in hex. Values of no bytes
-/// would otherwise let a small record cost any amount.
+/// Returns how many bytes of JSON a record's values may decode to. Values past that are shown in hex. Without
+/// a limit, values of zero bytes would let a small record produce any amount.
 fn room_for(record: &Record) -> usize {
     (record.state.len() + 32).saturating_mul(2048).min(128 << 20)
 }
 
-/// How much text the layouts that are remembered can have. A world has few, but nothing stops each
-/// record from having its own.
+/// The most bytes of layouts to cache. A world has few layouts, but nothing stops each record from having its own.
 const MAX_REMEMBERED: usize = 4 << 20;
 
-/// Decodes and edits records. It remembers the layouts that it has met, so keep one for many records.
+/// Decodes and edits records. An inspector caches the layouts that it has parsed, so reuse it for many records.
 #[derive(Debug, Default)]
 pub struct Inspector {
     layouts: HashMap<Layout, Result<Guide, LayoutError>>,
@@ -54,15 +53,15 @@ pub struct Inspector {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
-    /// `Type.field`, or `Type#state` for a hand-written chunk.
+    /// `Type.field`, or `Type#state` for hand-written state.
     pub name: String,
-    /// The bytes that it takes, without its name.
+    /// The size of the value in bytes, without its name.
     pub size: usize,
-    /// Its type, in a few words for a person, if a layout that this build can read has it.
+    /// A short description of the value's type, if the record has a readable layout that lists it.
     pub type_name: Option<String>,
-    /// Its value, as JSON with no spaces. What cannot be decoded is `{"hex":"…"}`.
+    /// The value, as JSON with no spaces. What cannot be decoded is `{"hex":"…"}`.
     pub json: String,
-    /// Why its bytes are not a value of its type, if they are not.
+    /// Why the bytes are not a value of the entry's type, if they are not.
     pub fault: Option<ReadError>,
 }
 
@@ -73,10 +72,10 @@ pub enum EditError {
     /// The record's blob cannot be read.
     #[error(transparent)]
     Blob(#[from] BlobError),
-    /// Its layout cannot be.
+    /// The record's layout cannot be read.
     #[error(transparent)]
     Layout(#[from] LayoutError),
-    /// Neither its blob nor its layout has an entry of this name.
+    /// Neither the record's blob nor its layout has an entry of this name.
     #[error("it has no entry {0:?}")]
     NoSuchEntry(String),
     /// The new value is not JSON, or not of the entry's type.
@@ -93,7 +92,7 @@ pub enum EditError {
     TooLarge(#[from] TooLarge),
 }
 
-/// A layout, ready for use.
+/// A parsed layout, with the shape and the type name of each entry.
 #[derive(Debug)]
 struct Guide {
     components: Vec<String>,
@@ -132,8 +131,8 @@ impl Inspector {
         Ok(self.guide(record)?.map_or(&[], |guide| &guide.components))
     }
 
-    /// Every value of a record, in the order of its blob. Of two with one name it has the last, as a
-    /// load does.
+    /// Returns every value of a record, in the order of its blob. Of two entries with the same name the last
+    /// counts, as in a load.
     ///
     /// # Errors
     ///
@@ -146,9 +145,9 @@ impl Inspector {
     ///
     /// # Errors
     ///
-    /// Fails as that does.
+    /// Fails if the blob is damaged, or newer than this build.
     pub fn entry(&mut self, record: &Record, name: &str) -> Result<Option<Entry>, BlobError> {
-        Ok(self.decode(record, |it| it == name)?.pop())
+        Ok(self.decode(record, |found| found == name)?.pop())
     }
 
     /// Replaces one value, and its references. `json` has the form that [`Entry::json`] has.
@@ -174,10 +173,10 @@ impl Inspector {
             builder.push(name, &payload);
         }
         record.state = builder.finish()?;
-        let place = record.references.iter().position(|it| it.entry == name);
-        record.references.retain(|it| it.entry != name);
-        let place = place.unwrap_or(record.references.len());
-        record.references.splice(place..place, references);
+        let index = record.references.iter().position(|reference| reference.entry == name);
+        record.references.retain(|reference| reference.entry != name);
+        let index = index.unwrap_or(record.references.len());
+        record.references.splice(index..index, references);
         record.note_edit(name);
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! The last published value of every tracked field, and what has changed in this tick.
 //!
-//! The engine owns the live components and publishes those that it touched. Replication and
-//! checkpoints read the ledger and never the engine. This file adds and links entities. Their
-//! values are in `publish`, and their ends in `removal`.
+//! The engine owns the live components and publishes those that it touched. Replication and checkpoints read
+//! the ledger and never the engine. This file adds and links entities, `publish` stores their values, and
+//! `removal` removes them.
 
 mod batch;
 mod birth;
@@ -61,18 +61,18 @@ pub(crate) struct Ledger {
     pub(crate) touches: Vec<Touch>,
     /// The stored entities that were destroyed in this tick.
     pub(crate) destroyed: Vec<DestroyedEntity>,
-    /// The entities that are about to be destroyed, each with the key of what it hangs from.
+    /// The entities that are about to be destroyed, each with the key of its nearest persistent ancestor.
     last_holders: foldhash::HashMap<Handle, Option<Key>>,
-    /// The entities that are to be saved for what has become of their placements in this tick.
+    /// The entities that need saving because their placement changed in this tick.
     pub(crate) moved: Vec<Slot>,
     /// Whether any entity has ever had a placement of its own.
     pub(crate) has_placements: bool,
-    /// By slot: the pose and the velocity from which the thresholds count.
+    /// By slot: the pose and velocity as last saved, from which the save thresholds are measured.
     saved_motions: paged::Paged<Motion>,
     refusals: publish::Refusals,
     widths: publish::Widths,
     singletons: Vec<(Slot, ComponentId)>,
-    /// By slot: one more than its place in `touches`, or 0.
+    /// By slot: one more than the entity's index in `touches`, or 0 if it is not there.
     touch_index: paged::Paged<u32>,
     by_key: key_index::KeyIndex,
     keys: KeyGenerator,
@@ -81,16 +81,16 @@ pub(crate) struct Ledger {
     free_places: Vec<(Vec<u32>, u32)>,
     /// Every reference, by its target.
     referrers: BTreeSet<(Handle, Slot, FieldId)>,
-    /// Those of the batches that are being inserted.
+    /// The references of the batches that are being inserted, until they are added to `referrers`.
     unindexed: Vec<(Handle, Slot, FieldId)>,
     /// Targets that have lost a referrer in this tick.
     released: Vec<Handle>,
     children: BTreeSet<(Slot, Slot)>,
-    /// The entities that have lost their lineage, or have been given a parent, since those were last found.
+    /// The entities whose cached lineage was cleared, or that got a parent, since the last `find_lineages`.
     unknown_lineages: Vec<Slot>,
-    /// The entities that a host's own player has gained or lost, until the adapter asks.
+    /// The entities that a host's own player has gained or lost since the last `take_reowned`.
     reowned: BTreeSet<Slot>,
-    /// Whether any entity has ever been given something to keep.
+    /// Whether any entity has ever had unknown data.
     has_unknown_data: bool,
     hooks: hooks::Hooks,
     overrides: overrides::Overrides,
@@ -142,16 +142,16 @@ impl Ledger {
     }
 
     pub(crate) fn singleton(&self, component: ComponentId) -> Option<Slot> {
-        self.singletons.iter().find(|&&(_, held)| held == component).map(|&(slot, _)| slot)
+        self.singletons.iter().find(|&&(_, id)| id == component).map(|&(slot, _)| slot)
     }
 
     pub(crate) fn singletons(&self) -> impl Iterator<Item = Slot> {
         self.singletons.iter().map(|&(slot, _)| slot)
     }
 
-    /// The singleton that this entity is there to hold.
+    /// Returns the singleton component that this entity exists to store.
     pub(crate) fn singleton_of(&self, slot: Slot) -> Option<ComponentId> {
-        self.singletons.iter().find(|&&(holder, _)| holder == slot).map(|&(_, component)| component)
+        self.singletons.iter().find(|&&(other, _)| other == slot).map(|&(_, component)| component)
     }
 
     pub(crate) fn referrers(&self, target: Handle) -> impl Iterator<Item = (Slot, FieldId)> {
@@ -159,7 +159,6 @@ impl Ledger {
         self.referrers.range(all).map(|&(_, slot, field)| (slot, field))
     }
 
-    /// The fields of one entity that refer to the target.
     pub(crate) fn referring_fields(
         &self,
         slot: Slot,
@@ -182,7 +181,7 @@ impl Ledger {
     }
 
     fn take_slot(&mut self, handle: Handle) -> Slot {
-        // An engine uses an index again only once its last entity is dead.
+        // An engine reuses an index only after the previous entity with that index is dead.
         if let (_, Some(dead)) = *self.tables.slots.get(handle.index as usize) {
             self.destroy(dead);
         }
@@ -194,7 +193,7 @@ impl Ledger {
         slot
     }
 
-    /// Makes the entity with this key present: in its stand-in if it has one, else in a new entity.
+    /// Makes the entity with this key present, reusing its stand-in if it has one.
     pub(crate) fn admit(&mut self, key: Key, sink: &mut dyn Sink) -> Slot {
         if let Some(slot) = self.find(&key) {
             let handle = self.tables.row(slot).handle;
@@ -226,7 +225,7 @@ impl Ledger {
         slot
     }
 
-    /// The entity with this key, or a stand-in for it.
+    /// Returns the entity with this key. If there is none, spawns an empty stand-in for it.
     pub(crate) fn resolve(&mut self, key: Key, sink: &mut dyn Sink) -> Handle {
         if let Some(slot) = self.find(&key) {
             return self.tables.row(slot).handle;
@@ -241,7 +240,7 @@ impl Ledger {
         handle
     }
 
-    /// No entity has that key.
+    /// Gives the entity a key, which no entity may have already.
     pub(crate) fn set_key(&mut self, slot: Slot, key: Key) {
         debug_assert_eq!(self.find(&key), None, "{key} is taken");
         if let Some(old) = self.edit(slot).key.replace(key) {
@@ -250,17 +249,19 @@ impl Ledger {
         self.by_key.insert(slot, &self.tables);
     }
 
-    /// Gives a client's entity another of the server's names, or none. Any that had the name loses it.
+    /// On a client, sets or clears the server's id for an entity. Any other entity with that id loses it.
     pub(crate) fn rename(&mut self, slot: Slot, key: Option<Key>) {
         for slot in key.as_ref().and_then(|key| self.find(key)).into_iter().chain([slot]) {
             if let Some(old) = self.tables.rows.get_mut(slot.index()).key.take() {
                 self.by_key.remove(&old, slot);
             }
         }
-        key.into_iter().for_each(|key| self.set_key(slot, key));
+        if let Some(key) = key {
+            self.set_key(slot, key);
+        }
     }
 
-    /// An entity that becomes persistent gets a key. One that stops being so loses its record.
+    /// An entity that becomes persistent gets a key. An entity that stops being persistent loses its record.
     pub(crate) fn set_marks(&mut self, slot: Slot, marks: Marks) {
         let row = self.tables.row(slot);
         if row.marks == marks {
@@ -276,7 +277,7 @@ impl Ledger {
         self.touch_family(slot);
     }
 
-    /// The entity goes on under a new key, and the record of its old one is deleted.
+    /// Gives the entity a new key, and deletes the record under its old key.
     pub(crate) fn rekey(&mut self, slot: Slot) {
         self.release_key(slot);
         let key = self.keys.next();
@@ -313,11 +314,13 @@ impl Ledger {
         self.children.extend(parent.map(|parent| (parent, slot)));
         self.edit_relations(slot).parent = parent;
         self.touch_family(slot);
-        // What is stored may have cargo, which is set down by way of a `DestroyedEntity` for each that holds it.
+        // A stored entity may have cargo, which is set down through a `DestroyedEntity` for each of its
+        // ancestors. Only entities that are marked as stored get one.
         if self.has_placements && self.tables.row(slot).is_stored {
-            let holders = self.tables.line(slot).skip(1);
-            for holder in Vec::from_iter(holders.take_while(|&it| !self.tables.row(it).is_stored)) {
-                self.mark_stored(holder);
+            let ancestors = self.tables.line(slot).skip(1);
+            let unstored = ancestors.take_while(|&ancestor| !self.tables.row(ancestor).is_stored);
+            for ancestor in Vec::from_iter(unstored) {
+                self.mark_stored(ancestor);
             }
         }
     }

@@ -21,13 +21,13 @@ pub(crate) use self::{places::Span, pose::Motion};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Placement {
-    /// The container that it is put in. The root of a scope leaves the choice to the grid, if there is
-    /// one and the entity has a pose. An entity with a persistent ancestor is wherever that is.
+    /// The container that the entity is put in. The root of a scope leaves the choice to the grid, if there is one
+    /// and the entity has a pose. An entity with a persistent ancestor is in that ancestor's container.
     pub container: Container,
-    /// Whether its parent only carries it, so that it outlives that parent. A player always is cargo.
+    /// Whether the parent only carries the entity, so that the entity outlives it. A player always is cargo.
     pub is_cargo: bool,
-    /// A flag that is saved with it, and means nothing to a session.
+    /// A flag that is saved with the entity, and means nothing to a session.
     pub is_server_driven: bool,
-    /// Whether the world is kept loaded around it while it has an owner, as it is around a player.
+    /// Whether the world is kept loaded around the entity while it has an owner, as it is around a player.
     pub is_viewer: bool,
 }

@@ -1,4 +1,4 @@
-//! The record: everything that a store holds about one entity.
+//! The record: everything that a store keeps about one entity.
 
 mod damage;
 pub(crate) mod json;
@@ -17,15 +17,15 @@ pub const MAX_KEY_SIZE: usize = 1024;
 /// What the key of a scene entity starts with.
 pub(crate) const SCENE_PREFIX: &str = "scene:";
 
-/// What the keys of Everstate's own records start with, such as those of accounts. No entity can have such a key.
+/// What the keys of Everstate's own records, such as accounts, start with. No entity can have such a key.
 pub(crate) const OWN_PREFIX: &str = "everstate:";
 
-/// The time as a record has it: in milliseconds since the Unix epoch.
+/// Returns the current time as a record stores it: in milliseconds since the Unix epoch.
 pub(crate) fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as i64)
 }
 
-/// Counts the times that an entity has passed to a new authority. A store refuses an older one.
+/// Counts the times that an entity has passed to a new authority. A store refuses a write with an older epoch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Epoch(pub u32);
 
@@ -49,33 +49,33 @@ impl fmt::Display for Epoch {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Record {
-    /// Its identity across runs and workers. See [`check_key`].
+    /// The entity's identity across runs and workers. See [`check_key`].
     pub key: String,
-    /// Its index in the prefab list when it was saved, or [`Record::NO_PREFAB`].
+    /// The prefab's index in the prefab list when the record was saved, or [`Record::NO_PREFAB`].
     pub prefab_id: u16,
-    /// The name of its prefab.
+    /// The name of the entity's prefab.
     pub prefab_name: String,
     /// Non-zero for an entity that the level itself places. Such a record is never spawned.
     pub scene_id: u32,
-    /// Its instance, or empty for the public world.
+    /// The key of the entity's scope (an instance), or empty for the public world.
     pub scope_key: String,
-    /// Its container; empty when it is in none, or inside a carrier.
+    /// The id of the entity's container. It is empty for an entity in no container, or inside a carrier.
     pub container_id: String,
     /// The container's part of its scope.
     pub part_id: String,
-    /// The key of the entity that carried it, or that carried what it is a part of.
+    /// The key of the entity that carries this entity, or that carries the entity that this is a part of.
     pub carrier_key: String,
-    /// In the space of its container or carrier, or of the world when it has neither.
+    /// The position, in the space of the parent, else of the carrier, else of the container or the world.
     pub position: [f32; 3],
-    /// A quaternion, as x, y, z, w, in the same space.
+    /// The rotation as a quaternion (x, y, z, w), in the same space as the position.
     pub rotation: [f32; 4],
-    /// In the same space.
+    /// The velocity, in the same space as the position.
     pub velocity: [f32; 3],
-    /// The epoch of the authority that saved it.
+    /// The epoch of the authority that saved the record.
     pub epoch: Epoch,
-    /// Whether it was spawned as server-driven.
+    /// Whether the entity was spawned as server-driven.
     pub server_driven: bool,
-    /// Whether it is a player's entity, or a part of one. Such a record is restored only on request.
+    /// Whether this is a player's entity, or a part of one. Such a record is restored only on request.
     pub owned: bool,
     /// A cosmetic name.
     pub name: String,
@@ -85,14 +85,14 @@ pub struct Record {
     pub version: u64,
     /// Set by the store, in milliseconds since the Unix epoch.
     pub saved_at: i64,
-    /// The worker that saved it.
+    /// The name of the worker that saved the record.
     pub saved_by: String,
-    /// The key of the entity that it is a part of, or empty for a root and for cargo.
+    /// The key of the entity that this entity is a part of, or empty for a root and for cargo.
     pub parent_key: String,
-    /// Whether it replicates to clients.
+    /// Whether the entity replicates to clients.
     pub replicated: bool,
-    /// The components that it had and the types of its entries. An imported record may lack it.
-    /// A [damaged](Self::damage) record has its mark here.
+    /// The entity's components and the types of the state's entries. An imported record may have no layout. A
+    /// [damaged](Self::damage) record has its damage mark here.
     pub layout: Option<Layout>,
     /// The targets of the entity references in `state`.
     pub references: Vec<Reference>,
@@ -131,20 +131,20 @@ impl Record {
         }
     }
 
-    /// The bytes of all that can be long in it: its texts, state, layout and references.
+    /// Returns the total bytes of the record's variable-length parts: its texts, state, layout and references.
     #[doc(hidden)]
     pub fn size(&self) -> usize {
         let Self { key, prefab_name, scope_key, container_id, part_id, carrier_key, .. } = self;
         let texts = [key, prefab_name, scope_key, container_id, part_id, carrier_key]
             .into_iter()
             .chain([&self.parent_key, &self.name, &self.saved_by])
-            .chain(self.references.iter().flat_map(|it| [&it.entry, &it.key]));
+            .chain(self.references.iter().flat_map(|reference| [&reference.entry, &reference.key]));
         let layout = self.layout.as_ref().map_or(0, |layout| layout.as_json().len());
         let references = size_of_val(self.references.as_slice());
         texts.map(String::len).sum::<usize>() + layout + references + self.state.len()
     }
 
-    /// Its scope, container and local pose.
+    /// Returns the record's scope, container and local pose.
     pub fn location(&self) -> Location {
         Location {
             scope_key: self.scope_key.clone(),
@@ -154,7 +154,7 @@ impl Record {
         }
     }
 
-    /// Moves it. The carrier key stays, and so does the part id unless the scope or container changed.
+    /// Moves the record. The carrier key stays, and so does the part id unless the scope or container changed.
     pub fn set_location(&mut self, location: Location) {
         if location.scope_key != self.scope_key || location.container_id != self.container_id {
             self.part_id.clear();
@@ -203,13 +203,14 @@ pub struct Location {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reference {
-    /// The name of the entry that holds it.
+    /// The name of the entry that contains the reference.
     pub entry: String,
-    /// Where its four bytes start in that entry's payload.
+    /// Where the reference's four bytes start in that entry's payload.
     pub offset: u32,
     /// The key of the target, or empty if that was dead or not saved.
     pub key: String,
-    /// Which of the entities that have had that key it is, if the game chose the key and that is known.
+    /// The target's creation time, if the game chose its key and the time is known. It tells apart entities
+    /// that have had the same key.
     pub birth: Option<u64>,
 }
 
@@ -224,13 +225,13 @@ impl Reference {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum KeyError {
-    /// It is empty.
+    /// The text is empty.
     #[error("a key cannot be empty")]
     Empty,
-    /// It has this many bytes.
+    /// The text is too long, at this many bytes.
     #[error("a key has at most {MAX_KEY_SIZE} bytes, and this one has {0}")]
     TooLong(usize),
-    /// It has a NUL character, which not every database can hold.
+    /// The text has a NUL character, which not every database can store.
     #[error("a key cannot contain a NUL character")]
     Nul,
 }
@@ -239,7 +240,7 @@ pub enum KeyError {
 ///
 /// # Errors
 ///
-/// Fails if it is empty, has over [`MAX_KEY_SIZE`] bytes or contains a NUL character.
+/// Fails if the text is empty, has over [`MAX_KEY_SIZE`] bytes or contains a NUL character.
 pub fn check_key(key: &str) -> Result<(), KeyError> {
     match key.len() {
         0 => Err(KeyError::Empty),

@@ -1,4 +1,4 @@
-//! Entities as records and back, whether a store, a file or memory keeps them.
+//! Converts entities to records and back, for a store, a file or memory.
 
 mod cascade;
 mod centred;

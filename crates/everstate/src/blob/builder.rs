@@ -2,7 +2,7 @@
 
 use super::{MAX_SIZE, VERSION};
 
-/// The most bytes that one entry's length can count.
+/// The longest payload that an entry's `u16` length can express. A longer payload is split into parts.
 pub(super) const PART_SIZE: usize = u16::MAX as usize;
 
 /// The bytes of a blob with no entries.
@@ -29,9 +29,9 @@ pub(crate) fn entry_size(name: &str, payload: usize) -> usize {
 pub struct TooLarge {
     /// The bytes that the blob would take.
     pub size: usize,
-    /// The entries that it would have.
+    /// The number of entries that the blob would have.
     pub entries: usize,
-    /// The name of its largest entry.
+    /// The name of the largest entry.
     pub largest: String,
     /// The bytes in that entry.
     pub largest_size: usize,
@@ -39,7 +39,7 @@ pub struct TooLarge {
 
 pub(crate) struct Builder {
     bytes: Vec<u8>,
-    /// Goes on counting after `bytes` has stopped growing at the limit.
+    /// The size of the blob, which keeps growing after `bytes` has stopped at the limit.
     size: usize,
     entries: usize,
     largest: (String, usize),
@@ -60,8 +60,8 @@ impl Builder {
         if payload.len() <= PART_SIZE {
             return self.push_part(name, payload);
         }
-        // No part has the plain name, so a reader that knows nothing of parts sees a missing field
-        // and not a cut one.
+        // No part has the plain name, so a reader that knows nothing of parts sees a missing field and not a
+        // truncated one.
         let parts = payload.len().div_ceil(PART_SIZE);
         for (index, part) in payload.chunks(PART_SIZE).enumerate() {
             self.push_part(&format!("{name}#{}/{parts}", index + 1), part);

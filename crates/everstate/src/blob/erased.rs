@@ -16,7 +16,7 @@ pub trait AnyStateful<E = ()>: Fields<E> {}
 
 impl<E, T: Stateful<E>> AnyStateful<E> for T {}
 
-/// Cannot be named from outside, which seals [`AnyStateful`].
+/// This trait cannot be named from outside the crate, which seals [`AnyStateful`].
 pub trait Fields<E> {
     fn declaration(&self) -> Declaration;
     fn write_at(&self, index: usize, writer: &mut Writer<'_, E>);

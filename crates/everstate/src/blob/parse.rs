@@ -11,10 +11,10 @@ use super::{MAX_SIZE, VERSION, builder::PART_SIZE};
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BlobError {
-    /// A newer build wrote it.
+    /// A newer build wrote the blob, with this version.
     #[error("the blob has version {0}, and this build reads up to version {VERSION}")]
     Newer(u8),
-    /// It ends inside the header or the entry that starts at this offset.
+    /// The blob ends inside the header or the entry that starts at this offset.
     #[error("the blob is cut short in what starts at byte {0}")]
     Truncated(usize),
     /// The entry at this offset has a name that is not UTF-8.
@@ -23,7 +23,7 @@ pub enum BlobError {
     /// The entry at this offset is a part of a large payload whose parts are not all there, in order.
     #[error("the entry at byte {0} of the blob lacks some of its parts")]
     MissingPart(usize),
-    /// Its entries go on past [`MAX_SIZE`], so its state could not be written again.
+    /// The entries go on past [`MAX_SIZE`], so the state could not be written again.
     #[error("the blob is over the limit of {MAX_SIZE} bytes")]
     TooLarge,
 }
@@ -32,9 +32,9 @@ pub enum BlobError {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry<'a> {
-    /// `Type.field`, or `Type#state` for a hand-written chunk.
+    /// `Type.field`, or `Type#state` for hand-written state.
     pub name: &'a str,
-    /// The encoded value, joined if the blob holds it in parts.
+    /// The encoded value, joined if the blob stores it in parts.
     pub payload: Cow<'a, [u8]>,
 }
 
@@ -55,7 +55,7 @@ pub fn entries(blob: &[u8]) -> Result<Vec<Entry<'_>>, BlobError> {
         .collect()
 }
 
-/// Takes one blob from a stream, and no byte after it. What is wrong with it is left to [`entries`].
+/// Reads one blob from a stream, and no byte after it. Validation is left to [`entries`].
 pub(super) fn take_blob(mut reader: impl Read) -> io::Result<Vec<u8>> {
     let mut take = |blob: &mut Vec<u8>, count: u16| {
         let taken = reader.by_ref().take(count.into()).read_to_end(blob)?;
@@ -94,7 +94,7 @@ impl<'a> RawEntry<'a> {
     }
 }
 
-/// The caller stops at the first error.
+/// Iterates over a blob's entries. The caller must stop at the first error.
 pub(super) struct RawEntries<'a> {
     unread: &'a [u8],
     size: usize,
@@ -112,7 +112,7 @@ impl<'a> RawEntries<'a> {
         Ok(Self { unread, size: blob.len(), left })
     }
 
-    /// Takes a `u16` length, less `bias`, and that many bytes.
+    /// Reads a `u16`, subtracts `bias`, and returns that many bytes. `entry` is the offset to report in errors.
     fn prefixed(&mut self, bias: u16, entry: usize) -> Result<&'a [u8], BlobError> {
         let (length, rest) = self.unread.split_first_chunk().ok_or(BlobError::Truncated(entry))?;
         let length = u16::from_le_bytes(*length).saturating_sub(bias);
@@ -136,7 +136,7 @@ impl<'a> RawEntries<'a> {
         })
     }
 
-    /// Takes only the one way in which a payload is split, so that writing it again gives the same.
+    /// Reads an entry, joining its parts. Accepts only `Builder`'s split, so a rewrite gives the same bytes.
     fn joined(&mut self) -> Result<RawEntry<'a>, BlobError> {
         let mut entry = self.part()?;
         let Some((name, first, parts)) = part_name(entry.name) else {

@@ -23,12 +23,12 @@ pub enum StateError {
     Field {
         /// The entity, if the state was made [`of`](EntityState::of) one.
         entity: Option<Handle>,
-        /// The name of its entry.
+        /// The name of the field's entry.
         entry: String,
-        /// What is wrong with it.
+        /// Why the field cannot be encoded.
         cause: WriteError,
     },
-    /// Two of the components have this name, now or as an old name.
+    /// Two of the components have this name, as their current name or as an old one.
     #[error("two components are both named {0:?}")]
     SameName(String),
     /// The blob would be over the limit.
@@ -37,7 +37,7 @@ pub enum StateError {
     TooLarge {
         /// The entity, if the state was made [`of`](EntityState::of) one.
         entity: Option<Handle>,
-        /// Its size, and its largest field.
+        /// The size of the blob, and its largest field.
         cause: TooLarge,
     },
     /// The blob is newer than this build or is damaged. Nothing was applied.
@@ -56,11 +56,11 @@ fn named(entity: Option<Handle>) -> String {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Target {
-    /// The name of the entry that holds it.
+    /// The name of the entry that contains the reference.
     pub entry: String,
-    /// Where its four bytes start in that entry's payload.
+    /// Where the reference's four bytes start in that entry's payload.
     pub offset: u32,
-    /// The entity.
+    /// The entity that the reference points at.
     pub entity: Handle,
 }
 
@@ -85,7 +85,7 @@ pub struct Applied {
 
 /// Turns one entity's components into a blob and back, and knows whether they have changed since.
 ///
-/// It is independent of any session, so using it never hides a change from a checkpoint.
+/// An `EntityState` is independent of any session, so using it never hides a change from a checkpoint.
 ///
 /// ```
 /// use everstate::{Stateful, blob::EntityState};
@@ -160,7 +160,7 @@ impl<E> EntityState<E> {
         now.len() != self.clean.len() || !now.iter().all(is_clean)
     }
 
-    /// Writes every persisted field and chunk, in the order given, and leaves them clean.
+    /// Writes every persisted field and all hand-written state, in the order given, and marks them clean.
     ///
     /// # Errors
     ///
@@ -201,14 +201,13 @@ impl<E> EntityState<E> {
 
     /// The targets of the references in the blob that was written last.
     ///
-    /// A blob only says where there is a reference. Keep these beside it, in whatever form your
-    /// entities last, and give them to [`with_targets`](Self::with_targets) to read it.
+    /// A blob only says where there is a reference. Store the targets beside the blob, in whatever form identifies
+    /// your entities across runs, and pass them to [`with_targets`](Self::with_targets) before reading it.
     pub fn targets(&self) -> &[Target] {
         &self.targets
     }
 
-    /// Gives the targets for the next read, and for that one alone. A reference that has no target
-    /// among them reads as none.
+    /// Sets the targets for the next read only. A reference that has no target among them reads as `None`.
     pub fn with_targets(&mut self, targets: impl IntoIterator<Item = Target>) -> &mut Self {
         self.given = targets.into_iter().collect();
         self
@@ -216,8 +215,8 @@ impl<E> EntityState<E> {
 
     /// Sets each field that the blob has an entry for, and then runs the hooks of those that changed.
     ///
-    /// An entry that cannot be read is logged and reported, and the others still apply. Its field
-    /// stays as it was, but a hand-written chunk keeps what it had set by then.
+    /// An entry that cannot be read is logged and reported, and the others still apply. Its field stays as it
+    /// was, but hand-written state keeps whatever it had set before the error.
     ///
     /// # Errors
     ///
@@ -248,7 +247,7 @@ impl<E> EntityState<E> {
                 }
             }
         }
-        // All are settled before any hook runs, since what a hook writes is a change.
+        // All fields are marked clean before any hook runs, since a hook's writes count as changes.
         for field in &fields {
             if field.is_read || !self.clean.contains_key(&field.name) {
                 self.clean
@@ -266,7 +265,7 @@ impl<E> EntityState<E> {
 
     /// Like [`read`](Self::read), from the caller's reader, which is left at the end of the blob.
     ///
-    /// It reads a few bytes at a time, so give it a buffered reader.
+    /// This reads a few bytes at a time, so pass a buffered reader.
     ///
     /// # Errors
     ///
@@ -307,7 +306,7 @@ struct Field<'a> {
     component: usize,
     index: usize,
     name: String,
-    /// Its entries in the order that they apply, each with the rank of its name: 0 for today's.
+    /// The field's entries in the order that they apply, each with the rank of its name: 0 for the current name.
     entries: Vec<(usize, &'a Entry<'a>)>,
     is_read: bool,
 }
@@ -347,7 +346,7 @@ fn persisted<'a>(declarations: &[Declaration]) -> impl Iterator<Item = Field<'a>
     })
 }
 
-/// Every persisted field in the order of declaration, with the entries that are its own.
+/// Returns every persisted field, in the order of declaration, with its entries. Other entries go in `unknown`.
 fn match_entries<'a>(
     declarations: &[Declaration],
     entries: &'a [Entry<'a>],
@@ -355,14 +354,14 @@ fn match_entries<'a>(
 ) -> Vec<Field<'a>> {
     let mut fields: Vec<_> = persisted(declarations).collect();
     let mut by_name = BTreeMap::new();
-    for (place, field) in fields.iter().enumerate() {
+    for (index, field) in fields.iter().enumerate() {
         let declaration = &declarations[field.component];
         let names = declaration.entry_names(&declaration.fields[field.index]);
-        by_name.extend(names.enumerate().map(|(rank, name)| (name, (place, rank))));
+        by_name.extend(names.enumerate().map(|(rank, name)| (name, (index, rank))));
     }
     for entry in entries {
         match by_name.get(entry.name) {
-            Some(&(place, rank)) => fields[place].entries.push((rank, entry)),
+            Some(&(index, rank)) => fields[index].entries.push((rank, entry)),
             None => unknown.push(entry.name.to_owned()),
         }
     }

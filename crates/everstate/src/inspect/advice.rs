@@ -1,4 +1,4 @@
-//! What to tell someone whose new value is not JSON. It goes by the type that was wanted.
+//! The error message for a new value that is not JSON, with advice for the expected type.
 
 use super::json::Form;
 use crate::{
@@ -53,7 +53,7 @@ pub(super) fn not_json(
 
 /// The shape inside the options and wrappers that JSON does not show.
 fn unwrapped(shapes: &Shapes, mut id: ShapeId) -> ShapeId {
-    // The count ends a wrapper that wraps itself.
+    // The bound stops a wrapper that wraps itself from looping forever.
     for _ in 0..MAX_DEPTH {
         match &shapes[id] {
             &Shape::Many(Container::Option | Container::Kept, inner) => id = inner,

@@ -13,14 +13,14 @@ use crate::value::{
     },
 };
 
-/// The one property of the object that stands for a reference. It has the target's key, or null.
+/// The only property of the object that stands for a reference. Its value is the target's key, or null.
 const REFERENCE: &str = "@ref";
 
-/// Likewise, for a reference that is directly inside an option.
+/// Like `REFERENCE`, for a reference that is directly inside an option.
 const OPTIONAL_REFERENCE: &str = "@ref?";
 
-/// Gives none unless the JSON would turn back into the same bytes. It has no tags but references, no byte
-/// strings, and no keys but text. `key_at` gives the target of the reference at an offset.
+/// Converts CBOR to JSON, or returns `None` if that would not convert back to the same bytes. JSON cannot express
+/// byte strings, non-text keys, or tags other than references. `key_at` returns the target at an offset.
 pub(super) fn json<'k>(
     bytes: &[u8],
     key_at: impl Fn(usize) -> Option<&'k str>,
@@ -42,7 +42,7 @@ pub(super) fn json<'k>(
     Ok(json.filter(|json| is_exact(json)).map(|json| json.get().to_owned()))
 }
 
-/// Whether it is the spelling of plain bytes, with any references among them.
+/// Whether the JSON is the `{"hex": …}` form of raw bytes, with or without `refs`.
 pub(super) fn is_hex(json: &RawValue) -> bool {
     let Ok(Json::Object(all)) = Json::open(json) else {
         return false;
@@ -51,7 +51,7 @@ pub(super) fn is_hex(json: &RawValue) -> bool {
     matches!(names[..], ["hex"] | ["hex", "refs"] | ["refs", "hex"])
 }
 
-/// The bytes, and in order the key of each reference that has a target.
+/// Converts JSON to CBOR. Also returns, in order, the key of each reference that has a target.
 pub(super) fn encode(json: &RawValue) -> Result<(Vec<u8>, Vec<&RawValue>), String> {
     let mut keys = Vec::new();
     Ok((to_bytes(&tree(json, MAX_DEPTH, &mut keys)?), keys))
@@ -61,11 +61,11 @@ fn tree<'j>(json: &'j RawValue, levels: u32, keys: &mut Vec<&'j RawValue>) -> Re
     let mut inner = |json| tree(json, levels.checked_sub(1).ok_or("it nests too deeply")?, keys);
     Ok(match Json::open(json)? {
         Json::Null => Cbor::Null,
-        Json::Bool(it) => it.into(),
+        Json::Bool(value) => value.into(),
         Json::Text(text) => text.into(),
         Json::Number(text) => {
             let number = match text.contains(['.', 'e', 'E']) {
-                true => text.parse().ok().filter(|it: &f64| it.is_finite()).map(Cbor::from),
+                true => text.parse().ok().filter(|float: &f64| float.is_finite()).map(Cbor::from),
                 false => text.parse::<i128>().ok().map(Cbor::from),
             };
             number.ok_or_else(|| format!("{} is out of range", Json::Number(text)))?

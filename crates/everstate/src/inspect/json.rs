@@ -18,7 +18,7 @@ pub(super) enum Json<'a> {
     Number(&'a str),
     Text(String),
     Array(Vec<&'a RawValue>),
-    /// In the order in which it was written, with no name twice.
+    /// The properties in the order in which they were written, with no name twice.
     Object(Vec<(String, &'a RawValue)>),
 }
 
@@ -36,7 +36,7 @@ impl<'a> Json<'a> {
             Some(b'[') => Self::Array(parse(text)?),
             Some(b'{') => {
                 let (Properties(all), mut seen) = (parse(text)?, HashSet::default());
-                if let Some((name, _)) = all.iter().find(|it| !seen.insert(&it.0)) {
+                if let Some((name, _)) = all.iter().find(|(name, _)| !seen.insert(name)) {
                     return Err(format!("it has {name:?} twice"));
                 }
                 drop(seen);
@@ -47,12 +47,12 @@ impl<'a> Json<'a> {
     }
 }
 
-/// A few words for a message.
+/// Describes the value in a few words, for an error message.
 impl fmt::Display for Json<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Null => f.write_str("null"),
-            Self::Bool(it) => it.fmt(f),
+            Self::Bool(value) => value.fmt(f),
             Self::Number(text) if text.len() <= 64 => f.write_str(text),
             Self::Number(_) => f.write_str("a very long number"),
             Self::Text(text) if text.len() <= 64 => write!(f, "the string {text:?}"),
@@ -90,10 +90,10 @@ pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// How JSON spells a group of fields.
+/// How a group of fields is written in JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
-    /// As its only field, which has no name.
+    /// As the value of the group's only field, which has no name.
     Bare(ShapeId),
     Array,
     Object,
@@ -102,7 +102,7 @@ pub(super) enum Form {
 impl Form {
     pub(super) fn of(group: &Group) -> Self {
         let mut members = group.members.iter().enumerate();
-        let is_positional = members.all(|(at, it)| it.field.name.parse() == Ok(at));
+        let is_positional = members.all(|(at, member)| member.field.name.parse() == Ok(at));
         match &group.members[..] {
             [only] if is_positional => Self::Bare(only.shape),
             [] if group.kind == GroupKind::Struct => Self::Object,
@@ -112,12 +112,12 @@ impl Form {
     }
 }
 
-/// Whether an option's value is put in an array, because it can be `null` itself.
+/// Whether an option's value is wrapped in an array, because the value itself can be `null`.
 pub(super) fn is_bracketed(shapes: &Shapes, (kind, mut item): (Container, ShapeId)) -> bool {
     if kind == Container::Option && shapes.is_nullable(item) {
         return false;
     }
-    // A wrapper that wraps itself has no values.
+    // The loop is bounded because a wrapper may wrap itself. Such a type has no values.
     for _ in 0..shapes.len().min(crate::value::MAX_DEPTH as usize) {
         match &shapes[item] {
             Shape::Many(Container::Option | Container::Kept, _)
@@ -129,7 +129,7 @@ pub(super) fn is_bracketed(shapes: &Shapes, (kind, mut item): (Container, ShapeI
     false
 }
 
-/// The shapes of a map's keys and values, and whether it is an object and not an array of pairs.
+/// Returns the shapes of a map's keys and values, and whether its JSON is an object and not an array of pairs.
 pub(super) fn map_parts(shapes: &Shapes, pair: ShapeId) -> ([ShapeId; 2], bool) {
     let parts = [0, 1].map(|at| shapes.group(pair).members[at].shape);
     (parts, matches!(shapes[parts[0]], Shape::Leaf(Type::String)))

@@ -1,4 +1,4 @@
-//! What a layout says, with no record at hand.
+//! Describes a layout's components, without a record.
 
 use super::Guide;
 use crate::{
@@ -9,11 +9,11 @@ use crate::{
 /// One component of a layout.
 #[derive(Debug)]
 pub struct Outline {
-    /// The name that it is saved under.
+    /// The name that the component is saved under.
     pub name: String,
-    /// The version that it was saved at.
+    /// The version that the component was saved at.
     pub version: u16,
-    /// The name and the [type](super::Entry::type_name) of each, sorted by name.
+    /// The name and the [type](super::Entry::type_name) of each entry, sorted by name.
     pub entries: Vec<(String, String)>,
 }
 

@@ -25,14 +25,14 @@ use crate::{
     },
 };
 
-/// The payload and the references of an entry. With no type, it takes only hex.
+/// Returns the payload and the references of an entry. With no type, only the hex form is accepted.
 pub(super) fn encode(
     name: &str,
     ty: Option<(&Shapes, ShapeId)>,
     json: &str,
 ) -> Result<(Vec<u8>, Vec<Reference>), EditError> {
     let no_shapes = Shapes::default();
-    // Each box or collection is a level or more, so what fits in these is not too deep for a game.
+    // Each box or collection counts as at least one level, so a value within this depth is readable by a game.
     let walker = Walker::new(ty.map_or(&no_shapes, |ty| ty.0), MAX_DEPTH);
     let mut parser = Parser { walker: &walker, place: name.to_owned(), keys: HashMap::default() };
     let (mut buffer, mut outcome) = (Buffer::default(), Ok(()));
@@ -53,9 +53,9 @@ pub(super) fn encode(
 
 struct Parser<'a> {
     walker: &'a Walker<'a>,
-    /// Where it is in the value. A failure leaves it at the part that is wrong.
+    /// The path to the part of the value that is being parsed. A failure leaves it at the part that is wrong.
     place: String,
-    /// What stands for each target while the value is written.
+    /// A temporary handle for each target's key, for use while the value is written.
     keys: HashMap<String, Handle>,
 }
 
@@ -65,7 +65,7 @@ fn expected<T>(what: impl Display, found: &Json<'_>) -> Result<T, String> {
     Err(format!("expected {what}, found {found}"))
 }
 
-/// The values of an object that has these properties and no others.
+/// Returns the values of an object, in the order of `names`. Fails unless it has exactly these properties.
 fn properties<'a>(json: Json<'a>, names: &[&str]) -> Result<Vec<&'a RawValue>, String> {
     let listed = || names.join(", ");
     let Json::Object(all) = json else {
@@ -109,7 +109,7 @@ fn integer<T: FromStr<Err = ParseIntError>>(json: &RawValue) -> Result<T, String
 fn float<T: FromStr + Into<f64> + Copy>(json: &RawValue) -> Result<T, String> {
     let (ty, json) = (std::any::type_name::<T>(), Json::open(json)?);
     let float = match &json {
-        Json::Number(text) => text.parse().ok().filter(|&it: &T| it.into().is_finite()),
+        Json::Number(text) => text.parse().ok().filter(|&float: &T| float.into().is_finite()),
         Json::Text(text) if matches!(&**text, "NaN" | "Infinity" | "-Infinity") => {
             text.parse().ok()
         }
@@ -125,7 +125,7 @@ fn write<T: Value>(writer: &mut Writer<'_>, value: Result<T, String>) -> Done {
 impl Parser<'_> {
     fn at(&mut self, step: impl Display, work: impl FnOnce(&mut Self) -> Done) -> Done {
         let outer = self.place.len();
-        // A string takes whatever is written to it.
+        // Writing to a `String` cannot fail.
         let _ = write!(self.place, "{step}");
         work(self).map(|()| self.place.truncate(outer))
     }
@@ -174,8 +174,8 @@ impl Parser<'_> {
                 all.iter().try_for_each(|(name, json)| {
                     writer.write(&1u8);
                     writer.prefixed(|writer| writer.write(name));
-                    self.at(format_args!(".{name}"), |it| {
-                        writer.prefixed(|to| it.value(value, json, to))
+                    self.at(format_args!(".{name}"), |this| {
+                        writer.prefixed(|to| this.value(value, json, to))
                     })
                 })
             }
@@ -183,11 +183,11 @@ impl Parser<'_> {
                 writer.map_header(all.len());
                 let mut seen = Seen::default();
                 all.iter().enumerate().try_for_each(|(index, json)| {
-                    self.at(format_args!("[{index}]"), |it| {
+                    self.at(format_args!("[{index}]"), |this| {
                         let pair = items(Json::open(json)?, Some(2))?;
                         writer.write(&1u8);
-                        writer.prefixed(|to| seen.once(to, |to| it.value(key, pair[0], to)))?;
-                        writer.prefixed(|to| it.value(value, pair[1], to))
+                        writer.prefixed(|to| seen.once(to, |to| this.value(key, pair[0], to)))?;
+                        writer.prefixed(|to| this.value(value, pair[1], to))
                     })
                 })
             }
@@ -197,15 +197,15 @@ impl Parser<'_> {
     }
 
     fn fields(&mut self, group: &Group, json: &RawValue, writer: &mut Writer<'_>) -> Done {
-        let names = Vec::from_iter(group.members.iter().map(|it| it.field.name.as_str()));
+        let names = Vec::from_iter(group.members.iter().map(|member| member.field.name.as_str()));
         let values = match Form::of(group) {
             Form::Bare(only) => return self.value(only, json, writer),
             Form::Array => items(Json::open(json)?, Some(names.len()))?,
             Form::Object => properties(Json::open(json)?, &names)?,
         };
         group.members.iter().zip(values).try_for_each(|(member, json)| {
-            self.at(format_args!(".{}", member.field.name), |it| {
-                it.value(member.shape, json, writer)
+            self.at(format_args!(".{}", member.field.name), |this| {
+                this.value(member.shape, json, writer)
             })
         })
     }
@@ -228,7 +228,7 @@ impl Parser<'_> {
             }
             (_, None) => Err(format!("{name} has fields: write {{{name:?}: …}}")),
             (group, Some(body)) => {
-                self.at(format_args!(".{name}"), |it| it.fields(group, body, writer))
+                self.at(format_args!(".{name}"), |this| this.fields(group, body, writer))
             }
         }
     }
@@ -236,7 +236,7 @@ impl Parser<'_> {
     fn leaf(&mut self, ty: &Type, json: &RawValue, writer: &mut Writer<'_>) -> Done {
         match ty {
             Type::Bool => match Json::open(json)? {
-                Json::Bool(it) => write(writer, Ok(it)),
+                Json::Bool(value) => write(writer, Ok(value)),
                 other => expected("true or false", &other),
             },
             Type::U8 => write(writer, integer::<u8>(json)),
@@ -310,21 +310,22 @@ impl Parser<'_> {
                 return expected(r#"{"hex": "…"}, since only the game knows its type"#, &other);
             }
         };
-        let bytes = hex::decode(text(parts[0])?).map_err(|it| format!("it is not hex: {it}"))?;
+        let bytes =
+            hex::decode(text(parts[0])?).map_err(|error| format!("it is not hex: {error}"))?;
         let mut refs = match parts.get(1).map(|&json| Json::open(json)).transpose()? {
             None => Vec::new(),
             Some(Json::Object(all)) => {
-                Vec::from_iter(all.iter().map(|it| (it.0.parse().ok(), it.1)))
+                Vec::from_iter(all.iter().map(|(offset, key)| (offset.parse().ok(), *key)))
             }
             Some(other) => return expected("refs to be an object of keys by offset", &other),
         };
-        refs.sort_by_key(|it| it.0);
+        refs.sort_by_key(|&(offset, _)| offset);
         let mut done = 0;
         for (offset, key) in refs {
             let offset =
-                offset.filter(|&it: &usize| it >= done && it.saturating_add(4) <= bytes.len());
+                offset.filter(|&at: &usize| at >= done && at.saturating_add(4) <= bytes.len());
             let offset = offset.ok_or("each of refs needs the offset of four bytes of its own")?;
-            if ![0, NO_TARGET].iter().any(|it| bytes[offset..].starts_with(&it.to_le_bytes())) {
+            if ![0, NO_TARGET].iter().any(|word| bytes[offset..].starts_with(&word.to_le_bytes())) {
                 return Err(format!(
                     "the reference at {offset} would replace data: write 00000000 there"
                 ));
@@ -338,7 +339,7 @@ impl Parser<'_> {
     }
 }
 
-/// The items of a set, or the keys of a map.
+/// The items of a set, or the keys of a map, that have been written so far. It detects duplicates.
 #[derive(Default)]
 struct Seen(HashSet<(Vec<u8>, Vec<Handle>)>);
 

@@ -16,7 +16,7 @@ use crate::{
     value::{Encoded, NO_TARGET, ReadError, Reader, Type, Value},
 };
 
-/// Takes what it writes from `room`, and gives none if that runs out.
+/// Returns a value as JSON, and subtracts its length from `room`. Returns `None` if `room` runs out.
 pub(super) fn json(
     shapes: &Shapes,
     id: ShapeId,
@@ -33,7 +33,7 @@ pub(super) fn json(
     if *room == 0 { Ok(None) } else { outcome.map(|()| Some(out)) }
 }
 
-/// Bytes that start at this offset of their entry, with the references among them.
+/// Returns bytes in the `{"hex": …}` form, with the references among them. `start` is their offset in the entry.
 pub(super) fn hex(bytes: &[u8], start: usize, targets: &Targets<'_>) -> String {
     let is_none = |offset: usize| bytes[offset - start..].starts_with(&NO_TARGET.to_le_bytes());
     let inside = targets.range(start..start + bytes.len());
@@ -56,7 +56,7 @@ type Done = Result<(), ReadError>;
 
 impl Printer<'_> {
     fn put(&mut self, text: impl Display) {
-        // A string takes whatever is written to it.
+        // Writing to a `String` cannot fail.
         let _ = write!(self.out, "{text}");
     }
 
@@ -106,13 +106,13 @@ impl Printer<'_> {
             }
             Container::Map => match map_parts(shapes, item) {
                 (parts, true) => {
-                    self.series(['{', '}'], count, |it, _| it.pair(parts, ':', reader))?
+                    self.series(['{', '}'], count, |this, _| this.pair(parts, ':', reader))?
                 }
-                (parts, false) => self.series(['[', ']'], count, |it, _| {
-                    it.series(['[', ']'], 1, |it, _| it.pair(parts, ',', reader))
+                (parts, false) => self.series(['[', ']'], count, |this, _| {
+                    this.series(['[', ']'], 1, |this, _| this.pair(parts, ',', reader))
                 })?,
             },
-            _ => self.series(['[', ']'], count, |it, _| it.value(item, reader))?,
+            _ => self.series(['[', ']'], count, |this, _| this.value(item, reader))?,
         }
         Ok(())
     }
@@ -130,12 +130,12 @@ impl Printer<'_> {
         let members = &group.members;
         match Form::of(group) {
             Form::Bare(only) => self.value(only, reader),
-            Form::Array => {
-                self.series(['[', ']'], members.len(), |it, at| it.value(members[at].shape, reader))
-            }
-            Form::Object => self.series(['{', '}'], members.len(), |it, at| {
-                it.put(format_args!("{}:", quoted(&members[at].field.name)));
-                it.value(members[at].shape, reader)
+            Form::Array => self.series(['[', ']'], members.len(), |this, at| {
+                this.value(members[at].shape, reader)
+            }),
+            Form::Object => self.series(['{', '}'], members.len(), |this, at| {
+                this.put(format_args!("{}:", quoted(&members[at].field.name)));
+                this.value(members[at].shape, reader)
             }),
         }
     }

@@ -1,4 +1,4 @@
-//! Many new entities that are alike, put into the ledger and the engine a column at a time.
+//! Inserts many new entities of the same shape into the ledger and the engine, a column at a time.
 
 use std::{num::NonZeroU32, ops::Range};
 
@@ -11,7 +11,7 @@ use crate::{
     value::{Encoded, Links, Reader, Series},
 };
 
-/// The saved values of a field, with the references that they have in this world.
+/// The saved values of a field, with their references resolved to entities of this world.
 pub(crate) type Saved<'a> = (FieldId, &'a Series, Links);
 
 /// One component, as it was saved, for each of some entities that have just been
@@ -23,23 +23,23 @@ pub struct Batch<'a> {
     pub(crate) component: ComponentId,
     pub(crate) slots: &'a [Slot],
     pub(crate) entities: &'a [Handle],
-    /// Which of the values are theirs.
+    /// The rows of `fields` that belong to these entities.
     pub(crate) rows: Range<usize>,
     pub(crate) fields: &'a [Saved<'a>],
 }
 
 impl<'a> Batch<'a> {
-    /// The component that it is for.
+    /// The component to insert.
     pub fn component(&self) -> ComponentId {
         self.component
     }
 
-    /// The entities that it is for.
+    /// The entities to insert the component on.
     pub fn entities(&self) -> &'a [Handle] {
         self.entities
     }
 
-    /// Shows `apply` what [`Sink::patch`] would be given for each entity.
+    /// Calls `apply` for each entity, with the arguments that [`Sink::patch`] would be given.
     pub fn for_each(self, mut apply: impl FnMut(Handle, Patch<'_>)) {
         let mut incoming = Incoming::default();
         for (&slot, row) in self.slots.iter().zip(self.rows) {
@@ -57,8 +57,8 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Makes a value for each entity, in order, which is then to be inserted. It is the same as applying
-    /// each patch to a default, so it is only for entities that all exist and lack the component.
+    /// Returns the component of each entity, in order, for the caller to insert. This equals applying each
+    /// patch to a default value, so the entities must all exist and lack the component.
     ///
     /// # Panics
     ///
@@ -90,7 +90,7 @@ impl<'a> Batch<'a> {
 }
 
 impl Ledger {
-    /// Like [`admit`](Self::admit), for stored entities at their first epoch. No key may be here already.
+    /// Like [`admit`](Self::admit), for stored entities at their first epoch. Every key must be new here.
     pub(crate) fn admit_all<'k>(
         &mut self,
         keys: impl ExactSizeIterator<Item = &'k Key>,
@@ -117,15 +117,14 @@ impl Ledger {
         (slots, entities)
     }
 
-    /// To be called after the last batch. Sorting their references once is far quicker than finding a
-    /// place for each.
+    /// Indexes the references of all batches, after the last. One sort is far quicker than separate inserts.
     pub(crate) fn index_references(&mut self) {
         if !self.unindexed.is_empty() {
             self.referrers.append(&mut std::mem::take(&mut self.unindexed).into_iter().collect());
         }
     }
 
-    /// Makes room for this many more entities.
+    /// Reserves capacity for `count` more entities.
     pub(crate) fn reserve(&mut self, count: usize) {
         self.touches.reserve(count);
     }
@@ -137,7 +136,7 @@ impl Ledger {
         slots: &[Slot],
         values: &[T],
     ) {
-        // Rows that are free are used up first.
+        // Free rows are reused first.
         let reused = self.free_places[component.index()].0.len().min(slots.len());
         for (&slot, value) in slots[..reused].iter().zip(values) {
             self.insert(slot, component, value);
@@ -146,8 +145,8 @@ impl Ledger {
         let (slots, values) = (&slots[reused..], &values[reused..]);
         let count = &mut self.free_places[component.index()].1;
         let first = std::mem::replace(count, *count + slots.len() as u32);
-        for (slot, place) in slots.iter().zip(first + 1..) {
-            *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(place);
+        for (slot, number) in slots.iter().zip(first + 1..) {
+            *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(number);
         }
 
         let (schema, mut refused) = (self.tables.schema.clone(), Vec::new());
@@ -156,7 +155,7 @@ impl Ledger {
                 (schema.field(id), &mut *self);
             tables.columns[id.index()].extend(values.len(), *tick, |row, page| {
                 let encoded = buffer.encode(|writer| values[row].write_field(index, writer));
-                match encoded.and_then(|it| it.fitting(field.fixed_size, field.may_refer)) {
+                match encoded.and_then(|value| value.fitting(field.fixed_size, field.may_refer)) {
                     Ok(value) => {
                         for link in value.links {
                             unindexed.push((link.target, slots[row], id));

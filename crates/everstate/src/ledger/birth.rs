@@ -1,4 +1,4 @@
-//! Tells apart the entities that have had one key, which the game can choose again after a delete.
+//! Tells apart entities that have had the same key, which the game can reuse after a delete.
 
 use std::time::SystemTime;
 
@@ -12,11 +12,11 @@ use crate::{
 /// When an entity was made, in microseconds since 1970, or 0 if that was not noted.
 pub(crate) type Birth = u64;
 
-/// The component in which an adapter has births saved, and its one entry.
+/// The component in which an adapter saves an entity's birth, and the name of its only entry.
 const COMPONENT: &str = "everstate:Birth";
 const ENTRY: &str = "everstate:Birth.0";
 
-/// Whether a reference was made to an entity that the key no longer names. What is not known matches.
+/// Whether a reference was made to an entity other than the key's present one. An unknown birth matches any.
 pub(crate) fn is_stale(reference: Option<Birth>, target: Option<Birth>) -> bool {
     reference.zip(target).is_some_and(|(reference, target)| reference != target && target != 0)
 }
@@ -28,7 +28,7 @@ pub(crate) fn birth_of(record: &Record) -> Option<Birth> {
 }
 
 impl Tables {
-    /// There is none for a key that cannot be chosen again.
+    /// Returns the entity's birth, or `None` for a key that cannot be reused.
     pub(crate) fn birth(&self, slot: Slot) -> Option<Birth> {
         let Some(Key::Chosen(key)) = &self.row(slot).key else {
             return None;
@@ -39,7 +39,7 @@ impl Tables {
         let is_reserved = key.starts_with(SCENE_PREFIX) || key.starts_with(SINGLETON_PREFIX);
         let component = self.schema.persisted_component(COMPONENT).filter(|_| !is_reserved)?;
         let value = self.value(slot, self.schema.component(component).fields().next()?);
-        Some(value.and_then(|it| it.bytes.try_into().ok()).map_or(0, Birth::from_le_bytes))
+        Some(value.and_then(|value| value.bytes.try_into().ok()).map_or(0, Birth::from_le_bytes))
     }
 }
 
@@ -65,7 +65,7 @@ impl Ledger {
         }
     }
 
-    /// Despawns the stand-in for a key, if there is one, so that the references to it are to nothing.
+    /// Despawns the stand-in for a key, if there is one, so that references to it point at nothing.
     pub(crate) fn drop_stand_in_for(&mut self, key: &Key, sink: &mut dyn Sink) {
         self.tables.aliases.retain(|_, aliased| aliased != key);
         if let Some(slot) = self.find(key)

@@ -9,15 +9,16 @@ use crate::{
 };
 
 impl Tables {
-    /// Gives a cut its own copy of the columns that were written last, since the next tick is likely
-    /// to write them again. Another thread can do so before that tick, which then has none to make.
+    /// Gives a cut its own copy of the columns that were written last, since the next tick is likely to write
+    /// them again. If another thread does this before that tick, the tick has no pages to copy.
     pub(crate) fn unshare_busy_columns(&mut self) {
-        let last = self.columns.iter().map(|it| it.written_at).max().filter(|it| it.0 > 0);
-        self.columns.iter_mut().filter(|it| Some(it.written_at) == last).for_each(Column::unshare);
+        let last = self.columns.iter().map(|column| column.written_at).max().filter(|at| at.0 > 0);
+        let busy = self.columns.iter_mut().filter(|column| Some(column.written_at) == last);
+        busy.for_each(Column::unshare);
     }
 
-    /// Every slot, in order, in runs whose entities have the same marks and the same of these components. One
-    /// that may have relations or a placement is in a run by itself.
+    /// Yields every slot, in order, in runs of entities that have the same marks and the same subset of
+    /// `components`. An entity that may have relations or a placement is in a run by itself.
     pub(crate) fn runs(&self, components: &[ComponentId]) -> impl Iterator<Item = Range<u32>> {
         let end = self.slot_count as usize + 1;
         (0..end.div_ceil(PAGE)).flat_map(move |number| {
@@ -25,48 +26,44 @@ impl Tables {
                 self.relations.page(number).is_some() || self.placements.page(number).is_some();
             let mut differs = [is_special; PAGE];
             let mut note = |pairs: &mut dyn Iterator<Item = bool>| {
-                differs[1..].iter_mut().zip(pairs).for_each(|(it, differs)| *it |= differs);
+                differs[1..].iter_mut().zip(pairs).for_each(|(flag, differs)| *flag |= differs);
             };
             if let Some(rows) = self.rows.page(number) {
                 note(&mut rows.array_windows().map(|[a, b]| a.marks != b.marks));
             }
-            for places in components.iter().filter_map(|id| self.places[id.index()].page(number)) {
-                if places.iter().fold(false, |any, it| any | it.is_none()) {
-                    note(&mut places.array_windows().map(|[a, b]| a.is_some() != b.is_some()));
+            for rows in components.iter().filter_map(|id| self.places[id.index()].page(number)) {
+                if rows.iter().fold(false, |any, row| any | row.is_none()) {
+                    note(&mut rows.array_windows().map(|[a, b]| a.is_some() != b.is_some()));
                 }
             }
             let (first, end) = ((number * PAGE).max(1), end.min((number + 1) * PAGE));
-            let starts = (first..end).filter(|&it| it == first || differs[it % PAGE]);
-            let edges = Vec::from_iter(starts.chain([end]).map(|it| it as u32));
+            let starts = (first..end).filter(|&slot| slot == first || differs[slot % PAGE]);
+            let edges = Vec::from_iter(starts.chain([end]).map(|slot| slot as u32));
             Vec::from_iter(edges.array_windows().map(|&[start, end]| start..end))
         })
     }
 
-    /// Whether all of a field's values are known to be no larger than a cell.
+    /// Whether all of a field's values are known to fit in a `Cell` without allocating.
     pub(crate) fn is_short(&self, field: FieldId) -> bool {
         self.columns[field.index()].is_short()
     }
 
-    /// Where the values of these entities are, all of which have the component.
+    /// Fills `out` with the row of each entity in the component's columns. Every entity must have the component.
     pub(crate) fn find_places(&self, slots: &[Slot], component: ComponentId, out: &mut Vec<u32>) {
-        let places = &self.places[component.index()];
+        let rows = &self.places[component.index()];
         out.clear();
-        out.extend(slots.iter().map(|it| places.get(it.index()).map_or(0, |it| it.get() - 1)));
+        out.extend(slots.iter().map(|slot| rows.get(slot.index()).map_or(0, |row| row.get() - 1)));
     }
 
-    /// The values of a field at these places.
-    pub(crate) fn values(
-        &self,
-        field: FieldId,
-        places: &[u32],
-    ) -> impl Iterator<Item = Encoded<'_>> {
+    /// Yields a field's values in these rows.
+    pub(crate) fn values(&self, field: FieldId, rows: &[u32]) -> impl Iterator<Item = Encoded<'_>> {
         let column = &self.columns[field.index()];
-        places.iter().map(move |&place| column.get(place as usize))
+        rows.iter().map(move |&row| column.get(row as usize))
     }
 
-    /// Like [`values`](Self::values), for a field of a fixed size, and only their bytes.
-    pub(crate) fn append_values(&self, field: FieldId, places: &[u32], out: &mut Vec<u8>) {
-        self.columns[field.index()].append(places, out);
+    /// Like [`values`](Self::values), for a field of a fixed size. Appends the values' bytes to `out`.
+    pub(crate) fn append_values(&self, field: FieldId, rows: &[u32], out: &mut Vec<u8>) {
+        self.columns[field.index()].append(rows, out);
     }
 }
 
@@ -90,7 +87,7 @@ mod tests {
     #[persist]
     struct Flag;
 
-    /// Long stretches of entities that are alike, with holes, and with a few that have relations or a placement.
+    /// Builds long runs of similar entities, with gaps, and with a few that have relations or a placement.
     fn world(random: &mut Rng) -> (Ledger, [ComponentId; 2]) {
         let mut registry = Registry::<()>::default();
         let ids = [registry.register::<Coins>().unwrap(), registry.register::<Flag>().unwrap()];
@@ -120,9 +117,10 @@ mod tests {
             let tables = ledger.tables.cut();
             let runs = Vec::from_iter(tables.runs(&ids));
             assert!(runs.iter().cloned().flatten().eq(1..=tables.slot_count), "seed {seed}");
-            let look = |&it: &Slot| (tables.row(it).marks, ids.map(|id| tables.has(it, id)));
-            let is_special =
-                |&it: &Slot| tables.relations(it).owner.is_some() || tables.placement(it).is_cargo;
+            let look = |&slot: &Slot| (tables.row(slot).marks, ids.map(|id| tables.has(slot, id)));
+            let is_special = |&slot: &Slot| {
+                tables.relations(slot).owner.is_some() || tables.placement(slot).is_cargo
+            };
             for run in runs.into_iter().map(|run| Vec::from_iter(run.filter_map(Slot::new))) {
                 assert!(run.iter().all(|it| look(it) == look(&run[0])), "seed {seed}");
                 assert!(run.len() == 1 || !run.iter().any(is_special), "seed {seed}");
@@ -130,12 +128,13 @@ mod tests {
                 specials += usize::from(is_special(&run[0]));
             }
 
-            let slots = tables.rows().map(|it| it.0).filter(|&it| tables.has(it, ids[0]));
+            let slots =
+                tables.rows().map(|(slot, _)| slot).filter(|&slot| tables.has(slot, ids[0]));
             let (slots, field) = (Vec::from_iter(slots), tables.schema.component(ids[0]).field(0));
-            let (mut places, mut bytes) = (Vec::new(), Vec::new());
-            tables.find_places(&slots, ids[0], &mut places);
-            tables.append_values(field, &places, &mut bytes);
-            let coins = slots.iter().flat_map(|&it| tables.row(it).handle.index.to_le_bytes());
+            let (mut rows, mut bytes) = (Vec::new(), Vec::new());
+            tables.find_places(&slots, ids[0], &mut rows);
+            tables.append_values(field, &rows, &mut bytes);
+            let coins = slots.iter().flat_map(|&slot| tables.row(slot).handle.index.to_le_bytes());
             assert!(coins.eq(bytes), "seed {seed}");
         }
         assert!(longest > 100 && specials > 3, "{longest}, {specials}");

@@ -18,15 +18,15 @@ pub(super) struct Column {
     blank: Page,
     pages: Pages<Shared<Page>>,
     len: usize,
-    /// No cut needs them, so they are never copied.
+    /// Cuts do not need the stamps, so the stamps are never copied.
     stamps: Stamps,
     /// When any of its values last changed.
     pub(super) written_at: Tick,
-    /// Whether any value has ever been too long for a cell to hold by itself.
+    /// Whether any value has ever been too long to fit in a `Cell` without allocating.
     has_long: bool,
 }
 
-/// The end of a column.
+/// The last page of a column, for appending values.
 pub(super) struct Tail<'a> {
     page: &'a mut Page,
     has_long: &'a mut bool,
@@ -45,19 +45,19 @@ impl Column {
         Self { blank: Page::blank(field), stamps: Stamps::new(stamping), ..Self::default() }
     }
 
-    /// Its values, without their stamps.
+    /// Returns a column that shares this column's values, and has no stamps.
     pub(super) fn share(&mut self) -> Self {
         let (blank, stamps) = (self.blank.clone(), Stamps::default());
         Self { blank, pages: self.pages.share(), stamps, ..*self }
     }
 
-    /// Copies each page that it shares.
+    /// Copies each page that is shared with another column.
     #[cfg(feature = "files")]
     pub(super) fn unshare(&mut self) {
         self.pages.to_mut().iter_mut().for_each(|page| _ = own(page));
     }
 
-    /// Whether all of its values are known to take no more than a cell.
+    /// Whether every value is known to fit in a `Cell` without allocating.
     #[cfg(feature = "files")]
     pub(super) fn is_short(&self) -> bool {
         !self.has_long
@@ -68,7 +68,7 @@ impl Column {
         self.page(row).get(row % PAGE)
     }
 
-    /// Copies the bytes of values of a fixed size, a run of rows at a time.
+    /// Appends the bytes of these rows to `out`, copying consecutive rows at once. The values have a fixed size.
     #[cfg(feature = "files")]
     pub(super) fn append(&self, rows: &[u32], out: &mut Vec<u8>) {
         for run in
@@ -79,7 +79,7 @@ impl Column {
         }
     }
 
-    /// Reads a little of what a write to the row would, and gives a number that depends on it.
+    /// Prefetches the row's value and stamp. The result depends on both, so that the reads are not optimized out.
     #[inline]
     pub(super) fn probe(&self, row: usize) -> usize {
         let first = self.get(row).bytes.first();
@@ -91,7 +91,7 @@ impl Column {
         self.stamps.get(row)
     }
 
-    /// Gives a row its first value. It is one that has been [cleared](Self::clear), or else the next.
+    /// Gives a row its first value. The row must have been [cleared](Self::clear), or be just past the end.
     #[inline]
     pub(super) fn insert(&mut self, row: usize, value: Encoded<'_>, tick: Tick) {
         if row == self.len {
@@ -101,7 +101,7 @@ impl Column {
         self.stamps.note_inserts(row..row + 1, tick);
     }
 
-    /// Adds rows. `write` has to push one value for each, which it is given the number of from 0.
+    /// Appends `count` rows. `write` is called with each index in `0..count`, and must push one value.
     #[inline]
     pub(super) fn extend(
         &mut self,
@@ -143,7 +143,7 @@ impl Column {
         self.stamps.note_change(row, tick);
     }
 
-    /// Frees what a row that is no longer used has on the heap.
+    /// Frees the heap allocation of a row that has gone out of use.
     pub(super) fn clear(&mut self, row: usize) {
         if self.has_long && self.page(row).has_heap(row % PAGE) {
             own(&mut self.pages.to_mut()[row / PAGE]).free(row % PAGE);
@@ -196,7 +196,7 @@ mod tests {
                 } else {
                     column.set(row, cell.get(), Tick(step));
                     model[row] = cell;
-                    changes.retain(|&(it, _)| it != row);
+                    changes.retain(|&(other, _)| other != row);
                     changes.push((row, Tick(step)));
                 }
                 cuts.extend((step % 700 == 0).then(|| (column.share(), model.clone())));

@@ -1,7 +1,7 @@
 //! The hooks that are due, and how one is run against the ledger.
 //!
-//! A hook's old value is the one that the ledger held before the change, and its new value is what
-//! the field holds when the hook runs. So changes that pile up before a hook runs give one call.
+//! A hook's old value is the ledger's value before the change, and its new value is the field's value when
+//! the hook runs. So several changes before a hook runs give one call.
 
 use std::{any::Any, collections::BTreeMap};
 
@@ -22,7 +22,7 @@ pub struct HookSite {
 }
 
 impl HookSite {
-    /// The entity.
+    /// The entity that has the field.
     pub fn entity(&self) -> Handle {
         self.entity
     }
@@ -41,7 +41,7 @@ pub struct DueHook {
 }
 
 impl DueHook {
-    /// Whose hook it is.
+    /// The entity and the field that the hook is for.
     pub fn site(&self) -> HookSite {
         self.site
     }
@@ -51,7 +51,7 @@ impl DueHook {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct HookEvent {
-    /// Whose hook it is.
+    /// The entity and the field that the hook is for.
     pub site: HookSite,
     /// The event, of the type that the field's `event` or `item_event` names.
     pub event: Box<dyn Any + Send>,
@@ -68,7 +68,7 @@ struct Pending {
 #[derive(Debug, Default)]
 pub(super) struct Hooks {
     pending: BTreeMap<(Slot, FieldId), Pending>,
-    /// The event hooks whose listeners are running, and so are deaf to their own field.
+    /// The event hooks whose listeners are running. Changes to their own fields do not queue them again.
     running: Vec<(Slot, FieldId)>,
 }
 
@@ -77,7 +77,7 @@ impl Hooks {
         self.pending.remove(&(slot, field));
     }
 
-    /// A listener that took its component away never said that it was done.
+    /// Clears `running`, since `end_event` does not remove the entry of a listener that removed its component.
     pub(super) fn forget_running(&mut self) {
         self.running.clear();
     }
@@ -92,7 +92,7 @@ impl Ledger {
         }
     }
 
-    /// Likewise for a component that is about to be inserted, with the value in `fresh` as the old one.
+    /// Like `queue_hook`, for a component that is about to be inserted. The old value is taken from `fresh`.
     #[inline]
     pub(super) fn queue_first_hook<T: Stateful<E>, E>(
         &mut self,
@@ -157,7 +157,7 @@ impl Ledger {
         let new = self.tables.columns[site.field.index()].get(site.place);
         let call = HookCall::new(due.site.entity, cause, &moved, [old.get(), new]);
         let event = value.run_hook(index, &call);
-        // What a hook writes to its own field is stored without running it again.
+        // A hook's write to its own field is stored without running the hook again.
         self.publish_field(site, index, value, None);
         event.map(|event| HookEvent { site: due.site, event })
     }
@@ -177,7 +177,7 @@ impl Ledger {
 
     pub(crate) fn begin_event<T: Stateful<E>, E>(&mut self, hook: HookSite, value: &T) {
         if let Some((site, index)) = self.locate(hook) {
-            // A setter's event comes a little later, and the field may have changed again by then.
+            // A setter's event is delivered a little later, and the field may have changed again by then.
             self.publish_field(site, index, value, Some(Cause::Set));
             self.hooks.running.push((site.slot, site.field));
         }

@@ -6,20 +6,20 @@ use siphasher::sip::SipHasher13;
 
 use crate::record::SCENE_PREFIX;
 
-/// A server's name for an entity on the wire: its slot, and how often that slot has been used.
+/// A server's id for an entity on the wire: its slot, and how often that slot has been used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct NetId {
     pub(crate) slot: u32,
     pub(crate) generation: u32,
 }
 
-/// Sixteen bytes, with nothing on the heap unless the game chose it.
+/// An entity's identity. It takes 16 bytes, and allocates only if the game chose the key.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     /// 96 bits, spelled as 24 lowercase hex digits.
     Generated([u32; 3]),
     Chosen(Arc<String>),
-    /// On a client.
+    /// The server's id for the entity, which a client uses as the key.
     Remote(NetId),
 }
 
@@ -43,7 +43,7 @@ impl Key {
         }
     }
 
-    /// The number that a generated key spells.
+    /// Returns the number of a generated key, or `None` for any other kind.
     #[inline]
     pub(crate) fn bits(&self) -> Option<u128> {
         match self {
@@ -54,12 +54,13 @@ impl Key {
         }
     }
 
-    /// A hash that is not 0, and against which nobody can test a guess at the key without the secret.
+    /// Returns a non-zero keyed hash. Without `secret`, nobody can test a guess at the key against it.
     pub(crate) fn digest(&self, secret: &[u8; 16]) -> u64 {
         let hasher = SipHasher13::new_with_key(secret);
         let hash = match self {
             Self::Generated(words) => hasher.hash(words.map(u32::to_le_bytes).as_flattened()),
-            // Clients have the level too. Its entities stay themselves even in a world that keeps no secret.
+            // Clients have the level too, so a scene key needs no secret. Its digest then stays the same even
+            // in a world that does not save its secret.
             Self::Chosen(text) if text.starts_with(SCENE_PREFIX) => {
                 SipHasher13::new().hash(text.as_bytes())
             }
@@ -87,8 +88,8 @@ impl fmt::Display for Key {
     }
 }
 
-/// Counts up from a random start. Sessions do not meet in 96 bits, and entities made together lie
-/// together in a store's index.
+/// Generates keys that count up from a random start. With 96 bits the ranges of two sessions do not collide,
+/// and entities that are created together are adjacent in a store's index.
 #[derive(Debug)]
 pub(crate) struct KeyGenerator(u128);
 

@@ -1,7 +1,7 @@
 //! Finds an entity by its key. The keys themselves are in the rows.
 //!
-//! Entities that are spawned or loaded together have keys that count up, in slots that do. Such a **run**
-//! takes one entry, however long it is. Any other key is in a hash table.
+//! Entities that are spawned or loaded together have consecutive keys in consecutive slots. Such a **run**
+//! takes one entry, however long it is. Keys outside a run are in a hash table.
 
 use std::{collections::BTreeMap, hash::BuildHasher};
 
@@ -10,16 +10,16 @@ use hashbrown::HashTable;
 
 use super::{Key, Slot, Tables};
 
-/// A run starts once this many keys in a row have followed each other.
+/// A run starts after this many consecutive keys have been inserted in consecutive slots.
 const STREAK: u32 = 16;
 
 #[derive(Debug, Default)]
 pub(super) struct KeyIndex {
     slots: HashTable<Slot>,
     hasher: RandomState,
-    /// By the first key of each. No two overlap.
+    /// The runs, by their first key. No two overlap.
     runs: BTreeMap<u128, Run>,
-    /// The key and the slot that would follow the last that was inserted, and how many have in a row.
+    /// The key and the slot that would continue the last insert. `streak` counts the inserts in a row that did.
     next: (u128, u32),
     streak: u32,
 }
@@ -28,7 +28,7 @@ pub(super) struct KeyIndex {
 struct Run {
     first_slot: u32,
     len: u32,
-    /// How many of its keys are still in it.
+    /// How many of the run's keys have not been removed.
     live: u32,
 }
 
@@ -38,12 +38,12 @@ fn hash_of(hasher: &RandomState, slot: Slot, tables: &Tables) -> u64 {
 
 impl KeyIndex {
     pub(super) fn find(&self, key: &Key, tables: &Tables) -> Option<Slot> {
-        let is_it = |&slot: &Slot| tables.row(slot).key.as_ref() == Some(key);
-        let in_run = self.in_run(key).map(|(_, slot)| slot).filter(is_it);
-        in_run.or_else(|| self.slots.find(self.hasher.hash_one(key), is_it).copied())
+        let has_key = |&slot: &Slot| tables.row(slot).key.as_ref() == Some(key);
+        let in_run = self.in_run(key).map(|(_, slot)| slot).filter(has_key);
+        in_run.or_else(|| self.slots.find(self.hasher.hash_one(key), has_key).copied())
     }
 
-    /// Its row has the key already, and no other has.
+    /// Indexes the key that is in the entity's row. No other row may have that key.
     #[inline]
     pub(super) fn insert(&mut self, slot: Slot, tables: &Tables) {
         let bits = tables.row(slot).key.as_ref().and_then(Key::bits);
@@ -53,25 +53,25 @@ impl KeyIndex {
         }
     }
 
-    /// It has the key with that slot.
+    /// Removes a key, which must have been inserted with this slot.
     pub(super) fn remove(&mut self, key: &Key, slot: Slot) {
-        if let Ok(entry) = self.slots.find_entry(self.hasher.hash_one(key), |&it| it == slot) {
+        if let Ok(entry) = self.slots.find_entry(self.hasher.hash_one(key), |&at| at == slot) {
             entry.remove();
-        } else if let Some((first, _)) = self.in_run(key).filter(|it| it.1 == slot) {
+        } else if let Some((first, _)) = self.in_run(key).filter(|&(_, other)| other == slot) {
             self.runs.entry(first).and_modify(|run| run.live -= 1);
             self.runs.extract_if(first..=first, |_, run| run.live == 0).for_each(drop);
         }
     }
 
-    /// The first key of the run that spans this one, and the slot that it has for it.
+    /// Returns the first key of the run that covers `key`, and the slot that the run gives for `key`.
     fn in_run(&self, key: &Key) -> Option<(u128, Slot)> {
         let bits = key.bits()?;
         let (&first, run) = self.runs.range(..=bits).next_back()?;
-        let offset = u32::try_from(bits - first).ok().filter(|&it| it < run.len)?;
+        let offset = u32::try_from(bits - first).ok().filter(|&offset| offset < run.len)?;
         Some((first, Slot::new(run.first_slot + offset)?))
     }
 
-    /// Says whether it has.
+    /// Returns whether the key was added to a run.
     #[inline]
     fn add_to_run(&mut self, bits: u128, slot: u32) -> bool {
         self.streak = if self.next == (bits, slot) { self.streak.saturating_add(1) } else { 0 };
@@ -111,12 +111,15 @@ mod tests {
                 (random.u128(..500), random.u32(1..500), random.bool());
             let (first, count) = if round == 600 { (1, 600) } else { (number, random.u32(..80)) };
             for (bits, slot) in (bits..).zip((first..first + count).filter_map(Slot::new)) {
-                let (key, held) =
+                let (key, stored) =
                     (Key::generated(bits), &mut tables.rows.get_mut(slot.index()).key);
                 if is_removal || round == 600 {
-                    held.take().inspect(|old| index.remove(old, slot)).map(|it| model.remove(&it));
-                } else if held.is_none() && !model.contains_key(&key) {
-                    *held = Some(key.clone());
+                    if let Some(old) = stored.take() {
+                        index.remove(&old, slot);
+                        model.remove(&old);
+                    }
+                } else if stored.is_none() && !model.contains_key(&key) {
+                    *stored = Some(key.clone());
                     index.insert(slot, &tables);
                     model.insert(key, slot);
                 }

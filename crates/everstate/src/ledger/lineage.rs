@@ -1,15 +1,15 @@
-//! What each entity hangs from, kept so that a deep hierarchy is not climbed once for each of its members.
+//! Caches facts about each entity's ancestors, so that a deep hierarchy is not walked once for each member.
 //!
-//! A change forgets the lineage of all that is below it. Until that is worked out again, an answer is found by climbing.
+//! A change clears the cache for all descendants. Until it is refilled, queries walk up the hierarchy.
 
 use std::mem;
 
 use super::{Ledger, Slot, Tables};
 
-/// It is about an entity's [line](Tables::line), and only one that has a parent has it.
+/// Cached facts about an entity's [line](Tables::line). Only an entity with a parent has them.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Lineage {
-    /// Its nearest persistent ancestor.
+    /// The nearest persistent ancestor.
     persistent: Option<Slot>,
     outermost: Slot,
     rider: Option<Slot>,
@@ -22,38 +22,40 @@ impl Tables {
         self.lineages.get(slot.index()).as_ref()
     }
 
-    /// The nearest persistent ancestor, which its record hangs from. A scene entity's never does.
+    /// Returns the record's parent or carrier: the nearest persistent ancestor. A scene entity has none.
     pub(crate) fn holder(&self, slot: Slot) -> Option<Slot> {
         self.persistent_ancestor(slot).filter(|_| self.placement(slot).scene_id == 0)
     }
 
     fn persistent_ancestor(&self, slot: Slot) -> Option<Slot> {
-        let climb = || self.ancestors(slot).find(|&it| self.row(it).marks.persistent);
+        let climb = || self.ancestors(slot).find(|&above| self.row(above).marks.persistent);
         self.lineage(slot).map_or_else(climb, |lineage| lineage.persistent)
     }
 
-    /// From the entity itself to the one that is directly in a container.
+    /// Yields the entity and then its persistent ancestors, up to the one that is directly in a container.
     pub(crate) fn line(&self, slot: Slot) -> impl Iterator<Item = Slot> {
-        std::iter::successors(Some(slot), |&it| self.holder(it))
+        std::iter::successors(Some(slot), |&inner| self.holder(inner))
     }
 
-    /// The last in its line.
+    /// Returns the last entity of `line`.
     pub(crate) fn outermost(&self, slot: Slot) -> Slot {
-        self.lineage(slot).map_or_else(|| self.line(slot).last().unwrap_or(slot), |it| it.outermost)
+        let climb = || self.line(slot).last().unwrap_or(slot);
+        self.lineage(slot).map_or_else(climb, |lineage| lineage.outermost)
     }
 
-    /// The first in its line that is cargo or a player.
+    /// Returns the first entity of `line` that is cargo or a player.
     pub(crate) fn rider(&self, slot: Slot) -> Option<Slot> {
-        self.lineage(slot).map_or_else(|| self.line(slot).find(|&it| self.rides(it)), |it| it.rider)
+        let climb = || self.line(slot).find(|&member| self.rides(member));
+        self.lineage(slot).map_or_else(climb, |lineage| lineage.rider)
     }
 
-    /// The first in its line that is a player.
+    /// Returns the first entity of `line` that is a player.
     pub(crate) fn player(&self, slot: Slot) -> Option<Slot> {
-        let climb = || self.line(slot).find(|&it| self.relations(it).is_player);
+        let climb = || self.line(slot).find(|&member| self.relations(member).is_player);
         self.lineage(slot).map_or_else(climb, |lineage| lineage.player)
     }
 
-    /// Its parent has a lineage, or is a root.
+    /// Computes an entity's lineage. `parent` must have its own cached already, or be a root.
     fn find_lineage(&self, slot: Slot, parent: Slot) -> Lineage {
         let persistent = match self.row(parent).marks.persistent {
             true => Some(parent),
@@ -70,7 +72,7 @@ impl Tables {
 }
 
 impl Ledger {
-    /// An entity's parent, its marks or whether it rides has changed.
+    /// Clears the lineages of `root` and its descendants, after its parent, its marks or `rides` has changed.
     pub(super) fn forget_lineages(&mut self, root: Slot) {
         if self.tables.relations(root).parent.is_some() {
             self.unknown_lineages.push(root);
@@ -81,7 +83,7 @@ impl Ledger {
                 *self.tables.lineages.get_mut(slot.index()) = None;
                 self.unknown_lineages.push(slot);
             }
-            // Those below a child with no lineage have none either.
+            // The descendants of a child with no cached lineage have none either.
             waiting
                 .extend(self.children(slot).filter(|&child| self.tables.lineage(child).is_some()));
             next = waiting.pop();
@@ -93,8 +95,8 @@ impl Ledger {
         for slot in mem::take(&mut self.unknown_lineages) {
             let tables = &self.tables;
             let line = [slot].into_iter().chain(tables.ancestors(slot));
-            let unknown = line.take_while(|&it| tables.lineage(it).is_none());
-            path.extend(unknown.filter_map(|it| Some((it, tables.relations(it).parent?))));
+            let unknown = line.take_while(|&member| tables.lineage(member).is_none());
+            path.extend(unknown.filter_map(|child| Some((child, tables.relations(child).parent?))));
             while let Some((slot, parent)) = path.pop() {
                 let lineage = self.tables.find_lineage(slot, parent);
                 *self.tables.lineages.get_mut(slot.index()) = Some(lineage);
@@ -137,8 +139,9 @@ mod tests {
             }
             let tables = &ledger.tables;
             for &slot in &slots {
-                let holders = tables.ancestors(slot).filter(|&it| tables.row(it).marks.persistent);
-                let line = Vec::from_iter([slot].into_iter().chain(holders));
+                let ancestors = tables.ancestors(slot);
+                let persistent = ancestors.filter(|&above| tables.row(above).marks.persistent);
+                let line = Vec::from_iter([slot].into_iter().chain(persistent));
                 assert_eq!(tables.holder(slot), line.get(1).copied());
                 assert_eq!(Some(tables.outermost(slot)), line.last().copied());
                 assert_eq!(tables.rider(slot), line.iter().copied().find(|&it| tables.rides(it)));

@@ -1,19 +1,19 @@
 //! The order in which entities that arrive together are given their components.
 //!
-//! An engine runs the game's observers as each component is inserted, and those follow its references.
-//! So an entity comes after the entities that it refers to.
+//! An engine runs the game's observers as each component is inserted, and observers follow the component's
+//! references. So an entity comes after the entities that it refers to.
 
-/// A reference from one entity to another, both by their places in the list that is being ordered.
+/// A reference from one entity to another, as their indices in the list that is being ordered.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Edge {
     pub(crate) from: usize,
     pub(crate) to: usize,
-    /// Whether it lies in a collection. In a cycle, such as a household that lists the members who each
-    /// name it, the collection gives way.
+    /// Whether the reference is inside a collection. A cycle, such as a household that lists its members
+    /// while each member refers to the household, is broken at such a reference.
     pub(crate) is_listed: bool,
 }
 
-/// The numbers below `count`, with each target before its referrers, and otherwise in order.
+/// Returns `0..count`, with each target before its referrers, and otherwise ascending.
 pub(crate) fn targets_first(count: usize, mut edges: Vec<Edge>) -> Vec<usize> {
     edges.sort_by_key(|edge| edge.from);
     let order = post_order((0..count).collect(), &edges);
@@ -21,7 +21,7 @@ pub(crate) fn targets_first(count: usize, mut edges: Vec<Edge>) -> Vec<usize> {
     post_order(order, &edges)
 }
 
-/// A depth-first search from each of `nodes` in turn. The edges are sorted by where they start.
+/// Searches depth-first from each of `nodes` in turn. `edges` must be sorted by `from`.
 fn post_order(nodes: Vec<usize>, edges: &[Edge]) -> Vec<usize> {
     if edges.is_empty() {
         return nodes;

@@ -12,15 +12,15 @@ use crate::{
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Original {
-    /// The persisted ones.
+    /// The persisted components, with the values of their persisted fields.
     pub(crate) components: BTreeMap<ComponentId, Vec<(FieldId, Cell)>>,
     pub(crate) motion: Motion,
-    /// Whether the engine's entity has been in play since, and so may differ.
+    /// Whether the engine's entity has been in play since the level placed it, and so may differ from this.
     pub(crate) is_worn: bool,
 }
 
 impl Ledger {
-    /// Notes a component of a scene entity that has never been in play.
+    /// Records the original value of a component, for a scene entity that has never been in play.
     pub(super) fn note_original<T: Stateful<E>, E>(
         &mut self,
         slot: Slot,
@@ -28,22 +28,23 @@ impl Ledger {
         value: &T,
     ) {
         let schema = self.tables.schema.clone();
-        let is_fresh = self.tables.placement(slot).original.as_ref().is_some_and(|it| !it.is_worn);
+        let original = self.tables.placement(slot).original.as_ref();
+        let is_fresh = original.is_some_and(|original| !original.is_worn);
         if !is_fresh || !schema.component(component).persist {
             return;
         }
         let fields = schema.component(component).fields().enumerate();
-        let values = fields.filter(|it| schema.field(it.1).persist).filter_map(|(index, field)| {
+        let persisted = fields.filter(|&(_, field)| schema.field(field).persist);
+        let values = Vec::from_iter(persisted.filter_map(|(index, field)| {
             let encoded = self.buffer.encode(|writer| value.write_field(index, writer)).ok()?;
             Some((field, Cell::new(encoded)))
-        });
-        let values = Vec::from_iter(values);
+        }));
         if let Some(original) = &mut self.placement_mut(slot).original {
             Arc::make_mut(original).components.insert(component, values);
         }
     }
 
-    /// Takes back all that play has done to the saved part of a scene entity that is coming into play.
+    /// Resets the persisted state of a scene entity that is coming into play to what the level placed.
     pub(crate) fn renew(&mut self, slot: Slot, sink: &mut dyn Sink) {
         let Some(original) = &mut self.placement_mut(slot).original else {
             return;
@@ -55,7 +56,7 @@ impl Ledger {
         let (original, schema) = (original.clone(), self.tables.schema.clone());
         let (handle, mut incoming) = (self.tables.row(slot).handle, Incoming::default());
         sink.set_motion(handle, original.motion.pose, original.motion.velocity);
-        for (id, _) in schema.components().filter(|it| it.1.persist && !it.1.singleton) {
+        for (id, _) in schema.components().filter(|(_, kind)| kind.persist && !kind.singleton) {
             let Some(values) = original.components.get(&id) else {
                 sink.remove(handle, id);
                 continue;

@@ -9,7 +9,7 @@ use crate::{
     value::Cell,
 };
 
-/// How long a client's write to a field of the server's stands, from when the ledger last saw it change.
+/// How long a client's write to a server-owned field lasts, from when the ledger last saw the field change.
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -24,7 +24,7 @@ struct Override {
 pub(super) struct Overrides(BTreeMap<(Slot, FieldId), Override>);
 
 impl Overrides {
-    /// The server has sent this field's value.
+    /// Drops a field's override, because the server has sent its value.
     #[inline]
     pub(super) fn confirm(&mut self, slot: Slot, field: FieldId) {
         if !self.0.is_empty() {
@@ -34,8 +34,8 @@ impl Overrides {
 }
 
 impl Ledger {
-    /// Keeps a field's stored value, which a client's game is about to replace, if only the server
-    /// may write that field. One that is sent `once` is the client's to carry on from.
+    /// Saves a field's stored value, which the client's game is about to replace, if only the server may
+    /// write the field. A field that is sent `once` is skipped, since the client may change it afterwards.
     #[cold]
     pub(super) fn note_override(&mut self, site: Site) {
         let field = self.tables.schema.field(site.field);
@@ -51,14 +51,14 @@ impl Ledger {
         entry.or_insert_with(fresh).expires_at = None;
     }
 
-    /// The server has sent the whole of this component.
+    /// Drops the overrides of a component, because the server has sent all of it.
     pub(crate) fn confirm_component(&mut self, slot: Slot, component: ComponentId) {
         for field in self.tables.schema.component(component).fields() {
             self.overrides.confirm(slot, field);
         }
     }
 
-    /// Takes the server's value of each field whose override has run out.
+    /// Removes the overrides that have expired, and returns the server's value for each.
     pub(crate) fn take_expired_overrides(&mut self, now: Duration) -> Vec<(Slot, FieldId, Cell)> {
         let expired = self.overrides.0.extract_if(.., |_, entry| {
             now >= *entry.expires_at.get_or_insert(now.saturating_add(GRACE))

@@ -1,4 +1,4 @@
-//! Who owns each entity. A part has the owner of its parent unless it has one of its own, and cargo does not.
+//! Who owns each entity. A part with no owner of its own inherits its parent's owner. Cargo does not.
 
 use std::mem;
 
@@ -8,20 +8,20 @@ use crate::{ClientId, Handle, Role};
 impl Ledger {
     pub(crate) fn set_owner(&mut self, slot: Slot, owner: Option<ClientId>) {
         if self.tables.relations(slot).own_owner != owner {
-            // Who owns it is not saved, so this is no edit.
+            // The owner is not saved, so this does not count as an edit.
             self.touch(slot);
             self.tables.relations.get_mut(slot.index()).own_owner = owner;
             self.inherit_owner(slot);
         }
     }
 
-    /// Works out the owner of an entity anew, and that of each part that takes it on.
+    /// Recomputes the owner of an entity, and of each part that inherits it.
     pub(super) fn inherit_owner(&mut self, root: Slot) {
         let (mut next, mut waiting) = (Some(root), Vec::new());
         while let Some(slot) = next {
             let relations = self.tables.relations(slot);
-            let whole = relations.parent.filter(|_| !self.tables.rides(slot));
-            let owner = relations.own_owner.or_else(|| self.tables.relations(whole?).owner);
+            let parent = relations.parent.filter(|_| !self.tables.rides(slot));
+            let owner = relations.own_owner.or_else(|| self.tables.relations(parent?).owner);
             if owner != relations.owner {
                 if self.role == Role::Host
                     && [owner, relations.owner].contains(&Some(ClientId::LOCAL))

@@ -2,12 +2,12 @@
 
 use std::{array, mem};
 
-// It has no weak count, so finding that a page is not shared takes no atomic write.
+// Unlike std's `Arc`, this has no weak count, so checking that a page is not shared needs no atomic write.
 pub(super) use triomphe::Arc as Shared;
 
 pub(super) const PAGE: usize = 512;
 
-/// Gives a page to write to, which is first copied if a cut has it.
+/// Returns a page for writing, after copying it if a cut shares it.
 #[inline]
 pub(super) fn own<P: Clone>(page: &mut Shared<P>) -> &mut P {
     #[cold]
@@ -22,7 +22,7 @@ pub(super) fn own<P: Clone>(page: &mut Shared<P>) -> &mut P {
     Shared::get_mut(page).expect("nothing else has it now")
 }
 
-/// A list of pages. A cut shares the list too, so that it costs nothing for each page.
+/// A list of pages. A cut shares the list too, so taking a cut does no work for each page.
 #[derive(Debug)]
 pub(super) struct Pages<P> {
     /// Empty while the list is shared.
@@ -61,7 +61,7 @@ impl<P: Clone> Pages<P> {
     }
 }
 
-/// Holds one value wherever nothing has been written, at no cost for a whole such page.
+/// A sparse array in which unwritten items read as `vacant`. A page that was never written takes no memory.
 #[derive(Debug, Default)]
 pub(super) struct Paged<T> {
     pages: Pages<Option<Shared<[T; PAGE]>>>,
@@ -78,7 +78,7 @@ impl<T: Clone> Paged<T> {
         self.page(index / PAGE).map_or(&self.vacant, |page| &page[index % PAGE])
     }
 
-    /// The items from `number * PAGE` on, unless none has been written.
+    /// Returns the items from `number * PAGE` on, or `None` if that page was never written.
     #[inline]
     pub(super) fn page(&self, number: usize) -> Option<&[T; PAGE]> {
         self.pages.get(number)?.as_deref()
@@ -93,7 +93,7 @@ impl<T: Clone> Paged<T> {
         &mut own(pages[number].as_mut().expect("it is there now"))[index % PAGE]
     }
 
-    /// Takes the item, and makes no page for that.
+    /// Replaces an item with `vacant` and returns it, without allocating a page.
     pub(super) fn take(&mut self, index: usize) -> T {
         let vacant = self.vacant.clone();
         match self.page(index / PAGE) {

@@ -1,4 +1,4 @@
-//! Where each entity is, as far as its record goes.
+//! Each entity's container and pose, as needed for its record.
 
 use std::sync::Arc;
 
@@ -8,37 +8,37 @@ use crate::{
     record::Epoch,
 };
 
-/// It lasts to the end of the tick in which its entity goes.
+/// An entity's container and pose. They are kept until the end of the tick in which the entity is removed.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct LivePlacement {
-    /// The container that the game has put it in. None is the public world's root, here and below.
+    /// The container that the game has put the entity in. `None` is the public world's root, as in `container`.
     pub(crate) declared: Option<Container>,
-    /// The container that it is in, or that its outermost persistent ancestor is in.
+    /// The container that the entity, or its outermost persistent ancestor, is in.
     pub(crate) container: Option<Container>,
-    /// In the space of its nearest persistent ancestor, or of the world.
+    /// The pose and velocity, in the space of the nearest persistent ancestor or else of the world.
     pub(crate) motion: Motion,
     pub(crate) scene_id: u32,
     pub(crate) original: Option<Arc<Original>>,
-    /// The scale of its pose, unless that is 1. A record has it only as a field.
+    /// The scale of the pose, or `None` for 1. A record saves the scale only as a component's field.
     pub(crate) scale: Option<[f32; 3]>,
     pub(crate) is_cargo: bool,
-    /// Whether it hangs from its parent by a relationship, and so is not in that parent's space.
+    /// Whether the entity is attached to its parent by a relationship, and so is not in that parent's space.
     pub(crate) is_linked: bool,
     pub(crate) is_server_driven: bool,
 }
 
-/// A stored entity that is no more, and the place that it leaves to its cargo.
+/// A stored entity that has been destroyed, and the place where its cargo is to be set down.
 #[derive(Debug, Clone)]
 pub(crate) struct DestroyedEntity {
     pub(crate) key: Key,
     pub(crate) epoch: Epoch,
-    /// The entity that it hung from.
+    /// The key of the entity's nearest persistent ancestor.
     pub(crate) holder: Option<Key>,
     pub(crate) placement: LivePlacement,
 }
 
 impl DestroyedEntity {
-    /// Of a key that had no entity.
+    /// For deleting a record that had no entity in play.
     pub(crate) fn nowhere(key: Key, epoch: Epoch) -> Self {
         Self { key, epoch, holder: None, placement: LivePlacement::default() }
     }
@@ -65,20 +65,20 @@ impl Tables {
         self.placements.get(slot.index())
     }
 
-    /// Whether it is not saved, and hangs from a scene entity with nothing saved in between.
+    /// Whether the entity is not persistent, and its nearest persistent ancestor is a scene entity.
     pub(crate) fn is_fixture(&self, slot: Slot) -> bool {
         !self.row(slot).marks.persistent
             && self.holder(slot).is_some_and(|holder| self.placement(holder).scene_id != 0)
     }
 
-    /// Whether it is cargo of whatever holds it, and not a part of that.
+    /// Whether the entity is cargo of its parent, as opposed to a part of it.
     pub(crate) fn rides(&self, slot: Slot) -> bool {
         self.relations(slot).is_player || self.placement(slot).is_cargo
     }
 }
 
 impl Ledger {
-    /// Gives the placement to change. Nothing is saved for that.
+    /// Returns the placement for editing, without marking the entity for saving.
     pub(crate) fn placement_mut(&mut self, slot: Slot) -> &mut LivePlacement {
         self.has_placements = true;
         self.tables.placements.get_mut(slot.index())
@@ -92,7 +92,7 @@ impl Ledger {
         }
     }
 
-    /// Has each pose and velocity saved that has changed at all.
+    /// Marks for saving each entity whose pose or velocity has changed, even by less than the thresholds.
     pub(crate) fn settle_motions(&mut self) {
         let rows =
             self.tables.rows().filter(|(_, row)| self.has_placements && row.marks.persistent);
@@ -116,15 +116,15 @@ impl Ledger {
         }
     }
 
-    /// Whether it is an entity that the level has placed, and that waits for its saved state.
+    /// Whether this is a scene entity that is waiting for its saved state.
     pub(crate) fn is_dormant(&self, slot: Slot) -> bool {
         self.tables.row(slot).presence == Presence::Absent
             && self.tables.placement(slot).scene_id != 0
     }
 
-    /// Says what an entity that is about to be destroyed hangs from, whatever was reported last.
+    /// Overrides the last reported nearest persistent ancestor of an entity that is about to be destroyed.
     pub(crate) fn set_last_holder(&mut self, slot: Slot, holder: Option<Slot>) {
-        // Cargo is set down by way of a `DestroyedEntity` for each that holds it.
+        // Cargo is set down through a `DestroyedEntity` for each ancestor, and only stored entities get one.
         if let Some(holder) = holder {
             self.mark_stored(holder);
             if self.tables.relations(slot).has_absent_cargo {
@@ -135,12 +135,12 @@ impl Ledger {
         self.last_holders.insert(self.tables.row(slot).handle, key);
     }
 
-    /// The key of what an entity hangs from, or hung from before both were destroyed in this tick.
+    /// Returns the key of the nearest persistent ancestor, even if both entities were destroyed in this tick.
     pub(crate) fn last_holder(&self, slot: Slot) -> Option<Key> {
         let parent = |&slot: &Slot| self.before(slot).1.parent;
-        let was = std::iter::successors(parent(&slot), parent);
-        let was = was.map(|it| self.before(it).0).find(|row| row.marks.persistent);
+        let ancestors = std::iter::successors(parent(&slot), parent);
+        let former = ancestors.map(|above| self.before(above).0).find(|row| row.marks.persistent);
         let row = self.tables.holder(slot).map(|holder| self.tables.row(holder));
-        row.or(was).filter(|_| self.tables.placement(slot).scene_id == 0)?.key.clone()
+        row.or(former).filter(|_| self.tables.placement(slot).scene_id == 0)?.key.clone()
     }
 }

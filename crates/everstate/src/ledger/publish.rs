@@ -33,17 +33,17 @@ impl Ledger {
         component: ComponentId,
         value: &T,
     ) {
-        let Some(place) = self.tables.place(slot, component) else {
+        let Some(row) = self.tables.place(slot, component) else {
             return self.insert(slot, component, value);
         };
         let first = self.tables.schema.component(component).field(0);
         for index in 0..T::FIELDS {
             let field = FieldId(first.0 + index as u32);
-            self.publish_field(Site { slot, field, place }, index, value, Some(Cause::Set));
+            self.publish_field(Site { slot, field, place: row }, index, value, Some(Cause::Set));
         }
     }
 
-    /// Says whether the field changed. With no cause, the change is local and no hook hears of it.
+    /// Returns whether the field changed. With no `cause`, the change is local and queues no hook.
     #[inline(always)]
     pub(super) fn publish_field<T: Stateful<E>, E>(
         &mut self,
@@ -64,7 +64,7 @@ impl Ledger {
         !is_same && self.change(site, cause)
     }
 
-    /// Stores a server's value as it came, if a client has no use for knowing that it changed. Says whether it has.
+    /// Stores a server's value verbatim if the client need not detect the change. Returns whether it did.
     #[inline]
     pub(super) fn mirror(&mut self, site: Site, value: Encoded<'_>) -> bool {
         let field = self.tables.schema.field(site.field);
@@ -77,7 +77,7 @@ impl Ledger {
         is_plain
     }
 
-    /// Counts a field as written here in this tick, with the value that it has, so that it is sent again.
+    /// Counts a field as written locally in this tick, with its current value, so that it is sent again.
     pub(crate) fn reassert(&mut self, slot: Slot, field: FieldId) {
         if let Some(site) = self.site(slot, field) {
             self.tables.columns[field.index()].stamp(site.place, self.tick);
@@ -85,7 +85,7 @@ impl Ledger {
         }
     }
 
-    /// Has replication count a field as changed in this tick. No other consumer hears of it.
+    /// Stamps a field as changed in this tick, for replication only. The change list is not affected.
     pub(crate) fn restamp(&mut self, slot: Slot, field: FieldId) {
         if let Some(site) = self.site(slot, field) {
             self.tables.columns[field.index()].stamp(site.place, self.tick);
@@ -93,11 +93,11 @@ impl Ledger {
     }
 
     pub(super) fn site(&self, slot: Slot, field: FieldId) -> Option<Site> {
-        let place = self.tables.place(slot, self.tables.schema.field(field).component)?;
-        Some(Site { slot, field, place })
+        let row = self.tables.place(slot, self.tables.schema.field(field).component)?;
+        Some(Site { slot, field, place: row })
     }
 
-    /// Stores what the buffer holds as the field's new value, unless that cannot be saved.
+    /// Stores the buffer as the field's new value, unless it cannot be saved. Returns whether it was stored.
     #[inline]
     fn change(&mut self, site: Site, cause: Option<Cause>) -> bool {
         let field = self.tables.schema.field(site.field);
@@ -148,10 +148,10 @@ impl Ledger {
         if self.tables.row(slot).presence != Presence::Present {
             return self.note_original(slot, component, value);
         }
-        let place = self.allocate(slot, component);
+        let row = self.allocate(slot, component);
         for (index, field) in self.tables.schema.component(component).fields().enumerate() {
             let encoded = self.buffer.encode(|writer| value.write_field(index, writer)).map(drop);
-            self.fill(Site { slot, field, place }, encoded);
+            self.fill(Site { slot, field, place: row }, encoded);
         }
         if self.oversize(slot, None).is_some() && self.tables.schema.component(component).persist {
             self.refuse_excess(slot, component);
@@ -161,12 +161,12 @@ impl Ledger {
     fn allocate(&mut self, slot: Slot, component: ComponentId) -> usize {
         self.touch_component(slot, component);
         let (free, count) = &mut self.free_places[component.index()];
-        let place = free.pop().unwrap_or_else(|| mem::replace(count, *count + 1));
-        *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(place + 1);
-        place as usize
+        let row = free.pop().unwrap_or_else(|| mem::replace(count, *count + 1));
+        *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(row + 1);
+        row as usize
     }
 
-    /// Stores what the buffer holds as the first value of a field.
+    /// Stores the buffer as the first value of a field.
     fn fill(&mut self, site: Site, encoded: Result<(), WriteError>) {
         let (field, column) =
             (self.tables.schema.field(site.field), &mut self.tables.columns[site.field.index()]);
@@ -186,28 +186,28 @@ impl Ledger {
     }
 
     pub(crate) fn remove(&mut self, slot: Slot, component: ComponentId) {
-        let Some(place) = self.tables.place(slot, component) else {
+        let Some(row) = self.tables.place(slot, component) else {
             return;
         };
         self.touch_component(slot, component);
         for field in self.tables.schema.component(component).fields() {
-            self.unlink(Site { slot, field, place });
-            self.tables.columns[field.index()].clear(place);
+            self.unlink(Site { slot, field, place: row });
+            self.tables.columns[field.index()].clear(row);
             self.hooks.cancel(slot, field);
             self.refusals.clear(slot, field);
         }
         *self.tables.places[component.index()].get_mut(slot.index()) = None;
-        self.free_places[component.index()].0.push(place as u32);
+        self.free_places[component.index()].0.push(row as u32);
     }
 
-    /// Notes the references in the buffer as this field's.
+    /// Adds the references in the buffer to `referrers`.
     fn link(&mut self, site: Site) {
         for link in self.buffer.encoded().links {
             self.referrers.insert((link.target, site.slot, site.field));
         }
     }
 
-    /// Forgets the references in the field's stored value.
+    /// Removes the references in the field's stored value from `referrers`.
     fn unlink(&mut self, site: Site) {
         for link in self.tables.columns[site.field.index()].get(site.place).links {
             self.referrers.remove(&(link.target, site.slot, site.field));

@@ -3,17 +3,17 @@
 use super::{DestroyedEntity, Ledger, Marks, Presence, Relations, Row, Sink, Slot};
 
 impl Ledger {
-    /// The entity no longer exists anywhere, so its record goes too.
+    /// Removes an entity that exists nowhere any more, so its record is deleted too.
     pub(crate) fn destroy(&mut self, slot: Slot) {
         self.release_key(slot);
-        self.singletons.retain(|&(holder, _)| holder != slot);
+        self.singletons.retain(|&(other, _)| other != slot);
         self.empty(slot, Presence::Gone);
         let index = self.tables.row(slot).handle.index;
         self.tables.slots.get_mut(index as usize).1 = None;
     }
 
-    /// These entities go on existing elsewhere. Each that something still refers to stays as an
-    /// empty stand-in, a scene entity stays dormant with its fixtures, and the others are despawned, in the order given.
+    /// Removes entities that still exist elsewhere. An entity that is still referred to stays as an empty
+    /// stand-in, a scene entity stays dormant with its fixtures, and the rest are despawned in the order given.
     pub(crate) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
         let fixtures = Vec::from_iter(slots.iter().map(|&slot| self.tables.is_fixture(slot)));
         let leavers = slots.iter().zip(&fixtures).filter(|&(&slot, &is_fixture)| {
@@ -68,7 +68,7 @@ impl Ledger {
             return;
         };
         let is_stored = std::mem::take(&mut row.is_stored);
-        let record = Some(self.tables.epochs.take(slot.index())).filter(|_| is_stored);
+        let stored_epoch = Some(self.tables.epochs.take(slot.index())).filter(|_| is_stored);
         if let Relations { unknown_data: Some(_), .. } | Relations { is_player: true, .. } =
             self.tables.relations(slot)
         {
@@ -76,9 +76,9 @@ impl Ledger {
             (relations.unknown_data, relations.is_player) = (None, false);
         }
         self.by_key.remove(&key, slot);
-        let told = self.last_holders.remove(&self.tables.row(slot).handle);
-        if let Some(epoch) = record {
-            let holder = told.unwrap_or_else(|| self.last_holder(slot));
+        let reported = self.last_holders.remove(&self.tables.row(slot).handle);
+        if let Some(epoch) = stored_epoch {
+            let holder = reported.unwrap_or_else(|| self.last_holder(slot));
             let placement = self.tables.placement(slot).clone();
             self.destroyed.push(DestroyedEntity { key, epoch, holder, placement });
         }

@@ -1,4 +1,4 @@
-//! How what comes from a server or a store reaches the engine's world.
+//! Applies updates from a server or a store to the engine's world.
 
 use std::{any::Any, ops::Range};
 
@@ -13,11 +13,10 @@ use crate::{
 
 /// An engine's world, as a session changes it.
 ///
-/// The game may have despawned any entity since the last tick. A call about such a one does nothing.
+/// The game may have despawned any entity since the last tick. A call about such an entity must do nothing.
 ///
-/// The methods that have a default tell of what an engine is free not to keep, such as owners and
-/// parents. A later release adds only methods of that kind. The [crate's page](crate#without-bevy) has
-/// an example.
+/// The methods with a default body report things that an engine need not keep, such as owners and parents. A
+/// later release adds only methods of that kind. The [crate's page](crate#without-bevy) has an example.
 pub trait Sink {
     /// Spawns an empty entity.
     fn reserve(&mut self) -> Handle;
@@ -28,7 +27,7 @@ pub trait Sink {
         (0..count).map(|_| self.reserve()).collect()
     }
 
-    /// The entity that holds a singleton. It is asked again if the game may have removed that.
+    /// Returns the entity that stores a singleton. It is called again if the game may have removed the singleton.
     #[doc(hidden)]
     fn singleton(&mut self, component: ComponentId) -> Handle {
         let _ = component;
@@ -38,9 +37,9 @@ pub trait Sink {
     /// Whether the entity is still in the world.
     fn exists(&self, entity: Handle) -> bool;
 
-    /// Gives the entity whatever it lacks of the prefab with this name, ahead of its state. Tracked
-    /// entities that the prefab would spawn beside it are left out, since they arrive by themselves.
-    /// One that `is_hidden` stays unreplicated, whatever the prefab says.
+    /// Gives the entity whatever it lacks of the prefab with this name, before its state is applied. Tracked
+    /// entities that the prefab would spawn with it are left out, since they arrive separately. If
+    /// `is_hidden`, the entity stays unreplicated, whatever the prefab says.
     #[doc(hidden)]
     fn instantiate(&mut self, entity: Handle, prefab: &str, is_hidden: bool) {
         let _ = (entity, prefab, is_hidden);
@@ -62,21 +61,21 @@ pub trait Sink {
     /// Gives a new entity what the game passed to [`Load::or_create`](crate::session::Load::or_create).
     fn create(&mut self, entity: Handle, contents: Box<dyn Any + Send>);
 
-    /// The entity has all of its state, and is tracked with these marks from now on.
+    /// Called once the entity has all of its state. From then on it is tracked with these marks.
     fn arrive(&mut self, entity: Handle, marks: Marks) {
         let _ = (entity, marks);
     }
 
-    /// Like [`arrive`](Self::arrive), for entities from [`reserve_all`](Self::reserve_all). The session has
-    /// these components of each, and no owner, parent, prefab or place, so the adapter need report
-    /// nothing of one that is still just so.
+    /// Like [`arrive`](Self::arrive), for entities from [`reserve_all`](Self::reserve_all). The session knows
+    /// that each has these components and no owner, parent, prefab or place, so the adapter need not report
+    /// an entity for which that is still true.
     #[doc(hidden)]
     fn arrive_all(&mut self, entities: &[Handle], marks: Marks, components: &[ComponentId]) {
         let _ = components;
         entities.iter().for_each(|&entity| self.arrive(entity, marks));
     }
 
-    /// Sets who owns the entity. A client hears only of itself, as [`ClientId::LOCAL`].
+    /// Sets the entity's owner. A client is told only of its own ownership, as [`ClientId::LOCAL`].
     fn set_owner(&mut self, entity: Handle, owner: Option<ClientId>) {
         let _ = (entity, owner);
     }
@@ -86,12 +85,12 @@ pub trait Sink {
         let _ = (entity, parent);
     }
 
-    /// Gives the entity what its record says of its place. The container counts only if it `is_root`.
+    /// Gives the entity the placement from its record. The container applies only if `is_root`.
     fn place(&mut self, entity: Handle, placement: &Placement, is_root: bool) {
         let _ = (entity, placement, is_root);
     }
 
-    /// The entity is to outlive any parent that it gets, as a player does.
+    /// Marks the entity as cargo, so that it outlives any parent that it gets, as a player does.
     fn make_cargo(&mut self, entity: Handle) {
         let _ = entity;
     }
@@ -102,7 +101,7 @@ pub trait Sink {
         None
     }
 
-    /// Gives the entity a pose and a velocity. It keeps whichever is `None` as it is.
+    /// Sets the entity's pose and velocity. An argument of `None` leaves that value unchanged.
     fn set_motion(&mut self, entity: Handle, pose: Option<Pose>, velocity: Option<[f32; 3]>) {
         let _ = (entity, pose, velocity);
     }
@@ -113,22 +112,22 @@ pub trait Sink {
         let _ = (entity, scale);
     }
 
-    /// Takes a scene entity out of play and leaves it in the world, until it [arrives](Self::arrive) again.
-    /// It is called first for its descendants that are not persistent, which are to be tracked anew then.
+    /// Takes a scene entity out of play but leaves it in the world, until it [arrives](Self::arrive) again. This
+    /// is called first for the entity's non-persistent descendants, which are to be tracked anew on its arrival.
     #[doc(hidden)]
     fn suspend(&mut self, entity: Handle) {
         let _ = entity;
     }
 
-    /// Despawns the persistent descendants that the level gave a scene entity, which has a record. They
-    /// arrive by themselves.
+    /// Despawns the persistent descendants that the level gave a scene entity that has a record. The saved
+    /// descendants arrive separately.
     #[doc(hidden)]
     fn drop_placed_parts(&mut self, entity: Handle) {
         let _ = entity;
     }
 
-    /// Removes every component of the entity, and keeps its handle. It now stands in for one that is
-    /// elsewhere, such as a player who is offline, so that references to that one stay as they are.
+    /// Removes every component of the entity, and keeps its handle. The entity becomes a stand-in for one
+    /// that is elsewhere, such as a player who is offline, so that references to it stay valid.
     fn vacate(&mut self, entity: Handle);
 
     /// Despawns the entity, but none of its tracked descendants. It may go on existing elsewhere.
@@ -139,14 +138,14 @@ pub trait Sink {
         self.despawn(entity);
     }
 
-    /// These entities are about to be [vacated](Self::vacate) or [despawned](Self::despawn) together, and go
-    /// on existing elsewhere.
+    /// Called before these entities are [vacated](Self::vacate) or [despawned](Self::despawn) together. They
+    /// go on existing elsewhere.
     #[doc(hidden)]
     fn begin_unload(&mut self, entities: &[Handle]) {
         let _ = entities;
     }
 
-    /// The entity is not replicated, though one of its components would have it be.
+    /// Keeps the entity from being replicated, although one of its components would make it so.
     #[doc(hidden)]
     fn hide(&mut self, entity: Handle) {
         let _ = entity;
@@ -161,7 +160,7 @@ pub(crate) enum Source {
     Spawn,
     Server,
     Owner,
-    /// There are none: the engine's own values are to be published.
+    /// No values are incoming: the engine's own values are to be published.
     Engine,
 }
 
@@ -179,7 +178,7 @@ impl FieldError {
         Self::strict(field, cause, None)
     }
 
-    /// For a value that was read with this strictness.
+    /// Like `new`, for a value that was read with this strictness.
     pub(crate) fn strict(field: &str, cause: ReadError, strictness: Option<Strictness>) -> Self {
         let is_over_a_limit = matches!(cause, ReadError::Limit(_));
         let cause = match (cause, strictness) {
@@ -201,7 +200,7 @@ struct Item {
     links: Range<usize>,
 }
 
-/// Values on their way into one entity. It is reused, so that applying does not allocate.
+/// A buffer of values to apply to one entity. It is reused, so that applying does not allocate.
 #[derive(Debug, Default)]
 pub(crate) struct Incoming {
     items: Vec<Item>,
@@ -211,12 +210,12 @@ pub(crate) struct Incoming {
 }
 
 impl Incoming {
-    /// For what comes from clients.
+    /// Creates a buffer for values from clients, which are read with this strictness.
     pub(crate) fn strict(strictness: Strictness) -> Self {
         Self { strictness: Some(strictness), ..Self::default() }
     }
 
-    /// Adds the default of each of these fields that it has no value for.
+    /// Adds the default value of each of these fields that is not in the buffer.
     pub(crate) fn complete(&mut self, fields: impl Iterator<Item = FieldId>, schema: &Schema) {
         for field in fields {
             if self.items.iter().all(|item| item.field != field) {
@@ -276,7 +275,7 @@ impl Incoming {
         result
     }
 
-    /// Applies the values to those of their components that the entity has.
+    /// Applies the values, skipping those of components that the entity lacks.
     #[inline]
     pub(crate) fn update(
         &mut self,
@@ -342,7 +341,7 @@ pub struct Patch<'a> {
 }
 
 impl Patch<'_> {
-    /// The component that it is for.
+    /// The component that the patch applies to.
     #[inline]
     pub fn component(&self) -> ComponentId {
         self.component
@@ -354,7 +353,7 @@ impl Patch<'_> {
         !self.ledger.tables.has(self.slot, self.component)
     }
 
-    /// The component as the session has it, before this patch. With none, that is its default.
+    /// Returns the session's value of the component before this patch, or the default if it has none.
     #[doc(hidden)]
     pub fn stored<T: Stateful<E>, E>(&self) -> T {
         let (tables, mut value) = (&self.ledger.tables, T::default());
@@ -381,16 +380,16 @@ impl Patch<'_> {
             Source::Server | Source::Owner => Cause::Update,
             Source::Engine => return self.ledger.publish(self.slot, self.component, value),
         };
-        let place = self.ledger.tables.place(self.slot, self.component);
+        let row = self.ledger.tables.place(self.slot, self.component);
         for item in self.items {
             let (slot, field) = (self.slot, item.field);
             let index = self.ledger.tables.schema.field(field).index;
-            let Some(place) = place else {
+            let Some(row) = row else {
                 self.ledger.queue_first_hook(slot, field, value, cause);
                 self.read(item, index, value);
                 continue;
             };
-            let site = Site { slot, field, place };
+            let site = Site { slot, field, place: row };
             if self.source == Source::Owner {
                 self.take_write(site, item, index, value);
                 continue;
@@ -402,10 +401,10 @@ impl Patch<'_> {
             if self.source == Source::Server && self.ledger.mirror(site, self.values.get(item)) {
                 continue;
             }
-            // Encoding it again, instead of storing the bytes, keeps odd spellings out of the ledger.
+            // Re-encoding, instead of storing the bytes, keeps non-canonical encodings out of the ledger.
             self.ledger.publish_field(site, index, value, Some(cause));
         }
-        if place.is_none() {
+        if row.is_none() {
             self.ledger.insert(self.slot, self.component, value);
         }
     }
@@ -425,9 +424,9 @@ impl Patch<'_> {
             OwnerWrite::new(self.values.get(item), self.values.strictness, &mut self.ledger.buffer);
         let result = value.take_write(index, &mut write);
         let checked = write.into_checked();
-        // A game's own arithmetic gives these, so the write is refused as by a check, and the client stays.
+        // A game's own arithmetic can give non-finite floats, so refuse the write and keep the client connected.
         if result == Err(ReadError::NotFinite) {
-            // A hand-written chunk may have been read in part.
+            // Hand-written state may have been partly read, so restore it.
             if self.ledger.tables.schema.field(site.field).is_chunk() {
                 let stored = self.ledger.tables.columns[site.field.index()].get(site.place);
                 _ = value.read_field(index, &mut Reader::new(stored));

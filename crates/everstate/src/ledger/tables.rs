@@ -16,7 +16,7 @@ use crate::{
     value::Encoded,
 };
 
-/// An entity's place in the ledger. It is used again, from the tick after the entity has gone.
+/// An entity's index in the ledger. A slot can be reused from the tick after its entity was removed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Slot(NonZeroU32);
 
@@ -40,24 +40,24 @@ impl Slot {
     }
 }
 
-/// What is done with an entity.
+/// Whether an entity is saved, and whether it is replicated.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Marks {
-    /// It has a record in the store.
+    /// The entity has a record in the store.
     pub persistent: bool,
-    /// It is sent to clients.
+    /// The entity is sent to clients.
     pub replicated: bool,
 }
 
 impl Marks {
-    /// It is saved, and no client is sent it.
+    /// Saved, and not sent to clients.
     pub const PERSISTENT: Self = Self { persistent: true, replicated: false };
 
-    /// It is sent to clients, and not saved.
+    /// Sent to clients, and not saved.
     pub const REPLICATED: Self = Self { persistent: false, replicated: true };
 
-    /// It is saved, and sent to clients.
+    /// Saved, and sent to clients.
     pub const BOTH: Self = Self { persistent: true, replicated: true };
 
     /// The marks of an entity that is saved, sent, both or neither.
@@ -70,7 +70,7 @@ impl Marks {
 pub(crate) enum Presence {
     #[default]
     Gone,
-    /// It exists elsewhere, and an empty entity stands in for it while something refers to it.
+    /// The entity exists elsewhere. An empty entity stands in for it while something refers to it.
     Absent,
     Present,
 }
@@ -80,9 +80,9 @@ pub(crate) struct Row {
     pub(crate) handle: Handle,
     pub(crate) generation: u32,
     pub(crate) presence: Presence,
-    /// Both are false unless it is present.
+    /// Both marks are false unless the entity is present.
     pub(crate) marks: Marks,
-    /// Whether the store may have its record.
+    /// Whether the store may have the entity's record.
     pub(crate) is_stored: bool,
     pub(crate) key: Option<Key>,
 }
@@ -98,21 +98,21 @@ impl Row {
     };
 }
 
-/// The part of an entity's row that most have nothing in, and so take no memory for.
+/// The data that most entities lack. It is kept apart from `Row`, so that they take no memory for it.
 #[derive(Debug, Clone)]
 pub(crate) struct Relations {
-    /// Its own owner, or else that of what it is a part of.
+    /// The effective owner: `own_owner`, or else the owner of the entity that this is a part of.
     pub(crate) owner: Option<ClientId>,
     pub(crate) own_owner: Option<ClientId>,
-    /// Its nearest tracked ancestor.
+    /// The nearest tracked ancestor.
     pub(crate) parent: Option<Slot>,
     pub(crate) prefab: Option<PrefabId>,
-    /// Whether it is an account's entity, which is restored only on request.
+    /// Whether this is an account's entity, which is restored only on request.
     pub(crate) is_player: bool,
-    /// Whether cargo has been unloaded from it, so that a load has more to bring than is in play.
+    /// Whether some of the entity's cargo has been unloaded, so that a load would bring more than is in play.
     pub(crate) has_absent_cargo: bool,
     pub(crate) unknown_data: Option<Arc<UnknownData>>,
-    /// Only of a stand-in: the birth of the entity that it stands for, if that is known.
+    /// For a stand-in only: the birth of the entity that it stands for, if that is known.
     pub(super) birth: Option<Birth>,
 }
 
@@ -138,7 +138,7 @@ pub(crate) struct Tables {
     pub(super) epochs: Paged<Epoch>,
     pub(super) placements: Paged<LivePlacement>,
     pub(super) lineages: Paged<Option<Lineage>>,
-    /// Entities that are gone, each with the key that references to it are about to be pointed at.
+    /// The keys of removed entities that are still referred to, until those references are redirected.
     pub(crate) aliases: BTreeMap<Handle, Key>,
     /// By a handle's index: its generation and its slot.
     pub(super) slots: Paged<(u32, Option<Slot>)>,
@@ -151,6 +151,8 @@ pub(crate) struct Tables {
 impl Tables {
     pub(super) fn new(schema: Arc<Schema>, geography: Arc<Places>, role: Role) -> Self {
         let components = schema.components().len();
+        let columns =
+            schema.fields().map(|(_, field)| Column::new(field, Stamping::of(field, role)));
         Self {
             geography,
             rows: Paged::filled_with(Row::VACANT),
@@ -161,16 +163,13 @@ impl Tables {
             aliases: BTreeMap::new(),
             slots: Paged::default(),
             places: (0..components).map(|_| Paged::default()).collect(),
-            columns: schema
-                .fields()
-                .map(|(_, it)| Column::new(it, Stamping::of(it, role)))
-                .collect(),
+            columns: columns.collect(),
             slot_count: 0,
             schema,
         }
     }
 
-    /// The entities and their persisted values as they are now, for another thread to read. It costs a
+    /// Returns a snapshot of the entities and their persisted values, for another thread to read. It costs a
     /// pointer for each column, and then a copy of each page that is written while the cut lives.
     pub(crate) fn cut(&mut self) -> Self {
         let columns = self.columns.iter_mut().zip(self.schema.fields());
@@ -224,13 +223,14 @@ impl Tables {
     }
 
     pub(crate) fn key_of(&self, handle: Handle) -> Option<&Key> {
-        self.slot(handle).map_or_else(|| self.aliases.get(&handle), |it| self.row(it).key.as_ref())
+        let alias = || self.aliases.get(&handle);
+        self.slot(handle).map_or_else(alias, |slot| self.row(slot).key.as_ref())
     }
 
-    /// Where in a component's columns an entity's values are.
+    /// Returns the row of an entity's values in a component's columns.
     #[inline]
     pub(crate) fn place(&self, slot: Slot, component: ComponentId) -> Option<usize> {
-        self.places[component.index()].get(slot.index()).map(|place| place.get() as usize - 1)
+        self.places[component.index()].get(slot.index()).map(|row| row.get() as usize - 1)
     }
 
     #[inline]
@@ -238,7 +238,7 @@ impl Tables {
         self.place(slot, component).is_some()
     }
 
-    /// In the order of their names.
+    /// Yields the entity's components, in the order of their names.
     pub(crate) fn components(&self, slot: Slot) -> impl Iterator<Item = ComponentId> {
         self.schema.components().map(|(id, _)| id).filter(move |&id| self.has(slot, id))
     }
@@ -249,30 +249,30 @@ impl Tables {
 
     #[inline(always)]
     pub(crate) fn value(&self, slot: Slot, field: FieldId) -> Option<Encoded<'_>> {
-        let place = self.place(slot, self.schema.field(field).component)?;
-        Some(self.columns[field.index()].get(place))
+        let row = self.place(slot, self.schema.field(field).component)?;
+        Some(self.columns[field.index()].get(row))
     }
 
-    /// Brings the values of these entities into the cache. In a loop this short the processor waits
-    /// for many at once, and in publishing for one after another.
+    /// Brings the values of these entities into the CPU's cache. In loops this short the processor overlaps
+    /// many cache misses, whereas publishing waits for them one at a time.
     pub(crate) fn prefetch(&self, entities: &[Handle], component: ComponentId) {
-        let place = |&entity: &Handle| self.place(self.slot(entity)?, component);
-        std::hint::black_box(entities.iter().filter_map(place).fold(0, |sum, it| sum ^ it));
+        let row_of = |&entity: &Handle| self.place(self.slot(entity)?, component);
+        std::hint::black_box(entities.iter().filter_map(row_of).fold(0, |sum, row| sum ^ row));
         for field in self.schema.component(component).fields() {
             let column = &self.columns[field.index()];
             std::hint::black_box(
-                entities.iter().filter_map(place).fold(0, |sum, it| sum ^ column.probe(it)),
+                entities.iter().filter_map(row_of).fold(0, |sum, row| sum ^ column.probe(row)),
             );
         }
     }
 
     #[inline]
     pub(crate) fn changed_at(&self, slot: Slot, field: FieldId) -> Option<Tick> {
-        let place = self.place(slot, self.schema.field(field).component)?;
-        Some(self.columns[field.index()].changed_at(place))
+        let row = self.place(slot, self.schema.field(field).component)?;
+        Some(self.columns[field.index()].changed_at(row))
     }
 
-    /// From its parent outwards. The ledger never lets them form a cycle.
+    /// Yields the entity's ancestors, starting with its parent. The ledger never lets them form a cycle.
     pub(crate) fn ancestors(&self, slot: Slot) -> impl Iterator<Item = Slot> {
         std::iter::successors(self.relations(slot).parent, |&parent| self.relations(parent).parent)
     }

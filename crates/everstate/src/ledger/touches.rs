@@ -17,13 +17,13 @@ pub(crate) struct Change {
 #[derive(Debug)]
 pub(crate) struct Touch {
     pub(crate) slot: Slot,
-    /// A new entity has none, so that a burst of spawns takes little memory.
+    /// `None` for a new entity, so that a burst of spawns takes little memory.
     past: Option<Box<Past>>,
-    /// Whether its chain of ancestors changed.
+    /// Whether the entity's chain of ancestors changed.
     pub(crate) is_moved: bool,
-    /// False if all that happened is that it came from the store.
+    /// Whether the entity needs saving. False if it was only loaded from the store.
     pub(crate) is_edited: bool,
-    /// Whether the game has done away with it, as opposed to its being unloaded or hidden.
+    /// Whether the game despawned the entity, as opposed to its being unloaded or hidden.
     pub(super) is_despawned: bool,
 }
 
@@ -32,7 +32,7 @@ pub(crate) struct Touch {
 pub(crate) struct Past {
     pub(crate) row: Row,
     pub(crate) relations: Relations,
-    /// Those inserted or removed since, if it was present.
+    /// The components inserted or removed in this tick, if the entity was present before.
     pub(crate) components: Vec<ComponentId>,
 }
 
@@ -46,13 +46,13 @@ impl Touch {
 }
 
 impl Ledger {
-    /// Notes that all that has happened to this entity so far is that it was put in place.
+    /// Notes that the entity has only been loaded, which counts as no move, and as an edit only if `needs_saving`.
     pub(crate) fn mark_placed(&mut self, slot: Slot, needs_saving: bool) {
         let touch = self.touch(slot);
         (touch.is_edited, touch.is_moved) = (needs_saving, false);
     }
 
-    /// Notes that the game has done away with an entity, here or on this client's server.
+    /// Notes that the game has despawned an entity, here or on this client's server.
     pub(crate) fn mark_despawned(&mut self, slot: Slot) {
         self.touch(slot).is_despawned = true;
     }
@@ -62,7 +62,7 @@ impl Ledger {
         index.is_some_and(|index| self.touches[index as usize].is_despawned)
     }
 
-    /// Goes back to a cut of the last tick. The ledger is then good only for being saved.
+    /// Reverts to a cut of the last tick. Afterwards the ledger can only be saved.
     pub(crate) fn rewind(&mut self, tables: super::Tables) {
         self.tables = tables;
         self.changes.clear();
@@ -74,7 +74,7 @@ impl Ledger {
 
     /// Forgets this tick's changes, once every consumer has seen them.
     pub(crate) fn end_tick(&mut self) {
-        // What a restore or a burst needed is given back at the next quiet tick.
+        // The capacity that a restore or a burst needed is freed at the next quiet tick.
         self.touches.shrink_to(4 * self.touches.len().max(64));
         self.changes.shrink_to(4 * self.changes.len().max(1024));
         while let Some(Touch { slot, .. }) = self.touches.pop() {
@@ -96,13 +96,13 @@ impl Ledger {
         self.hooks.forget_running();
     }
 
-    /// Gives the row to change. Links to other rows have setters of their own.
+    /// Returns the row for editing, and marks the entity as edited. Links to other rows have their own setters.
     pub(crate) fn edit(&mut self, slot: Slot) -> &mut Row {
         self.touch(slot).is_edited = true;
         self.tables.rows.get_mut(slot.index())
     }
 
-    /// Like [`edit`](Self::edit), for its relations.
+    /// Like [`edit`](Self::edit), for the entity's relations.
     pub(crate) fn edit_relations(&mut self, slot: Slot) -> &mut Relations {
         self.touch(slot).is_edited = true;
         self.tables.relations.get_mut(slot.index())
@@ -135,12 +135,12 @@ impl Ledger {
     pub(super) fn before(&self, slot: Slot) -> (&Row, &Relations) {
         let index = self.touch_index.get(slot.index()).checked_sub(1);
         let past = index.map(|index| self.touches[index as usize].before());
-        past.map_or((self.tables.row(slot), self.tables.relations(slot)), |it| {
-            (&it.row, &it.relations)
+        past.map_or((self.tables.row(slot), self.tables.relations(slot)), |past| {
+            (&past.row, &past.relations)
         })
     }
 
-    /// Gives one more than its place.
+    /// Adds a touch for the entity, and returns one more than its index in `touches`.
     fn add_touch(&mut self, slot: Slot) -> usize {
         let (row, relations) = (self.tables.row(slot), self.tables.relations(slot));
         let past = || {
@@ -158,7 +158,7 @@ impl Ledger {
         self.touches.len()
     }
 
-    /// What is saved and sent about an entity depends on all of its ancestors.
+    /// Touches `root` and its descendants, since what is saved and sent about an entity depends on its ancestors.
     pub(crate) fn touch_family(&mut self, root: Slot) {
         self.forget_lineages(root);
         self.inherit_owner(root);

@@ -1,4 +1,4 @@
-//! What an entity's record held that this build has no use for, and puts back in every save.
+//! The data in an entity's record that this build does not know, and writes back in every save.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{
 pub(crate) struct UnknownData {
     /// The record's cosmetic name.
     pub(crate) name: String,
-    /// What the references in the rest stand for.
+    /// The keys of the entities that the unknown data refers to.
     pub(crate) keys: Keys,
     /// Whole entries and components.
     pub(crate) rest: Saved<'static>,
@@ -29,10 +29,10 @@ impl UnknownData {
             && self.nested.is_empty()
     }
 
-    /// Follows one field, or with none the whole entity. Gives what was lost.
+    /// Follows a change to one field, or with `None` to the whole entity. Returns the data that was lost.
     fn follow(&mut self, tables: &Tables, slot: Slot, only: Option<FieldId>) -> Vec<Remark> {
         let (schema, keys, mut lost) = (&tables.schema, &self.keys, Vec::new());
-        // What is unknown of a component goes when the component is removed.
+        // A component's unknown data is dropped when the component is removed.
         let has = |name: &str| schema.persisted_component(name).map(|id| tables.has(slot, id));
         self.rest.components.retain(|name, _| has(name) != Some(false));
         self.rest.removed.retain(|name| match name.as_str() {
@@ -44,23 +44,23 @@ impl UnknownData {
         };
         self.nested.retain_mut(|(id, extras)| {
             let (field, mut paths) = (schema.field(*id), Vec::new());
-            let is_left = only.is_some_and(|only| only != *id)
+            let is_kept = only.is_some_and(|only| only != *id)
                 || tables
                     .value(slot, *id)
-                    .is_some_and(|it| extras.follow(it, &renumber, &mut paths));
+                    .is_some_and(|value| extras.follow(value, &renumber, &mut paths));
             let component = &schema.component(field.component).name;
             let remark = |path| {
                 Remark::new(NoteKind::Lost, component, format!("{}{path}", field.own_name()))
             };
             lost.extend(paths.into_iter().map(remark));
-            is_left
+            is_kept
         });
         lost
     }
 }
 
 impl Ledger {
-    /// Gives an entity that has just been loaded what is to be kept for it.
+    /// Attaches a record's unknown data to the entity that has just been loaded from it.
     pub(crate) fn keep_unknown_data(
         &mut self,
         slot: Slot,
@@ -72,20 +72,21 @@ impl Ledger {
         self.follow(slot, None, notes);
     }
 
-    /// Lets go of the kept data that this tick's changes leave no place for. Doing so each tick, and
-    /// not at a save, means that data never passes to a value that has taken the place of its own.
+    /// Drops the unknown data whose value was removed or replaced in this tick. Doing so each tick, and not
+    /// at a save, keeps the data from being attached to the replacement.
     pub(crate) fn follow_unknown_data(&mut self) -> Notes {
         let mut notes = Notes::default();
         if self.has_unknown_data {
             let unknown_data = |slot| self.tables.relations(slot).unknown_data.as_deref();
             let is_nested = |slot, field| {
-                unknown_data(slot).is_some_and(|it| it.nested.iter().any(|it| it.0 == field))
+                unknown_data(slot)
+                    .is_some_and(|data| data.nested.iter().any(|(id, _)| *id == field))
             };
-            let touched =
-                self.touches.iter().filter(|it| it.is_edited && unknown_data(it.slot).is_some());
-            let changed = self.changes.iter().filter(|it| is_nested(it.slot, it.field));
-            let mut all: Vec<_> = touched.map(|it| (it.slot, None)).collect();
-            all.extend(changed.map(|it| (it.slot, Some(it.field))));
+            let edited = self.touches.iter().filter(|touch| touch.is_edited);
+            let touched = edited.filter(|touch| unknown_data(touch.slot).is_some());
+            let changed = self.changes.iter().filter(|change| is_nested(change.slot, change.field));
+            let mut all: Vec<_> = touched.map(|touch| (touch.slot, None)).collect();
+            all.extend(changed.map(|change| (change.slot, Some(change.field))));
             all.sort_unstable();
             all.dedup();
             all.into_iter().for_each(|(slot, only)| self.follow(slot, only, &mut notes));
@@ -94,17 +95,15 @@ impl Ledger {
     }
 
     fn follow(&mut self, slot: Slot, only: Option<FieldId>, notes: &mut Notes) {
-        let Some(mut unknown_data) =
-            self.tables.relations.get_mut(slot.index()).unknown_data.take()
-        else {
+        let Some(mut data) = self.tables.relations.get_mut(slot.index()).unknown_data.take() else {
             return;
         };
-        let lost = Arc::make_mut(&mut unknown_data).follow(&self.tables, slot, only);
+        let lost = Arc::make_mut(&mut data).follow(&self.tables, slot, only);
         let row = self.tables.row(slot);
         for remark in &lost {
             notes.add(&row.key.as_ref().map(ToString::to_string).unwrap_or_default(), remark);
         }
         self.tables.relations.get_mut(slot.index()).unknown_data =
-            Some(unknown_data).filter(|unknown_data| !unknown_data.is_empty());
+            Some(data).filter(|data| !data.is_empty());
     }
 }

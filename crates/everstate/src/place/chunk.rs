@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 const BITS: u32 = 21;
 const MASK: u64 = (1 << BITS) - 1;
 
-/// A cell of the grid. It displays as its part id, `c/x/y/z`, and parses from that.
+/// A cell of the grid. A chunk displays as its part id, `c/x/y/z`, and parses from that.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Chunk([i32; 3]);
 
@@ -24,21 +24,20 @@ impl Chunk {
     /// The greatest coordinate.
     pub const MAX: i32 = (1 << (BITS - 1)) - 1;
 
-    /// The chunk at these coordinates. The grid ends at [`MIN`](Self::MIN) and [`MAX`](Self::MAX), and
-    /// one beyond that counts as the last.
+    /// The chunk at these coordinates, each clamped to between [`MIN`](Self::MIN) and [`MAX`](Self::MAX).
     pub fn new(x: i32, y: i32, z: i32) -> Self {
-        Self([x, y, z].map(|it| it.clamp(Self::MIN, Self::MAX)))
+        Self([x, y, z].map(|coordinate| coordinate.clamp(Self::MIN, Self::MAX)))
     }
 
-    /// Its x, y and z.
+    /// The chunk's x, y and z.
     pub fn coordinates(self) -> [i32; 3] {
         self.0
     }
 
-    /// The number in the id of its container.
+    /// Returns the number in the id of this chunk's container in `scope`.
     pub(super) fn number(self, scope: &str) -> u64 {
         if scope.is_empty() {
-            return self.0.iter().fold(0, |bits, &it| bits << BITS | (it as u64 & MASK));
+            return self.0.iter().fold(0, |bits, &part| bits << BITS | (part as u64 & MASK));
         }
         let digest = Sha256::digest(format!("{scope}/{self}"));
         digest[..8].iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte)).max(1)
@@ -47,7 +46,7 @@ impl Chunk {
     /// The chunk of the public world that has this number.
     pub(super) fn unpack(number: u64) -> Self {
         let spare = i32::BITS - BITS;
-        Self([2, 1, 0].map(|place| ((number >> (place * BITS)) as i32) << spare >> spare))
+        Self([2, 1, 0].map(|field| ((number >> (field * BITS)) as i32) << spare >> spare))
     }
 }
 
@@ -65,9 +64,9 @@ impl FromStr for Chunk {
         let mut numbers = part.strip_prefix("c/").ok_or(ParseChunkError)?.split('/');
         let mut coordinates = [0; 3];
         for coordinate in &mut coordinates {
-            let number = numbers.next().and_then(|it| it.parse().ok());
-            *coordinate =
-                number.filter(|it| (Self::MIN..=Self::MAX).contains(it)).ok_or(ParseChunkError)?;
+            let number = numbers.next().and_then(|text| text.parse().ok());
+            let number = number.filter(|number| (Self::MIN..=Self::MAX).contains(number));
+            *coordinate = number.ok_or(ParseChunkError)?;
         }
         numbers.next().is_none().then_some(Self(coordinates)).ok_or(ParseChunkError)
     }

@@ -15,12 +15,12 @@ pub const MAX_NAME_SIZE: usize = 512;
 
 const RUNTIME_PREFIX: &str = "rt_";
 
-/// No chunk of the public world has this bit in its number.
+/// A bit that is clear in the number of every chunk of the public world.
 const NO_CHUNK: u64 = 1 << 63;
 
 /// A part of a scope whose entities are loaded, unloaded and leased together.
 ///
-/// It is known by its scope and its id. Cloning is cheap.
+/// A container is identified by its scope and its id. Cloning is cheap.
 ///
 /// ```
 /// use everstate::place::{Chunk, Container};
@@ -42,29 +42,29 @@ struct Names {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NameError {
-    /// It has this many bytes.
+    /// The name is too long, at this many bytes.
     #[error("the name of a scope or a container has at most {MAX_NAME_SIZE} bytes, not {0}")]
     TooLong(usize),
-    /// It has a NUL character, which not every database can hold.
+    /// The name has a NUL character, which not every database can store.
     #[error("the name of a scope or a container cannot contain a NUL character")]
     Nul,
 }
 
 impl Container {
-    /// Has the resources, and the entities that are in no other container. Each scope has a root of
-    /// its own, and this is the public world's.
+    /// Returns the public world's root, which has the resources and the entities that are in no other
+    /// container. Each scope has a root of its own.
     pub fn root() -> Self {
         static ROOT: LazyLock<Container> = LazyLock::new(|| Container::from_ids("", "", ""));
         ROOT.clone()
     }
 
-    /// A container that the level names. Names of the form `rt_123` are those of the other kinds.
+    /// A container that the level names. Names of the form `rt_123` belong to runtime containers and chunks.
     pub fn named(name: &str) -> Self {
         Self::from_ids("", name, "")
     }
 
-    /// A container that the game makes up as it runs. The number's highest bit is ignored, and is set
-    /// in the id, so that this is never a chunk.
+    /// A container that the game creates as it runs. The number's highest bit is ignored, and is set in the
+    /// id, so that this is never a chunk.
     pub fn runtime(number: u64) -> Self {
         Self::named(&format!("{RUNTIME_PREFIX}{}", number | NO_CHUNK))
     }
@@ -74,11 +74,11 @@ impl Container {
         Self::of_chunk("", chunk)
     }
 
-    /// The same part of another scope. The empty key is the public world's.
+    /// Returns the corresponding container in another scope. The empty key is the public world's.
     #[must_use]
     pub fn in_scope(&self, scope: &str) -> Self {
         match self.0.chunk {
-            _ if Some(scope).filter(|it| !it.is_empty()) == self.identity()[0] => self.clone(),
+            _ if Some(scope).filter(|key| !key.is_empty()) == self.identity()[0] => self.clone(),
             Some(chunk) => Self::of_chunk(scope, chunk),
             None => Self::from_ids(scope, self.id(), self.part()),
         }
@@ -86,42 +86,42 @@ impl Container {
 
     /// The container with the scope key, the container id and the part id that a record or a lease has.
     pub fn from_ids(scope: &str, id: &str, part: &str) -> Self {
-        let is_its = |chunk: &Chunk| id == format!("{RUNTIME_PREFIX}{}", chunk.number(scope));
-        let chunk = chunk_of(scope, id, part).filter(is_its);
+        let matches_id = |chunk: &Chunk| id == format!("{RUNTIME_PREFIX}{}", chunk.number(scope));
+        let chunk = chunk_of(scope, id, part).filter(matches_id);
         let part = chunk.map_or_else(|| part.to_owned(), |chunk| chunk.to_string());
         Self(Names { scope: scope.to_owned(), id: id.to_owned(), part, chunk }.into())
     }
 
-    /// The key of its scope, which is empty in the public world.
+    /// The key of the container's scope, which is empty in the public world.
     pub fn scope(&self) -> &str {
         &self.0.scope
     }
 
-    /// Its id, which is empty for a scope's root.
+    /// The container's id, which is empty for a scope's root.
     pub fn id(&self) -> &str {
         &self.0.id
     }
 
-    /// Its part id, which is `c/x/y/z` for a chunk.
+    /// The container's part id, which is `c/x/y/z` for a chunk.
     pub fn part(&self) -> &str {
         &self.0.part
     }
 
-    /// The chunk that it is, if it is one.
+    /// Returns the container's chunk, if it is a chunk of the grid.
     pub fn as_chunk(&self) -> Option<Chunk> {
         self.0.chunk
     }
 
-    /// Whether it is the [root](Self::root) of the public world.
+    /// Whether this is the [root](Self::root) of the public world.
     pub fn is_root(&self) -> bool {
         self.scope().is_empty() && self.id().is_empty()
     }
 
-    /// Checks that every store can hold its names.
+    /// Checks that the container's scope key and id are valid in every store.
     ///
     /// # Errors
     ///
-    /// Fails if one has over [`MAX_NAME_SIZE`] bytes, or contains a NUL character.
+    /// Fails if either has over [`MAX_NAME_SIZE`] bytes, or contains a NUL character.
     pub fn check(&self) -> Result<(), NameError> {
         [self.scope(), self.id()].into_iter().try_for_each(|name| match name.len() {
             size if size > MAX_NAME_SIZE => Err(NameError::TooLong(size)),
@@ -140,12 +140,12 @@ impl Container {
     }
 }
 
-/// A scope and an id. An empty name is none: on some processors, comparing two empty strings costs as much as a
-/// miss of the cache, since they point at no memory.
+/// A container's scope and id, with `None` for an empty name. On some processors, comparing two empty strings
+/// costs as much as a cache miss, since their pointers are dangling.
 type Identity<'a> = [Option<&'a str>; 2];
 
 fn identity(names: [&str; 2]) -> Identity<'_> {
-    names.map(|name| Some(name).filter(|it| !it.is_empty()))
+    names.map(|name| Some(name).filter(|name| !name.is_empty()))
 }
 
 impl Record {
@@ -153,13 +153,13 @@ impl Record {
         identity([&self.scope_key, &self.container_id])
     }
 
-    /// The container that it is directly in. Cargo is in none.
+    /// Returns the container that the record is directly in, or `None` for cargo.
     pub fn container(&self) -> Option<Container> {
         let container = || Container::from_ids(&self.scope_key, &self.container_id, &self.part_id);
         self.carrier_key.is_empty().then(container)
     }
 
-    /// The chunk that it is in, going by its part id, or in the public world by its container id.
+    /// Returns the record's chunk, going by its part id, or in the public world by its container id.
     pub fn chunk(&self) -> Option<Chunk> {
         chunk_of(&self.scope_key, &self.container_id, &self.part_id)
             .filter(|_| self.carrier_key.is_empty())

@@ -1,16 +1,16 @@
-//! A pose with a scale, which is the space that a parent sets up for its children.
+//! A pose with a scale, which defines the space that an entity's children are in.
 
 use super::Pose;
 
 /// Where an entity is in its parent's space, and how large.
 ///
-/// A position passes through one exactly. A rotation and a scale do so unless the parent is stretched
-/// along an axis that the child is turned against, which would shear it.
+/// A frame transforms a position exactly. A rotation and a scale are exact too, unless the parent is
+/// stretched along an axis that the child is rotated against, which would shear the child.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Frame {
-    /// Its position and its rotation.
+    /// The position and the rotation.
     pub pose: Pose,
-    /// Its size along each of its own axes. A negative one mirrors it.
+    /// The scale along each of the entity's own axes. A negative factor mirrors the entity.
     pub scale: [f32; 3],
 }
 
@@ -18,14 +18,14 @@ impl Frame {
     /// The frame that changes nothing.
     pub const IDENTITY: Self = Self { pose: Pose::IDENTITY, scale: [1.0; 3] };
 
-    /// Takes a frame in the space that this one sets up to the space that this one is in.
+    /// Transforms a frame from this frame's local space to its parent space.
     #[must_use]
     pub fn apply(self, local: Self) -> Self {
         let scaled = local.stretched(self.scale, |part, factor| part * factor);
         Self { pose: self.pose.apply(scaled.pose), ..scaled }
     }
 
-    /// The reverse of [`apply`](Self::apply). Along an axis that is scaled to nothing it changes nothing.
+    /// The reverse of [`apply`](Self::apply). The scaling of an axis whose scale is zero is not reversed.
     #[must_use]
     pub fn localize(self, outer: Self) -> Self {
         let unscaled = Self { pose: self.pose.localize(outer.pose), ..outer };
@@ -37,7 +37,7 @@ impl Frame {
             return self;
         }
         let each = |vector: [f32; 3]| [0, 1, 2].map(|axis| stretch(vector[axis], factors[axis]));
-        // A mirror reverses the turns about the two axes that lie in it.
+        // A mirror reverses the rotations about the two axes in its plane.
         let ([a, b, c], [x, y, z, w]) = (factors.map(f32::signum), self.pose.rotation);
         let rotation = [x * b * c, y * a * c, z * a * b, w];
         Self {

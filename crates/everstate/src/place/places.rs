@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{Chunk, Container, Motion, Pose, pose::distance};
 
-/// The most chunks that a load range takes in along each axis, on each side of a player's own.
+/// The most chunks that a load range covers along each axis, on each side of a player's own chunk.
 const MAX_REACH: f32 = 64.0;
 
-/// The same where all three axes are divided, and so the count grows with its cube.
+/// Replaces `MAX_REACH` when all three axes are divided, since the number of chunks then grows with the cube.
 const MAX_CUBIC_REACH: f32 = 16.0;
 
 /// How a world is divided into containers, when those load, and when a pose is worth saving.
@@ -25,7 +25,7 @@ pub struct Places {
     pub(crate) pose_entries: Vec<String>,
 }
 
-/// The chunks from one corner to another.
+/// A box of chunks, as its lowest and highest corners, inclusive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Span([Chunk; 2]);
 
@@ -46,67 +46,67 @@ impl Default for Places {
 }
 
 impl Places {
-    /// Divides every scope into chunks of this size. Along an axis where it is `f32::INFINITY` there is
-    /// only the chunk 0.
+    /// Divides every scope into chunks of this size. An axis whose size is `f32::INFINITY` has only the chunk 0.
     ///
     /// A saved world can be given another size, or gain or lose its grid. The first start after that reads
     /// every record, and moves each entity to the chunk that has its position before the world opens.
     ///
     /// # Panics
     ///
-    /// Unless each is above zero.
+    /// Unless the size along each axis is above zero.
     #[track_caller]
     pub fn chunks(mut self, size: impl Into<[f32; 3]>) -> Self {
         let size = size.into();
-        assert!(size.iter().all(|&it| it > 0.0), "a chunk's size must be above zero, not {size:?}");
+        let is_positive = size.iter().all(|&side| side > 0.0);
+        assert!(is_positive, "a chunk's size must be above zero, not {size:?}");
         self.chunk_size = Some(size);
         self
     }
 
     /// Keeps loaded the chunks that are within this distance of a player along each axis: up to 64 in each
-    /// direction, or 16 if all three axes are divided. Unless this is called it is the view range with its
-    /// margin, or else one chunk.
+    /// direction, or 16 if all three axes are divided. The default is the view range with its margin, or else
+    /// one chunk.
     ///
     /// # Panics
     ///
-    /// If it is negative or not finite.
+    /// If the range is negative or not finite.
     #[track_caller]
     pub fn load_range(mut self, range: f32) -> Self {
         self.load_range = Some(checked("a load range", range));
         self
     }
 
-    /// How far an entity goes past the border of its chunk before it is in the next one, so that it does
-    /// not change sides with each step. Unless this is called it is a sixteenth of a chunk.
+    /// Sets how far an entity must go past the border of its chunk to enter the next, so that it does not
+    /// change chunk with each step. The default is a sixteenth of a chunk.
     ///
     /// # Panics
     ///
-    /// If it is negative or not finite.
+    /// If the margin is negative or not finite.
     #[track_caller]
     pub fn border_margin(mut self, margin: f32) -> Self {
         self.border_margin = Some(checked("a border's margin", margin));
         self
     }
 
-    /// How long a container stays loaded once nothing needs it: 30 seconds unless this is called.
+    /// Sets how long a container stays loaded once nothing needs it. The default is 30 seconds.
     pub fn idle_time(mut self, time: Duration) -> Self {
         self.idle_time = time;
         self
     }
 
-    /// Says where a named or a runtime container is, in every scope. Poses in it are saved from there, so
-    /// its entities come along when a patch moves it. Unless this is called it is at the world's origin.
+    /// Sets the origin of a named or a runtime container, in every scope. Poses in the container are saved
+    /// relative to it, so the entities follow when a patch moves the container. The default is the world's origin.
     pub fn origin(mut self, container: &Container, pose: Pose) -> Self {
         self.origins.insert(container.id().to_owned(), pose);
         self
     }
 
-    /// How far an entity moves, how many radians it turns, or by how much its velocity changes, before
-    /// that alone has it saved. They are 0.5, 0.1 and 0.5 unless this is called.
+    /// Sets how far an entity must move, how many radians it must turn, or by how much its velocity must
+    /// change, for that alone to cause a save. The defaults are 0.5, 0.1 and 0.5.
     ///
     /// # Panics
     ///
-    /// If one is negative or not finite.
+    /// If a threshold is negative or not finite.
     #[track_caller]
     pub fn thresholds(mut self, distance: f32, angle: f32, speed: f32) -> Self {
         self.distance = checked("a threshold", distance);
@@ -115,32 +115,32 @@ impl Places {
         self
     }
 
-    /// Names a persisted entry, such as `Body.position`, that only repeats the pose or the velocity. A
-    /// change to it then waits for the [thresholds](Self::thresholds), where any other is saved at once.
+    /// Names a persisted entry, such as `Body.position`, that only repeats the pose or the velocity. A change to
+    /// that entry then waits for the [thresholds](Self::thresholds). Changes to other entries are saved at once.
     pub fn pose_entry(mut self, name: impl Into<String>) -> Self {
         self.pose_entries.push(name.into());
         self
     }
 
-    /// The chunk that has this position. There is none with no grid, or for a position that is not finite.
+    /// Returns the chunk that contains this position, or `None` if there is no grid or the position is not finite.
     pub fn chunk_at(&self, position: impl Into<[f32; 3]>) -> Option<Chunk> {
         let (size, position) = (self.chunk_size?, position.into());
         let [x, y, z] = [0, 1, 2].map(|axis| (position[axis] / size[axis]).floor() as i32);
-        position.iter().all(|it| it.is_finite()).then(|| Chunk::new(x, y, z))
+        position.iter().all(|part| part.is_finite()).then(|| Chunk::new(x, y, z))
     }
 
-    /// Whether it has [chunks](Self::chunks).
+    /// Whether the world is divided into [chunks](Self::chunks).
     #[doc(hidden)]
     pub fn has_grid(&self) -> bool {
         self.chunk_size.is_some()
     }
 
-    /// Where a container's space is in the world.
+    /// Returns the origin of a container's space, in the world's space.
     pub(crate) fn origin_of(&self, container: &Container) -> Pose {
         self.origin_in(container, None)
     }
 
-    /// The same, for a record that may say with what size of chunk it was saved.
+    /// Like `origin_of`, but with the chunk size that a record was `saved` with, if it names one.
     pub(crate) fn origin_in(&self, container: &Container, saved: Option<[f32; 3]>) -> Pose {
         match container.as_chunk().zip(saved.or(self.chunk_size)) {
             Some((chunk, size)) => {
@@ -154,7 +154,7 @@ impl Places {
         }
     }
 
-    /// Whether an entity that was in this chunk still counts as being there.
+    /// Whether an entity at this position is still in this chunk, allowing for the border margin.
     pub(crate) fn keeps(&self, chunk: Chunk, position: [f32; 3]) -> bool {
         let margin = |size: f32| self.border_margin.unwrap_or(size / 16.0);
         self.span(position, margin).is_none_or(|Span([low, high])| {
@@ -169,7 +169,7 @@ impl Places {
         self.span(position, |size| self.load_range.unwrap_or(size).min(most * size))
     }
 
-    /// Takes the view range for the load range, unless it has one.
+    /// Defaults the load range to the view's range plus its margin, and warns if that exceeds the reach.
     pub(crate) fn with_view(mut self, view: Option<(f32, f32)>) -> Self {
         self.load_range = self.load_range.or(view.map(|(range, margin)| range + margin));
         let most = self.max_reach();
@@ -185,17 +185,17 @@ impl Places {
     }
 
     fn max_reach(&self) -> f32 {
-        let is_cubic = self.chunk_size.is_some_and(|size| size.iter().all(|it| it.is_finite()));
+        let is_cubic = self.chunk_size.is_some_and(|size| size.into_iter().all(f32::is_finite));
         if is_cubic { MAX_CUBIC_REACH } else { MAX_REACH }
     }
 
-    /// Whether the change from one to the other reaches a threshold.
+    /// Whether the change from `saved` to `live` reaches a threshold.
     pub(crate) fn is_worth_saving(&self, saved: &Motion, live: &Motion) -> bool {
         // A distance from or to NaN is within no threshold.
         let is_pose_near = match (saved.pose, live.pose) {
             (Some(a), Some(b)) => {
                 let chord = distance(a.rotation, b.rotation);
-                let chord = chord.min(distance(a.rotation, b.rotation.map(|it| -it)));
+                let chord = chord.min(distance(a.rotation, b.rotation.map(|part| -part)));
                 distance(a.position, b.position) < self.distance
                     && 4.0 * (chord / 2.0).asin() < self.angle
             }
@@ -210,7 +210,8 @@ impl Places {
 
     fn span(&self, position: [f32; 3], reach: impl Fn(f32) -> f32) -> Option<Span> {
         let reach = self.chunk_size?.map(|size| if size.is_finite() { reach(size) } else { 0.0 });
-        let corner = |sign: f32| self.chunk_at([0, 1, 2].map(|it| position[it] + sign * reach[it]));
+        let corner =
+            |sign: f32| self.chunk_at([0, 1, 2].map(|axis| position[axis] + sign * reach[axis]));
         Some(Span([corner(-1.0)?, corner(1.0)?]))
     }
 }
@@ -242,7 +243,7 @@ mod tests {
                 let places = Places::default().chunks([1.0, height, 1.0]).load_range(range as f32);
                 places.around([0.5; 3]).unwrap().chunks().count()
             };
-            let expected = [reach - 1, reach, reach].map(|it| (2 * it + 1).pow(axes));
+            let expected = [reach - 1, reach, reach].map(|side| (2 * side + 1).pow(axes));
             assert_eq!([reach - 1, reach, reach + 1].map(count), expected);
         }
     }

@@ -2,25 +2,25 @@
 
 type Vector = [f32; 3];
 
-/// A position and a rotation. With the feature `glam`, it converts from and to `(Vec3, Quat)`.
+/// A position and a rotation. With the feature `glam`, a pose converts from and to `(Vec3, Quat)`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Pose {
-    /// In two dimensions, the third is 0.
+    /// The position as x, y, z. In two dimensions, z is 0.
     pub position: [f32; 3],
     /// A unit quaternion, as x, y, z, w.
     pub rotation: [f32; 4],
 }
 
 impl Pose {
-    /// At the origin, and not turned.
+    /// The pose at the origin, with no rotation.
     pub const IDENTITY: Self = Self { position: [0.0; 3], rotation: [0.0, 0.0, 0.0, 1.0] };
 
-    /// At this position, and not turned.
+    /// Returns the pose at this position, with no rotation.
     pub fn at(position: impl Into<[f32; 3]>) -> Self {
         Self { position: position.into(), ..Self::IDENTITY }
     }
 
-    /// Takes a pose in the space that this one sets up to the space that this one is in.
+    /// Transforms a pose from this pose's local space to its parent space.
     #[must_use]
     #[doc(hidden)]
     pub fn apply(self, local: Self) -> Self {
@@ -31,14 +31,14 @@ impl Pose {
         Self { position, rotation: self.turn_rotation(local.rotation) }
     }
 
-    /// Turns a direction or a velocity from the space that this pose sets up to the one that it is in.
+    /// Rotates a direction or a velocity from this pose's local space to its parent space.
     #[doc(hidden)]
     pub fn turn(self, vector: [f32; 3]) -> [f32; 3] {
         if self.rotation == Self::IDENTITY.rotation {
             return vector;
         }
         let [x, y, z, w] = self.rotation;
-        let twice = cross([x, y, z], vector).map(|it| 2.0 * it);
+        let twice = cross([x, y, z], vector).map(|part| 2.0 * part);
         zip(zip(vector, twice, |a, b| a + w * b), cross([x, y, z], twice), |a, b| a + b)
     }
 
@@ -106,7 +106,7 @@ pub(crate) struct Motion {
 }
 
 impl Motion {
-    /// From the space that `origin` sets up to the one that it is in.
+    /// Transforms the motion from the local space of `origin` to its parent space.
     pub(crate) fn out_of(self, origin: Pose) -> Self {
         Self {
             pose: self.pose.map(|pose| origin.apply(pose)),
@@ -121,12 +121,12 @@ impl Motion {
         }
     }
 
-    /// Unlike `==`, this holds between two NaNs.
+    /// Compares bits, so that a NaN equals itself, unlike with `==`.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         let bits = |Self { pose, velocity }: &Self| {
             let pose =
-                pose.map(|it| (it.position.map(f32::to_bits), it.rotation.map(f32::to_bits)));
-            (pose, velocity.map(|it| it.map(f32::to_bits)))
+                pose.map(|pose| (pose.position.map(f32::to_bits), pose.rotation.map(f32::to_bits)));
+            (pose, velocity.map(|velocity| velocity.map(f32::to_bits)))
         };
         bits(self) == bits(other)
     }

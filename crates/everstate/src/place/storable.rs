@@ -1,4 +1,4 @@
-//! What stands in for the name of a scope or a container that no store can hold.
+//! Replaces the name of a scope or a container that is not valid in a store.
 
 use std::borrow::Cow;
 
@@ -10,11 +10,11 @@ use super::container::{Container, MAX_NAME_SIZE};
 const HASH_SIZE: usize = 16;
 
 impl Container {
-    /// The container that an entity is in if the game puts it in this one. That is this very container,
-    /// unless it fails its [check](Self::check).
+    /// Returns the container that an entity ends up in if the game puts it in this one. That is the same
+    /// container, unless it fails its [check](Self::check).
     ///
-    /// A name that no store can hold is then cut short, with `?` for each NUL, and ends with `~` and a hash
-    /// of the whole. So entities that were given the same name stay together, and apart from all others.
+    /// An invalid name is truncated, has `?` for each NUL, and ends with `~` and a hash of the whole name. So
+    /// entities that were given the same name stay together, and apart from all others.
     #[must_use]
     pub fn storable(&self) -> Self {
         match self.as_chunk() {

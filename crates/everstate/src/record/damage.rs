@@ -1,14 +1,14 @@
 //! The mark on a record whose stored bytes have changed since it was saved.
 //!
-//! The mark takes the place of the record's layout, and holds that layout as text. Every store, export
-//! and world file copies a layout whole, and every release holds back a record whose layout it cannot
-//! read. So no copy of a damaged record passes for a sound one.
+//! The mark replaces the record's layout, and contains that layout as text. Every store, export and world
+//! file copies a layout whole, and no release loads a record whose layout it cannot read. So no copy of a
+//! damaged record passes for a sound one.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Layout, LayoutError, Record};
 
-/// How a marked layout starts, in the one spelling that a [`Layout`] has.
+/// How a marked layout starts, in the normalized form that every [`Layout`] has.
 const PREFIX: &str = r#"{"damaged":{"#;
 
 #[derive(Serialize, Deserialize)]
@@ -37,14 +37,14 @@ impl Layout {
 }
 
 impl Record {
-    /// Why a store found this record damaged, if one did. Any of its fields may then be wrong, and a
-    /// session holds it back.
+    /// Returns why a store found this record damaged, if one did. Any of the record's fields may then be
+    /// wrong, and a session does not load it.
     pub fn damage(&self) -> Option<String> {
         self.layout.as_ref()?.damage()
     }
 
-    /// Marks the record as [damaged](Self::damage), in every copy that is made of it. It is for a store
-    /// whose own checks a record has failed, so that the rest of the read can go on.
+    /// Marks the record, and so every copy of it, as [damaged](Self::damage). A store calls this when a
+    /// record fails the store's own checks, so that the rest of the read can go on.
     pub fn mark_damaged(&mut self, cause: impl Into<String>) {
         if self.damage().is_some() {
             return;
@@ -55,11 +55,11 @@ impl Record {
         self.layout = Some(Layout::from_json(&json).expect("a mark is a JSON object"));
     }
 
-    /// Takes the mark off, so that the record's fields count as they are.
+    /// Removes the damage mark, so that the record's fields are trusted as they are.
     ///
     /// # Errors
     ///
-    /// Fails, and changes nothing, if what the mark holds is no layout.
+    /// Fails, and changes nothing, if the text inside the mark is not a valid layout.
     #[doc(hidden)]
     pub fn accept_damage(&mut self) -> Result<(), LayoutError> {
         if let Some(mark) = self.layout.as_ref().and_then(Mark::of) {

@@ -11,7 +11,7 @@ use serde::{
 
 use super::{Epoch, Layout, Record, Reference, check_key};
 
-/// The version of this form. Each record has it, since a line of an export stands alone.
+/// The version of the JSON form. Each record has it, since a line of an export stands alone.
 const VERSION: u64 = 1;
 
 #[derive(Serialize)]
@@ -81,7 +81,7 @@ fn key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     Ok(key)
 }
 
-/// A JSON object with every field, named in camel case, and a `formatVersion` of 1. It is meant for
+/// Writes a JSON object with every field, named in camel case, and a `formatVersion` of 1. This is meant for
 /// `serde_json` only.
 ///
 /// The state is padded base64. A float that is not finite is `"NaN"`, `"Infinity"` or `"-Infinity"`,
@@ -92,8 +92,8 @@ impl Serialize for Record {
     }
 }
 
-/// Only `key` is required; the other properties default as in [`Record::new`], and unknown ones are
-/// ignored. A number that its field cannot hold is an error, and so is a `formatVersion` other than 1.
+/// Only `key` is required; the other properties default as in [`Record::new`], and unknown ones are ignored.
+/// A number that does not fit its field is an error, and so is a `formatVersion` other than 1.
 ///
 /// ```
 /// use everstate::record::{Epoch, Record};
@@ -108,7 +108,7 @@ impl<'de> Deserialize<'de> for Record {
     }
 }
 
-/// The derived code alone would also take an array, such as `["text"]`, for a record.
+/// Accepts only an object. The derived code alone would also accept an array, such as `["text"]`, as a record.
 struct ObjectVisitor;
 
 impl<'de> Visitor<'de> for ObjectVisitor {
@@ -127,7 +127,7 @@ impl<'de> Visitor<'de> for ObjectVisitor {
     }
 }
 
-/// The properties of a record, less its `formatVersion`, which is checked on the way.
+/// Yields the properties of a record, except `formatVersion`, which it checks.
 struct Properties<A>(A);
 
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Properties<A> {
@@ -161,7 +161,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Properties<A> {
     }
 }
 
-/// An object with `entry`, `offset` and `key`.
+/// Writes an object with `entry`, `offset`, `key` and, if there is one, `birth`.
 impl Serialize for Reference {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         ReferenceJson::serialize(self, serializer)
@@ -215,7 +215,7 @@ pub(crate) mod layout {
             Some(json) if !json.get().starts_with('{') => {
                 Err(de::Error::custom("a layout is an object or null"))
             }
-            // The brackets keep serde_json from taking a place in the layout for one in the record.
+            // The parentheses keep serde_json from reading the layout's line and column as the record's.
             Some(json) => Layout::from_json(json.get())
                 .map(Some)
                 .map_err(|error| de::Error::custom(format_args!("bad layout ({})", error.0))),
@@ -244,7 +244,7 @@ mod floats {
         Ok(floats.map(|float| float.0))
     }
 
-    /// Quiet and positive, with no payload.
+    /// The bits of the positive quiet NaN with no payload.
     const USUAL_NAN: u32 = 0x7fc0_0000;
 
     fn nan_with_bits(text: &str) -> Option<f32> {
@@ -291,7 +291,7 @@ mod floats {
             Ok(number as f32)
         }
 
-        /// A cast would round a second time, which turns 7.038531e-26 into its neighbour.
+        /// Converts through text, since a cast would round a second time and turn 7.038531e-26 into its neighbour.
         fn visit_f64<E: Error>(self, number: f64) -> Result<f32, E> {
             format!("{number:e}")
                 .parse()

@@ -14,12 +14,12 @@ use serde::{
 
 /// The components that an entity had and the type of each of its entries, as a JSON object.
 ///
-/// It stays text so that a layout from a newer build passes through a store or an export whole.
+/// A layout is kept as text, so that one from a newer build passes through a store or an export unchanged.
 /// Cloning is cheap, and stores keep each distinct layout once.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Layout(Arc<Spelled>);
 
-/// Every record is looked up by its layout, so the text is hashed only once.
+/// A layout's text with its hash, which is computed once because a layout is looked up for every record.
 #[derive(PartialEq, Eq)]
 struct Spelled {
     hash: u64,
@@ -44,7 +44,7 @@ impl fmt::Debug for Layout {
 pub struct LayoutError(pub(crate) String);
 
 impl Layout {
-    /// Takes a JSON object, and brings it to one spelling: no spaces, and properties sorted by name.
+    /// Parses a JSON object, and normalizes it: no spaces, and properties sorted by name.
     ///
     /// # Errors
     ///
@@ -67,7 +67,7 @@ impl Layout {
     }
 }
 
-/// Any JSON in which no object has a property twice. `serde_json` itself keeps the last.
+/// Accepts any JSON in which no object has a property twice. `serde_json` itself would keep the last.
 struct Unique;
 
 impl<'de> Deserialize<'de> for Unique {

@@ -1,4 +1,4 @@
-//! What a checkpoint owes to records that are not in play, when their carrier or their container ends.
+//! Rewrites or deletes unloaded records when their carrier is destroyed or their container is retired.
 
 use foldhash::{HashMap, HashSet};
 
@@ -13,20 +13,20 @@ use crate::{
     store::{Checkpoint, Select, Store, StoreError},
 };
 
-/// The places that a checkpoint does away with.
+/// The entities that a checkpoint destroys and the containers that it retires.
 #[derive(Debug, Default)]
 pub(crate) struct CascadeWrites {
     /// By key: where each destroyed entity was.
     destroyed: HashMap<String, LastPlacement>,
     pub(crate) retired: Vec<Container>,
-    /// How many of the checkpoint's first saves are of entities in play, which are where they belong.
+    /// How many saves at the start of the checkpoint are of entities in play. Retiring skips those.
     pub(crate) in_play: usize,
 }
 
 /// Where a destroyed entity was, which is where its cargo is set down.
 #[derive(Debug)]
 pub(super) struct LastPlacement {
-    /// It has no state.
+    /// A record with only the entity's place, and no state.
     pub(super) record: Record,
     scale: [f32; 3],
 }
@@ -41,19 +41,19 @@ impl LastPlacement {
 }
 
 impl CascadeWrites {
-    /// Has the checkpoint delete an entity, or note that a scene entity is destroyed.
+    /// Makes the checkpoint delete an entity's record, or mark a scene entity as destroyed.
     pub(crate) fn destroy(
         &mut self,
-        destroyed_entity: &DestroyedEntity,
+        entity: &DestroyedEntity,
         geography: &Places,
         into: &mut Checkpoint,
     ) {
-        let record = saved_placement::of_destroyed(destroyed_entity, geography);
+        let record = saved_placement::of_destroyed(entity, geography);
         match record.scene_id {
             0 => into.deletes.push((record.key.clone(), record.epoch)),
             _ => into.saves.push(record.clone()),
         }
-        let scale = destroyed_entity.placement.frame().scale;
+        let scale = entity.placement.frame().scale;
         self.destroyed.insert(record.key.clone(), LastPlacement { record, scale });
     }
 
@@ -61,7 +61,7 @@ impl CascadeWrites {
         self.destroyed.is_empty() && self.retired.is_empty()
     }
 
-    /// Adds the writes that follow to the checkpoint. After a failure it can be called again.
+    /// Adds the cascading writes to the checkpoint. After a failure it can be called again.
     pub(crate) fn settle(
         &mut self,
         checkpoint: &mut Checkpoint,
@@ -81,7 +81,7 @@ impl CascadeWrites {
         Ok(())
     }
 
-    /// Deletes all that is in the containers, but for players and what they carry.
+    /// Deletes everything in the retired containers, except players and what they carry.
     fn retire(
         &self,
         checkpoint: &mut Checkpoint,
@@ -89,13 +89,15 @@ impl CascadeWrites {
         geography: &Places,
     ) -> Result<(), StoreError> {
         pull(checkpoint, store, Select::InContainers(&self.retired))?;
-        let retired = HashSet::from_iter(self.retired.iter().map(|it| (it.scope(), it.id())));
+        let retired = self.retired.iter().map(|container| (container.scope(), container.id()));
+        let retired = HashSet::from_iter(retired);
         let is_inside = |record: &Record| {
             record.carrier_key.is_empty()
                 && retired.contains(&(&record.scope_key, &record.container_id))
         };
         let inside = checkpoint.saves[self.in_play..].iter().filter(|record| is_inside(record));
-        let mut fates = HashMap::from_iter(inside.map(|it| (it.key.clone(), Fate::of(it, None))));
+        let mut fates =
+            HashMap::from_iter(inside.map(|record| (record.key.clone(), Fate::of(record, None))));
         let mut carriers = Vec::from_iter(fates.keys().cloned());
         while !carriers.is_empty() {
             pull(checkpoint, store, Select::CarriedBy(&carriers))?;
@@ -121,7 +123,7 @@ impl CascadeWrites {
             }
             fates.get(&record.key) != Some(&Fate::Deleted)
         });
-        checkpoint.handovers.retain(|it| fates.get(&it.key) != Some(&Fate::Deleted));
+        checkpoint.handovers.retain(|handover| fates.get(&handover.key) != Some(&Fate::Deleted));
         Ok(())
     }
 }
@@ -130,7 +132,7 @@ impl CascadeWrites {
 enum Fate {
     Deleted,
     Displaced,
-    /// It goes along with a player.
+    /// The record is carried by a player, and moves with that player.
     Carried,
 }
 
@@ -144,34 +146,34 @@ impl Fate {
     }
 }
 
-/// By key: where each deleted entity was. It is empty unless a player has to be taken off one.
+/// Returns where each deleted entity was, by key. The map is empty unless a displaced player has a carrier.
 fn deleted_carriers(
     saves: &[Record],
     fates: &HashMap<String, Fate>,
 ) -> HashMap<String, LastPlacement> {
-    let having = |fate| saves.iter().filter(move |it| fates.get(&it.key) == Some(&fate));
-    if having(Fate::Displaced).all(|it| it.carrier_key.is_empty()) {
+    let having = |fate| saves.iter().filter(move |save| fates.get(&save.key) == Some(&fate));
+    if having(Fate::Displaced).all(|save| save.carrier_key.is_empty()) {
         return HashMap::default();
     }
-    having(Fate::Deleted).map(|it| (it.key.clone(), LastPlacement::of_stored(it))).collect()
+    having(Fate::Deleted).map(|save| (save.key.clone(), LastPlacement::of_stored(save))).collect()
 }
 
-/// Sets a record down for as long as its carrier is one of the destroyed entities, which are by key.
+/// Sets a record down repeatedly, until its carrier is not among the keys of `destroyed`.
 pub(super) fn leave_destroyed(record: &mut Record, destroyed: &HashMap<String, LastPlacement>) {
-    // The count ends a cycle.
+    // The bound stops a cycle of carriers from looping forever.
     for _ in 0..destroyed.len() {
-        let Some(destroyed_entity) = destroyed.get(&record.carrier_key) else {
+        let Some(carrier) = destroyed.get(&record.carrier_key) else {
             break;
         };
-        saved_placement::set_down_scaled(record, &destroyed_entity.record, destroyed_entity.scale);
+        saved_placement::set_down_scaled(record, &carrier.record, carrier.scale);
     }
 }
 
-/// Adds the chosen records to the saves, unless the checkpoint has something newer for them. A damaged
-/// one is left as it is, since even its place may be wrong.
+/// Adds the selected records to the saves, unless the checkpoint already saves or deletes them. A damaged
+/// record is left as it is, since even its place may be wrong.
 ///
-/// They are not claimed, so an operator could mend one after it was read. Only a read that finds them
-/// all held already counts.
+/// The records are not claimed, so an operator could edit one after it was read. So they are held and read
+/// again, until a read finds only records that were held already.
 fn pull(
     checkpoint: &mut Checkpoint,
     store: &mut dyn Store,
@@ -182,7 +184,7 @@ fn pull(
         let mut found = read_all(store, select)?;
         if !found.is_empty() {
             let (saves, deletes) = (checkpoint.saves.iter(), checkpoint.deletes.iter());
-            let written = saves.map(|it| &it.key).chain(deletes.map(|it| &it.0));
+            let written = saves.map(|save| &save.key).chain(deletes.map(|(key, _)| key));
             let written = HashSet::from_iter(written);
             found.retain(|record| !written.contains(&record.key) && record.damage().is_none());
         }

@@ -1,19 +1,19 @@
 //! Imported records whose position is measured from the centre of their chunk, as Nebula measures it.
 //!
-//! An import does not know the size of a chunk, so it only marks such a record, with a layout that says
-//! nothing else. The first start that has a grid moves the position to the corner and takes the mark off.
+//! An import does not know the size of a chunk, so it only marks such a record, with a layout that says nothing
+//! else. The first start with a grid converts the position to be from the corner, and removes the mark.
 
 use std::sync::LazyLock;
 
 use crate::record::{Layout, Record};
 
-/// It has version 2, so that a release which would misplace the entity holds its record back.
+/// The marking layout. It has version 2, so that a release that would misplace the entity does not load it.
 static MARK: LazyLock<Layout> = LazyLock::new(|| {
     Layout::from_json(r#"{"components":{},"place":{"centred":true},"version":2}"#)
         .expect("the mark is a JSON object")
 });
 
-/// Marks a record that has no layout, and is a root in a chunk. Any other is left as it is.
+/// Marks a record as centred, if it has no layout and is a root in a chunk. Other records are not changed.
 pub fn mark_centred(record: &mut Record) {
     let is_in_chunk = || record.container().is_some_and(|container| container.as_chunk().is_some());
     if record.layout.is_none() && record.parent_key.is_empty() && is_in_chunk() {
@@ -26,7 +26,7 @@ pub fn is_centred(record: &Record) -> bool {
     record.layout.as_ref() == Some(&MARK)
 }
 
-/// Measures a marked record's position from the corner of a chunk of this size, and takes the mark off.
+/// Converts a marked record's position to be from the corner of a chunk of this size, and removes the mark.
 pub(super) fn measure_from_corner(record: &mut Record, chunk_size: [f32; 3]) {
     if !is_centred(record) {
         return;

@@ -13,7 +13,7 @@ use crate::{
     value::{Cell, Encoded, Link},
 };
 
-/// State of this size or less is nowhere near any limit of a blob, whatever becomes of it.
+/// State of up to this many bytes cannot reach a blob's limits through evolution, so is not measured.
 const SMALL: usize = 32 << 10;
 
 /// A record that is known to be readable.
@@ -22,36 +22,36 @@ pub(crate) struct Checked {
     pub(crate) key: String,
     pub(crate) epoch: Epoch,
     pub(crate) birth: Option<Birth>,
-    /// What it hangs from, as a part or as cargo.
+    /// The key of the record's parent, or else of its carrier.
     pub(crate) holder_key: String,
-    /// Whether it is cargo or a part of some, and so is filed under no container.
+    /// Whether the entity is cargo or a part of cargo, and so is filed under no container.
     pub(crate) is_carried: bool,
     pub(crate) saved_placement: Option<Box<SavedPlacement>>,
-    /// Whether an operator has set a field of its pose, which then overrules the record's own.
+    /// Whether an operator has edited a pose field of the state, which then overrides the record's own pose.
     pub(crate) is_pose_edited: bool,
     pub(crate) is_player: bool,
     pub(crate) replicated: bool,
     pub(crate) prefab: Option<PrefabId>,
-    /// The components that it is not to have, though its prefab, its level or another component gives them.
+    /// The components to remove, although the entity's prefab, its level or another component adds them.
     pub(crate) lacks: Vec<ComponentId>,
-    /// Whether it is not to be replicated, though its prefab or a component would have it be.
+    /// Whether the entity stays unreplicated, although its prefab or a component would replicate it.
     pub(crate) is_hidden: bool,
-    /// The singleton that it holds.
+    /// The singleton component, if this is a resource's record.
     pub(crate) singleton: Option<ComponentId>,
-    /// In the order of their names.
+    /// The entity's components, in the order of their names.
     pub(crate) components: Vec<ComponentId>,
-    /// In the same order, with references as the keys in `unknown_data` number them.
+    /// The fields' values, in the order of `components`. Their references point into `unknown_data.keys`.
     pub(crate) values: Vec<(FieldId, Cell)>,
     pub(crate) unknown_data: UnknownData,
     pub(crate) remarks: Vec<Remark>,
-    /// Whether it is to be saved as it now is, even if the game never changes it.
+    /// Whether loading has changed the record, so that it must be saved even if the game never changes it.
     pub(crate) is_changed: bool,
 }
 
 impl Checked {
-    /// The container that it is directly in, unless it hangs from another entity.
+    /// The record's container, which is meaningful only if it has no parent or carrier.
     pub(crate) fn container(&self) -> Container {
-        self.saved_placement.as_ref().map(|it| it.container.clone()).unwrap_or_default()
+        self.saved_placement.as_ref().map(|saved| saved.container.clone()).unwrap_or_default()
     }
 
     pub(crate) fn targets(&self) -> impl Iterator<Item = &str> {
@@ -87,7 +87,7 @@ pub(crate) struct Checker<'a> {
     schema: &'a Schema,
     resolver: Resolver<'a>,
     layouts: HashMap<Layout, Result<(Contents, Option<Exact>), LayoutError>>,
-    /// Of the last record.
+    /// The container of the last record checked, which the next record often shares.
     container: Container,
 }
 
@@ -105,7 +105,7 @@ impl<'a> Checker<'a> {
         self.check_with(record, true)
     }
 
-    /// The outcome is the same whether or not it `may_skip_evolution`.
+    /// Like `check`. `may_skip_evolution` allows a fast path for exact layouts, and never changes the result.
     pub(super) fn check_with(
         &mut self,
         record: &Record,
@@ -161,7 +161,7 @@ impl<'a> Checker<'a> {
         if let Some(exact) = exact.as_ref().filter(|_| may_skip_evolution)
             && let Some(values) = exact.read(&entries, links, schema)
         {
-            checked.components.extend(exact.components.iter().map(|it| it.0));
+            checked.components.extend(exact.components.iter().map(|&(id, _)| id));
             checked.values = values;
         } else {
             let mut saved = Saved::new(layout);
@@ -172,7 +172,7 @@ impl<'a> Checker<'a> {
             checked.adopt(self.resolver.resolve(saved)?, record, schema)?;
         }
         note_lacks(&mut checked, record.scene_id != 0, schema);
-        let size = || checked.values.iter().map(|it| it.1.get().bytes.len()).sum::<usize>();
+        let size = || checked.values.iter().map(|(_, cell)| cell.get().bytes.len()).sum::<usize>();
         if !checked.remarks.is_empty() && size() + record.state.len() > SMALL {
             check_size(&checked, schema)?;
         }
@@ -180,7 +180,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// By entry, and in the order of their offsets.
+/// Groups references by the name of their entry, each group in the order of its offsets.
 fn links<'r>(references: &'r [Reference], keys: &mut Keys) -> HashMap<&'r str, Vec<Link>> {
     let mut all = HashMap::<_, Vec<_>>::default();
     for Reference { entry, offset, key, birth } in references {
@@ -195,8 +195,8 @@ fn links<'r>(references: &'r [Reference], keys: &mut Keys) -> HashMap<&'r str, V
     all
 }
 
-/// Each save works out anew what an entity lacks of its prefab and of what its components require. So only
-/// the names that this build would not write again are left among those to keep.
+/// Fills in `lacks` and `is_hidden`. Each save recomputes which components of its prefab, and which required
+/// ones, an entity lacks. So only the names that this build would not write again stay in the unknown data.
 fn note_lacks(checked: &mut Checked, is_scene: bool, schema: &Schema) {
     let Checked { prefab, components, unknown_data, lacks, .. } = checked;
     let (prefab, names) = (prefab.map(|id| schema.prefabs.get(id)), &mut unknown_data.rest.removed);
@@ -212,7 +212,8 @@ fn note_lacks(checked: &mut Checked, is_scene: bool, schema: &Schema) {
         let Some(id) = schema.persisted_component(name) else {
             return true;
         };
-        let is_given = of_prefab.contains(&id) || insertions().any(|it| it.requires.contains(&id));
+        let is_given = of_prefab.contains(&id)
+            || insertions().any(|insertion| insertion.requires.contains(&id));
         if (is_given || is_scene) && !components.contains(&id) {
             lacks.push(id);
         }
@@ -226,24 +227,24 @@ fn note_lacks(checked: &mut Checked, is_scene: bool, schema: &Schema) {
     }
 }
 
-/// An entity that could not be saved would fail every checkpoint.
+/// Refuses an entity that would be too large to save again, since it would fail every checkpoint.
 fn check_size(checked: &Checked, schema: &Schema) -> Result<(), Unreadable> {
     let (mut blob, unknown_data) = (Builder::new(), &checked.unknown_data);
     let fields = checked.components.iter().flat_map(|&id| schema.component(id).fields());
     for (id, field) in fields.map(|id| (id, schema.field(id))).filter(|(_, field)| field.persist) {
-        let value = checked.values.iter().find(|it| it.0 == id).map_or(&field.fresh, |it| &it.1);
-        let merged =
-            unknown_data.nested.iter().find(|it| it.0 == id).map(|it| it.1.merge(value.get()));
+        let saved = checked.values.iter().find(|(other, _)| *other == id);
+        let value = saved.map_or(&field.fresh, |(_, value)| value);
+        let nested = unknown_data.nested.iter().find(|(other, _)| *other == id);
+        let merged = nested.map(|(_, extras)| extras.merge(value.get()));
         let merged = merged.transpose().map_err(|cause| Unreadable::Field {
             component: schema.component(field.component).name.clone(),
             field: field.own_name().to_owned(),
             cause,
         })?;
-        blob.push(&field.name, merged.as_ref().map_or(value, |it| &it.0).get().bytes);
+        blob.push(&field.name, merged.as_ref().map_or(value, |(merged, _)| merged).get().bytes);
     }
-    unknown_data
-        .rest
-        .entries()
-        .for_each(|(_, name, entry)| blob.push(&name, entry.value.get().bytes));
+    for (_, name, entry) in unknown_data.rest.entries() {
+        blob.push(&name, entry.value.get().bytes);
+    }
     blob.finish().map(drop).map_err(Unreadable::TooLarge)
 }

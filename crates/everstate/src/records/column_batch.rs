@@ -1,4 +1,4 @@
-//! Saved entities that are alike, and so are checked and spawned without ever being records.
+//! Saved entities of the same shape, which are checked and spawned by column and never become records.
 
 use std::sync::Arc;
 
@@ -11,20 +11,20 @@ use crate::{
     value::{Link, Links, Series},
 };
 
-/// How many are given a component at once. What an engine moves about for them stays in the cache.
+/// How many entities get a component at once: few enough that the data that an engine moves stays in the cache.
 const STRIDE: usize = 1024;
 
-/// Roots with no place and no prefab, that were saved as this build would save them and can be read.
+/// Readable root entities with no place and no prefab, that were saved as this build would save them.
 #[derive(Debug)]
 pub(crate) struct ColumnBatch {
-    /// Those of its whole file. A link's target has an index in here, or else is to nothing.
+    /// All keys of the file. A link's target is an index into these, and an index out of range means no target.
     pub(crate) keys: Arc<Vec<Key>>,
     /// The index of each entity's key.
     pub(crate) members: Vec<u32>,
     pub(crate) replicated: bool,
-    /// In the order of their names.
+    /// The entities' components, in the order of their names.
     pub(crate) components: Vec<ComponentId>,
-    /// Every persisted field of those, in order.
+    /// Every persisted field of `components`, in order.
     pub(crate) values: Vec<(FieldId, Series)>,
 }
 
@@ -44,13 +44,13 @@ impl ColumnBatch {
         Marks::new(true, self.replicated)
     }
 
-    /// A column batch comes only into a world that has been cleared for it, so none of its keys is there.
+    /// Spawns the entities, empty. The world has been cleared for the load, so none of their keys is in use.
     pub(super) fn admit(&self, ledger: &mut Ledger, sink: &mut dyn Sink) -> Admitted<'_> {
         let (slots, entities) = ledger.admit_all(self.keys(), self.marks(), sink);
         Admitted { column_batch: self, slots, entities }
     }
 
-    /// `slots` are its own.
+    /// Tells the sink that the entities have arrived. `slots` are the slots of this batch's entities.
     pub(crate) fn arrive(&self, slots: &[Slot], ledger: &Ledger, sink: &mut dyn Sink) {
         for slots in slots.chunks(STRIDE) {
             let entities = Vec::from_iter(slots.iter().map(|&slot| ledger.tables.row(slot).handle));
@@ -61,21 +61,19 @@ impl ColumnBatch {
 
 /// Gives the column batches of one file their state, once all that they can refer to has been admitted.
 pub(super) fn fill(
-    column_batches: &[Admitted<'_>],
+    batches: &[Admitted<'_>],
     exists: Exists<'_>,
     notes: &mut Notes,
     (ledger, sink): (&mut Ledger, &mut dyn Sink),
 ) {
-    let mut by_index =
-        vec![None; column_batches.first().map_or(0, |it| it.column_batch.keys.len())];
-    for (&index, &entity) in
-        column_batches.iter().flat_map(|it| it.column_batch.members.iter().zip(&it.entities))
-    {
-        by_index[index as usize] = Some(entity);
+    let key_count = batches.first().map_or(0, |batch| batch.column_batch.keys.len());
+    let mut by_index = vec![None; key_count];
+    for batch in batches {
+        for (&index, &entity) in batch.column_batch.members.iter().zip(&batch.entities) {
+            by_index[index as usize] = Some(entity);
+        }
     }
-    column_batches
-        .iter()
-        .for_each(|column_batch| column_batch.fill(&by_index, exists, notes, (ledger, sink)));
+    batches.iter().for_each(|batch| batch.fill(&by_index, exists, notes, (ledger, sink)));
     ledger.index_references();
 }
 
@@ -87,41 +85,37 @@ impl Admitted<'_> {
         notes: &mut Notes,
         (ledger, sink): (&mut Ledger, &mut dyn Sink),
     ) {
-        let (column_batch, schema) = (self.column_batch, ledger.tables.schema.clone());
+        let (batch, schema) = (self.column_batch, ledger.tables.schema.clone());
         let mut resolve = |field: FieldId, saved: &Links| {
             let mut links = Links::default();
             for (&row, link) in saved.rows.iter().zip(&saved.links) {
                 let index = link.target.index as usize;
                 let batched = by_index.get(index).copied().flatten();
-                match batched
-                    .or_else(|| target(column_batch.keys.get(index)?, exists, ledger, sink))
-                {
+                match batched.or_else(|| target(batch.keys.get(index)?, exists, ledger, sink)) {
                     Some(target) => links.push(row as usize, Link { target, ..*link }),
                     None => {
                         let field = schema.field(field);
                         let name = &schema.component(field.component).name;
                         let remark = Remark::new(NoteKind::Dangling, name, field.own_name());
-                        notes.add(
-                            &column_batch.keys[column_batch.members[row as usize] as usize]
-                                .to_string(),
-                            &remark,
-                        );
+                        let key = &batch.keys[batch.members[row as usize] as usize];
+                        notes.add(&key.to_string(), &remark);
                     }
                 }
             }
             links
         };
         let saved = Vec::from_iter(
-            column_batch.values.iter().map(|(id, it)| (*id, it, resolve(*id, &it.links))),
+            batch.values.iter().map(|(id, series)| (*id, series, resolve(*id, &series.links))),
         );
 
         for start in (0..self.slots.len()).step_by(STRIDE) {
             let rows = start..self.slots.len().min(start + STRIDE);
             let (slots, entities) = (&self.slots[rows.clone()], &self.entities[rows.clone()]);
             let mut rest = &saved[..];
-            for &component in &column_batch.components {
-                let count = rest.iter().take_while(|it| schema.field(it.0).component == component);
-                let fields = rest.split_off(..count.count()).unwrap_or_default();
+            for &component in &batch.components {
+                let own =
+                    rest.iter().take_while(|(id, ..)| schema.field(*id).component == component);
+                let fields = rest.split_off(..own.count()).unwrap_or_default();
                 sink.insert_all(Batch {
                     ledger,
                     component,

@@ -1,4 +1,4 @@
-//! Does to a record that is not in play what a despawn does to its entity.
+//! Despawns an entity that is not in play, by editing the records in its store.
 
 use foldhash::HashMap;
 
@@ -13,7 +13,7 @@ use crate::{
     store::{Select, Store, StoreError, WORLD_KEY, has_survivor, world_record},
 };
 
-/// What went with an entity.
+/// The other entities that a despawn affected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Despawned {
     /// The parts that were deleted, at any depth.
@@ -44,7 +44,7 @@ pub fn despawn(
         let text = format!("{key:?} is a scene entity that has been destroyed already");
         return Err(StoreError::backend(text));
     }
-    // Each worker has a copy, and would take the root over with that in place of a missing record.
+    // Each worker has a copy of a resource, and one that took over the root would save its copy again.
     if key.starts_with(SINGLETON_PREFIX)
         && let Some(worker) = store.roster()?.workers.into_iter().next()
     {
@@ -55,10 +55,10 @@ pub fn despawn(
     let (mut saves, mut deletes) = (Vec::new(), Vec::new());
     while !level.is_empty() {
         for record in &level {
-            let destroyed_entity = LastPlacement::of_stored(record);
+            let last = LastPlacement::of_stored(record);
             let list = if record.scene_id == 0 { &mut deletes } else { &mut saves };
-            list.push(destroyed_entity.record.clone());
-            destroyed.insert(record.key.clone(), destroyed_entity);
+            list.push(last.record.clone());
+            destroyed.insert(record.key.clone(), last);
         }
         let keys = Vec::from_iter(level.into_iter().map(|record| record.key));
         level = read_all(store, Select::ChildrenOf(&keys))?;
@@ -68,17 +68,17 @@ pub fn despawn(
     let mut carried =
         read_all(store, Select::CarriedBy(&Vec::from_iter(destroyed.keys().cloned())))?;
     carried.retain(|record| !destroyed.contains_key(&record.key) && record.damage().is_none());
-    let cargo = carried.iter().filter(|it| it.parent_key.is_empty() && !is_destroyed(it)).count();
+    let is_cargo = |record: &&Record| record.parent_key.is_empty() && !is_destroyed(record);
+    let cargo = carried.iter().filter(is_cargo).count();
     if cargo > 0 && !holder.is_empty() {
-        // Only a damaged world has a cycle, or a holder with no record.
-        let is_cycle = destroyed.contains_key(&holder) || carried.iter().any(|it| it.key == holder);
+        // Only a damaged world has a cycle, or a parent or carrier with no record.
+        let is_cycle =
+            destroyed.contains_key(&holder) || carried.iter().any(|record| record.key == holder);
         match read_all(store, Select::Keys(&[holder]))?.pop().filter(|_| !is_cycle) {
-            // Saving it shows that no server is destroying it, and missing the cargo that it gets.
-            Some(whole) if is_part && whole.damage().is_none() => saves.push(whole),
-            Some(_) => {}
-            None => {
-                destroyed.get_mut(&key).into_iter().for_each(|it| it.record.carrier_key.clear())
-            }
+            // Saving the parent fails if a server has it, which could destroy it and miss its new cargo.
+            Some(parent) if is_part && parent.damage().is_none() => saves.push(parent),
+            None if let Some(root) = destroyed.get_mut(&key) => root.record.carrier_key.clear(),
+            _ => {}
         }
     }
     saves.append(&mut carried);

@@ -17,42 +17,42 @@ use crate::{
     value::{Encoded, Link, NO_TARGET, WriteError},
 };
 
-/// Why a checkpoint did not commit. None of it did, and it is tried again.
+/// Why a checkpoint did not commit. No part of it was committed, and it is retried.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum SaveError {
-    /// The store failed, or refused it.
+    /// The store failed, or refused the checkpoint.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// The file that the world runs on cannot be saved.
     #[cfg(feature = "files")]
     #[error(transparent)]
     File(crate::file::FileError),
-    /// A field cannot be joined with the unknown data that is kept for it.
+    /// A field cannot be merged with the unknown data that is kept for it.
     #[error("{entry} of the entity {key:?} cannot be saved: {cause}")]
     #[non_exhaustive]
     Field {
-        /// The entity.
+        /// The entity's key.
         key: String,
         /// The name of the field's entry.
         entry: String,
-        /// What is wrong with it.
+        /// Why the merge failed.
         cause: WriteError,
     },
-    /// An entity's state is over the limit, by the unknown data that is kept for it.
+    /// The unknown data that is kept for an entity takes its state over the size limit.
     #[error("the entity {key:?} cannot be saved: {cause}")]
     #[non_exhaustive]
     TooLarge {
-        /// The entity.
+        /// The entity's key.
         key: String,
-        /// Its size, and its largest field.
+        /// The size of the state, and its largest field.
         cause: TooLarge,
     },
-    /// No store can hold the name of an entity's scope or container.
+    /// The name of an entity's scope or container is not valid in a store.
     #[error("the entity {key:?} cannot be saved: {cause}")]
     #[non_exhaustive]
     Place {
-        /// The entity.
+        /// The entity's key.
         key: String,
         /// What is wrong with the name.
         cause: NameError,
@@ -61,9 +61,9 @@ pub enum SaveError {
     #[error("the entity {key:?} cannot be saved: {cause}")]
     #[non_exhaustive]
     Layout {
-        /// The entity.
+        /// The entity's key.
         key: String,
-        /// What is wrong with it.
+        /// What is wrong with the layout.
         cause: LayoutError,
     },
 }
@@ -88,7 +88,7 @@ impl Encoder {
         &self.worker_name
     }
 
-    /// The records of those that are persistent among entities that are about to leave the ledger.
+    /// Encodes entities that are about to leave the ledger, skipping those that are not persistent.
     pub(crate) fn leavers(
         &mut self,
         ledger: &Ledger,
@@ -102,8 +102,7 @@ impl Encoder {
         let (row, relations, schema) = (tables.row(slot), tables.relations(slot), &*tables.schema);
         let unknown_data = relations.unknown_data.as_deref();
         let mut record = Record::new(key_of(row));
-        record.name =
-            unknown_data.map(|unknown_data| unknown_data.name.clone()).unwrap_or_default();
+        record.name = unknown_data.map(|data| data.name.clone()).unwrap_or_default();
         record.epoch = tables.epoch(slot);
         record.replicated = row.marks.replicated;
         record.saved_by.clone_from(&self.worker_name);
@@ -122,15 +121,17 @@ impl Encoder {
         for id in outline.components.iter().flat_map(|&id| schema.component(id).fields()) {
             let field = schema.field(id);
             let value = field.persist.then(|| tables.value(slot, id)).flatten();
-            let Some(value) = value.filter(|it| !(it.bytes.is_empty() && field.is_chunk())) else {
+            let is_saved = |value: &Encoded<'_>| !(value.bytes.is_empty() && field.is_chunk());
+            let Some(value) = value.filter(is_saved) else {
                 continue;
             };
             let name_of = |target| {
                 let key = tables.key_of(target).map(Key::to_string).unwrap_or_default();
                 (key, tables.slot(target).and_then(|slot| tables.birth(slot)))
             };
-            let extras = unknown_data
-                .and_then(|it| Some((&it.keys, &it.nested.iter().find(|it| it.0 == id)?.1)));
+            let extras = unknown_data.and_then(|data| {
+                Some((&data.keys, &data.nested.iter().find(|pair| pair.0 == id)?.1))
+            });
             let Some((keys, extras)) = extras else {
                 state.push(&field.name, value, name_of);
                 continue;
@@ -177,7 +178,7 @@ struct State {
 }
 
 impl State {
-    /// A target that is dead or unsaved has an empty key. It is listed, for a load to report.
+    /// Adds an entry. A reference to a dead or unsaved target is listed with an empty key, for a load to report.
     fn push(&mut self, name: &str, value: Encoded<'_>, name_of: impl Fn(Handle) -> Name) {
         let mut bytes = Cow::Borrowed(value.bytes);
         for link in value.links {

@@ -1,4 +1,4 @@
-//! A layout that this build would have written itself, so that its entities need nothing of evolution.
+//! A layout that this build would have written itself, so that its records can skip schema evolution.
 
 #[cfg(test)]
 mod tests;
@@ -11,30 +11,30 @@ use crate::{
 
 #[derive(Debug)]
 pub(crate) struct Exact {
-    /// In the order of their names.
+    /// The layout's components, in the order of their names.
     pub(crate) components: Vec<(ComponentId, Code)>,
-    /// Every persisted field of those, in order.
+    /// Every persisted field of `components`, in order.
     pub(crate) fields: Vec<FieldId>,
 }
 
 impl Exact {
-    /// A resource's layout never counts as one.
+    /// Returns `None` unless the layout is exact. A resource's layout never is.
     pub(crate) fn of(layout: &Contents, schema: &Schema) -> Option<Self> {
         let (mut components, mut fields) = (Vec::new(), Vec::new());
         for (name, listed) in &layout.components {
             let id = schema.persisted_component(name)?;
             let component = schema.component(id);
-            let own = Vec::from_iter(component.fields().filter(|&it| schema.field(it).persist));
-            let is_listed = |&it: &FieldId| {
-                listed.types.get(&schema.field(it).name) == Some(&schema.field(it).ty)
+            let own = Vec::from_iter(component.fields().filter(|&id| schema.field(id).persist));
+            let is_listed = |&id: &FieldId| {
+                listed.types.get(&schema.field(id).name) == Some(&schema.field(id).ty)
             };
-            // A migration can start even from today's version.
+            // A migration can start even from the component's current version.
             if (&component.name, component.version, component.singleton)
                 != (name, listed.version, false)
                 || listed.chunk_version.is_some()
                 || own.len() != listed.types.len()
                 || !own.iter().all(is_listed)
-                || schema.catalog.sources(name).any(|it| it.version >= listed.version)
+                || schema.catalog.sources(name).any(|source| source.version >= listed.version)
             {
                 return None;
             }
@@ -44,7 +44,8 @@ impl Exact {
         layout.removed.is_empty().then_some(Self { components, fields })
     }
 
-    /// The values of a blob that has just these fields, in order, if each can be read. `links` gives those of an entry.
+    /// Returns a blob's values, if it has exactly these fields, in order, and each can be read. `links`
+    /// returns the links of an entry.
     pub(super) fn read<'l>(
         &self,
         entries: &[Entry<'_>],
@@ -56,10 +57,10 @@ impl Exact {
         let mut fields = self.fields.iter().map(|&id| (id, schema.field(id))).peekable();
         for &(component, code) in &self.components {
             let mut instance = (code.new)();
-            while let Some((id, field)) = fields.next_if(|it| it.1.component == component) {
+            while let Some((id, field)) = fields.next_if(|next| next.1.component == component) {
                 let version = field.is_chunk().then(|| schema.component(component).version);
-                let Some(entry) = entries.next_if(|it| it.name == field.name) else {
-                    // A chunk of no bytes is never saved.
+                let Some(entry) = entries.next_if(|entry| entry.name == field.name) else {
+                    // Hand-written state of zero bytes is never saved, so only that entry may be missing.
                     version?;
                     continue;
                 };

@@ -28,18 +28,18 @@ const ATTEMPTS: usize = 5;
 #[derive(Debug)]
 pub(crate) enum FetchRequest {
     Key(KeyFetch),
-    /// The public world's root is asked for by itself.
+    /// Containers to load. The public world's root must be requested alone.
     Containers(Vec<Container>),
     Scenes(Vec<String>),
 }
 
-/// The answer to an [`FetchRequest`], with one `Fetched` for each container or key.
+/// The answer to a [`FetchRequest`], with one `Fetched` for each container or key.
 #[derive(Debug)]
 pub(crate) enum FetchReply {
     Key(String, Result<Lookup, StoreError>),
     Containers(Vec<Container>, Result<Vec<Fetched>, StoreError>),
     Scenes(Vec<String>, Result<Vec<Fetched>, StoreError>),
-    /// Families that have been handed over, which nothing asks for.
+    /// Families that another worker has handed over. No request precedes this reply.
     Arrivals(Vec<Fetched>),
 }
 
@@ -57,22 +57,22 @@ pub(crate) struct Fetcher<'a> {
     pub(crate) store: &'a mut dyn Store,
     pub(crate) schema: &'a Schema,
     pub(crate) geography: &'a Places,
-    /// Whether this process has an entity already, so that its record is out of date.
+    /// Whether this process has the entity with a key already, so that its record is out of date.
     pub(crate) is_held: &'a dyn Fn(&str) -> bool,
-    /// Whether it has let go of one that it still holds, so that its record may be another worker's
-    /// work. What carries such an entity fails to load with [`StoreError::Changed`].
+    /// Whether this process is giving up an entity that it still has, so that another worker may have written
+    /// its record. The carrier of such an entity fails to load with [`StoreError::Changed`].
     pub(crate) is_leaving: &'a dyn Fn(&str) -> bool,
-    /// Whether a key is held only until the session hears that its delete has committed.
+    /// Whether a key counts for `is_held` only until the session hears that its delete has committed.
     pub(crate) is_deleted: &'a dyn Fn(&str) -> bool,
-    /// Whether records may have handovers.
+    /// Whether this process is a worker of a cluster, so that records may have handovers.
     pub(crate) is_worker: bool,
-    /// The keys that are to be released. A claim that fails may have taken effect, so it adds its own.
+    /// The keys to release. The keys of a failed claim are added, since the claim may have taken effect.
     pub(crate) unused: &'a mut HashSet<String>,
 }
 
 impl Fetcher<'_> {
-    pub(crate) fn answer(&mut self, ask: FetchRequest) -> FetchReply {
-        match ask {
+    pub(crate) fn answer(&mut self, request: FetchRequest) -> FetchReply {
+        match request {
             FetchRequest::Key(fetch) => {
                 let lookup = self.by_key(&fetch, true);
                 FetchReply::Key(fetch.key, lookup)
@@ -80,18 +80,18 @@ impl Fetcher<'_> {
             FetchRequest::Containers(containers) => {
                 let fetched = match containers.iter().any(Container::is_root) {
                     true => self.root().map(|fetched| vec![fetched]),
-                    false => self.retrying(|it| it.containers(&containers)),
+                    false => self.retrying(|this| this.containers(&containers)),
                 };
                 FetchReply::Containers(containers, fetched)
             }
             FetchRequest::Scenes(keys) => {
-                let fetched = self.retrying(|it| it.scenes(&keys));
+                let fetched = self.retrying(|this| this.scenes(&keys));
                 FetchReply::Scenes(keys, fetched)
             }
         }
     }
 
-    /// The resources, and what is in the public world's root.
+    /// Loads the resources, and the contents of the public world's root.
     pub(crate) fn root(&mut self) -> Result<Fetched, StoreError> {
         self.retrying(|this| {
             let is_store_empty = this.is_store_empty()?;
@@ -99,8 +99,8 @@ impl Fetcher<'_> {
             let mut batch = this.contents(&[Container::root()])?.remove(0);
             batch.records.retain(|record| !keys.contains(&record.key) && record.key != WORLD_KEY);
             let mut resources = this.read(Select::Keys(&keys))?;
-            resources
-                .extend(batch.records.extract_if(.., |it| it.key.starts_with(SINGLETON_PREFIX)));
+            let is_resource = |record: &mut Record| record.key.starts_with(SINGLETON_PREFIX);
+            resources.extend(batch.records.extract_if(.., is_resource));
             let mut resources = match Resources::sort(resources, this.schema) {
                 Ok(resources) => resources,
                 // Nothing is claimed for a world that is not going to open.
@@ -116,7 +116,7 @@ impl Fetcher<'_> {
         })
     }
 
-    /// Those resources that `is_wanted`, without claiming them.
+    /// Reads the resources for which `is_wanted` returns true, without claiming them.
     pub(crate) fn mirror(
         &mut self,
         mut is_wanted: impl FnMut(&Record) -> bool,
@@ -135,7 +135,7 @@ impl Fetcher<'_> {
         Ok(fetched)
     }
 
-    /// Each of these records with all that hangs from it, but for players.
+    /// Loads each of these records with all of its descendants, except players.
     pub(crate) fn families(&mut self, roots: Vec<Record>) -> Result<Vec<Fetched>, StoreError> {
         let mut batches = Vec::from_iter(roots.into_iter().map(Batch::of_root));
         self.descend(&mut batches, true)?;
@@ -156,11 +156,10 @@ impl Fetcher<'_> {
     }
 
     fn contents(&mut self, containers: &[Container]) -> Result<Vec<Batch>, StoreError> {
-        let indices = containers.iter().enumerate().map(|(index, it)| (it.identity(), index));
-        let indices = HashMap::from_iter(indices);
+        let indices = HashMap::from_iter(containers.iter().map(Container::identity).zip(0usize..));
         let mut batches = Vec::from_iter(containers.iter().map(|_| Batch::default()));
-        // A part that could not be read has stayed behind if its whole has moved, so parts are found
-        // by their wholes. The root is spared that second read.
+        // An unreadable part stays in its old container when its parent moves, so parts are found through
+        // their parents. The root container skips that second read.
         let (asks_for_parts, mut parts) = (!containers.iter().any(Container::is_root), Vec::new());
         for record in self.read(Select::UnownedIn(containers))? {
             match indices.get(&record.container_identity()) {
@@ -176,11 +175,11 @@ impl Fetcher<'_> {
         }
         self.descend(&mut batches, asks_for_parts)?;
         if !parts.is_empty() {
-            let found = batches.iter().flat_map(|batch| &batch.records).map(|it| &it.key);
+            let found = batches.iter().flat_map(|batch| &batch.records).map(|record| &record.key);
             let found = HashSet::from_iter(found);
             parts.retain(|(_, part)| !found.contains(&part.key));
         }
-        // These have no whole here.
+        // The remaining parts have no parent in these containers.
         if !parts.is_empty() {
             parts.into_iter().for_each(|(index, part)| batches[index].records.push(part));
             self.descend(&mut batches, false)?;
@@ -204,36 +203,36 @@ impl Fetcher<'_> {
         self.claim(batches)
     }
 
-    /// Adds what hangs from the records of each batch, at any depth. Parts have the container or the
-    /// carrier of their whole, so only those of the first records can need `asks_for_parts`.
+    /// Adds the descendants of each batch's records, at any depth. Parts are filed under their parent's container
+    /// or carrier, so `asks_for_parts` is needed only if the first records were not read by container.
     fn descend(
         &mut self,
         batches: &mut [Batch],
         mut asks_for_parts: bool,
     ) -> Result<(), StoreError> {
         let records = batches.iter().flat_map(|batch| &batch.records);
-        let mut holders = Vec::from_iter(records.map(|record| record.key.clone()));
-        let mut homes = HashMap::default();
-        while !holders.is_empty() {
+        let mut parents = Vec::from_iter(records.map(|record| record.key.clone()));
+        let mut batch_of = HashMap::default();
+        while !parents.is_empty() {
             let mut found = match asks_for_parts {
-                true => self.read(Select::ChildrenOf(&holders))?,
+                true => self.read(Select::ChildrenOf(&parents))?,
                 false => Vec::new(),
             };
             asks_for_parts = !found.is_empty();
             let parts = HashSet::from_iter(found.iter().map(|record| record.key.clone()));
-            let cargo = self.read(Select::CarriedBy(&holders))?.into_iter();
+            let cargo = self.read(Select::CarriedBy(&parents))?.into_iter();
             found.extend(cargo.filter(|record| !record.owned && !parts.contains(&record.key)));
-            // Most often nothing hangs from any of them.
-            if homes.is_empty() && !found.is_empty() {
+            // Usually no record has descendants, so the map is built only once one is found.
+            if batch_of.is_empty() && !found.is_empty() {
                 for (index, batch) in batches.iter().enumerate() {
-                    homes.extend(batch.records.iter().map(|record| (record.key.clone(), index)));
+                    batch_of.extend(batch.records.iter().map(|record| (record.key.clone(), index)));
                 }
             }
-            holders.clear();
+            parents.clear();
             for record in found {
-                let home = homes.get(holder_key(&record)).or(homes.get(&record.carrier_key));
-                // Only a cycle leads back to one that has been seen.
-                let Some(&index) = home.filter(|_| !homes.contains_key(&record.key)) else {
+                let index = batch_of.get(holder_key(&record)).or(batch_of.get(&record.carrier_key));
+                // Only a cycle leads back to a record that has been seen.
+                let Some(&index) = index.filter(|_| !batch_of.contains_key(&record.key)) else {
                     continue;
                 };
                 if (self.is_leaving)(&record.key) {
@@ -243,8 +242,8 @@ impl Fetcher<'_> {
                     batches[index].away.insert(record.key);
                     continue;
                 }
-                homes.insert(record.key.clone(), index);
-                holders.push(record.key.clone());
+                batch_of.insert(record.key.clone(), index);
+                parents.push(record.key.clone());
                 batches[index].records.push(record);
             }
         }

@@ -12,9 +12,9 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub(crate) struct Fetched {
-    /// They are spawned first.
+    /// The column batches, which are spawned before the records.
     pub(crate) column_batches: Vec<ColumnBatch>,
-    /// With each parent before its children.
+    /// The records, with each parent before its children.
     pub(crate) records: Vec<Checked>,
     pub(crate) unreadable: Vec<(String, Unreadable)>,
     /// The keys that are known to have no record, each claimed at this epoch.
@@ -23,27 +23,27 @@ pub(crate) struct Fetched {
     pub(crate) missing: HashSet<String>,
     /// The records that are claimed only to be deleted.
     pub(crate) obsolete: Vec<(String, Epoch)>,
-    /// About records that are not spawned.
+    /// Remarks about records that are not spawned, each with the record's key.
     pub(crate) remarks: Vec<(String, Remark)>,
-    /// A resource's record that is held back, so that the world is not to open.
+    /// A resource's record that cannot be loaded, which keeps the world from opening.
     pub(crate) obstacle: Option<(String, Unreadable)>,
     pub(crate) is_store_empty: bool,
     /// Whether the records have fresh keys, under which nothing is stored yet.
     pub(crate) is_copy: bool,
     /// Whether the root is not where it was saved, since that place is gone.
     pub(crate) is_displaced: bool,
-    /// Whether it is for a scene entity that was destroyed.
+    /// Whether the load was of a scene entity that has been destroyed.
     pub(crate) is_destroyed: bool,
 }
 
-/// What the entity that a record hangs from means for that record.
+/// How a record's parent or carrier affects loading that record.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Holder {
-    /// The record is spawned along with it, or else is reported.
+    /// The record is spawned with its parent or carrier. If that is not spawned, the record is reported.
     Needed,
-    /// It is not being loaded, and so neither is the record.
+    /// The parent or carrier is not being loaded, so the record is not either.
     Away,
-    /// It is in play already, or no longer exists.
+    /// The parent or carrier is in play already, or does not exist.
     NotNeeded,
 }
 
@@ -55,38 +55,33 @@ impl Fetched {
         Self { vacant: vec![(key.to_owned(), epoch)], ..Self::default() }
     }
 
-    /// Takes the slots that its spawn gave. Gives each column batch with its own, and those of the records.
+    /// Splits the slots that `spawn` returned into those of each column batch, and those of the records.
     pub(crate) fn split<'s>(
         &self,
         mut slots: &'s [Slot],
     ) -> (Vec<(&ColumnBatch, &'s [Slot])>, &'s [Slot]) {
         let mut take = |count| slots.split_off(..count).unwrap_or_default();
-        (
-            self.column_batches
-                .iter()
-                .map(|column_batch| (column_batch, take(column_batch.members.len())))
-                .collect(),
-            slots,
-        )
+        let batches = self.column_batches.iter().map(|batch| (batch, take(batch.members.len())));
+        (batches.collect(), slots)
     }
 
-    /// Records that this process holds, so that there is nothing to claim. The first is the root.
+    /// Checks records that this process holds already, and so need no claim. The first record is the root.
     pub(crate) fn held(family: &[&Record], schema: &Schema) -> Self {
         let (mut fetched, mut checker) = (Self::default(), Checker::new(schema));
-        let carrier =
-            family.first().filter(|it| it.parent_key.is_empty()).map(|it| &*it.carrier_key);
+        let root = family.first().filter(|root| root.parent_key.is_empty());
+        let carrier = root.map(|root| &*root.carrier_key);
         fetched.admit(family.iter().map(|record| checker.candidate(record)), |key| {
             if carrier == Some(key) { Holder::NotNeeded } else { Holder::Needed }
         });
         fetched
     }
 
-    /// The keys that have been claimed for it.
+    /// Yields the keys that this load has claimed.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
-        self.records.iter().map(|it| &it.key).chain(self.vacant.iter().map(|it| &it.0))
+        self.records.iter().map(|record| &record.key).chain(self.vacant.iter().map(|(key, _)| key))
     }
 
-    /// Takes in records. `holder` is asked about the keys that they hang from.
+    /// Adds records, parents first. `holder` is called with the key of each record's parent or carrier.
     pub(crate) fn admit(
         &mut self,
         candidates: impl IntoIterator<Item = Candidate>,
@@ -113,8 +108,9 @@ impl Fetched {
                 next += 1;
             }
         }
-        let held = children.into_values().flatten();
-        self.unreadable.extend(held.map(|it| (it.key, Unreadable::Parent(it.holder_key))));
+        let orphans = children.into_values().flatten();
+        self.unreadable
+            .extend(orphans.map(|child| (child.key, Unreadable::Parent(child.holder_key))));
         self.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
     }
 }

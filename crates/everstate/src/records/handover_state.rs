@@ -12,10 +12,10 @@ use crate::{
     value::{Cell, Encoded, Link},
 };
 
-/// By the names of components, and then of their fields.
+/// One entity's unsaved fields, by component name and then by field name.
 type Pieces = BTreeMap<String, BTreeMap<String, Piece>>;
 
-/// By the keys of entities.
+/// The unsaved fields of each entity, by its key.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct HandoverState(BTreeMap<String, Pieces>);
 
@@ -27,7 +27,7 @@ fn type_hash(field: &Field) -> u32 {
     xxhash_rust::xxh3::xxh3_64(field.ty.as_bytes()) as u32
 }
 
-/// What is listed in place of a component that the entity lacks, and that it would otherwise be given.
+/// Returns the name that marks a component as removed, so that the receiver does not add it as a default.
 fn lack(component: &Component) -> String {
     format!("{}#removed", component.name)
 }
@@ -42,8 +42,9 @@ pub(crate) fn pack(tables: &Tables, slots: impl Iterator<Item = Slot>) -> Vec<u8
             let fields = component.fields().filter(|&id| !schema.field(id).persist);
             let fields = BTreeMap::from_iter(fields.filter_map(|id| {
                 let (field, value) = (schema.field(id), tables.value(slot, id)?);
-                let links = value.links.iter().map(|it| (it.offset, key_of(it.target))).collect();
-                let piece = Piece(type_hash(field), BASE64_STANDARD.encode(value.bytes), links);
+                let links = value.links.iter().map(|link| (link.offset, key_of(link.target)));
+                let piece =
+                    Piece(type_hash(field), BASE64_STANDARD.encode(value.bytes), links.collect());
                 Some((field.name.clone(), piece))
             }));
             if !(fields.is_empty() && component.persist) {
@@ -64,7 +65,7 @@ pub(crate) fn pack(tables: &Tables, slots: impl Iterator<Item = Slot>) -> Vec<u8
 }
 
 impl HandoverState {
-    /// The records are whole without it, so what cannot be read is only logged.
+    /// Adds the output of `pack`. The records are complete without it, so unreadable input is only logged.
     pub(super) fn add(&mut self, key: &str, packed: &[u8]) {
         match serde_json::from_slice::<Self>(packed) {
             Ok(more) => self.0.extend(more.0),
@@ -72,12 +73,12 @@ impl HandoverState {
         }
     }
 
-    /// Gives an entity those of its fields that this build declares just as the sender's does.
+    /// Gives an entity the unsaved fields that this build declares with the same type as the sender's build.
     pub(super) fn unpack(&mut self, checked: &mut Checked, schema: &Schema) {
         let Some(pieces) = self.0.remove(&checked.key) else {
             return;
         };
-        for (id, component) in schema.components().filter(|it| !it.1.singleton) {
+        for (id, component) in schema.components().filter(|(_, component)| !component.singleton) {
             let Some(pieces) = pieces.get(&component.name) else {
                 if pieces.contains_key(&lack(component)) && !checked.components.contains(&id) {
                     checked.lacks.push(id);
@@ -96,14 +97,14 @@ impl HandoverState {
                 {
                     let keys = &mut checked.unknown_data.keys;
                     let links =
-                        links.iter().map(|it| Link { offset: it.0, target: keys.add(&it.1) });
+                        links.iter().map(|(at, key)| Link { offset: *at, target: keys.add(key) });
                     let links = Vec::from_iter(links);
                     checked.values.push((id, Cell::new(Encoded { bytes: &bytes, links: &links })));
                 }
             }
         }
         let Checked { components, values, .. } = checked;
-        values
-            .sort_by_key(|it| components.iter().position(|&id| id == schema.field(it.0).component));
+        let rank = |field| components.iter().position(|&id| id == schema.field(field).component);
+        values.sort_by_key(|&(field, _)| rank(field));
     }
 }

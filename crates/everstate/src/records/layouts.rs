@@ -13,16 +13,16 @@ use crate::{
 /// All that an entity's layout depends on.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Outline {
-    /// The persisted ones, in the order of their names.
+    /// The persisted components, in the order of their names.
     pub(super) components: Vec<ComponentId>,
-    /// The types of the fields that have unknown ones inside.
+    /// The types of the fields that contain unknown nested fields.
     pub(super) merged: Vec<(FieldId, Spelling)>,
-    /// The unknown entries and components, what it lacks of those that it would be given, and what it has of a place.
+    /// The unknown entries and components, the components that a load must remove, and the placement's traits.
     rest: Contents,
 }
 
 impl Outline {
-    /// With no merged types yet.
+    /// Returns the entity's outline, with `merged` left empty.
     pub(super) fn of(tables: &Tables, slot: Slot) -> Self {
         let (relations, schema, mut rest) =
             (tables.relations(slot), &tables.schema, Contents::default());
@@ -41,10 +41,9 @@ impl Outline {
             velocity,
         };
         let is_persisted = |&id: &ComponentId| schema.component(id).persist;
-        if let Some(saved) = relations.unknown_data.as_ref().map(|unknown_data| &unknown_data.rest)
-        {
+        if let Some(saved) = relations.unknown_data.as_ref().map(|data| &data.rest) {
             let versions =
-                saved.components.iter().filter_map(|(name, it)| Some((name, it.version?)));
+                saved.components.iter().filter_map(|(name, kept)| Some((name, kept.version?)));
             let listed = versions.map(|(name, version)| (name.to_string(), Listed::new(version)));
             rest.components.extend(listed);
             for (component, name, entry) in saved.entries() {
@@ -93,13 +92,11 @@ impl Layouts {
             let listed =
                 contents.components.entry(component.name.clone()).or_insert(Listed::new(1));
             listed.version = component.version;
-            for (id, field) in
-                component.fields().map(|id| (id, schema.field(id))).filter(|it| it.1.persist)
-            {
-                let merged = outline.merged.iter().find(|it| it.0 == id);
-                listed
-                    .types
-                    .insert(field.name.clone(), merged.map_or(&field.ty, |it| &it.1).clone());
+            let fields = component.fields().map(|id| (id, schema.field(id)));
+            for (id, field) in fields.filter(|(_, field)| field.persist) {
+                let merged = outline.merged.iter().find(|(other, _)| *other == id);
+                let ty = merged.map_or(&field.ty, |(_, ty)| ty);
+                listed.types.insert(field.name.clone(), ty.clone());
             }
         }
         let layout = contents.to_layout()?;

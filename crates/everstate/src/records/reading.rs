@@ -12,7 +12,7 @@ use crate::{
     store::{Select, Store, StoreError, WORLD_KEY, read_world_record},
 };
 
-/// A page ends with the record that takes it to either of these.
+/// A page ends with the record that takes it to either of these limits.
 const PAGE_RECORDS: usize = 1024;
 const PAGE_BYTES: usize = 4 << 20;
 
@@ -20,13 +20,13 @@ const PAGE_BYTES: usize = 4 << 20;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Selection {
-    /// Those that have one of these keys.
+    /// The records that have one of these keys.
     Keys(Vec<String>),
-    /// Those that are directly in one of these containers, with their parts and without their cargo.
+    /// The records that are directly in one of these containers, with their parts and without their cargo.
     Containers(Vec<Container>),
-    /// Those that are directly in one of the carriers with these keys, with their parts.
+    /// The records that are directly in one of the carriers with these keys, with their parts.
     Carriers(Vec<String>),
-    /// All that are in this scope, at any depth. The empty key is the public world's.
+    /// All records in this scope, at any depth. The empty key is the public world's.
     Scope(String),
 }
 
@@ -53,7 +53,7 @@ pub(crate) enum Page {
 }
 
 impl Selection {
-    /// A copy of the chosen part of the unloaded records.
+    /// Returns a copy of the unloaded records that this selects.
     pub(crate) fn take_from(&self, unloaded: &mut UnloadedRecords) -> UnloadedRecords {
         let mut chosen = UnloadedRecords::default();
         for record in unloaded.select(self.select()) {
@@ -62,7 +62,7 @@ impl Selection {
         chosen
     }
 
-    /// Says of an entity in play whether its record may be among those chosen.
+    /// Returns a predicate for whether the record of an entity in play may be in this selection.
     pub(crate) fn chooser<'a>(&'a self, tables: &'a Tables) -> Box<dyn Fn(Slot) -> bool + 'a> {
         let has_key = |keys: &[String]| {
             let keys = HashSet::from_iter(keys.iter().map(|key| Key::parse(key)));
@@ -104,7 +104,7 @@ impl Reading {
                     if record.key == WORLD_KEY {
                         return ControlFlow::Continue(());
                     }
-                    // A game that looks a value up must not be given a wrong one.
+                    // A damaged record's state is cleared, so that a game is never given a wrong value.
                     if record.damage().is_some() {
                         (record.state, record.references) = Default::default();
                     }

@@ -15,7 +15,7 @@ pub(crate) struct Resources {
     pub(crate) records: Vec<Record>,
     /// The keys of this build's resources that have no record.
     pub(crate) vacant: Vec<String>,
-    /// The keys that are given up, each with the one that takes over its state.
+    /// The keys whose records are deleted, each with the key that takes over its state, if any.
     retired: Vec<(String, Option<String>)>,
     unreadable: Vec<(String, Unreadable)>,
     remarks: Vec<(String, Remark)>,
@@ -28,7 +28,7 @@ impl Resources {
         persisted.map(|(key, _)| key.clone()).collect()
     }
 
-    /// Fails with a record that the world cannot do without.
+    /// Classifies the records. Fails with the key of an unreadable record that the world cannot open without.
     pub(crate) fn sort(
         records: Vec<Record>,
         schema: &Schema,
@@ -44,9 +44,10 @@ impl Resources {
             let checked = checker.check(&record).and_then(|checked| match checked.singleton {
                 Some(id) if own != Some(id) => {
                     let name = &schema.component(id).name;
-                    let heir = unclaimed.iter().position(|it| own.is_none() && *it == key_of(name));
-                    let heir = heir.ok_or_else(|| Unreadable::Resource(name.clone()))?;
-                    all.retired.push((key.clone(), Some(unclaimed.remove(heir))));
+                    let new_key =
+                        unclaimed.iter().position(|free| own.is_none() && *free == key_of(name));
+                    let new_key = new_key.ok_or_else(|| Unreadable::Resource(name.clone()))?;
+                    all.retired.push((key.clone(), Some(unclaimed.remove(new_key))));
                     Ok(checked)
                 }
                 _ => Ok(checked),
@@ -66,7 +67,7 @@ impl Resources {
                 Ok(checked) if own.is_some() || !checked.components.is_empty() => {
                     all.records.push(record)
                 }
-                // It is no entity, so there is nothing to spawn. It stays as it is, unless it is dropped.
+                // The record has no component to spawn. It stays as it is, unless this build drops its data.
                 Ok(checked) => {
                     if checked.is_changed && checked.unknown_data.rest.components.is_empty() {
                         all.retired.push((key.clone(), None));
@@ -84,20 +85,20 @@ impl Resources {
     pub(crate) fn settle(self, fetched: &mut Fetched, schema: &Schema) {
         fetched.unreadable.extend(self.unreadable);
         fetched.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
-        // One that could be read may still be held back, for its parent or its epoch.
+        // A readable record may still be refused, because of its parent or its epoch.
         let needed = Self::keys(schema);
         fetched.obstacle = fetched.unreadable.iter().find(|(key, _)| needed.contains(key)).cloned();
         fetched.remarks = self.remarks;
-        for (key, heir) in self.retired {
+        for (key, new_key) in self.retired {
             let Some(index) = fetched.records.iter().position(|record| record.key == key) else {
                 continue;
             };
             let record = &mut fetched.records[index];
             fetched.obsolete.push((key, record.epoch));
-            match fetched.vacant.iter().position(|(key, _)| Some(key) == heir.as_ref()) {
-                Some(heir) => {
+            match fetched.vacant.iter().position(|(key, _)| Some(key) == new_key.as_ref()) {
+                Some(at) => {
                     ((record.key, record.epoch), record.is_changed) =
-                        (fetched.vacant.remove(heir), true)
+                        (fetched.vacant.remove(at), true)
                 }
                 None => _ = fetched.records.remove(index),
             }

@@ -11,19 +11,19 @@ use crate::{
 /// The container id of a player whose container has been retired.
 pub(super) const GONE: &str = "everstate:gone";
 
-/// The entries that have the scale of an entity's pose. The first, where it is there, overrules the second.
+/// The entries that store the scale of an entity's pose. The first overrides the second, if both are there.
 const SCALE_ENTRIES: [&str; 2] = ["everstate:Scale.0", "Transform.scale"];
 
-/// What a record says about its place, unless it has nothing to say.
+/// A record's container, pose and related flags. A record in which all are at their defaults has none.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct SavedPlacement {
-    /// Of cargo, only the scope counts.
+    /// For cargo, only the container's scope is meaningful.
     pub(crate) container: Container,
-    /// In the space of what it hangs from, or else of its container.
+    /// The pose and velocity, in the space of the parent or carrier, or else of the container.
     pub(crate) motion: Motion,
     pub(crate) chunk_size: Option<[f32; 3]>,
     pub(crate) scene_id: u32,
-    /// Whether it stays in its chunk wherever it goes.
+    /// Whether the entity stays in its chunk whatever its position.
     pub(crate) is_fixed: bool,
     pub(crate) is_cargo: bool,
     pub(crate) is_linked: bool,
@@ -31,18 +31,19 @@ pub(crate) struct SavedPlacement {
 }
 
 impl SavedPlacement {
-    /// `last` is the container of the record before, which is often the same.
+    /// `last` caches the container of the previous record, which is often the same.
     pub(super) fn of(record: &Record, traits: Traits, last: &mut Container) -> Option<Box<Self>> {
         if last.identity() != record.container_identity() {
             *last = Container::from_ids(&record.scope_key, &record.container_id, &record.part_id);
         }
         let is_carried = !record.carrier_key.is_empty();
-        // An imported record has no layout to say whether a pose of zeros is one.
+        // An imported record has no layout to say whether an identity pose is a real pose.
         let is_imported = record.layout.is_none() || super::is_centred(record);
         let is_placed = is_imported && (is_carried || !last.id().is_empty());
         let motion = Motion {
-            pose: Some(pose(record)).filter(|&it| traits.pose || is_placed || it != Pose::IDENTITY),
-            velocity: Some(record.velocity).filter(|&it| traits.velocity || it != [0.0; 3]),
+            pose: Some(pose(record))
+                .filter(|&pose| traits.pose || is_placed || pose != Pose::IDENTITY),
+            velocity: (traits.velocity || record.velocity != [0.0; 3]).then_some(record.velocity),
         };
         let is_cargo = traits.cargo || (is_carried && record.parent_key.is_empty());
         let (scene_id, is_server_driven) = (record.scene_id, record.server_driven);
@@ -70,24 +71,23 @@ impl SavedPlacement {
 
 /// Fills in the place of an entity's record, and whether it is owned.
 ///
-/// A part has the container or the carrier of what it is a part of, so that one read finds them all.
+/// A part gets the container or the carrier of its parent, so that one read finds an entity and all its parts.
 pub(super) fn write(record: &mut Record, tables: &Tables, slot: Slot) {
     let key = |slot| tables.row(slot).key.as_ref().map(Key::to_string).unwrap_or_default();
     let holder = tables.holder(slot);
-    let whole = tables.rider(slot);
-    record.parent_key = holder.filter(|_| whole != Some(slot)).map(key).unwrap_or_default();
-    record.carrier_key = whole.and_then(|it| tables.holder(it)).map(key).unwrap_or_default();
-    record.owned = whole.is_some_and(|it| tables.relations(it).is_player);
+    let rider = tables.rider(slot);
+    record.parent_key = holder.filter(|_| rider != Some(slot)).map(key).unwrap_or_default();
+    record.carrier_key = rider.and_then(|slot| tables.holder(slot)).map(key).unwrap_or_default();
+    record.owned = rider.is_some_and(|slot| tables.relations(slot).is_player);
     write_placement(record, tables.placement(slot), &tables.geography);
 }
 
-/// The place that an entity had, as a record with no state. A scene entity's is kept, to say that it
-/// was destroyed.
-pub(super) fn of_destroyed(destroyed_entity: &DestroyedEntity, geography: &Places) -> Record {
-    let mut record =
-        Record { epoch: destroyed_entity.epoch, ..Record::new(destroyed_entity.key.to_string()) };
-    record.carrier_key = destroyed_entity.holder.as_ref().map(Key::to_string).unwrap_or_default();
-    write_placement(&mut record, &destroyed_entity.placement, geography);
+/// Returns a destroyed entity's last place, as a record with no state. For a scene entity this record is
+/// saved, to mark it as destroyed.
+pub(super) fn of_destroyed(entity: &DestroyedEntity, geography: &Places) -> Record {
+    let mut record = Record { epoch: entity.epoch, ..Record::new(entity.key.to_string()) };
+    record.carrier_key = entity.holder.as_ref().map(Key::to_string).unwrap_or_default();
+    write_placement(&mut record, &entity.placement, geography);
     mark_destroyed(record)
 }
 
@@ -98,7 +98,7 @@ pub(super) fn of_stored_destroyed(stored: &Record) -> Record {
     let mut record = Record { epoch, version, scene_id, position, rotation, ..Record::new(key) };
     record.carrier_key.clone_from(holder_key(stored));
     record.scope_key.clone_from(&stored.scope_key);
-    // No load would find what is set down in a place that is gone.
+    // Cargo must not be set down in the `GONE` container, where no load would find it.
     if record.carrier_key.is_empty() && stored.container_id != GONE {
         record.container_id.clone_from(&stored.container_id);
         record.part_id.clone_from(&stored.part_id);
@@ -130,17 +130,17 @@ fn write_placement(record: &mut Record, placement: &LivePlacement, geography: &P
     (record.scene_id, record.server_driven) = (placement.scene_id, placement.is_server_driven);
 }
 
-/// The key of the entity that a record hangs from, as a part or as cargo. It is empty for a root.
+/// Returns the key of a record's parent, or else of its carrier. The key is empty for a root.
 pub(crate) fn holder_key(record: &Record) -> &String {
     if record.parent_key.is_empty() { &record.carrier_key } else { &record.parent_key }
 }
 
-/// Whether it only says that a scene entity was destroyed.
+/// Whether the record only marks a scene entity as destroyed.
 pub(crate) fn is_destroyed(record: &Record) -> bool {
-    record.scene_id != 0 && traits(record).is_some_and(|it| it.destroyed)
+    record.scene_id != 0 && traits(record).is_some_and(|traits| traits.destroyed)
 }
 
-/// Moves cargo, or a part of it, out of its carrier to where that is.
+/// Moves cargo, or a part of cargo, out of its carrier and into the carrier's own place.
 pub(super) fn set_down(record: &mut Record, carrier: &Record) {
     set_down_scaled(record, carrier, scale(carrier));
 }
@@ -161,7 +161,7 @@ pub(super) fn set_down_scaled(record: &mut Record, carrier: &Record, scale: [f32
 /// Moves a record whose place is gone to the public world, into the container with this id.
 pub(super) fn displace(record: &mut Record, id: &str, geography: &Places) {
     if let Some(container) = record.container().filter(|_| record.parent_key.is_empty()) {
-        let size = traits(record).and_then(|it| it.chunk).map(ChunkSize::get);
+        let size = traits(record).and_then(|traits| traits.chunk).map(ChunkSize::get);
         take_out_of(record, geography.origin_in(&container, size).into());
     }
     (record.scope_key, record.part_id, record.carrier_key) = Default::default();
@@ -176,7 +176,7 @@ fn pose(record: &Record) -> Pose {
     Pose { position: record.position, rotation: record.rotation }
 }
 
-/// The scale that a record's state has.
+/// Returns the scale that is saved in a record's state, or 1 on each axis if there is none.
 pub(super) fn scale(record: &Record) -> [f32; 3] {
     let saved = SCALE_ENTRIES.iter().find_map(|name| blob::entry(&record.state, name));
     match saved.as_deref().map(<[u8]>::as_chunks) {
@@ -200,7 +200,7 @@ fn set_scale(record: &mut Record, scale: [f32; 3]) {
 }
 
 fn take_out_of(record: &mut Record, origin: Frame) {
-    if traits(record).is_none_or(|it| it.pose) || pose(record) != Pose::IDENTITY {
+    if traits(record).is_none_or(|traits| traits.pose) || pose(record) != Pose::IDENTITY {
         let own = Frame { pose: pose(record), scale: scale(record) };
         let outer = origin.apply(own);
         let velocity = origin.pose.turn(record.velocity);

@@ -18,8 +18,9 @@ use crate::{
     value::Link,
 };
 
-/// Spawns what was fetched. All entities exist before any state is read, so references between them
-/// resolve whatever their order. The caller tells the sink when they have arrived. The slots of the column batches come first.
+/// Spawns what was fetched, and returns the slots, with those of the column batches first. All entities exist
+/// before any state is read, so references between them resolve in any order. The caller tells the sink that
+/// they have arrived.
 pub(crate) fn spawn(
     fetched: &Fetched,
     exists: Exists<'_>,
@@ -27,13 +28,10 @@ pub(crate) fn spawn(
     sink: &mut dyn Sink,
 ) -> (Vec<Slot>, Notes) {
     let schema = ledger.tables.schema.clone();
-    ledger.reserve(
-        fetched.records.len()
-            + fetched.column_batches.iter().map(|it| it.members.len()).sum::<usize>(),
-    );
-    let column_batches = Vec::from_iter(
-        fetched.column_batches.iter().map(|column_batch| column_batch.admit(ledger, sink)),
-    );
+    let batched = fetched.column_batches.iter().map(|batch| batch.members.len()).sum::<usize>();
+    ledger.reserve(fetched.records.len() + batched);
+    let batches =
+        Vec::from_iter(fetched.column_batches.iter().map(|batch| batch.admit(ledger, sink)));
     let admit = |record: &Checked| {
         let key = Key::parse(&record.key);
         let (slot, replicated) = match schema.singleton(&record.key) {
@@ -44,7 +42,7 @@ pub(crate) fn spawn(
             },
             None => {
                 let stand_in = record.birth.and_then(|_| ledger.find(&key));
-                if is_stale(stand_in.and_then(|it| ledger.tables.birth(it)), record.birth) {
+                if is_stale(stand_in.and_then(|slot| ledger.tables.birth(slot)), record.birth) {
                     ledger.drop_stand_in_for(&key, sink);
                 }
                 (ledger.admit(key, sink), record.replicated)
@@ -62,7 +60,7 @@ pub(crate) fn spawn(
 
     let mut notes = Notes::default();
     fetched.remarks.iter().for_each(|(key, remark)| notes.add(key, remark));
-    column_batch::fill(&column_batches, exists, &mut notes, (ledger, sink));
+    column_batch::fill(&batches, exists, &mut notes, (ledger, sink));
     let mut places = Vec::with_capacity(slots.len());
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         record.remarks.iter().for_each(|remark| notes.add(&record.key, remark));
@@ -94,11 +92,11 @@ pub(crate) fn spawn(
         }
     }
     for (record, &slot) in fetched.records.iter().zip(&slots) {
-        // An orphan is saved as the root that it now is, or a new entity with its parent's key would claim it.
+        // An orphan is saved as a root, or else a new entity with its parent's key would become its parent.
         let is_orphan =
             !record.holder_key.is_empty() && ledger.tables.relations(slot).parent.is_none();
         let placement = ledger.tables.placement(slot);
-        // The level may have moved a scene entity, and a whole a part that could not be read then.
+        // The level may have moved a scene entity, or a parent may have moved while its part was unreadable.
         let is_misfiled = ledger.has_placements
             && !record.is_carried
             && placement.container() != record.container();
@@ -106,30 +104,23 @@ pub(crate) fn spawn(
         ledger.mark_placed(slot, fetched.is_copy || is_orphan || is_moved || record.is_changed);
     }
     ledger.find_lineages();
-    ledger.destroyed.extend(
-        fetched.obsolete.iter().map(|it| DestroyedEntity::nowhere(Key::parse(&it.0), it.1)),
-    );
-    (
-        column_batches
-            .into_iter()
-            .flat_map(|column_batch| column_batch.slots)
-            .chain(slots)
-            .collect(),
-        filler.notes,
-    )
+    for (key, epoch) in &fetched.obsolete {
+        ledger.destroyed.push(DestroyedEntity::nowhere(Key::parse(key), *epoch));
+    }
+    (batches.into_iter().flat_map(|batch| batch.slots).chain(slots).collect(), filler.notes)
 }
 
-/// The places of the records, with each after those that it refers to.
+/// Returns the indices of the records, with each record after those that it refers to.
 fn fill_order(records: &[Checked], schema: &Schema) -> Vec<usize> {
-    let (mut places, mut edges) = (HashMap::default(), Vec::new());
+    let (mut indices, mut edges) = (HashMap::default(), Vec::new());
     for (from, record) in records.iter().enumerate() {
         for (field, value) in &record.values {
             for link in value.get().links {
-                if places.is_empty() {
-                    places.extend(records.iter().map(|record| &*record.key).zip(0..));
+                if indices.is_empty() {
+                    indices.extend(records.iter().map(|record| &*record.key).zip(0..));
                 }
                 let is_listed = schema.field(*field).has_collection;
-                let to = places.get(record.unknown_data.keys.key(link.target));
+                let to = indices.get(record.unknown_data.keys.key(link.target));
                 edges.extend(to.map(|&to| Edge { from, to, is_listed }));
             }
         }
@@ -140,7 +131,7 @@ fn fill_order(records: &[Checked], schema: &Schema) -> Vec<usize> {
 /// Gives the entities of records their components.
 struct Filler<'a> {
     exists: Exists<'a>,
-    /// Of the entities that are being spawned, and may not have been given theirs yet.
+    /// The births of the entities being spawned, whose birth components may not have been inserted yet.
     births: HashMap<Slot, Birth>,
     incoming: Incoming,
     notes: Notes,
@@ -184,7 +175,7 @@ impl Filler<'_> {
                 tracing::error!("{:?} was checked, and yet {error}", record.key);
             }
         }
-        // Only now, since a saved component that requires one would bring it back.
+        // Components are removed last, since inserting a saved component that requires one would add it back.
         for &component in &record.lacks {
             sink.remove(handle, component);
             ledger.remove(slot, component);
@@ -212,7 +203,8 @@ fn locate(record: &Checked, (slot, holder): (Slot, Option<Slot>), ledger: &mut L
         ..
     }) = record.saved_placement.as_deref()
     else {
-        if let Some(holder) = holder.filter(|&it| ledger.tables.placement(it).container.is_some()) {
+        let has_container = |&slot: &Slot| ledger.tables.placement(slot).container.is_some();
+        if let Some(holder) = holder.filter(has_container) {
             ledger.placement_mut(slot).container =
                 ledger.tables.placement(holder).container.clone();
         }
@@ -224,17 +216,17 @@ fn locate(record: &Checked, (slot, holder): (Slot, Option<Slot>), ledger: &mut L
     } else {
         Pose::IDENTITY
     };
-    let own = |container: Container| Some(container).filter(|it| !it.is_root());
+    let unless_root = |container: Container| (!container.is_root()).then_some(container);
     match holder {
-        // The level has placed it.
+        // A scene entity stays in the container that the level put it in.
         _ if placement.scene_id != 0 => {}
         Some(holder) => placement.container.clone_from(&ledger.tables.placement(holder).container),
         None => {
             let has_grid = geography.has_grid() && !is_fixed;
             let is_by_grid = has_grid && container.as_chunk().is_some() && motion.pose.is_some();
             let scope = || Container::root().in_scope(container.scope());
-            placement.declared = own(if is_by_grid { scope() } else { container.clone() });
-            placement.container = own(container.clone());
+            placement.declared = unless_root(if is_by_grid { scope() } else { container.clone() });
+            placement.container = unless_root(container.clone());
         }
     }
     (placement.motion, placement.is_server_driven) = (motion.out_of(origin), *is_server_driven);
@@ -260,9 +252,10 @@ fn place(
         is_viewer: false,
     };
     sink.place(handle, &declared, is_root && placement.scene_id == 0);
-    // The state may have a pose too. It has every bit, so it stands unless the record has been moved
-    // since. One that an operator has set stands in any case.
-    let saved = record.saved_placement.as_ref().map(|it| Motion { velocity: None, ..it.motion });
+    // The state may have a pose too. That pose is exact, so it wins unless the record has been moved since. A
+    // pose that an operator has set in the state always wins.
+    let saved = record.saved_placement.as_ref();
+    let saved = saved.map(|saved| Motion { velocity: None, ..saved.motion });
     let live = Motion { pose: sink.pose(handle), velocity: None };
     match saved.filter(|saved| saved.pose.is_some() && live.pose.is_some()) {
         Some(saved) if live.inside(origin).is_same(&saved) => {
@@ -276,7 +269,7 @@ fn place(
     }
 }
 
-/// Sets the persisted fields of a singleton to their defaults, if it is part of the world already.
+/// Resets the persisted fields of a singleton to their defaults, if the ledger has the singleton already.
 pub(crate) fn reset_singleton(
     id: ComponentId,
     ledger: &mut Ledger,
@@ -285,7 +278,7 @@ pub(crate) fn reset_singleton(
     let (slot, schema, mut incoming) =
         (ledger.singleton(id)?, ledger.tables.schema.clone(), Incoming::default());
     ledger.edit_relations(slot).unknown_data = None;
-    // The game may have removed it, and there would be nothing to patch.
+    // The game may have removed the singleton, which would leave nothing to patch.
     sink.singleton(id);
     for id in schema.component(id).fields().filter(|&id| schema.field(id).persist) {
         incoming.push(id, schema.field(id).fresh.get().bytes, []);

@@ -5,10 +5,10 @@ use crate::{
     ledger::{Key, Ledger, Sink},
 };
 
-/// Says whether an entity that is not in the ledger exists elsewhere.
+/// Returns whether an entity that is not in the ledger exists elsewhere.
 pub(super) type Exists<'a> = &'a dyn Fn(&Ledger, &str) -> bool;
 
-/// The entity with this key, a stand-in if it is elsewhere, or none if it no longer exists.
+/// Returns the entity with this key, a stand-in if it is elsewhere, or `None` if it does not exist.
 pub(super) fn target(
     key: &Key,
     exists: Exists<'_>,

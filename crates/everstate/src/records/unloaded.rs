@@ -1,5 +1,5 @@
-//! The records of a world with no store that are not in play: unloaded entities and containers,
-//! players who are away, and what cannot be read.
+//! Keeps the records that are not in play, for a world with no store: unloaded entities and containers,
+//! players who are away, and unreadable records.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,19 +8,20 @@ use std::{
 };
 
 use crate::{
+    place::Container,
     record::{Epoch, Record},
     store::{Checkpoint, Claim, Imported, Select, Store, StoreError},
 };
 
-/// As a store it has no rules for epochs, since nothing else can write to it. A record stays here
-/// when it is claimed, until it is taken.
+/// An in-memory `Store` with no epoch rules, since nothing else can write to it. A claimed record stays here
+/// until `take` removes it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct UnloadedRecords {
-    /// By key. A save shares it.
+    /// The records by key. A save shares the map.
     pub(crate) records: Arc<BTreeMap<String, Arc<Record>>>,
-    /// Each with the key of a record.
+    /// The key of each record, under its parent, and under its carrier or container.
     index: BTreeSet<(Heading, String)>,
-    /// What each key had before each change, while changes can be undone.
+    /// While changes can be undone: each changed key with its previous record, oldest first.
     undo: Option<Vec<(String, Option<Arc<Record>>)>>,
 }
 
@@ -28,7 +29,7 @@ pub(crate) struct UnloadedRecords {
 #[cfg(feature = "files")]
 #[derive(Debug)]
 pub(crate) struct NotInPlay {
-    /// By key.
+    /// The records by key.
     pub(crate) records: Arc<BTreeMap<String, Arc<Record>>>,
     /// The resources in play that are only copies of another worker's, so that `records` has the real ones.
     pub(crate) mirrored: Vec<crate::ledger::Slot>,
@@ -70,7 +71,7 @@ impl UnloadedRecords {
         }
     }
 
-    /// Forgets the changes so far, and says whether [`undo`](Self::undo) is to take back those from now on.
+    /// Clears the undo log, and sets whether further changes are logged for [`undo`](Self::undo).
     pub(crate) fn set_undoable(&mut self, is_undoable: bool) {
         self.undo = is_undoable.then(Vec::new);
     }
@@ -84,18 +85,19 @@ impl UnloadedRecords {
         }
     }
 
-    /// Copies of the chosen records, in the order of their keys.
+    /// Returns copies of the selected records, in the order of their keys.
     pub(crate) fn select(&mut self, select: Select<'_>) -> Vec<Record> {
         // `UnloadedRecords` never fails.
         super::fetch::read_all(self, select).unwrap_or_default()
     }
 
-    /// Has the references to this key be to nothing.
+    /// Clears every reference to this key.
     pub(crate) fn forget_target(&mut self, key: &str) {
-        let refers = |record: &&Arc<Record>| record.references.iter().any(|it| it.key == key);
+        let refers = |record: &&Arc<Record>| record.references.iter().any(|link| link.key == key);
         for record in Vec::from_iter(self.records.values().filter(refers).cloned()) {
             let mut record = Arc::unwrap_or_clone(record);
-            record.references.iter_mut().filter(|it| it.key == key).for_each(|it| it.key.clear());
+            let links = record.references.iter_mut().filter(|link| link.key == key);
+            links.for_each(|link| link.key.clear());
             self.put(record);
         }
     }
@@ -103,7 +105,7 @@ impl UnloadedRecords {
     fn under(&self, headings: impl Iterator<Item = Heading>) -> BTreeSet<&String> {
         let keys = headings.flat_map(|heading| {
             let entries = self.index.range((heading.clone(), String::new())..);
-            entries.take_while(move |it| it.0 == heading).map(|it| &it.1)
+            entries.take_while(move |entry| entry.0 == heading).map(|(_, key)| key)
         });
         keys.collect()
     }
@@ -116,16 +118,20 @@ impl Store for UnloadedRecords {
         key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
+        let heading = |container: &Container| {
+            Heading::Container(container.scope().into(), container.id().into())
+        };
         let keys = match select {
             Select::Keys(keys) => keys.iter().collect(),
             Select::ChildrenOf(keys) => self.under(keys.iter().cloned().map(Heading::Parent)),
             Select::CarriedBy(keys) => self.under(keys.iter().cloned().map(Heading::Carrier)),
-            Select::InContainers(all) | Select::UnownedIn(all) => self
-                .under(all.iter().map(|it| Heading::Container(it.scope().into(), it.id().into()))),
+            Select::InContainers(all) | Select::UnownedIn(all) => {
+                self.under(all.iter().map(heading))
+            }
             _ => self.records.keys().collect(),
         };
-        let records =
-            keys.into_iter().filter(|it| ***it > *key).filter_map(|it| self.records.get(it));
+        let later = keys.into_iter().filter(|found| ***found > *key);
+        let records = later.filter_map(|key| self.records.get(key));
         let _ = records
             .filter(|record| match select {
                 Select::UnownedIn(_) => !record.owned,
@@ -137,7 +143,7 @@ impl Store for UnloadedRecords {
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
-        Ok(claims.iter().map(|claim| claim.seen.map_or(Epoch::FIRST, |it| it.0)).collect())
+        Ok(claims.iter().map(|claim| claim.seen.map_or(Epoch::FIRST, |seen| seen.0)).collect())
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {

@@ -1,4 +1,4 @@
-//! A page of one field's values, in the least room that their kind allows.
+//! A page of one field's values, in the most compact form that their type allows.
 
 use crate::{
     Handle,
@@ -8,12 +8,12 @@ use crate::{
 
 #[derive(Debug, Clone)]
 pub(super) enum Page {
-    /// They lie end to end.
+    /// Values of `size` bytes each, stored contiguously.
     Fixed {
         size: usize,
         bytes: Vec<u8>,
     },
-    /// Each is one reference and no more. The first value that is not turns the page into cells.
+    /// Values that are each exactly one reference. Storing any other value converts the page to `Cells`.
     References(Vec<Link>),
     Cells(Vec<Cell>),
 }
@@ -27,7 +27,7 @@ impl Default for Page {
 const SOMETHING: [u8; 4] = [0; 4];
 const NOTHING: [u8; 4] = NO_TARGET.to_le_bytes();
 
-/// Stands for a reference to nothing, which has no link.
+/// Represents a reference to nothing, whose encoding has no link.
 const NO_LINK: Link = Link { offset: u32::MAX, target: Handle::NONE };
 
 #[inline]
@@ -48,7 +48,7 @@ impl Page {
         }
     }
 
-    /// An empty one of the same kind.
+    /// Returns an empty page of the same kind, with capacity for `count` values.
     pub(super) fn with_room(&self, count: usize) -> Self {
         match *self {
             Self::Fixed { size, .. } => {
@@ -73,7 +73,7 @@ impl Page {
         }
     }
 
-    /// The bytes of some values of a fixed size.
+    /// Returns the bytes of `count` consecutive values of a `Fixed` page.
     #[cfg(feature = "files")]
     pub(super) fn run(&self, first: usize, count: usize) -> &[u8] {
         match self {

@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use crate::{Role, Tick, ledger::paged::PAGE, schema::Field};
 
-/// Which writes to a field have to be remembered.
+/// Which writes to a field get a stamp.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(in crate::ledger) enum Stamping {
-    /// This side never sends it.
+    /// No write is stamped, because this side never sends the field's changes.
     #[default]
     None,
-    /// A first value goes on the stream, so it may read as older than it is. A page whose values never
-    /// change then needs no stamps.
+    /// Only changes are stamped. A first value is sent on the reliable stream, so it may read as older than
+    /// it is. A page whose values never change then needs no stamps.
     Changes,
-    /// Its owner writes it, and the stamps decide whose write stands.
+    /// First values are stamped too. The owner writes the field, and the stamps decide whose write wins.
     All,
 }
 
@@ -71,8 +71,8 @@ impl Stamps {
         }
     }
 
-    /// Once a stamp no longer fits, the base moves up to 2³¹ ticks ago, and older changes count as
-    /// made then. Nothing that old is still waiting to be sent.
+    /// Stamps a row whose page is missing, or whose stamp would overflow. On overflow the base moves up to
+    /// 2³¹ ticks ago, and older changes count as made then. Nothing that old is still waiting to be sent.
     #[cold]
     fn make_room(&mut self, row: usize, tick: Tick) {
         self.pages.resize_with(self.pages.len().max(row / PAGE + 1), || None);

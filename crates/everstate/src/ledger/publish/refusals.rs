@@ -1,4 +1,4 @@
-//! The writes that cannot be saved, from when they are published to the end of their tick.
+//! Tracks the writes that cannot be saved, and undoes them at the end of their tick.
 //!
 //! The tables never keep such a value past its tick, so that any cut can be encoded.
 
@@ -30,7 +30,7 @@ pub enum RefusalCause {
     /// A pose or a velocity has a NaN or an infinity in it.
     #[error("it is not finite")]
     NotFinite,
-    /// No store can hold the name of the scope or the container.
+    /// The name of the scope or the container is not valid in a store.
     #[error("{error}, so the entity is in {replacement}")]
     #[non_exhaustive]
     Name {
@@ -50,11 +50,11 @@ impl From<WriteError> for RefusalCause {
     }
 }
 
-/// A write that the engine's world no longer has.
+/// A refused write that has been reverted in the engine's world.
 #[derive(Debug)]
 pub(crate) struct Undone {
     pub(crate) entity: Handle,
-    /// Of a field, or of a whole component.
+    /// The name of the field, or of the whole component.
     pub(crate) name: String,
     pub(crate) cause: RefusalCause,
     /// Whether the value came from the entity's record.
@@ -73,7 +73,7 @@ enum State {
     Due,
     /// The value is too large, unless another field makes room for it later in the tick.
     Waiting(Cell, Option<Cause>),
-    /// The game has been told, and reading the last good value back has not mended the field.
+    /// The game has been told, and restoring the last good value has not fixed the field.
     Stuck,
 }
 
@@ -85,7 +85,7 @@ pub(in crate::ledger) struct Refusals {
 }
 
 impl Refusals {
-    /// The field's live value has been published, or is gone.
+    /// Drops a field's refusal, because its live value has been published or removed.
     #[inline]
     pub(super) fn clear(&mut self, slot: Slot, field: FieldId) {
         if !self.fields.is_empty() {
@@ -113,7 +113,7 @@ impl Ledger {
         }
     }
 
-    /// Refuses what the buffer holds, which would give the entity a blob of this size.
+    /// Refuses the value in the buffer, which would grow the entity's blob to `size` bytes.
     #[cold]
     pub(super) fn refuse_growth(&mut self, site: Site, size: usize, cause: Option<Cause>) {
         let state = State::Waiting(Cell::new(self.buffer.encoded()), cause);
@@ -135,7 +135,7 @@ impl Ledger {
         self.tables.row(slot).is_stored && self.before(slot).0.presence != Presence::Present
     }
 
-    /// Sets fields that have no earlier value to their defaults, the largest first, until the entity fits.
+    /// Resets new fields to their defaults, the largest first, until the entity fits in a blob.
     fn shed(&mut self, slot: Slot, mut fields: Vec<FieldId>) {
         let schema = self.tables.schema.clone();
         let size = |id| self.tables.value(slot, id).map_or(0, |value| value.bytes.len());
@@ -155,7 +155,7 @@ impl Ledger {
         }
     }
 
-    /// Like publishing a value that is already encoded.
+    /// Publishes a value that is already encoded.
     fn store(&mut self, site: Site, value: Encoded<'_>, cause: Option<Cause>) {
         self.refusals.clear(site.slot, site.field);
         match self.buffer.encode::<()>(|writer| writer.copy(value, 0..value.bytes.len())) {
@@ -164,7 +164,7 @@ impl Ledger {
         }
     }
 
-    /// Gives each field whose write has been refused its last good value again, in the engine's world.
+    /// Restores the last good value of each refused field in the engine's world.
     pub(crate) fn undo_refused_writes(&mut self, sink: &mut dyn Sink) -> Vec<Undone> {
         let mut undone = self.remove_refused_components(sink);
         self.shed_from_the_newly_persistent();
@@ -187,7 +187,7 @@ impl Ledger {
             if let Some(again) = self.refusals.fields.get_mut(&(slot, id)) {
                 again.state = State::Stuck;
             }
-            // The write may have been the owner's, who still has it.
+            // The write may have come from the owner, whose client still has the refused value.
             if is_from_owner && self.role.is_authority() {
                 self.reassert(slot, id);
             }
@@ -198,7 +198,7 @@ impl Ledger {
 
     fn remove_refused_components(&mut self, sink: &mut dyn Sink) -> Vec<Undone> {
         let mut undone = Vec::new();
-        // Going from the last keeps as many of the earlier ones as fit.
+        // Removing the latest first keeps as many of the earlier components as fit.
         for (slot, component) in mem::take(&mut self.refusals.components).into_iter().rev() {
             if let Some(size) =
                 self.oversize(slot, None).filter(|_| self.tables.has(slot, component))
@@ -218,7 +218,7 @@ impl Ledger {
         undone
     }
 
-    /// An entity can have any size until it becomes persistent.
+    /// Enforces the size limit on entities that have just become persistent, and had no limit before.
     fn shed_from_the_newly_persistent(&mut self) {
         let marked = self
             .touches
@@ -231,7 +231,8 @@ impl Ledger {
         }
     }
 
-    /// Fields are published one at a time, so data that the game has moved from one to another is in both for a moment.
+    /// Retries the values that were too large. Fields are published one at a time, so data that the game has
+    /// moved from one field to another is briefly counted twice.
     fn retry_waiting(&mut self) {
         let is_waiting = |_: &_, refusal: &mut Refusal| matches!(refusal.state, State::Waiting(..));
         for ((slot, field), refusal) in
@@ -245,9 +246,9 @@ impl Ledger {
         }
     }
 
-    /// Publishes again the components that may repeat an entity's pose or velocity, after those have been
-    /// put right in the engine's world. Only the engine knows which they are, so this takes each that has a
-    /// refused field, or four bytes that would be a float that is not finite.
+    /// Republishes the components that may duplicate an entity's pose or velocity, after those have been
+    /// corrected in the engine's world. Only the engine knows which components do, so this takes each one
+    /// with a refused field, or with four bytes that read as a non-finite float.
     pub(crate) fn republish_non_finite(&mut self, slot: Slot, sink: &mut dyn Sink) {
         let is_suspect = |field| {
             let bytes = self.tables.value(slot, field).unwrap_or_default().bytes;
@@ -258,7 +259,7 @@ impl Ledger {
         let components =
             components.filter(|&id| self.tables.schema.component(id).fields().any(is_suspect));
         for component in Vec::from_iter(components) {
-            // With no values to read, it cannot fail.
+            // There are no values to read, so the insert cannot fail.
             _ = Incoming::default().insert((self, sink), slot, component, Source::Engine);
         }
     }

@@ -6,11 +6,11 @@ use crate::{
     schema::{FieldId, Schema},
 };
 
-/// The largest value that each field has had on any entity. While even those would all fit in one blob,
-/// which is so in nearly every world, no entity has to be measured.
+/// The largest size that each field has had on any entity. While all of those together fit in one blob, as
+/// they do in nearly every world, no entity has to be measured.
 #[derive(Debug)]
 pub(in crate::ledger) struct Widths {
-    /// By field. One that is not persisted counts for nothing, and so is never exceeded.
+    /// By field. A field that is not persisted has `usize::MAX`, so it never adds to `blob_size`.
     widest: Vec<usize>,
     blob_size: usize,
 }
@@ -42,8 +42,7 @@ impl Widths {
 }
 
 impl Ledger {
-    /// The size of an entity's blob, if it has one and that is over the limit. `resized` is a field that is
-    /// to count with another size than it has.
+    /// Returns a persistent entity's blob size, if over the limit. `resized` overrides one field's size.
     #[inline]
     pub(super) fn oversize(&self, slot: Slot, resized: Option<(FieldId, usize)>) -> Option<usize> {
         let may_be_over = self.widths.blob_size > blob::MAX_SIZE
@@ -55,8 +54,8 @@ impl Ledger {
 
     #[cold]
     fn blob_size(&self, slot: Slot, resized: Option<(FieldId, usize)>) -> usize {
-        let (tables, unknown_data) =
-            (&self.tables, self.tables.relations(slot).unknown_data.as_deref());
+        let tables = &self.tables;
+        let unknown_data = tables.relations(slot).unknown_data.as_deref();
         let mut total = blob::HEADER_SIZE;
         for id in tables.fields(slot).filter(|&id| tables.schema.field(id).persist) {
             let (field, value) =
@@ -64,9 +63,8 @@ impl Ledger {
             let size = resized
                 .filter(|&(other, _)| other == id)
                 .map_or(value.bytes.len(), |(_, size)| size);
-            let extras = unknown_data.and_then(|unknown_data| {
-                unknown_data.nested.iter().find(|(other, _)| *other == id)
-            });
+            let extras =
+                unknown_data.and_then(|data| data.nested.iter().find(|nested| nested.0 == id));
             let merged = extras.and_then(|(_, extras)| extras.merge(value).ok());
             let unknown = merged.map_or(0, |(merged, _)| {
                 merged.get().bytes.len().saturating_sub(value.bytes.len())
@@ -75,10 +73,9 @@ impl Ledger {
                 total += blob::entry_size(&field.name, size + unknown);
             }
         }
-        let unknown = unknown_data.into_iter().flat_map(|unknown_data| unknown_data.rest.entries());
-        total
-            + unknown
-                .map(|(_, name, entry)| blob::entry_size(&name, entry.value.get().bytes.len()))
-                .sum::<usize>()
+        let unknown = unknown_data.into_iter().flat_map(|data| data.rest.entries());
+        let sizes =
+            unknown.map(|(_, name, entry)| blob::entry_size(&name, entry.value.get().bytes.len()));
+        total + sizes.sum::<usize>()
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     ledger::{Ledger, Marks},
     place::Places,
     record::{Record, Reference},
-    records::{Checker, Encoder},
+    records::{Checked, Checker, Encoder},
     session::Registry,
 };
 
@@ -22,10 +22,11 @@ struct Chest {
 #[persist]
 struct Name(String);
 
-/// Does one thing to it that a tool, an older build or damage might have.
+/// Makes one random change to a record that a tool, an older build or damage might have made.
 fn spoil(record: &mut Record, random: &mut Rng) {
     let entries = blob::entries(&record.state).unwrap().into_iter();
-    let mut entries = Vec::from_iter(entries.map(|it| (it.name.to_owned(), it.payload.to_vec())));
+    let mut entries =
+        Vec::from_iter(entries.map(|entry| (entry.name.to_owned(), entry.payload.to_vec())));
     let (a, b) = (random.usize(..entries.len()), random.usize(..entries.len()));
     match random.u8(..7) {
         0 => _ = entries.remove(a),
@@ -63,23 +64,16 @@ fn a_record_is_checked_as_evolution_would_check_it() {
         (0..random.u8(..3)).for_each(|_| spoil(&mut record, &mut random));
 
         let checked = [quick.check(&record), plain.check_with(&record, false)].map(|result| {
-            result.map(|it| {
-                let targets = Vec::from_iter(it.targets().map(str::to_owned));
-                let unknown_data =
-                    format!("{:?} {:?}", it.unknown_data.rest, it.unknown_data.nested);
-                (
-                    it.components,
-                    it.values,
-                    it.remarks,
-                    it.is_changed,
-                    it.singleton,
-                    targets,
-                    unknown_data,
-                )
+            result.map(|checked| {
+                let targets = Vec::from_iter(checked.targets().map(str::to_owned));
+                let unknown =
+                    format!("{:?} {:?}", checked.unknown_data.rest, checked.unknown_data.nested);
+                let Checked { components, values, remarks, is_changed, singleton, .. } = checked;
+                (components, values, remarks, is_changed, singleton, targets, unknown)
             })
         });
         assert_eq!(format!("{:?}", checked[0]), format!("{:?}", checked[1]), "{record:?}");
-        outcomes[checked[0].as_ref().map_or(2, |it| usize::from(!it.2.is_empty()))] += 1;
+        outcomes[checked[0].as_ref().map_or(2, |parts| usize::from(!parts.2.is_empty()))] += 1;
     }
     assert!(outcomes.iter().all(|&count| count > 30), "{outcomes:?}");
 }

@@ -28,16 +28,16 @@ pub(crate) struct KeyFetch {
 #[derive(Debug)]
 pub(crate) enum Lookup {
     Here(Box<Fetched>),
-    /// It is in this container, which is not loaded.
+    /// The entity is in this container, which is not loaded.
     Away(Container),
-    /// It is on its way in or out.
+    /// The entity is being loaded or unloaded.
     Busy,
-    /// Its container is loaded, and its carrier is not in play.
+    /// The entity's container is loaded, and its carrier is not in play.
     Stranded,
 }
 
 impl Fetcher<'_> {
-    /// With `may_set_down`, a player whose carrier is not in play comes back beside it.
+    /// Looks up a key. With `may_set_down`, a player whose carrier is not in play loads at the carrier's place.
     pub(crate) fn by_key(
         &mut self,
         fetch: &KeyFetch,
@@ -82,10 +82,10 @@ impl Fetcher<'_> {
             saved_placement::displace(&mut record, "", self.geography);
         }
         let outermost = carriers.last().and_then(Record::container);
-        let is_elsewhere = outermost.is_some_and(|it| !fetch.loaded.contains(&it));
+        let is_elsewhere = outermost.is_some_and(|container| !fetch.loaded.contains(&container));
         match record.container().filter(|container| !fetch.loaded.contains(container)) {
             Some(container) => return Ok(Lookup::Away(container)),
-            // A carrier is still held for a moment after it has become another worker's.
+            // A carrier still counts as this worker's for a moment after it has been handed over.
             None if self.is_worker && !record.carrier_key.is_empty() && is_elsewhere => {
                 return Ok(Lookup::Busy);
             }
@@ -103,23 +103,23 @@ impl Fetcher<'_> {
         Ok(Lookup::Here(Fetched { is_displaced: is_gone || passed > 0, ..fetched }.into()))
     }
 
-    /// What a record hangs from, innermost first, as far as that exists and is no cycle.
+    /// Reads a record's carrier and that carrier's ancestors, innermost first, up to a missing record or a cycle.
     fn carriers(&mut self, record: &Record) -> Result<Vec<Record>, StoreError> {
         let (mut carriers, mut keys) = (Vec::new(), Vec::new());
         let mut next = record.carrier_key.clone();
         while !next.is_empty() && !keys.contains(&next) {
             let carrier = self.record(&next)?;
-            let holder = carrier.as_ref().map(|it| holder_key(it).clone()).unwrap_or_default();
+            let holder = carrier.as_ref().map(holder_key).cloned().unwrap_or_default();
             keys.push(mem::replace(&mut next, holder));
             carriers.extend(carrier);
         }
-        // Another worker or an operator may have moved one between two reads, so that they never were
-        // in this line.
+        // Another worker or an operator may have moved a carrier between two reads, so that this chain never
+        // existed as a whole. Read them all at once to check.
         if keys.len() > 1 {
             let now = self.read(Select::Keys(&keys))?;
             let is_unmoved = |old: &Record| {
-                now.iter().any(|it| {
-                    (&it.key, holder_key(it), it.container())
+                now.iter().any(|new| {
+                    (&new.key, holder_key(new), new.container())
                         == (&old.key, holder_key(old), old.container())
                 })
             };

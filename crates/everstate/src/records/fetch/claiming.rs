@@ -20,9 +20,9 @@ pub(super) struct Batch {
     pub(super) records: Vec<Record>,
     /// The keys to claim that have no record.
     pub(super) vacant: Vec<String>,
-    /// The keys that were passed over, along with whatever hangs from them.
+    /// The keys that were skipped. Their descendants are skipped too.
     pub(super) away: HashSet<String>,
-    /// The key of a carrier that is in play, and whose cargo this is.
+    /// The key of the carrier that these records are cargo of, if that carrier is in play.
     pub(super) carrier: String,
     pub(super) is_destroyed: bool,
 }
@@ -34,7 +34,7 @@ impl Batch {
 }
 
 impl Fetcher<'_> {
-    /// It takes one claim, and a read or two, however many batches there are.
+    /// Checks and claims the batches, with one claim and at most two reads however many there are.
     pub(super) fn claim(&mut self, mut batches: Vec<Batch>) -> Result<Vec<Fetched>, StoreError> {
         let (mut handover_state, mut checker) =
             (self.handover_state(&batches)?, Checker::new(self.schema));
@@ -46,14 +46,15 @@ impl Fetcher<'_> {
             handover_state.unpack(&mut checked, self.schema);
             Ok(checked)
         };
-        let candidates = batches.iter().map(|it| Vec::from_iter(it.records.iter().map(&mut check)));
+        let candidates =
+            batches.iter().map(|batch| Vec::from_iter(batch.records.iter().map(&mut check)));
         let candidates = Vec::from_iter(candidates);
 
         let vacant = Vec::from_iter(batches.iter_mut().map(|batch| mem::take(&mut batch.vacant)));
         let records = batches.iter().flat_map(|batch| &batch.records);
         let by_key = HashMap::from_iter(records.map(|record| (&*record.key, record)));
         let referred = candidates.iter().flatten().flatten();
-        let referred = referred.flat_map(|it| it.targets().chain([&*it.holder_key]));
+        let referred = referred.flat_map(|record| record.targets().chain([&*record.holder_key]));
         let outside = referred.filter(|key| !key.is_empty() && !by_key.contains_key(key));
         let missing = self.missing(HashSet::from_iter(outside))?;
 
@@ -73,12 +74,14 @@ impl Fetcher<'_> {
 
         let mut claims = Vec::new();
         for (fetched, vacant) in all.iter().zip(&vacant) {
-            claims.extend(fetched.records.iter().map(|it| Claim::record(by_key[&*it.key])));
+            claims.extend(fetched.records.iter().map(|record| Claim::record(by_key[&*record.key])));
             claims.extend(vacant.iter().map(|key| Claim::vacant(key)));
         }
         let mut epochs = self.claim_keys(&claims)?.into_iter();
         for (fetched, vacant) in all.iter_mut().zip(vacant) {
-            fetched.records.iter_mut().zip(&mut epochs).for_each(|(it, epoch)| it.epoch = epoch);
+            for (record, epoch) in fetched.records.iter_mut().zip(&mut epochs) {
+                record.epoch = epoch;
+            }
             fetched.vacant = vacant.into_iter().zip(&mut epochs).collect();
         }
         Ok(all)
@@ -95,11 +98,11 @@ impl Fetcher<'_> {
         epochs
     }
 
-    /// A handover counts for as long as nobody has claimed its record.
+    /// Reads the handovers of these records. A handover is valid only until its record is next claimed.
     fn handover_state(&mut self, batches: &[Batch]) -> Result<HandoverState, StoreError> {
         let mut handover_state = HandoverState::default();
         let records = batches.iter().flat_map(|batch| &batch.records).filter(|_| self.is_worker);
-        let roots = records.filter(|it| holder_key(it).is_empty() || it.owned);
+        let roots = records.filter(|record| holder_key(record).is_empty() || record.owned);
         let epochs = HashMap::from_iter(roots.map(|record| (record.key.clone(), record.epoch)));
         if !epochs.is_empty() {
             let keys = Vec::from_iter(epochs.keys().cloned());

@@ -1,7 +1,7 @@
 //! Moves records to the chunks that have their positions, after a patch has changed the grid.
 //!
-//! It happens before anything is in play. Each record says which size of chunk its position was saved in,
-//! so a store that a crash has left half moved is as valid as any, and the next start moves the rest.
+//! Refiling happens before anything is in play. Each record names the chunk size that its position was saved
+//! with, so a store that a crash has left half moved is still valid, and the next start moves the rest.
 
 use std::{mem, ops::ControlFlow};
 
@@ -16,10 +16,10 @@ use crate::{
     store::{Checkpoint, Claim, Filing, Select, Store, StoreError, read_world_record},
 };
 
-/// A store with up to this many records is checked at every start, and so needs no world record for that.
+/// A store with up to this many records is scanned at every start, so needs no world record to skip the scan.
 pub(crate) const SMALL_WORLD: usize = 1024;
 
-/// The most families in one commit.
+/// The most families (a root and its parts) in one commit.
 const BATCH: usize = 4096;
 
 /// Works out where records belong in this build's grid.
@@ -28,25 +28,25 @@ pub(crate) struct Refiler<'a> {
     geography: &'a Places,
     checker: Checker<'a>,
     traits: TraitsCache,
-    /// The size of chunk for a record that does not say, which is cargo that version 0.1.0 set down.
+    /// The chunk size assumed for a record that names none, which is cargo that version 0.1.0 set down.
     assumed_size: Option<ChunkSize>,
 }
 
-/// What a look at every record has found.
+/// The result of scanning every record.
 #[derive(Default)]
 struct Survey {
     count: usize,
     /// The keys of the roots that belong in another container, or at another position in theirs.
     misfiled: Vec<String>,
-    /// The keys of the roots in a chunk that do not say which size of chunk that was.
+    /// The keys of the roots that are in a chunk and do not name their chunk size.
     sizeless: Vec<String>,
     /// The keys of the imported roots whose position is from the centre of their chunk.
     centred: Vec<String>,
-    /// How many roots say each size.
+    /// How many roots name each chunk size.
     sizes: HashMap<ChunkSize, usize>,
 }
 
-/// Some families, as they are to be saved.
+/// The moved records of some families, ready to be saved.
 #[derive(Default)]
 struct Moves {
     records: Vec<Record>,
@@ -58,7 +58,7 @@ struct Moves {
 struct TraitsCache(HashMap<Layout, Option<Traits>>);
 
 impl TraitsCache {
-    /// Gives none unless the record is a root that its pose decides the chunk of.
+    /// Returns the record's traits, if it is a root whose chunk is decided by its pose.
     fn of_placed_root(&mut self, record: &Record) -> Option<Traits> {
         if !holder_key(record).is_empty() || record.key.starts_with(SINGLETON_PREFIX) {
             return None;
@@ -76,8 +76,8 @@ impl<'a> Refiler<'a> {
         Self { schema, geography, checker, traits, assumed_size: None }
     }
 
-    /// Refiles a store in which no writer has anything in play. A small world's record is not saved
-    /// unless it has to be. It is returned, for the caller to save should that world grow.
+    /// Refiles a store in which no writer has anything in play. For a small world, the world record is saved
+    /// only if necessary. Otherwise it is returned, for the caller to save if the world grows.
     pub(crate) fn refile_store(
         mut self,
         store: &mut dyn Store,
@@ -108,28 +108,29 @@ impl<'a> Refiler<'a> {
         for keys in batches {
             let Moves { records, unreadable } = self.moves(store, &keys)?;
             if !records.is_empty() {
-                // A crash is to leave no record that vouches for a grid, and no part that none remembers.
+                // After a crash, the world record must not say that the store is completely filed, and must
+                // list each moved family that left an unreadable part behind.
                 let mut underway = Filing { complete: false, ..recorded.clone() };
                 underway.unreadable.extend(unreadable.iter().cloned());
                 let has_changed = mem::replace(&mut recorded, underway) != recorded;
-                let note =
+                let world_record =
                     (has_changed && is_writable).then(|| recorded.to_record(stored.as_ref()));
-                save(store, records, note)?;
+                save(store, records, world_record)?;
             }
             done.unreadable.extend(unreadable);
         }
-        let note = is_writable.then(|| done.to_record(stored.as_ref()));
+        let world_record = is_writable.then(|| done.to_record(stored.as_ref()));
         if is_small && recorded == Filing::default() && done.unreadable.is_empty() {
-            return Ok(note);
+            return Ok(world_record);
         }
-        if recorded != done && note.is_some() {
-            save(store, Vec::new(), note)?;
+        if recorded != done && world_record.is_some() {
+            save(store, Vec::new(), world_record)?;
         }
         Ok(None)
     }
 
-    /// Refiles the records of a file that are not spawned. Gives those roots among them that are now in
-    /// the public world's root container, and so are to be spawned after all.
+    /// Refiles the records of a file that are not spawned. Returns the roots that have moved into the public
+    /// world's root container, and so must be spawned after all.
     #[cfg(feature = "files")]
     pub(crate) fn refile_unloaded(
         mut self,
@@ -163,7 +164,7 @@ impl<'a> Refiler<'a> {
         arrivals
     }
 
-    /// Applies this build's size of chunk to imported records, which stay in their containers.
+    /// Converts imported positions to be from the corner of this build's chunks. No record changes container.
     fn measure_from_corners(
         &self,
         store: &mut dyn Store,
@@ -208,9 +209,9 @@ impl<'a> Refiler<'a> {
         }
     }
 
-    /// Gives the keys of the roots to move, in batches. Records that do not say their size of chunk are
-    /// taken to have the `known` size, or else the commonest. They go first and together, since moving
-    /// any other record changes both.
+    /// Returns the keys of the roots to move, in batches. Records that name no chunk size are assumed to have
+    /// the `known` size, or else the commonest. They form the first batch, since moving any other record
+    /// would change both of those sizes for the next start.
     fn plan(&mut self, mut survey: Survey, known: Option<ChunkSize>) -> Vec<Vec<String>> {
         let rank = |&(size, count): &(ChunkSize, usize)| {
             (count, Some(size) == self.size(), size.get().map(f32::to_bits))
@@ -224,7 +225,7 @@ impl<'a> Refiler<'a> {
         sizeless.into_iter().chain(survey.misfiled.chunks(BATCH).map(<[_]>::to_vec)).collect()
     }
 
-    /// The container and the position that a root is to have, unless it has them.
+    /// Returns the container and the position that a root should have, or `None` if it needs no move.
     fn destination(&mut self, record: &Record) -> Option<(Container, [f32; 3])> {
         let traits = self.traits.of_placed_root(record)?;
         let origin = match record.container_id.is_empty() {
@@ -250,8 +251,8 @@ impl<'a> Refiler<'a> {
     /// carrier, and so needs no change.
     fn moves(&mut self, store: &mut dyn Store, keys: &[String]) -> Result<Moves, StoreError> {
         let mut moves = Moves::default();
-        // By the key of each whole: the key of its root, and the container that the family is to be in.
-        let mut wholes = HashMap::default();
+        // By the key of each parent at this depth: the key of its root, and the family's new container.
+        let mut parents = HashMap::default();
         for mut root in read_all(store, Select::Keys(keys))? {
             let key = root.key.clone();
             let Some(mut container) = root.container().filter(|_| root.parent_key.is_empty())
@@ -268,17 +269,17 @@ impl<'a> Refiler<'a> {
                 (root.layout, root.position, container) = (layout, position, new);
                 moves.records.push(filed_in(root, &container));
             }
-            wholes.insert(key.clone(), (key, container));
+            parents.insert(key.clone(), (key, container));
         }
-        // Each record has one parent, and no root has any, so this meets no cycle.
-        while !wholes.is_empty() {
-            let keys = Vec::from_iter(wholes.keys().cloned());
-            let level = mem::take(&mut wholes);
+        // Each record has one parent, and a root has none, so this loop cannot meet a cycle.
+        while !parents.is_empty() {
+            let keys = Vec::from_iter(parents.keys().cloned());
+            let level = mem::take(&mut parents);
             for part in read_all(store, Select::ChildrenOf(&keys))? {
                 let Some((root, container)) = level.get(&part.parent_key) else {
                     continue;
                 };
-                wholes.insert(part.key.clone(), (root.clone(), container.clone()));
+                parents.insert(part.key.clone(), (root.clone(), container.clone()));
                 match part.container().is_some_and(|old| old != *container) {
                     true if self.is_readable(&part) => {
                         moves.records.push(filed_in(part, container))
@@ -295,7 +296,7 @@ impl<'a> Refiler<'a> {
         record.epoch.next().is_some() && self.checker.check(record).is_ok()
     }
 
-    /// Whether the world is not going to open, so that nothing in it is to be changed.
+    /// Whether a resource is unreadable. The world will then not open, so the store must not be changed.
     fn has_unreadable_resource(&self, store: &mut dyn Store) -> Result<bool, StoreError> {
         let records = read_all(store, Select::Keys(&Resources::keys(self.schema)))?;
         Ok(Resources::sort(records, self.schema).is_err())
@@ -309,8 +310,8 @@ fn filed_in(mut record: Record, container: &Container) -> Record {
     record
 }
 
-/// Saves moved records, and the world record, in one commit. The claim fails if an operator has edited
-/// one since it was read, and shuts out any earlier writer.
+/// Saves moved records, and the world record, in one commit. The claim fails if an operator has edited a
+/// record since it was read, and shuts out any earlier writer.
 fn save(
     store: &mut dyn Store,
     mut records: Vec<Record>,
@@ -332,7 +333,7 @@ fn save(
     store.release(&keys)
 }
 
-/// Has cargo that was just set down in a chunk say the size of that chunk, as every other record there does.
+/// Writes the chunk size into the layout of cargo that was just set down in a chunk, as other roots there have it.
 pub(crate) fn note_chunk_size(records: &mut [Record], size: Option<[f32; 3]>) {
     let Some(size) = size.map(ChunkSize::new) else {
         return;
@@ -354,12 +355,12 @@ pub(crate) fn saved_chunk_size(record: &Record) -> Option<[f32; 3]> {
     Some(Contents::parse(record.layout.as_ref()?).ok()?.traits.chunk?.get())
 }
 
-/// Changes one property, and keeps all others, which this build may not know.
+/// Sets or removes a layout's chunk size. It keeps all other properties, which this build may not know.
 fn with_chunk_size(layout: &Layout, size: Option<ChunkSize>) -> Option<Layout> {
     let mut json: serde_json::Value = serde_json::from_str(layout.as_json()).ok()?;
     let place = json.get_mut("place")?.as_object_mut()?;
     match size {
-        // By way of text, so that an `f32` is spelled as in any other layout.
+        // Going through text formats each `f32` as in any other layout.
         Some(size) => {
             let size = serde_json::from_str(&serde_json::to_string(&size).ok()?).ok()?;
             place.insert("chunk".to_owned(), size)

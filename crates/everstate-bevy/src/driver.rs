@@ -41,6 +41,8 @@ use everstate::{
 pub(crate) use self::accessors::transform;
 #[cfg(feature = "files")]
 pub(crate) use self::files::FileRequest;
+#[cfg(feature = "testing")]
+pub(crate) use self::open_world::AppExecutor;
 pub(crate) use self::{
     accessors::{Accessor, Accessors, Offset},
     departures::is_kept,

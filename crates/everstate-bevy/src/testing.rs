@@ -30,7 +30,7 @@ use std::{
 
 use bevy_app::App;
 use bevy_ecs::prelude::*;
-use everstate::session::Status;
+use everstate::session::{Executor, Status};
 pub use everstate::{store::MemoryStore, testing::*};
 
 use crate::{Everstate, EverstateCommands, EverstatePlugin, PlayerKey, WorldSetup, driver};
@@ -45,8 +45,7 @@ pub struct TestGame {
     build: Box<dyn Fn(&mut App)>,
     apps: Vec<Option<App>>,
     paused: BTreeSet<usize>,
-    /// Those whose stores a step does not wait for.
-    slow: BTreeSet<usize>,
+    turns: Turns,
     /// The apps are as windows on one machine, and have one key unless they are given another.
     player_key: PlayerKey,
 }
@@ -72,7 +71,7 @@ impl TestGame {
             build: Box::new(build),
             apps: Vec::new(),
             paused: BTreeSet::new(),
-            slow: BTreeSet::new(),
+            turns: Turns::default(),
             player_key: PlayerKey::from_bytes([0; 32]),
         }
     }
@@ -110,6 +109,7 @@ impl TestGame {
     pub fn add(&mut self) -> Peer {
         let mut app = App::new();
         app.add_plugins(EverstatePlugin).insert_resource(driver::Quitting::ignoring_signals());
+        app.insert_resource(driver::AppExecutor(Executor::Turns(self.turns.another())));
         (self.build)(&mut app);
         app.finish();
         app.cleanup();
@@ -161,21 +161,16 @@ impl TestGame {
     /// Lets [`STEP`](Self::STEP) pass, and updates each app once, in the order in which they were added.
     pub fn step(&mut self) {
         self.network.advance(Self::STEP);
-        // Only a server's update gives a store more to do.
-        let mut may_be_busy = true;
+        self.wait_for_stores();
         for index in 0..self.apps.len() {
-            if may_be_busy {
-                self.wait_for_stores();
-                may_be_busy = false;
+            if let Some(app) = self.apps[index].as_mut().filter(|_| !self.paused.contains(&index)) {
+                let was_authority = is_authority(app);
+                app.update();
+                // Only a server's update gives a store more to do.
+                if was_authority || is_authority(app) {
+                    self.wait_for_stores();
+                }
             }
-            let Some(app) = self.apps[index].as_mut().filter(|_| !self.paused.contains(&index))
-            else {
-                continue;
-            };
-            wait(app, self.slow.contains(&index));
-            let was_authority = is_authority(app);
-            app.update();
-            may_be_busy = was_authority || is_authority(app);
         }
     }
 
@@ -184,10 +179,12 @@ impl TestGame {
         (0..steps).for_each(|_| self.step());
     }
 
-    /// Whether a step first waits for an app's store and files, so that they take no virtual time. That
-    /// is the default. Turn it off while its store is [blocked](Faults::set_blocked).
+    /// Whether a step waits for an app's store and files, so that they take no virtual time. That is the
+    /// default. With this off they work in real time, as they must if they block other than by [`stall`].
     pub fn set_waits_for_store(&mut self, peer: Peer, waits: bool) {
-        _ = if waits { self.slow.remove(&peer.0) } else { self.slow.insert(peer.0) };
+        if let Some(app) = &self.apps[peer.0] {
+            turns(app).set_free(!waits);
+        }
     }
 
     /// Whether steps leave an app out, as if its process were stopped. Its clock goes on.
@@ -234,10 +231,12 @@ impl TestGame {
     /// It goes round twice, since one server's commit wakes the store thread of another.
     fn wait_for_stores(&mut self) {
         for _ in 0..2 {
-            for (index, app) in self.apps.iter_mut().enumerate() {
-                if let Some(app) = app.as_mut().filter(|app| is_authority(app)) {
-                    wait(app, self.slow.contains(&index));
-                }
+            for app in self.apps.iter_mut().flatten().filter(|app| is_authority(app)) {
+                let is_free = turns(app).is_free();
+                driver::with_open_world(app.world_mut(), |_, open| match is_free {
+                    true => open.session.wait_for_renewal(),
+                    false => open.session.wait_for_store(),
+                });
             }
         }
     }
@@ -258,11 +257,11 @@ impl Drop for TestGame {
     }
 }
 
-fn wait(app: &mut App, is_slow: bool) {
-    driver::with_open_world(app.world_mut(), |_, open| match is_slow {
-        true => open.session.wait_for_renewal(),
-        false => open.session.wait_for_store(),
-    });
+fn turns(app: &App) -> &Turns {
+    match &app.world().resource::<driver::AppExecutor>().0 {
+        Executor::Turns(turns) => turns,
+        _ => unreachable!("every app of the test kit takes turns"),
+    }
 }
 
 fn is_authority(app: &App) -> bool {

@@ -12,7 +12,7 @@ mod store_actor;
 mod unused;
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     mem,
     sync::{
         Arc,
@@ -21,8 +21,6 @@ use std::{
     time::Duration,
 };
 
-use foldhash::HashMap;
-
 pub(crate) use self::{
     cut::ContainerRelease,
     jobs::{Job, Reply},
@@ -30,6 +28,7 @@ pub(crate) use self::{
 };
 use self::{
     cut::{Cut, Write},
+    store_actor::{StoreSetup, StoreTask},
     unused::{Reminder, Unused},
 };
 use crate::{
@@ -37,9 +36,9 @@ use crate::{
     ledger::{Key, Ledger, Slot, Tables},
     place::Container,
     records::{Encoder, SaveError},
+    runtime::{Crashed, Executor, Mailbox},
     schema::{ComponentId, FieldId},
     store::{Joining, News, Store, StoreError},
-    worker::{Crashed, Worker},
 };
 
 /// How long to wait after a failed checkpoint.
@@ -53,7 +52,7 @@ struct Attempt {
     tick: Tick,
     slots: Vec<Slot>,
     oldest_change: Duration,
-    /// Whether it has failed in the store. The worker then keeps it, to try it again.
+    /// Whether it has failed in the store. The store's actor then keeps it, to try it again.
     is_waiting: bool,
 }
 
@@ -71,7 +70,7 @@ pub(crate) enum Outcome {
 
 #[derive(Debug)]
 pub(crate) struct Checkpointer {
-    worker: Worker<Job, Reply>,
+    actor: Mailbox<StoreTask>,
     pub(crate) joining: Option<Joining>,
     /// Whether the leases have changed since this was last asked.
     news: Arc<AtomicBool>,
@@ -94,7 +93,7 @@ pub(crate) struct Checkpointer {
     dirty: Vec<Slot>,
     is_dirty: Vec<bool>,
     /// Each stays, with the tick that made it, until a cut of that tick or later has committed.
-    pending_writes: HashMap<String, (Write, Tick)>,
+    pending_writes: BTreeMap<String, (Write, Tick)>,
     /// Those that have been taken back since the last tick, since their entities are in play again.
     taken_back: Vec<(String, (Write, Tick))>,
     releases: Vec<(Container, ContainerRelease, Tick)>,
@@ -115,8 +114,10 @@ pub(crate) struct Checkpointer {
 impl Checkpointer {
     /// With `joining`, it is a worker if its store has those.
     pub(crate) fn open(
-        (open, mut joining): (Opener, Option<Joining>),
+        executor: &Executor,
         ledger: &Ledger,
+        open: Opener,
+        mut joining: Option<Joining>,
         encoder: Encoder,
         interval: Duration,
     ) -> Self {
@@ -125,22 +126,20 @@ impl Checkpointer {
         let pose_fields =
             fields.filter(|&id| geography.pose_entries.contains(&schema.field(id).name)).collect();
         let (unused, unused_reminder) = Unused::new();
-        let setup = store_actor::StoreSetup { open, schema, geography, encoder, unused };
-        let mut worker = Worker::spawn("everstate-store", move |jobs, reply| {
-            store_actor::run(setup, &jobs, reply)
-        });
-        let (caller, news) = (worker.caller(), Arc::new(AtomicBool::new(false)));
+        let setup = StoreSetup { open, schema, geography, encoder, unused };
+        let mut actor = Mailbox::start(executor, StoreTask::new(executor, setup));
+        let (send, news) = (actor.sender(), Arc::new(AtomicBool::new(false)));
         if let Some(joining) = &mut joining {
             let news = news.clone();
             // A handover does not wait for a frame to be fetched.
             joining.wake = Arc::new(move |what| match what {
-                News::Handover => caller.send(Job::Look),
+                News::Handover => send(Job::Look),
                 News::Leases => news.store(true, Ordering::Relaxed),
             });
         }
-        worker.send(Job::Open(joining.clone()));
+        actor.send(Job::Open(joining.clone()));
         Self {
-            worker,
+            actor,
             joining,
             news,
             is_worker: false,
@@ -156,7 +155,7 @@ impl Checkpointer {
             pose_fields,
             dirty: Vec::new(),
             is_dirty: Vec::new(),
-            pending_writes: HashMap::default(),
+            pending_writes: BTreeMap::new(),
             taken_back: Vec::new(),
             oldest_change: None,
             attempt: None,
@@ -205,7 +204,7 @@ impl Checkpointer {
     pub(crate) fn send(&mut self, job: Job) {
         if !self.is_closed {
             self.is_closed = matches!(job, Job::Close(_));
-            self.worker.send(job);
+            self.actor.send(job);
         }
     }
 
@@ -316,7 +315,7 @@ impl Checkpointer {
     /// since a load must see the writes that were pending when the store read it.
     pub(crate) fn poll(&mut self, now: Duration, ledger: &Ledger) -> Option<Outcome> {
         while self.outcomes.is_empty() {
-            let reply = match self.worker.poll()? {
+            let reply = match self.actor.poll()? {
                 Ok(reply) => reply,
                 Err(Crashed) => return Some(Outcome::Crashed),
             };
@@ -325,9 +324,6 @@ impl Checkpointer {
                 Reply::Nothing => {}
                 reply => {
                     self.is_worker |= matches!(reply, Reply::Joined(_));
-                    if let Reply::Closed = reply {
-                        self.worker.dismiss();
-                    }
                     return Some(Outcome::Reply(reply));
                 }
             }
@@ -337,7 +333,7 @@ impl Checkpointer {
 
     /// Blocks until the store's thread has finished all that it was given.
     pub(crate) fn wait(&mut self) {
-        self.worker.wait();
+        self.actor.wait();
     }
 
     fn settle(&mut self, result: Result<(), SaveError>, now: Duration, ledger: &Ledger) {

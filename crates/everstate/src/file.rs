@@ -33,7 +33,7 @@ pub use self::{
     slot::{kept, recover, remove},
 };
 pub(crate) use self::{
-    jobs::{Done, Job, run_jobs},
+    jobs::{Done, FileActor, Job},
     lineage::Playthrough,
     load::Loaded,
     progress::Progress,

@@ -75,7 +75,7 @@ pub(crate) struct Ledger {
     /// By slot: one more than the entity's index in `touches`, or 0 if it is not there.
     touch_index: paged::Paged<u32>,
     by_key: key_index::KeyIndex,
-    keys: KeyGenerator,
+    pub(crate) keys: KeyGenerator,
     free_slots: Vec<Slot>,
     /// By component: the rows of its columns that are not in use, and how many there are in all.
     free_places: Vec<(Vec<u32>, u32)>,

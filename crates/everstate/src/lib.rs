@@ -192,10 +192,10 @@ pub mod place;
 #[cfg(feature = "files")]
 mod pool;
 mod private_files;
-mod random;
 pub mod record;
 mod records;
 mod residency;
+mod runtime;
 mod schema;
 pub mod session;
 mod stateful;
@@ -206,7 +206,6 @@ pub mod testing;
 mod text;
 pub mod transport;
 pub mod value;
-mod worker;
 mod world_state;
 
 pub use everstate_derive::{NetMessage, Stateful, Value};

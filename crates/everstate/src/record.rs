@@ -4,10 +4,7 @@ mod damage;
 pub(crate) mod json;
 mod layout;
 
-use std::{
-    fmt,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::fmt;
 
 pub use layout::{Layout, LayoutError};
 
@@ -22,7 +19,7 @@ pub(crate) const OWN_PREFIX: &str = "everstate:";
 
 /// Returns the current time as a record stores it: in milliseconds since the Unix epoch.
 pub(crate) fn now() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as i64)
+    crate::runtime::wall_clock().as_millis() as i64
 }
 
 /// Counts the times that an entity has passed to a new authority. A store refuses a write with an older epoch.

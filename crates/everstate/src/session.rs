@@ -60,6 +60,7 @@ pub use crate::{
     net::To,
     records::{SaveError, Selection},
     residency::Load,
+    runtime::{Executor, wall_clock},
     schema::{ComponentId, MessageId, RegisterError, Registry},
     sync::{
         DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_LOGIN_SIZE, Reach, SendError,
@@ -111,8 +112,8 @@ impl<E> Session<E> {
     pub fn open(registry: &Registry<E>, mut settings: Settings) -> Self {
         let places = mem::take(&mut settings.places).with_view(settings.view);
         let first_tick = settings.first_tick.max(Tick(1));
-        let mut world =
-            WorldState::new(Ledger::new(registry.schema(), places, settings.role, first_tick));
+        let ledger = Ledger::new(registry.schema(), places, settings.role, first_tick);
+        let mut world = WorldState::new(ledger, mem::take(&mut settings.executor));
         let side = match settings.server.take() {
             Some(connector) => {
                 let credentials = Credentials::new(settings.login, settings.player_key);

@@ -5,3 +5,5 @@ mod network;
 
 pub use faults::{Faults, FaultyStore};
 pub use network::{Conditions, Direction, Endpoint, Network, Packet};
+
+pub use crate::runtime::{Turns, stall};

@@ -9,7 +9,8 @@ use std::{
 use crate::{
     Handle, Role,
     event::{Event, Status},
-    ledger::{Key, Ledger, Marks, RefusalCause, Sink, Slot, Undone},
+    ledger::{Key, KeyGenerator, Ledger, Marks, RefusalCause, Sink, Slot, Undone},
+    runtime::Executor,
 };
 
 /// Refusals of one thing that follow each other within this time are one incident.
@@ -17,6 +18,7 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct WorldState {
     pub(crate) ledger: Ledger,
+    pub(crate) executor: Executor,
     pub(crate) status: Status,
     /// The last time that the adapter passed in.
     pub(crate) now: Duration,
@@ -29,9 +31,11 @@ pub(crate) struct WorldState {
 }
 
 impl WorldState {
-    pub(crate) fn new(ledger: Ledger) -> Self {
+    pub(crate) fn new(mut ledger: Ledger, executor: Executor) -> Self {
+        ledger.keys = KeyGenerator::starting_at(executor.first_key());
         Self {
             ledger,
+            executor,
             status: Status::Opening,
             now: Duration::ZERO,
             events: VecDeque::new(),
@@ -227,6 +231,6 @@ impl WorldState {
     pub(crate) fn for_test() -> Self {
         let schema = crate::schema::Registry::<()>::default().schema();
         let ledger = Ledger::new(schema, Default::default(), Role::Server, crate::Tick(1));
-        Self { status: Status::Open, ..Self::new(ledger) }
+        Self { status: Status::Open, ..Self::new(ledger, Executor::Inline) }
     }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bevy_ecs::prelude::*;
-use everstate::session::{CloseError, ComponentId, Session, Settings, Status};
+use everstate::session::{CloseError, ComponentId, Executor, Session, Settings, Status};
 
 use super::{
     Accessors, Waiting,
@@ -36,6 +36,10 @@ pub(super) enum Phase {
     Detaching,
     Detached,
 }
+
+/// The executor of every session that this app opens.
+#[derive(Resource, Default)]
+pub(crate) struct AppExecutor(pub(crate) Executor);
 
 pub(crate) struct OpenWorld {
     pub(crate) session: Session<Bevy>,
@@ -80,8 +84,9 @@ impl OpenWorld {
         if let Some(accessor) = world.resource::<Accessors>().pose() {
             catalog.find_pose_fields(accessor);
         }
+        let executor = world.get_resource_or_init::<AppExecutor>().0.clone();
         Self {
-            session: Session::open(&catalog.registry, settings.places(places)),
+            session: Session::open(&catalog.registry, settings.places(places).executor(executor)),
             shapes: Shapes::new(world, &catalog, &relations),
             kinds: catalog.make_kinds(world),
             ids: catalog.ids().collect(),

@@ -41,7 +41,7 @@ impl PlayerKey {
 
     /// A new key that is kept nowhere, as for a bot or a test.
     pub fn generate() -> Self {
-        Self::from_bytes(crate::random::bytes())
+        Self::from_bytes(crate::runtime::random_bytes())
     }
 
     pub(crate) fn load(&self) -> Result<Signer, PlayerKeyError> {

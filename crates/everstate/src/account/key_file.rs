@@ -36,7 +36,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 fn create(path: &Path) -> io::Result<()> {
-    let secret = crate::random::bytes();
+    let secret = crate::runtime::random_bytes();
     let (public, secret) = (Signer::new(&secret).public_key(), STANDARD.encode(secret));
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;

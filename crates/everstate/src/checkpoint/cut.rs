@@ -67,9 +67,9 @@ impl Cut {
         }
         for write in self.pending_writes {
             match write {
-                Write::Save(pending_writes) => {
-                    checkpoint.saves.push(pending_writes.record.clone());
-                    checkpoint.handovers.extend(pending_writes.handover.clone());
+                Write::Save(save) => {
+                    checkpoint.saves.push(save.record.clone());
+                    checkpoint.handovers.extend(save.handover.clone());
                 }
                 Write::Destroy(destroyed_entity) => {
                     cascade.destroy(&destroyed_entity, &self.tables.geography, &mut checkpoint)

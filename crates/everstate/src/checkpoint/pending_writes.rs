@@ -37,9 +37,8 @@ impl Checkpointer {
             let key = record.key.clone();
             let (children, handover) =
                 (children.remove(&key).unwrap_or_default(), handovers.remove(&key));
-            let pending_writes =
-                PendingWrite { record, children, is_whole, is_handed_over, handover };
-            self.add_pending(key, Write::Save(pending_writes.into()), tick, now);
+            let save = PendingWrite { record, children, is_whole, is_handed_over, handover };
+            self.add_pending(key, Write::Save(save.into()), tick, now);
         }
         if is_handed_over {
             self.hurry();
@@ -102,9 +101,9 @@ impl Checkpointer {
 
     fn family<'a>(&'a self, root: &'a Arc<PendingWrite>) -> Vec<&'a Record> {
         let (mut family, mut waiting) = (Vec::new(), vec![root]);
-        while let Some(pending_writes) = waiting.pop() {
-            family.push(&pending_writes.record);
-            waiting.extend(pending_writes.children.iter().rev().filter_map(|key| {
+        while let Some(save) = waiting.pop() {
+            family.push(&save.record);
+            waiting.extend(save.children.iter().rev().filter_map(|key| {
                 match self.pending_writes.get(key)? {
                     (Write::Save(child), _) => Some(child),
                     (Write::Destroy(_), _) => None,
@@ -117,10 +116,10 @@ impl Checkpointer {
     /// Whether an entity that fetched records refer to exists, going by what the store had and by the
     /// writes that it may not have had yet.
     pub(crate) fn exists(&self, key: &str, fetched: &Fetched, ledger: &Ledger) -> bool {
-        let pending_writes =
+        let is_saved =
             self.pending_writes.get(key).map(|(write, _)| matches!(write, Write::Save(_)));
         let parsed = Key::parse(key);
-        pending_writes.unwrap_or(!fetched.missing.contains(key))
+        is_saved.unwrap_or(!fetched.missing.contains(key))
             && ledger.destroyed.iter().all(|destroyed_entity| destroyed_entity.key != parsed)
     }
 
@@ -152,7 +151,8 @@ impl Checkpointer {
     pub(super) fn drop_committed(&mut self, tick: Tick) {
         self.releases.retain(|&(.., since)| since > tick);
         let (mut stored, mut deleted) = (Vec::new(), Vec::new());
-        for (key, (write, _)) in self.pending_writes.extract_if(|_, it| it.1 <= tick) {
+        for (key, (write, _)) in self.pending_writes.extract_if(.., |_, (_, since)| *since <= tick)
+        {
             match write {
                 Write::Destroy(destroyed_entity) if destroyed_entity.placement.scene_id == 0 => {
                     deleted.push(key)

@@ -5,13 +5,13 @@
 //! in it. During such a [`BusySpell`] the thread repeats the last renewal unasked.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc::RecvTimeoutError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use crate::{
+    runtime::{Actor, Crashed, Executor, Mailbox},
     store::{Heartbeat, Joining, Roster, StoreError},
-    worker::{Crashed, Worker},
 };
 
 /// How long a spell can keep a lease. The game's hooks and observers run inside spells, and one of them
@@ -21,13 +21,48 @@ const PATIENCE_PER_ENTITY: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub(crate) struct LeaseRenewer {
-    thread: Worker<String, Result<Roster, StoreError>>,
-    name: String,
+    actor: Mailbox<Renewals>,
     shared: Arc<Shared>,
+}
+
+/// Renews the lease with each note that it is sent.
+struct Renewals {
+    heartbeat: Box<dyn Heartbeat>,
+    shared: Arc<Shared>,
+    pause: Duration,
+    last_note: Option<String>,
+}
+
+impl Actor for Renewals {
+    type Job = String;
+    type Reply = Result<Roster, StoreError>;
+
+    const NAME: &str = "everstate-lease";
+
+    fn work(&mut self, note: String) -> Self::Reply {
+        let roster = self.heartbeat.renew(self.last_note.insert(note))?;
+        *lock(&self.shared.expiry) = self.shared.expiry_in(&roster);
+        Ok(roster)
+    }
+
+    fn idle_period(&self) -> Duration {
+        self.pause
+    }
+
+    fn idle(&mut self) {
+        let shared = self.shared.clone();
+        let _repeating = lock(&shared.repeating);
+        let is_due = lock(&shared.activity).keeps_lease(Instant::now(), self.pause);
+        if is_due && let Some(note) = self.last_note.take() {
+            // The next frame asks for a renewal, and reports a failure that lasts.
+            let _ = self.work(note);
+        }
+    }
 }
 
 #[derive(Debug, Default)]
 struct Shared {
+    name: String,
     activity: Mutex<Activity>,
     /// When the lease ends on the store's clock, as of the latest renewal.
     expiry: Mutex<Option<Duration>>,
@@ -93,48 +128,30 @@ impl LeaseRenewer {
         Duration::from_millis(500).min(lease / Self::RENEWALS)
     }
 
-    pub(super) fn start(mut heartbeat: Box<dyn Heartbeat>, joining: &Joining) -> Self {
-        let (shared, name) = (Arc::<Shared>::default(), joining.name.clone());
-        let (own, own_name, pause) =
-            (shared.clone(), name.clone(), Self::period(joining.lease) / 2);
-        let thread = Worker::spawn("everstate-lease", move |notes, reply| {
-            let mut renew = |note: &str| {
-                heartbeat.renew(note).inspect(|roster| {
-                    *lock(&own.expiry) = expiry_in(roster, &own_name);
-                })
-            };
-            let mut last_note = None::<String>;
-            loop {
-                match notes.recv_timeout(pause) {
-                    Ok(note) => reply(renew(last_note.insert(note))),
-                    Err(RecvTimeoutError::Timeout) => {
-                        let _repeating = lock(&own.repeating);
-                        let is_due = lock(&own.activity).keeps_lease(Instant::now(), pause);
-                        if is_due && let Some(note) = &last_note {
-                            // The next frame asks for a renewal, and reports a failure that lasts.
-                            let _ = renew(note);
-                        }
-                    }
-                    Err(RecvTimeoutError::Disconnected) => return,
-                }
-            }
-        });
-        Self { thread, name, shared }
+    pub(super) fn start(
+        executor: &Executor,
+        heartbeat: Box<dyn Heartbeat>,
+        joining: &Joining,
+    ) -> Self {
+        let shared = Arc::new(Shared { name: joining.name.clone(), ..Shared::default() });
+        let pause = Self::period(joining.lease) / 2;
+        let actor = Renewals { heartbeat, shared: shared.clone(), pause, last_note: None };
+        Self { actor: Mailbox::start(executor, actor), shared }
     }
 
     pub(crate) fn renew(&mut self, note: String) {
-        self.thread.send(note);
+        self.actor.send(note);
     }
 
     /// The answer to [`renew`](Self::renew), once it has come.
     pub(crate) fn poll(&mut self) -> Option<Result<Roster, StoreError>> {
         let crashed = |Crashed| Err(StoreError::backend("the heartbeat's thread has panicked"));
-        Some(self.thread.poll()?.unwrap_or_else(crashed))
+        Some(self.actor.poll()?.unwrap_or_else(crashed))
     }
 
     /// Blocks until no renewal is under way.
     pub(crate) fn wait(&mut self) {
-        self.thread.wait();
+        self.actor.wait();
         drop(lock(&self.shared.repeating));
     }
 
@@ -149,13 +166,15 @@ impl LeaseRenewer {
 
     /// When this worker's lease ends on the store's clock, according to a roster.
     pub(crate) fn expiry_in(&self, roster: &Roster) -> Option<Duration> {
-        expiry_in(roster, &self.name)
+        self.shared.expiry_in(roster)
     }
 }
 
-fn expiry_in(roster: &Roster, name: &str) -> Option<Duration> {
-    let member = roster.workers.iter().find(|member| member.name == name)?;
-    roster.now.checked_add(member.time_left)
+impl Shared {
+    fn expiry_in(&self, roster: &Roster) -> Option<Duration> {
+        let member = roster.workers.iter().find(|member| member.name == self.name)?;
+        roster.now.checked_add(member.time_left)
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

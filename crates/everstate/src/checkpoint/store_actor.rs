@@ -1,8 +1,8 @@
-//! The store's thread. It does one job at a time, in order, so one writer's checkpoints commit in order.
+//! The actor that owns the store. It does one job at a time, in order, so one writer's checkpoints commit in order.
 
 mod founding;
 
-use std::sync::{Arc, mpsc::Receiver};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
@@ -20,6 +20,7 @@ use crate::{
         CascadeWrites, Encoder, FetchReply, FetchRequest, Fetcher, Lookup, Refiler, SMALL_WORLD,
         SaveError, note_chunk_size,
     },
+    runtime::{Actor, Executor},
     schema::Schema,
     store::{Checkpoint, Joining, Store, StoreError},
 };
@@ -27,7 +28,7 @@ use crate::{
 /// How many tombstones a session leaves before it has them purged.
 const PURGE_AFTER: usize = 1024;
 
-/// What the thread starts with.
+/// What the actor starts with.
 pub(super) struct StoreSetup {
     pub(super) open: Opener,
     pub(super) schema: Arc<Schema>,
@@ -75,56 +76,74 @@ struct StoreActor {
     mirrored: HashMap<String, u64>,
 }
 
-pub(super) fn run(setup: StoreSetup, jobs: &Receiver<Job>, reply: &dyn Fn(Reply)) {
-    let Ok(Job::Open(joining)) = jobs.recv() else {
-        return;
-    };
-    let StoreSetup { open, schema, geography, encoder, unused } = setup;
-    let store = match open() {
-        Ok(store) => store,
-        Err(error) => {
-            reply(Reply::Opened(Err(error)));
-            // Only a close can follow.
-            return jobs.recv().map_or((), |_| reply(Reply::Closed));
+/// A [`StoreActor`] from its first job, which opens the store, until its close.
+pub(super) struct StoreTask {
+    executor: Executor,
+    setup: Option<StoreSetup>,
+    actor: Option<StoreActor>,
+}
+
+impl StoreTask {
+    pub(super) fn new(executor: &Executor, setup: StoreSetup) -> Self {
+        Self { executor: executor.clone(), setup: Some(setup), actor: None }
+    }
+}
+
+impl Actor for StoreTask {
+    type Job = Job;
+    type Reply = Reply;
+
+    const NAME: &str = "everstate-store";
+
+    fn work(&mut self, job: Job) -> Reply {
+        match self.setup.take().map(StoreActor::new) {
+            Some(Ok(actor)) => self.actor = Some(actor),
+            Some(Err(error)) => return Reply::Opened(Err(error)),
+            None => {}
         }
-    };
-    let mut store_actor = StoreActor {
-        store,
-        schema,
-        geography,
-        encoder,
-        held: HashSet::default(),
-        leaving: HashSet::default(),
-        deleted: HashSet::default(),
-        unused,
-        failed: None,
-        has_committed: false,
-        is_store_empty: false,
-        world_record: None,
-        checkpoints: 0,
-        tombstones: PURGE_AFTER,
-        arrivals: None,
-        mirrored: HashMap::default(),
-    };
-    for job in [Job::Open(joining)].into_iter().chain(jobs) {
-        match job {
-            Job::Close(renewer) => {
-                store_actor.close(renewer);
-                return reply(Reply::Closed);
+        match (job, &mut self.actor) {
+            (Job::Close(renewer), actor) => {
+                if let Some(actor) = actor.take() {
+                    actor.close(renewer);
+                }
+                Reply::Closed
             }
-            job => {
-                let answer = store_actor.work(job);
-                store_actor.unused.remind();
-                reply(answer);
+            (job, Some(actor)) => {
+                let reply = actor.work(job, &self.executor);
+                actor.unused.remind();
+                reply
             }
+            (_, None) => Reply::Nothing,
         }
     }
 }
 
 impl StoreActor {
-    fn work(&mut self, job: Job) -> Reply {
+    fn new(setup: StoreSetup) -> Result<Self, StoreError> {
+        let StoreSetup { open, schema, geography, encoder, unused } = setup;
+        Ok(Self {
+            store: open()?,
+            schema,
+            geography,
+            encoder,
+            held: HashSet::default(),
+            leaving: HashSet::default(),
+            deleted: HashSet::default(),
+            unused,
+            failed: None,
+            has_committed: false,
+            is_store_empty: false,
+            world_record: None,
+            checkpoints: 0,
+            tombstones: PURGE_AFTER,
+            arrivals: None,
+            mirrored: HashMap::default(),
+        })
+    }
+
+    fn work(&mut self, job: Job, executor: &Executor) -> Reply {
         match job {
-            Job::Open(joining) => self.open(joining.as_ref()),
+            Job::Open(joining) => self.open(joining.as_ref(), executor),
             Job::Fetch(ask) => self.fetch(ask),
             Job::OpenRoot => {
                 let root = vec![Container::root()];
@@ -188,10 +207,10 @@ impl StoreActor {
         }
     }
 
-    fn open(&mut self, joining: Option<&Joining>) -> Reply {
+    fn open(&mut self, joining: Option<&Joining>, executor: &Executor) -> Reply {
         let join = |joining| {
             let heartbeat = self.store.join(joining)?;
-            Ok(heartbeat.map(|heartbeat| LeaseRenewer::start(heartbeat, joining)))
+            Ok(heartbeat.map(|heartbeat| LeaseRenewer::start(executor, heartbeat, joining)))
         };
         match joining.map_or(Ok(None), join) {
             Ok(Some(renewer)) => {
@@ -312,8 +331,8 @@ impl StoreActor {
             self.checkpoints += 1;
             checkpoint.number = self.checkpoints;
             arrivals.add_to(&mut checkpoint);
-            let pending_writes = checkpoint.saves[cascade.in_play..].iter();
-            self.leaving = pending_writes.map(|record| Key::parse(&record.key)).collect();
+            let unloaded = checkpoint.saves[cascade.in_play..].iter();
+            self.leaving = unloaded.map(|record| Key::parse(&record.key)).collect();
         }
         if self.held.len() > SMALL_WORLD {
             checkpoint.saves.extend(self.world_record.take());

@@ -1,4 +1,4 @@
-//! The thread that saves and loads a session's files, in the order in which they were asked for.
+//! The actor that saves and loads a session's files, in the order in which they were asked for.
 
 use std::{
     mem,
@@ -11,7 +11,10 @@ use super::{
     Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, Part, SaveFile, WorldFile, load::load,
     progress::Progress, slot::Slot, snapshot::Snapshot, write::write,
 };
-use crate::{lock::Lock, place::Places, records::NotInPlay, schema::Schema, store::StoreError};
+use crate::{
+    lock::Lock, place::Places, records::NotInPlay, runtime::Actor, schema::Schema,
+    store::StoreError,
+};
 
 #[derive(Debug)]
 pub(crate) enum Job {
@@ -44,20 +47,6 @@ pub(crate) enum Done {
     Nothing,
 }
 
-pub(crate) fn run_jobs(
-    schema: Arc<Schema>,
-    geography: Arc<Places>,
-    jobs: Receiver<(Job, Arc<Progress>)>,
-    reply: &dyn Fn(Result<Done, FileError>),
-) {
-    let mut runner = Runner { schema, geography, autosave: None, is_autosave_unkept: false };
-    for (job, progress) in jobs {
-        let path = job.path().to_owned();
-        let result = panic::catch_unwind(AssertUnwindSafe(|| runner.run(job, &progress)));
-        reply(result.unwrap_or_else(|_| Err(FileError::new(&path, FileErrorKind::Panicked))));
-    }
-}
-
 impl Job {
     pub(crate) fn path(&self) -> &Path {
         match self {
@@ -72,7 +61,7 @@ impl Job {
     }
 }
 
-struct Runner {
+pub(crate) struct FileActor {
     schema: Arc<Schema>,
     geography: Arc<Places>,
     /// The file that the world runs on, and the lock on it.
@@ -81,7 +70,24 @@ struct Runner {
     is_autosave_unkept: bool,
 }
 
-impl Runner {
+impl Actor for FileActor {
+    type Job = (Job, Arc<Progress>);
+    type Reply = Result<Done, FileError>;
+
+    const NAME: &str = "everstate-files";
+
+    fn work(&mut self, (job, progress): Self::Job) -> Self::Reply {
+        let path = job.path().to_owned();
+        let result = panic::catch_unwind(AssertUnwindSafe(|| self.run(job, &progress)));
+        result.unwrap_or_else(|_| Err(FileError::new(&path, FileErrorKind::Panicked)))
+    }
+}
+
+impl FileActor {
+    pub(crate) fn new(schema: Arc<Schema>, geography: Arc<Places>) -> Self {
+        Self { schema, geography, autosave: None, is_autosave_unkept: false }
+    }
+
     fn run(&mut self, job: Job, progress: &Progress) -> Result<Done, FileError> {
         let path = job.path().to_owned();
         let at_path = |kind| FileError::new(&path, kind);

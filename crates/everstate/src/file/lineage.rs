@@ -85,5 +85,5 @@ impl Playthrough {
 }
 
 fn random_id() -> u64 {
-    u64::from_le_bytes(crate::random::bytes())
+    u64::from_le_bytes(crate::runtime::random_bytes())
 }

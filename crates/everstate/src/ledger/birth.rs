@@ -1,7 +1,5 @@
 //! Tells apart entities that have had the same key, which the game can reuse after a delete.
 
-use std::time::SystemTime;
-
 use super::{Incoming, Key, Ledger, Presence, Sink, Slot, Source, Tables};
 use crate::{
     blob,
@@ -49,7 +47,7 @@ impl Ledger {
         let Some(component) = schema.persisted_component(COMPONENT) else {
             return;
         };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as Birth;
+        let now = crate::runtime::wall_clock().as_micros() as Birth;
         for field in schema.component(component).fields() {
             incoming.push(field, &now.to_le_bytes(), []);
         }

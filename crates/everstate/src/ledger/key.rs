@@ -95,7 +95,11 @@ pub(crate) struct KeyGenerator(u128);
 
 impl KeyGenerator {
     pub(crate) fn new() -> Self {
-        Self(u128::from_le_bytes(crate::random::bytes()))
+        Self(u128::from_le_bytes(crate::runtime::random_bytes()))
+    }
+
+    pub(crate) fn starting_at(first: u128) -> Self {
+        Self(first)
     }
 
     pub(crate) fn next(&mut self) -> Key {

@@ -68,7 +68,7 @@ impl Logins {
     /// Has the world's secret read, or made if there is none.
     pub(super) fn want_secret(&mut self) {
         if self.secret.is_none() {
-            let new = || STANDARD.encode(crate::random::bytes::<16>());
+            let new = || STANDARD.encode(crate::runtime::random_bytes::<16>());
             self.others.entry(SECRET_KEY.to_owned()).or_insert_with(new);
         }
     }

@@ -69,7 +69,7 @@ pub(crate) struct MessageQueue {
 
 impl MessageQueue {
     pub(super) fn new(reply_time: Duration) -> Self {
-        let epoch = u64::from_le_bytes(crate::random::bytes());
+        let epoch = u64::from_le_bytes(crate::runtime::random_bytes());
         let (outgoing, pending, last_number, buffer) = Default::default();
         Self { outgoing, pending, last_number, epoch, reply_time, buffer }
     }

@@ -6,13 +6,13 @@ use super::{autosave::AutosaveFile, backend::Backend};
 use crate::{
     event::{Event, FileEvent, Status},
     file::{
-        Cut, DEFAULT_GENERATIONS, DEFAULT_LIMIT, Done, FileError, FileErrorKind, Header, Job,
-        Label, LoadFile, Loaded, Playthrough, Progress, SaveFile, run_jobs,
+        Cut, DEFAULT_GENERATIONS, DEFAULT_LIMIT, Done, FileActor, FileError, FileErrorKind, Header,
+        Job, Label, LoadFile, Loaded, Playthrough, Progress, SaveFile,
     },
     ledger::Ledger,
     pool::Cores,
     records::{Encoder, SaveError},
-    worker::{Crashed, Worker},
+    runtime::{Crashed, Executor, Mailbox},
     world_state::WorldState,
 };
 
@@ -76,12 +76,11 @@ enum Request {
     Load(LoadFile),
 }
 
-type FileWorker = Worker<(Job, Arc<Progress>), Result<Done, FileError>>;
-
 #[derive(Debug, Default)]
 pub(crate) struct Files {
-    /// It is started for the first job.
-    worker: Option<FileWorker>,
+    executor: Executor,
+    /// None until the first job.
+    actor: Option<Mailbox<FileActor>>,
     /// The name that records are saved under.
     saved_by: String,
     label: Arc<Label>,
@@ -99,13 +98,14 @@ impl Files {
     /// Starts to read the file that the world opens from, if there is one.
     pub(crate) fn open(
         &mut self,
-        ledger: &Ledger,
+        WorldState { ledger, executor, .. }: &WorldState,
         backend: &mut Backend,
         settings: FileSettings,
         saved_by: &str,
     ) -> Result<(), FileError> {
         let FileSettings { file, start, generations, limit, autosave_interval } = settings;
         (self.saved_by, self.playthrough) = (saved_by.to_owned(), Playthrough::new(ledger.tick));
+        self.executor = executor.clone();
         match (backend.memory(), &start, &file) {
             (_, None, None) => return Ok(()),
             (None, Some(start), _) => return Err(FileError::new(start, FileErrorKind::HasStore)),
@@ -142,14 +142,14 @@ impl Files {
     }
 
     pub(super) fn wait(&mut self) {
-        if let Some(worker) = &mut self.worker {
-            worker.wait();
+        if let Some(actor) = &mut self.actor {
+            actor.wait();
         }
     }
 
     /// Lets go of the file that the world ran on.
     pub(crate) fn release(&mut self) {
-        self.worker = None;
+        self.actor = None;
     }
 
     pub(super) fn start_due(
@@ -197,7 +197,7 @@ impl Files {
         backend: &mut Backend,
     ) -> Option<FileOutcome> {
         loop {
-            let reply = self.worker.as_mut().filter(|_| self.lost == 0).and_then(Worker::poll);
+            let reply = self.actor.as_mut().filter(|_| self.lost == 0).and_then(Mailbox::poll);
             if let Some(Err(Crashed)) = reply {
                 self.lost = self.running.len();
             }
@@ -371,10 +371,8 @@ impl Files {
         let (path, progress) = (job.path().to_owned(), Arc::<Progress>::default());
         self.running.push_back(Running { path, purpose, progress: progress.clone(), told: 0 });
         let (schema, geography) = (ledger.tables.schema.clone(), ledger.tables.geography.clone());
-        let spawn = || {
-            Worker::spawn("everstate-files", |jobs, reply| run_jobs(schema, geography, jobs, reply))
-        };
-        self.worker.get_or_insert_with(spawn).send((job, progress));
+        let start = || Mailbox::start(&self.executor, FileActor::new(schema, geography));
+        self.actor.get_or_insert_with(start).send((job, progress));
     }
 }
 

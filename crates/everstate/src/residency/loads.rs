@@ -1,8 +1,6 @@
 //! Loads entities by key.
 
-use std::{any::Any, mem};
-
-use foldhash::HashMap;
+use std::{any::Any, collections::BTreeMap, mem};
 
 use super::context::Context;
 use crate::{
@@ -78,7 +76,7 @@ pub(super) struct Loads {
     /// The loads that start at the end of a tick, when persistence knows of every unload and despawn before them.
     asked: Vec<Load>,
     /// The loads that wait for their records, by key.
-    running: HashMap<String, Vec<Load>>,
+    running: BTreeMap<String, Vec<Load>>,
     /// The records of those that did not need the store.
     served: Vec<(String, Result<Lookup, StoreError>)>,
     /// The loads that wait for a container.

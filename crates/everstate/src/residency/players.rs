@@ -1,14 +1,12 @@
 //! The entities that were loaded for clients, and the entities that have been asked to unload.
 
-use std::mem;
-
-use foldhash::HashMap;
+use std::{collections::BTreeMap, mem};
 
 use crate::{ClientId, Handle};
 
 /// The client of each player entity.
 #[derive(Debug, Default)]
-pub(super) struct Players(HashMap<Handle, ClientId>);
+pub(super) struct Players(BTreeMap<Handle, ClientId>);
 
 impl Players {
     pub(super) fn client(&self, entity: Handle) -> Option<ClientId> {
@@ -33,18 +31,13 @@ impl Players {
 
     /// Gives the entities that were a client's, in order.
     pub(super) fn remove_client(&mut self, client: ClientId) -> Vec<Handle> {
-        let removed = self.0.extract_if(|_, owner| *owner == client);
-        let mut entities = Vec::from_iter(removed.map(|(entity, _)| entity));
-        entities.sort();
-        entities
+        self.0.extract_if(.., |_, owner| *owner == client).map(|(entity, _)| entity).collect()
     }
 
     /// Gives all, in the order of their entities.
     #[cfg(feature = "files")]
     pub(super) fn take_all(&mut self) -> Vec<(Handle, ClientId)> {
-        let mut all = Vec::from_iter(self.0.drain());
-        all.sort_by_key(|&(entity, _)| entity);
-        all
+        mem::take(&mut self.0).into_iter().collect()
     }
 }
 

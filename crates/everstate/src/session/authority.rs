@@ -72,8 +72,10 @@ impl Authority {
         let encoder = Encoder::new(&settings.worker);
         let checkpointer = settings.store.map(|open| {
             Checkpointer::open(
-                (open, joining),
+                &world.executor,
                 &world.ledger,
+                open,
+                joining,
                 encoder.clone(),
                 settings.checkpoint_interval,
             )
@@ -102,13 +104,16 @@ impl Authority {
         #[cfg(feature = "files")]
         {
             let (files, backend) = authority.persistence.files();
-            let opened = files.open(&world.ledger, backend, settings.files, &settings.worker);
+            let opened = files.open(world, backend, settings.files, &settings.worker);
             authority.follow(world, opened.map_err(CloseError::File));
         }
         authority
     }
 
     pub(super) fn receive(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
+        if !world.executor.runs_by_itself() {
+            self.wait(world);
+        }
         let _busy = self.persistence.keep_lease_while_busy(&world.ledger, 0);
         if world.status == Status::Opening
             && !self.persistence.has_store()

@@ -9,6 +9,7 @@ use crate::{
     account::PlayerKey,
     checkpoint::Opener,
     place::Places,
+    runtime::Executor,
     store::{Store, StoreError},
     sync::{Connector, Limits},
     transport::Transport,
@@ -25,6 +26,7 @@ pub struct Settings {
     pub(super) reconnect_time: Duration,
     pub(super) interpolation_delay: Duration,
     pub(super) store: Option<Opener>,
+    pub(super) executor: Executor,
     pub(super) login: String,
     pub(super) player_key: PlayerKey,
     pub(super) closing_time: Duration,
@@ -57,6 +59,7 @@ impl Settings {
             reconnect_time: Duration::ZERO,
             interpolation_delay: Duration::from_millis(100),
             store: None,
+            executor: Executor::default(),
             login: String::new(),
             player_key: PlayerKey::default(),
             closing_time: Duration::from_secs(30),
@@ -142,12 +145,18 @@ impl Settings {
         self
     }
 
-    /// Keeps the world in the store that `open` gives, on the store's own thread. A client has none.
+    /// Keeps the world in the store that `open` gives, which the [executor](Self::executor) calls. A client has none.
     pub fn store(
         mut self,
         open: impl FnOnce() -> Result<Box<dyn Store>, StoreError> + Send + 'static,
     ) -> Self {
         self.store = Some(Box::new(open));
+        self
+    }
+
+    /// Where the store, the files and the lease are worked on: on threads of their own unless this is called.
+    pub fn executor(mut self, executor: Executor) -> Self {
+        self.executor = executor;
         self
     }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::Sha256;
 
 use super::MAX_LOGIN_SIZE;
-use crate::random;
+use crate::runtime::random_bytes;
 
 /// How long a pass is valid, on the store's clock.
 const LIFETIME: Duration = Duration::from_secs(30);
@@ -28,7 +28,7 @@ pub(crate) struct Secret([u8; 32]);
 
 impl Secret {
     pub(crate) fn random() -> Self {
-        Self(random::bytes())
+        Self(random_bytes())
     }
 
     /// Makes a pass for the server that has this secret. `stay` is how long that server is to keep the client
@@ -41,7 +41,7 @@ impl Secret {
     ) -> Option<Vec<u8>> {
         let expiry = millis(store_time.saturating_add(LIFETIME)).to_le_bytes();
         let stay = millis(stay).to_le_bytes();
-        let body = [&random::bytes::<16>()[..], &expiry, &stay, account.as_bytes()].concat();
+        let body = [&random_bytes::<16>()[..], &expiry, &stay, account.as_bytes()].concat();
         let pass = [&self.mac(&body).finalize().into_bytes()[..], &body].concat();
         (pass.len() <= MAX_PASS_SIZE).then_some(pass)
     }

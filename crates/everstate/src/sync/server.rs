@@ -89,7 +89,7 @@ impl Server {
         Self {
             transport,
             limits,
-            run: getrandom::u64().expect("the operating system has random numbers"),
+            run: u64::from_le_bytes(crate::runtime::random_bytes()),
             signature: Signature::of(schema),
             encoder: Encoder::new(numbering.clone(), false, limits.value_size),
             decoder: Decoder::new(numbering, true, limits.client_value_size),

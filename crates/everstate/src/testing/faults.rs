@@ -2,7 +2,7 @@
 
 use std::{
     ops::ControlFlow,
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use crate::{
@@ -28,7 +28,7 @@ struct State {
 
 /// The controls of one or more [`FaultyStore`]s. A clone controls the same stores.
 #[derive(Debug, Clone, Default)]
-pub struct Faults(Arc<(Mutex<State>, Condvar)>);
+pub struct Faults(Arc<Mutex<State>>);
 
 impl Faults {
     /// Puts a store under these controls.
@@ -59,7 +59,6 @@ impl Faults {
     /// While this is on, every call blocks, except a heartbeat's. Turn it off before the session is dropped.
     pub fn set_blocked(&self, is_blocked: bool) {
         self.state().is_blocked = is_blocked;
-        self.0.1.notify_all();
     }
 
     /// How many calls have been made to read or to count records, whatever became of them.
@@ -78,12 +77,14 @@ impl Faults {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn pass(&self) -> Result<(), StoreError> {
-        let state = self.0.1.wait_while(self.state(), |state| state.is_blocked);
-        match state.unwrap_or_else(PoisonError::into_inner).is_failing {
+        while self.state().is_blocked {
+            super::stall();
+        }
+        match self.state().is_failing {
             true => Err(StoreError::backend("the store is failing, as the test asked")),
             false => Ok(()),
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 /// From the bottom up, as in docs/architecture.md. Modules in one string do not use each other.
 const LAYERS: &[&str] = &[
-    "durable json_slip peer pool random text worker",
+    "durable json_slip peer pool runtime text",
     "buffer lock private_files transport value",
     "hook message",
     "stateful",

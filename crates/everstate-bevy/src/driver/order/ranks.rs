@@ -1,6 +1,6 @@
 //! Chooses the ranks of a list, and changes as few as it can.
 
-use std::time::SystemTime;
+use everstate::session::wall_clock;
 
 use crate::shape::Rank;
 
@@ -28,8 +28,7 @@ impl Ranks {
             ranks.extend((0..=count).rev().map(|back| high - back * step));
         }
         if ranks.len() < old.len() {
-            let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            let now = since_epoch.as_nanos().try_into().unwrap_or(Rank::MAX / 2);
+            let now = wall_clock().as_nanos().try_into().unwrap_or(Rank::MAX / 2);
             let highest = ranks.last().copied().unwrap_or_default();
             // Only a damaged or an edited save has a rank that leaves no room after it.
             if highest > Rank::MAX - GAP * u64::from(u32::MAX) {

@@ -1,7 +1,7 @@
 //! Workers and their clients at random play, under crashes, pauses and a failing store.
 //!
 //! A failure names its seed and prints all that happened. `EVERSTATE_FIRST_SEED` says where to start.
-//! A seed fixes the choices, but not the order in which the threads of several stores get their turn.
+//! A seed fixes the whole run, unless that is on PostgreSQL, whose clock and notifications are real.
 
 mod books;
 mod checks;
@@ -26,14 +26,17 @@ use everstate_bevy::{
 };
 use fastrand::Rng;
 
-use self::{books::Shared, crew::Worker, crowd::Client};
+use self::{
+    books::{Books, Shared},
+    crew::Worker,
+    crowd::Client,
+};
 use crate::fixture::{
     land, seeds,
     site::{LEASE, Site, game_on_land, with_postgres},
 };
 
 const SECOND: usize = 30;
-const SPARE_SEEDS: u64 = 48;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -136,8 +139,8 @@ impl Run<'_> {
     }
 }
 
-/// Gives how often each thing happened, or why the run has failed.
-fn simulate(kind: Kind, seed: u64, site: Option<&Site<'_>>) -> Result<books::Tally, String> {
+/// Gives the books of a run, or why it has failed.
+fn simulate(kind: Kind, seed: u64, site: Option<&Site<'_>>) -> Result<Books, String> {
     let (books, mut random) = (Shared::new(seed), Rng::with_seed(seed));
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
         let shared = books.clone();
@@ -148,7 +151,7 @@ fn simulate(kind: Kind, seed: u64, site: Option<&Site<'_>>) -> Result<books::Tal
         Run { game, site, books, plan, random, now: 0, workers, clients, overdue, operator }.play();
     }));
     let mut books = books.lock();
-    outcome.map(|()| std::mem::take(&mut books.tally)).map_err(|panic| {
+    outcome.map(|()| std::mem::take(&mut *books)).map_err(|panic| {
         books.journal.iter().for_each(|line| eprintln!("[{seed}] {line}"));
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
@@ -156,24 +159,48 @@ fn simulate(kind: Kind, seed: u64, site: Option<&Site<'_>>) -> Result<books::Tal
     })
 }
 
-/// Tries `count` seeds, and then a few more until each of `expected` has happened.
-fn sweep(count: u64, expected: &[&str], run: impl Fn(u64) -> Result<books::Tally, String>) {
+/// Tries `count` seeds. Unless the environment has chosen those, each of `expected` has to happen in one.
+fn sweep(count: u64, expected: &[&str], run: impl Fn(u64) -> Result<Books, String>) {
     let first = std::env::var("EVERSTATE_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
     let (mut total, mut failures) = (BTreeMap::<_, usize>::new(), Vec::new());
-    let mut missing = expected.to_vec();
-    for tried in 0..count + SPARE_SEEDS {
-        if tried >= count && (missing.is_empty() || !failures.is_empty()) {
-            break;
-        }
-        match run(first + tried) {
-            Ok(tally) => tally.into_iter().for_each(|it| *total.entry(it.0).or_default() += it.1),
+    for seed in first..first + count {
+        match run(seed) {
+            Ok(books) => {
+                eprintln!("seed {seed}: {:?}", books.tally);
+                for (what, times) in books.tally {
+                    *total.entry(what).or_default() += times;
+                }
+            }
             Err(failure) => failures.push(failure),
         }
-        missing.retain(|it| !total.contains_key(it));
     }
-    eprintln!("{total:?}");
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
-    assert!(missing.is_empty(), "no run had {missing:?}");
+    let is_chosen = first > 0 || std::env::var_os("EVERSTATE_SEEDS").is_some();
+    let missing = Vec::from_iter(expected.iter().filter(|&what| !total.contains_key(what)));
+    assert!(is_chosen || missing.is_empty(), "no run had {missing:?}");
+}
+
+/// A run's journal, less the first half of each generated key, which is what keeps two runs' keys apart.
+fn journal(kind: Kind, seed: u64) -> Vec<String> {
+    let site = (kind == Kind::Sqlite).then(Site::on_sqlite);
+    let books = simulate(kind, seed, site.as_ref()).unwrap();
+    let is_key = |word: &str| word.len() == 24 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let without_prefixes = |line: &String| {
+        let keys = line.split(|c: char| !c.is_alphanumeric()).filter(|word| is_key(word));
+        keys.fold(line.clone(), |line, key| line.replace(key, &key[12..]))
+    };
+    books.journal.iter().map(without_prefixes).collect()
+}
+
+#[test]
+fn a_seed_repeats_its_run_exactly() {
+    for seed in 0..seeds().div_ceil(6) {
+        let kind = if seed % 4 == 1 { Kind::Sqlite } else { Kind::Memory };
+        let [first, second] = [(); 2].map(|()| journal(kind, seed));
+        let difference = first.iter().zip(&second).find(|(one, other)| one != other);
+        assert_eq!((difference, first.len()), (None, second.len()), "seed {seed}");
+        assert!(first.len() > 50, "{first:?}");
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The writes of one call, which take effect only once they are all decided.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use super::{Shared, Slot, Writer};
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Audience, ClientIndex, Interest, Key, PUBLIC, Reach, Zone, grid::Point};
+use super::{Audience, ClientIndex, Interest, Key, PUBLIC, Reach, Zone};
 use crate::{
     ledger::{Ledger, Slot},
     sync::slots::SlotSet,
@@ -128,7 +128,7 @@ impl Interest {
         }
         let detail = self.detail_mut(slot);
         let old_keys = mem::take(&mut detail.keys);
-        let anchor = detail.anchor.unwrap_or(Point::default());
+        let anchor = detail.anchor.unwrap_or_default();
         for &key in old_keys.iter().filter(|key| !keys.contains(key)) {
             self.edit(key, |bucket| _ = bucket.listed.remove(&slot));
         }

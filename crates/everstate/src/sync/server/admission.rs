@@ -129,7 +129,7 @@ impl Server {
         if let Some(peer) =
             peer.filter(|peer| peer.stage == Stage::AwaitingLogin && peer.challenge.is_none())
         {
-            let challenge = peer.challenge.insert(crate::random::bytes());
+            let challenge = peer.challenge.insert(crate::runtime::random_bytes());
             peer.channel.send_aside(&mut *self.transport, tag::CHALLENGE, challenge);
             self.transport.flush();
         }

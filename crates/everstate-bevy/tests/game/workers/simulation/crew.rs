@@ -188,8 +188,6 @@ impl Run<'_> {
             Fault::Stalled => worker.line.set_stall(is_on.then(|| self.random.usize(..24))),
         }
         if let Some(peer) = worker.peer {
-            let is_slow = worker.has(Fault::Blocked) || worker.has(Fault::Stalled);
-            self.game.set_waits_for_store(peer, !is_slow);
             self.game.set_paused(peer, worker.is_paused());
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{
     ops::ControlFlow,
-    sync::{Arc, Condvar, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use everstate_bevy::{
@@ -11,6 +11,7 @@ use everstate_bevy::{
     store::{
         Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, Select, Store, StoreError,
     },
+    testing::stall,
 };
 use fastrand::Rng;
 
@@ -25,7 +26,7 @@ struct State {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Line(Arc<(Mutex<State>, Condvar)>);
+pub(super) struct Line(Arc<Mutex<State>>);
 
 impl Line {
     pub(super) fn set_noise(&self, noise: Option<Rng>) {
@@ -34,7 +35,6 @@ impl Line {
 
     pub(super) fn set_stall(&self, stalls_in: Option<usize>) {
         self.state().stalls_in = stalls_in;
-        self.0.1.notify_all();
     }
 
     pub(super) fn wrap(
@@ -48,13 +48,16 @@ impl Line {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.0.lock().unwrap()
+        self.0.lock().unwrap()
     }
 
     /// Carries one request or one reply.
     fn carry(&self) -> Result<(), StoreError> {
-        let mut state = self.0.1.wait_while(self.state(), |it| it.stalls_in == Some(0)).unwrap();
-        state.stalls_in.iter_mut().for_each(|count| *count -= 1);
+        while self.state().stalls_in == Some(0) {
+            stall();
+        }
+        let mut state = self.state();
+        state.stalls_in = state.stalls_in.map(|count| count - 1);
         match state.noise.as_mut().is_some_and(|noise| noise.usize(..6) == 0) {
             true => Err(StoreError::backend("the line is noisy")),
             false => Ok(()),

@@ -5,9 +5,15 @@ use everstate::{__private::NetMessage, ClientId, session::Session};
 
 use crate::{
     Bevy, LoadError, WorldSetup,
-    driver::{Contents, OpenWorld, Request, request, with_open_world},
+    apply::Contents,
     engine::handle,
-    messages::{self, ReplyTo, To},
+    frame::{
+        self,
+        requests::{Request, request},
+    },
+    info::with_open_world,
+    messages::{ReplyTo, To},
+    open_world::OpenWorld,
     place::{Container, ContainerFailed, Drained, ReadFailed, Selection},
 };
 
@@ -245,12 +251,12 @@ impl EverstateCommands for Commands<'_, '_> {
 
     #[cfg(feature = "files")]
     fn save_world(&mut self, request: crate::file::SaveFile) {
-        queue(self, Request::file(crate::driver::FileRequest::Save(request)));
+        queue(self, Request::file(crate::file::FileRequest::Save(request)));
     }
 
     #[cfg(feature = "files")]
     fn load_world(&mut self, request: crate::file::LoadFile) {
-        queue(self, Request::file(crate::driver::FileRequest::Load(request)));
+        queue(self, Request::file(crate::file::FileRequest::Load(request)));
     }
 
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>) {
@@ -289,11 +295,17 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn send<M: NetMessage<Bevy>>(&mut self, to: To, message: M) {
-        queue(self, Request::Other(Box::new(move |world| messages::send(world, to, message))));
+        queue(
+            self,
+            Request::Other(Box::new(move |world| frame::messages::send(world, to, message))),
+        );
     }
 
     fn reply<M: NetMessage<Bevy>>(&mut self, to: ReplyTo<M>, reply: M::Reply) {
-        queue(self, Request::Other(Box::new(move |world| messages::reply(world, to, &reply))));
+        queue(
+            self,
+            Request::Other(Box::new(move |world| frame::messages::reply(world, to, &reply))),
+        );
     }
 }
 

@@ -2,17 +2,17 @@
 
 use std::{fmt, io::Write, path::PathBuf};
 
-use bevy_ecs::{prelude::*, query::QueryFilter};
-pub use everstate::file::{
-    DEFAULT_GENERATIONS, DEFAULT_LIMIT, FileError, FileErrorKind, Header, LoadFile, MAGIC,
-    MAX_LABEL_SIZE, VERSION, WorldFile, kept, recover, remove, reset_account,
-};
+use bevy_ecs::{change_detection::Tick, prelude::*, query::QueryFilter};
 use everstate::{
     Handle,
     evolution::{Note, Unreadable},
 };
 
-use crate::{component_fns::unfiltered, engine::handle, markers::Life};
+use crate::{ecs::unfiltered, engine::handle, markers::Life};
+pub use everstate::file::{
+    DEFAULT_GENERATIONS, DEFAULT_LIMIT, FileError, FileErrorKind, Header, LoadFile, MAGIC,
+    MAX_LABEL_SIZE, VERSION, WorldFile, kept, recover, remove, reset_account,
+};
 
 /// A request for [`save_world`](crate::EverstateCommands::save_world).
 #[must_use]
@@ -150,4 +150,17 @@ pub struct FileFailed {
     pub is_save: bool,
     /// Which file, and why.
     pub error: FileError,
+}
+
+pub(crate) enum FileRequest {
+    Save(SaveFile),
+    Load(LoadFile),
+}
+
+#[derive(Default)]
+pub(crate) struct FileRequests {
+    /// They wait for the cut, so that a filter sees the very world that is saved.
+    pub(crate) asked: Vec<FileRequest>,
+    /// When the label that the session has was written.
+    pub(crate) label_tick: Option<Tick>,
 }

@@ -12,7 +12,12 @@ use everstate::{
     session::{LinkStats, Status, Traffic},
 };
 
-use crate::{driver::Shared, engine, place::Container};
+use crate::{
+    engine,
+    open_world::{Loan, OpenWorld, Shared},
+    place::Container,
+    setup::Endpoint,
+};
 
 /// One request for a checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,14 +31,6 @@ impl Ticket {
     pub(crate) fn covers(self, other: Self) -> bool {
         self.world == other.world && self.tick >= other.tick
     }
-}
-
-/// Where a server can be reached.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Endpoint {
-    pub(crate) address: SocketAddr,
-    #[cfg(feature = "quic")]
-    pub(crate) fingerprint: crate::Fingerprint,
 }
 
 /// The state of the open world. Take it as `Res<Everstate>`; changes go through
@@ -203,4 +200,26 @@ impl Everstate {
     pub(crate) fn ticket(&self, tick: Tick) -> Ticket {
         Ticket { world: self.saved.len(), tick }
     }
+}
+
+/// Runs `work` with both the world and the session, unless there is none or it is already in use.
+///
+/// An app can outlive a panic, through its error handler. One in an observer or a serializer that
+/// `work` ran leaves the world half applied or half published, so the session ends without saving it.
+pub(crate) fn with_open_world<R>(
+    world: &mut World,
+    work: impl FnOnce(&mut World, &mut OpenWorld) -> R,
+) -> Option<R> {
+    let mut loan = Loan::take(&world.resource::<Everstate>().shared, true);
+    let result = loan.open().map(|open| work(world, open));
+    loan.is_fragile = false;
+    result
+}
+
+/// Like [`with_open_world`], for running hooks, between any two of which the session is whole.
+pub(crate) fn with_open_world_for_hooks<R>(
+    world: &mut World,
+    work: impl FnOnce(&mut World, &mut OpenWorld) -> R,
+) -> Option<R> {
+    Loan::take(&world.resource::<Everstate>().shared, false).open().map(|open| work(world, open))
 }

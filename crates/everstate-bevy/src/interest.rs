@@ -10,11 +10,7 @@ use everstate::{
     session::{Reach, Session, Sight},
 };
 
-use crate::{
-    Bevy, Replicated, Stateful, Value,
-    place::Cargo,
-    relation::{Relations, ancestors, wholes},
-};
+use crate::{Bevy, Replicated, Stateful, Value};
 
 /// This entity's [`Owner`](crate::Owner) sees the world from it: its scope, its rooms and its position.
 ///
@@ -87,6 +83,11 @@ impl Rooms {
     /// Those that it is in, in order.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.rooms.iter().filter(|(_, only_watches)| !**only_watches).map(|(name, _)| name.as_str())
+    }
+
+    pub(crate) fn add_to(&self, sight: &mut Sight) {
+        sight.rooms.extend(self.iter().map(str::to_owned));
+        sight.watched_rooms.extend(self.rooms.keys().cloned());
     }
 }
 
@@ -168,6 +169,19 @@ impl Audience {
             false
         });
     }
+
+    pub(crate) fn add_to(mut self, sight: &mut Sight, session: &Session<Bevy>) {
+        sight.reach = match self.base {
+            Base::Usual => Reach::Usual,
+            Base::AnyDistance => Reach::AnyDistance,
+            Base::Everyone => Reach::Everyone,
+            Base::Nobody => Reach::Nobody,
+        };
+        self.resolve(session);
+        sight.accounts.extend(self.accounts);
+        let exceptions = self.exceptions.into_iter();
+        sight.exceptions.extend(exceptions.filter_map(|(client, sees)| Some((client, sees?))));
+    }
 }
 
 /// This entity's claim on a client's bandwidth when that is short, from 0.001 to 1,000.
@@ -177,58 +191,3 @@ impl Audience {
 #[derive(Component, Debug, Clone, Copy, PartialEq)]
 #[component(immutable)]
 pub struct Priority(pub f32);
-
-/// A whole that is not replicated passes on what the entity lacks, since clients cannot follow it.
-///
-/// A part by a relationship is not in its target's space. So one that has a scope, or that `is_ranged`, is seen by those.
-pub(crate) fn sight(
-    world: &World,
-    entity: EntityRef<'_>,
-    is_ranged: bool,
-    session: &Session<Bevy>,
-) -> Sight {
-    fn nearest<'w, C: Component>(world: &'w World, entity: EntityRef<'w>) -> Option<&'w C> {
-        let above = wholes(world, entity).skip(1).take_while(|it| !it.contains::<Replicated>());
-        [entity].into_iter().chain(above).find_map(|it| it.get())
-    }
-
-    let mut sight = Sight::default();
-    sight.is_viewer = entity.contains::<Viewer>();
-    let mut scope = nearest::<Scope>(world, entity);
-    // An item is a part of its target even if it has a parent, as long as that is not tracked.
-    let is_item = |member: EntityRef<'_>| {
-        let mut linked = world.resource::<Relations>().linked();
-        !member.contains::<Cargo>() && linked.any(|relation| (relation.target)(member).is_some())
-    };
-    sight.is_apart = (is_ranged || scope.is_some())
-        && !ancestors(world, entity).any(|it| it.contains::<Replicated>())
-        && wholes(world, entity).any(is_item);
-    if sight.is_apart && scope.is_none() {
-        scope = wholes(world, entity).find_map(|it| it.get());
-    }
-    if let Some(scope) = scope {
-        sight.scope.clone_from(&scope.0);
-    }
-    if let Some(rooms) = nearest::<Rooms>(world, entity) {
-        sight.rooms.extend(rooms.iter().map(str::to_owned));
-        sight.watched_rooms.extend(rooms.rooms.keys().cloned());
-    }
-    if let Some(audience) = nearest::<Audience>(world, entity) {
-        sight.reach = match audience.base {
-            Base::Usual => Reach::Usual,
-            Base::AnyDistance => Reach::AnyDistance,
-            Base::Everyone => Reach::Everyone,
-            Base::Nobody => Reach::Nobody,
-        };
-        let mut audience = audience.clone();
-        audience.resolve(session);
-        sight.accounts.extend(audience.accounts);
-        sight.exceptions.extend(
-            audience.exceptions.into_iter().filter_map(|(client, sees)| Some((client, sees?))),
-        );
-    }
-    if let Some(&Priority(priority)) = entity.get() {
-        sight.priority = priority;
-    }
-    sight
-}

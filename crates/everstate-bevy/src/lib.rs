@@ -34,27 +34,30 @@
 //!
 //! This release is for Bevy 0.20, whatever its features.
 
+mod apply;
 mod commands;
 mod component_fns;
 pub mod conditions;
 #[cfg(feature = "diagnostics")]
 mod diagnostics;
-mod driver;
+mod ecs;
 mod engine;
 pub mod events;
 #[cfg(feature = "files")]
 pub mod file;
-mod hooks;
+mod frame;
 mod info;
 mod interest;
 mod markers;
 pub mod messages;
+mod notify;
+mod open_world;
 pub mod place;
 mod plugin;
 mod prefab;
-mod relation;
+mod proxy;
+mod report;
 mod setup;
-mod shape;
 #[cfg(feature = "transform")]
 mod smooth;
 #[cfg(feature = "testing")]
@@ -89,16 +92,17 @@ pub use everstate_derive::{
 pub use everstate_quic::{self as quic, Fingerprint, Trust};
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub use everstate_sql as sql;
-pub use hooks::{EntityHooks, Hooks};
 pub use info::{Everstate, Ticket};
 pub use interest::{Audience, Priority, Rooms, Scope, Viewer};
 pub use markers::{Absent, Detached, Owned, Owner, Persistent, Replicated};
+pub use notify::hooks::{EntityHooks, Hooks};
 pub use plugin::{EverstatePlugin, EverstateSystems};
 pub use prefab::Prefab;
+pub use proxy::{Proxy, Writable};
 pub use setup::WorldSetup;
 #[cfg(feature = "transform")]
 pub use smooth::SmoothTransform;
-pub use track::{Proxy, TrackApp, Writable};
+pub use track::TrackApp;
 
 /// The manual's examples are tests.
 #[cfg(doctest)]
@@ -169,7 +173,7 @@ pub mod __private {
 
     pub use crate::{
         engine::{Bevy, entity},
-        hooks::hook_event,
+        notify::hooks::hook_event,
         track::derived::{Derived, TypeProbe, message, probes},
     };
     pub use inventory::submit;

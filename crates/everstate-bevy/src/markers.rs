@@ -1,6 +1,6 @@
 //! The components that say what is done with an entity.
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use everstate::ClientId;
 
 /// This entity's `#[persist]` fields are saved, and it is restored when its world opens.
@@ -52,7 +52,7 @@ pub struct Detached;
 
 /// How far the plugin has taken an entity. Everything that it may have to sweep has this.
 #[derive(Component, Debug, Default, Clone, Copy, PartialEq, Eq)]
-#[component(clone_behavior = Ignore, on_discard = crate::driver::on_life_ended)]
+#[component(clone_behavior = Ignore, on_discard = on_life_ended)]
 pub(crate) enum Life {
     /// Marked, and no part of the open world yet.
     #[default]
@@ -71,5 +71,44 @@ pub(crate) enum Life {
 impl Life {
     pub(crate) fn is_in_world(self) -> bool {
         !matches!(self, Self::Outside | Self::Resource)
+    }
+
+    /// Changes an entity's stage without counting as a touch.
+    pub(crate) fn set(world: &mut World, entity: Entity, life: Self) {
+        if let Some(mut current) = world.get_mut::<Self>(entity) {
+            *current = life;
+        }
+    }
+
+    /// Runs an entity's stop events, if it has started, and changes its stage.
+    pub(crate) fn stop(world: &mut World, entity: Entity, next: Self) {
+        (world.resource::<StopEvents>().in_place)(world, entity, next);
+    }
+}
+
+/// How an entity's stop events are run. The frame sets this, for the code that is below `notify`.
+#[derive(Resource, Clone, Copy)]
+pub(crate) struct StopEvents {
+    /// For an entity that stays in Bevy's world, and goes on to the given stage.
+    pub(crate) in_place: fn(&mut World, Entity, Life),
+    /// For a started entity that is being despawned, with whether it is owned.
+    pub(crate) in_despawn: fn(&mut DeferredWorld<'_>, Entity, bool),
+}
+
+/// A despawn cannot wait for the tick: its stop events have to run while the components are there.
+///
+/// This is a hook, since an event that is triggered inside one observer has Bevy run the other observers
+/// of that removal once for each component that they name.
+fn on_life_ended(mut world: DeferredWorld<'_>, HookContext { entity, .. }: HookContext) {
+    if let Some(&Life::Started { is_owned }) = world.get(entity) {
+        (world.resource::<StopEvents>().in_despawn)(&mut world, entity, is_owned);
+    }
+}
+
+pub(crate) fn mark_owned(world: &mut World, entity: Entity, is_owned: bool) {
+    match world.get_entity_mut(entity) {
+        Ok(mut entity) if is_owned => _ = entity.insert_if_new(Owned),
+        Ok(mut entity) => _ = entity.remove::<Owned>(),
+        Err(_) => {}
     }
 }

@@ -9,15 +9,10 @@ use bevy_ecs::prelude::*;
 use everstate::{
     __private::{Delivery, NetMessage},
     ClientId,
-    session::{self, Answer, Received, ReplyError, RequestId, SendError},
+    session::{Answer, Received, ReplyError, RequestId, SendError},
 };
 
-use crate::{
-    Bevy,
-    driver::{report_address, with_open_world},
-    engine::{entity, handle},
-    events::SendFailed,
-};
+use crate::{Bevy, engine::entity, events::SendFailed};
 
 /// Whom a message is for. A host's own player counts as a client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,7 +75,7 @@ impl<M: NetMessage<Bevy, Reply: fmt::Debug> + fmt::Debug> fmt::Debug for Replied
 }
 
 /// Names one message that has arrived. It can be kept, to reply later.
-pub struct ReplyTo<M>(Option<RequestId>, PhantomData<fn() -> M>);
+pub struct ReplyTo<M>(pub(crate) Option<RequestId>, PhantomData<fn() -> M>);
 
 impl<M> Clone for ReplyTo<M> {
     fn clone(&self) -> Self {
@@ -95,6 +90,10 @@ impl<M> fmt::Debug for ReplyTo<M> {
         f.debug_tuple("ReplyTo").finish_non_exhaustive()
     }
 }
+
+/// The open world's types of message, in the order of their ids.
+#[derive(Resource)]
+pub(crate) struct MessageTypes(pub(crate) Vec<MessageFns>);
 
 /// Triggers the events of one type of message.
 #[derive(Clone, Copy)]
@@ -147,36 +146,7 @@ fn warn_if_unobserved<M: NetMessage<Bevy>, E: Event>(world: &World, event: &str)
     }
 }
 
-pub(crate) fn send<M: NetMessage<Bevy>>(world: &mut World, to: To, message: M) {
-    if let To::Owner(entity) | To::Observers(entity) = to {
-        with_open_world(world, |world, open| report_address(world, open, entity));
-    }
-    let to = match to {
-        To::Server => session::To::Server,
-        To::Client(client) => session::To::Client(client),
-        To::Owner(entity) => session::To::Owner(handle(entity)),
-        To::Observers(entity) => session::To::Observers(handle(entity)),
-        To::Everyone => session::To::Everyone,
-    };
-    let result = with_open_world(world, |_, open| open.session.send(to, &message));
-    if let Err(error) = result.unwrap_or_else(|| Err(SendError::not_connected(M::name()))) {
-        report(world, error.clone());
-        if M::DELIVERY == Delivery::Request {
-            let result = Err(ReplyError::NotSent(error));
-            world.trigger(Replied { client: None, request: message, result });
-        }
-    }
-}
-
-pub(crate) fn reply<M: NetMessage<Bevy>>(world: &mut World, to: ReplyTo<M>, reply: &M::Reply) {
-    let result =
-        to.0.and_then(|to| with_open_world(world, |_, open| open.session.reply::<M>(to, reply)));
-    if let Some(Err(error)) = result {
-        report(world, error);
-    }
-}
-
-pub(crate) fn report(world: &mut World, error: SendError) {
+pub(crate) fn report_failure(world: &mut World, error: SendError) {
     match error {
         SendError::NotConnected { .. } => tracing::debug!("{error}"),
         SendError::Clamped { .. } => tracing::warn!("{error}"),

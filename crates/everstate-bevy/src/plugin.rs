@@ -4,9 +4,10 @@ use bevy_app::{MainScheduleOrder, prelude::*};
 use bevy_ecs::{prelude::*, schedule::ScheduleLabel};
 
 use crate::{
-    Audience, Everstate, EverstateCommands, Rooms, Scope, TrackApp, WorldSetup, driver, prefab,
-    shape::{ChildOrder, RelationOrder, SavedScale},
-    track::Tracked,
+    Everstate, EverstateCommands, WorldSetup,
+    frame::{self, quitting, transitions},
+    prefab,
+    track::{self, Tracked},
 };
 
 /// Adds Everstate to an app, with no world open.
@@ -63,21 +64,19 @@ impl Plugin for EverstatePlugin {
         }
         app.insert_resource(Everstate::closed())
             .init_resource::<Tracked>()
-            .add_systems(PreStartup, driver::follow_transitions)
+            .add_systems(PreStartup, transitions::follow_transitions)
             .add_systems(
                 PreUpdate,
-                (driver::receive, driver::follow_requests)
+                (frame::receive, quitting::follow_requests)
                     .chain()
                     .in_set(EverstateSystems::Receive),
             )
-            .add_systems(Last, driver::tick.in_set(EverstateSystems::Tick))
-            .add_systems(BeforeExit, driver::close_on_exit);
+            .add_systems(Last, frame::tick.in_set(EverstateSystems::Tick))
+            .add_systems(BeforeExit, quitting::close_on_exit);
         app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, BeforeExit);
-        driver::install(app.world_mut());
+        frame::install(app.world_mut());
         prefab::install(app.world_mut());
-        app.track::<Scope>().track::<Rooms>().track::<Audience>();
-        app.track::<ChildOrder>().track::<RelationOrder>().track::<SavedScale>();
-        Tracked::add_own(app.world_mut());
+        track::install(app);
     }
 
     /// A resource that only its derive tracks is initialized before the first system runs.

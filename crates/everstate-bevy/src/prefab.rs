@@ -7,8 +7,6 @@ use std::{
 
 use bevy_ecs::{component::ComponentId, prelude::*};
 
-use crate::track::Tracked;
-
 /// This entity is an instance of the [prefab](crate::TrackApp::prefab) with this name.
 ///
 /// Inserting it adds whatever the entity lacks of the prefab's bundle. The name is saved and sent, so
@@ -28,6 +26,10 @@ impl Prefab {
         &self.0
     }
 }
+
+/// The prefabs that the app has added.
+#[derive(Resource, Default)]
+pub(crate) struct Prefabs(pub(crate) Vec<Recipe>);
 
 type Apply = dyn Fn(&mut World, Entity) + Send + Sync;
 
@@ -72,6 +74,7 @@ impl Recipe {
 }
 
 pub(crate) fn install(world: &mut World) {
+    world.init_resource::<Prefabs>();
     world.add_observer(|on: On<'_, '_, Insert<Prefab>>, mut commands: Commands<'_, '_>| {
         let entity = on.entity;
         commands.queue(move |world: &mut World| instantiate(world, entity));
@@ -82,7 +85,7 @@ fn instantiate(world: &mut World, entity: Entity) {
     let Some(Prefab(name)) = world.get(entity) else {
         return;
     };
-    match world.resource::<Tracked>().prefabs.iter().find(|recipe| recipe.name == *name) {
+    match world.resource::<Prefabs>().0.iter().find(|recipe| recipe.name == *name) {
         Some(recipe) => recipe.apply.clone()(world, entity),
         None => tracing::error!(
             "{entity} is an instance of {name:?}: no prefab has that name, so it is saved without one. Is a call to `app.prefab` missing?"

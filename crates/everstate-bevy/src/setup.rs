@@ -9,11 +9,13 @@ mod quic;
 use std::{
     error::Error,
     fmt,
+    net::SocketAddr,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use bevy_ecs::prelude::*;
 use everstate::{
     Role,
     account::PlayerKey,
@@ -24,7 +26,6 @@ use everstate::{
 };
 
 use self::addresses::Connector;
-use crate::info::Endpoint;
 
 pub(crate) type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
 /// It is told whether the server is a worker.
@@ -305,3 +306,11 @@ impl WorldSetup {
 
 /// The last is the text by which a client reaches this server.
 type Listening = (Box<dyn Transport>, Option<Endpoint>, String);
+
+/// Where a server can be reached.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Endpoint {
+    pub(crate) address: SocketAddr,
+    #[cfg(feature = "quic")]
+    pub(crate) fingerprint: crate::Fingerprint,
+}

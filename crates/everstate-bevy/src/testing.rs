@@ -33,7 +33,11 @@ use bevy_ecs::prelude::*;
 use everstate::session::{Executor, Status};
 pub use everstate::{store::MemoryStore, testing::*};
 
-use crate::{Everstate, EverstateCommands, EverstatePlugin, PlayerKey, WorldSetup, driver};
+use crate::{
+    Everstate, EverstateCommands, EverstatePlugin, PlayerKey, WorldSetup,
+    frame::{opening::AppExecutor, quitting::Quitting},
+    info::with_open_world,
+};
 
 /// One app of a [`TestGame`]. Indexing the game with it gives that app's `World`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -108,8 +112,8 @@ impl TestGame {
     /// Adds an app with no world open.
     pub fn add(&mut self) -> Peer {
         let mut app = App::new();
-        app.add_plugins(EverstatePlugin).insert_resource(driver::Quitting::ignoring_signals());
-        app.insert_resource(driver::AppExecutor(Executor::Turns(self.turns.another())));
+        app.add_plugins(EverstatePlugin).insert_resource(Quitting::ignoring_signals());
+        app.insert_resource(AppExecutor(Executor::Turns(self.turns.another())));
         (self.build)(&mut app);
         app.finish();
         app.cleanup();
@@ -233,7 +237,7 @@ impl TestGame {
         for _ in 0..2 {
             for app in self.apps.iter_mut().flatten().filter(|app| is_authority(app)) {
                 let is_free = turns(app).is_free();
-                driver::with_open_world(app.world_mut(), |_, open| match is_free {
+                with_open_world(app.world_mut(), |_, open| match is_free {
                     true => open.session.wait_for_renewal(),
                     false => open.session.wait_for_store(),
                 });
@@ -258,7 +262,7 @@ impl Drop for TestGame {
 }
 
 fn turns(app: &App) -> &Turns {
-    match &app.world().resource::<driver::AppExecutor>().0 {
+    match &app.world().resource::<AppExecutor>().0 {
         Executor::Turns(turns) => turns,
         _ => unreachable!("every app of the test kit takes turns"),
     }

@@ -1,16 +1,19 @@
 //! Tells the plugin which types to track.
 
+mod access;
+mod births;
 mod catalog;
 pub(crate) mod derived;
+mod disabling;
+mod linking;
 mod refusals;
+mod tracked;
+mod typed;
 
 use std::{any::TypeId, sync::Arc};
 
 use bevy_app::App;
-use bevy_ecs::{
-    component::{Immutable, Mutable},
-    prelude::*,
-};
+use bevy_ecs::prelude::*;
 use everstate::{
     __private::NetMessage,
     Stateful,
@@ -18,17 +21,20 @@ use everstate::{
     place::Frame,
 };
 
-use self::catalog::{Tracker, admitted};
-pub(crate) use self::{
-    catalog::{Catalog, Tracked},
-    refusals::Refusals,
+use self::{
+    access::{Direct, Through},
+    catalog::{Catalog, Tracker, admitted},
 };
+pub(crate) use self::{refusals::Refusals, tracked::Tracked};
 use crate::{
-    Bevy,
-    component_fns::{Direct, Through},
-    driver::{Accessor, Accessors, Locator},
+    Audience, Bevy, Proxy, Rooms, Scope, Writable,
+    ecs::{
+        accessors::{Accessor, Accessors},
+        locator::Locator,
+        shape::{ChildOrder, RelationOrder, SavedScale},
+    },
     place::Pose,
-    prefab::Recipe,
+    prefab::{Prefabs, Recipe},
 };
 
 /// Says what an app tracks, where the derives do not. Servers and clients can do so in any order, and
@@ -133,99 +139,10 @@ pub trait TrackApp: sealed::IsApp {
     fn schema(&mut self) -> SchemaFile;
 }
 
-/// Declares the state of a component that you cannot add a derive to.
-///
-/// ```
-/// # use {bevy_app::prelude::*, bevy_ecs::prelude::*, everstate_bevy::prelude::*};
-/// #[derive(Stateful, Default)]
-/// #[stateful(name = "Name")]
-/// struct NameState(#[persist] String);
-///
-/// impl Proxy for NameState {
-///     type Of = Name;
-///
-///     fn capture(name: &Name) -> Self {
-///         Self(name.to_string())
-///     }
-///
-///     fn build(self) -> Name {
-///         Name::new(self.0)
-///     }
-///
-///     fn apply(self, name: &mut Name) {
-///         name.set(self.0);
-///     }
-/// }
-/// ```
-pub trait Proxy: Stateful<Bevy> {
-    /// The component.
-    type Of: Writable;
-
-    /// Takes the state from a component.
-    fn capture(component: &Self::Of) -> Self;
-
-    /// Makes a component with this state.
-    fn build(self) -> Self::Of;
-
-    /// Gives a component this state, and leaves alone what the state does not cover.
-    fn apply(self, component: &mut Self::Of);
-}
-
-/// Any component or resource. An immutable one is changed as if it were inserted again.
-pub trait Writable: Component + sealed::Modify {}
-
-impl<T: Component + sealed::Modify> Writable for T {}
-
-pub(crate) mod sealed {
-    use super::{App, Component, EntityWorldMut, Immutable, Mutable};
-
+mod sealed {
     pub trait IsApp {}
 
-    impl IsApp for App {}
-
-    pub trait Modify: Sized {
-        fn modify<R>(
-            entity: &mut EntityWorldMut<'_>,
-            change: impl FnOnce(&mut Self) -> R,
-        ) -> Option<R>;
-    }
-
-    #[diagnostic::do_not_recommend]
-    impl<T: Component<Mutability: Mode<T>>> Modify for T {
-        #[inline]
-        fn modify<R>(
-            entity: &mut EntityWorldMut<'_>,
-            change: impl FnOnce(&mut Self) -> R,
-        ) -> Option<R> {
-            T::Mutability::modify(entity, change)
-        }
-    }
-
-    pub trait Mode<T> {
-        fn modify<R>(
-            entity: &mut EntityWorldMut<'_>,
-            change: impl FnOnce(&mut T) -> R,
-        ) -> Option<R>;
-    }
-
-    impl<T: Component<Mutability = Mutable>> Mode<T> for Mutable {
-        #[inline]
-        fn modify<R>(
-            entity: &mut EntityWorldMut<'_>,
-            change: impl FnOnce(&mut T) -> R,
-        ) -> Option<R> {
-            entity.get_mut::<T>().map(|mut component| change(&mut component))
-        }
-    }
-
-    impl<T: Component> Mode<T> for Immutable {
-        fn modify<R>(
-            entity: &mut EntityWorldMut<'_>,
-            change: impl FnOnce(&mut T) -> R,
-        ) -> Option<R> {
-            entity.modify_component(change)
-        }
-    }
+    impl IsApp for super::App {}
 }
 
 impl TrackApp for App {
@@ -253,7 +170,7 @@ impl TrackApp for App {
 
     #[track_caller]
     fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self {
-        admitted(self.world_mut().get_resource_or_init::<Tracked>().explicit.add_message::<M>());
+        admitted(explicit(self).add_message::<M>());
         self
     }
 
@@ -294,7 +211,7 @@ impl TrackApp for App {
 
     #[cfg(feature = "transform")]
     fn place_by_transform(&mut self) -> &mut Self {
-        use crate::driver::transform;
+        use crate::ecs::accessors::transform;
 
         if !self.world().contains_resource::<Locator>() {
             self.locate_by(|component| transform::get(component).pose.position);
@@ -318,37 +235,41 @@ impl TrackApp for App {
 
     #[track_caller]
     fn migrate<Shape>(&mut self, migration: impl Migration<Bevy, Shape>) -> &mut Self {
-        admitted(
-            self.world_mut().get_resource_or_init::<Tracked>().explicit.registry.migrate(migration),
-        );
+        admitted(explicit(self).registry.migrate(migration));
         self
     }
 
     #[track_caller]
     fn drop_component(&mut self, name: &str) -> &mut Self {
-        admitted(
-            self.world_mut()
-                .get_resource_or_init::<Tracked>()
-                .explicit
-                .registry
-                .drop_component(name),
-        );
+        admitted(explicit(self).registry.drop_component(name));
         self
     }
 
     #[track_caller]
     fn prefab<B: Bundle, M>(&mut self, name: &str, bundle: impl IntoSystem<(), B, M>) -> &mut Self {
-        let mut tracked = self.world_mut().get_resource_or_init::<Tracked>();
-        assert!(
-            tracked.prefabs.iter().all(|it| it.name != name),
-            "there are two prefabs named {name:?}"
-        );
-        admitted(tracked.explicit.registry.prefab(name, &[], false));
-        tracked.prefabs.push(Recipe::new(name, IntoSystem::into_system(bundle)));
+        let prefabs = self.world_mut().get_resource_or_init::<Prefabs>();
+        let is_new = prefabs.0.iter().all(|recipe| recipe.name != name);
+        assert!(is_new, "there are two prefabs named {name:?}");
+        admitted(explicit(self).registry.prefab(name, &[], false));
+        let recipe = Recipe::new(name, IntoSystem::into_system(bundle));
+        self.world_mut().resource_mut::<Prefabs>().0.push(recipe);
         self
     }
 
     fn schema(&mut self) -> SchemaFile {
         SchemaFile::of(&Tracked::resolve(self.world_mut()).registry)
     }
+}
+
+fn explicit(app: &mut App) -> &mut Catalog {
+    &mut app.world_mut().get_resource_or_init::<Tracked>().into_inner().explicit
+}
+
+/// Tracks the plugin's own components.
+pub(crate) fn install(app: &mut App) {
+    disabling::install(app.world_mut());
+    app.track::<Scope>().track::<Rooms>().track::<Audience>();
+    app.track::<ChildOrder>().track::<RelationOrder>().track::<SavedScale>();
+    Tracked::add(app.world_mut(), &Tracker::disabled());
+    Tracked::add(app.world_mut(), &Tracker::birth());
 }

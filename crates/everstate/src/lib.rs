@@ -142,8 +142,8 @@
 //! | Refer to entities in fields | [`Handle`], or your engine's own type through [`entity_value!`] |
 //! | Run change hooks | [`Session::next_hook`](session::Session::next_hook) |
 //!
-//! `examples/hecs-server` in the repository does all of these on hecs. Tracked resources, prefabs,
-//! scene entities and generated setters are the Bevy plugin's alone.
+//! `examples/hecs-server` in the repository does all of these on hecs. The [`session`] module lists the calls
+//! for the rest of what the Bevy plugin does, such as resources, prefabs and scene entities.
 //!
 //! # Features
 //!

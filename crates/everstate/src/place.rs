@@ -7,7 +7,6 @@ mod places;
 mod pose;
 mod storable;
 
-#[doc(hidden)]
 pub use self::frame::Frame;
 pub use self::{
     chunk::{Chunk, ParseChunkError},

@@ -25,6 +25,11 @@
 //! | know what is durable | [`checkpoint`](Session::checkpoint), [`saved_tick`](Session::saved_tick) |
 //! | divide the world | [`set_place`](Session::set_place), [`set_pose`](Session::set_pose), [`load_container`](Session::load_container) |
 //! | share it among workers | [`Settings::worker`], [`set_address`](Session::set_address), [`drain`](Session::drain) |
+//! | track resources and prefabs | [`Registry::register_singleton`], [`Registry::prefab`], [`set_prefab`](Session::set_prefab) |
+//! | restore what a level places | [`place_scene`](Session::place_scene), [`Sink::suspend`] |
+//! | keep what the engine has despawned | [`leaving`](Session::leaving), [`unload_despawned`](Session::unload_despawned) |
+//! | save when the engine has gone | [`Settings::keep_last_tick`], [`rescue`](Session::rescue) |
+//! | run with no threads | [`Settings::executor`] |
 
 mod authority;
 mod closing;
@@ -281,7 +286,6 @@ impl<E> Session<E> {
     }
 
     /// The marks that an entity is tracked with.
-    #[doc(hidden)]
     pub fn marks(&self, entity: Handle) -> Marks {
         self.world
             .slot(entity)
@@ -300,14 +304,12 @@ impl<E> Session<E> {
     }
 
     /// The entity that holds a singleton.
-    #[doc(hidden)]
     pub fn singleton<T: Stateful<E>>(&self) -> Option<Handle> {
         let slot = self.world.ledger.singleton(self.world.ledger.tables.schema.id_of::<T>()?)?;
         Some(self.world.ledger.tables.row(slot).handle)
     }
 
     /// The tracked entities in the next `count` slots after `cursor`, which moves on and in the end starts over.
-    #[doc(hidden)]
     pub fn next_tracked(&self, cursor: &mut u32, count: u32) -> impl Iterator<Item = Handle> {
         let tables = &self.world.ledger.tables;
         let start = if *cursor < tables.slot_count { *cursor } else { 0 };
@@ -332,7 +334,6 @@ impl<E> Session<E> {
 
     /// Applies the parents that have been reported, and gives the entities that a host's own player may
     /// have gained or lost since the last call. A part has the owner of its parent unless it has its own.
-    #[doc(hidden)]
     pub fn settle_owners(&mut self) -> Vec<Handle> {
         self.world.apply_moves();
         self.world.ledger.take_reowned()
@@ -340,7 +341,6 @@ impl<E> Session<E> {
 
     /// Says which [prefab](Registry::prefab) a tracked entity is an instance of. Only a server
     /// or a host can. A name that the list lacks counts as none.
-    #[doc(hidden)]
     pub fn set_prefab(&mut self, entity: Handle, prefab: Option<&str>) {
         if let Some(slot) = self.world.authority_slot(entity) {
             let id = prefab.and_then(|name| self.world.ledger.tables.schema.prefabs.named(name));
@@ -356,14 +356,12 @@ impl<E> Session<E> {
     /// Says that an entity's [parent](Self::set_parent) is the target of a relationship and not above it
     /// in the hierarchy. It is a part of that parent all the same, but the [`Sink`] is
     /// not told of the link, and its pose is in the space of the world.
-    #[doc(hidden)]
     pub fn set_linked(&mut self, entity: Handle, is_linked: bool) {
         self.world.set_linked(entity, is_linked);
     }
 
     /// Says that an entity is about to be despawned, and which is its nearest persistent ancestor by now.
     /// Its cargo that is not in play is set down there.
-    #[doc(hidden)]
     pub fn set_last_holder(&mut self, entity: Handle, holder: Option<Handle>) {
         self.world.set_last_holder(entity, holder);
     }
@@ -384,14 +382,12 @@ impl<E> Session<E> {
 
     /// Says that a component of these entities is about to be published. It changes nothing but the
     /// time that takes, if they are a few dozen that lie far apart in a large world.
-    #[doc(hidden)]
     pub fn prefetch(&self, entities: &[Handle], component: ComponentId) {
         self.world.ledger.tables.prefetch(entities, component);
     }
 
     /// Whether this process has any use for changes to a component. A client has none unless a field
     /// has a hook or is the owner's to write.
-    #[doc(hidden)]
     pub fn wants(&self, component: ComponentId) -> bool {
         let schema = &self.world.ledger.tables.schema;
         let mut fields = schema.component(component).fields().map(|id| schema.field(id));
@@ -413,7 +409,6 @@ impl<E> Session<E> {
     /// # Panics
     ///
     /// If `T` is not the type that was registered as `component`.
-    #[doc(hidden)]
     pub fn reset<T: Stateful<E>>(&self, component: ComponentId, value: &mut T) {
         let schema = &self.world.ledger.tables.schema;
         schema.expect::<T>(component);
@@ -425,7 +420,6 @@ impl<E> Session<E> {
     }
 
     /// Gives one value the tracked fields of another. One that cannot be encoded stays as it is.
-    #[doc(hidden)]
     pub fn copy_fields<T: Stateful<E>>(from: &T, to: &mut T) {
         let mut buffer = Buffer::default();
         for index in 0..T::FIELDS {
@@ -454,7 +448,6 @@ impl<E> Session<E> {
     }
 
     /// A generated setter has assigned the tracked field at `index`: runs its hook, if it runs here.
-    #[doc(hidden)]
     pub fn notify<T: Stateful<E>>(
         &mut self,
         entity: Handle,
@@ -468,7 +461,6 @@ impl<E> Session<E> {
 
     /// An event hook's listeners are about to run. Until [`end_event`](Self::end_event), what they
     /// write to the hook's own field does not run it again.
-    #[doc(hidden)]
     pub fn begin_event<T: Stateful<E>>(&mut self, site: HookSite, value: &T) {
         self.world.ledger.tables.schema.expect::<T>(site.component());
         if let Some(ledger) = self.world.open_ledger() {
@@ -477,7 +469,6 @@ impl<E> Session<E> {
     }
 
     /// An event hook's listeners have run.
-    #[doc(hidden)]
     pub fn end_event<T: Stateful<E>>(&mut self, site: HookSite, value: &T) {
         self.world.ledger.tables.schema.expect::<T>(site.component());
         if let Some(ledger) = self.world.open_ledger() {
@@ -546,7 +537,6 @@ impl<E> Session<E> {
     }
 
     /// Gives a host's login to the host's key, so that nobody else takes it while the host is away.
-    #[doc(hidden)]
     pub fn reserve_host_name(&mut self) {
         if let Side::Authority(authority) = &mut self.side {
             authority.net.reserve_host_name();
@@ -715,7 +705,6 @@ impl<E> Session<E> {
     }
 
     /// Whether the entity is a player's.
-    #[doc(hidden)]
     pub fn is_player(&self, entity: Handle) -> bool {
         self.world
             .slot(entity)
@@ -733,7 +722,6 @@ impl<E> Session<E> {
 
     /// Saves entities that the engine has despawned, and that are not to be deleted for it. They have been
     /// published as they last were. With `come_back`, each is loaded again, a player for the same client.
-    #[doc(hidden)]
     pub fn unload_despawned(&mut self, entities: &[Handle], come_back: bool, sink: &mut dyn Sink) {
         if let Some((world, authority)) = self.open_authority() {
             authority.residency.unload_despawned(
@@ -748,7 +736,6 @@ impl<E> Session<E> {
 
     /// The entities that the next tick will unload or hand over, with each parent before its children.
     /// Poses and places have to be reported first.
-    #[doc(hidden)]
     pub fn leaving(&mut self) -> Vec<Handle> {
         let leaving = self.open_authority().map(|(world, authority)| {
             authority.residency.leaving(world, &mut authority.persistence)
@@ -786,14 +773,12 @@ impl<E> Session<E> {
 
     /// Gives the scale that goes with an entity's [pose](Self::set_pose). Cargo that is not in play is
     /// set down by it.
-    #[doc(hidden)]
     #[inline]
     pub fn set_scale(&mut self, entity: Handle, scale: [f32; 3]) {
         self.world.set_scale(entity, scale);
     }
 
     /// Whether a tracked entity has been given a pose, by the adapter or by its record.
-    #[doc(hidden)]
     #[inline]
     pub fn has_pose(&self, entity: Handle) -> bool {
         self.world
@@ -802,7 +787,6 @@ impl<E> Session<E> {
     }
 
     /// Whether any entity may have a pose.
-    #[doc(hidden)]
     pub fn has_poses(&self) -> bool {
         self.world.ledger.has_placements
     }
@@ -825,7 +809,6 @@ impl<E> Session<E> {
     /// it was taken, which it is not while another with that id is in play.
     ///
     /// Publish its components and set its pose next. Its saved state is applied to those.
-    #[doc(hidden)]
     pub fn place_scene(
         &mut self,
         entity: Handle,
@@ -839,14 +822,12 @@ impl<E> Session<E> {
     }
 
     /// The id under which the level has placed an entity, in play or not.
-    #[doc(hidden)]
     pub fn scene_id(&self, entity: Handle) -> Option<u32> {
         self.world.scene_id(entity)
     }
 
     /// A scene entity that is in play goes on as an ordinary one, under a new key. The level's counts as
     /// destroyed.
-    #[doc(hidden)]
     pub fn unplace_scene(&mut self, entity: Handle) {
         if let Some(slot) = self.world.slot(entity).filter(|_| self.scene_id(entity).is_some()) {
             let unknown_data = self.world.ledger.tables.relations(slot).unknown_data.clone();
@@ -985,7 +966,6 @@ impl<E> Session<E> {
     }
 
     /// Lets go of the [last tick](Settings::keep_last_tick), so that publishing the next one copies nothing.
-    #[doc(hidden)]
     pub fn release_last_tick(&mut self) {
         if let Side::Authority(authority) = &mut self.side {
             authority.persistence.release_last_tick();
@@ -993,14 +973,12 @@ impl<E> Session<E> {
     }
 
     /// Whether [`rescue`](Self::rescue) has a world to save, or a save to finish.
-    #[doc(hidden)]
     pub fn can_be_rescued(&self) -> bool {
         self.authority().is_some_and(|authority| authority.can_be_rescued(&self.world))
     }
 
     /// Closes the world as it was at the [last tick](Settings::keep_last_tick), with no help from the
     /// engine, and **blocks** until that is saved or has been given up.
-    #[doc(hidden)]
     pub fn rescue(&mut self, now: Duration) -> Result<(), CloseError> {
         match &mut self.side {
             Side::Client(_) => Ok(()),
@@ -1039,9 +1017,8 @@ impl<E> Session<E> {
         }
     }
 
-    /// Keeps a worker's lease until the result is dropped. It is for the plugin's own part of a frame,
+    /// Keeps a worker's lease until the result is dropped. It is for an adapter's own part of a frame,
     /// which can be long when many entities come or go. A session's own calls do this themselves.
-    #[doc(hidden)]
     #[must_use]
     pub fn keep_lease_while_busy(&self) -> impl Send + use<E> {
         self.authority().and_then(|authority| {
@@ -1050,7 +1027,6 @@ impl<E> Session<E> {
     }
 
     /// Like [`wait_for_store`](Self::wait_for_store), for a worker's heartbeat alone.
-    #[doc(hidden)]
     pub fn wait_for_renewal(&mut self) {
         if let Side::Authority(authority) = &mut self.side
             && let Some(cluster) = &mut authority.cluster

@@ -5,8 +5,8 @@ use std::{error::Error, fs, num::NonZeroU16, path::PathBuf};
 use everstate::{__private::config_folder, Role};
 use everstate_quic::{Identity, QuicClient, QuicServer, Trust};
 
+use super::Endpoint;
 use super::{Listener, Listening, WorldSetup};
-use crate::info::Endpoint;
 
 /// Where a server's certificate and key are kept.
 #[derive(Clone)]

@@ -1,4 +1,4 @@
-//! The types that an app tracks: those that it names, and with them those that the derives list.
+//! A set of tracked types, each with the functions that the plugin needs of it.
 
 use std::any::{TypeId, type_name};
 
@@ -10,7 +10,7 @@ use bevy_ecs::{
     relationship::RelationshipAccessor,
     resource::IsResource,
 };
-use bevy_platform::collections::{HashMap, HashSet};
+use bevy_platform::collections::HashMap;
 use everstate::{
     __private::{Declaration, NetMessage},
     Stateful,
@@ -18,18 +18,25 @@ use everstate::{
     session::{ComponentId, RegisterError, Registry},
 };
 
-use super::{Refusals, derived};
+use super::{
+    access::{Access, copy_state},
+    births::{Birth, Births},
+    disabling::Disabling,
+    linking::{self, LinkObserver},
+    refusals::Refusals,
+    typed::Typed,
+};
 use crate::{
     Bevy, Replicated,
-    component_fns::{
-        Access, ComponentFns, Typed, copy_state,
-        linking::{self, LinkObserver},
+    component_fns::ComponentFns,
+    ecs::{
+        accessors::Accessor,
+        relation::{Relation, Relations, SourceList, TrackedRelation},
+        shape::DisabledState,
+        touched::Touched,
     },
-    driver::{Accessor, Disabling, Touched},
     messages::MessageFns,
     prefab::Recipe,
-    relation::{Relation, Relations, SourceList, TrackedRelation},
-    shape::{Birth, Births, DisabledState},
 };
 
 type MakeComponentFns = fn(&mut World, ComponentId) -> Box<dyn ComponentFns>;
@@ -88,7 +95,7 @@ impl Tracker {
         }
     }
 
-    fn birth() -> Self {
+    pub(super) fn birth() -> Self {
         Self {
             types: [TypeId::of::<Birth>(); 2],
             state_name: type_name::<Birth>(),
@@ -101,7 +108,7 @@ impl Tracker {
         }
     }
 
-    fn disabled() -> Self {
+    pub(super) fn disabled() -> Self {
         Self {
             types: [TypeId::of::<Disabled>(), TypeId::of::<DisabledState>()],
             state_name: type_name::<Disabled>(),
@@ -201,7 +208,7 @@ impl Catalog {
     }
 
     /// Tells the registry what Bevy does by itself for each component and each prefab.
-    fn describe_insertions(&mut self, world: &mut World, prefabs: &[Recipe]) {
+    pub(super) fn describe_insertions(&mut self, world: &mut World, prefabs: &[Recipe]) {
         let replicated = world.register_component::<Replicated>();
         let tracked = |all: &[BevyComponentId]| {
             Vec::from_iter(all.iter().filter_map(|id| self.by_component.get(id).copied()))
@@ -255,48 +262,6 @@ fn check_relationship(
             ))
         }
         _ => Ok(()),
-    }
-}
-
-/// What the app has said about tracking.
-#[derive(Resource, Default)]
-pub(crate) struct Tracked {
-    pub(super) explicit: Catalog,
-    pub(crate) prefabs: Vec<Recipe>,
-    /// The types that the app has left out, of those that the derives list.
-    pub(super) left_out: HashSet<TypeId>,
-    /// Whether it has left them all out.
-    pub(super) is_explicit: bool,
-    /// Those of the open world, in the order of their ids.
-    pub(crate) couriers: Vec<MessageFns>,
-}
-
-impl Tracked {
-    #[track_caller]
-    pub(super) fn add(world: &mut World, tracker: &Tracker) {
-        world.init_resource::<Self>();
-        let added = world.resource_scope(|world, mut tracked: Mut<'_, Self>| {
-            tracked.explicit.add(world, tracker)
-        });
-        admitted(added);
-    }
-
-    /// Adds those of the plugin's own that are not read from an entity as other components are.
-    pub(crate) fn add_own(world: &mut World) {
-        Self::add(world, &Tracker::disabled());
-        Self::add(world, &Tracker::birth());
-    }
-
-    /// All that a world would track if it opened now.
-    pub(crate) fn resolve(world: &mut World) -> Catalog {
-        let tracked = world.get_resource_or_init::<Self>();
-        let (mut catalog, prefabs) = (tracked.explicit.clone(), tracked.prefabs.clone());
-        if !tracked.is_explicit {
-            let left_out = tracked.left_out.clone();
-            derived::add_all(&mut catalog, world, &left_out);
-        }
-        catalog.describe_insertions(world, &prefabs);
-        catalog
     }
 }
 

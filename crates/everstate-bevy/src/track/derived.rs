@@ -15,11 +15,13 @@ use everstate::{
     session::RegisterError,
 };
 
-use super::{Catalog, Proxy, Writable, catalog::Tracker};
+use super::{
+    access::{Direct, Through},
+    catalog::{Catalog, Tracker},
+};
 use crate::{
-    Bevy,
-    component_fns::{Direct, Through},
-    relation::{Relation, SourceList},
+    Bevy, Proxy, Writable,
+    ecs::relation::{Relation, SourceList},
 };
 
 /// What a derive says of its type.

@@ -21,7 +21,7 @@ struct Refusal {
     is_chosen: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Resource, Debug, Clone)]
 pub(crate) struct Refusals {
     refused: HashMap<ComponentId, Refusal>,
     /// The module and the name of each generic type.
@@ -59,7 +59,7 @@ impl Refusals {
     }
 
     /// The errors for the types that have come to be resources, or to be on marked entities, since the last call.
-    pub(crate) fn check(&mut self, world: &World) -> Vec<String> {
+    fn check(&mut self, world: &World) -> Vec<String> {
         let archetypes = world.archetypes();
         let new = &archetypes[std::mem::replace(&mut self.next, archetypes.generation())..];
         if new.is_empty() || (self.refused.is_empty() && self.generics.is_empty()) {
@@ -102,9 +102,11 @@ impl Refusals {
         self.refused.get(&id).cloned()
     }
 
-    /// Gives errors to the app's handler, which panics unless the game has chosen another.
-    pub(crate) fn raise(world: &World, errors: Vec<String>) {
-        for error in errors {
+    /// Gives each new error to the app's handler, which panics unless the game has chosen another.
+    pub(crate) fn raise(world: &mut World) {
+        for error in
+            world.resource_scope(|world, mut refusals: Mut<'_, Self>| refusals.check(world))
+        {
             let (name, last_run) = (DebugName::borrowed("everstate"), world.last_change_tick());
             world.fallback_error_handler()(error.into(), ErrorContext::System { name, last_run });
         }

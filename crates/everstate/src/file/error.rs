@@ -23,7 +23,6 @@ pub struct FileError {
 
 impl FileError {
     /// An error about this file.
-    #[doc(hidden)]
     pub fn new(path: &Path, kind: impl Into<FileErrorKind>) -> Self {
         Self { path: path.to_owned(), kind: kind.into(), previous: None }
     }

@@ -17,7 +17,6 @@ pub(crate) type Saved<'a> = (FieldId, &'a Series, Links);
 /// One component, as it was saved, for each of some entities that have just been
 /// [reserved](Sink::reserve_all).
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Batch<'a> {
     pub(crate) ledger: &'a mut Ledger,
     pub(crate) component: ComponentId,

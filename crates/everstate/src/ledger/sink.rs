@@ -22,13 +22,11 @@ pub trait Sink {
     fn reserve(&mut self) -> Handle;
 
     /// Spawns empty entities, which [`insert_all`](Self::insert_all) fills.
-    #[doc(hidden)]
     fn reserve_all(&mut self, count: usize) -> Vec<Handle> {
         (0..count).map(|_| self.reserve()).collect()
     }
 
     /// Returns the entity that stores a singleton. It is called again if the game may have removed the singleton.
-    #[doc(hidden)]
     fn singleton(&mut self, component: ComponentId) -> Handle {
         let _ = component;
         self.reserve()
@@ -40,7 +38,6 @@ pub trait Sink {
     /// Gives the entity whatever it lacks of the prefab with this name, before its state is applied. Tracked
     /// entities that the prefab would spawn with it are left out, since they arrive separately. If
     /// `is_hidden`, the entity stays unreplicated, whatever the prefab says.
-    #[doc(hidden)]
     fn instantiate(&mut self, entity: Handle, prefab: &str, is_hidden: bool) {
         let _ = (entity, prefab, is_hidden);
     }
@@ -50,7 +47,6 @@ pub trait Sink {
     fn patch(&mut self, entity: Handle, patch: Patch<'_>);
 
     /// Like [`patch`](Self::patch), for many entities. An engine that can insert in bulk does so here.
-    #[doc(hidden)]
     fn insert_all(&mut self, batch: Batch<'_>) {
         batch.for_each(|entity, patch| self.patch(entity, patch));
     }
@@ -69,7 +65,6 @@ pub trait Sink {
     /// Like [`arrive`](Self::arrive), for entities from [`reserve_all`](Self::reserve_all). The session knows
     /// that each has these components and no owner, parent, prefab or place, so the adapter need not report
     /// an entity for which that is still true.
-    #[doc(hidden)]
     fn arrive_all(&mut self, entities: &[Handle], marks: Marks, components: &[ComponentId]) {
         let _ = components;
         entities.iter().for_each(|&entity| self.arrive(entity, marks));
@@ -107,21 +102,18 @@ pub trait Sink {
     }
 
     /// Gives the entity the scale that goes with its pose.
-    #[doc(hidden)]
     fn set_scale(&mut self, entity: Handle, scale: [f32; 3]) {
         let _ = (entity, scale);
     }
 
     /// Takes a scene entity out of play but leaves it in the world, until it [arrives](Self::arrive) again. This
     /// is called first for the entity's non-persistent descendants, which are to be tracked anew on its arrival.
-    #[doc(hidden)]
     fn suspend(&mut self, entity: Handle) {
         let _ = entity;
     }
 
     /// Despawns the persistent descendants that the level gave a scene entity that has a record. The saved
     /// descendants arrive separately.
-    #[doc(hidden)]
     fn drop_placed_parts(&mut self, entity: Handle) {
         let _ = entity;
     }
@@ -140,13 +132,11 @@ pub trait Sink {
 
     /// Called before these entities are [vacated](Self::vacate) or [despawned](Self::despawn) together. They
     /// go on existing elsewhere.
-    #[doc(hidden)]
     fn begin_unload(&mut self, entities: &[Handle]) {
         let _ = entities;
     }
 
     /// Keeps the entity from being replicated, although one of its components would make it so.
-    #[doc(hidden)]
     fn hide(&mut self, entity: Handle) {
         let _ = entity;
     }
@@ -354,7 +344,6 @@ impl Patch<'_> {
     }
 
     /// Returns the session's value of the component before this patch, or the default if it has none.
-    #[doc(hidden)]
     pub fn stored<T: Stateful<E>, E>(&self) -> T {
         let (tables, mut value) = (&self.ledger.tables, T::default());
         tables.schema.expect::<T>(self.component);

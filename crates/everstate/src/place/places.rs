@@ -130,7 +130,6 @@ impl Places {
     }
 
     /// Whether the world is divided into [chunks](Self::chunks).
-    #[doc(hidden)]
     pub fn has_grid(&self) -> bool {
         self.chunk_size.is_some()
     }

@@ -22,7 +22,6 @@ impl Pose {
 
     /// Transforms a pose from this pose's local space to its parent space.
     #[must_use]
-    #[doc(hidden)]
     pub fn apply(self, local: Self) -> Self {
         if self == Self::IDENTITY {
             return local;
@@ -32,7 +31,6 @@ impl Pose {
     }
 
     /// Rotates a direction or a velocity from this pose's local space to its parent space.
-    #[doc(hidden)]
     pub fn turn(self, vector: [f32; 3]) -> [f32; 3] {
         if self.rotation == Self::IDENTITY.rotation {
             return vector;
@@ -44,7 +42,6 @@ impl Pose {
 
     /// The pose that undoes this one.
     #[must_use]
-    #[doc(hidden)]
     pub fn inverse(self) -> Self {
         self.localize(Self::IDENTITY)
     }

@@ -103,27 +103,23 @@ impl<E> Registry<E> {
     /// # Errors
     ///
     /// As [`register`](Self::register).
-    #[doc(hidden)]
     pub fn register_singleton<T: Stateful<E>>(&mut self) -> Result<ComponentId, RegisterError> {
         self.add::<T>(true)
     }
 
     /// Declares what the engine adds by itself to an entity that is given `component`, so that a load can
     /// remove it again: other tracked components, and whether the entity is made replicated.
-    #[doc(hidden)]
     pub fn require(&mut self, component: ComponentId, others: Vec<ComponentId>, replicates: bool) {
         let insertion = &mut self.types[component.index()].insertion;
         (insertion.requires, insertion.replicates) = (others, replicates);
     }
 
     /// Declares that game code runs when `component` is inserted, and may follow its references.
-    #[doc(hidden)]
     pub fn observe(&mut self, component: ComponentId) {
         self.types[component.index()].insertion.is_observed = true;
     }
 
     /// Declares that a component stores its entity's pose, in the fields by which the two `values` differ.
-    #[doc(hidden)]
     pub fn set_pose_fields<T: Stateful<E>>(&mut self, component: ComponentId, values: [&T; 2]) {
         let mut buffer = Buffer::default();
         let mut differs = |&index: &usize| {
@@ -137,14 +133,12 @@ impl<E> Registry<E> {
     }
 
     /// The type that has this name, or had it.
-    #[doc(hidden)]
     pub fn type_named(&self, name: &str) -> Option<&'static str> {
         let known = self.types.iter().find(|known| known.names.iter().any(|own| own == name));
         known.map(|known| known.type_name)
     }
 
     /// Whether a migration starts from this version of the component with this name.
-    #[doc(hidden)]
     pub fn migrates_from(&self, name: &str, version: u16) -> bool {
         self.steps.iter().any(|step| step.from.name == name && step.from.version == version)
     }
@@ -191,7 +185,6 @@ impl<E> Registry<E> {
     /// # Errors
     ///
     /// Fails if the name is empty, has a NUL or has over 1,024 bytes, or the list has 65,535 prefabs already.
-    #[doc(hidden)]
     pub fn prefab(
         &mut self,
         name: &str,

@@ -212,7 +212,6 @@ impl Settings {
     }
 
     /// Keeps what [`rescue`](super::Session::rescue) needs after each tick.
-    #[doc(hidden)]
     pub fn keep_last_tick(mut self) -> Self {
         self.keeps_last_tick = true;
         self
@@ -227,7 +226,6 @@ impl Settings {
 
     /// Numbers clients from the one after this. Given the last of an earlier session, no id that the
     /// game has kept from that one names a client of this one.
-    #[doc(hidden)]
     pub fn clients_after(mut self, client: ClientId) -> Self {
         self.last_client = client;
         self

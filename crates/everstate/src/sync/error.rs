@@ -71,7 +71,6 @@ pub enum SendError {
 
 impl SendError {
     /// Creates the `NotConnected` error, for an adapter that has no session.
-    #[doc(hidden)]
     pub fn not_connected(name: String) -> Self {
         Self::NotConnected { name }
     }

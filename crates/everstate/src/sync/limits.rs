@@ -129,7 +129,6 @@ impl Limits {
     }
 
     /// How many connections a transport needs room for.
-    #[doc(hidden)]
     pub fn max_connections(&self) -> usize {
         self.connections + self.logging_in()
     }

@@ -1,0 +1,241 @@
+//! The layer from the session to Bevy: applies what comes from a server or a store to Bevy's world.
+
+mod column_batch;
+mod order;
+pub(crate) mod unloading;
+
+use std::any::Any;
+
+use bevy_ecs::prelude::*;
+use everstate::{
+    ClientId, Handle, Role,
+    place::{Placement, Pose},
+    session::{Batch, ComponentId, Marks, Patch, Session, Sink},
+};
+
+use crate::{
+    Absent, Bevy, Everstate, Owner, Persistent, Prefab, Replicated,
+    component_fns::ComponentFns,
+    ecs::{
+        accessors::Accessors, archetypes::Shapes, dormant, placement, relation::nearest_below,
+        touched::Touched, with_entity,
+    },
+    engine::{entity, handle},
+    markers::{Life, mark_owned},
+    open_world::OpenWorld,
+    place::{Cargo, SceneId},
+};
+
+/// Inserts the bundle that a new entity is made with.
+pub(crate) struct Contents(pub(crate) Box<dyn FnOnce(&mut EntityWorldMut<'_>) + Send + Sync>);
+
+/// Has the session change Bevy's world.
+pub(crate) fn with_sink<R>(
+    world: &mut World,
+    open: &mut OpenWorld,
+    work: impl FnOnce(&mut Session<Bevy>, &mut dyn Sink) -> R,
+) -> R {
+    let OpenWorld { session, kinds, shapes, .. } = open;
+    let result = work(session, &mut WorldSink { world, kinds, shapes });
+    order::sort_arrivals(world);
+    result
+}
+
+struct WorldSink<'a> {
+    world: &'a mut World,
+    kinds: &'a [Box<dyn ComponentFns>],
+    shapes: &'a mut Shapes,
+}
+
+impl WorldSink<'_> {
+    #[inline]
+    fn with(&mut self, handle: Handle, change: impl FnOnce(&mut EntityWorldMut<'_>)) {
+        with_entity(self.world, entity(handle), change);
+    }
+
+    fn holds_resource(&self, handle: Handle) -> bool {
+        self.world.get(entity(handle)) == Some(&Life::Resource)
+    }
+}
+
+impl Sink for WorldSink<'_> {
+    fn reserve(&mut self) -> Handle {
+        let entity = self.world.spawn(Life::Stopped).id();
+        // Entities start in the order of their first notes, and a holder is reserved before what it holds.
+        self.world.resource_mut::<Touched>().entity(entity);
+        handle(entity)
+    }
+
+    fn reserve_all(&mut self, count: usize) -> Vec<Handle> {
+        column_batch::reserve(self.world, count)
+    }
+
+    fn singleton(&mut self, component: ComponentId) -> Handle {
+        handle(self.kinds[component.index()].singleton(self.world))
+    }
+
+    fn exists(&self, handle: Handle) -> bool {
+        self.world.get_entity(entity(handle)).is_ok()
+    }
+
+    fn instantiate(&mut self, handle: Handle, prefab: &str, is_hidden: bool) {
+        self.with(handle, |entity| _ = entity.insert(Prefab::new(prefab.to_owned())));
+        self.world.flush();
+        if is_hidden {
+            self.hide(handle);
+        }
+        let is_client = self.world.resource::<Everstate>().role == Some(Role::Client);
+        let is_twin = |entity: Entity| {
+            let entity = self.world.entity(entity);
+            let is_marked = if is_client {
+                entity.contains::<Replicated>()
+            } else {
+                entity.contains::<Persistent>()
+            };
+            is_marked && entity.get() == Some(&Life::Outside)
+        };
+        for twin in nearest_below(self.world, entity(handle), is_twin) {
+            let _ = self.world.try_despawn(twin);
+        }
+    }
+
+    #[inline]
+    fn patch(&mut self, handle: Handle, patch: Patch<'_>) {
+        if self.shapes.is_rank(patch.component()) {
+            self.world.resource_mut::<Touched>().unsorted(entity(handle));
+        }
+        let kind = &self.kinds[patch.component().index()];
+        self.with(handle, |entity| kind.patch(entity, patch));
+    }
+
+    fn insert_all(&mut self, batch: Batch<'_>) {
+        column_batch::insert(self.world, &*self.kinds[batch.component().index()], batch);
+    }
+
+    fn remove(&mut self, handle: Handle, component: ComponentId) {
+        let kind = &self.kinds[component.index()];
+        self.with(handle, |entity| kind.remove(entity));
+    }
+
+    fn hide(&mut self, handle: Handle) {
+        self.with(handle, |entity| _ = entity.remove::<Replicated>());
+    }
+
+    fn create(&mut self, handle: Handle, contents: Box<dyn Any + Send>) {
+        if let Ok(contents) = contents.downcast::<Contents>() {
+            self.with(handle, contents.0);
+        }
+    }
+
+    fn arrive(&mut self, handle: Handle, marks: Marks) {
+        self.world.resource_mut::<Touched>().entity(entity(handle));
+        if self.holds_resource(handle) {
+            return;
+        }
+        if self.world.get(entity(handle)) == Some(&Life::Stopped) {
+            Life::set(self.world, entity(handle), Life::Arriving);
+        }
+        self.with(handle, |entity| _ = entity.remove::<Absent>());
+        Accessors::restore_scale(self.world, entity(handle));
+        dormant::resume(self.world, entity(handle));
+        self.with(handle, |entity| match (marks.persistent, marks.replicated) {
+            (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),
+            (true, false) => _ = entity.insert_if_new(Persistent),
+            (false, _) => _ = entity.insert_if_new(Replicated),
+        });
+    }
+
+    fn arrive_all(&mut self, handles: &[Handle], marks: Marks, components: &[ComponentId]) {
+        if !column_batch::arrive(self.world, self.shapes, handles, marks, components) {
+            handles.iter().for_each(|&handle| self.arrive(handle, marks));
+        }
+    }
+
+    fn set_owner(&mut self, handle: Handle, owner: Option<ClientId>) {
+        if self.world.resource::<Everstate>().role == Some(Role::Client) {
+            self.world.resource_mut::<Touched>().entity(entity(handle));
+            return mark_owned(self.world, entity(handle), owner.is_some());
+        }
+        self.with(handle, |entity| match owner {
+            Some(client) => _ = entity.insert(Owner(client)),
+            None => _ = entity.remove::<Owner>(),
+        });
+    }
+
+    fn set_parent(&mut self, handle: Handle, parent: Option<Handle>) {
+        let parent = parent.filter(|&parent| self.exists(parent)).map(entity);
+        self.with(handle, |entity| match parent {
+            _ if entity.get().map(ChildOf::parent) == parent => {}
+            Some(parent) => _ = entity.insert(ChildOf(parent)),
+            None => _ = entity.remove::<ChildOf>(),
+        });
+        let Some(parent) = parent else {
+            return;
+        };
+        self.world.resource_mut::<Touched>().unsorted(entity(handle));
+        // A parent that is restored along with its child has not arrived, and yet poses start from it.
+        if self.world.resource::<Everstate>().role != Some(Role::Client)
+            && [entity(handle), parent].iter().all(|&it| self.world.get(it) == Some(&Life::Stopped))
+        {
+            with_entity(self.world, parent, |parent| _ = parent.insert_if_new(Persistent));
+        }
+    }
+
+    fn place(&mut self, handle: Handle, placement: &Placement, is_root: bool) {
+        placement::apply(self.world, entity(handle), placement, is_root);
+    }
+
+    fn make_cargo(&mut self, handle: Handle) {
+        self.with(handle, |entity| _ = entity.insert_if_new(Cargo));
+    }
+
+    fn pose(&self, handle: Handle) -> Option<Pose> {
+        let found = self.world.get_entity(entity(handle)).ok()?;
+        self.world.resource::<Accessors>().motion(self.world, found).0.map(|frame| frame.pose)
+    }
+
+    fn set_motion(&mut self, handle: Handle, pose: Option<Pose>, velocity: Option<[f32; 3]>) {
+        Accessors::set_motion(self.world, entity(handle), pose, velocity);
+    }
+
+    fn set_scale(&mut self, handle: Handle, scale: [f32; 3]) {
+        Accessors::set_scale(self.world, entity(handle), scale);
+    }
+
+    fn suspend(&mut self, handle: Handle) {
+        Life::stop(self.world, entity(handle), Life::Stopped);
+        if self.world.get::<SceneId>(entity(handle)).is_none() {
+            Life::set(self.world, entity(handle), Life::Outside);
+        }
+        self.with(handle, |entity| _ = entity.remove::<Owner>());
+        dormant::suspend(self.world, entity(handle));
+    }
+
+    fn drop_placed_parts(&mut self, handle: Handle) {
+        dormant::drop_placed_parts(self.world, entity(handle));
+    }
+
+    fn begin_unload(&mut self, handles: &[Handle]) {
+        let entities = handles.iter().filter(|&&handle| !self.holds_resource(handle));
+        let entities = Vec::from_iter(entities.map(|&handle| entity(handle)));
+        unloading::begin(self.world, &entities);
+    }
+
+    fn vacate(&mut self, handle: Handle) {
+        if !self.holds_resource(handle) {
+            unloading::vacate(self.world, entity(handle));
+        }
+    }
+
+    fn despawn(&mut self, handle: Handle) {
+        if !self.holds_resource(handle) {
+            unloading::despawn(self.world, entity(handle));
+        }
+    }
+
+    fn destroy(&mut self, handle: Handle) {
+        if !self.holds_resource(handle) {
+            unloading::destroy(self.world, entity(handle));
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Takes entities out of Bevy's world that go on existing elsewhere.
+//!
+//! None of that is a deletion, and it must not look like one. So each entity has `Detached` while its
+//! components go, has none left for an `On<Despawn<T>>` observer, and takes no tracked entity along.
+
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
+
+use crate::{
+    Absent, Detached,
+    ecs::{
+        relation::{Relation, Relations, nearest_below},
+        shape::List,
+        untracked_order::UntrackedOrder,
+        with_entity,
+    },
+    markers::Life,
+};
+
+/// Readies entities to go together, while they are all still there.
+pub(crate) fn begin(world: &mut World, entities: &[Entity]) {
+    for &entity in entities {
+        Life::stop(world, entity, Life::Stopped);
+    }
+    for &entity in entities {
+        with_entity(world, entity, |entity| _ = entity.insert_if_new(Detached));
+    }
+    let relations = world.resource::<Relations>().clone();
+    for list in List::all(&relations) {
+        for target in list.relation().targets(world, entities) {
+            let sources = list.relation().sources_of(world, target);
+            let members =
+                UntrackedOrder::members(world, sources, |source| list.rank(world, source));
+            UntrackedOrder::note(world, target, list.id(), &members);
+        }
+    }
+    // Bevy would take them off their lists one by one, and search the list for each.
+    let leaving = EntityHashSet::from_iter(entities.iter().copied());
+    for relation in [&Relation::hierarchy()].into_iter().chain(relations.iter()) {
+        for target in relation.targets(world, entities) {
+            relation.withhold(&mut world.into(), target, |_, source| leaving.contains(&source));
+        }
+    }
+}
+
+/// Leaves an empty stand-in, which is still the target of the tracked relationships that name it.
+pub(crate) fn vacate(world: &mut World, entity: Entity) {
+    release(world, entity);
+    let relations = world.resource::<Relations>().clone();
+    with_entity(world, entity, |entity| {
+        let lists =
+            relations.0.iter().filter(|it| !(it.relation.sources)(entity.as_readonly()).is_empty());
+        let lists = Vec::from_iter(lists.map(|tracked| tracked.list));
+        if lists.is_empty() {
+            entity.clear();
+        } else {
+            let others = entity.archetype().iter_components().filter(|id| !lists.contains(id));
+            let others = Vec::from_iter(others);
+            entity.remove_by_ids(&others);
+        }
+    });
+    with_entity(world, entity, |entity| _ = entity.insert((Absent, Life::Stopped)));
+}
+
+pub(crate) fn despawn(world: &mut World, entity: Entity) {
+    release(world, entity);
+    with_entity(world, entity, |entity| _ = entity.clear());
+    let _ = world.try_despawn(entity);
+}
+
+/// Despawns a client's copy of an entity that the game has despawned on the server.
+pub(crate) fn destroy(world: &mut World, entity: Entity) {
+    spare_children(world, entity);
+    for relation in world.resource::<Relations>().clone().linked() {
+        for source in relation.sources_of(world, entity) {
+            if is_tracked(world, source) {
+                with_entity(world, source, relation.unlink);
+            }
+        }
+    }
+    let _ = world.try_despawn(entity);
+}
+
+/// Despawns what is not tracked and would be despawned with an entity, and spares what is.
+fn release(world: &mut World, entity: Entity) {
+    Life::stop(world, entity, Life::Stopped);
+    spare_children(world, entity);
+    with_entity(world, entity, |entity| _ = entity.insert_if_new(Detached));
+    for relation in world.resource::<Relations>().clone().linked() {
+        for source in relation.sources_of(world, entity) {
+            if !is_tracked(world, source) {
+                let _ = world.try_despawn(source);
+            }
+        }
+    }
+    with_entity(world, entity, |entity| _ = entity.despawn_children());
+}
+
+fn spare_children(world: &mut World, entity: Entity) {
+    for child in nearest_below(world, entity, |child| is_tracked(world, child)).into_iter().rev() {
+        with_entity(world, child, |child| _ = child.remove::<ChildOf>());
+    }
+}
+
+fn is_tracked(world: &World, entity: Entity) -> bool {
+    world.get::<Life>(entity).is_some_and(|life| life.is_in_world())
+}

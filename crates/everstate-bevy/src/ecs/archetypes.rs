@@ -1,0 +1,87 @@
+//! What a report needs to know of an entity's archetype, worked out once for each.
+
+use bevy_ecs::{archetype::Archetype, component::ComponentId as BevyComponentId, prelude::*};
+use bevy_platform::collections::HashMap;
+use everstate::session::{ComponentId, Marks};
+
+use super::{
+    relation::Relations,
+    shape::{ChildOrder, RelationOrder},
+    touched::Notable,
+};
+use crate::{Persistent, Replicated};
+
+pub(crate) struct Shape {
+    pub(crate) marks: Marks,
+    pub(crate) tracked: Vec<ComponentId>,
+    /// Whether it has nothing [`Notable`], and no relationship that makes a part.
+    pub(crate) is_plain: bool,
+}
+
+pub(crate) struct Shapes {
+    markers: [BevyComponentId; 2],
+    notable: Vec<BevyComponentId>,
+    ranks: [Option<ComponentId>; 2],
+    tracked: HashMap<BevyComponentId, ComponentId>,
+    /// By the index of each archetype.
+    known: Vec<Option<Shape>>,
+}
+
+impl Shapes {
+    pub(crate) fn new(
+        world: &mut World,
+        tracked: &HashMap<BevyComponentId, ComponentId>,
+        relations: &Relations,
+    ) -> Self {
+        let mut notable = world.register_bundle::<Notable>().explicit_components().to_vec();
+        let linked = relations.0.iter().filter(|known| known.relation.is_linked);
+        notable.extend(linked.flat_map(|known| [known.component, known.list]));
+        Self {
+            markers: [
+                world.register_component::<Persistent>(),
+                world.register_component::<Replicated>(),
+            ],
+            notable,
+            ranks: [
+                world.register_component::<ChildOrder>(),
+                world.register_component::<RelationOrder>(),
+            ]
+            .map(|id| tracked.get(&id).copied()),
+            tracked: tracked.clone(),
+            known: Vec::new(),
+        }
+    }
+
+    /// Whether a component says where its entity comes in a list.
+    #[inline]
+    pub(crate) fn is_rank(&self, component: ComponentId) -> bool {
+        self.ranks.contains(&Some(component))
+    }
+
+    /// The session's id for a tracked component.
+    pub(crate) fn tracked_id(&self, component: BevyComponentId) -> Option<ComponentId> {
+        self.tracked.get(&component).copied()
+    }
+
+    #[inline]
+    pub(crate) fn of(&mut self, entity: EntityRef<'_>) -> &Shape {
+        let index = entity.location().archetype_id.index();
+        if self.known.get(index).is_none_or(Option::is_none) {
+            self.learn(entity.archetype());
+        }
+        self.known[index].as_ref().expect("it has been learnt")
+    }
+
+    #[cold]
+    fn learn(&mut self, archetype: &Archetype) {
+        let [persistent, replicated] = self.markers.map(|id| archetype.contains(id));
+        let tracked = archetype.components().iter().filter_map(|id| self.tracked.get(id));
+        let index = archetype.id().index();
+        self.known.resize_with(self.known.len().max(index + 1), || None);
+        self.known[index] = Some(Shape {
+            marks: Marks::new(persistent, replicated),
+            tracked: tracked.copied().collect(),
+            is_plain: !self.notable.iter().any(|&id| archetype.contains(id)),
+        });
+    }
+}

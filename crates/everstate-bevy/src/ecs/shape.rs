@@ -1,0 +1,134 @@
+//! The components through which the plugin saves and sends what an entity has besides its fields.
+
+use std::collections::BTreeMap;
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+
+use super::relation::{Relation, Relations, TrackedRelation};
+use crate::Stateful;
+
+/// Where an entity comes in a list. Only the order of ranks means anything.
+pub(crate) type Rank = u64;
+
+/// An entity's place among the children of its parent.
+#[derive(Component, Stateful, Debug, Default, Clone, Copy, PartialEq)]
+#[component(clone_behavior = Ignore)]
+#[stateful(name = "everstate:ChildOrder", explicit, crate = crate)]
+pub(crate) struct ChildOrder {
+    #[persist]
+    #[sync]
+    pub(crate) rank: Rank,
+    /// The ancestor among whose descendants it was ranked. A restored entity has none yet.
+    pub(crate) below: Option<Entity>,
+}
+
+/// An entity's place among the sources of each relationship of the game's own, by that one's name.
+#[derive(Component, Stateful, Debug, Default, Clone)]
+#[component(clone_behavior = Ignore)]
+#[stateful(name = "everstate:RelationOrder", explicit, crate = crate)]
+pub(crate) struct RelationOrder {
+    #[persist]
+    saved: BTreeMap<String, Rank>,
+    #[sync]
+    sent: BTreeMap<String, Rank>,
+    /// The target in whose list it was ranked. A restored entity has none yet.
+    targets: BTreeMap<String, Entity>,
+    /// On the target of a one-to-one relationship: the rank of the last source that took it. A source with
+    /// a lower rank was driven out while it was away.
+    #[persist]
+    taken: BTreeMap<String, Rank>,
+}
+
+impl RelationOrder {
+    pub(crate) fn rank(&self, relation: &TrackedRelation) -> Option<Rank> {
+        let ranks = if relation.is_saved { &self.saved } else { &self.sent };
+        let saved = relation.names.iter().find_map(|name| ranks.get(name));
+        saved.or_else(|| self.sent.get(&relation.names[0])).copied()
+    }
+
+    /// The rank, unless it was given in the list of another target.
+    pub(crate) fn rank_at(&self, relation: &TrackedRelation, target: Entity) -> Option<Rank> {
+        self.rank(relation).filter(|_| self.target(relation).is_none_or(|own| own == target))
+    }
+
+    pub(crate) fn target(&self, relation: &TrackedRelation) -> Option<Entity> {
+        self.targets.get(&relation.names[0]).copied()
+    }
+
+    pub(crate) fn set(&mut self, relation: &TrackedRelation, target: Entity, rank: Rank) {
+        self.remove(relation);
+        let name = &relation.names[0];
+        self.saved.extend(relation.is_saved.then(|| (name.clone(), rank)));
+        self.sent.extend(relation.is_sent.then(|| (name.clone(), rank)));
+        self.targets.insert(name.clone(), target);
+    }
+
+    pub(crate) fn remove(&mut self, relation: &TrackedRelation) {
+        for name in &relation.names {
+            self.saved.remove(name);
+            self.sent.remove(name);
+            self.targets.remove(name);
+        }
+    }
+
+    pub(crate) fn taken(&self, relation: &TrackedRelation) -> Option<Rank> {
+        relation.names.iter().find_map(|name| self.taken.get(name)).copied()
+    }
+
+    pub(crate) fn set_taken(&mut self, relation: &TrackedRelation, rank: Rank) {
+        self.taken.retain(|name, _| !relation.names.contains(name));
+        self.taken.insert(relation.names[0].clone(), rank);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.saved.is_empty() && self.sent.is_empty() && self.taken.is_empty()
+    }
+}
+
+/// A kind of list whose order is kept.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum List<'a> {
+    Children,
+    Sources(&'a TrackedRelation),
+}
+
+impl<'a> List<'a> {
+    pub(crate) fn all(relations: &'a Relations) -> impl Iterator<Item = Self> {
+        let ordered = relations.0.iter().filter(|tracked| tracked.relation.is_ordered);
+        [Self::Children].into_iter().chain(ordered.map(Self::Sources))
+    }
+
+    pub(crate) fn relation(self) -> Relation {
+        match self {
+            Self::Children => Relation::hierarchy(),
+            Self::Sources(tracked) => tracked.relation,
+        }
+    }
+
+    pub(crate) fn id(self) -> Option<ComponentId> {
+        match self {
+            Self::Children => None,
+            Self::Sources(tracked) => Some(tracked.component),
+        }
+    }
+
+    pub(crate) fn rank(self, world: &World, member: Entity) -> Option<Rank> {
+        match self {
+            Self::Children => world.get::<ChildOrder>(member).map(|order| order.rank),
+            Self::Sources(tracked) => world.get::<RelationOrder>(member)?.rank(tracked),
+        }
+    }
+}
+
+/// The scale that an entity is restored with, where that is not the one that clients are sent.
+#[derive(Component, Stateful, Debug, Default, Clone, Copy, PartialEq)]
+#[component(clone_behavior = Ignore)]
+#[stateful(name = "everstate:Scale", explicit, crate = crate)]
+pub(crate) struct SavedScale(#[persist] pub(crate) [f32; 3]);
+
+/// The state of Bevy's `Disabled`.
+#[derive(Stateful, Debug, Default)]
+#[stateful(name = "everstate:Disabled", explicit, crate = crate)]
+#[persist]
+#[sync]
+pub(crate) struct DisabledState;

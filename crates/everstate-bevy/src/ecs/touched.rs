@@ -1,0 +1,196 @@
+//! Notes which entities the game has touched, for the next report to the session.
+
+use std::{collections::VecDeque, mem};
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_platform::collections::HashSet;
+
+use crate::{
+    Absent, Audience, Detached, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope,
+    Viewer,
+    markers::Life,
+    place::{Cargo, InContainer, SceneId, ServerDriven},
+};
+
+#[derive(Default)]
+pub(crate) struct Notes {
+    /// Their marks or their owner may have changed, or they may be gone.
+    pub(crate) entities: Vec<Entity>,
+    pub(crate) moved: Vec<Entity>,
+    /// Tracked components that may have come or gone, where no sweep would find that.
+    pub(crate) removals: Vec<(Entity, ComponentId)>,
+}
+
+/// What the session has applied, and that still has to be put in its order.
+#[derive(Default)]
+pub(crate) struct Arrivals {
+    /// The entities that have been given a parent, a target or a rank.
+    pub(crate) unsorted: Vec<Entity>,
+    pub(crate) contests: Vec<Contest>,
+}
+
+/// The components whose removals are noted.
+#[derive(Resource, Default)]
+struct Watched(HashSet<ComponentId>);
+
+#[derive(Resource, Default)]
+pub(crate) struct Touched {
+    /// Nothing is noted while there is no world to tell.
+    notes: Option<Notes>,
+    /// How many entities and removals had been noted when the game asked for a close that has had to wait.
+    fence: Option<(usize, usize)>,
+    /// Those that the session has been told of, and whose start or stop events may be due.
+    pub(crate) reported: VecDeque<Entity>,
+    pub(crate) arrivals: Arrivals,
+    /// The targets of one-to-one relationships that the game has linked since the last sweep, each with
+    /// that relationship.
+    pub(crate) taken: HashSet<(Entity, ComponentId)>,
+}
+
+impl Touched {
+    pub(crate) fn start(&mut self) {
+        self.notes = Some(Notes::default());
+    }
+
+    pub(crate) fn take(&mut self) -> Notes {
+        self.fence = self.fence.map(|_| (0, 0));
+        self.notes.as_mut().map(mem::take).unwrap_or_default()
+    }
+
+    /// Takes the notes of the entities that `is_due`, and leaves the others.
+    pub(crate) fn take_some(&mut self, is_due: impl Fn(Entity) -> bool) -> Notes {
+        let Some(notes) = self.notes.as_mut() else {
+            return Notes::default();
+        };
+        Notes {
+            entities: notes.entities.extract_if(.., |it| is_due(*it)).collect(),
+            moved: notes.moved.extract_if(.., |it| is_due(*it)).collect(),
+            removals: notes.removals.extract_if(.., |it| is_due(it.0)).collect(),
+        }
+    }
+
+    /// The entities that may be gone, among others.
+    pub(crate) fn noted(&self) -> &[Entity] {
+        self.notes.as_ref().map_or(&[], |notes| &notes.entities)
+    }
+
+    pub(crate) fn is_fenced(&self) -> bool {
+        self.fence.is_some()
+    }
+
+    pub(crate) fn entity(&mut self, entity: Entity) {
+        let is_fenced = self.fence.is_some();
+        if let Some(notes) =
+            self.notes.as_mut().filter(|it| is_fenced || it.entities.last() != Some(&entity))
+        {
+            notes.entities.push(entity);
+        }
+    }
+
+    /// Takes back the latest notes, if they are of just these entities, in this order or its reverse.
+    pub(crate) fn take_back(&mut self, entities: &[Entity]) {
+        if let Some(notes) = self.notes.as_mut().filter(|_| self.fence.is_none()) {
+            let ends_so = |all: &[Entity]| {
+                let is_reversed = || all.iter().rev().take(entities.len()).eq(entities);
+                all.ends_with(entities) || is_reversed()
+            };
+            while !entities.is_empty() && ends_so(&notes.entities) {
+                notes.entities.truncate(notes.entities.len() - entities.len());
+            }
+        }
+    }
+
+    /// Has the removals of a tracked component noted. A link is a component that makes its entity a part of another.
+    /// Returns false if the component is watched already.
+    pub(crate) fn watch<C: Component>(world: &mut World, is_link: bool) -> bool {
+        let id = world.register_component::<C>();
+        if !world.get_resource_or_init::<Watched>().0.insert(id) {
+            return false;
+        }
+        world.init_resource::<Self>();
+        world.add_observer(move |on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Self>| {
+            touched.presence(on.entity, id);
+        });
+        if is_link {
+            on::<Insert<C>>(world, Self::moved);
+            on::<Remove<C>>(world, Self::moved);
+        }
+        true
+    }
+
+    pub(crate) fn take_target(&mut self, target: Entity, component: ComponentId) {
+        if self.notes.is_some() {
+            self.taken.insert((target, component));
+        }
+    }
+
+    /// The entity may have gained or lost this tracked component.
+    pub(crate) fn presence(&mut self, entity: Entity, component: ComponentId) {
+        if let Some(notes) = &mut self.notes {
+            notes.removals.push((entity, component));
+        }
+    }
+
+    pub(crate) fn unsorted(&mut self, entity: Entity) {
+        self.arrivals.unsorted.push(entity);
+    }
+
+    pub(crate) fn contest(&mut self, contest: Contest) {
+        self.arrivals.contests.push(contest);
+    }
+
+    pub(crate) fn moved(&mut self, entity: Entity) {
+        if let Some(notes) = &mut self.notes {
+            notes.moved.push(entity);
+        }
+    }
+
+    /// The game has closed the world, and may go on to clear it before the plugin can detach.
+    pub(crate) fn set_fence(&mut self) {
+        if let Some(notes) = &self.notes {
+            self.fence.get_or_insert((notes.entities.len(), notes.removals.len()));
+        }
+    }
+
+    /// The entities that were touched after the fence, each with whether it lost a tracked component.
+    pub(crate) fn past_fence(&self) -> impl Iterator<Item = (Entity, bool)> {
+        self.fence.zip(self.notes.as_ref()).into_iter().flat_map(|((entities, removals), notes)| {
+            let touched = notes.entities[entities..].iter().map(|&entity| (entity, false));
+            touched.chain(notes.removals[removals..].iter().map(|&(entity, _)| (entity, true)))
+        })
+    }
+}
+
+type Sighted = (Viewer, Scope, Rooms, Audience, Priority);
+type Placed = (InContainer, Cargo, SceneId, ServerDriven);
+
+/// The components, besides the markers and the game's own, that a report has something to say about.
+pub(crate) type Notable = (Sighted, Placed, (Owner, Prefab, ChildOf, Children, Absent, Detached));
+
+fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touched, Entity)) {
+    world.add_observer(move |on: On<'_, '_, E>, mut touched: ResMut<'_, Touched>| {
+        note(&mut touched, on.event().event_target());
+    });
+}
+
+pub(crate) fn install(world: &mut World) {
+    type Marking = (Persistent, Replicated, Owner, Prefab);
+    world.init_resource::<Touched>();
+    on::<Insert<Marking>>(world, Touched::entity);
+    on::<Remove<Marking>>(world, Touched::entity);
+    on::<Remove<Life>>(world, Touched::entity);
+    on::<Insert<Sighted>>(world, Touched::entity);
+    on::<Remove<Sighted>>(world, Touched::entity);
+    on::<Insert<Placed>>(world, Touched::entity);
+    on::<Remove<Placed>>(world, Touched::entity);
+    on::<Insert<(ChildOf, Cargo)>>(world, Touched::moved);
+    on::<Remove<(ChildOf, Cargo)>>(world, Touched::moved);
+}
+
+/// A source that has come back to find another in its place, in a relationship that has one source a target.
+pub(crate) struct Contest {
+    pub(crate) source: Entity,
+    pub(crate) target: Entity,
+    pub(crate) component: ComponentId,
+    pub(crate) link: Box<dyn FnOnce(&mut EntityWorldMut<'_>) + Send + Sync>,
+}

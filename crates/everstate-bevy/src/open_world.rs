@@ -1,0 +1,209 @@
+//! The open session, and the lock through which it is shared.
+
+use std::{
+    fmt,
+    io::{self, Write},
+    mem,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, TryLockError, Weak},
+    time::Duration,
+};
+
+use everstate::session::{CloseError, Session, Status};
+
+use crate::{Bevy, WorldSetup, component_fns::ComponentFns, ecs::archetypes::Shapes};
+
+/// Whether the session's entities are in Bevy's world.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Opening,
+    Attached,
+    /// Its stop events are running.
+    Detaching,
+    Detached,
+}
+
+/// Each world that is being saved while its app is dropped has a read lock, which keeps a signal from ending the process.
+pub(crate) static RESCUES: RwLock<()> = RwLock::new(());
+
+pub(crate) struct OpenWorld {
+    pub(crate) session: Session<Bevy>,
+    /// By the session's id of each component.
+    pub(crate) kinds: Vec<Box<dyn ComponentFns>>,
+    pub(crate) shapes: Shapes,
+    pub(crate) setup: WorldSetup,
+    #[cfg(feature = "files")]
+    pub(crate) files: crate::file::FileRequests,
+    pub(crate) phase: Phase,
+    /// Whether it ever got as far as being attached.
+    pub(crate) has_played: bool,
+    /// Whether persistent entities had been spawned before it opened.
+    pub(crate) has_early_entities: bool,
+    /// Whether dropping it is to lose what is unsaved, as in a test of a crash.
+    pub(crate) is_crashing: bool,
+    next_tick_at: Option<Duration>,
+}
+
+impl OpenWorld {
+    pub(crate) fn new(
+        session: Session<Bevy>,
+        kinds: Vec<Box<dyn ComponentFns>>,
+        shapes: Shapes,
+        setup: WorldSetup,
+    ) -> Self {
+        Self {
+            session,
+            kinds,
+            shapes,
+            setup,
+            #[cfg(feature = "files")]
+            files: Default::default(),
+            phase: Phase::Opening,
+            has_played: false,
+            has_early_entities: false,
+            is_crashing: false,
+            next_tick_at: None,
+        }
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        (self.setup.clock)()
+    }
+
+    /// A frame that is a little early counts, so that a loop at the tick rate ticks in every frame.
+    /// Ticks that were missed are not made up for.
+    pub(crate) fn is_tick_due(&mut self) -> bool {
+        let (now, period) = (self.now(), self.setup.tick_period);
+        let due = self.next_tick_at.unwrap_or(now);
+        let is_due = self.session.status() == Status::Open && now + period / 4 >= due;
+        if is_due {
+            self.next_tick_at = Some((due + period).max(now + period / 2));
+        }
+        is_due
+    }
+}
+
+/// The app has been dropped or cleared with no `AppExit`, or the process is ending under it.
+impl Drop for OpenWorld {
+    fn drop(&mut self) {
+        if self.is_crashing || !self.session.can_be_rescued() {
+            return;
+        }
+        let _unfinished = RESCUES.read();
+        if let Err(error) = self.session.rescue(self.now()) {
+            match tracing::dispatcher::has_been_set() {
+                true => tracing::error!("the world has closed: {error}"),
+                false => _ = writeln!(io::stderr(), "error: {error}"),
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Empty,
+    Here(Box<OpenWorld>),
+    /// The plugin has taken it out, to use it along with the world.
+    InUse,
+}
+
+/// Where the session is. Systems that only have `Res<Everstate>` reach it through the lock.
+#[derive(Clone, Default)]
+pub(crate) struct Shared(Arc<Mutex<State>>);
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Shared")
+    }
+}
+
+impl Shared {
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut OpenWorld) -> R) -> Option<R> {
+        match &mut *self.state() {
+            State::Here(open) => Some(work(open)),
+            State::Empty | State::InUse => None,
+        }
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakShared {
+        WeakShared(Arc::downgrade(&self.0))
+    }
+
+    pub(crate) fn is_in_use(&self) -> bool {
+        matches!(*self.state(), State::InUse)
+    }
+
+    pub(crate) fn set(&self, open: Option<OpenWorld>) {
+        *self.state() = open.map_or(State::Empty, |open| State::Here(open.into()));
+    }
+
+    /// A hook that panics leaves the session whole.
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Lets another thread reach the session, and does not keep it alive.
+#[derive(Clone)]
+pub(crate) struct WeakShared(Weak<Mutex<State>>);
+
+impl WeakShared {
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.upgrade().is_none_or(|shared| {
+            shared.try_lock().is_ok_and(|state| matches!(*state, State::Empty))
+        })
+    }
+
+    /// Takes the session from its app, and **blocks** until it is saved. Gives false if the app is in the
+    /// middle of using it.
+    pub(crate) fn try_rescue(&self) -> bool {
+        let Some(shared) = self.0.upgrade() else {
+            return true;
+        };
+        let mut state = match shared.try_lock() {
+            Ok(state) => state,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return false,
+        };
+        let is_free = !matches!(*state, State::InUse);
+        // The app waits for the lock meanwhile, and so cannot end the process.
+        if is_free {
+            *state = State::Empty;
+        }
+        is_free
+    }
+}
+
+/// Puts the session back, even if the game's code panics.
+pub(crate) struct Loan {
+    shared: Shared,
+    taken: State,
+    /// Whether the session cannot go on if the loan ends now.
+    pub(crate) is_fragile: bool,
+}
+
+impl Loan {
+    pub(crate) fn take(shared: &Shared, is_fragile: bool) -> Self {
+        let shared = shared.clone();
+        let taken = mem::replace(&mut *shared.state(), State::InUse);
+        Self { shared, taken, is_fragile }
+    }
+
+    pub(crate) fn open(&mut self) -> Option<&mut OpenWorld> {
+        match &mut self.taken {
+            State::Here(open) => Some(open),
+            State::Empty | State::InUse => None,
+        }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if self.is_fragile
+            && let Some(open) = self.open()
+        {
+            open.session.abort(CloseError::Panicked);
+        }
+        *self.shared.state() = mem::take(&mut self.taken);
+    }
+}

@@ -1,0 +1,374 @@
+//! Decides what a despawn means, while the entity can still be read.
+//!
+//! A record is deleted only because the game despawned that entity, or the whole that it is a part of. Bevy
+//! also despawns entities with a state, and cargo along with its siblings. Those are saved as they last were.
+
+mod parting;
+mod routes;
+
+use std::mem;
+
+use bevy_ecs::{
+    change_detection::MaybeLocation,
+    component::ComponentId,
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+    relationship::RelationshipAccessor,
+    world::DeferredWorld,
+};
+use bevy_platform::collections::HashSet;
+use everstate::{Handle, Role, session::Status};
+
+use self::routes::Routes;
+use super::{Reporter, at_once, cargo, entities, sweeps};
+use crate::{
+    Detached, Everstate, Persistent,
+    ecs::{
+        relation::{Relation, Relations, ancestors},
+        states,
+        touched::Touched,
+    },
+    engine::handle,
+    markers::Life,
+    place::Cargo,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    /// It has left with a state, and is unloaded.
+    Unloaded,
+    /// It is cargo that went with something else, or a part of that, and is loaded again at once.
+    Returns,
+    /// The game has despawned it in a change of state. It is deleted, unless the game goes on to leave the world.
+    Undecided,
+}
+
+/// A source that was not despawned, and still names a target that was.
+struct Link {
+    relation: Relation,
+    source: Entity,
+    target: Entity,
+}
+
+/// The despawned entities that the session has not been told of, and that may not be deleted.
+#[derive(Resource, Default)]
+struct Departures {
+    fates: EntityHashMap<Fate>,
+    /// The keys of `fates`, with each whole before its parts.
+    order: Vec<Entity>,
+    /// Their indices. The session takes another entity at one of them for proof of a deletion.
+    indices: HashSet<u32>,
+    /// The links to those that are undecided.
+    links: Vec<Link>,
+    /// The cargo that was set down from those. The session still has it aboard.
+    riders: EntityHashSet,
+    /// The persistent entities that their stop observers have spawned, such as loot.
+    spoils: Vec<Entity>,
+    /// How many of those observers' commands are being applied, one inside another.
+    undecided_stops: usize,
+}
+
+pub(crate) fn install(world: &mut World) {
+    world.insert_resource(Routes::find());
+    world.init_resource::<Departures>();
+    world.init_resource::<WatchedLists>();
+    // Bevy runs an observer of every despawn only for entities that have a component which another observes.
+    world.add_observer(|_: On<'_, '_, Despawn<(Life, Children)>>| {});
+    // Observers of a despawn run before the hooks that spread it.
+    world.add_observer(|on: On<'_, '_, Despawn<()>>, mut world: DeferredWorld<'_>| {
+        let found = world.entity(on.entity);
+        // A state can take saved entities along with an unmarked target of theirs.
+        if found.contains::<Life>() || found.contains::<Children>() || states::is_changing(&world) {
+            on_despawn(&mut world, on.entity, on.caller());
+        }
+    });
+    world.add_observer(
+        |on: On<'_, '_, Add<Persistent>>, mut departures: ResMut<'_, Departures>| {
+            if departures.undecided_stops > 0 {
+                departures.spoils.push(on.entity);
+            }
+        },
+    );
+}
+
+/// The target lists of `linked_spawn` relationships whose despawns are observed.
+#[derive(Resource, Default)]
+struct WatchedLists {
+    lists: HashSet<ComponentId>,
+    /// How many components were registered at the last search.
+    searched: usize,
+}
+
+/// Has every despawn observed that can spread, even from an unmarked target by an untracked relationship.
+pub(crate) fn watch_targets(world: &mut World) {
+    let registered = world.components().num_registered();
+    if mem::replace(&mut world.resource_mut::<WatchedLists>().searched, registered) == registered {
+        return;
+    }
+    let lists = world.components().iter_registered().filter(|(_, info)| {
+        matches!(
+            info.relationship_accessor(),
+            Some(RelationshipAccessor::RelationshipTarget { linked_spawn: true, .. })
+        )
+    });
+    for list in Vec::from_iter(lists.map(|(id, _)| id)) {
+        if world.resource_mut::<WatchedLists>().lists.insert(list) {
+            world.spawn(Observer::new(|_: On<'_, '_, Despawn<()>>| {}).with_component(list));
+        }
+    }
+}
+
+/// There is none for an entity that is deleted.
+fn fate_of(world: &World, found: EntityRef<'_>, caller: MaybeLocation) -> Option<Fate> {
+    let (routes, fates) = (world.resource::<Routes>(), &world.resource::<Departures>().fates);
+    let (is_changing_state, is_cargo) = (states::is_changing(world), found.contains::<Cargo>());
+    if is_changing_state && routes.is_by_state(world, found, caller) {
+        return Some(Fate::Unloaded);
+    }
+    // A source that was withheld from a target still names it.
+    let is_withheld = |target| {
+        let mut tracked = world.resource::<Relations>().linked();
+        fates.contains_key(&target) && tracked.any(|it| (it.target)(found) == Some(target))
+    };
+    let target = (is_changing_state || is_cargo)
+        .then(|| routes.spread_from(world, (found, caller), is_withheld))
+        .flatten();
+    if is_cargo && (target.is_some() || routes.is_with_siblings(caller)) {
+        return Some(Fate::Returns);
+    }
+    match target.and_then(|target| fates.get(&target)) {
+        Some(Fate::Unloaded) => Some(Fate::Unloaded),
+        _ => is_changing_state.then_some(Fate::Undecided),
+    }
+}
+
+fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocation) {
+    let (everstate, departures) = (world.resource::<Everstate>(), world.resource::<Departures>());
+    let found = world.entity(entity);
+    if everstate.status != Status::Open
+        || !everstate.role.is_some_and(Role::is_authority)
+        || found.contains::<Detached>()
+    {
+        return;
+    }
+    let fate = match departures.fates.get(&entity) {
+        Some(Fate::Unloaded | Fate::Returns) => return,
+        Some(Fate::Undecided) => None,
+        None => fate_of(world, found, caller),
+    };
+    let is_cargo = |world: &World, entity| world.get::<Cargo>(entity).is_some();
+    let shared = everstate.shared.clone();
+    let Some(fate) = fate else {
+        // Those that a despawn spreads to were reported with the first.
+        if !shared.is_in_use() && !has_lost_whole(world, found) {
+            let members = family(world, entity, is_cargo, |_, _| false).0;
+            let holders = at_once(world, |reporter| parting::delete(world, reporter, &members));
+            note_moves(world, holders.unwrap_or_default());
+        }
+        return cargo::set_down(world, entity, is_cargo);
+    };
+    let stays = |world: &World, entity| match fate {
+        Fate::Unloaded => shared.with(|open| open.session.is_player(handle(entity))) == Some(true),
+        Fate::Returns => false,
+        Fate::Undecided => is_cargo(world, entity),
+    };
+    // A source that is saved below something else does not leave with a target that is kept.
+    let is_spared = |world: &World, source| {
+        let mut above = ancestors(world, world.entity(source));
+        fate != Fate::Undecided && above.any(|it| it.contains::<Persistent>())
+    };
+    let (members, stayers) = family(world, entity, stays, is_spared);
+    let all = Vec::from_iter(members.iter().chain(&stayers).copied());
+    let holders = at_once(world, |reporter| parting::keep(world, reporter, &all));
+    note_moves(world, holders.unwrap_or_default());
+    let mut departures = world.resource_mut::<Departures>();
+    departures.riders.extend(stayers.iter().copied().filter(|_| fate == Fate::Undecided));
+    for &member in &members {
+        if departures.fates.insert(member, fate).is_none() {
+            departures.order.push(member);
+            departures.indices.insert(member.index_u32());
+        }
+    }
+    for &member in &members {
+        keep_links(world, member, fate);
+    }
+    // A part that goes by a relationship has cargo of its own.
+    for &member in members.iter().filter(|_| !stayers.is_empty() && fate == Fate::Unloaded).skip(1)
+    {
+        let parent = world.get(member).map(ChildOf::parent);
+        if parent.is_none_or(|parent| !world.resource::<Departures>().fates.contains_key(&parent)) {
+            cargo::set_down(world, member, stays);
+        }
+    }
+    cargo::set_down(world, entity, stays);
+}
+
+fn note_moves(world: &mut DeferredWorld<'_>, entities: Vec<Entity>) {
+    entities.into_iter().for_each(|entity| world.resource_mut::<Touched>().moved(entity));
+}
+
+fn has_lost_whole(world: &World, entity: EntityRef<'_>) -> bool {
+    let targets = world.resource::<Relations>().linked().filter_map(|it| (it.target)(entity));
+    let mut wholes = entity.get().map(ChildOf::parent).into_iter().chain(targets);
+    wholes.any(|whole| world.get_entity(whole).is_err())
+}
+
+/// All that Bevy is about to despawn with an entity, and those below it that `stay` instead.
+fn family(
+    world: &World,
+    root: Entity,
+    stays: impl Fn(&World, Entity) -> bool,
+    is_spared: impl Fn(&World, Entity) -> bool,
+) -> (Vec<Entity>, Vec<Entity>) {
+    let (mut members, mut stayers, mut next) = (vec![root], Vec::new(), 0);
+    let mut seen = HashSet::<Entity>::new();
+    let mut is_new = |entity: Entity| entity != root && seen.insert(entity);
+    while let Some(member) = members.get(next).and_then(|&it| world.get_entity(it).ok()) {
+        for &child in member.get::<Children>().into_iter().flatten().filter(|&&it| is_new(it)) {
+            if stays(world, child) { &mut stayers } else { &mut members }.push(child);
+        }
+        let sources = world.resource::<Relations>().linked().flat_map(|it| (it.sources)(member));
+        let parts =
+            sources.filter(|&it| world.get_entity(it).is_ok_and(|it| !it.contains::<Cargo>()));
+        members.extend(parts.filter(|&it| !is_spared(world, it) && is_new(it)));
+        next += 1;
+    }
+    (members, stayers)
+}
+
+/// Keeps Bevy from unlinking the sources of a target that is not deleted.
+fn keep_links(world: &mut DeferredWorld<'_>, target: Entity, fate: Fate) {
+    for &relation in world.resource::<Relations>().clone().iter() {
+        let is_kept = |world: &World, source| {
+            world.get::<Life>(source).is_some()
+                && (world.get::<Life>(target).is_some()
+                    || (relation.is_linked && world.get::<Cargo>(source).is_none()))
+                && (!relation.is_linked
+                    || !world.resource::<Departures>().fates.contains_key(&source)
+                    || world.get::<Cargo>(source).is_some())
+        };
+        let sources = relation.withhold(world, target, is_kept);
+        // Nothing brings back a target that is not marked.
+        let may_be_lost = fate == Fate::Undecided || world.get::<Life>(target).is_none();
+        let links = sources.into_iter().map(|source| Link { relation, source, target });
+        world.resource_mut::<Departures>().links.extend(links.filter(|_| may_be_lost));
+    }
+}
+
+/// Whether an entity that is being despawned goes on existing in its record.
+pub(crate) fn is_kept(world: &World, entity: Entity) -> bool {
+    matches!(
+        world.resource::<Departures>().fates.get(&entity),
+        Some(Fate::Unloaded | Fate::Returns)
+    )
+}
+
+/// Runs the stop events of an entity that is being despawned, and publishes what they change if it may be kept.
+pub(crate) fn stop(
+    world: &mut DeferredWorld<'_>,
+    entity: Entity,
+    events: impl FnOnce(&mut DeferredWorld<'_>),
+) {
+    let fate = world.resource::<Departures>().fates.get(&entity).copied();
+    let count = |world: &mut DeferredWorld<'_>, step: isize| {
+        if fate == Some(Fate::Undecided) {
+            world.commands().queue(move |world: &mut World| {
+                let stops = &mut world.resource_mut::<Departures>().undecided_stops;
+                *stops = stops.saturating_add_signed(step);
+            });
+        }
+    };
+    count(world, 1);
+    events(world);
+    count(world, -1);
+    if fate.is_some() {
+        at_once(world, |reporter| parting::last_words(world, reporter, entity));
+    }
+}
+
+/// The game is leaving the world, so what it despawned in this change of state was only cleared away.
+pub(crate) fn keep_undecided(world: &mut World) {
+    let mut departures = world.resource_mut::<Departures>();
+    departures.links.clear();
+    for fate in departures.fates.values_mut().filter(|fate| **fate == Fate::Undecided) {
+        *fate = Fate::Unloaded;
+    }
+    // Were these kept too, each visit to the menu would add to them.
+    for spoil in mem::take(&mut departures.spoils) {
+        if let Ok(mut spoil) = world.get_entity_mut(spoil)
+            && spoil.get() == Some(&Life::Outside)
+        {
+            spoil.insert(Detached);
+            spoil.despawn();
+        }
+    }
+}
+
+/// Does what Bevy would have done to the sources of the entities that turn out to be deleted.
+pub(crate) fn unlink_from_deleted(world: &mut World) {
+    for Link { relation, source, target } in
+        mem::take(&mut world.resource_mut::<Departures>().links)
+    {
+        if let Ok(mut source) = world.get_entity_mut(source)
+            && (relation.target)(source.as_readonly()) == Some(target)
+        {
+            (relation.unlink)(&mut source);
+        }
+    }
+}
+
+/// The despawned entities that the session is to save and not delete.
+pub(crate) struct Kept {
+    pub(crate) unloaded: Vec<Handle>,
+    /// These are loaded again at once.
+    pub(crate) returning: Vec<Handle>,
+}
+
+/// Reports the living, and takes the entities that are kept. It has to come before any report of what is gone.
+pub(crate) fn take_kept(world: &mut World, reporter: &mut Reporter<'_>) -> Option<Kept> {
+    if reporter.session.status() != Status::Open || world.resource::<Departures>().order.is_empty()
+    {
+        return None;
+    }
+    if states::is_exiting(world) {
+        keep_undecided(world);
+    }
+    // The others may have come to refer to them since the last report.
+    reporter.ranking.give(world, reporter.shapes, reporter.session);
+    reporter.placing.publish_last_scales(world, reporter.shapes, reporter.session);
+    report_survivors(world, reporter);
+    let mut departures = world.resource_mut::<Departures>();
+    let (fates, order) = (mem::take(&mut departures.fates), mem::take(&mut departures.order));
+    departures.indices.clear();
+    departures.riders.clear();
+    departures.spoils.clear();
+    let (gone, spared): (Vec<_>, Vec<_>) =
+        order.into_iter().partition(|&it| world.get_entity(it).is_err());
+    // An observer may have taken one out of its family in time.
+    for entity in spared {
+        world.resource_mut::<Touched>().moved(entity);
+    }
+    let with_fate =
+        |fate| gone.iter().filter(|&entity| fates[entity] == fate).copied().map(handle).collect();
+    Some(Kept { unloaded: with_fate(Fate::Unloaded), returning: with_fate(Fate::Returns) })
+}
+
+/// Forgets those of a world that has closed.
+pub(crate) fn clear(world: &mut World) {
+    world.insert_resource(Departures::default());
+}
+
+/// Reports the entities that are alive, and leaves those that are gone as the session has them.
+fn report_survivors(world: &mut World, reporter: &mut Reporter<'_>) {
+    let touched = world.resource::<Touched>();
+    // The game may be clearing a world that it has closed.
+    if touched.is_fenced() {
+        return;
+    }
+    // The session takes another entity at the index of one for proof that it is gone.
+    let gone = touched.noted().iter().filter(|&&entity| world.get_entity(entity).is_err());
+    let gone = HashSet::<u32>::from_iter(gone.map(|entity| entity.index_u32()));
+    let notes = world.resource_mut::<Touched>().take_some(|it| !gone.contains(&it.index_u32()));
+    entities::report_notes(world, reporter, notes);
+    sweeps::sweep_fields(world, reporter);
+}

@@ -1,0 +1,86 @@
+//! Saves and sends whether an entity is `Disabled`.
+//!
+//! That is the game's own doing only if neither the plugin nor a change of state has disabled it.
+
+use bevy_ecs::{
+    entity::EntityHashSet, entity_disabling::Disabled, prelude::*, world::DeferredWorld,
+};
+use everstate::session::{ComponentId, Patch, Session};
+
+use crate::{
+    Bevy,
+    component_fns::ComponentFns,
+    ecs::{dormant::Dormant, relation::ancestors, shape::DisabledState, states, touched::Touched},
+    engine::handle,
+};
+
+/// The entities that are disabled for as long as the app is in some state.
+#[derive(Resource, Default)]
+struct Paused(EntityHashSet);
+
+pub(super) fn install(world: &mut World) {
+    let id = world.register_component::<Disabled>();
+    world.init_resource::<Paused>();
+    world.add_observer(move |on: On<'_, '_, Add<Disabled>>, mut world: DeferredWorld<'_>| {
+        if is_paused_by_state(&world, world.entity(on.entity)) {
+            world.resource_mut::<Paused>().0.insert(on.entity);
+        } else {
+            world.resource_mut::<Touched>().presence(on.entity, id);
+        }
+    });
+    world.add_observer(|on: On<'_, '_, Remove<Disabled>>, mut paused: ResMut<'_, Paused>| {
+        paused.0.remove(&on.entity);
+    });
+}
+
+/// `DisableOnExit` and its kin disable an entity's descendants with it.
+fn is_paused_by_state(world: &World, entity: EntityRef<'_>) -> bool {
+    let mut line = [entity].into_iter().chain(ancestors(world, entity));
+    states::is_changing(world) && line.any(|it| states::has_scope(world, it, "Disable"))
+}
+
+pub(crate) struct Disabling(ComponentId);
+
+impl Disabling {
+    pub(crate) fn new(id: ComponentId) -> Self {
+        Self(id)
+    }
+}
+
+impl ComponentFns for Disabling {
+    /// Its observers note each change.
+    fn sweep(&mut self, _: &World, _: &mut Session<Bevy>) {}
+
+    fn publish(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
+        let is_disabled = match entity.get::<Dormant>() {
+            Some(dormant) => dormant.is_disabled,
+            None => {
+                entity.contains::<Disabled>()
+                    && !world.resource::<Paused>().0.contains(&entity.id())
+            }
+        };
+        match is_disabled {
+            true => session.publish(handle(entity.id()), self.0, &DisabledState),
+            false => session.remove(handle(entity.id()), self.0),
+        }
+    }
+
+    fn patch(&self, entity: &mut EntityWorldMut<'_>, patch: Patch<'_>) {
+        patch.apply::<_, Bevy>(&mut DisabledState);
+        match entity.get_mut::<Dormant>() {
+            Some(mut dormant) => dormant.is_disabled = true,
+            None => _ = entity.insert(Disabled),
+        }
+    }
+
+    fn remove(&self, entity: &mut EntityWorldMut<'_>) {
+        match entity.get_mut::<Dormant>() {
+            Some(mut dormant) => dormant.is_disabled = false,
+            None => _ = entity.remove::<Disabled>(),
+        }
+    }
+
+    fn singleton(&self, _: &mut World) -> Entity {
+        unreachable!("`Disabled` is no resource")
+    }
+}

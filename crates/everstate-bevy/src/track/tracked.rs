@@ -1,0 +1,46 @@
+//! The types that an app tracks: those that it names, and with them those that the derives list.
+
+use std::any::TypeId;
+
+use bevy_ecs::prelude::*;
+use bevy_platform::collections::HashSet;
+
+use super::{
+    catalog::{Catalog, Tracker, admitted},
+    derived,
+};
+use crate::prefab::Prefabs;
+
+/// What the app has said about tracking.
+#[derive(Resource, Default)]
+pub(crate) struct Tracked {
+    pub(super) explicit: Catalog,
+    /// The types that the app has left out, of those that the derives list.
+    pub(super) left_out: HashSet<TypeId>,
+    /// Whether it has left them all out.
+    pub(super) is_explicit: bool,
+}
+
+impl Tracked {
+    #[track_caller]
+    pub(super) fn add(world: &mut World, tracker: &Tracker) {
+        world.init_resource::<Self>();
+        let added = world.resource_scope(|world, mut tracked: Mut<'_, Self>| {
+            tracked.explicit.add(world, tracker)
+        });
+        admitted(added);
+    }
+
+    /// All that a world would track if it opened now.
+    pub(crate) fn resolve(world: &mut World) -> Catalog {
+        let prefabs = world.get_resource_or_init::<Prefabs>().0.clone();
+        let tracked = world.get_resource_or_init::<Self>();
+        let mut catalog = tracked.explicit.clone();
+        if !tracked.is_explicit {
+            let left_out = tracked.left_out.clone();
+            derived::add_all(&mut catalog, world, &left_out);
+        }
+        catalog.describe_insertions(world, &prefabs);
+        catalog
+    }
+}

@@ -35,15 +35,15 @@ pub(crate) fn with_sink<R>(
     open: &mut OpenWorld,
     work: impl FnOnce(&mut Session<Bevy>, &mut dyn Sink) -> R,
 ) -> R {
-    let OpenWorld { session, kinds, shapes, .. } = open;
-    let result = work(session, &mut WorldSink { world, kinds, shapes });
+    let OpenWorld { session, component_fns, shapes, .. } = open;
+    let result = work(session, &mut WorldSink { world, component_fns, shapes });
     order::sort_arrivals(world);
     result
 }
 
 struct WorldSink<'a> {
     world: &'a mut World,
-    kinds: &'a [Box<dyn ComponentFns>],
+    component_fns: &'a [Box<dyn ComponentFns>],
     shapes: &'a mut Shapes,
 }
 
@@ -53,7 +53,7 @@ impl WorldSink<'_> {
         with_entity(self.world, entity(handle), change);
     }
 
-    fn holds_resource(&self, handle: Handle) -> bool {
+    fn is_resource(&self, handle: Handle) -> bool {
         self.world.get(entity(handle)) == Some(&Life::Resource)
     }
 }
@@ -71,7 +71,7 @@ impl Sink for WorldSink<'_> {
     }
 
     fn singleton(&mut self, component: ComponentId) -> Handle {
-        handle(self.kinds[component.index()].singleton(self.world))
+        handle(self.component_fns[component.index()].singleton(self.world))
     }
 
     fn exists(&self, handle: Handle) -> bool {
@@ -104,16 +104,16 @@ impl Sink for WorldSink<'_> {
         if self.shapes.is_rank(patch.component()) {
             self.world.resource_mut::<Touched>().unsorted(entity(handle));
         }
-        let kind = &self.kinds[patch.component().index()];
+        let kind = &self.component_fns[patch.component().index()];
         self.with(handle, |entity| kind.patch(entity, patch));
     }
 
     fn insert_all(&mut self, batch: Batch<'_>) {
-        column_batch::insert(self.world, &*self.kinds[batch.component().index()], batch);
+        column_batch::insert(self.world, &*self.component_fns[batch.component().index()], batch);
     }
 
     fn remove(&mut self, handle: Handle, component: ComponentId) {
-        let kind = &self.kinds[component.index()];
+        let kind = &self.component_fns[component.index()];
         self.with(handle, |entity| kind.remove(entity));
     }
 
@@ -129,7 +129,7 @@ impl Sink for WorldSink<'_> {
 
     fn arrive(&mut self, handle: Handle, marks: Marks) {
         self.world.resource_mut::<Touched>().entity(entity(handle));
-        if self.holds_resource(handle) {
+        if self.is_resource(handle) {
             return;
         }
         if self.world.get(entity(handle)) == Some(&Life::Stopped) {
@@ -216,25 +216,25 @@ impl Sink for WorldSink<'_> {
     }
 
     fn begin_unload(&mut self, handles: &[Handle]) {
-        let entities = handles.iter().filter(|&&handle| !self.holds_resource(handle));
+        let entities = handles.iter().filter(|&&handle| !self.is_resource(handle));
         let entities = Vec::from_iter(entities.map(|&handle| entity(handle)));
         unloading::begin(self.world, &entities);
     }
 
     fn vacate(&mut self, handle: Handle) {
-        if !self.holds_resource(handle) {
+        if !self.is_resource(handle) {
             unloading::vacate(self.world, entity(handle));
         }
     }
 
     fn despawn(&mut self, handle: Handle) {
-        if !self.holds_resource(handle) {
+        if !self.is_resource(handle) {
             unloading::despawn(self.world, entity(handle));
         }
     }
 
     fn destroy(&mut self, handle: Handle) {
-        if !self.holds_resource(handle) {
+        if !self.is_resource(handle) {
             unloading::destroy(self.world, entity(handle));
         }
     }

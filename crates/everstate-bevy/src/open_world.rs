@@ -28,7 +28,7 @@ pub(crate) static RESCUES: RwLock<()> = RwLock::new(());
 pub(crate) struct OpenWorld {
     pub(crate) session: Session<Bevy>,
     /// By the session's id of each component.
-    pub(crate) kinds: Vec<Box<dyn ComponentFns>>,
+    pub(crate) component_fns: Vec<Box<dyn ComponentFns>>,
     pub(crate) shapes: Shapes,
     pub(crate) setup: WorldSetup,
     #[cfg(feature = "files")]
@@ -46,13 +46,13 @@ pub(crate) struct OpenWorld {
 impl OpenWorld {
     pub(crate) fn new(
         session: Session<Bevy>,
-        kinds: Vec<Box<dyn ComponentFns>>,
+        component_fns: Vec<Box<dyn ComponentFns>>,
         shapes: Shapes,
         setup: WorldSetup,
     ) -> Self {
         Self {
             session,
-            kinds,
+            component_fns,
             shapes,
             setup,
             #[cfg(feature = "files")]

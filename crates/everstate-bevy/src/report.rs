@@ -43,7 +43,7 @@ struct Warned {
 /// The session, and the parts that report to it.
 pub(crate) struct Reporter<'a> {
     session: &'a mut Session<Bevy>,
-    kinds: &'a mut [Box<dyn ComponentFns>],
+    component_fns: &'a mut [Box<dyn ComponentFns>],
     shapes: &'a mut Shapes,
     ranking: &'a mut Ranking,
     sights: &'a mut Sights,
@@ -54,10 +54,19 @@ pub(crate) struct Reporter<'a> {
 
 impl SharedParts {
     fn lend<R>(&self, open: &mut OpenWorld, work: impl FnOnce(&mut Reporter<'_>) -> R) -> R {
-        let OpenWorld { session, kinds, shapes, .. } = open;
+        let OpenWorld { session, component_fns, shapes, .. } = open;
         let Parts(ranking, sights, placing, sweeps, warned) =
             &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        work(&mut Reporter { session, kinds, shapes, ranking, sights, placing, sweeps, warned })
+        work(&mut Reporter {
+            session,
+            component_fns,
+            shapes,
+            ranking,
+            sights,
+            placing,
+            sweeps,
+            warned,
+        })
     }
 }
 

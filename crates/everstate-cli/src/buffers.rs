@@ -14,7 +14,7 @@ use crate::input::Input;
 
 /// How many bytes of JSON are buffered in memory before they move to a temporary file.
 const SPOOL_SIZE: usize = 8 << 20;
-const CANNOT_HOLD: &str = "cannot keep the listing in the temporary folder";
+const CANNOT_SPOOL: &str = "cannot keep the listing in the temporary folder";
 
 /// Lists the buffers of a save stream
 #[derive(clap::Args)]
@@ -66,7 +66,7 @@ impl Buffers {
             // Half a document is of no use to a script, so none is printed until all is read.
             let mut spool = BufWriter::new(tempfile::spooled_tempfile(SPOOL_SIZE));
             listing.json(&mut spool)?;
-            spool.rewind().context(CANNOT_HOLD)?;
+            spool.rewind().context(CANNOT_SPOOL)?;
             io::copy(spool.get_mut(), &mut out)?;
         } else {
             listing.table(&mut out)?;
@@ -77,12 +77,12 @@ impl Buffers {
 
 impl<R: Read> Listing<R> {
     fn json(mut self, out: &mut impl Write) -> Result<()> {
-        write!(out, r#"{{"buffers":["#).context(CANNOT_HOLD)?;
+        write!(out, r#"{{"buffers":["#).context(CANNOT_SPOOL)?;
         while let Some(Listed { offset, size, sha256, .. }) = self.next()? {
             let comma = if offset == 0 { "" } else { "," };
-            write!(out, r#"{comma}{{"size":{size},"sha256":"{sha256}"}}"#).context(CANNOT_HOLD)?;
+            write!(out, r#"{comma}{{"size":{size},"sha256":"{sha256}"}}"#).context(CANNOT_SPOOL)?;
         }
-        writeln!(out, r#"],"totalSize":{}}}"#, self.reader.total_size()).context(CANNOT_HOLD)
+        writeln!(out, r#"],"totalSize":{}}}"#, self.reader.total_size()).context(CANNOT_SPOOL)
     }
 
     fn table(mut self, out: &mut impl Write) -> Result<()> {

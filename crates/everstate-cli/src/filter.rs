@@ -5,7 +5,7 @@ mod doubts;
 mod operand;
 
 pub(crate) use condition::Condition;
-pub(crate) use doubts::Doubts;
+pub(crate) use doubts::FilterCheck;
 use everstate::{inspect::Inspector, place::Chunk, record::Record};
 
 use crate::{name::name_of, output::part_id};

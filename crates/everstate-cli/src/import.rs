@@ -59,7 +59,7 @@ pub(crate) struct Import {
 
 /// Warnings that are collected during an import, and printed once it has committed.
 #[derive(Default)]
-struct Remarks {
+struct Warnings {
     repeats: Repeats,
     places: NebulaPlaces,
     /// `None` for a new store or with `--overwrite`, where no stored record can make an imported one stale.
@@ -68,7 +68,7 @@ struct Remarks {
 
 impl Import {
     pub(crate) fn run(self) -> Result<()> {
-        let mut remarks = Remarks::default();
+        let mut remarks = Warnings::default();
         let counts = self.import(&mut remarks).context("nothing imported")?;
         remarks.repeats.warn();
         remarks.places.warn();
@@ -82,7 +82,7 @@ impl Import {
         json_line(&mut io::stdout(), &counts).context("imported, but cannot print the counts")
     }
 
-    fn import(&self, remarks: &mut Remarks) -> Result<Imported> {
+    fn import(&self, remarks: &mut Warnings) -> Result<Imported> {
         let path = everstate_sql::file_path(&self.store);
         ensure!(
             !path.is_some_and(|path| Content::WorldFile.is_at(&path)),

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use everstate::{inspect::Inspector, record::Record};
 
 use crate::{
-    filter::{Condition, Doubts, Filter},
+    filter::{Condition, Filter, FilterCheck},
     name::name_of,
     output::{brief, date, json_line, place},
     report,
@@ -72,7 +72,7 @@ impl List {
     /// Visits the matching records in key order, then reports each filter that no record can meet (a likely
     /// typo).
     fn each(&self, source: Source, visit: impl FnMut(Record) -> Result<()>) -> Result<Listing> {
-        let (mut inspector, mut doubts) = (Inspector::default(), Doubts::new(&self.filter));
+        let (mut inspector, mut doubts) = (Inspector::default(), FilterCheck::new(&self.filter));
         let mut is_empty = true;
         let mut is_wanted = |record: &Record| {
             doubts.observe(record, &mut inspector);

@@ -10,7 +10,7 @@ const MAX_NAMES: usize = 4;
 /// The record's own name, and each string in a field `name` or in a component `Name`.
 pub(crate) fn name_of(record: &Record) -> Cow<'_, str> {
     let entries = blob::entries(&record.state).unwrap_or_default();
-    let named = entries.iter().filter(|entry| holds_name(entry.name));
+    let named = entries.iter().filter(|entry| is_name_entry(entry.name));
     let mut all = Cow::Borrowed(record.name.as_str());
     for name in named.filter_map(|entry| string(&entry.payload)).take(MAX_NAMES) {
         if all.is_empty() {
@@ -22,7 +22,7 @@ pub(crate) fn name_of(record: &Record) -> Cow<'_, str> {
     all
 }
 
-fn holds_name(entry: &str) -> bool {
+fn is_name_entry(entry: &str) -> bool {
     entry.split_once('.').is_some_and(|(component, field)| {
         component == "Name"
             || (field.eq_ignore_ascii_case("name") && !component.starts_with("everstate:"))

@@ -96,10 +96,11 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
             tracking,
         ));
         let (writer, reader) = (method(write), method(read));
-        writes
-            .push(quote!(#private::WriteChunk::<Self, #engine, _>::call(#writer, self, __writer)));
-        reads.push(quote!(#private::read_chunk(#version, __reader, |__reader| {
-            #private::ReadChunk::<Self, #engine, _>::call(#reader, self, __reader)
+        writes.push(
+            quote!(#private::WriteHandwritten::<Self, #engine, _>::call(#writer, self, __writer)),
+        );
+        reads.push(quote!(#private::read_handwritten(#version, __reader, |__reader| {
+            #private::ReadHandwritten::<Self, #engine, _>::call(#reader, self, __reader)
         })?));
     }
 

@@ -10,7 +10,7 @@ use everstate::transport::ConnectionId;
 use tokio::select;
 
 use crate::handle::{Handle, forward_transport};
-use crate::inbox::{Inbox, Inlet};
+use crate::inbox::{EventSender, Inbox};
 use crate::outbox::Outbox;
 use crate::thread::{NetworkThread, Shutdown};
 use crate::{Trust, connection, reason};
@@ -38,7 +38,7 @@ impl QuicClient {
     /// next is tried each 250 ms until one answers.
     pub fn connect(address: &str, trust: impl Into<Trust>) -> Self {
         let (inbox, outbox) = (Inbox::default(), Arc::new(Outbox::default()));
-        let inlet = Inlet::new(ID, inbox.clone());
+        let inlet = EventSender::new(ID, inbox.clone());
         let thread = NetworkThread::spawn("the client left", |shutdown| {
             Ok(run(address.into(), trust.into(), inlet, outbox.clone(), shutdown))
         })
@@ -59,7 +59,13 @@ impl fmt::Debug for QuicClient {
     }
 }
 
-async fn run(address: String, trust: Trust, inlet: Inlet, outbox: Arc<Outbox>, shutdown: Shutdown) {
+async fn run(
+    address: String,
+    trust: Trust,
+    inlet: EventSender,
+    outbox: Arc<Outbox>,
+    shutdown: Shutdown,
+) {
     let dialed = select! {
         biased;
         dialed = dial::dial(&address, trust) => dialed,

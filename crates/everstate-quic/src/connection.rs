@@ -13,7 +13,7 @@ use tokio::task::yield_now;
 use tokio::time::sleep;
 use tokio::{join, select};
 
-use crate::inbox::Inlet;
+use crate::inbox::EventSender;
 use crate::limits::{DROP_TIMEOUT, LINGER};
 use crate::outbox::{Outbox, Peer};
 use crate::thread::Shutdown;
@@ -24,7 +24,7 @@ const BINDING_LABEL: &[u8] = b"EXPERIMENTAL everstate login";
 /// Carries a connection's traffic until it ends, which is within [`DROP_TIMEOUT`] of a shutdown.
 pub(crate) async fn run(
     connection: &Connection,
-    inlet: Inlet,
+    inlet: EventSender,
     outbox: &Outbox,
     shutdown: &Shutdown,
 ) {

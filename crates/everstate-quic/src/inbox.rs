@@ -42,7 +42,7 @@ impl Inbox {
 /// One connection's sender into the inbox, with queue limits that no other connection can use up.
 ///
 /// Dropping an inlet sends `Disconnected`, so that event comes once and last however the connection ends.
-pub(crate) struct Inlet {
+pub(crate) struct EventSender {
     id: ConnectionId,
     inbox: Inbox,
     message_room: Arc<Semaphore>,
@@ -50,7 +50,7 @@ pub(crate) struct Inlet {
     reason: String,
 }
 
-impl Inlet {
+impl EventSender {
     pub(crate) fn new(id: ConnectionId, inbox: Inbox) -> Self {
         Self {
             id,
@@ -94,7 +94,7 @@ impl Inlet {
     }
 }
 
-impl Drop for Inlet {
+impl Drop for EventSender {
     fn drop(&mut self) {
         let reason = mem::take(&mut self.reason);
         self.push(TransportEvent::Disconnected(self.id, reason), None);

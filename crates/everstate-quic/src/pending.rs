@@ -37,7 +37,7 @@ impl Pending {
     pub(crate) fn join(&self, id: ConnectionId, address: IpAddr) -> Member {
         let (mut members, (sender, stop)) = (self.members(), oneshot::channel());
         if members.crowd.count() >= MAX_PENDING
-            && let Some(dropped) = members.crowd.least_deserving()
+            && let Some(dropped) = members.crowd.next_to_evict()
         {
             members.remove(dropped);
         }

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::handle::{Handle, forward_transport};
-use crate::inbox::{Arrival, Inbox, Inlet};
+use crate::inbox::{Arrival, EventSender, Inbox};
 use crate::limits::{DROP_TIMEOUT, HANDSHAKE_TIMEOUT};
 use crate::outbox::Outbox;
 use crate::pending::{Member, Pending};
@@ -170,7 +170,7 @@ async fn serve(incoming: Incoming, id: ConnectionId, member: Member, shared: Sha
         // The server has filled up during the handshake.
         Err(_) => outbox.abandon(reason::FULL),
     }
-    let inlet = Inlet::new(id, shared.inbox);
+    let inlet = EventSender::new(id, shared.inbox);
     let mut traffic = pin!(connection::run(&connection, inlet, &outbox, &shared.shutdown));
     select! {
         () = &mut traffic => {}

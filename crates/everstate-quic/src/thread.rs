@@ -18,21 +18,21 @@ pub(crate) type Shutdown = Arc<SetOnce<&'static str>>;
 pub(crate) struct NetworkThread {
     flushed: mpsc::UnboundedSender<Vec<Arc<Outbox>>>,
     shutdown: Shutdown,
-    farewell: &'static str,
+    close_reason: &'static str,
     thread: Option<JoinHandle<()>>,
 }
 
 impl NetworkThread {
     /// Calls `start` on the calling thread, where it may bind endpoints, and runs its future on a new thread.
     ///
-    /// A drop sets the shutdown to `farewell`, and the future must end soon after that.
+    /// A drop sets the shutdown to `close_reason`, and the future must end soon after that.
     pub(crate) fn spawn<F: Future<Output = ()> + Send + 'static>(
-        farewell: &'static str,
+        close_reason: &'static str,
         start: impl FnOnce(Shutdown) -> io::Result<F>,
     ) -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let context = runtime.handle().clone();
-        let runtime = Detaching(Some(runtime));
+        let runtime = BackgroundRuntime(Some(runtime));
         let _entered = context.enter();
 
         let shutdown = Shutdown::default();
@@ -46,7 +46,7 @@ impl NetworkThread {
         let thread = thread::Builder::new()
             .name("everstate-quic".into())
             .spawn(move || runtime.run(work))?;
-        Ok(Self { flushed, shutdown, farewell, thread: Some(thread) })
+        Ok(Self { flushed, shutdown, close_reason, thread: Some(thread) })
     }
 
     /// Has the network thread wake these outboxes. From the game's thread each would cost a system call.
@@ -58,7 +58,7 @@ impl NetworkThread {
 
 impl Drop for NetworkThread {
     fn drop(&mut self) {
-        let _ = self.shutdown.set(self.farewell);
+        let _ = self.shutdown.set(self.close_reason);
         if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
             tracing::error!("the network thread panicked");
         }
@@ -66,9 +66,9 @@ impl Drop for NetworkThread {
 }
 
 /// A runtime whose drop closes its sockets but does not wait for a name that is being looked up.
-struct Detaching(Option<Runtime>);
+struct BackgroundRuntime(Option<Runtime>);
 
-impl Detaching {
+impl BackgroundRuntime {
     fn run(self, work: impl Future<Output = ()>) {
         if let Some(runtime) = &self.0 {
             runtime.block_on(async {
@@ -80,7 +80,7 @@ impl Detaching {
     }
 }
 
-impl Drop for Detaching {
+impl Drop for BackgroundRuntime {
     fn drop(&mut self) {
         if let Some(runtime) = self.0.take() {
             runtime.shutdown_background();

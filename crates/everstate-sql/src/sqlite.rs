@@ -149,7 +149,7 @@ impl SqliteStore {
             Access::Mend(_) => Err(Failure::MendOnly),
             Access::Write { file, term, .. } => file.transact(|connection| {
                 Writer::within(connection, |writer| {
-                    writer.act_for(*term)?;
+                    writer.check_term(*term)?;
                     work(writer)
                 })
             }),

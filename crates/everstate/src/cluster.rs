@@ -252,13 +252,13 @@ impl Cluster {
             return Ok(());
         };
         if world.is_open() {
-            if let Some((key, cause)) = &fetched.obstacle {
+            if let Some((key, cause)) = &fetched.unreadable_resource {
                 tracing::error!("{key:?} cannot be read: {cause}");
             }
             residency.mirror(world, persistence, &fetched, false, sink);
             return Ok(());
         }
-        if let Some((key, cause)) = fetched.obstacle {
+        if let Some((key, cause)) = fetched.unreadable_resource {
             return Err(CloseError::Unreadable { key, cause });
         }
         // The holder of the root may still be moving records to the chunks of a new grid, or making a new world.

@@ -23,7 +23,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// # Errors
 ///
 /// Returns the last error of `call`.
-pub fn patiently<T>(call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub fn retry_while_in_use<T>(call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     retry(call, is_in_use, thread::sleep)
 }
 
@@ -51,7 +51,7 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
 pub fn remove(path: &Path) -> io::Result<()> {
     // Windows returns the same error for a folder as for a file that is in use.
     let explain = |error| if path.is_dir() { ErrorKind::IsADirectory.into() } else { error };
-    match patiently(|| fs::remove_file(path).map_err(explain)) {
+    match retry_while_in_use(|| fs::remove_file(path).map_err(explain)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         result => result,
     }
@@ -69,7 +69,7 @@ pub fn sync_file(file: &File) -> io::Result<()> {
 /// Like [`sync_file`], for a file that is not open.
 pub(crate) fn sync_path(path: &Path) -> io::Result<()> {
     // Windows flushes only through a handle that can write.
-    sync_file(&patiently(|| File::options().read(true).write(cfg!(windows)).open(path))?)
+    sync_file(&retry_while_in_use(|| File::options().read(true).write(cfg!(windows)).open(path))?)
 }
 
 /// Makes the names in a folder as durable as its file system can.

@@ -18,8 +18,8 @@ mod progress;
 mod read;
 mod request;
 mod rewrite;
+mod save_path;
 mod section;
-mod slot;
 mod snapshot;
 mod write;
 
@@ -30,7 +30,7 @@ pub use self::{
     read::WorldFile,
     request::{LoadFile, SaveFile},
     rewrite::reset_account,
-    slot::{kept, recover, remove},
+    save_path::{kept, recover, remove},
 };
 pub(crate) use self::{
     jobs::{Done, FileActor, Job},

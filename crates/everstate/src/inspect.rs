@@ -107,7 +107,7 @@ impl Guide {
         let (mut shapes, mut types) = (Shapes::default(), BTreeMap::new());
         for (entry, spelling) in components.values().flat_map(|listed| &listed.types) {
             let ty = serde_json::from_str::<Type>(spelling).map_err(ReadError::invalid);
-            let shape = ty.and_then(|ty| match ty.holds_opaque() {
+            let shape = ty.and_then(|ty| match ty.contains_opaque() {
                 true => Err(ReadError::invalid("it has bytes of no known length")),
                 false => shapes.add(&ty),
             });

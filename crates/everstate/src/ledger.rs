@@ -62,7 +62,7 @@ pub(crate) struct Ledger {
     /// The stored entities that were destroyed in this tick.
     pub(crate) destroyed: Vec<DestroyedEntity>,
     /// The entities that are about to be destroyed, each with the key of its nearest persistent ancestor.
-    last_holders: foldhash::HashMap<Handle, Option<Key>>,
+    last_anchors: foldhash::HashMap<Handle, Option<Key>>,
     /// The entities that need saving because their placement changed in this tick.
     pub(crate) moved: Vec<Slot>,
     /// Whether any entity has ever had a placement of its own.
@@ -78,7 +78,7 @@ pub(crate) struct Ledger {
     pub(crate) keys: KeyGenerator,
     free_slots: Vec<Slot>,
     /// By component: the rows of its columns that are not in use, and how many there are in all.
-    free_places: Vec<(Vec<u32>, u32)>,
+    free_rows: Vec<(Vec<u32>, u32)>,
     /// Every reference, by its target.
     referrers: BTreeSet<(Handle, Slot, FieldId)>,
     /// The references of the batches that are being inserted, until they are added to `referrers`.
@@ -101,7 +101,7 @@ impl Ledger {
     pub(crate) fn new(schema: Schema, geography: Places, role: Role, tick: Tick) -> Self {
         let components = schema.components().len();
         Self {
-            free_places: vec![(Vec::new(), 0); components],
+            free_rows: vec![(Vec::new(), 0); components],
             widths: publish::Widths::new(&schema),
             tables: Tables::new(schema.into(), geography.into(), role),
             role,
@@ -109,7 +109,7 @@ impl Ledger {
             changes: Vec::new(),
             touches: Vec::new(),
             destroyed: Vec::new(),
-            last_holders: Default::default(),
+            last_anchors: Default::default(),
             moved: Vec::new(),
             has_placements: false,
             saved_motions: paged::Paged::default(),
@@ -235,7 +235,7 @@ impl Ledger {
         let slot = self.add(handle);
         self.set_key(slot, key);
         self.edit(slot).presence = Presence::Absent;
-        self.mark_placed(slot, false);
+        self.mark_loaded(slot, false);
         self.released.push(handle);
         handle
     }

@@ -223,7 +223,7 @@ pub mod __private {
     pub use crate::inspect::outline::{Outline, outline};
     pub use crate::{
         __collections as collections, Cause, Handle as Entity, ItemChange, Notify,
-        durable::{patiently, remove, rename, sync_file, sync_folder},
+        durable::{remove, rename, retry_while_in_use, sync_file, sync_folder},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         json_slip::{HAS_NUL, json_slip},
         lock::Lock,
@@ -231,8 +231,8 @@ pub mod __private {
         private_files::{config_folder, create_private},
         records::{Despawned, despawn, is_centred, mark_centred},
         stateful::{
-            Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite, ReadChunk, Recipients,
-            Stateful, WriteChunk, generic_name, read_chunk,
+            Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite, ReadHandwritten,
+            Recipients, Stateful, WriteHandwritten, generic_name, read_handwritten,
         },
         text::{is_unsafe, printable},
         transport::crowd::{Crowd, Origin},

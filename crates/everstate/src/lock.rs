@@ -15,7 +15,7 @@ use std::{
 use same_file::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::durable::{is_unsupported, patiently};
+use crate::durable::{is_unsupported, retry_while_in_use};
 
 /// How many times taking a lock is tried if its file keeps being replaced.
 const ATTEMPTS: usize = 1000;
@@ -53,9 +53,9 @@ impl Lock {
         // NFS grants a shared lock only on a file that can be read.
         options.create(true).truncate(false).read(true).write(true);
         for _ in 0..ATTEMPTS {
-            let file = patiently(|| options.open(path));
+            let file = retry_while_in_use(|| options.open(path));
             let handle = file.and_then(Handle::from_file).map_err(TryLockError::Error)?;
-            let stand_in = match outwait_lookers(handle.as_file(), locker) {
+            let stand_in = match lock_exclusive(handle.as_file(), locker) {
                 Ok(()) => None,
                 Err(TryLockError::Error(error)) if may_stand_in && is_unsupported(&error) => {
                     let stand_in = stand_in_path(path).map_err(TryLockError::Error)?;
@@ -78,7 +78,7 @@ impl Lock {
     }
 
     fn is_taken_with(path: &Path, locker: Locker) -> io::Result<bool> {
-        let look_at = |path: &Path, locker| match patiently(|| File::open(path)) {
+        let look_at = |path: &Path, locker| match retry_while_in_use(|| File::open(path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             file => look(&file?, locker),
         };
@@ -89,7 +89,7 @@ impl Lock {
     }
 
     pub(crate) fn is_at(&self, path: &Path) -> io::Result<bool> {
-        match patiently(|| Handle::from_path(path)) {
+        match retry_while_in_use(|| Handle::from_path(path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             other => Ok(other? == self.handle),
         }
@@ -146,7 +146,7 @@ fn look(file: &File, locker: Locker) -> io::Result<bool> {
 }
 
 /// Locks the file exclusively. Fails at once if a writer has it, but waits about five seconds for shared locks.
-fn outwait_lookers(file: &File, locker: Locker) -> Result<(), TryLockError> {
+fn lock_exclusive(file: &File, locker: Locker) -> Result<(), TryLockError> {
     for _ in 0..5000 {
         match locker(file, Operation::Exclusive) {
             Err(TryLockError::WouldBlock)

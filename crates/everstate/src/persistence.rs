@@ -31,7 +31,7 @@ use crate::{
         Aim, Encoder, FetchReply, FetchRequest, Fetched, KeyFetch, Lookup, Page, SaveError,
         Selection,
     },
-    store::{Handover, StoreError, goes_with_lease},
+    store::{Handover, StoreError, is_claimed_by_lease},
     world_state::WorldState,
 };
 
@@ -169,7 +169,7 @@ impl Persistence {
         let is_unused =
             |store: &Checkpointer, key| !world.ledger.is_present(key) && !store.is_pending(key);
         for (key, epoch) in &fetched.vacant {
-            if !goes_with_lease(key) && is_unused(store, key) {
+            if !is_claimed_by_lease(key) && is_unused(store, key) {
                 store.abandon((world.now, world.ledger.tick), key, *epoch);
             }
         }

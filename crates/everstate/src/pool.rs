@@ -40,7 +40,7 @@ fn spawn_on<T: Send + 'static>(
     pool: Option<&ThreadPool>,
     job: impl FnOnce() -> T + Send + 'static,
 ) -> Job<T> {
-    let state = Arc::new(Mutex::new(Slot { work: Some(Box::new(job)), outcome: None }));
+    let state = Arc::new(Mutex::new(JobState { work: Some(Box::new(job)), outcome: None }));
     let shared = Arc::clone(&state);
     let run = move || {
         // If the lock is taken, the caller of `Job::wait` has it and runs the job itself.
@@ -85,15 +85,15 @@ pub(crate) fn in_order<T: Send + 'static>(
 
 /// A handle to a job's result. The job still runs if the handle is dropped.
 #[must_use]
-pub(crate) struct Job<T>(Arc<Mutex<Slot<T>>>);
+pub(crate) struct Job<T>(Arc<Mutex<JobState<T>>>);
 
 /// A job's state. The thread that runs the job keeps it locked meanwhile, so locking it waits for the job.
-struct Slot<T> {
+struct JobState<T> {
     work: Option<Box<dyn FnOnce() -> T + Send>>,
     outcome: Option<thread::Result<T>>,
 }
 
-impl<T> Slot<T> {
+impl<T> JobState<T> {
     fn run(&mut self) {
         if let Some(work) = self.work.take() {
             self.outcome = Some(panic::catch_unwind(AssertUnwindSafe(work)));

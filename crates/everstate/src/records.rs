@@ -30,7 +30,7 @@ pub(crate) use self::{
     handover_state::pack,
     reading::{Aim, Page, Reading},
     resources::Resources,
-    saved_placement::{SavedPlacement, holder_key, is_destroyed},
+    saved_placement::{SavedPlacement, anchor_key, is_destroyed},
     spawn::spawn,
     unloaded::UnloadedRecords,
 };

@@ -124,7 +124,7 @@ impl Field {
         split_entry(&self.name).1.trim_start_matches('.')
     }
 
-    pub(crate) fn is_chunk(&self) -> bool {
+    pub(crate) fn is_handwritten(&self) -> bool {
         self.name.ends_with(crate::blob::STATE_SUFFIX)
     }
 

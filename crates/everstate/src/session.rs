@@ -362,8 +362,8 @@ impl<E> Session<E> {
 
     /// Says that an entity is about to be despawned, and which is its nearest persistent ancestor by now.
     /// Its cargo that is not in play is set down there.
-    pub fn set_last_holder(&mut self, entity: Handle, holder: Option<Handle>) {
-        self.world.set_last_holder(entity, holder);
+    pub fn set_last_anchor(&mut self, entity: Handle, holder: Option<Handle>) {
+        self.world.set_last_anchor(entity, holder);
     }
 
     /// Publishes a component of a tracked entity that may have been changed or added. Only real changes

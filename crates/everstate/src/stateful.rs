@@ -7,7 +7,7 @@ mod numeric;
 use std::{any::Any, time::Duration};
 
 pub use check::{Check, OwnerWrite};
-pub use chunk::{ReadChunk, WriteChunk, read_chunk};
+pub use chunk::{ReadHandwritten, WriteHandwritten, read_handwritten};
 pub use numeric::Numeric;
 
 use crate::{

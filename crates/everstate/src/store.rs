@@ -12,7 +12,7 @@ use std::{error::Error, ops::ControlFlow, sync::Arc};
 pub use key_state::{KeyState, Stamp};
 pub use memory::MemoryStore;
 pub use workers::{Handover, Heartbeat, Inbox, Joining, Member, News, Roster};
-pub(crate) use world_record::{Filing, has_survivor};
+pub(crate) use world_record::{Filing, any_record_remains};
 pub use world_record::{WORLD_KEY, read_world_record, world_record};
 
 use crate::{
@@ -306,7 +306,7 @@ impl<'a> Claim<'a> {
     ///
     /// Fails with [`StoreError::Held`], unless the key is a scene entity's or a resource's.
     pub fn yield_to(&self, worker: &str) -> Result<(), StoreError> {
-        match goes_with_lease(self.key) {
+        match is_claimed_by_lease(self.key) {
             true => Ok(()),
             false => Err(StoreError::Held { key: self.key.to_owned(), worker: worker.to_owned() }),
         }
@@ -314,7 +314,7 @@ impl<'a> Claim<'a> {
 }
 
 /// Whether the worker that leases a key's container may claim the key, even if another worker has claimed it.
-pub(crate) fn goes_with_lease(key: &str) -> bool {
+pub(crate) fn is_claimed_by_lease(key: &str) -> bool {
     key.starts_with(SCENE_PREFIX) || key.starts_with(SINGLETON_PREFIX)
 }
 

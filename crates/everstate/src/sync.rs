@@ -32,9 +32,9 @@ use std::time::Duration;
 pub(crate) use self::{
     accounts::Accounts,
     client::{Client, Connector, Credentials},
-    interest::{Interest, Witnesses},
+    interest::{Interest, MessageAudience},
     messages::{Arrival, EncodedMessage, OutgoingMessage, Part},
-    pass::{Secret, TicketValidator},
+    pass::{PassValidator, Secret},
     redirect::{MAX_ADDRESS_SIZE, Neighbours},
     server::Server,
 };

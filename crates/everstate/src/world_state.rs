@@ -158,14 +158,14 @@ impl WorldState {
         }
     }
 
-    pub(crate) fn set_last_holder(&mut self, entity: Handle, holder: Option<Handle>) {
+    pub(crate) fn set_last_anchor(&mut self, entity: Handle, holder: Option<Handle>) {
         if let Some(slot) = self.slot(entity)
             && self.ledger.tables.placement(slot).scene_id == 0
             && (holder.is_some()
                 || !self.moves.is_empty()
-                || self.ledger.last_holder(slot).is_some())
+                || self.ledger.last_anchor(slot).is_some())
         {
-            self.ledger.set_last_holder(slot, holder.and_then(|holder| self.slot(holder)));
+            self.ledger.set_last_anchor(slot, holder.and_then(|holder| self.slot(holder)));
         }
     }
 

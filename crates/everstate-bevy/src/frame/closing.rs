@@ -120,7 +120,7 @@ fn detach(world: &mut World) {
                 Err(_) => {}
             }
         }
-        open.kinds.iter().for_each(|kind| kind.reset_singleton(world, &open.session));
+        open.component_fns.iter().for_each(|kind| kind.reset_singleton(world, &open.session));
         #[cfg(feature = "files")]
         super::files::reset_label(world);
         open.phase = Phase::Detached;

@@ -122,10 +122,10 @@ fn open(world: &mut World, setup: WorldSetup) -> OpenWorld {
     }
     let session = Session::open(&catalog.registry, settings.places(places));
     let shapes = Shapes::new(world, &catalog.by_component, &relations);
-    let kinds = catalog.make_kinds(world);
+    let component_fns = catalog.make_component_fns(world);
     world.insert_resource(relations);
     report::open(world, &setup, catalog.ids().collect());
-    world.insert_resource(MessageTypes(catalog.couriers));
+    world.insert_resource(MessageTypes(catalog.message_fns));
     world.insert_resource(catalog.refusals);
-    OpenWorld::new(session, kinds, shapes, setup)
+    OpenWorld::new(session, component_fns, shapes, setup)
 }

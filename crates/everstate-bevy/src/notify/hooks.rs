@@ -88,7 +88,7 @@ pub(crate) fn run_due(world: &mut World) {
     while let Some(Some(event)) = with_open_world_for_hooks(world, |world, open| {
         std::iter::from_fn(|| {
             let hook = open.session.next_hook()?;
-            Some(open.kinds[hook.site().component().index()].run_hook(
+            Some(open.component_fns[hook.site().component().index()].run_hook(
                 world,
                 &mut open.session,
                 hook,
@@ -105,7 +105,7 @@ fn deliver(world: &mut World, HookEvent { site, event, .. }: HookEvent) {
         with_open_world(world, |world, open| {
             // A setter's event can outlive its world, and the next may track other types.
             if open.session.is_tracked(site.entity()) {
-                open.kinds[site.component().index()].bracket_event(
+                open.component_fns[site.component().index()].bracket_event(
                     world,
                     &mut open.session,
                     site,

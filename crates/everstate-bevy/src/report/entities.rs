@@ -43,7 +43,7 @@ pub(super) fn report_notes(world: &mut World, reporter: &mut Reporter<'_>, mut n
         if let (Ok(found), Some(id)) =
             (world.get_entity(entity), reporter.shapes.tracked_id(component))
         {
-            reporter.kinds[id.index()].publish(world, found, reporter.session);
+            reporter.component_fns[id.index()].publish(world, found, reporter.session);
             if is_authority
                 && reporter.session.is_tracked(handle(entity))
                 && (reporter.ranking.has_relations() || reporter.shapes.is_rank(id))
@@ -92,11 +92,15 @@ fn report_families(
         }
     }
     // A component that has not changed is in another space under another ancestor.
-    if reporter.kinds.iter().any(|kind| kind.is_spatial()) {
+    if reporter.component_fns.iter().any(|kind| kind.is_spatial()) {
         for found in heirs(world, &moved).into_iter().filter_map(|it| world.get_entity(it).ok()) {
-            let kinds =
-                reporter.shapes.of(found).tracked.iter().map(|id| &reporter.kinds[id.index()]);
-            for kind in kinds.filter(|kind| kind.is_spatial()) {
+            let component_fns = reporter
+                .shapes
+                .of(found)
+                .tracked
+                .iter()
+                .map(|id| &reporter.component_fns[id.index()]);
+            for kind in component_fns.filter(|kind| kind.is_spatial()) {
                 kind.publish(world, found, reporter.session);
             }
         }
@@ -158,7 +162,7 @@ pub(super) fn anew(world: &World, reporter: &mut Reporter<'_>, entity: Entity) {
     };
     let shape = reporter.shapes.of(found);
     for id in &shape.tracked {
-        reporter.kinds[id.index()].publish(world, found, reporter.session);
+        reporter.component_fns[id.index()].publish(world, found, reporter.session);
     }
     if !reporter.session.role().is_authority() || found.get() == Some(&Life::Resource) {
         return;
@@ -203,13 +207,13 @@ fn is_emptied(world: &World, session: &Session<Bevy>, touched: &[Entity]) -> boo
         |it: &&Entity| world.get_entity(**it).is_err() && session.is_tracked(handle(**it));
     let mut gone = touched.iter().filter(is_gone).peekable();
     let (persistent, owner) = (world.component_id::<Persistent>(), world.component_id::<Owner>());
-    let has_survivor = |it: &Archetype| {
+    let any_record_remains = |it: &Archetype| {
         let has = |id: Option<_>| id.is_some_and(|id| it.contains(id));
         !it.is_empty() && has(persistent) && !has(owner)
     };
     if session.saved_tick().is_none()
         || gone.peek().is_none()
-        || world.archetypes().iter().any(has_survivor)
+        || world.archetypes().iter().any(any_record_remains)
     {
         return false;
     }
@@ -246,10 +250,9 @@ fn report_entity(world: &mut World, reporter: &mut Reporter<'_>, entity: Entity)
     let is_new = is_tracked && !matches!(life, Some(Life::Started { .. }));
     // Its components may have been there, unchanged, since long before it was marked.
     if is_new {
-        shape
-            .tracked
-            .iter()
-            .for_each(|id| reporter.kinds[id.index()].publish(world, found, reporter.session));
+        shape.tracked.iter().for_each(|id| {
+            reporter.component_fns[id.index()].publish(world, found, reporter.session)
+        });
         let is_bare = shape.tracked.is_empty() && !was_tracked;
         if is_bare && !mem::replace(&mut reporter.warned.of_bare_entity, true) {
             tracing::warn!(

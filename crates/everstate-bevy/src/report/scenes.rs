@@ -52,8 +52,10 @@ pub(super) fn report(world: &mut World, reporter: &mut Reporter<'_>, entity: Ent
         let (frame, velocity) = accessors.motion(world, found);
         reporter.session.set_pose(id, frame.map(|frame| frame.pose));
         reporter.session.set_velocity(id, velocity);
-        let kinds = reporter.shapes.of(found).tracked.iter();
-        kinds.for_each(|id| reporter.kinds[id.index()].publish(world, found, reporter.session));
+        let component_fns = reporter.shapes.of(found).tracked.iter();
+        component_fns.for_each(|id| {
+            reporter.component_fns[id.index()].publish(world, found, reporter.session)
+        });
     } else {
         tracing::error!("{entity} stays disabled: its {scene_id:?} is 0 or is another entity's");
     }

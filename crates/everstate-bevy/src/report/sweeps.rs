@@ -53,7 +53,7 @@ pub(crate) fn sweep_shapes(world: &mut World, reporter: &mut Reporter<'_>) {
 pub(crate) fn sweep_components(world: &mut World, reporter: &mut Reporter<'_>) {
     let last = mem::replace(&mut reporter.sweeps.last, world.increment_change_tick());
     world.last_change_tick_scope(last, |world| {
-        reporter.kinds.iter_mut().for_each(|kind| kind.sweep(world, reporter.session));
+        reporter.component_fns.iter_mut().for_each(|kind| kind.sweep(world, reporter.session));
         reporter.sights.sweep(world, reporter.session);
     });
 }
@@ -61,7 +61,7 @@ pub(crate) fn sweep_components(world: &mut World, reporter: &mut Reporter<'_>) {
 /// Publishes the components that have changed, ahead of the sweep that will find them again.
 pub(crate) fn sweep_fields(world: &mut World, reporter: &mut Reporter<'_>) {
     world.last_change_tick_scope(reporter.sweeps.last, |world| {
-        reporter.kinds.iter_mut().for_each(|kind| kind.sweep(world, reporter.session));
+        reporter.component_fns.iter_mut().for_each(|kind| kind.sweep(world, reporter.session));
     });
 }
 
@@ -73,7 +73,7 @@ pub(crate) fn sweep_client(world: &mut World, reporter: &mut Reporter<'_>, now: 
     if is_slow_due {
         reporter.sweeps.next_slow_at = now + CLIENT_SWEEP_INTERVAL;
     }
-    for (kind, &id) in reporter.kinds.iter_mut().zip(&reporter.sweeps.ids) {
+    for (kind, &id) in reporter.component_fns.iter_mut().zip(&reporter.sweeps.ids) {
         if let Some(since) = if reporter.session.wants(id) { Some(last) } else { last_slow } {
             world.last_change_tick_scope(since, |world| kind.sweep(world, reporter.session));
         }

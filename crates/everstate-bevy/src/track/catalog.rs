@@ -129,10 +129,10 @@ impl Tracker {
 pub(crate) struct Catalog {
     pub(crate) registry: Registry<Bevy>,
     /// In the order of their ids.
-    kinds: Vec<(ComponentId, Tracker)>,
+    component_fns: Vec<(ComponentId, Tracker)>,
     pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
     /// In the order of their ids.
-    pub(crate) couriers: Vec<MessageFns>,
+    pub(crate) message_fns: Vec<MessageFns>,
     relations: Vec<TrackedRelation>,
     /// The type that declares each tracked component's state.
     pub(super) states: HashMap<TypeId, TypeId>,
@@ -140,18 +140,18 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub(crate) fn make_kinds(&self, world: &mut World) -> Vec<Box<dyn ComponentFns>> {
-        self.kinds.iter().map(|&(id, tracker)| (tracker.make)(world, id)).collect()
+    pub(crate) fn make_component_fns(&self, world: &mut World) -> Vec<Box<dyn ComponentFns>> {
+        self.component_fns.iter().map(|&(id, tracker)| (tracker.make)(world, id)).collect()
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = ComponentId> {
-        self.kinds.iter().map(|&(id, _)| id)
+        self.component_fns.iter().map(|&(id, _)| id)
     }
 
     /// Tells the registry which fields hold an entity's pose, if this accessor's component is tracked.
     pub(crate) fn find_pose_fields(&mut self, accessor: &Accessor<Frame>) {
         if let Some(&id) = self.by_component.get(&accessor.component()) {
-            (self.kinds[id.index()].1.find_pose_fields)(&mut self.registry, id, accessor);
+            (self.component_fns[id.index()].1.find_pose_fields)(&mut self.registry, id, accessor);
         }
     }
 
@@ -160,8 +160,8 @@ impl Catalog {
     }
 
     pub(super) fn add_message<M: NetMessage<Bevy>>(&mut self) -> Result<(), RegisterError> {
-        if self.registry.register_message::<M>()?.index() == self.couriers.len() {
-            self.couriers.push(MessageFns::of::<M>());
+        if self.registry.register_message::<M>()?.index() == self.message_fns.len() {
+            self.message_fns.push(MessageFns::of::<M>());
         }
         Ok(())
     }
@@ -190,7 +190,7 @@ impl Catalog {
             (tracker.register)(&mut self.registry, is_resource).map_err(|it| it.to_string())?;
         self.states.insert(component_type, state_type);
         self.by_component.insert(component, id);
-        self.kinds.push((id, *tracker));
+        self.component_fns.push((id, *tracker));
         if let Some((relation, list)) = tracker.relation.zip(list) {
             let (is_saved, is_sent) = (declaration.persist, declaration.sync);
             let names = declaration.names();

@@ -7,12 +7,12 @@ mod trial;
 
 use everstate::{inspect::Inspector, record::Record};
 
-use self::{names::Names, trial::Trial};
+use self::{names::Names, trial::ConditionCheck};
 use super::Filter;
 
 /// Why a filter finds nothing.
 #[derive(serde::Serialize)]
-pub(crate) struct Doubt {
+pub(crate) struct FilterWarning {
     pub(crate) message: String,
     /// Whether the filter is certainly wrong, rather than possibly right for records that do not exist yet.
     #[serde(skip)]
@@ -20,9 +20,9 @@ pub(crate) struct Doubt {
 }
 
 /// Tracks the parts of a filter that no observed record has met. A field is `None` once a record meets it.
-pub(crate) struct Doubts<'a> {
+pub(crate) struct FilterCheck<'a> {
     filter: &'a Filter,
-    trials: Vec<Trial<'a>>,
+    trials: Vec<ConditionCheck<'a>>,
     prefab: Option<(&'a str, Names)>,
     scope: Option<(&'a str, Names)>,
     container: Option<&'a str>,
@@ -30,18 +30,18 @@ pub(crate) struct Doubts<'a> {
     search: Option<&'a str>,
 }
 
-impl Doubt {
+impl FilterWarning {
     fn warning(message: String) -> Self {
         Self { message, is_mistake: false }
     }
 }
 
-impl<'a> Doubts<'a> {
+impl<'a> FilterCheck<'a> {
     pub(crate) fn new(filter: &'a Filter) -> Self {
         let given = |text: &'a Option<String>| text.as_deref().filter(|text| !text.is_empty());
         Self {
             filter,
-            trials: filter.conditions.iter().map(Trial::new).collect(),
+            trials: filter.conditions.iter().map(ConditionCheck::new).collect(),
             prefab: given(&filter.prefab).map(|prefab| (prefab, Names::default())),
             scope: given(&filter.scope).map(|scope| (scope, Names::default())),
             container: given(&filter.container),
@@ -74,7 +74,7 @@ impl<'a> Doubts<'a> {
     }
 
     /// Returns the doubts that remain. Call this after every record has been observed.
-    pub(crate) fn finish(self) -> Vec<Doubt> {
+    pub(crate) fn finish(self) -> Vec<FilterWarning> {
         let named = [("is of the prefab", self.prefab), ("is in the scope", self.scope)];
         let named = named.into_iter().filter_map(|(what, doubt)| {
             doubt.map(|(name, names)| format!("no record {what} {name:?}{}", names.suggest(name)))
@@ -86,7 +86,7 @@ impl<'a> Doubts<'a> {
                 "no key or name has {text:?} in it; to look in another value, write a condition such as 'Bag.items ~ sword'"
             )),
         ];
-        let others = named.chain(others.into_iter().flatten()).map(Doubt::warning);
-        self.trials.into_iter().filter_map(Trial::doubt).chain(others).collect()
+        let others = named.chain(others.into_iter().flatten()).map(FilterWarning::warning);
+        self.trials.into_iter().filter_map(ConditionCheck::doubt).chain(others).collect()
     }
 }

@@ -10,7 +10,7 @@ use crate::{output::json_line, progress::Progress};
 
 /// How many bytes of JSON are buffered in memory before they move to a temporary file.
 const SPOOL_SIZE: usize = 8 << 20;
-const CANNOT_HOLD: &str = "cannot sort the records in the temporary folder";
+const CANNOT_SPOOL: &str = "cannot sort the records in the temporary folder";
 
 pub(crate) struct Sorter {
     spool: BufWriter<SpooledTempFile>,
@@ -29,7 +29,7 @@ impl Sorter {
     pub(crate) fn add(&mut self, record: Record) -> Result<()> {
         self.line.clear();
         json_line(&mut self.line, &record)?;
-        self.spool.write_all(&self.line).context(CANNOT_HOLD)?;
+        self.spool.write_all(&self.line).context(CANNOT_SPOOL)?;
         self.index.push((record.key.into(), self.size, self.line.len()));
         self.size += self.line.len() as u64;
         Ok(())
@@ -38,7 +38,7 @@ impl Sorter {
     /// Visits the lines in the byte order of their keys, which is a store's order.
     pub(crate) fn lines(mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let spool = self.spool.into_inner().map_err(io::IntoInnerError::into_error);
-        let mut spool = spool.context(CANNOT_HOLD)?;
+        let mut spool = spool.context(CANNOT_SPOOL)?;
         let progress = Progress::records("Writing", || Some(self.index.len() as u64));
         self.index.sort_unstable();
         for (_, start, size) in self.index {
@@ -46,7 +46,7 @@ impl Sorter {
             self.line.resize(size, 0);
             let read =
                 spool.seek(SeekFrom::Start(start)).and_then(|_| spool.read_exact(&mut self.line));
-            read.context(CANNOT_HOLD)?;
+            read.context(CANNOT_SPOOL)?;
             visit(&self.line)?;
         }
         Ok(())

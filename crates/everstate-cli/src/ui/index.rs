@@ -1,8 +1,8 @@
 //! What the dashboard remembers of one cut: a small row for each record, and no values.
 
 mod builder;
+mod cache;
 mod geography;
-mod shelf;
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -15,7 +15,7 @@ use everstate::{
     record::{Layout, Record},
 };
 
-use self::shelf::Shelf;
+use self::cache::RecordCache;
 pub(super) use self::{builder::Builder, geography::Grid};
 use crate::stats::Stats;
 
@@ -36,7 +36,7 @@ pub(super) struct Index {
     /// By the `savedBy` of their records.
     pub(super) savers: Table<String, Saver>,
     /// By [`container_key`].
-    pub(super) homes: Table<String, Home>,
+    pub(super) homes: Table<String, ContainerInfo>,
     /// By their scope, and the id of their container.
     pub(super) areas: Table<(String, String), Area>,
     pub(super) layouts: Table<Option<Layout>, Usage>,
@@ -47,7 +47,7 @@ pub(super) struct Index {
     text: String,
     by_key: Vec<RowId>,
     /// The compressed records. Only a world file's index keeps them.
-    shelf: Option<Shelf>,
+    cache: Option<RecordCache>,
 }
 
 pub(super) struct Row {
@@ -93,7 +93,7 @@ pub(super) struct Saver {
 }
 
 /// A container that has records.
-pub(super) struct Home {
+pub(super) struct ContainerInfo {
     pub(super) container: Container,
     /// The number of records, including cargo.
     pub(super) records: u32,
@@ -160,13 +160,13 @@ impl Index {
     }
 
     /// Calls `visit` with the records of these ascending rows. Does nothing unless the source is a world file.
-    pub(super) fn shelved(
+    pub(super) fn read_cached(
         &self,
         rows: &[RowId],
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<()> {
-        let Some(shelf) = &self.shelf else { return Ok(()) };
-        shelf.read(rows, |row, mut record| {
+        let Some(cache) = &self.cache else { return Ok(()) };
+        cache.read(rows, |row, mut record| {
             let layout = self.layouts.get_index(self.rows[row as usize].layout as usize);
             record.layout = layout.and_then(|(layout, _)| layout.clone());
             visit(record)

@@ -144,7 +144,7 @@ impl World {
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<()> {
         if self.medium() == Medium::WorldFile {
-            return index.shelved(rows, visit);
+            return index.read_cached(rows, visit);
         }
         let keys = Vec::from_iter(rows.iter().map(|&row| index.texts(row).key.to_owned()));
         self.reader.with(|store| store.read(Select::Keys(&keys), visit))
@@ -158,7 +158,7 @@ impl World {
             ControlFlow::Continue(())
         };
         match self.medium() {
-            Medium::WorldFile => index.shelved(index.find(key).as_slice(), visit)?,
+            Medium::WorldFile => index.read_cached(index.find(key).as_slice(), visit)?,
             _ => self.reader.with(|store| store.read(Select::Keys(&[key.to_owned()]), visit))?,
         }
         Ok(found)

@@ -25,13 +25,13 @@ impl Names {
 
 /// The two ways to be attached to another record. They are separate trees, so a rider can be the parent of the
 /// horse that carries them.
-const TIES: [&str; 2] = ["parent", "carrier"];
+const RELATIONS: [&str; 2] = ["parent", "carrier"];
 
 /// A key that has a record, or that a record refers to.
 #[derive(Clone, Copy, Default)]
 struct Node {
     has_record: bool,
-    /// In the order of [`TIES`].
+    /// In the order of [`RELATIONS`].
     ties: [Option<Id>; 2],
 }
 
@@ -69,7 +69,7 @@ impl Links {
 
     /// Calls `report` with the key of each record on a cycle. Records that only descend from a cycle are valid.
     pub(super) fn cycles(&self, mut report: impl FnMut(&str, String)) {
-        for (index, tie) in TIES.into_iter().enumerate() {
+        for (index, tie) in RELATIONS.into_iter().enumerate() {
             let next = |id: Id| self.nodes[id.to_usize()].ties[index];
             // The walk that first reached each node. No node is walked twice, so this takes linear time.
             let mut walks = vec![None; self.nodes.len()];
@@ -95,7 +95,7 @@ impl Links {
     /// Parents and carriers come first, so that a flood of references does not hide them.
     pub(super) fn dangling(&self) -> impl Iterator<Item = Dangling<'_>> {
         let ties = self.keys.ids().zip(&self.nodes).flat_map(|(from, node)| {
-            let ties = TIES.into_iter().zip(node.ties);
+            let ties = RELATIONS.into_iter().zip(node.ties);
             ties.filter_map(move |(tie, to)| Some((from, Link::Tie(tie), to?)))
         });
         let references = self.pending.iter().map(|&Pending { from, entry, offset, to }| {

@@ -8,7 +8,7 @@ use quinn::{Connection, SendDatagramError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::congestion;
-use crate::inbox::Inlet;
+use crate::inbox::EventSender;
 use crate::limits::{DATAGRAM_BURST, cost};
 use crate::outbox::Outbox;
 use crate::reason::check_size;
@@ -65,7 +65,7 @@ pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
 }
 
 /// Receives datagrams until the connection ends. A datagram that is too large closes the outbox.
-pub(super) async fn receive(connection: &Connection, inlet: &Inlet, outbox: &Outbox) {
+pub(super) async fn receive(connection: &Connection, inlet: &EventSender, outbox: &Outbox) {
     while let Ok(datagram) = connection.read_datagram().await {
         if let Err(fault) = check_size("datagram", datagram.len(), MAX_DATAGRAM_SIZE) {
             outbox.close(&fault);

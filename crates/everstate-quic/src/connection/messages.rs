@@ -6,7 +6,7 @@ use quinn::{Connection, WriteError};
 use tokio::time::{sleep, timeout};
 
 use super::congestion::StreamLimit;
-use crate::inbox::Inlet;
+use crate::inbox::EventSender;
 use crate::limits::LINGER;
 use crate::outbox::Outbox;
 use crate::reason::check_size;
@@ -58,7 +58,7 @@ async fn write(connection: &Connection, outbox: &Outbox) -> Result<(), WriteErro
 }
 
 /// Receives messages until the stream or the connection ends. An error is the peer's fault.
-pub(super) async fn receive(connection: &Connection, inlet: &Inlet) -> Result<(), String> {
+pub(super) async fn receive(connection: &Connection, inlet: &EventSender) -> Result<(), String> {
     let Ok(mut stream) = connection.accept_uni().await else {
         return Ok(());
     };

@@ -224,7 +224,7 @@ impl Connection {
     fn wait<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
         match self.parts().0.block_on(async { timeout(self.timeout, request).await }) {
             Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(error)) if leaves_connection(&error) => Err(error.into()),
+            Ok(Err(error)) if is_statement_error(&error) => Err(error.into()),
             Ok(Err(error)) => Err(self.give_up(describe(&error))),
             Err(_) => Err(self.give_up(no_answer(self.timeout) + self.server.likely_delay())),
         }
@@ -250,7 +250,7 @@ impl Drop for Connection {
 ///
 /// A standby is unusable for a writer, and a pooler can switch to one at any time. A standby refuses a write
 /// as read-only, and `READ WRITE` itself as not supported.
-fn leaves_connection(error: &Error) -> bool {
+fn is_statement_error(error: &Error) -> bool {
     let from_standby = [SqlState::READ_ONLY_SQL_TRANSACTION, SqlState::FEATURE_NOT_SUPPORTED];
     error.as_db_error().is_some_and(|error| {
         error.parsed_severity() == Some(Severity::Error) && !from_standby.contains(error.code())

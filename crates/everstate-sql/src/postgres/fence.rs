@@ -115,7 +115,7 @@ fn current(connection: &Connection, query: &str) -> Result<(i64, i64), Failure> 
 
 /// Leaves the world with no sole writer, if the transaction commits. The row's lock also makes workers
 /// join one at a time, and never amid a writer's takeover.
-pub(super) fn depose(connection: &Connection) -> Result<(), Failure> {
+pub(super) fn clear_writer(connection: &Connection) -> Result<(), Failure> {
     connection.run("UPDATE writer SET token = 0, term = term + (token <> 0)::integer")
 }
 

@@ -64,7 +64,7 @@ fn take_lock(
 }
 
 pub(super) struct Hold {
-    keeper: Arc<Mutex<Keeper>>,
+    keeper: Arc<Mutex<HoldRenewer>>,
     stop: Sender<()>,
     /// Disconnects when the thread has released the hold.
     stopped: Receiver<()>,
@@ -73,7 +73,7 @@ pub(super) struct Hold {
 impl Hold {
     /// Takes the hold, and starts the thread that keeps it.
     pub(super) fn take(settings: &Arc<Settings>) -> Result<Self, Failure> {
-        let mut keeper = Keeper { settings: settings.clone(), token: None, connection: None };
+        let mut keeper = HoldRenewer { settings: settings.clone(), token: None, connection: None };
         keeper.renew()?;
         let keeper = Arc::new(Mutex::new(keeper));
         let interval = (settings.hold_timeout / 4).min(Duration::from_secs(1));
@@ -110,18 +110,18 @@ impl Drop for Hold {
     }
 }
 
-fn lock(keeper: &Mutex<Keeper>) -> MutexGuard<'_, Keeper> {
+fn lock(keeper: &Mutex<HoldRenewer>) -> MutexGuard<'_, HoldRenewer> {
     keeper.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-struct Keeper {
+struct HoldRenewer {
     settings: Arc<Settings>,
     token: Option<fence::Token>,
     /// The connection that has the advisory lock.
     connection: Option<Connection>,
 }
 
-impl Keeper {
+impl HoldRenewer {
     fn renew(&mut self) -> Result<(), Failure> {
         let kept = self.connection.take().filter(|connection| connection.run("").is_ok());
         self.connection = Some(kept.map_or_else(|| self.acquire(), Ok)?);

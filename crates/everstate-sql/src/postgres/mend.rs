@@ -16,7 +16,7 @@ use super::{
     Connection, Failure, Settings,
     cell::{Text, texts},
     fence, hold, schema,
-    workers::{joining::BRIEF, reap},
+    workers::{joining::BEGIN_WITH_IDLE_LIMIT, reap},
     write::{self, BATCH_KEYS},
     writing::Writing,
 };
@@ -60,7 +60,7 @@ fn attempt(
     (saves, deletes): (&[Record], &[Record]),
     may_depose: bool,
 ) -> Result<(), Failure> {
-    let transaction = connection.begin(BRIEF)?;
+    let transaction = connection.begin(BEGIN_WITH_IDLE_LIMIT)?;
     connection.run("SET LOCAL lock_timeout = 250; SELECT FROM writer FOR UPDATE")?;
     // An upgrade has the same row locked.
     let format = schema::format(connection, &settings.schema())?;
@@ -80,7 +80,7 @@ fn attempt(
         writer_holds_any |= matches!(holder, Holder::Writer);
     }
     if writer_holds_any {
-        fence::depose(connection)?;
+        fence::clear_writer(connection)?;
     }
     let deletes = Vec::from_iter(deletes.iter().map(|record| (record.key.clone(), record.epoch)));
     let writing = Writing { connection, worker: None, holder: None, format };

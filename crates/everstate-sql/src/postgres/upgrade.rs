@@ -53,7 +53,7 @@ pub(super) fn as_worker(connection: &Connection, settings: &Settings) -> Result<
     }
     // A sole writer that has lost its hold may be frozen and not dead.
     fence::evict(connection, settings)?;
-    fence::depose(connection)?;
+    fence::clear_writer(connection)?;
     upgrade(connection, settings)?;
     transaction.commit()
 }

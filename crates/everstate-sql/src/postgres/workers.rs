@@ -55,20 +55,20 @@ pub(super) struct Worker {
 }
 
 struct Joined {
-    life: Arc<Life>,
+    life: Arc<Membership>,
     transaction_count: TransactionCount,
     _listener: Listener,
 }
 
 /// What the threads of a worker share, from one join to its end.
-struct Life {
+struct Membership {
     /// Random, so that it cannot recur in a world that was dropped and created again.
     id: i64,
     lease: Duration,
     has_ended: AtomicBool,
 }
 
-impl Life {
+impl Membership {
     fn check(&self) -> Result<(), StoreError> {
         match self.has_ended.load(Ordering::Relaxed) {
             true => Err(StoreError::LeaseLost),
@@ -97,7 +97,7 @@ impl Worker {
             if schema::exists(connection, &settings.schema())? {
                 return Ok(());
             }
-            let transaction = connection.begin(joining::BRIEF)?;
+            let transaction = connection.begin(joining::BEGIN_WITH_IDLE_LIMIT)?;
             schema::ensure(connection, settings)?;
             transaction.commit()
         })?;
@@ -116,8 +116,11 @@ impl Worker {
     pub(super) fn join(&mut self, joining: &Joining) -> Result<Box<dyn Heartbeat>, Failure> {
         joining.check()?;
         let settings = self.settings.clone();
-        let life =
-            Arc::new(Life { id: self.next_id, lease: joining.lease, has_ended: false.into() });
+        let life = Arc::new(Membership {
+            id: self.next_id,
+            lease: joining.lease,
+            has_ended: false.into(),
+        });
         // A caller that waits for a name retries often, so the name is checked before any new connection.
         self.persist(|connection, _| {
             joining::check_name(connection, &settings, life.id, &joining.name)

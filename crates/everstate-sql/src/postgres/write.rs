@@ -62,15 +62,15 @@ pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Ep
 }
 
 pub(super) fn hold(writing: Writing<'_>, keys: &[String]) -> Result<(), Failure> {
-    pass_on(writing, keys, "holder IS DISTINCT FROM $2", "$2")
+    set_holder(writing, keys, "holder IS DISTINCT FROM $2", "$2")
 }
 
 pub(super) fn release(writing: Writing<'_>, keys: &[String]) -> Result<(), Failure> {
-    pass_on(writing, keys, "holder = $2", "NULL")
+    set_holder(writing, keys, "holder = $2", "NULL")
 }
 
 /// Changes the holder of the records that meet a condition. `$2` is this writer's id as a holder.
-fn pass_on(
+fn set_holder(
     writing: Writing<'_>,
     keys: &[String],
     condition: &str,

@@ -18,11 +18,11 @@ use super::{
 pub(super) struct Writer {
     // Fields drop in order, so the connection is closed before the next writer can have the hold.
     connection: Option<Connection>,
-    tenure: Tenure,
+    tenure: WriterState,
 }
 
 /// The writer's state that survives a reconnect.
-struct Tenure {
+struct WriterState {
     settings: Arc<Settings>,
     hold: Hold,
     token: Token,
@@ -33,7 +33,7 @@ struct Tenure {
 impl Writer {
     /// Takes the hold. The world is created or taken over by the first write.
     pub(super) fn new(settings: &Arc<Settings>) -> Result<Self, Failure> {
-        let tenure = Tenure {
+        let tenure = WriterState {
             settings: settings.clone(),
             hold: Hold::take(settings)?,
             token: Token::new(),
@@ -65,7 +65,7 @@ impl Writer {
     }
 }
 
-impl Tenure {
+impl WriterState {
     fn connect(&self) -> Result<Connection, Failure> {
         let mut connection = Connection::open(&self.settings)?;
         self.token.adopt(&mut connection, &self.settings)?;

@@ -70,12 +70,12 @@ pub(super) struct Reader {
 impl Reader {
     /// Fails if an index is damaged, since it would hide records and a reader cannot repair it.
     pub(super) fn open(files: &Files) -> Result<Self, Failure> {
-        let (reader, findings) = Self::vet(files)?;
+        let (reader, findings) = Self::open_checked(files)?;
         findings.disagreement.map_or(Ok(reader), |row| Err(Failure::Disagreement(row)))
     }
 
     /// Checks the whole file, and fails for any damage to its structure that cannot be repaired.
-    pub(super) fn vet(files: &Files) -> Result<(Self, Findings), Failure> {
+    pub(super) fn open_checked(files: &Files) -> Result<(Self, Findings), Failure> {
         let metadata = files.metadata()?.ok_or(Failure::Missing)?;
         if metadata.len() == 0 {
             // SQLite would delete a log that it finds beside an empty file.

@@ -69,14 +69,14 @@ impl Link {
     }
 
     /// Whether a different, non-empty log has replaced this connection's.
-    pub(super) fn has_rival_log(&self) -> io::Result<bool> {
+    pub(super) fn has_replacement_log(&self) -> io::Result<bool> {
         let Some((path, id)) = self.log.first() else { return Ok(false) };
         let rival = found(fs::metadata(path))?.filter(|log| Some(FileId::of(log)) != *id);
         Ok(rival.is_some_and(|log| log.len() > 0))
     }
 
     /// Deletes whatever has replaced the log or its index.
-    pub(super) fn remove_rivals(&self) -> io::Result<()> {
+    pub(super) fn remove_replacements(&self) -> io::Result<()> {
         for (path, id) in &self.log {
             if FileId::at(path)? != *id {
                 found(fs::remove_file(path))?;

@@ -17,7 +17,7 @@ use super::{
 const FOLD_INTERVAL: Duration = Duration::from_secs(30);
 
 /// How long `Store::mend` waits for a gap between a writer's transactions.
-const MENDING_PATIENCE: Duration = Duration::from_secs(30);
+const MEND_BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -43,11 +43,11 @@ impl Writable {
     pub(super) fn open(files: &Files, role: Role) -> Result<(Self, Findings), Failure> {
         let file = files.sole_id()?;
         // Merely closing a connection that can write may change the file, so a reader checks it first.
-        let (reader, findings) = Reader::vet(files)?;
+        let (reader, findings) = Reader::open_checked(files)?;
         drop(reader);
         let link = connect::writer(files)?;
         if role == Role::Mender {
-            link.busy_timeout(MENDING_PATIENCE)?;
+            link.busy_timeout(MEND_BUSY_TIMEOUT)?;
         }
         let (link, files) = (Some(link), files.clone());
         Ok((Self { link, role, files, file, data_version: None, folded_at: None }, findings))
@@ -119,12 +119,12 @@ impl Writable {
         self.files.check_id(self.file)?;
         // A log that replaced ours is a stale copy, unless another connection has committed to it. Only an
         // index that both share can tell, and that would then point at the wrong pages of this log.
-        let is_superseded = link.has_rival_log()?
+        let is_superseded = link.has_replacement_log()?
             && (link.has_lost_index()? || data_version(link).ok() != self.data_version);
         if self.role == Role::Mender || is_superseded {
             return Err(Failure::LogLost);
         }
-        link.remove_rivals()?;
+        link.remove_replacements()?;
         fold(link, "TRUNCATE")?.then_some(()).ok_or(Failure::LogLost)
     }
 }

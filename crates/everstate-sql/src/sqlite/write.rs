@@ -40,7 +40,7 @@ pub(super) struct Writer<'a> {
     find: CachedStatement<'a>,
     insert: CachedStatement<'a>,
     update: CachedStatement<'a>,
-    update_in_place: CachedStatement<'a>,
+    update_unindexed: CachedStatement<'a>,
     /// The writer's term, which is stored as the holder of each record that it claims or saves.
     holder: Option<i64>,
     layout_ids: LayoutIds<'a>,
@@ -92,7 +92,7 @@ impl<'a> Writer<'a> {
                 "INSERT INTO records (key, {columns}) VALUES (?1, {values})"
             ))?,
             update: prepare(&format!("UPDATE records SET ({columns}) = ({values}) WHERE id = ?1"))?,
-            update_in_place: prepare(&format!(
+            update_unindexed: prepare(&format!(
                 "UPDATE records SET {} WHERE id = ?1 AND {UNMOVED}",
                 in_place(format, "?3")
             ))?,
@@ -109,7 +109,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Makes the writer of `term` the holder of what this transaction writes. Fails if that term has ended.
-    pub(super) fn act_for(&mut self, term: i64) -> Result<(), Failure> {
+    pub(super) fn check_term(&mut self, term: i64) -> Result<(), Failure> {
         match self.term()? {
             current if current == term => self.holder = Some(term),
             current => {
@@ -273,7 +273,7 @@ impl<'a> Writer<'a> {
             || params_from_iter(iter::once(&row).chain(&cells).chain([&holder]).chain(&checksum));
         if found.row.is_none() {
             self.insert.execute(values())?;
-        } else if self.update_in_place.execute(values())? == 0 {
+        } else if self.update_unindexed.execute(values())? == 0 {
             self.update.execute(values())?;
         }
         self.change.count(record.key.as_bytes(), found.version(), stamp.version);

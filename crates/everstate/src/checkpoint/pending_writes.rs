@@ -13,7 +13,7 @@ use crate::{
     ledger::{DestroyedEntity, Key, Ledger},
     place::Container,
     record::{Epoch, Record},
-    records::{Fetched, KeyFetch, Lookup, holder_key},
+    records::{Fetched, KeyFetch, Lookup, anchor_key},
     store::{Handover, StoreError},
 };
 
@@ -28,7 +28,7 @@ impl Checkpointer {
     ) {
         let mut children = HashMap::<_, Vec<_>>::default();
         for record in records.iter().filter(|it| !(it.owned && it.parent_key.is_empty())) {
-            children.entry(holder_key(record).clone()).or_default().push(record.key.clone());
+            children.entry(anchor_key(record).clone()).or_default().push(record.key.clone());
         }
         let is_handed_over = handovers.is_some();
         let handovers = handovers.into_iter().flatten().map(|it| (it.key.clone(), it));

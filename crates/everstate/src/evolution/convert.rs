@@ -192,7 +192,7 @@ impl Converter<'_> {
                 Ok(extra.transpose()?.flatten().map(|extra| Extra::Some(extra.into())))
             }
             Container::Set | Container::Map => self.keyed((many, to), &mut items, writer),
-            _ if self.plan.holds_unknown[item.0] => {
+            _ if self.plan.contains_unknown[item.0] => {
                 self.ordered((many.item, to, count), &mut items, writer)
             }
             _ => items.try_fold(None, |_, span| self.run(many.item, &span?, writer)),

@@ -249,7 +249,7 @@ impl Merger<'_> {
         match (&self.plan.shapes[id], extra) {
             (_, Some(Extra::Ordered { merged, .. })) => Span::whole(merged.get()).copy_to(writer),
             (Shape::Leaf(_), _) => span.copy_to(writer),
-            _ if !self.plan.holds_unknown[id.0] => span.copy_to(writer),
+            _ if !self.plan.contains_unknown[id.0] => span.copy_to(writer),
             (Shape::Fields(group), _) => {
                 let (own, inner) = match extra {
                     Some(Extra::Fields { own, inner }) => (&own[..], &inner[..]),

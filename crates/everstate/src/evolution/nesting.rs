@@ -20,16 +20,16 @@ pub(super) enum Nesting {
 }
 
 pub(super) fn nesting(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Nesting {
-    let Some(sees_through) = sees_through(shapes, saved, declared) else {
+    let Some(ignores_wrappers) = ignores_wrappers(shapes, saved, declared) else {
         return Nesting::Ambiguous;
     };
-    if sees_through && wrapped(shapes, saved).is_some() {
+    if ignores_wrappers && wrapped(shapes, saved).is_some() {
         return Nesting::Lost;
     }
-    if sees_through && wrapped(shapes, declared).is_some() {
+    if ignores_wrappers && wrapped(shapes, declared).is_some() {
         return Nesting::Gained;
     }
-    let [old, new] = [saved, declared].map(|id| layers(shapes, id, sees_through).0);
+    let [old, new] = [saved, declared].map(|id| layers(shapes, id, ignores_wrappers).0);
     let (short, long, change) = match old.len().cmp(&new.len()) {
         std::cmp::Ordering::Equal => return Nesting::Alike,
         std::cmp::Ordering::Less => (&old, &new, Nesting::Gained),
@@ -56,9 +56,9 @@ pub(super) fn nesting(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Nes
 
 /// Whether a wrapper exists on one side only, as opposed to being a struct that both sides have. Names do not
 /// decide that, since every wrapper and tuple has a field `0`. Returns `None` if it is ambiguous.
-fn sees_through(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Option<bool> {
+fn ignores_wrappers(shapes: &Shapes, saved: ShapeId, declared: ShapeId) -> Option<bool> {
     let sides = [saved, declared];
-    let group = |id, sees_through| match &shapes[layers(shapes, id, sees_through).1] {
+    let group = |id, ignores_wrappers| match &shapes[layers(shapes, id, ignores_wrappers).1] {
         Shape::Fields(group) => Some(group),
         _ => None,
     };
@@ -148,11 +148,11 @@ pub(super) fn wrapped(shapes: &Shapes, id: ShapeId) -> Option<ShapeId> {
 }
 
 /// A shape's options and collections from the outside in, and the shape inside them all.
-fn layers(shapes: &Shapes, mut id: ShapeId, sees_through: bool) -> (Vec<Container>, ShapeId) {
+fn layers(shapes: &Shapes, mut id: ShapeId, ignores_wrappers: bool) -> (Vec<Container>, ShapeId) {
     let mut layers = Vec::new();
     for _ in 0..MAX_LAYERS {
         id = match (&shapes[id], wrapped(shapes, id)) {
-            (_, Some(inner)) if sees_through => inner,
+            (_, Some(inner)) if ignores_wrappers => inner,
             (&Shape::Many(kind, item), _) if kind != Container::Rotation => {
                 layers.push(kind);
                 item

@@ -29,7 +29,7 @@ pub(super) struct Plan {
     /// The saved fields that each declared group lacks.
     pub(super) unknown: Additions,
     /// For each shape: whether it is or contains a group that has unknown fields.
-    pub(super) holds_unknown: Vec<bool>,
+    pub(super) contains_unknown: Vec<bool>,
     /// The declared type with the unknown fields added.
     pub(super) merged: Spelling,
 }

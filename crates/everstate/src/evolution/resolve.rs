@@ -167,7 +167,7 @@ impl<'c: 'a, 'a> Job<'_, 'c, 'a> {
         let version = self.version(described, component)?;
         let mut versions = component.entries.iter().filter_map(|entry| entry.version);
         let is_state_older =
-            described.has_chunk() && versions.any(|saved| saved < described.version);
+            described.has_handwritten() && versions.any(|saved| saved < described.version);
         let mut loaded = self.load(described, component, version)?;
         self.note_defaults(described, &loaded);
         if version != described.version {

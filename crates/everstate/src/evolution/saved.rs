@@ -54,7 +54,7 @@ impl<'a> Saved<'a> {
         let listed = layout.components.get(component);
         let ty = listed.and_then(|listed| listed.types.get(entry)).cloned();
         let version =
-            listed.and_then(|listed| listed.chunk_version).filter(|_| suffix == STATE_SUFFIX);
+            listed.and_then(|listed| listed.handwritten_version).filter(|_| suffix == STATE_SUFFIX);
         let entries = &mut self.components.entry(component.into()).or_default().entries;
         entries.push(SavedEntry { suffix: suffix.into(), ty, value, version });
     }

@@ -209,7 +209,9 @@ impl Shapes {
                 self.named(GroupKind::Struct, fields, outer)?
             }
             Type::Enum(variants) => {
-                if has_twins(variants, |case| case.tag) || has_twins(variants, |case| &case.name) {
+                if has_duplicates(variants, |case| case.tag)
+                    || has_duplicates(variants, |case| &case.name)
+                {
                     return None;
                 }
                 outer.push(id);
@@ -240,7 +242,7 @@ impl Shapes {
         fields: &[Field],
         outer: &mut Vec<ShapeId>,
     ) -> Option<Shape> {
-        if has_twins(fields, |field| &field.name) {
+        if has_duplicates(fields, |field| &field.name) {
             return None;
         }
         let mut group = Group { kind, members: Vec::new(), dropped: Vec::new() };
@@ -274,7 +276,7 @@ impl Shapes {
     }
 }
 
-fn has_twins<'a, T, K: Eq + Hash>(all: &'a [T], key: impl Fn(&'a T) -> K) -> bool {
+fn has_duplicates<'a, T, K: Eq + Hash>(all: &'a [T], key: impl Fn(&'a T) -> K) -> bool {
     all.iter().map(key).collect::<HashSet<_>>().len() < all.len()
 }
 

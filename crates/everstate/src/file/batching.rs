@@ -37,7 +37,7 @@ pub(super) fn column_batch(
     let mut columns = Vec::from_iter(fields.iter().zip(&chunk.values));
     for &(&id, series) in &columns {
         // A record has no entry for a component's hand-written state if that state is empty.
-        let sizes = usize::from(schema.field(id).is_chunk())..=largest_value(fields.len());
+        let sizes = usize::from(schema.field(id).is_handwritten())..=largest_value(fields.len());
         if !matches!(series.sizes, Sizes::Same(size) if sizes.contains(&size)) {
             (0..count).for_each(|row| excluded[row] |= !sizes.contains(&series.range(row).len()));
         }

@@ -45,7 +45,7 @@ impl Snapshot {
         for &field in &self.groups[group as usize].1 {
             let component = tables.schema.field(field).component;
             if located.replace(component) != Some(component) {
-                tables.find_places(slots, component, &mut offsets);
+                tables.find_rows(slots, component, &mut offsets);
             }
             if let Some(size) = tables.schema.field(field).fixed_size {
                 tables.append_values(field, &offsets, &mut column.bytes);

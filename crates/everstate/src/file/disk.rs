@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use crate::durable::{self, patiently};
+use crate::durable::{self, retry_while_in_use};
 
 pub(super) trait Disk {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
@@ -41,19 +41,19 @@ impl Write for Synced {
 impl Disk for RealDisk {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
         // Opening a pipe would block for ever, and a save must not be renamed over a device.
-        match patiently(|| fs::metadata(path))?.file_type() {
-            kind if kind.is_file() => Ok(Box::new(patiently(|| File::open(path))?)),
+        match retry_while_in_use(|| fs::metadata(path))?.file_type() {
+            kind if kind.is_file() => Ok(Box::new(retry_while_in_use(|| File::open(path))?)),
             kind if kind.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
             _ => Err(io::Error::other("it is not a file")),
         }
     }
 
     fn exists(&self, path: &Path) -> io::Result<bool> {
-        patiently(|| path.try_exists())
+        retry_while_in_use(|| path.try_exists())
     }
 
     fn create(&self, path: &Path, model: &Path) -> io::Result<Box<dyn Write + '_>> {
-        let file = patiently(|| File::create_new(path))?;
+        let file = retry_while_in_use(|| File::create_new(path))?;
         if let Ok(model) = fs::metadata(model) {
             // Not every file system has permissions to set.
             let _ = file.set_permissions(model.permissions());

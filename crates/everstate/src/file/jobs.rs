@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, Part, SaveFile, WorldFile, load::load,
-    progress::Progress, slot::Slot, snapshot::Snapshot, write::write,
+    progress::Progress, save_path::SavePath, snapshot::Snapshot, write::write,
 };
 use crate::{
     lock::Lock, place::Places, records::NotInPlay, runtime::Actor, schema::Schema,
@@ -124,18 +124,19 @@ impl FileActor {
 
     /// Locks the file that the world is to run on, and gives the path of its newest save.
     fn move_in(&mut self, path: PathBuf, generations: u8) -> Result<PathBuf, FileErrorKind> {
-        let slot = Slot::at(&path)?;
-        slot.make_room()?;
+        let save_path = SavePath::at(&path)?;
+        save_path.create_folders()?;
         let absolute = std::path::absolute(&path)?;
-        self.autosave = slot.lock(None)?.map(|lock| (absolute, lock));
-        Ok(slot.adopt_draft(generations)?.unwrap_or(path))
+        self.autosave = save_path.lock(None)?.map(|lock| (absolute, lock));
+        Ok(save_path.adopt_draft(generations)?.unwrap_or(path))
     }
 
     /// Locks the world's file again if a sync client or a cleaner has deleted or replaced the lock's.
     /// Should another world have come first, the save to that file says so.
     fn renew_autosave_lock(&mut self) {
         if let Some((path, lock)) = &mut self.autosave
-            && let Ok(Some(new)) = Slot::at(path).and_then(|slot| slot.lock(Some(lock)))
+            && let Ok(Some(new)) =
+                SavePath::at(path).and_then(|save_path| save_path.lock(Some(lock)))
         {
             *lock = new;
         }
@@ -151,18 +152,18 @@ impl FileActor {
         let (header, size) = match request.writer {
             Some(mut writer) => write(snapshot, &mut writer, progress)?,
             None => {
-                let slot = Slot::at(&request.path)?;
-                slot.make_room()?;
+                let save_path = SavePath::at(&request.path)?;
+                save_path.create_folders()?;
                 self.renew_autosave_lock();
                 // A part must not take the place of the file that the whole world runs on.
                 let autosave = self.autosave.as_ref().filter(|_| request.part == Part::All);
-                let lock = slot.lock(autosave.map(|(_, lock)| lock))?;
+                let lock = save_path.lock(autosave.map(|(_, lock)| lock))?;
                 let is_autosave = lock.is_none();
                 if is_autosave && self.is_autosave_unkept {
-                    slot.keep_last_save()?;
+                    save_path.keep_last_save()?;
                     self.is_autosave_unkept = false;
                 }
-                slot.replace(request.generations, |out| write(snapshot, out, progress))?
+                save_path.replace(request.generations, |out| write(snapshot, out, progress))?
             }
         };
         Ok(Done::Saved(header, size))
@@ -171,16 +172,17 @@ impl FileActor {
     /// If this fails, the next save to `autosave` keeps the file that it replaces.
     fn keep(&mut self, autosave: &Path, cut: Cut) -> Result<Done, FileErrorKind> {
         let was_unkept = mem::replace(&mut self.is_autosave_unkept, true);
-        let (slot, snapshot) = (Slot::at(autosave)?, Snapshot::new(cut, &Part::All)?);
-        let (kept, (header, _)) = slot.keep(|out| write(snapshot, out, &Progress::default()))?;
+        let (save_path, snapshot) = (SavePath::at(autosave)?, Snapshot::new(cut, &Part::All)?);
+        let (kept, (header, _)) =
+            save_path.keep(|out| write(snapshot, out, &Progress::default()))?;
         self.is_autosave_unkept = was_unkept;
-        Ok(Done::Kept(Slot::spell(kept, autosave), header))
+        Ok(Done::Kept(SavePath::spell(kept, autosave), header))
     }
 
     fn read(&self, request: LoadFile, progress: &Progress) -> Result<Box<Loaded>, FileError> {
         let LoadFile { path, reader, mode, limit, is_strict } = request;
         let file = reader.map_or_else(
-            || WorldFile::open_patiently(&path),
+            || WorldFile::open_with_retries(&path),
             |reader| WorldFile::from_reader(&path, reader),
         );
         let mut file = file?.limit(limit);

@@ -16,7 +16,7 @@ use crate::{
     record::{Epoch, Layout, Record},
     records::{
         Candidate, Checker, ColumnBatch, Fetched, Fetcher, Holder, Refiler, Resources,
-        UnloadedRecords, holder_key,
+        UnloadedRecords, anchor_key,
     },
     schema::{SINGLETON_PREFIX, Schema},
 };
@@ -100,7 +100,7 @@ pub(super) fn load(
     all.candidates.extend(resources.records.iter().map(|record| checker.candidate(record)));
     // A record's parent or carrier is in the file too, unless the save's filter left it out.
     let mut parents: HashMap<_, _> =
-        all.spare.iter().map(|record| (Key::parse(holder_key(record)), fresh.is_some())).collect();
+        all.spare.iter().map(|record| (Key::parse(anchor_key(record)), fresh.is_some())).collect();
     parents.remove(&Key::parse(""));
     if !parents.is_empty() {
         // An entity in a column batch is in play before any record is.
@@ -121,7 +121,7 @@ pub(super) fn load(
     fetched.vacant =
         mem::take(&mut resources.vacant).into_iter().map(|key| (key, Epoch::FIRST)).collect();
     resources.settle(&mut fetched, schema);
-    if let Some((key, cause)) = fetched.obstacle {
+    if let Some((key, cause)) = fetched.unreadable_resource {
         return Err(FileErrorKind::Record { key, cause: cause.into() });
     }
 
@@ -131,7 +131,7 @@ pub(super) fn load(
         Some(fresh) => as_copy(&mut fetched, &fresh),
         None => {
             let spawned = fetched.records.iter().filter(|record| {
-                !record.holder_key.is_empty() || record.key.starts_with(SINGLETON_PREFIX)
+                !record.anchor_key.is_empty() || record.key.starts_with(SINGLETON_PREFIX)
             });
             let keys = spawned.map(|record| &record.key);
             let gone: HashSet<_> = keys.chain(obsolete.iter().map(|(key, _)| key)).collect();
@@ -189,7 +189,7 @@ impl Sorted {
         }
         let candidate = checker.candidate(&record);
         let _ = budget.spend(cost(&record, &candidate, &mut self.planned));
-        if candidate.is_err() || !holder_key(&record).is_empty() {
+        if candidate.is_err() || !anchor_key(&record).is_empty() {
             self.spare.push(record);
         }
         self.candidates.push(candidate);

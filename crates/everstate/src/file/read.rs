@@ -15,10 +15,10 @@ use super::{
     chunk::{Budget, Chunk, Directory, ENTITY_COST},
     column::MALFORMED,
     keys,
+    save_path::SavePath,
     section::{Section, SectionReader},
-    slot::Slot,
 };
-use crate::{durable::patiently, pool, record::Record};
+use crate::{durable::retry_while_in_use, pool, record::Record};
 
 /// A world file that is being read, with none of the game's types.
 ///
@@ -52,8 +52,8 @@ impl WorldFile {
     }
 
     /// Like [`open`](Self::open), but blocks and retries while another program has the file open.
-    pub(super) fn open_patiently(path: &Path) -> Result<Self, FileError> {
-        Self::from_opened(path, patiently(|| File::open(path)))
+    pub(super) fn open_with_retries(path: &Path) -> Result<Self, FileError> {
+        Self::from_opened(path, retry_while_in_use(|| File::open(path)))
     }
 
     fn from_opened(path: &Path, opened: io::Result<File>) -> Result<Self, FileError> {
@@ -210,8 +210,8 @@ fn with_previous(error: FileError) -> FileError {
     if !(matches!(error.kind, FileErrorKind::Damaged { .. }) || error.kind.is_missing()) {
         return error;
     }
-    let found = Slot::at(&error.path).ok().and_then(|slot| slot.previous());
-    FileError { previous: found.map(|found| Slot::spell(found, &error.path)), ..error }
+    let found = SavePath::at(&error.path).ok().and_then(|path| path.previous());
+    FileError { previous: found.map(|found| SavePath::spell(found, &error.path)), ..error }
 }
 
 fn json<T: serde::de::DeserializeOwned>(section: Section) -> Result<T, FileErrorKind> {

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ops::ControlFlow, path::Path, sync::Arc};
 
 use super::{
-    Cut, FileError, Header, Label, Part, Progress, WorldFile, lineage::Lineage, slot::Slot,
-    snapshot::Snapshot, write::write,
+    Cut, FileError, Header, Label, Part, Progress, WorldFile, lineage::Lineage,
+    save_path::SavePath, snapshot::Snapshot, write::write,
 };
 use crate::{
     Role, Tick, account::records::key_of, ledger::Ledger, place::Places, pool::Cores,
@@ -20,7 +20,7 @@ use crate::{
 pub fn reset_account(path: impl AsRef<Path>, name: &str) -> Result<bool, FileError> {
     let path = path.as_ref();
     let at_path = |kind| FileError::new(path, kind);
-    let location = Slot::at(path).map_err(at_path)?;
+    let location = SavePath::at(path).map_err(at_path)?;
     let _lock = location.lock(None).map_err(at_path)?;
     let file = WorldFile::open(path)?;
     let (header, mut records) = (file.header().clone(), BTreeMap::new());

@@ -55,7 +55,7 @@ pub(super) struct Snapshot {
 
 /// All that the entities of a group have in common.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct Likeness {
+struct GroupKey {
     components: Vec<ComponentId>,
     prefab: Option<PrefabId>,
     is_replicated: bool,
@@ -112,7 +112,7 @@ impl Snapshot {
         let (mut groups, mut members, mut whole) = (Vec::new(), Vec::<Members>::new(), Vec::new());
         let (mut by_likeness, mut counts) =
             (HashMap::default(), vec![0; schema.components().len()]);
-        let (mut likeness, mut last, mut group) = (Likeness::default(), None, 0);
+        let (mut likeness, mut last, mut group) = (GroupKey::default(), None, 0);
         let mut run = Vec::new();
         for numbers in tables.runs(&persisted) {
             if !Slot::new(numbers.start).is_some_and(|slot| tables.row(slot).marks.persistent) {

@@ -49,7 +49,7 @@ impl<'a> Batch<'a> {
             }
             let done =
                 incoming.insert_with(self.ledger, slot, self.component, Source::Store, &mut apply);
-            self.ledger.mark_placed(slot, false);
+            self.ledger.mark_loaded(slot, false);
             if let Err(error) = done {
                 tracing::error!("a saved value was checked, and yet {error}");
             }
@@ -136,13 +136,13 @@ impl Ledger {
         values: &[T],
     ) {
         // Free rows are reused first.
-        let reused = self.free_places[component.index()].0.len().min(slots.len());
+        let reused = self.free_rows[component.index()].0.len().min(slots.len());
         for (&slot, value) in slots[..reused].iter().zip(values) {
             self.insert(slot, component, value);
-            self.mark_placed(slot, false);
+            self.mark_loaded(slot, false);
         }
         let (slots, values) = (&slots[reused..], &values[reused..]);
-        let count = &mut self.free_places[component.index()].1;
+        let count = &mut self.free_rows[component.index()].1;
         let first = std::mem::replace(count, *count + slots.len() as u32);
         for (slot, number) in slots.iter().zip(first + 1..) {
             *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(number);

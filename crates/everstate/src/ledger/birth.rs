@@ -42,7 +42,7 @@ impl Tables {
 }
 
 impl Ledger {
-    pub(crate) fn give_birth(&mut self, slot: Slot, sink: &mut dyn Sink) {
+    pub(crate) fn record_birth(&mut self, slot: Slot, sink: &mut dyn Sink) {
         let (schema, mut incoming) = (self.tables.schema.clone(), Incoming::default());
         let Some(component) = schema.persisted_component(COMPONENT) else {
             return;

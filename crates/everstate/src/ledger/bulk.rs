@@ -49,7 +49,7 @@ impl Tables {
     }
 
     /// Fills `out` with the row of each entity in the component's columns. Every entity must have the component.
-    pub(crate) fn find_places(&self, slots: &[Slot], component: ComponentId, out: &mut Vec<u32>) {
+    pub(crate) fn find_rows(&self, slots: &[Slot], component: ComponentId, out: &mut Vec<u32>) {
         let rows = &self.places[component.index()];
         out.clear();
         out.extend(slots.iter().map(|slot| rows.get(slot.index()).map_or(0, |row| row.get() - 1)));
@@ -132,7 +132,7 @@ mod tests {
                 tables.rows().map(|(slot, _)| slot).filter(|&slot| tables.has(slot, ids[0]));
             let (slots, field) = (Vec::from_iter(slots), tables.schema.component(ids[0]).field(0));
             let (mut rows, mut bytes) = (Vec::new(), Vec::new());
-            tables.find_places(&slots, ids[0], &mut rows);
+            tables.find_rows(&slots, ids[0], &mut rows);
             tables.append_values(field, &rows, &mut bytes);
             let coins = slots.iter().flat_map(|&slot| tables.row(slot).handle.index.to_le_bytes());
             assert!(coins.eq(bytes), "seed {seed}");

@@ -16,7 +16,7 @@ pub(crate) struct Original {
     pub(crate) components: BTreeMap<ComponentId, Vec<(FieldId, Cell)>>,
     pub(crate) motion: Motion,
     /// Whether the engine's entity has been in play since the level placed it, and so may differ from this.
-    pub(crate) is_worn: bool,
+    pub(crate) was_in_play: bool,
 }
 
 impl Ledger {
@@ -29,7 +29,7 @@ impl Ledger {
     ) {
         let schema = self.tables.schema.clone();
         let original = self.tables.placement(slot).original.as_ref();
-        let is_fresh = original.is_some_and(|original| !original.is_worn);
+        let is_fresh = original.is_some_and(|original| !original.was_in_play);
         if !is_fresh || !schema.component(component).persist {
             return;
         }
@@ -49,8 +49,8 @@ impl Ledger {
         let Some(original) = &mut self.placement_mut(slot).original else {
             return;
         };
-        if !original.is_worn {
-            Arc::make_mut(original).is_worn = true;
+        if !original.was_in_play {
+            Arc::make_mut(original).was_in_play = true;
             return;
         }
         let (original, schema) = (original.clone(), self.tables.schema.clone());

@@ -123,7 +123,7 @@ impl Ledger {
     }
 
     /// Overrides the last reported nearest persistent ancestor of an entity that is about to be destroyed.
-    pub(crate) fn set_last_holder(&mut self, slot: Slot, holder: Option<Slot>) {
+    pub(crate) fn set_last_anchor(&mut self, slot: Slot, holder: Option<Slot>) {
         // Cargo is set down through a `DestroyedEntity` for each ancestor, and only stored entities get one.
         if let Some(holder) = holder {
             self.mark_stored(holder);
@@ -132,11 +132,11 @@ impl Ledger {
             }
         }
         let key = holder.and_then(|holder| self.tables.row(holder).key.clone());
-        self.last_holders.insert(self.tables.row(slot).handle, key);
+        self.last_anchors.insert(self.tables.row(slot).handle, key);
     }
 
     /// Returns the key of the nearest persistent ancestor, even if both entities were destroyed in this tick.
-    pub(crate) fn last_holder(&self, slot: Slot) -> Option<Key> {
+    pub(crate) fn last_anchor(&self, slot: Slot) -> Option<Key> {
         let parent = |&slot: &Slot| self.before(slot).1.parent;
         let ancestors = std::iter::successors(parent(&slot), parent);
         let former = ancestors.map(|above| self.before(above).0).find(|row| row.marks.persistent);

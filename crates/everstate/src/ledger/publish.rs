@@ -160,7 +160,7 @@ impl Ledger {
 
     fn allocate(&mut self, slot: Slot, component: ComponentId) -> usize {
         self.touch_component(slot, component);
-        let (free, count) = &mut self.free_places[component.index()];
+        let (free, count) = &mut self.free_rows[component.index()];
         let row = free.pop().unwrap_or_else(|| mem::replace(count, *count + 1));
         *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(row + 1);
         row as usize
@@ -197,7 +197,7 @@ impl Ledger {
             self.refusals.clear(slot, field);
         }
         *self.tables.places[component.index()].get_mut(slot.index()) = None;
-        self.free_places[component.index()].0.push(row as u32);
+        self.free_rows[component.index()].0.push(row as u32);
     }
 
     /// Adds the references in the buffer to `referrers`.

@@ -76,9 +76,9 @@ impl Ledger {
             (relations.unknown_data, relations.is_player) = (None, false);
         }
         self.by_key.remove(&key, slot);
-        let reported = self.last_holders.remove(&self.tables.row(slot).handle);
+        let reported = self.last_anchors.remove(&self.tables.row(slot).handle);
         if let Some(epoch) = stored_epoch {
-            let holder = reported.unwrap_or_else(|| self.last_holder(slot));
+            let holder = reported.unwrap_or_else(|| self.last_anchor(slot));
             let placement = self.tables.placement(slot).clone();
             self.destroyed.push(DestroyedEntity { key, epoch, holder, placement });
         }

@@ -416,7 +416,7 @@ impl Patch<'_> {
         // A game's own arithmetic can give non-finite floats, so refuse the write and keep the client connected.
         if result == Err(ReadError::NotFinite) {
             // Hand-written state may have been partly read, so restore it.
-            if self.ledger.tables.schema.field(site.field).is_chunk() {
+            if self.ledger.tables.schema.field(site.field).is_handwritten() {
                 let stored = self.ledger.tables.columns[site.field.index()].get(site.place);
                 _ = value.read_field(index, &mut Reader::new(stored));
             }

@@ -47,7 +47,7 @@ impl Touch {
 
 impl Ledger {
     /// Notes that the entity has only been loaded, which counts as no move, and as an edit only if `needs_saving`.
-    pub(crate) fn mark_placed(&mut self, slot: Slot, needs_saving: bool) {
+    pub(crate) fn mark_loaded(&mut self, slot: Slot, needs_saving: bool) {
         let touch = self.touch(slot);
         (touch.is_edited, touch.is_moved) = (needs_saving, false);
     }

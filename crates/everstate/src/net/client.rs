@@ -12,8 +12,8 @@ use crate::{
 
 /// How many messages can wait for a move to end, and how many of their bytes. The new server gets
 /// them all at once, and must not take that for a flood.
-const MAX_HELD: usize = 256;
-const MAX_HELD_SIZE: usize = 256 << 10;
+const MAX_DELAYED: usize = 256;
+const MAX_DELAYED_SIZE: usize = 256 << 10;
 
 pub(crate) struct ClientNet {
     /// None once the world has closed.
@@ -50,14 +50,14 @@ impl ClientNet {
 
     /// The queue for a message, and whether one can go to these recipients now.
     pub(crate) fn queue_for(&mut self, to: To) -> (&mut MessageQueue, SendLimit) {
-        let can_hold_more = || {
-            let held = self.messages.outgoing();
-            let sizes = held.iter().map(|(_, message)| message.value.get().bytes.len());
-            held.len() < MAX_HELD && sizes.sum::<usize>() < MAX_HELD_SIZE
+        let can_delay_more = || {
+            let delayed = self.messages.outgoing();
+            let sizes = delayed.iter().map(|(_, message)| message.value.get().bytes.len());
+            delayed.len() < MAX_DELAYED && sizes.sum::<usize>() < MAX_DELAYED_SIZE
         };
         let limit = match &self.client {
             _ if to != To::Server => SendLimit::WrongRole,
-            Some(client) if client.is_connected() && (!client.is_moving() || can_hold_more()) => {
+            Some(client) if client.is_connected() && (!client.is_moving() || can_delay_more()) => {
                 SendLimit::Bytes(client.size_limit())
             }
             _ => SendLimit::NotConnected,
@@ -87,9 +87,10 @@ impl ClientNet {
         };
         let waiting = self.messages.outgoing();
         // Once the new server takes messages, too many that wait for an entity go without it.
-        let first_held = waiting.iter().position(|(_, message)| client.holds(message));
-        let first_held = first_held.filter(|_| client.is_moving() || waiting.len() < MAX_HELD);
-        let due = self.messages.take_outgoing(first_held.unwrap_or(waiting.len()));
+        let first_delayed = waiting.iter().position(|(_, message)| client.must_delay(message));
+        let first_delayed =
+            first_delayed.filter(|_| client.is_moving() || waiting.len() < MAX_DELAYED);
+        let due = self.messages.take_outgoing(first_delayed.unwrap_or(waiting.len()));
         let due = Vec::from_iter(due.into_iter().map(|(_, message)| message));
         for message in &due {
             self.messages.await_reply(message, None, world.now);

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::sync::{MAX_ADDRESS_SIZE, Neighbours, Secret, TicketValidator};
+use crate::sync::{MAX_ADDRESS_SIZE, Neighbours, PassValidator, Secret};
 
 #[derive(Debug, Default)]
 pub(super) struct Redirects {
-    validator: TicketValidator,
+    validator: PassValidator,
     address: String,
     /// A time of this session's, and what the store's clock showed then. Until it is known, no pass is made or taken.
     store_clock: Option<(Duration, Duration)>,

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     ClientId, Handle,
     ledger::{Slot, Tables},
-    sync::{Interest, Witnesses},
+    sync::{Interest, MessageAudience},
     world_state::WorldState,
 };
 
@@ -32,9 +32,9 @@ pub(super) fn route(
     let witnesses = messages.iter().enumerate().map(|(index, (to, _))| match to {
         To::Observers(entity) => {
             let slot = gone.get(entity).copied().or(tables.present(*entity));
-            slot.map_or(Witnesses::Later, |slot| interest.witnesses(slot, index, tables))
+            slot.map_or(MessageAudience::Later, |slot| interest.witnesses(slot, index, tables))
         }
-        _ => Witnesses::Later,
+        _ => MessageAudience::Later,
     });
     let witnesses = Vec::from_iter(witnesses);
     interest.update(&world.ledger);
@@ -47,9 +47,9 @@ pub(super) fn route(
         }
         let mut clients = recipients(to, &world.ledger.tables, interest, connections);
         match witnesses {
-            Witnesses::Later => {}
-            Witnesses::Earlier(earlier) => clients = earlier,
-            Witnesses::Both(mut earlier) => {
+            MessageAudience::Later => {}
+            MessageAudience::Earlier(earlier) => clients = earlier,
+            MessageAudience::Both(mut earlier) => {
                 earlier.sort_unstable();
                 clients.retain(|client| earlier.binary_search(client).is_ok());
             }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{SavedPlacement, exact::Exact, holder_key};
+use super::{SavedPlacement, anchor_key, exact::Exact};
 use crate::{
     blob::{self, Builder},
     evolution::{Keys, NoteKind, Remark, Resolved, Resolver, Saved, Unreadable},
@@ -23,7 +23,7 @@ pub(crate) struct Checked {
     pub(crate) epoch: Epoch,
     pub(crate) birth: Option<Birth>,
     /// The key of the record's parent, or else of its carrier.
-    pub(crate) holder_key: String,
+    pub(crate) anchor_key: String,
     /// Whether the entity is cargo or a part of cargo, and so is filed under no container.
     pub(crate) is_carried: bool,
     pub(crate) saved_placement: Option<Box<SavedPlacement>>,
@@ -139,7 +139,7 @@ impl<'a> Checker<'a> {
             key: record.key.clone(),
             epoch: record.epoch,
             birth: birth_of(record),
-            holder_key: holder_key(record).clone(),
+            anchor_key: anchor_key(record).clone(),
             is_carried: !record.carrier_key.is_empty(),
             saved_placement: SavedPlacement::of(record, layout.traits, &mut self.container),
             is_pose_edited: !layout.edited.is_empty()

@@ -3,14 +3,15 @@
 use foldhash::HashMap;
 
 use super::{
+    anchor_key,
     cascade::{LastPlacement, leave_destroyed},
     fetch::{note_chunk_size, read_all, saved_chunk_size},
-    holder_key, is_centred, is_destroyed, mark_centred,
+    is_centred, is_destroyed, mark_centred,
 };
 use crate::{
     record::Record,
     schema::SINGLETON_PREFIX,
-    store::{Select, Store, StoreError, WORLD_KEY, has_survivor, world_record},
+    store::{Select, Store, StoreError, WORLD_KEY, any_record_remains, world_record},
 };
 
 /// The other entities that a despawn affected.
@@ -33,7 +34,7 @@ pub fn despawn(
     root: Record,
     saved_by: &str,
 ) -> Result<Despawned, StoreError> {
-    let (key, holder) = (root.key.clone(), holder_key(&root).clone());
+    let (key, holder) = (root.key.clone(), anchor_key(&root).clone());
     let (is_part, chunk_size) = (!root.parent_key.is_empty(), saved_chunk_size(&root));
     let is_root_centred = is_centred(&root);
     if key == WORLD_KEY {
@@ -90,7 +91,9 @@ pub fn despawn(
         saved_by.clone_into(&mut record.saved_by);
     }
     note_chunk_size(&mut saves, chunk_size);
-    if saves.is_empty() && !has_survivor(store, Select::All, |key| destroyed.contains_key(key))? {
+    if saves.is_empty()
+        && !any_record_remains(store, Select::All, |key| destroyed.contains_key(key))?
+    {
         saves.push(world_record(None));
     }
     store.mend(&saves, &deletes)?;

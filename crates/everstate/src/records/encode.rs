@@ -121,7 +121,8 @@ impl Encoder {
         for id in outline.components.iter().flat_map(|&id| schema.component(id).fields()) {
             let field = schema.field(id);
             let value = field.persist.then(|| tables.value(slot, id)).flatten();
-            let is_saved = |value: &Encoded<'_>| !(value.bytes.is_empty() && field.is_chunk());
+            let is_saved =
+                |value: &Encoded<'_>| !(value.bytes.is_empty() && field.is_handwritten());
             let Some(value) = value.filter(is_saved) else {
                 continue;
             };

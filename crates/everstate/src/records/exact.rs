@@ -31,7 +31,7 @@ impl Exact {
             // A migration can start even from the component's current version.
             if (&component.name, component.version, component.singleton)
                 != (name, listed.version, false)
-                || listed.chunk_version.is_some()
+                || listed.handwritten_version.is_some()
                 || own.len() != listed.types.len()
                 || !own.iter().all(is_listed)
                 || schema.catalog.sources(name).any(|source| source.version >= listed.version)
@@ -58,7 +58,7 @@ impl Exact {
         for &(component, code) in &self.components {
             let mut instance = (code.new)();
             while let Some((id, field)) = fields.next_if(|next| next.1.component == component) {
-                let version = field.is_chunk().then(|| schema.component(component).version);
+                let version = field.is_handwritten().then(|| schema.component(component).version);
                 let Some(entry) = entries.next_if(|entry| entry.name == field.name) else {
                     // Hand-written state of zero bytes is never saved, so only that entry may be missing.
                     version?;

@@ -13,13 +13,13 @@ pub(crate) use self::{
     by_key::{KeyFetch, Lookup},
     refiling::{Refiler, SMALL_WORLD, note_chunk_size, saved_chunk_size},
 };
-use super::{Checker, Fetched, Resources, holder_key, is_destroyed};
+use super::{Checker, Fetched, Resources, anchor_key, is_destroyed};
 use crate::{
     evolution::Unreadable,
     place::{Container, Places},
     record::Record,
     schema::{SINGLETON_PREFIX, Schema},
-    store::{Select, Store, StoreError, WORLD_KEY, has_survivor},
+    store::{Select, Store, StoreError, WORLD_KEY, any_record_remains},
 };
 
 /// How often a load starts over because another writer got in between its read and its claim.
@@ -104,8 +104,11 @@ impl Fetcher<'_> {
             let mut resources = match Resources::sort(resources, this.schema) {
                 Ok(resources) => resources,
                 // Nothing is claimed for a world that is not going to open.
-                Err(obstacle) => {
-                    return Ok(Fetched { obstacle: Some(obstacle), ..Fetched::default() });
+                Err(unreadable_resource) => {
+                    return Ok(Fetched {
+                        unreadable_resource: Some(unreadable_resource),
+                        ..Fetched::default()
+                    });
                 }
             };
             batch.records.append(&mut resources.records);
@@ -128,7 +131,9 @@ impl Fetcher<'_> {
                 Some(Ok(checked)) if checked.singleton == self.schema.singleton(&record.key) => {
                     fetched.records.push(checked);
                 }
-                Some(Err(obstacle)) => fetched.obstacle = Some(obstacle),
+                Some(Err(unreadable_resource)) => {
+                    fetched.unreadable_resource = Some(unreadable_resource)
+                }
                 _ => {}
             }
         }
@@ -147,7 +152,7 @@ impl Fetcher<'_> {
     }
 
     fn is_store_empty(&mut self) -> Result<bool, StoreError> {
-        Ok(!has_survivor(self.store, Select::All, |_| false)?)
+        Ok(!any_record_remains(self.store, Select::All, |_| false)?)
     }
 
     fn containers(&mut self, containers: &[Container]) -> Result<Vec<Fetched>, StoreError> {
@@ -230,7 +235,7 @@ impl Fetcher<'_> {
             }
             parents.clear();
             for record in found {
-                let index = batch_of.get(holder_key(&record)).or(batch_of.get(&record.carrier_key));
+                let index = batch_of.get(anchor_key(&record)).or(batch_of.get(&record.carrier_key));
                 // Only a cycle leads back to a record that has been seen.
                 let Some(&index) = index.filter(|_| !batch_of.contains_key(&record.key)) else {
                     continue;

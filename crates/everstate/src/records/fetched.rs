@@ -26,7 +26,7 @@ pub(crate) struct Fetched {
     /// Remarks about records that are not spawned, each with the record's key.
     pub(crate) remarks: Vec<(String, Remark)>,
     /// A resource's record that cannot be loaded, which keeps the world from opening.
-    pub(crate) obstacle: Option<(String, Unreadable)>,
+    pub(crate) unreadable_resource: Option<(String, Unreadable)>,
     pub(crate) is_store_empty: bool,
     /// Whether the records have fresh keys, under which nothing is stored yet.
     pub(crate) is_copy: bool,
@@ -90,10 +90,10 @@ impl Fetched {
         let (mut children, mut away) = (HashMap::<String, Vec<Checked>>::default(), Vec::new());
         for candidate in candidates {
             match candidate {
-                Ok(root) if root.holder_key.is_empty() => self.records.push(root),
-                Ok(child) => match holder(&child.holder_key) {
+                Ok(root) if root.anchor_key.is_empty() => self.records.push(root),
+                Ok(child) => match holder(&child.anchor_key) {
                     Holder::Needed => {
-                        children.entry(child.holder_key.clone()).or_default().push(child)
+                        children.entry(child.anchor_key.clone()).or_default().push(child)
                     }
                     Holder::Away => away.push(child),
                     Holder::NotNeeded => self.records.push(child),
@@ -110,7 +110,7 @@ impl Fetched {
         }
         let orphans = children.into_values().flatten();
         self.unreadable
-            .extend(orphans.map(|child| (child.key, Unreadable::Parent(child.holder_key))));
+            .extend(orphans.map(|child| (child.key, Unreadable::Parent(child.anchor_key))));
         self.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
     }
 }

@@ -49,7 +49,7 @@ impl Outline {
             for (component, name, entry) in saved.entries() {
                 if let Some(listed) = rest.components.get_mut(component) {
                     listed.types.extend(entry.ty.clone().map(|ty| (name, ty)));
-                    listed.chunk_version = listed.chunk_version.or(entry.version);
+                    listed.handwritten_version = listed.handwritten_version.or(entry.version);
                 }
             }
             rest.removed.extend(saved.removed.iter().cloned());

@@ -87,7 +87,8 @@ impl Resources {
         fetched.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
         // A readable record may still be refused, because of its parent or its epoch.
         let needed = Self::keys(schema);
-        fetched.obstacle = fetched.unreadable.iter().find(|(key, _)| needed.contains(key)).cloned();
+        fetched.unreadable_resource =
+            fetched.unreadable.iter().find(|(key, _)| needed.contains(key)).cloned();
         fetched.remarks = self.remarks;
         for (key, new_key) in self.retired {
             let Some(index) = fetched.records.iter().position(|record| record.key == key) else {

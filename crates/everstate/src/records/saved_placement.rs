@@ -96,7 +96,7 @@ pub(super) fn of_stored_destroyed(stored: &Record) -> Record {
     let Record { epoch, version, scene_id, position, rotation, .. } = *stored;
     let key = &*stored.key;
     let mut record = Record { epoch, version, scene_id, position, rotation, ..Record::new(key) };
-    record.carrier_key.clone_from(holder_key(stored));
+    record.carrier_key.clone_from(anchor_key(stored));
     record.scope_key.clone_from(&stored.scope_key);
     // Cargo must not be set down in the `GONE` container, where no load would find it.
     if record.carrier_key.is_empty() && stored.container_id != GONE {
@@ -122,7 +122,7 @@ fn write_placement(record: &mut Record, placement: &LivePlacement, geography: &P
             (record.container_id, record.part_id) =
                 (container.id().into(), container.part().into());
         }
-        if holder_key(record).is_empty() {
+        if anchor_key(record).is_empty() {
             motion = motion.inside(geography.origin_of(container));
         }
     }
@@ -131,7 +131,7 @@ fn write_placement(record: &mut Record, placement: &LivePlacement, geography: &P
 }
 
 /// Returns the key of a record's parent, or else of its carrier. The key is empty for a root.
-pub(crate) fn holder_key(record: &Record) -> &String {
+pub(crate) fn anchor_key(record: &Record) -> &String {
     if record.parent_key.is_empty() { &record.carrier_key } else { &record.parent_key }
 }
 
@@ -150,7 +150,7 @@ pub(super) fn set_down_scaled(record: &mut Record, carrier: &Record, scale: [f32
     if record.parent_key.is_empty() {
         take_out_of(record, Frame { pose: pose(carrier), scale });
     }
-    record.carrier_key.clone_from(holder_key(carrier));
+    record.carrier_key.clone_from(anchor_key(carrier));
     record.scope_key.clone_from(&carrier.scope_key);
     if record.carrier_key.is_empty() {
         record.container_id.clone_from(&carrier.container_id);

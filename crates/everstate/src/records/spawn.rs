@@ -69,7 +69,7 @@ pub(crate) fn spawn(
             sink.drop_placed_parts(ledger.tables.row(slot).handle);
         }
         let holder =
-            (!record.holder_key.is_empty()).then(|| ledger.find(&Key::parse(&record.holder_key)));
+            (!record.anchor_key.is_empty()).then(|| ledger.find(&Key::parse(&record.anchor_key)));
         let holder = holder.flatten().filter(|&holder| ledger.tables.row(holder).marks.persistent);
         places.push((holder, locate(record, (slot, holder), ledger)));
     }
@@ -94,14 +94,14 @@ pub(crate) fn spawn(
     for (record, &slot) in fetched.records.iter().zip(&slots) {
         // An orphan is saved as a root, or else a new entity with its parent's key would become its parent.
         let is_orphan =
-            !record.holder_key.is_empty() && ledger.tables.relations(slot).parent.is_none();
+            !record.anchor_key.is_empty() && ledger.tables.relations(slot).parent.is_none();
         let placement = ledger.tables.placement(slot);
         // The level may have moved a scene entity, or a parent may have moved while its part was unreadable.
         let is_misfiled = ledger.has_placements
             && !record.is_carried
             && placement.container() != record.container();
         let is_moved = fetched.is_displaced || is_misfiled;
-        ledger.mark_placed(slot, fetched.is_copy || is_orphan || is_moved || record.is_changed);
+        ledger.mark_loaded(slot, fetched.is_copy || is_orphan || is_moved || record.is_changed);
     }
     ledger.find_lineages();
     for (key, epoch) in &fetched.obsolete {
@@ -211,7 +211,7 @@ fn locate(record: &Checked, (slot, holder): (Slot, Option<Slot>), ledger: &mut L
         return Pose::IDENTITY;
     };
     let geography = &ledger.tables.geography;
-    let origin = if record.holder_key.is_empty() {
+    let origin = if record.anchor_key.is_empty() {
         geography.origin_in(container, *chunk_size)
     } else {
         Pose::IDENTITY

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{
     containers::Stage,
-    context::{Context, check_obstacle},
+    context::{Context, check_resources},
 };
 use crate::{
     Tick,
@@ -141,7 +141,7 @@ impl ContainerLoader {
             && let Some((container, fetched)) = context.containers.next_read()
         {
             self.spawned += fetched.records.len().max(1);
-            check_obstacle(&fetched)?;
+            check_resources(&fetched)?;
             if container.is_root() && context.world.status == Status::Opening {
                 let is_new =
                     fetched.is_store_empty && !context.containers.leases().is_founded_elsewhere;

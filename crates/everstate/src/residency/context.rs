@@ -129,7 +129,7 @@ impl Context<'_> {
         is_new: bool,
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
-        check_obstacle(root)?;
+        check_resources(root)?;
         let (slots, report) = self.spawn_container(root, true, sink);
         self.world.status = Status::Open;
         self.world.emit(Event::Opened(Report { is_new, ..report.clone() }));
@@ -187,7 +187,7 @@ impl Context<'_> {
                 self.torn.push(ledger.tables.row(slot).handle);
             }
             if self.persistence.take_into_play(&record.key) {
-                ledger.mark_placed(slot, true);
+                ledger.mark_loaded(slot, true);
             }
             let saved_size = record.saved_placement.as_ref().and_then(|saved| saved.chunk_size);
             if (saved_size.is_some() && saved_size != ledger.tables.geography.chunk_size)
@@ -251,9 +251,9 @@ fn is_outside_its_chunk(tables: &Tables, slot: Slot) -> bool {
 }
 
 /// A world cannot be played with a resource whose record is unreadable.
-pub(super) fn check_obstacle(fetched: &Fetched) -> Result<(), CloseError> {
+pub(super) fn check_resources(fetched: &Fetched) -> Result<(), CloseError> {
     fetched
-        .obstacle
+        .unreadable_resource
         .clone()
         .map_or(Ok(()), |(key, cause)| Err(CloseError::Unreadable { key, cause }))
 }

@@ -291,8 +291,8 @@ impl Loads {
 /// Whether the carrier or the container that an entity was claimed in is still here.
 fn has_room_for(context: &Context<'_>, fetched: &Fetched) -> bool {
     fetched.records.first().is_none_or(|root| match &root.saved_placement {
-        _ if root.holder_key.is_empty() => context.has_container(&root.container()),
-        Some(saved) if saved.is_cargo => context.world.ledger.is_present(&root.holder_key),
+        _ if root.anchor_key.is_empty() => context.has_container(&root.container()),
+        Some(saved) if saved.is_cargo => context.world.ledger.is_present(&root.anchor_key),
         _ => true,
     })
 }
@@ -311,7 +311,7 @@ fn create(
     ledger.set_marks(slot, Marks::new(true, load.client.is_some()));
     // No store can find the records that refer to an earlier entity with this key.
     if context.persistence.has_store() {
-        ledger.give_birth(slot, sink);
+        ledger.record_birth(slot, sink);
     }
     ledger.set_epoch(slot, epoch);
     // The store has its claim, or a record whose delete it now replaces, so its despawn has to delete.

@@ -384,7 +384,7 @@ fn placeable(world: &WorldState, entity: Handle) -> Option<Slot> {
 fn edit_original(world: &mut WorldState, entity: Handle, edit: impl FnOnce(&mut Motion)) {
     let slot = world.scene_id(entity).and_then(|_| world.ledger.tables.slot(entity));
     let original = slot.and_then(|slot| world.ledger.placement_mut(slot).original.as_mut());
-    if let Some(original) = original.filter(|original| !original.is_worn) {
+    if let Some(original) = original.filter(|original| !original.was_in_play) {
         edit(&mut Arc::make_mut(original).motion);
     }
 }

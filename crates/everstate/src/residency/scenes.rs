@@ -68,7 +68,7 @@ impl Scenes {
         let slot = ledger.add(entity);
         ledger.set_key(slot, key);
         ledger.edit(slot).presence = Presence::Absent;
-        ledger.mark_placed(slot, false);
+        ledger.mark_loaded(slot, false);
         let inside = container_for(&ledger.tables.geography, container.clone(), pose);
         let unless_root =
             |container: Container| Some(container).filter(|container| !container.is_root());

@@ -184,10 +184,10 @@ impl Described {
     /// Whether this type reads what was saved at `version` with no migration. The code that reads a `#state`
     /// entry is told the saved version, and so handles older versions too.
     pub(crate) fn reads(&self, version: u16) -> bool {
-        version == self.version || (version < self.version && self.has_chunk())
+        version == self.version || (version < self.version && self.has_handwritten())
     }
 
-    pub(crate) fn has_chunk(&self) -> bool {
+    pub(crate) fn has_handwritten(&self) -> bool {
         self.live_fields().any(|(_, field)| field.name == STATE_SUFFIX)
     }
 

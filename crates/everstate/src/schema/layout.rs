@@ -92,7 +92,7 @@ impl Traits {
 pub(crate) struct Listed {
     pub(crate) version: u16,
     /// The version that wrote the `#state` entry, if a build without one has since raised `version`.
-    pub(crate) chunk_version: Option<u16>,
+    pub(crate) handwritten_version: Option<u16>,
     /// The type of each entry, by the entry's full name.
     pub(crate) types: BTreeMap<String, Spelling>,
 }
@@ -101,7 +101,7 @@ pub(crate) struct Listed {
 struct Json<'a> {
     /// The version of each `#state` entry that is older than its component.
     #[serde(default, rename = "chunkVersions", skip_serializing_if = "BTreeMap::is_empty")]
-    chunk_versions: BTreeMap<String, u16>,
+    handwritten_versions: BTreeMap<String, u16>,
     #[serde(borrow)]
     components: BTreeMap<String, BTreeMap<String, &'a RawValue>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -118,7 +118,7 @@ struct Json<'a> {
 
 impl Listed {
     pub(crate) fn new(version: u16) -> Self {
-        Self { version, chunk_version: None, types: BTreeMap::new() }
+        Self { version, handwritten_version: None, types: BTreeMap::new() }
     }
 }
 
@@ -197,13 +197,13 @@ impl Contents {
         let components = json.components.into_iter().map(|(name, types)| {
             let types = types.into_iter().map(|(entry, ty)| (entry, ty.get().into())).collect();
             let version = json.versions.get(&name).copied().unwrap_or(1);
-            let chunk_version = json.chunk_versions.get(&name).copied();
-            if chunk_version.is_some_and(|written| written > version) {
+            let handwritten_version = json.handwritten_versions.get(&name).copied();
+            if handwritten_version.is_some_and(|written| written > version) {
                 return Err(LayoutError(format!(
                     "the chunk of {name:?} is newer than its component"
                 )));
             }
-            Ok((name, Listed { version, chunk_version, types }))
+            Ok((name, Listed { version, handwritten_version, types }))
         });
         let components = components.collect::<Result<_, _>>()?;
         let lacks_required = json.version > 1 && !json.removed.is_empty();
@@ -219,7 +219,7 @@ impl Contents {
     /// Fails only for a type that nests too deeply for the JSON parser.
     pub(crate) fn to_layout(&self) -> Result<Layout, LayoutError> {
         let mut json = Json {
-            chunk_versions: BTreeMap::new(),
+            handwritten_versions: BTreeMap::new(),
             components: BTreeMap::new(),
             edited: self.edited.clone(),
             place: self.traits,
@@ -234,8 +234,8 @@ impl Contents {
                 .map(|(entry, ty)| Ok((entry.clone(), serde_json::from_str(ty)?)));
             json.components.insert(name.clone(), types.collect::<Result<_, _>>().map_err(invalid)?);
             json.versions.extend((listed.version != 1).then(|| (name.clone(), listed.version)));
-            let older = listed.chunk_version.filter(|&written| written < listed.version);
-            json.chunk_versions.extend(older.map(|version| (name.clone(), version)));
+            let older = listed.handwritten_version.filter(|&written| written < listed.version);
+            json.handwritten_versions.extend(older.map(|version| (name.clone(), version)));
         }
         Layout::from_json(&serde_json::to_string(&json).map_err(invalid)?)
     }

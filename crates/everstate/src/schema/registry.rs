@@ -403,7 +403,7 @@ fn check<'t>(
         format!("a name has at most {MAX_NAME_SIZE} bytes, and no `.` or `#`")
     } else if !types.clone().all(Type::fits_in_json) {
         "its types nest too deeply for a layout".to_owned()
-    } else if types.any(Type::holds_opaque) {
+    } else if types.any(Type::contains_opaque) {
         "a value inside one of its fields is opaque: derive that with #[value(write = …, read = …)]"
             .to_owned()
     } else {

@@ -12,12 +12,12 @@ use crate::value::{ReadError, Reader, Writer};
     label = "wrong signature for `write`",
     note = "write `fn write(&self, writer: &mut Writer)`"
 )]
-pub trait WriteChunk<T, E, Shape> {
+pub trait WriteHandwritten<T, E, Shape> {
     fn call(self, component: &T, writer: &mut Writer<'_, E>);
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E, F: FnOnce(&T, &mut Writer<'_, E>)> WriteChunk<T, E, ()> for F {
+impl<T, E, F: FnOnce(&T, &mut Writer<'_, E>)> WriteHandwritten<T, E, ()> for F {
     fn call(self, component: &T, writer: &mut Writer<'_, E>) {
         self(component, writer);
     }
@@ -30,12 +30,12 @@ impl<T, E, F: FnOnce(&T, &mut Writer<'_, E>)> WriteChunk<T, E, ()> for F {
     label = "wrong signature for `read`",
     note = "write `fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError>`"
 )]
-pub trait ReadChunk<T, E, Shape> {
+pub trait ReadHandwritten<T, E, Shape> {
     fn call(self, component: &mut T, reader: &mut Reader<'_, E>) -> Result<(), ReadError>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E, F: FnOnce(&mut T, &mut Reader<'_, E>) -> Result<(), ReadError>> ReadChunk<T, E, ()>
+impl<T, E, F: FnOnce(&mut T, &mut Reader<'_, E>) -> Result<(), ReadError>> ReadHandwritten<T, E, ()>
     for F
 {
     fn call(self, component: &mut T, reader: &mut Reader<'_, E>) -> Result<(), ReadError> {
@@ -51,7 +51,7 @@ impl<T, E, F: FnOnce(&mut T, &mut Reader<'_, E>) -> Result<(), ReadError>> ReadC
 
 /// Reads the `#[state]` entry of a component that this build declares at `version`.
 #[doc(hidden)]
-pub fn read_chunk<E, R>(
+pub fn read_handwritten<E, R>(
     version: u16,
     reader: &mut Reader<'_, E>,
     read: impl FnOnce(&mut Reader<'_, E>) -> R,
@@ -60,14 +60,14 @@ pub fn read_chunk<E, R>(
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E, F: Never> WriteChunk<T, E, Infallible> for F {
+impl<T, E, F: Never> WriteHandwritten<T, E, Infallible> for F {
     fn call(self, _: &T, _: &mut Writer<'_, E>) {
         unreachable!("nothing is `Never`")
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E, F: Never> ReadChunk<T, E, Infallible> for F {
+impl<T, E, F: Never> ReadHandwritten<T, E, Infallible> for F {
     fn call(self, _: &mut T, _: &mut Reader<'_, E>) -> Result<(), ReadError> {
         unreachable!("nothing is `Never`")
     }

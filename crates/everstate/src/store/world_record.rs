@@ -86,7 +86,7 @@ pub fn read_world_record(store: &mut dyn Store) -> Result<Option<Record>, StoreE
 
 /// Whether any selected record remains besides the deleted ones. Account records do not count, since a player
 /// can log in before a new world has been saved. The read stops at the first record that counts.
-pub(crate) fn has_survivor(
+pub(crate) fn any_record_remains(
     store: &mut dyn Store,
     select: Select<'_>,
     is_deleted: impl Fn(&str) -> bool,

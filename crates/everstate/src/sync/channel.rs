@@ -25,7 +25,7 @@ use super::{
     fields::{Bases, View},
     packets::{Header, Manifest},
     tag,
-    wire::{Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put, Stamp},
+    wire::{ConnectionToken, Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put},
 };
 use crate::{
     Tick,
@@ -42,10 +42,10 @@ const MAX_GAP: Duration = Duration::from_secs(1);
 pub(super) struct Channel {
     pub(super) id: ConnectionId,
     /// The connection tokens on the packets that this side sends, and on those that it accepts.
-    pub(super) own_stamp: Stamp,
-    pub(super) peer_stamp: Option<Stamp>,
+    pub(super) own_token: ConnectionToken,
+    pub(super) peer_token: Option<ConnectionToken>,
     /// The token on packets whose bytes a server shares between many clients.
-    pub(super) shared_stamp: Option<Stamp>,
+    pub(super) shared_token: Option<ConnectionToken>,
 
     pub(super) queue: Queue,
     pub(super) bases: Bases,
@@ -86,9 +86,9 @@ impl Channel {
     pub(super) fn new(id: ConnectionId, piece_limit: usize, now: Duration) -> Self {
         Self {
             id,
-            own_stamp: Stamp::NONE,
-            peer_stamp: None,
-            shared_stamp: None,
+            own_token: ConnectionToken::NONE,
+            peer_token: None,
+            shared_token: None,
             queue: Queue::default(),
             bases: Bases::default(),
             pending_updates: PendingUpdates::default(),
@@ -136,7 +136,7 @@ impl Channel {
     pub(super) fn send_frames(&mut self, transport: &mut dyn Transport, mut room: usize) {
         while room > 0
             && let is_awaited = self.queue.pieces_out <= self.confirmed
-            && let Some(frame) = self.queue.pop(self.own_stamp, room)
+            && let Some(frame) = self.queue.pop(self.own_token, room)
         {
             if is_awaited {
                 self.stall = Duration::ZERO;
@@ -149,14 +149,19 @@ impl Channel {
 
     /// Sends a piece at once, whatever the budget.
     pub(super) fn send_piece(&mut self, transport: &mut dyn Transport, piece: &[u8]) {
-        self.queue.close(self.own_stamp, piece);
+        self.queue.close(self.own_token, piece);
         self.send_frames(transport, usize::MAX);
     }
 
     /// Sends a frame that is outside any piece at once, ahead of the queued frames.
-    pub(super) fn send_aside(&mut self, transport: &mut dyn Transport, tag: u8, body: &[u8]) {
+    pub(super) fn send_control_frame(
+        &mut self,
+        transport: &mut dyn Transport,
+        tag: u8,
+        body: &[u8],
+    ) {
         let mut frame = Vec::new();
-        self.own_stamp.begin(tag, &mut frame);
+        self.own_token.begin(tag, &mut frame);
         frame.extend_from_slice(body);
         self.spend(frame.len());
         transport.send_message(self.id, frame.into());
@@ -228,13 +233,13 @@ impl Channel {
         bytes: &'a [u8],
     ) -> Result<Option<(u8, Cursor<'a>)>, Violation> {
         let mut cursor = Cursor(bytes);
-        let (kind, token) = (cursor.byte()?, Stamp::read(&mut cursor)?);
+        let (kind, token) = (cursor.byte()?, ConnectionToken::read(&mut cursor)?);
         self.stats.bytes_received += bytes.len() as u64;
         // Only two things may have the shared token: an update, whose tick makes a stale one harmless, and a
         // frame inside a piece, whose first and last frames have the client's own token.
-        let is_shared = self.shared_stamp == Some(token)
+        let is_shared = self.shared_token == Some(token)
             && (kind == tag::UPDATE || self.joiner.is_inside_a_piece());
-        if !is_shared && self.peer_stamp.is_some_and(|expected| expected != token) {
+        if !is_shared && self.peer_token.is_some_and(|expected| expected != token) {
             return Ok(None);
         }
         self.silence = Duration::ZERO;
@@ -369,7 +374,7 @@ impl Channel {
 
     fn begin(&self, tag: u8) -> Vec<u8> {
         let mut datagram = Vec::with_capacity(32);
-        self.own_stamp.begin(tag, &mut datagram);
+        self.own_token.begin(tag, &mut datagram);
         datagram.number(self.applied);
         datagram
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     MAX_LOGIN_SIZE, Violation, tag,
-    wire::{Cursor, Put, Stamp},
+    wire::{ConnectionToken, Cursor, Put},
 };
 use crate::schema::Schema;
 
@@ -39,7 +39,7 @@ impl Signature {
         let fields = schema.fields().filter_map(|(_, field)| {
             // Only the bytes of hand-written state (`#state`) depend on the component's version.
             let version =
-                if field.is_chunk() { schema.component(field.component).version } else { 0 };
+                if field.is_handwritten() { schema.component(field.component).version } else { 0 };
             let text = format!("{} {version} {}", field.ty, field.sync?.spelling());
             Some((field.name.clone(), hash(text)))
         });
@@ -128,7 +128,7 @@ pub(super) struct Welcome {
     /// Identifies this run of the server. Entities keep their `NetId`s within a run.
     pub(super) run: u64,
     /// The token on this connection's packets.
-    pub(super) stamp: Stamp,
+    pub(super) stamp: ConnectionToken,
     /// The client's number, which is unique within this run.
     pub(super) client: u64,
     pub(super) value_size: usize,
@@ -137,8 +137,8 @@ pub(super) struct Welcome {
 
 impl Welcome {
     /// The token on packets that clients share. It is odd, and a connection's own token is even.
-    pub(super) fn shared_stamp(run: u64) -> Stamp {
-        Stamp(run as u32 | 1)
+    pub(super) fn shared_token(run: u64) -> ConnectionToken {
+        ConnectionToken(run as u32 | 1)
     }
 
     pub(super) fn write(self) -> Vec<u8> {
@@ -156,7 +156,7 @@ impl Welcome {
         }
         Ok(Self {
             run: cursor.number()?,
-            stamp: Stamp(cursor.number()?),
+            stamp: ConnectionToken(cursor.number()?),
             client: cursor.number()?,
             value_size: cursor.number()?,
             byte_rate: cursor.number()?,

@@ -21,7 +21,7 @@ use std::{
 
 use foldhash::HashMap;
 
-pub(crate) use self::edits::Witnesses;
+pub(crate) use self::edits::MessageAudience;
 pub use self::sight::{Reach, Sight};
 use self::{
     grid::{Grid, Point},
@@ -239,7 +239,7 @@ impl Interest {
             stale.sort_by_cached_key(|&slot| self.depth(slot));
         }
         let mut pairs = self.update_viewpoints(tables);
-        self.place_all(&stale, ledger);
+        self.assign_audiences(&stale, ledger);
         self.pair_newcomers(tables, &mut pairs);
         pairs.into_iter().for_each(|(client_index, slot)| self.review(client_index, slot, ledger));
     }

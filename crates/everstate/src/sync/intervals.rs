@@ -15,15 +15,15 @@ const TOLERANCE: Duration = Duration::from_millis(1);
 
 /// The wait after a send. The fields of one component that have the same interval share it.
 #[derive(Debug)]
-struct Rest {
+struct Cooldown {
     began: Tick,
-    held: Vec<FieldId>,
+    delayed: Vec<FieldId>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Intervals {
     /// Keyed by the entity and the first field of each group that shares a wait.
-    rests: HashMap<(Slot, FieldId), Rest>,
+    cooldowns: HashMap<(Slot, FieldId), Cooldown>,
     ends: BinaryHeap<Reverse<(Duration, Slot, FieldId)>>,
     /// The changes that were delayed in an earlier tick and are due in this one.
     pub(super) released: Vec<(Slot, FieldId)>,
@@ -48,13 +48,13 @@ impl Intervals {
                 continue;
             };
             if !flow.interval.is_zero() {
-                let rest = self.rests.entry((change.slot, field.pace)).or_insert_with(|| {
+                let rest = self.cooldowns.entry((change.slot, field.pace)).or_insert_with(|| {
                     self.ends.push(Reverse((now + flow.interval, change.slot, field.pace)));
-                    Rest { began: ledger.tick, held: Vec::new() }
+                    Cooldown { began: ledger.tick, delayed: Vec::new() }
                 });
                 if rest.began != ledger.tick {
-                    if !rest.held.contains(&change.field) {
-                        rest.held.push(change.field);
+                    if !rest.delayed.contains(&change.field) {
+                        rest.delayed.push(change.field);
                     }
                     continue;
                 }
@@ -68,15 +68,15 @@ impl Intervals {
     }
 
     #[inline]
-    pub(super) fn is_held(&self, tables: &Tables, slot: Slot, field: FieldId) -> bool {
-        !self.rests.is_empty()
-            && (self.rests.get(&(slot, tables.schema.field(field).pace)))
-                .is_some_and(|rest| rest.held.contains(&field))
+    pub(super) fn is_delayed(&self, tables: &Tables, slot: Slot, field: FieldId) -> bool {
+        !self.cooldowns.is_empty()
+            && (self.cooldowns.get(&(slot, tables.schema.field(field).pace)))
+                .is_some_and(|rest| rest.delayed.contains(&field))
     }
 
     /// The entities that have a delayed change, sorted.
-    pub(super) fn held(&self) -> Vec<Slot> {
-        let delayed = self.rests.iter().filter(|(_, rest)| !rest.held.is_empty());
+    pub(super) fn delayed(&self) -> Vec<Slot> {
+        let delayed = self.cooldowns.iter().filter(|(_, rest)| !rest.delayed.is_empty());
         let mut slots: Vec<_> = delayed.map(|(&(slot, _), _)| slot).collect();
         slots.sort_unstable();
         slots
@@ -89,13 +89,14 @@ impl Intervals {
             self.ends.peek().filter(|first| first.0.0 <= now + TOLERANCE)
         {
             self.ends.pop();
-            let Some(rest) = self.rests.get_mut(&(slot, pace)).filter(|rest| !rest.held.is_empty())
+            let Some(rest) =
+                self.cooldowns.get_mut(&(slot, pace)).filter(|rest| !rest.delayed.is_empty())
             else {
-                self.rests.remove(&(slot, pace));
+                self.cooldowns.remove(&(slot, pace));
                 continue;
             };
             rest.began = ledger.tick;
-            for field in rest.held.drain(..) {
+            for field in rest.delayed.drain(..) {
                 ledger.restamp(slot, field);
                 self.released.push((slot, field));
             }

@@ -124,7 +124,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
     pub(super) fn share_steps(&mut self, shared: &[Bytes]) {
         if !shared.is_empty() {
             let own = self.take_steps();
-            let own = frames::opening(self.channel.own_stamp, &own);
+            let own = frames::opening(self.channel.own_token, &own);
             own.chain(shared.iter().cloned()).for_each(|frame| self.channel.queue.push(frame));
         }
     }
@@ -256,7 +256,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
                     if waits { channel.unconfirmed.needed_by(&buffers.waiting) } else { 0 };
                 index += packer.count();
                 self.datagram_bytes += packer.size();
-                buffers.datagrams.extend(packer.datagrams(channel.own_stamp, header));
+                buffers.datagrams.extend(packer.datagrams(channel.own_token, header));
                 channel.track(header, *now, packer.take_manifest());
                 packer.clear();
             }
@@ -319,7 +319,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
             return None;
         }
         let (mut out, mut previous) = (Vec::with_capacity(encoded.bytes.len() + 32), 0);
-        channel.own_stamp.begin(tag::MESSAGE, &mut out);
+        channel.own_token.begin(tag::MESSAGE, &mut out);
         sent.write(&mut out);
         channel.messages_sent += 1;
         out.number(channel.messages_sent);
@@ -350,7 +350,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
 
     fn close_piece(&mut self) {
         let steps = self.take_steps();
-        self.channel.queue.close(self.channel.own_stamp, &steps);
+        self.channel.queue.close(self.channel.own_token, &steps);
         self.is_begun = false;
     }
 
@@ -375,7 +375,7 @@ fn due_fields(
     Entry { slot, since }: Entry,
     with_delayed: bool,
 ) -> impl Iterator<Item = FieldId> {
-    let is_due = move |id| match intervals.is_held(tables, slot, id) {
+    let is_due = move |id| match intervals.is_delayed(tables, slot, id) {
         true => with_delayed,
         false => tables.changed_at(slot, id) >= Some::<Tick>(since),
     };

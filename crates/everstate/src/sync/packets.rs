@@ -13,7 +13,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Violation, tag,
-    wire::{Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put, Stamp},
+    wire::{ConnectionToken, Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put},
 };
 use crate::{
     Tick,
@@ -22,7 +22,8 @@ use crate::{
 };
 
 /// The most bytes of entities in a datagram.
-const MAX_BODY_SIZE: usize = MAX_DATAGRAM_SIZE - 1 - Stamp::SIZE - 3 * MAX_U64_SIZE - MAX_U32_SIZE;
+const MAX_BODY_SIZE: usize =
+    MAX_DATAGRAM_SIZE - 1 - ConnectionToken::SIZE - 3 * MAX_U64_SIZE - MAX_U32_SIZE;
 
 /// The most bytes of fields that one entity can have in a datagram.
 pub(super) const MAX_FIELDS_SIZE: usize = MAX_BODY_SIZE - MAX_U32_SIZE;
@@ -164,7 +165,7 @@ impl Packer {
     }
 
     /// Builds the datagrams. `header` is the first one's, and its index counts up from there.
-    pub(super) fn datagrams(&self, token: Stamp, mut header: Header) -> Vec<Bytes> {
+    pub(super) fn datagrams(&self, token: ConnectionToken, mut header: Header) -> Vec<Bytes> {
         let mut bytes = Vec::with_capacity(self.size());
         let ends = parts(&self.bytes, &self.starts).map(|body| {
             token.begin(tag::UPDATE, &mut bytes);

@@ -74,7 +74,7 @@ impl<'de> Deserialize<'de> for Secret {
 
 /// Checks the passes for one server, and accepts each only once.
 #[derive(Debug)]
-pub(crate) struct TicketValidator {
+pub(crate) struct PassValidator {
     pub(crate) secret: Secret,
     /// The expiry and the nonce of each used pass.
     used: BTreeSet<(u64, [u8; 16])>,
@@ -83,13 +83,13 @@ pub(crate) struct TicketValidator {
     forgotten: u64,
 }
 
-impl Default for TicketValidator {
+impl Default for PassValidator {
     fn default() -> Self {
         Self { secret: Secret::random(), used: BTreeSet::new(), forgotten: 0 }
     }
 }
 
-impl TicketValidator {
+impl PassValidator {
     /// Uses up a pass. Returns its account and its stay if it is for this server, unexpired and unused.
     pub(crate) fn take(&mut self, pass: &[u8], store_time: Duration) -> Option<(String, Duration)> {
         let (tag, body) = pass.split_first_chunk::<32>()?;
@@ -125,7 +125,7 @@ mod tests {
 
     #[test]
     fn a_pass_that_is_altered_or_cut_is_not_taken() {
-        let mut validator = TicketValidator::default();
+        let mut validator = PassValidator::default();
         let pass = validator.secret.pass("alice", STAY, NOON).unwrap();
         for index in 0..pass.len() {
             let mut forged = pass.clone();
@@ -138,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_forgotten_pass_stays_used_when_the_clock_steps_back() {
-        let mut validator = TicketValidator::default();
+        let mut validator = PassValidator::default();
         let times = [NOON, NOON + 2 * LIFETIME];
         let passes = times.map(|time| validator.secret.pass("alice", STAY, time).unwrap());
         assert!(passes.iter().zip(times).all(|(pass, time)| validator.take(pass, time).is_some()));
@@ -148,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_full_memory_does_not_grow_or_let_a_pass_in_twice() {
-        let mut validator = TicketValidator::default();
+        let mut validator = PassValidator::default();
         validator.used.extend((0..MAX_USED as u64).map(|i| (u64::MAX - i, [0; 16])));
         let pass = validator.secret.pass("alice", STAY, NOON).unwrap();
         assert!(validator.take(&pass, NOON).is_some());

@@ -106,7 +106,7 @@ impl DisconnectReason {
     }
 
     /// Whether trying again can help.
-    pub(super) fn may_pass(&self) -> bool {
+    pub(super) fn is_transient(&self) -> bool {
         use DisconnectKind::{Full, Lost, Moved, ServerClosed, Timeout};
         matches!(self.kind, Full | Lost | Moved | ServerClosed | Timeout)
     }

@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use foldhash::HashMap;
 
 use self::{
-    admission::{Guard, Stage},
+    admission::{RateLimiter, Stage},
     replication::{ClientReplication, TickContext},
     tick_updates::TickUpdates,
     writes::Writes,
@@ -49,7 +49,7 @@ struct Peer {
     /// The time before which the client must not be redirected again, if it was admitted by a pass.
     stays_until: Option<Duration>,
     channel: Channel,
-    guard: Guard,
+    guard: RateLimiter,
     replication: ClientReplication,
 }
 
@@ -217,7 +217,7 @@ impl Server {
             encoder: &mut self.encoder,
             buffers: &mut self.buffers,
         };
-        let token = Welcome::shared_stamp(self.run);
+        let token = Welcome::shared_token(self.run);
         let mut context = TickContext {
             ledger,
             interest,

@@ -39,9 +39,9 @@ pub(super) const MAX_U64_SIZE: usize = 10;
 /// A connection's token. It follows the first byte of every frame and datagram, so that another connection's
 /// packets are ignored. Packets that clients share have a token that differs in each run of the server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stamp(pub(super) u32);
+pub(super) struct ConnectionToken(pub(super) u32);
 
-impl Stamp {
+impl ConnectionToken {
     pub(super) const SIZE: usize = 4;
 
     /// The token on a hello, which is sent before the connection has its own.

@@ -17,7 +17,7 @@ use crate::{
 #[derive(Debug, Default)]
 struct State {
     is_failing: bool,
-    is_forgetful: bool,
+    is_losing_replies: bool,
     is_losing_claims: bool,
     is_blocked: bool,
     are_renewals_failing: bool,
@@ -48,7 +48,7 @@ impl Faults {
 
     /// While this is on, a commit takes effect and then reports a failure, as when a reply is lost.
     pub fn set_losing_replies(&self, is_losing: bool) {
-        self.state().is_forgetful = is_losing;
+        self.state().is_losing_replies = is_losing;
     }
 
     /// Like [`set_losing_replies`](Self::set_losing_replies), for claims.
@@ -137,7 +137,7 @@ impl Store for FaultyStore {
         let mut state = self.faults.state();
         state.commits += 1;
         state.saves += checkpoint.saves.len();
-        if state.is_forgetful { Err(lost_reply()) } else { Ok(()) }
+        if state.is_losing_replies { Err(lost_reply()) } else { Ok(()) }
     }
 
     fn import(

@@ -60,7 +60,7 @@ impl Crowd {
     }
 
     /// The connection to drop next.
-    pub fn least_deserving(&self) -> Option<ConnectionId> {
+    pub fn next_to_evict(&self) -> Option<ConnectionId> {
         let oldest =
             self.members.values().filter_map(|members| Some((members.len(), *members.first()?)));
         oldest.max_by_key(|&(count, id)| (count, std::cmp::Reverse(id))).map(|(_, id)| id)
@@ -89,7 +89,7 @@ mod tests {
         for (id, host) in (0..).zip([1, 2, 3, 2, 2]) {
             crowd.add(ConnectionId(id), Some(origin(&format!("192.0.2.{host}"))));
         }
-        let order = std::iter::from_fn(|| crowd.least_deserving().inspect(|&id| crowd.remove(id)));
+        let order = std::iter::from_fn(|| crowd.next_to_evict().inspect(|&id| crowd.remove(id)));
         assert_eq!(Vec::from_iter(order), [1, 3, 0, 2, 4].map(ConnectionId));
     }
 }

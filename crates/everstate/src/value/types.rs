@@ -151,8 +151,8 @@ impl Type {
     }
 
     /// Whether an `Opaque`, whose end nothing marks, is nested inside this type.
-    pub(crate) fn holds_opaque(&self) -> bool {
-        self.parts().into_iter().any(|part| *part == Self::Opaque || part.holds_opaque())
+    pub(crate) fn contains_opaque(&self) -> bool {
+        self.parts().into_iter().any(|part| *part == Self::Opaque || part.contains_opaque())
     }
 
     /// The type's JSON in a layout. Properties are sorted, and what only a reader needs is left out: old

@@ -29,14 +29,14 @@ pub(super) struct Connection {
 }
 
 /// Why a client has stopped.
-pub(super) struct Farewell {
+pub(super) struct ExitReason {
     pub(super) message: String,
     /// True unless the server was stopped on purpose.
     pub(super) is_failure: bool,
 }
 
 impl Connection {
-    pub(super) fn farewell(&self, last: &DisconnectReason) -> Farewell {
+    pub(super) fn farewell(&self, last: &DisconnectReason) -> ExitReason {
         use DisconnectKind::{Lost, ServerClosed, Timeout};
         let (cause, message) = match &self.outage {
             Some(first) if matches!(last.kind(), Lost | ServerClosed | Timeout) => {
@@ -45,7 +45,7 @@ impl Connection {
             }
             _ => (last, last.to_string()),
         };
-        Farewell {
+        ExitReason {
             message: format!("no connection to the server: {message}"),
             is_failure: cause.kind() != ServerClosed,
         }

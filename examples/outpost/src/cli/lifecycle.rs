@@ -19,7 +19,7 @@ use super::{
     output,
     summary::Summary,
     terminal::Screen,
-    worker::{self, Shift},
+    worker::{self, DrainState},
 };
 
 /// A flag that Ctrl-C and SIGTERM raise.
@@ -124,7 +124,7 @@ fn stop_when_due(
     run: Res<Run>,
     everstate: Res<Everstate>,
     summary: Summary,
-    mut shift: ResMut<Shift>,
+    mut shift: ResMut<DrainState>,
     mut commands: Commands,
 ) {
     let is_over = run.uptime().zip(run.time_limit).is_some_and(|(time, limit)| time >= limit);
@@ -180,7 +180,7 @@ fn exit(
     closed: On<WorldClosed>,
     summary: Summary,
     mut run: ResMut<Run>,
-    shift: Res<Shift>,
+    shift: Res<DrainState>,
     connection: Option<Res<Connection>>,
     mut commands: Commands,
 ) {

@@ -61,7 +61,7 @@ type Tracked = Or<(With<Replicated>, With<Land>, With<Audit>)>;
 
 /// What a process has loaded.
 #[derive(Clone, Copy)]
-pub(super) struct Holdings {
+pub(super) struct Totals {
     entities: usize,
     coins: u64,
 }
@@ -75,12 +75,12 @@ pub(super) struct Summary<'w, 's> {
 }
 
 impl Summary<'_, '_> {
-    pub(super) fn holdings(&self) -> Holdings {
+    pub(super) fn holdings(&self) -> Totals {
         let coins = self.purses.iter().map(|purse| u64::from(purse.coins())).sum();
-        Holdings { entities: self.entities(), coins }
+        Totals { entities: self.entities(), coins }
     }
 
-    pub(super) fn json(&self, Holdings { entities, coins }: Holdings) -> serde_json::Value {
+    pub(super) fn json(&self, Totals { entities, coins }: Totals) -> serde_json::Value {
         if self.counts.is_client {
             return json!({ "entities": entities, "hooks": self.counts.hooks });
         }

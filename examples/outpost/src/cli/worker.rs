@@ -8,7 +8,7 @@ use everstate_bevy::prelude::*;
 
 use super::{
     output,
-    summary::{Holdings, Summary},
+    summary::{Summary, Totals},
 };
 use crate::game::{Land, chunks_here};
 
@@ -16,8 +16,8 @@ use crate::game::{Land, chunks_here};
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn plugin(app: &mut App) {
-    app.init_resource::<Shift>()
-        .add_observer(|_: On<Drained>, mut shift: ResMut<Shift>| shift.is_drained = true)
+    app.init_resource::<DrainState>()
+        .add_observer(|_: On<Drained>, mut shift: ResMut<DrainState>| shift.is_drained = true)
         .add_observer(note_loss)
         .add_observer(note_return);
 }
@@ -33,14 +33,14 @@ pub(super) fn has_its_share(everstate: &Everstate) -> bool {
 
 /// Whether a worker is on its way out, or on its way back in.
 #[derive(Resource, Default)]
-pub(super) struct Shift {
+pub(super) struct DrainState {
     /// When the worker began to drain, and what it had loaded then.
-    drain: Option<(Instant, Holdings)>,
+    drain: Option<(Instant, Totals)>,
     is_drained: bool,
     is_rejoining: bool,
 }
 
-impl Shift {
+impl DrainState {
     /// Hands this server's chunks and players to the other workers, if there are any. Call this in each frame
     /// until it returns true, which means that the world can be closed.
     pub(super) fn hand_over(
@@ -63,7 +63,7 @@ impl Shift {
     }
 
     /// What the worker had loaded when it began to drain, if it has begun.
-    pub(super) fn holdings(&self) -> Option<Holdings> {
+    pub(super) fn holdings(&self) -> Option<Totals> {
         self.drain.map(|(_, holdings)| holdings)
     }
 
@@ -73,7 +73,7 @@ impl Shift {
 }
 
 /// Warns of a lost lease only once, though the world closes again after each failed attempt to rejoin.
-fn note_loss(closed: On<WorldClosed>, mut shift: ResMut<Shift>) {
+fn note_loss(closed: On<WorldClosed>, mut shift: ResMut<DrainState>) {
     if let Some(error) =
         closed.error.as_ref().filter(|_| closed.is_rejoining && !shift.is_rejoining)
     {
@@ -82,7 +82,7 @@ fn note_loss(closed: On<WorldClosed>, mut shift: ResMut<Shift>) {
     }
 }
 
-fn note_return(_: On<WorldOpened>, everstate: Res<Everstate>, mut shift: ResMut<Shift>) {
+fn note_return(_: On<WorldOpened>, everstate: Res<Everstate>, mut shift: ResMut<DrainState>) {
     if std::mem::take(&mut shift.is_rejoining)
         && let Some((address, fingerprint)) = everstate.address().zip(everstate.fingerprint())
     {

@@ -89,7 +89,7 @@ fn ask_for(client: ClientId, name: &str, land: &Land, commands: &mut Commands) {
 
 /// A record that cannot be read may contain coins, so its player is refused instead of starting anew. If the
 /// store is down, a remote client's load is retried.
-pub(super) fn turn_away(failed: On<LoadFailed>, land: Res<Land>, mut commands: Commands) {
+pub(super) fn handle_load_failure(failed: On<LoadFailed>, land: Res<Land>, mut commands: Commands) {
     let (Some(client), key) = (failed.client, &failed.key) else { return };
     match (&failed.error, key.strip_prefix(KEY_PREFIX)) {
         (LoadError::Elsewhere(_), _) => {}
@@ -100,13 +100,17 @@ pub(super) fn turn_away(failed: On<LoadFailed>, land: Res<Land>, mut commands: C
     }
 }
 
-pub(super) fn enrol(started: On<StartServer>, players: Query<&Player>, mut roster: ResMut<Roster>) {
+pub(super) fn add_to_roster(
+    started: On<StartServer>,
+    players: Query<&Player>,
+    mut roster: ResMut<Roster>,
+) {
     if let Ok(player) = players.get(started.entity) {
         roster.names.push(player.name.clone());
     }
 }
 
-pub(super) fn strike_off(
+pub(super) fn remove_from_roster(
     stopped: On<StopServer>,
     players: Query<&Player>,
     mut roster: ResMut<Roster>,

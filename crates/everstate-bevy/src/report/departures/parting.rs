@@ -43,7 +43,7 @@ pub(super) fn delete(
         if holder.is_some() {
             changed.extend(holders(world, reporter, found));
         }
-        reporter.session.set_last_holder(handle(found.id()), holder.map(|it| handle(it.id())));
+        reporter.session.set_last_anchor(handle(found.id()), holder.map(|it| handle(it.id())));
         reporter.placing.report_last_pose(world, found, reporter.session);
     }
     changed
@@ -54,7 +54,7 @@ pub(super) fn last_words(world: &World, reporter: &mut Reporter<'_>, entity: Ent
     let found = world.entity(entity);
     let is_held =
         found.contains::<ChildOf>() || world.resource::<Departures>().riders.contains(&entity);
-    for kind in reporter.kinds.iter().filter(|kind| !(kind.is_spatial() && is_held)) {
+    for kind in reporter.component_fns.iter().filter(|kind| !(kind.is_spatial() && is_held)) {
         kind.publish(world, found, reporter.session);
     }
 }

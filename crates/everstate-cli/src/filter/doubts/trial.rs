@@ -2,7 +2,7 @@
 
 use everstate::{blob, inspect::Inspector, record::Record};
 
-use super::{Doubt, Names};
+use super::{FilterWarning, Names};
 use crate::{
     filter::{
         Condition,
@@ -17,7 +17,7 @@ const ONE_AT_A_TIME: &str =
 /// How many characters of a value or an operand a message shows.
 const SHOWN: usize = 80;
 
-pub(super) struct Trial<'a> {
+pub(super) struct ConditionCheck<'a> {
     condition: &'a Condition,
     /// The entries and the components of the records that lack the subject.
     names: Names,
@@ -33,7 +33,7 @@ pub(super) struct Trial<'a> {
     other_case: Option<String>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> ConditionCheck<'a> {
     pub(super) fn new(condition: &'a Condition) -> Self {
         Self {
             condition,
@@ -101,7 +101,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Explains why nothing matched. Call this only if the trial is unsettled after every record.
-    pub(super) fn doubt(self) -> Option<Doubt> {
+    pub(super) fn doubt(self) -> Option<FilterWarning> {
         let subject = &self.condition.subject;
         if !self.has_subject {
             let advice = match &self.whole {
@@ -109,12 +109,12 @@ impl<'a> Trial<'a> {
                 Some(whole) => format!("; one {} is {whole}", self.condition.name()),
                 None => self.names.suggest(self.condition.name()),
             };
-            return Some(Doubt::warning(format!("no record has {subject}{advice}")));
+            return Some(FilterWarning::warning(format!("no record has {subject}{advice}")));
         }
         let operand = self.condition.operand()?;
         if let Some((kind, example)) = self.misfit.filter(|_| !self.has_fit) {
             let message = mismatch(subject, kind, &example, operand);
-            return Some(Doubt { message, is_mistake: kind != Kind::Bytes });
+            return Some(FilterWarning { message, is_mistake: kind != Kind::Bytes });
         }
         let advice = match self.other_case {
             Some(text) => format!("case counts, and one is {:?}", brief(&text, SHOWN)),
@@ -127,7 +127,7 @@ impl<'a> Trial<'a> {
             None => return None,
         };
         let text = brief(operand.text(), SHOWN);
-        Some(Doubt::warning(format!("no {subject} matches the text \"{text}\"; {advice}")))
+        Some(FilterWarning::warning(format!("no {subject} matches the text \"{text}\"; {advice}")))
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) enum Origin {
 /// The properties that show who wrote a record.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Signs {
+struct OriginHints {
     key: Option<IgnoredAny>,
     #[serde(rename = "Key")]
     drill_key: Option<IgnoredAny>,
@@ -41,7 +41,7 @@ struct Signs {
     format_version: Option<IgnoredAny>,
 }
 
-impl Signs {
+impl OriginHints {
     /// Every record that Everstate exports has a `formatVersion`. A Nebula record that was taken out of its
     /// wrapper, for example by `jq`, is recognized by its `savedBy`.
     fn origin(&self, is_wrapped: bool) -> Origin {
@@ -59,7 +59,7 @@ pub(super) fn record(piece: &Piece, is_wrapped: bool) -> Result<(Record, Origin)
         Some(record) if record.layout.is_some() => return Ok((record, Origin::Everstate)),
         plain => plain,
     };
-    let signs = piece.try_parse::<Signs>().unwrap_or_default();
+    let signs = piece.try_parse::<OriginHints>().unwrap_or_default();
     if signs.state_bytes.is_some() && signs.state.is_none() {
         return Err(Fault { line: piece.place.line, cause: LISTING.to_owned() });
     }

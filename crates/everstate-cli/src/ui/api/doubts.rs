@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Answer, Failure, json};
 use crate::{
-    filter::{Doubts, Filter},
+    filter::{Filter, FilterCheck},
     output::component_of,
     ui::{
         index::{Index, RowId},
@@ -24,8 +24,8 @@ pub(super) fn doubts(world: &World, pairs: Vec<(String, String)>) -> Answer {
         filter.conditions.push(text.parse().map_err(Failure::asked_wrongly)?);
     }
     let (index, mut inspector) = (world.latest().index, Inspector::default());
-    let mut doubts = Doubts::new(&filter);
-    for batch in witnesses(&index, &filter).chunks(BATCH) {
+    let mut doubts = FilterCheck::new(&filter);
+    for batch in sample_rows(&index, &filter).chunks(BATCH) {
         if doubts.are_conditions_settled() {
             break;
         }
@@ -38,7 +38,7 @@ pub(super) fn doubts(world: &World, pairs: Vec<(String, String)>) -> Answer {
 }
 
 /// The rows that may have a condition's subject, and one row of every other layout, to suggest names from.
-fn witnesses(index: &Index, filter: &Filter) -> Vec<RowId> {
+fn sample_rows(index: &Index, filter: &Filter) -> Vec<RowId> {
     let may_have_subject = Vec::from_iter(index.layouts.iter().map(|(layout, usage)| {
         // An imported record has entries that no layout lists.
         let Some(layout) = layout.as_ref().filter(|_| !usage.components.is_empty()) else {

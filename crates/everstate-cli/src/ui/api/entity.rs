@@ -72,7 +72,7 @@ pub(super) fn entity(world: &World, Key { key }: Key) -> Answer {
         "layout": record.layout.as_ref().and_then(|_| index.layouts.get(&record.layout)).map(|usage| &usage.id),
     });
     shown["links"] = links(index, &record);
-    shown["whereabouts"] = whereabouts(&latest, &key).into();
+    shown["whereabouts"] = location(&latest, &key).into();
     let holder = world.holder(&key)?;
     shown["presence"] = json!({
         "label": presence::label(&record, &holder),
@@ -133,7 +133,7 @@ fn links(index: &Index, record: &Record) -> Value {
 }
 
 /// The entity's position on the map and the worker that leases its container, as of the latest index.
-fn whereabouts(Latest { index, roster, .. }: &Latest, key: &str) -> Option<Value> {
+fn location(Latest { index, roster, .. }: &Latest, key: &str) -> Option<Value> {
     let row = &index.rows[index.find(key)? as usize];
     let home = &index.homes[row.home as usize];
     let ((scope, container), _) = index.areas.get_index(home.area as usize)?;

@@ -10,7 +10,8 @@ use everstate::{
 };
 
 use super::{
-    Home, Index, Kind, Row, RowId, Saver, Shelf, Table, Usage, clip, container_key, digest,
+    ContainerInfo, Index, Kind, RecordCache, Row, RowId, Saver, Table, Usage, clip, container_key,
+    digest,
     geography::{self, Place},
 };
 use crate::name::name_of;
@@ -34,7 +35,7 @@ impl Builder {
     /// `shelves` keeps the records in memory, for a source that cannot be read by key.
     pub(in crate::ui) fn new(shelves: bool) -> Self {
         Self {
-            index: Index { shelf: shelves.then(Shelf::default), ..Index::default() },
+            index: Index { cache: shelves.then(RecordCache::default), ..Index::default() },
             rotations: Vec::new(),
             inspector: Inspector::default(),
             scratch: String::new(),
@@ -78,9 +79,9 @@ impl Builder {
         index.stats.add(&record);
 
         *size += 2 * size_of::<Row>() + index.text.len() - text + 16 * record.references.len();
-        if let Some(shelf) = &mut index.shelf {
+        if let Some(cache) = &mut index.cache {
             record.layout = None;
-            *size += shelf.push(id, &record)?;
+            *size += cache.push(id, &record)?;
         }
         ensure!(
             *size as u64 <= MAX_SIZE,
@@ -95,8 +96,8 @@ impl Builder {
         let mut by_key = Vec::from_iter(0..index.rows.len() as RowId);
         by_key.sort_unstable_by_key(|&row| index.texts(row).key);
         index.by_key = by_key;
-        if let Some(shelf) = &mut index.shelf {
-            shelf.flush()?;
+        if let Some(cache) = &mut index.cache {
+            cache.flush()?;
         }
         geography::settle(&mut index, &rotations);
         label_kinds(&mut index);
@@ -148,7 +149,7 @@ impl Builder {
         let [scope, id, part] =
             [&record.scope_key, &record.container_id, &record.part_id].map(|text| clip(text));
         container_key(scope, id, &mut self.scratch);
-        intern(&mut self.index.homes, &self.scratch, &mut self.size, || Home {
+        intern(&mut self.index.homes, &self.scratch, &mut self.size, || ContainerInfo {
             container: Container::from_ids(scope, id, part),
             records: 0,
             area: 0,

@@ -83,7 +83,7 @@ pub(super) fn settle(index: &mut Index, rotations: &[(RowId, [f32; 4])]) {
             area.chunks.push(at as u32);
         }
     }
-    follow_holders(index, rotations);
+    resolve_positions(index, rotations);
     for (id, row) in index.rows.iter_mut().enumerate() {
         let home = &mut index.homes[row.home as usize];
         let area = &mut index.areas[home.area as usize];
@@ -129,7 +129,7 @@ fn holder(index: &Index, row: RowId) -> &str {
 
 /// Resolves each row's container and position through its chain of parents and carriers. It does not recurse,
 /// since a chain can include every record of the world.
-fn follow_holders(index: &mut Index, rotations: &[(RowId, [f32; 4])]) {
+fn resolve_positions(index: &mut Index, rotations: &[(RowId, [f32; 4])]) {
     let mut inherited = foldhash::HashMap::<RowId, [f32; 4]>::default();
     let mut progress = vec![Progress::Waiting; index.rows.len()];
     let mut chain = Vec::new();

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use everstate::store::{Heartbeat, Roster, StoreError};
 use tokio_postgres::types::Type;
 
-use super::{Life, roster};
+use super::{Membership, roster};
 use crate::{
     postgres::{Connection, Failure, Settings},
     row::Cell,
@@ -16,12 +16,12 @@ const LEAST_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct PostgresHeartbeat {
     settings: Settings,
-    life: Arc<Life>,
+    life: Arc<Membership>,
     connection: Option<Connection>,
 }
 
 impl PostgresHeartbeat {
-    pub(super) fn open(settings: &Settings, life: &Arc<Life>) -> Result<Self, Failure> {
+    pub(super) fn open(settings: &Settings, life: &Arc<Membership>) -> Result<Self, Failure> {
         let mut connection = connect(settings)?;
         // A request that hangs, and then a login that hangs, take at most one lease together.
         let settings = settings.within((life.lease / 2).max(LEAST_TIMEOUT));

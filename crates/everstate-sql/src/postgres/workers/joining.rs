@@ -5,7 +5,7 @@ use std::time::Duration;
 use everstate::store::StoreError;
 use tokio_postgres::types::Type;
 
-use super::{Life, reap};
+use super::{Membership, reap};
 use crate::{
     postgres::{
         Connection, Failure, Settings,
@@ -16,7 +16,8 @@ use crate::{
 };
 
 /// Begins a transaction outside any worker. Only the server's idle limit can end it if the client freezes.
-pub(in crate::postgres) const BRIEF: Begin = BEGIN.idle_limit(Duration::from_secs(2));
+pub(in crate::postgres) const BEGIN_WITH_IDLE_LIMIT: Begin =
+    BEGIN.idle_limit(Duration::from_secs(2));
 
 pub(super) fn check_name(
     connection: &Connection,
@@ -34,15 +35,15 @@ pub(super) fn check_name(
 pub(super) fn enrol(
     connection: &Connection,
     settings: &Settings,
-    life: &Life,
+    life: &Membership,
     name: &str,
 ) -> Result<(), Failure> {
-    let transaction = connection.begin(BRIEF)?;
+    let transaction = connection.begin(BEGIN_WITH_IDLE_LIMIT)?;
     hold::keep_out(connection, settings)?;
     // A newer build may also have changed the format just now, as the sole writer.
     schema::exists(connection, &settings.schema())?;
     fence::evict(connection, settings)?;
-    fence::depose(connection)?;
+    fence::clear_writer(connection)?;
     // An earlier attempt may have committed without a reply. That worker has written nothing since.
     reap::resign(connection, life.id)?;
     refuse_namesake(connection, life.id, name)?;

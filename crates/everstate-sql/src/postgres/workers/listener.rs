@@ -12,7 +12,7 @@ use std::{
 use everstate::store::{Joining, News};
 
 use super::{
-    Life,
+    Membership,
     polling::{self, Summary},
 };
 use crate::postgres::{Connection, Failure, Settings};
@@ -37,7 +37,7 @@ pub(super) struct Listener {
 #[derive(Clone)]
 struct ListenerThread {
     settings: Arc<Settings>,
-    life: Arc<Life>,
+    life: Arc<Membership>,
     joining: Joining,
     listener: Weak<()>,
 }
@@ -46,7 +46,7 @@ impl Listener {
     /// Starts the thread. Notifications that are sent after this returns are received.
     pub(super) fn start(
         settings: &Arc<Settings>,
-        life: &Arc<Life>,
+        life: &Arc<Membership>,
         joining: &Joining,
     ) -> Result<Self, Failure> {
         let is_needed = Arc::new(());

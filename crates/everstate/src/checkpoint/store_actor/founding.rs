@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::StoreActor;
-use crate::store::{Checkpoint, Select, StoreError, WORLD_KEY, has_survivor, world_record};
+use crate::store::{Checkpoint, Select, StoreError, WORLD_KEY, any_record_remains, world_record};
 
 /// How many of the session's own keys are looked up. A few may be claims that have no record yet.
 const SAMPLE: usize = 4;
@@ -21,8 +21,8 @@ impl StoreActor {
         let keys = Vec::from_iter(own.take(SAMPLE).chain([WORLD_KEY.to_owned()]));
         // A worker cannot count on any other record, since that one's worker may be deleting it right now.
         let is_alone = self.arrivals.is_none();
-        if !(has_survivor(&mut *self.store, Select::Keys(&keys), is_deleted)?
-            || (is_alone && has_survivor(&mut *self.store, Select::All, is_deleted)?))
+        if !(any_record_remains(&mut *self.store, Select::Keys(&keys), is_deleted)?
+            || (is_alone && any_record_remains(&mut *self.store, Select::All, is_deleted)?))
         {
             checkpoint.saves.push(world_record(None));
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Default, Effect, Fields, Fit, Leftover, Op, Source,
-    planner::{Place, Planner},
+    planner::{Planner, Position},
 };
 use crate::{
     evolution::{
@@ -19,7 +19,7 @@ impl Planner<'_> {
         &mut self,
         (from, to): (ShapeId, ShapeId),
         (old, new): (&Group, &Group),
-        at: &Place,
+        at: &Position,
     ) -> Op {
         if !is_same_type(old, new) {
             return Op::Fail(self.retyped((from, to), &at.path, Fit::None));
@@ -49,7 +49,7 @@ impl Planner<'_> {
             sources.push(self.source(
                 (&found, old),
                 (member, new),
-                &Place { path, default: default.map(Arc::new) },
+                &Position { path, default: default.map(Arc::new) },
             ));
         }
         let mut leftovers = Vec::new();
@@ -64,7 +64,7 @@ impl Planner<'_> {
             }
             // Several saved types can map to one declared type, and each can have a field of this name.
             let all = self.unknown.entry(to).or_default();
-            let known = *self.unknown_places.entry((to, name.clone())).or_insert_with(|| {
+            let known = *self.unknown_indices.entry((to, name.clone())).or_insert_with(|| {
                 all.push((name.clone(), shape));
                 all.len() - 1
             });
@@ -90,7 +90,7 @@ impl Planner<'_> {
         &mut self,
         (found, saved): (&[usize], &Group),
         (member, group): (&Member, &Group),
-        at: &Place,
+        at: &Position,
     ) -> Source {
         let can_lack = found.iter().all(|&index| self.kept(&saved.members[index]).is_some());
         let absent = can_lack.then(|| {

@@ -19,7 +19,7 @@ const MAX_LEVELS: usize = 256;
 
 /// Where in the declared type the planner is.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct Position {
     pub(super) path: String,
     /// The part of an enclosing value's default that applies at this path.
     pub(super) default: Option<Arc<Default>>,
@@ -31,7 +31,7 @@ pub(super) struct Planner<'s> {
     findings: Vec<Finding>,
     pub(super) unknown: Additions,
     /// The index of each field in `unknown` among the unknown fields of its group.
-    pub(super) unknown_places: HashMap<(ShapeId, String), usize>,
+    pub(super) unknown_indices: HashMap<(ShapeId, String), usize>,
     /// The operations on options and collections, each with its path.
     containers: Vec<(OpId, String)>,
     planned: HashMap<(ShapeId, ShapeId), OpId>,
@@ -54,12 +54,12 @@ impl Plan {
             findings: Vec::new(),
             unknown: Additions::new(),
             planned: HashMap::default(),
-            unknown_places: HashMap::default(),
+            unknown_indices: HashMap::default(),
             containers: Vec::new(),
             levels: 0,
             is_too_large: false,
         };
-        let root = Place { path: String::new(), default: Some(default.into()) };
+        let root = Position { path: String::new(), default: Some(default.into()) };
         planner.plan(saved, declared, &root);
         let Planner { mut ops, mut findings, unknown, containers, is_too_large, .. } = planner;
         let merged = shapes.unroll(declared, &unknown).filter(|_| !is_too_large);
@@ -68,14 +68,14 @@ impl Plan {
         collisions::mark(&mut ops, containers, &mut findings);
         let parts = (0..shapes.len())
             .map(|id| shapes.parts(ShapeId(id)).iter().map(|part| part.0).collect());
-        let holds_unknown = reaching(parts.collect(), unknown.keys().map(|id| id.0));
+        let contains_unknown = reaching(parts.collect(), unknown.keys().map(|id| id.0));
         let merged = merged.spelling();
-        Ok(Self { shapes, ops, findings, saved, declared, unknown, holds_unknown, merged })
+        Ok(Self { shapes, ops, findings, saved, declared, unknown, contains_unknown, merged })
     }
 }
 
 impl Planner<'_> {
-    pub(super) fn plan(&mut self, saved: ShapeId, declared: ShapeId, at: &Place) -> OpId {
+    pub(super) fn plan(&mut self, saved: ShapeId, declared: ShapeId, at: &Position) -> OpId {
         // Reusing the operation of a pair that is already planned ends recursion. Every cycle passes through
         // an option, a collection or a variant, and no enclosing default reaches inside those.
         if at.default.is_none() {
@@ -133,7 +133,7 @@ impl Planner<'_> {
         }
     }
 
-    fn op(&mut self, saved: ShapeId, declared: ShapeId, at: &Place) -> Op {
+    fn op(&mut self, saved: ShapeId, declared: ShapeId, at: &Position) -> Op {
         let (shapes, pair, path) = (self.shapes, (saved, declared), &at.path);
         let many = |id| match shapes[id] {
             Shape::Many(kind, item) => Some((kind, item)),
@@ -154,7 +154,7 @@ impl Planner<'_> {
                 Some(inner) => {
                     let default =
                         at.default.clone().map(|outer| Default::Member(outer, declared, 0).into());
-                    let op = self.plan(saved, inner, &Place { default, ..at.clone() });
+                    let op = self.plan(saved, inner, &Position { default, ..at.clone() });
                     return Op::Wrap(op, self.retyped(pair, path, Fit::All));
                 }
                 None => return self.many(pair, (None, many(declared)), at),
@@ -199,7 +199,7 @@ impl Planner<'_> {
         }
     }
 
-    fn many(&mut self, pair: (ShapeId, ShapeId), (from, to): (Side, Side), at: &Place) -> Op {
+    fn many(&mut self, pair: (ShapeId, ShapeId), (from, to): (Side, Side), at: &Position) -> Op {
         let kinds = [from, to].map(|side| side.map(|(kind, _)| kind));
         let [old, new] = kinds.map(|kind| kind.map_or((1, 1), Container::bounds));
         if old.0 > new.1 || old.1 < new.0 {
@@ -207,7 +207,7 @@ impl Planner<'_> {
         }
         let items = (from.map_or(pair.0, |side| side.1), to.map_or(pair.1, |side| side.1));
         let suffix = if new.1 > 1 { "[]" } else { "" };
-        let inside = Place { path: format!("{}{suffix}", at.path), default: None };
+        let inside = Position { path: format!("{}{suffix}", at.path), default: None };
         let item = self.plan(items.0, items.1, &inside);
         let is_same = kinds[0] == kinds[1];
         let is_tagged_alike = kinds[0] != Some(Container::Option)
@@ -240,7 +240,7 @@ impl Planner<'_> {
             };
             self.forget((&case.variant.was, &path_of(found)), by_name.keys().copied(), false);
             let mut op =
-                self.plan(case.body, found.body, &Place { path: path_of(found), default: None });
+                self.plan(case.body, found.body, &Position { path: path_of(found), default: None });
             if found.variant.name != *name {
                 let finding = self.find(&path_of(found), Effect::Renamed(name.clone()));
                 op = self.push(Op::Pass(op, finding));

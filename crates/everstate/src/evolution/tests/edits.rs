@@ -21,7 +21,8 @@ fn an_edited_type_reads_the_expected_value_or_fails() {
         script.random.has_kept = true;
         let depth = script.random.rng.u32(..5);
         let old = script.random.ty(depth);
-        let (new, rule) = script.edit(&old, Place { may_change_layers: true, is_enclosed: false });
+        let (new, rule) =
+            script.edit(&old, EditContext { may_change_layers: true, is_enclosed: false });
         let plan = plan(&old.describe(), &new.describe());
         let values: [_; 3] = std::array::from_fn(|_| script.random.value(&old, &old, 3));
         let is_converted =
@@ -65,7 +66,7 @@ struct Script {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct EditContext {
     /// Two changes to one stack of layers can add up to a third, with another meaning.
     may_change_layers: bool,
     /// Whether the value is inside a container or a variant, where the whole field's default does not apply.
@@ -81,11 +82,11 @@ fn wrap(value: Val) -> Val {
 }
 
 impl Script {
-    fn edit(&mut self, ty: &Ty, at: Place) -> (Ty, Rule) {
+    fn edit(&mut self, ty: &Ty, at: EditContext) -> (Ty, Rule) {
         if !at.may_change_layers || !self.random.one_in(4) {
             return self.inside(ty, at);
         }
-        let at = Place { may_change_layers: false, ..at };
+        let at = EditContext { may_change_layers: false, ..at };
         match (self.random.rng.u8(..4), ty) {
             (0, Ty::Many(_, item)) => {
                 let (ty, rule) = self.edit(item, at);
@@ -118,7 +119,7 @@ impl Script {
     }
 
     /// Edits the inside of a type, and leaves its outermost layer as it is.
-    fn inside(&mut self, ty: &Ty, at: Place) -> (Ty, Rule) {
+    fn inside(&mut self, ty: &Ty, at: EditContext) -> (Ty, Rule) {
         let (edited, rule): (_, Rule) = match ty {
             Ty::Leaf(leaf) => {
                 let is_retyped = NUMBERS.contains(leaf) && self.random.one_in(2);
@@ -127,7 +128,7 @@ impl Script {
             }
             &Ty::Back(label) => (ty.clone(), Rc::new(move |value, all| all.0[&label](value, all))),
             Ty::Many(kind, item) => {
-                let at = Place { is_enclosed: true, ..at };
+                let at = EditContext { is_enclosed: true, ..at };
                 let (item, rule) = match kind {
                     Kind::Map => self.inside(item, at),
                     _ => self.edit(item, at),
@@ -170,7 +171,7 @@ impl Script {
     fn variants(&mut self, label: Label, old: &[Case]) -> (Ty, Rule) {
         let (mut cases, mut rules) = (Vec::<Case>::new(), BTreeMap::new());
         for case in old {
-            let at = Place { may_change_layers: true, is_enclosed: true };
+            let at = EditContext { may_change_layers: true, is_enclosed: true };
             let ((body, rule), mut new) = (self.group(&case.body, at), case.clone());
             let empty = cases.iter_mut().find(|case| case.body.members.is_empty());
             match (self.random.rng.u8(..10), empty) {
@@ -209,7 +210,7 @@ impl Script {
     }
 
     /// Removes, adds and reorders fields, as well as editing them.
-    fn group(&mut self, old: &Group, at: Place) -> (Group, Rule<Fields>) {
+    fn group(&mut self, old: &Group, at: EditContext) -> (Group, Rule<Fields>) {
         let is_named = old.members.first().is_none_or(|first| first.name != "0");
         let mut left = Group::default();
         for member in &old.members {
@@ -243,9 +244,9 @@ impl Script {
         )
     }
 
-    fn members(&mut self, old: &Group, at: Place) -> (Group, Rule<Fields>) {
+    fn members(&mut self, old: &Group, at: EditContext) -> (Group, Rule<Fields>) {
         let (mut group, mut rules) = (Group { members: Vec::new(), ..old.clone() }, Vec::new());
-        let at = Place { may_change_layers: true, ..at };
+        let at = EditContext { may_change_layers: true, ..at };
         for member in &old.members {
             let mut new = member.clone();
             let rule: Rule = if let Ty::Many(Kind::Kept, item) = &member.ty {

@@ -67,14 +67,14 @@ impl Stamps {
                 page.stamps[row % PAGE] = stamp;
             }
             _ if self.stamping == Stamping::None => {}
-            _ => self.make_room(row, tick),
+            _ => self.create_folders(row, tick),
         }
     }
 
     /// Stamps a row whose page is missing, or whose stamp would overflow. On overflow the base moves up to
     /// 2³¹ ticks ago, and older changes count as made then. Nothing that old is still waiting to be sent.
     #[cold]
-    fn make_room(&mut self, row: usize, tick: Tick) {
+    fn create_folders(&mut self, row: usize, tick: Tick) {
         self.pages.resize_with(self.pages.len().max(row / PAGE + 1), || None);
         let blank = || Box::new(Page { base: 0, stamps: [0; PAGE] });
         let page = self.pages[row / PAGE].get_or_insert_with(blank);

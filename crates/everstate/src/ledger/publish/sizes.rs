@@ -69,7 +69,7 @@ impl Ledger {
             let unknown = merged.map_or(0, |(merged, _)| {
                 merged.get().bytes.len().saturating_sub(value.bytes.len())
             });
-            if size > 0 || !field.is_chunk() {
+            if size > 0 || !field.is_handwritten() {
                 total += blob::entry_size(&field.name, size + unknown);
             }
         }

@@ -10,7 +10,7 @@ use crate::{
     place::Container,
     record::Record,
     records::{
-        Fetched, holder_key,
+        Fetched, anchor_key,
         saved_placement::{self, GONE},
     },
     store::{Select, StoreError},
@@ -66,7 +66,7 @@ impl Fetcher<'_> {
         if record.scene_id != 0 {
             return Ok(Lookup::Here(held_back(&record.key, Unreadable::Scene).into()));
         }
-        let (holder, carriers) = (holder_key(&record).clone(), self.carriers(&record)?);
+        let (holder, carriers) = (anchor_key(&record).clone(), self.carriers(&record)?);
         let (mut is_gone, mut passed) = (record.container_id == GONE, 0);
         while !(is_gone || record.carrier_key.is_empty() || (self.is_held)(&record.carrier_key)) {
             match carriers.get(passed) {
@@ -109,7 +109,7 @@ impl Fetcher<'_> {
         let mut next = record.carrier_key.clone();
         while !next.is_empty() && !keys.contains(&next) {
             let carrier = self.record(&next)?;
-            let holder = carrier.as_ref().map(holder_key).cloned().unwrap_or_default();
+            let holder = carrier.as_ref().map(anchor_key).cloned().unwrap_or_default();
             keys.push(mem::replace(&mut next, holder));
             carriers.extend(carrier);
         }
@@ -119,8 +119,8 @@ impl Fetcher<'_> {
             let now = self.read(Select::Keys(&keys))?;
             let is_unmoved = |old: &Record| {
                 now.iter().any(|new| {
-                    (&new.key, holder_key(new), new.container())
-                        == (&old.key, holder_key(old), old.container())
+                    (&new.key, anchor_key(new), new.container())
+                        == (&old.key, anchor_key(old), old.container())
                 })
             };
             if now.len() != carriers.len() || !carriers.iter().all(is_unmoved) {

@@ -9,7 +9,7 @@ use crate::{
     evolution::Unreadable,
     record::{Epoch, Record, SCENE_PREFIX},
     records::{
-        Checked, Checker, Fetched, Holder, handover_state::HandoverState, holder_key, is_destroyed,
+        Checked, Checker, Fetched, Holder, anchor_key, handover_state::HandoverState, is_destroyed,
     },
     store::{Claim, Inbox, Select, StoreError},
 };
@@ -54,7 +54,7 @@ impl Fetcher<'_> {
         let records = batches.iter().flat_map(|batch| &batch.records);
         let by_key = HashMap::from_iter(records.map(|record| (&*record.key, record)));
         let referred = candidates.iter().flatten().flatten();
-        let referred = referred.flat_map(|record| record.targets().chain([&*record.holder_key]));
+        let referred = referred.flat_map(|record| record.targets().chain([&*record.anchor_key]));
         let outside = referred.filter(|key| !key.is_empty() && !by_key.contains_key(key));
         let missing = self.missing(HashSet::from_iter(outside))?;
 
@@ -102,7 +102,7 @@ impl Fetcher<'_> {
     fn handover_state(&mut self, batches: &[Batch]) -> Result<HandoverState, StoreError> {
         let mut handover_state = HandoverState::default();
         let records = batches.iter().flat_map(|batch| &batch.records).filter(|_| self.is_worker);
-        let roots = records.filter(|record| holder_key(record).is_empty() || record.owned);
+        let roots = records.filter(|record| anchor_key(record).is_empty() || record.owned);
         let epochs = HashMap::from_iter(roots.map(|record| (record.key.clone(), record.epoch)));
         if !epochs.is_empty() {
             let keys = Vec::from_iter(epochs.keys().cloned());

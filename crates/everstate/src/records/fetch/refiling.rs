@@ -11,7 +11,7 @@ use super::read_all;
 use crate::{
     place::{Container, Places, Pose},
     record::{Layout, Record},
-    records::{Checker, Resources, centred::measure_from_corner, holder_key, is_centred},
+    records::{Checker, Resources, anchor_key, centred::measure_from_corner, is_centred},
     schema::{ChunkSize, Contents, SINGLETON_PREFIX, Schema, Traits},
     store::{Checkpoint, Claim, Filing, Select, Store, StoreError, read_world_record},
 };
@@ -60,7 +60,7 @@ struct TraitsCache(HashMap<Layout, Option<Traits>>);
 impl TraitsCache {
     /// Returns the record's traits, if it is a root whose chunk is decided by its pose.
     fn of_placed_root(&mut self, record: &Record) -> Option<Traits> {
-        if !holder_key(record).is_empty() || record.key.starts_with(SINGLETON_PREFIX) {
+        if !anchor_key(record).is_empty() || record.key.starts_with(SINGLETON_PREFIX) {
             return None;
         }
         let layout = record.layout.as_ref()?;

@@ -5,24 +5,27 @@
 use std::collections::VecDeque;
 
 use crate::{
-    sync::{Violation, wire::Stamp},
+    sync::{Violation, wire::ConnectionToken},
     transport::{Bytes, MAX_MESSAGE_SIZE},
 };
 
 const MORE: u8 = 0;
 const LAST: u8 = 1;
 
-const HEADER_SIZE: usize = 1 + Stamp::SIZE;
+const HEADER_SIZE: usize = 1 + ConnectionToken::SIZE;
 
 /// A frame is not split into less than this, however little room there is.
 const MIN_SPLIT_SIZE: usize = 200;
 
 /// Cuts bytes into frames, none of which ends its piece.
-pub(in crate::sync) fn opening(token: Stamp, bytes: &[u8]) -> impl Iterator<Item = Bytes> {
+pub(in crate::sync) fn opening(
+    token: ConnectionToken,
+    bytes: &[u8],
+) -> impl Iterator<Item = Bytes> {
     bytes.chunks(MAX_MESSAGE_SIZE - HEADER_SIZE).map(move |part| frame(MORE, token, part))
 }
 
-fn frame(kind: u8, token: Stamp, bytes: &[u8]) -> Bytes {
+fn frame(kind: u8, token: ConnectionToken, bytes: &[u8]) -> Bytes {
     let mut frame = Vec::with_capacity(HEADER_SIZE + bytes.len());
     token.begin(kind, &mut frame);
     frame.extend_from_slice(bytes);
@@ -50,7 +53,7 @@ impl Queue {
     }
 
     /// Queues the rest of a piece, which may be all of it.
-    pub(in crate::sync) fn close(&mut self, token: Stamp, bytes: &[u8]) {
+    pub(in crate::sync) fn close(&mut self, token: ConnectionToken, bytes: &[u8]) {
         let (most, last) =
             bytes.split_at(bytes.len().saturating_sub(MAX_MESSAGE_SIZE - HEADER_SIZE));
         opening(token, most).for_each(|frame| self.push(frame));
@@ -59,7 +62,7 @@ impl Queue {
     }
 
     /// The next frame, or as much of it as there is room for.
-    pub(super) fn pop(&mut self, token: Stamp, room: usize) -> Option<Bytes> {
+    pub(super) fn pop(&mut self, token: ConnectionToken, room: usize) -> Option<Bytes> {
         let (first, size) = (self.frames.front_mut()?, room.max(MIN_SPLIT_SIZE));
         if first.len() > size {
             let head = frame(MORE, token, &first[HEADER_SIZE..size]);

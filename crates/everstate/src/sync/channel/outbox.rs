@@ -18,7 +18,7 @@ pub(super) const MAX_ROUND_TRIP: Duration = Duration::from_secs(5);
 
 /// A run of datagrams of one tick.
 #[derive(Debug)]
-struct Flight {
+struct SentRun {
     tick: Tick,
     first_index: usize,
     sent_at: Duration,
@@ -28,7 +28,7 @@ struct Flight {
 
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
-    flights: VecDeque<Flight>,
+    flights: VecDeque<SentRun>,
     /// When each recent tick was sent. These times outlast `flights`, or a link slower than the timeout would
     /// never be measured and everything on it would be sent again for ever.
     departures: VecDeque<(Tick, Duration)>,
@@ -47,7 +47,7 @@ impl Outbox {
             self.departures.push_back((tick, now));
         }
         let is_acknowledged = vec![false; manifest.datagrams().len()];
-        self.flights.push_back(Flight {
+        self.flights.push_back(SentRun {
             tick,
             first_index: header.index as usize,
             sent_at: now,
@@ -80,7 +80,7 @@ impl Outbox {
         let timeout = self
             .round_trip
             .map_or(FIRST_TIMEOUT, |(smoothed, variation)| smoothed + MARGIN.max(4 * variation));
-        let is_settled = |flight: &mut Flight| {
+        let is_settled = |flight: &mut SentRun| {
             now.saturating_sub(flight.sent_at) > timeout || !flight.is_acknowledged.contains(&false)
         };
         while let Some(flight) = self.flights.pop_front_if(is_settled) {

@@ -19,11 +19,11 @@ use crate::{
 };
 
 /// How many datagrams can wait for the stream. More are dropped, and the server sends their updates again.
-const MAX_HELD: usize = 4096;
+const MAX_DELAYED: usize = 4096;
 
 /// A datagram that came before the piece of the stream that it needs.
 #[derive(Debug)]
-struct Held {
+struct Delayed {
     needs: u64,
     sent: Moment,
     is_message: bool,
@@ -44,7 +44,7 @@ pub(super) struct Link {
     pub(super) login: String,
     pub(super) challenge: Option<Challenge>,
     started_at: Option<Duration>,
-    held: Vec<Held>,
+    delayed: Vec<Delayed>,
     clock: Clock,
 }
 
@@ -61,7 +61,7 @@ impl Link {
             login: String::new(),
             challenge: None,
             started_at: None,
-            held: Vec::new(),
+            delayed: Vec::new(),
             clock: Clock::default(),
         }
     }
@@ -86,7 +86,7 @@ impl Link {
         let proof =
             credentials.prove(challenge, &self.login, self.transport.binding(channel.id), server);
         let proof = proof.map_err(|error| DisconnectReason::new(DisconnectKind::Refused, error))?;
-        channel.send_aside(&mut *self.transport, tag::PROOF, &proof);
+        channel.send_control_frame(&mut *self.transport, tag::PROOF, &proof);
         self.transport.flush();
         Ok(())
     }
@@ -211,8 +211,8 @@ impl Link {
         };
         let Some(welcome) = self.welcome else {
             let welcome = *self.welcome.insert(Welcome::read(&piece)?);
-            (channel.own_stamp, channel.peer_stamp) = (welcome.stamp, Some(welcome.stamp));
-            channel.shared_stamp = Some(Welcome::shared_stamp(welcome.run));
+            (channel.own_token, channel.peer_token) = (welcome.stamp, Some(welcome.stamp));
+            channel.shared_token = Some(Welcome::shared_token(welcome.run));
             // Bytes are counted as on the server. Half of the limit is left for packets that arrive bunched.
             channel.set_budget(Some(welcome.byte_rate / 2), now);
             channel.packet_cost = PACKET_COST;
@@ -226,11 +226,11 @@ impl Link {
         let world = (&mut *ledger, &mut *sink);
         replica.apply_steps((sent, welcome.run), cursor, &mut channel.bases, world, notices)?;
         self.is_entered = true;
-        let mut delayed = mem::take(&mut self.held);
+        let mut delayed = mem::take(&mut self.delayed);
         for ready in delayed.extract_if(.., |datagram| datagram.needs <= channel.applied) {
             apply(&ready, replica, (&mut *ledger, &mut *sink), notices)?;
         }
-        self.held = delayed;
+        self.delayed = delayed;
         Ok(())
     }
 
@@ -250,7 +250,7 @@ impl Link {
             return Ok(());
         };
         let has_time = replica.decoder.numbering.has_time;
-        let is_dropped = |needs, applied| needs > applied && self.held.len() >= MAX_HELD;
+        let is_dropped = |needs, applied| needs > applied && self.delayed.len() >= MAX_DELAYED;
         let (sent, needs) = match tag {
             tag::ACK => return channel.read_acknowledgements(cursor, now),
             tag::PING => {
@@ -281,9 +281,9 @@ impl Link {
             self.clock.observe(time, now);
         }
         let body = datagram.slice_ref(cursor.0);
-        let pending = Held { needs, sent, is_message: tag == tag::MESSAGE, body };
+        let pending = Delayed { needs, sent, is_message: tag == tag::MESSAGE, body };
         if needs > channel.applied {
-            self.held.push(pending);
+            self.delayed.push(pending);
             return Ok(());
         }
         apply(&pending, replica, world, notices)
@@ -291,7 +291,7 @@ impl Link {
 }
 
 fn apply(
-    datagram: &Held,
+    datagram: &Delayed,
     replica: &mut Replica,
     world: World<'_, '_>,
     notices: &mut Vec<ClientNotice>,

@@ -37,7 +37,7 @@ impl Client {
     }
 
     /// Whether a message must wait for the new server, or for that server to send an entity that it names.
-    pub(crate) fn holds(&self, outgoing: &OutgoingMessage) -> bool {
+    pub(crate) fn must_delay(&self, outgoing: &OutgoingMessage) -> bool {
         let links = outgoing.value.get().links.iter().map(|link| link.target);
         let is_stale = |handle| self.replica.repair.stale.contains_key(&handle);
         self.is_moving() || (self.has_moved && links.chain(outgoing.through).any(is_stale))
@@ -104,7 +104,7 @@ impl Client {
         use DisconnectKind::{Mismatch, Untrusted};
         self.leave(&reason, now);
         // One server's wrong build or certificate is not final while there is another server to try.
-        let is_transient = reason.may_pass()
+        let is_transient = reason.is_transient()
             || (matches!(reason.kind(), Mismatch | Untrusted)
                 && self.route.answer_time().is_some());
         let may_retry = self.route.lease.is_some() || (self.has_world && !self.patience.is_zero());

@@ -25,7 +25,7 @@ pub(super) struct Remote {
 
 /// An entity's index in `Remotes`. It is valid until any entity is removed.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Place(usize);
+pub(super) struct RemoteIndex(usize);
 
 /// The server's entities, found by their slots there. They are stored in spawn order, which updates mostly
 /// follow. A table indexed by slot would let the server's numbers decide how much is allocated.
@@ -42,19 +42,23 @@ pub(super) struct Remotes {
 
 impl Remotes {
     #[inline]
-    pub(super) fn place(&self, slot: u32) -> Option<Place> {
-        self.places.get(&slot).map(|&index| Place(index as usize))
+    pub(super) fn place(&self, slot: u32) -> Option<RemoteIndex> {
+        self.places.get(&slot).map(|&index| RemoteIndex(index as usize))
     }
 
     /// Like [`place`](Self::place), but first tries the entity after `last`, which saves a hash lookup.
     #[inline]
-    pub(super) fn place_after(&self, Place(last): Place, slot: u32) -> Option<Place> {
+    pub(super) fn index_after(
+        &self,
+        RemoteIndex(last): RemoteIndex,
+        slot: u32,
+    ) -> Option<RemoteIndex> {
         let next = self.all.get(last + 1).filter(|remote| remote.slot == slot);
-        next.map(|_| Place(last + 1)).or_else(|| self.place(slot))
+        next.map(|_| RemoteIndex(last + 1)).or_else(|| self.place(slot))
     }
 
     #[inline]
-    pub(super) fn at(&self, Place(index): Place) -> &Remote {
+    pub(super) fn at(&self, RemoteIndex(index): RemoteIndex) -> &Remote {
         &self.all[index]
     }
 
@@ -63,7 +67,7 @@ impl Remotes {
     }
 
     pub(super) fn get_mut(&mut self, slot: u32) -> Option<&mut Remote> {
-        self.place(slot).map(|Place(index)| &mut self.all[index])
+        self.place(slot).map(|RemoteIndex(index)| &mut self.all[index])
     }
 
     pub(super) fn insert(&mut self, slot: u32, handle: Handle) {
@@ -79,31 +83,31 @@ impl Remotes {
         };
         self.all.swap_remove(index as usize);
         self.places.extend(self.all.get(index as usize).map(|moved| (moved.slot, index)));
-        let (index, last) = (Place(index as usize), Place(self.all.len()));
+        let (index, last) = (RemoteIndex(index as usize), RemoteIndex(self.all.len()));
         for field in (0..self.ticks.len() as u32).map(FieldId) {
             self.set_tick(index, field, self.tick(last, field));
             self.set_tick(last, field, None);
         }
     }
 
-    pub(super) fn tick(&self, Place(index): Place, field: FieldId) -> Option<Tick> {
+    pub(super) fn tick(&self, RemoteIndex(index): RemoteIndex, field: FieldId) -> Option<Tick> {
         let page = self.ticks.get(field.index())?.get(index / PAGE)?.as_ref()?;
         Some(page[index % PAGE]).filter(|&tick| tick != ABSENT)
     }
 
     /// The server tick of each replicated field that the entity has.
-    pub(super) fn ticks(&self, index: Place) -> impl Iterator<Item = (FieldId, Tick)> {
+    pub(super) fn ticks(&self, index: RemoteIndex) -> impl Iterator<Item = (FieldId, Tick)> {
         let fields = (0..self.ticks.len() as u32).map(FieldId);
         fields.filter_map(move |field| Some((field, self.tick(index, field)?)))
     }
 
     /// Raises a field's tick. Returns `false` if the entity lacks the field, or `tick` is not later.
     #[inline]
-    pub(super) fn advance(&mut self, index: Place, field: FieldId, tick: Tick) -> bool {
+    pub(super) fn advance(&mut self, index: RemoteIndex, field: FieldId, tick: Tick) -> bool {
         self.tick_mut(index, field).filter(|old| **old < tick).map(|old| *old = tick).is_some()
     }
 
-    pub(super) fn set_tick(&mut self, index: Place, field: FieldId, tick: Option<Tick>) {
+    pub(super) fn set_tick(&mut self, index: RemoteIndex, field: FieldId, tick: Option<Tick>) {
         if tick.is_some() && self.tick_mut(index, field).is_none() {
             self.ticks.resize_with(self.ticks.len().max(field.index() + 1), Vec::new);
             let (pages, page) = (&mut self.ticks[field.index()], index.0 / PAGE);
@@ -132,7 +136,7 @@ impl Remotes {
     }
 
     #[inline]
-    fn tick_mut(&mut self, Place(index): Place, field: FieldId) -> Option<&mut Tick> {
+    fn tick_mut(&mut self, RemoteIndex(index): RemoteIndex, field: FieldId) -> Option<&mut Tick> {
         Some(&mut self.ticks.get_mut(field.index())?.get_mut(index / PAGE)?.as_mut()?[index % PAGE])
     }
 }
@@ -146,10 +150,11 @@ mod tests {
     #[test]
     fn each_entity_keeps_its_own_ticks_as_others_come_and_go() {
         let (mut random, mut remotes) = (fastrand::Rng::with_seed(1), Remotes::default());
-        let (mut model, mut last) = (BTreeMap::<u32, BTreeMap<_, _>>::new(), Place::default());
+        let (mut model, mut last) =
+            (BTreeMap::<u32, BTreeMap<_, _>>::new(), RemoteIndex::default());
         for step in 0..6000 {
             let (slot, field) = (random.u32(1..200), FieldId(random.u32(..3)));
-            let (tick, place) = (Tick(random.u64(..9)), remotes.place_after(last, slot));
+            let (tick, place) = (Tick(random.u64(..9)), remotes.index_after(last, slot));
             assert_eq!(place.is_some(), model.contains_key(&slot));
             match (place.zip(model.get_mut(&slot)), random.u8(..10)) {
                 (None, _) | (_, 0) => {
@@ -175,7 +180,7 @@ mod tests {
                 }
             }
             for (&slot, ticks) in model.iter().filter(|_| step % 100 == 0) {
-                last = remotes.place_after(last, slot).unwrap();
+                last = remotes.index_after(last, slot).unwrap();
                 assert_eq!(remotes.at(last).handle.index, slot);
                 assert_eq!(BTreeMap::from_iter(remotes.ticks(last)), *ticks, "step {step}");
             }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{
     World,
     interpolation::{InterpolationBuffers, Sample},
-    remotes::{Place, Remotes},
+    remotes::{RemoteIndex, Remotes},
     repair::Repair,
 };
 use crate::{
@@ -35,7 +35,7 @@ pub(super) struct Replica {
     pub(super) leavers: Vec<Leaver>,
     pub(super) latest: Option<Tick>,
     /// The index of the entity that was updated last.
-    last_place: Place,
+    last_index: RemoteIndex,
     /// The fields whose value is this client's own write. A value from the server must not go back to it as a
     /// write, since packing or a check would change it.
     pub(super) written: HashSet<(Slot, FieldId)>,
@@ -103,8 +103,8 @@ impl Intake {
 impl Replica {
     pub(super) fn new(decoder: Decoder) -> Self {
         let (entities, bases, intake, repair, leavers, latest, written) = Default::default();
-        let last_place = Place::default();
-        Self { decoder, entities, bases, intake, repair, leavers, latest, last_place, written }
+        let last_index = RemoteIndex::default();
+        Self { decoder, entities, bases, intake, repair, leavers, latest, last_index, written }
     }
 
     /// Updates `written` from this tick's changes.
@@ -175,12 +175,12 @@ impl Replica {
     ) -> Result<(), Violation> {
         let stream = is_stream.then_some((number, &mut self.bases));
         // The game may have despawned its copy.
-        let index = self.entities.place_after(self.last_place, number);
+        let index = self.entities.index_after(self.last_index, number);
         let slot = index.and_then(|index| ledger.tables.slot(self.entities.at(index).handle));
         let Some((index, slot)) = index.zip(slot) else {
             return self.decoder.read(cursor, stream, |_| Ok(()));
         };
-        self.last_place = index;
+        self.last_index = index;
         self.intake.incoming.clear();
         self.decoder.read(cursor, stream, |field| {
             if self.entities.advance(index, field.id, field.server_tick.unwrap_or(sent.tick)) {
@@ -265,7 +265,7 @@ impl Replica {
     }
 
     /// Returns an entity's slot on the server and its index in `entities`, if this connection has sent it.
-    fn remote_of(&self, tables: &Tables, slot: Slot) -> Option<(u32, Place)> {
+    fn remote_of(&self, tables: &Tables, slot: Slot) -> Option<(u32, RemoteIndex)> {
         let handle = tables.row(slot).handle;
         let number = self.target(tables, handle)?.slot;
         let index = self.entities.place(number)?;

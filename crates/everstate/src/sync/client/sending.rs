@@ -52,7 +52,7 @@ impl Client {
         let (allowance, unsure) = match is_last {
             true => (
                 usize::MAX,
-                channel.unsure(tick).into_iter().chain(self.intervals.held()).collect(),
+                channel.unsure(tick).into_iter().chain(self.intervals.delayed()).collect(),
             ),
             false => (channel.allowance(&**transport, now), Vec::new()),
         };

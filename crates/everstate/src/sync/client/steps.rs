@@ -24,7 +24,7 @@ const UNKNOWN_ENTITY: Violation = Violation::Malformed("an entity is unknown");
 /// What the steps have said of an entity that existed before its spawn, as after a reconnect. The entity loses
 /// the replicated components and the ownership that they do not mention.
 #[derive(Debug, Default)]
-struct Mended {
+struct Respawned {
     components: Vec<ComponentId>,
     is_owned: bool,
 }
@@ -39,7 +39,7 @@ struct Piece<'p> {
     /// The components that the engine has given entities by itself, for a prefab or another component.
     given: Vec<(Handle, ComponentId)>,
     /// This collection and the four below name entities by their slots on the server.
-    mended: BTreeMap<u32, Mended>,
+    mended: BTreeMap<u32, Respawned>,
     moved: Vec<u32>,
     reparented: HashSet<u32>,
     teleported: HashSet<u32>,
@@ -176,7 +176,7 @@ impl Piece<'_> {
         };
         let handle = ledger.tables.row(slot).handle;
         if old.is_some() {
-            self.mended.insert(id.slot, Mended::default());
+            self.mended.insert(id.slot, Respawned::default());
             self.moved.extend(stale.remove(&handle).filter(|old| old.has_parent).map(|_| id.slot));
         } else {
             ledger.set_marks(slot, Marks::new(false, true));

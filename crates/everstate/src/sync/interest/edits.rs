@@ -12,7 +12,7 @@ pub(super) struct Edits(u32, u32);
 
 /// The recipients of a message that is addressed through an entity.
 #[derive(Debug)]
-pub(crate) enum Witnesses {
+pub(crate) enum MessageAudience {
     /// The clients that see the entity at the end of the tick.
     Later,
     /// The entity's observers at the start of the tick, since its audience changed only after the message.
@@ -24,7 +24,7 @@ pub(crate) enum Witnesses {
 
 impl Interest {
     /// Returns the recipients of the tick's message at `index`. Call this before the tick's `update`.
-    pub(crate) fn witnesses(&self, slot: Slot, index: usize, tables: &Tables) -> Witnesses {
+    pub(crate) fn witnesses(&self, slot: Slot, index: usize, tables: &Tables) -> MessageAudience {
         let (mut is_before, mut is_after) = (false, !tables.row(slot).marks.replicated);
         for detail in
             [slot].into_iter().chain(self.ancestors(slot)).filter_map(|slot| self.detail(slot))
@@ -37,12 +37,12 @@ impl Interest {
         let ancestors = tables.ancestors(slot).filter(|&slot| tables.row(slot).marks.replicated);
         let is_moved = !ancestors.eq(self.ancestors(slot));
         match tables.row(slot).marks.replicated {
-            _ if *self.audience(slot) == Audience::Outside => Witnesses::Later,
+            _ if *self.audience(slot) == Audience::Outside => MessageAudience::Later,
             true if is_moved || (is_before && is_after) => {
-                Witnesses::Both(self.observers(slot).collect())
+                MessageAudience::Both(self.observers(slot).collect())
             }
-            _ if is_after => Witnesses::Earlier(self.observers(slot).collect()),
-            _ => Witnesses::Later,
+            _ if is_after => MessageAudience::Earlier(self.observers(slot).collect()),
+            _ => MessageAudience::Later,
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{
 
 impl Interest {
     /// Recomputes the audiences of `stale`, which lists parents first, and of the affected descendants.
-    pub(super) fn place_all(&mut self, stale: &[Slot], ledger: &Ledger) {
+    pub(super) fn assign_audiences(&mut self, stale: &[Slot], ledger: &Ledger) {
         let (mut done, mut waiting) = (SlotSet::default(), Vec::new());
         for &slot in stale {
             waiting.extend((!done.contains(slot)).then_some(slot));

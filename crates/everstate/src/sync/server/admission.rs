@@ -12,7 +12,7 @@ use crate::{
         channel::Channel,
         handshake::Welcome,
         tag,
-        wire::{Cursor, Stamp},
+        wire::{ConnectionToken, Cursor},
     },
     transport::{ConnectionId, crowd::Origin},
 };
@@ -46,12 +46,12 @@ impl Stage {
 
 /// Limits a client's rates of bytes and of messages.
 #[derive(Debug)]
-pub(super) struct Guard {
+pub(super) struct RateLimiter {
     bytes: Bucket,
     messages: Bucket,
 }
 
-impl Guard {
+impl RateLimiter {
     fn new(limits: &Limits, now: Duration) -> Self {
         let bucket = |rate: u64, least| {
             Bucket::new(rate, rate.saturating_mul(BURST_SECONDS).max(least), now)
@@ -130,7 +130,7 @@ impl Server {
             peer.filter(|peer| peer.stage == Stage::AwaitingLogin && peer.challenge.is_none())
         {
             let challenge = peer.challenge.insert(crate::runtime::random_bytes());
-            peer.channel.send_aside(&mut *self.transport, tag::CHALLENGE, challenge);
+            peer.channel.send_control_frame(&mut *self.transport, tag::CHALLENGE, challenge);
             self.transport.flush();
         }
     }
@@ -186,9 +186,9 @@ impl Server {
         self.logging_in.add(id, origin);
         self.last_client = self.last_client.next();
         let mut channel = Channel::new(id, self.signature.hello_limit(), now);
-        channel.peer_stamp = Some(Stamp::NONE);
+        channel.peer_token = Some(ConnectionToken::NONE);
         channel.set_budget(self.limits.bandwidth, now);
-        let (client, guard) = (self.last_client, Guard::new(&self.limits, now));
+        let (client, guard) = (self.last_client, RateLimiter::new(&self.limits, now));
         let (account, stays_until, replication) =
             (String::new(), None, ClientReplication::default());
         self.peers.insert(
@@ -228,7 +228,7 @@ impl Server {
         let spare = (capacity - capacity.div_ceil(8)).saturating_sub(self.admitted.count());
         let limit = self.limits.logging_in().min(spare.max(capacity / 16)).max(1);
         while self.logging_in.count() >= limit
-            && let Some(id) = self.logging_in.least_deserving()
+            && let Some(id) = self.logging_in.next_to_evict()
         {
             let text = "too many connections are logging in at once; try again";
             self.drop_peer(id, DisconnectReason::new(DisconnectKind::Full, text));
@@ -248,9 +248,10 @@ impl Server {
             ));
         };
         let hello = self.signature.check_hello(piece)?;
-        let token =
-            Stamp(((self.run >> 32) as u32).wrapping_add(peer.client.number() as u32) << 2 | 2);
-        peer.channel.own_stamp = token;
+        let token = ConnectionToken(
+            ((self.run >> 32) as u32).wrapping_add(peer.client.number() as u32) << 2 | 2,
+        );
+        peer.channel.own_token = token;
         let welcome = Welcome {
             run: self.run,
             stamp: token,
@@ -259,7 +260,7 @@ impl Server {
             byte_rate: self.limits.client_byte_rate,
         };
         peer.channel.send_piece(&mut *self.transport, &welcome.write());
-        (peer.stage, peer.channel.peer_stamp) = (Stage::AwaitingLogin, Some(token));
+        (peer.stage, peer.channel.peer_token) = (Stage::AwaitingLogin, Some(token));
         peer.replication.is_repair = hello.is_repair;
         peer.account.clone_from(&hello.login);
         self.connections.insert(peer.client, id);

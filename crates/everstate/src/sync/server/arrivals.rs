@@ -13,7 +13,7 @@ use crate::{
 
 /// An entity's position in the send order. A hierarchy sorts together, with parents first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
+struct SpawnOrder {
     /// When the entity came into view plus its lag as seconds, in nanoseconds. So near entities go first, and
     /// far ones do not starve. It is 0 for the client's viewers, and 1 for the other entities that it owns.
     deadline: u64,
@@ -24,11 +24,11 @@ struct Turn {
 
 #[derive(Debug, Default)]
 pub(super) struct Arrivals {
-    turns: BinaryHeap<Reverse<Turn>>,
+    turns: BinaryHeap<Reverse<SpawnOrder>>,
     /// The entities in `turns`. An entity that leaves the view keeps its turn, so coming back adds no other.
     waiting: SlotSet,
     /// The last turn among the entities that were in view when the client joined.
-    join_end: Option<Turn>,
+    join_end: Option<SpawnOrder>,
 }
 
 impl Arrivals {
@@ -50,7 +50,7 @@ impl Arrivals {
         if self.waiting.insert(slot) || urgency.is_some() {
             let due = || now + Duration::from_secs_f32(interest.lag(client_index, root));
             let deadline = urgency.unwrap_or_else(|| due().as_nanos() as u64);
-            self.turns.push(Reverse(Turn { deadline, root, depth, slot }));
+            self.turns.push(Reverse(SpawnOrder { deadline, root, depth, slot }));
         }
     }
 

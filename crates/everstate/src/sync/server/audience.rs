@@ -19,9 +19,9 @@ const OWNER_PRIORITY: f32 = 8.0;
 /// The server's ledger as it looks to one client or, with `None`, to all that do not own the entity at hand. An
 /// owner is never sent its own writes.
 #[derive(Clone, Copy)]
-pub(super) struct Outlook<'a>(pub(super) Option<(ClientId, &'a Writes)>);
+pub(super) struct ServerView<'a>(pub(super) Option<(ClientId, &'a Writes)>);
 
-impl Outlook<'_> {
+impl ServerView<'_> {
     pub(super) const OTHERS: Self = Self(None);
 
     pub(super) fn is_owner(self, relations: &Relations) -> bool {
@@ -29,7 +29,7 @@ impl Outlook<'_> {
     }
 }
 
-impl View for Outlook<'_> {
+impl View for ServerView<'_> {
     #[inline]
     fn sends(&self, tables: &Tables, slot: Slot, id: FieldId) -> bool {
         let field = tables.schema.field(id);
@@ -54,7 +54,7 @@ impl View for Outlook<'_> {
 
 /// One client, with the entities that it has been sent.
 pub(super) struct Recipient<'a> {
-    pub(super) outlook: Outlook<'a>,
+    pub(super) outlook: ServerView<'a>,
     pub(super) known: &'a SlotSet,
     pub(super) interest: &'a Interest,
     pub(super) client_index: ClientIndex,

@@ -15,7 +15,7 @@ const PINGS_PER_LEASE: u32 = 10;
 impl Peer {
     pub(super) fn tell_of(&mut self, neighbours: &Neighbours, transport: &mut dyn Transport) {
         self.channel.set_ping_interval(neighbours.lease / PINGS_PER_LEASE);
-        self.channel.send_aside(transport, tag::NEIGHBOURS, &neighbours.write());
+        self.channel.send_control_frame(transport, tag::NEIGHBOURS, &neighbours.write());
     }
 }
 
@@ -44,7 +44,7 @@ impl Server {
         if let Some(peer) = self.peers.get_mut(&id).filter(|_| address.len() <= MAX_ADDRESS_SIZE) {
             let pass = pass(&peer.account).unwrap_or_default();
             let body = Move { address: address.to_owned(), pass }.write();
-            peer.channel.send_aside(&mut *self.transport, tag::MOVE, &body);
+            peer.channel.send_control_frame(&mut *self.transport, tag::MOVE, &body);
         }
         let text = "the client was sent to another server";
         self.drop_peer(id, DisconnectReason::new(DisconnectKind::Moved, text));

@@ -4,7 +4,7 @@ use std::{mem, ops::Range, sync::Arc};
 
 use super::{
     arrivals::Arrivals,
-    audience::{Outlook, Recipient},
+    audience::{Recipient, ServerView},
     structure::{Steps, contents_order},
     tick_updates::TickUpdates,
     writes::Writes,
@@ -19,7 +19,7 @@ use crate::{
         packets::Entry,
         slots::SlotSet,
         step,
-        wire::Stamp,
+        wire::ConnectionToken,
     },
 };
 
@@ -32,7 +32,7 @@ pub(super) struct TickContext<'a> {
     pub(super) interest: &'a Interest,
     pub(super) writes: &'a Writes,
     pub(super) tick_updates: &'a mut TickUpdates,
-    pub(super) stamp: Stamp,
+    pub(super) stamp: ConnectionToken,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -67,7 +67,7 @@ struct Contents {
 }
 
 /// The work of one tick for one client.
-struct Round<'r, 'd, 'a, 't> {
+struct ClientTick<'r, 'd, 'a, 't> {
     client: ClientId,
     client_index: ClientIndex,
     replication: &'r mut ClientReplication,
@@ -106,7 +106,7 @@ impl ClientReplication {
         let (is_new, messages) = (self.progress == Progress::New, mem::take(&mut self.messages));
         self.message_bytes = 0;
         let (restructured, spawned) = Default::default();
-        let mut round = Round {
+        let mut round = ClientTick {
             client,
             client_index,
             replication: self,
@@ -128,12 +128,12 @@ impl ClientReplication {
     }
 }
 
-impl Round<'_, '_, '_, '_> {
+impl ClientTick<'_, '_, '_, '_> {
     fn steps(&mut self) -> Steps<'_> {
         let PacketBuilder { shared_buffers, channel, .. } = &mut *self.packet_builder;
         Steps {
             ledger: self.context.ledger,
-            outlook: Outlook(Some((self.client, self.context.writes))),
+            outlook: ServerView(Some((self.client, self.context.writes))),
             encoder: shared_buffers.encoder,
             out: &mut shared_buffers.buffers.steps,
             bases: &mut channel.bases,
@@ -290,7 +290,7 @@ impl Round<'_, '_, '_, '_> {
             &mut *self.context;
         let (packet_builder, known, spawned) =
             (&mut *self.packet_builder, &self.replication.known, &self.spawned);
-        let outlook = Outlook(Some((self.client, *writes)));
+        let outlook = ServerView(Some((self.client, *writes)));
         let peer = Recipient { outlook, known, interest, client_index: self.client_index };
         let is_due = |slot| known.contains(slot) && !spawned.contains(slot);
         let entry = |slot| Entry { slot, since: ledger.tick };

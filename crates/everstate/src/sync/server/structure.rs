@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{audience::Outlook, naming::remote_owner};
+use super::{audience::ServerView, naming::remote_owner};
 use crate::{
     ledger::{Edge, Ledger, Row, Slot, Tables, Touch, targets_first},
     schema::{ComponentId, Field, FieldId},
@@ -15,7 +15,7 @@ use crate::{
 
 /// An entity's structural changes in this tick, which go on the stream to the clients that already have it.
 #[derive(Debug, Default)]
-pub(super) struct Reshape {
+pub(super) struct StructureChange {
     /// The entity's index in the ledger's touches.
     pub(super) touch: Option<usize>,
     /// The changed fields, which go along so that the entity's update applies whole.
@@ -59,7 +59,7 @@ pub(super) fn contents_order(slots: &[Slot], tables: &Tables) -> Vec<usize> {
 
 pub(super) struct Steps<'a> {
     pub(super) ledger: &'a Ledger,
-    pub(super) outlook: Outlook<'a>,
+    pub(super) outlook: ServerView<'a>,
     pub(super) encoder: &'a mut Encoder,
     pub(super) out: &'a mut Vec<u8>,
     pub(super) bases: &'a mut Bases,
@@ -108,7 +108,7 @@ impl Steps<'_> {
         }
     }
 
-    pub(super) fn reshape(&mut self, slot: Slot, reshape: &Reshape) {
+    pub(super) fn reshape(&mut self, slot: Slot, reshape: &StructureChange) {
         let (ledger, tables) = (self.ledger, &self.ledger.tables);
         let (row, relations) = (tables.row(slot), tables.relations(slot));
         let touch = reshape.touch.map(|index| &ledger.touches[index]);

@@ -6,9 +6,9 @@ use std::{collections::BTreeMap, mem};
 
 pub(super) use self::zone::ZoneUpdates;
 use super::{
-    audience::Outlook,
+    audience::ServerView,
     naming::{is_named, remote_owner},
-    structure::{Reshape, is_reshaped},
+    structure::{StructureChange, is_reshaped},
     writes::Writes,
 };
 use crate::{
@@ -47,7 +47,7 @@ pub(super) struct ClientUpdates {
 pub(super) struct TickUpdates {
     /// The fields that are due, sorted.
     pub(super) changed: Vec<(Slot, FieldId)>,
-    pub(super) reshapes: BTreeMap<Slot, Reshape>,
+    pub(super) reshapes: BTreeMap<Slot, StructureChange>,
     /// The updates of the zones that a client sees. A zone that packs nothing in a tick is then dropped.
     pub(super) zones: BTreeMap<Zone, ZoneUpdates>,
     pub(super) client_indices: Vec<ClientUpdates>,
@@ -199,7 +199,7 @@ impl TickUpdates {
         mem::swap(&mut encoder.tally, &mut zone_updates.tally);
         for changes in run.chunk_by(|a, b| a.0 == b.0) {
             let (slot, fields) = (changes[0].0, changes.iter().map(|change| change.1));
-            let source = (&ledger.tables, &Outlook::OTHERS);
+            let source = (&ledger.tables, &ServerView::OTHERS);
             match encoder.for_datagram(&mut self.bytes, source, slot, fields) {
                 Written::Nothing => {}
                 Written::Fields => {
@@ -229,7 +229,7 @@ impl TickUpdates {
             is_personal.then(|| remote_owner(tables.row(slot), tables.relations(slot))).flatten();
         let owner_index = owner.and_then(|owner| interest.client_index(owner));
         let mut add =
-            |outlook: Outlook<'_>, client_indices: &mut dyn Iterator<Item = ClientIndex>| {
+            |outlook: ServerView<'_>, client_indices: &mut dyn Iterator<Item = ClientIndex>| {
                 let (start, fields) = (self.bytes.len(), changes.iter().map(|change| change.1));
                 let spent =
                     match encoder.for_datagram(&mut self.bytes, (tables, &outlook), slot, fields) {
@@ -249,12 +249,12 @@ impl TickUpdates {
             };
         if watchers.len() > usize::from(owner_index.is_some()) {
             add(
-                Outlook::OTHERS,
+                ServerView::OTHERS,
                 &mut watchers.iter().copied().filter(|&index| Some(index) != owner_index),
             );
         }
         if let Some((owner, client_index)) = owner.zip(owner_index) {
-            add(Outlook(Some((owner, writes))), &mut [client_index].into_iter());
+            add(ServerView(Some((owner, writes))), &mut [client_index].into_iter());
         }
     }
 }

@@ -92,7 +92,7 @@ fn coins_in(record: &Record) -> u32 {
     number(record, "Chest.coins").or(number(record, "Treasury.coins")).unwrap_or(0)
 }
 
-fn holder_key(record: &Record) -> &String {
+fn anchor_key(record: &Record) -> &String {
     if record.parent_key.is_empty() { &record.carrier_key } else { &record.parent_key }
 }
 
@@ -118,7 +118,7 @@ impl Books {
 
     /// A record, and then all that it hangs from. It ends early where that is missing, or in a cycle.
     pub(super) fn line<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Record> {
-        let line = std::iter::successors(Some(record), |it| self.records.get(holder_key(it)));
+        let line = std::iter::successors(Some(record), |it| self.records.get(anchor_key(it)));
         line.take(self.records.len())
     }
 
@@ -253,7 +253,7 @@ impl Books {
     fn audit_links(&mut self) {
         let is_there = |key: &String| self.records.get(key).and_then(tag_of).is_some();
         let is_lost = |record: &&Record| {
-            !holder_key(self.line(record).last().unwrap()).is_empty()
+            !anchor_key(self.line(record).last().unwrap()).is_empty()
                 || [&record.parent_key, &record.carrier_key]
                     .iter()
                     .any(|key| !key.is_empty() && !is_there(key))
@@ -266,7 +266,7 @@ impl Books {
 
     fn describe(&mut self, name: &str, checkpoint: &Checkpoint, deletes: &[String]) {
         let save = |it: &Record| {
-            let place = match (it.container(), holder_key(it)) {
+            let place = match (it.container(), anchor_key(it)) {
                 (Some(at), key) if key.is_empty() => format!("{}/{}", at.scope(), spell(&at)),
                 (_, key) => self.name(key),
             };

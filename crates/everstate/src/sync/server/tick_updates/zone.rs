@@ -11,11 +11,11 @@ use crate::{
         packet_builder::PacketBuilder,
         packets::{Header, Manifest, Moment, Packer},
         server::{
-            audience::Outlook,
-            structure::{Reshape, Steps, contents_order},
+            audience::ServerView,
+            structure::{Steps, StructureChange, contents_order},
         },
         slots::SlotSet,
-        wire::Stamp,
+        wire::ConnectionToken,
     },
     transport::Bytes,
 };
@@ -60,9 +60,9 @@ impl ZoneUpdates {
 
     pub(in crate::sync::server) fn block(
         &mut self,
-        (turnover, reshapes): (&Turnover, &BTreeMap<Slot, Reshape>),
+        (turnover, reshapes): (&Turnover, &BTreeMap<Slot, StructureChange>),
         ledger: &Ledger,
-        token: Stamp,
+        token: ConnectionToken,
         encoder: &mut Encoder,
     ) -> &mut Block {
         self.block.get_or_insert_with(|| {
@@ -70,7 +70,7 @@ impl ZoneUpdates {
             block.tally.resize(encoder.tally.len(), 0);
             mem::swap(&mut encoder.tally, &mut block.tally);
             let (out, bases) = (&mut bytes, &mut block.bases);
-            let mut steps = Steps { ledger, outlook: Outlook::OTHERS, encoder, out, bases };
+            let mut steps = Steps { ledger, outlook: ServerView::OTHERS, encoder, out, bases };
             turnover.died.iter().for_each(|&slot| steps.leave(slot));
             turnover.born.iter().for_each(|&slot| steps.announce(slot));
             for index in contents_order(&turnover.born, &ledger.tables) {
@@ -89,7 +89,7 @@ impl ZoneUpdates {
     pub(in crate::sync::server) fn share_datagrams(
         &mut self,
         packet_builder: &mut PacketBuilder<'_, '_>,
-        token: Stamp,
+        token: ConnectionToken,
     ) {
         let (unconfirmed, sent): (_, Moment) =
             (&packet_builder.channel.unconfirmed, packet_builder.shared_buffers.sent);

@@ -45,32 +45,33 @@ pub fn recover(path: impl AsRef<Path>) -> Result<Option<PathBuf>, FileError> {
 pub fn remove(path: impl AsRef<Path>) -> Result<(), FileError> {
     let path = path.as_ref();
     // The lock file cannot be created in a missing folder.
-    if Slot::at(path).is_ok_and(|file| matches!(file.folder().try_exists(), Ok(false))) {
+    if SavePath::at(path).is_ok_and(|file| matches!(file.folder().try_exists(), Ok(false))) {
         return Ok(());
     }
     locked(path, |file| {
-        let kept = Vec::from_iter(file.kept()?.into_iter().map(|(_, path)| Slot::of_kept(path)));
+        let kept =
+            Vec::from_iter(file.kept()?.into_iter().map(|(_, path)| SavePath::of_kept(path)));
         // Nothing is deleted while a world runs on one of the kept files.
         let _locks = kept.iter().map(|kept| kept.lock(None)).collect::<Result<Vec<_>, _>>()?;
-        Ok(kept.iter().chain([file]).try_for_each(Slot::remove)?)
+        Ok(kept.iter().chain([file]).try_for_each(SavePath::remove)?)
     })
 }
 
 fn locked<T>(
     path: &Path,
-    work: impl FnOnce(&Slot<'_>) -> Result<T, FileErrorKind>,
+    work: impl FnOnce(&SavePath<'_>) -> Result<T, FileErrorKind>,
 ) -> Result<T, FileError> {
-    let result = Slot::at(path).and_then(|file| file.lock(None).and_then(|_lock| work(&file)));
+    let result = SavePath::at(path).and_then(|file| file.lock(None).and_then(|_lock| work(&file)));
     result.map_err(|kind| FileError::new(path, kind))
 }
 
-pub(super) struct Slot<'d> {
+pub(super) struct SavePath<'d> {
     disk: &'d dyn Disk,
     /// Absolute, and not a symbolic link, so that a link to a save is kept and followed.
     path: PathBuf,
 }
 
-impl Slot<'static> {
+impl SavePath<'static> {
     pub(super) fn at(path: &Path) -> Result<Self, FileErrorKind> {
         // A symbolic link is followed even if its target does not exist yet.
         let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
@@ -83,7 +84,7 @@ impl Slot<'static> {
     }
 
     /// Creates the missing folders above the file, durably.
-    pub(super) fn make_room(&self) -> io::Result<()> {
+    pub(super) fn create_folders(&self) -> io::Result<()> {
         let missing = self.folder().ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(self.folder())?;
         let mut parents = self.folder().ancestors().skip(1).take(missing);
@@ -103,7 +104,7 @@ impl Slot<'static> {
     }
 }
 
-impl Slot<'_> {
+impl SavePath<'_> {
     /// Replaces the file atomically: at every moment the path names the old file or the new one, complete.
     /// Returns `Ok` only once the new file is durable. `write` has to flush what it writes.
     pub(super) fn replace<T>(

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{FileErrorKind, Slot, WorldFile};
+use super::{FileErrorKind, SavePath, WorldFile};
 
 const EXTENSIONS: [&str; 2] = ["tmp", "tmp2"];
 
@@ -23,7 +23,7 @@ pub(super) enum Draft {
     OfNewerBuild,
 }
 
-impl Slot<'_> {
+impl SavePath<'_> {
     /// Renames a finished draft over the world file, if the draft is the newest save. If the rename still
     /// fails, returns the draft's path, from which the world is to be read.
     ///

@@ -79,12 +79,12 @@ impl Model {
         outcomes.collect()
     }
 
-    fn slot(&self) -> Slot<'_> {
-        Slot { disk: self, path: "/w".into() }
+    fn save_path(&self) -> SavePath<'_> {
+        SavePath { disk: self, path: "/w".into() }
     }
 
     fn save(&self, world: u8, generations: u8) -> Result<(), FileErrorKind> {
-        self.slot().replace(generations, |out| Ok(write(world, out)?))
+        self.save_path().replace(generations, |out| Ok(write(world, out)?))
     }
 }
 
@@ -243,10 +243,10 @@ fn a_damaged_file_is_neither_replaced_nor_rotated_away() {
     let names = disk.names.borrow().clone();
     assert!(matches!(disk.save(4, 2), Err(FileErrorKind::InTheWay(_))));
     disk.remove("/w.tmp".as_ref()).unwrap();
-    assert_eq!((&*disk.names.borrow(), disk.slot().previous()), (&names, Some("/w.2".into())));
+    assert_eq!((&*disk.names.borrow(), disk.save_path().previous()), (&names, Some("/w.2".into())));
 
-    assert_eq!(disk.slot().recover().unwrap(), Some("/w.damaged".into()));
-    assert_eq!((disk.read("/w"), disk.slot().recover().unwrap()), (world(1), None));
+    assert_eq!(disk.save_path().recover().unwrap(), Some("/w.damaged".into()));
+    assert_eq!((disk.read("/w"), disk.save_path().recover().unwrap()), (world(1), None));
     (4..8).for_each(|world| disk.save(world, 2).unwrap());
     assert_eq!(
         ["/w.damaged", "/w.damaged-2"].map(|name| disk.read(name).unwrap()),
@@ -262,7 +262,7 @@ fn a_recovery_that_loses_power_loses_neither_file() {
     before.sync_folder("/".as_ref()).unwrap();
     for step in 0..40 {
         let disk = Model { steps: 0.into(), faults: step..usize::MAX, ..before.clone() };
-        let is_done = disk.slot().recover().is_ok();
+        let is_done = disk.save_path().recover().is_ok();
         assert!(is_done || step < 39);
         for after in disk.aftermaths() {
             let kept = if after.read("/w") == world(1) { "/w.damaged" } else { "/w" };
@@ -285,11 +285,11 @@ fn a_save_whose_rename_is_refused_stays_as_a_draft_that_the_next_world_starts_fr
             matches!(&error, FileErrorKind::Draft { draft, .. } if draft == "/w.tmp"),
             "{error}"
         );
-        assert_eq!(disk.slot().adopt_draft(2).unwrap(), Some("/w.tmp".into()));
+        assert_eq!(disk.save_path().adopt_draft(2).unwrap(), Some("/w.tmp".into()));
         assert_eq!((disk.read("/w"), disk.read("/w.tmp")), (old.clone(), world(9)));
 
         for after in disk.aftermaths() {
-            assert_eq!(after.slot().adopt_draft(2).unwrap(), None);
+            assert_eq!(after.save_path().adopt_draft(2).unwrap(), None);
             let found = ["/w", "/w.1", "/w.tmp"].map(|name| after.read(name));
             assert_eq!(found, [world(9), old.clone(), None]);
         }
@@ -312,7 +312,7 @@ fn whichever_step_of_a_later_save_fails_a_finished_draft_is_lost_only_to_a_newer
             let disk = Model { faults: step..usize::MAX, ..before.clone() };
             let is_saved = disk.save(9, 2).is_ok();
             for after in disk.aftermaths() {
-                assert_eq!(after.slot().adopt_draft(2).unwrap(), None);
+                assert_eq!(after.save_path().adopt_draft(2).unwrap(), None);
                 let found = after.read("/w");
                 assert!(found == world(9) || (found == world(8) && !is_saved), "step {step}");
             }
@@ -337,7 +337,7 @@ fn a_draft_that_is_cut_short_or_older_than_the_file_never_takes_its_place() {
     let disk = with_saves(3);
     disk.put("/w.tmp", world(9).unwrap().split_last().unwrap().1);
     disk.put("/w.tmp2", &world(2).unwrap());
-    assert_eq!(disk.slot().adopt_draft(2).unwrap(), None);
+    assert_eq!(disk.save_path().adopt_draft(2).unwrap(), None);
     assert_eq!(disk.read("/w"), world(3));
     disk.save(4, 2).unwrap();
     assert_eq!((disk.read("/w.draft"), disk.read("/w.tmp")), (world(2), None));
@@ -350,10 +350,10 @@ fn a_save_that_a_damaged_file_kept_out_is_what_a_recovery_restores() {
     disk.put("/w", b"bad");
     assert!(matches!(disk.save(3, 2), Err(FileErrorKind::InTheWay(_))));
     assert_eq!(
-        (disk.slot().adopt_draft(2).unwrap(), disk.slot().previous()),
+        (disk.save_path().adopt_draft(2).unwrap(), disk.save_path().previous()),
         (None, Some("/w.tmp".into()))
     );
-    disk.slot().recover().unwrap();
+    disk.save_path().recover().unwrap();
     assert_eq!(["/w", "/w.1"].map(|name| disk.read(name)), [3, 1].map(world));
     assert!(disk.names.borrow().keys().eq(["/w", "/w.1", "/w.damaged"].map(Path::new)));
 }

@@ -14,14 +14,14 @@ use super::RowId;
 const BLOCK_SIZE: usize = 128 << 10;
 
 #[derive(Default)]
-pub(super) struct Shelf {
+pub(super) struct RecordCache {
     /// The first row of each block, and a line of JSON for each of its rows.
     blocks: Vec<(RowId, Box<[u8]>)>,
     open: Vec<u8>,
     first_open: RowId,
 }
 
-impl Shelf {
+impl RecordCache {
     /// Returns the number of compressed bytes that were added.
     pub(super) fn push(&mut self, row: RowId, record: &Record) -> Result<usize> {
         if self.open.is_empty() {

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{FileError, FileErrorKind, RealDisk, Slot, WorldFile, drafts::Draft};
+use super::{FileError, FileErrorKind, RealDisk, SavePath, WorldFile, drafts::Draft};
 use crate::file::Header;
 
 const INFIX: &str = "kept-";
@@ -25,19 +25,19 @@ const COSTLIEST: usize = 2;
 /// Fails if the folder cannot be listed. A missing folder gives an empty list.
 pub fn kept(path: impl AsRef<Path>) -> Result<Vec<PathBuf>, FileError> {
     let path = path.as_ref();
-    let all = Slot::at(path).and_then(|file| Ok(file.kept()?));
+    let all = SavePath::at(path).and_then(|file| Ok(file.kept()?));
     let all = all.map_err(|kind| FileError::new(path, kind))?;
-    Ok(all.into_iter().rev().map(|(_, found)| Slot::spell(found, path)).collect())
+    Ok(all.into_iter().rev().map(|(_, found)| SavePath::spell(found, path)).collect())
 }
 
-impl Slot<'static> {
+impl SavePath<'static> {
     /// Does not follow a symbolic link, so that only files beside the world file are ever deleted.
     pub(super) fn of_kept(path: PathBuf) -> Self {
         Self { disk: &RealDisk, path }
     }
 }
 
-impl Slot<'_> {
+impl SavePath<'_> {
     /// Writes a new kept file, and returns its path once it is durable. `write` has to flush what it writes.
     pub(in crate::file) fn keep(
         &self,
@@ -48,7 +48,7 @@ impl Slot<'_> {
         self.disk.rename(&draft, &path).map_err(|cause| FileErrorKind::draft(&draft, cause))?;
         self.disk.sync_folder(self.folder())?;
         if let Some(lineage) = &written.0.lineage
-            && let Err(error) = self.thin_out(lineage.playthrough())
+            && let Err(error) = self.prune_kept(lineage.playthrough())
         {
             tracing::warn!("older files stay beside {}: {error}", self.path.display());
         }
@@ -103,7 +103,7 @@ impl Slot<'_> {
 
     /// Deletes a playthrough's kept files, except the oldest, the newest and those with the most `lost_ticks`.
     /// A file that cannot be read, or that another kind of save wrote, belongs to no playthrough.
-    fn thin_out(&self, playthrough: u64) -> Result<(), FileErrorKind> {
+    fn prune_kept(&self, playthrough: u64) -> Result<(), FileErrorKind> {
         let lost_ticks = |path: &Path| {
             let file = WorldFile::from_reader(path, self.disk.open(path).ok()?).ok()?;
             let Header { lineage, lost_ticks, .. } = file.header();
@@ -116,7 +116,7 @@ impl Slot<'_> {
         let mut between = Vec::from_iter(between.iter().rev());
         between.sort_by_key(|(lost_ticks, _)| Reverse(*lost_ticks));
         for (_, path) in between.into_iter().skip(COSTLIEST) {
-            match Slot::of_kept(path.clone()).lock(None) {
+            match SavePath::of_kept(path.clone()).lock(None) {
                 Ok(_lock) if self.check(path).is_ok() => self.disk.remove(path)?,
                 Ok(_) | Err(FileErrorKind::Locked) => {}
                 Err(error) => return Err(error),

@@ -2,6 +2,8 @@
 
 mod founding;
 
+use std::time::Duration;
+
 use bevy_app::{App, AppExit, Last, Update};
 use bevy_ecs::prelude::*;
 use everstate_bevy::{prelude::*, testing::TestGame};
@@ -156,7 +158,7 @@ fn ticks_come_at_the_rate_that_the_game_sets() {
 
 fn exiting(disk: &Disk) -> App {
     let mut app = crate::fixture::explicit_app();
-    app.add_plugins(disk.server()).track::<Chest>();
+    app.add_plugins(disk.server().closing_time(Duration::from_secs(2))).track::<Chest>();
     let exit = |mut commands: Commands, mut exit: MessageWriter<AppExit>| {
         commands.spawn((chest(1), Persistent));
         exit.write(AppExit::Success);

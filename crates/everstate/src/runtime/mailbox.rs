@@ -254,6 +254,7 @@ mod tests {
     fn every_executor_replies_in_order_reports_a_panic_and_finishes_its_jobs_when_dropped() {
         for executor in [Executor::Threads, Executor::Inline, Executor::Turns(Turns::default())] {
             let mut mailbox = Mailbox::start(&executor, Doubler::default());
+            assert_eq!(mailbox.thread.is_none(), matches!(executor, Executor::Inline));
             for job in [1, 2, 0, 3] {
                 mailbox.send(job);
             }

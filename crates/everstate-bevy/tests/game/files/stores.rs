@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use bevy_app::App;
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
-    blob,
+    Executor, blob,
     prelude::*,
     record::{Epoch, Record},
 };
@@ -78,6 +78,22 @@ fn a_save_has_absent_players_unloaded_containers_and_what_is_held_back() {
         let player = game.meet(server, "player:alice");
         assert_eq!(game.only::<Chest>(server).opened_by, Some(player));
         assert_eq!(game.get::<Player>(server, player).level, 4);
+    });
+}
+
+#[test]
+fn an_inline_executor_serves_the_store_the_lease_and_a_file_that_waits_for_the_store() {
+    on_each_shared_store(observe, |game, site| {
+        let (saves, setup) = (Saves::new(), site.worker("a").executor(Executor::Inline));
+        let server = game.serve_at("a", setup);
+        game[server].spawn((chest(1), Persistent));
+        game[server].spawn(thing(2, middle(5)));
+        game.idle();
+        site.outlast(game, "a");
+        game.save_file(server, SaveFile::to(saves.path("all"))).unwrap();
+        assert_eq!((coins(&saves.path("all")), tags(game, server)), (vec![1, 2], vec![]));
+        game.close(server);
+        assert_eq!(site.records().iter().filter_map(coins_of).sum::<u32>(), 3);
     });
 }
 

@@ -5,7 +5,7 @@ use std::{
 };
 
 use bevy_ecs::prelude::*;
-use everstate_bevy::{prelude::*, store::Store, testing::TestGame};
+use everstate_bevy::{Executor, prelude::*, store::Store, testing::TestGame};
 
 use super::{pair, players::alice, troubles};
 use crate::fixture::{
@@ -88,7 +88,8 @@ fn a_worker_that_cannot_renew_stops_before_another_can_start_and_rejoins_when_it
 fn a_worker_keeps_its_lease_however_long_a_load_takes_to_announce() {
     let mut game = game_on_land(1, troubles);
     let (site, game) = (Site::in_memory(&game), &mut game);
-    let a = site.start(game, "a");
+    // Only a thread of its own can renew the lease in the middle of a frame.
+    let a = game.serve_at("a", site.worker("a").executor(Executor::Threads));
     game[a].spawn(thing(1, middle(3)));
     game.idle();
     assert!(tags(game, a).is_empty());

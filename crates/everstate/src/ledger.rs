@@ -18,9 +18,11 @@ mod original;
 mod overrides;
 mod owners;
 mod paged;
+mod patch;
 mod placement;
 mod publish;
 mod removal;
+mod row;
 mod sink;
 mod tables;
 mod touches;
@@ -28,22 +30,25 @@ mod unknown_data;
 
 use std::collections::BTreeSet;
 
-pub use batch::Batch;
-pub(crate) use birth::{Birth, birth_of, is_stale};
-pub use hooks::{DueHook, HookEvent, HookSite};
-pub(crate) use key::{Key, KeyGenerator, NetId};
-pub(crate) use order::{Edge, targets_first};
-pub(crate) use original::Original;
-pub(crate) use placement::{DestroyedEntity, LivePlacement};
-pub use publish::RefusalCause;
-pub(crate) use publish::Undone;
-pub(crate) use sink::{FieldError, Incoming, Source};
-pub use sink::{Patch, Sink};
-pub use tables::Marks;
-pub(crate) use tables::{Presence, Relations, Row, Slot, Tables};
-pub(crate) use touches::{Change, Touch};
-pub(crate) use unknown_data::UnknownData;
-
+pub use self::{
+    batch::Batch,
+    hooks::{DueHook, HookEvent, HookSite},
+    patch::Patch,
+    publish::RefusalCause,
+    row::Marks,
+    sink::Sink,
+};
+pub(crate) use self::{
+    birth::{birth_of, is_stale},
+    key::{Key, KeyGenerator, NetId},
+    order::{Edge, targets_first},
+    patch::{FieldError, Incoming, Source},
+    placement::DestroyedEntity,
+    publish::Undone,
+    row::{Birth, LivePlacement, Presence, Relations, Row, Slot, UnknownData},
+    tables::Tables,
+    touches::{Change, Touch},
+};
 use crate::{
     Handle, Role, Tick,
     place::{Motion, Places},
@@ -172,6 +177,17 @@ impl Ledger {
         self.children.range((parent, Slot::MIN)..=(parent, Slot::MAX)).map(|&(_, child)| child)
     }
 
+    /// Visits `root` and its descendants, parents first. Skips those below an entity for which `visit` is false.
+    fn walk_down(&mut self, root: Slot, mut visit: impl FnMut(&mut Self, Slot) -> bool) {
+        let (mut next, mut waiting) = (Some(root), Vec::new());
+        while let Some(slot) = next {
+            if visit(self, slot) {
+                waiting.extend(self.children(slot));
+            }
+            next = waiting.pop();
+        }
+    }
+
     /// Adds an entity that is present, with no marks and no components.
     pub(crate) fn add(&mut self, handle: Handle) -> Slot {
         let slot = self.take_slot(handle);
@@ -207,6 +223,33 @@ impl Ledger {
         let slot = self.add(sink.reserve());
         self.set_key(slot, key);
         slot
+    }
+
+    /// Like [`admit`](Self::admit), for stored entities at their first epoch. Every key must be new here.
+    pub(crate) fn admit_all<'k>(
+        &mut self,
+        keys: impl ExactSizeIterator<Item = &'k Key>,
+        marks: Marks,
+        sink: &mut dyn Sink,
+    ) -> (Vec<Slot>, Vec<Handle>) {
+        let entities = sink.reserve_all(keys.len());
+        let mut slots = Vec::with_capacity(keys.len());
+        for (key, &handle) in keys.zip(&entities) {
+            let slot = self.take_slot(handle);
+            self.touch(slot);
+            let row = self.tables.rows.get_mut(slot.index());
+            *row = Row {
+                handle,
+                generation: row.generation,
+                presence: Presence::Present,
+                marks,
+                key: Some(key.clone()),
+                is_stored: true,
+            };
+            self.by_key.insert(slot, &self.tables);
+            slots.push(slot);
+        }
+        (slots, entities)
     }
 
     /// Like `admit`, for the entity that the engine already has for a singleton.

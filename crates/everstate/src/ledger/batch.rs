@@ -2,9 +2,7 @@
 
 use std::{num::NonZeroU32, ops::Range};
 
-use super::{
-    Incoming, Key, Ledger, Marks, Patch, Presence, Row, Sink, Slot, Source, publish::Site,
-};
+use super::{Incoming, Ledger, Patch, Slot, Source, tables::Site};
 use crate::{
     Cause, Handle, Stateful,
     schema::{ComponentId, FieldId},
@@ -15,7 +13,7 @@ use crate::{
 pub(crate) type Saved<'a> = (FieldId, &'a Series, Links);
 
 /// One component, as it was saved, for each of some entities that have just been
-/// [reserved](Sink::reserve_all).
+/// [reserved](super::Sink::reserve_all).
 #[derive(Debug)]
 pub struct Batch<'a> {
     pub(crate) ledger: &'a mut Ledger,
@@ -38,7 +36,7 @@ impl<'a> Batch<'a> {
         self.entities
     }
 
-    /// Calls `apply` for each entity, with the arguments that [`Sink::patch`] would be given.
+    /// Calls `apply` for each entity, with the arguments that [`Sink::patch`](super::Sink::patch) would be given.
     pub fn for_each(self, mut apply: impl FnMut(Handle, Patch<'_>)) {
         let mut incoming = Incoming::default();
         for (&slot, row) in self.slots.iter().zip(self.rows) {
@@ -89,33 +87,6 @@ impl<'a> Batch<'a> {
 }
 
 impl Ledger {
-    /// Like [`admit`](Self::admit), for stored entities at their first epoch. Every key must be new here.
-    pub(crate) fn admit_all<'k>(
-        &mut self,
-        keys: impl ExactSizeIterator<Item = &'k Key>,
-        marks: Marks,
-        sink: &mut dyn Sink,
-    ) -> (Vec<Slot>, Vec<Handle>) {
-        let entities = sink.reserve_all(keys.len());
-        let mut slots = Vec::with_capacity(keys.len());
-        for (key, &handle) in keys.zip(&entities) {
-            let slot = self.take_slot(handle);
-            self.touch(slot);
-            let row = self.tables.rows.get_mut(slot.index());
-            *row = Row {
-                handle,
-                generation: row.generation,
-                presence: Presence::Present,
-                marks,
-                key: Some(key.clone()),
-                is_stored: true,
-            };
-            self.by_key.insert(slot, &self.tables);
-            slots.push(slot);
-        }
-        (slots, entities)
-    }
-
     /// Indexes the references of all batches, after the last. One sort is far quicker than separate inserts.
     pub(crate) fn index_references(&mut self) {
         if !self.unindexed.is_empty() {

@@ -1,14 +1,11 @@
 //! Tells apart entities that have had the same key, which the game can reuse after a delete.
 
-use super::{Incoming, Key, Ledger, Presence, Sink, Slot, Source, Tables};
+use super::{Birth, Incoming, Key, Ledger, Presence, Sink, Slot, Source, Tables};
 use crate::{
     blob,
     record::{Record, SCENE_PREFIX},
     schema::SINGLETON_PREFIX,
 };
-
-/// When an entity was made, in microseconds since 1970, or 0 if that was not noted.
-pub(crate) type Birth = u64;
 
 /// The component in which an adapter saves an entity's birth, and the name of its only entry.
 const COMPONENT: &str = "everstate:Birth";

@@ -5,7 +5,7 @@
 
 use std::{any::Any, collections::BTreeMap};
 
-use super::{Ledger, Slot, publish::Site};
+use super::{Ledger, Slot, tables::Site};
 use crate::{
     Cause, ClientId, Handle, Stateful,
     hook::HookCall,

@@ -4,17 +4,7 @@
 
 use std::mem;
 
-use super::{Ledger, Slot, Tables};
-
-/// Cached facts about an entity's [line](Tables::line). Only an entity with a parent has them.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Lineage {
-    /// The nearest persistent ancestor.
-    persistent: Option<Slot>,
-    outermost: Slot,
-    rider: Option<Slot>,
-    player: Option<Slot>,
-}
+use super::{Ledger, Slot, Tables, row::Lineage};
 
 impl Tables {
     #[inline]
@@ -77,17 +67,15 @@ impl Ledger {
         if self.tables.relations(root).parent.is_some() {
             self.unknown_lineages.push(root);
         }
-        let (mut next, mut waiting) = (Some(root), Vec::new());
-        while let Some(slot) = next {
-            if self.tables.lineage(slot).is_some() {
-                *self.tables.lineages.get_mut(slot.index()) = None;
-                self.unknown_lineages.push(slot);
+        self.walk_down(root, |this, slot| {
+            let was_cached = this.tables.lineage(slot).is_some();
+            if was_cached {
+                *this.tables.lineages.get_mut(slot.index()) = None;
+                this.unknown_lineages.push(slot);
             }
             // The descendants of a child with no cached lineage have none either.
-            waiting
-                .extend(self.children(slot).filter(|&child| self.tables.lineage(child).is_some()));
-            next = waiting.pop();
-        }
+            was_cached || slot == root
+        });
     }
 
     pub(crate) fn find_lineages(&mut self) {

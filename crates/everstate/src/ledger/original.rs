@@ -1,23 +1,9 @@
 //! A scene entity as the level placed it, which is what its record is applied to.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{Incoming, Ledger, Sink, Slot, Source};
-use crate::{
-    Stateful,
-    place::Motion,
-    schema::{ComponentId, FieldId},
-    value::Cell,
-};
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Original {
-    /// The persisted components, with the values of their persisted fields.
-    pub(crate) components: BTreeMap<ComponentId, Vec<(FieldId, Cell)>>,
-    pub(crate) motion: Motion,
-    /// Whether the engine's entity has been in play since the level placed it, and so may differ from this.
-    pub(crate) was_in_play: bool,
-}
+use crate::{Stateful, schema::ComponentId, value::Cell};
 
 impl Ledger {
     /// Records the original value of a component, for a scene entity that has never been in play.

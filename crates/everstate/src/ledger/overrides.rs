@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Ledger, Slot, publish::Site};
+use super::{Ledger, Slot, tables::Site};
 use crate::{
     Handle,
     schema::{ComponentId, FieldId},

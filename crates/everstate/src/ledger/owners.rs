@@ -17,23 +17,21 @@ impl Ledger {
 
     /// Recomputes the owner of an entity, and of each part that inherits it.
     pub(super) fn inherit_owner(&mut self, root: Slot) {
-        let (mut next, mut waiting) = (Some(root), Vec::new());
-        while let Some(slot) = next {
-            let relations = self.tables.relations(slot);
-            let parent = relations.parent.filter(|_| !self.tables.rides(slot));
-            let owner = relations.own_owner.or_else(|| self.tables.relations(parent?).owner);
-            if owner != relations.owner {
-                if self.role == Role::Host
-                    && [owner, relations.owner].contains(&Some(ClientId::LOCAL))
-                {
-                    self.reowned.insert(slot);
-                }
-                self.touch(slot);
-                self.tables.relations.get_mut(slot.index()).owner = owner;
-                waiting.extend(self.children(slot));
+        self.walk_down(root, |this, slot| {
+            let relations = this.tables.relations(slot);
+            let parent = relations.parent.filter(|_| !this.tables.rides(slot));
+            let owner = relations.own_owner.or_else(|| this.tables.relations(parent?).owner);
+            if owner == relations.owner {
+                return false;
             }
-            next = waiting.pop();
-        }
+            if this.role == Role::Host && [owner, relations.owner].contains(&Some(ClientId::LOCAL))
+            {
+                this.reowned.insert(slot);
+            }
+            this.touch(slot);
+            this.tables.relations.get_mut(slot.index()).owner = owner;
+            true
+        });
     }
 
     /// The entities that a host's own player may have gained or lost since the last call.

@@ -1,31 +1,7 @@
 //! Each entity's container and pose, as needed for its record.
 
-use std::sync::Arc;
-
-use super::{Key, Ledger, Original, Presence, Slot, Tables};
-use crate::{
-    place::{Container, Frame, Motion},
-    record::Epoch,
-};
-
-/// An entity's container and pose. They are kept until the end of the tick in which the entity is removed.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct LivePlacement {
-    /// The container that the game has put the entity in. `None` is the public world's root, as in `container`.
-    pub(crate) declared: Option<Container>,
-    /// The container that the entity, or its outermost persistent ancestor, is in.
-    pub(crate) container: Option<Container>,
-    /// The pose and velocity, in the space of the nearest persistent ancestor or else of the world.
-    pub(crate) motion: Motion,
-    pub(crate) scene_id: u32,
-    pub(crate) original: Option<Arc<Original>>,
-    /// The scale of the pose, or `None` for 1. A record saves the scale only as a component's field.
-    pub(crate) scale: Option<[f32; 3]>,
-    pub(crate) is_cargo: bool,
-    /// Whether the entity is attached to its parent by a relationship, and so is not in that parent's space.
-    pub(crate) is_linked: bool,
-    pub(crate) is_server_driven: bool,
-}
+use super::{Key, Ledger, LivePlacement, Presence, Slot, Tables};
+use crate::{place::Motion, record::Epoch};
 
 /// A stored entity that has been destroyed, and the place where its cargo is to be set down.
 #[derive(Debug, Clone)]
@@ -41,21 +17,6 @@ impl DestroyedEntity {
     /// For deleting a record that had no entity in play.
     pub(crate) fn nowhere(key: Key, epoch: Epoch) -> Self {
         Self { key, epoch, holder: None, placement: LivePlacement::default() }
-    }
-}
-
-impl LivePlacement {
-    pub(crate) fn container(&self) -> Container {
-        self.container.clone().unwrap_or_default()
-    }
-
-    pub(crate) fn frame(&self) -> Frame {
-        let scale = self.scale.unwrap_or(Frame::IDENTITY.scale);
-        Frame { pose: self.motion.pose.unwrap_or_default(), scale }
-    }
-
-    pub(crate) fn has_motion(&self) -> bool {
-        self.motion.pose.is_some() || self.motion.velocity.is_some()
     }
 }
 

@@ -8,21 +8,12 @@ use std::{mem, num::NonZeroU32};
 pub use self::refusals::RefusalCause;
 pub(crate) use self::refusals::Undone;
 pub(super) use self::{refusals::Refusals, sizes::Widths};
-use super::{Change, Ledger, Presence, Slot};
+use super::{Change, Ledger, Presence, Slot, tables::Site};
 use crate::{
     Cause, Role, Stateful,
     schema::{ComponentId, FieldId},
     value::{Encoded, WriteError},
 };
-
-/// Where one value is kept.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Site {
-    pub(super) slot: Slot,
-    pub(super) field: FieldId,
-    /// The row in the field's column.
-    pub(super) place: usize,
-}
 
 impl Ledger {
     /// Publishes every field of a component, adding the component if it is new to the entity.
@@ -130,11 +121,8 @@ impl Ledger {
             self.link(site);
         }
         self.tables.columns[site.field.index()].set(site.place, self.buffer.encoded(), self.tick);
-        self.changes.push(Change {
-            slot: site.slot,
-            field: site.field,
-            is_local: matches!(cause, None | Some(Cause::Set)),
-        });
+        let is_local = matches!(cause, None | Some(Cause::Set));
+        self.changes.push(Change { slot: site.slot, field: site.field, is_local });
         true
     }
 

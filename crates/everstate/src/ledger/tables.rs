@@ -3,130 +3,26 @@
 use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 
 use super::{
-    Birth, Key, LivePlacement, UnknownData,
+    Key, LivePlacement, Presence, Relations, Row, Slot,
     column::{Column, Stamping},
-    lineage::Lineage,
     paged::Paged,
+    row::Lineage,
 };
 use crate::{
-    ClientId, Handle, Role, Tick,
+    Handle, Role, Tick,
     place::Places,
     record::Epoch,
-    schema::{ComponentId, FieldId, PrefabId, Schema},
+    schema::{ComponentId, FieldId, Schema},
     value::Encoded,
 };
 
-/// An entity's index in the ledger. A slot can be reused from the tick after its entity was removed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Slot(NonZeroU32);
-
-impl Slot {
-    pub(crate) const MIN: Self = Self(NonZeroU32::MIN);
-    pub(crate) const MAX: Self = Self(NonZeroU32::MAX);
-
-    #[inline]
-    pub(crate) fn new(number: u32) -> Option<Self> {
-        NonZeroU32::new(number).map(Self)
-    }
-
-    #[inline]
-    pub(crate) fn number(self) -> u32 {
-        self.0.get()
-    }
-
-    #[inline]
-    pub(crate) fn index(self) -> usize {
-        self.0.get() as usize
-    }
-}
-
-/// Whether an entity is saved, and whether it is replicated.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Marks {
-    /// The entity has a record in the store.
-    pub persistent: bool,
-    /// The entity is sent to clients.
-    pub replicated: bool,
-}
-
-impl Marks {
-    /// Saved, and not sent to clients.
-    pub const PERSISTENT: Self = Self { persistent: true, replicated: false };
-
-    /// Sent to clients, and not saved.
-    pub const REPLICATED: Self = Self { persistent: false, replicated: true };
-
-    /// Saved, and sent to clients.
-    pub const BOTH: Self = Self { persistent: true, replicated: true };
-
-    /// The marks of an entity that is saved, sent, both or neither.
-    pub fn new(persistent: bool, replicated: bool) -> Self {
-        Self { persistent, replicated }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Presence {
-    #[default]
-    Gone,
-    /// The entity exists elsewhere. An empty entity stands in for it while something refers to it.
-    Absent,
-    Present,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Row {
-    pub(crate) handle: Handle,
-    pub(crate) generation: u32,
-    pub(crate) presence: Presence,
-    /// Both marks are false unless the entity is present.
-    pub(crate) marks: Marks,
-    /// Whether the store may have the entity's record.
-    pub(crate) is_stored: bool,
-    pub(crate) key: Option<Key>,
-}
-
-impl Row {
-    pub(super) const VACANT: Self = Self {
-        handle: Handle::NONE,
-        generation: 0,
-        presence: Presence::Gone,
-        marks: Marks { persistent: false, replicated: false },
-        is_stored: false,
-        key: None,
-    };
-}
-
-/// The data that most entities lack. It is kept apart from `Row`, so that they take no memory for it.
-#[derive(Debug, Clone)]
-pub(crate) struct Relations {
-    /// The effective owner: `own_owner`, or else the owner of the entity that this is a part of.
-    pub(crate) owner: Option<ClientId>,
-    pub(crate) own_owner: Option<ClientId>,
-    /// The nearest tracked ancestor.
-    pub(crate) parent: Option<Slot>,
-    pub(crate) prefab: Option<PrefabId>,
-    /// Whether this is an account's entity, which is restored only on request.
-    pub(crate) is_player: bool,
-    /// Whether some of the entity's cargo has been unloaded, so that a load would bring more than is in play.
-    pub(crate) has_absent_cargo: bool,
-    pub(crate) unknown_data: Option<Arc<UnknownData>>,
-    /// For a stand-in only: the birth of the entity that it stands for, if that is known.
-    pub(super) birth: Option<Birth>,
-}
-
-impl Relations {
-    pub(super) const NONE: Self = Self {
-        owner: None,
-        own_owner: None,
-        parent: None,
-        prefab: None,
-        is_player: false,
-        has_absent_cargo: false,
-        unknown_data: None,
-        birth: None,
-    };
+/// Where one value is kept.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Site {
+    pub(super) slot: Slot,
+    pub(super) field: FieldId,
+    /// The row in the field's column.
+    pub(super) place: usize,
 }
 
 #[derive(Debug)]

@@ -162,15 +162,11 @@ impl Ledger {
     pub(crate) fn touch_family(&mut self, root: Slot) {
         self.forget_lineages(root);
         self.inherit_owner(root);
-        let (mut next, mut waiting) = (Some(root), Vec::new());
-        while let Some(slot) = next {
-            let touch = self.touch(slot);
+        self.walk_down(root, |this, slot| {
+            let touch = this.touch(slot);
             let is_done = touch.is_moved && slot != root;
             (touch.is_moved, touch.is_edited) = (true, true);
-            if !is_done {
-                waiting.extend(self.children(slot));
-            }
-            next = waiting.pop();
-        }
+            !is_done
+        });
     }
 }

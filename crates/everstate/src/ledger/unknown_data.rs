@@ -2,24 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Ledger, Slot, Tables};
+use super::{Ledger, Slot, Tables, UnknownData};
 use crate::{
     Handle,
-    evolution::{Extras, Keys, NoteKind, Notes, Remark, Saved},
+    evolution::{NoteKind, Notes, Remark},
     schema::{FieldId, Prefabs},
 };
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct UnknownData {
-    /// The record's cosmetic name.
-    pub(crate) name: String,
-    /// The keys of the entities that the unknown data refers to.
-    pub(crate) keys: Keys,
-    /// Whole entries and components.
-    pub(crate) rest: Saved<'static>,
-    /// The unknown fields inside known ones.
-    pub(crate) nested: Vec<(FieldId, Extras)>,
-}
 
 impl UnknownData {
     pub(crate) fn is_empty(&self) -> bool {

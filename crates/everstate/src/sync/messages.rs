@@ -144,7 +144,7 @@ impl<'a> UndecodedMessage<'a> {
         let strictness = from.map(|(_, _, nesting)| Strictness { nesting });
         let decode = if let Part::Reply(_) = part { kind.decode_reply } else { kind.decode };
         let value = decode(Encoded { bytes: form.bytes, links: &links }, strictness)
-            .map_err(|cause| FieldError::strict(&kind.name, cause, strictness))?;
+            .map_err(|cause| FieldError::new(&kind.name, cause, strictness))?;
         let through = through.and_then(resolve);
         Ok(Arrival { from: from.map(|(client, ..)| client), id, part, through, value })
     }

@@ -118,7 +118,7 @@ impl Decoder {
                 this.unpacked.clear();
                 packing
                     .unpack(form.bytes, &mut this.unpacked, this.size_limit)
-                    .map_err(|cause| FieldError::new(&field.name, cause))?;
+                    .map_err(|cause| FieldError::new(&field.name, cause, None))?;
                 form.bytes = &this.unpacked;
                 this.expanded += form.bytes.len();
             }

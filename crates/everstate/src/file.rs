@@ -21,16 +21,17 @@ mod rewrite;
 mod save_path;
 mod section;
 mod snapshot;
+mod world_file;
 mod write;
 
 use self::request::Part;
 pub use self::{
     error::{FileError, FileErrorKind},
     header::{Header, Label},
-    read::WorldFile,
     request::{LoadFile, SaveFile},
     rewrite::reset_account,
     save_path::{kept, recover, remove},
+    world_file::WorldFile,
 };
 pub(crate) use self::{
     jobs::{Done, FileActor, Job},

@@ -240,8 +240,8 @@ pub mod __private {
             Field, ReadError, Reader, Type, Types, Value, Variant, Writer,
             codec::Codec,
             custom::{describe_custom, read_custom, write_custom},
-            field::{NoDefault, Probe},
             packing::{Number, PackingOptions},
+            types::field::{NoDefault, Probe},
         },
     };
     #[cfg(feature = "serde")]

@@ -9,7 +9,6 @@ mod collections;
 pub(crate) mod custom;
 mod encoded;
 mod entity;
-pub(crate) mod field;
 mod float;
 #[cfg(feature = "glam")]
 mod math;
@@ -19,7 +18,7 @@ mod scalars;
 #[cfg(feature = "serde")]
 pub(crate) mod serde;
 mod series;
-mod types;
+pub(crate) mod types;
 mod wrappers;
 mod write_error;
 mod writer;
@@ -28,14 +27,16 @@ use std::fmt;
 
 pub(crate) use blend::Blend;
 pub(crate) use encoded::{Cell, Encoded, Link};
-pub use field::Field;
 pub(crate) use packing::{Number, Packing, PackingOptions};
 pub use reader::{ReadError, Reader};
 #[cfg(feature = "files")]
 pub(crate) use series::Sizes;
 pub(crate) use series::{Links, Series};
-pub(crate) use types::{Custom, Spelling};
-pub use types::{Type, Types, Variant};
+pub(crate) use types::{
+    Custom, Spelling,
+    field::{Fallback, WriteDefault},
+};
+pub use types::{Type, Types, Variant, field::Field};
 pub use write_error::WriteError;
 pub(crate) use writer::Buffer;
 pub use writer::Writer;

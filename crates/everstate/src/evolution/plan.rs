@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     schema::Code,
-    value::{Spelling, field::WriteDefault},
+    value::{Spelling, WriteDefault},
 };
 
 #[derive(Debug)]

@@ -190,11 +190,8 @@ impl Directory {
         let shared = names + group.prefab_name.len() + self.header.saved_by.len();
         self.budget
             .spend((input.len() as u64).saturating_add(keys.len() as u64 * shared as u64))?;
-        let values: Option<Vec<_>> = group
-            .entries
-            .iter()
-            .map(|_| column::read(&mut input, keys.len(), self.keys.len()))
-            .collect();
+        let read = |_| column::read(&mut input, keys.len(), self.keys.len());
+        let values: Option<Vec<_>> = group.entries.iter().map(read).collect();
         let values = values.filter(|_| input.is_empty()).ok_or_else(malformed)?;
         let key_size = |index: u32| match self.keys.get(index as usize) {
             Some(Key::Chosen(text)) => text.len(),
@@ -242,9 +239,8 @@ impl Chunk<'_> {
             origin.stamp(&mut record);
             let Record { key, parent_key, prefab_name, saved_by, state, references, .. } = &record;
             let texts = [key, parent_key, prefab_name, saved_by].map(String::len);
-            budget.spend(
-                (texts.iter().sum::<usize>() + state.len() + size_of_val(&references[..])) as u64,
-            )?;
+            let size = texts.iter().sum::<usize>() + state.len() + size_of_val(&references[..]);
+            budget.spend(size as u64)?;
             visit(record);
         }
         records.next().map_or(Ok(()), |_| Err(origin.malformed()))

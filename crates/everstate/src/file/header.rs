@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::lineage::Lineage;
 
@@ -30,6 +31,17 @@ pub struct Header {
     /// Set only in a kept file: the ticks of its play that the world loaded over it lacked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) lost_ticks: Option<u64>,
+}
+
+impl Header {
+    /// A file with no lineage counts as the start of a playthrough, whose id is the same at each load.
+    pub(crate) fn recent_lineage(&self) -> Lineage {
+        let Some(lineage) = &self.lineage else {
+            let text = format!("{} {} {}", self.saved_at, self.entities, self.metadata);
+            return Lineage::new(xxh3_64(text.as_bytes()));
+        };
+        lineage.recent()
+    }
 }
 
 /// What a game puts in the [`Header`] of its saves. Everstate never looks into it.

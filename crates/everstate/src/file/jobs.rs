@@ -186,7 +186,7 @@ impl FileActor {
             |reader| WorldFile::from_reader(&path, reader),
         );
         let mut file = file?.limit(limit);
-        let loaded = load(&mut file, mode, &self.schema, &self.geography, progress)
+        let loaded = load(&mut file.reader, mode, &self.schema, &self.geography, progress)
             .map_err(|kind| file.error(kind))?;
         match loaded.fetched.unreadable.first().filter(|_| is_strict).cloned() {
             Some((key, cause)) => {

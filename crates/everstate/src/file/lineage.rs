@@ -3,9 +3,7 @@
 //! A lineage is used only to decide which of the worlds that loads have replaced stay on disk.
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::Header;
 use crate::Tick;
 
 /// The most stretches that a file records. Two files that diverged before those count as sharing no play.
@@ -35,23 +33,24 @@ pub(crate) struct Playthrough {
 }
 
 impl Lineage {
-    /// A file with no lineage counts as the start of a playthrough, whose id is the same at each load.
-    pub(super) fn of(header: &Header) -> Self {
-        let Some(Self { playthrough, stretches }) = &header.lineage else {
-            let text = format!("{} {} {}", header.saved_at, header.entities, header.metadata);
-            return Self { playthrough: xxh3_64(text.as_bytes()), stretches: Vec::new() };
-        };
-        let recent = &stretches[stretches.len().saturating_sub(MAX_STRETCHES - 1)..];
-        Self { playthrough: *playthrough, stretches: recent.to_vec() }
+    /// The lineage of a playthrough that has had no play yet.
+    pub(super) fn new(playthrough: u64) -> Self {
+        Self { playthrough, stretches: Vec::new() }
+    }
+
+    /// A copy with only the newest stretches, so that there is room for one more.
+    pub(super) fn recent(&self) -> Self {
+        let recent = &self.stretches[self.stretches.len().saturating_sub(MAX_STRETCHES - 1)..];
+        Self { playthrough: self.playthrough, stretches: recent.to_vec() }
     }
 
     pub(super) fn playthrough(&self) -> u64 {
         self.playthrough
     }
 
-    /// How many ticks of this play another file lacks.
-    pub(crate) fn ticks_missing_from(&self, other: &Header) -> u64 {
-        let theirs = Self::of(other).stretches;
+    /// How many ticks of this play another lineage lacks.
+    pub(crate) fn ticks_missing_from(&self, other: &Self) -> u64 {
+        let theirs = &other.stretches;
         let shared = self.stretches.iter().filter_map(|&Stretch(id, end)| {
             theirs.iter().find(|stretch| stretch.0 == id).map(|stretch| stretch.1.min(end))
         });
@@ -66,13 +65,12 @@ impl Lineage {
 impl Playthrough {
     /// Starts the playthrough of a world that is founded at `tick`.
     pub(crate) fn new(tick: Tick) -> Self {
-        let earlier = Lineage { playthrough: random_id(), stretches: Vec::new() };
-        Self { earlier, stretch: random_id(), since: tick }
+        Self::resume(Lineage::new(random_id()), tick)
     }
 
     /// Continues the playthrough of a file that is loaded at `tick`.
-    pub(crate) fn resume(header: &Header, tick: Tick) -> Self {
-        Self { earlier: Lineage::of(header), stretch: random_id(), since: tick }
+    pub(crate) fn resume(earlier: Lineage, tick: Tick) -> Self {
+        Self { earlier, stretch: random_id(), since: tick }
     }
 
     /// The lineage to write in a file that is saved at `tick`.

@@ -5,8 +5,9 @@ use std::{mem, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    FileErrorKind, Header, Progress, WorldFile, batching,
+    FileErrorKind, Header, Progress, batching,
     chunk::{Budget, Chunk},
+    read::FileReader,
     request::Mode,
 };
 use crate::{
@@ -49,13 +50,13 @@ struct Sorted {
 }
 
 pub(super) fn load(
-    file: &mut WorldFile,
+    file: &mut FileReader,
     mode: Mode,
     schema: &Arc<Schema>,
     geography: &Places,
     progress: &Progress,
 ) -> Result<Loaded, FileErrorKind> {
-    let (directory, total) = (file.directory()?, file.header().entities);
+    let (directory, total) = (file.directory()?, file.header.entities);
     let fresh = (mode != Mode::Replace).then(|| Arc::new(fresh_keys(&directory.keys)));
     let (shared, renames, mut all) = (schema.clone(), fresh.clone(), Sorted::default());
     let charged = directory.clone();
@@ -125,7 +126,7 @@ pub(super) fn load(
         return Err(FileErrorKind::Record { key, cause: cause.into() });
     }
 
-    let (header, mut unloaded) = (file.header().clone(), UnloadedRecords::default());
+    let (header, mut unloaded) = (file.header.clone(), UnloadedRecords::default());
     let obsolete = mem::take(&mut fetched.obsolete);
     match fresh {
         Some(fresh) => as_copy(&mut fetched, &fresh),

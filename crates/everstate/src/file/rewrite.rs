@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ops::ControlFlow, path::Path, sync::Arc};
 
 use super::{
-    Cut, FileError, Header, Label, Part, Progress, WorldFile, lineage::Lineage,
-    save_path::SavePath, snapshot::Snapshot, write::write,
+    Cut, FileError, Header, Label, Part, Progress, WorldFile, save_path::SavePath,
+    snapshot::Snapshot, write::write,
 };
 use crate::{
     Role, Tick, account::records::key_of, ledger::Ledger, place::Places, pool::Cores,
@@ -31,7 +31,7 @@ pub fn reset_account(path: impl AsRef<Path>, name: &str) -> Result<bool, FileErr
     if records.remove(&key_of(name)).is_none() {
         return Ok(false);
     }
-    let (lineage, schema) = (Lineage::of(&header), Registry::<()>::default().schema());
+    let (lineage, schema) = (header.recent_lineage(), Registry::<()>::default().schema());
     let Header { saved_by, components, metadata, thumbnail, lost_ticks, .. } = header;
     let cut = Cut {
         tables: Ledger::new(schema, Places::default(), Role::Server, Tick(1)).tables,

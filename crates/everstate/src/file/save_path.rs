@@ -15,8 +15,9 @@ use std::{
 
 pub use self::keeping::kept;
 use super::{
-    FileError, FileErrorKind, WorldFile,
+    FileError, FileErrorKind,
     disk::{Disk, RealDisk},
+    read::FileReader,
     section::SectionReader,
 };
 use crate::lock::Lock;
@@ -221,10 +222,10 @@ impl SavePath<'_> {
 
     /// Checks the checksums and, unless the file is over the memory limit, decodes every record as a load does.
     fn verify(&self, path: &Path) -> Result<(), FileErrorKind> {
-        let file = WorldFile::from_reader(path, self.disk.open(path)?);
-        match file.and_then(|file| file.records(|_| ControlFlow::Continue(()))) {
-            Err(FileError { kind: FileErrorKind::TooLarge(_), .. }) => self.check(path),
-            result => result.map_err(|error| error.kind),
+        let file = FileReader::new(self.disk.open(path)?);
+        match file.and_then(|mut file| file.records(|_| ControlFlow::Continue(()))) {
+            Err(FileErrorKind::TooLarge(_)) => self.check(path),
+            result => result,
         }
     }
 

@@ -272,7 +272,8 @@ impl Files {
     ) -> Option<Box<Loaded>> {
         // Each world that starts from the same map is a playthrough of its own.
         if let Done::Resumed(loaded) = &done {
-            self.playthrough = Playthrough::resume(&loaded.header, world.ledger.tick);
+            self.playthrough =
+                Playthrough::resume(loaded.header.recent_lineage(), world.ledger.tick);
         } else if let Some(autosave) = backend.autosave() {
             autosave.note_new_world();
         }
@@ -300,10 +301,10 @@ impl Files {
     ) {
         if let Some(path) = backend.autosave().map(|autosave| autosave.path().to_owned()) {
             let cut = self.cut(ledger, backend, Cores::AllButOne);
-            let lost_ticks = Some(cut.lineage.ticks_missing_from(successor));
+            let lost_ticks = Some(cut.lineage.ticks_missing_from(&successor.recent_lineage()));
             self.start(ledger, Purpose::Keep, Job::Keep(path, Cut { lost_ticks, ..cut }.into()));
         }
-        self.playthrough = Playthrough::resume(successor, ledger.tick);
+        self.playthrough = Playthrough::resume(successor.recent_lineage(), ledger.tick);
     }
 
     /// Takes over all but the entities of a file that replaces the world. Gives the names of the accounts that

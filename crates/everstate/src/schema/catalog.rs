@@ -11,8 +11,7 @@ use crate::{
     blob::STATE_SUFFIX,
     stateful::Declaration,
     value::{
-        Buffer, Cell, Encoded, Field, ReadError, Reader, Spelling, Type, WriteError,
-        field::Fallback,
+        Buffer, Cell, Encoded, Fallback, Field, ReadError, Reader, Spelling, Type, WriteError,
     },
 };
 

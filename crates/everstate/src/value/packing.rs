@@ -58,7 +58,7 @@ impl Packing {
 
     /// The packed size in bytes, if it is the same for every value.
     pub(crate) fn fixed_size(&self) -> Option<usize> {
-        self.0.fixed_bits().map(|bits| bits.div_ceil(8))
+        self.0.fixed_bits.map(|bits| bits.div_ceil(8))
     }
 
     /// Appends the packed form of a value, and returns whether anything in it was clamped.

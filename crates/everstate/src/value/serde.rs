@@ -5,6 +5,7 @@
 //! is put back in its engine's own form before serde reads the value.
 
 pub(crate) mod entity;
+mod entity_codec;
 pub(crate) mod references;
 mod search;
 
@@ -17,7 +18,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use self::{entity::EntityCodec, search::Found};
+use self::{entity_codec::EntityCodec, search::Found};
 use super::{Handle, Limit, MAX_DEPTH, ReadError, Reader, Type, Types, WriteError, Writer};
 
 /// The encoding that `#[value(serde)]` chooses.
@@ -65,7 +66,7 @@ fn write<T: Serialize + DeserializeOwned, E>(
         canonicalize(&mut tree, &found);
     }
     let bytes = to_bytes(&tree);
-    if references::find(&bytes).count() != found.targets().len() {
+    if references::find(&bytes).count() != found.targets.len() {
         return Err(WriteError::Failed("it has a CBOR tag that is reserved for entities".into()));
     }
     // serde lets a type write what it cannot read, and such bytes must never replace a good save.
@@ -117,7 +118,7 @@ fn read<T: Serialize + DeserializeOwned, E>(reader: &mut Reader<'_, E>) -> Resul
     let (tree, found) = if hides_entity(&value, &found) {
         search::entities(&value, Some(codec), codec.number_of_none())
             .map_err(ReadError::unwritable)?
-    } else if found.targets().iter().all(|&entity| is_linked(entity)) {
+    } else if found.targets.iter().all(|&entity| is_linked(entity)) {
         return Ok(value);
     } else {
         (tree, found)
@@ -132,7 +133,7 @@ fn read<T: Serialize + DeserializeOwned, E>(reader: &mut Reader<'_, E>) -> Resul
 /// entity can have, then by the next number, which is valid. A type of plain numbers accepts both or neither.
 fn hides_entity<T: Serialize + DeserializeOwned>(value: &T, found: &Found<'_>) -> bool {
     // An engine's conversion may panic on the invalid number, which only a build that unwinds survives.
-    let codec = found.codec().filter(|_| found.has_lookalike() && cfg!(panic = "unwind"));
+    let codec = found.codec.filter(|_| found.has_lookalike && cfg!(panic = "unwind"));
     let accepts = |number| {
         search::entities(value, codec, Some(number)).is_ok_and(|(tree, found)| {
             let bytes = to_bytes(&tree);

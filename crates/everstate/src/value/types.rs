@@ -1,10 +1,12 @@
 //! What a layout says about a value's bytes.
 
+pub(crate) mod field;
+
 use std::{any::TypeId, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::Field;
+use self::field::Field;
 
 /// The JSON parser stops at 128 levels, and a type sits a few levels down wherever it is written.
 const MAX_JSON_DEPTH: usize = 112;

@@ -11,7 +11,7 @@ use crate::{
         nesting::is_same_type,
         shape::{Additions, Container, Group, GroupKind, Member, Shape, ShapeId},
     },
-    value::field::Fallback,
+    value::Fallback,
 };
 
 impl Planner<'_> {

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{FileErrorKind, SavePath, WorldFile};
+use super::{FileErrorKind, FileReader, SavePath};
 
 const EXTENSIONS: [&str; 2] = ["tmp", "tmp2"];
 
@@ -123,8 +123,7 @@ impl SavePath<'_> {
     }
 
     pub(super) fn saved_at(&self, path: &Path) -> Result<i64, FileErrorKind> {
-        let file = WorldFile::from_reader(path, self.disk.open(path)?);
-        Ok(file.map_err(|error| error.kind)?.header().saved_at)
+        Ok(FileReader::new(self.disk.open(path)?)?.header.saved_at)
     }
 
     fn drafts(&self) -> [PathBuf; 2] {

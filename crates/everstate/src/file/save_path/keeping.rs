@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{FileError, FileErrorKind, RealDisk, SavePath, WorldFile, drafts::Draft};
+use super::{FileError, FileErrorKind, FileReader, RealDisk, SavePath, drafts::Draft};
 use crate::file::Header;
 
 const INFIX: &str = "kept-";
@@ -105,10 +105,9 @@ impl SavePath<'_> {
     /// A file that cannot be read, or that another kind of save wrote, belongs to no playthrough.
     fn prune_kept(&self, playthrough: u64) -> Result<(), FileErrorKind> {
         let lost_ticks = |path: &Path| {
-            let file = WorldFile::from_reader(path, self.disk.open(path).ok()?).ok()?;
-            let Header { lineage, lost_ticks, .. } = file.header();
-            lost_ticks
-                .filter(|_| lineage.as_ref().is_some_and(|own| own.playthrough() == playthrough))
+            let header = FileReader::new(self.disk.open(path).ok()?).ok()?.header;
+            let is_ours = header.lineage.is_some_and(|own| own.playthrough() == playthrough);
+            header.lost_ticks.filter(|_| is_ours)
         };
         let all = self.kept()?.into_iter();
         let all = Vec::from_iter(all.filter_map(|(_, path)| Some((lost_ticks(&path)?, path))));

@@ -37,7 +37,7 @@ pub(super) enum Node {
 #[derive(Debug, Clone)]
 pub(super) struct Nodes {
     pub(super) all: Vec<Node>,
-    fixed_bits: Option<usize>,
+    pub(super) fixed_bits: Option<usize>,
 }
 
 impl Nodes {
@@ -66,10 +66,6 @@ impl Nodes {
         builder.add(ty, Mode::Packed)?;
         builder.check_use()?;
         Ok(Self { fixed_bits: builder.bits[Self::ROOT], all: builder.nodes })
-    }
-
-    pub(super) fn fixed_bits(&self) -> Option<usize> {
-        self.fixed_bits
     }
 }
 

@@ -17,7 +17,7 @@ use serde::{
 };
 
 use super::{
-    entity::EntityCodec,
+    entity_codec::EntityCodec,
     references::{self, Reference},
 };
 use crate::{
@@ -32,25 +32,13 @@ const MAX_NESTING: u32 = 4 * MAX_DEPTH;
 /// What a search has found in a value.
 #[derive(Debug)]
 pub(super) struct Found<'c> {
-    codec: Option<&'c EntityCodec>,
-    targets: Vec<Handle>,
-    has_lookalike: bool,
+    pub(super) codec: Option<&'c EntityCodec>,
+    pub(super) targets: Vec<Handle>,
+    /// Whether the value also has a number that looks like an entity.
+    pub(super) has_lookalike: bool,
 }
 
-impl<'c> Found<'c> {
-    pub(super) fn codec(&self) -> Option<&'c EntityCodec> {
-        self.codec
-    }
-
-    pub(super) fn targets(&self) -> &[Handle] {
-        &self.targets
-    }
-
-    /// Whether the value also has a number that looks like an entity.
-    pub(super) fn has_lookalike(&self) -> bool {
-        self.has_lookalike
-    }
-
+impl Found<'_> {
     pub(super) fn target(&self, reference: &Reference) -> Handle {
         self.targets.get(reference.number() as usize).copied().unwrap_or(Handle::NONE)
     }

@@ -7,7 +7,8 @@ use std::{
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Type, Writer};
+use super::Type;
+use crate::value::Writer;
 
 pub(crate) type WriteDefault = fn(&mut Writer<'_>);
 

@@ -405,3 +405,15 @@ impl StoreError {
         Self::Backend(error.into().into())
     }
 }
+
+pub(crate) fn read_all(
+    store: &mut dyn Store,
+    select: Select<'_>,
+) -> Result<Vec<Record>, StoreError> {
+    let mut records = Vec::new();
+    store.read(select, &mut |record| {
+        records.push(record);
+        ControlFlow::Continue(())
+    })?;
+    Ok(records)
+}

@@ -3,11 +3,9 @@
 //! These are ordinary records, so every store, world file, export and backup carries them. Each has its value
 //! in `name`, is `owned` so that no container loads it, and lies in a scope that is reserved for them.
 
-use std::ops::ControlFlow;
-
 use crate::{
     record::Record,
-    store::{Checkpoint, Claim, Select, Store, StoreError},
+    store::{Checkpoint, Claim, Select, Store, StoreError, read_all},
 };
 
 /// The key of the record with the secret that hides entities' keys from clients.
@@ -58,7 +56,7 @@ impl Record {
 ///
 /// Fails as `mend` does.
 pub fn reset(store: &mut dyn Store, name: &str) -> Result<bool, StoreError> {
-    let found = read(store, &[key_of(name)])?;
+    let found = read_all(store, Select::Keys(&[key_of(name)]))?;
     if !found.is_empty() {
         store.mend(&[], &found)?;
     }
@@ -67,7 +65,7 @@ pub fn reset(store: &mut dyn Store, name: &str) -> Result<bool, StoreError> {
 
 /// Like [`reset`], for a writer of the store.
 pub(crate) fn delete(store: &mut dyn Store, name: &str) -> Result<(), StoreError> {
-    let found = read(store, &[key_of(name)])?;
+    let found = read_all(store, Select::Keys(&[key_of(name)]))?;
     let deletes = Vec::from_iter(found.into_iter().map(|record| (record.key, record.epoch)));
     match deletes.is_empty() {
         true => Ok(()),
@@ -93,7 +91,7 @@ pub(crate) fn get_or_save(
     mut entries: Vec<Entry>,
 ) -> Result<Vec<Entry>, StoreError> {
     let keys = Vec::from_iter(entries.iter().map(|entry| entry.key.clone()));
-    let found = read(store, &keys)?.into_iter();
+    let found = read_all(store, Select::Keys(&keys))?.into_iter();
     let mut stored =
         Vec::from_iter(found.map(|record| Entry { key: record.key, value: record.name }));
     entries.retain(|entry| stored.binary_search_by(|other| other.key.cmp(&entry.key)).is_err());
@@ -127,13 +125,4 @@ fn save(store: &mut dyn Store, entries: &[Entry]) -> Result<(), StoreError> {
     store.commit(&Checkpoint { saves: saves.collect(), ..Checkpoint::default() })?;
     // A record that is held could not be reset while this server runs.
     store.release(&Vec::from_iter(entries.iter().map(|entry| entry.key.clone())))
-}
-
-fn read(store: &mut dyn Store, keys: &[String]) -> Result<Vec<Record>, StoreError> {
-    let mut records = Vec::new();
-    store.read(Select::Keys(keys), &mut |record| {
-        records.push(record);
-        ControlFlow::Continue(())
-    })?;
-    Ok(records)
 }

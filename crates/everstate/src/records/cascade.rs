@@ -2,15 +2,12 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{
-    fetch::read_all,
-    saved_placement::{self, GONE},
-};
+use super::saved_placement::{self, GONE};
 use crate::{
     ledger::DestroyedEntity,
     place::{Container, Places},
     record::Record,
-    store::{Checkpoint, Select, Store, StoreError},
+    store::{Checkpoint, Select, Store, StoreError, read_all},
 };
 
 /// The entities that a checkpoint destroys and the containers that it retires.

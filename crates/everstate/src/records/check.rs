@@ -184,9 +184,8 @@ impl<'a> Checker<'a> {
 fn links<'r>(references: &'r [Reference], keys: &mut Keys) -> HashMap<&'r str, Vec<Link>> {
     let mut all = HashMap::<_, Vec<_>>::default();
     for Reference { entry, offset, key, birth } in references {
-        all.entry(entry.as_str())
-            .or_default()
-            .push(Link { offset: *offset, target: keys.add_born(key, *birth) });
+        let link = Link { offset: *offset, target: keys.add_born(key, *birth) };
+        all.entry(entry.as_str()).or_default().push(link);
     }
     for links in all.values_mut() {
         links.sort_by_key(|link| link.offset);

@@ -5,13 +5,13 @@ use foldhash::HashMap;
 use super::{
     anchor_key,
     cascade::{LastPlacement, leave_destroyed},
-    fetch::{note_chunk_size, read_all, saved_chunk_size},
+    fetch::note_chunk_size,
     is_centred, is_destroyed, mark_centred,
 };
 use crate::{
     record::Record,
     schema::SINGLETON_PREFIX,
-    store::{Select, Store, StoreError, WORLD_KEY, any_record_remains, world_record},
+    store::{Select, Store, StoreError, WORLD_KEY, any_record_remains, read_all, world_record},
 };
 
 /// The other entities that a despawn affected.
@@ -35,7 +35,7 @@ pub fn despawn(
     saved_by: &str,
 ) -> Result<Despawned, StoreError> {
     let (key, holder) = (root.key.clone(), anchor_key(&root).clone());
-    let (is_part, chunk_size) = (!root.parent_key.is_empty(), saved_chunk_size(&root));
+    let (is_part, chunk_size) = (!root.parent_key.is_empty(), root.chunk_size());
     let is_root_centred = is_centred(&root);
     if key == WORLD_KEY {
         let text = format!("{key:?} is no entity; to begin a new world, use a new store");

@@ -4,14 +4,14 @@ mod by_key;
 mod claiming;
 mod refiling;
 
-use std::{mem, ops::ControlFlow};
+use std::mem;
 
 use foldhash::{HashMap, HashSet};
 
 use self::claiming::Batch;
 pub(crate) use self::{
     by_key::{KeyFetch, Lookup},
-    refiling::{Refiler, SMALL_WORLD, note_chunk_size, saved_chunk_size},
+    refiling::{Refiler, SMALL_WORLD, note_chunk_size},
 };
 use super::{Checker, Fetched, Resources, anchor_key, is_destroyed};
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     place::{Container, Places},
     record::Record,
     schema::{SINGLETON_PREFIX, Schema},
-    store::{Select, Store, StoreError, WORLD_KEY, any_record_remains},
+    store::{Select, Store, StoreError, WORLD_KEY, any_record_remains, read_all},
 };
 
 /// How often a load starts over because another writer got in between its read and its claim.
@@ -80,7 +80,10 @@ impl Fetcher<'_> {
             FetchRequest::Containers(containers) => {
                 let fetched = match containers.iter().any(Container::is_root) {
                     true => self.root().map(|fetched| vec![fetched]),
-                    false => self.retrying(|this| this.containers(&containers)),
+                    false => self.retrying(|this| {
+                        let batches = this.contents(&containers)?;
+                        this.claim(batches)
+                    }),
                 };
                 FetchReply::Containers(containers, fetched)
             }
@@ -104,11 +107,8 @@ impl Fetcher<'_> {
             let mut resources = match Resources::sort(resources, this.schema) {
                 Ok(resources) => resources,
                 // Nothing is claimed for a world that is not going to open.
-                Err(unreadable_resource) => {
-                    return Ok(Fetched {
-                        unreadable_resource: Some(unreadable_resource),
-                        ..Fetched::default()
-                    });
+                Err(cause) => {
+                    return Ok(Fetched { unreadable_resource: Some(cause), ..Fetched::default() });
                 }
             };
             batch.records.append(&mut resources.records);
@@ -131,9 +131,7 @@ impl Fetcher<'_> {
                 Some(Ok(checked)) if checked.singleton == self.schema.singleton(&record.key) => {
                     fetched.records.push(checked);
                 }
-                Some(Err(unreadable_resource)) => {
-                    fetched.unreadable_resource = Some(unreadable_resource)
-                }
+                Some(Err(cause)) => fetched.unreadable_resource = Some(cause),
                 _ => {}
             }
         }
@@ -153,11 +151,6 @@ impl Fetcher<'_> {
 
     fn is_store_empty(&mut self) -> Result<bool, StoreError> {
         Ok(!any_record_remains(self.store, Select::All, |_| false)?)
-    }
-
-    fn containers(&mut self, containers: &[Container]) -> Result<Vec<Fetched>, StoreError> {
-        let batches = self.contents(containers)?;
-        self.claim(batches)
     }
 
     fn contents(&mut self, containers: &[Container]) -> Result<Vec<Batch>, StoreError> {
@@ -267,18 +260,6 @@ impl Fetcher<'_> {
         }
         attempt(self)
     }
-}
-
-pub(super) fn read_all(
-    store: &mut dyn Store,
-    select: Select<'_>,
-) -> Result<Vec<Record>, StoreError> {
-    let mut records = Vec::new();
-    store.read(select, &mut |record| {
-        records.push(record);
-        ControlFlow::Continue(())
-    })?;
-    Ok(records)
 }
 
 fn held_back(key: &str, cause: Unreadable) -> Fetched {

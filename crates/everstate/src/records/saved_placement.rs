@@ -137,7 +137,7 @@ pub(crate) fn anchor_key(record: &Record) -> &String {
 
 /// Whether the record only marks a scene entity as destroyed.
 pub(crate) fn is_destroyed(record: &Record) -> bool {
-    record.scene_id != 0 && traits(record).is_some_and(|traits| traits.destroyed)
+    record.scene_id != 0 && record.traits().is_some_and(|traits| traits.destroyed)
 }
 
 /// Moves cargo, or a part of cargo, out of its carrier and into the carrier's own place.
@@ -161,15 +161,10 @@ pub(super) fn set_down_scaled(record: &mut Record, carrier: &Record, scale: [f32
 /// Moves a record whose place is gone to the public world, into the container with this id.
 pub(super) fn displace(record: &mut Record, id: &str, geography: &Places) {
     if let Some(container) = record.container().filter(|_| record.parent_key.is_empty()) {
-        let size = traits(record).and_then(|traits| traits.chunk).map(ChunkSize::get);
-        take_out_of(record, geography.origin_in(&container, size).into());
+        take_out_of(record, geography.origin_in(&container, record.chunk_size()).into());
     }
     (record.scope_key, record.part_id, record.carrier_key) = Default::default();
     id.clone_into(&mut record.container_id);
-}
-
-fn traits(record: &Record) -> Option<Traits> {
-    Some(Contents::parse(record.layout.as_ref()?).ok()?.traits)
 }
 
 fn pose(record: &Record) -> Pose {
@@ -200,7 +195,7 @@ fn set_scale(record: &mut Record, scale: [f32; 3]) {
 }
 
 fn take_out_of(record: &mut Record, origin: Frame) {
-    if traits(record).is_none_or(|traits| traits.pose) || pose(record) != Pose::IDENTITY {
+    if record.traits().is_none_or(|traits| traits.pose) || pose(record) != Pose::IDENTITY {
         let own = Frame { pose: pose(record), scale: scale(record) };
         let outer = origin.apply(own);
         let velocity = origin.pose.turn(record.velocity);

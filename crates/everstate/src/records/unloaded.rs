@@ -10,7 +10,7 @@ use std::{
 use crate::{
     place::Container,
     record::{Epoch, Record},
-    store::{Checkpoint, Claim, Imported, Select, Store, StoreError},
+    store::{Checkpoint, Claim, Imported, Select, Store, StoreError, read_all},
 };
 
 /// An in-memory `Store` with no epoch rules, since nothing else can write to it. A claimed record stays here
@@ -88,7 +88,7 @@ impl UnloadedRecords {
     /// Returns copies of the selected records, in the order of their keys.
     pub(crate) fn select(&mut self, select: Select<'_>) -> Vec<Record> {
         // `UnloadedRecords` never fails.
-        super::fetch::read_all(self, select).unwrap_or_default()
+        read_all(self, select).unwrap_or_default()
     }
 
     /// Clears every reference to this key.

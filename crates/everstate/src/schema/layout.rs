@@ -145,6 +145,16 @@ impl Layout {
 }
 
 impl Record {
+    /// Returns the traits in the record's layout, or `None` if it has no layout that can be read.
+    pub(crate) fn traits(&self) -> Option<Traits> {
+        Some(Contents::parse(self.layout.as_ref()?).ok()?.traits)
+    }
+
+    /// The size of chunk that the record's position was saved in.
+    pub(crate) fn chunk_size(&self) -> Option<[f32; 3]> {
+        self.traits()?.chunk.map(ChunkSize::get)
+    }
+
     /// Notes that an operator has set an entry. If the entry is part of the entity's pose, it overrides the
     /// record's own pose.
     #[cfg(feature = "inspect")]

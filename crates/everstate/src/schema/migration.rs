@@ -3,6 +3,7 @@
 use std::{
     any::{Any, TypeId},
     fmt,
+    sync::Arc,
 };
 
 use super::catalog::{Code, Described};
@@ -46,12 +47,13 @@ impl MigrationError {
 }
 
 pub(super) mod sealed {
-    use super::{Any, Described, MigrationError, Run, TypeId};
+    use super::{Any, Arc, Described, MigrationError, Run, TypeId};
 
+    #[derive(Clone)]
     pub struct Erased {
         pub(crate) from: Described,
         pub(crate) to: Vec<(TypeId, Described)>,
-        pub(crate) run: Box<Run>,
+        pub(crate) run: Arc<Run>,
     }
 
     pub trait Erase<E, Shape>: Send + Sync + 'static {
@@ -133,7 +135,7 @@ macro_rules! arities {
                 Erased {
                     from: describe::<Old, E>(),
                     to: vec![$((TypeId::of::<$argument::Component>(), describe::<$argument::Component, E>())),*],
-                    run: Box::new(move |old, instances| {
+                    run: Arc::new(move |old, instances| {
                         let mut values = ($($argument::take(instances[$index].take()),)*);
                         self(unbox(old), $(&mut values.$index),*).result()?;
                         $(instances[$index] = values.$index.put();)*

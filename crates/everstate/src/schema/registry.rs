@@ -4,16 +4,12 @@ use std::{
     any::{TypeId, type_name},
     fmt,
     marker::PhantomData,
-    sync::Arc,
 };
 
 use super::{
     Catalog, Code, Component, ComponentId, Described, Field, FieldId, Insertion, MessageId,
-    Messages, Migration, Prefabs, SINGLETON_PREFIX, Schema, Step,
-    catalog::Target,
-    error::RegisterError,
-    migration::{Run, sealed::Erased},
-    prefabs::Prefab,
+    Messages, Migration, Prefabs, SINGLETON_PREFIX, Schema, Step, catalog::Target,
+    error::RegisterError, migration::sealed::Erased, prefabs::Prefab,
 };
 use crate::{
     NetMessage, Stateful,
@@ -45,17 +41,10 @@ struct Registered {
     described: Option<Described>,
 }
 
-#[derive(Clone)]
-struct RegisteredStep {
-    from: Described,
-    to: Vec<(TypeId, Described)>,
-    run: Arc<Run>,
-}
-
 /// The types that a game tracks. The order in which they are registered never reaches a save or the wire.
 pub struct Registry<E = ()> {
     types: Vec<Registered>,
-    steps: Vec<RegisteredStep>,
+    steps: Vec<Erased>,
     dropped: Vec<String>,
     prefabs: Prefabs,
     messages: Messages,
@@ -162,10 +151,11 @@ impl<E> Registry<E> {
         &mut self,
         migration: impl Migration<E, Shape>,
     ) -> Result<(), RegisterError> {
-        let Erased { from, to, run } = migration.erase();
+        let step = migration.erase();
+        let Erased { from, to, .. } = &step;
         let new_fields = to.iter().flat_map(|(_, target)| &target.fields);
         check(&from.name, from.fields.iter().chain(new_fields).map(|field| &field.ty))?;
-        self.steps.push(RegisteredStep { from, to, run: run.into() });
+        self.steps.push(step);
         self.validate().inspect_err(|_| _ = self.steps.pop())
     }
 
@@ -298,7 +288,7 @@ impl<E> Registry<E> {
             true => Target::Tracked(described.name.clone()),
             false => Target::Older(described.clone()),
         };
-        let steps = self.steps.iter().map(|RegisteredStep { from, to, run }| Step {
+        let steps = self.steps.iter().map(|Erased { from, to, run }| Step {
             from: from.clone(),
             to: to.iter().map(target).collect(),
             run: Some(run.clone()),

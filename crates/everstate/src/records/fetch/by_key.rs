@@ -50,9 +50,8 @@ impl Fetcher<'_> {
             Some(record) => this.locate(record, fetch, may_set_down),
             None => {
                 let vacant = Vec::from_iter(fetch.may_create.then(|| fetch.key.clone()));
-                Ok(Lookup::Here(
-                    this.claim(vec![Batch { vacant, ..Batch::default() }])?.remove(0).into(),
-                ))
+                let fetched = this.claim(vec![Batch { vacant, ..Batch::default() }])?.remove(0);
+                Ok(Lookup::Here(fetched.into()))
             }
         })
     }

@@ -7,13 +7,12 @@ use std::{mem, ops::ControlFlow};
 
 use foldhash::HashMap;
 
-use super::read_all;
 use crate::{
     place::{Container, Places, Pose},
     record::{Layout, Record},
     records::{Checker, Resources, anchor_key, centred::measure_from_corner, is_centred},
-    schema::{ChunkSize, Contents, SINGLETON_PREFIX, Schema, Traits},
-    store::{Checkpoint, Claim, Filing, Select, Store, StoreError, read_world_record},
+    schema::{ChunkSize, SINGLETON_PREFIX, Schema, Traits},
+    store::{Checkpoint, Claim, Filing, Select, Store, StoreError, read_all, read_world_record},
 };
 
 /// A store with up to this many records is scanned at every start, so needs no world record to skip the scan.
@@ -64,8 +63,7 @@ impl TraitsCache {
             return None;
         }
         let layout = record.layout.as_ref()?;
-        let parse = || Contents::parse(layout).ok().map(|contents| contents.traits);
-        let traits = *self.0.entry(layout.clone()).or_insert_with(parse);
+        let traits = *self.0.entry(layout.clone()).or_insert_with(|| record.traits());
         traits.filter(|traits| traits.pose && !traits.fixed)
     }
 }
@@ -151,11 +149,9 @@ impl<'a> Refiler<'a> {
             // `UnloadedRecords` never fails.
             for record in self.moves(unloaded, &keys).unwrap_or_default().records {
                 let is_in_root = record.container().is_some_and(|container| container.is_root());
-                if is_in_root
-                    && record.parent_key.is_empty()
-                    && !record.owned
-                    && record.scene_id == 0
-                {
+                let is_plain_root =
+                    record.parent_key.is_empty() && !record.owned && record.scene_id == 0;
+                if is_in_root && is_plain_root {
                     arrivals.push(record.clone());
                 }
                 unloaded.put(record);
@@ -348,11 +344,6 @@ pub(crate) fn note_chunk_size(records: &mut [Record], size: Option<[f32; 3]>) {
             record.layout = Some(layout);
         }
     }
-}
-
-/// The size of chunk that a record's position was saved in.
-pub(crate) fn saved_chunk_size(record: &Record) -> Option<[f32; 3]> {
-    Some(Contents::parse(record.layout.as_ref()?).ok()?.traits.chunk?.get())
 }
 
 /// Sets or removes a layout's chunk size. It keeps all other properties, which this build may not know.

@@ -4,7 +4,7 @@
 //! load menu does to show its [`Header`].
 
 mod batching;
-mod chunk;
+mod block;
 mod column;
 mod disk;
 mod error;
@@ -41,7 +41,7 @@ pub(crate) use self::{
     snapshot::Cut,
 };
 
-/// A file's chunk of whole records ends once it has this many bytes.
+/// A block of whole records ends once it has this many bytes.
 const RECORDS_SIZE: usize = 8 << 20;
 
 /// The most bytes of JSON in one record, so that it fits in a section after up to `RECORDS_SIZE` of others.

@@ -1,8 +1,8 @@
-//! Loads the plain entities of a file's chunk straight from its columns, without making records of them.
+//! Loads the plain entities of a block straight from its columns, without making records of them.
 
 use std::sync::Arc;
 
-use super::{FileErrorKind, chunk::Columns, group::Group};
+use super::{FileErrorKind, block::Columns, group::Group};
 use crate::{
     ledger::Key,
     record::{Record, SCENE_PREFIX},
@@ -18,23 +18,23 @@ fn largest_value(fields: usize) -> usize {
 
 /// Returns the column batch, and calls `visit` with the record of each entity that is left out of it.
 pub(super) fn column_batch(
-    mut chunk: Columns<'_>,
+    mut block: Columns<'_>,
     keys: &Arc<Vec<Key>>,
     schema: &Schema,
     visit: &mut dyn FnMut(Record),
 ) -> Result<Option<ColumnBatch>, FileErrorKind> {
-    let count = chunk.keys.len();
-    let Some(Exact { components, fields }) = as_declared(chunk.group, schema) else {
-        return chunk.records(&vec![true; count], visit).map(|()| None);
+    let count = block.keys.len();
+    let Some(Exact { components, fields }) = as_declared(block.group, schema) else {
+        return block.records(&vec![true; count], visit).map(|()| None);
     };
     let is_special = |key: &Key| match key {
         Key::Chosen(text) => text.starts_with(SINGLETON_PREFIX) || text.starts_with(SCENE_PREFIX),
         _ => false,
     };
-    let rows = chunk.keys.iter().zip(&chunk.parents);
+    let rows = block.keys.iter().zip(&block.parents);
     let mut excluded =
         Vec::from_iter(rows.map(|(key, &parent)| parent != NO_TARGET || is_special(key)));
-    let mut columns = Vec::from_iter(fields.iter().zip(&chunk.values));
+    let mut columns = Vec::from_iter(fields.iter().zip(&block.values));
     for &(&id, series) in &columns {
         // A record has no entry for a component's hand-written state if that state is empty.
         let sizes = usize::from(schema.field(id).is_handwritten())..=largest_value(fields.len());
@@ -48,14 +48,14 @@ pub(super) fn column_batch(
         (code.find_unreadable)(&own, &mut excluded);
     }
 
-    let members = (chunk.first..).zip(&excluded).filter(|row| !row.1).map(|row| row.0).collect();
+    let members = (block.first..).zip(&excluded).filter(|row| !row.1).map(|row| row.0).collect();
     if excluded.contains(&true) {
-        chunk.records(&excluded, visit)?;
+        block.records(&excluded, visit)?;
         let is_wanted = Vec::from_iter(excluded.iter().map(|is_excluded| !is_excluded));
-        chunk.values.iter_mut().for_each(|series| *series = series.filtered(&is_wanted));
+        block.values.iter_mut().for_each(|series| *series = series.filtered(&is_wanted));
     }
-    let (replicated, keys) = (chunk.group.replicated, keys.clone());
-    let values = fields.into_iter().zip(chunk.values).collect();
+    let (replicated, keys) = (block.group.replicated, keys.clone());
+    let values = fields.into_iter().zip(block.values).collect();
     let components = components.into_iter().map(|(id, _)| id).collect();
     Ok(Some(ColumnBatch { keys, members, replicated, components, values }))
 }

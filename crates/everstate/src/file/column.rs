@@ -1,4 +1,4 @@
-//! A column: the values of one blob entry for all entities in a file's chunk.
+//! A column: the values of one blob entry for all entities in a block.
 
 use crate::{
     Handle,
@@ -100,16 +100,16 @@ pub(super) fn take_numbers(input: &mut &[u8], count: usize) -> Option<Vec<u32>> 
 
 /// How many values are split into planes at once. Their 32-bit words are gathered into an array first, since
 /// the compiler can vectorize the split of adjacent words.
-const BLOCK: usize = 512;
+const TILE: usize = 512;
 
 fn write_planes(bytes: &[u8], size: usize, out: &mut Vec<u8>) {
     if !(2..=MAX_PLANES).contains(&size) {
         return out.extend_from_slice(bytes);
     }
-    let (start, count, mut words) = (out.len(), bytes.len() / size, [0u32; BLOCK]);
+    let (start, count, mut words) = (out.len(), bytes.len() / size, [0u32; TILE]);
     out.resize(start + bytes.len(), 0);
-    for (first, block) in (start..).step_by(BLOCK).zip(bytes.chunks(BLOCK * size)) {
-        let (values, length) = (|| block.chunks_exact(size), block.len() / size);
+    for (first, tile) in (start..).step_by(TILE).zip(bytes.chunks(TILE * size)) {
+        let (values, length) = (|| tile.chunks_exact(size), tile.len() / size);
         for plane in 0..size {
             let stored = out[first + plane * count..][..length].iter_mut();
             if plane >= size / 4 * 4 {
@@ -130,11 +130,11 @@ fn take_planes(input: &mut &[u8], count: usize, size: usize) -> Option<Vec<u8>> 
     if !(2..=MAX_PLANES).contains(&size) {
         return Some(stored.to_vec());
     }
-    let (mut bytes, mut words) = (vec![0; stored.len()], [0u32; BLOCK]);
-    for (first, block) in (0..).step_by(BLOCK).zip(bytes.chunks_mut(BLOCK * size)) {
+    let (mut bytes, mut words) = (vec![0; stored.len()], [0u32; TILE]);
+    for (first, tile) in (0..).step_by(TILE).zip(bytes.chunks_mut(TILE * size)) {
         for plane in 0..size {
-            let stored = &stored[first + plane * count..][..block.len() / size];
-            let values = block.chunks_exact_mut(size);
+            let stored = &stored[first + plane * count..][..tile.len() / size];
+            let values = tile.chunks_exact_mut(size);
             if plane >= size / 4 * 4 {
                 values.zip(stored).for_each(|(value, &byte)| value[plane] = byte);
                 continue;
@@ -161,7 +161,7 @@ mod tests {
     fn planes_have_each_byte_in_its_place_and_give_it_back() {
         let mut random = fastrand::Rng::with_seed(1);
         for (size, count) in
-            (2..=MAX_PLANES).flat_map(|size| [0, 1, BLOCK, BLOCK + 3].map(|n| (size, n)))
+            (2..=MAX_PLANES).flat_map(|size| [0, 1, TILE, TILE + 3].map(|n| (size, n)))
         {
             let (mut bytes, mut out) = (vec![0; size * count], vec![9]);
             random.fill(&mut bytes);

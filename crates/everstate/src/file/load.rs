@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     FileErrorKind, Header, Progress, batching,
-    chunk::{Budget, Chunk},
+    block::{Block, Budget},
     read::FileReader,
     request::Mode,
 };
@@ -45,7 +45,7 @@ struct Sorted {
     spare: Vec<Record>,
     /// The keys of the records that are loaded only on request or with their container.
     away: Vec<String>,
-    /// The layouts whose plans have been counted. Each of the file's chunks makes its own plans.
+    /// The layouts whose plans have been counted. Each block makes its own plans.
     planned: HashSet<Layout>,
 }
 
@@ -60,9 +60,9 @@ pub(super) fn load(
     let fresh = (mode != Mode::Replace).then(|| Arc::new(fresh_keys(&directory.keys)));
     let (shared, renames, mut all) = (schema.clone(), fresh.clone(), Sorted::default());
     let charged = directory.clone();
-    let sort = move |chunk: Chunk<'_>| {
-        // Each of the file's chunks parses its group's layout again, and its entities keep those types alive.
-        if let Chunk::Columns(columns) = &chunk {
+    let sort = move |block: Block<'_>| {
+        // Each block parses its group's layout again, and its entities keep those types alive.
+        if let Block::Columns(columns) = &block {
             charged.budget.spend(text_size(columns.group.layout.as_ref()) as u64)?;
         }
         let (mut sorted, mut checker) = (Sorted::default(), Checker::new(&shared));
@@ -72,8 +72,8 @@ pub(super) fn load(
             }
             sorted.add(record, mode, &mut checker, &charged.budget);
         };
-        let column_batch = match chunk {
-            Chunk::Columns(columns) if mode == Mode::Replace => {
+        let column_batch = match block {
+            Block::Columns(columns) if mode == Mode::Replace => {
                 batching::column_batch(columns, &charged.keys, &shared, add)?
             }
             other => other.records(add).map(|()| None)?,
@@ -81,7 +81,7 @@ pub(super) fn load(
         let result = charged.budget.spend(0);
         result.map(|()| Sorted { column_batches: Vec::from_iter(column_batch), ..sorted })
     };
-    file.chunks(&directory, Arc::new(sort), |mut sorted: Sorted, count| {
+    file.blocks(&directory, Arc::new(sort), |mut sorted: Sorted, count| {
         all.column_batches.append(&mut sorted.column_batches);
         all.candidates.append(&mut sorted.candidates);
         all.resources.append(&mut sorted.resources);
@@ -184,7 +184,7 @@ impl Sorted {
             self.away.push(record.key.clone());
             return self.spare.push(record);
         }
-        // Once the budget is exceeded, the caller fails the whole of the file's chunk.
+        // Once the budget is exceeded, the caller fails the whole block.
         if budget.spend(0).is_err() {
             return;
         }

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     DEFAULT_LIMIT, FileErrorKind, Header,
-    chunk::{Budget, Chunk, Directory, ENTITY_COST},
+    block::{Block, Budget, Directory, ENTITY_COST},
     column::MALFORMED,
     keys,
     section::{Section, SectionReader},
@@ -38,14 +38,14 @@ impl FileReader {
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), FileErrorKind> {
         let directory = self.directory()?;
-        // The records of a file's chunk take many times its size, so they are made one by one.
+        // The records of a block take many times its size, so they are made one by one.
         let mut next = 0;
         while let Some(section) = self.sections.next()? {
             let (offset, bytes) = unpack(section, &directory)?;
-            let (chunk, entities) = directory.chunk(offset, &bytes)?;
+            let (block, entities) = directory.block(offset, &bytes)?;
             follow(&mut next, &entities, offset)?;
             let mut flow = ControlFlow::Continue(());
-            let read = chunk.records(&mut |record| {
+            let read = block.records(&mut |record| {
                 if flow.is_continue() {
                     flow = visit(record);
                 }
@@ -58,7 +58,7 @@ impl FileReader {
         self.check_end(next, &directory)
     }
 
-    /// Reads the groups and the keys, which lie between the header and the file's chunks.
+    /// Reads the groups and the keys, which lie between the header and the file's blocks.
     pub(super) fn directory(&mut self) -> Result<Arc<Directory>, FileErrorKind> {
         let budget = Budget { limit: self.limit, spent: 0.into() };
         budget.spend(u64::from(self.header.entities) * ENTITY_COST)?;
@@ -77,9 +77,9 @@ impl FileReader {
         Ok(Directory { header: self.header.clone(), groups, keys: keys.into(), budget }.into())
     }
 
-    /// Runs `work` on each of the file's chunks, on all cores. `take` gets the results in order, each with its
+    /// Runs `work` on each of the file's blocks, on all cores. `take` gets the results in order, each with its
     /// number of entities.
-    pub(super) fn chunks<T: Send + 'static>(
+    pub(super) fn blocks<T: Send + 'static>(
         &mut self,
         directory: &Arc<Directory>,
         work: Work<T>,
@@ -92,8 +92,8 @@ impl FileReader {
             let (directory, work) = (directory.clone(), work.clone());
             Some(move || {
                 let (offset, bytes) = unpack(section?, &directory)?;
-                let (chunk, entities) = directory.chunk(offset, &bytes)?;
-                Ok::<_, FileErrorKind>((offset, entities, work(chunk)?))
+                let (block, entities) = directory.block(offset, &bytes)?;
+                Ok::<_, FileErrorKind>((offset, entities, work(block)?))
             })
         });
         for result in pool::in_order(jobs, pool::Cores::All) {
@@ -111,14 +111,14 @@ impl FileReader {
     }
 }
 
-type Work<T> = Arc<dyn Fn(Chunk<'_>) -> Result<T, FileErrorKind> + Send + Sync>;
+type Work<T> = Arc<dyn Fn(Block<'_>) -> Result<T, FileErrorKind> + Send + Sync>;
 
 fn unpack(section: Section, directory: &Directory) -> Result<(u64, Vec<u8>), FileErrorKind> {
     directory.budget.spend(section.size as u64)?;
     Ok((section.offset, section.bytes()?))
 }
 
-/// Checks that the entities of the file's chunk at `offset` start at `next`, and moves `next` past them.
+/// Checks that the entities of the block at `offset` start at `next`, and moves `next` past them.
 fn follow(next: &mut usize, entities: &Range<usize>, offset: u64) -> Result<(), FileErrorKind> {
     match mem::replace(next, entities.end) == entities.start {
         true => Ok(()),

@@ -1,4 +1,4 @@
-//! Sorts the entities of a cut into the file's chunks, and assigns each entity its index in the file.
+//! Sorts the entities of a cut into the file's blocks, and assigns each entity its index in the file.
 
 use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
 
@@ -15,11 +15,11 @@ use crate::{
     value::{Cell, NO_TARGET},
 };
 
-/// A file's chunk ends once its values have this many bytes.
-const CHUNK_SIZE: usize = 8 << 20;
+/// A block ends once its values have this many bytes.
+const BLOCK_SIZE: usize = 8 << 20;
 
-/// The most entities in a file's chunk. More would not fit in the cache, and fewer would compress worse.
-const CHUNK_ENTITIES: usize = 1 << 15;
+/// The most entities in a block. More would not fit in the cache, and fewer would compress worse.
+const BLOCK_ENTITIES: usize = 1 << 15;
 
 /// The most entities in a job that writes whole records, which is far slower than columns.
 const RECORDS: usize = 4096;
@@ -46,8 +46,8 @@ pub(super) struct Snapshot {
     /// The entities that are in play, in the order of the file. The unloaded ones follow them.
     pub(super) slots: Vec<Slot>,
     pub(super) unloaded_records: Vec<(Key, Arc<Record>)>,
-    /// Each of the file's chunks: its group, or `None` for whole records, and the indices of its entities.
-    pub(super) chunks: Vec<(Option<u32>, Range<usize>)>,
+    /// Each block: its group, or `None` for whole records, and the indices of its entities.
+    pub(super) blocks: Vec<(Option<u32>, Range<usize>)>,
     pub(super) components: BTreeMap<String, u32>,
     /// Each entity's index in the file, by slot.
     indices: Vec<i32>,
@@ -65,8 +65,8 @@ struct Members {
     /// The fields that may have long values. `short_size` is the most bytes that all other fields take.
     long: Vec<FieldId>,
     short_size: usize,
-    chunks: Vec<Vec<Slot>>,
-    /// The bytes of values in the last of `chunks`.
+    blocks: Vec<Vec<Slot>>,
+    /// The bytes of values in the last of `blocks`.
     size: usize,
 }
 
@@ -78,7 +78,7 @@ impl Members {
         };
         let long = fields.iter().copied().filter(|&id| size(id).is_none()).collect();
         let short_size = fields.iter().copied().filter_map(size).sum();
-        Self { long, short_size, chunks: Vec::new(), size: 0 }
+        Self { long, short_size, blocks: Vec::new(), size: 0 }
     }
 
     /// Adds an entity, and returns the approximate size of its values.
@@ -87,10 +87,10 @@ impl Members {
         let values = self.long.iter().filter_map(|&id| tables.value(slot, id));
         let sizes = values.map(|value| 4 + value.bytes.len() + 4 * value.links.len());
         let size = self.short_size + sizes.sum::<usize>();
-        match self.chunks.last_mut() {
-            Some(last) if last.len() < CHUNK_ENTITIES && self.size <= CHUNK_SIZE => last.push(slot),
+        match self.blocks.last_mut() {
+            Some(last) if last.len() < BLOCK_ENTITIES && self.size <= BLOCK_SIZE => last.push(slot),
             _ => {
-                self.chunks.push(vec![slot]);
+                self.blocks.push(vec![slot]);
                 self.size = 0;
             }
         }
@@ -158,11 +158,11 @@ impl Snapshot {
         }
         drop(is_in_part);
 
-        let (mut slots, mut chunks) = (Vec::new(), Vec::new());
+        let (mut slots, mut blocks) = (Vec::new(), Vec::new());
         for (group, members) in (0..).zip(members) {
-            for chunk in members.chunks {
-                chunks.push((Some(group), slots.len()..slots.len() + chunk.len()));
-                slots.extend(chunk);
+            for block in members.blocks {
+                blocks.push((Some(group), slots.len()..slots.len() + block.len()));
+                slots.extend(block);
             }
         }
         let unloaded = mem::take(&mut cut.unloaded);
@@ -173,7 +173,7 @@ impl Snapshot {
             Vec::from_iter(unloaded_records.filter(|(key, _)| !left_out.contains(key)));
         forget_stale_references(&mut unloaded_records, tables);
         let all = slots.len() + whole.len() + unloaded_records.len();
-        chunks.extend(
+        blocks.extend(
             (slots.len()..all)
                 .step_by(RECORDS)
                 .map(|start| (None, start..all.min(start + RECORDS))),
@@ -183,7 +183,7 @@ impl Snapshot {
             persisted.iter().map(|&id| (schema.component(id).name.clone(), counts[id.index()]));
         let components = named.filter(|&(_, count)| count > 0).collect();
         let indices = indices(&cut, &slots, &unloaded_records);
-        Ok(Self { cut, groups, slots, unloaded_records, chunks, components, indices })
+        Ok(Self { cut, groups, slots, unloaded_records, blocks, components, indices })
     }
 
     pub(super) fn len(&self) -> usize {

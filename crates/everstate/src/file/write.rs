@@ -16,7 +16,7 @@ use crate::pool;
 enum Piece {
     /// A section of keys, starting at this entity's index.
     Keys(usize),
-    Chunk(usize),
+    Block(usize),
 }
 
 /// Returns the header and the size of the file.
@@ -50,7 +50,7 @@ pub(super) fn write(
 
     let snapshot = Arc::new(snapshot);
     let keys = (0..snapshot.len()).step_by(keys::SECTION).map(Piece::Keys);
-    let pieces = keys.chain((0..snapshot.chunks.len()).map(Piece::Chunk));
+    let pieces = keys.chain((0..snapshot.blocks.len()).map(Piece::Block));
     let jobs = pieces.map(|piece| {
         let snapshot = snapshot.clone();
         move || encode(&snapshot, piece)
@@ -70,7 +70,7 @@ fn encode(snapshot: &Snapshot, piece: Piece) -> Result<(Vec<Vec<u8>>, usize), Fi
             let indices = start..snapshot.len().min(start + keys::SECTION);
             (vec![keys::write(indices.map(|index| snapshot.key(index)))], 0)
         }
-        Piece::Chunk(index) => match snapshot.chunks[index].clone() {
+        Piece::Block(index) => match snapshot.blocks[index].clone() {
             (Some(group), entities) => {
                 (vec![snapshot.columns(group, entities.clone())], entities.len())
             }

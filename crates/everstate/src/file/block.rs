@@ -1,5 +1,5 @@
-//! A file's chunk: a run of its entities, in columns or as whole records. It has nothing to do with the world's
-//! grid. Each chunk is a section of its own, so that every core can work on one.
+//! A block: a run of a file's entities, in columns or as whole records. Each block is a section of its own, so
+//! that every core can work on one.
 
 use std::{
     ops::Range,
@@ -24,7 +24,7 @@ use crate::{
 
 const MAX_ENTITIES: usize = 1 << 16;
 
-/// Written as the group of a file's chunk that has whole records.
+/// Written as the group of a block that has whole records.
 const WHOLE: u32 = u32::MAX;
 
 /// The bytes that each entity counts towards the limit of a load, besides its contents.
@@ -71,9 +71,9 @@ impl Snapshot {
         out
     }
 
-    /// Encodes entities as whole records, in one of the file's chunks, or in several if the records are large.
+    /// Encodes entities as whole records, in one block, or in several if the records are large.
     pub(super) fn records(&self, entities: Range<usize>) -> Result<Vec<Vec<u8>>, FileErrorKind> {
-        let (mut chunks, mut lines, mut first) = (Vec::new(), Vec::new(), entities.start);
+        let (mut blocks, mut lines, mut first) = (Vec::new(), Vec::new(), entities.start);
         let (mut encoder, tables) = (self.cut.encoder.clone(), &self.cut.tables);
         for index in entities.clone() {
             let start = lines.len();
@@ -103,16 +103,16 @@ impl Snapshot {
             }
             lines.push(b'\n');
             if lines.len() > RECORDS_SIZE || index + 1 == entities.end {
-                chunks
+                blocks
                     .push([begin(WHOLE, &(first..index + 1)), std::mem::take(&mut lines)].concat());
                 first = index + 1;
             }
         }
-        Ok(chunks)
+        Ok(blocks)
     }
 }
 
-/// The shared data that is needed to decode any of a file's chunks.
+/// The shared data that is needed to decode any of a file's blocks.
 pub(super) struct Directory {
     pub(super) header: Header,
     pub(super) groups: Vec<Group>,
@@ -141,8 +141,8 @@ impl Budget {
     }
 }
 
-/// A file's chunk that has been parsed, and not yet made into records.
-pub(super) enum Chunk<'a> {
+/// A block that has been parsed, and not yet made into records.
+pub(super) enum Block<'a> {
     Whole { keys: &'a [Key], lines: &'a [u8], origin: Origin<'a> },
     Columns(Columns<'a>),
 }
@@ -165,12 +165,12 @@ pub(super) struct Columns<'a> {
 }
 
 impl Directory {
-    /// Parses the file's chunk at `offset`, and returns it with the indices of its entities.
-    pub(super) fn chunk<'a>(
+    /// Parses the block at `offset`, and returns it with the indices of its entities.
+    pub(super) fn block<'a>(
         &'a self,
         offset: u64,
         mut input: &'a [u8],
-    ) -> Result<(Chunk<'a>, Range<usize>), FileErrorKind> {
+    ) -> Result<(Block<'a>, Range<usize>), FileErrorKind> {
         let malformed = || FileErrorKind::damaged(offset, MALFORMED);
         let [group, first, count] = [(); 3].map(|()| take_number(&mut input));
         let ((group, first), count) = group.zip(first).zip(count).ok_or_else(malformed)?;
@@ -179,7 +179,7 @@ impl Directory {
         let keys = keys.filter(|keys| keys.len() <= MAX_ENTITIES).ok_or_else(malformed)?;
         let origin = Origin { directory: self, offset };
         if group == WHOLE {
-            return Ok((Chunk::Whole { keys, lines: input, origin }, entities));
+            return Ok((Block::Whole { keys, lines: input, origin }, entities));
         }
 
         let group = self.groups.get(group as usize).ok_or_else(malformed)?;
@@ -204,7 +204,7 @@ impl Directory {
             size += series.links.links.iter().map(|link| each(link) as u64).sum::<u64>();
         }
         self.budget.spend(size)?;
-        Ok((Chunk::Columns(Columns { group, first, keys, parents, values, origin }), entities))
+        Ok((Block::Columns(Columns { group, first, keys, parents, values, origin }), entities))
     }
 }
 
@@ -221,7 +221,7 @@ impl Origin<'_> {
     }
 }
 
-impl Chunk<'_> {
+impl Block<'_> {
     pub(super) fn records(&self, visit: &mut dyn FnMut(Record)) -> Result<(), FileErrorKind> {
         let (keys, lines, origin) = match self {
             Self::Columns(columns) => {

@@ -131,8 +131,8 @@ impl Inspector {
         Ok(self.guide(record)?.map_or(&[], |guide| &guide.components))
     }
 
-    /// Returns every value of a record, in the order of its blob. Of two entries with the same name the last
-    /// counts, as in a load.
+    /// Returns every value of a record, in the order of its blob. As in a load, the last of two entries with
+    /// the same name counts, and the first of two references at the same offset.
     ///
     /// # Errors
     ///
@@ -205,7 +205,7 @@ impl Inspector {
         entries.retain(|entry| is_wanted(entry.name) && seen.insert(entry.name));
         let mut targets = HashMap::<&str, Targets<'_>>::default();
         for Reference { entry, offset, key, .. } in &record.references {
-            targets.entry(entry).or_default().insert(*offset as usize, key);
+            targets.entry(entry).or_default().entry(*offset as usize).or_insert(key);
         }
         let (guide, mut room) = (self.guide(record).ok().flatten(), room_for(record));
         let decode = |blob::Entry { name, payload }| {

@@ -162,6 +162,14 @@ fn references_are_replaced_with_their_entry_alone() {
 }
 
 #[test]
+fn the_last_entry_of_a_name_and_the_first_reference_at_an_offset_are_shown_as_they_load() {
+    let mut record = holding::<Handle>(&[]);
+    record.state = blob_of(&[("A.b", &[0xff; 4]), ("A.b", &[0; 4])]);
+    record.references = vec![Reference::new("A.b", 0, "first"), Reference::new("A.b", 0, "second")];
+    assert_eq!(shown(&record), r#"{"ref":"first"}"#);
+}
+
+#[test]
 fn what_has_no_type_is_hex_and_keeps_its_references() {
     let (mut record, mut inspector) = (typed("opaque", &[]), Inspector::default());
     let json = r#"{"hex":"ab00000000cd","refs":{"1":"cart"}}"#;

@@ -89,9 +89,10 @@ pub(super) struct ClientView {
     pub(super) is_rezoned: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) enum Audience {
     /// The entity is not replicated.
+    #[default]
     Outside,
     Zone(Zone),
     /// The clients that see the entity, sorted.
@@ -105,7 +106,7 @@ pub(super) struct Turnover {
     pub(super) died: Vec<Slot>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Interest {
     grid: Option<Grid>,
     names: RandomState,
@@ -131,22 +132,7 @@ pub(crate) struct Interest {
 impl Interest {
     /// `view` is the view range and its margin, if distance limits what clients see.
     pub(crate) fn new(view: Option<(f32, f32)>) -> Self {
-        Self {
-            grid: view.map(|(range, margin)| Grid::new(range, margin)),
-            names: RandomState::new(),
-            nodes: Nodes::default(),
-            buckets: HashMap::default(),
-            client_views: Vec::new(),
-            client_indices: BTreeMap::new(),
-            accounts: HashMap::default(),
-            viewers: BTreeSet::new(),
-            naming: SlotSet::default(),
-            newcomers: Vec::new(),
-            stale: Vec::new(),
-            turnover: BTreeMap::new(),
-            born: SlotSet::default(),
-            rezoned: SlotSet::default(),
-        }
+        Self { grid: view.map(|(range, margin)| Grid::new(range, margin)), ..Self::default() }
     }
 
     /// Sets a replicated entity's rules. `message_count` is how many messages this tick has queued so far.

@@ -48,13 +48,14 @@ impl Intervals {
                 continue;
             };
             if !flow.interval.is_zero() {
-                let rest = self.cooldowns.entry((change.slot, field.pace)).or_insert_with(|| {
-                    self.ends.push(Reverse((now + flow.interval, change.slot, field.pace)));
-                    Cooldown { began: ledger.tick, delayed: Vec::new() }
-                });
-                if rest.began != ledger.tick {
-                    if !rest.delayed.contains(&change.field) {
-                        rest.delayed.push(change.field);
+                let cooldown =
+                    self.cooldowns.entry((change.slot, field.pace)).or_insert_with(|| {
+                        self.ends.push(Reverse((now + flow.interval, change.slot, field.pace)));
+                        Cooldown { began: ledger.tick, delayed: Vec::new() }
+                    });
+                if cooldown.began != ledger.tick {
+                    if !cooldown.delayed.contains(&change.field) {
+                        cooldown.delayed.push(change.field);
                     }
                     continue;
                 }
@@ -71,12 +72,12 @@ impl Intervals {
     pub(super) fn is_delayed(&self, tables: &Tables, slot: Slot, field: FieldId) -> bool {
         !self.cooldowns.is_empty()
             && (self.cooldowns.get(&(slot, tables.schema.field(field).pace)))
-                .is_some_and(|rest| rest.delayed.contains(&field))
+                .is_some_and(|cooldown| cooldown.delayed.contains(&field))
     }
 
     /// The entities that have a delayed change, sorted.
     pub(super) fn delayed(&self) -> Vec<Slot> {
-        let delayed = self.cooldowns.iter().filter(|(_, rest)| !rest.delayed.is_empty());
+        let delayed = self.cooldowns.iter().filter(|(_, cooldown)| !cooldown.delayed.is_empty());
         let mut slots: Vec<_> = delayed.map(|(&(slot, _), _)| slot).collect();
         slots.sort_unstable();
         slots
@@ -89,14 +90,16 @@ impl Intervals {
             self.ends.peek().filter(|first| first.0.0 <= now + TOLERANCE)
         {
             self.ends.pop();
-            let Some(rest) =
-                self.cooldowns.get_mut(&(slot, pace)).filter(|rest| !rest.delayed.is_empty())
+            let Some(cooldown) = self
+                .cooldowns
+                .get_mut(&(slot, pace))
+                .filter(|cooldown| !cooldown.delayed.is_empty())
             else {
                 self.cooldowns.remove(&(slot, pace));
                 continue;
             };
-            rest.began = ledger.tick;
-            for field in rest.delayed.drain(..) {
+            cooldown.began = ledger.tick;
+            for field in cooldown.delayed.drain(..) {
                 ledger.restamp(slot, field);
                 self.released.push((slot, field));
             }

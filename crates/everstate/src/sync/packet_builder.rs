@@ -60,7 +60,7 @@ pub(super) trait Peer: View {
 }
 
 pub(super) struct PacketBuilder<'d, 'a> {
-    pub(super) shared_buffers: &'d mut SharedBuffers<'a>,
+    pub(super) common: &'d mut SharedBuffers<'a>,
     pub(super) channel: &'d mut Channel,
     allowance: usize,
     /// The part of `allowance` that the stream gets if datagrams want the rest.
@@ -76,14 +76,14 @@ pub(super) struct PacketBuilder<'d, 'a> {
 
 impl<'d, 'a> PacketBuilder<'d, 'a> {
     pub(super) fn new(
-        shared_buffers: &'d mut SharedBuffers<'a>,
+        common: &'d mut SharedBuffers<'a>,
         channel: &'d mut Channel,
         allowance: usize,
     ) -> Self {
         // Datagrams are assumed to need what they did in the last tick, from an eighth to half of the total.
         let stream_share = allowance - channel.datagram_demand.clamp(allowance / 8, allowance / 2);
         Self {
-            shared_buffers,
+            common,
             channel,
             allowance,
             stream_share,
@@ -132,17 +132,17 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
     /// Adds datagrams that other peers are sent too. `header` is the first datagram's.
     pub(super) fn share_datagrams(&mut self, header: Header, shared: &[Bytes], all: Arc<Manifest>) {
         self.datagram_bytes += shared.iter().map(Bytes::len).sum::<usize>();
-        self.shared_buffers.buffers.datagrams.extend_from_slice(shared);
-        self.channel.track(header, self.shared_buffers.now, all);
+        self.common.buffers.datagrams.extend_from_slice(shared);
+        self.channel.track(header, self.common.now, all);
     }
 
     #[inline]
     pub(super) fn pack(&mut self, entry: Entry, wire_slot: u32, fields: &[u8]) {
         let waits = self.channel.unconfirmed.contains(entry.slot);
         if waits {
-            self.shared_buffers.buffers.waiting.insert(entry.slot);
+            self.common.buffers.waiting.insert(entry.slot);
         }
-        self.shared_buffers.buffers.packers[usize::from(waits)].push(entry, wire_slot, fields);
+        self.common.buffers.packers[usize::from(waits)].push(entry, wire_slot, fields);
     }
 
     /// Packs as many pending updates as fit. `stream_room` is the bytes that long values can take.
@@ -150,9 +150,9 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         if self.channel.pending_updates.len() == 0 {
             return;
         }
-        let (tables, tick) = (self.shared_buffers.tables, self.shared_buffers.sent.tick);
+        let (tables, tick) = (self.common.tables, self.common.sent.tick);
         let lag = |slot| peer.lag(tables, slot);
-        let mut fields = mem::take(&mut self.shared_buffers.buffers.fields);
+        let mut fields = mem::take(&mut self.common.buffers.fields);
         let count = self.datagram_room() / 4 + 1;
         for entry in self.channel.pending_updates.most_overdue((false, count), tick, lag) {
             if self.datagram_room() == 0 {
@@ -164,22 +164,17 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
                 continue;
             };
             fields.clear();
-            let due = due_fields(tables, self.shared_buffers.intervals, entry, false);
-            match self.shared_buffers.encoder.for_datagram(
-                &mut fields,
-                (tables, peer),
-                entry.slot,
-                due,
-            ) {
+            let due = due_fields(tables, self.common.intervals, entry, false);
+            match self.common.encoder.for_datagram(&mut fields, (tables, peer), entry.slot, due) {
                 Written::Nothing => {}
                 Written::Fields => {
-                    self.shared_buffers.encoder.count();
+                    self.common.encoder.count();
                     self.pack(entry, wire_slot, &fields);
                 }
                 Written::Long => self.channel.pending_updates.add_long(entry),
             }
         }
-        self.shared_buffers.buffers.fields = fields;
+        self.common.buffers.fields = fields;
 
         let end = self.stream_size().saturating_add(stream_room);
         for entry in
@@ -194,21 +189,21 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
 
     /// Notes that this builder's steps contain the whole entity, so that `flush` skips it.
     pub(super) fn skip_flush(&mut self, slot: Slot) {
-        self.shared_buffers.buffers.flushed.insert(slot);
+        self.common.buffers.flushed.insert(slot);
     }
 
     /// Puts on the stream every change to an entity that the peer may not have.
     pub(super) fn flush(&mut self, peer: &impl Peer, slot: Slot) {
-        if self.shared_buffers.buffers.flushed.insert(slot) {
-            let since = self.channel.unsure_since(slot, self.shared_buffers.sent.tick);
+        if self.common.buffers.flushed.insert(slot) {
+            let since = self.channel.unsure_since(slot, self.common.sent.tick);
             self.stream_update(peer, Entry { slot, since }, true);
         }
     }
 
     /// Tells a server that an entity has jumped to where it is now.
     pub(super) fn teleport(&mut self, peer: &impl Peer, (slot, wire_slot): (Slot, u32)) {
-        self.shared_buffers.buffers.steps.push(step::TELEPORT);
-        self.shared_buffers.buffers.steps.number(wire_slot);
+        self.common.buffers.steps.push(step::TELEPORT);
+        self.common.buffers.steps.number(wire_slot);
         self.flush(peer, slot);
     }
 
@@ -227,16 +222,16 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
             }
             Some(datagram) => {
                 self.datagram_bytes += datagram.len();
-                self.shared_buffers.buffers.datagrams.push(datagram.into());
+                self.common.buffers.datagrams.push(datagram.into());
             }
             None => {
                 encoded.entities.iter().for_each(|&slot| self.flush(peer, slot));
-                self.shared_buffers.buffers.steps.push(step::MESSAGE);
-                self.shared_buffers.buffers.steps.extend_from_slice(&encoded.bytes);
+                self.common.buffers.steps.push(step::MESSAGE);
+                self.common.buffers.steps.extend_from_slice(&encoded.bytes);
                 self.end_step();
             }
         }
-        self.shared_buffers.encoder.count_message(encoded.id, encoded.bytes.len());
+        self.common.encoder.count_message(encoded.id, encoded.bytes.len());
     }
 
     /// Sends what has been built. With `has_updates`, a piece is sent even if it has no steps.
@@ -245,9 +240,9 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         if has_updates || self.has_steps() {
             self.close_piece();
         }
-        let mut index = self.shared_buffers.first_index;
+        let mut index = self.common.first_index;
         let (SharedBuffers { sent, now, buffers, .. }, channel) =
-            (&mut *self.shared_buffers, &mut *self.channel);
+            (&mut *self.common, &mut *self.channel);
         let mut header = Header { sent: *sent, index: 0, needs: 0 };
         for (waits, packer) in [false, true].into_iter().zip(&mut buffers.packers) {
             if packer.count() > 0 {
@@ -271,15 +266,15 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
     }
 
     pub(super) fn stream_size(&self) -> usize {
-        self.channel.queue.size() + self.shared_buffers.buffers.steps.len()
+        self.channel.queue.size() + self.common.buffers.steps.len()
     }
 
     fn has_steps(&self) -> bool {
-        self.is_begun || !self.shared_buffers.buffers.steps.is_empty()
+        self.is_begun || !self.common.buffers.steps.is_empty()
     }
 
     fn datagram_room(&self) -> usize {
-        let packed: usize = self.shared_buffers.buffers.packers.iter().map(Packer::size).sum();
+        let packed: usize = self.common.buffers.packers.iter().map(Packer::size).sum();
         let taken = self.stream_size().min(self.stream_share) + self.datagram_bytes + packed;
         self.allowance.saturating_sub(taken)
     }
@@ -289,7 +284,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
     }
 
     fn stream_update(&mut self, peer: &impl Peer, entry: Entry, with_delayed: bool) {
-        let SharedBuffers { tables, intervals, encoder, buffers, .. } = &mut *self.shared_buffers;
+        let SharedBuffers { tables, intervals, encoder, buffers, .. } = &mut *self.common;
         self.channel.pending_updates.remove(entry.slot);
         let Some(wire_slot) = peer.wire_slot(tables, entry.slot) else {
             return;
@@ -307,8 +302,7 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
 
     fn message_datagram(&mut self, peer: &impl Peer, encoded: &EncodedMessage) -> Option<Vec<u8>> {
         let pieces = self.channel.queue.pieces_in + u64::from(self.has_steps());
-        let SharedBuffers { tables, intervals, encoder, buffers, sent, .. } =
-            &mut *self.shared_buffers;
+        let SharedBuffers { tables, intervals, encoder, buffers, sent, .. } = &mut *self.common;
         let channel = &mut *self.channel;
         let entities = encoded.entities.iter();
         let entities = entities.filter_map(|&slot| Some((slot, peer.wire_slot(tables, slot)?)));
@@ -356,11 +350,11 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
 
     /// Takes the steps so far, with the header of a piece in front if they begin one.
     fn take_steps(&mut self) -> Vec<u8> {
-        let steps = &mut self.shared_buffers.buffers.steps;
+        let steps = &mut self.common.buffers.steps;
         let mut bytes = Vec::with_capacity(steps.len() + 16);
         if !mem::replace(&mut self.is_begun, true) {
             bytes.push(tag::STEPS);
-            self.shared_buffers.sent.write(&mut bytes);
+            self.common.sent.write(&mut bytes);
         }
         bytes.append(steps);
         steps.shrink_to(2 * MAX_STREAM_SHARE);

@@ -111,10 +111,8 @@ impl Link {
         let (kind, text) = if silence > stall_time {
             (DisconnectKind::Timeout, format!("the server has not answered for {stall_time:?}"))
         } else if queued > backlog {
-            (
-                DisconnectKind::Limit,
-                format!("the client has over {backlog} bytes waiting to be sent"),
-            )
+            let text = format!("the client has over {backlog} bytes waiting to be sent");
+            (DisconnectKind::Limit, text)
         } else {
             return Ok(());
         };
@@ -150,10 +148,8 @@ impl Link {
                     self.datagram(&bytes, now, replica, world, notices)?
                 }
             }
-            if notices[first_notice..]
-                .iter()
-                .any(|notice| matches!(notice, ClientNotice::Message(_)))
-            {
+            let is_message = |notice: &ClientNotice| matches!(notice, ClientNotice::Message(_));
+            if notices[first_notice..].iter().any(is_message) {
                 return Ok(true);
             }
             replica.dismiss_leavers(ledger, sink);

@@ -6,6 +6,20 @@ use foldhash::HashMap;
 
 use crate::{Handle, Tick, schema::FieldId};
 
+/// An entity that the server no longer sends.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Leaver {
+    pub(super) entity: Handle,
+    /// Whether the game despawned the entity on the server, as opposed to its being unloaded or out of view.
+    pub(super) is_despawned: bool,
+}
+
+impl Leaver {
+    pub(super) fn out_of_view(entity: Handle) -> Self {
+        Self { entity, is_despawned: false }
+    }
+}
+
 /// How many entities share a page of a field's ticks.
 const PAGE: usize = 64;
 

@@ -8,13 +8,12 @@ use std::{collections::BTreeMap, mem};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    World,
     carry::Carry,
-    replica::{Leaver, Replica},
+    remotes::{Leaver, Remotes},
 };
 use crate::{
     Handle,
-    ledger::{Key, NetId},
+    ledger::{Key, Ledger, NetId},
     sync::{Violation, wire::Cursor},
 };
 
@@ -35,14 +34,13 @@ pub(super) struct Repair {
     pub(super) run: Option<u64>,
 }
 
-impl Replica {
-    pub(super) fn begin_repair(&mut self) {
-        self.repair.orphans.clear();
-        for remote in mem::take(&mut self.entities).into_all() {
+impl Repair {
+    pub(super) fn begin(&mut self, entities: Remotes) {
+        self.orphans.clear();
+        for remote in entities.into_all() {
             let stale = Stale { identity: remote.identity, has_parent: remote.parent != 0 };
-            self.repair.stale.insert(remote.handle, stale);
+            self.stale.insert(remote.handle, stale);
         }
-        (self.bases, self.intake, self.latest, self.written) = Default::default();
     }
 
     /// Applies an `INDEX` step. The cursor is at its count.
@@ -50,14 +48,15 @@ impl Replica {
         &mut self,
         run: u64,
         cursor: &mut Cursor<'_>,
-        (ledger, _): World<'_, '_>,
+        ledger: &mut Ledger,
+        leavers: &mut Vec<Leaver>,
     ) -> Result<(), Violation> {
-        let stale = &mut self.repair.stale;
+        let stale = &mut self.stale;
         // A resource stays whatever the list says, and is renamed by its spawn.
         stale.retain(|&handle, _| {
             ledger.tables.slot(handle).is_some_and(|slot| ledger.singleton_of(slot).is_none())
         });
-        if self.repair.run != Some(run) {
+        if self.run != Some(run) {
             let slots = Vec::from_iter(ledger.tables.rows().map(|(slot, _)| slot));
             slots.into_iter().for_each(|slot| ledger.rename(slot, None));
         }
@@ -78,14 +77,14 @@ impl Replica {
             }
         }
         let unlisted = stale.extract_if(.., |handle, _| !listed.contains(handle));
-        self.leavers.extend(unlisted.map(|(handle, _)| Leaver::out_of_view(handle)));
+        leavers.extend(unlisted.map(|(handle, _)| Leaver::out_of_view(handle)));
         Ok(())
     }
 
     /// Removes the listed entities that left the view before they were sent. Returns the orphans.
-    pub(super) fn end_repair(&mut self) -> Vec<u32> {
-        self.repair.carry.forget_left();
-        self.leavers.extend(mem::take(&mut self.repair.stale).into_keys().map(Leaver::out_of_view));
-        mem::take(&mut self.repair.orphans)
+    pub(super) fn end(&mut self, leavers: &mut Vec<Leaver>) -> Vec<u32> {
+        self.carry.forget_left();
+        leavers.extend(mem::take(&mut self.stale).into_keys().map(Leaver::out_of_view));
+        mem::take(&mut self.orphans)
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{
     World,
     interpolation::{InterpolationBuffers, Sample},
-    remotes::{RemoteIndex, Remotes},
+    remotes::{Leaver, RemoteIndex, Remotes},
     repair::Repair,
 };
 use crate::{
@@ -39,20 +39,6 @@ pub(super) struct Replica {
     /// The fields whose value is this client's own write. A value from the server must not go back to it as a
     /// write, since packing or a check would change it.
     pub(super) written: HashSet<(Slot, FieldId)>,
-}
-
-/// An entity that the server no longer sends.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Leaver {
-    pub(super) entity: Handle,
-    /// Whether the game despawned the entity on the server, as opposed to its being unloaded or out of view.
-    pub(super) is_despawned: bool,
-}
-
-impl Leaver {
-    pub(super) fn out_of_view(entity: Handle) -> Self {
-        Self { entity, is_despawned: false }
-    }
 }
 
 /// Applies received values: at once, or through the buffer of an interpolated field.
@@ -107,16 +93,18 @@ impl Replica {
         Self { decoder, entities, bases, intake, repair, leavers, latest, last_index, written }
     }
 
+    /// Forgets the connection's state, and keeps its entities for the next connection to repair.
+    pub(super) fn begin_repair(&mut self) {
+        self.repair.begin(mem::take(&mut self.entities));
+        (self.bases, self.intake, self.latest, self.written) = Default::default();
+    }
+
     /// Updates `written` from this tick's changes.
     pub(super) fn note_writes(&mut self, ledger: &Ledger) {
         let tables = &ledger.tables;
         for touch in &ledger.touches {
-            for field in touch
-                .before()
-                .components
-                .iter()
-                .flat_map(|&id| tables.schema.component(id).fields())
-            {
+            let components = touch.before().components.iter();
+            for field in components.flat_map(|&id| tables.schema.component(id).fields()) {
                 self.written.remove(&(touch.slot, field));
             }
         }
@@ -201,10 +189,8 @@ impl Replica {
             (&mut self.intake, &self.decoder.numbering.schema);
         let blend = |id| {
             let field = schema.field(id);
-            (
-                field.blend.as_ref().expect("only an interpolated field has a track"),
-                field.interval(),
-            )
+            let blend = field.blend.as_ref().expect("only an interpolated field has a track");
+            (blend, field.interval())
         };
         let (mut current, mut result) = (None, Ok(()));
         let mut finish = |incoming: &mut Incoming, slot: Option<Slot>| {

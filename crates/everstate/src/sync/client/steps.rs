@@ -6,8 +6,8 @@ use foldhash::HashSet;
 
 use super::{
     World,
-    remotes::Remote,
-    replica::{Leaver, Motion, Replica},
+    remotes::{Leaver, Remote},
+    replica::{Motion, Replica},
 };
 use crate::{
     ClientId, Handle,
@@ -29,12 +29,18 @@ struct Respawned {
     is_owned: bool,
 }
 
-/// A piece that is being applied, with the work that is deferred until after its last step.
+/// A piece that is being applied.
 struct Piece<'p> {
     replica: &'p mut Replica,
     ledger: &'p mut Ledger,
     sink: &'p mut dyn Sink,
     sent: Moment,
+    later: Deferred,
+}
+
+/// The work that is deferred until after the last step of a piece.
+#[derive(Default)]
+struct Deferred {
     arrivals: Vec<Handle>,
     /// The components that the engine has given entities by itself, for a prefab or another component.
     given: Vec<(Handle, ComponentId)>,
@@ -57,32 +63,17 @@ impl Replica {
         notices: &mut Vec<ClientNotice>,
     ) -> Result<(), Violation> {
         self.latest = self.latest.max(Some(sent.tick));
-        let (arrivals, given, mended, moved, reparented, teleported, handed_over) =
-            Default::default();
-        let replica = self;
-        let mut piece = Piece {
-            replica,
-            ledger,
-            sink,
-            sent,
-            arrivals,
-            given,
-            mended,
-            moved,
-            reparented,
-            teleported,
-            handed_over,
-        };
+        let mut piece = Piece { replica: self, ledger, sink, sent, later: Deferred::default() };
         let (mut messages, mut is_caught_up) = (Vec::new(), false);
         while !cursor.is_empty() {
             match (cursor.byte()?, cursor.number()?) {
-                (step::MESSAGE, slot) => messages.push(UndecodedMessage::read(
-                    slot,
-                    &mut cursor,
-                    &mut piece.replica.decoder,
-                )?),
+                (step::MESSAGE, slot) => {
+                    let decoder = &mut piece.replica.decoder;
+                    messages.push(UndecodedMessage::read(slot, &mut cursor, decoder)?);
+                }
                 (step::INDEX, _) => {
-                    piece.replica.apply_index(run, &mut cursor, (piece.ledger, piece.sink))?
+                    let Replica { repair, leavers, .. } = &mut *piece.replica;
+                    repair.apply_index(run, &mut cursor, piece.ledger, leavers)?;
                 }
                 (step::CAUGHT_UP, _) => is_caught_up = true,
                 (step, number) => {
@@ -96,7 +87,7 @@ impl Replica {
         }
         piece.replica.repair.run = Some(run);
         if is_caught_up {
-            piece.moved.extend(piece.replica.end_repair());
+            piece.later.moved.extend(piece.replica.repair.end(&mut piece.replica.leavers));
             notices.push(ClientNotice::CaughtUp);
         }
         piece.finish();
@@ -125,15 +116,15 @@ impl Piece<'_> {
             step::PARENT => {
                 let parent = cursor.number()?;
                 if self.replica.entities.get(number).is_some_and(|child| child.parent != parent) {
-                    self.reparented.insert(number);
+                    self.later.reparented.insert(number);
                 }
                 self.replica.entities.set_parent(number, parent);
-                self.moved.push(number);
+                self.later.moved.push(number);
             }
             step::PREFAB => self.prefab(number, cursor.text()?)?,
             step::IDENTITY => self.remote(number)?.identity = u64::from_le_bytes(cursor.array()?),
             step::OWN | step::DISOWN => self.hand_over(number, step == step::OWN)?,
-            step::TELEPORT => _ = self.teleported.insert(number),
+            step::TELEPORT => _ = self.later.teleported.insert(number),
             step::LEAVE | step::DESTROY => {
                 let entity = self.remote(number)?.handle;
                 self.replica.leavers.push(Leaver { entity, is_despawned: step == step::DESTROY });
@@ -176,16 +167,18 @@ impl Piece<'_> {
         };
         let handle = ledger.tables.row(slot).handle;
         if old.is_some() {
-            self.mended.insert(id.slot, Respawned::default());
-            self.moved.extend(stale.remove(&handle).filter(|old| old.has_parent).map(|_| id.slot));
+            self.later.mended.insert(id.slot, Respawned::default());
+            self.later
+                .moved
+                .extend(stale.remove(&handle).filter(|old| old.has_parent).map(|_| id.slot));
         } else {
             ledger.set_marks(slot, Marks::new(false, true));
             // The slot may have been that of a copy that the game despawned.
             self.replica.intake.tracks.forget(slot, |_| true);
-            self.arrivals.push(handle);
+            self.later.arrivals.push(handle);
         }
         self.replica.entities.insert(id.slot, handle);
-        self.moved.extend(self.replica.entities.children(id.slot));
+        self.later.moved.extend(self.replica.entities.children(id.slot));
         Ok(())
     }
 
@@ -200,7 +193,8 @@ impl Piece<'_> {
         let fields = schema.component(id).fields().filter(|&id| schema.field(id).sync.is_some());
         let index = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
         fields.clone().for_each(|field| entities.set_tick(index, field, Some(self.sent.tick)));
-        let owned = slot.filter(|_| self.mended.get(&number).is_some_and(|mended| mended.is_owned));
+        let owned =
+            slot.filter(|_| self.later.mended.get(&number).is_some_and(|mended| mended.is_owned));
         let carried = owned
             .map(|slot| repair.carry.take_written((&self.ledger.tables, slot), fields.clone()));
         let carried = carried.unwrap_or_default();
@@ -221,11 +215,8 @@ impl Piece<'_> {
                     }
                 }
                 if let Some(slot) = slot {
-                    intake.accept(
-                        (slot, &field),
-                        (self.sent, Motion::Start),
-                        (self.ledger, self.sink),
-                    );
+                    let start = (self.sent, Motion::Start);
+                    intake.accept((slot, &field), start, (self.ledger, self.sink));
                 }
                 Ok(())
             })?;
@@ -236,15 +227,11 @@ impl Piece<'_> {
         self.ledger.confirm_component(slot, id);
         let (handle, requires) =
             (entities.at(index).handle, &schema.component(id).insertion.requires);
-        self.given.extend(requires.iter().map(|&required| (handle, required)));
-        let mended = self.mended.get_mut(&number).map(|mended| mended.components.push(id));
+        self.later.given.extend(requires.iter().map(|&required| (handle, required)));
+        let mended = self.later.mended.get_mut(&number).map(|mended| mended.components.push(id));
         if mended.is_none() || !self.ledger.tables.has(slot, id) {
-            return Ok(intake.incoming.insert(
-                (self.ledger, self.sink),
-                slot,
-                id,
-                Source::Spawn,
-            )?);
+            let world: World<'_, '_> = (self.ledger, self.sink);
+            return Ok(intake.incoming.insert(world, slot, id, Source::Spawn)?);
         }
         for (&(id, _), _) in carried.iter().zip(is_kept).filter(|&(_, is_kept)| is_kept) {
             if let Some(own) = self.ledger.tables.value(slot, id) {
@@ -262,10 +249,10 @@ impl Piece<'_> {
         let slot = self.slot(number)?;
         let Replica { decoder, entities, bases, intake, .. } = &mut *self.replica;
         let index = entities.place(number).ok_or(UNKNOWN_ENTITY)?;
-        let is_handed_over = self.handed_over.last() == Some(&number);
-        let motion = if self.reparented.contains(&number) {
+        let is_handed_over = self.later.handed_over.last() == Some(&number);
+        let motion = if self.later.reparented.contains(&number) {
             Motion::Start
-        } else if self.teleported.contains(&number) {
+        } else if self.later.teleported.contains(&number) {
             Motion::Teleport
         } else {
             Motion::Interpolate
@@ -314,7 +301,7 @@ impl Piece<'_> {
             self.ledger.set_prefab(slot, Some(id));
             self.sink.instantiate(handle, name, false);
             let components = &self.ledger.tables.schema.prefabs.get(id).components;
-            self.given.extend(components.iter().map(|&component| (handle, component)));
+            self.later.given.extend(components.iter().map(|&component| (handle, component)));
         }
         Ok(())
     }
@@ -325,8 +312,8 @@ impl Piece<'_> {
         let Some(slot) = self.slot(number)? else {
             return Ok(());
         };
-        self.mended.entry(number).and_modify(|mended| mended.is_owned = is_owner);
-        self.handed_over.push(number);
+        self.later.mended.entry(number).and_modify(|mended| mended.is_owned = is_owner);
+        self.later.handed_over.push(number);
         self.ledger.set_owner(slot, is_owner.then_some(ClientId::LOCAL));
         let Replica { decoder, entities, intake, .. } = &mut *self.replica;
         let schema = &decoder.numbering.schema;
@@ -343,7 +330,7 @@ impl Piece<'_> {
     }
 
     fn finish(&mut self) {
-        for (number, mended) in std::mem::take(&mut self.mended) {
+        for (number, mended) in std::mem::take(&mut self.later.mended) {
             let Ok(Some(slot)) = self.slot(number) else {
                 continue;
             };
@@ -355,11 +342,11 @@ impl Piece<'_> {
             }
             if !mended.is_owned && self.ledger.tables.relations(slot).owner.is_some() {
                 self.ledger.set_owner(slot, None);
-                self.handed_over.push(number);
+                self.later.handed_over.push(number);
             }
         }
         let (ledger, sink, entities) = (&mut *self.ledger, &mut *self.sink, &self.replica.entities);
-        for &(handle, component) in &self.given {
+        for &(handle, component) in &self.later.given {
             let tables = &ledger.tables;
             if tables.schema.component(component).sync
                 && tables.slot(handle).is_some_and(|slot| !tables.has(slot, component))
@@ -368,7 +355,8 @@ impl Piece<'_> {
             }
         }
         let repair = &mut self.replica.repair;
-        let moved = self.moved.iter().filter_map(|&number| Some((number, entities.get(number)?)));
+        let moved =
+            self.later.moved.iter().filter_map(|&number| Some((number, entities.get(number)?)));
         for (number, child) in moved {
             match entities.get(child.parent) {
                 None if child.parent != 0 && !repair.stale.is_empty() => {
@@ -377,12 +365,12 @@ impl Piece<'_> {
                 parent => sink.set_parent(child.handle, parent.map(|parent| parent.handle)),
             }
         }
-        for remote in self.handed_over.iter().filter_map(|&number| entities.get(number)) {
+        for remote in self.later.handed_over.iter().filter_map(|&number| entities.get(number)) {
             if let Some(slot) = ledger.tables.slot(remote.handle) {
                 sink.set_owner(remote.handle, ledger.tables.relations(slot).owner);
             }
         }
-        for &handle in &self.arrivals {
+        for &handle in &self.later.arrivals {
             if let Some(slot) = ledger.tables.present(handle) {
                 sink.arrive(handle, ledger.tables.row(slot).marks);
             }

@@ -5,7 +5,7 @@ use std::mem;
 use super::{Audience, Key, PUBLIC, Zone, edits::Edits, grid::Point, rules::Rules};
 use crate::ledger::Slot;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Detail {
     pub(super) audience: Audience,
     pub(super) rules: Option<Box<Rules>>,
@@ -17,20 +17,6 @@ pub(super) struct Detail {
     /// How many replicated ancestors the entity has, and the outermost of them, if it has any.
     pub(super) descent: Option<(u32, Slot)>,
     pub(super) edits: Option<Edits>,
-}
-
-impl Detail {
-    fn new(audience: Audience) -> Self {
-        Self {
-            audience,
-            rules: None,
-            anchor: None,
-            keys: Vec::new(),
-            parent: None,
-            descent: None,
-            edits: None,
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -76,7 +62,7 @@ impl Nodes {
     /// Returns an entity's details, creating them if it has none.
     pub(super) fn detail_mut(&mut self, slot: Slot) -> &mut Detail {
         if let node @ (Node::Outside | Node::Plain) = self.get(slot) {
-            let detail = Detail::new(node.audience().clone());
+            let detail = Detail { audience: node.audience().clone(), ..Detail::default() };
             let index = self.free.pop().unwrap_or(self.details.len() as u32);
             match self.details.get_mut(index as usize) {
                 Some(free) => *free = detail,
@@ -99,7 +85,7 @@ impl Nodes {
         self.places.resize(self.places.len().max(slot.index() + 1), OUTSIDE);
         let old = mem::replace(&mut self.places[slot.index()], index);
         if let Some(detail) = self.details.get_mut(old as usize) {
-            *detail = Detail::new(Audience::Outside);
+            *detail = Detail::default();
             self.free.push(old);
         }
     }

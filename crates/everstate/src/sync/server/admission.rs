@@ -73,22 +73,17 @@ impl RateLimiter {
     }
 
     pub(super) fn charge_bytes(&mut self, count: usize, limits: &Limits) -> Result<(), Violation> {
-        let rate = limits.client_byte_rate;
-        self.bytes.take(count).then_some(()).ok_or_else(|| {
-            Violation::Limit(format!(
-                "the client sends more than the limit of {rate} bytes a second"
-            ))
-        })
+        charge(&mut self.bytes, count, limits.client_byte_rate, "bytes")
     }
 
     pub(super) fn charge_message(&mut self, limits: &Limits) -> Result<(), Violation> {
-        let rate = limits.client_message_rate;
-        self.messages.take(1).then_some(()).ok_or_else(|| {
-            Violation::Limit(format!(
-                "the client sends more than the limit of {rate} messages a second"
-            ))
-        })
+        charge(&mut self.messages, 1, limits.client_message_rate.into(), "messages")
     }
+}
+
+fn charge(bucket: &mut Bucket, count: usize, rate: u64, unit: &str) -> Result<(), Violation> {
+    let text = || format!("the client sends more than the limit of {rate} {unit} a second");
+    if bucket.take(count) { Ok(()) } else { Err(Violation::Limit(text())) }
 }
 
 impl Server {

@@ -130,12 +130,12 @@ impl ClientReplication {
 
 impl ClientTick<'_, '_, '_, '_> {
     fn steps(&mut self) -> Steps<'_> {
-        let PacketBuilder { shared_buffers, channel, .. } = &mut *self.packet_builder;
+        let PacketBuilder { common, channel, .. } = &mut *self.packet_builder;
         Steps {
             ledger: self.context.ledger,
             outlook: ServerView(Some((self.client, self.context.writes))),
-            encoder: shared_buffers.encoder,
-            out: &mut shared_buffers.buffers.steps,
+            encoder: common.encoder,
+            out: &mut common.buffers.steps,
             bases: &mut channel.bases,
         }
     }
@@ -146,7 +146,7 @@ impl ClientTick<'_, '_, '_, '_> {
         let client_view = interest.client_view(client_index);
         let mut shifted = client_view.shifted.clone();
         let mut reshaped =
-            mem::take(&mut self.context.tick_updates.client_indices[client_index.index()].reshaped);
+            mem::take(&mut self.context.tick_updates.clients[client_index.index()].reshaped);
         if is_new && self.replication.is_repair {
             self.steps().index(&interest.seen(client_index));
         }
@@ -205,7 +205,7 @@ impl ClientTick<'_, '_, '_, '_> {
             (turnover, &tick_updates.reshapes),
             ledger,
             *token,
-            self.packet_builder.shared_buffers.encoder,
+            self.packet_builder.common.encoder,
         );
         if block.size > room {
             return false;
@@ -229,7 +229,7 @@ impl ClientTick<'_, '_, '_, '_> {
             slot,
             (self.client, self.client_index),
             world,
-            self.packet_builder.shared_buffers.now,
+            self.packet_builder.common.now,
         );
     }
 
@@ -253,7 +253,7 @@ impl ClientTick<'_, '_, '_, '_> {
         {
             self.spawn_one(slot, &mut contents);
         }
-        let steps = &mut self.packet_builder.shared_buffers.buffers.steps;
+        let steps = &mut self.packet_builder.common.buffers.steps;
         self.replication.long_lead =
             self.replication.long_lead.saturating_sub(contents.bytes.len());
         for index in contents_order(&contents.slots, &self.context.ledger.tables) {
@@ -294,14 +294,10 @@ impl ClientTick<'_, '_, '_, '_> {
         let peer = Recipient { outlook, known, interest, client_index: self.client_index };
         let is_due = |slot| known.contains(slot) && !spawned.contains(slot);
         let entry = |slot| Entry { slot, since: ledger.tick };
-        packet_builder.channel.requeue_losses(
-            packet_builder.shared_buffers.now,
-            &ledger.tables,
-            &peer,
-        );
+        packet_builder.channel.requeue_losses(packet_builder.common.now, &ledger.tables, &peer);
         messages.iter().for_each(|encoded| packet_builder.queue_message(&peer, encoded));
 
-        let own = mem::take(&mut tick_updates.client_indices[self.client_index.index()]);
+        let own = mem::take(&mut tick_updates.clients[self.client_index.index()]);
         let zones = || interest.client_view(self.client_index).zones();
         let shared: usize =
             zones().filter_map(|zone| Some(tick_updates.zones.get(&zone)?.packer.size())).sum();
@@ -332,7 +328,7 @@ impl ClientTick<'_, '_, '_, '_> {
                 _ => {}
             }
         }
-        tick_updates.client_indices[self.client_index.index()] = own;
+        tick_updates.clients[self.client_index.index()] = own;
         let size_before = packet_builder.stream_size();
         packet_builder.pack_pending(&peer, stream_room);
         self.replication.long_lead = match self.replication.arrivals.len() {

@@ -50,7 +50,7 @@ pub(super) struct TickUpdates {
     pub(super) reshapes: BTreeMap<Slot, StructureChange>,
     /// The updates of the zones that a client sees. A zone that packs nothing in a tick is then dropped.
     pub(super) zones: BTreeMap<Zone, ZoneUpdates>,
-    pub(super) client_indices: Vec<ClientUpdates>,
+    pub(super) clients: Vec<ClientUpdates>,
     updates: Vec<Update>,
     bytes: Vec<u8>,
     spent: Vec<(u32, u32)>,
@@ -65,7 +65,7 @@ impl TickUpdates {
         writes: &Writes,
         encoder: &mut Encoder,
     ) {
-        self.client_indices.resize_with(interest.client_count(), ClientUpdates::default);
+        self.clients.resize_with(interest.client_count(), ClientUpdates::default);
         self.find_reshapes(ledger, interest, teleports);
         let mut changed = mem::take(&mut self.changed);
         if !(self.reshapes.is_empty() && interest.born.is_empty()) {
@@ -133,7 +133,7 @@ impl TickUpdates {
             }
         }
         self.zones.retain(|_, zone| zone.end_tick(&mut encoder.tally));
-        for client in &mut self.client_indices {
+        for client in &mut self.clients {
             client.updates.clear();
             client.reshaped.clear();
             client.size = 0;
@@ -180,7 +180,7 @@ impl TickUpdates {
                 }
                 audience => {
                     for client_index in interest.indices_of(audience) {
-                        self.client_indices[client_index.index()].reshaped.push(slot);
+                        self.clients[client_index.index()].reshaped.push(slot);
                     }
                 }
             }
@@ -241,7 +241,7 @@ impl TickUpdates {
                 // What fits in a datagram has fewer bytes than these can count.
                 let (size, spent) = ((self.bytes.len() - start) as u16, spent.len() as u16);
                 for client_index in client_indices {
-                    let client_updates = &mut self.client_indices[client_index.index()];
+                    let client_updates = &mut self.clients[client_index.index()];
                     client_updates.updates.push(self.updates.len() as u32);
                     client_updates.size += usize::from(size) + 2;
                 }

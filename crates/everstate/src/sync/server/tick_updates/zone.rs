@@ -92,7 +92,7 @@ impl ZoneUpdates {
         token: ConnectionToken,
     ) {
         let (unconfirmed, sent): (_, Moment) =
-            (&packet_builder.channel.unconfirmed, packet_builder.shared_buffers.sent);
+            (&packet_builder.channel.unconfirmed, packet_builder.common.sent);
         let slots = || self.manifest.entries.iter().map(|entry| entry.slot).collect();
         let needs = match unconfirmed.is_empty() {
             true => 0,

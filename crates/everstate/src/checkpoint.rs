@@ -52,7 +52,7 @@ struct Attempt {
     tick: Tick,
     slots: Vec<Slot>,
     oldest_change: Duration,
-    /// Whether it has failed in the store. The store's actor then keeps it, to try it again.
+    /// Whether the commit has failed in the store. The store's actor then keeps the cut for a retry.
     is_waiting: bool,
 }
 
@@ -60,7 +60,7 @@ struct Attempt {
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each job of the store")]
 pub(crate) enum Outcome {
-    /// Any but that to a commit.
+    /// Any reply except the one to a commit.
     Reply(Reply),
     Saved(Tick),
     Failed(SaveError),
@@ -77,9 +77,9 @@ pub(crate) struct Checkpointer {
     is_worker: bool,
     /// Whether the resources are another worker's to save.
     pub(crate) is_mirror: bool,
-    /// One of those that the game has written all the same.
+    /// A mirrored resource that the game has written all the same.
     pub(crate) written_mirror: Option<ComponentId>,
-    /// Whether no cut is to be taken, since an entity is in a container that this one does not hold.
+    /// Whether no cut is to be taken, since an entity is in a container that this process does not have.
     pub(crate) is_paused: bool,
     /// Whether the store has no records yet, so that a checkpoint that is asked for has to found the world.
     pub(crate) is_store_empty: bool,
@@ -87,14 +87,15 @@ pub(crate) struct Checkpointer {
     is_hurried: bool,
     is_closed: bool,
     interval: Duration,
-    /// Those whose changes are saved with the pose.
+    /// The fields whose changes are saved with the pose.
     pose_fields: Vec<FieldId>,
     /// The entities that changed since the last cut.
     dirty: Vec<Slot>,
     is_dirty: Vec<bool>,
-    /// Each stays, with the tick that made it, until a cut of that tick or later has committed.
+    /// The writes for entities that have left the ledger, by key. Each stays, with the tick that made it, until a
+    /// cut of that tick or later has committed.
     pending_writes: BTreeMap<String, (Write, Tick)>,
-    /// Those that have been taken back since the last tick, since their entities are in play again.
+    /// The pending writes that have been taken back since the last tick, since their entities are in play again.
     taken_back: Vec<(String, (Write, Tick))>,
     releases: Vec<(Container, ContainerRelease, Tick)>,
     unused_reminder: Reminder,
@@ -112,7 +113,7 @@ pub(crate) struct Checkpointer {
 }
 
 impl Checkpointer {
-    /// With `joining`, it is a worker if its store has those.
+    /// With `joining`, the process becomes a worker if its store supports workers.
     pub(crate) fn open(
         executor: &Executor,
         ledger: &Ledger,
@@ -234,7 +235,7 @@ impl Checkpointer {
         ledger.moved.iter().for_each(|&slot| self.mark(slot, now, ledger));
         for touch in ledger.touches.iter().filter(|touch| touch.is_edited) {
             self.mark(touch.slot, now, ledger);
-            // References to it are stored by its key.
+            // References to an entity are stored by its key.
             let row = tables.row(touch.slot);
             if touch.before().row.key != row.key {
                 for (slot, field) in ledger.referrers(row.handle) {
@@ -244,20 +245,18 @@ impl Checkpointer {
                 }
             }
         }
-        for destroyed_entity in &ledger.destroyed {
-            self.add_pending(
-                destroyed_entity.key.to_string(),
-                Write::Destroy(destroyed_entity.clone().into()),
-                ledger.tick,
-                now,
-            );
+        for destroyed in &ledger.destroyed {
+            let write = Write::Destroy(destroyed.clone().into());
+            self.add_pending(destroyed.key.to_string(), write, ledger.tick, now);
         }
     }
 
-    /// The next cut is not to have these entities from the ledger, since their records are among the pending writes.
+    /// Leaves these entities out of the next cut, since their records are among the pending writes.
     pub(crate) fn pass_over(&mut self, slots: &[Slot]) {
         for slot in slots {
-            self.is_dirty.get_mut(slot.index()).into_iter().for_each(|it| *it = false);
+            if let Some(is_dirty) = self.is_dirty.get_mut(slot.index()) {
+                *is_dirty = false;
+            }
         }
         if !slots.is_empty() {
             self.dirty.retain(|slot| self.is_dirty[slot.index()]);
@@ -290,10 +289,9 @@ impl Checkpointer {
         if self.is_store_empty && self.wanted.is_some() {
             self.oldest_change.get_or_insert(now);
         }
-        let Some(oldest_change) = self.oldest_change else {
+        let Some(oldest_change) = self.oldest_change.take() else {
             return self.succeed(tick, false);
         };
-        self.oldest_change = None;
         let mut slots = mem::take(&mut self.dirty);
         self.is_dirty.clear();
         slots.retain(|&slot| ledger.tables.row(slot).marks.persistent);
@@ -301,18 +299,19 @@ impl Checkpointer {
             ledger.mark_stored(slot);
             ledger.mark_motion_saved(slot);
         }
+        let releases = self.releases.iter().cloned();
         let cut = Cut {
             tables: ledger.tables.cut(),
             slots: slots.clone(),
             pending_writes: self.pending_writes.values().map(|(write, _)| write.clone()).collect(),
-            releases: self.releases.iter().map(|it| (it.0.clone(), it.1.clone())).collect(),
+            releases: releases.map(|(container, release, _)| (container, release)).collect(),
         };
         self.send(Job::Commit(cut.into()));
         self.attempt = Some(Attempt { tick, slots, oldest_change, is_waiting: false });
     }
 
-    /// What has finished since the last call, in order. It is to be handled before the next call,
-    /// since a load must see the writes that were pending when the store read it.
+    /// Returns the next outcome, in order. Each must be handled before the next call, since a load must see the
+    /// writes that were pending when the store read it.
     pub(crate) fn poll(&mut self, now: Duration, ledger: &Ledger) -> Option<Outcome> {
         while self.outcomes.is_empty() {
             let reply = match self.actor.poll()? {
@@ -346,15 +345,15 @@ impl Checkpointer {
                 self.drop_committed(attempt.tick);
                 self.succeed(attempt.tick, true);
             }
-            // It may have committed all the same. Trying the same cut until it is known to have, and
-            // only then a new one, keeps the deletes that are owed within the size of the world.
+            // The cut may have committed all the same. Retrying the same cut until it is known to have, and only
+            // then a new one, keeps the deletes that are owed within the size of the world.
             Err(error @ SaveError::Store(_)) => {
                 attempt.is_waiting = true;
                 self.attempt = Some(attempt);
                 self.fail(now, error);
             }
             Err(error) => {
-                // A resource that has become another's since the cut is still owed.
+                // A resource that has passed to another worker since the cut still has to be saved.
                 let is_mirror = mem::take(&mut self.is_mirror);
                 attempt.slots.iter().for_each(|&slot| self.mark(slot, now, ledger));
                 self.is_mirror = is_mirror;

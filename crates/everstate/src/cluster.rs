@@ -24,7 +24,7 @@ use crate::{
     persistence::Persistence,
     place::Container,
     records::Fetched,
-    residency::{Leases, Membership, Residency, Stage},
+    residency::{Leases, Membership, Residency, Stage, check_resources},
     schema::ChunkSize,
     store::{Joining, Roster, StoreError},
     world_state::WorldState,
@@ -63,7 +63,7 @@ impl RedirectCause {
 enum Drain {
     No,
     Begun,
-    /// The game has been told.
+    /// The game has been told that the drain is over.
     Done,
 }
 
@@ -188,7 +188,7 @@ impl Cluster {
             chunk: world.ledger.tables.geography.chunk_size.map(ChunkSize::new),
             wants: wanted.map(|(container, _)| container.clone()).collect(),
             pins: residency.pins().cloned().collect(),
-            retires: residency.doomed().cloned().collect(),
+            retires: residency.retiring().cloned().collect(),
         }
     }
 
@@ -208,13 +208,12 @@ impl Cluster {
             addresses.filter(|address| !address.is_empty()).map(str::to_owned).collect();
         parts.net.set_servers(now, roster.now, self.lease, addresses);
         let is_opening = parts.world.status == Status::Opening;
-        self.neighbours
-            .check(&self.name, &self.note(parts), is_opening)
-            .map_err(CloseError::Store)?;
+        let note = self.note(parts);
+        self.neighbours.check(&self.name, &note, is_opening).map_err(CloseError::Store)?;
 
         let containers = parts.residency.containers_mut();
         containers.forget_released(saved);
-        // What this worker has been given.
+        // Takes up the containers that this worker has been given.
         for container in own.iter().chain([&Container::root()]) {
             if containers.stage(container).is_none() {
                 containers.want(container, now);
@@ -228,9 +227,9 @@ impl Cluster {
                 is_leaving: self.drain != Drain::No,
             };
             let gifts = sharing::gifts(&giver, &self.neighbours, residency);
-            residency.empty_containers(world, persistence, gifts);
+            residency.with(world, persistence).empty_containers(gifts);
         }
-        residency.start_containers(world, persistence);
+        residency.with(world, persistence).start_containers();
         if let Some(store) = persistence.store_mut() {
             self.mirror.start(world, residency.containers(), store);
             if world.is_open() {
@@ -255,18 +254,16 @@ impl Cluster {
             if let Some((key, cause)) = &fetched.unreadable_resource {
                 tracing::error!("{key:?} cannot be read: {cause}");
             }
-            residency.mirror(world, persistence, &fetched, false, sink);
+            residency.with(world, persistence).mirror(&fetched, false, sink);
             return Ok(());
         }
-        if let Some((key, cause)) = fetched.unreadable_resource {
-            return Err(CloseError::Unreadable { key, cause });
-        }
+        check_resources(&fetched)?;
         // The holder of the root may still be moving records to the chunks of a new grid, or making a new world.
         let leases = residency.containers().leases();
         let holder = leases.holders.get(&Container::root());
         let is_founded = holder.is_some_and(|name| self.neighbours.has_founded(name));
         if leases.is_open_elsewhere && (is_founded || !fetched.is_store_empty) {
-            let report = residency.mirror(world, persistence, &fetched, true, sink);
+            let report = residency.with(world, persistence).mirror(&fetched, true, sink);
             world.status = Status::Open;
             world.emit(Event::Opened(report));
             self.next_renewal = Duration::ZERO;
@@ -281,7 +278,7 @@ impl Cluster {
         leases.is_taking &= !self.is_draining();
     }
 
-    /// The last worker of a world goes on as ever.
+    /// The last worker of a world does not drain.
     fn is_draining(&self) -> bool {
         self.drain != Drain::No && self.neighbours.heirs().next().is_some()
     }
@@ -299,7 +296,7 @@ impl Cluster {
         self.finish_drain(parts.world);
     }
 
-    /// This worker has nothing left to hand over.
+    /// Tells the game that a drain is over, since this worker has nothing left to hand over.
     pub(crate) fn finish_drain(&mut self, world: &mut WorldState) {
         if self.drain == Drain::Begun {
             self.drain = Drain::Done;
@@ -321,8 +318,8 @@ impl Cluster {
             && self.neighbours.reachable(worker).is_some()
     }
 
-    /// Sends a client to a worker. With none, or one that may be dead, it goes to any that takes clients,
-    /// and waits there for its player's container to have a holder.
+    /// Sends a client to a worker. If no worker is named, or it may be dead, the client goes to any worker that
+    /// takes clients, and waits there for its player's container to have a holder.
     pub(crate) fn redirect(
         &self,
         world: &mut WorldState,
@@ -332,9 +329,8 @@ impl Cluster {
         cause: RedirectCause,
     ) {
         let heirs = self.neighbours.heirs().map(|(_, heir)| heir).filter(|_| self.is_draining());
-        let target = worker
-            .and_then(|name| self.neighbours.reachable(name))
-            .or(heirs.min_by_key(|heir| heir.load));
+        let named = worker.and_then(|name| self.neighbours.reachable(name));
+        let target = named.or(heirs.min_by_key(|heir| heir.load));
         let (address, secret) = match target {
             Some(target) => (target.note.address.clone(), target.note.secret.clone()),
             None => (net.address().to_owned(), Some(net.secret().clone())),

@@ -14,9 +14,11 @@ mod readings;
 use std::{mem, time::Duration};
 
 #[cfg(feature = "files")]
-pub(crate) use self::files::{FileOutcome, FileSettings, Files, fail_file};
-use self::readings::Readings;
-pub(crate) use self::{backend::Backend, readings::Survey};
+use self::files::Files;
+#[cfg(feature = "files")]
+pub(crate) use self::files::{FileOutcome, FileSettings, FilesView, fail_file};
+pub(crate) use self::readings::Survey;
+use self::{backend::Backend, readings::Readings};
 use crate::{
     Tick,
     account::records::Entry,
@@ -80,10 +82,9 @@ impl Persistence {
         self.backend.store_mut()
     }
 
-    /// The world files, and what they are saved from and loaded into.
     #[cfg(feature = "files")]
-    pub(crate) fn files(&mut self) -> (&mut Files, &mut Backend) {
-        (&mut self.files, &mut self.backend)
+    pub(crate) fn files(&mut self) -> FilesView<'_> {
+        self.files.with(&mut self.backend)
     }
 
     pub(crate) fn has_file_jobs(&self) -> bool {
@@ -122,7 +123,7 @@ impl Persistence {
     }
 
     /// Whether a fetch would find all that had left play by this tick.
-    pub(crate) fn has_taken_in(&self, tick: Tick) -> bool {
+    pub(crate) fn is_fetchable(&self, tick: Tick) -> bool {
         self.store().is_none_or(|store| store.saved() >= tick)
     }
 
@@ -142,7 +143,7 @@ impl Persistence {
         }
     }
 
-    /// An entity is in play again. Says whether a write was still pending for it, which is now its own.
+    /// Notes that an entity is in play again. Returns whether it had a pending write, which this cancels.
     pub(crate) fn take_into_play(&mut self, key: &str) -> bool {
         match &mut self.backend {
             Backend::Store(store) => store.take_pending(key),
@@ -153,7 +154,7 @@ impl Persistence {
         }
     }
 
-    /// A new entity has this key, so what refers to the key was saved for one that has been deleted since.
+    /// Notes that a new entity has this key. Saved references to the key were to an entity that has been deleted.
     pub(crate) fn note_created(&mut self, key: &str) {
         match &mut self.backend {
             Backend::Store(store) => _ = store.take_pending(key),
@@ -161,7 +162,7 @@ impl Persistence {
         }
     }
 
-    /// Lets go of whatever was claimed for a fetch and has not come into play.
+    /// Releases whatever was claimed for a fetch and has not come into play.
     pub(crate) fn forget_unused(&mut self, world: &WorldState, fetched: &Fetched) {
         let Some(store) = self.store_mut() else {
             return;
@@ -214,7 +215,7 @@ impl Persistence {
     ) {
         match &mut self.backend {
             Backend::Store(store) => {
-                store.part_with((world.now, world.ledger.tick), container, release)
+                store.release_container((world.now, world.ledger.tick), container, release)
             }
             Backend::Memory(memory) if release == ContainerRelease::Retired => {
                 memory.retire(container)
@@ -289,7 +290,7 @@ impl Persistence {
         }
     }
 
-    /// The game wants to be told when this tick is durable.
+    /// Requests a save of this tick, and an event when it is durable.
     pub(crate) fn request_checkpoint(&mut self, tick: Tick) {
         if self.saved_tick().is_none() && !mem::replace(&mut self.has_warned_of_checkpoint, true) {
             tracing::warn!(
@@ -308,14 +309,9 @@ impl Persistence {
         mem::take(&mut self.wants_checkpoint)
     }
 
-    /// Starts the saves and loads of files that are due. The ledger holds all of this tick's changes.
-    #[cfg(feature = "files")]
-    pub(crate) fn cut_files(&mut self, world: &mut WorldState, is_last: bool) {
-        self.files.start_due(world, &mut self.backend, is_last);
-    }
-
-    /// Notes the tick's changes, and takes a cut if one is due. `gone` are still in the ledger, and their records
-    /// are among the pending writes. With `is_mirror`, the resources are another worker's from now on.
+    /// Notes the tick's changes, and takes a cut if one is due. The slots in `gone` are still in the ledger, and
+    /// their records are among the pending writes. With `is_mirror`, the resources are another worker's from now
+    /// on.
     pub(crate) fn end_tick(&mut self, world: &mut WorldState, gone: &[Slot], is_mirror: bool) {
         if let Some(store) = self.store_mut() {
             let tick = world.ledger.tick;
@@ -331,7 +327,7 @@ impl Persistence {
         self.store_mut()?.poll(world.now, &world.ledger)
     }
 
-    /// Tells the game of a save that has failed, and fails the reads that wait for it. Gives their error.
+    /// Tells the game of a save that has failed, and fails the reads that wait for it. Returns their error.
     pub(crate) fn report_failure(
         &mut self,
         world: &mut WorldState,
@@ -361,7 +357,7 @@ impl Persistence {
     // Between two ticks the ledger may have a despawn and lack the coins that were paid for it, and the engine
     // can no longer be asked. So each tick ends with a cut, which shares its pages until the next tick begins.
 
-    /// All of the tick has been taken in, and nothing else has happened since.
+    /// Keeps a cut for a rescue. Call it when the whole tick has been collected, and nothing has happened since.
     pub(crate) fn keep_last_tick(&mut self, ledger: &mut Ledger) {
         if self.saved_tick().is_some() {
             self.last_tick = Some(ledger.tables.cut());
@@ -391,7 +387,7 @@ impl Persistence {
 
     // Workers, and the end.
 
-    /// This process is one of the store's workers, and does not hold the root yet.
+    /// Notes that this process is one of the store's workers, and does not hold the root yet.
     pub(crate) fn note_joined(&mut self, renewer: &LeaseRenewer) {
         self.busy_spells = Some(renewer.busy_spells());
         if let Some(store) = self.store_mut() {
@@ -415,7 +411,7 @@ impl Persistence {
         self.files.cancel(world);
     }
 
-    /// Has the store closed, which it replies to. A renewer that is stuck is waited for there.
+    /// Asks the store to close, and to reply when it has. The store's thread waits for a renewer that is stuck.
     pub(crate) fn close_store(&mut self, renewer: Option<LeaseRenewer>) {
         self.busy_spells = None;
         if let Some(store) = self.store_mut() {

@@ -1,7 +1,8 @@
 //! Which entities are in play here: containers, loads by key, unloads, and the entities that the level places.
 //!
-//! Residency fetches and leaves records through [`Persistence`]. It knows other workers only as a table of
-//! [`Leases`], and clients only as [`Clients`]. A call that finds the world unable to go on returns the [`CloseError`].
+//! Residency fetches and stores records through [`Persistence`]. It knows other workers only as a table of
+//! [`Leases`], and clients only as [`Clients`]. A call that finds the world unable to go on returns the
+//! [`CloseError`].
 
 mod container_loader;
 mod containers;
@@ -20,11 +21,16 @@ use std::mem;
 
 pub use self::loads::Load;
 use self::{
-    container_loader::ContainerLoader, context::InPlay, leaving::Leaving, loads::Loads,
-    retirements::Retirements, scenes::Scenes,
+    container_loader::ContainerLoader,
+    context::{Context, InPlay},
+    leaving::Leaving,
+    loads::Loads,
+    retirements::Retirements,
+    scenes::Scenes,
 };
 pub(crate) use self::{
     containers::{Containers, Request, Stage, Standing},
+    context::check_resources,
     leases::{Leases, Membership},
     leaving::Travellers,
     loads::Clients,
@@ -52,10 +58,30 @@ pub(crate) struct Residency {
     retirements: Retirements,
 }
 
+/// Residency, borrowed together with the world and the persistence that these methods work on.
+pub(crate) struct ResidencyView<'a> {
+    context: Context<'a>,
+    loader: &'a mut ContainerLoader,
+    loads: &'a mut Loads,
+    leaving: &'a mut Leaving,
+    scenes: &'a mut Scenes,
+    retirements: &'a mut Retirements,
+}
+
 impl Residency {
     pub(crate) fn new(membership: Membership) -> Self {
         let (loader, loads, leaving, scenes, retirements) = Default::default();
         Self { in_play: InPlay::new(membership), loader, loads, leaving, scenes, retirements }
+    }
+
+    pub(crate) fn with<'a>(
+        &'a mut self,
+        world: &'a mut WorldState,
+        persistence: &'a mut Persistence,
+    ) -> ResidencyView<'a> {
+        let Self { in_play, loader, loads, leaving, scenes, retirements } = self;
+        let context = in_play.with(world, persistence);
+        ResidencyView { context, loader, loads, leaving, scenes, retirements }
     }
 
     pub(crate) fn containers(&self) -> &Containers {
@@ -71,7 +97,7 @@ impl Residency {
         &mut self.in_play.placing
     }
 
-    /// Whether an entity is in a container that is not here, and has yet to leave.
+    /// Whether there is a stray: an entity that has yet to leave a container which this process does not have.
     pub(crate) fn has_strays(&self) -> bool {
         self.in_play.placing.has_strays()
     }
@@ -80,8 +106,6 @@ impl Residency {
     pub(crate) fn is_torn(&self, world: &WorldState) -> bool {
         self.in_play.torn.iter().any(|&entity| world.slot(entity).is_some())
     }
-
-    // Players, and loads by key.
 
     pub(crate) fn load(&mut self, world: &mut WorldState, load: Load) {
         self.loads.request(world, load);
@@ -105,36 +129,10 @@ impl Residency {
         }
     }
 
-    /// Tries the unloads again that could not be saved, since a save has succeeded.
+    /// Retries the unloads that could not be saved. Called after a save has succeeded.
     pub(crate) fn retry_unloads(&mut self) {
         self.in_play.unloads.retry();
     }
-
-    /// The entities that the next tick will unload or hand over.
-    pub(crate) fn leaving(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-    ) -> Vec<Handle> {
-        self.leaving.due(&mut self.in_play.with(world, persistence))
-    }
-
-    pub(crate) fn unload_despawned(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        entities: &[Handle],
-        come_back: bool,
-        sink: &mut dyn Sink,
-    ) {
-        let context = &mut self.in_play.with(world, persistence);
-        for load in leaving::unload_despawned(context, &mut self.scenes, entities, come_back, sink)
-        {
-            self.loads.request(context.world, load);
-        }
-    }
-
-    // Scene entities and stand-ins.
 
     pub(crate) fn place_scene(
         &mut self,
@@ -151,45 +149,67 @@ impl Residency {
         self.scenes.drop_stand_in(world, slot);
     }
 
-    // Containers.
-
-    pub(crate) fn retire(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        container: &Container,
-    ) {
-        self.retirements.start(&mut self.in_play.with(world, persistence), container);
-    }
-
     /// The containers that are to be retired as soon as they are all here.
-    pub(crate) fn doomed(&self) -> impl Iterator<Item = &Container> {
-        self.retirements.doomed()
+    pub(crate) fn retiring(&self) -> impl Iterator<Item = &Container> {
+        self.retirements.retiring()
     }
 
     /// The containers that no other worker is to keep.
     pub(crate) fn pins(&self) -> impl Iterator<Item = &Container> {
-        self.containers().pinned().chain(self.doomed())
+        self.containers().pinned().chain(self.retiring())
     }
 
-    /// Has the entities of these containers leave at the coming tick.
-    pub(crate) fn empty_containers(
+    pub(crate) fn take_survey(&mut self, survey: Survey) {
+        self.retirements.take_survey(&mut self.in_play.containers, survey);
+    }
+
+    pub(crate) fn note_saved(&mut self, tick: Tick) {
+        self.retry_unloads();
+        self.in_play.containers.note_saved(tick);
+    }
+
+    pub(crate) fn begin_tick(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
+        self.in_play.torn.clear();
+        self.scenes.follow_aliases(world, sink);
+    }
+
+    pub(crate) fn cancel_loads(&mut self, world: &mut WorldState) {
+        (self.in_play.players, self.in_play.torn) = Default::default();
+        mem::take(&mut self.loads).cancel(world);
+    }
+}
+
+impl ResidencyView<'_> {
+    /// The entities that the next tick will unload or hand over.
+    pub(crate) fn leaving(&mut self) -> Vec<Handle> {
+        self.leaving.due(&mut self.context)
+    }
+
+    pub(crate) fn unload_despawned(
         &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        releases: Vec<(Container, ContainerRelease)>,
+        entities: &[Handle],
+        come_back: bool,
+        sink: &mut dyn Sink,
     ) {
-        self.in_play.with(world, persistence).empty_containers(releases);
+        let context = &mut self.context;
+        for load in leaving::unload_despawned(context, self.scenes, entities, come_back, sink) {
+            self.loads.request(context.world, load);
+        }
+    }
+
+    pub(crate) fn retire(&mut self, container: &Container) {
+        self.retirements.start(&mut self.context, container);
+    }
+
+    /// Schedules the entities of these containers to leave at the coming tick.
+    pub(crate) fn empty_containers(&mut self, releases: Vec<(Container, ContainerRelease)>) {
+        self.context.empty_containers(releases);
     }
 
     /// Asks a store for the leases and the containers that are due.
-    pub(crate) fn start_containers(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-    ) {
+    pub(crate) fn start_containers(&mut self) {
         // Only memory replies at once, and a world in memory is no worker.
-        self.loader.start(&mut self.in_play.with(world, persistence));
+        self.loader.start(&mut self.context);
     }
 
     // What comes from the store.
@@ -197,44 +217,38 @@ impl Residency {
     /// Spawns the root, and so opens the world.
     pub(crate) fn open(
         &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
         root: &Fetched,
         is_new: bool,
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
-        self.in_play.with(world, persistence).open(root, is_new, sink)
+        self.context.open(root, is_new, sink)
     }
 
-    /// Spawns copies of the resources that another worker holds. With `is_opening`, those that have no record are made too.
+    /// Spawns copies of the resources that another worker holds. With `is_opening`, resources that have no record
+    /// are created too.
     pub(crate) fn mirror(
         &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
         fetched: &Fetched,
         is_opening: bool,
         sink: &mut dyn Sink,
     ) -> Report {
-        let context = &mut self.in_play.with(world, persistence);
-        let (slots, notes) = context.restore(fetched, sink);
+        let (slots, notes) = self.context.restore(fetched, sink);
         if is_opening {
-            context.add_singletons(fetched, sink);
+            self.context.add_singletons(fetched, sink);
         }
-        world.arrive(&slots, sink);
+        self.context.world.arrive(&slots, sink);
         Report { restored: slots.len(), notes, ..Report::default() }
     }
 
-    /// A fetch that fails with [`StoreError::Changed`] has only met an entity that is between workers or
-    /// is being mended, and is made again.
+    /// Applies the reply to a fetch. One that fails with [`StoreError::Changed`] has only met an entity that is
+    /// between workers or is being edited by an operator, and is retried.
     pub(crate) fn take_fetched(
         &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
         clients: &mut dyn Clients,
         reply: FetchReply,
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
-        let context = &mut self.in_play.with(world, persistence);
+        let context = &mut self.context;
         match reply {
             FetchReply::Key(key, lookup) => self.loads.finish(context, clients, &key, lookup, sink),
             FetchReply::Containers(containers, fetched) => {
@@ -252,173 +266,94 @@ impl Residency {
 
     pub(crate) fn take_leases(
         &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
         containers: Vec<Container>,
         holders: Result<Vec<Option<String>>, StoreError>,
     ) -> Result<(), CloseError> {
-        self.loader.take_leases(&mut self.in_play.with(world, persistence), containers, holders)
+        self.loader.take_leases(&mut self.context, containers, holders)
     }
 
-    pub(crate) fn take_survey(&mut self, survey: Survey) {
-        self.retirements.take_survey(&mut self.in_play.containers, survey);
-    }
-
-    /// Finishes the loads that were served without the store. They come at the next frame, like any other.
-    pub(crate) fn finish_served_loads(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        clients: &mut dyn Clients,
-        sink: &mut dyn Sink,
-    ) {
-        self.loads.finish_served(&mut self.in_play.with(world, persistence), clients, sink);
+    /// Finishes the loads that were served without the store. They finish at the next frame, like any other load.
+    pub(crate) fn finish_served_loads(&mut self, clients: &mut dyn Clients, sink: &mut dyn Sink) {
+        self.loads.finish_served(&mut self.context, clients, sink);
     }
 
     /// Spawns the containers that have been read, as far as this tick allows.
-    pub(crate) fn spawn_containers(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        sink: &mut dyn Sink,
-    ) -> Result<(), CloseError> {
-        self.loader.spawn(&mut self.in_play.with(world, persistence), sink)
+    pub(crate) fn spawn_containers(&mut self, sink: &mut dyn Sink) -> Result<(), CloseError> {
+        self.loader.spawn(&mut self.context, sink)
     }
 
-    pub(crate) fn note_saved(&mut self, tick: Tick) {
-        self.retry_unloads();
-        self.in_play.containers.note_saved(tick);
-    }
-
-    pub(crate) fn note_save_failed(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        error: &SaveError,
-    ) {
-        self.in_play.with(world, persistence).note_save_failed(error);
+    pub(crate) fn note_save_failed(&mut self, error: &SaveError) {
+        self.context.note_save_failed(error);
     }
 
     // The steps of a tick, in order.
 
-    pub(crate) fn begin_tick(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
-        self.in_play.torn.clear();
-        self.scenes.follow_aliases(world, sink);
-    }
-
-    pub(crate) fn unload_leavers(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        sink: &mut dyn Sink,
-    ) -> Travellers {
-        self.leaving.unload(&mut self.in_play.with(world, persistence), &mut self.scenes, sink)
+    pub(crate) fn unload_leavers(&mut self, sink: &mut dyn Sink) -> Travellers {
+        self.leaving.unload(&mut self.context, self.scenes, sink)
     }
 
     /// Takes entities whose records have been made out of the ledger and the engine's world.
-    pub(crate) fn dismiss(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        slots: &[Slot],
-        sink: &mut dyn Sink,
-    ) {
-        leaving::dismiss(&mut self.in_play.with(world, persistence), &mut self.scenes, slots, sink);
+    pub(crate) fn dismiss(&mut self, slots: &[Slot], sink: &mut dyn Sink) {
+        leaving::dismiss(&mut self.context, self.scenes, slots, sink);
     }
 
-    /// Wants the containers that are needed, lets go of idle ones, and moves retirements on.
-    pub(crate) fn sweep(&mut self, world: &mut WorldState, persistence: &mut Persistence) {
-        let context = &mut self.in_play.with(world, persistence);
-        let idle = context.containers.sweep(context.world, self.retirements.doomed());
-        context.empty_containers(idle);
-        self.retirements.advance(context);
+    /// Requests the containers that are needed, releases idle ones, and advances retirements.
+    pub(crate) fn sweep(&mut self) {
+        let idle = self.context.containers.sweep(self.context.world, self.retirements.retiring());
+        self.context.empty_containers(idle);
+        self.retirements.advance(&mut self.context);
     }
 
-    /// Starts what has been asked for. Persistence knows of every unload and despawn up to now.
+    /// Starts the fetches and reads that have been requested. Persistence knows of every unload and despawn up to
+    /// now.
     pub(crate) fn start_fetches(
         &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
         clients: &mut dyn Clients,
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
         self.loader.renew_budget();
         // Memory replies at once. After a file has replaced the world, the game is to hear of that, and place its
         // scene entities, before they are woken and before anyone is put back aboard one.
-        if !self.scenes.take_rest() {
-            if let Some(reply) = self.scenes.start(&mut self.in_play.with(world, persistence)) {
-                self.take_fetched(world, persistence, clients, reply, sink)?;
+        if !self.scenes.take_skip() {
+            if let Some(reply) = self.scenes.start(&mut self.context) {
+                self.take_fetched(clients, reply, sink)?;
             }
-            self.loads.start(&mut self.in_play.with(world, persistence), clients, sink);
+            self.loads.start(&mut self.context, clients, sink);
         }
-        if let Some(reply) = self.loader.start(&mut self.in_play.with(world, persistence)) {
-            self.take_fetched(world, persistence, clients, reply, sink)?;
+        if let Some(reply) = self.loader.start(&mut self.context) {
+            self.take_fetched(clients, reply, sink)?;
         }
-        for survey in persistence.advance_readings(world) {
-            self.take_survey(survey);
+        for survey in self.context.persistence.advance_readings(self.context.world) {
+            self.retirements.take_survey(self.context.containers, survey);
         }
         Ok(())
     }
 
-    // Closing.
+    // Closing, and world files.
 
-    /// Hands over what is in a container that is not here, for a worker's last cut. Gives those entities.
-    pub(crate) fn hand_over_strays(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-    ) -> Vec<Slot> {
-        self.leaving.hand_over_strays(&mut self.in_play.with(world, persistence))
-    }
-
-    pub(crate) fn cancel_loads(&mut self, world: &mut WorldState) {
-        (self.in_play.players, self.in_play.torn) = Default::default();
-        mem::take(&mut self.loads).cancel(world);
+    /// Hands over what is in a container that is not here, for a worker's last cut. Returns those entities.
+    pub(crate) fn hand_over_strays(&mut self) -> Vec<Slot> {
+        self.leaving.hand_over_strays(&mut self.context)
     }
 
     /// Tells the game what has become of each retirement.
-    pub(crate) fn end_retirements(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-    ) {
-        self.retirements.end(&mut self.in_play.with(world, persistence));
+    pub(crate) fn end_retirements(&mut self) {
+        self.retirements.end(&mut self.context);
     }
-
-    // World files.
 
     /// Despawns the saved part of the world, for a file that replaces it with `successor`.
     #[cfg(feature = "files")]
-    pub(crate) fn clear(
-        &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
-        successor: &Fetched,
-        sink: &mut dyn Sink,
-    ) {
-        replacing::clear(
-            &mut self.in_play.with(world, persistence),
-            &mut self.loads,
-            &mut self.scenes,
-            successor,
-            sink,
-        );
+    pub(crate) fn clear(&mut self, successor: &Fetched, sink: &mut dyn Sink) {
+        replacing::clear(&mut self.context, self.loads, self.scenes, successor, sink);
     }
 
-    /// Spawns a file's entities, and gives them.
+    /// Spawns a file's entities, and returns them.
     #[cfg(feature = "files")]
     pub(crate) fn spawn_file(
         &mut self,
-        world: &mut WorldState,
-        persistence: &mut Persistence,
         fetched: &mut Fetched,
         sink: &mut dyn Sink,
     ) -> (Vec<Handle>, Report) {
-        replacing::spawn(
-            &mut self.in_play.with(world, persistence),
-            &mut self.scenes,
-            fetched,
-            sink,
-        )
+        replacing::spawn(&mut self.context, self.scenes, fetched, sink)
     }
 }

@@ -7,7 +7,7 @@
 //! and some [`Settings`]. Then each frame, until [`Event::Closed`], it:
 //!
 //! 1. calls [`Session::receive`] with its [`Sink`], runs the hooks that are due and handles the events,
-//!    and does so again for as long as that says there is more;
+//!    and does so again for as long as `receive` returns `true`;
 //! 2. lets the game run;
 //! 3. if a tick is due, reports the entities and publishes the components that were touched, calls
 //!    [`Session::tick`], or at the end [`Session::close`], and again runs hooks and handles events.
@@ -51,7 +51,7 @@ use crate::{
     net::{ClientNet, MessageQueue, SendLimit},
     place::{Container, Placement, Pose},
     records::Aim,
-    residency::Request,
+    residency::{Containers, Request},
     sync::{Client, Credentials, Server},
     transport::Transport,
     value::{Buffer, Reader},
@@ -80,9 +80,9 @@ use crate::{
 
 /// One open world: its ledger, its connections and its store. No call blocks unless it says so.
 ///
-/// Times are passed in, as the time since any fixed moment. What it is told of entities is ignored
-/// unless its world is [open](Status::Open). One that is dropped before [`Event::Closed`] loses what it
-/// had not saved, as in a crash.
+/// Times are passed in, as the time since any fixed moment. Reports about entities are ignored unless the world is
+/// [open](Status::Open). A session that is dropped before [`Event::Closed`] loses what it had not saved, as in a
+/// crash.
 pub struct Session<E = ()> {
     world: WorldState,
     side: Side,
@@ -161,8 +161,8 @@ impl<E> Session<E> {
 
     /// Applies what has come from the network and from the store, and moves interpolated fields on.
     ///
-    /// Says whether there is more. A client stops at a message, so that its handler finds the world
-    /// as the message left it.
+    /// Returns whether there is more to apply. A client stops at a message, so that its handler finds the world as
+    /// the message left it.
     ///
     /// On a client that has not [caught up](Self::is_caught_up), publish what was touched first. A
     /// repair leaves alone each field whose last published value is the server's.
@@ -180,8 +180,8 @@ impl<E> Session<E> {
 
     /// Ends a tick: undoes the writes that cannot be saved, unloads, sends, and takes a cut if one is due.
     ///
-    /// Everything that was touched must have been published, and no hook run since, so that the
-    /// ledger holds a world that really existed.
+    /// Everything that was touched must have been published, and no hook run since, so that the ledger contains a
+    /// world that really existed.
     pub fn tick(&mut self, now: Duration, sink: &mut dyn Sink) {
         let world = &mut self.world;
         world.now = now;
@@ -248,7 +248,7 @@ impl<E> Session<E> {
         self.world.track(entity, marks);
     }
 
-    /// The entity has been despawned, or has lost its marks. Its record is deleted.
+    /// Reports that an entity has been despawned, or has lost its marks. Its record is deleted.
     ///
     /// If it only stood in for an entity that is elsewhere, references to it are saved as none from
     /// now on, and that entity is left alone. A scene entity that is not in play loses nothing.
@@ -268,14 +268,12 @@ impl<E> Session<E> {
         }
     }
 
-    /// [Untracks](Self::untrack) each tracked entity that `keep` says no to. It is for an engine that
-    /// does not tell of despawns, and takes time for every tracked entity.
+    /// [Untracks](Self::untrack) each tracked entity for which `keep` returns `false`. This is for an engine that
+    /// does not report despawns, and takes time for every tracked entity.
     pub fn retain(&mut self, mut keep: impl FnMut(Handle) -> bool) {
-        let rows =
-            self.world.ledger.tables.rows().filter(|(_, row)| row.presence == Presence::Present);
-        for entity in
-            Vec::from_iter(rows.map(|(_, row)| row.handle).filter(|&entity| !keep(entity)))
-        {
+        let rows = self.world.ledger.tables.rows().map(|(_, row)| row);
+        let tracked = rows.filter(|row| row.presence == Presence::Present).map(|row| row.handle);
+        for entity in Vec::from_iter(tracked.filter(|&entity| !keep(entity))) {
             self.untrack(entity);
         }
     }
@@ -287,10 +285,8 @@ impl<E> Session<E> {
 
     /// The marks that an entity is tracked with.
     pub fn marks(&self, entity: Handle) -> Marks {
-        self.world
-            .slot(entity)
-            .map(|slot| self.world.ledger.tables.row(slot).marks)
-            .unwrap_or_default()
+        let tables = &self.world.ledger.tables;
+        self.world.slot(entity).map(|slot| tables.row(slot).marks).unwrap_or_default()
     }
 
     /// The key of a persistent entity, or of the one that a stand-in stands for. A client has none.
@@ -332,8 +328,8 @@ impl<E> Session<E> {
         }
     }
 
-    /// Applies the parents that have been reported, and gives the entities that a host's own player may
-    /// have gained or lost since the last call. A part has the owner of its parent unless it has its own.
+    /// Applies the parents that have been reported, and returns the entities that a host's own player may have
+    /// gained or lost since the last call. A part has the owner of its parent unless it has its own.
     pub fn settle_owners(&mut self) -> Vec<Handle> {
         self.world.apply_moves();
         self.world.ledger.take_reowned()
@@ -380,8 +376,8 @@ impl<E> Session<E> {
         }
     }
 
-    /// Says that a component of these entities is about to be published. It changes nothing but the
-    /// time that takes, if they are a few dozen that lie far apart in a large world.
+    /// Hints that a component of these entities is about to be published. This only makes publishing faster, when
+    /// they are a few dozen that lie far apart in a large world.
     pub fn prefetch(&self, entities: &[Handle], component: ComponentId) {
         self.world.ledger.tables.prefetch(entities, component);
     }
@@ -395,7 +391,7 @@ impl<E> Session<E> {
             || fields.any(|field| field.hook.is_some() || field.is_from_owner())
     }
 
-    /// The entity has lost a component. Nothing happens if it never had it.
+    /// Reports that an entity has lost a component. Nothing happens if it never had it.
     pub fn remove(&mut self, entity: Handle, component: ComponentId) {
         // A singleton is never removed, and keeps its last value.
         let is_singleton = self.world.ledger.tables.schema.component(component).singleton;
@@ -419,7 +415,7 @@ impl<E> Session<E> {
         }
     }
 
-    /// Gives one value the tracked fields of another. One that cannot be encoded stays as it is.
+    /// Copies the tracked fields of one value to another. A field that cannot be encoded stays as it is.
     pub fn copy_fields<T: Stateful<E>>(from: &T, to: &mut T) {
         let mut buffer = Buffer::default();
         for index in 0..T::FIELDS {
@@ -437,7 +433,7 @@ impl<E> Session<E> {
         self.world.open_ledger()?.next_hook()
     }
 
-    /// Runs a method hook, or gives the event of an event hook.
+    /// Runs a method hook, or returns the event of an event hook.
     ///
     /// # Panics
     ///
@@ -447,7 +443,8 @@ impl<E> Session<E> {
         self.world.open_ledger()?.run_hook(hook, value)
     }
 
-    /// A generated setter has assigned the tracked field at `index`: runs its hook, if it runs here.
+    /// Runs the hook of the tracked field at `index`, if it runs in this process, after a generated setter has
+    /// assigned the field.
     pub fn notify<T: Stateful<E>>(
         &mut self,
         entity: Handle,
@@ -459,7 +456,7 @@ impl<E> Session<E> {
         self.world.ledger.set(slot, field, value)
     }
 
-    /// An event hook's listeners are about to run. Until [`end_event`](Self::end_event), what they
+    /// Reports that an event hook's listeners are about to run. Until [`end_event`](Self::end_event), what they
     /// write to the hook's own field does not run it again.
     pub fn begin_event<T: Stateful<E>>(&mut self, site: HookSite, value: &T) {
         self.world.ledger.tables.schema.expect::<T>(site.component());
@@ -468,7 +465,7 @@ impl<E> Session<E> {
         }
     }
 
-    /// An event hook's listeners have run.
+    /// Reports that an event hook's listeners have run.
     pub fn end_event<T: Stateful<E>>(&mut self, site: HookSite, value: &T) {
         self.world.ledger.tables.schema.expect::<T>(site.component());
         if let Some(ledger) = self.world.open_ledger() {
@@ -480,7 +477,7 @@ impl<E> Session<E> {
 
     /// Lets clients in through a transport, as soon as the world is open.
     ///
-    /// A session has one. A second is dropped with a log entry, and so is one that is given to a client
+    /// A session has one transport. A second is dropped with a log entry, and so is one that is given to a client
     /// or after the world has closed.
     pub fn listen(&mut self, transport: Box<dyn Transport>) {
         match self.live_authority() {
@@ -501,9 +498,9 @@ impl<E> Session<E> {
         }
     }
 
-    /// Answers [`Event::LoginRequested`] as a session does that does not
-    /// check logins. The client is let in under its login if that name is free or belongs to the client's
-    /// [key](crate::account::PlayerKey), and as a guest if it has none.
+    /// Answers [`Event::LoginRequested`] in the same way as a session that does not check logins. The client is let
+    /// in under its login if that name is free or belongs to the client's [key](crate::account::PlayerKey), and as
+    /// a guest if it has none.
     pub fn admit_by_key(&mut self, client: ClientId) {
         if let Side::Authority(authority) = &mut self.side {
             authority.net.admit_by_key(client);
@@ -543,7 +540,7 @@ impl<E> Session<E> {
         }
     }
 
-    /// What a client logs in with when it next reconnects.
+    /// Sets what a client logs in with when it next reconnects.
     pub fn renew_login(&mut self, login: &str) {
         if let Side::Client(net) = &mut self.side {
             net.renew_login(login);
@@ -649,13 +646,12 @@ impl<E> Session<E> {
 
     /// Whether a client, or a host's own player, could see an entity at the last tick.
     pub fn sees(&self, client: ClientId, entity: Handle) -> bool {
-        self.authority()
-            .zip(self.world.slot(entity))
-            .is_some_and(|(authority, slot)| authority.net.sees(client, slot))
+        let known = self.authority().zip(self.world.slot(entity));
+        known.is_some_and(|(authority, slot)| authority.net.sees(client, slot))
     }
 
-    /// Has clients jump to the values that an entity's interpolated fields have at the next tick.
-    /// A client can say so of an entity that it owns.
+    /// Makes clients jump to the values that an entity's interpolated fields have at the next tick. A client can
+    /// say so of an entity that it owns.
     pub fn teleport(&mut self, entity: Handle) {
         match (self.world.slot(entity), &mut self.side) {
             (None, _) => {}
@@ -669,7 +665,7 @@ impl<E> Session<E> {
     ///
     /// # Errors
     ///
-    /// Fails if it is not registered or is too large, or if this process cannot send to `to` now.
+    /// Fails if the message is not registered or is too large, or if this process cannot send to `to` now.
     pub fn send<M: NetMessage<E>>(&mut self, to: To, message: &M) -> Result<(), SendError> {
         let (queue, limit) = self.side.queue_for(to);
         queue.send(&self.world, to, limit, message)
@@ -706,9 +702,8 @@ impl<E> Session<E> {
 
     /// Whether the entity is a player's.
     pub fn is_player(&self, entity: Handle) -> bool {
-        self.world
-            .slot(entity)
-            .is_some_and(|slot| self.world.ledger.tables.relations(slot).is_player)
+        let tables = &self.world.ledger.tables;
+        self.world.slot(entity).is_some_and(|slot| tables.relations(slot).is_player)
     }
 
     /// Saves an entity and its descendants at the next tick, and takes them out of the world.
@@ -724,23 +719,15 @@ impl<E> Session<E> {
     /// published as they last were. With `come_back`, each is loaded again, a player for the same client.
     pub fn unload_despawned(&mut self, entities: &[Handle], come_back: bool, sink: &mut dyn Sink) {
         if let Some((world, authority)) = self.open_authority() {
-            authority.residency.unload_despawned(
-                world,
-                &mut authority.persistence,
-                entities,
-                come_back,
-                sink,
-            );
+            authority.residency_in(world).unload_despawned(entities, come_back, sink);
         }
     }
 
     /// The entities that the next tick will unload or hand over, with each parent before its children.
     /// Poses and places have to be reported first.
     pub fn leaving(&mut self) -> Vec<Handle> {
-        let leaving = self.open_authority().map(|(world, authority)| {
-            authority.residency.leaving(world, &mut authority.persistence)
-        });
-        leaving.unwrap_or_default()
+        let open = self.open_authority();
+        open.map(|(world, authority)| authority.residency_in(world).leaving()).unwrap_or_default()
     }
 
     // Places.
@@ -753,9 +740,9 @@ impl<E> Session<E> {
         }
     }
 
-    /// Gives a tracked entity's pose, in the space of its nearest persistent ancestor or else of the
-    /// world. One for which this is never called keeps the pose that its record had. A position or a
-    /// rotation that is not finite is refused, and the last finite one stands.
+    /// Sets a tracked entity's pose, in the space of its nearest persistent ancestor or else of the world. An
+    /// entity for which this is never called keeps the pose that its record had. A position or a rotation that is
+    /// not finite is refused, and the last finite one stands.
     #[inline]
     pub fn set_pose(&mut self, entity: Handle, pose: Option<Pose>) {
         if let Side::Authority(authority) = &mut self.side {
@@ -771,8 +758,8 @@ impl<E> Session<E> {
         }
     }
 
-    /// Gives the scale that goes with an entity's [pose](Self::set_pose). Cargo that is not in play is
-    /// set down by it.
+    /// Sets the scale that goes with an entity's [pose](Self::set_pose). Cargo that is not in play is set down by
+    /// it.
     #[inline]
     pub fn set_scale(&mut self, entity: Handle, scale: [f32; 3]) {
         self.world.set_scale(entity, scale);
@@ -781,9 +768,8 @@ impl<E> Session<E> {
     /// Whether a tracked entity has been given a pose, by the adapter or by its record.
     #[inline]
     pub fn has_pose(&self, entity: Handle) -> bool {
-        self.world
-            .slot(entity)
-            .is_some_and(|slot| self.world.ledger.tables.placement(slot).motion.pose.is_some())
+        let tables = &self.world.ledger.tables;
+        self.world.slot(entity).is_some_and(|slot| tables.placement(slot).motion.pose.is_some())
     }
 
     /// Whether any entity may have a pose.
@@ -794,19 +780,18 @@ impl<E> Session<E> {
     /// The container that a persistent entity was in at the last tick, directly or inside another entity.
     /// A scene entity has one even while it is out of play.
     pub fn container(&self, entity: Handle) -> Option<Container> {
-        let slot =
-            self.world.ledger.tables.slot(entity).filter(|_| self.world.is_open_authority())?;
-        let has_one = self.world.ledger.tables.row(slot).marks.persistent
-            || self.world.ledger.is_dormant(slot);
-        has_one.then(|| self.world.ledger.tables.placement(slot).container())
+        let ledger = &self.world.ledger;
+        let slot = ledger.tables.slot(entity).filter(|_| self.world.is_open_authority())?;
+        let has_one = ledger.tables.row(slot).marks.persistent || ledger.is_dormant(slot);
+        has_one.then(|| ledger.tables.placement(slot).container())
     }
 
     /// Says that the level has placed this entity, under an id that is not 0 and that no other in its
     /// scope has. It stays in the container that it is in at `pose`. Only a server or a host can.
     ///
-    /// The entity is not tracked until it [arrives](Sink::arrive) with its saved state, once that
-    /// container is loaded. If it had been destroyed, it is [despawned](Sink::despawn) then. Says whether
-    /// it was taken, which it is not while another with that id is in play.
+    /// The entity is not tracked until it [arrives](Sink::arrive) with its saved state, once that container is
+    /// loaded. If it had been destroyed, it is [despawned](Sink::despawn) then. Returns whether it was accepted,
+    /// which it is not while another entity with that id is in play.
     ///
     /// Publish its components and set its pose next. Its saved state is applied to those.
     pub fn place_scene(
@@ -826,7 +811,7 @@ impl<E> Session<E> {
         self.world.scene_id(entity)
     }
 
-    /// A scene entity that is in play goes on as an ordinary one, under a new key. The level's counts as
+    /// Turns a scene entity that is in play into an ordinary one, under a new key. The level's entity counts as
     /// destroyed.
     pub fn unplace_scene(&mut self, entity: Handle) {
         if let Some(slot) = self.world.slot(entity).filter(|_| self.scene_id(entity).is_some()) {
@@ -841,7 +826,7 @@ impl<E> Session<E> {
         self.request_container(container, Request::Loaded);
     }
 
-    /// Like [`load_container`](Self::load_container), on this worker. Another that has it hands it over,
+    /// Like [`load_container`](Self::load_container), on this worker. Another worker that has it hands it over,
     /// unless it has pinned it too.
     pub fn pin_container(&mut self, container: &Container) {
         self.request_container(container, Request::Pinned);
@@ -864,36 +849,28 @@ impl<E> Session<E> {
         if container.is_root() {
             tracing::error!("{container} cannot be retired");
         } else if let Some((world, authority)) = self.authority_for(container) {
-            authority.residency.retire(world, &mut authority.persistence, container);
+            authority.residency_in(world).retire(container);
         }
     }
 
     /// Whether a container is loaded in this process.
     pub fn has_container(&self, container: &Container) -> bool {
-        self.world.is_open()
-            && self
-                .authority()
-                .is_some_and(|authority| authority.residency.containers().is_loaded(container))
+        let authority = self.authority().filter(|_| self.world.is_open());
+        authority.is_some_and(|authority| authority.residency.containers().is_loaded(container))
     }
 
     /// The containers that are loaded in this process, in order.
     pub fn containers(&self) -> Vec<Container> {
-        let known = self
-            .authority()
-            .into_iter()
-            .flat_map(|authority| authority.residency.containers().stages());
-        known
-            .map(|(container, _)| container)
-            .filter(|container| self.has_container(container))
-            .cloned()
-            .collect()
+        let containers = self.authority().map(|authority| authority.residency.containers());
+        let known = containers.into_iter().flat_map(Containers::stages).map(|(known, _)| known);
+        known.filter(|container| self.has_container(container)).cloned().collect()
     }
 
     // Saving, and reading what is saved.
 
-    /// Asks for a checkpoint at the coming tick, and gives that tick. [`Event::Saved`] with that
-    /// tick or a later one says that everything up to now is durable, with each pose and velocity exact.
-    /// While the world is opening, the coming tick is its first.
+    /// Asks for a checkpoint at the coming tick, and returns that tick. [`Event::Saved`] with that tick or a later
+    /// one says that everything up to now is durable, with each pose and velocity exact. While the world is
+    /// opening, the coming tick is its first.
     pub fn checkpoint(&mut self) -> Tick {
         if let Some((world, authority)) = self.live_authority() {
             authority.persistence.request_checkpoint(world.ledger.tick);
@@ -912,7 +889,7 @@ impl<E> Session<E> {
     }
 
     /// **Blocks** until the store and the files are done with all that they were given. The next `receive` takes in
-    /// the results. It is for a process that is exiting, and for tests on virtual time.
+    /// the results. This is for a process that is exiting, and for tests on virtual time.
     pub fn wait_for_store(&mut self) {
         if let Side::Authority(authority) = &mut self.side {
             authority.wait(&self.world);
@@ -933,14 +910,10 @@ impl<E> Session<E> {
     /// Saves the world as it is at the next tick. [`FileEvent::Saved`] or [`FileEvent::Failed`] follows.
     #[cfg(feature = "files")]
     pub fn save_file(&mut self, request: SaveFile) {
-        match self.live_authority() {
-            Some((_, authority)) => authority.persistence.files().0.request_save(request),
-            None => fail_file(
-                &mut self.world,
-                true,
-                FileError::new(&request.path, FileErrorKind::NotOpen),
-            ),
+        if let Some((_, authority)) = self.live_authority() {
+            return authority.persistence.files().request_save(request);
         }
+        fail_file(&mut self.world, true, FileError::new(&request.path, FileErrorKind::NotOpen));
     }
 
     /// Starts a load at the next tick. [`FileEvent::Loaded`] or [`FileEvent::Failed`] follows.
@@ -951,7 +924,7 @@ impl<E> Session<E> {
             Some((_, authority)) if authority.persistence.has_store() && request.replaces() => {
                 FileErrorKind::HasStore
             }
-            Some((_, authority)) => return authority.persistence.files().0.request_load(request),
+            Some((_, authority)) => return authority.persistence.files().request_load(request),
         };
         fail_file(&mut self.world, false, FileError::new(&request.path, refusal));
     }
@@ -960,8 +933,7 @@ impl<E> Session<E> {
     #[cfg(feature = "files")]
     pub fn set_file_label(&mut self, label: Label) {
         if let Side::Authority(authority) = &mut self.side {
-            let (files, backend) = authority.persistence.files();
-            files.set_label(backend, label);
+            authority.persistence.files().set_label(label);
         }
     }
 
@@ -991,10 +963,8 @@ impl<E> Session<E> {
     /// The names of the world's live workers, in order, as of the last renewal. A world that one process
     /// has to itself has none.
     pub fn workers(&self) -> Vec<String> {
-        self.authority()
-            .and_then(|authority| authority.cluster.as_ref())
-            .map(Cluster::workers)
-            .unwrap_or_default()
+        let cluster = self.authority().and_then(|authority| authority.cluster.as_ref());
+        cluster.map(Cluster::workers).unwrap_or_default()
     }
 
     /// Sets the text by which a client's [connector](Settings::connect_to) reaches this server. One
@@ -1017,13 +987,12 @@ impl<E> Session<E> {
         }
     }
 
-    /// Keeps a worker's lease until the result is dropped. It is for an adapter's own part of a frame,
-    /// which can be long when many entities come or go. A session's own calls do this themselves.
+    /// Keeps a worker's lease until the result is dropped. This is for an adapter's own part of a frame, which can
+    /// be long when many entities come or go. A session's own calls do this themselves.
     #[must_use]
     pub fn keep_lease_while_busy(&self) -> impl Send + use<E> {
-        self.authority().and_then(|authority| {
-            authority.persistence.keep_lease_while_busy(&self.world.ledger, 0)
-        })
+        let persistence = self.authority().map(|authority| &authority.persistence);
+        persistence.and_then(|persistence| persistence.keep_lease_while_busy(&self.world.ledger, 0))
     }
 
     /// Like [`wait_for_store`](Self::wait_for_store), for a worker's heartbeat alone.
@@ -1035,7 +1004,7 @@ impl<E> Session<E> {
         }
     }
 
-    // Ways to the parts.
+    // Access to the parts.
 
     fn client(&self) -> Option<&Client> {
         if let Side::Client(net) = &self.side { net.client() } else { None }
@@ -1080,13 +1049,10 @@ impl<E> Session<E> {
     }
 
     fn start_reading(&mut self, selection: Selection, aim: Aim) {
-        match self.live_authority() {
-            Some((world, authority)) => {
-                authority.persistence.start_reading(world.ledger.tick, selection, aim)
-            }
-            None => self
-                .world
-                .emit(Event::ReadFailed { selection: selection.into(), error: LoadError::NotOpen }),
+        if let Some((world, authority)) = self.live_authority() {
+            return authority.persistence.start_reading(world.ledger.tick, selection, aim);
         }
+        let selection = selection.into();
+        self.world.emit(Event::ReadFailed { selection, error: LoadError::NotOpen });
     }
 }

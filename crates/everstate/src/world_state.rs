@@ -26,7 +26,7 @@ pub(crate) struct WorldState {
     pub(crate) events: VecDeque<Event>,
     /// The parents that have been reported, and that the ledger does not have yet.
     moves: Vec<(Handle, Option<Handle>)>,
-    /// When a write to each field was last refused. All that is not finite about an entity has the empty name.
+    /// When a write to each field was last refused. An entity's non-finite values all share the empty name.
     incidents: BTreeMap<(Handle, String), Duration>,
 }
 
@@ -129,8 +129,8 @@ impl WorldState {
         }
     }
 
-    /// Gives the ledger the parents that have been reported. Every old link is cut before a new one is made,
-    /// or a parent and its child that swap places would form a cycle for a moment.
+    /// Gives the ledger the parents that have been reported. Every old link is cut before a new one is made, or a
+    /// parent and its child that swap roles would form a cycle for a moment.
     pub(crate) fn apply_moves(&mut self) {
         let moves = mem::take(&mut self.moves).into_iter().filter_map(|(entity, parent)| {
             // A record with a parent is not read as a resource's.

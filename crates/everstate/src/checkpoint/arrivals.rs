@@ -1,4 +1,4 @@
-//! Takes in the entities that other workers hand over. It runs on the store's thread.
+//! Takes in the entities that other workers hand over, on the store's thread.
 
 use foldhash::{HashMap, HashSet};
 
@@ -11,16 +11,16 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub(super) struct Arrivals {
-    /// The containers that have been read. What comes to any other is found when that is read.
+    /// The containers that have been read. A handover to any other container is found when that container is read.
     open: HashSet<Container>,
     /// The handovers that are finished, until a checkpoint has dropped them.
     received: HashMap<String, Epoch>,
-    /// Those whose claim failed, and may have raised their epochs all the same.
+    /// The handovers whose claim failed, and may have raised their epochs all the same.
     attempted: HashSet<(String, Epoch)>,
     /// The keys whose load failed, and may have claimed them all the same. Each says whether that
     /// load was to create its entity.
     doubted: HashMap<String, bool>,
-    /// Whether one waits for its own departure from here to be known to have committed.
+    /// Whether an arriving entity is waiting until its own departure from this worker is known to have committed.
     pub(super) has_put_off: bool,
 }
 
@@ -40,14 +40,13 @@ impl Arrivals {
         *self.doubted.entry(fetch.key.clone()).or_default() |= fetch.may_create;
     }
 
-    /// Has a checkpoint drop the handovers that are finished. It may give up containers.
+    /// Adds the finished handovers to a checkpoint, which drops them, and forgets the containers that it gives up.
     pub(super) fn add_to(&mut self, checkpoint: &mut Checkpoint) {
         checkpoint.received = self.received.clone().into_iter().collect();
         checkpoint.received.sort();
-        checkpoint
-            .released_leases
-            .iter()
-            .for_each(|(container, _)| _ = self.open.remove(container));
+        for (container, _) in &checkpoint.released_leases {
+            self.open.remove(container);
+        }
     }
 
     pub(super) fn note_committed(&mut self, checkpoint: &Checkpoint) {
@@ -65,7 +64,9 @@ impl Arrivals {
         self.doubted.retain(|key, may_create| {
             let is_due = *may_create && !(fetcher.is_held)(key);
             match is_due.then(|| fetcher.store.claim(&[Claim::vacant(key)])) {
-                Some(Ok(epochs)) => all.extend(epochs.first().map(|&it| Fetched::vacant(key, it))),
+                Some(Ok(epochs)) => {
+                    all.extend(epochs.first().map(|&epoch| Fetched::vacant(key, epoch)))
+                }
                 Some(Err(StoreError::Backend(_))) => return true,
                 Some(Err(_)) | None => {}
             }
@@ -76,27 +77,27 @@ impl Arrivals {
 
     fn take_handovers(&mut self, fetcher: &mut Fetcher<'_>) -> Result<Vec<Fetched>, StoreError> {
         let mut handovers = fetcher.store.handovers(Inbox::Leased)?;
-        handovers.retain(|it| {
-            it.to.as_ref().is_some_and(|to| self.open.contains(to))
-                && self.received.get(&it.key) != Some(&it.epoch)
+        handovers.retain(|handover| {
+            handover.to.as_ref().is_some_and(|to| self.open.contains(to))
+                && self.received.get(&handover.key) != Some(&handover.epoch)
         });
         self.has_put_off = false;
         if handovers.is_empty() {
             return Ok(Vec::new());
         }
-        let keys = Vec::from_iter(handovers.iter().map(|it| it.key.clone()));
+        let keys = Vec::from_iter(handovers.iter().map(|handover| handover.key.clone()));
         let records = fetcher.read(Select::Keys(&keys))?.into_iter();
         let mut records = HashMap::from_iter(records.map(|record| (record.key.clone(), record)));
         let (mut roots, mut taken) = (Vec::new(), Vec::new());
         for handover in handovers {
             let id = (handover.key, handover.epoch);
-            // A later epoch says that it has been claimed already, along with its container or by its key.
+            // A later epoch means that the entity has been claimed already, along with its container or by its key.
             let is_doubted = self.attempted.contains(&id) || self.doubted.contains_key(&id.0);
             let is_due = |epoch| epoch == id.1 || is_doubted;
-            let root = records.remove(&id.0).filter(|it| it.container() == handover.to);
+            let root = records.remove(&id.0).filter(|root| root.container() == handover.to);
             match root.filter(|root| is_due(root.epoch) && !root.owned) {
                 None => _ = self.received.insert(id.0, id.1),
-                // The level places it, and it finds its handover when it asks for its state.
+                // The level places a scene entity, which finds its handover when it asks for its state.
                 Some(root) if root.scene_id != 0 => {}
                 Some(_) if (fetcher.is_held)(&id.0) => self.has_put_off = true,
                 Some(root) => {

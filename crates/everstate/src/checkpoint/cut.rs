@@ -25,11 +25,11 @@ pub(super) enum Write {
 #[derive(Debug)]
 pub(super) struct PendingWrite {
     pub(super) record: Record,
-    /// The keys of its parts and its cargo, which were unloaded with it.
+    /// The keys of the entity's parts and its cargo, which were unloaded with it.
     pub(super) children: Vec<String>,
-    /// Whether all that a load would bring with it was unloaded with it.
+    /// Whether all that a load would bring with the entity was unloaded with it.
     pub(super) is_whole: bool,
-    /// Whether it is another worker's once this commits.
+    /// Whether the entity is another worker's once this write commits.
     pub(super) is_handed_over: bool,
     pub(super) handover: Option<Handover>,
 }
@@ -52,7 +52,7 @@ pub(crate) struct Cut {
 }
 
 impl Cut {
-    /// Lets go of its pages before the commit begins, so that the tick need not copy them.
+    /// Drops the ledger's pages before the commit begins, so that the tick need not copy them.
     pub(super) fn encode(
         mut self,
         encoder: &mut Encoder,
@@ -71,15 +71,15 @@ impl Cut {
                     checkpoint.saves.push(save.record.clone());
                     checkpoint.handovers.extend(save.handover.clone());
                 }
-                Write::Destroy(destroyed_entity) => {
-                    cascade.destroy(&destroyed_entity, &self.tables.geography, &mut checkpoint)
+                Write::Destroy(destroyed) => {
+                    cascade.destroy(&destroyed, &self.tables.geography, &mut checkpoint)
                 }
             }
         }
         for (container, release) in self.releases {
-            cascade
-                .retired
-                .extend((release == ContainerRelease::Retired).then(|| container.clone()));
+            if release == ContainerRelease::Retired {
+                cascade.retired.push(container.clone());
+            }
             let heir = if let ContainerRelease::Given(name) = release { Some(name) } else { None };
             checkpoint.released_leases.push((container, heir));
         }

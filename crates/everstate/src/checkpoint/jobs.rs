@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(Debug)]
 pub(crate) enum Job {
-    /// The first. It is repeated only while a worker's name is taken, or the root keeps being mended.
+    /// The first job. It is repeated only while a worker's name is taken, or an operator keeps editing the root.
     Open(Option<Joining>),
     Fetch(FetchRequest),
     /// Brings the store to this build's grid, and then fetches the root. It is for the first worker to open.
@@ -55,7 +55,7 @@ pub(crate) enum Reply {
     Opened(Result<Fetched, StoreError>),
     Joined(LeaseRenewer),
     Fetched(Vec<FetchReply>),
-    /// Each with the worker that holds it, unless that is this one.
+    /// The containers, each with the worker that has leased it, unless that is this worker.
     Leased(Vec<Container>, Result<Vec<Option<String>>, StoreError>),
     Mirrored(Result<Fetched, StoreError>),
     Read(Result<Page, StoreError>),

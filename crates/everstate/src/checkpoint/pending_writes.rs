@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Checkpointer {
-    /// Holds the records of a family that is about to leave the ledger, to go with the next cut.
+    /// Keeps the records of a family that is about to leave the ledger, to go with the next cut.
     pub(crate) fn unload(
         &mut self,
         (now, tick): (Duration, Tick),
@@ -27,12 +27,14 @@ impl Checkpointer {
         handovers: Option<Vec<Handover>>,
     ) {
         let mut children = HashMap::<_, Vec<_>>::default();
-        for record in records.iter().filter(|it| !(it.owned && it.parent_key.is_empty())) {
+        for record in
+            records.iter().filter(|record| !(record.owned && record.parent_key.is_empty()))
+        {
             children.entry(anchor_key(record).clone()).or_default().push(record.key.clone());
         }
         let is_handed_over = handovers.is_some();
-        let handovers = handovers.into_iter().flatten().map(|it| (it.key.clone(), it));
-        let mut handovers = HashMap::from_iter(handovers);
+        let by_key = |handover: Handover| (handover.key.clone(), handover);
+        let mut handovers = HashMap::from_iter(handovers.into_iter().flatten().map(by_key));
         for record in records {
             let key = record.key.clone();
             let (children, handover) =
@@ -45,8 +47,8 @@ impl Checkpointer {
         }
     }
 
-    /// Has the next cut give up a container, all of whose entities have left.
-    pub(crate) fn part_with(
+    /// Makes the next cut give up a container, all of whose entities have left.
+    pub(crate) fn release_container(
         &mut self,
         (now, tick): (Duration, Tick),
         container: Container,
@@ -61,8 +63,8 @@ impl Checkpointer {
 
     /// Gives up the claim on a key whose entity was never made.
     pub(crate) fn abandon(&mut self, (now, tick): (Duration, Tick), key: &str, epoch: Epoch) {
-        let destroyed_entity = DestroyedEntity::nowhere(Key::parse(key), epoch);
-        self.add_pending(key.to_owned(), Write::Destroy(destroyed_entity.into()), tick, now);
+        let destroyed = DestroyedEntity::nowhere(Key::parse(key), epoch);
+        self.add_pending(key.to_owned(), Write::Destroy(destroyed.into()), tick, now);
         self.hurry();
     }
 
@@ -70,8 +72,8 @@ impl Checkpointer {
         self.pending_writes.contains_key(key)
     }
 
-    /// Serves a load at once if the store does not have its entity's latest state, and has nothing
-    /// that comes with it. Any other waits for the commit.
+    /// Serves a load at once if the store does not have its entity's latest state, and has nothing that comes with
+    /// it. Any other load of a pending key waits for the commit.
     pub(crate) fn find_pending(
         &mut self,
         fetch: &KeyFetch,
@@ -82,13 +84,11 @@ impl Checkpointer {
             None => ledger.is_present(&record.carrier_key),
         };
         Some(match &self.pending_writes.get(&fetch.key)?.0 {
-            // Among workers, only a claim in the store keeps another from making it too.
-            Write::Destroy(destroyed_entity) if !self.is_worker => {
-                match destroyed_entity.epoch.next() {
-                    Some(epoch) => Ok(Lookup::Here(Fetched::vacant(&fetch.key, epoch).into())),
-                    None => Err(StoreError::LastEpoch(fetch.key.clone())),
-                }
-            }
+            // Among workers, only a claim in the store keeps another worker from creating the entity too.
+            Write::Destroy(destroyed) if !self.is_worker => match destroyed.epoch.next() {
+                Some(epoch) => Ok(Lookup::Here(Fetched::vacant(&fetch.key, epoch).into())),
+                None => Err(StoreError::LastEpoch(fetch.key.clone())),
+            },
             Write::Save(root) if root.is_whole && !root.is_handed_over && is_here(&root.record) => {
                 Ok(Lookup::Here(Fetched::held(&self.family(root), &ledger.tables.schema).into()))
             }
@@ -120,10 +120,10 @@ impl Checkpointer {
             self.pending_writes.get(key).map(|(write, _)| matches!(write, Write::Save(_)));
         let parsed = Key::parse(key);
         is_saved.unwrap_or(!fetched.missing.contains(key))
-            && ledger.destroyed.iter().all(|destroyed_entity| destroyed_entity.key != parsed)
+            && ledger.destroyed.iter().all(|destroyed| destroyed.key != parsed)
     }
 
-    /// The entity is in the ledger again. Says whether it had a write waiting, which is now its own.
+    /// Cancels the pending write of an entity that is in the ledger again. Returns whether there was one.
     pub(crate) fn take_pending(&mut self, key: &str) -> bool {
         let entry = self.pending_writes.remove_entry(key);
         let was_pending = entry.is_some();
@@ -135,10 +135,8 @@ impl Checkpointer {
     pub(crate) fn rewind(&mut self, last: Tick) {
         self.releases.retain(|&(.., since)| since <= last);
         self.pending_writes.retain(|_, (_, since)| *since <= last);
-        let owed = self
-            .taken_back
-            .drain(..)
-            .filter(|(_, (_, since))| self.saved < *since && *since <= last);
+        let taken_back = self.taken_back.drain(..);
+        let owed = taken_back.filter(|(_, (_, since))| self.saved < *since && *since <= last);
         self.pending_writes.extend(owed);
     }
 
@@ -147,16 +145,14 @@ impl Checkpointer {
         self.oldest_change.get_or_insert(now);
     }
 
-    /// Lets go of what a cut of this tick has committed.
+    /// Drops the writes and releases that a cut of this tick has committed.
     pub(super) fn drop_committed(&mut self, tick: Tick) {
         self.releases.retain(|&(.., since)| since > tick);
         let (mut stored, mut deleted) = (Vec::new(), Vec::new());
         for (key, (write, _)) in self.pending_writes.extract_if(.., |_, (_, since)| *since <= tick)
         {
             match write {
-                Write::Destroy(destroyed_entity) if destroyed_entity.placement.scene_id == 0 => {
-                    deleted.push(key)
-                }
+                Write::Destroy(destroyed) if destroyed.placement.scene_id == 0 => deleted.push(key),
                 _ => stored.push(key),
             }
         }

@@ -1,4 +1,4 @@
-//! Renews a worker's lease on a thread of its own, so that no read or commit holds that up.
+//! Renews a worker's lease on a thread of its own, so that no read or commit delays a renewal.
 //!
 //! Each frame asks for a renewal when one is due, so a game that hangs loses its containers to the other
 //! workers. A frame can also be long because Everstate is loading or handing over a great many entities
@@ -14,8 +14,8 @@ use crate::{
     store::{Heartbeat, Joining, Roster, StoreError},
 };
 
-/// How long a spell can keep a lease. The game's hooks and observers run inside spells, and one of them
-/// may never return. Each entity adds many times what it takes to load one.
+/// How long a spell can keep a lease. The game's hooks and observers run inside spells, and one of them may never
+/// return. The allowance per entity is many times what it takes to load one.
 const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_PER_ENTITY: Duration = Duration::from_millis(1);
 
@@ -75,9 +75,9 @@ struct Shared {
 struct Activity {
     /// The spells that are open, one inside another.
     depth: usize,
-    /// When the outermost began.
+    /// When the outermost spell began.
     since: Option<Instant>,
-    /// How many entities it may have to deal with.
+    /// How many entities the spells may have to deal with.
     entities: usize,
 }
 
@@ -159,7 +159,7 @@ impl LeaseRenewer {
         BusySpells(self.shared.clone())
     }
 
-    /// How much further renewals since have moved the end of the lease than where `expiry` had it.
+    /// How far later renewals have moved the end of the lease past `expiry`.
     pub(crate) fn gain_over(&self, expiry: Duration) -> Duration {
         lock(&self.shared.expiry).unwrap_or_default().saturating_sub(expiry)
     }

@@ -17,8 +17,8 @@ use crate::{
     place::{Container, Places},
     record::Record,
     records::{
-        CascadeWrites, Encoder, FetchReply, FetchRequest, Fetcher, Lookup, Refiler, SMALL_WORLD,
-        SaveError, note_chunk_size,
+        CascadeWrites, Encoder, FetchReply, FetchRequest, Fetched, Fetcher, Lookup, Refiler,
+        SMALL_WORLD, SaveError, note_chunk_size,
     },
     runtime::{Actor, Executor},
     schema::Schema,
@@ -41,7 +41,7 @@ pub(super) struct StoreSetup {
 struct Pending {
     checkpoint: Checkpoint,
     cascade: CascadeWrites,
-    /// The records in it that are not this process's, and that nothing may claim meanwhile.
+    /// The checkpoint's records that are not this process's, and that nothing may claim meanwhile.
     borrowed: Vec<Key>,
 }
 
@@ -53,9 +53,9 @@ struct StoreActor {
     /// The entities that the session has, in play or on their way in or out. To claim one of them
     /// again would make its next save stale.
     held: HashSet<Key>,
-    /// Those of them that a worker's last cut has taken out of play.
+    /// The keys in `held` that a worker's last cut has taken out of play.
     leaving: HashSet<Key>,
-    /// Those of them whose delete has committed.
+    /// The keys in `held` whose delete has committed.
     deleted: HashSet<Key>,
     unused: Unused,
     failed: Option<Pending>,
@@ -68,9 +68,9 @@ struct StoreActor {
     /// enough to need it.
     world_record: Option<Record>,
     checkpoints: u64,
-    /// Left since the last purge. It starts full, for those of earlier sessions.
+    /// The tombstones left since the last purge. The count starts full, to purge those of earlier sessions.
     tombstones: usize,
-    /// Only a worker has any.
+    /// `None` unless this process is a worker.
     arrivals: Option<Arrivals>,
     /// The version of each resource as it was last mirrored.
     mirrored: HashMap<String, u64>,
@@ -144,7 +144,7 @@ impl StoreActor {
     fn work(&mut self, job: Job, executor: &Executor) -> Reply {
         match job {
             Job::Open(joining) => self.open(joining.as_ref(), executor),
-            Job::Fetch(ask) => self.fetch(ask),
+            Job::Fetch(request) => self.fetch(request),
             Job::OpenRoot => {
                 let root = vec![Container::root()];
                 match self.refile() {
@@ -160,7 +160,7 @@ impl StoreActor {
             Job::Mirror { is_whole } => {
                 let mut known = if is_whole { HashMap::default() } else { self.mirrored.clone() };
                 let is_new =
-                    |it: &Record| known.insert(it.key.clone(), it.version) != Some(it.version);
+                    |new: &Record| known.insert(new.key.clone(), new.version) != Some(new.version);
                 let fetched = self.with_fetcher(|fetcher, _| fetcher.mirror(is_new));
                 Reply::Mirrored(fetched.inspect(|_| self.mirrored = known))
             }
@@ -192,7 +192,7 @@ impl StoreActor {
                     false => Reply::Nothing,
                 }
             }
-            // A checkpoint that is to be repeated may save any of them.
+            // A checkpoint that is to be repeated may save any of the unused records.
             Job::Release if self.failed.is_some() => Reply::Nothing,
             Job::Release => {
                 self.unused.release(&mut *self.store, &self.held);
@@ -221,7 +221,7 @@ impl StoreActor {
                 let fetched =
                     self.refile().and_then(|()| self.with_fetcher(|fetcher, _| fetcher.root()));
                 self.is_store_empty = fetched.as_ref().is_ok_and(|root| root.is_store_empty);
-                self.hold(fetched.iter().flat_map(|it| it.keys()));
+                self.hold(fetched.iter().flat_map(Fetched::keys));
                 Reply::Opened(fetched)
             }
             Err(error) => Reply::Opened(Err(error)),
@@ -276,28 +276,32 @@ impl StoreActor {
         self.held.extend(keys.inspect(|key| _ = self.deleted.remove(key)));
     }
 
-    fn fetch(&mut self, ask: FetchRequest) -> Reply {
+    fn fetch(&mut self, request: FetchRequest) -> Reply {
         let mut all = Vec::new();
-        let found = match ask {
+        let found = match request {
             FetchRequest::Key(fetch) => {
                 let may_set_down = self.arrivals.is_none();
-                let mut lookup = self.with_fetcher(|it, _| it.by_key(&fetch, may_set_down));
+                let mut lookup =
+                    self.with_fetcher(|fetcher, _| fetcher.by_key(&fetch, may_set_down));
                 // The carrier may be on its way here.
                 if let Ok(Lookup::Stranded) = lookup {
                     lookup = self.take_arrivals().and_then(|arrived| {
                         all.push(arrived);
-                        self.with_fetcher(|it, _| it.by_key(&fetch, true))
+                        self.with_fetcher(|fetcher, _| fetcher.by_key(&fetch, true))
                     });
                 }
-                if let Err(StoreError::Backend(_)) = lookup {
-                    self.arrivals.iter_mut().for_each(|arrivals| arrivals.doubt(&fetch));
+                if let (Err(StoreError::Backend(_)), Some(arrivals)) = (&lookup, &mut self.arrivals)
+                {
+                    arrivals.doubt(&fetch);
                 }
                 FetchReply::Key(fetch.key, lookup)
             }
-            ask => self.with_fetcher(|fetcher, _| fetcher.answer(ask)),
+            request => self.with_fetcher(|fetcher, _| fetcher.answer(request)),
         };
-        self.hold(found.fetched().iter().flat_map(|it| it.keys()));
-        self.arrivals.iter_mut().for_each(|arrivals| arrivals.note(&found));
+        self.hold(found.fetched().iter().flat_map(Fetched::keys));
+        if let Some(arrivals) = &mut self.arrivals {
+            arrivals.note(&found);
+        }
         self.is_store_empty |= found.fetched().iter().any(|fetched| fetched.is_store_empty);
         let has_opened = matches!(found, FetchReply::Containers(_, Ok(_)));
         all.push(found);
@@ -306,7 +310,7 @@ impl StoreActor {
         Reply::Fetched(all)
     }
 
-    /// After a failure, the next heartbeat has it look again.
+    /// Takes in handovers. After a failure, the next renewal retries.
     fn look(&mut self) -> Reply {
         let arrived = self.take_arrivals();
         if let Err(error) = &arrived
@@ -318,9 +322,10 @@ impl StoreActor {
     }
 
     fn take_arrivals(&mut self) -> Result<FetchReply, StoreError> {
-        let all =
-            self.with_fetcher(|fetcher, it| it.map_or(Ok(Vec::new()), |it| it.take(fetcher)))?;
-        self.hold(all.iter().flat_map(|it| it.keys()));
+        let all = self.with_fetcher(|fetcher, arrivals| {
+            arrivals.map_or(Ok(Vec::new()), |arrivals| arrivals.take(fetcher))
+        })?;
+        self.hold(all.iter().flat_map(Fetched::keys));
         Ok(FetchReply::Arrivals(all))
     }
 
@@ -352,8 +357,8 @@ impl StoreActor {
         if has_cascade {
             note_chunk_size(&mut checkpoint.saves[cascade.in_play..], self.geography.chunk_size);
             let saved = checkpoint.saves[cascade.in_play..].iter().map(|record| &record.key);
-            let keys =
-                saved.chain(checkpoint.deletes.iter().map(|it| &it.0)).map(|it| Key::parse(it));
+            let deleted = checkpoint.deletes.iter().map(|(key, _)| key);
+            let keys = saved.chain(deleted).map(|key| Key::parse(key));
             borrowed.extend(keys.filter(|key| self.held.insert(key.clone())));
         }
         let settled = settled.and_then(|()| self.keep_founded(checkpoint));
@@ -363,10 +368,12 @@ impl StoreActor {
         }
         (self.has_committed, self.is_store_empty) = (true, false);
         pending.borrowed.iter().for_each(|key| _ = self.held.remove(key));
-        let deleted = pending.checkpoint.deletes.iter().map(|it| Key::parse(&it.0));
+        let deleted = pending.checkpoint.deletes.iter().map(|(key, _)| Key::parse(key));
         self.deleted.extend(deleted.filter(|key| self.held.contains(key)));
         self.unused.keys.extend(pending.borrowed.iter().map(Key::to_string));
-        self.arrivals.iter_mut().for_each(|it| it.note_committed(&pending.checkpoint));
+        if let Some(arrivals) = &mut self.arrivals {
+            arrivals.note_committed(&pending.checkpoint);
+        }
         Ok(())
     }
 

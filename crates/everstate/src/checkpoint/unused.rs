@@ -1,4 +1,4 @@
-//! The records that the store may take for this writer's, though they have left play.
+//! The records that the store may still count as this writer's, though they have left play.
 //!
 //! They are released in a transaction of their own. The checkpoint that takes an entity out of play
 //! cannot do it: until that is known to have committed, it may be repeated over an operator's edit,
@@ -22,7 +22,7 @@ use crate::{
 /// How long keys gather, so that releases are few and stay out of a handover's way.
 const DELAY: Duration = Duration::from_millis(250);
 
-/// It belongs to the store's thread.
+/// The keys that wait to be released. The store's thread owns this.
 #[derive(Debug)]
 pub(super) struct Unused {
     pub(super) keys: HashSet<String>,
@@ -47,7 +47,8 @@ impl Unused {
         self.has_any.store(!self.keys.is_empty(), Ordering::Relaxed);
     }
 
-    /// Releases all but those that the session has again. After a failure of the store they stay.
+    /// Releases every key except those that the session has again. If the store fails, the keys are kept for a
+    /// retry.
     pub(super) fn release(&mut self, store: &mut dyn Store, held: &HashSet<Key>) {
         let keys = std::mem::take(&mut self.keys).into_iter();
         let mut keys = Vec::from_iter(keys.filter(|key| !held.contains(&Key::parse(key))));

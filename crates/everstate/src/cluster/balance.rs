@@ -1,24 +1,22 @@
 //! How many containers each worker is to give to each other one.
 //!
-//! Every worker makes this same plan from the roster, and carries out its own part of it. So two that
-//! have too many do not both give to the same one.
+//! Every worker makes this same plan from the roster, and carries out its own part of it. So two workers that have
+//! too many containers do not both give to the same worker.
 
 /// A worker keeps this many percent more than its share, so that players who load and unload chunks
 /// as they walk do not keep others on the move.
 const SLACK: usize = 10;
 
-/// Gives how many `giver` owes to each, from how many each has, in the order of their names.
+/// Returns how many containers `giver` owes to each worker. `loads` is how many each has, in the order of their
+/// names.
 pub(super) fn shares(loads: &[usize], giver: usize) -> Vec<usize> {
     let (total, count) = (loads.iter().sum::<usize>(), loads.len());
     let mut owed = vec![0; count];
-    let (least, most) = (loads.iter().min(), loads.iter().max());
-    if least
-        .zip(most)
-        .is_none_or(|(least, most)| most - least <= 1.max(total / count * SLACK / 100))
-    {
+    let range = loads.iter().min().zip(loads.iter().max());
+    if range.is_none_or(|(least, most)| most - least <= 1.max(total / count * SLACK / 100)) {
         return owed;
     }
-    // Those that have the most keep what does not divide.
+    // The workers with the most containers keep the remainder.
     let mut order = Vec::from_iter(0..count);
     order.sort_by_key(|&index| std::cmp::Reverse(loads[index]));
     let mut targets = vec![total / count; count];
@@ -54,7 +52,7 @@ mod tests {
             }
             let spread = after.iter().max().unwrap() - after.iter().min().unwrap();
             assert!(spread <= 1 || (after == loads && spread <= 6), "{loads:?} became {after:?}");
-            assert!((0..after.len()).all(|giver| shares(&after, giver).iter().all(|&it| it == 0)));
+            assert!((0..after.len()).all(|giver| shares(&after, giver).iter().all(|&n| n == 0)));
         }
     }
 }

@@ -44,18 +44,15 @@ impl Mirror {
         store.send(Job::Mirror { is_whole });
     }
 
-    /// Gives what has been read, if it is still of use.
+    /// Returns the resources that were read, if they are still of use.
     pub(super) fn finish(
         &mut self,
         containers: &Containers,
         fetched: Result<Fetched, StoreError>,
     ) -> Option<Fetched> {
+        let warn = |error: &StoreError| tracing::warn!("the resources cannot be read: {error}");
         let wanted = Some(fetched).filter(|_| is_root_elsewhere(containers));
-        let fetched = wanted.and_then(|fetched| {
-            fetched
-                .inspect_err(|error| tracing::warn!("the resources cannot be read: {error}"))
-                .ok()
-        });
+        let fetched = wanted.and_then(|fetched| fetched.inspect_err(warn).ok());
         (self.is_reading, self.has_dropped) = (false, fetched.is_none());
         fetched
     }

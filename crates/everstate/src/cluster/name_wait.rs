@@ -1,4 +1,4 @@
-//! A worker's wait for an earlier one of the same name to run out, in case that one has crashed.
+//! A worker's wait for the lease of an earlier worker with the same name to run out, in case that one has crashed.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub(crate) struct NameWait {
 }
 
 impl NameWait {
-    /// The store has not opened. Fails unless that is worth waiting out.
+    /// Handles a failure to open the store. Returns an error unless the failure is worth waiting out.
     pub(crate) fn note_failure(
         &mut self,
         world: &WorldState,
@@ -28,10 +28,8 @@ impl NameWait {
         let waited = world.now.saturating_sub(self.since.unwrap_or(world.now));
         // A worker that has crashed is live for a lease at most.
         let may_be_dead = store.joining.as_ref().is_some_and(|joining| waited < 2 * joining.lease);
-        if !(may_be_dead
-            && matches!(error, StoreError::NameTaken(_))
-            && world.status == Status::Opening)
-        {
+        let is_name_taken = matches!(error, StoreError::NameTaken(_));
+        if !(may_be_dead && is_name_taken && world.status == Status::Opening) {
             return Err(CloseError::Store(error));
         }
         if self.since.is_none() {

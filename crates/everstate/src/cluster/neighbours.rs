@@ -26,7 +26,7 @@ pub(super) struct Neighbours {
 }
 
 impl Neighbours {
-    /// Takes in a roster, and fills the table of leases from it. Gives the containers that are this worker's.
+    /// Takes in a roster, and fills the table of leases from it. Returns the containers that are this worker's.
     pub(super) fn update(
         &mut self,
         own_name: &str,
@@ -44,9 +44,8 @@ impl Neighbours {
             let is_late =
                 note.lease.saturating_sub(member.time_left) > 3 * LeaseRenewer::period(note.lease);
             leases.wanted.extend(note.wants.iter().cloned());
-            leases.holders.extend(
-                member.leases.into_iter().map(|container| (container, member.name.clone())),
-            );
+            let held = member.leases.into_iter().map(|container| (container, member.name.clone()));
+            leases.holders.extend(held);
             self.by_name.insert(member.name, Neighbour { note, load, is_late });
         }
         let open = || self.by_name.values().filter(|other| other.note.open);
@@ -80,7 +79,8 @@ impl Neighbours {
             .filter(|(_, other)| other.note.open && !other.note.draining && !other.is_late)
     }
 
-    /// Fails if a worker with this name and note is not to open. Of two that open together, the later by name gives way.
+    /// Fails if a worker with this name and note is not to open. Of two workers that open together, the later by
+    /// name gives way.
     pub(super) fn check(
         &mut self,
         own_name: &str,

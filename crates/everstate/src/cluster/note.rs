@@ -10,30 +10,30 @@ use crate::{place::Container, schema::ChunkSize, sync::Secret};
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Note {
-    /// Where clients reach it. It is empty if they cannot.
+    /// Where clients reach the worker. Empty if they cannot.
     pub(super) address: String,
     pub(super) secret: Option<Secret>,
     pub(super) lease: Duration,
-    /// Whether it is ready for containers and clients.
+    /// Whether the worker is ready for containers and clients.
     pub(super) open: bool,
-    /// Whether all that it did to a new world as it opened is in the store.
+    /// Whether all that the worker did to a new world as it opened is in the store.
     pub(super) founded: bool,
     pub(super) draining: bool,
     pub(super) clients: usize,
     pub(super) chunk: Option<ChunkSize>,
-    /// The containers that it needs to be loaded somewhere, and does not hold.
+    /// The containers that the worker needs to be loaded somewhere, and has not leased.
     #[serde(with = "containers")]
     pub(super) wants: BTreeSet<Container>,
-    /// Those that it wants for itself.
+    /// The containers that the worker wants for itself.
     #[serde(with = "containers")]
     pub(super) pins: BTreeSet<Container>,
-    /// Those of them that it is to retire, which no pin holds against.
+    /// The pinned containers that the worker is to retire. Another worker's pin does not keep them.
     #[serde(with = "containers")]
     pub(super) retires: BTreeSet<Container>,
 }
 
 impl Note {
-    /// A worker that has not renewed yet has none.
+    /// Returns the default for a worker that has not renewed yet, and so has no note.
     pub(super) fn parse(text: &str) -> Self {
         serde_json::from_str(text).unwrap_or_default()
     }
@@ -41,7 +41,7 @@ impl Note {
     /// Why a worker with this note cannot share a world with one that has `other`.
     pub(super) fn conflict(&self, other: &Self) -> Option<String> {
         let size =
-            |note: &Self| note.chunk.map_or("none".to_owned(), |it| format!("{:?}", it.get()));
+            |note: &Self| note.chunk.map_or("none".to_owned(), |size| format!("{:?}", size.get()));
         (self.chunk != other.chunk).then(|| {
             format!("its size of chunk is {}, and this one's is {}", size(other), size(self))
         })
@@ -58,7 +58,7 @@ impl Note {
     }
 }
 
-/// Each as its scope and its id, which is all that it takes to tell one.
+/// Serializes each container as its scope and its id, which are enough to identify it.
 mod containers {
     use serde::{Deserializer, Serializer};
 
@@ -68,7 +68,7 @@ mod containers {
         all: &BTreeSet<Container>,
         out: S,
     ) -> Result<S::Ok, S::Error> {
-        out.collect_seq(all.iter().map(|it| (it.scope(), it.id())))
+        out.collect_seq(all.iter().map(|container| (container.scope(), container.id())))
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(

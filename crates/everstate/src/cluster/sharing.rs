@@ -20,7 +20,7 @@ pub(super) struct Giver<'a> {
     pub(super) is_leaving: bool,
 }
 
-/// What a worker has too much of, or another has pinned, each with the worker that gets it.
+/// The containers that a worker has in excess or that another has pinned, each with the worker that gets it.
 pub(super) fn gifts(
     giver: &Giver<'_>,
     neighbours: &Neighbours,
@@ -28,8 +28,8 @@ pub(super) fn gifts(
 ) -> Vec<(Container, ContainerRelease)> {
     let (containers, heirs) = (residency.containers(), Vec::from_iter(neighbours.heirs()));
     let is_draining = giver.is_leaving && !heirs.is_empty();
-    let (pins, doomed) =
-        (BTreeSet::from_iter(residency.pins()), BTreeSet::from_iter(residency.doomed()));
+    let (pins, retiring) =
+        (BTreeSet::from_iter(residency.pins()), BTreeSet::from_iter(residency.retiring()));
     let gift = |container: &Container, heir: &String| {
         (container.clone(), ContainerRelease::Given(heir.clone()))
     };
@@ -41,7 +41,7 @@ pub(super) fn gifts(
         // Of two workers that retire the same container, the first by name does.
         let retirer = heirs.iter().find(|(name, heir)| {
             heir.note.retires.contains(container)
-                && (name.as_str() < giver.name || !doomed.contains(container))
+                && (name.as_str() < giver.name || !retiring.contains(container))
         });
         match retirer.or(heirs.iter().find(|(_, heir)| heir.note.pins.contains(container))) {
             _ if pins.contains(container) && retirer.is_none() && !is_draining => {}
@@ -51,7 +51,7 @@ pub(super) fn gifts(
         }
     }
 
-    // The roster does not show what is on its way yet.
+    // The roster does not show the gifts that are still on their way.
     let is_settled =
         gifts.is_empty() && containers.stages().all(|(_, stage)| stage.heir().is_none());
     let shares = if is_draining {
@@ -63,7 +63,7 @@ pub(super) fn gifts(
     };
     let mut lots = lots(containers, free);
     for ((name, heir), mut count) in heirs.iter().zip(shares) {
-        // Nobody sees across a border, so one is drawn near players only to even those out too.
+        // Nobody sees across a border, so a border is drawn near players only to even out the clients too.
         let is_crowded = giver.clients > heir.note.clients + 1;
         let fits = |lot: &Vec<_>, count| {
             is_draining || (lot.len() <= count && (is_crowded || !is_near(containers, lot)))
@@ -100,8 +100,8 @@ fn even_out(heirs: &[(&String, &Neighbour)], name: &str, load: usize) -> Vec<usi
     shares
 }
 
-/// What is given together, with the best to give last: what no player is near, and chunks in rows,
-/// so that each worker's lie side by side. An instance is not split.
+/// Groups containers into lots that are given together. The best to give come last: lots that no player is near,
+/// and chunks in rows, so that each worker's chunks lie side by side. An instance is not split.
 fn lots<'c>(containers: &Containers, free: Vec<&'c Container>) -> Vec<Vec<&'c Container>> {
     let mut lots = BTreeMap::<_, Vec<_>>::new();
     for container in free {

@@ -7,9 +7,9 @@ use crate::{checkpoint::LeaseRenewer, store::Roster};
 /// The last renewal whose answer the session has taken in.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Renewal {
-    /// When it was asked for, on the session's clock.
+    /// When the renewal was asked for, on the session's clock.
     asked_at: Duration,
-    /// When it had the lease end, on the store's clock.
+    /// When the lease ends as of this renewal, on the store's clock.
     expiry: Option<Duration>,
 }
 

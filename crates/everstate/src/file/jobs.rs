@@ -25,7 +25,7 @@ pub(crate) enum Job {
         start: Option<PathBuf>,
         limit: u64,
     },
-    /// In a world with a store, it waits for the rest of the world from the store's thread.
+    /// In a world with a store, the save waits for the rest of the world from the store's thread.
     Save(SaveFile, Box<Cut>, Option<Receiver<Result<NotInPlay, StoreError>>>),
     /// Saves a world that a load is replacing beside the file that it ran on.
     Keep(PathBuf, Box<Cut>),
@@ -93,7 +93,8 @@ impl FileActor {
         let at_path = |kind| FileError::new(&path, kind);
         match job {
             Job::Open { autosave, start, limit } => {
-                let autosave = autosave.map(|(path, generations)| self.move_in(path, generations));
+                let autosave =
+                    autosave.map(|(path, generations)| self.lock_autosave(path, generations));
                 let autosave = autosave.transpose().map_err(at_path)?;
                 let read = |path| self.read(LoadFile::at(path).limit(limit), progress);
                 // A new world would push out the generations, which may be all that is left of the old one.
@@ -122,8 +123,8 @@ impl FileActor {
         }
     }
 
-    /// Locks the file that the world is to run on, and gives the path of its newest save.
-    fn move_in(&mut self, path: PathBuf, generations: u8) -> Result<PathBuf, FileErrorKind> {
+    /// Locks the file that the world is to run on, and returns the path of its newest save.
+    fn lock_autosave(&mut self, path: PathBuf, generations: u8) -> Result<PathBuf, FileErrorKind> {
         let save_path = SavePath::at(&path)?;
         save_path.create_folders()?;
         let absolute = std::path::absolute(&path)?;
@@ -131,8 +132,8 @@ impl FileActor {
         Ok(save_path.adopt_draft(generations)?.unwrap_or(path))
     }
 
-    /// Locks the world's file again if a sync client or a cleaner has deleted or replaced the lock's.
-    /// Should another world have come first, the save to that file says so.
+    /// Locks the world's file again if a sync client or a cleaner has deleted or replaced the lock file. If another
+    /// world has locked it first, the save to that file reports it.
     fn renew_autosave_lock(&mut self) {
         if let Some((path, lock)) = &mut self.autosave
             && let Ok(Some(new)) =
@@ -155,7 +156,7 @@ impl FileActor {
                 let save_path = SavePath::at(&request.path)?;
                 save_path.create_folders()?;
                 self.renew_autosave_lock();
-                // A part must not take the place of the file that the whole world runs on.
+                // A part must not replace the file that the whole world runs on.
                 let autosave = self.autosave.as_ref().filter(|_| request.part == Part::All);
                 let lock = save_path.lock(autosave.map(|(_, lock)| lock))?;
                 let is_autosave = lock.is_none();

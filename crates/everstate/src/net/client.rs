@@ -65,7 +65,7 @@ impl ClientNet {
         (&mut self.messages, limit)
     }
 
-    /// Applies what has come from the server, up to a message. Says whether there is more.
+    /// Applies what has come from the server, up to a message. Returns whether there is more.
     pub(crate) fn receive(&mut self, world: &mut WorldState, sink: &mut dyn Sink) -> bool {
         let Some(client) = &mut self.client else {
             return false;
@@ -86,7 +86,7 @@ impl ClientNet {
             return;
         };
         let waiting = self.messages.outgoing();
-        // Once the new server takes messages, too many that wait for an entity go without it.
+        // Once the new server takes messages, they stop waiting for their entities if too many are queued.
         let first_delayed = waiting.iter().position(|(_, message)| client.must_delay(message));
         let first_delayed =
             first_delayed.filter(|_| client.is_moving() || waiting.len() < MAX_DELAYED);

@@ -55,7 +55,7 @@ impl Connections {
         self.server().is_some_and(|server| server.is_awaiting_login(client))
     }
 
-    /// Has a client dropped after the first `messages` of this tick.
+    /// Schedules a client to be dropped after the first `messages` of this tick.
     pub(super) fn kick(&mut self, client: ClientId, messages: usize, reason: DisconnectReason) {
         self.kicks.entry(client).or_insert((messages, reason));
     }

@@ -17,7 +17,7 @@ use crate::{
 /// How long to wait after a store has failed, or another worker was in the way.
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 
-/// After this long with no answer, a player who has been in before is let in on the strength of that.
+/// After this long with no answer, a player who has been in before is let in by the remembered key.
 const STORE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// How many such players are remembered.
@@ -56,7 +56,7 @@ impl Logins {
         self.waiting.push(Waiting { client, name, entry, since: now });
     }
 
-    /// Gives a name to a key, unless it has one.
+    /// Gives a name to a key, unless the name is taken.
     pub(super) fn reserve(&mut self, name: &str, key: PublicKey) {
         self.others.insert(key_of(name), key.to_string());
     }
@@ -65,7 +65,7 @@ impl Logins {
         self.remembered.remove(&key_of(name));
     }
 
-    /// Has the world's secret read, or made if there is none.
+    /// Schedules a read of the world's secret, which is created if there is none.
     pub(super) fn want_secret(&mut self) {
         if self.secret.is_none() {
             let new = || STANDARD.encode(crate::runtime::random_bytes::<16>());
@@ -84,16 +84,14 @@ impl Logins {
     }
 
     /// The entries to get or to save now, if any. [`answer`](Self::answer) has to follow.
-    pub(super) fn take_question(
+    pub(super) fn take_lookup(
         &mut self,
         now: Duration,
         is_waiting: impl Fn(ClientId) -> bool,
     ) -> Option<Vec<Entry>> {
         self.waiting.retain(|waiting| is_waiting(waiting.client));
-        if self.is_asking
-            || now < self.retry_at
-            || (self.waiting.is_empty() && self.others.is_empty())
-        {
+        let is_idle = self.waiting.is_empty() && self.others.is_empty();
+        if self.is_asking || now < self.retry_at || is_idle {
             return None;
         }
         self.is_asking = true;

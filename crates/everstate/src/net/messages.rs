@@ -58,7 +58,7 @@ struct PendingRequest {
 pub(crate) struct MessageQueue {
     /// The messages that go at the next tick, when the ledger has all that was set ahead of them.
     outgoing: Vec<(To, OutgoingMessage)>,
-    /// By number and recipient, which is also in the order of their deadlines.
+    /// The requests that wait for replies, by number and recipient, which is also in the order of their deadlines.
     pending: BTreeMap<(u64, Party), PendingRequest>,
     last_number: u64,
     /// Differs for each session and each connection of a client, so that a reply cannot go to a later one.
@@ -99,13 +99,8 @@ impl MessageQueue {
         if request.epoch != self.epoch || M::DELIVERY != Delivery::Request {
             return Ok(());
         }
-        self.encode::<E, M>(
-            world,
-            To::sender_of(request),
-            limit,
-            Part::Reply(request.number),
-            reply,
-        )
+        let part = Part::Reply(request.number);
+        self.encode::<E, M>(world, To::sender_of(request), limit, part, reply)
     }
 
     fn encode<E, M: NetMessage<E>>(
@@ -236,7 +231,7 @@ impl MessageQueue {
         }
     }
 
-    /// A client's connection has ended, so that no reply to what came over it is to be sent any more.
+    /// Drops the replies to requests that came over a client's connection, which has ended, and any later ones.
     pub(super) fn end_connection(&mut self) {
         self.epoch = self.epoch.wrapping_add(1);
         self.outgoing.retain(|(_, message)| !matches!(message.part, Part::Reply(_)));

@@ -87,7 +87,7 @@ impl ServerNet {
         self.has_host
     }
 
-    /// Whether it has been given a transport.
+    /// Whether the server has been given a transport.
     pub(crate) fn has_transport(&self) -> bool {
         self.server().is_some() || self.listener.is_some()
     }
@@ -159,11 +159,8 @@ impl ServerNet {
             }
             Some(first) => {
                 let text = "this account has logged in from somewhere else";
-                self.drop_client(
-                    world,
-                    first,
-                    DisconnectReason::new(DisconnectKind::Replaced, text),
-                );
+                let reason = DisconnectReason::new(DisconnectKind::Replaced, text);
+                self.drop_client(world, first, reason);
             }
             None => {}
         }
@@ -198,12 +195,12 @@ impl ServerNet {
         }
     }
 
-    /// Stops vouching for whoever last had this name.
+    /// Forgets which key last had this name, so that it is not admitted while the store is down.
     pub(crate) fn forget_account(&mut self, name: &str) {
         self.logins.forget(name);
     }
 
-    /// A name now belongs to another key, so whoever is in under it is dropped.
+    /// Drops the client that is logged in under a name which has passed to another key.
     #[cfg(feature = "files")]
     pub(crate) fn revoke_account(&mut self, world: &mut WorldState, name: &str) {
         self.logins.forget(name);
@@ -215,7 +212,7 @@ impl ServerNet {
     /// The records of accounts that logins wait for. [`take_accounts`](Self::take_accounts) has to follow.
     pub(crate) fn accounts_to_look_up(&mut self, now: Duration) -> Option<Vec<Entry>> {
         let server = self.connections.server()?;
-        self.logins.take_question(now, |client| server.is_awaiting_login(client))
+        self.logins.take_lookup(now, |client| server.is_awaiting_login(client))
     }
 
     pub(crate) fn take_accounts(
@@ -417,7 +414,7 @@ impl ServerNet {
         }
     }
 
-    /// Does something to the server, if it listens, and follows up what comes of that.
+    /// Runs `act` on the server, if it listens, and handles the notices that result.
     fn with_server(&mut self, world: &mut WorldState, act: impl FnOnce(&mut Server)) {
         if let Some(server) = self.connections.server_mut() {
             act(server);

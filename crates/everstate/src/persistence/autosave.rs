@@ -19,10 +19,10 @@ const RETRY_DELAY: Duration = Duration::from_secs(5);
 /// How far a new world has come. Its first saves do not wait for the interval.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Founding {
-    /// It has no file, so a menu would not list it.
+    /// The world has no file, so a menu would not list it.
     Unsaved,
-    /// Its file has no entities. A game may spawn those some frames after `NewWorld`, and a crash would
-    /// then leave a world that is empty for good.
+    /// The world's file has no entities. A game may spawn them some frames after `NewWorld`, and a crash would then
+    /// leave a world that is empty for good.
     Empty,
     Done,
 }
@@ -82,7 +82,7 @@ impl AutosaveFile {
         self.has_unseen_change = true;
     }
 
-    /// Has the world saved at its first tick.
+    /// Schedules a save at the world's first tick.
     pub(super) fn note_new_world(&mut self) {
         (self.founding, self.has_unseen_change) = (Founding::Unsaved, true);
     }
@@ -91,8 +91,8 @@ impl AutosaveFile {
         self.is_wanted = true;
     }
 
-    /// Notes what the ledger's tick has changed, and gives the save to start if it is time for one.
-    /// A world that has not changed is not saved again, which would only push out a generation.
+    /// Notes what the ledger's tick has changed, and returns the save to start if it is time for one. A world that
+    /// has not changed is not saved again, which would only push out a generation.
     pub(super) fn advance(
         &mut self,
         now: Duration,
@@ -138,7 +138,7 @@ impl AutosaveFile {
         self.next_save = Some(now);
     }
 
-    /// The oldest save that was under way has ended.
+    /// Records the end of the oldest save that was under way.
     pub(super) fn settle(&mut self, has_succeeded: bool, now: Duration) {
         self.has_failed = !has_succeeded;
         match self.saving.pop_front() {
@@ -169,7 +169,7 @@ fn has_changed(ledger: &Ledger) -> bool {
             || row.marks.persistent
             || (before.presence == Presence::Absent && is_missed())
     };
-    // One that was loaded and despawned within the tick is persistent at neither end of it.
+    // An entity that was loaded and despawned within the tick is persistent at neither end of it.
     !ledger.destroyed.is_empty()
         || ledger.moved.iter().any(|&slot| tables.row(slot).marks.persistent)
         || ledger.touches.iter().filter(|touch| touch.is_edited).any(matters)

@@ -1,10 +1,10 @@
-//! What has the records of a world that are not in play.
+//! Where a world keeps the records that are not in play.
 
 use super::memory::Memory;
 use crate::checkpoint::Checkpointer;
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each world")]
-pub(crate) enum Backend {
+pub(super) enum Backend {
     Store(Checkpointer),
     /// With or without a world file.
     Memory(Memory),

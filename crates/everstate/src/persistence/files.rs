@@ -77,7 +77,7 @@ enum Request {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Files {
+pub(super) struct Files {
     executor: Executor,
     /// None until the first job.
     actor: Option<Mailbox<FileActor>>,
@@ -94,19 +94,52 @@ pub(crate) struct Files {
     loaded: Vec<(PathBuf, Box<Loaded>)>,
 }
 
+/// The world files, borrowed together with the records that they are saved from and loaded into.
+pub(crate) struct FilesView<'a> {
+    files: &'a mut Files,
+    backend: &'a mut Backend,
+}
+
 impl Files {
+    pub(super) fn with<'a>(&'a mut self, backend: &'a mut Backend) -> FilesView<'a> {
+        FilesView { files: self, backend }
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    pub(super) fn wait(&mut self) {
+        if let Some(actor) = &mut self.actor {
+            actor.wait();
+        }
+    }
+
+    /// Refuses what has not begun, and loads that have not been applied.
+    pub(super) fn cancel(&mut self, world: &mut WorldState) {
+        let asked = self.asked.drain(..).map(|request| match request {
+            Request::Save(request) => (true, request.path),
+            Request::Load(request) => (false, request.path),
+        });
+        for (is_save, path) in asked.chain(self.loaded.drain(..).map(|(path, _)| (false, path))) {
+            fail_file(world, is_save, FileError::new(&path, FileErrorKind::NotOpen));
+        }
+    }
+}
+
+impl FilesView<'_> {
     /// Starts to read the file that the world opens from, if there is one.
     pub(crate) fn open(
         &mut self,
         WorldState { ledger, executor, .. }: &WorldState,
-        backend: &mut Backend,
         settings: FileSettings,
         saved_by: &str,
     ) -> Result<(), FileError> {
         let FileSettings { file, start, generations, limit, autosave_interval } = settings;
-        (self.saved_by, self.playthrough) = (saved_by.to_owned(), Playthrough::new(ledger.tick));
-        self.executor = executor.clone();
-        match (backend.memory(), &start, &file) {
+        (self.files.saved_by, self.files.playthrough) =
+            (saved_by.to_owned(), Playthrough::new(ledger.tick));
+        self.files.executor = executor.clone();
+        match (self.backend.memory(), &start, &file) {
             (_, None, None) => return Ok(()),
             (None, Some(start), _) => return Err(FileError::new(start, FileErrorKind::HasStore)),
             (None, _, Some(file)) => return Err(FileError::new(file, FileErrorKind::BesideStore)),
@@ -121,48 +154,34 @@ impl Files {
     }
 
     pub(crate) fn request_save(&mut self, request: SaveFile) {
-        self.asked.push(Request::Save(request));
+        self.files.asked.push(Request::Save(request));
     }
 
     pub(crate) fn request_load(&mut self, request: LoadFile) {
-        self.asked.push(Request::Load(request));
+        self.files.asked.push(Request::Load(request));
     }
 
-    pub(crate) fn set_label(&mut self, backend: &mut Backend, label: Label) {
-        if *self.label != label {
-            self.label = label.into();
-            if let Some(autosave) = backend.autosave() {
+    pub(crate) fn set_label(&mut self, label: Label) {
+        if *self.files.label != label {
+            self.files.label = label.into();
+            if let Some(autosave) = self.backend.autosave() {
                 autosave.note_change();
             }
         }
     }
 
-    pub(super) fn is_busy(&self) -> bool {
-        !self.running.is_empty()
-    }
-
-    pub(super) fn wait(&mut self) {
-        if let Some(actor) = &mut self.actor {
-            actor.wait();
-        }
-    }
-
-    /// Lets go of the file that the world ran on.
+    /// Unlocks the file that the world ran on.
     pub(crate) fn release(&mut self) {
-        self.actor = None;
+        self.files.actor = None;
     }
 
-    pub(super) fn start_due(
-        &mut self,
-        world: &mut WorldState,
-        backend: &mut Backend,
-        is_last: bool,
-    ) {
+    /// Starts the saves and loads that are due. The ledger contains all of this tick's changes.
+    pub(crate) fn start_due(&mut self, world: &mut WorldState, is_last: bool) {
         let cores = if is_last { Cores::All } else { Cores::AllButOne };
-        for request in mem::take(&mut self.asked) {
+        for request in mem::take(&mut self.files.asked) {
             match request {
                 Request::Save(request) => {
-                    self.save(&mut world.ledger, backend, Purpose::Save, request, cores)
+                    self.save(&mut world.ledger, Purpose::Save, request, cores)
                 }
                 Request::Load(request) if is_last => self.request_load(request),
                 Request::Load(request) => {
@@ -170,38 +189,24 @@ impl Files {
                 }
             }
         }
-        if let Some(autosave) = backend.autosave() {
+        if let Some(autosave) = self.backend.autosave() {
             let request = autosave.advance(world.now, &world.ledger, is_last);
             world.events.extend(autosave.take_saved().map(Event::Saved));
             if let Some(request) = request {
-                self.save(&mut world.ledger, backend, Purpose::Autosave, request, cores);
+                self.save(&mut world.ledger, Purpose::Autosave, request, cores);
             }
-        }
-    }
-
-    /// Refuses what has not begun, and loads that have not been applied.
-    pub(super) fn cancel(&mut self, world: &mut WorldState) {
-        let asked = self.asked.drain(..).map(|request| match request {
-            Request::Save(request) => (true, request.path),
-            Request::Load(request) => (false, request.path),
-        });
-        for (is_save, path) in asked.chain(self.loaded.drain(..).map(|(path, _)| (false, path))) {
-            fail_file(world, is_save, FileError::new(&path, FileErrorKind::NotOpen));
         }
     }
 
     /// Tells the game of each job's progress and end, up to the first that has an outcome.
-    pub(crate) fn poll(
-        &mut self,
-        world: &mut WorldState,
-        backend: &mut Backend,
-    ) -> Option<FileOutcome> {
+    pub(crate) fn poll(&mut self, world: &mut WorldState) -> Option<FileOutcome> {
         loop {
-            let reply = self.actor.as_mut().filter(|_| self.lost == 0).and_then(Mailbox::poll);
+            let reply =
+                self.files.actor.as_mut().filter(|_| self.files.lost == 0).and_then(Mailbox::poll);
             if let Some(Err(Crashed)) = reply {
-                self.lost = self.running.len();
+                self.files.lost = self.files.running.len();
             }
-            let running = self.running.front_mut()?;
+            let running = self.files.running.front_mut()?;
             let [done, total] = running.progress.get();
             if mem::replace(&mut running.told, done) != done {
                 let (path, is_save) = (running.path.clone(), running.purpose.is_save());
@@ -210,12 +215,12 @@ impl Files {
             let result = match reply {
                 Some(Ok(result)) => result,
                 _ => {
-                    self.lost = self.lost.checked_sub(1)?;
+                    self.files.lost = self.files.lost.checked_sub(1)?;
                     Err(FileError::new(&running.path, FileErrorKind::Panicked))
                 }
             };
-            let job = self.running.pop_front()?;
-            if let Some(outcome) = self.finish(world, backend, job, result) {
+            let job = self.files.running.pop_front()?;
+            if let Some(outcome) = self.finish(world, job, result) {
                 return Some(outcome);
             }
         }
@@ -224,20 +229,20 @@ impl Files {
     fn finish(
         &mut self,
         world: &mut WorldState,
-        backend: &mut Backend,
         job: Running,
         result: Result<Done, FileError>,
     ) -> Option<FileOutcome> {
         let Running { path, purpose, .. } = job;
         let mut outcome = None;
         if purpose == Purpose::Autosave
-            && let Some(autosave) = backend.autosave()
+            && let Some(autosave) = self.backend.autosave()
         {
             autosave.settle(result.is_ok(), world.now);
             world.events.extend(autosave.take_saved().map(Event::Saved));
             if let Err(error) = &result {
                 world.emit(Event::SaveFailed(SaveError::File(error.clone())));
-                let is_last = self.running.iter().all(|other| other.purpose != Purpose::Autosave);
+                let is_last =
+                    self.files.running.iter().all(|other| other.purpose != Purpose::Autosave);
                 if world.status == Status::Closing && is_last {
                     outcome = Some(FileOutcome::LastSaveFailed(error.clone()));
                 }
@@ -248,7 +253,7 @@ impl Files {
             (Purpose::Open, _) if world.status != Status::Opening => {}
             (Purpose::Open, Err(error)) => outcome = Some(FileOutcome::NotOpened(error)),
             (Purpose::Open, Ok(done)) => {
-                outcome = Some(FileOutcome::Opened(self.open_with(world, backend, done)))
+                outcome = Some(FileOutcome::Opened(self.open_with(world, done)))
             }
             (_, Err(error)) => fail_file(world, purpose.is_save(), error),
             (_, Ok(Done::Saved(header, size))) => {
@@ -258,65 +263,58 @@ impl Files {
             (_, Ok(Done::Kept(path, header))) => {
                 world.emit(Event::File(FileEvent::Kept { path, header }))
             }
-            (_, Ok(Done::Loaded(loaded))) if world.is_open() => self.loaded.push((path, loaded)),
+            (_, Ok(Done::Loaded(loaded))) if world.is_open() => {
+                self.files.loaded.push((path, loaded))
+            }
             (_, Ok(_)) => fail_file(world, false, FileError::new(&path, FileErrorKind::NotOpen)),
         }
         outcome
     }
 
-    fn open_with(
-        &mut self,
-        world: &mut WorldState,
-        backend: &mut Backend,
-        done: Done,
-    ) -> Option<Box<Loaded>> {
+    fn open_with(&mut self, world: &mut WorldState, done: Done) -> Option<Box<Loaded>> {
         // Each world that starts from the same map is a playthrough of its own.
         if let Done::Resumed(loaded) = &done {
-            self.playthrough =
+            self.files.playthrough =
                 Playthrough::resume(loaded.header.recent_lineage(), world.ledger.tick);
-        } else if let Some(autosave) = backend.autosave() {
+        } else if let Some(autosave) = self.backend.autosave() {
             autosave.note_new_world();
         }
         let (Done::Resumed(mut loaded) | Done::Loaded(mut loaded)) = done else {
             return None;
         };
-        self.adopt(world, backend, &mut loaded);
+        self.adopt(world, &mut loaded);
         Some(loaded)
     }
 
     /// The files to apply in this tick. The game hears of a load before another replaces what it spawned.
     pub(crate) fn take_loaded(&mut self) -> Vec<(PathBuf, Box<Loaded>)> {
-        let replaces = self.loaded.iter().skip(1).position(|(_, loaded)| !loaded.fetched.is_copy);
-        let later = replaces.map(|index| self.loaded.split_off(index + 1)).unwrap_or_default();
-        mem::replace(&mut self.loaded, later)
+        let replaces =
+            self.files.loaded.iter().skip(1).position(|(_, loaded)| !loaded.fetched.is_copy);
+        let later =
+            replaces.map(|index| self.files.loaded.split_off(index + 1)).unwrap_or_default();
+        mem::replace(&mut self.files.loaded, later)
     }
 
     /// Saves the world that a load is about to replace, beside the file that it runs on and ahead of any save
     /// of its successor.
-    pub(crate) fn keep_replaced(
-        &mut self,
-        ledger: &mut Ledger,
-        backend: &mut Backend,
-        successor: &Header,
-    ) {
-        if let Some(path) = backend.autosave().map(|autosave| autosave.path().to_owned()) {
-            let cut = self.cut(ledger, backend, Cores::AllButOne);
+    pub(crate) fn keep_replaced(&mut self, ledger: &mut Ledger, successor: &Header) {
+        if let Some(path) = self.backend.autosave().map(|autosave| autosave.path().to_owned()) {
+            let cut = self.cut(ledger, Cores::AllButOne);
             let lost_ticks = Some(cut.lineage.ticks_missing_from(&successor.recent_lineage()));
             self.start(ledger, Purpose::Keep, Job::Keep(path, Cut { lost_ticks, ..cut }.into()));
         }
-        self.playthrough = Playthrough::resume(successor.recent_lineage(), ledger.tick);
+        self.files.playthrough = Playthrough::resume(successor.recent_lineage(), ledger.tick);
     }
 
-    /// Takes over all but the entities of a file that replaces the world. Gives the names of the accounts that
-    /// it has for another key.
+    /// Takes over all but the entities of a file that replaces the world. Returns the names of the accounts that
+    /// the file assigns to another key.
     pub(crate) fn replace_world(
         &mut self,
         world: &mut WorldState,
-        backend: &mut Backend,
         loaded: &mut Loaded,
     ) -> Vec<String> {
-        self.adopt(world, backend, loaded);
-        let Some(memory) = backend.memory() else {
+        self.adopt(world, loaded);
+        let Some(memory) = self.backend.memory() else {
             return Vec::new();
         };
         memory.note_change();
@@ -329,51 +327,48 @@ impl Files {
     }
 
     /// Takes over a file's label and unloaded records.
-    fn adopt(&mut self, world: &mut WorldState, backend: &mut Backend, loaded: &mut Loaded) {
-        if let Some(memory) = backend.memory() {
+    fn adopt(&mut self, world: &mut WorldState, loaded: &mut Loaded) {
+        if let Some(memory) = self.backend.memory() {
             memory.swap(&mut loaded.unloaded);
         }
         let Header { metadata, thumbnail, .. } = loaded.header.clone();
-        self.label = Label { metadata, thumbnail }.into();
-        world.emit(Event::File(FileEvent::Labelled(Label::clone(&self.label))));
+        self.files.label = Label { metadata, thumbnail }.into();
+        world.emit(Event::File(FileEvent::Labelled(Label::clone(&self.files.label))));
     }
 
-    fn save(
-        &mut self,
-        ledger: &mut Ledger,
-        backend: &mut Backend,
-        purpose: Purpose,
-        request: SaveFile,
-        cores: Cores,
-    ) {
-        let store = backend.store_mut().filter(|_| request.has_unloaded());
+    fn save(&mut self, ledger: &mut Ledger, purpose: Purpose, request: SaveFile, cores: Cores) {
+        let store = self.backend.store_mut().filter(|_| request.has_unloaded());
         let stored = store.map(|store| store.export(ledger));
-        let cut = self.cut(ledger, backend, cores);
+        let cut = self.cut(ledger, cores);
         self.start(ledger, purpose, Job::Save(request, cut.into(), stored));
     }
 
-    fn cut(&mut self, ledger: &mut Ledger, backend: &mut Backend, cores: Cores) -> Cut {
+    fn cut(&mut self, ledger: &mut Ledger, cores: Cores) -> Cut {
+        let tables = ledger.tables.cut();
+        let unloaded = self.backend.memory().map(|memory| memory.unloaded().records.clone());
         Cut {
-            tables: ledger.tables.cut(),
-            unloaded: backend
-                .memory()
-                .map(|memory| memory.unloaded().records.clone())
-                .unwrap_or_default(),
+            tables,
+            unloaded: unloaded.unwrap_or_default(),
             mirrored: Vec::new(),
-            label: self.label.clone(),
-            lineage: self.playthrough.lineage(ledger.tick),
+            label: self.files.label.clone(),
+            lineage: self.files.playthrough.lineage(ledger.tick),
             lost_ticks: None,
-            encoder: Encoder::new(&self.saved_by),
+            encoder: Encoder::new(&self.files.saved_by),
             cores,
         }
     }
 
     fn start(&mut self, ledger: &Ledger, purpose: Purpose, job: Job) {
         let (path, progress) = (job.path().to_owned(), Arc::<Progress>::default());
-        self.running.push_back(Running { path, purpose, progress: progress.clone(), told: 0 });
+        self.files.running.push_back(Running {
+            path,
+            purpose,
+            progress: progress.clone(),
+            told: 0,
+        });
         let (schema, geography) = (ledger.tables.schema.clone(), ledger.tables.geography.clone());
-        let start = || Mailbox::start(&self.executor, FileActor::new(schema, geography));
-        self.actor.get_or_insert_with(start).send((job, progress));
+        let start = || Mailbox::start(&self.files.executor, FileActor::new(schema, geography));
+        self.files.actor.get_or_insert_with(start).send((job, progress));
     }
 }
 

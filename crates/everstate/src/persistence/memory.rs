@@ -18,7 +18,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(super) struct Memory {
     unloaded: UnloadedRecords,
     /// Deletes and moves that still have to be applied to the unloaded records.
     cascade: CascadeWrites,
@@ -136,7 +136,7 @@ impl Memory {
     }
 
     /// Keeps the accounts of a replaced world that its successor lacks, since their players may be playing on.
-    /// Gives the names that now belong to another key.
+    /// Returns the names that now belong to another key.
     pub(super) fn carry_accounts_over(&mut self, replaced: &mut UnloadedRecords) -> Vec<String> {
         use crate::account::Account;
 
@@ -166,7 +166,7 @@ impl Memory {
         }
     }
 
-    /// The world differs from its file in a way that the ledger may not show.
+    /// Notes that the world differs from its file in a way that the ledger may not show.
     pub(super) fn note_change(&mut self) {
         if let Some(file) = &mut self.file {
             file.note_change();

@@ -52,7 +52,7 @@ impl Readings {
         Vec::new()
     }
 
-    /// Answers every request. The entities that are in play have no records, so it makes those that are chosen.
+    /// Answers every request. The entities that are in play have no records, so the chosen ones are encoded.
     fn read_memory(
         &mut self,
         world: &mut WorldState,
@@ -113,7 +113,7 @@ impl Readings {
         None
     }
 
-    /// A checkpoint has failed, which the requests that wait for a tick after `saved` cannot do without.
+    /// Fails the requests that wait for a tick after `saved`, since a checkpoint has failed.
     pub(super) fn fail_after(&mut self, world: &mut WorldState, saved: Tick, error: &StoreError) {
         self.fail(world, |tick| tick > saved, &error.clone().into());
     }

@@ -41,7 +41,7 @@ impl ContainerLoader {
                 Stage::Wanted if containers.leases().may_lease(container) => {
                     leases.push(container.clone())
                 }
-                Stage::Held(tick) if !persistence.has_taken_in(tick) => persistence.hurry(),
+                Stage::Held(tick) if !persistence.is_fetchable(tick) => persistence.hurry(),
                 Stage::Held(_) => reads.push(container.clone()),
                 _ => {}
             }
@@ -57,7 +57,7 @@ impl ContainerLoader {
         if reads.is_empty() || self.is_reading || containers.read_count() >= BATCH {
             return None;
         }
-        // The root is the least of all, and is read by itself. Otherwise players come first.
+        // The root sorts first, and is read by itself. Otherwise the containers near players come first.
         match reads[0].is_root() {
             true => reads.truncate(1),
             false => reads.sort_by_key(|container| !containers.is_near(container)),
@@ -67,7 +67,7 @@ impl ContainerLoader {
             containers.set_stage(container, Stage::Reading, world.now);
         }
         self.is_reading = true;
-        // No other worker opens before the first has, so that one has the store to itself until then.
+        // No other worker opens before the first has, so the first has the store to itself until then.
         let leases = containers.leases();
         if world.status == Status::Opening && leases.is_worker() && !leases.is_open_elsewhere {
             persistence.store_mut()?.send(Job::OpenRoot);
@@ -159,7 +159,7 @@ impl ContainerLoader {
     }
 }
 
-/// Puts the containers that are still at `stage` back to the one before, to be tried again.
+/// Puts the containers that are still at `stage` back to the previous stage, to be retried.
 fn fail(
     context: &mut Context<'_>,
     asked: Vec<Container>,

@@ -83,7 +83,7 @@ pub(crate) struct Containers {
     states: BTreeMap<Container, State>,
     /// The containers at [`Stage::Loaded`]. A fetch by key shares the set.
     loaded: Arc<HashSet<Container>>,
-    /// The containers that have reached that stage since their scene entities were last looked at.
+    /// The containers that have been loaded since their scene entities were last looked at.
     newly_loaded: Vec<Container>,
     /// The containers that have been read, and wait for their turn to be spawned.
     read: VecDeque<(Container, Fetched)>,
@@ -151,7 +151,7 @@ impl Containers {
         }
     }
 
-    /// Whether what leaves into a container is from then on the concern of its holder.
+    /// Whether entities that leave into this container are handed over to the worker that has it.
     pub(super) fn is_handover(&self, container: &Container) -> bool {
         self.leases.is_worker()
             && self.standing(container) != Standing::Here
@@ -163,7 +163,7 @@ impl Containers {
 
     // What needs a container.
 
-    /// Something needs a container now.
+    /// Marks a container as needed now, and starts to acquire it if it is not known.
     pub(crate) fn want(&mut self, container: &Container, now: Duration) {
         let Some(state) = self.states.get_mut(container) else {
             match self.leases.membership {
@@ -213,18 +213,18 @@ impl Containers {
         }
     }
 
-    /// Wants what is needed, with the `doomed`, and gives the containers that have not been for a while.
+    /// Marks the containers in use and those `retiring` as needed. Returns those that have been idle too long.
     pub(super) fn sweep<'a>(
         &mut self,
         world: &WorldState,
-        doomed: impl Iterator<Item = &'a Container>,
+        retiring: impl Iterator<Item = &'a Container>,
     ) -> Vec<(Container, ContainerRelease)> {
         let (now, mut idle) = (world.now, Vec::new());
         if now < self.next_sweep {
             return idle;
         }
         self.next_sweep = now + SWEEP_INTERVAL;
-        let needs = self.requests.keys().chain(self.near.keys()).cloned().chain(doomed.cloned());
+        let needs = self.requests.keys().chain(self.near.keys()).cloned().chain(retiring.cloned());
         for container in Vec::from_iter(needs.chain([Container::root()])) {
             self.want(&container, now);
         }
@@ -261,20 +261,19 @@ impl Containers {
         match self.states.get_mut(container) {
             Some(state) => state.stage = stage,
             None => {
-                _ = self
-                    .states
-                    .insert(container.clone(), State { stage, needed_at: now, failure: None })
+                let state = State { stage, needed_at: now, failure: None };
+                self.states.insert(container.clone(), state);
             }
         }
     }
 
-    /// A container is this process's, and is to be read.
+    /// Marks a container as this process's, and due to be read.
     pub(super) fn hold(&mut self, container: &Container, now: Duration) {
         let last_departure = self.departures.get(container).copied().unwrap_or_default();
         self.set_stage(container, Stage::Held(last_departure), now);
     }
 
-    /// The store has no other writer, so that every container is this process's.
+    /// Takes every container for this process, since the store has no other writer.
     pub(crate) fn stand_alone(&mut self) {
         self.leases.membership = Membership::Sole;
         for state in self.states.values_mut() {
@@ -304,7 +303,7 @@ impl Containers {
         mem::take(&mut self.newly_loaded)
     }
 
-    /// Has these containers emptied, and gives what had been read of them and not spawned.
+    /// Starts to empty these containers. Returns the records that had been read from them and not spawned.
     pub(super) fn start_emptying(
         &mut self,
         releases: Vec<(Container, ContainerRelease)>,
@@ -322,7 +321,7 @@ impl Containers {
         dropped.into_iter().map(|(_, fetched)| fetched).collect()
     }
 
-    /// All of a container's entities have left, with the cut of this tick.
+    /// Gives up a container whose entities have all left with the cut of this tick.
     pub(super) fn finish_emptying(
         &mut self,
         container: &Container,
@@ -344,19 +343,19 @@ impl Containers {
         self.departures.insert(container.clone(), tick);
     }
 
-    /// A commit may have given up containers, which can be had again once a roster shows that.
+    /// A commit may have given up containers, which can be leased again once a roster shows that.
     pub(super) fn note_saved(&mut self, saved: Tick) {
         self.departures.retain(|_, since| *since > saved);
         self.leases.wants_renewal |= self.leases.is_worker()
             && self.states.values().any(|state| state.stage.is_released_by(saved));
     }
 
-    /// A roster has come that was asked for after this tick was durable.
+    /// Forgets the containers released by `saved`. That tick was durable before the latest roster was requested.
     pub(crate) fn forget_released(&mut self, saved: Tick) {
         self.states.retain(|_, state| !state.stage.is_released_by(saved));
     }
 
-    /// Another world has taken the place of this one, so that each container has to be loaded again.
+    /// Makes each container load again, since a file has replaced the world.
     #[cfg(feature = "files")]
     pub(super) fn reload(&mut self, world: &mut WorldState) {
         self.read.clear();
@@ -378,15 +377,13 @@ impl Containers {
         self.states.get(container)?.failure.as_ref().map(|(_, error)| error)
     }
 
-    /// The containers that do not wait to be tried again, with their stages.
+    /// The containers that are not waiting for a retry, with their stages.
     pub(super) fn ready(&self, now: Duration) -> impl Iterator<Item = (&Container, &Stage)> {
         let is_ready = move |state: &State| {
             state.failure.as_ref().is_none_or(|&(retry_at, _)| now >= retry_at)
         };
-        self.states
-            .iter()
-            .filter(move |(_, state)| is_ready(state))
-            .map(|(container, state)| (container, &state.stage))
+        let ready = self.states.iter().filter(move |(_, state)| is_ready(state));
+        ready.map(|(container, state)| (container, &state.stage))
     }
 
     pub(super) fn clear_failure(&mut self, container: &Container) {
@@ -395,7 +392,7 @@ impl Containers {
         }
     }
 
-    /// Has a container tried again later. The game hears only of the first failure in a row.
+    /// Schedules a retry for a container. The game hears only of the first failure in a row.
     pub(super) fn note_failure(
         &mut self,
         world: &mut WorldState,

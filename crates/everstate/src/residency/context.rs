@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{
     containers::{Containers, Stage},
     leases::Membership,
-    placing::Placing,
+    placing::{Placing, chunk_keeps},
     players::{Players, UnloadRequests},
 };
 use crate::{
@@ -79,27 +79,25 @@ impl Context<'_> {
         self.persistence.forget_unused(self.world, fetched);
     }
 
-    /// Entities have left with a container, which is not to be read until the store has them.
+    /// Notes that entities have left with a container, which must not be read until the store has them.
     pub(super) fn note_departure(&mut self, container: &Container) {
         if self.persistence.has_store() {
             self.containers.note_departure(container, self.world.ledger.tick);
         }
     }
 
-    /// A checkpoint has failed, which the containers that entities have left with cannot do without.
+    /// Reports a failed checkpoint, and fails the containers whose read waits for it.
     pub(super) fn note_save_failed(&mut self, error: &SaveError) {
         let cause = self.persistence.report_failure(self.world, error);
         let saved = self.persistence.saved_tick().unwrap_or_default();
-        let waiting = self
-            .containers
-            .stages()
-            .filter(|(_, stage)| matches!(stage, Stage::Held(tick) if *tick > saved));
+        let is_unsaved = |stage: &Stage| matches!(stage, Stage::Held(tick) if *tick > saved);
+        let waiting = self.containers.stages().filter(|(_, stage)| is_unsaved(stage));
         for container in Vec::from_iter(waiting.map(|(container, _)| container.clone())) {
             self.containers.note_failure(self.world, container, &cause);
         }
     }
 
-    /// Has the entities of these containers leave at the coming tick.
+    /// Schedules the entities of these containers to leave at the coming tick.
     pub(super) fn empty_containers(&mut self, releases: Vec<(Container, ContainerRelease)>) {
         if releases.is_empty() {
             return;
@@ -211,7 +209,7 @@ impl Context<'_> {
         (slots, notes.finish())
     }
 
-    /// Like [`WorldState::arrive`], for what may have had column batches in it.
+    /// Like [`WorldState::arrive`], for a fetch that may contain column batches.
     pub(super) fn arrive_all(&self, fetched: &Fetched, slots: &[Slot], sink: &mut dyn Sink) {
         let (column_batches, others) = fetched.split(slots);
         for (batch, own) in column_batches {
@@ -245,17 +243,13 @@ fn is_outside_its_chunk(tables: &Tables, slot: Slot) -> bool {
     let chunk = placement.container.as_ref().and_then(Container::as_chunk);
     tables.geography.has_grid()
         && tables.holder(slot).is_none()
-        && chunk
-            .zip(placement.motion.pose)
-            .is_some_and(|(chunk, pose)| !tables.geography.keeps(chunk, pose.position))
+        && chunk_keeps(&tables.geography, chunk, placement.motion.pose) == Some(false)
 }
 
 /// A world cannot be played with a resource whose record is unreadable.
-pub(super) fn check_resources(fetched: &Fetched) -> Result<(), CloseError> {
-    fetched
-        .unreadable_resource
-        .clone()
-        .map_or(Ok(()), |(key, cause)| Err(CloseError::Unreadable { key, cause }))
+pub(crate) fn check_resources(fetched: &Fetched) -> Result<(), CloseError> {
+    let unreadable = fetched.unreadable_resource.clone();
+    unreadable.map_or(Ok(()), |(key, cause)| Err(CloseError::Unreadable { key, cause }))
 }
 
 /// Logs one line for each cause, since a patch can give a million records the same one.

@@ -23,15 +23,15 @@ pub(crate) struct Leases {
     pub(crate) is_taking: bool,
     /// The names of the other live workers.
     pub(crate) others: BTreeSet<String>,
-    /// The containers that they hold.
+    /// The containers that the other workers have leased, each with the worker's name.
     pub(crate) holders: HashMap<Container, String>,
-    /// The containers that they need and do not hold.
+    /// The containers that the other workers need and have not leased.
     pub(crate) wanted: HashSet<Container>,
-    /// Whether one of them has opened the world, and so may have entities in play.
+    /// Whether another worker has opened the world, and so may have entities in play.
     pub(crate) is_open_elsewhere: bool,
-    /// Whether one of them plays a world that has been founded, even if that has no records.
+    /// Whether another worker plays a world that has been founded, even if that has no records.
     pub(crate) is_founded_elsewhere: bool,
-    /// Whether the next renewal is wanted at once, for what it tells the others and of them.
+    /// Whether the next renewal is wanted at once, to post this worker's note and read the others'.
     pub(crate) wants_renewal: bool,
 }
 
@@ -44,7 +44,7 @@ impl Leases {
         self.is_taking && !self.holders.contains_key(container)
     }
 
-    /// The store has said which other worker holds a container, if any does.
+    /// Records the store's answer as to which other worker has leased a container, if any.
     pub(super) fn note_holder(&mut self, container: &Container, holder: Option<String>) {
         self.wants_renewal |= holder.as_ref().is_some_and(|name| !self.others.contains(name));
         match holder {

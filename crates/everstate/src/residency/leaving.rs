@@ -41,7 +41,7 @@ struct Family {
     container: Container,
 }
 
-/// The entities that leave only once the tick has sent its last word to the players among them.
+/// The entities that leave only once the tick has sent its last updates to the players among them.
 #[derive(Default)]
 pub(crate) struct Travellers {
     pub(crate) slots: Vec<Slot>,
@@ -78,10 +78,8 @@ impl Leaving {
             context.placing.remove_stray(root);
             let count = travellers.clients.len();
             if context.containers.is_handover(&family.container) {
-                let clients = family
-                    .slots
-                    .iter()
-                    .filter_map(|&slot| context.players.client(context.world.handle(slot)));
+                let entities = family.slots.iter().map(|&slot| context.world.handle(slot));
+                let clients = entities.filter_map(|entity| context.players.client(entity));
                 travellers.clients.extend(clients.map(|client| (client, family.container.clone())));
             }
             let list =
@@ -112,7 +110,7 @@ impl Leaving {
             for family in families {
                 match put_away(context, &family) {
                     Ok(()) => slots.extend(family.slots),
-                    // So that the last checkpoint fails for it.
+                    // Marking the family as changed makes the last checkpoint fail for it.
                     Err(_) => context.world.ledger.moved.extend(family.slots),
                 }
             }
@@ -137,10 +135,8 @@ impl Leaving {
             if (is_out_of_patience || containers.standing(&container) == Standing::Away)
                 && !stays(root)
             {
-                families.push(Family {
-                    slots: descendants(&world.ledger, root, &mut seen, stays),
-                    container,
-                });
+                let slots = descendants(&world.ledger, root, &mut seen, stays);
+                families.push(Family { slots, container });
             }
         }
         let asked = unloads.asked();
@@ -160,7 +156,7 @@ impl Leaving {
     }
 }
 
-/// Saves entities that the engine has despawned. With `come_back`, gives the loads that bring them back.
+/// Saves entities that the engine has despawned. With `come_back`, returns the loads that bring them back.
 pub(super) fn unload_despawned(
     context: &mut Context<'_>,
     scenes: &mut Scenes,
@@ -182,17 +178,11 @@ pub(super) fn unload_despawned(
             continue;
         }
         let slots = descendants(&world.ledger, root, &mut seen, |slot| !members.contains(&slot));
-        for &slot in slots
-            .iter()
-            .filter(|&&slot| come_back && (slot == root || tables.relations(slot).is_player))
-        {
+        let returns = |slot| come_back && (slot == root || tables.relations(slot).is_player);
+        for &slot in slots.iter().filter(|&&slot| returns(slot)) {
             let entity = world.handle(slot);
-            loads.extend(world.key(entity).map(Load::returning).map(|load| {
-                match context.players.client(entity) {
-                    Some(client) => load.for_client(client),
-                    None => load,
-                }
-            }));
+            let client = context.players.client(entity);
+            loads.extend(world.key(entity).map(|key| Load::returning(key, client)));
         }
         let family = Family { slots, container: tables.placement(root).container() };
         if !family.slots.is_empty()
@@ -226,7 +216,7 @@ pub(super) fn dismiss(
     }
 }
 
-/// Leaves just those roots among the strays whose container is not here.
+/// Narrows the strays down to the roots whose container is not here.
 fn find_strays(context: &mut Context<'_>) {
     context.update_placements();
     let (ledger, tables) = (&context.world.ledger, &context.world.ledger.tables);
@@ -256,7 +246,7 @@ fn may_unload(ledger: &Ledger, entity: Handle) -> bool {
     false
 }
 
-/// An entity and what hangs from it, but for scene entities, those that have been `seen` and those that stay.
+/// An entity and its descendants, except scene entities, entities already `seen` and entities that stay.
 fn descendants(
     ledger: &Ledger,
     root: Slot,
@@ -320,9 +310,8 @@ fn hand_over(
             record.epoch.next().ok_or_else(|| StoreError::LastEpoch(record.key.clone()))?;
     }
     let tables = &world.ledger.tables;
-    let slots = Vec::from_iter(
-        family.slots.iter().copied().filter(|&slot| tables.row(slot).marks.persistent),
-    );
+    let mut slots = family.slots.clone();
+    slots.retain(|&slot| tables.row(slot).marks.persistent);
     let leaders = Vec::from_iter(slots.iter().map(|&slot| tables.player(slot).unwrap_or(slots[0])));
     let mut handovers = Vec::new();
     for (&slot, record) in slots.iter().zip(&*records) {

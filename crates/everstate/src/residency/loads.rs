@@ -35,12 +35,12 @@ impl Load {
         Self { key: key.into(), client: None, contents: None, is_return: false }
     }
 
-    pub(super) fn returning(key: String) -> Self {
-        Self { is_return: true, ..Self::new(key) }
+    pub(super) fn returning(key: String, client: Option<ClientId>) -> Self {
+        Self { client, is_return: true, ..Self::new(key) }
     }
 
-    /// Makes it this client's player entity: the client owns it, it is saved and unloaded when the
-    /// client leaves, and it is never restored unless it is asked for.
+    /// Makes the entity this client's player entity: the client owns it, it is saved and unloaded when the client
+    /// leaves, and it is never restored unless it is asked for.
     pub fn for_client(mut self, client: ClientId) -> Self {
         self.client = Some(client);
         self
@@ -67,7 +67,7 @@ impl Load {
 pub(crate) trait Clients {
     fn is_connected(&self, client: ClientId) -> bool;
 
-    /// Sends a client to the worker that has its player, unless it cannot go yet. Says whether it was sent.
+    /// Sends a client to the worker that has its player, unless it cannot go yet. Returns whether it was sent.
     fn redirect(&mut self, world: &mut WorldState, client: ClientId, worker: &str) -> bool;
 }
 
@@ -77,7 +77,7 @@ pub(super) struct Loads {
     asked: Vec<Load>,
     /// The loads that wait for their records, by key.
     running: BTreeMap<String, Vec<Load>>,
-    /// The records of those that did not need the store.
+    /// The results of the loads that did not need the store.
     served: Vec<(String, Result<Lookup, StoreError>)>,
     /// The loads that wait for a container.
     blocked: Vec<(Load, Container)>,
@@ -95,12 +95,8 @@ impl Loads {
 
     pub(super) fn is_loading_for(&self, client: ClientId) -> bool {
         let blocked = self.blocked.iter().map(|(load, _)| load);
-        self.running
-            .values()
-            .flatten()
-            .chain(&self.asked)
-            .chain(blocked)
-            .any(|load| load.client == Some(client))
+        let mut all = self.running.values().flatten().chain(&self.asked).chain(blocked);
+        all.any(|load| load.client == Some(client))
     }
 
     pub(super) fn start(
@@ -123,10 +119,8 @@ impl Loads {
             if waiting.len() > 1 {
                 continue;
             }
-            let (fetch, ledger) = (
-                KeyFetch { key, may_create, loaded: context.containers.loaded() },
-                &context.world.ledger,
-            );
+            let fetch = KeyFetch { key, may_create, loaded: context.containers.loaded() };
+            let ledger = &context.world.ledger;
             if let Some(lookup) = context.persistence.find_pending(ledger, &fetch) {
                 self.served.push((fetch.key, lookup));
             } else if let Some(FetchReply::Key(key, lookup)) =
@@ -186,7 +180,7 @@ impl Loads {
         }
     }
 
-    /// A load's entity is in this container, which was not loaded when the store was asked.
+    /// Handles a load whose entity is in this container, which was not loaded when the store was asked.
     fn wait_for(
         &mut self,
         context: &mut Context<'_>,
@@ -212,7 +206,7 @@ impl Loads {
         }
     }
 
-    /// Another worker has a load's entity.
+    /// Handles a load whose entity another worker has: redirects its client, or else refuses it.
     fn refer(
         &mut self,
         world: &mut WorldState,
@@ -226,7 +220,7 @@ impl Loads {
         }
     }
 
-    /// Answers a load from what the store had, and gives the entities that this has brought.
+    /// Answers a load from what the store had, and returns the entities that this has spawned.
     fn fill(
         &mut self,
         context: &mut Context<'_>,
@@ -249,13 +243,8 @@ impl Loads {
                 context.world.emit(Event::Displaced(context.world.handle(root)));
             }
             let (restored, unreadable) = (slots.len(), fetched.unreadable.clone());
-            answer(
-                context,
-                clients,
-                load,
-                Report { is_new: false, restored, unreadable, notes },
-                sink,
-            );
+            let report = Report { is_new: false, restored, unreadable, notes };
+            answer(context, clients, load, report, sink);
             return slots;
         }
         match (fetched.vacant.first(), load.contents.take()) {
@@ -314,7 +303,7 @@ fn create(
         ledger.record_birth(slot, sink);
     }
     ledger.set_epoch(slot, epoch);
-    // The store has its claim, or a record whose delete it now replaces, so its despawn has to delete.
+    // The store has the entity's claim, or a record whose delete this cancels, so a despawn has to delete it.
     ledger.mark_stored(slot);
     sink.create(ledger.tables.row(slot).handle, contents);
     slot

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Handle,
     ledger::{Ledger, Sink, Slot, Tables},
-    place::{Container, Motion, Placement, Places, Pose, Span},
+    place::{Chunk, Container, Motion, Placement, Places, Pose, Span},
     world_state::WorldState,
 };
 
@@ -87,18 +87,14 @@ impl Placing {
             true => self.viewers.insert(entity),
             false => self.viewers.remove(&entity),
         };
-        let (ledger, declared) = (
-            &mut world.ledger,
-            Some(&placement.container).filter(|container| !container.is_root()),
-        );
+        let ledger = &mut world.ledger;
+        let declared = Some(&placement.container).filter(|container| !container.is_root());
         if ledger.tables.placement(slot).declared.as_ref() != declared {
             ledger.placement_mut(slot).declared = declared.cloned();
             self.stale.push(slot);
         }
-        let flags = (
-            placement.is_cargo && !ledger.tables.relations(slot).is_player,
-            placement.is_server_driven,
-        );
+        let is_cargo = placement.is_cargo && !ledger.tables.relations(slot).is_player;
+        let flags = (is_cargo, placement.is_server_driven);
         let old = ledger.tables.placement(slot);
         if (old.is_cargo, old.is_server_driven) != flags {
             let new = ledger.placement_mut(slot);
@@ -119,8 +115,7 @@ impl Placing {
         let (placement, geography) = (ledger.tables.placement(slot), &ledger.tables.geography);
         if placement.motion.pose != pose {
             let chunk = placement.container.as_ref().and_then(Container::as_chunk);
-            let stays =
-                chunk.zip(pose).is_some_and(|(chunk, pose)| geography.keeps(chunk, pose.position));
+            let stays = chunk_keeps(geography, chunk, pose) == Some(true);
             self.stale.extend((geography.has_grid() && !stays).then_some(slot));
             let motion = Motion { pose, ..placement.motion };
             self.set_motion(ledger, slot, motion);
@@ -158,7 +153,7 @@ impl Placing {
         }
     }
 
-    /// Has this tick save each pose and velocity that has changed by less than its threshold.
+    /// Makes this tick save each pose and velocity that has changed by less than its threshold.
     pub(crate) fn save_drift(&mut self, ledger: &mut Ledger) {
         ledger.moved.extend(self.drift.take());
     }
@@ -177,7 +172,7 @@ impl Placing {
         world.announce_refusals(undone);
     }
 
-    /// Has an entity's container worked out again.
+    /// Schedules an entity's container to be recomputed.
     pub(super) fn mark_stale(&mut self, slot: Slot) {
         self.stale.push(slot);
     }
@@ -242,12 +237,10 @@ impl Placing {
             (placement.container(), placement.declared.clone().unwrap_or_default());
         let is_on_grid = geography.has_grid() && declared.id().is_empty();
         let chunk = old.as_chunk().filter(|_| is_on_grid && old.scope() == declared.scope());
-        let new = match chunk.zip(placement.motion.pose) {
-            _ if placement.scene_id != 0 => old.clone(),
-            Some((chunk, pose)) if geography.keeps(chunk, pose.position) => old.clone(),
-            _ => container_for(geography, declared, placement.motion.pose),
-        };
-        // Were a chunk loaded for whatever wanders into it, the whole world would be in the end.
+        let pose = placement.motion.pose;
+        let stays = placement.scene_id != 0 || chunk_keeps(geography, chunk, pose) == Some(true);
+        let new = if stays { old.clone() } else { container_for(geography, declared, pose) };
+        // If a chunk were loaded for whatever wanders into it, the whole world would end up loaded.
         if new != old && (chunk.is_none() || new.as_chunk().is_none()) {
             containers.want(&new, world.now);
         }
@@ -257,7 +250,7 @@ impl Placing {
         put(&mut world.ledger, root, new);
     }
 
-    /// Takes an entity that stays out of those of its ancestors that `leave`, and leaves it where it was.
+    /// Detaches an entity from its ancestors that are leaving, without moving it in the world.
     pub(super) fn set_down(
         &mut self,
         world: &mut WorldState,
@@ -375,6 +368,12 @@ pub(super) fn container_for(
     }
 }
 
+/// Whether an entity at this pose is still in this chunk. Returns `None` unless both are known.
+#[inline]
+pub(super) fn chunk_keeps(grid: &Places, chunk: Option<Chunk>, pose: Option<Pose>) -> Option<bool> {
+    Some(grid.keeps(chunk?, pose?.position))
+}
+
 #[inline]
 fn placeable(world: &WorldState, entity: Handle) -> Option<Slot> {
     world.slot(entity).filter(|&slot| world.ledger.singleton_of(slot).is_none())
@@ -389,7 +388,7 @@ fn edit_original(world: &mut WorldState, entity: Handle, edit: impl FnOnce(&mut 
     }
 }
 
-/// Puts an entity in a container, with all that hangs from it.
+/// Puts an entity in a container, with its descendants.
 fn put(ledger: &mut Ledger, slot: Slot, container: Container) {
     let container = Some(container).filter(|container| !container.is_root());
     if ledger.tables.placement(slot).container == container {
@@ -399,8 +398,7 @@ fn put(ledger: &mut Ledger, slot: Slot, container: Container) {
     while let Some(slot) = waiting.pop() {
         ledger.placement_mut(slot).container.clone_from(&container);
         ledger.moved.push(slot);
-        waiting.extend(
-            ledger.children(slot).filter(|&child| ledger.tables.placement(child).scene_id == 0),
-        );
+        let is_ordinary = |child: &Slot| ledger.tables.placement(*child).scene_id == 0;
+        waiting.extend(ledger.children(slot).filter(is_ordinary));
     }
 }

@@ -29,12 +29,12 @@ impl Players {
         self.0.retain(|&entity, _| keep(entity));
     }
 
-    /// Gives the entities that were a client's, in order.
+    /// Removes and returns a client's entities, in order.
     pub(super) fn remove_client(&mut self, client: ClientId) -> Vec<Handle> {
         self.0.extract_if(.., |_, owner| *owner == client).map(|(entity, _)| entity).collect()
     }
 
-    /// Gives all, in the order of their entities.
+    /// Removes and returns all players, in the order of their entities.
     #[cfg(feature = "files")]
     pub(super) fn take_all(&mut self) -> Vec<(Handle, ClientId)> {
         mem::take(&mut self.0).into_iter().collect()
@@ -62,7 +62,7 @@ impl UnloadRequests {
         self.stuck.push(entity);
     }
 
-    /// An entity has been loaded again, and so is to stay even if it was stuck.
+    /// Cancels the stuck unload of an entity that has been loaded again.
     pub(super) fn note_loaded(&mut self, entity: Handle) {
         self.stuck.retain(|&stuck| stuck != entity);
     }

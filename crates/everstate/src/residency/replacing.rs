@@ -11,7 +11,7 @@ use crate::{
     records::{self, Fetched},
 };
 
-/// Despawns the saved part of the world, with all that hangs from it.
+/// Despawns the saved part of the world, with all of its descendants.
 pub(super) fn clear(
     context: &mut Context<'_>,
     loads: &mut Loads,
@@ -45,7 +45,7 @@ pub(super) fn clear(
     leaving::dismiss(context, scenes, &level, sink);
 
     let ledger = &mut context.world.ledger;
-    // What was here is no concern of the unloaded records that come with the file.
+    // The old world's deletes must not be applied to the unloaded records that come with the file.
     ledger.destroyed.clear();
     for (key, _) in &successor.vacant {
         if let Some(id) = ledger.tables.schema.singleton(key) {
@@ -64,12 +64,9 @@ pub(super) fn spawn(
     context.arrive_all(fetched, &slots, sink);
     let restored = slots.len();
     if !fetched.is_copy {
-        context.announce_container(
-            Container::root(),
-            &slots,
-            Report { restored, ..Report::default() },
-        );
-        scenes.rest();
+        let report = Report { restored, ..Report::default() };
+        context.announce_container(Container::root(), &slots, report);
+        scenes.skip_tick();
     }
     let unreadable = mem::take(&mut fetched.unreadable);
     (context.world.entities(&slots), Report { is_new: false, restored, unreadable, notes })

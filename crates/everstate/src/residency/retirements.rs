@@ -1,4 +1,4 @@
-//! Does away with a container or a whole scope, for good.
+//! Deletes a container or a whole scope permanently.
 
 use std::{collections::BTreeSet, mem};
 
@@ -47,7 +47,7 @@ impl Retirements {
         context.containers.leases_mut().wants_renewal = true;
     }
 
-    pub(super) fn doomed(&self) -> impl Iterator<Item = &Container> {
+    pub(super) fn retiring(&self) -> impl Iterator<Item = &Container> {
         let sets = self.0.iter().filter_map(|retirement| match &retirement.step {
             Step::Gathering(all) => Some(all),
             _ => None,
@@ -87,7 +87,7 @@ impl Retirements {
         });
     }
 
-    /// Says what has become of each retirement, as the world closes.
+    /// Tells the game what has become of each retirement, as the world closes.
     pub(super) fn end(&mut self, context: &mut Context<'_>) {
         // The last cut is no tick, and empties nothing.
         let is_cut_short = (context.containers.stages()).any(|(_, stage)| {
@@ -105,7 +105,7 @@ impl Retirements {
     }
 }
 
-/// Wants each of a retirement's containers, and has them emptied once they are all here. Says whether they are.
+/// Requests each of a retirement's containers, and starts to empty them once all are here. Returns whether it has.
 fn gather(context: &mut Context<'_>, target: &Container, all: &mut BTreeSet<Container>) -> bool {
     if target.id().is_empty() {
         let known = context.containers.stages().map(|(container, _)| container);
@@ -120,9 +120,8 @@ fn gather(context: &mut Context<'_>, target: &Container, all: &mut BTreeSet<Cont
     for container in &*all {
         context.containers.drop_request(container);
     }
-    context.empty_containers(
-        all.iter().map(|container| (container.clone(), ContainerRelease::Retired)).collect(),
-    );
+    let releases = all.iter().map(|container| (container.clone(), ContainerRelease::Retired));
+    context.empty_containers(releases.collect());
     true
 }
 

@@ -29,7 +29,7 @@ pub(super) struct Scenes {
     /// The scene entities that may be waiting for nothing but their state.
     due: BTreeSet<Slot>,
     /// Whether the game is yet to hear that a file has replaced the world.
-    is_resting: bool,
+    skips_tick: bool,
     is_reading: bool,
     retry_at: Duration,
     /// The keys whose failure the game has been told of.
@@ -39,7 +39,7 @@ pub(super) struct Scenes {
 }
 
 impl Scenes {
-    /// Takes an entity that the level has placed, unless another with its id is in play.
+    /// Registers an entity that the level has placed, unless another with its id is in play.
     pub(super) fn place(
         &mut self,
         world: &mut WorldState,
@@ -79,22 +79,22 @@ impl Scenes {
         true
     }
 
-    /// These scene entities have been taken out of play.
+    /// Notes that these scene entities have been taken out of play.
     pub(super) fn note_dormant(&mut self, slots: impl Iterator<Item = Slot>) {
         self.due.extend(slots);
     }
 
-    /// Has nothing woken in this tick.
+    /// Keeps scene entities and loads by key from starting in this tick.
     #[cfg(feature = "files")]
-    pub(super) fn rest(&mut self) {
-        self.is_resting = true;
+    pub(super) fn skip_tick(&mut self) {
+        self.skips_tick = true;
     }
 
-    pub(super) fn take_rest(&mut self) -> bool {
-        mem::take(&mut self.is_resting)
+    pub(super) fn take_skip(&mut self) -> bool {
+        mem::take(&mut self.skips_tick)
     }
 
-    /// The level's entities go with a container that has been retired.
+    /// Despawns the dormant scene entities of a container that has been retired.
     pub(super) fn retire(
         &mut self,
         world: &mut WorldState,
@@ -112,16 +112,13 @@ impl Scenes {
         }
     }
 
-    /// Forgets an entity that stood for another, and keeps the references to that.
+    /// Forgets a stand-in, and keeps the references to the entity that it stood for.
     pub(super) fn drop_stand_in(&mut self, world: &mut WorldState, slot: Slot) {
         let ledger = &mut world.ledger;
         let (row, container) =
             (ledger.tables.row(slot).clone(), ledger.tables.placement(slot).container());
-        if self
-            .dormant
-            .get_mut(&container)
-            .is_some_and(|slots| slots.remove(&slot) && slots.is_empty())
-        {
+        let dormant = self.dormant.get_mut(&container);
+        if dormant.is_some_and(|slots| slots.remove(&slot) && slots.is_empty()) {
             self.dormant.remove(&container);
         }
         if ledger.referrers(row.handle).next().is_some() {
@@ -175,9 +172,8 @@ impl Scenes {
                 return false;
             }
             if keys.len() < BATCH {
-                keys.extend(
-                    Some(key.to_string()).filter(|key| !context.persistence.hurry_key(key)),
-                );
+                let key = key.to_string();
+                keys.extend((!context.persistence.hurry_key(&key)).then_some(key));
             }
             true
         });
@@ -245,11 +241,8 @@ impl Scenes {
             fetched.unreadable.iter().find(|(unreadable, _)| *unreadable == key)
         {
             self.due.remove(&slot);
-            return context.world.emit(Event::LoadFailed {
-                key,
-                client: None,
-                error: cause.clone().into(),
-            });
+            let error = cause.clone().into();
+            return context.world.emit(Event::LoadFailed { key, client: None, error });
         }
         let (slots, notes) = match fetched.vacant.first() {
             Some(&(_, epoch)) => {

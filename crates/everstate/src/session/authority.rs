@@ -20,7 +20,7 @@ use crate::{
     persistence::Persistence,
     place::Container,
     records::{Encoder, Fetched, SaveError},
-    residency::{Clients, Membership, Residency},
+    residency::{Clients, Membership, Residency, ResidencyView},
     store::{Joining, StoreError},
     sync::Interest,
     world_state::WorldState,
@@ -51,14 +51,12 @@ impl Clients for LoadClients<'_> {
     }
 
     fn redirect(&mut self, world: &mut WorldState, client: ClientId, worker: &str) -> bool {
-        let cluster = self
-            .cluster
-            .filter(|cluster| cluster.can_redirect(world.now, self.net, client, worker));
-        cluster
-            .inspect(|cluster| {
-                cluster.redirect(world, self.net, client, Some(worker), RedirectCause::Alone)
-            })
-            .is_some()
+        let Some(cluster) = self.cluster else { return false };
+        let can_go = cluster.can_redirect(world.now, self.net, client, worker);
+        if can_go {
+            cluster.redirect(world, self.net, client, Some(worker), RedirectCause::Alone);
+        }
+        can_go
     }
 }
 
@@ -69,15 +67,17 @@ impl Authority {
             && !settings.worker.is_empty()
             && settings.store.is_some();
         let joining = may_join.then(|| Joining::new(&settings.worker, settings.lease));
+        let membership = if may_join { Membership::Joining } else { Membership::Sole };
         let encoder = Encoder::new(&settings.worker);
         let checkpointer = settings.store.map(|open| {
+            let interval = settings.checkpoint_interval;
             Checkpointer::open(
                 &world.executor,
                 &world.ledger,
                 open,
                 joining,
                 encoder.clone(),
-                settings.checkpoint_interval,
+                interval,
             )
         });
         let admission = Admission {
@@ -91,11 +91,7 @@ impl Authority {
         let mut authority = Self {
             net: ServerNet::new(settings.role, admission, Interest::new(settings.view)),
             persistence: Persistence::new(checkpointer, encoder),
-            residency: Residency::new(if may_join {
-                Membership::Joining
-            } else {
-                Membership::Sole
-            }),
+            residency: Residency::new(membership),
             cluster: None,
             name_wait: NameWait::default(),
             closing: Closing::new(settings.closing_time),
@@ -103,9 +99,9 @@ impl Authority {
         };
         #[cfg(feature = "files")]
         {
-            let (files, backend) = authority.persistence.files();
-            let opened = files.open(world, backend, settings.files, &settings.worker);
-            authority.follow(world, opened.map_err(CloseError::File));
+            let opened =
+                authority.persistence.files().open(world, settings.files, &settings.worker);
+            authority.close_on_error(world, opened.map_err(CloseError::File));
         }
         authority
     }
@@ -126,7 +122,7 @@ impl Authority {
         self.keep_lease(world);
         self.check_lease(world);
         let clients = &mut LoadClients { net: &mut self.net, cluster: self.cluster.as_ref() };
-        self.residency.finish_served_loads(world, &mut self.persistence, clients, sink);
+        self.residency.with(world, &mut self.persistence).finish_served_loads(clients, sink);
         self.receive_from_store(world, sink);
         self.net.receive(world, sink);
         self.advance_logins(world);
@@ -143,11 +139,11 @@ impl Authority {
         self.residency.begin_tick(world, sink);
         self.residency.placing().undo_refused_writes(world, sink);
         world.follow_unknown_data();
-        let travellers = self.residency.unload_leavers(world, &mut self.persistence, sink);
+        let travellers = self.residency_in(world).unload_leavers(sink);
         self.persistence.settle(&world.ledger);
         world.ledger.collect_stand_ins(sink);
 
-        // Clients hear of it, and follow the players that have left.
+        // Clients are sent the tick, and follow the players that have left.
         self.send(world);
         if let Some(cluster) = &self.cluster {
             for (client, container) in &travellers.clients {
@@ -156,33 +152,34 @@ impl Authority {
             }
         }
 
-        // It is cut, for whatever is due to be saved.
+        // The ledger is cut, for whatever is due to be saved.
         if self.persistence.take_checkpoint_request() {
             self.residency.placing().save_drift(&mut world.ledger);
         }
         #[cfg(feature = "files")]
-        self.persistence.cut_files(world, false);
+        self.persistence.files().start_due(world, false);
         self.end_tick(world, &travellers.slots);
         self.keep_last_tick(world);
 
         // What follows belongs to the next tick.
-        self.residency.dismiss(world, &mut self.persistence, &travellers.slots, sink);
+        self.residency_in(world).dismiss(&travellers.slots, sink);
         #[cfg(feature = "files")]
         self.apply_files(world, sink);
-        self.residency.sweep(world, &mut self.persistence);
+        self.residency_in(world).sweep();
         if let (Some(cluster), mut parts) = self.split(world) {
             cluster.advance_drain(&mut parts);
         }
         let clients = &mut LoadClients { net: &mut self.net, cluster: self.cluster.as_ref() };
-        let started = self.residency.start_fetches(world, &mut self.persistence, clients, sink);
-        self.follow(world, started);
+        let started =
+            self.residency.with(world, &mut self.persistence).start_fetches(clients, sink);
+        self.close_on_error(world, started);
     }
 
     fn send(&mut self, world: &mut WorldState) {
         self.net.send(world, |client| self.residency.is_loading_for(client));
     }
 
-    /// `gone` are still in the ledger, and their records are among the pending writes.
+    /// The slots in `gone` are still in the ledger, and their records are among the pending writes.
     fn end_tick(&mut self, world: &mut WorldState, gone: &[Slot]) {
         let is_mirror =
             self.cluster.is_some() && !self.residency.containers().is_loaded(&Container::root());
@@ -198,6 +195,10 @@ impl Authority {
         }
     }
 
+    pub(super) fn residency_in<'a>(&'a mut self, world: &'a mut WorldState) -> ResidencyView<'a> {
+        self.residency.with(world, &mut self.persistence)
+    }
+
     /// The cluster, and the parts that it works on.
     fn split<'a>(
         &'a mut self,
@@ -208,7 +209,7 @@ impl Authority {
     }
 
     /// Closes the world if a part has found that it cannot go on.
-    fn follow(&mut self, world: &mut WorldState, result: Result<(), CloseError>) {
+    fn close_on_error(&mut self, world: &mut WorldState, result: Result<(), CloseError>) {
         match result {
             Ok(()) => {}
             // A worker that is closing finds out from its last checkpoint.
@@ -230,9 +231,9 @@ impl Authority {
         is_new: bool,
         sink: &mut dyn Sink,
     ) {
-        match self.residency.open(world, &mut self.persistence, root, is_new, sink) {
+        match self.residency_in(world).open(root, is_new, sink) {
             Ok(()) if world.role() == Role::Host => self.net.admit_host(world),
-            opened => self.follow(world, opened),
+            opened => self.close_on_error(world, opened),
         }
     }
 
@@ -242,7 +243,7 @@ impl Authority {
         }
         if let (Some(cluster), mut parts) = self.split(world) {
             let renewed = cluster.take_renewal(&mut parts);
-            self.follow(world, renewed);
+            self.close_on_error(world, renewed);
         }
         if let (Some(cluster), mut parts) = self.split(world) {
             cluster.renew_if_due(&mut parts);
@@ -251,7 +252,7 @@ impl Authority {
 
     fn check_lease(&mut self, world: &mut WorldState) {
         if let Some(cluster) = &self.cluster {
-            self.follow(world, cluster.check_lease(world.now));
+            self.close_on_error(world, cluster.check_lease(world.now));
         }
     }
 
@@ -272,28 +273,26 @@ impl Authority {
             match outcome {
                 Outcome::Reply(reply) => {
                     let taken = self.take_reply(world, reply, sink);
-                    self.follow(world, taken);
+                    self.close_on_error(world, taken);
                 }
                 Outcome::Saved(tick) => {
                     self.residency.note_saved(tick);
                     world.emit(Event::Saved(tick));
                 }
                 Outcome::Failed(error) => {
-                    self.residency.note_save_failed(world, &mut self.persistence, &error);
+                    self.residency_in(world).note_save_failed(&error);
                     let judged = self.judge_failure(world, error);
-                    self.follow(world, judged);
+                    self.close_on_error(world, judged);
                 }
                 Outcome::Crashed => {
-                    self.abort(
-                        world,
-                        CloseError::Store(StoreError::backend("the store's thread has panicked")),
-                    );
+                    let error = StoreError::backend("the store's thread has panicked");
+                    self.abort(world, CloseError::Store(error));
                     self.finish_closing(world);
                 }
             }
         }
-        let spawned = self.residency.spawn_containers(world, &mut self.persistence, sink);
-        self.follow(world, spawned);
+        let spawned = self.residency_in(world).spawn_containers(sink);
+        self.close_on_error(world, spawned);
     }
 
     fn take_reply(
@@ -323,18 +322,13 @@ impl Authority {
             Reply::Fetched(all) => {
                 let clients =
                     &mut LoadClients { net: &mut self.net, cluster: self.cluster.as_ref() };
+                let mut residency = self.residency.with(world, &mut self.persistence);
                 for reply in all {
-                    self.residency.take_fetched(
-                        world,
-                        &mut self.persistence,
-                        clients,
-                        reply,
-                        sink,
-                    )?;
+                    residency.take_fetched(clients, reply, sink)?;
                 }
             }
             Reply::Leased(containers, holders) => {
-                self.residency.take_leases(world, &mut self.persistence, containers, holders)?;
+                self.residency_in(world).take_leases(containers, holders)?;
             }
             Reply::Mirrored(fetched) => {
                 if let (Some(cluster), mut parts) = self.split(world) {
@@ -352,7 +346,7 @@ impl Authority {
         Ok(())
     }
 
-    /// Fails unless a checkpoint that has failed is to be tried again.
+    /// Fails unless a checkpoint that has failed is to be retried.
     fn judge_failure(&self, world: &WorldState, error: SaveError) -> Result<(), CloseError> {
         let Some(store) = self.persistence.store() else {
             return Ok(());
@@ -366,10 +360,8 @@ impl Authority {
         // While a world closes nothing but the store can change, so only its failures are worth waiting out.
         let is_hopeless = !matches!(error, SaveError::Store(_)) && store.failures() > 1;
         if is_stale || self.closing.gives_up(world.now, is_hopeless) {
-            return Err(CloseError::Unsaved {
-                keys: store.unsaved_keys(&world.ledger.tables),
-                cause: error,
-            });
+            let keys = store.unsaved_keys(&world.ledger.tables);
+            return Err(CloseError::Unsaved { keys, cause: error });
         }
         Ok(())
     }
@@ -389,16 +381,14 @@ impl Authority {
 
     #[cfg(feature = "files")]
     fn receive_from_files(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
-        while let (files, backend) = self.persistence.files()
-            && let Some(outcome) = files.poll(world, backend)
-        {
+        while let Some(outcome) = self.persistence.files().poll(world) {
             match outcome {
                 FileOutcome::Opened(None) => {
                     self.finish_opening(world, &Fetched::default(), true, sink)
                 }
                 FileOutcome::Opened(Some(loaded)) => {
                     self.finish_opening(world, &loaded.fetched, false, sink);
-                    self.persistence.files().0.discard(&world.ledger, loaded);
+                    self.persistence.files().discard(&world.ledger, loaded);
                 }
                 FileOutcome::NotOpened(error) => self.abort(world, CloseError::File(error)),
                 FileOutcome::Saved => self.residency.retry_unloads(),
@@ -412,22 +402,20 @@ impl Authority {
     #[cfg(feature = "files")]
     fn apply_files(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
         let Self { net, persistence, residency, .. } = self;
-        for (path, mut loaded) in persistence.files().0.take_loaded() {
+        for (path, mut loaded) in persistence.files().take_loaded() {
             if !loaded.fetched.is_copy {
-                let (files, backend) = persistence.files();
-                files.keep_replaced(&mut world.ledger, backend, &loaded.header);
-                residency.clear(world, persistence, &loaded.fetched, sink);
+                persistence.files().keep_replaced(&mut world.ledger, &loaded.header);
+                residency.with(world, persistence).clear(&loaded.fetched, sink);
                 persistence.release_last_tick();
-                let (files, backend) = persistence.files();
-                for name in files.replace_world(world, backend, &mut loaded) {
+                for name in persistence.files().replace_world(world, &mut loaded) {
                     net.revoke_account(world, &name);
                 }
             }
             let (entities, report) =
-                residency.spawn_file(world, persistence, &mut loaded.fetched, sink);
+                residency.with(world, persistence).spawn_file(&mut loaded.fetched, sink);
             let header = std::mem::take(&mut loaded.header);
             world.emit(Event::File(FileEvent::Loaded { path, header, entities, report }));
-            persistence.files().0.discard(&world.ledger, loaded);
+            persistence.files().discard(&world.ledger, loaded);
         }
     }
 
@@ -443,7 +431,7 @@ impl Authority {
             Status::Open => {
                 self.residency.placing().undo_refused_writes(world, &mut NoEngine);
                 world.follow_unknown_data();
-                let gone = self.residency.hand_over_strays(world, &mut self.persistence);
+                let gone = self.residency_in(world).hand_over_strays();
                 self.persistence.settle(&world.ledger);
                 if self.net.has_outgoing() {
                     self.send(world);
@@ -500,12 +488,13 @@ impl Authority {
         }
     }
 
-    /// Takes the last cut of an open world. `gone` are still in the ledger, and their records are among the pending writes.
+    /// Takes the last cut of an open world. The slots in `gone` are still in the ledger, and their records are
+    /// among the pending writes.
     fn save_and_leave(&mut self, world: &mut WorldState, gone: &[Slot]) {
         world.ledger.settle_motions();
         self.residency.placing().save_drift(&mut world.ledger);
         #[cfg(feature = "files")]
-        self.persistence.cut_files(world, true);
+        self.persistence.files().start_due(world, true);
         let Some(store) = self.persistence.store_mut() else {
             self.leave(world);
             return self.release(world);
@@ -548,9 +537,9 @@ impl Authority {
         self.closing.phase = Phase::Released;
         if world.status != Status::Closed && !self.persistence.has_file_jobs() {
             #[cfg(feature = "files")]
-            self.persistence.files().0.release();
+            self.persistence.files().release();
             world.status = Status::Closed;
-            self.residency.end_retirements(world, &mut self.persistence);
+            self.residency_in(world).end_retirements();
             world.emit(Event::Closed(self.closing.take_result()));
         }
     }

@@ -21,7 +21,7 @@ pub(super) enum Phase {
 #[derive(Debug)]
 pub(super) struct Closing {
     pub(super) phase: Phase,
-    /// How long the last checkpoint can keep failing. One that is merely slow is waited for.
+    /// How long the last checkpoint can keep failing. A checkpoint that is merely slow is waited for.
     patience: Duration,
     /// The first thing that has gone wrong.
     error: Option<CloseError>,

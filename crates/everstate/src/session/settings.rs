@@ -95,8 +95,8 @@ impl Settings {
         Self { role: Role::Client, server: Some(connector), ..Self::server() }
     }
 
-    /// Has a client complete each address that a server tells it. `resolve` gets that address, and
-    /// then the one by which the client reached that server.
+    /// Makes a client complete each address that a server tells it. `resolve` gets that address, and then the one
+    /// by which the client reached that server.
     pub fn resolve_addresses(mut self, resolve: fn(&str, &str) -> String) -> Self {
         if let Some(connector) = &mut self.server {
             connector.resolve = resolve;
@@ -110,16 +110,16 @@ impl Settings {
         self
     }
 
-    /// Has the game answer an [`Event::LoginRequested`](super::Event::LoginRequested) for each client.
-    /// Unless this is called, each is [admitted by its key](super::Session::admit_by_key).
+    /// Makes the game answer an [`Event::LoginRequested`](super::Event::LoginRequested) for each client. Unless
+    /// this is called, each client is [admitted by its key](super::Session::admit_by_key).
     pub fn check_logins(mut self) -> Self {
         self.checks_logins = true;
         self
     }
 
-    /// Shows a client only those entities with a [position](super::Session::set_position) that are
-    /// near one of its viewers: all within `range`, and none beyond `range + margin`. One that is in
-    /// between does not come and go with each step.
+    /// Shows a client only those entities with a [position](super::Session::set_position) that are near one of its
+    /// viewers: all within `range`, and none beyond `range + margin`. An entity in between does not come and go
+    /// with each step.
     ///
     /// # Panics
     ///
@@ -132,8 +132,8 @@ impl Settings {
         self
     }
 
-    /// Has a client whose connection is lost, or whose server closes, keep its world and try again
-    /// for this long. Unless this is called its world closes at once.
+    /// Makes a client whose connection is lost, or whose server closes, keep its world and try again for this long.
+    /// Unless this is called its world closes at once.
     pub fn reconnect_for(mut self, time: Duration) -> Self {
         self.reconnect_time = time;
         self
@@ -179,8 +179,8 @@ impl Settings {
         self
     }
 
-    /// How long a worker holds its containers after each renewal, which is how long they stand still
-    /// when it dies: 5 seconds unless this is called.
+    /// How long a worker keeps its containers after each renewal, which is how long they stand still when it dies:
+    /// 5 seconds unless this is called.
     ///
     /// # Panics
     ///
@@ -224,8 +224,8 @@ impl Settings {
         self
     }
 
-    /// Numbers clients from the one after this. Given the last of an earlier session, no id that the
-    /// game has kept from that one names a client of this one.
+    /// Numbers clients from the one after this. Pass the last id of an earlier session, so that no id which the
+    /// game has kept from it names a client of the new session.
     pub fn clients_after(mut self, client: ClientId) -> Self {
         self.last_client = client;
         self

@@ -1,8 +1,8 @@
 //! Reads the part of a world that is not in play, as it is at one tick, for a world file.
 //!
-//! The read takes its turn among the store's jobs, so it sees every checkpoint that was cut before that
-//! tick and none that is cut after it. The writes that are still owed at that tick are applied to the copy.
-//! With workers, the result is what the store would hold had this worker committed at the time of the read.
+//! The read takes its turn among the store's jobs, so it sees every checkpoint that was cut before that tick and
+//! none that is cut after it. The writes that are still owed at that tick are applied to the copy. With workers,
+//! the result is what the store would contain had this worker committed at the time of the read.
 
 use std::{
     ops::ControlFlow,
@@ -32,7 +32,7 @@ pub(crate) struct Export {
 }
 
 impl Checkpointer {
-    /// Has the store's thread read all that is not in play at this tick. The ledger holds the tick's
+    /// Asks the store's thread to read all that is not in play at this tick. The ledger contains the tick's
     /// changes, which have not been collected yet.
     pub(crate) fn export(
         &mut self,
@@ -41,12 +41,8 @@ impl Checkpointer {
         let last_cut = self.attempt.as_ref().map(|attempt| attempt.tick);
         let unconfirmed = self.writes(ledger, |tick| Some(tick) <= last_cut);
         let mut owed = self.writes(ledger, |tick| Some(tick) > last_cut);
-        owed.pending_writes.extend(
-            ledger
-                .destroyed
-                .iter()
-                .map(|destroyed_entity| Write::Destroy(destroyed_entity.clone().into())),
-        );
+        let destroyed = ledger.destroyed.iter().cloned();
+        owed.pending_writes.extend(destroyed.map(|entity| Write::Destroy(entity.into())));
         let mirrored = ledger.singletons().filter(|_| self.is_mirror).collect();
         let (reply, receiver) = mpsc::channel();
         self.send(Export { unconfirmed, owed, mirrored, reply }.into());
@@ -61,9 +57,7 @@ impl Checkpointer {
             tables: ledger.tables.cut(),
             slots: Vec::new(),
             pending_writes: pending_writes.map(|(write, _)| write.clone()).collect(),
-            releases: releases
-                .map(|(container, release, _)| (container.clone(), release.clone()))
-                .collect(),
+            releases: releases.cloned().map(|(container, how, _)| (container, how)).collect(),
         }
     }
 }

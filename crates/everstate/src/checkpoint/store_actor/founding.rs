@@ -19,7 +19,7 @@ impl StoreActor {
         let own = self.held.iter().filter(|key| !self.leaving.contains(key));
         let own = own.map(ToString::to_string).filter(|key| !is_deleted(key));
         let keys = Vec::from_iter(own.take(SAMPLE).chain([WORLD_KEY.to_owned()]));
-        // A worker cannot count on any other record, since that one's worker may be deleting it right now.
+        // A worker cannot count on any other record, since another worker may be deleting it right now.
         let is_alone = self.arrivals.is_none();
         if !(any_record_remains(&mut *self.store, Select::Keys(&keys), is_deleted)?
             || (is_alone && any_record_remains(&mut *self.store, Select::All, is_deleted)?))

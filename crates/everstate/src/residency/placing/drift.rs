@@ -8,12 +8,12 @@ use crate::ledger::Slot;
 enum State {
     #[default]
     Unlisted,
-    /// Its latest move reached a threshold, and so is being saved.
+    /// The entity's latest move reached a threshold, and so is being saved.
     Saved,
     Drifting,
 }
 
-/// Lets a ticket save every exact pose in time that goes by what has moved, and not by the size of the world.
+/// Lets a requested checkpoint save every exact pose in time proportional to what has moved, not to the world.
 #[derive(Debug, Default)]
 pub(super) struct Drift {
     listed: Vec<Slot>,
@@ -22,7 +22,7 @@ pub(super) struct Drift {
 }
 
 impl Drift {
-    /// An entity's pose or velocity has changed by less than its threshold.
+    /// Notes that an entity's pose or velocity has changed by less than its threshold.
     #[inline]
     pub(super) fn add(&mut self, slot: Slot) {
         if self.states.len() <= slot.index() {
@@ -33,7 +33,7 @@ impl Drift {
         }
     }
 
-    /// An entity is being saved with the pose and the velocity that it has now.
+    /// Notes that an entity is being saved with the pose and the velocity that it has now.
     #[inline]
     pub(super) fn remove(&mut self, slot: Slot) {
         if let Some(state @ State::Drifting) = self.states.get_mut(slot.index()) {

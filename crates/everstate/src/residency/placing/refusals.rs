@@ -13,7 +13,7 @@ use crate::{
 pub(super) struct Refusals {
     /// The entities whose pose or velocity was not finite.
     motions: BTreeMap<Handle, RefusedMotion>,
-    /// The entities that were put where no store can hold, each with where it is instead.
+    /// The entities that were put in a container whose name no store accepts, each with where it is instead.
     places: BTreeMap<Handle, RefusedPlace>,
 }
 
@@ -31,12 +31,12 @@ struct RefusedPlace {
 }
 
 impl Refusals {
-    /// An entity has been put where a store can hold.
+    /// Notes that an entity has been put in a container with a valid name.
     pub(super) fn accept_place(&mut self, entity: Handle) {
         self.places.remove(&entity);
     }
 
-    /// An entity has been put in `replacement`, since the container that it `asked` for has a bad name.
+    /// Notes that an entity is in `replacement`, since the container that it `asked` for has a bad name.
     #[cold]
     pub(super) fn refuse_place(
         &mut self,
@@ -50,8 +50,8 @@ impl Refusals {
         self.places.insert(entity, RefusedPlace { name, error, replacement });
     }
 
-    /// Gives the pose to keep in place of one that is not finite. A position that never was finite is the
-    /// origin of the entity's container, or of what it hangs from.
+    /// Returns the pose to keep instead of one that is not finite. A position that never was finite is the origin
+    /// of the entity's container, or of its parent.
     #[cold]
     pub(super) fn refuse_pose(&mut self, ledger: &Ledger, slot: Slot, pose: Pose) -> Pose {
         let (tables, placement) = (&ledger.tables, ledger.tables.placement(slot));
@@ -68,7 +68,7 @@ impl Refusals {
         }
     }
 
-    /// Gives the velocity to keep in place of one that is not finite.
+    /// Returns the velocity to keep instead of one that is not finite.
     #[cold]
     pub(super) fn refuse_velocity(
         &mut self,
@@ -92,7 +92,7 @@ impl Refusals {
     pub(super) fn undo_places(&mut self, tables: &Tables, sink: &mut dyn Sink) -> Vec<Undone> {
         let mut undone = Vec::new();
         for (entity, RefusedPlace { name, error, replacement }) in mem::take(&mut self.places) {
-            // Any other entity is wherever its root is.
+            // An entity that is not a root is wherever its root is.
             let is_root = |slot| match tables.row(slot).marks.persistent {
                 true => tables.holder(slot).is_none(),
                 false => tables.relations(slot).parent.is_none(),
@@ -117,12 +117,8 @@ impl Refusals {
                 let Motion { pose, velocity } = world.ledger.tables.placement(slot).motion;
                 sink.set_motion(entity, pose, velocity);
                 world.ledger.republish_non_finite(slot, sink);
-                undone.push(Undone {
-                    entity,
-                    name: name.to_owned(),
-                    cause: RefusalCause::NotFinite,
-                    was_saved,
-                });
+                let cause = RefusalCause::NotFinite;
+                undone.push(Undone { entity, name: name.to_owned(), cause, was_saved });
             }
         }
         undone
@@ -155,7 +151,7 @@ pub(super) fn is_finite_pose(pose: Pose) -> bool {
     is_finite(pose.position) & is_finite(pose.rotation)
 }
 
-/// The first that is finite, or else the fallback.
+/// `new` if it is finite, or else `last` if that is, or else the fallback.
 fn first_finite<const N: usize>(
     new: [f32; N],
     last: Option<[f32; N]>,

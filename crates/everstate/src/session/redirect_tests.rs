@@ -66,7 +66,7 @@ fn moves_on_a_bad_network_end_with_both_sides_agreeing() {
             assert_eq!(rig.client.ship().0, entity);
             assert_eq!(rig.client.ship().1, rig.servers[to].ship().1);
         }
-        assert!(rig.servers.iter_mut().all(|it| !it.log().contains(&"login".into())));
+        assert!(rig.servers.iter_mut().all(|server| !server.log().contains(&"login".into())));
     }
 }
 
@@ -93,14 +93,17 @@ fn messages_of_the_gap_go_to_the_new_server_and_sent_requests_are_given_up() {
     rig.send(0, 1);
     rig.client.session.send(To::Server, &Say(0)).unwrap();
     rig.step();
-    (1..256).for_each(|it| rig.client.session.send(To::Server, &Say(it)).unwrap());
+    (1..256).for_each(|number| rig.client.session.send(To::Server, &Say(number)).unwrap());
     let refusal = rig.client.session.send(To::Server, &Say(256));
     assert!(matches!(refusal, Err(SendError::NotConnected { .. })));
     rig.run(SECOND / 2);
     rig.servers[1].is_paused = false;
     rig.run(SECOND);
     assert_eq!(rig.client.log(), ["answered: Some(Disconnected)", "Moved", "CaughtUp"]);
-    assert_eq!(rig.servers[1].log()[1..], Vec::from_iter((0..256).map(|it| format!("said {it}"))));
+    assert_eq!(
+        rig.servers[1].log()[1..],
+        Vec::from_iter((0..256).map(|number| format!("said {number}")))
+    );
 }
 
 #[test]
@@ -151,7 +154,7 @@ fn a_pass_works_once() {
     rig.network.record();
     rig.send(0, 1);
     rig.step();
-    let hello = rig.network.record().into_iter().rfind(|it| it.is_reliable).unwrap();
+    let hello = rig.network.record().into_iter().rfind(|packet| packet.is_reliable).unwrap();
     rig.step();
     assert_eq!(rig.servers[1].log(), ["in: alice"]);
     let mut second = rig.network.connect_to("b");
@@ -266,7 +269,8 @@ fn directions_that_make_no_sense_end_the_connection() {
         let rig = Rig::roaming(1);
         rig.network.record();
         let mut rig = rig.joined();
-        let is_direction = |it: &Packet| it.direction == Direction::ToClient && it.bytes[0] == 10;
+        let is_direction =
+            |packet: &Packet| packet.direction == Direction::ToClient && packet.bytes[0] == 10;
         let real = rig.network.record().into_iter().find(is_direction).unwrap();
         let bytes = [&[tag], &real.bytes[1..5], body].concat().into();
         rig.network.inject(Packet { bytes, ..real });

@@ -198,7 +198,9 @@ impl Node {
             }
             Event::ClientDisconnected { reason, .. } => format!("out: {:?}", reason.kind()),
             Event::ConnectionLost(reason) => format!("lost: {:?}", reason.kind()),
-            Event::Closed(Err(CloseError::Disconnected(it))) => format!("{:?}: {it}", it.kind()),
+            Event::Closed(Err(CloseError::Disconnected(reason))) => {
+                format!("{:?}: {reason}", reason.kind())
+            }
             Event::Received(it) => format!("said {}", it.value.downcast::<Say>().ok()?.0),
             Event::Answered(it) => format!("answered: {:?}", it.result.err()),
             event => format!("{event:?}"),
@@ -239,7 +241,7 @@ impl Rig {
         let clone = network.clone();
         Self::connecting(
             network,
-            Settings::connect_to("a", move |it| Box::new(clone.connect_to(it))),
+            Settings::connect_to("a", move |address| Box::new(clone.connect_to(address))),
         )
     }
 

@@ -5,6 +5,7 @@ mod chat;
 mod connection;
 mod lifecycle;
 mod output;
+mod run;
 mod summary;
 mod terminal;
 mod worker;

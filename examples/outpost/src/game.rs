@@ -9,12 +9,15 @@ mod chat;
 mod chunks;
 mod controls;
 mod founding;
+mod journal;
 mod land;
+mod orders;
 mod player;
 mod position;
 mod purse;
 mod settler;
 mod tally;
+mod tile;
 mod travel;
 mod village;
 
@@ -28,14 +31,17 @@ pub use self::{
     cart::{Cart, CartParked},
     chat::{CHAT_BURST, MAX_CHAT_LENGTH, Said, Say},
     chunks::chunks_here,
-    controls::{Controls, Deal, HANDFUL, Order, OrderPlaced, REACH, Stash},
+    controls::{Controls, Deal, Order, OrderPlaced},
     founding::Charter,
+    journal::{Journal, Visit, Visited},
     land::{Land, Terrain},
+    orders::{HANDFUL, REACH, Stash},
     player::{Gave, MAX_NAME_LENGTH, NameError, Player, Roster, RosterChanged, Took, check_name},
-    position::{Position, Tile},
+    position::Position,
     purse::{ALL_COINS, CoinsChanged, Purse},
     settler::{Errand, Settler},
-    travel::{Journal, Travel, Visit, Visited},
+    tile::Tile,
+    travel::Travel,
     village::{Chest, Village},
 };
 
@@ -75,7 +81,7 @@ impl Plugin for GamePlugin {
             .add_observer(player::remove_from_roster)
             .add_observer(chat::relay)
             .add_observer(travel::jump)
-            .add_observer(controls::deal.run_if(has_authority))
+            .add_observer(orders::carry_out.run_if(has_authority))
             .add_observer(audit::add_up)
             .add_observer(audit::give_up)
             .add_observer(audit::note_checkpoint);
@@ -85,7 +91,7 @@ impl Plugin for GamePlugin {
             travel::keep_journals,
             chat::recover,
             cart::drive,
-            cart::carry,
+            settler::ride,
             settler::haul,
             village::trade,
             audit::count,

@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::lifecycle::Run;
+use super::run::Run;
 use crate::{
     game::{MAX_CHAT_LENGTH, MAX_NAME_LENGTH, Said, Say},
     text::shortened,

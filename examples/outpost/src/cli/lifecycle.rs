@@ -11,12 +11,13 @@ use std::{
 
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
-use everstate_bevy::{CloseError, SaveError, Ticket, prelude::*};
+use everstate_bevy::{CloseError, SaveError, prelude::*};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::{
     connection::Connection,
     output,
+    run::{Ready, Run},
     summary::Summary,
     terminal::Screen,
     worker::{self, DrainState},
@@ -54,52 +55,6 @@ impl Plugin for LifecyclePlugin {
         .add_observer(|_: On<Saved>, mut run: ResMut<Run>| run.is_save_failing = false)
         .add_observer(stop_without_player)
         .add_observer(exit);
-    }
-}
-
-/// Start-up has finished: the world is here, and it is durable.
-#[derive(Event)]
-pub(super) struct Ready;
-
-/// How far this process has come.
-#[derive(Resource, Default)]
-pub(super) struct Run {
-    stop_signal: Arc<AtomicBool>,
-    time_limit: Option<Duration>,
-    /// The checkpoint that a new world is waiting for.
-    first_checkpoint: Option<Ticket>,
-    ready_at: Option<Instant>,
-    is_save_failing: bool,
-    is_stopping: bool,
-    /// What has gone wrong, kept until the terminal is free to show it.
-    failure: Option<String>,
-    /// How to exit, once standard output has proved unusable.
-    cut_off: Option<AppExit>,
-}
-
-impl Run {
-    /// The time since start-up finished.
-    pub(super) fn uptime(&self) -> Option<Duration> {
-        self.ready_at.map(|at| at.elapsed())
-    }
-
-    /// Saves, and exits.
-    pub(super) fn stop(&mut self) {
-        self.is_stopping = true;
-    }
-
-    /// Saves, and exits with an error.
-    pub(super) fn fail(&mut self, message: String) {
-        self.failure.get_or_insert(message);
-        self.stop();
-    }
-
-    /// Prints a line, and stops if nothing reads it.
-    pub(super) fn print(&mut self, line: impl std::fmt::Display) {
-        if self.cut_off.is_none() {
-            self.cut_off = output::print(line).err();
-            self.is_stopping |= self.cut_off.is_some();
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use bevy_ecs::{prelude::*, system::SystemParam};
 use everstate_bevy::prelude::*;
 use serde_json::json;
 
-use super::{chat, lifecycle::Run, output};
+use super::{chat, output, run::Run};
 use crate::game::{Audit, CartParked, CoinsChanged, Gave, Land, OrderPlaced, Purse, Roster, Took};
 
 /// Keeps the counts that a [`Summary`] needs.

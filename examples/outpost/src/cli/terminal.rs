@@ -12,7 +12,7 @@ use ratatui::{
     style::Color,
 };
 
-use super::lifecycle::{Ready, Run};
+use super::run::{Ready, Run};
 use crate::view::{Action, Chat, Scene, among_256};
 
 pub(super) struct TerminalPlugin;

@@ -5,10 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityHashMap, prelude::*, system::SystemParam};
 use everstate_bevy::{blob::EntityState, prelude::*, record::Record};
 
-use super::{Player, Purse, Tally, tally::Books};
+use super::{Cart, Chest, Lent, Player, Purse, Settler, Tally};
 
 /// A checkpoint is overdue when it is this much older than the [`AutosaveInterval`].
 const GRACE: Duration = Duration::from_secs(2);
@@ -66,6 +66,47 @@ impl Audit {
     pub fn total(&self) -> u64 {
         let parts = [self.chests, self.carts, self.settlers, self.players, self.away];
         parts.into_iter().fold(0, u64::saturating_add)
+    }
+}
+
+/// The purses that tallies count, and the tallies.
+#[derive(SystemParam)]
+pub(super) struct Books<'w, 's> {
+    chests: Query<'w, 's, (&'static Purse, &'static Lent, Option<&'static ChildOf>), With<Chest>>,
+    carts: Query<'w, 's, (Entity, &'static Purse, &'static Lent), With<Cart>>,
+    settlers: Query<'w, 's, (&'static Settler, &'static Purse, Option<&'static ChildOf>)>,
+    tallies: Query<'w, 's, (Entity, &'static mut Tally)>,
+}
+
+impl Books<'_, '_> {
+    /// Recounts the tallies of this process, and returns their sum.
+    fn balance(&mut self) -> Tally {
+        let (mut sums, nothing) = (EntityHashMap::<Tally>::new(), Tally::default());
+        let keeper = |entity: Option<Entity>| entity.unwrap_or(Entity::PLACEHOLDER);
+        for (purse, lent, village) in &self.chests {
+            *sums.entry(keeper(village.map(ChildOf::parent))).or_default() += Tally {
+                chests: purse.coins().into(),
+                lent: lent.coins,
+                census: [1, 0, 0],
+                ..nothing
+            };
+        }
+        for (cart, purse, lent) in &self.carts {
+            *sums.entry(cart).or_default() += Tally {
+                carts: purse.coins().into(),
+                lent: lent.coins,
+                census: [0, 1, 0],
+                ..nothing
+            };
+        }
+        for (settler, purse, cart) in &self.settlers {
+            *sums.entry(keeper(cart.map(ChildOf::parent).or(settler.home))).or_default() +=
+                Tally { settlers: purse.coins().into(), census: [0, 0, 1], ..nothing };
+        }
+        for (entity, mut tally) in &mut self.tallies {
+            tally.set_if_neq(sums.get(&entity).copied().unwrap_or_default());
+        }
+        sums.values().copied().sum()
     }
 }
 

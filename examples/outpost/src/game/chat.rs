@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::Player;
+use super::{Player, player::Voice};
 use crate::text;
 
 /// The most characters in a line of chat. The server cuts off the rest.
@@ -35,13 +35,6 @@ impl Said {
     pub fn shown(&self) -> String {
         text::shortened(&self.text, MAX_CHAT_LENGTH)
     }
-}
-
-/// Keeps a player from flooding the others. It is not tracked, so only the server's copy counts.
-#[derive(Component, Default)]
-pub(super) struct Voice {
-    /// Ticks until the player's full burst is available again.
-    debt: u32,
 }
 
 /// The name comes from the connection, so nobody can speak as someone else.

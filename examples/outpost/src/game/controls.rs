@@ -1,21 +1,14 @@
 //! What a player asks for, and what the server makes of it.
 //!
 //! A client can write anything into its [`Controls`], and nothing else. They are only requests: the server
-//! moves the player and the coins, within the limits here.
+//! moves the player and the coins, within the limits here and in `orders.rs`.
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Cart, Chest, Land, Lent, Player, Position, Purse, Tile};
+use super::{Land, Position, Tile};
 
-/// The most coins that one order moves.
-pub const HANDFUL: u32 = 250;
-/// How near a player must be to a chest or a cart to deal with it, in tiles.
-pub const REACH: f32 = 2.5;
 const TICKS_PER_STEP: u8 = 2;
-
-/// Picks out what a player can deal with.
-pub type Stash = (Or<(With<Chest>, With<Cart>)>, Without<Player>);
 
 /// A player's input. Only its owner can write it, and no other client is sent it.
 #[derive(Component, Stateful, Default, Debug)]
@@ -52,8 +45,8 @@ impl Controls {
 pub struct Order {
     /// Makes a repeated order differ from the last, since a hook runs only for a change.
     serial: u32,
-    stash: Entity,
-    deal: Deal,
+    pub(super) stash: Entity,
+    pub(super) deal: Deal,
 }
 
 /// Which way coins are to go, and how many.
@@ -76,36 +69,5 @@ pub(super) fn walk(land: Res<Land>, mut players: Query<(&mut Controls, &mut Posi
         {
             (*at, controls.rest) = (step.into(), TICKS_PER_STEP - 1);
         }
-    }
-}
-
-/// Carries out an order, if it names a chest or a cart that is within reach.
-pub(super) fn deal(
-    placed: On<OrderPlaced>,
-    mut players: Query<(&mut Player, &Position, &mut Purse)>,
-    mut stashes: Query<(&Position, &mut Purse, &mut Lent, Option<&mut Chest>), Stash>,
-) {
-    // The hook also runs when a player arrives from another worker with their last order, and when the cart
-    // that the order names arrives.
-    let (Some(order), Cause::Set | Cause::Update) = (placed.new, placed.cause) else { return };
-    let Ok((mut player, at, mut purse)) = players.get_mut(placed.entity) else { return };
-    let Ok((&stash_at, mut stash, mut lent, chest)) = stashes.get_mut(order.stash) else { return };
-    if at.distance(stash_at) > REACH {
-        return;
-    }
-    match order.deal {
-        Deal::Take(wanted) => {
-            let coins = stash.pay(&mut purse, wanted.min(HANDFUL));
-            player.taken = player.taken.saturating_add(coins.into());
-            lent.coins = lent.coins.saturating_add(coins.into());
-        }
-        Deal::Give(wanted) => {
-            let coins = purse.pay(&mut stash, wanted.min(HANDFUL));
-            player.given = player.given.saturating_add(coins.into());
-            lent.coins = lent.coins.saturating_sub(coins.into());
-        }
-    }
-    if let Some(mut chest) = chest {
-        chest.opened_by = Some(placed.entity);
     }
 }

@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Controls, Journal, Land, Position, Purse, chat::Voice};
+use super::{Controls, Journal, Land, Position, Purse};
 use crate::text;
 
 /// The most characters in a name.
@@ -27,6 +27,13 @@ pub struct Player {
     #[persist]
     #[sync(event = Gave(old, new))]
     pub given: u64,
+}
+
+/// Keeps a player from flooding the chat. It is not tracked, so only the server's copy counts.
+#[derive(Component, Default)]
+pub(super) struct Voice {
+    /// Ticks until the player's full burst is available again.
+    pub(super) debt: u32,
 }
 
 /// Why a text cannot be a player's name.

@@ -1,4 +1,4 @@
-//! Settlers, who haul coins between their village's chests and the carts that call there.
+//! Settlers, who haul coins between their village's chests and the carts that call there, and ride on those.
 
 use bevy_ecs::{prelude::*, system::SystemParam};
 use everstate_bevy::prelude::*;
@@ -10,6 +10,8 @@ const TICKS_PER_STEP: std::ops::Range<u8> = 5..10;
 const SHARE: u32 = 25;
 /// A settler is this near to a chest or a cart when they reach into it.
 const ARMS_LENGTH: f32 = 1.5;
+/// A settler who is beside a parked cart can board it during this many ticks before it leaves.
+const TICKS_BOARDING: u16 = 20;
 
 /// Someone who hauls coins. Clients have the component because one of its fields is sent.
 #[derive(Component, Stateful, Default, Debug)]
@@ -99,4 +101,37 @@ pub(super) fn haul(
 fn wander_toward(at: Tile, goal: Tile, land: &Land) -> Tile {
     let steps = at.steps_toward(goal);
     steps.max_by_key(|&step| (land.terrain(step).is_walkable(), fastrand::u8(..))).unwrap_or(at)
+}
+
+/// A cart that is about to leave takes a settler along, until it next calls at their village. As its
+/// cargo they are saved against it, and go to another worker with it.
+pub(super) fn ride(
+    carts: Query<(Entity, &Cart, &Position, Has<Children>), Without<Settler>>,
+    mut settlers: Query<(Entity, &mut Settler, &mut Position, Option<&ChildOf>)>,
+    mut commands: Commands,
+) {
+    for (passenger, settler, mut at, seat) in &mut settlers {
+        if let Some(Ok((_, cart, &cart_at, _))) = seat.map(|seat| carts.get(seat.parent())) {
+            at.set_if_neq(cart_at);
+            if cart.is_parked && cart.village == settler.home {
+                commands.entity(passenger).remove::<(ChildOf, Cargo)>();
+            }
+        }
+    }
+
+    for (entity, cart, &cart_at, is_taken) in carts {
+        if is_taken || !cart.is_parked || cart.rest >= TICKS_BOARDING {
+            continue;
+        }
+        let at_home = settlers
+            .iter_mut()
+            .filter(|(_, settler, _, seat)| settler.home == cart.village && seat.is_none());
+        // One settler always stays, so that no village is deserted.
+        if let Some((passenger, mut settler, mut at, _)) =
+            at_home.skip(1).find(|(_, _, at, _)| at.distance(cart_at) <= 1.0)
+        {
+            (settler.errand, *at) = (Errand::Idle, cart_at);
+            commands.entity(passenger).insert((ChildOf(entity), Cargo));
+        }
+    }
 }

@@ -2,10 +2,8 @@
 
 use std::{iter::Sum, ops::AddAssign};
 
-use bevy_ecs::{entity::EntityHashMap, prelude::*, system::SystemParam};
+use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
-
-use super::{Cart, Chest, Purse, Settler};
 
 /// What players have taken from this chest or cart, less what they have given it.
 #[derive(Component, Stateful, Default, Debug)]
@@ -46,46 +44,5 @@ impl Sum for Tally {
         let mut sum = Self::default();
         all.for_each(|tally| sum += tally);
         sum
-    }
-}
-
-/// The purses that tallies count, and the tallies.
-#[derive(SystemParam)]
-pub(super) struct Books<'w, 's> {
-    chests: Query<'w, 's, (&'static Purse, &'static Lent, Option<&'static ChildOf>), With<Chest>>,
-    carts: Query<'w, 's, (Entity, &'static Purse, &'static Lent), With<Cart>>,
-    settlers: Query<'w, 's, (&'static Settler, &'static Purse, Option<&'static ChildOf>)>,
-    tallies: Query<'w, 's, (Entity, &'static mut Tally)>,
-}
-
-impl Books<'_, '_> {
-    /// Recounts the tallies of this process, and returns their sum.
-    pub(super) fn balance(&mut self) -> Tally {
-        let (mut sums, nothing) = (EntityHashMap::<Tally>::new(), Tally::default());
-        let keeper = |entity: Option<Entity>| entity.unwrap_or(Entity::PLACEHOLDER);
-        for (purse, lent, village) in &self.chests {
-            *sums.entry(keeper(village.map(ChildOf::parent))).or_default() += Tally {
-                chests: purse.coins().into(),
-                lent: lent.coins,
-                census: [1, 0, 0],
-                ..nothing
-            };
-        }
-        for (cart, purse, lent) in &self.carts {
-            *sums.entry(cart).or_default() += Tally {
-                carts: purse.coins().into(),
-                lent: lent.coins,
-                census: [0, 1, 0],
-                ..nothing
-            };
-        }
-        for (settler, purse, cart) in &self.settlers {
-            *sums.entry(keeper(cart.map(ChildOf::parent).or(settler.home))).or_default() +=
-                Tally { settlers: purse.coins().into(), census: [0, 0, 1], ..nothing };
-        }
-        for (entity, mut tally) in &mut self.tallies {
-            tally.set_if_neq(sums.get(&entity).copied().unwrap_or_default());
-        }
-        sums.values().copied().sum()
     }
 }

@@ -1,9 +1,9 @@
-//! Going to another village in one jump, and each player's own record of where they have been.
+//! Going to another village in one jump, and noting each visit in the player's journal.
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Controls, Land, Player, Position, Tile, Village};
+use super::{Controls, Journal, Land, Player, Position, Village, Visit};
 
 /// A jump has the server send new surroundings, so a player can make only one in this many ticks.
 const TICKS_PER_JUMP: u8 = 15;
@@ -13,33 +13,6 @@ const TICKS_PER_JUMP: u8 = 15;
 pub struct Travel {
     /// The village's index among the [squares](Land::squares). A client has no entity for a distant village.
     pub village: u8,
-}
-
-/// What a player knows of the map. Only its owner is sent it.
-#[derive(Component, Stateful, Default, Debug)]
-pub struct Journal {
-    /// The villages that the player has been to, in that order. Only a new visit is sent, not the whole list.
-    #[persist]
-    #[sync(to = owner, item_event = Visited)]
-    pub visits: Vec<Visit>,
-    /// Ticks until they can travel again.
-    rest: u8,
-}
-
-impl Journal {
-    /// Whether they have been to the village with this square.
-    pub fn has_visited(&self, square: Tile) -> bool {
-        self.visits.iter().any(|visit| visit.square == square)
-    }
-}
-
-/// A village that a player has been to.
-#[derive(Value, Debug, Clone, PartialEq, Eq)]
-pub struct Visit {
-    /// The village's name.
-    pub name: String,
-    /// The village's square.
-    pub square: Tile,
 }
 
 pub(super) fn jump(

@@ -33,7 +33,7 @@ use everstate::{
 
 use self::{
     connection::Connection,
-    failure::Failure,
+    failure::{Failure, retry_if_lost},
     settings::Settings,
     transaction_count::Request,
     workers::{Worker, handovers, roster},
@@ -193,10 +193,7 @@ impl PostgresStore {
         &mut self,
         work: impl Fn(&Connection) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
-        let outcome = match self.connection().and_then(&work) {
-            Err(Failure::Lost(_)) => self.connection().and_then(&work),
-            outcome => outcome,
-        };
+        let outcome = retry_if_lost(|| self.connection().and_then(&work));
         outcome.map_err(|failure| failure.at(&self.settings))
     }
 

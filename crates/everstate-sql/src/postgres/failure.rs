@@ -83,6 +83,16 @@ pub(super) enum Failure {
     Io(#[from] io::Error),
 }
 
+/// Runs `attempt`, and runs it once more if the connection is lost.
+pub(super) fn retry_if_lost<T>(
+    mut attempt: impl FnMut() -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    match attempt() {
+        Err(Failure::Lost(_)) => attempt(),
+        outcome => outcome,
+    }
+}
+
 impl Failure {
     pub(super) fn at(self, settings: &Settings) -> StoreError {
         match self {

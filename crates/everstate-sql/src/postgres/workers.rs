@@ -7,6 +7,7 @@
 pub(super) mod handovers;
 mod heartbeat;
 pub(super) mod joining;
+mod lapse;
 mod leases;
 mod listener;
 mod polling;
@@ -170,7 +171,7 @@ impl Worker {
     /// Reaps dead workers first, since a commit of theirs could still write a key whose tombstone is purged.
     pub(super) fn purge(&mut self) -> Result<(), Failure> {
         self.transact(Request::other(), Reap::First, |connection, _, _| {
-            connection.pipeline(&[(&reap::purge(), &[]), (&handovers::sweep(), &[])]).map(drop)
+            connection.pipeline(&[(&reap::purge(), &[]), (&lapse::sweep(), &[])]).map(drop)
         })
     }
 

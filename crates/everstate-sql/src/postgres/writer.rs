@@ -6,6 +6,7 @@ use super::{
     Connection, Failure, Settings,
     cell::Text,
     connection::{BEGIN, Transaction},
+    failure::retry_if_lost,
     fence::{self, Token},
     hold::Hold,
     schema,
@@ -53,14 +54,10 @@ impl Writer {
         request: Request<'_>,
         mut work: impl FnMut(Writing<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let mut attempt = || {
+        let outcome = retry_if_lost(|| {
             let connection = Connection::reuse(&mut self.connection, || self.tenure.connect())?;
             self.tenure.transact(connection, request, &mut work)
-        };
-        let outcome = match attempt() {
-            Err(Failure::Lost(_)) => attempt(),
-            outcome => outcome,
-        };
+        });
         outcome.map_err(|failure| self.tenure.transaction_count.qualify(failure))
     }
 }

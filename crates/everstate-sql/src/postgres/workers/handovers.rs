@@ -10,6 +10,7 @@ use everstate::{
 use tokio_postgres::{Row, types::Type};
 
 use super::{
+    lapse::{HOLDER, lapsed, sweep},
     leases::{self, LEASE},
     listener::{CHANNEL, HANDOVER},
 };
@@ -21,26 +22,6 @@ use crate::{
     },
     row::{Cell, Cells},
 };
-
-/// SQL for the live worker that has the lease on a handover's container, or NULL.
-const HOLDER: &str = "(SELECT worker FROM heartbeats WHERE expires_at > clock_timestamp() AND worker = (
-    SELECT leases.worker FROM leases
-    WHERE leases.scope_key = handovers.scope_key AND leases.container_id = handovers.container_id))";
-
-/// The SQL condition for a lapsed handover: past its lifetime, with no live worker to receive it.
-fn lapsed() -> String {
-    let lifetime = Handover::LIFETIME.as_millis();
-    format!("added_at <= statement_timestamp() - interval '{lifetime} ms' AND {HOLDER} IS NULL")
-}
-
-/// A statement that deletes the lapsed handovers.
-pub(super) fn sweep() -> String {
-    format!(
-        "DELETE FROM handovers WHERE key = ANY(ARRAY(
-            SELECT key FROM handovers WHERE {} FOR UPDATE SKIP LOCKED))",
-        lapsed()
-    )
-}
 
 /// Carries out all of a checkpoint but its saves and deletes, in one round trip.
 pub(super) fn commit(

@@ -7,7 +7,7 @@ use tokio_postgres::types::Type;
 
 use super::{Membership, roster};
 use crate::{
-    postgres::{Connection, Failure, Settings},
+    postgres::{Connection, Failure, Settings, retry_if_lost},
     row::Cell,
 };
 
@@ -56,10 +56,6 @@ fn connect(settings: &Settings) -> Result<Connection, Failure> {
 impl Heartbeat for PostgresHeartbeat {
     fn renew(&mut self, note: &str) -> Result<Roster, StoreError> {
         self.life.check()?;
-        let outcome = match self.attempt(note) {
-            Err(Failure::Lost(_)) => self.attempt(note),
-            outcome => outcome,
-        };
-        outcome.map_err(|failure| failure.at(&self.settings))
+        retry_if_lost(|| self.attempt(note)).map_err(|failure| failure.at(&self.settings))
     }
 }

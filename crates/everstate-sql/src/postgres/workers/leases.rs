@@ -6,7 +6,7 @@ use everstate::place::Container;
 use tokio_postgres::types::Type;
 
 use super::{
-    handovers,
+    lapse,
     listener::{CHANNEL, LEASES},
 };
 use crate::{
@@ -54,7 +54,7 @@ pub(super) fn take(
         JOIN workers ON id = holder ORDER BY place"
     );
     let rows = connection.pipeline(&[
-        (&handovers::sweep(), &[]),
+        (&lapse::sweep(), &[]),
         (&free, &with[..2]),
         (insert, &with),
         (&holders, &with[..2]),

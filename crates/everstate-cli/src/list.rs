@@ -1,6 +1,9 @@
 //! `everstate list`.
 
-use std::io::{self, BufWriter, Write};
+use std::{
+    collections::HashSet,
+    io::{self, BufWriter, Write},
+};
 
 use anyhow::{Result, bail};
 use everstate::{inspect::Inspector, record::Record};
@@ -50,9 +53,9 @@ impl List {
             })?;
             return Ok(out.flush()?);
         }
-        let mut shown =
-            Vec::from_iter(self.filter.conditions.iter().filter(|test| test.is_about_value()));
-        shown.dedup_by_key(|condition| &condition.subject);
+        let mut subjects = HashSet::new();
+        let mut shown = Vec::from_iter(&self.filter.conditions);
+        shown.retain(|test| test.is_about_value() && subjects.insert(&test.subject));
         let mut headings = vec!["KEY", "KIND", "NAME", "SCOPE", "PLACE", ">BYTES", "SAVED"];
         headings.extend(shown.iter().map(|condition| condition.subject.as_str()));
         let mut table = Table::new(out, &headings);

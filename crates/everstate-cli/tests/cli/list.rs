@@ -29,6 +29,15 @@ player:ada  Bag,Purse,Seed  Ada\\u{1b}[2J  -      c/0/0/1     67  1970-01-02T00:
 }
 
 #[test]
+fn a_value_has_one_column_however_far_apart_its_conditions_are() {
+    let shell = Shell::with_world(&lines());
+    let table = shell
+        .succeeds("list world.db --where Purse.coins>1 --where Seed.0>1 --where Purse.coins<999");
+    let headings = table.lines().next().unwrap().split_whitespace();
+    assert_eq!(Vec::from_iter(headings.skip(7)), ["Purse.coins", "Seed.0"]);
+}
+
+#[test]
 fn filters_choose_by_place_and_kind() {
     let shell = Shell::with_world(&lines());
     for (flags, expected) in [

@@ -8,7 +8,7 @@ use everstate::{
     store::{Select, Store, StoreError},
 };
 
-use crate::source::Content;
+use crate::source::{Content, log_path};
 
 /// The `savedBy` of a record that was mended.
 pub(crate) const SAVED_BY: &str = "everstate";
@@ -81,12 +81,10 @@ fn open(store: &str) -> Result<Box<dyn Store>> {
 /// Opening and closing a database file would drop the locks of this process's connections to it. So a file with
 /// a write-ahead log, which every database in use has, is not opened.
 fn is_world_file(path: &Path) -> bool {
-    let mut log = path.canonicalize().unwrap_or_default().into_os_string();
-    log.push("-wal");
-    !Path::new(&log).exists() && Content::WorldFile.is_at(path)
+    !log_path(&path.canonicalize().unwrap_or_default()).exists() && Content::WorldFile.is_at(path)
 }
 
-fn read(store: &mut dyn Store, key: &str) -> Result<Option<Record>, StoreError> {
+pub(crate) fn read(store: &mut dyn Store, key: &str) -> Result<Option<Record>, StoreError> {
     let mut found = None;
     store.read(Select::Keys(&[key.to_owned()]), &mut |record| {
         found = Some(record);

@@ -37,6 +37,13 @@ pub(crate) fn open_world_file(path: &Path) -> Result<WorldFile> {
     Ok(WorldFile::open(path).map_err(with_advice)?.limit(FILE_LIMIT.load(Ordering::Relaxed)))
 }
 
+/// The path of a SQLite database's write-ahead log.
+pub(crate) fn log_path(database: &Path) -> PathBuf {
+    let mut log = database.as_os_str().to_owned();
+    log.push("-wal");
+    log.into()
+}
+
 /// A file's kind, detected from its first bytes. Slight damage to those bytes is tolerated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Content {

@@ -11,7 +11,7 @@ use everstate::record::{Epoch, Record, check_key};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, limits::Limit, types::ValueRef};
 
-use crate::{progress::Progress, transfer::Visit};
+use crate::{progress::Progress, source::log_path, transfer::Visit};
 
 const TABLE: &str = "nebula_entity";
 
@@ -30,14 +30,14 @@ impl NebulaDatabase {
     pub(super) fn read(self, name: &str, visit: Visit<'_>) -> Result<()> {
         let path = fs::canonicalize(&self.path).with_context(|| format!("cannot open {name}"))?;
         // To lock a closed database in WAL mode, SQLite would make a log and leave it behind.
-        let is_unlocked = self.has_log && !has_log_file(&path);
+        let is_unlocked = self.has_log && !log_path(&path).exists();
         let modified = || fs::metadata(&path).and_then(|file| file.modified()).ok();
         let before = modified();
 
         let connection = self.connect(&path, is_unlocked).with_context(|| name.to_owned())?;
         self.rows(&connection, name, visit)?;
         ensure!(
-            !is_unlocked || modified() == before && !has_log_file(&path),
+            !is_unlocked || modified() == before && !log_path(&path).exists(),
             "{name} changed while it was being read; try again"
         );
         Ok(())
@@ -61,7 +61,7 @@ impl NebulaDatabase {
         let page = connection.pragma_query_value(None, "page_size", |row| row.get::<_, u32>(0));
         let is_whole = fs::metadata(path)?.len().is_multiple_of(page.map_err(explain)?.into());
         ensure!(
-            is_whole || has_log_file(path),
+            is_whole || log_path(path).exists(),
             "it is damaged: it ends inside a page; get a sound copy"
         );
         ensure!(
@@ -108,12 +108,6 @@ impl NebulaDatabase {
             _ => anyhow!("cannot be read: {error}"),
         }
     }
-}
-
-fn has_log_file(path: &Path) -> bool {
-    let mut log = path.as_os_str().to_owned();
-    log.push("-wal");
-    Path::new(&log).exists()
 }
 
 /// The index of each column, by its name in lower case.

@@ -19,7 +19,7 @@ use serde::Serialize;
 use super::index::{Builder, Index};
 use crate::{
     presence::{self, Presence, Watch},
-    source::{Source, open_world_file, with_advice},
+    source::{Source, log_path, open_world_file, with_advice},
 };
 
 /// How many connections are kept between requests.
@@ -153,11 +153,9 @@ impl Reader {
 pub(super) fn stamp(source: &str) -> Option<Stamp> {
     let path = everstate_sql::file_path(source).unwrap_or_else(|| source.into());
     let path = fs::canonicalize(path).ok()?;
-    let mut log = path.clone().into_os_string();
-    log.push("-wal");
+    let log = log_path(&path);
     // A reader makes an empty log.
-    let files =
-        [path, log.into()].map(|path| fs::metadata(path).ok().filter(|file| file.len() > 0));
+    let files = [path, log].map(|path| fs::metadata(path).ok().filter(|file| file.len() > 0));
     let created_at = files[0].as_ref().and_then(|file| file.created().ok());
     let files = files.iter().flatten();
     let written_at = files.clone().filter_map(|file| file.modified().ok()).max()?;

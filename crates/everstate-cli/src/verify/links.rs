@@ -3,25 +3,7 @@
 use std::fmt;
 
 use everstate::record::Record;
-use string_interner::{DefaultStringInterner, DefaultSymbol as Id, Symbol};
-
-#[derive(Default)]
-struct Names(DefaultStringInterner);
-
-impl Names {
-    fn id(&mut self, text: &str) -> Id {
-        self.0.get_or_intern(text)
-    }
-
-    fn text(&self, id: Id) -> &str {
-        self.0.resolve(id).expect("the id is of these names")
-    }
-
-    /// Ids count up from 0.
-    fn ids(&self) -> impl Iterator<Item = Id> {
-        self.0.iter().map(|(id, _)| id)
-    }
-}
+use string_interner::{DefaultStringInterner as Names, DefaultSymbol as Id, Symbol};
 
 /// The two ways to be attached to another record. They are separate trees, so a rider can be the parent of the
 /// horse that carries them.
@@ -47,7 +29,7 @@ struct Pending {
 pub(super) struct Links {
     keys: Names,
     entries: Names,
-    /// By the id of each key.
+    /// By the id of each key. Ids count up from 0.
     nodes: Vec<Node>,
     pending: Vec<Pending>,
 }
@@ -61,7 +43,7 @@ impl Links {
         for reference in &record.references {
             let to = self.id(&reference.key);
             if !self.has_record(to) {
-                let entry = self.entries.id(&reference.entry);
+                let entry = self.entries.get_or_intern(&reference.entry);
                 self.pending.push(Pending { from, entry, offset: reference.offset, to });
             }
         }
@@ -73,7 +55,7 @@ impl Links {
             let next = |id: Id| self.nodes[id.to_usize()].ties[index];
             // The walk that first reached each node. No node is walked twice, so this takes linear time.
             let mut walks = vec![None; self.nodes.len()];
-            for start in self.keys.ids() {
+            for (start, _) in &self.keys {
                 let mut end = Some(start);
                 while let Some(id) = end.filter(|&id| walks[id.to_usize()].is_none()) {
                     walks[id.to_usize()] = Some(start);
@@ -83,9 +65,9 @@ impl Links {
                 let first = end.filter(|&id| walks[id.to_usize()] == Some(start));
                 let mut member = first;
                 while let Some((id, above)) = member.zip(member.and_then(next)) {
-                    let name = self.keys.text(above);
+                    let name = text(&self.keys, above);
                     let cause = format!("its {tie} {name:?} leads back to it, in a cycle");
-                    report(self.keys.text(id), cause);
+                    report(text(&self.keys, id), cause);
                     member = Some(above).filter(|_| Some(above) != first);
                 }
             }
@@ -94,27 +76,31 @@ impl Links {
 
     /// Parents and carriers come first, so that a flood of references does not hide them.
     pub(super) fn dangling(&self) -> impl Iterator<Item = Dangling<'_>> {
-        let ties = self.keys.ids().zip(&self.nodes).flat_map(|(from, node)| {
+        let ties = self.keys.iter().zip(&self.nodes).flat_map(|((from, _), node)| {
             let ties = RELATIONS.into_iter().zip(node.ties);
             ties.filter_map(move |(tie, to)| Some((from, Link::Tie(tie), to?)))
         });
         let references = self.pending.iter().map(|&Pending { from, entry, offset, to }| {
-            (from, Link::Reference { entry: self.entries.text(entry), offset }, to)
+            (from, Link::Reference { entry: text(&self.entries, entry), offset }, to)
         });
         ties.chain(references).filter(|&(.., to)| !self.has_record(to)).map(|(from, link, to)| {
-            Dangling { key: self.keys.text(from), link, target: self.keys.text(to) }
+            Dangling { key: text(&self.keys, from), link, target: text(&self.keys, to) }
         })
     }
 
     fn id(&mut self, key: &str) -> Id {
-        let id = self.keys.id(key);
-        self.nodes.resize(self.keys.0.len(), Node::default());
+        let id = self.keys.get_or_intern(key);
+        self.nodes.resize(self.keys.len(), Node::default());
         id
     }
 
     fn has_record(&self, id: Id) -> bool {
         self.nodes[id.to_usize()].has_record
     }
+}
+
+fn text(names: &Names, id: Id) -> &str {
+    names.resolve(id).expect("the id is of these names")
 }
 
 enum Link<'a> {

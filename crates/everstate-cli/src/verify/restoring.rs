@@ -11,7 +11,11 @@ use everstate::{
     store::{Select, Store},
 };
 
-use crate::{mend::SAVED_BY, report, source::Source};
+use crate::{
+    mend::{SAVED_BY, read},
+    report,
+    source::Source,
+};
 
 /// Clears a record's damage mark, and saves its contents as they are.
 pub(super) fn accept(store: &mut dyn Store, key: &str) -> Result<()> {
@@ -55,15 +59,6 @@ pub(super) fn restore(store: &mut dyn Store, backup: &str) -> Result<()> {
         report::tell(&format!("restored {key:?} to the backup's version {version}"));
     }
     Ok(())
-}
-
-fn read(store: &mut dyn Store, key: &str) -> Result<Option<Record>> {
-    let mut found = None;
-    store.read(Select::Keys(&[key.to_owned()]), &mut |record| {
-        found = Some(record);
-        ControlFlow::Break(())
-    })?;
-    Ok(found)
 }
 
 fn save(store: &mut dyn Store, mut record: Record) -> Result<()> {

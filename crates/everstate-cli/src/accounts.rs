@@ -53,10 +53,8 @@ impl Accounts {
             report::tell("no name belongs to a key yet");
         } else if self.json {
             for Account { name, public_key, since, .. } in accounts {
-                json_line(
-                    &mut out,
-                    &json!({"name": name, "publicKey": public_key, "since": since}),
-                )?;
+                let account = json!({"name": name, "publicKey": public_key, "since": since});
+                json_line(&mut out, &account)?;
             }
         } else {
             let mut table = Table::new(&mut out, &["NAME", "KEY", "SINCE"]);

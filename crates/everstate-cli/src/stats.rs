@@ -150,10 +150,9 @@ impl Count {
         let (top, rest) = rows.split_at(self.top.min(rows.len()));
         for &Row { scope, name, share } in top {
             let name = if name.is_empty() { nameless } else { name };
-            print(
-                if scope.is_empty() { name.to_owned() } else { format!("{name} in {scope}") },
-                share,
-            )?;
+            let label =
+                if scope.is_empty() { name.to_owned() } else { format!("{name} in {scope}") };
+            print(label, share)?;
         }
         if !rest.is_empty() {
             let sum = |of: fn(&Share) -> u64| rest.iter().map(|row| of(&row.share)).sum();

@@ -26,10 +26,8 @@ fn each(
             Meta::Path(_) => {}
             Meta::List(_) => attribute.parse_nested_meta(&mut option)?,
             Meta::NameValue(_) => {
-                return Err(Error::new_spanned(
-                    attribute,
-                    format!("write `#[{name}]` or `#[{name}(…)]`"),
-                ));
+                let message = format!("write `#[{name}]` or `#[{name}(…)]`");
+                return Err(Error::new_spanned(attribute, message));
             }
         }
     }
@@ -70,10 +68,8 @@ fn name(meta: &ParseNestedMeta<'_>) -> Result<LitStr> {
 fn checked(name: LitStr) -> Result<LitStr> {
     let text = name.value();
     if text.is_empty() || text.len() > MAX_NAME_SIZE || text.contains(['.', '#', '<']) {
-        return Err(Error::new_spanned(
-            name,
-            format!("a name has 1 to {MAX_NAME_SIZE} bytes, and no `.`, `#` or `<`"),
-        ));
+        let message = format!("a name has 1 to {MAX_NAME_SIZE} bytes, and no `.`, `#` or `<`");
+        return Err(Error::new_spanned(name, message));
     }
     Ok(name)
 }

@@ -23,11 +23,8 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let (version, dropped) = (options.version(), options.dropped.clone());
     let tracking = Tracking::parse(&input.attrs, &Tracking::default())?;
     let state = Chunk::parse(&input.attrs, &tracking)?;
-    let base = Names::default().add_all(
-        options.name.as_ref(),
-        &options.was,
-        &input.ident.clone().into(),
-    )?;
+    let member = input.ident.clone().into();
+    let base = Names::default().add_all(options.name.as_ref(), &options.was, &member)?;
     // The functions of hand-written state take the writer of one engine.
     if state.is_some() && flavor == Flavor::Core {
         options.engine.get_or_insert_with(|| parse_quote!(()));
@@ -41,24 +38,17 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
         Data::Struct(data) => (struct_fields(&mut target, data, &tracking)?, TokenStream::new()),
         Data::Enum(data) => enum_field(&mut target, data, &tracking)?,
         Data::Union(data) => {
-            return Err(Error::new_spanned(
-                data.union_token,
-                "a union cannot be tracked: use an enum",
-            ));
+            let message = "a union cannot be tracked: use an enum";
+            return Err(Error::new_spanned(data.union_token, message));
         }
     };
-    let all = || {
-        fields
-            .iter()
-            .map(|field| &field.tracking)
-            .chain(state.iter().map(|state| &state.tracking))
-            .chain([&tracking])
-    };
+    let of_state = state.as_ref().map(|state| &state.tracking);
+    let all = || fields.iter().map(|field| &field.tracking).chain(of_state).chain([&tracking]);
     let (persist, sync) = (all().any(|part| part.persist), all().any(|part| part.sync));
     if !(persist || sync) {
         return Err(nothing_tracked(input));
     }
-    let is_state_sent = state.as_ref().is_some_and(|state| state.tracking.sync);
+    let is_state_sent = of_state.is_some_and(|state| state.sync);
     let delivery = tracking.flow.delivery_option().filter(|_| !is_state_sent);
     if let Some(span) = delivery.or(tracking.flow.numeric_option())
         && fields.is_empty()
@@ -89,12 +79,8 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
         reads.push(quote!({ #place = #read?; }));
     }
     if let Some(Chunk { tracking, write, read }) = &state {
-        declarations.push(declaration(
-            private,
-            "#state",
-            &quote!(#private::Type::Opaque),
-            tracking,
-        ));
+        let ty = quote!(#private::Type::Opaque);
+        declarations.push(declaration(private, "#state", &ty, tracking));
         let (writer, reader) = (method(write), method(read));
         writes.push(
             quote!(#private::WriteHandwritten::<Self, #engine, _>::call(#writer, self, __writer)),
@@ -179,11 +165,8 @@ fn struct_fields(
     shared.forbid_field_options()?;
     let (mut fields, mut names) = (Vec::new(), Names::default());
     for (field, member) in data.fields.iter().zip(data.fields.members()) {
-        forbid(
-            &field.attrs,
-            &["state", "stateful"],
-            "this attribute goes on the type, not on a field",
-        )?;
+        let message = "this attribute goes on the type, not on a field";
+        forbid(&field.attrs, &["state", "stateful"], message)?;
         let tracking = Tracking::parse(&field.attrs, shared)?;
         let expected = "on a component's field, expected `serde`, `non_finite` or `skip`; a name goes in `#[persist(name = \"…\")]`";
         let value = ValueOptions::parse(&field.attrs, &["serde", "non_finite", "skip"], expected)?;
@@ -230,9 +213,8 @@ fn enum_field(
     tracking: &Tracking,
 ) -> Result<(Vec<Field>, TokenStream)> {
     for variant in &data.variants {
-        for attributes in
-            [&variant.attrs].into_iter().chain(variant.fields.iter().map(|field| &field.attrs))
-        {
+        let of_fields = variant.fields.iter().map(|field| &field.attrs);
+        for attributes in [&variant.attrs].into_iter().chain(of_fields) {
             let message = "an enum is tracked whole: put this attribute on the enum itself";
             forbid(attributes, &["persist", "sync", "state", "stateful"], message)?;
         }
@@ -286,10 +268,8 @@ fn declaration(
     let persist = tracking.persist;
     let (on_owner, on_server) = (tracking.on_owner.is_some(), tracking.on_server.is_some());
     let sync = optional(tracking.sync, tracking.flow.expand(private));
-    let hook = optional(
-        tracking.hook.is_some(),
-        quote!(#private::HookFlags { on_owner: #on_owner, on_server: #on_server }),
-    );
+    let flags = quote!(#private::HookFlags { on_owner: #on_owner, on_server: #on_server });
+    let hook = optional(tracking.hook.is_some(), flags);
     let was = tracking.was.iter().map(|name| format!(".{}", name.value()));
     quote!(#private::FieldDeclaration {
         suffix: #suffix,

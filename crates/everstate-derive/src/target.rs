@@ -33,10 +33,8 @@ impl<'a> Target<'a> {
         options: &TypeOptions,
     ) -> Result<Self> {
         if let Some(lifetime) = input.generics.lifetimes().next() {
-            return Err(Error::new_spanned(
-                lifetime,
-                "tracked state cannot borrow: use owned types, such as `String`",
-            ));
+            let message = "tracked state cannot borrow: use owned types, such as `String`";
+            return Err(Error::new_spanned(lifetime, message));
         }
         let private = match (&options.krate, flavor) {
             (Some(path), _) => quote!(#path::__private),
@@ -72,11 +70,9 @@ impl<'a> Target<'a> {
         let is_recursive = mentions(ty.to_token_stream(), &self.input.ident);
         // A bound on a recursive type would be cyclic, so its type parameters are bounded instead.
         if is_recursive && encoding == Encoding::Native {
-            self.bounds.extend(
-                parameters.iter().map(|name| -> WherePredicate {
-                    parse_quote!(#name: #private::Value<#engine>)
-                }),
-            );
+            for name in &parameters {
+                self.bounds.push(parse_quote!(#name: #private::Value<#engine>));
+            }
         } else if self.is_generic || !parameters.is_empty() {
             // A use of the type that fails this bound then points back at the field.
             let bound = codec.clone().into_iter().map(|mut token| {
@@ -169,10 +165,8 @@ impl<'a> Target<'a> {
 fn mentions(tokens: TokenStream, name: &Ident) -> bool {
     let mut is_in_path = false;
     tokens.into_iter().any(|token| {
-        let follows_colon = std::mem::replace(
-            &mut is_in_path,
-            matches!(&token, TokenTree::Punct(punct) if punct.as_char() == ':'),
-        );
+        let is_colon = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == ':');
+        let follows_colon = std::mem::replace(&mut is_in_path, is_colon);
         match token {
             TokenTree::Ident(ident) => ident == *name && !follows_colon,
             TokenTree::Group(group) => mentions(group.stream(), name),

@@ -76,10 +76,8 @@ impl Bodies {
             }
             Data::Enum(data) => Self::of_enum(target, data)?,
             Data::Union(data) => {
-                return Err(Error::new_spanned(
-                    data.union_token,
-                    "a union cannot be tracked: use an enum",
-                ));
+                let message = "a union cannot be tracked: use an enum";
+                return Err(Error::new_spanned(data.union_token, message));
             }
         };
         let describe = bodies.describe;
@@ -177,10 +175,8 @@ impl Shape {
                     .push(quote_spanned!(ty.span()=> #member: ::core::default::Default::default()));
                 continue;
             }
-            let (name, binding) = (
-                names.add_all(options.name.as_ref(), &options.was, &member)?,
-                format_ident!("__field{index}"),
-            );
+            let name = names.add_all(options.name.as_ref(), &options.was, &member)?;
+            let binding = format_ident!("__field{index}");
             let codec = target.codec(&ty, options.encoding);
             let (private, was) = (&target.private, &options.was);
             let default = default(target, (&member, &ty), &codec, options.default.as_ref());
@@ -262,10 +258,8 @@ impl Names {
             (None, Member::Unnamed(index)) => (index.index.to_string(), index.span),
         };
         if self.0.contains(&name) {
-            return Err(Error::new(
-                span,
-                format!("the name {name:?} is taken twice here: change one of them"),
-            ));
+            let message = format!("the name {name:?} is taken twice here: change one of them");
+            return Err(Error::new(span, message));
         }
         self.0.push(name.clone());
         Ok(name)

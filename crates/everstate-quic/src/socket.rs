@@ -36,10 +36,6 @@ pub(crate) fn bind(address: SocketAddr, server: Option<ServerConfig>) -> io::Res
             Arc::new(PlainSocket::new(socket.into())?)
         }
     };
-    Endpoint::new_with_abstract_socket(
-        EndpointConfig::default(),
-        server,
-        socket,
-        Arc::new(TokioRuntime),
-    )
+    let runtime = Arc::new(TokioRuntime);
+    Endpoint::new_with_abstract_socket(EndpointConfig::default(), server, socket, runtime)
 }

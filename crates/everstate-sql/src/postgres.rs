@@ -40,7 +40,7 @@ use self::{
     writer::Writer,
     writing::Writing,
 };
-use crate::row::Format;
+use crate::row::{Format, Records};
 
 /// The newest format version that this build reads, and the one that it writes.
 const VERSION: i32 = 2;
@@ -126,17 +126,11 @@ impl PostgresStore {
     }
 
     /// The import is the writer's first transaction, which is the one that creates the tables.
-    pub(crate) fn import_into(
-        url: &str,
-        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-    ) -> Result<Imported, StoreError> {
+    pub(crate) fn import_into(url: &str, records: Records<'_>) -> Result<Imported, StoreError> {
         Self::writer(url)?.import(records)
     }
 
-    pub(crate) fn create(
-        url: &str,
-        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-    ) -> Result<Imported, StoreError> {
+    pub(crate) fn create(url: &str, records: Records<'_>) -> Result<Imported, StoreError> {
         let mut store = Self::with(parse(url)?, |settings| {
             let connection = Connection::open(settings)?;
             let is_vacant = || match schema::exists(&connection, &settings.schema())? {
@@ -250,10 +244,7 @@ impl Store for PostgresStore {
         })
     }
 
-    fn import(
-        &mut self,
-        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-    ) -> Result<Imported, StoreError> {
+    fn import(&mut self, records: Records<'_>) -> Result<Imported, StoreError> {
         if matches!(self.access, Access::Work(_)) {
             return Err(Failure::WorkerImport.at(&self.settings));
         }

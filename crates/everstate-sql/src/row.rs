@@ -7,7 +7,7 @@ use std::{borrow::Cow, fmt::Display};
 
 use everstate::{
     record::{Epoch, Layout, Record, check_key},
-    store::{KeyState, Stamp},
+    store::{KeyState, Stamp, StoreError},
 };
 
 pub(crate) use stored::{StoredLayout, StoredRow};
@@ -19,6 +19,9 @@ pub(crate) const COLUMNS: &str = "epoch, version, scene_id, owned, server_driven
 
 /// A value for each of [`COLUMNS`].
 pub(crate) type RowCells<'a> = [Cell<'a>; 22];
+
+/// The records of an import.
+pub(crate) type Records<'a> = &'a mut dyn Iterator<Item = Result<Record, StoreError>>;
 
 /// Indexes into [`COLUMNS`].
 const EPOCH: usize = 0;

@@ -37,7 +37,7 @@ use self::{
     writable::{Role, Writable},
     write::Writer,
 };
-use crate::row::Format;
+use crate::row::{Format, Records};
 
 /// The newest format version that this build reads, and the one that it writes.
 const VERSION: i32 = 2;
@@ -101,10 +101,7 @@ impl SqliteStore {
         })
     }
 
-    pub(crate) fn import_into(
-        path: &Path,
-        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-    ) -> Result<Imported, StoreError> {
+    pub(crate) fn import_into(path: &Path, records: Records<'_>) -> Result<Imported, StoreError> {
         Files::at(path, |files| {
             let _lock = lock::take(&files)?;
             if files.is_new()? {
@@ -115,10 +112,7 @@ impl SqliteStore {
         })
     }
 
-    pub(crate) fn create(
-        path: &Path,
-        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-    ) -> Result<Imported, StoreError> {
+    pub(crate) fn create(path: &Path, records: Records<'_>) -> Result<Imported, StoreError> {
         Files::at(path, |files| {
             // The first check avoids locking a running server's store. The second, under the lock, is final.
             let is_vacant = || files.is_new()?.then_some(()).ok_or(Failure::Exists);
@@ -206,10 +200,7 @@ impl Store for SqliteStore {
         self.save(|writer| writer.commit(checkpoint))
     }
 
-    fn import(
-        &mut self,
-        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-    ) -> Result<Imported, StoreError> {
+    fn import(&mut self, records: Records<'_>) -> Result<Imported, StoreError> {
         self.save(|writer| writer.import(records))
     }
 

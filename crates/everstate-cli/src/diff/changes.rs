@@ -70,11 +70,10 @@ fn contents(record: &Record, inspector: &mut Inspector) -> BTreeMap<Subject, Str
         "layout" if !has_layout => true,
         _ => !IGNORED.contains(&name),
     });
-    let mut all = BTreeMap::from_iter(
-        fields
-            .into_iter()
-            .map(|(name, json)| (Subject::Field(name.to_owned()), json.get().to_owned())),
-    );
+    let mut all = BTreeMap::new();
+    for (name, json) in fields {
+        all.insert(Subject::Field(name.to_owned()), json.get().to_owned());
+    }
     let entries = entries.unwrap_or_default();
     let with_entries = BTreeSet::from_iter(entries.iter().map(|entry| component_of(&entry.name)));
     let components = inspector.components(record).unwrap_or_default().iter();

@@ -22,7 +22,7 @@ use super::{
     states::States,
     writing::Writing,
 };
-use crate::row::{self, Cell, TOMBSTONE, checksum};
+use crate::row::{self, Cell, Records, TOMBSTONE, checksum};
 
 pub(super) const BATCH_KEYS: usize = 4096;
 
@@ -114,10 +114,7 @@ pub(super) fn save_and_delete(
     Ok(())
 }
 
-pub(super) fn import(
-    writing: Writing<'_>,
-    records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-) -> Result<Imported, Failure> {
+pub(super) fn import(writing: Writing<'_>, records: Records<'_>) -> Result<Imported, Failure> {
     save(Writing { holder: None, ..writing }, records, LayoutIds::default(), KeyState::import)
 }
 

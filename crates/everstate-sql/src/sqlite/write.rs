@@ -10,7 +10,7 @@ use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, params_fr
 
 use super::{Failure, layouts::LayoutIds, schema, total::Total};
 use crate::row::{
-    self, COLUMNS, Cell, Cells, Format, LayoutId, NewRow, RowCells, TOMBSTONE, checksum,
+    self, COLUMNS, Cell, Cells, Format, LayoutId, NewRow, Records, RowCells, TOMBSTONE, checksum,
 };
 
 /// The SQL parameters for [`COLUMNS`] and the holder. `?1` identifies the row, and `?25` is the checksum.
@@ -210,10 +210,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    pub(super) fn import(
-        &mut self,
-        records: &mut dyn Iterator<Item = Result<Record, StoreError>>,
-    ) -> Result<Imported, Failure> {
+    pub(super) fn import(&mut self, records: Records<'_>) -> Result<Imported, Failure> {
         self.holder = None;
         let mut counts = Imported::default();
         for record in records {

@@ -59,11 +59,8 @@ pub(super) fn found_world(
     for &(village, square) in villages.iter().cycle().take(charter.settlers as usize) {
         let settler = Settler { home: Some(village), rest: rng.u8(..10), ..Settler::default() };
         let at = around(square, rng.f32(), rng.f32() * Land::CLEARING);
-        commands.spawn((
-            settler,
-            Position::from(at),
-            mint.split_off(if rng.bool() { load } else { 0 }),
-        ));
+        let purse = mint.split_off(if rng.bool() { load } else { 0 });
+        commands.spawn((settler, Position::from(at), purse));
     }
 
     // The chests share the rest, and the last one takes all that is left.

@@ -21,11 +21,8 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         let corner =
             Tile { x: (x * land_width / width) as i16, y: (y * land_height / height) as i16 };
         let ground = palette::ground(prevailing(&scene.land, corner));
-        paint(
-            x,
-            y,
-            if is_in_sight(corner.offset(2, 2)) { ground } else { palette::shaded(ground) },
-        );
+        let is_seen = is_in_sight(corner.offset(2, 2));
+        paint(x, y, if is_seen { ground } else { palette::shaded(ground) });
     }
 
     let has_visited = |square| scene.journal.iter().any(|journal| journal.has_visited(square));

@@ -17,8 +17,12 @@ use crate::{
     Absent, Bevy, Everstate, Owner, Persistent, Prefab, Replicated,
     component_fns::ComponentFns,
     ecs::{
-        accessors::Accessors, archetypes::Shapes, dormant, placement, relation::nearest_below,
-        touched::Touched, with_entity,
+        accessors::{Accessors, Space},
+        archetypes::Shapes,
+        dormant, placement,
+        relation::nearest_below,
+        touched::Touched,
+        with_entity,
     },
     engine::{entity, handle},
     markers::{Life, mark_owned},
@@ -29,7 +33,7 @@ use crate::{
 /// Inserts the bundle that a new entity is made with.
 pub(crate) struct Contents(pub(crate) Box<dyn FnOnce(&mut EntityWorldMut<'_>) + Send + Sync>);
 
-/// Has the session change Bevy's world.
+/// Runs `work` with a sink through which the session changes Bevy's world, and then sorts what arrived.
 pub(crate) fn with_sink<R>(
     world: &mut World,
     open: &mut OpenWorld,
@@ -53,6 +57,10 @@ impl WorldSink<'_> {
         with_entity(self.world, entity(handle), change);
     }
 
+    fn is_client(&self) -> bool {
+        self.world.resource::<Everstate>().role == Some(Role::Client)
+    }
+
     fn is_resource(&self, handle: Handle) -> bool {
         self.world.get(entity(handle)) == Some(&Life::Resource)
     }
@@ -61,7 +69,7 @@ impl WorldSink<'_> {
 impl Sink for WorldSink<'_> {
     fn reserve(&mut self) -> Handle {
         let entity = self.world.spawn(Life::Stopped).id();
-        // Entities start in the order of their first notes, and a holder is reserved before what it holds.
+        // Entities start in the order in which they were first noted, and a parent is reserved before its children.
         self.world.resource_mut::<Touched>().entity(entity);
         handle(entity)
     }
@@ -84,18 +92,13 @@ impl Sink for WorldSink<'_> {
         if is_hidden {
             self.hide(handle);
         }
-        let is_client = self.world.resource::<Everstate>().role == Some(Role::Client);
-        let is_twin = |entity: Entity| {
+        let space = if self.is_client() { Space::Sent } else { Space::Saved };
+        let is_duplicate = |entity: Entity| {
             let entity = self.world.entity(entity);
-            let is_marked = if is_client {
-                entity.contains::<Replicated>()
-            } else {
-                entity.contains::<Persistent>()
-            };
-            is_marked && entity.get() == Some(&Life::Outside)
+            space.has(entity) && entity.get() == Some(&Life::Outside)
         };
-        for twin in nearest_below(self.world, entity(handle), is_twin) {
-            let _ = self.world.try_despawn(twin);
+        for duplicate in nearest_below(self.world, entity(handle), is_duplicate) {
+            let _ = self.world.try_despawn(duplicate);
         }
     }
 
@@ -104,8 +107,8 @@ impl Sink for WorldSink<'_> {
         if self.shapes.is_rank(patch.component()) {
             self.world.resource_mut::<Touched>().unsorted(entity(handle));
         }
-        let kind = &self.component_fns[patch.component().index()];
-        self.with(handle, |entity| kind.patch(entity, patch));
+        let fns = &self.component_fns[patch.component().index()];
+        self.with(handle, |entity| fns.patch(entity, patch));
     }
 
     fn insert_all(&mut self, batch: Batch<'_>) {
@@ -113,8 +116,8 @@ impl Sink for WorldSink<'_> {
     }
 
     fn remove(&mut self, handle: Handle, component: ComponentId) {
-        let kind = &self.component_fns[component.index()];
-        self.with(handle, |entity| kind.remove(entity));
+        let fns = &self.component_fns[component.index()];
+        self.with(handle, |entity| fns.remove(entity));
     }
 
     fn hide(&mut self, handle: Handle) {
@@ -152,7 +155,7 @@ impl Sink for WorldSink<'_> {
     }
 
     fn set_owner(&mut self, handle: Handle, owner: Option<ClientId>) {
-        if self.world.resource::<Everstate>().role == Some(Role::Client) {
+        if self.is_client() {
             self.world.resource_mut::<Touched>().entity(entity(handle));
             return mark_owned(self.world, entity(handle), owner.is_some());
         }
@@ -173,10 +176,9 @@ impl Sink for WorldSink<'_> {
             return;
         };
         self.world.resource_mut::<Touched>().unsorted(entity(handle));
-        // A parent that is restored along with its child has not arrived, and yet poses start from it.
-        if self.world.resource::<Everstate>().role != Some(Role::Client)
-            && [entity(handle), parent].iter().all(|&it| self.world.get(it) == Some(&Life::Stopped))
-        {
+        // A parent that is restored with its child has not arrived yet, but the child's pose is relative to it.
+        let is_stopped = |entity| self.world.get(entity) == Some(&Life::Stopped);
+        if !self.is_client() && is_stopped(entity(handle)) && is_stopped(parent) {
             with_entity(self.world, parent, |parent| _ = parent.insert_if_new(Persistent));
         }
     }

@@ -49,11 +49,11 @@ pub trait EverstateCommands: sealed::Sealed {
     /// Keeps a container loaded, on whichever worker has it, until it is released or the world closes.
     /// [`ContainerLoaded`](crate::place::ContainerLoaded) follows there, unless it is loaded already.
     ///
-    /// Those that a player is in or near are loaded without this.
+    /// A container that a player is in or near is loaded without this.
     fn load_container(&mut self, container: Container);
 
-    /// Like [`load_container`](Self::load_container), on this worker. Another that has it hands it over,
-    /// unless it has pinned it too.
+    /// Like [`load_container`](Self::load_container), on this worker. Another worker that has the container
+    /// hands it over, unless that worker has pinned it too.
     fn pin_container(&mut self, container: Container);
 
     /// Takes back a load or a pin. The container is unloaded once it has been
@@ -61,8 +61,8 @@ pub trait EverstateCommands: sealed::Sealed {
     fn release_container(&mut self, container: Container);
 
     /// Deletes all that is in a container, loaded or not, in one checkpoint. Players are
-    /// [displaced](crate::place::Displaced) along with what they carry, and those who are away when they
-    /// return. [`Retired`](crate::place::Retired) follows. A scope's root stands for the whole scope.
+    /// [displaced](crate::place::Displaced) along with what they carry: an offline player when they return.
+    /// [`Retired`](crate::place::Retired) follows. A scope's root stands for the whole scope.
     fn retire_container(&mut self, container: Container);
 
     /// Like [`retire_container`](Self::retire_container), for every container of an instance. Its name can
@@ -74,8 +74,8 @@ pub trait EverstateCommands: sealed::Sealed {
     /// [`ReadFailed`](crate::place::ReadFailed).
     fn read_records(&mut self, selection: Selection);
 
-    /// Like [`read_records`](Self::read_records), with one
-    /// [`RecordsCounted`](crate::place::RecordsCounted) in place of them.
+    /// Like [`read_records`](Self::read_records), but answers with one
+    /// [`RecordsCounted`](crate::place::RecordsCounted) instead of the records.
     fn count_records(&mut self, selection: Selection);
 
     /// Hands all of this worker's containers and clients to the other workers, and takes no more.
@@ -92,23 +92,23 @@ pub trait EverstateCommands: sealed::Sealed {
     #[cfg(feature = "files")]
     fn load_world(&mut self, request: crate::file::LoadFile);
 
-    /// Answers [`LoginRequested`](crate::events::LoginRequested): lets the client in as this account,
-    /// and drops any other client of it. The empty account can be in any number of times.
+    /// Answers [`LoginRequested`](crate::events::LoginRequested): lets the client in as this account, and
+    /// drops any other client of that account. Any number of clients can share the empty account.
     fn admit(&mut self, client: ClientId, account: impl Into<String>);
 
     /// Answers [`LoginRequested`](crate::events::LoginRequested) as it is answered when nothing observes it:
     /// lets the client in if its name is free or belongs to its [key](crate::PlayerKey), or as a guest.
     fn admit_by_key(&mut self, client: ClientId);
 
-    /// Frees a name, for a player who has lost their key. It goes to the next key that uses it, and the
-    /// player's entities with it.
+    /// Frees a name, for a player who has lost their key. The name and the player's entities go to the next
+    /// key that logs in with that name.
     fn reset_account(&mut self, name: impl Into<String>);
 
     /// Answers [`LoginRequested`](crate::events::LoginRequested): drops the client, and tells it why.
     fn refuse(&mut self, client: ClientId, reason: impl Into<String>);
 
-    /// Ends a client's connection, and tells it why. Messages that were sent to it before this go first.
-    /// No later one goes to it, and none of its own is handled from here on.
+    /// Ends a client's connection, and tells it why. Messages that were sent to the client earlier go
+    /// first. From here on, no message is sent to it and none from it is handled.
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>);
 
     /// Sets what this client logs in with when it next reconnects, for tokens that expire.
@@ -133,8 +133,8 @@ pub trait EverstateEntityCommands: sealed::Sealed {
     /// container next loads. Only [cargo](crate::place::Cargo) and the root of a persistent hierarchy can be unloaded.
     fn unload(&mut self) -> &mut Self;
 
-    /// Has clients jump, and not glide, to the values that its interpolated fields have at the next
-    /// tick. A client can say so of an entity that it owns.
+    /// Makes clients skip interpolation, and jump to the values that the entity's interpolated fields have
+    /// at the next tick. A client can call this for an entity that it owns.
     fn teleport(&mut self) -> &mut Self;
 }
 
@@ -150,28 +150,31 @@ fn queue(commands: &mut Commands<'_, '_>, what: Request) {
     commands.queue(move |world: &mut World| request(world, what));
 }
 
+fn queue_work(
+    commands: &mut Commands<'_, '_>,
+    work: impl FnOnce(&mut World) + Send + Sync + 'static,
+) {
+    queue(commands, Request::Other(Box::new(work)));
+}
+
 fn with_session(
     commands: &mut Commands<'_, '_>,
     work: impl FnOnce(&mut OpenWorld) + Send + Sync + 'static,
 ) {
-    queue(
-        commands,
-        Request::Other(Box::new(|world| _ = with_open_world(world, |_, open| work(open)))),
-    );
+    queue_work(commands, |world| _ = with_open_world(world, |_, open| work(open)));
 }
 
-/// `refusal` is triggered if there is no world.
+/// Like `with_session`, but triggers `refusal` if no world is open.
 fn with_session_or(
     commands: &mut Commands<'_, '_>,
     work: impl FnOnce(&mut OpenWorld) + Send + Sync + 'static,
     refusal: impl for<'a> Event<Trigger<'a>: Default>,
 ) {
-    let work = |world: &mut World| {
+    queue_work(commands, |world| {
         if with_open_world(world, |_, open| work(open)).is_none() {
             world.trigger(refusal);
         }
-    };
-    queue(commands, Request::Other(Box::new(work)));
+    });
 }
 
 fn with_container(
@@ -295,17 +298,11 @@ impl EverstateCommands for Commands<'_, '_> {
     }
 
     fn send<M: NetMessage<Bevy>>(&mut self, to: To, message: M) {
-        queue(
-            self,
-            Request::Other(Box::new(move |world| frame::messages::send(world, to, message))),
-        );
+        queue_work(self, move |world| frame::messages::send(world, to, message));
     }
 
     fn reply<M: NetMessage<Bevy>>(&mut self, to: ReplyTo<M>, reply: M::Reply) {
-        queue(
-            self,
-            Request::Other(Box::new(move |world| frame::messages::reply(world, to, &reply))),
-        );
+        queue_work(self, move |world| frame::messages::reply(world, to, &reply));
     }
 }
 

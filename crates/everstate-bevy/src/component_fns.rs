@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 use everstate::session::{Batch, DueHook, HookEvent, HookSite, Patch, Session};
 
-use crate::{Bevy, engine::entity};
+use crate::{Bevy, ecs::with_entity, engine::entity};
 
 pub(crate) trait ComponentFns: Send {
     /// Publishes what has changed since the world's last change tick.
@@ -20,7 +20,7 @@ pub(crate) trait ComponentFns: Send {
         patch_each(self, world, batch);
     }
 
-    /// Whether what is published of it depends on the entity's ancestors.
+    /// Whether the published value depends on the entity's ancestors.
     fn is_spatial(&self) -> bool {
         false
     }
@@ -39,10 +39,8 @@ pub(crate) trait ComponentFns: Send {
     fn reset_singleton(&self, _: &mut World, _: &Session<Bevy>) {}
 }
 
-pub(crate) fn patch_each(kind: &(impl ComponentFns + ?Sized), world: &mut World, batch: Batch<'_>) {
+pub(crate) fn patch_each(fns: &(impl ComponentFns + ?Sized), world: &mut World, batch: Batch<'_>) {
     batch.for_each(|handle, patch| {
-        if let Ok(mut entity) = world.get_entity_mut(entity(handle)) {
-            kind.patch(&mut entity, patch);
-        }
+        with_entity(world, entity(handle), |entity| fns.patch(entity, patch))
     });
 }

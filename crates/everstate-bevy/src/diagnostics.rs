@@ -51,7 +51,7 @@ type Counts = [u64; 2];
 /// What the last measurement of one world found.
 struct Meter {
     world: usize,
-    /// The time on the world's clock, and the instant that stands for it.
+    /// The time of the measurement on the world's clock, and the matching `Instant`.
     at: (Duration, Instant),
     links: BTreeMap<ClientId, Counts>,
     traffic: Vec<Counts>,
@@ -94,7 +94,7 @@ fn publish(
         if store.get(&path).is_none() {
             store.add(Diagnostic::new(path.clone()).with_suffix(unit));
         }
-        if let Some(diagnostic) = store.get_mut(&path).filter(|it| it.is_enabled) {
+        if let Some(diagnostic) = store.get_mut(&path).filter(|found| found.is_enabled) {
             diagnostic.add_measurement(DiagnosticMeasurement { time: meter.at.1, value });
         }
         gone.remove(&path);
@@ -109,16 +109,14 @@ impl Meter {
             [0, 1].map(|way| now[way].saturating_sub(before[way]) as f64 / elapsed.as_secs_f64())
         };
         let clients = match everstate.role {
-            Some(Role::Client) => {
-                Vec::from_iter(everstate.is_connected().then_some(ClientId::LOCAL))
-            }
+            Some(Role::Client) if everstate.is_connected() => vec![ClientId::LOCAL],
+            Some(Role::Client) => Vec::new(),
             _ => everstate.clients(),
         };
         let (mut readings, before) = (Readings::default(), mem::take(&mut self.links));
         let mut sums = [0.0; 4];
-        for (client, stats) in
-            clients.iter().filter_map(|&it| Some((it, everstate.link_stats(it)?)))
-        {
+        let links = clients.iter().filter_map(|&id| Some((id, everstate.link_stats(id)?)));
+        for (client, stats) in links {
             let counts = [stats.bytes_sent, stats.bytes_received];
             let [sent, received] = rates(counts, before.get(&client).copied().unwrap_or_default());
             let round_trip = stats.round_trip.as_secs_f64() * 1000.0;
@@ -134,10 +132,10 @@ impl Meter {
 
         let traffic = everstate.traffic();
         self.traffic.resize(traffic.len(), Counts::default());
-        for (it, before) in traffic.iter().zip(&mut self.traffic) {
-            let counts = [it.bytes_sent, it.bytes_received];
-            let kind = if it.is_message { "message" } else { "component" };
-            let prefix = format!("everstate/{kind}/{}", it.name.replace('/', "_"));
+        for (entry, before) in traffic.iter().zip(&mut self.traffic) {
+            let counts = [entry.bytes_sent, entry.bytes_received];
+            let kind = if entry.is_message { "message" } else { "component" };
+            let prefix = format!("everstate/{kind}/{}", entry.name.replace('/', "_"));
             readings.add_rates(&prefix, rates(counts, mem::replace(before, counts)));
         }
         readings
@@ -161,12 +159,12 @@ impl Readings {
     }
 }
 
-/// The store cannot remove a diagnostic, so the others move to a new one.
+/// Removes diagnostics. Bevy's store cannot remove one, so the others are moved to a new store.
 fn remove(store: &mut DiagnosticsStore, paths: &HashSet<DiagnosticPath>) {
     if paths.is_empty() {
         return;
     }
-    for kept in mem::take(store).iter_mut().filter(|it| !paths.contains(it.path())) {
+    for kept in mem::take(store).iter_mut().filter(|old| !paths.contains(old.path())) {
         store.add(mem::replace(kept, Diagnostic::new(EverstateDiagnosticsPlugin::LOSS)));
     }
 }

@@ -19,12 +19,20 @@ use bevy_ecs::{
     query::{QueryData, QueryFilter},
 };
 
-/// The archetype of these entities, if they all exist and have the same.
+/// Those of these entities that exist.
+pub(crate) fn existing<'w>(
+    world: &'w World,
+    entities: impl IntoIterator<Item = Entity>,
+) -> impl Iterator<Item = EntityRef<'w>> {
+    entities.into_iter().filter_map(|entity| world.get_entity(entity).ok())
+}
+
+/// The archetype of these entities, if they all exist and share one.
 pub(crate) fn shared_archetype<'w>(world: &'w World, entities: &[Entity]) -> Option<&'w Archetype> {
     let mut all =
-        entities.iter().map(|&it| Some(world.entities().get_spawned(it).ok()?.archetype_id));
+        entities.iter().map(|&id| Some(world.entities().get_spawned(id).ok()?.archetype_id));
     let first = all.next()??;
-    all.all(|it| it == Some(first)).then(|| &world.archetypes()[first])
+    all.all(|other| other == Some(first)).then(|| &world.archetypes()[first])
 }
 
 /// A query that sees disabled entities too. A query takes on the default filters when it is made.
@@ -35,7 +43,7 @@ pub(crate) fn unfiltered<D: QueryData, F: QueryFilter>(world: &mut World) -> Que
     query
 }
 
-/// The game's observers run at each change, and can despawn the entity at any of them.
+/// Changes an entity if it still exists. The game's observers run at each change, and can despawn it.
 #[inline]
 pub(crate) fn with_entity(
     world: &mut World,

@@ -19,21 +19,21 @@ use everstate::{
 pub enum Bevy {}
 
 impl Bevy {
-    /// The core's name for an entity.
+    /// The core's handle for an entity.
     pub fn handle(entity: Entity) -> Handle {
         handle(entity)
     }
 
-    /// The entity that the core names so.
+    /// The entity that this handle of the core's stands for.
     pub fn entity(handle: Handle) -> Entity {
         entity(handle)
     }
 }
 
-/// Takes the bytes of a hand-written chunk or value.
+/// Writes the bytes of a hand-written encoding of a component or a value.
 pub type Writer<'a> = everstate::value::Writer<'a, Bevy>;
 
-/// Gives the bytes of a hand-written chunk or value.
+/// Reads the bytes of a hand-written encoding of a component or a value.
 pub type Reader<'a> = everstate::value::Reader<'a, Bevy>;
 
 #[inline]
@@ -50,7 +50,7 @@ pub fn entity(handle: Handle) -> Entity {
 }
 
 everstate::entity_value!(
-    /// With no target it reads as `Entity::PLACEHOLDER`, or as `None` in an option.
+    /// A reference with no target reads as `Entity::PLACEHOLDER`, or as `None` in an option.
     Entity,
     engine = Bevy,
     to_handle = handle,
@@ -75,11 +75,8 @@ impl Value<Bevy> for Name {
 impl Value<Bevy> for bevy_transform::components::Transform {
     fn describe(_: &mut Types) -> Type {
         let fields = <Self as everstate::Stateful<Bevy>>::declare().fields.into_iter();
-        Type::Struct(
-            fields
-                .map(|field| everstate::value::Field::new(&field.suffix[1..], field.ty))
-                .collect(),
-        )
+        let fields = fields.map(|field| everstate::value::Field::new(&field.suffix[1..], field.ty));
+        Type::Struct(fields.collect())
     }
 
     fn write(&self, writer: &mut Writer<'_>) {
@@ -166,7 +163,7 @@ fn declaration(name: &str, fields: Vec<FieldDeclaration>) -> Declaration {
     Declaration { name, was: &[], version: 1, dropped: &[], persist: true, sync: true, fields }
 }
 
-/// It is saved and sent, as `Name.0`.
+/// A `Name` is saved and sent, as `Name.0`.
 impl everstate::Stateful<Bevy> for Name {
     const FIELDS: usize = 1;
 

@@ -12,15 +12,15 @@ use crate::Ticket;
 
 /// A server or a host has opened a world that has never been saved. Spawn what it starts with here.
 ///
-/// It comes just before [`WorldOpened`], and what its observers spawn is saved in one commit.
+/// This event comes just before [`WorldOpened`], and what its observers spawn is saved in one commit.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct NewWorld;
 
-/// The world is in place: restored on a server or a host.
+/// The world is open. A server or a host has restored it.
 ///
-/// On a client it is the first of it, with the resources and the client's own entities. [`CaughtUp`]
-/// follows, in the same frame unless there is much to send.
+/// A client has the first part of the world, with the resources and its own entities. [`CaughtUp`] follows,
+/// in the same frame unless there is much to send.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct WorldOpened {
@@ -28,7 +28,7 @@ pub struct WorldOpened {
     pub is_new: bool,
     /// How many records were restored.
     pub restored: usize,
-    /// The key of each record that could not be, and why. They are left in the store as they are.
+    /// The key of each record that could not be restored, and why. Those records are left in the store as they are.
     pub unreadable: Vec<(String, Unreadable)>,
     /// What was defaulted, converted, migrated, kept, dropped or left dangling.
     pub notes: Vec<Note>,
@@ -54,7 +54,7 @@ pub struct WorldClosed {
     pub is_rejoining: bool,
 }
 
-/// A client wants in. It is sent no state until the game [admits](crate::EverstateCommands::admit) it.
+/// A client asks to log in. It is sent no state until the game [admits](crate::EverstateCommands::admit) it.
 ///
 /// The game admits or [refuses](crate::EverstateCommands::refuse) it, now or within the
 /// [handshake time](crate::Limits::handshake_time). If nothing observes this event, each client is
@@ -64,7 +64,7 @@ pub struct WorldClosed {
 pub struct LoginRequested {
     /// The client.
     pub client: ClientId,
-    /// What it passed to [`WorldSetup::login`](crate::WorldSetup::login).
+    /// What the client passed to [`WorldSetup::login`](crate::WorldSetup::login).
     pub login: String,
 }
 
@@ -74,7 +74,8 @@ pub struct LoginRequested {
 pub struct ClientConnected {
     /// The client.
     pub client: ClientId,
-    /// What it was admitted as. Unless the game observes [`LoginRequested`], that is its login, or a guest's name.
+    /// The account that the client was admitted as. Unless the game observes [`LoginRequested`], that is
+    /// its login, or a guest's name.
     pub account: String,
 }
 
@@ -88,7 +89,8 @@ pub struct ClientDisconnected {
     pub reason: DisconnectReason,
 }
 
-/// This process's player has all that they could see when they joined. It comes again after a reconnect.
+/// This process's player has received all that they could see when they joined. The event comes again after
+/// a reconnect.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct CaughtUp;
@@ -107,14 +109,14 @@ pub struct ConnectionLost {
 #[non_exhaustive]
 pub struct Reconnected;
 
-/// This client has gone to another server of its world. That is repaired in place, and then it has
-/// [`CaughtUp`] again.
+/// This client has moved to another server of its world. Its copy of the world is repaired in place, and
+/// then it has [`CaughtUp`] again.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct Moved;
 
-/// A field or a message was not sent as it is. It is logged too. A field that keeps going wrong is
-/// reported once a second.
+/// A field or a message was not sent, or was sent altered. The error is logged too. A field that keeps
+/// failing is reported once a second.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct SendFailed {
@@ -122,7 +124,7 @@ pub struct SendFailed {
     pub error: SendError,
 }
 
-/// A write to an entity cannot be saved, and was undone in its tick. It is logged too.
+/// A write to an entity cannot be saved, and was undone in its tick. The refusal is logged too.
 ///
 /// A field has its last good value again, or its default if it never had one. An entity whose scope or
 /// container has a bad name is in [another](crate::place::Container::storable). A pose or a velocity that
@@ -149,7 +151,7 @@ pub struct Loaded {
     pub key: String,
     /// The client that it was loaded for.
     pub client: Option<ClientId>,
-    /// Whether it was spawned just now, because there was none.
+    /// Whether the entity was spawned just now, because none had the key.
     pub is_new: bool,
     /// The key of each descendant that is left in the store, and why.
     pub unreadable: Vec<(String, Unreadable)>,
@@ -176,7 +178,7 @@ pub struct Saved {
 }
 
 impl Saved {
-    /// Whether everything up to that request is durable now.
+    /// Whether everything up to the ticket's request is durable.
     pub fn covers(&self, ticket: Ticket) -> bool {
         self.up_to.covers(ticket)
     }
@@ -237,7 +239,7 @@ pub struct StopClient {
 pub struct StopServer {
     /// The entity.
     pub entity: Entity,
-    /// Whether it is gone for good. If not, it is being unloaded or its world is closing, and what
-    /// an observer changes is still saved.
+    /// Whether the entity is deleted. If not, it is being unloaded or its world is closing, and what an
+    /// observer changes is still saved.
     pub is_destroyed: bool,
 }

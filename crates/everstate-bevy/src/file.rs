@@ -47,7 +47,7 @@ impl SaveFile {
         Self { narrow: |all, world| all.except(matching::<F>(world)), ..self }
     }
 
-    /// With the entities that match now.
+    /// Turns this into the core's request, with the entities that match the filter now.
     pub(crate) fn resolve(self, world: &mut World) -> everstate::file::SaveFile {
         (self.narrow)(self.request, world)
     }
@@ -65,7 +65,7 @@ fn matching<F: QueryFilter>(world: &mut World) -> Vec<Handle> {
 
 /// What goes in the [`Header`] of each save, for a load menu to show. Everstate never looks into it.
 ///
-/// It belongs to the world: it is set from the file that a world opens from or is replaced by, and
+/// The label belongs to the world: it is set from the file that a world opens from or is replaced by, and
 /// emptied when the world closes.
 #[derive(Resource, Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -97,9 +97,9 @@ pub struct FileProgress {
     pub path: PathBuf,
     /// Whether it is a save, as opposed to a load.
     pub is_save: bool,
-    /// How many are done.
+    /// How many entities are done.
     pub done: u32,
-    /// How many there are.
+    /// How many entities there are.
     pub total: u32,
 }
 
@@ -123,7 +123,7 @@ pub struct FileLoaded {
     pub path: PathBuf,
     /// Its header.
     pub header: Header,
-    /// Those that it spawned, with each parent before its children.
+    /// The entities that the load spawned, with each parent before its children.
     pub entities: Vec<Entity>,
     /// The key of each record that is held back, and why.
     pub unreadable: Vec<(String, Unreadable)>,
@@ -132,7 +132,7 @@ pub struct FileLoaded {
 }
 
 /// The world that [`load_world`](crate::EverstateCommands::load_world) has replaced is durable in a file
-/// beside the one that it ran on. It follows [`FileLoaded`], and [`kept`] lists all such files.
+/// beside the one that it ran on. This event follows [`FileLoaded`], and [`kept`] lists all such files.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct FileKept {
@@ -159,8 +159,8 @@ pub(crate) enum FileRequest {
 
 #[derive(Default)]
 pub(crate) struct FileRequests {
-    /// They wait for the cut, so that a filter sees the very world that is saved.
+    /// The requests wait for the cut, so that a filter sees exactly the world that is saved.
     pub(crate) asked: Vec<FileRequest>,
-    /// When the label that the session has was written.
+    /// The change tick of the label that was last given to the session.
     pub(crate) label_tick: Option<Tick>,
 }

@@ -1,4 +1,4 @@
-//! Drives the session through each frame, and is all that knows the three layers: `report`, `apply` and `notify`.
+//! Drives the session through each frame, by putting the three layers in order: `report`, `apply` and `notify`.
 //!
 //! The game's observers can run in the middle of almost any step here, and can close the world. So
 //! each step asks for the session anew, and does nothing if it is no longer open.
@@ -63,11 +63,11 @@ pub(crate) fn receive(world: &mut World) {
     world.resource_mut::<Everstate>().is_tick = is_tick;
 }
 
-/// The time is `earliest`, if the game's clock is behind that.
+/// Applies all that the session has received, at the game's time or at `earliest`, whichever is later.
 fn receive_at(world: &mut World, earliest: Duration) {
     loop {
         let has_more = with_open_world(world, |world, open| {
-            // A repair skips the values that the ledger has, so that must have the game's latest writes.
+            // A repair skips the values that the ledger has, so the ledger must have the game's latest writes.
             let session = &open.session;
             let is_client = session.status() == Status::Open && !session.role().is_authority();
             if is_client && !session.is_caught_up() {
@@ -119,8 +119,8 @@ pub(crate) fn tick(world: &mut World) {
             // The ledger is as this tick's sweep left it, and so can be the last cut.
             open.session.close(now);
         }
-        // A stop observer may have taken one out of its family, as when a player drops what they hold.
-        for stayer in leavers.into_iter().filter(|&it| open.session.is_tracked(it)).map(entity) {
+        // A stop observer may have taken a leaver out of its hierarchy, as when a player drops what they carry.
+        for stayer in leavers.into_iter().filter(|&id| open.session.is_tracked(id)).map(entity) {
             Life::set(world, stayer, Life::Arriving);
             world.resource_mut::<Touched>().entity(stayer);
         }
@@ -166,7 +166,7 @@ fn announce_events(world: &mut World) {
     }
 }
 
-/// The time until the result is dropped is the plugin's own, and does not cost a worker its lease.
+/// Keeps a worker's lease renewed until the result is dropped, since that time is the plugin's and not the game's.
 fn keep_lease_while_busy(world: &mut World) -> impl Send + use<> {
     with_open_world(world, |_, open| open.session.keep_lease_while_busy())
 }

@@ -22,7 +22,7 @@ use crate::{
 /// One request for a checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Ticket {
-    /// Counts the worlds that this app has opened.
+    /// The number of the world, counting those that this app has opened.
     pub(crate) world: usize,
     pub(crate) tick: Tick,
 }
@@ -37,11 +37,11 @@ impl Ticket {
 /// [`EverstateCommands`](crate::EverstateCommands).
 ///
 /// Only `status` and `role` have an answer inside an `On<Add<T>>` or `On<Remove<T>>` observer that the
-/// plugin triggers. All have in the plugin's own events.
+/// plugin triggers. Every method has one in observers of the plugin's own events.
 #[derive(Resource, Debug)]
 pub struct Everstate {
     pub(crate) shared: Shared,
-    // These repeat the session's, so that they can be read while the plugin is using it.
+    // These fields copy the session's, so that they can be read while the plugin is using the session.
     pub(crate) status: Status,
     pub(crate) role: Option<Role>,
     pub(crate) next_tick: Tick,
@@ -54,7 +54,7 @@ pub struct Everstate {
 }
 
 impl Everstate {
-    /// This is no `Default`, so that a game cannot replace the plugin's.
+    /// The state with no world open. There is no `Default`, so that a game cannot replace the plugin's resource.
     pub(crate) fn closed() -> Self {
         Self {
             shared: Shared::default(),
@@ -173,7 +173,7 @@ impl Everstate {
         self.shared.with(|open| open.session.server_time(open.now()))?
     }
 
-    /// On a client, the server's tick of an entity's latest update. Its hooks and events can ask.
+    /// On a client, the server's tick of an entity's latest update. That update's hooks and events can call this.
     pub fn update_tick(&self, entity: Entity) -> Option<Tick> {
         self.shared.with(|open| open.session.update_tick(engine::handle(entity)))?
     }
@@ -186,7 +186,7 @@ impl Everstate {
         self.ticket(self.next_tick)
     }
 
-    /// Whether everything up to that request is durable.
+    /// Whether everything up to the ticket's request is durable.
     pub fn is_saved(&self, ticket: Ticket) -> bool {
         let saved = ticket.world.checked_sub(1).and_then(|index| self.saved.get(index));
         saved.is_some_and(|&tick| tick >= ticket.tick)
@@ -204,7 +204,7 @@ impl Everstate {
 
 /// Runs `work` with both the world and the session, unless there is none or it is already in use.
 ///
-/// An app can outlive a panic, through its error handler. One in an observer or a serializer that
+/// An app can outlive a panic, through its error handler. A panic in an observer or a serializer that
 /// `work` ran leaves the world half applied or half published, so the session ends without saving it.
 pub(crate) fn with_open_world<R>(
     world: &mut World,
@@ -216,7 +216,7 @@ pub(crate) fn with_open_world<R>(
     result
 }
 
-/// Like [`with_open_world`], for running hooks, between any two of which the session is whole.
+/// Like [`with_open_world`], for running hooks. The session is consistent between hooks, so a panic does not end it.
 pub(crate) fn with_open_world_for_hooks<R>(
     world: &mut World,
     work: impl FnOnce(&mut World, &mut OpenWorld) -> R,

@@ -1,6 +1,6 @@
 //! The components that say who sees an entity. A server or a host inserts them, and none is sent.
 //!
-//! Those that hide an entity are saved with it, so that a restart reveals nothing.
+//! The components that hide an entity are saved with it, so that a restart reveals nothing.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,9 @@ use crate::{Bevy, Replicated, Stateful, Value};
 
 /// This entity's [`Owner`](crate::Owner) sees the world from it: its scope, its rooms and its position.
 ///
-/// A [player's entity](crate::EverstateCommands::load_player) is a viewer without this. A client can
-/// have several, and sees what any of them does. One with none is in the public world, in no room and
-/// near nothing. Without an `Owner` this does nothing.
+/// A [player's entity](crate::EverstateCommands::load_player) is a viewer without this. A client can have
+/// several viewers, and sees what any of them does. A client with none is in the public world, in no room
+/// and near nothing. Without an `Owner` this does nothing.
 #[derive(Component, Debug, Clone, Copy, Default)]
 #[component(immutable)]
 #[require(Replicated)]
@@ -49,18 +49,18 @@ impl Scope {
 #[derive(Component, Stateful, Debug, Clone, Default, PartialEq, Eq)]
 #[stateful(name = "everstate:Rooms", crate = crate)]
 pub struct Rooms {
-    /// With whether it only watches.
+    /// Each room's name, and whether the entity only watches it.
     #[persist]
     rooms: BTreeMap<String, bool>,
 }
 
 impl Rooms {
-    /// In these rooms.
+    /// Puts the entity in these rooms.
     pub fn new(names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { rooms: names.into_iter().map(|name| (name.into(), false)).collect() }
     }
 
-    /// In no room, and watching these.
+    /// Puts the entity in no room, and has it watch these.
     pub fn watching(names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { rooms: names.into_iter().map(|name| (name.into(), true)).collect() }
     }
@@ -80,7 +80,7 @@ impl Rooms {
         self.rooms.remove(name);
     }
 
-    /// Those that it is in, in order.
+    /// The rooms that the entity is in, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.rooms.iter().filter(|(_, only_watches)| !**only_watches).map(|(name, _)| name.as_str())
     }
@@ -93,18 +93,18 @@ impl Rooms {
 
 /// The game's own rule for who sees this entity, which its systems keep up to date.
 ///
-/// It has a base, which is the usual rules by default, and clients that are exceptions to that. An
-/// owner sees its own whatever this says. An exception is about the client's account, so it holds when
+/// An audience has a base, which is the usual rules by default, and clients that are exceptions to that. An owner
+/// sees its own entities whatever this says. An exception is about the client's account, so it still applies when
 /// that player logs in again, and is saved with the base. For a client with no login it ends with the connection.
 #[derive(Component, Stateful, Debug, Clone, Default, PartialEq, Eq)]
 #[stateful(name = "everstate:Audience", crate = crate)]
 pub struct Audience {
     #[persist]
     base: Base,
-    /// Whether each of these accounts sees it.
+    /// Whether each of these accounts sees the entity.
     #[persist]
     accounts: BTreeMap<String, bool>,
-    /// What has been said of clients since the last tick, or of those with no account. None is a reset.
+    /// The exceptions that were set since the last tick, or for clients with no account. `None` is a reset.
     exceptions: BTreeMap<ClientId, Option<bool>>,
 }
 
@@ -125,7 +125,7 @@ impl Audience {
         Self { base: Base::Nobody, exceptions, ..Self::default() }
     }
 
-    /// Those that the usual rules allow, less these clients.
+    /// The clients that the usual rules allow, except these.
     pub fn except(clients: impl IntoIterator<Item = ClientId>) -> Self {
         let exceptions = clients.into_iter().map(|client| (client, Some(false))).collect();
         Self { exceptions, ..Self::default() }
@@ -136,27 +136,27 @@ impl Audience {
         Self { base: Base::Everyone, ..Self::default() }
     }
 
-    /// Those that its scope and its rooms allow, however far away they are.
+    /// The clients that the entity's scope and rooms allow, however far away they are.
     pub fn at_any_distance() -> Self {
         Self { base: Base::AnyDistance, ..Self::default() }
     }
 
-    /// This client sees it, whatever the base says.
+    /// Shows the entity to this client, whatever the base says.
     pub fn show(&mut self, client: ClientId) {
         self.exceptions.insert(client, Some(true));
     }
 
-    /// This client does not.
+    /// Hides the entity from this client.
     pub fn hide(&mut self, client: ClientId) {
         self.exceptions.insert(client, Some(false));
     }
 
-    /// This client is no exception any more.
+    /// Removes this client's exception.
     pub fn reset(&mut self, client: ClientId) {
         self.exceptions.insert(client, None);
     }
 
-    /// Turns what has been said of each client into a rule about its account. A later connection has the last word.
+    /// Turns each client's exception into one for its account. Of two connections to one account, the later wins.
     pub(crate) fn resolve(&mut self, session: &Session<Bevy>) {
         self.exceptions.retain(|&client, &mut sees| {
             let Some(account) = session.account(client) else {
@@ -186,8 +186,8 @@ impl Audience {
 
 /// This entity's claim on a client's bandwidth when that is short, from 0.001 to 1,000.
 ///
-/// With 2 it is sent about twice as often as one with the usual 1 that is just as near. It counts
-/// as at least 0.001 and at most 1,000.
+/// An entity with 2 is sent about twice as often as an equally near one with the default of 1. A value
+/// outside the range is clamped.
 #[derive(Component, Debug, Clone, Copy, PartialEq)]
 #[component(immutable)]
 pub struct Priority(pub f32);

@@ -33,8 +33,8 @@ pub struct Owned;
 
 /// This empty entity stands in for one that exists but is not here, such as a player who is offline.
 ///
-/// It becomes that entity when it arrives, so references to it stay right. It is despawned once no
-/// tracked field refers to it. Despawning it yourself turns those references into none.
+/// The stand-in becomes that entity when it arrives, so references to it stay right. It is despawned once
+/// no tracked field refers to it. Despawning it yourself turns those references into none.
 #[derive(Component, Debug, Clone, Copy)]
 #[component(clone_behavior = Ignore)]
 #[non_exhaustive]
@@ -50,7 +50,7 @@ pub struct Absent;
 #[non_exhaustive]
 pub struct Detached;
 
-/// How far the plugin has taken an entity. Everything that it may have to sweep has this.
+/// An entity's stage in its lifecycle. Every entity that the plugin may have to sweep has this component.
 #[derive(Component, Debug, Default, Clone, Copy, PartialEq, Eq)]
 #[component(clone_behavior = Ignore, on_discard = on_life_ended)]
 pub(crate) enum Life {
@@ -62,9 +62,9 @@ pub(crate) enum Life {
     Started {
         is_owned: bool,
     },
-    /// Its stop events have run, and it is about to leave.
+    /// The entity's stop events have run, and it is about to leave.
     Stopped,
-    /// It holds a resource, and has no events.
+    /// The entity contains a resource, and has no events.
     Resource,
 }
 
@@ -86,7 +86,7 @@ impl Life {
     }
 }
 
-/// How an entity's stop events are run. The frame sets this, for the code that is below `notify`.
+/// The functions that run an entity's stop events. `frame` sets them, for code that cannot import `notify`.
 #[derive(Resource, Clone, Copy)]
 pub(crate) struct StopEvents {
     /// For an entity that stays in Bevy's world, and goes on to the given stage.

@@ -30,7 +30,7 @@ pub enum To {
     Everyone,
 }
 
-/// A client, or a host's player, has sent the server a message. It can be any value of its type.
+/// A client, or a host's player, has sent the server a message, which can be any value of its type.
 #[derive(Event, Debug)]
 #[non_exhaustive]
 pub struct FromClient<M: NetMessage<Bevy>> {
@@ -46,7 +46,7 @@ pub struct FromClient<M: NetMessage<Bevy>> {
 #[derive(Event, Debug)]
 #[non_exhaustive]
 pub struct FromServer<M: NetMessage<Bevy>> {
-    /// The entity that it was addressed through, with [`To::Owner`] or [`To::Observers`].
+    /// The entity that the message was addressed through, with [`To::Owner`] or [`To::Observers`].
     pub entity: Option<Entity>,
     /// The message.
     pub message: M,
@@ -54,7 +54,7 @@ pub struct FromServer<M: NetMessage<Bevy>> {
     pub reply_to: ReplyTo<M>,
 }
 
-/// A message that declares a `reply` has had it, or will have none. It comes once for each recipient.
+/// A message that declares a `reply` has been answered, or never will be. This comes once for each recipient.
 #[derive(Event)]
 #[non_exhaustive]
 pub struct Replied<M: NetMessage<Bevy>> {
@@ -74,7 +74,7 @@ impl<M: NetMessage<Bevy, Reply: fmt::Debug> + fmt::Debug> fmt::Debug for Replied
     }
 }
 
-/// Names one message that has arrived. It can be kept, to reply later.
+/// Identifies one received message. Keep it to reply later.
 pub struct ReplyTo<M>(pub(crate) Option<RequestId>, PhantomData<fn() -> M>);
 
 impl<M> Clone for ReplyTo<M> {
@@ -111,15 +111,15 @@ impl MessageFns {
         Self {
             deliver: |world, received| {
                 let message = unbox::<M>(received.value);
-                let (entity, reply_to) =
-                    (received.entity.map(entity), ReplyTo(received.request, PhantomData));
+                let entity = received.entity.map(entity);
+                let reply_to = ReplyTo(received.request, PhantomData);
                 match received.from {
                     Some(client) => {
                         warn_if_unobserved::<M, FromClient<M>>(world, "FromClient");
                         world.trigger(FromClient { client, message, reply_to });
                     }
                     None => {
-                        // A client with no view, such as a bot, may well ignore what it is only told.
+                        // A client with no view, such as a bot, may well ignore the messages that need no reply.
                         if M::DELIVERY == Delivery::Request {
                             warn_if_unobserved::<M, FromServer<M>>(world, "FromServer");
                         }
@@ -128,11 +128,8 @@ impl MessageFns {
                 }
             },
             answer: |world, Answer { from, request, result, .. }| {
-                world.trigger(Replied::<M> {
-                    client: from,
-                    request: unbox(request),
-                    result: result.map(unbox),
-                });
+                let (request, result) = (unbox(request), result.map(unbox));
+                world.trigger(Replied::<M> { client: from, request, result });
             },
         }
     }
@@ -150,11 +147,9 @@ pub(crate) fn report_failure(world: &mut World, error: SendError) {
     match error {
         SendError::NotConnected { .. } => tracing::debug!("{error}"),
         SendError::Clamped { .. } => tracing::warn!("{error}"),
-        SendError::Unregistered { .. } => {
-            tracing::error!(
-                "{error}; a message that is generic, or that shares its name, needs `app.track_message` on both sides"
-            )
-        }
+        SendError::Unregistered { .. } => tracing::error!(
+            "{error}; a message that is generic, or that shares its name, needs `app.track_message` on both sides"
+        ),
         _ => tracing::error!("{error}"),
     }
     world.trigger(SendFailed { error });

@@ -1,4 +1,4 @@
-//! The layer that tells the game: this file turns the session's events into Bevy's.
+//! The layer that tells the game what has happened. This file turns the session's events into Bevy's.
 
 #[cfg(feature = "files")]
 mod files;
@@ -13,7 +13,7 @@ use everstate::{
 
 use crate::{
     Everstate, Owner,
-    ecs::unfiltered,
+    ecs::{unfiltered, with_entity},
     engine,
     events::*,
     info::with_open_world,
@@ -45,7 +45,7 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
                 notes: report.notes,
             });
         }
-        // The frame sees to this one, since it has to put the session away first.
+        // `frame` triggers `WorldClosed` itself, since it has to drop the session first.
         SessionEvent::Closed(_) => {}
         SessionEvent::LoginRequested { client, login, .. } if is_open => {
             // An event has no key until something observes it.
@@ -77,8 +77,8 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
             disown(world, client);
         }
         SessionEvent::Loaded { key, client, entity, report, .. } => {
-            let (entity, Report { is_new, unreadable, notes, .. }) =
-                (engine::entity(entity), report);
+            let Report { is_new, unreadable, notes, .. } = report;
+            let entity = engine::entity(entity);
             world.trigger(Loaded { entity, key, client, is_new, unreadable, notes });
         }
         SessionEvent::WriteRefused { entity, field, cause, .. } => {
@@ -123,7 +123,7 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
         SessionEvent::ReadFailed { selection, error, .. } => {
             world.trigger(ReadFailed { selection, error })
         }
-        // These are of no use once the world has closed. The answers to what the game has asked still come.
+        // These events are of no use once the world has closed. The answers to the game's requests still come.
         SessionEvent::Opened(_)
         | SessionEvent::LoginRequested { .. }
         | SessionEvent::ClientConnected { .. }
@@ -143,8 +143,6 @@ fn disown(world: &mut World, client: ClientId) {
     let mut owners = unfiltered::<(Entity, &Owner), ()>(world);
     let owned = owners.iter(world).filter(|(_, owner)| owner.0 == client).map(|(entity, _)| entity);
     for entity in owned.collect::<Vec<_>>() {
-        if let Ok(mut entity) = world.get_entity_mut(entity) {
-            entity.remove::<Owner>();
-        }
+        with_entity(world, entity, |entity| _ = entity.remove::<Owner>());
     }
 }

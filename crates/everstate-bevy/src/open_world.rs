@@ -17,28 +17,29 @@ use crate::{Bevy, WorldSetup, component_fns::ComponentFns, ecs::archetypes::Shap
 pub(crate) enum Phase {
     Opening,
     Attached,
-    /// Its stop events are running.
+    /// The entities' stop events are running.
     Detaching,
     Detached,
 }
 
-/// Each world that is being saved while its app is dropped has a read lock, which keeps a signal from ending the process.
+/// Each world that is being saved while its app is dropped takes a read lock on this, which keeps a signal
+/// from ending the process.
 pub(crate) static RESCUES: RwLock<()> = RwLock::new(());
 
 pub(crate) struct OpenWorld {
     pub(crate) session: Session<Bevy>,
-    /// By the session's id of each component.
+    /// Indexed by the session's component id.
     pub(crate) component_fns: Vec<Box<dyn ComponentFns>>,
     pub(crate) shapes: Shapes,
     pub(crate) setup: WorldSetup,
     #[cfg(feature = "files")]
     pub(crate) files: crate::file::FileRequests,
     pub(crate) phase: Phase,
-    /// Whether it ever got as far as being attached.
+    /// Whether the session was ever attached.
     pub(crate) has_played: bool,
-    /// Whether persistent entities had been spawned before it opened.
+    /// Whether persistent entities had been spawned before the world opened.
     pub(crate) has_early_entities: bool,
-    /// Whether dropping it is to lose what is unsaved, as in a test of a crash.
+    /// Whether a drop loses what is unsaved, as in a test of a crash.
     pub(crate) is_crashing: bool,
     next_tick_at: Option<Duration>,
 }
@@ -82,7 +83,7 @@ impl OpenWorld {
     }
 }
 
-/// The app has been dropped or cleared with no `AppExit`, or the process is ending under it.
+/// Saves the last tick, when the app is dropped or cleared with no `AppExit`, or the process is ending.
 impl Drop for OpenWorld {
     fn drop(&mut self) {
         if self.is_crashing || !self.session.can_be_rescued() {
@@ -103,11 +104,11 @@ enum State {
     #[default]
     Empty,
     Here(Box<OpenWorld>),
-    /// The plugin has taken it out, to use it along with the world.
+    /// The plugin has taken the session out, to use it along with Bevy's world.
     InUse,
 }
 
-/// Where the session is. Systems that only have `Res<Everstate>` reach it through the lock.
+/// The session behind its lock, through which systems that only have `Res<Everstate>` reach it.
 #[derive(Clone, Default)]
 pub(crate) struct Shared(Arc<Mutex<State>>);
 
@@ -137,7 +138,7 @@ impl Shared {
         *self.state() = open.map_or(State::Empty, |open| State::Here(open.into()));
     }
 
-    /// A hook that panics leaves the session whole.
+    /// Ignores poisoning, since a hook that panics leaves the session consistent.
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -154,7 +155,7 @@ impl WeakShared {
         })
     }
 
-    /// Takes the session from its app, and **blocks** until it is saved. Gives false if the app is in the
+    /// Takes the session from its app, and **blocks** until it is saved. Returns false if the app is in the
     /// middle of using it.
     pub(crate) fn try_rescue(&self) -> bool {
         let Some(shared) = self.0.upgrade() else {
@@ -174,11 +175,11 @@ impl WeakShared {
     }
 }
 
-/// Puts the session back, even if the game's code panics.
+/// The session, taken out of its lock. A drop puts it back, even if the game's code panics.
 pub(crate) struct Loan {
     shared: Shared,
     taken: State,
-    /// Whether the session cannot go on if the loan ends now.
+    /// Whether the session has to be aborted if the loan ends now.
     pub(crate) is_fragile: bool,
 }
 

@@ -22,12 +22,12 @@ use crate::{LoadError, Persistent, Scope, Unreadable, evolution::Note};
 pub struct InContainer(pub(crate) Container);
 
 impl InContainer {
-    /// In the [named](Container::named) container.
+    /// Puts an entity in the [named](Container::named) container.
     pub fn named(name: &str) -> Self {
         Self(Container::named(name))
     }
 
-    /// In the [runtime](Container::runtime) container with this number.
+    /// Puts an entity in the [runtime](Container::runtime) container with this number.
     pub fn runtime(number: u64) -> Self {
         Self(Container::runtime(number))
     }
@@ -37,7 +37,7 @@ impl InContainer {
         (Self(container.clone()), Scope::new(container.scope()))
     }
 
-    /// In this chunk, whatever its pose.
+    /// Puts an entity in this chunk, whatever its pose.
     pub fn chunk(chunk: Chunk) -> Self {
         Self(Container::chunk(chunk))
     }
@@ -63,12 +63,12 @@ pub struct Cargo;
 
 /// The level places this entity, under an id that is not 0 and that no other in its scope has.
 ///
-/// It is never spawned from its record. It is `Disabled` until its container is loaded and it has been
-/// given its saved state, and again when that container unloads. If it was once despawned in play, it is
-/// despawned instead. Its descendants sleep and wake with it. Spawn it on the server only.
+/// A scene entity is never spawned from its record. It is `Disabled` until its container is loaded and it
+/// has been given its saved state, and again when that container unloads. If it was once despawned in play,
+/// it is despawned instead. Its descendants are disabled and enabled with it. Spawn it on the server only.
 ///
-/// If it loses this component, or is made the child of a persistent entity that has none, it goes on as
-/// an ordinary entity, and the level's counts as despawned.
+/// If the entity loses this component, or is made the child of a persistent entity that has none, it goes
+/// on as an ordinary entity, and the one that the level places counts as despawned.
 #[derive(Component, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[component(immutable, clone_behavior = Ignore)]
 #[require(Persistent)]
@@ -78,14 +78,14 @@ pub struct SceneId(pub u32);
 #[derive(Component, Debug, Clone, Copy, Default)]
 pub struct ServerDriven;
 
-/// A container's entities are in the world. It comes once each time that one loads, an empty one too,
-/// and so is the place to spawn its scene entities.
+/// A container's entities are in the world. This event comes once each time that a container loads, even an
+/// empty one, so spawn its scene entities here.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct ContainerLoaded {
     /// The container.
     pub container: Container,
-    /// How many records were restored. Those of the root include the resources.
+    /// How many records were restored. The root container's count includes the resources.
     pub restored: usize,
     /// The entities that were restored, with each parent before its children.
     pub entities: Vec<Entity>,
@@ -122,11 +122,10 @@ pub struct Retired {
     pub container: Container,
 }
 
-/// An entity is not where it was, since that place is gone. An observer can put it somewhere.
+/// An entity is not where it was, since that place is gone. An observer can move it.
 ///
-/// It is in the public world with the pose that it had, unless its carrier only could not be loaded:
-/// then it is beside where that is. It also comes when a saved pose is not finite: the entity is then at its
-/// container's origin.
+/// The entity is in the public world with the pose that it had. If its carrier only failed to load, it is beside that
+/// carrier instead. The event also comes when a saved pose is not finite: the entity is then at its container's origin.
 #[derive(EntityEvent, Debug, Clone)]
 #[non_exhaustive]
 pub struct Displaced {
@@ -155,7 +154,7 @@ pub struct Drained;
 pub struct RecordsRead {
     /// What was asked for.
     pub selection: Arc<Selection>,
-    /// At most 1,024, in the order of their keys.
+    /// At most 1,024 records, in the order of their keys.
     pub records: Vec<Record>,
     /// Whether there are no more.
     pub is_last: bool,

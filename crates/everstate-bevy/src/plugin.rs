@@ -62,15 +62,11 @@ impl Plugin for EverstatePlugin {
         if app.world().contains_resource::<Everstate>() {
             return;
         }
+        let receive = (frame::receive, quitting::follow_requests).chain();
         app.insert_resource(Everstate::closed())
             .init_resource::<Tracked>()
             .add_systems(PreStartup, transitions::follow_transitions)
-            .add_systems(
-                PreUpdate,
-                (frame::receive, quitting::follow_requests)
-                    .chain()
-                    .in_set(EverstateSystems::Receive),
-            )
+            .add_systems(PreUpdate, receive.in_set(EverstateSystems::Receive))
             .add_systems(Last, frame::tick.in_set(EverstateSystems::Tick))
             .add_systems(BeforeExit, quitting::close_on_exit);
         app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, BeforeExit);

@@ -2,10 +2,12 @@
 
 use std::{
     borrow::Cow,
-    sync::{Arc, Mutex, PoisonError, TryLockError},
+    sync::{Arc, Mutex, TryLockError},
 };
 
 use bevy_ecs::{component::ComponentId, prelude::*};
+
+use crate::ecs::with_entity;
 
 /// This entity is an instance of the [prefab](crate::TrackApp::prefab) with this name.
 ///
@@ -49,7 +51,7 @@ impl Recipe {
                 Err(TryLockError::WouldBlock) => {
                     panic!("the commands of the prefab {label:?} spawn it again")
                 }
-                Err(TryLockError::Poisoned(poisoned)) => PoisonError::into_inner(poisoned),
+                Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
                 Ok(guard) => guard,
             };
             let (system, is_initialized) = &mut *guard;
@@ -61,9 +63,7 @@ impl Recipe {
             let bundle = bundle
                 .unwrap_or_else(|error| panic!("the prefab {label:?} cannot be made: {error}"));
             drop(guard);
-            if let Ok(mut entity) = world.get_entity_mut(entity) {
-                entity.insert_if_new(bundle);
-            }
+            with_entity(world, entity, |entity| _ = entity.insert_if_new(bundle));
         };
         Self {
             name: name.to_owned(),

@@ -1,6 +1,6 @@
 //! The layer from Bevy to the session: tells the session what the game has done to Bevy's world.
 //!
-//! Observers only note which entities were touched. What is reported is how each looks by then, so a
+//! Observers only note which entities were touched. A report reads each entity as it is by then, so a
 //! marker that comes and goes within a frame, or a component that is replaced, costs nothing.
 
 mod cargo;
@@ -15,7 +15,7 @@ pub(crate) mod sweeps;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bevy_ecs::prelude::*;
-use everstate::session::{CloseError, ComponentId, Session, Status};
+use everstate::session::{CloseError, ComponentId, Session, Sight, Status};
 
 use self::{order::Ranking, placing::Placing, sights::Sights, sweeps::Sweeps};
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
     open_world::OpenWorld,
 };
 
-/// What the layer keeps from one report to the next. It is only ever locked by whoever has the session.
+/// What the layer keeps from one report to the next. Only the code that has the session ever locks it.
 #[derive(Resource, Clone)]
 struct SharedParts(Arc<Mutex<Parts>>);
 
@@ -50,6 +50,27 @@ pub(crate) struct Reporter<'a> {
     placing: &'a mut Placing,
     sweeps: &'a mut Sweeps,
     warned: &'a mut Warned,
+}
+
+impl Reporter<'_> {
+    /// Publishes each of an entity's tracked components.
+    fn publish_components(&mut self, world: &World, entity: EntityRef<'_>) {
+        for id in &self.shapes.of(entity).tracked {
+            self.component_fns[id.index()].publish(world, entity, self.session);
+        }
+    }
+
+    /// Reports who sees an entity, and where it is.
+    fn report_sight_and_place(&mut self, world: &World, entity: EntityRef<'_>) {
+        self.sights.report(world, entity, self.session);
+        self.placing.report(world, entity, self.session);
+    }
+
+    /// Like `report_sight_and_place`, for an entity with no visibility rules, no declared place and no hierarchy.
+    fn report_plain(&mut self, world: &World, entity: EntityRef<'_>) {
+        self.sights.report_as(world, entity, &Sight::default(), self.session);
+        self.placing.report_plain(world, entity, self.session);
+    }
 }
 
 impl SharedParts {
@@ -76,7 +97,7 @@ pub(crate) fn install(world: &mut World) {
     departures::install(world);
 }
 
-/// Readies the layer for a world that is about to open, and that tracks the components with these ids.
+/// Prepares the layer for a world that is about to open, and that tracks the components with these ids.
 pub(crate) fn open(world: &mut World, setup: &WorldSetup, ids: Vec<ComponentId>) {
     let is_authority = setup.role.is_authority();
     let ranking = Ranking::new(world);
@@ -86,7 +107,7 @@ pub(crate) fn open(world: &mut World, setup: &WorldSetup, ids: Vec<ComponentId>)
     world.insert_resource(SharedParts(Arc::new(parts.into())));
 }
 
-/// Runs one step of a report, on a session that has been lent out.
+/// Runs one step of a report, on a session that the caller has taken out of its lock.
 pub(crate) fn step<R>(
     world: &mut World,
     open: &mut OpenWorld,
@@ -97,10 +118,8 @@ pub(crate) fn step<R>(
 
 /// Reports from inside an observer, unless the session is in use.
 fn at_once<R>(world: &World, work: impl FnOnce(&mut Reporter<'_>) -> R) -> Option<R> {
-    world
-        .resource::<Everstate>()
-        .shared
-        .with(|open| world.resource::<SharedParts>().lend(open, work))
+    let shared = &world.resource::<Everstate>().shared;
+    shared.with(|open| world.resource::<SharedParts>().lend(open, work))
 }
 
 /// Reports the entities that have been touched since the last report.

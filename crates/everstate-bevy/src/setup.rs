@@ -28,7 +28,7 @@ use everstate::{
 use self::addresses::Connector;
 
 pub(crate) type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
-/// It is told whether the server is a worker.
+/// Opens the store. The argument says whether the server is a worker.
 type Opener = Arc<dyn Fn(bool) -> Result<Box<dyn Store>, StoreError> + Send + Sync>;
 type Maker<T> = Arc<dyn Fn() -> T + Send + Sync>;
 type Step = Arc<dyn Fn(Settings) -> Settings + Send + Sync>;
@@ -57,8 +57,8 @@ pub struct WorldSetup {
     certificate: Option<quic::Certificate>,
     /// The file of a SQLite store, or the world file.
     store_file: Option<PathBuf>,
-    /// What only the session needs to know. Its `Settings` can be used once, so they are made anew
-    /// for each opening.
+    /// The options that only the session needs. Its `Settings` can be used once, so they are made again for
+    /// each opening.
     steps: Vec<Step>,
     limits: Limits,
     pub(crate) player_key: Option<PlayerKey>,
@@ -67,11 +67,11 @@ pub struct WorldSetup {
     pub(crate) places: Places,
     /// When a worker that has lost its lease is to open the world again.
     pub(crate) rejoins_at: Option<Duration>,
-    /// Where it listened until then.
+    /// Where that worker listened before it lost its lease.
     pub(crate) last_endpoint: Option<Endpoint>,
     pub(crate) tick_period: Duration,
     pub(crate) clock: Clock,
-    /// Whether it was added as a plugin.
+    /// Whether this setup was added as a plugin.
     pub(crate) is_shortcut: bool,
 }
 
@@ -166,7 +166,8 @@ impl WorldSetup {
     /// The player's name, which belongs to the first [key](Self::player_key) that uses it in a world. With
     /// none, a client is a guest with an account of its own.
     ///
-    /// To a game that observes [`LoginRequested`](crate::events::LoginRequested) it is any text, of at most 16 KiB.
+    /// For a game that observes [`LoginRequested`](crate::events::LoginRequested), a login is any text of
+    /// at most 16 KiB.
     pub fn login(self, login: impl Into<String>) -> Self {
         let login = login.into();
         self.with(move |settings| settings.login(&login))
@@ -185,8 +186,8 @@ impl WorldSetup {
         self
     }
 
-    /// Shows a client only the entities that are near one of its [viewers](crate::Viewer): all within
-    /// `range`, and none beyond `range + margin`. One that is in between does not come and go with each
+    /// Shows a client only the entities that are near one of its [viewers](crate::Viewer): all within `range`,
+    /// and none beyond `range + margin`. The margin keeps an entity at the edge from coming and going with each
     /// step. Entities are [located](crate::TrackApp::locate_by) by their `Transform` by default.
     ///
     /// # Panics
@@ -205,21 +206,21 @@ impl WorldSetup {
         self.with(move |settings| settings.reconnect_for(time))
     }
 
-    /// How long after its arrival a client shows an interpolated value: 100 ms unless this is called.
-    /// Three of the server's ticks bridge one that is lost.
+    /// How long after its arrival a client shows an interpolated value: 100 ms unless this is called. A
+    /// delay of three of the server's ticks covers one lost tick.
     pub fn interpolation_delay(self, delay: Duration) -> Self {
         self.with(move |settings| settings.interpolation_delay(delay))
     }
 
     /// The name that records are saved under. On PostgreSQL, servers with different names share the world
-    /// as its workers. A server with none, and a host, has it to itself.
+    /// as its workers. A server with no name, and a host, has the world to itself.
     pub fn worker(mut self, name: impl Into<String>) -> Self {
         self.worker = name.into();
         self
     }
 
-    /// How long a worker holds its containers after each renewal, which is how long they stand still when
-    /// it dies: 5 seconds unless this is called. A frame that takes nearly as long loses them.
+    /// How long a worker's lease on its containers lasts after each renewal, which is how long they stand
+    /// still when it dies: 5 seconds unless this is called. A frame that takes nearly as long loses them.
     ///
     /// # Panics
     ///
@@ -296,15 +297,14 @@ impl WorldSetup {
                 Ok(Some((listen().map_err(|error| error.to_string())?, None, address)))
             }
             #[cfg(feature = "quic")]
-            Some(Listener::Quic(address)) => self
-                .listen_on_quic(address, self.limits.max_connections())
-                .map(Some)
-                .map_err(|error| error.to_string()),
+            Some(Listener::Quic(address)) => {
+                self.listen_on_quic(address).map(Some).map_err(|error| error.to_string())
+            }
         }
     }
 }
 
-/// The last is the text by which a client reaches this server.
+/// The transport, its endpoint, and the address by which a client reaches this server.
 type Listening = (Box<dyn Transport>, Option<Endpoint>, String);
 
 /// Where a server can be reached.

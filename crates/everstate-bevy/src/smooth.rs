@@ -1,4 +1,4 @@
-//! A `Transform` that glides.
+//! A `Transform` that is interpolated on clients.
 
 use bevy_transform::components::Transform;
 use glam::{Quat, Vec3};
@@ -7,8 +7,8 @@ use crate::{Proxy, Stateful};
 
 /// Tracks `Transform` so that it moves smoothly on clients: `app.track_as::<SmoothTransform>()`.
 ///
-/// It is saved just as `app.track::<Transform>()` saves it. To pack it, or to have its owner write it,
-/// declare a [`Proxy`] like this one.
+/// The transform is saved just as `app.track::<Transform>()` saves it. To pack it, or to have its owner
+/// write it, declare a [`Proxy`] like this one.
 #[derive(Stateful, Debug)]
 #[stateful(name = "Transform", explicit, crate = crate)]
 #[persist]

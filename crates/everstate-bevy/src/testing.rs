@@ -50,7 +50,7 @@ pub struct TestGame {
     apps: Vec<Option<App>>,
     paused: BTreeSet<usize>,
     turns: Turns,
-    /// The apps are as windows on one machine, and have one key unless they are given another.
+    /// The apps share this key unless they are given another, as windows on one machine would.
     player_key: PlayerKey,
 }
 
@@ -132,7 +132,7 @@ impl TestGame {
         self.timed(setup.advertise(address).listen_with(move || Ok(network.listen_at(&own))))
     }
 
-    /// The setup of a client on this network. It goes where its server sends it.
+    /// The setup of a client on this network, which follows its server's redirects.
     pub fn joining(&self) -> WorldSetup {
         self.joining_at(Network::DEFAULT_ADDRESS)
     }
@@ -149,8 +149,8 @@ impl TestGame {
         self.commands(peer, |commands| commands.open_world(setup));
         for _ in 0..Self::PATIENCE {
             self.step();
-            if matches!(self[peer].resource::<Everstate>().status(), Status::Open | Status::Closed)
-            {
+            let status = self[peer].resource::<Everstate>().status();
+            if matches!(status, Status::Open | Status::Closed) {
                 return;
             }
         }
@@ -232,7 +232,7 @@ impl TestGame {
         }
     }
 
-    /// It goes round twice, since one server's commit wakes the store thread of another.
+    /// Makes two passes, since one server's commit wakes the store thread of another.
     fn wait_for_stores(&mut self) {
         for _ in 0..2 {
             for app in self.apps.iter_mut().flatten().filter(|app| is_authority(app)) {
@@ -252,7 +252,7 @@ impl TestGame {
     }
 }
 
-/// The apps crash, since their stores may have been set to fail for good.
+/// Crashes the apps instead of saving them, since their stores may have been set to fail for good.
 impl Drop for TestGame {
     fn drop(&mut self) {
         for index in 0..self.apps.len() {

@@ -23,7 +23,7 @@ use everstate::{
 
 use self::{
     access::{Direct, Through},
-    catalog::{Catalog, Tracker, admitted},
+    catalog::{Catalog, Tracker, or_panic},
 };
 pub(crate) use self::{refusals::Refusals, tracked::Tracked};
 use crate::{
@@ -42,7 +42,7 @@ use crate::{
 pub trait TrackApp: sealed::IsApp {
     /// Tracks a component, on the entities that are [`Persistent`](crate::Persistent) or
     /// [`Replicated`](crate::Replicated). Its derive does so by itself, so this is for `Transform`, `Name`
-    /// and each use of a generic type, and for one that is to win a name from another.
+    /// and each use of a generic type, and for choosing between two types that have the same name.
     ///
     /// A resource is tracked in the same way and needs no marker. It is initialized if it is
     /// missing, and its tracked fields go back to their defaults when a world closes.
@@ -63,14 +63,15 @@ pub trait TrackApp: sealed::IsApp {
     fn untrack<T: 'static>(&mut self) -> &mut Self;
 
     /// Leaves out every type that is not given to [`track`](Self::track), [`track_as`](Self::track_as) or
-    /// [`track_message`](Self::track_message). It is for a program that holds several games, as tests do.
+    /// [`track_message`](Self::track_message). Use it in a program that contains several games, as tests do.
     fn track_explicitly(&mut self) -> &mut Self;
 
-    /// Adds a type of [message](crate::messages), as its derive does unless it is generic. A client and its server must have the same ones.
+    /// Adds a type of [message](crate::messages), as its derive does unless it is generic. A client and its
+    /// server must have the same message types.
     ///
     /// # Panics
     ///
-    /// If another has the same name.
+    /// If another message has the same name.
     fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self;
 
     /// Says where entities are, for the [view range](crate::WorldSetup::view_range) and for sending
@@ -112,12 +113,12 @@ pub trait TrackApp: sealed::IsApp {
         set: impl Fn(&mut C, [f32; 3]) + Send + Sync + 'static,
     ) -> &mut Self;
 
-    /// Adds a [`Migration`], which brings saved components from one version to the next. Those that
-    /// are due for an entity run in the order in which they were added, away from the main thread.
+    /// Adds a [`Migration`], which brings saved components from one version to the next. The migrations
+    /// that are due for an entity run in the order in which they were added, away from the main thread.
     ///
     /// # Panics
     ///
-    /// If another starts from the same version, or it does not lead to the next one.
+    /// If another migration starts from the same version, or this one does not lead to the next version.
     fn migrate<Shape>(&mut self, migration: impl Migration<Bevy, Shape>) -> &mut Self;
 
     /// Gives up the name of a component or a resource for good, so that its saved data is no longer kept.
@@ -170,7 +171,7 @@ impl TrackApp for App {
 
     #[track_caller]
     fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self {
-        admitted(explicit(self).add_message::<M>());
+        or_panic(explicit(self).add_message::<M>());
         self
     }
 
@@ -178,7 +179,7 @@ impl TrackApp for App {
         &mut self,
         position: impl Fn(&C) -> P + Send + Sync + 'static,
     ) -> &mut Self {
-        let locator = Locator::new(self.world_mut(), Arc::new(move |it: &C| position(it).into()));
+        let locator = Locator::new(self.world_mut(), Arc::new(move |own: &C| position(own).into()));
         self.insert_resource(locator)
     }
 
@@ -193,9 +194,8 @@ impl TrackApp for App {
             self.locate_by(move |component: &C| get(component).position);
         }
         let get = move |component: &C| get(component).into();
-        let accessor = Accessor::new(self.world_mut(), get, move |component, frame: Frame| {
-            set(component, frame.pose)
-        });
+        let set = move |component: &mut C, frame: Frame| set(component, frame.pose);
+        let accessor = Accessor::new(self.world_mut(), get, set);
         self.world_mut().get_resource_or_init::<Accessors>().place_by(accessor, &[]);
         self
     }
@@ -217,9 +217,8 @@ impl TrackApp for App {
             self.locate_by(|component| transform::get(component).pose.position);
         }
         let accessor = transform::accessor(self.world_mut());
-        self.world_mut()
-            .get_resource_or_init::<Accessors>()
-            .place_by(accessor, &transform::ENTRIES);
+        let mut accessors = self.world_mut().get_resource_or_init::<Accessors>();
+        accessors.place_by(accessor, &transform::ENTRIES);
         self
     }
 
@@ -235,13 +234,13 @@ impl TrackApp for App {
 
     #[track_caller]
     fn migrate<Shape>(&mut self, migration: impl Migration<Bevy, Shape>) -> &mut Self {
-        admitted(explicit(self).registry.migrate(migration));
+        or_panic(explicit(self).registry.migrate(migration));
         self
     }
 
     #[track_caller]
     fn drop_component(&mut self, name: &str) -> &mut Self {
-        admitted(explicit(self).registry.drop_component(name));
+        or_panic(explicit(self).registry.drop_component(name));
         self
     }
 
@@ -250,7 +249,7 @@ impl TrackApp for App {
         let prefabs = self.world_mut().get_resource_or_init::<Prefabs>();
         let is_new = prefabs.0.iter().all(|recipe| recipe.name != name);
         assert!(is_new, "there are two prefabs named {name:?}");
-        admitted(explicit(self).registry.prefab(name, &[], false));
+        or_panic(explicit(self).registry.prefab(name, &[], false));
         let recipe = Recipe::new(name, IntoSystem::into_system(bundle));
         self.world_mut().resource_mut::<Prefabs>().0.push(recipe);
         self

@@ -1,6 +1,6 @@
 //! Spawns many restored entities that are alike, with Bevy's batch operations.
 //!
-//! Nothing is noted of one before it arrives, since how it looks then decides whether it is reported.
+//! No entity is noted as touched before it arrives, since its components then decide whether it is reported.
 
 use std::iter;
 
@@ -22,24 +22,23 @@ fn entities(handles: &[Handle]) -> Vec<Entity> {
     handles.iter().copied().map(entity).collect()
 }
 
-/// Runs the commands of the game's observers, once the notes of the batch itself are taken back.
+/// Drops the notes that the batch itself caused, and runs the commands of the game's observers.
 fn finish(world: &mut World, entities: &[Entity]) {
     world.resource_mut::<Touched>().take_back(entities);
     world.flush();
 }
 
 pub(super) fn reserve(world: &mut World, count: usize) -> Vec<Handle> {
-    let entities = Vec::from_iter(world.spawn_batch(iter::repeat_n(Life::Stopped, count)));
-    entities.into_iter().map(handle).collect()
+    world.spawn_batch(iter::repeat_n(Life::Stopped, count)).map(handle).collect()
 }
 
-pub(super) fn insert(world: &mut World, kind: &dyn ComponentFns, batch: Batch<'_>) {
+pub(super) fn insert(world: &mut World, fns: &dyn ComponentFns, batch: Batch<'_>) {
     let entities = entities(batch.entities());
-    kind.insert_all(world, &entities, batch);
+    fns.insert_all(world, &entities, batch);
     finish(world, &entities);
 }
 
-/// Says whether it could, which it cannot if the game has made some of them differ.
+/// Marks the whole batch as arrived. Returns false if the game has made some of its entities differ.
 pub(super) fn arrive(
     world: &mut World,
     shapes: &mut Shapes,
@@ -48,7 +47,7 @@ pub(super) fn arrive(
     components: &[ComponentId],
 ) -> bool {
     let entities = entities(handles);
-    // They are roots, and so start ahead of all that has been noted, which may hang from them.
+    // The entities are roots, so they start before every noted entity, which may be their descendant.
     world.resource_mut::<Touched>().reported.extend(&entities);
     let mut is_as_saved = |world: &World| {
         shared_archetype(world, &entities).is_some() && {
@@ -65,7 +64,7 @@ pub(super) fn arrive(
         return false;
     }
     for &entity in &entities {
-        if let Some(mut life) = world.get_mut::<Life>(entity).filter(|it| **it == Life::Stopped) {
+        if let Some(mut life) = world.get_mut::<Life>(entity).filter(|now| **now == Life::Stopped) {
             *life = Life::Arriving;
         }
     }

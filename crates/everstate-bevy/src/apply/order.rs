@@ -16,7 +16,7 @@ use crate::{
     markers::Life,
 };
 
-/// Puts each entity that the session has linked or ranked where its rank says.
+/// Moves each entity that the session has linked or ranked to the position that its rank gives.
 pub(super) fn sort_arrivals(world: &mut World) {
     let arrivals = &mut world.resource_mut::<Touched>().into_inner().arrivals;
     if arrivals.unsorted.is_empty() && arrivals.contests.is_empty() {
@@ -54,24 +54,25 @@ fn unlink_driven_out(world: &mut World, tracked: &TrackedRelation, arrived: &Ent
 
 /// The source that was linked last keeps the target, as it would have had both been in play.
 fn settle_contest(world: &mut World, relations: &Relations, contest: Contest) {
-    let Some(tracked) = relations.0.iter().find(|it| it.component == contest.component) else {
+    let Some(tracked) = relations.0.iter().find(|own| own.component == contest.component) else {
         return;
     };
     let rank = |source| world.get::<RelationOrder>(source)?.rank(tracked);
-    let Ok(holders) = world.get_entity(contest.target).map(tracked.relation.sources) else {
+    let Ok(rivals) = world.get_entity(contest.target).map(tracked.relation.sources) else {
         return;
     };
-    // One with no rank has been linked since the last tick.
+    // A source with no rank has been linked since the last tick.
     let is_earlier =
-        |&holder: &Entity| rank(holder).is_some_and(|it| Some(it) < rank(contest.source));
-    if holders.iter().all(is_earlier)
+        |&rival: &Entity| rank(rival).is_some_and(|own| Some(own) < rank(contest.source));
+    if rivals.iter().all(is_earlier)
         && let Ok(mut source) = world.get_entity_mut(contest.source)
     {
         (contest.link)(&mut source);
     }
 }
 
-/// The others in a list keep their order, which the game may have changed since they were ranked.
+/// Merges the arrivals into their lists. The other members keep their order, which the game may have
+/// changed since they were ranked.
 fn sort(world: &mut World, list: List<'_>, arrived: &EntityHashSet) {
     let relation = list.relation();
     for target in relation.targets(world, arrived) {
@@ -84,7 +85,7 @@ fn sort(world: &mut World, list: List<'_>, arrived: &EntityHashSet) {
             })
         };
         let (mut new, old): (Vec<Entity>, Vec<Entity>) =
-            before.iter().partition(|&it| arrived.contains(it));
+            before.iter().partition(|&source| arrived.contains(source));
         new.sort_by_cached_key(|&source| key(source));
         let (mut after, mut old) = (Vec::with_capacity(before.len()), old.into_iter().peekable());
         for source in new {

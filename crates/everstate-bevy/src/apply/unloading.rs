@@ -1,7 +1,7 @@
 //! Takes entities out of Bevy's world that go on existing elsewhere.
 //!
-//! None of that is a deletion, and it must not look like one. So each entity has `Detached` while its
-//! components go, has none left for an `On<Despawn<T>>` observer, and takes no tracked entity along.
+//! An unload is not a deletion, and must not look like one. So each entity has `Detached` while its components
+//! are removed, has none left for an `On<Despawn<T>>` observer, and takes no tracked entity along.
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
@@ -16,7 +16,7 @@ use crate::{
     markers::Life,
 };
 
-/// Readies entities to go together, while they are all still there.
+/// Prepares entities to be unloaded together, while they all still exist.
 pub(crate) fn begin(world: &mut World, entities: &[Entity]) {
     for &entity in entities {
         Life::stop(world, entity, Life::Stopped);
@@ -33,7 +33,7 @@ pub(crate) fn begin(world: &mut World, entities: &[Entity]) {
             UntrackedOrder::note(world, target, list.id(), &members);
         }
     }
-    // Bevy would take them off their lists one by one, and search the list for each.
+    // Bevy would remove the entities from their lists one by one, and search the list for each.
     let leaving = EntityHashSet::from_iter(entities.iter().copied());
     for relation in [&Relation::hierarchy()].into_iter().chain(relations.iter()) {
         for target in relation.targets(world, entities) {
@@ -47,15 +47,14 @@ pub(crate) fn vacate(world: &mut World, entity: Entity) {
     release(world, entity);
     let relations = world.resource::<Relations>().clone();
     with_entity(world, entity, |entity| {
-        let lists =
-            relations.0.iter().filter(|it| !(it.relation.sources)(entity.as_readonly()).is_empty());
-        let lists = Vec::from_iter(lists.map(|tracked| tracked.list));
+        let has_sources = |relation: Relation| !(relation.sources)(entity.as_readonly()).is_empty();
+        let targeted = relations.0.iter().filter(|tracked| has_sources(tracked.relation));
+        let lists = Vec::from_iter(targeted.map(|tracked| tracked.list));
         if lists.is_empty() {
             entity.clear();
         } else {
             let others = entity.archetype().iter_components().filter(|id| !lists.contains(id));
-            let others = Vec::from_iter(others);
-            entity.remove_by_ids(&others);
+            entity.remove_by_ids(&Vec::from_iter(others));
         }
     });
     with_entity(world, entity, |entity| _ = entity.insert((Absent, Life::Stopped)));
@@ -80,7 +79,7 @@ pub(crate) fn destroy(world: &mut World, entity: Entity) {
     let _ = world.try_despawn(entity);
 }
 
-/// Despawns what is not tracked and would be despawned with an entity, and spares what is.
+/// Despawns the untracked entities that would be despawned with this one, and spares the tracked ones.
 fn release(world: &mut World, entity: Entity) {
     Life::stop(world, entity, Life::Stopped);
     spare_children(world, entity);

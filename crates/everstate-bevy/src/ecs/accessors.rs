@@ -1,17 +1,23 @@
 //! How the game's poses and velocities are read and written, and in which space.
 //!
-//! A component has its entity's place in the space of its parent. A record and a client may lack that
-//! parent, so each is given the place in the space of the nearest ancestor that it does have.
+//! A component gives its entity's pose in the space of the parent. A record and a client may lack that
+//! parent, so each is given the pose in the space of the nearest ancestor that it does have.
 
 use std::{any::Any, sync::Arc};
 
 use bevy_ecs::{component::ComponentId, prelude::*};
 use everstate::place::{Frame, Pose};
 
-use super::{relation::ancestors, shape::SavedScale, touched::Touched, unfiltered};
+use super::{
+    existing,
+    relation::{ancestors, self_and_ancestors},
+    shape::SavedScale,
+    touched::Touched,
+    unfiltered, with_entity,
+};
 use crate::{Persistent, Replicated, Writable, markers::Life, place::SceneId};
 
-/// Shows each entity whose value has changed since the world's last change tick.
+/// Visits each entity whose value has changed since the world's last change tick, with its parent and the value.
 pub(crate) type Sweep<T> = Box<dyn FnMut(&World, &mut dyn FnMut(Entity, Option<Entity>, T)) + Send>;
 
 trait Reach<T>: Send + Sync {
@@ -55,15 +61,15 @@ impl<C: Writable + Default, T: Copy + 'static> Reach<T> for Functions<C, T> {
     fn sweep(self: Arc<Self>, world: &mut World) -> Sweep<T> {
         let mut changed =
             unfiltered::<(Entity, Option<&ChildOf>, &C), (Changed<C>, With<Life>)>(world);
-        Box::new(move |world, show| {
+        Box::new(move |world, visit| {
             for (entity, parent, component) in changed.iter(world) {
-                show(entity, parent.map(ChildOf::parent), (self.get)(component));
+                visit(entity, parent.map(ChildOf::parent), (self.get)(component));
             }
         })
     }
 }
 
-/// A value that lies in one of the game's components.
+/// Reads and writes a value that is part of one of the game's components.
 #[derive(Clone)]
 pub(crate) struct Accessor<T> {
     component: ComponentId,
@@ -76,10 +82,7 @@ impl<T: Copy + 'static> Accessor<T> {
         get: impl Fn(&C) -> T + Send + Sync + 'static,
         set: impl Fn(&mut C, T) + Send + Sync + 'static,
     ) -> Self {
-        world.init_resource::<Touched>();
-        world.add_observer(|on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Touched>| {
-            touched.entity(on.entity);
-        });
+        Touched::note_removals_of::<C>(world);
         let reach = Arc::new(Functions { get: Box::new(get), set: Box::new(set) });
         Self { component: world.register_component::<C>(), reach }
     }
@@ -92,11 +95,9 @@ impl<T: Copy + 'static> Accessor<T> {
         self.reach.get(entity)
     }
 
-    /// An observer can despawn the entity at any step, so each is given its id.
+    /// Does nothing if the entity is gone, since an observer can despawn it at any step.
     pub(crate) fn set(&self, world: &mut World, entity: Entity, value: T) {
-        if let Ok(mut entity) = world.get_entity_mut(entity) {
-            self.reach.set(&mut entity, value);
-        }
+        with_entity(world, entity, |entity| self.reach.set(entity, value));
     }
 
     pub(crate) fn sweep(&self, world: &mut World) -> Sweep<T> {
@@ -104,12 +105,12 @@ impl<T: Copy + 'static> Accessor<T> {
     }
 }
 
-/// Whose view of the hierarchy a place is in.
+/// The coordinate space of a pose: a record's or a client's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Space {
-    /// That of the nearest persistent ancestor, or else of the world.
+    /// The space of the nearest persistent ancestor, or else of the world.
     Saved,
-    /// That of the nearest replicated ancestor, or else of the world.
+    /// The space of the nearest replicated ancestor, or else of the world.
     Sent,
 }
 
@@ -121,7 +122,7 @@ impl Space {
         }
     }
 
-    /// That in which the session has an entity's fields.
+    /// The space in which the session has an entity's fields.
     fn of_fields(entity: EntityRef<'_>) -> Self {
         if Self::Sent.has(entity) { Self::Sent } else { Self::Saved }
     }
@@ -144,20 +145,17 @@ impl Accessor<Frame> {
 
     pub(crate) fn offset_of<'w>(&self, passed: impl Iterator<Item = EntityRef<'w>>) -> Offset<'_> {
         let frames = passed.filter_map(|ancestor| self.get(ancestor));
-        Offset {
-            accessor: self,
-            frames: frames.filter(|&frame| frame != Frame::IDENTITY).collect(),
-        }
+        let frames = frames.filter(|&frame| frame != Frame::IDENTITY).collect();
+        Offset { accessor: self, frames }
     }
 
-    /// From the space of this parent's children.
+    /// The offset from the space of this parent's children to `space`.
     pub(crate) fn offset(&self, world: &World, parent: Option<Entity>, space: Space) -> Offset<'_> {
-        let parent = parent.and_then(|parent| world.get_entity(parent).ok());
-        let line = parent.into_iter().flat_map(|it| [it].into_iter().chain(ancestors(world, it)));
+        let line = existing(world, parent).flat_map(|parent| self_and_ancestors(world, parent));
         self.offset_of(line.take_while(|&ancestor| !space.has(ancestor)))
     }
 
-    /// To the space in which the session has the entity's fields, unless that is its own.
+    /// The offset to the space in which the session has the entity's fields, unless that is the entity's own.
     pub(crate) fn published_offset(
         &self,
         world: &World,
@@ -178,7 +176,7 @@ impl Offset<'_> {
         self.frames.iter().fold(local, |frame, ancestor| ancestor.apply(frame))
     }
 
-    /// There is none if an ancestor is not finite, which no frame of the entity's own can make up for.
+    /// The inverse of `apply`. Returns `None` if an ancestor is not finite, which no local frame can make up for.
     fn localize(&self, outer: Frame) -> Option<Frame> {
         let local =
             self.frames.iter().rev().fold(outer, |frame, ancestor| ancestor.localize(frame));
@@ -194,14 +192,15 @@ impl Offset<'_> {
         back.fold(velocity, |velocity, ancestor| ancestor.turn(velocity))
     }
 
-    /// Gives a copy of a component the place that the component has in the outer space.
+    /// Gives a copy of a component the frame that the component has in the outer space.
     pub(crate) fn move_out(&self, component: &dyn Any, copy: &mut dyn Any) {
         if let Some(local) = self.accessor.reach.read(component) {
             self.accessor.reach.write(copy, self.apply(local));
         }
     }
 
-    /// Runs `work` on a component while that is in the outer space. It keeps its bits unless `work` moves it.
+    /// Runs `work` on a component that is moved to the outer space meanwhile. The component keeps its exact
+    /// bits unless `work` moves it.
     pub(crate) fn outside<C: Any, R>(
         &self,
         component: &mut C,
@@ -212,8 +211,9 @@ impl Offset<'_> {
             return work(component);
         };
         reach.write(component, self.apply(local));
-        let (before, result, after) =
-            (reach.read(component), work(component), reach.read(component));
+        let before = reach.read(component);
+        let result = work(component);
+        let after = reach.read(component);
         let moved = after.filter(|_| after != before);
         reach.write(component, moved.and_then(|outer| self.localize(outer)).unwrap_or(local));
         result
@@ -223,16 +223,16 @@ impl Offset<'_> {
 /// The components that say where an entity is.
 #[derive(Resource, Clone, Default)]
 pub(crate) struct Accessors {
-    /// That which the game places by.
+    /// The accessor that the game gave to `place_by` or a variant of it.
     placed: Option<Accessor<Frame>>,
-    /// Whether that is in the space of the world, on a child too.
+    /// Whether `placed` is in the space of the world, on a child too.
     is_global: bool,
-    /// That of `Transform`, once a world has tracked it.
+    /// The accessor of `Transform`, once a world has tracked it.
     transform: Option<Accessor<Frame>>,
     pub(crate) velocity: Option<Accessor<[f32; 3]>>,
-    /// The entries that have the pose, if its component is tracked.
+    /// The blob entries that contain the pose, if its component is tracked.
     pub(crate) pose_entries: &'static [&'static str],
-    /// Whether the open world is an authority's. A client has all that it is sent in its own space.
+    /// Whether the open world is an authority's. A client needs no offsets: it is sent all poses in its own space.
     is_authority: bool,
     /// Whether the open world is divided into chunks by its entities' poses.
     has_grid: bool,
@@ -243,7 +243,7 @@ impl Accessors {
         (self.placed, self.pose_entries, self.is_global) = (Some(accessor), entries, false);
     }
 
-    /// The component that the game places by is in the space of the world.
+    /// Declares that the component which the game places by is in the space of the world.
     pub(crate) fn make_global(&mut self) {
         self.is_global = true;
     }
@@ -252,15 +252,15 @@ impl Accessors {
         self.is_global
     }
 
-    /// Where the entity is that a record would hang from, if poses are in the space of the world.
+    /// The frame of the nearest persistent ancestor, which a record's pose is relative to. Only for global poses.
     fn global_origin(&self, world: &World, entity: EntityRef<'_>) -> Frame {
-        let holder = ancestors(world, entity).filter(|&it| Space::Saved.has(it));
-        let holder = holder.filter(|_| !entity.contains::<SceneId>());
-        let mut frames = holder.filter_map(|holder| self.placed.as_ref()?.get(holder));
+        let above = ancestors(world, entity).filter(|&ancestor| Space::Saved.has(ancestor));
+        let above = above.filter(|_| !entity.contains::<SceneId>());
+        let mut frames = above.filter_map(|ancestor| self.placed.as_ref()?.get(ancestor));
         frames.next().unwrap_or(Frame::IDENTITY)
     }
 
-    /// Readies them for a world that is about to open.
+    /// Prepares the accessors for a world that is about to open.
     pub(crate) fn open(
         world: &mut World,
         is_authority: bool,
@@ -280,7 +280,7 @@ impl Accessors {
         }
     }
 
-    /// That of a record's pose. A tracked `Transform` serves if the game places by nothing.
+    /// The accessor of a record's pose. A tracked `Transform` serves if the game places by nothing.
     pub(crate) fn pose(&self) -> Option<&Accessor<Frame>> {
         self.placed.as_ref().or(self.transform.as_ref())
     }
@@ -290,29 +290,25 @@ impl Accessors {
         self.pose().filter(|_| !self.is_global)
     }
 
-    /// Whether every entity's pose is reported. If not, only those that a record cannot do without are.
+    /// Whether every entity's pose is reported. If not, only the poses that a record needs are.
     pub(crate) fn reports_all(&self) -> bool {
         self.has_grid || self.placed.is_some()
     }
 
-    /// Whether an entity with no family has a pose or a velocity that the session is to be told of.
+    /// Whether an entity with no parent or children has a pose or a velocity that the session needs.
     pub(crate) fn has_motion(&self, world: &World, entity: EntityRef<'_>) -> bool {
         let (frame, velocity) = self.motion(world, entity);
         (self.reports_all() && frame.is_some()) || velocity.is_some()
     }
 
-    /// Each component that is in its parent's space, once.
+    /// The accessor of each component that is in its parent's space, without duplicates.
     pub(crate) fn spatial(&self) -> impl Iterator<Item = &Accessor<Frame>> {
-        let is_placed_by = |it: &&Accessor<Frame>| {
-            self.placed.as_ref().is_some_and(|placed| placed.component == it.component)
-        };
-        self.placed
-            .iter()
-            .filter(|_| !self.is_global)
-            .chain(self.transform.iter().filter(move |it| !is_placed_by(it)))
+        let placed = self.placed.as_ref().map(Accessor::component);
+        let transform = self.transform.iter().filter(move |own| Some(own.component) != placed);
+        self.placed.iter().filter(|_| !self.is_global).chain(transform)
     }
 
-    /// That of a component which has to be published in another space than its own.
+    /// The accessor of a component, if that has to be published in another space than its own.
     pub(crate) fn rebasing(&self, component: ComponentId) -> Option<&Accessor<Frame>> {
         self.spatial().find(|accessor| self.is_authority && accessor.component == component)
     }
@@ -333,18 +329,18 @@ impl Accessors {
             return (accessor.get(entity).map(|own| origin.localize(own)), velocity);
         }
         let offset = accessor.offset(world, entity.get().map(ChildOf::parent), Space::Saved);
-        (accessor.get(entity).map(|it| offset.apply(it)), velocity.map(|it| offset.turn(it)))
+        (accessor.get(entity).map(|own| offset.apply(own)), velocity.map(|own| offset.turn(own)))
     }
 
-    /// The reverse of [`motion`](Self::motion), for all but the scale. What is right already keeps its bits.
+    /// The reverse of [`motion`](Self::motion), except for the scale. A value that is already right is not rewritten.
     pub(crate) fn set_motion(
         world: &mut World,
         entity: Entity,
         pose: Option<Pose>,
         velocity: Option<[f32; 3]>,
     ) {
-        let (accessors, Ok(found)) = (world.resource::<Self>().clone(), world.get_entity(entity))
-        else {
+        let accessors = world.resource::<Self>().clone();
+        let Ok(found) = world.get_entity(entity) else {
             return;
         };
         let (old_frame, old_velocity) = accessors.motion(world, found);

@@ -14,7 +14,7 @@ use crate::{Persistent, Replicated};
 pub(crate) struct Shape {
     pub(crate) marks: Marks,
     pub(crate) tracked: Vec<ComponentId>,
-    /// Whether it has nothing [`Notable`], and no relationship that makes a part.
+    /// Whether the archetype has nothing [`Notable`], and no relationship that makes one entity a part of another.
     pub(crate) is_plain: bool,
 }
 
@@ -23,7 +23,7 @@ pub(crate) struct Shapes {
     notable: Vec<BevyComponentId>,
     ranks: [Option<ComponentId>; 2],
     tracked: HashMap<BevyComponentId, ComponentId>,
-    /// By the index of each archetype.
+    /// Indexed by archetype.
     known: Vec<Option<Shape>>,
 }
 
@@ -36,20 +36,12 @@ impl Shapes {
         let mut notable = world.register_bundle::<Notable>().explicit_components().to_vec();
         let linked = relations.0.iter().filter(|known| known.relation.is_linked);
         notable.extend(linked.flat_map(|known| [known.component, known.list]));
-        Self {
-            markers: [
-                world.register_component::<Persistent>(),
-                world.register_component::<Replicated>(),
-            ],
-            notable,
-            ranks: [
-                world.register_component::<ChildOrder>(),
-                world.register_component::<RelationOrder>(),
-            ]
-            .map(|id| tracked.get(&id).copied()),
-            tracked: tracked.clone(),
-            known: Vec::new(),
-        }
+        let markers =
+            [world.register_component::<Persistent>(), world.register_component::<Replicated>()];
+        let ranks =
+            [world.register_component::<ChildOrder>(), world.register_component::<RelationOrder>()];
+        let ranks = ranks.map(|id| tracked.get(&id).copied());
+        Self { markers, notable, ranks, tracked: tracked.clone(), known: Vec::new() }
     }
 
     /// Whether a component says where its entity comes in a list.
@@ -61,6 +53,10 @@ impl Shapes {
     /// The session's id for a tracked component.
     pub(crate) fn tracked_id(&self, component: BevyComponentId) -> Option<ComponentId> {
         self.tracked.get(&component).copied()
+    }
+
+    pub(crate) fn tracked_id_of<C: Component>(&self, world: &World) -> Option<ComponentId> {
+        self.tracked_id(world.component_id::<C>()?)
     }
 
     #[inline]

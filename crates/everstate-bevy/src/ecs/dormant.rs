@@ -1,4 +1,4 @@
-//! Keeps a scene entity, and what the level hangs from it, out of play until it has its state.
+//! Keeps a scene entity, and the descendants that the level gave it, disabled until it has its saved state.
 
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 
@@ -7,7 +7,7 @@ use crate::{Persistent, markers::Life, place::SceneId};
 
 #[derive(Component)]
 pub(crate) struct Dormant {
-    /// Whether it is to stay disabled when it wakes, as the level or its record has it.
+    /// Whether the entity stays disabled when it resumes, because the level or its record says so.
     pub(crate) is_disabled: bool,
 }
 
@@ -23,24 +23,20 @@ pub(crate) fn suspend(world: &mut World, root: Entity) {
             found.insert((Disabled, Dormant { is_disabled }));
         }
         let children = world.get::<Children>(entity).into_iter().flatten().copied();
-        waiting.extend(children.filter(|&child| child != root && is_fixture(world, child)));
+        waiting.extend(children.filter(|&child| child != root && follows_parent(world, child)));
     }
 }
 
-pub(crate) fn is_dormant(entity: EntityRef<'_>) -> bool {
-    entity.contains::<Dormant>()
-}
-
-fn is_fixture(world: &World, entity: Entity) -> bool {
+fn follows_parent(world: &World, entity: Entity) -> bool {
     world.get::<SceneId>(entity).is_none()
         && !world.get::<Life>(entity).is_some_and(|life| life.is_in_world())
 }
 
-/// A child that is given to a dormant entity sleeps with it.
+/// Suspends or resumes a child along with its new parent.
 pub(crate) fn follow_parent(world: &mut World, entity: Entity) {
     let parent = world.get(entity).map(ChildOf::parent);
     match parent.is_some_and(|parent| world.get::<Dormant>(parent).is_some()) {
-        _ if !is_fixture(world, entity) => {}
+        _ if !follows_parent(world, entity) => {}
         true => suspend(world, entity),
         false => resume(world, entity),
     }
@@ -64,7 +60,7 @@ pub(crate) fn resume(world: &mut World, root: Entity) {
 }
 
 pub(crate) fn drop_placed_parts(world: &mut World, entity: Entity) {
-    for part in nearest_below(world, entity, |it| world.get::<Persistent>(it).is_some()) {
+    for part in nearest_below(world, entity, |part| world.get::<Persistent>(part).is_some()) {
         if world.get::<Dormant>(part).is_some() && world.get::<SceneId>(part).is_none() {
             let _ = world.try_despawn(part);
         }

@@ -27,10 +27,7 @@ pub(crate) struct Locator(MakeLocate);
 
 impl Locator {
     pub(crate) fn new<C: Component>(world: &mut World, position: Position<C>) -> Self {
-        world.init_resource::<Touched>();
-        world.add_observer(|on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Touched>| {
-            touched.entity(on.entity);
-        });
+        Touched::note_removals_of::<C>(world);
         Self(Arc::new(move |world| {
             let id = world.register_component::<C>();
             let accessor = Self::accessor_of(world, id);
@@ -42,7 +39,7 @@ impl Locator {
         self.0(world)
     }
 
-    /// That by which a component's position is taken out of the spaces of ancestors that clients lack.
+    /// The accessor that takes a component's position out of the spaces of ancestors that clients lack.
     fn accessor_of(world: &mut World, component: ComponentId) -> Option<Accessor<Frame>> {
         let known = world.resource::<Accessors>().rebasing(component).cloned();
         #[cfg(feature = "transform")]
@@ -58,7 +55,7 @@ impl Locator {
     pub(crate) fn usual(world: &mut World) -> Option<Self> {
         cfg_select! {
             feature = "transform" => {
-                let position = |it: &bevy_transform::components::Transform| it.translation.into();
+                let position = |own: &bevy_transform::components::Transform| own.translation.into();
                 let locator = Self::new(world, Arc::new(position));
                 Some(world.get_resource_or_insert_with(|| locator).clone())
             }
@@ -76,6 +73,12 @@ pub(crate) trait Locate: Send {
     fn sweep(&mut self, world: &World, session: &mut Session<Bevy>);
 }
 
+struct By<C: Component> {
+    position: Position<C>,
+    moved: QueryState<(Entity, &'static C, Option<&'static ChildOf>), Moved<C>>,
+    accessor: Option<Accessor<Frame>>,
+}
+
 impl<C: Component> Locate for By<C> {
     fn position(&self, world: &World, entity: EntityRef<'_>) -> Option<[f32; 3]> {
         Some(self.locate(world, entity.get()?, entity.get()))
@@ -87,12 +90,6 @@ impl<C: Component> Locate for By<C> {
             session.set_position(handle(entity), Some(self.locate(world, component, parent)));
         }
     }
-}
-
-struct By<C: Component> {
-    position: Position<C>,
-    moved: QueryState<(Entity, &'static C, Option<&'static ChildOf>), Moved<C>>,
-    accessor: Option<Accessor<Frame>>,
 }
 
 impl<C: Component> By<C> {

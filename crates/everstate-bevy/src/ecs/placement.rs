@@ -3,25 +3,28 @@
 use bevy_ecs::prelude::*;
 use everstate::place::{Container, Placement};
 
-use super::relation::ancestors;
+use super::{
+    relation::{ancestors, self_and_ancestors},
+    with_entity,
+};
 use crate::{
     Replicated, Scope,
     place::{Cargo, InContainer, ServerDriven},
 };
 
-/// An entity is saved in the scope in which clients see it.
+/// The container that an entity declares. Its scope is the one in which clients see the entity.
 pub(crate) fn container(
     world: &World,
     entity: EntityRef<'_>,
     named: Option<&InContainer>,
 ) -> Container {
-    let outermost = ancestors(world, entity).filter(|it| it.contains::<Replicated>()).last();
+    let outermost = ancestors(world, entity).filter(|above| above.contains::<Replicated>()).last();
     let outermost = outermost.unwrap_or(entity);
-    let scope = [outermost].into_iter().chain(ancestors(world, outermost)).find_map(|it| it.get());
-    named.map(|it| it.0.clone()).unwrap_or_default().in_scope(scope.map_or("", Scope::name))
+    let scope = self_and_ancestors(world, outermost).find_map(|above| above.get());
+    named.map(|named| named.0.clone()).unwrap_or_default().in_scope(scope.map_or("", Scope::name))
 }
 
-/// Gives an entity the components that it would be reported with. An observer can despawn it at each.
+/// Gives an entity the components that would be reported as this placement. An observer can despawn it at each insert.
 pub(crate) fn apply(world: &mut World, entity: Entity, placement: &Placement, is_root: bool) {
     set(world, entity, placement.is_cargo.then_some(Cargo), |_, _| true);
     set(world, entity, placement.is_server_driven.then_some(ServerDriven), |_, _| true);
@@ -31,7 +34,7 @@ pub(crate) fn apply(world: &mut World, entity: Entity, placement: &Placement, is
 }
 
 pub(crate) fn put(world: &mut World, entity: Entity, container: &Container) {
-    let scope = Some(container.scope()).filter(|it| !it.is_empty()).map(Scope::new);
+    let scope = Some(container.scope()).filter(|name| !name.is_empty()).map(Scope::new);
     let named = (!container.id().is_empty()).then(|| InContainer(container.clone()));
     set(world, entity, scope, Scope::eq);
     set(world, entity, named, InContainer::eq);
@@ -43,12 +46,10 @@ pub(crate) fn set<C: Component>(
     wanted: Option<C>,
     is_same: fn(&C, &C) -> bool,
 ) {
-    if let Ok(mut entity) = world.get_entity_mut(entity) {
-        match (wanted, entity.get::<C>()) {
-            (Some(wanted), Some(present)) if is_same(&wanted, present) => {}
-            (Some(wanted), _) => _ = entity.insert(wanted),
-            (None, Some(_)) => _ = entity.remove::<C>(),
-            (None, None) => {}
-        }
-    }
+    with_entity(world, entity, |entity| match (wanted, entity.get::<C>()) {
+        (Some(wanted), Some(present)) if is_same(&wanted, present) => {}
+        (Some(wanted), _) => _ = entity.insert(wanted),
+        (None, Some(_)) => _ = entity.remove::<C>(),
+        (None, None) => {}
+    });
 }

@@ -14,7 +14,7 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 
-use super::unfiltered;
+use super::{existing, unfiltered};
 use crate::place::Cargo;
 
 /// Adds the targets whose lists have changed since the world's last change tick.
@@ -28,7 +28,7 @@ pub(crate) struct Relation {
     pub(crate) is_linked: bool,
     /// Whether the list has an order that the game chooses.
     pub(crate) is_ordered: bool,
-    /// Whether a target has one source at most, so that a new one drives the old one out.
+    /// Whether a target has one source at most, so that a new source replaces the old one.
     pub(crate) is_exclusive: bool,
     pub(crate) target: fn(EntityRef<'_>) -> Option<Entity>,
     /// The target that a value of the component names.
@@ -80,8 +80,7 @@ impl Relation {
         world: &World,
         sources: impl IntoIterator<Item = &'a Entity>,
     ) -> EntityHashSet {
-        let found = sources.into_iter().filter_map(|&source| world.get_entity(source).ok());
-        found.filter_map(self.target).collect()
+        existing(world, sources.into_iter().copied()).filter_map(self.target).collect()
     }
 
     /// The list of a target, which may be gone.
@@ -89,7 +88,7 @@ impl Relation {
         world.get_entity(target).map(self.sources).unwrap_or_default()
     }
 
-    /// Takes sources off a target's list, so that Bevy neither despawns nor unlinks them with it. Gives those.
+    /// Takes sources off a target's list, so that Bevy neither despawns nor unlinks them with it, and returns them.
     pub(crate) fn withhold(
         &self,
         world: &mut DeferredWorld<'_>,
@@ -106,14 +105,14 @@ impl Relation {
     }
 }
 
-/// What the derive says of the half of a relationship that is on its target.
+/// The derive's marker for the half of a relationship that is on its target.
 pub(crate) struct SourceList;
 
 /// A relationship of the game's own that is tracked.
 #[derive(Debug, Clone)]
 pub(crate) struct TrackedRelation {
     pub(crate) relation: Relation,
-    /// Its name, and then each old one.
+    /// The current name, and then each old one.
     pub(crate) names: Vec<String>,
     pub(crate) is_saved: bool,
     pub(crate) is_sent: bool,
@@ -130,13 +129,23 @@ impl Relations {
         self.0.iter().map(|tracked| &tracked.relation)
     }
 
-    /// Those whose sources are despawned with their target.
+    /// The relationships whose sources are despawned with their target.
     pub(crate) fn linked(&self) -> impl Iterator<Item = &Relation> {
         self.iter().filter(|relation| relation.is_linked)
     }
+
+    /// The targets that an entity is despawned with.
+    pub(crate) fn linked_targets(&self, source: EntityRef<'_>) -> impl Iterator<Item = Entity> {
+        self.linked().filter_map(move |relation| (relation.target)(source))
+    }
+
+    /// The sources that are despawned with an entity.
+    pub(crate) fn linked_sources(&self, target: EntityRef<'_>) -> impl Iterator<Item = Entity> {
+        self.linked().flat_map(move |relation| (relation.sources)(target))
+    }
 }
 
-/// From its parent outwards.
+/// An entity's ancestors, from its parent outwards.
 pub(crate) fn ancestors<'w>(
     world: &'w World,
     entity: EntityRef<'w>,
@@ -146,14 +155,21 @@ pub(crate) fn ancestors<'w>(
     std::iter::successors(parent(&entity), parent).take(world.entities().len() as usize)
 }
 
-/// From the entity itself outwards, by way of parents and of the relationships that make it a part.
+pub(crate) fn self_and_ancestors<'w>(
+    world: &'w World,
+    entity: EntityRef<'w>,
+) -> impl Iterator<Item = EntityRef<'w>> {
+    [entity].into_iter().chain(ancestors(world, entity))
+}
+
+/// The entity and each whole that it is a part of, outwards, by way of parents and linked relationships.
 pub(crate) fn wholes<'w>(
     world: &'w World,
     entity: EntityRef<'w>,
 ) -> impl Iterator<Item = EntityRef<'w>> {
     let above = |&entity: &EntityRef<'w>| {
-        let linked = world.resource::<Relations>().linked().filter(|_| !entity.contains::<Cargo>());
-        let targets = linked.filter_map(|relation| (relation.target)(entity));
+        let targets = world.resource::<Relations>().linked_targets(entity);
+        let targets = targets.filter(|_| !entity.contains::<Cargo>());
         let mut all = entity.get().map(ChildOf::parent).into_iter().chain(targets);
         all.find_map(|whole| world.get_entity(whole).ok())
     };

@@ -10,7 +10,7 @@ use crate::Stateful;
 /// Where an entity comes in a list. Only the order of ranks means anything.
 pub(crate) type Rank = u64;
 
-/// An entity's place among the children of its parent.
+/// An entity's position among the children of its parent.
 #[derive(Component, Stateful, Debug, Default, Clone, Copy, PartialEq)]
 #[component(clone_behavior = Ignore)]
 #[stateful(name = "everstate:ChildOrder", explicit, crate = crate)]
@@ -18,11 +18,11 @@ pub(crate) struct ChildOrder {
     #[persist]
     #[sync]
     pub(crate) rank: Rank,
-    /// The ancestor among whose descendants it was ranked. A restored entity has none yet.
+    /// The ancestor among whose descendants the entity was ranked. A restored entity has none yet.
     pub(crate) below: Option<Entity>,
 }
 
-/// An entity's place among the sources of each relationship of the game's own, by that one's name.
+/// An entity's position among the sources of each of the game's relationships, by the relationship's name.
 #[derive(Component, Stateful, Debug, Default, Clone)]
 #[component(clone_behavior = Ignore)]
 #[stateful(name = "everstate:RelationOrder", explicit, crate = crate)]
@@ -31,10 +31,10 @@ pub(crate) struct RelationOrder {
     saved: BTreeMap<String, Rank>,
     #[sync]
     sent: BTreeMap<String, Rank>,
-    /// The target in whose list it was ranked. A restored entity has none yet.
+    /// The target in whose list the entity was ranked. A restored entity has none yet.
     targets: BTreeMap<String, Entity>,
     /// On the target of a one-to-one relationship: the rank of the last source that took it. A source with
-    /// a lower rank was driven out while it was away.
+    /// a lower rank was replaced while it was unloaded.
     #[persist]
     taken: BTreeMap<String, Rank>,
 }

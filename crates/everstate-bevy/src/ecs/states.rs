@@ -11,7 +11,7 @@ pub(crate) fn is_changing(world: &World) -> bool {
     world.resource::<Changing>().0
 }
 
-/// Whether an entity has a component such as `DespawnOnExit<S>`, whose name starts so, for any state.
+/// Whether an entity has a state-scoped component, such as `DespawnOnExit<S>`, whose name begins with `start`.
 pub(crate) fn has_scope(world: &World, entity: EntityRef<'_>, start: &str) -> bool {
     let mut components = entity.archetype().iter_components();
     components.any(|id| {

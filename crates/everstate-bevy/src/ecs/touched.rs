@@ -14,19 +14,27 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Notes {
-    /// Their marks or their owner may have changed, or they may be gone.
+    /// The entities whose marks or owner may have changed, or that may be gone.
     pub(crate) entities: Vec<Entity>,
     pub(crate) moved: Vec<Entity>,
     /// Tracked components that may have come or gone, where no sweep would find that.
     pub(crate) removals: Vec<(Entity, ComponentId)>,
 }
 
-/// What the session has applied, and that still has to be put in its order.
+/// The changes that the session has applied, and whose lists still have to be sorted.
 #[derive(Default)]
 pub(crate) struct Arrivals {
     /// The entities that have been given a parent, a target or a rank.
     pub(crate) unsorted: Vec<Entity>,
     pub(crate) contests: Vec<Contest>,
+}
+
+/// A restored source that finds another source linked to its target, in a one-to-one relationship.
+pub(crate) struct Contest {
+    pub(crate) source: Entity,
+    pub(crate) target: Entity,
+    pub(crate) component: ComponentId,
+    pub(crate) link: Box<dyn FnOnce(&mut EntityWorldMut<'_>) + Send + Sync>,
 }
 
 /// The components whose removals are noted.
@@ -35,11 +43,11 @@ struct Watched(HashSet<ComponentId>);
 
 #[derive(Resource, Default)]
 pub(crate) struct Touched {
-    /// Nothing is noted while there is no world to tell.
+    /// `None` while no world is open, so that nothing is noted.
     notes: Option<Notes>,
     /// How many entities and removals had been noted when the game asked for a close that has had to wait.
     fence: Option<(usize, usize)>,
-    /// Those that the session has been told of, and whose start or stop events may be due.
+    /// The entities that the session has been told of, and whose start or stop events may be due.
     pub(crate) reported: VecDeque<Entity>,
     pub(crate) arrivals: Arrivals,
     /// The targets of one-to-one relationships that the game has linked since the last sweep, each with
@@ -63,13 +71,13 @@ impl Touched {
             return Notes::default();
         };
         Notes {
-            entities: notes.entities.extract_if(.., |it| is_due(*it)).collect(),
-            moved: notes.moved.extract_if(.., |it| is_due(*it)).collect(),
-            removals: notes.removals.extract_if(.., |it| is_due(it.0)).collect(),
+            entities: notes.entities.extract_if(.., |entity| is_due(*entity)).collect(),
+            moved: notes.moved.extract_if(.., |entity| is_due(*entity)).collect(),
+            removals: notes.removals.extract_if(.., |removal| is_due(removal.0)).collect(),
         }
     }
 
-    /// The entities that may be gone, among others.
+    /// The noted entities, which include all that may be gone.
     pub(crate) fn noted(&self) -> &[Entity] {
         self.notes.as_ref().map_or(&[], |notes| &notes.entities)
     }
@@ -79,15 +87,14 @@ impl Touched {
     }
 
     pub(crate) fn entity(&mut self, entity: Entity) {
-        let is_fenced = self.fence.is_some();
-        if let Some(notes) =
-            self.notes.as_mut().filter(|it| is_fenced || it.entities.last() != Some(&entity))
+        if let Some(notes) = &mut self.notes
+            && (self.fence.is_some() || notes.entities.last() != Some(&entity))
         {
             notes.entities.push(entity);
         }
     }
 
-    /// Takes back the latest notes, if they are of just these entities, in this order or its reverse.
+    /// Drops the latest notes, if they name exactly these entities, in this order or its reverse.
     pub(crate) fn take_back(&mut self, entities: &[Entity]) {
         if let Some(notes) = self.notes.as_mut().filter(|_| self.fence.is_none()) {
             let ends_so = |all: &[Entity]| {
@@ -100,8 +107,8 @@ impl Touched {
         }
     }
 
-    /// Has the removals of a tracked component noted. A link is a component that makes its entity a part of another.
-    /// Returns false if the component is watched already.
+    /// Starts to note the removals of a tracked component. `is_link` says that the component makes its
+    /// entity a part of another. Returns false if the component is watched already.
     pub(crate) fn watch<C: Component>(world: &mut World, is_link: bool) -> bool {
         let id = world.register_component::<C>();
         if !world.get_resource_or_init::<Watched>().0.insert(id) {
@@ -118,13 +125,19 @@ impl Touched {
         true
     }
 
+    /// Notes each entity that loses this component as touched.
+    pub(super) fn note_removals_of<C: Component>(world: &mut World) {
+        world.init_resource::<Self>();
+        on::<Remove<C>>(world, Self::entity);
+    }
+
     pub(crate) fn take_target(&mut self, target: Entity, component: ComponentId) {
         if self.notes.is_some() {
             self.taken.insert((target, component));
         }
     }
 
-    /// The entity may have gained or lost this tracked component.
+    /// Notes that the entity may have gained or lost this tracked component.
     pub(crate) fn presence(&mut self, entity: Entity, component: ComponentId) {
         if let Some(notes) = &mut self.notes {
             notes.removals.push((entity, component));
@@ -145,7 +158,7 @@ impl Touched {
         }
     }
 
-    /// The game has closed the world, and may go on to clear it before the plugin can detach.
+    /// Marks where in the notes the game closed the world, which it may go on to clear before the plugin can detach.
     pub(crate) fn set_fence(&mut self) {
         if let Some(notes) = &self.notes {
             self.fence.get_or_insert((notes.entities.len(), notes.removals.len()));
@@ -164,7 +177,7 @@ impl Touched {
 type Sighted = (Viewer, Scope, Rooms, Audience, Priority);
 type Placed = (InContainer, Cargo, SceneId, ServerDriven);
 
-/// The components, besides the markers and the game's own, that a report has something to say about.
+/// The components, besides the markers and the game's own, that a report reads.
 pub(crate) type Notable = (Sighted, Placed, (Owner, Prefab, ChildOf, Children, Absent, Detached));
 
 fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touched, Entity)) {
@@ -185,12 +198,4 @@ pub(crate) fn install(world: &mut World) {
     on::<Remove<Placed>>(world, Touched::entity);
     on::<Insert<(ChildOf, Cargo)>>(world, Touched::moved);
     on::<Remove<(ChildOf, Cargo)>>(world, Touched::moved);
-}
-
-/// A source that has come back to find another in its place, in a relationship that has one source a target.
-pub(crate) struct Contest {
-    pub(crate) source: Entity,
-    pub(crate) target: Entity,
-    pub(crate) component: ComponentId,
-    pub(crate) link: Box<dyn FnOnce(&mut EntityWorldMut<'_>) + Send + Sync>,
 }

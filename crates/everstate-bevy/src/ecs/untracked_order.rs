@@ -14,8 +14,8 @@ pub(crate) type ListId = Option<ComponentId>;
 /// The members of a list in their order, each with its rank, or with `None` if it is untracked.
 pub(crate) type Members = Vec<(Entity, Option<Rank>)>;
 
-/// Ranks for the untracked members of each of this entity's lists that a tracked member has left.
-/// They are neither saved nor sent. In any other list the untracked stay ahead, as a prefab's meshes should.
+/// Ranks for the untracked members of each of this entity's lists that a tracked member has left. These ranks
+/// are neither saved nor sent. In a list with none, untracked members come first, as a prefab's meshes should.
 #[derive(Component, Debug, Clone, Default)]
 #[component(clone_behavior = Ignore)]
 pub(crate) struct UntrackedOrder(HashMap<ListId, UntrackedRanks>);
@@ -39,16 +39,15 @@ impl UntrackedOrder {
         ranks.map_or(Rank::MIN, |ranks| ranks.of(member))
     }
 
-    /// Lists the members of a target's list. A tracked one that has no rank yet is left out.
+    /// Lists the members of a target's list. A tracked member that has no rank yet is left out.
     pub(crate) fn members(
         world: &World,
         sources: Vec<Entity>,
         rank: impl Fn(Entity) -> Option<Rank>,
     ) -> Members {
-        let ranked = sources.into_iter().map(|source| (source, rank(source)));
-        ranked
-            .filter(|&(source, rank)| rank.is_some() || world.get::<Life>(source).is_none())
-            .collect()
+        let mut members = Vec::from_iter(sources.into_iter().map(|source| (source, rank(source))));
+        members.retain(|&(source, rank)| rank.is_some() || world.get::<Life>(source).is_none());
+        members
     }
 
     /// Ranks each untracked member between its tracked neighbours, one of which is about to leave.
@@ -65,9 +64,8 @@ impl UntrackedOrder {
         for run in members.split_inclusive(|(_, rank)| rank.is_some()) {
             let next = run.last().and_then(|&(_, rank)| rank);
             for &(member, _) in run.iter().filter(|(_, rank)| rank.is_none()) {
-                ranks
-                    .members
-                    .insert(member, old.of(member).max(lowest).min(next.unwrap_or(Rank::MAX)));
+                let rank = old.of(member).max(lowest).min(next.unwrap_or(Rank::MAX));
+                ranks.members.insert(member, rank);
             }
             lowest = next.map_or(lowest, |next| next.saturating_add(1));
         }

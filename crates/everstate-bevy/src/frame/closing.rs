@@ -27,14 +27,15 @@ use crate::{
     report::{self, departures, sweeps},
 };
 
+/// How long a worker waits after it has failed to join its world again.
+const REJOIN_DELAY: Duration = Duration::from_millis(500);
+
 /// Saves and detaches at once, so that whatever the game does next is no part of this world.
 pub(super) fn close(world: &mut World) {
     let _busy = super::keep_lease_while_busy(world);
     if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| save_and_detach(world))) {
         // The game may go on as if the world had closed, and its despawns must not become deletes.
-        with_open_world(world, |_, open| {
-            open.session.abort(CloseError::Panicked);
-        });
+        with_open_world(world, |_, open| open.session.abort(CloseError::Panicked));
         panic::resume_unwind(payload);
     }
 }
@@ -47,7 +48,8 @@ fn save_and_detach(world: &mut World) {
     }
     let is_outermost = match phase(world) {
         Some(Phase::Opening | Phase::Attached) => true,
-        // A stop observer has closed it again, and may clear it next: the cut cannot wait for the others.
+        // A stop observer has closed the world again, and may clear it next, so the cut cannot wait for the
+        // other stop events.
         Some(Phase::Detaching) => false,
         Some(Phase::Detached) | None => return,
     };
@@ -80,16 +82,15 @@ pub(super) fn detach_if_ended(world: &mut World) {
     }
 }
 
-/// What was marked after a world closed, by systems that had not noticed yet, is no part of the next.
-pub(super) fn detach_latecomers(world: &mut World) {
-    let has_played = world
-        .resource::<Everstate>()
-        .shared
-        .with(|open| open.phase == Phase::Detached && open.has_played);
+/// Detaches the entities that were marked after a world closed, by systems that had not noticed yet, so
+/// that they are no part of the next world.
+pub(super) fn detach_late_marked(world: &mut World) {
+    let shared = &world.resource::<Everstate>().shared;
+    let has_played = shared.with(|open| open.phase == Phase::Detached && open.has_played);
     if has_played == Some(true) && world.resource::<Waiting>().setup.is_none() {
-        type Latecomer = (Or<(With<Persistent>, With<Replicated>)>, Without<Detached>);
-        let all: Vec<_> =
-            unfiltered::<Entity, Latecomer>(world).iter(world).map(|it| (it, Detached)).collect();
+        type LateMarked = (Or<(With<Persistent>, With<Replicated>)>, Without<Detached>);
+        let mut query = unfiltered::<Entity, LateMarked>(world);
+        let all = Vec::from_iter(query.iter(world).map(|entity| (entity, Detached)));
         let _ = world.try_insert_batch(all);
     }
 }
@@ -120,7 +121,7 @@ fn detach(world: &mut World) {
                 Err(_) => {}
             }
         }
-        open.component_fns.iter().for_each(|kind| kind.reset_singleton(world, &open.session));
+        open.component_fns.iter().for_each(|fns| fns.reset_singleton(world, &open.session));
         #[cfg(feature = "files")]
         super::files::reset_label(world);
         open.phase = Phase::Detached;
@@ -133,13 +134,10 @@ fn in_world(world: &mut World) -> Vec<Entity> {
     query.iter(world).filter(|(_, life)| life.is_in_world()).map(|(entity, _)| entity).collect()
 }
 
-/// How long a worker waits after it has failed to join its world again.
-const REJOIN_DELAY: Duration = Duration::from_millis(500);
-
 pub(super) fn closed(world: &mut World, error: Option<CloseError>) {
     #[cfg(feature = "files")]
     super::files::cancel(world);
-    detach_latecomers(world);
+    detach_late_marked(world);
     let is_shortcut = with_open_world(world, |_, open| open.setup.is_shortcut) == Some(true);
     let is_authority = world.resource::<Everstate>().role.is_some_and(Role::is_authority);
     let next = error.as_ref().and_then(|error| rejoining(world, error));

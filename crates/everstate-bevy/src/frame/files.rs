@@ -23,15 +23,17 @@ pub(super) fn ask(world: &mut World, request: FileRequest) {
             files.asked.extend(request.take());
         }
     });
-    request.into_iter().for_each(|request| refuse(world, &request));
+    if let Some(request) = request {
+        refuse(world, &request);
+    }
 }
 
-/// The session is about to take a cut.
+/// Passes the label and the waiting requests to the session, which is about to take a cut.
 pub(super) fn forward(world: &mut World, open: &mut OpenWorld) {
     let tick = world.get_resource_change_ticks::<SaveLabel>().map(|ticks| ticks.changed);
     if mem::replace(&mut open.files.label_tick, tick) != tick {
-        let (mut label, given) =
-            (Label::default(), world.get_resource::<SaveLabel>().cloned().unwrap_or_default());
+        let given = world.get_resource::<SaveLabel>().cloned().unwrap_or_default();
+        let mut label = Label::default();
         (label.metadata, label.thumbnail) = (given.metadata, given.thumbnail);
         open.session.set_file_label(label);
     }
@@ -50,11 +52,10 @@ pub(super) fn reset_label(world: &mut World) {
     }
 }
 
-/// The world has closed before it took these.
+/// Fails the requests that were still waiting when the world closed.
 pub(super) fn cancel(world: &mut World) {
-    for request in
-        with_open_world(world, |_, open| mem::take(&mut open.files.asked)).unwrap_or_default()
-    {
+    let asked = with_open_world(world, |_, open| mem::take(&mut open.files.asked));
+    for request in asked.unwrap_or_default() {
         refuse(world, &request);
     }
 }

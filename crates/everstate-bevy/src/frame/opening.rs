@@ -1,4 +1,4 @@
-//! Attaches a session to Bevy's world when it has opened.
+//! Opens a session, and attaches it to Bevy's world once it is open.
 
 use bevy_ecs::prelude::*;
 use everstate::{
@@ -31,7 +31,7 @@ pub(super) struct Waiting {
     pub(super) is_closed_by_game: bool,
     /// A game that reopens whenever its world closes must still be able to exit.
     pub(super) is_exiting: bool,
-    /// The latest that the game has heard of, in any world. It may still hold that id or an earlier one.
+    /// The highest client id that the game has heard of, in any world. The game may still keep that id or a lower one.
     pub(super) last_client: Option<ClientId>,
 }
 
@@ -47,7 +47,7 @@ pub(super) fn open_next(world: &mut World) {
         return;
     };
     waiting.is_closed_by_game = false;
-    // They are copies of what a store or a server has, and would be there twice once it is restored.
+    // Detached entities are copies of what a store or a server has, and would be there twice once it is restored.
     let detached = Vec::from_iter(unfiltered::<Entity, With<Detached>>(world).iter(world));
     unloading::begin(world, &detached);
     for entity in detached {
@@ -77,25 +77,22 @@ pub(super) fn attach(world: &mut World, open: &mut OpenWorld) {
     }
     (open.phase, open.has_played) = (Phase::Attached, true);
     let mut query = unfiltered::<(Entity, &Life, Has<Persistent>), Without<Detached>>(world);
-    let early: Vec<_> = query
-        .iter(world)
-        .filter(|(_, life, _)| **life == Life::Outside)
-        .map(|it| (it.0, it.2))
-        .collect();
+    let early = query.iter(world).filter(|(_, life, _)| **life == Life::Outside);
+    let early = Vec::from_iter(early.map(|(entity, _, is_persistent)| (entity, is_persistent)));
     open.has_early_entities = early.iter().any(|&(_, is_persistent)| is_persistent);
     let mut touched = world.resource_mut::<Touched>();
     early.into_iter().for_each(|(entity, _)| touched.entity(entity));
 }
 
-/// Copies what the game can ask about out of the session. It reads as closed only once the game is
+/// Copies what the game can ask about out of the session. The status reads as closed only once the game is
 /// being told so.
 pub(super) fn refresh(world: &mut World) {
     with_open_world(world, |world, open| {
         let (session, mut everstate) = (&open.session, world.resource_mut::<Everstate>());
         everstate.status =
-            Some(session.status()).filter(|&it| it != Status::Closed).unwrap_or(Status::Closing);
+            Some(session.status()).filter(|&now| now != Status::Closed).unwrap_or(Status::Closing);
         everstate.role = Some(session.role());
-        // Once it is closing, its last tick is the one that a ticket waits for.
+        // Once the session is closing, a ticket waits for its last tick.
         if matches!(session.status(), Status::Opening | Status::Open) {
             everstate.next_tick = session.next_tick();
         }
@@ -114,8 +111,8 @@ fn open(world: &mut World, setup: WorldSetup) -> OpenWorld {
     let places = entries.fold(setup.places.clone(), |places, &name| places.pose_entry(name));
     let mut catalog = Tracked::resolve(world);
     let relations = catalog.relations();
-    let (is_authority, is_tracked) =
-        (setup.role.is_authority(), |id| catalog.by_component.contains_key(&id));
+    let is_authority = setup.role.is_authority();
+    let is_tracked = |id| catalog.by_component.contains_key(&id);
     Accessors::open(world, is_authority, is_authority && setup.places.has_grid(), is_tracked);
     if let Some(accessor) = world.resource::<Accessors>().pose() {
         catalog.find_pose_fields(accessor);

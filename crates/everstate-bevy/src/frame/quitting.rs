@@ -1,6 +1,7 @@
 //! Saves the world whichever way its app ends or stops: an `AppExit`, a signal, a closed console or a suspend.
 //!
-//! An app that is dropped or cleared is past helping, and [`OpenWorld`](crate::open_world::OpenWorld) saves its last tick.
+//! An app that is dropped or cleared runs no system, so [`OpenWorld`](crate::open_world::OpenWorld) saves
+//! its last tick.
 
 #[cfg(any(unix, windows))]
 mod os;
@@ -32,9 +33,9 @@ const SAVE_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Resource, Default)]
 pub(crate) struct Quitting {
-    /// There is one for each world that has something to save.
+    /// Set once the app has had a world with something to save.
     watch: Option<Arc<Watch>>,
-    /// The apps of the test kit are not the process's to stop.
+    /// Set for the apps of the test kit, which a signal to the process must not stop.
     ignores_signals: bool,
     stage: Stage,
     /// The request to save that had come when this frame began. A later one waits a frame, so that a game
@@ -105,7 +106,7 @@ pub(crate) fn close_on_exit(world: &mut World) {
     }
 }
 
-/// Signals are left alone until there is a world to save. By then the game has its own handlers in place.
+/// Signals are left alone until there is a world to save. By then the game has installed its own handlers.
 fn keep_watch(world: &mut World) -> Option<Arc<Watch>> {
     let (everstate, quitting) = (world.resource::<Everstate>(), world.resource::<Quitting>());
     let has_saves =
@@ -156,7 +157,7 @@ fn close(world: &mut World) {
     world.resource_mut::<Waiting>().is_exiting = false;
 }
 
-/// Ticks until all up to this frame is durable, since there may be no other frame.
+/// Ticks until everything up to this frame is durable, since there may be no other frame.
 fn save(world: &mut World) {
     let everstate = world.resource::<Everstate>();
     if everstate.shared.with(|open| open.session.saved_tick()).flatten().is_none() {
@@ -190,7 +191,7 @@ impl Wait {
         Self { start: Instant::now(), clock }
     }
 
-    /// Takes in what the store has done. Says whether there was a session to ask.
+    /// Applies what the store has done. Returns whether there was a session to ask.
     fn step(&mut self, world: &mut World) -> bool {
         thread::sleep(Duration::from_millis(1));
         let has_session = world.resource::<Everstate>().shared.with(|_| ()).is_some();

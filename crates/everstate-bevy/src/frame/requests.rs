@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 
 use bevy_ecs::prelude::*;
+#[cfg(feature = "files")]
+use bevy_platform::cell::SyncCell;
 use everstate::{
     ClientId,
     session::{Load, LoadError},
@@ -24,13 +26,13 @@ pub(crate) enum Request {
     /// Something that needs the session, and nothing else of the frame.
     Other(Box<dyn FnOnce(&mut World) + Send + Sync>),
     #[cfg(feature = "files")]
-    File(bevy_platform::cell::SyncCell<crate::file::FileRequest>),
+    File(SyncCell<crate::file::FileRequest>),
 }
 
 #[cfg(feature = "files")]
 impl Request {
     pub(crate) fn file(request: crate::file::FileRequest) -> Self {
-        Self::File(bevy_platform::cell::SyncCell::new(request))
+        Self::File(SyncCell::new(request))
     }
 }
 
@@ -58,7 +60,7 @@ pub(super) fn serve_requests(world: &mut World) {
             Request::Open(_) if world.resource::<Waiting>().is_exiting => {}
             Request::Open(setup) => {
                 closing::close(world);
-                closing::detach_latecomers(world);
+                closing::detach_late_marked(world);
                 world.resource_mut::<Waiting>().setup = Some(setup);
                 opening::open_next(world);
             }
@@ -70,9 +72,7 @@ pub(super) fn serve_requests(world: &mut World) {
             Request::Load(key, client, contents) => load(world, key, client, contents),
             Request::Other(work) => work(world),
             #[cfg(feature = "files")]
-            Request::File(request) => {
-                super::files::ask(world, bevy_platform::cell::SyncCell::to_inner(request))
-            }
+            Request::File(request) => super::files::ask(world, SyncCell::to_inner(request)),
         }
     }
 }

@@ -16,6 +16,9 @@ use crate::{
     report::{self, departures, sweeps},
 };
 
+/// How often in a row start events can spawn more entities before the rest wait for the next frame.
+const MAX_ROUNDS: usize = 16;
+
 /// Tells the session of the entities that the game has touched.
 fn report_touched(world: &mut World, open: &mut OpenWorld) {
     if let Some(kept) = report::step(world, open, departures::take_kept) {
@@ -49,9 +52,6 @@ pub(super) fn recheck(
 ) {
     report::step(world, open, |world, reporter| sweeps::recheck(world, reporter, entities));
 }
-
-/// How often in a row start events can spawn more entities before the rest wait for the next frame.
-const MAX_ROUNDS: usize = 16;
 
 /// Reports the touched entities and runs their start and stop events, until those touch no more.
 pub(super) fn settle(world: &mut World) {
@@ -87,7 +87,7 @@ pub(super) fn stop_leavers(world: &mut World) -> BTreeSet<Handle> {
             });
             leaving.unwrap_or_default()
         };
-        let new = Vec::from_iter(leaving(world).into_iter().filter(|it| !stopped.contains(it)));
+        let new = Vec::from_iter(leaving(world).into_iter().filter(|id| !stopped.contains(id)));
         if new.is_empty() {
             return stopped;
         }

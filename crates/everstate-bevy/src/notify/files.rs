@@ -20,13 +20,8 @@ pub(super) fn announce(world: &mut World, event: FileEvent) {
         FileEvent::Saved { path, header, size, .. } => {
             world.trigger(FileSaved { path, header, size })
         }
-        FileEvent::Loaded {
-            path,
-            header,
-            entities,
-            report: Report { unreadable, notes, .. },
-            ..
-        } => {
+        FileEvent::Loaded { path, header, entities, report, .. } => {
+            let Report { unreadable, notes, .. } = report;
             let entities = entities.into_iter().map(entity).collect();
             world.trigger(FileLoaded { path, header, entities, unreadable, notes });
         }

@@ -12,6 +12,7 @@ use crate::{
     Bevy, Everstate,
     engine::{entity, handle},
     info::{with_open_world, with_open_world_for_hooks},
+    open_world::OpenWorld,
 };
 
 /// Lets a generated setter run its field's hook at once, instead of at the tick's sweep.
@@ -85,17 +86,14 @@ pub fn hook_event<E: for<'a> Event<Trigger<'a> = EntityTrigger>>(event: E) -> Bo
 
 pub(crate) fn run_due(world: &mut World) {
     // Method hooks run back to back. Only an event's listeners need the session to be in the world.
-    while let Some(Some(event)) = with_open_world_for_hooks(world, |world, open| {
-        std::iter::from_fn(|| {
-            let hook = open.session.next_hook()?;
-            Some(open.component_fns[hook.site().component().index()].run_hook(
-                world,
-                &mut open.session,
-                hook,
-            ))
-        })
-        .find_map(|event| event)
-    }) {
+    let run_until_event = |world: &mut World, open: &mut OpenWorld| loop {
+        let hook = open.session.next_hook()?;
+        let fns = &open.component_fns[hook.site().component().index()];
+        if let Some(event) = fns.run_hook(world, &mut open.session, hook) {
+            return Some(event);
+        }
+    };
+    while let Some(Some(event)) = with_open_world_for_hooks(world, run_until_event) {
         deliver(world, event);
     }
 }
@@ -105,12 +103,8 @@ fn deliver(world: &mut World, HookEvent { site, event, .. }: HookEvent) {
         with_open_world(world, |world, open| {
             // A setter's event can outlive its world, and the next may track other types.
             if open.session.is_tracked(site.entity()) {
-                open.component_fns[site.component().index()].bracket_event(
-                    world,
-                    &mut open.session,
-                    site,
-                    is_over,
-                );
+                let fns = &open.component_fns[site.component().index()];
+                fns.bracket_event(world, &mut open.session, site, is_over);
             }
         })
     };

@@ -44,8 +44,8 @@ fn start(world: &mut World, entity: Entity, is_owned: bool) {
     }
 }
 
-/// Stops an entity that stays in Bevy's world, for now at least. One that goes `Outside` has lost
-/// its marks, and with them its record.
+/// Stops an entity that stays in Bevy's world, for now at least. An entity that goes `Outside` has lost its
+/// marks, and with them its record.
 pub(crate) fn stop(world: &mut World, entity: Entity, next: Life) {
     match world.get::<Life>(entity) {
         Some(&Life::Started { is_owned }) => {
@@ -61,7 +61,7 @@ pub(crate) fn stop(world: &mut World, entity: Entity, next: Life) {
     }
 }
 
-/// Says whether the entity is still started after its observers have run.
+/// Triggers an event, and returns whether its entity is still started after the observers have run.
 fn announce<E: EntityEvent + for<'a> Event<Trigger<'a> = EntityTrigger>>(
     world: &mut World,
     event: E,
@@ -97,7 +97,7 @@ pub(crate) fn trigger_stops(
 /// Runs the start and stop events of the entities that the session has been told of.
 pub(crate) fn run_due(world: &mut World) {
     start_unobserved(world);
-    // One at a time, so that an observer that panics leaves the others due.
+    // One entity at a time, so that an observer that panics leaves the others due.
     while let Some(entity) = world.resource_mut::<Touched>().reported.pop_front() {
         let status = world.resource::<Everstate>().shared.with(|open| {
             let session = (open.phase == Phase::Attached).then_some(&open.session)?;
@@ -112,7 +112,7 @@ pub(crate) fn run_due(world: &mut World) {
     world.resource_mut::<Touched>().reported.shrink_to(1024);
 }
 
-/// Starts in one pass those that no event would be triggered for.
+/// Starts, in one pass, the entities that no event would be triggered for.
 fn start_unobserved(world: &mut World) {
     // An event has no key until something observes it.
     if world.event_key::<StartServer>().or(world.event_key::<StartClient>()).is_some() {
@@ -125,7 +125,7 @@ fn start_unobserved(world: &mut World) {
                 && open.session.is_tracked(handle(entity))
                 && !open.session.is_owned(handle(entity));
             let life =
-                world.get_mut::<Life>(entity).filter(|it| is_plain && **it == Life::Arriving);
+                world.get_mut::<Life>(entity).filter(|life| is_plain && **life == Life::Arriving);
             life.map(|mut life| *life = Life::Started { is_owned: false }).is_none()
         });
         world.resource_mut::<Touched>().reported = reported;

@@ -31,20 +31,21 @@ pub(super) fn set_down(
         let descent = Descent::of(world, world.entity(rider), carrier, &stays);
         world.commands().queue(move |world: &mut World| descent.finish(world, rider));
     }
-    // The commands above put each of them right before anything else sees it.
+    // The commands queued above fix each rider's parent before anything else sees it.
     let riders = EntityHashSet::from_iter(riders);
     for parent in parents {
         Relation::hierarchy().withhold(world, parent, |_, child| riders.contains(&child));
     }
 }
 
-/// What a rider hung from. `despawn_all` may take more than its carrier before any command runs.
+/// A rider's ancestors and frames, read in advance: `despawn_all` may take more than its carrier before any
+/// command runs.
 struct Descent {
-    /// From its parent outwards, each with whether it stays too.
+    /// From the rider's parent outwards, each with whether it stays too.
     ancestors: Vec<(Entity, bool)>,
     carrier: Entity,
     place: Container,
-    /// One for each component that is in its parent's space.
+    /// One reading for each component that is in its parent's space.
     frames: Vec<Reading<Frame>>,
     velocity: Option<Reading<[f32; 3]>>,
 }
@@ -59,10 +60,10 @@ impl Descent {
         carrier: Entity,
         stays: impl Fn(&World, Entity) -> bool,
     ) -> Self {
-        let (accessors, line) =
-            (world.resource::<Accessors>(), Vec::from_iter(ancestors(world, rider)));
+        let accessors = world.resource::<Accessors>();
+        let line = Vec::from_iter(ancestors(world, rider));
         let frames = |accessor: &Accessor<Frame>| {
-            Vec::from_iter(line.iter().map(|&it| accessor.get(it).unwrap_or(Frame::IDENTITY)))
+            Vec::from_iter(line.iter().map(|&up| accessor.get(up).unwrap_or(Frame::IDENTITY)))
         };
         let root = wholes(world, rider).filter(EntityRef::contains::<Persistent>).last();
         let root = root.unwrap_or(rider);
@@ -71,7 +72,7 @@ impl Descent {
             Some((accessor.clone(), accessor.get(rider)?, frames(accessor)))
         };
         Self {
-            ancestors: line.iter().map(|it| (it.id(), stays(world, it.id()))).collect(),
+            ancestors: line.iter().map(|up| (up.id(), stays(world, up.id()))).collect(),
             carrier,
             place: placement::container(world, seen_as, root.get()),
             frames: accessors.spatial().filter_map(own_frames).collect(),
@@ -84,20 +85,20 @@ impl Descent {
 
     fn finish(self, world: &mut World, rider: Entity) {
         let is_gone = |entity| entity == self.carrier || world.get_entity(entity).is_err();
-        let doomed = self.ancestors.iter().take_while(|&&(it, stays)| !stays || is_gone(it));
-        let passed =
-            Vec::from_iter(doomed).iter().rposition(|it| is_gone(it.0)).map_or(0, |it| it + 1);
+        let doomed = self.ancestors.iter().take_while(|&&(up, stays)| !stays || is_gone(up));
+        let last_gone = Vec::from_iter(doomed).iter().rposition(|&&(up, _)| is_gone(up));
+        let passed = last_gone.map_or(0, |index| index + 1);
         match (world.get_entity_mut(rider), self.ancestors.get(passed)) {
             (Ok(mut rider), Some(&(parent, _))) => _ = rider.insert(ChildOf(parent)),
             (Ok(mut rider), None) => _ = rider.remove::<ChildOf>(),
             (Err(_), _) => return,
         }
         let found = world.get_entity(rider).into_iter();
-        if !found.flat_map(|it| ancestors(world, it)).any(|it| it.contains::<Persistent>()) {
+        if !found.flat_map(|own| ancestors(world, own)).any(|up| up.contains::<Persistent>()) {
             placement::put(world, rider, &self.place);
         }
         let passed = |frames: Vec<Frame>| {
-            frames.into_iter().take(passed).filter(|&it| it != Frame::IDENTITY)
+            frames.into_iter().take(passed).filter(|&frame| frame != Frame::IDENTITY)
         };
         for (accessor, own, frames) in self.frames {
             accessor.set(world, rider, passed(frames).fold(own, |own, outer| outer.apply(own)));
@@ -108,14 +109,17 @@ impl Descent {
     }
 }
 
+pub(super) fn is_cargo(world: &World, entity: Entity) -> bool {
+    world.get::<Cargo>(entity).is_some()
+}
+
 fn unlink(world: &mut DeferredWorld<'_>, target: Entity) {
     let relations = world.resource::<Relations>();
     if relations.linked().next().is_none() {
         return;
     }
     for &relation in relations.clone().linked() {
-        for source in relation.withhold(world, target, |world, it| world.get::<Cargo>(it).is_some())
-        {
+        for source in relation.withhold(world, target, is_cargo) {
             let unlink = move |mut source: EntityWorldMut<'_>| (relation.unlink)(&mut source);
             world.commands().entity(source).queue_silenced(unlink);
         }

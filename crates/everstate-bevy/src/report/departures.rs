@@ -1,7 +1,7 @@
 //! Decides what a despawn means, while the entity can still be read.
 //!
-//! A record is deleted only because the game despawned that entity, or the whole that it is a part of. Bevy
-//! also despawns entities with a state, and cargo along with its siblings. Those are saved as they last were.
+//! A record is deleted only because the game despawned that entity, or the whole that it is a part of. Bevy also
+//! despawns entities with a state, and cargo along with its siblings. Such entities are saved as they last were.
 
 mod parting;
 mod routes;
@@ -20,7 +20,11 @@ use bevy_platform::collections::HashSet;
 use everstate::{Handle, Role, session::Status};
 
 use self::routes::Routes;
-use super::{Reporter, at_once, cargo, entities, sweeps};
+use super::{
+    Reporter, at_once,
+    cargo::{self, is_cargo},
+    entities, sweeps,
+};
 use crate::{
     Detached, Everstate, Persistent,
     ecs::{
@@ -35,11 +39,13 @@ use crate::{
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Fate {
-    /// It has left with a state, and is unloaded.
+    /// The entity has left with a state, and is unloaded.
     Unloaded,
-    /// It is cargo that went with something else, or a part of that, and is loaded again at once.
+    /// The entity is cargo that was despawned with something else, or a part of such cargo, and is loaded
+    /// again at once.
     Returns,
-    /// The game has despawned it in a change of state. It is deleted, unless the game goes on to leave the world.
+    /// The game has despawned the entity in a change of state. It is deleted, unless the game goes on to
+    /// close the world.
     Undecided,
 }
 
@@ -56,19 +62,19 @@ struct Departures {
     fates: EntityHashMap<Fate>,
     /// The keys of `fates`, with each whole before its parts.
     order: Vec<Entity>,
-    /// Their indices. The session takes another entity at one of them for proof of a deletion.
+    /// The entity indices of `fates`. The session takes another entity at one of them as proof of a deletion.
     indices: HashSet<u32>,
-    /// The links to those that are undecided.
+    /// The links to the undecided entities.
     links: Vec<Link>,
-    /// The cargo that was set down from those. The session still has it aboard.
+    /// The cargo that was set down from undecided entities. The session still has it on its carrier.
     riders: EntityHashSet,
-    /// The persistent entities that their stop observers have spawned, such as loot.
-    spoils: Vec<Entity>,
+    /// The persistent entities that the stop observers of undecided entities have spawned, such as loot.
+    spawned_in_stops: Vec<Entity>,
     /// How many of those observers' commands are being applied, one inside another.
     undecided_stops: usize,
 }
 
-pub(crate) fn install(world: &mut World) {
+pub(super) fn install(world: &mut World) {
     world.insert_resource(Routes::find());
     world.init_resource::<Departures>();
     world.init_resource::<WatchedLists>();
@@ -82,13 +88,11 @@ pub(crate) fn install(world: &mut World) {
             on_despawn(&mut world, on.entity, on.caller());
         }
     });
-    world.add_observer(
-        |on: On<'_, '_, Add<Persistent>>, mut departures: ResMut<'_, Departures>| {
-            if departures.undecided_stops > 0 {
-                departures.spoils.push(on.entity);
-            }
-        },
-    );
+    world.add_observer(|on: On<'_, '_, Add<Persistent>>, mut all: ResMut<'_, Departures>| {
+        if all.undecided_stops > 0 {
+            all.spawned_in_stops.push(on.entity);
+        }
+    });
 }
 
 /// The target lists of `linked_spawn` relationships whose despawns are observed.
@@ -99,7 +103,7 @@ struct WatchedLists {
     searched: usize,
 }
 
-/// Has every despawn observed that can spread, even from an unmarked target by an untracked relationship.
+/// Observes every despawn that can spread, even from an unmarked target by an untracked relationship.
 pub(crate) fn watch_targets(world: &mut World) {
     let registered = world.components().num_registered();
     if mem::replace(&mut world.resource_mut::<WatchedLists>().searched, registered) == registered {
@@ -118,7 +122,7 @@ pub(crate) fn watch_targets(world: &mut World) {
     }
 }
 
-/// There is none for an entity that is deleted.
+/// Returns `None` for an entity that is deleted.
 fn fate_of(world: &World, found: EntityRef<'_>, caller: MaybeLocation) -> Option<Fate> {
     let (routes, fates) = (world.resource::<Routes>(), &world.resource::<Departures>().fates);
     let (is_changing_state, is_cargo) = (states::is_changing(world), found.contains::<Cargo>());
@@ -127,11 +131,11 @@ fn fate_of(world: &World, found: EntityRef<'_>, caller: MaybeLocation) -> Option
     }
     // A source that was withheld from a target still names it.
     let is_withheld = |target| {
-        let mut tracked = world.resource::<Relations>().linked();
-        fates.contains_key(&target) && tracked.any(|it| (it.target)(found) == Some(target))
+        let mut targets = world.resource::<Relations>().linked_targets(found);
+        fates.contains_key(&target) && targets.any(|own| own == target)
     };
     let target = (is_changing_state || is_cargo)
-        .then(|| routes.spread_from(world, (found, caller), is_withheld))
+        .then(|| routes.spread_from(world, found, caller, is_withheld))
         .flatten();
     if is_cargo && (target.is_some() || routes.is_with_siblings(caller)) {
         return Some(Fate::Returns);
@@ -156,14 +160,13 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
         Some(Fate::Undecided) => None,
         None => fate_of(world, found, caller),
     };
-    let is_cargo = |world: &World, entity| world.get::<Cargo>(entity).is_some();
     let shared = everstate.shared.clone();
     let Some(fate) = fate else {
-        // Those that a despawn spreads to were reported with the first.
+        // The entities that a despawn spreads to were reported with the first one.
         if !shared.is_in_use() && !has_lost_whole(world, found) {
             let members = family(world, entity, is_cargo, |_, _| false).0;
-            let holders = at_once(world, |reporter| parting::delete(world, reporter, &members));
-            note_moves(world, holders.unwrap_or_default());
+            let wholes = at_once(world, |reporter| parting::delete(world, reporter, &members));
+            note_moves(world, wholes.unwrap_or_default());
         }
         return cargo::set_down(world, entity, is_cargo);
     };
@@ -175,12 +178,12 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
     // A source that is saved below something else does not leave with a target that is kept.
     let is_spared = |world: &World, source| {
         let mut above = ancestors(world, world.entity(source));
-        fate != Fate::Undecided && above.any(|it| it.contains::<Persistent>())
+        fate != Fate::Undecided && above.any(|ancestor| ancestor.contains::<Persistent>())
     };
     let (members, stayers) = family(world, entity, stays, is_spared);
     let all = Vec::from_iter(members.iter().chain(&stayers).copied());
-    let holders = at_once(world, |reporter| parting::keep(world, reporter, &all));
-    note_moves(world, holders.unwrap_or_default());
+    let wholes = at_once(world, |reporter| parting::keep(world, reporter, &all));
+    note_moves(world, wholes.unwrap_or_default());
     let mut departures = world.resource_mut::<Departures>();
     departures.riders.extend(stayers.iter().copied().filter(|_| fate == Fate::Undecided));
     for &member in &members {
@@ -193,8 +196,8 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
         keep_links(world, member, fate);
     }
     // A part that goes by a relationship has cargo of its own.
-    for &member in members.iter().filter(|_| !stayers.is_empty() && fate == Fate::Unloaded).skip(1)
-    {
+    let has_stayers = !stayers.is_empty() && fate == Fate::Unloaded;
+    for &member in members.iter().filter(|_| has_stayers).skip(1) {
         let parent = world.get(member).map(ChildOf::parent);
         if parent.is_none_or(|parent| !world.resource::<Departures>().fates.contains_key(&parent)) {
             cargo::set_down(world, member, stays);
@@ -208,7 +211,7 @@ fn note_moves(world: &mut DeferredWorld<'_>, entities: Vec<Entity>) {
 }
 
 fn has_lost_whole(world: &World, entity: EntityRef<'_>) -> bool {
-    let targets = world.resource::<Relations>().linked().filter_map(|it| (it.target)(entity));
+    let targets = world.resource::<Relations>().linked_targets(entity);
     let mut wholes = entity.get().map(ChildOf::parent).into_iter().chain(targets);
     wholes.any(|whole| world.get_entity(whole).is_err())
 }
@@ -223,14 +226,13 @@ fn family(
     let (mut members, mut stayers, mut next) = (vec![root], Vec::new(), 0);
     let mut seen = HashSet::<Entity>::new();
     let mut is_new = |entity: Entity| entity != root && seen.insert(entity);
-    while let Some(member) = members.get(next).and_then(|&it| world.get_entity(it).ok()) {
-        for &child in member.get::<Children>().into_iter().flatten().filter(|&&it| is_new(it)) {
+    while let Some(member) = members.get(next).and_then(|&id| world.get_entity(id).ok()) {
+        for &child in member.get::<Children>().into_iter().flatten().filter(|&&id| is_new(id)) {
             if stays(world, child) { &mut stayers } else { &mut members }.push(child);
         }
-        let sources = world.resource::<Relations>().linked().flat_map(|it| (it.sources)(member));
-        let parts =
-            sources.filter(|&it| world.get_entity(it).is_ok_and(|it| !it.contains::<Cargo>()));
-        members.extend(parts.filter(|&it| !is_spared(world, it) && is_new(it)));
+        let sources = world.resource::<Relations>().linked_sources(member);
+        let parts = sources.filter(|&id| world.get_entity(id).is_ok() && !is_cargo(world, id));
+        members.extend(parts.filter(|&part| !is_spared(world, part) && is_new(part)));
         next += 1;
     }
     (members, stayers)
@@ -242,10 +244,10 @@ fn keep_links(world: &mut DeferredWorld<'_>, target: Entity, fate: Fate) {
         let is_kept = |world: &World, source| {
             world.get::<Life>(source).is_some()
                 && (world.get::<Life>(target).is_some()
-                    || (relation.is_linked && world.get::<Cargo>(source).is_none()))
+                    || (relation.is_linked && !is_cargo(world, source)))
                 && (!relation.is_linked
                     || !world.resource::<Departures>().fates.contains_key(&source)
-                    || world.get::<Cargo>(source).is_some())
+                    || is_cargo(world, source))
         };
         let sources = relation.withhold(world, target, is_kept);
         // Nothing brings back a target that is not marked.
@@ -257,10 +259,8 @@ fn keep_links(world: &mut DeferredWorld<'_>, target: Entity, fate: Fate) {
 
 /// Whether an entity that is being despawned goes on existing in its record.
 pub(crate) fn is_kept(world: &World, entity: Entity) -> bool {
-    matches!(
-        world.resource::<Departures>().fates.get(&entity),
-        Some(Fate::Unloaded | Fate::Returns)
-    )
+    let fate = world.resource::<Departures>().fates.get(&entity);
+    matches!(fate, Some(Fate::Unloaded | Fate::Returns))
 }
 
 /// Runs the stop events of an entity that is being despawned, and publishes what they change if it may be kept.
@@ -282,33 +282,33 @@ pub(crate) fn stop(
     events(world);
     count(world, -1);
     if fate.is_some() {
-        at_once(world, |reporter| parting::last_words(world, reporter, entity));
+        at_once(world, |reporter| parting::publish_despawning(world, reporter, entity));
     }
 }
 
-/// The game is leaving the world, so what it despawned in this change of state was only cleared away.
+/// Keeps the undecided entities: the game is closing the world, so its despawns in this change of state
+/// only cleared it.
 pub(crate) fn keep_undecided(world: &mut World) {
     let mut departures = world.resource_mut::<Departures>();
     departures.links.clear();
     for fate in departures.fates.values_mut().filter(|fate| **fate == Fate::Undecided) {
         *fate = Fate::Unloaded;
     }
-    // Were these kept too, each visit to the menu would add to them.
-    for spoil in mem::take(&mut departures.spoils) {
-        if let Ok(mut spoil) = world.get_entity_mut(spoil)
-            && spoil.get() == Some(&Life::Outside)
+    // If what the stop observers spawned were kept too, each visit to the menu would add to it.
+    for spawned in mem::take(&mut departures.spawned_in_stops) {
+        if let Ok(mut spawned) = world.get_entity_mut(spawned)
+            && spawned.get() == Some(&Life::Outside)
         {
-            spoil.insert(Detached);
-            spoil.despawn();
+            spawned.insert(Detached);
+            spawned.despawn();
         }
     }
 }
 
 /// Does what Bevy would have done to the sources of the entities that turn out to be deleted.
 pub(crate) fn unlink_from_deleted(world: &mut World) {
-    for Link { relation, source, target } in
-        mem::take(&mut world.resource_mut::<Departures>().links)
-    {
+    let links = mem::take(&mut world.resource_mut::<Departures>().links);
+    for Link { relation, source, target } in links {
         if let Ok(mut source) = world.get_entity_mut(source)
             && (relation.target)(source.as_readonly()) == Some(target)
         {
@@ -320,11 +320,11 @@ pub(crate) fn unlink_from_deleted(world: &mut World) {
 /// The despawned entities that the session is to save and not delete.
 pub(crate) struct Kept {
     pub(crate) unloaded: Vec<Handle>,
-    /// These are loaded again at once.
+    /// The entities that are loaded again at once.
     pub(crate) returning: Vec<Handle>,
 }
 
-/// Reports the living, and takes the entities that are kept. It has to come before any report of what is gone.
+/// Reports the live entities, and takes the despawned ones that are kept. Must come before any report of what is gone.
 pub(crate) fn take_kept(world: &mut World, reporter: &mut Reporter<'_>) -> Option<Kept> {
     if reporter.session.status() != Status::Open || world.resource::<Departures>().order.is_empty()
     {
@@ -333,7 +333,7 @@ pub(crate) fn take_kept(world: &mut World, reporter: &mut Reporter<'_>) -> Optio
     if states::is_exiting(world) {
         keep_undecided(world);
     }
-    // The others may have come to refer to them since the last report.
+    // Live entities may have come to refer to the kept ones since the last report.
     reporter.ranking.give(world, reporter.shapes, reporter.session);
     reporter.placing.publish_last_scales(world, reporter.shapes, reporter.session);
     report_survivors(world, reporter);
@@ -341,10 +341,10 @@ pub(crate) fn take_kept(world: &mut World, reporter: &mut Reporter<'_>) -> Optio
     let (fates, order) = (mem::take(&mut departures.fates), mem::take(&mut departures.order));
     departures.indices.clear();
     departures.riders.clear();
-    departures.spoils.clear();
+    departures.spawned_in_stops.clear();
     let (gone, spared): (Vec<_>, Vec<_>) =
-        order.into_iter().partition(|&it| world.get_entity(it).is_err());
-    // An observer may have taken one out of its family in time.
+        order.into_iter().partition(|&entity| world.get_entity(entity).is_err());
+    // An observer may have taken an entity out of its hierarchy before the despawn reached it.
     for entity in spared {
         world.resource_mut::<Touched>().moved(entity);
     }
@@ -353,7 +353,7 @@ pub(crate) fn take_kept(world: &mut World, reporter: &mut Reporter<'_>) -> Optio
     Some(Kept { unloaded: with_fate(Fate::Unloaded), returning: with_fate(Fate::Returns) })
 }
 
-/// Forgets those of a world that has closed.
+/// Forgets the departures of a world that has closed.
 pub(crate) fn clear(world: &mut World) {
     world.insert_resource(Departures::default());
 }
@@ -365,10 +365,10 @@ fn report_survivors(world: &mut World, reporter: &mut Reporter<'_>) {
     if touched.is_fenced() {
         return;
     }
-    // The session takes another entity at the index of one for proof that it is gone.
+    // The session takes a new entity at an old one's index as proof that the old one is gone.
     let gone = touched.noted().iter().filter(|&&entity| world.get_entity(entity).is_err());
     let gone = HashSet::<u32>::from_iter(gone.map(|entity| entity.index_u32()));
-    let notes = world.resource_mut::<Touched>().take_some(|it| !gone.contains(&it.index_u32()));
+    let notes = world.resource_mut::<Touched>().take_some(|id| !gone.contains(&id.index_u32()));
     entities::report_notes(world, reporter, notes);
     sweeps::sweep_fields(world, reporter);
 }

@@ -1,4 +1,4 @@
-//! Tells the session how each touched entity now looks.
+//! Tells the session the current state of each touched entity.
 
 use std::mem;
 
@@ -11,7 +11,8 @@ use crate::{
     ecs::{
         accessors::Space,
         archetypes::Shape,
-        dormant,
+        dormant::{self, Dormant},
+        existing,
         relation::{Relations, ancestors, nearest_below, wholes},
         touched::{Notes, Touched},
     },
@@ -40,8 +41,8 @@ pub(super) fn report_notes(world: &mut World, reporter: &mut Reporter<'_>, mut n
         }
     }
     for (entity, component) in notes.removals {
-        if let (Ok(found), Some(id)) =
-            (world.get_entity(entity), reporter.shapes.tracked_id(component))
+        if let Ok(found) = world.get_entity(entity)
+            && let Some(id) = reporter.shapes.tracked_id(component)
         {
             reporter.component_fns[id.index()].publish(world, found, reporter.session);
             if is_authority
@@ -57,7 +58,7 @@ pub(super) fn report_notes(world: &mut World, reporter: &mut Reporter<'_>, mut n
     }
 }
 
-/// Reports where the entities are, who sees them and, for those that have moved, what they hang from.
+/// Reports where the entities are, who sees them and, for those that have moved, their parents.
 fn report_families(
     world: &mut World,
     reporter: &mut Reporter<'_>,
@@ -67,10 +68,7 @@ fn report_families(
     let mut others = Vec::new();
     for entity in touched.into_iter().chain(moved.iter().copied()) {
         match world.get_entity(entity) {
-            Ok(found) if reporter.shapes.of(found).is_plain => {
-                reporter.sights.report_plain(world, found, reporter.session);
-                reporter.placing.report_plain(world, found, reporter.session);
-            }
+            Ok(found) if reporter.shapes.of(found).is_plain => reporter.report_plain(world, found),
             Ok(_) => others.push(entity),
             Err(_) => {}
         }
@@ -78,9 +76,9 @@ fn report_families(
     rules(world, reporter, &others);
     let mut seen = EntityHashSet::new();
     moved.retain(|&entity| seen.insert(entity));
-    for found in moved.iter().filter_map(|&entity| world.get_entity(entity).ok()) {
+    for found in existing(world, moved.iter().copied()) {
         let is_tracked = |entity| reporter.session.is_tracked(handle(entity));
-        let sources = world.resource::<Relations>().linked().flat_map(|it| (it.sources)(found));
+        let sources = world.resource::<Relations>().linked_sources(found);
         let below = nearest_below(world, found.id(), is_tracked).into_iter().chain(sources);
         for entity in [found.id()].into_iter().chain(below) {
             if let Ok(found) = world.get_entity(entity)
@@ -92,28 +90,22 @@ fn report_families(
         }
     }
     // A component that has not changed is in another space under another ancestor.
-    if reporter.component_fns.iter().any(|kind| kind.is_spatial()) {
-        for found in heirs(world, &moved).into_iter().filter_map(|it| world.get_entity(it).ok()) {
-            let component_fns = reporter
-                .shapes
-                .of(found)
-                .tracked
-                .iter()
-                .map(|id| &reporter.component_fns[id.index()]);
-            for kind in component_fns.filter(|kind| kind.is_spatial()) {
-                kind.publish(world, found, reporter.session);
+    if reporter.component_fns.iter().any(|fns| fns.is_spatial()) {
+        for found in existing(world, heirs(world, &moved)) {
+            let tracked = reporter.shapes.of(found).tracked.iter();
+            let all = tracked.map(|id| &reporter.component_fns[id.index()]);
+            for fns in all.filter(|fns| fns.is_spatial()) {
+                fns.publish(world, found, reporter.session);
             }
         }
     }
     settle_owners(world, reporter);
 }
 
-/// Reports the place and the rules of sight of these entities, and of those that they pass them on to.
+/// Reports the place and the visibility rules of these entities, and of the entities that inherit those.
 pub(super) fn rules(world: &World, reporter: &mut Reporter<'_>, entities: &[Entity]) {
-    let all = heirs(world, &with_linked_parts(world, entities));
-    for found in all.into_iter().filter_map(|it| world.get_entity(it).ok()) {
-        reporter.sights.report(world, found, reporter.session);
-        reporter.placing.report(world, found, reporter.session);
+    for found in existing(world, heirs(world, &with_linked_parts(world, entities))) {
+        reporter.report_sight_and_place(world, found);
     }
 }
 
@@ -123,11 +115,13 @@ fn with_linked_parts(world: &World, entities: &[Entity]) -> Vec<Entity> {
     let (mut waiting, mut seen) = (Vec::<Entity>::new(), EntityHashSet::new());
     waiting.extend(entities.iter().filter(|_| relations.linked().next().is_some()));
     while let Some(entity) = waiting.pop() {
-        if let Some(found) = world.get_entity(entity).ok().filter(|it| seen.insert(it.id())) {
+        if let Ok(found) = world.get_entity(entity)
+            && seen.insert(entity)
+        {
             let first = all.len();
-            all.extend(relations.linked().flat_map(|it| (it.sources)(found)));
-            waiting
-                .extend(all[first..].iter().chain(found.get::<Children>().into_iter().flatten()));
+            all.extend(relations.linked_sources(found));
+            waiting.extend(&all[first..]);
+            waiting.extend(found.get::<Children>().into_iter().flatten());
         }
     }
     all
@@ -138,8 +132,8 @@ fn with_linked_parts(world: &World, entities: &[Entity]) -> Vec<Entity> {
 fn heirs(world: &World, entities: &[Entity]) -> Vec<Entity> {
     let mut seen = EntityHashSet::new();
     let mut all = Vec::from_iter(entities.iter().copied().filter(|&entity| seen.insert(entity)));
-    let parents =
-        Vec::from_iter(all.iter().copied().filter(|&it| world.get::<Children>(it).is_some()));
+    let has_children = |&entity: &Entity| world.get::<Children>(entity).is_some();
+    let parents = Vec::from_iter(all.iter().copied().filter(has_children));
     for space in [Space::Saved, Space::Sent] {
         let mut walked = EntityHashSet::from_iter(parents.iter().copied());
         for &parent in &parents {
@@ -154,42 +148,31 @@ fn heirs(world: &World, entities: &[Entity]) -> Vec<Entity> {
 }
 
 /// Publishes all of a tracked entity, whether or not it has changed.
-pub(super) fn anew(world: &World, reporter: &mut Reporter<'_>, entity: Entity) {
-    let Some(found) =
-        world.get_entity(entity).ok().filter(|_| reporter.session.is_tracked(handle(entity)))
-    else {
-        return;
+pub(super) fn republish(world: &World, reporter: &mut Reporter<'_>, entity: Entity) {
+    let found = match world.get_entity(entity) {
+        Ok(found) if reporter.session.is_tracked(handle(entity)) => found,
+        _ => return,
     };
-    let shape = reporter.shapes.of(found);
-    for id in &shape.tracked {
-        reporter.component_fns[id.index()].publish(world, found, reporter.session);
-    }
+    reporter.publish_components(world, found);
     if !reporter.session.role().is_authority() || found.get() == Some(&Life::Resource) {
         return;
     }
-    if shape.is_plain {
-        reporter.sights.report_plain(world, found, reporter.session);
-        reporter.placing.report_plain(world, found, reporter.session);
-    } else {
-        reporter.sights.report(world, found, reporter.session);
-        reporter.placing.report(world, found, reporter.session);
+    match reporter.shapes.of(found).is_plain {
+        true => reporter.report_plain(world, found),
+        false => reporter.report_sight_and_place(world, found),
     }
 }
 
-/// Reports all that decides who a message through this entity is for, as it is now.
+/// Reports all that decides who receives a message that is addressed through this entity.
 pub(crate) fn address(world: &mut World, reporter: &mut Reporter<'_>, entity: Entity) {
     let Ok(found) = world.get_entity(entity) else {
         return;
     };
     for member in wholes(world, found) {
-        if reporter.session.is_tracked(handle(member.id()))
-            && reporter.session.role().is_authority()
-        {
-            reporter
-                .session
-                .set_owner(handle(member.id()), member.get::<Owner>().map(|owner| owner.0));
-            reporter.sights.report(world, member, reporter.session);
-            reporter.placing.report(world, member, reporter.session);
+        let id = handle(member.id());
+        if reporter.session.is_tracked(id) && reporter.session.role().is_authority() {
+            reporter.session.set_owner(id, member.get::<Owner>().map(|owner| owner.0));
+            reporter.report_sight_and_place(world, member);
             report_parent(world, member, reporter.session);
         }
     }
@@ -203,13 +186,12 @@ fn settle_owners(world: &mut World, reporter: &mut Reporter<'_>) {
 
 /// Whether several saved entities are gone, and none is left but those that have an owner.
 fn is_emptied(world: &World, session: &Session<Bevy>, touched: &[Entity]) -> bool {
-    let is_gone =
-        |it: &&Entity| world.get_entity(**it).is_err() && session.is_tracked(handle(**it));
+    let is_gone = |&&id: &&Entity| world.get_entity(id).is_err() && session.is_tracked(handle(id));
     let mut gone = touched.iter().filter(is_gone).peekable();
     let (persistent, owner) = (world.component_id::<Persistent>(), world.component_id::<Owner>());
-    let any_record_remains = |it: &Archetype| {
-        let has = |id: Option<_>| id.is_some_and(|id| it.contains(id));
-        !it.is_empty() && has(persistent) && !has(owner)
+    let any_record_remains = |archetype: &Archetype| {
+        let has = |id: Option<_>| id.is_some_and(|id| archetype.contains(id));
+        !archetype.is_empty() && has(persistent) && !has(owner)
     };
     if session.saved_tick().is_none()
         || gone.peek().is_none()
@@ -218,11 +200,11 @@ fn is_emptied(world: &World, session: &Session<Bevy>, touched: &[Entity]) -> boo
         return false;
     }
     // An entity can be noted more than once.
-    let mut saved = gone.filter(|&&it| session.key(handle(it)).is_some());
+    let mut saved = gone.filter(|&&entity| session.key(handle(entity)).is_some());
     saved.next().is_some_and(|first| saved.any(|other| other != first))
 }
 
-/// Says whether the entity has entered or left a family of tracked entities, or has other marks in one.
+/// Returns whether the entity has entered or left a hierarchy of tracked entities, or has other marks in one.
 fn report_entity(world: &mut World, reporter: &mut Reporter<'_>, entity: Entity) -> bool {
     let was_tracked = reporter.session.is_tracked(handle(entity));
     let Ok(found) = world.get_entity(entity) else {
@@ -233,7 +215,7 @@ fn report_entity(world: &mut World, reporter: &mut Reporter<'_>, entity: Entity)
     if !is_plain && (found.contains::<Absent>() || (found.contains::<Detached>() && !was_tracked)) {
         return false;
     }
-    let is_placed = (!is_plain && found.contains::<SceneId>()) || dormant::is_dormant(found);
+    let is_placed = (!is_plain && found.contains::<SceneId>()) || found.contains::<Dormant>();
     if reporter.session.role().is_authority()
         && (is_placed || reporter.session.scene_id(handle(entity)).is_some())
         && scenes::report(world, reporter, entity)
@@ -248,11 +230,11 @@ fn report_entity(world: &mut World, reporter: &mut Reporter<'_>, entity: Entity)
     }
     let is_tracked = reporter.session.is_tracked(handle(entity));
     let is_new = is_tracked && !matches!(life, Some(Life::Started { .. }));
-    // Its components may have been there, unchanged, since long before it was marked.
+    // The entity's components may have been there, unchanged, since long before it was marked.
     if is_new {
-        shape.tracked.iter().for_each(|id| {
-            reporter.component_fns[id.index()].publish(world, found, reporter.session)
-        });
+        for id in &shape.tracked {
+            reporter.component_fns[id.index()].publish(world, found, reporter.session);
+        }
         let is_bare = shape.tracked.is_empty() && !was_tracked;
         if is_bare && !mem::replace(&mut reporter.warned.of_bare_entity, true) {
             tracing::warn!(
@@ -266,7 +248,7 @@ fn report_entity(world: &mut World, reporter: &mut Reporter<'_>, entity: Entity)
     }
     match life {
         Some(Life::Outside) if is_tracked => Life::set(world, entity, Life::Arriving),
-        // Removing one marker along with what it requires takes this from under the other.
+        // Removing one marker along with what it requires removes `Life`, which the other marker still needs.
         None if is_tracked => _ = world.entity_mut(entity).insert(Life::Arriving),
         _ => {}
     }
@@ -279,25 +261,25 @@ pub(super) fn report_marks(entity: EntityRef<'_>, shape: &Shape, session: &mut S
         return session.untrack(id);
     }
     session.track(id, shape.marks);
-    session.set_owner(id, tied.and_then(|it| it.get::<Owner>()).map(|owner| owner.0));
-    session.set_prefab(id, tied.and_then(|it| it.get()).map(Prefab::name));
+    session.set_owner(id, tied.and_then(|found| found.get::<Owner>()).map(|owner| owner.0));
+    session.set_prefab(id, tied.and_then(|found| found.get()).map(Prefab::name));
 }
 
 fn has_family(world: &World, entity: EntityRef<'_>) -> bool {
-    let mut linked = world.resource::<Relations>().0.iter().filter(|it| it.relation.is_linked);
+    let mut linked = world.resource::<Relations>().0.iter().filter(|own| own.relation.is_linked);
     entity.contains::<ChildOf>()
         || entity.contains::<Children>()
-        || linked.any(|it| entity.contains_id(it.component) || entity.contains_id(it.list))
+        || linked.any(|own| entity.contains_id(own.component) || entity.contains_id(own.list))
 }
 
-/// An entity hangs from its nearest tracked ancestor. With none, it is a part of the target that it would
-/// be despawned with, unless it is cargo.
+/// An entity's parent in the session is its nearest tracked ancestor. With none, it is a part of the target
+/// that it would be despawned with, unless it is cargo.
 pub(super) fn report_parent(world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
     let is_tracked = |&other: &Entity| session.is_tracked(handle(other));
-    let ancestor = ancestors(world, entity).map(|it| it.id()).find(is_tracked);
+    let ancestor = ancestors(world, entity).map(|above| above.id()).find(is_tracked);
     let is_part = ancestor.is_none() && !entity.contains::<Cargo>();
-    let linked = world.resource::<Relations>().linked().filter(|_| is_part);
-    let target = linked.filter_map(|relation| (relation.target)(entity)).find(is_tracked);
+    let targets = world.resource::<Relations>().linked_targets(entity);
+    let target = targets.filter(|_| is_part).find(is_tracked);
     session.set_parent(handle(entity.id()), ancestor.or(target).map(handle));
     session.set_linked(handle(entity.id()), target.is_some());
 }

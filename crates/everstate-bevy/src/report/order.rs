@@ -1,7 +1,7 @@
 //! Keeps the order of children, and of the sources of the game's own relationships.
 //!
-//! Each entity in a list has a rank, which is saved and sent as a component of its own. So a list costs
-//! nothing while it is left alone, names no entity that a client cannot see, and has a place for one that is away.
+//! Each entity in a list has a rank, which is saved and sent as a component of its own. So a list costs nothing
+//! while it is left alone, names no entity that a client cannot see, and keeps the position of an unloaded member.
 
 mod due;
 mod ranks;
@@ -16,8 +16,9 @@ use crate::{
     Bevy, Everstate, Persistent, Replicated,
     ecs::{
         archetypes::Shapes,
+        existing,
         relation::{
-            ChangedTargets, Relation, Relations, TrackedRelation, ancestors, nearest_below,
+            ChangedTargets, Relation, Relations, TrackedRelation, nearest_below, self_and_ancestors,
         },
         shape::{ChildOrder, List, RelationOrder},
         touched::Touched,
@@ -37,7 +38,7 @@ pub(super) struct Ranking {
     due: Due,
 }
 
-/// `retain` and its kin take off whatever the game has not named, so a rank is put back after them.
+/// `retain` and similar calls remove whatever the game has not named, so a rank is put back after them.
 pub(super) fn install(world: &mut World) {
     fn keep<C: Component + Clone>(on: On<'_, '_, Remove<C>>, mut world: DeferredWorld<'_>) {
         let is_despawn = on.trigger().new_archetype.is_none();
@@ -61,11 +62,11 @@ impl Ranking {
     pub(super) fn new(world: &mut World) -> Self {
         let relations = world.resource::<Relations>().clone();
         let ordered = relations.0.iter().filter(|tracked| tracked.relation.is_ordered);
+        let watch =
+            |known: &TrackedRelation| (known.clone(), (known.relation.changed_targets)(world));
         Self {
             ranks: Ranks::default(),
-            relations: ordered
-                .map(|it| (it.clone(), (it.relation.changed_targets)(world)))
-                .collect(),
+            relations: ordered.map(watch).collect(),
             parents: (Relation::hierarchy().changed_targets)(world),
             stale: Vec::new(),
             due: Due::default(),
@@ -89,7 +90,7 @@ impl Ranking {
         session: &mut Session<Bevy>,
     ) {
         self.give(world, shapes, session);
-        let (stale, is_tracked) = (mem::take(&mut self.stale), |it| session.is_tracked(handle(it)));
+        let (stale, is_tracked) = (mem::take(&mut self.stale), |id| session.is_tracked(handle(id)));
         let (mut parents, mut tops) = (Vec::new(), Tops::new(&is_tracked));
         (self.parents)(world, &mut parents);
         for &entity in &stale {
@@ -115,7 +116,7 @@ impl Ranking {
                 }
             }
             for target in targets {
-                self.due.rank_sources(world, (tracked, target), &mut self.ranks, is_tracked);
+                self.due.rank_sources(world, tracked, target, &mut self.ranks, is_tracked);
             }
         }
         world.resource_mut::<Touched>().taken.clear();
@@ -125,14 +126,13 @@ impl Ranking {
     /// Ranks the lists of entities that are about to be despawned and kept, while those are still in them.
     pub(super) fn before_despawn(&mut self, world: &World, entities: &[Entity]) {
         let is_marked = |entity| marks_of(world, entity) != Marks::default();
-        let found = || entities.iter().filter_map(|&entity| world.get_entity(entity).ok());
-        let parents = found().filter_map(|it| it.get().map(ChildOf::parent));
+        let found = || existing(world, entities.iter().copied());
+        let parents = found().filter_map(|child| child.get().map(ChildOf::parent));
         self.rank_children(world, parents.collect(), &mut Tops::new(&is_marked));
         for (tracked, _) in &self.relations {
-            for target in
-                found().filter_map(tracked.relation.target).chain(entities.iter().copied())
-            {
-                self.due.rank_sources(world, (tracked, target), &mut self.ranks, is_marked);
+            let targets = found().filter_map(tracked.relation.target);
+            for target in targets.chain(entities.iter().copied()) {
+                self.due.rank_sources(world, tracked, target, &mut self.ranks, is_marked);
             }
         }
         for list in List::all(world.resource()) {
@@ -159,7 +159,7 @@ impl Ranking {
             };
             self.due.rank_children(world, top, &mut self.ranks, || {
                 let mut children = Vec::new();
-                // Those below a child that lacks a marker are its siblings in a record, or on a client.
+                // The descendants of a child that lacks a marker are its siblings in a record, or on a client.
                 nearest_below(world, top, |child| {
                     let (is_tracked, own) = ((tops.is_tracked)(child), marks_of(world, child));
                     children.extend(is_tracked.then_some(child));
@@ -182,7 +182,8 @@ fn union(a: Marks, b: Marks) -> Marks {
 /// Finds the ancestor among whose descendants an entity's children are ranked.
 struct Tops<'a, F> {
     is_tracked: &'a F,
-    /// For a tracked entity: the outermost up to the first that has both marks, and all the marks on the way.
+    /// For each tracked entity: its outermost ancestor up to the first that has both marks, and the union
+    /// of the marks on the way.
     known: EntityHashMap<(Entity, Marks)>,
 }
 
@@ -191,12 +192,12 @@ impl<'a, F: Fn(Entity) -> bool> Tops<'a, F> {
         Self { is_tracked, known: EntityHashMap::default() }
     }
 
-    /// Gives the marks too that a descendant needs, for its own children to be ranked apart.
+    /// Returns that ancestor, and the marks that a descendant needs for its own children to be ranked separately.
     fn ranking(&mut self, world: &World, parent: Entity) -> Option<(Entity, Marks)> {
         let parent = world.get_entity(parent).ok()?;
-        let line = [parent].into_iter().chain(ancestors(world, parent)).map(|it| it.id());
+        let line = self_and_ancestors(world, parent).map(|found| found.id());
         let (mut path, mut above) = (Vec::new(), None);
-        let mut tracked = line.filter(|&it| (self.is_tracked)(it)).peekable();
+        let mut tracked = line.filter(|&entity| (self.is_tracked)(entity)).peekable();
         let nearest = *tracked.peek()?;
         for entity in tracked {
             above = self.known.get(&entity).copied();

@@ -22,12 +22,12 @@ use crate::{
     place::{Cargo, InContainer, SceneId, ServerDriven},
 };
 
-pub(crate) struct Placing {
+pub(super) struct Placing {
     accessors: Accessors,
     poses: Option<Sweep<Frame>>,
     velocities: Option<Sweep<[f32; 3]>>,
-    /// Each parent that lacks a marker of one of its children's, with what lay between those and that
-    /// marker's space at the last sweep.
+    /// Each mount: a parent that lacks a marker which one of its children has. The value is the frames that
+    /// lay between its children and that marker's space at the last sweep.
     mounts: HashMap<(Entity, Space), Vec<Frame>>,
     /// The entities that are to be given another [`SavedScale`], or none.
     scales: Vec<(Entity, Option<SavedScale>)>,
@@ -67,12 +67,11 @@ impl Placing {
             {
                 sweep(world, &mut |entity, parent, frame| match parent {
                     _ if !(self.accessors.reports_all() || session.has_pose(handle(entity))) => {}
-                    // A record has a child's pose from its parent, so that changes with either.
+                    // A record has a child's pose relative to its parent, so that pose changes when either moves.
                     _ if is_global => {
                         children.push(entity);
-                        children.extend(nearest_below(world, entity, |it| {
-                            Space::Saved.has(world.entity(it))
-                        }));
+                        let is_saved = |below| Space::Saved.has(world.entity(below));
+                        children.extend(nearest_below(world, entity, is_saved));
                     }
                     Some(_) if !self.mounts.is_empty() => children.push(entity),
                     _ => {
@@ -96,20 +95,18 @@ impl Placing {
         }
     }
 
-    /// Gives the session the scales that are due to entities which have been despawned since, and are to be kept.
+    /// Publishes the pending scales of entities that have since been despawned, and are to be kept.
     pub(super) fn publish_last_scales(
         &mut self,
         world: &World,
         shapes: &Shapes,
         session: &mut Session<Bevy>,
     ) {
-        let Some(id) = world.component_id::<SavedScale>().and_then(|id| shapes.tracked_id(id))
-        else {
+        let Some(id) = shapes.tracked_id_of::<SavedScale>(world) else {
             return;
         };
-        for (entity, scale) in
-            self.scales.extract_if(.., |(entity, _)| world.get_entity(*entity).is_err())
-        {
+        let gone = self.scales.extract_if(.., |(entity, _)| world.get_entity(*entity).is_err());
+        for (entity, scale) in gone {
             match scale {
                 Some(scale) => session.publish(handle(entity), id, &scale),
                 None => session.remove(handle(entity), id),
@@ -134,7 +131,8 @@ impl Placing {
         moved
     }
 
-    /// Like [`report`](Self::report), for an entity with no family and nothing that says where it belongs.
+    /// Like [`report`](Self::report), for an entity with no parent, no children and no component that
+    /// declares its place.
     pub(super) fn report_plain(
         &mut self,
         world: &World,
@@ -157,17 +155,13 @@ impl Placing {
         if !session.is_tracked(id) {
             return;
         }
-        let parent = entity.get().map(ChildOf::parent).and_then(|it| world.get_entity(it).ok());
-        placement.container = match parent {
-            // It is wherever its root is, so there is no need to look for that.
-            Some(parent)
-                if Space::Saved.has(parent)
-                    && Space::Saved.has(entity)
-                    && !entity.contains::<SceneId>() =>
-            {
-                entity.get::<InContainer>().map(|named| named.0.clone()).unwrap_or_default()
-            }
-            _ => placement::container(world, entity, entity.get()),
+        let parent = entity.get().map(ChildOf::parent).and_then(|id| world.get_entity(id).ok());
+        let is_saved_child =
+            Space::Saved.has(entity) && parent.is_some_and(|up| Space::Saved.has(up));
+        // A saved child is wherever its root is, so there is no need to look for that root.
+        placement.container = match is_saved_child && !entity.contains::<SceneId>() {
+            true => entity.get::<InContainer>().map(|named| named.0.clone()).unwrap_or_default(),
+            false => placement::container(world, entity, entity.get()),
         };
         placement.is_cargo = entity.contains::<Cargo>();
         placement.is_server_driven = entity.contains::<ServerDriven>();
@@ -180,9 +174,9 @@ impl Placing {
             }
         }
         self.report_motion(world, entity, session);
-        // Cargo that is not in play is set down by the poses of all that it hangs from.
+        // Cargo that is not in play is set down by the poses of all its ancestors.
         if !self.accessors.reports_all() && session.has_pose(id) {
-            for carrier in ancestors(world, entity).filter(|&it| Space::Saved.has(it)) {
+            for carrier in ancestors(world, entity).filter(|&above| Space::Saved.has(above)) {
                 if session.has_pose(handle(carrier.id())) {
                     break;
                 }
@@ -213,7 +207,7 @@ impl Placing {
         }
     }
 
-    /// For an entity that is about to be deleted.
+    /// Reports the pose of an entity that is about to be deleted.
     pub(super) fn report_last_pose(
         &self,
         world: &World,
@@ -240,7 +234,7 @@ impl Placing {
         let accessor = self.accessors.local_pose()?;
         let own = accessor.get(entity)?;
         let published = accessor.published_offset(world, entity).map(|offset| offset.frames);
-        // The level hangs a scene entity from its parent again.
+        // The level gives a scene entity its parent again.
         let (frames, restored) = match entity.contains::<SceneId>() {
             true => (Vec::new(), own),
             false => {
@@ -254,8 +248,6 @@ impl Placing {
 }
 
 fn mount_frames(accessors: &Accessors, world: &World, mount: Entity, space: Space) -> Vec<Frame> {
-    accessors
-        .spatial()
-        .flat_map(|accessor| accessor.offset(world, Some(mount), space).frames)
-        .collect()
+    let offsets = accessors.spatial().map(|accessor| accessor.offset(world, Some(mount), space));
+    offsets.flat_map(|offset| offset.frames).collect()
 }

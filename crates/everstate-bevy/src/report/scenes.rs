@@ -6,44 +6,46 @@ use everstate::Role;
 use super::Reporter;
 use crate::{
     Everstate, Persistent,
-    ecs::{accessors::Accessors, dormant, placement, relation::ancestors},
+    ecs::{
+        accessors::Accessors,
+        dormant, placement,
+        relation::{ancestors, self_and_ancestors},
+    },
     engine::handle,
     markers::Life,
     place::SceneId,
 };
 
 pub(super) fn install(world: &mut World) {
-    world.add_observer(
-        |on: On<'_, '_, Add<SceneId>>,
-         everstate: Res<'_, Everstate>,
-         mut commands: Commands<'_, '_>| {
-            if everstate.role != Some(Role::Client) {
-                let entity = on.entity;
-                commands.queue(move |world: &mut World| dormant::suspend(world, entity));
-            }
-        },
-    );
+    world.add_observer(suspend);
 }
 
-/// Offers the session an entity that the level has placed. Says whether it is out of play.
+fn suspend(on: On<'_, '_, Add<SceneId>>, info: Res<'_, Everstate>, mut commands: Commands<'_, '_>) {
+    if info.role != Some(Role::Client) {
+        let entity = on.entity;
+        commands.queue(move |world: &mut World| dormant::suspend(world, entity));
+    }
+}
+
+/// Offers the session an entity that the level has placed. Returns whether the entity is out of play.
 pub(super) fn report(world: &mut World, reporter: &mut Reporter<'_>, entity: Entity) -> bool {
     let (found, id) = (world.entity(entity), handle(entity));
     let scene_id = found.get::<SceneId>().copied().filter(|_| found.contains::<Persistent>());
     let is_tracked = reporter.session.is_tracked(id);
     let Some(scene_id) = scene_id else {
         reporter.session.unplace_scene(id);
-        return dormant::is_dormant(found) && !is_tracked;
+        return found.contains::<dormant::Dormant>() && !is_tracked;
     };
     if is_tracked && reporter.session.scene_id(id).is_some() {
         return false;
     }
-    // It may have been given its id late.
+    // The entity may have been given its `SceneId` after it was tracked.
     if is_tracked {
         reporter.session.untrack(id);
     }
-    let named = [found].into_iter().chain(ancestors(world, found)).find_map(|it| it.get());
-    let (container, accessors) =
-        (placement::container(world, found, named), world.resource::<Accessors>());
+    let named = self_and_ancestors(world, found).find_map(|above| above.get());
+    let container = placement::container(world, found, named);
+    let accessors = world.resource::<Accessors>();
     let in_world = accessors.pose().and_then(|accessor| {
         let above = ancestors(world, found).filter(|_| !accessors.is_global());
         Some(accessor.offset_of(above).apply(accessor.get(found)?).pose)
@@ -52,10 +54,7 @@ pub(super) fn report(world: &mut World, reporter: &mut Reporter<'_>, entity: Ent
         let (frame, velocity) = accessors.motion(world, found);
         reporter.session.set_pose(id, frame.map(|frame| frame.pose));
         reporter.session.set_velocity(id, velocity);
-        let component_fns = reporter.shapes.of(found).tracked.iter();
-        component_fns.for_each(|id| {
-            reporter.component_fns[id.index()].publish(world, found, reporter.session)
-        });
+        reporter.publish_components(world, found);
     } else {
         tracing::error!("{entity} stays disabled: its {scene_id:?} is 0 or is another entity's");
     }
@@ -65,14 +64,15 @@ pub(super) fn report(world: &mut World, reporter: &mut Reporter<'_>, entity: Ent
     true
 }
 
-/// A scene entity in play that has been put into a persistent one is the level's no more. Gives it if so.
+/// Takes the `SceneId` off an entity in play that has been put below a persistent entity with none. Returns
+/// the entity if it did.
 pub(super) fn capture(
     world: &mut World,
     reporter: &Reporter<'_>,
     entity: Entity,
 ) -> Option<Entity> {
     let found = world.get_entity(entity).ok().filter(EntityRef::contains::<SceneId>)?;
-    let holder = ancestors(world, found).find(EntityRef::contains::<Persistent>)?;
-    let is_taken = !holder.contains::<SceneId>() && reporter.session.is_tracked(handle(entity));
+    let anchor = ancestors(world, found).find(EntityRef::contains::<Persistent>)?;
+    let is_taken = !anchor.contains::<SceneId>() && reporter.session.is_tracked(handle(entity));
     is_taken.then(|| world.entity_mut(entity).remove::<SceneId>().id())
 }

@@ -15,12 +15,12 @@ use crate::{
 };
 
 type Edited = Or<(Changed<Rooms>, Changed<Audience>)>;
-/// An owner is not saved, so a persistent viewer is rightly restored with none. A part may have its root's.
+/// An owner is not saved, so a persistent viewer is rightly restored with none. A part may have its root's owner.
 type Ownerless = (Added<Viewer>, Without<Owner>, Without<Persistent>, Without<ChildOf>);
 
-pub(crate) struct Sights {
+pub(super) struct Sights {
     edited: QueryState<Entity, Edited>,
-    /// None once one has been warned of.
+    /// `None` once the warning has been given.
     ownerless: Option<QueryState<Entity, Ownerless>>,
     locate: Option<Box<dyn Locate>>,
     has_view_range: bool,
@@ -41,23 +41,13 @@ impl Sights {
     pub(super) fn report(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
         if entity.contains::<Replicated>() {
             let locate = self.locate.as_ref().filter(|_| self.has_view_range);
-            let is_ranged = locate.is_some_and(|it| it.position(world, entity).is_some());
+            let is_ranged = locate.is_some_and(|locate| locate.position(world, entity).is_some());
             self.report_as(world, entity, &sight(world, entity, is_ranged, session), session);
         }
     }
 
-    /// Like [`report`](Self::report), for an entity with no rules and no family.
-    pub(super) fn report_plain(
-        &self,
-        world: &World,
-        entity: EntityRef<'_>,
-        session: &mut Session<Bevy>,
-    ) {
-        self.report_as(world, entity, &Sight::default(), session);
-    }
-
-    /// The entities whose rules have been changed in place since the world's last change tick. The
-    /// clients that those name are replaced by their accounts.
+    /// Returns the entities whose rules have been mutated since the world's last change tick, and replaces
+    /// the clients that those rules name by their accounts.
     pub(super) fn edited(&mut self, world: &mut World, session: &Session<Bevy>) -> Vec<Entity> {
         let edited = Vec::from_iter(self.edited.iter(world));
         for &entity in &edited {
@@ -73,13 +63,13 @@ impl Sights {
         if let Some(locate) = &mut self.locate {
             locate.sweep(world, session);
         }
-        if let Some(entity) = self.ownerless.as_mut().and_then(|it| it.iter(world).next()) {
+        if let Some(entity) = self.ownerless.as_mut().and_then(|query| query.iter(world).next()) {
             self.ownerless = None;
             tracing::warn!("{entity} is a `Viewer` with no `Owner`, so no client sees from it");
         }
     }
 
-    fn report_as(
+    pub(super) fn report_as(
         &self,
         world: &World,
         entity: EntityRef<'_>,
@@ -93,13 +83,15 @@ impl Sights {
     }
 }
 
-/// A whole that is not replicated passes on what the entity lacks, since clients cannot follow it.
+/// Works out who sees an entity. A whole that is not replicated passes on the rules that the entity lacks,
+/// since clients cannot follow that whole.
 ///
-/// A part by a relationship is not in its target's space. So one that has a scope, or that `is_ranged`, is seen by those.
+/// A part by a relationship is not in its target's space. So if such a part has a scope, or `is_ranged`,
+/// its own scope and position decide who sees it.
 fn sight(world: &World, entity: EntityRef<'_>, is_ranged: bool, session: &Session<Bevy>) -> Sight {
     fn nearest<'w, C: Component>(world: &'w World, entity: EntityRef<'w>) -> Option<&'w C> {
-        let above = wholes(world, entity).skip(1).take_while(|it| !it.contains::<Replicated>());
-        [entity].into_iter().chain(above).find_map(|it| it.get())
+        let above = wholes(world, entity).skip(1).take_while(|up| !up.contains::<Replicated>());
+        [entity].into_iter().chain(above).find_map(|whole| whole.get())
     }
 
     let mut sight = Sight::default();
@@ -107,14 +99,14 @@ fn sight(world: &World, entity: EntityRef<'_>, is_ranged: bool, session: &Sessio
     let mut scope = nearest::<Scope>(world, entity);
     // An item is a part of its target even if it has a parent, as long as that is not tracked.
     let is_item = |member: EntityRef<'_>| {
-        let mut linked = world.resource::<Relations>().linked();
-        !member.contains::<Cargo>() && linked.any(|relation| (relation.target)(member).is_some())
+        let mut targets = world.resource::<Relations>().linked_targets(member);
+        !member.contains::<Cargo>() && targets.next().is_some()
     };
     sight.is_apart = (is_ranged || scope.is_some())
-        && !ancestors(world, entity).any(|it| it.contains::<Replicated>())
+        && !ancestors(world, entity).any(|above| above.contains::<Replicated>())
         && wholes(world, entity).any(is_item);
     if sight.is_apart && scope.is_none() {
-        scope = wholes(world, entity).find_map(|it| it.get());
+        scope = wholes(world, entity).find_map(|whole| whole.get());
     }
     if let Some(scope) = scope {
         scope.name().clone_into(&mut sight.scope);

@@ -11,33 +11,33 @@ use everstate::{
 use super::{Reporter, entities};
 use crate::engine::entity;
 
-/// How many entities each tick publishes anew, to find the writes that went past change detection.
+/// How many entities each tick publishes again, to find the writes that bypassed change detection.
 const RECHECKED_PER_TICK: u32 = 32;
 
 /// How often a client looks for its own writes to the fields that are only the server's.
 const CLIENT_SWEEP_INTERVAL: Duration = Duration::from_millis(400);
 
 /// How far each kind of sweep has come.
-pub(crate) struct Sweeps {
+pub(super) struct Sweeps {
     /// The session's id of each tracked component.
     ids: Vec<ComponentId>,
     last: Tick,
-    /// Of the components that a client has no use for but to notice its own writes.
+    /// The last sweep of the components that a client sweeps only to notice its own writes.
     last_slow: Tick,
     next_slow_at: Duration,
-    /// The last of the session's slots that has been published anew.
+    /// The last of the session's slots that has been rechecked.
     rechecked: u32,
 }
 
 impl Sweeps {
-    pub(crate) fn new(world: &mut World, ids: Vec<ComponentId>) -> Self {
+    pub(super) fn new(world: &mut World, ids: Vec<ComponentId>) -> Self {
         let last = world.increment_change_tick();
         Self { ids, last, last_slow: last, next_slow_at: Duration::ZERO, rechecked: 0 }
     }
 }
 
-/// Reports the rules of sight, the lists and the poses that have changed. That gives entities components,
-/// which leaves notes for another report.
+/// Reports the visibility rules, the lists and the poses that have changed. That inserts components, which
+/// leaves notes for another report.
 pub(crate) fn sweep_shapes(world: &mut World, reporter: &mut Reporter<'_>) {
     if reporter.session.status() == Status::Open {
         world.last_change_tick_scope(reporter.sweeps.last, |world| {
@@ -53,15 +53,15 @@ pub(crate) fn sweep_shapes(world: &mut World, reporter: &mut Reporter<'_>) {
 pub(crate) fn sweep_components(world: &mut World, reporter: &mut Reporter<'_>) {
     let last = mem::replace(&mut reporter.sweeps.last, world.increment_change_tick());
     world.last_change_tick_scope(last, |world| {
-        reporter.component_fns.iter_mut().for_each(|kind| kind.sweep(world, reporter.session));
+        reporter.component_fns.iter_mut().for_each(|fns| fns.sweep(world, reporter.session));
         reporter.sights.sweep(world, reporter.session);
     });
 }
 
 /// Publishes the components that have changed, ahead of the sweep that will find them again.
-pub(crate) fn sweep_fields(world: &mut World, reporter: &mut Reporter<'_>) {
+pub(super) fn sweep_fields(world: &mut World, reporter: &mut Reporter<'_>) {
     world.last_change_tick_scope(reporter.sweeps.last, |world| {
-        reporter.component_fns.iter_mut().for_each(|kind| kind.sweep(world, reporter.session));
+        reporter.component_fns.iter_mut().for_each(|fns| fns.sweep(world, reporter.session));
     });
 }
 
@@ -73,9 +73,9 @@ pub(crate) fn sweep_client(world: &mut World, reporter: &mut Reporter<'_>, now: 
     if is_slow_due {
         reporter.sweeps.next_slow_at = now + CLIENT_SWEEP_INTERVAL;
     }
-    for (kind, &id) in reporter.component_fns.iter_mut().zip(&reporter.sweeps.ids) {
+    for (fns, &id) in reporter.component_fns.iter_mut().zip(&reporter.sweeps.ids) {
         if let Some(since) = if reporter.session.wants(id) { Some(last) } else { last_slow } {
-            world.last_change_tick_scope(since, |world| kind.sweep(world, reporter.session));
+            world.last_change_tick_scope(since, |world| fns.sweep(world, reporter.session));
         }
     }
 }
@@ -83,27 +83,26 @@ pub(crate) fn sweep_client(world: &mut World, reporter: &mut Reporter<'_>, now: 
 /// Reports each pose that has changed, by itself or with that of an ancestor which is not tracked.
 pub(crate) fn report_places(world: &mut World, reporter: &mut Reporter<'_>) {
     for entity in reporter.placing.moved_with_mounts(world) {
-        entities::anew(world, reporter, entity);
+        entities::republish(world, reporter, entity);
     }
     reporter.placing.sweep(world, reporter.session);
 }
 
-/// Publishes entities whether or not they have changed, since a write can go past change detection.
+/// Publishes entities whether or not they have changed, since a write can bypass change detection.
 pub(crate) fn recheck(
     world: &World,
     reporter: &mut Reporter<'_>,
     entities: impl IntoIterator<Item = Handle>,
 ) {
     for handle in entities {
-        entities::anew(world, reporter, entity(handle));
+        entities::republish(world, reporter, entity(handle));
     }
 }
 
 /// [Rechecks](recheck) the next few entities, so that in time all are.
 pub(crate) fn recheck_some(world: &mut World, reporter: &mut Reporter<'_>) {
-    let entities =
-        reporter.session.next_tracked(&mut reporter.sweeps.rechecked, RECHECKED_PER_TICK);
-    let entities = Vec::from_iter(entities);
+    let next = reporter.session.next_tracked(&mut reporter.sweeps.rechecked, RECHECKED_PER_TICK);
+    let entities = Vec::from_iter(next);
     recheck(world, reporter, entities);
 }
 

@@ -20,7 +20,7 @@ impl Connector {
         match self {
             Self::Fixed(connect) => Settings::client(move || connect()),
             Self::Roaming { first, connect, resolve } => {
-                Settings::connect_to(first, move |it| connect(it)).resolve_addresses(resolve)
+                Settings::connect_to(first, move |to| connect(to)).resolve_addresses(resolve)
             }
         }
     }
@@ -38,10 +38,9 @@ impl WorldSetup {
 
     /// The address to which other servers of this world send clients, in at most 300 bytes.
     ///
-    /// On QUIC it is `HOST:PORT`, and the listening address unless this is called. For an unspecified
-    /// IP, a client uses the host by which it reached the server that sent it. With
-    /// [`listen_with`](Self::listen_with) it is any text, which a client's
-    /// [connector](Self::roaming_client_with) gets as it is.
+    /// On QUIC the address is `HOST:PORT`, and is the listening address unless this is called. For an unspecified IP, a
+    /// client uses the host by which it reached the server that sent it. With [`listen_with`](Self::listen_with) the
+    /// address is any text, which a client's [connector](Self::roaming_client_with) gets unchanged.
     pub fn advertise(mut self, address: impl Into<String>) -> Self {
         self.advertised = Some(address.into());
         self

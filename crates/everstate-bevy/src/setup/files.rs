@@ -5,17 +5,16 @@ use std::{path::PathBuf, time::Duration};
 use super::WorldSetup;
 
 impl WorldSetup {
-    /// Runs the world on a world file: opens it from there, or as a new world if there is no such file
-    /// or generation, and saves it there at an interval and when it closes. With a store too, it does
-    /// not open.
+    /// Runs the world on a world file: opens it from there, or as a new world if there is no such file or generation,
+    /// and saves it there at an interval and when it closes. A world that also has a store does not open.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         self.store_file = Some(path.clone());
         self.with(move |settings| settings.file(&path))
     }
 
-    /// Opens the world from this world file, which has to exist and is only read. With a
-    /// [`file`](Self::file) too, this is how a world starts that is not in that one yet.
+    /// Opens the world from this world file, which has to exist and is only read. If the world also has a
+    /// [`file`](Self::file), only a new world opens from this one.
     pub fn start_from(self, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         self.with(move |settings| settings.start_from(&path))

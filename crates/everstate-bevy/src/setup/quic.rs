@@ -5,8 +5,7 @@ use std::{error::Error, fs, num::NonZeroU16, path::PathBuf};
 use everstate::{__private::config_folder, Role};
 use everstate_quic::{Identity, QuicClient, QuicServer, Trust};
 
-use super::Endpoint;
-use super::{Listener, Listening, WorldSetup};
+use super::{Endpoint, Listener, Listening, WorldSetup};
 
 /// Where a server's certificate and key are kept.
 #[derive(Clone)]
@@ -41,10 +40,10 @@ impl WorldSetup {
 
     /// The file with the server's self-signed certificate and key, which is created if it is missing.
     ///
-    /// Unless this is called, a dedicated server with a store has it beside that store's file as
-    /// `PATH.identity`, or else in the current folder as `everstate.identity`. Players pass saves around, so
-    /// a host, and a world on a world file, have it in the user's configuration folder, unless there is one
-    /// in that first place.
+    /// Unless this is called, a dedicated server with a store keeps the file beside that store's file as
+    /// `PATH.identity`, or else in the current folder as `everstate.identity`. Players pass saves around,
+    /// so a host, and a world on a world file, keep it in the user's configuration folder, unless such a
+    /// file already exists where a dedicated server would keep it.
     pub fn identity(mut self, path: impl Into<PathBuf>) -> Self {
         self.certificate = Some(Certificate::SelfSigned(path.into()));
         self
@@ -73,15 +72,11 @@ impl WorldSetup {
         })
     }
 
-    pub(super) fn listen_on_quic(
-        &self,
-        address: &str,
-        max_connections: usize,
-    ) -> Result<Listening, Box<dyn Error>> {
+    pub(super) fn listen_on_quic(&self, address: &str) -> Result<Listening, Box<dyn Error>> {
         let advertised = self.advertised()?;
-        let has_port =
-            |it: &str| it.rsplit_once(':').is_some_and(|it| it.1.parse::<NonZeroU16>().is_ok());
-        if let Some(text) = advertised.filter(|it| !has_port(it) || it.contains('#')) {
+        let is_port = |port: &str| port.parse::<NonZeroU16>().is_ok();
+        let has_port = |text: &str| text.rsplit_once(':').is_some_and(|(_, port)| is_port(port));
+        if let Some(text) = advertised.filter(|text| !has_port(text) || text.contains('#')) {
             return Err(format!("the advertised address {text:?} is not HOST:PORT").into());
         }
         let identity = match &self.certificate {
@@ -89,9 +84,9 @@ impl WorldSetup {
             Some(Certificate::SelfSigned(path)) => Identity::load_or_create(path),
             None => Identity::load_or_create(self.default_identity()?),
         }?;
-        // The session keeps an eighth free, for those that arrive between two frames.
-        let places = max_connections + max_connections / 4;
-        let listen = |address: &str| QuicServer::listen(address, &identity, places);
+        // The session keeps an eighth free, for the connections that arrive between two frames.
+        let capacity = self.limits.max_connections() + self.limits.max_connections() / 4;
+        let listen = |address: &str| QuicServer::listen(address, &identity, capacity);
         // A worker that rejoins keeps the port that was picked for it, unless that has been taken.
         let server = match self.last_endpoint.map(|last| listen(&last.address.to_string())) {
             Some(Ok(server)) => server,

@@ -6,8 +6,7 @@ use everstate::{Stateful, session::Session};
 
 use crate::{Bevy, Proxy, Writable, ecs::relation::Relation};
 
-/// How a component's state is reached.
-pub(crate) trait Access: 'static {
+pub(super) trait Access: 'static {
     type Component: Writable;
     type State: Stateful<Bevy>;
 
@@ -20,7 +19,7 @@ pub(crate) trait Access: 'static {
     }
 }
 
-pub(crate) struct Direct<T>(PhantomData<fn() -> T>);
+pub(super) struct Direct<T>(PhantomData<fn() -> T>);
 
 impl<T: Writable + Stateful<Bevy>> Access for Direct<T> {
     type Component = T;
@@ -41,7 +40,7 @@ impl<T: Writable + Stateful<Bevy>> Access for Direct<T> {
     }
 }
 
-pub(crate) struct Through<P>(PhantomData<fn() -> P>);
+pub(super) struct Through<P>(PhantomData<fn() -> P>);
 
 impl<P: Proxy> Access for Through<P> {
     type Component = P::Of;
@@ -64,7 +63,7 @@ impl<P: Proxy> Access for Through<P> {
 }
 
 /// The tracked fields of a component, with defaults for the others.
-pub(crate) fn copy_state<A: Access>(component: &A::Component) -> A::State {
+pub(super) fn copy_state<A: Access>(component: &A::Component) -> A::State {
     let mut copy = A::State::default();
     A::read(component, |state| Session::<Bevy>::copy_fields(state, &mut copy));
     copy

@@ -5,13 +5,13 @@ use everstate::session::{Patch, Session};
 
 use crate::{Bevy, Stateful, component_fns::ComponentFns};
 
-/// When an entity with a key of the game's choosing was made. Only the session has it.
+/// When an entity with a key of the game's choosing was made. Only the session keeps this value.
 #[derive(Component, Stateful, Debug, Default)]
 #[stateful(name = "everstate:Birth", explicit, crate = crate)]
-pub(crate) struct Birth(#[persist] u64);
+pub(super) struct Birth(#[persist] u64);
 
 /// Keeps [`Birth`] off the entity, where the game could remove it.
-pub(crate) struct Births;
+pub(super) struct Births;
 
 impl ComponentFns for Births {
     fn sweep(&mut self, _: &World, _: &mut Session<Bevy>) {}

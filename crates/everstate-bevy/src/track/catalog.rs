@@ -60,7 +60,7 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub(crate) fn of<A: Access>() -> Self {
+    pub(super) fn of<A: Access>() -> Self {
         Self {
             types: [TypeId::of::<A::Component>(), TypeId::of::<A::State>()],
             state_name: type_name::<A::State>(),
@@ -118,7 +118,7 @@ impl Tracker {
             is_source_list: false,
             register: |registry, _| registry.register::<DisabledState>(),
             prepare: |world, _| _ = Touched::watch::<Disabled>(world, false),
-            make: |_, id| Box::new(Disabling::new(id)),
+            make: |_, id| Box::new(Disabling(id)),
             find_pose_fields: |_, _, _| {},
         }
     }
@@ -128,10 +128,10 @@ impl Tracker {
 #[derive(Default, Clone)]
 pub(crate) struct Catalog {
     pub(crate) registry: Registry<Bevy>,
-    /// In the order of their ids.
+    /// Indexed by component id.
     component_fns: Vec<(ComponentId, Tracker)>,
     pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
-    /// In the order of their ids.
+    /// Indexed by message id.
     pub(crate) message_fns: Vec<MessageFns>,
     relations: Vec<TrackedRelation>,
     /// The type that declares each tracked component's state.
@@ -148,7 +148,7 @@ impl Catalog {
         self.component_fns.iter().map(|&(id, _)| id)
     }
 
-    /// Tells the registry which fields hold an entity's pose, if this accessor's component is tracked.
+    /// Tells the registry which fields contain an entity's pose, if this accessor's component is tracked.
     pub(crate) fn find_pose_fields(&mut self, accessor: &Accessor<Frame>) {
         if let Some(&id) = self.by_component.get(&accessor.component()) {
             (self.component_fns[id.index()].1.find_pose_fields)(&mut self.registry, id, accessor);
@@ -166,11 +166,11 @@ impl Catalog {
         Ok(())
     }
 
-    /// Fails with the reason, and then changes nothing.
+    /// Adds a tracked type. If that fails, returns the reason and changes nothing.
     pub(super) fn add(&mut self, world: &mut World, tracker: &Tracker) -> Result<(), String> {
         let (name, [component_type, state_type]) = (tracker.state_name, tracker.types);
-        let (component, marker) =
-            ((tracker.component)(world), world.register_component::<IsResource>());
+        let component = (tracker.component)(world);
+        let marker = world.register_component::<IsResource>();
         let list = tracker.relation.map(|relation| (relation.list_id)(world));
         let info = world.components().get_info(component).expect("it has just been registered");
         match self.states.get(&component_type) {
@@ -186,22 +186,16 @@ impl Catalog {
         let declaration = (tracker.declare)();
         check_relationship(info, tracker, &declaration)?;
         let is_resource = info.required_components().iter_ids().any(|id| id == marker);
-        let id =
-            (tracker.register)(&mut self.registry, is_resource).map_err(|it| it.to_string())?;
+        let id = (tracker.register)(&mut self.registry, is_resource);
+        let id = id.map_err(|error| error.to_string())?;
         self.states.insert(component_type, state_type);
         self.by_component.insert(component, id);
         self.component_fns.push((id, *tracker));
         if let Some((relation, list)) = tracker.relation.zip(list) {
             let (is_saved, is_sent) = (declaration.persist, declaration.sync);
             let names = declaration.names();
-            self.relations.push(TrackedRelation {
-                relation,
-                names,
-                is_saved,
-                is_sent,
-                component,
-                list,
-            });
+            let tracked = TrackedRelation { relation, names, is_saved, is_sent, component, list };
+            self.relations.push(tracked);
         }
         (tracker.prepare)(world, is_resource);
         Ok(())
@@ -215,19 +209,17 @@ impl Catalog {
         };
         for recipe in prefabs {
             let all = (recipe.components)(world);
-            admitted(self.registry.prefab(&recipe.name, &tracked(&all), all.contains(&replicated)));
+            or_panic(self.registry.prefab(&recipe.name, &tracked(&all), all.contains(&replicated)));
         }
         let observers = [ADD, INSERT].map(|event| world.observers().try_get_observers(event));
         for (&component, &id) in &self.by_component {
             let info = world.components().get_info(component);
-            let all =
-                Vec::from_iter(info.iter().flat_map(|it| it.required_components().iter_ids()));
+            let required = info.iter().flat_map(|info| info.required_components().iter_ids());
+            let all = Vec::from_iter(required);
             self.registry.require(id, tracked(&all), all.contains(&replicated));
             let is_games = |&observer| world.get::<LinkObserver>(observer).is_none();
-            let mut own = observers
-                .iter()
-                .flatten()
-                .filter_map(|all| all.component_observers().get(&component));
+            let by_event = observers.iter().flatten();
+            let mut own = by_event.filter_map(|all| all.component_observers().get(&component));
             if own.any(|own| {
                 own.global_observers().keys().any(is_games)
                     || !own.entity_component_observers().is_empty()
@@ -266,7 +258,7 @@ fn check_relationship(
 }
 
 #[track_caller]
-pub(super) fn admitted<T>(result: Result<T, impl std::fmt::Display>) -> T {
+pub(super) fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
     match result {
         Ok(value) => value,
         Err(error) => panic!("{error}"),

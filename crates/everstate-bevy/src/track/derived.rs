@@ -27,7 +27,7 @@ use crate::{
 /// What a derive says of its type.
 #[derive(Debug)]
 pub enum Derived {
-    /// Gives nothing for a type that is neither a component nor a proxy, such as the old side of a migration.
+    /// Returns `None` for a type that is neither a component nor a proxy, such as the old side of a migration.
     State(fn() -> Option<Tracker>),
     Generic {
         module: &'static str,
@@ -70,7 +70,7 @@ pub(super) fn add_all(catalog: &mut Catalog, world: &mut World, left_out: &HashS
 
     messages.retain(|message| !left_out.contains(&message.type_id));
     for message in &messages {
-        // One that is left out for its name is refused with an error each time that it is sent.
+        // A message that is left out for its name is refused with an error each time that it is sent.
         if messages.iter().filter(|other| other.name == message.name).count() == 1 {
             _ = (message.add)(catalog);
         }
@@ -81,14 +81,14 @@ fn add_states(catalog: &mut Catalog, world: &mut World, trackers: Vec<Tracker>) 
     let is_old = |old: &Declaration| catalog.registry.migrates_from(&old.name, old.version);
     let trackers = trackers.into_iter().map(|tracker| ((tracker.declare)(), tracker));
     let trackers = trackers.filter(|(declaration, _)| !is_old(declaration));
-    let trackers = Vec::from_iter(trackers.map(|(it, tracker)| (it.names(), tracker)));
+    let trackers = Vec::from_iter(trackers.map(|(declared, tracker)| (declared.names(), tracker)));
     let explicit = catalog.registry.clone();
     for (names, tracker) in &trackers {
         let (name, component) = (tracker.state_name, (tracker.component)(world));
         let is_rival = |(others, other): &&(Vec<String>, Tracker)| {
             other.types != tracker.types
                 && (other.types[0] == tracker.types[0]
-                    || others.iter().any(|it| names.contains(it)))
+                    || others.iter().any(|name| names.contains(name)))
         };
         if let Some(winner) = names.iter().find_map(|name| explicit.type_named(name)) {
             catalog.refusals.add_loser(component, name, winner);

@@ -1,6 +1,6 @@
 //! Saves and sends whether an entity is `Disabled`.
 //!
-//! That is the game's own doing only if neither the plugin nor a change of state has disabled it.
+//! The game itself has disabled an entity only if neither the plugin nor a change of state has.
 
 use bevy_ecs::{
     entity::EntityHashSet, entity_disabling::Disabled, prelude::*, world::DeferredWorld,
@@ -10,7 +10,10 @@ use everstate::session::{ComponentId, Patch, Session};
 use crate::{
     Bevy,
     component_fns::ComponentFns,
-    ecs::{dormant::Dormant, relation::ancestors, shape::DisabledState, states, touched::Touched},
+    ecs::{
+        dormant::Dormant, relation::self_and_ancestors, shape::DisabledState, states,
+        touched::Touched,
+    },
     engine::handle,
 };
 
@@ -33,22 +36,16 @@ pub(super) fn install(world: &mut World) {
     });
 }
 
-/// `DisableOnExit` and its kin disable an entity's descendants with it.
+/// `DisableOnExit` and the like disable an entity's descendants with it.
 fn is_paused_by_state(world: &World, entity: EntityRef<'_>) -> bool {
-    let mut line = [entity].into_iter().chain(ancestors(world, entity));
-    states::is_changing(world) && line.any(|it| states::has_scope(world, it, "Disable"))
+    let mut line = self_and_ancestors(world, entity);
+    states::is_changing(world) && line.any(|above| states::has_scope(world, above, "Disable"))
 }
 
-pub(crate) struct Disabling(ComponentId);
-
-impl Disabling {
-    pub(crate) fn new(id: ComponentId) -> Self {
-        Self(id)
-    }
-}
+pub(super) struct Disabling(pub(super) ComponentId);
 
 impl ComponentFns for Disabling {
-    /// Its observers note each change.
+    /// There is nothing to sweep, since observers note each change.
     fn sweep(&mut self, _: &World, _: &mut Session<Bevy>) {}
 
     fn publish(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {

@@ -22,10 +22,10 @@ use crate::{
 
 /// Marks an observer of the plugin's that does not read what the inserted component refers to.
 #[derive(Component)]
-pub(crate) struct LinkObserver;
+pub(super) struct LinkObserver;
 
 /// Follows the links that the game makes with a tracked relationship.
-pub(crate) fn watch<A: Access>(world: &mut World, relation: Relation) {
+pub(super) fn watch<A: Access>(world: &mut World, relation: Relation) {
     let id = world.register_component::<A::Component>();
     let on_link = move |on: On<'_, '_, Insert<A::Component>>, mut world: DeferredWorld<'_>| {
         let (source, everstate) = (world.entity(on.entity), world.get_resource::<Everstate>());
@@ -60,7 +60,7 @@ pub(super) fn patch<A: Access>(
     };
     patch.apply::<_, Bevy>(&mut state);
     let (id, component) = (source.id(), A::build(state));
-    let target = (relation.target_in)(&component).and_then(|it| source.world().get_entity(it).ok());
+    let target = (relation.target_in)(&component).and_then(|id| source.world().get_entity(id).ok());
     let Some(target) = target else {
         source.resource_mut::<Touched>().presence(id, component_id);
         source.remove::<A::Component>();
@@ -69,7 +69,8 @@ pub(super) fn patch<A: Access>(
     let role = source.resource::<Everstate>().role;
     let is_returning = role.is_some_and(|role| role.is_authority())
         && !matches!(source.get(), Some(Life::Started { .. }));
-    let is_taken = relation.is_exclusive && (relation.sources)(target).iter().any(|&it| it != id);
+    let is_taken =
+        relation.is_exclusive && (relation.sources)(target).iter().any(|&other| other != id);
     if is_returning && is_taken {
         let target = target.id();
         let link = Box::new(|source: &mut EntityWorldMut<'_>| _ = source.insert(component));
@@ -78,8 +79,8 @@ pub(super) fn patch<A: Access>(
         return touched.contest(Contest { source: id, target, component: component_id, link });
     }
     let state = copy_state::<A>(&component);
-    let copy = |open: &mut A::State| Session::<Bevy>::copy_fields(&state, open);
-    if A::Component::modify(source, |open| A::change(open, copy)).is_none() {
+    let copy = |old: &mut A::State| Session::<Bevy>::copy_fields(&state, old);
+    if A::Component::modify(source, |old| A::change(old, copy)).is_none() {
         source.insert(component);
     }
     source.world_scope(|world| world.resource_mut::<Touched>().unsorted(id));

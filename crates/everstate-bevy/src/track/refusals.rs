@@ -17,7 +17,7 @@ use crate::{Persistent, Replicated};
 #[derive(Debug, Clone)]
 struct Refusal {
     text: String,
-    /// Whether the game has chosen so, by giving its name to another type.
+    /// Whether the game chose this, by giving the type's name to another type.
     is_chosen: bool,
 }
 
@@ -70,7 +70,7 @@ impl Refusals {
             world.component_id::<Replicated>(),
             world.component_id::<IsResource>(),
         ];
-        let marked = new.iter().filter(|it| markers.iter().flatten().any(|&id| it.contains(id)));
+        let marked = new.iter().filter(|one| markers.iter().flatten().any(|&id| one.contains(id)));
         let mut errors = Vec::new();
         for id in marked.flat_map(|archetype| archetype.iter_components()) {
             let info = world.components().get_info(id).filter(|_| self.seen.insert(id));
@@ -89,10 +89,10 @@ impl Refusals {
         }
         let name = info.name().to_string();
         // The name of a type that is declared in a function has that function in it too.
-        let (path, own) =
-            name.split_once('<').unwrap_or_default().0.rsplit_once("::").unwrap_or_default();
+        let generic_name = name.split_once('<').unwrap_or_default().0;
+        let (path, own) = generic_name.rsplit_once("::").unwrap_or_default();
         let is_within = |module| {
-            path.strip_prefix(module).is_some_and(|it| it.is_empty() || it.starts_with("::"))
+            path.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
         };
         if self.generics.iter().any(|&(module, generic)| generic == own && is_within(module)) {
             let reason =
@@ -104,9 +104,8 @@ impl Refusals {
 
     /// Gives each new error to the app's handler, which panics unless the game has chosen another.
     pub(crate) fn raise(world: &mut World) {
-        for error in
-            world.resource_scope(|world, mut refusals: Mut<'_, Self>| refusals.check(world))
-        {
+        let errors = world.resource_scope(|world, mut own: Mut<'_, Self>| own.check(world));
+        for error in errors {
             let (name, last_run) = (DebugName::borrowed("everstate"), world.last_change_tick());
             world.fallback_error_handler()(error.into(), ErrorContext::System { name, last_run });
         }

@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use bevy_platform::collections::HashSet;
 
 use super::{
-    catalog::{Catalog, Tracker, admitted},
+    catalog::{Catalog, Tracker, or_panic},
     derived,
 };
 use crate::prefab::Prefabs;
@@ -17,7 +17,7 @@ pub(crate) struct Tracked {
     pub(super) explicit: Catalog,
     /// The types that the app has left out, of those that the derives list.
     pub(super) left_out: HashSet<TypeId>,
-    /// Whether it has left them all out.
+    /// Whether the app has left out every type that only a derive lists.
     pub(super) is_explicit: bool,
 }
 
@@ -25,10 +25,8 @@ impl Tracked {
     #[track_caller]
     pub(super) fn add(world: &mut World, tracker: &Tracker) {
         world.init_resource::<Self>();
-        let added = world.resource_scope(|world, mut tracked: Mut<'_, Self>| {
-            tracked.explicit.add(world, tracker)
-        });
-        admitted(added);
+        let add = |world: &mut World, mut own: Mut<'_, Self>| own.explicit.add(world, tracker);
+        or_panic(world.resource_scope(add));
     }
 
     /// All that a world would track if it opened now.

@@ -3,8 +3,10 @@
 use std::cell::Cell;
 
 use bevy_ecs::{
-    archetype::Archetype, change_detection::ContiguousRef,
-    component::ComponentId as BevyComponentId, prelude::*,
+    archetype::Archetype,
+    change_detection::{ContiguousRef, Tick},
+    component::ComponentId as BevyComponentId,
+    prelude::*,
 };
 use everstate::{
     Handle,
@@ -29,9 +31,18 @@ use crate::{
     proxy::sealed::Modify,
 };
 
+/// How many change ticks are compared at once.
+const STRETCH: usize = 32;
+
+/// How many changed components are published at once.
+const BATCH: usize = 64;
+
+/// Rows that lie further apart than this each cost a cache miss.
+const SPARSE: usize = 16;
+
 type Swept<A> = QueryState<(Entity, Ref<'static, <A as Access>::Component>), With<Life>>;
 
-pub(crate) struct Typed<A: Access> {
+pub(super) struct Typed<A: Access> {
     id: ComponentId,
     bevy_id: BevyComponentId,
     query: Swept<A>,
@@ -39,14 +50,14 @@ pub(crate) struct Typed<A: Access> {
     batch: Vec<usize>,
     handles: Vec<Handle>,
     /// The entity of this resource, once it is part of the open world.
-    holder: Cell<Option<Entity>>,
+    resource: Cell<Option<Entity>>,
     relation: Option<Relation>,
-    /// How to move it to another space, if it says where its entity is and this is an authority.
+    /// Moves the component to another space. Set if it says where its entity is and this is an authority.
     accessor: Option<Accessor<Frame>>,
 }
 
 impl<A: Access> Typed<A> {
-    pub(crate) fn new(world: &mut World, id: ComponentId) -> Self {
+    pub(super) fn new(world: &mut World, id: ComponentId) -> Self {
         let bevy_id = world.register_component::<A::Component>();
         Self {
             id,
@@ -54,15 +65,15 @@ impl<A: Access> Typed<A> {
             query: unfiltered(world),
             batch: Vec::with_capacity(BATCH + STRETCH),
             handles: Vec::with_capacity(BATCH + STRETCH),
-            holder: Cell::new(None),
+            resource: Cell::new(None),
             relation: A::relation(),
             accessor: world.resource::<Accessors>().rebasing(bevy_id).cloned(),
         }
     }
 
-    pub(crate) fn resource_entity(world: &mut World) -> Entity {
+    pub(super) fn resource_entity(world: &mut World) -> Entity {
         let id = world.register_component::<A::Component>();
-        let existing = world.resource_entities().get(id).filter(|&it| world.get_entity(it).is_ok());
+        let existing = world.resource_entities().get(id).filter(|&at| world.get_entity(at).is_ok());
         let entity = existing.unwrap_or_else(|| world.spawn_empty().id());
         if !world.entity(entity).contains_id(id) {
             world.entity_mut(entity).insert(A::build(A::State::default()));
@@ -70,7 +81,7 @@ impl<A: Access> Typed<A> {
         world.entity_mut(entity).insert(Life::Resource).id()
     }
 
-    /// What lies between the component's own space and that in which it is published, if anything does.
+    /// The offset from the component's own space to the one in which it is published, if there is any.
     #[inline]
     fn offset(&self, world: &World, entity: EntityRef<'_>) -> Option<Offset<'_>> {
         self.accessor.as_ref()?.published_offset(world, entity)
@@ -83,7 +94,7 @@ impl<A: Access> Typed<A> {
         entity: &mut EntityWorldMut<'_>,
         change: impl FnOnce(&mut A::State) -> R,
     ) -> Option<R> {
-        // One that has not started is being restored, and its record's pose puts it right.
+        // An entity that has not started is being restored, and its record's pose corrects the component.
         let is_started = || matches!(entity.get(), Some(Life::Started { .. }));
         let offset = self.offset(entity.world(), entity.as_readonly()).filter(|_| is_started());
         A::Component::modify(entity, |component| match &offset {
@@ -110,25 +121,21 @@ impl<A: Access> ComponentFns for Typed<A> {
                 let are_children = entities.first().is_some_and(|&first| may_have_offset(first));
                 // The comparison has no branch, so the compiler does several ticks at a time.
                 let (last_run, this_run) = (ticks.last_run(), ticks.this_run());
-                let is_changed = |tick: &bevy_ecs::change_detection::Tick| {
-                    tick.is_newer_than(last_run, this_run)
-                };
+                let is_changed = |tick: &Tick| tick.is_newer_than(last_run, this_run);
                 let mut flush = |batch: &mut Vec<usize>| {
                     if are_children {
                         return children.extend(batch.drain(..).map(|index| entities[index]));
                     }
-                    if batch
-                        .last()
-                        .zip(batch.first())
-                        .is_some_and(|(last, first)| last - first > SPARSE * batch.len())
+                    if let (Some(first), Some(last)) = (batch.first(), batch.last())
+                        && last - first > SPARSE * batch.len()
                     {
                         self.handles.clear();
                         self.handles.extend(batch.iter().map(|&index| handle(entities[index])));
                         session.prefetch(&self.handles, id);
                     }
-                    batch
-                        .drain(..)
-                        .for_each(|index| publish(session, entities[index], &components[index]));
+                    for index in batch.drain(..) {
+                        publish(session, entities[index], &components[index]);
+                    }
                 };
                 for (stretch, ticks) in ticks.changed().chunks(STRETCH).enumerate() {
                     let mut changed = (0..)
@@ -145,7 +152,7 @@ impl<A: Access> ComponentFns for Typed<A> {
                 flush(&mut self.batch);
             }
         } else {
-            for (entity, component) in self.query.iter(world).filter(|(_, it)| it.is_changed()) {
+            for (entity, component) in self.query.iter(world).filter(|(_, own)| own.is_changed()) {
                 match may_have_offset(entity) {
                     true => children.push(entity),
                     false => publish(session, entity, &component),
@@ -193,7 +200,7 @@ impl<A: Access> ComponentFns for Typed<A> {
 
     fn insert_all(&self, world: &mut World, entities: &[Entity], batch: Batch<'_>) {
         // Another component may have required this one, or an observer have despawned an entity.
-        let lacks_it = |it: &Archetype| !it.contains(self.bevy_id);
+        let lacks_it = |archetype: &Archetype| !archetype.contains(self.bevy_id);
         if self.relation.is_some() || !shared_archetype(world, entities).is_some_and(lacks_it) {
             return patch_each(self, world, batch);
         }
@@ -240,16 +247,16 @@ impl<A: Access> ComponentFns for Typed<A> {
     }
 
     fn singleton(&self, world: &mut World) -> Entity {
-        let holder = Self::resource_entity(world);
-        self.holder.set(Some(holder));
-        holder
+        let resource = Self::resource_entity(world);
+        self.resource.set(Some(resource));
+        resource
     }
 
     fn reset_singleton(&self, world: &mut World, session: &Session<Bevy>) {
-        if let Some(mut holder) =
-            self.holder.take().and_then(|holder| world.get_entity_mut(holder).ok())
+        if let Some(resource) = self.resource.take()
+            && let Ok(mut resource) = world.get_entity_mut(resource)
         {
-            A::Component::modify(&mut holder, |component| {
+            A::Component::modify(&mut resource, |component| {
                 A::change(component, |state| session.reset(self.id, state))
             });
         }
@@ -262,19 +269,10 @@ fn moved_copy<A: Access>(component: &A::Component, offset: &Offset<'_>) -> A::Co
     copy
 }
 
-/// Whether the last of these is further down its table than the first. An entity that leaves from the end of a
-/// table leaves no gap for another to be copied into.
+/// Whether the last of these entities is further down its table than the first. An entity that leaves from
+/// the end of a table leaves no gap for another to be copied into.
 fn is_ascending(world: &World, entities: &[Entity]) -> bool {
     let row =
-        |it: Option<&Entity>| Some(world.entities().get_spawned(*it?).ok()?.table_row.index());
+        |id: Option<&Entity>| Some(world.entities().get_spawned(*id?).ok()?.table_row.index());
     row(entities.first()) < row(entities.last())
 }
-
-/// How many change ticks are compared at once.
-const STRETCH: usize = 32;
-
-/// How many changed components are published at once.
-const BATCH: usize = 64;
-
-/// Rows that lie further apart than this each cost a miss of the cache.
-const SPARSE: usize = 16;

@@ -1,4 +1,4 @@
-//! Hears from the system that the process is to end.
+//! Listens for the operating system's requests to end the process.
 //!
 //! The standard library has no safe way to ask what a signal does now, to run code at `exit`, or to hear of a
 //! console that closes. Each `unsafe` call here passes only a plain function or a pointer to a local.
@@ -36,11 +36,11 @@ mod platform {
         let (mut wanted, mut fatal) = (Vec::new(), Vec::new());
         for signal in [SIGHUP, SIGINT, SIGTERM] {
             let action = action_of(signal)?;
-            // As under `nohup`.
+            // An ignored signal stays ignored, as under `nohup`.
             wanted.extend((action != SIG_IGN).then_some(signal));
             fatal.extend((action == SIG_DFL).then_some(signal));
         }
-        // A handler that was there is called first.
+        // A handler that was already installed is called first.
         let mut signals = Signals::new(wanted)?;
         let listen = move || {
             for signal in &mut signals {
@@ -67,7 +67,7 @@ mod platform {
         }
     }
 
-    /// The exiting thread has lost its thread-local values by now, so another does the work.
+    /// The exiting thread has lost its thread-local values by now, so another thread does the work.
     extern "C" fn at_exit() {
         let _ = thread::Builder::new().spawn(watch::rescue_all).map(thread::JoinHandle::join);
     }
@@ -92,8 +92,8 @@ mod platform {
         }
     }
 
-    /// It runs on a thread of its own. Returning 0 passes the event on to the game's handlers, and then to the
-    /// one that ends the process.
+    /// Runs on a thread of its own. Returning 0 passes the event on to the game's handlers, and then to the
+    /// handler that ends the process.
     extern "system" fn on_event(event: u32) -> BOOL {
         match event {
             CTRL_C_EVENT | CTRL_BREAK_EVENT => watch::save_all(),

@@ -1,4 +1,4 @@
-//! What passes between the apps of a process and the thread that hears from the system.
+//! The state that the apps of a process share with the thread that listens for signals.
 
 use std::{
     sync::{
@@ -20,7 +20,7 @@ const TICK_PATIENCE: Duration = Duration::from_secs(10);
 
 static WATCHES: Mutex<Vec<Weak<Watch>>> = Mutex::new(Vec::new());
 
-/// One app, from when it first has a world to save.
+/// The signal thread's view of one app, from when the app first has a world to save.
 pub(super) struct Watch {
     session: Mutex<WeakShared>,
     /// When the app last ended a frame, or none while it is saving.
@@ -30,7 +30,7 @@ pub(super) struct Watch {
     saves_done: AtomicU64,
 }
 
-/// The app is at the end of a frame, and may take long to save.
+/// A guard that says that the app is at the end of a frame, and may take long to save.
 pub(super) struct Busy<'a>(&'a Watch);
 
 /// Stands for every request to save up to the one with this number.
@@ -51,7 +51,7 @@ impl Watch {
         watch
     }
 
-    /// Each world of an app has its session in a new place.
+    /// Follows the app's current session, since each world has a new `Shared`.
     pub(super) fn follow(&self, session: &Shared) {
         *locked(&self.session) = session.downgrade();
     }
@@ -89,7 +89,7 @@ impl Drop for Busy<'_> {
     }
 }
 
-/// Has every app exit, and waits until each world is saved. Says whether any app was there to hear it.
+/// Tells every app to exit, and waits until each world is saved. Returns whether any app was still running frames.
 pub(super) fn quit_all() -> bool {
     let (watches, asked_at) = (all(), Instant::now());
     for watch in &watches {
@@ -106,12 +106,11 @@ pub(super) fn quit_all() -> bool {
     watches.iter().any(|watch| !watch.is_stuck(asked_at, FRAME_PATIENCE))
 }
 
-/// Has every app save and play on, and waits for that.
+/// Tells every app to save and keep running, and waits for the saves.
 pub(super) fn save_all() {
     let asked_at = Instant::now();
-    let requests = Vec::from_iter(
-        all().into_iter().map(|watch| (watch.saves_asked.fetch_add(1, SeqCst), watch)),
-    );
+    let ask = |watch: Arc<Watch>| (watch.saves_asked.fetch_add(1, SeqCst), watch);
+    let requests = Vec::from_iter(all().into_iter().map(ask));
     for (earlier, watch) in requests {
         wait_until(|| {
             watch.saves_done.load(SeqCst) > earlier || watch.is_stuck(asked_at, FRAME_PATIENCE)

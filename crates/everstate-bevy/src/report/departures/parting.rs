@@ -6,86 +6,87 @@ use super::Departures;
 use crate::{
     Absent, Detached, Persistent,
     ecs::{
-        dormant,
+        dormant::Dormant,
         relation::{ancestors, wholes},
     },
     engine::handle,
     markers::Life,
     report::{
         Reporter,
-        entities::{anew, report_marks, report_parent},
+        entities::{report_marks, report_parent, republish},
     },
 };
 
-/// For those that may be kept, with each whole before its parts. Gives the holders whose marks have changed.
+/// Reports entities that may be kept, given with each whole before its parts. Returns the wholes above them
+/// whose marks have changed.
 pub(super) fn keep(world: &World, reporter: &mut Reporter<'_>, entities: &[Entity]) -> Vec<Entity> {
     let riders = &world.resource::<Departures>().riders;
-    let all = Vec::from_iter(reportable(world, entities).filter(|it| !riders.contains(&it.id())));
-    let holders = all.first().map(|&root| holders(world, reporter, root)).unwrap_or_default();
+    let all = Vec::from_iter(reportable(world, entities).filter(|own| !riders.contains(&own.id())));
+    let wholes = all.first().map(|&root| report_wholes(world, reporter, root)).unwrap_or_default();
     describe(world, reporter, &all);
     reporter.ranking.before_despawn(world, &Vec::from_iter(all.iter().map(EntityRef::id)));
-    holders
+    wholes
 }
 
-/// Like [`keep`], for those that are deleted. Their cargo that is not in play is set down where they are now.
+/// Like [`keep`], for entities that are deleted. Their cargo that is not in play is set down where they are now.
 pub(super) fn delete(
     world: &World,
     reporter: &mut Reporter<'_>,
     entities: &[Entity],
 ) -> Vec<Entity> {
     let mut changed = Vec::new();
-    // From the inside out, since a holder may be tracked only for what hangs from it.
+    // From the inside out, since an ancestor may be tracked only for its descendants.
     for found in reportable(world, entities).rev() {
         if !found.contains::<Persistent>() || !reporter.session.is_tracked(handle(found.id())) {
             continue;
         }
-        let holder = ancestors(world, found).find(EntityRef::contains::<Persistent>);
-        if holder.is_some() {
-            changed.extend(holders(world, reporter, found));
+        let anchor = ancestors(world, found).find(EntityRef::contains::<Persistent>);
+        if anchor.is_some() {
+            changed.extend(report_wholes(world, reporter, found));
         }
-        reporter.session.set_last_anchor(handle(found.id()), holder.map(|it| handle(it.id())));
+        reporter.session.set_last_anchor(handle(found.id()), anchor.map(|up| handle(up.id())));
         reporter.placing.report_last_pose(world, found, reporter.session);
     }
     changed
 }
 
 /// Publishes an entity that is being despawned. Its ancestors may have gone, so a child's place stays as it was reported.
-pub(super) fn last_words(world: &World, reporter: &mut Reporter<'_>, entity: Entity) {
+pub(super) fn publish_despawning(world: &World, reporter: &mut Reporter<'_>, entity: Entity) {
     let found = world.entity(entity);
-    let is_held =
-        found.contains::<ChildOf>() || world.resource::<Departures>().riders.contains(&entity);
-    for kind in reporter.component_fns.iter().filter(|kind| !(kind.is_spatial() && is_held)) {
-        kind.publish(world, found, reporter.session);
+    let riders = &world.resource::<Departures>().riders;
+    let is_child = found.contains::<ChildOf>() || riders.contains(&entity);
+    for fns in reporter.component_fns.iter().filter(|fns| !(fns.is_spatial() && is_child)) {
+        fns.publish(world, found, reporter.session);
     }
 }
 
-/// One whose parent has gone before it was reported with that parent.
+/// The entities that are in play. One whose parent is already gone was reported with that parent, and is left out.
 fn reportable<'w>(
     world: &'w World,
     entities: &[Entity],
 ) -> impl DoubleEndedIterator<Item = EntityRef<'w>> {
-    let has_parent = |it: &EntityRef<'_>| {
-        it.get().is_none_or(|it: &ChildOf| world.get_entity(it.parent()).is_ok())
+    let has_parent = |found: &EntityRef<'_>| {
+        found.get().map(ChildOf::parent).is_none_or(|parent| world.get_entity(parent).is_ok())
     };
     let found = entities.iter().filter_map(|&entity| world.get_entity(entity).ok());
-    found.filter(has_parent).filter(|&it| is_in_play(world, it))
+    found.filter(has_parent).filter(|&found| is_in_play(world, found))
 }
 
-/// One that has the index of an entity which is kept has to wait until that has been put away.
+/// An entity that reuses the index of a kept one has to wait until that one has been unloaded.
 fn is_in_play(world: &World, entity: EntityRef<'_>) -> bool {
     !(entity.contains::<Absent>()
         || entity.contains::<Detached>()
-        || dormant::is_dormant(entity)
+        || entity.contains::<Dormant>()
         || world.resource::<Departures>().indices.contains(&entity.id().index_u32()))
 }
 
-/// Reports those above an entity whose marks the game has just changed, up to one that is saved, and gives them.
-fn holders(world: &World, reporter: &mut Reporter<'_>, entity: EntityRef<'_>) -> Vec<Entity> {
+/// Reports the wholes above an entity whose marks the game has just changed, up to a saved one, and returns them.
+fn report_wholes(world: &World, reporter: &mut Reporter<'_>, entity: EntityRef<'_>) -> Vec<Entity> {
     let mut changed = Vec::new();
-    for holder in wholes(world, entity).skip(1).take_while(|&it| is_in_play(world, it)) {
-        let marks = reporter.shapes.of(holder).marks;
-        if reporter.session.marks(handle(holder.id())) != marks {
-            changed.push(holder);
+    for whole in wholes(world, entity).skip(1).take_while(|&whole| is_in_play(world, whole)) {
+        let marks = reporter.shapes.of(whole).marks;
+        if reporter.session.marks(handle(whole.id())) != marks {
+            changed.push(whole);
         } else if marks.persistent {
             break;
         }
@@ -96,11 +97,11 @@ fn holders(world: &World, reporter: &mut Reporter<'_>, entity: EntityRef<'_>) ->
 }
 
 fn describe(world: &World, reporter: &mut Reporter<'_>, entities: &[EntityRef<'_>]) {
-    for &found in entities.iter().filter(|it| it.get() != Some(&Life::Resource)) {
+    for &found in entities.iter().filter(|found| found.get() != Some(&Life::Resource)) {
         report_marks(found, reporter.shapes.of(found), reporter.session);
     }
     for &found in entities {
-        anew(world, reporter, found.id());
+        republish(world, reporter, found.id());
         if reporter.session.is_tracked(handle(found.id())) {
             report_parent(world, found, reporter.session);
         }

@@ -1,7 +1,7 @@
 //! Tells by which of Bevy's routes an entity is being despawned.
 //!
-//! To an observer they look alike but for the location of the call. Each location is found by taking that
-//! route once in a world of its own, so nothing here depends on Bevy's file names or line numbers.
+//! To an observer the routes look alike, except for the location of the call. Each location is found by
+//! taking that route once in a scratch world, so nothing here depends on Bevy's file names or line numbers.
 
 use bevy_ecs::{change_detection::MaybeLocation, prelude::*};
 
@@ -46,13 +46,13 @@ impl Routes {
         entity: EntityRef<'_>,
         caller: MaybeLocation,
     ) -> bool {
+        // A later Bevy may pass its own caller on.
+        let is_passed_on =
+            || caller.into_option().is_some_and(|at| at.file().ends_with("state_scoped.rs"));
         let scope = match caller {
             _ if caller == self.by_query => "DespawnOn",
             _ if caller == self.by_attempt => "DespawnWhen",
-            // A later Bevy may pass its own caller on.
-            _ if caller.into_option().is_some_and(|it| it.file().ends_with("state_scoped.rs")) => {
-                "Despawn"
-            }
+            _ if is_passed_on() => "Despawn",
             _ => return false,
         };
         states::has_scope(world, entity, scope)
@@ -62,15 +62,16 @@ impl Routes {
         caller == self.with_siblings
     }
 
-    /// The target from which a despawn has spread to an entity, if one has. None spreads from a target that `is_held`.
+    /// The target from which a despawn has spread to an entity, if any. None spreads from a target that `is_withheld`.
     pub(super) fn spread_from(
         &self,
         world: &World,
-        (entity, caller): (EntityRef<'_>, MaybeLocation),
-        is_held: impl Fn(Entity) -> bool,
+        entity: EntityRef<'_>,
+        caller: MaybeLocation,
+        is_withheld: impl Fn(Entity) -> bool,
     ) -> Option<Entity> {
         let mut targets =
             (caller == self.by_attempt).then(|| raw::linked_targets(world, entity))?;
-        targets.find(|&target| world.get_entity(target).is_err() && !is_held(target))
+        targets.find(|&target| world.get_entity(target).is_err() && !is_withheld(target))
     }
 }

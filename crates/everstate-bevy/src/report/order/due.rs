@@ -38,10 +38,11 @@ impl Due {
             return;
         }
         let children = children();
-        let orders = children.iter().map(|&it| self.children.get(&it).or(world.get(it)).copied());
+        let orders = children.iter().map(|&id| self.children.get(&id).or(world.get(id)).copied());
         let orders = Vec::from_iter(orders);
-        let old = orders.iter().map(|it| it.filter(|it| it.below.is_none_or(|below| below == top)));
-        let new = ranks.assign(&Vec::from_iter(old.map(|order| order.map(|it| it.rank))));
+        let is_current = |order: &ChildOrder| order.below.is_none_or(|below| below == top);
+        let old = orders.iter().map(|order| order.filter(is_current).map(|order| order.rank));
+        let new = ranks.assign(&Vec::from_iter(old));
         for ((child, old), rank) in children.into_iter().zip(orders).zip(new) {
             let new = ChildOrder { rank, below: Some(top) };
             self.children.extend((old != Some(new)).then_some((child, new)));
@@ -51,7 +52,8 @@ impl Due {
     pub(super) fn rank_sources(
         &mut self,
         world: &World,
-        (tracked, target): (&TrackedRelation, Entity),
+        tracked: &TrackedRelation,
+        target: Entity,
         ranks: &mut Ranks,
         is_tracked: impl Fn(Entity) -> bool,
     ) {
@@ -63,7 +65,7 @@ impl Due {
         let old = sources.iter().map(|&source| self.order(world, source)?.rank_at(tracked, target));
         let new = ranks.assign(&Vec::from_iter(old));
         if tracked.relation.is_exclusive && tracked.is_saved && is_tracked(target) {
-            // The source that took it may have let go again, or be untracked.
+            // The source that took the target may have been unlinked again, or be untracked.
             let was_taken =
                 world.resource::<Touched>().taken.contains(&(target, tracked.component));
             let taken =
@@ -75,10 +77,8 @@ impl Due {
             }
         }
         for (source, rank) in sources.into_iter().zip(new) {
-            let order = self.order(world, source);
-            if order.is_none_or(|it| {
-                (it.rank(tracked), it.target(tracked)) != (Some(rank), Some(target))
-            }) {
+            let old = self.order(world, source).map(|old| (old.rank(tracked), old.target(tracked)));
+            if old != Some((Some(rank), Some(target))) {
                 self.order_mut(world, source).set(tracked, target, rank);
             }
         }
@@ -129,7 +129,7 @@ impl Due {
     }
 }
 
-/// Only the session still has an entity that has been despawned.
+/// Gives an entity its rank. If the entity has been despawned, only the session still has it, and gets the rank.
 fn give<C: Component<Mutability = bevy_ecs::component::Mutable> + Stateful<Bevy>>(
     world: &mut World,
     entity: Entity,
@@ -140,7 +140,7 @@ fn give<C: Component<Mutability = bevy_ecs::component::Mutable> + Stateful<Bevy>
         *old = order;
     } else if let Ok(mut found) = world.get_entity_mut(entity) {
         found.insert(order);
-    } else if let Some(id) = world.component_id::<C>().and_then(|id| shapes.tracked_id(id)) {
+    } else if let Some(id) = shapes.tracked_id_of::<C>(world) {
         session.publish(handle(entity), id, &order);
     }
 }

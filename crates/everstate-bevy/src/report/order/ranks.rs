@@ -15,7 +15,7 @@ pub(super) struct Ranks {
 }
 
 impl Ranks {
-    /// Rising ranks for a list whose members have these, or none yet.
+    /// Returns rising ranks for a list whose members have these old ranks, or none yet.
     pub(super) fn assign(&mut self, old: &[Option<Rank>]) -> Vec<Rank> {
         let mut ranks: Vec<Rank> = Vec::with_capacity(old.len());
         for kept in longest_rising(old) {
@@ -44,19 +44,19 @@ impl Ranks {
     }
 }
 
-/// The places of a longest run of ranks that rises strictly.
+/// The indices of a longest run of ranks that rises strictly.
 fn longest_rising(ranks: &[Option<Rank>]) -> Vec<usize> {
-    // For each length, the place of the least rank that ends a run of it.
+    // For each length, the index of the least rank that ends a run of that length.
     let (mut ends, mut previous) = (Vec::<usize>::new(), vec![None; ranks.len()]);
-    for (place, rank) in ranks.iter().enumerate().filter(|(_, rank)| rank.is_some()) {
+    for (index, rank) in ranks.iter().enumerate().filter(|(_, rank)| rank.is_some()) {
         let length = ends.partition_point(|&end| ranks[end] < *rank);
-        previous[place] = length.checked_sub(1).map(|shorter| ends[shorter]);
+        previous[index] = length.checked_sub(1).map(|shorter| ends[shorter]);
         match ends.get_mut(length) {
-            Some(end) => *end = place,
-            None => ends.push(place),
+            Some(end) => *end = index,
+            None => ends.push(index),
         }
     }
-    let mut run = Vec::from_iter(std::iter::successors(ends.last().copied(), |&it| previous[it]));
+    let mut run = Vec::from_iter(std::iter::successors(ends.last().copied(), |&at| previous[at]));
     run.reverse();
     run
 }

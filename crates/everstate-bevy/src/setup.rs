@@ -20,7 +20,7 @@ use everstate::{
     Role,
     account::PlayerKey,
     place::Places,
-    session::{Limits, Settings},
+    session::{Executor, Limits, Settings},
     store::{Store, StoreError},
     transport::Transport,
 };
@@ -260,6 +260,12 @@ impl WorldSetup {
         self.with(move |settings| settings.closing_time(time))
     }
 
+    /// Where the store, world files and a worker's renewals are worked on: on threads of their own unless
+    /// this is called.
+    pub fn executor(self, executor: Executor) -> Self {
+        self.with(move |settings| settings.executor(executor.clone()))
+    }
+
     /// Takes the time from `clock` instead of the system's. It must never go backwards.
     pub fn clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         self.clock = Arc::new(clock);
@@ -273,7 +279,7 @@ impl WorldSetup {
         self.with(move |settings| settings.first_tick(everstate::Tick(tick)))
     }
 
-    pub(crate) fn settings(&self) -> Settings {
+    pub(crate) fn settings(&self, usual_executor: Executor) -> Settings {
         let mut settings = match (self.connector.clone(), self.role) {
             (Some(connector), _) => connector.settings(),
             (None, Role::Server) => Settings::server(),
@@ -286,7 +292,7 @@ impl WorldSetup {
         settings =
             settings.check_logins().keep_last_tick().limits(self.limits).worker(&self.worker);
         settings = settings.player_key(self.player_key.clone().unwrap_or_default());
-        self.steps.iter().fold(settings, |settings, step| step(settings))
+        self.steps.iter().fold(settings.executor(usual_executor), |settings, step| step(settings))
     }
 
     pub(crate) fn start_listening(&self) -> Result<Option<Listening>, String> {

@@ -19,7 +19,7 @@ use crate::{
     track::Tracked,
 };
 
-/// The executor of every session that this app opens.
+/// The executor of the sessions that this app opens, unless their setup has its own.
 #[derive(Resource, Default)]
 pub(crate) struct AppExecutor(pub(crate) Executor);
 
@@ -104,9 +104,9 @@ pub(super) fn refresh(world: &mut World) {
 }
 
 fn open(world: &mut World, setup: WorldSetup) -> OpenWorld {
+    let executor = world.get_resource_or_init::<AppExecutor>().0.clone();
     let last_client = world.resource::<Waiting>().last_client;
-    let settings = last_client.into_iter().fold(setup.settings(), Settings::clients_after);
-    let settings = settings.executor(world.get_resource_or_init::<AppExecutor>().0.clone());
+    let settings = last_client.into_iter().fold(setup.settings(executor), Settings::clients_after);
     let entries = world.resource::<Accessors>().pose_entries.iter();
     let places = entries.fold(setup.places.clone(), |places, &name| places.pose_entry(name));
     let mut catalog = Tracked::resolve(world);

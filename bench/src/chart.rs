@@ -1,4 +1,4 @@
-//! Draws the leads of a run, from its JSON, as SVG.
+//! Draws Everstate's lead over each peer as SVG, from the JSON of a run.
 
 use std::{error::Error, fmt::Write};
 
@@ -35,7 +35,7 @@ pub(crate) fn draw(json: &str, rows: &[&Row]) -> Result<String, Box<dyn Error>> 
     let mut bars = Vec::new();
     for line in serde_json::Deserializer::from_str(json).into_iter::<Line>() {
         let Line { row, everstate, peer } = line?;
-        let row = rows.iter().find(|it| it.name == row);
+        let row = rows.iter().find(|measured| measured.name == row);
         if let (Some(&&Row { name, target: Target::Lead(target), .. }), Some(peer)) = (row, peer) {
             bars.push((name, peer / everstate, target));
         }

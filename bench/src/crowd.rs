@@ -25,12 +25,12 @@ use self::{
 use crate::row::{Row, Samples, Unit};
 
 pub(crate) const ROWS: &[Row] = &[
-    Row::alone("outpost/tick", Unit::Milliseconds, || figure(|it| it.tick)),
-    Row::alone("outpost/tick-p99", Unit::Milliseconds, || figure(|it| it.tick_p99)),
-    Row::alone("outpost/tick-rate", Unit::PerSecond, || figure(|it| it.tick_rate)),
-    Row::alone("outpost/cpu", Unit::Milliseconds, || figure(|it| it.cpu_per_tick)),
-    Row::alone("outpost/memory", Unit::Megabytes, || figure(|it| it.peak_megabytes)),
-    Row::alone("outpost/bytes", Unit::Bytes, || figure(|it| it.bytes_per_client_second)),
+    Row::alone("outpost/tick", Unit::Milliseconds, || figure(|report| report.tick)),
+    Row::alone("outpost/tick-p99", Unit::Milliseconds, || figure(|report| report.tick_p99)),
+    Row::alone("outpost/tick-rate", Unit::PerSecond, || figure(|report| report.tick_rate)),
+    Row::alone("outpost/cpu", Unit::Milliseconds, || figure(|report| report.cpu_per_tick)),
+    Row::alone("outpost/memory", Unit::Megabytes, || figure(|report| report.peak_megabytes)),
+    Row::alone("outpost/bytes", Unit::Bytes, || figure(|report| report.bytes_per_client_second)),
 ];
 
 const BOTS: usize = 200;
@@ -72,7 +72,7 @@ fn play() -> Result<Report, Box<dyn Error>> {
     server.begin_measuring()?;
     let before = bots.progress();
     bots.play_for(PLAY)?;
-    // One that is seldom updated can spend all of that time walking.
+    // A bot that is seldom updated can spend the whole of `PLAY` walking, so it gets more time to move coins.
     let start = Instant::now();
     while !bots.have_all_dealt(&before) && start.elapsed() < PLAY {
         bots.step()?;
@@ -91,7 +91,8 @@ fn play() -> Result<Report, Box<dyn Error>> {
 fn stored_coins(store: &str) -> Result<u64, Box<dyn Error>> {
     let mut coins = 0;
     sql::open_read_only(store)?.read(Select::All, &mut |record: Record| {
-        let purse = blob::entry(&record.state, "Purse.coins").and_then(|it| it[..].try_into().ok());
+        let purse = blob::entry(&record.state, "Purse.coins")
+            .and_then(|payload| payload[..].try_into().ok());
         coins += purse.map_or(0, |bytes| u64::from(u32::from_le_bytes(bytes)));
         ControlFlow::Continue(())
     })?;

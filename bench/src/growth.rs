@@ -26,11 +26,11 @@ pub(crate) const ROWS: &[Row] = &[
     tenfold("growth/entities/10pct-1", || entities(sync::TEN_PERCENT_1.with_entities(100_000))),
     tenfold("growth/entities/moving-1", || entities(sync::MOVING_1.with_entities(100_000))),
     tenfold("growth/entities/idle-100k", || entities(sync::IDLE)),
-    tenfold("growth/entities/spawn-64", || ratio(10_000, |it| sync::spawn_alone(it, 64))),
+    tenfold("growth/entities/spawn-64", || ratio(10_000, |size| sync::spawn_alone(size, 64))),
     tenfold("growth/entities/lossy-64", || entities(sync::LOSSY_64)),
     tenfold("growth/entities/interest-256", || entities(sync::INTEREST_256)),
     tenfold("growth/entities/client-moving", || {
-        ratio(100_000, |it| sync::MOVING_1.with_entities(it).alone(sync::Cost::client_ms))
+        ratio(100_000, |size| sync::MOVING_1.with_entities(size).alone(sync::Cost::client_ms))
     }),
     tenfold("growth/entities/file-save", || ratio(file::ENTITIES, file::save_alone)),
     tenfold("growth/entities/file-load", || ratio(file::ENTITIES, file::load_alone)),
@@ -41,7 +41,7 @@ pub(crate) const ROWS: &[Row] = &[
     tenfold("growth/clients/10pct-64", || clients(sync::TEN_PERCENT_64, 60)),
     tenfold("growth/clients/moving-64", || clients(sync::MOVING_64, 60)),
     tenfold("growth/clients/idle-100k", || clients(sync::IDLE, 20)),
-    tenfold("growth/clients/spawn-64", || ratio(60, |it| sync::spawn_alone(10_000, it))),
+    tenfold("growth/clients/spawn-64", || ratio(60, |count| sync::spawn_alone(10_000, count))),
     tenfold("growth/clients/lossy-64", || clients(sync::LOSSY_64, 60)),
     tenfold("growth/clients/interest-256", || clients(sync::INTEREST_256, 250)),
     Row {
@@ -71,7 +71,7 @@ fn ratio(size: usize, time: impl Fn(usize) -> Outcome<f64>) -> Outcome<Samples> 
 }
 
 fn entities(steady: Steady) -> Outcome<Samples> {
-    ratio(steady.entities, |it| steady.with_entities(it).alone(sync::Cost::server_ms))
+    ratio(steady.entities, |size| steady.with_entities(size).alone(sync::Cost::server_ms))
 }
 
 fn records(measure: fn(usize) -> Outcome<Samples>) -> Outcome<Samples> {
@@ -120,14 +120,14 @@ fn seen() -> Outcome<Samples> {
     Ok(Samples::alone(all.max(in_range)))
 }
 
-/// The same, for each that a client does not see.
+/// What the server's heap grows by for each entity that a client does not see.
 fn unseen() -> Outcome<Samples> {
     let (less, more) = (sync::INTEREST_256.with_entities(NEAR), sync::INTEREST_256.with_near(NEAR));
     let growth = further_clients(more)?.heap - further_clients(less)?.heap;
     Ok(Samples::alone(growth / ((MANY - FEW) * (more.entities - NEAR)) as f64))
 }
 
-/// What [`MANY`] clients come to, less what [`FEW`] do.
+/// The footprint with [`MANY`] clients, minus the footprint with [`FEW`].
 fn further_clients(steady: Steady) -> Outcome<Footprint> {
     let (few, many) =
         (steady.with_clients(FEW).footprint()?, steady.with_clients(MANY).footprint()?);

@@ -33,7 +33,7 @@ impl Row {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Target {
-    /// The least lead.
+    /// The least that Everstate's lead over the peer may be.
     Lead(f64),
     /// The most that Everstate's figure may be.
     AtMost(f64),

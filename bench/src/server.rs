@@ -68,14 +68,20 @@ impl Server {
             .track::<Label>()
             .track::<Creature>()
             .init_resource::<Outcome>()
-            .add_observer(|_: On<WorldOpened>, mut it: ResMut<Outcome>| it.succeed())
-            .add_observer(|_: On<FileSaved>, mut it: ResMut<Outcome>| it.succeed())
-            .add_observer(|on: On<FileFailed>, mut it: ResMut<Outcome>| it.fail(&on.error))
-            .add_observer(|on: On<SaveFailed>, mut it: ResMut<Outcome>| it.fail(&on.error))
-            .add_observer(|on: On<ContainerFailed>, mut it: ResMut<Outcome>| it.fail(&on.error))
-            .add_observer(|on: On<WorldClosed>, mut it: ResMut<Outcome>| match &on.error {
-                Some(error) => it.fail(error),
-                None => it.succeed(),
+            .add_observer(|_: On<WorldOpened>, mut outcome: ResMut<Outcome>| outcome.succeed())
+            .add_observer(|_: On<FileSaved>, mut outcome: ResMut<Outcome>| outcome.succeed())
+            .add_observer(|on: On<FileFailed>, mut outcome: ResMut<Outcome>| {
+                outcome.fail(&on.error)
+            })
+            .add_observer(|on: On<SaveFailed>, mut outcome: ResMut<Outcome>| {
+                outcome.fail(&on.error)
+            })
+            .add_observer(|on: On<ContainerFailed>, mut outcome: ResMut<Outcome>| {
+                outcome.fail(&on.error)
+            })
+            .add_observer(|on: On<WorldClosed>, mut outcome: ResMut<Outcome>| match &on.error {
+                Some(error) => outcome.fail(error),
+                None => outcome.succeed(),
             });
         app.finish();
         app.cleanup();

@@ -130,7 +130,11 @@ fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Fa
     }
     let source = Snapshot::of(server.world())?;
     close(server)?;
-    if !read(url, Select::All)?.into_iter().map(|it| (it.key, it.state)).eq(peer.states()?) {
+    if !read(url, Select::All)?
+        .into_iter()
+        .map(|record| (record.key, record.state))
+        .eq(peer.states()?)
+    {
         return Err("the two stores have different records".into());
     }
     let (mut server, _) = Server::open(WorldSetup::server().store(url))?;

@@ -147,7 +147,7 @@ impl Steady {
             });
         }
         if self.has_range {
-            let [ours, theirs] = [everstate.seen(), peer.seen()].map(|it| it / self.clients);
+            let [ours, theirs] = [everstate.seen(), peer.seen()].map(|seen| seen / self.clients);
             eprintln!("a client sees {ours} entities on Everstate, and {theirs} on its peer");
         }
         check(&mut self.end(everstate), &mut self.end(peer))?;

@@ -37,7 +37,8 @@ fn run(input: &[u8]) {
         return;
     };
     if let Some(last) = entries.last() {
-        let first = entries.iter().find(|it| it.name == last.name).map(|it| &it.payload);
+        let first =
+            entries.iter().find(|entry| entry.name == last.name).map(|entry| &entry.payload);
         assert_eq!(blob::entry(&blob, last.name).as_ref(), first);
     }
 
@@ -65,7 +66,7 @@ fn seeds() -> Vec<Vec<u8>> {
     let mut long = Components::default();
     long.1.map = [&[0; 9], &RUN[..], &[0; 60]].concat();
     let (long, _) = write(&long);
-    let start = long.iter().position(|&it| it == RUN[0]).unwrap();
+    let start = long.iter().position(|&byte| byte == RUN[0]).unwrap();
     assert!(long[start..].starts_with(&RUN));
     let long = parts::join(&[long[..start].to_vec(), long[start + RUN.len()..].to_vec()]);
     vec![SAMPLE.0.clone(), write(&Components::default()).0, long]

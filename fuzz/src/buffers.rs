@@ -19,11 +19,11 @@ fn run(input: &[u8]) {
     let Some((&choice, stream)) = input.split_first() else {
         return;
     };
-    let [mut here, mut there] = [stream; 2].map(|it| BufferReader::new(it).limit(LIMIT));
+    let [mut here, mut there] = [stream; 2].map(|bytes| BufferReader::new(bytes).limit(LIMIT));
     for format in formats(choice).take(6) {
         let read = here.read(format).map_err(|error| error.to_string());
         let pending = there.read_in_background(format);
-        let waited = pending.and_then(|it| it.map(PendingBuffer::wait).transpose());
+        let waited = pending.and_then(|buffer| buffer.map(PendingBuffer::wait).transpose());
         assert_eq!(waited.map_err(|error| error.to_string()), read);
         assert!(here.offset() <= stream.len() as u64);
 
@@ -49,7 +49,7 @@ fn seeds() -> Vec<Vec<u8>> {
     // A frame with no checksum and no size can be changed and still be read.
     let unchecked = |bytes: &[u8]| {
         let frame = zstd::encode_all(bytes, 1).unwrap();
-        let sizes = [bytes.len(), frame.len()].map(|it| (it as u32).to_le_bytes());
+        let sizes = [bytes.len(), frame.len()].map(|size| (size as u32).to_le_bytes());
         [&[2], sizes.as_flattened(), &frame].concat()
     };
     [0, 13, 26, 21]

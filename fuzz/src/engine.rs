@@ -52,18 +52,22 @@ impl Build {
             id,
             type_id: TypeId::of::<T>(),
             new: || Box::new(T::default()),
-            patch: |it, patch| patch.apply::<T, ()>(it.downcast_mut().unwrap()),
-            build: |batch| batch.build::<T, ()>().into_iter().map(|it| Box::new(it) as _).collect(),
-            publish: |session, entity, id, it| {
-                session.publish::<T>(entity, id, it.downcast_ref().unwrap());
+            patch: |value, patch| patch.apply::<T, ()>(value.downcast_mut().unwrap()),
+            build: |batch| {
+                batch.build::<T, ()>().into_iter().map(|value| Box::new(value) as _).collect()
             },
-            hook: |session, hook, it| _ = session.run_hook::<T>(hook, it.downcast_mut().unwrap()),
+            publish: |session, entity, id, value| {
+                session.publish::<T>(entity, id, value.downcast_ref().unwrap());
+            },
+            hook: |session, hook, value| {
+                _ = session.run_hook::<T>(hook, value.downcast_mut().unwrap())
+            },
         });
         id
     }
 
     fn kind<T: 'static>(&self) -> &Kind {
-        self.kinds.iter().find(|it| it.type_id == TypeId::of::<T>()).expect("it is registered")
+        self.kinds.iter().find(|kind| kind.type_id == TypeId::of::<T>()).expect("it is registered")
     }
 }
 
@@ -78,7 +82,11 @@ pub(crate) struct World {
 impl World {
     pub(crate) fn with<T: 'static>(&self) -> Vec<Handle> {
         let index = self.build.kind::<T>().id.index();
-        self.entities.iter().filter(|it| it.1.contains_key(&index)).map(|it| *it.0).collect()
+        self.entities
+            .iter()
+            .filter(|(_, components)| components.contains_key(&index))
+            .map(|(entity, _)| *entity)
+            .collect()
     }
 
     pub(crate) fn get_mut<T: 'static>(&mut self, entity: Handle) -> Option<&mut T> {
@@ -89,11 +97,13 @@ impl World {
     pub(crate) fn insert<T: 'static>(&mut self, entity: Handle, component: T) {
         let index = self.build.kind::<T>().id.index();
         self.touched.insert(entity);
-        self.entities.entry(entity).and_modify(|it| _ = it.insert(index, Box::new(component)));
+        self.entities
+            .entry(entity)
+            .and_modify(|components| _ = components.insert(index, Box::new(component)));
     }
 
     fn holds_resource(&self, entity: Handle) -> bool {
-        self.resources.values().any(|&it| it == entity)
+        self.resources.values().any(|&resource| resource == entity)
     }
 }
 
@@ -139,7 +149,9 @@ impl Sink for World {
     }
 
     fn remove(&mut self, entity: Handle, component: ComponentId) {
-        self.entities.entry(entity).and_modify(|it| _ = it.remove(&component.index()));
+        self.entities
+            .entry(entity)
+            .and_modify(|components| _ = components.remove(&component.index()));
     }
 
     fn create(&mut self, entity: Handle, contents: Box<dyn Any + Send>) {
@@ -228,9 +240,13 @@ impl Node {
     fn run_hooks(&mut self) {
         while let Some(hook) = self.session.next_hook() {
             let (entity, index) = (hook.site().entity(), hook.site().component().index());
-            if let Some(it) = self.world.entities.get_mut(&entity).and_then(|it| it.get_mut(&index))
+            if let Some(value) = self
+                .world
+                .entities
+                .get_mut(&entity)
+                .and_then(|components| components.get_mut(&index))
             {
-                (self.world.build.kinds[index].hook)(&mut self.session, hook, &mut **it);
+                (self.world.build.kinds[index].hook)(&mut self.session, hook, &mut **value);
             }
         }
     }

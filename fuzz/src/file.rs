@@ -25,8 +25,8 @@ const CHECKS: u8 = 4;
 
 fn run(input: &[u8]) {
     let mut parts = parts::split(input).peekable();
-    let check = parts.next().and_then(|it| it.first()).map_or(0, |it| it % CHECKS);
-    let file = match parts.next_if(|it| it.starts_with(&MAGIC[..2])) {
+    let check = parts.next().and_then(|part| part.first()).map_or(0, |byte| byte % CHECKS);
+    let file = match parts.next_if(|part| part.starts_with(&MAGIC[..2])) {
         Some(whole) => whole.to_vec(),
         None => format::assemble(parts),
     };
@@ -73,9 +73,11 @@ pub(crate) fn samples() -> [Vec<u8>; 4] {
 fn seeds() -> Vec<Vec<u8>> {
     let samples = samples();
     let mut seeds = vec![parts::join(&[vec![0], samples[0].clone()])];
-    for sections in samples.iter().map(|it| format::sections(it)) {
+    for sections in samples.iter().map(|sample| format::sections(sample)) {
         trips::records(&format::assemble(sections.iter().map(Vec::as_slice))).unwrap();
-        seeds.extend((0..CHECKS).map(|it| parts::join(&[&[vec![it]], &sections[..]].concat())));
+        seeds.extend(
+            (0..CHECKS).map(|check| parts::join(&[&[vec![check]], &sections[..]].concat())),
+        );
     }
     seeds
 }

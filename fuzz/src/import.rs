@@ -70,7 +70,8 @@ fn run(input: &[u8]) {
     };
     let exported = utf16(&lines, u16::to_le_bytes);
     assert_eq!(import(&exported, &exported[..]).as_ref(), Ok(&lines));
-    let plain = serde_json::Deserializer::from_slice(input).into_iter().map(|it| Ok(line(&it?)));
+    let plain =
+        serde_json::Deserializer::from_slice(input).into_iter().map(|record| Ok(line(&record?)));
     if let Ok(plain) = plain.collect::<serde_json::Result<String>>() {
         assert_eq!(plain, lines);
     }
@@ -78,7 +79,7 @@ fn run(input: &[u8]) {
 
 fn seeds() -> Vec<Vec<u8>> {
     let mut records = trips::records(&file::samples()[0]).unwrap();
-    records.retain(|it| it.size() < 400);
+    records.retain(|record| record.size() < 400);
     records[0].position = [f32::NAN, f32::NEG_INFINITY, -f32::NAN];
     records[0].name = "é \"🍐\"".into();
     let (lines, one) = (String::from_iter(records.iter().map(line)), line(&records[0]));

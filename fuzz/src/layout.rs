@@ -31,7 +31,10 @@ const OTHER: &str = "b";
 
 fn run(input: &[u8]) {
     let Some(record) = parse(input) else {
-        return SchemaFile::from_bytes(input).iter().for_each(compare_schemas);
+        if let Ok(schema) = SchemaFile::from_bytes(input) {
+            compare_schemas(&schema);
+        }
+        return;
     };
     if let Some(layout) = &record.layout {
         assert_eq!(Layout::from_json(layout.as_json()).as_ref(), Ok(layout));
@@ -78,7 +81,8 @@ fn compare_schemas(other: &SchemaFile) {
 }
 
 /// A value that is set to what it is shown as is then shown the same. One with a fault is shown as its
-/// raw bytes, which are no value of its type.
+/// Checks that setting an entry to its own JSON leaves that JSON the same. An entry with a fault is exempt: it is
+/// shown as its raw bytes, which are no value of its type.
 fn inspect(record: &Record) {
     let (mut inspector, mut edited) = (Inspector::default(), record.clone());
     for entry in inspector.entries(record).unwrap_or_default() {
@@ -95,7 +99,7 @@ fn seeds() -> Vec<Vec<u8>> {
     files.push(Trip::of(files.last().unwrap()).unwrap().file);
     let records = files.iter().flat_map(|file| trips::records(file).unwrap());
     let schemas =
-        [&BUILD, &earlier::BUILD].map(|it| SchemaFile::of(&it.registry).to_string().into());
+        [&BUILD, &earlier::BUILD].map(|build| SchemaFile::of(&build.registry).to_string().into());
     records.map(seed).chain(schemas).collect()
 }
 
@@ -103,12 +107,12 @@ fn seed(mut record: Record) -> Vec<u8> {
     if !record.key.contains(':') {
         record.key = "a".into();
     }
-    let keys = record.references.iter_mut().map(|it| &mut it.key);
+    let keys = record.references.iter_mut().map(|reference| &mut reference.key);
     let keys = keys.chain([&mut record.parent_key, &mut record.carrier_key]);
     keys.filter(|key| !key.is_empty()).for_each(|key| *key = OTHER.into());
     let state = std::mem::take(&mut record.state);
     let entries = blob::entries(&state).unwrap().into_iter();
-    let entries = entries.map(|it| [it.name.as_bytes(), &[0], &it.payload].concat());
+    let entries = entries.map(|entry| [entry.name.as_bytes(), &[0], &entry.payload].concat());
     let json = serde_json::to_vec(&record).unwrap();
     let seed = parts::join(&Vec::from_iter([json].into_iter().chain(entries)));
     assert_eq!(parse(&seed).unwrap().state, state);

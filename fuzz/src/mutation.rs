@@ -96,7 +96,7 @@ fn pick<'a>(json: &'a mut Value, random: &mut Rng) -> &'a mut Value {
         }
         *left -= 1;
         let holds_it =
-            |child: &&mut Value| left.checked_sub(count(child)).map(|it| *left = it).is_none();
+            |child: &&mut Value| left.checked_sub(count(child)).map(|rest| *left = rest).is_none();
         value = match value {
             Value::Array(items) => items.iter_mut().find(holds_it),
             Value::Object(properties) => properties.values_mut().find(holds_it),

@@ -28,7 +28,7 @@ enum Cue {
 struct Packet {
     bytes: Vec<u8>,
     is_reliable: bool,
-    /// Unless it does, it gets its connection's stamp, which differs in each run.
+    /// If false, the packet is given its connection's stamp, which differs in each run.
     keeps_stamp: bool,
 }
 
@@ -48,9 +48,9 @@ impl Cue {
     fn parse(part: &[u8]) -> Option<Self> {
         let (&kind, rest) = part.split_first()?;
         Some(match kind {
-            b'f' => {
-                Self::Frame(Duration::from_millis(50) * rest.first().map_or(0, |&it| it.into()))
-            }
+            b'f' => Self::Frame(
+                Duration::from_millis(50) * rest.first().map_or(0, |&steps| steps.into()),
+            ),
             b'c' => Self::Connected,
             b'x' => Self::Disconnected(String::from_utf8_lossy(rest).into()),
             b'm' | b'M' | b'd' | b'D' => Self::Packet(Packet {
@@ -67,7 +67,9 @@ impl Cue {
             Self::Frame(_) => b"f".into(),
             Self::Connected => b"c".into(),
             Self::Disconnected(reason) => [b"x", reason.as_bytes()].concat(),
-            Self::Packet(it) => [if it.is_reliable { b"m" } else { b"d" }, &it.bytes[..]].concat(),
+            Self::Packet(packet) => {
+                [if packet.is_reliable { b"m" } else { b"d" }, &packet.bytes[..]].concat()
+            }
         }
     }
 }
@@ -105,10 +107,10 @@ fn recordings() -> [Recording; 3] {
             let frame = Some(Cue::Frame(Duration::ZERO));
             let cues =
                 Vec::from_iter(to_server.into_iter().chain(news.clone()).chain(frame.clone()));
-            let to_client = Vec::from_iter(cues.iter().flat_map(|it| server.take(it.clone())));
+            let to_client = Vec::from_iter(cues.iter().flat_map(|cue| server.take(cue.clone())));
             all.server.extend(cues);
             let cues = Vec::from_iter(news.into_iter().chain(to_client).chain(frame));
-            to_server = cues.iter().flat_map(|it| client.take(it.clone())).collect();
+            to_server = cues.iter().flat_map(|cue| client.take(cue.clone())).collect();
             all.client.extend(cues);
         }
         all

@@ -50,7 +50,7 @@ impl Bots {
         let (mut app, index) = (App::new(), self.len());
         app.add_plugins((EverstatePlugin, GamePlugin, BotPlugin))
             .init_resource::<Log>()
-            // All arrive in one village. Their own travels would take a minute to even that out.
+            // Every bot arrives in the same village, and would take a minute to spread out by its own travels.
             .add_observer(move |_: On<CaughtUp>, land: Res<Land>, mut commands: Commands| {
                 commands.send(To::Server, Travel { village: (index % land.squares().len()) as u8 });
             })
@@ -109,7 +109,7 @@ impl Bots {
             let mut own = app.world_mut().query_filtered::<&Player, With<Owned>>();
             Progress {
                 purse_updates: app.world().resource::<Log>().purse_updates,
-                coins_dealt: own.iter(app.world()).map(|it| it.taken + it.given).sum(),
+                coins_dealt: own.iter(app.world()).map(|player| player.taken + player.given).sum(),
             }
         };
         self.0.iter_mut().map(progress).collect()
@@ -119,7 +119,7 @@ impl Bots {
         self.progress().iter().zip(before).all(|(now, before)| now.coins_dealt > before.coins_dealt)
     }
 
-    /// Each must have been sent updates and have dealt since `before`, and know of all the coins.
+    /// Checks that each bot has had updates and moved coins since `before`, and that its audit has all the coins.
     pub(super) fn check(&mut self, before: &[Progress]) -> Result<(), Box<dyn Error>> {
         for (index, (now, before)) in self.progress().iter().zip(before).enumerate() {
             let fault = if now.purse_updates == before.purse_updates {

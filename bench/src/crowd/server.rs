@@ -43,7 +43,7 @@ pub(super) struct Report {
     pub(super) cpu_per_tick: f64,
     pub(super) peak_megabytes: f64,
     pub(super) bytes_per_client_second: f64,
-    /// Those that were there from the start of the measuring to its end.
+    /// How many clients were connected from the start of the measuring to its end.
     pub(super) clients: usize,
 }
 
@@ -98,7 +98,7 @@ impl Drop for Server {
 pub(crate) fn serve(store: &str) -> Result<(), Box<dyn Error>> {
     let (sender, input) = mpsc::channel();
     thread::spawn(move || {
-        io::stdin().lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
+        io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
     });
 
     let mut app = App::new();
@@ -112,7 +112,9 @@ pub(crate) fn serve(store: &str) -> Result<(), Box<dyn Error>> {
         }
     })
     .add_observer(|closed: On<WorldClosed>| {
-        closed.error.iter().for_each(|error| eprintln!("error: {error}"));
+        if let Some(error) = &closed.error {
+            eprintln!("error: {error}");
+        }
     });
     app.finish();
     app.cleanup();
@@ -166,7 +168,7 @@ impl Meter {
         })
     }
 
-    /// A frame between two ticks reads packets, and counts toward the second.
+    /// A frame between two ticks reads packets, and its time counts toward the later tick.
     fn add_frame(&mut self, time: Duration, has_ticked: bool) {
         self.unfinished += time;
         if has_ticked {

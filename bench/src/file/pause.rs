@@ -42,8 +42,8 @@ mod tests {
     use super::*;
 
     fn added_ms(baseline: &[u64], saving: &[u64]) -> f64 {
-        let [baseline, saving] =
-            [baseline, saving].map(|it| it.iter().copied().map(Duration::from_millis).collect());
+        let [baseline, saving] = [baseline, saving]
+            .map(|millis| millis.iter().copied().map(Duration::from_millis).collect());
         Pause { baseline, saving }.added_ms()
     }
 

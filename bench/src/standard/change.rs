@@ -119,7 +119,7 @@ fn advance(plan: Res<Plan>, mut poses: Query<&mut Pose>) {
             step(pose);
         }
     }
-    plan.movers.iter().for_each(|&it| step(poses.get_mut(it).expect("nothing is despawned")));
+    plan.movers.iter().for_each(|&mover| step(poses.get_mut(mover).expect("nothing is despawned")));
 }
 
 #[cfg(test)]

@@ -101,8 +101,9 @@ impl Snapshot {
         let mut part = BTreeMap::new();
         for (name, state) in &self.0 {
             if is_seen(state.pose.position).unwrap_or_else(|| found.contains_key(name)) {
-                let name_of =
-                    |it: &String| if found.contains_key(it) { it.clone() } else { String::new() };
+                let name_of = |name: &String| {
+                    if found.contains_key(name) { name.clone() } else { String::new() }
+                };
                 let queue = state.queue.as_ref().map(name_of);
                 part.insert(name.clone(), State { queue, ..state.clone() });
             }
@@ -142,9 +143,9 @@ mod tests {
     #[test]
     fn other_values() {
         for result in [
-            check(|world, it| world.get_mut::<Pose>(it).unwrap().position[2] += 0.001),
-            check(|world, it| world.get_mut::<Vitals>(it).unwrap().health += 1),
-            check(|world, it| world.get_mut::<Creature>(it).unwrap().radius += 1.0),
+            check(|world, entity| world.get_mut::<Pose>(entity).unwrap().position[2] += 0.001),
+            check(|world, entity| world.get_mut::<Vitals>(entity).unwrap().health += 1),
+            check(|world, entity| world.get_mut::<Creature>(entity).unwrap().radius += 1.0),
         ] {
             assert!(matches!(result, Err(Mismatch::Different { .. })), "{result:?}");
         }
@@ -152,11 +153,11 @@ mod tests {
 
     #[test]
     fn other_references() {
-        let result = check(|world, it| set_queue(world, it, None));
+        let result = check(|world, entity| set_queue(world, entity, None));
         assert!(matches!(result, Err(Mismatch::Different { .. })));
-        let result = check(|world, it| set_queue(world, it, Some(it)));
+        let result = check(|world, entity| set_queue(world, entity, Some(entity)));
         assert!(matches!(result, Err(Mismatch::Different { .. })));
-        let result = check(|world, it| set_queue(world, it, Some(Entity::PLACEHOLDER)));
+        let result = check(|world, entity| set_queue(world, entity, Some(Entity::PLACEHOLDER)));
         assert!(matches!(result, Err(Mismatch::Dangling(_))));
     }
 
@@ -166,10 +167,11 @@ mod tests {
         assert!(matches!(result, Err(Mismatch::Missing(_))));
         let result = check(|world, _| spawn_named(world, "stray".into()));
         assert!(matches!(result, Err(Mismatch::Extra(_))));
-        let result =
-            check(|world, it| spawn_named(world, world.get::<Label>(it).unwrap().name.clone()));
+        let result = check(|world, entity| {
+            spawn_named(world, world.get::<Label>(entity).unwrap().name.clone())
+        });
         assert!(matches!(result, Err(Mismatch::Duplicate(_))));
-        let result = check(|world, it| _ = world.entity_mut(it).remove::<Vitals>());
+        let result = check(|world, entity| _ = world.entity_mut(entity).remove::<Vitals>());
         assert!(matches!(result, Err(Mismatch::Incomplete(_))));
     }
 }

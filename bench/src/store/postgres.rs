@@ -42,12 +42,12 @@ impl Peer for Postgres {
             transaction.execute(
                 &upsert,
                 &[
-                    &column(batch, |it| &it.key),
-                    &column(batch, |it| &it.container_id),
-                    &column(batch, |it| i64::from(it.epoch.0)),
-                    &column(batch, |it| it.saved_at),
+                    &column(batch, |record| &record.key),
+                    &column(batch, |record| &record.container_id),
+                    &column(batch, |record| i64::from(record.epoch.0)),
+                    &column(batch, |record| record.saved_at),
                     &column(batch, references),
-                    &column(batch, |it| &it.state),
+                    &column(batch, |record| &record.state),
                 ],
             )?;
         }

@@ -64,14 +64,14 @@ impl Peer for Sqlite {
             SET container = ?2, epoch = ?3, version = version + 1, saved_at = ?4, refs = ?5, state = ?6
             WHERE epoch <= ?3",
         )?;
-        for it in records {
+        for record in records {
             upsert.execute(params![
-                it.key,
-                it.container_id,
-                it.epoch.0,
-                it.saved_at,
-                references(it),
-                it.state
+                record.key,
+                record.container_id,
+                record.epoch.0,
+                record.saved_at,
+                references(record),
+                record.state
             ])?;
         }
         drop(upsert);

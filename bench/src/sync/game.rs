@@ -140,11 +140,14 @@ impl<L: Library> Game<L> {
         }
         for (index, (client, [down, up])) in clients.iter_mut().zip(lanes).enumerate() {
             iter::from_fn(|| down.receive(*ticks))
-                .for_each(|it| library.give_client(index, client, it));
+                .for_each(|packet| library.give_client(index, client, packet));
             cost.client += timed_update(client) / all as u32;
-            library.sent_by_client(index, client).into_iter().for_each(|it| up.send(it, *ticks));
+            library
+                .sent_by_client(index, client)
+                .into_iter()
+                .for_each(|packet| up.send(packet, *ticks));
             iter::from_fn(|| up.receive(*ticks))
-                .for_each(|it| library.give_server(server, index, it));
+                .for_each(|packet| library.give_server(server, index, packet));
         }
         Cost { bytes_per_client: cost.bytes_per_client / all as f64, ..cost }
     }
@@ -158,7 +161,8 @@ impl<L: Library> Game<L> {
             if !L::is_connected(app) {
                 return Err(Failure::Disconnected { library, client });
             }
-            let viewer = self.viewers.get(client).and_then(|&it| self.server.world().get(it));
+            let viewer =
+                self.viewers.get(client).and_then(|&entity| self.server.world().get(entity));
             let result = match viewer {
                 Some(&Pose { position: eye, .. }) => {
                     source.check_part(app.world_mut(), |position| view::verdict(eye, position))

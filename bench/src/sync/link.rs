@@ -53,7 +53,9 @@ impl Lane {
 
     pub(super) fn receive(&mut self, tick: u64) -> Option<Packet> {
         let mut queues = self.queues.iter_mut().rev();
-        queues.find_map(|queue| queue.pop_front_if(|it| it.0 <= tick)).map(|it| it.1)
+        queues
+            .find_map(|queue| queue.pop_front_if(|queued| queued.0 <= tick))
+            .map(|(_, packet)| packet)
     }
 }
 
@@ -66,14 +68,18 @@ mod tests {
     #[test]
     fn a_lossy_lane_drops_datagrams_and_delays_the_stream() {
         let mut lane = Lane::new(Conditions::LOSSY, 1);
-        for (channel, is_reliable) in (0..2000).flat_map(|it| [(it, false), (it, true)]) {
+        for (channel, is_reliable) in
+            (0..2000).flat_map(|channel| [(channel, false), (channel, true)])
+        {
             lane.send(Packet { channel, is_reliable, bytes: Bytes::new() }, 0);
         }
         assert!(lane.receive(0).is_none());
         let [mut early, late] =
             [1, 99].map(|at| Vec::from_iter(iter::from_fn(|| lane.receive(at))));
-        let datagrams = early.extract_if(.., |it| !it.is_reliable).count();
+        let datagrams = early.extract_if(.., |packet| !packet.is_reliable).count();
         assert!((1860..1940).contains(&datagrams), "{datagrams}");
-        assert!(!late.is_empty() && early.iter().chain(&late).map(|it| it.channel).eq(0..2000));
+        assert!(
+            !late.is_empty() && early.iter().chain(&late).map(|packet| packet.channel).eq(0..2000)
+        );
     }
 }

@@ -73,7 +73,7 @@ impl Library for Replicon {
     fn look(&mut self, server: &mut App, viewers: &[Entity]) {
         let world = server.world_mut();
         let mut query = world.query::<(Entity, &Pose)>();
-        let all = Vec::from_iter(query.iter(world).map(|(entity, it)| (entity, it.position)));
+        let all = Vec::from_iter(query.iter(world).map(|(entity, pose)| (entity, pose.position)));
         self.sees.resize_with(viewers.len(), || vec![true; all.len()]);
         let (is_first, mut due) = (world.resource::<Shifts>().due.capacity() == 0, Vec::new());
         for ((&client, &viewer), sees) in self.clients.iter().zip(viewers).zip(&mut self.sees) {
@@ -94,7 +94,7 @@ impl Library for Replicon {
         let mut messages = server.world_mut().resource_mut::<ServerMessages>();
         let sent = messages.drain_sent().filter_map(|(client, channel, bytes)| {
             let is_reliable = channels[channel] != Channel::Unreliable;
-            let index = self.clients.iter().position(|&it| it == client)?;
+            let index = self.clients.iter().position(|&other| other == client)?;
             Some((index, Packet { channel, is_reliable, bytes }))
         });
         sent.collect()

@@ -28,7 +28,7 @@ fn play(file: &str, visits: [(&str, [&str; 2]); 2]) {
     for (name, expected) in visits {
         visitors.push(run(file, &["visit", address, fingerprint, name]));
         let mut shown = Vec::<String>::new();
-        while !expected.iter().all(|it| shown.iter().any(|line| line == it)) {
+        while !expected.iter().all(|wanted| shown.iter().any(|line| line == wanted)) {
             shown.push(line(&visitors[0]).unwrap_or_else(|_| panic!("{expected:?}: {shown:?}")));
         }
     }

@@ -18,7 +18,7 @@ use crate::{
     game::{BUILD, play},
 };
 
-/// On the records of a file that comes from the fuzzer.
+/// The size limit for the records of a file that comes from the fuzzer.
 const LIMIT: u64 = 8 << 20;
 
 pub(crate) fn records(file: &[u8]) -> Result<Vec<Record>, FileError> {
@@ -82,7 +82,7 @@ impl Trip {
         Self::with(request(file).limit(LIMIT))
     }
 
-    /// Of a file that has the same world as one that has been loaded.
+    /// Loads and saves a file whose world has been loaded before, so the load must succeed.
     pub(crate) fn again(file: &[u8]) -> Self {
         Self::with(request(file)).expect("the same world has been loaded before")
     }
@@ -98,7 +98,7 @@ impl Trip {
     pub(crate) fn assert_keeps(&self, before: &[Record]) {
         let after = self.lines();
         for (key, cause) in &self.report.unreadable {
-            let line = line(before.iter().find(|it| it.key == *key).unwrap().clone());
+            let line = line(before.iter().find(|record| record.key == *key).unwrap().clone());
             assert!(after.contains(&line), "{line} is held back, as {cause}, and gives {after:#?}");
         }
     }
@@ -142,7 +142,7 @@ pub(crate) fn play_on(file: &[u8], records: &[Record], is_copy: bool) {
     }
     for record in records.iter().take(16) {
         node.session.load(Load::new(&record.key));
-        record.container().inspect(|it| node.session.load_container(it));
+        record.container().inspect(|container| node.session.load_container(container));
     }
     for frame in [0, 0, 1, 9] {
         play::run_world(&mut node, frame);

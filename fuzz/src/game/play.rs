@@ -139,8 +139,8 @@ pub(crate) fn handle(node: &mut Node, event: Event) {
             _ = node.session.reply::<Ask>(request, &Some(Item::default()));
         }
         Event::Received(Received { value, from: Some(_), .. }) => {
-            value.downcast_ref::<Give>().inspect(|it| node.session.send(to, *it).unwrap());
-            value.downcast_ref::<Blip>().inspect(|it| node.session.send(to, *it).unwrap());
+            value.downcast_ref::<Give>().inspect(|give| node.session.send(to, *give).unwrap());
+            value.downcast_ref::<Blip>().inspect(|blip| node.session.send(to, *blip).unwrap());
         }
         _ => {}
     }

@@ -27,7 +27,7 @@ pub(super) struct Client {
     dialled: Receiver<Wire>,
     /// The transport that it has made last, and whether that is connected yet.
     line: (Wire, bool),
-    /// That of the first frame on the connection, which is the welcome.
+    /// The stamp of the first frame on the connection, which is the welcome.
     stamp: Option<[u8; 4]>,
     frame: u16,
 }
@@ -89,20 +89,20 @@ impl Client {
 
 fn run(input: &[u8]) -> Client {
     let mut client = Client::new("ada");
-    let last = [0, 200].map(|it| Cue::Frame(Duration::from_millis(it)));
+    let last = [0, 200].map(|millis| Cue::Frame(Duration::from_millis(millis)));
     cues(input).chain(last).for_each(|cue| _ = client.take(cue));
     client
 }
 
 fn seeds() -> Vec<Vec<u8>> {
-    let [short, long, cut] = recordings().map(|it| it.client);
+    let [short, long, cut] = recordings().map(|recording| recording.client);
     // Only workers tell of their neighbours and send a client on, so those two frames are made here.
     let aside = |tag: u8, body: &[u8]| {
         let bytes = [&[tag, 0, 0, 0, 0], body].concat();
         Cue::Packet(Packet { bytes, is_reliable: true, keeps_stamp: false })
     };
     let directions = [aside(10, b"\xd0\x0f\x05first\x04next"), aside(9, b"\x04nextpass")];
-    let second = cut.iter().rposition(|it| matches!(it, Cue::Connected)).unwrap();
+    let second = cut.iter().rposition(|cue| matches!(cue, Cue::Connected)).unwrap();
     let moved = [&short[..], &directions, &[Cue::Frame(Duration::ZERO)], &cut[second..]].concat();
 
     let seeds = [short, long, cut, moved].map(|cues| spell(&cues));

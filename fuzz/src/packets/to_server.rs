@@ -111,7 +111,7 @@ fn run(input: &[u8]) -> Server {
 }
 
 fn seeds() -> Vec<Vec<u8>> {
-    let seeds = recordings().map(|it| spell(&it.server));
+    let seeds = recordings().map(|recording| spell(&recording.server));
     for Server { mut node, .. } in seeds.iter().map(|seed| run(seed)) {
         let player = node.session.find("ada").unwrap();
         assert!(node.world.get_mut::<Diary>(player).unwrap().days.len() > 20);

@@ -26,7 +26,9 @@ pub(super) fn compress(bytes: &[u8], out: &mut impl Write) -> io::Result<()> {
             let mut compressor = Compressor::new(LEVEL)?;
             let (sender, queue) = mpsc::sync_channel(2);
             let mut pieces = bytes.chunks(FRAME).skip(core).step_by(cores);
-            scope.spawn(move || pieces.try_for_each(|it| sender.send(compressor.compress(it))));
+            scope.spawn(move || {
+                pieces.try_for_each(|piece| sender.send(compressor.compress(piece)))
+            });
             queues.push(queue);
         }
         let mut frames = queues.iter().cycle().map_while(|queue| queue.recv().ok());
@@ -54,7 +56,9 @@ pub(super) fn decompress(mut stream: &[u8]) -> io::Result<Vec<u8>> {
     };
     thread::scope(|scope| {
         let threads: Vec<_> = (0..cores()).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().try_for_each(|it| it.join().expect("a panic ends the benchmark"))
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().expect("a panic ends the benchmark"))
     })?;
     Ok(bytes)
 }

@@ -31,10 +31,10 @@ fn act(game: &mut TestGame, server: Peer, random: &mut Rng) {
         0 => _ = world.spawn((Tag(0), chest(0), Persistent, Replicated, ChildOf(one))),
         1 if is_bag => _ = world.entity_mut(one).remove::<ChildOf>(),
         2 if is_bag => {
-            let mut chain = std::iter::successors(Some(other), |&it| {
-                world.get::<ChildOf>(it).map(ChildOf::parent)
+            let mut chain = std::iter::successors(Some(other), |&ancestor| {
+                world.get::<ChildOf>(ancestor).map(ChildOf::parent)
             });
-            if chain.all(|it| it != one) {
+            if chain.all(|ancestor| ancestor != one) {
                 world.entity_mut(one).insert(ChildOf(other));
             }
         }

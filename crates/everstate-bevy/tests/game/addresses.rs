@@ -11,11 +11,14 @@ fn each_address_has_its_own_server_and_clients() {
     game[servers[0]].spawn((chest(1), Replicated));
     game[servers[1]].spawn((chest(2), Replicated));
     let clients = ["a", "b"].map(|address| game.join_at(address, "alice"));
-    assert_eq!(clients.map(|it| game.only::<Chest>(it)), [chest(1), chest(2)]);
+    assert_eq!(clients.map(|client| game.only::<Chest>(client)), [chest(1), chest(2)]);
 
     game.crash(servers[0]);
     game.run(2);
-    assert_eq!(clients.map(|it| game.everstate(it).status()), [Status::Closed, Status::Open]);
+    assert_eq!(
+        clients.map(|client| game.everstate(client).status()),
+        [Status::Closed, Status::Open]
+    );
 }
 
 #[test]

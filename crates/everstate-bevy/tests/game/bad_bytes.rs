@@ -51,7 +51,8 @@ fn play(game: &mut TestGame) -> (Peer, Peer, Vec<Packet>) {
     (server, client, game.network().record())
 }
 
-/// It mostly spares the stamp, without which a packet is ignored.
+/// Damages a copy of a packet, but seldom the bytes that identify its connection, since a packet with the wrong
+/// ones is ignored.
 fn damaged(packet: &Packet, random: &mut Rng) -> Packet {
     let (mut packet, mut bytes) = (packet.clone(), packet.bytes.to_vec());
     for _ in 0..random.u8(1..3) {
@@ -107,15 +108,18 @@ impl Script {
             state::track(app);
             mail::track(app);
             app.add_observer(
-                |on: On<ClientConnected>, all: Query<Entity, With<Input>>, mut it: Commands| {
-                    all.iter().for_each(|entity| _ = it.entity(entity).insert(Owner(on.client)));
+                |on: On<ClientConnected>,
+                 all: Query<Entity, With<Input>>,
+                 mut commands: Commands| {
+                    all.iter()
+                        .for_each(|entity| _ = commands.entity(entity).insert(Owner(on.client)));
                 },
             );
         });
         let (server, client) = (game.serve(WorldSetup::server()), game.add());
         let parts = || (Label::default(), Stats::default(), Place::default(), Replicated);
         let parent = game[server].spawn((parts(), Persistent)).id();
-        let items: Items = (0..30).map(|it| (it, Some(parent))).collect();
+        let items: Items = (0..30).map(|item| (item, Some(parent))).collect();
         let bag = Bag { items: items.clone(), ..Bag::default() };
         let input = Input { orders: items, ..Input::default() };
         game[server].spawn((parts(), bag, input, ChildOf(parent)));
@@ -137,16 +141,16 @@ impl Script {
             let Some(entity) = game.all::<Input>(peer).pop().filter(|_| number % 3 < 2) else {
                 continue;
             };
-            let mut it = game[peer].entity_mut(entity);
+            let mut edited = game[peer].entity_mut(entity);
             if peer == *client {
-                let mut input = it.get_mut::<Input>().unwrap();
+                let mut input = edited.get_mut::<Input>().unwrap();
                 (input.throttle, input.speed, input.lean) = (number * 99, number, number as f32);
                 input.orders.extend(number.is_multiple_of(3).then_some((number, Some(entity))));
             } else {
-                let mut stats = it.get_mut::<Stats>().unwrap();
+                let mut stats = edited.get_mut::<Stats>().unwrap();
                 (stats.health, stats.height) = (number, number as f32);
-                it.get_mut::<Place>().unwrap().0[0] = number as f32;
-                let mut bag = it.get_mut::<Bag>().unwrap();
+                edited.get_mut::<Place>().unwrap().0[0] = number as f32;
+                let mut bag = edited.get_mut::<Bag>().unwrap();
                 bag.items.extend(number.is_multiple_of(3).then_some((number, Some(entity))));
             }
             // A message about the entity takes its changes along, and else they go by themselves.

@@ -14,14 +14,16 @@ use crate::fixture::{Chest, Log, Look, Player, Spot, Tag, accounts, chest, game_
 
 fn bytes_on(game: &TestGame, link: u64) -> usize {
     let packets = game.network().record().into_iter();
-    let packets = packets.filter(|it| it.direction == Direction::ToClient && it.link.0 == link);
+    let packets =
+        packets.filter(|packet| packet.direction == Direction::ToClient && packet.link.0 == link);
     packets.map(|packet| packet.bytes.len()).sum()
 }
 
 /// Every chest counts the server's ticks.
 fn counting(setup: WorldSetup) -> (TestGame, Peer, Peer) {
     let mut game = game_with(1, |app| {
-        let count = |mut all: Query<&mut Chest>| all.iter_mut().for_each(|mut it| it.coins += 1);
+        let count =
+            |mut all: Query<&mut Chest>| all.iter_mut().for_each(|mut chest| chest.coins += 1);
         app.track::<Spot>()
             .locate_by(Spot::position)
             .add_systems(Update, count.run_if(has_authority));
@@ -70,7 +72,7 @@ fn a_large_join_streams_in_nearest_first_within_the_budget_and_stalls_nobody() {
     let mut distances = Vec::from_iter(1..=ENTITIES);
     fastrand::Rng::with_seed(1).shuffle(&mut distances);
     game[server].spawn_batch(
-        distances.into_iter().map(|it| (Spot(it as f32), Replicated, Scope::new("player:late"))),
+        distances.into_iter().map(|x| (Spot(x as f32), Replicated, Scope::new("player:late"))),
     );
     game.network().record();
 

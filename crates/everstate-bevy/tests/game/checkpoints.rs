@@ -19,7 +19,7 @@ fn game() -> TestGame {
     game_with(1, |app| {
         log(app, |failed: &SaveFailed| failed.error.to_string());
         log(app, |closed: &WorldClosed| {
-            closed.error.as_ref().map(|it| format!("closed: {it}")).unwrap_or_default()
+            closed.error.as_ref().map(|error| format!("closed: {error}")).unwrap_or_default()
         });
     })
 }

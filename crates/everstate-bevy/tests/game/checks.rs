@@ -58,7 +58,7 @@ impl Gear {
 fn fleet(seed: u64, setup: WorldSetup) -> (TestGame, [Peer; 3]) {
     let mut game = game_with(seed, |app| {
         app.track::<Ship>().track::<Gear>();
-        log(app, |it: &Throttled| format!("{} {:?}", it.new, it.cause));
+        log(app, |hook: &Throttled| format!("{} {:?}", hook.new, hook.cause));
         let watch = |ship: Single<(&Ship, Has<Owned>)>| {
             let (ship, is_owned) = *ship;
             assert!(is_owned || (0.0..=10.0).contains(&ship.throttle), "a system saw a bad value");
@@ -157,7 +157,7 @@ fn a_rejection_leaves_the_other_fields_of_the_write_alone() {
     (written.throttle, written.trim, written.horn) = (-1.0, 2.0, 3);
     game.run(30);
     let ships = peers.map(|peer| game.only::<Ship>(peer));
-    assert_eq!(ships.map(|it| (it.throttle, it.trim, it.horn)), [(0.0, 2.0, 3); 3]);
+    assert_eq!(ships.map(|ship| (ship.throttle, ship.trim, ship.horn)), [(0.0, 2.0, 3); 3]);
 }
 
 /// Were the first write taken for a corrected one, the server's answer would undo the second.
@@ -179,7 +179,7 @@ fn an_accepted_nan_or_set_is_not_sent_back() {
     written.escorts.remove(&copies[0]);
     game.run(30);
     let ships = peers.map(|peer| game.only::<Ship>(peer));
-    assert_eq!(ships.map(|it| (it.trim, it.escorts.len())), [(1.0, 3); 3]);
+    assert_eq!(ships.map(|ship| (ship.trim, ship.escorts.len())), [(1.0, 3); 3]);
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn an_entity_that_was_quiet_across_the_wrap_updates_and_old_packets_do_nothing()
 
         let busy_copy = game.tagged(client, 1);
         assert_eq!(
-            [copy, busy_copy].map(|it| game.get::<Chest>(client, it).coins),
+            [copy, busy_copy].map(|entity| game.get::<Chest>(client, entity).coins),
             [3, 12],
             "around {wrap}"
         );

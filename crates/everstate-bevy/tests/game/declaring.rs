@@ -207,8 +207,11 @@ fn an_encoding_that_replaces_the_derived_one() {
     let queue = Some(game[server].spawn((Tag(1), Creature::default(), Persistent)).id());
     game[server].spawn((Tag(2), Creature { queue, centre: [1.0; 3], radius: 2.0 }, Persistent));
     let server = game.restart(server, &disk);
-    let sizes: Vec<_> =
-        disk.records().iter().map(|it| blob::chunk(&it.state, "Creature").unwrap().len()).collect();
+    let sizes: Vec<_> = disk
+        .records()
+        .iter()
+        .map(|record| blob::chunk(&record.state, "Creature").unwrap().len())
+        .collect();
     let [queue, creature] = [1, 2].map(|tag| game.tagged(server, tag));
     assert_eq!(sizes, [4, 20]);
     assert_eq!(
@@ -230,7 +233,7 @@ struct Calendar {
 
 fn with_calendar() -> TestGame {
     game_with(1, |app| {
-        log(app.track::<Calendar>(), |it: &NewDay| format!("{} {:?}", it.new, it.cause))
+        log(app.track::<Calendar>(), |hook: &NewDay| format!("{} {:?}", hook.new, hook.cause))
     })
 }
 

@@ -44,8 +44,8 @@ pub(crate) fn install(app: &mut App) {
             all.add(reason);
         }
     });
-    log(app, |it: &FromClient<Chat>| it.message.0.clone());
-    log(app, |it: &FromServer<Chat>| it.message.0.clone());
+    log(app, |chat: &FromClient<Chat>| chat.message.0.clone());
+    log(app, |chat: &FromServer<Chat>| chat.message.0.clone());
 }
 
 pub(crate) fn ending(kind: DisconnectKind, text: &str) -> [Ending; 1] {
@@ -134,8 +134,11 @@ impl Puppet {
         });
         game.network().record();
         let model = game.join("");
-        let hello =
-            game.network().record().into_iter().find(|it| it.direction == Direction::ToServer);
+        let hello = game
+            .network()
+            .record()
+            .into_iter()
+            .find(|packet| packet.direction == Direction::ToServer);
         game.close(model);
         game.crash(model);
         let (mut transport, link) = (game.network().connect(), game.last_link());

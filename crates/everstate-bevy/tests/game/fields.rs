@@ -51,7 +51,7 @@ fn a_car_changes_hands_with_its_secrets_and_without_the_write_in_flight() {
         log.0.push(format!("{:?}", cars.get(on.entity).unwrap()));
     });
     assert_eq!(
-        [a, b].map(|it| game.only::<Car>(it)).map(|it| (it.fuel, it.decoy)),
+        [a, b].map(|peer| game.only::<Car>(peer)).map(|car| (car.fuel, car.decoy)),
         [(50, 0), (0, 7)]
     );
 
@@ -85,7 +85,7 @@ fn a_field_for_spawns_only_is_never_updated() {
     game.run(60);
     let late = game.join("late");
     assert_eq!(
-        [observer, late].map(|it| game.only::<Arrow>(it)).map(|it| (it.0, it.1)),
+        [observer, late].map(|peer| game.only::<Arrow>(peer)).map(|arrow| (arrow.0, arrow.1)),
         [(1, 3), (3, 3)]
     );
 }
@@ -145,7 +145,7 @@ fn packing_shrinks_the_wire_and_leaves_saves_exact() {
     // For each client: eight of header, the slot, and two fields of 8 and 51 bits.
     assert_eq!(bytes_to_clients(&game), 2 * (8 + 1 + 2 + 8));
     let Packed { mood, position, .. } = game.only::<Packed>(observer);
-    assert_eq!((mood, position.map(|it| (it * 100.0).round())), (-7, [123.0, -50000.0, 0.0]));
+    assert_eq!((mood, position.map(|axis| (axis * 100.0).round())), (-7, [123.0, -50000.0, 0.0]));
     let server = game.restart(server, &disk);
     assert_eq!(game.only::<Packed>(server), exact);
 }
@@ -220,16 +220,16 @@ fn one_change_in_ten_thousand_elements_costs_tens_of_bytes() {
 
     type Edit = fn(&mut Hoard);
     let edits: [(Peer, Edit); 10] = [
-        (server, |it| it.list[5000] = 1),
-        (server, |it| it.list.insert(0, 2)),
-        (server, |it| _ = it.list.remove(7000)),
-        (server, |it| _ = it.map.insert(77, "changed".into())),
-        (server, |it| _ = it.map.insert(20_000, "new".into())),
-        (server, |it| _ = it.map.remove(&5)),
-        (server, |it| _ = it.set.insert(1 << 63)),
-        (server, |it| _ = it.targets.remove(3)),
-        (server, |it| it.targets.swap(10, 9000)),
-        (owner, |it| it.orders.insert(4000, 9)),
+        (server, |hoard| hoard.list[5000] = 1),
+        (server, |hoard| hoard.list.insert(0, 2)),
+        (server, |hoard| _ = hoard.list.remove(7000)),
+        (server, |hoard| _ = hoard.map.insert(77, "changed".into())),
+        (server, |hoard| _ = hoard.map.insert(20_000, "new".into())),
+        (server, |hoard| _ = hoard.map.remove(&5)),
+        (server, |hoard| _ = hoard.set.insert(1 << 63)),
+        (server, |hoard| _ = hoard.targets.remove(3)),
+        (server, |hoard| hoard.targets.swap(10, 9000)),
+        (owner, |hoard| hoard.orders.insert(4000, 9)),
     ];
     for (index, (peer, edit)) in edits.into_iter().enumerate() {
         game.network().record();
@@ -240,7 +240,8 @@ fn one_change_in_ten_thousand_elements_costs_tens_of_bytes() {
     }
     let [served, received] = [server, observer].map(|peer| {
         let mut hoard = game.only::<Hoard>(peer);
-        let tags = Vec::from_iter(hoard.targets.drain(..).map(|it| *game.get::<Tag>(peer, it)));
+        let tags =
+            Vec::from_iter(hoard.targets.drain(..).map(|target| *game.get::<Tag>(peer, target)));
         (hoard, tags)
     });
     assert!(served == received && served.0.orders[4000] == 9);
@@ -264,7 +265,7 @@ fn a_value_of_any_size_arrives_whole_while_a_small_entity_keeps_moving() {
     game.network().set_conditions(link);
     let datagram = everstate_bevy::transport::MAX_DATAGRAM_SIZE;
     for (size, is_spawn) in
-        (990..=datagram + 1).chain([1_000_000]).map(|it| (it, false)).chain([(999_999, true)])
+        (990..=datagram + 1).chain([1_000_000]).map(|size| (size, false)).chain([(999_999, true)])
     {
         let text = noise(size);
         match is_spawn {
@@ -277,7 +278,7 @@ fn a_value_of_any_size_arrives_whole_while_a_small_entity_keeps_moving() {
             assert!(lag < 12.0, "it is {lag} ticks behind");
             game.all::<Scroll>(client)
                 .into_iter()
-                .any(|it| game.get::<Scroll>(client, it).0 == text)
+                .any(|entity| game.get::<Scroll>(client, entity).0 == text)
         });
     }
 }

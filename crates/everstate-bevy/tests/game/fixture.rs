@@ -59,7 +59,7 @@ impl Spot {
     }
 }
 
-/// Those that a peer has, in order.
+/// The tags of a peer's entities, sorted.
 pub(crate) fn tags(game: &mut TestGame, peer: Peer) -> Vec<u32> {
     let mut tags = Vec::from_iter(game[peer].query::<&Tag>().iter(&game[peer]).map(|tag| tag.0));
     tags.sort_unstable();
@@ -109,7 +109,9 @@ pub(crate) fn owner_of(world: &World, entity: Entity) -> Option<ClientId> {
 pub(crate) fn owned_roots(game: &mut TestGame, client: Peer) -> Vec<Entity> {
     let mut owned = game.all::<Owned>(client);
     let parent = |entity| game[client].get::<ChildOf>(entity).map(ChildOf::parent);
-    owned.retain(|&entity| parent(entity).is_none_or(|it| game[client].get::<Owned>(it).is_none()));
+    owned.retain(|&entity| {
+        parent(entity).is_none_or(|above| game[client].get::<Owned>(above).is_none())
+    });
     owned
 }
 
@@ -173,7 +175,7 @@ pub(crate) fn sent(game: &TestGame) -> Vec<Packet> {
 }
 
 pub(crate) fn bytes_to_clients(game: &TestGame) -> usize {
-    let packets = sent(game).into_iter().filter(|it| it.direction == Direction::ToClient);
+    let packets = sent(game).into_iter().filter(|packet| packet.direction == Direction::ToClient);
     packets.map(|packet| packet.bytes.len()).sum()
 }
 
@@ -236,12 +238,12 @@ impl Disk {
         self.store.clone().import(&mut records.into_iter().map(Ok)).unwrap();
     }
 
-    /// Those of each record that has a chest, in the order of their keys.
+    /// The coins of each record that has a chest, in the order of the records' keys.
     pub(crate) fn coins(&self) -> Vec<u32> {
         self.records().iter().filter_map(coins_of).collect()
     }
 
-    /// Those of entities and resources.
+    /// The records of entities and resources.
     pub(crate) fn records(&self) -> Vec<Record> {
         self.store.records().into_iter().filter(Record::is_entity).collect()
     }
@@ -321,7 +323,7 @@ impl Look for TestGame {
     }
 
     fn coins(&mut self, peer: Peer) -> u32 {
-        self.all::<Chest>(peer).into_iter().map(|it| self.get::<Chest>(peer, it).coins).sum()
+        self.all::<Chest>(peer).into_iter().map(|chest| self.get::<Chest>(peer, chest).coins).sum()
     }
 
     fn unload(&mut self, server: Peer, entity: Entity) {

@@ -12,8 +12,9 @@ use crate::fixture::{Chest, Disk, Look, Player, Tag, accounts, chest, game, game
 fn tree(game: &mut TestGame, peer: Peer) -> Vec<(u32, Option<u32>)> {
     let entities = game.all::<Tag>(peer);
     let tag = |entity| game[peer].get::<Tag>(entity).map(|tag| tag.0);
-    let parent = |entity| game[peer].get::<ChildOf>(entity).and_then(|it| tag(it.parent()));
-    let mut tree: Vec<_> = entities.into_iter().map(|it| (tag(it).unwrap(), parent(it))).collect();
+    let parent = |entity| game[peer].get::<ChildOf>(entity).and_then(|of| tag(of.parent()));
+    let mut tree: Vec<_> =
+        entities.into_iter().map(|entity| (tag(entity).unwrap(), parent(entity))).collect();
     tree.sort_unstable();
     tree
 }

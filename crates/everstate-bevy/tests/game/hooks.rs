@@ -73,10 +73,10 @@ impl Hero {
 
 fn install(app: &mut App) {
     app.track::<Door>().track::<Hero>();
-    log(app, |it: &Opened| format!("({}, {})", it.old, it.new));
-    log(app, |it: &Rekeyed| format!("({}, {})", it.old.code, it.new.code));
-    log(app, |it: &MountChanged| {
-        format!("{:?} {} {}", it.cause, it.old.is_some(), it.new.is_some())
+    log(app, |hook: &Opened| format!("({}, {})", hook.old, hook.new));
+    log(app, |hook: &Rekeyed| format!("({}, {})", hook.old.code, hook.new.code));
+    log(app, |hook: &MountChanged| {
+        format!("{:?} {} {}", hook.cause, hook.old.is_some(), hook.new.is_some())
     });
 }
 
@@ -135,8 +135,12 @@ fn duplicates_and_lost_acknowledgements_run_a_hook_once() {
     game.network().record();
     game.edit::<Hero>(host, hero).gold = 9;
     game.run(20);
-    let sent =
-        game.network().record().iter().filter(|it| it.direction == Direction::ToClient).count();
+    let sent = game
+        .network()
+        .record()
+        .iter()
+        .filter(|packet| packet.direction == Direction::ToClient)
+        .count();
     assert!(sent > 1, "the update was never sent again");
     game.network().set_conditions(Conditions::default().duplication(1.0));
     game.run(30);

@@ -168,7 +168,7 @@ fn an_owned_child_of_a_hidden_parent_is_linked_when_that_comes_into_view() {
         game.step();
         let cargo = game.tagged(client, 4);
         let parent =
-            game[client].get::<ChildOf>(cargo).map(|it| *game.get::<Tag>(client, it.parent()));
+            game[client].get::<ChildOf>(cargo).map(|of| *game.get::<Tag>(client, of.parent()));
         assert_eq!(parent, (position == 0.0).then_some(Tag(3)));
     }
 }
@@ -181,7 +181,10 @@ fn a_reference_is_absent_or_its_target_as_that_comes_and_goes() {
              all: Query<(&Tag, &Mount)>,
              mut log: ResMut<crate::fixture::Log>| {
                 let (Tag(tag), Mount(target)) = all.get(on.entity).unwrap();
-                log.0.push(format!("{tag} → {:?}", all.get(target.unwrap()).ok().map(|it| it.0.0)));
+                log.0.push(format!(
+                    "{tag} → {:?}",
+                    all.get(target.unwrap()).ok().map(|(tag, _)| tag.0)
+                ));
             },
         );
     });
@@ -257,7 +260,7 @@ fn nothing_of_a_hidden_entity_is_in_a_clients_bytes() {
         game.run(3);
         let told = sent(&game)
             .into_iter()
-            .filter(|it| it.direction == Direction::ToClient && it.link.0 == 0);
+            .filter(|packet| packet.direction == Direction::ToClient && packet.link.0 == 0);
         assert_eq!(Vec::from_iter(told), []);
     }
 }
@@ -289,7 +292,10 @@ fn a_host_has_everything_and_can_ask_what_its_player_sees() {
     game[host].spawn((Spot(0.0), Viewer, Owner(ClientId::LOCAL)));
     let entities = [50.0, 500.0].map(|at| game[host].spawn((Spot(at), Replicated)).id());
     game.step();
-    assert_eq!(entities.map(|it| game.everstate(host).sees(ClientId::LOCAL, it)), [true, false]);
+    assert_eq!(
+        entities.map(|entity| game.everstate(host).sees(ClientId::LOCAL, entity)),
+        [true, false]
+    );
 }
 
 #[cfg(feature = "transform")]
@@ -335,7 +341,9 @@ fn a_new_child_is_not_sent_to_the_scope_that_its_family_leaves() {
     let secret = Chest { items: vec!["SECRET".into()], ..chest(0) };
     game[server].spawn((secret, Replicated, ChildOf(middle)));
     game.run(3);
-    assert!(!sent(&game).iter().any(|it| it.bytes.windows(6).any(|bytes| bytes == b"SECRET")));
+    assert!(
+        !sent(&game).iter().any(|packet| packet.bytes.windows(6).any(|bytes| bytes == b"SECRET"))
+    );
 }
 
 #[test]
@@ -349,7 +357,7 @@ fn what_was_hidden_stays_hidden_after_a_restart() {
     game[server].spawn((Tag(3), Persistent, Replicated, Audience::only([])));
     game[server].spawn((Tag(4), Persistent, Replicated, Scope::new("cave"), Audience::everyone()));
     let server = game.restart(server, &disk);
-    game.commands(server, |it| it.load_container(Container::root().in_scope("cave")));
+    game.commands(server, |commands| commands.load_container(Container::root().in_scope("cave")));
     let [blue, red] = [game.join("blue"), game.join("red")];
     assert_eq!([tags(&mut game, blue), tags(&mut game, red)], [vec![4], vec![2, 4]]);
 }

@@ -63,9 +63,12 @@ fn a_steady_runner_moves_steadily_in_every_frame_and_stops_on_the_spot() {
     let shown = watch(&mut game, client, 240, |game, step| {
         game.edit::<Runner>(server, entity).x += f32::from(step < 200);
     });
-    let strides = strides(&shown, |it| it.x);
+    let strides = strides(&shown, |runner| runner.x);
     let steady = strides[20..195].iter().filter(|stride| (0.9..1.1).contains(*stride)).count();
-    assert!(steady > 160 && strides.iter().all(|it| (0.0..2.5).contains(it)), "{strides:?}");
+    assert!(
+        steady > 160 && strides.iter().all(|stride| (0.0..2.5).contains(stride)),
+        "{strides:?}"
+    );
     assert_eq!([shown[0].x, shown[240].x], [5.0, 205.0]);
 }
 
@@ -77,12 +80,12 @@ fn a_teleport_shows_no_place_in_between() {
         game.edit::<Runner>(server, entity).x += jump;
         game.edit::<Runner>(owner, copy).y += if step == 50 { 1000.0 } else { 1.0 };
         for (peer, entity, _) in
-            [(server, entity, 30), (owner, copy, 50)].into_iter().filter(|it| it.2 == step)
+            [(server, entity, 30), (owner, copy, 50)].into_iter().filter(|&(_, _, at)| at == step)
         {
             game.commands(peer, |commands| _ = commands.entity(entity).teleport());
         }
     });
-    for strides in [strides(&shown, |it| it.x), strides(&shown, |it| it.y)] {
+    for strides in [strides(&shown, |runner| runner.x), strides(&shown, |runner| runner.y)] {
         let jumps = Vec::from_iter(strides.iter().filter(|&&stride| stride > 5.0));
         assert!(matches!(jumps[..], [&jump] if jump > 990.0), "{strides:?}");
     }
@@ -92,13 +95,13 @@ fn a_teleport_shows_no_place_in_between() {
 fn an_owner_keeps_its_own_writes_and_glides_once_it_is_not_the_owner() {
     let (mut game, [server, owner, _], [entity, copy, _]) = running();
     let shown = watch(&mut game, owner, 30, |game, _| game.edit::<Runner>(owner, copy).y += 1.0);
-    assert_eq!(strides(&shown, |it| it.y), [1.0; 30]);
+    assert_eq!(strides(&shown, |runner| runner.y), [1.0; 30]);
     game.run(10);
     game[server].entity_mut(entity).remove::<Owner>();
     game.run(10);
     game.edit::<Runner>(server, entity).y = 60.0;
     let shown = watch(&mut game, owner, 30, |_, _| {});
-    assert!(shown.iter().any(|it| (31.0..59.0).contains(&it.y)) && shown[30].y == 60.0);
+    assert!(shown.iter().any(|runner| (31.0..59.0).contains(&runner.y)) && shown[30].y == 60.0);
 }
 
 #[test]
@@ -137,7 +140,8 @@ fn a_smooth_transform_turns_by_the_short_way_and_opens_a_plain_ones_save() {
         game.only::<Transform>(client).rotation.angle_between(start.rotation)
     }));
     assert!(
-        angles.iter().all(|&it| it < 0.29) && angles.iter().any(|it| (0.03..0.26).contains(it)),
+        angles.iter().all(|&angle| angle < 0.29)
+            && angles.iter().any(|angle| (0.03..0.26).contains(angle)),
         "{angles:?}"
     );
     assert_eq!(game.only::<Transform>(client), game.only::<Transform>(server));

@@ -88,8 +88,8 @@ fn line<V>(changes: &[ItemChange<char, V>], cause: Cause) -> String {
 
 fn install(app: &mut App) {
     app.track::<Hero>();
-    log(app, |it: &Trained| line(&it.changes, it.cause));
-    log(app, |it: &Marked| line(&it.changes, it.cause));
+    log(app, |hook: &Trained| line(&hook.changes, hook.cause));
+    log(app, |hook: &Marked| line(&hook.changes, hook.cause));
 }
 
 fn hero(game: &mut TestGame, peer: Peer) -> Mut<'_, Hero> {

@@ -97,7 +97,7 @@ fn ownership_passes_between_a_host_and_a_client() {
         assert_eq!(peers.map(|peer| game.take_log(peer).join(", ")), expected);
         assert_eq!(
             peers.map(|peer| game.all::<Owned>(peer).len() == 1),
-            expected.map(|it| it == "gained 0")
+            expected.map(|line| line == "gained 0")
         );
     }
 }

@@ -30,11 +30,15 @@ fn play(limits: Limits, more: impl Fn(&mut App) + 'static) -> (TestGame, Peer, P
 }
 
 /// Gives "ada" an entity, and gives the original and her copy.
-fn give<C: Component>(game: &mut TestGame, [server, client]: [Peer; 2], it: C) -> [Entity; 2] {
+fn give<C: Component>(
+    game: &mut TestGame,
+    [server, client]: [Peer; 2],
+    component: C,
+) -> [Entity; 2] {
     let (owner, before) = (Owner(game.client_id(server, "ada")), game.all::<C>(client));
-    let original = game[server].spawn((it, Replicated, owner)).id();
+    let original = game[server].spawn((component, Replicated, owner)).id();
     game.until(|game| game.all::<C>(client).len() > before.len());
-    [original, game.all::<C>(client).into_iter().find(|it| !before.contains(it)).unwrap()]
+    [original, game.all::<C>(client).into_iter().find(|copy| !before.contains(copy)).unwrap()]
 }
 
 #[track_caller]
@@ -135,7 +139,7 @@ fn a_request_waits_for_the_reply_time() {
     struct Ask(u8);
 
     let (mut game, server, _) = play(Limits::default().reply_time(secs(2)), |app| {
-        log(app.track_message::<Ask>(), |it: &Replied<Ask>| format!("{:?}", it.result));
+        log(app.track_message::<Ask>(), |reply: &Replied<Ask>| format!("{:?}", reply.result));
     });
     game.commands(server, |commands| commands.send(To::Everyone, Ask(1)));
     game.run(60);
@@ -148,7 +152,7 @@ fn a_request_waits_for_the_reply_time() {
 fn a_value_over_its_size_is_not_sent_and_the_connection_lives() {
     let limits = Limits::default().value_size(3000).client_value_size(2000);
     let (mut game, server, client) = play(limits, |app| {
-        log(app.track::<Drawing>(), |it: &SendFailed| it.error.to_string());
+        log(app.track::<Drawing>(), |failed: &SendFailed| failed.error.to_string());
     });
     let [original, copy] = give(&mut game, [server, client], Drawing::default());
     let (of_server, of_client) = ((server, original), (client, copy));
@@ -176,8 +180,8 @@ fn a_message_full_of_references_can_have_the_whole_size() {
     struct Select(Vec<Entity>);
 
     let (mut game, server, client) = play(Limits::default().client_value_size(40_002), |app| {
-        log(app.track_message::<Select>(), |it: &FromClient<Select>| {
-            it.message.0.len().to_string()
+        log(app.track_message::<Select>(), |select: &FromClient<Select>| {
+            select.message.0.len().to_string()
         });
     });
     let [_, copy] = give(&mut game, [server, client], crate::fixture::Tag(1));

@@ -28,7 +28,7 @@ fn tokens(app: &mut App) {
             None => rest.0.push(on.client),
         },
     );
-    log(app, |it: &ClientConnected| format!("joined {}", it.account));
+    log(app, |joined: &ClientConnected| format!("joined {}", joined.account));
 }
 
 fn unanswered(game: &TestGame, server: Peer) -> ClientId {
@@ -59,7 +59,9 @@ fn no_state_is_sent_before_a_late_answer() {
         game.step();
     }
     let mut packets = sent(&game);
-    packets.retain(|it| (it.link, it.direction) == (game.last_link(), Direction::ToClient));
+    packets.retain(|packet| {
+        (packet.link, packet.direction) == (game.last_link(), Direction::ToClient)
+    });
     assert!(matches!(&packets[..], [welcome] if welcome.bytes.len() < 32), "{packets:?}");
     assert_eq!((game.status(client), game.everstate(server).clients().len()), (Status::Opening, 1));
 
@@ -145,11 +147,12 @@ fn an_account_that_connects_twice_while_it_drops_a_gem_has_one_player_and_one_ge
         }
         game.say(first, To::Server, "drop");
         game.run(10);
-        assert_eq!(twins.map(|it| game.status(it)), [Status::Closed, Status::Open]);
+        assert_eq!(twins.map(|twin| game.status(twin)), [Status::Closed, Status::Open]);
 
         let gems = |game: &mut TestGame, peer| {
             let chests = game.all::<Chest>(peer).into_iter();
-            let dropped: usize = chests.map(|it| game.get::<Chest>(peer, it).items.len()).sum();
+            let dropped: usize =
+                chests.map(|chest| game.get::<Chest>(peer, chest).items.len()).sum();
             dropped + game.only::<Player>(peer).items.len()
         };
         assert_eq!([gems(&mut game, server), gems(&mut game, twins[1])], [1, 1]);
@@ -217,8 +220,11 @@ fn both_sides_get_the_same_reason() {
     fn garble(game: &mut TestGame, direction: Direction) {
         game.network().record();
         game.run(20);
-        let mut packet = game.network().record().into_iter().find(|it| it.direction == direction);
-        packet.iter_mut().for_each(|it| it.bytes = [&[99], &it.bytes[1..]].concat().into());
+        let mut packet =
+            game.network().record().into_iter().find(|packet| packet.direction == direction);
+        if let Some(packet) = &mut packet {
+            packet.bytes = [&[99], &packet.bytes[1..]].concat().into();
+        }
         game.network().inject(packet.unwrap());
     }
     fn kick(game: &mut TestGame, server: Peer, text: &str) {
@@ -271,7 +277,7 @@ fn a_client_cannot_pass_its_leaving_off_as_the_servers_doing() {
 #[test]
 fn messages_sent_just_before_a_kick_or_a_close_arrive() {
     let cases = [(Kicked, "go away"), (ServerClosed, "the server has closed")];
-    for ((kind, text), steps) in cases.into_iter().flat_map(|it| [(it, 0), (it, 1)]) {
+    for ((kind, text), steps) in cases.into_iter().flat_map(|case| [(case, 0), (case, 1)]) {
         let mut game = game(|_| {});
         let server = game.serve(WorldSetup::server().limits(Limits::default().bandwidth(10_000)));
         let (client, long) = (game.join("ada"), "x".repeat(100_000));

@@ -39,14 +39,15 @@ fn game() -> TestGame {
             .track_message::<Spark>()
             .track_message::<Count>();
         app.track_message::<Quest>().track_message::<Hint>();
-        log(app, |it: &FromClient<Chat>| format!("{}: {}", it.client, it.message.0));
-        log(app, |it: &FromServer<Spark>| it.message.0.to_string());
-        log(app, |it: &FromClient<Spark>| it.message.0.to_string());
-        log(app, |it: &Replied<Count>| format!("{:?}", it.result));
-        log(app, |it: &SendFailed| it.error.to_string());
+        log(app, |chat: &FromClient<Chat>| format!("{}: {}", chat.client, chat.message.0));
+        log(app, |spark: &FromServer<Spark>| spark.message.0.to_string());
+        log(app, |spark: &FromClient<Spark>| spark.message.0.to_string());
+        log(app, |reply: &Replied<Count>| format!("{:?}", reply.result));
+        log(app, |failed: &SendFailed| failed.error.to_string());
         app.add_observer(|on: On<FromServer<Chat>>, tags: Query<&Tag>, mut log: ResMut<Log>| {
-            let through =
-                on.entity.map(|it| format!(" via {:?}", tags.get(it).ok().map(|tag| tag.0)));
+            let through = on
+                .entity
+                .map(|entity| format!(" via {:?}", tags.get(entity).ok().map(|tag| tag.0)));
             log.0.push(on.message.0.clone() + &through.unwrap_or_default());
         });
     })
@@ -107,8 +108,10 @@ fn reliable_ones_arrive_once_and_in_order_and_unreliable_ones_at_most_once() {
     game.run(30);
     for peer in [server, client] {
         let (chats, mut sparks): (Vec<_>, Vec<_>) =
-            game.take_log(peer).into_iter().partition(|it| it.contains('#'));
-        assert!(chats.iter().map(|it| it.split_once('#').unwrap().1.parse()).eq((0..200).map(Ok)));
+            game.take_log(peer).into_iter().partition(|line| line.contains('#'));
+        assert!(
+            chats.iter().map(|chat| chat.split_once('#').unwrap().1.parse()).eq((0..200).map(Ok))
+        );
         let count = sparks.len();
         sparks.sort();
         sparks.dedup();
@@ -326,7 +329,7 @@ fn an_unreliable_message_that_no_datagram_holds_still_arrives() {
 
     let mut game = game_with(1, |app| {
         app.track_message::<Blast>();
-        log(app, |it: &FromServer<Blast>| it.message.0.len().to_string());
+        log(app, |blast: &FromServer<Blast>| blast.message.0.len().to_string());
     });
     let (server, client) = (game.serve(WorldSetup::server()), game.join("a"));
     for size in (1070..1110).chain([100_000]) {

@@ -136,7 +136,7 @@ fn despawning_a_whole_saved_world_is_warned_of_once() {
             let all =
                 Vec::from_iter((0..count).map(|_| game[server].spawn((Tag(1), Persistent)).id()));
             game.run(2);
-            all.iter().skip(left).for_each(|&it| _ = game[server].despawn(it));
+            all.iter().skip(left).for_each(|&entity| _ = game[server].despawn(entity));
             warnings(&mut game)
         };
         Vec::from_iter(rounds.iter().flat_map(round))
@@ -157,7 +157,7 @@ fn records_that_are_held_back_for_one_cause_share_a_line() {
 
     let (disk, mut old) = (Disk::default(), game());
     let server = old.serve(disk.server());
-    old[server].spawn_batch([1, 2, 3].map(|it| (Tag(it), Persistent)));
+    old[server].spawn_batch([1, 2, 3].map(|tag| (Tag(tag), Persistent)));
     old.close(server);
 
     let mut game = explicit_game(1, |app| _ = app.track::<Word>());

@@ -146,7 +146,7 @@ fn an_owner_only_field_is_in_nobody_elses_bytes() {
     assert_eq!(game.only::<Player>(peers[1]).items, ["secret-one", "secret-two"]);
     assert_eq!(game.only::<Player>(peers[2]), Player { level: 2, ..Player::default() });
     let mut telling = game.network().record();
-    telling.retain(|packet| packet.bytes.windows(6).any(|it| it == b"secret"));
+    telling.retain(|packet| packet.bytes.windows(6).any(|window| window == b"secret"));
     assert_eq!(telling.iter().map(|packet| packet.link.0).collect::<Vec<_>>(), [0, 0]);
 }
 

@@ -22,16 +22,18 @@ use everstate_bevy::{
 use crate::fixture::{Disk, Look, land, log, site::game_on_land};
 
 fn name(container: &Container) -> String {
-    let id = container.as_chunk().map_or(container.id().into(), |it| it.to_string());
+    let id = container.as_chunk().map_or(container.id().into(), |chunk| chunk.to_string());
     [container.scope(), &id].join(":")
 }
 
 /// Logs what becomes of every container.
 fn watch(app: &mut App) {
-    log(app, |it: &ContainerLoaded| format!("+{} {}", name(&it.container), it.entities.len()));
-    log(app, |it: &ContainerUnloaded| format!("-{}", name(&it.container)));
-    log(app, |it: &ContainerFailed| format!("!{} {}", name(&it.container), it.error));
-    log(app, |it: &Retired| format!("retired {}", name(&it.container)));
+    log(app, |loaded: &ContainerLoaded| {
+        format!("+{} {}", name(&loaded.container), loaded.entities.len())
+    });
+    log(app, |unloaded: &ContainerUnloaded| format!("-{}", name(&unloaded.container)));
+    log(app, |failed: &ContainerFailed| format!("!{} {}", name(&failed.container), failed.error));
+    log(app, |retired: &Retired| format!("retired {}", name(&retired.container)));
 }
 
 fn on_disk(more: impl Fn(&mut App) + 'static) -> (TestGame, Disk, Peer) {

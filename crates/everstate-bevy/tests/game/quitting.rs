@@ -72,7 +72,7 @@ fn what_happened_since_the_last_tick_is_not_saved_by_halves() {
         game.edit::<Player>(server, player).level = 7;
         game.close(ada);
         game.until(|game| game.all::<Player>(server).is_empty());
-        // This tick's last act takes her record back from those that wait to be saved.
+        // The last thing that this tick does is to load Ada's record from the pending writes.
         game.commands(server, |commands| commands.load("player:ada"));
         game.until(|game| !game.all::<Player>(server).is_empty());
 

@@ -139,8 +139,8 @@ fn during_an_outage_the_world_stays_open_and_nothing_is_sent() {
 
     let mut game = game(|app| {
         accounts(app.track_message::<Ask>());
-        log(app, |it: &Replied<Ask>| {
-            format!("{}: {}", it.request.0, it.result.clone().unwrap_err())
+        log(app, |reply: &Replied<Ask>| {
+            format!("{}: {}", reply.request.0, reply.result.clone().unwrap_err())
         });
         log(app, |_: &FromClient<Ask>| "asked".into());
         log(app, |_: &Reconnected| "reconnected".into());
@@ -149,9 +149,10 @@ fn during_an_outage_the_world_stays_open_and_nothing_is_sent() {
     game[server].spawn((chest(5), Replicated));
     game.run(2);
     let answers = |game: &TestGame| {
-        let it = game.everstate(client);
-        let has_numbers = [it.link_stats(ClientId::LOCAL).is_some(), it.server_tick().is_some()];
-        (it.status(), [it.is_connected(), it.is_caught_up()], has_numbers)
+        let everstate = game.everstate(client);
+        let has_numbers =
+            [everstate.link_stats(ClientId::LOCAL).is_some(), everstate.server_tick().is_some()];
+        (everstate.status(), [everstate.is_connected(), everstate.is_caught_up()], has_numbers)
     };
     assert_eq!(answers(&game), (Status::Open, [true; 2], [true; 2]));
     game.commands(client, |commands| commands.send(To::Server, Ask(1)));

@@ -79,10 +79,12 @@ fn a_reference_to_what_is_dead_or_unsaved_loads_as_none() {
     let targets: Vec<_> = game
         .all::<Chest>(server)
         .into_iter()
-        .map(|it| game.get::<Chest>(server, it).opened_by)
+        .map(|entity| game.get::<Chest>(server, entity).opened_by)
         .collect();
     assert_eq!(targets, [None, None]);
-    assert!(disk.records().iter().flat_map(|it| &it.references).all(|to| to.key.is_empty()));
+    assert!(
+        disk.records().iter().flat_map(|record| &record.references).all(|to| to.key.is_empty())
+    );
 }
 
 #[test]
@@ -179,15 +181,15 @@ fn an_unreadable_record_is_reported_and_left_exactly_as_it_is() {
         )
     };
     disk.import([
-        damaged("x1", &|it| it.state[0] = 2),
-        damaged("x2", &|it| it.state.truncate(10)),
-        damaged("x3", &|it| {
-            it.state = [&[1, 1, 0, 12, 0], &b"Chest.coins"[..], &[1, 0, 7]].concat()
+        damaged("x1", &|record| record.state[0] = 2),
+        damaged("x2", &|record| record.state.truncate(10)),
+        damaged("x3", &|record| {
+            record.state = [&[1, 1, 0, 12, 0], &b"Chest.coins"[..], &[1, 0, 7]].concat()
         }),
-        damaged("x4", &|it| it.layout = relaid("\"version\":1", "\"version\":3")),
-        damaged("x5", &|it| it.layout = relaid("coins\":\"u32", "coins\":\"f32")),
-        damaged("x6", &|it| it.parent_key = "x1".into()),
-        damaged("x7", &|it| it.epoch = Epoch(u32::MAX)),
+        damaged("x4", &|record| record.layout = relaid("\"version\":1", "\"version\":3")),
+        damaged("x5", &|record| record.layout = relaid("coins\":\"u32", "coins\":\"f32")),
+        damaged("x6", &|record| record.parent_key = "x1".into()),
+        damaged("x7", &|record| record.epoch = Epoch(u32::MAX)),
     ]);
     let before = disk.records().split_off(1);
 

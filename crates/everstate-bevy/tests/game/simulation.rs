@@ -30,14 +30,14 @@ fn view<M: Component>(game: &mut TestGame, peer: Peer) -> BTreeMap<u32, (Entity,
     let tag = |entity| world.get::<M>(entity).and(world.get::<Tag>(entity)).map(|tag| tag.0);
     let parent = |entity: &Entity| world.get::<ChildOf>(*entity).map(ChildOf::parent);
     let seen = |entity| Seen {
-        chest: world.get::<Chest>(entity).map(|it| Chest { opened_by: None, ..it.clone() }),
-        target: world.get::<Chest>(entity).and_then(|it| tag(it.opened_by?)),
+        chest: world.get::<Chest>(entity).map(|chest| Chest { opened_by: None, ..chest.clone() }),
+        target: world.get::<Chest>(entity).and_then(|chest| tag(chest.opened_by?)),
         player: world.get::<Player>(entity).cloned(),
         parent: std::iter::successors(parent(&entity), parent).find_map(tag),
         is_owned: world.get::<Owned>(entity).is_some(),
     };
     let all: BTreeMap<_, _> =
-        entities.iter().map(|&it| (tag(it).unwrap(), (it, seen(it)))).collect();
+        entities.iter().map(|&entity| (tag(entity).unwrap(), (entity, seen(entity)))).collect();
     assert_eq!(all.len(), entities.len(), "an entity is there twice");
     all
 }
@@ -103,8 +103,9 @@ impl Run {
         let (bank, mut waiting) = (self.game.tagged(self.server, 0), vec![root]);
         let world = &mut self.game[self.server];
         while let Some(entity) = waiting.pop() {
-            let coins =
-                world.get_mut::<Chest>(entity).map_or(0, |mut it| std::mem::take(&mut it.coins));
+            let coins = world
+                .get_mut::<Chest>(entity)
+                .map_or(0, |mut chest| std::mem::take(&mut chest.coins));
             world.get_mut::<Chest>(bank).unwrap().coins += coins;
             waiting
                 .extend(world.get::<Children>(entity).filter(|_| has_family).into_iter().flatten());
@@ -124,8 +125,9 @@ impl Run {
         }
         let key = self.game.everstate(server).key(one);
         let world = &mut self.game[server];
-        let is_purse =
-            |world: &World, it| world.get::<Persistent>(it).and(world.get::<Chest>(it)).is_some();
+        let is_purse = |world: &World, entity| {
+            world.get::<Persistent>(entity).and(world.get::<Chest>(entity)).is_some()
+        };
         match action {
             0 | 1 => {
                 world.spawn((
@@ -152,10 +154,10 @@ impl Run {
             },
             8 if flag => _ = world.entity_mut(one).remove::<ChildOf>(),
             8 if !is_bank => {
-                let mut chain = std::iter::successors(Some(other), |&it| {
-                    world.get::<ChildOf>(it).map(ChildOf::parent)
+                let mut chain = std::iter::successors(Some(other), |&ancestor| {
+                    world.get::<ChildOf>(ancestor).map(ChildOf::parent)
                 });
-                if chain.all(|it| it != one) {
+                if chain.all(|ancestor| ancestor != one) {
                     world.entity_mut(one).insert(ChildOf(other));
                 }
             }
@@ -189,7 +191,7 @@ impl Run {
                     let mut owned = self.game[peer].query_filtered::<&mut Player, With<Owned>>();
                     owned
                         .iter_mut(&mut self.game[peer])
-                        .for_each(|mut it| it.aim = self.random.i32(..));
+                        .for_each(|mut player| player.aim = self.random.i32(..));
                 }
             }
             _ => {}
@@ -206,11 +208,14 @@ impl Run {
             let permitted = comparable(served, |entity, seen| {
                 seen.is_owned =
                     crate::fixture::owner_of(&self.game[self.server], entity) == Some(client);
-                seen.chest.iter_mut().for_each(|chest| chest.secret = 0);
-                seen.player
-                    .iter_mut()
-                    .filter(|_| !seen.is_owned)
-                    .for_each(|player| player.items.clear());
+                if let Some(chest) = &mut seen.chest {
+                    chest.secret = 0;
+                }
+                if !seen.is_owned
+                    && let Some(player) = &mut seen.player
+                {
+                    player.items.clear();
+                }
             });
             assert_eq!(comparable(view::<Replicated>(&mut self.game, peer), |_, _| {}), permitted);
         }
@@ -219,8 +224,12 @@ impl Run {
     /// What was unloaded comes back too, so the loaded world must be a part of the restored one.
     fn check_restart(&mut self) {
         let hide = |_, seen: &mut Seen| {
-            seen.chest.iter_mut().for_each(|chest| chest.glow = 0);
-            seen.player.iter_mut().for_each(|player| player.aim = 0);
+            if let Some(chest) = &mut seen.chest {
+                chest.glow = 0;
+            }
+            if let Some(player) = &mut seen.player {
+                player.aim = 0;
+            }
         };
         let before = comparable(view::<Persistent>(&mut self.game, self.server), hide);
         self.server = self.game.restart(self.server, &self.disk);
@@ -229,7 +238,7 @@ impl Run {
         after.retain(|tag, _| before.contains_key(tag));
         after
             .values_mut()
-            .for_each(|seen| seen.target = seen.target.filter(|it| before.contains_key(it)));
+            .for_each(|seen| seen.target = seen.target.filter(|tag| before.contains_key(tag)));
         assert_eq!(after, before);
     }
 }

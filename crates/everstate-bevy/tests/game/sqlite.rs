@@ -90,8 +90,9 @@ fn the_database_stops_growing() {
 fn a_second_server_on_the_file_is_refused_and_the_first_plays_on() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("world.db");
-    let mut game =
-        game_with(1, |app| log(app, |it: &WorldClosed| it.error.as_ref().unwrap().to_string()));
+    let mut game = game_with(1, |app| {
+        log(app, |closed: &WorldClosed| closed.error.as_ref().unwrap().to_string())
+    });
     let first = game.serve(server(&path));
     game[first].spawn((chest(1), Persistent));
     game.save(first);
@@ -148,7 +149,7 @@ fn a_record_with_a_flipped_bit_is_held_back_in_every_copy_and_never_written() {
     assert_eq!((game.take_log(second), game.coins(second)), (vec![report.clone()], 1));
     game.commands(second, |commands| commands.save_world(SaveFile::to(&file)));
     game.run(3);
-    // Sound cargo would be set down.
+    // If the cargo's record were undamaged, this despawn would set it down.
     let cart = game.single::<Chest>(second);
     game[second].despawn(cart);
     game.close(second);

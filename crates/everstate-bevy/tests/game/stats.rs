@@ -19,7 +19,8 @@ use crate::{
 /// A server whose ten chests change in each tick, and the clients "ada" and "bo".
 fn play() -> (TestGame, Peer, [Peer; 2]) {
     let mut game = game(|app| {
-        let pay = |mut all: Query<&mut Chest>| all.iter_mut().for_each(|mut it| it.coins += 1);
+        let pay =
+            |mut all: Query<&mut Chest>| all.iter_mut().for_each(|mut chest| chest.coins += 1);
         app.add_systems(Update, pay.run_if(has_authority));
         #[cfg(feature = "diagnostics")]
         app.add_plugins(everstate_bevy::EverstateDiagnosticsPlugin);
@@ -39,14 +40,16 @@ fn stats(game: &TestGame, server: Peer, (login, client): (&str, Peer)) -> [LinkS
 }
 
 fn bytes(packets: &[Packet], link: u64, direction: Direction) -> u64 {
-    let packets = packets.iter().filter(|it| (it.link.0, it.direction) == (link, direction));
-    packets.map(|it| it.bytes.len() as u64).sum()
+    let packets =
+        packets.iter().filter(|packet| (packet.link.0, packet.direction) == (link, direction));
+    packets.map(|packet| packet.bytes.len() as u64).sum()
 }
 
 fn traffic(game: &TestGame, peer: Peer, name: &str) -> [u64; 2] {
-    let it = game.everstate(peer).traffic().into_iter().find(|it| it.name == name).unwrap();
-    assert_eq!(it.is_message, name == "Chat");
-    [it.bytes_sent, it.bytes_received]
+    let traffic =
+        game.everstate(peer).traffic().into_iter().find(|traffic| traffic.name == name).unwrap();
+    assert_eq!(traffic.is_message, name == "Chat");
+    [traffic.bytes_sent, traffic.bytes_received]
 }
 
 /// Shared and private fields, an owner's writes, messages and a despawn, and then quiet.
@@ -63,7 +66,7 @@ fn play_everything() -> (TestGame, Peer, [Peer; 2]) {
         game.say(bo, To::Server, "hi");
         game.step();
     }
-    game.all::<Chest>(server).into_iter().for_each(|it| _ = game[server].despawn(it));
+    game.all::<Chest>(server).into_iter().for_each(|chest| _ = game[server].despawn(chest));
     game.run(6);
     (game, server, [ada, bo])
 }
@@ -73,9 +76,9 @@ fn each_links_bytes_are_those_that_the_network_carried() {
     let (game, server, [ada, bo]) = play_everything();
     let packets = game.network().record();
     for (link, client) in [(0, ("ada", ada)), (1, ("bo", bo))] {
-        let [down, up] =
-            [Direction::ToClient, Direction::ToServer].map(|it| bytes(&packets, link, it));
-        let counted = stats(&game, server, client).map(|it| [it.bytes_sent, it.bytes_received]);
+        let [down, up] = [Direction::ToClient, Direction::ToServer]
+            .map(|direction| bytes(&packets, link, direction));
+        let counted = stats(&game, server, client).map(|end| [end.bytes_sent, end.bytes_received]);
         assert_eq!(counted, [[down, up], [up, down]]);
     }
 }
@@ -84,7 +87,7 @@ fn each_links_bytes_are_those_that_the_network_carried() {
 fn what_the_server_sent_of_each_type_is_what_its_clients_received() {
     let (game, server, clients) = play_everything();
     for name in ["Chest", "Player", "Chat"] {
-        let [ada, bo] = clients.map(|it| traffic(&game, it, name));
+        let [ada, bo] = clients.map(|client| traffic(&game, client, name));
         assert_eq!(traffic(&game, server, name), [ada[1] + bo[1], ada[0] + bo[0]], "{name}");
         assert!(ada[1] > 0 && bo[1] > 0, "{name}");
     }
@@ -101,16 +104,16 @@ fn the_round_trip_and_the_loss_are_each_links_own() {
     for (client, millis, loss) in
         [(("ada", ada), 180..250, 0.18..0.32), (("bo", bo), 0..35, 0.0..0.001)]
     {
-        for it in stats(&game, server, client) {
+        for link in stats(&game, server, client) {
             assert!(
-                millis.contains(&it.round_trip.as_millis()) && loss.contains(&it.loss),
-                "{it:?}"
+                millis.contains(&link.round_trip.as_millis()) && loss.contains(&link.loss),
+                "{link:?}"
             );
         }
     }
     game.network().set_conditions(Conditions::default());
     game.run(600);
-    assert!(stats(&game, server, ("ada", ada)).iter().all(|it| it.loss < 0.01));
+    assert!(stats(&game, server, ("ada", ada)).iter().all(|link| link.loss < 0.01));
 }
 
 #[test]
@@ -198,12 +201,12 @@ mod diagnostics {
             assert!(value(&game, ada, "received").unwrap() > 1500.0);
         }
         assert_eq!(
-            ["1", "5"].map(|it| value(&game, server, &format!("client/{it}/loss"))),
+            ["1", "5"].map(|id| value(&game, server, &format!("client/{id}/loss"))),
             [None, Some(0.0)]
         );
         game.close(server);
         game.step();
         let store = game[server].resource::<DiagnosticsStore>();
-        assert_eq!(Vec::from_iter(store.iter().map(|it| &*it.suffix)), ["kept"]);
+        assert_eq!(Vec::from_iter(store.iter().map(|diagnostic| &*diagnostic.suffix)), ["kept"]);
     }
 }

@@ -68,8 +68,9 @@ fn play(seed: u64) {
     let mut random = Rng::with_seed(seed);
     let plan = Plan::new(&mut random);
     let share = random.u8(4..10);
-    let chosen =
-        Action::WEIGHTS.into_iter().filter(|it| it.0 == Action::Spawn || random.u8(..10) < share);
+    let chosen = Action::WEIGHTS
+        .into_iter()
+        .filter(|&(action, _)| action == Action::Spawn || random.u8(..10) < share);
     let actions: Vec<_> = chosen.flat_map(|(action, weight)| vec![action; weight]).collect();
     let mut run = Run::new(seed, plan, random);
     (0..plan.population * 2 / 3).for_each(|_| run.act(Action::Spawn));
@@ -148,15 +149,19 @@ fn check_that_handles_survive(run: &mut Run) {
     let (all, world) = (run.game.all::<Label>(run.server), &run.game[run.server]);
     let parent = |entity: &Entity| world.get::<ChildOf>(*entity).map(ChildOf::parent);
     let stays = |&entity: &Entity| {
-        std::iter::successors(Some(entity), parent).all(|it| world.get::<Avatar>(it).is_none())
+        std::iter::successors(Some(entity), parent)
+            .all(|above| world.get::<Avatar>(above).is_none())
     };
-    let tags = all.into_iter().filter(stays).map(|it| run.game.get::<Label>(run.server, it).tag);
+    let tags =
+        all.into_iter().filter(stays).map(|entity| run.game.get::<Label>(run.server, entity).tag);
     let tags: Vec<_> = tags.collect();
-    let peers = Vec::from_iter(run.clients().into_iter().map(|it| run.players[it].peer));
+    let peers = Vec::from_iter(run.clients().into_iter().map(|index| run.players[index].peer));
     let before = Vec::from_iter(peers.iter().map(|&peer| copies(&mut run.game[peer])));
     match run.random.bool() {
         true => run.restart(false),
-        false => run.game.network().links().into_iter().for_each(|it| run.game.network().cut(it)),
+        false => {
+            run.game.network().links().into_iter().for_each(|link| run.game.network().cut(link))
+        }
     }
     run.settle();
     for (peer, before) in peers.into_iter().zip(before) {

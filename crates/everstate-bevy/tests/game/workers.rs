@@ -22,7 +22,9 @@ use crate::fixture::{
 /// Logs what a worker or a client is told when things go wrong.
 fn troubles(app: &mut App) {
     walkers(app);
-    log(app, |it: &WorldClosed| format!("closed: {:?}, rejoins: {}", it.error, it.is_rejoining));
+    log(app, |closed: &WorldClosed| {
+        format!("closed: {:?}, rejoins: {}", closed.error, closed.is_rejoining)
+    });
     log(app, |_: &ConnectionLost| "lost".into());
     log(app, |_: &Moved| "moved".into());
 }

@@ -39,8 +39,9 @@ fn a_copy_has_every_record_unchanged_in_either_kind_of_store() {
     let shell = Shell::with_world(WORLD);
     let (before, lines) = (shell.read("world.db"), shell.succeeds("export world.db"));
     let server = Server::start();
-    let worlds =
-        server.iter().flat_map(|it| ["a", "b"].map(|name| format!("{}&world={name}", it.url())));
+    let worlds = server
+        .iter()
+        .flat_map(|server| ["a", "b"].map(|name| format!("{}&world={name}", server.url())));
     let mut from = "world.db".to_owned();
     for to in ["first.db".to_owned()].into_iter().chain(worlds).chain(["sqlite:last.db".into()]) {
         assert_eq!(shell.succeeds(&format!("backup {from} {to}")), "{\"copied\":2}\n");
@@ -126,11 +127,11 @@ fn what_exists_is_never_overwritten_or_merged_into() {
     shell.write("notes", "a few words");
     shell.succeeds("backup world.db copy.db");
     let (names, before) =
-        (shell.names(), ["world.db", "copy.db", "notes"].map(|it| shell.read(it)));
+        (shell.names(), ["world.db", "copy.db", "notes"].map(|name| shell.read(name)));
     for dest in ["world.db", "copy.db", "live.db", "notes"] {
         shell.fails(&format!("backup world.db {dest}"), 1, "exists already");
     }
-    assert!(["world.db", "copy.db", "notes"].map(|it| shell.read(it)) == before);
+    assert!(["world.db", "copy.db", "notes"].map(|name| shell.read(name)) == before);
     assert_eq!(shell.names(), names);
     running.commit(&Checkpoint::default()).unwrap();
 

@@ -26,7 +26,7 @@ fn on_each_store(test: impl Fn(&Shell, &str)) {
 fn look(shell: &Shell, store: &str, names: &[&str]) -> Value {
     let lines = shell.succeeds(&format!("export {store}"));
     let records = lines.lines().map(|line| line.parse::<Value>().unwrap());
-    records.map(|record| Value::from_iter(names.iter().map(|&it| record[it].clone()))).collect()
+    records.map(|record| Value::from_iter(names.iter().map(|&name| record[name].clone()))).collect()
 }
 
 pub(crate) fn claim(store: &mut dyn Store, key: &str) {
@@ -96,7 +96,7 @@ fn it_works_beside_a_server_unless_that_holds_something_that_it_would_touch() {
 #[test]
 fn set_follows_the_same_rule() {
     hamlet::on_each_store(|shell, store| {
-        let file = store.strip_prefix("sqlite:").map(|it| shell.path(it).display().to_string());
+        let file = store.strip_prefix("sqlite:").map(|path| shell.path(path).display().to_string());
         let mut server = everstate_sql::open(file.as_deref().unwrap_or(store)).unwrap();
         claim(&mut *server, "player:ada");
         let set = format!("set {store} player:ada Purse.coins 7");

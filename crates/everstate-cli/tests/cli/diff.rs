@@ -10,7 +10,7 @@ fn edited(edit: impl FnOnce(&mut Vec<Value>)) -> Shell {
     let shell = Shell::with_world(&lines());
     let mut records = shell.export();
     edit(&mut records);
-    shell.write("in.jsonl", String::from_iter(records.iter().map(|it| format!("{it}\n"))));
+    shell.write("in.jsonl", String::from_iter(records.iter().map(|record| format!("{record}\n"))));
     shell.succeeds("import new.db in.jsonl");
     shell
 }
@@ -59,7 +59,7 @@ fn entities_fields_and_markers_are_named() {
 #[test]
 fn many_records_are_matched_up() {
     let numbered = |step| {
-        String::from_iter((0..3000).step_by(step).map(|it| format!("{{\"key\":\"{it}\"}}\n")))
+        String::from_iter((0..3000).step_by(step).map(|key| format!("{{\"key\":\"{key}\"}}\n")))
     };
     let shell = Shell::with_world(&numbered(2));
     shell.write("in.jsonl", numbered(3));

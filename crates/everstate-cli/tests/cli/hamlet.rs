@@ -54,7 +54,7 @@ pub(crate) fn lines() -> String {
         ),
     ];
     let untyped = r#"{"key":"old","state":"AQEADABDaGVzdC5Db2lucwQAKQAAAA=="}"#;
-    records.map(|it| serde_json::to_string(&it).unwrap() + "\n").concat() + untyped
+    records.map(|record| serde_json::to_string(&record).unwrap() + "\n").concat() + untyped
 }
 
 /// Gives the test a shell and the name of a store with that world. The shell's `world.db` has it too.

@@ -158,8 +158,8 @@ fn every_bit_of_a_number_survives_export_and_import_on_both_stores() {
         shell.succeeds(&format!("import {store} in"));
         assert_eq!(shell.succeeds(&format!("export {store}")), exported);
         let mut expected = floats.into_iter().zip(integers);
-        let mut check = |it: Record| {
-            let found = (it.rotation.map(f32::to_bits), (it.version, it.saved_at));
+        let mut check = |record: Record| {
+            let found = (record.rotation.map(f32::to_bits), (record.version, record.saved_at));
             assert_eq!(Some(found), expected.next());
             std::ops::ControlFlow::Continue(())
         };

@@ -101,7 +101,7 @@ fn a_condition_that_cannot_be_meant_is_pointed_out() {
 #[test]
 fn a_long_list_has_every_row() {
     let shell = Shell::with_world(&String::from_iter(
-        (0..2500).map(|it| format!("{{\"key\":\"{it:04}\"}}\n")),
+        (0..2500).map(|key| format!("{{\"key\":\"{key:04}\"}}\n")),
     ));
     let table = shell.succeeds("list world.db");
     assert!(table.lines().skip(1).map(|line| line[..4].parse::<u32>().unwrap()).eq(0..2500));

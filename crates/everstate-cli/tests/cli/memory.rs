@@ -47,7 +47,8 @@ fn measure(shell: &Shell, label: &str, arguments: &str, result: &str) -> f64 {
     let mut command = Command::new("time");
     command.args(["-f", "%M %e", env!("CARGO_BIN_EXE_everstate")]).args(arguments.split(' '));
     let output = command.current_dir(shell.path("")).output().expect("GNU time is installed");
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success() && stdout.contains(result), "{label}: {stdout}{stderr}");
     let (kibibytes, seconds) = stderr.trim().split_once(' ').unwrap();
     let peak = kibibytes.parse::<f64>().expect(&stderr) * 1024.0 / 1e6;

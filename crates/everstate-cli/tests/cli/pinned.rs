@@ -21,10 +21,10 @@ const WORLD_FILE: &str = "world-file/v1/0.1.0.world";
 const EXPORT: &str = "export/v1/0.1.0.jsonl";
 const SCHEMA: &str = "schema/v1/0.1.0.json";
 
-/// When those were written.
+/// When the pinned files were written.
 const WRITTEN: Range<i64> = 1_798_543_000_000..1_798_545_000_000;
 
-/// All that they hold, as [`listing`] puts it.
+/// All that the pinned files contain, as [`listing`] puts it.
 const WORLD: &str = include_str!("pinned/0.1.0.txt");
 
 fn folder() -> PathBuf {
@@ -83,7 +83,7 @@ fn listing(shell: &Shell, source: &str, stamps: &mut Vec<(String, String)>) -> S
         let mut layout = properties(&layout);
         let components = properties(&layout.remove("components").unwrap());
         assert_eq!(layout.remove("version").unwrap(), "1");
-        let markers = components.into_iter().filter(|it| it.1 == "{}");
+        let markers = components.into_iter().filter(|entry| entry.1 == "{}");
         out += &format!("{key}\n");
         for (name, json) in
             record.into_iter().chain(layout).chain(markers).chain(properties(&values))
@@ -126,12 +126,13 @@ fn assert_whole(shell: &Shell, source: &str, (usual, others): Stamps) {
     assert!(warnings.contains("Task.value is dangling"), "{warnings}");
     shell.succeeds(&format!("schema check --strict {source} a.json"));
     for (key, stamp) in stamps {
-        let other = others.iter().find(|it| it.0 == key.trim_matches('"'));
-        assert_eq!(stamp, other.map_or(usual, |it| it.1), "{key}");
+        let other = others.iter().find(|other| other.0 == key.trim_matches('"'));
+        assert_eq!(stamp, other.map_or(usual, |other| other.1), "{key}");
     }
 }
 
-/// Its tombstone refuses a save at its epoch, and its claim one before that.
+/// The store's tombstone refuses a save at the tombstone's epoch, and its claim refuses a save at the epoch
+/// before the claim's.
 #[track_caller]
 fn assert_vacant_keys_count(shell: &Shell, store: &str) {
     for (epochs, counts) in

@@ -33,7 +33,7 @@ impl Terminal {
         let command = Command::new(env!("CARGO_BIN_EXE_everstate")).current_dir(shell.path(""));
         let command = command.args(arguments.split(' ')).env("TERM", "xterm");
         let child = redirect(command).spawn(pts).unwrap();
-        // It takes nothing in while the test does not, which holds up a command that prints much.
+        // The channel has no buffer, so a command that prints much blocks until the test reads.
         let (sender, output) = mpsc::sync_channel(0);
         thread::spawn(move || {
             let mut bytes = [0; 4096];
@@ -83,7 +83,7 @@ fn a_long_read_has_a_bar_with_its_total_which_is_cleared() {
     let shell = world();
     let (mut results, stdout) = UnixStream::pair().unwrap();
     let mut terminal =
-        Terminal::run(&shell, "export world.db", |it| it.stdout(OwnedFd::from(stdout)));
+        Terminal::run(&shell, "export world.db", |command| command.stdout(OwnedFd::from(stdout)));
     terminal.wait_for("of 1,500 records");
     assert_eq!(io::read_to_string(&mut results).unwrap().lines().count(), 1500);
     assert_eq!(terminal.finish(0)[0], "");
@@ -92,8 +92,9 @@ fn a_long_read_has_a_bar_with_its_total_which_is_cleared() {
 #[test]
 fn results_that_stream_to_the_terminal_or_a_pipe_have_no_bar() {
     let shell = world();
-    let direct = Terminal::run(&shell, "export world.db", |it| it);
-    let mut piped = Terminal::run(&shell, "export world.db", |it| it.stdout(Stdio::piped()));
+    let direct = Terminal::run(&shell, "export world.db", |command| command);
+    let mut piped =
+        Terminal::run(&shell, "export world.db", |command| command.stdout(Stdio::piped()));
     thread::sleep(A_WHILE);
     let lines = io::read_to_string(piped.child.stdout.take().unwrap()).unwrap();
     assert_eq!(lines.lines().count(), 1500);
@@ -105,8 +106,8 @@ fn results_that_stream_to_the_terminal_or_a_pipe_have_no_bar() {
 fn standard_error_that_is_no_terminal_has_no_bar() {
     let shell = world();
     let (mut results, stdout) = UnixStream::pair().unwrap();
-    let mut terminal = Terminal::run(&shell, "export world.db", |it| {
-        it.stdout(OwnedFd::from(stdout)).stderr(Stdio::piped())
+    let mut terminal = Terminal::run(&shell, "export world.db", |command| {
+        command.stdout(OwnedFd::from(stdout)).stderr(Stdio::piped())
     });
     thread::sleep(A_WHILE);
     assert_eq!(io::read_to_string(&mut results).unwrap().lines().count(), 1500);
@@ -126,7 +127,7 @@ fn an_import_counts_its_bytes_and_leaves_only_its_last_words() {
     ] {
         let shell = Shell::new();
         let mut terminal =
-            Terminal::run(&shell, "import world.db -", |it| it.stdin(Stdio::piped()));
+            Terminal::run(&shell, "import world.db -", |command| command.stdin(Stdio::piped()));
         let mut input = terminal.child.stdin.take().unwrap();
         write!(input, "{:200}", r#"{"key":"a"}"#).unwrap();
         terminal.wait_for("200 B");
@@ -141,7 +142,7 @@ fn findings_are_not_garbled_by_a_bar() {
     let line = |n| format!("{{\"key\":\"{n:04}\",\"state\":\"/w==\"}}\n");
     let shell = Shell::with_world(&String::from_iter((0..3000).map(line)));
     let expected = shell.fails("verify world.db", 1, "3000 faults");
-    let mut terminal = Terminal::run(&shell, "verify world.db", |it| it);
+    let mut terminal = Terminal::run(&shell, "verify world.db", |command| command);
     terminal.emulator = vt100::Parser::new(3100, COLUMNS, 0);
     // Each pause lets the bar be drawn between two findings.
     while !terminal.emulator.screen().contents().contains("of 3,000 records") && terminal.take_in()

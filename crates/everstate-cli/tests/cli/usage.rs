@@ -7,7 +7,8 @@ fn help_has_examples_and_version_names_the_command() {
     let shell = Shell::new();
     let help = shell.succeeds("--help");
     let listed = help.split("Commands:\n").nth(1).unwrap().lines();
-    let listed = listed.map_while(|line| line.split_whitespace().next().filter(|&it| it != "help"));
+    let listed =
+        listed.map_while(|line| line.split_whitespace().next().filter(|&word| word != "help"));
     let commands =
         Vec::from_iter(listed.map(|name| format!("{name} ").replace("schema", "schema check")));
     assert!(commands.len() > 10 && help.contains("Examples:"));

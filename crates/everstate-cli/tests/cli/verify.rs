@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use crate::shell::Shell;
 
 fn world(records: impl IntoIterator<Item = Value>) -> Shell {
-    Shell::with_world(&String::from_iter(records.into_iter().map(|it| format!("{it}\n"))))
+    Shell::with_world(&String::from_iter(records.into_iter().map(|record| format!("{record}\n"))))
 }
 
 /// A record whose one entry, `Pet.owner`, has eight bytes.

@@ -28,7 +28,9 @@ fn an_export_is_sorted_and_is_the_same_from_a_store() {
         let records = Vec::from_iter(lines.lines().map(|line| line.parse::<Value>().unwrap()));
         assert_eq!(records.len(), count as usize);
         assert!(records.is_sorted_by_key(|record| record["key"].as_str()));
-        assert!(records.iter().all(|it| it["savedBy"] == "w1" && it["layout"].is_object()));
+        assert!(
+            records.iter().all(|record| record["savedBy"] == "w1" && record["layout"].is_object())
+        );
 
         shell.import(&lines);
         assert!(shell.succeeds("export world.db") == lines);

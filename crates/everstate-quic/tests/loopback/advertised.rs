@@ -43,7 +43,8 @@ fn a_client_with_roots_ignores_the_advertised_fingerprint() {
 #[test]
 fn the_last_message_of_a_move_arrives_behind_a_megabyte() {
     let (Side { mut transport, id }, mut client) = pair();
-    let messages: Vec<_> = (0..16).map(|it| numbered(it, 64 << 10)).chain(["go".into()]).collect();
+    let messages: Vec<_> =
+        (0..16).map(|number| numbered(number, 64 << 10)).chain(["go".into()]).collect();
     messages.iter().for_each(|message| transport.send_message(id, message.clone()));
     transport.disconnect(id, "moved: elsewhere");
     messages.into_iter().for_each(|message| client.expect(message));

@@ -64,13 +64,13 @@ pub(crate) fn race(url: &str, writer: &mut dyn Store) {
             }
             plays
         });
-        let operated = operators.map(|it| it.join().is_ok());
+        let operated = operators.map(|thread| thread.join().is_ok());
         is_playing.store(false, Ordering::Relaxed);
         assert_eq!(operated, [true; 2]);
         game.join().unwrap()
     });
     let state = get(writer, "a").state;
-    let counts = [0, 1, 2].map(|byte| state.iter().filter(|&&it| it == byte).count());
+    let counts = [0, 1, 2].map(|byte| state.iter().filter(|&&found| found == byte).count());
     assert_eq!(counts, [plays, EDITS, EDITS]);
 }
 

@@ -137,7 +137,8 @@ fn a_killed_writer_leaves_whole_checkpoints_and_no_hold() {
         child.env(CHILD_STORE, format!("{}&hold_timeout=3600", server.url()));
         let mut child = child.stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let mut counts = lines.filter_map(|it| it.ok()?.strip_prefix("committed ")?.parse().ok());
+        let mut counts =
+            lines.filter_map(|line| line.ok()?.strip_prefix("committed ")?.parse().ok());
         let durable = counts.nth(commits);
         child.kill().unwrap();
         child.wait().unwrap();

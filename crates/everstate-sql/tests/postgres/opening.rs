@@ -22,7 +22,7 @@ fn of_those_that_start_together_one_writes_each_world() {
         open(&format!("{}&world={world}", server.url()))
     };
     let outcomes = thread::scope(|scope| {
-        worlds.map(|world| scope.spawn(move || race(world))).map(|it| it.join().unwrap())
+        worlds.map(|world| scope.spawn(move || race(world))).map(|thread| thread.join().unwrap())
     });
     assert_eq!(outcomes.iter().flatten().count(), 2);
     for (world, outcome) in worlds.into_iter().zip(outcomes) {

@@ -72,7 +72,7 @@ fn a_write_that_could_not_be_settled_takes_effect_once_when_it_is_repeated() {
             assert_fails(save(&mut *store, [record.clone()]), &["may or may not"]);
         }
         proxy.set(Link::Up);
-        // A session does either between two attempts.
+        // A session may purge or claim between two attempts at a commit.
         store.purge().unwrap();
         store.claim(&[Claim::vacant("player")]).unwrap();
         for count in 1..3 {
@@ -108,7 +108,8 @@ fn another_checkpoint_is_not_taken_for_the_repeat() {
 fn an_import_that_is_cut_says_what_became_of_it() {
     let Some(server) = Server::start() else { return };
     let proxy = Proxy::start(&server);
-    let stored = || open_read_only(&server.url()).map_or(Vec::new(), |mut it| versions(&mut *it));
+    let stored =
+        || open_read_only(&server.url()).map_or(Vec::new(), |mut store| versions(&mut *store));
     // The first round creates the world, and the second finds it.
     for (before, after) in [(vec![], [1]), (vec![1], [2])] {
         proxy.set_at(Moment::BeforeCommit, Link::Up);

@@ -37,7 +37,7 @@ fn any_text_is_kept_and_plain_text_is_plain_in_sql() {
     let Some(server) = Server::start() else { return };
     let mut store = open(&server.url()).unwrap();
     // It does not compress, so no index could hold it whole.
-    let long = String::from_iter((1..9000_u64).map(|it| (it.pow(4) % 99_991).to_string()));
+    let long = String::from_iter((1..9000_u64).map(|number| (number.pow(4) % 99_991).to_string()));
     let texts = ["Ålma", "a\0b", "\0\0", "\u{1}0", "\u{1}1\u{1}", &long, &format!("{long}.")];
     for (index, text) in texts.into_iter().enumerate() {
         let mut record = Record::new(format!("{index}{}", "\u{1}".repeat(MAX_KEY_SIZE - 1)));
@@ -65,7 +65,7 @@ fn keys_sort_by_their_bytes_whatever_the_database_collates_by() {
         ["\u{1}", "\u{1}\u{1}", "\u{1}0", "\u{2}", "B", "_", "a", "z", "é", "\u{ffff}", "🚀"];
     save(&mut *store, keys.into_iter().rev().map(Record::new)).unwrap();
     for select in [Select::All, Select::Keys(&keys.map(String::from))] {
-        assert!(read(&mut *store, select).unwrap().iter().map(|it| &it.key).eq(keys));
+        assert!(read(&mut *store, select).unwrap().iter().map(|record| &record.key).eq(keys));
     }
 }
 
@@ -92,7 +92,7 @@ fn large_calls_take_a_few_round_trips_and_one_transaction() {
     let mut checkpoint = Checkpoint::default();
     checkpoint.saves = claimed[..4500].to_vec();
     checkpoint.deletes =
-        Vec::from_iter(claimed[4500..].iter().map(|it| (it.key.clone(), it.epoch)));
+        Vec::from_iter(claimed[4500..].iter().map(|record| (record.key.clone(), record.epoch)));
     checkpoint.deletes.push(("twice".into(), Epoch(1)));
     assert!(matches!(store.commit(&checkpoint), Err(StoreError::Stale { .. })));
     assert!(all(&mut *store) == claimed);
@@ -131,7 +131,7 @@ fn a_few_keys_cost_a_few_rows_whatever_the_statistics_say() {
         let before = rows_read();
 
         let mut store = open(&url).unwrap();
-        let keys = Vec::from_iter(records[..10].iter().map(|it| it.key.clone()));
+        let keys = Vec::from_iter(records[..10].iter().map(|record| record.key.clone()));
         let mut few = read(&mut *store, Select::Keys(&keys)).unwrap();
         let epochs = store.claim(&Vec::from_iter(few.iter().map(Claim::record))).unwrap();
         few.iter_mut().zip(epochs).for_each(|(record, epoch)| record.epoch = epoch);

@@ -57,7 +57,7 @@ fn is_encrypted(server: &Server, options: &str) -> bool {
         "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
          WHERE application_name = '{name}'"
     );
-    ["f", "t"].iter().position(|&it| it == server.sql(&query)).unwrap() == 1
+    ["f", "t"].iter().position(|&flag| flag == server.sql(&query)).unwrap() == 1
 }
 
 #[test]

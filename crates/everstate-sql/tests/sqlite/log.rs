@@ -205,7 +205,7 @@ fn a_game_that_copies_its_own_store_keeps_its_log_from_the_next_program_to_read_
     let test =
         "log::a_game_that_copies_its_own_store_keeps_its_log_from_the_next_program_to_read_it";
     let mut writer = world.open();
-    // An open file keeps its number from going to another.
+    // Keeping a file open stops its inode number from being reused.
     let log =
         ["world.db-wal", "world.db-shm"].map(|name| fs::File::open(world.file(name)).unwrap());
     for round in 1..=3 {

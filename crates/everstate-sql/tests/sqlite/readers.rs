@@ -65,8 +65,9 @@ fn several_groups_are_read_in_order_across_pages() {
         Ok(record)
     });
     everstate_sql::import(&world.url(), &mut records).unwrap();
-    let parents = Vec::from_iter((1..50).map(|it| it.to_string()));
+    let parents = Vec::from_iter((1..50).map(|number| number.to_string()));
     let found = read(&mut *world.reader(), Select::ChildrenOf(&parents)).unwrap();
-    let expected = (0..70_000).filter(|it| it % 50 != 0).map(|it| format!("{it:05}"));
-    assert!(found.len() > 65_536 && found.into_iter().map(|it| it.key).eq(expected));
+    let expected =
+        (0..70_000).filter(|number| number % 50 != 0).map(|number| format!("{number:05}"));
+    assert!(found.len() > 65_536 && found.into_iter().map(|record| record.key).eq(expected));
 }

@@ -122,7 +122,7 @@ mod tests {
                 tables.relations(slot).owner.is_some() || tables.placement(slot).is_cargo
             };
             for run in runs.into_iter().map(|run| Vec::from_iter(run.filter_map(Slot::new))) {
-                assert!(run.iter().all(|it| look(it) == look(&run[0])), "seed {seed}");
+                assert!(run.iter().all(|slot| look(slot) == look(&run[0])), "seed {seed}");
                 assert!(run.len() == 1 || !run.iter().any(is_special), "seed {seed}");
                 longest = longest.max(run.len());
                 specials += usize::from(is_special(&run[0]));

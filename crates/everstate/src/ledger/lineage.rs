@@ -118,10 +118,8 @@ mod tests {
                 5..8 => {
                     ledger.find_lineages();
                     let tables = &ledger.tables;
-                    assert!(
-                        slots.iter().all(|&it| tables.lineage(it).is_some()
-                            == tables.relations(it).parent.is_some())
-                    );
+                    assert!(slots.iter().all(|&slot| tables.lineage(slot).is_some()
+                        == tables.relations(slot).parent.is_some()));
                 }
                 _ => ledger.set_parent(slot, Some(other)),
             }
@@ -132,10 +130,13 @@ mod tests {
                 let line = Vec::from_iter([slot].into_iter().chain(persistent));
                 assert_eq!(tables.holder(slot), line.get(1).copied());
                 assert_eq!(Some(tables.outermost(slot)), line.last().copied());
-                assert_eq!(tables.rider(slot), line.iter().copied().find(|&it| tables.rides(it)));
+                assert_eq!(
+                    tables.rider(slot),
+                    line.iter().copied().find(|&above| tables.rides(above))
+                );
                 assert_eq!(
                     tables.player(slot),
-                    line.iter().copied().find(|&it| tables.relations(it).is_player)
+                    line.iter().copied().find(|&above| tables.relations(above).is_player)
                 );
             }
         }

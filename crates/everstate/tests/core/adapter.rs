@@ -123,7 +123,7 @@ fn a_world_that_never_opens_gives_its_address_up() {
     server.session.listen(Box::new(network.listen()));
     server.session.abort(CloseError::Panicked);
     assert_eq!(server.session.status(), Status::Closed);
-    // This panics while the last one lives.
+    // `listen` panics if the previous listener still exists.
     drop(network.listen());
 }
 

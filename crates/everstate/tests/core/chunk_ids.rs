@@ -48,7 +48,8 @@ fn a_part_may_have_a_plus_and_leading_zeros() {
 fn anything_else_is_no_part() {
     let shapes = ["", "c/", "c/1/2", "c/1/2/3/", "c/1/2/3/4", "C/1/2/3", "1/2/3", "c/1//3"];
     let numbers = ["1048576", "-1048577", "4294967296", " 1", "1.0", "0x1", "+-1", "+", "١"];
-    for part in shapes.map(String::from).into_iter().chain(numbers.map(|it| format!("c/0/{it}/0")))
+    for part in
+        shapes.map(String::from).into_iter().chain(numbers.map(|number| format!("c/0/{number}/0")))
     {
         assert!(part.parse::<Chunk>().is_err(), "{part:?}");
     }

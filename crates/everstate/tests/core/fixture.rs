@@ -88,7 +88,9 @@ impl<T: Value> Value for Held<T> {
     }
 
     fn write(&self, writer: &mut Writer<'_>) {
-        self.0.iter().for_each(|value| writer.write(value));
+        if let Some(value) = &self.0 {
+            writer.write(value);
+        }
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, ReadError> {

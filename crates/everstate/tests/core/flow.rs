@@ -83,7 +83,7 @@ fn ranges_and_precisions_are_constants_of_any_numeric_type() {
     let floats = |least, most| (Number::Float(least), Number::Float(most));
     let packings = flows::<Body<7>>().into_iter().map(|flow| flow.packing);
     assert_eq!(
-        packings.map(|it| (it.range.unwrap(), it.precision)).collect::<Vec<_>>(),
+        packings.map(|packing| (packing.range.unwrap(), packing.precision)).collect::<Vec<_>>(),
         [
             (integers(-100, 100), None),
             (integers(0, 1000), None),

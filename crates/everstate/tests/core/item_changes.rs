@@ -178,7 +178,8 @@ fn a_maps_changes_are_its_removals_and_then_the_rest_each_in_order() {
         let mut expected =
             Vec::from_iter(gone.map(|(&key, &old)| Removed { key, old }).chain(rest));
         assert_eq!(of_sorted_map(old.clone(), new.clone()), expected);
-        expected.sort_by_key(|it| (!matches!(it, Removed { .. }), it.key().to_le_bytes()));
+        expected
+            .sort_by_key(|change| (!matches!(change, Removed { .. }), change.key().to_le_bytes()));
         assert_eq!(of_hashed_map(HashMap::from_iter(old), HashMap::from_iter(new)), expected);
     }
 }

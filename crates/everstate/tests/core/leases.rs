@@ -20,7 +20,7 @@ use everstate::{
 const LEASE: Duration = Duration::from_secs(1);
 const STEP: Duration = Duration::from_millis(25);
 
-/// With each taking half a lease, they take several between them.
+/// At half a lease for each entity, this many take several leases.
 const ENTITIES: usize = 8;
 
 /// A shared store, and the clock that it and its workers read.

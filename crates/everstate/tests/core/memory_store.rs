@@ -162,7 +162,8 @@ fn a_selection_includes_just_the_records_that_a_store_reads_for_it() {
             ControlFlow::Continue(())
         };
         store.read(select, &mut visit).unwrap();
-        let included = Vec::from_iter(store.records().into_iter().filter(|it| select.includes(it)));
+        let included =
+            Vec::from_iter(store.records().into_iter().filter(|record| select.includes(record)));
         assert_eq!((read.len(), read), (count, included), "{select:?}");
     }
 }

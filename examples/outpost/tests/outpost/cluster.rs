@@ -69,17 +69,22 @@ impl Cluster {
     /// and each chunk's holder has saved coins moving there.
     #[track_caller]
     pub(crate) fn wait_until_shared_by(&self, names: &[&str]) {
-        let chunks =
-            BTreeSet::from_iter(Land::chunks().map(|it| Container::chunk(it).id().to_owned()));
+        let chunks = BTreeSet::from_iter(
+            Land::chunks().map(|chunk| Container::chunk(chunk).id().to_owned()),
+        );
         let before = self.audited();
         eventually(&format!("{names:?} to share the map"), || {
             let (holders, now) = (self.holders(), self.audited());
-            let is_busy = |it: &&Record| {
-                holders.get(&it.container_id) == Some(&it.saved_by)
-                    && save::coins(it) != save::coins(&before.0[&it.key])
+            let is_busy = |record: &&Record| {
+                holders.get(&record.container_id) == Some(&record.saved_by)
+                    && save::coins(record) != save::coins(&before.0[&record.key])
             };
-            let busy = now.with_entry("Chest.opened_by").filter(is_busy).map(|it| &it.container_id);
-            let loads = names.iter().map(|name| holders.values().filter(|it| it == name).count());
+            let busy = now
+                .with_entry("Chest.opened_by")
+                .filter(is_busy)
+                .map(|record| &record.container_id);
+            let loads =
+                names.iter().map(|name| holders.values().filter(|holder| holder == name).count());
             let is_shared = loads.clone().sum::<usize>() == chunks.len() + 1
                 && loads.clone().all(|load| load >= chunks.len() / names.len());
             (is_shared && BTreeSet::from_iter(busy).into_iter().eq(&chunks)).then_some(())
@@ -93,7 +98,7 @@ impl Cluster {
         eventually("the bots to take and to give", || {
             let now = self.audited();
             let has_dealt = |name: &&str| {
-                let [old, new] = [&before, &now].map(|it| it.player(name).unwrap_or_default());
+                let [old, new] = [&before, &now].map(|save| save.player(name).unwrap_or_default());
                 assert_eq!(new.coins, new.taken - new.given, "{name}");
                 new.taken > old.taken && new.given > old.given
             };

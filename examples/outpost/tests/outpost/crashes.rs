@@ -56,7 +56,7 @@ fn a_new_world_is_created_whole_or_not_at_all() {
 
         let restart = serve(folder.path(), &["--seconds", "0"]);
         let fingerprint = restart.listening().fingerprint;
-        assert!(announced.is_none_or(|it| it.fingerprint == fingerprint));
+        assert!(announced.is_none_or(|endpoint| endpoint.fingerprint == fingerprint));
         assert_eq!(restart.finish().summary()["restored"], save.0.len());
         assert_eq!(Save::audited(folder.path()).with_entry("Settler.home").count(), 500);
     }
@@ -85,7 +85,7 @@ fn a_busy_world_carries_on_from_every_crash_with_all_of_its_coins() {
         // Once while it is restoring.
         let before = Save::audited(folder);
         let announced = kill_after(serve(folder, &[]), start_up.mul_f32(rng.f32()));
-        assert!(announced.is_none_or(|it| it.fingerprint == first.fingerprint));
+        assert!(announced.is_none_or(|endpoint| endpoint.fingerprint == first.fingerprint));
         assert_follows(&Save::audited(folder), &before);
 
         // And once while bots are joining, playing and leaving.
@@ -118,7 +118,8 @@ fn a_busy_world_carries_on_from_every_crash_with_all_of_its_coins() {
 
     let last = Save::audited(folder);
     assert!(last.purses_changed_since(&founded) > 100);
-    let held: u64 = BOTS.iter().filter_map(|name| last.player(name)).map(|it| it.coins).sum();
+    let held: u64 =
+        BOTS.iter().filter_map(|name| last.player(name)).map(|player| player.coins).sum();
     assert!(held > 0);
     let summary = serve(folder, &["--seconds", "0"]).finish().summary();
     assert_eq!(summary["restored"], founded.0.len());

@@ -17,7 +17,10 @@ fn bots_play_and_keep_their_coins_after_they_leave() {
     let bots = names.map(|name| join(folder, &endpoint, &["--bot", "--name", name]));
     eventually("each bot to take and to give", || {
         let save = Save::audited(folder);
-        names.iter().all(|name| save.player(name).is_some_and(|it| it.given > 0)).then_some(())
+        names
+            .iter()
+            .all(|name| save.player(name).is_some_and(|player| player.given > 0))
+            .then_some(())
     });
 
     let world = Save::audited(folder);

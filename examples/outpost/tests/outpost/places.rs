@@ -35,7 +35,7 @@ fn shared(settlers: u32) -> (TestGame, MemoryStore, [Peer; 2]) {
     let store = MemoryStore::shared(move || network.now());
     let workers = ["east", "west"].map(|name| game.serve_at(name, setup(&store).worker(name)));
     game.run(60);
-    assert_eq!(workers.map(|it| chunks_here(game[it].resource())), [12, 12]);
+    assert_eq!(workers.map(|worker| chunks_here(game[worker].resource())), [12, 12]);
     (game, store, workers)
 }
 
@@ -47,7 +47,8 @@ fn check_places(game: &TestGame, server: Peer, store: &MemoryStore) -> (BTreeSet
     for record in records(store, "Purse.coins") {
         let origin = match [&record.parent_key, &record.carrier_key].map(String::as_str) {
             ["", ""] => {
-                let [x, y, _] = record.chunk().unwrap().coordinates().map(|it| it as f32 * 24.0);
+                let [x, y, _] =
+                    record.chunk().unwrap().coordinates().map(|axis| axis as f32 * 24.0);
                 Position { x, y }
             }
             [holder, ""] | [_, holder] => at(holder),
@@ -72,8 +73,8 @@ fn a_record_has_its_chunk_or_its_cart_and_its_pose_in_there_as_settlers_board_an
         let mut now = game.all::<Cargo>(server);
         now.sort();
         if now != aboard {
-            boardings += now.iter().filter(|it| !aboard.contains(it)).count();
-            leavings += aboard.iter().filter(|it| !now.contains(it)).count();
+            boardings += now.iter().filter(|rider| !aboard.contains(rider)).count();
+            leavings += aboard.iter().filter(|rider| !now.contains(rider)).count();
             // A step waits for the store to commit the last one's checkpoint.
             game.set_paused(server, true);
             game.step();
@@ -95,7 +96,7 @@ fn carts_and_passengers_cross_between_workers_whose_audits_always_add_up() {
     let (mut game, store, workers) = shared(240);
     let keys = |game: &mut TestGame| {
         let (settlers, world) = (game.all::<Settler>(workers[0]), &game[workers[0]]);
-        let keys = settlers.into_iter().map(|it| world.resource::<Everstate>().key(it));
+        let keys = settlers.into_iter().map(|settler| world.resource::<Everstate>().key(settler));
         keys.collect::<BTreeSet<_>>()
     };
     let (natives, bot) = (keys(&mut game), game.join_at("east", "ada"));
@@ -129,11 +130,11 @@ fn a_player_who_travels_to_another_worker_keeps_their_purse_and_repeats_no_order
         let at = position(&game[client], me);
         assert_eq!(Some(at.tile()), Land::new(1).gate(village));
         assert_eq!(game[client].get::<Purse>(me).unwrap().coins() as usize, round * 10);
-        hosts.extend(workers.iter().position(|&it| !game.all::<Player>(it).is_empty()));
+        hosts.extend(workers.iter().position(|&worker| !game.all::<Player>(worker).is_empty()));
 
         let chests = game.all::<Chest>(client).into_iter();
         let chest =
-            chests.into_iter().find(|&it| at.distance(position(&game[client], it)) <= REACH);
+            chests.into_iter().find(|&chest| at.distance(position(&game[client], chest)) <= REACH);
         game[client].get_mut::<Controls>(me).unwrap().place_order(chest.unwrap(), Deal::Take(10));
         game.run(10);
     }

@@ -224,7 +224,9 @@ impl Endpoint {
             panic!("{line:?} is not a listening line");
         };
         assert!(address.starts_with("127.0.0.1:") && !address.ends_with(":0"), "{line}");
-        assert!(hex.len() == 64 && hex.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f')));
+        assert!(
+            hex.len() == 64 && hex.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+        );
         Self { address: address.to_owned(), fingerprint: hex.to_owned() }
     }
 }

@@ -15,7 +15,9 @@ fn a_bot_plays_on_after_its_server_is_killed_and_restarted() {
     let server = serve(folder, &[]);
     let endpoint = server.listening();
     let bot = join(folder, &endpoint, &["--bot", "--name", "ada", "--reconnect", "600"]);
-    eventually("her to play", || Save::audited(folder).player("ada").filter(|it| it.given > 0));
+    eventually("her to play", || {
+        Save::audited(folder).player("ada").filter(|player| player.given > 0)
+    });
 
     server.stop(Signal::KILL);
     let before = Save::audited(folder).player("ada").unwrap();
@@ -23,7 +25,7 @@ fn a_bot_plays_on_after_its_server_is_killed_and_restarted() {
     assert!(bot.warning().ends_with("reconnecting for up to 600 s"));
     let after = eventually("her to take and to give again", || {
         let ada = Save::audited(folder).player("ada");
-        ada.filter(|it| it.taken > before.taken && it.given > before.given)
+        ada.filter(|player| player.taken > before.taken && player.given > before.given)
     });
     assert_eq!(after.coins, after.taken - after.given);
     bot.stop(Signal::TERM).summary();

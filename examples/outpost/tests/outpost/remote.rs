@@ -19,7 +19,10 @@ fn client(server: &Endpoint, name: &str) -> App {
 /// A component of the player with this name, if the client has them.
 fn of<'a, C: Component>(app: &'a mut App, name: &str) -> Option<&'a C> {
     let mut players = app.world_mut().query::<(&Player, &C)>();
-    players.iter(app.world()).find(|(player, _)| player.name == name).map(|(_, it)| it)
+    players
+        .iter(app.world())
+        .find(|(player, _)| player.name == name)
+        .map(|(_, component)| component)
 }
 
 #[track_caller]
@@ -36,7 +39,8 @@ fn a_client_has_only_what_is_near_and_only_its_own_journal() {
     let server = serve(folder.path(), &[]);
     let endpoint = server.listening();
     let mut apps = ["ada", "grace"].map(|name| client(&endpoint, name));
-    let visits = |app: &mut App| of::<Journal>(app, "ada").map_or(0, |it| it.visits.len());
+    let visits =
+        |app: &mut App| of::<Journal>(app, "ada").map_or(0, |journal| journal.visits.len());
     play_until(&mut apps, "them to meet", |[ada, grace]| {
         visits(ada) == 1 && of::<Player>(grace, "ada").is_some()
     });

@@ -18,7 +18,11 @@ pub(crate) fn game(settlers: u32) -> TestGame {
 }
 
 fn purses(world: &mut World) -> HashMap<Entity, u32> {
-    world.query::<(Entity, &Purse)>().iter(world).map(|(it, purse)| (it, purse.coins())).collect()
+    world
+        .query::<(Entity, &Purse)>()
+        .iter(world)
+        .map(|(entity, purse)| (entity, purse.coins()))
+        .collect()
 }
 
 pub(crate) fn position(world: &World, entity: Entity) -> Position {
@@ -59,7 +63,7 @@ impl Table {
         let distance = |&chest: &Entity| at.distance(position(&self.game[self.client], chest));
         chests
             .into_iter()
-            .filter(|it| distance(it) > REACH)
+            .filter(|chest| distance(chest) > REACH)
             .min_by(|one, other| distance(one).total_cmp(&distance(other)))
             .unwrap()
     }
@@ -89,10 +93,13 @@ fn coins_move_on_every_tick_through_many_purses_and_none_is_made_or_lost() {
             assert_eq!((now.len(), now.values().sum()), (before.len(), ALL_COINS));
             assert_eq!(game[server].resource::<Audit>().total(), u64::from(ALL_COINS));
             assert_ne!(now, before);
-            moved.extend(now.keys().copied().filter(|it| now[it] != before[it]));
+            moved.extend(now.keys().copied().filter(|entity| now[entity] != before[entity]));
             if tick % 90 == 0 {
                 assert!(
-                    moved.drain().filter(|&it| game[server].get::<Cart>(it).is_none()).count()
+                    moved
+                        .drain()
+                        .filter(|&entity| game[server].get::<Cart>(entity).is_none())
+                        .count()
                         >= 50
                 );
             }

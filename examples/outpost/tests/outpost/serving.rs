@@ -61,7 +61,7 @@ fn the_seed_decides_the_map() {
     let villages = |seed| {
         let save = new_world(&["--seed", seed, "--settlers", "0"]);
         let mut states: Vec<_> =
-            save.with_entry("Village.name").map(|it| it.state.clone()).collect();
+            save.with_entry("Village.name").map(|record| record.state.clone()).collect();
         states.sort();
         states
     };
@@ -108,7 +108,8 @@ fn an_imported_export_runs_as_it_is() {
     // A settler finds a chest only through their reference to a village, and that village's children.
     eventually("the settlers to haul", || {
         let save = Save::audited(folder.path());
-        let has_hauled = |it: &&Record| save::coins(it) != save::coins(&original.0[&it.key]);
+        let has_hauled =
+            |record: &&Record| save::coins(record) != save::coins(&original.0[&record.key]);
         (save.with_entry("Settler.home").filter(has_hauled).count() >= 10).then_some(())
     });
     assert_eq!(server.stop(Signal::TERM).summary()["restored"], original.0.len());

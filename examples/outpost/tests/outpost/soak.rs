@@ -48,7 +48,8 @@ enum Fault {
 #[ignore = "it takes half an hour and mounts a tmpfs: see docs/outpost.md"]
 fn no_coin_is_lost_and_sizes_level_off() {
     use Fault::*;
-    let seconds = env::var("OUTPOST_SOAK_SECONDS").map_or(1800, |it| it.parse().expect("a number"));
+    let seconds =
+        env::var("OUTPOST_SOAK_SECONDS").map_or(1800, |text| text.parse().expect("a number"));
     let length = Duration::from_secs(seconds);
     let mut soak = Soak::begin();
     soak.go_through([Kill, Kill, KillTwice, KillOnFullDisk, StartOnFullDisk, CutLink], length / 2);
@@ -175,7 +176,7 @@ impl Soak {
         let mut meanwhile = |_| {
             self.until("a checkpoint to fail", |soak| {
                 let warnings = soak.server.as_ref().unwrap().unread_warnings();
-                assert!(warnings.iter().all(|it| it.contains(FULL)), "{warnings:?}");
+                assert!(warnings.iter().all(|warning| warning.contains(FULL)), "{warnings:?}");
                 !warnings.is_empty()
             });
             self.audit();
@@ -233,7 +234,8 @@ impl Soak {
     fn await_play(&mut self) {
         self.audit();
         let account = |save: &Save, name| save.player(name).unwrap_or_default();
-        let before = Vec::from_iter(self.bots.names().map(|it| (it, account(&self.save, it))));
+        let before =
+            Vec::from_iter(self.bots.names().map(|name| (name, account(&self.save, name))));
         self.until("every bot's play to be saved", |soak| {
             soak.audit();
             before.iter().all(|&(name, old)| {
@@ -269,7 +271,7 @@ impl Soak {
         assert_eq!(summary["unreadable"], 0);
 
         let deals = last.players().filter_map(|name| last.player(name));
-        let moved: u64 = deals.map(|it| it.taken + it.given).sum();
+        let moved: u64 = deals.map(|player| player.taken + player.given).sum();
         println!("{} audits found {MILLION} coins; bots took and gave {moved}", self.audits + 1);
         for (fault, times) in &self.recoveries {
             let longest = times.iter().max().unwrap();

@@ -116,7 +116,8 @@ fn a_host_plays_with_the_keys() {
 
 #[test]
 fn the_terminal_is_given_back_after_ctrl_c_and_after_sigterm() {
-    let stops: [fn(&Terminal); 2] = [|it| it.press("\x03"), |it| it.child.signal(Signal::TERM)];
+    let stops: [fn(&Terminal); 2] =
+        [|terminal| terminal.press("\x03"), |terminal| terminal.child.signal(Signal::TERM)];
     for stop in stops {
         let folder = tempdir().unwrap();
         let mut terminal = Terminal::run(folder.path(), &[]);
@@ -134,7 +135,7 @@ fn a_client_shows_an_outage_and_says_on_the_restored_terminal_why_it_gave_up() {
     let args = ["join", &endpoint.address, "--fingerprint", &endpoint.fingerprint];
     let mut patient = Terminal::run(folder.path(), &[&args[..], &["--reconnect", "600"]].concat());
     let mut hasty = Terminal::run(folder.path(), &[&args[..], &["--reconnect", "0.2"]].concat());
-    [&patient, &hasty].iter().for_each(|it| it.wait_for("✓ 1,000,000"));
+    [&patient, &hasty].iter().for_each(|terminal| terminal.wait_for("✓ 1,000,000"));
     server.stop(Signal::TERM).summary();
     hasty.assert_ends(0, "the server has closed");
     patient.wait_for("Reconnecting…");

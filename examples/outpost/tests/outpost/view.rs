@@ -38,7 +38,7 @@ fn it_fits_a_screen_of_any_size() {
                     assert!(screen.contains("Help"), "{width}x{height}");
                 } else if width >= 44 && height >= 8 {
                     let wanted = ["@", "ada", "✓ 1,000,000", "quit"];
-                    assert!(wanted.iter().all(|it| screen.contains(it)), "{width}x{height}");
+                    assert!(wanted.iter().all(|text| screen.contains(text)), "{width}x{height}");
                 }
             }
         }
@@ -93,7 +93,7 @@ fn a_name_from_a_careless_server_is_escaped() {
     for peer in [host, client] {
         let screen = screen(&mut game[peer], 120, 40);
         assert!(screen.contains(r"\u{7}\u{1b}[2J"));
-        assert!(!screen.contains(|it: char| it.is_control() || it == '\u{202e}'));
+        assert!(!screen.contains(|c: char| c.is_control() || c == '\u{202e}'));
     }
 }
 
@@ -102,14 +102,16 @@ fn chat_from_a_careless_server_is_escaped_cut_short_and_kept_to_its_rows() {
     let (mut game, host) = hosted();
     let client = game.join("grace");
     let text = format!("\x1b[2J\n\u{202e}{}END", "世界 x".repeat(5000));
-    game.commands(host, |it| it.send(To::Everyone, Said { name: "eve\x07".into(), text }));
+    game.commands(host, |commands| {
+        commands.send(To::Everyone, Said { name: "eve\x07".into(), text })
+    });
     game.run(4);
     for peer in [host, client] {
         let shown = screen(&mut game[peer], 120, 40);
         assert!(shown.contains(r"eve\u{7}: \u{1b}[2J\n\u{202e}") && !shown.contains("END"));
         for (width, height) in [(120, 40), (44, 16), (3, 3), (1, 9), (0, 0)] {
             let shown = screen(&mut game[peer], width, height);
-            assert!(!shown.contains(|it: char| it.is_control() || it == '\u{202e}'));
+            assert!(!shown.contains(|c: char| c.is_control() || c == '\u{202e}'));
             assert!(width < 44 || shown.contains("✓ 1,000,000"));
         }
     }

@@ -51,7 +51,7 @@ fn three_workers_and_their_bots_outlast_a_kill_a_freeze_and_a_restart_of_the_dat
         let now = (cluster.holders(), cluster.audited());
         let has_crossed = now.1.with_entry("Cart.goal").any(|cart| {
             let earlier = &start.1.0[&cart.key];
-            let [from, to] = [earlier, cart].map(|it| now.0.get(&it.container_id));
+            let [from, to] = [earlier, cart].map(|record| now.0.get(&record.container_id));
             from != to && to == Some(&cart.saved_by) && cart.epoch > earlier.epoch
         });
         if now.0 != start.0 {
@@ -69,16 +69,16 @@ fn three_workers_and_their_bots_outlast_a_kill_a_freeze_and_a_restart_of_the_dat
     };
     let victim = holder_of("player:ada");
     let ((name, killed), _) =
-        workers.remove(workers.iter().position(|it| it.0.0 == victim).unwrap());
+        workers.remove(workers.iter().position(|worker| worker.0.0 == victim).unwrap());
     killed.stop(Signal::KILL);
-    recover(&Vec::from_iter(workers.iter().map(|it| it.0.0)));
+    recover(&Vec::from_iter(workers.iter().map(|worker| worker.0.0)));
     let restarted = cluster.worker(name, &[]);
     let endpoint = restarted.listening();
     workers.push(((name, restarted), endpoint));
     cluster.wait_until_shared_by(&NAMES);
 
     let victim = holder_of("player:grace");
-    let ((_, frozen), endpoint) = workers.iter().find(|it| it.0.0 == victim).unwrap();
+    let ((_, frozen), endpoint) = workers.iter().find(|worker| worker.0.0 == victim).unwrap();
     frozen.child.signal(Signal::STOP);
     recover(&Vec::from_iter(NAMES.into_iter().filter(|&name| name != victim)));
     frozen.child.signal(Signal::CONT);
@@ -98,8 +98,11 @@ fn three_workers_and_their_bots_outlast_a_kill_a_freeze_and_a_restart_of_the_dat
         stop(bot);
     }
     let summaries = Vec::from_iter(workers.into_iter().map(|((_, worker), _)| stop(worker)));
-    assert!(summaries.iter().all(|it| it["unreadable"] == 0), "{summaries:?}");
-    assert!(summaries.iter().any(|it| it["handovers"].as_u64() > Some(0)), "{summaries:?}");
+    assert!(summaries.iter().all(|summary| summary["unreadable"] == 0), "{summaries:?}");
+    assert!(
+        summaries.iter().any(|summary| summary["handovers"].as_u64() > Some(0)),
+        "{summaries:?}"
+    );
     assert!(cluster.holders().is_empty());
     assert!(auditor.finish() > 10);
     cluster.audited();
@@ -109,10 +112,14 @@ fn three_workers_and_their_bots_outlast_a_kill_a_freeze_and_a_restart_of_the_dat
 fn workers_that_start_together_make_one_world() {
     let Some(cluster) = Cluster::start("60") else { return };
     let workers = ["a", "b", "c", "d"].map(|name| cluster.worker(name, &[]));
-    let fingerprints = BTreeSet::from_iter(workers.iter().map(|it| it.listening().fingerprint));
+    let fingerprints =
+        BTreeSet::from_iter(workers.iter().map(|worker| worker.listening().fingerprint));
     assert_eq!(fingerprints.len(), 1);
     let save = cluster.audited();
-    assert_eq!(["Village.name", "Settler.home"].map(|it| save.with_entry(it).count()), [24, 72]);
+    assert_eq!(
+        ["Village.name", "Settler.home"].map(|entry| save.with_entry(entry).count()),
+        [24, 72]
+    );
 
     // Each has only others who are leaving too to hand over to.
     workers.iter().for_each(|worker| worker.child.signal(Signal::INT));

@@ -57,7 +57,7 @@ fn a_server_prints_two_lines_and_its_world_is_restored() {
     assert!(save.0.values().all(|record| record.saved_by == "north"));
 
     assert_eq!(serve_file(folder.path(), &BRIEFLY).finish().summary(), summary(save.0.len()));
-    let names = folder.path().read_dir().unwrap().map(|it| it.unwrap().file_name());
+    let names = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
     assert!(BTreeSet::from_iter(names).iter().eq(["w.world", "w.world.1"]));
 }
 
@@ -186,7 +186,7 @@ fn a_failed_autosave_is_reported_and_play_goes_on() {
     assert_eq!(Save::audited_file(&path).player("ada"), None);
     fs::remove_dir(obstacle).unwrap();
     eventually("a save to succeed", || Save::audited_file(&path).player("ada"));
-    // That also finds no second warning.
+    // `summary` also checks that there was no second warning.
     assert_eq!(server.stop(Signal::TERM).summary()["coins"], MILLION);
 }
 

@@ -412,7 +412,7 @@ fn the_deepest_value_is_converted() {
 
 #[test]
 fn a_conversion_takes_only_so_many_items_of_no_bytes() {
-    let length = |count| reread::<_, Vec<Option<()>>>(vec![(); count]).map(|it| it.len());
+    let length = |count| reread::<_, Vec<Option<()>>>(vec![(); count]).map(|items| items.len());
     assert_eq!(length(1 << 20), Ok(1 << 20));
     let error = length((1 << 20) + 1).unwrap_err();
     assert!(error.contains("to convert"), "{error}");

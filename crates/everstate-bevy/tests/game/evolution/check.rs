@@ -101,8 +101,10 @@ fn each_change_is_sorted_by_what_it_does() {
     let reread = |schema: SchemaFile| schema.to_string().parse::<SchemaFile>().unwrap();
     let changes = new().changes_since(&old());
     assert_eq!(reread(new()).changes_since(&reread(old())), changes);
-    let lines: Vec<_> =
-        changes.iter().map(|it| it.to_string().lines().next().unwrap().to_owned()).collect();
+    let lines: Vec<_> = changes
+        .iter()
+        .map(|change| change.to_string().lines().next().unwrap().to_owned())
+        .collect();
     let expected = [
         "unreadable  the prefab \"wolf\" is gone",
         "unreadable  Bag.items[].kind.Sword: the variant is gone",
@@ -120,7 +122,11 @@ fn each_change_is_sorted_by_what_it_does() {
         "safe        Health: migrated from version 1",
     ];
     assert_eq!(lines, expected);
-    assert!(changes.iter().all(|it| it.mend.is_empty() == (it.verdict.to_string() == "safe")));
+    assert!(
+        changes
+            .iter()
+            .all(|change| change.mend.is_empty() == (change.verdict.to_string() == "safe"))
+    );
 }
 
 #[test]
@@ -128,7 +134,7 @@ fn a_migration_that_is_taken_away_is_missed() {
     let without = explicit_app().track::<Health>().track::<Bag>().schema();
     let changes = without.changes_since(&new());
     assert_eq!(
-        changes.iter().map(|it| &*it.what).collect::<Vec<_>>(),
+        changes.iter().map(|change| &*change.what).collect::<Vec<_>>(),
         ["no migration starts from version 1"]
     );
 
@@ -162,8 +168,9 @@ fn the_old_type_of_a_migration_has_to_keep_the_old_names() {
     component!(V1 "Health" { hp: u32, kind: Option<Kind> });
 
     let lines = |new: SchemaFile, old: &SchemaFile| {
-        let changes = new.changes_since(old).into_iter().filter(|it| it.what.contains("old name"));
-        changes.map(|it| format!("{}: {}", it.field, it.what)).collect::<Vec<_>>()
+        let changes =
+            new.changes_since(old).into_iter().filter(|change| change.what.contains("old name"));
+        changes.map(|change| format!("{}: {}", change.field, change.what)).collect::<Vec<_>>()
     };
     let expected = [
         "kind.Torch: its old name \"Lamp\" is no longer read",

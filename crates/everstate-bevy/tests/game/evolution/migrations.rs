@@ -171,8 +171,9 @@ fn a_hand_written_serializer_is_told_the_version_of_its_bytes() {
                 }
 
                 fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
-                    self.first_read_at =
-                        Some(reader.read()?).filter(|&it| it != 0).unwrap_or(reader.version());
+                    self.first_read_at = Some(reader.read()?)
+                        .filter(|&version| version != 0)
+                        .unwrap_or(reader.version());
                     Ok(())
                 }
             }
@@ -222,8 +223,9 @@ fn a_chunk_that_passes_by_a_migration_is_told_its_own_version() {
                 }
 
                 fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
-                    self.told =
-                        Some(reader.read()?).filter(|&it| it != 0).unwrap_or(reader.version());
+                    self.told = Some(reader.read()?)
+                        .filter(|&version| version != 0)
+                        .unwrap_or(reader.version());
                     Ok(())
                 }
             }
@@ -284,7 +286,7 @@ fn a_nested_field_that_only_the_old_type_lacks_is_not_reported() {
     assert_eq!(build.report(), ["Migrated(1) Hero in it"]);
     let old = explicit_app().track::<Saved>().schema();
     let changes = register(&mut explicit_app()).schema().changes_since(&old);
-    assert!(changes.iter().all(|it| it.mend.is_empty()), "{changes:?}");
+    assert!(changes.iter().all(|change| change.mend.is_empty()), "{changes:?}");
 }
 
 #[test]

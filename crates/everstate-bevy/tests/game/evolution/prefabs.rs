@@ -134,7 +134,7 @@ fn clients_get_the_parts_and_no_child_comes_twice() {
     game.run(2);
     for peer in [server, client] {
         let counts = [game.all::<Mesh>(peer), game.all::<Tag>(peer), game.all::<Chest>(peer)]
-            .map(|it| it.len());
+            .map(|found| found.len());
         assert_eq!(counts, [2, 2, 0]);
     }
     assert_eq!(disk.records().len(), 2);
@@ -180,6 +180,6 @@ fn an_instance_that_is_unloaded_and_loaded_has_each_part_once() {
         assert_eq!(build.spawn("cart", Prefab::new("cart")), cart);
         let (game, server) = (&mut build.game, build.server);
         let all = [game.all::<Mesh>(server), game.all::<Tag>(server), game.all::<Lock>(server)];
-        assert_eq!(all.map(|it| it.len()), [2, 1, 0]);
+        assert_eq!(all.map(|found| found.len()), [2, 1, 0]);
     }
 }

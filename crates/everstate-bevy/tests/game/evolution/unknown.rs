@@ -58,7 +58,7 @@ fn a_component_a_field_and_a_nested_field_survive_a_build_without_them() {
             "Player.sword.rune in it",
             "Player.title in it",
         ];
-        assert_eq!(build.report(), kept.map(|it| format!("Kept {it}")));
+        assert_eq!(build.report(), kept.map(|field| format!("Kept {field}")));
         build.edit("it", |player: &mut Y| (player.level, player.sword.id) = (round, round));
         build.close();
     }
@@ -68,7 +68,7 @@ fn a_component_a_field_and_a_nested_field_survive_a_build_without_them() {
     assert_eq!(build.get("it"), Some(&player(smith, 3, 3)));
     assert_eq!(
         [build.get("it"), build.get("dog")],
-        [smith, owner].map(|it| Pet { follows: Some(it) }).each_ref().map(Some)
+        [smith, owner].map(|target| Pet { follows: Some(target) }).each_ref().map(Some)
     );
     assert_eq!(build.report(), [""; 0]);
 }
@@ -279,7 +279,7 @@ fn an_edit_that_is_made_as_a_list_loads_is_saved() {
 
 #[test]
 fn an_unknown_chunk_keeps_the_version_that_wrote_it() {
-    /// Its chunk has the version of the build that wrote it, to hold against the one that it is told.
+    /// Declares a component that writes its build's version, to compare with the version that its reader reports.
     macro_rules! dial {
         ($type:ident, $version:literal) => {
             #[derive(Component, Stateful, Default)]
@@ -332,7 +332,7 @@ fn an_unknown_chunk_keeps_the_version_that_wrote_it() {
             for &register in between.iter().chain(&[last, last]) {
                 let mut build = open(register);
                 let report = build.report();
-                assert!(report.iter().all(|it| !it.starts_with("it:")), "{case}: {report:?}");
+                assert!(report.iter().all(|line| !line.starts_with("it:")), "{case}: {report:?}");
                 build.edit("it", |tally: &mut Tally| tally.saves += 1);
                 build.close();
             }

@@ -192,12 +192,12 @@ fn a_layout_counts_towards_the_limit_for_each_entity_that_has_to_keep_it() {
     game[server].spawn_batch((0..200).map(|tag| (Tag(tag), Persistent)));
     game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
     let mut all = sections(&fs::read(saves.path("a")).unwrap());
-    let unknown = String::from_iter((0..1000).map(|it| format!(r#""A{it}":{{}},"#)));
+    let unknown = String::from_iter((0..1000).map(|index| format!(r#""A{index}":{{}},"#)));
     let groups = String::from_utf8(all[2].clone()).unwrap();
     all[2] = groups.replace(r#""Tag":"#, &format!(r#"{unknown}"Tag":"#)).into();
 
     let request = LoadFile::from_reader("a", Cursor::new(assemble(&all))).limit(1 << 20);
-    let result = game.load_file(server, request).map(|it| it.entities.len());
+    let result = game.load_file(server, request).map(|loaded| loaded.entities.len());
     assert_eq!(result, Err("its records take more than the limit of 1048576 bytes".into()));
 }
 

@@ -31,7 +31,7 @@ impl Guild {
     }
 }
 
-/// It brings a component that is saved and comes after it, one that is only sent, and its marker.
+/// Requires a persisted component that comes after it, one that is only synced, and `Persistent`.
 #[derive(Component, Stateful, Default)]
 #[require(Chest = chest(77), Spot, Persistent)]
 #[persist]
@@ -66,16 +66,18 @@ fn install(app: &mut App) {
     app.add_observer(|on: On<StartServer>, tags: Query<&Tag>, mut log: ResMut<Log>| {
         log.0.push(format!("start {:?}", tags.get(on.entity).ok()));
     });
-    log(app, |it: &Reranked| format!("rank {} {}", it.old, it.new));
-    log(app, |it: &WorldOpened| {
-        let keys = it.notes.iter().flat_map(|note| note.keys.iter().map(move |key| (note, key)));
-        let notes =
-            BTreeSet::from_iter(keys.map(|(it, key)| format!("{:?} {} {key}", it.kind, it.field)));
-        format!("{} restored, {:?}, {notes:?}", it.restored, it.unreadable)
+    log(app, |hook: &Reranked| format!("rank {} {}", hook.old, hook.new));
+    log(app, |opened: &WorldOpened| {
+        let keys =
+            opened.notes.iter().flat_map(|note| note.keys.iter().map(move |key| (note, key)));
+        let notes = BTreeSet::from_iter(
+            keys.map(|(note, key)| format!("{:?} {} {key}", note.kind, note.field)),
+        );
+        format!("{} restored, {:?}, {notes:?}", opened.restored, opened.unreadable)
     });
     app.add_observer(
         |on: On<Add<Urn>>, urns: Query<&Urn>, _: If<Res<Meddler>>, mut commands: Commands| {
-            match urns.get(on.entity).map(|it| it.0) {
+            match urns.get(on.entity).map(|urn| urn.0) {
                 Ok(HAUNTED) => {
                     _ = commands.entity(on.entity).insert((Replicated, Scope::new("crypt")))
                 }
@@ -104,7 +106,7 @@ fn populate(world: &mut World, random: &mut Rng) {
         entity.insert(Chest { items, opened_by, ..chest(random.u32(..)) });
         if kind & 1 != 0 {
             let debts =
-                (0..random.u8(..3)).map(|it| (all[random.usize(..all.len())], it)).collect();
+                (0..random.u8(..3)).map(|debt| (all[random.usize(..all.len())], debt)).collect();
             entity.insert(Guild {
                 renown: random.u32(..3),
                 rank: random.u8(..2),
@@ -136,7 +138,7 @@ fn populate(world: &mut World, random: &mut Rng) {
 fn unsaved(game: &mut TestGame, peer: Peer) -> BTreeMap<u32, String> {
     let mut query = game[peer].query::<(&Tag, Option<&Guild>, Has<Spot>, Has<Replicated>)>();
     let line = |(tag, guild, spot, shown): (&Tag, Option<&Guild>, bool, bool)| {
-        (tag.0, format!("{:?} {spot} {shown}", guild.map(|it| &it.calls)))
+        (tag.0, format!("{:?} {spot} {shown}", guild.map(|guild| &guild.calls)))
     };
     query.iter(&game[peer]).map(line).collect()
 }
@@ -146,21 +148,26 @@ fn assert_parents_started_first(world: &mut World, log: &[String]) {
     let mut children = world.query_filtered::<(Entity, &ChildOf), With<Tag>>();
     for (child, of) in children.iter(world) {
         let [parent, child] =
-            [of.parent(), child].map(|it| format!("start {:?}", world.get::<Tag>(it)));
+            [of.parent(), child].map(|entity| format!("start {:?}", world.get::<Tag>(entity)));
         assert!(places[&parent] < places[&child], "{child} came before {parent}");
     }
 }
 
-/// With nothing that depends on the order of spawning, or on where it was kept.
+/// Describes each record, leaving out what depends on the order of spawning or on where it was saved.
 fn contents(mut records: Vec<Record>) -> Vec<String> {
-    let line = |it: &mut Record| {
-        let mut targets = Vec::from_iter(it.references.iter().map(|it| (&it.entry, &it.key)));
+    let line = |record: &mut Record| {
+        let mut targets = Vec::from_iter(record.references.iter().map(|to| (&to.entry, &to.key)));
         // A dead target is listed until the next save, which in a store only a change brings.
-        targets.retain(|it| !it.1.is_empty());
+        targets.retain(|(_, key)| !key.is_empty());
         targets.sort();
         format!(
             "{} {} {} {} {:?} {:?} {targets:?}",
-            it.key, it.parent_key, it.scope_key, it.replicated, it.layout, it.state
+            record.key,
+            record.parent_key,
+            record.scope_key,
+            record.replicated,
+            record.layout,
+            record.state
         )
     };
     records.iter_mut().map(line).collect()
@@ -188,7 +195,7 @@ fn a_load_from_columns_equals_one_from_records() {
             log.sort();
             let outcome = (log, unsaved(&mut game, peer), tags(&mut game, client));
             game.close(peer);
-            [peer, client].into_iter().for_each(|it| game.crash(it));
+            [peer, client].into_iter().for_each(|peer| game.crash(peer));
             outcome
         });
         assert!(!outcomes[0].1.is_empty());

@@ -56,7 +56,7 @@ fn the_largest_state_under_the_longest_key_is_saved_and_sent() {
 
     game.edit::<Map>(server, entity).0.clone_from(&text);
     let has_it = |game: &mut TestGame, peer| {
-        game.all::<Map>(peer).into_iter().any(|it| game.get::<Map>(peer, it).0 == text)
+        game.all::<Map>(peer).into_iter().any(|map| game.get::<Map>(peer, map).0 == text)
     };
     through_a_file(&mut game, server, &key, |game| assert!(has_it(game, server)));
     let entity = game.meet(server, &key);
@@ -95,7 +95,9 @@ fn the_deepest_value_and_type_are_saved_and_sent() {
     let deep = |depth| Deep { value: chain(depth), ..Deep::default() };
     let more = |app: &mut _| {
         observe(app);
-        log(app.track::<Deep>(), |it: &WriteRefused| format!("{}: {}", it.field, it.cause));
+        log(app.track::<Deep>(), |refused: &WriteRefused| {
+            format!("{}: {}", refused.field, refused.cause)
+        });
     };
     on_each_store(more, |game, site| {
         let server = game.serve(site.server());
@@ -107,7 +109,7 @@ fn the_deepest_value_and_type_are_saved_and_sent() {
         *game.edit::<Deep>(server, entity) = deep(128);
         let server = site.restart(game, server);
         let client = game.join("ada");
-        assert_eq!([server, client].map(|it| game.only::<Deep>(it)), [deep(128), deep(128)]);
+        assert_eq!([server, client].map(|peer| game.only::<Deep>(peer)), [deep(128), deep(128)]);
     });
 
     let mut game = game(|app| _ = app.track::<Deep>());
@@ -149,7 +151,7 @@ fn a_resource_with_the_longest_name_has_a_key() {
     game[server].resource_mut::<Named<1015>>().0 = Tag(7);
     game.close(server);
     let (server, client) = (game.serve(saves.running("a")), game.join("ada"));
-    assert_eq!([server, client].map(|it| game[it].resource::<Named<1015>>().0), [Tag(7); 2]);
+    assert_eq!([server, client].map(|peer| game[peer].resource::<Named<1015>>().0), [Tag(7); 2]);
 }
 
 #[test]
@@ -201,9 +203,9 @@ fn a_hierarchy_a_thousand_deep_is_saved_and_sent() {
     let client = game.join("ada");
     for peer in [server, client] {
         let last = game.tagged(peer, 1000);
-        let parent = |&it: &Entity| game[peer].get::<ChildOf>(it).map(ChildOf::parent);
+        let parent = |&entity: &Entity| game[peer].get::<ChildOf>(entity).map(ChildOf::parent);
         let line = std::iter::successors(Some(last), parent);
-        assert!(line.map(|it| game.get::<Tag>(peer, it).0).eq((0..=1000).rev()));
+        assert!(line.map(|entity| game.get::<Tag>(peer, entity).0).eq((0..=1000).rev()));
     }
 }
 
@@ -215,18 +217,18 @@ fn the_outermost_chunks_take_all_that_lies_beyond() {
             let server = game.serve(site.server());
             // Each is a whole number of chunks, which an `f32` holds exactly.
             let far = [(Chunk::MAX, 1), (Chunk::MIN, -1)].map(|(last, out)| {
-                (last, [last, last + out, last * 4].map(|it| it as f32 * CHUNK))
+                (last, [last, last + out, last * 4].map(|chunk| chunk as f32 * CHUNK))
             });
             for (last, places) in far {
                 game.pin(server, land::chunk(last));
                 game[server].spawn_batch(places.map(|x| land::thing(1, x)));
             }
             let server = site.restart(game, server);
-            far.iter().for_each(|it| game.pin(server, land::chunk(it.0)));
+            far.iter().for_each(|&(last, _)| game.pin(server, land::chunk(last)));
             let found = game.all::<Chest>(server);
             assert_eq!(found.len(), 6);
-            for x in far.iter().flat_map(|it| it.1) {
-                assert!(found.iter().any(|&it| game.x(server, it) == x), "{x}");
+            for x in far.iter().flat_map(|&(_, xs)| xs) {
+                assert!(found.iter().any(|&entity| game.x(server, entity) == x), "{x}");
             }
         },
     );

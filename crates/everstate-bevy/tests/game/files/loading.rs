@@ -107,14 +107,15 @@ fn a_target_that_was_unsaved_or_dead_loads_as_none_and_is_reported() {
     let server = game.serve(WorldSetup::server());
     let (spark, doomed) =
         (game[server].spawn(Replicated).id(), game[server].spawn(Persistent).id());
-    let turrets = [spark, doomed]
-        .map(|it| game[server].spawn((Chest { opened_by: Some(it), ..chest(0) }, Persistent)).id());
+    let turrets = [spark, doomed].map(|target| {
+        game[server].spawn((Chest { opened_by: Some(target), ..chest(0) }, Persistent)).id()
+    });
     game.step();
     game[server].despawn(doomed);
     game.step();
     let heirs: Vec<_> = (0..300).map(|_| game[server].spawn(Persistent).id()).collect();
     game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
-    let keys = turrets.map(|it| game.everstate(server).key(it).unwrap());
+    let keys = turrets.map(|turret| game.everstate(server).key(turret).unwrap());
 
     let loaded = game.load_file(server, LoadFile::at(saves.path("a"))).unwrap();
     assert_eq!(loaded.entities.len(), heirs.len() + 2);
@@ -197,7 +198,7 @@ fn what_a_build_does_not_know_or_cannot_read_passes_through_its_files() {
             format!(
                 "{} {:?}",
                 on.unreadable.len(),
-                Vec::from_iter(on.notes.iter().map(|it| (it.kind, &it.component)))
+                Vec::from_iter(on.notes.iter().map(|note| (note.kind, &note.component)))
             )
         });
     });
@@ -210,18 +211,20 @@ fn what_a_build_does_not_know_or_cannot_read_passes_through_its_files() {
     let strict = y.load_file(server, LoadFile::at(saves.path("a")).strict()).unwrap_err();
     assert!(strict.contains("cannot be restored: Tag.0"), "{strict}");
     let held: Vec<_> = copy.unreadable.iter().map(|(key, _)| key).collect();
-    assert_eq!(records(&saves.path("a")).iter().filter(|it| held.contains(&&it.key)).count(), 2);
+    assert_eq!(
+        records(&saves.path("a")).iter().filter(|record| held.contains(&&record.key)).count(),
+        2
+    );
     y.close(server);
 
     let server = x.serve(saves.running("a"));
-    let mut targets =
-        Vec::from_iter(x.all::<Pet>(server).into_iter().map(|pet| {
-            let target = x[server].entity(x.get::<Pet>(server, pet).0?);
-            Some(target.get::<Player>().map_or_else(
-                || (target.get::<Tag>().unwrap().0, 0),
-                |it| (it.level, it.items.len()),
-            ))
-        }));
+    let mut targets = Vec::from_iter(x.all::<Pet>(server).into_iter().map(|pet| {
+        let target = x[server].entity(x.get::<Pet>(server, pet).0?);
+        Some(target.get::<Player>().map_or_else(
+            || (target.get::<Tag>().unwrap().0, 0),
+            |player| (player.level, player.items.len()),
+        ))
+    }));
     targets.sort();
     assert_eq!(targets, [None, Some((0, 1)), Some((2, 1)), Some((7, 0))]);
     let (child, parent) = (x.single::<Chest>(server), x.tagged(server, 7));
@@ -264,7 +267,7 @@ fn migrations_and_renamed_resources_work_as_in_a_store() {
     );
     new.close(server);
     assert_eq!(
-        Vec::from_iter(records(&saves.path("a"))[1..].iter().map(|it| &*it.key)),
+        Vec::from_iter(records(&saves.path("a"))[1..].iter().map(|record| &*record.key)),
         ["resource:Calendar"]
     );
 }
@@ -299,7 +302,7 @@ fn a_resource_that_was_removed_comes_back_with_the_state_in_the_file() {
     game.step();
     game[server].remove_resource::<Crown>();
     game.load_file(server, LoadFile::at(saves.path("a"))).unwrap();
-    assert_eq!(game[server].get_resource::<Crown>().map(|it| it.day), Some(3));
+    assert_eq!(game[server].get_resource::<Crown>().map(|crown| crown.day), Some(3));
 }
 
 #[test]

@@ -295,8 +295,8 @@ fn despawning_a_stand_in_is_a_change() {
     game.save(server);
     game[server].despawn(target);
     game.save(server);
-    let references = records(&saves.path("a")).into_iter().flat_map(|it| it.references);
-    assert_eq!(Vec::from_iter(references.map(|it| it.key)), [""]);
+    let references = records(&saves.path("a")).into_iter().flat_map(|record| record.references);
+    assert_eq!(Vec::from_iter(references.map(|reference| reference.key)), [""]);
 }
 
 #[test]

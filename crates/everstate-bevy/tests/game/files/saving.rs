@@ -116,7 +116,7 @@ fn a_filter_saves_families_and_cuts_references_to_the_rest() {
     let loaded = game.load_file(server, LoadFile::at(saves.path("only")).as_copy()).unwrap();
     let [house, inside] = loaded.entities[..] else { panic!("{:?}", loaded.entities) };
     assert_eq!(
-        [house, inside].map(|it| game[server].get::<ChildOf>(it).cloned()),
+        [house, inside].map(|entity| game[server].get::<ChildOf>(entity).cloned()),
         [None, Some(ChildOf(house))]
     );
     assert_eq!((game.get::<Chest>(server, inside).opened_by, loaded.notes.len()), (None, 1));
@@ -144,7 +144,8 @@ fn the_header_is_read_alone() {
     let bytes = std::fs::read(saves.path("a")).unwrap();
     assert_eq!(saved.size, bytes.len() as u64);
 
-    let start = bytes[..bytes.windows(3).position(|it| it == [1, 2, 3]).unwrap() + 11].to_vec();
+    let start =
+        bytes[..bytes.windows(3).position(|window| window == [1, 2, 3]).unwrap() + 11].to_vec();
     let header = WorldFile::from_reader("start", io::Cursor::new(start)).unwrap().header().clone();
     assert_eq!(header, saved.header);
     assert_eq!(

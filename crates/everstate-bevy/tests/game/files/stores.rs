@@ -31,7 +31,7 @@ fn with_treasury(app: &mut App) {
     app.track::<Treasury>();
 }
 
-/// Those of each chest in a file, the fewest first.
+/// The coins of each chest in a file, the fewest first.
 fn coins(path: &Path) -> Vec<u32> {
     let mut coins = Vec::from_iter(records(path).iter().filter_map(coins_of));
     coins.sort_unstable();

@@ -19,7 +19,7 @@ fn text(size: usize) -> String {
 fn the_largest_values_arrive_over_a_link_that_takes_longer_than_the_stall_time() {
     let limits = Limits::default().stall_time(Duration::from_secs(1));
     let (mut game, server, client) = play(limits, |app| {
-        log(app, |it: &SendFailed| it.error.to_string());
+        log(app, |failed: &SendFailed| failed.error.to_string());
     });
     for (from, to, whom, limit) in
         [(server, client, To::Everyone, 16 << 20), (client, server, To::Server, 1 << 20)]

@@ -128,7 +128,7 @@ fn changes_that_a_slow_client_cannot_keep_up_with_merge() {
     let (mut game, server, client) = slow_client(Limits::default());
     let all = Vec::from_iter((0..100).map(|_| game[server].spawn((chest(0), Replicated)).id()));
     assert_level(|_| {
-        all.iter().for_each(|&it| game.edit::<Chest>(server, it).coins += 1);
+        all.iter().for_each(|&entity| game.edit::<Chest>(server, entity).coins += 1);
         game.step();
     });
     game.run(30);

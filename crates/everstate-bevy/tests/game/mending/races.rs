@@ -88,9 +88,9 @@ fn cave() -> Container {
 
 fn complaints(app: &mut App) {
     walkers(app);
-    log(app, |it: &SaveFailed| it.error.to_string());
-    log(app, |it: &LoadFailed| it.error.to_string());
-    log(app, |it: &ContainerFailed| it.error.to_string());
+    log(app, |failed: &SaveFailed| failed.error.to_string());
+    log(app, |failed: &LoadFailed| failed.error.to_string());
+    log(app, |failed: &ContainerFailed| failed.error.to_string());
 }
 
 impl Harbour {
@@ -128,9 +128,10 @@ impl Harbour {
     fn alice(&mut self) -> (u32, f32) {
         let (_, player) = enter(&mut self.game, self.server);
         let (game, server) = (&self.game, self.server);
-        let line =
-            std::iter::successors(Some(player), |&it| Some(game[server].get::<ChildOf>(it)?.0));
-        (game.get::<Player>(server, player).level, line.map(|it| game.x(server, it)).sum())
+        let line = std::iter::successors(Some(player), |&entity| {
+            Some(game[server].get::<ChildOf>(entity)?.0)
+        });
+        (game.get::<Player>(server, player).level, line.map(|entity| game.x(server, entity)).sum())
     }
 
     fn sink(&mut self) {
@@ -157,8 +158,8 @@ fn promote(disk: &Disk) -> bool {
 }
 
 fn delete(disk: &Disk, key: &str) -> bool {
-    let record = disk.records().into_iter().find(|it| it.key == key);
-    record.is_some_and(|it| despawn(&mut disk.store.clone(), it, "").is_ok())
+    let record = disk.records().into_iter().find(|record| record.key == key);
+    record.is_some_and(|record| despawn(&mut disk.store.clone(), record, "").is_ok())
 }
 
 /// Runs `play` once for each of its calls to the store, with the edit just before that call. `check`
@@ -231,9 +232,13 @@ fn a_delete_that_races_a_sinking_or_a_retirement_stays_and_strands_nobody() {
             edit,
             |harbour, is_deleted| {
                 let records = harbour.disk.records();
-                let has = |key: &str| records.iter().any(|it| it.key == key);
+                let has = |key: &str| records.iter().any(|record| record.key == key);
                 assert!(!(is_deleted && has("cart")));
-                assert!(records.iter().all(|it| it.carrier_key.is_empty() || has(&it.carrier_key)));
+                assert!(
+                    records
+                        .iter()
+                        .all(|record| record.carrier_key.is_empty() || has(&record.carrier_key))
+                );
                 let (_, x) = harbour.alice();
                 assert!(is_retirement || x == middle(0) + 5.0, "{x}");
             },

@@ -85,7 +85,8 @@ fn a_newer_blob_or_layout_is_held_back_and_passes_through_a_store_and_a_world_fi
     let mut all = sections(&read(WORLD_FILE));
     // The specimen and the blank are in columns, and the heirloom is a whole record.
     let mut groups: Vec<serde_json::Value> = serde_json::from_slice(&all[2]).unwrap();
-    let group = groups.iter_mut().find(|it| it["layout"]["components"]["Scalars"].is_object());
+    let group =
+        groups.iter_mut().find(|group| group["layout"]["components"]["Scalars"].is_object());
     group.unwrap()["layout"] = serde_json::json!({"kinds": [[1.5, {}]], "version": 3});
     all[2] = serde_json::to_vec(&groups).unwrap();
     let whole = all.last_mut().unwrap();
@@ -101,8 +102,8 @@ fn a_newer_blob_or_layout_is_held_back_and_passes_through_a_store_and_a_world_fi
     fs::write(&path, assemble(&all)).unwrap();
     disk.import(records(&path));
     let newer = |mut all: Vec<Record>| {
-        let is_layout = |it: &Layout| it.as_json().ends_with(r#""version":3}"#);
-        all.retain(|it| it.key == ODD_KEY || it.layout.as_ref().is_some_and(is_layout));
+        let is_layout = |layout: &Layout| layout.as_json().ends_with(r#""version":3}"#);
+        all.retain(|record| record.key == ODD_KEY || record.layout.as_ref().is_some_and(is_layout));
         all
     };
     let before = newer(records(&path));
@@ -112,7 +113,8 @@ fn a_newer_blob_or_layout_is_held_back_and_passes_through_a_store_and_a_world_fi
         let mut running = Running::open(&setup, world::latest);
         running.world().resource_mut::<Calendar>().day += 1;
         let log = running.close();
-        let held_back = log.iter().filter(|it| it.contains(", and this build reads up to version"));
+        let held_back =
+            log.iter().filter(|line| line.contains(", and this build reads up to version"));
         assert_eq!(held_back.count(), 3, "{log:?}");
     }
     assert!(fs::read(&path).unwrap() != assemble(&all), "it has been saved");

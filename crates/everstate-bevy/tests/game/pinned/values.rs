@@ -244,7 +244,7 @@ pub(super) enum Task {
     Follow(Entity),
 }
 
-/// Its name has its argument's, as the compiler spells that.
+/// This component's saved name includes its type argument, as the compiler spells that.
 #[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
 pub(super) struct Slot<T: Send + Sync + 'static>(#[persist] pub(super) T);
 
@@ -256,7 +256,9 @@ pub(super) struct Nest(pub(super) Option<(f32, Entity)>);
 
 impl Nest {
     fn write(&self, writer: &mut Writer) {
-        self.0.iter().for_each(|it| writer.write(it));
+        if let Some(value) = &self.0 {
+            writer.write(value);
+        }
     }
 
     fn read(&mut self, reader: &mut Reader) -> Result<(), ReadError> {
@@ -265,7 +267,7 @@ impl Nest {
     }
 }
 
-/// One of each, which with `Default` are as unlike the pinned values as can be.
+/// One component of each type. Their defaults are as unlike the pinned values as can be.
 pub(super) type All =
     (Scalars, Geometry, Compounds, Links, Oddities, Marker, Task, Generic, Nest, Transform);
 
@@ -297,7 +299,7 @@ pub(super) fn assert_has(entity: EntityRef<'_>, all: All) {
     assert_eq!(entity.get(), Some(&geometry));
     assert_eq!(entity.get(), Some(&compounds));
     assert_eq!(entity.get(), Some(&links));
-    let bits = |it: &Oddities| (it.0.map(f32::to_bits), it.1.to_bits());
+    let bits = |odd: &Oddities| (odd.0.map(f32::to_bits), odd.1.to_bits());
     assert_eq!(entity.get().map(bits), Some(bits(&odd)));
     assert_eq!(entity.get(), Some(&marker));
     assert_eq!(entity.get(), Some(&task));

@@ -110,8 +110,8 @@ pub(super) fn register(app: &mut App) -> &mut App {
     app.migrate(|old: PurseV2, new: &mut Purse| new.0 = old.0.into());
     app.drop_component("Pet").prefab("sheep", || ());
     app.prefab("wolf", || (Purse(30), Marker, Persistent, Replicated));
-    app.place_by(|it: &At| it.0, |it, pose| it.0 = pose);
-    app.velocity_by(|it: &Speed| it.0, |it, velocity| it.0 = velocity);
+    app.place_by(|at: &At| at.0, |at, pose| at.0 = pose);
+    app.velocity_by(|speed: &Speed| speed.0, |speed, velocity| speed.0 = velocity);
     app.add_observer(|on: On<ClientConnected>, mut commands: Commands| {
         commands.load_player(on.client, format!("player:{}", on.account), ());
     });
@@ -124,8 +124,12 @@ pub(super) fn register(app: &mut App) -> &mut App {
     });
 
     fn report(unreadable: &[(String, everstate_bevy::Unreadable)], notes: &[Note]) -> Vec<String> {
-        let note = |it: &Note| format!("{:?} {}.{}", it.kind, it.component, it.field);
-        unreadable.iter().map(|it| it.1.to_string()).chain(notes.iter().map(note)).collect()
+        let note = |note: &Note| format!("{:?} {}.{}", note.kind, note.component, note.field);
+        unreadable
+            .iter()
+            .map(|(_, cause)| cause.to_string())
+            .chain(notes.iter().map(note))
+            .collect()
     }
     app.init_resource::<Log>();
     app.add_observer(|on: On<ContainerLoaded>, mut log: ResMut<Log>| {
@@ -137,7 +141,7 @@ pub(super) fn register(app: &mut App) -> &mut App {
     app.add_observer(|on: On<WorldClosed>, mut log: ResMut<Log>| {
         log.0.extend(on.error.iter().map(ToString::to_string));
     });
-    log(app, |it: &LoadFailed| format!("{} failed", it.key));
+    log(app, |failed: &LoadFailed| format!("{} failed", failed.key));
     log(app, |_: &Displaced| "displaced".into());
     app
 }
@@ -178,7 +182,9 @@ impl Running {
     pub(super) fn meet(&mut self, key: &str) -> Entity {
         let server = self.server;
         let find = |game: &TestGame| {
-            game.everstate(server).find(key).filter(|&it| game[server].get::<Absent>(it).is_none())
+            game.everstate(server)
+                .find(key)
+                .filter(|&entity| game[server].get::<Absent>(entity).is_none())
         };
         self.game.until(|game| find(game).is_some());
         find(&self.game).unwrap()
@@ -192,14 +198,16 @@ impl Running {
     /// Sorted by name, and with any that are disabled.
     fn everyone(&mut self) -> Vec<(String, Entity)> {
         let mut query = self.world().query_filtered::<(&Called, Entity), Allow<Disabled>>();
-        let mut all = Vec::from_iter(query.iter(self.world()).map(|it| (it.0.0.clone(), it.1)));
+        let mut all = Vec::from_iter(
+            query.iter(self.world()).map(|(called, entity)| (called.0.clone(), entity)),
+        );
         all.sort();
         all
     }
 
     #[track_caller]
     pub(super) fn find(&mut self, name: &str) -> Entity {
-        self.everyone().into_iter().find(|it| it.0 == name).expect(name).1
+        self.everyone().into_iter().find(|(called, _)| called == name).expect(name).1
     }
 
     /// Gives what it has logged.
@@ -235,7 +243,7 @@ pub(super) fn check(setup: &WorldSetup) {
 
 fn assert_whole(running: &mut Running) {
     let names = |running: &mut Running| {
-        Vec::from_iter(running.everyone().into_iter().map(|it| it.0)).join(" ")
+        Vec::from_iter(running.everyone().into_iter().map(|(name, _)| name)).join(" ")
     };
     // No player comes unasked, and what was despawned stays so.
     let unasked = "barrel bat blank buoy crate door flag heirloom mill mourner pebble1 pebble2 pebble3 \
@@ -248,36 +256,39 @@ fn assert_whole(running: &mut Running) {
     let all = std::collections::BTreeMap::from_iter(running.everyone());
     let (world, everstate) =
         (&running.game[running.server], running.game.everstate(running.server));
-    let it = |name: &str| world.entity(all[name]);
-    let parent = |name| it(name).get::<ChildOf>().map(ChildOf::parent);
+    let named = |name: &str| world.entity(all[name]);
+    let parent = |name| named(name).get::<ChildOf>().map(ChildOf::parent);
 
-    values::assert_has(it("specimen"), values::pinned(all["pebble2"], ada));
-    values::assert_has(it("blank"), All::default());
+    values::assert_has(named("specimen"), values::pinned(all["pebble2"], ada));
+    values::assert_has(named("blank"), All::default());
     assert_eq!(world.resource::<Calendar>(), &Calendar { day: 366, keeper: Some(all["mill"]) });
     let blade = Blade { edge: 8, rune: "fire".into() };
-    assert_eq!(it("heirloom").get(), Some(&Heirloom { blade, years: 120 }));
-    assert_eq!(it("mourner").get(), Some(&values::Task::Follow(Entity::PLACEHOLDER)));
+    assert_eq!(named("heirloom").get(), Some(&Heirloom { blade, years: 120 }));
+    assert_eq!(named("mourner").get(), Some(&values::Task::Follow(Entity::PLACEHOLDER)));
 
     let chosen = [("specimen", "specimen"), ("heirloom", ODD_KEY), ("door", "scene:1")];
     let players = [("ada", "player:ada"), ("bo", "player:bo")];
     for (name, &entity) in &all {
         let key = everstate.key(entity).unwrap();
-        match chosen.iter().chain(&players).find(|it| it.0 == name) {
+        match chosen.iter().chain(&players).find(|pair| pair.0 == name) {
             Some(chosen) => assert_eq!(key, chosen.1),
             None => assert!(key.len() == 24 && u128::from_str_radix(&key, 16).is_ok(), "{key}"),
         }
     }
 
     for (name, coins) in [("pebble1", 1), ("pebble2", 258), ("pebble3", 70_000), ("door", 4)] {
-        assert_eq!(it(name).get(), Some(&Purse(coins)));
-        assert_eq!(it(name).contains::<Replicated>(), name != "door");
+        assert_eq!(named(name).get(), Some(&Purse(coins)));
+        assert_eq!(named(name).contains::<Replicated>(), name != "door");
     }
-    assert_eq!(it("wolf").get(), Some(&Prefab::new("wolf")));
-    assert_eq!(it("wolf").get(), Some(&Purse(31)));
-    assert!(!it("wolf").contains::<Marker>() && !it("wolf").contains::<Replicated>());
+    assert_eq!(named("wolf").get(), Some(&Prefab::new("wolf")));
+    assert_eq!(named("wolf").get(), Some(&Purse(31)));
+    assert!(!named("wolf").contains::<Marker>() && !named("wolf").contains::<Replicated>());
     let mut rooms = Rooms::new(["loft"]);
     rooms.watch("yard");
-    assert_eq!((it("mill").get(), it("mill").get()), (Some(&rooms), Some(&Audience::everyone())));
+    assert_eq!(
+        (named("mill").get(), named("mill").get()),
+        (Some(&rooms), Some(&Audience::everyone()))
+    );
 
     for (child, holder, is_cargo) in [
         ("wheel", "mill", false),
@@ -285,29 +296,32 @@ fn assert_whole(running: &mut Running) {
         ("ada", "ship", true),
         ("sword", "ada", false),
     ] {
-        assert_eq!((parent(child), it(child).contains::<Cargo>()), (Some(all[holder]), is_cargo));
+        assert_eq!(
+            (parent(child), named(child).contains::<Cargo>()),
+            (Some(all[holder]), is_cargo)
+        );
     }
     for (name, container) in ["ship", "barrel", "bat", "buoy", "flag"].into_iter().zip(containers())
     {
         assert_eq!(everstate.container(all[name]), Some(container), "{name}");
     }
-    assert_eq!(it("bat").get(), Some(&Scope::new("keep/7")));
+    assert_eq!(named("bat").get(), Some(&Scope::new("keep/7")));
     assert_eq!(
-        (it("ship").get(), it("ship").get()),
+        (named("ship").get(), named("ship").get()),
         (Some(&SHIP), Some(&Speed([0.5, 0.0, -1.25])))
     );
-    assert!(it("ship").contains::<ServerDriven>() && !it("crate").contains::<ServerDriven>());
+    assert!(named("ship").contains::<ServerDriven>() && !named("crate").contains::<ServerDriven>());
     assert_eq!(
-        (it("crate").get(), it("crate").get()),
+        (named("crate").get(), named("crate").get()),
         (Some(&at([0.0; 3])), Some(&Speed([0.0; 3])))
     );
-    assert_eq!((it("barrel").get::<At>(), it("barrel").get::<Speed>()), (None, None));
-    assert_eq!(it("buoy").get(), Some(&at([65.0, 0.0, -65.0])));
-    assert_eq!(it("flag").get(), Some(&at([500.0, 1.0, 2.0])));
+    assert_eq!((named("barrel").get::<At>(), named("barrel").get::<Speed>()), (None, None));
+    assert_eq!(named("buoy").get(), Some(&at([65.0, 0.0, -65.0])));
+    assert_eq!(named("flag").get(), Some(&at([500.0, 1.0, 2.0])));
     assert_eq!(
-        (all["ada"], it("ada").get(), it("ada").get()),
+        (all["ada"], named("ada").get(), named("ada").get()),
         (ada, Some(&Purse(120)), Some(&at([1.0, 2.0, 3.0])))
     );
-    assert_eq!((all["bo"], it("bo").get()), (bo, Some(&Purse(7))));
+    assert_eq!((all["bo"], named("bo").get()), (bo, Some(&Purse(7))));
     assert_eq!(everstate.container(bo), Some(Container::root()));
 }

@@ -126,10 +126,11 @@ fn write_world(setup: &WorldSetup) {
     wear(setup);
 }
 
-/// It adds what no game here would leave: a claim, and a record with a name and a writer's.
+/// Writes the world, and adds what no game here would leave: a claim on a vacant key, and a record with a `name`
+/// and a `saved_by`.
 fn write_store(url: &str) {
     write_world(&WorldSetup::server().store(url));
-    let mut specimen = records(url).into_iter().find(|it| it.key == "specimen").unwrap();
+    let mut specimen = records(url).into_iter().find(|record| record.key == "specimen").unwrap();
     (specimen.name, specimen.saved_by) = ("Nul\0".into(), "north".into());
     let (mut store, mut checkpoint) = (sql::open(url).unwrap(), Checkpoint::default());
     checkpoint.saves.push(specimen);
@@ -164,13 +165,14 @@ fn write_this_release() {
     }
 }
 
-/// Less their times and the entries that the plugin has added since, which an older release keeps, and with one stand-in for all generated keys.
+/// Describes the records without their times, and without the entries that the plugin has added since the pinned
+/// release, which an older release keeps. All generated keys become one placeholder.
 fn comparable(records: Vec<Record>) -> Vec<String> {
     let mut all = Vec::from_iter(records.into_iter().filter(Record::is_entity).map(|record| {
         let added = ["everstate:Audience.accounts", "everstate:Scale"];
         let mut record = added.into_iter().fold(timeless(record), without_entries);
         (record.saved_at, record.version) = (0, 0);
-        let targets = record.references.iter_mut().map(|it| &mut it.key);
+        let targets = record.references.iter_mut().map(|reference| &mut reference.key);
         let keys = [&mut record.key, &mut record.parent_key, &mut record.carrier_key];
         targets.chain(keys).filter(|key| key.len() == 24).for_each(|key| *key = "generated".into());
         serde_json::to_string(&record).unwrap()
@@ -179,7 +181,7 @@ fn comparable(records: Vec<Record>) -> Vec<String> {
     all
 }
 
-/// An older release would take what has the same versions for its own.
+/// An older release assumes that data with its own format versions is written just as it would write it.
 #[test]
 fn the_same_versions_are_still_written_alike() {
     let scratch = tempfile::tempdir().unwrap();
@@ -202,7 +204,8 @@ fn the_same_versions_are_still_written_alike() {
     let own = |schema: &str| {
         let mut schema: serde_json::Value = serde_json::from_str(schema).unwrap();
         let components = schema["components"].as_array_mut().unwrap();
-        components.retain(|it| !it["name"].as_str().unwrap().starts_with("everstate:"));
+        components
+            .retain(|component| !component["name"].as_str().unwrap().starts_with("everstate:"));
         schema
     };
     assert_eq!(own(&world::schema().to_string()), own(&text(SCHEMA)));

@@ -60,7 +60,8 @@ fn nested_cargo_is_saved_against_its_carrier_and_restored_outermost_first() {
         game.pin(server, chunk(3));
         assert_eq!(game.take_log(server)[..2], ["1", "2"]);
         assert_convoy(game, server, middle(3));
-        let cargo = game.all::<Cargo>(server).into_iter().map(|it| game.get::<Tag>(server, it).0);
+        let cargo =
+            game.all::<Cargo>(server).into_iter().map(|entity| game.get::<Tag>(server, entity).0);
         assert_eq!(cargo.sum::<u32>(), 2 + 3);
     });
 }
@@ -202,7 +203,7 @@ fn two_carriers_can_change_roles_in_one_tick() {
 
 #[test]
 fn imported_records_that_carry_each_other_hang_nothing_up() {
-    let more = |app: &mut _| log(app, |it: &LoadFailed| it.error.to_string());
+    let more = |app: &mut _| log(app, |failed: &LoadFailed| failed.error.to_string());
     on_each_store(more, |game, site| {
         let carried = |(key, by): (&str, &str)| {
             let mut record = Record::new(key);

@@ -81,7 +81,7 @@ fn memory_holds_only_the_chunks_around_a_player() {
         for x in [0, 1, 2, 9, 19] {
             game.walk(server, player, middle(x as i32));
             game.idle();
-            let near = Vec::from_iter((0..20).filter(|it: &u32| it.abs_diff(x) <= 1));
+            let near = Vec::from_iter((0..20).filter(|other: &u32| other.abs_diff(x) <= 1));
             assert_eq!((tags(game, server), tags(game, alice)), (near.clone(), near));
         }
         game.close(alice);
@@ -174,8 +174,8 @@ fn a_container_whose_read_fails_is_reported_once_and_is_never_taken_for_empty() 
 fn a_player_whose_read_fails_is_refused_once_and_is_never_made_anew() {
     let more = |app: &mut _| {
         walkers(app);
-        log(app, |it: &LoadFailed| format!("{} {}", it.key, it.error));
-        log(app, |it: &Loaded| format!("{} new: {}", it.key, it.is_new));
+        log(app, |failed: &LoadFailed| format!("{} {}", failed.key, failed.error));
+        log(app, |loaded: &Loaded| format!("{} new: {}", loaded.key, loaded.is_new));
     };
     on_each_store(more, |game, site| {
         let (server, alice) = (game.serve(site.server()), game.join("alice"));
@@ -204,7 +204,7 @@ fn a_player_whose_read_fails_is_refused_once_and_is_never_made_anew() {
 fn a_name_that_no_store_can_hold_is_refused_and_loses_nothing() {
     let more = |app: &mut _| {
         watch(app);
-        log(app, |it: &WriteRefused| it.cause.to_string());
+        log(app, |refused: &WriteRefused| refused.cause.to_string());
     };
     on_each_store(more, |game, site| {
         let (server, longest) = (game.serve(site.server()), "é".repeat(MAX_NAME_SIZE / 2));
@@ -303,7 +303,9 @@ fn a_marker_has_each_chunk_generated_once() {
     on_each_store(more, |game, site| {
         let mut server = game.serve(site.server());
         for _ in 0..2 {
-            [chunk(1), chunk(1).in_scope("cave")].into_iter().for_each(|it| game.pin(server, it));
+            [chunk(1), chunk(1).in_scope("cave")]
+                .into_iter()
+                .for_each(|container| game.pin(server, container));
             assert_eq!(tags(game, server), [1, 1]);
             server = site.restart(game, server);
         }

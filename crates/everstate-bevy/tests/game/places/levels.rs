@@ -38,10 +38,12 @@ fn streamed_level(app: &mut App) {
 #[cfg(feature = "files")]
 fn quicksave(game: &mut TestGame, server: Peer) -> impl Fn(&mut TestGame) + use<> {
     let folder = tempfile::tempdir().unwrap();
-    game.commands(server, |it| it.save_world(SaveFile::to(folder.path().join("slot"))));
+    game.commands(server, |commands| commands.save_world(SaveFile::to(folder.path().join("slot"))));
     game.run(5);
     move |game| {
-        game.commands(server, |it| it.load_world(LoadFile::at(folder.path().join("slot"))));
+        game.commands(server, |commands| {
+            commands.load_world(LoadFile::at(folder.path().join("slot")))
+        });
         game.run(20);
     }
 }

@@ -28,7 +28,8 @@ fn a_part_that_could_not_be_read_is_still_found_after_its_whole_has_changed_chun
     game.step();
     let key = game.key(server, wheel);
     game.close(server);
-    let disk = edited(&disk, &key, |it| (it.prefab_id, it.prefab_name) = (0, "newer".into()));
+    let disk =
+        edited(&disk, &key, |record| (record.prefab_id, record.prefab_name) = (0, "newer".into()));
 
     let server = game.serve(disk.server().places(land::places()));
     game.pin(server, chunk(0));
@@ -37,7 +38,9 @@ fn a_part_that_could_not_be_read_is_still_found_after_its_whole_has_changed_chun
     game.walk(server, cart, middle(1));
     game.close(server);
 
-    let disk = edited(&disk, &key, |it| (it.prefab_id, it.prefab_name) = (u16::MAX, "".into()));
+    let disk = edited(&disk, &key, |record| {
+        (record.prefab_id, record.prefab_name) = (u16::MAX, "".into())
+    });
     let server = game.serve(disk.server().places(land::places()));
     game.pin(server, chunk(0));
     game.pin(server, chunk(1));

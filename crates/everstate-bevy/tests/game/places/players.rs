@@ -133,12 +133,12 @@ fn two_hundred_who_leave_during_a_slow_write_keep_their_level_and_shutdown_waits
             // While the store is blocked, only those who have been in can get in.
             let earlier = game.join("17");
             game.close(earlier);
-            // One client plays them all, which the server cannot tell from one each.
+            // One client has all 200 players, which the server cannot tell from a client for each.
             let (crowd, faults) = (game.join("0"), site.faults(""));
             let client = game.client_id(server, "0");
             game.commands(server, |commands| {
-                (1..200).for_each(|it| {
-                    commands.load_player(client, format!("player:{it}"), Player::default())
+                (1..200).for_each(|number| {
+                    commands.load_player(client, format!("player:{number}"), Player::default())
                 });
             });
             game.until(|game| game.all::<Player>(server).len() == 200);

@@ -16,7 +16,10 @@ pub(super) const QUARTER: [f32; 4] =
 
 #[track_caller]
 pub(super) fn assert_near(found: [f32; 3], expected: [f32; 3]) {
-    assert!((0..3).all(|it| (found[it] - expected[it]).abs() < 1e-3), "{found:?} ≠ {expected:?}");
+    assert!(
+        (0..3).all(|axis| (found[axis] - expected[axis]).abs() < 1e-3),
+        "{found:?} ≠ {expected:?}"
+    );
 }
 
 #[test]

@@ -18,8 +18,8 @@ fn reader(app: &mut App) {
         let coins: u32 = page.records.iter().filter_map(coins_of).sum();
         format!("{} with {coins}{}", page.records.len(), if page.is_last { "." } else { "," })
     });
-    log(app, |it: &RecordsCounted| format!("{} in all", it.count));
-    log(app, |it: &ReadFailed| format!("failed: {}", it.error));
+    log(app, |counted: &RecordsCounted| format!("{} in all", counted.count));
+    log(app, |failed: &ReadFailed| format!("failed: {}", failed.error));
 }
 
 #[track_caller]
@@ -29,7 +29,7 @@ fn read(game: &mut TestGame, server: Peer, selection: Selection) -> Vec<String> 
         commands.count_records(selection);
     });
     game.until(|game| {
-        game[server].resource::<Log>().0.last().is_some_and(|it| it.ends_with("all"))
+        game[server].resource::<Log>().0.last().is_some_and(|line| line.ends_with("all"))
     });
     game.take_log(server)
 }

@@ -40,7 +40,10 @@ fn retiring_a_scope_deletes_all_of_it_in_one_checkpoint_and_frees_its_name() {
         game.commands(server, |commands| commands.retire_scope("cave"));
         game.until(|game| has_retired(game, server));
         assert_eq!((tags(game, server), site.faults("").commits() - commits), (vec![], 1));
-        assert_eq!(Vec::from_iter(site.records().into_iter().map(|it| it.scope_key)), ["cave2"]);
+        assert_eq!(
+            Vec::from_iter(site.records().into_iter().map(|record| record.scope_key)),
+            ["cave2"]
+        );
 
         game.pin(server, Container::root().in_scope("cave"));
         game[server].spawn((chest(5), SceneId(1), cave));
@@ -86,10 +89,13 @@ fn the_players_of_a_retired_scope_go_where_the_game_says_with_what_they_carry() 
             game.until(|game| has_retired(game, server));
             let (alice, player) = if is_online { (alice, player) } else { enter(game, server) };
             game.idle();
-            assert_eq!(game.take_log(server).iter().filter(|it| *it == "displaced").count(), 1);
+            assert_eq!(game.take_log(server).iter().filter(|line| *line == "displaced").count(), 1);
             assert_eq!(game.everstate(server).container(player), Some(chunk(9)));
             assert_eq!((tags(game, server), tags(game, alice)), (vec![2, 3], vec![2, 3]));
-            assert_eq!(Vec::from_iter(site.records().into_iter().map(|it| it.scope_key)), [""; 3]);
+            assert_eq!(
+                Vec::from_iter(site.records().into_iter().map(|record| record.scope_key)),
+                [""; 3]
+            );
         });
     }
 }

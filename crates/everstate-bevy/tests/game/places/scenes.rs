@@ -22,8 +22,8 @@ pub(crate) fn level(app: &mut App) {
 #[test]
 fn a_scene_entity_is_not_in_play_or_saved_until_it_has_its_state() {
     let more = |app: &mut App| {
-        log(app, |it: &Loaded| format!("{} new: {}", it.key, it.is_new));
-        log(app, |it: &LoadFailed| format!("{} failed", it.key));
+        log(app, |loaded: &Loaded| format!("{} new: {}", loaded.key, loaded.is_new));
+        log(app, |failed: &LoadFailed| format!("{} failed", failed.key));
     };
     on_each_store(more, |game, site| {
         let server = game.serve(site.server());
@@ -129,7 +129,9 @@ fn a_level_that_comes_and_goes_with_its_container_keeps_its_state_in_each_scope(
                 let entity = game.meet(server, &format!("scene:1@{scope}"));
                 game.edit::<Chest>(server, entity).coins += scope;
                 assert_eq!(game.get::<Chest>(server, entity).coins, 9 + round * scope);
-                game.commands(server, |it| it.release_container(hall.in_scope(&scope.to_string())));
+                game.commands(server, |commands| {
+                    commands.release_container(hall.in_scope(&scope.to_string()))
+                });
             }
             assert_eq!(tags(game, server), [1, 2]);
             game.idle();

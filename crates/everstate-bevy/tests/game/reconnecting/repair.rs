@@ -62,7 +62,7 @@ fn watched() -> TestGame {
         app.add_observer(|on: On<ClientConnected>, mut commands: Commands| {
             commands.load_player(on.client, "ada", (Tag(PLAYER), Player::default()));
         });
-        log_entity(app, |it: &Dimmed| format!("from {} to {}", it.old, it.new));
+        log_entity(app, |hook: &Dimmed| format!("from {} to {}", hook.old, hook.new));
         log_entity(app, |_: &Aimed| "aimed".into());
         log_entity(app, |_: &StartClient| "started".into());
         log_entity(app, |_: &StopClient| "stopped".into());
@@ -74,7 +74,9 @@ fn watched() -> TestGame {
             |all: Query<&Tag, Touched>, weather: Option<Res<Weather>>, mut log: ResMut<Log>| {
                 log.0.extend(all.iter().map(|tag| format!("{} changed", tag.0)));
                 log.0.extend(
-                    weather.filter(|it| it.is_changed()).map(|it| format!("weather {}", it.0)),
+                    weather
+                        .filter(|weather| weather.is_changed())
+                        .map(|weather| format!("weather {}", weather.0)),
                 );
             },
         );
@@ -88,7 +90,10 @@ fn sorted_log(game: &mut TestGame, peer: Peer) -> Vec<String> {
 }
 
 fn handles(game: &mut TestGame, peer: Peer) -> BTreeMap<u32, Entity> {
-    game.all::<Tag>(peer).into_iter().map(|it| (game.get::<Tag>(peer, it).0, it)).collect()
+    game.all::<Tag>(peer)
+        .into_iter()
+        .map(|entity| (game.get::<Tag>(peer, entity).0, entity))
+        .collect()
 }
 
 /// Each entity's state, with tags in place of entities.
@@ -96,11 +101,11 @@ fn picture(game: &mut TestGame, peer: Peer) -> Vec<String> {
     let all = game.all::<Tag>(peer);
     let world = &game[peer];
     let tag = |entity: Entity| world.get::<Tag>(entity).map(|tag| tag.0);
-    let describe = |it: Entity| {
-        let lamp = world.get::<Lamp>(it).map(|lamp| (lamp.power, lamp.target.and_then(tag)));
-        let parent = world.get::<ChildOf>(it).and_then(|it| tag(it.parent()));
-        let rest = (world.get::<Chest>(it), world.get::<Player>(it));
-        format!("{:?} {lamp:?} {parent:?} {rest:?}", tag(it))
+    let describe = |entity: Entity| {
+        let lamp = world.get::<Lamp>(entity).map(|lamp| (lamp.power, lamp.target.and_then(tag)));
+        let parent = world.get::<ChildOf>(entity).and_then(|of| tag(of.parent()));
+        let rest = (world.get::<Chest>(entity), world.get::<Player>(entity));
+        format!("{:?} {lamp:?} {parent:?} {rest:?}", tag(entity))
     };
     let mut lines: Vec<_> = all.into_iter().map(describe).collect();
     lines.sort();
@@ -131,7 +136,9 @@ fn repair(
         assert_eq!(sorted_log(&mut game, client), expected, "with a restart: {restarts}");
         assert_eq!(picture(&mut game, client), picture(&mut game, server));
         assert!(
-            handles(&mut game, client).iter().all(|(tag, it)| old.get(tag).unwrap_or(it) == it)
+            handles(&mut game, client)
+                .iter()
+                .all(|(tag, entity)| old.get(tag).unwrap_or(entity) == entity)
         );
         assert_eq!(game.all::<Absent>(client).len(), game.all::<Absent>(server).len());
     }
@@ -298,10 +305,13 @@ fn outages_and_restarts_in_the_middle_of_a_repair_lose_no_handle() {
         end_outage(&mut game, client);
         assert_eq!(picture(&mut game, client), picture(&mut game, server), "seed {seed}");
         let new = handles(&mut game, client);
-        assert!(new.iter().all(|(tag, it)| old.get(tag).unwrap_or(it) == it), "seed {seed}");
+        assert!(
+            new.iter().all(|(tag, entity)| old.get(tag).unwrap_or(entity) == entity),
+            "seed {seed}"
+        );
         let log = game.take_log(client);
         for tag in old.keys() {
-            let count = |what| log.iter().filter(|&it| *it == format!("{tag} {what}")).count();
+            let count = |what| log.iter().filter(|&line| *line == format!("{tag} {what}")).count();
             assert_eq!(
                 [count("started"), count("stopped")],
                 [0, usize::from(!new.contains_key(tag))]

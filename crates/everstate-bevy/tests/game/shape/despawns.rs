@@ -71,7 +71,7 @@ fn no_despawn_of_something_else_deletes_a_player_or_cargo() {
             game.run(10);
             let is_whole = |game: &mut TestGame, peer| {
                 assert_eq!(
-                    Vec::from_iter(tags(game, peer).into_iter().filter(|&it| it != 9)),
+                    Vec::from_iter(tags(game, peer).into_iter().filter(|&tag| tag != 9)),
                     [1, 2, 100]
                 );
                 assert_eq!(game.only::<Player>(peer).level, 7);

@@ -22,8 +22,9 @@ fn doubled(x: f32) -> Transform {
 
 fn global(game: &mut TestGame, peer: Peer, tag: u32) -> Transform {
     let entity = game.tagged(peer, tag);
-    let line = std::iter::successors(Some(entity), |&it| game[peer].get(it).map(ChildOf::parent));
-    let all = line.filter_map(|it| game[peer].get::<Transform>(it));
+    let line =
+        std::iter::successors(Some(entity), |&entity| game[peer].get(entity).map(ChildOf::parent));
+    let all = line.filter_map(|entity| game[peer].get::<Transform>(entity));
     all.fold(GlobalTransform::IDENTITY, |inner, &outer| outer * inner).compute_transform()
 }
 

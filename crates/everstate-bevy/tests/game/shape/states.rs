@@ -174,7 +174,7 @@ fn clearing_by_hand_keeps_cargo_aboard_and_leaves_no_loot() {
         closing(app);
         app.add_systems(OnExit(Screen::Playing), |world: &mut World| {
             let mut all = Vec::from_iter(
-                world.query::<(&Tag, Entity)>().iter(world).map(|it| (it.0.0, it.1)),
+                world.query::<(&Tag, Entity)>().iter(world).map(|(tag, entity)| (tag.0, entity)),
             );
             all.sort();
             all.into_iter().for_each(|(_, entity)| _ = world.try_despawn(entity));
@@ -217,8 +217,10 @@ fn a_despawn_in_a_change_of_state_stands_though_the_world_closes_later_in_that_f
 #[test]
 fn a_state_deletes_nothing_that_is_linked_to_what_it_takes() {
     type Link = fn(&mut EntityWorldMut<'_>, Entity);
-    let links: [Link; 2] =
-        [|it, level| _ = it.insert(ItemOf(level)), |it, level| _ = it.insert(MemberOf(level))];
+    let links: [Link; 2] = [
+        |entity, level| _ = entity.insert(ItemOf(level)),
+        |entity, level| _ = entity.insert(MemberOf(level)),
+    ];
     for link in links {
         on_each_save(screens, |game, save| {
             let server = game.serve(save());

@@ -105,7 +105,7 @@ impl Run {
         if let Action::Own | Action::MarkReplicated = action {
             for (index, player) in self.players.iter_mut().enumerate() {
                 player.undisputed.remove(&tag);
-                self.postbook.excuse_writes(index, |it| it == tag);
+                self.postbook.excuse_writes(index, |written| written == tag);
             }
         }
         match action {
@@ -203,9 +203,10 @@ impl Run {
 
     fn reparent(&mut self, child: Entity, parent: Option<Entity>) {
         let world = &mut self.game[self.server];
-        let mut chain =
-            std::iter::successors(parent, |&it| world.get::<ChildOf>(it).map(ChildOf::parent));
-        match parent.filter(|_| chain.all(|it| it != child)) {
+        let mut chain = std::iter::successors(parent, |&ancestor| {
+            world.get::<ChildOf>(ancestor).map(ChildOf::parent)
+        });
+        match parent.filter(|_| chain.all(|ancestor| ancestor != child)) {
             Some(parent) => world.entity_mut(child).insert(ChildOf(parent)),
             None => world.entity_mut(child).remove::<ChildOf>(),
         };
@@ -234,7 +235,7 @@ impl Run {
         let peer = self.players[index].peer;
         draw.targets = self.game.all::<Replicated>(peer);
         let mut owned = self.game.all::<Owned>(peer);
-        owned.retain(|it| draw.targets.contains(it));
+        owned.retain(|entity| draw.targets.contains(entity));
         let own = draw.random.choice(owned);
         let Some(one) = own.or(draw.target().filter(|_| action == Action::PlayerSends)) else {
             return;

@@ -1,4 +1,4 @@
-//! Holds a client's world against what it may see.
+//! Checks a client's world against what that client may see.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +29,7 @@ pub(super) struct Permits(BTreeMap<u32, Permit>);
 struct Permit {
     /// Each with the index of its field.
     values: BTreeSet<(usize, u32)>,
-    /// These spare most of the look-ups.
+    /// The numbers of the last grant and of the last check, so that only changed fields are looked up.
     last_granted: Option<Numbers>,
     last_held: Option<Numbers>,
 }
@@ -37,7 +37,8 @@ struct Permit {
 fn changes(last: &mut Option<Numbers>, now: Numbers) -> impl Iterator<Item = (usize, u32)> + use<> {
     let last = last.replace(now);
     let count = if last == Some(now) { 0 } else { now.len() };
-    let indices = (0..count).filter(move |&it| last.is_none_or(|last| last[it] != now[it]));
+    let indices =
+        (0..count).filter(move |&index| last.is_none_or(|last| last[index] != now[index]));
     indices.map(move |index| (index, now[index]))
 }
 
@@ -53,7 +54,7 @@ impl Permits {
             let (name, kind) = FIELDS[index];
             let is_free = match kind {
                 Kind::Gliding | Kind::PackedGliding => true,
-                // It loses them when the entity changes hands.
+                // A client's copy of these fields is reset when the entity's owner changes.
                 Kind::ToOwner | Kind::ToOthers => number == 0,
                 _ => false,
             };
@@ -100,7 +101,8 @@ impl Comparison<'_> {
             result.map_err(|error| format!("#{tag}: {error}\n{:?}", self.scene.subjects[&tag]))?;
         }
         let [real, copy] = [self.server, self.world].map(World::resource::<Weather>);
-        let [expected, actual] = [real, copy].map(|it| (it.wind, digest(&it.storms)));
+        let [expected, actual] =
+            [real, copy].map(|weather| (weather.wind, digest(&weather.storms)));
         ensure!(actual == expected, "the weather is {actual:?}, not {expected:?}");
         for (real, copy) in real.storms.iter().zip(&copy.storms) {
             self.check_reference("storms", [real.1, copy.1], &mut found)?;
@@ -147,15 +149,16 @@ impl Comparison<'_> {
     ) -> Result<(), String> {
         // An owner can refer to an entity that goes before the next tick, which is then sent as none.
         let is_written = ["focus", "orders"].contains(&name);
-        let actual = actual.filter(|&it| !is_written || self.world.get_entity(it).is_ok());
-        let real = real.and_then(|it| self.server.get_entity(it).ok());
-        let real = real.filter(|it| it.contains::<Replicated>() || it.contains::<Absent>());
-        let tag = real.and_then(|it| Some(it.get::<Label>()?.tag));
+        let actual = actual.filter(|&entity| !is_written || self.world.get_entity(entity).is_ok());
+        let real = real.and_then(|entity| self.server.get_entity(entity).ok());
+        let real =
+            real.filter(|entity| entity.contains::<Replicated>() || entity.contains::<Absent>());
+        let tag = real.and_then(|entity| Some(entity.get::<Label>()?.tag));
         let expected = match (real, tag.and_then(|tag| self.copies.get(&tag))) {
             (None, _) => None,
             (_, Some(&copy)) => Some(copy),
             (Some(real), None) => {
-                let stand_in = actual.filter(|it| self.stand_ins.contains(it));
+                let stand_in = actual.filter(|entity| self.stand_ins.contains(entity));
                 let stand_in = stand_in
                     .ok_or_else(|| format!("{name} has {actual:?}, not a stand-in for {tag:?}"))?;
                 Some(*stand_ins.entry(real.id()).or_insert(stand_in))

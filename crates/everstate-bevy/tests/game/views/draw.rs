@@ -13,7 +13,7 @@ use super::{
 /// What one action is made of.
 pub(super) struct Draw {
     pub(super) random: Rng,
-    /// No other action has it.
+    /// A number that no other action has.
     pub(super) number: u32,
     /// What a reference can be to.
     pub(super) targets: Vec<Entity>,
@@ -40,7 +40,7 @@ impl Draw {
             0 => items.truncate(at),
             1 | 2 if items.len() < 60 => {
                 let count = self.random.u32(..40);
-                items.extend((0..count).map(|it| (self.number + it, self.target())));
+                items.extend((0..count).map(|offset| (self.number + offset, self.target())));
             }
             3 if at < items.len() => _ = items.remove(at),
             4 | 5 if at < items.len() => items[at] = (self.number, self.target()),
@@ -50,7 +50,7 @@ impl Draw {
 
     pub(super) fn edit_stats(&mut self, stats: &mut Stats) {
         match self.random.u8(..8) {
-            // A value that comes back is the one that a lost acknowledgement can hide.
+            // A lost acknowledgement can hide a change back to an earlier value, so this field alternates.
             0 => stats.level ^= 1,
             1 => stats.level = self.number,
             2 => stats.secret = self.number,
@@ -115,8 +115,8 @@ impl Draw {
             return edit(&mut entity.get_mut::<Audience>().unwrap(), client);
         }
         let (audience, base, exception) = match choice % 6 {
-            0 => (Audience::only(client), Base::Nobody, client.map(|it| (it, true))),
-            1 => (Audience::except(client), Base::Usual, client.map(|it| (it, false))),
+            0 => (Audience::only(client), Base::Nobody, client.map(|id| (id, true))),
+            1 => (Audience::except(client), Base::Usual, client.map(|id| (id, false))),
             2 => (Audience::everyone(), Base::Everyone, None),
             3 => (Audience::at_any_distance(), Base::AnyDistance, None),
             _ => {

@@ -10,7 +10,7 @@ use super::{audit::ensure, state::Label};
 
 #[derive(Value, Debug, Clone)]
 pub(crate) struct Body {
-    /// Each is higher than the last. The marks of its entity were raised to it.
+    /// Higher in each message than in the last. The marks of the entity in `about` were raised to this number.
     pub(crate) number: u32,
     pub(crate) about: Option<Entity>,
     pub(crate) padding: Vec<u8>,
@@ -61,14 +61,14 @@ pub(crate) fn track(app: &mut App) {
         app.add_observer(
             move |on: On<FromClient<M>>, labels: Query<&Label>, mut inbox: ResMut<Inbox>| {
                 let body = body(&on.message);
-                let label = body.about.and_then(|it| labels.get(it).ok());
+                let label = body.about.and_then(|entity| labels.get(entity).ok());
                 inbox.arrivals.push((Some(on.client), body.number, label.copied()));
             },
         );
         app.add_observer(
             move |on: On<FromServer<M>>, labels: Query<&Label>, mut inbox: ResMut<Inbox>| {
                 let body = body(&on.message);
-                let label = body.about.or(on.entity).and_then(|it| labels.get(it).ok());
+                let label = body.about.or(on.entity).and_then(|entity| labels.get(entity).ok());
                 inbox.arrivals.push((None, body.number, label.copied()));
             },
         );
@@ -81,14 +81,14 @@ pub(crate) fn track(app: &mut App) {
     }
 
     app.init_resource::<Inbox>();
-    note(app, |it: &Note| &it.0);
-    note(app, |it: &Blip| &it.0);
-    note(app, |it: &Question| &it.0);
-    app.add_observer(|on: On<FromClient<Question>>, it: Commands| {
-        answer(&on.message, on.reply_to, it)
+    note(app, |note: &Note| &note.0);
+    note(app, |blip: &Blip| &blip.0);
+    note(app, |question: &Question| &question.0);
+    app.add_observer(|on: On<FromClient<Question>>, commands: Commands| {
+        answer(&on.message, on.reply_to, commands)
     });
-    app.add_observer(|on: On<FromServer<Question>>, it: Commands| {
-        answer(&on.message, on.reply_to, it)
+    app.add_observer(|on: On<FromServer<Question>>, commands: Commands| {
+        answer(&on.message, on.reply_to, commands)
     });
     app.add_observer(|on: On<Replied<Question>>, mut inbox: ResMut<Inbox>| {
         inbox.replies.push((on.client, on.request.0.number, on.result.clone()));
@@ -138,8 +138,10 @@ impl Postbook {
             let last = self.last_reliable.insert(route, number).unwrap_or(0);
             assert!(last < number, "{what} came after {last}");
             let mut passed = self.postings.range((route, last + 1)..(route, number));
-            let skipped = passed.find(|(_, it)| {
-                it.class != Class::Blip && it.is_certain && it.connection == posting.connection
+            let skipped = passed.find(|(_, earlier)| {
+                earlier.class != Class::Blip
+                    && earlier.is_certain
+                    && earlier.connection == posting.connection
             });
             assert!(skipped.is_none(), "{what} came before {skipped:?}");
         }
@@ -177,7 +179,8 @@ impl Postbook {
     /// A server that has crashed reports no replies.
     pub(super) fn excuse_server(&mut self, host: Option<usize>) {
         let routes = self.postings.keys().copied();
-        self.replied.extend(routes.filter(|(it, _)| !it.is_to_server || Some(it.player) == host));
+        self.replied
+            .extend(routes.filter(|(route, _)| !route.is_to_server || Some(route.player) == host));
     }
 
     /// `connection` gives the one that a player has now.

@@ -57,9 +57,9 @@ fn a_repair_replaces_a_write_that_no_tick_has_swept() {
     // It is written between each tick and the next frame's receiving, and undone before each tick.
     game.app(client).add_systems(
         Update,
-        |everstate: Res<Everstate>, mut it: Single<&mut Input>| {
+        |everstate: Res<Everstate>, mut input: Single<&mut Input>| {
             if !everstate.is_connected() {
-                it.aim = 0;
+                input.aim = 0;
             }
         },
     );

@@ -91,18 +91,20 @@ fn build(app: &mut App, has_avatars: bool) {
         door.players.insert(on.client, player.parse().unwrap());
         commands.admit(on.client, account);
     });
-    app.add_observer(move |on: On<ClientConnected>, mut door: ResMut<Door>, mut it: Commands| {
-        door.joined.push(on.client);
-        door.last_tag += 1;
-        let label = Label { tag: door.last_tag, ..Label::default() };
-        let avatar = (label, Avatar(true), Place([30.0, 10.0, 0.0]), Input::default());
-        if has_avatars {
-            it.load_player(on.client, format!("player:{}", on.account), avatar);
-        }
-        if !has_avatars || on.client == ClientId::LOCAL {
-            door.seated.insert(on.client);
-        }
-    });
+    app.add_observer(
+        move |on: On<ClientConnected>, mut door: ResMut<Door>, mut commands: Commands| {
+            door.joined.push(on.client);
+            door.last_tag += 1;
+            let label = Label { tag: door.last_tag, ..Label::default() };
+            let avatar = (label, Avatar(true), Place([30.0, 10.0, 0.0]), Input::default());
+            if has_avatars {
+                commands.load_player(on.client, format!("player:{}", on.account), avatar);
+            }
+            if !has_avatars || on.client == ClientId::LOCAL {
+                door.seated.insert(on.client);
+            }
+        },
+    );
     app.add_observer(|on: On<Loaded>, mut door: ResMut<Door>| door.seated.extend(on.client));
     app.add_observer(|on: On<ClientDisconnected>| assert_is_planned(&on.reason));
     app.add_observer(|on: On<ConnectionLost>| assert_is_planned(&on.reason));
@@ -149,14 +151,19 @@ impl Run {
 
     /// The players that have a world.
     pub(super) fn present(&self) -> Vec<usize> {
-        let is_open = |it: &Player| self.game.everstate(it.peer).status() == Status::Open;
+        let is_open = |player: &Player| self.game.everstate(player.peer).status() == Status::Open;
         let all = self.players.iter().enumerate();
-        all.filter(|(_, it)| !it.is_gone && is_open(it)).map(|(index, _)| index).collect()
+        all.filter(|(_, player)| !player.is_gone && is_open(player))
+            .map(|(index, _)| index)
+            .collect()
     }
 
     /// Those of them that are clients.
     pub(super) fn clients(&self) -> Vec<usize> {
-        self.present().into_iter().filter(|&it| self.players[it].peer != self.server).collect()
+        self.present()
+            .into_iter()
+            .filter(|&index| self.players[index].peer != self.server)
+            .collect()
     }
 
     pub(super) fn join(&mut self, account: u8) {
@@ -200,7 +207,7 @@ impl Run {
         self.game.step();
         // What an ancestor passed down lasts through the tick that unloads it.
         let is_lagging =
-            passing.iter().any(|&it| self.game[self.server].get::<Children>(it).is_none());
+            passing.iter().any(|&entity| self.game[self.server].get::<Children>(entity).is_none());
         let joined = mem::take(&mut self.game[self.server].resource_mut::<Door>().joined);
         for client in joined {
             let index = self.player_of(client);
@@ -223,7 +230,9 @@ impl Run {
                 result.unwrap_or_else(|error| panic!("player {index}: {error}"));
             }
         }
-        for player in self.players.iter_mut().filter(|it| !it.is_gone && it.peer != self.server) {
+        for player in
+            self.players.iter_mut().filter(|player| !player.is_gone && player.peer != self.server)
+        {
             if self.game.everstate(player.peer).status() == Status::Closed {
                 player.is_gone = true;
                 self.game.crash(player.peer);
@@ -244,8 +253,9 @@ impl Run {
         }
         let scene = self.scene();
         for player in &mut self.players {
-            let own = scene.subjects.iter().filter(|(_, it)| it.owner == player.client);
-            player.undisputed = own.filter(|_| player.client.is_some()).map(|it| *it.0).collect();
+            let own = scene.subjects.iter().filter(|(_, subject)| subject.owner == player.client);
+            player.undisputed =
+                own.filter(|_| player.client.is_some()).map(|(tag, _)| *tag).collect();
         }
     }
 
@@ -316,22 +326,23 @@ impl Run {
                     );
                 }
             }
-            let is_own = |tag| scene.subjects.get(&tag).is_some_and(|it| it.owner == Some(client));
+            let is_own =
+                |tag| scene.subjects.get(&tag).is_some_and(|subject| subject.owner == Some(client));
             player.undisputed.retain(|&tag| is_own(tag));
             self.postbook.excuse_writes(index, |tag| !player.undisputed.contains(&tag));
             for &Letter { class, number, to, tag, owner } in &letters {
                 let verdict = view.get(&tag).copied().unwrap_or(Verdict::No);
                 let is_for_it = match to {
-                    To::Client(it) if it != client => Verdict::No,
+                    To::Client(recipient) if recipient != client => Verdict::No,
                     To::Client(_) => Verdict::Yes,
                     To::Everyone if is_connected => Verdict::Yes,
                     To::Everyone => Verdict::No,
-                    // Those that had the entity get it.
+                    // The message goes to the clients that had the entity.
                     _ if !scene.subjects.contains_key(&tag) || !was_seated => Verdict::Either,
                     To::Owner(_) if is_own(tag) != (owner == Some(client)) => Verdict::Either,
                     To::Owner(_) if is_own(tag) => Verdict::Yes,
                     To::Owner(_) => Verdict::No,
-                    // It was sent somewhere between the last tick and this one.
+                    // The message was sent at some time between the last tick and this one.
                     _ if last_view.get(&tag).copied().unwrap_or(Verdict::No) != verdict => {
                         Verdict::Either
                     }
@@ -352,8 +363,8 @@ impl Run {
     }
 
     fn read_mail(&mut self) {
-        let players = self.players.iter().enumerate().filter(|(_, it)| !it.is_gone);
-        let mut apps = Vec::from_iter(players.map(|(index, it)| (index, it.peer)));
+        let players = self.players.iter().enumerate().filter(|(_, player)| !player.is_gone);
+        let mut apps = Vec::from_iter(players.map(|(index, player)| (index, player.peer)));
         apps.extend((!self.plan.is_host).then_some((usize::MAX, self.server)));
         let inboxes = apps
             .into_iter()
@@ -361,13 +372,13 @@ impl Run {
         let inboxes: Vec<_> = inboxes.collect();
         for (own, inbox) in &inboxes {
             for &(from, number, label) in &inbox.arrivals {
-                let player = from.map_or(*own, |it| self.player_of(it));
+                let player = from.map_or(*own, |client| self.player_of(client));
                 self.postbook.arrive(Route { player, is_to_server: from.is_some() }, number, label);
             }
         }
         for (own, inbox) in inboxes {
             for (asked, number, result) in inbox.replies {
-                let player = asked.map_or(own, |it| self.player_of(it));
+                let player = asked.map_or(own, |client| self.player_of(client));
                 self.postbook.reply(
                     Route { player, is_to_server: asked.is_none() },
                     number,
@@ -383,7 +394,7 @@ impl Run {
             if player.is_gone || player.peer == self.server {
                 continue;
             }
-            let client = player.client.filter(|it| connected.contains(it));
+            let client = player.client.filter(|client| connected.contains(client));
             let client = client.ok_or_else(|| format!("player {index} is not connected"))?;
             let is_caught_up = self.game.everstate(player.peer).is_caught_up();
             ensure!(is_caught_up, "player {index} has not caught up");
@@ -397,8 +408,11 @@ impl Run {
             };
             comparison.check().map_err(|error| format!("player {index}: {error}"))?;
         }
-        self.postbook
-            .check(|it| Some(&self.players[it]).filter(|it| !it.is_gone).map(|it| it.connections))
+        self.postbook.check(|index| {
+            Some(&self.players[index])
+                .filter(|player| !player.is_gone)
+                .map(|player| player.connections)
+        })
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) enum Base {
     Nobody,
 }
 
-/// What the entity's [`Audience`] was told, since that does not tell.
+/// A copy of what the entity's [`Audience`] was set to, since an audience does not expose that.
 #[derive(Component, Stateful, Debug, Clone, Default)]
 pub(super) struct Rule {
     #[persist]
@@ -85,24 +85,26 @@ struct Eye<'a> {
 impl Scene {
     pub(super) fn of(world: &World, entities: Vec<Entity>, has_range: bool) -> Self {
         let parent = |entity: &Entity| world.get::<ChildOf>(*entity).map(ChildOf::parent);
-        let tag = |it| world.get::<Replicated>(it).and(world.get::<Label>(it)).map(|it| it.tag);
+        let tag = |entity| {
+            world.get::<Replicated>(entity).and(world.get::<Label>(entity)).map(|label| label.tag)
+        };
         let subject = |entity: Entity| {
-            let it = world.entity(entity);
-            let above =
-                std::iter::successors(parent(&entity), parent).take_while(|&it| tag(it).is_none());
-            let line = Vec::from_iter([entity].into_iter().chain(above).map(|it| world.entity(it)));
+            let entity_ref = world.entity(entity);
+            let above = std::iter::successors(parent(&entity), parent)
+                .take_while(|&above| tag(above).is_none());
+            let line = Vec::from_iter([entity].into_iter().chain(above).map(|id| world.entity(id)));
             let subject = Subject {
                 entity,
-                numbers: numbers(it),
+                numbers: numbers(entity_ref),
                 owner: owner_of(world, entity),
-                has_own_owner: it.contains::<Owner>(),
+                has_own_owner: entity_ref.contains::<Owner>(),
                 parent: std::iter::successors(parent(&entity), parent).find_map(tag),
-                is_viewer: it.contains::<Viewer>() || it.contains::<Avatar>(),
-                scope: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
-                rooms: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
-                watched: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
-                rule: line.iter().find_map(|it| it.get()).cloned().unwrap_or_default(),
-                place: it.get::<Place>().map(|place| place.0),
+                is_viewer: entity_ref.contains::<Viewer>() || entity_ref.contains::<Avatar>(),
+                scope: line.iter().find_map(|entity| entity.get()).cloned().unwrap_or_default(),
+                rooms: line.iter().find_map(|entity| entity.get()).cloned().unwrap_or_default(),
+                watched: line.iter().find_map(|entity| entity.get()).cloned().unwrap_or_default(),
+                rule: line.iter().find_map(|entity| entity.get()).cloned().unwrap_or_default(),
+                place: entity_ref.get::<Place>().map(|place| place.0),
             };
             (tag(entity).expect("it has a label"), subject)
         };
@@ -112,7 +114,10 @@ impl Scene {
 
     /// By tag, without those that it must not see.
     pub(super) fn view(&self, client: ClientId) -> BTreeMap<u32, Verdict> {
-        let viewers = self.subjects.values().filter(|it| it.is_viewer && it.owner == Some(client));
+        let viewers = self
+            .subjects
+            .values()
+            .filter(|subject| subject.is_viewer && subject.owner == Some(client));
         let eye = |viewer| {
             let root = self.root(viewer);
             Eye { scope: &root.scope, watched: &viewer.watched, place: root.place }
@@ -122,7 +127,8 @@ impl Scene {
         if eyes.is_empty() {
             eyes.push(Eye { scope: &scope, watched: &watched, place: None });
         }
-        let all = self.subjects.iter().map(|(&tag, it)| (tag, self.judge(it, client, &eyes)));
+        let all =
+            self.subjects.iter().map(|(&tag, subject)| (tag, self.judge(subject, client, &eyes)));
         all.filter(|&(_, verdict)| verdict != Verdict::No).collect()
     }
 
@@ -146,7 +152,8 @@ impl Scene {
             },
         };
         let mut eyes_in_room = eyes.iter().filter(shares_a_room);
-        let exception = self.accounts.0.get(&client).and_then(|it| subject.rule.exceptions.get(it));
+        let exception =
+            self.accounts.0.get(&client).and_then(|account| subject.rule.exceptions.get(account));
         match (exception, subject.rule.base, subject.parent) {
             _ if subject.owner == Some(client) && subject.has_own_owner => Verdict::Yes,
             (Some(true), ..) | (None, Base::Everyone, _) => Verdict::Yes,

@@ -157,23 +157,29 @@ pub(super) fn numbers(entity: EntityRef) -> Numbers {
     // The game sets only whole numbers, so any other is a glide that has not ended.
     let whole = |number: f32| if number.fract() == 0.0 { number as u32 } else { number.to_bits() };
     let mut all = [MISSING; FIELDS.len()];
-    if let Some(it) = entity.get::<Label>() {
-        all[..3].copy_from_slice(&[it.mark, it.slow_mark, it.owners_mark]);
+    if let Some(label) = entity.get::<Label>() {
+        all[..3].copy_from_slice(&[label.mark, label.slow_mark, label.owners_mark]);
     }
-    if let Some(it) = entity.get::<Stats>() {
-        all[3..8].copy_from_slice(&[it.level, it.secret, it.disguise, it.origin, it.first]);
-        all[8..11].copy_from_slice(&[it.score, it.health, whole(it.height)]);
+    if let Some(stats) = entity.get::<Stats>() {
+        all[3..8].copy_from_slice(&[
+            stats.level,
+            stats.secret,
+            stats.disguise,
+            stats.origin,
+            stats.first,
+        ]);
+        all[8..11].copy_from_slice(&[stats.score, stats.health, whole(stats.height)]);
     }
     if let Some(&Place([x, y, _])) = entity.get() {
         all[11] = whole(x).wrapping_mul(1000).wrapping_add(whole(y));
     }
-    if let Some(it) = entity.get::<Bag>() {
-        let shelves = it.shelves.keys().copied().fold(0, mix);
-        all[12..15].copy_from_slice(&[digest(&it.items), digest(&it.pocket), shelves]);
+    if let Some(bag) = entity.get::<Bag>() {
+        let shelves = bag.shelves.keys().copied().fold(0, mix);
+        all[12..15].copy_from_slice(&[digest(&bag.items), digest(&bag.pocket), shelves]);
     }
-    if let Some(it) = entity.get::<Input>() {
-        all[15..19].copy_from_slice(&[it.aim, it.speed, it.throttle, it.mood]);
-        all[19..].copy_from_slice(&[whole(it.lean), it.plan, digest(&it.orders)]);
+    if let Some(input) = entity.get::<Input>() {
+        all[15..19].copy_from_slice(&[input.aim, input.speed, input.throttle, input.mood]);
+        all[19..].copy_from_slice(&[whole(input.lean), input.plan, digest(&input.orders)]);
     }
     all
 }
@@ -195,17 +201,17 @@ pub(super) fn as_sent(mut numbers: Numbers, is_owner: bool) -> Numbers {
 /// Each reference, with the name of its field.
 pub(super) fn references(entity: EntityRef, is_owner: bool) -> Vec<(&'static str, Option<Entity>)> {
     let mut all = Vec::new();
-    if let Some(it) = entity.get::<Stats>() {
-        all.extend([("target", it.target), ("rival", it.rival)]);
+    if let Some(stats) = entity.get::<Stats>() {
+        all.extend([("target", stats.target), ("rival", stats.rival)]);
     }
-    if let Some(it) = entity.get::<Bag>() {
-        all.extend(it.items.iter().map(|item| ("items", item.1)));
-        all.extend(it.pocket.iter().filter(|_| is_owner).map(|item| ("pocket", item.1)));
-        all.extend(it.shelves.values().map(|&target| ("shelves", target)));
+    if let Some(bag) = entity.get::<Bag>() {
+        all.extend(bag.items.iter().map(|item| ("items", item.1)));
+        all.extend(bag.pocket.iter().filter(|_| is_owner).map(|item| ("pocket", item.1)));
+        all.extend(bag.shelves.values().map(|&target| ("shelves", target)));
     }
-    if let Some(it) = entity.get::<Input>() {
-        all.push(("focus", it.focus));
-        all.extend(it.orders.iter().map(|item| ("orders", item.1)));
+    if let Some(input) = entity.get::<Input>() {
+        all.push(("focus", input.focus));
+        all.extend(input.orders.iter().map(|item| ("orders", item.1)));
     }
     all
 }

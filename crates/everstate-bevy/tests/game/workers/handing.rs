@@ -20,7 +20,7 @@ use crate::{
 };
 
 fn departures(app: &mut App) {
-    log(app, |it: &HandedOver| format!("to {}", it.container.part()));
+    log(app, |handed: &HandedOver| format!("to {}", handed.container.part()));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn what_is_spawned_in_anothers_container_or_sent_to_one_that_nobody_holds_gets_t
 
 #[test]
 fn a_load_by_key_never_takes_an_entity_from_a_live_worker() {
-    let more = |app: &mut App| log(app, |it: &LoadFailed| it.error.to_string());
+    let more = |app: &mut App| log(app, |failed: &LoadFailed| failed.error.to_string());
     on_each_shared_store(more, |game, site| {
         let [a, b] = pair(game, site);
         for worker in [b, a] {

@@ -98,7 +98,8 @@ fn one_account_at_two_workers_has_one_player() {
             game.step();
             assert!(game.all::<Player>(a).len() + game.all::<Player>(b).len() <= 1);
         }
-        let open = clients.iter().filter(|&&it| game.everstate(it).status() == Status::Open);
+        let open =
+            clients.iter().filter(|&&client| game.everstate(client).status() == Status::Open);
         assert_eq!((open.count(), game.all::<Player>(a).len()), (1, 1));
     });
 }
@@ -118,7 +119,10 @@ fn players_who_ride_across_arrive_aboard() {
         let local = clients.map(|client| game.single::<Owned>(client));
         game.walk(a, ship, middle(1));
         game.run(15);
-        assert_eq!((tags(game, a), clients.map(|it| game.single::<Owned>(it))), (vec![], local));
+        assert_eq!(
+            (tags(game, a), clients.map(|client| game.single::<Owned>(client))),
+            (vec![], local)
+        );
         for peer in [b, clients[0], clients[1]] {
             assert_eq!([2, 3].map(|tag| game.carrier(peer, tag)), [Some(1); 2]);
         }

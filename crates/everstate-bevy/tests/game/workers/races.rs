@@ -180,7 +180,7 @@ fn what_arrives_just_as_its_container_falls_idle_is_there_if_that_is_needed_agai
         game.run(steps);
         game.walk(b, wolf, middle(0));
         game.step();
-        // This needs it once the frame has received what has come.
+        // Worker `a` pins the chunk in `Update`, after its frame has received whatever has arrived.
         game.app(a).add_systems(Update, |mut commands: Commands| commands.pin_container(chunk(0)));
         game.run(30);
         assert_eq!(tags(game, a), [1], "after {steps} steps");

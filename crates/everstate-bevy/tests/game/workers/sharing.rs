@@ -33,8 +33,8 @@ fn assert_shared(game: &mut TestGame, workers: &[Peer]) {
         let each = Vec::from_iter(workers.iter().map(|&worker| tags(game, worker)));
         let mut all = each.concat();
         all.sort();
-        assert!(all.windows(2).all(|it| it[0] != it[1]), "{each:?}");
-        all.len() == 12 && each.iter().all(|it| it.len().abs_diff(12 / workers.len()) <= 1)
+        assert!(all.windows(2).all(|pair| pair[0] != pair[1]), "{each:?}");
+        all.len() == 12 && each.iter().all(|share| share.len().abs_diff(12 / workers.len()) <= 1)
     });
 }
 
@@ -212,7 +212,7 @@ fn a_retirement_beats_a_pin_and_two_of_one_scope_both_end() {
             game.until(|game| game.take_log(a) == ["retired"]);
             [a, b]
                 .into_iter()
-                .for_each(|it| game.commands(it, |commands| commands.retire_scope("cave")));
+                .for_each(|worker| game.commands(worker, |commands| commands.retire_scope("cave")));
             game.run(240);
             assert_eq!([a, b].map(|worker| game.take_log(worker)), [["retired"]; 2]);
             assert_eq!(site.records(), []);

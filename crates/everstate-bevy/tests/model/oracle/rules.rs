@@ -100,7 +100,11 @@ impl Oracle {
     /// An item of an entity that is elsewhere becomes a part of it only once the two are together.
     pub(super) fn check_items(&self, here: Site) -> Result<(), OutOfScope> {
         let mut items = self.index.values().filter(|&item| self.sites[item] == here);
-        require(items.all(|&item| self.item_holder(item).is_none_or(|it| self.sites[&it] == here)))
+        require(
+            items.all(|&item| {
+                self.item_holder(item).is_none_or(|holder| self.sites[&holder] == here)
+            }),
+        )
     }
 
     /// No hero carries another, and nothing unloads from under one that is online.

@@ -72,7 +72,7 @@ impl Oracle {
         }
         // Every item has a position, and so is seen where that is.
         let land = |entity| {
-            let above = self.ancestors(entity).filter(|&it| self.has::<Replicated>(it));
+            let above = self.ancestors(entity).filter(|&ancestor| self.has::<Replicated>(ancestor));
             Land::nearest(self.transform_in(above.last().unwrap_or(entity), None).translation.z)
         };
         !self.has::<Audience>(entity)

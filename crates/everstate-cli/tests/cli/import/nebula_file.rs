@@ -4,7 +4,7 @@ use super::{assert_imports_as, nebula_records, refusal};
 
 const STORE: &[u8] = include_bytes!("../../vectors/nebula-store.bin");
 
-/// Places in its first record.
+/// Byte offsets in the first record of `STORE`.
 const KEY: usize = 9;
 const PREFAB_NAME: usize = 0x14;
 const TIME: usize = 0x9f;

@@ -51,7 +51,7 @@ fn all_keys(ui: &Dashboard, filters: &str) -> Vec<String> {
 #[test]
 fn pages_have_each_match_once() {
     let key = |number: u64| format!("k{number:04}");
-    let records = (0..2500).map(|it| purse(&key(it), "", it % 20, [0, 0], [0.0; 3]));
+    let records = (0..2500).map(|number| purse(&key(number), "", number % 20, [0, 0], [0.0; 3]));
     let shell = Shell::with_world(&lines(records));
     let ui = Dashboard::start(&shell, "world.db");
     assert_eq!(all_keys(&ui, "search=k00"), Vec::from_iter((0..100).map(key)));
@@ -126,11 +126,11 @@ fn space_is_counted_as_stats_counts_it() {
         ("containers", "containers", "cellar"),
     ] {
         let [ours, theirs] =
-            [&space[table]["rows"], &stats[theirs]].map(|it| item(it, "name", name));
+            [&space[table]["rows"], &stats[theirs]].map(|rows| item(rows, "name", name));
         assert_eq!([&ours["records"], &ours["bytes"]], [&theirs["records"], &theirs["bytes"]]);
     }
 
-    let many = (0..30).map(|it| purse(&it.to_string(), "", 0, [it, 0], [0.0; 3]));
+    let many = (0..30).map(|x| purse(&x.to_string(), "", 0, [x, 0], [0.0; 3]));
     let shell = Shell::with_world(&lines(many));
     let space = Dashboard::start(&shell, "world.db").get("space");
     assert_eq!(space["containers"]["rest"], json!({"count": 5, "bytes": 5 * 26}));
@@ -155,7 +155,7 @@ fn a_world_file_is_read_like_a_store_and_never_edited() {
     chests::save(&shell.path("slot.world"), 1200);
     shell.import(&shell.succeeds("export slot.world"));
     let [file, store] =
-        ["slot.world --allow-edits", "world.db"].map(|it| Dashboard::start(&shell, it));
+        ["slot.world --allow-edits", "world.db"].map(|args| Dashboard::start(&shell, args));
     assert_eq!(file.get("status")["medium"], "World file");
     let [mut keys, expected] = [&file, &store].map(|ui| all_keys(ui, "where=Chest.coins >= 1100"));
     keys.sort();

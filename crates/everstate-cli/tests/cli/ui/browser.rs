@@ -58,8 +58,12 @@ fn an_operator_finds_a_player_and_mends_their_purse() {
     tab.sees(".chips", "Purse.coins > 100");
 
     let origin = format!("http://{}/", ui.address);
-    assert!(tab.requests.iter().all(|it| it.starts_with(&origin)), "{:?}", tab.requests);
-    assert!(tab.complaints.iter().all(|it| it.contains("422")), "{:?}", tab.complaints);
+    assert!(tab.requests.iter().all(|url| url.starts_with(&origin)), "{:?}", tab.requests);
+    assert!(
+        tab.complaints.iter().all(|complaint| complaint.contains("422")),
+        "{:?}",
+        tab.complaints
+    );
     drop(ui);
     tab.sees("#alarm", "does not answer");
 }
@@ -77,7 +81,10 @@ fn the_map_pans_zooms_and_leads_to_an_entity() {
     let swatch =
         "getComputedStyle(document.querySelector('.legend [title*=Player] i')).backgroundColor";
     let swatch = tab.evaluate(swatch);
-    eventually(|| tab.evaluate(middle), |it| swatch == format!("rgb({})", it.as_str().unwrap()));
+    eventually(
+        || tab.evaluate(middle),
+        |color| swatch == format!("rgb({})", color.as_str().unwrap()),
+    );
 
     // From Ada to the ship, which is 40 to her right and 72 up.
     tab.drag([x, y], [x - 80.0, y + 144.0]);
@@ -88,7 +95,7 @@ fn the_map_pans_zooms_and_leads_to_an_entity() {
         tab.hover([x, y]);
         tab.evaluate(tip)
     };
-    eventually(look, |it| it.as_str().unwrap().contains("ship"));
+    eventually(look, |shown| shown.as_str().unwrap().contains("ship"));
     tab.drag([x, y], [x, y]);
     tab.sees("h1", "ship");
     assert_eq!(tab.evaluate("document.querySelectorAll('button.edit').length"), 0);

@@ -21,12 +21,14 @@ const PACKAGE: Package = Package { required: "EVERSTATE_CHROMIUM_REQUIRED" };
 
 static FOUND: LazyLock<Option<PathBuf>> = LazyLock::new(|| match env::var_os(PROGRAM) {
     _ if cfg!(not(unix)) => None,
-    Some(program) => Some(PathBuf::from(program)).filter(|it| it.is_file()),
+    Some(program) => Some(PathBuf::from(program)).filter(|path| path.is_file()),
     None => search(),
 });
 
 fn search() -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|it| it.join("chromium")).find(|it| it.is_file())
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join("chromium"))
+        .find(|path| path.is_file())
 }
 
 /// It reads commands from descriptor 3, answers on 4, and ends when 3 does.
@@ -89,7 +91,9 @@ impl Chromium {
     pub(super) fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut call = json!({"id": self.calls, "method": method, "params": params});
-        self.session.iter().for_each(|it| call["sessionId"] = it.clone());
+        if let Some(session) = &self.session {
+            call["sessionId"] = session.clone();
+        }
         self.process.stdin.as_ref().unwrap().write_all(format!("{call}\0").as_bytes()).unwrap();
         loop {
             let mut bytes = Vec::new();
@@ -126,14 +130,15 @@ impl Chromium {
     /// Waits until an expression is true.
     #[track_caller]
     pub(super) fn awaits(&mut self, expression: &str) {
-        eventually(|| (self.evaluate(expression), expression), |it| it.0 == true);
+        eventually(|| (self.evaluate(expression), expression), |seen| seen.0 == true);
     }
 
     /// Waits until the first element that a selector picks shows this text.
     #[track_caller]
     pub(super) fn sees(&mut self, selector: &str, text: &str) {
         let expression = format!("document.querySelector({selector:?}).innerText");
-        let is_there = |it: &(Value, _)| it.0.as_str().is_some_and(|it| it.contains(text));
+        let is_there =
+            |seen: &(Value, _)| seen.0.as_str().is_some_and(|shown| shown.contains(text));
         eventually(|| (self.evaluate(&expression), self.complaints.clone()), is_there);
     }
 
@@ -146,7 +151,8 @@ impl Chromium {
             const box = it.getBoundingClientRect();
             [box.x + box.width / 2, box.y + box.height / 2] }}"
         );
-        let (middle, _) = eventually(|| (self.evaluate(&expression), text), |it| it.0.is_array());
+        let (middle, _) =
+            eventually(|| (self.evaluate(&expression), text), |seen| seen.0.is_array());
         serde_json::from_value(middle).unwrap()
     }
 

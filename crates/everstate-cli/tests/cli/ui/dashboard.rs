@@ -63,7 +63,7 @@ impl Dashboard {
         // A server that refuses a request does not wait for all of it, so either may end in a reset.
         let _ = stream.write_all(request.as_bytes());
         let _ = stream.read_to_end(&mut reply);
-        let end = reply.windows(4).position(|it| it == b"\r\n\r\n").expect("it answers");
+        let end = reply.windows(4).position(|window| window == b"\r\n\r\n").expect("it answers");
         let head = String::from_utf8(reply[..end].to_vec()).unwrap();
         Reply { status: head[9..12].parse().unwrap(), head, body: reply.split_off(end + 4) }
     }
@@ -120,12 +120,12 @@ impl Drop for Dashboard {
 #[track_caller]
 pub(super) fn column(list: &Value, property: &str) -> Vec<String> {
     let items = list.as_array().unwrap().iter();
-    items.map(|it| it[property].as_str().unwrap().to_owned()).collect()
+    items.map(|item| item[property].as_str().unwrap().to_owned()).collect()
 }
 
 /// The item of a list whose property has this text.
 #[track_caller]
 pub(super) fn item<'a>(list: &'a Value, property: &str, text: &str) -> &'a Value {
-    let found = list.as_array().unwrap().iter().find(|it| it[property] == text);
+    let found = list.as_array().unwrap().iter().find(|item| item[property] == text);
     found.unwrap_or_else(|| panic!("no {property} is {text:?} in {list}"))
 }

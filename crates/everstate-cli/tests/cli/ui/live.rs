@@ -44,12 +44,12 @@ fn it_follows_a_world_file_and_keeps_the_last_whole_one() {
     let (ui, whole) = (Dashboard::start(&shell, save), shell.read(save));
 
     shell.write(save, &whole[..whole.len() - 1]);
-    let status = eventually(|| ui.get("status"), |it| it["failure"].is_string());
+    let status = eventually(|| ui.get("status"), |status| status["failure"].is_string());
     assert_eq!((&status["records"], ui.keys("").len()), (&json!(3), 3));
     shell.fails("ui slot.world", 1, "damaged");
 
     fs::rename(shell.path("next.world"), shell.path(save)).unwrap();
-    eventually(|| ui.get("status"), |it| it["records"] == 5 && it["failure"].is_null());
+    eventually(|| ui.get("status"), |status| status["records"] == 5 && status["failure"].is_null());
 }
 
 #[test]
@@ -90,6 +90,6 @@ fn it_follows_workers_and_outlasts_the_database() {
     let texts = [status.to_string(), replies[0].text(), replies[1].text()];
     assert!(!texts.concat().contains(server.password()), "{texts:?}");
     server.recover();
-    eventually(|| ui.get("status"), |it| it["failure"].is_null());
+    eventually(|| ui.get("status"), |status| status["failure"].is_null());
     assert_eq!(ui.value("ship", "Purse.coins"), "51");
 }

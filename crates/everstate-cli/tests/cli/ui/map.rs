@@ -12,7 +12,7 @@ const AROUND: &str = "plane=xz&colour=prefab&left=-200&top=-200&cell=4&columns=1
 fn place(ui: &Dashboard, key: &str) -> Option<[f64; 3]> {
     let at = ui.get(&format!("entity?key={key}"))["whereabouts"]["at"].take();
     let at = serde_json::from_value::<Option<[f64; 3]>>(at).unwrap();
-    at.map(|at| at.map(|it| (it * 100.0).round() / 100.0))
+    at.map(|at| at.map(|axis| (axis * 100.0).round() / 100.0))
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn each_scope_and_named_container_has_a_map_on_its_own_plane() {
     let (cellar, _) = ui.view(&format!("{AROUND}&scope=keep&container=cellar"));
     assert_eq!(column(&cellar["dots"], "key"), ["cask"]);
 
-    let flat = (1..200).map(|it| json!({"key": it.to_string(), "position": [it, it % 7, 0]}));
+    let flat = (1..200).map(|x| json!({"key": x.to_string(), "position": [x, x % 7, 0]}));
     let fallen = json!({"key": "fallen", "position": [5, -1e30, 0]});
     let shell = Shell::with_world(&lines(flat.chain([fallen])));
     let flat = Dashboard::start(&shell, "world.db").get("areas");
@@ -88,7 +88,8 @@ fn the_size_of_a_chunk_is_guessed_where_no_layout_has_it() {
 
 #[test]
 fn a_crowd_comes_as_cells() {
-    let trees = (0..4000).map(|it| purse(&format!("tree{it}"), "Tree", 0, [0, 0], [1.0, 0.0, 1.0]));
+    let trees =
+        (0..4000).map(|number| purse(&format!("tree{number}"), "Tree", 0, [0, 0], [1.0, 0.0, 1.0]));
     let shell =
         Shell::with_world(&lines(trees.chain([purse("elk", "Elk", 0, [0, 0], [5.0, 0.0, 3.0])])));
     let ui = Dashboard::start(&shell, "world.db");

@@ -6,14 +6,15 @@ use serde_json::{Value, json};
 
 pub(super) const MARKUP: &str = "<script>document.title='owned'</script><img src=x>\u{1b}\u{202e}";
 
-/// Neither is a JavaScript number.
+/// A JavaScript number can represent neither this nor `SEED` exactly.
 pub(super) const COINS: u64 = u64::MAX - 2;
 pub(super) const SEED: i128 = i128::MIN + 1;
 
 pub(crate) fn blob(entries: &[(&str, &[u8])]) -> String {
     let mut bytes = vec![1, entries.len() as u8, 0];
     for (name, payload) in entries {
-        let [name_size, size] = [name.len() + 1, payload.len()].map(|it| (it as u16).to_le_bytes());
+        let [name_size, size] =
+            [name.len() + 1, payload.len()].map(|length| (length as u16).to_le_bytes());
         bytes.extend([&name_size, name.as_bytes(), &size, payload].concat());
     }
     BASE64_STANDARD.encode(bytes)
@@ -44,7 +45,7 @@ pub(super) fn with(mut record: Value, changes: Value) -> Value {
 }
 
 pub(super) fn lines(records: impl IntoIterator<Item = Value>) -> String {
-    records.into_iter().map(|it| format!("{it}\n")).collect()
+    records.into_iter().map(|record| format!("{record}\n")).collect()
 }
 
 pub(super) fn town() -> String {

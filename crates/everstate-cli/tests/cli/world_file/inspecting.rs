@@ -19,7 +19,7 @@ fn a_world_file_reads_as_a_store_of_its_records_does() {
         ["list @ --where Chest.coins>20", "list @ --json", "stats @", &format!("show @ {key}")]
     {
         let [file, store] =
-            ["a.world", "world.db"].map(|it| shell.succeeds(&command.replace('@', it)));
+            ["a.world", "world.db"].map(|path| shell.succeeds(&command.replace('@', path)));
         assert!(file == store && file.lines().count() >= 9, "{file}\n{store}");
     }
     assert_eq!(shell.succeeds("diff a.world world.db"), "");

@@ -41,7 +41,7 @@ fn workers_start_together_and_one_gets_each_name() {
     let Some(server) = Server::start() else { return };
     let joins = race(["a", "a", "b", "b", "c", "c"], |_, name| try_join(&server.url(), name, LONG));
     for pair in joins.chunks(2) {
-        let errors = Vec::from_iter(pair.iter().filter_map(|it| it.as_ref().err()));
+        let errors = Vec::from_iter(pair.iter().filter_map(|join| join.as_ref().err()));
         assert!(matches!(errors[..], [StoreError::NameTaken(_)]), "{errors:?}");
     }
 }
@@ -51,13 +51,14 @@ fn all_agree_on_who_got_each_lease() {
     let Some(server) = Server::start() else { return };
     let mut workers = crew(&server);
     for round in 0..10 {
-        let wanted = Vec::from_iter((0..50).map(|it| Container::named(&format!("{round}/{it}"))));
+        let wanted =
+            Vec::from_iter((0..50).map(|index| Container::named(&format!("{round}/{index}"))));
         let views = race(&mut workers, |index, worker| {
             let mut wanted = wanted.clone();
             wanted.rotate_left(index * 10);
             let mut holders = worker.store.lease(&wanted).unwrap();
             holders.rotate_right(index * 10);
-            Vec::from_iter(holders.into_iter().map(|it| it.unwrap_or(index.to_string())))
+            Vec::from_iter(holders.into_iter().map(|holder| holder.unwrap_or(index.to_string())))
         });
         assert!(views.iter().all(|view| *view == views[0]), "{views:?}");
     }

@@ -30,7 +30,9 @@ fn unknown_fields_come_back_where_they_are_kept_and_nowhere_else() {
             let converted = match plan.convert(saved.0.get()) {
                 Ok(converted) => converted,
                 Err(failure) => {
-                    assert!(plan.findings.iter().any(|it| it.effect == Effect::Collision));
+                    assert!(
+                        plan.findings.iter().any(|finding| finding.effect == Effect::Collision)
+                    );
                     assert!(failure.cause.to_string().contains("distinct"), "{failure:?}");
                     return false;
                 }

@@ -201,8 +201,10 @@ impl Node {
             Event::Closed(Err(CloseError::Disconnected(reason))) => {
                 format!("{:?}: {reason}", reason.kind())
             }
-            Event::Received(it) => format!("said {}", it.value.downcast::<Say>().ok()?.0),
-            Event::Answered(it) => format!("answered: {:?}", it.result.err()),
+            Event::Received(received) => {
+                format!("said {}", received.value.downcast::<Say>().ok()?.0)
+            }
+            Event::Answered(answered) => format!("answered: {:?}", answered.result.err()),
             event => format!("{event:?}"),
         })
     }

@@ -21,7 +21,7 @@ fn vector(case: &str) -> Vec<u8> {
     let entries = vector["entries"].as_array().unwrap();
     assert_eq!(
         names(&blob),
-        entries.iter().map(|it| it["name"].as_str().unwrap()).collect::<Vec<_>>()
+        entries.iter().map(|entry| entry["name"].as_str().unwrap()).collect::<Vec<_>>()
     );
     blob
 }
@@ -42,7 +42,9 @@ struct Chest {
 
 impl Chest {
     fn write_lock(&self, writer: &mut Writer<'_>) {
-        self.lock.iter().for_each(|lock| writer.write(lock));
+        if let Some(lock) = &self.lock {
+            writer.write(lock);
+        }
     }
 
     fn read_lock(&mut self, reader: &mut Reader<'_>) -> Result<(), ReadError> {

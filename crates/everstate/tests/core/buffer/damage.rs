@@ -97,7 +97,7 @@ fn a_claim_allocates_nothing_until_the_bytes_arrive() {
 
 #[test]
 fn a_zstd_frame_is_not_trusted_either() {
-    // They are long enough to hold what is claimed, had they been runs.
+    // This many bytes could decompress to the claimed size, if they encoded runs.
     let bytes = noise(8000);
     let with_size = zstd_frame(&[&[0xa0][..], &HUGE.to_le_bytes()].concat(), &bytes);
     let kind = refusal(Format::Zstd, &claiming(HUGE, &with_size));

@@ -55,7 +55,8 @@ fn an_absent_source_gives_no_buffer() {
     assert_eq!(reader.total_size(), 0);
 }
 
-/// The raw vector. The count is of openings, and its owners tell whether the source is still held.
+/// A reader of the raw vector, and a count of how often its source was opened. The count's `Arc` also shows
+/// whether the source is still alive.
 fn counted() -> (BufferReader<impl Read>, Arc<AtomicUsize>) {
     struct Held(&'static [u8], Arc<AtomicUsize>);
     impl Read for Held {

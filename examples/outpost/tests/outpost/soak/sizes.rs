@@ -62,7 +62,7 @@ impl History {
             let quarter = samples.len() / 4;
             assert!(quarter > 0, "too few samples");
             let [early, late] = [quarter, samples.len() - quarter].map(|from| {
-                let sizes = samples[from..][..quarter].iter().map(|it| size(it.sizes));
+                let sizes = samples[from..][..quarter].iter().map(|sample| size(sample.sizes));
                 *Vec::from_iter(sizes).select_nth_unstable(quarter / 2).1
             });
             let (since, slack) = (samples[0].second, size(SLACK));
@@ -73,9 +73,9 @@ impl History {
             (late > early + slack).then_some(name)
         };
         let verdicts = [
-            grows("memory", last, |it| it.memory),
-            grows("database", all, |it| it.database),
-            grows("log", last, |it| it.log),
+            grows("memory", last, |sizes| sizes.memory),
+            grows("database", all, |sizes| sizes.database),
+            grows("log", last, |sizes| sizes.log),
         ];
         verdicts.into_iter().flatten().collect()
     }

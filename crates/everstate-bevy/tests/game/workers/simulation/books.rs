@@ -58,7 +58,7 @@ pub(super) struct Books {
     /// By serial: the name that the operator last gave it.
     names: BTreeMap<u32, String>,
     numbers: u32,
-    /// Each key's latest epoch, and the writer that has it. Nobody has that of a rehoused record.
+    /// Each key's latest epoch, and the writer that has that epoch. A rehoused record has no such writer.
     epochs: BTreeMap<String, (Epoch, Option<Writer>)>,
     /// The serials that have left the store.
     buried: BTreeSet<u32>,
@@ -118,7 +118,7 @@ impl Books {
 
     /// A record, and then all that it hangs from. It ends early where that is missing, or in a cycle.
     pub(super) fn line<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Record> {
-        let line = std::iter::successors(Some(record), |it| self.records.get(anchor_key(it)));
+        let line = std::iter::successors(Some(record), |child| self.records.get(anchor_key(child)));
         line.take(self.records.len())
     }
 
@@ -143,9 +143,10 @@ impl Books {
 
     /// A key with no record may start again from the first epoch.
     pub(super) fn audit_purge(&mut self) {
-        self.epochs.iter_mut().filter(|it| !self.records.contains_key(it.0)).for_each(|(_, it)| {
-            it.0 = Epoch(0);
-        });
+        self.epochs
+            .iter_mut()
+            .filter(|&(key, _)| !self.records.contains_key(key))
+            .for_each(|(_, (epoch, _))| *epoch = Epoch(0));
     }
 
     /// `records` is all that the store has after it.
@@ -155,23 +156,25 @@ impl Books {
         checkpoint: &Checkpoint,
         records: BTreeMap<String, Record>,
     ) {
-        let deletes = Vec::from_iter(checkpoint.deletes.iter().map(|it| self.name(&it.0)));
+        let deletes = Vec::from_iter(checkpoint.deletes.iter().map(|(key, _)| self.name(key)));
         let before = std::mem::replace(&mut self.records, records);
         self.describe(name, checkpoint, &deletes);
         // A record that is not in play is set down or retired at the epoch that it has, by whoever has
         // its carrier or its container. Nobody may change its state at that epoch, then or later.
         for record in &checkpoint.saves {
-            let is_same = before.get(&record.key).is_some_and(|it| it.state == record.state);
+            let is_same = before.get(&record.key).is_some_and(|old| old.state == record.state);
             self.audit_write(writer, &record.key, record.epoch, is_same);
         }
         for (key, epoch) in &checkpoint.deletes {
-            let is_retired = before.get(key).is_some_and(|it| it.scope_key == super::rules::CAVE);
+            let is_retired = before.get(key).is_some_and(|old| old.scope_key == super::rules::CAVE);
             self.audit_write(writer, key, *epoch, is_retired);
         }
         checkpoint.handovers.iter().for_each(|_| self.count("handover"));
         for (container, heir) in &checkpoint.released_leases {
             self.leases.remove(container);
-            heir.iter().for_each(|_| self.count("gift"));
+            if heir.is_some() {
+                self.count("gift");
+            }
         }
         if !checkpoint.handovers.is_empty() || !checkpoint.released_leases.is_empty() {
             self.last_move = self.now;
@@ -185,8 +188,8 @@ impl Books {
         before: BTreeMap<String, Record>,
         after: BTreeMap<String, Record>,
     ) {
-        for (old, serial) in before.values().filter_map(|it| Some((it, serial_of(it)?))) {
-            match after.get(&old.key).filter(|&it| serial_of(it).is_some()) {
+        for (old, serial) in before.values().filter_map(|old| Some((old, serial_of(old)?))) {
+            match after.get(&old.key).filter(|&new| serial_of(new).is_some()) {
                 Some(new) if new.name != old.name => {
                     self.names.insert(serial, new.name.clone());
                 }
@@ -227,19 +230,20 @@ impl Books {
             breaches.push(format!("the store has {total} coins"));
         }
         for record in self.records.values() {
-            if serial_of(record).is_some_and(|it| !serials.insert(it) || self.buried.contains(&it))
+            if serial_of(record)
+                .is_some_and(|serial| !serials.insert(serial) || self.buried.contains(&serial))
             {
                 breaches.push(format!("{} is there twice, or is back", self.name(&record.key)));
             }
             if serial_of(record)
-                .and_then(|it| self.names.get(&it))
-                .is_some_and(|it| *it != record.name)
+                .and_then(|serial| self.names.get(&serial))
+                .is_some_and(|name| *name != record.name)
             {
                 breaches.push(format!("an edit of {} is lost", self.name(&record.key)));
             }
         }
         for record in before.values() {
-            if let Some(serial) = serial_of(record).filter(|it| !serials.contains(it)) {
+            if let Some(serial) = serial_of(record).filter(|serial| !serials.contains(serial)) {
                 let tag = tag_of(record).unwrap();
                 if !self.doomed.contains(&serial) && !is_prop(tag) {
                     breaches.push(format!("#{tag} has vanished"));
@@ -247,7 +251,7 @@ impl Books {
                 self.buried.insert(serial);
             }
         }
-        breaches.into_iter().for_each(|it| self.breach(it));
+        breaches.into_iter().for_each(|breach| self.breach(breach));
     }
 
     fn audit_links(&mut self) {
@@ -258,24 +262,27 @@ impl Books {
                     .iter()
                     .any(|key| !key.is_empty() && !is_there(key))
         };
-        let lost = self.records.values().filter(|it| tag_of(it).is_some()).filter(is_lost);
-        for name in Vec::from_iter(lost.map(|it| self.name(&it.key))) {
+        let lost = self.records.values().filter(|record| tag_of(record).is_some()).filter(is_lost);
+        for name in Vec::from_iter(lost.map(|record| self.name(&record.key))) {
             self.breach(format!("{name} hangs from nothing, or from itself"));
         }
     }
 
     fn describe(&mut self, name: &str, checkpoint: &Checkpoint, deletes: &[String]) {
-        let save = |it: &Record| {
-            let place = match (it.container(), anchor_key(it)) {
+        let save = |record: &Record| {
+            let place = match (record.container(), anchor_key(record)) {
                 (Some(at), key) if key.is_empty() => format!("{}/{}", at.scope(), spell(&at)),
                 (_, key) => self.name(key),
             };
-            format!("{}@{} ${} in {place}", self.name(&it.key), it.epoch, coins_in(it))
+            format!("{}@{} ${} in {place}", self.name(&record.key), record.epoch, coins_in(record))
         };
         let saves = Vec::from_iter(checkpoint.saves.iter().map(save)).join(", ");
-        let handed = Vec::from_iter(checkpoint.handovers.iter().map(|it| self.name(&it.key)));
-        let releases =
-            checkpoint.released_leases.iter().map(|(it, heir)| format!("{it} to {heir:?}"));
+        let handed =
+            Vec::from_iter(checkpoint.handovers.iter().map(|handover| self.name(&handover.key)));
+        let releases = checkpoint
+            .released_leases
+            .iter()
+            .map(|(container, heir)| format!("{container} to {heir:?}"));
         let releases = Vec::from_iter(releases).join(", ");
         self.note(format!(
             "{name} commits [{saves}], deletes {deletes:?}, hands {handed:?}, gives [{releases}]"

@@ -41,28 +41,30 @@ impl Run<'_> {
         }
     }
 
-    /// What the store has in a container is soon in play where that is loaded, if that worker is well.
-    /// The store can be a checkpoint behind.
+    /// Checks that each record is soon in play on the worker that has its container loaded, unless that worker
+    /// has a fault. The store can be a checkpoint behind.
     fn check_arrivals(
         &mut self,
         entities: &BTreeMap<u32, &'static str>,
         containers: &BTreeMap<Container, &'static str>,
     ) {
         let (books, mut overdue) = (self.books.lock(), BTreeMap::new());
-        let is_excused = |it: &Record| {
-            let is_in_play = tag_of(it).is_some_and(|tag| entities.contains_key(&tag));
-            books.shelved.contains(&it.key) || (it.owned && !is_in_play)
+        let is_excused = |record: &Record| {
+            let is_in_play = tag_of(record).is_some_and(|tag| entities.contains_key(&tag));
+            books.shelved.contains(&record.key) || (record.owned && !is_in_play)
         };
-        for (record, tag) in books.records.values().filter_map(|it| Some((it, tag_of(it)?))) {
+        for (record, tag) in
+            books.records.values().filter_map(|record| Some((record, tag_of(record)?)))
+        {
             let container = books.line(record).last().and_then(Record::container).unwrap();
             let holder = containers.get(&container);
-            if let Some(worker) = self.workers.iter().find(|it| Some(&it.name) == holder)
+            if let Some(worker) = self.workers.iter().find(|worker| Some(&worker.name) == holder)
                 && entities.get(&tag) != holder
                 && !books.line(record).any(is_excused)
             {
                 let (name, key) = (worker.name, (tag, worker.name));
                 let since =
-                    self.overdue.get(&key).map_or(self.now, |&it| it.max(worker.troubled_at));
+                    self.overdue.get(&key).map_or(self.now, |&since| since.max(worker.troubled_at));
                 assert!(
                     self.now - since < 2 * SECOND,
                     "#{tag} is missing from {container} on {name}"

@@ -77,9 +77,9 @@ pub(super) struct Worker {
     lag: Arc<Mutex<Duration>>,
     /// The first and the last step of its latest time without renewals.
     silence: (usize, usize),
-    /// Up to this step, it has a reason to find that it has lost its lease.
+    /// Up to this step, a fault excuses the worker for finding that it has lost its lease.
     excused_until: usize,
-    /// Up to this step, it may not know that it has.
+    /// Up to this step, the worker may not know that it has lost its lease.
     deluded_until: usize,
     /// Whether a call to the store may have failed since its world last opened.
     has_had_failures: bool,
@@ -90,7 +90,7 @@ pub(super) struct Worker {
 
 impl Worker {
     fn has(&self, fault: Fault) -> bool {
-        self.faults.iter().any(|it| it.0 == fault)
+        self.faults.iter().any(|&(active, _)| active == fault)
     }
 
     fn is_paused(&self) -> bool {
@@ -122,11 +122,14 @@ impl Run<'_> {
         }
     }
 
-    /// The workers that are running, have their world open, and have had the time to know better.
+    /// The workers that are running, have their world open, and have had time to notice a lost lease.
     pub(super) fn authorities(&self) -> Vec<(&'static str, Peer)> {
-        let awake = self.workers.iter().filter(|it| !it.is_paused() && self.now > it.deluded_until);
+        let awake = self
+            .workers
+            .iter()
+            .filter(|worker| !worker.is_paused() && self.now > worker.deluded_until);
         let peers = awake.filter_map(|worker| Some((worker.name, worker.peer?)));
-        peers.filter(|it| self.game.everstate(it.1).status() == Status::Open).collect()
+        peers.filter(|&(_, peer)| self.game.everstate(peer).status() == Status::Open).collect()
     }
 
     pub(super) fn afflict(&mut self) {
@@ -164,7 +167,7 @@ impl Run<'_> {
     }
 
     pub(super) fn heal(&mut self) {
-        self.workers.iter_mut().flat_map(|it| &mut it.faults).for_each(|fault| fault.1 = 0);
+        self.workers.iter_mut().flat_map(|worker| &mut worker.faults).for_each(|fault| fault.1 = 0);
     }
 
     pub(super) fn close(&mut self, index: usize) {
@@ -228,12 +231,12 @@ impl Run<'_> {
     pub(super) fn tend_workers(&mut self) {
         let (now, lease) = (self.now, self.plan.lease);
         for index in 0..self.workers.len() {
-            let over = self.workers[index].faults.extract_if(.., |it| it.1 <= now);
+            let over = self.workers[index].faults.extract_if(.., |&mut (_, until)| until <= now);
             for (fault, _) in Vec::from_iter(over) {
                 self.switch(index, fault, false);
             }
             let worker = &mut self.workers[index];
-            let is_silent = worker.faults.iter().any(|it| it.0.stops_renewals());
+            let is_silent = worker.faults.iter().any(|(fault, _)| fault.stops_renewals());
             if is_silent && self.plan.kind != Kind::Sqlite {
                 // A shorter break may have had no renewal in it.
                 let is_new = now > worker.silence.1 + lease / 5;
@@ -259,7 +262,7 @@ impl Run<'_> {
             if !worker.faults.is_empty() {
                 worker.troubled_at = now;
             }
-            worker.has_had_failures |= worker.faults.iter().any(|it| it.0.fails_calls());
+            worker.has_had_failures |= worker.faults.iter().any(|(fault, _)| fault.fails_calls());
             if matches!(worker.duty, Duty::Down(until) if until <= now) && !worker.is_paused() {
                 self.start(index);
             }
@@ -282,7 +285,7 @@ impl Run<'_> {
             if is_open && !worker.was_open {
                 worker.has_had_failures = false;
             }
-            // The news of it can be held up for any time, along with the store.
+            // The news of a lost lease can be delayed for as long as the store is.
             worker.has_had_failures |= is_excused;
             worker.was_open = is_open;
             let mut news = self.game[peer].resource_mut::<News>();

@@ -19,7 +19,7 @@ impl Run<'_> {
     pub(super) fn come_or_go(&mut self) {
         self.drop_closed_clients();
         let account = self.random.choice(ACCOUNTS).unwrap();
-        let Some(index) = self.clients.iter().position(|it| it.account == account) else {
+        let Some(index) = self.clients.iter().position(|client| client.account == account) else {
             return self.join(account);
         };
         let peer = self.clients[index].peer;
@@ -52,7 +52,8 @@ impl Run<'_> {
     }
 
     pub(super) fn drop_closed_clients(&mut self) {
-        let is_closed = |it: &mut Client| self.game.everstate(it.peer).status() == Status::Closed;
+        let is_closed =
+            |client: &mut Client| self.game.everstate(client.peer).status() == Status::Closed;
         for client in Vec::from_iter(self.clients.extract_if(.., is_closed)) {
             for closing in mem::take(&mut self.game[client.peer].resource_mut::<News>().closings) {
                 match closing.error {

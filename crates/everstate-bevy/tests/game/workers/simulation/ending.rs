@@ -46,7 +46,8 @@ impl Run<'_> {
         self.game.commands(peer, |commands| commands.retire_scope(CAVE));
         self.reach("the retirement", |this| {
             // The level places its own again whenever that chunk loads.
-            let left = this.books.lock().records.values().filter_map(tag_of).find(|&it| it > PROPS);
+            let left =
+                this.books.lock().records.values().filter_map(tag_of).find(|&tag| tag > PROPS);
             require(this.game[peer].resource::<News>().has_retired, || "it goes on".into())?;
             require(left.is_none(), || format!("{left:?} is left"))
         });
@@ -83,15 +84,19 @@ impl Run<'_> {
     fn everything(&mut self) -> BTreeMap<u32, (Peer, Entity)> {
         let mut all = BTreeMap::new();
         for (_, peer) in self.authorities() {
-            all.extend(in_play(&mut self.game[peer]).into_iter().map(|it| (it.0, (peer, it.1))));
+            all.extend(
+                in_play(&mut self.game[peer])
+                    .into_iter()
+                    .map(|(tag, entity)| (tag, (peer, entity))),
+            );
         }
         all
     }
 
     fn all_serve(&self) -> Goal {
         let open = self.authorities();
-        let is_up = |name| open.iter().any(|it| it.0 == name);
-        let down = self.workers.iter().find(|it| !it.is_serving() || !is_up(it.name));
+        let is_up = |name| open.iter().any(|&(up, _)| up == name);
+        let down = self.workers.iter().find(|worker| !worker.is_serving() || !is_up(worker.name));
         down.map_or(Ok(()), |worker| Err(format!("{} does not serve", worker.name)))
     }
 
@@ -105,9 +110,10 @@ impl Run<'_> {
         }
         require(self.clients.len() == ACCOUNTS.len(), || "an account is in twice".into())?;
         let all = self.everything();
-        for (account, client) in Vec::from_iter(self.clients.iter().map(|it| (it.account, it.peer)))
+        for (account, client) in
+            Vec::from_iter(self.clients.iter().map(|client| (client.account, client.peer)))
         {
-            let tag = ACCOUNTS.iter().position(|&it| it == account).unwrap() as u32;
+            let tag = ACCOUNTS.iter().position(|&name| name == account).unwrap() as u32;
             let &(server, player) = all.get(&tag).ok_or(format!("{account} has no player"))?;
             let id =
                 self.game[server].get::<Owner>(player).ok_or(format!("#{tag} has no owner"))?.0;
@@ -115,33 +121,42 @@ impl Run<'_> {
             require(is_caught_up, || format!("{account} has not caught up"))?;
             let view = |this: &mut Self, peer| {
                 let mut all = in_play(&mut this.game[peer]);
-                all.retain(|it| peer == client || this.game.everstate(server).sees(id, it.1));
-                Vec::from_iter(all.iter().map(|it| (it.0, look(&this.game[peer], it.1))))
+                all.retain(|&(_, entity)| {
+                    peer == client || this.game.everstate(server).sees(id, entity)
+                });
+                Vec::from_iter(
+                    all.iter().map(|&(tag, entity)| (tag, look(&this.game[peer], entity))),
+                )
             };
             let (seen, real) = (view(self, client), view(self, server));
             require(seen == real, || format!("{account} sees {seen:?}, and not {real:?}"))?;
             let own = crate::fixture::owned_roots(&mut self.game, client)
                 .pop()
-                .map(|it| self.game.get(client, it));
+                .map(|root| self.game.get(client, root));
             require(own == Some(&Tag(tag)), || format!("{account} owns {own:?}"))?;
         }
         Ok(())
     }
 
-    /// But for what the game has unloaded.
+    /// Entities that the game has unloaded are exempt.
     fn all_wanted_is_in_play(&mut self) -> Goal {
         let (all, servers) = (self.everything(), self.authorities());
-        let holder = |it: &Container| {
-            servers.iter().map(|it| it.1).find(|&peer| self.game.everstate(peer).has_container(it))
+        let holder = |container: &Container| {
+            servers
+                .iter()
+                .map(|&(_, peer)| peer)
+                .find(|&peer| self.game.everstate(peer).has_container(container))
         };
         for container in kept().into_iter().chain([Container::root()]) {
             holder(&container).ok_or(format!("nobody has {container}"))?;
         }
         let books = self.books.lock();
-        for (record, tag) in books.records.values().filter_map(|it| Some((it, tag_of(it)?))) {
+        for (record, tag) in
+            books.records.values().filter_map(|record| Some((record, tag_of(record)?)))
+        {
             let container = books.line(record).last().unwrap().container().unwrap();
-            let (expected, found) = (holder(&container), all.get(&tag).map(|it| it.0));
-            let is_shelved = books.line(record).any(|it| books.shelved.contains(&it.key));
+            let (expected, found) = (holder(&container), all.get(&tag).map(|&(peer, _)| peer));
+            let is_shelved = books.line(record).any(|above| books.shelved.contains(&above.key));
             require(found == expected || (is_shelved && found.is_none()), || {
                 format!("#{tag} is on {found:?}, and {container} on {expected:?}")
             })?;
@@ -151,7 +166,7 @@ impl Run<'_> {
 
     fn all_else_is_free(&mut self) -> Goal {
         let (all, records) = (self.everything(), self.books.lock().records.clone());
-        for (key, tag) in records.iter().filter_map(|(key, it)| Some((key, tag_of(it)?))) {
+        for (key, tag) in records.iter().filter_map(|(key, record)| Some((key, tag_of(record)?))) {
             require(all.contains_key(&tag) || self.mend(key, false), || format!("#{tag} is held"))?;
         }
         Ok(())
@@ -165,20 +180,21 @@ impl Run<'_> {
                 self.game.commands(peer, |commands| commands.load(key));
             }
         }
-        for (key, tag) in BOSSES.into_iter().filter(|it| !all.contains_key(&it.1)) {
+        for (key, tag) in BOSSES.into_iter().filter(|&(_, tag)| !all.contains_key(&tag)) {
             let body = body(&mut self.books.lock(), tag, 0);
-            self.game.commands(summoner, |it| it.load_or_spawn(key, (body, at(middle(0)))));
+            self.game
+                .commands(summoner, |commands| commands.load_or_spawn(key, (body, at(middle(0)))));
         }
     }
 
-    /// And is as the store has it.
+    /// Every saved entity but the props is in play, with the coins that the store has for it.
     fn all_is_in_play(&mut self) -> Goal {
         let (all, servers) = (self.everything(), self.authorities());
         let coins = |&(peer, entity): &(Peer, Entity)| self.game.get::<Chest>(peer, entity).coins;
-        let live = BTreeMap::from_iter(all.iter().map(|(&tag, it)| (tag, coins(it))));
+        let live = BTreeMap::from_iter(all.iter().map(|(&tag, found)| (tag, coins(found))));
         let books = self.books.lock();
         let saved = books.records.values();
-        let saved = saved.filter_map(|it| tag_of(it).zip(number(it, "Chest.coins")));
+        let saved = saved.filter_map(|record| tag_of(record).zip(number(record, "Chest.coins")));
         let saved = BTreeMap::from_iter(saved);
         let mut tags = saved.keys().chain(live.keys()).filter(|&&tag| !is_prop(tag));
         if let Some(tag) = tags.find(|tag| saved.get(tag) != live.get(tag)) {
@@ -187,7 +203,11 @@ impl Run<'_> {
         for (key, tag) in BOSSES {
             require(live.contains_key(&tag), || format!("{key} cannot be made"))?;
         }
-        for peer in servers.iter().map(|it| it.1).chain(self.clients.iter().map(|it| it.peer)) {
+        for peer in servers
+            .iter()
+            .map(|&(_, peer)| peer)
+            .chain(self.clients.iter().map(|client| client.peer))
+        {
             let total = self.game[peer].resource::<Treasury>().coins + live.values().sum::<u32>();
             require(total + books.confiscated == COINS, || {
                 format!("with the treasury of {peer:?} there are {total}")
@@ -212,9 +232,9 @@ impl Run<'_> {
         for (tag, &(peer, entity)) in &all {
             let chest = self.game.get::<Chest>(peer, entity);
             let meant = chest.items.first().map(|tag| tag.parse::<u32>().unwrap());
-            let meant = meant.filter(|&tag| BOSSES.iter().all(|it| it.1 != tag));
+            let meant = meant.filter(|&tag| BOSSES.iter().all(|&(_, boss)| boss != tag));
             if let Some(&(server, target)) = meant.and_then(|tag| all.get(&tag)) {
-                let key = chest.opened_by.and_then(|it| self.game.everstate(peer).key(it));
+                let key = chest.opened_by.and_then(|opener| self.game.everstate(peer).key(opener));
                 assert_eq!(key, self.game.everstate(server).key(target), "the target of #{tag}");
             }
         }
@@ -223,6 +243,6 @@ impl Run<'_> {
 
 /// Its coins, and the tag of what it hangs from.
 fn look(world: &World, entity: Entity) -> (u32, Option<u32>) {
-    let parent = world.get::<ChildOf>(entity).and_then(|it| world.get::<Tag>(it.parent()));
+    let parent = world.get::<ChildOf>(entity).and_then(|of| world.get::<Tag>(of.parent()));
     (world.get::<Chest>(entity).unwrap().coins, parent.map(|tag| tag.0))
 }

@@ -134,7 +134,7 @@ impl Store for Audited {
                         all_records(&mut *this.store),
                     );
                 }
-                // That it had a reason to lose its lease is checked when it finds out.
+                // Whether the worker had a reason to lose its lease is checked when it notices the loss.
                 Err(StoreError::LeaseLost) => books.count("refused checkpoint"),
                 Err(StoreError::Stale { key, offered, stored }) => books.breach(format!(
                     "{} has its lease, and yet {} is refused at {offered} for {stored}",
@@ -175,7 +175,9 @@ impl Store for Audited {
     fn lease(&mut self, containers: &[Container]) -> Result<Vec<Option<String>>, StoreError> {
         self.call("lost lease reply", |this, books| {
             let holders = this.store.lease(containers)?;
-            for (container, _) in containers.iter().zip(&holders).filter(|it| it.1.is_none()) {
+            for (container, _) in
+                containers.iter().zip(&holders).filter(|(_, holder)| holder.is_none())
+            {
                 books.note(format!("{} leases {container}", this.name));
                 books.audit_lease(this.writer, container);
             }

@@ -12,8 +12,9 @@ use super::{
 impl Run<'_> {
     pub(super) fn operate(&mut self) {
         let books = self.books.lock();
-        let tagged = books.records.values().filter_map(|it| Some((tag_of(it)?, it)));
-        let mut all = Vec::from_iter(tagged.map(|(tag, it)| (tag, it.key.clone(), it.owned)));
+        let tagged = books.records.values().filter_map(|record| Some((tag_of(record)?, record)));
+        let mut all =
+            Vec::from_iter(tagged.map(|(tag, record)| (tag, record.key.clone(), record.owned)));
         drop(books);
         all.sort();
         if let Some((_, key, is_owned)) = self.random.choice(all) {
@@ -26,7 +27,7 @@ impl Run<'_> {
     pub(super) fn mend(&mut self, key: &str, is_delete: bool) -> bool {
         let mut playing = Vec::new();
         for (_, peer) in self.authorities() {
-            playing.extend(in_play(&mut self.game[peer]).into_iter().map(|it| it.0));
+            playing.extend(in_play(&mut self.game[peer]).into_iter().map(|(tag, _)| tag));
         }
         let store = &mut **self.operator.get_or_insert_with(|| self.site.operator().unwrap());
         // No other call reaches the store while the books are held.
@@ -48,7 +49,7 @@ impl Run<'_> {
             Err(ref error) => books.breach(format!("the operator is refused: {error}")),
         }
         let after = all_records(store);
-        let touched = before.values().filter(|&it| after.get(&it.key) != Some(it));
+        let touched = before.values().filter(|&record| after.get(&record.key) != Some(record));
         for tag in touched.filter_map(tag_of).filter(|tag| playing.contains(tag)) {
             books.breach(format!("#{tag} has been mended in play"));
         }

@@ -34,7 +34,7 @@ pub(super) fn act(world: &mut World) {
     {
         return;
     }
-    // A server on its own has the work of several.
+    // A server on its own acts more often, to do the work of several workers.
     let pace = if everstate.workers().is_empty() { 2 } else { 1 };
     let random = books.lock().random.fork();
     let mut turn = Turn { world, books, random };
@@ -78,7 +78,7 @@ impl Turn<'_> {
     fn pick(&mut self, is_fit: impl Fn(&Self, Entity) -> bool) -> Option<Entity> {
         let mut all = in_play(self.world);
         all.retain(|&(_, entity)| is_fit(self, entity));
-        self.random.choice(all).map(|it| it.1)
+        self.random.choice(all).map(|(_, entity)| entity)
     }
 
     fn has<C: Component>(&self, entity: Entity) -> bool {
@@ -95,7 +95,7 @@ impl Turn<'_> {
 
     /// An entity, and then its ancestors.
     fn line(&self, entity: Entity) -> impl Iterator<Item = Entity> {
-        std::iter::successors(Some(entity), |&it| self.world.get(it).map(ChildOf::parent))
+        std::iter::successors(Some(entity), |&child| self.world.get(child).map(ChildOf::parent))
     }
 
     /// Whether it is neither a part nor fixed by the level.
@@ -123,8 +123,8 @@ impl Turn<'_> {
     }
 
     fn trade(&mut self) -> Option<String> {
-        let from = self.pick(|this, it| !this.is_prop(it))?;
-        let to = self.pick(|this, it| !this.is_prop(it))?;
+        let from = self.pick(|this, entity| !this.is_prop(entity))?;
+        let to = self.pick(|this, entity| !this.is_prop(entity))?;
         let coins = self.withdraw(from);
         self.chest(to).coins += coins;
         if self.random.usize(..4) == 0 {
@@ -135,7 +135,7 @@ impl Turn<'_> {
 
     fn pay_taxes(&mut self) -> Option<String> {
         self.world.resource::<Everstate>().has_container(&Container::root()).then_some(())?;
-        let payer = self.pick(|this, it| !this.is_prop(it))?;
+        let payer = self.pick(|this, entity| !this.is_prop(entity))?;
         let tax = self.withdraw(payer);
         let mut treasury = self.world.resource_mut::<Treasury>();
         let grant = self.random.u32(..=treasury.coins);
@@ -146,7 +146,7 @@ impl Turn<'_> {
     }
 
     fn walk(&mut self) -> Option<String> {
-        let walker = self.pick(|this, it| this.is_free(it) && this.has::<At>(it))?;
+        let walker = self.pick(|this, entity| this.is_free(entity) && this.has::<At>(entity))?;
         let from = self.world.get::<At>(walker)?.position[0];
         let step = [-CHUNK, -CHUNK / 2.0, CHUNK / 2.0, CHUNK][self.random.usize(..4)];
         let to = (from + step).clamp(1.0, CHUNKS as f32 * CHUNK - 1.0);
@@ -158,14 +158,15 @@ impl Turn<'_> {
     }
 
     fn turn_back(&mut self) -> Option<String> {
-        let walker = self.pick(|this, it| this.is_free(it) && this.has::<Homesick>(it))?;
+        let walker =
+            self.pick(|this, entity| this.is_free(entity) && this.has::<Homesick>(entity))?;
         let Homesick(to) = self.world.entity_mut(walker).take()?;
         self.world.entity_mut(walker).insert(at(to));
         Some(format!("walks #{} back to {to}", self.tag(walker)))
     }
 
     fn travel(&mut self) -> Option<String> {
-        let entity = self.pick(|this, it| this.is_free(it) && !this.is_prop(it))?;
+        let entity = self.pick(|this, entity| this.is_free(entity) && !this.is_prop(entity))?;
         Some(format!("sends #{} to {}", self.tag(entity), self.put_somewhere(entity)))
     }
 
@@ -180,22 +181,23 @@ impl Turn<'_> {
             2..6 if is_player => _ = entity.insert((Scope::new(CAVE), at(x % (2.0 * CHUNK)))),
             _ => {}
         }
-        let position = entity.get::<At>().map(|it| it.position[0]);
+        let position = entity.get::<At>().map(|at| at.position[0]);
         format!("{:?} {:?} {position:?}", entity.get::<Scope>(), entity.get::<InContainer>())
     }
 
     fn board(&mut self) -> Option<String> {
         let rider = self.pick(Self::is_loose)?;
-        let carrier = self.pick(|this, it| {
-            (this.has::<Player>(rider) || this.is_prop(it) == this.is_prop(rider))
-                && this.line(it).all(|it| it != rider)
+        let carrier = self.pick(|this, entity| {
+            (this.has::<Player>(rider) || this.is_prop(entity) == this.is_prop(rider))
+                && this.line(entity).all(|above| above != rider)
         })?;
         self.world.entity_mut(rider).insert((Cargo, ChildOf(carrier), at(0.0)));
         Some(format!("puts #{} on #{}", self.tag(rider), self.tag(carrier)))
     }
 
     fn alight(&mut self) -> Option<String> {
-        let rider = self.pick(|this, it| this.is_loose(it) && this.has::<ChildOf>(it))?;
+        let rider =
+            self.pick(|this, entity| this.is_loose(entity) && this.has::<ChildOf>(entity))?;
         let root = self.world.entity(self.line(rider).last()?);
         let (scope, named) = (root.get::<Scope>().cloned(), root.get::<InContainer>().cloned());
         let pose = root.get::<At>().copied().unwrap_or_default();
@@ -204,8 +206,12 @@ impl Turn<'_> {
         }
         let mut entity = self.world.entity_mut(rider);
         entity.remove::<(ChildOf, Scope, InContainer)>().insert(pose);
-        scope.into_iter().for_each(|it| _ = entity.insert(it));
-        named.into_iter().for_each(|it| _ = entity.insert(it));
+        if let Some(scope) = scope {
+            entity.insert(scope);
+        }
+        if let Some(named) = named {
+            entity.insert(named);
+        }
         Some(format!("sets #{} down", self.tag(rider)))
     }
 
@@ -217,7 +223,7 @@ impl Turn<'_> {
             self.world.spawn((body, at(x), Scope::new(CAVE)));
             return Some(format!("spawns #{tag} in the cave at {x}"));
         }
-        let source = self.pick(|this, it| !this.is_prop(it))?;
+        let source = self.pick(|this, entity| !this.is_prop(entity))?;
         let coins = self.withdraw(source);
         let body = body(&mut self.books.lock(), tag, coins);
         let mut entity = self.world.spawn((body, at(0.0)));
@@ -233,16 +239,16 @@ impl Turn<'_> {
 
     fn destroy(&mut self) -> Option<String> {
         let spares_scenes = self.random.usize(..8) > 0;
-        let victim = self.pick(|this, it| {
-            !(this.has::<Player>(it) || (spares_scenes && this.has::<SceneId>(it)))
+        let victim = self.pick(|this, entity| {
+            !(this.has::<Player>(entity) || (spares_scenes && this.has::<SceneId>(entity)))
         })?;
         let (mut parts, mut next) = (vec![victim], 0);
         while let Some(&whole) = parts.get(next) {
             let children = self.world.get::<Children>(whole).into_iter().flatten();
-            parts.extend(children.filter(|&&it| !self.has::<Cargo>(it)));
+            parts.extend(children.filter(|&&child| !self.has::<Cargo>(child)));
             next += 1;
         }
-        let heir = self.pick(|this, it| !this.is_prop(it) && !parts.contains(&it))?;
+        let heir = self.pick(|this, entity| !this.is_prop(entity) && !parts.contains(&entity))?;
         for part in parts {
             let Chest { coins, secret, .. } = *self.chest(part);
             self.chest(heir).coins += coins;
@@ -254,7 +260,8 @@ impl Turn<'_> {
     }
 
     fn unload(&mut self) -> Option<String> {
-        let entity = self.pick(|this, it| this.is_loose(it) && !this.has::<Player>(it))?;
+        let entity =
+            self.pick(|this, entity| this.is_loose(entity) && !this.has::<Player>(entity))?;
         let key = self.world.resource::<Everstate>().key(entity)?;
         self.books.lock().shelved.insert(key);
         self.world.commands().entity(entity).unload();
@@ -265,8 +272,9 @@ impl Turn<'_> {
     fn load(&mut self) -> Option<String> {
         let books = self.books.lock();
         let is_any = self.random.usize(..4) == 0;
-        let all = books.records.values().filter(|it| !it.owned && it.scene_id == 0);
-        let keys = all.map(|it| &it.key).filter(|&it| is_any || books.shelved.contains(it));
+        let all = books.records.values().filter(|record| !record.owned && record.scene_id == 0);
+        let keys =
+            all.map(|record| &record.key).filter(|&key| is_any || books.shelved.contains(key));
         let mut keys = Vec::from_iter(keys.map(|key| (books.name(key), key.clone())));
         keys.sort();
         let (name, key) = self.random.choice(keys)?;
@@ -298,8 +306,8 @@ impl Turn<'_> {
             commands.pin_container(container.clone());
             return Some(format!("pins {container}"));
         }
-        containers().into_iter().for_each(|it| commands.release_container(it));
-        super::rules::kept().into_iter().for_each(|it| commands.load_container(it));
+        containers().into_iter().for_each(|container| commands.release_container(container));
+        super::rules::kept().into_iter().for_each(|container| commands.load_container(container));
         Some("releases its pins".into())
     }
 

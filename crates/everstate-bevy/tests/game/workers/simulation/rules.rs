@@ -83,21 +83,27 @@ pub(super) fn install(app: &mut App, books: &Shared) {
     app.add_observer(|_: On<Retired>, mut news: ResMut<News>| news.has_retired = true);
     app.add_observer(|on: On<Loaded>, books: Res<Shared>| {
         if on.client.is_none()
-            && books.lock().records.get(&on.key).is_some_and(|it| it.scene_id == 0)
+            && books.lock().records.get(&on.key).is_some_and(|record| record.scene_id == 0)
         {
             books.lock().count("load by key");
         }
     });
     report(app, "opening", |_: &WorldOpened| String::new());
-    report(app, "closing", |it: &WorldClosed| format!("{:?}", it.error));
-    report(app, "container", |it: &ContainerLoaded| it.container.to_string());
-    report(app, "unloaded container", |it: &ContainerUnloaded| it.container.to_string());
-    report(app, "failed load", |it: &LoadFailed| format!("{} {}", it.key, it.error));
+    report(app, "closing", |closed: &WorldClosed| format!("{:?}", closed.error));
+    report(app, "container", |loaded: &ContainerLoaded| loaded.container.to_string());
+    report(app, "unloaded container", |unloaded: &ContainerUnloaded| {
+        unloaded.container.to_string()
+    });
+    report(app, "failed load", |failed: &LoadFailed| format!("{} {}", failed.key, failed.error));
     report(app, "drain", |_: &Drained| String::new());
-    report(app, "retirement", |it: &Retired| it.container.to_string());
+    report(app, "retirement", |retired: &Retired| retired.container.to_string());
     report(app, "displaced player", |_: &Displaced| String::new());
-    report(app, "client", |it: &ClientConnected| format!("{} {:?}", it.account, it.client));
-    report(app, "lost client", |it: &ClientDisconnected| format!("{:?} {}", it.client, it.reason));
+    report(app, "client", |joined: &ClientConnected| {
+        format!("{} {:?}", joined.account, joined.client)
+    });
+    report(app, "lost client", |left: &ClientDisconnected| {
+        format!("{:?} {}", left.client, left.reason)
+    });
     report(app, "moved client", |_: &Moved| String::new());
     report(app, "reconnected client", |_: &Reconnected| String::new());
 }
@@ -151,7 +157,7 @@ fn furnish(on: On<ContainerLoaded>, books: Res<Shared>, mut commands: Commands) 
 }
 
 fn load_player(commands: &mut Commands, books: &mut Books, client: ClientId, account: &str) {
-    let tag = ACCOUNTS.iter().position(|&it| it == account).unwrap() as u32;
+    let tag = ACCOUNTS.iter().position(|&name| name == account).unwrap() as u32;
     let fresh = (body(books, tag, 0), Player::default(), at(middle(tag as i32)));
     commands.load_player(client, format!("player:{account}"), fresh);
 }

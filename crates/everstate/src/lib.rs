@@ -69,11 +69,11 @@
 //!     }
 //!
 //!     fn create(&mut self, entity: Handle, contents: Box<dyn Any + Send>) {
-//!         self.entities.entry(entity).and_modify(|it| *it = contents.downcast().ok().map(|it| *it));
+//!         self.entities.entry(entity).and_modify(|value| *value = contents.downcast().ok().map(|boxed| *boxed));
 //!     }
 //!
 //!     fn vacate(&mut self, entity: Handle) {
-//!         self.entities.entry(entity).and_modify(|it| *it = None);
+//!         self.entities.entry(entity).and_modify(|value| *value = None);
 //!     }
 //!
 //!     fn despawn(&mut self, entity: Handle) {

@@ -18,7 +18,8 @@ pub enum Executor {
     #[default]
     Threads,
     /// On the caller's thread, at the start of each [`receive`](crate::session::Session::receive). It is for a
-    /// platform with no threads. A frame then lasts as long as the work that the frame before it asked for.
+    /// platform with no threads. A frame then lasts as long as the work that the frame before it asked for, and a
+    /// worker's lease is renewed only between frames.
     Inline,
     /// As `Inline`, but a store can [`stall`] in the middle of a call. It is for simulations.
     #[cfg(feature = "testing")]
@@ -44,6 +45,19 @@ impl Executor {
         }
         u128::from_le_bytes(random_bytes())
     }
+}
+
+/// Blocks an actor until another actor has sent it a value. One that takes turns lets the other have its turn.
+#[cfg(feature = "files")]
+pub(crate) fn receive<T>(receiver: &std::sync::mpsc::Receiver<T>) -> Option<T> {
+    #[cfg(feature = "testing")]
+    while turns::is_taking_turns() {
+        match receiver.try_recv() {
+            Err(std::sync::mpsc::TryRecvError::Empty) => stall(),
+            result => return result.ok(),
+        }
+    }
+    receiver.recv().ok()
 }
 
 /// The time since the Unix epoch, or zero on a clock that is set before it.

@@ -28,7 +28,7 @@ pub(super) fn sort_arrivals(world: &mut World) {
     }
     let arrived = EntityHashSet::from_iter(arrivals.unsorted);
     if world.resource::<Everstate>().role.is_some_and(Role::is_authority) {
-        for tracked in relations.0.iter().filter(|tracked| tracked.relation.is_exclusive) {
+        for tracked in relations.0.iter().filter(|tracked| tracked.is_contested()) {
             unlink_driven_out(world, tracked, &arrived);
         }
     }

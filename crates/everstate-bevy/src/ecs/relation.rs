@@ -120,6 +120,13 @@ pub(crate) struct TrackedRelation {
     pub(crate) list: ComponentId,
 }
 
+impl TrackedRelation {
+    /// Whether a source can find, when it is loaded, that another has taken its target.
+    pub(crate) fn is_contested(&self) -> bool {
+        self.relation.is_exclusive && self.is_saved
+    }
+}
+
 /// The tracked relationships of the world that was opened last.
 #[derive(Resource, Debug, Clone, Default)]
 pub(crate) struct Relations(pub(crate) Arc<[TrackedRelation]>);

@@ -33,6 +33,9 @@ pub(crate) struct RelationOrder {
     sent: BTreeMap<String, Rank>,
     /// The target in whose list the entity was ranked. A restored entity has none yet.
     targets: BTreeMap<String, Entity>,
+    /// The same for one-to-one relationships, where it is saved, since a rank there counts against `taken`.
+    #[persist]
+    sole_targets: BTreeMap<String, Option<Entity>>,
     /// On the target of a one-to-one relationship: the rank of the last source that took it. A source with
     /// a lower rank was replaced while it was unloaded.
     #[persist]
@@ -48,11 +51,15 @@ impl RelationOrder {
 
     /// The rank, unless it was given in the list of another target.
     pub(crate) fn rank_at(&self, relation: &TrackedRelation, target: Entity) -> Option<Rank> {
-        self.rank(relation).filter(|_| self.target(relation).is_none_or(|own| own == target))
+        let is_here = self.target(relation).map_or(!relation.is_contested(), |own| own == target);
+        self.rank(relation).filter(|_| is_here)
     }
 
     pub(crate) fn target(&self, relation: &TrackedRelation) -> Option<Entity> {
-        self.targets.get(&relation.names[0]).copied()
+        match relation.is_contested() {
+            true => *relation.names.iter().find_map(|name| self.sole_targets.get(name))?,
+            false => self.targets.get(&relation.names[0]).copied(),
+        }
     }
 
     pub(crate) fn set(&mut self, relation: &TrackedRelation, target: Entity, rank: Rank) {
@@ -60,7 +67,10 @@ impl RelationOrder {
         let name = &relation.names[0];
         self.saved.extend(relation.is_saved.then(|| (name.clone(), rank)));
         self.sent.extend(relation.is_sent.then(|| (name.clone(), rank)));
-        self.targets.insert(name.clone(), target);
+        match relation.is_contested() {
+            true => _ = self.sole_targets.insert(name.clone(), Some(target)),
+            false => _ = self.targets.insert(name.clone(), target),
+        }
     }
 
     pub(crate) fn remove(&mut self, relation: &TrackedRelation) {
@@ -68,6 +78,7 @@ impl RelationOrder {
             self.saved.remove(name);
             self.sent.remove(name);
             self.targets.remove(name);
+            self.sole_targets.remove(name);
         }
     }
 

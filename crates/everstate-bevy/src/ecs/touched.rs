@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, mem};
 
 use bevy_ecs::{component::ComponentId, prelude::*};
-use bevy_platform::collections::HashSet;
+use bevy_platform::collections::{HashMap, HashSet};
 
 use crate::{
     Absent, Audience, Detached, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope,
@@ -50,9 +50,8 @@ pub(crate) struct Touched {
     /// The entities that the session has been told of, and whose start or stop events may be due.
     pub(crate) reported: VecDeque<Entity>,
     pub(crate) arrivals: Arrivals,
-    /// The targets of one-to-one relationships that the game has linked since the last sweep, each with
-    /// that relationship.
-    pub(crate) taken: HashSet<(Entity, ComponentId)>,
+    /// For each target of a one-to-one relationship that the game has linked since the last sweep: the last source.
+    pub(crate) taken: HashMap<(Entity, ComponentId), Entity>,
 }
 
 impl Touched {
@@ -131,9 +130,9 @@ impl Touched {
         on::<Remove<C>>(world, Self::entity);
     }
 
-    pub(crate) fn take_target(&mut self, target: Entity, component: ComponentId) {
+    pub(crate) fn take_target(&mut self, target: Entity, component: ComponentId, source: Entity) {
         if self.notes.is_some() {
-            self.taken.insert((target, component));
+            self.taken.insert((target, component), source);
         }
     }
 

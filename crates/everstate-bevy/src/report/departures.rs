@@ -192,6 +192,12 @@ fn on_despawn(world: &mut DeferredWorld<'_>, entity: Entity, caller: MaybeLocati
             departures.indices.insert(member.index_u32());
         }
     }
+    // A source that is kept has been ranked, and has not let go of the target that it took.
+    let mut touched = world.resource_mut::<Touched>();
+    if !touched.taken.is_empty() {
+        let kept = EntityHashSet::from_iter(members.iter().copied());
+        touched.taken.retain(|_, source| !kept.contains(source));
+    }
     for &member in &members {
         keep_links(world, member, fate);
     }

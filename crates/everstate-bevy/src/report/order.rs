@@ -107,7 +107,7 @@ impl Ranking {
         for (tracked, changed) in &mut self.relations {
             let mut targets = Vec::new();
             changed(world, &mut targets);
-            let taken = world.resource::<Touched>().taken.iter();
+            let taken = world.resource::<Touched>().taken.keys();
             targets.extend(taken.filter(|taken| taken.1 == tracked.component).map(|taken| taken.0));
             for &source in &stale {
                 match world.get_entity(source).ok().and_then(tracked.relation.target) {

@@ -12,10 +12,12 @@ use super::access::{Access, copy_state};
 use crate::{
     Bevy, Everstate,
     ecs::{
+        dormant::Dormant,
         relation::Relation,
         touched::{Contest, Touched},
     },
     markers::Life,
+    place::SceneId,
     proxy::sealed::Modify,
     report::departures::is_kept,
 };
@@ -34,6 +36,9 @@ pub(super) fn watch<A: Access>(world: &mut World, relation: Relation) {
         else {
             return;
         };
+        // A level's entity that is not in play yet has only its default, which its record overrules.
+        let is_default = (source.contains::<SceneId>() || source.contains::<Dormant>())
+            && !matches!(source.get(), Some(Life::Started { .. }));
         if world.get_entity(target).is_err() && is_kept(&world, target) {
             // Bevy takes off a link to a despawned target, but this target lives on in its record.
             let copy = A::build(copy_state::<A>(component));
@@ -42,8 +47,11 @@ pub(super) fn watch<A: Access>(world: &mut World, relation: Relation) {
                     source.insert_with_relationship_hook_mode(copy, RelationshipHookMode::Skip);
                 }
             });
-        } else if relation.is_exclusive && !world.resource::<Everstate>().shared.is_in_use() {
-            world.resource_mut::<Touched>().take_target(target, id);
+        } else if relation.is_exclusive
+            && !is_default
+            && !world.resource::<Everstate>().shared.is_in_use()
+        {
+            world.resource_mut::<Touched>().take_target(target, id, on.entity);
         }
     };
     world.add_observer(on_link).insert(LinkObserver);

@@ -12,7 +12,11 @@ use super::{
     progress::Progress, save_path::SavePath, snapshot::Snapshot, write::write,
 };
 use crate::{
-    lock::Lock, place::Places, records::NotInPlay, runtime::Actor, schema::Schema,
+    lock::Lock,
+    place::Places,
+    records::NotInPlay,
+    runtime::{self, Actor},
+    schema::Schema,
     store::StoreError,
 };
 
@@ -107,8 +111,8 @@ impl FileActor {
             }
             Job::Save(request, mut cut, stored) => {
                 if let Some(stored) = stored {
-                    let stopped = |_| Err(StoreError::backend("the store's thread has stopped"));
-                    let rest = stored.recv().unwrap_or_else(stopped);
+                    let stopped = || Err(StoreError::backend("the store's thread has stopped"));
+                    let rest = runtime::receive(&stored).unwrap_or_else(stopped);
                     let rest = rest.map_err(|error| at_path(FileErrorKind::Store(error.into())))?;
                     (cut.unloaded, cut.mirrored) = (rest.records, rest.mirrored);
                 }

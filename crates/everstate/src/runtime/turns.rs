@@ -69,6 +69,11 @@ pub fn stall() {
     }
 }
 
+#[cfg(feature = "files")]
+pub(super) fn is_taking_turns() -> bool {
+    TURN.with(|turn| turn.get().is_some())
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Running {
     Session,

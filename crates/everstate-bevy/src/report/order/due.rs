@@ -64,10 +64,10 @@ impl Due {
         sources.retain(|&source| is_tracked(source));
         let old = sources.iter().map(|&source| self.order(world, source)?.rank_at(tracked, target));
         let new = ranks.assign(&Vec::from_iter(old));
-        if tracked.relation.is_exclusive && tracked.is_saved && is_tracked(target) {
+        if tracked.is_contested() && is_tracked(target) {
             // The source that took the target may have been unlinked again, or be untracked.
             let was_taken =
-                world.resource::<Touched>().taken.contains(&(target, tracked.component));
+                world.resource::<Touched>().taken.contains_key(&(target, tracked.component));
             let taken =
                 new.first().copied().or_else(|| was_taken.then(|| ranks.assign(&[None])[0]));
             if let Some(taken) = taken

@@ -98,6 +98,20 @@ fn an_inline_executor_serves_the_store_the_lease_and_a_file_that_waits_for_the_s
 }
 
 #[test]
+fn steps_go_on_while_a_save_waits_for_a_blocked_store() {
+    let (mut game, disk, saves) = (game_on_land(1, observe), Disk::default(), Saves::new());
+    let server = game.serve(disk.server());
+    game[server].spawn((chest(1), Persistent));
+    disk.faults.set_blocked(true);
+    game.commands(server, |commands| commands.save_world(SaveFile::to(saves.path("all"))));
+    game.run(5);
+    assert!(!saves.path("all").exists());
+    disk.faults.set_blocked(false);
+    game.run(2);
+    assert_eq!(coins(&saves.path("all")), [1]);
+}
+
+#[test]
 fn a_save_has_the_unloads_despawns_and_retirements_that_the_store_has_not_yet() {
     on_each_store(observe, |game, site| {
         let saves = Saves::new();

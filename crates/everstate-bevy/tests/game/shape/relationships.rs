@@ -189,6 +189,56 @@ fn a_sitter_who_was_away_has_lost_a_seat_that_another_took_and_left() {
 }
 
 #[test]
+fn cargo_that_is_despawned_in_the_frame_in_which_it_sat_down_keeps_its_seat() {
+    let mut game = game_with(1, relationships);
+    let server = game.serve(WorldSetup::server());
+    let [cart, chair] = [8, 9].map(|tag| game[server].spawn(thing(tag)).id());
+    let rider = game[server].spawn((thing(1), Cargo, ChildOf(cart))).id();
+    game.step();
+    game[server].entity_mut(rider).insert(SitsOn(chair));
+    game[server].entity_mut(cart).despawn_children();
+    game.run(5);
+    assert_eq!(listed::<Sitter>(&mut game, server, 9), [1]);
+}
+
+#[test]
+fn a_sitter_that_the_level_places_keeps_its_seat_at_every_start() {
+    on_each_save(relationships, |game, save| {
+        let mut server = game.serve(save());
+        game[server].spawn(thing(9));
+        for _ in 0..3 {
+            let chair = game.tagged(server, 9);
+            game[server].spawn((thing(1), SceneId(1), SitsOn(chair)));
+            game.run(5);
+            assert_eq!(listed::<Sitter>(game, server, 9), [1]);
+            server = restart(game, server, save);
+        }
+    });
+}
+
+#[test]
+fn a_sitter_that_is_moved_as_it_loads_keeps_a_seat_that_others_had_while_it_was_away() {
+    let mut game = game_with(1, relationships);
+    let server = game.serve(WorldSetup::server());
+    let clients = [join(&mut game, "1"), join(&mut game, "9")];
+    let [sitter, horse] = [1, 9].map(|tag| game.tagged(server, tag));
+    let chair = game[server].spawn(thing(8)).id();
+    game[server].entity_mut(sitter).insert(SitsOn(chair));
+    leave(&mut game, clients[0]);
+    game[server].spawn(SitsOn(horse)).despawn();
+    game[server].spawn((thing(7), Follows(horse)));
+    leave(&mut game, clients[1]);
+    game[server].add_observer(move |on: On<Loaded>, mut commands: Commands| {
+        if on.key == "player:1" {
+            commands.entity(on.entity).insert(SitsOn(horse));
+        }
+    });
+    join(&mut game, "1");
+    join(&mut game, "9");
+    assert_eq!(listed::<Sitter>(&mut game, server, 9), [1]);
+}
+
+#[test]
 fn a_source_that_was_away_comes_back_between_its_untracked_neighbours() {
     let mut game = game_with(1, relationships);
     let server = game.serve(WorldSetup::server());

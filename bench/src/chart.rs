@@ -80,7 +80,7 @@ mod tests {
         let svg = |peer| {
             draw(&format!(r#"{{"row":"sync/10pct-64","everstate":2,"peer":{peer}}}"#), &rows)
         };
-        assert!(svg("200").unwrap().contains(&format!(r#"H575.0" stroke="{MET}""#)));
+        assert!(svg("2000").unwrap().contains(&format!(r#"H710.0" stroke="{MET}""#)));
         assert!(svg("20").unwrap().contains(&format!(r#"H440.0" stroke="{MISSED}""#)));
         assert!(svg("null").is_err());
     }

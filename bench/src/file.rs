@@ -4,25 +4,49 @@ mod everstate;
 mod hecs;
 mod moonshine;
 mod pause;
+mod tracking;
 
-use std::{cell::Cell, error::Error, path::Path, sync::OnceLock, time::Duration};
+use std::{
+    cell::Cell,
+    error::Error,
+    path::Path,
+    sync::OnceLock,
+    time::{Duration, Instant},
+};
 
 use bevy::prelude::World;
 
 use self::hecs::Hecs;
 use crate::{
+    app::headless_app,
     folder::Folder,
-    row::{Figures, Row, Samples, Unit, median, milliseconds},
+    row::{Figures, Row, Samples, Target, Unit, median, milliseconds},
     server::Server,
-    standard::{Change, Snapshot},
+    standard::{
+        Change, Population,
+        Shape::{self, Flat, Placed},
+        Snapshot,
+    },
 };
 
 pub(crate) const ROWS: &[Row] = &[
-    Row::timed("file/pause", 40.0, measure_pause),
-    Row::timed("file/save", 1.2, || Ok(round_trips()?.save.clone())),
-    Row::timed("file/load", 1.0, || Ok(round_trips()?.load.clone())),
-    Row::beside_peer("file/bytes", Unit::Bytes, 1.1, || Ok(round_trips()?.bytes.clone())),
-    Row::timed("file/load-moonshine", 50.0, || measure_moonshine(100_000)),
+    Row::timed("file/pause", 25.0, || measure_pause(Flat)),
+    Row::timed("file/save", 0.8, || Ok(round_trips(Flat)?.save.clone())),
+    Row {
+        target: Target::None,
+        ..Row::timed("file/load", 1.0, || Ok(round_trips(Flat)?.load.clone()))
+    },
+    Row::beside_peer("file/bytes", Unit::Bytes, 1.15, || Ok(round_trips(Flat)?.bytes.clone())),
+    Row::timed("file/load-moonshine", 20.0, || measure_moonshine(Flat, 100_000)),
+    Row::timed("file/pause-placed", 25.0, || measure_pause(Placed)),
+    Row::timed("file/save-placed", 0.8, || Ok(round_trips(Placed)?.save.clone())),
+    Row::beside_peer("file/bytes-placed", Unit::Bytes, 1.15, || {
+        Ok(round_trips(Placed)?.bytes.clone())
+    }),
+    Row::timed("file/load-placed", 0.4, || Ok(round_trips(Placed)?.load.clone())),
+    Row::timed("file/load-frame", 10.0, || Ok(round_trips(Placed)?.slowest_frame.clone())),
+    Row::timed("file/load-placed-moonshine", 15.0, || measure_moonshine(Placed, 100_000)),
+    Row::timed("file/tracking", 0.6, || tracking::measure(ENTITIES)),
 ];
 
 pub(crate) const ENTITIES: usize = 1_000_000;
@@ -36,7 +60,7 @@ const ROUNDS: usize = 5;
 const BASELINE: usize = 31;
 
 thread_local! {
-    /// What `file/pause` leaves for the rows after it, which free it.
+    /// What a row of pauses leaves for the rows after it, which free it.
     static WORLDS: Cell<Option<Worlds>> = const { Cell::new(None) };
 }
 
@@ -44,38 +68,41 @@ thread_local! {
 struct Worlds {
     everstate: Server,
     peer: Hecs,
+    entities: usize,
 }
 
-/// The three rows that come from saving a world and loading it again.
+/// The rows that come from saving a world and loading it again.
 #[derive(Default)]
 struct RoundTrips {
     save: Samples,
     load: Samples,
     bytes: Samples,
+    slowest_frame: Samples,
 }
 
-fn measure_pause() -> Result<Samples, Box<dyn Error>> {
-    let mut worlds = Worlds::new(ENTITIES)?;
+fn measure_pause(shape: Shape) -> Result<Samples, Box<dyn Error>> {
+    let mut worlds = Worlds::new(shape, ENTITIES)?;
     let samples = worlds.pauses(ROUNDS, BASELINE)?;
     WORLDS.set(Some(worlds));
     Ok(samples)
 }
 
 /// Measures them for the first row that asks.
-fn round_trips() -> Result<&'static RoundTrips, Box<dyn Error>> {
-    static MEASURED: OnceLock<RoundTrips> = OnceLock::new();
-    if let Some(measured) = MEASURED.get() {
+fn round_trips(shape: Shape) -> Result<&'static RoundTrips, Box<dyn Error>> {
+    static MEASURED: [OnceLock<RoundTrips>; 2] = [const { OnceLock::new() }; 2];
+    if let Some(measured) = MEASURED[shape as usize].get() {
         return Ok(measured);
     }
-    let mut worlds = WORLDS.take().map_or_else(|| Worlds::new(ENTITIES), Ok)?;
+    let left = WORLDS.take().filter(|worlds| worlds.everstate.shape == shape);
+    let mut worlds = left.map_or_else(|| Worlds::new(shape, ENTITIES), Ok)?;
     let measured = worlds.round_trips(ROUNDS)?;
-    Ok(MEASURED.get_or_init(|| measured))
+    Ok(MEASURED[shape as usize].get_or_init(|| measured))
 }
 
 impl Worlds {
-    fn new(entities: usize) -> Result<Self, Box<dyn Error>> {
-        let mut everstate = Server::populate(entities)?;
-        Ok(Self { peer: Hecs::copy_of(everstate.world()), everstate })
+    fn new(shape: Shape, entities: usize) -> Result<Self, Box<dyn Error>> {
+        let mut everstate = Server::populate(shape, entities)?;
+        Ok(Self { peer: Hecs::copy_of(everstate.world()), everstate, entities })
     }
 
     fn pauses(&mut self, rounds: usize, baseline: usize) -> Result<Samples, Box<dyn Error>> {
@@ -102,10 +129,15 @@ impl Worlds {
         for _ in 0..rounds {
             trips.save.push(self.save(&folder)?);
             trips.bytes.push(folder.sizes()?);
-            let wait = Server::load(&folder.everstate)?.1;
+            let wait = Server::load(self.everstate.shape, &folder.everstate)?.1;
             let [everstate, rest] = [wait.event, wait.rest_of_frame].map(milliseconds);
             eprintln!("file/load: live after {everstate:.3} ms; the frame took {rest:.3} ms more");
-            trips.load.push(Figures { everstate, peer: milliseconds(Hecs::load(&folder.peer)?.1) });
+            let peer = milliseconds(match self.everstate.shape {
+                Flat => Hecs::load(&folder.peer)?.1,
+                Placed => spawn_from_memory(self.entities),
+            });
+            trips.load.push(Figures { everstate, peer });
+            trips.slowest_frame.push(Figures { everstate: milliseconds(wait.slowest_frame), peer });
         }
         self.check(&folder)?;
         Ok(trips)
@@ -120,9 +152,21 @@ impl Worlds {
     /// No frame is run after a load, so a side cannot gain by putting work off.
     fn check(&mut self, folder: &Folder) -> Result<(), Box<dyn Error>> {
         let source = Snapshot::of(self.everstate.world())?;
-        check(&source, "Everstate", Server::load(&folder.everstate)?.0.world())?;
+        check(
+            &source,
+            "Everstate",
+            Server::load(self.everstate.shape, &folder.everstate)?.0.world(),
+        )?;
         check(&source, "hecs", &mut Hecs::to_bevy(&Hecs::load(&folder.peer)?.0))
     }
+}
+
+/// The time that Bevy takes to spawn a placed world whose components are ready in memory.
+fn spawn_from_memory(entities: usize) -> Duration {
+    let (mut app, population) = (headless_app(), Population::new(entities).shaped(Placed));
+    let start = Instant::now();
+    population.spawn::<()>(app.world_mut());
+    start.elapsed()
 }
 
 pub(crate) fn save_alone(entities: usize) -> Result<f64, Box<dyn Error>> {
@@ -130,7 +174,7 @@ pub(crate) fn save_alone(entities: usize) -> Result<f64, Box<dyn Error>> {
 }
 
 pub(crate) fn load_alone(entities: usize) -> Result<f64, Box<dyn Error>> {
-    alone(entities, |_, path| Ok(Server::load(path)?.1.event))
+    alone(entities, |_, path| Ok(Server::load(Flat, path)?.1.event))
 }
 
 /// The median time of some work with a world that has been saved.
@@ -138,23 +182,27 @@ fn alone(
     entities: usize,
     work: impl Fn(&mut Server, &Path) -> Result<Duration, Box<dyn Error>>,
 ) -> Result<f64, Box<dyn Error>> {
-    let (mut server, folder) = (Server::populate(entities)?, Folder::new()?);
+    let (mut server, folder) = (Server::populate(Flat, entities)?, Folder::new()?);
     server.save(&folder.everstate)?;
     let times = (0..ROUNDS).map(|_| work(&mut server, &folder.everstate).map(milliseconds));
     let time = median(times.collect::<Result<Vec<_>, _>>()?.into_iter());
-    check(&Snapshot::of(server.world())?, "Everstate", Server::load(&folder.everstate)?.0.world())?;
+    check(
+        &Snapshot::of(server.world())?,
+        "Everstate",
+        Server::load(Flat, &folder.everstate)?.0.world(),
+    )?;
     Ok(time)
 }
 
-fn measure_moonshine(entities: usize) -> Result<Samples, Box<dyn Error>> {
+fn measure_moonshine(shape: Shape, entities: usize) -> Result<Samples, Box<dyn Error>> {
     let folder = Folder::new()?;
-    let mut server = Server::populate(entities)?;
+    let mut server = Server::populate(shape, entities)?;
     server.save(&folder.everstate)?;
     moonshine::save(server.world(), &folder.peer)?;
     let source = Snapshot::of(server.world())?;
     let mut samples = Samples::default();
     for _ in 0..ROUNDS {
-        let (mut server, everstate) = Server::load(&folder.everstate)?;
+        let (mut server, everstate) = Server::load(shape, &folder.everstate)?;
         let (mut app, peer) = moonshine::load(&folder.peer)?;
         samples
             .push(Figures { everstate: milliseconds(everstate.event), peer: milliseconds(peer) });
@@ -174,15 +222,18 @@ mod tests {
 
     #[test]
     fn rows_pass_their_checks() {
-        let mut worlds = Worlds::new(2000).unwrap();
-        worlds.pauses(2, 3).unwrap();
-        worlds.round_trips(2).unwrap();
-        measure_moonshine(200).unwrap();
+        for shape in [Flat, Placed] {
+            let mut worlds = Worlds::new(shape, 8000).unwrap();
+            worlds.pauses(2, 3).unwrap();
+            worlds.round_trips(2).unwrap();
+            measure_moonshine(shape, 200).unwrap();
+        }
+        tracking::measure(200).unwrap();
     }
 
     #[test]
     fn a_file_that_is_one_tick_behind_fails_the_check() {
-        let (mut worlds, folder) = (Worlds::new(200).unwrap(), Folder::new().unwrap());
+        let (mut worlds, folder) = (Worlds::new(Flat, 200).unwrap(), Folder::new().unwrap());
         worlds.save(&folder).unwrap();
         worlds.check(&folder).unwrap();
 

@@ -9,7 +9,7 @@ use crate::{
     file, heap,
     row::{Measure, Row, Samples, Target, Unit},
     server::Server,
-    standard::{Change, Plan, Population},
+    standard::{Change, Plan, Population, Shape},
     store,
     sync::{self, Footprint, Steady},
 };
@@ -36,7 +36,7 @@ pub(crate) const ROWS: &[Row] = &[
     tenfold("growth/entities/file-load", || ratio(file::ENTITIES, file::load_alone)),
     tenfold("growth/entities/sqlite", || records(store::on_sqlite)),
     tenfold("growth/entities/postgres", || records(store::on_postgres)),
-    tenfold("growth/entities/restore", || records(store::restores)),
+    tenfold("growth/entities/restore", || records(|records| store::restores(Shape::Flat, records))),
     tenfold("growth/clients/1pct-64", || clients(sync::ONE_PERCENT_64, 60)),
     tenfold("growth/clients/10pct-64", || clients(sync::TEN_PERCENT_64, 60)),
     tenfold("growth/clients/moving-64", || clients(sync::MOVING_64, 60)),
@@ -87,7 +87,7 @@ fn entity() -> Outcome<Samples> {
     const ENTITIES: usize = 100_000;
     let changes = [Change::Move, Change::Health { percent: 10 }, Change::Rest, Change::Rest];
     let tracked = |entities| -> Outcome<f64> {
-        let (mut server, _) = Server::open(EverstatePlugin::server())?;
+        let (mut server, _) = Server::open(Shape::Flat, EverstatePlugin::server())?;
         Plan::spawn_now::<(Persistent, Replicated)>(server.world(), Population::new(entities));
         for change in [Change::Rest].into_iter().chain(changes) {
             server.tick(change);

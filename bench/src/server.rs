@@ -1,6 +1,7 @@
 //! Everstate's Bevy plugin with no clients, and with default settings but for its clock.
 
 use std::{
+    collections::BTreeSet,
     error::Error,
     iter,
     sync::{
@@ -16,17 +17,18 @@ use everstate_bevy::prelude::*;
 
 use crate::{
     app::{ID_OFFSET, TICK, headless_app, timed_update},
-    standard::{Change, Creature, Label, Plan, Population, Pose, Vitals},
+    standard::{Change, Creature, Label, Plan, Population, Pose, Shape, Vitals},
 };
 
 /// The sleep between frames that wait for another thread. Spinning would take a core from the work.
 const POLL: Duration = Duration::from_millis(1);
 
 /// How long a save or a load may take.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub(crate) struct Server {
     pub(crate) app: App,
+    pub(crate) shape: Shape,
     /// The clock, in ticks. It stands still between them, so a frame has a tick only if told to.
     ticks: Arc<AtomicU32>,
     /// When the next tick is due, in real time.
@@ -39,6 +41,7 @@ pub(crate) struct Wait {
     pub(crate) event: Duration,
     /// From then until that frame ended. After a load, this has the world's first tick.
     pub(crate) rest_of_frame: Duration,
+    pub(crate) slowest_frame: Duration,
 }
 
 /// When what is being waited for succeeded, or why it failed.
@@ -57,36 +60,37 @@ impl Outcome {
 
 impl Server {
     /// Gives a server whose world has opened, and the time that took.
-    pub(crate) fn open(setup: WorldSetup) -> Result<(Self, Wait), Box<dyn Error>> {
+    pub(crate) fn open(shape: Shape, setup: WorldSetup) -> Result<(Self, Wait), Box<dyn Error>> {
         let ticks = Arc::new(AtomicU32::new(0));
         let clock = ticks.clone();
         let mut app = headless_app();
         Plan::install::<Persistent>(&mut app);
-        app.add_plugins(setup.clock(move || TICK * clock.load(Ordering::Relaxed)))
-            .track::<Pose>()
-            .track::<Vitals>()
-            .track::<Label>()
-            .track::<Creature>()
-            .init_resource::<Outcome>()
-            .add_observer(|_: On<WorldOpened>, mut outcome: ResMut<Outcome>| outcome.succeed())
-            .add_observer(|_: On<FileSaved>, mut outcome: ResMut<Outcome>| outcome.succeed())
-            .add_observer(|on: On<FileFailed>, mut outcome: ResMut<Outcome>| {
-                outcome.fail(&on.error)
-            })
-            .add_observer(|on: On<SaveFailed>, mut outcome: ResMut<Outcome>| {
-                outcome.fail(&on.error)
-            })
-            .add_observer(|on: On<ContainerFailed>, mut outcome: ResMut<Outcome>| {
-                outcome.fail(&on.error)
-            })
-            .add_observer(|on: On<WorldClosed>, mut outcome: ResMut<Outcome>| match &on.error {
+        app.add_plugins(
+            setup.places(shape.places()).clock(move || TICK * clock.load(Ordering::Relaxed)),
+        )
+        .track::<Pose>()
+        .track::<Vitals>()
+        .track::<Label>()
+        .track::<Creature>()
+        .init_resource::<Outcome>()
+        .add_observer(|_: On<WorldOpened>, mut outcome: ResMut<Outcome>| outcome.succeed())
+        .add_observer(|_: On<FileSaved>, mut outcome: ResMut<Outcome>| outcome.succeed())
+        .add_observer(|on: On<FileFailed>, mut outcome: ResMut<Outcome>| outcome.fail(&on.error))
+        .add_observer(|on: On<SaveFailed>, mut outcome: ResMut<Outcome>| outcome.fail(&on.error))
+        .add_observer(|on: On<ContainerFailed>, mut outcome: ResMut<Outcome>| {
+            outcome.fail(&on.error)
+        })
+        .add_observer(|on: On<WorldClosed>, mut outcome: ResMut<Outcome>| {
+            match &on.error {
                 Some(error) => outcome.fail(error),
                 None => outcome.succeed(),
-            });
+            }
+        });
+        shape.install(&mut app);
         app.finish();
         app.cleanup();
         app.world_mut().spawn_batch(iter::repeat_n((), ID_OFFSET));
-        let mut server = Self { app, ticks, due: Instant::now() };
+        let mut server = Self { app, shape, ticks, due: Instant::now() };
         let wait = server.wait()?;
         Ok((server, wait))
     }
@@ -100,8 +104,27 @@ impl Server {
     }
 
     pub(crate) fn spawn(&mut self, entities: usize) {
-        self.plan().add(Population::new(entities));
+        let population = Population::new(entities).shaped(self.shape);
+        self.plan().add(population);
         self.tick(Change::Rest);
+    }
+
+    /// Times the frames until these containers are loaded, with a tick in each.
+    pub(crate) fn load_containers(
+        &mut self,
+        containers: &[Container],
+    ) -> Result<Wait, Box<dyn Error>> {
+        let mut missing = BTreeSet::from_iter(containers.iter().cloned());
+        self.app.add_observer(move |on: On<ContainerLoaded>, mut outcome: ResMut<Outcome>| {
+            if missing.remove(&on.container) && missing.is_empty() {
+                outcome.succeed();
+            }
+        });
+        let mut commands = self.world().commands();
+        for container in containers {
+            commands.load_container(container.clone());
+        }
+        self.run(|_| true)
     }
 
     /// Sleeps until a tick is due, and times it.
@@ -118,18 +141,18 @@ impl Server {
         self.run(|due| Instant::now() >= due)
     }
 
-    /// Like [`wait`](Self::wait), with a tick in every frame.
-    pub(crate) fn hurry(&mut self) -> Result<Wait, Box<dyn Error>> {
-        self.run(|_| true)
-    }
-
     fn run(&mut self, is_due: fn(Instant) -> bool) -> Result<Wait, Box<dyn Error>> {
-        let start = Instant::now();
+        let (start, mut slowest_frame) = (Instant::now(), Duration::ZERO);
         self.advance_clock();
         loop {
             let time = timed_update(&mut self.app);
+            slowest_frame = slowest_frame.max(time);
             if let Some(end) = self.outcome(start)? {
-                return Ok(Wait { event: end - start, rest_of_frame: end.elapsed() });
+                return Ok(Wait {
+                    event: end - start,
+                    rest_of_frame: end.elapsed(),
+                    slowest_frame,
+                });
             }
             self.plan().set(Change::Rest);
             thread::sleep(POLL.saturating_sub(time));

@@ -2,6 +2,7 @@
 
 mod change;
 mod compact;
+mod placed;
 mod population;
 mod snapshot;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     change::{Change, Plan},
+    placed::{Carried, Model, Shape},
     population::Population,
     snapshot::{Mismatch, Snapshot},
 };

@@ -3,7 +3,7 @@
 mod postgres;
 mod sqlite;
 
-use std::{collections::BTreeSet, error::Error, ops::ControlFlow, time::Instant};
+use std::{collections::HashMap, error::Error, ops::ControlFlow, time::Instant};
 
 use bevy::prelude::*;
 use everstate_bevy::{prelude::*, record::Record, sql, store::Select};
@@ -13,13 +13,14 @@ use crate::{
     folder::Folder,
     row::{Figures, Row, Samples, milliseconds},
     server::{Outcome, Server},
-    standard::{Change, Label, Snapshot},
+    standard::{Change, Label, Shape, Snapshot},
 };
 
 pub(crate) const ROWS: &[Row] = &[
     Row::timed("store/sqlite", 1.1, || on_sqlite(RECORDS)),
     Row::timed("store/postgres", 1.0, || on_postgres(RECORDS)),
-    Row::timed("store/restore", 0.25, || restores(RECORDS)),
+    Row::timed("store/restore", 0.25, || restores(Shape::Flat, RECORDS)),
+    Row::timed("store/restore-placed", 0.2, || restores(Shape::Placed, RECORDS)),
 ];
 
 pub(crate) const RECORDS: usize = 200_000;
@@ -47,21 +48,15 @@ pub(crate) fn on_postgres(records: usize) -> Result<Samples, Failure> {
     commits(&server.url(), Postgres::open(&server.url())?, records)
 }
 
-fn containers(records: usize) -> Vec<Container> {
-    (0..records / PER_CONTAINER).map(|number| Container::runtime(number as u64)).collect()
+fn containers(shape: Shape, records: usize) -> Vec<Container> {
+    match shape {
+        Shape::Flat => (0..(records / PER_CONTAINER) as u64).map(Container::runtime).collect(),
+        Shape::Placed => shape.chunks(),
+    }
 }
 
-/// Waits until these containers are loaded.
 fn load(server: &mut Server, containers: &[Container]) -> Result<f64, Failure> {
-    let mut missing = BTreeSet::from_iter(containers.iter().cloned());
-    server.app.add_observer(move |on: On<ContainerLoaded>, mut outcome: ResMut<Outcome>| {
-        if missing.remove(&on.container) && missing.is_empty() {
-            outcome.succeed();
-        }
-    });
-    let mut commands = server.world().commands();
-    containers.iter().for_each(|container| commands.load_container(container.clone()));
-    Ok(milliseconds(server.hurry()?.event))
+    Ok(milliseconds(server.load_containers(containers)?.event))
 }
 
 /// Makes a change, and gives the time until it is durable.
@@ -81,20 +76,36 @@ fn commit(server: &mut Server, change: Change) -> Result<f64, Failure> {
 }
 
 /// A server whose world is saved, and a peer that has the same records.
-fn populate(url: &str, peer: &mut impl Peer, records: usize) -> Result<Server, Failure> {
-    let (mut server, _) = Server::open(WorldSetup::server().store(url))?;
-    load(&mut server, &containers(records))?;
-    server.app.add_observer(
-        move |on: On<Add<Label>>, mut count: Local<usize>, mut commands: Commands| {
-            commands
-                .entity(on.entity)
-                .insert(InContainer::runtime((*count / PER_CONTAINER) as u64));
-            *count += 1;
-        },
-    );
+fn populate(
+    shape: Shape,
+    url: &str,
+    peer: &mut impl Peer,
+    records: usize,
+) -> Result<Server, Failure> {
+    let (mut server, _) = Server::open(shape, WorldSetup::server().store(url))?;
+    load(&mut server, &containers(shape, records))?;
+    if shape == Shape::Flat {
+        server.app.add_observer(
+            move |on: On<Add<Label>>, mut count: Local<usize>, mut commands: Commands| {
+                commands
+                    .entity(on.entity)
+                    .insert(InContainer::runtime((*count / PER_CONTAINER) as u64));
+                *count += 1;
+            },
+        );
+    }
     server.spawn(records);
     commit(&mut server, Change::Rest)?;
-    peer.upsert(&read(url, Select::All)?)?;
+    // The peer finds a child by its own container, and not by way of its parent.
+    let mut all = read(url, Select::All)?;
+    let ids: HashMap<_, _> =
+        all.iter().map(|record| (record.key.clone(), record.container_id.clone())).collect();
+    for record in &mut all {
+        if let Some(id) = ids.get(&record.parent_key).or(ids.get(&record.carrier_key)) {
+            record.container_id.clone_from(id);
+        }
+    }
+    peer.upsert(&all)?;
     Ok(server)
 }
 
@@ -113,7 +124,8 @@ fn close(mut server: Server) -> Result<(), Failure> {
 }
 
 fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Failure> {
-    let (mut server, mut samples) = (populate(url, &mut peer, records)?, Samples::default());
+    let (mut server, mut samples) =
+        (populate(Shape::Flat, url, &mut peer, records)?, Samples::default());
     for _ in 0..ROUNDS {
         let before = read(url, Select::All)?;
         let everstate = commit(&mut server, Change::Health { percent: 10 })?;
@@ -137,21 +149,21 @@ fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Fa
     {
         return Err("the two stores have different records".into());
     }
-    let (mut server, _) = Server::open(WorldSetup::server().store(url))?;
-    load(&mut server, &containers(records))?;
+    let (mut server, _) = Server::open(Shape::Flat, WorldSetup::server().store(url))?;
+    load(&mut server, &containers(Shape::Flat, records))?;
     source.check(server.world())?;
     close(server).map(|()| samples)
 }
 
-pub(crate) fn restores(records: usize) -> Result<Samples, Failure> {
-    let (folder, containers) = (Folder::new()?, containers(records));
+pub(crate) fn restores(shape: Shape, records: usize) -> Result<Samples, Failure> {
+    let (folder, containers) = (Folder::new()?, containers(shape, records));
     let (url, mut peer) = (sqlite::url(&folder.everstate), Sqlite::open(&folder.peer)?);
-    let mut server = populate(&url, &mut peer, records)?;
+    let mut server = populate(shape, &url, &mut peer, records)?;
     let (source, mut samples) = (Snapshot::of(server.world())?, Samples::default());
     close(server)?;
     let (wanted, others) = containers.split_at(containers.len() / 2);
     for round in 1..=ROUNDS {
-        let (mut server, _) = Server::open(WorldSetup::server().store(&url))?;
+        let (mut server, _) = Server::open(shape, WorldSetup::server().store(&url))?;
         let everstate = load(&mut server, wanted)?;
         let spawned = server.world().query::<&Label>().iter(server.world()).len();
 
@@ -182,7 +194,8 @@ mod tests {
         let folder = Folder::new().unwrap();
         commits(&sqlite::url(&folder.everstate), Sqlite::open(&folder.peer).unwrap(), 1000)
             .unwrap();
-        restores(1000).unwrap();
+        restores(Shape::Flat, 1000).unwrap();
+        restores(Shape::Placed, 8000).unwrap();
     }
 
     #[test]

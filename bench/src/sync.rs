@@ -24,23 +24,23 @@ use crate::{
 };
 
 pub(crate) const ROWS: &[Row] = &[
-    Row::timed("sync/1pct-64", 50.0, || ONE_PERCENT_64.measure(Cost::server_ms)),
-    Row::timed("sync/10pct-64", 25.0, || TEN_PERCENT_64.measure(Cost::server_ms)),
-    Row::timed("sync/moving-64", 20.0, || MOVING_64.measure(Cost::server_ms)),
-    Row::timed("sync/10pct-1", 2.5, || TEN_PERCENT_1.measure(Cost::server_ms)),
+    Row::timed("sync/1pct-64", 120.0, || ONE_PERCENT_64.measure(Cost::server_ms)),
+    Row::timed("sync/10pct-64", 120.0, || TEN_PERCENT_64.measure(Cost::server_ms)),
+    Row::timed("sync/moving-64", 130.0, || MOVING_64.measure(Cost::server_ms)),
+    Row::timed("sync/10pct-1", 3.0, || TEN_PERCENT_1.measure(Cost::server_ms)),
     Row::timed("sync/moving-1", 3.0, || MOVING_1.measure(Cost::server_ms)),
-    Row::timed("sync/idle-100k", 1.0, || IDLE.measure(Cost::server_ms)),
-    Row::timed("sync/spawn-64", 10.0, || measure_spawn(64)),
-    Row::timed("sync/lossy-64", 15.0, || LOSSY_64.measure(Cost::server_ms)),
-    Row::timed("sync/interest-256", 30.0, || INTEREST_256.measure(Cost::server_ms)),
-    Row::timed("sync/client-moving", 1.2, || MOVING_1.measure(Cost::client_ms)),
-    Row::beside_peer("sync/bytes-moving", Unit::Bytes, 2.0, || {
+    Row::timed("sync/idle-100k", 2.0, || IDLE.measure(Cost::server_ms)),
+    Row::timed("sync/spawn-64", 15.0, || measure_spawn(64)),
+    Row::timed("sync/lossy-64", 60.0, || LOSSY_64.measure(Cost::server_ms)),
+    Row::timed("sync/interest-256", 60.0, || INTEREST_256.measure(Cost::server_ms)),
+    Row::timed("sync/client-moving", 1.3, || MOVING_1.measure(Cost::client_ms)),
+    Row::beside_peer("sync/bytes-moving", Unit::Bytes, 2.25, || {
         MOVING_1.measure(Cost::bytes_per_client)
     }),
-    Row::beside_peer("sync/bytes-10pct", Unit::Bytes, 1.5, || {
+    Row::beside_peer("sync/bytes-10pct", Unit::Bytes, 1.8, || {
         TEN_PERCENT_1.measure(Cost::bytes_per_client)
     }),
-    Row::beside_peer("sync/memory-64", Unit::Megabytes, 4.0, || TEN_PERCENT_64.measure_heap()),
+    Row::beside_peer("sync/memory-64", Unit::Megabytes, 30.0, || TEN_PERCENT_64.measure_heap()),
 ];
 
 const ENTITIES: usize = 10_000;

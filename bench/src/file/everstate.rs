@@ -13,7 +13,7 @@ use everstate_bevy::prelude::*;
 use super::{CHANGE, pause::Pause};
 use crate::{
     server::{Server, Wait},
-    standard::{Change, HEALTH_LIMIT, Vitals},
+    standard::{Change, HEALTH_LIMIT, Shape, Vitals},
 };
 
 /// Ticks that are not measured, in which buffers grow and caches forget the other side's work.
@@ -24,16 +24,26 @@ const WARM_UP: usize = 10;
 struct Request(Option<PathBuf>);
 
 impl Server {
-    pub(super) fn populate(entities: usize) -> Result<Self, Box<dyn Error>> {
-        let (mut server, _) = Self::open(EverstatePlugin::server())?;
+    pub(super) fn populate(shape: Shape, entities: usize) -> Result<Self, Box<dyn Error>> {
+        let (mut server, _) = Self::open(shape, EverstatePlugin::server())?;
+        if shape == Shape::Placed {
+            server.load_containers(&shape.chunks())?;
+        }
         server.app.init_resource::<Request>().add_systems(Update, save_on_request);
         server.spawn(entities);
         Ok(server)
     }
 
     /// Gives a new server with the file's entities, and the time until they were live.
-    pub(super) fn load(path: &Path) -> Result<(Self, Wait), Box<dyn Error>> {
-        Self::open(WorldSetup::server().start_from(path))
+    pub(super) fn load(shape: Shape, path: &Path) -> Result<(Self, Wait), Box<dyn Error>> {
+        let (mut server, opening) = Self::open(shape, WorldSetup::server().start_from(path))?;
+        if shape == Shape::Flat {
+            return Ok((server, opening));
+        }
+        let chunks = server.load_containers(&shape.chunks())?;
+        let event = opening.event + opening.rest_of_frame + chunks.event;
+        let slowest_frame = opening.slowest_frame.max(chunks.slowest_frame);
+        Ok((server, Wait { event, slowest_frame, ..chunks }))
     }
 
     /// Changes the world, so that the last save is of no use. Then saves it at rest, and gives the

@@ -12,10 +12,11 @@ use std::{
 };
 
 use bevy::{ecs::entity::EntityHashMap, prelude as bevy_side};
+use everstate_bevy::place::Cargo;
 use hecs::{Entity, World};
 use serde::{Deserialize, Serialize};
 
-use crate::standard::{self, Label, Pose, Vitals};
+use crate::standard::{self, Carried, Label, Model, Pose, Vitals};
 
 /// The standard one, with hecs's handle. A load restores handles, so references need no mapping.
 #[derive(Serialize, Deserialize)]
@@ -24,6 +25,17 @@ struct Creature {
     centre: [f32; 3],
     radius: f32,
 }
+
+/// Bevy's `Transform`.
+#[derive(Serialize, Deserialize)]
+struct Frame {
+    translation: [f32; 3],
+    rotation: [f32; 4],
+    scale: [f32; 3],
+}
+
+#[derive(Serialize, Deserialize)]
+struct Parent(Entity);
 
 pub(super) struct Hecs {
     world: World,
@@ -56,6 +68,24 @@ impl Hecs {
         for (entity, .., creature) in query.iter(source) {
             let mut copy = world.get::<&mut Creature>(copies[&entity]).expect("it has been copied");
             copy.queue = creature.queue.map(|queue| copies[&queue]);
+        }
+        let mut placed = source.query::<(bevy_side::EntityRef, &bevy_side::Transform, &Model)>();
+        for (entity, transform, &model) in placed.iter(source) {
+            let bevy_side::Transform { translation, rotation, scale } = *transform;
+            let mut more = hecs::EntityBuilder::new();
+            more.add(Frame {
+                translation: translation.into(),
+                rotation: rotation.into(),
+                scale: scale.into(),
+            })
+            .add(model);
+            if let Some(bevy_side::ChildOf(parent)) = entity.get() {
+                more.add(Parent(copies[parent]));
+            }
+            if entity.contains::<Cargo>() {
+                more.add(Carried);
+            }
+            world.insert(copies[&entity.id()], more.build()).expect("it has been copied");
         }
         Self { world, copies, buffer: Vec::new() }
     }
@@ -108,6 +138,23 @@ impl Hecs {
                 label.clone(),
                 creature,
             ));
+        }
+        for (entity, frame, &model, parent, carried) in
+            &mut world.query::<(Entity, &Frame, &Model, Option<&Parent>, Option<&Carried>)>()
+        {
+            let transform = bevy_side::Transform {
+                translation: frame.translation.into(),
+                rotation: bevy_side::Quat::from_array(frame.rotation),
+                scale: frame.scale.into(),
+            };
+            let mut copy = bevy.entity_mut(copies[&entity]);
+            copy.insert((transform, model));
+            if let Some(&Parent(parent)) = parent {
+                copy.insert(bevy_side::ChildOf(copy_of(parent)));
+            }
+            if let Some(&carried) = carried {
+                copy.insert(carried);
+            }
         }
         bevy
     }

@@ -8,11 +8,12 @@ use std::{
 };
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use everstate_bevy::place::Cargo;
 use moonshine_save::{load::Loaded, prelude::*, save::Saved};
 
 use crate::{
     app::{ID_OFFSET, headless_app},
-    standard::{Creature, Label, Pose, Vitals},
+    standard::{Carried, Creature, Label, Model, Pose, Vitals},
 };
 
 /// A save or a load has succeeded. moonshine-save only logs a failure.
@@ -31,7 +32,21 @@ pub(super) fn save(source: &mut World, path: &Path) -> Result<(), Box<dyn Error>
     for mut creature in world.query::<&mut Creature>().iter_mut(world) {
         creature.queue = creature.queue.map(|queue| copies[&queue]);
     }
-    world.trigger_save(SaveWorld::default_into_file(path));
+    for (entity, &transform, &model) in
+        source.query::<(EntityRef, &Transform, &Model)>().iter(source)
+    {
+        let mut copy = world.entity_mut(copies[&entity.id()]);
+        copy.insert((transform, model));
+        if let Some(ChildOf(parent)) = entity.get() {
+            copy.insert(ChildOf(copies[parent]));
+        }
+        if entity.contains::<Cargo>() {
+            copy.insert(Carried);
+        }
+    }
+    // A load makes these again, so the peer is spared them.
+    let save = SaveWorld::default_into_file(path).exclude_component::<GlobalTransform>();
+    world.trigger_save(save.exclude_component::<TransformTreeChanged>());
     finish(&mut app)
 }
 
@@ -53,6 +68,11 @@ fn app() -> App {
         .register_type::<Vitals>()
         .register_type::<Label>()
         .register_type::<Creature>()
+        .register_type::<Transform>()
+        .register_type::<ChildOf>()
+        .register_type::<Children>()
+        .register_type::<Model>()
+        .register_type::<Carried>()
         .add_observer(save_on_default_event)
         .add_observer(load_on_default_event)
         .add_observer(|_: On<Saved>, mut commands: Commands| commands.insert_resource(Done))

@@ -3,7 +3,7 @@
 use bevy::{ecs::bundle::NoBundleEffect, prelude::*};
 use fastrand::Rng;
 
-use super::{HEALTH_LIMIT, Population, Pose, Vitals};
+use super::{HEALTH_LIMIT, Population, Pose, Vitals, placed};
 
 const SEED: u64 = 2;
 
@@ -58,7 +58,11 @@ impl Plan {
         world: &mut World,
         population: Population,
     ) {
+        let is_placed = population.is_placed();
         let entities = population.spawn::<Marker>(world);
+        if is_placed {
+            placed::adopt(world, &entities);
+        }
         world.resource_mut::<Self>().entities.extend(entities);
     }
 

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use bevy::prelude::{AnyOf, Entity, World};
+use bevy::prelude::{AnyOf, ChildOf, Entity, Transform, World};
+use everstate_bevy::place::Cargo;
 
-use super::{Creature, Label, Pose, Vitals};
+use super::{Carried, Creature, Label, Model, Pose, Vitals};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Snapshot(BTreeMap<String, State>);
@@ -19,6 +20,16 @@ pub(crate) struct State {
     /// Without its queue.
     creature: Creature,
     queue: Option<String>,
+    placement: Option<Box<Placement>>,
+}
+
+/// What an entity of the placed world has besides.
+#[derive(Debug, Clone, PartialEq)]
+struct Placement {
+    transform: Transform,
+    model: Option<Model>,
+    parent: Option<String>,
+    is_cargo: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +69,14 @@ impl Snapshot {
                 Some(label) => Ok(label.name.clone()),
                 None => dangling(name),
             };
+            let found = world.entity(entity);
+            let parent = found.get().map(ChildOf::parent).map(name_of).transpose()?;
+            let is_cargo = found.contains::<Cargo>() || found.contains::<Carried>();
+            let model = found.get().copied();
             let state = State {
+                placement: found
+                    .get()
+                    .map(|&transform| Placement { transform, model, parent, is_cargo }.into()),
                 pose: pose.clone(),
                 vitals: vitals.clone(),
                 creature: Creature { queue: None, ..*creature },
@@ -115,7 +133,7 @@ impl Snapshot {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::standard::Population;
+    use crate::standard::{Population, Shape};
 
     /// Checks a copy with other ids, after `spoil` has been given it and its first entity.
     fn check(spoil: fn(&mut World, Entity)) -> Result<(), Mismatch> {
@@ -149,6 +167,27 @@ mod tests {
         ] {
             assert!(matches!(result, Err(Mismatch::Different { .. })), "{result:?}");
         }
+    }
+
+    #[test]
+    fn other_placements() {
+        let spoilers: [fn(&mut World, Entity); 5] = [
+            |_, _| {},
+            |world, child| world.get_mut::<Transform>(child).unwrap().translation.x += 0.001,
+            |world, child| _ = world.entity_mut(child).remove::<ChildOf>(),
+            |world, child| _ = world.entity_mut(child).remove::<Carried>(),
+            |world, child| _ = world.entity_mut(child).remove::<Model>(),
+        ];
+        let are_equal = spoilers.map(|spoil| {
+            let [mut source, mut copy] = [World::new(), World::new()];
+            let spawn =
+                |world: &mut World| Population::new(40).shaped(Shape::Placed).spawn::<()>(world);
+            spawn(&mut source);
+            let cargo = spawn(&mut copy)[15];
+            spoil(&mut copy, cargo);
+            Snapshot::of(&mut source).unwrap().check(&mut copy).is_ok()
+        });
+        assert_eq!(are_equal, [true, false, false, false, false]);
     }
 
     #[test]

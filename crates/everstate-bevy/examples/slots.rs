@@ -52,8 +52,10 @@ fn play(all: Query<(Entity, &Creature)>, mut frames: Local<u32>, mut commands: C
 }
 
 fn main() -> AppExit {
-    let paths = std::fs::read_dir("saves").into_iter().flatten().flatten().map(|it| it.path());
-    for path in paths.filter(|path| path.extension().is_some_and(|it| it == "world")) {
+    let paths =
+        std::fs::read_dir("saves").into_iter().flatten().flatten().map(|entry| entry.path());
+    for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "world"))
+    {
         match WorldFile::open(&path) {
             Ok(file) => println!("{}: {}", path.display(), file.header().metadata),
             Err(error) => println!("{error}"),

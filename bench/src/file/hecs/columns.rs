@@ -11,8 +11,8 @@ use hecs::{
 };
 use serde::{Deserialize, Serialize, Serializer, de::SeqAccess, ser::SerializeTuple};
 
-use super::Creature;
-use crate::standard::{Label, Pose, Vitals};
+use super::{Creature, Frame, Parent};
+use crate::standard::{Carried, Label, Model, Pose, Vitals};
 
 /// Writes to a slice, which is postcard's cheapest output. The buffer grows if it is too short.
 pub(super) fn serialize<'a>(world: &World, buffer: &'a mut Vec<u8>) -> postcard::Result<&'a [u8]> {
@@ -34,6 +34,10 @@ enum Id {
     Vitals,
     Label,
     Creature,
+    Frame,
+    Model,
+    Parent,
+    Carried,
 }
 
 struct Columns<'a>(&'a World);
@@ -53,6 +57,10 @@ impl SerializeContext for Writer {
             TypeId::of::<Vitals>(),
             TypeId::of::<Label>(),
             TypeId::of::<Creature>(),
+            TypeId::of::<Frame>(),
+            TypeId::of::<Model>(),
+            TypeId::of::<Parent>(),
+            TypeId::of::<Carried>(),
         ];
         archetype.component_types().filter(|component| saved.contains(component)).count()
     }
@@ -66,6 +74,10 @@ impl SerializeContext for Writer {
         try_serialize_id::<Vitals, _, _>(archetype, &Id::Vitals, &mut out)?;
         try_serialize_id::<Label, _, _>(archetype, &Id::Label, &mut out)?;
         try_serialize_id::<Creature, _, _>(archetype, &Id::Creature, &mut out)?;
+        try_serialize_id::<Frame, _, _>(archetype, &Id::Frame, &mut out)?;
+        try_serialize_id::<Model, _, _>(archetype, &Id::Model, &mut out)?;
+        try_serialize_id::<Parent, _, _>(archetype, &Id::Parent, &mut out)?;
+        try_serialize_id::<Carried, _, _>(archetype, &Id::Carried, &mut out)?;
         out.end()
     }
 
@@ -78,6 +90,10 @@ impl SerializeContext for Writer {
         try_serialize::<Vitals, _>(archetype, &mut out)?;
         try_serialize::<Label, _>(archetype, &mut out)?;
         try_serialize::<Creature, _>(archetype, &mut out)?;
+        try_serialize::<Frame, _>(archetype, &mut out)?;
+        try_serialize::<Model, _>(archetype, &mut out)?;
+        try_serialize::<Parent, _>(archetype, &mut out)?;
+        try_serialize::<Carried, _>(archetype, &mut out)?;
         out.end()
     }
 }
@@ -98,6 +114,10 @@ impl DeserializeContext for Reader {
                 Id::Vitals => batch.add::<Vitals>(),
                 Id::Label => batch.add::<Label>(),
                 Id::Creature => batch.add::<Creature>(),
+                Id::Frame => batch.add::<Frame>(),
+                Id::Model => batch.add::<Model>(),
+                Id::Parent => batch.add::<Parent>(),
+                Id::Carried => batch.add::<Carried>(),
             };
             self.0.push(id);
         }
@@ -115,6 +135,10 @@ impl DeserializeContext for Reader {
             Id::Vitals => deserialize_column::<Vitals, _>(count, &mut columns, batch),
             Id::Label => deserialize_column::<Label, _>(count, &mut columns, batch),
             Id::Creature => deserialize_column::<Creature, _>(count, &mut columns, batch),
+            Id::Frame => deserialize_column::<Frame, _>(count, &mut columns, batch),
+            Id::Model => deserialize_column::<Model, _>(count, &mut columns, batch),
+            Id::Parent => deserialize_column::<Parent, _>(count, &mut columns, batch),
+            Id::Carried => deserialize_column::<Carried, _>(count, &mut columns, batch),
         })
     }
 }

@@ -42,9 +42,9 @@ pub(super) fn take_for_transaction(
         .run(&format!("SET LOCAL lock_timeout = {}", (settings.request_timeout / 2).as_millis()))
 }
 
-/// Whether anyone has the hold. Asking keeps nobody from taking it.
+/// Whether anyone has the hold, as opposed to waiting for it. Asking keeps nobody from taking it.
 pub(super) fn is_taken(connection: &Connection, settings: &Settings) -> Result<bool, Failure> {
-    let query = format!("SELECT FROM {} AND mode = 'ExclusiveLock'", fence::LOCKS);
+    let query = format!("SELECT FROM {} AND mode = 'ExclusiveLock' AND granted", fence::LOCKS);
     Ok(!connection.query(&query, &[(&lock_key("hold", settings), Type::INT8)])?.is_empty())
 }
 

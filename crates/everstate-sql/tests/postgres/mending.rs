@@ -6,11 +6,15 @@ use everstate::{
     record::Record,
     store::{Joining, StoreError},
 };
-use everstate_sql::{open, open_as_worker, open_to_mend};
+use everstate_sql::{
+    __private::{Presence, watch},
+    open, open_as_worker, open_to_mend,
+};
 use everstate_test_postgres::{Link, Moment, Proxy, Server};
 
 use crate::{
     calls::{assert_fails, holding, save},
+    eventually,
     operator::{append, assert_only_mends, get, race},
 };
 
@@ -57,6 +61,47 @@ fn a_writer_without_its_hold_is_ended_only_for_a_record_that_it_held() {
     let late = save(&mut *writer, [holding("online", "late")]);
     assert!(matches!(late, Err(StoreError::Stale { .. })), "{late:?}");
     assert_eq!(get(&mut *operator, "online").state, [1]);
+}
+
+#[test]
+fn a_process_that_only_waits_for_the_hold_is_no_live_writer() {
+    let Some(server) = Server::start() else { return };
+    let proxy = Proxy::start(&server);
+    let mut writer = open(&proxy.url()).unwrap();
+    save(&mut *writer, [Record::new("a")]).unwrap();
+    let locks = |condition: &str| {
+        server.sql(&format!(
+            "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
+            WHERE locktype = 'advisory' AND {condition}"
+        ))
+    };
+    let key = locks("mode = 'ExclusiveLock'");
+    proxy.set(Link::Down);
+    server.sql("CREATE TABLE finished ()");
+
+    // A joining worker shares the lock, and a writer that starts meanwhile waits for it.
+    let lock_until_finished = |function: &str| {
+        server.sql(&format!(
+            "SET statement_timeout = '60s'; SELECT {function}({key});
+            DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM finished) LOOP
+                PERFORM pg_sleep(0.02);
+            END LOOP; END $$"
+        ))
+    };
+    let (presence, mended) = thread::scope(|scope| {
+        scope.spawn(|| lock_until_finished("pg_advisory_lock_shared"));
+        eventually(|| locks("mode = 'ShareLock' AND granted").contains(&key));
+        scope.spawn(|| lock_until_finished("pg_advisory_lock"));
+        eventually(|| locks("NOT granted") == key);
+        let presence = watch(&server.url()).unwrap().server();
+        let mended = append(&mut *open_to_mend(&server.url()).unwrap(), "a", 1);
+        server.sql("INSERT INTO finished DEFAULT VALUES");
+        (presence, mended)
+    });
+    assert_eq!(
+        (presence.unwrap(), mended.err().map(|error| error.to_string())),
+        (Presence::Nobody, None)
+    );
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Translates a `Select` into conditions on the indexes that both databases have.
 
-use std::collections::BTreeSet;
-
 use everstate::{
     place::Container,
     store::{Select, StoreError},
@@ -28,44 +26,54 @@ pub(crate) enum Filter<'a> {
 pub(crate) struct Groups<'a> {
     /// One or two column names.
     pub(crate) columns: &'static [&'static str],
-    /// One entry for each group, with a value for each column. There are no duplicates.
+    /// One entry for each group, with a value for each column. Sorted in byte order, without duplicates.
     pub(crate) values: Vec<[&'a str; 2]>,
-    /// The SQL condition of the partial index, and any other condition that the records must meet.
-    pub(crate) condition: &'static str,
+    /// The SQL condition of the partial index.
+    pub(crate) index_condition: &'static str,
+    /// A SQL condition on columns that the index lacks, which the records must also meet.
+    pub(crate) row_condition: &'static str,
+}
+
+impl<'a> Groups<'a> {
+    fn new(
+        columns: &'static [&'static str],
+        values: impl IntoIterator<Item = [&'a str; 2]>,
+        index_condition: &'static str,
+    ) -> Self {
+        Self { columns, values: sorted(values), index_condition, row_condition: "TRUE" }
+    }
+
+    /// Both conditions, as SQL.
+    pub(crate) fn condition(&self) -> String {
+        format!("{} AND {}", self.index_condition, self.row_condition)
+    }
 }
 
 impl<'a> Filter<'a> {
     /// The condition on `owned` also selects a row with a damaged flag, so the damage is reported, not hidden.
     pub(crate) fn of(select: Select<'a>) -> Result<Self, StoreError> {
         let linked = |columns, keys: &'a [String], condition| {
-            Self::groups(columns, keys.iter().map(|key| [&**key, ""]), condition)
+            Self::Groups(Groups::new(columns, keys.iter().map(|key| [&**key, ""]), condition))
         };
-        let placed = |containers: &'a [Container], condition| {
+        let placed = |containers: &'a [Container], row_condition| {
             let ids = containers.iter().map(|container| [container.scope(), container.id()]);
-            Self::groups(&["scope_key", "container_id"], ids, condition)
+            let groups = Groups::new(&["scope_key", "container_id"], ids, "carrier_key = ''");
+            Self::Groups(Groups { row_condition, ..groups })
         };
         Ok(match select {
             Select::All => Self::All,
             Select::Keys(keys) => Self::Keys(sorted(keys.iter().map(String::as_str))),
             Select::ChildrenOf(keys) => linked(&["parent_key"], keys, "parent_key <> ''"),
             Select::CarriedBy(keys) => linked(&["carrier_key"], keys, "carrier_key <> ''"),
-            Select::InContainers(containers) => placed(containers, "carrier_key = ''"),
-            Select::UnownedIn(containers) => {
-                placed(containers, "carrier_key = '' AND (owned = TRUE) IS NOT TRUE")
+            Select::InContainers(containers) => placed(containers, "TRUE"),
+            Select::UnownedIn(containers) => placed(containers, "(owned = TRUE) IS NOT TRUE"),
+            Select::InScope(scope) => {
+                Self::Groups(Groups::new(&["scope_key"], [[scope, ""]], "TRUE"))
             }
-            Select::InScope(scope) => Self::groups(&["scope_key"], [[scope, ""]], "TRUE"),
             _ => {
                 return Err(StoreError::backend("this everstate-sql cannot read such a selection"));
             }
         })
-    }
-
-    fn groups(
-        columns: &'static [&'static str],
-        values: impl IntoIterator<Item = [&'a str; 2]>,
-        condition: &'static str,
-    ) -> Self {
-        Self::Groups(Groups { columns, values: sorted(values), condition })
     }
 }
 
@@ -76,5 +84,8 @@ pub(crate) fn first_comparison(after: &str) -> &'static str {
 }
 
 fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    BTreeSet::from_iter(items).into_iter().collect()
+    let mut items = Vec::from_iter(items);
+    items.sort();
+    items.dedup();
+    items
 }

@@ -231,7 +231,7 @@ impl<'a, R: Row> Cells<'a, R> {
     /// Reads `epoch, kind` of `vacant_keys`.
     pub(crate) fn vacant_state(&mut self) -> Result<KeyState, DamagedRow> {
         let epoch = Epoch(self.integer("epoch")?);
-        self.next("kind", |cell| match &*text(cell)? {
+        self.next("kind", |cell| match text(cell)? {
             CLAIM => Ok(KeyState::Claimed(epoch)),
             TOMBSTONE => Ok(KeyState::Tombstone(epoch)),
             kind => Err(format!("{kind:?} is no kind of vacant key")),
@@ -250,17 +250,17 @@ impl<'a, R: Row> Cells<'a, R> {
     }
 
     fn text(&mut self, column: &'static str) -> Result<String, DamagedRow> {
-        self.next(column, text).map(Cow::into_owned)
+        self.next(column, string)
     }
 
     fn next<T>(
         &mut self,
         column: &'static str,
-        decode: impl FnOnce(Cell<'a>) -> Result<T, String>,
+        decode: impl FnOnce(&Cell<'a>) -> Result<T, String>,
     ) -> Result<T, DamagedRow> {
         let cell = self.row.cell(self.index);
         self.index += 1;
-        cell.and_then(decode).map_err(|cause| self.damaged(column, cause))
+        cell.and_then(|cell| decode(&cell)).map_err(|cause| self.damaged(column, cause))
     }
 
     fn damaged(&self, column: &'static str, cause: impl Display) -> DamagedRow {
@@ -273,17 +273,21 @@ impl<'a, R: Row> Cells<'a, R> {
     }
 }
 
-fn integer<T: TryFrom<i64>>(cell: Cell<'_>) -> Result<T, String> {
-    let Cell::Integer(number) = cell else { return Err("it is not an integer".into()) };
+fn integer<T: TryFrom<i64>>(cell: &Cell<'_>) -> Result<T, String> {
+    let Cell::Integer(number) = *cell else { return Err("it is not an integer".into()) };
     T::try_from(number).map_err(|_| format!("{number} is out of range"))
 }
 
-fn text(cell: Cell<'_>) -> Result<Cow<'_, str>, String> {
+fn text<'a>(cell: &'a Cell<'_>) -> Result<&'a str, String> {
     let Cell::Text(text) = cell else { return Err("it is not text in UTF-8".into()) };
     Ok(text)
 }
 
-fn bytes(cell: Cell<'_>) -> Result<Cow<'_, [u8]>, String> {
+fn string(cell: &Cell<'_>) -> Result<String, String> {
+    text(cell).map(str::to_owned)
+}
+
+fn bytes<'a>(cell: &'a Cell<'_>) -> Result<&'a [u8], String> {
     let Cell::Bytes(bytes) = cell else { return Err("it is not bytes".into()) };
     Ok(bytes)
 }

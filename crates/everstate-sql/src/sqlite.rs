@@ -12,6 +12,7 @@ mod indexes;
 mod layouts;
 mod link;
 mod lock;
+mod members;
 mod read;
 mod repair;
 mod schema;

@@ -14,8 +14,8 @@ mod transaction;
 use std::{cell::Cell, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{
-    TryStreamExt,
-    future::{join3, try_join, try_join_all},
+    FutureExt, TryStreamExt,
+    future::{join3, ready, try_join, try_join_all},
 };
 use tokio::{
     runtime::{self, Runtime},
@@ -154,7 +154,7 @@ impl Connection {
         let _transaction =
             self.needs_transaction().then(|| self.begin(Begin::PLAIN)).transpose()?;
         let mut rows = pin!(self.wait(self.client().query_typed_raw(sql, with.to_vec()))?);
-        while let Some(row) = self.wait(rows.try_next())? {
+        while let Some(row) = self.wait_unless_ready(rows.try_next())? {
             if visit(&row)?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
@@ -227,6 +227,18 @@ impl Connection {
             Ok(Err(error)) if is_statement_error(&error) => Err(error.into()),
             Ok(Err(error)) => Err(self.give_up(describe(&error))),
             Err(_) => Err(self.give_up(no_answer(self.timeout) + self.server.likely_delay())),
+        }
+    }
+
+    /// Like [`wait`](Self::wait), but sets no timer for a reply that has arrived already, as most rows have.
+    fn wait_unless_ready<T>(
+        &self,
+        mut request: impl Future<Output = Result<T, Error>> + Unpin,
+    ) -> Result<T, Failure> {
+        match (&mut request).now_or_never() {
+            Some(Ok(reply)) => Ok(reply),
+            Some(failed) => self.wait(ready(failed)),
+            None => self.wait(request),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Reads a selection of records, a page at a time, from one snapshot.
 
-use std::{collections::HashMap, iter, ops::ControlFlow};
+use std::{collections::BTreeMap, iter, ops::ControlFlow};
 
 use everstate::{record::Record, store::Select};
 use tokio_postgres::types::Type;
@@ -11,7 +11,7 @@ use super::{
     connection::{Begin, Parameter},
 };
 use crate::{
-    filter::{FIRST_PAGE, Filter, Groups, first_comparison, next_page},
+    filter::{FIRST_PAGE, Filter, Groups, LAST_PAGE, first_comparison, next_page},
     row::{CACHED_LAYOUTS, Cell, Format, Row, StoredLayout, StoredRow},
 };
 
@@ -19,6 +19,9 @@ const SNAPSHOT: Begin = Begin::new("REPEATABLE READ READ ONLY");
 
 /// SQL for a table of the groups, whose values are the first two parameters.
 const GROUPS: &str = "unnest($1, $2) it (a, b)";
+
+/// From this many groups on, a pass over all of them costs more than a round trip.
+const MANY_GROUPS: usize = 64;
 
 pub(super) fn read(
     connection: &Connection,
@@ -28,7 +31,7 @@ pub(super) fn read(
     visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
     let mut read =
-        Read { connection, format, layouts: HashMap::new(), last_key: after.to_owned(), visit };
+        Read { connection, format, layouts: BTreeMap::new(), last_key: after.to_owned(), visit };
     match Filter::of(select)? {
         Filter::All => read.scan(),
         Filter::Keys(keys) => read.keys(&texts(keys.into_iter().filter(|key| *key > after))),
@@ -59,7 +62,7 @@ fn members(groups: &Groups<'_>) -> String {
         wanted = format!("hashtextextended({value}, {wanted})");
         equal += &format!("{column} = {value} AND ");
     }
-    format!("SELECT key FROM records WHERE {hash} = {wanted} AND {equal}{}", groups.condition)
+    format!("SELECT key FROM records WHERE {hash} = {wanted} AND {equal}{}", groups.condition())
 }
 
 fn values<'a>(groups: &Groups<'a>) -> [Vec<Cell<'a>>; 2] {
@@ -69,7 +72,7 @@ fn values<'a>(groups: &Groups<'a>) -> [Vec<Cell<'a>>; 2] {
 struct Read<'a> {
     connection: &'a Connection,
     format: Format,
-    layouts: HashMap<i64, StoredLayout>,
+    layouts: BTreeMap<i64, StoredLayout>,
     last_key: String,
     visit: &'a mut dyn FnMut(Record) -> ControlFlow<()>,
 }
@@ -81,14 +84,42 @@ impl Read<'_> {
 
     fn groups(&mut self, groups: &Groups<'_>) -> Result<(), Failure> {
         let (members, [a, b]) = (members(groups), values(groups));
-        self.pages(&[(&a, Type::TEXT_ARRAY), (&b, Type::TEXT_ARRAY)], |comparison, size| {
+        let with: [Parameter<'_>; 2] = [(&a, Type::TEXT_ARRAY), (&b, Type::TEXT_ARRAY)];
+        let keys = |comparison: &str, size| {
             format!(
-                r#"key = ANY(ARRAY(SELECT key FROM {GROUPS}, LATERAL (
+                r#"SELECT key FROM {GROUPS}, LATERAL (
                     {members} AND key COLLATE "POSIX" {comparison} $3
                     ORDER BY key COLLATE "POSIX" LIMIT {size}
-                ) member ORDER BY key LIMIT {size}))"#
+                ) member ORDER BY key LIMIT {size}"#
             )
+        };
+        if groups.values.len() >= MANY_GROUPS {
+            return self.listed_keys(&with, keys);
+        }
+        self.pages(&with, |comparison, size| {
+            format!("key = ANY(ARRAY({}))", keys(comparison, size))
         })
+    }
+
+    /// Like [`pages`](Self::pages), for a costly query of keys. It is run once for the largest page, whose
+    /// records are then read in smaller ones.
+    fn listed_keys(
+        &mut self,
+        with: &[Parameter<'_>],
+        query: impl Fn(&str, usize) -> String,
+    ) -> Result<(), Failure> {
+        let _snapshot = self.connection.begin(SNAPSHOT)?;
+        let mut comparison = first_comparison(&self.last_key);
+        loop {
+            let after = Cell::Text(self.last_key.clone().into());
+            let with = [with, &[(&after, Type::TEXT)]].concat();
+            let rows = self.connection.query(&query(comparison, LAST_PAGE), &with)?;
+            let keys: Vec<_> = rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
+            if self.pages_of_keys(&keys)?.is_break() || keys.len() < LAST_PAGE {
+                return Ok(());
+            }
+            comparison = ">";
+        }
     }
 
     /// Reads until a page is not full. The parameter after those given is the key to start from.
@@ -114,12 +145,19 @@ impl Read<'_> {
         // A single statement reads from one snapshot without a transaction.
         let needs_snapshot = keys.len() > FIRST_PAGE;
         let _snapshot = needs_snapshot.then(|| self.connection.begin(SNAPSHOT)).transpose()?;
-        for keys in keys.chunks(FIRST_PAGE) {
-            if self.page("key = ANY($1)", &[(&keys, Type::TEXT_ARRAY)], FIRST_PAGE)?.is_break() {
-                break;
+        self.pages_of_keys(keys).map(drop)
+    }
+
+    fn pages_of_keys(&mut self, mut keys: &[Cell<'_>]) -> Result<ControlFlow<()>, Failure> {
+        let mut size = FIRST_PAGE;
+        while !keys.is_empty() {
+            let (page, rest) = keys.split_at(size.min(keys.len()));
+            if self.page("key = ANY($1)", &[(&page, Type::TEXT_ARRAY)], size)?.is_break() {
+                return Ok(ControlFlow::Break(()));
             }
+            (keys, size) = (rest, next_page(size));
         }
-        Ok(())
+        Ok(ControlFlow::Continue(()))
     }
 
     /// Visits one page of records, and returns their count unless the visitor has stopped.
@@ -150,7 +188,7 @@ impl Read<'_> {
                 let read = || StoredLayout::new(id, row.cell(row.len() - 1));
                 &*self.layouts.entry(id).or_insert_with(read)
             });
-            let record = stored.into_record(layout)?;
+            let record = stored.to_record(layout)?;
             self.last_key.clone_from(&record.key);
             count += 1;
             Ok((self.visit)(record))

@@ -43,6 +43,7 @@ fn xor(a: &str, b: &str) -> String {
     format!("((({a}) | ({b})) & ~(({a}) & ({b})))")
 }
 
+#[inline]
 fn mix(seed: u64, cell: &Cell<'_>) -> u64 {
     match cell {
         Cell::Null => xxh3_64_with_seed(&[], seed),

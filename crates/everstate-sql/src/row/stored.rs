@@ -1,12 +1,10 @@
 //! Decodes a stored row of `records` into a record, and detects damage.
 
-use std::{array, borrow::Cow};
-
-use everstate::record::{Epoch, Layout, Record};
+use everstate::record::{Epoch, Layout, Record, check_key};
 
 use super::{
     Cell, Cells, DamagedRow, LAYOUT_ID, Row, RowCells, UPRIGHT, ZERO, bytes, checksum, integer,
-    text,
+    string, text,
 };
 
 /// A stored row of `layouts`, which may be damaged or missing.
@@ -40,14 +38,21 @@ pub(crate) struct StoredRow<'a, R> {
 
 impl<'a, R: Row> StoredRow<'a, R> {
     pub(crate) fn of(row: &'a R) -> Self {
-        let mut fault = None;
-        let cells = array::from_fn(|column| {
-            row.cell(column + 1).unwrap_or_else(|cause| {
-                fault.get_or_insert((column, cause));
-                Cell::Null
-            })
-        });
-        Self { row, key: row.cell(0).unwrap_or(Cell::Null), cells, fault }
+        let key = row.cell(0).unwrap_or(Cell::Null);
+        let mut stored = Self { row, key, cells: [const { Cell::Null }; _], fault: None };
+        for (column, cell) in stored.cells.iter_mut().enumerate() {
+            match row.cell(column + 1) {
+                Ok(value) => *cell = value,
+                Err(cause) => _ = stored.fault.get_or_insert((column, cause)),
+            }
+        }
+        stored
+    }
+
+    /// Whether these are the NULLs of an outer join that has found no row.
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn is_absent(&self) -> bool {
+        matches!(self.key, Cell::Null)
     }
 
     pub(crate) fn layout_id(&self) -> Option<i64> {
@@ -71,10 +76,12 @@ impl<'a, R: Row> StoredRow<'a, R> {
 
     /// Decodes the record, which is [marked](Record::damage) if the row is damaged. A field whose cell cannot
     /// be decoded gets its default. Fails only if the key itself is unreadable.
-    pub(crate) fn into_record(self, layout: Option<&StoredLayout>) -> Result<Record, DamagedRow> {
-        let mut record = Record::new(Cells::of(self.row)?.0);
-        let is_intact = self.is_intact(layout);
-        let mut fields = Fields { cells: self.cells.into_iter(), column: 0, fault: self.fault };
+    pub(crate) fn to_record(&self, layout: Option<&StoredLayout>) -> Result<Record, DamagedRow> {
+        let mut record = Record::new(match &self.key {
+            Cell::Text(key) if check_key(key).is_ok() => key.as_ref().to_owned(),
+            _ => Cells::of(self.row)?.0,
+        });
+        let mut fields = Fields { cells: &self.cells, column: 0, fault: self.fault.clone() };
         record.epoch = Epoch(fields.next(integer).unwrap_or(0));
         record.version = fields.next(integer).map_or(0, i64::cast_unsigned);
         fields.set(&mut record.scene_id, integer);
@@ -101,14 +108,14 @@ impl<'a, R: Row> StoredRow<'a, R> {
         });
         fields.set(&mut record.references, |cell| match cell {
             Cell::Null => Ok(Vec::new()),
-            cell => serde_json::from_str(&text(cell)?).map_err(|error| error.to_string()),
+            cell => serde_json::from_str(text(cell)?).map_err(|error| error.to_string()),
         });
-        fields.set(&mut record.state, |cell| bytes(cell).map(Cow::into_owned));
+        fields.set(&mut record.state, |cell| bytes(cell).map(<[u8]>::to_vec));
 
         if let Some((column, cause)) = fields.fault {
             let name = super::COLUMNS.split(", ").nth(column).unwrap_or_default();
             record.mark_damaged(format!("its column {name} cannot be read: {cause}"));
-        } else if !is_intact {
+        } else if !self.is_intact(layout) {
             record.mark_damaged("its row, or its layout, does not match its checksum");
         }
         Ok(record)
@@ -117,38 +124,34 @@ impl<'a, R: Row> StoredRow<'a, R> {
 
 /// Decodes the cells of a row in turn, and remembers the first that is invalid.
 struct Fields<'a> {
-    cells: <RowCells<'a> as IntoIterator>::IntoIter,
+    cells: &'a RowCells<'a>,
     column: usize,
     fault: Option<(usize, String)>,
 }
 
 impl<'a> Fields<'a> {
-    fn next<T>(&mut self, decode: impl FnOnce(Cell<'a>) -> Result<T, String>) -> Option<T> {
+    fn next<T>(&mut self, decode: impl FnOnce(&Cell<'a>) -> Result<T, String>) -> Option<T> {
         let column = self.column;
         self.column += 1;
-        decode(self.cells.next()?).map_err(|cause| self.fault.get_or_insert((column, cause))).ok()
+        decode(&self.cells[column]).map_err(|cause| self.fault.get_or_insert((column, cause))).ok()
     }
 
-    fn set<T>(&mut self, field: &mut T, decode: impl FnOnce(Cell<'a>) -> Result<T, String>) {
+    fn set<T>(&mut self, field: &mut T, decode: impl FnOnce(&Cell<'a>) -> Result<T, String>) {
         if let Some(value) = self.next(decode) {
             *field = value;
         }
     }
 }
 
-fn string(cell: Cell<'_>) -> Result<String, String> {
-    text(cell).map(Cow::into_owned)
-}
-
-fn flag(cell: Cell<'_>) -> Result<bool, String> {
-    if let Cell::Flag(flag) = cell {
+fn flag(cell: &Cell<'_>) -> Result<bool, String> {
+    if let Cell::Flag(flag) = *cell {
         return Ok(flag);
     }
     let number: i64 = integer(cell)?;
     bool::try_from(number).map_err(|_| format!("{number} is neither 0 nor 1"))
 }
 
-fn floats<const N: usize>(cell: Cell<'_>, usual: [f32; N]) -> Result<[f32; N], String> {
+fn floats<const N: usize>(cell: &Cell<'_>, usual: [f32; N]) -> Result<[f32; N], String> {
     let bytes = bytes(cell)?;
     let (words, rest) = bytes.as_chunks();
     match <[[u8; 4]; N]>::try_from(words) {

@@ -23,11 +23,13 @@ impl ToSql for Cell<'_> {
 }
 
 impl Row for rusqlite::Row<'_> {
+    #[inline(always)]
     fn cell(&self, index: usize) -> Result<Cell<'_>, String> {
         match self.get_ref(index).map_err(|error| error.to_string())? {
             ValueRef::Null => Ok(Cell::Null),
             ValueRef::Integer(number) => Ok(Cell::Integer(number)),
             ValueRef::Real(number) => Err(format!("it is the float {number}")),
+            ValueRef::Text([]) => Ok(Cell::text("")),
             ValueRef::Text(text) => {
                 Ok(str::from_utf8(text).map_or(Cell::Bytes(text.into()), Cell::text))
             }

@@ -1,7 +1,7 @@
 //! Caches of the table `layouts`, which has each distinct layout once. Both last for one transaction, since a
 //! rollback invalidates the ids.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use everstate::record::Layout;
 use rusqlite::{Connection, OptionalExtension};
@@ -12,12 +12,12 @@ use crate::row::{CACHED_LAYOUTS, Cell, Format, LayoutId, Row, StoredLayout};
 /// Finds layouts by their ids.
 pub(super) struct Layouts<'a> {
     connection: &'a Connection,
-    known: HashMap<i64, StoredLayout>,
+    known: BTreeMap<i64, StoredLayout>,
 }
 
 impl<'a> Layouts<'a> {
     pub(super) fn new(connection: &'a Connection) -> Self {
-        Self { connection, known: HashMap::new() }
+        Self { connection, known: BTreeMap::new() }
     }
 
     pub(super) fn get(&mut self, id: Option<i64>) -> Result<Option<&StoredLayout>, Failure> {

@@ -1,6 +1,7 @@
 //! Converts between records and rows, for both databases.
 
 pub(crate) mod checksum;
+mod record_claim;
 mod stored;
 
 use std::{borrow::Cow, fmt::Display};
@@ -10,6 +11,7 @@ use everstate::{
     store::{KeyState, Stamp, StoreError},
 };
 
+pub(crate) use record_claim::RecordClaim;
 pub(crate) use stored::{StoredLayout, StoredRow};
 
 /// The columns of a record's fields but the key, in the order that [`NewRow`] and [`StoredRow`] have them.

@@ -2,6 +2,7 @@
 
 mod audit;
 mod cell;
+mod claims;
 mod connect;
 mod create;
 mod failure;
@@ -35,7 +36,7 @@ use self::{
     failure::Failure,
     files::Files,
     lock::Lock,
-    writable::{Role, Writable},
+    writable::{LogLimit, Role, Writable},
     write::Writer,
 };
 use crate::row::{Format, Records};
@@ -152,6 +153,12 @@ impl SqliteStore {
         outcome.map_err(|failure| failure.at(&self.files.database))
     }
 
+    fn limit_log(&self, limit: LogLimit) {
+        if let Access::Write { file, .. } = &self.access {
+            file.limit_log(limit);
+        }
+    }
+
     /// Like [`write`](Self::write), for a transaction that saves records.
     fn save<T>(
         &mut self,
@@ -194,7 +201,11 @@ impl Store for SqliteStore {
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
-        self.write(|writer| writer.claim_all(claims))
+        // A load waits for its claims, so they leave copying the log to a later write.
+        self.limit_log(LogLimit::Long);
+        let epochs = self.write(|writer| writer.claim_all(claims));
+        self.limit_log(LogLimit::Usual);
+        epochs
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {

@@ -80,9 +80,7 @@ impl<'a> Rows<'a> {
                 ) SELECT array_agg(place) FROM done"
             )
         };
-        let done = self.run(writing, sql)?.first().map(|row| row.try_get(0)).transpose()?;
-        let mut done: Vec<i64> = done.flatten().unwrap_or_default();
-        done.sort_unstable();
+        let done = sorted_places(&self.run(writing, sql)?)?;
         Ok((1..=self.keys.len() as i64).filter(|row| done.binary_search(row).is_err()).collect())
     }
 
@@ -117,6 +115,14 @@ impl<'a> Rows<'a> {
         let outcome = writing.connection.query(&sql, &parameters);
         outcome.map_err(|failure| failure.writing(first, self.keys.len()))
     }
+}
+
+/// Reads the reply to `SELECT array_agg(place)`, which is NULL if no row was written.
+pub(super) fn sorted_places(reply: &[Row]) -> Result<Vec<i64>, Failure> {
+    let places = reply.first().map(|row| row.try_get(0)).transpose()?;
+    let mut places: Vec<i64> = places.flatten().unwrap_or_default();
+    places.sort_unstable();
+    Ok(places)
 }
 
 /// Every column that a save sets, and their values, given the values for [`COLUMNS`].

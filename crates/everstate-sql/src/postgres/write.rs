@@ -5,7 +5,7 @@
 use std::{
     borrow::Borrow,
     collections::{BTreeMap, HashSet},
-    ptr,
+    iter, ptr,
 };
 
 use everstate::{
@@ -18,11 +18,11 @@ use super::{
     Connection, Failure,
     cell::texts,
     connection::Parameter,
-    rows::{LayoutIds, Rows},
+    rows::{LayoutIds, Rows, sorted_places},
     states::States,
     writing::Writing,
 };
-use crate::row::{self, Cell, Records, TOMBSTONE, checksum};
+use crate::row::{self, Cell, RecordClaim, Records, TOMBSTONE, checksum};
 
 pub(super) const BATCH_KEYS: usize = 4096;
 
@@ -30,6 +30,51 @@ pub(super) const BATCH_KEYS: usize = 4096;
 const BATCH_BYTES: usize = 4 << 20;
 
 pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
+    let granted = claim_unchanged(writing, claims)?;
+    let others = iter::zip(claims, &granted).filter(|(_, epoch)| epoch.is_none());
+    let others = Vec::from_iter(others.map(|(claim, _)| *claim));
+    let mut decided = look_up_and_claim(writing, &others)?.into_iter();
+    Ok(granted.into_iter().filter_map(|epoch| epoch.or_else(|| decided.next())).collect())
+}
+
+/// Claims the records that are unchanged since they were read, with no look-up first. Returns the new epoch of
+/// each claim that was granted.
+fn claim_unchanged(
+    writing: Writing<'_>,
+    claims: &[Claim<'_>],
+) -> Result<Vec<Option<Epoch>>, Failure> {
+    let sql = format!(
+        "WITH done AS (
+            UPDATE records SET epoch = seen.epoch + 1, holder = $4, checksum = {}
+            FROM unnest($1, $2, $3) WITH ORDINALITY seen (key, epoch, version, place)
+            WHERE records.key = ANY(ARRAY[seen.key])
+                AND records.epoch = seen.epoch AND records.version = seen.version
+            RETURNING place
+        ) SELECT array_agg(place) FROM done",
+        checksum::with_epoch("checksum", "seen.epoch", "seen.epoch + 1")
+    );
+    let mut granted = vec![None; claims.len()];
+    for batch in RecordClaim::sorted(claims).chunks(BATCH_KEYS) {
+        let keys = texts(batch.iter().map(|claim| claim.key));
+        let (epochs, versions): (Vec<_>, Vec<_>) =
+            batch.iter().map(|claim| (claim.epoch, claim.version)).unzip();
+        let with: [Parameter<'_>; 4] = [
+            (&keys, Type::TEXT_ARRAY),
+            (&epochs, Type::INT8_ARRAY),
+            (&versions, Type::INT8_ARRAY),
+            (&writing.holder, Type::INT8),
+        ];
+        let rows = writing.connection.query(&sql, &with);
+        let rows = rows.map_err(|failure| failure.writing(batch[0].key, batch.len()))?;
+        let done = sorted_places(&rows)?;
+        for (place, claim) in (1..).zip(batch) {
+            granted[claim.index] = done.binary_search(&place).is_ok().then_some(claim.new_epoch);
+        }
+    }
+    Ok(granted)
+}
+
+fn look_up_and_claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
     let connection = writing.connection;
     let mut epochs = Vec::with_capacity(claims.len());
     for claims in claims.chunks(BATCH_KEYS) {

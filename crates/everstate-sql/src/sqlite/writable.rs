@@ -26,6 +26,15 @@ pub(super) enum Role {
     Mender,
 }
 
+/// A length of the log, in pages.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum LogLimit {
+    /// SQLite's default.
+    Usual = 1000,
+    /// Just under `journal_size_limit`.
+    Long = 15_000,
+}
+
 #[derive(Debug)]
 pub(super) struct Writable {
     /// `None` after the log was lost, until a reconnect succeeds.
@@ -101,6 +110,13 @@ impl Writable {
         // The commit is not durable if its log was deleted meanwhile.
         self.connection()?;
         Ok(outcome)
+    }
+
+    /// Sets how long the log may grow before a commit copies it into the database. A failure loses nothing.
+    pub(super) fn limit_log(&self, limit: LogLimit) {
+        if let Some(link) = &self.link {
+            let _ = link.pragma_update(None, "wal_autocheckpoint", limit as u32);
+        }
     }
 
     /// Copies the log into the database after the first checkpoint, so that the database alone is never taken

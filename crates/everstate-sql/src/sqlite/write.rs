@@ -8,7 +8,7 @@ use everstate::{
 };
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, params_from_iter};
 
-use super::{Failure, layouts::LayoutIds, schema, total::Total};
+use super::{Failure, claims, layouts::LayoutIds, schema, total::Total};
 use crate::row::{
     self, COLUMNS, Cell, Cells, Format, LayoutId, NewRow, Records, RowCells, TOMBSTONE, checksum,
 };
@@ -151,28 +151,16 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn claim_all(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
-        let sql = raise_epoch("key = ?1 AND epoch = ?4 AND version = ?5");
-        let (mut raise, mut epochs) = (self.connection.prepare_cached(&sql)?, Vec::new());
-        for claim in claims {
-            // A record is usually unchanged since it was read, and then needs no look-up first.
-            if let Some((epoch, version)) = claim.seen
-                && let Ok(new) = (KeyState::Record { epoch, version }).claim(claim)
-                && raise.execute((claim.key, new.0, self.holder, epoch.0, version.cast_signed()))?
-                    == 1
-            {
-                epochs.push(new);
-            } else {
-                epochs.push(self.claim(claim)?);
-            }
-        }
-        Ok(epochs)
+        let granted = claims::claim_unchanged(self.connection, claims, self.holder)?;
+        let epochs = iter::zip(claims, granted);
+        epochs.map(|(claim, granted)| granted.map_or_else(|| self.claim(claim), Ok)).collect()
     }
 
     fn claim(&mut self, claim: &Claim<'_>) -> Result<Epoch, Failure> {
         let found = self.find(claim.key)?;
         let epoch = found.state.claim(claim)?;
         match found.row {
-            Some(id) => self.run(&raise_epoch("id = ?1"), (id, epoch.0, self.holder))?,
+            Some(id) => self.run(&claims::raise_epoch("id = ?2"), (self.holder, id))?,
             None => self.mark(claim.key, epoch, KeyState::Claimed(epoch))?,
         }
         Ok(epoch)
@@ -296,12 +284,6 @@ impl<'a> Writer<'a> {
         self.connection.prepare_cached(sql)?.execute(parameters)?;
         Ok(())
     }
-}
-
-/// A statement that gives the rows which meet a condition the epoch `?2` and the holder `?3`.
-fn raise_epoch(condition: &str) -> String {
-    let checksum = checksum::with_epoch("checksum", "epoch", "?2");
-    format!("UPDATE records SET epoch = ?2, holder = ?3, checksum = {checksum} WHERE {condition}")
 }
 
 /// Updates existing records whose indexed columns are unchanged, with one statement each and no look-up.

@@ -1,5 +1,7 @@
 //! The PostgreSQL store. Each test has a throwaway server of its own.
 
+#[path = "../either_store/batches.rs"]
+mod batches;
 #[path = "../either_store/calls.rs"]
 mod calls;
 #[path = "../either_store/checksums.rs"]

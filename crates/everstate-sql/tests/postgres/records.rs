@@ -10,6 +10,7 @@ use everstate_sql::{import, open, open_read_only};
 use everstate_test_postgres::{Proxy, Server};
 
 use crate::{
+    batches,
     calls::{all, assert_fails, holding, read, save},
     eventually,
 };
@@ -100,6 +101,24 @@ fn large_calls_take_a_few_round_trips_and_one_transaction() {
     store.commit(&checkpoint).unwrap();
     assert_eq!(all(&mut *store).len(), 4500);
     assert!((1..200).contains(&proxy.round_trips()), "{}", proxy.round_trips());
+}
+
+#[test]
+fn large_reads_select_what_the_selection_includes() {
+    let Some(server) = Server::start() else { return };
+    batches::assert_reads_select_what_the_selection_includes(&server.url());
+}
+
+#[test]
+fn many_groups_are_read_in_order_across_pages() {
+    let Some(server) = Server::start() else { return };
+    batches::assert_many_groups_are_read_in_order_across_pages(&server.url());
+}
+
+#[test]
+fn large_claims_are_those_of_a_store_in_memory() {
+    let Some(server) = Server::start() else { return };
+    batches::assert_claims_are_those_of_a_store_in_memory(&server.url());
 }
 
 #[test]

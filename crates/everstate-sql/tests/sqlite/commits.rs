@@ -2,10 +2,11 @@ use std::fs;
 
 use everstate::{
     record::{Layout, Record},
-    store::conformance,
+    store::{Claim, conformance},
 };
 
 use crate::{
+    batches,
     calls::{all, assert_fails, holding, save},
     world::World,
 };
@@ -47,6 +48,11 @@ fn a_failure_halfway_changes_nothing_and_the_retry_writes_everything() {
 }
 
 #[test]
+fn large_claims_are_those_of_a_store_in_memory() {
+    batches::assert_claims_are_those_of_a_store_in_memory(&World::new().url());
+}
+
+#[test]
 fn each_layout_is_stored_once() {
     let world = World::new();
     let records = Vec::from_iter((0..2200).map(|index| {
@@ -77,6 +83,20 @@ fn the_files_stop_growing() {
         ["world.db", "world.db-wal"].map(|name| fs::metadata(world.file(name)).unwrap().len())
     };
     assert_eq!(sizes_after_more(), sizes_after_more());
+}
+
+#[test]
+fn a_large_claim_stays_in_the_log_until_the_next_write() {
+    let world = World::new();
+    save(&mut *world.open(), (0..2000).map(|number| holding(&number.to_string(), [7; 3000])))
+        .unwrap();
+    let (mut store, before) = (world.open(), fs::read(world.path()).unwrap());
+    let records = all(&mut *store);
+    store.claim(&Vec::from_iter(records.iter().map(Claim::record))).unwrap();
+    assert!(fs::read(world.path()).unwrap() == before);
+    assert!(all(&mut *world.reader()).iter().all(|record| record.epoch.0 == 2));
+    store.release(&["0".into()]).unwrap();
+    assert!(fs::read(world.path()).unwrap() != before);
 }
 
 #[cfg(unix)]

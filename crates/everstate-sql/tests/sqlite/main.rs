@@ -1,5 +1,7 @@
 //! The SQLite store, on real files.
 
+#[path = "../either_store/batches.rs"]
+mod batches;
 #[path = "../either_store/calls.rs"]
 mod calls;
 #[path = "../either_store/checksums.rs"]

@@ -6,7 +6,8 @@ use everstate::{
 };
 
 use crate::{
-    calls::{all, assert_fails, read, save},
+    batches,
+    calls::{all, assert_fails, save},
     world::World,
 };
 
@@ -56,18 +57,11 @@ fn a_reader_sees_one_cut_while_writers_come_and_go() {
 }
 
 #[test]
-fn several_groups_are_read_in_order_across_pages() {
-    let world = World::new();
-    // Their rows lie in the reverse order of their keys.
-    let mut records = (0..70_000).rev().map(|number| {
-        let mut record = Record::new(format!("{number:05}"));
-        record.parent_key = (number % 50).to_string();
-        Ok(record)
-    });
-    everstate_sql::import(&world.url(), &mut records).unwrap();
-    let parents = Vec::from_iter((1..50).map(|number| number.to_string()));
-    let found = read(&mut *world.reader(), Select::ChildrenOf(&parents)).unwrap();
-    let expected =
-        (0..70_000).filter(|number| number % 50 != 0).map(|number| format!("{number:05}"));
-    assert!(found.len() > 65_536 && found.into_iter().map(|record| record.key).eq(expected));
+fn large_reads_select_what_the_selection_includes() {
+    batches::assert_reads_select_what_the_selection_includes(&World::new().url());
+}
+
+#[test]
+fn many_groups_are_read_in_order_across_pages() {
+    batches::assert_many_groups_are_read_in_order_across_pages(&World::new().url());
 }

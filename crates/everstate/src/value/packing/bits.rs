@@ -23,42 +23,55 @@ pub(super) fn bits_for(most: u128) -> u32 {
     most.max(1).ilog2() + 1
 }
 
+/// The most bits that one word can move, wherever in a byte they start.
+pub(super) const WORD_BITS: u32 = 56;
+
 pub(super) struct BitWriter<'a> {
     out: &'a mut Vec<u8>,
-    /// How many bits of the last byte are still unused.
-    spare: u32,
+    /// How many bits of the last byte are used, or 0 at a byte boundary.
+    used: u32,
 }
 
 impl<'a> BitWriter<'a> {
     pub(super) fn new(out: &'a mut Vec<u8>) -> Self {
-        Self { out, spare: 0 }
+        Self { out, used: 0 }
+    }
+
+    /// Writes the lowest `count` bits of a number. `count` is at most 56.
+    #[inline]
+    pub(super) fn word(&mut self, number: u64, count: u32) {
+        let begun = if self.used > 0 { self.out.pop().unwrap_or(0) } else { 0 };
+        let word = u64::from(begun) | (number & ((1 << count) - 1)) << self.used;
+        let (start, bits) = (self.out.len(), self.used + count);
+        // A copy of a fixed size is one store, where a copy of just the bytes needed is a call.
+        self.out.extend_from_slice(&word.to_le_bytes());
+        self.out.truncate(start + bits.div_ceil(8) as usize);
+        self.used = bits % 8;
     }
 
     /// Writes a number that fits in `count` bits.
     #[inline]
-    pub(super) fn bits(&mut self, mut number: u128, count: u32) {
-        if let (1.., Some(last)) = (self.spare, self.out.last_mut()) {
-            *last |= (number as u8) << (8 - self.spare);
-            number >>= self.spare;
+    pub(super) fn bits(&mut self, mut number: u128, mut count: u32) {
+        while count > WORD_BITS {
+            self.word(number as u64, WORD_BITS);
+            (number, count) = (number >> WORD_BITS, count - WORD_BITS);
         }
-        let bytes = count.saturating_sub(self.spare).div_ceil(8);
-        self.out.extend_from_slice(&number.to_le_bytes()[..bytes as usize]);
-        self.spare = self.spare + 8 * bytes - count;
+        self.word(number as u64, count);
     }
 
     pub(super) fn bytes(&mut self, bytes: &[u8]) {
-        match self.spare {
+        match self.used {
             0 => self.out.extend_from_slice(bytes),
-            _ => bytes.iter().for_each(|&byte| self.bits(byte.into(), 8)),
+            _ => bytes.iter().for_each(|&byte| self.word(byte.into(), 8)),
         }
     }
 
     pub(super) fn varint(&mut self, mut number: u64) {
         while number >= 0x80 {
-            self.bits((number as u8 | 0x80).into(), 8);
+            self.word(number | 0x80, 8);
             number >>= 7;
         }
-        self.bits(number.into(), 8);
+        self.word(number, 8);
     }
 
     pub(super) fn length(&mut self, length: usize) {
@@ -67,54 +80,61 @@ impl<'a> BitWriter<'a> {
     }
 
     pub(super) fn align(&mut self) {
-        self.spare = 0;
+        self.used = 0;
     }
 }
 
 pub(super) struct BitReader<'a> {
-    rest: &'a [u8],
-    /// The unread bits of the last byte that was taken, and their count.
-    held: (u8, u32),
+    wire: &'a [u8],
+    /// How many bits have been read.
+    position: u64,
 }
 
 impl<'a> BitReader<'a> {
     pub(super) fn new(wire: &'a [u8]) -> Self {
-        Self { rest: wire, held: (0, 0) }
+        Self { wire, position: 0 }
     }
 
     /// The number of whole bytes that have not been read.
     pub(super) fn remaining(&self) -> usize {
-        self.rest.len()
+        self.wire.len() - self.position.div_ceil(8) as usize
+    }
+
+    /// Reads `count` bits, which is at most 56.
+    #[inline]
+    pub(super) fn word(&mut self, count: u32) -> Result<u64, Fault> {
+        let (word, end) = (self.peek(), self.position + u64::from(count));
+        if end > 8 * self.wire.len() as u64 {
+            return Err(Fault::End);
+        }
+        self.position = end;
+        Ok(word & ((1 << count) - 1))
     }
 
     #[inline]
     pub(super) fn bits(&mut self, count: u32) -> Result<u128, Fault> {
         let (mut number, mut filled) = (0, 0);
-        while filled < count {
-            if self.held.1 == 0 {
-                self.held = (*self.rest.split_off_first().ok_or(Fault::End)?, 8);
-            }
-            let (byte, left) = (u32::from(self.held.0), self.held.1);
-            let taken = left.min(count - filled);
-            number |= u128::from(byte & ((1 << taken) - 1)) << filled;
-            self.held = ((byte >> taken) as u8, left - taken);
-            filled += taken;
+        while count - filled > WORD_BITS {
+            number |= u128::from(self.word(WORD_BITS)?) << filled;
+            filled += WORD_BITS;
         }
-        Ok(number)
+        Ok(number | u128::from(self.word(count - filled)?) << filled)
     }
 
     pub(super) fn bytes(&mut self, into: &mut [u8]) -> Result<(), Fault> {
-        if self.held.1 == 0 {
-            into.copy_from_slice(self.rest.split_off(..into.len()).ok_or(Fault::End)?);
+        if self.position.is_multiple_of(8) {
+            let rest = &self.wire[(self.position / 8) as usize..];
+            into.copy_from_slice(rest.get(..into.len()).ok_or(Fault::End)?);
+            self.position += 8 * into.len() as u64;
             return Ok(());
         }
-        into.iter_mut().try_for_each(|byte| self.bits(8).map(|bits| *byte = bits as u8))
+        into.iter_mut().try_for_each(|byte| self.word(8).map(|bits| *byte = bits as u8))
     }
 
     pub(super) fn varint(&mut self) -> Result<u64, Fault> {
         let mut number = 0;
         for shift in (0..63).step_by(7) {
-            let byte = self.bits(8)? as u64;
+            let byte = self.word(8)?;
             number |= (byte & 0x7f) << shift;
             if byte < 0x80 {
                 return Ok(number);
@@ -129,6 +149,17 @@ impl<'a> BitReader<'a> {
     }
 
     pub(super) fn align(&mut self) {
-        self.held = (0, 0);
+        self.position = self.position.next_multiple_of(8);
+    }
+
+    /// The next 56 bits or more, with zeros beyond the end.
+    #[inline]
+    fn peek(&self) -> u64 {
+        let rest = &self.wire[(self.position / 8) as usize..];
+        let word = match rest.first_chunk() {
+            Some(&bytes) => u64::from_le_bytes(bytes),
+            None => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        word >> (self.position % 8)
     }
 }

@@ -3,9 +3,11 @@
 //! Structure (spawns, despawns, inserts, removals, owners and parents), long values and reliable messages go on
 //! the reliable stream as **steps**. Steps are grouped into **pieces**, which apply whole and travel as
 //! **frames**. Other changed fields go in datagrams, which are acknowledged. When a datagram is lost, those of
-//! its fields that have not been sent since are sent again, with their latest values.
+//! its fields that have not been sent since are sent again, with their latest values. Packed fields go
+//! as differences from [`baselines`].
 
 mod accounts;
+mod baselines;
 mod bucket;
 mod channel;
 mod client;
@@ -109,6 +111,8 @@ mod tag {
     pub(super) const NEIGHBOURS: u8 = 10;
     pub(super) const CHALLENGE: u8 = 11;
     pub(super) const PROOF: u8 = 12;
+    /// Like `UPDATE`, with groups of updates that the client keeps as baselines.
+    pub(super) const GROUPS: u8 = 13;
 }
 
 /// The first byte of each step. An entity's slot follows, or 0 if the step is about no entity.

@@ -174,7 +174,8 @@ fn no_damage_to_any_kind_of_field_or_message_panics_either_side() {
     let mut script = Script::new();
     let sent: Vec<_> = (0..Script::STEPS).flat_map(|number| script.step(number)).collect();
     assert!(script.game.everstate(script.client).is_caught_up());
-    let datagrams = sent.iter().filter(|packet| !packet.is_reliable);
+    // Groups, whose first byte is 13, are damaged in the core's own tests.
+    let datagrams = sent.iter().filter(|packet| !packet.is_reliable && packet.bytes[0] != 13);
     let kinds: HashSet<_> = datagrams.map(|packet| (packet.direction, packet.bytes[0])).collect();
     assert_eq!(kinds.len(), 8, "updates, acknowledgements, mail and pings, both ways: {kinds:?}");
 

@@ -142,8 +142,8 @@ fn packing_shrinks_the_wire_and_leaves_saves_exact() {
     let exact = Packed { mood: -7, position: [1.234_567, -500.001, 0.0], throttle: 0.0 };
     *game.edit::<Packed>(server, entity) = exact.clone();
     game.step();
-    // For each client: eight of header, the slot, and two fields of 8 and 51 bits.
-    assert_eq!(bytes_to_clients(&game), 2 * (8 + 1 + 2 + 8));
+    // For each client: nine of header, the slot, and two fields of 8 and 51 bits, which have no baseline yet.
+    assert_eq!(bytes_to_clients(&game), 2 * (9 + 1 + 2 + 8));
     let Packed { mood, position, .. } = game.only::<Packed>(observer);
     assert_eq!((mood, position.map(|axis| (axis * 100.0).round())), (-7, [123.0, -50000.0, 0.0]));
     let server = game.restart(server, &disk);

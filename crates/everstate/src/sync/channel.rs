@@ -21,6 +21,7 @@ use self::{
 };
 use super::{
     LinkStats, Violation,
+    baselines::Receipts,
     bucket::Bucket,
     fields::{Bases, View},
     packets::{Header, Manifest},
@@ -51,6 +52,7 @@ pub(super) struct Channel {
     pub(super) bases: Bases,
     pub(super) pending_updates: PendingUpdates,
     pub(super) unconfirmed: Unconfirmed,
+    pub(super) receipts: Receipts,
     /// How many pieces of the stream the peer says that it has applied.
     pub(super) confirmed: u64,
     outbox: Outbox,
@@ -93,6 +95,7 @@ impl Channel {
             bases: Bases::default(),
             pending_updates: PendingUpdates::default(),
             unconfirmed: Unconfirmed::default(),
+            receipts: Receipts::default(),
             confirmed: 0,
             outbox: Outbox::default(),
             budget: None,
@@ -181,17 +184,15 @@ impl Channel {
     pub(super) fn requeue_losses(&mut self, now: Duration, tables: &Tables, view: &impl View) {
         // A field that changed again after the lost datagram is in a later one, which is tracked too.
         // Going by when a field changed, and not by its value, is what makes A → B → A converge.
-        self.outbox.expire(now, |sent, entries| {
-            for &entry in entries {
-                let was_lost = |field| {
-                    let changed_at = tables.changed_at(entry.slot, field);
-                    changed_at.is_some_and(|at| (entry.since..=sent).contains(&at))
-                        && tables.schema.field(field).is_updated()
-                        && view.sends(tables, entry.slot, field)
-                };
-                if tables.fields(entry.slot).any(was_lost) {
-                    self.pending_updates.add(entry);
-                }
+        self.outbox.expire(now, |sent, entry| {
+            let was_lost = |field| {
+                let changed_at = tables.changed_at(entry.slot, field);
+                changed_at.is_some_and(|at| (entry.since..=sent).contains(&at))
+                    && tables.schema.field(field).is_updated()
+                    && view.sends(tables, entry.slot, field)
+            };
+            if tables.fields(entry.slot).any(was_lost) {
+                self.pending_updates.add(entry);
             }
         });
     }
@@ -306,7 +307,7 @@ impl Channel {
         while !cursor.is_empty() {
             let (tick, first, count) =
                 (cursor.tick()?, cursor.number::<usize>()?, cursor.number()?);
-            self.outbox.acknowledge(tick, first..first.saturating_add(count));
+            self.outbox.acknowledge(tick, first..first.saturating_add(count), &mut self.receipts);
             newest = newest.max(tick);
         }
         // Acknowledgements of older ticks may be repeats, which say nothing about the round trip.

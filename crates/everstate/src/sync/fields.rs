@@ -61,7 +61,7 @@ pub(super) fn is_long(field: &Field, value: Encoded<'_>) -> bool {
 
 /// The fixed size of a field's forms, if they are sent without a length.
 #[inline]
-fn bare_size(field: &Field) -> Option<usize> {
+pub(super) fn bare_size(field: &Field) -> Option<usize> {
     let size = field.fixed_size.filter(|&size| size < LONG_VALUE)?;
     field.packing.as_ref().map_or(Some(size), |packing| packing.fixed_size())
 }
@@ -130,6 +130,11 @@ impl Numbering {
         })
     }
 
+    /// The replicated fields, in the order of their numbers.
+    pub(super) fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().map(|&id| self.schema.field(id))
+    }
+
     pub(super) fn write_component(&self, out: &mut Vec<u8>, id: ComponentId) {
         out.number(self.component_numbers[id.index()]);
     }
@@ -166,8 +171,8 @@ impl Numbering {
         let traffic = |(name, index, is_message): (&String, usize, bool)| Traffic {
             name: name.clone(),
             is_message,
-            bytes_sent: encoder.tally[index],
-            bytes_received: decoder.tally[index],
+            bytes_sent: encoder.tally[index] + encoder.group_bits[index] / 8,
+            bytes_received: decoder.tally[index] + decoder.group_bits[index] / 8,
         };
         components.chain(messages).map(traffic).collect()
     }

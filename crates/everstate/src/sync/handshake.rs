@@ -8,7 +8,7 @@ use super::{
 };
 use crate::schema::Schema;
 
-const PROTOCOL: u64 = 2;
+const PROTOCOL: u64 = 3;
 
 /// The flags of a hello. With `HAS_PASS`, a pass follows the login.
 const IS_REPAIR: u8 = 1;

@@ -3,6 +3,7 @@
 use std::{mem, sync::Arc, time::Duration};
 
 use super::{
+    baselines::{Encoding, Group, GroupCache},
     channel::{Channel, frames},
     fields::{Encoder, View, Written},
     intervals::Intervals,
@@ -35,6 +36,8 @@ pub(super) struct SharedBuffers<'a> {
     pub(super) intervals: &'a Intervals,
     pub(super) encoder: &'a mut Encoder,
     pub(super) buffers: &'a mut Buffers,
+    /// The tick's updates that can go in groups. A client has none.
+    pub(super) groups: &'a mut GroupCache,
 }
 
 /// Buffers that are reused from one packet builder to the next.
@@ -57,6 +60,9 @@ pub(super) trait Peer: View {
 
     /// How long an entity's update can wait, compared with others. The result is above zero.
     fn lag(&self, tables: &Tables, slot: Slot) -> f32;
+
+    /// Whether the peer sees the entity as part of a zone.
+    fn is_in_zone(&self, slot: Slot) -> bool;
 }
 
 pub(super) struct PacketBuilder<'d, 'a> {
@@ -145,6 +151,23 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         self.common.buffers.packers[usize::from(waits)].push(entry, wire_slot, fields);
     }
 
+    /// Encodes a group against baselines that the peer has, or finds that another peer's encoding will do.
+    pub(super) fn encode_group(&mut self, group: Group) -> Encoding {
+        self.common.groups.encode(group, &self.channel.receipts)
+    }
+
+    pub(super) fn pack_group(&mut self, encoding: Encoding) {
+        let SharedBuffers { groups, buffers, .. } = &mut *self.common;
+        let (encoded, mut waits) = (groups.take(encoding), false);
+        if !self.channel.unconfirmed.is_empty() {
+            for slot in self.channel.unconfirmed.among(encoded.group) {
+                buffers.waiting.insert(slot);
+                waits = true;
+            }
+        }
+        buffers.packers[usize::from(waits)].push_group(encoded);
+    }
+
     /// Packs as many pending updates as fit. `stream_room` is the bytes that long values can take.
     pub(super) fn pack_pending(&mut self, peer: &impl Peer, stream_room: usize) {
         if self.channel.pending_updates.len() == 0 {
@@ -167,6 +190,11 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
             let due = due_fields(tables, self.common.intervals, entry, false);
             match self.common.encoder.for_datagram(&mut fields, (tables, peer), entry.slot, due) {
                 Written::Nothing => {}
+                Written::Fields if self.common.groups.has_update(entry.slot, &fields) => {
+                    let group = Group::of(entry.slot, peer.is_in_zone(entry.slot));
+                    let encoding = self.encode_group(group);
+                    self.pack_group(encoding);
+                }
                 Written::Fields => {
                     self.common.encoder.count();
                     self.pack(entry, wire_slot, &fields);

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! update: UPDATE | token | header | entities
+//! groups: GROUPS | token | header | the size of the entities | entities | groups, as in `baselines`
 //! header: tick | the server's time, if any field is interpolated | index in that tick |
 //!         how many pieces of the stream must have been applied first
 //! entity: slot, less that of the entity before, zigzagged | fields
@@ -12,7 +13,9 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Violation, tag,
+    Violation,
+    baselines::{self, EncodedGroup, Group, MAX_EXPANDED_SIZE},
+    tag,
     wire::{ConnectionToken, Cursor, MAX_U32_SIZE, MAX_U64_SIZE, Put},
 };
 use crate::{
@@ -27,6 +30,12 @@ const MAX_BODY_SIZE: usize =
 
 /// The most bytes of fields that one entity can have in a datagram.
 pub(super) const MAX_FIELDS_SIZE: usize = MAX_BODY_SIZE - MAX_U32_SIZE;
+
+/// The most bytes that the size of a datagram's entities takes.
+const SIZE_PREFIX: usize = 2;
+
+/// The most bytes of one group, without its first slot.
+pub(super) const MAX_GROUP_SIZE: usize = MAX_FIELDS_SIZE - SIZE_PREFIX;
 
 /// The size of a header in a game that has run for a day, in bytes.
 const USUAL_HEADER_SIZE: usize = 16;
@@ -103,51 +112,112 @@ pub(super) struct Entry {
 #[derive(Debug, Default)]
 pub(super) struct Manifest {
     pub(super) entries: Vec<Entry>,
-    /// Where each datagram's entries start.
-    starts: Vec<usize>,
+    /// The groups, whose updates have the fields that changed in the datagram's own tick.
+    groups: Vec<Group>,
+    starts: Vec<Start>,
     /// The earliest `since` of the entries.
     pub(super) since: Option<Tick>,
 }
 
+/// Where a datagram begins in a list of entities and in a list of groups.
+#[derive(Debug, Clone, Copy)]
+struct Start {
+    entities: usize,
+    groups: usize,
+}
+
 impl Manifest {
-    pub(super) fn datagrams(&self) -> impl ExactSizeIterator<Item = &[Entry]> {
-        parts(&self.entries, &self.starts)
+    pub(super) fn datagrams(&self) -> impl ExactSizeIterator<Item = (&[Entry], &[Group])> {
+        parts(&self.entries, &self.groups, &self.starts)
+    }
+
+    /// The groups of the datagram with this index.
+    pub(super) fn groups(&self, datagram: usize) -> &[Group] {
+        let end = self.starts.get(datagram + 1).map_or(self.groups.len(), |next| next.groups);
+        &self.groups[self.starts[datagram].groups..end]
     }
 }
 
-fn parts<'a, T>(all: &'a [T], starts: &'a [usize]) -> impl ExactSizeIterator<Item = &'a [T]> {
-    let end = |index: usize| starts.get(index + 1).copied().unwrap_or(all.len());
-    starts.iter().enumerate().map(move |(index, &start)| &all[start..end(index)])
+/// Cuts two lists into each datagram's part of both.
+fn parts<'a, E, G>(
+    entities: &'a [E],
+    groups: &'a [G],
+    starts: &'a [Start],
+) -> impl ExactSizeIterator<Item = (&'a [E], &'a [G])> {
+    let last = Start { entities: entities.len(), groups: groups.len() };
+    starts.iter().enumerate().map(move |(index, start)| {
+        let end = starts.get(index + 1).unwrap_or(&last);
+        (&entities[start.entities..end.entities], &groups[start.groups..end.groups])
+    })
 }
 
 /// Datagrams that have no headers yet.
 #[derive(Debug, Default)]
 pub(super) struct Packer {
     bytes: Vec<u8>,
-    /// Where each datagram starts.
-    starts: Vec<usize>,
-    previous: u32,
+    group_bytes: Vec<u8>,
+    starts: Vec<Start>,
+    open: OpenDatagram,
     manifest: Manifest,
+}
+
+/// The datagram that a packer is filling.
+#[derive(Debug, Default)]
+struct OpenDatagram {
+    room: usize,
+    /// The slot of the last entity, and of the last member of a group.
+    previous: u32,
+    previous_member: u32,
+    /// The most bytes that the groups expand to.
+    expanded: usize,
 }
 
 impl Packer {
     /// `fields` has at most [`MAX_FIELDS_SIZE`] bytes.
     #[inline]
     pub(super) fn push(&mut self, entry: Entry, wire_slot: u32, fields: &[u8]) {
-        let end = self.bytes.len() + MAX_U32_SIZE + fields.len();
-        if self.starts.last().is_none_or(|start| end - start > MAX_BODY_SIZE) {
-            self.starts.push(self.bytes.len());
-            self.manifest.starts.push(self.manifest.entries.len());
-            self.previous = 0;
+        if MAX_U32_SIZE + fields.len() > self.open.room {
+            self.begin_datagram();
         }
-        write_slot(&mut self.bytes, &mut self.previous, wire_slot);
+        let start = self.bytes.len();
+        write_slot(&mut self.bytes, &mut self.open.previous, wire_slot);
         self.bytes.extend_from_slice(fields);
+        self.open.room -= self.bytes.len() - start;
         self.manifest.entries.push(entry);
+    }
+
+    pub(super) fn push_group(&mut self, encoded: EncodedGroup<'_>) {
+        let EncodedGroup { group, is_whole, bytes, expanded } = encoded;
+        if SIZE_PREFIX + MAX_U32_SIZE + bytes.len() > self.open.room
+            || self.open.expanded + expanded > MAX_EXPANDED_SIZE
+        {
+            self.begin_datagram();
+        }
+        let (start, open) = (self.group_bytes.len(), &mut self.open);
+        baselines::write_start(
+            &mut self.group_bytes,
+            open.previous_member,
+            group.first(),
+            is_whole,
+        );
+        self.group_bytes.extend_from_slice(bytes);
+        open.room -=
+            self.group_bytes.len() - start + if open.expanded == 0 { SIZE_PREFIX } else { 0 };
+        open.previous_member = group.last();
+        open.expanded += expanded;
+        self.manifest.groups.push(group);
+    }
+
+    fn begin_datagram(&mut self) {
+        let Manifest { entries, groups, starts, .. } = &mut self.manifest;
+        starts.push(Start { entities: entries.len(), groups: groups.len() });
+        self.starts.push(Start { entities: self.bytes.len(), groups: self.group_bytes.len() });
+        self.open = OpenDatagram { room: MAX_BODY_SIZE, ..OpenDatagram::default() };
     }
 
     /// The approximate size of the datagrams with their headers, in bytes.
     pub(super) fn size(&self) -> usize {
-        self.bytes.len() + USUAL_HEADER_SIZE * self.starts.len()
+        self.bytes.len() + self.group_bytes.len() + USUAL_HEADER_SIZE * self.starts.len()
     }
 
     pub(super) fn count(&self) -> u32 {
@@ -158,6 +228,7 @@ impl Packer {
     pub(super) fn take_manifest(&mut self) -> Arc<Manifest> {
         let next = Manifest {
             entries: Vec::with_capacity(self.manifest.entries.len()),
+            groups: Vec::with_capacity(self.manifest.groups.len()),
             ..Manifest::default()
         };
         self.manifest.since = self.manifest.entries.iter().map(|entry| entry.since).min();
@@ -167,11 +238,15 @@ impl Packer {
     /// Builds the datagrams. `header` is the first one's, and its index counts up from there.
     pub(super) fn datagrams(&self, token: ConnectionToken, mut header: Header) -> Vec<Bytes> {
         let mut bytes = Vec::with_capacity(self.size());
-        let ends = parts(&self.bytes, &self.starts).map(|body| {
-            token.begin(tag::UPDATE, &mut bytes);
+        let ends = parts(&self.bytes, &self.group_bytes, &self.starts).map(|(entities, groups)| {
+            token.begin(if groups.is_empty() { tag::UPDATE } else { tag::GROUPS }, &mut bytes);
             header.write(&mut bytes);
             header.index += 1;
-            bytes.extend_from_slice(body);
+            if !groups.is_empty() {
+                bytes.number(entities.len() as u64);
+            }
+            bytes.extend_from_slice(entities);
+            bytes.extend_from_slice(groups);
             bytes.len()
         });
         let ends: Vec<_> = ends.collect();
@@ -184,7 +259,10 @@ impl Packer {
 
     pub(super) fn clear(&mut self) {
         self.bytes.clear();
+        self.group_bytes.clear();
         self.starts.clear();
+        self.open = OpenDatagram::default();
+        self.manifest.groups.clear();
         self.manifest.entries.clear();
         self.manifest.starts.clear();
     }

@@ -18,12 +18,13 @@ use foldhash::HashMap;
 use self::{
     admission::{RateLimiter, Stage},
     replication::{ClientReplication, TickContext},
-    tick_updates::TickUpdates,
+    tick_updates::{Encoders, TickUpdates},
     writes::Writes,
 };
 use super::{
     Accounts, EncodedMessage, Interest, Limits, LinkStats, Neighbours, OutgoingMessage,
     ServerNotice, Traffic,
+    baselines::GroupCache,
     channel::Channel,
     fields::{Decoder, Encoder, Numbering},
     handshake::{Signature, Welcome},
@@ -73,6 +74,7 @@ pub(crate) struct Server {
     writes: Writes,
     intervals: Intervals,
     tick_updates: TickUpdates,
+    groups: GroupCache,
     buffers: Buffers,
     pub(crate) notices: Vec<ServerNotice>,
 }
@@ -91,6 +93,7 @@ impl Server {
             limits,
             run: u64::from_le_bytes(crate::runtime::random_bytes()),
             signature: Signature::of(schema),
+            groups: GroupCache::new(&numbering),
             encoder: Encoder::new(numbering.clone(), false, limits.value_size),
             decoder: Decoder::new(numbering, true, limits.client_value_size),
             peers: BTreeMap::new(),
@@ -191,9 +194,12 @@ impl Server {
             self.intervals.collect(now, ledger, |_, _| true, &mut self.tick_updates.changed);
             self.writes.note_released(&self.intervals.released, ledger.tick);
             self.encoder.begin_tick(now);
-            self.tick_updates.gather(ledger, interest, teleports, &self.writes, &mut self.encoder);
+            self.groups.begin_tick(ledger.tick);
+            let mut encoders = Encoders { fields: &mut self.encoder, groups: &mut self.groups };
+            self.tick_updates.gather(ledger, interest, teleports, &self.writes, &mut encoders);
             self.send_to_clients(now, ledger, interest);
             self.tick_updates.end_tick(&mut self.encoder);
+            self.groups.end_tick(&mut self.encoder.group_bits);
             self.encoder.end_tick();
             self.notices.extend(self.encoder.errors.drain(..).map(ServerNotice::Failed));
         }
@@ -216,6 +222,7 @@ impl Server {
             intervals: &self.intervals,
             encoder: &mut self.encoder,
             buffers: &mut self.buffers,
+            groups: &mut self.groups,
         };
         let token = Welcome::shared_token(self.run);
         let mut context = TickContext {
@@ -226,6 +233,7 @@ impl Server {
             stamp: token,
         };
         for peer in self.peers.values_mut().filter(|peer| peer.stage == Stage::Playing) {
+            peer.channel.receipts.forget_old(ledger.tick);
             let allowance = peer.channel.allowance(&*self.transport, now);
             let mut packet_builder =
                 PacketBuilder::new(&mut shared_buffers, &mut peer.channel, allowance);

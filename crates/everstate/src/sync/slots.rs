@@ -1,5 +1,7 @@
 //! A set of entities that takes a bit for each where they lie close together, and two bytes elsewhere.
 
+use std::ops::RangeInclusive;
+
 use roaring::RoaringBitmap;
 
 use crate::ledger::Slot;
@@ -41,6 +43,11 @@ impl SlotSet {
 
     pub(super) fn intersects(&self, other: &Self) -> bool {
         !self.0.is_disjoint(&other.0)
+    }
+
+    /// The slots whose numbers are in a range, in ascending order.
+    pub(super) fn within(&self, numbers: RangeInclusive<u32>) -> impl Iterator<Item = Slot> {
+        self.0.range(numbers).filter_map(Slot::new)
     }
 
     /// Iterates in ascending order.

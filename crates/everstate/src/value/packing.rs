@@ -9,11 +9,16 @@ mod node;
 mod numbers;
 mod pack;
 mod rotation;
+mod scalars;
 #[cfg(test)]
 mod tests;
 mod unpack;
 
 use self::node::Nodes;
+pub(crate) use self::{
+    bits::{BitReader, BitWriter, Fault, unzigzag, zigzag},
+    scalars::Scalars,
+};
 use super::{MAX_DEPTH, ReadError, Type};
 
 /// The recursion limit of packing: eight levels of type for each box or collection of the deepest value.
@@ -59,6 +64,11 @@ impl Packing {
     /// The packed size in bytes, if it is the same for every value.
     pub(crate) fn fixed_size(&self) -> Option<usize> {
         self.0.fixed_bits.map(|bits| bits.div_ceil(8))
+    }
+
+    /// The integers that make up a packed value, if every value has the same ones and they are few.
+    pub(crate) fn scalars(&self) -> Option<Scalars> {
+        Scalars::new(&self.0)
     }
 
     /// Appends the packed form of a value, and returns whether anything in it was clamped.

@@ -1,10 +1,13 @@
 //! The datagrams that one peer has not acknowledged yet, and when to give them up for lost.
 
-use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
+use std::{collections::VecDeque, mem, ops::Range, sync::Arc, time::Duration};
 
 use crate::{
     Tick,
-    sync::packets::{Entry, Header, Manifest},
+    sync::{
+        baselines::{Group, Receipts},
+        packets::{Entry, Header, Manifest},
+    },
 };
 
 /// How long a datagram is waited for until a round trip has been measured.
@@ -64,19 +67,31 @@ impl Outbox {
         }
     }
 
-    pub(super) fn acknowledge(&mut self, tick: Tick, indices: Range<usize>) {
+    pub(super) fn acknowledge(
+        &mut self,
+        tick: Tick,
+        indices: Range<usize>,
+        receipts: &mut Receipts,
+    ) {
         let first = self.flights.partition_point(|flight| flight.tick < tick);
         for flight in self.flights.range_mut(first..).take_while(|flight| flight.tick == tick) {
             let within = |index: usize| {
                 index.saturating_sub(flight.first_index).min(flight.is_acknowledged.len())
             };
-            let range = within(indices.start)..within(indices.end);
-            flight.is_acknowledged[range].fill(true);
+            for index in within(indices.start)..within(indices.end) {
+                if !mem::replace(&mut flight.is_acknowledged[index], true) {
+                    flight
+                        .manifest
+                        .groups(index)
+                        .iter()
+                        .for_each(|&group| receipts.add(tick, group));
+                }
+            }
         }
     }
 
-    /// Calls `lost` with the tick and the entries of each datagram that has timed out.
-    pub(super) fn expire(&mut self, now: Duration, mut lost: impl FnMut(Tick, &[Entry])) {
+    /// Calls `lost` with the tick and each entry of each datagram that has timed out.
+    pub(super) fn expire(&mut self, now: Duration, mut lost: impl FnMut(Tick, Entry)) {
         let timeout = self
             .round_trip
             .map_or(FIRST_TIMEOUT, |(smoothed, variation)| smoothed + MARGIN.max(4 * variation));
@@ -85,12 +100,18 @@ impl Outbox {
         };
         while let Some(flight) = self.flights.pop_front_if(is_settled) {
             self.settled += flight.is_acknowledged.len() as f32;
-            for (entries, is_acknowledged) in
+            for ((entries, groups), is_acknowledged) in
                 flight.manifest.datagrams().zip(flight.is_acknowledged)
             {
                 if !is_acknowledged {
                     self.lost += 1.0;
-                    lost(flight.tick, entries);
+                    let members = groups.iter().copied().flat_map(Group::slots);
+                    let members = members.map(|slot| Entry { slot, since: flight.tick });
+                    entries
+                        .iter()
+                        .copied()
+                        .chain(members)
+                        .for_each(|entry| lost(flight.tick, entry));
                 }
             }
         }
@@ -103,9 +124,10 @@ impl Outbox {
 
     /// The tick of the oldest change that may be in a datagram that has not arrived.
     pub(super) fn oldest_change(&self) -> Option<Tick> {
-        self.flights.iter().filter_map(|flight| flight.manifest.since).min()
+        self.flights.iter().map(|flight| flight.manifest.since.unwrap_or(flight.tick)).min()
     }
 
+    /// The entities in flight outside groups, which only a server sends.
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.flights.iter().flat_map(|flight| &flight.manifest.entries)
     }

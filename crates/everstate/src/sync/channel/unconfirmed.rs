@@ -3,7 +3,10 @@
 
 use std::collections::VecDeque;
 
-use crate::{ledger::Slot, sync::slots::SlotSet};
+use crate::{
+    ledger::Slot,
+    sync::{baselines::Group, slots::SlotSet},
+};
 
 /// Beyond this many pieces the oldest two merge, which bounds the cost of a peer that rarely confirms.
 const MAX_PIECES: usize = 256;
@@ -48,6 +51,11 @@ impl Unconfirmed {
     #[inline]
     pub(in crate::sync) fn contains(&self, slot: Slot) -> bool {
         self.all.contains(slot)
+    }
+
+    /// The members of a group whose structure is unconfirmed.
+    pub(in crate::sync) fn among(&self, group: Group) -> impl Iterator<Item = Slot> {
+        self.all.within(group.first()..=group.last()).filter(move |&slot| group.contains(slot))
     }
 
     /// Returns the last unconfirmed piece that has steps for any of these entities, or 0.

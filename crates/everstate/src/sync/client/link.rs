@@ -7,6 +7,7 @@ use crate::{
     account::Challenge,
     sync::{
         ClientNotice, DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Violation,
+        baselines::GroupDecoder,
         channel::Channel,
         handshake::Welcome,
         limits::PACKET_COST,
@@ -26,8 +27,16 @@ const MAX_DELAYED: usize = 4096;
 struct Delayed {
     needs: u64,
     sent: Moment,
-    is_message: bool,
+    content: Content,
     body: Bytes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Updates,
+    /// The updates that a datagram's groups have expanded to.
+    Groups,
+    Message,
 }
 
 pub(super) struct Link {
@@ -45,6 +54,8 @@ pub(super) struct Link {
     pub(super) challenge: Option<Challenge>,
     started_at: Option<Duration>,
     delayed: Vec<Delayed>,
+    /// Made for this connection's first group.
+    groups: Option<GroupDecoder>,
     clock: Clock,
 }
 
@@ -62,6 +73,7 @@ impl Link {
             challenge: None,
             started_at: None,
             delayed: Vec::new(),
+            groups: None,
             clock: Clock::default(),
         }
     }
@@ -235,7 +247,7 @@ impl Link {
         datagram: &Bytes,
         now: Duration,
         replica: &mut Replica,
-        world: World<'_, '_>,
+        (ledger, sink): World<'_, '_>,
         notices: &mut Vec<ClientNotice>,
     ) -> Result<(), Violation> {
         // Until the welcome, nothing tells this connection's datagrams from another's.
@@ -247,16 +259,28 @@ impl Link {
         };
         let has_time = replica.decoder.numbering.has_time;
         let is_dropped = |needs, applied| needs > applied && self.delayed.len() >= MAX_DELAYED;
+        let mut expanded = None;
         let (sent, needs) = match tag {
             tag::ACK => return channel.read_acknowledgements(cursor, now),
             tag::PING => {
                 self.clock.observe(channel.answer_ping(&mut *self.transport, cursor)?, now);
                 return Ok(());
             }
-            tag::UPDATE => {
+            tag::UPDATE | tag::GROUPS => {
                 let header = Header::read(&mut cursor, has_time)?;
                 if is_dropped(header.needs, channel.applied) {
                     return Ok(());
+                }
+                if tag == tag::GROUPS {
+                    let (entities, decoder) = (cursor.prefixed()?, &mut replica.decoder);
+                    let groups =
+                        self.groups.get_or_insert_with(|| GroupDecoder::new(&decoder.numbering));
+                    expanded = groups.expand(header.sent.tick, cursor, &mut decoder.group_bits)?;
+                    // A datagram that has outlived its baselines is not acknowledged, and so counts as lost.
+                    if expanded.is_none() {
+                        return Ok(());
+                    }
+                    cursor = Cursor(entities);
                 }
                 channel.received(header);
                 (header.sent, header.needs)
@@ -276,13 +300,16 @@ impl Link {
         if let Some(time) = sent.time {
             self.clock.observe(time, now);
         }
-        let body = datagram.slice_ref(cursor.0);
-        let pending = Delayed { needs, sent, is_message: tag == tag::MESSAGE, body };
-        if needs > channel.applied {
-            self.delayed.push(pending);
-            return Ok(());
+        let content = if tag == tag::MESSAGE { Content::Message } else { Content::Updates };
+        let groups = expanded.map(|updates| (Content::Groups, updates.into()));
+        for (content, body) in groups.into_iter().chain([(content, datagram.slice_ref(cursor.0))]) {
+            let pending = Delayed { needs, sent, content, body };
+            match needs > channel.applied {
+                true => self.delayed.push(pending),
+                false => apply(&pending, replica, (&mut *ledger, &mut *sink), notices)?,
+            }
         }
-        apply(&pending, replica, world, notices)
+        Ok(())
     }
 }
 
@@ -293,8 +320,13 @@ fn apply(
     notices: &mut Vec<ClientNotice>,
 ) -> Result<(), Violation> {
     let cursor = Cursor(&datagram.body);
-    if !datagram.is_message {
-        return replica.apply_updates(datagram.sent, cursor, world);
+    if datagram.content == Content::Message {
+        return replica
+            .apply_message(datagram.sent, cursor, world)
+            .map(|notice| notices.push(notice));
     }
-    replica.apply_message(datagram.sent, cursor, world).map(|notice| notices.push(notice))
+    replica.decoder.is_in_groups = datagram.content == Content::Groups;
+    let result = replica.apply_updates(datagram.sent, cursor, world);
+    replica.decoder.is_in_groups = false;
+    result
 }

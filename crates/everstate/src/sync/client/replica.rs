@@ -285,4 +285,8 @@ impl Peer for Replica {
     fn lag(&self, _: &Tables, _: Slot) -> f32 {
         1.0
     }
+
+    fn is_in_zone(&self, _: Slot) -> bool {
+        false
+    }
 }

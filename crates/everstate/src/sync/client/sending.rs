@@ -8,6 +8,7 @@ use crate::{
     schema::Field,
     sync::{
         ClientNotice, EncodedMessage, OutgoingMessage,
+        baselines::GroupCache,
         fields::View,
         limits::EXPANSION_DISCOUNT,
         packet_builder::{PacketBuilder, Peer, SharedBuffers},
@@ -65,6 +66,7 @@ impl Client {
             intervals: &self.intervals,
             encoder: &mut self.encoder,
             buffers: &mut self.buffers,
+            groups: &mut GroupCache::default(),
         };
         let mut packet_builder =
             PacketBuilder::new(&mut shared_buffers, channel, allowance).piecemeal();

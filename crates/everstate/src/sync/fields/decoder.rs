@@ -78,12 +78,24 @@ pub(in crate::sync) struct Decoder {
     /// The bytes that deltas and packed values have expanded to, which a server charges to their sender.
     pub(in crate::sync) expanded: usize,
     pub(super) tally: Vec<u64>,
+    /// Like `tally`, in bits, for the fields that came in groups.
+    pub(in crate::sync) group_bits: Vec<u64>,
+    /// Whether the fields being read are from groups, and so have been counted at their size on the wire.
+    pub(in crate::sync) is_in_groups: bool,
 }
 
 impl Decoder {
     pub(in crate::sync) fn new(numbering: Arc<Numbering>, is_server: bool, limit: usize) -> Self {
-        let tally = numbering.new_tally();
-        Self { numbering, is_server, size_limit: limit, unpacked: Vec::new(), expanded: 0, tally }
+        Self {
+            tally: numbering.new_tally(),
+            group_bits: numbering.new_tally(),
+            is_in_groups: false,
+            numbering,
+            is_server,
+            size_limit: limit,
+            unpacked: Vec::new(),
+            expanded: 0,
+        }
     }
 
     /// Skips one entity's fields, without keeping delta bases.
@@ -180,7 +192,9 @@ impl Decoder {
                 None => cursor.number()?,
             };
             let bytes = cursor.bytes(sized / 4)?;
-            self.tally[field.component.index()] += (size_before - cursor.0.len()) as u64;
+            if !self.is_in_groups {
+                self.tally[field.component.index()] += (size_before - cursor.0.len()) as u64;
+            }
             each(self, Raw { id, server_tick, is_clamped, kind: sized % 4, bytes })?;
             if header & 1 == 0 {
                 return Ok(());

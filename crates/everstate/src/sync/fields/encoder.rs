@@ -37,6 +37,8 @@ pub(in crate::sync) struct Encoder {
     /// For each field of the last write, its component's index in `tally` and its size in bytes.
     pub(in crate::sync) spent: Vec<(u32, u32)>,
     pub(in crate::sync) tally: Vec<u64>,
+    /// Like `tally`, in bits, for the fields that were sent in groups.
+    pub(in crate::sync) group_bits: Vec<u64>,
     /// On a client, the bytes that the server will expand deltas and packed values to.
     pub(in crate::sync) expanded: usize,
     now: Duration,
@@ -48,6 +50,7 @@ impl Encoder {
     pub(in crate::sync) fn new(numbering: Arc<Numbering>, is_client: bool, limit: usize) -> Self {
         Self {
             tally: numbering.new_tally(),
+            group_bits: numbering.new_tally(),
             numbering,
             is_client,
             size_limit: limit,

@@ -7,7 +7,7 @@ use crate::{
     schema::FieldId,
     sync::{
         fields::View,
-        interest::{ClientIndex, Interest},
+        interest::{Audience, ClientIndex, Interest},
         packet_builder::Peer,
         slots::SlotSet,
     },
@@ -84,5 +84,9 @@ impl Peer for Recipient<'_> {
         let priority =
             if self.outlook.is_owner(tables.relations(slot)) { OWNER_PRIORITY } else { 1.0 };
         self.interest.lag(self.client_index, slot) / priority
+    }
+
+    fn is_in_zone(&self, slot: Slot) -> bool {
+        matches!(self.interest.audience(slot), Audience::Zone(_))
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     ledger::{Ledger, Slot},
     sync::{
         EncodedMessage,
+        baselines::{Encoding, Group},
         interest::{ClientIndex, Interest, Turnover, Zone},
         packet_builder::PacketBuilder,
         packets::Entry,
@@ -55,6 +56,8 @@ pub(super) struct ClientReplication {
     long_lead: usize,
     messages: Vec<Arc<EncodedMessage>>,
     message_bytes: usize,
+    /// The groups of the current tick, until it is known whether they fit.
+    encodings: Vec<Encoding>,
 }
 
 /// The contents of a tick's spawns, which are buffered so that they follow all of the `SPAWN` steps.
@@ -294,6 +297,10 @@ impl ClientTick<'_, '_, '_, '_> {
         let peer = Recipient { outlook, known, interest, client_index: self.client_index };
         let is_due = |slot| known.contains(slot) && !spawned.contains(slot);
         let entry = |slot| Entry { slot, since: ledger.tick };
+        let defer = |packet_builder: &mut PacketBuilder<'_, '_>, group: Group| {
+            let due = group.slots().filter(|&slot| is_due(slot));
+            due.for_each(|slot| packet_builder.channel.pending_updates.add(entry(slot)));
+        };
         packet_builder.channel.requeue_losses(packet_builder.common.now, &ledger.tables, &peer);
         messages.iter().for_each(|encoded| packet_builder.queue_message(&peer, encoded));
 
@@ -301,14 +308,38 @@ impl ClientTick<'_, '_, '_, '_> {
         let zones = || interest.client_view(self.client_index).zones();
         let shared: usize =
             zones().filter_map(|zone| Some(tick_updates.zones.get(&zone)?.packer.size())).sum();
-        let all_fit = packet_builder.has_room_for(shared + own.size);
+        let (has_all, encodings) =
+            (self.replication.arrivals.len() == 0, &mut self.replication.encodings);
+        for &slot in own.grouped.iter().filter(|&&slot| is_due(slot)) {
+            let pending_updates = &mut packet_builder.channel.pending_updates;
+            match pending_updates.since(slot) {
+                Some(_) => pending_updates.add(entry(slot)),
+                None => encodings.push(packet_builder.encode_group(Group::of(slot, false))),
+            }
+        }
+        for &group in
+            zones().filter_map(|zone| tick_updates.zones.get(&zone)).flat_map(|zone| &zone.groups)
+        {
+            match has_all {
+                true => encodings.push(packet_builder.encode_group(group)),
+                false => defer(packet_builder, group),
+            }
+        }
+        let grouped: usize = encodings.iter().map(|encoding| encoding.size()).sum();
+        let all_fit = packet_builder.has_room_for(shared + own.size + grouped);
+        for encoding in encodings.drain(..) {
+            match all_fit {
+                true => packet_builder.pack_group(encoding),
+                false => defer(packet_builder, encoding.group()),
+            }
+        }
         for zone in zones() {
             let Some(zone) = tick_updates.zones.get_mut(&zone) else {
                 continue;
             };
             let long = zone.long.iter().filter(|&&slot| is_due(slot));
             long.for_each(|&slot| packet_builder.channel.pending_updates.add_long(entry(slot)));
-            if all_fit && self.replication.arrivals.len() == 0 {
+            if all_fit && has_all {
                 if zone.packer.count() > 0 {
                     zone.share_datagrams(packet_builder, *token);
                 }

@@ -15,6 +15,7 @@ use crate::{
     ledger::{Ledger, Slot},
     schema::FieldId,
     sync::{
+        baselines::GroupCache,
         fields::{Encoder, Written, is_long},
         interest::{Audience, ClientIndex, Interest, Zone},
         packets::Entry,
@@ -33,6 +34,12 @@ pub(super) struct Update {
     uses: u32,
 }
 
+/// What encodes a tick's changes.
+pub(super) struct Encoders<'a> {
+    pub(super) fields: &'a mut Encoder,
+    pub(super) groups: &'a mut GroupCache,
+}
+
 /// The updates for one client, besides those of its zones.
 #[derive(Debug, Default)]
 pub(super) struct ClientUpdates {
@@ -40,6 +47,8 @@ pub(super) struct ClientUpdates {
     pub(super) updates: Vec<u32>,
     /// About how many bytes `updates` take.
     pub(super) size: usize,
+    /// The entities whose updates are in the [`GroupCache`].
+    pub(super) grouped: Vec<Slot>,
     pub(super) reshaped: Vec<Slot>,
 }
 
@@ -63,7 +72,7 @@ impl TickUpdates {
         interest: &Interest,
         teleports: &[Slot],
         writes: &Writes,
-        encoder: &mut Encoder,
+        encoders: &mut Encoders<'_>,
     ) {
         self.clients.resize_with(interest.client_count(), ClientUpdates::default);
         self.find_reshapes(ledger, interest, teleports);
@@ -91,9 +100,9 @@ impl TickUpdates {
             (run, rest) = rest.split_at(end);
             match (audience, interest.indices_of(audience)) {
                 (_, []) => {}
-                (&Audience::Zone(zone), _) => self.add_to_zone(zone, run, ledger, encoder),
+                (&Audience::Zone(zone), _) => self.add_to_zone(zone, run, ledger, encoders),
                 (_, watchers) => {
-                    self.add_watched(run, watchers, (ledger, interest), writes, encoder)
+                    self.add_watched(run, watchers, (ledger, interest), writes, encoders)
                 }
             }
         }
@@ -135,6 +144,7 @@ impl TickUpdates {
         self.zones.retain(|_, zone| zone.end_tick(&mut encoder.tally));
         for client in &mut self.clients {
             client.updates.clear();
+            client.grouped.clear();
             client.reshaped.clear();
             client.size = 0;
         }
@@ -192,7 +202,7 @@ impl TickUpdates {
         zone: Zone,
         run: &[(Slot, FieldId)],
         ledger: &Ledger,
-        encoder: &mut Encoder,
+        Encoders { fields: encoder, groups }: &mut Encoders<'_>,
     ) {
         let (zone_updates, start) = (self.zones.entry(zone).or_default(), self.bytes.len());
         zone_updates.tally.resize(encoder.tally.len(), 0);
@@ -202,6 +212,12 @@ impl TickUpdates {
             let source = (&ledger.tables, &ServerView::OTHERS);
             match encoder.for_datagram(&mut self.bytes, source, slot, fields) {
                 Written::Nothing => {}
+                Written::Fields
+                    if is_packed(changes, ledger) && groups.add(slot, &self.bytes[start..]) =>
+                {
+                    zone_updates.add_member(slot, self.bytes.len() - start);
+                    self.bytes.truncate(start);
+                }
                 Written::Fields => {
                     encoder.count();
                     let entry = Entry { slot, since: ledger.tick };
@@ -221,8 +237,9 @@ impl TickUpdates {
         watchers: &[ClientIndex],
         (ledger, interest): (&Ledger, &Interest),
         writes: &Writes,
-        encoder: &mut Encoder,
+        encoders: &mut Encoders<'_>,
     ) {
+        let Encoders { fields: encoder, groups } = encoders;
         let (tables, slot) = (&ledger.tables, changes[0].0);
         let is_personal = changes.iter().any(|&(_, id)| tables.schema.field(id).depends_on_owner());
         let owner =
@@ -234,6 +251,17 @@ impl TickUpdates {
                 let spent =
                     match encoder.for_datagram(&mut self.bytes, (tables, &outlook), slot, fields) {
                         Written::Nothing => return,
+                        // An entity has one baseline in a tick, so an owner's own update cannot be one.
+                        Written::Fields
+                            if outlook.0.is_none()
+                                && is_packed(changes, ledger)
+                                && groups.add(slot, &self.bytes[start..]) =>
+                        {
+                            for client_index in client_indices {
+                                self.clients[client_index.index()].grouped.push(slot);
+                            }
+                            return self.bytes.truncate(start);
+                        }
                         Written::Fields => &encoder.spent[..],
                         Written::Long => &[],
                     };
@@ -257,4 +285,9 @@ impl TickUpdates {
             add(ServerView(Some((owner, writes))), &mut [client_index].into_iter());
         }
     }
+}
+
+#[inline]
+fn is_packed(changes: &[(Slot, FieldId)], ledger: &Ledger) -> bool {
+    changes.iter().any(|&(_, id)| ledger.tables.schema.field(id).packing.is_some())
 }

@@ -2,7 +2,7 @@
 
 /// Why bytes are not the packed form of a value.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     #[error("its packed bytes end early")]
     End,
     #[error("it has spare bytes after its packed value")]
@@ -23,23 +23,34 @@ pub(super) fn bits_for(most: u128) -> u32 {
     most.max(1).ilog2() + 1
 }
 
+/// Maps 0, -1, 1, -2 and so on to 0, 1, 2, 3, so that a number near 0 has few bits.
+#[inline]
+pub(crate) fn zigzag(number: i64) -> u64 {
+    ((number << 1) ^ (number >> 63)) as u64
+}
+
+#[inline]
+pub(crate) fn unzigzag(code: u64) -> i64 {
+    (code >> 1) as i64 ^ -((code & 1) as i64)
+}
+
 /// The most bits that one word can move, wherever in a byte they start.
 pub(super) const WORD_BITS: u32 = 56;
 
-pub(super) struct BitWriter<'a> {
+pub(crate) struct BitWriter<'a> {
     out: &'a mut Vec<u8>,
     /// How many bits of the last byte are used, or 0 at a byte boundary.
     used: u32,
 }
 
 impl<'a> BitWriter<'a> {
-    pub(super) fn new(out: &'a mut Vec<u8>) -> Self {
+    pub(crate) fn new(out: &'a mut Vec<u8>) -> Self {
         Self { out, used: 0 }
     }
 
     /// Writes the lowest `count` bits of a number. `count` is at most 56.
     #[inline]
-    pub(super) fn word(&mut self, number: u64, count: u32) {
+    pub(crate) fn word(&mut self, number: u64, count: u32) {
         let begun = if self.used > 0 { self.out.pop().unwrap_or(0) } else { 0 };
         let word = u64::from(begun) | (number & ((1 << count) - 1)) << self.used;
         let (start, bits) = (self.out.len(), self.used + count);
@@ -47,6 +58,26 @@ impl<'a> BitWriter<'a> {
         self.out.extend_from_slice(&word.to_le_bytes());
         self.out.truncate(start + bits.div_ceil(8) as usize);
         self.used = bits % 8;
+    }
+
+    /// How many bits the output has.
+    #[inline]
+    pub(crate) fn position(&self) -> u64 {
+        8 * self.out.len() as u64 - u64::from(self.used.wrapping_neg() % 8)
+    }
+
+    /// Writes `count` zeros and a one. `count` is below 56.
+    #[inline]
+    pub(crate) fn unary(&mut self, count: u32) {
+        self.word(1 << count, count + 1);
+    }
+
+    /// Writes a number in the exponential-Golomb code, which takes 1 bit for 0, 3 up to 2, and 5 up to 6.
+    #[inline]
+    pub(crate) fn golomb(&mut self, number: u32) {
+        let code = u64::from(number) + 1;
+        self.unary(code.ilog2());
+        self.word(code, code.ilog2());
     }
 
     /// Writes a number that fits in `count` bits.
@@ -59,7 +90,7 @@ impl<'a> BitWriter<'a> {
         self.word(number as u64, count);
     }
 
-    pub(super) fn bytes(&mut self, bytes: &[u8]) {
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) {
         match self.used {
             0 => self.out.extend_from_slice(bytes),
             _ => bytes.iter().for_each(|&byte| self.word(byte.into(), 8)),
@@ -84,31 +115,51 @@ impl<'a> BitWriter<'a> {
     }
 }
 
-pub(super) struct BitReader<'a> {
+pub(crate) struct BitReader<'a> {
     wire: &'a [u8],
     /// How many bits have been read.
     position: u64,
 }
 
 impl<'a> BitReader<'a> {
-    pub(super) fn new(wire: &'a [u8]) -> Self {
+    pub(crate) fn new(wire: &'a [u8]) -> Self {
         Self { wire, position: 0 }
     }
 
     /// The number of whole bytes that have not been read.
-    pub(super) fn remaining(&self) -> usize {
+    pub(crate) fn remaining(&self) -> usize {
         self.wire.len() - self.position.div_ceil(8) as usize
     }
 
     /// Reads `count` bits, which is at most 56.
     #[inline]
-    pub(super) fn word(&mut self, count: u32) -> Result<u64, Fault> {
+    pub(crate) fn word(&mut self, count: u32) -> Result<u64, Fault> {
         let (word, end) = (self.peek(), self.position + u64::from(count));
         if end > 8 * self.wire.len() as u64 {
             return Err(Fault::End);
         }
         self.position = end;
         Ok(word & ((1 << count) - 1))
+    }
+
+    #[inline]
+    pub(crate) fn position(&self) -> u64 {
+        self.position
+    }
+
+    #[inline]
+    pub(crate) fn unary(&mut self) -> Result<u32, Fault> {
+        let count = self.peek().trailing_zeros();
+        if count >= WORD_BITS {
+            return Err(Fault::Number);
+        }
+        self.word(count + 1).map(|_| count)
+    }
+
+    #[inline]
+    pub(crate) fn golomb(&mut self) -> Result<u32, Fault> {
+        let count = self.unary()?;
+        u32::try_from((1 << count | self.word(count)?) - 1).map_err(|_| Fault::Number)
     }
 
     #[inline]
@@ -121,7 +172,7 @@ impl<'a> BitReader<'a> {
         Ok(number | u128::from(self.word(count - filled)?) << filled)
     }
 
-    pub(super) fn bytes(&mut self, into: &mut [u8]) -> Result<(), Fault> {
+    pub(crate) fn bytes(&mut self, into: &mut [u8]) -> Result<(), Fault> {
         if self.position.is_multiple_of(8) {
             let rest = &self.wire[(self.position / 8) as usize..];
             into.copy_from_slice(rest.get(..into.len()).ok_or(Fault::End)?);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     Number,
-    bits::{BitReader, BitWriter, Fault, bits_for},
+    bits::{BitReader, BitWriter, Fault, bits_for, unzigzag, zigzag},
 };
 use crate::value::{Type, float::Float};
 
@@ -178,7 +178,7 @@ impl Grid {
         let step = self.nearest(kept);
         match self.bits {
             Some(bits) => wire.bits(step.abs_diff(self.first).into(), bits),
-            None => wire.varint(((step << 1) ^ (step >> 63)) as u64),
+            None => wire.varint(zigzag(step)),
         }
         kept != number
     }
@@ -186,7 +186,7 @@ impl Grid {
     pub(super) fn unpack(&self, wire: &mut BitReader<'_>, into: &mut [u8]) -> Result<(), Fault> {
         let step = match self.bits {
             Some(bits) => self.first + wire.bits(bits)? as i64,
-            None => wire.varint().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))?,
+            None => unzigzag(wire.varint()?),
         };
         self.float.set(into, 0, self.number(step));
         Ok(())

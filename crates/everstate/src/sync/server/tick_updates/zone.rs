@@ -1,15 +1,16 @@
-//! One zone's updates, in the very bytes that each of its clients is handed.
+//! One zone's updates: the very datagrams that each of its clients is handed, and its groups.
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
 use crate::{
     ledger::{Ledger, Slot},
     sync::{
+        baselines::Group,
         channel::frames,
         fields::{Bases, Encoder},
         interest::Turnover,
         packet_builder::PacketBuilder,
-        packets::{Header, Manifest, Moment, Packer},
+        packets::{Header, MAX_GROUP_SIZE, Manifest, Moment, Packer},
         server::{
             audience::ServerView,
             structure::{Steps, StructureChange, contents_order},
@@ -37,6 +38,10 @@ pub(in crate::sync::server) struct Block {
 #[derive(Debug, Default)]
 pub(in crate::sync::server) struct ZoneUpdates {
     pub(in crate::sync::server) packer: Packer,
+    /// The entities whose updates can go as differences, and so are not in `packer`.
+    pub(in crate::sync::server) groups: Vec<Group>,
+    /// The most bytes that the last group takes.
+    last_group_size: usize,
     /// The entities whose changes need the stream.
     pub(in crate::sync::server) long: Vec<Slot>,
     pub(in crate::sync::server) reshaped: Vec<Slot>,
@@ -53,6 +58,17 @@ pub(in crate::sync::server) struct ZoneUpdates {
 }
 
 impl ZoneUpdates {
+    /// Puts an entity whose update has `size` bytes in the last group, or else in a new one.
+    pub(super) fn add_member(&mut self, slot: Slot, size: usize) {
+        let size = size + Group::MAX_GAP_SIZE;
+        self.last_group_size += size;
+        let last = self.groups.last_mut().filter(|_| self.last_group_size <= MAX_GROUP_SIZE);
+        if !last.is_some_and(|last| last.try_add(slot)) {
+            self.groups.push(Group::of(slot, true));
+            self.last_group_size = size;
+        }
+    }
+
     pub(super) fn seal(&mut self, next_index: &mut u32) {
         (self.manifest, self.first_index) = (self.packer.take_manifest(), *next_index);
         *next_index += self.packer.count();
@@ -112,7 +128,8 @@ impl ZoneUpdates {
         {
             total.iter_mut().zip(tally).for_each(|(total, bytes)| *total += bytes * uses);
         }
-        let was_used = self.packer.count() > 0;
+        let was_used = self.packer.count() > 0 || !self.groups.is_empty();
+        self.groups.clear();
         self.packer.clear();
         self.long.clear();
         self.reshaped.clear();

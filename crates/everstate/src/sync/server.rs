@@ -3,6 +3,7 @@
 mod admission;
 mod arrivals;
 mod audience;
+mod far;
 mod naming;
 mod receiving;
 mod redirect;
@@ -17,6 +18,7 @@ use foldhash::HashMap;
 
 use self::{
     admission::{RateLimiter, Stage},
+    far::FarSchedule,
     replication::{ClientReplication, TickContext},
     tick_updates::{Encoders, TickUpdates},
     writes::Writes,
@@ -75,6 +77,7 @@ pub(crate) struct Server {
     intervals: Intervals,
     tick_updates: TickUpdates,
     groups: GroupCache,
+    far_schedule: FarSchedule,
     buffers: Buffers,
     pub(crate) notices: Vec<ServerNotice>,
 }
@@ -106,6 +109,7 @@ impl Server {
             writes: Writes::new(limits.client_nesting),
             intervals: Intervals::default(),
             tick_updates: TickUpdates::default(),
+            far_schedule: FarSchedule::default(),
             buffers: Buffers::default(),
             notices: Vec::new(),
         }
@@ -194,6 +198,7 @@ impl Server {
             self.intervals.collect(now, ledger, |_, _| true, &mut self.tick_updates.changed);
             self.writes.note_released(&self.intervals.released, ledger.tick);
             self.encoder.begin_tick(now);
+            self.far_schedule.begin_tick(now);
             self.groups.begin_tick(ledger.tick);
             let mut encoders = Encoders { fields: &mut self.encoder, groups: &mut self.groups };
             self.tick_updates.gather(ledger, interest, teleports, &self.writes, &mut encoders);
@@ -230,6 +235,7 @@ impl Server {
             interest,
             writes: &self.writes,
             tick_updates: &mut self.tick_updates,
+            far_schedule: &self.far_schedule,
             stamp: token,
         };
         for peer in self.peers.values_mut().filter(|peer| peer.stage == Stage::Playing) {

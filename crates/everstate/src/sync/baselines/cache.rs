@@ -117,7 +117,9 @@ pub(in crate::sync) struct GroupCache {
     history: History,
     tick: Tick,
     encoder: GroupEncoder,
+    /// The last update that was added, and the same entity's in the tick before.
     update: Update,
+    earlier: Update,
     /// The index of each group's latest encoding.
     latest: HashMap<Group, usize>,
     encodings: Vec<Cached>,
@@ -144,6 +146,16 @@ impl GroupCache {
         let packed = self.update.parts().iter().filter(|part| self.update.values(part).is_some());
         packed.map(|part| part.body.len()).sum::<usize>() >= MIN_PACKED_SIZE
             && self.history.add(self.tick, slot.number(), update)
+    }
+
+    /// Whether the update that has just been added is steady: it has only packed numbers, in the same fields as
+    /// in the tick before, and so replaces that tick's update.
+    pub(in crate::sync) fn is_steady(&mut self, slot: Slot) -> bool {
+        let Self { layouts, history, update, earlier, .. } = self;
+        update.parts().iter().all(|part| update.values(part).is_some())
+            && history.scan(self.tick, 1, slot.number()).find(slot.number()).is_some_and(|bytes| {
+                earlier.read(layouts, bytes).is_ok() && earlier.numbers().eq(update.numbers())
+            })
     }
 
     /// Whether these very bytes were added for the entity in this tick.

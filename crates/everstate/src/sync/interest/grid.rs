@@ -10,6 +10,8 @@ pub(super) type Point = [f32; 3];
 pub(super) struct Grid {
     /// Distances between anchors: an entity comes into view within the first, and leaves beyond the second.
     radii: [f32; 2],
+    /// The distance beyond which an entity's motion is sent less often.
+    far: f32,
     slack: f32,
     cell_size: f32,
 }
@@ -25,7 +27,7 @@ impl Grid {
     pub(super) fn new(range: f32, margin: f32) -> Self {
         let radii = [range + margin / 4.0, range + margin * 0.75];
         // Cells exceed the radius slightly, so that rounding cannot put points in range two cells apart.
-        Self { radii, slack: margin / 8.0, cell_size: radii[1] * 1.001 }
+        Self { radii, far: range / 2.0, slack: margin / 8.0, cell_size: radii[1] * 1.001 }
     }
 
     #[inline]
@@ -36,6 +38,11 @@ impl Grid {
     #[inline]
     pub(super) fn is_in_range(self, a: Point, b: Point, is_seen: bool) -> bool {
         distance(a, b) <= self.radii[usize::from(is_seen)]
+    }
+
+    #[inline]
+    pub(super) fn is_far(self, distance: f32) -> bool {
+        distance > self.far
     }
 
     /// Whether a viewer's move can have changed whether it sees what is at `point`.

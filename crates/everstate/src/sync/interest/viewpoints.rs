@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{
-    ClientIndex, Interest, Key, Name, PUBLIC, Zone,
+    ClientIndex, Interest, Key, Name, PUBLIC, Reach, Zone,
     grid::{self, Point},
 };
 use crate::ledger::{Slot, Tables};
@@ -45,17 +45,34 @@ impl Interest {
     /// How long an entity can wait for a client, compared with others: less the nearer it is and the
     /// higher its priority. The logarithm makes the order the same in any unit of length.
     pub(in crate::sync) fn lag(&self, client_index: ClientIndex, slot: Slot) -> f32 {
-        let root = self.root(slot);
-        let priority =
-            |slot| Some(self.detail(slot)?.rules.as_ref()?.priority).filter(|&own| own != 1.0);
-        let distance = self.detail(root).and_then(|detail| detail.anchor).and_then(|anchor| {
-            let viewpoints = self.client_view(client_index).viewpoints.iter();
-            viewpoints
-                .filter_map(|viewpoint| Some(grid::distance(viewpoint.anchor?, anchor)))
-                .reduce(f32::min)
-        });
-        let distance = distance.map_or(0.0, |distance| distance.min(f32::MAX));
-        (1.0 + distance.ln_1p()) / priority(slot).or(priority(root)).unwrap_or(1.0)
+        let distance =
+            self.distance(client_index, slot).map_or(0.0, |distance| distance.min(f32::MAX));
+        (1.0 + distance.ln_1p()) / self.priority(slot)
+    }
+
+    /// Whether an entity that the view range applies to is far from all of a client's viewers, and has no
+    /// raised priority.
+    pub(in crate::sync) fn is_far(&self, client_index: ClientIndex, slot: Slot) -> bool {
+        self.grid.is_some_and(|grid| {
+            self.distance(client_index, slot).is_some_and(|distance| grid.is_far(distance))
+                && self.rules(self.root(slot)).reach == Reach::Usual
+                && self.priority(slot) <= 1.0
+        })
+    }
+
+    /// The distance from an entity's root to a client's nearest viewer, if both have a position.
+    fn distance(&self, client_index: ClientIndex, slot: Slot) -> Option<f32> {
+        let anchor = self.detail(self.root(slot))?.anchor?;
+        let viewpoints = self.client_view(client_index).viewpoints.iter();
+        viewpoints
+            .filter_map(|viewpoint| Some(grid::distance(viewpoint.anchor?, anchor)))
+            .reduce(f32::min)
+    }
+
+    /// An entity's own priority, or else its root's.
+    fn priority(&self, slot: Slot) -> f32 {
+        let own = self.rules(slot).priority;
+        if own != 1.0 { own } else { self.rules(self.root(slot)).priority }
     }
 
     fn viewpoint(&self, slot: Slot) -> Viewpoint {

@@ -5,8 +5,9 @@ use std::{mem, ops::Range, sync::Arc};
 use super::{
     arrivals::Arrivals,
     audience::{Recipient, ServerView},
+    far::FarSchedule,
     structure::{Steps, contents_order},
-    tick_updates::TickUpdates,
+    tick_updates::{GroupedUpdate, TickUpdates},
     writes::Writes,
 };
 use crate::{
@@ -33,6 +34,7 @@ pub(super) struct TickContext<'a> {
     pub(super) interest: &'a Interest,
     pub(super) writes: &'a Writes,
     pub(super) tick_updates: &'a mut TickUpdates,
+    pub(super) far_schedule: &'a FarSchedule,
     pub(super) stamp: ConnectionToken,
 }
 
@@ -287,9 +289,88 @@ impl ClientTick<'_, '_, '_, '_> {
         }
     }
 
+    /// Puts the updates of lost datagrams back among the pending ones, and queues messages behind them.
+    fn send_messages(&mut self, messages: &[Arc<EncodedMessage>]) {
+        let TickContext { ledger, interest, writes, .. } = *self.context;
+        let (packet_builder, known) = (&mut *self.packet_builder, &self.replication.known);
+        let outlook = ServerView(Some((self.client, writes)));
+        let peer = Recipient { outlook, known, interest, client_index: self.client_index };
+        packet_builder.channel.requeue_losses(packet_builder.common.now, &ledger.tables, &peer);
+        messages.iter().for_each(|encoded| packet_builder.queue_message(&peer, encoded));
+    }
+
+    /// Encodes the grouped updates of the entities that the client watches, except those that wait or are skipped.
+    fn encode_watched(&mut self) {
+        let TickContext { ledger, interest, far_schedule, .. } = *self.context;
+        let is_skipped = |slot| {
+            far_schedule.skips(interest.root(slot))
+                && interest.is_far(self.client_index, slot)
+                && ledger.tables.relations(slot).owner != Some(self.client)
+        };
+        let own = &self.context.tick_updates.clients[self.client_index.index()];
+        for &GroupedUpdate { slot, is_steady } in &own.grouped {
+            if !self.is_due(slot) {
+                continue;
+            }
+            let pending_updates = &mut self.packet_builder.channel.pending_updates;
+            if is_steady {
+                pending_updates.replace_skipped(slot);
+            }
+            match pending_updates.since(slot) {
+                Some(_) => pending_updates.add(Entry { slot, since: ledger.tick }),
+                None if is_steady && is_skipped(slot) => pending_updates.skip(slot, ledger.tick),
+                None => self
+                    .replication
+                    .encodings
+                    .push(self.packet_builder.encode_group(Group::of(slot, false))),
+            }
+        }
+        self.packet_builder.channel.pending_updates.release_skipped(ledger.tick);
+    }
+
+    /// Packs the tick's groups if all of its updates fit, and else makes them pending. Returns whether all fit.
+    fn pack_groups(&mut self) -> bool {
+        self.encode_watched();
+        let (tick_updates, mut deferred) = (&*self.context.tick_updates, Vec::new());
+        let mut size = tick_updates.clients[self.client_index.index()].size;
+        let zones = self.context.interest.client_view(self.client_index).zones();
+        let ClientReplication { encodings, arrivals, .. } = &mut *self.replication;
+        for zone in zones.filter_map(|zone| tick_updates.zones.get(&zone)) {
+            size += zone.packer.size();
+            let groups = zone.groups.iter().copied();
+            match arrivals.len() {
+                0 => encodings.extend(groups.map(|group| self.packet_builder.encode_group(group))),
+                _ => deferred.extend(groups),
+            }
+        }
+        size += encodings.iter().map(|encoding| encoding.size()).sum::<usize>();
+        let all_fit = self.packet_builder.has_room_for(size);
+        match all_fit {
+            true => {
+                encodings.drain(..).for_each(|encoding| self.packet_builder.pack_group(encoding))
+            }
+            false => deferred.extend(encodings.drain(..).map(Encoding::group)),
+        }
+        for slot in deferred.into_iter().flat_map(Group::slots) {
+            if self.is_due(slot) {
+                let entry = Entry { slot, since: self.context.ledger.tick };
+                self.packet_builder.channel.pending_updates.add(entry);
+            }
+        }
+        all_fit
+    }
+
+    /// Whether the client has an entity from an earlier tick, and so needs its changes.
+    #[inline]
+    fn is_due(&self, slot: Slot) -> bool {
+        self.replication.knows(slot) && !self.spawned.contains(slot)
+    }
+
     /// Sends messages, and then changed fields: at once if they all fit, and else through the pending updates.
     fn update(&mut self, messages: &[Arc<EncodedMessage>], stream_room: usize) {
-        let TickContext { ledger, interest, writes, tick_updates, stamp: token } =
+        self.send_messages(messages);
+        let all_fit = self.pack_groups();
+        let TickContext { ledger, interest, writes, tick_updates, stamp: token, .. } =
             &mut *self.context;
         let (packet_builder, known, spawned) =
             (&mut *self.packet_builder, &self.replication.known, &self.spawned);
@@ -297,49 +378,15 @@ impl ClientTick<'_, '_, '_, '_> {
         let peer = Recipient { outlook, known, interest, client_index: self.client_index };
         let is_due = |slot| known.contains(slot) && !spawned.contains(slot);
         let entry = |slot| Entry { slot, since: ledger.tick };
-        let defer = |packet_builder: &mut PacketBuilder<'_, '_>, group: Group| {
-            let due = group.slots().filter(|&slot| is_due(slot));
-            due.for_each(|slot| packet_builder.channel.pending_updates.add(entry(slot)));
-        };
-        packet_builder.channel.requeue_losses(packet_builder.common.now, &ledger.tables, &peer);
-        messages.iter().for_each(|encoded| packet_builder.queue_message(&peer, encoded));
 
         let own = mem::take(&mut tick_updates.clients[self.client_index.index()]);
-        let zones = || interest.client_view(self.client_index).zones();
-        let shared: usize =
-            zones().filter_map(|zone| Some(tick_updates.zones.get(&zone)?.packer.size())).sum();
-        let (has_all, encodings) =
-            (self.replication.arrivals.len() == 0, &mut self.replication.encodings);
-        for &slot in own.grouped.iter().filter(|&&slot| is_due(slot)) {
-            let pending_updates = &mut packet_builder.channel.pending_updates;
-            match pending_updates.since(slot) {
-                Some(_) => pending_updates.add(entry(slot)),
-                None => encodings.push(packet_builder.encode_group(Group::of(slot, false))),
-            }
-        }
-        for &group in
-            zones().filter_map(|zone| tick_updates.zones.get(&zone)).flat_map(|zone| &zone.groups)
-        {
-            match has_all {
-                true => encodings.push(packet_builder.encode_group(group)),
-                false => defer(packet_builder, group),
-            }
-        }
-        let grouped: usize = encodings.iter().map(|encoding| encoding.size()).sum();
-        let all_fit = packet_builder.has_room_for(shared + own.size + grouped);
-        for encoding in encodings.drain(..) {
-            match all_fit {
-                true => packet_builder.pack_group(encoding),
-                false => defer(packet_builder, encoding.group()),
-            }
-        }
-        for zone in zones() {
+        for zone in interest.client_view(self.client_index).zones() {
             let Some(zone) = tick_updates.zones.get_mut(&zone) else {
                 continue;
             };
             let long = zone.long.iter().filter(|&&slot| is_due(slot));
             long.for_each(|&slot| packet_builder.channel.pending_updates.add_long(entry(slot)));
-            if all_fit && has_all {
+            if all_fit && self.replication.arrivals.len() == 0 {
                 if zone.packer.count() > 0 {
                     zone.share_datagrams(packet_builder, *token);
                 }

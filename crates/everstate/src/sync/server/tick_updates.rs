@@ -34,6 +34,14 @@ pub(super) struct Update {
     uses: u32,
 }
 
+/// An update that is in the [`GroupCache`].
+#[derive(Debug, Clone, Copy)]
+pub(super) struct GroupedUpdate {
+    pub(super) slot: Slot,
+    /// As [`GroupCache::is_steady`] says.
+    pub(super) is_steady: bool,
+}
+
 /// What encodes a tick's changes.
 pub(super) struct Encoders<'a> {
     pub(super) fields: &'a mut Encoder,
@@ -47,8 +55,7 @@ pub(super) struct ClientUpdates {
     pub(super) updates: Vec<u32>,
     /// About how many bytes `updates` take.
     pub(super) size: usize,
-    /// The entities whose updates are in the [`GroupCache`].
-    pub(super) grouped: Vec<Slot>,
+    pub(super) grouped: Vec<GroupedUpdate>,
     pub(super) reshaped: Vec<Slot>,
 }
 
@@ -257,8 +264,9 @@ impl TickUpdates {
                                 && is_packed(changes, ledger)
                                 && groups.add(slot, &self.bytes[start..]) =>
                         {
+                            let update = GroupedUpdate { slot, is_steady: groups.is_steady(slot) };
                             for client_index in client_indices {
-                                self.clients[client_index.index()].grouped.push(slot);
+                                self.clients[client_index.index()].grouped.push(update);
                             }
                             return self.bytes.truncate(start);
                         }

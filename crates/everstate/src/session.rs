@@ -33,6 +33,8 @@
 
 mod authority;
 mod closing;
+#[cfg(test)]
+mod motion_tests;
 mod no_engine;
 #[cfg(test)]
 mod redirect_tests;

@@ -6,6 +6,7 @@ mod library;
 mod link;
 mod replicon;
 mod transport;
+mod turning;
 mod view;
 
 use std::error::Error;
@@ -40,6 +41,7 @@ pub(crate) const ROWS: &[Row] = &[
     Row::beside_peer("sync/bytes-10pct", Unit::Bytes, 1.8, || {
         TEN_PERCENT_1.measure(Cost::bytes_per_client)
     }),
+    Row::beside_peer("sync/bytes-turning", Unit::Bytes, 4.5, turning::measure),
     Row::beside_peer("sync/memory-64", Unit::Megabytes, 30.0, || TEN_PERCENT_64.measure_heap()),
 ];
 

@@ -12,6 +12,7 @@ use super::{
     library::Library,
     link::Packet,
     transport::Endpoint,
+    turning::Body,
     view::{MARGIN, RANGE},
 };
 use crate::{
@@ -92,7 +93,8 @@ fn install(app: &mut App, setup: WorldSetup) {
         .track::<Pose>()
         .track::<Vitals>()
         .track::<Label>()
-        .track::<Creature>();
+        .track::<Creature>()
+        .track::<Body>();
     app.finish();
     app.cleanup();
 }

@@ -2,7 +2,7 @@
 
 use std::{iter, ops::AddAssign, time::Duration};
 
-use bevy::prelude::{App, Entity};
+use bevy::prelude::{App, Entity, World};
 
 use super::{
     library::Library,
@@ -172,6 +172,14 @@ impl<L: Library> Game<L> {
             result.map_err(|mismatch| Failure::Client { library, client, mismatch })?;
         }
         Ok(source)
+    }
+
+    pub(super) fn server_world(&mut self) -> &mut World {
+        self.server.world_mut()
+    }
+
+    pub(super) fn clients(&mut self) -> impl Iterator<Item = &mut App> {
+        self.clients.iter_mut()
     }
 
     /// How many entities the clients have, all together.

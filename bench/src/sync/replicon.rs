@@ -18,6 +18,7 @@ use bevy_replicon::{
 use super::{
     library::Library,
     link::Packet,
+    turning::{Body, PackedBody},
     view::{MARGIN, RANGE, distance},
 };
 use crate::standard::{Creature, Label, Pose, Vitals};
@@ -123,7 +124,7 @@ impl Library for Replicon {
 
 fn install(app: &mut App, plugins: impl PluginGroup) {
     app.add_plugins((StatesPlugin, plugins));
-    app.replicate::<Pose>().replicate::<Vitals>();
+    app.replicate::<Pose>().replicate::<Vitals>().replicate_as::<Body, PackedBody>();
     // No row changes these, and the server is faster if it need not look for changes in them.
     app.replicate_once::<Label>().replicate_once::<Creature>();
     app.finish();

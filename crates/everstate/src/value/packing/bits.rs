@@ -207,9 +207,16 @@ impl<'a> BitReader<'a> {
     #[inline]
     fn peek(&self) -> u64 {
         let rest = &self.wire[(self.position / 8) as usize..];
-        let word = match rest.first_chunk() {
-            Some(&bytes) => u64::from_le_bytes(bytes),
-            None => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        // Most values are short, so their ends are read by loads that overlap, and not in a loop.
+        let at = |index: usize| u64::from(rest[index]) << (8 * index);
+        let word = match (rest.first_chunk(), rest.first_chunk().zip(rest.last_chunk())) {
+            (Some(&bytes), _) => u64::from_le_bytes(bytes),
+            (_, Some((&low, &high))) => {
+                let [low, high] = [low, high].map(u32::from_le_bytes).map(u64::from);
+                low | high << (8 * (rest.len() - 4))
+            }
+            _ if rest.is_empty() => 0,
+            _ => at(0) | at(rest.len() / 2) | at(rest.len() - 1),
         };
         word >> (self.position % 8)
     }

@@ -11,13 +11,16 @@
 //! group:  (slot, less the last one before, zigzagged) × 2, + 1 for a whole update
 //!         that update's fields, or else these bits, up to a byte boundary:
 //!         a count of baselines (2 bits) | the first's age (5 bits) | how much older each other is, less `SPACING`
-//!         a count of members, less 1 | if there are several, whether their slots are consecutive | members
+//!         a count of members, less 1 | if there are several, whether their slots are consecutive
+//!         whether all are usual | members
 //! member: unless it is the first or they are consecutive, how many slots it skips
-//!         1 if it is in every baseline, and has the fields that it had in the first. Or else
-//!         0 | a bit for each baseline that it is in | if it is in any, whether it has the fields of the first
+//!         unless all are, whether it is usual: in every baseline, with the fields that it had in the first
+//!         if not, a bit for each baseline that it is in | if it is in any, whether it has the fields of the first
 //!           | if not, a count of fields, less 1, and their numbers
 //!         fields
 //! field:  a 0 for each of its baselines that goes unused, from the oldest | 1, unless all go unused
+//!         if all of some go unused, and it has rotations: whether they omit other parts than in the first
+//!           baseline | if so, each omitted part (2 bits) | the unused baselines again
 //!         with a baseline: a Rice parameter, as its half and its last bit | each error, zigzagged, in that code
 //!         with none: its size, unless that is fixed | what follows its number in a plain update
 //! ```

@@ -17,7 +17,8 @@ mod unpack;
 use self::node::Nodes;
 pub(crate) use self::{
     bits::{BitReader, BitWriter, Fault, unzigzag, zigzag},
-    scalars::Scalars,
+    rotation::Rotation,
+    scalars::{Meaning, Scalars},
 };
 use super::{MAX_DEPTH, ReadError, Type};
 

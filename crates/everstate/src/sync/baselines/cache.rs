@@ -10,7 +10,7 @@ use super::{
     group::Group,
     history::History,
     receipts::Receipts,
-    update::{Layout, Update},
+    update::{Layout, Part, Update},
 };
 use crate::{
     Tick,
@@ -143,7 +143,7 @@ impl GroupCache {
         if self.update.read(&self.layouts, update).is_err() {
             return false;
         }
-        let packed = self.update.parts().iter().filter(|part| self.update.values(part).is_some());
+        let packed = self.update.parts().iter().filter(|part| part.has_scalars());
         packed.map(|part| part.body.len()).sum::<usize>() >= MIN_PACKED_SIZE
             && self.history.add(self.tick, slot.number(), update)
     }
@@ -152,7 +152,7 @@ impl GroupCache {
     /// in the tick before, and so replaces that tick's update.
     pub(in crate::sync) fn is_steady(&mut self, slot: Slot) -> bool {
         let Self { layouts, history, update, earlier, .. } = self;
-        update.parts().iter().all(|part| update.values(part).is_some())
+        update.parts().iter().all(Part::has_scalars)
             && history.scan(self.tick, 1, slot.number()).find(slot.number()).is_some_and(|bytes| {
                 earlier.read(layouts, bytes).is_ok() && earlier.numbers().eq(update.numbers())
             })
@@ -207,8 +207,20 @@ impl GroupCache {
         let source = Source { layouts, history, tick: self.tick, group };
         let plain_size: usize = source.updates().map(|(_, update)| update.len()).sum();
         let (start, first_spent) = (bytes.len(), spent.len());
-        if choice.count > 0 {
-            encoder.write_differences(source, choice.baselines(), bytes, counter(spent));
+        // Members are mostly all usual, so that is tried first.
+        for are_usual in [true, false].into_iter().filter(|_| choice.count > 0) {
+            bytes.truncate(start);
+            spent.truncate(first_spent);
+            let outcome = encoder.write_differences(
+                source,
+                choice.baselines(),
+                are_usual,
+                bytes,
+                counter(spent),
+            );
+            if outcome.is_ok() {
+                break;
+            }
         }
         let is_whole = choice.count == 0 || bytes.len() - start >= plain_size;
         if is_whole {

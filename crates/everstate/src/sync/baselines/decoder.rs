@@ -135,14 +135,14 @@ impl GroupDecoder {
             array::from_fn(|index| ages.get(index).map(|&age| self.history.scan(tick, age, first)));
         let later_members = wire.golomb()?;
         let are_consecutive = wire.word(later_members.min(1))? == 1;
-        let mut offset = 0u32;
+        let (are_usual, mut offset) = (wire.word(1)? == 1, 0u32);
         for member in 0..=later_members {
             if member > 0 {
                 let skipped = if are_consecutive { 0 } else { wire.golomb()? };
                 offset = skipped.saturating_add(offset + 1);
                 require(offset < PAGE - first % PAGE)?;
             }
-            let (slot, is_usual) = (first + offset, wire.word(1)? == 1);
+            let (slot, is_usual) = (first + offset, are_usual || wire.word(1)? == 1);
             let present = if is_usual {
                 (1 << baseline_count) - 1
             } else {
@@ -194,9 +194,15 @@ impl MemberDecoder {
             let (layout, position) = (self.layouts.get(number).ok_or(MALFORMED)?, wire.position());
             out.number((number as u64) << 1 | u64::from(index + 1 < self.numbers.len()));
             let samples = self.predictor.samples(number, layout);
-            let mut used = samples.count();
-            while used > 0 && wire.word(1)? == 0 {
-                used -= 1;
+            let mut used = read_used(samples.count(), wire)?;
+            if samples.count() > 0 {
+                self.predictor.sample(&samples, 0).clone_into(&mut self.values);
+                if used == 0 && layout.omitted().len() > 0 && wire.word(1)? == 1 {
+                    for index in layout.omitted() {
+                        self.values[index] = wire.word(2)? as i64;
+                    }
+                    used = read_used(samples.count(), wire)?;
+                }
             }
             if used == 0 {
                 let size = layout
@@ -209,8 +215,8 @@ impl MemberDecoder {
             } else {
                 let low_bits = wire.golomb()?.saturating_mul(2) | wire.word(1)? as u32;
                 require(low_bits <= MAX_RICE_BITS)?;
-                samples.newest().clone_into(&mut self.values);
-                let predict = samples.predict(used);
+                self.predictor.align(&samples, layout, &self.values);
+                let predict = self.predictor.predict(&samples, used);
                 for &index in &layout.quantities {
                     let error = u64::from(wire.unary()?) << low_bits | wire.word(low_bits)?;
                     self.values[index] = predict(index).wrapping_add(unzigzag(error));
@@ -234,6 +240,15 @@ fn read_ages(wire: &mut BitReader<'_>) -> Result<([usize; MAX_BASELINES], usize)
         require(ages[index] < WINDOW)?;
     }
     Ok((ages, count))
+}
+
+/// Returns how many of a field's samples its prediction uses.
+#[inline]
+fn read_used(mut count: usize, wire: &mut BitReader<'_>) -> Result<usize, Fault> {
+    while count > 0 && wire.word(1)? == 0 {
+        count -= 1;
+    }
+    Ok(count)
 }
 
 fn require(is_valid: bool) -> Result<(), Failure> {

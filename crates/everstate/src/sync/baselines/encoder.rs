@@ -50,6 +50,10 @@ pub(super) struct GroupEncoder {
     best_errors: Vec<u64>,
 }
 
+/// A member is not in every baseline, or has other fields than in the first.
+#[derive(Debug)]
+pub(super) struct Unusual;
+
 const VALID: &str = "a kept update has been read before";
 
 impl GroupEncoder {
@@ -72,13 +76,15 @@ impl GroupEncoder {
     }
 
     /// Writes the updates as differences from at least one baseline. `count` is as for `write_whole`.
+    /// With `are_usual`, stops part of the way if a member is not.
     pub(super) fn write_differences(
         &mut self,
         source: Source<'_>,
         baselines: &[Baseline],
+        are_usual: bool,
         out: &mut Vec<u8>,
         mut count: impl FnMut(usize, u64),
-    ) {
+    ) -> Result<(), Unusual> {
         let Source { layouts, history, tick, group } = source;
         let wire = &mut BitWriter::new(out);
         let ages: [_; MAX_BASELINES] =
@@ -93,6 +99,7 @@ impl GroupEncoder {
         let are_consecutive = group.last() - group.first() == later_members;
         wire.golomb(later_members);
         wire.word(are_consecutive.into(), later_members.min(1));
+        wire.word(are_usual.into(), 1);
 
         let mut scans: [_; MAX_BASELINES] = array::from_fn(|index| {
             baselines
@@ -118,7 +125,7 @@ impl GroupEncoder {
                 }
             }
             self.update.read(layouts, bytes).expect(VALID);
-            self.write_outline(present, baselines.len() as u32, wire);
+            self.write_outline(present, baselines.len() as u32, are_usual, wire)?;
             for index in 0..self.update.parts().len() {
                 let (layout, start) =
                     (&layouts[self.update.parts()[index].number], wire.position());
@@ -126,15 +133,25 @@ impl GroupEncoder {
                 count(layout.component, wire.position() - start);
             }
         }
+        Ok(())
     }
 
     /// Writes which baselines a member is in, and which fields it has.
-    fn write_outline(&self, present: u64, baseline_count: u32, wire: &mut BitWriter<'_>) {
+    fn write_outline(
+        &self,
+        present: u64,
+        baseline_count: u32,
+        are_usual: bool,
+        wire: &mut BitWriter<'_>,
+    ) -> Result<(), Unusual> {
         let has_same_fields = self
             .predictor
             .newest()
             .is_some_and(|newest| newest.numbers().eq(self.update.numbers()));
         let is_usual = has_same_fields && present.count_ones() == baseline_count;
+        if are_usual {
+            return if is_usual { Ok(()) } else { Err(Unusual) };
+        }
         wire.word(is_usual.into(), 1);
         if !is_usual {
             wire.word(present, baseline_count);
@@ -144,6 +161,7 @@ impl GroupEncoder {
             wire.golomb(self.update.parts().len() as u32 - 1);
             self.update.numbers().for_each(|number| wire.golomb(number as u32));
         }
+        Ok(())
     }
 
     /// Writes a field by the prediction that takes the fewest bits, or else whole.
@@ -158,12 +176,16 @@ impl GroupEncoder {
         let (samples, body) =
             (self.predictor.samples(part.number, layout), &bytes[part.body.clone()]);
         let (mut best, mut least_bits) = (None, 8 * body.len() as u64 + samples.count() as u64);
-        if let Some(values) = self.update.values(part)
+        let (values, mut omits_others) = (&self.update.values[part.values.clone()], false);
+        if part.has_scalars()
             && samples.count() > 0
-            && layout.have_same_tags(values, samples.newest())
+            && let newest = self.predictor.sample(&samples, 0)
+            && layout.have_same_tags(values, newest)
         {
+            omits_others = layout.omitted().any(|index| values[index] != newest[index]);
+            self.predictor.align(&samples, layout, values);
             for unused in 0..samples.count() {
-                let predict = samples.predict(samples.count() - unused);
+                let predict = self.predictor.predict(&samples, samples.count() - unused);
                 let error = |&index: &usize| zigzag(values[index].wrapping_sub(predict(index)));
                 self.errors.clear();
                 self.errors.extend(layout.quantities.iter().map(error));
@@ -180,13 +202,22 @@ impl GroupEncoder {
                 }
             }
         }
-        let Some((unused, low_bits)) = best else {
+        if best.is_none() || omits_others {
             wire.word(0, samples.count() as u32);
+            wire.word(
+                best.is_some().into(),
+                (samples.count() > 0 && layout.omitted().len() > 0).into(),
+            );
+        }
+        let Some((unused, low_bits)) = best else {
             if layout.body_size().is_none() {
                 wire.golomb(body.len() as u32);
             }
             return wire.bytes(body);
         };
+        if omits_others {
+            layout.omitted().for_each(|index| wire.word(values[index] as u64, 2));
+        }
         wire.unary(unused);
         wire.golomb(low_bits / 2);
         wire.word(low_bits.into(), 1);
@@ -202,10 +233,13 @@ impl GroupEncoder {
 fn fit_rice(errors: &[u64]) -> Option<(u32, u64)> {
     let (sum, count) =
         (errors.iter().fold(0u64, |sum, &error| sum.saturating_add(error)), errors.len() as u64);
-    // Dividing by 16 at most keeps each unary part below 32 bits.
-    let low_bits = (sum / count.clamp(1, 16)).max(1).ilog2();
-    let high_bits: u64 = errors.iter().map(|error| error >> low_bits).sum();
-    let parameter_bits = 2 * (low_bits / 2 + 1).ilog2() + 3;
-    let bits = high_bits + count * u64::from(low_bits + 1) + u64::from(parameter_bits);
-    (low_bits <= MAX_RICE_BITS).then_some((low_bits, bits))
+    // Dividing by 8 at most keeps each unary part below 32 bits, with either parameter.
+    let of_mean = (sum / count.clamp(1, 8)).max(1).ilog2();
+    let fit = |low_bits: u32| {
+        let high_bits: u64 = errors.iter().map(|error| error >> low_bits).sum();
+        let parameter_bits = 2 * (low_bits / 2 + 1).ilog2() + 3;
+        (low_bits, high_bits + count * u64::from(low_bits + 1) + u64::from(parameter_bits))
+    };
+    let fits = (of_mean <= MAX_RICE_BITS).then(|| [of_mean, of_mean.saturating_sub(1)].map(fit))?;
+    fits.into_iter().min_by_key(|&(_, bits)| bits)
 }

@@ -1,5 +1,7 @@
 //! Predicts a field's scalars from its baselines. Both sides must get the same, so the arithmetic is on integers.
 
+use std::ops::Range;
+
 use super::{
     MAX_BASELINES,
     update::{Layout, Update},
@@ -20,13 +22,17 @@ pub(super) struct Predictor {
 }
 
 /// The values of one field that a prediction can use, the newest first.
-#[derive(Debug)]
-pub(super) struct Samples<'a> {
-    predictor: &'a Predictor,
-    values: [&'a [i64]; MAX_BASELINES],
-    /// The baseline of each value.
-    indices: [usize; MAX_BASELINES],
+#[derive(Debug, Default)]
+pub(super) struct Samples {
+    /// The baseline of each value, and where its scalars are in that update's.
+    found: [(usize, Range<usize>); MAX_BASELINES],
     count: usize,
+}
+
+impl Samples {
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
 }
 
 impl Predictor {
@@ -51,48 +57,50 @@ impl Predictor {
         self.updates.iter().find(|update| !update.parts().is_empty())
     }
 
-    /// Collects a field's values, except those whose tags differ from the newest's.
+    /// Finds a field's values, except those whose tags differ from the newest's.
     #[inline]
-    pub(super) fn samples(&self, number: usize, layout: &Layout) -> Samples<'_> {
-        let mut samples = Samples {
-            predictor: self,
-            values: [&[]; MAX_BASELINES],
-            indices: [0; MAX_BASELINES],
-            count: 0,
-        };
+    pub(super) fn samples(&self, number: usize, layout: &Layout) -> Samples {
+        let mut samples = Samples::default();
         for (index, update) in self.updates.iter().enumerate() {
             if let Some(part) = update.parts().iter().find(|part| part.number == number)
-                && let Some(values) = update.values(part)
-                && (samples.count == 0 || layout.have_same_tags(samples.values[0], values))
+                && part.has_scalars()
+                && (samples.count == 0
+                    || layout.have_same_tags(
+                        self.sample(&samples, 0),
+                        &update.values[part.values.clone()],
+                    ))
             {
-                (samples.values[samples.count], samples.indices[samples.count]) = (values, index);
+                samples.found[samples.count] = (index, part.values.clone());
                 samples.count += 1;
             }
         }
         samples
     }
-}
 
-impl<'a> Samples<'a> {
-    pub(super) fn count(&self) -> usize {
-        self.count
+    #[inline]
+    pub(super) fn sample(&self, samples: &Samples, which: usize) -> &[i64] {
+        let (index, range) = &samples.found[which];
+        &self.updates[*index].values[range.clone()]
     }
 
-    pub(super) fn newest(&self) -> &'a [i64] {
-        self.values[0]
+    /// Restates the samples' rotations to omit the same parts as those in `like`.
+    #[inline]
+    pub(super) fn align(&mut self, samples: &Samples, layout: &Layout, like: &[i64]) {
+        for (index, range) in &samples.found[..samples.count] {
+            layout.align(&mut self.updates[*index].values[range.clone()], like);
+        }
     }
 
     /// Returns a function from a scalar's index to its prediction by the newest `used` samples, which is at
     /// least 1. The arithmetic wraps, which costs only bits.
     #[inline]
-    pub(super) fn predict(&self, used: usize) -> impl Fn(usize) -> i64 {
-        let [first, second, third] = self.values;
-        let (weights, older) = match used {
-            1 => ([0, 0], [first, first]),
-            2 => {
-                ([self.predictor.lines[self.indices[0] + self.indices[1] - 1], 0], [second, first])
-            }
-            _ => (self.predictor.parabola, [second, third]),
+    pub(super) fn predict(&self, samples: &Samples, used: usize) -> impl Fn(usize) -> i64 {
+        let sample = |which: usize| self.sample(samples, which.min(used - 1));
+        let (first, older) = (sample(0), [sample(1), sample(2)]);
+        let weights = match used {
+            1 => [0, 0],
+            2 => [self.lines[samples.found[0].0 + samples.found[1].0 - 1], 0],
+            _ => self.parabola,
         };
         move |index| {
             let term = |which: usize| {

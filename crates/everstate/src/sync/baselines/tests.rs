@@ -251,6 +251,18 @@ fn a_group_expands_to_the_plain_updates_whatever_each_client_has_acknowledged() 
 }
 
 #[test]
+fn a_steady_turn_takes_few_bytes_even_where_the_rotation_omits_another_part() {
+    let (random, mut sender) = (&mut Rng::with_seed(1), Sender::new(1, false));
+    let mut receiver = Receiver::new(&sender);
+    // The omitted part changes in every half turn, which takes 63 ticks.
+    let sizes = Vec::from_iter((0..150).map(|_| {
+        sender.tick(0, random);
+        receiver.receive(&mut sender, (0, 3), random)
+    }));
+    assert!(sizes[12..].iter().all(|&size| size <= 8), "{sizes:?}");
+}
+
+#[test]
 fn a_group_is_encoded_a_few_times_for_any_number_of_clients() {
     for (loss, round_trips, most) in [(0, 1, 1), (10, 20, MAX_ENCODINGS + 1)] {
         let (random, mut sender) = (&mut Rng::with_seed(1), Sender::new(5, true));

@@ -10,7 +10,7 @@ use crate::{
         fields::{Numbering, bare_size},
         wire::{Cursor, Put},
     },
-    value::packing::Scalars,
+    value::packing::{Meaning, Rotation, Scalars},
 };
 
 /// How a field looks in a server's update. Its **body** is all that follows its number.
@@ -25,6 +25,8 @@ pub(super) struct Layout {
     /// The indices of the scalars that are predicted, and of those that have to equal the baseline's.
     pub(super) quantities: Vec<usize>,
     tags: Vec<usize>,
+    /// Each rotation, with the index of the scalar that says which part it omits.
+    rotations: Vec<(usize, Rotation)>,
 }
 
 impl Layout {
@@ -37,11 +39,19 @@ impl Layout {
         let packing = field.packing.as_ref().filter(|_| !field.may_refer);
         let (scalars, has_tick) =
             (packing.and_then(|packing| packing.scalars()), field.is_from_owner());
-        let own = scalars.iter().flat_map(Scalars::are_tags);
-        let are_tags = Vec::from_iter(has_tick.then_some(false).into_iter().chain(own));
-        let (tags, quantities) = (0..are_tags.len()).partition(|&index| are_tags[index]);
-        let component = field.component.index();
-        Self { component, has_tick, bare_size: bare_size(field), scalars, quantities, tags }
+        let own = scalars.iter().flat_map(Scalars::meanings);
+        let (mut quantities, mut tags, mut rotations) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, meaning) in
+            has_tick.then_some(Meaning::Quantity).into_iter().chain(own).enumerate()
+        {
+            match meaning {
+                Meaning::Quantity => quantities.push(index),
+                Meaning::Tag => tags.push(index),
+                Meaning::Omitted(rotation) => rotations.push((index, rotation)),
+            }
+        }
+        let (component, bare_size) = (field.component.index(), bare_size(field));
+        Self { component, has_tick, bare_size, scalars, quantities, tags, rotations }
     }
 
     /// The size of the body, if that is fixed.
@@ -52,6 +62,24 @@ impl Layout {
     #[inline]
     pub(super) fn have_same_tags(&self, a: &[i64], b: &[i64]) -> bool {
         self.tags.iter().all(|&index| a[index] == b[index])
+    }
+
+    /// The indices of the scalars that say which part a rotation omits.
+    #[inline]
+    pub(super) fn omitted(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.rotations.iter().map(|&(index, _)| index)
+    }
+
+    /// Restates the rotations in `values` to omit the same parts as those in `like`.
+    #[inline]
+    pub(super) fn align(&self, values: &mut [i64], like: &[i64]) {
+        for &(index, ref rotation) in &self.rotations {
+            let (from, to) = (values[index], like[index]);
+            if from != to {
+                rotation.restate(&mut values[index + 1..index + 4], from as usize, to as usize);
+                values[index] = to;
+            }
+        }
     }
 
     /// Appends the body that has these scalars.
@@ -81,13 +109,21 @@ pub(super) struct Part {
     pub(super) size: usize,
     /// Where the body is in the update.
     pub(super) body: Range<usize>,
-    values: Range<usize>,
+    /// Where the scalars are in the update's. Empty if the field has none.
+    pub(super) values: Range<usize>,
+}
+
+impl Part {
+    #[inline]
+    pub(super) fn has_scalars(&self) -> bool {
+        !self.values.is_empty()
+    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Update {
     parts: Vec<Part>,
-    values: Vec<i64>,
+    pub(super) values: Vec<i64>,
 }
 
 impl Update {
@@ -145,12 +181,6 @@ impl Update {
     #[inline]
     pub(super) fn numbers(&self) -> impl Iterator<Item = usize> {
         self.parts.iter().map(|part| part.number)
-    }
-
-    /// The scalars of one of this update's parts, if it has any.
-    #[inline]
-    pub(super) fn values(&self, part: &Part) -> Option<&[i64]> {
-        Some(&self.values[part.values.clone()]).filter(|values| !values.is_empty())
     }
 
     /// Adds the update's size to the traffic counters, as it is when sent whole.

@@ -13,7 +13,7 @@ const IDENTITY: [f64; 4] = [0.0, 0.0, 0.0, 1.0];
 const TIE: f64 = 1e-6;
 
 #[derive(Debug, Clone)]
-pub(super) struct Rotation {
+pub(crate) struct Rotation {
     pub(super) float: Float,
     pub(super) part_bits: u32,
 }
@@ -56,6 +56,20 @@ impl Rotation {
         let parts = self.parts(omitted, steps);
         self.float.set_rotation(into, parts);
         Ok(())
+    }
+
+    /// Restates the three packed parts of a rotation that omits the part `from` as if it omitted `to`. The result
+    /// can be out of range. The arithmetic is on integers, so that every machine gets the same.
+    pub(crate) fn restate(&self, parts: &mut [i64], from: usize, to: usize) {
+        let (reach, mut steps) = (i64::from(self.reach()), [0; 4]);
+        let others = |omitted: usize| (0..4).filter(move |&index| index != omitted);
+        others(from)
+            .zip(&*parts)
+            .for_each(|(index, part)| steps[index] = (part - reach).clamp(-2 * reach, 2 * reach));
+        let square = 2 * reach * reach - steps.iter().map(|step| step * step).sum::<i64>();
+        steps[from] = ((4 * square.max(0)).isqrt() + 1) / 2;
+        let sign = if steps[to] < 0 { -1 } else { 1 };
+        others(to).zip(parts).for_each(|(index, part)| *part = sign * steps[index] + reach);
     }
 
     /// The number of steps on either side of 0. One code goes unused, so that 0 has a step of its own.

@@ -3,6 +3,7 @@
 use super::{
     bits::{BitReader, BitWriter, WORD_BITS, unzigzag, zigzag},
     node::{Node, NodeId, Nodes},
+    rotation::Rotation,
 };
 
 /// The most scalars in a value.
@@ -11,14 +12,21 @@ const MAX_SCALARS: usize = 64;
 /// The deepest nesting of arrays and structs, which ends the walk of a type that contains itself.
 const MAX_LEVELS: u32 = 16;
 
-#[derive(Debug, Clone, Copy)]
-enum Scalar {
-    /// A quantity in this many bits.
-    Number(u32),
-    /// A quantity that has no range.
-    Varint,
-    /// This many bits that are not a quantity, such as a `bool` or which part a rotation omits.
-    Tag(u32),
+/// What a scalar stands for.
+#[derive(Debug, Clone)]
+pub(crate) enum Meaning {
+    Quantity,
+    /// Something that tells nothing by being near another value, such as a `bool`.
+    Tag,
+    /// Which part a rotation omits. The other three follow, as quantities.
+    Omitted(Rotation),
+}
+
+#[derive(Debug, Clone)]
+struct Scalar {
+    /// `None` for a zigzag varint.
+    bits: Option<u32>,
+    meaning: Meaning,
 }
 
 /// The integers that every packed value of one type consists of.
@@ -32,19 +40,18 @@ impl Scalars {
         Some(scalars)
     }
 
-    /// Says for each scalar whether it is a tag, which tells nothing by being near another.
-    pub(crate) fn are_tags(&self) -> impl Iterator<Item = bool> {
-        self.0.iter().map(|scalar| matches!(scalar, Scalar::Tag(_)))
+    pub(crate) fn meanings(&self) -> impl Iterator<Item = Meaning> {
+        self.0.iter().map(|scalar| scalar.meaning.clone())
     }
 
     /// Appends the scalars of a packed value. Returns `None`, with some appended, if the bytes are not one.
     #[inline]
     pub(crate) fn split(&self, packed: &[u8], out: &mut Vec<i64>) -> Option<()> {
         let mut wire = BitReader::new(packed);
-        for &scalar in &self.0 {
-            out.push(match scalar {
-                Scalar::Number(bits) | Scalar::Tag(bits) => wire.word(bits).ok()? as i64,
-                Scalar::Varint => unzigzag(wire.varint().ok()?),
+        for scalar in &self.0 {
+            out.push(match scalar.bits {
+                Some(bits) => wire.word(bits).ok()? as i64,
+                None => unzigzag(wire.varint().ok()?),
             });
         }
         (wire.remaining() == 0).then_some(())
@@ -54,10 +61,10 @@ impl Scalars {
     #[inline]
     pub(crate) fn join(&self, values: &[i64], out: &mut Vec<u8>) {
         let mut wire = BitWriter::new(out);
-        for (&scalar, &value) in self.0.iter().zip(values) {
-            match scalar {
-                Scalar::Number(bits) | Scalar::Tag(bits) => wire.word(value as u64, bits),
-                Scalar::Varint => wire.varint(zigzag(value)),
+        for (scalar, &value) in self.0.iter().zip(values) {
+            match scalar.bits {
+                Some(bits) => wire.word(value as u64, bits),
+                None => wire.varint(zigzag(value)),
             }
         }
     }
@@ -65,15 +72,15 @@ impl Scalars {
     fn add(&mut self, nodes: &[Node], id: NodeId, levels: u32) -> Option<()> {
         let levels = levels.checked_sub(1)?;
         match &nodes[id] {
-            &Node::Bytes(size) => (0..size).try_for_each(|_| self.push(Scalar::Tag(8))),
-            Node::Bool => self.push(Scalar::Tag(1)),
+            &Node::Bytes(size) => (0..size).try_for_each(|_| self.push(Some(8), Meaning::Tag)),
+            Node::Bool => self.push(Some(1), Meaning::Tag),
             Node::Integer(integer) if integer.bits <= WORD_BITS => {
-                self.push(Scalar::Number(integer.bits))
+                self.push(Some(integer.bits), Meaning::Quantity)
             }
-            Node::Grid(grid) => self.push(grid.bits.map_or(Scalar::Varint, Scalar::Number)),
+            Node::Grid(grid) => self.push(grid.bits, Meaning::Quantity),
             Node::Rotation(rotation) => {
-                self.push(Scalar::Tag(2))?;
-                (0..3).try_for_each(|_| self.push(Scalar::Number(rotation.part_bits)))
+                self.push(Some(2), Meaning::Omitted(rotation.clone()))?;
+                (0..3).try_for_each(|_| self.push(Some(rotation.part_bits), Meaning::Quantity))
             }
             &Node::Array(item, count) => (0..count).try_for_each(|_| self.add(nodes, item, levels)),
             Node::Fields(ids) => ids.iter().try_for_each(|&id| self.add(nodes, id, levels)),
@@ -81,7 +88,7 @@ impl Scalars {
         }
     }
 
-    fn push(&mut self, scalar: Scalar) -> Option<()> {
-        (self.0.len() < MAX_SCALARS).then(|| self.0.push(scalar))
+    fn push(&mut self, bits: Option<u32>, meaning: Meaning) -> Option<()> {
+        (self.0.len() < MAX_SCALARS).then(|| self.0.push(Scalar { bits, meaning }))
     }
 }

@@ -36,6 +36,8 @@ pub(in crate::sync) struct Encoder {
     form: Vec<u8>,
     /// For each field of the last write, its component's index in `tally` and its size in bytes.
     pub(in crate::sync) spent: Vec<(u32, u32)>,
+    /// Whether the last write had a packed field.
+    pub(in crate::sync) has_packed: bool,
     pub(in crate::sync) tally: Vec<u64>,
     /// Like `tally`, in bits, for the fields that were sent in groups.
     pub(in crate::sync) group_bits: Vec<u64>,
@@ -58,6 +60,7 @@ impl Encoder {
             versions: Versions::default(),
             form: Vec::new(),
             spent: Vec::new(),
+            has_packed: false,
             expanded: 0,
             now: Duration::ZERO,
             reported_at: HashMap::default(),
@@ -128,6 +131,7 @@ impl Encoder {
     ) -> Written {
         let mut previous = None;
         self.spent.clear();
+        self.has_packed = false;
         for id in fields {
             let field = tables.schema.field(id);
             let is_sent = field.sync.is_some() && view.sends(tables, slot, id);
@@ -150,6 +154,7 @@ impl Encoder {
             if field.is_from_owner() {
                 out.number(view.server_tick(tables, slot, id).0);
             }
+            self.has_packed |= field.packing.is_some();
             let flag = (self.is_client && field.packing.is_some()).then(|| {
                 self.expanded += value.bytes.len();
                 out.push(0);

@@ -219,9 +219,7 @@ impl TickUpdates {
             let source = (&ledger.tables, &ServerView::OTHERS);
             match encoder.for_datagram(&mut self.bytes, source, slot, fields) {
                 Written::Nothing => {}
-                Written::Fields
-                    if is_packed(changes, ledger) && groups.add(slot, &self.bytes[start..]) =>
-                {
+                Written::Fields if encoder.has_packed && groups.add(slot, &self.bytes[start..]) => {
                     zone_updates.add_member(slot, self.bytes.len() - start);
                     self.bytes.truncate(start);
                 }
@@ -261,7 +259,7 @@ impl TickUpdates {
                         // An entity has one baseline in a tick, so an owner's own update cannot be one.
                         Written::Fields
                             if outlook.0.is_none()
-                                && is_packed(changes, ledger)
+                                && encoder.has_packed
                                 && groups.add(slot, &self.bytes[start..]) =>
                         {
                             let update = GroupedUpdate { slot, is_steady: groups.is_steady(slot) };
@@ -293,9 +291,4 @@ impl TickUpdates {
             add(ServerView(Some((owner, writes))), &mut [client_index].into_iter());
         }
     }
-}
-
-#[inline]
-fn is_packed(changes: &[(Slot, FieldId)], ledger: &Ledger) -> bool {
-    changes.iter().any(|&(_, id)| ledger.tables.schema.field(id).packing.is_some())
 }

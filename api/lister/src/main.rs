@@ -38,10 +38,11 @@ fn published_library(package: &Value) -> Option<&str> {
 fn features(package: &Value) -> Vec<String> {
     let all = &package["features"];
     let is_default =
-        |name: &str| all["default"].as_array().into_iter().flatten().any(|it| it == name);
-    let names = all.as_object().into_iter().flat_map(|it| it.keys()).filter(|it| *it != "default");
+        |name: &str| all["default"].as_array().into_iter().flatten().any(|feature| feature == name);
+    let names =
+        all.as_object().into_iter().flat_map(|all| all.keys()).filter(|name| *name != "default");
     names
-        .map(|it| format!("feature {it}{}", if is_default(it) { " (default)" } else { "" }))
+        .map(|name| format!("feature {name}{}", if is_default(name) { " (default)" } else { "" }))
         .collect()
 }
 
@@ -50,16 +51,16 @@ fn features(package: &Value) -> Vec<String> {
 fn items(json: &Path, library: &str) -> public_api::Result<Vec<String>> {
     let api = Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
     let ids = |is_wanted: &dyn Fn(&PublicItem) -> bool| -> HashSet<_> {
-        api.items().filter(|it| is_wanted(it)).map(PublicItem::id).collect()
+        api.items().filter(|item| is_wanted(item)).map(PublicItem::id).collect()
     };
-    let impls = ids(&|it| trait_of(it).is_some());
-    let modules = ids(&|it| it.to_string().starts_with("pub mod "));
-    let prelude = ids(&|it| it.to_string() == format!("pub mod {library}::prelude"));
+    let impls = ids(&|item| trait_of(item).is_some());
+    let modules = ids(&|item| item.to_string().starts_with("pub mod "));
+    let prelude = ids(&|item| item.to_string() == format!("pub mod {library}::prelude"));
 
     // Each item of a module is followed by its members.
     let mut is_in_prelude = false;
     let is_listed = |item: &&PublicItem| {
-        let has_parent_in = |ids: &HashSet<_>| item.parent_id().is_some_and(|it| ids.contains(&it));
+        let has_parent_in = |ids: &HashSet<_>| item.parent_id().is_some_and(|id| ids.contains(&id));
         if has_parent_in(&modules) {
             is_in_prelude = has_parent_in(&prelude);
             return true;
@@ -79,7 +80,7 @@ fn line(item: &PublicItem, library: &str) -> String {
     while let Some(token) = tokens.next() {
         match token {
             Token::Identifier(_)
-                if is_in_sibling && tokens.next_if(|it| it.text() == "::").is_some() =>
+                if is_in_sibling && tokens.next_if(|token| token.text() == "::").is_some() =>
             {
                 continue;
             }

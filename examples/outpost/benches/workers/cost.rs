@@ -71,12 +71,16 @@ impl Workers {
                 .init_resource::<Checkpoints>()
                 .add_systems(Update, change.run_if(on_tick))
                 .add_observer(|_: On<Saved>, mut all: ResMut<Checkpoints>| all.0 += 1)
-                .add_observer(|it: On<WorldClosed>| assert!(it.error.is_none(), "{:?}", it.error))
-                .add_observer(|_: On<NewWorld>, it: Res<Everstate>| _ = it.checkpoint())
+                .add_observer(|closed: On<WorldClosed>| {
+                    assert!(closed.error.is_none(), "{:?}", closed.error)
+                })
+                .add_observer(|_: On<NewWorld>, everstate: Res<Everstate>| {
+                    _ = everstate.checkpoint()
+                })
                 .add_observer(move |_: On<WorldOpened>, mut commands: Commands| {
                     chunks
                         .clone()
-                        .for_each(|it| commands.load_container(Container::chunk(chunk(it))));
+                        .for_each(|index| commands.load_container(Container::chunk(chunk(index))));
                 });
             app.finish();
             app.cleanup();
@@ -151,9 +155,11 @@ pub(crate) fn idle(database: &Server) {
         "| Workers | Leases each | Each asks for | Connections | Statements | Bytes sent | Bytes received \
          | Processor |\n|--:|--:|---|--:|--:|--:|--:|--:|"
     );
-    let own = [(1, 8), (8, 8), (30, 8), (8, 128), (30, 128)].map(|it| (it, false));
+    let own = [(1, 8), (8, 8), (30, 8), (8, 128), (30, 128)].map(|size| (size, false));
     for ((count, leases), is_all) in own.into_iter().chain([((8, 8), true), ((30, 8), true)]) {
-        let asks_for = |it| if is_all { 0..count * leases } else { it * leases..(it + 1) * leases };
+        let asks_for = |worker| {
+            if is_all { 0..count * leases } else { worker * leases..(worker + 1) * leases }
+        };
         let cost = Workers::start(database, (count, leases), asks_for).measure(database, IDLE_TIME);
         let Cost { connections, statements, bytes_in, bytes_out, milliseconds, .. } = cost;
         println!(
@@ -184,10 +190,10 @@ pub(crate) fn checkpoints(database: &Server) {
         let each = |of: fn(&Cost) -> f64| (of(&busy) - of(&idle)) / busy.checkpoints;
         println!(
             "| {records} | {:.0} | {:.0} | {:.0} | {:.1} ms |",
-            each(|it| it.statements),
-            each(|it| it.bytes_in),
-            each(|it| it.log_bytes),
-            each(|it| it.milliseconds),
+            each(|cost| cost.statements),
+            each(|cost| cost.bytes_in),
+            each(|cost| cost.log_bytes),
+            each(|cost| cost.milliseconds),
         );
     }
 }

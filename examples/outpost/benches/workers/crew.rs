@@ -81,9 +81,9 @@ impl Crew {
 
     /// The containers that were last loaded on a worker, or the entities that last arrived there.
     pub(crate) fn last_on(&self, name: &str, kind: Kind) -> Vec<String> {
-        let entries = self.log.since(Duration::ZERO).into_iter().filter(|it| it.kind == kind);
+        let entries = self.log.since(Duration::ZERO).into_iter().filter(|entry| entry.kind == kind);
         let last = BTreeMap::from_iter(entries.map(|entry| (entry.subject, entry.worker)));
-        last.into_iter().filter(|it| it.1 == name).map(|it| it.0).collect()
+        last.into_iter().filter(|last| last.1 == name).map(|last| last.0).collect()
     }
 
     /// Waits until each worker has its share.
@@ -92,7 +92,8 @@ impl Crew {
             let has_share =
                 |name| self.last_on(name, Kind::Loaded).len() >= Land::CHUNKS / NAMES.len();
             let recent = self.log.since(now() - CALM);
-            let is_calm = !recent.iter().any(|it| matches!(it.kind, Kind::Loaded | Kind::Unloaded));
+            let is_calm =
+                !recent.iter().any(|entry| matches!(entry.kind, Kind::Loaded | Kind::Unloaded));
             (NAMES.into_iter().all(has_share) && is_calm).then_some(())
         });
     }
@@ -101,7 +102,7 @@ impl Crew {
         let mut coins = 0;
         let mut add = |record: Record| {
             let purse = blob::entry(&record.state, "Purse.coins");
-            coins += purse.map_or(0, |it| u32::from_le_bytes(it[..].try_into().unwrap()));
+            coins += purse.map_or(0, |bytes| u32::from_le_bytes(bytes[..].try_into().unwrap()));
             ControlFlow::Continue(())
         };
         sql::open_read_only(&self.url).unwrap().read(Select::All, &mut add).unwrap();

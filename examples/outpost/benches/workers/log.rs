@@ -69,7 +69,7 @@ impl Entry {
         let mut kinds = [Listening, Loaded, Unloaded, Arrived, Left].into_iter();
         Some(Self {
             time: Duration::from_micros(time.parse().ok()?),
-            kind: kinds.find(|it| format!("{it:?}") == kind)?,
+            kind: kinds.find(|known| format!("{known:?}") == kind)?,
             worker: worker.to_owned(),
             subject: subject.to_owned(),
         })
@@ -94,7 +94,7 @@ impl Log {
     pub(crate) fn time_until(&self, kind: Kind, subject: &str, since: Duration) -> Duration {
         wait_for(&format!("{kind:?} {subject}"), || {
             let all = self.0.lock().unwrap();
-            let found = all.iter().filter(|it| it.kind == kind && it.subject == subject);
+            let found = all.iter().filter(|entry| entry.kind == kind && entry.subject == subject);
             found.filter_map(|entry| entry.time.checked_sub(since)).min()
         })
     }

@@ -41,15 +41,15 @@ fn main() {
         return;
     }
     let parts = [
-        ("handover", (|it| times::handovers(it, FRAME)) as fn(&Server)),
-        ("fast-frames", |it| times::handovers(it, FRAME / 4)),
+        ("handover", (|server| times::handovers(server, FRAME)) as fn(&Server)),
+        ("fast-frames", |server| times::handovers(server, FRAME / 4)),
         ("failover", times::failovers),
         ("idle", cost::idle),
         ("checkpoint", cost::checkpoints),
     ];
     let is_asked_for = |name: &str| args.iter().any(|arg| arg == name);
     let is_filtered = parts.iter().any(|(name, _)| is_asked_for(name));
-    for (name, measure) in parts.into_iter().filter(|it| !is_filtered || is_asked_for(it.0)) {
+    for (name, measure) in parts.into_iter().filter(|part| !is_filtered || is_asked_for(part.0)) {
         let database = Server::start().expect("PostgreSQL is installed");
         println!("\n{name}, on PostgreSQL {}\n", database.sql("SHOW server_version"));
         measure(&database);

@@ -24,10 +24,11 @@ pub(crate) fn processor_time(database: &Server) -> Duration {
         let stat = read("stat");
         let fields = Vec::from_iter(stat.rsplit(')').next().unwrap_or_default().split_whitespace());
         if folder.file_name() == server {
-            total += JIFFY * fields[13..15].iter().map(|it| it.parse::<u32>().unwrap()).sum();
+            total += JIFFY * fields[13..15].iter().map(|text| text.parse::<u32>().unwrap()).sum();
         }
         if folder.file_name() == server || fields.get(1) == Some(&server) {
-            let nanoseconds = read("schedstat").split(' ').next().and_then(|it| it.parse().ok());
+            let nanoseconds =
+                read("schedstat").split(' ').next().and_then(|text| text.parse().ok());
             total += Duration::from_nanos(nanoseconds.unwrap_or(0));
         }
     }
@@ -59,7 +60,7 @@ impl Relay {
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-                let copies = [&client, &server].map(|it| it.try_clone().unwrap());
+                let copies = [&client, &server].map(|stream| stream.try_clone().unwrap());
                 let (inward, outward) = (shared.clone(), shared.clone());
                 thread::spawn(move || {
                     inward.lock().unwrap().connections += 1;

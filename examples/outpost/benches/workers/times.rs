@@ -44,12 +44,15 @@ pub(crate) fn handovers(database: &Server, frame: Duration) {
     let (start, busy) = (now(), processor_time(database));
     thread::sleep(PLAY_TIME);
     let (busy, entries) = (processor_time(database).saturating_sub(busy), crew.log.since(start));
-    assert!(entries.iter().all(|it| it.kind != Kind::Loaded), "a container has changed hands");
+    assert!(
+        entries.iter().all(|entry| entry.kind != Kind::Loaded),
+        "a container has changed hands"
+    );
 
     let times = |kind, of_players| {
-        let left = entries.iter().filter(|it| it.kind == Kind::Left);
-        let left = left.filter(|it| is_player(&it.subject) == of_players);
-        left.map(|it| crew.log.time_until(kind, &it.subject, it.time)).collect()
+        let left = entries.iter().filter(|entry| entry.kind == Kind::Left);
+        let left = left.filter(|entry| is_player(&entry.subject) == of_players);
+        left.map(|entry| crew.log.time_until(kind, &entry.subject, entry.time)).collect()
     };
     print_heading();
     print_row("A cart is in play", times(Kind::Arrived, false));
@@ -70,10 +73,12 @@ pub(crate) fn failovers(database: &Server) {
             crew.settle();
             thread::sleep(RENEWAL.mul_f64(fastrand::f64()));
             let [containers, keys] =
-                [Kind::Loaded, Kind::Arrived].map(|it| crew.last_on(victim, it));
+                [Kind::Loaded, Kind::Arrived].map(|kind| crew.last_on(victim, kind));
             let start = now();
             crew.signal(victim, signal);
-            let loads = containers.iter().map(|it| crew.log.time_until(Kind::Loaded, it, start));
+            let loads = containers
+                .iter()
+                .map(|container| crew.log.time_until(Kind::Loaded, container, start));
             in_play.extend(loads.max());
             let players = keys.iter().filter(|key| is_player(key));
             caught_up.extend(players.map(|key| crew.log.time_until(Kind::CaughtUp, key, start)));

@@ -39,16 +39,18 @@ pub(crate) fn run(name: &str, store: &str, frame: Duration) {
         .add_systems(Last, note_tick.before(EverstateSystems::Tick))
         .add_observer(opened)
         .add_observer(arrived)
-        .add_observer(|it: On<HandedOver>, scribe: Res<Scribe>| {
-            scribe.write(scribe.tick_start, Kind::Left, &it.key);
+        .add_observer(|on: On<HandedOver>, scribe: Res<Scribe>| {
+            scribe.write(scribe.tick_start, Kind::Left, &on.key);
         })
-        .add_observer(|it: On<ContainerLoaded>, scribe: Res<Scribe>| {
-            scribe.write(now(), Kind::Loaded, &it.container);
+        .add_observer(|on: On<ContainerLoaded>, scribe: Res<Scribe>| {
+            scribe.write(now(), Kind::Loaded, &on.container);
         })
-        .add_observer(|it: On<ContainerUnloaded>, scribe: Res<Scribe>| {
-            scribe.write(now(), Kind::Unloaded, &it.container);
+        .add_observer(|on: On<ContainerUnloaded>, scribe: Res<Scribe>| {
+            scribe.write(now(), Kind::Unloaded, &on.container);
         })
-        .add_observer(|it: On<WorldClosed>| it.error.iter().for_each(|it| eprintln!("error: {it}")))
+        .add_observer(|on: On<WorldClosed>| {
+            on.error.iter().for_each(|error| eprintln!("error: {error}"))
+        })
         .run();
 }
 

@@ -56,6 +56,9 @@ const CHANGE: Change = Change::Health { percent: 1 };
 /// How many saves or loads a figure is the median of.
 const ROUNDS: usize = 5;
 
+/// Ticks that are not measured, in which buffers grow and caches forget the other side's work.
+const WARM_UP: usize = 10;
+
 /// How many ticks before a save show what a tick costs without one.
 const BASELINE: usize = 31;
 

@@ -10,14 +10,11 @@ use std::{
 use bevy::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{CHANGE, pause::Pause};
+use super::{CHANGE, WARM_UP, pause::Pause};
 use crate::{
     server::{Server, Wait},
     standard::{Change, HEALTH_LIMIT, Shape, Vitals},
 };
-
-/// Ticks that are not measured, in which buffers grow and caches forget the other side's work.
-const WARM_UP: usize = 10;
 
 /// Where the next frame is to save the world.
 #[derive(Resource, Default)]

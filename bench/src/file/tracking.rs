@@ -4,7 +4,7 @@ use std::error::Error;
 
 use everstate_bevy::prelude::*;
 
-use super::{CHANGE, check};
+use super::{CHANGE, WARM_UP, check};
 use crate::{
     app::{headless_app, timed_update},
     folder::Folder,
@@ -13,7 +13,6 @@ use crate::{
     standard::{Change, Plan, Population, Shape, Snapshot},
 };
 
-const WARM_UP: usize = 10;
 const TICKS: usize = 101;
 
 pub(super) fn measure(entities: usize) -> Result<Samples, Box<dyn Error>> {

@@ -1,25 +1,26 @@
 //! The layer from the session to Bevy: applies what comes from a server or a store to Bevy's world.
 
-mod column_batch;
+mod loading;
 mod order;
 pub(crate) mod unloading;
 
-use std::any::Any;
+use std::{any::Any, iter};
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{bundle::BundleScratch, prelude::*, relationship::RelationshipHookMode};
 use everstate::{
     ClientId, Handle, Role,
     place::{Placement, Pose},
-    session::{Batch, ComponentId, Marks, Patch, Session, Sink},
+    session::{Arrival, ComponentId, Marks, Patch, Patches, Session, Sink},
 };
 
 use crate::{
-    Absent, Bevy, Everstate, Owner, Persistent, Prefab, Replicated,
+    Absent, Bevy, Everstate, Owner, Persistent, Replicated,
     component_fns::ComponentFns,
     ecs::{
         accessors::{Accessors, Space},
         archetypes::Shapes,
-        dormant, placement,
+        dormant, observers, placement,
+        raw::NewComponents,
         relation::nearest_below,
         touched::Touched,
         with_entity,
@@ -28,6 +29,7 @@ use crate::{
     markers::{Life, mark_owned},
     open_world::OpenWorld,
     place::{Cargo, SceneId},
+    prefab,
 };
 
 /// Inserts the bundle that a new entity is made with.
@@ -39,8 +41,9 @@ pub(crate) fn with_sink<R>(
     open: &mut OpenWorld,
     work: impl FnOnce(&mut Session<Bevy>, &mut dyn Sink) -> R,
 ) -> R {
-    let OpenWorld { session, component_fns, shapes, .. } = open;
-    let result = work(session, &mut WorldSink { world, component_fns, shapes });
+    let OpenWorld { session, component_fns, shapes, scratch, .. } = open;
+    let result =
+        work(session, &mut WorldSink { world, component_fns, shapes, scratch, marks_early: false });
     order::sort_arrivals(world);
     result
 }
@@ -49,12 +52,76 @@ struct WorldSink<'a> {
     world: &'a mut World,
     component_fns: &'a [Box<dyn ComponentFns>],
     shapes: &'a mut Shapes,
+    scratch: &'a mut BundleScratch,
+    /// Whether the current load may insert an entity's markers with its components, since nothing observes them.
+    marks_early: bool,
 }
 
 impl WorldSink<'_> {
     #[inline]
     fn with(&mut self, handle: Handle, change: impl FnOnce(&mut EntityWorldMut<'_>)) {
         with_entity(self.world, entity(handle), change);
+    }
+
+    /// Applies the patches that `patches` gives to its argument, and inserts the new components and any `marks` together.
+    #[inline]
+    fn apply(
+        &mut self,
+        handle: Handle,
+        marks: Option<Marks>,
+        patches: impl FnOnce(&mut dyn FnMut(Patch<'_>)),
+    ) {
+        let id = entity(handle);
+        NewComponents::insert(
+            self.world,
+            id,
+            self.scratch,
+            RelationshipHookMode::Run,
+            |world, new| {
+                patches(&mut |patch| {
+                    if self.shapes.is_rank(patch.component()) {
+                        world.resource_mut::<Touched>().unsorted(id);
+                    }
+                    let fns = &self.component_fns[patch.component().index()];
+                    with_entity(world, id, |entity| fns.patch(entity, patch, new));
+                });
+                if let Some((marks, Ok(found))) = marks.map(|marks| (marks, world.get_entity(id))) {
+                    let present = self.shapes.of(found).marks;
+                    if marks.persistent && !present.persistent {
+                        new.add(world, Persistent);
+                    }
+                    if marks.replicated && !present.replicated {
+                        new.add(world, Replicated);
+                    }
+                }
+            },
+        );
+    }
+
+    /// Gives an entity that has all of its state its markers, and lets it start.
+    fn mark(&mut self, handle: Handle, marks: Marks) {
+        let Ok(mut found) = self.world.get_entity_mut(entity(handle)) else {
+            return;
+        };
+        match found.get_mut() {
+            Some(life) if *life == Life::Resource => return,
+            Some(mut life) if *life == Life::Stopped => *life = Life::Arriving,
+            _ => {}
+        }
+        let shape = self.shapes.of(found.as_readonly());
+        if shape.is_simple && shape.marks == marks && marks != Marks::default() {
+            return;
+        }
+        if !shape.is_simple {
+            found.remove::<Absent>();
+            Accessors::restore_scale(self.world, entity(handle));
+            dormant::resume(self.world, entity(handle));
+        }
+        self.with(handle, |entity| match (marks.persistent, marks.replicated) {
+            (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),
+            (true, false) => _ = entity.insert_if_new(Persistent),
+            (false, _) => _ = entity.insert_if_new(Replicated),
+        });
     }
 
     fn is_client(&self) -> bool {
@@ -75,7 +142,17 @@ impl Sink for WorldSink<'_> {
     }
 
     fn reserve_all(&mut self, count: usize) -> Vec<Handle> {
-        column_batch::reserve(self.world, count)
+        self.world.spawn_batch(iter::repeat_n(Life::Stopped, count)).map(handle).collect()
+    }
+
+    fn reserve_stand_in(&mut self) -> Handle {
+        handle(self.world.spawn((Absent, Life::Stopped)).id())
+    }
+
+    fn begin_load(&mut self, handles: &[Handle]) {
+        self.marks_early =
+            !self.shapes.markers().iter().any(|&id| observers::is_observed(self.world, id));
+        loading::begin(self.world, &Vec::from_iter(handles.iter().copied().map(entity)));
     }
 
     fn singleton(&mut self, component: ComponentId) -> Handle {
@@ -87,10 +164,12 @@ impl Sink for WorldSink<'_> {
     }
 
     fn instantiate(&mut self, handle: Handle, prefab: &str, is_hidden: bool) {
-        self.with(handle, |entity| _ = entity.insert(Prefab::new(prefab.to_owned())));
-        self.world.flush();
+        prefab::restore(self.world, entity(handle), prefab);
         if is_hidden {
             self.hide(handle);
+        }
+        if self.world.get::<Children>(entity(handle)).is_none() {
+            return;
         }
         let space = if self.is_client() { Space::Sent } else { Space::Saved };
         let is_duplicate = |entity: Entity| {
@@ -104,15 +183,16 @@ impl Sink for WorldSink<'_> {
 
     #[inline]
     fn patch(&mut self, handle: Handle, patch: Patch<'_>) {
-        if self.shapes.is_rank(patch.component()) {
-            self.world.resource_mut::<Touched>().unsorted(entity(handle));
-        }
-        let fns = &self.component_fns[patch.component().index()];
-        self.with(handle, |entity| fns.patch(entity, patch));
+        self.apply(handle, None, |apply| apply(patch));
     }
 
-    fn insert_all(&mut self, batch: Batch<'_>) {
-        column_batch::insert(self.world, &*self.component_fns[batch.component().index()], batch);
+    fn restore(&mut self, handle: Handle, patches: Patches<'_>) {
+        let marks = patches.last_marks().filter(|_| self.marks_early && !self.is_resource(handle));
+        self.apply(handle, marks, |apply| patches.for_each(apply));
+    }
+
+    fn is_observed(&self, component: ComponentId) -> bool {
+        self.shapes.bevy_id(component).is_none_or(|id| observers::is_observed(self.world, id))
     }
 
     fn remove(&mut self, handle: Handle, component: ComponentId) {
@@ -132,25 +212,20 @@ impl Sink for WorldSink<'_> {
 
     fn arrive(&mut self, handle: Handle, marks: Marks) {
         self.world.resource_mut::<Touched>().entity(entity(handle));
-        if self.is_resource(handle) {
-            return;
-        }
-        if self.world.get(entity(handle)) == Some(&Life::Stopped) {
-            Life::set(self.world, entity(handle), Life::Arriving);
-        }
-        self.with(handle, |entity| _ = entity.remove::<Absent>());
-        Accessors::restore_scale(self.world, entity(handle));
-        dormant::resume(self.world, entity(handle));
-        self.with(handle, |entity| match (marks.persistent, marks.replicated) {
-            (true, true) => _ = entity.insert_if_new((Persistent, Replicated)),
-            (true, false) => _ = entity.insert_if_new(Persistent),
-            (false, _) => _ = entity.insert_if_new(Replicated),
-        });
+        self.mark(handle, marks);
     }
 
-    fn arrive_all(&mut self, handles: &[Handle], marks: Marks, components: &[ComponentId]) {
-        if !column_batch::arrive(self.world, self.shapes, handles, marks, components) {
-            handles.iter().for_each(|&handle| self.arrive(handle, marks));
+    fn arrive_as(&mut self, arrival: Arrival<'_>) {
+        let id = entity(arrival.entity());
+        self.mark(arrival.entity(), arrival.marks());
+        let is_as_saved = loading::is_as_saved(self.world, self.shapes, arrival);
+        let mut touched = self.world.resource_mut::<Touched>();
+        let was_unnoted = touched.end_load(id);
+        if !(was_unnoted && is_as_saved) {
+            touched.entity(id);
+        }
+        if was_unnoted && !is_as_saved {
+            touched.moved(id);
         }
     }
 

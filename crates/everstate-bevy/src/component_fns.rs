@@ -1,9 +1,9 @@
 //! What the plugin does with one tracked type, behind a trait so that the rest need not know types.
 
 use bevy_ecs::prelude::*;
-use everstate::session::{Batch, DueHook, HookEvent, HookSite, Patch, Session};
+use everstate::session::{DueHook, HookEvent, HookSite, Patch, Session};
 
-use crate::{Bevy, ecs::with_entity, engine::entity};
+use crate::{Bevy, ecs::raw::NewComponents};
 
 pub(crate) trait ComponentFns: Send {
     /// Publishes what has changed since the world's last change tick.
@@ -12,13 +12,10 @@ pub(crate) trait ComponentFns: Send {
     /// Publishes the entity's component if it has one, and reports its removal if not.
     fn publish(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>);
 
-    fn patch(&self, entity: &mut EntityWorldMut<'_>, patch: Patch<'_>);
+    /// Patches the entity's component, or adds it to `new` for the caller to insert.
+    fn patch(&self, entity: &mut EntityWorldMut<'_>, patch: Patch<'_>, new: &mut NewComponents<'_>);
 
     fn remove(&self, entity: &mut EntityWorldMut<'_>);
-
-    fn insert_all(&self, world: &mut World, _: &[Entity], batch: Batch<'_>) {
-        patch_each(self, world, batch);
-    }
 
     /// Whether the published value depends on the entity's ancestors.
     fn is_spatial(&self) -> bool {
@@ -37,10 +34,4 @@ pub(crate) trait ComponentFns: Send {
 
     /// If this is a resource of the open world, sets its tracked fields to their defaults.
     fn reset_singleton(&self, _: &mut World, _: &Session<Bevy>) {}
-}
-
-pub(crate) fn patch_each(fns: &(impl ComponentFns + ?Sized), world: &mut World, batch: Batch<'_>) {
-    batch.for_each(|handle, patch| {
-        with_entity(world, entity(handle), |entity| fns.patch(entity, patch))
-    });
 }

@@ -2,8 +2,10 @@
 
 pub(crate) mod accessors;
 pub(crate) mod archetypes;
+pub(crate) mod changes;
 pub(crate) mod dormant;
 pub(crate) mod locator;
+pub(crate) mod observers;
 pub(crate) mod placement;
 pub(crate) mod raw;
 pub(crate) mod relation;
@@ -13,7 +15,6 @@ pub(crate) mod touched;
 pub(crate) mod untracked_order;
 
 use bevy_ecs::{
-    archetype::Archetype,
     entity_disabling::DefaultQueryFilters,
     prelude::*,
     query::{QueryData, QueryFilter},
@@ -25,14 +26,6 @@ pub(crate) fn existing<'w>(
     entities: impl IntoIterator<Item = Entity>,
 ) -> impl Iterator<Item = EntityRef<'w>> {
     entities.into_iter().filter_map(|entity| world.get_entity(entity).ok())
-}
-
-/// The archetype of these entities, if they all exist and share one.
-pub(crate) fn shared_archetype<'w>(world: &'w World, entities: &[Entity]) -> Option<&'w Archetype> {
-    let mut all =
-        entities.iter().map(|&id| Some(world.entities().get_spawned(id).ok()?.archetype_id));
-    let first = all.next()??;
-    all.all(|other| other == Some(first)).then(|| &world.archetypes()[first])
 }
 
 /// A query that sees disabled entities too. A query takes on the default filters when it is made.

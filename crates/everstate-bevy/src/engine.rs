@@ -166,6 +166,7 @@ fn declaration(name: &str, fields: Vec<FieldDeclaration>) -> Declaration {
 /// A `Name` is saved and sent, as `Name.0`.
 impl everstate::Stateful<Bevy> for Name {
     const FIELDS: usize = 1;
+    const TRACKS_ALL: bool = true;
 
     fn declare() -> Declaration {
         declaration("Name", vec![field(".0", &Self::default())])
@@ -185,6 +186,8 @@ impl everstate::Stateful<Bevy> for Name {
 #[cfg(feature = "transform")]
 impl everstate::Stateful<Bevy> for bevy_transform::components::Transform {
     const FIELDS: usize = 3;
+    const TRACKS_ALL: bool = true;
+    const CHECKS_VALUES: bool = true;
 
     fn declare() -> Declaration {
         let Self { translation, rotation, scale } = &Self::IDENTITY;

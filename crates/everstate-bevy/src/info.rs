@@ -16,6 +16,7 @@ use crate::{
     engine,
     open_world::{Loan, OpenWorld, Shared},
     place::Container,
+    place::LoadProgress,
     setup::Endpoint,
 };
 
@@ -110,6 +111,11 @@ impl Everstate {
     /// Whether a container is loaded in this process.
     pub fn has_container(&self, container: &Container) -> bool {
         self.shared.with(|open| open.session.has_container(container)) == Some(true)
+    }
+
+    /// How far the containers that are needed have loaded, or `None` if none is on its way.
+    pub fn load_progress(&self) -> Option<LoadProgress> {
+        self.shared.with(|open| open.session.load_progress())?
     }
 
     /// The containers that are loaded in this process.

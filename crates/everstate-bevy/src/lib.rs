@@ -79,8 +79,8 @@ pub use everstate::{
     evolution::{MigrationError, Unreadable},
     record,
     session::{
-        CloseError, DisconnectKind, DisconnectReason, Executor, Limits, LinkStats, LoadError,
-        ReplyError, SaveError, SendError, Status, Traffic,
+        CloseError, DisconnectKind, DisconnectReason, EncodeError, Executor, Limits, LinkStats,
+        LoadError, ReplyError, SaveError, SendError, Status, Traffic,
     },
     store, transport,
     value::{ReadError, Value},

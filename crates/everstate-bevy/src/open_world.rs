@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use bevy_ecs::bundle::BundleScratch;
 use everstate::session::{CloseError, Session, Status};
 
 use crate::{Bevy, WorldSetup, component_fns::ComponentFns, ecs::archetypes::Shapes};
@@ -31,6 +32,8 @@ pub(crate) struct OpenWorld {
     /// Indexed by the session's component id.
     pub(crate) component_fns: Vec<Box<dyn ComponentFns>>,
     pub(crate) shapes: Shapes,
+    /// The memory in which new components wait to be inserted.
+    pub(crate) scratch: BundleScratch,
     pub(crate) setup: WorldSetup,
     #[cfg(feature = "files")]
     pub(crate) files: crate::file::FileRequests,
@@ -55,6 +58,7 @@ impl OpenWorld {
             session,
             component_fns,
             shapes,
+            scratch: BundleScratch::default(),
             setup,
             #[cfg(feature = "files")]
             files: Default::default(),

@@ -8,7 +8,7 @@ use bevy_ecs::prelude::*;
 use everstate::record::Record;
 pub use everstate::{
     place::{Chunk, Container, MAX_NAME_SIZE, NameError, ParseChunkError, Places, Pose},
-    session::Selection,
+    session::{LoadProgress, Selection},
 };
 
 use crate::{LoadError, Persistent, Scope, Unreadable, evolution::Note};

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, TryLockError},
 };
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, prelude::*, world::DeferredWorld};
 
 use crate::ecs::with_entity;
 
@@ -15,12 +15,12 @@ use crate::ecs::with_entity;
 /// the same happens when the entity is loaded, and on each client.
 #[derive(Component, Debug, Clone, PartialEq, Eq)]
 #[component(immutable)]
-pub struct Prefab(Cow<'static, str>);
+pub struct Prefab(Arc<str>);
 
 impl Prefab {
     /// The prefab with this name.
     pub fn new(name: impl Into<Cow<'static, str>>) -> Self {
-        Self(name.into())
+        Self(name.into().into())
     }
 
     /// Its name.
@@ -31,13 +31,23 @@ impl Prefab {
 
 /// The prefabs that the app has added.
 #[derive(Resource, Default)]
-pub(crate) struct Prefabs(pub(crate) Vec<Recipe>);
+pub(crate) struct Prefabs {
+    pub(crate) recipes: Vec<Recipe>,
+    /// The entity that [`restore`] is giving its prefab. The observer queues no command for that entity.
+    restoring: Option<Entity>,
+}
+
+impl Prefabs {
+    fn find(&self, name: &str) -> Option<&Recipe> {
+        self.recipes.iter().find(|recipe| *recipe.name == *name)
+    }
+}
 
 type Apply = dyn Fn(&mut World, Entity) + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Recipe {
-    pub(crate) name: String,
+    pub(crate) name: Arc<str>,
     /// The components of its bundle, and those that they require.
     pub(crate) components: fn(&mut World) -> Vec<ComponentId>,
     apply: Arc<Apply>,
@@ -66,7 +76,7 @@ impl Recipe {
             with_entity(world, entity, |entity| _ = entity.insert_if_new(bundle));
         };
         Self {
-            name: name.to_owned(),
+            name: name.into(),
             components: |world| world.register_bundle::<B>().contributed_components().to_vec(),
             apply: Arc::new(apply),
         }
@@ -75,17 +85,34 @@ impl Recipe {
 
 pub(crate) fn install(world: &mut World) {
     world.init_resource::<Prefabs>();
-    world.add_observer(|on: On<'_, '_, Insert<Prefab>>, mut commands: Commands<'_, '_>| {
+    world.add_observer(|on: On<'_, '_, Insert<Prefab>>, mut world: DeferredWorld<'_>| {
         let entity = on.entity;
-        commands.queue(move |world: &mut World| instantiate(world, entity));
+        if world.resource_mut::<Prefabs>().restoring.take() != Some(entity) {
+            world.commands().queue(move |world: &mut World| instantiate(world, entity));
+        }
     });
+}
+
+/// Makes a saved or a sent entity an instance of a prefab.
+pub(crate) fn restore(world: &mut World, entity: Entity, name: &str) {
+    let prefabs = world.resource_mut::<Prefabs>().into_inner();
+    let Some((name, apply)) =
+        prefabs.find(name).map(|recipe| (recipe.name.clone(), recipe.apply.clone()))
+    else {
+        return;
+    };
+    prefabs.restoring = Some(entity);
+    with_entity(world, entity, |entity| _ = entity.insert(Prefab(name)));
+    if world.get_entity(entity).is_ok() {
+        apply(world, entity);
+    }
 }
 
 fn instantiate(world: &mut World, entity: Entity) {
     let Some(Prefab(name)) = world.get(entity) else {
         return;
     };
-    match world.resource::<Prefabs>().0.iter().find(|recipe| recipe.name == *name) {
+    match world.resource::<Prefabs>().find(name) {
         Some(recipe) => recipe.apply.clone()(world, entity),
         None => tracing::error!(
             "{entity} is an instance of {name:?}: no prefab has that name, so it is saved without one. Is a call to `app.prefab` missing?"

@@ -260,6 +260,13 @@ impl WorldSetup {
         self.with(move |settings| settings.closing_time(time))
     }
 
+    /// How long each tick may spend on spawning containers, and how long on unloading idle ones. The other
+    /// containers wait for later ticks. A container is never split, and a tick always takes one. It is 8 ms unless
+    /// this is called.
+    pub fn load_budget(self, time: Duration) -> Self {
+        self.with(move |settings| settings.load_budget(time))
+    }
+
     /// Where the store, world files and a worker's renewals are worked on: on threads of their own unless
     /// this is called.
     pub fn executor(self, executor: Executor) -> Self {

@@ -3,6 +3,7 @@
 mod access;
 mod births;
 mod catalog;
+mod changed_rows;
 pub(crate) mod derived;
 mod disabling;
 mod linking;
@@ -247,11 +248,11 @@ impl TrackApp for App {
     #[track_caller]
     fn prefab<B: Bundle, M>(&mut self, name: &str, bundle: impl IntoSystem<(), B, M>) -> &mut Self {
         let prefabs = self.world_mut().get_resource_or_init::<Prefabs>();
-        let is_new = prefabs.0.iter().all(|recipe| recipe.name != name);
+        let is_new = prefabs.recipes.iter().all(|recipe| *recipe.name != *name);
         assert!(is_new, "there are two prefabs named {name:?}");
         or_panic(explicit(self).registry.prefab(name, &[], false));
         let recipe = Recipe::new(name, IntoSystem::into_system(bundle));
-        self.world_mut().resource_mut::<Prefabs>().0.push(recipe);
+        self.world_mut().resource_mut::<Prefabs>().recipes.push(recipe);
         self
     }
 

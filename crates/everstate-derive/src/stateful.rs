@@ -93,6 +93,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let name = target.name(&base);
     let (count, was) = (declarations.len(), &options.was);
     let indices: Vec<_> = (0..count).collect();
+    let tracks_all = !matches!(&input.data, Data::Struct(data) if data.fields.len() > fields.len());
     let header = target.header(&quote!(#private::Stateful<#engine>), &target.this());
     let hooks::Output { run_hook, items } = hooks;
     let listing = options.explicit.is_none().then(|| registration::stateful(&target));
@@ -107,6 +108,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
 
             #header {
                 const FIELDS: usize = #count;
+                const TRACKS_ALL: bool = #tracks_all;
 
                 fn declare() -> #private::Declaration {
                     #private::Declaration {

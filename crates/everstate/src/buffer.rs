@@ -24,6 +24,8 @@ mod format;
 mod reader;
 mod writer;
 
+#[cfg(feature = "files")]
+pub(crate) use codec::frame_in_parts;
 pub(crate) use codec::{Header, decompress, frame};
 pub use error::{ReadError, ReadErrorKind, WriteError};
 pub use format::{Format, UnknownFormat};

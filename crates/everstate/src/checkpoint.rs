@@ -35,8 +35,9 @@ use crate::{
     Tick,
     ledger::{Key, Ledger, Slot, Tables},
     place::Container,
-    records::{Encoder, SaveError},
+    records::Encoder,
     runtime::{Crashed, Executor, Mailbox},
+    save_error::SaveError,
     schema::{ComponentId, FieldId},
     store::{Joining, News, Store, StoreError},
 };

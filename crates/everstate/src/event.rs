@@ -15,7 +15,8 @@ use crate::{
     ledger::RefusalCause,
     place::{Container, NameError},
     record::{KeyError, Record},
-    records::{SaveError, Selection},
+    records::Selection,
+    save_error::SaveError,
     store::StoreError,
     sync::{DisconnectReason, SendError},
 };

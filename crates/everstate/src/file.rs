@@ -3,8 +3,8 @@
 //! A session saves and loads world files in the background. [`WorldFile`] reads a file with no session, as a
 //! load menu does to show its [`Header`].
 
-mod batching;
 mod block;
+mod budget;
 mod column;
 mod disk;
 mod error;
@@ -14,6 +14,7 @@ mod jobs;
 mod keys;
 mod lineage;
 mod load;
+mod motions;
 mod progress;
 mod read;
 mod request;
@@ -51,7 +52,7 @@ const MAX_RECORD_SIZE: usize = crate::buffer::DEFAULT_LIMIT - 2 * RECORDS_SIZE;
 pub const MAGIC: [u8; 8] = *b"\x89EVS\r\n\x1a\n";
 
 /// The version of the format that this build writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The largest size of the metadata and the thumbnail together, in bytes. A save leaves both out if they are
 /// larger, and logs an error.

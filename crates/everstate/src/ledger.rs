@@ -4,15 +4,15 @@
 //! the ledger and never the engine. This file adds and links entities, `publish` stores their values, and
 //! `removal` removes them.
 
-mod batch;
 mod birth;
-#[cfg(feature = "files")]
 mod bulk;
 mod column;
+mod component_sets;
 mod hooks;
 mod key;
 mod key_index;
 mod lineage;
+mod members;
 mod order;
 mod original;
 mod overrides;
@@ -22,6 +22,7 @@ mod patch;
 mod placement;
 mod publish;
 mod removal;
+mod restore;
 mod row;
 mod sink;
 mod tables;
@@ -30,24 +31,26 @@ mod unknown_data;
 
 use std::collections::BTreeSet;
 
-pub use self::{
-    batch::Batch,
-    hooks::{DueHook, HookEvent, HookSite},
-    patch::Patch,
-    publish::RefusalCause,
-    row::Marks,
-    sink::Sink,
-};
 pub(crate) use self::{
     birth::{birth_of, is_stale},
+    component_sets::SetId,
     key::{Key, KeyGenerator, NetId},
     order::{Edge, targets_first},
     patch::{FieldError, Incoming, Source},
     placement::DestroyedEntity,
     publish::Undone,
+    restore::{SavedColumn, SavedComponents},
     row::{Birth, LivePlacement, Presence, Relations, Row, Slot, UnknownData},
     tables::Tables,
     touches::{Change, Touch},
+};
+pub use self::{
+    hooks::{DueHook, HookEvent, HookSite},
+    patch::Patch,
+    publish::RefusalCause,
+    restore::Patches,
+    row::Marks,
+    sink::{Arrival, Sink},
 };
 use crate::{
     Handle, Role, Tick,
@@ -80,7 +83,8 @@ pub(crate) struct Ledger {
     /// By slot: one more than the entity's index in `touches`, or 0 if it is not there.
     touch_index: paged::Paged<u32>,
     by_key: key_index::KeyIndex,
-    pub(crate) keys: KeyGenerator,
+    keys: KeyGenerator,
+    members: members::Members,
     free_slots: Vec<Slot>,
     /// By component: the rows of its columns that are not in use, and how many there are in all.
     free_rows: Vec<(Vec<u32>, u32)>,
@@ -103,7 +107,13 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(schema: Schema, geography: Places, role: Role, tick: Tick) -> Self {
+    pub(crate) fn new(
+        schema: Schema,
+        geography: Places,
+        role: Role,
+        tick: Tick,
+        keys: KeyGenerator,
+    ) -> Self {
         let components = schema.components().len();
         Self {
             free_rows: vec![(Vec::new(), 0); components],
@@ -122,7 +132,8 @@ impl Ledger {
             singletons: Vec::new(),
             touch_index: paged::Paged::default(),
             by_key: key_index::KeyIndex::default(),
-            keys: KeyGenerator::new(),
+            keys,
+            members: Default::default(),
             free_slots: Vec::new(),
             referrers: BTreeSet::new(),
             unindexed: Vec::new(),
@@ -174,7 +185,9 @@ impl Ledger {
     }
 
     pub(crate) fn children(&self, parent: Slot) -> impl Iterator<Item = Slot> {
-        self.children.range((parent, Slot::MIN)..=(parent, Slot::MAX)).map(|&(_, child)| child)
+        let count = self.tables.relations(parent).child_count as usize;
+        let children = (count > 0).then(|| self.children.range((parent, Slot::MIN)..));
+        children.into_iter().flatten().take(count).map(|&(_, child)| child)
     }
 
     /// Visits `root` and its descendants, parents first. Skips those below an entity for which `visit` is false.
@@ -225,31 +238,16 @@ impl Ledger {
         slot
     }
 
-    /// Like [`admit`](Self::admit), for stored entities at their first epoch. Every key must be new here.
-    pub(crate) fn admit_all<'k>(
-        &mut self,
-        keys: impl ExactSizeIterator<Item = &'k Key>,
-        marks: Marks,
-        sink: &mut dyn Sink,
-    ) -> (Vec<Slot>, Vec<Handle>) {
-        let entities = sink.reserve_all(keys.len());
-        let mut slots = Vec::with_capacity(keys.len());
-        for (key, &handle) in keys.zip(&entities) {
-            let slot = self.take_slot(handle);
-            self.touch(slot);
-            let row = self.tables.rows.get_mut(slot.index());
-            *row = Row {
-                handle,
-                generation: row.generation,
-                presence: Presence::Present,
-                marks,
-                key: Some(key.clone()),
-                is_stored: true,
-            };
-            self.by_key.insert(slot, &self.tables);
-            slots.push(slot);
-        }
-        (slots, entities)
+    /// Like [`admit`](Self::admit), for a saved entity whose key is new here, and which has been reserved.
+    #[inline]
+    pub(crate) fn admit_new(&mut self, handle: Handle, key: Key, marks: Marks) -> Slot {
+        let slot = self.take_slot(handle);
+        self.touch(slot);
+        let row = self.tables.rows.get_mut(slot.index());
+        (row.handle, row.presence, row.marks, row.key) =
+            (handle, Presence::Present, marks, Some(key));
+        self.by_key.insert(slot, &self.tables);
+        slot
     }
 
     /// Like `admit`, for the entity that the engine already has for a singleton.
@@ -273,8 +271,7 @@ impl Ledger {
         if let Some(slot) = self.find(&key) {
             return self.tables.row(slot).handle;
         }
-        let handle = sink.reserve();
-        sink.vacate(handle);
+        let handle = sink.reserve_stand_in();
         let slot = self.add(handle);
         self.set_key(slot, key);
         self.edit(slot).presence = Presence::Absent;
@@ -353,8 +350,12 @@ impl Ledger {
         }
         if let Some(old) = old {
             self.children.remove(&(old, slot));
+            self.tables.relations.get_mut(old.index()).child_count -= 1;
         }
-        self.children.extend(parent.map(|parent| (parent, slot)));
+        if let Some(parent) = parent {
+            self.children.insert((parent, slot));
+            self.tables.relations.get_mut(parent.index()).child_count += 1;
+        }
         self.edit_relations(slot).parent = parent;
         self.touch_family(slot);
         // A stored entity may have cargo, which is set down through a `DestroyedEntity` for each of its
@@ -380,5 +381,13 @@ impl Ledger {
         if !self.tables.row(slot).is_stored {
             self.tables.rows.get_mut(slot.index()).is_stored = true;
         }
+    }
+}
+
+#[cfg(test)]
+impl Ledger {
+    /// A server's ledger at its first tick.
+    pub(crate) fn for_test(schema: Schema) -> Self {
+        Self::new(schema, Places::default(), Role::Server, Tick(1), KeyGenerator::starting_at(0))
     }
 }

@@ -196,6 +196,7 @@ pub mod record;
 mod records;
 mod residency;
 mod runtime;
+mod save_error;
 mod schema;
 pub mod session;
 mod stateful;

@@ -26,13 +26,14 @@ use crate::{
         BusySpell, BusySpells, Checkpointer, ContainerRelease, Job, LeaseRenewer, Outcome,
     },
     event::Event,
-    ledger::{Ledger, Slot, Tables},
+    ledger::{Key, Ledger, Slot, Tables},
     place::Container,
     record::Record,
     records::{
-        Aim, Encoder, FetchReply, FetchRequest, Fetched, KeyFetch, Lookup, Page, SaveError,
+        Aim, Encoder, FetchReply, FetchRequest, Fetched, KeyFetch, Lookup, Page, SavedEntities,
         Selection,
     },
+    save_error::SaveError,
     store::{Handover, StoreError, is_claimed_by_lease},
     world_state::WorldState,
 };
@@ -135,29 +136,49 @@ impl Persistence {
     }
 
     /// Whether there is an entity with this key, which fetched records refer to.
-    pub(crate) fn exists(&self, ledger: &Ledger, key: &str, fetched: &Fetched) -> bool {
+    pub(crate) fn exists(&self, ledger: &Ledger, key: &Key, fetched: &Fetched) -> bool {
         match &self.backend {
             _ if fetched.is_copy => false,
             Backend::Store(store) => store.exists(key, fetched, ledger),
-            Backend::Memory(memory) => !fetched.missing.contains(key) && memory.may_have(key),
+            Backend::Memory(memory) => {
+                (fetched.missing.is_empty() || !fetched.missing.contains(&key.to_string()))
+                    && memory.may_have(key)
+            }
         }
     }
 
-    /// Notes that an entity is in play again. Returns whether it had a pending write, which this cancels.
-    pub(crate) fn take_into_play(&mut self, key: &str) -> bool {
+    /// Notes that these entities are in play again, in these slots. An entity that had a pending write, which
+    /// this cancels, is saved again.
+    pub(crate) fn take_into_play(
+        &mut self,
+        ledger: &mut Ledger,
+        entities: &SavedEntities,
+        slots: &[Slot],
+    ) {
         match &mut self.backend {
-            Backend::Store(store) => store.take_pending(key),
-            Backend::Memory(memory) => {
-                memory.take(key);
-                false
+            Backend::Store(store) => {
+                for (entity, &slot) in entities.iter().zip(slots) {
+                    if store.take_pending(entity.key()) {
+                        ledger.mark_loaded(slot, true);
+                    }
+                }
             }
+            Backend::Memory(memory) => memory.take_all(entities),
+        }
+    }
+
+    /// How many of these containers to fetch at once. Memory checks its records in the caller's frame.
+    pub(crate) fn fetch_size(&self, containers: &[Container]) -> usize {
+        match &self.backend {
+            Backend::Store(_) => containers.len(),
+            Backend::Memory(memory) => memory.fetch_size(containers),
         }
     }
 
     /// Notes that a new entity has this key. Saved references to the key were to an entity that has been deleted.
     pub(crate) fn note_created(&mut self, key: &str) {
         match &mut self.backend {
-            Backend::Store(store) => _ = store.take_pending(key),
+            Backend::Store(store) => _ = store.take_pending(&Key::parse(key)),
             Backend::Memory(memory) => memory.forget_target(key),
         }
     }
@@ -167,14 +188,16 @@ impl Persistence {
         let Some(store) = self.store_mut() else {
             return;
         };
-        let is_unused =
-            |store: &Checkpointer, key| !world.ledger.is_present(key) && !store.is_pending(key);
+        let is_unused = |store: &Checkpointer, key: &str| {
+            !world.ledger.is_present(key) && !store.is_pending(key)
+        };
         for (key, epoch) in &fetched.vacant {
             if !is_claimed_by_lease(key) && is_unused(store, key) {
                 store.abandon((world.now, world.ledger.tick), key, *epoch);
             }
         }
-        let unused = Vec::from_iter(fetched.keys().filter(|key| is_unused(store, key)).cloned());
+        let keys = fetched.keys().map(|key| key.to_string());
+        let unused = Vec::from_iter(keys.filter(|key| is_unused(store, key)));
         if !unused.is_empty() {
             store.send(Job::Forget { stored: unused, deleted: Vec::new() });
         }
@@ -187,7 +210,21 @@ impl Persistence {
         ledger: &Ledger,
         slots: &[Slot],
     ) -> Result<Vec<Record>, SaveError> {
-        self.encoder.leavers(ledger, slots)
+        Ok(self.encoder.leavers(ledger, slots)?)
+    }
+
+    /// Keeps whole families of an idle container as columns, if the world is in memory. Returns the entities
+    /// of those families. The others need their records.
+    pub(crate) fn pack(
+        &mut self,
+        ledger: &Ledger,
+        container: &Container,
+        families: &[&[Slot]],
+    ) -> Vec<Slot> {
+        let memory = self.backend.memory();
+        memory
+            .and_then(|memory| memory.pack(&ledger.tables, &mut self.encoder, container, families))
+            .unwrap_or_default()
     }
 
     /// Leaves a family's records where a load or the next cut finds them.

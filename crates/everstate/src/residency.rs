@@ -4,6 +4,7 @@
 //! [`Leases`], and clients only as [`Clients`]. A call that finds the world unable to go on returns the
 //! [`CloseError`].
 
+mod budget;
 mod container_loader;
 mod containers;
 mod context;
@@ -17,9 +18,8 @@ mod replacing;
 mod retirements;
 mod scenes;
 
-use std::mem;
+use std::{mem, time::Duration};
 
-pub use self::loads::Load;
 use self::{
     container_loader::ContainerLoader,
     context::{Context, InPlay},
@@ -28,6 +28,7 @@ use self::{
     retirements::Retirements,
     scenes::Scenes,
 };
+pub use self::{container_loader::LoadProgress, loads::Load};
 pub(crate) use self::{
     containers::{Containers, Request, Stage, Standing},
     context::check_resources,
@@ -43,7 +44,8 @@ use crate::{
     ledger::{Sink, Slot},
     persistence::{Persistence, Survey},
     place::{Container, Pose},
-    records::{FetchReply, Fetched, SaveError},
+    records::{FetchReply, Fetched},
+    save_error::SaveError,
     store::StoreError,
     world_state::WorldState,
 };
@@ -69,9 +71,16 @@ pub(crate) struct ResidencyView<'a> {
 }
 
 impl Residency {
-    pub(crate) fn new(membership: Membership) -> Self {
+    pub(crate) fn new(membership: Membership, budget: Duration) -> Self {
         let (loader, loads, leaving, scenes, retirements) = Default::default();
-        Self { in_play: InPlay::new(membership), loader, loads, leaving, scenes, retirements }
+        Self {
+            in_play: InPlay::new(membership, budget),
+            loader,
+            loads,
+            leaving,
+            scenes,
+            retirements,
+        }
     }
 
     pub(crate) fn with<'a>(
@@ -86,6 +95,10 @@ impl Residency {
 
     pub(crate) fn containers(&self) -> &Containers {
         &self.in_play.containers
+    }
+
+    pub(crate) fn load_progress(&self) -> Option<LoadProgress> {
+        self.loader.progress(self.containers())
     }
 
     pub(crate) fn containers_mut(&mut self) -> &mut Containers {
@@ -299,7 +312,9 @@ impl ResidencyView<'_> {
 
     /// Requests the containers that are needed, releases idle ones, and advances retirements.
     pub(crate) fn sweep(&mut self) {
-        let idle = self.context.containers.sweep(self.context.world, self.retirements.retiring());
+        let most = self.context.budget.unloads_per_tick();
+        let idle =
+            self.context.containers.sweep(self.context.world, self.retirements.retiring(), most);
         self.context.empty_containers(idle);
         self.retirements.advance(&mut self.context);
     }
@@ -311,7 +326,7 @@ impl ResidencyView<'_> {
         clients: &mut dyn Clients,
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
-        self.loader.renew_budget();
+        self.context.budget.renew();
         // Memory replies at once. After a file has replaced the world, the game is to hear of that, and place its
         // scene entities, before they are woken and before anyone is put back aboard one.
         if !self.scenes.take_skip() {

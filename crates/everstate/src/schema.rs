@@ -40,6 +40,7 @@ pub struct ComponentId(u32);
 
 impl ComponentId {
     /// Returns the index, which counts from 0 in the order of registration.
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -79,8 +80,8 @@ pub(crate) struct Insertion {
     pub(crate) requires: Vec<ComponentId>,
     /// Whether the insertion makes the entity replicated.
     pub(crate) replicates: bool,
-    /// Whether the insertion runs game code, which may follow the component's references.
-    pub(crate) is_observed: bool,
+    /// Whether the engine's component has no data besides its tracked fields.
+    pub(crate) is_all_tracked: bool,
 }
 
 impl Component {
@@ -107,6 +108,9 @@ pub(crate) struct Field {
     pub(crate) persist: bool,
     pub(crate) sync: Option<Flow>,
     pub(crate) has_collection: bool,
+    /// Whether a saved value that can be read is written again as the same bytes. A reference may have lost its
+    /// target, and a set's order depends on its targets.
+    pub(crate) has_one_encoding: bool,
     pub(crate) packing: Option<Packing>,
     pub(crate) blend: Option<Blend>,
     /// The first field of the same component with the same send interval. Such fields share one timer.
@@ -165,6 +169,8 @@ pub(crate) struct Schema {
     by_type: HashMap<TypeId, ComponentId>,
     /// The singletons, by the key of each one's record.
     singletons: BTreeMap<String, ComponentId>,
+    /// Whether any field has a hook and may have a reference.
+    pub(crate) has_reference_hooks: bool,
     pub(crate) catalog: Catalog,
     pub(crate) prefabs: Prefabs,
     pub(crate) messages: Messages,

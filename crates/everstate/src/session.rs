@@ -49,25 +49,27 @@ pub use crate::event::FileEvent;
 use crate::{
     ClientId, Handle, NetMessage, Role, Stateful, Tick,
     cluster::Cluster,
-    ledger::{Ledger, Presence, Slot},
+    ledger::{KeyGenerator, Ledger, Presence, Slot},
     net::{ClientNet, MessageQueue, SendLimit},
     place::{Container, Placement, Pose},
     records::Aim,
     residency::{Containers, Request},
+    stateful::Fields,
     sync::{Client, Credentials, Server},
     transport::Transport,
-    value::{Buffer, Reader},
+    value::Reader,
     world_state::WorldState,
 };
 pub use crate::{
     event::{
         Answer, CloseError, Event, LoadError, Received, ReplyError, Report, RequestId, Status,
     },
-    ledger::{Batch, DueHook, HookEvent, HookSite, Marks, Patch, RefusalCause, Sink},
+    ledger::{Arrival, DueHook, HookEvent, HookSite, Marks, Patch, Patches, RefusalCause, Sink},
     net::To,
-    records::{SaveError, Selection},
-    residency::Load,
+    records::{EncodeError, Selection},
+    residency::{Load, LoadProgress},
     runtime::{Executor, wall_clock},
+    save_error::SaveError,
     schema::{ComponentId, MessageId, RegisterError, Registry},
     sync::{
         DisconnectKind, DisconnectReason, Limits, LinkStats, MAX_LOGIN_SIZE, Reach, SendError,
@@ -119,7 +121,8 @@ impl<E> Session<E> {
     pub fn open(registry: &Registry<E>, mut settings: Settings) -> Self {
         let places = mem::take(&mut settings.places).with_view(settings.view);
         let first_tick = settings.first_tick.max(Tick(1));
-        let ledger = Ledger::new(registry.schema(), places, settings.role, first_tick);
+        let keys = KeyGenerator::starting_at(settings.executor.first_key());
+        let ledger = Ledger::new(registry.schema(), places, settings.role, first_tick, keys);
         let mut world = WorldState::new(ledger, mem::take(&mut settings.executor));
         let side = match settings.server.take() {
             Some(connector) => {
@@ -408,10 +411,15 @@ impl<E> Session<E> {
     ///
     /// If `T` is not the type that was registered as `component`.
     pub fn reset<T: Stateful<E>>(&self, component: ComponentId, value: &mut T) {
+        self.world.ledger.tables.schema.expect::<T>(component);
+        self.reset_erased(component, value);
+    }
+
+    #[inline(never)]
+    fn reset_erased(&self, component: ComponentId, value: &mut dyn Fields<E>) {
         let schema = &self.world.ledger.tables.schema;
-        schema.expect::<T>(component);
         for field in schema.component(component).fields().map(|id| schema.field(id)) {
-            if let Err(error) = value.read_field(field.index, &mut Reader::new(field.fresh.get())) {
+            if let Err(error) = value.read(field.index, &mut Reader::new(field.fresh.get())) {
                 tracing::error!("the default of {} cannot be read back: {error}", field.name);
             }
         }
@@ -419,12 +427,7 @@ impl<E> Session<E> {
 
     /// Copies the tracked fields of one value to another. A field that cannot be encoded stays as it is.
     pub fn copy_fields<T: Stateful<E>>(from: &T, to: &mut T) {
-        let mut buffer = Buffer::default();
-        for index in 0..T::FIELDS {
-            if let Ok(encoded) = buffer.encode(|writer| from.write_field(index, writer)) {
-                _ = to.read_field(index, &mut Reader::new(encoded));
-            }
-        }
+        crate::stateful::copy_fields(T::FIELDS, from, to);
     }
 
     // Hooks.
@@ -859,6 +862,11 @@ impl<E> Session<E> {
     pub fn has_container(&self, container: &Container) -> bool {
         let authority = self.authority().filter(|_| self.world.is_open());
         authority.is_some_and(|authority| authority.residency.containers().is_loaded(container))
+    }
+
+    /// How far the containers that are needed have loaded, or `None` if none is on its way.
+    pub fn load_progress(&self) -> Option<LoadProgress> {
+        self.authority().filter(|_| self.world.is_open())?.residency.load_progress()
     }
 
     /// The containers that are loaded in this process, in order.

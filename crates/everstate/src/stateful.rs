@@ -2,12 +2,14 @@
 
 mod check;
 mod chunk;
+mod fields;
 mod numeric;
 
 use std::{any::Any, time::Duration};
 
 pub use check::{Check, OwnerWrite};
 pub use chunk::{ReadHandwritten, WriteHandwritten, read_handwritten};
+pub(crate) use fields::{Fields, copy_fields};
 pub use numeric::Numeric;
 
 use crate::{
@@ -29,6 +31,14 @@ pub trait Stateful<E = ()>: Default + 'static {
     /// How many fields are tracked, counting a hand-written `#[state]` entry as one.
     #[doc(hidden)]
     const FIELDS: usize;
+
+    /// Whether the type has no data besides its tracked fields.
+    #[doc(hidden)]
+    const TRACKS_ALL: bool = false;
+
+    /// Whether a value that can be read may still be refused when it is written.
+    #[doc(hidden)]
+    const CHECKS_VALUES: bool = false;
 
     #[doc(hidden)]
     fn declare() -> Declaration;

@@ -29,8 +29,6 @@ pub(crate) use blend::Blend;
 pub(crate) use encoded::{Cell, Encoded, Link};
 pub(crate) use packing::{Number, Packing, PackingOptions};
 pub use reader::{ReadError, Reader};
-#[cfg(feature = "files")]
-pub(crate) use series::Sizes;
 pub(crate) use series::{Links, Series};
 pub(crate) use types::{
     Custom, Spelling,

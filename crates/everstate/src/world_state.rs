@@ -9,7 +9,7 @@ use std::{
 use crate::{
     Handle, Role,
     event::{Event, Status},
-    ledger::{Key, KeyGenerator, Ledger, Marks, RefusalCause, Sink, Slot, Undone},
+    ledger::{Arrival, Key, Ledger, Marks, RefusalCause, Sink, Slot, Undone},
     runtime::Executor,
 };
 
@@ -31,8 +31,7 @@ pub(crate) struct WorldState {
 }
 
 impl WorldState {
-    pub(crate) fn new(mut ledger: Ledger, executor: Executor) -> Self {
-        ledger.keys = KeyGenerator::starting_at(executor.first_key());
+    pub(crate) fn new(ledger: Ledger, executor: Executor) -> Self {
         Self {
             ledger,
             executor,
@@ -182,8 +181,8 @@ impl WorldState {
 
     /// Tells the engine that these entities have all of their state.
     pub(crate) fn arrive(&self, slots: &[Slot], sink: &mut dyn Sink) {
-        for row in slots.iter().map(|&slot| self.ledger.tables.row(slot)) {
-            sink.arrive(row.handle, row.marks);
+        for &slot in slots {
+            sink.arrive_as(Arrival::new(&self.ledger, slot));
         }
     }
 
@@ -229,8 +228,7 @@ impl WorldState {
 impl WorldState {
     /// An open server with no types, for testing a part by itself.
     pub(crate) fn for_test() -> Self {
-        let schema = crate::schema::Registry::<()>::default().schema();
-        let ledger = Ledger::new(schema, Default::default(), Role::Server, crate::Tick(1));
+        let ledger = Ledger::for_test(Default::default());
         Self { status: Status::Open, ..Self::new(ledger, Executor::Inline) }
     }
 }

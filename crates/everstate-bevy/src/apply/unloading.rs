@@ -24,9 +24,16 @@ pub(crate) fn begin(world: &mut World, entities: &[Entity]) {
     for &entity in entities {
         with_entity(world, entity, |entity| _ = entity.insert_if_new(Detached));
     }
-    let relations = world.resource::<Relations>().clone();
+    let (relations, leaving) =
+        (world.resource::<Relations>().clone(), EntityHashSet::from_iter(entities.iter().copied()));
     for list in List::all(&relations) {
-        for target in list.relation().targets(world, entities) {
+        // A target that leaves with its sources keeps no ranks.
+        for target in list
+            .relation()
+            .targets(world, entities)
+            .into_iter()
+            .filter(|target| !leaving.contains(target))
+        {
             let sources = list.relation().sources_of(world, target);
             let members =
                 UntrackedOrder::members(world, sources, |source| list.rank(world, source));
@@ -34,7 +41,6 @@ pub(crate) fn begin(world: &mut World, entities: &[Entity]) {
         }
     }
     // Bevy would remove the entities from their lists one by one, and search the list for each.
-    let leaving = EntityHashSet::from_iter(entities.iter().copied());
     for relation in [&Relation::hierarchy()].into_iter().chain(relations.iter()) {
         for target in relation.targets(world, entities) {
             relation.withhold(&mut world.into(), target, |_, source| leaving.contains(&source));

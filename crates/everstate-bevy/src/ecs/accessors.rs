@@ -9,11 +9,12 @@ use bevy_ecs::{component::ComponentId, prelude::*};
 use everstate::place::{Frame, Pose};
 
 use super::{
+    changes::ChangedWithParents,
     existing,
     relation::{ancestors, self_and_ancestors},
     shape::SavedScale,
     touched::Touched,
-    unfiltered, with_entity,
+    with_entity,
 };
 use crate::{Persistent, Replicated, Writable, markers::Life, place::SceneId};
 
@@ -59,12 +60,11 @@ impl<C: Writable + Default, T: Copy + 'static> Reach<T> for Functions<C, T> {
     }
 
     fn sweep(self: Arc<Self>, world: &mut World) -> Sweep<T> {
-        let mut changed =
-            unfiltered::<(Entity, Option<&ChildOf>, &C), (Changed<C>, With<Life>)>(world);
+        let mut changed = ChangedWithParents::<C, With<Life>>::new(world);
         Box::new(move |world, visit| {
-            for (entity, parent, component) in changed.iter(world) {
-                visit(entity, parent.map(ChildOf::parent), (self.get)(component));
-            }
+            changed.for_each(world, |entity, component, parent| {
+                visit(entity, parent.map(ChildOf::parent), (self.get)(component))
+            })
         })
     }
 }
@@ -201,22 +201,17 @@ impl Offset<'_> {
 
     /// Runs `work` on a component that is moved to the outer space meanwhile. The component keeps its exact
     /// bits unless `work` moves it.
-    pub(crate) fn outside<C: Any, R>(
-        &self,
-        component: &mut C,
-        work: impl FnOnce(&mut C) -> R,
-    ) -> R {
+    pub(crate) fn outside(&self, component: &mut dyn Any, work: &mut dyn FnMut(&mut dyn Any)) {
         let reach = &self.accessor.reach;
         let Some(local) = reach.read(component) else {
             return work(component);
         };
         reach.write(component, self.apply(local));
         let before = reach.read(component);
-        let result = work(component);
+        work(component);
         let after = reach.read(component);
         let moved = after.filter(|_| after != before);
         reach.write(component, moved.and_then(|outer| self.localize(outer)).unwrap_or(local));
-        result
     }
 }
 
@@ -293,12 +288,6 @@ impl Accessors {
     /// Whether every entity's pose is reported. If not, only the poses that a record needs are.
     pub(crate) fn reports_all(&self) -> bool {
         self.has_grid || self.placed.is_some()
-    }
-
-    /// Whether an entity with no parent or children has a pose or a velocity that the session needs.
-    pub(crate) fn has_motion(&self, world: &World, entity: EntityRef<'_>) -> bool {
-        let (frame, velocity) = self.motion(world, entity);
-        (self.reports_all() && frame.is_some()) || velocity.is_some()
     }
 
     /// The accessor of each component that is in its parent's space, without duplicates.

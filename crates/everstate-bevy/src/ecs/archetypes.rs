@@ -5,9 +5,10 @@ use bevy_platform::collections::HashMap;
 use everstate::session::{ComponentId, Marks};
 
 use super::{
+    dormant::Dormant,
     relation::Relations,
-    shape::{ChildOrder, RelationOrder},
-    touched::Notable,
+    shape::{ChildOrder, RelationOrder, SavedScale},
+    touched::{Notable, Unsaved},
 };
 use crate::{Persistent, Replicated};
 
@@ -16,13 +17,18 @@ pub(crate) struct Shape {
     pub(crate) tracked: Vec<ComponentId>,
     /// Whether the archetype has nothing [`Notable`], and no relationship that makes one entity a part of another.
     pub(crate) is_plain: bool,
+    /// Whether all that a report would read of the archetype is its tracked components, its prefab, its parent and its place.
+    pub(crate) is_simple: bool,
 }
 
 pub(crate) struct Shapes {
     markers: [BevyComponentId; 2],
     notable: Vec<BevyComponentId>,
+    /// The components that keep an archetype from being simple.
+    intricate: Vec<BevyComponentId>,
     ranks: [Option<ComponentId>; 2],
     tracked: HashMap<BevyComponentId, ComponentId>,
+    bevy_ids: HashMap<ComponentId, BevyComponentId>,
     /// Indexed by archetype.
     known: Vec<Option<Shape>>,
 }
@@ -36,12 +42,24 @@ impl Shapes {
         let mut notable = world.register_bundle::<Notable>().explicit_components().to_vec();
         let linked = relations.0.iter().filter(|known| known.relation.is_linked);
         notable.extend(linked.flat_map(|known| [known.component, known.list]));
+        type Intricate = (Unsaved, Dormant, RelationOrder, SavedScale);
+        let mut intricate = world.register_bundle::<Intricate>().explicit_components().to_vec();
+        intricate.extend(relations.0.iter().flat_map(|known| [known.component, known.list]));
         let markers =
             [world.register_component::<Persistent>(), world.register_component::<Replicated>()];
         let ranks =
             [world.register_component::<ChildOrder>(), world.register_component::<RelationOrder>()];
         let ranks = ranks.map(|id| tracked.get(&id).copied());
-        Self { markers, notable, ranks, tracked: tracked.clone(), known: Vec::new() }
+        let bevy_ids = tracked.iter().map(|(&bevy_id, &id)| (id, bevy_id)).collect();
+        Self {
+            markers,
+            notable,
+            intricate,
+            ranks,
+            bevy_ids,
+            tracked: tracked.clone(),
+            known: Vec::new(),
+        }
     }
 
     /// Whether a component says where its entity comes in a list.
@@ -53,6 +71,15 @@ impl Shapes {
     /// The session's id for a tracked component.
     pub(crate) fn tracked_id(&self, component: BevyComponentId) -> Option<ComponentId> {
         self.tracked.get(&component).copied()
+    }
+
+    /// The ids of `Persistent` and `Replicated`.
+    pub(crate) fn markers(&self) -> [BevyComponentId; 2] {
+        self.markers
+    }
+
+    pub(crate) fn bevy_id(&self, component: ComponentId) -> Option<BevyComponentId> {
+        self.bevy_ids.get(&component).copied()
     }
 
     pub(crate) fn tracked_id_of<C: Component>(&self, world: &World) -> Option<ComponentId> {
@@ -78,6 +105,7 @@ impl Shapes {
             marks: Marks::new(persistent, replicated),
             tracked: tracked.copied().collect(),
             is_plain: !self.notable.iter().any(|&id| archetype.contains(id)),
+            is_simple: !self.intricate.iter().any(|&id| archetype.contains(id)),
         });
     }
 }

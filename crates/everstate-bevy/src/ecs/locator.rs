@@ -10,16 +10,14 @@ use everstate::{
 
 use super::{
     accessors::{Accessor, Accessors, Space},
+    changes::ChangedWithParents,
     touched::Touched,
-    unfiltered,
 };
 use crate::{Bevy, Replicated, engine::handle};
 
 type Position<C> = Arc<dyn Fn(&C) -> [f32; 3] + Send + Sync>;
 
 type MakeLocate = Arc<dyn Fn(&mut World) -> Box<dyn Locate> + Send + Sync>;
-
-type Moved<C> = (Changed<C>, With<Replicated>);
 
 /// How the game's entities are located.
 #[derive(Resource, Clone)]
@@ -31,7 +29,10 @@ impl Locator {
         Self(Arc::new(move |world| {
             let id = world.register_component::<C>();
             let accessor = Self::accessor_of(world, id);
-            Box::new(By { position: position.clone(), moved: unfiltered(world), accessor })
+            Box::new(Sweeping {
+                by: By { position: position.clone(), accessor },
+                moved: ChangedWithParents::new(world),
+            })
         }))
     }
 
@@ -75,20 +76,23 @@ pub(crate) trait Locate: Send {
 
 struct By<C: Component> {
     position: Position<C>,
-    moved: QueryState<(Entity, &'static C, Option<&'static ChildOf>), Moved<C>>,
     accessor: Option<Accessor<Frame>>,
 }
 
-impl<C: Component> Locate for By<C> {
+struct Sweeping<C: Component> {
+    by: By<C>,
+    moved: ChangedWithParents<C, With<Replicated>>,
+}
+
+impl<C: Component> Locate for Sweeping<C> {
     fn position(&self, world: &World, entity: EntityRef<'_>) -> Option<[f32; 3]> {
-        Some(self.locate(world, entity.get()?, entity.get()))
+        Some(self.by.locate(world, entity.get()?, entity.get()))
     }
 
     fn sweep(&mut self, world: &World, session: &mut Session<Bevy>) {
-        self.moved.update_archetypes(world);
-        for (entity, component, parent) in self.moved.iter_manual(world) {
-            session.set_position(handle(entity), Some(self.locate(world, component, parent)));
-        }
+        self.moved.for_each(world, |entity, component, parent| {
+            session.set_position(handle(entity), Some(self.by.locate(world, component, parent)));
+        });
     }
 }
 

@@ -1,10 +1,17 @@
-//! The two things that the plugin needs and that Bevy has no safe way to do.
+//! The few things that the plugin needs and that Bevy has no safe way to do.
 
 #![expect(unsafe_code, reason = "each call has its argument beside it")]
 
+use std::alloc::Layout;
+
 use bevy_ecs::{
-    change_detection::MaybeLocation, event::EntityTrigger, prelude::*,
-    relationship::RelationshipAccessor, world::DeferredWorld,
+    bundle::{BundleScratch, BundleWriter},
+    change_detection::MaybeLocation,
+    event::EntityTrigger,
+    prelude::*,
+    ptr::OwningPtr,
+    relationship::{RelationshipAccessor, RelationshipHookMode},
+    world::{DeferredWorld, WorldId},
 };
 
 /// Triggers an event from inside a hook, at once.
@@ -37,4 +44,46 @@ pub(crate) fn linked_targets(world: &World, entity: EntityRef<'_>) -> impl Itera
         // has an `Entity` at its offset. The shared borrow of the entity keeps that from being written.
         Some(unsafe { *component.byte_add(entity_field_offset).deref::<Entity>() })
     })
+}
+
+/// Components of any types, which one entity is given in one insert. Each insert moves all of an entity's
+/// components to another table, and Bevy's safe way to insert several needs their types to be known together.
+pub(crate) struct NewComponents<'a> {
+    writer: BundleWriter<'a>,
+    world: WorldId,
+}
+
+impl NewComponents<'_> {
+    /// Inserts the components that `fill` adds. They are dropped if the entity is gone by then.
+    pub(crate) fn insert(
+        world: &mut World,
+        entity: Entity,
+        scratch: &mut BundleScratch,
+        mode: RelationshipHookMode,
+        fill: impl FnOnce(&mut World, &mut NewComponents<'_>),
+    ) {
+        let mut new = NewComponents { writer: scratch.writer(), world: world.id() };
+        fill(world, &mut new);
+        assert_eq!(new.world, world.id(), "the world was replaced in the middle of an insert");
+        match world.get_entity_mut(entity) {
+            _ if new.writer.is_empty() => {}
+            // SAFETY: `writer` starts empty, and `add` takes only the ids of the world that this entity is in.
+            Ok(mut entity) => unsafe {
+                new.writer.write_with_relationship_hook_insert_mode(&mut entity, mode)
+            },
+            // SAFETY: as above, every id in the scratch is this world's.
+            Err(_) => unsafe { scratch.manual_drop(world.components()) },
+        }
+    }
+
+    /// Adds a component, whose type must be registered and must not have been added yet.
+    #[inline]
+    pub(crate) fn add<C: Component>(&mut self, world: &World, component: C) {
+        assert!(self.world == world.id(), "a component is for the world that is being filled");
+        let id = world.component_id::<C>().expect("a tracked component is registered");
+        // SAFETY: the id is that of `C` in this writer's world, and the pointer and the layout are those of a `C`.
+        OwningPtr::make(component, |value| unsafe {
+            self.writer.push_component_by_id(id, value, Layout::new::<C>())
+        });
+    }
 }

@@ -96,6 +96,9 @@ impl RelationOrder {
     }
 }
 
+/// Names one of a target's lists: that of a tracked relationship, or with `None` its children.
+pub(crate) type ListId = Option<ComponentId>;
+
 /// A kind of list whose order is kept.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum List<'a> {
@@ -116,7 +119,7 @@ impl<'a> List<'a> {
         }
     }
 
-    pub(crate) fn id(self) -> Option<ComponentId> {
+    pub(crate) fn id(self) -> ListId {
         match self {
             Self::Children => None,
             Self::Sources(tracked) => Some(tracked.component),

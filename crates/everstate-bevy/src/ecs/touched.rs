@@ -2,9 +2,10 @@
 
 use std::{collections::VecDeque, mem};
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_platform::collections::{HashMap, HashSet};
 
+use super::observers::OwnObserver;
 use crate::{
     Absent, Audience, Detached, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope,
     Viewer,
@@ -50,6 +51,8 @@ pub(crate) struct Touched {
     /// The entities that the session has been told of, and whose start or stop events may be due.
     pub(crate) reported: VecDeque<Entity>,
     pub(crate) arrivals: Arrivals,
+    /// The entities that are being loaded. Each is compared with its record once, instead of being noted at every step.
+    loading: EntityHashSet,
     /// For each target of a one-to-one relationship that the game has linked since the last sweep: the last source.
     pub(crate) taken: HashMap<(Entity, ComponentId), Entity>,
 }
@@ -60,6 +63,7 @@ impl Touched {
     }
 
     pub(crate) fn take(&mut self) -> Notes {
+        self.end_loads();
         self.fence = self.fence.map(|_| (0, 0));
         self.notes.as_mut().map(mem::take).unwrap_or_default()
     }
@@ -88,38 +92,51 @@ impl Touched {
     pub(crate) fn entity(&mut self, entity: Entity) {
         if let Some(notes) = &mut self.notes
             && (self.fence.is_some() || notes.entities.last() != Some(&entity))
+            && !self.loading.contains(&entity)
         {
             notes.entities.push(entity);
         }
     }
 
-    /// Drops the latest notes, if they name exactly these entities, in this order or its reverse.
-    pub(crate) fn take_back(&mut self, entities: &[Entity]) {
-        if let Some(notes) = self.notes.as_mut().filter(|_| self.fence.is_none()) {
-            let ends_so = |all: &[Entity]| {
-                let is_reversed = || all.iter().rev().take(entities.len()).eq(entities);
-                all.ends_with(entities) || is_reversed()
-            };
-            while !entities.is_empty() && ends_so(&notes.entities) {
-                notes.entities.truncate(notes.entities.len() - entities.len());
+    /// Stops noting an entity that a load is about to fill, until it [has arrived](Self::end_load).
+    pub(crate) fn begin_load(&mut self, entity: Entity) {
+        self.loading.insert(entity);
+    }
+
+    /// Returns whether the entity went unnoted while it was loaded.
+    pub(crate) fn end_load(&mut self, entity: Entity) -> bool {
+        self.loading.remove(&entity)
+    }
+
+    /// Notes the entities of a load that a panic has cut short.
+    fn end_loads(&mut self) {
+        if self.loading.capacity() > 0 {
+            for entity in mem::take(&mut self.loading) {
+                self.entity(entity);
+                self.moved(entity);
             }
         }
     }
 
     /// Starts to note the removals of a tracked component. `is_link` says that the component makes its
     /// entity a part of another. Returns false if the component is watched already.
-    pub(crate) fn watch<C: Component>(world: &mut World, is_link: bool) -> bool {
-        let id = world.register_component::<C>();
+    pub(crate) fn watch(world: &mut World, id: ComponentId, is_link: bool) -> bool {
         if !world.get_resource_or_init::<Watched>().0.insert(id) {
             return false;
         }
         world.init_resource::<Self>();
-        world.add_observer(move |on: On<'_, '_, Remove<C>>, mut touched: ResMut<'_, Self>| {
+        let on_remove = move |on: On<'_, '_, Remove<()>>, mut touched: ResMut<'_, Self>| {
             touched.presence(on.entity, id);
-        });
+            if is_link {
+                touched.moved(on.entity);
+            }
+        };
+        world.spawn(Observer::new(on_remove).with_component(id));
         if is_link {
-            on::<Insert<C>>(world, Self::moved);
-            on::<Remove<C>>(world, Self::moved);
+            let on_insert = |on: On<'_, '_, Insert<()>>, mut touched: ResMut<'_, Self>| {
+                touched.moved(on.entity)
+            };
+            world.spawn(Observer::new(on_insert).with_component(id));
         }
         true
     }
@@ -152,7 +169,9 @@ impl Touched {
     }
 
     pub(crate) fn moved(&mut self, entity: Entity) {
-        if let Some(notes) = &mut self.notes {
+        if let Some(notes) = &mut self.notes
+            && !self.loading.contains(&entity)
+        {
             notes.moved.push(entity);
         }
     }
@@ -179,10 +198,15 @@ type Placed = (InContainer, Cargo, SceneId, ServerDriven);
 /// The components, besides the markers and the game's own, that a report reads.
 pub(crate) type Notable = (Sighted, Placed, (Owner, Prefab, ChildOf, Children, Absent, Detached));
 
+/// The components that an entity cannot have if it is to go unreported after a load.
+pub(crate) type Unsaved = (Sighted, SceneId, Owner, Absent, Detached);
+
 fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touched, Entity)) {
-    world.add_observer(move |on: On<'_, '_, E>, mut touched: ResMut<'_, Touched>| {
-        note(&mut touched, on.event().event_target());
-    });
+    world
+        .add_observer(move |on: On<'_, '_, E>, mut touched: ResMut<'_, Touched>| {
+            note(&mut touched, on.event().event_target());
+        })
+        .insert(OwnObserver);
 }
 
 pub(crate) fn install(world: &mut World) {

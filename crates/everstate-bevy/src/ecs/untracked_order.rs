@@ -2,14 +2,11 @@
 
 use std::mem;
 
-use bevy_ecs::{component::ComponentId, entity::EntityHashMap, prelude::*};
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_platform::collections::HashMap;
 
-use super::shape::Rank;
+use super::shape::{ListId, Rank};
 use crate::{Detached, markers::Life};
-
-/// Names one of a target's lists: that of a tracked relationship, or with `None` its children.
-pub(crate) type ListId = Option<ComponentId>;
 
 /// The members of a list in their order, each with its rank, or with `None` if it is untracked.
 pub(crate) type Members = Vec<(Entity, Option<Rank>)>;

@@ -21,7 +21,9 @@ const MAX_ROUNDS: usize = 16;
 
 /// Tells the session of the entities that the game has touched.
 fn report_touched(world: &mut World, open: &mut OpenWorld) {
-    if let Some(kept) = report::step(world, open, departures::take_kept) {
+    if departures::are_any(world)
+        && let Some(kept) = report::step(world, open, departures::take_kept)
+    {
         for (entities, come_back) in [(kept.unloaded, false), (kept.returning, true)] {
             apply::with_sink(world, open, |session, sink| {
                 session.unload_despawned(&entities, come_back, sink)

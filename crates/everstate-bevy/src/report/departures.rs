@@ -28,6 +28,7 @@ use super::{
 use crate::{
     Detached, Everstate, Persistent,
     ecs::{
+        observers::OwnObserver,
         relation::{Relation, Relations, ancestors},
         states,
         touched::Touched,
@@ -88,11 +89,13 @@ pub(super) fn install(world: &mut World) {
             on_despawn(&mut world, on.entity, on.caller());
         }
     });
-    world.add_observer(|on: On<'_, '_, Add<Persistent>>, mut all: ResMut<'_, Departures>| {
-        if all.undecided_stops > 0 {
-            all.spawned_in_stops.push(on.entity);
-        }
-    });
+    world
+        .add_observer(|on: On<'_, '_, Add<Persistent>>, mut all: ResMut<'_, Departures>| {
+            if all.undecided_stops > 0 {
+                all.spawned_in_stops.push(on.entity);
+            }
+        })
+        .insert(OwnObserver);
 }
 
 /// The target lists of `linked_spawn` relationships whose despawns are observed.
@@ -332,8 +335,7 @@ pub(crate) struct Kept {
 
 /// Reports the live entities, and takes the despawned ones that are kept. Must come before any report of what is gone.
 pub(crate) fn take_kept(world: &mut World, reporter: &mut Reporter<'_>) -> Option<Kept> {
-    if reporter.session.status() != Status::Open || world.resource::<Departures>().order.is_empty()
-    {
+    if reporter.session.status() != Status::Open {
         return None;
     }
     if states::is_exiting(world) {
@@ -357,6 +359,11 @@ pub(crate) fn take_kept(world: &mut World, reporter: &mut Reporter<'_>) -> Optio
     let with_fate =
         |fate| gone.iter().filter(|&entity| fates[entity] == fate).copied().map(handle).collect();
     Some(Kept { unloaded: with_fate(Fate::Unloaded), returning: with_fate(Fate::Returns) })
+}
+
+/// Whether any entity has been despawned that [`take_kept`] may return.
+pub(crate) fn are_any(world: &World) -> bool {
+    !world.resource::<Departures>().order.is_empty()
 }
 
 /// Forgets the departures of a world that has closed.

@@ -90,7 +90,7 @@ fn report_families(
         }
     }
     // A component that has not changed is in another space under another ancestor.
-    if reporter.component_fns.iter().any(|fns| fns.is_spatial()) {
+    if !moved.is_empty() && reporter.component_fns.iter().any(|fns| fns.is_spatial()) {
         for found in existing(world, heirs(world, &moved)) {
             let tracked = reporter.shapes.of(found).tracked.iter();
             let all = tracked.map(|id| &reporter.component_fns[id.index()]);

@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 use everstate::session::{Patch, Session};
 
-use crate::{Bevy, Stateful, component_fns::ComponentFns};
+use crate::{Bevy, Stateful, component_fns::ComponentFns, ecs::raw::NewComponents};
 
 /// When an entity with a key of the game's choosing was made. Only the session keeps this value.
 #[derive(Component, Stateful, Debug, Default)]
@@ -18,7 +18,7 @@ impl ComponentFns for Births {
 
     fn publish(&self, _: &World, _: EntityRef<'_>, _: &mut Session<Bevy>) {}
 
-    fn patch(&self, _: &mut EntityWorldMut<'_>, patch: Patch<'_>) {
+    fn patch(&self, _: &mut EntityWorldMut<'_>, patch: Patch<'_>, _: &mut NewComponents<'_>) {
         patch.apply::<_, Bevy>(&mut Birth::default());
     }
 

@@ -5,7 +5,6 @@ use std::any::{TypeId, type_name};
 use bevy_ecs::{
     component::{ComponentId as BevyComponentId, ComponentInfo},
     entity_disabling::Disabled,
-    lifecycle::{ADD, INSERT},
     prelude::*,
     relationship::RelationshipAccessor,
     resource::IsResource,
@@ -22,7 +21,7 @@ use super::{
     access::{Access, copy_state},
     births::{Birth, Births},
     disabling::Disabling,
-    linking::{self, LinkObserver},
+    linking::Link,
     refusals::Refusals,
     typed::Typed,
 };
@@ -51,6 +50,8 @@ pub struct Tracker {
     pub(super) component: fn(&mut World) -> BevyComponentId,
     relation: Option<Relation>,
     is_source_list: bool,
+    /// Whether the component has no data besides its tracked fields. A proxy cannot tell.
+    is_all_tracked: bool,
     register: fn(&mut Registry<Bevy>, bool) -> Result<ComponentId, RegisterError>,
     /// Initializes a resource, and has the plugin told of removals.
     prepare: fn(&mut World, bool),
@@ -68,6 +69,8 @@ impl Tracker {
             component: World::register_component::<A::Component>,
             relation: A::relation(),
             is_source_list: A::State::engine_data().is_some_and(|data| data.is::<SourceList>()),
+            is_all_tracked: A::State::TRACKS_ALL
+                && TypeId::of::<A::Component>() == TypeId::of::<A::State>(),
             register: |registry, is_resource| match is_resource {
                 true => registry.register_singleton::<A::State>(),
                 false => registry.register::<A::State>(),
@@ -76,11 +79,11 @@ impl Tracker {
                 if is_resource {
                     Typed::<A>::resource_entity(world);
                 }
-                let is_link = A::relation().is_some_and(|relation| relation.is_linked);
-                if Touched::watch::<A::Component>(world, is_link)
-                    && let Some(relation) = A::relation()
+                let (id, relation) = (world.register_component::<A::Component>(), A::relation());
+                if Touched::watch(world, id, relation.is_some_and(|relation| relation.is_linked))
+                    && let Some(relation) = relation
                 {
-                    linking::watch::<A>(world, relation);
+                    Link::of::<A>(relation, id).watch(world);
                 }
             },
             make: |world, id| Box::new(Typed::<A>::new(world, id)),
@@ -116,8 +119,12 @@ impl Tracker {
             component: World::register_component::<Disabled>,
             relation: None,
             is_source_list: false,
+            is_all_tracked: true,
             register: |registry, _| registry.register::<DisabledState>(),
-            prepare: |world, _| _ = Touched::watch::<Disabled>(world, false),
+            prepare: |world, _| {
+                let id = world.register_component::<Disabled>();
+                Touched::watch(world, id, false);
+            },
             make: |_, id| Box::new(Disabling(id)),
             find_pose_fields: |_, _, _| {},
         }
@@ -188,6 +195,9 @@ impl Catalog {
         let is_resource = info.required_components().iter_ids().any(|id| id == marker);
         let id = (tracker.register)(&mut self.registry, is_resource);
         let id = id.map_err(|error| error.to_string())?;
+        if tracker.is_all_tracked {
+            self.registry.set_all_tracked(id);
+        }
         self.states.insert(component_type, state_type);
         self.by_component.insert(component, id);
         self.component_fns.push((id, *tracker));
@@ -211,21 +221,12 @@ impl Catalog {
             let all = (recipe.components)(world);
             or_panic(self.registry.prefab(&recipe.name, &tracked(&all), all.contains(&replicated)));
         }
-        let observers = [ADD, INSERT].map(|event| world.observers().try_get_observers(event));
+
         for (&component, &id) in &self.by_component {
             let info = world.components().get_info(component);
             let required = info.iter().flat_map(|info| info.required_components().iter_ids());
             let all = Vec::from_iter(required);
             self.registry.require(id, tracked(&all), all.contains(&replicated));
-            let is_games = |&observer| world.get::<LinkObserver>(observer).is_none();
-            let by_event = observers.iter().flatten();
-            let mut own = by_event.filter_map(|all| all.component_observers().get(&component));
-            if own.any(|own| {
-                own.global_observers().keys().any(is_games)
-                    || !own.entity_component_observers().is_empty()
-            }) {
-                self.registry.observe(id);
-            }
         }
     }
 }

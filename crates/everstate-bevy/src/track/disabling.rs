@@ -11,8 +11,8 @@ use crate::{
     Bevy,
     component_fns::ComponentFns,
     ecs::{
-        dormant::Dormant, relation::self_and_ancestors, shape::DisabledState, states,
-        touched::Touched,
+        dormant::Dormant, raw::NewComponents, relation::self_and_ancestors, shape::DisabledState,
+        states, touched::Touched,
     },
     engine::handle,
 };
@@ -62,11 +62,16 @@ impl ComponentFns for Disabling {
         }
     }
 
-    fn patch(&self, entity: &mut EntityWorldMut<'_>, patch: Patch<'_>) {
+    fn patch(
+        &self,
+        entity: &mut EntityWorldMut<'_>,
+        patch: Patch<'_>,
+        new: &mut NewComponents<'_>,
+    ) {
         patch.apply::<_, Bevy>(&mut DisabledState);
         match entity.get_mut::<Dormant>() {
             Some(mut dormant) => dormant.is_disabled = true,
-            None => _ = entity.insert(Disabled),
+            None => new.add(entity.world(), Disabled),
         }
     }
 

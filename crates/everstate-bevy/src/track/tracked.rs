@@ -31,7 +31,7 @@ impl Tracked {
 
     /// All that a world would track if it opened now.
     pub(crate) fn resolve(world: &mut World) -> Catalog {
-        let prefabs = world.get_resource_or_init::<Prefabs>().0.clone();
+        let prefabs = world.get_resource_or_init::<Prefabs>().recipes.clone();
         let tracked = world.get_resource_or_init::<Self>();
         let mut catalog = tracked.explicit.clone();
         if !tracked.is_explicit {

@@ -1,8 +1,9 @@
 //! World files.
 
+mod columns;
 mod damage;
 pub(crate) mod format;
-mod herds;
+
 mod keeping;
 mod limits;
 mod loading;

@@ -1,11 +1,14 @@
 //! Scopes, containers, carriers and scenes, for a server that has its world to itself.
 
 mod ancestors;
+mod budget;
 pub(crate) mod carriers;
 mod containers;
 #[cfg(feature = "files")]
 mod files;
 mod levels;
+#[cfg(feature = "files")]
+mod packed;
 mod patches;
 mod players;
 mod poses;

@@ -1,7 +1,9 @@
 //! What comes back when a world opens.
 
 use bevy_app::Update;
-use bevy_ecs::prelude::*;
+use bevy_ecs::{
+    entity_disabling::Disabled, lifecycle::HookContext, prelude::*, world::DeferredWorld,
+};
 use everstate_bevy::{
     blob,
     prelude::*,
@@ -308,4 +310,103 @@ fn a_load_that_a_panic_cut_short_is_not_saved() {
     game.run(60);
     assert_eq!(game.take_log(server), ["Some(Panicked)"]);
     assert_eq!(disk.record("player:alice").state, before);
+}
+
+#[test]
+fn a_default_that_an_observer_or_a_hook_inserts_gives_way_to_the_saved_value() {
+    #[derive(Component, Stateful, Default)]
+    #[persist]
+    struct Banner;
+
+    #[derive(Component, Stateful, Default)]
+    #[component(on_insert = furnish)]
+    #[persist]
+    struct Hall;
+
+    fn furnish(mut world: DeferredWorld, context: HookContext) {
+        world.commands().entity(context.entity).insert(Tag(0));
+    }
+
+    let mut game = game_with(1, |app| {
+        app.track::<Banner>().track::<Hall>().add_observer(
+            |on: On<Add<Banner>>, mut commands: Commands| {
+                commands.entity(on.entity).insert(chest(0));
+            },
+        );
+    });
+    let disk = Disk::default();
+    let server = game.serve(disk.server());
+    game[server].spawn((Banner, Hall, Persistent)).insert((chest(5), Tag(6)));
+    let server = game.restart(server, &disk);
+    assert_eq!((game.coins(server), game.only::<Tag>(server)), (5, Tag(6)));
+}
+
+#[test]
+fn a_required_component_keeps_what_its_constructor_gives_and_no_record_has() {
+    #[derive(Component, Stateful, Default)]
+    #[require(Wick = Wick { burnt: 0, length: 9 })]
+    #[persist]
+    struct Candle;
+
+    #[derive(Component, Stateful, Default, Debug, Clone, PartialEq)]
+    struct Wick {
+        #[persist]
+        burnt: u8,
+        length: u8,
+    }
+
+    let (mut game, disk) =
+        (game_with(1, |app| _ = app.track::<Candle>().track::<Wick>()), Disk::default());
+    let server = game.serve(disk.server());
+    let candle = game[server].spawn((Candle, Persistent)).id();
+    game.edit::<Wick>(server, candle).burnt = 2;
+    let server = game.restart(server, &disk);
+    assert_eq!(game.only::<Wick>(server), Wick { burnt: 2, length: 9 });
+}
+
+#[test]
+fn a_restored_relationship_runs_its_hook() {
+    #[derive(Component, Stateful)]
+    #[relationship(relationship_target = Guarded)]
+    struct Guards {
+        #[relationship]
+        #[persist]
+        post: Entity,
+        #[persist(event = Promoted(old, new))]
+        rank: u8,
+    }
+
+    impl Default for Guards {
+        fn default() -> Self {
+            Self { post: Entity::PLACEHOLDER, rank: 0 }
+        }
+    }
+
+    #[derive(Component)]
+    #[relationship_target(relationship = Guards)]
+    struct Guarded(Vec<Entity>);
+
+    let mut game = game_with(1, |app| {
+        log(app.track::<Guards>(), |hook: &Promoted| format!("{} {}", hook.old, hook.new))
+    });
+    let disk = Disk::default();
+    let server = game.serve(disk.server());
+    let post = game[server].spawn((Tag(1), Persistent)).id();
+    game[server].spawn((Guards { post, rank: 3 }, Persistent));
+    let server = game.restart(server, &disk);
+    assert_eq!(game.take_log(server), ["0 3"]);
+}
+
+#[test]
+fn an_observer_finds_an_entity_that_is_restored_as_disabled() {
+    let mut game = game_with(1, |app| {
+        app.add_observer(|on: On<Add<Chest>>, chests: Query<&Chest>| {
+            assert!(chests.contains(on.entity))
+        });
+    });
+    let disk = Disk::default();
+    let server = game.serve(disk.server());
+    game[server].spawn((chest(1), Persistent)).insert(Disabled);
+    let server = game.restart(server, &disk);
+    assert_eq!(game[server].query::<(&Chest, &Disabled)>().iter(&game[server]).count(), 1);
 }

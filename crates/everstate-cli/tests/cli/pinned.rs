@@ -222,10 +222,10 @@ fn a_newer_file_is_refused_by_each_command_and_left_as_it_is() {
     let (shell, mut store, mut file) = (shell(), read(SQLITE), read(WORLD_FILE));
     store[63] = 3;
     // With the first checksum still that of version 1, it would be damage.
-    (file[8], file[20]) = (2, 0);
+    (file[8], file[20]) = (3, 0);
     shell.write("newer.db", store);
     shell.write("newer.world", file);
-    for (name, cause) in [("newer.db", NEWER_STORE), ("newer.world", NEWER)] {
+    for (name, cause) in [("newer.db", NEWER_STORE), ("newer.world", NEWER_STORE)] {
         assert_each_fails(&shell, &READS, (name, cause));
         assert_each_fails(&shell, &["import a.db {}", "import b.db {}"], (name, cause));
         assert_each_fails(&shell, &["backup a.db {}"], (name, "exists already"));

@@ -40,6 +40,16 @@ impl Header {
 
 /// A whole buffer as it is in a stream: the header, then the payload. Only zstd has a `level`.
 pub(crate) fn frame(format: Format, level: i32, bytes: &[u8]) -> Result<Vec<u8>, WriteError> {
+    frame_in_parts(format, level, bytes, &[])
+}
+
+/// Like [`frame`]. zstd starts new statistics at each of `breaks`, which are ascending offsets in `bytes`.
+pub(crate) fn frame_in_parts(
+    format: Format,
+    level: i32,
+    bytes: &[u8],
+    breaks: &[usize],
+) -> Result<Vec<u8>, WriteError> {
     let field = |size: usize| match i32::try_from(size) {
         Ok(size) => Ok(size.to_le_bytes()),
         Err(_) => Err(WriteError::TooLarge { size, limit: MAX_SIZE }),
@@ -50,7 +60,7 @@ pub(crate) fn frame(format: Format, level: i32, bytes: &[u8]) -> Result<Vec<u8>,
         Format::Raw => return Ok([&size, bytes].concat()),
         _ if bytes.is_empty() => return Ok(vec![0; start]),
         Format::Lz4 => lz4::compress(bytes, start)?,
-        Format::Zstd => zstd::compress(bytes, start, level)?,
+        Format::Zstd => zstd::compress(bytes, breaks, start, level)?,
     };
     let payload_size = field(framed.len() - start)?;
     framed[..start].copy_from_slice([size, payload_size].as_flattened());

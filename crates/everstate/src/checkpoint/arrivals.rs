@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::{
+    ledger::Key,
     place::Container,
     record::Epoch,
     records::{FetchReply, Fetched, Fetcher, KeyFetch},
@@ -31,8 +32,8 @@ impl Arrivals {
         }
         if !self.attempted.is_empty() || !self.doubted.is_empty() {
             let claimed = HashSet::from_iter(found.fetched().iter().flat_map(Fetched::keys));
-            self.attempted.retain(|(key, _)| !claimed.contains(key));
-            self.doubted.retain(|key, _| !claimed.contains(key));
+            self.attempted.retain(|(key, _)| !claimed.contains(&Key::parse(key)));
+            self.doubted.retain(|key, _| !claimed.contains(&Key::parse(key)));
         }
     }
 

@@ -11,7 +11,8 @@ use crate::{
     ledger::{DestroyedEntity, Slot, Tables},
     place::Container,
     record::Record,
-    records::{CascadeWrites, Encoder, SaveError},
+    records::{CascadeWrites, Encoder},
+    save_error::SaveError,
     store::{Checkpoint, Handover},
 };
 

@@ -4,7 +4,8 @@ use super::{Cut, LeaseRenewer};
 use crate::{
     account::records::Entry,
     place::Container,
-    records::{FetchReply, FetchRequest, Fetched, Page, Reading, SaveError},
+    records::{FetchReply, FetchRequest, Fetched, Page, Reading},
+    save_error::SaveError,
     store::{Joining, StoreError},
 };
 

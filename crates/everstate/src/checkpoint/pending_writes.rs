@@ -115,17 +115,20 @@ impl Checkpointer {
 
     /// Whether an entity that fetched records refer to exists, going by what the store had and by the
     /// writes that it may not have had yet.
-    pub(crate) fn exists(&self, key: &str, fetched: &Fetched, ledger: &Ledger) -> bool {
+    pub(crate) fn exists(&self, key: &Key, fetched: &Fetched, ledger: &Ledger) -> bool {
+        let text = key.to_string();
         let is_saved =
-            self.pending_writes.get(key).map(|(write, _)| matches!(write, Write::Save(_)));
-        let parsed = Key::parse(key);
-        is_saved.unwrap_or(!fetched.missing.contains(key))
-            && ledger.destroyed.iter().all(|destroyed| destroyed.key != parsed)
+            self.pending_writes.get(&text).map(|(write, _)| matches!(write, Write::Save(_)));
+        is_saved.unwrap_or(!fetched.missing.contains(&text))
+            && ledger.destroyed.iter().all(|destroyed| destroyed.key != *key)
     }
 
     /// Cancels the pending write of an entity that is in the ledger again. Returns whether there was one.
-    pub(crate) fn take_pending(&mut self, key: &str) -> bool {
-        let entry = self.pending_writes.remove_entry(key);
+    pub(crate) fn take_pending(&mut self, key: &Key) -> bool {
+        if self.pending_writes.is_empty() {
+            return false;
+        }
+        let entry = self.pending_writes.remove_entry(&key.to_string());
         let was_pending = entry.is_some();
         self.taken_back.extend(entry);
         was_pending

@@ -18,9 +18,10 @@ use crate::{
     record::Record,
     records::{
         CascadeWrites, Encoder, FetchReply, FetchRequest, Fetched, Fetcher, Lookup, Refiler,
-        SMALL_WORLD, SaveError, note_chunk_size,
+        SMALL_WORLD, note_chunk_size,
     },
     runtime::{Actor, Executor},
+    save_error::SaveError,
     schema::Schema,
     store::{Checkpoint, Joining, Store, StoreError},
 };
@@ -271,8 +272,7 @@ impl StoreActor {
         work(&mut fetcher, self.arrivals.as_mut())
     }
 
-    fn hold<'k>(&mut self, keys: impl Iterator<Item = &'k String>) {
-        let keys = keys.map(|key| Key::parse(key));
+    fn hold(&mut self, keys: impl Iterator<Item = Key>) {
         self.held.extend(keys.inspect(|key| _ = self.deleted.remove(key)));
     }
 
@@ -331,7 +331,7 @@ impl StoreActor {
 
     fn encode(&mut self, cut: Cut) -> Result<Pending, SaveError> {
         let (mut checkpoint, cascade) = cut.encode(&mut self.encoder)?;
-        self.hold(checkpoint.saves.iter().map(|record| &record.key));
+        self.hold(checkpoint.saves.iter().map(|record| Key::parse(&record.key)));
         if let Some(arrivals) = &mut self.arrivals {
             self.checkpoints += 1;
             checkpoint.number = self.checkpoints;

@@ -131,7 +131,7 @@ mod tests {
     /// The gifts of the worker "a", which holds the root and four rooms and has pinned the first, to an empty "b".
     fn given(is_leaving: bool, their_pins: &[&str]) -> Vec<String> {
         let (mut residency, mut neighbours) =
-            (Residency::new(Membership::Sole), Neighbours::default());
+            (Residency::new(Membership::Sole, Default::default()), Neighbours::default());
         let containers = residency.containers_mut();
         for container in
             ["1", "2", "3", "4"].map(Container::named).iter().chain([&Container::root()])

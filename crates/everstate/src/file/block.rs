@@ -1,167 +1,76 @@
 //! A block: a run of a file's entities, in columns or as whole records. Each block is a section of its own, so
 //! that every core can work on one.
 
-use std::{
-    ops::Range,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-};
+pub(super) mod write;
+
+use std::{ops::Range, sync::Arc};
+
+use foldhash::HashMap;
 
 use super::{
-    FileErrorKind, Header, MAX_RECORD_SIZE, RECORDS_SIZE,
-    column::{self, Column, MALFORMED, take_number, take_numbers, write_numbers},
-    group::Group,
-    snapshot::Snapshot,
+    FileErrorKind, Header,
+    budget::Budget,
+    column::{self, MALFORMED, take_number, take_numbers},
+    group::Groups,
+    keys,
+    motions::Motions,
 };
 use crate::{
-    blob::{Builder, STATE_SUFFIX},
-    ledger::Key,
+    Handle,
+    ledger::{Birth, Key},
+    place::{Container, Pose},
     record::{Record, Reference},
-    value::{Link, NO_TARGET, Series, bytes},
+    records::{Columns, Group, Sparse},
+    schema::PrefabId,
+    value::{NO_TARGET, Series},
 };
 
 const MAX_ENTITIES: usize = 1 << 16;
 
+/// The memory that each byte of a block's outside keys and births counts as.
+const TARGET_COST: u64 = 32;
+
 /// Written as the group of a block that has whole records.
 const WHOLE: u32 = u32::MAX;
 
-/// The bytes that each entity counts towards the limit of a load, besides its contents.
-pub(super) const ENTITY_COST: u64 = 1 << 10;
-
-fn begin(group: u32, entities: &Range<usize>) -> Vec<u8> {
-    [group, entities.start as u32, entities.len() as u32].map(u32::to_le_bytes).concat()
-}
-
-impl Snapshot {
-    pub(super) fn columns(&self, group: u32, entities: Range<usize>) -> Vec<u8> {
-        let (tables, mut out) = (&self.cut.tables, begin(group, &entities));
-        out.reserve(128 * entities.len());
-        let (slots, mut column) = (&self.slots[entities], Column::default());
-
-        write_numbers(slots.iter().map(|slot| self.parent(*slot) as u32), &mut out);
-        let (mut offsets, mut located, mut targets) = (Vec::new(), None, Vec::new());
-        for &field in &self.groups[group as usize].1 {
-            let component = tables.schema.field(field).component;
-            if located.replace(component) != Some(component) {
-                tables.find_rows(slots, component, &mut offsets);
-            }
-            if let Some(size) = tables.schema.field(field).fixed_size {
-                tables.append_values(field, &offsets, &mut column.bytes);
-                column.write_same(size as u32, &mut out);
-                continue;
-            }
-            for value in tables.values(field, &offsets) {
-                let start = column.bytes.len();
-                column.sizes.push(value.bytes.len() as u32);
-                bytes::append(value.bytes, &mut column.bytes);
-                for link in value.links {
-                    column.references.push(start as u32 + link.offset);
-                    targets.push(link.target);
-                }
-            }
-            // Targets are looked up in a short loop of their own, so that the cache misses overlap.
-            for (&at, target) in column.references.iter().zip(targets.drain(..)) {
-                let index = self.index(tables.slot(target));
-                column.bytes[at as usize..][..4].copy_from_slice(&index.to_le_bytes());
-            }
-            column.write(&mut out);
-        }
-        out
-    }
-
-    /// Encodes entities as whole records, in one block, or in several if the records are large.
-    pub(super) fn records(&self, entities: Range<usize>) -> Result<Vec<Vec<u8>>, FileErrorKind> {
-        let (mut blocks, mut lines, mut first) = (Vec::new(), Vec::new(), entities.start);
-        let (mut encoder, tables) = (self.cut.encoder.clone(), &self.cut.tables);
-        for index in entities.clone() {
-            let start = lines.len();
-            let written = match self.slots.get(index) {
-                Some(&slot) => {
-                    let mut record = encoder.record(tables, slot)?;
-                    if self.parent(slot) == NO_TARGET && !record.parent_key.is_empty() {
-                        (record.parent_key, record.owned) = (String::new(), false);
-                    }
-                    if !record.owned
-                        && tables.rider(slot).is_some_and(|rider| self.parent(rider) == NO_TARGET)
-                    {
-                        record.carrier_key.clear();
-                    }
-                    serde_json::to_writer(&mut lines, &record)
-                }
-                None => serde_json::to_writer(
-                    &mut lines,
-                    &*self.unloaded_records[index - self.slots.len()].1,
-                ),
-            };
-            written.expect("a record can be written to memory");
-            let size = lines.len() - start;
-            if size > MAX_RECORD_SIZE {
-                let key = self.key(index).to_string();
-                return Err(FileErrorKind::RecordTooLarge { key, size });
-            }
-            lines.push(b'\n');
-            if lines.len() > RECORDS_SIZE || index + 1 == entities.end {
-                blocks
-                    .push([begin(WHOLE, &(first..index + 1)), std::mem::take(&mut lines)].concat());
-                first = index + 1;
-            }
-        }
-        Ok(blocks)
-    }
-}
-
 /// The shared data that is needed to decode any of a file's blocks.
 pub(super) struct Directory {
+    pub(super) version: u32,
     pub(super) header: Header,
-    pub(super) groups: Vec<Group>,
-    pub(super) keys: Arc<Vec<Key>>,
+    pub(super) groups: Groups,
+    pub(super) keys: Vec<Key>,
     pub(super) budget: Budget,
 }
 
-/// Counts the memory that a file's records take, and fails once it is over the limit.
-pub(super) struct Budget {
-    pub(super) limit: u64,
-    pub(super) spent: AtomicU64,
-}
-
-impl Budget {
-    pub(super) fn spend(&self, bytes: u64) -> Result<(), FileErrorKind> {
-        self.spent.fetch_add(bytes, Ordering::Relaxed);
-        self.has_room(0)
-    }
-
-    /// Checks that `bytes` more would fit, without counting them. It is for memory that is freed at once.
-    fn has_room(&self, bytes: u64) -> Result<(), FileErrorKind> {
-        match self.spent.load(Ordering::Relaxed).saturating_add(bytes) > self.limit {
-            true => Err(FileErrorKind::TooLarge(self.limit)),
-            false => Ok(()),
-        }
-    }
-}
-
 /// A block that has been parsed, and not yet made into records.
-pub(super) enum Block<'a> {
-    Whole { keys: &'a [Key], lines: &'a [u8], origin: Origin<'a> },
-    Columns(Columns<'a>),
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Origin<'a> {
+pub(super) struct Block<'a> {
     directory: &'a Directory,
-    offset: u64,
+    pub(super) offset: u64,
+    pub(super) contents: Contents<'a>,
 }
 
-pub(super) struct Columns<'a> {
-    pub(super) group: &'a Group,
-    /// The index in the file of the first entity.
-    pub(super) first: u32,
-    pub(super) keys: &'a [Key],
-    pub(super) parents: Vec<i32>,
-    /// One column for each of the group's entries.
-    pub(super) values: Vec<Series>,
-    origin: Origin<'a>,
+pub(super) enum Contents<'a> {
+    Whole {
+        keys: &'a [Key],
+        lines: &'a [u8],
+    },
+    /// The columns of each container in turn.
+    Columns(&'a Arc<Group>, Vec<Columns>),
+}
+
+/// All that a block of columns has before its values. Version 1 has only the parents.
+#[derive(Default)]
+struct Preamble {
+    parents: Vec<u32>,
+    carriers: Vec<u32>,
+    prefabs: Vec<Option<PrefabId>>,
+    /// Each container, with its origin and how many of the entities are in it.
+    runs: Vec<(Container, Pose, usize)>,
+    motions: Motions,
+    /// The keys that references index after the file's own.
+    outside: Vec<Key>,
+    /// The birth that references give, by the index of their target.
+    births: HashMap<u32, Birth>,
 }
 
 impl Directory {
@@ -177,109 +86,205 @@ impl Directory {
         let entities = first as usize..(first as usize).saturating_add(count as usize);
         let keys = self.keys.get(entities.clone());
         let keys = keys.filter(|keys| keys.len() <= MAX_ENTITIES).ok_or_else(malformed)?;
-        let origin = Origin { directory: self, offset };
+        let block = |contents| (Block { directory: self, offset, contents }, entities);
         if group == WHOLE {
-            return Ok((Block::Whole { keys, lines: input, origin }, entities));
+            return Ok(block(Contents::Whole { keys, lines: input }));
         }
 
-        let group = self.groups.get(group as usize).ok_or_else(malformed)?;
-        let parents = take_numbers(&mut input, keys.len()).ok_or_else(malformed)?;
-        let parents = Vec::from_iter(parents.into_iter().map(u32::cast_signed));
-        // Each record gets its own copy of every entry's name, of the prefab's name and of `saved_by`.
-        let names = group.entries.iter().map(|name| 8 + name.len()).sum::<usize>();
-        let shared = names + group.prefab_name.len() + self.header.saved_by.len();
-        self.budget
-            .spend((input.len() as u64).saturating_add(keys.len() as u64 * shared as u64))?;
-        let read = |_| column::read(&mut input, keys.len(), self.keys.len());
+        let (group, prefab) = self.groups.groups.get(group as usize).ok_or_else(malformed)?;
+        let mut preamble = self.preamble(&mut input, keys.len(), *prefab).ok_or_else(malformed)?;
+        if self.version > 1 {
+            let mut take = |unit: usize| {
+                let size = (take_number(&mut input)? as usize).checked_mul(unit)?;
+                input.split_off(..size)
+            };
+            let (outside, births) = take(1).zip(take(12)).ok_or_else(malformed)?;
+            self.budget.spend((outside.len() + births.len()) as u64 * TARGET_COST)?;
+            preamble.outside = keys::read(outside, usize::MAX).ok_or_else(malformed)?;
+            let births = births.as_chunks::<12>().0.iter();
+            let split = |&[a, b, c, d, ref birth @ ..]: &[u8; 12]| {
+                (u32::from_le_bytes([a, b, c, d]), Birth::from_le_bytes(*birth))
+            };
+            preamble.births = births.map(split).collect();
+        }
+        self.budget.spend((input.len() as u64).saturating_add(self.cost(group, &preamble)))?;
+        let read =
+            |_| column::read(&mut input, keys.len(), self.keys.len() + preamble.outside.len());
         let values: Option<Vec<_>> = group.entries.iter().map(read).collect();
         let values = values.filter(|_| input.is_empty()).ok_or_else(malformed)?;
-        let key_size = |index: u32| match self.keys.get(index as usize) {
+        for (name, series) in group.entries.iter().zip(&values) {
+            let targets =
+                series.links.links.iter().map(|link| self.key_size(link.target.index, &preamble));
+            self.budget.spend(
+                targets.map(|size| (size_of::<Reference>() + name.len() + size) as u64).sum(),
+            )?;
+        }
+        let columns = self.split(keys, &preamble, &values).ok_or_else(malformed)?;
+        Ok(block(Contents::Columns(group, columns)))
+    }
+
+    fn preamble(
+        &self,
+        input: &mut &[u8],
+        count: usize,
+        prefab: Option<PrefabId>,
+    ) -> Option<Preamble> {
+        let parents = take_numbers(input, count)?;
+        if self.version == 1 {
+            let runs =
+                Vec::from_iter((count > 0).then(|| (Container::root(), Pose::IDENTITY, count)));
+            return Some(Preamble {
+                parents,
+                prefabs: vec![prefab; count],
+                runs,
+                ..Preamble::default()
+            });
+        }
+        let (carriers, prefabs) =
+            (take_numbers(input, count)?, column::take_planes(input, count, 2)?);
+        let prefabs = prefabs.as_chunks().0.iter().map(|&id| u16::from_le_bytes(id));
+        let prefabs = prefabs.map(|id| (id != Record::NO_PREFAB).then_some(PrefabId(id))).collect();
+        let (mut runs, mut left) = (Vec::new(), count);
+        for _ in 0..take_number(input)? {
+            let container = self.groups.containers.get(take_number(input)? as usize)?;
+            let length = Some(take_number(input)? as usize).filter(|&length| length > 0)?;
+            left = left.checked_sub(length)?;
+            let mut origin = Pose::IDENTITY;
+            for part in origin.position.iter_mut().chain(&mut origin.rotation) {
+                *part = f32::from_bits(take_number(input)?);
+            }
+            runs.push((container.clone(), origin, length));
+        }
+        let motions = Motions::read(input, count).filter(|_| left == 0)?;
+        Some(Preamble { parents, carriers, prefabs, runs, motions, ..Preamble::default() })
+    }
+
+    fn key<'a>(&'a self, index: u32, preamble: &'a Preamble) -> Option<&'a Key> {
+        let index = index as usize;
+        self.keys.get(index).or_else(|| preamble.outside.get(index - self.keys.len()))
+    }
+
+    fn key_size(&self, index: u32, preamble: &Preamble) -> usize {
+        match self.key(index, preamble) {
             Some(Key::Chosen(text)) => text.len(),
             _ => 24,
+        }
+    }
+
+    /// The bytes that a block's records take besides their values. Each has its own copy of every name.
+    fn cost(&self, group: &Group, preamble: &Preamble) -> u64 {
+        let shared = group.entries.iter().map(|name| 8 + name.len()).sum::<usize>()
+            + self.header.saved_by.len();
+        let prefab = |id: &PrefabId| {
+            group.provenance.prefabs.get(usize::from(id.0)).map(|(_, name)| name.len())
         };
-        let mut size = parents.iter().map(|&index| key_size(index.cast_unsigned()) as u64).sum();
-        for (name, series) in group.entries.iter().zip(&values) {
-            let each =
-                |link: &Link| size_of::<Reference>() + name.len() + key_size(link.target.index);
-            size += series.links.links.iter().map(|link| each(link) as u64).sum::<u64>();
-        }
-        self.budget.spend(size)?;
-        Ok((Block::Columns(Columns { group, first, keys, parents, values, origin }), entities))
+        let anchors = preamble
+            .parents
+            .iter()
+            .chain(&preamble.carriers)
+            .map(|&index| self.key_size(index, preamble));
+        let texts = anchors
+            .chain(preamble.prefabs.iter().flatten().filter_map(prefab))
+            .map(|size| size as u64);
+        let runs = preamble.runs.iter().map(|(container, _, length)| {
+            let names =
+                shared + container.scope().len() + container.id().len() + container.part().len();
+            names as u64 * *length as u64 + (group.entries.len() * size_of::<Series>()) as u64
+        });
+        texts.chain(runs).sum()
     }
-}
 
-impl Origin<'_> {
-    fn malformed(self) -> FileErrorKind {
-        FileErrorKind::damaged(self.offset, MALFORMED)
-    }
-
-    fn stamp(self, record: &mut Record) {
-        if record.version == 0 {
-            (record.version, record.saved_at) = (1, self.directory.header.saved_at);
-            record.saved_by.clone_from(&self.directory.header.saved_by);
-        }
+    /// Splits a block by container. Fails if it names a key that the file lacks.
+    fn split(&self, keys: &[Key], preamble: &Preamble, values: &[Series]) -> Option<Vec<Columns>> {
+        let mut start = 0;
+        let anchor =
+            |index: Option<&u32>| match index.filter(|index| index.cast_signed() != NO_TARGET) {
+                Some(&index) => self.keys.get(index as usize).cloned().map(Some),
+                None => Some(None),
+            };
+        let runs = preamble.runs.iter().map(|(container, origin, length)| {
+            let (rows, mut targets, mut target_births) =
+                (start..start + length, Vec::new(), Sparse::default());
+            start = rows.end;
+            let mut rename = |target: Handle| match self.key(target.index, preamble) {
+                Some(key) => {
+                    target_births.set(targets.len(), preamble.births.get(&target.index).copied());
+                    targets.push(key.clone());
+                    Handle { index: targets.len() as u32 - 1, generation: 0 }
+                }
+                None => Handle::NONE,
+            };
+            let mut columns = Columns {
+                container: container.clone(),
+                container_origin: *origin,
+                keys: keys[rows.clone()].to_vec(),
+                parents: rows
+                    .clone()
+                    .map(|row| anchor(preamble.parents.get(row)))
+                    .collect::<Option<_>>()?,
+                carriers: rows
+                    .clone()
+                    .map(|row| anchor(preamble.carriers.get(row)))
+                    .collect::<Option<_>>()?,
+                prefabs: preamble.prefabs[rows.clone()].iter().copied().collect(),
+                values: values
+                    .iter()
+                    .map(|series| series.slice(rows.clone(), &mut rename))
+                    .collect(),
+                ..Columns::default()
+            };
+            preamble.motions.fill(&mut columns, rows, values)?;
+            Some(Columns { targets, target_births, ..columns })
+        });
+        runs.collect()
     }
 }
 
 impl Block<'_> {
     pub(super) fn records(&self, visit: &mut dyn FnMut(Record)) -> Result<(), FileErrorKind> {
-        let (keys, lines, origin) = match self {
-            Self::Columns(columns) => {
-                return columns.records(&vec![true; columns.keys.len()], visit);
+        let (keys, lines) = match &self.contents {
+            Contents::Columns(group, all) => {
+                return all
+                    .iter()
+                    .try_for_each(|columns| records_of(columns, group, self.offset, visit));
             }
-            &Self::Whole { keys, lines, origin } => (keys, lines, origin),
+            Contents::Whole { keys, lines } => (*keys, lines),
         };
-        let budget = &origin.directory.budget;
+        let Directory { budget, header, .. } = self.directory;
+        let malformed = || FileErrorKind::damaged(self.offset, MALFORMED);
         budget.has_room(4 * lines.len() as u64)?;
         let mut records = serde_json::Deserializer::from_slice(lines).into_iter::<Record>();
         for key in keys {
             let record = records.next().and_then(Result::ok);
-            let record = record.filter(|record| Key::parse(&record.key) == *key);
-            let mut record = record.ok_or_else(|| origin.malformed())?;
-            origin.stamp(&mut record);
+            let mut record =
+                record.filter(|record| Key::parse(&record.key) == *key).ok_or_else(malformed)?;
+            if record.version == 0 {
+                (record.version, record.saved_at) = (1, header.saved_at);
+                record.saved_by.clone_from(&header.saved_by);
+            }
             let Record { key, parent_key, prefab_name, saved_by, state, references, .. } = &record;
             let texts = [key, parent_key, prefab_name, saved_by].map(String::len);
             let size = texts.iter().sum::<usize>() + state.len() + size_of_val(&references[..]);
             budget.spend(size as u64)?;
             visit(record);
         }
-        records.next().map_or(Ok(()), |_| Err(origin.malformed()))
+        records.next().map_or(Ok(()), |_| Err(malformed()))
     }
 }
 
-impl Columns<'_> {
-    pub(super) fn records(
-        &self,
-        is_wanted: &[bool],
-        visit: &mut dyn FnMut(Record),
-    ) -> Result<(), FileErrorKind> {
-        let mut rows = (0..self.keys.len()).filter(|&row| is_wanted[row]);
-        rows.try_for_each(|row| self.record(row).map(&mut *visit))
-    }
-
-    fn record(&self, row: usize) -> Result<Record, FileErrorKind> {
-        let (group, origin) = (self.group, self.origin);
-        let key_at = |index: u32| origin.directory.keys.get(index as usize).map(Key::to_string);
-        let (mut record, mut blob) = (Record::new(self.keys[row].to_string()), Builder::new());
-        for (name, series) in group.entries.iter().zip(&self.values) {
-            for value in series.values(row..row + 1, &series.links) {
-                let key = |link: &Link| key_at(link.target.index).unwrap_or_default();
-                let reference = |link: &Link| Reference::new(name, link.offset, key(link));
-                record.references.extend(value.links.iter().map(reference));
-                if !(value.bytes.is_empty() && name.ends_with(STATE_SUFFIX)) {
-                    blob.push(name, value.bytes);
-                }
-            }
-        }
-        record.state = blob.finish().map_err(|_| origin.malformed())?;
-        if self.parents[row] != NO_TARGET {
-            record.parent_key =
-                key_at(self.parents[row].cast_unsigned()).ok_or_else(|| origin.malformed())?;
-        }
-        (record.prefab_id, record.replicated) = (group.prefab_id, group.replicated);
-        record.prefab_name.clone_from(&group.prefab_name);
-        record.layout.clone_from(&group.layout);
-        origin.stamp(&mut record);
-        Ok(record)
-    }
+/// Visits the record of each row of some columns, which come from the block at `offset`.
+pub(super) fn records_of(
+    columns: &Columns,
+    group: &Group,
+    offset: u64,
+    visit: &mut dyn FnMut(Record),
+) -> Result<(), FileErrorKind> {
+    (0..columns.len()).try_for_each(|row| {
+        let is_listed = columns
+            .prefabs
+            .get(row)
+            .is_none_or(|id| usize::from(id.0) < group.provenance.prefabs.len());
+        let record = columns.record(row, group).ok().filter(|_| is_listed);
+        record.map(&mut *visit).ok_or_else(|| FileErrorKind::damaged(offset, MALFORMED))
+    })
 }

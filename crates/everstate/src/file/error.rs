@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{MAX_RECORD_SIZE, VERSION};
-use crate::{evolution::Unreadable, records::SaveError, store::StoreError};
+use crate::{evolution::Unreadable, records::EncodeError, store::StoreError};
 
 /// Why a world file was not saved or loaded. The file, and the world, are as they were.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -88,7 +88,7 @@ pub enum FileErrorKind {
     Locked,
     /// An entity cannot be written.
     #[error(transparent)]
-    Entity(Box<SaveError>),
+    Entity(Box<EncodeError>),
     /// A required record cannot be read: a resource's, or any record in a strict load.
     #[error("{key:?} cannot be restored: {cause}")]
     #[non_exhaustive]
@@ -139,8 +139,8 @@ impl From<io::Error> for FileErrorKind {
     }
 }
 
-impl From<SaveError> for FileErrorKind {
-    fn from(error: SaveError) -> Self {
+impl From<EncodeError> for FileErrorKind {
+    fn from(error: EncodeError) -> Self {
         Self::Entity(error.into())
     }
 }

@@ -114,7 +114,7 @@ impl FileActor {
                     let stopped = || Err(StoreError::backend("the store's thread has stopped"));
                     let rest = runtime::receive(&stored).unwrap_or_else(stopped);
                     let rest = rest.map_err(|error| at_path(FileErrorKind::Store(error.into())))?;
-                    (cut.unloaded, cut.mirrored) = (rest.records, rest.mirrored);
+                    (cut.unloaded, cut.mirrored) = (rest.unloaded, rest.mirrored);
                 }
                 self.save(request, *cut, progress).map_err(at_path)
             }

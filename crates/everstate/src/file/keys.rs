@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use crate::{ledger::Key, record::check_key};
+use crate::{ledger::Key, record::check_key, records::key_runs};
 
 /// The most keys in one section.
 pub(super) const SECTION: usize = 1 << 16;
@@ -34,10 +34,11 @@ pub(super) fn write<'k>(keys: impl Iterator<Item = &'k Key>) -> Vec<u8> {
     out
 }
 
-pub(super) fn read(mut input: &[u8]) -> Option<Vec<Key>> {
+/// Fails if there are over `most` keys.
+pub(super) fn read(mut input: &[u8], most: usize) -> Option<Vec<Key>> {
     let (mut keys, mut last) = (Vec::new(), None);
     while let Some(&kind) = input.split_off_first() {
-        if keys.len() == SECTION {
+        if keys.len() == most {
             return None;
         }
         keys.push(match kind {
@@ -71,8 +72,7 @@ pub(super) struct Seen {
 impl Seen {
     /// Adds `keys`, and returns whether all of them were new.
     pub(super) fn insert_all(&mut self, keys: &[Key]) -> bool {
-        let follows = |a: &Key, b: &Key| a.bits().is_some_and(|a| b.bits() == Some(a + 1));
-        keys.chunk_by(follows).all(|run| {
+        key_runs(keys).all(|run| {
             let Some(first) = run[0].bits() else {
                 return self.chosen.insert(run[0].clone());
             };

@@ -1,23 +1,24 @@
 //! Checks all of a world file against this build, before anything in the world changes.
 
-use std::{mem, sync::Arc};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    FileErrorKind, Header, Progress, batching,
-    block::{Block, Budget},
+    FileErrorKind, Header, Progress,
+    block::{self, Block, Contents},
+    budget::Budget,
     read::FileReader,
     request::Mode,
 };
 use crate::{
     evolution::Unreadable,
     ledger::{Key, KeyGenerator},
-    place::Places,
+    place::{Container, Places},
     record::{Epoch, Layout, Record},
     records::{
-        Candidate, Checker, ColumnBatch, Fetched, Fetcher, Holder, Refiler, Resources,
-        UnloadedRecords, anchor_key,
+        Candidate, Checker, ColumnBatch, ColumnChecker, Fetched, Fetcher, Holder, KeyRuns, Refiler,
+        Resources, SavedEntities, Unbatched, UnloadedRecords, anchor_key,
     },
     schema::{SINGLETON_PREFIX, Schema},
 };
@@ -60,26 +61,32 @@ pub(super) fn load(
     let fresh = (mode != Mode::Replace).then(|| Arc::new(fresh_keys(&directory.keys)));
     let (shared, renames, mut all) = (schema.clone(), fresh.clone(), Sorted::default());
     let charged = directory.clone();
+    let column_checker = ColumnChecker::for_save(&directory.groups.provenance, schema);
     let sort = move |block: Block<'_>| {
-        // Each block parses its group's layout again, and its entities keep those types alive.
-        if let Block::Columns(columns) = &block {
-            charged.budget.spend(text_size(columns.group.layout.as_ref()) as u64)?;
-        }
         let (mut sorted, mut checker) = (Sorted::default(), Checker::new(&shared));
+        let (mut column_batches, mut column_checker) = (Vec::new(), column_checker.clone());
         let add = &mut |mut record: Record| {
             if let Some(fresh) = &renames {
                 rename(&mut record, fresh);
             }
             sorted.add(record, mode, &mut checker, &charged.budget);
         };
-        let column_batch = match block {
-            Block::Columns(columns) if mode == Mode::Replace => {
-                batching::column_batch(columns, &charged.keys, &shared, add)?
+        // Each block parses its group's layout again, and its entities keep those types alive.
+        if let Contents::Columns(group, _) = &block.contents {
+            charged.budget.spend(text_size(group.layout.as_ref()) as u64)?;
+        }
+        match block.contents {
+            Contents::Columns(group, all) if mode == Mode::Replace => {
+                for columns in all {
+                    match column_checker.check(columns, group, &shared) {
+                        Ok(batch) => column_batches.push(batch),
+                        Err(columns) => block::records_of(&columns, group, block.offset, add)?,
+                    }
+                }
             }
-            other => other.records(add).map(|()| None)?,
-        };
-        let result = charged.budget.spend(0);
-        result.map(|()| Sorted { column_batches: Vec::from_iter(column_batch), ..sorted })
+            _ => block.records(add)?,
+        }
+        charged.budget.spend(0).map(|()| Sorted { column_batches, ..sorted })
     };
     file.blocks(&directory, Arc::new(sort), |mut sorted: Sorted, count| {
         all.column_batches.append(&mut sorted.column_batches);
@@ -90,8 +97,13 @@ pub(super) fn load(
         progress.advance(count, total);
     })?;
 
+    let (mut checker, mut unloaded) = (Checker::new(schema), UnloadedRecords::default());
+    let batches = mem::take(&mut all.column_batches);
+    let add = &mut |record| all.add(record, mode, &mut checker, &directory.budget);
+    let mut entities =
+        file_by_container(batches, &mut unloaded, &Refiler::new(schema, geography), add)?;
+    directory.budget.spend(0)?;
     all.resources.retain(|_| mode != Mode::Copy);
-    let mut checker = Checker::new(schema);
     for record in &all.resources {
         directory.budget.spend(cost(record, &checker.candidate(record), &mut all.planned))?;
     }
@@ -104,19 +116,21 @@ pub(super) fn load(
         all.spare.iter().map(|record| (Key::parse(anchor_key(record)), fresh.is_some())).collect();
     parents.remove(&Key::parse(""));
     if !parents.is_empty() {
-        // An entity in a column batch is in play before any record is.
-        let batched = all.column_batches.iter().flat_map(ColumnBatch::keys).map(|key| (key, false));
-        for (key, is_needed) in directory.keys.iter().map(|key| (key, true)).chain(batched) {
-            if let Some(parent) = parents.get_mut(key) {
-                *parent = is_needed;
+        for key in &directory.keys {
+            if let Some(is_needed) = parents.get_mut(key) {
+                *is_needed = true;
             }
         }
     }
-    let mut fetched = Fetched { column_batches: all.column_batches, ..Fetched::default() };
-    let away = HashSet::from_iter(all.away);
-    fetched.admit(all.candidates, |key| match parents.get(&Key::parse(key)) {
-        _ if away.contains(key) => Holder::Away,
-        Some(true) => Holder::Needed,
+    // An entity in a column batch is in play before any record is.
+    let mut batched = KeyRuns::default();
+    for batch in entities.batches().iter().filter(|_| !parents.is_empty()) {
+        batched.insert(&batch.columns.keys, &());
+    }
+    let (mut fetched, away) = (Unbatched::default(), HashSet::from_iter(all.away));
+    fetched.admit(all.candidates, |text| match Key::parse(text) {
+        key if away.contains(text) || unloaded.contains(&key) => Holder::Away,
+        key if parents.get(&key) == Some(&true) && batched.get(&key).is_none() => Holder::Needed,
         _ => Holder::NotNeeded,
     });
     fetched.vacant =
@@ -126,22 +140,63 @@ pub(super) fn load(
         return Err(FileErrorKind::Record { key, cause: cause.into() });
     }
 
-    let (header, mut unloaded) = (file.header.clone(), UnloadedRecords::default());
     let obsolete = mem::take(&mut fetched.obsolete);
-    match fresh {
-        Some(fresh) => as_copy(&mut fetched, &fresh),
+    match &fresh {
+        Some(fresh) => as_copy(&mut fetched, fresh),
         None => {
-            let spawned = fetched.records.iter().filter(|record| {
-                !record.anchor_key.is_empty() || record.key.starts_with(SINGLETON_PREFIX)
+            let spawned = fetched.entities.iter().filter(|record| {
+                !record.anchor_key().is_empty() || record.key.starts_with(SINGLETON_PREFIX)
             });
             let keys = spawned.map(|record| &record.key);
             let gone: HashSet<_> = keys.chain(obsolete.iter().map(|(key, _)| key)).collect();
             let left = all.spare.into_iter().filter(|record| !gone.contains(&record.key));
             left.for_each(|record| unloaded.put(record));
-            refile(&mut unloaded, &mut fetched, schema, geography);
         }
     }
-    Ok(Loaded { header, fetched, unloaded })
+    let mut fetched = fetched.into_batches();
+    entities.append(fetched.entities);
+    fetched.entities = entities;
+    refile(&mut unloaded, &mut fetched, schema, geography);
+    Ok(Loaded { header: file.header.clone(), fetched, unloaded })
+}
+
+/// Packs the batches of each container among the unloaded records, and returns those of the root. `visit` is given
+/// the records of a container that a new grid may change, and of the children in one whose families are not whole.
+fn file_by_container(
+    batches: Vec<ColumnBatch>,
+    unloaded: &mut UnloadedRecords,
+    refiler: &Refiler<'_>,
+    visit: &mut dyn FnMut(Record),
+) -> Result<SavedEntities, FileErrorKind> {
+    let (mut by_container, mut root) =
+        (BTreeMap::<Container, Vec<_>>::new(), SavedEntities::default());
+    for batch in batches {
+        by_container.entry(batch.columns.container.clone()).or_default().push(batch);
+    }
+    for (container, batches) in by_container {
+        let may_move = !container.is_root() && batches.iter().any(|batch| refiler.may_move(batch));
+        let (entities, rest) = match may_move {
+            true => (SavedEntities::default(), batches),
+            false => SavedEntities::of_families(batches)
+                .map(|entities| (entities, Vec::new()))
+                .unwrap_or_else(|batches| {
+                    let is_roots = |batch: &ColumnBatch| {
+                        batch.columns.parents.is_empty() && batch.columns.carriers.is_empty()
+                    };
+                    let (roots, rest) = batches.into_iter().partition(is_roots);
+                    (SavedEntities::of_families(roots).expect("a root needs no other entity"), rest)
+                }),
+        };
+        match container.is_root() {
+            true => root = entities,
+            false if entities.is_empty() => {}
+            false => unloaded.put_packed(container, entities),
+        }
+        for (batch, group) in rest.iter().filter_map(|batch| Some((batch, batch.group.as_ref()?))) {
+            block::records_of(&batch.columns, group, 0, visit)?;
+        }
+    }
+    Ok(root)
 }
 
 /// Refiles the unloaded records under this build's grid, and spawns those that move to the root container.
@@ -167,7 +222,8 @@ fn refile(
     };
     // `UnloadedRecords` never fails.
     for mut family in fetcher.families(roots).unwrap_or_default() {
-        fetched.records.append(&mut family.records);
+        fetched.entities.append(family.entities);
+        fetched.remarks.append(&mut family.remarks);
         fetched.unreadable.append(&mut family.unreadable);
     }
     fetched.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
@@ -214,7 +270,7 @@ fn cost(record: &Record, candidate: &Candidate, planned: &mut HashSet<Layout>) -
         .chain(rest.components.keys().map(|name| name.len()))
         .chain(rest.removed.iter().map(String::len));
     let names: usize = sizes.map(|size| NAME_COST + size).sum();
-    let values = checked.values.iter().map(|value| value.1.get().bytes.len());
+    let values = checked.values.iter().map(|value| value.get().bytes.len());
     let values: usize =
         values.chain(checked.unknown_data.nested.iter().map(|nested| nested.1.size())).sum();
     let keeps_plans = |layout: &&Layout| {
@@ -227,8 +283,7 @@ fn cost(record: &Record, candidate: &Candidate, planned: &mut HashSet<Layout>) -
 /// Maps each key to a fresh one, for a copy. A resource keeps its key, since a world has only one of each.
 fn fresh_keys(keys: &[Key]) -> HashMap<Key, Key> {
     let mut generator = KeyGenerator::new();
-    let is_resource =
-        |key: &Key| matches!(key, Key::Chosen(text) if text.starts_with(SINGLETON_PREFIX));
+    let is_resource = |key: &Key| key.has_prefix(SINGLETON_PREFIX);
     keys.iter()
         .map(|key| (key.clone(), if is_resource(key) { key.clone() } else { generator.next() }))
         .collect()
@@ -247,10 +302,10 @@ fn rename(record: &mut Record, fresh: &HashMap<Key, Key>) {
 }
 
 /// An unreadable record never gets its fresh key, so it is reported under its key in the file.
-fn as_copy(fetched: &mut Fetched, fresh: &HashMap<Key, Key>) {
+fn as_copy(fetched: &mut Unbatched, fresh: &HashMap<Key, Key>) {
     fetched.is_copy = true;
     fetched.vacant.clear();
-    let records = &mut fetched.records;
+    let records = &mut fetched.entities;
     records
         .retain(|record| record.singleton.is_some() || !record.key.starts_with(SINGLETON_PREFIX));
     let old: HashMap<_, _> = fresh

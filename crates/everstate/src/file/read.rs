@@ -9,8 +9,10 @@ use std::{
 
 use super::{
     DEFAULT_LIMIT, FileErrorKind, Header,
-    block::{Block, Budget, Directory, ENTITY_COST},
+    block::{Block, Directory},
+    budget::{Budget, ENTITY_COST},
     column::MALFORMED,
+    group::Groups,
     keys,
     section::{Section, SectionReader},
 };
@@ -60,21 +62,27 @@ impl FileReader {
 
     /// Reads the groups and the keys, which lie between the header and the file's blocks.
     pub(super) fn directory(&mut self) -> Result<Arc<Directory>, FileErrorKind> {
-        let budget = Budget { limit: self.limit, spent: 0.into() };
+        let budget = Budget::new(self.limit);
         budget.spend(u64::from(self.header.entities) * ENTITY_COST)?;
         let section = self.sections.expect()?;
         budget.spend(8 * section.size as u64)?;
-        let (groups, mut keys, mut seen) = (json(section)?, Vec::new(), keys::Seen::default());
+        let (version, offset) = (self.sections.version(), section.offset);
+        let groups = match version {
+            1 => Groups::of_version_1(json(section)?, &self.header)
+                .ok_or_else(|| FileErrorKind::damaged(offset, MALFORMED))?,
+            _ => Groups::new(json(section)?, &self.header),
+        };
+        let (mut keys, mut seen) = (Vec::new(), keys::Seen::default());
         while keys.len() < self.header.entities as usize {
             let section = self.sections.expect()?;
             budget.spend(section.size as u64)?;
             let offset = section.offset;
-            let more = keys::read(&section.bytes()?).filter(|more| {
+            let more = keys::read(&section.bytes()?, keys::SECTION).filter(|more| {
                 keys.len() + more.len() <= self.header.entities as usize && seen.insert_all(more)
             });
             keys.extend(more.ok_or_else(|| FileErrorKind::damaged(offset, MALFORMED))?);
         }
-        Ok(Directory { header: self.header.clone(), groups, keys: keys.into(), budget }.into())
+        Ok(Directory { version, header: self.header.clone(), groups, keys, budget }.into())
     }
 
     /// Runs `work` on each of the file's blocks, on all cores. `take` gets the results in order, each with its

@@ -7,8 +7,13 @@ use super::{
     snapshot::Snapshot, write::write,
 };
 use crate::{
-    Role, Tick, account::records::key_of, ledger::Ledger, place::Places, pool::Cores,
-    records::Encoder, schema::Registry,
+    Role, Tick,
+    account::records::key_of,
+    ledger::{KeyGenerator, Ledger},
+    place::Places,
+    pool::Cores,
+    records::{Encoder, Unloaded},
+    schema::Registry,
 };
 
 /// Does to a world file what [`account::reset`](crate::account::reset) does to a store. The file as it was
@@ -34,8 +39,9 @@ pub fn reset_account(path: impl AsRef<Path>, name: &str) -> Result<bool, FileErr
     let (lineage, schema) = (header.recent_lineage(), Registry::<()>::default().schema());
     let Header { saved_by, components, metadata, thumbnail, lost_ticks, .. } = header;
     let cut = Cut {
-        tables: Ledger::new(schema, Places::default(), Role::Server, Tick(1)).tables,
-        unloaded: records.into(),
+        tables: Ledger::new(schema, Places::default(), Role::Server, Tick(1), KeyGenerator::new())
+            .tables,
+        unloaded: Unloaded { records: records.into(), ..Unloaded::default() },
         mirrored: Vec::new(),
         label: Label { metadata, thumbnail }.into(),
         lineage,

@@ -17,17 +17,38 @@ fn start(version: u32) -> Vec<u8> {
     [&MAGIC[..], &version.to_le_bytes()].concat()
 }
 
-/// Encodes the buffer of a compressed section, which is every section after the raw ones.
-pub(super) fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    frame(Format::Zstd, bytes)
+/// The seed of the first checksum.
+fn seed(version: u32) -> u64 {
+    xxh3_64_with_seed(&start(version), 0)
 }
 
-fn frame(format: Format, bytes: &[u8]) -> io::Result<Vec<u8>> {
+/// The bytes of a compressed section, which is every section after the raw ones.
+#[derive(Debug, Default)]
+pub(super) struct Contents {
+    pub(super) bytes: Vec<u8>,
+    /// The offsets at which another kind of bytes begins, and compression does best to start afresh.
+    pub(super) breaks: Vec<usize>,
+}
+
+impl From<Vec<u8>> for Contents {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, breaks: Vec::new() }
+    }
+}
+
+impl Contents {
+    /// Encodes the section's buffer.
+    pub(super) fn compress(&self) -> io::Result<Vec<u8>> {
+        frame(Format::Zstd, &self.bytes, &self.breaks)
+    }
+}
+
+fn frame(format: Format, bytes: &[u8], breaks: &[usize]) -> io::Result<Vec<u8>> {
     if bytes.len() > DEFAULT_LIMIT {
         let error = buffer::WriteError::TooLarge { size: bytes.len(), limit: DEFAULT_LIMIT };
         return Err(io::Error::other(error));
     }
-    buffer::frame(format, DEFAULT_ZSTD_LEVEL, bytes).map_err(io::Error::other)
+    buffer::frame_in_parts(format, DEFAULT_ZSTD_LEVEL, bytes, breaks).map_err(io::Error::other)
 }
 
 pub(super) struct SectionWriter<'a> {
@@ -40,9 +61,8 @@ impl<'a> SectionWriter<'a> {
     pub(super) fn new(out: &'a mut dyn Write, raw: [&[u8]; RAW]) -> io::Result<Self> {
         let start = start(VERSION);
         out.write_all(&start)?;
-        let mut writer =
-            Self { out, checksum: xxh3_64_with_seed(&start, 0), size: start.len() as u64 };
-        raw.into_iter().try_for_each(|bytes| writer.write(&frame(Format::Raw, bytes)?))?;
+        let mut writer = Self { out, checksum: seed(VERSION), size: start.len() as u64 };
+        raw.into_iter().try_for_each(|bytes| writer.write(&frame(Format::Raw, bytes, &[])?))?;
         Ok(writer)
     }
 
@@ -55,7 +75,7 @@ impl<'a> SectionWriter<'a> {
 
     /// Writes the empty section that ends a file, and returns the file's size.
     pub(super) fn finish(mut self) -> io::Result<u64> {
-        self.write(&compress(&[])?)?;
+        self.write(&Contents::default().compress()?)?;
         self.out.flush()?;
         Ok(self.size)
     }
@@ -78,6 +98,7 @@ impl Section {
 
 pub(super) struct SectionReader {
     source: Box<dyn Read + Send>,
+    version: u32,
     checksum: u64,
     offset: u64,
     count: usize,
@@ -86,32 +107,41 @@ pub(super) struct SectionReader {
 impl SectionReader {
     pub(super) fn new(source: Box<dyn Read + Send>) -> Result<Self, FileErrorKind> {
         let (mut reader, mut bytes) =
-            (Self { source, checksum: 0, offset: 0, count: 0 }, Vec::new());
+            (Self { source, version: 0, checksum: 0, offset: 0, count: 0 }, Vec::new());
         let read = reader.take(MAGIC.len() + 4, &mut bytes);
         if bytes.iter().zip(MAGIC).any(|(&found, magic)| found != magic) {
             return Err(FileErrorKind::damaged(0, "it does not start as a world file does"));
         }
         read?;
-        reader.checksum = xxh3_64_with_seed(&start(VERSION), 0);
-        match u32::from_le_bytes(*bytes.last_chunk().expect("it has been read")) {
-            VERSION => Ok(reader),
-            // The first checksum covers the version. If it matches `VERSION`, the version's bytes are damaged.
-            other if other == 0 || reader.next().is_ok() => Err(FileErrorKind::damaged(
-                MAGIC.len() as u64,
-                format_args!(
-                    "it gives its format version as {other}, and was written as version {VERSION}"
-                ),
-            )),
-            newer => Err(FileErrorKind::Newer(newer)),
+        let version = u32::from_le_bytes(*bytes.last_chunk().expect("it has been read"));
+        (reader.version, reader.checksum) = (version, seed(version));
+        if (1..=VERSION).contains(&version) {
+            return Ok(reader);
         }
+        // The first checksum covers the version. If it matches a known one, the version's bytes are damaged.
+        let written = reader.take_section().ok().and_then(|(section, checksum)| {
+            (1..=VERSION).find(|&known| xxh3_64_with_seed(&section.buffer, seed(known)) == checksum)
+        });
+        let cause = match written {
+            Some(written) => format!(
+                "it gives its format version as {version}, and was written as version {written}"
+            ),
+            None if version == 0 => "it gives its format version as 0".to_owned(),
+            None => return Err(FileErrorKind::Newer(version)),
+        };
+        Err(FileErrorKind::damaged(MAGIC.len() as u64, cause))
+    }
+
+    pub(super) fn version(&self) -> u32 {
+        self.version
     }
 
     pub(super) fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// Returns `None` at the empty section that ends the file. Any bytes after that section are an error.
-    pub(super) fn next(&mut self) -> Result<Option<Section>, FileErrorKind> {
+    /// Reads the next section, and the checksum that the file gives for it.
+    fn take_section(&mut self) -> Result<(Section, u64), FileErrorKind> {
         let format = if self.count < RAW { Format::Raw } else { Format::Zstd };
         let (offset, mut buffer, mut checksum) = (self.offset, Vec::new(), Vec::new());
         self.take(format.header_size(), &mut buffer)?;
@@ -125,15 +155,24 @@ impl SectionReader {
                 other => other,
             },
         )?;
-        self.checksum = xxh3_64_with_seed(&buffer, self.checksum);
-        if checksum != self.checksum.to_le_bytes() {
-            let cause =
-                format!("the checksum of the {} bytes from there is wrong", self.offset - offset);
-            return Err(FileErrorKind::damaged(offset, cause));
+        let checksum = u64::from_le_bytes(*checksum.first_chunk().expect("it has been read"));
+        Ok((Section { offset, format, size, buffer }, checksum))
+    }
+
+    /// Returns `None` at the empty section that ends the file. Any bytes after that section are an error.
+    pub(super) fn next(&mut self) -> Result<Option<Section>, FileErrorKind> {
+        let (section, checksum) = self.take_section()?;
+        self.checksum = xxh3_64_with_seed(&section.buffer, self.checksum);
+        if checksum != self.checksum {
+            let cause = format!(
+                "the checksum of the {} bytes from there is wrong",
+                self.offset - section.offset
+            );
+            return Err(FileErrorKind::damaged(section.offset, cause));
         }
         self.count += 1;
-        if format == Format::Raw || size > 0 {
-            return Ok(Some(Section { offset, format, size, buffer }));
+        if section.format == Format::Raw || section.size > 0 {
+            return Ok(Some(section));
         }
         match self.source.by_ref().take(1).read_to_end(&mut Vec::new())? {
             0 => Ok(None),

@@ -1,34 +1,33 @@
 //! Sorts the entities of a cut into the file's blocks, and assigns each entity its index in the file.
 
-use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    mem,
+    ops::{Deref, Range},
+    sync::Arc,
+};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Label, Part, group::Group, lineage::Lineage};
+use super::{Label, Part, lineage::Lineage};
 use crate::{
-    Handle, blob,
-    ledger::{Birth, Key, LivePlacement, Presence, Slot, Tables, birth_of, is_stale},
+    Handle,
+    ledger::{Birth, Key, Presence, Slot, Tables, birth_of, is_stale},
+    place::Container,
     pool::Cores,
     record::Record,
-    records::{Encoder, SaveError},
-    schema::{ComponentId, FieldId, PrefabId},
-    value::{Cell, NO_TARGET},
+    records::{
+        ColumnBatch, Columns, EncodeError, Encoder, Group, KeyRuns, PIECE_ENTITIES, PIECE_SIZE,
+        Packer, Piece, Unloaded,
+    },
 };
-
-/// A block ends once its values have this many bytes.
-const BLOCK_SIZE: usize = 8 << 20;
-
-/// The most entities in a block. More would not fit in the cache, and fewer would compress worse.
-const BLOCK_ENTITIES: usize = 1 << 15;
-
-/// The most entities in a job that writes whole records, which is far slower than columns.
-const RECORDS: usize = 4096;
 
 /// The world at one tick.
 #[derive(Debug)]
 pub(crate) struct Cut {
     pub(crate) tables: Tables,
-    pub(crate) unloaded: Arc<BTreeMap<String, Arc<Record>>>,
+    pub(crate) unloaded: Unloaded,
     /// Resources in `tables` that are only copies of another worker's. The real ones are in `unloaded`.
     pub(crate) mirrored: Vec<Slot>,
     pub(crate) label: Arc<Label>,
@@ -39,176 +38,227 @@ pub(crate) struct Cut {
     pub(crate) cores: Cores,
 }
 
+/// A file's entities are those in columns, then those in play that need whole records, and then the unloaded records.
 pub(super) struct Snapshot {
     pub(super) cut: Cut,
-    /// Each group with its fields, in the order of its entries.
-    pub(super) groups: Vec<(Group, Vec<FieldId>)>,
-    /// The entities that are in play, in the order of the file. The unloaded ones follow them.
-    pub(super) slots: Vec<Slot>,
-    pub(super) unloaded_records: Vec<(Key, Arc<Record>)>,
-    /// Each block: its group, or `None` for whole records, and the indices of its entities.
-    pub(super) blocks: Vec<(Option<u32>, Range<usize>)>,
+    pub(super) groups: Vec<Arc<Group>>,
+    pub(super) containers: Vec<Container>,
+    pub(super) blocks: Vec<ColumnBlock>,
+    pub(super) keys: Vec<Key>,
     pub(super) components: BTreeMap<String, u32>,
-    /// Each entity's index in the file, by slot.
-    indices: Vec<i32>,
+    whole: Vec<Slot>,
+    unloaded_records: Vec<(Key, Arc<Record>)>,
+    indices: KeyRuns<()>,
+    /// The stand-ins for entities whose keys have passed to others.
+    stale_stand_ins: HashSet<Handle>,
 }
 
-/// All that the entities of a group have in common.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct GroupKey {
-    components: Vec<ComponentId>,
-    prefab: Option<PrefabId>,
-    is_replicated: bool,
+pub(super) struct ColumnBlock {
+    pub(super) group: u32,
+    pub(super) entities: Range<usize>,
+    /// The most bytes that the values take.
+    pub(super) size: usize,
+    /// Each piece, with the index of its container.
+    pub(super) pieces: Vec<(Source, u32)>,
 }
 
-struct Members {
-    /// The fields that may have long values. `short_size` is the most bytes that all other fields take.
-    long: Vec<FieldId>,
-    short_size: usize,
-    blocks: Vec<Vec<Slot>>,
-    /// The bytes of values in the last of `blocks`.
-    size: usize,
+/// Where the columns of some entities are.
+pub(super) enum Source {
+    InPlay(Piece),
+    Packed(Arc<ColumnBatch>),
 }
 
-impl Members {
-    fn new(fields: &[FieldId], tables: &Tables) -> Self {
-        let size = |id| {
-            let fixed = tables.schema.field(id).fixed_size;
-            fixed.or_else(|| tables.is_short(id).then_some(size_of::<Cell>()))
-        };
-        let long = fields.iter().copied().filter(|&id| size(id).is_none()).collect();
-        let short_size = fields.iter().copied().filter_map(size).sum();
-        Self { long, short_size, blocks: Vec::new(), size: 0 }
-    }
-
-    /// Adds an entity, and returns the approximate size of its values.
-    #[inline]
-    fn add(&mut self, slot: Slot, tables: &Tables) -> usize {
-        let values = self.long.iter().filter_map(|&id| tables.value(slot, id));
-        let sizes = values.map(|value| 4 + value.bytes.len() + 4 * value.links.len());
-        let size = self.short_size + sizes.sum::<usize>();
-        match self.blocks.last_mut() {
-            Some(last) if last.len() < BLOCK_ENTITIES && self.size <= BLOCK_SIZE => last.push(slot),
-            _ => {
-                self.blocks.push(vec![slot]);
-                self.size = 0;
+impl Source {
+    fn describe(&self) -> (&Arc<Group>, &Container, usize, usize) {
+        match self {
+            Self::InPlay(piece) => (&piece.group, &piece.container, piece.slots.len(), piece.size),
+            Self::Packed(batch) => {
+                let (group, columns) =
+                    (batch.group.as_ref().expect("a packed batch has a group"), &batch.columns);
+                (group, &columns.container, columns.len(), columns.size())
             }
         }
-        self.size += size;
-        size
+    }
+}
+
+/// The columns of a [`Source`].
+pub(super) enum Gathered<'a> {
+    Copied(Box<Columns>),
+    Packed(&'a Columns),
+}
+
+impl Deref for Gathered<'_> {
+    type Target = Columns;
+
+    fn deref(&self) -> &Columns {
+        match self {
+            Self::Copied(columns) => columns,
+            Self::Packed(columns) => columns,
+        }
     }
 }
 
 impl Snapshot {
-    pub(super) fn new(mut cut: Cut, part: &Part) -> Result<Self, SaveError> {
+    pub(super) fn new(mut cut: Cut, part: &Part) -> Result<Self, EncodeError> {
         cut.tables.unshare_busy_columns();
-        let (tables, schema) = (&cut.tables, &cut.tables.schema);
+        let tables = &cut.tables;
         let is_in_part = chooser(tables, part);
         let left_out = cut.mirrored.iter().filter(|&&slot| !is_in_part(slot));
         let left_out = Vec::from_iter(left_out.filter_map(|&slot| tables.row(slot).key.clone()));
         let is_chosen = |slot| is_in_part(slot) && !cut.mirrored.contains(&slot);
-        let persisted: Vec<_> =
-            schema.components().filter(|(_, info)| info.persist).map(|(id, _)| id).collect();
-        let (mut groups, mut members, mut whole) = (Vec::new(), Vec::<Members>::new(), Vec::new());
-        let (mut by_likeness, mut counts) =
-            (HashMap::default(), vec![0; schema.components().len()]);
-        let (mut likeness, mut last, mut group) = (GroupKey::default(), None, 0);
-        let mut run = Vec::new();
-        for numbers in tables.runs(&persisted) {
-            if !Slot::new(numbers.start).is_some_and(|slot| tables.row(slot).marks.persistent) {
-                continue;
-            }
-            run.clear();
-            run.extend(numbers.filter_map(Slot::new).filter(|&slot| is_chosen(slot)));
-            let Some(&slot) = run.first() else {
-                continue;
-            };
-            likeness.components.clear();
-            likeness.components.extend(persisted.iter().filter(|&&id| tables.has(slot, id)));
-            likeness.components.iter().for_each(|id| counts[id.index()] += run.len() as u32);
-            let relations = tables.relations(slot);
-            if relations.unknown_data.is_some()
-                || *tables.placement(slot) != LivePlacement::default()
-                || tables.rider(slot).is_some()
-                || relations.is_player
-            {
-                whole.append(&mut run);
-                continue;
-            }
-            (likeness.prefab, likeness.is_replicated) =
-                (relations.prefab, tables.row(slot).marks.replicated);
-            if last.as_ref() != Some(&likeness) {
-                group = *by_likeness.entry(likeness.clone()).or_insert(groups.len());
-                last = Some(likeness.clone());
-            }
-            if group == groups.len() {
-                let fields =
-                    likeness.components.iter().flat_map(|&id| schema.component(id).fields());
-                let fields: Vec<_> = fields.filter(|&id| schema.field(id).persist).collect();
-                members.push(Members::new(&fields, tables));
-                let entries = fields.iter().map(|&id| schema.field(id).name.clone()).collect();
-                groups.push((Group::of(cut.encoder.record(tables, slot)?, entries), fields));
-            }
-            for &slot in &run {
-                // An entity too large for a record could not be loaded, so the save has to fail.
-                if members[group].add(slot, tables) > blob::MAX_SIZE / 2 {
-                    cut.encoder.record(tables, slot)?;
-                }
-            }
-        }
+        let chosen = tables.rows().filter(|&(slot, row)| row.marks.persistent && is_chosen(slot));
+        let (pieces, whole) = Packer::default().sort(
+            tables,
+            &mut cut.encoder,
+            chosen.map(|(slot, _)| slot),
+            is_chosen,
+        )?;
         drop(is_in_part);
+        let components = count_components(&pieces, &whole, tables);
 
-        let (mut slots, mut blocks) = (Vec::new(), Vec::new());
-        for (group, members) in (0..).zip(members) {
-            for block in members.blocks {
-                blocks.push((Some(group), slots.len()..slots.len() + block.len()));
-                slots.extend(block);
+        let unloaded = Some(mem::take(&mut cut.unloaded))
+            .filter(|_| !matches!(part, Part::Only(_)))
+            .unwrap_or_default();
+        let records =
+            unloaded.records.iter().map(|(key, record)| (Key::parse(key), record.clone()));
+        let mut unloaded_records =
+            Vec::from_iter(records.filter(|(key, _)| !left_out.contains(key)));
+        forget_stale_references(&mut unloaded_records, &cut.tables);
+        let stale_stand_ins = stale_stand_ins(&unloaded_records, &cut.tables);
+
+        let (groups, containers, blocks, keys, indices) = Default::default();
+        let mut snapshot = Self {
+            cut,
+            groups,
+            containers,
+            blocks,
+            keys,
+            components,
+            whole,
+            unloaded_records,
+            indices,
+            stale_stand_ins,
+        };
+        let packed = unloaded.packed.values().flat_map(|entities| entities.batches()).cloned();
+        snapshot.lay_out(pieces.into_iter().map(Source::InPlay).chain(packed.map(Source::Packed)));
+        Ok(snapshot)
+    }
+
+    /// Puts the pieces of each group in blocks, and then lists every key.
+    fn lay_out(&mut self, sources: impl Iterator<Item = Source>) {
+        let (mut by_group, mut group_indices, mut container_indices) =
+            (Vec::<Vec<_>>::new(), HashMap::default(), HashMap::default());
+        for source in sources {
+            let (group, container, ..) = source.describe();
+            let container = *container_indices.entry(container.clone()).or_insert_with(|| {
+                self.containers.push(container.clone());
+                self.containers.len() as u32 - 1
+            });
+            let index = *group_indices
+                .entry((group.layout.clone(), group.replicated, group.server_driven))
+                .or_insert_with(|| {
+                    self.groups.push(group.clone());
+                    by_group.push(Vec::new());
+                    by_group.len() - 1
+                });
+            by_group[index].push((source, container));
+        }
+        let tables = &self.cut.tables;
+        let key =
+            |&slot: &Slot| tables.row(slot).key.clone().expect("a persistent entity has a key");
+        for (group, sources) in (0..).zip(by_group) {
+            for (source, container) in sources {
+                let (.., count, size) = source.describe();
+                let has_room = |block: &ColumnBlock| {
+                    block.group == group
+                        && block.entities.len() + count <= PIECE_ENTITIES
+                        && block.size + size <= PIECE_SIZE
+                };
+                if !self.blocks.last().is_some_and(has_room) {
+                    self.blocks.push(ColumnBlock {
+                        group,
+                        entities: self.keys.len()..self.keys.len(),
+                        size: 0,
+                        pieces: Vec::new(),
+                    });
+                }
+                match &source {
+                    Source::InPlay(piece) => self.keys.extend(piece.slots.iter().map(key)),
+                    Source::Packed(batch) => self.keys.extend_from_slice(&batch.columns.keys),
+                }
+                let block = self.blocks.last_mut().expect("one has just been added");
+                (block.entities.end, block.size) = (self.keys.len(), block.size + size);
+                block.pieces.push((source, container));
             }
         }
-        let unloaded = mem::take(&mut cut.unloaded);
-        let unloaded_records = unloaded.iter().filter(|_| !matches!(part, Part::Only(_)));
-        let unloaded_records =
-            unloaded_records.map(|(key, record)| (Key::parse(key), record.clone()));
-        let mut unloaded_records =
-            Vec::from_iter(unloaded_records.filter(|(key, _)| !left_out.contains(key)));
-        forget_stale_references(&mut unloaded_records, tables);
-        let all = slots.len() + whole.len() + unloaded_records.len();
-        blocks.extend(
-            (slots.len()..all)
-                .step_by(RECORDS)
-                .map(|start| (None, start..all.min(start + RECORDS))),
-        );
-        slots.append(&mut whole);
-        let named =
-            persisted.iter().map(|&id| (schema.component(id).name.clone(), counts[id.index()]));
-        let components = named.filter(|&(_, count)| count > 0).collect();
-        let indices = indices(&cut, &slots, &unloaded_records);
-        Ok(Self { cut, groups, slots, unloaded_records, blocks, components, indices })
+        self.keys.extend(self.whole.iter().map(key));
+        self.keys.extend(self.unloaded_records.iter().map(|(key, _)| key.clone()));
+        self.indices.insert(&self.keys, &());
     }
 
     pub(super) fn len(&self) -> usize {
-        self.slots.len() + self.unloaded_records.len()
+        self.keys.len()
     }
 
-    pub(super) fn key(&self, index: usize) -> &Key {
-        match self.slots.get(index) {
-            Some(&slot) => {
-                self.cut.tables.row(slot).key.as_ref().expect("a persistent entity has a key")
-            }
-            None => &self.unloaded_records[index - self.slots.len()].0,
+    /// The indices of the entities that are written as whole records.
+    pub(super) fn whole_records(&self) -> Range<usize> {
+        self.blocks.last().map_or(0, |block| block.entities.end)..self.len()
+    }
+
+    /// The index in the file of the entity with this key.
+    pub(super) fn index(&self, key: &Key) -> Option<i32> {
+        self.indices.get(key).map(|(_, index)| index as i32)
+    }
+
+    pub(super) fn gather<'a>(&self, source: &'a Source) -> Gathered<'a> {
+        match source {
+            Source::InPlay(piece) => Gathered::Copied(
+                piece
+                    .columns(&self.cut.tables, |target| self.stale_stand_ins.contains(&target))
+                    .into(),
+            ),
+            Source::Packed(batch) => Gathered::Packed(&batch.columns),
         }
     }
 
-    /// The index of an entity's parent, or −1 if it has none in the file.
-    pub(super) fn parent(&self, slot: Slot) -> i32 {
-        let tables = &self.cut.tables;
-        self.index(tables.ancestors(slot).find(|&slot| tables.row(slot).marks.persistent))
+    /// The record of one of the [`whole_records`](Self::whole_records). It names no ancestor that the file lacks.
+    pub(super) fn record(
+        &self,
+        index: usize,
+        encoder: &mut Encoder,
+    ) -> Result<Cow<'_, Record>, EncodeError> {
+        let (index, tables) = (index - self.whole_records().start, &self.cut.tables);
+        let Some(&slot) = self.whole.get(index) else {
+            return Ok(Cow::Borrowed(&self.unloaded_records[index - self.whole.len()].1));
+        };
+        let is_orphan = |slot| {
+            let parent = tables.ancestors(slot).find(|&above| tables.row(above).marks.persistent);
+            parent.and_then(|parent| self.index(tables.row(parent).key.as_ref()?)).is_none()
+        };
+        let mut record = encoder.record(tables, slot)?;
+        if !record.parent_key.is_empty() && is_orphan(slot) {
+            (record.parent_key, record.owned) = (String::new(), false);
+        }
+        if !record.owned && tables.rider(slot).is_some_and(is_orphan) {
+            record.carrier_key.clear();
+        }
+        Ok(Cow::Owned(record))
     }
+}
 
-    /// The index of an entity in the file, or −1.
-    pub(super) fn index(&self, slot: Option<Slot>) -> i32 {
-        slot.and_then(|slot| self.indices.get(slot.index()).copied()).unwrap_or(NO_TARGET)
+/// How many of these entities have each persisted component.
+fn count_components(pieces: &[Piece], whole: &[Slot], tables: &Tables) -> BTreeMap<String, u32> {
+    let mut counts = vec![0; tables.schema.components().len()];
+    // The entities of a piece have the same persisted components.
+    let alike = pieces.iter().map(|piece| (piece.slots[0], piece.slots.len() as u32));
+    for (slot, count) in alike.chain(whole.iter().map(|&slot| (slot, 1))) {
+        tables.components(slot).for_each(|id| counts[id.index()] += count);
     }
+    let counted = tables
+        .schema
+        .components()
+        .filter(|(id, component)| component.persist && counts[id.index()] > 0);
+    counted.map(|(id, component)| (component.name.clone(), counts[id.index()])).collect()
 }
 
 fn chooser<'a>(tables: &'a Tables, part: &'a Part) -> impl Fn(Slot) -> bool + use<'a> {
@@ -248,27 +298,15 @@ fn forget_stale_references(unloaded_records: &mut [(Key, Arc<Record>)], tables: 
     }
 }
 
-/// Maps slots to file indices. A stand-in, or a copy of a resource, has the index of the record it stands for.
-fn indices(cut: &Cut, slots: &[Slot], unloaded_records: &[(Key, Arc<Record>)]) -> Vec<i32> {
-    let tables = &cut.tables;
-    let mut indices = vec![NO_TARGET; tables.slot_count as usize + 1];
-    slots.iter().zip(0..).for_each(|(slot, index)| indices[slot.index()] = index);
-    if !unloaded_records.is_empty() {
-        let by_key: HashMap<_, _> =
-            unloaded_records.iter().map(|(key, _)| key).zip(slots.len() as i32..).collect();
-        let stand_ins = tables.rows().filter(|(_, row)| row.presence == Presence::Absent);
-        for (slot, row) in
-            stand_ins.chain(cut.mirrored.iter().map(|&slot| (slot, tables.row(slot))))
-        {
-            let is_its_own = |&&index: &&i32| {
-                !is_stale(
-                    tables.birth(slot),
-                    birth_of(&unloaded_records[index as usize - slots.len()].1),
-                )
-            };
-            let index = row.key.as_ref().and_then(|key| by_key.get(key)).filter(is_its_own);
-            indices[slot.index()] = index.copied().unwrap_or(NO_TARGET);
-        }
-    }
-    indices
+/// The stand-ins whose keys have records of other entities.
+fn stale_stand_ins(unloaded_records: &[(Key, Arc<Record>)], tables: &Tables) -> HashSet<Handle> {
+    let births = HashMap::from_iter(
+        unloaded_records.iter().filter_map(|(key, record)| Some((key, birth_of(record)?))),
+    );
+    let stand_ins =
+        tables.rows().filter(|(_, row)| !births.is_empty() && row.presence == Presence::Absent);
+    let stale = stand_ins.filter(|&(slot, row)| {
+        is_stale(tables.birth(slot), row.key.as_ref().and_then(|key| births.get(key).copied()))
+    });
+    stale.map(|(_, row)| row.handle).collect()
 }

@@ -6,17 +6,25 @@ use std::{
 };
 
 use super::{
-    FileErrorKind, Header, Label, MAX_LABEL_SIZE, Progress, keys,
-    section::{SectionWriter, compress},
+    FileErrorKind, Header, Label, MAX_LABEL_SIZE, Progress, block,
+    group::GroupsJson,
+    keys,
+    section::{Contents, SectionWriter},
     snapshot::Snapshot,
 };
 use crate::pool;
 
+/// The most entities in a job that writes whole records, which is far slower than columns.
+const RECORDS: usize = 4096;
+
 /// What one job encodes.
-enum Piece {
+enum Job {
     /// A section of keys, starting at this entity's index.
     Keys(usize),
-    Block(usize),
+    /// The block of columns with this index.
+    Columns(usize),
+    /// Whole records, starting at this entity's index.
+    Records(usize),
 }
 
 /// Returns the header and the size of the file.
@@ -45,15 +53,18 @@ pub(super) fn write(
     };
     let json = serde_json::to_vec(&header).map_err(io::Error::other)?;
     let mut writer = SectionWriter::new(out, [&json, &header.thumbnail])?;
-    let groups: Vec<_> = snapshot.groups.iter().map(|(group, _)| group).collect();
-    writer.write(&compress(&serde_json::to_vec(&groups).map_err(io::Error::other)?)?)?;
+    let prefabs = &snapshot.cut.tables.schema.catalog.prefabs;
+    let groups = GroupsJson::new(&snapshot.groups, prefabs, &snapshot.containers);
+    writer.write(
+        &Contents::from(serde_json::to_vec(&groups).map_err(io::Error::other)?).compress()?,
+    )?;
 
     let snapshot = Arc::new(snapshot);
-    let keys = (0..snapshot.len()).step_by(keys::SECTION).map(Piece::Keys);
-    let pieces = keys.chain((0..snapshot.blocks.len()).map(Piece::Block));
-    let jobs = pieces.map(|piece| {
+    let keys = (0..snapshot.len()).step_by(keys::SECTION).map(Job::Keys);
+    let records = snapshot.whole_records().step_by(RECORDS).map(Job::Records);
+    let jobs = keys.chain((0..snapshot.blocks.len()).map(Job::Columns)).chain(records).map(|job| {
         let snapshot = snapshot.clone();
-        move || encode(&snapshot, piece)
+        move || encode(&snapshot, job)
     });
     for result in pool::in_order(jobs, snapshot.cut.cores) {
         let (buffers, count) = result?;
@@ -63,19 +74,20 @@ pub(super) fn write(
     Ok((header, writer.finish()?))
 }
 
-/// Returns the piece's compressed sections, and how many entities they add to the progress.
-fn encode(snapshot: &Snapshot, piece: Piece) -> Result<(Vec<Vec<u8>>, usize), FileErrorKind> {
-    let (sections, count) = match piece {
-        Piece::Keys(start) => {
-            let indices = start..snapshot.len().min(start + keys::SECTION);
-            (vec![keys::write(indices.map(|index| snapshot.key(index)))], 0)
+/// Returns the job's compressed sections, and how many entities they add to the progress.
+fn encode(snapshot: &Snapshot, job: Job) -> Result<(Vec<Vec<u8>>, usize), FileErrorKind> {
+    let up_to = |start: usize, count: usize| start..snapshot.len().min(start + count);
+    let (sections, count) = match job {
+        Job::Keys(start) => {
+            (vec![keys::write(snapshot.keys[up_to(start, keys::SECTION)].iter()).into()], 0)
         }
-        Piece::Block(index) => match snapshot.blocks[index].clone() {
-            (Some(group), entities) => {
-                (vec![snapshot.columns(group, entities.clone())], entities.len())
-            }
-            (None, entities) => (snapshot.records(entities.clone())?, entities.len()),
-        },
+        Job::Columns(index) => {
+            let block = &snapshot.blocks[index];
+            (vec![block::write::columns(snapshot, block)], block.entities.len())
+        }
+        Job::Records(start) => {
+            (block::write::records(snapshot, up_to(start, RECORDS))?, up_to(start, RECORDS).len())
+        }
     };
-    Ok((sections.iter().map(|bytes| compress(bytes)).collect::<Result<_, _>>()?, count))
+    Ok((sections.iter().map(Contents::compress).collect::<Result<_, _>>()?, count))
 }

@@ -26,20 +26,6 @@ pub(super) struct Column {
     has_long: bool,
 }
 
-/// The last page of a column, for appending values.
-pub(super) struct Tail<'a> {
-    page: &'a mut Page,
-    has_long: &'a mut bool,
-}
-
-impl Tail<'_> {
-    #[inline(always)]
-    pub(super) fn push(&mut self, value: Encoded<'_>) {
-        *self.has_long |= Cell::is_long(value);
-        self.page.push(value);
-    }
-}
-
 impl Column {
     pub(super) fn new(field: &Field, stamping: Stamping) -> Self {
         Self { blank: Page::blank(field), stamps: Stamps::new(stamping), ..Self::default() }
@@ -58,7 +44,6 @@ impl Column {
     }
 
     /// Whether every value is known to fit in a `Cell` without allocating.
-    #[cfg(feature = "files")]
     pub(super) fn is_short(&self) -> bool {
         !self.has_long
     }
@@ -69,7 +54,6 @@ impl Column {
     }
 
     /// Appends the bytes of these rows to `out`, copying consecutive rows at once. The values have a fixed size.
-    #[cfg(feature = "files")]
     pub(super) fn append(&self, rows: &[u32], out: &mut Vec<u8>) {
         for run in
             rows.chunk_by(|&row, &next| next == row + 1 && !(next as usize).is_multiple_of(PAGE))
@@ -95,32 +79,48 @@ impl Column {
     #[inline]
     pub(super) fn insert(&mut self, row: usize, value: Encoded<'_>, tick: Tick) {
         if row == self.len {
-            return self.extend(1, tick, |_, tail| tail.push(value));
+            return self.extend(1, std::iter::once(value), tick);
         }
         self.overwrite(row, value);
         self.stamps.note_inserts(row..row + 1, tick);
     }
 
-    /// Appends `count` rows. `write` is called with each index in `0..count`, and must push one value.
+    /// Gives first values to the `reused` rows, and then to `added` rows at the end.
+    pub(super) fn insert_all<'v>(
+        &mut self,
+        reused: &[u32],
+        added: usize,
+        mut values: impl Iterator<Item = Encoded<'v>>,
+        tick: Tick,
+    ) {
+        for (&row, value) in reused.iter().zip(&mut values) {
+            self.insert(row as usize, value, tick);
+        }
+        self.extend(added, values, tick);
+    }
+
+    /// Appends the first `count` of `values`.
     #[inline]
-    pub(super) fn extend(
+    fn extend<'v>(
         &mut self,
         count: usize,
+        mut values: impl Iterator<Item = Encoded<'v>>,
         tick: Tick,
-        mut write: impl FnMut(usize, &mut Tail<'_>),
     ) {
-        let (pages, mut done) = (self.pages.to_mut(), 0);
-        while done < count {
+        let (pages, end) = (self.pages.to_mut(), self.len + count);
+        while self.len < end {
             if self.len.is_multiple_of(PAGE) {
                 // A column that has filled one page is likely to fill the next.
                 pages.push(self.blank.with_room(if self.len == 0 { 0 } else { PAGE }).into());
             }
-            let more = (count - done).min(PAGE - self.len % PAGE);
+            let more = (end - self.len).min(PAGE - self.len % PAGE);
             let page = own(&mut pages[self.len / PAGE]);
-            let mut tail = Tail { page, has_long: &mut self.has_long };
-            (done..done + more).for_each(|row| write(row, &mut tail));
+            for value in values.by_ref().take(more) {
+                self.has_long |= Cell::is_long(value);
+                page.push(value);
+            }
             self.stamps.note_inserts(self.len..self.len + more, tick);
-            (self.len, done) = (self.len + more, done + more);
+            self.len += more;
         }
     }
 

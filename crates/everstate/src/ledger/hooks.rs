@@ -7,9 +7,10 @@ use std::{any::Any, collections::BTreeMap};
 
 use super::{Ledger, Slot, tables::Site};
 use crate::{
-    Cause, ClientId, Handle, Stateful,
+    Cause, ClientId, Handle,
     hook::HookCall,
     schema::{ComponentId, FieldId},
+    stateful::Fields,
     value::Cell,
 };
 
@@ -94,16 +95,16 @@ impl Ledger {
 
     /// Like `queue_hook`, for a component that is about to be inserted. The old value is taken from `fresh`.
     #[inline]
-    pub(super) fn queue_first_hook<T: Stateful<E>, E>(
+    pub(super) fn queue_first_hook<E>(
         &mut self,
         slot: Slot,
         field: FieldId,
-        fresh: &T,
+        fresh: &dyn Fields<E>,
         cause: Cause,
     ) {
         if self.hook_runs(slot, field, cause) {
             let index = self.tables.schema.field(field).index;
-            let old = self.buffer.encode(|writer| fresh.write_field(index, writer));
+            let old = self.buffer.encode(|writer| fresh.write(index, writer));
             let old = old.map(Cell::new).unwrap_or_default();
             self.queue_hook_from(slot, field, old, cause);
         }
@@ -118,6 +119,9 @@ impl Ledger {
     }
 
     pub(super) fn queue_target_hooks(&mut self, target: Handle) {
+        if !self.tables.schema.has_reference_hooks {
+            return;
+        }
         for (slot, field) in self.referrers(target).collect::<Vec<_>>() {
             if let Some(site) = self.site(slot, field)
                 && self.hook_runs(slot, field, Cause::Target)
@@ -145,47 +149,47 @@ impl Ledger {
         Some(self.due(slot, field, pending))
     }
 
-    pub(crate) fn run_hook<T: Stateful<E>, E>(
+    pub(crate) fn run_hook<E>(
         &mut self,
         due: DueHook,
-        value: &mut T,
+        value: &mut dyn Fields<E>,
     ) -> Option<HookEvent> {
         let (site, index) = self.locate(due.site)?;
         let Pending { old, cause, mut moved } = due.pending;
         moved.sort_unstable();
-        self.publish_field(site, index, value, None);
+        self.publish_erased(site, index, value, None);
         let new = self.tables.columns[site.field.index()].get(site.place);
         let call = HookCall::new(due.site.entity, cause, &moved, [old.get(), new]);
-        let event = value.run_hook(index, &call);
+        let event = value.hook(index, &call);
         // A hook's write to its own field is stored without running the hook again.
-        self.publish_field(site, index, value, None);
+        self.publish_erased(site, index, value, None);
         event.map(|event| HookEvent { site: due.site, event })
     }
 
     /// Runs the hook of a field that a setter has just assigned.
-    pub(crate) fn set<T: Stateful<E>, E>(
+    pub(crate) fn set<E>(
         &mut self,
         slot: Slot,
         field: FieldId,
-        value: &mut T,
+        value: &mut dyn Fields<E>,
     ) -> Option<HookEvent> {
         let (site, index) = (self.site(slot, field)?, self.tables.schema.field(field).index);
-        self.publish_field(site, index, value, Some(Cause::Set));
+        self.publish_erased(site, index, value, Some(Cause::Set));
         let pending = self.hooks.pending.remove(&(slot, field))?;
         self.run_hook(self.due(slot, field, pending), value)
     }
 
-    pub(crate) fn begin_event<T: Stateful<E>, E>(&mut self, hook: HookSite, value: &T) {
+    pub(crate) fn begin_event<E>(&mut self, hook: HookSite, value: &dyn Fields<E>) {
         if let Some((site, index)) = self.locate(hook) {
             // A setter's event is delivered a little later, and the field may have changed again by then.
-            self.publish_field(site, index, value, Some(Cause::Set));
+            self.publish_erased(site, index, value, Some(Cause::Set));
             self.hooks.running.push((site.slot, site.field));
         }
     }
 
-    pub(crate) fn end_event<T: Stateful<E>, E>(&mut self, hook: HookSite, value: &T) {
+    pub(crate) fn end_event<E>(&mut self, hook: HookSite, value: &dyn Fields<E>) {
         if let Some((site, index)) = self.locate(hook) {
-            self.publish_field(site, index, value, None);
+            self.publish_erased(site, index, value, None);
             self.hooks.running.retain(|&running| running != (site.slot, site.field));
         }
     }

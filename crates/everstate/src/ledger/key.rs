@@ -43,6 +43,12 @@ impl Key {
         }
     }
 
+    /// Whether this is a chosen key that starts with this text.
+    #[inline]
+    pub(crate) fn has_prefix(&self, prefix: &str) -> bool {
+        matches!(self, Self::Chosen(text) if text.starts_with(prefix))
+    }
+
     /// Returns the number of a generated key, or `None` for any other kind.
     #[inline]
     pub(crate) fn bits(&self) -> Option<u128> {

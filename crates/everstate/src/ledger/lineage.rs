@@ -96,13 +96,12 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Handle, Role, Tick, ledger::Marks, place::Places, schema::Registry};
+    use crate::{Handle, ledger::Marks};
 
     #[test]
     fn what_is_kept_is_what_climbing_finds_and_nothing_is_left_to_climb_for() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut ledger =
-            Ledger::new(<Registry>::default().schema(), Places::default(), Role::Server, Tick(1));
+        let mut ledger = Ledger::for_test(Default::default());
         let slots =
             Vec::from_iter((0..30).map(|index| ledger.add(Handle { index, generation: 0 })));
         for _ in 0..3000 {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::{Incoming, Ledger, Sink, Slot, Source};
-use crate::{Stateful, schema::ComponentId, value::Cell};
+use crate::{schema::ComponentId, stateful::Fields, value::Cell};
 
 impl Ledger {
     /// Records the original value of a component, for a scene entity that has never been in play.
-    pub(super) fn note_original<T: Stateful<E>, E>(
+    pub(super) fn note_original<E>(
         &mut self,
         slot: Slot,
         component: ComponentId,
-        value: &T,
+        value: &dyn Fields<E>,
     ) {
         let schema = self.tables.schema.clone();
         let original = self.tables.placement(slot).original.as_ref();
@@ -22,7 +22,7 @@ impl Ledger {
         let fields = schema.component(component).fields().enumerate();
         let persisted = fields.filter(|&(_, field)| schema.field(field).persist);
         let values = Vec::from_iter(persisted.filter_map(|(index, field)| {
-            let encoded = self.buffer.encode(|writer| value.write_field(index, writer)).ok()?;
+            let encoded = self.buffer.encode(|writer| value.write(index, writer)).ok()?;
             Some((field, Cell::new(encoded)))
         }));
         if let Some(original) = &mut self.placement_mut(slot).original {

@@ -80,7 +80,7 @@ impl<T: Clone> Paged<T> {
 
     /// Returns the items from `number * PAGE` on, or `None` if that page was never written.
     #[inline]
-    pub(super) fn page(&self, number: usize) -> Option<&[T; PAGE]> {
+    fn page(&self, number: usize) -> Option<&[T; PAGE]> {
         self.pages.get(number)?.as_deref()
     }
 

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Ledger, Slot, Tables, tables::Site};
+use super::{Ledger, SavedColumn, Slot, Tables, tables::Site};
 use crate::{
     Cause, Handle, Stateful,
     schema::{ComponentId, FieldId, Schema},
-    stateful::OwnerWrite,
+    stateful::{Fields, OwnerWrite},
     value::{Encoded, Link, ReadError, Reader, Strictness, bytes},
 };
 
@@ -162,8 +162,8 @@ impl Incoming {
     ) -> Result<(), FieldError> {
         let mut result = Ok(());
         let entity = ledger.tables.row(slot).handle;
-        let patch =
-            Patch { ledger, slot, component, source, items, values: self, result: &mut result };
+        let values = Values::Incoming(Update { source, items, values: self, result: &mut result });
+        let patch = Patch { ledger, slot, component, values };
         apply(entity, patch);
         result
     }
@@ -175,13 +175,34 @@ pub struct Patch<'a> {
     ledger: &'a mut Ledger,
     slot: Slot,
     component: ComponentId,
+    values: Values<'a>,
+}
+
+#[derive(Debug)]
+enum Values<'a> {
+    Incoming(Update<'a>),
+    /// The component is new, and the ledger already has the saved values of these fields.
+    Restored(&'a [SavedColumn<'a>]),
+}
+
+#[derive(Debug)]
+struct Update<'a> {
     source: Source,
     items: &'a [Item],
     values: &'a Incoming,
     result: &'a mut Result<(), FieldError>,
 }
 
-impl Patch<'_> {
+impl<'a> Patch<'a> {
+    pub(super) fn restored(
+        ledger: &'a mut Ledger,
+        slot: Slot,
+        component: ComponentId,
+        saved: &'a [SavedColumn<'a>],
+    ) -> Self {
+        Self { ledger, slot, component, values: Values::Restored(saved) }
+    }
+
     /// The component that the patch applies to.
     #[inline]
     pub fn component(&self) -> ComponentId {
@@ -191,19 +212,30 @@ impl Patch<'_> {
     /// Whether the component is to be added to an entity that lacks it.
     #[inline]
     pub fn is_insert(&self) -> bool {
-        !self.ledger.tables.has(self.slot, self.component)
+        matches!(self.values, Values::Restored(_))
+            || !self.ledger.tables.has(self.slot, self.component)
     }
 
     /// Returns the session's value of the component before this patch, or the default if it has none.
     pub fn stored<T: Stateful<E>, E>(&self) -> T {
-        let (tables, mut value) = (&self.ledger.tables, T::default());
-        tables.schema.expect::<T>(self.component);
+        let mut value = T::default();
+        self.ledger.tables.schema.expect::<T>(self.component);
+        self.read_stored(&mut value);
+        value
+    }
+
+    #[inline(never)]
+    fn read_stored<E>(&self, value: &mut dyn Fields<E>) {
+        // The ledger's value of a restored component is already the patch's.
+        if let Values::Restored(_) = self.values {
+            return;
+        }
+        let tables = &self.ledger.tables;
         for (index, field) in tables.schema.component(self.component).fields().enumerate() {
             if let Some(stored) = tables.value(self.slot, field) {
-                _ = value.read_field(index, &mut Reader::new(stored));
+                _ = value.read(index, &mut Reader::new(stored));
             }
         }
-        value
     }
 
     /// Sets the fields. Their hooks become due, and run only once the whole update has been applied.
@@ -212,85 +244,110 @@ impl Patch<'_> {
     /// # Panics
     ///
     /// If `T` is not the type that was registered as this component.
-    pub fn apply<T: Stateful<E>, E>(mut self, value: &mut T) {
-        self.ledger.tables.schema.expect::<T>(self.component);
+    #[inline]
+    pub fn apply<T: Stateful<E>, E>(self, value: &mut T) {
+        let Self { ledger, slot, component, values } = self;
+        ledger.tables.schema.expect::<T>(component);
+        match values {
+            Values::Incoming(update) => update.apply(ledger, slot, component, value),
+            Values::Restored(saved) => {
+                ledger.restore(slot, component, saved, value, T::CHECKS_VALUES)
+            }
+        }
+    }
+}
+
+impl Update<'_> {
+    #[inline(never)]
+    fn apply<E>(
+        mut self,
+        ledger: &mut Ledger,
+        slot: Slot,
+        component: ComponentId,
+        value: &mut dyn Fields<E>,
+    ) {
+        let row = ledger.tables.place(slot, component);
         let cause = match self.source {
             Source::Store => Cause::Restore,
             Source::Spawn => Cause::Spawn,
             Source::Server | Source::Owner => Cause::Update,
-            Source::Engine => return self.ledger.publish(self.slot, self.component, value),
+            Source::Engine => Cause::Set,
         };
-        let row = self.ledger.tables.place(self.slot, self.component);
+        if let (Source::Engine, Some(row)) = (self.source, row) {
+            for (index, field) in ledger.tables.schema.component(component).fields().enumerate() {
+                ledger.publish_erased(Site { slot, field, place: row }, index, value, Some(cause));
+            }
+        }
         for item in self.items {
-            let (slot, field) = (self.slot, item.field);
-            let index = self.ledger.tables.schema.field(field).index;
+            let (field, index) = (item.field, ledger.tables.schema.field(item.field).index);
             let Some(row) = row else {
-                self.ledger.queue_first_hook(slot, field, value, cause);
-                self.read(item, index, value);
+                ledger.queue_first_hook(slot, field, value, cause);
+                self.read(ledger, item, index, value);
                 continue;
             };
             let site = Site { slot, field, place: row };
             if self.source == Source::Owner {
-                self.take_write(site, item, index, value);
+                self.take_write(ledger, site, item, value);
                 continue;
             }
-            self.read(item, index, value);
+            self.read(ledger, item, index, value);
             if self.source != Source::Store {
-                self.ledger.overrides.confirm(slot, field);
+                ledger.overrides.confirm(slot, field);
             }
-            if self.source == Source::Server && self.ledger.mirror(site, self.values.get(item)) {
+            if self.source == Source::Server && ledger.mirror(site, self.values.get(item)) {
                 continue;
             }
             // Re-encoding, instead of storing the bytes, keeps non-canonical encodings out of the ledger.
-            self.ledger.publish_field(site, index, value, Some(cause));
+            ledger.publish_erased(site, index, value, Some(cause));
         }
         if row.is_none() {
-            self.ledger.insert(self.slot, self.component, value);
+            ledger.insert(slot, component, value);
         }
     }
 
-    fn take_write<T: Stateful<E>, E>(
+    fn take_write<E>(
         &mut self,
+        ledger: &mut Ledger,
         site: Site,
         item: &Item,
-        index: usize,
-        value: &mut T,
+        value: &mut dyn Fields<E>,
     ) {
+        let index = ledger.tables.schema.field(site.field).index;
         // The server's own write, made since the last sweep, beats the owner's.
-        if self.ledger.publish_field(site, index, value, Some(Cause::Set)) {
+        if ledger.publish_erased(site, index, value, Some(Cause::Set)) {
             return;
         }
         let mut write =
-            OwnerWrite::new(self.values.get(item), self.values.strictness, &mut self.ledger.buffer);
-        let result = value.take_write(index, &mut write);
+            OwnerWrite::new(self.values.get(item), self.values.strictness, &mut ledger.buffer);
+        let result = value.take(index, &mut write);
         let checked = write.into_checked();
         // A game's own arithmetic can give non-finite floats, so refuse the write and keep the client connected.
         if result == Err(ReadError::NotFinite) {
             // Hand-written state may have been partly read, so restore it.
-            if self.ledger.tables.schema.field(site.field).is_handwritten() {
-                let stored = self.ledger.tables.columns[site.field.index()].get(site.place);
-                _ = value.read_field(index, &mut Reader::new(stored));
+            if ledger.tables.schema.field(site.field).is_handwritten() {
+                let stored = ledger.tables.columns[site.field.index()].get(site.place);
+                _ = value.read(index, &mut Reader::new(stored));
             }
-            return self.ledger.reassert(site.slot, site.field);
+            return ledger.reassert(site.slot, site.field);
         }
-        self.report(item, result);
-        self.ledger.publish_field(site, index, value, Some(Cause::Update));
-        let stored = self.ledger.tables.columns[site.field.index()].get(site.place);
+        self.report(ledger, item, result);
+        ledger.publish_erased(site, index, value, Some(Cause::Update));
+        let stored = ledger.tables.columns[site.field.index()].get(site.place);
         if checked.is_some_and(|written| written.get() != stored) {
-            self.ledger.reassert(site.slot, site.field);
+            ledger.reassert(site.slot, site.field);
         }
     }
 
     #[inline]
-    fn read<T: Stateful<E>, E>(&mut self, item: &Item, index: usize, value: &mut T) {
-        let result = value.read_field(index, &mut Reader::new(self.values.get(item)));
-        self.report(item, result);
+    fn read<E>(&mut self, ledger: &Ledger, item: &Item, index: usize, value: &mut dyn Fields<E>) {
+        let result = value.read(index, &mut Reader::new(self.values.get(item)));
+        self.report(ledger, item, result);
     }
 
     #[inline]
-    fn report(&mut self, item: &Item, result: Result<(), ReadError>) {
+    fn report(&mut self, ledger: &Ledger, item: &Item, result: Result<(), ReadError>) {
         if let Err(cause) = result {
-            let field = &self.ledger.tables.schema.field(item.field).name;
+            let field = &ledger.tables.schema.field(item.field).name;
             *self.result = Err(FieldError::new(field, cause, self.values.strictness));
         }
     }

@@ -72,6 +72,7 @@ impl Ledger {
 
     pub(super) fn clear_placement(&mut self, slot: Slot) {
         if self.has_placements && *self.tables.placement(slot) != LivePlacement::default() {
+            self.set_container(slot, None);
             *self.placement_mut(slot) = LivePlacement::default();
             self.mark_motion_saved(slot);
         }

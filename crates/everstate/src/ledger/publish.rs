@@ -12,6 +12,7 @@ use super::{Change, Ledger, Presence, Slot, tables::Site};
 use crate::{
     Cause, Role, Stateful,
     schema::{ComponentId, FieldId},
+    stateful::Fields,
     value::{Encoded, WriteError},
 };
 
@@ -34,16 +35,28 @@ impl Ledger {
         }
     }
 
-    /// Returns whether the field changed. With no `cause`, the change is local and queues no hook.
-    #[inline(always)]
-    pub(super) fn publish_field<T: Stateful<E>, E>(
+    /// Like [`publish_field`](Self::publish_field), for the calls that are not worth a copy for each type.
+    #[inline(never)]
+    pub(super) fn publish_erased<E>(
         &mut self,
         site: Site,
         index: usize,
-        value: &T,
+        value: &dyn Fields<E>,
         cause: Option<Cause>,
     ) -> bool {
-        let encoded = match self.buffer.encode(|writer| value.write_field(index, writer)) {
+        self.publish_field(site, index, value, cause)
+    }
+
+    /// Returns whether the field changed. With no `cause`, the change is local and queues no hook.
+    #[inline(always)]
+    fn publish_field<E>(
+        &mut self,
+        site: Site,
+        index: usize,
+        value: &(impl Fields<E> + ?Sized),
+        cause: Option<Cause>,
+    ) -> bool {
+        let encoded = match self.buffer.encode(|writer| value.write(index, writer)) {
             Ok(encoded) => encoded,
             Err(error) => {
                 self.refuse_change(site, error);
@@ -89,7 +102,6 @@ impl Ledger {
     }
 
     /// Stores the buffer as the field's new value, unless it cannot be saved. Returns whether it was stored.
-    #[inline]
     fn change(&mut self, site: Site, cause: Option<Cause>) -> bool {
         let field = self.tables.schema.field(site.field);
         if let Err(error) = self.buffer.encoded().fitting(field.fixed_size, field.may_refer) {
@@ -127,18 +139,13 @@ impl Ledger {
     }
 
     #[inline(never)]
-    pub(super) fn insert<T: Stateful<E>, E>(
-        &mut self,
-        slot: Slot,
-        component: ComponentId,
-        value: &T,
-    ) {
+    pub(super) fn insert<E>(&mut self, slot: Slot, component: ComponentId, value: &dyn Fields<E>) {
         if self.tables.row(slot).presence != Presence::Present {
             return self.note_original(slot, component, value);
         }
         let row = self.allocate(slot, component);
         for (index, field) in self.tables.schema.component(component).fields().enumerate() {
-            let encoded = self.buffer.encode(|writer| value.write_field(index, writer)).map(drop);
+            let encoded = self.buffer.encode(|writer| value.write(index, writer)).map(drop);
             self.fill(Site { slot, field, place: row }, encoded);
         }
         if self.oversize(slot, None).is_some() && self.tables.schema.component(component).persist {
@@ -148,6 +155,7 @@ impl Ledger {
 
     fn allocate(&mut self, slot: Slot, component: ComponentId) -> usize {
         self.touch_component(slot, component);
+        self.tables.sets.toggle(slot, component, &self.tables.schema);
         let (free, count) = &mut self.free_rows[component.index()];
         let row = free.pop().unwrap_or_else(|| mem::replace(count, *count + 1));
         *self.tables.places[component.index()].get_mut(slot.index()) = NonZeroU32::new(row + 1);
@@ -155,7 +163,7 @@ impl Ledger {
     }
 
     /// Stores the buffer as the first value of a field.
-    fn fill(&mut self, site: Site, encoded: Result<(), WriteError>) {
+    pub(super) fn fill(&mut self, site: Site, encoded: Result<(), WriteError>) {
         let (field, column) =
             (self.tables.schema.field(site.field), &mut self.tables.columns[site.field.index()]);
         match encoded
@@ -178,6 +186,7 @@ impl Ledger {
             return;
         };
         self.touch_component(slot, component);
+        self.tables.sets.toggle(slot, component, &self.tables.schema);
         for field in self.tables.schema.component(component).fields() {
             self.unlink(Site { slot, field, place: row });
             self.tables.columns[field.index()].clear(row);
@@ -196,7 +205,7 @@ impl Ledger {
     }
 
     /// Removes the references in the field's stored value from `referrers`.
-    fn unlink(&mut self, site: Site) {
+    pub(super) fn unlink(&mut self, site: Site) {
         for link in self.tables.columns[site.field.index()].get(site.place).links {
             self.referrers.remove(&(link.target, site.slot, site.field));
             self.released.push(link.target);

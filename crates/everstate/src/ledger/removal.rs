@@ -89,8 +89,7 @@ impl Ledger {
     }
 
     fn empty(&mut self, slot: Slot, presence: Presence) {
-        let schema = self.tables.schema.clone();
-        for (component, _) in schema.components() {
+        for &component in self.tables.sets.get(self.tables.sets.id(slot)).clone().iter() {
             self.remove(slot, component);
         }
         for child in self.children(slot).collect::<Vec<_>>() {

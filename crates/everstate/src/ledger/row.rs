@@ -101,6 +101,8 @@ pub(crate) struct Relations {
     pub(crate) own_owner: Option<ClientId>,
     /// The nearest tracked ancestor.
     pub(crate) parent: Option<Slot>,
+    /// How many entities have this one as their parent.
+    pub(super) child_count: u32,
     pub(crate) prefab: Option<PrefabId>,
     /// Whether this is an account's entity, which is restored only on request.
     pub(crate) is_player: bool,
@@ -116,6 +118,7 @@ impl Relations {
         owner: None,
         own_owner: None,
         parent: None,
+        child_count: 0,
         prefab: None,
         is_player: false,
         has_absent_cargo: false,
@@ -155,7 +158,7 @@ pub(super) struct Lineage {
 pub(crate) struct LivePlacement {
     /// The container that the game has put the entity in. `None` is the public world's root, as in `container`.
     pub(crate) declared: Option<Container>,
-    /// The container that the entity, or its outermost persistent ancestor, is in.
+    /// The container that the entity, or its outermost persistent ancestor, is in. Only `set_container` writes it.
     pub(crate) container: Option<Container>,
     /// The pose and velocity, in the space of the nearest persistent ancestor or else of the world.
     pub(crate) motion: Motion,

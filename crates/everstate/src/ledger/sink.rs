@@ -2,10 +2,10 @@
 
 use std::any::Any;
 
-use super::{Batch, FieldError, Incoming, Ledger, Marks, Patch, Slot, Source};
+use super::{FieldError, Incoming, Ledger, Marks, Patch, Patches, Slot, Source};
 use crate::{
     ClientId, Handle,
-    place::{Placement, Pose},
+    place::{Container, Placement, Pose},
     schema::ComponentId,
 };
 
@@ -19,9 +19,22 @@ pub trait Sink {
     /// Spawns an empty entity.
     fn reserve(&mut self) -> Handle;
 
-    /// Spawns empty entities, which [`insert_all`](Self::insert_all) fills.
+    /// Spawns empty entities.
     fn reserve_all(&mut self, count: usize) -> Vec<Handle> {
         (0..count).map(|_| self.reserve()).collect()
+    }
+
+    /// Spawns a [stand-in](Self::vacate) for an entity that is elsewhere.
+    fn reserve_stand_in(&mut self) -> Handle {
+        let entity = self.reserve();
+        self.vacate(entity);
+        entity
+    }
+
+    /// Called before these entities are given their saved state together. Each comes before its children, and
+    /// [arrives](Self::arrive_as) afterwards.
+    fn begin_load(&mut self, entities: &[Handle]) {
+        let _ = entities;
     }
 
     /// Returns the entity that stores a singleton. It is called again if the game may have removed the singleton.
@@ -44,9 +57,17 @@ pub trait Sink {
     /// [is an insert](Patch::is_insert), applies it to a default value and inserts that.
     fn patch(&mut self, entity: Handle, patch: Patch<'_>);
 
-    /// Like [`patch`](Self::patch), for many entities. An engine that can insert in bulk does so here.
-    fn insert_all(&mut self, batch: Batch<'_>) {
-        batch.for_each(|entity, patch| self.patch(entity, patch));
+    /// Like [`patch`](Self::patch), for several of an entity's saved components. An engine that can insert them
+    /// at once does so here.
+    fn restore(&mut self, entity: Handle, patches: Patches<'_>) {
+        patches.for_each(|patch| self.patch(entity, patch));
+    }
+
+    /// Whether inserting a component may run the game's code, which may read or add others and follow references.
+    /// If not, a load is free to insert it later, and together with others.
+    fn is_observed(&self, component: ComponentId) -> bool {
+        let _ = component;
+        true
     }
 
     /// Removes a component.
@@ -60,12 +81,10 @@ pub trait Sink {
         let _ = (entity, marks);
     }
 
-    /// Like [`arrive`](Self::arrive), for entities from [`reserve_all`](Self::reserve_all). The session knows
-    /// that each has these components and no owner, parent, prefab or place, so the adapter need not report
-    /// an entity for which that is still true.
-    fn arrive_all(&mut self, entities: &[Handle], marks: Marks, components: &[ComponentId]) {
-        let _ = components;
-        entities.iter().for_each(|&entity| self.arrive(entity, marks));
+    /// Like [`arrive`](Self::arrive), on a server or a host, with what the session knows of the entity. The
+    /// adapter need not report an entity of which all that is still true.
+    fn arrive_as(&mut self, arrival: Arrival<'_>) {
+        self.arrive(arrival.entity(), arrival.marks());
     }
 
     /// Sets the entity's owner. A client is told only of its own ownership, as [`ClientId::LOCAL`].
@@ -137,6 +156,75 @@ pub trait Sink {
     /// Keeps the entity from being replicated, although one of its components would make it so.
     fn hide(&mut self, entity: Handle) {
         let _ = entity;
+    }
+}
+
+/// An entity that has come into play, as the session has it.
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival<'a> {
+    ledger: &'a Ledger,
+    slot: Slot,
+}
+
+impl<'a> Arrival<'a> {
+    pub(crate) fn new(ledger: &'a Ledger, slot: Slot) -> Self {
+        Self { ledger, slot }
+    }
+
+    /// The entity.
+    #[inline]
+    pub fn entity(self) -> Handle {
+        self.ledger.tables.row(self.slot).handle
+    }
+
+    /// Whether the entity is saved, and whether it is sent.
+    #[inline]
+    pub fn marks(self) -> Marks {
+        self.ledger.tables.row(self.slot).marks
+    }
+
+    /// Whether the entity was not in play at the last tick. If so, the session has no owner, sight or position for it.
+    #[inline]
+    pub fn is_new(self) -> bool {
+        !self.ledger.was_present(self.slot)
+    }
+
+    /// The entity's components, in the order of their names.
+    #[inline]
+    pub fn components(self) -> &'a [ComponentId] {
+        self.ledger.tables.component_list(self.slot)
+    }
+
+    /// The name of the entity's prefab.
+    #[inline]
+    pub fn prefab(self) -> Option<&'a str> {
+        let tables = &self.ledger.tables;
+        Some(&tables.schema.prefabs.get(tables.relations(self.slot).prefab?).name)
+    }
+
+    /// The entity's parent or carrier.
+    #[inline]
+    pub fn parent(self) -> Option<Handle> {
+        let tables = &self.ledger.tables;
+        Some(tables.row(tables.relations(self.slot).parent?).handle)
+    }
+
+    /// The container that the entity has been put in, unless that is the public world's root.
+    #[inline]
+    pub fn container(self) -> Option<&'a Container> {
+        self.ledger.tables.placement(self.slot).declared.as_ref()
+    }
+
+    /// Whether the entity's parent only carries it.
+    #[inline]
+    pub fn is_cargo(self) -> bool {
+        self.ledger.tables.rides(self.slot)
+    }
+
+    /// Whether the entity is saved as server-driven.
+    #[inline]
+    pub fn is_server_driven(self) -> bool {
+        self.ledger.tables.placement(self.slot).is_server_driven
     }
 }
 

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 use super::{
     Key, LivePlacement, Presence, Relations, Row, Slot,
     column::{Column, Stamping},
+    component_sets::{ComponentSets, SetId},
     paged::Paged,
     row::Lineage,
 };
@@ -38,6 +39,7 @@ pub(crate) struct Tables {
     pub(crate) aliases: BTreeMap<Handle, Key>,
     /// By a handle's index: its generation and its slot.
     pub(super) slots: Paged<(u32, Option<Slot>)>,
+    pub(super) sets: ComponentSets,
     /// By component, then by slot: one more than the row of its values in the component's columns.
     pub(super) places: Vec<Paged<Option<NonZeroU32>>>,
     pub(super) columns: Vec<Column>,
@@ -58,6 +60,7 @@ impl Tables {
             lineages: Paged::default(),
             aliases: BTreeMap::new(),
             slots: Paged::default(),
+            sets: ComponentSets::default(),
             places: (0..components).map(|_| Paged::default()).collect(),
             columns: columns.collect(),
             slot_count: 0,
@@ -82,6 +85,7 @@ impl Tables {
             lineages: self.lineages.share(),
             aliases: self.aliases.clone(),
             slots: self.slots.share(),
+            sets: self.sets.share(),
             places: self.places.iter_mut().map(Paged::share).collect(),
             columns: columns.collect(),
             slot_count: self.slot_count,
@@ -136,7 +140,19 @@ impl Tables {
 
     /// Yields the entity's components, in the order of their names.
     pub(crate) fn components(&self, slot: Slot) -> impl Iterator<Item = ComponentId> {
-        self.schema.components().map(|(id, _)| id).filter(move |&id| self.has(slot, id))
+        self.component_list(slot).iter().copied()
+    }
+
+    /// Like [`components`](Self::components), as a slice.
+    #[inline]
+    pub(crate) fn component_list(&self, slot: Slot) -> &[ComponentId] {
+        self.sets.get(self.sets.id(slot))
+    }
+
+    /// Two entities have the same id here if, and only if, they have the same components.
+    #[inline]
+    pub(crate) fn component_set(&self, slot: Slot) -> SetId {
+        self.sets.id(slot)
     }
 
     pub(crate) fn fields(&self, slot: Slot) -> impl Iterator<Item = FieldId> {

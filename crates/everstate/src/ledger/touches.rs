@@ -140,6 +140,16 @@ impl Ledger {
         })
     }
 
+    pub(crate) fn is_touched(&self, slot: Slot) -> bool {
+        *self.touch_index.get(slot.index()) != 0
+    }
+
+    /// Whether the entity was in play before this tick.
+    #[inline]
+    pub(crate) fn was_present(&self, slot: Slot) -> bool {
+        self.before(slot).0.presence == Presence::Present
+    }
+
     /// Adds a touch for the entity, and returns one more than its index in `touches`.
     fn add_touch(&mut self, slot: Slot) -> usize {
         let (row, relations) = (self.tables.row(slot), self.tables.relations(slot));

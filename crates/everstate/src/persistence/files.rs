@@ -11,8 +11,9 @@ use crate::{
     },
     ledger::Ledger,
     pool::Cores,
-    records::{Encoder, SaveError},
+    records::Encoder,
     runtime::{Crashed, Executor, Mailbox},
+    save_error::SaveError,
     world_state::WorldState,
 };
 
@@ -345,7 +346,7 @@ impl FilesView<'_> {
 
     fn cut(&mut self, ledger: &mut Ledger, cores: Cores) -> Cut {
         let tables = ledger.tables.cut();
-        let unloaded = self.backend.memory().map(|memory| memory.unloaded().records.clone());
+        let unloaded = self.backend.memory().map(|memory| memory.unloaded().shared().clone());
         Cut {
             tables,
             unloaded: unloaded.unwrap_or_default(),

@@ -7,19 +7,24 @@ use super::autosave::AutosaveFile;
 use crate::{
     Tick,
     account::records::{self as accounts, Entry},
-    ledger::Ledger,
+    ledger::{Key, Ledger, Slot, Tables},
     place::Container,
     record::{Record, SCENE_PREFIX},
     records::{
-        CascadeWrites, FetchReply, FetchRequest, Fetcher, Selection, UnloadedRecords,
-        note_chunk_size,
+        CascadeWrites, ColumnChecker, Encoder, FetchReply, FetchRequest, Fetcher, Packer, Piece,
+        SavedEntities, Selection, UnloadedRecords, is_destroyed, note_chunk_size,
     },
     store::{Checkpoint, Store, StoreError},
 };
 
+/// A fetch ends with the container that takes it to this many records, apart from the packed ones.
+const RECORDS_PER_FETCH: usize = 1024;
+
 #[derive(Default)]
 pub(super) struct Memory {
     unloaded: UnloadedRecords,
+    packer: Packer,
+    checker: ColumnChecker,
     /// Deletes and moves that still have to be applied to the unloaded records.
     cascade: CascadeWrites,
     #[cfg(feature = "files")]
@@ -38,7 +43,65 @@ impl Memory {
             is_worker: false,
             unused: &mut Default::default(),
         };
-        fetcher.answer(request)
+        let mut reply = fetcher.answer(request);
+        if let FetchReply::Containers(containers, Ok(all)) = &mut reply {
+            for (container, fetched) in containers.iter().zip(all) {
+                if let Some(packed) = self.unloaded.shared().packed.get(container) {
+                    let records = mem::replace(&mut fetched.entities, SavedEntities::clone(packed));
+                    fetched.entities.append(records);
+                }
+            }
+        }
+        reply
+    }
+
+    pub(super) fn fetch_size(&self, containers: &[Container]) -> usize {
+        let mut records = 0;
+        let is_last = |container| {
+            records += self.unloaded.count_records(container);
+            records >= RECORDS_PER_FETCH
+        };
+        containers.iter().position(is_last).map_or(containers.len(), |last| last + 1)
+    }
+
+    /// Packs those of the families that need no records, and returns their entities.
+    pub(super) fn pack(
+        &mut self,
+        tables: &Tables,
+        encoder: &mut Encoder,
+        container: &Container,
+        families: &[&[Slot]],
+    ) -> Option<Vec<Slot>> {
+        if self.unloaded.shared().packed.contains_key(container) {
+            return None;
+        }
+        let needs_records = |&slot: &Slot| {
+            tables.relations(slot).is_player
+                || tables
+                    .row(slot)
+                    .key
+                    .as_ref()
+                    .is_some_and(|key| self.unloaded.has_dependents(key))
+        };
+        let slots = families
+            .iter()
+            .filter(|family| !family.iter().any(needs_records))
+            .copied()
+            .flatten()
+            .copied();
+        let slots = slots.filter(|&slot| tables.row(slot).marks.persistent);
+        let (pieces, _) = self.packer.sort(tables, encoder, slots, |_| true).ok()?;
+        let check = |piece: &Piece| {
+            self.checker.check(piece.columns(tables, |_| false), &piece.group, &tables.schema).ok()
+        };
+        let batches = pieces
+            .iter()
+            .map(check)
+            .collect::<Option<Vec<_>>>()
+            .filter(|batches| !batches.is_empty())?;
+        self.unloaded.put_packed(container.clone(), SavedEntities::of_families(batches).ok()?);
+        self.note_change();
+        Some(pieces.into_iter().flat_map(|piece| piece.slots).collect())
     }
 
     /// A copy of the chosen records.
@@ -46,13 +109,21 @@ impl Memory {
         selection.take_from(&mut self.unloaded)
     }
 
-    /// A scene entity needs no record to exist.
-    pub(super) fn may_have(&self, key: &str) -> bool {
-        key.starts_with(SCENE_PREFIX) || self.unloaded.records.contains_key(key)
+    /// A scene entity needs no record to exist, and has one if it is destroyed.
+    pub(super) fn may_have(&self, key: &Key) -> bool {
+        match key.has_prefix(SCENE_PREFIX) {
+            true => self
+                .unloaded
+                .shared()
+                .records
+                .get(&key.to_string())
+                .is_none_or(|record| !is_destroyed(record)),
+            false => self.unloaded.contains(key),
+        }
     }
 
-    pub(super) fn take(&mut self, key: &str) {
-        self.unloaded.take(key);
+    pub(super) fn take_all(&mut self, entities: &SavedEntities) {
+        self.unloaded.take_all(entities);
     }
 
     pub(super) fn forget_target(&mut self, key: &str) {
@@ -74,7 +145,7 @@ impl Memory {
     /// Does at once what a checkpoint would for the carriers and the containers that this tick has ended.
     pub(super) fn settle(&mut self, ledger: &Ledger) {
         let has_destroyed = !ledger.destroyed.is_empty()
-            && (ledger.has_placements || !self.unloaded.records.is_empty());
+            && (ledger.has_placements || !self.unloaded.shared().records.is_empty());
         if !has_destroyed && self.cascade.is_settled() {
             return;
         }
@@ -94,9 +165,9 @@ impl Memory {
         &mut self,
         entries: Vec<Entry>,
     ) -> Result<Vec<Entry>, StoreError> {
-        let before = self.unloaded.records.len();
+        let before = self.unloaded.shared().records.len();
         let stored = accounts::get_or_save(&mut self.unloaded, entries);
-        if self.unloaded.records.len() > before {
+        if self.unloaded.shared().records.len() > before {
             self.note_change();
         }
         stored
@@ -142,7 +213,7 @@ impl Memory {
 
         let mut revoked = Vec::new();
         for record in replaced.select(Account::SELECT) {
-            match (self.unloaded.records.get(&record.key), Account::of(&record)) {
+            match (self.unloaded.shared().records.get(&record.key), Account::of(&record)) {
                 (Some(loaded), Some(account)) if loaded.name != account.public_key => {
                     revoked.push(account.name)
                 }

@@ -3,9 +3,11 @@
 use std::{
     cmp::Ordering,
     fmt,
-    hash::{Hash, Hasher},
+    hash::{BuildHasher, Hash, Hasher},
     sync::{Arc, LazyLock},
 };
+
+use foldhash::fast::RandomState;
 
 use super::Chunk;
 use crate::record::Record;
@@ -36,6 +38,8 @@ struct Names {
     id: String,
     part: String,
     chunk: Option<Chunk>,
+    /// A hash of the scope and the id, since containers are compared and looked up for each entity.
+    hash: u64,
 }
 
 /// Why a text cannot be the key of a scope or the id of a container.
@@ -89,7 +93,7 @@ impl Container {
         let matches_id = |chunk: &Chunk| id == format!("{RUNTIME_PREFIX}{}", chunk.number(scope));
         let chunk = chunk_of(scope, id, part).filter(matches_id);
         let part = chunk.map_or_else(|| part.to_owned(), |chunk| chunk.to_string());
-        Self(Names { scope: scope.to_owned(), id: id.to_owned(), part, chunk }.into())
+        Self::with_names(scope, id.to_owned(), part, chunk)
     }
 
     /// The key of the container's scope, which is empty in the public world.
@@ -132,7 +136,13 @@ impl Container {
 
     pub(crate) fn of_chunk(scope: &str, chunk: Chunk) -> Self {
         let (id, part) = (format!("{RUNTIME_PREFIX}{}", chunk.number(scope)), chunk.to_string());
-        Self(Names { scope: scope.to_owned(), id, part, chunk: Some(chunk) }.into())
+        Self::with_names(scope, id, part, Some(chunk))
+    }
+
+    fn with_names(scope: &str, id: String, part: String, chunk: Option<Chunk>) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+        let hash = HASHER.hash_one((scope, &id));
+        Self(Names { scope: scope.to_owned(), id, part, chunk, hash }.into())
     }
 
     pub(crate) fn identity(&self) -> Identity<'_> {
@@ -181,8 +191,10 @@ impl Default for Container {
 }
 
 impl PartialEq for Container {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.identity() == other.identity()
+        Arc::ptr_eq(&self.0, &other.0)
+            || (self.0.hash == other.0.hash && self.identity() == other.identity())
     }
 }
 
@@ -202,7 +214,7 @@ impl Ord for Container {
 
 impl Hash for Container {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+        state.write_u64(self.0.hash);
     }
 }
 

@@ -1,15 +1,20 @@
 //! Finds out, away from the tick's thread, whether a record can be spawned, and as what.
 
+mod columns;
+
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
-use super::{SavedPlacement, anchor_key, exact::Exact};
+pub(crate) use self::columns::ColumnChecker;
+use super::{Likeness, PlaceTraits, exact::Exact};
 use crate::{
     blob::{self, Builder},
     evolution::{Keys, NoteKind, Remark, Resolved, Resolver, Saved, Unreadable},
     ledger::{Birth, UnknownData, birth_of},
-    place::Container,
+    place::{Container, Motion},
     record::{Epoch, Layout, LayoutError, Record, Reference},
-    schema::{ComponentId, Contents, FieldId, PrefabId, Prefabs, SINGLETON_PREFIX, Schema},
+    schema::{ComponentId, Contents, Field, PrefabId, Prefabs, SINGLETON_PREFIX, Schema},
     value::{Cell, Encoded, Link},
 };
 
@@ -22,40 +27,30 @@ pub(crate) struct Checked {
     pub(crate) key: String,
     pub(crate) epoch: Epoch,
     pub(crate) birth: Option<Birth>,
-    /// The key of the record's parent, or else of its carrier.
-    pub(crate) anchor_key: String,
-    /// Whether the entity is cargo or a part of cargo, and so is filed under no container.
-    pub(crate) is_carried: bool,
-    pub(crate) saved_placement: Option<Box<SavedPlacement>>,
-    /// Whether an operator has edited a pose field of the state, which then overrides the record's own pose.
-    pub(crate) is_pose_edited: bool,
-    pub(crate) is_player: bool,
-    pub(crate) replicated: bool,
+    pub(crate) parent_key: String,
+    pub(crate) carrier_key: String,
+    /// For a record that is carried, only the container's scope is meaningful.
+    pub(crate) container: Container,
+    /// The pose and velocity, in the space of the parent or carrier, or else of the container.
+    pub(crate) motion: Motion,
     pub(crate) prefab: Option<PrefabId>,
-    /// The components to remove, although the entity's prefab, its level or another component adds them.
-    pub(crate) lacks: Vec<ComponentId>,
-    /// Whether the entity stays unreplicated, although its prefab or a component would replicate it.
-    pub(crate) is_hidden: bool,
     /// The singleton component, if this is a resource's record.
     pub(crate) singleton: Option<ComponentId>,
-    /// The entity's components, in the order of their names.
-    pub(crate) components: Vec<ComponentId>,
-    /// The fields' values, in the order of `components`. Their references point into `unknown_data.keys`.
-    pub(crate) values: Vec<(FieldId, Cell)>,
+    pub(crate) likeness: Likeness,
+    /// The value of each field of the likeness. Their references point into `unknown_data.keys`.
+    pub(crate) values: Vec<Cell>,
     pub(crate) unknown_data: UnknownData,
     pub(crate) remarks: Vec<Remark>,
-    /// Whether loading has changed the record, so that it must be saved even if the game never changes it.
-    pub(crate) is_changed: bool,
 }
 
 impl Checked {
-    /// The record's container, which is meaningful only if it has no parent or carrier.
-    pub(crate) fn container(&self) -> Container {
-        self.saved_placement.as_ref().map(|saved| saved.container.clone()).unwrap_or_default()
+    /// The key of the record's parent, or else of its carrier. It is empty for a root.
+    pub(crate) fn anchor_key(&self) -> &str {
+        if self.parent_key.is_empty() { &self.carrier_key } else { &self.parent_key }
     }
 
     pub(crate) fn targets(&self) -> impl Iterator<Item = &str> {
-        let links = self.values.iter().flat_map(|(_, value)| value.get().links);
+        let links = self.values.iter().flat_map(|value| value.get().links);
         links.map(|link| self.unknown_data.keys.key(link.target))
     }
 
@@ -67,14 +62,16 @@ impl Checked {
     ) -> Result<(), Unreadable> {
         let is_resource = record.key.starts_with(SINGLETON_PREFIX) && record.parent_key.is_empty();
         self.singleton = resolved.singleton(is_resource)?.and_then(|described| described.id);
-        self.is_changed = resolved.remarks.iter().any(|remark| remark.kind != NoteKind::Kept);
+        self.likeness.is_changed =
+            resolved.remarks.iter().any(|remark| remark.kind != NoteKind::Kept);
         (self.unknown_data.rest, self.remarks) = (resolved.rest, resolved.remarks);
         for (described, values) in resolved.components {
             let id = described.id.expect("a session's catalog is of its own components");
-            self.components.push(id);
+            self.likeness.components.push(id);
             for value in values {
                 let field = schema.component(id).field(described.indices[value.position]);
-                self.values.push((field, value.value));
+                self.likeness.fields.push(field);
+                self.values.push(value.value);
                 self.unknown_data.nested.extend(value.extras.map(|extras| (field, extras)));
             }
         }
@@ -135,34 +132,39 @@ impl<'a> Checker<'a> {
             id: record.prefab_id,
             name: record.prefab_name.clone(),
         })?;
+        if self.container.identity() != record.container_identity() {
+            self.container =
+                Container::from_ids(&record.scope_key, &record.container_id, &record.part_id);
+        }
+        let (place, motion) = PlaceTraits::of_record(record, layout.traits);
+        let is_edited = |field: &Field| field.is_pose && layout.edited.contains(&field.name);
         let mut checked = Checked {
             key: record.key.clone(),
             epoch: record.epoch,
             birth: birth_of(record),
-            anchor_key: anchor_key(record).clone(),
-            is_carried: !record.carrier_key.is_empty(),
-            saved_placement: SavedPlacement::of(record, layout.traits, &mut self.container),
-            is_pose_edited: !layout.edited.is_empty()
-                && schema
-                    .fields()
-                    .any(|(_, field)| field.is_pose && layout.edited.contains(&field.name)),
-            is_player: record.owned && record.parent_key.is_empty(),
-            replicated: record.replicated,
+            parent_key: record.parent_key.clone(),
+            carrier_key: record.carrier_key.clone(),
+            container: self.container.clone(),
+            motion,
             prefab,
-            lacks: Vec::new(),
-            is_hidden: false,
             singleton: None,
-            components: Vec::new(),
+            likeness: Likeness {
+                place,
+                replicated: record.replicated,
+                is_player: record.owned && record.parent_key.is_empty(),
+                is_pose_edited: !layout.edited.is_empty()
+                    && schema.fields().any(|(_, field)| is_edited(field)),
+                ..Likeness::default()
+            },
             values: Vec::new(),
             unknown_data: UnknownData { name: record.name.clone(), keys, ..UnknownData::default() },
-            is_changed: false,
             remarks: Vec::new(),
         };
         if let Some(exact) = exact.as_ref().filter(|_| may_skip_evolution)
             && let Some(values) = exact.read(&entries, links, schema)
         {
-            checked.components.extend(exact.components.iter().map(|&(id, _)| id));
-            checked.values = values;
+            checked.likeness.components.extend(exact.components.iter().map(|&(id, _)| id));
+            (checked.likeness.fields, checked.values) = values;
         } else {
             let mut saved = Saved::new(layout);
             for entry in &entries {
@@ -171,8 +173,9 @@ impl<'a> Checker<'a> {
             }
             checked.adopt(self.resolver.resolve(saved)?, record, schema)?;
         }
-        note_lacks(&mut checked, record.scene_id != 0, schema);
-        let size = || checked.values.iter().map(|(_, cell)| cell.get().bytes.len()).sum::<usize>();
+        let Checked { likeness, unknown_data, remarks, .. } = &mut checked;
+        note_lacks(likeness, prefab, &mut unknown_data.rest.removed, remarks, schema);
+        let size = || checked.values.iter().map(|cell| cell.get().bytes.len()).sum::<usize>();
         if !checked.remarks.is_empty() && size() + record.state.len() > SMALL {
             check_size(&checked, schema)?;
         }
@@ -196,16 +199,22 @@ fn links<'r>(references: &'r [Reference], keys: &mut Keys) -> HashMap<&'r str, V
 
 /// Fills in `lacks` and `is_hidden`. Each save recomputes which components of its prefab, and which required
 /// ones, an entity lacks. So only the names that this build would not write again stay in the unknown data.
-fn note_lacks(checked: &mut Checked, is_scene: bool, schema: &Schema) {
-    let Checked { prefab, components, unknown_data, lacks, .. } = checked;
-    let (prefab, names) = (prefab.map(|id| schema.prefabs.get(id)), &mut unknown_data.rest.removed);
+fn note_lacks(
+    likeness: &mut Likeness,
+    prefab: Option<PrefabId>,
+    names: &mut BTreeSet<String>,
+    remarks: &mut Vec<Remark>,
+    schema: &Schema,
+) {
+    let Likeness { components, lacks, place, .. } = likeness;
+    let (prefab, is_scene) = (prefab.map(|id| schema.prefabs.get(id)), place.scene_id != 0);
     if prefab.is_none() && names.is_empty() {
         return;
     }
     let insertions = || components.iter().map(|&id| &schema.component(id).insertion);
     let would_replicate = prefab.is_some_and(|prefab| prefab.is_replicated)
         || insertions().any(|insertion| insertion.replicates);
-    checked.is_hidden = would_replicate && names.remove(Prefabs::REPLICATED);
+    likeness.is_hidden = would_replicate && names.remove(Prefabs::REPLICATED);
     let of_prefab = prefab.map_or(&[][..], |prefab| &prefab.components);
     names.retain(|name| {
         let Some(id) = schema.persisted_component(name) else {
@@ -220,8 +229,8 @@ fn note_lacks(checked: &mut Checked, is_scene: bool, schema: &Schema) {
     });
     for id in of_prefab.iter().filter(|&&id| schema.component(id).persist) {
         if !components.contains(id) && !lacks.contains(id) {
-            checked.remarks.push(Remark::new(NoteKind::Defaulted, &schema.component(*id).name, ""));
-            checked.is_changed = true;
+            remarks.push(Remark::new(NoteKind::Defaulted, &schema.component(*id).name, ""));
+            likeness.is_changed = true;
         }
     }
 }
@@ -229,10 +238,10 @@ fn note_lacks(checked: &mut Checked, is_scene: bool, schema: &Schema) {
 /// Refuses an entity that would be too large to save again, since it would fail every checkpoint.
 fn check_size(checked: &Checked, schema: &Schema) -> Result<(), Unreadable> {
     let (mut blob, unknown_data) = (Builder::new(), &checked.unknown_data);
-    let fields = checked.components.iter().flat_map(|&id| schema.component(id).fields());
+    let fields = checked.likeness.components.iter().flat_map(|&id| schema.component(id).fields());
     for (id, field) in fields.map(|id| (id, schema.field(id))).filter(|(_, field)| field.persist) {
-        let saved = checked.values.iter().find(|(other, _)| *other == id);
-        let value = saved.map_or(&field.fresh, |(_, value)| value);
+        let saved = checked.likeness.fields.iter().position(|&other| other == id);
+        let value = saved.map_or(&field.fresh, |index| &checked.values[index]);
         let nested = unknown_data.nested.iter().find(|(other, _)| *other == id);
         let merged = nested.map(|(_, extras)| extras.merge(value.get()));
         let merged = merged.transpose().map_err(|cause| Unreadable::Field {

@@ -1,130 +1,265 @@
-//! Saved entities of the same shape, which are checked and spawned by column and never become records.
+//! The column batch: saved entities of one shape, which are known to be readable. Nothing else is spawned.
 
 use std::sync::Arc;
 
-use super::targets::{Exists, target};
+use foldhash::HashMap;
+
+use super::{Checked, Columns, Group, KeyRuns, PlaceTraits, Sparse};
 use crate::{
     Handle,
-    evolution::{NoteKind, Notes, Remark},
-    ledger::{Batch, Key, Ledger, Marks, Sink, Slot},
-    schema::{ComponentId, FieldId},
-    value::{Link, Links, Series},
+    ledger::{Birth, Key, UnknownData},
+    place::Container,
+    record::Epoch,
+    schema::{ComponentId, FieldId, PrefabId},
+    value::Series,
 };
 
-/// How many entities get a component at once: few enough that the data that an engine moves stays in the cache.
-const STRIDE: usize = 1024;
+/// This build's id for each prefab of a save, if the build has that prefab.
+pub(super) type PrefabIds = Arc<[Option<PrefabId>]>;
 
-/// Readable root entities with no place and no prefab, that were saved as this build would save them.
-#[derive(Debug)]
-pub(crate) struct ColumnBatch {
-    /// All keys of the file. A link's target is an index into these, and an index out of range means no target.
-    pub(crate) keys: Arc<Vec<Key>>,
-    /// The index of each entity's key.
-    pub(crate) members: Vec<u32>,
-    pub(crate) replicated: bool,
-    /// The entities' components, in the order of their names.
+/// What the entities of a batch have in common.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Likeness {
+    /// The components, in the order of their names.
     pub(crate) components: Vec<ComponentId>,
-    /// Every persisted field of `components`, in order.
-    pub(crate) values: Vec<(FieldId, Series)>,
+    /// The field of each column of values, in the order of `components`.
+    pub(crate) fields: Vec<FieldId>,
+    /// The components to remove, although the entity's prefab, its level or another component adds them.
+    pub(crate) lacks: Vec<ComponentId>,
+    pub(crate) place: PlaceTraits,
+    pub(crate) replicated: bool,
+    /// Whether the entity stays unreplicated, although its prefab or a component would replicate it.
+    pub(crate) is_hidden: bool,
+    pub(crate) is_player: bool,
+    /// Whether an operator has edited a pose field of the state, which then overrides the record's own pose.
+    pub(crate) is_pose_edited: bool,
+    /// Whether loading has changed the record, so that it must be saved even if the game never changes it.
+    pub(crate) is_changed: bool,
 }
 
-/// A column batch whose entities exist, and are empty.
-pub(super) struct Admitted<'a> {
-    column_batch: &'a ColumnBatch,
-    pub(super) slots: Vec<Slot>,
-    entities: Vec<Handle>,
+#[derive(Debug, Default)]
+pub(crate) struct ColumnBatch {
+    pub(crate) likeness: Arc<Likeness>,
+    pub(crate) columns: Columns,
+    /// Set if the columns are just as this build would save them, so that they can stand for their records.
+    pub(crate) group: Option<Arc<Group>>,
+    /// With no group there are none, and `columns` has this build's ids.
+    pub(super) prefab_ids: Option<PrefabIds>,
+    epochs: Sparse<Epoch>,
+    births: Sparse<Birth>,
+
+    unknown_data: Sparse<Box<UnknownData>>,
+}
+
+/// The entities of one load, in batches. Each parent comes before its children.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SavedEntities {
+    batches: Vec<Arc<ColumnBatch>>,
+    /// Each entity's batch and row.
+    order: Vec<(u32, u32)>,
+}
+
+/// One row of a batch.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SavedEntity<'a> {
+    pub(crate) batch: &'a ColumnBatch,
+    /// The index of the batch in its load.
+    pub(super) batch_index: usize,
+    pub(crate) row: usize,
 }
 
 impl ColumnBatch {
-    pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = &Key> {
-        self.members.iter().map(|&index| &self.keys[index as usize])
-    }
-
-    fn marks(&self) -> Marks {
-        Marks::new(true, self.replicated)
-    }
-
-    /// Spawns the entities, empty. The world has been cleared for the load, so none of their keys is in use.
-    pub(super) fn admit(&self, ledger: &mut Ledger, sink: &mut dyn Sink) -> Admitted<'_> {
-        let (slots, entities) = ledger.admit_all(self.keys(), self.marks(), sink);
-        Admitted { column_batch: self, slots, entities }
-    }
-
-    /// Tells the sink that the entities have arrived. `slots` are the slots of this batch's entities.
-    pub(crate) fn arrive(&self, slots: &[Slot], ledger: &Ledger, sink: &mut dyn Sink) {
-        for slots in slots.chunks(STRIDE) {
-            let entities = Vec::from_iter(slots.iter().map(|&slot| ledger.tables.row(slot).handle));
-            sink.arrive_all(&entities, self.marks(), &self.components);
+    pub(super) fn of_group(
+        likeness: Arc<Likeness>,
+        columns: Columns,
+        group: Arc<Group>,
+        prefab_ids: PrefabIds,
+    ) -> Self {
+        Self {
+            likeness,
+            columns,
+            group: Some(group),
+            prefab_ids: Some(prefab_ids),
+            ..Self::default()
         }
+    }
+
+    #[inline]
+    pub(crate) fn prefab(&self, row: usize) -> Option<PrefabId> {
+        let saved = *self.columns.prefabs.get(row)?;
+        self.prefab_ids.as_ref().map_or(Some(saved), |ids| *ids.get(usize::from(saved.0))?)
+    }
+
+    /// The key that a link's target stands for, and the birth that the reference gives.
+    #[inline]
+    pub(super) fn target(&self, target: Handle) -> Option<(&Key, Option<Birth>)> {
+        let index = target.index as usize;
+        Some((self.columns.targets.get(index)?, self.columns.target_births.get(index).copied()))
+    }
+
+    /// Adds a record that has this batch's likeness and container, and returns its row.
+    fn push(&mut self, record: Checked) -> usize {
+        let (row, columns) = (self.columns.len(), &mut self.columns);
+        let parse = |key: &str| (!key.is_empty()).then(|| Key::parse(key));
+        columns.keys.push(Key::parse(&record.key));
+        columns.parents.set(row, parse(&record.parent_key));
+        columns.carriers.set(row, parse(&record.carrier_key));
+        columns.prefabs.set(row, record.prefab);
+        columns.poses.extend(record.motion.pose);
+        columns.velocities.extend(record.motion.velocity);
+        columns.values.resize_with(record.values.len(), Series::default);
+        let keys = &record.unknown_data.keys;
+        for (series, value) in columns.values.iter_mut().zip(&record.values) {
+            series.push(value.get(), |target| {
+                let Some(key) = parse(keys.key(target)) else {
+                    return Handle::NONE;
+                };
+                columns.target_births.set(columns.targets.len(), keys.birth(target));
+                columns.targets.push(key);
+                Handle { index: columns.targets.len() as u32 - 1, generation: 0 }
+            });
+        }
+        self.epochs.set(row, Some(record.epoch).filter(|&epoch| epoch != Epoch::FIRST));
+        self.births.set(row, record.birth);
+        self.unknown_data
+            .set(row, (!record.unknown_data.is_empty()).then(|| record.unknown_data.into()));
+        row
     }
 }
 
-/// Gives the column batches of one file their state, once all that they can refer to has been admitted.
-pub(super) fn fill(
-    batches: &[Admitted<'_>],
-    exists: Exists<'_>,
-    notes: &mut Notes,
-    (ledger, sink): (&mut Ledger, &mut dyn Sink),
-) {
-    let key_count = batches.first().map_or(0, |batch| batch.column_batch.keys.len());
-    let mut by_index = vec![None; key_count];
-    for batch in batches {
-        for (&index, &entity) in batch.column_batch.members.iter().zip(&batch.entities) {
-            by_index[index as usize] = Some(entity);
-        }
-    }
-    batches.iter().for_each(|batch| batch.fill(&by_index, exists, notes, (ledger, sink)));
-    ledger.index_references();
-}
-
-impl Admitted<'_> {
-    fn fill(
-        &self,
-        by_index: &[Option<Handle>],
-        exists: Exists<'_>,
-        notes: &mut Notes,
-        (ledger, sink): (&mut Ledger, &mut dyn Sink),
-    ) {
-        let (batch, schema) = (self.column_batch, ledger.tables.schema.clone());
-        let mut resolve = |field: FieldId, saved: &Links| {
-            let mut links = Links::default();
-            for (&row, link) in saved.rows.iter().zip(&saved.links) {
-                let index = link.target.index as usize;
-                let batched = by_index.get(index).copied().flatten();
-                match batched.or_else(|| target(batch.keys.get(index)?, exists, ledger, sink)) {
-                    Some(target) => links.push(row as usize, Link { target, ..*link }),
-                    None => {
-                        let field = schema.field(field);
-                        let name = &schema.component(field.component).name;
-                        let remark = Remark::new(NoteKind::Dangling, name, field.own_name());
-                        let key = &batch.keys[batch.members[row as usize] as usize];
-                        notes.add(&key.to_string(), &remark);
-                    }
-                }
-            }
-            links
-        };
-        let saved = Vec::from_iter(
-            batch.values.iter().map(|(id, series)| (*id, series, resolve(*id, &series.links))),
-        );
-
-        for start in (0..self.slots.len()).step_by(STRIDE) {
-            let rows = start..self.slots.len().min(start + STRIDE);
-            let (slots, entities) = (&self.slots[rows.clone()], &self.entities[rows.clone()]);
-            let mut rest = &saved[..];
-            for &component in &batch.components {
-                let own =
-                    rest.iter().take_while(|(id, ..)| schema.field(*id).component == component);
-                let fields = rest.split_off(..own.count()).unwrap_or_default();
-                sink.insert_all(Batch {
-                    ledger,
-                    component,
-                    slots,
-                    entities,
-                    rows: rows.clone(),
-                    fields,
+impl SavedEntities {
+    /// Sorts records into batches, and keeps their order.
+    pub(crate) fn of_records(records: Vec<Checked>) -> Self {
+        let (mut batches, mut indices) = (Vec::<ColumnBatch>::new(), HashMap::default());
+        let mut order = Vec::with_capacity(records.len());
+        for mut record in records {
+            let shape = (std::mem::take(&mut record.likeness), record.container.clone());
+            let index = *indices.entry(shape).or_insert_with_key(|(likeness, container)| {
+                let columns = Columns { container: container.clone(), ..Columns::default() };
+                batches.push(ColumnBatch {
+                    likeness: likeness.clone().into(),
+                    columns,
+                    ..ColumnBatch::default()
                 });
+                batches.len() - 1
+            });
+            order.push((index as u32, batches[index].push(record) as u32));
+        }
+        Self { batches: batches.into_iter().map(Arc::new).collect(), order }
+    }
+
+    /// Orders the entities of these batches. Fails, and gives them back, unless every family in them is whole.
+    pub(crate) fn of_families(batches: Vec<ColumnBatch>) -> Result<Self, Vec<ColumnBatch>> {
+        let rows = (0..).zip(&batches).flat_map(|(index, batch)| {
+            (0..batch.columns.len() as u32).map(move |row| (index, row))
+        });
+        let anchor =
+            |(index, row): (u32, u32)| batches[index as usize].columns.anchor(row as usize);
+        let (mut order, below): (Vec<_>, Vec<_>) =
+            rows.partition(|&entity| anchor(entity).is_none());
+        let total = order.len() + below.len();
+        if !below.is_empty() {
+            let mut keys = KeyRuns::default();
+            (0..).zip(&batches).for_each(|(index, batch)| keys.insert(&batch.columns.keys, &index));
+            let link = |entity| {
+                keys.get(anchor(entity)?).map(|(&index, row)| ((index, row as u32), entity))
+            };
+            let mut links = Vec::from_iter(below.into_iter().filter_map(link));
+            links.sort_unstable();
+            let mut next = 0;
+            while let Some(&parent) = order.get(next).filter(|_| order.len() < total) {
+                let children = links[links.partition_point(|link| link.0 < parent)..].iter();
+                order.extend(children.take_while(|link| link.0 == parent).map(|link| link.1));
+                next += 1;
             }
         }
+        match order.len() == total {
+            true => Ok(Self { batches: batches.into_iter().map(Arc::new).collect(), order }),
+            false => Err(batches),
+        }
+    }
+
+    /// Adds the entities of `later` after these.
+    pub(crate) fn append(&mut self, mut later: Self) {
+        let first = self.batches.len() as u32;
+        self.order.extend(later.order.iter().map(|&(index, row)| (first + index, row)));
+        self.batches.append(&mut later.batches);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    pub(crate) fn batches(&self) -> &[Arc<ColumnBatch>] {
+        &self.batches
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, index: usize) -> Option<SavedEntity<'_>> {
+        let (batch_index, row) =
+            self.order.get(index).map(|&(index, row)| (index as usize, row as usize))?;
+        Some(SavedEntity { batch: &self.batches[batch_index], batch_index, row })
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = SavedEntity<'_>> + Clone {
+        (0..).map_while(|index| self.get(index))
+    }
+}
+
+impl<'a> SavedEntity<'a> {
+    #[inline]
+    pub(crate) fn key(self) -> &'a Key {
+        &self.batch.columns.keys[self.row]
+    }
+
+    #[inline]
+    pub(crate) fn likeness(self) -> &'a Likeness {
+        &self.batch.likeness
+    }
+
+    /// The key of the entity's parent, or else of its carrier.
+    #[inline]
+    pub(crate) fn anchor(self) -> Option<&'a Key> {
+        self.batch.columns.anchor(self.row)
+    }
+
+    /// Whether the entity is cargo or a part of cargo, and so is filed under no container.
+    #[inline]
+    pub(super) fn is_carried(self) -> bool {
+        self.batch.columns.carriers.get(self.row).is_some()
+    }
+
+    /// The entity's container. For an entity that is carried, only the container's scope is meaningful.
+    #[inline]
+    pub(crate) fn container(self) -> &'a Container {
+        &self.batch.columns.container
+    }
+
+    /// Whether the record says anything of where its entity is.
+    #[inline]
+    pub(super) fn is_placed(self) -> bool {
+        let container = self.container();
+        self.likeness().place != PlaceTraits::default()
+            || !container.scope().is_empty()
+            || !(container.id().is_empty() || self.is_carried())
+    }
+
+    #[inline]
+    pub(super) fn epoch(self) -> Epoch {
+        self.batch.epochs.get(self.row).copied().unwrap_or(Epoch::FIRST)
+    }
+
+    #[inline]
+    pub(super) fn birth(self) -> Option<Birth> {
+        self.batch.births.get(self.row).copied()
+    }
+
+    #[inline]
+    pub(super) fn unknown_data(self) -> Option<&'a UnknownData> {
+        self.batch.unknown_data.get(self.row).map(|data| &**data)
     }
 }

@@ -13,21 +13,13 @@ use crate::{
     ledger::{Birth, Key, Ledger, Row, Slot, Tables, UnknownData},
     place::{Container, NameError},
     record::{LayoutError, Record, Reference},
-    store::StoreError,
     value::{Encoded, Link, NO_TARGET, WriteError},
 };
 
-/// Why a checkpoint did not commit. No part of it was committed, and it is retried.
+/// Why an entity cannot be made into a record.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
-pub enum SaveError {
-    /// The store failed, or refused the checkpoint.
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    /// The file that the world runs on cannot be saved.
-    #[cfg(feature = "files")]
-    #[error(transparent)]
-    File(crate::file::FileError),
+pub enum EncodeError {
     /// A field cannot be merged with the unknown data that is kept for it.
     #[error("{entry} of the entity {key:?} cannot be saved: {cause}")]
     #[non_exhaustive]
@@ -83,7 +75,6 @@ impl Encoder {
         Self { worker_name: worker_name.to_owned(), layouts: Layouts::default() }
     }
 
-    #[cfg(feature = "files")]
     pub(crate) fn worker_name(&self) -> &str {
         &self.worker_name
     }
@@ -93,12 +84,12 @@ impl Encoder {
         &mut self,
         ledger: &Ledger,
         slots: &[Slot],
-    ) -> Result<Vec<Record>, SaveError> {
+    ) -> Result<Vec<Record>, EncodeError> {
         let persistent = slots.iter().filter(|&&slot| ledger.tables.row(slot).marks.persistent);
         persistent.map(|&slot| self.record(&ledger.tables, slot)).collect()
     }
 
-    pub(crate) fn record(&mut self, tables: &Tables, slot: Slot) -> Result<Record, SaveError> {
+    pub(crate) fn record(&mut self, tables: &Tables, slot: Slot) -> Result<Record, EncodeError> {
         let (row, relations, schema) = (tables.row(slot), tables.relations(slot), &*tables.schema);
         let unknown_data = relations.unknown_data.as_deref();
         let mut record = Record::new(key_of(row));
@@ -107,7 +98,7 @@ impl Encoder {
         record.replicated = row.marks.replicated;
         record.saved_by.clone_from(&self.worker_name);
         if let Some(Err(cause)) = tables.placement(slot).container.as_ref().map(Container::check) {
-            return Err(SaveError::Place { key: record.key, cause });
+            return Err(EncodeError::Place { key: record.key, cause });
         }
         saved_placement::write(&mut record, tables, slot);
 
@@ -143,7 +134,7 @@ impl Encoder {
                 Link { target: keys.add_born(&key, birth), ..link }
             });
             let merged = extras.merge(Encoded { links: &links.collect::<Vec<_>>(), ..value });
-            let (merged, ty) = merged.map_err(|cause| SaveError::Field {
+            let (merged, ty) = merged.map_err(|cause| EncodeError::Field {
                 key: record.key.clone(),
                 entry: field.name.clone(),
                 cause: WriteError::Failed(cause.to_string()),
@@ -158,9 +149,9 @@ impl Encoder {
         }
         let key = || record.key.clone();
         let blob =
-            state.blob.finish().map_err(|cause| SaveError::TooLarge { key: key(), cause })?;
+            state.blob.finish().map_err(|cause| EncodeError::TooLarge { key: key(), cause })?;
         let layout = self.layouts.get(schema, outline);
-        record.layout = Some(layout.map_err(|cause| SaveError::Layout { key: key(), cause })?);
+        record.layout = Some(layout.map_err(|cause| EncodeError::Layout { key: key(), cause })?);
         (record.state, record.references) = (blob, state.references);
         Ok(record)
     }

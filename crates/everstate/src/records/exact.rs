@@ -44,16 +44,17 @@ impl Exact {
         layout.removed.is_empty().then_some(Self { components, fields })
     }
 
-    /// Returns a blob's values, if it has exactly these fields, in order, and each can be read. `links`
+    /// Returns a blob's fields and values, if it has exactly these fields, in order, and each can be read. `links`
     /// returns the links of an entry.
     pub(super) fn read<'l>(
         &self,
         entries: &[Entry<'_>],
         links: impl Fn(&str) -> &'l [Link],
         schema: &Schema,
-    ) -> Option<Vec<(FieldId, Cell)>> {
-        let (mut entries, mut values) =
-            (entries.iter().peekable(), Vec::with_capacity(entries.len()));
+    ) -> Option<(Vec<FieldId>, Vec<Cell>)> {
+        let (mut saved, mut values) =
+            (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
+        let mut entries = entries.iter().peekable();
         let mut fields = self.fields.iter().map(|&id| (id, schema.field(id))).peekable();
         for &(component, code) in &self.components {
             let mut instance = (code.new)();
@@ -66,9 +67,10 @@ impl Exact {
                 };
                 let value = Encoded { bytes: &entry.payload, links: links(entry.name) };
                 (code.read)(&mut *instance, field.index, value, version).ok()?;
-                values.push((id, Cell::new(value)));
+                saved.push(id);
+                values.push(Cell::new(value));
             }
         }
-        entries.next().is_none().then_some(values)
+        entries.next().is_none().then_some((saved, values))
     }
 }

@@ -8,12 +8,12 @@ use std::mem;
 
 use foldhash::{HashMap, HashSet};
 
-use self::claiming::Batch;
+use self::claiming::Found;
 pub(crate) use self::{
     by_key::{KeyFetch, Lookup},
     refiling::{Refiler, SMALL_WORLD, note_chunk_size},
 };
-use super::{Checker, Fetched, Resources, anchor_key, is_destroyed};
+use super::{Checker, Fetched, Resources, Unbatched, anchor_key, is_destroyed};
 use crate::{
     evolution::Unreadable,
     place::{Container, Places},
@@ -81,8 +81,8 @@ impl Fetcher<'_> {
                 let fetched = match containers.iter().any(Container::is_root) {
                     true => self.root().map(|fetched| vec![fetched]),
                     false => self.retrying(|this| {
-                        let batches = this.contents(&containers)?;
-                        this.claim(batches)
+                        let loads = this.contents(&containers)?;
+                        this.claim(loads)
                     }),
                 };
                 FetchReply::Containers(containers, fetched)
@@ -99,11 +99,11 @@ impl Fetcher<'_> {
         self.retrying(|this| {
             let is_store_empty = this.is_store_empty()?;
             let keys = Resources::keys(this.schema);
-            let mut batch = this.contents(&[Container::root()])?.remove(0);
-            batch.records.retain(|record| !keys.contains(&record.key) && record.key != WORLD_KEY);
+            let mut load = this.contents(&[Container::root()])?.remove(0);
+            load.records.retain(|record| !keys.contains(&record.key) && record.key != WORLD_KEY);
             let mut resources = this.read(Select::Keys(&keys))?;
             let is_resource = |record: &mut Record| record.key.starts_with(SINGLETON_PREFIX);
-            resources.extend(batch.records.extract_if(.., is_resource));
+            resources.extend(load.records.extract_if(.., is_resource));
             let mut resources = match Resources::sort(resources, this.schema) {
                 Ok(resources) => resources,
                 // Nothing is claimed for a world that is not going to open.
@@ -111,11 +111,11 @@ impl Fetcher<'_> {
                     return Ok(Fetched { unreadable_resource: Some(cause), ..Fetched::default() });
                 }
             };
-            batch.records.append(&mut resources.records);
-            batch.vacant = mem::take(&mut resources.vacant);
-            let mut fetched = this.claim(vec![batch])?.remove(0);
+            load.records.append(&mut resources.records);
+            load.vacant = mem::take(&mut resources.vacant);
+            let mut fetched = this.claim_records(vec![load])?.remove(0);
             resources.settle(&mut fetched, this.schema);
-            Ok(Fetched { is_store_empty, ..fetched })
+            Ok(Fetched { is_store_empty, ..fetched.into_batches() })
         })
     }
 
@@ -124,25 +124,26 @@ impl Fetcher<'_> {
         &mut self,
         mut is_wanted: impl FnMut(&Record) -> bool,
     ) -> Result<Fetched, StoreError> {
-        let mut fetched = Fetched { is_store_empty: self.is_store_empty()?, ..Fetched::default() };
+        let mut fetched =
+            Unbatched { is_store_empty: self.is_store_empty()?, ..Unbatched::default() };
         let mut checker = Checker::new(self.schema);
         for record in self.read(Select::Keys(&Resources::keys(self.schema)))? {
             match is_wanted(&record).then(|| checker.candidate(&record)) {
                 Some(Ok(checked)) if checked.singleton == self.schema.singleton(&record.key) => {
-                    fetched.records.push(checked);
+                    fetched.entities.push(checked);
                 }
                 Some(Err(cause)) => fetched.unreadable_resource = Some(cause),
                 _ => {}
             }
         }
-        Ok(fetched)
+        Ok(fetched.into_batches())
     }
 
     /// Loads each of these records with all of its descendants, except players.
     pub(crate) fn families(&mut self, roots: Vec<Record>) -> Result<Vec<Fetched>, StoreError> {
-        let mut batches = Vec::from_iter(roots.into_iter().map(Batch::of_root));
-        self.descend(&mut batches, true)?;
-        self.claim(batches)
+        let mut loads = Vec::from_iter(roots.into_iter().map(Found::of_root));
+        self.descend(&mut loads, true)?;
+        self.claim(loads)
     }
 
     pub(crate) fn read(&mut self, select: Select<'_>) -> Result<Vec<Record>, StoreError> {
@@ -153,64 +154,60 @@ impl Fetcher<'_> {
         Ok(!any_record_remains(self.store, Select::All, |_| false)?)
     }
 
-    fn contents(&mut self, containers: &[Container]) -> Result<Vec<Batch>, StoreError> {
+    fn contents(&mut self, containers: &[Container]) -> Result<Vec<Found>, StoreError> {
         let indices = HashMap::from_iter(containers.iter().map(Container::identity).zip(0usize..));
-        let mut batches = Vec::from_iter(containers.iter().map(|_| Batch::default()));
+        let mut loads = Vec::from_iter(containers.iter().map(|_| Found::default()));
         // An unreadable part stays in its old container when its parent moves, so parts are found through
         // their parents. The root container skips that second read.
         let (asks_for_parts, mut parts) = (!containers.iter().any(Container::is_root), Vec::new());
         for record in self.read(Select::UnownedIn(containers))? {
             match indices.get(&record.container_identity()) {
                 Some(&index) if record.scene_id != 0 || (self.is_held)(&record.key) => {
-                    batches[index].away.insert(record.key);
+                    loads[index].away.insert(record.key);
                 }
                 Some(&index) if asks_for_parts && !record.parent_key.is_empty() => {
                     parts.push((index, record))
                 }
-                Some(&index) => batches[index].records.push(record),
+                Some(&index) => loads[index].records.push(record),
                 None => {}
             }
         }
-        self.descend(&mut batches, asks_for_parts)?;
+        self.descend(&mut loads, asks_for_parts)?;
         if !parts.is_empty() {
-            let found = batches.iter().flat_map(|batch| &batch.records).map(|record| &record.key);
+            let found = loads.iter().flat_map(|load| &load.records).map(|record| &record.key);
             let found = HashSet::from_iter(found);
             parts.retain(|(_, part)| !found.contains(&part.key));
         }
         // The remaining parts have no parent in these containers.
         if !parts.is_empty() {
-            parts.into_iter().for_each(|(index, part)| batches[index].records.push(part));
-            self.descend(&mut batches, false)?;
+            parts.into_iter().for_each(|(index, part)| loads[index].records.push(part));
+            self.descend(&mut loads, false)?;
         }
-        Ok(batches)
+        Ok(loads)
     }
 
     fn scenes(&mut self, keys: &[String]) -> Result<Vec<Fetched>, StoreError> {
         let records = self.read(Select::Keys(keys))?.into_iter();
         let mut records = HashMap::from_iter(records.map(|record| (record.key.clone(), record)));
-        let batch = |key: &String| match records.remove(key) {
-            _ if (self.is_held)(key) => Batch::default(),
-            None => Batch { vacant: vec![key.clone()], ..Batch::default() },
+        let load = |key: &String| match records.remove(key) {
+            _ if (self.is_held)(key) => Found::default(),
+            None => Found { vacant: vec![key.clone()], ..Found::default() },
             Some(record) if is_destroyed(&record) => {
-                Batch { is_destroyed: true, ..Batch::default() }
+                Found { is_destroyed: true, ..Found::default() }
             }
-            Some(record) => Batch::of_root(record),
+            Some(record) => Found::of_root(record),
         };
-        let mut batches = Vec::from_iter(keys.iter().map(batch));
-        self.descend(&mut batches, true)?;
-        self.claim(batches)
+        let mut loads = Vec::from_iter(keys.iter().map(load));
+        self.descend(&mut loads, true)?;
+        self.claim(loads)
     }
 
-    /// Adds the descendants of each batch's records, at any depth. Parts are filed under their parent's container
+    /// Adds the descendants of each load's records, at any depth. Parts are filed under their parent's container
     /// or carrier, so `asks_for_parts` is needed only if the first records were not read by container.
-    fn descend(
-        &mut self,
-        batches: &mut [Batch],
-        mut asks_for_parts: bool,
-    ) -> Result<(), StoreError> {
-        let records = batches.iter().flat_map(|batch| &batch.records);
+    fn descend(&mut self, loads: &mut [Found], mut asks_for_parts: bool) -> Result<(), StoreError> {
+        let records = loads.iter().flat_map(|load| &load.records);
         let mut parents = Vec::from_iter(records.map(|record| record.key.clone()));
-        let mut batch_of = HashMap::default();
+        let mut load_of = HashMap::default();
         while !parents.is_empty() {
             let mut found = match asks_for_parts {
                 true => self.read(Select::ChildrenOf(&parents))?,
@@ -221,28 +218,28 @@ impl Fetcher<'_> {
             let cargo = self.read(Select::CarriedBy(&parents))?.into_iter();
             found.extend(cargo.filter(|record| !record.owned && !parts.contains(&record.key)));
             // Usually no record has descendants, so the map is built only once one is found.
-            if batch_of.is_empty() && !found.is_empty() {
-                for (index, batch) in batches.iter().enumerate() {
-                    batch_of.extend(batch.records.iter().map(|record| (record.key.clone(), index)));
+            if load_of.is_empty() && !found.is_empty() {
+                for (index, load) in loads.iter().enumerate() {
+                    load_of.extend(load.records.iter().map(|record| (record.key.clone(), index)));
                 }
             }
             parents.clear();
             for record in found {
-                let index = batch_of.get(anchor_key(&record)).or(batch_of.get(&record.carrier_key));
+                let index = load_of.get(anchor_key(&record)).or(load_of.get(&record.carrier_key));
                 // Only a cycle leads back to a record that has been seen.
-                let Some(&index) = index.filter(|_| !batch_of.contains_key(&record.key)) else {
+                let Some(&index) = index.filter(|_| !load_of.contains_key(&record.key)) else {
                     continue;
                 };
                 if (self.is_leaving)(&record.key) {
                     return Err(StoreError::Changed(record.key));
                 }
                 if record.scene_id != 0 || (self.is_held)(&record.key) {
-                    batches[index].away.insert(record.key);
+                    loads[index].away.insert(record.key);
                     continue;
                 }
-                batch_of.insert(record.key.clone(), index);
+                load_of.insert(record.key.clone(), index);
                 parents.push(record.key.clone());
-                batches[index].records.push(record);
+                loads[index].records.push(record);
             }
         }
         Ok(())

@@ -2,20 +2,19 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Checked, Checker, ColumnBatch};
+use super::{Checked, Checker, SavedEntities};
 use crate::{
     evolution::{Remark, Unreadable},
-    ledger::Slot,
+    ledger::Key,
     record::{Epoch, Record},
     schema::Schema,
 };
 
+/// While a load is being put together its entities are checked records, and then they become column batches.
 #[derive(Debug, Default)]
-pub(crate) struct Fetched {
-    /// The column batches, which are spawned before the records.
-    pub(crate) column_batches: Vec<ColumnBatch>,
-    /// The records, with each parent before its children.
-    pub(crate) records: Vec<Checked>,
+pub(crate) struct Fetched<Entities = SavedEntities> {
+    /// The entities to spawn, with each parent before its children.
+    pub(crate) entities: Entities,
     pub(crate) unreadable: Vec<(String, Unreadable)>,
     /// The keys that are known to have no record, each claimed at this epoch.
     pub(crate) vacant: Vec<(String, Epoch)>,
@@ -23,7 +22,7 @@ pub(crate) struct Fetched {
     pub(crate) missing: HashSet<String>,
     /// The records that are claimed only to be deleted.
     pub(crate) obsolete: Vec<(String, Epoch)>,
-    /// Remarks about records that are not spawned, each with the record's key.
+    /// Remarks about records, spawned or not, each with the record's key.
     pub(crate) remarks: Vec<(String, Remark)>,
     /// A resource's record that cannot be loaded, which keeps the world from opening.
     pub(crate) unreadable_resource: Option<(String, Unreadable)>,
@@ -55,30 +54,45 @@ impl Fetched {
         Self { vacant: vec![(key.to_owned(), epoch)], ..Self::default() }
     }
 
-    /// Splits the slots that `spawn` returned into those of each column batch, and those of the records.
-    pub(crate) fn split<'s>(
-        &self,
-        mut slots: &'s [Slot],
-    ) -> (Vec<(&ColumnBatch, &'s [Slot])>, &'s [Slot]) {
-        let mut take = |count| slots.split_off(..count).unwrap_or_default();
-        let batches = self.column_batches.iter().map(|batch| (batch, take(batch.members.len())));
-        (batches.collect(), slots)
-    }
-
     /// Checks records that this process holds already, and so need no claim. The first record is the root.
     pub(crate) fn held(family: &[&Record], schema: &Schema) -> Self {
-        let (mut fetched, mut checker) = (Self::default(), Checker::new(schema));
+        let (mut fetched, mut checker) = (Unbatched::default(), Checker::new(schema));
         let root = family.first().filter(|root| root.parent_key.is_empty());
         let carrier = root.map(|root| &*root.carrier_key);
         fetched.admit(family.iter().map(|record| checker.candidate(record)), |key| {
             if carrier == Some(key) { Holder::NotNeeded } else { Holder::Needed }
         });
-        fetched
+        fetched.into_batches()
     }
 
     /// Yields the keys that this load has claimed.
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
-        self.records.iter().map(|record| &record.key).chain(self.vacant.iter().map(|(key, _)| key))
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
+        let vacant = self.vacant.iter().map(|(key, _)| Key::parse(key));
+        self.entities.iter().map(|entity| entity.key().clone()).chain(vacant)
+    }
+}
+
+pub(crate) type Unbatched = Fetched<Vec<Checked>>;
+
+impl Unbatched {
+    pub(crate) fn into_batches(mut self) -> Fetched {
+        for record in &mut self.entities {
+            self.remarks
+                .extend(record.remarks.drain(..).map(|remark| (record.key.clone(), remark)));
+        }
+        Fetched {
+            entities: SavedEntities::of_records(self.entities),
+            unreadable: self.unreadable,
+            vacant: self.vacant,
+            missing: self.missing,
+            obsolete: self.obsolete,
+            remarks: self.remarks,
+            unreadable_resource: self.unreadable_resource,
+            is_store_empty: self.is_store_empty,
+            is_copy: self.is_copy,
+            is_displaced: self.is_displaced,
+            is_destroyed: self.is_destroyed,
+        }
     }
 
     /// Adds records, parents first. `holder` is called with the key of each record's parent or carrier.
@@ -90,18 +104,18 @@ impl Fetched {
         let (mut children, mut away) = (HashMap::<String, Vec<Checked>>::default(), Vec::new());
         for candidate in candidates {
             match candidate {
-                Ok(root) if root.anchor_key.is_empty() => self.records.push(root),
-                Ok(child) => match holder(&child.anchor_key) {
+                Ok(root) if root.anchor_key().is_empty() => self.entities.push(root),
+                Ok(child) => match holder(child.anchor_key()) {
                     Holder::Needed => {
-                        children.entry(child.anchor_key.clone()).or_default().push(child)
+                        children.entry(child.anchor_key().to_owned()).or_default().push(child)
                     }
                     Holder::Away => away.push(child),
-                    Holder::NotNeeded => self.records.push(child),
+                    Holder::NotNeeded => self.entities.push(child),
                 },
                 Err(unreadable) => self.unreadable.push(unreadable),
             }
         }
-        for records in [&mut self.records, &mut away] {
+        for records in [&mut self.entities, &mut away] {
             let mut next = 0;
             while let Some(parent) = records.get(next).filter(|_| !children.is_empty()) {
                 records.extend(children.remove(&parent.key).unwrap_or_default());
@@ -109,8 +123,11 @@ impl Fetched {
             }
         }
         let orphans = children.into_values().flatten();
-        self.unreadable
-            .extend(orphans.map(|child| (child.key, Unreadable::Parent(child.anchor_key))));
+        self.unreadable.extend(
+            orphans.map(|child| {
+                (child.key.clone(), Unreadable::Parent(child.anchor_key().to_owned()))
+            }),
+        );
         self.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
     }
 }

@@ -78,17 +78,21 @@ impl HandoverState {
         let Some(pieces) = self.0.remove(&checked.key) else {
             return;
         };
+        let mut values =
+            Vec::from_iter(checked.likeness.fields.drain(..).zip(checked.values.drain(..)));
         for (id, component) in schema.components().filter(|(_, component)| !component.singleton) {
             let Some(pieces) = pieces.get(&component.name) else {
-                if pieces.contains_key(&lack(component)) && !checked.components.contains(&id) {
-                    checked.lacks.push(id);
+                if pieces.contains_key(&lack(component))
+                    && !checked.likeness.components.contains(&id)
+                {
+                    checked.likeness.lacks.push(id);
                 }
                 continue;
             };
-            match checked.components.contains(&id) {
+            match checked.likeness.components.contains(&id) {
                 true => {}
                 false if component.persist => continue,
-                false => checked.components.push(id),
+                false => checked.likeness.components.push(id),
             }
             for (id, field) in component.fields().map(|id| (id, schema.field(id))) {
                 if let Some(Piece(hash, bytes, links)) = pieces.get(&field.name)
@@ -99,12 +103,13 @@ impl HandoverState {
                     let links =
                         links.iter().map(|(at, key)| Link { offset: *at, target: keys.add(key) });
                     let links = Vec::from_iter(links);
-                    checked.values.push((id, Cell::new(Encoded { bytes: &bytes, links: &links })));
+                    values.push((id, Cell::new(Encoded { bytes: &bytes, links: &links })));
                 }
             }
         }
-        let Checked { components, values, .. } = checked;
+        let components = &checked.likeness.components;
         let rank = |field| components.iter().position(|&id| id == schema.field(field).component);
         values.sort_by_key(|&(field, _)| rank(field));
+        (checked.likeness.fields, checked.values) = values.into_iter().unzip();
     }
 }

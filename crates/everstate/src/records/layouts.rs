@@ -27,19 +27,7 @@ impl Outline {
         let (relations, schema, mut rest) =
             (tables.relations(slot), &tables.schema, Contents::default());
         let placement = tables.placement(slot);
-        let (pose, velocity) =
-            (placement.motion.pose.is_some(), placement.motion.velocity.is_some());
-        let chunk = placement.container.as_ref().and_then(Container::as_chunk);
-        let is_in_chunk = chunk.is_some() && tables.holder(slot).is_none();
-        rest.traits = Traits {
-            cargo: placement.is_cargo && !relations.is_player,
-            chunk: tables.geography.chunk_size.filter(|_| is_in_chunk && pose).map(ChunkSize::new),
-            destroyed: false,
-            fixed: is_in_chunk && placement.declared == placement.container,
-            linked: placement.is_linked,
-            pose,
-            velocity,
-        };
+        rest.traits = traits(tables, slot);
         let is_persisted = |&id: &ComponentId| schema.component(id).persist;
         if let Some(saved) = relations.unknown_data.as_ref().map(|data| &data.rest) {
             let versions =
@@ -76,6 +64,24 @@ impl Outline {
             }
         }
         Self { components, merged: Vec::new(), rest }
+    }
+}
+
+/// What an entity's layout says of its place.
+#[inline]
+pub(super) fn traits(tables: &Tables, slot: Slot) -> Traits {
+    let placement = tables.placement(slot);
+    let (pose, velocity) = (placement.motion.pose.is_some(), placement.motion.velocity.is_some());
+    let chunk = placement.container.as_ref().and_then(Container::as_chunk);
+    let is_in_chunk = chunk.is_some() && tables.holder(slot).is_none();
+    Traits {
+        cargo: placement.is_cargo && !tables.relations(slot).is_player,
+        chunk: tables.geography.chunk_size.filter(|_| is_in_chunk && pose).map(ChunkSize::new),
+        destroyed: false,
+        fixed: is_in_chunk && placement.declared == placement.container,
+        linked: placement.is_linked,
+        pose,
+        velocity,
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Such a record is keyed by its resource's name, so a rename moves it to another key.
 
-use super::{Fetched, check::Checker};
+use super::{Unbatched, check::Checker};
 use crate::{
     evolution::{Remark, Unreadable},
     record::Record,
@@ -64,12 +64,14 @@ impl Resources {
                     }
                     all.unreadable.push((key, cause));
                 }
-                Ok(checked) if own.is_some() || !checked.components.is_empty() => {
+                Ok(checked) if own.is_some() || !checked.likeness.components.is_empty() => {
                     all.records.push(record)
                 }
                 // The record has no component to spawn. It stays as it is, unless this build drops its data.
                 Ok(checked) => {
-                    if checked.is_changed && checked.unknown_data.rest.components.is_empty() {
+                    if checked.likeness.is_changed
+                        && checked.unknown_data.rest.components.is_empty()
+                    {
                         all.retired.push((key.clone(), None));
                         all.records.push(record);
                     }
@@ -82,7 +84,7 @@ impl Resources {
     }
 
     /// Moves and deletes records, once both their old and their new keys are claimed.
-    pub(crate) fn settle(self, fetched: &mut Fetched, schema: &Schema) {
+    pub(crate) fn settle(self, fetched: &mut Unbatched, schema: &Schema) {
         fetched.unreadable.extend(self.unreadable);
         fetched.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
         // A readable record may still be refused, because of its parent or its epoch.
@@ -91,17 +93,17 @@ impl Resources {
             fetched.unreadable.iter().find(|(key, _)| needed.contains(key)).cloned();
         fetched.remarks = self.remarks;
         for (key, new_key) in self.retired {
-            let Some(index) = fetched.records.iter().position(|record| record.key == key) else {
+            let Some(index) = fetched.entities.iter().position(|record| record.key == key) else {
                 continue;
             };
-            let record = &mut fetched.records[index];
+            let record = &mut fetched.entities[index];
             fetched.obsolete.push((key, record.epoch));
             match fetched.vacant.iter().position(|(key, _)| Some(key) == new_key.as_ref()) {
                 Some(at) => {
-                    ((record.key, record.epoch), record.is_changed) =
+                    ((record.key, record.epoch), record.likeness.is_changed) =
                         (fetched.vacant.remove(at), true)
                 }
-                None => _ = fetched.records.remove(index),
+                None => _ = fetched.entities.remove(index),
             }
         }
     }

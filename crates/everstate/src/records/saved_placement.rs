@@ -14,15 +14,13 @@ pub(super) const GONE: &str = "everstate:gone";
 /// The entries that store the scale of an entity's pose. The first overrides the second, if both are there.
 const SCALE_ENTRIES: [&str; 2] = ["everstate:Scale.0", "Transform.scale"];
 
-/// A record's container, pose and related flags. A record in which all are at their defaults has none.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct SavedPlacement {
-    /// For cargo, only the container's scope is meaningful.
-    pub(crate) container: Container,
-    /// The pose and velocity, in the space of the parent or carrier, or else of the container.
-    pub(crate) motion: Motion,
-    pub(crate) chunk_size: Option<[f32; 3]>,
+/// What a record says of its entity's place, besides the container, the pose and the velocity themselves.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct PlaceTraits {
+    pub(crate) chunk_size: Option<ChunkSize>,
     pub(crate) scene_id: u32,
+    pub(crate) has_pose: bool,
+    pub(crate) has_velocity: bool,
     /// Whether the entity stays in its chunk whatever its position.
     pub(crate) is_fixed: bool,
     pub(crate) is_cargo: bool,
@@ -30,43 +28,50 @@ pub(crate) struct SavedPlacement {
     pub(crate) is_server_driven: bool,
 }
 
-impl SavedPlacement {
-    /// `last` caches the container of the previous record, which is often the same.
-    pub(super) fn of(record: &Record, traits: Traits, last: &mut Container) -> Option<Box<Self>> {
-        if last.identity() != record.container_identity() {
-            *last = Container::from_ids(&record.scope_key, &record.container_id, &record.part_id);
+impl PlaceTraits {
+    pub(super) fn of_layout(traits: Traits) -> Self {
+        Self {
+            chunk_size: traits.chunk,
+            has_pose: traits.pose,
+            has_velocity: traits.velocity,
+            is_fixed: traits.fixed,
+            is_cargo: traits.cargo,
+            is_linked: traits.linked,
+            ..Self::default()
         }
+    }
+
+    /// Also returns the record's pose and velocity. `traits` are those of its layout.
+    pub(super) fn of_record(record: &Record, traits: Traits) -> (Self, Motion) {
         let is_carried = !record.carrier_key.is_empty();
         // An imported record has no layout to say whether an identity pose is a real pose.
         let is_imported = record.layout.is_none() || super::is_centred(record);
-        let is_placed = is_imported && (is_carried || !last.id().is_empty());
+        let is_placed = is_imported && (is_carried || !record.container_id.is_empty());
         let motion = Motion {
             pose: Some(pose(record))
                 .filter(|&pose| traits.pose || is_placed || pose != Pose::IDENTITY),
             velocity: (traits.velocity || record.velocity != [0.0; 3]).then_some(record.velocity),
         };
-        let is_cargo = traits.cargo || (is_carried && record.parent_key.is_empty());
-        let (scene_id, is_server_driven) = (record.scene_id, record.server_driven);
-        let is_plain = last.is_root()
-            && motion == Motion::default()
-            && !(is_cargo || traits.linked || is_server_driven || scene_id != 0);
-        let (chunk_size, is_fixed) = (traits.chunk.map(ChunkSize::get), traits.fixed);
-        let is_linked = traits.linked;
-        (!is_plain).then(|| {
-            let container = last.clone();
-            Self {
-                container,
-                motion,
-                chunk_size,
-                scene_id,
-                is_fixed,
-                is_cargo,
-                is_linked,
-                is_server_driven,
-            }
-            .into()
-        })
+        let place = Self {
+            scene_id: record.scene_id,
+            has_pose: motion.pose.is_some(),
+            has_velocity: motion.velocity.is_some(),
+            is_cargo: traits.cargo || (is_carried && record.parent_key.is_empty()),
+            is_server_driven: record.server_driven,
+            ..Self::of_layout(traits)
+        };
+        (place, motion)
     }
+}
+
+/// The parent and the carrier that an entity's record names.
+#[inline]
+pub(super) fn anchors(tables: &Tables, slot: Slot) -> [Option<Slot>; 2] {
+    let rider = tables.rider(slot);
+    [
+        tables.holder(slot).filter(|_| rider != Some(slot)),
+        rider.and_then(|rider| tables.holder(rider)),
+    ]
 }
 
 /// Fills in the place of an entity's record, and whether it is owned.
@@ -74,11 +79,9 @@ impl SavedPlacement {
 /// A part gets the container or the carrier of its parent, so that one read finds an entity and all its parts.
 pub(super) fn write(record: &mut Record, tables: &Tables, slot: Slot) {
     let key = |slot| tables.row(slot).key.as_ref().map(Key::to_string).unwrap_or_default();
-    let holder = tables.holder(slot);
-    let rider = tables.rider(slot);
-    record.parent_key = holder.filter(|_| rider != Some(slot)).map(key).unwrap_or_default();
-    record.carrier_key = rider.and_then(|slot| tables.holder(slot)).map(key).unwrap_or_default();
-    record.owned = rider.is_some_and(|slot| tables.relations(slot).is_player);
+    [record.parent_key, record.carrier_key] =
+        anchors(tables, slot).map(|anchor| anchor.map(key).unwrap_or_default());
+    record.owned = tables.rider(slot).is_some_and(|slot| tables.relations(slot).is_player);
     write_placement(record, tables.placement(slot), &tables.geography);
 }
 
@@ -117,17 +120,21 @@ fn mark_destroyed(mut record: Record) -> Record {
 fn write_placement(record: &mut Record, placement: &LivePlacement, geography: &Places) {
     let mut motion = placement.motion;
     if let Some(container) = &placement.container {
-        container.scope().clone_into(&mut record.scope_key);
-        if record.carrier_key.is_empty() {
-            (record.container_id, record.part_id) =
-                (container.id().into(), container.part().into());
-        }
+        file_in(record, container);
         if anchor_key(record).is_empty() {
             motion = motion.inside(geography.origin_of(container));
         }
     }
     set_motion(record, motion);
     (record.scene_id, record.server_driven) = (placement.scene_id, placement.is_server_driven);
+}
+
+/// Files a record under a container. A record that has a carrier takes only the container's scope.
+pub(super) fn file_in(record: &mut Record, container: &Container) {
+    container.scope().clone_into(&mut record.scope_key);
+    if record.carrier_key.is_empty() {
+        (record.container_id, record.part_id) = (container.id().into(), container.part().into());
+    }
 }
 
 /// Returns the key of a record's parent, or else of its carrier. The key is empty for a root.
@@ -207,7 +214,7 @@ fn take_out_of(record: &mut Record, origin: Frame) {
     }
 }
 
-fn set_motion(record: &mut Record, motion: Motion) {
+pub(super) fn set_motion(record: &mut Record, motion: Motion) {
     Pose { position: record.position, rotation: record.rotation } = motion.pose.unwrap_or_default();
     record.velocity = motion.velocity.unwrap_or_default();
 }

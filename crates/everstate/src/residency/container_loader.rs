@@ -3,7 +3,8 @@
 use std::mem;
 
 use super::{
-    containers::Stage,
+    budget::Stopwatch,
+    containers::{Containers, Stage},
     context::{Context, check_resources},
 };
 use crate::{
@@ -19,15 +20,21 @@ use crate::{
 /// The most containers in one read.
 const BATCH: usize = 256;
 
-/// Once a tick has spawned this many records, the other containers wait for the next. An empty one
-/// counts as a record.
-const RECORDS_PER_TICK: usize = 1024;
+/// How far the containers that are needed have loaded, for a loading screen.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoadProgress {
+    /// How many containers have loaded since there was last none to wait for.
+    pub done: usize,
+    /// `done`, and the containers that are still on their way.
+    pub total: usize,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct ContainerLoader {
-    /// How many records have been spawned since the last tick.
-    spawned: usize,
     is_reading: bool,
+    /// How many containers have been spawned since there was last none to load.
+    done: usize,
 }
 
 impl ContainerLoader {
@@ -63,6 +70,7 @@ impl ContainerLoader {
             false => reads.sort_by_key(|container| !containers.is_near(container)),
         }
         reads.truncate(BATCH);
+        reads.truncate(persistence.fetch_size(&reads));
         for container in &reads {
             containers.set_stage(container, Stage::Reading, world.now);
         }
@@ -136,11 +144,11 @@ impl ContainerLoader {
         context: &mut Context<'_>,
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
-        while self.spawned < RECORDS_PER_TICK
+        while context.budget.allows_load()
             && context.world.is_live()
             && let Some((container, fetched)) = context.containers.next_read()
         {
-            self.spawned += fetched.records.len().max(1);
+            let stopwatch = Stopwatch::start(&context.world.executor);
             check_resources(&fetched)?;
             if container.is_root() && context.world.status == Status::Opening {
                 let is_new =
@@ -150,12 +158,18 @@ impl ContainerLoader {
                 let (slots, report) = context.spawn_container(&fetched, container.is_root(), sink);
                 context.announce_container(container, &slots, report);
             }
+            context.budget.note_load(stopwatch, fetched.entities.len());
+            self.done += 1;
+        }
+        if self.done > 0 && context.containers.count_loading() == 0 {
+            self.done = 0;
         }
         Ok(())
     }
 
-    pub(super) fn renew_budget(&mut self) {
-        self.spawned = 0;
+    pub(super) fn progress(&self, containers: &Containers) -> Option<LoadProgress> {
+        let loading = containers.count_loading();
+        (loading > 0).then_some(LoadProgress { done: self.done, total: self.done + loading })
     }
 }
 
@@ -186,7 +200,7 @@ fn fail(
 pub(super) fn take_arrivals(context: &mut Context<'_>, all: Vec<Fetched>, sink: &mut dyn Sink) {
     for mut fetched in all {
         let stage =
-            fetched.records.first().and_then(|root| context.containers.stage(&root.container()));
+            fetched.entities.get(0).and_then(|root| context.containers.stage(root.container()));
         // A container that is being emptied may yet be needed again. If not, the arrivals leave with the rest.
         let is_emptying = matches!(stage, Some(Stage::Emptying { .. }));
         let is_here = is_emptying || matches!(stage, Some(Stage::Reading | Stage::Loaded));

@@ -122,6 +122,19 @@ impl Containers {
         self.loaded.contains(container)
     }
 
+    /// Returns an equal container that shares its names with the loaded one, so that each entity needs no copy.
+    pub(super) fn shared(&self, container: Container) -> Container {
+        self.loaded.get(&container).cloned().unwrap_or(container)
+    }
+
+    /// How many containers this process is leasing, reading or about to spawn.
+    pub(crate) fn count_loading(&self) -> usize {
+        let is_loading = |state: &&State| {
+            matches!(state.stage, Stage::Leasing | Stage::Held(_) | Stage::Reading)
+        };
+        self.states.values().filter(is_loading).count()
+    }
+
     pub(super) fn loaded(&self) -> Arc<HashSet<Container>> {
         self.loaded.clone()
     }
@@ -213,13 +226,15 @@ impl Containers {
         }
     }
 
-    /// Marks the containers in use and those `retiring` as needed. Returns those that have been idle too long.
+    /// Marks the containers in use and those `retiring` as needed. Returns those that have been idle too long,
+    /// up to the one that takes them to `most` entities. The rest are returned by the next calls.
     pub(super) fn sweep<'a>(
         &mut self,
         world: &WorldState,
         retiring: impl Iterator<Item = &'a Container>,
+        most: usize,
     ) -> Vec<(Container, ContainerRelease)> {
-        let (now, mut idle) = (world.now, Vec::new());
+        let (now, mut idle, mut entities) = (world.now, Vec::new(), 0);
         if now < self.next_sweep {
             return idle;
         }
@@ -238,7 +253,11 @@ impl Containers {
                 Stage::Held(_) | Stage::Loaded
                     if unneeded > world.ledger.tables.geography.idle_time =>
                 {
-                    idle.push((container.clone(), ContainerRelease::Idle));
+                    match entities < most {
+                        true => idle.push((container.clone(), ContainerRelease::Idle)),
+                        false => self.next_sweep = now,
+                    }
+                    entities += world.ledger.member_count(container);
                 }
                 _ => {}
             }
@@ -448,7 +467,7 @@ mod tests {
             (WorldState::for_test(), Containers::default(), Container::named("inn"));
         containers.note_loaded(&inn, NOW);
         world.now = world.ledger.tables.geography.idle_time + SWEEP_INTERVAL;
-        let idle = containers.sweep(&world, [].into_iter());
+        let idle = containers.sweep(&world, [].into_iter(), 1);
         assert_eq!(idle, [(inn.clone(), ContainerRelease::Idle)]);
         containers.start_emptying(idle, world.now);
         assert!(!containers.is_loaded(&inn));

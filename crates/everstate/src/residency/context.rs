@@ -1,10 +1,11 @@
 //! What every part of residency works on, and the steps that several of them share.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use foldhash::HashSet;
 
 use super::{
+    budget::TimeBudget,
     containers::{Containers, Stage},
     leases::Membership,
     placing::{Placing, chunk_keeps},
@@ -19,7 +20,9 @@ use crate::{
     persistence::Persistence,
     place::Container,
     record::Epoch,
-    records::{self, Fetched, SaveError},
+    records::{self, Fetched, Spawned},
+    save_error::SaveError,
+    schema::ChunkSize,
     world_state::WorldState,
 };
 
@@ -30,6 +33,7 @@ pub(super) struct InPlay {
     pub(super) placing: Placing,
     pub(super) players: Players,
     pub(super) unloads: UnloadRequests,
+    budget: TimeBudget,
     /// The entities that the game has despawned since the last tick, before they had all of their state.
     /// A save would take them as they are.
     pub(super) torn: Vec<Handle>,
@@ -42,13 +46,21 @@ pub(super) struct Context<'a> {
     pub(super) placing: &'a mut Placing,
     pub(super) players: &'a mut Players,
     pub(super) unloads: &'a mut UnloadRequests,
+    pub(super) budget: &'a mut TimeBudget,
     torn: &'a mut Vec<Handle>,
 }
 
 impl InPlay {
-    pub(super) fn new(membership: Membership) -> Self {
+    pub(super) fn new(membership: Membership, budget: Duration) -> Self {
         let (placing, players, unloads, torn) = Default::default();
-        Self { containers: Containers::new(membership), placing, players, unloads, torn }
+        Self {
+            containers: Containers::new(membership),
+            placing,
+            players,
+            unloads,
+            budget: TimeBudget::new(budget),
+            torn,
+        }
     }
 
     pub(super) fn with<'a>(
@@ -56,8 +68,8 @@ impl InPlay {
         world: &'a mut WorldState,
         persistence: &'a mut Persistence,
     ) -> Context<'a> {
-        let Self { containers, placing, players, unloads, torn } = self;
-        Context { world, persistence, containers, placing, players, unloads, torn }
+        let Self { containers, placing, players, unloads, budget, torn } = self;
+        Context { world, persistence, containers, placing, players, unloads, budget, torn }
     }
 }
 
@@ -102,16 +114,9 @@ impl Context<'_> {
         if releases.is_empty() {
             return;
         }
-        let emptied = HashSet::from_iter(releases.iter().map(|(container, _)| container.clone()));
-        let (tables, root) = (&self.world.ledger.tables, Container::root());
-        // Neighbours were mostly restored together, and a comparison costs far less than a look-up.
-        let (mut last, mut is_inside) = (&root, emptied.contains(&root));
-        for (slot, _) in tables.rows().filter(|(_, row)| row.marks.persistent) {
-            let container = tables.placement(slot).container.as_ref().unwrap_or(&root);
-            if container != last {
-                (last, is_inside) = (container, emptied.contains(container));
-            }
-            if is_inside {
+        let ledger = &self.world.ledger;
+        for slot in releases.iter().flat_map(|(container, _)| ledger.members(container)) {
+            if ledger.tables.row(slot).marks.persistent && ledger.tables.holder(slot).is_none() {
                 self.placing.add_stray(slot);
             }
         }
@@ -149,7 +154,7 @@ impl Context<'_> {
                 (store.is_mirror, store.is_store_empty) = (false, fetched.is_store_empty);
             }
         }
-        self.arrive_all(fetched, &slots, sink);
+        self.world.arrive(&slots, sink);
         let (restored, unreadable) = (slots.len(), fetched.unreadable.clone());
         (slots, Report { is_new: false, restored, unreadable, notes })
     }
@@ -172,32 +177,23 @@ impl Context<'_> {
         sink: &mut dyn Sink,
     ) -> (Vec<Slot>, Vec<Note>) {
         let ledger = &mut self.world.ledger;
-        let _busy = self.persistence.keep_lease_while_busy(ledger, fetched.records.len());
+        let _busy = self.persistence.keep_lease_while_busy(ledger, fetched.entities.len());
         log_held_back(&fetched.unreadable);
-        let exists = |ledger: &Ledger, key: &str| self.persistence.exists(ledger, key, fetched);
-        let (slots, notes) = records::spawn(fetched, &exists, ledger, sink);
-
-        let (column_batches, others) = fetched.split(&slots);
+        let exists = |ledger: &Ledger, key: &Key| self.persistence.exists(ledger, key, fetched);
+        let Spawned { slots, torn, notes } = records::spawn(fetched, &exists, ledger, sink);
         // A store still has the whole record of an entity that is torn.
-        let is_only_copy = !self.persistence.has_store() || fetched.is_copy;
-        for (record, &slot) in fetched.records.iter().zip(others) {
-            if is_only_copy && !record.components.iter().all(|&id| ledger.tables.has(slot, id)) {
-                self.torn.push(ledger.tables.row(slot).handle);
-            }
-            if self.persistence.take_into_play(&record.key) {
-                ledger.mark_loaded(slot, true);
-            }
-            let saved_size = record.saved_placement.as_ref().and_then(|saved| saved.chunk_size);
-            if (saved_size.is_some() && saved_size != ledger.tables.geography.chunk_size)
-                || is_outside_its_chunk(&ledger.tables, slot)
+        if !self.persistence.has_store() || fetched.is_copy {
+            self.torn.extend(torn);
+        }
+        self.persistence.take_into_play(ledger, &fetched.entities, &slots);
+        let tables = &ledger.tables;
+        for (entity, &slot) in fetched.entities.iter().zip(&slots) {
+            let saved_size = entity.likeness().place.chunk_size.map(ChunkSize::get);
+            if (saved_size.is_some() && saved_size != tables.geography.chunk_size)
+                || is_outside_its_chunk(tables, slot)
             {
                 self.placing.mark_stale(slot);
             }
-        }
-        let tables = &ledger.tables;
-        for (batch, own) in column_batches {
-            let is_torn = |&&slot: &&Slot| !batch.components.iter().all(|&id| tables.has(slot, id));
-            self.torn.extend(own.iter().filter(is_torn).map(|&slot| tables.row(slot).handle));
         }
         // A copy is put wherever the game might have spawned it.
         if fetched.is_copy && ledger.has_placements {
@@ -209,20 +205,13 @@ impl Context<'_> {
         (slots, notes.finish())
     }
 
-    /// Like [`WorldState::arrive`], for a fetch that may contain column batches.
-    pub(super) fn arrive_all(&self, fetched: &Fetched, slots: &[Slot], sink: &mut dyn Sink) {
-        let (column_batches, others) = fetched.split(slots);
-        for (batch, own) in column_batches {
-            batch.arrive(own, &self.world.ledger, sink);
-        }
-        self.world.arrive(others, sink);
-    }
-
     /// Tracks the singletons that were not restored.
     pub(super) fn add_singletons(&mut self, fetched: &Fetched, sink: &mut dyn Sink) {
         let schema = self.world.ledger.tables.schema.clone();
+        let restored = fetched.entities.iter().map(|entity| entity.key());
+        let restored = HashSet::from_iter(restored.filter(|key| matches!(key, Key::Chosen(_))));
         for (key, id) in schema.singletons() {
-            if fetched.records.iter().any(|record| record.key == *key) {
+            if restored.contains(&Key::parse(key)) {
                 continue;
             }
             let (ledger, component) = (&mut self.world.ledger, schema.component(id));

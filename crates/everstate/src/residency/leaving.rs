@@ -1,10 +1,11 @@
 //! Takes entities out of play: those that the game unloads, and those whose container is not here.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use foldhash::HashSet;
 
 use super::{
+    budget::Stopwatch,
     containers::{Stage, Standing},
     context::Context,
     loads::Load,
@@ -17,7 +18,8 @@ use crate::{
     ledger::{Key, Ledger, Presence, Sink, Slot},
     place::Container,
     record::Record,
-    records::{self, SaveError},
+    records,
+    save_error::SaveError,
     store::{Handover, StoreError},
     world_state::WorldState,
 };
@@ -63,9 +65,14 @@ impl Leaving {
         sink: &mut dyn Sink,
     ) -> Travellers {
         let (mut slots, mut travellers) = (Vec::new(), Travellers::default());
-        for family in self.families(context, false) {
+        let (stopwatch, families) =
+            (Stopwatch::start(&context.world.executor), self.families(context, false));
+        let packed = pack_idle(context, &families);
+        for family in families {
             let root = family.slots[0];
-            if let Err(error) = put_away(context, &family) {
+            if !packed.contains(&root)
+                && let Err(error) = put_away(context, &family)
+            {
                 // The family stays in the world, which is the only place that has its state.
                 match context.placing.is_stray(root) {
                     true => self.retry_at = context.world.now + RETRY_DELAY,
@@ -89,6 +96,7 @@ impl Leaving {
         context.unloads.asked().clear();
         set_riders_down(context, &slots, &travellers.slots, sink);
         dismiss(context, scenes, &slots, sink);
+        context.budget.note_unload(stopwatch, slots.len());
         displace_players(context, sink);
         finish_emptying(context, scenes, sink);
 
@@ -261,6 +269,24 @@ fn descendants(
         next += 1;
     }
     family
+}
+
+/// Offers persistence the families of each idle container together. Returns the entities that need no records.
+fn pack_idle(context: &mut Context<'_>, families: &[Family]) -> HashSet<Slot> {
+    let (ledger, mut idle) = (&context.world.ledger, BTreeMap::<_, Vec<_>>::new());
+    let is_root = |family: &&Family| ledger.tables.holder(family.slots[0]).is_none();
+    for run in
+        Vec::from_iter(families.iter().filter(is_root)).chunk_by(|a, b| a.container == b.container)
+    {
+        if context.containers.release(&run[0].container) == Some(&ContainerRelease::Idle) {
+            idle.entry(&run[0].container)
+                .or_default()
+                .extend(run.iter().map(|family| &family.slots[..]));
+        }
+    }
+    idle.iter()
+        .flat_map(|(container, families)| context.persistence.pack(ledger, container, families))
+        .collect()
 }
 
 /// Makes a family's records, and leaves them where a load or the next cut finds them.

@@ -234,7 +234,7 @@ impl Loads {
             load.refuse(context.world, Unreadable::clone(cause).into());
             return Vec::new();
         }
-        if !fetched.records.is_empty() {
+        if !fetched.entities.is_empty() {
             let (slots, notes) = context.restore(fetched, sink);
             if fetched.is_displaced
                 && let Some(&root) = slots.first()
@@ -279,10 +279,12 @@ impl Loads {
 
 /// Whether the carrier or the container that an entity was claimed in is still here.
 fn has_room_for(context: &Context<'_>, fetched: &Fetched) -> bool {
-    fetched.records.first().is_none_or(|root| match &root.saved_placement {
-        _ if root.anchor_key.is_empty() => context.has_container(&root.container()),
-        Some(saved) if saved.is_cargo => context.world.ledger.is_present(&root.anchor_key),
-        _ => true,
+    fetched.entities.get(0).is_none_or(|root| match root.anchor() {
+        None => context.has_container(root.container()),
+        Some(carrier) if root.likeness().place.is_cargo => {
+            context.world.ledger.is_present(&carrier.to_string())
+        }
+        Some(_) => true,
     })
 }
 

@@ -239,12 +239,16 @@ impl Placing {
         let chunk = old.as_chunk().filter(|_| is_on_grid && old.scope() == declared.scope());
         let pose = placement.motion.pose;
         let stays = placement.scene_id != 0 || chunk_keeps(geography, chunk, pose) == Some(true);
-        let new = if stays { old.clone() } else { container_for(geography, declared, pose) };
+        let new = if stays {
+            old.clone()
+        } else {
+            containers.shared(container_for(geography, declared, pose))
+        };
         // If a chunk were loaded for whatever wanders into it, the whole world would end up loaded.
         if new != old && (chunk.is_none() || new.as_chunk().is_none()) {
             containers.want(&new, world.now);
         }
-        if containers.standing(&new) != Standing::Here {
+        if !containers.is_loaded(&new) && containers.standing(&new) != Standing::Here {
             self.strays.insert(root);
         }
         put(&mut world.ledger, root, new);
@@ -396,7 +400,7 @@ fn put(ledger: &mut Ledger, slot: Slot, container: Container) {
     }
     let mut waiting = vec![slot];
     while let Some(slot) = waiting.pop() {
-        ledger.placement_mut(slot).container.clone_from(&container);
+        ledger.set_container(slot, container.as_ref());
         ledger.moved.push(slot);
         let is_ordinary = |child: &Slot| ledger.tables.placement(*child).scene_id == 0;
         waiting.extend(ledger.children(slot).filter(is_ordinary));

@@ -61,7 +61,7 @@ pub(super) fn spawn(
     sink: &mut dyn Sink,
 ) -> (Vec<Handle>, Report) {
     let (slots, notes) = context.restore(fetched, sink);
-    context.arrive_all(fetched, &slots, sink);
+    context.world.arrive(&slots, sink);
     let restored = slots.len();
     if !fetched.is_copy {
         let report = Report { restored, ..Report::default() };

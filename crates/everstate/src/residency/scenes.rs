@@ -72,8 +72,9 @@ impl Scenes {
         let inside = container_for(&ledger.tables.geography, container.clone(), pose);
         let unless_root =
             |container: Container| Some(container).filter(|container| !container.is_root());
+        ledger.set_container(slot, unless_root(inside).as_ref());
         let placement = ledger.placement_mut(slot);
-        (placement.declared, placement.container) = (unless_root(container), unless_root(inside));
+        placement.declared = unless_root(container);
         (placement.scene_id, placement.original) = (id, Some(Arc::default()));
         self.due.insert(slot);
         true
@@ -253,11 +254,11 @@ impl Scenes {
                 ledger.renew(slot, sink);
                 (vec![slot], Vec::new())
             }
-            None if fetched.records.is_empty() => return,
+            None if fetched.entities.is_empty() => return,
             None => context.restore(fetched, sink),
         };
         context.world.arrive(&slots, sink);
-        let (is_new, restored) = (fetched.records.is_empty(), fetched.records.len());
+        let (is_new, restored) = (fetched.entities.is_empty(), fetched.entities.len());
         let report = Report { is_new, restored, unreadable: fetched.unreadable.clone(), notes };
         context.world.emit(Event::Loaded { key, client: None, entity, report });
     }

@@ -11,7 +11,8 @@ use crate::{
     blob::STATE_SUFFIX,
     stateful::Declaration,
     value::{
-        Buffer, Cell, Encoded, Fallback, Field, ReadError, Reader, Spelling, Type, WriteError,
+        Buffer, Cell, Encoded, Fallback, Field, ReadError, Reader, Series, Spelling, Type,
+        WriteError,
     },
 };
 
@@ -65,13 +66,11 @@ pub(crate) struct Code {
     pub(crate) new: fn() -> Box<dyn Any>,
     pub(crate) read: ReadField,
     pub(crate) write: fn(&dyn Any, usize) -> Result<Cell, WriteError>,
-    #[cfg(feature = "files")]
-    pub(crate) find_unreadable: FindUnreadable,
+    pub(crate) is_readable: IsReadable,
 }
 
-/// Takes the values of some fields, each with its index, and sets the flag of each row that cannot be read.
-#[cfg(feature = "files")]
-type FindUnreadable = fn(&[(usize, &crate::value::Series)], &mut [bool]);
+/// Whether this many instances can be read from the values of some fields, each given with its index.
+type IsReadable = fn(usize, &[(usize, &Series)]) -> bool;
 
 /// Reads a field into an instance. The last argument is the version of a `#state` entry.
 type ReadField = fn(&mut dyn Any, usize, Encoded<'_>, Option<u16>) -> Result<(), ReadError>;
@@ -126,19 +125,19 @@ impl Code {
                     .encode(|writer| instance.write_field(index, writer))
                     .map(Cell::new)
             },
-            #[cfg(feature = "files")]
-            find_unreadable: |fields, flags| {
+            is_readable: |count, fields| {
                 const STRIDE: usize = 256;
-                for (start, flags) in (0..).step_by(STRIDE).zip(flags.chunks_mut(STRIDE)) {
-                    let mut all = Vec::from_iter(flags.iter_mut().map(|flag| (T::default(), flag)));
-                    for &(index, series) in fields {
-                        let values = series.values(start..start + all.len(), &series.links);
-                        for ((instance, flag), value) in all.iter_mut().zip(values) {
-                            **flag = **flag
-                                || instance.read_field(index, &mut Reader::new(value)).is_err();
-                        }
-                    }
-                }
+                (0..count).step_by(STRIDE).all(|start| {
+                    let rows = start..count.min(start + STRIDE);
+                    let mut instances = Vec::from_iter(rows.clone().map(|_| T::default()));
+                    fields.iter().all(|&(index, series)| {
+                        let mut values =
+                            instances.iter_mut().zip(series.values(rows.clone(), &series.links));
+                        values.all(|(instance, value)| {
+                            instance.read_field(index, &mut Reader::new(value)).is_ok()
+                        })
+                    })
+                })
             },
         }
     }

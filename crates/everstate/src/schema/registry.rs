@@ -14,7 +14,7 @@ use super::{
 use crate::{
     NetMessage, Stateful,
     record::{MAX_KEY_SIZE, Record},
-    stateful::{Declaration, FieldDeclaration},
+    stateful::{Declaration, FieldDeclaration, Fields},
     value::{Blend, Buffer, Cell, Packing, Type},
 };
 
@@ -103,22 +103,29 @@ impl<E> Registry<E> {
         (insertion.requires, insertion.replicates) = (others, replicates);
     }
 
-    /// Declares that game code runs when `component` is inserted, and may follow its references.
-    pub fn observe(&mut self, component: ComponentId) {
-        self.types[component.index()].insertion.is_observed = true;
+    /// Declares that the engine's component has no data besides its tracked fields. A load then need not let
+    /// another component that [requires](Self::require) it make it first, to keep the rest of that value.
+    pub fn set_all_tracked(&mut self, component: ComponentId) {
+        self.types[component.index()].insertion.is_all_tracked = true;
     }
 
     /// Declares that a component stores its entity's pose, in the fields by which the two `values` differ.
     pub fn set_pose_fields<T: Stateful<E>>(&mut self, component: ComponentId, values: [&T; 2]) {
+        self.find_pose_fields(component, values.map(|value| value as &dyn Fields<E>));
+    }
+
+    #[inline(never)]
+    fn find_pose_fields(&mut self, component: ComponentId, values: [&dyn Fields<E>; 2]) {
         let mut buffer = Buffer::default();
         let mut differs = |&index: &usize| {
-            let encode = |value: &T| {
-                Some(Cell::new(buffer.encode(|out| value.write_field(index, out)).ok()?))
+            let encode = |value: &dyn Fields<E>| {
+                Some(Cell::new(buffer.encode(|out| value.write(index, out)).ok()?))
             };
             let [one, other] = values.map(encode);
             one != other
         };
-        self.types[component.index()].pose_fields = (0..T::FIELDS).filter(&mut differs).collect();
+        let count = self.types[component.index()].fresh.len();
+        self.types[component.index()].pose_fields = (0..count).filter(&mut differs).collect();
     }
 
     /// The type that has this name, or had it.
@@ -204,7 +211,19 @@ impl<E> Registry<E> {
     }
 
     fn add<T: Stateful<E>>(&mut self, singleton: bool) -> Result<ComponentId, RegisterError> {
-        let type_id = TypeId::of::<T>();
+        let named = (TypeId::of::<T>(), type_name::<T>());
+        self.add_erased(named, T::declare, &T::default(), Code::of::<T, E>(), singleton)
+    }
+
+    #[inline(never)]
+    fn add_erased(
+        &mut self,
+        (type_id, type_name): (TypeId, &'static str),
+        declare: fn() -> Declaration,
+        instance: &dyn Fields<E>,
+        code: Code,
+        singleton: bool,
+    ) -> Result<ComponentId, RegisterError> {
         if let Some(index) = self.types.iter().position(|known| known.type_id == type_id) {
             let known = &self.types[index];
             if known.singleton != singleton {
@@ -215,10 +234,9 @@ impl<E> Registry<E> {
             }
             return Ok(ComponentId(index as u32));
         }
-        let declaration = T::declare();
-        let (instance, mut buffer) = (T::default(), Buffer::default());
+        let (declaration, mut buffer) = (declare(), Buffer::default());
         let fresh = declaration.fields.iter().enumerate().map(|(index, field)| {
-            let encoded = buffer.encode(|writer| instance.write_field(index, writer));
+            let encoded = buffer.encode(|writer| instance.write(index, writer));
             let checked = encoded
                 .and_then(|value| value.fitting(field.ty.fixed_size(), field.ty.may_refer()));
             checked.map(Cell::new).map_err(|error| RegisterError::Invalid {
@@ -227,14 +245,11 @@ impl<E> Registry<E> {
             })
         });
         let id = ComponentId(self.types.len() as u32);
-        let described = Described {
-            resource: singleton,
-            id: Some(id),
-            ..Described::new(&declaration, Code::of::<T, E>())
-        };
+        let described =
+            Described { resource: singleton, id: Some(id), ..Described::new(&declaration, code) };
         self.admit(Registered {
             type_id,
-            type_name: type_name::<T>(),
+            type_name,
             singleton,
             insertion: Insertion::default(),
             pose_fields: Vec::new(),
@@ -334,6 +349,8 @@ impl<E> Registry<E> {
         });
         schema.components = components.collect();
         schema.by_name = by_name;
+        schema.has_reference_hooks =
+            schema.fields.iter().any(|field| field.hook.is_some() && field.may_refer);
         schema
     }
 }
@@ -362,6 +379,8 @@ impl Schema {
                 persist: field.persist,
                 sync: field.sync,
                 has_collection: field.ty.has_collection(),
+                has_one_encoding: !field.ty.may_refer()
+                    && (field.ty.fixed_size().is_some() || field.ty == Type::String),
                 packing,
                 blend,
                 pace: FieldId((first + pace.unwrap_or(index)) as u32),

@@ -30,6 +30,7 @@ pub struct Settings {
     pub(super) login: String,
     pub(super) player_key: PlayerKey,
     pub(super) closing_time: Duration,
+    pub(super) load_budget: Duration,
     pub(super) keeps_last_tick: bool,
     pub(super) worker: String,
     pub(super) lease: Duration,
@@ -63,6 +64,7 @@ impl Settings {
             login: String::new(),
             player_key: PlayerKey::default(),
             closing_time: Duration::from_secs(30),
+            load_budget: Duration::from_millis(8),
             keeps_last_tick: false,
             worker: String::new(),
             lease: Duration::from_secs(5),
@@ -208,6 +210,14 @@ impl Settings {
     /// How long a world that is closing keeps trying a store that fails: 30 seconds unless this is called.
     pub fn closing_time(mut self, time: Duration) -> Self {
         self.closing_time = time;
+        self
+    }
+
+    /// How long each tick may spend on spawning containers, and how long on unloading idle ones. The other
+    /// containers wait for later ticks. A container is never split, and a tick always takes one. It is 8 ms unless
+    /// this is called.
+    pub fn load_budget(mut self, time: Duration) -> Self {
+        self.load_budget = time;
         self
     }
 

@@ -16,7 +16,9 @@ const LAYERS: &[&str] = &[
     "store",
     "account inspect ledger",
     "records sync",
-    "checkpoint file",
+    "file",
+    "save_error",
+    "checkpoint",
     "event",
     "world_state",
     "net persistence",
@@ -24,9 +26,6 @@ const LAYERS: &[&str] = &[
     "cluster",
     "session testing",
 ];
-
-/// `SaveError` and `FileError` are public, and each can wrap the other.
-const EXCEPTION: (&str, &str) = ("src/records/encode.rs", "file");
 
 fn layer(module: &str) -> usize {
     let layer = LAYERS.iter().position(|layer| layer.split(' ').any(|name| name == module));
@@ -65,8 +64,7 @@ fn find_upward_uses(module: &str, path: &Path, found: &mut Vec<String>) {
         return;
     }
     for used in used_modules(&fs::read_to_string(path).unwrap()) {
-        let is_exception = (path, &*used) == (Path::new(EXCEPTION.0), EXCEPTION.1);
-        if used != module && !is_exception && layer(&used) >= layer(module) {
+        if used != module && layer(&used) >= layer(module) {
             found.push(format!("{} uses `{used}`", path.display()));
         }
     }

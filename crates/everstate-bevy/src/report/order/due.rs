@@ -10,9 +10,9 @@ use crate::{
     ecs::{
         archetypes::Shapes,
         relation::TrackedRelation,
-        shape::{ChildOrder, List, RelationOrder},
+        shape::{ChildOrder, List, ListId, RelationOrder},
         touched::Touched,
-        untracked_order::{ListId, Members, UntrackedOrder},
+        untracked_order::{Members, UntrackedOrder},
     },
     engine::handle,
 };

@@ -32,6 +32,7 @@ fn sample(saves: &Saves) -> Vec<u8> {
             Persistent,
         ));
     }
+    game[server].spawn((Tag(2), InContainer::named("inn"), Persistent)).with_child((Tag(3), Cargo));
     game.run(2);
     game.close(server);
     fs::read(saves.path("a")).unwrap()
@@ -98,7 +99,7 @@ fn a_file_that_claims_too_much_is_refused_before_it_is_decoded() {
     let mut all = sections(&sample(&saves));
     all[0] = String::from_utf8(all[0].clone())
         .unwrap()
-        .replace("\"entities\":7", "\"entities\":4000000000")
+        .replace("\"entities\":9", "\"entities\":4000000000")
         .into();
     assert!(matches!(
         read(assemble(&all)).unwrap_err().kind,
@@ -167,12 +168,12 @@ fn no_new_world_starts_over_the_generations_of_a_missing_file() {
 fn a_newer_file_and_a_file_of_another_kind_are_left_alone() {
     let (saves, mut game) = (Saves::new(), game(|_| {}));
     let mut newer = sample(&saves);
-    newer[8] = 2;
+    newer[8] = 3;
     newer.truncate(20);
     fs::remove_file(saves.path("a.1")).unwrap();
     let server = game.serve(WorldSetup::server());
     for (bytes, cause) in [
-        (newer, "format version 2, and this build reads up to version 1"),
+        (newer, "format version 3, and this build reads up to version 2"),
         (b"notes".to_vec(), "does not start as a world file"),
     ] {
         fs::write(saves.path("a"), &bytes).unwrap();

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{Files, Saves, game};
 use crate::fixture::{Creature, Look};
 
-const START: &[u8] = b"\x89EVS\r\n\x1a\n\x01\0\0\0";
+const MAGIC: &[u8] = b"\x89EVS\r\n\x1a\n";
 
 fn format(index: usize) -> Format {
     if index < 2 { Format::Raw } else { Format::Zstd }
@@ -18,7 +18,7 @@ fn format(index: usize) -> Format {
 
 /// The contents of each section but the last, which is empty.
 pub(crate) fn sections(bytes: &[u8]) -> Vec<Vec<u8>> {
-    let (mut rest, mut all) = (bytes.strip_prefix(START).unwrap(), Vec::new());
+    let (mut rest, mut all) = (&bytes.strip_prefix(MAGIC).unwrap()[4..], Vec::new());
     while !rest.is_empty() {
         let mut reader = BufferReader::new(rest);
         all.push(reader.read(format(all.len())).unwrap().unwrap());
@@ -29,7 +29,12 @@ pub(crate) fn sections(bytes: &[u8]) -> Vec<Vec<u8>> {
 }
 
 pub(crate) fn assemble(sections: &[Vec<u8>]) -> Vec<u8> {
-    let (mut bytes, mut checksum) = (START.to_vec(), xxh3_64_with_seed(START, 0));
+    assemble_version(2, sections)
+}
+
+pub(crate) fn assemble_version(version: u32, sections: &[Vec<u8>]) -> Vec<u8> {
+    let mut bytes = [MAGIC, &version.to_le_bytes()].concat();
+    let mut checksum = xxh3_64_with_seed(&bytes, 0);
     for (index, section) in sections.iter().cloned().chain([vec![]]).enumerate() {
         let mut writer = BufferWriter::new(Vec::new());
         writer.write(format(index), section).unwrap();
@@ -51,17 +56,25 @@ fn a_creature_is_four_bytes_or_twenty_with_the_index_of_its_queue() {
     }
     game.save_file(server, SaveFile::to(saves.path("a"))).unwrap();
     let bytes = std::fs::read(saves.path("a")).unwrap();
-    let [_, thumbnail, groups, keys, chunk] = sections(&bytes).try_into().unwrap();
+    let [_, thumbnail, groups, keys, block] = sections(&bytes).try_into().unwrap();
     assert_eq!(assemble(&sections(&bytes)), bytes);
     assert!(bytes.starts_with(&file::MAGIC) && thumbnail.is_empty());
     assert_eq!(
         String::from_utf8(groups).unwrap(),
-        r#"[{"layout":{"components":{"Creature":{"Creature#state":"opaque"}},"version":1},"prefabId":65535,"prefabName":"","replicated":false,"entries":["Creature#state"]}]"#
+        r#"{"groups":[{"layout":{"components":{"Creature":{"Creature#state":"opaque"}},"version":1},"replicated":false,"serverDriven":false,"entries":["Creature#state"]}],"prefabs":[],"containers":[["","",""]]}"#
     );
     assert_eq!((keys[0], &keys[13..]), (1, &[0; 3][..]));
     let expected = [
         "00000000 00000000 04000000",
+        // Parents, carriers and prefabs.
         "ffffffff ffffffff ffffffff ffffffff",
+        "ffffffff ffffffff ffffffff ffffffff",
+        "ffff ffff ffff ffff",
+        // One container, with its origin.
+        "01000000 00000000 04000000",
+        "00000000 00000000 00000000 00000000 00000000 00000000 0000803f",
+        // No position, rotation or velocity, and no outside keys or births.
+        "ffffffff ffffffff ffffffff 00000000 00000000",
         "ffffffff 14040414 00000000 00000000 00000000",
         "0000803f 03000000 0000803f 00000000 00000040",
         "000000c0",
@@ -70,7 +83,7 @@ fn a_creature_is_four_bytes_or_twenty_with_the_index_of_its_queue() {
         "01000000 04000000",
     ];
     assert_eq!(
-        chunk.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
+        block.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
         expected.concat().replace(' ', "")
     );
 

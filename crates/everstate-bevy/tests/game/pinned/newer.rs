@@ -17,7 +17,7 @@ use super::{
 use crate::fixture::explicit_game;
 use crate::{
     files::{
-        format::{assemble, sections},
+        format::{assemble_version, sections},
         records,
     },
     fixture::{Disk, Look},
@@ -43,7 +43,7 @@ fn no_world_opens_on_a_newer_file_and_its_folder_stays_as_it_is() {
     let (mut store, mut file) = (read(SQLITE), read(WORLD_FILE));
     store[63] = 3;
     // With the first checksum still that of version 1, it would be damage.
-    (file[8], file[20]) = (2, 0);
+    (file[8], file[20]) = (3, 0);
     let identity = text(IDENTITY).replacen("version 1", "version 2", 1).into_bytes();
     type Setup = fn(&Path) -> WorldSetup;
     let cases: [(_, Setup); 4] = [
@@ -58,7 +58,7 @@ fn no_world_opens_on_a_newer_file_and_its_folder_stays_as_it_is() {
         // A generation that this build could read is no reason to go back to it.
         fs::write(folder.path().join("newer.1"), read(WORLD_FILE)).unwrap();
         let before = contents(folder.path());
-        assert_refused(setup(&folder.path().join("newer")), if *bytes == store { 3 } else { 2 });
+        assert_refused(setup(&folder.path().join("newer")), if *bytes == identity { 2 } else { 3 });
         assert!(contents(folder.path()) == before, "{:?}", contents(folder.path()).keys());
     }
 }
@@ -99,7 +99,7 @@ fn a_newer_blob_or_layout_is_held_back_and_passes_through_a_store_and_a_world_fi
     }
     let (disk, folder) = (Disk::default(), tempfile::tempdir().unwrap());
     let path = folder.path().join("world");
-    fs::write(&path, assemble(&all)).unwrap();
+    fs::write(&path, assemble_version(1, &all)).unwrap();
     disk.import(records(&path));
     let newer = |mut all: Vec<Record>| {
         let is_layout = |layout: &Layout| layout.as_json().ends_with(r#""version":3}"#);
@@ -117,7 +117,7 @@ fn a_newer_blob_or_layout_is_held_back_and_passes_through_a_store_and_a_world_fi
             log.iter().filter(|line| line.contains(", and this build reads up to version"));
         assert_eq!(held_back.count(), 3, "{log:?}");
     }
-    assert!(fs::read(&path).unwrap() != assemble(&all), "it has been saved");
+    assert!(fs::read(&path).unwrap() != assemble_version(1, &all), "it has been saved");
     assert!(newer(disk.records()) == before && newer(records(&path)) == before);
 }
 

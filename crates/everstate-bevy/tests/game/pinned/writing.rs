@@ -154,7 +154,7 @@ fn write_this_release() {
     for (format, extension, bytes) in [
         ("sqlite/v2", "db", bytes(&store)),
         ("postgres/v2", "sql", server.dump("default").into_bytes()),
-        ("world-file/v1", "world", bytes(&file)),
+        ("world-file/v2", "world", bytes(&file)),
         ("schema/v1", "json", bytes(&schema)),
         ("identity/v1", "pem", bytes(&identity)),
     ] {

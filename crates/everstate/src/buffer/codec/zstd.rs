@@ -3,13 +3,20 @@
 use std::{cell::Cell, io::Cursor};
 
 use zstd::zstd_safe::{
-    self, CCtx, CParameter, DCtx, ErrorCode, zstd_sys::ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall,
+    self, CCtx, CParameter, DCtx, ErrorCode, InBuffer, OutBuffer,
+    zstd_sys::{
+        ZSTD_EndDirective::{ZSTD_e_end, ZSTD_e_flush},
+        ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall,
+    },
 };
 
 use crate::buffer::{ReadErrorKind, WriteError};
 
 /// A block takes at least 4 bytes and gives at most 128 KiB.
 const MAX_RATIO: usize = (128 << 10) / 4;
+
+/// The most bytes that ending a block early adds to a frame.
+const BLOCK_OVERHEAD: usize = 16;
 
 /// The first output buffer is this many times the payload, or one block if that is more.
 const FIRST_RATIO: usize = 32;
@@ -24,17 +31,38 @@ thread_local! {
     static DECOMPRESSOR: Cell<Option<DCtx<'static>>> = const { Cell::new(None) };
 }
 
-/// Returns `start` zeros, then the frame, which has a checksum.
-pub(super) fn compress(bytes: &[u8], start: usize, level: i32) -> Result<Vec<u8>, WriteError> {
+/// Returns `start` zeros, then the frame, which has a checksum. A block of the frame ends at each of `breaks`.
+pub(super) fn compress(
+    bytes: &[u8],
+    breaks: &[usize],
+    start: usize,
+    level: i32,
+) -> Result<Vec<u8>, WriteError> {
     let failed = |code| WriteError::Compress(zstd_safe::get_error_name(code).into());
     // The thread-local context is gone if this is called from a destructor as the thread ends.
     let mut context = COMPRESSOR.try_with(Cell::take).ok().flatten().unwrap_or_default();
     context.set_parameter(CParameter::CompressionLevel(level)).map_err(failed)?;
     context.set_parameter(CParameter::ChecksumFlag(true)).map_err(failed)?;
 
-    let mut framed = Cursor::new(Vec::with_capacity(start + zstd::compress_bound(bytes.len())));
+    let mut framed = Cursor::new(Vec::with_capacity(
+        start + zstd::compress_bound(bytes.len()) + BLOCK_OVERHEAD * breaks.len(),
+    ));
     framed.set_position(start as u64);
-    context.compress2(&mut framed, bytes).map_err(failed)?;
+    if breaks.is_empty() {
+        context.compress2(&mut framed, bytes).map_err(failed)?;
+    } else {
+        context.set_pledged_src_size(Some(bytes.len() as u64)).map_err(failed)?;
+        let (mut output, mut done) = (OutBuffer::around(&mut framed), 0);
+        let parts =
+            breaks.iter().map(|&end| (end, ZSTD_e_flush)).chain([(bytes.len(), ZSTD_e_end)]);
+        for (end, directive) in parts {
+            let mut input = InBuffer::around(&bytes[std::mem::replace(&mut done, end)..end]);
+            // The output has room for the worst case, so one call takes a whole part.
+            if context.compress_stream2(&mut output, &mut input, directive).map_err(failed)? != 0 {
+                return Err(WriteError::Compress("the frame is larger than its bound".into()));
+            }
+        }
+    }
     if context.sizeof() <= MAX_KEPT_CONTEXT {
         let _ = COMPRESSOR.try_with(|kept| kept.set(Some(context)));
     }

@@ -123,6 +123,6 @@ impl Export {
             note_chunk_size(&mut checkpoint.saves, geography.chunk_size);
             unloaded.commit(&checkpoint)?;
         }
-        Ok(NotInPlay { records: unloaded.records, mirrored })
+        Ok(NotInPlay { unloaded: unloaded.shared().clone(), mirrored })
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::*;
-use crate::file::section::{SectionWriter, compress};
+use crate::file::section::{Contents, SectionWriter};
 
 type Changes = Vec<(PathBuf, Option<usize>)>;
 type Names = BTreeMap<PathBuf, usize>;
@@ -172,7 +172,7 @@ fn write(world: u8, out: &mut dyn Write) -> io::Result<()> {
     let header = crate::file::Header { saved_at: world.into(), ..Default::default() };
     let header = serde_json::to_vec(&header)?;
     let mut writer = SectionWriter::new(out, [&header, &[world]])?;
-    writer.write(&compress(b"[]")?)?;
+    writer.write(&Contents::from(Vec::from(b"[]")).compress()?)?;
     writer.finish().map(drop)
 }
 

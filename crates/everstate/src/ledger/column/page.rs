@@ -74,7 +74,6 @@ impl Page {
     }
 
     /// Returns the bytes of `count` consecutive values of a `Fixed` page.
-    #[cfg(feature = "files")]
     pub(super) fn run(&self, first: usize, count: usize) -> &[u8] {
         match self {
             Self::Fixed { size, bytes } => &bytes[first * size..][..count * size],

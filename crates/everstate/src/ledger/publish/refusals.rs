@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, mem};
 use super::Site;
 use crate::{
     Cause, Handle, blob,
-    ledger::{Incoming, Ledger, Presence, Sink, Slot, Source},
+    ledger::{Incoming, Ledger, Sink, Slot, Source},
     place::{Container, NameError},
     schema::{ComponentId, FieldId},
     value::{Cell, Encoded, WriteError},
@@ -132,7 +132,7 @@ impl Ledger {
 
     /// Whether the entity has come from its record in this tick.
     pub(crate) fn has_just_loaded(&self, slot: Slot) -> bool {
-        self.tables.row(slot).is_stored && self.before(slot).0.presence != Presence::Present
+        self.tables.row(slot).is_stored && !self.was_present(slot)
     }
 
     /// Resets new fields to their defaults, the largest first, until the entity fits in a blob.

@@ -1,10 +1,9 @@
 use fastrand::Rng;
 
 use crate::{
-    Handle, Role, Stateful, Tick,
+    Handle, Stateful,
     blob::{self, Builder},
     ledger::{Ledger, Marks},
-    place::Places,
     record::{Record, Reference},
     records::{Checked, Checker, Encoder},
     session::Registry,
@@ -47,7 +46,7 @@ fn a_record_is_checked_as_evolution_would_check_it() {
     let (mut registry, mut random) = (Registry::<()>::default(), Rng::with_seed(1));
     let (chest, name) =
         (registry.register::<Chest>().unwrap(), registry.register::<Name>().unwrap());
-    let mut ledger = Ledger::new(registry.schema(), Places::default(), Role::Host, Tick(1));
+    let mut ledger = Ledger::for_test(registry.schema());
     let (schema, mut encoder) = (ledger.tables.schema.clone(), Encoder::new("test"));
     let (mut quick, mut plain) = (Checker::new(&schema), Checker::new(&schema));
     let mut outcomes = [0; 3];
@@ -68,8 +67,8 @@ fn a_record_is_checked_as_evolution_would_check_it() {
                 let targets = Vec::from_iter(checked.targets().map(str::to_owned));
                 let unknown =
                     format!("{:?} {:?}", checked.unknown_data.rest, checked.unknown_data.nested);
-                let Checked { components, values, remarks, is_changed, singleton, .. } = checked;
-                (components, values, remarks, is_changed, singleton, targets, unknown)
+                let Checked { likeness, values, remarks, singleton, .. } = checked;
+                (likeness, values, remarks, singleton, targets, unknown)
             })
         });
         assert_eq!(format!("{:?}", checked[0]), format!("{:?}", checked[1]), "{record:?}");

@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use foldhash::HashSet;
 
-use super::{Batch, Fetcher, held_back};
+use super::{Fetcher, Found, held_back};
 use crate::{
     evolution::Unreadable,
     place::Container,
@@ -50,7 +50,7 @@ impl Fetcher<'_> {
             Some(record) => this.locate(record, fetch, may_set_down),
             None => {
                 let vacant = Vec::from_iter(fetch.may_create.then(|| fetch.key.clone()));
-                let fetched = this.claim(vec![Batch { vacant, ..Batch::default() }])?.remove(0);
+                let fetched = this.claim(vec![Found { vacant, ..Found::default() }])?.remove(0);
                 Ok(Lookup::Here(fetched.into()))
             }
         })
@@ -96,9 +96,9 @@ impl Fetcher<'_> {
             }
         }
         let carrier = if record.parent_key.is_empty() { &record.carrier_key } else { "" };
-        let mut batches = vec![Batch { carrier: carrier.to_owned(), ..Batch::of_root(record) }];
-        self.descend(&mut batches, true)?;
-        let fetched = self.claim(batches)?.remove(0);
+        let mut loads = vec![Found { carrier: carrier.to_owned(), ..Found::of_root(record) }];
+        self.descend(&mut loads, true)?;
+        let fetched = self.claim(loads)?.remove(0);
         Ok(Lookup::Here(Fetched { is_displaced: is_gone || passed > 0, ..fetched }.into()))
     }
 

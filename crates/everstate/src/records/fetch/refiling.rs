@@ -127,6 +127,23 @@ impl<'a> Refiler<'a> {
         Ok(None)
     }
 
+    /// Whether a batch may have roots that belong in another container, or at another position in theirs.
+    #[cfg(feature = "files")]
+    pub(crate) fn may_move(&self, batch: &crate::records::ColumnBatch) -> bool {
+        let (place, columns) = (batch.likeness.place, &batch.columns);
+        let is_misfiled = match columns.container.id() {
+            "" => self.geography.has_grid(),
+            _ => {
+                columns.container.as_chunk().is_some()
+                    && (place.chunk_size != self.size() || !self.geography.has_grid())
+            }
+        };
+        place.has_pose
+            && !place.is_fixed
+            && is_misfiled
+            && (0..columns.len()).any(|row| columns.anchor(row).is_none())
+    }
+
     /// Refiles the records of a file that are not spawned. Returns the roots that have moved into the public
     /// world's root container, and so must be spawned after all.
     #[cfg(feature = "files")]
@@ -135,8 +152,13 @@ impl<'a> Refiler<'a> {
         unloaded: &mut crate::records::UnloadedRecords,
     ) -> Vec<Record> {
         let (mut survey, mut arrivals) = (Survey::default(), Vec::new());
-        for record in unloaded.records.values() {
+        for record in unloaded.shared().records.values() {
             self.note(record, &mut survey);
+        }
+        for batch in unloaded.shared().packed.values().flat_map(|entities| entities.batches()) {
+            if let Some(size) = batch.likeness.place.chunk_size {
+                *survey.sizes.entry(size).or_default() += batch.columns.len();
+            }
         }
         if let Some(size) = self.geography.chunk_size {
             for mut record in read_all(unloaded, Select::Keys(&survey.centred)).unwrap_or_default()

@@ -7,9 +7,8 @@ use glam::Quat;
 
 use super::{cache::MAX_ENCODINGS, *};
 use crate::{
-    Handle, Role, Stateful, Tick,
+    Handle, Stateful, Tick,
     ledger::{Ledger, NetId, Slot, Tables},
-    place::Places,
     schema::{ComponentId, FieldId, Registry},
     sync::{
         fields::{Decoder, Encoder, Numbering, View, Written},
@@ -100,7 +99,7 @@ impl Sender {
     fn new(count: u32, is_in_zone: bool) -> Self {
         let mut registry = Registry::<()>::default();
         let component = registry.register::<Sample>().unwrap();
-        let mut ledger = Ledger::new(registry.schema(), Places::default(), Role::Server, Tick(1));
+        let mut ledger = Ledger::for_test(registry.schema());
         let add = |index| (ledger.add(Handle { index, generation: 0 }), Sample::default());
         let entities = (0..count).map(add).collect();
         let numbering = Numbering::new(ledger.tables.schema.clone());

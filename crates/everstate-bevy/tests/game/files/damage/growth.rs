@@ -5,7 +5,8 @@ use std::io::Cursor;
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Files, assemble, game};
+use super::{Files, game};
+use crate::files::format::assemble_version;
 
 #[derive(Component, Stateful, Default)]
 struct Shelf(#[persist] Vec<Jar>);
@@ -30,7 +31,7 @@ fn load((entry, ty, value): (&str, &str, &[u8]), count: u32) -> Result<Vec<Strin
         [numbers.as_flattened(), value, &[0; 4]].concat()
     });
     let start = [header.into(), vec![], groups.into(), keys];
-    let file = assemble(&Vec::from_iter(start.into_iter().chain(chunks)));
+    let file = assemble_version(1, &Vec::from_iter(start.into_iter().chain(chunks)));
 
     let mut game = game(|app| _ = app.track::<Shelf>());
     let server = game.serve(WorldSetup::server());

@@ -12,6 +12,7 @@ mod file;
 mod folder;
 mod growth;
 mod heap;
+mod net;
 mod report;
 mod row;
 mod server;
@@ -31,14 +32,16 @@ use crate::{
     row::Row,
 };
 
-const FAMILIES: &[&[Row]] = &[sync::ROWS, file::ROWS, store::ROWS, growth::ROWS, crowd::ROWS];
+const FAMILIES: &[&[Row]] =
+    &[sync::ROWS, net::ROWS, file::ROWS, store::ROWS, growth::ROWS, crowd::ROWS];
 
 fn main() -> ExitCode {
     let rows: Vec<_> = FAMILIES.iter().copied().flatten().collect();
     let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    let outcome = match env::var(crowd::STORE_VARIABLE) {
-        Ok(store) => Ok(crowd::serve(&store)),
-        Err(_) => Arguments::parse(words, &rows).map(run),
+    let outcome = match (env::var(crowd::STORE_VARIABLE), env::var(net::LIBRARY_VARIABLE)) {
+        (Ok(store), _) => Ok(crowd::serve(&store)),
+        (_, Ok(library)) => Ok(net::serve(&library)),
+        _ => Arguments::parse(words, &rows).map(run),
     };
     match outcome {
         Ok(Ok(())) => ExitCode::SUCCESS,

@@ -4,10 +4,11 @@ mod everstate;
 mod game;
 mod library;
 mod link;
-mod replicon;
+pub(crate) mod replicon;
 mod transport;
 mod turning;
-mod view;
+pub(crate) mod view;
+pub(crate) mod visibility;
 
 use std::error::Error;
 

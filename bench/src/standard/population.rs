@@ -46,6 +46,14 @@ impl Population {
         self
     }
 
+    /// Multiplies every position by `factor`.
+    pub(crate) fn scaled(mut self, factor: f32) -> Self {
+        for (pose, ..) in &mut self.components {
+            pose.position = pose.position.map(|coordinate| coordinate * factor);
+        }
+        self
+    }
+
     pub(super) fn is_placed(&self) -> bool {
         !self.placements.is_empty()
     }

@@ -7,19 +7,22 @@ use std::collections::BTreeMap;
 
 use bevy::prelude::{AnyOf, ChildOf, Entity, Transform, World};
 use everstate_bevy::place::Cargo;
+use serde::{Deserialize, Serialize};
 
 use super::{Carried, Creature, Label, Model, Pose, Vitals};
 
-#[derive(Debug, PartialEq)]
+/// Only the snapshot of a flat world is whole when it is serialized.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Snapshot(BTreeMap<String, State>);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
     pose: Pose,
     vitals: Vitals,
     /// Without its queue.
     creature: Creature,
     queue: Option<String>,
+    #[serde(skip)]
     placement: Option<Box<Placement>>,
 }
 

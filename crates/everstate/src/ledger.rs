@@ -19,6 +19,7 @@ mod overrides;
 mod owners;
 mod paged;
 mod patch;
+mod patches;
 mod placement;
 mod publish;
 mod removal;
@@ -36,10 +37,10 @@ pub(crate) use self::{
     component_sets::SetId,
     key::{Key, KeyGenerator, NetId},
     order::{Edge, targets_first},
-    patch::{FieldError, Incoming, Source},
+    patch::{FieldError, Incoming, SavedColumn, Source},
     placement::DestroyedEntity,
     publish::Undone,
-    restore::{SavedColumn, SavedComponents},
+    restore::SavedComponents,
     row::{Birth, LivePlacement, Presence, Relations, Row, Slot, UnknownData},
     tables::Tables,
     touches::{Change, Touch},
@@ -47,8 +48,8 @@ pub(crate) use self::{
 pub use self::{
     hooks::{DueHook, HookEvent, HookSite},
     patch::Patch,
+    patches::Patches,
     publish::RefusalCause,
-    restore::Patches,
     row::Marks,
     sink::{Arrival, Sink},
 };

@@ -13,6 +13,7 @@ mod fetched;
 mod handover_state;
 mod key_runs;
 mod layouts;
+mod likeness;
 mod packed;
 mod packing;
 mod reading;
@@ -25,7 +26,7 @@ mod unloaded;
 pub(crate) use self::{
     cascade::CascadeWrites,
     check::{Checked, Checker, ColumnChecker},
-    column_batch::{ColumnBatch, Likeness, SavedEntities, SavedEntity},
+    column_batch::{ColumnBatch, SavedEntities, SavedEntity},
     columns::{Columns, Group, Provenance},
     encode::Encoder,
     fetch::{
@@ -34,6 +35,7 @@ pub(crate) use self::{
     fetched::{Fetched, Holder, Unbatched},
     handover_state::pack,
     key_runs::KeyRuns,
+    likeness::Likeness,
     packing::{Packer, Piece},
     reading::{Aim, Page, Reading},
     resources::Resources,

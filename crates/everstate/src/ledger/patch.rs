@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::{Ledger, SavedColumn, Slot, Tables, tables::Site};
+use super::{Ledger, Slot, Tables, tables::Site};
 use crate::{
     Cause, Handle, Stateful,
     schema::{ComponentId, FieldId, Schema},
     stateful::{Fields, OwnerWrite},
-    value::{Encoded, Link, ReadError, Reader, Strictness, bytes},
+    value::{Encoded, Link, Links, ReadError, Reader, Series, Strictness, bytes},
 };
 
 /// Where incoming values are from.
@@ -167,6 +167,16 @@ impl Incoming {
         apply(entity, patch);
         result
     }
+}
+
+/// The saved values of one field, for a batch of entities.
+#[derive(Debug)]
+pub(crate) struct SavedColumn<'a> {
+    pub(crate) component: ComponentId,
+    pub(crate) field: FieldId,
+    pub(crate) series: &'a Series,
+    /// The series' references, resolved to entities of this world.
+    pub(crate) links: Links,
 }
 
 /// New values for some fields of one component.

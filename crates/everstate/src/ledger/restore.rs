@@ -1,24 +1,14 @@
 //! Puts saved values into the ledger a column at a time, and from there into the engine an entity at a time.
 
-use std::{num::NonZeroU32, ops::Range};
+use std::num::NonZeroU32;
 
-use super::{Incoming, Ledger, Marks, Patch, Sink, Slot, Source, tables::Site};
+use super::{Ledger, Patches, SavedColumn, Sink, Slot, tables::Site};
 use crate::{
     Cause,
-    schema::{ComponentId, FieldId, Schema},
+    schema::{ComponentId, Schema},
     stateful::Fields,
-    value::{Encoded, Links, Reader, Series},
+    value::{Encoded, Reader},
 };
-
-/// The saved values of one field, for a batch of entities.
-#[derive(Debug)]
-pub(crate) struct SavedColumn<'a> {
-    pub(crate) component: ComponentId,
-    pub(crate) field: FieldId,
-    pub(crate) series: &'a Series,
-    /// The series' references, resolved to entities of this world.
-    pub(crate) links: Links,
-}
 
 /// The saved components of a batch of entities.
 #[derive(Debug)]
@@ -31,16 +21,6 @@ pub(crate) struct SavedComponents<'a> {
     /// Whether the ledger has been given the values.
     is_in_ledger: bool,
     is_observed: bool,
-}
-
-/// A patch for each of some saved components of an entity that is being restored.
-#[derive(Debug)]
-pub struct Patches<'a> {
-    ledger: &'a mut Ledger,
-    slot: Slot,
-    saved: &'a SavedComponents<'a>,
-    row: usize,
-    components: Range<usize>,
 }
 
 impl<'a> SavedComponents<'a> {
@@ -76,10 +56,20 @@ impl<'a> SavedComponents<'a> {
 
     /// Gives the engine's entity the components in this row of the batch.
     pub(crate) fn restore(&self, slot: Slot, row: usize, ledger: &mut Ledger, sink: &mut dyn Sink) {
-        let (entity, mut start) = (ledger.tables.row(slot).handle, 0);
+        let (entity, mut start, mut rest) = (ledger.tables.row(slot).handle, 0, &self.columns[..]);
         for &end in &self.step_ends {
-            let components = std::mem::replace(&mut start, end)..end;
-            sink.restore(entity, Patches { ledger, slot, saved: self, row, components });
+            let (components, is_last) = (
+                &self.components[std::mem::replace(&mut start, end)..end],
+                end == self.components.len(),
+            );
+            let is_here = |column: &&SavedColumn<'_>| components.contains(&column.component);
+            let count = if is_last { rest.len() } else { rest.iter().take_while(is_here).count() };
+            let (columns, is_in_ledger) =
+                (rest.split_off(..count).unwrap_or_default(), self.is_in_ledger);
+            sink.restore(
+                entity,
+                Patches { ledger, slot, components, columns, row, is_in_ledger, is_last },
+            );
         }
     }
 }
@@ -109,45 +99,6 @@ fn step_ends(
     }
     ends.push(components.len());
     ends
-}
-
-impl Patches<'_> {
-    /// The marks that the entity will [arrive](super::Sink::arrive) with, if these are its last patches.
-    #[inline]
-    pub fn last_marks(&self) -> Option<Marks> {
-        (self.components.end == self.saved.components.len())
-            .then(|| self.ledger.tables.row(self.slot).marks)
-    }
-
-    /// Calls `apply` for each component, in the order of their names, with what
-    /// [`Sink::patch`](super::Sink::patch) would be given.
-    pub fn for_each(self, mut apply: impl FnMut(Patch<'_>)) {
-        let Self { ledger, slot, saved, row, components } = self;
-        let mut rest = &saved.columns[..];
-        for (index, &component) in saved.components[..components.end].iter().enumerate() {
-            let count = rest.iter().take_while(|column| column.component == component).count();
-            let columns = rest.split_off(..count).unwrap_or_default();
-            if index < components.start {
-                continue;
-            }
-            if saved.is_in_ledger {
-                apply(Patch::restored(ledger, slot, component, columns));
-                continue;
-            }
-            let mut incoming = Incoming::default();
-            for SavedColumn { field, series, links, .. } in columns {
-                for value in series.values(row..row + 1, links) {
-                    incoming.push(*field, value.bytes, value.links.iter().copied());
-                }
-            }
-            let applied =
-                incoming
-                    .insert_with(ledger, slot, component, Source::Store, |_, patch| apply(patch));
-            if let Err(error) = applied {
-                tracing::error!("a saved value was checked, and yet {error}");
-            }
-        }
-    }
 }
 
 impl Ledger {

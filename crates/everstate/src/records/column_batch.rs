@@ -4,38 +4,18 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Checked, Columns, Group, KeyRuns, PlaceTraits, Sparse};
+use super::{Checked, Columns, Group, KeyRuns, Likeness, PlaceTraits, Sparse};
 use crate::{
     Handle,
     ledger::{Birth, Key, UnknownData},
     place::Container,
     record::Epoch,
-    schema::{ComponentId, FieldId, PrefabId},
+    schema::PrefabId,
     value::Series,
 };
 
 /// This build's id for each prefab of a save, if the build has that prefab.
 pub(super) type PrefabIds = Arc<[Option<PrefabId>]>;
-
-/// What the entities of a batch have in common.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Likeness {
-    /// The components, in the order of their names.
-    pub(crate) components: Vec<ComponentId>,
-    /// The field of each column of values, in the order of `components`.
-    pub(crate) fields: Vec<FieldId>,
-    /// The components to remove, although the entity's prefab, its level or another component adds them.
-    pub(crate) lacks: Vec<ComponentId>,
-    pub(crate) place: PlaceTraits,
-    pub(crate) replicated: bool,
-    /// Whether the entity stays unreplicated, although its prefab or a component would replicate it.
-    pub(crate) is_hidden: bool,
-    pub(crate) is_player: bool,
-    /// Whether an operator has edited a pose field of the state, which then overrides the record's own pose.
-    pub(crate) is_pose_edited: bool,
-    /// Whether loading has changed the record, so that it must be saved even if the game never changes it.
-    pub(crate) is_changed: bool,
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct ColumnBatch {

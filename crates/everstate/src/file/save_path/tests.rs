@@ -172,7 +172,9 @@ fn write(world: u8, out: &mut dyn Write) -> io::Result<()> {
     let header = crate::file::Header { saved_at: world.into(), ..Default::default() };
     let header = serde_json::to_vec(&header)?;
     let mut writer = SectionWriter::new(out, [&header, &[world]])?;
-    writer.write(&Contents::from(Vec::from(b"[]")).compress()?)?;
+    writer.write(
+        &Contents::from(Vec::from(br#"{"groups":[],"prefabs":[],"containers":[]}"#)).compress()?,
+    )?;
     writer.finish().map(drop)
 }
 

@@ -20,6 +20,7 @@ use self::hecs::Hecs;
 use crate::{
     app::headless_app,
     folder::Folder,
+    heap,
     row::{Figures, Row, Samples, Target, Unit, median, milliseconds},
     server::Server,
     standard::{
@@ -178,6 +179,18 @@ pub(crate) fn save_alone(entities: usize) -> Result<f64, Box<dyn Error>> {
 
 pub(crate) fn load_alone(entities: usize) -> Result<f64, Box<dyn Error>> {
     alone(entities, |_, path| Ok(Server::load(Flat, path)?.1.event))
+}
+
+/// The most heap that a load takes, over the heap of the loaded world once it has come to rest.
+pub(crate) fn load_peak(shape: Shape) -> Result<Samples, Box<dyn Error>> {
+    let folder = Folder::new()?;
+    Server::populate(shape, ENTITIES)?.save(&folder.everstate)?;
+    let (loaded, peak) = heap::peak(|| Server::load(shape, &folder.everstate));
+    let (mut server, _) = loaded?;
+    for _ in 0..WARM_UP {
+        server.tick(Change::Rest);
+    }
+    Ok(Samples::alone(peak / heap::size_of(server)))
 }
 
 /// The median time of some work with a world that has been saved.

@@ -48,7 +48,25 @@ pub(crate) const ROWS: &[Row] = &[
         name: "memory/entity",
         unit: Unit::Bytes,
         target: Target::AtMost(200.0),
-        measure: entity,
+        measure: || entity(Shape::Flat),
+    },
+    Row {
+        name: "memory/placed",
+        unit: Unit::Bytes,
+        target: Target::AtMost(260.0),
+        measure: || entity(Shape::Placed),
+    },
+    Row {
+        name: "memory/load-peak",
+        unit: Unit::Times,
+        target: Target::AtMost(2.0),
+        measure: || file::load_peak(Shape::Flat),
+    },
+    Row {
+        name: "memory/load-peak-placed",
+        unit: Unit::Times,
+        target: Target::AtMost(2.0),
+        measure: || file::load_peak(Shape::Placed),
     },
     Row { name: "memory/seen", unit: Unit::Bytes, target: Target::AtMost(16.0), measure: seen },
     Row { name: "memory/unseen", unit: Unit::Bytes, target: Target::AtMost(0.01), measure: unseen },
@@ -83,12 +101,15 @@ fn clients(steady: Steady, most: usize) -> Outcome<Samples> {
 }
 
 /// The heap of a server whose entities are saved and sent, less that of an app that only has the entities.
-fn entity() -> Outcome<Samples> {
+fn entity(shape: Shape) -> Outcome<Samples> {
     const ENTITIES: usize = 100_000;
     let changes = [Change::Move, Change::Health { percent: 10 }, Change::Rest, Change::Rest];
     let tracked = |entities| -> Outcome<f64> {
-        let (mut server, _) = Server::open(Shape::Flat, EverstatePlugin::server())?;
-        Plan::spawn_now::<(Persistent, Replicated)>(server.world(), Population::new(entities));
+        let mut server = Server::empty(shape)?;
+        Plan::spawn_now::<(Persistent, Replicated)>(
+            server.world(),
+            Population::new(entities).shaped(shape),
+        );
         for change in [Change::Rest].into_iter().chain(changes) {
             server.tick(change);
         }
@@ -97,7 +118,7 @@ fn entity() -> Outcome<Samples> {
     let bare = |entities| {
         let mut app = headless_app();
         Plan::install::<()>(&mut app);
-        Plan::spawn_now::<()>(app.world_mut(), Population::new(entities));
+        Plan::spawn_now::<()>(app.world_mut(), Population::new(entities).shaped(shape));
         for change in changes {
             app.world_mut().resource_mut::<Plan>().set(change);
             app.update();

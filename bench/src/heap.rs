@@ -13,6 +13,7 @@ static ALLOCATOR: Counter = Counter;
 static IS_COUNTING: AtomicBool = AtomicBool::new(false);
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 static GROWTH: AtomicIsize = AtomicIsize::new(0);
+static PEAK: AtomicIsize = AtomicIsize::new(0);
 
 /// How many allocations `work` made, with all other threads.
 pub(crate) fn allocations(work: impl FnOnce()) -> usize {
@@ -26,12 +27,19 @@ pub(crate) fn size_of<T>(value: T) -> f64 {
     -GROWTH.load(Relaxed) as f64
 }
 
-fn count(work: impl FnOnce()) {
+/// The result of `work`, and the most bytes that the heap grew by while it ran.
+pub(crate) fn peak<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    (count(work), PEAK.load(Relaxed) as f64)
+}
+
+fn count<T>(work: impl FnOnce() -> T) -> T {
     ALLOCATIONS.store(0, Relaxed);
     GROWTH.store(0, Relaxed);
+    PEAK.store(0, Relaxed);
     IS_COUNTING.store(true, Relaxed);
-    work();
+    let result = work();
     IS_COUNTING.store(false, Relaxed);
+    result
 }
 
 struct Counter;
@@ -40,7 +48,8 @@ struct Counter;
 fn note(old_size: usize, new_size: usize) {
     if IS_COUNTING.load(Relaxed) {
         ALLOCATIONS.fetch_add(usize::from(new_size > 0), Relaxed);
-        GROWTH.fetch_add(new_size.cast_signed() - old_size.cast_signed(), Relaxed);
+        let growth = new_size.cast_signed() - old_size.cast_signed();
+        PEAK.fetch_max(GROWTH.fetch_add(growth, Relaxed) + growth, Relaxed);
     }
 }
 

@@ -95,6 +95,15 @@ impl Server {
         Ok((server, wait))
     }
 
+    /// Gives a server with no entities, which has loaded every chunk of its shape.
+    pub(crate) fn empty(shape: Shape) -> Result<Self, Box<dyn Error>> {
+        let (mut server, _) = Self::open(shape, EverstatePlugin::server())?;
+        if shape == Shape::Placed {
+            server.load_containers(&shape.chunks())?;
+        }
+        Ok(server)
+    }
+
     pub(crate) fn world(&mut self) -> &mut World {
         self.app.world_mut()
     }

@@ -22,10 +22,7 @@ struct Request(Option<PathBuf>);
 
 impl Server {
     pub(super) fn populate(shape: Shape, entities: usize) -> Result<Self, Box<dyn Error>> {
-        let (mut server, _) = Self::open(shape, EverstatePlugin::server())?;
-        if shape == Shape::Placed {
-            server.load_containers(&shape.chunks())?;
-        }
+        let mut server = Self::empty(shape)?;
         server.app.init_resource::<Request>().add_systems(Update, save_on_request);
         server.spawn(entities);
         Ok(server)

@@ -227,7 +227,7 @@ impl Cluster {
                 is_leaving: self.drain != Drain::No,
             };
             let gifts = sharing::gifts(&giver, &self.neighbours, residency);
-            residency.with(world, persistence).empty_containers(gifts);
+            residency.with(world, persistence).give(gifts);
         }
         residency.with(world, persistence).start_containers();
         if let Some(store) = persistence.store_mut() {

@@ -76,8 +76,9 @@ pub(crate) struct Ledger {
     pub(crate) moved: Vec<Slot>,
     /// Whether any entity has ever had a placement of its own.
     pub(crate) has_placements: bool,
-    /// By slot: the pose and velocity as last saved, from which the save thresholds are measured.
-    saved_motions: paged::Paged<Motion>,
+    /// By slot: the pose and velocity as last saved, if the entity has moved since. Save thresholds are measured
+    /// from these. A page of entities that stand still takes no memory.
+    saved_motions: paged::Paged<Option<Motion>>,
     refusals: publish::Refusals,
     widths: publish::Widths,
     singletons: Vec<(Slot, ComponentId)>,

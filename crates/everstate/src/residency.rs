@@ -8,6 +8,7 @@ mod budget;
 mod container_loader;
 mod containers;
 mod context;
+mod gifts;
 mod leases;
 mod leaving;
 mod loads;
@@ -23,6 +24,7 @@ use std::{mem, time::Duration};
 use self::{
     container_loader::ContainerLoader,
     context::{Context, InPlay},
+    gifts::Gifts,
     leaving::Leaving,
     loads::Loads,
     retirements::Retirements,
@@ -56,6 +58,7 @@ pub(crate) struct Residency {
     loader: ContainerLoader,
     loads: Loads,
     leaving: Leaving,
+    gifts: Gifts,
     scenes: Scenes,
     retirements: Retirements,
 }
@@ -66,18 +69,20 @@ pub(crate) struct ResidencyView<'a> {
     loader: &'a mut ContainerLoader,
     loads: &'a mut Loads,
     leaving: &'a mut Leaving,
+    gifts: &'a mut Gifts,
     scenes: &'a mut Scenes,
     retirements: &'a mut Retirements,
 }
 
 impl Residency {
     pub(crate) fn new(membership: Membership, budget: Duration) -> Self {
-        let (loader, loads, leaving, scenes, retirements) = Default::default();
+        let (loader, loads, leaving, gifts, scenes, retirements) = Default::default();
         Self {
             in_play: InPlay::new(membership, budget),
             loader,
             loads,
             leaving,
+            gifts,
             scenes,
             retirements,
         }
@@ -88,9 +93,9 @@ impl Residency {
         world: &'a mut WorldState,
         persistence: &'a mut Persistence,
     ) -> ResidencyView<'a> {
-        let Self { in_play, loader, loads, leaving, scenes, retirements } = self;
+        let Self { in_play, loader, loads, leaving, gifts, scenes, retirements } = self;
         let context = in_play.with(world, persistence);
-        ResidencyView { context, loader, loads, leaving, scenes, retirements }
+        ResidencyView { context, loader, loads, leaving, gifts, scenes, retirements }
     }
 
     pub(crate) fn containers(&self) -> &Containers {
@@ -214,9 +219,19 @@ impl ResidencyView<'_> {
         self.retirements.start(&mut self.context, container);
     }
 
-    /// Schedules the entities of these containers to leave at the coming tick.
-    pub(crate) fn empty_containers(&mut self, releases: Vec<(Container, ContainerRelease)>) {
-        self.context.empty_containers(releases);
+    /// Gives these containers to other workers, over as many ticks as that takes. Gifts that still wait are dropped.
+    pub(crate) fn give(&mut self, gifts: Vec<(Container, ContainerRelease)>) {
+        let containers = &*self.context.containers;
+        let pins = containers.pinned().chain(self.retirements.retiring());
+        *self.gifts = Gifts::new(gifts, pins, containers);
+        self.give_due();
+    }
+
+    fn give_due(&mut self) {
+        let Context { world, containers, budget, .. } = &self.context;
+        let pins = containers.pinned().chain(self.retirements.retiring());
+        let due = self.gifts.take_due(pins, (containers, &world.ledger), budget.unloads_per_tick());
+        self.context.empty_containers(due);
     }
 
     /// Asks a store for the leases and the containers that are due.
@@ -310,12 +325,13 @@ impl ResidencyView<'_> {
         leaving::dismiss(&mut self.context, self.scenes, slots, sink);
     }
 
-    /// Requests the containers that are needed, releases idle ones, and advances retirements.
+    /// Requests the containers that are needed, releases idle ones and gifts, and advances retirements.
     pub(crate) fn sweep(&mut self) {
         let most = self.context.budget.unloads_per_tick();
         let idle =
             self.context.containers.sweep(self.context.world, self.retirements.retiring(), most);
         self.context.empty_containers(idle);
+        self.give_due();
         self.retirements.advance(&mut self.context);
     }
 

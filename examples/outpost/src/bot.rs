@@ -14,6 +14,8 @@ const PATIENCE: u32 = 60;
 const PAUSE: u32 = 6;
 /// A bot travels to another village after one deal in this many.
 const DEALS_PER_VILLAGE: u32 = 20;
+/// A bot also travels after one target in this many that it gives up on, since it may be cut off from all of them.
+const FAILURES_PER_VILLAGE: u32 = 2;
 
 /// Makes this process's player walk from chest to cart, taking and giving, and travel now and then.
 #[derive(Debug)]
@@ -54,7 +56,8 @@ fn play(
     } else if plan.ticks_left == 0 {
         let in_sight = stashes.iter().filter(|&(_, &stash)| at.distance(stash) < SIGHT);
         plan.stash = fastrand::choice(in_sight.collect::<Vec<_>>()).map(|(stash, _)| stash);
-        (plan.ticks_left, plan.is_restless) = (PATIENCE, plan.stash.is_none());
+        let leaves_if_it_fails = plan.stash.is_none() || fastrand::u32(..FAILURES_PER_VILLAGE) == 0;
+        (plan.ticks_left, plan.is_restless) = (PATIENCE, leaves_if_it_fails);
     }
     plan.ticks_left -= 1;
 

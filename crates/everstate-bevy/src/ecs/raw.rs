@@ -55,6 +55,7 @@ pub(crate) struct NewComponents<'a> {
 
 impl NewComponents<'_> {
     /// Inserts the components that `fill` adds. They are dropped if the entity is gone by then.
+    #[inline]
     pub(crate) fn insert(
         world: &mut World,
         entity: Entity,
@@ -65,8 +66,10 @@ impl NewComponents<'_> {
         let mut new = NewComponents { writer: scratch.writer(), world: world.id() };
         fill(world, &mut new);
         assert_eq!(new.world, world.id(), "the world was replaced in the middle of an insert");
+        if new.writer.is_empty() {
+            return;
+        }
         match world.get_entity_mut(entity) {
-            _ if new.writer.is_empty() => {}
             // SAFETY: `writer` starts empty, and `add` takes only the ids of the world that this entity is in.
             Ok(mut entity) => unsafe {
                 new.writer.write_with_relationship_hook_insert_mode(&mut entity, mode)

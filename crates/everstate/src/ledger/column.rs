@@ -75,6 +75,12 @@ impl Column {
         self.stamps.get(row)
     }
 
+    /// No row has [changed](Self::changed_at) later than this.
+    #[inline]
+    pub(super) fn last_change(&self) -> Tick {
+        self.stamps.latest()
+    }
+
     /// Gives a row its first value. The row must have been [cleared](Self::clear), or be just past the end.
     #[inline]
     pub(super) fn insert(&mut self, row: usize, value: Encoded<'_>, tick: Tick) {

@@ -22,10 +22,13 @@ pub(crate) enum Source {
     Engine,
 }
 
-/// A value that is not of its field's type.
+/// A value that is not of its field's type. The details are boxed, since every update returns a result with this.
 #[derive(Debug, thiserror::Error)]
-#[error("{field} cannot be read: {cause}")]
-pub(crate) struct FieldError {
+#[error("{} cannot be read: {}", .0.field, .0.cause)]
+pub(crate) struct FieldError(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
     field: String,
     cause: ReadError,
     is_over_a_limit: bool,
@@ -33,17 +36,18 @@ pub(crate) struct FieldError {
 
 impl FieldError {
     /// `strictness` is the one that the value was read with, if any.
+    #[cold]
     pub(crate) fn new(field: &str, cause: ReadError, strictness: Option<Strictness>) -> Self {
         let is_over_a_limit = matches!(cause, ReadError::Limit(_));
         let cause = match (cause, strictness) {
             (ReadError::Limit(limit), Some(strictness)) => strictness.explain(limit),
             (cause, _) => cause,
         };
-        Self { field: field.to_owned(), cause, is_over_a_limit }
+        Self(Box::new(Details { field: field.to_owned(), cause, is_over_a_limit }))
     }
 
     pub(crate) fn is_over_a_limit(&self) -> bool {
-        self.is_over_a_limit
+        self.0.is_over_a_limit
     }
 }
 

@@ -46,10 +46,13 @@ impl Ledger {
     }
 
     pub(crate) fn set_motion(&mut self, slot: Slot, motion: Motion) {
-        self.placement_mut(slot).motion = motion;
-        if self.tables.geography.is_worth_saving(self.saved_motions.get(slot.index()), &motion) {
+        let old = std::mem::replace(&mut self.placement_mut(slot).motion, motion);
+        let saved = *self.saved_motions.get(slot.index());
+        if self.tables.geography.is_worth_saving(&saved.unwrap_or(old), &motion) {
             self.mark_motion_saved(slot);
             self.moved.push(slot);
+        } else if saved.is_none() && !old.is_same(&motion) {
+            *self.saved_motions.get_mut(slot.index()) = Some(old);
         }
     }
 
@@ -58,24 +61,22 @@ impl Ledger {
         let rows =
             self.tables.rows().filter(|(_, row)| self.has_placements && row.marks.persistent);
         let is_saved = |slot: Slot| {
-            self.saved_motions.get(slot.index()).is_same(&self.tables.placement(slot).motion)
+            let saved = self.saved_motions.get(slot.index());
+            saved.is_none_or(|saved| saved.is_same(&self.tables.placement(slot).motion))
         };
         self.moved.extend(rows.map(|(slot, _)| slot).filter(|&slot| !is_saved(slot)));
     }
 
     pub(crate) fn mark_motion_saved(&mut self, slot: Slot) {
-        let motion = self.tables.placement(slot).motion;
-        if !self.saved_motions.get(slot.index()).is_same(&motion) {
-            *self.saved_motions.get_mut(slot.index()) = motion;
-        }
+        self.saved_motions.take(slot.index());
     }
 
     pub(super) fn clear_placement(&mut self, slot: Slot) {
         if self.has_placements && *self.tables.placement(slot) != LivePlacement::default() {
             self.set_container(slot, None);
             *self.placement_mut(slot) = LivePlacement::default();
-            self.mark_motion_saved(slot);
         }
+        self.mark_motion_saved(slot);
     }
 
     /// Whether this is a scene entity that is waiting for its saved state.

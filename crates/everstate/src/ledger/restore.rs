@@ -54,6 +54,10 @@ impl<'a> SavedComponents<'a> {
         self.is_observed
     }
 
+    pub(crate) fn has_references(&self) -> bool {
+        self.columns.iter().any(|column| !column.links.links.is_empty())
+    }
+
     /// Gives the engine's entity the components in this row of the batch.
     pub(crate) fn restore(&self, slot: Slot, row: usize, ledger: &mut Ledger, sink: &mut dyn Sink) {
         let (entity, mut start, mut rest) = (ledger.tables.row(slot).handle, 0, &self.columns[..]);

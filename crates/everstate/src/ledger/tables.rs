@@ -184,6 +184,16 @@ impl Tables {
         Some(self.columns[field.index()].changed_at(row))
     }
 
+    /// Like [`changed_at`](Self::changed_at), if that is `since` or later. Most fields change seldom, and are then
+    /// ruled out with no look at the entity.
+    #[inline]
+    pub(crate) fn changed_since(&self, slot: Slot, field: FieldId, since: Tick) -> Option<Tick> {
+        if self.columns[field.index()].last_change() < since {
+            return None;
+        }
+        self.changed_at(slot, field).filter(|&at| at >= since)
+    }
+
     /// Yields the entity's ancestors, starting with its parent. The ledger never lets them form a cycle.
     pub(crate) fn ancestors(&self, slot: Slot) -> impl Iterator<Item = Slot> {
         std::iter::successors(self.relations(slot).parent, |&parent| self.relations(parent).parent)

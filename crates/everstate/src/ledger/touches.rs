@@ -68,7 +68,8 @@ impl Ledger {
         self.changes.clear();
         self.touches.clear();
         self.destroyed.clear();
-        self.moved.clear();
+        // A move since the cut has marked the entity's pose as saved, though the cut's pose may not be.
+        self.moved.retain(|&slot| self.tables.row(slot).marks.persistent);
         self.touch_index = Default::default();
     }
 

@@ -61,7 +61,8 @@ pub(crate) fn spawn(
     ledger.index_references();
 
     let mut torn = Vec::new();
-    let order = match saved.iter().any(SavedComponents::is_observed) {
+    // Only the game's code can tell the order, by following references. The batches' own is quicker.
+    let order = match saved.iter().any(|saved| saved.is_observed() && saved.has_references()) {
         true => references.fill_order(&slots, ledger),
         false => (0..slots.len()).collect(),
     };

@@ -186,8 +186,7 @@ impl Channel {
         // Going by when a field changed, and not by its value, is what makes A → B → A converge.
         self.outbox.expire(now, |sent, entry| {
             let was_lost = |field| {
-                let changed_at = tables.changed_at(entry.slot, field);
-                changed_at.is_some_and(|at| (entry.since..=sent).contains(&at))
+                tables.changed_since(entry.slot, field, entry.since).is_some_and(|at| at <= sent)
                     && tables.schema.field(field).is_updated()
                     && view.sends(tables, entry.slot, field)
             };

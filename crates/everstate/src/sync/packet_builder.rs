@@ -14,7 +14,6 @@ use super::{
     wire::Put,
 };
 use crate::{
-    Tick,
     ledger::{Slot, Tables},
     schema::FieldId,
     transport::{Bytes, MAX_DATAGRAM_SIZE, Transport},
@@ -399,7 +398,7 @@ fn due_fields(
 ) -> impl Iterator<Item = FieldId> {
     let is_due = move |id| match intervals.is_delayed(tables, slot, id) {
         true => with_delayed,
-        false => tables.changed_at(slot, id) >= Some::<Tick>(since),
+        false => tables.changed_since(slot, id, since).is_some(),
     };
     tables.fields(slot).filter(move |&id| tables.schema.field(id).is_updated() && is_due(id))
 }

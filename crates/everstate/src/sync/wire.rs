@@ -78,6 +78,12 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub(super) fn number<N: TryFrom<u64>>(&mut self) -> Result<N, Violation> {
+        if let [byte @ ..0x80, rest @ ..] = self.0
+            && let Ok(number) = N::try_from(u64::from(*byte))
+        {
+            self.0 = rest;
+            return Ok(number);
+        }
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;

@@ -1,7 +1,7 @@
 //! Interpolates between two encoded values, using only their type.
 
 use super::{
-    Type,
+    Type, bytes,
     float::{Float, normalize},
 };
 
@@ -61,7 +61,7 @@ impl Blend {
     /// such as an integer or a NaN, stays at `from` until the fraction is 1.
     pub(crate) fn blend(&self, from: &[u8], to: &[u8], fraction: f32, out: &mut Vec<u8>) {
         let start = out.len();
-        out.extend_from_slice(if fraction >= 1.0 { to } else { from });
+        bytes::append(if fraction >= 1.0 { to } else { from }, out);
         if !(fraction > 0.0 && fraction < 1.0 && from.len() == self.size && to.len() == self.size) {
             return;
         }

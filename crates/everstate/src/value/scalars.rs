@@ -28,14 +28,25 @@ macro_rules! numbers {
         }
     )*};
     (integers $($number:ty: $type:ident),*) => {
-        numbers!($($number: $type, |value, writer| value, |_| true, {})*);
+        numbers!($($number: $type, |value, writer| value, |_| true, { numbers!(items); })*);
     };
     (floats $($number:ty: $type:ident),*) => {
         numbers!($($number: $type, |value, writer| match writer.is_canonical() {
             false => value,
             true if value.is_nan() => Self::NAN,
             true => value + 0.0,
-        }, Self::is_finite, {})*);
+        }, Self::is_finite, { numbers!(items); })*);
+    };
+    (items) => {
+        // A value is compared in wide loads as soon as it is written, and those stall after narrower stores.
+        #[inline]
+        fn write_items(items: &[Self], writer: &mut Writer<'_, E>) {
+            if cfg!(target_endian = "little") && !writer.is_canonical() {
+                writer.short(bytemuck::cast_slice(items));
+            } else {
+                items.iter().for_each(|item| writer.write(item));
+            }
+        }
     };
 }
 

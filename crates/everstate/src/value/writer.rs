@@ -126,6 +126,12 @@ impl<E> Writer<'_, E> {
         self.buffer.bytes.extend(bytes);
     }
 
+    /// Like [`raw`](Self::raw), and quicker for the sizes of vectors.
+    #[inline(always)]
+    pub(super) fn short(&mut self, bytes: &[u8]) {
+        super::bytes::append(bytes, &mut self.buffer.bytes);
+    }
+
     /// Writes a reference, in four bytes.
     #[inline]
     pub fn reference(&mut self, target: Option<Handle>) {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use bevy_app::App;
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
@@ -68,6 +70,26 @@ fn containers_are_shared_out_as_workers_join_drain_close_and_die() {
         assert_eq!(leases(site), [13]);
         game.close(d);
         assert_eq!((leases(site).len(), site.records().len()), (0, 12));
+    });
+}
+
+#[test]
+fn a_drain_gives_as_many_containers_in_each_tick_as_the_budget_allows() {
+    on_each_shared_store(twelve, |game, site| {
+        // In a `TestGame`, this is the time for two entities.
+        let a = game.serve_at("a", site.worker("a").load_budget(Duration::from_micros(16)));
+        (0..12).for_each(|x| game.pin(a, chunk(x)));
+        let b = site.start(game, "b");
+        game.run(30);
+        game.commands(a, |commands| commands.drain());
+        let mut counts = vec![tags(game, a).len()];
+        game.until(|game| {
+            counts.push(tags(game, a).len());
+            game.take_log(a) == ["drained"]
+        });
+        counts.retain(|count| (1..12).contains(count));
+        assert_eq!(counts, [10, 8, 6, 4, 2]);
+        assert_shared(game, &[b]);
     });
 }
 

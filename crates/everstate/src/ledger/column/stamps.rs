@@ -31,6 +31,8 @@ impl Stamping {
 pub(super) struct Stamps {
     stamping: Stamping,
     pages: Vec<Option<Box<Page>>>,
+    /// No stamp is later than this.
+    latest: Tick,
 }
 
 #[derive(Debug)]
@@ -42,7 +44,7 @@ struct Page {
 
 impl Stamps {
     pub(super) fn new(stamping: Stamping) -> Self {
-        Self { stamping, pages: Vec::new() }
+        Self { stamping, ..Self::default() }
     }
 
     #[inline]
@@ -54,6 +56,11 @@ impl Stamps {
     }
 
     #[inline]
+    pub(super) fn latest(&self) -> Tick {
+        self.latest
+    }
+
+    #[inline]
     pub(super) fn note_inserts(&mut self, rows: Range<usize>, tick: Tick) {
         if self.stamping == Stamping::All {
             rows.for_each(|row| self.note_change(row, tick));
@@ -62,19 +69,20 @@ impl Stamps {
 
     #[inline]
     pub(super) fn note_change(&mut self, row: usize, tick: Tick) {
+        self.latest = tick;
         match self.pages.get_mut(row / PAGE) {
             Some(Some(page)) if let Ok(stamp) = u32::try_from(tick.0 - page.base) => {
                 page.stamps[row % PAGE] = stamp;
             }
             _ if self.stamping == Stamping::None => {}
-            _ => self.create_folders(row, tick),
+            _ => self.make_room(row, tick),
         }
     }
 
     /// Stamps a row whose page is missing, or whose stamp would overflow. On overflow the base moves up to
     /// 2³¹ ticks ago, and older changes count as made then. Nothing that old is still waiting to be sent.
     #[cold]
-    fn create_folders(&mut self, row: usize, tick: Tick) {
+    fn make_room(&mut self, row: usize, tick: Tick) {
         self.pages.resize_with(self.pages.len().max(row / PAGE + 1), || None);
         let blank = || Box::new(Page { base: 0, stamps: [0; PAGE] });
         let page = self.pages[row / PAGE].get_or_insert_with(blank);

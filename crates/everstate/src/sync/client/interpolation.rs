@@ -4,12 +4,18 @@
 mod tests;
 
 use std::{
-    collections::{BTreeMap, VecDeque, btree_map::Entry},
-    mem,
+    collections::{VecDeque, hash_map::Entry},
     time::Duration,
 };
 
-use crate::{ledger::Slot, schema::FieldId, value::Blend};
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::{
+    ledger::Slot,
+    schema::FieldId,
+    value::{Blend, bytes},
+};
 
 /// How many samples of a field can wait to be shown.
 const MAX_SAMPLES: usize = 64;
@@ -31,6 +37,17 @@ const CATCH_UP: Duration = Duration::from_millis(50);
 
 type Key = (Slot, FieldId);
 
+/// A field's value. A vector or a rotation needs no allocation, and so costs no cache miss of its own.
+type Bytes = SmallVec<[u8; 16]>;
+
+/// What has become of a sample.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pushed {
+    /// The field has nothing to interpolate from, so the caller is to show the sample now.
+    First,
+    Waiting,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Sample<'a> {
     pub(super) time: Duration,
@@ -42,39 +59,42 @@ pub(super) struct Sample<'a> {
 /// The samples of all interpolated fields. They must be from one server, since render time never goes back.
 #[derive(Debug, Default)]
 pub(super) struct InterpolationBuffers {
-    tracks: BTreeMap<Key, Track>,
+    tracks: HashMap<Key, Track>,
+    /// Every field that has had a track, in order.
+    fields: Vec<FieldId>,
     /// The keys of the tracks that have samples waiting, and maybe of some that have since been forgotten.
     moving: Vec<Key>,
     /// The render time of the last frame.
     time: Duration,
     blended: Vec<u8>,
-    /// The buffers of samples that have been passed, for reuse.
-    spare: Vec<Vec<u8>>,
 }
 
 impl InterpolationBuffers {
-    /// Adds a sample. A field's first sample is the value that it already shows. Later samples come in order of
-    /// time, and a sample with the same time as the last replaces it.
-    pub(super) fn push(&mut self, key: Key, sample: Sample<'_>) {
+    /// Adds a sample. Samples come in order of time, and one with the same time as the last replaces it.
+    pub(super) fn push(&mut self, key: Key, sample: Sample<'_>) -> Pushed {
         match self.tracks.entry(key) {
-            Entry::Vacant(entry) => _ = entry.insert(Track::new(sample)),
+            Entry::Vacant(entry) => {
+                entry.insert(Track::new(sample));
+                if let Err(index) = self.fields.binary_search(&key.1) {
+                    self.fields.insert(index, key.1);
+                }
+                Pushed::First
+            }
             Entry::Occupied(entry) => {
                 let track = entry.into_mut();
                 if track.waiting.is_empty() {
                     self.moving.push(key);
                 }
-                track.push(sample, &mut self.spare);
+                track.push(sample);
+                Pushed::Waiting
             }
         }
     }
 
-    pub(super) fn has(&self, key: Key) -> bool {
-        self.tracks.contains_key(&key)
-    }
-
     pub(super) fn forget(&mut self, slot: Slot, fields: impl Fn(FieldId) -> bool) {
-        let keys = (slot, FieldId::MIN)..=(slot, FieldId::MAX);
-        self.tracks.extract_if(keys, |key, _| fields(key.1)).for_each(drop);
+        for &field in self.fields.iter().filter(|&&field| fields(field)) {
+            self.tracks.remove(&(slot, field));
+        }
     }
 
     /// Calls `show` with each value that has changed since the last frame, in order of slot and field. `field`
@@ -96,15 +116,16 @@ impl InterpolationBuffers {
             let (blend, interval) = field(id);
             let frame = [before, now].map(|time| time.saturating_sub(interval));
             self.blended.clear();
-            match track.advance(frame, interval, &mut self.spare) {
+            match track.advance(frame, interval) {
                 Some(fraction) => {
                     let to = &track.waiting[0].bytes;
                     blend.blend(&track.from, to, fraction, &mut self.blended);
                 }
-                None => self.blended.extend_from_slice(&track.from),
+                None => bytes::append(&track.from, &mut self.blended),
             }
-            if self.blended != track.shown {
-                track.shown.clone_from(&self.blended);
+            if !bytes::same(&self.blended, &track.shown) {
+                track.shown.clear();
+                track.shown.extend_from_slice(&self.blended);
                 show(slot, id, &track.shown);
             }
             !track.waiting.is_empty()
@@ -114,9 +135,9 @@ impl InterpolationBuffers {
 
 #[derive(Debug)]
 struct Track {
-    shown: Vec<u8>,
+    shown: Bytes,
     /// The value that the next motion starts from.
-    from: Vec<u8>,
+    from: Bytes,
     /// The time of the last sample that was reached.
     reached: Duration,
     /// The time between that sample and the one before it.
@@ -129,7 +150,7 @@ struct Track {
 #[derive(Debug)]
 struct Point {
     time: Duration,
-    bytes: Vec<u8>,
+    bytes: Bytes,
     is_jump: bool,
 }
 
@@ -142,8 +163,8 @@ struct Leg {
 impl Track {
     fn new(sample: Sample<'_>) -> Self {
         Self {
-            shown: sample.bytes.to_vec(),
-            from: sample.bytes.to_vec(),
+            shown: Bytes::from_slice(sample.bytes),
+            from: Bytes::from_slice(sample.bytes),
             reached: sample.time,
             last_gap: Duration::MAX,
             waiting: VecDeque::new(),
@@ -151,46 +172,41 @@ impl Track {
         }
     }
 
-    fn push(&mut self, sample: Sample<'_>, spare: &mut Vec<Vec<u8>>) {
+    fn push(&mut self, sample: Sample<'_>) {
         let time = sample.time.max(self.waiting.back().map_or(self.reached, |last| last.time));
         let mut is_jump = sample.is_jump;
         if let Some(replaced) = self.waiting.pop_back_if(|last| last.time == time) {
             is_jump |= replaced.is_jump;
-            spare.push(replaced.bytes);
+
             if self.waiting.is_empty() && self.leg.take().is_some() {
                 self.from.clone_from(&self.shown);
             }
         }
         if self.waiting.len() == MAX_SAMPLES {
-            spare.extend(self.thin());
+            self.thin();
         }
-        let mut bytes = spare.pop().unwrap_or_default();
-        sample.bytes.clone_into(&mut bytes);
-        self.waiting.push_back(Point { time, bytes, is_jump });
+        self.waiting.push_back(Point { time, bytes: Bytes::from_slice(sample.bytes), is_jump });
     }
 
     /// Drops the sample whose neighbours are closest in time, sparing jumps. If the oldest were dropped, a
     /// delay of more than `MAX_SAMPLES` samples would drop every sample before its time came.
-    fn thin(&mut self) -> Option<Vec<u8>> {
-        let index = (1..self.waiting.len() - 1).min_by_key(|&index| {
+    fn thin(&mut self) {
+        let closest = (1..self.waiting.len() - 1).min_by_key(|&index| {
             let [before, this, after] = [index - 1, index, index + 1].map(|i| &self.waiting[i]);
             (this.is_jump || after.is_jump, after.time - before.time)
-        })?;
-        let dropped = self.waiting.remove(index)?;
-        self.waiting[index].is_jump |= dropped.is_jump;
-        Some(dropped.bytes)
+        });
+        if let Some(index) = closest
+            && let Some(dropped) = self.waiting.remove(index)
+        {
+            self.waiting[index].is_jump |= dropped.is_jump;
+        }
     }
 
     /// Advances from the last frame's time to this frame's. Returns the fraction of the way to the first
     /// waiting sample, or `None` if the value is still `from`.
-    fn advance(
-        &mut self,
-        [mut earliest, now]: [Duration; 2],
-        interval: Duration,
-        spare: &mut Vec<Vec<u8>>,
-    ) -> Option<f32> {
+    fn advance(&mut self, [mut earliest, now]: [Duration; 2], interval: Duration) -> Option<f32> {
         loop {
-            let leg = self.leg.take().or_else(|| self.plan(earliest, interval, spare))?;
+            let leg = self.leg.take().or_else(|| self.plan(earliest, interval))?;
             if now < leg.end {
                 // A leg is planned again until it begins, as later samples tell more about the pace.
                 self.leg = (now > leg.start).then_some(leg);
@@ -198,19 +214,14 @@ impl Track {
             }
             let point = self.waiting.pop_front()?;
             (self.last_gap, self.reached) = (point.time - self.reached, point.time);
-            spare.push(mem::replace(&mut self.from, point.bytes));
+            self.from = point.bytes;
             earliest = leg.end;
         }
     }
 
     /// Plans the motion to the next sample. It starts no sooner than `earliest`, up to which `from` has been
     /// shown, so that it never starts with a jump.
-    fn plan(
-        &mut self,
-        earliest: Duration,
-        interval: Duration,
-        spare: &mut Vec<Vec<u8>>,
-    ) -> Option<Leg> {
+    fn plan(&mut self, earliest: Duration, interval: Duration) -> Option<Leg> {
         loop {
             let (next, after) = (self.waiting.front()?, self.waiting.get(1));
             if next.is_jump {
@@ -229,7 +240,7 @@ impl Track {
                 return Some(Leg { start, end });
             }
             // The next sample cannot be reached on time, so it is skipped.
-            spare.extend(self.waiting.pop_front().map(|point| point.bytes));
+            self.waiting.pop_front();
         }
     }
 }

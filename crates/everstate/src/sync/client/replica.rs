@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{
     World,
-    interpolation::{InterpolationBuffers, Sample},
+    interpolation::{InterpolationBuffers, Pushed, Sample},
     remotes::{Leaver, RemoteIndex, Remotes},
     repair::Repair,
 };
@@ -59,7 +59,7 @@ pub(super) enum Motion {
 }
 
 impl Intake {
-    #[inline]
+    #[inline(always)]
     pub(super) fn accept(
         &mut self,
         (slot, field): (Slot, &WireField<'_>),
@@ -69,20 +69,25 @@ impl Intake {
         let (declared, bytes) = (ledger.tables.schema.field(field.id), field.form.bytes);
         if let Some(time) = sent.time.filter(|_| declared.blend.is_some())
             && !(declared.is_from_owner() && ledger.tables.relations(slot).owner.is_some())
+            && self.buffer((slot, field.id), time, bytes, motion) == Pushed::Waiting
         {
-            if motion == Motion::Start {
-                self.tracks.forget(slot, |id| id == field.id);
-            }
-            // A field that this client wrote until a repair has nothing to interpolate from.
-            let is_first = !self.tracks.has((slot, field.id));
-            let is_jump = motion == Motion::Teleport;
-            self.tracks.push((slot, field.id), Sample { time, bytes, is_jump });
-            if !is_first {
-                return;
-            }
+            return;
         }
         let links = field.form.links(|id| Some(ledger.resolve(Key::Remote(id), sink)));
         self.incoming.push(field.id, bytes, links);
+    }
+
+    fn buffer(
+        &mut self,
+        key: (Slot, FieldId),
+        time: Duration,
+        bytes: &[u8],
+        motion: Motion,
+    ) -> Pushed {
+        if motion == Motion::Start {
+            self.tracks.forget(key.0, |id| id == key.1);
+        }
+        self.tracks.push(key, Sample { time, bytes, is_jump: motion == Motion::Teleport })
     }
 }
 

@@ -170,7 +170,7 @@ impl Decoder {
         Ok(Some(form))
     }
 
-    #[inline]
+    #[inline(always)]
     fn each_raw<'a>(
         &mut self,
         cursor: &mut Cursor<'a>,

@@ -1,3 +1,5 @@
+use std::mem;
+
 use fastrand::Rng;
 
 use super::{super::clock::Clock, *};

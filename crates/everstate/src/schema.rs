@@ -217,6 +217,12 @@ impl Schema {
         self.singletons.get(key).copied()
     }
 
+    /// Finds any component by its current name.
+    pub(crate) fn component_named(&self, name: &str) -> Option<ComponentId> {
+        let found = self.by_name.binary_search_by_key(&name, |&id| &self.component(id).name);
+        found.ok().map(|index| self.by_name[index])
+    }
+
     /// Finds a persisted component by its current name or an old one.
     pub(crate) fn persisted_component(&self, name: &str) -> Option<ComponentId> {
         self.catalog.tracked(name)?.id

@@ -381,6 +381,12 @@ impl<E> Session<E> {
         }
     }
 
+    /// The components that have been published for an entity, and not removed since.
+    pub fn components(&self, entity: Handle) -> impl Iterator<Item = ComponentId> {
+        let tables = &self.world.ledger.tables;
+        tables.slot(entity).into_iter().flat_map(|slot| tables.components(slot))
+    }
+
     /// Hints that a component of these entities is about to be published. This only makes publishing faster, when
     /// they are a few dozen that lie far apart in a large world.
     pub fn prefetch(&self, entities: &[Handle], component: ComponentId) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Checked;
 use crate::{
     ledger::{Key, Slot, Tables},
-    schema::{Component, Field, Schema},
+    schema::{Field, Schema},
     value::{Cell, Encoded, Link},
 };
 
@@ -27,10 +27,8 @@ fn type_hash(field: &Field) -> u32 {
     xxhash_rust::xxh3::xxh3_64(field.ty.as_bytes()) as u32
 }
 
-/// Returns the name that marks a component as removed, so that the receiver does not add it as a default.
-fn lack(component: &Component) -> String {
-    format!("{}#removed", component.name)
-}
+/// Follows the name of a component that has been removed, so that the receiver does not add it as a default.
+const REMOVED: &str = "#removed";
 
 pub(crate) fn pack(tables: &Tables, slots: impl Iterator<Item = Slot>) -> Vec<u8> {
     let (schema, mut handover_state) = (&tables.schema, HandoverState::default());
@@ -55,7 +53,7 @@ pub(crate) fn pack(tables: &Tables, slots: impl Iterator<Item = Slot>) -> Vec<u8
         let given = tables.components(slot).flat_map(|id| &schema.component(id).insertion.requires);
         let given = given.chain(prefab.iter().flat_map(|prefab| &prefab.components));
         for &id in given.filter(|&&id| !tables.has(slot, id)) {
-            pieces.insert(lack(schema.component(id)), BTreeMap::new());
+            pieces.insert(format!("{}{REMOVED}", schema.component(id).name), BTreeMap::new());
         }
         if !pieces.is_empty() {
             handover_state.0.insert(key_of(tables.row(slot).handle), pieces);
@@ -80,15 +78,19 @@ impl HandoverState {
         };
         let mut values =
             Vec::from_iter(checked.likeness.fields.drain(..).zip(checked.values.drain(..)));
-        for (id, component) in schema.components().filter(|(_, component)| !component.singleton) {
-            let Some(pieces) = pieces.get(&component.name) else {
-                if pieces.contains_key(&lack(component))
-                    && !checked.likeness.components.contains(&id)
-                {
+        for (name, pieces) in &pieces {
+            let removed = name.strip_suffix(REMOVED);
+            let id = schema.component_named(removed.unwrap_or(name));
+            let Some(id) = id.filter(|&id| !schema.component(id).singleton) else {
+                continue;
+            };
+            if removed.is_some() {
+                if !checked.likeness.components.contains(&id) {
                     checked.likeness.lacks.push(id);
                 }
                 continue;
-            };
+            }
+            let component = schema.component(id);
             match checked.likeness.components.contains(&id) {
                 true => {}
                 false if component.persist => continue,

@@ -55,7 +55,13 @@ pub(super) fn publish_despawning(world: &World, reporter: &mut Reporter<'_>, ent
     let found = world.entity(entity);
     let riders = &world.resource::<Departures>().riders;
     let is_child = found.contains::<ChildOf>() || riders.contains(&entity);
-    for fns in reporter.component_fns.iter().filter(|fns| !(fns.is_spatial() && is_child)) {
+    // Those that only the session has were removed just now.
+    let mut ids = Vec::from_iter(reporter.session.components(handle(entity)));
+    ids.extend(&reporter.shapes.of(found).tracked);
+    ids.sort_unstable();
+    ids.dedup();
+    let all = ids.iter().map(|id| &reporter.component_fns[id.index()]);
+    for fns in all.filter(|fns| !(fns.is_spatial() && is_child)) {
         fns.publish(world, found, reporter.session);
     }
 }

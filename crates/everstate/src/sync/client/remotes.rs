@@ -50,6 +50,8 @@ pub(super) struct Remotes {
     /// The server tick of each value, by field and then by the entity's index. An update with no later tick is
     /// a duplicate, has been overtaken, or is about an earlier entity in the same slot.
     ticks: Vec<Vec<Option<Box<[Tick; PAGE]>>>>,
+    /// By page: the fields that have ticks there, in order.
+    fields: Vec<Vec<FieldId>>,
     /// Pairs of the server's slots of a parent and a child.
     children: BTreeSet<(u32, u32)>,
 }
@@ -98,8 +100,11 @@ impl Remotes {
         self.all.swap_remove(index as usize);
         self.places.extend(self.all.get(index as usize).map(|moved| (moved.slot, index)));
         let (index, last) = (RemoteIndex(index as usize), RemoteIndex(self.all.len()));
-        for field in (0..self.ticks.len() as u32).map(FieldId) {
-            self.set_tick(index, field, self.tick(last, field));
+        for field in self.fields_near(index).to_vec() {
+            self.set_tick(index, field, None);
+        }
+        for (field, tick) in Vec::from_iter(self.ticks(last)) {
+            self.set_tick(index, field, Some(tick));
             self.set_tick(last, field, None);
         }
     }
@@ -111,8 +116,13 @@ impl Remotes {
 
     /// The server tick of each replicated field that the entity has.
     pub(super) fn ticks(&self, index: RemoteIndex) -> impl Iterator<Item = (FieldId, Tick)> {
-        let fields = (0..self.ticks.len() as u32).map(FieldId);
-        fields.filter_map(move |field| Some((field, self.tick(index, field)?)))
+        let fields = self.fields_near(index).iter();
+        fields.filter_map(move |&field| Some((field, self.tick(index, field)?)))
+    }
+
+    /// The fields that the entity or another on its page has had.
+    fn fields_near(&self, RemoteIndex(index): RemoteIndex) -> &[FieldId] {
+        self.fields.get(index / PAGE).map_or(&[], |fields| fields)
     }
 
     /// Raises a field's tick. Returns `false` if the entity lacks the field, or `tick` is not later.
@@ -127,6 +137,9 @@ impl Remotes {
             let (pages, page) = (&mut self.ticks[field.index()], index.0 / PAGE);
             pages.resize(pages.len().max(page + 1), None);
             pages[page] = Some(Box::new([ABSENT; PAGE]));
+            self.fields.resize_with(self.fields.len().max(page + 1), Vec::new);
+            let fields = &mut self.fields[page];
+            fields.insert(fields.partition_point(|&other| other < field), field);
         }
         if let Some(stored) = self.tick_mut(index, field) {
             *stored = tick.unwrap_or(ABSENT);

@@ -40,11 +40,10 @@ fn identity(row: &Row, secret: &[u8; 16]) -> u64 {
 
 /// Returns the indices into `slots` in sending order, with each entity after those that it refers to.
 pub(super) fn contents_order(slots: &[Slot], tables: &Tables) -> Vec<usize> {
-    let fields =
-        tables.schema.fields().filter(|(_, field)| field.may_refer && field.sync.is_some());
     let (mut indices, mut edges) = (HashMap::default(), Vec::new());
-    for (id, field) in fields.filter(|_| slots.len() > 1) {
-        for (from, &slot) in slots.iter().enumerate() {
+    for (from, &slot) in slots.iter().enumerate().filter(|_| slots.len() > 1) {
+        let fields = tables.fields(slot).map(|id| (id, tables.schema.field(id)));
+        for (id, field) in fields.filter(|(_, field)| field.may_refer && field.sync.is_some()) {
             for link in tables.value(slot, id).map_or(&[][..], |value| value.links) {
                 if indices.is_empty() {
                     indices.extend(slots.iter().map(|&slot| tables.row(slot).handle).zip(0..));

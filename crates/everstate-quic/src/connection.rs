@@ -7,6 +7,8 @@ mod messages;
 
 use std::future::pending;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use quinn::Connection;
 use tokio::sync::SetOnce;
 use tokio::task::yield_now;
@@ -45,7 +47,7 @@ pub(crate) async fn run(
                 }
                 let _ = all_received.set(());
             };
-            join!(messages, datagrams::receive(connection, &inlet, outbox));
+            join!(isolated(messages), datagrams::receive(connection, &inlet, outbox));
         };
         select! {
             biased;
@@ -62,15 +64,15 @@ pub(crate) async fn run(
                 outbox.close("the message stream ended without a reason");
             };
             join!(
-                messages::send(connection, outbox),
+                isolated(messages::send(connection, outbox)),
                 datagrams::send(connection, outbox),
-                unexplained_end,
+                isolated(unexplained_end)
             );
             pending().await
         };
         select! {
             biased;
-            reason = goodbye::exchange(connection, outbox, &all_received) => reason,
+            reason = isolated(goodbye::exchange(connection, outbox, &all_received)) => reason,
             never = traffic => never,
         }
     };
@@ -85,10 +87,16 @@ pub(crate) async fn run(
 
     let reason = select! {
         ((), reason) = async { join!(receive, send) } => reason,
-        reason = deadline => reason,
+        reason = isolated(deadline) => reason,
     };
     outbox.set_window(0);
     inlet.disconnected(reason);
     // The thread may end with this task, so let quinn send the closing packet first.
     yield_now().await;
+}
+
+/// Polls `future` only when it has been woken itself. A connection's task wakes for every datagram, and polling
+/// an idle stream takes the connection's lock.
+async fn isolated<F: Future>(future: F) -> F::Output {
+    FuturesUnordered::from_iter([future]).next().await.expect("the set has one future")
 }

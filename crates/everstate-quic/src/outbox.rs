@@ -110,9 +110,18 @@ impl Outbox {
         self.release(offered - queue.bytes);
     }
 
+    /// Wakes each sender that has something to send.
     pub(crate) fn wake(&self) {
-        self.has_messages.notify_one();
-        self.has_datagrams.notify_one();
+        let queue = self.queue();
+        let (has_messages, has_datagrams) =
+            (!queue.messages.is_empty(), !queue.datagrams.is_empty());
+        drop(queue);
+        if has_messages {
+            self.has_messages.notify_one();
+        }
+        if has_datagrams {
+            self.has_datagrams.notify_one();
+        }
     }
 
     pub(crate) fn room(&self) -> usize {
@@ -167,7 +176,8 @@ impl Outbox {
     /// Ends the connection from this side. Only the first reason is kept.
     pub(crate) fn close(&self, reason: &str) {
         if self.reason.set(reason::cut(reason).into()).is_ok() {
-            self.wake();
+            self.has_messages.notify_one();
+            self.has_datagrams.notify_one();
         }
     }
 

@@ -100,6 +100,7 @@ impl fmt::Display for Key {
 pub(crate) struct KeyGenerator(u128);
 
 impl KeyGenerator {
+    #[cfg(feature = "files")]
     pub(crate) fn new() -> Self {
         Self(u128::from_le_bytes(crate::runtime::random_bytes()))
     }

@@ -76,6 +76,7 @@ impl Columns {
     }
 
     /// The bytes of all values.
+    #[cfg(feature = "files")]
     pub(crate) fn size(&self) -> usize {
         self.values.iter().map(|series| series.bytes.len()).sum()
     }

@@ -89,6 +89,14 @@ impl ClientReplication {
         self.known.contains(slot)
     }
 
+    /// Like [`knows`](Self::knows), for an entity that the client sees, after the tick's spawns. It mostly needs no look-up.
+    #[inline]
+    fn knows_seen(&self, slot: Slot) -> bool {
+        let knows = self.arrivals.len() == 0 || self.knows(slot);
+        debug_assert_eq!(knows, self.knows(slot));
+        knows
+    }
+
     pub(super) fn queue_message(&mut self, encoded: Arc<EncodedMessage>) {
         self.message_bytes += encoded.bytes.len() + size_of::<EncodedMessage>();
         self.messages.push(encoded);
@@ -360,10 +368,10 @@ impl ClientTick<'_, '_, '_, '_> {
         all_fit
     }
 
-    /// Whether the client has an entity from an earlier tick, and so needs its changes.
+    /// Whether the client has an entity that it sees from an earlier tick, and so needs its changes.
     #[inline]
     fn is_due(&self, slot: Slot) -> bool {
-        self.replication.knows(slot) && !self.spawned.contains(slot)
+        self.replication.knows_seen(slot) && !self.spawned.contains(slot)
     }
 
     /// Sends messages, and then changed fields: at once if they all fit, and else through the pending updates.
@@ -376,7 +384,7 @@ impl ClientTick<'_, '_, '_, '_> {
             (&mut *self.packet_builder, &self.replication.known, &self.spawned);
         let outlook = ServerView(Some((self.client, *writes)));
         let peer = Recipient { outlook, known, interest, client_index: self.client_index };
-        let is_due = |slot| known.contains(slot) && !spawned.contains(slot);
+        let is_due = |slot| self.replication.knows_seen(slot) && !spawned.contains(slot);
         let entry = |slot| Entry { slot, since: ledger.tick };
 
         let own = mem::take(&mut tick_updates.clients[self.client_index.index()]);

@@ -9,9 +9,7 @@ use std::{
 
 use everstate::{
     Handle, Stateful,
-    session::{
-        Batch, ComponentId, DueHook, Event, Marks, Patch, Registry, Session, Settings, Sink,
-    },
+    session::{ComponentId, DueHook, Event, Marks, Patch, Registry, Session, Settings, Sink},
 };
 
 const STEP: Duration = Duration::from_millis(40);
@@ -24,7 +22,7 @@ struct Kind {
     type_id: TypeId,
     new: fn() -> Box<dyn Any>,
     patch: fn(&mut dyn Any, Patch<'_>),
-    build: fn(Batch<'_>) -> Vec<Box<dyn Any>>,
+
     publish: fn(&mut Session, Handle, ComponentId, &dyn Any),
     hook: fn(&mut Session, DueHook, &mut dyn Any),
 }
@@ -53,9 +51,6 @@ impl Build {
             type_id: TypeId::of::<T>(),
             new: || Box::new(T::default()),
             patch: |value, patch| patch.apply::<T, ()>(value.downcast_mut().unwrap()),
-            build: |batch| {
-                batch.build::<T, ()>().into_iter().map(|value| Box::new(value) as _).collect()
-            },
             publish: |session, entity, id, value| {
                 session.publish::<T>(entity, id, value.downcast_ref().unwrap());
             },
@@ -140,14 +135,6 @@ impl Sink for World {
         }
     }
 
-    fn insert_all(&mut self, batch: Batch<'_>) {
-        let (index, entities) = (batch.component().index(), batch.entities());
-        for (entity, component) in entities.iter().zip((self.build.kinds[index].build)(batch)) {
-            let old = self.entities.get_mut(entity).unwrap().insert(index, component);
-            assert!(old.is_none(), "a batch is for entities that lack its component");
-        }
-    }
-
     fn remove(&mut self, entity: Handle, component: ComponentId) {
         self.entities
             .entry(entity)
@@ -161,8 +148,6 @@ impl Sink for World {
     fn arrive(&mut self, entity: Handle, _: Marks) {
         self.touched.insert(entity);
     }
-
-    fn arrive_all(&mut self, _: &[Handle], _: Marks, _: &[ComponentId]) {}
 
     fn vacate(&mut self, entity: Handle) {
         if !self.holds_resource(entity) {

@@ -54,6 +54,7 @@ pub(crate) fn of_records(records: &[Record]) -> Vec<u8> {
         keys.extend((record.key.len() as u16).to_le_bytes().iter().chain(record.key.as_bytes()));
         serde_json::to_writer(&mut chunk, record).unwrap();
     }
-    let sections = [header.as_bytes(), b"", b"[]", &keys, &chunk];
+    let groups = br#"{"groups":[],"prefabs":[],"containers":[]}"#;
+    let sections = [header.as_bytes(), b"", groups, &keys, &chunk];
     assemble(sections.into_iter().take(if records.is_empty() { 3 } else { 5 }))
 }

@@ -22,6 +22,7 @@ use crate::{
         dormant, observers, placement,
         raw::NewComponents,
         relation::nearest_below,
+        replaced::Replaced,
         touched::Touched,
         with_entity,
     },
@@ -70,6 +71,7 @@ impl WorldSink<'_> {
         handle: Handle,
         marks: Option<Marks>,
         patches: impl FnOnce(&mut dyn FnMut(Patch<'_>)),
+        before_insert: impl FnOnce(&mut World),
     ) {
         let id = entity(handle);
         NewComponents::insert(
@@ -94,6 +96,7 @@ impl WorldSink<'_> {
                         new.add(world, Replicated);
                     }
                 }
+                before_insert(world);
             },
         );
     }
@@ -183,12 +186,15 @@ impl Sink for WorldSink<'_> {
 
     #[inline]
     fn patch(&mut self, handle: Handle, patch: Patch<'_>) {
-        self.apply(handle, None, |apply| apply(patch));
+        self.apply(handle, None, |apply| apply(patch), |_| {});
     }
 
-    fn restore(&mut self, handle: Handle, patches: Patches<'_>) {
+    fn restore(&mut self, handle: Handle, patches: Patches<'_>) -> Vec<ComponentId> {
         let marks = patches.last_marks().filter(|_| self.marks_early && !self.is_resource(handle));
-        self.apply(handle, marks, |apply| patches.for_each(apply));
+        let watch = |world: &mut World| Replaced::start(world, entity(handle));
+        self.apply(handle, marks, |apply| patches.for_each(apply), watch);
+        let replaced = Replaced::finish(self.world).into_iter();
+        replaced.filter_map(|id| self.shapes.tracked_id(id)).collect()
     }
 
     fn is_observed(&self, component: ComponentId) -> bool {

@@ -9,6 +9,7 @@ pub(crate) mod observers;
 pub(crate) mod placement;
 pub(crate) mod raw;
 pub(crate) mod relation;
+pub(crate) mod replaced;
 pub(crate) mod shape;
 pub(crate) mod states;
 pub(crate) mod touched;

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, mem};
 use bevy_ecs::{component::ComponentId, entity::EntityHashSet, prelude::*};
 use bevy_platform::collections::{HashMap, HashSet};
 
-use super::observers::OwnObserver;
+use super::{observers::OwnObserver, replaced::Replaced};
 use crate::{
     Absent, Audience, Detached, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope,
     Viewer,
@@ -132,6 +132,7 @@ impl Touched {
             }
         };
         world.spawn(Observer::new(on_remove).with_component(id));
+        Replaced::install(world, id);
         if is_link {
             let on_insert = |on: On<'_, '_, Insert<()>>, mut touched: ResMut<'_, Self>| {
                 touched.moved(on.entity)

@@ -313,6 +313,38 @@ fn a_load_that_a_panic_cut_short_is_not_saved() {
 }
 
 #[test]
+fn a_starting_value_gives_way_to_the_saved_one_whichever_component_is_restored_first() {
+    let outfits: [fn(&mut bevy_app::App); 2] = [
+        |app| {
+            app.add_observer(|on: On<Add<Tag>>, mut commands: Commands| {
+                commands.entity(on.entity).insert(Chest { glow: 3, ..chest(1) });
+            });
+        },
+        |app| {
+            app.add_observer(|on: On<Add<Chest>>, mut commands: Commands| {
+                commands.entity(on.entity).insert(Tag(0));
+            });
+        },
+    ];
+    for outfit in outfits {
+        let (mut game, disk) = (game_with(1, outfit), Disk::default());
+        let mut server = game.serve(disk.server());
+        let entity = game[server].spawn((Tag(0), chest(0), Persistent)).id();
+        game.step();
+        let glow = game.only::<Chest>(server).glow;
+        game[server]
+            .entity_mut(entity)
+            .insert((Tag(7), Chest { opened_by: Some(entity), ..chest(50) }));
+        for _ in 0..2 {
+            server = game.restart(server, &disk);
+            game.run(3);
+            let (entity, chest) = (game.tagged(server, 7), game.only::<Chest>(server));
+            assert_eq!((chest.coins, chest.opened_by, chest.glow), (50, Some(entity), glow));
+        }
+    }
+}
+
+#[test]
 fn a_default_that_an_observer_or_a_hook_inserts_gives_way_to_the_saved_value() {
     #[derive(Component, Stateful, Default)]
     #[persist]

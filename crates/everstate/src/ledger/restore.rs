@@ -70,11 +70,27 @@ impl<'a> SavedComponents<'a> {
             let count = if is_last { rest.len() } else { rest.iter().take_while(is_here).count() };
             let (columns, is_in_ledger) =
                 (rest.split_off(..count).unwrap_or_default(), self.is_in_ledger);
-            sink.restore(
-                entity,
-                Patches { ledger, slot, components, columns, row, is_in_ledger, is_last },
-            );
+            let patches = Patches { ledger, slot, components, columns, row, is_in_ledger, is_last };
+            for replaced in sink.restore(entity, patches) {
+                if self.components[..end].contains(&replaced) {
+                    self.restore_again((slot, row), replaced, ledger, sink);
+                }
+            }
         }
+    }
+
+    fn restore_again(
+        &self,
+        (slot, row): (Slot, usize),
+        component: ComponentId,
+        ledger: &mut Ledger,
+        sink: &mut dyn Sink,
+    ) {
+        let first = self.columns.iter().take_while(|column| column.component != component).count();
+        let (entity, components, columns) =
+            (ledger.tables.row(slot).handle, &[component], &self.columns[first..]);
+        Patches { ledger, slot, components, columns, row, is_in_ledger: false, is_last: false }
+            .for_each(|patch| sink.patch(entity, patch));
     }
 }
 

@@ -59,8 +59,12 @@ pub trait Sink {
 
     /// Like [`patch`](Self::patch), for several of an entity's saved components. An engine that can insert them
     /// at once does so here.
-    fn restore(&mut self, entity: Handle, patches: Patches<'_>) {
+    ///
+    /// Returns the entity's components that the game's observers have inserted anew meanwhile. Those that had
+    /// been restored are then patched again, so that a starting value never replaces a saved one.
+    fn restore(&mut self, entity: Handle, patches: Patches<'_>) -> Vec<ComponentId> {
         patches.for_each(|patch| self.patch(entity, patch));
+        Vec::new()
     }
 
     /// Whether inserting a component may run the game's code, which may read or add others and follow references.

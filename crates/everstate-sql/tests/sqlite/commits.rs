@@ -75,14 +75,16 @@ fn each_layout_is_stored_once() {
 fn the_files_stop_growing() {
     let world = World::new();
     let mut store = world.open();
-    // States of several pages fill the log within a hundred checkpoints.
-    let mut sizes_after_more = || {
-        for round in 0..=255 {
-            save(&mut *store, [holding("a", vec![round; 50_000])]).unwrap();
-        }
-        ["world.db", "world.db-wal"].map(|name| fs::metadata(world.file(name)).unwrap().len())
-    };
-    assert_eq!(sizes_after_more(), sizes_after_more());
+    // States of several pages fill the log within a hundred checkpoints. These are 25 MB in all.
+    for round in (0..=255).chain(0..=255) {
+        save(&mut *store, [holding("a", vec![round; 50_000])]).unwrap();
+    }
+    let [database, log] =
+        ["world.db", "world.db-wal"].map(|name| fs::metadata(world.file(name)).unwrap().len());
+    assert!(database < 250_000, "{database}");
+    // The log ends with the checkpoint that passes 1,000 pages. Where that falls varies from run to run,
+    // since a checkpoint leaves out the pages that its time and its checksum happen not to change.
+    assert!(log < 1050 * 4096, "{log}");
 }
 
 #[test]

@@ -6,6 +6,7 @@
 
 mod check;
 mod delay;
+mod everstate;
 mod game;
 mod lightyear;
 mod row;
@@ -20,7 +21,10 @@ use crate::{
     workload::{STEPS_PER_SECOND, Scenario},
 };
 
-const LIBRARIES: &[Library] = &[Library::new::<lightyear::LightyearGame>("lightyear")];
+const LIBRARIES: &[Library] = &[
+    Library::new::<everstate::EverstateGame>("Everstate"),
+    Library::new::<lightyear::LightyearGame>("lightyear"),
+];
 
 /// A figure is the median of this many rounds. Each round is a new game.
 const ROUNDS: usize = 7;
@@ -68,15 +72,15 @@ fn main() -> ExitCode {
 
 fn run() -> Result<(), String> {
     let names: Vec<_> = LIBRARIES.iter().map(|library| library.name).collect();
-    println!("| Row | {} |", names.join(" | "));
-    println!("|---|{}", "--:|".repeat(names.len()));
+    println!("| Row | {} | Lead |", names.join(" | "));
+    println!("|---|{}", "--:|".repeat(names.len() + 1));
     for scenario in [Scenario::Nudged, Scenario::Steady] {
         let rounds_by_library = play_rounds(scenario)?;
         for row in ROWS.iter().filter(|row| row.scenario == scenario) {
             let figures: Vec<_> =
                 rounds_by_library.iter().map(|rounds| median_figure(row, rounds)).collect();
             let cells: Vec<_> = figures.iter().map(|&figure| row.unit.format(figure)).collect();
-            println!("| `{}` | {} |", row.name, cells.join(" | "));
+            println!("| `{}` | {} | {:.2} |", row.name, cells.join(" | "), figures[1] / figures[0]);
         }
     }
     Ok(())

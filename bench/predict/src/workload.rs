@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bevy::{prelude::*, time::TimeUpdateStrategy};
+use everstate_bevy::{Stateful, Value};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const STEPS_PER_SECOND: u32 = 60;
@@ -33,7 +34,8 @@ const FIRING_SPEED: f32 = 2.5;
 /// The nudge is vertical and walking is horizontal, so the checks can tell them apart.
 const NUDGE: Vec3 = Vec3::new(0.0, 0.25, 0.0);
 
-#[derive(Component, Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Component, Stateful, Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[sync(predict)]
 pub(crate) struct Body {
     pub(crate) position: Vec3,
     pub(crate) velocity: Vec3,
@@ -59,14 +61,16 @@ impl Body {
 }
 
 /// Marks an entity that the simulation visits and the client predicts.
-#[derive(Component, Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Component, Stateful, Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[sync]
 pub(crate) struct Moving;
 
 /// Marks the entity that [`Keys`] steer.
-#[derive(Component, Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Component, Stateful, Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[sync]
 pub(crate) struct Player;
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize, Reflect)]
+#[derive(Value, Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize, Reflect)]
 pub(crate) struct Keys {
     pub(crate) walk: Vec2,
     pub(crate) fire: bool,

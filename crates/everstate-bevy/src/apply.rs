@@ -23,6 +23,7 @@ use crate::{
         raw::NewComponents,
         relation::nearest_below,
         replaced::Replaced,
+        rollback::{Rollbacks, Unborn},
         touched::Touched,
         with_entity,
     },
@@ -30,6 +31,7 @@ use crate::{
     markers::{Life, mark_owned},
     open_world::OpenWorld,
     place::{Cargo, SceneId},
+    prediction::Predicted,
     prefab,
 };
 
@@ -244,6 +246,24 @@ impl Sink for WorldSink<'_> {
             Some(client) => _ = entity.insert(Owner(client)),
             None => _ = entity.remove::<Owner>(),
         });
+    }
+
+    fn set_predicted(&mut self, handle: Handle, is_predicted: bool) {
+        self.with(handle, |entity| match is_predicted {
+            true => _ = entity.insert_if_new(Predicted),
+            false => _ = entity.remove::<Predicted>(),
+        });
+    }
+
+    fn set_unborn(&mut self, handle: Handle, is_unborn: bool) {
+        self.with(handle, |entity| match is_unborn {
+            true => _ = entity.insert(Unborn),
+            false => _ = entity.remove::<Unborn>(),
+        });
+    }
+
+    fn replace(&mut self, old: Handle, new: Handle) {
+        Rollbacks::replace(self.world, entity(old), entity(new));
     }
 
     fn set_parent(&mut self, handle: Handle, parent: Option<Handle>) {

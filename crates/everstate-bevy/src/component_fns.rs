@@ -1,7 +1,12 @@
 //! What the plugin does with one tracked type, behind a trait so that the rest need not know types.
 
-use bevy_ecs::prelude::*;
-use everstate::session::{DueHook, HookEvent, HookSite, Patch, Session};
+use std::{any::Any, time::Duration};
+
+use bevy_ecs::{change_detection::Tick, prelude::*};
+use everstate::{
+    Handle,
+    session::{DueHook, HookEvent, HookSite, Patch, Session, Steps},
+};
 
 use crate::{Bevy, ecs::raw::NewComponents};
 
@@ -16,6 +21,19 @@ pub(crate) trait ComponentFns: Send {
     fn patch(&self, entity: &mut EntityWorldMut<'_>, patch: Patch<'_>, new: &mut NewComponents<'_>);
 
     fn remove(&self, entity: &mut EntityWorldMut<'_>);
+
+    /// Visits each entity whose component has changed since the world's last change tick, with the tick of the change.
+    fn for_each_change(&mut self, _: &World, _: &mut dyn FnMut(Entity, Tick)) {}
+
+    /// The entity's component as the session had it at this time.
+    fn seen(
+        &self,
+        _: &mut Steps<'_, Bevy>,
+        _: Handle,
+        _: Option<Duration>,
+    ) -> Option<Box<dyn Any>> {
+        None
+    }
 
     /// Whether the published value depends on the entity's ancestors.
     fn is_spatial(&self) -> bool {

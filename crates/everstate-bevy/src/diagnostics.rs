@@ -8,18 +8,21 @@ use bevy_ecs::prelude::*;
 use bevy_platform::{collections::HashSet, time::Instant};
 use everstate::{ClientId, Role, session::Status};
 
-use crate::{Everstate, EverstatePlugin, EverstateSystems};
+use crate::{Everstate, EverstatePlugin, EverstateSystems, prediction::PredictionStats};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
-/// Publishes [`Everstate::link_stats`] and [`Everstate::traffic`] as diagnostics, once a second of
-/// the world's [clock](crate::WorldSetup::clock).
+/// Publishes [`Everstate::link_stats`], [`Everstate::traffic`] and [`Everstate::prediction_stats`] as diagnostics,
+/// once a second of the world's [clock](crate::WorldSetup::clock).
 ///
 /// | Path | Unit |
 /// |---|---|
 /// | `everstate/round_trip` and `everstate/loss`: the mean of all connections | ms and % |
 /// | `everstate/sent` and `everstate/received`: their sum | B/s |
-/// | The same four under `everstate/client/NUMBER`, on a server or a host | |
+/// | `everstate/late_inputs`: the steps that have not had a client's own input, summed | /s |
+/// | The same five under `everstate/client/NUMBER`, on a server or a host | |
+/// | On a client that predicts: `everstate/rollbacks` and `everstate/replayed_steps` | /s |
+/// | `everstate/rollbacks/FIELD`: those that each field has had a part in | /s |
 /// | `sent` and `received` under `everstate/component/NAME` and `everstate/message/NAME` | B/s |
 ///
 /// A client's paths are removed when it has left, and all are when the world closes.
@@ -35,6 +38,10 @@ impl EverstateDiagnosticsPlugin {
     pub const SENT: DiagnosticPath = DiagnosticPath::const_new("everstate/sent");
     /// In bytes a second.
     pub const RECEIVED: DiagnosticPath = DiagnosticPath::const_new("everstate/received");
+    /// For each second, in a game that predicts.
+    pub const LATE_INPUTS: DiagnosticPath = DiagnosticPath::const_new("everstate/late_inputs");
+    /// For each second, on a client that predicts.
+    pub const ROLLBACKS: DiagnosticPath = DiagnosticPath::const_new("everstate/rollbacks");
 }
 
 impl Plugin for EverstateDiagnosticsPlugin {
@@ -54,7 +61,9 @@ struct Meter {
     /// The time of the measurement on the world's clock, and the matching `Instant`.
     at: (Duration, Instant),
     links: BTreeMap<ClientId, Counts>,
+    late_inputs: BTreeMap<ClientId, u64>,
     traffic: Vec<Counts>,
+    prediction: PredictionStats,
     paths: HashSet<DiagnosticPath>,
 }
 
@@ -75,8 +84,16 @@ fn publish(
         return;
     };
     let Some(meter) = &mut *meter else {
-        let (links, traffic, paths) = Default::default();
-        let first = meter.insert(Meter { world, at: (now, Instant::now()), links, traffic, paths });
+        let (links, late_inputs, traffic, prediction, paths) = Default::default();
+        let first = meter.insert(Meter {
+            world,
+            at: (now, Instant::now()),
+            links,
+            late_inputs,
+            traffic,
+            prediction,
+            paths,
+        });
         first.read(&everstate, INTERVAL);
         return;
     };
@@ -130,6 +147,10 @@ impl Meter {
         let count = self.links.len().max(1) as f64;
         readings.add_link("everstate", [sums[0] / count, sums[1] / count, sums[2], sums[3]]);
 
+        if everstate.predicts {
+            self.read_prediction(everstate, &clients, elapsed, &mut readings);
+        }
+
         let traffic = everstate.traffic();
         self.traffic.resize(traffic.len(), Counts::default());
         for (entry, before) in traffic.iter().zip(&mut self.traffic) {
@@ -139,6 +160,60 @@ impl Meter {
             readings.add_rates(&prefix, rates(counts, mem::replace(before, counts)));
         }
         readings
+    }
+
+    fn read_prediction(
+        &mut self,
+        everstate: &Everstate,
+        clients: &[ClientId],
+        elapsed: Duration,
+        readings: &mut Readings,
+    ) {
+        let rate = |now: u64, before: Option<&u64>| {
+            now.saturating_sub(*before.unwrap_or(&0)) as f64 / elapsed.as_secs_f64()
+        };
+        let (before, mut sum) = (mem::take(&mut self.late_inputs), 0.0);
+        for (client, stats) in
+            clients.iter().filter_map(|&id| Some((id, everstate.link_stats(id)?)))
+        {
+            let late = rate(stats.late_inputs, before.get(&client));
+            if client != ClientId::LOCAL {
+                readings.add(
+                    &format!("everstate/client/{}", client.number()),
+                    "late_inputs",
+                    "/s",
+                    late,
+                );
+            }
+            self.late_inputs.insert(client, stats.late_inputs);
+            sum += late;
+        }
+        readings.add("everstate", "late_inputs", "/s", sum);
+        let Some(stats) = everstate.prediction_stats() else {
+            return;
+        };
+        let before = &self.prediction;
+        readings.add(
+            "everstate",
+            "rollbacks",
+            "/s",
+            rate(stats.rollbacks, Some(&before.rollbacks)),
+        );
+        readings.add(
+            "everstate",
+            "replayed_steps",
+            "/s",
+            rate(stats.replayed_steps, Some(&before.replayed_steps)),
+        );
+        for (cause, &count) in &stats.causes {
+            readings.add(
+                "everstate/rollbacks",
+                &cause.replace('/', "_"),
+                "/s",
+                rate(count, before.causes.get(cause)),
+            );
+        }
+        self.prediction = stats;
     }
 }
 

@@ -160,7 +160,16 @@ fn field<T: Value<Bevy>>(suffix: &'static str, _: &T) -> FieldDeclaration {
 
 fn declaration(name: &str, fields: Vec<FieldDeclaration>) -> Declaration {
     let name = name.to_owned();
-    Declaration { name, was: &[], version: 1, dropped: &[], persist: true, sync: true, fields }
+    Declaration {
+        name,
+        was: &[],
+        version: 1,
+        dropped: &[],
+        persist: true,
+        sync: true,
+        predict: false,
+        fields,
+    }
 }
 
 /// A `Name` is saved and sent, as `Name.0`.

@@ -8,9 +8,11 @@ mod closing;
 mod files;
 pub(crate) mod messages;
 pub(crate) mod opening;
+mod pacing;
 pub(crate) mod quitting;
 pub(crate) mod requests;
 mod settling;
+pub(crate) mod stepping;
 pub(crate) mod transitions;
 
 use std::{sync::atomic::Ordering, time::Duration};
@@ -57,7 +59,10 @@ pub(crate) fn install(world: &mut World) {
 
 pub(crate) fn receive(world: &mut World) {
     opening::open_next(world);
-    let _busy = keep_lease_while_busy(world);
+    let _busy = with_open_world(world, |_, open| {
+        open.frame_at = open.now();
+        open.session.keep_lease_while_busy()
+    });
     receive_at(world, Duration::ZERO);
     let is_tick = with_open_world(world, |_, open| open.is_tick_due()).unwrap_or(false);
     world.resource_mut::<Everstate>().is_tick = is_tick;
@@ -161,7 +166,10 @@ fn announce_events(world: &mut World) {
             }
             _ => {}
         }
+        let cancelled =
+            if let SessionEvent::SpawnCancelled(spawn) = event { Some(spawn) } else { None };
         notify::announce(world, event);
+        cancelled.into_iter().for_each(|spawn| apply::unloading::destroy(world, entity(spawn)));
         world.flush();
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use bevy_ecs::prelude::*;
 use everstate::{
     ClientId, Role, Tick,
-    session::{LinkStats, Status, Traffic},
+    session::{LinkStats, PredictionStats, Status, Traffic},
 };
 
 use crate::{
@@ -48,6 +48,9 @@ pub struct Everstate {
     pub(crate) next_tick: Tick,
     pub(crate) unsaved_age: Option<Duration>,
     pub(crate) is_tick: bool,
+    /// Whether the world has an input or a predicted component.
+    pub(crate) predicts: bool,
+    pub(crate) is_replaying: bool,
     pub(crate) endpoint: Option<Endpoint>,
     /// For each world that has been opened, the tick up to which it is durable.
     pub(crate) saved: Vec<Tick>,
@@ -64,6 +67,8 @@ impl Everstate {
             next_tick: Tick::default(),
             unsaved_age: None,
             is_tick: false,
+            predicts: false,
+            is_replaying: false,
             endpoint: None,
             saved: Vec::new(),
             wants_checkpoint: AtomicBool::new(false),
@@ -182,6 +187,22 @@ impl Everstate {
     /// On a client, the server's tick of an entity's latest update. That update's hooks and events can call this.
     pub fn update_tick(&self, entity: Entity) -> Option<Tick> {
         self.shared.with(|open| open.session.update_tick(engine::handle(entity)))?
+    }
+
+    /// The server's number of the fixed step that is running, or that ran last. A client that predicts is ahead of its
+    /// server, and one that does not has no steps. Each server counts from 1 when its world opens.
+    pub fn step(&self) -> u64 {
+        self.shared.with(|open| open.session.step_number()).unwrap_or(0)
+    }
+
+    /// Whether a client is running [`Simulate`](crate::prediction::Simulate) for a step that it has run before.
+    pub fn is_replaying(&self) -> bool {
+        self.is_replaying
+    }
+
+    /// On a client, how its prediction has gone.
+    pub fn prediction_stats(&self) -> Option<PredictionStats> {
+        self.shared.with(|open| open.session.prediction_stats().cloned())?
     }
 
     /// Asks for a checkpoint at the coming tick. [`Saved`](crate::events::Saved) or

@@ -26,6 +26,7 @@
 //! | choose who sees what | [`Viewer`], [`Scope`], [`Rooms`], [`Audience`], [`WorldSetup::view_range`] |
 //! | divide a world, and share it among workers | [`place`], [`WorldSetup::worker`] |
 //! | send messages | [`NetMessage`](macro@NetMessage), [`messages`] |
+//! | predict what a player does | [`prediction`], [`TrackApp::track_input`] |
 //! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
 //! | change what is saved, safely | [`TrackApp::migrate`], [`evolution`] |
 //! | save to world files | `file`, under the feature `files` |
@@ -54,6 +55,7 @@ mod notify;
 mod open_world;
 pub mod place;
 mod plugin;
+pub mod prediction;
 mod prefab;
 mod proxy;
 mod report;
@@ -67,6 +69,7 @@ mod track;
 pub use commands::{EverstateCommands, EverstateEntityCommands};
 #[cfg(feature = "diagnostics")]
 pub use diagnostics::EverstateDiagnosticsPlugin;
+pub use ecs::inputs::InputValue;
 pub use engine::{Bevy, Reader, Writer};
 #[cfg(feature = "files")]
 pub use everstate::buffer;
@@ -156,6 +159,10 @@ pub mod prelude {
             Cargo, Chunk, Container, ContainerFailed, ContainerLoaded, ContainerUnloaded,
             Displaced, Drained, HandedOver, InContainer, Places, Pose, ReadFailed, RecordsCounted,
             RecordsRead, Retired, SceneId, Selection, ServerDriven,
+        },
+        prediction::{
+            EffectCancelled, Input, LagCompensated, LocalInput, Predicted, Press, ReadInput,
+            Simulate, SpawnCancelled, Timing,
         },
     };
     #[cfg(feature = "quic")]

@@ -12,7 +12,7 @@ use everstate::{
     session::{Answer, Received, ReplyError, RequestId, SendError},
 };
 
-use crate::{Bevy, engine::entity, events::SendFailed};
+use crate::{Bevy, engine::entity, events::SendFailed, prediction::EffectCancelled};
 
 /// Whom a message is for. A host's own player counts as a client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,6 +100,7 @@ pub(crate) struct MessageTypes(pub(crate) Vec<MessageFns>);
 pub(crate) struct MessageFns {
     pub(crate) deliver: fn(&mut World, Received),
     pub(crate) answer: fn(&mut World, Answer),
+    pub(crate) cancel: fn(&mut World, Received),
 }
 
 impl MessageFns {
@@ -126,6 +127,12 @@ impl MessageFns {
                         world.trigger(FromServer { entity, message, reply_to });
                     }
                 }
+            },
+            cancel: |world, effect| {
+                world.trigger(EffectCancelled::<M> {
+                    entity: effect.entity.map(entity),
+                    message: unbox(effect.value),
+                });
             },
             answer: |world, Answer { from, request, result, .. }| {
                 let (request, result) = (unbox(request), result.map(unbox));

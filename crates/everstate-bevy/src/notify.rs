@@ -19,6 +19,7 @@ use crate::{
     info::with_open_world,
     messages::{self, MessageTypes},
     place::*,
+    prediction::SpawnCancelled,
 };
 
 #[deny(clippy::wildcard_enum_match_arm, reason = "each new kind of event needs an arm")]
@@ -67,6 +68,18 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
         SessionEvent::Received(received) if is_open => {
             (world.resource::<MessageTypes>().0[received.id.index()].deliver)(world, received);
         }
+        SessionEvent::EffectCancelled(effect) if is_open => {
+            (world.resource::<MessageTypes>().0[effect.id.index()].cancel)(world, effect);
+        }
+        SessionEvent::SpawnCancelled(spawn) => {
+            world.trigger(SpawnCancelled { entity: engine::entity(spawn) })
+        }
+        // Only the test kit repeats steps.
+        SessionEvent::Unrepeatable { entity, field, .. } => panic!(
+            "{field} of {} differs between two runs of one step: a system in `Simulate` uses state that is \
+             not rolled back. Give that state `#[sync(predict)]`, or pass its type to `app.roll_back`",
+            engine::entity(entity)
+        ),
         SessionEvent::Answered(answer) => {
             (world.resource::<MessageTypes>().0[answer.id.index()].answer)(world, answer);
         }
@@ -132,6 +145,7 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
         | SessionEvent::Reconnected
         | SessionEvent::Moved
         | SessionEvent::Received(_)
+        | SessionEvent::EffectCancelled(_)
         | SessionEvent::ContainerLoaded { .. }
         | SessionEvent::ContainerUnloaded(_)
         | SessionEvent::Displaced(_) => {}

@@ -44,6 +44,8 @@ pub(crate) struct OpenWorld {
     pub(crate) has_early_entities: bool,
     /// Whether a drop loses what is unsaved, as in a test of a crash.
     pub(crate) is_crashing: bool,
+    /// When this frame began.
+    pub(crate) frame_at: Duration,
     next_tick_at: Option<Duration>,
 }
 
@@ -66,6 +68,7 @@ impl OpenWorld {
             has_played: false,
             has_early_entities: false,
             is_crashing: false,
+            frame_at: Duration::ZERO,
             next_tick_at: None,
         }
     }

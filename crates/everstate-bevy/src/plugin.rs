@@ -71,6 +71,7 @@ impl Plugin for EverstatePlugin {
             .add_systems(BeforeExit, quitting::close_on_exit);
         app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, BeforeExit);
         frame::install(app.world_mut());
+        frame::stepping::install(app);
         prefab::install(app.world_mut());
         track::install(app);
     }

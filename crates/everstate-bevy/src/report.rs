@@ -10,6 +10,7 @@ mod order;
 mod placing;
 mod scenes;
 mod sights;
+pub(crate) mod stepping;
 pub(crate) mod sweeps;
 
 use std::sync::{Arc, Mutex, PoisonError};

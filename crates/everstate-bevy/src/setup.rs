@@ -22,7 +22,7 @@ use everstate::{
     place::Places,
     session::{Executor, Limits, Settings},
     store::{Store, StoreError},
-    transport::Transport,
+    transport::{Conditions, Degraded, Transport},
 };
 
 use self::addresses::Connector;
@@ -61,6 +61,7 @@ pub struct WorldSetup {
     /// each opening.
     steps: Vec<Step>,
     limits: Limits,
+    conditions: Option<Conditions>,
     pub(crate) player_key: Option<PlayerKey>,
     pub(crate) has_view_range: bool,
     worker: String,
@@ -97,6 +98,7 @@ impl WorldSetup {
             store_file: None,
             steps: Vec::new(),
             limits: Limits::default(),
+            conditions: None,
             player_key: None,
             has_view_range: false,
             worker: String::new(),
@@ -212,6 +214,25 @@ impl WorldSetup {
         self.with(move |settings| settings.interpolation_delay(delay))
     }
 
+    /// How long a client waits before it predicts with an input: not at all unless this is called. Each replay is
+    /// shorter by as much, and so is each correction. The delay stays within the round trip, and within a second.
+    pub fn input_delay(self, delay: Duration) -> Self {
+        self.with(move |settings| settings.input_delay(delay))
+    }
+
+    /// How far back a server goes to find what a player [saw](crate::prediction::LagCompensated): 500 ms unless this
+    /// is called.
+    pub fn max_lag_compensation(self, time: Duration) -> Self {
+        self.with(move |settings| settings.max_lag_compensation(time))
+    }
+
+    /// Makes this process's connections worse in both directions, to try a game by hand. A delay of 75 ms adds 150 ms
+    /// to the round trip.
+    pub fn degrade_network(mut self, conditions: Conditions) -> Self {
+        self.conditions = Some(conditions);
+        self
+    }
+
     /// The name that records are saved under. On PostgreSQL, servers with different names share the world
     /// as its workers. A server with no name, and a host, has the world to itself.
     pub fn worker(mut self, name: impl Into<String>) -> Self {
@@ -288,7 +309,7 @@ impl WorldSetup {
 
     pub(crate) fn settings(&self, usual_executor: Executor) -> Settings {
         let mut settings = match (self.connector.clone(), self.role) {
-            (Some(connector), _) => connector.settings(),
+            (Some(connector), _) => connector.settings(self.degrader()),
             (None, Role::Server) => Settings::server(),
             (None, _) => Settings::host(),
         };
@@ -302,12 +323,27 @@ impl WorldSetup {
         self.steps.iter().fold(settings.executor(usual_executor), |settings, step| step(settings))
     }
 
+    /// The function that each of this process's transports goes through.
+    fn degrader(&self) -> impl Fn(Box<dyn Transport>) -> Box<dyn Transport> + Send + use<> {
+        let (conditions, clock) = (self.conditions, self.clock.clone());
+        move |transport| match (conditions, clock.clone()) {
+            (Some(conditions), clock) => {
+                Box::new(Degraded::new(transport, conditions, move || clock()))
+            }
+            (None, _) => transport,
+        }
+    }
+
     pub(crate) fn start_listening(&self) -> Result<Option<Listening>, String> {
         match self.listener.as_ref().filter(|_| self.role.is_authority()) {
             None => Ok(None),
             Some(Listener::Custom(listen)) => {
                 let address = self.advertised()?.unwrap_or_default().to_owned();
-                Ok(Some((listen().map_err(|error| error.to_string())?, None, address)))
+                Ok(Some((
+                    self.degrader()(listen().map_err(|error| error.to_string())?),
+                    None,
+                    address,
+                )))
             }
             #[cfg(feature = "quic")]
             Some(Listener::Quic(address)) => {

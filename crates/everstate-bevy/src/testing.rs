@@ -30,13 +30,16 @@ use std::{
 
 use bevy_app::App;
 use bevy_ecs::prelude::*;
+use bevy_time::{TimePlugin, TimeUpdateStrategy};
 use everstate::session::{Executor, Status};
 pub use everstate::{store::MemoryStore, testing::*};
 
 use crate::{
     Everstate, EverstateCommands, EverstatePlugin, PlayerKey, WorldSetup,
-    frame::{opening::AppExecutor, quitting::Quitting},
+    ecs::inputs::Inputs,
+    frame::{opening::AppExecutor, quitting::Quitting, stepping::Stepping},
     info::with_open_world,
+    prediction::Simulate,
 };
 
 /// One app of a [`TestGame`]. Indexing the game with it gives that app's `World`.
@@ -49,9 +52,20 @@ pub struct TestGame {
     build: Box<dyn Fn(&mut App)>,
     apps: Vec<Option<App>>,
     paused: BTreeSet<usize>,
+    /// For each app, when its frames are.
+    frames: Vec<Frames>,
+    repeats_steps: bool,
     turns: Turns,
     /// The apps share this key unless they are given another, as windows on one machine would.
     player_key: PlayerKey,
+}
+
+struct Frames {
+    last_at: Duration,
+    /// The time between two frames and that of the next, unless there is one at the end of each step.
+    own_rate: Option<(Duration, Duration)>,
+    /// Whether Bevy's `Time` is to follow the network's.
+    drives_time: bool,
 }
 
 impl fmt::Debug for TestGame {
@@ -68,13 +82,16 @@ impl TestGame {
     const PATIENCE: usize = 600;
 
     /// A game with no apps yet. Each gets [`EverstatePlugin`], and then `build` adds the game's types,
-    /// systems and observers.
+    /// systems and observers. An app with inputs or a [`Simulate`] schedule gets Bevy's `TimePlugin` too, and Bevy's
+    /// `Time` is the network's.
     pub fn new(seed: u64, build: impl Fn(&mut App) + 'static) -> Self {
         Self {
             network: Network::new(seed),
             build: Box::new(build),
             apps: Vec::new(),
             paused: BTreeSet::new(),
+            frames: Vec::new(),
+            repeats_steps: false,
             turns: Turns::default(),
             player_key: PlayerKey::from_bytes([0; 32]),
         }
@@ -115,6 +132,14 @@ impl TestGame {
         app.add_plugins(EverstatePlugin).insert_resource(Quitting::ignoring_signals());
         app.insert_resource(AppExecutor(Executor::Turns(self.turns.another())));
         (self.build)(&mut app);
+        let has_steps =
+            app.get_schedule(Simulate).is_some() || app.world().contains_resource::<Inputs>();
+        if has_steps && !app.is_plugin_added::<TimePlugin>() {
+            app.add_plugins(TimePlugin);
+        }
+        app.world_mut().resource_mut::<Stepping>().repeats_steps = self.repeats_steps;
+        let drives_time = matches!(app.world().get_resource(), Some(TimeUpdateStrategy::Automatic));
+        self.frames.push(Frames { last_at: self.network.now(), own_rate: None, drives_time });
         app.finish();
         app.cleanup();
         self.apps.push(Some(app));
@@ -162,19 +187,61 @@ impl TestGame {
         self[peer].flush();
     }
 
-    /// Lets [`STEP`](Self::STEP) pass, and updates each app once, in the order in which they were added.
+    /// Lets [`STEP`](Self::STEP) pass, and updates each app once, in the order in which they were added. An app with a
+    /// [frame rate](Self::set_frame_rate) of its own is updated at each of its frames in that time.
     pub fn step(&mut self) {
-        self.network.advance(Self::STEP);
-        self.wait_for_stores();
-        for index in 0..self.apps.len() {
-            if let Some(app) = self.apps[index].as_mut().filter(|_| !self.paused.contains(&index)) {
-                let was_authority = is_authority(app);
-                app.update();
-                // Only a server's update gives a store more to do.
-                if was_authority || is_authority(app) {
-                    self.wait_for_stores();
+        let end = self.network.now() + Self::STEP;
+        let due = |frames: &Frames| frames.own_rate.map_or(end, |(_, next)| next);
+        while self.network.now() < end {
+            let now = self.frames.iter().map(due).fold(end, Duration::min);
+            self.network.advance(now.saturating_sub(self.network.now()));
+            self.wait_for_stores();
+            for index in 0..self.apps.len() {
+                if due(&self.frames[index]) <= now {
+                    self.update(index);
                 }
             }
+        }
+    }
+
+    fn update(&mut self, index: usize) {
+        let (frames, now) = (&mut self.frames[index], self.network.now());
+        if let Some((period, next)) = &mut frames.own_rate {
+            *next = now + *period;
+        }
+        let Some(app) = self.apps[index].as_mut().filter(|_| !self.paused.contains(&index)) else {
+            return;
+        };
+        let elapsed = now - std::mem::replace(&mut frames.last_at, now);
+        if frames.drives_time {
+            app.insert_resource(TimeUpdateStrategy::ManualDuration(elapsed));
+        }
+        let was_authority = is_authority(app);
+        app.update();
+        // Only a server's update gives a store more to do.
+        if was_authority || is_authority(app) {
+            self.wait_for_stores();
+        }
+    }
+
+    /// Gives an app this many frames a second, in place of one at the end of each step.
+    ///
+    /// # Panics
+    ///
+    /// Unless the rate is from 0.001 to 10,000.
+    #[track_caller]
+    pub fn set_frame_rate(&mut self, peer: Peer, per_second: f64) {
+        assert!((0.001..=10_000.0).contains(&per_second), "{per_second} is not a frame rate");
+        let period = Duration::from_secs_f64(per_second.recip());
+        self.frames[peer.0].own_rate = Some((period, self.network.now() + period));
+    }
+
+    /// Has each client run every step of [`Simulate`] twice from now on. If a predicted field differs between the two
+    /// runs, because a system uses state that is not rolled back, [`step`](Self::step) panics and names the field.
+    pub fn check_prediction(&mut self) {
+        self.repeats_steps = true;
+        for app in self.apps.iter_mut().flatten() {
+            app.world_mut().resource_mut::<Stepping>().repeats_steps = true;
         }
     }
 

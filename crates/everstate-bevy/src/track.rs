@@ -28,10 +28,12 @@ use self::{
 };
 pub(crate) use self::{refusals::Refusals, tracked::Tracked};
 use crate::{
-    Audience, Bevy, Proxy, Rooms, Scope, Writable,
+    Audience, Bevy, InputValue, Proxy, Rooms, Scope, Writable,
     ecs::{
         accessors::{Accessor, Accessors},
+        inputs::Inputs,
         locator::Locator,
+        rollback::Rollbacks,
         shape::{ChildOrder, RelationOrder, SavedScale},
     },
     place::Pose,
@@ -74,6 +76,19 @@ pub trait TrackApp: sealed::IsApp {
     ///
     /// If another message has the same name.
     fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self;
+
+    /// Adds a type of input. Each player writes its [`LocalInput`](crate::prediction::LocalInput), and the entities that
+    /// they own get an [`Input`](crate::prediction::Input) in each step. A client and its server must have the same.
+    ///
+    /// # Panics
+    ///
+    /// If a [`Press`](crate::prediction::Press) is inside an option, an enum or a collection, if another input has the
+    /// same name, or if the defaults of all inputs together have over 512 bytes.
+    fn track_input<I: InputValue>(&mut self) -> &mut Self;
+
+    /// Has a client roll back a component or a resource that is not sent, such as a cooldown, along with what it
+    /// predicts. Each step clones it, on every entity that has it.
+    fn roll_back<C: Writable + Clone>(&mut self) -> &mut Self;
 
     /// Says where entities are, for the [view range](crate::WorldSetup::view_range) and for sending
     /// the nearest first. An entity that lacks the component is at no distance from anyone.
@@ -173,6 +188,18 @@ impl TrackApp for App {
     #[track_caller]
     fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self {
         or_panic(explicit(self).add_message::<M>());
+        self
+    }
+
+    #[track_caller]
+    fn track_input<I: InputValue>(&mut self) -> &mut Self {
+        or_panic(explicit(self).registry.register_input::<I>());
+        Inputs::add::<I>(self.world_mut());
+        self
+    }
+
+    fn roll_back<C: Writable + Clone>(&mut self) -> &mut Self {
+        Rollbacks::add::<C>(self.world_mut());
         self
     }
 

@@ -38,6 +38,8 @@ macro_rules! derives {
         /// | `#[sync(precision = 0.01)]` | On the wire, its floats are rounded to this step. |
         /// | `#[sync(rotation_bits = 10)]` | On the wire, a rotation is its three smallest parts, with this many bits each. |
         /// | `#[sync(interpolate)]` | On clients, it moves smoothly from each value to the next. It cannot have a hook. |
+        /// | `#[sync(predict)]` | A client that predicts the entity simulates the field ahead of the server, and is corrected. |
+        /// | `#[sync(predict, tolerance = 0.01)]` | Its floats may be this far from the server's with no rollback. The default is 0.001. |
         ///
         /// A field's option replaces the type's, and `once` and `every` replace each other.
         ///

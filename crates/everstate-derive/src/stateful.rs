@@ -45,6 +45,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let of_state = state.as_ref().map(|state| &state.tracking);
     let all = || fields.iter().map(|field| &field.tracking).chain(of_state).chain([&tracking]);
     let (persist, sync) = (all().any(|part| part.persist), all().any(|part| part.sync));
+    let predict = all().any(|part| part.sync && part.flow.is_predicted());
     if !(persist || sync) {
         return Err(nothing_tracked(input));
     }
@@ -118,6 +119,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
                         dropped: &[#(#dropped),*],
                         persist: #persist,
                         sync: #sync,
+                        predict: #predict,
                         fields: ::std::vec![#(#declarations),*],
                     }
                 }

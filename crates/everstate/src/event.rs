@@ -83,6 +83,18 @@ pub enum Event {
     Received(Received),
     /// A request has had its reply, or will have none.
     Answered(Answer),
+    /// A client has [received](Self::Received) this message from its own step, and the server's has not sent it.
+    EffectCancelled(Received),
+    /// A client's step has spawned this entity, and the server's has not. The adapter is to despawn it.
+    SpawnCancelled(Handle),
+    /// A [repeated](crate::session::Steps::repeat_step) step has given another result.
+    #[non_exhaustive]
+    Unrepeatable {
+        /// The entity that differs.
+        entity: Handle,
+        /// The field that differs, as in `Body.position`, or the component that only one run has left it with.
+        field: String,
+    },
     /// A field was not sent as it is. Each field is reported at most once a second.
     SendFailed(SendError),
     /// A write cannot be saved, and has been undone through the [`Sink`](crate::session::Sink).

@@ -23,12 +23,16 @@ mod patches;
 mod placement;
 mod publish;
 mod removal;
+mod replacing;
 mod restore;
 mod row;
 mod sink;
+mod state;
+mod step_log;
 mod tables;
 mod touches;
 mod unknown_data;
+mod withheld;
 
 use std::collections::BTreeSet;
 
@@ -37,11 +41,13 @@ pub(crate) use self::{
     component_sets::SetId,
     key::{Key, KeyGenerator, NetId},
     order::{Edge, targets_first},
-    patch::{FieldError, Incoming, SavedColumn, Source},
+    patch::{FieldError, Incoming, Overlay, SavedColumn, Source},
     placement::DestroyedEntity,
     publish::Undone,
     restore::SavedComponents,
     row::{Birth, LivePlacement, Presence, Relations, Row, Slot, UnknownData},
+    state::{Extent, State},
+    step_log::{Edit, StepLog},
     tables::Tables,
     touches::{Change, Touch},
 };
@@ -105,6 +111,11 @@ pub(crate) struct Ledger {
     has_unknown_data: bool,
     hooks: hooks::Hooks,
     overrides: overrides::Overrides,
+    withheld: withheld::Withheld,
+    /// What the game has done in the step that is running, if that is being logged.
+    step_log: Option<StepLog>,
+    /// On a server: the step in which each entity was spawned, of those that a step has spawned lately.
+    pub(crate) spawn_steps: foldhash::HashMap<Handle, u64>,
     buffer: Buffer,
 }
 
@@ -146,6 +157,9 @@ impl Ledger {
             has_unknown_data: false,
             hooks: hooks::Hooks::default(),
             overrides: overrides::Overrides::default(),
+            withheld: withheld::Withheld::default(),
+            step_log: None,
+            spawn_steps: Default::default(),
             buffer: Buffer::checking_poses(),
         }
     }
@@ -212,16 +226,22 @@ impl Ledger {
     }
 
     fn take_slot(&mut self, handle: Handle) -> Slot {
-        // An engine reuses an index only after the previous entity with that index is dead.
-        if let (_, Some(dead)) = *self.tables.slots.get(handle.index as usize) {
-            self.destroy(dead);
-        }
         let slot = self.free_slots.pop().unwrap_or_else(|| {
             self.tables.slot_count += 1;
             Slot::new(self.tables.slot_count).expect("fewer than 2³² entities")
         });
-        *self.tables.slots.get_mut(handle.index as usize) = (handle.generation, Some(slot));
+        self.bind(handle, slot);
         slot
+    }
+
+    /// Makes a new handle lead to a slot.
+    #[inline]
+    fn bind(&mut self, handle: Handle, slot: Slot) {
+        // An engine reuses an index only after the previous entity with that index is dead.
+        if let (_, Some(dead)) = *self.tables.slots.get(handle.index as usize) {
+            self.destroy(dead);
+        }
+        *self.tables.slots.get_mut(handle.index as usize) = (handle.generation, Some(slot));
     }
 
     /// Makes the entity with this key present, reusing its stand-in if it has one.
@@ -330,6 +350,14 @@ impl Ledger {
     pub(crate) fn set_prefab(&mut self, slot: Slot, prefab: Option<PrefabId>) {
         if self.tables.relations(slot).prefab != prefab {
             self.edit_relations(slot).prefab = prefab;
+        }
+    }
+
+    pub(crate) fn set_stepped(&mut self, slot: Slot, is_stepped: bool) {
+        if self.tables.relations(slot).is_stepped != is_stepped {
+            // This is not saved, and so does not count as an edit.
+            self.touch(slot);
+            self.tables.relations.get_mut(slot.index()).is_stepped = is_stepped;
         }
     }
 

@@ -191,6 +191,7 @@ mod persistence;
 pub mod place;
 #[cfg(feature = "files")]
 mod pool;
+mod prediction;
 mod private_files;
 pub mod record;
 mod records;
@@ -214,7 +215,7 @@ pub use hook::{Cause, ItemChange, Notify};
 pub use message::NetMessage;
 pub use peer::{ClientId, Role, Tick};
 pub use stateful::Stateful;
-pub use value::{Handle, Value};
+pub use value::{Handle, Press, Value};
 
 /// What the derives' output and Everstate's other crates need. It can change in any release, as can
 /// every other hidden item, so those crates depend on this one's exact version.

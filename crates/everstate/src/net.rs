@@ -10,10 +10,12 @@ mod messages;
 mod redirects;
 mod routing;
 mod server;
+mod server_steps;
 
 pub use self::messages::To;
 pub(crate) use self::{
     client::ClientNet,
     messages::{MessageQueue, SendLimit},
     server::{Admission, ServerNet},
+    server_steps::{Rewinding, ServerSteps},
 };

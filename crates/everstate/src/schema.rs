@@ -2,6 +2,7 @@
 
 mod catalog;
 mod error;
+mod inputs;
 mod layout;
 mod messages;
 mod migration;
@@ -14,6 +15,7 @@ use foldhash::HashMap;
 
 pub(crate) use self::{
     catalog::{Catalog, Code, Described, Step},
+    inputs::{InputType, InputValue, MAX_INPUT_SIZE},
     layout::{ChunkSize, Contents, Listed, Traits, split_entry},
     messages::Messages,
     prefabs::{PrefabId, Prefabs, find_prefab},
@@ -33,6 +35,9 @@ use crate::{
 
 /// The prefix before a singleton's name in the key of its record.
 pub(crate) const SINGLETON_PREFIX: &str = "resource:";
+
+/// How far a predicted float may be from the server's by default: a millimetre, in a game of metres.
+const TOLERANCE: f64 = 0.001;
 
 /// A tracked type's index in the [`Registry`] that issued it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,6 +71,8 @@ pub(crate) struct Component {
     type_id: TypeId,
     pub(crate) persist: bool,
     pub(crate) sync: bool,
+    /// Whether a client that predicts an entity also predicts whether it has the component.
+    pub(crate) is_predicted: bool,
     /// Whether the world has exactly one instance, on an entity of its own.
     pub(crate) singleton: bool,
     pub(crate) version: u16,
@@ -113,6 +120,8 @@ pub(crate) struct Field {
     pub(crate) has_one_encoding: bool,
     pub(crate) packing: Option<Packing>,
     pub(crate) blend: Option<Blend>,
+    /// Where the floats are in a replicated field of a fixed size. Only a game that predicts has this.
+    pub(crate) floats: Option<Box<Blend>>,
     /// The first field of the same component with the same send interval. Such fields share one timer.
     pub(crate) pace: FieldId,
     pub(crate) hook: Option<HookFlags>,
@@ -142,6 +151,27 @@ impl Field {
     pub(crate) fn is_sent_to(&self, is_owner: bool) -> bool {
         let left_out = if is_owner { Recipients::Others } else { Recipients::Owner };
         self.sync.as_ref().is_some_and(|flow| flow.to != left_out)
+    }
+
+    /// Whether a client that predicts the field's entity, and that owns it or does not, predicts the field.
+    #[inline]
+    pub(crate) fn is_predicted_by(&self, is_owner: bool) -> bool {
+        self.sync.as_ref().is_some_and(|flow| flow.predict) && self.is_sent_to(is_owner)
+    }
+
+    /// Whether the field is drawn between its steps, and its corrections are smoothed.
+    pub(crate) fn is_smoothed(&self) -> bool {
+        self.blend.is_some() && self.is_predicted_by(true)
+    }
+
+    /// Whether a predicted value is near enough to the server's to need no rollback.
+    #[inline]
+    pub(crate) fn tolerates(&self, predicted: &Cell, confirmed: &Cell) -> bool {
+        let tolerance = self.sync.as_ref().and_then(|flow| flow.tolerance).unwrap_or(TOLERANCE);
+        let is_close = |floats: &Blend| {
+            floats.are_close(predicted.get().bytes, confirmed.get().bytes, tolerance)
+        };
+        predicted == confirmed || self.floats.as_deref().is_some_and(is_close)
     }
 
     /// Whether the entity's owner may write the field, or is sent it differently from other clients.
@@ -174,6 +204,10 @@ pub(crate) struct Schema {
     pub(crate) catalog: Catalog,
     pub(crate) prefabs: Prefabs,
     pub(crate) messages: Messages,
+    /// The types of input, in the order of their names.
+    pub(crate) inputs: Vec<InputType>,
+    /// Whether the game has an input or a predicted component, so that its clients take steps.
+    pub(crate) predicts: bool,
 }
 
 impl Schema {

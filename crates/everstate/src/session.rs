@@ -21,6 +21,7 @@
 //! | let clients in | [`listen`](Session::listen), [`admit`](Session::admit), [`disconnect`](Session::disconnect) |
 //! | choose who sees what | [`set_sight`](Session::set_sight), [`set_position`](Session::set_position) |
 //! | send messages | [`send`](Session::send), [`reply`](Session::reply) |
+//! | run fixed steps, with inputs and prediction | [`steps`](Session::steps), [`Registry::register_input`] |
 //! | load players, and other entities by key | [`load`](Session::load), [`unload`](Session::unload), [`find`](Session::find) |
 //! | know what is durable | [`checkpoint`](Session::checkpoint), [`saved_tick`](Session::saved_tick) |
 //! | divide the world | [`set_place`](Session::set_place), [`set_pose`](Session::set_pose), [`load_container`](Session::load_container) |
@@ -39,11 +40,15 @@ mod no_engine;
 #[cfg(test)]
 mod redirect_tests;
 mod settings;
+mod steps;
 
 use std::{fmt, marker::PhantomData, mem, time::Duration};
 
-pub use self::settings::Settings;
 use self::{authority::Authority, no_engine::NoEngine};
+pub use self::{
+    settings::Settings,
+    steps::{PlayerInput, Steps},
+};
 #[cfg(feature = "files")]
 pub use crate::event::FileEvent;
 use crate::{
@@ -55,7 +60,7 @@ use crate::{
     records::Aim,
     residency::{Containers, Request},
     stateful::Fields,
-    sync::{Client, Credentials, Server},
+    sync::{Client, Credentials, Server, Waits},
     transport::Transport,
     value::Reader,
     world_state::WorldState,
@@ -66,6 +71,7 @@ pub use crate::{
     },
     ledger::{Arrival, DueHook, HookEvent, HookSite, Marks, Patch, Patches, RefusalCause, Sink},
     net::To,
+    prediction::{Pace, PredictionStats, Step, Timing},
     records::{EncodeError, Selection},
     residency::{Load, LoadProgress},
     runtime::{Executor, wall_clock},
@@ -127,9 +133,10 @@ impl<E> Session<E> {
         let side = match settings.server.take() {
             Some(connector) => {
                 let credentials = Credentials::new(settings.login, settings.player_key);
-                let timing =
-                    (settings.limits, settings.reconnect_time, settings.interpolation_delay);
-                let client = Client::new(connector, credentials, timing, &world.ledger);
+                let Settings { reconnect_time, interpolation_delay, input_delay, limits, .. } =
+                    settings;
+                let waits = Waits { reconnect_time, interpolation_delay, input_delay };
+                let client = Client::new(connector, credentials, limits, waits, &world.ledger);
                 Side::Client(ClientNet::new(client, settings.limits.reply_time).into())
             }
             None => Side::Authority(Authority::open(&mut world, settings).into()),
@@ -265,6 +272,13 @@ impl<E> Session<E> {
         match &mut self.side {
             Side::Authority(authority) if self.world.ledger.is_dormant(slot) => {
                 authority.residency.drop_stand_in(&mut self.world, slot)
+            }
+            Side::Client(_)
+                if self.world.ledger.is_predicting()
+                    && self.world.slot(entity).is_some()
+                    && !self.world.ledger.is_hidden(slot) =>
+            {
+                self.world.ledger.log_despawn(slot)
             }
             _ => {
                 self.world.ledger.mark_despawned(slot);
@@ -666,7 +680,9 @@ impl<E> Session<E> {
     pub fn teleport(&mut self, entity: Handle) {
         match (self.world.slot(entity), &mut self.side) {
             (None, _) => {}
-            (Some(slot), Side::Client(net)) => net.teleport(slot),
+            (Some(slot), Side::Client(net)) => {
+                net.teleport(slot, self.world.ledger.is_predicting())
+            }
             (Some(slot), Side::Authority(authority)) => authority.net.teleport(slot),
         }
     }
@@ -674,10 +690,16 @@ impl<E> Session<E> {
     /// Sends a message at the next tick. If its type has a reply, exactly one [`Event::Answered`]
     /// follows for each recipient.
     ///
+    /// In a client's [step](Steps), a message to the observers or the owner of a predicted entity is an effect: the
+    /// client receives it at once, in place of the server's. Other messages that only a server can send are dropped.
+    ///
     /// # Errors
     ///
     /// Fails if the message is not registered or is too large, or if this process cannot send to `to` now.
     pub fn send<M: NetMessage<E>>(&mut self, to: To, message: &M) -> Result<(), SendError> {
+        if let (Side::Client(net), true) = (&mut self.side, self.world.ledger.is_predicting()) {
+            return net.send_in_step(&self.world, to, message);
+        }
         let (queue, limit) = self.side.queue_for(to);
         queue.send(&self.world, to, limit, message)
     }
@@ -694,6 +716,30 @@ impl<E> Session<E> {
     ) -> Result<(), SendError> {
         let (queue, limit) = self.side.queue_for(To::sender_of(request));
         queue.reply::<E, M>(&self.world, request, limit, reply)
+    }
+
+    // Fixed steps.
+
+    /// The fixed steps of an open world.
+    pub fn steps(&mut self) -> Option<Steps<'_, E>> {
+        self.world.is_open().then_some(Steps {
+            world: &mut self.world,
+            side: &mut self.side,
+            engine: PhantomData,
+        })
+    }
+
+    /// The server's number of the step that is running, or that ran last. A client's is ahead of the server's.
+    pub fn step_number(&self) -> u64 {
+        match &self.side {
+            Side::Client(net) => net.client().map_or(0, |client| client.predictor().step_number()),
+            Side::Authority(authority) => authority.net.steps.clock.number(),
+        }
+    }
+
+    /// On a client, how its prediction has gone.
+    pub fn prediction_stats(&self) -> Option<&PredictionStats> {
+        Some(self.client()?.predictor().stats())
     }
 
     // Loading and unloading by key.

@@ -83,6 +83,8 @@ pub struct Declaration {
     pub dropped: &'static [&'static str],
     pub persist: bool,
     pub sync: bool,
+    /// Whether a client predicts some field of the component, and with it whether an entity has the component.
+    pub predict: bool,
     pub fields: Vec<FieldDeclaration>,
 }
 
@@ -110,6 +112,9 @@ pub struct Flow {
     pub interval: Duration,
     pub packing: PackingOptions,
     pub interpolate: bool,
+    pub predict: bool,
+    /// How far a predicted float may be from the server's, if not by the default.
+    pub tolerance: Option<f64>,
 }
 
 /// Which of the clients that see an entity are sent a field.
@@ -130,6 +135,8 @@ impl Flow {
         interval: Duration::ZERO,
         packing: PackingOptions::NONE,
         interpolate: false,
+        predict: false,
+        tolerance: None,
     };
 
     /// The options as text, which both ends of a connection must agree on.
@@ -144,7 +151,7 @@ impl Flow {
             [self.from_owner.into(), self.to as u8, self.once.into(), self.interpolate.into()];
         let flags = u32::from_le_bytes(flags);
         let (precision, bits) = (precision.map_or(0, f64::to_bits), rotation_bits.unwrap_or(0));
-        format!("{flags} {} {range} {precision} {bits}", self.interval.as_nanos())
+        format!("{flags} {} {range} {precision} {bits} {}", self.interval.as_nanos(), self.predict)
     }
 }
 

@@ -4,17 +4,19 @@
 //! the reliable stream as **steps**. Steps are grouped into **pieces**, which apply whole and travel as
 //! **frames**. Other changed fields go in datagrams, which are acknowledged. When a datagram is lost, those of
 //! its fields that have not been sent since are sent again, with their latest values. Packed fields go
-//! as differences from [`baselines`].
+//! as differences from [`baselines`]. A game that predicts also sends [`inputs`] and [`confirmation`]s, in datagrams.
 
 mod accounts;
 mod baselines;
 mod bucket;
 mod channel;
 mod client;
+mod confirmation;
 mod delta;
 mod error;
 mod fields;
 mod handshake;
+mod inputs;
 mod interest;
 mod intervals;
 mod limits;
@@ -33,12 +35,12 @@ use std::time::Duration;
 
 pub(crate) use self::{
     accounts::Accounts,
-    client::{Client, Connector, Credentials},
+    client::{Client, Connector, Credentials, Stepping, Waits},
     interest::{Interest, MessageAudience},
     messages::{Arrival, EncodedMessage, OutgoingMessage, Part},
     pass::{PassValidator, Secret},
     redirect::{MAX_ADDRESS_SIZE, Neighbours},
-    server::Server,
+    server::{Server, StepReport},
 };
 pub use self::{
     error::SendError,
@@ -113,6 +115,8 @@ mod tag {
     pub(super) const PROOF: u8 = 12;
     /// Like `UPDATE`, with groups of updates that the client keeps as baselines.
     pub(super) const GROUPS: u8 = 13;
+    pub(super) const INPUT: u8 = 14;
+    pub(super) const CONFIRM: u8 = 15;
 }
 
 /// The first byte of each step. An entity's slot follows, or 0 if the step is about no entity.
@@ -148,6 +152,19 @@ mod step {
     pub(super) const CAUGHT_UP: u8 = 16;
     /// Like `LEAVE`, for an entity that the game has despawned.
     pub(super) const DESTROY: u8 = 17;
+    /// Like `SPAWN`, and then the number of the fixed step that spawned the entity, and its sketch.
+    pub(super) const SPAWN_IN_STEP: u8 = 18;
+    /// Followed by a byte of [`traits`](super::traits), which are all off until then.
+    pub(super) const TRAITS: u8 = 19;
+    /// From a client, followed by the generation: the entity is to be in each confirmation, or no longer.
+    pub(super) const PREDICT: u8 = 20;
+    pub(super) const UNPREDICT: u8 = 21;
+}
+
+/// What a client needs to know of an entity for its fixed steps.
+mod traits {
+    pub(super) const IS_STEPPED: u8 = 1;
+    pub(super) const TAKES_INPUT: u8 = 2;
 }
 
 /// Why a peer's bytes end its connection.

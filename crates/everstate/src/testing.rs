@@ -4,6 +4,9 @@ mod faults;
 mod network;
 
 pub use faults::{Faults, FaultyStore};
-pub use network::{Conditions, Direction, Endpoint, Network, Packet};
+pub use network::{Direction, Endpoint, Network, Packet};
 
-pub use crate::runtime::{Turns, stall};
+pub use crate::{
+    runtime::{Turns, stall},
+    transport::Conditions,
+};

@@ -1,10 +1,15 @@
 //! How bytes reach other peers: the [`Transport`] trait.
 
+mod conditions;
 pub(crate) mod crowd;
+mod degraded;
+pub(crate) mod lane;
 
 use std::net::IpAddr;
 
 pub use bytes::Bytes;
+
+pub use self::{conditions::Conditions, degraded::Degraded};
 
 /// The largest datagram that a transport is given, in bytes. It fits the smallest QUIC packet.
 pub const MAX_DATAGRAM_SIZE: usize = 1100;
@@ -28,6 +33,16 @@ pub enum TransportEvent {
     Datagram(ConnectionId, Bytes),
     /// A connection has ended, or a client's could not be made, for this reason.
     Disconnected(ConnectionId, String),
+}
+
+impl TransportEvent {
+    pub(crate) fn connection(&self) -> ConnectionId {
+        let (Self::Connected(id)
+        | Self::Message(id, _)
+        | Self::Datagram(id, _)
+        | Self::Disconnected(id, _)) = self;
+        *id
+    }
 }
 
 /// A server's connections to its clients, or a client's one connection to its server.

@@ -13,6 +13,7 @@ mod float;
 #[cfg(feature = "glam")]
 mod math;
 pub(crate) mod packing;
+pub(crate) mod press;
 mod reader;
 mod scalars;
 #[cfg(feature = "serde")]
@@ -25,9 +26,10 @@ mod writer;
 
 use std::fmt;
 
-pub(crate) use blend::Blend;
+pub(crate) use blend::{Blend, Offset};
 pub(crate) use encoded::{Cell, Encoded, Link};
 pub(crate) use packing::{Number, Packing, PackingOptions};
+pub use press::Press;
 pub use reader::{ReadError, Reader};
 pub(crate) use series::{Links, Series};
 pub(crate) use types::{

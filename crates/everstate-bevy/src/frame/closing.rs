@@ -14,7 +14,7 @@ use everstate::{
 
 use super::{
     opening::{self, Waiting},
-    settling,
+    settling, stepping,
 };
 use crate::{
     Absent, Detached, Everstate, Owner, Persistent, Replicated, WorldSetup, apply,
@@ -42,6 +42,7 @@ pub(super) fn close(world: &mut World) {
 
 fn save_and_detach(world: &mut World) {
     if phase(world) == Some(Phase::Attached) {
+        stepping::show_real(world);
         departures::keep_undecided(world);
         settling::settle(world);
         settling::run_last_hooks(world);

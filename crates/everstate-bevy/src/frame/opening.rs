@@ -1,6 +1,7 @@
 //! Opens a session, and attaches it to Bevy's world once it is open.
 
 use bevy_ecs::prelude::*;
+use bevy_time::{Fixed, Time};
 use everstate::{
     ClientId, Tick,
     session::{CloseError, Executor, Session, Settings, Status},
@@ -9,7 +10,9 @@ use everstate::{
 use crate::{
     Detached, Everstate, Persistent, WorldSetup,
     apply::unloading,
-    ecs::{accessors::Accessors, archetypes::Shapes, touched::Touched, unfiltered},
+    ecs::{
+        accessors::Accessors, archetypes::Shapes, rollback::Rollbacks, touched::Touched, unfiltered,
+    },
     events::LoginRequested,
     info::with_open_world,
     markers::Life,
@@ -117,6 +120,14 @@ fn open(world: &mut World, setup: WorldSetup) -> OpenWorld {
     if let Some(accessor) = world.resource::<Accessors>().pose() {
         catalog.find_pose_fields(accessor);
     }
+    let predicts = catalog.registry.predicts();
+    world.resource_mut::<Everstate>().predicts = predicts;
+    if predicts && !world.contains_resource::<Time<Fixed>>() {
+        tracing::error!(
+            "no step will run, since the app has no fixed time: add Bevy's `TimePlugin`, as `MinimalPlugins` does"
+        );
+    }
+    Rollbacks::clear(world);
     let session = Session::open(&catalog.registry, settings.places(places));
     let shapes = Shapes::new(world, &catalog.by_component, &relations);
     let component_fns = catalog.make_component_fns(world);

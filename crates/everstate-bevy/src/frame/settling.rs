@@ -20,7 +20,7 @@ use crate::{
 const MAX_ROUNDS: usize = 16;
 
 /// Tells the session of the entities that the game has touched.
-fn report_touched(world: &mut World, open: &mut OpenWorld) {
+pub(super) fn report_touched(world: &mut World, open: &mut OpenWorld) {
     if departures::are_any(world)
         && let Some(kept) = report::step(world, open, departures::take_kept)
     {

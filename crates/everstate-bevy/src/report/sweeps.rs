@@ -8,7 +8,7 @@ use everstate::{
     session::{ComponentId, Status},
 };
 
-use super::{Reporter, entities};
+use super::{Reporter, entities, stepping::StepSpans};
 use crate::engine::entity;
 
 /// How many entities each tick publishes again, to find the writes that bypassed change detection.
@@ -20,8 +20,9 @@ const CLIENT_SWEEP_INTERVAL: Duration = Duration::from_millis(400);
 /// How far each kind of sweep has come.
 pub(super) struct Sweeps {
     /// The session's id of each tracked component.
-    ids: Vec<ComponentId>,
-    last: Tick,
+    pub(super) ids: Vec<ComponentId>,
+    pub(super) last: Tick,
+    pub(super) step_spans: StepSpans,
     /// The last sweep of the components that a client sweeps only to notice its own writes.
     last_slow: Tick,
     next_slow_at: Duration,
@@ -32,7 +33,14 @@ pub(super) struct Sweeps {
 impl Sweeps {
     pub(super) fn new(world: &mut World, ids: Vec<ComponentId>) -> Self {
         let last = world.increment_change_tick();
-        Self { ids, last, last_slow: last, next_slow_at: Duration::ZERO, rechecked: 0 }
+        Self {
+            ids,
+            last,
+            step_spans: StepSpans::default(),
+            last_slow: last,
+            next_slow_at: Duration::ZERO,
+            rechecked: 0,
+        }
     }
 }
 
@@ -55,6 +63,7 @@ pub(crate) fn sweep_components(world: &mut World, reporter: &mut Reporter<'_>) {
     world.last_change_tick_scope(last, |world| {
         reporter.component_fns.iter_mut().for_each(|fns| fns.sweep(world, reporter.session));
         reporter.sights.sweep(world, reporter.session);
+        StepSpans::sweep(world, reporter);
     });
 }
 

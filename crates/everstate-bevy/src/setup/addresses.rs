@@ -16,11 +16,14 @@ pub(super) enum Connector {
 }
 
 impl Connector {
-    pub(super) fn settings(self) -> Settings {
+    pub(super) fn settings(
+        self,
+        wrap: impl Fn(Box<dyn Transport>) -> Box<dyn Transport> + Send + 'static,
+    ) -> Settings {
         match self {
-            Self::Fixed(connect) => Settings::client(move || connect()),
+            Self::Fixed(connect) => Settings::client(move || wrap(connect())),
             Self::Roaming { first, connect, resolve } => {
-                Settings::connect_to(first, move |to| connect(to)).resolve_addresses(resolve)
+                Settings::connect_to(first, move |to| wrap(connect(to))).resolve_addresses(resolve)
             }
         }
     }

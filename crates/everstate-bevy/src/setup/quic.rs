@@ -95,6 +95,6 @@ impl WorldSetup {
         let (address, fingerprint) = (server.local_addr(), identity.fingerprint());
         tracing::info!("listening on {address} fingerprint {fingerprint}");
         let text = fingerprint.advertise(advertised.unwrap_or(&address.to_string()));
-        Ok((Box::new(server), Some(Endpoint { address, fingerprint }), text))
+        Ok((self.degrader()(Box::new(server)), Some(Endpoint { address, fingerprint }), text))
     }
 }

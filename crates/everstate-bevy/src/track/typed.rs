@@ -1,14 +1,17 @@
 //! The [`ComponentFns`] of a component that derives `Stateful` or has a proxy.
 
-use std::cell::Cell;
+use std::{any::Any, cell::Cell, time::Duration};
 
 use bevy_ecs::{
-    change_detection::ContiguousRef, component::ComponentId as BevyComponentId, prelude::*,
+    change_detection::{ContiguousRef, Tick},
+    component::ComponentId as BevyComponentId,
+    prelude::*,
     relationship::RelationshipHookMode,
 };
 use everstate::{
+    Handle,
     place::Frame,
-    session::{ComponentId, DueHook, HookEvent, HookSite, Patch, Session},
+    session::{ComponentId, DueHook, HookEvent, HookSite, Patch, Session, Steps},
 };
 
 use super::{
@@ -21,6 +24,7 @@ use crate::{
     component_fns::ComponentFns,
     ecs::{
         accessors::{Accessor, Accessors, Offset},
+        changes::for_each_changed,
         raw::NewComponents,
         unfiltered,
     },
@@ -167,6 +171,27 @@ impl<A: Access> ComponentFns for Typed<A> {
 
     fn remove(&self, entity: &mut EntityWorldMut<'_>) {
         entity.remove_by_id(self.bevy_id);
+    }
+
+    fn for_each_change(&mut self, world: &World, visit: &mut dyn FnMut(Entity, Tick)) {
+        if let Ok(tables) = self.query.contiguous_iter(world) {
+            for (entities, column) in tables {
+                let (_, ticks) = ContiguousRef::split(column);
+                for_each_changed(&ticks, |row| visit(entities[row], ticks.changed()[row]));
+            }
+        } else {
+            let changed = self.query.iter(world).filter(|(_, own)| own.is_changed());
+            changed.for_each(|(entity, own)| visit(entity, own.last_changed()));
+        }
+    }
+
+    fn seen(
+        &self,
+        steps: &mut Steps<'_, Bevy>,
+        entity: Handle,
+        at: Option<Duration>,
+    ) -> Option<Box<dyn Any>> {
+        Some(Box::new(A::build(steps.seen(entity, at)?)))
     }
 
     fn is_spatial(&self) -> bool {

@@ -24,12 +24,14 @@ pub(crate) struct Flow {
     precision: Option<Expr>,
     rotation_bits: Option<Expr>,
     pub(super) interpolate: Option<Span>,
+    predict: Option<Span>,
+    tolerance: Option<Expr>,
 }
 
 impl Flow {
     pub(super) fn has(key: &str) -> bool {
-        ["to", "from", "once", "every", "range", "precision", "rotation_bits", "interpolate"]
-            .contains(&key)
+        ["to", "from", "once", "every", "predict"].contains(&key)
+            || ["range", "precision", "rotation_bits", "interpolate", "tolerance"].contains(&key)
     }
 
     /// Parses an option for which [`has`](Self::has) is true.
@@ -42,6 +44,8 @@ impl Flow {
             "range" => once(&mut self.range, range(meta)?, meta),
             "precision" => once(&mut self.precision, precision(meta)?, meta),
             "rotation_bits" => once(&mut self.rotation_bits, argument(meta, "10")?, meta),
+            "predict" => once(&mut self.predict, flag(meta)?, meta),
+            "tolerance" => once(&mut self.tolerance, tolerance(meta)?, meta),
             _ => once(&mut self.interpolate, flag(meta)?, meta),
         }
     }
@@ -63,6 +67,8 @@ impl Flow {
             precision: self.precision.or(shared.precision),
             rotation_bits: self.rotation_bits.or(shared.rotation_bits),
             interpolate: self.interpolate.or(shared.interpolate),
+            predict: self.predict.or(shared.predict),
+            tolerance: self.tolerance.or(shared.tolerance),
         };
         flow.conflict().map_or(Ok(flow), |(span, message)| Err(Error::new(span, message)))
     }
@@ -71,6 +77,9 @@ impl Flow {
         if let Some(to) = self.to.as_ref().filter(|&to| to == "others" && self.is_from_owner()) {
             let message = "an owner that writes a field must be sent the server's corrections: write `to = all`, which never echoes its own writes";
             return Some((to.span(), message));
+        }
+        if let Some(conflict) = self.prediction_conflict() {
+            return Some(conflict);
         }
         let once = self.once?;
         let message = if self.is_from_owner() {
@@ -85,14 +94,35 @@ impl Flow {
         Some((once, message))
     }
 
+    fn prediction_conflict(&self) -> Option<(Span, &'static str)> {
+        let Some(predict) = self.predict else {
+            let message = "a tolerance is for what is predicted: add `predict`";
+            return Some((self.tolerance.as_ref()?.span(), message));
+        };
+        let message = if self.is_from_owner() {
+            "an owner either predicts a field or writes it: keep either `predict` or `from = owner`"
+        } else if self.once.is_some() {
+            "what is sent `once` cannot be corrected: keep either `predict` or `once`"
+        } else if self.to.as_ref().is_some_and(|to| to == "others") {
+            "an owner that predicts a field must be sent the server's value: remove `to = others`"
+        } else {
+            return None;
+        };
+        Some((predict, message))
+    }
+
+    pub(crate) fn is_predicted(&self) -> bool {
+        self.predict.is_some()
+    }
+
     pub(super) fn is_from_owner(&self) -> bool {
         self.from.as_ref().is_some_and(|from| from == "owner")
     }
 
     /// Returns the type's options that its hand-written state inherits.
     pub(super) fn for_chunk(&self) -> Self {
-        let Self { to, from, once, every, .. } = self.clone();
-        Self { to, from, once, every, ..Self::default() }
+        let Self { to, from, once, every, predict, .. } = self.clone();
+        Self { to, from, once, every, predict, ..Self::default() }
     }
 
     /// The span of the first of `to`, `from`, `once` and `every` that is set.
@@ -101,11 +131,11 @@ impl Flow {
         peers.or(self.once).or(self.every.map(|(_, span)| span))
     }
 
-    /// The span of the first of `range`, `precision`, `rotation_bits` and `interpolate` that is set.
+    /// The span of the first of `range`, `precision`, `rotation_bits`, `tolerance` and `interpolate` that is set.
     pub(crate) fn numeric_option(&self) -> Option<Span> {
         let range = self.range.as_ref().map(|[least, _]| least);
         let packing = range.or(self.precision.as_ref()).or(self.rotation_bits.as_ref());
-        packing.map(Expr::span).or(self.interpolate)
+        packing.or(self.tolerance.as_ref()).map(Expr::span).or(self.interpolate)
     }
 
     /// The core's `Flow`, as an expression.
@@ -128,7 +158,9 @@ impl Flow {
         let precision = self.precision.as_ref().map(constant);
         let precision = optional(precision.map(|step| quote!(#private::Numeric::float(#step))));
         let rotation_bits = optional(self.rotation_bits.as_ref().map(constant));
-        let interpolate = self.interpolate.is_some();
+        let (interpolate, predict) = (self.interpolate.is_some(), self.is_predicted());
+        let tolerance = self.tolerance.as_ref().map(constant);
+        let tolerance = optional(tolerance.map(|most| quote!(#private::Numeric::float(#most))));
         quote!(#private::Flow {
             from_owner: #from_owner,
             to: #private::Recipients::#to,
@@ -140,6 +172,8 @@ impl Flow {
                 rotation_bits: #rotation_bits,
             },
             interpolate: #interpolate,
+            predict: #predict,
+            tolerance: #tolerance,
         })
     }
 }
@@ -201,6 +235,15 @@ fn precision(meta: &ParseNestedMeta<'_>) -> Result<Expr> {
         return Err(Error::new_spanned(step, message));
     }
     Ok(step)
+}
+
+fn tolerance(meta: &ParseNestedMeta<'_>) -> Result<Expr> {
+    let most = argument(meta, "0.01")?;
+    if literal(&most).is_some_and(|most| most < 0.0) {
+        let message = "a tolerance is zero or more, as in `tolerance = 0.01`";
+        return Err(Error::new_spanned(most, message));
+    }
+    Ok(most)
 }
 
 /// Looks through parentheses, and through the invisible ones around an argument of a macro.

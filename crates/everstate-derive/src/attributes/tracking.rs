@@ -123,7 +123,7 @@ impl Tracking {
             _ => {
                 let own = match is_sync {
                     true => {
-                        "`to`, `from`, `check`, `once`, `every`, `range`, `precision`, `rotation_bits`, `interpolate`"
+                        "`to`, `from`, `check`, `once`, `every`, `range`, `precision`, `rotation_bits`, `interpolate`, `predict`, `tolerance`"
                     }
                     false => "`was`",
                 };

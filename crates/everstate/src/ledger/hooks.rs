@@ -110,6 +110,16 @@ impl Ledger {
         }
     }
 
+    /// Queues the hooks of a component that a client has just predicted, as if the server had sent it.
+    pub(super) fn queue_spawn_hooks(&mut self, slot: Slot, component: ComponentId) {
+        for field in self.tables.schema.component(component).fields() {
+            if self.hook_runs(slot, field, Cause::Spawn) {
+                let fresh = self.tables.schema.field(field).fresh.clone();
+                self.queue_hook_from(slot, field, fresh, Cause::Spawn);
+            }
+        }
+    }
+
     fn queue_hook_from(&mut self, slot: Slot, field: FieldId, old: Cell, cause: Cause) {
         let fresh = Pending { old, cause, moved: Vec::new() };
         let pending = self.hooks.pending.entry((slot, field)).or_insert(fresh);
@@ -145,6 +155,9 @@ impl Ledger {
     }
 
     pub(crate) fn next_hook(&mut self) -> Option<DueHook> {
+        if self.is_predicting() {
+            return None;
+        }
         let ((slot, field), pending) = self.hooks.pending.pop_first()?;
         Some(self.due(slot, field, pending))
     }
@@ -166,14 +179,15 @@ impl Ledger {
         event.map(|event| HookEvent { site: due.site, event })
     }
 
-    /// Runs the hook of a field that a setter has just assigned.
+    /// Runs the hook of a field that a setter has just assigned. In a client's step, the hook waits for the net change.
     pub(crate) fn set<E>(
         &mut self,
         slot: Slot,
         field: FieldId,
         value: &mut dyn Fields<E>,
     ) -> Option<HookEvent> {
-        let (site, index) = (self.site(slot, field)?, self.tables.schema.field(field).index);
+        let site = self.site(slot, field).filter(|_| !self.is_predicting())?;
+        let index = self.tables.schema.field(field).index;
         self.publish_erased(site, index, value, Some(Cause::Set));
         let pending = self.hooks.pending.remove(&(slot, field))?;
         self.run_hook(self.due(slot, field, pending), value)

@@ -7,7 +7,7 @@ use siphasher::sip::SipHasher13;
 use crate::record::SCENE_PREFIX;
 
 /// A server's id for an entity on the wire: its slot, and how often that slot has been used.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NetId {
     pub(crate) slot: u32,
     pub(crate) generation: u32,

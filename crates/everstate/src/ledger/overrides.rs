@@ -34,13 +34,18 @@ impl Overrides {
 }
 
 impl Ledger {
+    /// Whether a client may write a field for good: it is the owner's, or the server sends no changes of it.
+    pub(crate) fn is_clients_own(&self, slot: Slot, field: FieldId) -> bool {
+        let (field, is_owner) =
+            (self.tables.schema.field(field), self.tables.relations(slot).owner.is_some());
+        !field.is_updated() || !field.is_sent_to(is_owner) || (is_owner && field.is_from_owner())
+    }
+
     /// Saves a field's stored value, which the client's game is about to replace, if only the server may
-    /// write the field. A field that is sent `once` is skipped, since the client may change it afterwards.
+    /// write the field. A predicted field is left to its next correction.
     #[cold]
     pub(super) fn note_override(&mut self, site: Site) {
-        let field = self.tables.schema.field(site.field);
-        let is_owner = self.tables.relations(site.slot).owner.is_some();
-        if !field.is_updated() || !field.is_sent_to(is_owner) || (is_owner && field.is_from_owner())
+        if self.is_clients_own(site.slot, site.field) || self.withholds_field(site.slot, site.field)
         {
             return;
         }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Ledger, Slot, Tables, tables::Site};
+use smallvec::SmallVec;
+
+use super::{Ledger, Sink, Slot, tables::Site};
 use crate::{
     Cause, Handle, Stateful,
     schema::{ComponentId, FieldId, Schema},
@@ -18,6 +20,8 @@ pub(crate) enum Source {
     Spawn,
     Server,
     Owner,
+    /// A client's own history, or a correction of it.
+    Prediction,
     /// No values are incoming: the engine's own values are to be published.
     Engine,
 }
@@ -83,9 +87,12 @@ impl Incoming {
     }
 
     /// Drops the values that the entity has already.
-    pub(crate) fn drop_unchanged(&mut self, tables: &Tables, slot: Slot) {
+    pub(crate) fn drop_unchanged(&mut self, ledger: &Ledger, slot: Slot) {
         let mut items = std::mem::take(&mut self.items);
-        items.retain(|item| tables.value(slot, item.field) != Some(self.get(item)));
+        items.retain(|item| {
+            ledger.withheld.has(slot)
+                || ledger.tables.value(slot, item.field) != Some(self.get(item))
+        });
         self.items = items;
     }
 
@@ -129,6 +136,9 @@ impl Incoming {
         source: Source,
         mut apply: impl FnMut(Handle, Patch<'_>),
     ) -> Result<(), FieldError> {
+        if source == Source::Server && ledger.withheld.has(slot) {
+            self.divert(ledger, slot);
+        }
         let (mut rest, mut result) = (&self.items[..], Ok(()));
         while let (Some(first), Ok(())) = (rest.first(), &result) {
             let component_of = |item: &Item| ledger.tables.schema.field(item.field).component;
@@ -141,6 +151,14 @@ impl Incoming {
         }
         self.clear();
         result
+    }
+
+    /// Takes out the values that a client keeps from its game.
+    #[inline(never)]
+    fn divert(&mut self, ledger: &mut Ledger, slot: Slot) {
+        let mut items = std::mem::take(&mut self.items);
+        items.retain(|item| !ledger.divert(slot, item.field, self.get(item)));
+        self.items = items;
     }
 
     #[inline]
@@ -197,6 +215,48 @@ enum Values<'a> {
     Incoming(Update<'a>),
     /// The component is new, and the ledger already has the saved values of these fields.
     Restored(&'a [SavedColumn<'a>]),
+    Overlay(FieldId, Overlay<'a>),
+}
+
+/// A value that only the engine gets, so that it is drawn. The ledger keeps the real one.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Overlay<'a> {
+    Show(&'a [u8]),
+    /// Takes this shown value away again, and keeps what the game has written over it.
+    Remove(&'a [u8]),
+}
+
+impl Overlay<'_> {
+    pub(crate) fn lay(self, ledger: &mut Ledger, slot: Slot, field: FieldId, sink: &mut dyn Sink) {
+        let (entity, component) =
+            (ledger.tables.row(slot).handle, ledger.tables.schema.field(field).component);
+        if ledger.tables.has(slot, component) {
+            sink.patch(
+                entity,
+                Patch { ledger, slot, component, values: Values::Overlay(field, self) },
+            );
+        }
+    }
+
+    #[inline(never)]
+    fn apply<E>(self, ledger: &mut Ledger, slot: Slot, id: FieldId, value: &mut dyn Fields<E>) {
+        let (field, mut merged) = (ledger.tables.schema.field(id), SmallVec::<[u8; 32]>::new());
+        let bytes = match (self, &field.blend, ledger.tables.value(slot, id)) {
+            (Self::Show(shown), ..) => shown,
+            (Self::Remove(shown), Some(blend), Some(real)) => {
+                let Ok(present) = ledger.buffer.encode(|writer| value.write(field.index, writer))
+                else {
+                    return;
+                };
+                merged.extend_from_slice(present.bytes);
+                blend.put_back(&mut merged, shown, real.bytes);
+                &merged
+            }
+            _ => return,
+        };
+        // A type may refuse a value between two of its own, and then stays as it is.
+        _ = value.read(field.index, &mut Reader::new(Encoded { bytes, links: &[] }));
+    }
 }
 
 #[derive(Debug)]
@@ -267,6 +327,7 @@ impl<'a> Patch<'a> {
             Values::Restored(saved) => {
                 ledger.restore(slot, component, saved, value, T::CHECKS_VALUES)
             }
+            Values::Overlay(field, overlay) => overlay.apply(ledger, slot, field, value),
         }
     }
 }
@@ -284,7 +345,7 @@ impl Update<'_> {
         let cause = match self.source {
             Source::Store => Cause::Restore,
             Source::Spawn => Cause::Spawn,
-            Source::Server | Source::Owner => Cause::Update,
+            Source::Server | Source::Owner | Source::Prediction => Cause::Update,
             Source::Engine => Cause::Set,
         };
         if let (Source::Engine, Some(row)) = (self.source, row) {
@@ -305,10 +366,12 @@ impl Update<'_> {
                 continue;
             }
             self.read(ledger, item, index, value);
-            if self.source != Source::Store {
+            if !matches!(self.source, Source::Store | Source::Prediction) {
                 ledger.overrides.confirm(slot, field);
             }
-            if self.source == Source::Server && ledger.mirror(site, self.values.get(item)) {
+            if matches!(self.source, Source::Server | Source::Prediction)
+                && ledger.mirror(site, self.values.get(item))
+            {
                 continue;
             }
             // Re-encoding, instead of storing the bytes, keeps non-canonical encodings out of the ledger.

@@ -118,8 +118,9 @@ impl Ledger {
                 return false;
             }
         }
-        let may_refer = field.may_refer;
-        if let (Some(cause), Some(_)) = (cause, field.hook) {
+        let (may_refer, has_hook) = (field.may_refer, field.hook.is_some());
+        let cause = if self.step_log.is_some() { self.log_change(site, cause) } else { cause };
+        if let (Some(cause), true) = (cause, has_hook) {
             self.queue_hook(site, cause);
         }
         if self.role == Role::Client && cause == Some(Cause::Set) {
@@ -148,6 +149,7 @@ impl Ledger {
             let encoded = self.buffer.encode(|writer| value.write(index, writer)).map(drop);
             self.fill(Site { slot, field, place: row }, encoded);
         }
+        self.log_insertion(slot, component);
         if self.oversize(slot, None).is_some() && self.tables.schema.component(component).persist {
             self.refuse_excess(slot, component);
         }
@@ -185,6 +187,7 @@ impl Ledger {
         let Some(row) = self.tables.place(slot, component) else {
             return;
         };
+        self.log_removal(slot, component);
         self.touch_component(slot, component);
         self.tables.sets.toggle(slot, component, &self.tables.schema);
         for field in self.tables.schema.component(component).fields() {

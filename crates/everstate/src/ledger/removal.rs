@@ -1,6 +1,7 @@
 //! Takes entities and their keys out of the ledger.
 
 use super::{DestroyedEntity, Ledger, Marks, Presence, Relations, Row, Sink, Slot};
+use crate::Handle;
 
 impl Ledger {
     /// Removes an entity that exists nowhere any more, so its record is deleted too.
@@ -35,7 +36,7 @@ impl Ledger {
             } else if is_fixture {
                 sink.suspend(handle);
                 self.destroy(slot);
-            } else if key.is_some() && self.referrers(handle).next().is_some() {
+            } else if key.is_some() && self.is_referred_to(handle) {
                 sink.vacate(handle);
                 self.clear_placement(slot);
             } else {
@@ -54,12 +55,16 @@ impl Ledger {
             if let Some(slot) = self.tables.slot(handle)
                 && self.tables.row(slot).presence == Presence::Absent
                 && !self.is_dormant(slot)
-                && self.referrers(handle).next().is_none()
+                && !self.is_referred_to(handle)
             {
                 sink.despawn(handle);
                 self.destroy(slot);
             }
         }
+    }
+
+    fn is_referred_to(&self, target: Handle) -> bool {
+        self.referrers(target).next().is_some() || self.withheld.refers_to(target)
     }
 
     pub(super) fn release_key(&mut self, slot: Slot) {
@@ -89,6 +94,7 @@ impl Ledger {
     }
 
     fn empty(&mut self, slot: Slot, presence: Presence) {
+        self.withheld.end(slot);
         for &component in self.tables.sets.get(self.tables.sets.id(slot)).clone().iter() {
             self.remove(slot, component);
         }

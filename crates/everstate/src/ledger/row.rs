@@ -108,6 +108,10 @@ pub(crate) struct Relations {
     pub(crate) is_player: bool,
     /// Whether some of the entity's cargo has been unloaded, so that a load would bring more than is in play.
     pub(crate) has_absent_cargo: bool,
+    /// Whether the entity's interpolated fields change in steps, and not in frames.
+    pub(crate) is_stepped: bool,
+    /// On a client: whether the entity is its own by an owner of its own, and not as a part of another.
+    pub(crate) takes_input: bool,
     pub(crate) unknown_data: Option<Arc<UnknownData>>,
     /// For a stand-in only: the birth of the entity that it stands for, if that is known.
     pub(super) birth: Option<Birth>,
@@ -122,6 +126,8 @@ impl Relations {
         prefab: None,
         is_player: false,
         has_absent_cargo: false,
+        is_stepped: false,
+        takes_input: false,
         unknown_data: None,
         birth: None,
     };

@@ -157,6 +157,24 @@ pub trait Sink {
         let _ = entities;
     }
 
+    /// Says that a client is to predict an entity from now on, since it owns it or has spawned it, or that it owns it no
+    /// longer. The adapter keeps the list of such entities, which its game can change, for [`Steps::predict`](crate::session::Steps::predict).
+    fn set_predicted(&mut self, entity: Handle, is_predicted: bool) {
+        let _ = (entity, is_predicted);
+    }
+
+    /// Hides a predicted spawn from the game's systems while the steps before its own are replayed, or shows it again.
+    fn set_unborn(&mut self, entity: Handle, is_unborn: bool) {
+        let _ = (entity, is_unborn);
+    }
+
+    /// Called when `new` takes the place of `old` in a client's prediction. Either a step has despawned `old`, and `new`
+    /// is its [stand-in](Self::reserve_stand_in), or a replay has spawned `old` as a second copy of `new`, and it is
+    /// about to be [destroyed](Self::destroy). An adapter that rolls back state of its own moves that state here.
+    fn replace(&mut self, old: Handle, new: Handle) {
+        let _ = (old, new);
+    }
+
     /// Keeps the entity from being replicated, although one of its components would make it so.
     fn hide(&mut self, entity: Handle) {
         let _ = entity;

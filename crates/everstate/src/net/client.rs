@@ -4,9 +4,12 @@ use std::{mem, time::Duration};
 
 use super::messages::{MessageQueue, SendLimit, To};
 use crate::{
-    event::{CloseError, Event, Report, Status},
+    NetMessage,
+    event::{CloseError, Event, Received, Report, Status},
     ledger::{Sink, Slot},
-    sync::{Client, ClientNotice, DisconnectKind, DisconnectReason},
+    message::Delivery,
+    prediction::{Effect, Notice},
+    sync::{Client, ClientNotice, DisconnectKind, DisconnectReason, SendError, Stepping},
     world_state::WorldState,
 };
 
@@ -44,8 +47,75 @@ impl ClientNet {
         }
     }
 
-    pub(crate) fn teleport(&mut self, slot: Slot) {
-        self.teleports.push(slot);
+    /// Has an entity jump. What a step does, the server's own step does too.
+    pub(crate) fn teleport(&mut self, slot: Slot, is_in_step: bool) {
+        self.teleports.extend((!is_in_step).then_some(slot));
+        if let Some(client) = self.stepping() {
+            client.predictor().smoother.teleport(slot, is_in_step);
+        }
+    }
+
+    pub(crate) fn stepping(&mut self) -> Option<Stepping<'_>> {
+        self.client.as_mut().map(Client::stepping)
+    }
+
+    /// Returns whether the latest confirmation has rolled the prediction back.
+    pub(crate) fn roll_back(&mut self, world: &mut WorldState, sink: &mut dyn Sink) -> bool {
+        let result = self
+            .stepping()
+            .map_or(Ok(false), |client| client.roll_back(world.now, &mut world.ledger, sink));
+        self.take_predictions(world);
+        result.unwrap_or_else(|reason| {
+            self.close(world, Err(CloseError::Disconnected(reason)));
+            false
+        })
+    }
+
+    /// Takes a message that a step sends. The client shows one that it would get from the server's step, and
+    /// sends one to the server unless it has done so in an earlier run of the step.
+    pub(crate) fn send_in_step<E, M: NetMessage<E>>(
+        &mut self,
+        world: &WorldState,
+        to: To,
+        message: &M,
+    ) -> Result<(), SendError> {
+        let is_owned = |entity| {
+            world
+                .slot(entity)
+                .is_some_and(|slot| world.ledger.tables.relations(slot).owner.is_some())
+        };
+        let entity = match to {
+            To::Server
+                if self.client().is_some_and(|client| !client.predictor().is_replaying()) =>
+            {
+                let (queue, limit) = self.queue_for(to);
+                return queue.send(world, to, limit, message);
+            }
+            To::Observers(entity) if M::DELIVERY != Delivery::Request => entity,
+            To::Owner(entity) if M::DELIVERY != Delivery::Request && is_owned(entity) => entity,
+            _ => return Ok(()),
+        };
+        let (id, value) = self.messages.encode::<E, M>(world, message)?;
+        if let Some(client) = self.stepping() {
+            let is_reliable = M::DELIVERY == Delivery::Reliable;
+            client.predictor().add_effect(Effect { id, entity, value, is_reliable });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take_predictions(&mut self, world: &mut WorldState) {
+        let notices = self.stepping().map(|client| mem::take(&mut client.predictor().notices));
+        let schema = world.ledger.tables.schema.clone();
+        let received = |Effect { id, entity, value, .. }| {
+            let value = (schema.messages.get(id).decode)(value.get(), None).ok()?;
+            Some(Received { id, from: None, entity: Some(entity), request: None, value })
+        };
+        world.events.extend(notices.into_iter().flatten().filter_map(|notice| match notice {
+            Notice::Effect(effect) => received(effect).map(Event::Received),
+            Notice::EffectCancelled(effect) => received(effect).map(Event::EffectCancelled),
+            Notice::SpawnCancelled(entity) => Some(Event::SpawnCancelled(entity)),
+            Notice::Unrepeatable(entity, field) => Some(Event::Unrepeatable { entity, field }),
+        }));
     }
 
     /// The queue for a message, and whether one can go to these recipients now.
@@ -143,7 +213,14 @@ impl ClientNet {
                     self.give_up_all(world);
                     world.emit(Event::ConnectionLost(reason));
                 }
-                ClientNotice::Message(arrival) => self.messages.deliver(world, arrival),
+                ClientNotice::Message(arrival) => {
+                    let predicted = arrival.through.zip(self.stepping());
+                    if !predicted.is_some_and(|(entity, client)| {
+                        client.predictor().confirm_effect(arrival.id, entity)
+                    }) {
+                        self.messages.deliver(world, arrival);
+                    }
+                }
                 ClientNotice::Failed(error) => world.emit(Event::SendFailed(error)),
             }
         }

@@ -86,7 +86,7 @@ impl MessageQueue {
             Delivery::Request => Part::Request(self.last_number),
             Delivery::Reliable | Delivery::Unreliable => Part::Alone,
         };
-        self.encode::<E, M>(world, to, limit, part, message)
+        self.queue::<E, M>(world, to, limit, part, message)
     }
 
     pub(crate) fn reply<E, M: NetMessage<E>>(
@@ -100,10 +100,25 @@ impl MessageQueue {
             return Ok(());
         }
         let part = Part::Reply(request.number);
-        self.encode::<E, M>(world, To::sender_of(request), limit, part, reply)
+        self.queue::<E, M>(world, To::sender_of(request), limit, part, reply)
     }
 
-    fn encode<E, M: NetMessage<E>>(
+    /// Encodes a message of type `M`, or a reply to one.
+    pub(super) fn encode<E, M: NetMessage<E>>(
+        &mut self,
+        world: &WorldState,
+        value: &impl Value<E>,
+    ) -> Result<(MessageId, Cell), SendError> {
+        let id = world.ledger.tables.schema.messages.id_of::<M>();
+        let id = id.ok_or_else(|| SendError::Unregistered { name: M::name() })?;
+        let value = self.buffer.encode(|writer| value.write(writer));
+        Ok((
+            id,
+            Cell::new(value.map_err(|cause| SendError::Unwritable { name: M::name(), cause })?),
+        ))
+    }
+
+    fn queue<E, M: NetMessage<E>>(
         &mut self,
         world: &WorldState,
         to: To,
@@ -112,8 +127,7 @@ impl MessageQueue {
         value: &impl Value<E>,
     ) -> Result<(), SendError> {
         let (tables, name) = (&world.ledger.tables, M::name);
-        let id = tables.schema.messages.id_of::<M>();
-        let id = id.ok_or_else(|| SendError::Unregistered { name: name() })?;
+        let (id, value) = self.encode::<E, M>(world, value)?;
         let limit = match limit {
             SendLimit::Bytes(limit) if world.is_open() => limit,
             SendLimit::WrongRole if world.is_open() => {
@@ -121,15 +135,13 @@ impl MessageQueue {
             }
             _ => return Err(SendError::NotConnected { name: name() }),
         };
-        let value = self.buffer.encode(|writer| value.write(writer));
-        let value = value.map_err(|cause| SendError::Unwritable { name: name(), cause })?;
-        let size = value.bytes.len();
+        let size = value.get().bytes.len();
         if size > limit {
             return Err(SendError::TooLarge { name: name(), entity: None, size, limit });
         }
         let is_reply = matches!(part, Part::Reply(_));
         if world.role() == Role::Client
-            && tables.schema.messages.get(id).is_not_finite(value, is_reply)
+            && tables.schema.messages.get(id).is_not_finite(value.get(), is_reply)
         {
             return Err(SendError::NotFinite { name: name() });
         }
@@ -137,7 +149,7 @@ impl MessageQueue {
             To::Owner(entity) | To::Observers(entity) => Some(entity),
             To::Server | To::Client(_) | To::Everyone => None,
         };
-        let message = OutgoingMessage { id, part, through, value: Cell::new(value) };
+        let message = OutgoingMessage { id, part, through, value };
         // An entity that is not tracked yet has its owner by the tick.
         let slot = through.and_then(|entity| world.slot(entity));
         match (to, slot.map(|slot| tables.relations(slot).owner)) {

@@ -1,6 +1,6 @@
 //! A server's or a host's clients: who gets in, what each is sent, and how each leaves.
 
-use std::{mem, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use super::{
     connections::Connections,
@@ -8,12 +8,14 @@ use super::{
     messages::{MessageQueue, SendLimit, To},
     redirects::Redirects,
     routing,
+    server_steps::ServerSteps,
 };
 use crate::{
     ClientId, Handle, Role,
     account::{PlayerKey, Proof, records::Entry},
     event::{Event, Status},
-    ledger::{Sink, Slot},
+    ledger::{Ledger, Sink, Slot},
+    prediction::{Step, StepInput, Timing},
     store::StoreError,
     sync::{
         Accounts, DisconnectKind, DisconnectReason, Interest, Limits, Secret, Server, ServerNotice,
@@ -45,6 +47,7 @@ pub(crate) struct ServerNet {
     redirects: Redirects,
     interest: Interest,
     messages: MessageQueue,
+    pub(crate) steps: ServerSteps,
     /// The entities that have jumped since the last tick.
     teleports: Vec<Slot>,
     /// Whether a host's own player has joined.
@@ -52,8 +55,14 @@ pub(crate) struct ServerNet {
 }
 
 impl ServerNet {
-    pub(crate) fn new(role: Role, admission: Admission, interest: Interest) -> Self {
+    pub(crate) fn new(
+        role: Role,
+        admission: Admission,
+        interest: Interest,
+        steps: ServerSteps,
+    ) -> Self {
         Self {
+            steps,
             listener: None,
             connections: Connections::new(role),
             accounts: Accounts::default(),
@@ -361,6 +370,39 @@ impl ServerNet {
 
     pub(crate) fn teleport(&mut self, slot: Slot) {
         self.teleports.push(slot);
+        self.steps.teleport(slot);
+    }
+
+    pub(crate) fn begin_step(&mut self, due: Duration, ledger: &mut Ledger) -> Step {
+        if let Some(server) =
+            self.connections.server_mut().filter(|_| ledger.tables.schema.predicts)
+        {
+            server.step(self.steps.clock.pace.period());
+        }
+        self.steps.begin(due, ledger)
+    }
+
+    /// A client's input for the running step, its timing, and the moment that its player saw.
+    pub(crate) fn input(
+        &self,
+        client: ClientId,
+    ) -> (Option<&Arc<StepInput>>, Timing, Option<Duration>) {
+        if client == ClientId::LOCAL && self.has_host {
+            return (self.steps.own_input(), Timing::OnTime, None);
+        }
+        let Some((queue, round_trip)) = self.server().and_then(|server| server.inputs(client))
+        else {
+            return Default::default();
+        };
+        let (applied, period) = (queue.applied(), self.steps.clock.pace.period());
+        let view = applied.input.as_ref().and_then(|input| input.view).zip(self.steps.clock.time());
+        let claimed = view.map(|(view, now)| view.time(applied.number, period, now));
+        let delay = round_trip.saturating_add(period.saturating_mul(applied.age));
+        (
+            applied.input.as_ref(),
+            applied.timing,
+            claimed.map(|time| self.steps.believe(time, delay)),
+        )
     }
 
     /// The queue for a message, and whether one can go to these recipients.
@@ -405,7 +447,9 @@ impl ServerNet {
         routing::route(world, &mut self.messages, &mut self.interest, &mut self.connections);
         let mut teleports = mem::take(&mut self.teleports);
         if let Some(server) = self.connections.server_mut() {
-            server.send(world.now, &mut world.ledger, &self.interest, &mut teleports);
+            teleports.extend(server.take_teleports());
+            let steps = self.steps.end_tick(world.now, &teleports, &world.ledger);
+            server.send(world.now, &mut world.ledger, &self.interest, &teleports, steps);
         }
         self.interest.end_tick();
         self.take_notices(world);

@@ -7,12 +7,12 @@ use std::{
 };
 
 use super::{
-    Catalog, Code, Component, ComponentId, Described, Field, FieldId, Insertion, MessageId,
-    Messages, Migration, Prefabs, SINGLETON_PREFIX, Schema, Step, catalog::Target,
+    Catalog, Code, Component, ComponentId, Described, Field, FieldId, InputType, Insertion,
+    MessageId, Messages, Migration, Prefabs, SINGLETON_PREFIX, Schema, Step, catalog::Target,
     error::RegisterError, migration::sealed::Erased, prefabs::Prefab,
 };
 use crate::{
-    NetMessage, Stateful,
+    NetMessage, Stateful, Value,
     record::{MAX_KEY_SIZE, Record},
     stateful::{Declaration, FieldDeclaration, Fields},
     value::{Blend, Buffer, Cell, Packing, Type},
@@ -48,13 +48,14 @@ pub struct Registry<E = ()> {
     dropped: Vec<String>,
     prefabs: Prefabs,
     messages: Messages,
+    inputs: Vec<InputType>,
     engine: PhantomData<fn() -> E>,
 }
 
 impl<E> Default for Registry<E> {
     fn default() -> Self {
-        let (types, steps, dropped, prefabs, messages) = Default::default();
-        Self { types, steps, dropped, prefabs, messages, engine: PhantomData }
+        let (types, steps, dropped, prefabs, messages, inputs) = Default::default();
+        Self { types, steps, dropped, prefabs, messages, inputs, engine: PhantomData }
     }
 }
 
@@ -66,6 +67,7 @@ impl<E> Clone for Registry<E> {
             dropped: self.dropped.clone(),
             prefabs: self.prefabs.clone(),
             messages: self.messages.clone(),
+            inputs: self.inputs.clone(),
             engine: PhantomData,
         }
     }
@@ -146,6 +148,21 @@ impl<E> Registry<E> {
     /// Fails if another message has the same name.
     pub fn register_message<M: NetMessage<E>>(&mut self) -> Result<MessageId, RegisterError> {
         self.messages.add::<M, E>()
+    }
+
+    /// Adds a type of input, of which each player gives one for every [step](crate::session::Steps).
+    ///
+    /// # Errors
+    ///
+    /// Fails if another input has the same name, a [`Press`](crate::Press) is inside an option, an enum or a
+    /// collection, or the defaults of all inputs together have over 512 bytes.
+    pub fn register_input<I: Value<E> + Default>(&mut self) -> Result<(), RegisterError> {
+        InputType::add::<I, E>(&mut self.inputs)
+    }
+
+    /// Whether there is an input or a predicted component.
+    pub fn predicts(&self) -> bool {
+        !self.inputs.is_empty() || self.types.iter().any(|known| known.declaration.predict)
     }
 
     /// Adds a migration. The migrations that are due for an entity run in the order in which they were added.
@@ -329,6 +346,8 @@ impl<E> Registry<E> {
             catalog: self.catalog(),
             prefabs: self.prefabs.clone(),
             messages: self.messages.clone(),
+            inputs: self.inputs.clone(),
+            predicts: self.predicts(),
             ..Schema::default()
         };
         let mut ranges = vec![0..0; self.types.len()];
@@ -342,6 +361,7 @@ impl<E> Registry<E> {
             type_id: known.type_id,
             persist: known.declaration.persist,
             sync: known.declaration.sync,
+            is_predicted: known.declaration.predict,
             singleton: known.singleton,
             version: known.declaration.version,
             insertion: known.insertion.clone(),
@@ -366,6 +386,8 @@ impl Schema {
         for (index, (field, fresh)) in declaration.fields.iter().zip(&known.fresh).enumerate() {
             let (name, (packing, blend)) =
                 (declaration.entry_name(field), known.codecs[index].clone());
+            let floats =
+                (self.predicts && field.sync.is_some()).then(|| Blend::new(&field.ty).ok());
             let interval = |field: &FieldDeclaration| field.sync.map(|flow| flow.interval);
             let pace =
                 declaration.fields.iter().position(|other| interval(other) == interval(field));
@@ -383,6 +405,7 @@ impl Schema {
                     && (field.ty.fixed_size().is_some() || field.ty == Type::String),
                 packing,
                 blend,
+                floats: floats.flatten().map(Box::new),
                 pace: FieldId((first + pace.unwrap_or(index)) as u32),
                 hook: field.hook,
                 is_pose: known.pose_fields.contains(&index),
@@ -400,6 +423,9 @@ fn codecs(
         return Ok((None, None));
     };
     let invalid = |reason| RegisterError::Invalid { name: declaration.entry_name(field), reason };
+    if flow.tolerance.is_some_and(|tolerance| tolerance.is_nan() || tolerance < 0.0) {
+        return Err(invalid("a tolerance is zero or more".to_owned()));
+    }
     let blend = flow.interpolate.then(|| Blend::new(&field.ty)).transpose().map_err(invalid)?;
     Ok((Packing::new(&flow.packing, &field.ty).map_err(invalid)?, blend))
 }

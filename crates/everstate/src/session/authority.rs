@@ -16,7 +16,7 @@ use crate::{
     cluster::{Cluster, LowerParts, NameWait, RedirectCause},
     event::{CloseError, Event, Status},
     ledger::{Sink, Slot},
-    net::{Admission, ServerNet},
+    net::{Admission, Rewinding, ServerNet, ServerSteps},
     persistence::Persistence,
     place::Container,
     records::{Encoder, Fetched},
@@ -88,9 +88,14 @@ impl Authority {
             login: settings.login,
             player_key: settings.player_key,
         };
+        let rewinding = Rewinding {
+            most: settings.max_lag_compensation,
+            interpolation_delay: settings.interpolation_delay,
+        };
+        let steps = ServerSteps::new(&world.ledger.tables.schema, rewinding);
         #[cfg_attr(not(feature = "files"), expect(unused_mut))]
         let mut authority = Self {
-            net: ServerNet::new(settings.role, admission, Interest::new(settings.view)),
+            net: ServerNet::new(settings.role, admission, Interest::new(settings.view), steps),
             persistence: Persistence::new(checkpointer, encoder),
             residency: Residency::new(membership, settings.load_budget),
             cluster: None,

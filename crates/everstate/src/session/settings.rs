@@ -25,6 +25,8 @@ pub struct Settings {
     pub(super) view: Option<(f32, f32)>,
     pub(super) reconnect_time: Duration,
     pub(super) interpolation_delay: Duration,
+    pub(super) input_delay: Duration,
+    pub(super) max_lag_compensation: Duration,
     pub(super) store: Option<Opener>,
     pub(super) executor: Executor,
     pub(super) login: String,
@@ -59,6 +61,8 @@ impl Settings {
             view: None,
             reconnect_time: Duration::ZERO,
             interpolation_delay: Duration::from_millis(100),
+            input_delay: Duration::ZERO,
+            max_lag_compensation: Duration::from_millis(500),
             store: None,
             executor: Executor::default(),
             login: String::new(),
@@ -144,6 +148,19 @@ impl Settings {
     /// How long after its arrival a client shows an interpolated value: 100 ms unless this is called.
     pub fn interpolation_delay(mut self, delay: Duration) -> Self {
         self.interpolation_delay = delay;
+        self
+    }
+
+    /// How long a client waits before it predicts with an input, which shortens its replays by as much: not at all
+    /// unless this is called. The delay stays within the round trip, and within a second.
+    pub fn input_delay(mut self, delay: Duration) -> Self {
+        self.input_delay = delay;
+        self
+    }
+
+    /// How far back a server goes to find what a client [saw](super::Steps::seen): 500 ms unless this is called.
+    pub fn max_lag_compensation(mut self, time: Duration) -> Self {
+        self.max_lag_compensation = time;
         self
     }
 

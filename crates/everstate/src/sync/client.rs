@@ -2,6 +2,7 @@
 
 mod carry;
 mod clock;
+mod confirmations;
 mod credentials;
 mod interpolation;
 mod link;
@@ -11,13 +12,14 @@ mod repair;
 mod replica;
 mod route;
 mod sending;
+mod stepping;
 mod steps;
 
 use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-pub(crate) use self::{credentials::Credentials, route::Connector};
+pub(crate) use self::{credentials::Credentials, route::Connector, stepping::Stepping};
 use self::{link::Link, redirect::Outage, replica::Replica, route::Route};
 use super::{
     ClientNotice, DisconnectReason, Limits, LinkStats, MAX_FROM_SERVER, Traffic,
@@ -29,12 +31,21 @@ use super::{
 use crate::{
     Tick,
     ledger::{Ledger, Sink, Slot},
+    prediction::Predictor,
     schema::FieldId,
     transport::Transport,
 };
 
 /// The ledger, and the engine's world behind it.
 type World<'w, 's> = (&'w mut Ledger, &'w mut (dyn Sink + 's));
+
+/// How long a client waits for each thing.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Waits {
+    pub(crate) reconnect_time: Duration,
+    pub(crate) interpolation_delay: Duration,
+    pub(crate) input_delay: Duration,
+}
 
 pub(crate) struct Client {
     route: Route,
@@ -70,7 +81,8 @@ impl Client {
     pub(crate) fn new(
         connector: Connector,
         credentials: Credentials,
-        (limits, patience, delay): (Limits, Duration, Duration),
+        limits: Limits,
+        waits: Waits,
         ledger: &Ledger,
     ) -> Self {
         let numbering = Numbering::new(ledger.tables.schema.clone());
@@ -81,8 +93,8 @@ impl Client {
             credentials,
             number: 0,
             limits,
-            patience,
-            delay,
+            patience: waits.reconnect_time,
+            delay: waits.interpolation_delay,
             signature: Signature::of(&ledger.tables.schema),
             outage: None,
             hops: 0,
@@ -90,7 +102,10 @@ impl Client {
             has_moved: false,
             lingering: Vec::new(),
             has_world: false,
-            replica: Replica::new(Decoder::new(numbering.clone(), false, MAX_FROM_SERVER)),
+            replica: Replica::new(
+                Decoder::new(numbering.clone(), false, MAX_FROM_SERVER),
+                Predictor::new(&ledger.tables.schema, waits.input_delay),
+            ),
             encoder: Encoder::new(numbering, true, limits.client_value_size),
             intervals: Intervals::default(),
             due: Vec::new(),
@@ -110,7 +125,22 @@ impl Client {
     }
 
     pub(crate) fn stats(&self) -> Option<LinkStats> {
-        Some(self.link.as_ref()?.channel.as_ref()?.stats())
+        let link = self.link.as_ref()?;
+        let late_inputs = link.confirmations.latest().map_or(0, |latest| latest.1.late_steps);
+        Some(LinkStats { late_inputs, ..link.channel.as_ref()?.stats() })
+    }
+
+    pub(crate) fn predictor(&self) -> &Predictor {
+        &self.replica.predictor
+    }
+
+    pub(crate) fn stepping(&mut self) -> Stepping<'_> {
+        Stepping {
+            is_connected: self.is_connected(),
+            interpolation_delay: self.delay,
+            link: self.link.as_mut().filter(|link| link.is_entered),
+            replica: &mut self.replica,
+        }
     }
 
     pub(crate) fn traffic(&self) -> Vec<Traffic> {

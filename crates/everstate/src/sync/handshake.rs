@@ -34,8 +34,12 @@ impl Signature {
     pub(super) fn of(schema: &Schema) -> Self {
         let hash = |text: String| xxhash_rust::xxh3::xxh3_64(text.as_bytes());
         let components = schema.components().filter(|(_, component)| component.sync);
-        let components = components
-            .map(|(_, component)| (component.name.clone(), u64::from(component.singleton)));
+        let components = components.map(|(_, component)| {
+            (
+                component.name.clone(),
+                u64::from(component.singleton) + 2 * u64::from(component.is_predicted),
+            )
+        });
         let fields = schema.fields().filter_map(|(_, field)| {
             // Only the bytes of hand-written state (`#state`) depend on the component's version.
             let version =
@@ -47,7 +51,9 @@ impl Signature {
             let text = format!("{} {} {}", message.ty, message.reply, message.delivery as u8);
             (format!("the message {}", message.name), hash(text))
         });
-        Self(components.chain(fields).chain(messages).collect())
+        let inputs =
+            schema.inputs.iter().map(|input| (input.name.clone(), hash(input.ty.to_string())));
+        Self(components.chain(fields).chain(messages).chain(inputs).collect())
     }
 
     /// The size of the largest hello that is accepted, in bytes.

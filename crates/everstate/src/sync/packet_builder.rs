@@ -292,6 +292,13 @@ impl<'d, 'a> PacketBuilder<'d, 'a> {
         buffers.flushed.clear();
     }
 
+    pub(super) fn add_steps(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.common.buffers.steps);
+        if self.has_steps() {
+            self.end_step();
+        }
+    }
+
     pub(super) fn stream_size(&self) -> usize {
         self.channel.queue.size() + self.common.buffers.steps.len()
     }

@@ -3,8 +3,9 @@
 //! ```text
 //! update: UPDATE | token | header | entities
 //! groups: GROUPS | token | header | the size of the entities | entities | groups, as in `baselines`
-//! header: tick | the server's time, if any field is interpolated | index in that tick |
+//! header: tick | times, if any field is interpolated | index in that tick |
 //!         how many pieces of the stream must have been applied first
+//! times:  the server's time in ms × 2, + 1 if the µs from then to the time of its last step follow, zigzagged
 //! entity: slot, less that of the entity before, zigzagged | fields
 //! ```
 //!
@@ -44,18 +45,46 @@ const USUAL_HEADER_SIZE: usize = 16;
 pub(super) struct Moment {
     pub(super) tick: Tick,
     pub(super) time: Option<Duration>,
+    /// The time of the server's last step, if any entity moves in steps.
+    pub(super) step_time: Option<Duration>,
 }
 
 impl Moment {
+    /// The two times take at most [`MAX_U64_SIZE`] bytes within these bounds.
+    const MAX_MILLIS: u128 = (1 << 41) - 1;
+    const MAX_LEAD: i128 = (1 << 27) - 1;
+
+    pub(super) fn untimed(tick: Tick) -> Self {
+        Self { tick, time: None, step_time: None }
+    }
+
     pub(super) fn write(self, out: &mut Vec<u8>) {
         out.number(self.tick.0);
-        if let Some(time) = self.time {
-            out.millis(time);
+        let Some(millis) = self.time.map(|time| time.as_millis().min(Self::MAX_MILLIS)) else {
+            return;
+        };
+        out.number(millis as u64 * 2 + u64::from(self.step_time.is_some()));
+        if let Some(step_time) = self.step_time {
+            let lead = step_time.as_micros() as i128 - millis as i128 * 1000;
+            out.signed(lead.clamp(-Self::MAX_LEAD, Self::MAX_LEAD) as i32);
         }
     }
 
     pub(super) fn read(cursor: &mut Cursor<'_>, has_time: bool) -> Result<Self, Violation> {
-        Ok(Self { tick: cursor.tick()?, time: has_time.then(|| cursor.millis()).transpose()? })
+        let tick = cursor.tick()?;
+        if !has_time {
+            return Ok(Self::untimed(tick));
+        }
+        let number: u64 = cursor.number()?;
+        let (time, lead) = (
+            Duration::from_millis(number / 2),
+            (number % 2 == 1).then(|| cursor.signed()).transpose()?,
+        );
+        let step_time = lead.map(|lead| match Duration::from_micros(lead.unsigned_abs().into()) {
+            distance if lead < 0 => time.saturating_sub(distance),
+            distance => time + distance,
+        });
+        Ok(Self { tick, time: Some(time), step_time })
     }
 }
 
@@ -82,8 +111,7 @@ impl Header {
 /// Writes an entity's slot as its difference from `previous`, which is 0 at the start of a datagram.
 #[inline]
 pub(super) fn write_slot(out: &mut Vec<u8>, previous: &mut u32, slot: u32) {
-    let gap = slot.wrapping_sub(std::mem::replace(previous, slot)) as i32;
-    out.number(((gap << 1) ^ (gap >> 31)) as u32);
+    out.signed(slot.wrapping_sub(std::mem::replace(previous, slot)) as i32);
 }
 
 /// Calls `each` with the slot of every entity of an update, and the cursor at its fields.
@@ -94,8 +122,7 @@ pub(super) fn read_entities<'a>(
 ) -> Result<(), Violation> {
     let mut slot = 0u32;
     while !cursor.is_empty() {
-        let zigzag: u32 = cursor.number()?;
-        slot = slot.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+        slot = slot.wrapping_add_signed(cursor.signed()?);
         each(slot, &mut cursor)?;
     }
     Ok(())

@@ -3,7 +3,7 @@
 //! A move or a list of neighbours is one frame outside any piece, so it can overtake a backlog, even mid-piece.
 //!
 //! ```text
-//! move:       MOVE       | token | the address, or none for this server | the pass, if any
+//! move:       MOVE       | token | the address, or none for this server | the last input used | the pass, if any
 //! neighbours: NEIGHBOURS | token | the lease in ms | this server's address | those of the others
 //! ```
 
@@ -29,6 +29,8 @@ const LONGEST_LEASE: Duration = Duration::from_secs(3600);
 pub(super) struct Move {
     /// Empty if the client is to reconnect to the same server.
     pub(super) address: String,
+    /// The number of the last of the client's inputs that this server has used.
+    pub(super) used_input: u64,
     pub(super) pass: Vec<u8>,
 }
 
@@ -36,14 +38,15 @@ impl Move {
     pub(super) fn write(&self) -> Vec<u8> {
         let mut body = Vec::new();
         body.prefixed(self.address.as_bytes());
+        body.number(self.used_input);
         body.extend(&self.pass);
         body
     }
 
     pub(super) fn read(mut cursor: Cursor<'_>) -> Result<Self, Violation> {
-        let address = read_address(&mut cursor)?;
+        let (address, used_input) = (read_address(&mut cursor)?, cursor.number()?);
         match cursor.0.len() <= MAX_PASS_SIZE {
-            true => Ok(Self { address, pass: cursor.0.to_vec() }),
+            true => Ok(Self { address, used_input, pass: cursor.0.to_vec() }),
             false => Err(Violation::Malformed("a pass is too long")),
         }
     }
@@ -113,7 +116,8 @@ mod tests {
     #[test]
     fn a_move_with_too_long_a_part_is_refused() {
         for (address, pass) in [(MAX_ADDRESS_SIZE + 1, 0), (0, MAX_PASS_SIZE + 1)] {
-            let body = Move { address: "x".repeat(address), pass: vec![0; pass] }.write();
+            let body =
+                Move { address: "x".repeat(address), used_input: 300, pass: vec![0; pass] }.write();
             assert!(Move::read(Cursor(&body)).is_err());
         }
     }

@@ -3,6 +3,7 @@
 mod admission;
 mod arrivals;
 mod audience;
+mod confirmer;
 mod far;
 mod naming;
 mod receiving;
@@ -18,6 +19,7 @@ use foldhash::HashMap;
 
 use self::{
     admission::{RateLimiter, Stage},
+    confirmer::Confirmer,
     far::FarSchedule,
     replication::{ClientReplication, TickContext},
     tick_updates::{Encoders, TickUpdates},
@@ -28,6 +30,7 @@ use super::{
     ServerNotice, Traffic,
     baselines::GroupCache,
     channel::Channel,
+    confirmation,
     fields::{Decoder, Encoder, Numbering},
     handshake::{Signature, Welcome},
     intervals::Intervals,
@@ -38,6 +41,7 @@ use crate::{
     ClientId, Handle,
     account::Challenge,
     ledger::{Ledger, NetId, Slot},
+    prediction::{InputQueue, Pace},
     transport::{ConnectionId, Transport, crowd::Crowd},
 };
 
@@ -54,6 +58,39 @@ struct Peer {
     channel: Channel,
     guard: RateLimiter,
     replication: ClientReplication,
+    inputs: InputQueue,
+    confirmer: Confirmer,
+}
+
+/// What clients are told of the server's fixed steps in a tick.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct StepReport {
+    pub(crate) step: u64,
+    /// The time of that step, if any entity moves in steps.
+    pub(crate) time: Option<Duration>,
+    pub(crate) pace: Pace,
+    pub(crate) wants_view: bool,
+}
+
+impl Peer {
+    /// The header of a confirmation that follows all else of its tick.
+    fn header(
+        &self,
+        StepReport { step, pace, wants_view, .. }: StepReport,
+    ) -> confirmation::Header {
+        confirmation::Header {
+            step,
+            input: self.inputs.position(),
+            received: self.inputs.newest(),
+            late_steps: self.inputs.late_steps(),
+            pieces: self.channel.queue.pieces_in,
+            pace,
+            steering: self.inputs.steering(pace.period()),
+            is_settled: self.inputs.is_settled(),
+            has_all_spawns: self.replication.arrivals.len() == 0,
+            wants_view,
+        }
+    }
 }
 
 pub(crate) struct Server {
@@ -127,7 +164,23 @@ impl Server {
     pub(crate) fn stats(&self, client: ClientId) -> Option<LinkStats> {
         let peer = self.peer(client).filter(|peer| peer.stage.is_admitted())?;
         let stats = peer.channel.stats();
-        Some(LinkStats { waiting: stats.waiting + peer.replication.arrivals.len(), ..stats })
+        let waiting = stats.waiting + peer.replication.arrivals.len();
+        Some(LinkStats { waiting, late_inputs: peer.inputs.late_steps(), ..stats })
+    }
+
+    /// Chooses each client's input for a step that lasts `period`.
+    pub(crate) fn step(&mut self, period: Duration) {
+        self.peers.values_mut().for_each(|peer| peer.inputs.step(period));
+    }
+
+    /// A client's inputs, and its round trip.
+    pub(crate) fn inputs(&self, client: ClientId) -> Option<(&InputQueue, Duration)> {
+        self.peer(client).map(|peer| (&peer.inputs, peer.channel.stats().round_trip))
+    }
+
+    /// Takes the entities whose owners have said that they jumped.
+    pub(crate) fn take_teleports(&mut self) -> impl Iterator<Item = Slot> + use<> {
+        std::mem::take(&mut self.writes.teleports).into_iter()
     }
 
     pub(crate) fn traffic(&self) -> Vec<Traffic> {
@@ -190,9 +243,9 @@ impl Server {
         now: Duration,
         ledger: &mut Ledger,
         interest: &Interest,
-        teleports: &mut Vec<Slot>,
+        teleports: &[Slot],
+        steps: StepReport,
     ) {
-        teleports.extend(std::mem::take(&mut self.writes.teleports));
         self.writes.end_tick(ledger);
         if self.peers.values().any(|peer| peer.stage == Stage::Playing) {
             self.intervals.collect(now, ledger, |_, _| true, &mut self.tick_updates.changed);
@@ -202,7 +255,7 @@ impl Server {
             self.groups.begin_tick(ledger.tick);
             let mut encoders = Encoders { fields: &mut self.encoder, groups: &mut self.groups };
             self.tick_updates.gather(ledger, interest, teleports, &self.writes, &mut encoders);
-            self.send_to_clients(now, ledger, interest);
+            self.send_to_clients(now, ledger, interest, steps);
             self.tick_updates.end_tick(&mut self.encoder);
             self.groups.end_tick(&mut self.encoder.group_bits);
             self.encoder.end_tick();
@@ -215,12 +268,19 @@ impl Server {
         self.transport.flush();
     }
 
-    fn send_to_clients(&mut self, now: Duration, ledger: &Ledger, interest: &Interest) {
+    fn send_to_clients(
+        &mut self,
+        now: Duration,
+        ledger: &Ledger,
+        interest: &Interest,
+        steps: StepReport,
+    ) {
         let mut shared_buffers = SharedBuffers {
             now,
             sent: Moment {
                 tick: ledger.tick,
                 time: self.encoder.numbering.has_time.then_some(now),
+                step_time: steps.time,
             },
             first_index: self.tick_updates.datagram_count(),
             tables: &ledger.tables,
@@ -241,10 +301,26 @@ impl Server {
         for peer in self.peers.values_mut().filter(|peer| peer.stage == Stage::Playing) {
             peer.channel.receipts.forget_old(ledger.tick);
             let allowance = peer.channel.allowance(&*self.transport, now);
+            let confirms = ledger.tables.schema.predicts.then(|| {
+                // The client still has the entities that leave its view in this tick.
+                let recipient = (peer.client, |slot| {
+                    peer.replication.knows(slot) && interest.is_seen_by(peer.client, slot)
+                });
+                peer.confirmer.prepare(recipient, allowance, ledger, shared_buffers.encoder)
+            });
+            let left = allowance - confirms.unwrap_or(0).min(allowance / 2);
             let mut packet_builder =
-                PacketBuilder::new(&mut shared_buffers, &mut peer.channel, allowance);
+                PacketBuilder::new(&mut shared_buffers, &mut peer.channel, left);
             let has_updates = peer.replication.fill(peer.client, &mut packet_builder, &mut context);
             packet_builder.finish(&mut *self.transport, has_updates);
+            if confirms.is_some() && allowance > 0 {
+                peer.confirmer.send(
+                    ledger.tick,
+                    peer.header(steps),
+                    &mut peer.channel,
+                    &mut *self.transport,
+                );
+            }
         }
     }
 

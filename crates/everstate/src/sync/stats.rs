@@ -19,6 +19,8 @@ pub struct LinkStats {
     pub backlog: usize,
     /// The entities whose spawn or update waits for bandwidth.
     pub waiting: usize,
+    /// The server's steps that have not had their own input from this client.
+    pub late_inputs: u64,
 }
 
 /// The bytes of one type of component or message, over all connections since the world opened.

@@ -9,6 +9,12 @@ pub(super) trait Put {
     fn number(&mut self, number: impl Into<u64>);
     fn prefixed(&mut self, bytes: &[u8]);
 
+    /// Writes a number zigzagged, so that one near zero is short whatever its sign.
+    #[inline]
+    fn signed(&mut self, number: i32) {
+        self.number(((number << 1) ^ (number >> 31)) as u32);
+    }
+
     fn millis(&mut self, time: Duration) {
         self.number(time.as_millis() as u64);
     }
@@ -94,6 +100,11 @@ impl<'a> Cursor<'a> {
             }
         }
         Err(Violation::Malformed("a number does not end"))
+    }
+
+    #[inline]
+    pub(super) fn signed(&mut self) -> Result<i32, Violation> {
+        self.number().map(|zigzag: u32| ((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()) as i32)
     }
 
     pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], Violation> {

@@ -1,8 +1,6 @@
 //! A network in one process, on virtual time.
 
-mod conditions;
 mod endpoint;
-mod lane;
 
 use std::{
     collections::BTreeMap,
@@ -10,9 +8,8 @@ use std::{
     time::Duration,
 };
 
-use self::lane::Lane;
-pub use self::{conditions::Conditions, endpoint::Endpoint};
-use crate::transport::{Bytes, ConnectionId, TransportEvent};
+pub use self::endpoint::Endpoint;
+use crate::transport::{Bytes, Conditions, ConnectionId, TransportEvent, lane::Lane};
 
 /// One way along a link.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -199,7 +196,7 @@ impl Network {
         let state = &mut *self.state();
         // A pending `Connected` event is still delivered, so that its end knows which link has ended.
         let stays = |event: &TransportEvent| {
-            link_of(event) != link || matches!(event, TransportEvent::Connected(_))
+            event.connection() != link || matches!(event, TransportEvent::Connected(_))
         };
         let severed = &mut state.links[link.0 as usize];
         severed.is_cut = true;
@@ -335,12 +332,4 @@ impl State {
             self.transmit(id, direction);
         }
     }
-}
-
-fn link_of(event: &TransportEvent) -> ConnectionId {
-    let (TransportEvent::Connected(id)
-    | TransportEvent::Message(id, _)
-    | TransportEvent::Datagram(id, _)
-    | TransportEvent::Disconnected(id, _)) = event;
-    *id
 }

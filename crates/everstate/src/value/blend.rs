@@ -1,4 +1,8 @@
-//! Interpolates between two encoded values, using only their type.
+//! Interpolates, compares and shifts the floats of encoded values, using only their type.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
 
 use super::{
     Type, bytes,
@@ -21,6 +25,19 @@ enum Part {
     Float(Float),
     Rotation(Float),
 }
+
+impl Part {
+    fn range(self, offset: usize) -> Range<usize> {
+        match self {
+            Self::Float(float) => offset..offset + float.size(),
+            Self::Rotation(float) => offset..offset + 4 * float.size(),
+        }
+    }
+}
+
+/// How far one value is from another: a number for each float, and for each rotation the vector part of the
+/// turn between the two. Scaling all of the numbers down brings the values together.
+pub(crate) type Offset = SmallVec<[f64; 4]>;
 
 impl Blend {
     /// An error tells the user why the type cannot be interpolated.
@@ -84,6 +101,107 @@ impl Blend {
             }
         }
     }
+
+    /// The floats of a value, with four for each rotation.
+    pub(crate) fn floats<'a>(&'a self, value: &'a [u8]) -> impl Iterator<Item = f64> {
+        self.parts_of([value]).flat_map(move |(offset, part)| {
+            let (Part::Float(float) | Part::Rotation(float)) = part;
+            let count = part.range(0).len() / float.size();
+            (0..count).map(move |index| float.get(&value[offset..], index))
+        })
+    }
+
+    /// Whether two values differ only in their floats, and in each by at most `tolerance`.
+    pub(crate) fn are_close(&self, one: &[u8], other: &[u8], tolerance: f64) -> bool {
+        let mut end = 0;
+        let is_close = |(offset, part): (usize, Part)| {
+            let (range, gap) = (part.range(offset), end..offset);
+            end = range.end;
+            let (a, b) = (&one[range.clone()], &other[range]);
+            let are_floats_close = || match part {
+                Part::Float(float) => (float.get(a, 0) - float.get(b, 0)).abs() <= tolerance,
+                Part::Rotation(float) => turn(float.get_rotation(a), float.get_rotation(b))
+                    .is_some_and(|turn| turn.iter().all(|part| part.abs() <= tolerance)),
+            };
+            one[gap.clone()] == other[gap] && (a == b || are_floats_close())
+        };
+        self.parts_of([one, other]).all(is_close) && one[end..] == other[end..]
+    }
+
+    /// Returns the offset that takes `from` to `to`. It is zero for what is not finite.
+    pub(crate) fn offset(&self, from: &[u8], to: &[u8]) -> Offset {
+        let mut all = Offset::new();
+        for (offset, part) in self.parts_of([from, to]) {
+            let (from, to) = (&from[offset..], &to[offset..]);
+            match part {
+                Part::Float(float) => {
+                    let distance = float.get(to, 0) - float.get(from, 0);
+                    all.push(if distance.is_finite() { distance } else { 0.0 });
+                }
+                Part::Rotation(float) => all.extend(
+                    turn(float.get_rotation(from), float.get_rotation(to)).unwrap_or_default(),
+                ),
+            }
+        }
+        all
+    }
+
+    /// Moves a value by an [offset](Self::offset).
+    pub(crate) fn shift(&self, value: &mut [u8], by: &[f64]) {
+        let mut by = by.iter().copied();
+        for (offset, part) in self.parts_of([value]) {
+            let (value, mut next) = (&mut value[offset..], || by.next().unwrap_or(0.0));
+            match part {
+                Part::Float(float) => float.set(value, 0, float.get(value, 0) + next()),
+                Part::Rotation(float) => {
+                    let [x, y, z] = [next(), next(), next()];
+                    let w = (1.0 - x * x - y * y - z * z).max(0.0).sqrt();
+                    float.set_rotation(value, product([x, y, z, w], float.get_rotation(value)));
+                }
+            }
+        }
+    }
+
+    /// Puts the floats and rotations of `real` into `value`, wherever that still has those of `shown`.
+    pub(crate) fn put_back(&self, value: &mut [u8], shown: &[u8], real: &[u8]) {
+        if value == shown && value.len() == real.len() {
+            return value.copy_from_slice(real);
+        }
+        let untouched =
+            self.parts_of([value, shown, real]).map(|(offset, part)| part.range(offset));
+        for range in untouched {
+            if value[range.clone()] == shown[range.clone()] {
+                value[range.clone()].copy_from_slice(&real[range]);
+            }
+        }
+    }
+
+    /// The parts with their offsets, or none unless all of the values have the type's size.
+    fn parts_of<const N: usize>(
+        &self,
+        values: [&[u8]; N],
+    ) -> impl Iterator<Item = (usize, Part)> + use<'_, N> {
+        let have_size = values.iter().all(|value| value.len() == self.size);
+        self.parts.iter().copied().filter(move |_| have_size)
+    }
+}
+
+/// The vector part of the shorter turn that takes one rotation to another.
+fn turn(from: [f64; 4], to: [f64; 4]) -> Option<[f64; 3]> {
+    let [x, y, z, w] = normalize(from)?;
+    let [x, y, z, w] = product(normalize(to)?, [-x, -y, -z, w]);
+    Some([x, y, z].map(|part| part * w.signum()))
+}
+
+/// The product of two quaternions: the rotation `first`, and after it `second`.
+fn product(second: [f64; 4], first: [f64; 4]) -> [f64; 4] {
+    let ([a, b, c, d], [x, y, z, w]) = (second, first);
+    [
+        d * x + a * w + b * z - c * y,
+        d * y - a * z + b * w + c * x,
+        d * z + a * y - b * x + c * w,
+        d * w - a * x - b * y - c * z,
+    ]
 }
 
 /// Returns `None` if the result should stay at `from`.
@@ -170,6 +288,35 @@ mod tests {
             let single = between(from.as_quat(), to.as_quat(), fraction);
             assert!(single.abs_diff_eq(expected.as_quat(), 1e-6));
             assert_eq!(between(from, from, fraction), from);
+        }
+    }
+
+    fn encode<T: Value>(value: T) -> Vec<u8> {
+        Buffer::default().encode(|writer| value.write(writer)).unwrap().bytes.to_vec()
+    }
+
+    #[test]
+    fn an_offset_takes_one_value_to_another() {
+        let (mut rng, blend) = (Rng::with_seed(3), of::<(u8, f32, DQuat)>().unwrap());
+        for _ in 0..200 {
+            let [mut from, to] = [0; 2].map(|_| {
+                let rotation = DQuat::from_array([0; 4].map(|_| rng.f64() - 0.5)).normalize();
+                encode((7u8, rng.f32() * 9.0, rotation))
+            });
+            assert!(!blend.are_close(&from, &to, 1e-5));
+            let offset = blend.offset(&from, &to);
+            blend.shift(&mut from, &offset);
+            assert!(blend.are_close(&from, &to, 1e-5));
+        }
+    }
+
+    #[test]
+    fn only_floats_have_a_tolerance() {
+        let blend = of::<(u8, f32, u8)>().unwrap();
+        let is_close = |other| blend.are_close(&encode((1u8, 1.0f32, 1u8)), &encode(other), 0.5);
+        assert!(is_close((1u8, 1.5f32, 1u8)));
+        for far in [(2, 1.0, 1), (1, 1.0, 2), (1, 1.6, 1), (1, f32::NAN, 1)] {
+            assert!(!is_close(far), "{far:?}");
         }
     }
 

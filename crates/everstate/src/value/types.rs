@@ -180,7 +180,7 @@ impl Type {
         depth(&serde_json::json!(self)) <= MAX_JSON_DEPTH
     }
 
-    fn parts(&self) -> Vec<&Self> {
+    pub(super) fn parts(&self) -> Vec<&Self> {
         match self {
             Self::Rotation(item)
             | Self::Option(item)

@@ -21,6 +21,8 @@ pub(crate) struct Buffer {
     items: Vec<Item>,
     sorted_bytes: Vec<u8>,
     sorted_links: Vec<Link>,
+    /// While an input is encoded: the offset of each of its presses.
+    presses: Option<Vec<usize>>,
 }
 
 #[derive(Debug)]
@@ -58,6 +60,17 @@ impl Buffer {
             return Err(error);
         }
         Ok(self.encoded())
+    }
+
+    /// Like [`encode`](Self::encode), and also returns the offset of each [`Press`](super::Press).
+    pub(crate) fn encode_input<E>(
+        &mut self,
+        write: impl FnOnce(&mut Writer<'_, E>),
+    ) -> Result<(Encoded<'_>, Vec<usize>), WriteError> {
+        self.presses = Some(Vec::new());
+        let result = self.encode(write).map(drop);
+        let presses = self.presses.take().unwrap_or_default();
+        result.map(|()| (self.encoded(), presses))
     }
 
     /// The value that was encoded last.
@@ -118,6 +131,13 @@ impl<E> Writer<'_, E> {
     #[inline]
     pub fn raw(&mut self, bytes: &[u8]) {
         self.buffer.bytes.extend_from_slice(bytes);
+    }
+
+    /// Notes that the next byte is a press.
+    pub(super) fn note_press(&mut self) {
+        if let Some(presses) = &mut self.buffer.presses {
+            presses.push(self.buffer.bytes.len());
+        }
     }
 
     /// Like [`raw`](Self::raw), and quicker.

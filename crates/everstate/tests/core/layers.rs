@@ -15,6 +15,7 @@ const LAYERS: &[&str] = &[
     "evolution",
     "store",
     "account inspect ledger",
+    "prediction",
     "records sync",
     "file",
     "save_error",

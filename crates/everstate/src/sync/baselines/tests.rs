@@ -155,8 +155,7 @@ impl Sender {
             let encoding = self.cache.encode(group, receipts);
             packer.push_group(self.cache.take(encoding));
         }
-        let header =
-            Header { sent: Moment { tick: self.ledger.tick, time: None }, index: 0, needs: 0 };
+        let header = Header { sent: Moment::untimed(self.ledger.tick), index: 0, needs: 0 };
         let (datagrams, manifest) =
             (packer.datagrams(ConnectionToken::NONE, header), packer.take_manifest());
         let strip = |(index, datagram): (usize, &Bytes)| {

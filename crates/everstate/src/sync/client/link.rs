@@ -1,10 +1,13 @@
 //! One connection to the server, and what comes in over it.
 
-use std::{mem, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
-use super::{Credentials, World, clock::Clock, replica::Replica, route::Route};
+use super::{
+    Credentials, World, clock::Clock, confirmations::Confirmations, replica::Replica, route::Route,
+};
 use crate::{
     account::Challenge,
+    prediction::StepInput,
     sync::{
         ClientNotice, DisconnectKind, DisconnectReason, Limits, MAX_FROM_SERVER, Violation,
         baselines::GroupDecoder,
@@ -46,6 +49,11 @@ pub(super) struct Link {
     /// Whether the first steps of the world have arrived.
     pub(super) is_entered: bool,
     pub(super) server_time: Option<Duration>,
+    /// The moment of the server's time that interpolated fields show.
+    pub(super) shown_time: Option<Duration>,
+    pub(super) confirmations: Confirmations,
+    /// When inputs were last sent, and the newest of them.
+    pub(super) last_sent: Option<(Duration, Arc<StepInput>)>,
     /// The last list of servers and redirect, until `Client` takes them. Nothing is read after a redirect.
     pub(super) neighbours: Option<Neighbours>,
     pub(super) moved: Option<Move>,
@@ -67,6 +75,9 @@ impl Link {
             welcome: None,
             is_entered: false,
             server_time: None,
+            shown_time: None,
+            confirmations: Confirmations::default(),
+            last_sent: None,
             neighbours: None,
             moved: None,
             login: String::new(),
@@ -186,7 +197,7 @@ impl Link {
         };
         let estimate = time.saturating_add(channel.stats().round_trip / 2);
         self.server_time = self.server_time.max(Some(estimate));
-        Ok(replica.interpolate(time.saturating_sub(delay), world)?)
+        Ok(replica.interpolate(*self.shown_time.insert(time.saturating_sub(delay)), world)?)
     }
 
     fn frame(
@@ -264,6 +275,14 @@ impl Link {
             tag::ACK => return channel.read_acknowledgements(cursor, now),
             tag::PING => {
                 self.clock.observe(channel.answer_ping(&mut *self.transport, cursor)?, now);
+                return Ok(());
+            }
+            tag::CONFIRM if ledger.tables.schema.predicts => {
+                if let Some(header) = self.confirmations.receive(datagram, cursor)? {
+                    let step_of_input = header.input.map(|input| [header.step, input]);
+                    replica.predictor.follow(header.pace, header.steering, step_of_input);
+                    replica.predictor.inputs.acknowledge(header.received);
+                }
                 return Ok(());
             }
             tag::UPDATE | tag::GROUPS => {

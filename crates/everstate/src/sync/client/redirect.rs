@@ -81,6 +81,7 @@ impl Client {
             return self.lose_link(reason(&text), now);
         }
         self.leave(&DisconnectReason::new(DisconnectKind::Left, "the client has moved"), now);
+        self.replica.predictor.end_connection(Some(to.used_input));
         if !self.route.follow(&to.address) {
             return Err(reason(&format!(
                 "the client was sent to the server at {}, and its connector takes no address",
@@ -103,6 +104,7 @@ impl Client {
     ) -> Result<(), DisconnectReason> {
         use DisconnectKind::{Mismatch, Untrusted};
         self.leave(&reason, now);
+        self.replica.predictor.end_connection(None);
         // One server's wrong build or certificate is not final while there is another server to try.
         let is_transient = reason.is_transient()
             || (matches!(reason.kind(), Mismatch | Untrusted)

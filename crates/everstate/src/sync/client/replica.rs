@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Handle, Tick,
     ledger::{Change, Incoming, Key, Ledger, NetId, Sink, Slot, Source, Tables},
+    prediction::{Predictor, Replaced},
     schema::FieldId,
     sync::{
         ClientNotice, Violation,
@@ -31,6 +32,7 @@ pub(super) struct Replica {
     pub(super) bases: Bases,
     pub(super) intake: Intake,
     pub(super) repair: Repair,
+    pub(super) predictor: Predictor,
     /// The entities that the server has removed. They stay until the messages that came along are handled.
     pub(super) leavers: Vec<Leaver>,
     pub(super) latest: Option<Tick>,
@@ -69,6 +71,8 @@ impl Intake {
         let (declared, bytes) = (ledger.tables.schema.field(field.id), field.form.bytes);
         if let Some(time) = sent.time.filter(|_| declared.blend.is_some())
             && !(declared.is_from_owner() && ledger.tables.relations(slot).owner.is_some())
+            && let time =
+                sent.step_time.filter(|_| ledger.tables.relations(slot).is_stepped).unwrap_or(time)
             && self.buffer((slot, field.id), time, bytes, motion) == Pushed::Waiting
         {
             return;
@@ -92,10 +96,21 @@ impl Intake {
 }
 
 impl Replica {
-    pub(super) fn new(decoder: Decoder) -> Self {
+    pub(super) fn new(decoder: Decoder, predictor: Predictor) -> Self {
         let (entities, bases, intake, repair, leavers, latest, written) = Default::default();
         let last_index = RemoteIndex::default();
-        Self { decoder, entities, bases, intake, repair, leavers, latest, last_index, written }
+        Self {
+            decoder,
+            entities,
+            bases,
+            intake,
+            repair,
+            predictor,
+            leavers,
+            latest,
+            last_index,
+            written,
+        }
     }
 
     /// Forgets the connection's state, and keeps its entities for the next connection to repair.
@@ -249,6 +264,43 @@ impl Replica {
             }
         }
         ledger.dismiss(&slots, sink);
+    }
+
+    /// Follows the handles that prediction has replaced, and gives revived entities their places in the hierarchy.
+    pub(super) fn follow(&mut self, replaced: Replaced, ledger: &Ledger, sink: &mut dyn Sink) {
+        let number_of = |replica: &Self, handle| Some(replica.target(&ledger.tables, handle)?.slot);
+        for [old, new] in replaced.handles {
+            let remote = number_of(self, new).and_then(|number| self.entities.get_mut(number));
+            if let Some(remote) = remote.filter(|remote| remote.handle == old) {
+                remote.handle = new;
+            }
+            if let Some(stale) = self.repair.stale.remove(&old) {
+                self.repair.stale.insert(new, stale);
+            }
+        }
+        let is_shown =
+            |handle| ledger.tables.slot(handle).is_some_and(|slot| !ledger.is_hidden(slot));
+        for number in replaced.revived.into_iter().filter_map(|handle| number_of(self, handle)) {
+            for child in self
+                .entities
+                .children(number)
+                .chain([number])
+                .filter_map(|number| self.entities.get(number))
+            {
+                if let Some(parent) = self
+                    .entities
+                    .get(child.parent)
+                    .filter(|parent| is_shown(parent.handle) && is_shown(child.handle))
+                {
+                    sink.set_parent(child.handle, Some(parent.handle));
+                }
+            }
+        }
+    }
+
+    /// The server's id of an entity that this connection has sent.
+    pub(super) fn id_of(&self, tables: &Tables, slot: Slot) -> Option<NetId> {
+        self.remote_of(tables, slot).and_then(|_| self.target(tables, tables.row(slot).handle))
     }
 
     pub(super) fn update_tick(&self, tables: &Tables, slot: Slot) -> Option<Tick> {

@@ -25,7 +25,9 @@ impl Client {
         (outgoing_messages, teleports): (&[OutgoingMessage], &[Slot]),
         is_last: bool,
     ) {
-        let Some(Link { transport, channel: Some(channel), is_entered: true, .. }) = &mut self.link
+        let Some(Link {
+            transport, channel: Some(channel), is_entered: true, confirmations, ..
+        }) = &mut self.link
         else {
             return;
         };
@@ -60,7 +62,7 @@ impl Client {
         self.encoder.begin_tick(now);
         let mut shared_buffers = SharedBuffers {
             now,
-            sent: Moment { tick, time: None },
+            sent: Moment::untimed(tick),
             first_index: 0,
             tables,
             intervals: &self.intervals,
@@ -71,6 +73,9 @@ impl Client {
         let mut packet_builder =
             PacketBuilder::new(&mut shared_buffers, channel, allowance).piecemeal();
         let stream_room = packet_builder.spare_stream_room();
+        let predicted =
+            replica.predictor.predicted().filter_map(|slot| replica.id_of(tables, slot));
+        packet_builder.add_steps(|steps| confirmations.request(predicted.collect(), steps));
         for &slot in teleports {
             if let Some(wire_slot) = replica.wire_slot(tables, slot) {
                 packet_builder.teleport(replica, (slot, wire_slot));

@@ -12,10 +12,11 @@ use super::{
 use crate::{
     ClientId, Handle,
     ledger::{Key, Ledger, Marks, NetId, Sink, Slot, Source},
+    prediction::Sketch,
     schema::ComponentId,
     sync::{
         ClientNotice, Violation, fields::Bases, messages::UndecodedMessage, packets::Moment, step,
-        wire::Cursor,
+        traits, wire::Cursor,
     },
 };
 
@@ -41,6 +42,8 @@ struct Piece<'p> {
 /// The work that is deferred until after the last step of a piece.
 #[derive(Default)]
 struct Deferred {
+    /// A run of spawns, from the first that a fixed step has made. They are matched with the client's own together.
+    spawns: Vec<(NetId, Option<(u64, Sketch)>)>,
     arrivals: Vec<Handle>,
     /// The components that the engine has given entities by itself, for a prefab or another component.
     given: Vec<(Handle, ComponentId)>,
@@ -66,7 +69,11 @@ impl Replica {
         let mut piece = Piece { replica: self, ledger, sink, sent, later: Deferred::default() };
         let (mut messages, mut is_caught_up) = (Vec::new(), false);
         while !cursor.is_empty() {
-            match (cursor.byte()?, cursor.number()?) {
+            let (step, number) = (cursor.byte()?, cursor.number()?);
+            if !matches!(step, step::SPAWN | step::SPAWN_IN_STEP) {
+                piece.match_spawns()?;
+            }
+            match (step, number) {
                 (step::MESSAGE, slot) => {
                     let decoder = &mut piece.replica.decoder;
                     messages.push(UndecodedMessage::read(slot, &mut cursor, decoder)?);
@@ -85,6 +92,7 @@ impl Replica {
                 }
             }
         }
+        piece.match_spawns()?;
         piece.replica.repair.run = Some(run);
         if is_caught_up {
             piece.later.moved.extend(piece.replica.repair.end(&mut piece.replica.leavers));
@@ -103,9 +111,22 @@ impl Piece<'_> {
         let component =
             |cursor: &mut Cursor<'_>| self.replica.decoder.numbering.read_component(cursor);
         match step {
-            step::SPAWN | step::SPAWN_SINGLETON => {
+            step::SPAWN | step::SPAWN_SINGLETON | step::SPAWN_IN_STEP => {
                 let id = NetId { slot: number, generation: cursor.number()? };
-                self.spawn(id, (step != step::SPAWN).then(|| component(cursor)).transpose()?)?;
+                match step {
+                    step::SPAWN_SINGLETON => self.spawn(id, Some(component(cursor)?), None)?,
+                    step::SPAWN if self.later.spawns.is_empty() => self.spawn(id, None, None)?,
+                    step::SPAWN => self.later.spawns.push((id, None)),
+                    _ => {
+                        self.later.spawns.push((id, Some((cursor.number()?, read_sketch(cursor)?))))
+                    }
+                }
+            }
+            step::TRAITS => {
+                let traits = cursor.byte()?;
+                if let Some(slot) = self.slot(number)? {
+                    self.set_traits(slot, traits);
+                }
             }
             step::INSERT => self.insert(number, component(cursor)?, cursor)?,
             step::REMOVE => self.remove(number, component(cursor)?)?,
@@ -124,7 +145,12 @@ impl Piece<'_> {
             step::PREFAB => self.prefab(number, cursor.text()?)?,
             step::IDENTITY => self.remote(number)?.identity = u64::from_le_bytes(cursor.array()?),
             step::OWN | step::DISOWN => self.hand_over(number, step == step::OWN)?,
-            step::TELEPORT => _ = self.later.teleported.insert(number),
+            step::TELEPORT => {
+                self.later.teleported.insert(number);
+                if let Some(slot) = self.slot(number)? {
+                    self.replica.predictor.note_teleport(slot, self.sent.tick);
+                }
+            }
             step::LEAVE | step::DESTROY => {
                 let entity = self.remote(number)?.handle;
                 self.replica.leavers.push(Leaver { entity, is_despawned: step == step::DESTROY });
@@ -146,7 +172,47 @@ impl Piece<'_> {
         Ok(self.ledger.tables.slot(handle))
     }
 
-    fn spawn(&mut self, id: NetId, singleton: Option<ComponentId>) -> Result<(), Violation> {
+    fn set_traits(&mut self, slot: Slot, traits: u8) {
+        let (old, new) = (
+            self.ledger.tables.relations(slot),
+            [traits::IS_STEPPED, traits::TAKES_INPUT].map(|bit| traits & bit != 0),
+        );
+        if [old.is_stepped, old.takes_input] != new {
+            let relations = self.ledger.edit_relations(slot);
+            [relations.is_stepped, relations.takes_input] = new;
+        }
+    }
+
+    /// Applies the run of spawns that has been put off.
+    fn match_spawns(&mut self) -> Result<(), Violation> {
+        if self.later.spawns.is_empty() {
+            return Ok(());
+        }
+        let spawns = std::mem::take(&mut self.later.spawns);
+        // An entity that the client has from an earlier connection is not new to it.
+        let is_new = |id| {
+            self.ledger
+                .find(&Key::Remote(id))
+                .is_none_or(|slot| self.ledger.tables.component_list(slot).is_empty())
+        };
+        let sketched = spawns
+            .iter()
+            .filter_map(|(id, made)| Some((*id, made.as_ref().filter(|_| is_new(*id))?)));
+        let (ids, made): (Vec<_>, Vec<_>) =
+            sketched.map(|(id, (step, sketch))| (id, (*step, sketch))).unzip();
+        let own = BTreeMap::from_iter(
+            ids.into_iter().zip(self.replica.predictor.confirm_spawns(&made, self.ledger)),
+        );
+        spawns.iter().try_for_each(|(id, _)| self.spawn(*id, None, own.get(id).copied().flatten()))
+    }
+
+    /// Spawns an entity, unless the client has it already, or has `predicted` it.
+    fn spawn(
+        &mut self,
+        id: NetId,
+        singleton: Option<ComponentId>,
+        predicted: Option<Slot>,
+    ) -> Result<(), Violation> {
         let (key, ledger, stale) =
             (Key::Remote(id), &mut *self.ledger, &mut self.replica.repair.stale);
         if singleton.is_some_and(|component| !ledger.tables.schema.component(component).singleton) {
@@ -157,6 +223,16 @@ impl Piece<'_> {
             stale.contains_key(&handle) && self.sink.exists(handle)
         };
         let old = singleton.map_or(ledger.find(&key).filter(is_stale), |id| ledger.singleton(id));
+        // Something may have referred to the server's entity before it came.
+        if let Some((stand_in, own)) =
+            ledger.find(&key).zip(predicted).filter(|(found, own)| found != own)
+        {
+            ledger.redirect_references(
+                [stand_in, own].map(|slot| ledger.tables.row(slot).handle),
+                self.sink,
+            );
+        }
+        let old = predicted.or(old);
         let slot = match (old, singleton) {
             (Some(slot), _) => {
                 ledger.rename(slot, Some(key));
@@ -176,6 +252,10 @@ impl Piece<'_> {
             // The slot may have been that of a copy that the game despawned.
             self.replica.intake.tracks.forget(slot, |_| true);
             self.later.arrivals.push(handle);
+        }
+        if old.is_some() {
+            self.ledger.clear_withheld(slot);
+            self.set_traits(slot, 0);
         }
         self.replica.entities.insert(id.slot, handle);
         self.later.moved.extend(self.replica.entities.children(id.slot));
@@ -225,11 +305,15 @@ impl Piece<'_> {
             return Ok(());
         };
         self.ledger.confirm_component(slot, id);
+        let is_withheld = self.ledger.withholds_component(slot, id);
+        if is_withheld {
+            self.ledger.set_withheld_component(slot, id, true);
+        }
         let (handle, requires) =
             (entities.at(index).handle, &schema.component(id).insertion.requires);
         self.later.given.extend(requires.iter().map(|&required| (handle, required)));
         let mended = self.later.mended.get_mut(&number).map(|mended| mended.components.push(id));
-        if mended.is_none() || !self.ledger.tables.has(slot, id) {
+        if !is_withheld && (mended.is_none() || !self.ledger.tables.has(slot, id)) {
             let world: World<'_, '_> = (self.ledger, self.sink);
             return Ok(intake.incoming.insert(world, slot, id, Source::Spawn)?);
         }
@@ -241,7 +325,7 @@ impl Piece<'_> {
             repair.carry.kept.push((entities.at(index).handle, id));
         }
         intake.incoming.complete(fields, &schema);
-        intake.incoming.drop_unchanged(&self.ledger.tables, slot);
+        intake.incoming.drop_unchanged(self.ledger, slot);
         Ok(intake.incoming.update((self.ledger, self.sink), slot, Source::Server)?)
     }
 
@@ -285,8 +369,12 @@ impl Piece<'_> {
         }
         if let Some(slot) = slot {
             self.replica.intake.tracks.forget(slot, is_removed);
-            self.ledger.remove(slot, component);
-            self.sink.remove(self.ledger.tables.row(slot).handle, component);
+            if self.ledger.withholds_component(slot, component) {
+                self.ledger.set_withheld_component(slot, component, false);
+            } else {
+                self.ledger.remove(slot, component);
+                self.sink.remove(self.ledger.tables.row(slot).handle, component);
+            }
         }
         Ok(())
     }
@@ -299,7 +387,9 @@ impl Piece<'_> {
         {
             let handle = self.ledger.tables.row(slot).handle;
             self.ledger.set_prefab(slot, Some(id));
-            self.sink.instantiate(handle, name, false);
+            if !self.ledger.is_hidden(slot) {
+                self.sink.instantiate(handle, name, false);
+            }
             let components = &self.ledger.tables.schema.prefabs.get(id).components;
             self.later.given.extend(components.iter().map(|&component| (handle, component)));
         }
@@ -314,7 +404,7 @@ impl Piece<'_> {
         };
         self.later.mended.entry(number).and_modify(|mended| mended.is_owned = is_owner);
         self.later.handed_over.push(number);
-        self.ledger.set_owner(slot, is_owner.then_some(ClientId::LOCAL));
+        self.set_owned(slot, is_owner);
         let Replica { decoder, entities, intake, .. } = &mut *self.replica;
         let schema = &decoder.numbering.schema;
         intake.tracks.forget(slot, |id| schema.field(id).depends_on_owner());
@@ -329,6 +419,14 @@ impl Piece<'_> {
         Ok(intake.incoming.update((self.ledger, self.sink), slot, Source::Server)?)
     }
 
+    fn set_owned(&mut self, slot: Slot, is_owner: bool) {
+        let tables = &self.ledger.tables;
+        if tables.schema.predicts && tables.relations(slot).owner.is_some() != is_owner {
+            self.sink.set_predicted(tables.row(slot).handle, is_owner);
+        }
+        self.ledger.set_owner(slot, is_owner.then_some(ClientId::LOCAL));
+    }
+
     fn finish(&mut self) {
         for (number, mended) in std::mem::take(&mut self.later.mended) {
             let Ok(Some(slot)) = self.slot(number) else {
@@ -341,7 +439,7 @@ impl Piece<'_> {
                 _ = self.remove(number, component);
             }
             if !mended.is_owned && self.ledger.tables.relations(slot).owner.is_some() {
-                self.ledger.set_owner(slot, None);
+                self.set_owned(slot, false);
                 self.later.handed_over.push(number);
             }
         }
@@ -359,6 +457,10 @@ impl Piece<'_> {
             self.later.moved.iter().filter_map(|&number| Some((number, entities.get(number)?)));
         for (number, child) in moved {
             match entities.get(child.parent) {
+                _ if ledger
+                    .tables
+                    .slot(child.handle)
+                    .is_some_and(|slot| ledger.is_hidden(slot)) => {}
                 None if child.parent != 0 && !repair.stale.is_empty() => {
                     repair.orphans.push(number)
                 }
@@ -366,7 +468,9 @@ impl Piece<'_> {
             }
         }
         for remote in self.later.handed_over.iter().filter_map(|&number| entities.get(number)) {
-            if let Some(slot) = ledger.tables.slot(remote.handle) {
+            if let Some(slot) =
+                ledger.tables.slot(remote.handle).filter(|&slot| !ledger.is_hidden(slot))
+            {
                 sink.set_owner(remote.handle, ledger.tables.relations(slot).owner);
             }
         }
@@ -376,4 +480,13 @@ impl Piece<'_> {
             }
         }
     }
+}
+
+fn read_sketch(cursor: &mut Cursor<'_>) -> Result<Sketch, Violation> {
+    let (kind, [rest, count]) = (u16::from_le_bytes(cursor.array()?), cursor.array()?);
+    if usize::from(count) > Sketch::MAX_FLOATS {
+        return Err(Violation::Malformed("a sketch is too long"));
+    }
+    let floats = (0..count).map(|_| cursor.array().map(f32::from_le_bytes));
+    Ok(Sketch { kind, floats: floats.collect::<Result<_, _>>()?, rest })
 }

@@ -77,7 +77,7 @@ pub(in crate::sync) struct Decoder {
     unpacked: Vec<u8>,
     /// The bytes that deltas and packed values have expanded to, which a server charges to their sender.
     pub(in crate::sync) expanded: usize,
-    pub(super) tally: Vec<u64>,
+    pub(in crate::sync) tally: Vec<u64>,
     /// Like `tally`, in bits, for the fields that came in groups.
     pub(in crate::sync) group_bits: Vec<u64>,
     /// Whether the fields being read are from groups, and so have been counted at their size on the wire.

@@ -197,6 +197,8 @@ impl Server {
                 channel,
                 guard,
                 replication,
+                inputs: Default::default(),
+                confirmer: Default::default(),
             },
         );
     }

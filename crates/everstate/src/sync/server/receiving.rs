@@ -2,12 +2,14 @@
 
 use std::{mem, time::Duration};
 
-use super::{Peer, Server, admission::Stage, writes::Writes};
+use super::{Peer, Server, admission::Stage, replication::ClientReplication, writes::Writes};
 use crate::{
+    Handle,
     ledger::{Ledger, NetId, Sink, Slot},
     sync::{
         DisconnectReason, Limits, ServerNotice, Violation,
         fields::Decoder,
+        inputs,
         limits::{EXPANSION_DISCOUNT, PACKET_COST},
         messages::UndecodedMessage,
         packets::{Header, Moment, read_entities},
@@ -15,6 +17,7 @@ use crate::{
         wire::Cursor,
     },
     transport::{ConnectionId, TransportEvent},
+    value::Strictness,
 };
 
 struct Reception<'a> {
@@ -96,6 +99,18 @@ impl Reception<'_> {
                 channel.received(header);
                 read_entities(cursor, |slot, cursor| self.write(header.sent, slot, cursor, false))
             }
+            tag::INPUT if stage == Stage::Playing && self.ledger.tables.schema.predicts => {
+                let Peer { inputs, confirmer, replication, .. } = &mut *self.peer;
+                let rules = (
+                    &*self.ledger.tables.schema,
+                    Strictness { nesting: self.limits.client_nesting },
+                );
+                let confirmed = inputs::read(cursor, inputs, rules, |id| {
+                    seen_entity(id, replication, self.ledger)
+                })?;
+                confirmer.acknowledge(confirmed.min(self.ledger.tick));
+                Ok(())
+            }
             tag::MESSAGE if stage == Stage::Playing => {
                 let sent = Moment::read(&mut cursor, false)?;
                 let (number, _needs) = (cursor.number()?, cursor.number::<u64>()?);
@@ -120,6 +135,13 @@ impl Reception<'_> {
             match (cursor.byte()?, cursor.number()?) {
                 (step::UPDATE, slot) => self.write(sent, slot, &mut cursor, true)?,
                 (step::TELEPORT, slot) => self.writes.teleport(self.peer.client, slot),
+                (step::PREDICT, slot) => self
+                    .peer
+                    .confirmer
+                    .add(NetId { slot, generation: cursor.number()? }, self.ledger.tick),
+                (step::UNPREDICT, slot) => {
+                    self.peer.confirmer.remove(NetId { slot, generation: cursor.number()? })
+                }
                 (step::MESSAGE, slot) => {
                     let message = UndecodedMessage::read(slot, &mut cursor, self.decoder)?;
                     self.deliver(message)?;
@@ -153,15 +175,16 @@ impl Reception<'_> {
 
     fn deliver(&mut self, message: UndecodedMessage<'_>) -> Result<(), Violation> {
         self.peer.guard.charge_message(self.limits)?;
-        // A client cannot refer to an entity that it does not see by guessing its id.
-        let resolve = |id: NetId| {
-            let slot = Slot::new(id.slot).filter(|&slot| self.peer.replication.knows(slot))?;
-            let row = self.ledger.tables.row(slot);
-            (row.marks.replicated && row.generation == id.generation).then_some(row.handle)
-        };
+        let resolve = |id| seen_entity(id, &self.peer.replication, self.ledger);
         let from = (self.peer.client, self.limits.client_value_size, self.limits.client_nesting);
         let arrival = message.open(Some(from), &self.decoder.numbering, resolve)?;
         self.notices.push(ServerNotice::Message(arrival));
         Ok(())
     }
+}
+
+/// The entity with this id, if the client has it. So a client cannot refer to another by guessing its id.
+fn seen_entity(id: NetId, replication: &ClientReplication, ledger: &Ledger) -> Option<Handle> {
+    let row = ledger.tables.row(Slot::new(id.slot).filter(|&slot| replication.knows(slot))?);
+    (row.marks.replicated && row.generation == id.generation).then_some(row.handle)
 }

@@ -43,7 +43,8 @@ impl Server {
         // A client that is not told where to go looks for a server by itself.
         if let Some(peer) = self.peers.get_mut(&id).filter(|_| address.len() <= MAX_ADDRESS_SIZE) {
             let pass = pass(&peer.account).unwrap_or_default();
-            let body = Move { address: address.to_owned(), pass }.write();
+            let body =
+                Move { address: address.to_owned(), used_input: peer.inputs.used(), pass }.write();
             peer.channel.send_control_frame(&mut *self.transport, tag::MOVE, &body);
         }
         let text = "the client was sent to another server";

@@ -4,11 +4,12 @@ use foldhash::HashMap;
 
 use super::{audience::ServerView, naming::remote_owner};
 use crate::{
-    ledger::{Edge, Ledger, Row, Slot, Tables, Touch, targets_first},
+    ledger::{Edge, Ledger, Relations, Row, Slot, Tables, Touch, targets_first},
+    prediction::Sketch,
     schema::{ComponentId, Field, FieldId},
     sync::{
         fields::{Bases, Encoder},
-        step,
+        step, traits,
         wire::Put,
     },
 };
@@ -28,9 +29,16 @@ pub(super) fn is_reshaped(touch: &Touch, tables: &Tables) -> bool {
     let (before, row, relations) =
         (touch.before(), tables.row(touch.slot), tables.relations(touch.slot));
     touch.is_moved
+        || traits_of(&before.relations, true, tables) != traits_of(relations, true, tables)
         || (before.relations.prefab, &before.row.key, remote_owner(&before.row, &before.relations))
             != (relations.prefab, &row.key, remote_owner(row, relations))
         || touch.before().components.iter().any(|&id| tables.schema.component(id).sync)
+}
+
+fn traits_of(relations: &Relations, is_owner: bool, tables: &Tables) -> u8 {
+    let takes_input = is_owner && relations.own_owner.is_some() && !tables.schema.inputs.is_empty();
+    u8::from(relations.is_stepped) * traits::IS_STEPPED
+        + u8::from(takes_input) * traits::TAKES_INPUT
 }
 
 /// Identifies a persistent entity on any run of any server, without revealing its key. Other entities get 0.
@@ -68,11 +76,26 @@ impl Steps<'_> {
     /// Writes an entity's `SPAWN` step. The more entities are announced before any contents, the fewer
     /// stand-ins their references make on the client.
     pub(super) fn announce(&mut self, slot: Slot) {
-        let singleton = self.ledger.singleton_of(slot);
-        self.begin(singleton.map_or(step::SPAWN, |_| step::SPAWN_SINGLETON), slot);
-        self.out.number(self.ledger.tables.row(slot).generation);
-        if let Some(id) = singleton {
-            self.encoder.numbering.write_component(self.out, id);
+        let (row, singleton) = (self.ledger.tables.row(slot), self.ledger.singleton_of(slot));
+        match (singleton, self.ledger.spawn_steps.get(&row.handle)) {
+            (Some(id), _) => {
+                self.begin(step::SPAWN_SINGLETON, slot);
+                self.out.number(row.generation);
+                self.encoder.numbering.write_component(self.out, id);
+            }
+            (None, Some(&step)) => {
+                self.begin(step::SPAWN_IN_STEP, slot);
+                [row.generation.into(), step]
+                    .into_iter()
+                    .for_each(|number| self.out.number(number));
+                let Sketch { kind, floats, rest } = Sketch::of(&self.ledger.tables, slot);
+                self.out.extend(kind.to_le_bytes().into_iter().chain([rest, floats.len() as u8]));
+                self.out.extend(floats.into_iter().flat_map(f32::to_le_bytes));
+            }
+            (None, None) => {
+                self.begin(step::SPAWN, slot);
+                self.out.number(row.generation);
+            }
         }
     }
 
@@ -86,6 +109,7 @@ impl Steps<'_> {
         if self.outlook.is_owner(relations) {
             self.begin(step::OWN, slot);
         }
+        self.traits(slot, 0);
         tables.components(slot).for_each(|component| self.insert_or_remove(slot, component));
         if relations.parent.is_some() {
             self.parent(slot);
@@ -121,6 +145,8 @@ impl Steps<'_> {
             self.begin(if is_owner { step::OWN } else { step::DISOWN }, slot);
         }
         if let Some(touch) = touch {
+            let before = &touch.before().relations;
+            self.traits(slot, traits_of(before, self.outlook.is_owner(before), tables));
             if touch.before().row.key != row.key {
                 self.identity(slot);
             }
@@ -165,6 +191,16 @@ impl Steps<'_> {
             let flag = self.out.len();
             self.out.push(0);
             self.out[flag] = self.fields(slot, component.fields()).into();
+        }
+    }
+
+    /// Writes an entity's traits, unless they are those that the client `has`.
+    fn traits(&mut self, slot: Slot, has: u8) {
+        let relations = self.ledger.tables.relations(slot);
+        let traits = traits_of(relations, self.outlook.is_owner(relations), &self.ledger.tables);
+        if traits != has {
+            self.begin(step::TRAITS, slot);
+            self.out.push(traits);
         }
     }
 

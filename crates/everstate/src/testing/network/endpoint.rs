@@ -1,6 +1,6 @@
 //! One end of the network's links.
 
-use super::{Direction, Network, Packet, State, link_of};
+use super::{Direction, Network, Packet, State};
 use crate::transport::{
     Bytes, ConnectionId, MAX_DATAGRAM_SIZE, MAX_MESSAGE_SIZE, Transport, TransportEvent,
 };
@@ -48,7 +48,7 @@ impl Transport for Endpoint {
                 None => &mut state.sites[self.site].to_server,
             };
             let event = queue.first_entry().filter(|first| first.key().0 <= state.now)?.remove();
-            let link = &mut state.links[link_of(&event).0 as usize];
+            let link = &mut state.links[event.connection().0 as usize];
             let was_closed = link.is_closed[inward];
             match &event {
                 TransportEvent::Message(_, bytes) => link.lanes[inward].unpolled -= bytes.len(),

@@ -2,15 +2,14 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::Conditions;
-use crate::transport::TransportEvent;
+use super::{Conditions, TransportEvent};
 
 /// The message bytes that can wait for the other end to poll before there is no room.
 const WINDOW: usize = 4 << 20;
 
 #[derive(Debug, Default)]
-pub(super) struct Lane {
-    pub(super) conditions: Conditions,
+pub(crate) struct Lane {
+    pub(crate) conditions: Conditions,
     /// What has been sent and has not left, for lack of bandwidth.
     waiting: VecDeque<TransportEvent>,
     waiting_bytes: usize,
@@ -19,15 +18,15 @@ pub(super) struct Lane {
     /// When the last message is due. The next never arrives before it.
     last_message: Duration,
     /// The bytes of messages that have left and have not been polled.
-    pub(super) unpolled: usize,
+    pub(crate) unpolled: usize,
 }
 
 impl Lane {
-    pub(super) fn new(conditions: Conditions) -> Self {
+    pub(crate) fn new(conditions: Conditions) -> Self {
         Self { conditions, ..Self::default() }
     }
 
-    pub(super) fn room(&self) -> usize {
+    pub(crate) fn room(&self) -> usize {
         let window = WINDOW.saturating_sub(self.unpolled);
         let tenth = |rate: u64| usize::try_from(rate.div_ceil(10)).unwrap_or(usize::MAX);
         window
@@ -35,7 +34,7 @@ impl Lane {
             .saturating_sub(self.waiting_bytes)
     }
 
-    pub(super) fn push(&mut self, event: TransportEvent, now: Duration) {
+    pub(crate) fn push(&mut self, event: TransportEvent, now: Duration) {
         if self.waiting.is_empty() {
             self.busy_since = now;
         }
@@ -43,8 +42,13 @@ impl Lane {
         self.waiting.push_back(event);
     }
 
+    pub(super) fn into_waiting(self) -> VecDeque<TransportEvent> {
+        self.waiting
+    }
+
     /// A packet that is part of the way out starts again if the bandwidth changes.
-    pub(super) fn set_conditions(&mut self, conditions: Conditions, now: Duration) {
+    #[cfg(feature = "testing")]
+    pub(crate) fn set_conditions(&mut self, conditions: Conditions, now: Duration) {
         if conditions.bandwidth != self.conditions.bandwidth {
             self.busy_since = now;
         }
@@ -52,7 +56,7 @@ impl Lane {
     }
 
     /// Takes the next event that has left by `now`, with the time at which it did.
-    pub(super) fn depart(&mut self, now: Duration) -> Option<(Duration, TransportEvent)> {
+    pub(crate) fn depart(&mut self, now: Duration) -> Option<(Duration, TransportEvent)> {
         let size = size(self.waiting.front()?);
         let nanoseconds = match self.conditions.bandwidth {
             Some(rate) => (size as u64 * 1_000_000_000).checked_div(rate)?,
@@ -68,7 +72,7 @@ impl Lane {
     }
 
     /// Returns the arrival times of an event that departed at `left`: none, one or two.
-    pub(super) fn arrivals(
+    pub(crate) fn arrivals(
         &mut self,
         event: &TransportEvent,
         left: Duration,

@@ -6,12 +6,12 @@ use std::time::Duration;
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[must_use]
 pub struct Conditions {
-    pub(super) loss: f64,
-    pub(super) duplication: f64,
-    pub(super) delay: Duration,
-    pub(super) jitter: Duration,
-    pub(super) message_delay: Duration,
-    pub(super) bandwidth: Option<u64>,
+    pub(crate) loss: f64,
+    pub(crate) duplication: f64,
+    pub(crate) delay: Duration,
+    pub(crate) jitter: Duration,
+    pub(crate) message_delay: Duration,
+    pub(crate) bandwidth: Option<u64>,
 }
 
 impl Conditions {

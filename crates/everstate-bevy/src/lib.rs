@@ -86,6 +86,7 @@ pub use everstate::{
         LoadError, ReplyError, SaveError, SendError, Status, Traffic,
     },
     store, transport,
+    transport::Conditions,
     value::{ReadError, Value},
 };
 pub use everstate_derive::{
@@ -104,7 +105,7 @@ pub use prefab::Prefab;
 pub use proxy::{Proxy, Writable};
 pub use setup::WorldSetup;
 #[cfg(feature = "transform")]
-pub use smooth::SmoothTransform;
+pub use smooth::{PredictedTransform, SmoothTransform};
 pub use track::TrackApp;
 
 /// The manual's examples are tests.
@@ -122,6 +123,7 @@ pub use track::TrackApp;
 #[doc = include_str!("../../../docs/replication.md")]
 #[doc = include_str!("../../../docs/persistence.md")]
 #[doc = include_str!("../../../docs/places.md")]
+#[doc = include_str!("../../../docs/prediction.md")]
 #[doc = include_str!("../../../docs/stores.md")]
 #[doc = include_str!("../../../docs/tutorial.md")]
 #[doc = include_str!("../../../docs/workers.md")]
@@ -139,8 +141,6 @@ pub mod blob {
 
 /// What a game needs.
 pub mod prelude {
-    #[cfg(feature = "transform")]
-    pub use crate::SmoothTransform;
     #[cfg(feature = "files")]
     pub use crate::file::{
         FileFailed, FileKept, FileLoaded, FileProgress, FileSaved, LoadFile, SaveFile, SaveLabel,
@@ -167,6 +167,8 @@ pub mod prelude {
     };
     #[cfg(feature = "quic")]
     pub use crate::{Fingerprint, Trust};
+    #[cfg(feature = "transform")]
+    pub use crate::{PredictedTransform, SmoothTransform};
 }
 
 /// What the derives' output needs. It can change in any release.

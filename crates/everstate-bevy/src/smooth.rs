@@ -1,43 +1,57 @@
-//! A `Transform` that is interpolated on clients.
+//! A `Transform` that is interpolated on clients, and one that is predicted too.
 
 use bevy_transform::components::Transform;
 use glam::{Quat, Vec3};
 
 use crate::{Proxy, Stateful};
 
-/// Tracks `Transform` so that it moves smoothly on clients: `app.track_as::<SmoothTransform>()`.
-///
-/// The transform is saved just as `app.track::<Transform>()` saves it. To pack it, or to have its owner
-/// write it, declare a [`Proxy`] like this one.
-#[derive(Stateful, Debug)]
-#[stateful(name = "Transform", explicit, crate = crate)]
-#[persist]
-#[sync(interpolate)]
-pub struct SmoothTransform {
-    translation: Vec3,
-    rotation: Quat,
-    scale: Vec3,
+macro_rules! transform_proxy {
+    ($(#[doc = $doc:literal])* $name:ident, $($option:ident),*) => {
+        $(#[doc = $doc])*
+        #[derive(Stateful, Debug)]
+        #[stateful(name = "Transform", explicit, crate = crate)]
+        #[persist]
+        #[sync($($option),*)]
+        pub struct $name {
+            translation: Vec3,
+            rotation: Quat,
+            scale: Vec3,
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::capture(&Transform::IDENTITY)
+            }
+        }
+
+        impl Proxy for $name {
+            type Of = Transform;
+
+            fn capture(&Transform { translation, rotation, scale }: &Transform) -> Self {
+                Self { translation, rotation, scale }
+            }
+
+            fn build(self) -> Transform {
+                let Self { translation, rotation, scale } = self;
+                Transform { translation, rotation, scale }
+            }
+
+            fn apply(self, transform: &mut Transform) {
+                *transform = self.build();
+            }
+        }
+    };
 }
 
-impl Default for SmoothTransform {
-    fn default() -> Self {
-        Self::capture(&Transform::IDENTITY)
-    }
+transform_proxy! {
+    /// Tracks `Transform` so that it moves smoothly on clients: `app.track_as::<SmoothTransform>()`.
+    ///
+    /// The transform is saved just as `app.track::<Transform>()` saves it. To pack it, or to have its owner
+    /// write it, declare a [`Proxy`] like this one.
+    SmoothTransform, interpolate
 }
 
-impl Proxy for SmoothTransform {
-    type Of = Transform;
-
-    fn capture(&Transform { translation, rotation, scale }: &Transform) -> Self {
-        Self { translation, rotation, scale }
-    }
-
-    fn build(self) -> Transform {
-        let Self { translation, rotation, scale } = self;
-        Transform { translation, rotation, scale }
-    }
-
-    fn apply(self, transform: &mut Transform) {
-        *transform = self.build();
-    }
+transform_proxy! {
+    /// Like [`SmoothTransform`], and [predicted](crate::prediction) too: `app.track_as::<PredictedTransform>()`.
+    PredictedTransform, interpolate, predict
 }

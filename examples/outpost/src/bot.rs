@@ -1,10 +1,10 @@
-//! A player that plays by itself, through the same [`Controls`] as a person.
+//! A player that plays by itself, through the same [`Walk`] and [`Controls`] as a person.
 
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use crate::game::{Controls, Deal, HANDFUL, Land, Position, Purse, REACH, Stash, Travel};
+use crate::game::{Controls, Deal, HANDFUL, Land, Position, Purse, REACH, Stash, Travel, Walk};
 
 /// How far a bot looks for its next chest or cart, in tiles.
 const SIGHT: f32 = 14.0;
@@ -44,6 +44,7 @@ fn play(
     me: Single<(&mut Controls, &Position, &Purse), With<Owned>>,
     stashes: Query<(Entity, &Position), Stash>,
     land: Res<Land>,
+    mut walk: ResMut<LocalInput<Walk>>,
     mut plan: Local<Plan>,
     mut commands: Commands,
 ) {
@@ -62,8 +63,11 @@ fn play(
     plan.ticks_left -= 1;
 
     let Some((stash, &goal)) = plan.stash.and_then(|stash| stashes.get(stash).ok()) else { return };
-    controls.goal = Some(goal.tile());
-    if at.distance(goal) <= REACH {
+    if controls.goal != Some(goal.tile()) {
+        walk.to(goal.tile());
+    }
+    // An order does not wait for its step as an input does, so it can find the player a tile further back.
+    if at.distance(goal) <= REACH - 1.0 {
         // Give a share of the purse, so that it neither empties nor grows without end.
         let deal = match plan.has_just_taken {
             true => Deal::Give(purse.coins() / 3),

@@ -23,6 +23,7 @@ mod village;
 
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
+use bevy_time::{Fixed, Time, TimePlugin};
 use everstate_bevy::prelude::*;
 
 use self::tally::{Lent, Tally};
@@ -31,7 +32,7 @@ pub use self::{
     cart::{Cart, CartParked},
     chat::{CHAT_BURST, MAX_CHAT_LENGTH, Said, Say},
     chunks::chunks_here,
-    controls::{Controls, Deal, Order, OrderPlaced},
+    controls::{Controls, Deal, Order, OrderPlaced, Walk},
     founding::Charter,
     journal::{Journal, Visit, Visited},
     land::{Land, Terrain},
@@ -86,8 +87,12 @@ impl Plugin for GamePlugin {
             .add_observer(audit::give_up)
             .add_observer(audit::note_checkpoint);
 
+        app.add_plugins(TimePlugin)
+            .insert_resource(Time::<Fixed>::from_hz(30.0))
+            .track_input::<Walk>()
+            .add_systems(Simulate, controls::walk);
+
         let rules = (
-            controls::walk,
             travel::keep_journals,
             chat::recover,
             cart::drive,

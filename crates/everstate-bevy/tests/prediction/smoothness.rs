@@ -3,6 +3,7 @@
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
 use bevy_time::{Time, TimePlugin};
+use bevy_transform::components::Transform;
 use everstate_bevy::{
     prelude::*,
     testing::{Conditions, MemoryStore, Peer, TestGame},
@@ -142,4 +143,43 @@ fn a_host_runs_its_rules_on_real_values_and_saves_those() {
     let next = play.game.serve(setup());
     let own = play.game.single::<Player>(next);
     assert_eq!(play.position(next, own), real);
+}
+
+#[test]
+fn a_predicted_transform_turns_smoothly_through_a_correction_and_ends_exact() {
+    #[derive(Resource, Default)]
+    struct Angles(Vec<f32>);
+
+    let mut play = Match::new(round_trip(150), |app| {
+        let turn = |players: Query<(&mut Transform, &Input<Keys>)>, time: Res<Time>| {
+            players
+                .into_iter()
+                .for_each(|(mut at, keys)| at.rotate_z(keys.aim.x * time.delta_secs()));
+        };
+        let draw = |at: Single<&Transform>, mut angles: ResMut<Angles>| {
+            angles.0.push(at.rotation.to_scaled_axis().z)
+        };
+        app.track_as::<PredictedTransform>().init_resource::<Angles>();
+        app.add_systems(Simulate, turn).add_systems(PostUpdate, draw);
+    });
+    let ada = play.join("ada");
+    play.game[play.server].entity_mut(ada.real).insert(Transform::default());
+    play.game.set_frame_rate(ada.peer, 120.0);
+    play.game.run(15);
+    play.keys(ada.peer).aim.x = 1.0;
+    play.game.run(15);
+    play.edit(ada.real, |at: &mut Transform| at.rotate_z(0.5));
+    play.game.run(15);
+    play.keys(ada.peer).aim.x = 0.0;
+    play.game.run(40);
+    assert_eq!(
+        play.get::<Transform>(ada.peer, ada.own),
+        play.get::<Transform>(play.server, ada.real)
+    );
+    let angles = &play.game[ada.peer].resource::<Angles>().0;
+    assert!(
+        angles.array_windows().all(|[from, to]| (-1e-5..0.06).contains(&(to - from))),
+        "{angles:?}"
+    );
+    assert!(angles.last().is_some_and(|end| (end - 1.5).abs() < 0.05), "{angles:?}");
 }

@@ -82,16 +82,23 @@ impl State {
 
 impl Ledger {
     pub(crate) fn capture(&self, slot: Slot, extent: Extent) -> State {
+        let mut state = State::default();
+        self.capture_into(slot, extent, &mut state);
+        state
+    }
+
+    /// Like [`capture`](Self::capture), into an empty state.
+    #[inline]
+    pub(crate) fn capture_into(&self, slot: Slot, extent: Extent, state: &mut State) {
         let (schema, is_owner) = (&self.tables.schema, self.tables.relations(slot).owner.is_some());
-        let (mut state, is_whole) = (State::default(), extent == Extent::Whole);
+        let is_whole = extent == Extent::Whole;
         for component in self.tables.components(slot) {
             if is_whole || schema.component(component).is_predicted {
-                self.capture_component(slot, component, &mut state, |field| {
+                self.capture_component(slot, component, state, |field| {
                     is_whole || schema.field(field).is_predicted_by(is_owner)
                 });
             }
         }
-        state
     }
 
     /// Adds a component to a state, with the fields for which `is_wanted` is true.

@@ -9,7 +9,7 @@ use crate::{
 
 #[derive(Debug)]
 pub(crate) enum Edit {
-    /// A field has changed from this value.
+    /// A field has changed from this value. A predicted field is logged only if it is smoothed.
     Changed(FieldId, Cell),
     Inserted(ComponentId),
     /// The state's one component has been removed.
@@ -48,6 +48,12 @@ impl Ledger {
     /// predicts counts as the server's update, so its hooks run wherever they would have without prediction.
     #[inline(never)]
     pub(super) fn log_change(&mut self, site: Site, cause: Option<Cause>) -> Option<Cause> {
+        // A predicted field is never undone, so only smoothing has a use for its old value.
+        if self.withholds_field(site.slot, site.field)
+            && self.tables.schema.field(site.field).blend.is_none()
+        {
+            return Some(Cause::Update);
+        }
         let old = Cell::new(self.tables.columns[site.field.index()].get(site.place));
         self.step_log.as_mut()?.edits.push((site.slot, Edit::Changed(site.field, old)));
         let is_own = self.role != Role::Client || self.is_clients_own(site.slot, site.field);

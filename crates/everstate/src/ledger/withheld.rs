@@ -7,24 +7,29 @@ use std::mem;
 
 use foldhash::HashMap;
 
-use super::{Extent, Incoming, Ledger, Sink, Slot, State};
+use super::{Extent, Incoming, Ledger, Sink, Slot, State, paged::Paged};
 use crate::{
     Handle,
     schema::{ComponentId, FieldId},
     value::Encoded,
 };
 
-#[derive(Debug, Default)]
-struct Holding {
-    /// Whether the client predicts that the entity is despawned, so that all of it is withheld.
-    is_hidden: bool,
-    /// The server's version of the predicted components, with all of their fields, or of the whole entity.
-    state: State,
+/// How much of an entity is withheld.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Share {
+    #[default]
+    Nothing,
+    Predicted,
+    /// All of it, since the client predicts that the entity is despawned.
+    All,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Withheld {
-    entities: HashMap<Slot, Holding>,
+    /// By slot. Every update and every write in a step asks for this, so it is kept apart from `states`.
+    shares: Paged<Share>,
+    /// The server's version of each entity's predicted components, with all of their fields, or of the whole entity.
+    states: HashMap<Slot, State>,
     /// The entities that have left the ledger while they were withheld.
     ended: Vec<Slot>,
     buffer: Incoming,
@@ -33,21 +38,35 @@ pub(super) struct Withheld {
 impl Withheld {
     #[inline]
     pub(super) fn has(&self, slot: Slot) -> bool {
-        !self.entities.is_empty() && self.entities.contains_key(&slot)
+        self.share(slot) != Share::Nothing
+    }
+
+    #[inline]
+    fn share(&self, slot: Slot) -> Share {
+        *self.shares.get(slot.index())
+    }
+
+    fn insert(&mut self, slot: Slot, share: Share, state: State) {
+        *self.shares.get_mut(slot.index()) = share;
+        self.states.insert(slot, state);
+    }
+
+    fn remove(&mut self, slot: Slot) -> Option<State> {
+        self.has(slot).then(|| *self.shares.get_mut(slot.index()) = Share::Nothing)?;
+        self.states.remove(&slot)
     }
 
     pub(super) fn refers_to(&self, target: Handle) -> bool {
-        self.entities.values().any(|holding| holding.state.refers_to(target))
+        self.states.values().any(|state| state.refers_to(target))
     }
 
     pub(super) fn redirect(&mut self, old: Handle, new: Handle) {
-        self.entities.values_mut().for_each(|holding| holding.state.redirect(old, new));
+        self.states.values_mut().for_each(|state| state.redirect(old, new));
     }
 
     /// Forgets an entity that leaves the ledger.
     pub(super) fn end(&mut self, slot: Slot) {
-        if self.has(slot) {
-            self.entities.remove(&slot);
+        if self.remove(slot).is_some() {
             self.ended.push(slot);
         }
     }
@@ -64,11 +83,11 @@ impl Withheld {
 impl Ledger {
     /// The server's version of what is withheld of an entity.
     pub(crate) fn withheld(&self, slot: Slot) -> Option<&State> {
-        Some(&self.withheld.entities.get(&slot)?.state)
+        self.withheld.states.get(&slot)
     }
 
     pub(crate) fn is_hidden(&self, slot: Slot) -> bool {
-        self.withheld.has(slot) && self.withheld.entities[&slot].is_hidden
+        self.withheld.share(slot) == Share::All
     }
 
     /// Whether the server's insertions and removals of this component are withheld.
@@ -77,6 +96,7 @@ impl Ledger {
             && (self.tables.schema.component(component).is_predicted || self.is_hidden(slot))
     }
 
+    #[inline]
     pub(crate) fn withholds_field(&self, slot: Slot, field: FieldId) -> bool {
         let is_owner = || self.tables.relations(slot).owner.is_some();
         self.withheld.has(slot)
@@ -87,56 +107,54 @@ impl Ledger {
     pub(crate) fn withhold(&mut self, slot: Slot) {
         let (schema, mut state) = (&self.tables.schema, self.capture(slot, Extent::Whole));
         state.retain(schema, |id| schema.component(id).is_predicted);
-        self.withheld.entities.insert(slot, Holding { is_hidden: false, state });
+        self.withheld.insert(slot, Share::Predicted, state);
     }
 
     /// Stops withholding an entity, and gives it the server's values.
     pub(crate) fn release(&mut self, slot: Slot, sink: &mut dyn Sink) {
-        if let Some(Holding { state, .. }) = self.withheld.entities.remove(&slot) {
+        if let Some(state) = self.withheld.remove(slot) {
             self.impose(slot, &state, sink);
         }
     }
 
     /// Withholds all of an entity that the game has despawned in a step, and empties its row.
     pub(crate) fn hide(&mut self, slot: Slot) {
-        let (held, mut state) = (self.withheld.entities.remove(&slot), State::default());
+        let (held, mut state) = (self.withheld.remove(slot), State::default());
         for component in Vec::from_iter(self.tables.components(slot)) {
             if !(held.is_some() && self.tables.schema.component(component).is_predicted) {
                 self.capture_component(slot, component, &mut state, |_| true);
             }
             self.remove(slot, component);
         }
-        let held = held.unwrap_or_default().state;
+        let held = held.unwrap_or_default();
         state.components.extend(held.components);
         state.values.extend(held.values);
-        self.withheld.entities.insert(slot, Holding { is_hidden: true, state });
+        self.withheld.insert(slot, Share::All, state);
     }
 
     /// Gives a hidden entity the server's version of the components that are not predicted, and goes on
     /// withholding the others.
     pub(crate) fn unhide(&mut self, slot: Slot, sink: &mut dyn Sink) {
-        let (schema, Some(holding)) = (&self.tables.schema, self.withheld.entities.get_mut(&slot))
-        else {
+        let (schema, Some(mut held)) = (&self.tables.schema, self.withheld.remove(slot)) else {
             return;
         };
-        let mut shown = holding.state.clone();
+        let mut shown = held.clone();
         shown.retain(schema, |id| !schema.component(id).is_predicted);
-        holding.state.retain(schema, |id| schema.component(id).is_predicted);
-        holding.is_hidden = false;
+        held.retain(schema, |id| schema.component(id).is_predicted);
+        self.withheld.insert(slot, Share::Predicted, held);
         self.write_state(slot, &shown, sink);
     }
 
     /// Forgets the server's version of an entity, which the server is about to send whole.
     pub(crate) fn clear_withheld(&mut self, slot: Slot) {
-        if let Some(holding) = self.withheld.entities.get_mut(&slot) {
-            holding.state = State::default();
+        if let Some(state) = self.withheld.states.get_mut(&slot) {
+            *state = State::default();
         }
     }
 
     /// Notes that the server has removed a withheld component, or has added it with its default values.
     pub(crate) fn set_withheld_component(&mut self, slot: Slot, id: ComponentId, is_there: bool) {
-        let (schema, Some(Holding { state, .. })) =
-            (&self.tables.schema, self.withheld.entities.get_mut(&slot))
+        let (schema, Some(state)) = (&self.tables.schema, self.withheld.states.get_mut(&slot))
         else {
             return;
         };
@@ -150,8 +168,9 @@ impl Ledger {
 
     /// Keeps a value from the server, and returns whether the game is not to get it.
     pub(super) fn divert(&mut self, slot: Slot, field: FieldId, value: Encoded<'_>) -> bool {
-        let holding = self.withheld.entities.get_mut(&slot);
-        if let Some(kept) = holding.and_then(|holding| holding.state.get_mut(field)) {
+        if let Some(kept) =
+            self.withheld.states.get_mut(&slot).and_then(|state| state.get_mut(field))
+        {
             self.released.extend(kept.get().links.iter().map(|link| link.target));
             kept.set(value);
         }

@@ -1,9 +1,6 @@
 //! The entities that a client predicts, has spawned or has despawned, and how they are put back to an earlier step.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    mem,
-};
+use std::{collections::BTreeMap, mem};
 
 use foldhash::HashMap;
 
@@ -67,14 +64,9 @@ impl Entities {
             .collect()
     }
 
-    /// Starts to predict those of the `wanted` entities that have something to predict. Returns the entities that
+    /// Starts to predict those of the `wanted` entities, which are sorted, that have something to predict. Returns the entities that
     /// are to be [released](Self::release).
-    pub(super) fn choose(
-        &mut self,
-        wanted: &BTreeSet<Slot>,
-        input: u64,
-        ledger: &mut Ledger,
-    ) -> Vec<Slot> {
+    pub(super) fn choose(&mut self, wanted: &[Slot], input: u64, ledger: &mut Ledger) -> Vec<Slot> {
         let has_predicted = |ledger: &Ledger, slot| {
             let withheld = ledger
                 .withheld(slot)
@@ -86,6 +78,13 @@ impl Entities {
                 .chain(withheld)
                 .any(|id| ledger.tables.schema.component(id).is_predicted)
         };
+        let is_steady = |(timeline, wanted): ((&Slot, &Timeline), &Slot)| {
+            timeline.0 == wanted && !timeline.1.last().components.is_empty()
+        };
+        if self.timelines.len() == wanted.len() && self.timelines.iter().zip(wanted).all(is_steady)
+        {
+            return Vec::new();
+        }
         for &slot in wanted {
             if !self.is_predicted(slot)
                 && !self.despawned.contains_key(&slot)
@@ -97,7 +96,7 @@ impl Entities {
             }
         }
         let is_over = |slot: &Slot| {
-            !(wanted.contains(slot) && has_predicted(ledger, *slot)
+            !(wanted.binary_search(slot).is_ok() && has_predicted(ledger, *slot)
                 || self.spawns.has(*slot)
                 || self.despawned.contains_key(slot))
         };
@@ -156,7 +155,7 @@ impl Entities {
                 (first, state) if first == input => ledger.impose(slot, state, sink),
                 (first, _) if first > input => {}
                 _ => {
-                    timeline.record(input, ledger.capture(slot, timeline.extent));
+                    ledger.capture_into(slot, timeline.extent, timeline.record(input));
                     timeline.forget_before(horizon);
                 }
             }

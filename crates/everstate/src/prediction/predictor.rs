@@ -156,7 +156,8 @@ impl Predictor {
         sink: &mut dyn Sink,
     ) {
         self.entities.prune(ledger);
-        let wanted = wanted.filter_map(|entity| ledger.tables.present(entity)).collect();
+        let mut wanted = Vec::from_iter(wanted.filter_map(|entity| ledger.tables.present(entity)));
+        wanted.sort_unstable();
         for slot in self.entities.choose(&wanted, self.simulated, ledger) {
             self.smoother.before_correction(slot, &ledger.tables);
             self.entities.release(slot, ledger, sink);

@@ -37,15 +37,13 @@ impl Timeline {
         &self.states[self.states.len() - 1]
     }
 
-    /// Sets the state after an input, and drops those that followed it.
-    pub(super) fn record(&mut self, input: u64, state: State) {
-        let Some(kept) =
-            input.checked_sub(self.first).filter(|&kept| kept <= self.states.len() as u64)
-        else {
-            return self.restart(input, state);
-        };
-        self.states.truncate(kept as usize);
-        self.states.push_back(state);
+    /// Returns an empty state after an input, for the caller to fill, and drops the states from there on.
+    #[inline]
+    pub(super) fn record(&mut self, input: u64) -> &mut State {
+        let kept = input.checked_sub(self.first).filter(|&kept| kept <= self.states.len() as u64);
+        self.first = if kept.is_some() { self.first } else { input };
+        self.states.truncate(kept.unwrap_or(0) as usize);
+        self.states.push_back_mut(State::default())
     }
 
     /// Makes the state after an input the only one.

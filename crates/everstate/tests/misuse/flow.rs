@@ -88,4 +88,19 @@ struct ChunkNotSent;
 #[state(sync, once, from = owner, write = save, read = load)]
 struct ChunkOnceFromTheOwner;
 
+#[derive(Stateful, Default)]
+struct PredictedAndWritten(#[sync(predict, from = owner)] f32);
+
+#[derive(Stateful, Default)]
+struct PredictedOnce(#[sync(predict, once)] f32);
+
+#[derive(Stateful, Default)]
+struct PredictedUnseen(#[sync(predict, to = others)] f32);
+
+#[derive(Stateful, Default)]
+struct TolerantOfNothing(#[sync(tolerance = 0.1)] f32);
+
+#[derive(Stateful, Default)]
+struct Intolerant(#[sync(predict, tolerance = -0.1)] f32);
+
 fn main() {}

@@ -1,25 +1,47 @@
 //! What a player asks for, and what the server makes of it.
 //!
-//! A client can write anything into its [`Controls`], and nothing else. They are only requests: the server
-//! moves the player and the coins, within the limits here and in `orders.rs`.
+//! A client can put anything into its [`Walk`] and its order. They are only requests: the server moves the player
+//! and the coins, within the limits here and in `orders.rs`.
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
 use super::{Land, Position, Tile};
 
-const TICKS_PER_STEP: u8 = 2;
+/// How many of Bevy's fixed steps a player takes to cross a tile.
+const STEPS_PER_TILE: u8 = 2;
 
-/// A player's input. Only its owner can write it, and no other client is sent it.
+/// A player's input.
+#[derive(Value, Default, Debug, Clone)]
+pub struct Walk {
+    goal: Tile,
+    start: Press,
+}
+
+impl Walk {
+    /// Sets off for a tile.
+    pub fn to(&mut self, goal: Tile) {
+        self.goal = goal;
+        self.start.tap();
+    }
+
+    /// The goal that this frame has set, and that no step has taken yet.
+    pub fn next_goal(&self) -> Option<Tile> {
+        self.start.just_pressed().then_some(self.goal)
+    }
+}
+
+/// What a player is doing. No other client is sent it.
 #[derive(Component, Stateful, Default, Debug)]
 pub struct Controls {
-    /// The tile that the player wants to walk to.
-    #[sync(from = owner, to = owner, check = check_goal)]
+    /// The tile that the player is walking to.
+    #[sync(predict, to = owner)]
     pub goal: Option<Tile>,
     /// The player's latest order.
     #[sync(from = owner, to = owner, event = OrderPlaced(new), on_server)]
     pub order: Option<Order>,
-    /// Ticks until the player's next step. It is not synced, so only the server's copy counts.
+    /// Fixed steps until the player moves on.
+    #[sync(predict, to = owner)]
     rest: u8,
 }
 
@@ -28,15 +50,6 @@ impl Controls {
     pub fn place_order(&mut self, stash: Entity, deal: Deal) {
         let serial = self.order.map_or(0, |order| order.serial.wrapping_add(1));
         self.order = Some(Order { serial, stash, deal });
-    }
-
-    /// Moves a goal that is off the map to its edge, on the server and then on its owner.
-    fn check_goal(&self, new: Option<Tile>) -> Option<Option<Tile>> {
-        let on_map = |Tile { x, y }| Tile {
-            x: x.clamp(0, Land::WIDTH - 1),
-            y: y.clamp(0, Land::HEIGHT - 1),
-        };
-        Some(new.map(on_map))
     }
 }
 
@@ -58,16 +71,25 @@ pub enum Deal {
     Give(u32),
 }
 
-/// However far off the goal is, a player gets there a tile at a time, and over land.
-pub(super) fn walk(land: Res<Land>, mut players: Query<(&mut Controls, &mut Position)>) {
-    for (mut controls, mut at) in &mut players {
+/// However far off the goal is, a player gets there a tile at a time, and over land. The server and the player's own
+/// client both run this.
+pub(super) fn walk(
+    land: Res<Land>,
+    mut players: Query<(&Input<Walk>, &mut Controls, &mut Position)>,
+) {
+    for (walk, mut controls, mut at) in &mut players {
+        if walk.start.just_pressed() {
+            let Tile { x, y } = walk.goal;
+            controls.goal =
+                Some(Tile { x: x.clamp(0, Land::WIDTH - 1), y: y.clamp(0, Land::HEIGHT - 1) });
+        }
         if controls.rest > 0 {
             controls.rest -= 1;
         } else if let Some(goal) = controls.goal
             && let Some(step) =
                 at.tile().steps_toward(goal).find(|&step| land.terrain(step).is_walkable())
         {
-            (*at, controls.rest) = (step.into(), TICKS_PER_STEP - 1);
+            (*at, controls.rest) = (step.into(), STEPS_PER_TILE - 1);
         }
     }
 }

@@ -7,16 +7,16 @@ use super::{Land, Tile};
 
 /// Where an entity is, in tiles.
 ///
-/// The rules put everything on a whole tile, so each coordinate packs into a byte on the wire. A client's copy
-/// is interpolated, and so can be between two tiles.
+/// The rules put everything on a whole tile, so each coordinate packs into a byte on the wire. A client
+/// predicts its own player and interpolates the rest, so what it draws can be between two tiles.
 #[derive(Component, Stateful, Default, Debug, Clone, Copy, PartialEq)]
 #[persist]
 pub struct Position {
     /// From the western edge.
-    #[sync(range = 0..=Land::WIDTH, precision = 1, interpolate)]
+    #[sync(range = 0..=Land::WIDTH, precision = 1, interpolate, predict)]
     pub x: f32,
     /// From the northern edge.
-    #[sync(range = 0..=Land::HEIGHT, precision = 1, interpolate)]
+    #[sync(range = 0..=Land::HEIGHT, precision = 1, interpolate, predict)]
     pub y: f32,
 }
 

@@ -1,13 +1,12 @@
-//! Turns what a player does into their [`Controls`].
+//! Turns what a player does into their [`Walk`] and their orders.
 
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
 use super::feed::Feed;
-use crate::game::{Controls, Deal, HANDFUL, Land, Position, REACH, Stash, Travel};
+use crate::game::{Controls, Deal, HANDFUL, Land, Position, REACH, Stash, Travel, Walk};
 
-/// How far the goal can run ahead of a player whose key is held down, in tiles. A client shows its
-/// player a tile or two behind where they are.
+/// How far the goal can run ahead of a player whose key is held down, in tiles.
 const LEAD: f32 = 3.0;
 
 /// Something that the person at the keyboard does.
@@ -42,8 +41,8 @@ pub(super) fn act(
     action: On<Action>,
     me: Single<(&mut Controls, &Position), With<Owned>>,
     stashes: Query<(Entity, &Position), Stash>,
-    land: Res<Land>,
-    everstate: Res<Everstate>,
+    (land, everstate): (Res<Land>, Res<Everstate>),
+    mut walk: ResMut<LocalInput<Walk>>,
     mut feed: ResMut<Feed>,
     mut commands: Commands,
 ) {
@@ -53,10 +52,14 @@ pub(super) fn act(
     let (mut controls, &at) = me.into_inner();
     let deal = match *action {
         Action::Step { east, south } => {
-            let from = controls.goal.filter(|&goal| at.distance(goal) <= LEAD).unwrap_or(at.tile());
+            let from = walk
+                .next_goal()
+                .or(controls.goal)
+                .filter(|&goal| at.distance(goal) <= LEAD)
+                .unwrap_or(at.tile());
             let goal = from.offset(east, south);
             if land.terrain(goal).is_walkable() && at.distance(goal) <= LEAD {
-                controls.goal = Some(goal);
+                walk.to(goal);
             }
             return;
         }

@@ -1,10 +1,12 @@
 //! What a client is sent as its player moves about, on virtual time.
 
+use std::time::Duration;
+
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
     prelude::*,
     store::MemoryStore,
-    testing::{Peer, TestGame},
+    testing::{Conditions, Peer, TestGame},
 };
 use outpost::game::*;
 
@@ -43,7 +45,7 @@ fn a_client_has_the_settlers_near_each_village_that_it_travels_to() {
 }
 
 #[test]
-fn a_walk_glides_and_a_journey_jumps() {
+fn a_walk_starts_at_once_on_a_slow_link_and_a_journey_jumps() {
     let (mut game, _, client) = joined(0);
     let (me, land) = (game.single::<Owned>(client), Land::new(1));
     let path = |game: &mut TestGame| {
@@ -57,10 +59,14 @@ fn a_walk_glides_and_a_journey_jumps() {
     };
 
     let goal = land.arrivals().offset(-6, 0);
-    game[client].get_mut::<Controls>(me).unwrap().goal = Some(goal);
-    let walk = path(&mut game);
-    assert!(walk.iter().any(|at| at.x.fract() != 0.0), "{walk:?}");
-    assert_eq!(walk.last(), Some(&goal.into()));
+    let start = position(&game[client], me);
+    game.network().set_conditions(Conditions::default().delay(Duration::from_millis(100)));
+    game.run(60);
+    game[client].resource_mut::<LocalInput<Walk>>().to(goal);
+    game.run(2);
+    assert_eq!(start.distance(position(&game[client], me)), 1.0);
+    assert_eq!(path(&mut game).last(), Some(&goal.into()));
+    assert_eq!(game[client].resource::<Everstate>().prediction_stats().unwrap().rollbacks, 0);
 
     travel(&mut game, client, 23);
     assert_eq!(path(&mut game), [goal, land.gate(23).unwrap()].map(Position::from));

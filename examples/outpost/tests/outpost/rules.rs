@@ -68,8 +68,12 @@ impl Table {
             .unwrap()
     }
 
+    fn set_goal(&mut self, goal: Tile) {
+        self.game[self.client].resource_mut::<LocalInput<Walk>>().to(goal);
+    }
+
     fn walk_to(&mut self, entity: Entity) {
-        self.edit::<Controls>().goal = Some(position(&self.game[self.client], entity).tile());
+        self.set_goal(position(&self.game[self.client], entity).tile());
         self.game.run(30);
     }
 
@@ -166,7 +170,7 @@ fn a_player_walks_over_land_a_tile_at_a_time_whatever_the_goal() {
     let mut table = Table::new();
     let mut steps = 0;
     for (x, y) in [(i16::MAX, i16::MIN), (i16::MIN, i16::MAX), (i16::MIN, 0)] {
-        table.edit::<Controls>().goal = Some(Tile { x, y });
+        table.set_goal(Tile { x, y });
         for _ in 0..60 {
             let before = table.truth().0;
             table.game.step();
@@ -180,9 +184,9 @@ fn a_player_walks_over_land_a_tile_at_a_time_whatever_the_goal() {
 }
 
 #[test]
-fn a_goal_off_the_map_is_corrected_on_both_sides() {
+fn a_goal_off_the_map_is_moved_to_its_edge_on_both_sides() {
     let mut table = Table::new();
-    table.edit::<Controls>().goal = Some(Tile { x: i16::MAX, y: -1 });
+    table.set_goal(Tile { x: i16::MAX, y: -1 });
     table.game.run(8);
     for peer in [table.server, table.client] {
         let player = table.game.single::<Player>(peer);

@@ -34,7 +34,7 @@ struct Entity {
 #[derive(Debug, Default)]
 pub(super) struct Confirmations {
     /// The entities that the server has been asked to confirm.
-    requested: BTreeSet<NetId>,
+    requested: Vec<NetId>,
     partial: BTreeMap<Tick, Vec<Option<Bytes>>>,
     latest: Option<(Tick, Header)>,
     /// The entities of the latest confirmation, in the order of their slots on the server.
@@ -51,12 +51,14 @@ impl Confirmations {
     }
 
     /// Writes the steps that make the server confirm these entities and no others.
-    pub(super) fn request(&mut self, wanted: BTreeSet<NetId>, out: &mut Vec<u8>) {
-        let before = mem::replace(&mut self.requested, wanted);
-        let dropped = before.difference(&self.requested).map(|id| (step::UNPREDICT, id));
-        for (step, id) in
-            dropped.chain(self.requested.difference(&before).map(|id| (step::PREDICT, id)))
-        {
+    pub(super) fn request(&mut self, wanted: Vec<NetId>, out: &mut Vec<u8>) {
+        if wanted == self.requested {
+            return;
+        }
+        let before = BTreeSet::from_iter(mem::replace(&mut self.requested, wanted));
+        let after = BTreeSet::from_iter(self.requested.iter().copied());
+        let dropped = before.difference(&after).map(|id| (step::UNPREDICT, id));
+        for (step, id) in dropped.chain(after.difference(&before).map(|id| (step::PREDICT, id))) {
             out.push(step);
             out.number(id.slot);
             out.number(id.generation);

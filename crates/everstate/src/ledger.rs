@@ -15,6 +15,7 @@ mod lineage;
 mod members;
 mod order;
 mod original;
+mod overlay;
 mod overrides;
 mod owners;
 mod paged;
@@ -41,7 +42,8 @@ pub(crate) use self::{
     component_sets::SetId,
     key::{Key, KeyGenerator, NetId},
     order::{Edge, targets_first},
-    patch::{FieldError, Incoming, Overlay, SavedColumn, Source},
+    overlay::Overlay,
+    patch::{FieldError, Incoming, SavedColumn, Source},
     placement::DestroyedEntity,
     publish::Undone,
     restore::SavedComponents,

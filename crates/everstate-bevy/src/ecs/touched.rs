@@ -85,6 +85,11 @@ impl Touched {
         self.notes.as_ref().map_or(&[], |notes| &notes.entities)
     }
 
+    /// The entities whose parents may have changed.
+    pub(crate) fn moves(&self) -> &[Entity] {
+        self.notes.as_ref().map_or(&[], |notes| &notes.moved)
+    }
+
     pub(crate) fn is_fenced(&self) -> bool {
         self.fence.is_some()
     }

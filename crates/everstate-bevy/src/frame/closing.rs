@@ -18,12 +18,13 @@ use super::{
 };
 use crate::{
     Absent, Detached, Everstate, Owner, Persistent, Replicated, WorldSetup, apply,
-    ecs::{touched::Touched, unfiltered},
+    ecs::{rollback::Unborn, touched::Touched, unfiltered},
     events::WorldClosed,
     info::with_open_world,
     markers::Life,
     notify::lifecycle,
     open_world::Phase,
+    prediction::Predicted,
     report::{self, departures, sweeps},
 };
 
@@ -118,7 +119,11 @@ fn detach(world: &mut World) {
                     entity.clear();
                     entity.despawn();
                 }
-                Ok(mut entity) => _ = entity.insert((Detached, Life::Outside)).remove::<Owner>(),
+                Ok(mut entity) => {
+                    _ = entity
+                        .insert((Detached, Life::Outside))
+                        .remove::<(Owner, Predicted, Unborn)>()
+                }
                 Err(_) => {}
             }
         }

@@ -7,6 +7,7 @@ use everstate::{
     session::{CloseError, Executor, Session, Settings, Status},
 };
 
+use super::stepping;
 use crate::{
     Detached, Everstate, Persistent, WorldSetup,
     apply::unloading,
@@ -126,6 +127,9 @@ fn open(world: &mut World, setup: WorldSetup) -> OpenWorld {
         tracing::error!(
             "no step will run, since the app has no fixed time: add Bevy's `TimePlugin`, as `MinimalPlugins` does"
         );
+    }
+    if predicts {
+        stepping::install_smoothing(world);
     }
     Rollbacks::clear(world);
     let session = Session::open(&catalog.registry, settings.places(places));

@@ -6,7 +6,7 @@ use bevy_app::{FixedMainScheduleOrder, MainScheduleOrder, prelude::*};
 use bevy_ecs::{change_detection::Tick, prelude::*, schedule::ScheduleLabel};
 use everstate::{
     Role,
-    session::{Sink, Status, Step, Steps},
+    session::{Pace, Sink, Status, Step, Steps},
 };
 
 use super::{
@@ -40,9 +40,10 @@ enum Between {
 pub(crate) struct Stepping {
     pacing: Pacing,
     predicted: QueryState<Entity, With<Predicted>>,
-    /// On a server or a host, the change tick before this frame's steps.
+    /// The change tick before this frame's steps.
     span_start: Option<Tick>,
     has_stepped: bool,
+    can_smooth: bool,
     is_showing: bool,
     /// Whether a client runs each step twice, as the test kit's self-check.
     pub(crate) repeats_steps: bool,
@@ -52,12 +53,14 @@ pub(crate) fn install(app: &mut App) {
     let world = app.world_mut();
     world.register_disabling_component::<Unborn>();
     let predicted = unfiltered(world);
-    let (pacing, span_start, has_stepped, is_showing, repeats_steps) = Default::default();
+    let (pacing, span_start, has_stepped, can_smooth, is_showing, repeats_steps) =
+        Default::default();
     world.insert_resource(Stepping {
         pacing,
         predicted,
         span_start,
         has_stepped,
+        can_smooth,
         is_showing,
         repeats_steps,
     });
@@ -74,10 +77,18 @@ pub(crate) fn install(app: &mut App) {
         before_steps.after(BeforeFixedMainLoop).before(FixedMainLoop),
     )
     .add_systems(Between::FixedPreUpdateAndFixedUpdate, step)
-    .add_systems(RunFixedMainLoop, after_steps.after(FixedMainLoop).before(AfterFixedMainLoop))
-    // A host's `Update` has rules of the game, which have to see what they would on a dedicated server.
-    .add_systems(Between::UpdateAndPostUpdate, |world: &mut World| show(world, Role::Host))
-    .add_systems(Between::PostUpdateAndLast, show_real);
+    .add_systems(RunFixedMainLoop, after_steps.after(FixedMainLoop).before(AfterFixedMainLoop));
+}
+
+/// Adds the systems that smooth, for the first world that predicts. Other games do not pay for two more schedules.
+pub(super) fn install_smoothing(world: &mut World) {
+    if !mem::replace(&mut world.resource_mut::<Stepping>().can_smooth, true) {
+        world
+            .resource_mut::<Schedules>()
+            // A host's `Update` has rules of the game, which have to see what they would on a dedicated server.
+            .add_systems(Between::UpdateAndPostUpdate, |world: &mut World| show(world, Role::Host))
+            .add_systems(Between::PostUpdateAndLast, show_real);
+    }
 }
 
 /// The role in a world that is open, and whether its game predicts.
@@ -111,9 +122,20 @@ fn with_pacing(world: &mut World, work: impl FnOnce(&mut World, &mut Pacing)) {
 }
 
 fn before_steps(world: &mut World) {
-    let Some(own) = Pacing::own(world) else {
-        return;
-    };
+    if let Some(own) = Pacing::own(world) {
+        begin_frame(world, own);
+    }
+    if role(world) == Some((Role::Client, true)) {
+        let rolled_back = with_open_world(world, |world, open| {
+            settling::report_touched(world, open);
+            with_sink(world, open, |steps, sink| steps.roll_back(sink))?
+        });
+        rolled_back.flatten().into_iter().for_each(|index| replay(world, index));
+    }
+}
+
+/// Takes the player's input, and sets the pace of this frame's steps.
+fn begin_frame(world: &mut World, own: Pace) {
     if role(world).is_some_and(|(role, _)| role != Role::Server) {
         let _ = world.try_run_schedule(ReadInput);
     }
@@ -125,18 +147,8 @@ fn before_steps(world: &mut World) {
         steps.agree_on(own)
     });
     with_pacing(world, |world, pacing| pacing.steer(world, own, pace.flatten()));
-    if role(world) != Some((Role::Client, true)) {
-        let start = world.increment_change_tick();
-        world.resource_mut::<Stepping>().span_start = Some(start);
-        return;
-    }
-    let rolled_back = with_open_world(world, |world, open| {
-        settling::report_touched(world, open);
-        with_sink(world, open, |steps, sink| steps.roll_back(sink))?
-    });
-    if let Some(index) = rolled_back.flatten() {
-        replay(world, index);
-    }
+    let start = world.increment_change_tick();
+    world.resource_mut::<Stepping>().span_start = Some(start);
 }
 
 /// Runs the steps after the one with this index again.
@@ -190,6 +202,11 @@ fn run_step(world: &mut World, role: Role) -> Option<Step> {
     world.flush();
     world.resource_mut::<Everstate>().is_replaying = false;
     let spawned = stepping::spawned(world, since, noted);
+    let moved = if role == Role::Client {
+        world.resource::<Touched>().moves().to_vec()
+    } else {
+        Vec::new()
+    };
     with_open_world(world, |world, open| {
         match role {
             Role::Client => {
@@ -204,7 +221,10 @@ fn run_step(world: &mut World, role: Role) -> Option<Step> {
             }),
             _ => {}
         }
-        with_sink(world, open, |steps, sink| steps.adopt(&spawned, sink));
+        with_sink(world, open, |steps, sink| {
+            steps.adopt(&spawned, sink);
+            moved.into_iter().for_each(|child| steps.restore_parent(handle(child), sink));
+        });
         if role == Role::Client && !spawned.is_empty() {
             spawned.iter().for_each(|&spawn| world.resource_mut::<Touched>().entity(entity(spawn)));
             settling::report_touched(world, open);

@@ -21,17 +21,22 @@ impl StepSpans {
         else {
             return;
         };
-        let now = world.read_change_tick();
+        let (now, mut stepped) = (world.read_change_tick(), Vec::new());
         for (fns, &id) in reporter.component_fns.iter_mut().zip(&reporter.sweeps.ids) {
             if steps.is_interpolated(id) {
                 fns.for_each_change(world, &mut |entity, tick| {
                     let has_it = |&[start, end]: &[Tick; 2]| {
                         tick.is_newer_than(start, now) && !tick.is_newer_than(end, now)
                     };
-                    steps.set_stepped(handle(entity), spans.iter().rev().any(has_it));
+                    match spans.iter().rev().any(has_it) {
+                        true => stepped.push(handle(entity)),
+                        false => steps.set_stepped(handle(entity), false),
+                    }
                 });
             }
         }
+        // An entity that has changed both ways goes by steps, and so does not switch back and forth.
+        stepped.into_iter().for_each(|entity| steps.set_stepped(entity, true));
         spans.clear();
     }
 }

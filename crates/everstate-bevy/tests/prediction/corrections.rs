@@ -2,7 +2,7 @@
 
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
-use bevy_time::Time;
+use bevy_time::{Time, Virtual};
 use everstate_bevy::prelude::*;
 use glam::Vec2;
 
@@ -358,4 +358,96 @@ fn a_client_that_asks_to_predict_is_sent_nothing_that_it_may_not_see() {
     play.game[play.server].entity_mut(real).insert(Owner(ada.id));
     play.game.run(10);
     assert!(play.game.network().record().iter().any(|packet| has_secret(&packet.bytes)));
+}
+
+#[derive(Component, Stateful, Default, Clone, Debug, PartialEq)]
+struct Shield {
+    #[sync(predict)]
+    charge: u32,
+    #[sync]
+    colour: u32,
+    #[sync(from = owner)]
+    angle: u32,
+}
+
+#[test]
+fn the_other_fields_of_a_predicted_component_stay_the_servers_and_the_owners() {
+    let mut play = Match::new(round_trip(100), |app| {
+        let toggle = |player: Single<(Entity, &Input<Keys>)>, mut commands: Commands| match (
+            player.1.hop.just_pressed(),
+            player.1.fire.just_pressed(),
+        ) {
+            (true, _) => _ = commands.entity(player.0).remove::<Shield>(),
+            (_, true) => {
+                _ = commands.entity(player.0).insert(Shield { charge: 1, colour: 5, angle: 9 })
+            }
+            _ => {}
+        };
+        app.add_systems(Simulate, toggle.run_if(not(has_authority)));
+    });
+    let ada = play.join("ada");
+    play.game[play.server].entity_mut(ada.real).insert(Shield { charge: 1, colour: 7, angle: 0 });
+    play.game.run(10);
+    let expected = Shield { charge: 1, colour: 7, angle: 9 };
+    play.game[ada.peer].get_mut::<Shield>(ada.own).unwrap().angle = 9;
+    for phase in 0..4 {
+        play.game.run(15);
+        assert_eq!(
+            [play.get::<Shield>(ada.peer, ada.own), play.get(play.server, ada.real)],
+            [expected.clone(), expected.clone()],
+            "phase {phase}"
+        );
+        match phase {
+            0 => play.keys(ada.peer).hop.tap(),
+            1 => {
+                play.keys(ada.peer).hop.tap();
+                play.game.step();
+                play.keys(ada.peer).fire.tap();
+            }
+            _ => _ = play.game[ada.peer].entity_mut(ada.own).remove::<Predicted>(),
+        }
+    }
+}
+
+#[test]
+fn a_step_cannot_change_a_parent_that_the_server_has_not() {
+    let mut play = Match::new(round_trip(100), |app| {
+        let grab = |player: Single<Entity, With<Player>>,
+                    doors: Query<(Entity, Has<ChildOf>), With<Door>>,
+                    mut commands: Commands| {
+            for (door, is_held) in doors {
+                match is_held {
+                    true => commands.entity(door).remove::<ChildOf>(),
+                    false => commands.entity(door).insert(ChildOf(*player)),
+                };
+            }
+        };
+        app.add_systems(Simulate, grab.run_if(not(has_authority)));
+    });
+    let ada = play.join("ada");
+    play.game[play.server].spawn((Door::default(), Replicated));
+    play.game[play.server].spawn((Door::default(), Famous, Replicated, ChildOf(ada.real)));
+    play.game.run(10);
+    for _ in 0..10 {
+        play.game.step();
+        assert_eq!(play.game.all::<ChildOf>(ada.peer), [play.game.single::<Famous>(ada.peer)]);
+    }
+}
+
+#[test]
+fn a_client_that_has_never_had_a_step_confirmed_still_follows_the_server() {
+    for paused in [Role::Server, Role::Client] {
+        let mut play = Match::new(round_trip(100), move |app| {
+            let pause = move |everstate: Res<Everstate>, mut time: ResMut<Time<Virtual>>| {
+                if everstate.role() == Some(paused) {
+                    time.pause();
+                }
+            };
+            app.add_systems(Update, pause);
+        });
+        let ada = play.join("ada");
+        play.edit(ada.real, |body: &mut Body| body.position.x = 4.0);
+        play.game.run(15);
+        assert_eq!(play.position(ada.peer, ada.own).x, 4.0, "{paused:?}");
+    }
 }

@@ -79,3 +79,29 @@ fn a_message_to_the_server_is_not_sent_again_by_a_replay() {
     }
     assert_eq!(play.take_log(play.server), ["asked"]);
 }
+
+#[test]
+fn an_effect_stands_only_for_a_message_that_differs_in_no_more_than_its_floats() {
+    #[derive(Value, NetMessage, Debug)]
+    enum Sound {
+        Jump(f32),
+        Hurt,
+    }
+
+    let mut play = Match::new(round_trip(200), |app| {
+        let jump = |player: Single<(Entity, &Body, &Input<Keys>)>, mut commands: Commands| {
+            if player.2.hop.just_pressed() {
+                commands.send(To::Observers(player.0), Sound::Jump(player.1.position.x));
+            }
+        };
+        app.add_systems(Simulate, jump);
+        log(app, |heard: &FromServer<Sound>| format!("{:?}", heard.message));
+        log(app, |_: &EffectCancelled<Sound>| "cancelled".into());
+    });
+    let ada = play.join("ada");
+    play.keys(ada.peer).hop.tap();
+    play.edit(ada.real, |body: &mut Body| body.position.x = 3.0);
+    play.game.commands(play.server, |commands| commands.send(To::Observers(ada.real), Sound::Hurt));
+    play.game.run(20);
+    assert_eq!(play.take_log(ada.peer), ["hops 0 to 1", "Jump(0.0)", "Hurt"]);
+}

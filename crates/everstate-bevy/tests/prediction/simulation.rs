@@ -160,3 +160,54 @@ fn each_client_ends_equal_to_the_server() {
     let first = number("EVERSTATE_FIRST_SEED", 0);
     (first..first + number("EVERSTATE_SEEDS", 6)).for_each(play);
 }
+
+#[test]
+fn damaged_packets_panic_neither_side() {
+    for seed in 0..4 {
+        let mut rng = Rng::with_seed(seed);
+        let mut play = Match::with(seed, WorldSetup::server(), round_trip(60), |app| {
+            mines(app);
+            app.add_systems(
+                Simulate,
+                |keys: Query<(Entity, &Input<Keys>)>, seen: LagCompensated<Body>| {
+                    keys.iter().for_each(|(player, keys)| _ = seen.get(keys, player));
+                },
+            );
+        });
+        let client = play.game.add();
+        let mut injected = 0;
+        for _ in 0..200 {
+            if play.everstate(client).status() == Status::Closed {
+                play.game.open(client, play.game.joining().login("ada"));
+                play.game.network().record();
+                play.game.run(5);
+            }
+            [Keys::default().fire, Press::from(true)].into_iter().filter(|_| rng.bool()).for_each(
+                |press| {
+                    (play.keys(client).fire, play.keys(client).hop) = (press, press);
+                },
+            );
+            play.game.step();
+            // A copy overtakes the packet itself. Its tag and its token stay, or it would be ignored.
+            for mut packet in play
+                .game
+                .network()
+                .record()
+                .into_iter()
+                .filter(|packet| matches!(packet.bytes[0], 14 | 15))
+            {
+                let mut bytes = packet.bytes.to_vec();
+                let at = rng.usize(5..bytes.len());
+                match rng.u8(..12) {
+                    0 => bytes[at] = rng.u8(..),
+                    1 if at < 24 => _ = bytes.splice(at..at, vec![0xff; rng.usize(1..9)]),
+                    _ => continue,
+                }
+                packet.bytes = bytes.into();
+                play.game.network().inject(packet);
+                injected += 1;
+            }
+        }
+        assert!(injected > 20 && play.everstate(play.server).status() == Status::Open);
+    }
+}

@@ -1,7 +1,7 @@
 //! Steady motion looks steady at any frame rate.
 
 use bevy_app::prelude::*;
-use bevy_ecs::prelude::*;
+use bevy_ecs::{prelude::*, schedule::ScheduleLabel};
 use bevy_time::{Time, TimePlugin};
 use bevy_transform::components::Transform;
 use everstate_bevy::{
@@ -182,4 +182,24 @@ fn a_predicted_transform_turns_smoothly_through_a_correction_and_ends_exact() {
         "{angles:?}"
     );
     assert!(angles.last().is_some_and(|end| (end - 1.5).abs() < 0.05), "{angles:?}");
+}
+
+#[test]
+fn a_host_keeps_what_any_schedule_writes_to_a_body_that_is_being_smoothed() {
+    for schedule in [FixedUpdate.intern(), Update.intern(), PostUpdate.intern(), Last.intern()] {
+        let mut play = Match::with(1, WorldSetup::host(), Conditions::default(), move |app| {
+            let lift = |mut body: Single<&mut Body>, mut lifts: Local<u32>| {
+                *lifts += 1;
+                body.position.y += f32::from(*lifts <= 20);
+            };
+            app.add_systems(schedule, lift);
+        });
+        let host = play.server;
+        let own = play.game[host].spawn((Player::armed(), Replicated, Owner(ClientId::LOCAL))).id();
+        play.keys(host).walk = Vec2::X;
+        let first = play.everstate(host).step();
+        play.game.run(25);
+        let walked = (play.everstate(host).step() - first) as f32 * WALK * STEP;
+        assert_eq!(play.position(host, own), Vec2::new(walked, 20.0), "{schedule:?}");
+    }
 }

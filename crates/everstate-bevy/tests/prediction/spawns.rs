@@ -241,3 +241,55 @@ fn what_only_the_client_has_despawned_comes_back_whole() {
     play.game.run(10);
     assert_eq!(play.get::<Coin>(ada.peer, coin), Coin(9));
 }
+
+#[derive(Component, Stateful)]
+#[relationship(relationship_target = Guards)]
+struct Guarding(#[sync] Entity);
+
+impl Default for Guarding {
+    fn default() -> Self {
+        Self(Entity::PLACEHOLDER)
+    }
+}
+
+#[derive(Component)]
+#[relationship_target(relationship = Guarding)]
+struct Guards(Vec<Entity>);
+
+#[test]
+fn a_relationship_outlasts_the_wrong_despawn_of_its_target() {
+    let mut play = Match::new(round_trip(200), coins);
+    let real = play.game[play.server].spawn((Coin(7), Replicated)).id();
+    play.game[play.server].spawn((Guarding(real), Replicated));
+    let ada = play.join("ada");
+    play.game[play.server].entity_mut(ada.real).insert(Jammed);
+    play.keys(ada.peer).hop.tap();
+    play.game.run(2);
+    assert_eq!(play.game.all::<Coin>(ada.peer), []);
+    play.game.run(25);
+    let [coin, guard] =
+        [play.game.single::<Coin>(ada.peer), play.game.single::<Guarding>(ada.peer)];
+    assert_eq!(play.game[ada.peer].get::<Guards>(coin).unwrap().0, [guard]);
+}
+
+#[test]
+fn a_world_that_closes_inside_a_replay_leaves_nothing_hidden() {
+    let mut play = Match::new(round_trip(200), |app| {
+        let close = |everstate: Res<Everstate>, player: Single<&Player>, mut commands: Commands| {
+            if everstate.is_replaying() && player.hops == 5 {
+                commands.close_world();
+            }
+        };
+        app.add_systems(Simulate, close);
+    });
+    let ada = play.join("ada");
+    play.edit(ada.real, |player: &mut Player| player.hops = 5);
+    play.game.step();
+    play.keys(ada.peer).fire.tap();
+    play.game.run(10);
+    assert_eq!(play.everstate(ada.peer).status(), Status::Closed);
+    assert_eq!(
+        (play.game.all::<Bullet>(ada.peer).len(), play.game.all::<Predicted>(ada.peer)),
+        (1, vec![])
+    );
+}

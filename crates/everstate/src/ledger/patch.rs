@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use super::{Ledger, Sink, Slot, tables::Site};
+use super::{Ledger, Overlay, Slot, tables::Site};
 use crate::{
     Cause, Handle, Stateful,
     schema::{ComponentId, FieldId, Schema},
@@ -218,47 +216,6 @@ enum Values<'a> {
     Overlay(FieldId, Overlay<'a>),
 }
 
-/// A value that only the engine gets, so that it is drawn. The ledger keeps the real one.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Overlay<'a> {
-    Show(&'a [u8]),
-    /// Takes this shown value away again, and keeps what the game has written over it.
-    Remove(&'a [u8]),
-}
-
-impl Overlay<'_> {
-    pub(crate) fn lay(self, ledger: &mut Ledger, slot: Slot, field: FieldId, sink: &mut dyn Sink) {
-        let (entity, component) =
-            (ledger.tables.row(slot).handle, ledger.tables.schema.field(field).component);
-        if ledger.tables.has(slot, component) {
-            sink.patch(
-                entity,
-                Patch { ledger, slot, component, values: Values::Overlay(field, self) },
-            );
-        }
-    }
-
-    #[inline(never)]
-    fn apply<E>(self, ledger: &mut Ledger, slot: Slot, id: FieldId, value: &mut dyn Fields<E>) {
-        let (field, mut merged) = (ledger.tables.schema.field(id), SmallVec::<[u8; 32]>::new());
-        let bytes = match (self, &field.blend, ledger.tables.value(slot, id)) {
-            (Self::Show(shown), ..) => shown,
-            (Self::Remove(shown), Some(blend), Some(real)) => {
-                let Ok(present) = ledger.buffer.encode(|writer| value.write(field.index, writer))
-                else {
-                    return;
-                };
-                merged.extend_from_slice(present.bytes);
-                blend.put_back(&mut merged, shown, real.bytes);
-                &merged
-            }
-            _ => return,
-        };
-        // A type may refuse a value between two of its own, and then stays as it is.
-        _ = value.read(field.index, &mut Reader::new(Encoded { bytes, links: &[] }));
-    }
-}
-
 #[derive(Debug)]
 struct Update<'a> {
     source: Source,
@@ -275,6 +232,16 @@ impl<'a> Patch<'a> {
         saved: &'a [SavedColumn<'a>],
     ) -> Self {
         Self { ledger, slot, component, values: Values::Restored(saved) }
+    }
+
+    pub(super) fn overlaid(
+        ledger: &'a mut Ledger,
+        slot: Slot,
+        field: FieldId,
+        overlay: Overlay<'a>,
+    ) -> Self {
+        let component = ledger.tables.schema.field(field).component;
+        Self { ledger, slot, component, values: Values::Overlay(field, overlay) }
     }
 
     /// The component that the patch applies to.

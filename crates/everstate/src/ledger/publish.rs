@@ -188,6 +188,7 @@ impl Ledger {
             return;
         };
         self.log_removal(slot, component);
+        self.keep_own_fields(slot);
         self.touch_component(slot, component);
         self.tables.sets.toggle(slot, component, &self.tables.schema);
         for field in self.tables.schema.component(component).fields() {

@@ -2,11 +2,11 @@
 
 use std::any::Any;
 
-use super::{FieldError, Incoming, Ledger, Marks, Patch, Patches, Slot, Source};
+use super::{FieldError, Incoming, Ledger, Marks, Overlay, Patch, Patches, Slot, Source};
 use crate::{
     ClientId, Handle,
     place::{Container, Placement, Pose},
-    schema::ComponentId,
+    schema::{ComponentId, FieldId},
 };
 
 /// An engine's world, as a session changes it.
@@ -247,6 +247,33 @@ impl<'a> Arrival<'a> {
     #[inline]
     pub fn is_server_driven(self) -> bool {
         self.ledger.tables.placement(self.slot).is_server_driven
+    }
+}
+
+impl Ledger {
+    /// Gives the engine an overlay of a field, if the entity has it.
+    pub(crate) fn overlay(
+        &mut self,
+        slot: Slot,
+        field: FieldId,
+        overlay: Overlay<'_>,
+        sink: &mut dyn Sink,
+    ) {
+        if self.tables.has(slot, self.tables.schema.field(field).component) {
+            sink.patch(self.tables.row(slot).handle, Patch::overlaid(self, slot, field, overlay));
+        }
+    }
+
+    /// Publishes the engine's present value of a component, if the entity has it.
+    pub(crate) fn publish_through(
+        &mut self,
+        slot: Slot,
+        component: ComponentId,
+        sink: &mut dyn Sink,
+    ) {
+        if self.tables.has(slot, component) {
+            _ = Incoming::default().insert((self, sink), slot, component, Source::Engine);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Ledger, Sink, Slot, Source};
 use crate::{
     Handle,
     schema::{ComponentId, FieldId, Schema},
-    value::{Cell, Encoded},
+    value::Cell,
 };
 
 /// Which of an entity's components and fields a state covers.
@@ -54,12 +54,7 @@ impl State {
 
     /// Makes the references to `old` refer to `new`.
     pub(crate) fn redirect(&mut self, old: Handle, new: Handle) {
-        for (_, value) in self.values.iter_mut().filter(|(_, value)| !value.get().links.is_empty())
-        {
-            let mut links = value.get().links.to_vec();
-            links.iter_mut().filter(|link| link.target == old).for_each(|link| link.target = new);
-            *value = Cell::new(Encoded { links: &links, ..value.get() });
-        }
+        self.values.iter_mut().for_each(|(_, value)| value.redirect(old, new));
     }
 
     /// The name of the first component that only one of two states has, or else of the first field in which this

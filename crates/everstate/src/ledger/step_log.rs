@@ -2,7 +2,7 @@
 
 use super::{Ledger, Slot, State, tables::Site};
 use crate::{
-    Cause, Role,
+    Cause, Handle, Role,
     schema::{ComponentId, FieldId},
     value::Cell,
 };
@@ -14,6 +14,17 @@ pub(crate) enum Edit {
     Inserted(ComponentId),
     /// The state's one component has been removed.
     Removed(Box<State>),
+}
+
+impl Edit {
+    /// Makes the old value's references to `old` refer to `new`.
+    pub(crate) fn redirect(&mut self, old: Handle, new: Handle) {
+        match self {
+            Self::Changed(_, value) => value.redirect(old, new),
+            Self::Inserted(_) => {}
+            Self::Removed(state) => state.redirect(old, new),
+        }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -112,6 +112,7 @@ impl Ledger {
 
     /// Stops withholding an entity, and gives it the server's values.
     pub(crate) fn release(&mut self, slot: Slot, sink: &mut dyn Sink) {
+        self.keep_own_fields(slot);
         if let Some(state) = self.withheld.remove(slot) {
             self.impose(slot, &state, sink);
         }
@@ -119,6 +120,7 @@ impl Ledger {
 
     /// Withholds all of an entity that the game has despawned in a step, and empties its row.
     pub(crate) fn hide(&mut self, slot: Slot) {
+        self.keep_own_fields(slot);
         let (held, mut state) = (self.withheld.remove(slot), State::default());
         for component in Vec::from_iter(self.tables.components(slot)) {
             if !(held.is_some() && self.tables.schema.component(component).is_predicted) {
@@ -143,6 +145,21 @@ impl Ledger {
         held.retain(schema, |id| schema.component(id).is_predicted);
         self.withheld.insert(slot, Share::Predicted, held);
         self.write_state(slot, &shown, sink);
+    }
+
+    /// Brings the withheld copies of the client's own fields up to date, since the server sends no changes of those.
+    pub(super) fn keep_own_fields(&mut self, slot: Slot) {
+        let Some(mut state) =
+            self.withheld.has(slot).then(|| self.withheld.states.remove(&slot)).flatten()
+        else {
+            return;
+        };
+        for (field, kept) in
+            state.values.iter_mut().filter(|(id, _)| self.is_clients_own(slot, *id))
+        {
+            self.tables.value(slot, *field).into_iter().for_each(|value| kept.set(value));
+        }
+        self.withheld.states.insert(slot, state);
     }
 
     /// Forgets the server's version of an entity, which the server is about to send whole.

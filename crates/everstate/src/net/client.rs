@@ -98,7 +98,8 @@ impl ClientNet {
         let (id, value) = self.messages.encode::<E, M>(world, message)?;
         if let Some(client) = self.stepping() {
             let is_reliable = M::DELIVERY == Delivery::Reliable;
-            client.predictor().add_effect(Effect { id, entity, value, is_reliable });
+            let outline = (world.ledger.tables.schema.messages.get(id).outline)(message);
+            client.predictor().add_effect(Effect { id, entity, value, outline, is_reliable });
         }
         Ok(())
     }
@@ -214,9 +215,14 @@ impl ClientNet {
                     world.emit(Event::ConnectionLost(reason));
                 }
                 ClientNotice::Message(arrival) => {
+                    let outline = || {
+                        (world.ledger.tables.schema.messages.get(arrival.id).outline)(
+                            &*arrival.value,
+                        )
+                    };
                     let predicted = arrival.through.zip(self.stepping());
                     if !predicted.is_some_and(|(entity, client)| {
-                        client.predictor().confirm_effect(arrival.id, entity)
+                        client.predictor().confirm_effect(arrival.id, entity, outline)
                     }) {
                         self.messages.deliver(world, arrival);
                     }

@@ -62,7 +62,7 @@ impl ServerSteps {
         self.clock.advance(due);
         let number = self.clock.number();
         if ledger.role == Role::Host && ledger.tables.schema.predicts {
-            self.own_input = Some(self.sampler.take(number, self.clock.pace.period(), None));
+            self.own_input = Some(self.sampler.take(due, number, self.clock.pace.period(), None));
             ledger.start_step_log();
         }
         if number.is_multiple_of(MAX_STEPS) {

@@ -11,8 +11,16 @@ pub(crate) struct Effect {
     pub(crate) id: MessageId,
     pub(crate) entity: Handle,
     pub(crate) value: Cell,
+    /// Two effects are the same if they differ only in floats, which a small misprediction changes.
+    pub(crate) outline: u64,
     /// Whether the server's copy is sure to come if there is one.
     pub(crate) is_reliable: bool,
+}
+
+impl Effect {
+    fn key(&self) -> (MessageId, Handle, u64) {
+        (self.id, self.entity, self.outline)
+    }
 }
 
 #[derive(Debug)]
@@ -47,10 +55,8 @@ impl Effects {
         for effect in
             mem::take(&mut self.new).into_iter().filter(|effect| is_predicted(effect.entity))
         {
-            let is_repeated = |shown: &&mut Shown| {
-                shown.is_undone
-                    && (shown.effect.id, shown.effect.entity) == (effect.id, effect.entity)
-            };
+            let is_repeated =
+                |shown: &&mut Shown| shown.is_undone && shown.effect.key() == effect.key();
             match self
                 .shown
                 .iter_mut()
@@ -67,10 +73,17 @@ impl Effects {
     }
 
     /// Returns whether a message from the server has been shown already.
-    pub(super) fn confirm(&mut self, id: MessageId, entity: Handle) -> bool {
-        let is_awaited = |shown: &&mut Shown| {
-            !shown.is_confirmed && (shown.effect.id, shown.effect.entity) == (id, entity)
-        };
+    pub(super) fn confirm(
+        &mut self,
+        id: MessageId,
+        entity: Handle,
+        outline: impl FnOnce() -> u64,
+    ) -> bool {
+        if self.shown.is_empty() {
+            return false;
+        }
+        let key = (id, entity, outline());
+        let is_awaited = |shown: &&mut Shown| !shown.is_confirmed && shown.effect.key() == key;
         let first = self.shown.iter_mut().filter(is_awaited).min_by_key(|shown| shown.input);
         first.map(|shown| shown.is_confirmed = true).is_some()
     }

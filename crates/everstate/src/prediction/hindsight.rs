@@ -96,7 +96,8 @@ impl Hindsight {
             };
             let [last_time, time] =
                 [self.last_stamps, stamps].map(|stamps| stamps.of(change.slot, tables));
-            samples.pop_back_if(|last| last.time >= time);
+            // The times go back a little when an entity stops moving in steps.
+            while samples.pop_back_if(|last| last.time >= time).is_some() {}
             // A motion after a rest starts at the tick before.
             let rested = samples.back().filter(|last| last.time < last_time && last_time < time);
             samples.extend(rested.map(|last| Sample {

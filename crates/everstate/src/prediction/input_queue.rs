@@ -75,9 +75,9 @@ impl InputQueue {
         self.newest as u64
     }
 
-    /// The number up to which inputs have been applied or passed over.
+    /// The number up to which inputs have been applied or passed over. None is applied while an earlier press waits.
     pub(crate) fn used(&self) -> u64 {
-        self.used as u64
+        self.late.front().map_or(self.used, |(number, _)| number - 1) as u64
     }
 
     /// The number of the input that the last step was meant to have.

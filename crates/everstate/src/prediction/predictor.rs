@@ -28,8 +28,8 @@ const LEAST_LEAD: u64 = 2;
 pub(crate) struct Confirmation {
     pub(crate) tick: Tick,
     pub(crate) step: u64,
-    /// The number of the input that the step was meant to have.
-    pub(crate) input: u64,
+    /// The number of the input that the step was meant to have, unless no step has had one of this client's.
+    pub(crate) input: Option<u64>,
     /// Whether the step had that input, and no earlier press waits.
     pub(crate) is_settled: bool,
     /// The client has all of the spawns, despawns and messages that the inputs up to this one have caused.
@@ -176,6 +176,7 @@ impl Predictor {
     /// that the player sees, if the server wants to know.
     pub(crate) fn begin_step(
         &mut self,
+        now: Duration,
         shown: Option<Duration>,
         ledger: &mut Ledger,
     ) -> Option<Step> {
@@ -183,7 +184,7 @@ impl Predictor {
             (self.simulated < replay.until).then_some(())?;
         } else {
             let period = self.pace.map_or(self.timestep, Pace::period);
-            let input = self.sampler.take(self.inputs.newest() + 1, period, shown);
+            let input = self.sampler.take(now, self.inputs.newest() + 1, period, shown);
             let delay = (self.input_delay.as_nanos() / self.timestep.as_nanos())
                 .min(self.history() as u128 / 2) as u64;
             self.inputs.push(input, self.history());
@@ -209,12 +210,15 @@ impl Predictor {
         ledger: &mut Ledger,
         sink: &mut dyn Sink,
     ) -> Replaced {
-        let log = ledger.take_step_log();
+        let mut log = ledger.take_step_log();
         self.entities.prune(ledger);
         self.smoother
             .note_step(&log.edits, &ledger.tables, |slot| self.entities.is_predicted(slot));
-        undo_unpredicted(log.edits, |slot| self.entities.is_own_spawn(slot), ledger, sink);
         let replaced = self.entities.hide(log.despawned, self.simulated, ledger, sink);
+        for &[old, new] in &replaced.handles {
+            log.edits.iter_mut().for_each(|(_, edit)| edit.redirect(old, new));
+        }
+        undo_unpredicted(log.edits, |slot| self.entities.is_own_spawn(slot), ledger, sink);
         spawned.iter().for_each(|&entity| self.entities.adopt(entity, ledger));
         ledger.start_step_log();
         self.redirect_effects(replaced)
@@ -241,8 +245,13 @@ impl Predictor {
     // What the server says.
 
     /// Returns whether a message from the server has been shown already.
-    pub(crate) fn confirm_effect(&mut self, id: MessageId, entity: Handle) -> bool {
-        self.effects.confirm(id, entity)
+    pub(crate) fn confirm_effect(
+        &mut self,
+        id: MessageId,
+        entity: Handle,
+        outline: impl FnOnce() -> u64,
+    ) -> bool {
+        self.effects.confirm(id, entity, outline)
     }
 
     /// Finds this client's own copy of each entity that the server has spawned in a step.
@@ -275,14 +284,26 @@ impl Predictor {
         sink: &mut dyn Sink,
     ) -> Option<Replaced> {
         let Confirmation { tick, step, input, is_settled, decided, mut states } = confirmation;
-        let has_history = (self.inputs.horizon()..=self.inputs.newest()).contains(&input);
+        let is_idle = now >= self.sampler.taken_at().saturating_add(PATIENCE);
+        let known =
+            input.filter(|input| (self.inputs.horizon()..=self.inputs.newest()).contains(input));
+        // A server that starts over with a client's inputs does not apply those that it has used again.
+        let known = known.map(|input| input.max(self.confirmed));
+        let has_history = known.is_some();
         // A server that lacks an input has it soon, and one that has spawned since has a newer state.
-        let is_worth_waiting = has_history && (!is_settled || step < self.last_spawn_step);
-        if is_worth_waiting && now < self.confirmed_at.saturating_add(PATIENCE) {
+        let is_worth_waiting = match input {
+            Some(_) => {
+                has_history
+                    && (!is_settled || step < self.last_spawn_step)
+                    && now < self.confirmed_at.saturating_add(PATIENCE)
+            }
+            None => !is_idle,
+        };
+        if is_worth_waiting {
             return None;
         }
         self.entities.prune(ledger);
-        let input = if has_history { input } else { self.simulated };
+        let input = known.unwrap_or(self.simulated);
         self.stats.lead = self.simulated.saturating_sub(input);
         (self.confirmed, self.confirmed_at, self.spare_lead) = (input, now, self.stats.lead);
         let oldest = input.saturating_sub(self.history());

@@ -12,6 +12,9 @@ use crate::{
 /// A frame that is longer than this is a stall, and the presses that wait do not age by more.
 const LONGEST_FRAME: Duration = Duration::from_millis(100);
 
+/// How many presses of a button can wait for steps. A game that taps in every frame then stops soon after it lets go.
+const MAX_WAITING: u8 = 16;
+
 /// An input that keeps being refused is reported this often.
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -42,6 +45,7 @@ pub(crate) struct Sampler {
     latest: Vec<Latest>,
     last_taken: Option<Arc<StepInput>>,
     sampled_at: Duration,
+    taken_at: Duration,
     /// How long the game has been running with no step, as it does while it is paused.
     idle: Duration,
     period: Duration,
@@ -55,8 +59,18 @@ impl Sampler {
             value: kind.neutral.clone(),
             buttons: vec![Button::default(); kind.neutral.presses().count()],
         });
-        let (last_taken, sampled_at, idle, period, reported_at, buffer) = Default::default();
-        Self { latest: latest.collect(), last_taken, sampled_at, idle, period, reported_at, buffer }
+        let (last_taken, sampled_at, taken_at, idle, period, reported_at, buffer) =
+            Default::default();
+        Self {
+            latest: latest.collect(),
+            last_taken,
+            sampled_at,
+            taken_at,
+            idle,
+            period,
+            reported_at,
+            buffer,
+        }
     }
 
     /// Takes this frame's input, and clears its taps. Returns the input's name if it is refused, at most once
@@ -75,7 +89,7 @@ impl Sampler {
             let mut was_tapped = false;
             for (button, (is_down, taps)) in latest.buttons.iter_mut().zip(value.presses()) {
                 let went_down = !mem::replace(&mut button.was_down, is_down) && is_down;
-                button.waiting = button.waiting.saturating_add(taps.max(went_down.into()));
+                button.waiting = (button.waiting + taps.max(went_down.into())).min(MAX_WAITING);
                 was_tapped |= taps > 0;
             }
             value.set_presses(|_, _| false);
@@ -113,14 +127,20 @@ impl Sampler {
         })
     }
 
+    /// When the last input was made.
+    pub(super) fn taken_at(&self) -> Duration {
+        self.taken_at
+    }
+
     /// Makes the input with this number. `shown` is the moment of the server's time that the player sees.
     pub(crate) fn take(
         &mut self,
+        now: Duration,
         number: u64,
         period: Duration,
         shown: Option<Duration>,
     ) -> Arc<StepInput> {
-        (self.idle, self.period) = (Duration::ZERO, period);
+        (self.taken_at, self.idle, self.period) = (now, Duration::ZERO, period);
         let values = self.latest.iter_mut().map(|Latest { value, buttons }| {
             let mut value = value.clone();
             value.set_presses(|index, _| {

@@ -141,9 +141,11 @@ impl Smoother {
             if !is_moving || ledger.tables.row(slot).handle != smoothed.entity {
                 return false;
             }
+            // The game may have written the field since the step, and that write is the real value.
+            ledger.publish_through(slot, ledger.tables.schema.field(field).component, sink);
             let mut shown = mem::take(&mut smoothed.shown);
             value(Some(smoothed), (slot, field), fraction, &ledger.tables, &mut shown);
-            Overlay::Show(&shown).lay(ledger, slot, field, sink);
+            ledger.overlay(slot, field, Overlay::Show(&shown), sink);
             smoothed.shown = shown;
             true
         });
@@ -155,7 +157,7 @@ impl Smoother {
             self.fields.iter_mut().filter(|(_, own)| !own.shown.is_empty())
         {
             if ledger.tables.row(slot).handle == smoothed.entity {
-                Overlay::Remove(&smoothed.shown).lay(ledger, slot, field, sink);
+                ledger.overlay(slot, field, Overlay::Remove(&smoothed.shown), sink);
             }
             smoothed.shown.clear();
         }

@@ -15,14 +15,14 @@ pub(super) fn undo_unpredicted(
                 && !ledger.withholds_component(slot, component)
                 && !is_own_spawn(slot)
         };
+        let is_unpredicted = |ledger: &Ledger, field| {
+            !(ledger.withholds_field(slot, field)
+                || ledger.is_clients_own(slot, field)
+                || is_own_spawn(slot))
+        };
         match edit {
-            Edit::Changed(field, old) => {
-                if !(ledger.withholds_field(slot, field)
-                    || ledger.is_clients_own(slot, field)
-                    || is_own_spawn(slot))
-                {
-                    ledger.write_value(slot, field, old, sink);
-                }
+            Edit::Changed(field, old) if is_unpredicted(ledger, field) => {
+                ledger.write_value(slot, field, old, sink)
             }
             Edit::Inserted(component) if is_servers(ledger, component) => {
                 ledger.remove(slot, component);
@@ -31,7 +31,16 @@ pub(super) fn undo_unpredicted(
             Edit::Removed(state) if state.components.iter().all(|&id| is_servers(ledger, id)) => {
                 ledger.write_state(slot, &state, sink)
             }
-            Edit::Inserted(_) | Edit::Removed(_) => {}
+            // The other fields of a predicted component stay the server's, which it may have sent long ago.
+            Edit::Inserted(component) if !is_own_spawn(slot) => {
+                for field in ledger.tables.schema.component(component).fields() {
+                    let value = ledger.withheld(slot).and_then(|state| state.get(field));
+                    if let Some(value) = value.filter(|_| is_unpredicted(ledger, field)) {
+                        ledger.write_value(slot, field, value.clone(), sink);
+                    }
+                }
+            }
+            Edit::Changed(..) | Edit::Inserted(_) | Edit::Removed(_) => {}
         }
     }
 }

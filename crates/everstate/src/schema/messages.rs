@@ -6,7 +6,7 @@ use super::RegisterError;
 use crate::{
     NetMessage, Value,
     message::Delivery,
-    value::{Encoded, MAX_DEPTH, ReadError, Reader, Spelling, Strictness, Types},
+    value::{Buffer, Encoded, MAX_DEPTH, ReadError, Reader, Spelling, Strictness, Types},
 };
 
 /// A message type's index in the [`Registry`](super::Registry) that issued it.
@@ -32,6 +32,8 @@ pub(crate) struct MessageType {
     pub(crate) delivery: Delivery,
     pub(crate) decode: Decode,
     pub(crate) decode_reply: Decode,
+    /// Hashes a message of this type, apart from its floats and the targets of its references.
+    pub(crate) outline: fn(&dyn Any) -> u64,
     type_id: TypeId,
     type_name: &'static str,
 }
@@ -71,6 +73,7 @@ impl Messages {
             delivery: M::DELIVERY,
             decode: decode::<M, E>,
             decode_reply: decode::<M::Reply, E>,
+            outline: outline::<M, E>,
             type_id: TypeId::of::<M>(),
             type_name: type_name::<M>(),
         });
@@ -95,4 +98,11 @@ fn decode<T: Value<E> + Send, E>(
     strictness: Option<Strictness>,
 ) -> Result<Box<dyn Any + Send>, ReadError> {
     Ok(Box::new(Reader::<E>::strict(value, strictness).read::<T>()?))
+}
+
+fn outline<T: Value<E>, E>(message: &dyn Any) -> u64 {
+    let mut buffer = Buffer::without_floats();
+    let encoded =
+        message.downcast_ref::<T>().map(|message| buffer.encode(|writer| message.write(writer)));
+    xxhash_rust::xxh3::xxh3_64(encoded.and_then(Result::ok).unwrap_or_default().bytes)
 }

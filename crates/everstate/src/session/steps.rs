@@ -189,7 +189,7 @@ impl<E> Steps<'_, E> {
     /// and while its input delay grows.
     pub fn begin(&mut self, due: Duration) -> Option<Step> {
         match Part::of(self.side)? {
-            Part::Client(client) => client.begin(&mut self.world.ledger),
+            Part::Client(client) => client.begin(self.world.now, &mut self.world.ledger),
             Part::Server(net) => Some(net.begin_step(due, &mut self.world.ledger)),
         }
     }
@@ -223,6 +223,13 @@ impl<E> Steps<'_, E> {
             Some(Part::Client(client)) => client.adopt(spawned, &mut self.world.ledger, sink),
             Some(Part::Server(net)) => net.steps.adopt(spawned, &mut self.world.ledger),
             None => {}
+        }
+    }
+
+    /// On a client, takes back a step's change of an entity's parent, after [`adopt`](Self::adopt).
+    pub fn restore_parent(&mut self, entity: Handle, sink: &mut dyn Sink) {
+        if let Some(Part::Client(client)) = Part::of(self.side) {
+            client.restore_parent(entity, &self.world.ledger, sink);
         }
     }
 

@@ -104,6 +104,16 @@ impl Cell {
         Encoded { bytes, links }
     }
 
+    /// Makes the references to `old` refer to `new`.
+    pub(crate) fn redirect(&mut self, old: Handle, new: Handle) {
+        if self.get().links.iter().any(|link| link.target == old) {
+            let redirect =
+                |&link: &Link| if link.target == old { Link { target: new, ..link } } else { link };
+            let links = Vec::from_iter(self.get().links.iter().map(redirect));
+            *self = Self::new(Encoded { links: &links, ..self.get() });
+        }
+    }
+
     /// Replaces the value. Reuses the cell's allocation, unless that is shared or has become far too large.
     pub(crate) fn set(&mut self, value: Encoded<'_>) {
         if let Self::Long(long) = self

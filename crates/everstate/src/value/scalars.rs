@@ -33,6 +33,7 @@ macro_rules! numbers {
     (floats $($number:ty: $type:ident),*) => {
         numbers!($($number: $type, |value, writer| match writer.is_canonical() {
             false => value,
+            true if writer.omits_floats() => 0.0,
             true if value.is_nan() => Self::NAN,
             true => value + 0.0,
         }, Self::is_finite, { numbers!(items); })*);

@@ -15,6 +15,8 @@ pub(crate) struct Buffer {
     allowance: Allowance,
     /// Whether values that a hook counts as equal must give equal bytes.
     canonical: bool,
+    /// Whether a canonical buffer writes every float as 0.
+    omits_floats: bool,
     /// Whether a field of a pose has to be finite.
     checks_poses: bool,
     /// The items of the unordered collections being written, outermost first.
@@ -35,6 +37,11 @@ impl Buffer {
     /// A buffer in which every NaN is written alike, and −0.0 as 0.0.
     pub(crate) fn canonical() -> Self {
         Self { canonical: true, ..Self::default() }
+    }
+
+    /// A buffer in which values that differ only in their floats are written alike.
+    pub(crate) fn without_floats() -> Self {
+        Self { omits_floats: true, ..Self::canonical() }
     }
 
     /// A buffer for live values. Other buffers accept a non-finite pose, so that an old record can be converted.
@@ -219,6 +226,11 @@ impl<E> Writer<'_, E> {
         self.raw(&[1]);
         self.prefixed(|writer| writer.write(key));
         self.prefixed(|writer| writer.write(value));
+    }
+
+    #[inline]
+    pub(super) fn omits_floats(&self) -> bool {
+        self.buffer.omits_floats
     }
 
     #[inline]

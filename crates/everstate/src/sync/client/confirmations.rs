@@ -132,9 +132,7 @@ impl Confirmations {
         ledger: &mut Ledger,
         sink: &mut dyn Sink,
     ) -> Result<Option<Confirmation>, Violation> {
-        let Some((tick, header @ Header { input: Some(input), .. })) =
-            self.latest.filter(|_| !self.is_taken)
-        else {
+        let Some((tick, header)) = self.latest.filter(|_| !self.is_taken) else {
             return Ok(None);
         };
         self.is_taken = true;
@@ -158,7 +156,7 @@ impl Confirmations {
                 read_state(Cursor(&entity.state), &decoder.numbering, resolve, count)?,
             );
         }
-        let Header { step, is_settled, .. } = header;
+        let Header { step, input, is_settled, .. } = header;
         Ok(Some(Confirmation { tick, step, input, is_settled, decided: self.decided, states }))
     }
 }

@@ -278,8 +278,6 @@ impl Replica {
                 self.repair.stale.insert(new, stale);
             }
         }
-        let is_shown =
-            |handle| ledger.tables.slot(handle).is_some_and(|slot| !ledger.is_hidden(slot));
         for number in replaced.revived.into_iter().filter_map(|handle| number_of(self, handle)) {
             for child in self
                 .entities
@@ -287,14 +285,20 @@ impl Replica {
                 .chain([number])
                 .filter_map(|number| self.entities.get(number))
             {
-                if let Some(parent) = self
-                    .entities
-                    .get(child.parent)
-                    .filter(|parent| is_shown(parent.handle) && is_shown(child.handle))
-                {
-                    sink.set_parent(child.handle, Some(parent.handle));
-                }
+                self.restore_parent(child.handle, ledger, sink);
             }
+        }
+    }
+
+    /// Gives one of the server's entities the parent that the server has sent, unless that is hidden.
+    pub(super) fn restore_parent(&self, entity: Handle, ledger: &Ledger, sink: &mut dyn Sink) {
+        let shown = |handle| ledger.tables.slot(handle).filter(|&slot| !ledger.is_hidden(slot));
+        if let Some((_, index)) =
+            shown(entity).and_then(|slot| self.remote_of(&ledger.tables, slot))
+        {
+            let parent =
+                self.entities.get(self.entities.at(index).parent).map(|parent| parent.handle);
+            sink.set_parent(entity, parent.filter(|&parent| shown(parent).is_some()));
         }
     }
 

@@ -59,7 +59,7 @@ impl<'a> Stepping<'a> {
     }
 
     /// Starts a step. A client that is reconnecting takes none, since no server would ever get its input.
-    pub(crate) fn begin(self, ledger: &mut Ledger) -> Option<Step> {
+    pub(crate) fn begin(self, now: Duration, ledger: &mut Ledger) -> Option<Step> {
         let wants_view = |link: &&mut Link| {
             link.confirmations.latest().is_some_and(|latest| latest.1.wants_view)
         };
@@ -68,7 +68,7 @@ impl<'a> Stepping<'a> {
             &mut self.replica.predictor,
         );
         let step = if self.is_connected && ledger.tables.schema.predicts {
-            predictor.begin_step(shown, ledger)
+            predictor.begin_step(now, shown, ledger)
         } else {
             None
         };
@@ -81,6 +81,10 @@ impl<'a> Stepping<'a> {
     pub(crate) fn adopt(self, spawned: &[Handle], ledger: &mut Ledger, sink: &mut dyn Sink) {
         let replaced = self.replica.predictor.adopt(spawned, ledger, sink);
         self.replica.follow(replaced, ledger, sink);
+    }
+
+    pub(crate) fn restore_parent(self, entity: Handle, ledger: &Ledger, sink: &mut dyn Sink) {
+        self.replica.restore_parent(entity, ledger, sink);
     }
 
     /// Sends the inputs that the server may lack, if the newest differs from the last that was sent or has waited.

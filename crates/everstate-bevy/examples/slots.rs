@@ -52,10 +52,7 @@ fn play(all: Query<(Entity, &Creature)>, mut frames: Local<u32>, mut commands: C
 }
 
 fn main() -> AppExit {
-    let paths =
-        std::fs::read_dir("saves").into_iter().flatten().flatten().map(|entry| entry.path());
-    for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "world"))
-    {
+    for path in everstate_bevy::file::list("saves", "world").unwrap_or_default() {
         match WorldFile::open(&path) {
             Ok(file) => println!("{}: {}", path.display(), file.header().metadata),
             Err(error) => println!("{error}"),

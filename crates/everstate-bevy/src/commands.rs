@@ -92,6 +92,12 @@ pub trait EverstateCommands: sealed::Sealed {
     #[cfg(feature = "files")]
     fn load_world(&mut self, request: crate::file::LoadFile);
 
+    /// Has a browser ask the player for a world file, and stores that as `path`, which no world may be using. A file that
+    /// was there is [kept](crate::file::kept). Call it on a click or a key.
+    /// [`FileUploaded`](crate::file::FileUploaded) or [`FileFailed`](crate::file::FileFailed) follows, unless the player cancels.
+    #[cfg(feature = "files")]
+    fn upload_world(&mut self, path: impl Into<std::path::PathBuf>);
+
     /// Answers [`LoginRequested`](crate::events::LoginRequested): lets the client in as this account, and
     /// drops any other client of that account. Any number of clients can share the empty account.
     fn admit(&mut self, client: ClientId, account: impl Into<String>);
@@ -260,6 +266,12 @@ impl EverstateCommands for Commands<'_, '_> {
     #[cfg(feature = "files")]
     fn load_world(&mut self, request: crate::file::LoadFile) {
         queue(self, Request::file(crate::file::FileRequest::Load(request)));
+    }
+
+    #[cfg(feature = "files")]
+    fn upload_world(&mut self, path: impl Into<std::path::PathBuf>) {
+        let path = path.into();
+        queue(self, Request::Other(Box::new(move |world| frame::uploads::start(world, path))));
     }
 
     fn disconnect(&mut self, client: ClientId, reason: impl Into<String>) {

@@ -1,9 +1,9 @@
 //! Run conditions, for `system.run_if(…)`.
 
 use bevy_ecs::prelude::*;
-use everstate::{Role, session::Status};
+use everstate::Role;
 
-use crate::Everstate;
+use crate::{Everstate, Status};
 
 /// Whether the world has this status.
 pub fn in_status(status: Status) -> impl FnMut(Res<'_, Everstate>) -> bool + Clone {

@@ -1,5 +1,13 @@
 //! Bevy's own types as values and as tracked components.
 
+#[cfg(feature = "asset")]
+pub(crate) mod assets;
+#[cfg(feature = "color")]
+mod colors;
+mod geometry;
+mod mirror;
+mod timers;
+
 use std::hash::{BuildHasher, Hash};
 
 use bevy_ecs::{
@@ -148,17 +156,14 @@ everstate::__private::collections! { Bevy;
 
 /// A field of one of Bevy's components, which is saved and sent.
 fn field<T: Value<Bevy>>(suffix: &'static str, _: &T) -> FieldDeclaration {
-    FieldDeclaration {
-        suffix,
-        was: &[],
-        ty: T::describe(&mut Types::default()),
-        persist: true,
-        sync: Some(Flow::PLAIN),
-        hook: None,
-    }
+    field_of(suffix, T::describe(&mut Types::default()))
 }
 
-fn declaration(name: &str, fields: Vec<FieldDeclaration>) -> Declaration {
+pub(crate) fn field_of(suffix: &'static str, ty: Type) -> FieldDeclaration {
+    FieldDeclaration { suffix, was: &[], ty, persist: true, sync: Some(Flow::PLAIN), hook: None }
+}
+
+pub(crate) fn declaration(name: &str, fields: Vec<FieldDeclaration>) -> Declaration {
     let name = name.to_owned();
     Declaration {
         name,

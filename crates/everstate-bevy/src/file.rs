@@ -11,7 +11,7 @@ use everstate::{
 use crate::{ecs::unfiltered, engine::handle, markers::Life};
 pub use everstate::file::{
     DEFAULT_GENERATIONS, DEFAULT_LIMIT, FileError, FileErrorKind, Header, LoadFile, MAGIC,
-    MAX_LABEL_SIZE, VERSION, WorldFile, kept, recover, remove, reset_account,
+    MAX_LABEL_SIZE, VERSION, WorldFile, download, kept, list, recover, remove, reset_account,
 };
 
 /// A request for [`save_world`](crate::EverstateCommands::save_world).
@@ -142,7 +142,18 @@ pub struct FileKept {
     pub header: Header,
 }
 
-/// A save or a load has failed. The file and the world are as they were.
+/// The world file that a player has chosen for [`upload_world`](crate::EverstateCommands::upload_world) is durable in the
+/// browser's storage.
+#[derive(Event, Debug, Clone)]
+#[non_exhaustive]
+pub struct FileUploaded {
+    /// Where it is stored.
+    pub path: PathBuf,
+    /// Its header.
+    pub header: Header,
+}
+
+/// A save, a load or an upload has failed. The file and the world are as they were.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct FileFailed {

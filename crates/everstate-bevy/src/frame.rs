@@ -14,6 +14,8 @@ pub(crate) mod requests;
 mod settling;
 pub(crate) mod stepping;
 pub(crate) mod transitions;
+#[cfg(feature = "files")]
+pub(crate) mod uploads;
 
 use std::{sync::atomic::Ordering, time::Duration};
 
@@ -58,6 +60,8 @@ pub(crate) fn install(world: &mut World) {
 }
 
 pub(crate) fn receive(world: &mut World) {
+    #[cfg(feature = "files")]
+    uploads::announce(world);
     opening::open_next(world);
     let _busy = with_open_world(world, |_, open| {
         open.frame_at = open.now();

@@ -76,8 +76,8 @@ impl Everstate {
     }
 
     /// Whether the world is opening, open, closing or closed.
-    pub fn status(&self) -> Status {
-        self.status
+    pub fn status(&self) -> crate::Status {
+        self.status.into()
     }
 
     /// The part that this process plays, unless the world is closed.

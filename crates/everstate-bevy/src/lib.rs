@@ -62,6 +62,7 @@ mod report;
 mod setup;
 #[cfg(feature = "transform")]
 mod smooth;
+mod status;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod track;
@@ -83,7 +84,7 @@ pub use everstate::{
     record,
     session::{
         CloseError, DisconnectKind, DisconnectReason, EncodeError, Executor, Limits, LinkStats,
-        LoadError, ReplyError, SaveError, SendError, Status, Traffic,
+        LoadError, ReplyError, SaveError, SendError, Traffic,
     },
     store, transport,
     transport::Conditions,
@@ -94,7 +95,7 @@ pub use everstate_derive::{
 };
 #[cfg(feature = "quic")]
 pub use everstate_quic::{self as quic, Fingerprint, Trust};
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
+#[cfg(all(any(feature = "postgres", feature = "sqlite"), not(target_family = "wasm")))]
 pub use everstate_sql as sql;
 pub use info::{Everstate, Ticket};
 pub use interest::{Audience, Priority, Rooms, Scope, Viewer};
@@ -106,6 +107,7 @@ pub use proxy::{Proxy, Writable};
 pub use setup::WorldSetup;
 #[cfg(feature = "transform")]
 pub use smooth::{PredictedTransform, SmoothTransform};
+pub use status::Status;
 pub use track::TrackApp;
 
 /// The manual's examples are tests.
@@ -126,6 +128,7 @@ pub use track::TrackApp;
 #[doc = include_str!("../../../docs/prediction.md")]
 #[doc = include_str!("../../../docs/stores.md")]
 #[doc = include_str!("../../../docs/tutorial.md")]
+#[doc = include_str!("../../../docs/web.md")]
 #[doc = include_str!("../../../docs/workers.md")]
 #[doc = include_str!("../../../docs/worlds.md")]
 struct Manual;
@@ -143,8 +146,8 @@ pub mod blob {
 pub mod prelude {
     #[cfg(feature = "files")]
     pub use crate::file::{
-        FileFailed, FileKept, FileLoaded, FileProgress, FileSaved, LoadFile, SaveFile, SaveLabel,
-        WorldFile,
+        FileFailed, FileKept, FileLoaded, FileProgress, FileSaved, FileUploaded, LoadFile,
+        SaveFile, SaveLabel, WorldFile,
     };
     pub use crate::{
         Absent, Audience, Cause, ClientId, CloseError, Detached, DisconnectKind, Everstate,

@@ -11,6 +11,8 @@ use std::{
 use bevy_ecs::bundle::BundleScratch;
 use everstate::session::{CloseError, Session, Status};
 
+#[cfg(feature = "asset")]
+use crate::engine::assets::{Lent, Loader};
 use crate::{Bevy, WorldSetup, component_fns::ComponentFns, ecs::archetypes::Shapes};
 
 /// Whether the session's entities are in Bevy's world.
@@ -37,6 +39,8 @@ pub(crate) struct OpenWorld {
     pub(crate) setup: WorldSetup,
     #[cfg(feature = "files")]
     pub(crate) files: crate::file::FileRequests,
+    #[cfg(feature = "asset")]
+    pub(crate) loader: Option<Loader>,
     pub(crate) phase: Phase,
     /// Whether the session was ever attached.
     pub(crate) has_played: bool,
@@ -64,6 +68,8 @@ impl OpenWorld {
             setup,
             #[cfg(feature = "files")]
             files: Default::default(),
+            #[cfg(feature = "asset")]
+            loader: None,
             phase: Phase::Opening,
             has_played: false,
             has_early_entities: false,
@@ -156,6 +162,11 @@ impl Shared {
 pub(crate) struct WeakShared(Weak<Mutex<State>>);
 
 impl WeakShared {
+    #[cfg(all(target_family = "wasm", feature = "files"))]
+    pub(crate) fn upgrade(&self) -> Option<Shared> {
+        self.0.upgrade().map(Shared)
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.0.upgrade().is_none_or(|shared| {
             shared.try_lock().is_ok_and(|state| matches!(*state, State::Empty))
@@ -188,13 +199,24 @@ pub(crate) struct Loan {
     taken: State,
     /// Whether the session has to be aborted if the loan ends now.
     pub(crate) is_fragile: bool,
+    #[cfg(feature = "asset")]
+    _loader: Option<Lent>,
 }
 
 impl Loan {
     pub(crate) fn take(shared: &Shared, is_fragile: bool) -> Self {
         let shared = shared.clone();
         let taken = mem::replace(&mut *shared.state(), State::InUse);
-        Self { shared, taken, is_fragile }
+        Self {
+            #[cfg(feature = "asset")]
+            _loader: match &taken {
+                State::Here(open) => Some(Loader::lend(open.loader.clone())),
+                State::Empty | State::InUse => None,
+            },
+            shared,
+            taken,
+            is_fragile,
+        }
     }
 
     pub(crate) fn open(&mut self) -> Option<&mut OpenWorld> {

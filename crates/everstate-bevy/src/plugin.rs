@@ -6,7 +6,7 @@ use bevy_ecs::{prelude::*, schedule::ScheduleLabel};
 use crate::{
     Everstate, EverstateCommands, WorldSetup,
     frame::{self, quitting, transitions},
-    prefab,
+    prefab, status,
     track::{self, Tracked},
 };
 
@@ -74,12 +74,19 @@ impl Plugin for EverstatePlugin {
         frame::stepping::install(app);
         prefab::install(app.world_mut());
         track::install(app);
+        install_status(app);
     }
 
     /// A resource that only its derive tracks is initialized before the first system runs.
     fn finish(&self, app: &mut App) {
         Tracked::resolve(app.world_mut());
+        install_status(app);
     }
+}
+
+/// Runs twice, since Bevy's `StatesPlugin` may come before or after this one.
+fn install_status(app: &mut App) {
+    status::install(app, |world| world.resource::<Everstate>().status());
 }
 
 impl Plugin for WorldSetup {

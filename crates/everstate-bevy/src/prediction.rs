@@ -142,14 +142,15 @@ impl<C: Component> LagCompensated<'_, '_, C> {
 
     fn at(&self, time: Option<Duration>, entity: Entity) -> Option<C> {
         let seen = self.everstate.shared.with(|open| {
-            let Some(id) = open.shapes.tracked_id(self.chosen.0) else {
+            let mut ids = open.shapes.all_ids(self.chosen.0).peekable();
+            if ids.peek().is_none() {
                 tracing::error!(
                     "`{}` has no past to read, since it is not tracked",
                     std::any::type_name::<C>()
                 );
-                return None;
-            };
-            open.component_fns[id.index()].seen(&mut open.session.steps()?, handle(entity), time)
+            }
+            let mut steps = open.session.steps()?;
+            ids.find_map(|id| open.component_fns[id.index()].seen(&mut steps, handle(entity), time))
         });
         Some(*seen??.downcast().ok()?)
     }

@@ -3,19 +3,14 @@
 mod addresses;
 #[cfg(feature = "files")]
 mod files;
+mod listening;
 #[cfg(feature = "quic")]
 mod quic;
 
-use std::{
-    error::Error,
-    fmt,
-    net::SocketAddr,
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use bevy_ecs::prelude::*;
+use bevy_platform::time::Instant;
 use everstate::{
     Role,
     account::PlayerKey,
@@ -25,20 +20,14 @@ use everstate::{
     transport::{Conditions, Degraded, Transport},
 };
 
-use self::addresses::Connector;
+pub(crate) use self::listening::{Endpoint, Listening};
+use self::{addresses::Connector, listening::Listener};
 
 pub(crate) type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
 /// Opens the store. The argument says whether the server is a worker.
 type Opener = Arc<dyn Fn(bool) -> Result<Box<dyn Store>, StoreError> + Send + Sync>;
 type Maker<T> = Arc<dyn Fn() -> T + Send + Sync>;
 type Step = Arc<dyn Fn(Settings) -> Settings + Send + Sync>;
-
-#[derive(Clone)]
-enum Listener {
-    #[cfg(feature = "quic")]
-    Quic(String),
-    Custom(Maker<Result<Box<dyn Transport>, Box<dyn Error + Send + Sync>>>),
-}
 
 /// How to open a world: as a server, a host or a client.
 ///
@@ -50,11 +39,12 @@ enum Listener {
 pub struct WorldSetup {
     pub(crate) role: Role,
     store: Option<Opener>,
-    listener: Option<Listener>,
+    /// The transports of the game's own.
+    listeners: Vec<Listener>,
     connector: Option<Connector>,
     advertised: Option<String>,
     #[cfg(feature = "quic")]
-    certificate: Option<quic::Certificate>,
+    quic: quic::Options,
     /// The file of a SQLite store, or the world file.
     store_file: Option<PathBuf>,
     /// The options that only the session needs. Its `Settings` can be used once, so they are made again for
@@ -90,11 +80,11 @@ impl WorldSetup {
         Self {
             role,
             store: None,
-            listener: None,
+            listeners: Vec::new(),
             connector: None,
             advertised: None,
             #[cfg(feature = "quic")]
-            certificate: None,
+            quic: quic::Options::default(),
             store_file: None,
             steps: Vec::new(),
             limits: Limits::default(),
@@ -138,11 +128,19 @@ impl WorldSetup {
     #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub fn store(mut self, url: impl Into<String>) -> Self {
         let url = url.into();
-        self.store_file = everstate_sql::file_path(&url);
-        self.store = Some(Arc::new(move |is_worker| match is_worker {
-            true => everstate_sql::open_as_worker(&url),
-            false => everstate_sql::open(&url),
-        }));
+        cfg_select! {
+            target_family = "wasm" => {
+                let problem = format!("a browser cannot open the store {url:?}; keep the world in a `file`");
+                self.store = Some(Arc::new(move |_| Err(StoreError::backend(problem.clone()))));
+            }
+            _ => {
+                self.store_file = everstate_sql::file_path(&url);
+                self.store = Some(Arc::new(move |is_worker| match is_worker {
+                    true => everstate_sql::open_as_worker(&url),
+                    false => everstate_sql::open(&url),
+                }));
+            }
+        }
         self
     }
 
@@ -153,15 +151,6 @@ impl WorldSetup {
     ) -> Self {
         self.store_file = None;
         self.store = Some(Arc::new(move |_| Ok(Box::new(open()?))));
-        self
-    }
-
-    /// Lets clients in through a transport of your own. An error from `listen` closes the world.
-    pub fn listen_with<T: Transport>(
-        mut self,
-        listen: impl Fn() -> Result<T, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
-    ) -> Self {
-        self.listener = Some(Listener::Custom(Arc::new(move || Ok(Box::new(listen()?)))));
         self
     }
 
@@ -289,7 +278,7 @@ impl WorldSetup {
     }
 
     /// Where the store, world files and a worker's renewals are worked on: on threads of their own unless
-    /// this is called.
+    /// this is called, or this is a browser.
     pub fn executor(self, executor: Executor) -> Self {
         self.with(move |settings| settings.executor(executor.clone()))
     }
@@ -333,33 +322,4 @@ impl WorldSetup {
             (None, _) => transport,
         }
     }
-
-    pub(crate) fn start_listening(&self) -> Result<Option<Listening>, String> {
-        match self.listener.as_ref().filter(|_| self.role.is_authority()) {
-            None => Ok(None),
-            Some(Listener::Custom(listen)) => {
-                let address = self.advertised()?.unwrap_or_default().to_owned();
-                Ok(Some((
-                    self.degrader()(listen().map_err(|error| error.to_string())?),
-                    None,
-                    address,
-                )))
-            }
-            #[cfg(feature = "quic")]
-            Some(Listener::Quic(address)) => {
-                self.listen_on_quic(address).map(Some).map_err(|error| error.to_string())
-            }
-        }
-    }
-}
-
-/// The transport, its endpoint, and the address by which a client reaches this server.
-type Listening = (Box<dyn Transport>, Option<Endpoint>, String);
-
-/// Where a server can be reached.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Endpoint {
-    pub(crate) address: SocketAddr,
-    #[cfg(feature = "quic")]
-    pub(crate) fingerprint: crate::Fingerprint,
 }

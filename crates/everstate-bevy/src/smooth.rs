@@ -6,13 +6,13 @@ use glam::{Quat, Vec3};
 use crate::{Proxy, Stateful};
 
 macro_rules! transform_proxy {
-    ($(#[doc = $doc:literal])* $name:ident, $($option:ident),*) => {
+    ($(#[doc = $doc:literal])* $visibility:vis $name:ident, $($option:ident),*) => {
         $(#[doc = $doc])*
         #[derive(Stateful, Debug)]
         #[stateful(name = "Transform", explicit, crate = crate)]
         #[persist]
         #[sync($($option),*)]
-        pub struct $name {
+        $visibility struct $name {
             translation: Vec3,
             rotation: Quat,
             scale: Vec3,
@@ -48,10 +48,15 @@ transform_proxy! {
     ///
     /// The transform is saved just as `app.track::<Transform>()` saves it. To pack it, or to have its owner
     /// write it, declare a [`Proxy`] like this one.
-    SmoothTransform, interpolate
+    pub SmoothTransform, interpolate
 }
 
 transform_proxy! {
     /// Like [`SmoothTransform`], and [predicted](crate::prediction) too: `app.track_as::<PredictedTransform>()`.
-    PredictedTransform, interpolate, predict
+    pub PredictedTransform, interpolate, predict
+}
+
+transform_proxy! {
+    /// Is declared as `Transform` itself is.
+    pub(crate) PlainTransform,
 }

@@ -174,7 +174,7 @@ impl TestGame {
         self.commands(peer, |commands| commands.open_world(setup));
         for _ in 0..Self::PATIENCE {
             self.step();
-            let status = self[peer].resource::<Everstate>().status();
+            let status = self[peer].resource::<Everstate>().status;
             if matches!(status, Status::Open | Status::Closed) {
                 return;
             }

@@ -6,24 +6,30 @@ mod catalog;
 mod changed_rows;
 pub(crate) mod derived;
 mod disabling;
+#[cfg(feature = "serde")]
+mod foreign;
 mod linking;
 mod refusals;
+mod states;
 mod tracked;
 mod typed;
+#[cfg_attr(not(feature = "transform"), expect(dead_code))]
+mod variants;
 
 use std::{any::TypeId, sync::Arc};
 
 use bevy_app::App;
 use bevy_ecs::prelude::*;
+use bevy_state::state::FreelyMutableState;
 use everstate::{
     __private::NetMessage,
-    Stateful,
+    Stateful, Value,
     evolution::{Migration, SchemaFile},
     place::Frame,
 };
 
 use self::{
-    access::{Direct, Through},
+    access::Direct,
     catalog::{Catalog, Tracker, or_panic},
 };
 pub(crate) use self::{refusals::Refusals, tracked::Tracked};
@@ -61,6 +67,47 @@ pub trait TrackApp: sealed::IsApp {
     ///
     /// If another tracked type has the same name, or that component is tracked already.
     fn track_as<P: Proxy>(&mut self) -> &mut Self;
+
+    /// Sends the `Transform` of each entity that has the component `M` as the proxy `P` declares, and not as other entities'
+    /// are sent. The first call whose `M` an entity has counts. What is saved does not change.
+    ///
+    /// # Panics
+    ///
+    /// If another proxy has been given for a component of the same name.
+    #[cfg(feature = "transform")]
+    fn send_transform_as<P, M>(&mut self) -> &mut Self
+    where
+        P: Proxy<Of = bevy_transform::components::Transform>,
+        M: Component;
+
+    /// Saves and sends all of another crate's component or resource through serde, under its type's short name. The
+    /// entities in it are references. To choose its fields or how they are sent, write a [`Proxy`].
+    ///
+    /// # Panics
+    ///
+    /// As [`track_as`](Self::track_as) does.
+    #[cfg(feature = "serde")]
+    fn track_serde<C>(&mut self) -> &mut Self
+    where
+        C: Writable + Clone + Default + serde::Serialize + serde::de::DeserializeOwned;
+
+    /// Like [`track_serde`](Self::track_serde), through `Reflect`.
+    ///
+    /// # Panics
+    ///
+    /// As [`track_as`](Self::track_as) does.
+    #[cfg(feature = "reflect")]
+    fn track_reflect<C>(&mut self) -> &mut Self
+    where
+        C: Writable + Clone + Default + bevy_reflect::FromReflect + bevy_reflect::Reflectable;
+
+    /// Makes a Bevy state a part of the world, which is saved and sent. A server or a host sets it with `NextState`,
+    /// and an app that loads or joins the world enters it.
+    ///
+    /// # Panics
+    ///
+    /// If the app has no such state yet.
+    fn track_state<S: FreelyMutableState + Value<Bevy> + Default>(&mut self) -> &mut Self;
 
     /// Leaves out a component, a resource, a proxy or a message that its derive would track.
     fn untrack<T: 'static>(&mut self) -> &mut Self;
@@ -171,8 +218,57 @@ impl TrackApp for App {
 
     #[track_caller]
     fn track_as<P: Proxy>(&mut self) -> &mut Self {
-        Tracked::add(self.world_mut(), &Tracker::of::<Through<P>>());
+        Tracked::add(self.world_mut(), &Tracker::of_proxy::<P>());
         self
+    }
+
+    #[cfg(feature = "transform")]
+    #[track_caller]
+    fn send_transform_as<P, M>(&mut self) -> &mut Self
+    where
+        P: Proxy<Of = bevy_transform::components::Transform>,
+        M: Component,
+    {
+        use self::{
+            access::Through,
+            variants::{Sent, Unmarked},
+        };
+        use crate::smooth::PlainTransform;
+
+        let world = self.world_mut();
+        let (component, marker) =
+            (world.register_component::<P::Of>(), world.register_component::<M>());
+        world.init_resource::<Tracked>();
+        or_panic(world.resource_scope(|world, mut tracked: Mut<'_, Tracked>| {
+            tracked.plain_variant = Some(Tracker::of::<Through<Sent<PlainTransform, Unmarked>>>);
+            tracked.explicit.add_variant(world, &Tracker::of::<Through<Sent<P, M>>>(), Some(marker))
+        }));
+        variants::watch::<M>(world, component);
+        self
+    }
+
+    #[cfg(feature = "serde")]
+    #[track_caller]
+    fn track_serde<C>(&mut self) -> &mut Self
+    where
+        C: Writable + Clone + Default + serde::Serialize + serde::de::DeserializeOwned,
+    {
+        self.track_as::<foreign::Foreign<C, C>>()
+    }
+
+    #[cfg(feature = "reflect")]
+    #[track_caller]
+    fn track_reflect<C>(&mut self) -> &mut Self
+    where
+        C: Writable + Clone + Default + bevy_reflect::FromReflect + bevy_reflect::Reflectable,
+    {
+        self.track_as::<foreign::Foreign<C, foreign::Reflected<C>>>()
+    }
+
+    #[track_caller]
+    fn track_state<S: FreelyMutableState + Value<Bevy> + Default>(&mut self) -> &mut Self {
+        states::install::<S>(self);
+        self.track::<states::WorldState<S>>()
     }
 
     fn untrack<T: 'static>(&mut self) -> &mut Self {

@@ -22,6 +22,7 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let mut target = Target::new(input, flavor, &options)?;
     let Bodies { tags, describe, write, read } = match &options.by_hand {
         Some(functions) => Bodies::by_hand(&target, &options, functions)?,
+        None if is_bitflags(input) => Bodies::of_bitflags(&target),
         None => Bodies::new(&mut target, &options.dropped)?,
     };
     let (private, engine) = (&target.private, &target.engine);
@@ -44,6 +45,19 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
             ) -> ::core::result::Result<Self, #private::ReadError> { #read }
         }
     }; })
+}
+
+/// Whether the derive is inside `bitflags!`, whose struct has one field of a type that only that macro can name.
+fn is_bitflags(input: &DeriveInput) -> bool {
+    let Data::Struct(data) = &input.data else {
+        return false;
+    };
+    data.fields.iter().any(|field| match &field.ty {
+        syn::Type::Path(ty) => {
+            ty.qself.is_some() && ty.path.segments.iter().any(|part| part.ident == "PublicFlags")
+        }
+        _ => false,
+    })
 }
 
 /// The bodies of `describe`, `write` and `read`. They use `__types`, `__value` and `__writer`, and `__reader`.
@@ -82,6 +96,16 @@ impl Bodies {
         };
         let describe = bodies.describe;
         Ok(Self { describe: quote!(__types.compound::<#this>(|__types| #describe)), ..bodies })
+    }
+
+    /// Bits that this build has no name for are kept.
+    fn of_bitflags(Target { private, engine, .. }: &Target<'_>) -> Self {
+        Self {
+            tags: TokenStream::new(),
+            describe: quote!(#private::describe_bits::<Self, _, #engine>(Self::bits, __types)),
+            write: quote!(__writer.write(&__value.bits());),
+            read: quote!(__reader.read().map(Self::from_bits_retain)),
+        }
     }
 
     fn by_hand(

@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 
-use crate::trust::Anchor;
 use crate::{Fingerprint, QuicClient, Trust};
 
 impl Fingerprint {
@@ -20,8 +19,8 @@ impl QuicClient {
     /// If `trust` is a fingerprint, the fingerprint in the text replaces it. Roots are used unchanged.
     pub fn connect_advertised(text: &str, trust: &Trust) -> Self {
         let (address, fingerprint) = text.split_once('#').unwrap_or((text, ""));
-        match (&trust.0, fingerprint.parse::<Fingerprint>()) {
-            (Anchor::Pin(_), Ok(fingerprint)) => Self::connect(address, fingerprint),
+        match fingerprint.parse::<Fingerprint>() {
+            Ok(fingerprint) if trust.is_pin() => Self::connect(address, fingerprint),
             _ => Self::connect(address, trust.clone()),
         }
     }

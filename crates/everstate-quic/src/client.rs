@@ -9,6 +9,7 @@ use std::sync::Arc;
 use everstate::transport::ConnectionId;
 use tokio::select;
 
+use crate::connection::Wire;
 use crate::handle::{Handle, forward_transport};
 use crate::inbox::{EventSender, Inbox};
 use crate::outbox::Outbox;
@@ -73,7 +74,9 @@ async fn run(
         _ = shutdown.wait() => return,
     };
     match dialed {
-        Ok(connection) => connection::run(&connection, inlet, &outbox, &shutdown).await,
+        Ok(connection) => {
+            connection::run(&Wire::native(connection), inlet, &outbox, &shutdown).await
+        }
         Err(problem) if problem == reason::FULL => inlet.disconnected(problem),
         Err(problem) => {
             let kind = if problem.starts_with(reason::UNTRUSTED) { reason::UNTRUSTED } else { "" };

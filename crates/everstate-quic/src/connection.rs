@@ -4,37 +4,35 @@ mod congestion;
 mod datagrams;
 mod goodbye;
 mod messages;
+mod wire;
 
 use std::future::pending;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use quinn::Connection;
 use tokio::sync::SetOnce;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 use tokio::{join, select};
 
+#[cfg(feature = "web")]
+pub(crate) use self::wire::Envelope;
+pub(crate) use self::wire::Wire;
 use crate::inbox::EventSender;
 use crate::limits::{DROP_TIMEOUT, LINGER};
 use crate::outbox::{Outbox, Peer};
 use crate::thread::Shutdown;
 
-/// The label of the TLS exporter whose output a login signs. RFC 5705 leaves this prefix to applications.
-const BINDING_LABEL: &[u8] = b"EXPERIMENTAL everstate login";
-
 /// Carries a connection's traffic until it ends, which is within [`DROP_TIMEOUT`] of a shutdown.
 pub(crate) async fn run(
-    connection: &Connection,
+    connection: &Wire,
     inlet: EventSender,
     outbox: &Outbox,
     shutdown: &Shutdown,
 ) {
     congestion::measure(connection, outbox);
-    let mut binding = [0; 32];
-    let is_bound = connection.export_keying_material(&mut binding, BINDING_LABEL, &[]).is_ok();
     let address = connection.remote_address().ip();
-    let _ = outbox.peer.set(Peer { address, binding: is_bound.then_some(binding) });
+    let _ = outbox.peer.set(Peer { address, binding: connection.binding() });
     inlet.connected();
     let all_received = SetOnce::new();
 
@@ -42,7 +40,7 @@ pub(crate) async fn run(
     let receive = async {
         let both = async {
             let messages = async {
-                if let Err(fault) = messages::receive(connection, &inlet).await {
+                if let Err(fault) = messages::receive(connection, &inlet, outbox).await {
                     outbox.close(&fault);
                 }
                 let _ = all_received.set(());

@@ -3,14 +3,21 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+
+/// The two coordinates of the P-256 key by which browsers know a self-signed server.
+pub(crate) type BrowserKey = [u8; 64];
 
 /// The SHA-256 of a server's certificate. It is not a secret.
 ///
 /// A fingerprint is displayed as 64 lowercase hex digits. Parsing also takes upper case and colons, as
-/// OpenSSL prints it.
+/// OpenSSL prints it. A self-signed server that lets browsers in adds a dot and 86 more characters, which
+/// only browsers need.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Fingerprint([u8; SHA256_OUTPUT_LEN]);
+pub struct Fingerprint {
+    hash: [u8; 32],
+    pub(crate) browser_key: Option<BrowserKey>,
+}
 
 /// Why a text is not a [`Fingerprint`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -22,13 +29,24 @@ pub enum ParseFingerprintError {
     /// The text has this many digits instead of 64.
     #[error("a fingerprint has 64 hex digits, but this one has {0}")]
     Length(usize),
+    /// The part after the dot is cut short or damaged.
+    #[error(
+        "a fingerprint has 86 letters, digits, dashes and underscores after its dot, and this one does not"
+    )]
+    BrowserKey,
 }
 
+#[cfg(not(target_family = "wasm"))]
 impl Fingerprint {
     pub(crate) fn of(certificate: &[u8]) -> Self {
-        let mut hash = [0; SHA256_OUTPUT_LEN];
-        hash.copy_from_slice(digest(&SHA256, certificate).as_ref());
-        Self(hash)
+        use sha2::{Digest, Sha256};
+
+        Self { hash: Sha256::digest(certificate).into(), browser_key: None }
+    }
+
+    /// This fingerprint with only what a native client checks.
+    pub(crate) fn native(self) -> Self {
+        Self { browser_key: None, ..self }
     }
 }
 
@@ -36,19 +54,23 @@ impl FromStr for Fingerprint {
     type Err = ParseFingerprintError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let digits = text.trim().replace(':', "");
+        let (digits, key) = text.split_once('.').unzip();
+        let digits = digits.unwrap_or(text).trim().replace(':', "");
         if let Some(character) = digits.chars().find(|c| !c.is_ascii_hexdigit()) {
             return Err(ParseFingerprintError::Character(character));
         }
-        hex::FromHex::from_hex(&digits)
-            .map(Self)
-            .map_err(|_| ParseFingerprintError::Length(digits.len()))
+        let hash = hex::FromHex::from_hex(&digits)
+            .map_err(|_| ParseFingerprintError::Length(digits.len()))?;
+        let decode = |key: &str| URL_SAFE_NO_PAD.decode(key.trim_end()).ok()?.try_into().ok();
+        let key = key.map(|key| decode(key).ok_or(ParseFingerprintError::BrowserKey));
+        Ok(Self { hash, browser_key: key.transpose()? })
     }
 }
 
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&hex::encode(self.0))
+        let key = self.browser_key.map(|key| format!(".{}", URL_SAFE_NO_PAD.encode(key)));
+        f.pad(&(hex::encode(self.hash) + &key.unwrap_or_default()))
     }
 }
 

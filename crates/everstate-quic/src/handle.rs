@@ -134,6 +134,10 @@ impl Transport for Handle {
         self.links.get(&connection)?.outbox.peer.get()?.binding
     }
 
+    fn is_away(&self, connection: ConnectionId) -> bool {
+        self.links.get(&connection).is_some_and(|link| link.outbox.is_away())
+    }
+
     fn capacity(&self) -> usize {
         self.capacity
     }
@@ -197,6 +201,10 @@ macro_rules! forward_transport {
 
                 fn binding(&self, connection: ConnectionId) -> Option<[u8; 32]> {
                     self.handle.binding(connection)
+                }
+
+                fn is_away(&self, connection: ConnectionId) -> bool {
+                    self.handle.is_away(connection)
                 }
 
                 fn capacity(&self) -> usize {

@@ -1,24 +1,22 @@
 //! A server's certificate and key, and the files that keep them.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use everstate::__private::create_private;
+use everstate::__private::{create_private, read_private as read};
+use everstate::session::wall_clock;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SigningKey};
 use rustls::{CertificateError, RootCertStore};
+use sha2::{Digest, Sha256};
 
 use crate::{Fingerprint, crypto};
-
-/// A long chain takes under 10 KiB, so no more than this is read of a file.
-const MAX_FILE_SIZE: u64 = 64 << 10;
 
 /// An identity file's first line is this and its version. PEM parsers skip it.
 const HEADING: &str = "Everstate identity, format version ";
@@ -35,6 +33,10 @@ pub struct Identity {
     fingerprint: Fingerprint,
     /// The files of the chain and of the key, if it is from an authority.
     files: Option<(PathBuf, PathBuf)>,
+    /// A hash of the private key, if it is self-signed, from which the key for browsers is made.
+    #[cfg_attr(not(feature = "web"), expect(dead_code))]
+    pub(crate) seed: Option<[u8; 32]>,
+    pub(crate) clock: fn() -> Duration,
 }
 
 /// Why an [`Identity`] could not be made or loaded.
@@ -174,12 +176,21 @@ impl Identity {
         let both = CertifiedKey::new(certificates, signer);
         both.keys_match()
             .map_err(|_| IdentityError::Mismatch { chain: chain.into(), key: key.into() })?;
-        Ok(Self { key: Arc::new(both), fingerprint, files: Some((chain.into(), key.into())) })
+        let files = Some((chain.into(), key.into()));
+        Ok(Self { key: Arc::new(both), fingerprint, files, seed: None, clock: wall_clock })
     }
 
-    /// What a client pins in order to trust a server with this identity.
+    /// What a client pins in order to trust a server with this identity. Browsers pin its
+    /// [server's](crate::QuicServer::fingerprint), which is longer.
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
+    }
+
+    /// Takes the time since the Unix epoch from `clock`, for testing the certificates of a server that has run for long.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_clock(self, clock: fn() -> Duration) -> Self {
+        Self { clock, ..self }
     }
 
     pub(crate) fn key(&self) -> Arc<CertifiedKey> {
@@ -200,9 +211,10 @@ impl Identity {
         verify_self_signed(&certificate)
             .map_err(|_| "its certificate is not a valid self-signed one")?;
         let fingerprint = Fingerprint::of(&certificate);
+        let seed = Some(Sha256::digest(key.secret_der()).into());
         let key = CertifiedKey::from_der(vec![certificate], key, &crypto::provider())
             .map_err(|_| "its private key is not the key of its certificate")?;
-        Ok(Self { key: Arc::new(key), fingerprint, files: None })
+        Ok(Self { key: Arc::new(key), fingerprint, files: None, seed, clock: wall_clock })
     }
 }
 
@@ -271,10 +283,4 @@ fn verify(
     let algorithms = crypto::provider().signature_verification_algorithms.all;
     let certificate = ParsedCertificate::try_from(certificate)?;
     verify_server_cert_signed_by_trust_anchor(&certificate, roots, &[], now, algorithms)
-}
-
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut pem = Vec::new();
-    File::open(path)?.take(MAX_FILE_SIZE).read_to_end(&mut pem)?;
-    Ok(pem)
 }

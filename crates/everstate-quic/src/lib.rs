@@ -34,6 +34,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! # Browsers
+//!
+//! In a browser a [`QuicClient`] connects by WebTransport. If that has not succeeded in 750 ms, it tries a WebSocket too,
+//! and takes the first that opens. `QuicServer::listen_for_browsers`, under the feature `web`, accepts both: WebTransport on
+//! its UDP port, and WebSockets on the TCP port of the same number.
+//!
+//! A browser pins only a certificate that is valid for under two weeks. So a self-signed server derives a P-256 key from its
+//! identity, and shows a new certificate for that key every four days. Each is a function of the public key and the date,
+//! and the server's [`Fingerprint`] has that key, so a page works out the hashes by itself. The two clocks can differ by four days.
+//!
+//! A WebSocket cannot pin a certificate. A self-signed server's is therefore not encrypted, and a page opens it only to its own
+//! machine, or to the host that served the page itself without encryption.
+//!
 //! # Limits
 //!
 //! Queues and windows are per connection. In a queue, each item counts 64 bytes more than its size.
@@ -50,6 +63,9 @@
 //! | Streams that a peer may open | One for messages, one for its reason | QUIC refuses them |
 //! | Connections of a server | As given to `listen` | The client's reason is `full: the server is full` |
 //! | Handshakes, and connections that are ending after `disconnect` | 1,024 | The oldest of the address with the most is dropped |
+//! | TCP connections in their handshake | 128 | Likewise |
+//! | TCP connections | Half of the process's limit on open files, on Unix | The next is closed at once |
+//! | Messages waiting for `poll` in a browser | 64 MiB | The connection ends |
 //! | The look-up of a name, which is started again each second | 10 s, or 3 failures | The attempt fails |
 //! | A handshake | 5 s | Likewise |
 //! | Silence, with a keep-alive each second | 8 s | The connection ends |
@@ -81,30 +97,68 @@
 //! in UTF-8, on a bidirectional one. The other side then closes the connection. Control characters
 //! in a peer's reason are escaped, so it is safe to print.
 //!
+//! A browser asks for the path `/everstate/1`, with the first 8 bytes of a pinned key in hex as the query.
+//! WebTransport has the same streams and datagrams, and two lengths with no
+//! message: `u32::MAX` says that the page has stopped polling, and the number before it that the page is back. A WebSocket's
+//! frames are binary, and start with a byte: 0 for a message, 1 for a datagram, 2 for the reason, 3 for away and 4 for back.
+//!
 //! Encryption is TLS 1.3 from rustls and *ring*, which has no post-quantum key exchange.
 
-#![forbid(unsafe_code)]
+#![cfg_attr(not(target_family = "wasm"), forbid(unsafe_code))]
 
 mod advertised;
-mod client;
-mod connection;
-mod crypto;
 mod fingerprint;
-mod handle;
-mod identity;
-mod inbox;
-mod limits;
-mod outbox;
-mod pending;
-mod reason;
-mod server;
-mod socket;
-mod thread;
-mod tls;
-mod trust;
+#[cfg(any(feature = "web", target_family = "wasm"))]
+mod pinning;
 
-pub use client::QuicClient;
 pub use fingerprint::{Fingerprint, ParseFingerprintError};
-pub use identity::{Identity, IdentityError};
-pub use server::{ListenError, QuicServer};
-pub use trust::{RootsError, Trust};
+
+#[cfg(target_family = "wasm")]
+mod browser;
+#[cfg(target_family = "wasm")]
+pub use browser::{QuicClient, Trust};
+
+#[cfg(not(target_family = "wasm"))]
+mod accepting;
+#[cfg(not(target_family = "wasm"))]
+mod client;
+#[cfg(not(target_family = "wasm"))]
+mod connection;
+#[cfg(not(target_family = "wasm"))]
+mod crypto;
+#[cfg(not(target_family = "wasm"))]
+mod handle;
+#[cfg(not(target_family = "wasm"))]
+mod identity;
+#[cfg(not(target_family = "wasm"))]
+mod inbox;
+#[cfg(not(target_family = "wasm"))]
+mod limits;
+#[cfg(not(target_family = "wasm"))]
+mod lobby;
+#[cfg(not(target_family = "wasm"))]
+mod outbox;
+#[cfg(not(target_family = "wasm"))]
+mod pending;
+#[cfg(not(target_family = "wasm"))]
+mod reason;
+#[cfg(not(target_family = "wasm"))]
+mod server;
+#[cfg(not(target_family = "wasm"))]
+mod socket;
+#[cfg(not(target_family = "wasm"))]
+mod thread;
+#[cfg(not(target_family = "wasm"))]
+mod tls;
+#[cfg(not(target_family = "wasm"))]
+mod trust;
+#[cfg(all(feature = "web", not(target_family = "wasm")))]
+mod web;
+
+#[cfg(not(target_family = "wasm"))]
+pub use self::{
+    client::QuicClient,
+    identity::{Identity, IdentityError},
+    server::{ListenError, QuicServer},
+    trust::{RootsError, Trust},
+};

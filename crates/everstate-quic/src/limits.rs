@@ -1,6 +1,5 @@
 //! The limits that the crate's documentation states.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use everstate::transport::MAX_DATAGRAM_SIZE;
@@ -26,7 +25,7 @@ pub(crate) const MAX_ROOM: usize = 256 << 10;
 pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(8);
-const KEEP_ALIVE: Duration = Duration::from_secs(1);
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
 /// How long an ending connection has to deliver its last messages.
 pub(crate) const LINGER: Duration = Duration::from_secs(2);
@@ -39,7 +38,7 @@ pub(crate) const fn cost(size: usize) -> usize {
 }
 
 /// The limits that QUIC enforces, which are the same on both sides.
-pub(crate) fn transport_config() -> Arc<TransportConfig> {
+pub(crate) fn transport_config() -> TransportConfig {
     let mut config = TransportConfig::default();
     config
         .max_concurrent_uni_streams(1_u8.into())
@@ -54,5 +53,5 @@ pub(crate) fn transport_config() -> Arc<TransportConfig> {
         .keep_alive_interval(Some(KEEP_ALIVE))
         // A lost first packet is sent again after three times this.
         .initial_rtt(Duration::from_millis(100));
-    Arc::new(config)
+    config
 }

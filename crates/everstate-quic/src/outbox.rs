@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bytes::Bytes;
@@ -87,6 +87,7 @@ pub(crate) struct Outbox {
     waiting: AtomicUsize,
     /// How many bytes should wait at most. 0 unless the connection is up.
     window: AtomicUsize,
+    is_away: AtomicBool,
     has_messages: Notify,
     has_datagrams: Notify,
     reason: SetOnce<String>,
@@ -133,6 +134,14 @@ impl Outbox {
 
     pub(crate) fn set_window(&self, bytes: usize) {
         self.window.store(bytes, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_away(&self) -> bool {
+        self.is_away.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_away(&self, is_away: bool) {
+        self.is_away.store(is_away, Ordering::Relaxed);
     }
 
     /// Stops counting bytes that QUIC has taken, or that were dropped, against the room.

@@ -9,14 +9,13 @@ use everstate::transport::ConnectionId;
 use tokio::select;
 use tokio::sync::oneshot;
 
-use crate::limits::MAX_PENDING;
-
 /// When full, evicts the oldest connection of the address with the most, so no address can lock others out.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Pending(Arc<Mutex<Members>>);
 
 #[derive(Default)]
 struct Members {
+    limit: usize,
     crowd: Crowd,
     /// Dropping a sender ends its connection.
     stops: HashMap<ConnectionId, oneshot::Sender<()>>,
@@ -30,13 +29,18 @@ pub(crate) struct Member {
 }
 
 impl Pending {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self(Arc::new(Mutex::new(Members { limit, ..Members::default() })))
+    }
+
     pub(crate) fn is_half_full(&self) -> bool {
-        self.members().crowd.count() >= MAX_PENDING / 2
+        let members = self.members();
+        members.crowd.count() >= members.limit / 2
     }
 
     pub(crate) fn join(&self, id: ConnectionId, address: IpAddr) -> Member {
         let (mut members, (sender, stop)) = (self.members(), oneshot::channel());
-        if members.crowd.count() >= MAX_PENDING
+        if members.crowd.count() >= members.limit
             && let Some(dropped) = members.crowd.next_to_evict()
         {
             members.remove(dropped);
@@ -80,11 +84,12 @@ mod tests {
     use std::future::ready;
 
     use super::*;
+    use crate::limits::MAX_PENDING;
 
     #[tokio::test]
     async fn an_address_that_floods_pushes_out_only_its_own() {
         let (pending, [player, flooder]) =
-            (Pending::default(), [1, 2].map(|host| [192, 0, 2, host].into()));
+            (Pending::new(MAX_PENDING), [1, 2].map(|host| [192, 0, 2, host].into()));
         let first = pending.join(ConnectionId(0), player);
         let ids = (1..=2 * MAX_PENDING as u64).map(ConnectionId);
         let mut flood = Vec::from_iter(ids.map(|id| pending.join(id, flooder)));

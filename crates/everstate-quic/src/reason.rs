@@ -8,6 +8,9 @@ use crate::limits::{IDLE_TIMEOUT, MAX_REASON_SIZE};
 /// Has the same form as a session's own refusals, so that a game can handle both alike.
 pub(crate) const FULL: &str = "full: the server is full";
 
+/// A page that is closed or reloaded has no time to give a reason.
+pub(crate) const PAGE_CLOSED: &str = "left: the page was closed";
+
 /// The prefix of a reason that a session treats as final, and does not reconnect after.
 pub(crate) const UNTRUSTED: &str = "untrusted: ";
 
@@ -32,6 +35,10 @@ pub(crate) fn check_size(kind: &str, size: usize, limit: usize) -> Result<(), St
     Ok(())
 }
 
+pub(crate) fn timed_out() -> String {
+    format!("timed out: nothing arrived for {IDLE_TIMEOUT:?}")
+}
+
 pub(crate) fn describe(error: &ConnectionError) -> String {
     match error {
         ConnectionError::ApplicationClosed(close) => escape(&close.reason),
@@ -45,9 +52,7 @@ pub(crate) fn describe(error: &ConnectionError) -> String {
         {
             "the server does not speak this version of Everstate's transport".into()
         }
-        ConnectionError::TimedOut => {
-            format!("timed out: nothing arrived for {IDLE_TIMEOUT:?}")
-        }
+        ConnectionError::TimedOut => timed_out(),
         other => escape(format!("the connection failed: {other}").as_bytes()),
     }
 }

@@ -1,26 +1,18 @@
 //! The transport that accepts connections.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::pin::pin;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use everstate::transport::ConnectionId;
-use quinn::{Endpoint, Incoming};
-use tokio::select;
-use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
-
+use crate::accepting::{FAREWELL, accept};
 use crate::handle::{Handle, forward_transport};
-use crate::inbox::{Arrival, EventSender, Inbox};
-use crate::limits::{DROP_TIMEOUT, HANDSHAKE_TIMEOUT};
-use crate::outbox::Outbox;
-use crate::pending::{Member, Pending};
-use crate::thread::{NetworkThread, Shutdown};
-use crate::{Identity, connection, reason, socket, tls};
-
-const FAREWELL: &str = "the server closed";
+use crate::inbox::Inbox;
+use crate::lobby::Lobby;
+use crate::thread::NetworkThread;
+use crate::tls::{self, ALPN, Renewing};
+#[cfg(feature = "web")]
+use crate::web;
+use crate::{Fingerprint, Identity, limits, socket};
 
 /// A server's connections to its clients.
 ///
@@ -29,6 +21,7 @@ const FAREWELL: &str = "the server closed";
 pub struct QuicServer {
     handle: Handle,
     local_addr: SocketAddr,
+    fingerprint: Fingerprint,
 }
 
 /// Why a [`QuicServer`] could not start.
@@ -67,14 +60,56 @@ impl QuicServer {
         identity: &Identity,
         max_connections: usize,
     ) -> Result<Self, ListenError> {
+        Self::start(address, identity.fingerprint(), max_connections, |address, lobby| {
+            let tls = tls::server_tls(Arc::new(Renewing::new(identity.clone())), &[ALPN])?;
+            let config = tls::server_config(tls, limits::transport_config())?;
+            let endpoint = socket::bind(address, Some(config))?;
+            Ok((endpoint.local_addr()?, accept(endpoint, (), lobby)))
+        })
+    }
+
+    /// Like [`listen`](Self::listen), and lets [browsers](crate#browsers) in too. That takes the TCP port of the same number.
+    #[cfg(feature = "web")]
+    pub fn listen_for_browsers(
+        address: &str,
+        identity: &Identity,
+        max_connections: usize,
+    ) -> Result<Self, ListenError> {
+        let certificates = Arc::new(web::Certificates::new(identity));
+        Self::start(address, certificates.fingerprint(), max_connections, |address, lobby| {
+            let (endpoint, listener) = web::bind(address, &certificates)?;
+            let local_addr = endpoint.local_addr()?;
+            let sockets = web::accept_sockets(listener, certificates.clone(), lobby.clone())?;
+            let quic = accept(endpoint, certificates.clone(), lobby);
+            Ok((local_addr, async { _ = tokio::join!(quic, sockets) }))
+        })
+    }
+
+    /// `bind` returns the address that it has bound, and the work of the network thread.
+    fn start<F: Future<Output = ()> + Send + 'static>(
+        address: &str,
+        fingerprint: Fingerprint,
+        max_connections: usize,
+        bind: impl Fn(SocketAddr, Lobby) -> io::Result<(SocketAddr, F)>,
+    ) -> Result<Self, ListenError> {
         let candidates = address.to_socket_addrs().map_err(|error| {
             let address = address.into();
             ListenError::Address { address, error }
         })?;
         let mut error = io::Error::other("the name has no address");
-        for candidate in candidates {
-            error = match Self::bind(candidate, identity, max_connections) {
-                Ok(server) => return Ok(server),
+        for mut local_addr in candidates {
+            let inbox = Inbox::default();
+            let thread = NetworkThread::spawn(FAREWELL, |shutdown| {
+                let work;
+                (local_addr, work) =
+                    bind(local_addr, Lobby::new(max_connections, inbox.clone(), shutdown))?;
+                Ok(work)
+            });
+            error = match thread {
+                Ok(thread) => {
+                    let handle = Handle::new(inbox, Some(thread), max_connections);
+                    return Ok(Self { handle, local_addr, fingerprint });
+                }
                 Err(error) => error,
             };
             // Another address would hide that a server is running already.
@@ -91,21 +126,9 @@ impl QuicServer {
         self.local_addr
     }
 
-    fn bind(
-        mut local_addr: SocketAddr,
-        identity: &Identity,
-        max_connections: usize,
-    ) -> io::Result<Self> {
-        let inbox = Inbox::default();
-        let thread = NetworkThread::spawn(FAREWELL, |shutdown| {
-            let endpoint = socket::bind(local_addr, Some(tls::server_config(identity)?))?;
-            local_addr = endpoint.local_addr()?;
-            let permits = Arc::new(Semaphore::new(max_connections.min(Semaphore::MAX_PERMITS)));
-            let (pending, inbox) = (Pending::default(), inbox.clone());
-            Ok(accept(endpoint, Shared { places: permits, pending, inbox, shutdown }))
-        })?;
-        let handle = Handle::new(inbox, Some(thread), max_connections);
-        Ok(Self { handle, local_addr })
+    /// What a client pins in order to trust this server. It has the part for browsers if they can pin this server.
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.fingerprint
     }
 }
 
@@ -114,66 +137,5 @@ forward_transport!(QuicServer);
 impl fmt::Debug for QuicServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("QuicServer").field("local_addr", &self.local_addr).finish_non_exhaustive()
-    }
-}
-
-/// What each of a server's connections shares with the others.
-#[derive(Clone)]
-struct Shared {
-    places: Arc<Semaphore>,
-    pending: Pending,
-    inbox: Inbox,
-    shutdown: Shutdown,
-}
-
-async fn accept(endpoint: Endpoint, shared: Shared) {
-    let mut clients = JoinSet::new();
-    for id in (0..).map(ConnectionId) {
-        let incoming = select! {
-            biased;
-            _ = shared.shutdown.wait() => break,
-            Some(incoming) = endpoint.accept() => incoming,
-        };
-        while clients.try_join_next().is_some() {}
-
-        // Forged packets could seem to be from any address, and so push out real handshakes. The proof of
-        // an address costs a round trip.
-        if shared.pending.is_half_full() && !incoming.remote_address_validated() {
-            let _ = incoming.retry();
-        } else if shared.places.available_permits() == 0 {
-            incoming.refuse();
-        } else {
-            let member = shared.pending.join(id, incoming.remote_address().ip());
-            clients.spawn(serve(incoming, id, member, shared.clone()));
-        }
-    }
-    endpoint.set_server_config(None);
-    let all_ended = async { while clients.join_next().await.is_some() {} };
-    select! {
-        () = all_ended => {}
-        // Only handshakes can be left by now, or connections whose handshake has just finished.
-        () = sleep(DROP_TIMEOUT) => endpoint.close(0_u8.into(), FAREWELL.as_bytes()),
-    }
-    while clients.join_next().await.is_some() {}
-}
-
-async fn serve(incoming: Incoming, id: ConnectionId, member: Member, shared: Shared) {
-    let address = incoming.remote_address();
-    let connection = match member.run(timeout(HANDSHAKE_TIMEOUT, incoming)).await {
-        Some(Ok(Ok(connection))) => connection,
-        Some(Ok(Err(error))) => return tracing::debug!(%address, ?error, "a handshake failed"),
-        Some(Err(_)) | None => return tracing::debug!(%address, "a handshake took too long"),
-    };
-    let outbox = Arc::new(Outbox::default());
-    match shared.places.try_acquire_owned() {
-        Ok(permit) => shared.inbox.push(Arrival::Accepted(id, outbox.clone(), permit)),
-        // The server has filled up during the handshake.
-        Err(_) => outbox.abandon(reason::FULL),
-    }
-    let inlet = EventSender::new(id, shared.inbox);
-    let mut traffic = pin!(connection::run(&connection, inlet, &outbox, &shared.shutdown));
-    select! {
-        () = &mut traffic => {}
-        () = outbox.abandoned() => drop(shared.pending.join(id, address.ip()).run(traffic).await),
     }
 }

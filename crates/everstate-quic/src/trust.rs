@@ -39,7 +39,7 @@ impl Trust {
     /// Trusts the public authorities of Mozilla's list, such as Let's Encrypt.
     ///
     /// The list is compiled in, so it is the same on every player's machine, and as new as the
-    /// build's `webpki-roots`.
+    /// build's `webpki-roots`. A browser uses its own list.
     pub fn public_roots() -> Self {
         let roots = webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect();
         Self(Anchor::Roots(Arc::new(roots)))
@@ -56,11 +56,15 @@ impl Trust {
         }
         Ok(Self(Anchor::Roots(Arc::new(roots))))
     }
+
+    pub(crate) fn is_pin(&self) -> bool {
+        matches!(self.0, Anchor::Pin(_))
+    }
 }
 
 impl From<Fingerprint> for Trust {
     fn from(fingerprint: Fingerprint) -> Self {
-        Self(Anchor::Pin(fingerprint))
+        Self(Anchor::Pin(fingerprint.native()))
     }
 }
 

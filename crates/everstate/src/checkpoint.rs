@@ -59,7 +59,7 @@ struct Attempt {
 
 /// What the store's thread has finished.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each job of the store")]
+#[allow(clippy::large_enum_variant, reason = "there is one for each job of the store")]
 pub(crate) enum Outcome {
     /// Any reply except the one to a commit.
     Reply(Reply),

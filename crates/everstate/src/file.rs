@@ -22,6 +22,7 @@ mod rewrite;
 mod save_path;
 mod section;
 mod snapshot;
+mod transfer;
 mod world_file;
 mod write;
 
@@ -31,11 +32,12 @@ pub use self::{
     header::{Header, Label},
     request::{LoadFile, SaveFile},
     rewrite::reset_account,
-    save_path::{kept, recover, remove},
+    save_path::{kept, list, recover, remove},
+    transfer::{download, upload},
     world_file::WorldFile,
 };
 pub(crate) use self::{
-    jobs::{Done, FileActor, Job},
+    jobs::{Done, FileActor, FileQueue, Job},
     lineage::Playthrough,
     load::Loaded,
     progress::Progress,

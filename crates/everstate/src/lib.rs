@@ -230,8 +230,9 @@ pub mod __private {
         json_slip::{HAS_NUL, json_slip},
         lock::Lock,
         message::{Delivery, NetMessage},
-        private_files::{config_folder, create_private},
+        private_files::{config_folder, create_private, read_private},
         records::{Despawned, despawn, is_centred, mark_centred},
+        runtime::IS_BROWSER,
         stateful::{
             Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite, ReadHandwritten,
             Recipients, Stateful, WriteHandwritten, generic_name, read_handwritten,
@@ -241,7 +242,7 @@ pub mod __private {
         value::{
             Field, ReadError, Reader, Type, Types, Value, Variant, Writer,
             codec::Codec,
-            custom::{describe_custom, read_custom, write_custom},
+            custom::{describe_bits, describe_custom, read_custom, write_custom},
             packing::{Number, PackingOptions},
             types::field::{NoDefault, Probe},
         },

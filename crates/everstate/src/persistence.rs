@@ -411,6 +411,14 @@ impl Persistence {
         self.last_tick.is_some()
     }
 
+    /// Starts to save the last tick to the file that the world runs on.
+    #[cfg(feature = "files")]
+    pub(crate) fn save_last_tick(&mut self, ledger: &mut Ledger) {
+        if let Some(tables) = self.last_tick.as_mut().map(|tables| tables.cut()) {
+            self.files().save_last_tick(ledger, tables);
+        }
+    }
+
     /// Takes the ledger and the records back to the last tick.
     pub(crate) fn rewind(&mut self, ledger: &mut Ledger) {
         if let Some(tables) = self.last_tick.take() {

@@ -14,7 +14,8 @@ use std::{
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    ThreadPoolBuilder::new()
+    cfg!(not(target_family = "wasm"))
+        .then(ThreadPoolBuilder::new)?
         .num_threads(threads())
         .thread_name(|index| format!("everstate-file-{index}"))
         // Dropping a result that nobody waits for can panic too, and rayon would then abort.

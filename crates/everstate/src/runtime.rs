@@ -1,25 +1,35 @@
 //! What a session needs of its platform: somewhere to do blocking work, the wall clock, and entropy.
 
+#[cfg(target_family = "wasm")]
+pub(crate) mod browser;
 mod mailbox;
 #[cfg(feature = "testing")]
 mod turns;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
+
+use web_time::SystemTime;
 
 pub(crate) use self::mailbox::{Actor, Crashed, Mailbox};
 #[cfg(feature = "testing")]
 pub use self::turns::{Turns, stall};
+
+/// Whether this build is for a browser, which has no threads and cannot wait.
+pub const IS_BROWSER: bool = cfg!(target_family = "wasm");
 
 /// Where a session does the work that blocks: calls to its store, saves and loads of files, and renewals of its lease.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub enum Executor {
     /// On a thread for each of the three, so that no frame waits for them.
-    #[default]
+    #[cfg_attr(not(target_family = "wasm"), default)]
     Threads,
     /// On the caller's thread, at the start of each [`receive`](crate::session::Session::receive). It is for a
     /// platform with no threads. A frame then lasts as long as the work that the frame before it asked for, and a
     /// worker's lease is renewed only between frames.
+    ///
+    /// It is the default in a browser, where world files are nevertheless written between frames.
+    #[cfg_attr(target_family = "wasm", default)]
     Inline,
     /// As `Inline`, but a store can [`stall`] in the middle of a call. It is for simulations.
     #[cfg(feature = "testing")]

@@ -141,6 +141,12 @@ impl Field {
         self.name.ends_with(crate::blob::STATE_SUFFIX)
     }
 
+    /// Whether a client can store the server's bytes as they are, since it need not detect their changes.
+    #[inline]
+    pub(crate) fn is_mirrored(&self) -> bool {
+        self.hook.is_none() && !self.is_from_owner() && self.fixed_size.is_some()
+    }
+
     #[inline]
     pub(crate) fn is_from_owner(&self) -> bool {
         self.sync.as_ref().is_some_and(|flow| flow.from_owner)

@@ -1006,6 +1006,15 @@ impl<E> Session<E> {
         }
     }
 
+    /// Starts to save the [last tick](Settings::keep_last_tick) to the file that the world runs on, with no help from
+    /// the engine. The world stays open. This is for a page that is hidden, which may never run another frame.
+    #[cfg(feature = "files")]
+    pub fn save_last_tick(&mut self) {
+        if let Some((world, authority)) = self.live_authority() {
+            authority.persistence.save_last_tick(&mut world.ledger);
+        }
+    }
+
     /// Whether [`rescue`](Self::rescue) has a world to save, or a save to finish.
     pub fn can_be_rescued(&self) -> bool {
         self.authority().is_some_and(|authority| authority.can_be_rescued(&self.world))

@@ -24,7 +24,7 @@ use crate::{
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be tracked",
     label = "not stateful",
-    note = "add `#[derive(Stateful)]` to `{Self}`, or track it through a `Proxy` if it comes from another crate",
+    note = "add `#[derive(Stateful)]` to `{Self}`, or if it comes from another crate, call `track_serde` or `track_reflect`, or write a `Proxy`",
     note = "Bevy's `Transform` needs the feature `transform` of everstate-bevy"
 )]
 pub trait Stateful<E = ()>: Default + 'static {

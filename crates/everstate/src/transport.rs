@@ -1,5 +1,6 @@
 //! How bytes reach other peers: the [`Transport`] trait.
 
+mod combined;
 mod conditions;
 pub(crate) mod crowd;
 mod degraded;
@@ -9,7 +10,7 @@ use std::net::IpAddr;
 
 pub use bytes::Bytes;
 
-pub use self::{conditions::Conditions, degraded::Degraded};
+pub use self::{combined::Combined, conditions::Conditions, degraded::Degraded};
 
 /// The largest datagram that a transport is given, in bytes. It fits the smallest QUIC packet.
 pub const MAX_DATAGRAM_SIZE: usize = 1100;
@@ -88,12 +89,21 @@ pub trait Transport: Send + 'static {
         None
     }
 
-    /// Bytes that both ends of a connection know, and that no other connection can be made to have, such as
-    /// exported TLS keying material. A client signs them as it logs in, so that its server cannot use that
+    /// Bytes that both ends of a connection know, and that no connection to another server can be made to have,
+    /// such as exported TLS keying material. A client signs them as it logs in, so that its server cannot use that
     /// signature to log in at another server.
     fn binding(&self, connection: ConnectionId) -> Option<[u8; 32]> {
         let _ = connection;
         None
+    }
+
+    /// Whether a client's game has stopped running while its connection lives on, as in a browser's hidden tab.
+    ///
+    /// The client then stays in the game and does not time out. It is sent only reliable messages and what cannot
+    /// wait, which its transport has to keep for it. The transport has to notice by itself if the connection dies.
+    fn is_away(&self, connection: ConnectionId) -> bool {
+        let _ = connection;
+        false
     }
 
     /// How many connections a server's transport takes before it refuses the next. The session drops

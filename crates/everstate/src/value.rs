@@ -10,6 +10,8 @@ pub(crate) mod custom;
 mod encoded;
 mod entity;
 mod float;
+#[cfg(feature = "indexmap")]
+mod indexed;
 #[cfg(feature = "glam")]
 mod math;
 pub(crate) mod packing;
@@ -19,6 +21,8 @@ mod scalars;
 #[cfg(feature = "serde")]
 pub(crate) mod serde;
 mod series;
+mod spans;
+mod text;
 pub(crate) mod types;
 mod wrappers;
 mod write_error;
@@ -89,7 +93,8 @@ pub(crate) const NO_TARGET: i32 = -1;
     message = "`{Self}` cannot be saved or sent",
     label = "not a value",
     note = "if the type is yours, add `#[derive(Value)]` to it",
-    note = "if it implements serde's traits, put `#[value(serde)]` on the field"
+    note = "if it implements serde's traits, put `#[value(serde)]` on the field",
+    note = "`Handle`, `Color` and `Uuid` need the features `asset`, `color` and `uuid`"
 )]
 pub trait Value<E = ()>: Sized + 'static {
     /// Returns the shape of the encoded bytes, which a later build uses to convert them. If no shape fits the

@@ -28,6 +28,8 @@ pub(crate) struct Shapes {
     intricate: Vec<BevyComponentId>,
     ranks: [Option<ComponentId>; 2],
     tracked: HashMap<BevyComponentId, ComponentId>,
+    /// The further components, to the session, as which some of Bevy's are sent.
+    variants: Vec<(BevyComponentId, ComponentId)>,
     bevy_ids: HashMap<ComponentId, BevyComponentId>,
     /// Indexed by archetype.
     known: Vec<Option<Shape>>,
@@ -37,6 +39,7 @@ impl Shapes {
     pub(crate) fn new(
         world: &mut World,
         tracked: &HashMap<BevyComponentId, ComponentId>,
+        variants: Vec<(BevyComponentId, ComponentId)>,
         relations: &Relations,
     ) -> Self {
         let mut notable = world.register_bundle::<Notable>().explicit_components().to_vec();
@@ -57,6 +60,7 @@ impl Shapes {
             intricate,
             ranks,
             bevy_ids,
+            variants,
             tracked: tracked.clone(),
             known: Vec::new(),
         }
@@ -71,6 +75,12 @@ impl Shapes {
     /// The session's id for a tracked component.
     pub(crate) fn tracked_id(&self, component: BevyComponentId) -> Option<ComponentId> {
         self.tracked.get(&component).copied()
+    }
+
+    /// Each of the session's ids for a component: first those as which it is only sent, and then its own.
+    pub(crate) fn all_ids(&self, component: BevyComponentId) -> impl Iterator<Item = ComponentId> {
+        let variants = self.variants.iter().filter(move |&&(own, _)| own == component);
+        variants.map(|&(_, id)| id).chain(self.tracked_id(component))
     }
 
     /// The ids of `Persistent` and `Replicated`.
@@ -98,12 +108,13 @@ impl Shapes {
     #[cold]
     fn learn(&mut self, archetype: &Archetype) {
         let [persistent, replicated] = self.markers.map(|id| archetype.contains(id));
-        let tracked = archetype.components().iter().filter_map(|id| self.tracked.get(id));
+        let tracked = archetype.components().iter().flat_map(|&id| self.all_ids(id));
+        let tracked = tracked.collect();
         let index = archetype.id().index();
         self.known.resize_with(self.known.len().max(index + 1), || None);
         self.known[index] = Some(Shape {
             marks: Marks::new(persistent, replicated),
-            tracked: tracked.copied().collect(),
+            tracked,
             is_plain: !self.notable.iter().any(|&id| archetype.contains(id)),
             is_simple: !self.intricate.iter().any(|&id| archetype.contains(id)),
         });

@@ -7,12 +7,14 @@ use std::alloc::Layout;
 use bevy_ecs::{
     bundle::{BundleScratch, BundleWriter},
     change_detection::MaybeLocation,
+    component::ComponentId,
     event::EntityTrigger,
     prelude::*,
     ptr::OwningPtr,
     relationship::{RelationshipAccessor, RelationshipHookMode},
     world::{DeferredWorld, WorldId},
 };
+use smallvec::SmallVec;
 
 /// Triggers an event from inside a hook, at once.
 ///
@@ -51,6 +53,7 @@ pub(crate) fn linked_targets(world: &World, entity: EntityRef<'_>) -> impl Itera
 pub(crate) struct NewComponents<'a> {
     writer: BundleWriter<'a>,
     world: WorldId,
+    added: SmallVec<[ComponentId; 8]>,
 }
 
 impl NewComponents<'_> {
@@ -63,7 +66,8 @@ impl NewComponents<'_> {
         mode: RelationshipHookMode,
         fill: impl FnOnce(&mut World, &mut NewComponents<'_>),
     ) {
-        let mut new = NewComponents { writer: scratch.writer(), world: world.id() };
+        let mut new =
+            NewComponents { writer: scratch.writer(), world: world.id(), added: SmallVec::new() };
         fill(world, &mut new);
         assert_eq!(new.world, world.id(), "the world was replaced in the middle of an insert");
         if new.writer.is_empty() {
@@ -79,11 +83,15 @@ impl NewComponents<'_> {
         }
     }
 
-    /// Adds a component, whose type must be registered and must not have been added yet.
+    /// Adds a component, whose type must be registered, unless one of that type has been added.
     #[inline]
     pub(crate) fn add<C: Component>(&mut self, world: &World, component: C) {
         assert!(self.world == world.id(), "a component is for the world that is being filled");
         let id = world.component_id::<C>().expect("a tracked component is registered");
+        if self.added.contains(&id) {
+            return;
+        }
+        self.added.push(id);
         // SAFETY: the id is that of `C` in this writer's world, and the pointer and the layout are those of a `C`.
         OwningPtr::make(component, |value| unsafe {
             self.writer.push_component_by_id(id, value, Layout::new::<C>())

@@ -20,6 +20,7 @@ use crate::{
     messages::MessageTypes,
     open_world::{OpenWorld, Phase},
     report,
+    setup::Listening,
     track::Tracked,
 };
 
@@ -57,7 +58,12 @@ pub(super) fn open_next(world: &mut World) {
     for entity in detached {
         unloading::despawn(world, entity);
     }
-    let open = open(world, *setup);
+    #[cfg_attr(not(feature = "asset"), expect(unused_mut))]
+    let mut open = open(world, *setup);
+    #[cfg(feature = "asset")]
+    {
+        open.loader = crate::engine::assets::Loader::of(world);
+    }
     world.resource_mut::<Touched>().start();
     let mut everstate = world.resource_mut::<Everstate>();
     everstate.saved.push(Tick(0));
@@ -67,7 +73,7 @@ pub(super) fn open_next(world: &mut World) {
 
 pub(super) fn attach(world: &mut World, open: &mut OpenWorld) {
     match open.setup.start_listening() {
-        Ok(Some((transport, endpoint, address))) => {
+        Ok(Some(Listening { transport, endpoint, address })) => {
             open.session.listen(transport);
             open.session.set_address(&address);
             // An event has no key until something observes it.
@@ -133,7 +139,7 @@ fn open(world: &mut World, setup: WorldSetup) -> OpenWorld {
     }
     Rollbacks::clear(world);
     let session = Session::open(&catalog.registry, settings.places(places));
-    let shapes = Shapes::new(world, &catalog.by_component, &relations);
+    let shapes = Shapes::new(world, &catalog.by_component, catalog.variants(), &relations);
     let component_fns = catalog.make_component_fns(world);
     world.insert_resource(relations);
     report::open(world, &setup, catalog.ids().collect());

@@ -5,17 +5,16 @@
 
 #[cfg(any(unix, windows))]
 mod os;
+#[cfg(all(target_family = "wasm", feature = "files"))]
+mod page;
 mod watch;
 
-use std::{
-    sync::Arc,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, thread, time::Duration};
 
 use bevy_app::AppExit;
 use bevy_ecs::prelude::*;
-use everstate::session::Status;
+use bevy_platform::time::Instant;
+use everstate::{__private::IS_BROWSER, session::Status};
 
 use self::watch::{SaveRequest, Watch};
 use super::{
@@ -118,6 +117,8 @@ fn keep_watch(world: &mut World) -> Option<Arc<Watch>> {
             world.resource_mut::<Quitting>().watch = Some(watch);
             #[cfg(any(unix, windows))]
             os::install();
+            #[cfg(all(target_family = "wasm", feature = "files"))]
+            page::install();
         }
         None => {}
     }
@@ -172,6 +173,9 @@ fn save(world: &mut World) {
     {
         world.resource_mut::<Everstate>().is_tick = true;
         super::tick(world);
+        if IS_BROWSER {
+            return;
+        }
         thread::sleep(Duration::from_millis(10));
         wait.step(world);
     }
@@ -191,8 +195,12 @@ impl Wait {
         Self { start: Instant::now(), clock }
     }
 
-    /// Applies what the store has done. Returns whether there was a session to ask.
+    /// Applies what the store has done. Returns whether there is more to wait for. A page cannot wait, and
+    /// finishes its saves by itself.
     fn step(&mut self, world: &mut World) -> bool {
+        if IS_BROWSER {
+            return false;
+        }
         thread::sleep(Duration::from_millis(1));
         let has_session = world.resource::<Everstate>().shared.with(|_| ()).is_some();
         receive_at(world, self.clock + self.start.elapsed());

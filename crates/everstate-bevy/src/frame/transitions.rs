@@ -20,11 +20,11 @@ fn begin(world: &mut World) {
     // What was despawned before the transition is no part of it.
     settling::settle(world);
     departures::watch_targets(world);
-    world.resource_mut::<Changing>().0 = true;
+    world.resource_mut::<Changing>().is_running = true;
 }
 
 fn end(world: &mut World) {
-    world.resource_mut::<Changing>().0 = false;
+    *world.resource_mut::<Changing>() = Changing::default();
     departures::unlink_from_deleted(world);
     // Nor is a close that comes after it.
     settling::settle(world);

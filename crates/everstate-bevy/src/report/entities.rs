@@ -41,9 +41,10 @@ pub(super) fn report_notes(world: &mut World, reporter: &mut Reporter<'_>, mut n
         }
     }
     for (entity, component) in notes.removals {
-        if let Ok(found) = world.get_entity(entity)
-            && let Some(id) = reporter.shapes.tracked_id(component)
-        {
+        let Ok(found) = world.get_entity(entity) else {
+            continue;
+        };
+        for id in reporter.shapes.all_ids(component) {
             reporter.component_fns[id.index()].publish(world, found, reporter.session);
             if is_authority
                 && reporter.session.is_tracked(handle(entity))

@@ -55,7 +55,7 @@ pub(crate) fn end_span(world: &mut World, reporter: &mut Reporter<'_>, start: Ti
 /// the latest values, so those are published.
 pub(crate) fn remember(world: &mut World, reporter: &mut Reporter<'_>, is_host: bool) {
     let chosen = world.get_resource::<Compensated>().into_iter().flat_map(|chosen| &chosen.0);
-    let chosen = Vec::from_iter(chosen.filter_map(|&id| reporter.shapes.tracked_id(id)));
+    let chosen = Vec::from_iter(chosen.flat_map(|&id| reporter.shapes.all_ids(id)));
     if let Some(mut steps) = reporter.session.steps() {
         chosen.iter().for_each(|&id| steps.remember(id));
     }

@@ -18,15 +18,16 @@ use everstate::{
 };
 
 use super::{
-    access::{Access, copy_state},
+    access::{Access, Through, copy_state},
     births::{Birth, Births},
     disabling::Disabling,
     linking::Link,
     refusals::Refusals,
     typed::Typed,
+    variants::{Sent, Unmarked, Variant},
 };
 use crate::{
-    Bevy, Replicated,
+    Bevy, Proxy, Replicated,
     component_fns::ComponentFns,
     ecs::{
         accessors::Accessor,
@@ -58,6 +59,8 @@ pub struct Tracker {
     make: MakeComponentFns,
     /// Tells the registry which fields an accessor of the component writes.
     find_pose_fields: fn(&mut Registry<Bevy>, ComponentId, &Accessor<Frame>),
+    /// For a proxy: the [variant](super::variants) that is sent as it is.
+    as_variant: Option<fn() -> Tracker>,
 }
 
 impl Tracker {
@@ -95,6 +98,14 @@ impl Tracker {
                     A::read(&after, |other| registry.set_pose_fields(id, [one, other]))
                 });
             },
+            as_variant: None,
+        }
+    }
+
+    pub(super) fn of_proxy<P: Proxy>() -> Self {
+        Self {
+            as_variant: Some(Self::of::<Through<Sent<P, Unmarked>>>),
+            ..Self::of::<Through<P>>()
         }
     }
 
@@ -127,6 +138,7 @@ impl Tracker {
             },
             make: |_, id| Box::new(Disabling(id)),
             find_pose_fields: |_, _, _| {},
+            as_variant: None,
         }
     }
 }
@@ -138,6 +150,8 @@ pub(crate) struct Catalog {
     /// Indexed by component id.
     component_fns: Vec<(ComponentId, Tracker)>,
     pub(crate) by_component: HashMap<BevyComponentId, ComponentId>,
+    /// Each variant with its component and its marker, in the order in which an entity is tried for them.
+    variants: Vec<(BevyComponentId, ComponentId, Option<BevyComponentId>)>,
     /// Indexed by message id.
     pub(crate) message_fns: Vec<MessageFns>,
     relations: Vec<TrackedRelation>,
@@ -148,7 +162,47 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn make_component_fns(&self, world: &mut World) -> Vec<Box<dyn ComponentFns>> {
-        self.component_fns.iter().map(|&(id, tracker)| (tracker.make)(world, id)).collect()
+        let make = |&(id, tracker): &(ComponentId, Tracker)| {
+            let inner = (tracker.make)(world, id);
+            let Some(index) = self.variants.iter().position(|&(_, own, _)| own == id) else {
+                return inner;
+            };
+            let earlier =
+                self.variants[..index].iter().filter_map(|&(.., marker)| marker).collect();
+            Box::new(Variant { inner, id, marker: self.variants[index].2, earlier })
+        };
+        self.component_fns.iter().map(make).collect()
+    }
+
+    /// Each variant, after its component.
+    pub(crate) fn variants(&self) -> Vec<(BevyComponentId, ComponentId)> {
+        self.variants.iter().map(|&(component, id, _)| (component, id)).collect()
+    }
+
+    pub(super) fn add_variant(
+        &mut self,
+        world: &mut World,
+        tracker: &Tracker,
+        marker: Option<BevyComponentId>,
+    ) -> Result<(), String> {
+        let id =
+            (tracker.register)(&mut self.registry, false).map_err(|error| error.to_string())?;
+        if id.index() == self.component_fns.len() {
+            self.component_fns.push((id, *tracker));
+            self.variants.push(((tracker.component)(world), id, marker));
+            (tracker.prepare)(world, false);
+        }
+        Ok(())
+    }
+
+    /// If there are variants, leaves the sending of their component to them. `plain` is for one that is tracked with no proxy.
+    pub(super) fn add_last_variant(&mut self, world: &mut World, plain: fn() -> Tracker) {
+        let tracked =
+            self.variants.first().and_then(|(component, ..)| self.by_component.get(component));
+        if let Some(&(id, tracker)) = tracked.map(|id| &self.component_fns[id.index()]) {
+            self.registry.stop_sending(id);
+            or_panic(self.add_variant(world, &tracker.as_variant.unwrap_or(plain)(), None));
+        }
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = ComponentId> {

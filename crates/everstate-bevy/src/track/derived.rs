@@ -16,7 +16,7 @@ use everstate::{
 };
 
 use super::{
-    access::{Direct, Through},
+    access::Direct,
     catalog::{Catalog, Tracker},
 };
 use crate::{
@@ -127,7 +127,7 @@ pub mod probes {
 
     impl<P: Proxy> IsProxy for &&TypeProbe<P> {
         fn tracker(&self) -> Option<Tracker> {
-            Some(Tracker::of::<Through<P>>())
+            Some(Tracker::of_proxy::<P>())
         }
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct Tracked {
     pub(super) left_out: HashSet<TypeId>,
     /// Whether the app has left out every type that only a derive lists.
     pub(super) is_explicit: bool,
+    /// Set once there is a variant: the one that sends its component as that does with no proxy.
+    pub(super) plain_variant: Option<fn() -> Tracker>,
 }
 
 impl Tracked {
@@ -33,10 +35,13 @@ impl Tracked {
     pub(crate) fn resolve(world: &mut World) -> Catalog {
         let prefabs = world.get_resource_or_init::<Prefabs>().recipes.clone();
         let tracked = world.get_resource_or_init::<Self>();
-        let mut catalog = tracked.explicit.clone();
+        let (mut catalog, plain_variant) = (tracked.explicit.clone(), tracked.plain_variant);
         if !tracked.is_explicit {
             let left_out = tracked.left_out.clone();
             derived::add_all(&mut catalog, world, &left_out);
+        }
+        if let Some(plain) = plain_variant {
+            catalog.add_last_variant(world, plain);
         }
         catalog.describe_insertions(world, &prefabs);
         catalog

@@ -2,6 +2,10 @@
 
 #[cfg(feature = "serde")]
 mod serde_entities;
+#[cfg(all(feature = "asset", feature = "color", feature = "reflect", feature = "uuid"))]
+mod types;
+#[cfg(feature = "transform")]
+mod variants;
 
 use std::{
     collections::{BTreeSet, HashMap},

@@ -7,7 +7,7 @@ use everstate::transport::MAX_DATAGRAM_SIZE;
 use quinn::{Connection, SendDatagramError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::congestion;
+use super::{Wire, congestion};
 use crate::inbox::EventSender;
 use crate::limits::{DATAGRAM_BURST, cost};
 use crate::outbox::Outbox;
@@ -33,7 +33,7 @@ impl AsRef<[u8]> for Buffered {
 /// quinn sends all the datagrams that it has before any of a stream. So quinn gets a burst, which saves
 /// system calls, only if it has sent all the earlier ones. Otherwise it gets a packet's worth at a time, and
 /// the rest of each opening in the congestion window goes to messages.
-pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
+pub(super) async fn send(connection: &Wire, outbox: &Outbox) {
     let buffer = Arc::new(Semaphore::new(DATAGRAM_BURST));
     while let Some(first) = outbox.next_datagram().await {
         let congestion_window = congestion::measure(connection, outbox).cwnd;
@@ -48,6 +48,7 @@ pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
             let Ok(_space) = buffer.clone().acquire_many_owned(space as u32).await else {
                 return;
             };
+            let datagram = connection.wrap(datagram);
             match connection.send_datagram(Bytes::from_owner(Buffered { datagram, _space })) {
                 Ok(()) => {}
                 Err(SendDatagramError::ConnectionLost(_)) => return,
@@ -65,13 +66,16 @@ pub(super) async fn send(connection: &Connection, outbox: &Outbox) {
 }
 
 /// Receives datagrams until the connection ends. A datagram that is too large closes the outbox.
-pub(super) async fn receive(connection: &Connection, inlet: &EventSender, outbox: &Outbox) {
+pub(super) async fn receive(connection: &Wire, inlet: &EventSender, outbox: &Outbox) {
     while let Ok(datagram) = connection.read_datagram().await {
+        let Some(datagram) = connection.unwrap(&datagram) else {
+            continue;
+        };
         if let Err(fault) = check_size("datagram", datagram.len(), MAX_DATAGRAM_SIZE) {
             outbox.close(&fault);
             return discard(connection).await;
         }
-        inlet.datagram(&datagram);
+        inlet.datagram(datagram);
     }
 }
 

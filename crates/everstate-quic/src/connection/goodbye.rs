@@ -7,18 +7,18 @@
 use std::error::Error;
 use std::pin::pin;
 
-use quinn::Connection;
 use tokio::select;
 use tokio::sync::SetOnce;
 use tokio::time::timeout;
 
+use super::Wire;
 use crate::limits::{LINGER, MAX_REASON_SIZE, STREAM_WINDOW};
 use crate::outbox::Outbox;
-use crate::reason::{cut, describe, escape};
+use crate::reason::{PAGE_CLOSED, cut, describe, escape};
 
 /// Waits until either side ends the connection, closes it, and returns the reason.
 pub(super) async fn exchange(
-    connection: &Connection,
+    connection: &Wire,
     outbox: &Outbox,
     all_received: &SetOnce<()>,
 ) -> String {
@@ -49,23 +49,25 @@ pub(super) async fn exchange(
 }
 
 /// Closes at once, with one more chance for the reason to arrive.
-pub(super) fn close(connection: &Connection, reason: &str) {
-    connection.close(0_u8.into(), cut(reason).as_bytes());
+pub(super) fn close(connection: &Wire, reason: &str) {
+    // This is the code that HTTP/3 has for no error.
+    let code: u16 = if connection.is_browser() { 0x100 } else { 0 };
+    connection.close(code.into(), cut(reason).as_bytes());
 }
 
-async fn say(connection: &Connection, reason: &str) -> Result<(), Box<dyn Error>> {
-    let (mut stream, _) = connection.open_bi().await?;
+async fn say(connection: &Wire, reason: &str) -> Result<(), Box<dyn Error>> {
     // The reason overtakes messages, which may have filled the window.
     connection.set_send_window(2 * u64::from(STREAM_WINDOW));
-    stream.set_priority(1)?;
+    let mut stream = connection.open_reason().await?;
     stream.write_all(reason.as_bytes()).await?;
     Ok(stream.finish()?)
 }
 
 /// Waits for the peer's reason, or for the connection to close without one.
-async fn hear(connection: &Connection) -> String {
-    let mut stream = match connection.accept_bi().await {
-        Ok((_, stream)) => stream,
+async fn hear(connection: &Wire) -> String {
+    let mut stream = match connection.accept_reason().await {
+        Ok(Some(stream)) => stream,
+        Ok(None) => return PAGE_CLOSED.into(),
         Err(error) => return describe(&error),
     };
     match (stream.read_to_end(MAX_REASON_SIZE).await, connection.close_reason()) {

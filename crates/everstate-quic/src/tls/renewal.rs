@@ -12,7 +12,7 @@ use crate::Identity;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub(super) struct Renewing(Mutex<State>);
+pub(crate) struct Renewing(Mutex<State>);
 
 #[derive(Debug)]
 struct State {
@@ -23,13 +23,11 @@ struct State {
 }
 
 impl Renewing {
-    pub(super) fn new(identity: Identity) -> Self {
+    pub(crate) fn new(identity: Identity) -> Self {
         Self(Mutex::new(State { identity, read_at: Instant::now(), problem: None }))
     }
-}
 
-impl ResolvesServerCert for Renewing {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+    pub(crate) fn current(&self) -> Arc<CertifiedKey> {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if state.read_at.elapsed() >= INTERVAL {
             state.read_at = Instant::now();
@@ -43,6 +41,12 @@ impl ResolvesServerCert for Renewing {
                 Some(Err(_)) | None => {}
             }
         }
-        Some(state.identity.key())
+        state.identity.key()
+    }
+}
+
+impl ResolvesServerCert for Renewing {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.current())
     }
 }

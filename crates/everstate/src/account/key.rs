@@ -15,8 +15,8 @@ use crate::private_files::config_folder;
 
 /// The secret by which a player proves that a name is theirs.
 ///
-/// The default is the file `everstate/player.key` in the user's configuration folder. A file is read,
-/// or made, only when a server first asks for the key. A clone is the same key.
+/// The default is the file `everstate/player.key` in the user's configuration folder, or in a browser an item
+/// of the site's local storage. A file is read, or made, only when a server first asks for the key. A clone is the same key.
 #[derive(Clone, Default)]
 pub struct PlayerKey(Source);
 

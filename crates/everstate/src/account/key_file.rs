@@ -4,41 +4,37 @@
 //! give another key, and lock the player out of every server with no explanation.
 
 use std::{
-    fs::{self, File},
-    io::{self, ErrorKind, Read},
+    fs,
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::Signer;
-use crate::private_files::create_private;
+use crate::{
+    private_files::{create_private, read_private},
+    runtime::IS_BROWSER,
+};
 
 const HEADING: &str = "Everstate player key, format version ";
 const VERSION: &str = "1";
 
-/// A key takes under 200 bytes, so no more than this is read of a file.
-const MAX_FILE_SIZE: u64 = 64 << 10;
-
 pub(super) fn load_or_create(path: &Path) -> Result<Signer, PlayerKeyError> {
-    let bytes = match read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => create(path).and_then(|()| read(path)),
+    let bytes = match read_private(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            create(path).and_then(|()| read_private(path))
+        }
         existing => existing,
     };
     let bytes = bytes.map_err(|error| PlayerKeyError::Io { path: path.into(), error })?;
     parse(&bytes).map_err(|problem| PlayerKeyError::Damaged { path: path.into(), problem })
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_SIZE).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 fn create(path: &Path) -> io::Result<()> {
     let secret = crate::runtime::random_bytes();
     let (public, secret) = (Signer::new(&secret).public_key(), STANDARD.encode(secret));
-    if let Some(folder) = path.parent() {
+    if let Some(folder) = path.parent().filter(|_| !IS_BROWSER) {
         fs::create_dir_all(folder)?;
     }
     create_private(path, &format!("{HEADING}{VERSION}\npublic {public}\nsecret {secret}\n"))

@@ -1,8 +1,13 @@
 //! One buffer, to and from its bytes in a stream.
 
 mod lz4;
+#[cfg(any(test, target_family = "wasm"))]
+mod ruzstd;
+#[cfg(not(target_family = "wasm"))]
 mod zstd;
 
+#[cfg(target_family = "wasm")]
+use self::ruzstd as zstd;
 use super::{Format, ReadErrorKind, WriteError};
 
 /// The largest size that a header can express.

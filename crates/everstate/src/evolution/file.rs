@@ -160,7 +160,7 @@ impl FromStr for SchemaFile {
         };
         match serde_json::from_str::<Head>(text).map_err(explain)?.schema {
             0 => return Err(invalid("it has format version 0")),
-            version if version > Catalog::VERSION.into() => {
+            version if version > u64::from(Catalog::VERSION) => {
                 return Err(SchemaError::Newer { path: None, version });
             }
             _ => {}

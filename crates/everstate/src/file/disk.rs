@@ -1,12 +1,19 @@
 //! The file system operations that a save uses, behind a trait so that a test can make each of them fail.
 
+#[cfg(target_family = "wasm")]
+mod browser;
+#[cfg(not(target_family = "wasm"))]
+mod system;
+
+#[cfg(target_family = "wasm")]
+pub(super) use self::browser::RealDisk;
+#[cfg(not(target_family = "wasm"))]
+pub(super) use self::system::RealDisk;
+
 use std::{
-    fs::{self, File},
-    io::{self, BufWriter, Read, Write},
+    io::{self, Read, Write},
     path::Path,
 };
-
-use crate::durable::{self, retry_while_in_use};
 
 pub(super) trait Disk {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
@@ -21,63 +28,4 @@ pub(super) trait Disk {
     fn sync_file(&self, path: &Path) -> io::Result<()>;
     /// Makes the names in a folder durable.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
-}
-
-pub(super) struct RealDisk;
-
-struct Synced(BufWriter<File>);
-
-impl Write for Synced {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()?;
-        durable::sync_file(self.0.get_ref())
-    }
-}
-
-impl Disk for RealDisk {
-    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
-        // Opening a pipe would block for ever, and a save must not be renamed over a device.
-        match retry_while_in_use(|| fs::metadata(path))?.file_type() {
-            kind if kind.is_file() => Ok(Box::new(retry_while_in_use(|| File::open(path))?)),
-            kind if kind.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-            _ => Err(io::Error::other("it is not a file")),
-        }
-    }
-
-    fn exists(&self, path: &Path) -> io::Result<bool> {
-        retry_while_in_use(|| path.try_exists())
-    }
-
-    fn create(&self, path: &Path, model: &Path) -> io::Result<Box<dyn Write + '_>> {
-        let file = retry_while_in_use(|| File::create_new(path))?;
-        if let Ok(model) = fs::metadata(model) {
-            // Not every file system has permissions to set.
-            let _ = file.set_permissions(model.permissions());
-        }
-        Ok(Box::new(Synced(BufWriter::new(file))))
-    }
-
-    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::hard_link(from, to)
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        durable::rename(from, to)
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        durable::remove(path)
-    }
-
-    fn sync_file(&self, path: &Path) -> io::Result<()> {
-        durable::sync_path(path)
-    }
-
-    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        durable::sync_folder(folder)
-    }
 }

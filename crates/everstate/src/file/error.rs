@@ -128,6 +128,15 @@ impl FileErrorKind {
         Self::Draft { draft: draft.to_owned(), cause: cause.into() }
     }
 
+    /// What a browser's storage has thrown.
+    #[cfg(target_family = "wasm")]
+    pub(super) fn thrown(thrown: wasm_bindgen::JsValue) -> Self {
+        match crate::runtime::browser::io_error(thrown) {
+            error if error.kind() == io::ErrorKind::WouldBlock => Self::Locked,
+            error => error.into(),
+        }
+    }
+
     pub(super) fn is_missing(&self) -> bool {
         matches!(self, Self::Io(error) if error.kind() == io::ErrorKind::NotFound)
     }

@@ -1,15 +1,22 @@
 //! The actor that saves and loads a session's files, in the order in which they were asked for.
 
+#[cfg(target_family = "wasm")]
+mod browser;
+
 use std::{
+    io::Write,
     mem,
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
     sync::{Arc, mpsc::Receiver},
 };
 
+#[cfg(target_family = "wasm")]
+pub(crate) use self::browser::FileQueue;
 use super::{
-    Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, Part, SaveFile, WorldFile, load::load,
-    progress::Progress, save_path::SavePath, snapshot::Snapshot, write::write,
+    Cut, FileError, FileErrorKind, Header, LoadFile, Loaded, Part, SaveFile, WorldFile,
+    disk::RealDisk, load::load, progress::Progress, save_path::SavePath, snapshot::Snapshot,
+    write::write,
 };
 use crate::{
     lock::Lock,
@@ -19,6 +26,13 @@ use crate::{
     schema::Schema,
     store::StoreError,
 };
+
+/// Where a session's file jobs wait.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) type FileQueue = runtime::Mailbox<FileActor>;
+
+/// The header and the size of a file that has been written.
+type Written = Result<(Header, u64), FileErrorKind>;
 
 #[derive(Debug)]
 pub(crate) enum Job {
@@ -109,16 +123,17 @@ impl FileActor {
                     None => start.map_or(Ok(Done::Nothing), |start| read(start).map(Done::Loaded)),
                 }
             }
-            Job::Save(request, mut cut, stored) => {
-                if let Some(stored) = stored {
-                    let stopped = || Err(StoreError::backend("the store's thread has stopped"));
-                    let rest = runtime::receive(&stored).unwrap_or_else(stopped);
-                    let rest = rest.map_err(|error| at_path(FileErrorKind::Store(error.into())))?;
-                    (cut.unloaded, cut.mirrored) = (rest.unloaded, rest.mirrored);
-                }
-                self.save(request, *cut, progress).map_err(at_path)
+            Job::Save(request, cut, stored) => {
+                let stored = stored.map(|stored| runtime::receive(&stored));
+                let snapshot = snapshot(*cut, &request.part, stored).map_err(at_path)?;
+                self.save(request, |out| write(snapshot, out, progress)).map_err(at_path)
             }
-            Job::Keep(autosave, cut) => self.keep(&autosave, *cut).map_err(at_path),
+            Job::Keep(autosave, cut) => {
+                let write = |out: &mut dyn Write| {
+                    write(Snapshot::new(*cut, &Part::All)?, out, &Progress::default())
+                };
+                self.keep(&autosave, write).map_err(at_path)
+            }
             Job::Load(request) => self.read(request, progress).map(Done::Loaded),
             Job::Discard(loaded) => {
                 drop(loaded);
@@ -131,7 +146,7 @@ impl FileActor {
     fn lock_autosave(&mut self, path: PathBuf, generations: u8) -> Result<PathBuf, FileErrorKind> {
         let save_path = SavePath::at(&path)?;
         save_path.create_folders()?;
-        let absolute = std::path::absolute(&path)?;
+        let absolute = RealDisk::absolute(&path)?;
         self.autosave = save_path.lock(None)?.map(|lock| (absolute, lock));
         Ok(save_path.adopt_draft(generations)?.unwrap_or(path))
     }
@@ -150,12 +165,10 @@ impl FileActor {
     fn save(
         &mut self,
         request: SaveFile,
-        cut: Cut,
-        progress: &Progress,
+        write: impl FnOnce(&mut dyn Write) -> Written,
     ) -> Result<Done, FileErrorKind> {
-        let snapshot = Snapshot::new(cut, &request.part)?;
         let (header, size) = match request.writer {
-            Some(mut writer) => write(snapshot, &mut writer, progress)?,
+            Some(mut writer) => write(&mut writer)?,
             None => {
                 let save_path = SavePath::at(&request.path)?;
                 save_path.create_folders()?;
@@ -168,18 +181,20 @@ impl FileActor {
                     save_path.keep_last_save()?;
                     self.is_autosave_unkept = false;
                 }
-                save_path.replace(request.generations, |out| write(snapshot, out, progress))?
+                save_path.replace(request.generations, write)?
             }
         };
         Ok(Done::Saved(header, size))
     }
 
     /// If this fails, the next save to `autosave` keeps the file that it replaces.
-    fn keep(&mut self, autosave: &Path, cut: Cut) -> Result<Done, FileErrorKind> {
+    fn keep(
+        &mut self,
+        autosave: &Path,
+        write: impl FnOnce(&mut dyn Write) -> Written,
+    ) -> Result<Done, FileErrorKind> {
         let was_unkept = mem::replace(&mut self.is_autosave_unkept, true);
-        let (save_path, snapshot) = (SavePath::at(autosave)?, Snapshot::new(cut, &Part::All)?);
-        let (kept, (header, _)) =
-            save_path.keep(|out| write(snapshot, out, &Progress::default()))?;
+        let (kept, (header, _)) = SavePath::at(autosave)?.keep(write)?;
         self.is_autosave_unkept = was_unkept;
         Ok(Done::Kept(SavePath::spell(kept, autosave), header))
     }
@@ -200,4 +215,19 @@ impl FileActor {
             None => Ok(loaded.into()),
         }
     }
+}
+
+/// `stored` is the answer of a world's store, if it has one. The answer is missing if the store's thread has stopped.
+fn snapshot(
+    mut cut: Cut,
+    part: &Part,
+    stored: Option<Option<Result<NotInPlay, StoreError>>>,
+) -> Result<Snapshot, FileErrorKind> {
+    if let Some(stored) = stored {
+        let rest =
+            stored.unwrap_or_else(|| Err(StoreError::backend("the store's thread has stopped")));
+        let rest = rest.map_err(|error| FileErrorKind::Store(error.into()))?;
+        (cut.unloaded, cut.mirrored) = (rest.unloaded, rest.mirrored);
+    }
+    Ok(Snapshot::new(cut, part)?)
 }

@@ -6,11 +6,11 @@ mod keeping;
 mod tests;
 
 use std::{
-    fs::{self, TryLockError},
+    ffi::OsStr,
+    fs::TryLockError,
     io::{self, Write},
-    iter,
     ops::ControlFlow,
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 pub use self::keeping::kept;
@@ -22,8 +22,21 @@ use super::{
 };
 use crate::lock::Lock;
 
-/// The most symbolic links that are followed, since they can form a cycle.
-const MAX_LINKS: usize = 40;
+/// Lists the files in a folder that have this extension, such as `"world"`, by name. That leaves out the generations,
+/// drafts and locks beside them.
+///
+/// # Errors
+///
+/// Fails if the folder cannot be listed. A missing folder gives an empty list.
+pub fn list(folder: impl AsRef<Path>, extension: &str) -> Result<Vec<PathBuf>, FileError> {
+    let (folder, extension) = (folder.as_ref(), OsStr::new(extension.trim_start_matches('.')));
+    let all = RealDisk::list(&Path::new(".").join(folder));
+    let all = all.map_err(|error| FileError::new(folder, error))?;
+    let chosen = all.iter().filter(|path| path.extension() == Some(extension) && !path.is_dir());
+    let mut paths = Vec::from_iter(chosen.filter_map(|path| Some(folder.join(path.file_name()?))));
+    paths.sort();
+    Ok(paths)
+}
 
 /// Replaces a damaged or missing world file with its newest intact earlier generation, or with a newer finished
 /// draft. An intact file is left as it is.
@@ -58,7 +71,7 @@ pub fn remove(path: impl AsRef<Path>) -> Result<(), FileError> {
     })
 }
 
-fn locked<T>(
+pub(super) fn locked<T>(
     path: &Path,
     work: impl FnOnce(&SavePath<'_>) -> Result<T, FileErrorKind>,
 ) -> Result<T, FileError> {
@@ -74,10 +87,7 @@ pub(super) struct SavePath<'d> {
 
 impl SavePath<'static> {
     pub(super) fn at(path: &Path) -> Result<Self, FileErrorKind> {
-        // A symbolic link is followed even if its target does not exist yet.
-        let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
-        let end = iter::successors(Some(path::absolute(path)?), follow).take(MAX_LINKS).last();
-        let path = dunce::canonicalize(path).or_else(|error| end.ok_or(error))?;
+        let path = RealDisk::resolve(path)?;
         match path.file_name().is_none() || path.is_dir() {
             true => Err(io::Error::from(io::ErrorKind::IsADirectory).into()),
             false => Ok(Self { disk: &RealDisk, path }),
@@ -86,10 +96,7 @@ impl SavePath<'static> {
 
     /// Creates the missing folders above the file, durably.
     pub(super) fn create_folders(&self) -> io::Result<()> {
-        let missing = self.folder().ancestors().take_while(|folder| !folder.exists()).count();
-        fs::create_dir_all(self.folder())?;
-        let mut parents = self.folder().ancestors().skip(1).take(missing);
-        parents.try_for_each(|parent| self.disk.sync_folder(parent))
+        RealDisk::create_folders(self.folder())
     }
 
     /// Takes the file's lock. Returns `None` if `own` is that lock already.

@@ -2,13 +2,14 @@
 
 use std::{
     fmt,
-    fs::File,
     io::{self, Read},
     ops::ControlFlow,
     path::{Path, PathBuf},
 };
 
-use super::{FileError, FileErrorKind, Header, read::FileReader, save_path::SavePath};
+use super::{
+    FileError, FileErrorKind, Header, disk::RealDisk, read::FileReader, save_path::SavePath,
+};
 use crate::{durable::retry_while_in_use, record::Record};
 
 /// A world file that is being read, with none of the game's types.
@@ -37,15 +38,18 @@ impl WorldFile {
     ///
     /// Fails if the file cannot be read, is of a newer format, or has a damaged header.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
-        Self::from_opened(path.as_ref(), File::open(&path))
+        Self::from_opened(path.as_ref(), RealDisk::open_any(path.as_ref()))
     }
 
     /// Like [`open`](Self::open), but blocks and retries while another program has the file open.
     pub(super) fn open_with_retries(path: &Path) -> Result<Self, FileError> {
-        Self::from_opened(path, retry_while_in_use(|| File::open(path)))
+        Self::from_opened(path, retry_while_in_use(|| RealDisk::open_any(path)))
     }
 
-    fn from_opened(path: &Path, opened: io::Result<File>) -> Result<Self, FileError> {
+    fn from_opened(
+        path: &Path,
+        opened: io::Result<impl Read + Send + 'static>,
+    ) -> Result<Self, FileError> {
         let opened = opened.map_err(|error| FileError::new(path, error));
         let file = opened.and_then(|file| Self::from_reader(path, file)).map_err(with_previous)?;
         Ok(Self { is_on_disk: true, ..file })

@@ -12,10 +12,10 @@ use super::{
     section::{Contents, SectionWriter},
     snapshot::Snapshot,
 };
-use crate::pool;
+use crate::{pool, runtime::IS_BROWSER};
 
 /// The most entities in a job that writes whole records, which is far slower than columns.
-const RECORDS: usize = 4096;
+const RECORDS: usize = if IS_BROWSER { 128 } else { 4096 };
 
 /// What one job encodes.
 enum Job {
@@ -33,49 +33,78 @@ pub(super) fn write(
     out: &mut dyn Write,
     progress: &Progress,
 ) -> Result<(Header, u64), FileErrorKind> {
-    let (mut label, none) = (&*snapshot.cut.label, Label::default());
-    // An oversized label is dropped, so that the world itself is still saved.
-    if label.metadata.len() + label.thumbnail.len() > MAX_LABEL_SIZE {
-        tracing::error!(
-            "a save goes without its metadata and thumbnail, which are over {MAX_LABEL_SIZE} bytes"
-        );
-        label = &none;
-    }
-    let header = Header {
-        saved_at: crate::record::now(),
-        saved_by: snapshot.cut.encoder.worker_name().to_owned(),
-        entities: i32::try_from(snapshot.len()).map_err(io::Error::other)? as u32,
-        components: snapshot.components.clone(),
-        metadata: label.metadata.clone(),
-        thumbnail: label.thumbnail.clone(),
-        lineage: Some(snapshot.cut.lineage.clone()),
-        lost_ticks: snapshot.cut.lost_ticks,
-    };
-    let json = serde_json::to_vec(&header).map_err(io::Error::other)?;
-    let mut writer = SectionWriter::new(out, [&json, &header.thumbnail])?;
-    let prefabs = &snapshot.cut.tables.schema.catalog.prefabs;
-    let groups = GroupsJson::new(&snapshot.groups, prefabs, &snapshot.containers);
-    writer.write(
-        &Contents::from(serde_json::to_vec(&groups).map_err(io::Error::other)?).compress()?,
-    )?;
-
-    let snapshot = Arc::new(snapshot);
-    let keys = (0..snapshot.len()).step_by(keys::SECTION).map(Job::Keys);
-    let records = snapshot.whole_records().step_by(RECORDS).map(Job::Records);
-    let jobs = keys.chain((0..snapshot.blocks.len()).map(Job::Columns)).chain(records).map(|job| {
-        let snapshot = snapshot.clone();
-        move || encode(&snapshot, job)
-    });
-    for result in pool::in_order(jobs, snapshot.cut.cores) {
-        let (buffers, count) = result?;
-        buffers.iter().try_for_each(|buffer| writer.write(buffer))?;
-        progress.advance(count, header.entities);
-    }
-    Ok((header, writer.finish()?))
+    let mut writer = FileWriter::new(snapshot, out)?;
+    while writer.write_part(progress)?.is_some() {}
+    writer.finish()
 }
 
-/// Returns the job's compressed sections, and how many entities they add to the progress.
-fn encode(snapshot: &Snapshot, job: Job) -> Result<(Vec<Vec<u8>>, usize), FileErrorKind> {
+/// A job's compressed sections, and how many entities they add to the progress.
+type Encoded = Result<(Vec<Vec<u8>>, usize), FileErrorKind>;
+
+/// Writes a world file one part at a time.
+pub(super) struct FileWriter<'a> {
+    header: Header,
+    sections: SectionWriter<'a>,
+    parts: Box<dyn Iterator<Item = Encoded>>,
+}
+
+impl<'a> FileWriter<'a> {
+    pub(super) fn new(snapshot: Snapshot, out: &'a mut dyn Write) -> Result<Self, FileErrorKind> {
+        let (mut label, none) = (&*snapshot.cut.label, Label::default());
+        // An oversized label is dropped, so that the world itself is still saved.
+        if label.metadata.len() + label.thumbnail.len() > MAX_LABEL_SIZE {
+            tracing::error!(
+                "a save goes without its metadata and thumbnail, which are over {MAX_LABEL_SIZE} bytes"
+            );
+            label = &none;
+        }
+        let header = Header {
+            saved_at: crate::record::now(),
+            saved_by: snapshot.cut.encoder.worker_name().to_owned(),
+            entities: i32::try_from(snapshot.len()).map_err(io::Error::other)? as u32,
+            components: snapshot.components.clone(),
+            metadata: label.metadata.clone(),
+            thumbnail: label.thumbnail.clone(),
+            lineage: Some(snapshot.cut.lineage.clone()),
+            lost_ticks: snapshot.cut.lost_ticks,
+        };
+        let json = serde_json::to_vec(&header).map_err(io::Error::other)?;
+        let mut writer = SectionWriter::new(out, [&json, &header.thumbnail])?;
+        let prefabs = &snapshot.cut.tables.schema.catalog.prefabs;
+        let groups = GroupsJson::new(&snapshot.groups, prefabs, &snapshot.containers);
+        writer.write(
+            &Contents::from(serde_json::to_vec(&groups).map_err(io::Error::other)?).compress()?,
+        )?;
+
+        let (cores, snapshot) = (snapshot.cut.cores, Arc::new(snapshot));
+        let keys = (0..snapshot.len()).step_by(keys::SECTION).map(Job::Keys);
+        let records = snapshot.whole_records().step_by(RECORDS).map(Job::Records);
+        let jobs = keys.chain((0..snapshot.blocks.len()).map(Job::Columns)).chain(records).map(
+            move |job| {
+                let snapshot = snapshot.clone();
+                move || encode(&snapshot, job)
+            },
+        );
+        Ok(Self { header, sections: writer, parts: Box::new(pool::in_order(jobs, cores)) })
+    }
+
+    /// Returns `None` if no part was left.
+    pub(super) fn write_part(&mut self, progress: &Progress) -> Result<Option<()>, FileErrorKind> {
+        let Some((buffers, count)) = self.parts.next().transpose()? else {
+            return Ok(None);
+        };
+        buffers.iter().try_for_each(|buffer| self.sections.write(buffer))?;
+        progress.advance(count, self.header.entities);
+        Ok(Some(()))
+    }
+
+    /// Returns the header and the size of the file.
+    pub(super) fn finish(self) -> Result<(Header, u64), FileErrorKind> {
+        Ok((self.header, self.sections.finish()?))
+    }
+}
+
+fn encode(snapshot: &Snapshot, job: Job) -> Encoded {
     let up_to = |start: usize, count: usize| start..snapshot.len().min(start + count);
     let (sections, count) = match job {
         Job::Keys(start) => {

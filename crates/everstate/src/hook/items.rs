@@ -55,6 +55,7 @@ __collections! { E;
     [E, T] Vec<T>: lists(usize, T);
     [E, T] Box<[T]>: lists(usize, T);
     [E, T] VecDeque<T>: lists(usize, T);
+    [E, T, A: smallvec::Array<Item = T>] smallvec::SmallVec<A>: lists(usize, T);
     [E, K, V] BTreeMap<K, V>: sorted_maps(K, V);
     [E, K, V, S] HashMap<K, V, S>: hashed_maps(K, V);
     [E, T] BTreeSet<T>: sorted_sets(T, ());

@@ -13,7 +13,7 @@ use crate::{
     Cause, Role, Stateful,
     schema::{ComponentId, FieldId},
     stateful::Fields,
-    value::{Encoded, WriteError},
+    value::{Buffer, Encoded, Reader, WriteError},
 };
 
 impl Ledger {
@@ -65,16 +65,40 @@ impl Ledger {
         };
         let is_same = encoded == self.tables.columns[site.field.index()].get(site.place);
         self.refusals.clear(site.slot, site.field);
-        !is_same && self.change(site, cause)
+        if is_same
+            || (self.may_be_mirrored(site, cause) && self.is_as_read(site, index, value.fresh()))
+        {
+            return false;
+        }
+        self.change(site, cause)
+    }
+
+    /// Whether a sweep has come to a field whose stored value may be a server's, [verbatim](Self::mirror).
+    #[inline]
+    fn may_be_mirrored(&self, site: Site, cause: Option<Cause>) -> bool {
+        self.role == Role::Client
+            && cause == Some(Cause::Set)
+            && self.tables.schema.field(site.field).is_mirrored()
+            && !(self.step_log.is_some() && self.withholds_field(site.slot, site.field))
+    }
+
+    /// Whether the buffer has what a type makes of the stored value, as a direction does that is brought back to
+    /// length 1. That is no write of the game's.
+    #[cold]
+    fn is_as_read<E>(&self, site: Site, index: usize, mut fresh: Box<dyn Fields<E>>) -> bool {
+        let (stored, mut buffer) =
+            (self.tables.columns[site.field.index()].get(site.place), Buffer::default());
+        fresh.read(index, &mut Reader::new(stored)).is_ok()
+            && buffer
+                .encode(|writer| fresh.write(index, writer))
+                .is_ok_and(|read| read == self.buffer.encoded())
     }
 
     /// Stores a server's value verbatim if the client need not detect the change. Returns whether it did.
     #[inline]
     pub(super) fn mirror(&mut self, site: Site, value: Encoded<'_>) -> bool {
         let field = self.tables.schema.field(site.field);
-        let is_plain = field.hook.is_none()
-            && !field.is_from_owner()
-            && field.fixed_size == Some(value.bytes.len());
+        let is_plain = field.is_mirrored() && field.fixed_size == Some(value.bytes.len());
         if is_plain {
             self.tables.columns[site.field.index()].overwrite(site.place, value);
         }

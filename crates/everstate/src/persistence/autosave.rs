@@ -121,6 +121,12 @@ impl AutosaveFile {
         Some(SaveFile::to(&self.path).generations(self.generations))
     }
 
+    /// Returns the save to start for a tick that has ended, if it has changes that no save has.
+    pub(super) fn hurry(&mut self, tick: Tick) -> Option<SaveFile> {
+        self.saving.push_back((tick, self.oldest_change.take()?));
+        Some(SaveFile::to(&self.path).generations(self.generations))
+    }
+
     fn advance_founding(&mut self, now: Duration, ledger: &Ledger) {
         let is_entity = |slot: Slot| {
             ledger.tables.row(slot).marks.persistent && ledger.singleton_of(slot).is_none()

@@ -4,15 +4,16 @@ use std::{collections::VecDeque, mem, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{autosave::AutosaveFile, backend::Backend};
 use crate::{
+    Tick,
     event::{Event, FileEvent, Status},
     file::{
-        Cut, DEFAULT_GENERATIONS, DEFAULT_LIMIT, Done, FileActor, FileError, FileErrorKind, Header,
-        Job, Label, LoadFile, Loaded, Playthrough, Progress, SaveFile,
+        Cut, DEFAULT_GENERATIONS, DEFAULT_LIMIT, Done, FileActor, FileError, FileErrorKind,
+        FileQueue, Header, Job, Label, LoadFile, Loaded, Playthrough, Progress, SaveFile,
     },
-    ledger::Ledger,
+    ledger::{Ledger, Tables},
     pool::Cores,
     records::Encoder,
-    runtime::{Crashed, Executor, Mailbox},
+    runtime::{Crashed, Executor},
     save_error::SaveError,
     world_state::WorldState,
 };
@@ -81,7 +82,7 @@ enum Request {
 pub(super) struct Files {
     executor: Executor,
     /// None until the first job.
-    actor: Option<Mailbox<FileActor>>,
+    actor: Option<FileQueue>,
     /// The name that records are saved under.
     saved_by: String,
     label: Arc<Label>,
@@ -199,11 +200,27 @@ impl FilesView<'_> {
         }
     }
 
+    /// Starts to save the last tick, whose cut is `tables`, to the file that the world runs on, unless that has it.
+    pub(super) fn save_last_tick(&mut self, ledger: &mut Ledger, tables: Tables) {
+        let tick = Tick(ledger.tick.0 - 1);
+        if let Some(request) = self.backend.autosave().and_then(|autosave| autosave.hurry(tick))
+            && let Some(memory) = self.backend.memory()
+        {
+            let unloaded = memory.unloaded().as_if_undone();
+            let cut = Cut { tables, unloaded, ..self.cut(ledger, Cores::All) };
+            self.start(ledger, Purpose::Autosave, Job::Save(request, cut.into(), None));
+        }
+    }
+
     /// Tells the game of each job's progress and end, up to the first that has an outcome.
     pub(crate) fn poll(&mut self, world: &mut WorldState) -> Option<FileOutcome> {
         loop {
-            let reply =
-                self.files.actor.as_mut().filter(|_| self.files.lost == 0).and_then(Mailbox::poll);
+            let reply = self
+                .files
+                .actor
+                .as_mut()
+                .filter(|_| self.files.lost == 0)
+                .and_then(FileQueue::poll);
             if let Some(Err(Crashed)) = reply {
                 self.files.lost = self.files.running.len();
             }
@@ -368,7 +385,7 @@ impl FilesView<'_> {
             told: 0,
         });
         let (schema, geography) = (ledger.tables.schema.clone(), ledger.tables.geography.clone());
-        let start = || Mailbox::start(&self.files.executor, FileActor::new(schema, geography));
+        let start = || FileQueue::start(&self.files.executor, FileActor::new(schema, geography));
         self.files.actor.get_or_insert_with(start).send((job, progress));
     }
 }

@@ -10,15 +10,17 @@ use crate::{
     ledger::{Key, SetId, Slot, Tables},
     place::Container,
     record::{Layout, Record},
+    runtime::IS_BROWSER,
     schema::{FieldId, PrefabId, Traits},
     value::{Cell, Series},
 };
 
-/// The most entities in a piece. More would not fit in the cache, and fewer would compress worse.
-pub(crate) const PIECE_ENTITIES: usize = 1 << 15;
+/// The most entities in a piece. More would not fit in the cache, and fewer would compress worse. A browser
+/// writes a piece between two frames.
+pub(crate) const PIECE_ENTITIES: usize = if IS_BROWSER { 1 << 11 } else { 1 << 15 };
 
 /// A piece ends once its values have this many bytes.
-pub(crate) const PIECE_SIZE: usize = 8 << 20;
+pub(crate) const PIECE_SIZE: usize = if IS_BROWSER { 64 << 10 } else { 8 << 20 };
 
 /// Entities of one group in one container.
 #[derive(Debug)]

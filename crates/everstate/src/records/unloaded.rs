@@ -228,6 +228,26 @@ impl UnloadedRecords {
         }
     }
 
+    /// What [`undo`](Self::undo) would leave.
+    #[cfg(feature = "files")]
+    pub(crate) fn as_if_undone(&self) -> Unloaded {
+        let mut all = self.shared().clone();
+        for undo in self.undo.iter().flatten().rev() {
+            let (records, packed) = (&mut all.records, &mut all.packed);
+            match undo {
+                Undo::Record(key, Some(old)) => {
+                    _ = Arc::make_mut(records).insert(key.clone(), old.clone())
+                }
+                Undo::Record(key, None) => _ = Arc::make_mut(records).remove(key),
+                Undo::Packed(at, Some(old)) => {
+                    _ = Arc::make_mut(packed).insert(at.clone(), old.clone())
+                }
+                Undo::Packed(at, None) => _ = Arc::make_mut(packed).remove(at),
+            }
+        }
+        all
+    }
+
     /// Returns copies of the selected records, in the order of their keys.
     pub(crate) fn select(&mut self, select: Select<'_>) -> Vec<Record> {
         // `UnloadedRecords` never fails.

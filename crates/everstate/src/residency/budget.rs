@@ -1,8 +1,10 @@
 //! How much of a tick goes to loading and unloading containers.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::runtime::Executor;
+use web_time::Instant;
+
+use crate::runtime::{Executor, IS_BROWSER};
 
 /// What an entity counts as until its real cost is known, and in a session whose runs must repeat exactly.
 const USUAL_COST: Duration = Duration::from_nanos(7_813);
@@ -24,7 +26,7 @@ pub(super) struct Stopwatch(Option<Instant>);
 
 impl Stopwatch {
     pub(super) fn start(executor: &Executor) -> Self {
-        Self(matches!(executor, Executor::Threads).then(Instant::now))
+        Self((IS_BROWSER || matches!(executor, Executor::Threads)).then(Instant::now))
     }
 
     fn elapsed(self, entities: usize) -> Duration {

@@ -111,6 +111,17 @@ impl<E> Registry<E> {
         self.types[component.index()].insertion.is_all_tracked = true;
     }
 
+    /// Keeps a component from being sent, for an engine that sends the same data as other components. Those also have
+    /// the hooks of the fields that were sent.
+    pub fn stop_sending(&mut self, component: ComponentId) {
+        let Registered { declaration, codecs, .. } = &mut self.types[component.index()];
+        (declaration.sync, declaration.predict) = (false, false);
+        for field in declaration.fields.iter_mut().filter(|field| field.sync.is_some()) {
+            (field.sync, field.hook) = (None, None);
+        }
+        codecs.fill((None, None));
+    }
+
     /// Declares that a component stores its entity's pose, in the fields by which the two `values` differ.
     pub fn set_pose_fields<T: Stateful<E>>(&mut self, component: ComponentId, values: [&T; 2]) {
         self.find_pose_fields(component, values.map(|value| value as &dyn Fields<E>));

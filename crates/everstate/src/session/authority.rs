@@ -21,6 +21,7 @@ use crate::{
     place::Container,
     records::{Encoder, Fetched},
     residency::{Clients, Membership, Residency, ResidencyView},
+    runtime::IS_BROWSER,
     save_error::SaveError,
     store::{Joining, StoreError},
     sync::Interest,
@@ -480,6 +481,10 @@ impl Authority {
             world.now = now;
             self.persistence.rewind(&mut world.ledger);
             self.save_and_leave(world, &[]);
+        }
+        // A browser finishes the save by itself.
+        if IS_BROWSER {
+            return Ok(());
         }
         let start = Instant::now();
         while world.status != Status::Closed {

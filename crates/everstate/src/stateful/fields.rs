@@ -18,6 +18,9 @@ pub(crate) trait Fields<E> {
     fn take(&mut self, index: usize, write: &mut OwnerWrite<'_, E>) -> Result<(), ReadError>;
 
     fn hook(&mut self, index: usize, call: &HookCall<'_, E>) -> Option<Box<dyn Any + Send>>;
+
+    /// A default value of the same type.
+    fn fresh(&self) -> Box<dyn Fields<E>>;
 }
 
 impl<T: Stateful<E>, E> Fields<E> for T {
@@ -37,6 +40,10 @@ impl<T: Stateful<E>, E> Fields<E> for T {
 
     fn hook(&mut self, index: usize, call: &HookCall<'_, E>) -> Option<Box<dyn Any + Send>> {
         self.run_hook(index, call)
+    }
+
+    fn fresh(&self) -> Box<dyn Fields<E>> {
+        Box::new(T::default())
     }
 }
 

@@ -127,6 +127,22 @@ impl Channel {
         self.budget = bytes_per_second.map(|rate| Bucket::new(rate, rate / 10, now));
     }
 
+    /// Asks whether the peer is [away](Transport::is_away). Such a peer answers nothing, so it only counts as stalled
+    /// while its transport takes none of the stream.
+    pub(super) fn follow_presence(&mut self, transport: &dyn Transport) {
+        self.stats.is_away = transport.is_away(self.id);
+        if self.stats.is_away {
+            self.silence = Duration::ZERO;
+            if transport.room(self.id) > 0 {
+                self.stall = Duration::ZERO;
+            }
+        }
+    }
+
+    pub(super) fn is_away(&self) -> bool {
+        self.stats.is_away
+    }
+
     /// How many bytes this tick can send.
     pub(super) fn allowance(&mut self, transport: &dyn Transport, now: Duration) -> usize {
         if let Some(budget) = &mut self.budget {
@@ -333,7 +349,7 @@ impl Channel {
 
     /// Only a server pings.
     pub(super) fn ping_if_due(&mut self, transport: &mut dyn Transport, now: Duration) {
-        if now >= self.next_ping_at {
+        if now >= self.next_ping_at && !self.is_away() {
             self.next_ping_at = now + self.ping_interval;
             self.stats.loss = self.outbox.take_loss();
             let mut ping = self.begin(tag::PING);

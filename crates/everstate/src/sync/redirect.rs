@@ -16,7 +16,7 @@ use super::{
 };
 
 /// The longest address, in bytes. The longest host name fits, with a port and a fingerprint.
-pub(crate) const MAX_ADDRESS_SIZE: usize = 400;
+pub(crate) const MAX_ADDRESS_SIZE: usize = 480;
 
 /// How many other servers a client is told of. They fit one frame.
 const MAX_OTHERS: usize = 128;

@@ -230,6 +230,7 @@ impl Server {
         let through = outgoing.through.and_then(|entity| gone.get(&entity));
         for client in clients {
             if let Some(peer) = self.connections.get(client).and_then(|id| self.peers.get_mut(id))
+                && (encoded.is_reliable || !peer.channel.is_away())
                 && through.is_none_or(|&slot| peer.replication.knows(slot))
             {
                 peer.replication.queue_message(encoded.clone());
@@ -300,7 +301,10 @@ impl Server {
         };
         for peer in self.peers.values_mut().filter(|peer| peer.stage == Stage::Playing) {
             peer.channel.receipts.forget_old(ledger.tick);
-            let allowance = peer.channel.allowance(&*self.transport, now);
+            peer.channel.follow_presence(&*self.transport);
+            let room = peer.channel.allowance(&*self.transport, now);
+            // With no room, changes merge and wait, and only what cannot wait goes on the stream.
+            let allowance = if peer.channel.is_away() { 0 } else { room };
             let confirms = ledger.tables.schema.predicts.then(|| {
                 // The client still has the entities that leave its view in this tick.
                 let recipient = (peer.client, |slot| {
@@ -313,6 +317,9 @@ impl Server {
                 PacketBuilder::new(&mut shared_buffers, &mut peer.channel, left);
             let has_updates = peer.replication.fill(peer.client, &mut packet_builder, &mut context);
             packet_builder.finish(&mut *self.transport, has_updates);
+            if peer.channel.is_away() {
+                peer.channel.send_frames(&mut *self.transport, room);
+            }
             if confirms.is_some() && allowance > 0 {
                 peer.confirmer.send(
                     ledger.tick,

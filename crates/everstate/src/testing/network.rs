@@ -59,6 +59,7 @@ struct Link {
     /// Whether the receiving end has closed, by direction.
     is_closed: [bool; 2],
     is_cut: bool,
+    is_away: bool,
 }
 
 impl Link {
@@ -185,6 +186,11 @@ impl Network {
     /// Every link that has been made, whether or not it has ended. The last is the newest.
     pub fn links(&self) -> Vec<ConnectionId> {
         self.state().ids().collect()
+    }
+
+    /// Sets whether a link's client is [away](crate::transport::Transport::is_away), as in a browser's hidden tab.
+    pub fn set_away(&self, link: ConnectionId, is_away: bool) {
+        self.state().links[link.0 as usize].is_away = is_away;
     }
 
     /// Loses all that is on its way along a link, and tells both ends "the link was cut" at once.

@@ -139,6 +139,10 @@ impl Transport for Degraded {
         self.inner.binding(connection)
     }
 
+    fn is_away(&self, connection: ConnectionId) -> bool {
+        self.inner.is_away(connection)
+    }
+
     fn capacity(&self) -> usize {
         self.inner.capacity()
     }

@@ -1,9 +1,13 @@
 //! Arrays, lists, sets and maps.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
     hash::{BuildHasher, Hash},
+    sync::Arc,
 };
+
+use smallvec::{Array, SmallVec};
 
 use super::{ReadError, Reader, Type, Types, Value, Writer};
 
@@ -37,15 +41,14 @@ impl<E, T: Value<E>, const N: usize> Value<E> for [T; N] {
 }
 
 macro_rules! slices {
-    ($($slice:ty),*) => {$(
-        impl<E, T: Value<E>> Value<E> for $slice {
+    ($($slice:ty $(where [$($more:tt)*])?),*) => {$(
+        impl<E, T: Value<E>, $($($more)*)?> Value<E> for $slice {
             fn describe(types: &mut Types) -> Type {
                 Type::List(T::describe(types).into())
             }
 
             fn write(&self, writer: &mut Writer<'_, E>) {
-                writer.length(self.len());
-                writer.nested::<T>(self.len(), |writer| T::write_items(self, writer));
+                write_slice(self, writer);
             }
 
             fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
@@ -55,7 +58,26 @@ macro_rules! slices {
     )*};
 }
 
-slices!(Vec<T>, Box<[T]>);
+slices!(Vec<T>, Box<[T]>, Arc<[T]>, SmallVec<A> where [A: Array<Item = T> + 'static]);
+
+impl<E, T: Value<E> + Clone> Value<E> for Cow<'static, [T]> {
+    fn describe(types: &mut Types) -> Type {
+        Type::List(T::describe(types).into())
+    }
+
+    fn write(&self, writer: &mut Writer<'_, E>) {
+        write_slice(self, writer);
+    }
+
+    fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
+        reader.list().map(Self::Owned)
+    }
+}
+
+fn write_slice<E, T: Value<E>>(items: &[T], writer: &mut Writer<'_, E>) {
+    writer.length(items.len());
+    writer.nested::<T>(items.len(), |writer| T::write_items(items, writer));
+}
 
 macro_rules! ordered {
     ($($collection:ident<T $(: $bound:ident)?>: $type:ident),*) => {$(

@@ -2,12 +2,18 @@
 //!
 //! The length prefix lets a build that does not have the type skip its bytes.
 
-use super::{Custom, ReadError, Reader, Type, Writer};
+use super::{Custom, ReadError, Reader, Type, Types, Value, Writer};
 
 #[doc(hidden)]
 pub fn describe_custom(name: &str, version: u16, was: &[&str]) -> Type {
     let was = was.iter().map(|&name| name.to_owned()).collect();
     Type::Custom(Custom { name: name.to_owned(), version, was })
+}
+
+/// Describes a type of `bitflags!` by its bits.
+#[doc(hidden)]
+pub fn describe_bits<T, Bits: Value<E>, E>(_: fn(&T) -> Bits, types: &mut Types) -> Type {
+    Bits::describe(types)
 }
 
 #[doc(hidden)]

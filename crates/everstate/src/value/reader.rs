@@ -55,6 +55,7 @@ pub struct Reader<'a, E = ()> {
     version: Option<u16>,
     /// Whether floats have to be finite.
     pub(super) is_finite: bool,
+    is_from_client: bool,
     engine: PhantomData<fn() -> E>,
 }
 
@@ -74,6 +75,7 @@ impl<'a, E> Reader<'a, E> {
             allowance: Allowance::default(),
             version: None,
             is_finite: false,
+            is_from_client: false,
             engine: PhantomData,
         }
     }
@@ -81,7 +83,8 @@ impl<'a, E> Reader<'a, E> {
     pub(crate) fn strict(value: Encoded<'a>, strictness: Option<Strictness>) -> Self {
         let allowance =
             strictness.map(|limits| limits.allowance(value.bytes.len())).unwrap_or_default();
-        Self { allowance, is_finite: strictness.is_some(), ..Self::new(value) }
+        let is_from_client = strictness.is_some();
+        Self { allowance, is_finite: is_from_client, is_from_client, ..Self::new(value) }
     }
 
     pub(crate) fn within(value: Encoded<'a>, range: Range<usize>) -> Self {
@@ -115,6 +118,11 @@ impl<'a, E> Reader<'a, E> {
     /// that wrote these bytes, which is never newer than in this build. Returns 1 anywhere else.
     pub fn version(&self) -> u16 {
         self.version.unwrap_or(1)
+    }
+
+    /// Whether the bytes are a client's, as opposed to a server's or a save's.
+    pub fn is_from_client(&self) -> bool {
+        self.is_from_client
     }
 
     /// The number of bytes that have not been read.

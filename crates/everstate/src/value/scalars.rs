@@ -1,4 +1,4 @@
-//! Numbers, text and other values with no parts.
+//! Numbers, and other values with no parts.
 
 use std::{num::NonZero, time::Duration};
 
@@ -102,38 +102,4 @@ written_as! {
     Duration as (u64, u32): Type::Duration,
         |duration| (duration.as_secs(), duration.subsec_nanos()),
         |(seconds, nanos)| (nanos < 1_000_000_000).then(|| Duration::new(seconds, nanos));
-}
-
-/// The length prefix is the number of bytes plus 1, which leaves 0 to mean `None`.
-impl<E> Value<E> for String {
-    fn describe(_: &mut Types) -> Type {
-        Type::String
-    }
-
-    #[inline]
-    fn write(&self, writer: &mut Writer<'_, E>) {
-        writer.length(self.len() + 1);
-        writer.raw(self.as_bytes());
-    }
-
-    fn read(reader: &mut Reader<'_, E>) -> Result<Self, ReadError> {
-        Self::read_option(reader).map(Option::unwrap_or_default)
-    }
-
-    fn write_option(option: Option<&Self>, writer: &mut Writer<'_, E>) {
-        match option {
-            Some(text) => writer.write(text),
-            None => writer.length(0),
-        }
-    }
-
-    fn read_option(reader: &mut Reader<'_, E>) -> Result<Option<Self>, ReadError> {
-        let Some(length) = reader.length()?.checked_sub(1) else {
-            return Ok(None);
-        };
-        match str::from_utf8(reader.raw(length)?) {
-            Ok(text) => Ok(Some(text.to_owned())),
-            Err(_) => Err(ReadError::invalid("it holds text that is not UTF-8")),
-        }
-    }
 }

@@ -1,13 +1,17 @@
 //! The state that the apps of a process share with the thread that listens for signals.
 
+#![cfg_attr(target_family = "wasm", expect(dead_code, reason = "a page has no signals"))]
+
 use std::{
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
+
+use bevy_platform::time::Instant;
 
 use crate::open_world::{RESCUES, Shared, WeakShared};
 
@@ -125,6 +129,14 @@ pub(super) fn rescue_all() {
     for watch in all() {
         // The app may have called `exit` from a hook, and then never gives its session back.
         wait_until(|| watch.session().try_rescue() || asked_at.elapsed() > FRAME_PATIENCE);
+    }
+}
+
+/// Starts to save every world as it was at its last tick, and leaves it open.
+#[cfg(all(target_family = "wasm", feature = "files"))]
+pub(super) fn save_last_ticks() {
+    for shared in all().iter().filter_map(|watch| watch.session().upgrade()) {
+        shared.with(|open| open.session.save_last_tick());
     }
 }
 

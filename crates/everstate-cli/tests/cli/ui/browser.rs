@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{
-    chromium::Chromium,
+    Chromium,
     dashboard::Dashboard,
     eventually,
     town::{COINS, SEED, town},

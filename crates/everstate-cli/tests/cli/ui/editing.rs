@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use serde_json::json;
 
 use super::{
-    chromium::Chromium,
+    Chromium,
     dashboard::Dashboard,
     town::{lines, purse, with},
 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use everstate::store::Joining;
 use everstate_test_postgres::Server;
 
-use super::{chromium::Chromium, dashboard::Dashboard, town::town};
+use super::{Chromium, dashboard::Dashboard, town::town};
 use crate::{
     delete::claim,
     game::{Game, on_each_store},

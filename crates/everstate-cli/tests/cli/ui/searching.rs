@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    chromium::Chromium,
+    Chromium,
     dashboard::Dashboard,
     town::{blob, lines, purse, town},
 };

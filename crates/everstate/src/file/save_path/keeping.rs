@@ -2,7 +2,6 @@
 
 use std::{
     cmp::Reverse,
-    fs,
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -68,13 +67,8 @@ impl SavePath<'_> {
 
     /// Each kept file with its number, the oldest first.
     pub(super) fn kept(&self) -> io::Result<Vec<(u64, PathBuf)>> {
-        let entries = match fs::read_dir(self.folder()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries?,
-        };
         let mut all = Vec::new();
-        for entry in entries {
-            let path = entry?.path();
+        for path in RealDisk::list(self.folder())? {
             let number = path.extension().and_then(|end| end.to_str()?.strip_prefix(INFIX));
             if let Some(number) = number.and_then(|number| number.parse().ok())
                 && path == self.kept_path(number)

@@ -290,6 +290,9 @@ impl Server {
                     DisconnectKind::TooSlow,
                     format!("the client is more than {backlog} bytes behind"),
                 ),
+                _ if peer.channel.stall > stall_time && peer.channel.is_away() => {
+                    (DisconnectKind::Timeout, "the client has been away for too long".to_owned())
+                }
                 // A silent client confirms nothing either, but gets a timeout, after which it may reconnect.
                 _ if peer.channel.stall > stall_time && peer.channel.silence < stall_time / 2 => (
                     DisconnectKind::TooSlow,

@@ -78,6 +78,10 @@ impl Transport for Endpoint {
     fn disconnect(&mut self, connection: ConnectionId, reason: &str) {
         self.network.state().close(connection, self.outward(), reason);
     }
+
+    fn is_away(&self, connection: ConnectionId) -> bool {
+        self.network.state().links.get(connection.0 as usize).is_some_and(|link| link.is_away)
+    }
 }
 
 impl Drop for Endpoint {

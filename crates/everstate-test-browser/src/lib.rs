@@ -1,18 +1,19 @@
-//! One tab of a headless Chromium, driven over its DevTools pipe.
+//! A headless Chromium, driven over its DevTools pipe.
 
 use std::{
     env,
+    fmt::Debug,
     io::{BufRead, BufReader, Write},
     path::PathBuf,
     process::{Child, ChildStdout, Command, Stdio},
     sync::LazyLock,
+    thread,
+    time::{Duration, Instant},
 };
 
 use everstate_test_postgres::{Package, is_root};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use super::eventually;
 
 /// Names the program. With it, nothing is searched for.
 const PROGRAM: &str = "EVERSTATE_CHROMIUM";
@@ -34,25 +35,39 @@ fn search() -> Option<PathBuf> {
 /// It reads commands from descriptor 3, answers on 4, and ends when 3 does.
 const LAUNCH: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
 
-const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run \
+const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync \
     --disable-dev-shm-usage --window-size=1280,900";
 
-pub(super) struct Chromium {
+/// A browser with a profile of its own. Its methods act on the current tab.
+#[derive(Debug)]
+pub struct Chromium {
     process: Child,
     output: BufReader<ChildStdout>,
     calls: u64,
-    session: Option<Value>,
+    tab: Option<Tab>,
     /// Each exception, and whatever the browser refused or failed to load.
-    pub(super) complaints: Vec<String>,
+    pub complaints: Vec<String>,
     /// The URL of each request.
-    pub(super) requests: Vec<String>,
+    pub requests: Vec<String>,
     _profile: TempDir,
+}
+
+/// One of a browser's tabs.
+#[derive(Debug, Clone)]
+pub struct Tab {
+    target: Value,
+    session: Value,
 }
 
 impl Chromium {
     /// If it is missing, it says that the calling test is left out.
-    pub(super) fn start() -> Option<Self> {
+    pub fn start() -> Option<Self> {
+        Self::start_with(&["--disable-quic"])
+    }
+
+    /// Like [`start`](Self::start), with these flags.
+    pub fn start_with(flags: &[&str]) -> Option<Self> {
         let Some(program) = &*FOUND else {
             PACKAGE.leave_out(&format!(
                 "it needs Chromium, on Unix. Run `scripts/test`, or set {PROGRAM} to the program"
@@ -60,7 +75,7 @@ impl Chromium {
             return None;
         };
         let (profile, mut command) = (tempfile::tempdir().unwrap(), Command::new("/bin/sh"));
-        command.args(["-c", LAUNCH]).arg(program).args(FLAGS.split_whitespace());
+        command.args(["-c", LAUNCH]).arg(program).args(FLAGS.split_whitespace()).args(flags);
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         // It refuses to run as root otherwise.
         command.args(is_root().then_some("--no-sandbox"));
@@ -68,31 +83,53 @@ impl Chromium {
         let mut process = command.spawn().unwrap();
         let output = BufReader::new(process.stdout.take().unwrap());
         let (complaints, requests) = Default::default();
-        let mut chromium = Self {
-            process,
-            output,
-            calls: 0,
-            session: None,
-            complaints,
-            requests,
-            _profile: profile,
-        };
+        let mut chromium =
+            Self { process, output, calls: 0, tab: None, complaints, requests, _profile: profile };
 
-        let tab = chromium.call("Target.createTarget", json!({"url": "about:blank"}));
-        let tab = json!({"targetId": tab["targetId"], "flatten": true});
-        chromium.session = Some(chromium.call("Target.attachToTarget", tab)["sessionId"].take());
-        for domain in ["Runtime", "Log", "Network"] {
-            chromium.call(&format!("{domain}.enable"), json!({}));
-        }
+        chromium.new_tab();
         Some(chromium)
     }
 
+    /// Opens a tab in front of the others, which become hidden.
+    pub fn new_tab(&mut self) -> Tab {
+        self.tab = None;
+        let target =
+            self.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        let session = self.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
+        self.tab = Some(Tab { target, session });
+        for domain in ["Runtime", "Log", "Network"] {
+            self.call(&format!("{domain}.enable"), json!({}));
+        }
+        self.tab()
+    }
+
+    /// The current tab.
+    pub fn tab(&self) -> Tab {
+        self.tab.clone().expect("a tab is open")
+    }
+
+    /// Brings a tab to the front, and makes it the current one.
+    pub fn show(&mut self, tab: &Tab) {
+        self.tab = Some(tab.clone());
+        self.call("Page.bringToFront", json!({}));
+    }
+
+    /// Closes the current tab as a player would, and opens a new one.
+    pub fn close_tab(&mut self) {
+        let Tab { target, .. } = self.tab.take().expect("a tab is open");
+        let next = self.new_tab();
+        self.tab = None;
+        self.call("Target.closeTarget", json!({"targetId": target}));
+        self.tab = Some(next);
+    }
+
+    /// Calls a method of the DevTools protocol, and returns its result.
     #[track_caller]
-    pub(super) fn call(&mut self, method: &str, params: Value) -> Value {
+    pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut call = json!({"id": self.calls, "method": method, "params": params});
-        if let Some(session) = &self.session {
-            call["sessionId"] = session.clone();
+        if let Some(tab) = &self.tab {
+            call["sessionId"] = tab.session.clone();
         }
         self.process.stdin.as_ref().unwrap().write_all(format!("{call}\0").as_bytes()).unwrap();
         loop {
@@ -117,25 +154,26 @@ impl Chromium {
         }
     }
 
-    pub(super) fn open(&mut self, url: &str) {
+    /// Starts to load a page.
+    pub fn open(&mut self, url: &str) {
         self.call("Page.navigate", json!({"url": url}));
     }
 
     /// Gives null for an expression that throws.
-    pub(super) fn evaluate(&mut self, expression: &str) -> Value {
-        let params = json!({"expression": expression, "returnByValue": true});
+    pub fn evaluate(&mut self, expression: &str) -> Value {
+        let params = json!({"expression": expression, "returnByValue": true, "userGesture": true});
         self.call("Runtime.evaluate", params)["result"]["value"].take()
     }
 
     /// Waits until an expression is true.
     #[track_caller]
-    pub(super) fn awaits(&mut self, expression: &str) {
+    pub fn awaits(&mut self, expression: &str) {
         eventually(|| (self.evaluate(expression), expression), |seen| seen.0 == true);
     }
 
     /// Waits until the first element that a selector picks shows this text.
     #[track_caller]
-    pub(super) fn sees(&mut self, selector: &str, text: &str) {
+    pub fn sees(&mut self, selector: &str, text: &str) {
         let expression = format!("document.querySelector({selector:?}).innerText");
         let is_there =
             |seen: &(Value, _)| seen.0.as_str().is_some_and(|shown| shown.contains(text));
@@ -144,7 +182,7 @@ impl Chromium {
 
     /// Waits for the first element that a selector picks and that has this text, and gives its middle.
     #[track_caller]
-    pub(super) fn find(&mut self, selector: &str, text: &str) -> [f64; 2] {
+    pub fn find(&mut self, selector: &str, text: &str) -> [f64; 2] {
         let expression = format!(
             "{{ const it = [...document.querySelectorAll({selector:?})].find((it) => it.innerText.includes({text:?}));
             it.scrollIntoView({{ block: 'nearest' }});
@@ -156,24 +194,28 @@ impl Chromium {
         serde_json::from_value(middle).unwrap()
     }
 
+    /// Clicks what [`find`](Self::find) finds.
     #[track_caller]
-    pub(super) fn click(&mut self, selector: &str, text: &str) {
+    pub fn click(&mut self, selector: &str, text: &str) {
         let middle = self.find(selector, text);
         self.drag(middle, middle);
     }
 
-    pub(super) fn drag(&mut self, from: [f64; 2], to: [f64; 2]) {
+    /// Presses the mouse at one point, and lets go at another.
+    pub fn drag(&mut self, from: [f64; 2], to: [f64; 2]) {
         for (kind, [x, y]) in [("mousePressed", from), ("mouseMoved", to), ("mouseReleased", to)] {
             let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event);
         }
     }
 
-    pub(super) fn hover(&mut self, [x, y]: [f64; 2]) {
+    /// Moves the mouse.
+    pub fn hover(&mut self, [x, y]: [f64; 2]) {
         self.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y}));
     }
 
-    pub(super) fn press(&mut self, key: &str) {
+    /// Presses a key and lets it go.
+    pub fn press(&mut self, key: &str) {
         let text = if key == "Enter" { "\r" } else { "" };
         let code = if key == "Enter" { 13 } else { 0 };
         for kind in ["keyDown", "keyUp"] {
@@ -183,7 +225,8 @@ impl Chromium {
         }
     }
 
-    pub(super) fn write(&mut self, text: &str) {
+    /// Types text.
+    pub fn write(&mut self, text: &str) {
         self.call("Input.insertText", json!({"text": text}));
     }
 }
@@ -192,5 +235,18 @@ impl Drop for Chromium {
     fn drop(&mut self) {
         // This closes its input first.
         let _ = self.process.wait();
+    }
+}
+
+/// Looks until what it sees is right. The deadline only keeps a broken build from hanging.
+#[track_caller]
+pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
+    let start = Instant::now();
+    loop {
+        match look() {
+            seen if is_right(&seen) => return seen,
+            seen => assert!(start.elapsed() < Duration::from_secs(60), "it stays at {seen:?}"),
+        }
+        thread::sleep(Duration::from_millis(50));
     }
 }

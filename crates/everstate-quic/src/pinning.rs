@@ -137,6 +137,9 @@ mod tests {
 
     #[test]
     fn the_bytes_that_shipped_pages_pin_stay_as_they_are() {
-        assert_eq!(hex::encode(Sha256::digest(certificate(&KEY, 5200))), "PINNED");
+        assert_eq!(
+            hex::encode(Sha256::digest(certificate(&KEY, 5200))),
+            "7885d99f1eb36d727c1adde401d76181ecd351033d36d372fc28241fbeece84a"
+        );
     }
 }

@@ -97,6 +97,9 @@ fn derive_key(seed: &[u8; 32]) -> (BrowserKey, Arc<dyn SigningKey>) {
 mod tests {
     #[test]
     fn an_identity_always_has_the_same_key_for_browsers() {
-        assert_eq!(hex::encode(&super::derive_key(&[1; 32]).0[..16]), "PINNED");
+        assert_eq!(
+            hex::encode(&super::derive_key(&[1; 32]).0[..16]),
+            "3956af3c52b4975f8d92ee2948cee438"
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::{
     io::{BufRead, BufReader},
     ops::ControlFlow,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
     thread,
     time::Duration,
 };
@@ -15,16 +15,7 @@ use everstate_bevy::prelude::*;
 use everstate_test_browser::{Chromium, eventually};
 use serde_json::json;
 
-use crate::page::serve_folder;
-
-/// A process that ends with the test.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
+use crate::page::{Running, serve_folder};
 
 fn hold(browser: &mut Chromium, code: &str, time: Duration) {
     let key = |kind| json!({"type": kind, "code": code, "key": code[3..].to_lowercase()});

@@ -5,7 +5,7 @@ use std::{
     io::{BufRead, BufReader, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     path::{Path, PathBuf},
-    process::Command,
+    process::{Child, Command},
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
     thread,
 };
@@ -18,7 +18,7 @@ use serde_json::json;
 const TOOLS: Package = Package { required: "EVERSTATE_WEB_REQUIRED" };
 
 /// Where the page is served, unless the tools to build it are missing.
-static SITE: LazyLock<Option<SocketAddr>> = LazyLock::new(|| {
+pub(crate) static SITE: LazyLock<Option<SocketAddr>> = LazyLock::new(|| {
     let (own, folder) = (
         Path::new(env!("CARGO_MANIFEST_DIR")),
         PathBuf::from(concat!(env!("CARGO_TARGET_TMPDIR"), "/page")),
@@ -68,6 +68,15 @@ fn serve(mut stream: TcpStream, folder: &Path) -> Option<()> {
         body.len()
     );
     stream.write_all(&[head.as_bytes(), &body].concat()).ok()
+}
+
+/// A process that ends with the test.
+pub(crate) struct Running(pub(crate) Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
 }
 
 pub(crate) struct Page {

@@ -203,3 +203,48 @@ fn a_host_keeps_what_any_schedule_writes_to_a_body_that_is_being_smoothed() {
         assert_eq!(play.position(host, own), Vec2::new(walked, 20.0), "{schedule:?}");
     }
 }
+
+#[test]
+fn each_field_of_a_component_is_smoothed_and_none_takes_its_drawn_value_for_real() {
+    #[derive(Component, Stateful, Default, Debug, Clone, Copy, PartialEq)]
+    #[sync(interpolate, predict)]
+    struct Place {
+        x: f32,
+        y: f32,
+    }
+
+    #[derive(Resource, Default)]
+    struct Shown(Vec<Place>);
+
+    let mut play = Match::with(1, WorldSetup::host(), round_trip(100), |app| {
+        let walk = |places: Query<(&mut Place, &Input<Keys>)>| {
+            for (mut place, keys) in places {
+                (place.x, place.y) = (place.x + keys.walk.x, place.y + keys.walk.x);
+            }
+        };
+        let draw =
+            |place: Single<&Place, With<Owned>>, mut shown: ResMut<Shown>| shown.0.push(**place);
+        app.track::<Place>().init_resource::<Shown>();
+        app.add_systems(Simulate, walk).add_systems(PostUpdate, draw);
+    });
+    let (host, ada) = (play.server, play.join("ada"));
+    let own = play.game[host].spawn((Player::armed(), Replicated, Owner(ClientId::LOCAL))).id();
+    for entity in [own, ada.real] {
+        play.game[host].entity_mut(entity).insert(Place::default());
+    }
+    play.game.run(30);
+    [host, ada.peer].into_iter().for_each(|peer| play.keys(peer).walk = Vec2::X);
+    play.game.run(15);
+    play.edit(ada.real, |place: &mut Place| (place.x, place.y) = (place.x + 9.0, place.y + 9.0));
+    play.game.run(15);
+    [host, ada.peer].into_iter().for_each(|peer| play.keys(peer).walk = Vec2::ZERO);
+    play.game.run(60);
+
+    assert_eq!(play.get::<Place>(ada.peer, ada.own), play.get::<Place>(host, ada.real));
+    for peer in [host, ada.peer] {
+        let shown = &play.game[peer].resource::<Shown>().0;
+        assert!(shown.iter().all(|place| place.x == place.y), "{shown:?}");
+        assert!(shown.iter().any(|place| place.x.fract() != 0.0), "{shown:?}");
+        assert!(shown.last().is_some_and(|end| end.x > 0.0 && end.x.fract() == 0.0), "{shown:?}");
+    }
+}

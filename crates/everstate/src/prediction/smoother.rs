@@ -143,12 +143,15 @@ impl Smoother {
             }
             // The game may have written the field since the step, and that write is the real value.
             ledger.publish_through(slot, ledger.tables.schema.field(field).component, sink);
+            true
+        });
+        // Nothing is shown until all is published, or a component's first shown field would be taken for such a write.
+        for (&(slot, field), smoothed) in &mut self.fields {
             let mut shown = mem::take(&mut smoothed.shown);
             value(Some(smoothed), (slot, field), fraction, &ledger.tables, &mut shown);
             ledger.overlay(slot, field, Overlay::Show(&shown), sink);
             smoothed.shown = shown;
-            true
-        });
+        }
     }
 
     /// Gives the engine the real values back.

@@ -95,7 +95,7 @@ pub trait TrackApp: sealed::IsApp {
     ///
     /// # Panics
     ///
-    /// As [`track_as`](Self::track_as) does.
+    /// As [`track_as`](Self::track_as) does, and if a type in it has both an entity and `#[reflect(Serialize)]`.
     #[cfg(feature = "reflect")]
     fn track_reflect<C>(&mut self) -> &mut Self
     where
@@ -262,6 +262,7 @@ impl TrackApp for App {
     where
         C: Writable + Clone + Default + bevy_reflect::FromReflect + bevy_reflect::Reflectable,
     {
+        foreign::Reflected::<C>::assert_entities_are_seen();
         self.track_as::<foreign::Foreign<C, foreign::Reflected<C>>>()
     }
 

@@ -61,8 +61,9 @@ pub const VERSION: u32 = 2;
 pub const MAX_LABEL_SIZE: usize = 16 << 20;
 
 /// The default limit on the memory that a file's records take, in bytes. The total counts 1 KiB for each
-/// entity, all of its keys, state and references, and what a conversion adds to them.
-pub const DEFAULT_LIMIT: u64 = 16 << 30;
+/// entity, all of its keys, state and references, and what a conversion adds to them. It is lower in a browser,
+/// whose pages have 4 GiB in all.
+pub const DEFAULT_LIMIT: u64 = if crate::runtime::IS_BROWSER { 2 << 30 } else { 16 << 30 };
 
 /// How many earlier generations a save keeps unless another number is set.
 pub const DEFAULT_GENERATIONS: u8 = 1;

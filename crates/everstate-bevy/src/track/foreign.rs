@@ -1,6 +1,8 @@
 //! Another crate's component as one field, through serde or reflection.
 
 #[cfg(feature = "reflect")]
+mod hidden;
+#[cfg(feature = "reflect")]
 mod reflected;
 
 use std::marker::PhantomData;

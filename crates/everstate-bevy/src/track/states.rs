@@ -40,14 +40,14 @@ impl<S: FreelyMutableState + Value<Bevy> + Default> Stateful<Bevy> for WorldStat
 }
 
 #[track_caller]
-pub(super) fn install<S: FreelyMutableState>(app: &mut App) {
+pub(super) fn install<S: FreelyMutableState + Default>(app: &mut App) {
     assert!(
         app.world().contains_resource::<Messages<StateTransitionEvent<S>>>(),
         "call `init_state::<{0}>()` or `add_sub_state::<{0}>()` before `track_state`",
         ShortName::of::<S>()
     );
     if !app.world().contains_resource::<Agreed<S>>() {
-        let lead = lead::<S>.after(DependentTransitions).before(ExitSchedules);
+        let lead = (forget::<S>, lead::<S>).after(DependentTransitions).before(ExitSchedules);
         app.insert_resource(Agreed::<S>(None))
             .add_systems(StateTransition, (follow::<S>.before(DependentTransitions), lead));
     }
@@ -81,6 +81,21 @@ fn follow<S: FreelyMutableState>(
         changing.world_states.push(type_name::<S>());
     } else if is_asked_for || agreed.0 != now {
         next.set_if_different(own.0.clone());
+    }
+}
+
+/// Forgets a sub-state that has ended with a change of the world's own states, so that it starts afresh the next time.
+/// One that ends with another state, such as a menu's, keeps its value and its entities.
+fn forget<S: FreelyMutableState + Default>(
+    mut transitions: MessageReader<'_, '_, StateTransitionEvent<S>>,
+    mut own: ResMut<'_, WorldState<S>>,
+    mut changing: If<ResMut<'_, Changing>>,
+) {
+    let last = transitions.read().last();
+    let has_ended = last.is_some_and(|last| last.exited.is_some() && last.entered.is_none());
+    if has_ended && !changing.world_states.is_empty() {
+        own.0 = S::default();
+        changing.world_states.push(type_name::<S>());
     }
 }
 

@@ -118,3 +118,41 @@ fn leaving_a_state_of_the_worlds_own_deletes_what_is_scoped_to_it() {
     reopen(&mut game, server, disk.server());
     assert_eq!(tags(&mut game, server), [2]);
 }
+
+#[test]
+fn a_sub_state_that_ends_with_its_parent_starts_afresh_and_without_its_entities() {
+    for reopens in [false, true] {
+        let (mut game, disk) = (game(), Disk::default());
+        let server = game.add();
+        game.open(server, disk.server());
+        set(&mut game, server, Hour::Night);
+        set(&mut game, server, Moon::Full);
+        game[server].spawn((Tag(1), Persistent, DespawnOnExit(Moon::Full)));
+        game.run(20);
+        set(&mut game, server, Hour::Day);
+        if reopens {
+            reopen(&mut game, server, disk.server());
+        }
+        set(&mut game, server, Hour::Night);
+        assert_eq!(sky(&game, server), (Hour::Night, Some(Moon::New)));
+        assert_eq!(tags(&mut game, server), [0; 0]);
+    }
+}
+
+#[test]
+fn a_sub_state_of_an_untracked_state_keeps_its_value_and_its_entities() {
+    let mut game = game_with(1, |app| {
+        app.add_plugins(StatesPlugin).init_state::<Hour>().add_sub_state::<Moon>();
+        app.track_state::<Moon>();
+    });
+    let (server, disk) = (game.add(), Disk::default());
+    game.open(server, disk.server());
+    set(&mut game, server, Hour::Night);
+    set(&mut game, server, Moon::Full);
+    game[server].spawn((Tag(1), Persistent, DespawnOnExit(Moon::Full)));
+    game.run(20);
+    set(&mut game, server, Hour::Day);
+    reopen(&mut game, server, disk.server());
+    set(&mut game, server, Hour::Night);
+    assert_eq!((sky(&game, server).1, tags(&mut game, server)), (Some(Moon::Full), vec![1]));
+}

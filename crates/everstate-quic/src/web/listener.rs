@@ -133,6 +133,7 @@ async fn upgrade(
     let most = Some(1 + MAX_MESSAGE_SIZE);
     let config = WebSocketConfig::default()
         .read_buffer_size(4 << 10)
+        .max_write_buffer_size(1 << 20)
         .max_message_size(most)
         .max_frame_size(most);
     let socket = accept_hdr_async_with_config(stream, check, Some(config)).await?;

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use quinn::crypto::rustls::HandshakeData;
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
+use tokio::io::{AsyncReadExt, Take};
 use tokio::select;
 use tokio::sync::Mutex;
 use web_transport_proto::http::StatusCode;
@@ -22,6 +23,9 @@ use crate::connection::{Envelope, Wire};
 /// How many of a browser's unidirectional streams are looked at.
 const MAX_STREAMS: usize = 16;
 
+/// How many bytes can follow a session's request. The reader of capsules would buffer any number for a damaged one.
+const MAX_CAPSULE_BYTES: u64 = 64 << 10;
+
 /// A unidirectional stream, until it turns out to be that of the messages.
 type Incoming = Arc<Mutex<Option<RecvStream>>>;
 
@@ -30,7 +34,7 @@ struct Session {
     id: VarInt,
     headers: [Vec<u8>; 3],
     /// The session lasts as long as the stream of its request.
-    request: Mutex<Http3CapsuleReader<RecvStream>>,
+    request: Mutex<Http3CapsuleReader<Take<RecvStream>>>,
     /// A browser closes the connection if any of HTTP/3's own streams is dropped.
     _sending: [SendStream; 2],
     receiving: Mutex<Vec<Incoming>>,
@@ -74,7 +78,7 @@ impl Greeter for Arc<Certificates> {
                 // RFC 9297 names a datagram's session by a quarter of its id.
                 header(&[VarInt::from_u64(id.into_inner() / 4)?]),
             ],
-            request: Mutex::new(Http3CapsuleReader::new(request)),
+            request: Mutex::new(Http3CapsuleReader::new(request.take(MAX_CAPSULE_BYTES))),
             _sending: [control, response],
             receiving: Mutex::default(),
         };

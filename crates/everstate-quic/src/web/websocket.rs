@@ -9,7 +9,7 @@ use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::select;
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::{Error, Message};
 
@@ -28,6 +28,9 @@ const BACK: u8 = 4;
 
 /// How many bytes can wait for the system's buffer.
 const WINDOW: usize = 64 << 10;
+
+/// How many pings a peer can send, and one more each second. The answers wait in memory for a peer that does not read.
+const SPARE_PINGS: u64 = 64;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -105,10 +108,16 @@ async fn receive(
     inlet: &EventSender,
     outbox: &Outbox,
 ) -> String {
+    let (start, mut pings) = (Instant::now(), 0);
     loop {
         let frame = match timeout(IDLE_TIMEOUT, stream.next()).await {
             Ok(Some(Ok(Message::Binary(frame)))) => frame,
-            Ok(Some(Ok(Message::Ping(_) | Message::Pong(_)))) => continue,
+            Ok(Some(Ok(Message::Ping(_)))) if pings < SPARE_PINGS + start.elapsed().as_secs() => {
+                pings += 1;
+                continue;
+            }
+            Ok(Some(Ok(Message::Ping(_)))) => return "protocol: too many pings".into(),
+            Ok(Some(Ok(Message::Pong(_)))) => continue,
             Ok(Some(Ok(Message::Close(_))) | None) => return PAGE_CLOSED.into(),
             Ok(Some(Ok(_))) => Bytes::new(),
             Ok(Some(Err(error))) => {

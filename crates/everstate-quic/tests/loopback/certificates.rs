@@ -13,13 +13,13 @@ use crate::pair::{Side, connected, drain, listen, reason};
 const DAMAGED: &str = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
 
 /// A root, and the intermediate that issues for it.
-struct Authority {
-    root: CertifiedIssuer<'static, KeyPair>,
+pub(crate) struct Authority {
+    pub(crate) root: CertifiedIssuer<'static, KeyPair>,
     intermediate: CertifiedIssuer<'static, KeyPair>,
 }
 
 impl Authority {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let params = |name: &str| {
             let mut params = CertificateParams::default();
             params.distinguished_name.push(DnType::CommonName, name);
@@ -37,7 +37,7 @@ impl Authority {
     }
 
     /// A chain and a key, valid from the start of one year to the start of another.
-    fn issue(&self, name: &str, [from, until]: [i32; 2]) -> (String, String) {
+    pub(crate) fn issue(&self, name: &str, [from, until]: [i32; 2]) -> (String, String) {
         let mut params = CertificateParams::new([name.to_owned()]).unwrap();
         params.not_before = date_time_ymd(from, 1, 1);
         params.not_after = date_time_ymd(until, 1, 1);
@@ -53,9 +53,9 @@ impl Authority {
     }
 }
 
-const IN_DATE: [i32; 2] = [2000, 4000];
+pub(crate) const IN_DATE: [i32; 2] = [2000, 4000];
 
-fn load(chain: &str, key: &str) -> Result<Identity, IdentityError> {
+pub(crate) fn load(chain: &str, key: &str) -> Result<Identity, IdentityError> {
     let folder = tempfile::tempdir().unwrap();
     let paths = ["chain.pem", "key.pem"].map(|name| folder.path().join(name));
     fs::write(&paths[0], chain).unwrap();

@@ -5,6 +5,7 @@ mod certificates;
 mod closing;
 mod congestion;
 mod connecting;
+mod false_pages;
 mod fingerprint;
 mod identity;
 mod limit;

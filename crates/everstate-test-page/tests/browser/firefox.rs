@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     net::TcpStream,
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use everstate_test_browser::eventually;
@@ -37,7 +37,8 @@ impl Firefox {
         let log = profile.path().join("log");
         fs::write(profile.path().join("user.js"), PREFERENCES).unwrap();
         command.args(["--headless", "--remote-debugging-port=0", "--profile"]).arg(profile.path());
-        let process = Running(command.stderr(File::create(&log).unwrap()).spawn().unwrap());
+        command.stdout(Stdio::null()).stderr(File::create(&log).unwrap());
+        let process = Running(command.spawn().unwrap());
         let address = || {
             let log = fs::read_to_string(&log).unwrap();
             Some(format!("{}/session", log.split_once("listening on ")?.1.split_once('\n')?.0))

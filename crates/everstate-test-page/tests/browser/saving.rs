@@ -155,6 +155,30 @@ fn a_full_quota_fails_the_save_and_leaves_the_old_world() {
 }
 
 #[test]
+fn a_slot_that_is_removed_during_a_save_that_fails_stays_removed() {
+    let Some(mut page) = Page::open() else { return };
+    let quota = json!({"origin": page.origin, "quotaSize": 100_000});
+    page.browser.call("Storage.overrideQuotaForOrigin", quota);
+    page.order(Order::Play("saves/old.world".into()));
+    page.until(|own| own.is_open);
+    page.close();
+    page.play();
+    assert_eq!(page.save(), "saved");
+    assert_eq!(page.report().slots.len(), 2);
+
+    // A timer with no delay is the save's pause.
+    let remove = json!(json!(Order::Remove("saves/old.world".into())).to_string());
+    page.browser.evaluate(&format!(
+        "{{ const set = setTimeout; window.setTimeout = (f, time, ...rest) => time ? set(f, time, ...rest) \
+         : (window.setTimeout = set, set(() => (game.obey({remove}), f()))) }}"
+    ));
+    page.order(Order::Scatter(30_000));
+    assert!(page.save().contains("full"));
+    page.load();
+    assert_eq!(page.report().slots, [SLOT]);
+}
+
+#[test]
 fn a_second_tab_is_refused_the_slot_and_later_gets_what_the_first_has_saved() {
     let Some(mut page) = Page::open() else { return };
     page.play();

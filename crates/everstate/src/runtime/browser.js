@@ -48,15 +48,17 @@ export function endTurn() {
 
 const inTurn = (work) => takeTurn().then(work).finally(endTurn);
 
-const commitSoon = () =>
-  inTurn(commit).catch((error) => console.error("A change to the saved worlds was undone:", error));
+const commitOrLog = () => commit().catch((error) => console.error("A change to the saved worlds was undone:", error));
 
 export function sleep() {
   return new Promise((resolve) => setTimeout(resolve));
 }
 
 export async function pause() {
-  if (!globalThis.document?.hidden) await sleep();
+  if (globalThis.document?.hidden) return;
+  await sleep();
+  // What a frame has changed meanwhile, such as a removal, must not share the fate of the save that has this turn.
+  while (changes.size > 0) await commitOrLog();
 }
 
 // Files.
@@ -125,7 +127,7 @@ export function lock(name) {
 
 export function unlock(name) {
   locks.get(name).isClaimed = false;
-  commitSoon();
+  inTurn(commitOrLog);
 }
 
 // The database.

@@ -21,7 +21,7 @@ use serde::{
     de::{DeserializeSeed, Error},
 };
 
-use super::Form;
+use super::{Form, hidden};
 #[cfg(feature = "asset")]
 use crate::engine::assets;
 
@@ -35,6 +35,17 @@ impl<C: FromReflect + GetTypeRegistration + TypePath + Default> Form<C> for Refl
 
     fn into_component(self) -> C {
         self.0
+    }
+}
+
+impl<C: GetTypeRegistration> Reflected<C> {
+    #[track_caller]
+    pub(in crate::track) fn assert_entities_are_seen() {
+        if let Some(name) = hidden::type_that_hides_an_entity(&registry::<C>()) {
+            panic!(
+                "`{name}` has `#[reflect(Serialize)]`, which hides its entities from `track_reflect`: use `track_serde` or a `Proxy`"
+            );
+        }
     }
 }
 

@@ -327,3 +327,18 @@ fn another_crates_component_takes_one_line_and_keeps_its_entities() {
         assert_eq!(the::<Rope>(&mut game, peer), Rope { length: 3.0, anchor: anchor(body) });
     }
 }
+
+#[test]
+#[should_panic = "`Hinge` has `#[reflect(Serialize)]`, which hides its entities"]
+fn an_entity_that_reflection_leaves_to_serde_is_refused_with_what_to_do() {
+    use bevy_reflect::ReflectSerialize;
+
+    #[derive(Reflect, Serialize, Clone, Default)]
+    #[reflect(Serialize)]
+    struct Hinge(Vec<Option<Entity>>);
+
+    #[derive(Component, Reflect, Clone, Default)]
+    struct Door(Vec3, Hinge);
+
+    App::new().track_reflect::<Door>();
+}

@@ -275,11 +275,12 @@ fn frames_during_a_save() {
         for _ in 0..5 {
             page.order(Order::Weigh);
             std::thread::sleep(std::time::Duration::from_secs(1));
+            let before = page.report().log.len();
             page.browser.evaluate("frameStarts.length = 0");
             page.order(Order::Save);
             std::thread::sleep(std::time::Duration::from_secs(2));
             let longest = page.browser.evaluate("Math.max(...frameStarts.slice(1).map((start, index) => start - frameStarts[index]))");
-            assert_eq!(page.report().log.last().unwrap(), "saved");
+            assert_eq!(page.report().log[before..], ["saved"]);
             println!("{total} entities: the longest time between two frames is {longest} ms");
         }
     }

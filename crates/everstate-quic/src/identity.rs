@@ -36,6 +36,7 @@ pub struct Identity {
     /// A hash of the private key, if it is self-signed, from which the key for browsers is made.
     #[cfg_attr(not(feature = "web"), expect(dead_code))]
     pub(crate) seed: Option<[u8; 32]>,
+    #[cfg_attr(not(feature = "web"), expect(dead_code))]
     pub(crate) clock: fn() -> Duration,
 }
 

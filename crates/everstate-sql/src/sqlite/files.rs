@@ -20,7 +20,11 @@ pub(super) struct Files {
     pub(super) database: PathBuf,
 }
 
-/// Tells a file from another that took its name. Outside Unix an open file cannot lose its name.
+/// Whether an open file can lose its name. Where it cannot, no commit looks at the files: under Wine each look at a
+/// locked file leaks a descriptor.
+pub(super) const CAN_LOSE_NAME: bool = cfg!(unix);
+
+/// Tells a file from another that took its name.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct FileId(#[cfg(unix)] (u64, u64));
 

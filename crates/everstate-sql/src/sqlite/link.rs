@@ -15,7 +15,7 @@ use rusqlite::{Connection, config::DbConfig};
 use super::guard::Guard;
 use super::{
     Files,
-    files::{FileId, found},
+    files::{CAN_LOSE_NAME, FileId, found},
 };
 
 #[derive(Debug)]
@@ -36,9 +36,11 @@ impl Link {
         {
             link.guard = Some(Guard::take(files));
         }
-        for path in ["-wal", "-shm"].map(|suffix| files.beside(suffix)) {
-            let id = FileId::at(&path)?;
-            link.log.push((path, id));
+        if CAN_LOSE_NAME {
+            for path in ["-wal", "-shm"].map(|suffix| files.beside(suffix)) {
+                let id = FileId::at(&path)?;
+                link.log.push((path, id));
+            }
         }
         Ok(link)
     }

@@ -8,7 +8,7 @@ use super::{
     Failure, Files,
     audit::Findings,
     connect::{self, Reader},
-    files::FileId,
+    files::{CAN_LOSE_NAME, FileId},
     link::Link,
 };
 
@@ -95,7 +95,9 @@ impl Writable {
             version = Some(data_version(&transaction)?);
             let outcome = work(&transaction)?;
             // SQLite would go on committing to a file that nobody can open again.
-            files.check_id(file)?;
+            if CAN_LOSE_NAME {
+                files.check_id(file)?;
+            }
             transaction.commit()?;
             Ok(outcome)
         };

@@ -1,6 +1,7 @@
 //! Accepts a server's QUIC connections.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use everstate::transport::ConnectionId;
@@ -76,14 +77,24 @@ async fn serve(
     lobby: Lobby,
 ) {
     let address = incoming.remote_address();
-    let handshake = async { greeter.greet(incoming.await?).await };
-    let wire = match member.run(timeout(HANDSHAKE_TIMEOUT, handshake)).await {
-        Some(Ok(Ok(wire))) => wire,
-        Some(Ok(Err(error))) => return tracing::debug!(%address, ?error, "a handshake failed"),
-        Some(Err(_)) | None => return tracing::debug!(%address, "a handshake took too long"),
-    };
+    let greeting = async { greeter.greet(incoming.await?).await };
+    let Some(wire) = shake_hands(member, address, greeting).await else { return };
     let shutdown = &lobby.shutdown;
     let traffic =
         async |inlet, outbox: Arc<_>| connection::run(&wire, inlet, &outbox, shutdown).await;
     lobby.admit((id, address.ip()), &pending, traffic).await;
+}
+
+/// Runs a handshake. Returns `None`, and logs why, if it fails, takes too long or is evicted.
+pub(crate) async fn shake_hands<T>(
+    member: Member,
+    address: impl Display,
+    handshake: impl Future<Output = Result<T, Failure>>,
+) -> Option<T> {
+    match member.run(timeout(HANDSHAKE_TIMEOUT, handshake)).await {
+        Some(Ok(Ok(done))) => return Some(done),
+        Some(Ok(Err(error))) => tracing::debug!(%address, ?error, "a handshake failed"),
+        Some(Err(_)) | None => tracing::debug!(%address, "a handshake took too long"),
+    }
+    None
 }

@@ -19,8 +19,8 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
 use super::certificates::Certificates;
 use super::websocket::{self, Stream, WebSocket};
-use crate::accepting::Failure;
-use crate::limits::{DROP_TIMEOUT, HANDSHAKE_TIMEOUT};
+use crate::accepting::{Failure, shake_hands};
+use crate::limits::DROP_TIMEOUT;
 use crate::lobby::Lobby;
 use crate::outbox::Peer;
 use crate::pending::Pending;
@@ -72,19 +72,10 @@ pub(crate) fn accept_sockets(
                 }
             };
             let (id, lobby, pending) = (lobby.next_id(), lobby.clone(), pending.clone());
-            let upgrade =
-                timeout(HANDSHAKE_TIMEOUT, upgrade(stream, tls.clone(), certificates.clone()));
-            let upgrade = pending.join(id, address).run(upgrade);
+            let upgrade = upgrade(stream, tls.clone(), certificates.clone());
+            let upgrade = shake_hands(pending.join(id, address), address, upgrade);
             clients.spawn(async move {
-                let (socket, binding) = match upgrade.await {
-                    Some(Ok(Ok(upgraded))) => upgraded,
-                    Some(Ok(Err(error))) => {
-                        return tracing::debug!(%address, ?error, "a handshake failed");
-                    }
-                    Some(Err(_)) | None => {
-                        return tracing::debug!(%address, "a handshake took too long");
-                    }
-                };
+                let Some((socket, binding)) = upgrade.await else { return };
                 let (peer, shutdown) = (Peer { address, binding }, lobby.shutdown.clone());
                 let traffic = |inlet, outbox| websocket::run(socket, peer, inlet, outbox, shutdown);
                 lobby.admit((id, address), &pending, traffic).await;

@@ -24,7 +24,7 @@ use super::{
     linking::Link,
     refusals::Refusals,
     typed::Typed,
-    variants::{Sent, Unmarked, Variant},
+    variants::{Choice, Sent, Unmarked, Variant},
 };
 use crate::{
     Bevy, Proxy, Replicated,
@@ -169,7 +169,10 @@ impl Catalog {
             };
             let earlier =
                 self.variants[..index].iter().filter_map(|&(.., marker)| marker).collect();
-            Box::new(Variant { inner, id, marker: self.variants[index].2, earlier })
+            Box::new(Variant {
+                inner,
+                choice: Choice { id, marker: self.variants[index].2, earlier },
+            })
         };
         self.component_fns.iter().map(make).collect()
     }

@@ -101,13 +101,18 @@ struct Chosen(ComponentId);
 /// Limits a variant's functions to its own entities.
 pub(super) struct Variant {
     pub(super) inner: Box<dyn ComponentFns>,
+    pub(super) choice: Choice,
+}
+
+/// Tells which entities have a variant.
+pub(super) struct Choice {
     pub(super) id: ComponentId,
     pub(super) marker: Option<BevyComponentId>,
     /// The markers of the variants that come before this one.
     pub(super) earlier: Vec<BevyComponentId>,
 }
 
-impl Variant {
+impl Choice {
     fn is_for(&self, entity: EntityRef<'_>) -> bool {
         match entity.get() {
             Some(&Chosen(id)) => id == self.id,
@@ -133,9 +138,9 @@ impl ComponentFns for Variant {
     }
 
     fn publish(&self, world: &World, entity: EntityRef<'_>, session: &mut Session<Bevy>) {
-        match self.is_for(entity) {
+        match self.choice.is_for(entity) {
             true => self.inner.publish(world, entity, session),
-            false => session.remove(handle(entity.id()), self.id),
+            false => session.remove(handle(entity.id()), self.choice.id),
         }
     }
 
@@ -146,24 +151,25 @@ impl ComponentFns for Variant {
         new: &mut NewComponents<'_>,
     ) {
         if patch.is_insert() && is_client(entity.world()) {
-            new.add(entity.world(), Chosen(self.id));
+            new.add(entity.world(), Chosen(self.choice.id));
         }
         self.inner.patch(entity, patch, new);
     }
 
     /// The entity may have gone over to another variant, and then keeps its component.
     fn remove(&self, entity: &mut EntityWorldMut<'_>) {
-        if is_client(entity.world()) && entity.get().is_none_or(|&Chosen(id)| id == self.id) {
+        if is_client(entity.world()) && entity.get().is_none_or(|&Chosen(id)| id == self.choice.id)
+        {
             self.inner.remove(entity.remove::<Chosen>());
         }
     }
 
     fn for_each_change(&mut self, world: &World, visit: &mut dyn FnMut(Entity, Tick)) {
-        let mut all = Vec::new();
-        self.inner.for_each_change(world, &mut |entity, tick| all.push((entity, tick)));
-        all.into_iter()
-            .filter(|&(entity, _)| self.is_for(world.entity(entity)))
-            .for_each(|(entity, tick)| visit(entity, tick));
+        self.inner.for_each_change(world, &mut |entity, tick| {
+            if self.choice.is_for(world.entity(entity)) {
+                visit(entity, tick);
+            }
+        });
     }
 
     fn seen(

@@ -2,6 +2,7 @@
 
 mod postgres;
 mod sqlite;
+mod steady;
 
 use std::{collections::HashMap, error::Error, ops::ControlFlow, time::Instant};
 
@@ -11,14 +12,18 @@ use everstate_bevy::{prelude::*, record::Record, sql, store::Select};
 use self::{postgres::Postgres, sqlite::Sqlite};
 use crate::{
     folder::Folder,
-    row::{Figures, Row, Samples, milliseconds},
+    row::{Figures, Row, Samples, Unit, milliseconds},
     server::{Outcome, Server},
     standard::{Change, Label, Shape, Snapshot},
 };
 
 pub(crate) const ROWS: &[Row] = &[
-    Row::timed("store/sqlite", 1.1, || on_sqlite(RECORDS)),
-    Row::timed("store/postgres", 1.0, || on_postgres(RECORDS)),
+    Row::timed("store/sqlite", 5.0, || on_sqlite(RECORDS)),
+    Row::timed("store/postgres", 5.0, || on_postgres(RECORDS)),
+    Row::timed("store/sqlite-steady", 3.0, || Ok(steady::on_sqlite()?.time.clone())),
+    Row::timed("store/postgres-steady", 3.0, || Ok(steady::on_postgres()?.time.clone())),
+    Row::beside_peer("store/sqlite-written", Unit::Megabytes, 8.0, || Ok(steady::on_sqlite()?.written.clone())),
+    Row::beside_peer("store/postgres-written", Unit::Megabytes, 8.0, || Ok(steady::on_postgres()?.written.clone())),
     Row::timed("store/restore", 0.25, || restores(Shape::Flat, RECORDS)),
     Row::timed("store/restore-placed", 0.2, || restores(Shape::Placed, RECORDS)),
 ];
@@ -75,13 +80,8 @@ fn commit(server: &mut Server, change: Change) -> Result<f64, Failure> {
     Ok(milliseconds(wait.event))
 }
 
-/// A server whose world is saved, and a peer that has the same records.
-fn populate(
-    shape: Shape,
-    url: &str,
-    peer: &mut impl Peer,
-    records: usize,
-) -> Result<Server, Failure> {
+/// A server whose world is saved.
+fn populate(shape: Shape, url: &str, records: usize) -> Result<Server, Failure> {
     let (mut server, _) = Server::open(shape, WorldSetup::server().store(url))?;
     load(&mut server, &containers(shape, records))?;
     if shape == Shape::Flat {
@@ -96,8 +96,11 @@ fn populate(
     }
     server.spawn(records);
     commit(&mut server, Change::Rest)?;
-    // The peer finds a child by its own container, and not by way of its parent.
-    let mut all = read(url, Select::All)?;
+    Ok(server)
+}
+
+/// The peer finds a child by its own container, and not by way of its parent.
+fn with_own_containers(mut all: Vec<Record>) -> Vec<Record> {
     let ids: HashMap<_, _> =
         all.iter().map(|record| (record.key.clone(), record.container_id.clone())).collect();
     for record in &mut all {
@@ -105,8 +108,12 @@ fn populate(
             record.container_id.clone_from(id);
         }
     }
-    peer.upsert(&all)?;
-    Ok(server)
+    all
+}
+
+fn check_states(url: &str, peer: &mut impl Peer) -> Result<(), Failure> {
+    let states = read(url, Select::All)?.into_iter().map(|record| (record.key, record.state));
+    Ok(states.eq(peer.states()?).then_some(()).ok_or("the two stores have different records")?)
 }
 
 fn read(url: &str, select: Select<'_>) -> Result<Vec<Record>, Failure> {
@@ -125,7 +132,8 @@ fn close(mut server: Server) -> Result<(), Failure> {
 
 fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Failure> {
     let (mut server, mut samples) =
-        (populate(Shape::Flat, url, &mut peer, records)?, Samples::default());
+        (populate(Shape::Flat, url, records)?, Samples::default());
+    peer.upsert(&read(url, Select::All)?)?;
     for _ in 0..ROUNDS {
         let before = read(url, Select::All)?;
         let everstate = commit(&mut server, Change::Health { percent: 10 })?;
@@ -142,13 +150,7 @@ fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Fa
     }
     let source = Snapshot::of(server.world())?;
     close(server)?;
-    if !read(url, Select::All)?
-        .into_iter()
-        .map(|record| (record.key, record.state))
-        .eq(peer.states()?)
-    {
-        return Err("the two stores have different records".into());
-    }
+    check_states(url, &mut peer)?;
     let (mut server, _) = Server::open(Shape::Flat, WorldSetup::server().store(url))?;
     load(&mut server, &containers(Shape::Flat, records))?;
     source.check(server.world())?;
@@ -158,7 +160,8 @@ fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Fa
 pub(crate) fn restores(shape: Shape, records: usize) -> Result<Samples, Failure> {
     let (folder, containers) = (Folder::new()?, containers(shape, records));
     let (url, mut peer) = (sqlite::url(&folder.everstate), Sqlite::open(&folder.peer)?);
-    let mut server = populate(shape, &url, &mut peer, records)?;
+    let mut server = populate(shape, &url, records)?;
+    peer.upsert(&with_own_containers(read(&url, Select::All)?))?;
     let (source, mut samples) = (Snapshot::of(server.world())?, Samples::default());
     close(server)?;
     let (wanted, others) = containers.split_at(containers.len() / 2);

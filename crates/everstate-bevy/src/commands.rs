@@ -11,6 +11,7 @@ use crate::{
         self,
         requests::{Request, request},
     },
+    history::{Rewind, RewindError, RewindFailed},
     info::with_open_world,
     messages::{ReplyTo, To},
     open_world::OpenWorld,
@@ -77,6 +78,14 @@ pub trait EverstateCommands: sealed::Sealed {
     /// Like [`read_records`](Self::read_records), but answers with one
     /// [`RecordsCounted`](crate::place::RecordsCounted) instead of the records.
     fn count_records(&mut self, selection: Selection);
+
+    /// Names the store's latest point, which the [history](crate::history) then keeps. That point has nothing from
+    /// this frame or later. A name stays with the first point that was given it, so this can be called at each start.
+    fn name_point(&mut self, name: impl Into<String>);
+
+    /// Takes the world, or a part of it, back to how it was, on every worker.
+    /// [`Rewound`](crate::history::Rewound) or [`RewindFailed`](crate::history::RewindFailed) follows.
+    fn rewind(&mut self, rewind: Rewind);
 
     /// Hands all of this worker's containers and clients to the other workers, and takes no more.
     /// [`Drained`](crate::place::Drained) follows, at once if there is no other worker.
@@ -252,6 +261,20 @@ impl EverstateCommands for Commands<'_, '_> {
 
     fn count_records(&mut self, selection: Selection) {
         with_selection(self, selection, Session::count_records);
+    }
+
+    fn name_point(&mut self, name: impl Into<String>) {
+        let name = name.into();
+        queue_work(self, move |world| {
+            if with_open_world(world, |_, open| open.session.name_point(&name)).is_none() {
+                tracing::error!("no point is named {name:?}: {}", RewindError::NoHistory);
+            }
+        });
+    }
+
+    fn rewind(&mut self, rewind: Rewind) {
+        let refusal = RewindFailed { error: RewindError::NoHistory };
+        with_session_or(self, move |open| open.session.rewind(rewind), refusal);
     }
 
     fn drain(&mut self) {

@@ -160,7 +160,15 @@ fn field<T: Value<Bevy>>(suffix: &'static str, _: &T) -> FieldDeclaration {
 }
 
 pub(crate) fn field_of(suffix: &'static str, ty: Type) -> FieldDeclaration {
-    FieldDeclaration { suffix, was: &[], ty, persist: true, sync: Some(Flow::PLAIN), hook: None }
+    FieldDeclaration {
+        suffix,
+        was: &[],
+        ty,
+        persist: true,
+        sync: Some(Flow::PLAIN),
+        hook: None,
+        conserved: None,
+    }
 }
 
 pub(crate) fn declaration(name: &str, fields: Vec<FieldDeclaration>) -> Declaration {

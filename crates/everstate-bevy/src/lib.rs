@@ -47,6 +47,7 @@ pub mod events;
 #[cfg(feature = "files")]
 pub mod file;
 mod frame;
+pub mod history;
 mod info;
 mod interest;
 mod markers;
@@ -157,6 +158,7 @@ pub mod prelude {
         Scope, SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer, WorldSetup, Writer,
         conditions::*,
         events::*,
+        history::{History, Rewind, RewindError, RewindFailed, Rewound, When},
         messages::*,
         place::{
             Cargo, Chunk, Container, ContainerFailed, ContainerLoaded, ContainerUnloaded,

@@ -16,6 +16,7 @@ use crate::{
     ecs::{unfiltered, with_entity},
     engine,
     events::*,
+    history::{RewindFailed, Rewound},
     info::with_open_world,
     messages::{self, MessageTypes},
     place::*,
@@ -107,6 +108,11 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
         #[cfg(feature = "files")]
         SessionEvent::File(event) => files::announce(world, event),
         SessionEvent::Saved(tick) => world.trigger(Saved { up_to: everstate.ticket(tick) }),
+        SessionEvent::Rewound(report) => world.trigger(Rewound { report }),
+        SessionEvent::RewindFailed(error) => {
+            tracing::warn!("the world was not rewound: {error}");
+            world.trigger(RewindFailed { error });
+        }
         SessionEvent::SaveFailed(error) => world.trigger(SaveFailed { error }),
         SessionEvent::ContainerLoaded { container, entities, report, .. } if is_open => {
             let Report { restored, unreadable, notes, .. } = report;

@@ -14,6 +14,7 @@ use bevy_platform::time::Instant;
 use everstate::{
     Role,
     account::PlayerKey,
+    history::History,
     place::Places,
     session::{Executor, Limits, Settings},
     store::{Store, StoreError},
@@ -263,6 +264,11 @@ impl WorldSetup {
     /// The time between checkpoints, which is what a crash can lose: 500 ms unless this is called.
     pub fn checkpoint_interval(self, interval: Duration) -> Self {
         self.with(move |settings| settings.checkpoint_interval(interval))
+    }
+
+    /// How much of its past the store keeps: 30 days, in at most 1 GiB, unless this is called.
+    pub fn history(self, history: History) -> Self {
+        self.with(move |settings| settings.history(history))
     }
 
     /// How long a world that is closing keeps trying a store that fails: 30 seconds unless this is called.

@@ -8,12 +8,13 @@ use crate::{
     output::json_line,
     source::{Damage, Source},
     transfer::transfer,
+    when::At,
 };
 
 /// Copies a world into a new store of either kind, even while a server is running
 ///
 /// The records come from one checkpoint, and keep their epochs, versions and times. The copy has no
-/// leases, so a server can start on it at once. It comes to exist only once it is whole.
+/// leases and no history, and a server can start on it at once. It comes to exist only once it is whole.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -25,22 +26,26 @@ pub(crate) struct Backup {
     store: String,
     /// The store to create, which must not exist
     dest: String,
+    #[command(flatten)]
+    at: At,
 }
 
 impl Backup {
     pub(crate) fn run(self) -> Result<()> {
         let mut damage = Damage::default();
-        let copied = Source::open(&self.store).and_then(|source| {
-            transfer(
-                |visit| {
-                    source.copy(|record| {
-                        damage.note(&record);
-                        visit(record)
-                    })
-                },
-                |records| everstate_sql::__private::create(&self.dest, records),
-            )
-        });
+        let copied = Source::open(&self.store)
+            .and_then(|source| source.at(self.at.at.as_deref()))
+            .and_then(|source| {
+                transfer(
+                    |visit| {
+                        source.copy(|record| {
+                            damage.note(&record);
+                            visit(record)
+                        })
+                    },
+                    |records| everstate_sql::__private::create(&self.dest, records),
+                )
+            });
         let counts = serde_json::json!({ "copied": copied.context("no backup made")?.imported });
         json_line(&mut io::stdout(), &counts).context("backed up, but cannot print the count")?;
         damage.check("the backup has that mark")

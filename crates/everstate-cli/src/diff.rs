@@ -1,25 +1,22 @@
 //! `everstate diff`.
 
-mod changes;
+pub(crate) mod changes;
+mod printer;
 
 use std::{
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter},
     sync::mpsc::{self, SyncSender},
     thread,
 };
 
 use anyhow::{Context, Result, ensure};
-use everstate::{inspect::Inspector, record::Record};
-use serde::Serialize;
+use everstate::record::Record;
+use everstate_sql::__private::watch;
+pub(crate) use printer::{Counts, Printer};
 
-use crate::{
-    batches::in_batches,
-    output::{json_line, printable, safe_json},
-    source::Source,
-};
-use changes::{Change, Subject, changes};
+use crate::{batches::in_batches, source::Source};
 
-/// Lists the entities and the values that differ between two sources
+/// Lists the entities and the values that differ between two sources, or two times
 ///
 /// The exit code is 1 if any do. Epochs, versions, and when and by whom a record was saved, are not
 /// compared. Neither source is changed.
@@ -27,40 +24,35 @@ use changes::{Change, Subject, changes};
 #[command(after_help = "\
 Examples:
   everstate diff yesterday.db world.db
+  everstate diff world.db --from '1h ago' --to '10m ago'
   everstate diff slot-1.world.1 slot-1.world --json | jq 'select(.entry == \"Purse.coins\")'")]
 pub(crate) struct Diff {
     /// A store, as sqlite:PATH, a bare path or a postgres:// URL, or a world file
     old: String,
-    /// Another
-    new: String,
+    /// Another, which is the same store if it is left out
+    #[arg(required_unless_present_any = ["from", "to"])]
+    new: Option<String>,
+    /// Reads the first as it was: at a point, a point's name, a time such as 2027-01-02T12:00Z, or '10m ago'
+    #[arg(long, value_name = "WHEN")]
+    from: Option<String>,
+    /// Reads the second as it was
+    #[arg(long, value_name = "WHEN")]
+    to: Option<String>,
     /// Prints a line of JSON for each difference
     #[arg(long)]
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
-    key: &'a str,
-    change: &'static str,
-    #[serde(flatten)]
-    detail: Option<&'a Change>,
-}
-
-struct Comparison<W> {
-    out: W,
-    is_json: bool,
-    inspector: Inspector,
-    added: u64,
-    removed: u64,
-    changed: u64,
-}
-
 impl Diff {
     pub(crate) fn run(self) -> Result<()> {
-        let (old, new) = (Source::open(&self.old)?, Source::open(&self.new)?);
-        let (out, inspector) = (BufWriter::new(io::stdout().lock()), Inspector::default());
-        let mut all =
-            Comparison { out, is_json: self.json, inspector, added: 0, removed: 0, changed: 0 };
+        let old = Source::open(&self.old)?;
+        let (old, new) = match &self.new {
+            Some(new) => (old, Source::open(new)?),
+            // `Source::open` would look into the file, and so drop the locks of the first connection.
+            None => (Source::Store(old.with_history()?), Source::Store(watch(&self.old)?)),
+        };
+        let (old, new) = (old.at(self.from.as_deref())?, new.at(self.to.as_deref())?);
+        let mut all = Printer::new(BufWriter::new(io::stdout().lock()), self.json);
         thread::scope(|scope| {
             let (sender, batches) = mpsc::sync_channel(1);
             thread::Builder::new().spawn_scoped(scope, move || send(old, &sender))?;
@@ -72,16 +64,15 @@ impl Diff {
                     while let Some(gone) =
                         old.next_if(|old| !old.as_ref().is_ok_and(|old| old.key >= new.key))
                     {
-                        all.compare(Some(gone?), None)?;
+                        all.compare(Some(&gone?), None)?;
                     }
                     let same = old.next_if(|old| old.as_ref().is_ok_and(|old| old.key == new.key));
-                    all.compare(same.transpose()?, Some(new))
+                    all.compare(same.transpose()?.as_ref(), Some(&new))
                 },
             )?;
-            old.try_for_each(|gone| all.compare(Some(gone?), None))
+            old.try_for_each(|gone| all.compare(Some(&gone?), None))
         })?;
-        all.out.flush()?;
-        let Comparison { added, removed, changed, .. } = all;
+        let Counts { added, removed, changed } = all.finish()?;
         ensure!(
             added + removed + changed == 0,
             "the sources differ: {added} added, {removed} removed, {changed} changed"
@@ -98,47 +89,4 @@ fn send(source: Source, sender: &SyncSender<Vec<Result<Record>>>) {
         |batch| send(batch.into_iter().map(Ok).collect()),
     );
     let _ = send(Vec::from_iter(outcome.err().map(Err)));
-}
-
-impl<W: Write> Comparison<W> {
-    fn compare(&mut self, old: Option<Record>, new: Option<Record>) -> Result<()> {
-        match (old, new) {
-            (Some(old), Some(new)) => {
-                let changes = changes(&old, &new, &mut self.inspector);
-                self.changed += u64::from(!changes.is_empty());
-                changes
-                    .iter()
-                    .try_for_each(|change| self.print(&new.key, ('~', "changed"), Some(change)))?;
-            }
-            (Some(old), None) => {
-                self.removed += 1;
-                self.print(&old.key, ('-', "removed"), None)?;
-            }
-            (None, Some(new)) => {
-                self.added += 1;
-                self.print(&new.key, ('+', "added"), None)?;
-            }
-            (None, None) => {}
-        }
-        Ok(())
-    }
-
-    fn print(
-        &mut self,
-        key: &str,
-        (sign, change): (char, &'static str),
-        detail: Option<&Change>,
-    ) -> io::Result<()> {
-        if self.is_json {
-            return json_line(&mut self.out, &Line { key, change, detail });
-        }
-        write!(self.out, "{sign} {}", printable(key))?;
-        if let Some(Change { subject, old, new }) = detail {
-            let (Subject::Entry(name) | Subject::Field(name) | Subject::Component(name)) = subject;
-            let [old, new] = [old, new]
-                .map(|side| side.as_ref().map_or("nothing".into(), |json| safe_json(json.get())));
-            write!(self.out, "  {}: {old} -> {new}", printable(name))?;
-        }
-        writeln!(self.out)
-    }
 }

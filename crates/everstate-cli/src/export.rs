@@ -13,6 +13,7 @@ use crate::{
     output::json_line,
     progress,
     source::{Damage, Sorter, Source},
+    when::At,
 };
 use destination::Destination;
 
@@ -33,13 +34,16 @@ pub(crate) struct Export {
     /// Writes to this file, which is replaced only once the export is whole
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    at: At,
 }
 
 impl Export {
     pub(crate) fn run(self) -> Result<()> {
+        let open = || Source::open(&self.source)?.at(self.at.at.as_deref());
         let Some(path) = self.output.filter(|path| path != "-") else {
             progress::make_way_for_results();
-            return export(&self.source, io::stdout().lock())?.check(MARKED);
+            return export(open()?, io::stdout().lock())?.check(MARKED);
         };
         let context = || format!("cannot export to {}", path.display());
         let destination = Destination::open(&path).with_context(context)?;
@@ -47,7 +51,7 @@ impl Export {
             // The stream may be the terminal, under a name such as /dev/stdout.
             progress::make_way_for_results();
         }
-        let damage = export(&self.source, destination.file())?;
+        let damage = export(open()?, destination.file())?;
         // The old file may be the last intact copy of the damaged records.
         if path.is_file() {
             damage.check("the file that was there is left as it is")?;
@@ -57,9 +61,9 @@ impl Export {
     }
 }
 
-fn export(source: &str, out: impl Write) -> Result<Damage> {
+fn export(source: Source, out: impl Write) -> Result<Damage> {
     let (mut out, mut damage) = (BufWriter::with_capacity(1 << 16, out), Damage::default());
-    match Source::open(source)? {
+    match source {
         store @ Source::Store(_) => store.read(|record| {
             damage.note(&record);
             json_line(&mut out, &record).context(CANNOT_WRITE)

@@ -17,9 +17,9 @@ pub(crate) struct Filter {
     /// Only those in this scope; '' is the public world
     #[arg(long, value_name = "KEY")]
     pub(crate) scope: Option<String>,
-    /// Only those directly in this container, by its id or as c/X/Y/Z; '' is the root
-    #[arg(long, value_name = "ID")]
-    pub(crate) container: Option<String>,
+    /// Only those directly in this container, by its id or as c/X/Y/Z; '' is the root. Repeat it for any of several
+    #[arg(long = "container", value_name = "ID")]
+    pub(crate) containers: Vec<String>,
     /// Only those that this entity carries
     #[arg(long, value_name = "KEY")]
     pub(crate) carrier: Option<String>,
@@ -49,24 +49,34 @@ impl Filter {
             && is(&self.carrier, &record.carrier_key)
             && is(&self.prefab, &record.prefab_name)
             && (record.owned || !self.owned)
-            && self.has_container_of(record)
+            && (self.containers.is_empty() || self.containers.iter().any(|id| is_in(id, record)))
             && self.has_text_of(record)
             && self.conditions.iter().all(|condition| condition.holds(record, inspector))
     }
 
-    fn has_container_of(&self, record: &Record) -> bool {
-        let Some(id) = &self.container else { return true };
-        let is_part = || match id.parse::<Chunk>() {
-            Ok(chunk) => record.chunk() == Some(chunk) && part_id(record) == chunk.to_string(),
-            Err(_) => !id.is_empty() && *id == record.part_id,
-        };
-        record.carrier_key.is_empty() && (*id == record.container_id || is_part())
+    /// Whether any part of the filter is about an entity's place.
+    pub(crate) fn asks_where(&self) -> bool {
+        self.scope.is_some() || !self.containers.is_empty()
+    }
+
+    /// Whether any part of the filter is about the entity itself.
+    pub(crate) fn asks_what(&self) -> bool {
+        let texts = [&self.carrier, &self.prefab, &self.search];
+        self.owned || !self.conditions.is_empty() || texts.iter().any(|text| text.is_some())
     }
 
     fn has_text_of(&self, record: &Record) -> bool {
         let Some(text) = self.search.as_deref().map(str::trim) else { return true };
         contains(&record.key, text) || contains(&name_of(record), text)
     }
+}
+
+fn is_in(container: &str, record: &Record) -> bool {
+    let is_part = || match container.parse::<Chunk>() {
+        Ok(chunk) => record.chunk() == Some(chunk) && part_id(record) == chunk.to_string(),
+        Err(_) => !container.is_empty() && container == record.part_id,
+    };
+    record.carrier_key.is_empty() && (container == record.container_id || is_part())
 }
 
 fn contains(text: &str, part: &str) -> bool {

@@ -5,17 +5,17 @@ use std::{
     io::{self, BufWriter, Write},
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use everstate::{inspect::Inspector, record::Record};
 
 use crate::{
     filter::{Condition, Filter, FilterCheck},
     name::name_of,
     output::{brief, date, json_line, place},
-    report,
     show::Decoded,
     source::Source,
     table::Table,
+    when::At,
 };
 
 /// Lists records, sorted by key
@@ -34,6 +34,8 @@ pub(crate) struct List {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    at: At,
+    #[command(flatten)]
     filter: Filter,
 }
 
@@ -45,7 +47,7 @@ enum Listing {
 
 impl List {
     pub(crate) fn run(self) -> Result<()> {
-        let source = Source::open(&self.source)?;
+        let source = Source::open(&self.source)?.at(self.at.at.as_deref())?;
         let (mut out, mut inspector) = (BufWriter::new(io::stdout().lock()), Inspector::default());
         if self.json {
             self.each(source, |record| {
@@ -84,15 +86,7 @@ impl List {
             is_wanted
         };
         source.read_sorted(|record| record.is_entity() && is_wanted(record), visit)?;
-        let (mistakes, warnings): (Vec<_>, Vec<_>) =
-            doubts.finish().into_iter().partition(|doubt| doubt.is_mistake);
-        for doubt in &warnings {
-            report::warning(&doubt.message);
-        }
-        if let Some(mistake) = mistakes.into_iter().next() {
-            bail!(mistake.message);
-        }
-        Ok(if is_empty && !warnings.is_empty() { Listing::InDoubt } else { Listing::Answered })
+        Ok(if doubts.report()? && is_empty { Listing::InDoubt } else { Listing::Answered })
     }
 }
 

@@ -13,6 +13,8 @@ mod delete;
 mod diff;
 mod export;
 mod filter;
+mod forget;
+mod history;
 mod import;
 mod input;
 mod list;
@@ -22,6 +24,7 @@ mod output;
 mod presence;
 mod progress;
 mod report;
+mod rewind;
 mod schema;
 mod set;
 mod show;
@@ -32,6 +35,7 @@ mod text;
 mod transfer;
 mod ui;
 mod verify;
+mod when;
 mod workers;
 
 use std::process::ExitCode;
@@ -52,6 +56,7 @@ Examples:
   everstate list world.db --where 'Purse.coins > 100'
   everstate show world.db player:ada
   everstate set world.db player:ada Purse.coins 250
+  everstate rewind world.db --to '10m ago' --prefab pet --deleted
   everstate export world.db -o world.jsonl
   everstate import copy.db world.jsonl
   everstate backup world.db backups/monday.db
@@ -75,6 +80,9 @@ enum Command {
     Set(set::Set),
     Delete(delete::Delete),
     Diff(diff::Diff),
+    History(history::History),
+    Rewind(rewind::Rewind),
+    Forget(forget::Forget),
     Stats(stats::Count),
     Export(export::Export),
     Import(import::Import),
@@ -102,6 +110,9 @@ fn main() -> ExitCode {
         Ok(Command::Set(set)) => set.run(),
         Ok(Command::Delete(delete)) => delete.run(),
         Ok(Command::Diff(diff)) => diff.run(),
+        Ok(Command::History(history)) => history.run(),
+        Ok(Command::Rewind(rewind)) => rewind.run(),
+        Ok(Command::Forget(forget)) => forget.run(),
         Ok(Command::Stats(stats)) => stats.run(),
         Ok(Command::Export(export)) => export.run(),
         Ok(Command::Import(import)) => import.run(),

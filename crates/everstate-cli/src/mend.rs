@@ -1,6 +1,6 @@
 //! Changes to a store by an operator, beside whatever servers are running on it.
 
-use std::{ops::ControlFlow, path::Path};
+use std::{ops::ControlFlow, path::Path, task::Poll, thread, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use everstate::{
@@ -8,7 +8,10 @@ use everstate::{
     store::{Select, Store, StoreError},
 };
 
-use crate::source::{Content, log_path};
+use crate::{
+    progress::Progress,
+    source::{Content, log_path},
+};
 
 /// The `savedBy` of a record that was mended.
 pub(crate) const SAVED_BY: &str = "everstate";
@@ -66,7 +69,18 @@ pub(crate) fn attempt<T>(
     bail!("{key:?} keeps changing in the store; try again")
 }
 
-fn open(store: &str) -> Result<Box<dyn Store>> {
+/// Calls `advance` until it is ready, while the running servers take entities out of play.
+pub(crate) fn wait<T>(mut advance: impl FnMut() -> Poll<T>) -> T {
+    let _progress = Progress::waiting("Writing");
+    loop {
+        match advance() {
+            Poll::Ready(outcome) => return outcome,
+            Poll::Pending => thread::sleep(Duration::from_millis(100)),
+        }
+    }
+}
+
+pub(crate) fn open(store: &str) -> Result<Box<dyn Store>> {
     everstate_sql::open_to_mend(store).map_err(|error| {
         match everstate_sql::file_path(store).is_some_and(|path| is_world_file(&path)) {
             true => anyhow!(

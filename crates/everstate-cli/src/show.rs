@@ -19,6 +19,7 @@ use crate::{
     report,
     source::{Family, Source},
     table::Table,
+    when::At,
 };
 
 /// Shows a record, with its values decoded
@@ -38,29 +39,36 @@ pub(crate) struct Show {
     /// Prints the record as export does, with its values under "values"
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    at: At,
 }
+
+pub(crate) type Values = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Serialize)]
 pub(crate) struct Decoded<'a> {
     #[serde(flatten)]
     record: &'a Record,
     /// None if the blob cannot be read.
-    values: Option<BTreeMap<String, Box<RawValue>>>,
+    values: Option<Values>,
 }
 
 impl<'a> Decoded<'a> {
     pub(crate) fn new(record: &'a Record, inspector: &mut Inspector) -> Self {
-        let value = |Entry { name, json, .. }| {
-            (name, RawValue::from_string(json).expect("a value is JSON"))
-        };
-        let values = inspector.entries(record).ok().map(|all| all.into_iter().map(value).collect());
-        Self { record, values }
+        Self { record, values: values_of(record, inspector) }
     }
+}
+
+/// A record's values by entry, unless its blob cannot be read.
+pub(crate) fn values_of(record: &Record, inspector: &mut Inspector) -> Option<Values> {
+    let value =
+        |Entry { name, json, .. }| (name, RawValue::from_string(json).expect("a value is JSON"));
+    inspector.entries(record).ok().map(|all| all.into_iter().map(value).collect())
 }
 
 impl Show {
     pub(crate) fn run(self) -> Result<()> {
-        let family = Source::open(&self.source)?.family(&self.key)?;
+        let family = Source::open(&self.source)?.at(self.at.at.as_deref())?.family(&self.key)?;
         let (record, mut inspector) = (&family.record, Inspector::default());
         let components = inspector.components(record).map(<[_]>::to_vec);
         let entries = inspector.entries(record);

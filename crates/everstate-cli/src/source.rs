@@ -1,6 +1,7 @@
 //! A saved world to read: a store or a world file, told apart by content.
 
 mod damage;
+mod past;
 mod search;
 mod sorter;
 
@@ -19,6 +20,7 @@ use everstate::{
     record::Record,
     store::{Select, world_record},
 };
+pub(crate) use past::journal_of;
 pub(crate) use search::Family;
 pub(crate) use sorter::Sorter;
 

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::BTreeMap,
+    collections::{BTreeMap, btree_map::Entry},
     io::{self, BufWriter, Write},
 };
 
@@ -56,7 +56,7 @@ pub(crate) struct Share {
 }
 
 /// Totals by scope and name. The scope is empty except for containers.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub(crate) struct Shares(BTreeMap<(String, String), Share>);
 
 #[derive(Serialize)]
@@ -70,36 +70,56 @@ pub(crate) struct Row<'a> {
 
 impl Stats {
     pub(crate) fn add(&mut self, record: &Record) {
+        self.count(record, 1);
+    }
+
+    /// Takes back a record that was added.
+    pub(crate) fn remove(&mut self, record: &Record) {
+        self.count(record, -1);
+    }
+
+    pub(crate) fn copy(&self) -> Self {
+        let Self { prefabs, containers, components, .. } = self;
+        let [prefabs, containers, components] =
+            [prefabs, containers, components].map(Shares::clone);
+        Self { prefabs, containers, components, inspector: Inspector::default(), ..*self }
+    }
+
+    fn count(&mut self, record: &Record, sign: i64) {
         let size = record.state.len();
-        self.total.add(size);
-        self.owned += u64::from(record.owned);
-        self.prefabs.add("", &record.prefab_name, size);
+        self.total.count(size, sign);
+        self.owned = self.owned.saturating_add_signed(sign * i64::from(record.owned));
+        self.prefabs.count("", &record.prefab_name, size, sign);
         match record.carrier_key.is_empty() {
-            true => self.containers.add(&record.scope_key, &place(record), size),
-            false => self.containers.add(&record.scope_key, "(cargo)", size),
+            true => self.containers.count(&record.scope_key, &place(record), size, sign),
+            false => self.containers.count(&record.scope_key, "(cargo)", size, sign),
         }
 
         let listed = self.inspector.components(record).unwrap_or_default();
         let mut sizes = BTreeMap::from_iter(listed.iter().map(|name| (name.as_str(), 0)));
-        let entries = blob::entries(&record.state).inspect_err(|_| self.unreadable += 1);
+        let entries = blob::entries(&record.state);
+        self.unreadable = self.unreadable.saturating_add_signed(sign * i64::from(entries.is_err()));
         for blob::Entry { name, payload, .. } in entries.unwrap_or_default() {
             // An entry has its name and two lengths.
             *sizes.entry(component_of(name)).or_default() += 4 + name.len() + payload.len();
         }
-        sizes.into_iter().for_each(|(name, size)| self.components.add("", name, size));
+        sizes.into_iter().for_each(|(name, size)| self.components.count("", name, size, sign));
     }
 }
 
 impl Share {
-    fn add(&mut self, bytes: usize) {
-        self.records += 1;
-        self.bytes += bytes as u64;
+    fn count(&mut self, bytes: usize, sign: i64) {
+        self.records = self.records.saturating_add_signed(sign);
+        self.bytes = self.bytes.saturating_add_signed(sign * bytes as i64);
     }
 }
 
 impl Shares {
-    fn add(&mut self, scope: &str, name: &str, bytes: usize) {
-        self.0.entry((scope.to_owned(), name.to_owned())).or_default().add(bytes);
+    fn count(&mut self, scope: &str, name: &str, bytes: usize, sign: i64) {
+        match self.0.entry((scope.to_owned(), name.to_owned())) {
+            Entry::Occupied(last) if sign < 0 && last.get().records == 1 => _ = last.remove(),
+            entry => entry.or_default().count(bytes, sign),
+        }
     }
 
     /// Returns the rows with the most bytes first.

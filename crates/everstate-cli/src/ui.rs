@@ -1,6 +1,6 @@
 //! `everstate ui`: the dashboard.
 //!
-//! A [`World`] keeps an index of the source, and builds it again as the game saves. The `api` answers
+//! A [`World`] keeps an index of the source, and brings it up to date as the game saves. The `api` answers
 //! from that index, and reads whole records only for the page that shows them.
 
 mod api;

@@ -1,7 +1,7 @@
 //! `#[derive(Stateful)]`.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::{
     Data, DataEnum, DataStruct, DeriveInput, Error, Ident, Member, Result, Type, ext::IdentExt,
     parse_quote, spanned::Spanned,
@@ -73,15 +73,19 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let take_write = checks::expand(&target, &fields);
     let (private, engine) = (&target.private, &target.engine);
     let (mut declarations, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
-    for Field { name, place, functions, read, tracking, .. } in &fields {
+    for Field { name, ty: field_type, place, functions, read, tracking, .. } in &fields {
+        let total = tracking.conserved.as_ref().map(|total| {
+            let amount = quote_spanned!(total.span()=> <#field_type as #private::Amount>);
+            quote!(#amount::of_total(#total))
+        });
         let ty = quote!(#functions::describe(&mut ::core::default::Default::default()));
-        declarations.push(declaration(private, &format!(".{name}"), &ty, tracking));
+        declarations.push(declaration(private, &format!(".{name}"), &ty, tracking, total));
         writes.push(quote!(#functions::write(&#place, __writer)));
         reads.push(quote!({ #place = #read?; }));
     }
     if let Some(Chunk { tracking, write, read }) = &state {
         let ty = quote!(#private::Type::Opaque);
-        declarations.push(declaration(private, "#state", &ty, tracking));
+        declarations.push(declaration(private, "#state", &ty, tracking, None));
         let (writer, reader) = (method(write), method(read));
         writes.push(
             quote!(#private::WriteHandwritten::<Self, #engine, _>::call(#writer, self, __writer)),
@@ -264,6 +268,7 @@ fn declaration(
     suffix: &str,
     ty: &TokenStream,
     tracking: &Tracking,
+    total: Option<TokenStream>,
 ) -> TokenStream {
     let optional = |is_some, value| match is_some {
         true => quote!(::core::option::Option::Some(#value)),
@@ -274,6 +279,7 @@ fn declaration(
     let sync = optional(tracking.sync, tracking.flow.expand(private));
     let flags = quote!(#private::HookFlags { on_owner: #on_owner, on_server: #on_server });
     let hook = optional(tracking.hook.is_some(), flags);
+    let conserved = optional(total.is_some(), total.unwrap_or_default());
     let was = tracking.was.iter().map(|name| format!(".{}", name.value()));
     quote!(#private::FieldDeclaration {
         suffix: #suffix,
@@ -282,5 +288,6 @@ fn declaration(
         persist: #persist,
         sync: #sync,
         hook: #hook,
+        conserved: #conserved,
     })
 }

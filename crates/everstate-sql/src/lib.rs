@@ -28,6 +28,8 @@
 pub mod __private;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod filter;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod journal;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]

@@ -11,6 +11,7 @@ mod rows;
 mod schema;
 mod settings;
 mod states;
+mod tables;
 mod tls;
 mod transaction_count;
 mod upgrade;
@@ -26,8 +27,9 @@ use everstate::{
     place::Container,
     record::{Epoch, Record},
     store::{
-        Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, Roster, Select, Store,
-        StoreError,
+        Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, Journal, Roster, Select,
+        Store, StoreError,
+        journal::{self, PlainCommits, Tails, Work},
     },
 };
 
@@ -35,12 +37,16 @@ use self::{
     connection::Connection,
     failure::{Failure, retry_if_lost},
     settings::Settings,
+    tables::Postgres,
     transaction_count::Request,
     workers::{Worker, handovers, roster},
     writer::Writer,
     writing::Writing,
 };
-use crate::row::{Format, Records};
+use crate::{
+    journal::within,
+    row::{Format, Records},
+};
 
 /// The newest format version that this build reads, and the one that it writes.
 const VERSION: i32 = 2;
@@ -62,6 +68,8 @@ pub struct PostgresStore {
     access: Access,
     /// The format last seen. Until it is the newest, each read queries it again, since a writer may upgrade it.
     format: Format,
+    tails: Tails,
+    plain_commits: PlainCommits,
 }
 
 enum Access {
@@ -89,7 +97,7 @@ impl PostgresStore {
     /// Fails as [`open`](crate::open) does, or if the server cannot be reached.
     pub fn open(url: &str) -> Result<Self, StoreError> {
         let mut store = Self::writer(url)?;
-        store.write(Request::other(), |_| Ok(()))?;
+        store.write(Request::other(), |_, _| Ok(()))?;
         store.format = Format::V2;
         Ok(store)
     }
@@ -156,14 +164,21 @@ impl PostgresStore {
     ) -> Result<Self, StoreError> {
         let settings = Arc::new(settings);
         let access = open(&settings).map_err(|failure| failure.at(&settings))?;
-        Ok(Self { settings, access, format: Format::V1 })
+        Ok(Self {
+            settings,
+            access,
+            format: Format::V1,
+            tails: Tails::default(),
+            plain_commits: PlainCommits::default(),
+        })
     }
 
     fn write<T: Clone + Send + 'static>(
         &mut self,
         request: Request<'_>,
-        work: impl FnMut(Writing<'_>) -> Result<T, Failure>,
+        mut work: impl FnMut(Writing<'_>, &mut Tails) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
+        let work = |writing: Writing<'_>| work(writing, &mut self.tails);
         let outcome = match &mut self.access {
             Access::Read(_) => Err(Failure::ReadOnly),
             Access::Mend(_) => Err(Failure::MendOnly),
@@ -187,17 +202,67 @@ impl PostgresStore {
         &mut self,
         work: impl Fn(&Connection) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
-        let outcome = retry_if_lost(|| self.connection().and_then(&work));
+        let outcome = retry_if_lost(|| self.access.connection(&self.settings).and_then(&work));
         outcome.map_err(|failure| failure.at(&self.settings))
     }
 
-    fn connection(&mut self) -> Result<&Connection, Failure> {
-        match &mut self.access {
-            Access::Read(cached) | Access::Mend(cached) => {
-                Connection::reuse(cached, || Connection::open(&self.settings))
+    /// Runs a read, and retries once if the connection is lost before `work` has set its flag to say that it
+    /// has shown anything. After a retry, the rest would come from another snapshot.
+    fn read_with(
+        &mut self,
+        mut work: impl FnMut(Writing<'_>, &mut Tails, &mut bool) -> Result<(), Failure>,
+    ) -> Result<(), StoreError> {
+        let (Self { settings, access, format, tails, .. }, mut is_final) = (self, false);
+        loop {
+            let holder = access.id();
+            let outcome = access.connection(settings).and_then(|connection| {
+                if *format == Format::V1 {
+                    *format = schema::format(connection, &settings.schema())?;
+                }
+                work(
+                    Writing { holder, ..Writing::of_nobody(connection, *format) },
+                    tails,
+                    &mut is_final,
+                )
+            });
+            match outcome {
+                Err(Failure::Lost(_)) if !is_final => is_final = true,
+                outcome => return outcome.map_err(|failure| failure.at(settings)),
             }
-            Access::Write(writer) => writer.connection(),
-            Access::Work(worker) => worker.connection(),
+        }
+    }
+
+    /// Runs `work` beside the sole writer or the workers. A commit with no reply fails as `Unsettled`, and so is
+    /// not retried.
+    fn write_beside(&mut self, work: Work<'_>) -> Result<(), StoreError> {
+        let Self { settings, access, tails, .. } = self;
+        let outcome = match access {
+            Access::Read(_) => Err(Failure::ReadOnly),
+            _ => retry_if_lost(|| {
+                mend::transact(access.connection(settings)?, settings, tails, work)
+            }),
+        };
+        outcome.map_err(|failure| failure.at(settings))
+    }
+}
+
+impl Access {
+    fn connection(&mut self, settings: &Settings) -> Result<&Connection, Failure> {
+        match self {
+            Self::Read(cached) | Self::Mend(cached) => {
+                Connection::reuse(cached, || Connection::open(settings))
+            }
+            Self::Write(writer) => writer.connection(),
+            Self::Work(worker) => worker.connection(),
+        }
+    }
+
+    /// The sole writer's token, or the worker's id.
+    fn id(&self) -> Option<i64> {
+        match self {
+            Self::Read(_) | Self::Mend(_) => None,
+            Self::Write(writer) => Some(writer.id()),
+            Self::Work(worker) => worker.id(),
         }
     }
 }
@@ -209,25 +274,20 @@ impl Store for PostgresStore {
         key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
-        let mut may_retry = true;
-        loop {
-            let (mut format, settings) = (self.format, self.settings.clone());
-            let outcome = self.connection().and_then(|connection| {
-                if format == Format::V1 {
-                    format = schema::format(connection, &settings.schema())?;
-                }
-                read::read(connection, format, select, key, &mut |record| {
-                    // After a retry, the remaining records would come from another snapshot.
-                    may_retry = false;
-                    visit(record)
-                })
-            });
-            self.format = format;
-            match outcome {
-                Err(Failure::Lost(_)) if may_retry => may_retry = false,
-                outcome => return outcome.map_err(|failure| failure.at(&self.settings)),
+        self.read_with(|reading, tails, is_final| {
+            let visit = &mut |record| {
+                *is_final = true;
+                visit(record)
+            };
+            if let Some(records) = read::at_once(reading.connection, reading.format, select, key)? {
+                let _ = records.into_iter().try_for_each(visit);
+                return Ok(());
             }
-        }
+            let _snapshot = reading.connection.begin(read::SNAPSHOT)?;
+            within(&mut Postgres::new(reading), tails, |transaction| {
+                transaction.read(select, key, visit)
+            })
+        })
     }
 
     fn count(&mut self, select: Select<'_>) -> Result<u64, StoreError> {
@@ -235,13 +295,22 @@ impl Store for PostgresStore {
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
-        self.write(Request::Claim(claims), |writing| write::claim(writing, claims))
+        self.write(Request::Claim(claims), |writing, tails| write::claim(writing, tails, claims))
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
-        self.as_worker(|worker| worker.commit(checkpoint)).unwrap_or_else(|| {
-            self.write(Request::Commit(checkpoint), |writing| write::commit(writing, checkpoint))
-        })
+        match &mut self.access {
+            Access::Work(worker) => worker
+                .commit(checkpoint, &mut self.tails)
+                .map_err(|failure| failure.at(&self.settings))?,
+            _ => self.write(Request::Commit(checkpoint), |writing, tails| {
+                write::commit(writing, tails, checkpoint, || Ok(()))
+            })?,
+        }
+        if self.plain_commits.is_thinning_due(checkpoint) {
+            journal::thin(self);
+        }
+        Ok(())
     }
 
     fn import(&mut self, records: Records<'_>) -> Result<Imported, StoreError> {
@@ -250,38 +319,38 @@ impl Store for PostgresStore {
         }
         // The iterator can be consumed only once, so a retry only reports what interrupted the first attempt.
         let mut interruption = None;
-        self.write(Request::other(), |writing| {
+        let counts = self.write(Request::other(), |writing, tails| {
             if let Some(cause) = interruption.replace("its commit was cut off".to_owned()) {
                 return Err(Failure::ImportCut(cause));
             }
-            write::import(writing, records).inspect_err(|failure| {
-                if let Failure::Lost(cause) = failure {
-                    interruption = Some(cause.clone());
-                }
-            })
-        })
+            crate::journal::import(&mut Postgres::new(writing), tails, records).inspect_err(
+                |failure| {
+                    if let Failure::Lost(cause) = failure {
+                        interruption = Some(cause.clone());
+                    }
+                },
+            )
+        })?;
+        journal::thin(self);
+        Ok(counts)
     }
 
     /// The fences stop every earlier writer, so no stale write remains for a tombstone to refuse.
     fn purge(&mut self) -> Result<(), StoreError> {
-        self.as_worker(Worker::purge).unwrap_or_else(|| self.write(Request::other(), write::purge))
+        self.as_worker(Worker::purge)
+            .unwrap_or_else(|| self.write(Request::other(), |writing, _| write::purge(writing)))
     }
 
     fn hold(&mut self, keys: &[String]) -> Result<(), StoreError> {
-        self.write(Request::other(), |writing| write::hold(writing, keys))
+        self.write(Request::other(), |writing, _| write::hold(writing, keys))
     }
 
     fn release(&mut self, keys: &[String]) -> Result<(), StoreError> {
-        self.write(Request::other(), |writing| write::release(writing, keys))
+        self.write(Request::other(), |writing, _| write::release(writing, keys))
     }
 
-    /// A commit with no reply fails as `Unsettled`, and so is not retried.
     fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
-        let settings = self.settings.clone();
-        if matches!(self.access, Access::Read(_)) {
-            return Err(Failure::ReadOnly.at(&settings));
-        }
-        self.query(|connection| mend::mend(connection, &settings, (saves, deletes)))
+        self.write_beside(&mut |transaction| transaction.mend(saves, deletes))
     }
 
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
@@ -307,6 +376,27 @@ impl Store for PostgresStore {
 
     fn roster(&mut self) -> Result<Roster, StoreError> {
         self.query(roster::read)
+    }
+
+    fn journal(&mut self) -> Option<&mut dyn Journal> {
+        Some(self)
+    }
+}
+
+impl Journal for PostgresStore {
+    fn transact(&mut self, access: journal::Access, work: Work<'_>) -> Result<(), StoreError> {
+        match (access, &self.access) {
+            (journal::Access::Read, _) => self.read_with(|reading, tails, is_final| {
+                let _snapshot = reading.connection.begin(read::SNAPSHOT)?;
+                *is_final = true;
+                within(&mut Postgres::new(reading), tails, &mut *work)
+            }),
+            (journal::Access::Upkeep, Access::Write(_) | Access::Work(_)) => self
+                .write(Request::other(), |writing, tails| {
+                    within(&mut Postgres::new(writing), tails, &mut *work)
+                }),
+            _ => self.write_beside(work),
+        }
     }
 }
 

@@ -27,6 +27,20 @@ pub fn create(
     }
 }
 
+/// Removes what deleted rows have left in a SQLite store's files. PostgreSQL's vacuum does that by itself.
+///
+/// # Errors
+///
+/// Fails if the file cannot be rewritten, or a reader keeps its log from being emptied.
+pub fn wipe(url: &str) -> Result<(), StoreError> {
+    match Url::parse(url)? {
+        #[cfg(feature = "postgres")]
+        Url::Postgres => Ok(()),
+        #[cfg(feature = "sqlite")]
+        Url::Sqlite(path) => crate::sqlite::wiping::wipe(&path),
+    }
+}
+
 /// Returns a store's name for display, without its password.
 ///
 /// # Errors

@@ -4,11 +4,14 @@ pub(crate) mod checksum;
 mod record_claim;
 mod stored;
 
-use std::{borrow::Cow, fmt::Display};
+use std::{
+    borrow::{Borrow, Cow},
+    fmt::Display,
+};
 
 use everstate::{
     record::{Epoch, Layout, Record, check_key},
-    store::{KeyState, Stamp, StoreError},
+    store::{KeyState, Stamp, StoreError, journal::Link},
 };
 
 pub(crate) use record_claim::RecordClaim;
@@ -21,6 +24,24 @@ pub(crate) const COLUMNS: &str = "epoch, version, scene_id, owned, server_driven
 
 /// A value for each of [`COLUMNS`].
 pub(crate) type RowCells<'a> = [Cell<'a>; 22];
+
+/// The most records in a batch. A batch also ends with the record that brings it to this many bytes.
+pub(crate) const BATCH_KEYS: usize = 4096;
+const BATCH_BYTES: usize = 4 << 20;
+
+pub(crate) fn next_batch<R: Borrow<Record>>(
+    records: &mut impl Iterator<Item = Result<R, StoreError>>,
+) -> Result<Vec<R>, StoreError> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while batch.len() < BATCH_KEYS
+        && bytes < BATCH_BYTES
+        && let Some(record) = records.next().transpose()?
+    {
+        bytes += record.borrow().size();
+        batch.push(record);
+    }
+    Ok(batch)
+}
 
 /// The records of an import.
 pub(crate) type Records<'a> = &'a mut dyn Iterator<Item = Result<Record, StoreError>>;
@@ -41,7 +62,7 @@ pub(crate) const TOMBSTONE: &str = "tombstone";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
     V1,
-    /// Each record has a checksum.
+    /// Each record has a checksum and a link, and the store has a journal and a history.
     V2,
 }
 
@@ -54,15 +75,15 @@ impl Format {
         }
     }
 
-    /// What to select for a [`StoredRow`]: the key, [`COLUMNS`] and the checksum.
+    /// What to select for a [`StoredRow`]: the key, [`COLUMNS`], the checksum and the link.
     pub(crate) fn selection(self) -> String {
         match self {
-            Self::V1 => format!("key, {COLUMNS}, CAST(NULL AS bigint)"),
-            Self::V2 => format!("key, {COLUMNS}, checksum"),
+            Self::V1 => format!("key, {COLUMNS}{}", ", CAST(NULL AS bigint)".repeat(3)),
+            Self::V2 => format!("key, {COLUMNS}, checksum, journal_writer, journal_point"),
         }
     }
 
-    /// Returns `sql`, a fragment that writes the checksum, or "" if this format has no checksum.
+    /// Returns `sql`, a fragment that writes the checksum and the link, or "" if this format has neither.
     pub(crate) fn with_checksum(self, sql: &str) -> &str {
         match self {
             Self::V1 => "",
@@ -84,6 +105,16 @@ pub(crate) enum Cell<'a> {
 impl<'a> Cell<'a> {
     pub(crate) fn text(text: &'a str) -> Self {
         Self::Text(text.into())
+    }
+
+    pub(crate) fn into_owned(self) -> Cell<'static> {
+        match self {
+            Self::Null => Cell::Null,
+            Self::Flag(flag) => Cell::Flag(flag),
+            Self::Integer(number) => Cell::Integer(number),
+            Self::Text(text) => Cell::Text(text.into_owned().into()),
+            Self::Bytes(bytes) => Cell::Bytes(bytes.into_owned().into()),
+        }
     }
 
     /// Stores floats as bytes (none for `usual`), since SQL's floats lose minus zero or the bits of a NaN.
@@ -135,12 +166,36 @@ pub(crate) struct NewRow<'a> {
 }
 
 impl<'a> NewRow<'a> {
-    pub(crate) fn new(record: &'a Record, stamp: Stamp, layout: Option<LayoutId>) -> Self {
+    pub(crate) fn new(
+        record: &'a Record,
+        stamp: Stamp,
+        layout: Option<LayoutId>,
+        link: Option<Link>,
+    ) -> Self {
         let cells = cells(record, stamp, layout.map(|layout| layout.id));
         let layout = layout.map_or(0, |layout| layout.checksum);
         let checksum = checksum::of_row(&Cell::text(&record.key), &cells, layout);
-        Self { cells, checksum: checksum ^ stamp.version.cast_signed() }
+        Self {
+            cells,
+            checksum: checksum ^ stamp.version.cast_signed() ^ checksum::of_link(&link_cells(link)),
+        }
     }
+}
+
+/// The values of `journal_writer` and `journal_point`.
+pub(crate) fn link_cells(link: Option<Link>) -> [Cell<'static>; 2] {
+    link.map_or([Cell::Null, Cell::Null], |link| {
+        [link.writer, link.point.0.cast_signed()].map(Cell::Integer)
+    })
+}
+
+/// The indexes into [`COLUMNS`] of all that a fold can change: the version, the pose, the time, the layout, the
+/// references and the state.
+pub(crate) const FOLDED: [usize; 8] = [VERSION, 13, 14, 15, 17, LAYOUT_ID, 20, 21];
+
+/// The name of one of [`COLUMNS`].
+pub(crate) fn column_name(index: usize) -> &'static str {
+    COLUMNS.split(", ").nth(index).unwrap_or_default()
 }
 
 fn cells(record: &Record, stamp: Stamp, layout_id: Option<i64>) -> RowCells<'_> {

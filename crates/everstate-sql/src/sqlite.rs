@@ -17,9 +17,11 @@ mod members;
 mod read;
 mod repair;
 mod schema;
+mod tables;
 mod total;
 mod upgrade;
 pub(crate) mod watch;
+pub(crate) mod wiping;
 mod writable;
 mod write;
 
@@ -27,7 +29,10 @@ use std::{ops::ControlFlow, path::Path};
 
 use everstate::{
     record::{Epoch, Record},
-    store::{Checkpoint, Claim, Imported, Select, Store, StoreError},
+    store::{
+        Checkpoint, Claim, Imported, Journal, Select, Store, StoreError,
+        journal::{self, PlainCommits, Tails, Transaction, Work},
+    },
 };
 use rusqlite::Connection;
 
@@ -36,10 +41,14 @@ use self::{
     failure::Failure,
     files::Files,
     lock::Lock,
+    tables::Sqlite,
     writable::{LogLimit, Role, Writable},
     write::Writer,
 };
-use crate::row::{Format, Records};
+use crate::{
+    journal::within,
+    row::{Format, Records},
+};
 
 /// The newest format version that this build reads, and the one that it writes.
 const VERSION: i32 = 2;
@@ -52,6 +61,8 @@ const VERSION: i32 = 2;
 pub struct SqliteStore {
     files: Files,
     access: Access,
+    tails: Tails,
+    plain_commits: PlainCommits,
 }
 
 #[derive(Debug)]
@@ -76,14 +87,18 @@ impl SqliteStore {
                 create::create(&files, |_| Ok(()))?;
             }
             let (file, term) = open_to_write(&files, |writer| writer.begin_term())?;
-            Ok(Self { files, access: Access::Write { file, term, _lock: lock } })
+            Ok(Self::new(files, Access::Write { file, term, _lock: lock }))
         })
+    }
+
+    fn new(files: Files, access: Access) -> Self {
+        Self { files, access, tails: Tails::default(), plain_commits: PlainCommits::default() }
     }
 
     pub(crate) fn open_read_only(path: &Path) -> Result<Self, StoreError> {
         Files::at(path, |files| {
             let access = Access::Read(Reader::open(&files)?);
-            Ok(Self { files, access })
+            Ok(Self::new(files, access))
         })
     }
 
@@ -99,18 +114,20 @@ impl SqliteStore {
                     }
                 })?;
             }
-            Ok(Self { files, access: Access::Mend(file) })
+            Ok(Self::new(files, Access::Mend(file)))
         })
     }
 
     pub(crate) fn import_into(path: &Path, records: Records<'_>) -> Result<Imported, StoreError> {
         Files::at(path, |files| {
             let _lock = lock::take(&files)?;
+            let import = |writer: &mut Writer<'_>| import(writer, &mut Tails::default(), records);
             if files.is_new()? {
-                create::create(&files, |writer| writer.import(records))
-            } else {
-                Ok(open_to_write(&files, |writer| writer.import(records))?.1)
+                return create::create(&files, import);
             }
+            let (file, counts) = open_to_write(&files, import)?;
+            journal::thin(&mut Self::new(files, Access::Mend(file)));
+            Ok(counts)
         })
     }
 
@@ -121,14 +138,15 @@ impl SqliteStore {
             is_vacant()?;
             let _lock = lock::take(&files)?;
             is_vacant()?;
-            create::create(&files, |writer| writer.import(records))
+            create::create(&files, |writer| import(writer, &mut Tails::default(), records))
         })
     }
 
     fn query<T>(
         &mut self,
-        work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
+        work: impl FnOnce(&mut Connection, &mut Tails) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
+        let work = |connection: &mut Connection| work(connection, &mut self.tails);
         let outcome = match &mut self.access {
             Access::Write { file, .. } | Access::Mend(file) => file.connection().and_then(work),
             Access::Read(reader) => reader.with(&self.files, work),
@@ -136,9 +154,18 @@ impl SqliteStore {
         outcome.map_err(|failure| failure.at(&self.files.database))
     }
 
+    /// Runs `work` in a transaction, so that all of its statements see the same snapshot.
+    fn read_snapshot(&mut self, work: Work<'_>) -> Result<(), StoreError> {
+        let term = if let Access::Write { term, .. } = self.access { Some(term) } else { None };
+        self.query(|connection, tails| {
+            let transaction = connection.transaction()?;
+            within(&mut Sqlite::reading(&transaction, term)?, tails, work)
+        })
+    }
+
     fn write<T>(
         &mut self,
-        work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+        work: impl FnOnce(&mut Writer<'_>, &mut Tails) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
         let outcome = match &mut self.access {
             Access::Read(_) => Err(Failure::ReadOnly),
@@ -146,11 +173,26 @@ impl SqliteStore {
             Access::Write { file, term, .. } => file.transact(|connection| {
                 Writer::within(connection, |writer| {
                     writer.check_term(*term)?;
-                    work(writer)
+                    work(writer, &mut self.tails)
                 })
             }),
         };
         outcome.map_err(|failure| failure.at(&self.files.database))
+    }
+
+    /// Runs `work` in a transaction that holds nothing, beside the writer if there is one.
+    fn write_beside(&mut self, work: Work<'_>) -> Result<(), StoreError> {
+        let Self { files, tails, .. } = self;
+        let outcome = match &mut self.access {
+            Access::Read(_) => Err(Failure::ReadOnly),
+            Access::Write { file, .. } | Access::Mend(file) => file.transact(|connection| {
+                Writer::within(connection, |writer| {
+                    writer.set_locked(lock::is_taken(files)?);
+                    within(&mut Sqlite::writing(writer), tails, work)
+                })
+            }),
+        };
+        outcome.map_err(|failure| failure.at(&files.database))
     }
 
     fn limit_log(&self, limit: LogLimit) {
@@ -162,7 +204,7 @@ impl SqliteStore {
     /// Like [`write`](Self::write), for a transaction that saves records.
     fn save<T>(
         &mut self,
-        work: impl FnOnce(&mut Writer<'_>) -> Result<T, Failure>,
+        work: impl FnOnce(&mut Writer<'_>, &mut Tails) -> Result<T, Failure>,
     ) -> Result<T, StoreError> {
         let outcome = self.write(work)?;
         if let Access::Write { file, .. } = &mut self.access {
@@ -186,6 +228,14 @@ fn open_to_write<T>(
     Ok((file, outcome))
 }
 
+fn import(
+    writer: &mut Writer<'_>,
+    tails: &mut Tails,
+    records: Records<'_>,
+) -> Result<Imported, Failure> {
+    crate::journal::import(&mut Sqlite::writing(writer), tails, records)
+}
+
 impl Store for SqliteStore {
     fn read_after(
         &mut self,
@@ -193,52 +243,72 @@ impl Store for SqliteStore {
         key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
-        self.query(|connection| read::read(connection, select, key, visit))
+        self.read_snapshot(&mut |transaction| transaction.read(select, key, visit))
     }
 
     fn count(&mut self, select: Select<'_>) -> Result<u64, StoreError> {
-        self.query(|connection| read::count(connection, select))
+        self.query(|connection, _| read::count(connection, select))
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
         // A load waits for its claims, so they leave copying the log to a later write.
         self.limit_log(LogLimit::Long);
-        let epochs = self.write(|writer| writer.claim_all(claims));
+        let epochs = self.write(|writer, tails| {
+            let keys = claims.iter().map(|claim| claim.key);
+            within(&mut Sqlite::writing(writer), tails, |transaction| {
+                transaction.before_claim(keys)
+            })?;
+            writer.claim_all(claims)
+        });
         self.limit_log(LogLimit::Usual);
         epochs
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
-        self.save(|writer| writer.commit(checkpoint))
+        let commit = |transaction: &mut Transaction<'_>| {
+            transaction.commit(checkpoint)?.finish(transaction, Some(checkpoint))
+        };
+        self.save(|writer, tails| within(&mut Sqlite::writing(writer), tails, commit))?;
+        if self.plain_commits.is_thinning_due(checkpoint) {
+            journal::thin(self);
+        }
+        Ok(())
     }
 
     fn import(&mut self, records: Records<'_>) -> Result<Imported, StoreError> {
-        self.save(|writer| writer.import(records))
+        self.save(|writer, tails| import(writer, tails, records)).inspect(|_| journal::thin(self))
     }
 
     /// The lock excludes other writers, so no stale write remains for a tombstone to refuse.
     fn purge(&mut self) -> Result<(), StoreError> {
-        self.write(|writer| writer.purge())
+        self.write(|writer, _| writer.purge())
     }
 
     fn hold(&mut self, keys: &[String]) -> Result<(), StoreError> {
-        self.write(|writer| writer.hold(keys))
+        self.write(|writer, _| writer.hold(keys))
     }
 
     fn release(&mut self, keys: &[String]) -> Result<(), StoreError> {
-        self.write(|writer| writer.release(keys))
+        self.write(|writer, _| writer.release(keys))
     }
 
     fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
-        let files = &self.files;
-        let outcome = match &mut self.access {
-            Access::Read(_) => Err(Failure::ReadOnly),
-            Access::Write { file, .. } | Access::Mend(file) => file.transact(|connection| {
-                Writer::within(connection, |writer| {
-                    writer.mend((saves, deletes), lock::is_taken(files)?)
-                })
-            }),
-        };
-        outcome.map_err(|failure| failure.at(&files.database))
+        self.write_beside(&mut |transaction| transaction.mend(saves, deletes))
+    }
+
+    fn journal(&mut self) -> Option<&mut dyn Journal> {
+        Some(self)
+    }
+}
+
+impl Journal for SqliteStore {
+    fn transact(&mut self, access: journal::Access, work: Work<'_>) -> Result<(), StoreError> {
+        match (access, &self.access) {
+            (journal::Access::Read, _) => self.read_snapshot(work),
+            (journal::Access::Upkeep, Access::Write { .. }) => {
+                self.write(|writer, tails| within(&mut Sqlite::writing(writer), tails, work))
+            }
+            _ => self.write_beside(work),
+        }
     }
 }

@@ -5,6 +5,7 @@
 mod builder;
 mod erased;
 mod parse;
+mod payloads;
 mod state;
 
 use std::borrow::Cow;
@@ -14,6 +15,7 @@ pub(crate) use builder::{Builder, HEADER_SIZE, entry_size};
 pub use erased::AnyStateful;
 use parse::RawEntries;
 pub use parse::{BlobError, Entry, entries};
+pub(crate) use payloads::{payload_at, set_payload_at};
 pub use state::{Applied, EntityState, StateError, Target};
 
 /// The newest blob version that this build reads, and the one that it writes.

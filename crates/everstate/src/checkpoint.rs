@@ -5,10 +5,14 @@
 
 mod arrivals;
 mod cut;
+mod dirty;
+mod freezing;
+mod historian;
 mod jobs;
 mod pending_writes;
 mod renewer;
 mod store_actor;
+mod tending;
 mod unused;
 
 use std::{
@@ -28,18 +32,22 @@ pub(crate) use self::{
 };
 use self::{
     cut::{Cut, Write},
+    dirty::Dirty,
+    freezing::Freezing,
     store_actor::{StoreSetup, StoreTask},
+    tending::Tending,
     unused::{Reminder, Unused},
 };
 use crate::{
     Tick,
+    history::{History, Rewind},
     ledger::{Key, Ledger, Slot, Tables},
     place::Container,
-    records::Encoder,
+    records::{Changed, Encoder},
     runtime::{Crashed, Executor, Mailbox},
     save_error::SaveError,
     schema::{ComponentId, FieldId},
-    store::{Joining, News, Store, StoreError},
+    store::{Joining, News, Store, StoreError, journal::Duty},
 };
 
 /// How long to wait after a failed checkpoint.
@@ -86,13 +94,16 @@ pub(crate) struct Checkpointer {
     pub(crate) is_store_empty: bool,
     /// Whether something waits for the next cut.
     is_hurried: bool,
+    is_closing: bool,
     is_closed: bool,
+    freezing: Freezing,
+    tending: Tending,
     interval: Duration,
     /// The fields whose changes are saved with the pose.
     pose_fields: Vec<FieldId>,
-    /// The entities that changed since the last cut.
-    dirty: Vec<Slot>,
-    is_dirty: Vec<bool>,
+    /// What changes when an entity moves: its pose, and those fields.
+    motion: Changed,
+    dirty: Dirty,
     /// The writes for entities that have left the ledger, by key. Each stays, with the tick that made it, until a
     /// cut of that tick or later has committed.
     pending_writes: BTreeMap<String, (Write, Tick)>,
@@ -122,13 +133,14 @@ impl Checkpointer {
         mut joining: Option<Joining>,
         encoder: Encoder,
         interval: Duration,
+        history: History,
     ) -> Self {
         let (schema, geography) = (ledger.tables.schema.clone(), ledger.tables.geography.clone());
         let fields = schema.components().flat_map(|(_, component)| component.fields());
-        let pose_fields =
+        let pose_fields: Vec<_> =
             fields.filter(|&id| geography.pose_entries.contains(&schema.field(id).name)).collect();
         let (unused, unused_reminder) = Unused::new();
-        let setup = StoreSetup { open, schema, geography, encoder, unused };
+        let setup = StoreSetup { open, schema, geography, encoder, unused, history };
         let mut actor = Mailbox::start(executor, StoreTask::new(executor, setup));
         let (send, news) = (actor.sender(), Arc::new(AtomicBool::new(false)));
         if let Some(joining) = &mut joining {
@@ -150,13 +162,19 @@ impl Checkpointer {
             is_paused: false,
             is_store_empty: false,
             is_hurried: false,
+            is_closing: false,
             is_closed: false,
+            freezing: Freezing::No,
+            tending: Tending::default(),
             releases: Vec::new(),
             unused_reminder,
             interval,
+            motion: pose_fields
+                .iter()
+                .map(|&id| Changed::field(id))
+                .fold(Changed::MOTION, Changed::and),
             pose_fields,
-            dirty: Vec::new(),
-            is_dirty: Vec::new(),
+            dirty: Dirty::default(),
             pending_writes: BTreeMap::new(),
             taken_back: Vec::new(),
             oldest_change: None,
@@ -184,8 +202,13 @@ impl Checkpointer {
 
     /// The keys of the entities whose latest state, or whose deletion, is not durable.
     pub(crate) fn unsaved_keys(&self, tables: &Tables) -> Vec<String> {
-        let slots = self.dirty.iter().chain(self.attempt.iter().flat_map(|attempt| &attempt.slots));
-        let rows = slots.map(|&slot| tables.row(slot)).filter(|row| row.marks.persistent);
+        let attempted = self.attempt.iter().flat_map(|attempt| attempt.slots.iter().copied());
+        let rows = self
+            .dirty
+            .slots()
+            .chain(attempted)
+            .map(|slot| tables.row(slot))
+            .filter(|row| row.marks.persistent);
         let live = rows.filter_map(|row| row.key.as_ref().map(Key::to_string));
         let mut keys: Vec<_> = live.chain(self.pending_writes.keys().cloned()).collect();
         keys.sort();
@@ -201,6 +224,35 @@ impl Checkpointer {
     /// Takes the next cut as soon as the store allows, and tells the game nothing more for that.
     pub(crate) fn hurry(&mut self) {
         self.is_hurried = true;
+    }
+
+    /// Has a rewind made once this tick is durable.
+    pub(crate) fn rewind_world(&mut self, rewind: Rewind, tick: Tick) {
+        self.tending.ask(rewind, tick);
+        self.hurry();
+    }
+
+    /// Returns how many of the game's rewinds will have no answer.
+    pub(crate) fn cancel_rewinds(&mut self) -> usize {
+        self.tending.cancel()
+    }
+
+    /// Has the store's thread poll for rewinds, or do the journal's upkeep, if it is time.
+    pub(crate) fn tend(&mut self, now: Duration) {
+        let duty = match (self.is_worker, self.is_mirror) {
+            (false, _) => Duty::SoleWriter,
+            (true, false) => Duty::LeadingWorker,
+            (true, true) => Duty::Worker,
+        };
+        if let Some(errand) = self.tending.start(now, self.saved, duty) {
+            self.send(Job::Tend(errand));
+        }
+    }
+
+    /// Lets a closing world take its last cut at `tick`. One that is frozen has nothing to save.
+    pub(crate) fn request_last(&mut self, tick: Tick) {
+        (self.is_paused, self.is_closing) = (false, true);
+        self.request(tick);
     }
 
     pub(crate) fn send(&mut self, job: Job) {
@@ -230,18 +282,18 @@ impl Checkpointer {
                 if is_mirrored && change.is_local {
                     self.written_mirror = Some(field.component);
                 }
-                self.mark(change.slot, now, ledger);
+                self.mark(change.slot, Changed::field(change.field), now, ledger);
             }
         }
-        ledger.moved.iter().for_each(|&slot| self.mark(slot, now, ledger));
+        ledger.moved.iter().for_each(|&slot| self.mark(slot, self.motion, now, ledger));
         for touch in ledger.touches.iter().filter(|touch| touch.is_edited) {
-            self.mark(touch.slot, now, ledger);
+            self.mark(touch.slot, Changed::ANYTHING, now, ledger);
             // References to an entity are stored by its key.
             let row = tables.row(touch.slot);
             if touch.before().row.key != row.key {
                 for (slot, field) in ledger.referrers(row.handle) {
                     if tables.schema.field(field).persist {
-                        self.mark(slot, now, ledger);
+                        self.mark(slot, Changed::field(field), now, ledger);
                     }
                 }
             }
@@ -254,14 +306,7 @@ impl Checkpointer {
 
     /// Leaves these entities out of the next cut, since their records are among the pending writes.
     pub(crate) fn pass_over(&mut self, slots: &[Slot]) {
-        for slot in slots {
-            if let Some(is_dirty) = self.is_dirty.get_mut(slot.index()) {
-                *is_dirty = false;
-            }
-        }
-        if !slots.is_empty() {
-            self.dirty.retain(|slot| self.is_dirty[slot.index()]);
-        }
+        slots.iter().for_each(|&slot| self.dirty.remove(slot));
     }
 
     /// Takes a cut, or tries the last one again, if it is time. The ledger is between two ticks' changes.
@@ -274,7 +319,10 @@ impl Checkpointer {
                 self.send(Job::Retry);
             }
             Some(_) => {}
-            None if self.is_paused => {}
+            None if self.freezing == Freezing::Frozen && self.is_closing => {
+                self.succeed(tick, false)
+            }
+            None if self.is_paused || self.freezing == Freezing::Frozen => {}
             None => self.cut(now, ledger, tick),
         }
         if self.unused_reminder.is_due(now) {
@@ -284,6 +332,9 @@ impl Checkpointer {
 
     fn cut(&mut self, now: Duration, ledger: &mut Ledger, tick: Tick) {
         self.is_hurried = false;
+        if self.freezing == Freezing::Due {
+            self.freezing = Freezing::Committing;
+        }
         // Counting from when it was due keeps the interval exact on average, whatever the tick rate.
         let lateness = now.checked_sub(self.next_cut).filter(|&late| late < self.interval / 2);
         self.next_cut = (now - lateness.unwrap_or_default()).saturating_add(self.interval);
@@ -291,19 +342,23 @@ impl Checkpointer {
             self.oldest_change.get_or_insert(now);
         }
         let Some(oldest_change) = self.oldest_change.take() else {
+            self.freeze_if_due(&ledger.tables.schema);
             return self.succeed(tick, false);
         };
-        let mut slots = mem::take(&mut self.dirty);
-        self.is_dirty.clear();
-        slots.retain(|&slot| ledger.tables.row(slot).marks.persistent);
-        for &slot in &slots {
-            ledger.mark_stored(slot);
-            ledger.mark_motion_saved(slot);
+        let mut entities = self.dirty.take();
+        entities.retain(|&(slot, _)| ledger.tables.row(slot).marks.persistent);
+        for (slot, changed) in &mut entities {
+            if ledger.has_drifted(*slot) {
+                *changed = changed.and(self.motion);
+                ledger.mark_motion_saved(*slot);
+            }
+            ledger.mark_stored(*slot);
         }
+        let slots = entities.iter().map(|&(slot, _)| slot).collect();
         let releases = self.releases.iter().cloned();
         let cut = Cut {
             tables: ledger.tables.cut(),
-            slots: slots.clone(),
+            entities,
             pending_writes: self.pending_writes.values().map(|(write, _)| write.clone()).collect(),
             releases: releases.map(|(container, release, _)| (container, release)).collect(),
         };
@@ -323,6 +378,9 @@ impl Checkpointer {
                 Reply::Committed(result) => self.settle(result, now, ledger),
                 Reply::Nothing => {}
                 reply => {
+                    if let Reply::Tended(tended) = &reply {
+                        self.tending.finish(now, tended);
+                    }
                     self.is_worker |= matches!(reply, Reply::Joined(_));
                     return Some(Outcome::Reply(reply));
                 }
@@ -344,6 +402,7 @@ impl Checkpointer {
             Ok(()) => {
                 self.is_store_empty = false;
                 self.drop_committed(attempt.tick);
+                self.freeze_if_due(&ledger.tables.schema);
                 self.succeed(attempt.tick, true);
             }
             // The cut may have committed all the same. Retrying the same cut until it is known to have, and only
@@ -356,8 +415,14 @@ impl Checkpointer {
             Err(error) => {
                 // A resource that has passed to another worker since the cut still has to be saved.
                 let is_mirror = mem::take(&mut self.is_mirror);
-                attempt.slots.iter().for_each(|&slot| self.mark(slot, now, ledger));
+                attempt
+                    .slots
+                    .iter()
+                    .for_each(|&slot| self.mark(slot, Changed::ANYTHING, now, ledger));
                 self.is_mirror = is_mirror;
+                if self.freezing == Freezing::Committing {
+                    self.freezing = Freezing::Due;
+                }
                 self.oldest_change = Some(attempt.oldest_change);
                 self.fail(now, error);
             }
@@ -377,14 +442,13 @@ impl Checkpointer {
         self.outcomes.push_back(Outcome::Failed(error));
     }
 
-    fn mark(&mut self, slot: Slot, now: Duration, ledger: &Ledger) {
-        if self.is_dirty.get(slot.index()) != Some(&true)
+    #[inline]
+    fn mark(&mut self, slot: Slot, changed: Changed, now: Duration, ledger: &Ledger) {
+        if !self.dirty.extend(slot, changed)
             && ledger.tables.row(slot).marks.persistent
             && !(self.is_mirror && ledger.singleton_of(slot).is_some())
         {
-            self.is_dirty.resize(self.is_dirty.len().max(slot.index() + 1), false);
-            self.is_dirty[slot.index()] = true;
-            self.dirty.push(slot);
+            self.dirty.add(slot, changed);
             self.oldest_change.get_or_insert(now);
         }
     }

@@ -12,6 +12,7 @@ pub use self::messages::{Answer, Received, ReplyError, RequestId};
 use crate::{
     ClientId, Handle, Tick,
     evolution::{Note, Unreadable},
+    history::{RewindError, RewindReport},
     ledger::RefusalCause,
     place::{Container, NameError},
     record::{KeyError, Record},
@@ -200,6 +201,11 @@ pub enum Event {
     File(FileEvent),
     /// Every change up to this tick is durable.
     Saved(Tick),
+    /// The world has been rewound, by this game or by anyone else, and the entities are back. The players among
+    /// them follow.
+    Rewound(RewindReport),
+    /// A rewind that this game asked for has changed nothing.
+    RewindFailed(RewindError),
     /// A checkpoint failed, and will be retried.
     SaveFailed(SaveError),
 }

@@ -178,6 +178,7 @@ mod event;
 pub mod evolution;
 #[cfg(feature = "files")]
 pub mod file;
+pub mod history;
 mod hook;
 #[cfg(feature = "inspect")]
 pub mod inspect;
@@ -208,6 +209,7 @@ pub mod testing;
 mod text;
 pub mod transport;
 pub mod value;
+mod varint;
 mod world_state;
 
 pub use everstate_derive::{NetMessage, Stateful, Value};
@@ -231,11 +233,12 @@ pub mod __private {
         lock::Lock,
         message::{Delivery, NetMessage},
         private_files::{config_folder, create_private, read_private},
-        records::{Despawned, despawn, is_centred, mark_centred},
+        records::{Despawned, despawn, is_centred, is_destroyed, mark_centred},
         runtime::IS_BROWSER,
         stateful::{
-            Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite, ReadHandwritten,
-            Recipients, Stateful, WriteHandwritten, generic_name, read_handwritten,
+            Amount, Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite,
+            ReadHandwritten, Recipients, Stateful, WriteHandwritten, generic_name,
+            read_handwritten,
         },
         text::{is_unsafe, printable},
         transport::crowd::{Crowd, Origin},

@@ -26,6 +26,7 @@ use crate::{
         BusySpell, BusySpells, Checkpointer, ContainerRelease, Job, LeaseRenewer, Outcome,
     },
     event::Event,
+    history::RewindError,
     ledger::{Key, Ledger, Slot, Tables},
     place::Container,
     record::Record,
@@ -125,7 +126,7 @@ impl Persistence {
 
     /// Whether a fetch would find all that had left play by this tick.
     pub(crate) fn is_fetchable(&self, tick: Tick) -> bool {
-        self.store().is_none_or(|store| store.saved() >= tick)
+        self.store().is_none_or(|store| store.saved() >= tick || store.is_frozen())
     }
 
     /// Takes the next cut as soon as the store allows.
@@ -452,6 +453,9 @@ impl Persistence {
     /// Refuses the reads and the files' jobs that have not begun.
     pub(crate) fn cancel_requests(&mut self, world: &mut WorldState) {
         self.readings.cancel(world);
+        for _ in 0..self.store_mut().map_or(0, Checkpointer::cancel_rewinds) {
+            world.emit(Event::RewindFailed(RewindError::NoHistory));
+        }
         #[cfg(feature = "files")]
         self.files.cancel(world);
     }

@@ -2,6 +2,7 @@
 
 mod cascade;
 mod centred;
+mod changes;
 mod check;
 mod column_batch;
 mod columns;
@@ -23,14 +24,17 @@ mod sparse;
 mod spawn;
 mod unloaded;
 
+pub use self::saved_placement::is_destroyed;
 pub(crate) use self::{
-    cascade::CascadeWrites,
+    cascade::{CascadeWrites, LastPlacement, leave_destroyed},
+    changes::{ChangeEncoder, Changed, Frames},
     check::{Checked, Checker, ColumnChecker},
     column_batch::{ColumnBatch, SavedEntities, SavedEntity},
     columns::{Columns, Group, Provenance},
     encode::Encoder,
     fetch::{
-        FetchReply, FetchRequest, Fetcher, KeyFetch, Lookup, Refiler, SMALL_WORLD, note_chunk_size,
+        FetchReply, FetchRequest, Fetcher, KeyFetch, Lookup, Refiler, Returned, SMALL_WORLD,
+        note_chunk_size,
     },
     fetched::{Fetched, Holder, Unbatched},
     handover_state::pack,
@@ -39,9 +43,9 @@ pub(crate) use self::{
     packing::{Packer, Piece},
     reading::{Aim, Page, Reading},
     resources::Resources,
-    saved_placement::{PlaceTraits, anchor_key, is_destroyed},
+    saved_placement::{PlaceTraits, anchor_key},
     sparse::Sparse,
-    spawn::{Spawned, spawn},
+    spawn::{Spawned, reset_singleton, spawn},
     unloaded::UnloadedRecords,
 };
 pub use self::{
@@ -55,6 +59,5 @@ pub(crate) use self::{
     fetched::Candidate,
     key_runs::runs as key_runs,
     packing::{PIECE_ENTITIES, PIECE_SIZE},
-    spawn::reset_singleton,
     unloaded::{NotInPlay, Unloaded},
 };

@@ -14,6 +14,7 @@ mod leaving;
 mod loads;
 mod placing;
 mod players;
+mod recalls;
 #[cfg(feature = "files")]
 mod replacing;
 mod retirements;
@@ -43,6 +44,7 @@ use crate::{
     ClientId, Handle, Tick,
     checkpoint::ContainerRelease,
     event::{CloseError, Report},
+    history::RecallNews,
     ledger::{Sink, Slot},
     persistence::{Persistence, Survey},
     place::{Container, Pose},
@@ -181,6 +183,10 @@ impl Residency {
         self.retirements.take_survey(&mut self.in_play.containers, survey);
     }
 
+    pub(crate) fn take_recall_news(&mut self, news: RecallNews) {
+        self.in_play.recalls.take_news(news);
+    }
+
     pub(crate) fn note_saved(&mut self, tick: Tick) {
         self.retry_unloads();
         self.in_play.containers.note_saved(tick);
@@ -193,6 +199,9 @@ impl Residency {
 
     pub(crate) fn cancel_loads(&mut self, world: &mut WorldState) {
         (self.in_play.players, self.in_play.torn) = Default::default();
+        for load in self.in_play.recalls.cancel(world) {
+            self.loads.request(world, load);
+        }
         mem::take(&mut self.loads).cancel(world);
     }
 }
@@ -287,6 +296,9 @@ impl ResidencyView<'_> {
             FetchReply::Scenes(keys, fetched) => {
                 self.scenes.take_fetched(context, keys, fetched, sink)?
             }
+            FetchReply::Returned(keys, returned) => {
+                recalls::take_returned(context, keys, returned, sink)
+            }
             FetchReply::Arrivals(all) => container_loader::take_arrivals(context, all, sink),
         }
         Ok(())
@@ -343,9 +355,13 @@ impl ResidencyView<'_> {
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
         self.context.budget.renew();
+        let Context { world, persistence, containers, recalls, .. } = &mut self.context;
+        for load in recalls.advance(world, persistence, containers) {
+            self.loads.request(world, load);
+        }
         // Memory replies at once. After a file has replaced the world, the game is to hear of that, and place its
         // scene entities, before they are woken and before anyone is put back aboard one.
-        if !self.scenes.take_skip() {
+        if !self.scenes.take_skip() && !self.context.recalls.is_busy() {
             if let Some(reply) = self.scenes.start(&mut self.context) {
                 self.take_fetched(clients, reply, sink)?;
             }

@@ -208,6 +208,8 @@ pub(crate) struct Schema {
     /// Whether any field has a hook and may have a reference.
     pub(crate) has_reference_hooks: bool,
     pub(crate) catalog: Catalog,
+    /// The total that each conserved entry counts towards, under each name that the entry has had.
+    pub(crate) conserved: BTreeMap<String, String>,
     pub(crate) prefabs: Prefabs,
     pub(crate) messages: Messages,
     /// The types of input, in the order of their names.

@@ -24,6 +24,7 @@
 //! | run fixed steps, with inputs and prediction | [`steps`](Session::steps), [`Registry::register_input`] |
 //! | load players, and other entities by key | [`load`](Session::load), [`unload`](Session::unload), [`find`](Session::find) |
 //! | know what is durable | [`checkpoint`](Session::checkpoint), [`saved_tick`](Session::saved_tick) |
+//! | undo what has happened | [`name_point`](Session::name_point), [`rewind`](Session::rewind), [`Settings::history`] |
 //! | divide the world | [`set_place`](Session::set_place), [`set_pose`](Session::set_pose), [`load_container`](Session::load_container) |
 //! | share it among workers | [`Settings::worker`], [`set_address`](Session::set_address), [`drain`](Session::drain) |
 //! | track resources and prefabs | [`Registry::register_singleton`], [`Registry::prefab`], [`set_prefab`](Session::set_prefab) |
@@ -53,7 +54,9 @@ pub use self::{
 pub use crate::event::FileEvent;
 use crate::{
     ClientId, Handle, NetMessage, Role, Stateful, Tick,
+    checkpoint::Job,
     cluster::Cluster,
+    history::{Rewind, RewindError},
     ledger::{KeyGenerator, Ledger, Presence, Slot},
     net::{ClientNet, MessageQueue, SendLimit},
     place::{Container, Placement, Pose},
@@ -967,6 +970,27 @@ impl<E> Session<E> {
     /// Like [`read_records`](Self::read_records), with one [`Event::RecordsCounted`] in place of them.
     pub fn count_records(&mut self, selection: Selection) {
         self.start_reading(selection, Aim::Count);
+    }
+
+    /// Names the store's latest point, which the history then keeps. That point has nothing from this tick or later.
+    /// A name stays with the first point that was given it.
+    pub fn name_point(&mut self, name: impl Into<String>) {
+        match self.live_authority().and_then(|(_, authority)| authority.persistence.store_mut()) {
+            Some(store) => store.send(Job::NamePoint(name.into())),
+            None => {
+                tracing::error!("no point is named {:?}: {}", name.into(), RewindError::NoHistory)
+            }
+        }
+    }
+
+    /// Takes the world or a part of it back, once all that has changed up to now is in the store.
+    /// [`Event::Rewound`] or [`Event::RewindFailed`] follows.
+    pub fn rewind(&mut self, rewind: Rewind) {
+        let tick = self.next_tick();
+        match self.live_authority().and_then(|(_, authority)| authority.persistence.store_mut()) {
+            Some(store) => store.rewind_world(rewind, tick),
+            None => self.world.emit(Event::RewindFailed(RewindError::NoHistory)),
+        }
     }
 
     /// Saves the world as it is at the next tick. [`FileEvent::Saved`] or [`FileEvent::Failed`] follows.

@@ -1,5 +1,6 @@
 //! The trait of tracked components, and what its derive declares.
 
+mod amount;
 mod check;
 mod chunk;
 mod fields;
@@ -7,6 +8,7 @@ mod numeric;
 
 use std::{any::Any, time::Duration};
 
+pub use amount::Amount;
 pub use check::{Check, OwnerWrite};
 pub use chunk::{ReadHandwritten, WriteHandwritten, read_handwritten};
 pub(crate) use fields::{Fields, copy_fields};
@@ -98,6 +100,8 @@ pub struct FieldDeclaration {
     pub persist: bool,
     pub sync: Option<Flow>,
     pub hook: Option<HookFlags>,
+    /// The total that the field counts towards. The usual one has the empty name.
+    pub conserved: Option<&'static str>,
 }
 
 /// How a field is replicated.

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "testing")]
 pub mod conformance;
+#[doc(hidden)]
+pub mod journal;
 mod key_state;
 mod memory;
 mod workers;
@@ -9,6 +11,7 @@ mod world_record;
 
 use std::{error::Error, ops::ControlFlow, sync::Arc};
 
+pub use journal::Journal;
 pub use key_state::{KeyState, Stamp};
 pub use memory::MemoryStore;
 pub use workers::{Handover, Heartbeat, Inbox, Joining, Member, News, Roster};
@@ -17,7 +20,7 @@ pub use world_record::{WORLD_KEY, read_world_record, world_record};
 
 use crate::{
     place::Container,
-    record::{Epoch, Record, SCENE_PREFIX},
+    record::{Epoch, OWN_PREFIX, Record, SCENE_PREFIX},
     schema::SINGLETON_PREFIX,
 };
 
@@ -231,6 +234,13 @@ pub trait Store: Send + 'static {
     fn roster(&mut self) -> Result<Roster, StoreError> {
         Ok(Roster::default())
     }
+
+    /// The store's journal and history, which only Everstate's own stores have. A store that wraps one of those
+    /// can forward this. Its `commit` is then given most changes in a form that only the inner store reads, and
+    /// must pass each checkpoint on as it is.
+    fn journal(&mut self) -> Option<&mut dyn Journal> {
+        None
+    }
 }
 
 /// Which records to read.
@@ -313,6 +323,11 @@ impl<'a> Claim<'a> {
     }
 }
 
+/// Whether a key is an entity's or a resource's, and not that of an account or other data of Everstate's own.
+pub(crate) fn is_entity_key(key: &str) -> bool {
+    !key.starts_with(OWN_PREFIX) && key != WORLD_KEY
+}
+
 /// Whether the worker that leases a key's container may claim the key, even if another worker has claimed it.
 pub(crate) fn is_claimed_by_lease(key: &str) -> bool {
     key.starts_with(SCENE_PREFIX) || key.starts_with(SINGLETON_PREFIX)
@@ -338,6 +353,15 @@ pub struct Checkpoint {
     /// The leases to give up, each to the live worker with this name, or to none if there is no such worker. A
     /// lease that this worker does not have is left alone.
     pub released_leases: Vec<(Container, Option<String>)>,
+    #[doc(hidden)]
+    pub journaled: Option<journal::Journaled>,
+}
+
+impl Checkpoint {
+    /// How many records the checkpoint saves, whole or through the journal.
+    pub(crate) fn saved(&self) -> usize {
+        self.saves.len() + self.journaled.as_ref().map_or(0, |journaled| journaled.changed)
+    }
 }
 
 /// What an import did.

@@ -1,6 +1,7 @@
 //! A small game that most tests play, and ways to look into it.
 
 pub(crate) mod land;
+pub(crate) mod past;
 pub(crate) mod site;
 
 use bevy_app::App;

@@ -16,6 +16,7 @@ mod fields;
 mod files;
 mod fixture;
 mod hierarchy;
+mod history;
 mod hook_matrix;
 mod hooks;
 mod interest;

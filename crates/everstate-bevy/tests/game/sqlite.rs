@@ -37,10 +37,9 @@ fn a_checkpoint_that_fails_halfway_changes_nothing_and_its_retry_writes_all() {
     game.save(first);
     let before = records(&path);
 
-    // Whichever of the two records is written second fails.
+    // The point is written, and then its entry fails.
     let database = rusqlite::Connection::open(&path).unwrap();
-    let trap = "CREATE TABLE written (n); CREATE TRIGGER trap AFTER UPDATE ON records BEGIN
-        SELECT RAISE(ABORT, 'the disk gave up') FROM written; INSERT INTO written VALUES (1); END";
+    let trap = "CREATE TRIGGER trap AFTER INSERT ON journal BEGIN SELECT RAISE(ABORT, 'the disk gave up'); END";
     database.execute_batch(trap).unwrap();
     game.edit::<Chest>(first, container).items =
         std::mem::take(&mut game.edit::<Player>(first, player).items);
@@ -48,7 +47,7 @@ fn a_checkpoint_that_fails_halfway_changes_nothing_and_its_retry_writes_all() {
     assert!(game.take_log(first)[0].contains("the disk gave up"));
     assert_eq!(records(&path), before);
 
-    database.execute_batch("DROP TRIGGER trap; DROP TABLE written").unwrap();
+    database.execute_batch("DROP TRIGGER trap").unwrap();
     game.until(|game| game.everstate(first).unsaved_age().is_none());
     game.crash(first);
     let (second, _alice) = (game.serve(server(&path)), game.join("alice"));

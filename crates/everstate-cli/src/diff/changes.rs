@@ -1,37 +1,55 @@
 //! What differs between two records of one entity.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use everstate::{blob, inspect::Inspector, record::Record};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::output::component_of;
+use crate::output::{component_of, printable, safe_json};
 
 /// The fields of a record's JSON that are bookkeeping, or that are compared only after decoding.
 const IGNORED: [&str; 7] =
     ["epoch", "version", "savedAt", "savedBy", "state", "layout", "references"];
 
 #[derive(Serialize)]
-pub(super) struct Change {
+pub(crate) struct Change {
     #[serde(flatten)]
-    pub(super) subject: Subject,
+    pub(crate) subject: Subject,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) old: Option<Box<RawValue>>,
+    pub(crate) old: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) new: Option<Box<RawValue>>,
+    pub(crate) new: Option<Box<RawValue>>,
 }
 
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord, Clone)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Subject {
+pub(crate) enum Subject {
     Field(String),
     /// A component with no entries. A component that has entries is compared through them.
     Component(String),
     Entry(String),
 }
 
-pub(super) fn changes(old: &Record, new: &Record, inspector: &mut Inspector) -> Vec<Change> {
+impl Subject {
+    pub(crate) fn name(&self) -> &str {
+        let (Self::Entry(name) | Self::Field(name) | Self::Component(name)) = self;
+        name
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [old, new] = [&self.old, &self.new]
+            .map(|side| side.as_ref().map_or("nothing".into(), |json| safe_json(json.get())));
+        write!(f, "{}: {old} -> {new}", printable(self.subject.name()))
+    }
+}
+
+pub(crate) fn changes(old: &Record, new: &Record, inspector: &mut Inspector) -> Vec<Change> {
     let mut resaved = old.clone();
     (resaved.epoch, resaved.version, resaved.saved_at) = (new.epoch, new.version, new.saved_at);
     resaved.saved_by.clone_from(&new.saved_by);

@@ -8,7 +8,8 @@ mod trial;
 use everstate::{inspect::Inspector, record::Record};
 
 use self::{names::Names, trial::ConditionCheck};
-use super::Filter;
+use super::{Filter, is_in};
+use crate::report;
 
 /// Why a filter finds nothing.
 #[derive(serde::Serialize)]
@@ -25,7 +26,7 @@ pub(crate) struct FilterCheck<'a> {
     trials: Vec<ConditionCheck<'a>>,
     prefab: Option<(&'a str, Names)>,
     scope: Option<(&'a str, Names)>,
-    container: Option<&'a str>,
+    containers: Vec<&'a String>,
     carrier: Option<&'a str>,
     search: Option<&'a str>,
 }
@@ -44,7 +45,7 @@ impl<'a> FilterCheck<'a> {
             trials: filter.conditions.iter().map(ConditionCheck::new).collect(),
             prefab: given(&filter.prefab).map(|prefab| (prefab, Names::default())),
             scope: given(&filter.scope).map(|scope| (scope, Names::default())),
-            container: given(&filter.container),
+            containers: filter.containers.iter().filter(|id| !id.is_empty()).collect(),
             carrier: given(&filter.carrier),
             search: given(&filter.search),
         }
@@ -63,14 +64,31 @@ impl<'a> FilterCheck<'a> {
                 wanted == found
             });
         }
-        self.container.take_if(|_| self.filter.has_container_of(record));
+        self.containers.retain(|id| !is_in(id, record));
         self.carrier.take_if(|key| *key == record.key || *key == record.carrier_key);
         self.search.take_if(|_| self.filter.has_text_of(record));
+    }
+
+    /// Whether every part of the filter has been met.
+    pub(crate) fn is_settled(&self) -> bool {
+        let has_texts = self.carrier.or(self.search).is_some() || !self.containers.is_empty();
+        self.are_conditions_settled() && self.prefab.is_none() && self.scope.is_none() && !has_texts
     }
 
     /// Whether further records can change nothing about the conditions.
     pub(crate) fn are_conditions_settled(&self) -> bool {
         self.trials.is_empty()
+    }
+
+    /// Prints the warnings that remain, and returns whether there were any. Fails on a certain mistake.
+    pub(crate) fn report(self) -> anyhow::Result<bool> {
+        let (mistakes, warnings): (Vec<_>, Vec<_>) =
+            self.finish().into_iter().partition(|doubt| doubt.is_mistake);
+        warnings.iter().for_each(|doubt| report::warning(&doubt.message));
+        match mistakes.into_iter().next() {
+            Some(mistake) => anyhow::bail!(mistake.message),
+            None => Ok(!warnings.is_empty()),
+        }
     }
 
     /// Returns the doubts that remain. Call this after every record has been observed.
@@ -80,7 +98,7 @@ impl<'a> FilterCheck<'a> {
             doubt.map(|(name, names)| format!("no record {what} {name:?}{}", names.suggest(name)))
         });
         let others = [
-            self.container.map(|id| format!("no record is in the container {id:?}; give its id, or a chunk as c/X/Y/Z")),
+            self.containers.first().map(|id| format!("no record is in the container {id:?}; give its id, or a chunk as c/X/Y/Z")),
             self.carrier.map(|key| format!("no record has the key {key:?}, so it carries nothing")),
             self.search.map(|text| format!(
                 "no key or name has {text:?} in it; to look in another value, write a condition such as 'Bag.items ~ sword'"

@@ -2,9 +2,11 @@
 
 mod doubts;
 mod entity;
+mod history;
 mod layouts;
 mod list;
 mod map;
+mod rewind;
 mod space;
 mod status;
 
@@ -54,6 +56,9 @@ pub(super) fn routes(world: Arc<World>) -> Router {
         .route("/doubts", reading(doubts::doubts))
         .route("/choices", reading(list::choices))
         .route("/entity", reading(entity::entity))
+        .route("/points", reading(history::points))
+        .route("/past", reading(history::past))
+        .route("/rewind", reading(rewind::preview))
         .route("/space", reading(space::space))
         .route("/layouts", reading(layouts::layouts))
         .route("/set", post(set))

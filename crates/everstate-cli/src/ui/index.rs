@@ -3,6 +3,7 @@
 mod builder;
 mod cache;
 mod geography;
+mod successor;
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -11,6 +12,7 @@ use std::{
 
 use anyhow::Result;
 use everstate::{
+    history::tools::Bookmark,
     place::Container,
     record::{Layout, Record},
 };
@@ -44,12 +46,17 @@ pub(super) struct Index {
     pub(super) references: Vec<(u64, RowId)>,
     pub(super) grid: Option<Grid>,
     pub(super) stats: Stats,
+    /// The point of a store's history that the index is of.
+    pub(super) bookmark: Option<Bookmark>,
+    /// The rotations that are not the identity, in row order.
+    rotations: Vec<(RowId, [f32; 4])>,
     text: String,
     by_key: Vec<RowId>,
     /// The compressed records. Only a world file's index keeps them.
     cache: Option<RecordCache>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Row {
     /// The offset in the index's text of the row's concatenated [`Texts`], and the size of each.
     text: usize,
@@ -66,6 +73,16 @@ pub(super) struct Row {
     pub(super) is_owned: bool,
     /// Whether the entity has a position on the map.
     pub(super) is_placed: bool,
+    saved: Saved,
+}
+
+/// What a later index needs of a row's record, if that has not changed.
+#[derive(Clone, Copy)]
+struct Saved {
+    position: [f32; 3],
+    has_pose: bool,
+    size: u32,
+    at: i64,
 }
 
 pub(super) struct Texts<'a> {

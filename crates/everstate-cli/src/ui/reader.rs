@@ -5,21 +5,27 @@ use std::{
     ops::ControlFlow,
     path::PathBuf,
     sync::{
-        Mutex, MutexGuard, PoisonError, RwLock,
+        Arc, Mutex, MutexGuard, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering},
     },
     time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Result, ensure};
-use everstate::store::{Select, StoreError};
+use everstate::{
+    history::{
+        Point,
+        tools::{Bookmark, read_at},
+    },
+    store::{Select, StoreError},
+};
 use everstate_sql::__private::{sqlite_server, watch};
 use serde::Serialize;
 
 use super::index::{Builder, Index};
 use crate::{
     presence::{self, Presence, Watch},
-    source::{Source, log_path, open_world_file, with_advice},
+    source::{Source, journal_of, log_path, open_world_file, with_advice},
 };
 
 /// How many connections are kept between requests.
@@ -28,6 +34,9 @@ const KEPT: usize = 3;
 /// A SQLite store that opens faster than this is closed after each use. While a reader has it open, a server
 /// that stops cannot merge the write-ahead log into the file.
 const SLOW_OPENING: Duration = Duration::from_millis(50);
+
+/// With more changed records than this, an index is built anew, since each of them would be in memory twice.
+const MOST_CHANGES: usize = 250_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 pub(super) enum Medium {
@@ -77,22 +86,53 @@ impl Reader {
             is_closed: false.into(),
         };
         let mut builder = Builder::new(medium == Medium::WorldFile);
+        let (source, bookmark) = match source {
+            Source::Store(mut store) => match Bookmark::at(journal_of(&mut *store)?, None)? {
+                Some(bookmark) => (Source::past(store, bookmark.info), Some(bookmark)),
+                None => (Source::Store(store), None),
+            },
+            file => (file, None),
+        };
         source.read(|record| builder.add(record))?;
-        Ok((reader, builder.finish()?))
+        Ok((reader, builder.finish(bookmark)?))
     }
 
-    pub(super) fn index(&self) -> Result<Index> {
+    /// Makes the index of a point, or else of the latest, from another index and the journal, if that can be done.
+    pub(super) fn successor(
+        &self,
+        index: &Arc<Index>,
+        to: Option<Point>,
+    ) -> Result<Option<Arc<Index>>> {
+        let Some(bookmark) = index.bookmark else { return Ok(None) };
+        match self.with(|store| bookmark.changes(journal_of(store)?, to, MOST_CHANGES))? {
+            Some(changes) if changes.to == bookmark => Ok(Some(index.clone())),
+            Some(changes) => Ok(Some(index.successor(changes)?.into())),
+            None => Ok(None),
+        }
+    }
+
+    /// Reads every record of a point, or else of the source as it is.
+    pub(super) fn index(&self, at: Option<Point>) -> Result<Index> {
         let mut builder = Builder::new(self.medium == Medium::WorldFile);
         let mut added = Ok(());
         let mut add = |record| {
             added = self.check_open().and_then(|()| builder.add(record));
             if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        match self.path.as_ref().filter(|_| self.medium == Medium::WorldFile) {
-            Some(path) => open_world_file(path)?.records(add).map_err(with_advice)?,
-            None => self.with(|store| store.read(Select::All, &mut add))?,
-        }
-        added.and_then(|()| builder.finish())
+        let bookmark = match self.path.as_ref().filter(|_| self.medium == Medium::WorldFile) {
+            Some(path) => {
+                open_world_file(path)?.records(add).map(|()| None).map_err(with_advice)?
+            }
+            None => self.with(|store| {
+                let bookmark = Bookmark::at(journal_of(store)?, at)?;
+                match at.or(bookmark.map(|bookmark| bookmark.info.point)) {
+                    Some(point) => read_at(journal_of(store)?, point, (Select::All, ""), &mut add)?,
+                    None => store.read(Select::All, &mut add)?,
+                }
+                Ok(bookmark)
+            })?,
+        };
+        added.and_then(|()| builder.finish(bookmark))
     }
 
     /// Whether the source has a live sole writer. Of a file, only the lock is looked at.

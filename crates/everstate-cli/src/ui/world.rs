@@ -7,10 +7,11 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use everstate::{
+    history::Point,
     record::Record,
-    store::{Roster, Select},
+    store::{Journal, Roster, Select},
 };
 
 use super::{
@@ -21,13 +22,18 @@ use super::{
 use crate::{
     presence::Presence,
     set::{Edit, Edited},
+    source::journal_of,
 };
 
 /// The shortest time from one read of the source to the next.
 const PERIOD: Duration = Duration::from_secs(1);
 
-/// Reads start at least this many times their own length apart, so a huge world is followed slowly.
+/// Reads start at least this many times their own length apart, so that they leave the game its share.
 const SPARSENESS: u32 = 10;
+
+/// A store with this many records is followed through its journal. A smaller one is read whole, which also shows
+/// what other programs have done to its tables.
+const MANY_RECORDS: usize = 5000;
 
 /// The source is left alone once no page has asked for anything for this long.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -44,6 +50,8 @@ pub(super) struct World {
     reader: Reader,
     allows_edits: bool,
     latest: Mutex<Latest>,
+    /// The index of the past that was last asked for.
+    past: Mutex<Option<Arc<Index>>>,
     asked_at: Mutex<Instant>,
     /// Locked for an edit, so that stopping waits for it.
     editing: Mutex<()>,
@@ -58,6 +66,8 @@ pub(super) struct Latest {
     pub(super) current_at: Instant,
     /// The time from one read to the next.
     pub(super) period: Duration,
+    /// The earliest time at which all records may be read again.
+    next_whole_read: Instant,
     /// Why the last read failed, if it did.
     pub(super) failure: Option<String>,
     pub(super) roster: Arc<Roster>,
@@ -69,11 +79,13 @@ impl World {
     pub(super) fn open(source: &str, allows_edits: bool) -> Result<Self> {
         let (start, metadata) = (Instant::now(), take_stamp(source));
         let (reader, index) = Reader::open(source)?;
+        let rest = PERIOD.max(start.elapsed() * SPARSENESS);
         let latest = Latest {
+            period: if is_followed(&index) { PERIOD } else { rest },
+            next_whole_read: start + rest,
             index: index.into(),
             generation: 1,
             current_at: start,
-            period: PERIOD.max(start.elapsed() * SPARSENESS),
             failure: None,
             roster: Arc::default(),
             stamp: metadata,
@@ -89,6 +101,7 @@ impl World {
             reader,
             allows_edits,
             latest: latest.into(),
+            past: Mutex::default(),
             asked_at: start.into(),
             editing: Mutex::default(),
         };
@@ -103,6 +116,34 @@ impl World {
     pub(super) fn latest(&self) -> Latest {
         *lock(&self.asked_at) = Instant::now();
         lock(&self.latest).clone()
+    }
+
+    /// The world at a point of its history, where no worker has a lease, or else the latest.
+    pub(super) fn at(&self, point: Option<u64>) -> Result<Latest> {
+        let (latest, Some(point)) = (self.latest(), point.map(Point)) else {
+            return Ok(self.latest());
+        };
+        self.check_history()?;
+        let mut past = lock(&self.past);
+        let index =
+            match self.reader.successor(past.as_ref().unwrap_or(&latest.index), Some(point))? {
+                Some(index) => index,
+                None => self.reader.index(Some(point))?.into(),
+            };
+        Ok(Latest { index: past.insert(index).clone(), roster: Arc::default(), ..latest })
+    }
+
+    pub(super) fn with_journal<T>(
+        &self,
+        work: impl FnOnce(&mut dyn Journal) -> Result<T>,
+    ) -> Result<T> {
+        self.check_history()?;
+        self.reader.with(|store| Ok(work(journal_of(store)?)))?
+    }
+
+    fn check_history(&self) -> Result<()> {
+        ensure!(self.medium() != Medium::WorldFile, "a world file has no history");
+        Ok(())
     }
 
     pub(super) fn read_roster(&self) -> Result<()> {
@@ -192,6 +233,7 @@ impl World {
             let period = lock(&self.latest).period;
             if lock(&self.asked_at).elapsed() > PATIENCE {
                 self.reader.rest();
+                *lock(&self.past) = None;
             } else if !self.is_unchanged() && tried_at.elapsed() >= period {
                 tried_at = Instant::now();
                 self.read_again();
@@ -216,20 +258,36 @@ impl World {
             // A connection would go on reading the file that was there before.
             self.reader.disconnect();
         }
-        let index = self.reader.index();
+        let Latest { index: old, mut next_whole_read, .. } = lock(&self.latest).clone();
+        let followed = is_followed(&old).then(|| self.reader.successor(&old, None).transpose());
+        let (index, period) = match followed.flatten() {
+            Some(index) => (index, PERIOD.max(start.elapsed() * SPARSENESS)),
+            None if is_followed(&old) && start < next_whole_read => return,
+            None => {
+                let index = self.reader.index(None).map(Arc::new);
+                let rest = PERIOD.max(start.elapsed() * SPARSENESS);
+                next_whole_read = start + rest;
+                let period = if index.as_deref().is_ok_and(is_followed) { PERIOD } else { rest };
+                (index, period)
+            }
+        };
         let mut latest = lock(&self.latest);
         match index {
             Ok(index) => {
                 (latest.current_at, latest.stamp, latest.failure) = (start, metadata, None);
-                latest.period = PERIOD.max(start.elapsed() * SPARSENESS);
-                latest.generation += 1;
-                let old = std::mem::replace(&mut latest.index, index.into());
+                (latest.period, latest.next_whole_read) = (period, next_whole_read);
+                latest.generation += u64::from(!Arc::ptr_eq(&old, &index));
+                latest.index = index;
                 // Unlock first, since freeing the old index takes a while.
                 drop((latest, old));
             }
             Err(error) => latest.failure = Some(format!("{error:#}")),
         }
     }
+}
+
+fn is_followed(index: &Index) -> bool {
+    index.bookmark.is_some() && index.rows.len() >= MANY_RECORDS
 }
 
 fn take_stamp(source: &str) -> Option<(Stamp, bool)> {

@@ -10,6 +10,7 @@ mod diff;
 mod export;
 mod game;
 mod hamlet;
+mod history;
 mod import;
 mod list;
 #[cfg(target_os = "linux")]

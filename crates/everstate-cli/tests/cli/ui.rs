@@ -5,6 +5,7 @@ mod browser;
 mod dashboard;
 mod editing;
 mod guards;
+mod history;
 mod live;
 mod map;
 mod presence;

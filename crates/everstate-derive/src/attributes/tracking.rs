@@ -39,6 +39,8 @@ pub(crate) struct Tracking {
     pub(crate) check: Option<Path>,
     pub(crate) name: Option<LitStr>,
     pub(crate) was: Vec<LitStr>,
+    /// The name of the total that the field counts towards, which is empty for the usual one.
+    pub(crate) conserved: Option<LitStr>,
     pub(crate) hook: Option<Hook>,
     pub(crate) on_owner: Option<Span>,
     pub(crate) on_server: Option<Span>,
@@ -84,8 +86,12 @@ impl Tracking {
 
     /// Fails at an option that makes sense only for a single field.
     pub(crate) fn forbid_field_options(&self) -> Result<()> {
-        if let Some(span) =
-            self.hook.as_ref().map(Hook::span).or(self.check.as_ref().map(Path::span))
+        if let Some(span) = self
+            .hook
+            .as_ref()
+            .map(Hook::span)
+            .or(self.check.as_ref().map(Path::span))
+            .or(self.conserved.as_ref().map(LitStr::span))
         {
             return Err(Error::new(span, "this belongs to one field: move it there"));
         }
@@ -102,6 +108,15 @@ impl Tracking {
                     .error("an old name matters only to saves: write `#[persist(was = \"…\")]`"));
             }
             "was" => self.was.push(name(meta)?),
+            "conserved" if is_sync => {
+                return Err(
+                    meta.error("only saved amounts are added up: write `#[persist(conserved)]`")
+                );
+            }
+            "conserved" if meta.input.peek(Token![=]) => {
+                once(&mut self.conserved, name(meta)?, meta)?
+            }
+            "conserved" => once(&mut self.conserved, LitStr::new("", flag(meta)?), meta)?,
             "hook" | "event" | "item_hook" | "item_event" if self.hook.is_some() => {
                 return Err(meta.error(
                     "a field has one hook: keep one `hook`, `event`, `item_hook` or `item_event`",
@@ -125,7 +140,7 @@ impl Tracking {
                     true => {
                         "`to`, `from`, `check`, `once`, `every`, `range`, `precision`, `rotation_bits`, `interpolate`, `predict`, `tolerance`"
                     }
-                    false => "`was`",
+                    false => "`was`, `conserved`",
                 };
                 let shared =
                     "`name`, `hook`, `event`, `item_hook`, `item_event`, `on_owner` or `on_server`";

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, iter, ops::ControlFlow};
 
-use everstate::{record::Record, store::Select};
+use everstate::{
+    record::Record,
+    store::{Select, journal::Link},
+};
 use tokio_postgres::types::Type;
 
 use super::{
@@ -15,7 +18,7 @@ use crate::{
     row::{CACHED_LAYOUTS, Cell, Format, Row, StoredLayout, StoredRow},
 };
 
-const SNAPSHOT: Begin = Begin::new("REPEATABLE READ READ ONLY");
+pub(super) const SNAPSHOT: Begin = Begin::new("REPEATABLE READ READ ONLY");
 
 /// SQL for a table of the groups, whose values are the first two parameters.
 const GROUPS: &str = "unnest($1, $2) it (a, b)";
@@ -23,18 +26,46 @@ const GROUPS: &str = "unnest($1, $2) it (a, b)";
 /// From this many groups on, a pass over all of them costs more than a round trip.
 const MANY_GROUPS: usize = 64;
 
+/// The most bytes of records that [`at_once`] keeps.
+const AT_ONCE_SIZE: usize = 4 << 20;
+
+/// Reads a few keys with one statement, which needs no transaction for its snapshot. Returns `None` for any other
+/// selection, and if a record may have a tail.
+pub(super) fn at_once(
+    connection: &Connection,
+    format: Format,
+    select: Select<'_>,
+    after: &str,
+) -> Result<Option<Vec<Record>>, Failure> {
+    let (mut records, mut size) =
+        (matches!(select, Select::Keys(keys) if keys.len() <= FIRST_PAGE).then(Vec::new), 0);
+    if records.is_some() {
+        read(connection, format, select, after, &mut |record, link| {
+            size += record.state.len();
+            records.take_if(|_| link.is_some() || size > AT_ONCE_SIZE);
+            let Some(records) = &mut records else { return ControlFlow::Break(()) };
+            records.push(record);
+            ControlFlow::Continue(())
+        })?;
+    }
+    Ok(records)
+}
+
+/// The caller's transaction makes all of the statements see the same snapshot.
 pub(super) fn read(
     connection: &Connection,
     format: Format,
     select: Select<'_>,
     after: &str,
-    visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
+    visit: &mut dyn FnMut(Record, Option<Link>) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
     let mut read =
         Read { connection, format, layouts: BTreeMap::new(), last_key: after.to_owned(), visit };
     match Filter::of(select)? {
         Filter::All => read.scan(),
-        Filter::Keys(keys) => read.keys(&texts(keys.into_iter().filter(|key| *key > after))),
+        Filter::Keys(keys) => {
+            read.pages_of_keys(&texts(keys.into_iter().filter(|key| *key > after))).map(drop)
+        }
         Filter::Groups(groups) => read.groups(&groups),
     }
 }
@@ -74,7 +105,7 @@ struct Read<'a> {
     format: Format,
     layouts: BTreeMap<i64, StoredLayout>,
     last_key: String,
-    visit: &'a mut dyn FnMut(Record) -> ControlFlow<()>,
+    visit: &'a mut dyn FnMut(Record, Option<Link>) -> ControlFlow<()>,
 }
 
 impl Read<'_> {
@@ -108,7 +139,6 @@ impl Read<'_> {
         with: &[Parameter<'_>],
         query: impl Fn(&str, usize) -> String,
     ) -> Result<(), Failure> {
-        let _snapshot = self.connection.begin(SNAPSHOT)?;
         let mut comparison = first_comparison(&self.last_key);
         loop {
             let after = Cell::Text(self.last_key.clone().into());
@@ -128,7 +158,6 @@ impl Read<'_> {
         with: &[Parameter<'_>],
         condition: impl Fn(&str, usize) -> String,
     ) -> Result<(), Failure> {
-        let _snapshot = self.connection.begin(SNAPSHOT)?;
         let (mut comparison, mut size) = (first_comparison(&self.last_key), FIRST_PAGE);
         loop {
             let after = Cell::Text(self.last_key.clone().into());
@@ -139,13 +168,6 @@ impl Read<'_> {
             }
             (comparison, size) = (">", next_page(size));
         }
-    }
-
-    fn keys(&mut self, keys: &[Cell<'_>]) -> Result<(), Failure> {
-        // A single statement reads from one snapshot without a transaction.
-        let needs_snapshot = keys.len() > FIRST_PAGE;
-        let _snapshot = needs_snapshot.then(|| self.connection.begin(SNAPSHOT)).transpose()?;
-        self.pages_of_keys(keys).map(drop)
     }
 
     fn pages_of_keys(&mut self, mut keys: &[Cell<'_>]) -> Result<ControlFlow<()>, Failure> {
@@ -191,7 +213,7 @@ impl Read<'_> {
             let record = stored.to_record(layout)?;
             self.last_key.clone_from(&record.key);
             count += 1;
-            Ok((self.visit)(record))
+            Ok((self.visit)(record, stored.link()))
         })?;
         Ok(flow.map_continue(|()| count))
     }

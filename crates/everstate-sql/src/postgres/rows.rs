@@ -7,7 +7,7 @@ use std::{
 
 use everstate::{
     record::{Layout, Record},
-    store::Stamp,
+    store::{Stamp, journal::Link},
 };
 use tokio_postgres::{Row, types::Type};
 
@@ -35,12 +35,17 @@ impl<'a> Rows<'a> {
     pub(super) fn new(
         saves: impl Iterator<Item = (&'a Record, Stamp)>,
         layouts: &LayoutIds,
+        link: Option<Link>,
     ) -> Self {
         let mut rows =
             Self { keys: Vec::new(), columns: Default::default(), checksums: Vec::new() };
         for (record, stamp) in saves {
-            let row =
-                NewRow::new(record, stamp, record.layout.as_ref().map(|layout| layouts.0[layout]));
+            let row = NewRow::new(
+                record,
+                stamp,
+                record.layout.as_ref().map(|layout| layouts.0[layout]),
+                link,
+            );
             rows.checksums.push(row.checksum);
             for (column, cell) in iter::zip(&mut rows.columns, row.cells) {
                 match &column[..] {
@@ -84,6 +89,26 @@ impl<'a> Rows<'a> {
         Ok((1..=self.keys.len() as i64).filter(|row| done.binary_search(row).is_err()).collect())
     }
 
+    /// Writes only the columns that a fold can change.
+    pub(super) fn fold(mut self, writing: Writing<'_>) -> Result<(), Failure> {
+        for (_, column) in
+            self.columns.iter_mut().enumerate().filter(|(index, _)| !row::FOLDED.contains(index))
+        {
+            column.truncate(1);
+        }
+        let sql = |source, values: Vec<String>| {
+            let columns =
+                row::FOLDED.map(|index| format!("{} = {}", row::column_name(index), values[index]));
+            format!(
+                "UPDATE records SET {}, checksum = {}, journal_writer = $26, journal_point = $27
+                FROM {source} WHERE records.key = ANY(ARRAY[new.key])",
+                columns.join(", "),
+                checksum::with_version("new.checksum", &values[1])
+            )
+        };
+        self.run(writing, sql).map(drop)
+    }
+
     /// `sql` is given a source named `new` that has `key`, `checksum` and `place` (the row's 1-based
     /// position), and an expression for each of [`COLUMNS`].
     fn run(
@@ -109,6 +134,8 @@ impl<'a> Rows<'a> {
         }
         parameters.push((&writing.holder, Type::INT8));
         parameters.push((&self.checksums, Type::INT8_ARRAY));
+        let link = row::link_cells(writing.link);
+        parameters.extend(link.iter().map(|cell| (cell as _, Type::INT8)));
         let source =
             format!("unnest({arrays}, $25) WITH ORDINALITY new ({names}, checksum, place)");
         let sql = sql(source, values);
@@ -127,9 +154,12 @@ pub(super) fn sorted_places(reply: &[Row]) -> Result<Vec<i64>, Failure> {
 
 /// Every column that a save sets, and their values, given the values for [`COLUMNS`].
 fn assignments(writing: Writing<'_>, values: &[String]) -> (String, String) {
-    let checksum = format!(", {}", checksum::with_version("new.checksum", &values[1]));
+    let checksum = format!(", {}, $26, $27", checksum::with_version("new.checksum", &values[1]));
     (
-        format!("{COLUMNS}, holder{}", writing.format.with_checksum(", checksum")),
+        format!(
+            "{COLUMNS}, holder{}",
+            writing.format.with_checksum(", checksum, journal_writer, journal_point")
+        ),
         format!("{}, $24{}", values.join(", "), writing.format.with_checksum(&checksum)),
     )
 }

@@ -2,8 +2,11 @@
 
 use tokio_postgres::{error::SqlState, types::Type};
 
-use super::{Connection, Failure, Settings, VERSION, settings::lock_key};
-use crate::row::Format;
+use super::{Connection, Failure, Settings, VERSION, settings::lock_key, tables};
+use crate::{
+    journal::{self, FIRST_POINT},
+    row::{Cell, Format},
+};
 
 /// The tables of version 1.
 ///
@@ -106,6 +109,46 @@ CREATE TABLE handovers (
 );
 "#;
 
+/// What version 2 adds.
+///
+/// With a constant default `records` is not rewritten, so a reader's older snapshot stays valid. The data of
+/// entries and pieces is compressed already. The note with no name is there to be locked.
+const VERSION_2: &str = "\
+ALTER TABLE records
+    ADD COLUMN checksum bigint NOT NULL DEFAULT 0,
+    ADD COLUMN journal_writer bigint,
+    ADD COLUMN journal_point bigint;
+
+CREATE TABLE journal (
+    point bigint,
+    writer bigint,
+    at bigint NOT NULL,
+    size bigint NOT NULL,
+    data bytea NOT NULL,
+    PRIMARY KEY (writer, point)
+);
+ALTER TABLE journal ALTER COLUMN data SET STORAGE EXTERNAL;
+
+CREATE TABLE points (point bigint PRIMARY KEY, at bigint NOT NULL, origin text NOT NULL);
+
+CREATE TABLE last_point (
+    sole boolean PRIMARY KEY DEFAULT true CHECK (sole),
+    point bigint NOT NULL
+);
+
+CREATE TABLE history (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    first_point bigint NOT NULL,
+    last_point bigint NOT NULL,
+    size bigint NOT NULL,
+    data bytea NOT NULL
+);
+ALTER TABLE history ALTER COLUMN data SET STORAGE EXTERNAL;
+
+CREATE TABLE notes (name text PRIMARY KEY, data bytea NOT NULL);
+INSERT INTO notes VALUES ('', '');
+";
+
 pub(super) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
@@ -136,11 +179,12 @@ pub(super) fn add_version_2(
     connection: &Connection,
     fill: impl FnOnce() -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    // With a constant default the table is not rewritten, so a reader's older snapshot stays valid.
-    connection.run("ALTER TABLE records ADD COLUMN checksum bigint NOT NULL DEFAULT 0")?;
+    connection.run(VERSION_2)?;
     fill()?;
+    tables::query(connection, FIRST_POINT, &[Cell::Integer(tables::now(connection)?)])?;
     connection.run(
         "ALTER TABLE records ALTER COLUMN checksum DROP DEFAULT;
+        INSERT INTO last_point (point) SELECT count(*) FROM points;
         UPDATE everstate_format SET version = 2",
     )
 }
@@ -158,7 +202,8 @@ pub(super) fn exists(connection: &Connection, schema: &str) -> Result<bool, Fail
     if !tables.contains(&"everstate_format") {
         return Err(Failure::Foreign);
     }
-    format(connection, schema)?;
+    let has_history = format(connection, schema)? != Format::V1;
+    let later = journal::TABLES.into_iter().chain(["last_point"]).filter(|_| has_history);
     let needed = [
         "layouts",
         "records",
@@ -169,7 +214,7 @@ pub(super) fn exists(connection: &Connection, schema: &str) -> Result<bool, Fail
         "leases",
         "handovers",
     ];
-    match needed.into_iter().find(|table| !tables.contains(table)) {
+    match needed.into_iter().chain(later).find(|table| !tables.contains(table)) {
         Some(table) => Err(Failure::Damaged(format!("it has no table {table}"))),
         None => Ok(true),
     }

@@ -44,7 +44,8 @@ impl Request<'_> {
                         .hash(&mut hasher);
                 }
                 let Checkpoint { deletes, number, received, released_leases, .. } = checkpoint;
-                (deletes, number, received, released_leases).hash(&mut hasher);
+                (deletes, number, received, released_leases, &checkpoint.journaled)
+                    .hash(&mut hasher);
             }
             Self::Claim(claims) => {
                 for claim in claims {

@@ -19,9 +19,8 @@ use super::{
     connection::{BEGIN, Transaction},
     fence, hold, schema,
     settings::lock_key,
-    write::BATCH_KEYS,
 };
-use crate::row::{CACHED_LAYOUTS, Format, Row, StoredLayout, StoredRow};
+use crate::row::{BATCH_KEYS, CACHED_LAYOUTS, Format, Row, StoredLayout, StoredRow};
 
 /// How many times its `request_timeout` a worker waits for another's upgrade.
 const WAIT_FACTOR: u32 = 20;

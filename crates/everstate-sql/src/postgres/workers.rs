@@ -25,7 +25,7 @@ use std::{
 
 use everstate::{
     place::Container,
-    store::{Checkpoint, Handover, Heartbeat, Joining, StoreError},
+    store::{Checkpoint, Handover, Heartbeat, Joining, StoreError, journal::Tails},
 };
 use heartbeat::PostgresHeartbeat;
 use listener::Listener;
@@ -147,14 +147,19 @@ impl Worker {
         Ok(())
     }
 
-    pub(super) fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
+    pub(super) fn commit(
+        &mut self,
+        checkpoint: &Checkpoint,
+        tails: &mut Tails,
+    ) -> Result<(), Failure> {
         checkpoint.handovers.iter().try_for_each(Handover::check)?;
         self.transact(Request::Commit(checkpoint), Reap::IfBlocked, |connection, id, last| {
             if (1..=last).contains(&checkpoint.number) {
                 return Ok(());
             }
-            write::commit(Writing::of_worker(connection, id), checkpoint)?;
-            handovers::commit(connection, id, checkpoint, checkpoint.number.max(last))
+            write::commit(Writing::of_worker(connection, id), tails, checkpoint, || {
+                handovers::commit(connection, id, checkpoint, checkpoint.number.max(last))
+            })
         })
     }
 

@@ -10,7 +10,10 @@ use std::{
 
 use everstate::{
     record::{Epoch, Record},
-    store::{Checkpoint, Claim, Imported, KeyState, Stamp, StoreError},
+    store::{
+        Checkpoint, Claim, Imported, KeyState, Stamp, StoreError,
+        journal::{Folded, Tails},
+    },
 };
 use tokio_postgres::types::Type;
 
@@ -20,24 +23,32 @@ use super::{
     connection::Parameter,
     rows::{LayoutIds, Rows, sorted_places},
     states::States,
+    tables::Postgres,
     writing::Writing,
 };
-use crate::row::{self, Cell, RecordClaim, Records, TOMBSTONE, checksum};
+use crate::{
+    journal::within,
+    row::{self, BATCH_KEYS, Cell, RecordClaim, Records, TOMBSTONE, checksum, next_batch},
+};
 
-pub(super) const BATCH_KEYS: usize = 4096;
-
-/// A batch ends with the record that brings it to this many bytes.
-const BATCH_BYTES: usize = 4 << 20;
-
-pub(super) fn claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
+pub(super) fn claim(
+    writing: Writing<'_>,
+    tails: &mut Tails,
+    claims: &[Claim<'_>],
+) -> Result<Vec<Epoch>, Failure> {
     let granted = claim_unchanged(writing, claims)?;
     let others = iter::zip(claims, &granted).filter(|(_, epoch)| epoch.is_none());
     let others = Vec::from_iter(others.map(|(claim, _)| *claim));
+    let mut read = Vec::from_iter(
+        others.iter().filter(|claim| claim.seen.is_some()).map(|claim| claim.key.to_owned()),
+    );
+    read.sort_unstable();
+    within(&mut Postgres::new(writing), tails, |transaction| transaction.settle_all(&read))?;
     let mut decided = look_up_and_claim(writing, &others)?.into_iter();
     Ok(granted.into_iter().filter_map(|epoch| epoch.or_else(|| decided.next())).collect())
 }
 
-/// Claims the records that are unchanged since they were read, with no look-up first. Returns the new epoch of
+/// Claims the records that are unchanged since they were read and have no tail, with no look-up first. Returns the new epoch of
 /// each claim that was granted.
 fn claim_unchanged(
     writing: Writing<'_>,
@@ -45,13 +56,15 @@ fn claim_unchanged(
 ) -> Result<Vec<Option<Epoch>>, Failure> {
     let sql = format!(
         "WITH done AS (
-            UPDATE records SET epoch = seen.epoch + 1, holder = $4, checksum = {}
+            UPDATE records SET epoch = seen.epoch + 1, holder = $4, {}
             FROM unnest($1, $2, $3) WITH ORDINALITY seen (key, epoch, version, place)
             WHERE records.key = ANY(ARRAY[seen.key])
                 AND records.epoch = seen.epoch AND records.version = seen.version
+                AND (journal_writer IS NULL OR NOT EXISTS
+                    (SELECT FROM journal WHERE writer = journal_writer AND point > journal_point))
             RETURNING place
         ) SELECT array_agg(place) FROM done",
-        checksum::with_epoch("checksum", "seen.epoch", "seen.epoch + 1")
+        checksum::claimed("seen.epoch", "seen.epoch + 1")
     );
     let mut granted = vec![None; claims.len()];
     for batch in RecordClaim::sorted(claims).chunks(BATCH_KEYS) {
@@ -94,14 +107,14 @@ fn look_up_and_claim(writing: Writing<'_>, claims: &[Claim<'_>]) -> Result<Vec<E
             epochs.push(new);
         }
         let sql = format!(
-            "UPDATE records SET epoch = new.epoch, holder = $3, checksum = {}
+            "UPDATE records SET epoch = new.epoch, holder = $3, {}
             FROM unnest($2, $1) new (epoch, key) WHERE records.key = ANY(ARRAY[new.key])",
-            checksum::with_epoch("checksum", "records.epoch", "new.epoch")
+            checksum::claimed("records.epoch", "new.epoch")
         );
         let new = Vec::from_iter(raised.values());
         let with: [Parameter<'_>; 2] = [(&new, Type::INT8_ARRAY), (&writing.holder, Type::INT8)];
         for_keys(connection, &sql, raised.keys().copied(), &with)?;
-        mark(connection, &vacant, writing.worker)?;
+        mark(connection, &vacant, writing.holder)?;
     }
     Ok(epochs)
 }
@@ -131,8 +144,36 @@ fn set_holder(
     })
 }
 
-pub(super) fn commit(writing: Writing<'_>, checkpoint: &Checkpoint) -> Result<(), Failure> {
-    save_and_delete(writing, &checkpoint.saves, &checkpoint.deletes)
+/// `rest` writes what else the checkpoint has. It runs before the point is taken, which holds other commits up.
+pub(super) fn commit(
+    writing: Writing<'_>,
+    tails: &mut Tails,
+    checkpoint: &Checkpoint,
+    rest: impl FnOnce() -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let database = &mut Postgres::new(writing);
+    let recorder = within(database, tails, |transaction| transaction.commit(checkpoint))?;
+    rest()?;
+    within(database, tails, |transaction| recorder.finish(transaction, Some(checkpoint)).map(drop))
+}
+
+pub(super) fn fold(writing: Writing<'_>, rows: &[Folded<'_>]) -> Result<(), Failure> {
+    let (mut layouts, mut by_writer) = (LayoutIds::default(), BTreeMap::<_, Vec<_>>::new());
+    layouts.learn(writing.connection, rows.iter().filter_map(|row| row.record.layout.as_ref()))?;
+    rows.iter().for_each(|row| by_writer.entry(row.link.writer).or_default().push(row));
+    for rows in by_writer.into_values() {
+        let writing = Writing { link: Some(rows[0].link), ..writing };
+        let mut records = rows.iter().map(|row| Ok(row.record));
+        while let batch @ [_, ..] = &next_batch(&mut records)?[..] {
+            Rows::new(
+                batch.iter().map(|&record| (record, Stamp::of(record))),
+                &layouts,
+                writing.link,
+            )
+            .fold(writing)?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn save_and_delete(
@@ -187,7 +228,7 @@ fn resave<'r>(
     loop {
         let batch = next_batch(&mut records)?;
         layouts.learn(writing.connection, batch.iter().filter_map(|save| save.layout.as_ref()))?;
-        let rows = Rows::new(batch.iter().copied().zip(&mut stamps), layouts);
+        let rows = Rows::new(batch.iter().copied().zip(&mut stamps), layouts, writing.link);
         let missed = rows.update(writing)?;
         let is_done = |&(ordinal, _): &(i64, _)| missed.binary_search(&ordinal).is_err();
         let updated = (1..).zip(&batch).filter(is_done);
@@ -234,22 +275,8 @@ fn save<R: Borrow<Record>>(
         }
         for_keys(connection, "DELETE FROM vacant_keys WHERE key = ANY($1)", filled, &[])?;
         layouts.learn(connection, saves.values().filter_map(|(save, _)| save.layout.as_ref()))?;
-        Rows::new(saves.into_values(), &layouts).upsert(writing)?;
+        Rows::new(saves.into_values(), &layouts, writing.link).upsert(writing)?;
     }
-}
-
-fn next_batch<R: Borrow<Record>>(
-    records: &mut impl Iterator<Item = Result<R, StoreError>>,
-) -> Result<Vec<R>, StoreError> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    while batch.len() < BATCH_KEYS
-        && bytes < BATCH_BYTES
-        && let Some(record) = records.next().transpose()?
-    {
-        bytes += record.borrow().size();
-        batch.push(record);
-    }
-    Ok(batch)
 }
 
 /// Writes claims or tombstones to `vacant_keys`. `worker` is stored as the claimant.

@@ -43,6 +43,10 @@ impl Writer {
         Ok(Self { connection: None, tenure })
     }
 
+    pub(super) fn id(&self) -> i64 {
+        self.tenure.token.id()
+    }
+
     pub(super) fn connection(&mut self) -> Result<&Connection, Failure> {
         Connection::reuse(&mut self.connection, || self.tenure.connect())
     }

@@ -1,5 +1,7 @@
 //! What the statements of one writing transaction have in common.
 
+use everstate::store::journal::Link;
+
 use super::Connection;
 use crate::row::Format;
 
@@ -12,6 +14,8 @@ pub(super) struct Writing<'a> {
     /// The holder to store in saved records: the worker's id, the sole writer's token, or `None` to hold nothing.
     pub(super) holder: Option<i64>,
     pub(super) format: Format,
+    /// The link to store in saved records.
+    pub(super) link: Option<Link>,
 }
 
 impl<'a> Writing<'a> {
@@ -20,6 +24,10 @@ impl<'a> Writing<'a> {
     }
 
     pub(super) fn of_writer(connection: &'a Connection, token: i64) -> Self {
-        Self { connection, worker: None, holder: Some(token), format: Format::V2 }
+        Self { holder: Some(token), ..Self::of_nobody(connection, Format::V2) }
+    }
+
+    pub(super) fn of_nobody(connection: &'a Connection, format: Format) -> Self {
+        Self { connection, worker: None, holder: None, format, link: None }
     }
 }

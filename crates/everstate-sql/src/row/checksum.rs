@@ -1,7 +1,7 @@
 //! The checksum of a row of `records`.
 //!
-//! The key and each column are hashed in turn, each with the hash so far as its seed. The epoch and the
-//! version are then XORed in. So a statement can raise either without reading the row, and a row that was
+//! The key and each column are hashed in turn, each with the hash so far as its seed. The epoch, the
+//! version and the link are then XORed in. So a statement can change those without reading the row, and a row that was
 //! damaged before is still damaged afterwards.
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -28,9 +28,18 @@ pub(super) fn of_row(key: &Cell<'_>, cells: &RowCells<'_>, layout: i64) -> i64 {
     hash.cast_signed() ^ counters
 }
 
-/// SQL for `checksum` once the epoch has changed from `old` to `new`.
-pub(crate) fn with_epoch(checksum: &str, old: &str, new: &str) -> String {
-    xor(checksum, &format!("({} << 32)", xor(old, new)))
+/// What a row's `journal_writer` and `journal_point` add to its checksum.
+pub(super) fn of_link(cells: &[Cell<'_>; 2]) -> i64 {
+    let [writer, point] =
+        cells.each_ref().map(|cell| if let Cell::Integer(number) = *cell { number } else { 0 });
+    writer ^ point.rotate_left(16)
+}
+
+/// The SQL assignments that go with a claim, which takes the epoch from `old` to `new`. A claim also unlinks the
+/// row, so that no later entry of its last writer counts.
+pub(crate) fn claimed(old: &str, new: &str) -> String {
+    let change = xor(&format!("({} << 32)", xor(old, new)), "coalesce(journal_writer, 0)");
+    format!("journal_writer = NULL, checksum = {}", xor("checksum", &change))
 }
 
 /// SQL for a checksum that was made for version 0, once its row has this version.

@@ -1,6 +1,9 @@
 //! Decodes a stored row of `records` into a record, and detects damage.
 
-use everstate::record::{Epoch, Layout, Record, check_key};
+use everstate::{
+    record::{Epoch, Layout, Record, check_key},
+    store::journal::{Link, Point},
+};
 
 use super::{
     Cell, Cells, DamagedRow, LAYOUT_ID, Row, RowCells, UPRIGHT, ZERO, bytes, checksum, integer,
@@ -63,6 +66,16 @@ impl<'a, R: Row> StoredRow<'a, R> {
     /// Computes the checksum of the row's current contents.
     pub(crate) fn checksum(&self, layout: Option<&StoredLayout>) -> i64 {
         checksum::of_row(&self.key, &self.cells, layout.map_or(0, |layout| layout.checksum))
+            ^ checksum::of_link(&self.link_cells())
+    }
+
+    fn link_cells(&self) -> [Cell<'a>; 2] {
+        [2, 3].map(|offset| self.row.cell(self.cells.len() + offset).unwrap_or(Cell::Null))
+    }
+
+    pub(crate) fn link(&self) -> Option<Link> {
+        let [Cell::Integer(writer), Cell::Integer(point)] = self.link_cells() else { return None };
+        Some(Link { writer, point: Point(point.cast_unsigned()) })
     }
 
     /// Whether the row has the checksum that it was saved with. A version 1 row has none, and passes.
@@ -113,7 +126,7 @@ impl<'a, R: Row> StoredRow<'a, R> {
         fields.set(&mut record.state, |cell| bytes(cell).map(<[u8]>::to_vec));
 
         if let Some((column, cause)) = fields.fault {
-            let name = super::COLUMNS.split(", ").nth(column).unwrap_or_default();
+            let name = super::column_name(column);
             record.mark_damaged(format!("its column {name} cannot be read: {cause}"));
         } else if !self.is_intact(layout) {
             record.mark_damaged("its row, or its layout, does not match its checksum");

@@ -29,9 +29,10 @@ pub(super) struct Findings {
 
 /// Audits the whole file, inside the caller's transaction.
 pub(super) fn audit(connection: &Connection, format: Format) -> Result<Findings, Failure> {
-    let (total, sums) = scan_records(connection)?;
+    let (mut total, sums) = scan_records(connection)?;
     let mut findings = Findings::default();
     if format != Format::V1 {
+        total.count_tables(connection)?;
         let stored = Total::stored(connection)?;
         findings.has_no_total = stored != Some(total);
         // A damaged key or version changes the total too, and is no reason to refuse the other records.
@@ -53,7 +54,8 @@ pub(super) fn audit(connection: &Connection, format: Format) -> Result<Findings,
 }
 
 pub(super) fn total(connection: &Connection) -> Result<Total, Failure> {
-    Ok(scan_records(connection)?.0)
+    let (mut total, _) = scan_records(connection)?;
+    total.count_tables(connection).map(|()| total)
 }
 
 /// Whether a row of `records`, or of a copy of that table, fails its checksum. With an id, only that

@@ -71,9 +71,9 @@ fn run_length(
 /// `OR FAIL` spares SQLite a copy of each page, with which to undo this statement alone. A failure rolls the
 /// whole transaction back.
 pub(super) fn raise_epoch(condition: &str) -> String {
-    let checksum = checksum::with_epoch("checksum", "epoch", "epoch + 1");
+    let claimed = checksum::claimed("epoch", "epoch + 1");
     format!(
-        "UPDATE OR FAIL records SET epoch = epoch + 1, holder = ?1, checksum = {checksum}
+        "UPDATE OR FAIL records SET epoch = epoch + 1, holder = ?1, {claimed}
         WHERE {condition}"
     )
 }

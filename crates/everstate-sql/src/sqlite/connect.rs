@@ -18,7 +18,7 @@ use super::{
 fn connect(path: impl AsRef<Path>, flags: OpenFlags) -> Result<Connection, Failure> {
     let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(Duration::from_secs(5))?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(96);
     // `fullfsync` is for macOS, where a plain fsync leaves the data in the drive's cache.
     connection.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA fullfsync = ON;")?;
     Ok(connection)

@@ -69,6 +69,8 @@ pub(super) enum Failure {
          one; close that program, or else open the store again"
     )]
     LogLost,
+    #[error("is being read, which keeps its log from being emptied; try again")]
+    LogInUse,
     #[error("changed while it was being read; try again")]
     Changed,
     #[error("was opened only for reading")]

@@ -2,18 +2,20 @@
 
 use std::ops::ControlFlow;
 
-use everstate::{record::Record, store::Select};
+use everstate::{
+    record::Record,
+    store::{Select, journal::Link},
+};
 use rusqlite::{Connection, Row};
 
 use super::{
     Failure,
     layouts::Layouts,
     members::{Members, indexed},
-    schema,
 };
 use crate::{
     filter::{FIRST_PAGE, Filter, Groups, LAST_PAGE, first_comparison, next_page},
-    row::StoredRow,
+    row::{Format, StoredRow},
 };
 
 /// SQL for a table of the elements of the JSON array `?1`. Ordering by `ordinal` costs nothing.
@@ -22,17 +24,16 @@ const LIST: &str = "(SELECT rowid AS ordinal, value FROM json_each(?1))";
 /// The most keys or row ids that one statement is given.
 const LIST_LENGTH: usize = 1024;
 
+/// The caller's transaction makes all of the statements see the same snapshot.
 pub(super) fn read(
-    connection: &mut Connection,
+    connection: &Connection,
+    format: Format,
     select: Select<'_>,
     after: &str,
-    visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
+    visit: &mut dyn FnMut(Record, Option<Link>) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
-    // One transaction makes all of the statements see the same snapshot.
-    let transaction = connection.transaction()?;
-    let (columns, layouts) =
-        (schema::format(&transaction)?.selection(), Layouts::new(&transaction));
-    let mut read = Read { connection: &transaction, columns, layouts, visit };
+    let mut read =
+        Read { connection, columns: format.selection(), layouts: Layouts::new(connection), visit };
     match Filter::of(select)? {
         Filter::All => read.scan(after),
         Filter::Keys(keys) => read.keys(&keys[keys.partition_point(|key| *key <= after)..]),
@@ -71,7 +72,7 @@ struct Read<'a> {
     /// The SQL select list for a record.
     columns: String,
     layouts: Layouts<'a>,
-    visit: &'a mut dyn FnMut(Record) -> ControlFlow<()>,
+    visit: &'a mut dyn FnMut(Record, Option<Link>) -> ControlFlow<()>,
 }
 
 impl Read<'_> {
@@ -132,6 +133,6 @@ impl Read<'_> {
             return Err(Failure::Damaged("an index has a row that its table lacks".into()));
         }
         let layout = self.layouts.get(row.layout_id())?;
-        Ok((self.visit)(row.to_record(layout)?))
+        Ok((self.visit)(row.to_record(layout)?, row.link()))
     }
 }

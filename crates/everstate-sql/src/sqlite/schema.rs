@@ -65,6 +65,30 @@ const VERSION_2: &str = "
 ALTER TABLE writer ADD COLUMN total INTEGER DEFAULT 0;
 ALTER TABLE layouts ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE records ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE records ADD COLUMN journal_writer INTEGER;
+ALTER TABLE records ADD COLUMN journal_point INTEGER;
+ALTER TABLE vacant_keys ADD COLUMN holder INTEGER;
+
+CREATE TABLE journal (
+    point INTEGER PRIMARY KEY,
+    writer INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    data BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE points (point INTEGER PRIMARY KEY, at INTEGER NOT NULL, origin TEXT NOT NULL) STRICT;
+
+CREATE TABLE history (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    first_point INTEGER NOT NULL,
+    last_point INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    data BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE notes (name TEXT PRIMARY KEY, data BLOB NOT NULL) STRICT;
+
 PRAGMA user_version = 2;
 ";
 
@@ -94,7 +118,8 @@ pub(super) fn check(connection: &Connection) -> Result<Format, Failure> {
         return Err(Failure::Foreign);
     }
     let format = format(connection)?;
-    for table in ["layouts", "records", "vacant_keys", "writer"] {
+    let later = crate::journal::TABLES.into_iter().filter(|_| format != Format::V1);
+    for table in ["layouts", "records", "vacant_keys", "writer"].into_iter().chain(later) {
         if !connection.table_exists(None, table)? {
             return Err(Failure::Damaged(format!("it has no table {table}")));
         }

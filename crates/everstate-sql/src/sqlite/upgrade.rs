@@ -2,8 +2,11 @@
 
 use rusqlite::{Connection, Row};
 
-use super::{Failure, audit, layouts::Layouts, schema};
-use crate::row::{Format, StoredRow, checksum};
+use super::{Failure, audit, layouts::Layouts, schema, tables};
+use crate::{
+    journal::FIRST_POINT,
+    row::{Cell, Format, StoredRow, checksum},
+};
 
 /// How many checksums are in memory at a time.
 const BATCH: usize = 4096;
@@ -23,6 +26,7 @@ pub(super) fn upgrade(connection: &Connection) -> Result<(), Failure> {
         let row = StoredRow::of(row);
         Ok(row.checksum(layouts.get(row.layout_id())?))
     })?;
+    tables::query(connection, FIRST_POINT, &[Cell::Integer(tables::now())])?;
     audit::total(connection)?.store(connection)
 }
 

@@ -24,7 +24,7 @@ impl Watch for SqliteStore {
 
     fn holder(&mut self, key: &str) -> Result<Presence, StoreError> {
         let query = "SELECT 1 FROM records, writer WHERE key = ?1 AND holder = term";
-        match self.query(|connection| Ok(connection.prepare_cached(query)?.exists([key])?))? {
+        match self.query(|connection, _| Ok(connection.prepare_cached(query)?.exists([key])?))? {
             true => self.server(),
             false => Ok(Presence::Nobody),
         }

@@ -161,7 +161,7 @@ impl Drop for Writable {
 
 /// Copies the log's pages into the database, and returns whether all were copied. Pages that are newer than
 /// an open reader's snapshot cannot be.
-fn fold(connection: &Connection, mode: &str) -> Result<bool, Failure> {
+pub(super) fn fold(connection: &Connection, mode: &str) -> Result<bool, Failure> {
     let sql = format!("PRAGMA wal_checkpoint({mode})");
     let (is_blocked, pages, folded): (bool, i64, i64) =
         connection.query_row(&sql, [], |row| row.try_into())?;

@@ -4,7 +4,10 @@ use std::iter;
 
 use everstate::{
     record::{Epoch, Record},
-    store::{Checkpoint, Claim, Imported, KeyState, Stamp, StoreError},
+    store::{
+        Claim, Imported, KeyState, Stamp, StoreError,
+        journal::{Folded, Holding, Link},
+    },
 };
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, params_from_iter};
 
@@ -13,7 +16,7 @@ use crate::row::{
     self, COLUMNS, Cell, Cells, Format, LayoutId, NewRow, Records, RowCells, TOMBSTONE, checksum,
 };
 
-/// The SQL parameters for [`COLUMNS`] and the holder. `?1` identifies the row, and `?25` is the checksum.
+/// The SQL parameters for [`COLUMNS`] and the holder. `?1` identifies the row, `?25` is the checksum, and the link follows.
 ///
 /// Text that is compared is first copied, by `|| ''`. Empty text is bound as a dangling pointer, on
 /// which the vector form of `memcmp` is very slow.
@@ -30,8 +33,15 @@ const UNMOVED: &str = "scope_key = ?10 || '' AND container_id = ?11 || ''
 
 /// The `SET` list that saves a record at this version, if its indexed columns are unchanged.
 fn in_place(format: Format, version: &str) -> String {
-    let checksum = format!(", checksum = {}", checksum::with_version("?25", version));
-    format!("version = {version}, {UNINDEXED}{}", format.with_checksum(&checksum))
+    format!("version = {version}, {UNINDEXED}{}", format.with_checksum(&checked(version)))
+}
+
+/// The end of a `SET` list, with the checksum for this version and the link.
+fn checked(version: &str) -> String {
+    format!(
+        ", checksum = {}, journal_writer = ?26, journal_point = ?27",
+        checksum::with_version("?25", version)
+    )
 }
 
 pub(super) struct Writer<'a> {
@@ -43,6 +53,8 @@ pub(super) struct Writer<'a> {
     update_unindexed: CachedStatement<'a>,
     /// The writer's term, which is stored as the holder of each record that it claims or saves.
     holder: Option<i64>,
+    /// Whether some writer has the lock. One that takes it later has claimed nothing yet.
+    is_locked: bool,
     layout_ids: LayoutIds<'a>,
     /// What the transaction has added to the total so far.
     change: Total,
@@ -81,8 +93,11 @@ impl<'a> Writer<'a> {
     fn new(connection: &'a Connection) -> Result<Self, Failure> {
         let prepare = |sql: &str| connection.prepare_cached(sql);
         let format = schema::format(connection)?;
-        let checksum = format!(", {}", checksum::with_version("?25", "?3"));
-        let columns = format!("{COLUMNS}, holder{}", format.with_checksum(", checksum"));
+        let checksum = format!(", {}, ?26, ?27", checksum::with_version("?25", "?3"));
+        let columns = format!(
+            "{COLUMNS}, holder{}",
+            format.with_checksum(", checksum, journal_writer, journal_point")
+        );
         let values = format!("{VALUES}{}", format.with_checksum(&checksum));
         Ok(Self {
             connection,
@@ -97,9 +112,23 @@ impl<'a> Writer<'a> {
                 in_place(format, "?3")
             ))?,
             holder: None,
+            is_locked: true,
             layout_ids: LayoutIds::new(connection, format),
             change: Total::default(),
         })
+    }
+
+    /// The connection, the format, and the term that has been checked.
+    pub(super) fn context(&self) -> (&'a Connection, Format, Option<i64>) {
+        (self.connection, self.format, self.holder)
+    }
+
+    pub(super) fn change(&mut self) -> &mut Total {
+        &mut self.change
+    }
+
+    pub(super) fn set_locked(&mut self, is_locked: bool) {
+        self.is_locked = is_locked;
     }
 
     /// Starts a new term and returns it. That releases every held record.
@@ -131,23 +160,53 @@ impl<'a> Writer<'a> {
         keys.iter().try_for_each(|key| self.run(sql, (key, self.holder)))
     }
 
-    /// `has_writer` says whether the lock is taken. A writer that takes it later has claimed nothing yet.
-    pub(super) fn mend(
-        &mut self,
-        (saves, deletes): (&[Record], &[Record]),
-        has_writer: bool,
-    ) -> Result<(), Failure> {
-        let query = "SELECT 1 FROM records, writer WHERE key = ?1 AND holder = term";
-        for record in deletes.iter().chain(saves) {
-            let is_held = self.connection.prepare_cached(query)?.exists([&record.key])?;
+    pub(super) fn holdings(&mut self, keys: &[String]) -> Result<Vec<Holding>, Failure> {
+        let claims = self.format.with_checksum(
+            "UNION ALL SELECT 1 FROM vacant_keys, writer WHERE key = ?1 AND holder = term",
+        );
+        let query =
+            format!("SELECT 1 FROM records, writer WHERE key = ?1 AND holder = term {claims}");
+        let holding = |key: &String| {
+            let is_held = self.connection.prepare_cached(&query)?.exists([key])?;
             // A live writer's lock file may have been deleted. Ending its term keeps it from undoing the mend.
-            if is_held && !has_writer {
+            if is_held && !self.is_locked {
                 self.begin_term()?;
             }
-            self.run(&row::reset_damaged_epochs("key = ?1"), [&record.key])?;
-            self.find(&record.key)?.state.mend(record, (is_held && has_writer).then_some(""))?;
+            self.run(&row::reset_damaged_epochs("key = ?1"), [key])?;
+            Ok(Holding {
+                state: self.find(key)?.state,
+                holder: (is_held && self.is_locked).then(String::new),
+            })
+        };
+        keys.iter().map(holding).collect()
+    }
+
+    pub(super) fn fold(&mut self, rows: &[Folded<'_>]) -> Result<(), Failure> {
+        let columns =
+            row::FOLDED.map(|index| format!("{} = ?{}", row::column_name(index), index + 2));
+        let sql =
+            format!("UPDATE records SET {}{} WHERE key = ?1", columns.join(", "), checked("?3"));
+        let mut statement = self.connection.prepare_cached(&sql)?;
+        for &Folded { record, old_version, link } in rows {
+            let layout = self.layout_ids.get(record.layout.as_ref())?;
+            let NewRow { cells, checksum } =
+                NewRow::new(record, Stamp::of(record), layout, Some(link));
+            let [writer, point] = row::link_cells(Some(link));
+            let others = [
+                (1, &Cell::text(&record.key)),
+                (25, &Cell::Integer(checksum)),
+                (26, &writer),
+                (27, &point),
+            ];
+            for (number, cell) in
+                row::FOLDED.map(|index| (index + 2, &cells[index])).into_iter().chain(others)
+            {
+                statement.raw_bind_parameter(number, cell)?;
+            }
+            statement.raw_execute().map_err(|error| Failure::from(error).writing(&record.key))?;
+            self.change.count(record.key.as_bytes(), old_version, record.version);
         }
-        self.write(saves, deletes.iter().map(|record| (&*record.key, record.epoch)))
+        Ok(())
     }
 
     pub(super) fn claim_all(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, Failure> {
@@ -166,17 +225,14 @@ impl<'a> Writer<'a> {
         Ok(epoch)
     }
 
-    pub(super) fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
-        self.write(&checkpoint.saves, checkpoint.deletes.iter().map(|(key, at)| (&**key, *at)))
-    }
-
-    fn write<'k>(
+    pub(super) fn write(
         &mut self,
         saves: &[Record],
-        deletes: impl Iterator<Item = (&'k str, Epoch)>,
+        deletes: &[(String, Epoch)],
+        link: Option<Link>,
     ) -> Result<(), Failure> {
         let (mut resaver, mut was_there) =
-            (Resaver::new(self.connection, self.format, self.holder)?, true);
+            (Resaver::new(self.connection, self.format, self.holder, link)?, true);
         for record in saves {
             let writing = |failure: Failure| failure.writing(&record.key);
             // New and existing records each come in runs, so try an update first if the last one existed.
@@ -189,11 +245,11 @@ impl<'a> Writer<'a> {
             }
             let found = self.find(&record.key)?;
             let stamp = found.state.save(record)?;
-            self.save(record, stamp, &found).map_err(writing)?;
+            self.save(record, stamp, &found, link).map_err(writing)?;
             was_there = found.row.is_some();
         }
         for (key, epoch) in deletes {
-            self.delete(key, epoch).map_err(|failure| failure.writing(key))?;
+            self.delete(key, *epoch).map_err(|failure| failure.writing(key))?;
         }
         Ok(())
     }
@@ -208,7 +264,8 @@ impl<'a> Writer<'a> {
                 counts.stale += 1;
                 continue;
             };
-            self.save(&record, stamp, &found).map_err(|failure| failure.writing(&record.key))?;
+            self.save(&record, stamp, &found, None)
+                .map_err(|failure| failure.writing(&record.key))?;
             counts.imported += 1;
         }
         Ok(counts)
@@ -245,17 +302,28 @@ impl<'a> Writer<'a> {
         Ok(Cells::of(row)?.1.vacant_state()?)
     }
 
-    fn save(&mut self, record: &Record, stamp: Stamp, found: &Found) -> Result<(), Failure> {
+    fn save(
+        &mut self,
+        record: &Record,
+        stamp: Stamp,
+        found: &Found,
+        link: Option<Link>,
+    ) -> Result<(), Failure> {
         let layout = self.layout_ids.get(record.layout.as_ref())?;
         if found.row.is_none() && found.state != KeyState::Unknown {
             self.run("DELETE FROM vacant_keys WHERE key = ?1", [&record.key])?;
         }
         let row = found.row.map_or_else(|| Cell::text(&record.key), Cell::Integer);
-        let NewRow { cells, checksum } = NewRow::new(record, stamp, layout);
-        let checksum = (self.format != Format::V1).then_some(Cell::Integer(checksum));
+        let NewRow { cells, checksum } = NewRow::new(record, stamp, layout, link);
+        let [writer, point] = row::link_cells(link);
+        let checked =
+            (self.format != Format::V1).then_some([Cell::Integer(checksum), writer, point]);
         let holder = self.holder.map_or(Cell::Null, Cell::Integer);
-        let values =
-            || params_from_iter(iter::once(&row).chain(&cells).chain([&holder]).chain(&checksum));
+        let values = || {
+            params_from_iter(
+                iter::once(&row).chain(&cells).chain([&holder]).chain(checked.iter().flatten()),
+            )
+        };
         if found.row.is_none() {
             self.insert.execute(values())?;
         } else if self.update_unindexed.execute(values())? == 0 {
@@ -276,8 +344,18 @@ impl<'a> Writer<'a> {
     }
 
     fn mark(&self, key: &str, epoch: Epoch, state: KeyState) -> Result<(), Failure> {
-        let sql = "REPLACE INTO vacant_keys (key, epoch, kind) VALUES (?1, ?2, ?3)";
-        self.run(sql, (key, epoch.0, row::vacant_kind(state)))
+        let kind = row::vacant_kind(state);
+        match state {
+            KeyState::Claimed(_) => {
+                let sql =
+                    "REPLACE INTO vacant_keys (key, epoch, kind, holder) VALUES (?1, ?2, ?3, ?4)";
+                self.run(sql, (key, epoch.0, kind, self.holder))
+            }
+            _ => self.run(
+                "REPLACE INTO vacant_keys (key, epoch, kind) VALUES (?1, ?2, ?3)",
+                (key, epoch.0, kind),
+            ),
+        }
     }
 
     fn run(&self, sql: &str, parameters: impl Params) -> Result<(), Failure> {
@@ -292,6 +370,7 @@ struct Resaver<'a, 'r> {
     /// The cells last bound. A statement keeps its parameters, and most are the same for the next record.
     bound: Option<RowCells<'r>>,
     format: Format,
+    link: Option<Link>,
 }
 
 impl<'a, 'r> Resaver<'a, 'r> {
@@ -299,6 +378,7 @@ impl<'a, 'r> Resaver<'a, 'r> {
         connection: &'a Connection,
         format: Format,
         holder: Option<i64>,
+        link: Option<Link>,
     ) -> Result<Self, Failure> {
         let mut statement = connection.prepare_cached(&format!(
             "UPDATE records SET {} WHERE key = ?1 AND {UNMOVED} AND {}",
@@ -306,7 +386,11 @@ impl<'a, 'r> Resaver<'a, 'r> {
             row::takes_save("?2")
         ))?;
         statement.raw_bind_parameter(24, holder)?;
-        Ok(Self { statement, bound: None, format })
+        if format != Format::V1 {
+            iter::zip(26.., row::link_cells(link))
+                .try_for_each(|(number, cell)| statement.raw_bind_parameter(number, cell))?;
+        }
+        Ok(Self { statement, bound: None, format, link })
     }
 
     /// Returns whether the record was saved. If not, the caller has to look its key up.
@@ -314,7 +398,7 @@ impl<'a, 'r> Resaver<'a, 'r> {
         let Ok(stamp) = KeyState::Unknown.save(record) else {
             return Ok(false);
         };
-        let NewRow { cells, checksum } = NewRow::new(record, stamp, layout);
+        let NewRow { cells, checksum } = NewRow::new(record, stamp, layout, self.link);
         let bound = self.bound.take();
         if self.format != Format::V1 {
             self.statement.raw_bind_parameter(25, checksum)?;

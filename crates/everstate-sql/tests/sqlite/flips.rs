@@ -85,8 +85,11 @@ fn no_flipped_bit_changes_or_hides_a_record_in_silence() {
 fn a_writer_repairs_a_flipped_bit_in_either_copy_of_what_an_index_has() {
     let (world, whole) = sample();
     let (expected, mut repairs) = (views(&mut *world.reader()).unwrap(), 0);
+    let history = "SELECT rootpage FROM sqlite_schema WHERE name = 'history'";
+    let history: u32 = world.sql().query_row(history, [], |row| row.get(0)).unwrap();
     for text in ["chest-0", "chest-1", "inn", r#""Chest.coins":"u32"#] {
         let windows = whole.windows(text.len()).enumerate().skip(PAGE);
+        let windows = windows.filter(|(start, _)| start / PAGE + 1 != history as usize);
         for (start, _) in windows.filter(|(_, found)| *found == text.as_bytes()) {
             // The first makes one key into another, and the second makes text that is no UTF-8.
             for bit in [0, 7] {

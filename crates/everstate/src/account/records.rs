@@ -33,6 +33,12 @@ impl Account {
     /// Chooses the records of all accounts, among a few others.
     pub const SELECT: Select<'static> = Select::InScope(SCOPE);
 
+    /// The key of the record of the account with this name.
+    #[doc(hidden)]
+    pub fn key_of(name: &str) -> String {
+        key_of(name)
+    }
+
     /// Reads the account from a record, if it is an account's record.
     pub fn of(record: &Record) -> Option<Self> {
         let name = record.key.strip_prefix(ACCOUNT_PREFIX)?.to_owned();
@@ -43,7 +49,7 @@ impl Account {
 impl Record {
     /// Whether the record is of an entity or a resource, and not an account or other data of Everstate's own.
     pub fn is_entity(&self) -> bool {
-        !self.key.starts_with(crate::record::OWN_PREFIX) && self.key != crate::store::WORLD_KEY
+        crate::store::is_entity_key(&self.key)
     }
 }
 

@@ -11,9 +11,10 @@ use crate::{
     ledger::{DestroyedEntity, Slot, Tables},
     place::Container,
     record::Record,
-    records::{CascadeWrites, Encoder},
+    records::{CascadeWrites, ChangeEncoder, Changed, Encoder, Frames},
     save_error::SaveError,
-    store::{Checkpoint, Handover},
+    schema::SINGLETON_PREFIX,
+    store::{Checkpoint, Handover, journal::Journaled},
 };
 
 /// A write for an entity that is no longer in the ledger.
@@ -47,23 +48,41 @@ pub(crate) enum ContainerRelease {
 #[derive(Debug)]
 pub(crate) struct Cut {
     pub(super) tables: Tables,
-    pub(super) slots: Vec<Slot>,
+    pub(super) entities: Vec<(Slot, Changed)>,
     pub(super) pending_writes: Vec<Write>,
     pub(super) releases: Vec<(Container, ContainerRelease)>,
 }
 
 impl Cut {
-    /// Drops the ledger's pages before the commit begins, so that the tick need not copy them.
+    /// Drops the ledger's pages before the commit begins, so that the tick need not copy them. `frames` is for
+    /// a store that has a journal. Without it, every entity is saved whole.
     pub(super) fn encode(
         mut self,
         encoder: &mut Encoder,
+        frames: Option<&mut Frames>,
     ) -> Result<(Checkpoint, CascadeWrites), SaveError> {
         let (mut checkpoint, mut cascade) = (Checkpoint::default(), CascadeWrites::default());
-        cascade.in_play = self.slots.len();
         // Slots mostly follow keys, and so the order in which a store has its rows.
-        self.slots.sort();
-        checkpoint.saves.reserve_exact(self.slots.len() + self.pending_writes.len());
-        for slot in self.slots {
+        self.entities.sort_by_key(|&(slot, _)| slot);
+        if let Some(frames) = frames {
+            // Other workers read a resource's row again and again, which is cheap only if it has no tail.
+            let is_resource = |(slot, _): &mut (Slot, _)| {
+                self.tables
+                    .row(*slot)
+                    .key
+                    .as_ref()
+                    .is_some_and(|key| key.has_prefix(SINGLETON_PREFIX))
+            };
+            let resources = Vec::from_iter(self.entities.extract_if(.., is_resource));
+            let mut changes = ChangeEncoder::new(&self.tables, frames);
+            self.entities.retain(|&(slot, changed)| !changes.push(slot, changed));
+            let (entry, changed) = changes.finish();
+            checkpoint.journaled = Some(Journaled { linked: self.entities.len(), entry, changed });
+            self.entities.extend(resources);
+        }
+        cascade.in_play = self.entities.len();
+        checkpoint.saves.reserve_exact(self.entities.len() + self.pending_writes.len());
+        for (slot, _) in self.entities {
             checkpoint.saves.push(encoder.record(&self.tables, slot)?);
         }
         for write in self.pending_writes {

@@ -1,6 +1,9 @@
 //! What the store's thread is asked, and what it answers.
 
-use super::{Cut, LeaseRenewer};
+use super::{
+    Cut, LeaseRenewer,
+    historian::{Errand, Tended},
+};
 use crate::{
     account::records::Entry,
     place::Container,
@@ -40,6 +43,9 @@ pub(crate) enum Job {
     Commit(Box<Cut>),
     /// Commits the checkpoint that failed last.
     Retry,
+    /// Polls for rewinds, or does a step of the journal's upkeep.
+    Tend(Errand),
+    NamePoint(String),
     Close(Option<LeaseRenewer>),
 }
 
@@ -66,6 +72,7 @@ pub(crate) enum Reply {
         stored: Result<Vec<Entry>, StoreError>,
     },
     Committed(Result<(), SaveError>),
+    Tended(Tended),
     Closed,
     Nothing,
 }

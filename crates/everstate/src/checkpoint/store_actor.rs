@@ -9,21 +9,23 @@ use foldhash::{HashMap, HashSet};
 use super::{
     Cut, LeaseRenewer, Opener, Unused,
     arrivals::Arrivals,
+    historian::Historian,
     jobs::{Job, Reply},
 };
 use crate::{
     account::records,
+    history::{self, History},
     ledger::Key,
     place::{Container, Places},
     record::Record,
     records::{
-        CascadeWrites, Encoder, FetchReply, FetchRequest, Fetched, Fetcher, Lookup, Refiler,
-        SMALL_WORLD, note_chunk_size,
+        CascadeWrites, Encoder, FetchReply, FetchRequest, Fetched, Fetcher, Frames, Lookup,
+        Refiler, SMALL_WORLD, note_chunk_size,
     },
     runtime::{Actor, Executor},
     save_error::SaveError,
     schema::Schema,
-    store::{Checkpoint, Joining, Store, StoreError},
+    store::{Checkpoint, Joining, Store, StoreError, journal},
 };
 
 /// How many tombstones a session leaves before it has them purged.
@@ -36,6 +38,7 @@ pub(super) struct StoreSetup {
     pub(super) geography: Arc<Places>,
     pub(super) encoder: Encoder,
     pub(super) unused: Unused,
+    pub(super) history: History,
 }
 
 /// A checkpoint that has not committed.
@@ -51,6 +54,10 @@ struct StoreActor {
     schema: Arc<Schema>,
     geography: Arc<Places>,
     encoder: Encoder,
+    frames: Frames,
+    /// The caps on the history, until the store has been told them.
+    history: Option<History>,
+    historian: Historian,
     /// The entities that the session has, in play or on their way in or out. To claim one of them
     /// again would make its next save stale.
     held: HashSet<Key>,
@@ -61,7 +68,6 @@ struct StoreActor {
     unused: Unused,
     failed: Option<Pending>,
     /// Whether the last cut is known to have committed.
-    #[cfg_attr(not(feature = "files"), allow(dead_code))]
     has_committed: bool,
     /// Whether the store had no records when the root was read, and nothing has committed since.
     is_store_empty: bool,
@@ -121,12 +127,15 @@ impl Actor for StoreTask {
 
 impl StoreActor {
     fn new(setup: StoreSetup) -> Result<Self, StoreError> {
-        let StoreSetup { open, schema, geography, encoder, unused } = setup;
+        let StoreSetup { open, schema, geography, encoder, unused, history } = setup;
         Ok(Self {
             store: open()?,
             schema,
             geography,
             encoder,
+            frames: Frames::default(),
+            history: Some(history),
+            historian: Historian::default(),
             held: HashSet::default(),
             leaving: HashSet::default(),
             deleted: HashSet::default(),
@@ -148,7 +157,7 @@ impl StoreActor {
             Job::Fetch(request) => self.fetch(request),
             Job::OpenRoot => {
                 let root = vec![Container::root()];
-                match self.refile() {
+                match self.begin_history().and_then(|()| self.refile()) {
                     Ok(()) => self.fetch(FetchRequest::Containers(root)),
                     Err(error) => Reply::Fetched(vec![FetchReply::Containers(root, Err(error))]),
                 }
@@ -204,6 +213,15 @@ impl StoreActor {
                 Reply::Committed(self.encode(*cut).and_then(|pending| self.commit(pending)))
             }
             Job::Retry => Reply::Committed(self.retry()),
+            Job::Tend(errand) => {
+                let is_failing = self.failed.is_some() || self.begin_history().is_err();
+                Reply::Tended(self.historian.tend(&mut *self.store, errand, is_failing))
+            }
+            Job::NamePoint(name) => {
+                self.historian.ask_for_name(name);
+                self.historian.give_names(&mut *self.store);
+                Reply::Nothing
+            }
             Job::Close(_) => Reply::Nothing,
         }
     }
@@ -219,14 +237,26 @@ impl StoreActor {
                 Reply::Joined(renewer)
             }
             Ok(None) => {
-                let fetched =
-                    self.refile().and_then(|()| self.with_fetcher(|fetcher, _| fetcher.root()));
+                let fetched = self
+                    .begin_history()
+                    .and_then(|()| self.refile())
+                    .and_then(|()| self.with_fetcher(|fetcher, _| fetcher.root()));
                 self.is_store_empty = fetched.as_ref().is_ok_and(|root| root.is_store_empty);
                 self.hold(fetched.iter().flat_map(Fetched::keys));
                 Reply::Opened(fetched)
             }
             Err(error) => Reply::Opened(Err(error)),
         }
+    }
+
+    /// Comes before this session's first load, and does nothing once it has succeeded.
+    fn begin_history(&mut self) -> Result<(), StoreError> {
+        if let (Some(caps), Some(journal)) = (self.history, self.store.journal()) {
+            history::declare(journal, &self.schema, caps)?;
+            self.historian.begin(journal)?;
+        }
+        self.history = None;
+        Ok(())
     }
 
     fn refile(&mut self) -> Result<(), StoreError> {
@@ -247,6 +277,16 @@ impl StoreActor {
 
     /// A heartbeat that is stuck is waited for here, and not by the tick.
     fn close(mut self, renewer: Option<LeaseRenewer>) {
+        if let Some(journal) = self.store.journal().filter(|_| self.failed.is_none()) {
+            self.historian.close(journal);
+            // A worker leaves its tail to the others, so that they can have its containers at once.
+            if self.arrivals.is_none()
+                && self.has_committed
+                && let Err(error) = journal::fold_all(journal)
+            {
+                tracing::warn!("the journal is left for the next start to fold: {error}");
+            }
+        }
         if self.arrivals.is_some()
             && let Err(error) = self.store.leave()
         {
@@ -277,6 +317,12 @@ impl StoreActor {
     }
 
     fn fetch(&mut self, request: FetchRequest) -> Reply {
+        if self.historian.is_recall_open() {
+            return Reply::Fetched(vec![request.refuse(StoreError::Changed("the world".into()))]);
+        }
+        if let Err(error) = self.begin_history() {
+            return Reply::Fetched(vec![request.refuse(error)]);
+        }
         let mut all = Vec::new();
         let found = match request {
             FetchRequest::Key(fetch) => {
@@ -322,6 +368,9 @@ impl StoreActor {
     }
 
     fn take_arrivals(&mut self) -> Result<FetchReply, StoreError> {
+        if self.historian.is_recall_open() {
+            return Ok(FetchReply::Arrivals(Vec::new()));
+        }
         let all = self.with_fetcher(|fetcher, arrivals| {
             arrivals.map_or(Ok(Vec::new()), |arrivals| arrivals.take(fetcher))
         })?;
@@ -330,7 +379,8 @@ impl StoreActor {
     }
 
     fn encode(&mut self, cut: Cut) -> Result<Pending, SaveError> {
-        let (mut checkpoint, cascade) = cut.encode(&mut self.encoder)?;
+        let frames = self.store.journal().map(|_| &mut self.frames);
+        let (mut checkpoint, cascade) = cut.encode(&mut self.encoder, frames)?;
         self.hold(checkpoint.saves.iter().map(|record| Key::parse(&record.key)));
         if let Some(arrivals) = &mut self.arrivals {
             self.checkpoints += 1;
@@ -379,12 +429,13 @@ impl StoreActor {
 
     fn write(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         let has_leases = self.arrivals.is_some() && !checkpoint.released_leases.is_empty();
-        if checkpoint.saves.is_empty() && checkpoint.deletes.is_empty() && !has_leases {
+        if checkpoint.saved() == 0 && checkpoint.deletes.is_empty() && !has_leases {
             return Ok(());
         }
         if self.tombstones >= PURGE_AFTER && self.store.purge().is_ok() {
             self.tombstones = 0;
         }
+        self.historian.give_names(&mut *self.store);
         self.store.commit(checkpoint)?;
         self.tombstones += checkpoint.deletes.len();
         Ok(())

@@ -67,6 +67,11 @@ impl Ledger {
         self.moved.extend(rows.map(|(slot, _)| slot).filter(|&slot| !is_saved(slot)));
     }
 
+    /// Whether the entity has moved since its pose was last saved, by less than the thresholds.
+    pub(crate) fn has_drifted(&self, slot: Slot) -> bool {
+        self.saved_motions.get(slot.index()).is_some()
+    }
+
     pub(crate) fn mark_motion_saved(&mut self, slot: Slot) {
         self.saved_motions.take(slot.index());
     }

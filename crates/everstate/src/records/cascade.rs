@@ -22,14 +22,14 @@ pub(crate) struct CascadeWrites {
 
 /// Where a destroyed entity was, which is where its cargo is set down.
 #[derive(Debug)]
-pub(super) struct LastPlacement {
+pub(crate) struct LastPlacement {
     /// A record with only the entity's place, and no state.
     pub(super) record: Record,
     scale: [f32; 3],
 }
 
 impl LastPlacement {
-    pub(super) fn of_stored(stored: &Record) -> Self {
+    pub(crate) fn of_stored(stored: &Record) -> Self {
         Self {
             record: saved_placement::of_stored_destroyed(stored),
             scale: saved_placement::scale(stored),
@@ -156,7 +156,7 @@ fn deleted_carriers(
 }
 
 /// Sets a record down repeatedly, until its carrier is not among the keys of `destroyed`.
-pub(super) fn leave_destroyed(record: &mut Record, destroyed: &HashMap<String, LastPlacement>) {
+pub(crate) fn leave_destroyed(record: &mut Record, destroyed: &HashMap<String, LastPlacement>) {
     // The bound stops a cycle of carriers from looping forever.
     for _ in 0..destroyed.len() {
         let Some(carrier) = destroyed.get(&record.carrier_key) else {

@@ -117,10 +117,7 @@ impl Encoder {
             let Some(value) = value.filter(is_saved) else {
                 continue;
             };
-            let name_of = |target| {
-                let key = tables.key_of(target).map(Key::to_string).unwrap_or_default();
-                (key, tables.slot(target).and_then(|slot| tables.birth(slot)))
-            };
+            let name_of = |target| name_of(tables, target);
             let extras = unknown_data.and_then(|data| {
                 Some((&data.keys, &data.nested.iter().find(|pair| pair.0 == id)?.1))
             });
@@ -160,6 +157,11 @@ impl Encoder {
 /// A target's key and birth.
 type Name = (String, Option<Birth>);
 
+pub(super) fn name_of(tables: &Tables, target: Handle) -> Name {
+    let key = tables.key_of(target).map(Key::to_string).unwrap_or_default();
+    (key, tables.slot(target).and_then(|slot| tables.birth(slot)))
+}
+
 fn name_in(keys: &Keys, target: Handle) -> Name {
     (keys.key(target).to_owned(), keys.birth(target))
 }
@@ -170,16 +172,28 @@ struct State {
 }
 
 impl State {
-    /// Adds an entry. A reference to a dead or unsaved target is listed with an empty key, for a load to report.
     fn push(&mut self, name: &str, value: Encoded<'_>, name_of: impl Fn(Handle) -> Name) {
-        let mut bytes = Cow::Borrowed(value.bytes);
-        for link in value.links {
-            let ((key, birth), start) = (name_of(link.target), link.offset as usize);
-            if key.is_empty() && start + 4 <= bytes.len() {
-                bytes.to_mut()[start..][..4].copy_from_slice(&NO_TARGET.to_le_bytes());
-            }
-            self.references.push(Reference { birth, ..Reference::new(name, link.offset, key) });
-        }
+        let bytes = payload(name, value, name_of, &mut self.references);
         self.blob.push(name, &bytes);
     }
+}
+
+/// Returns an entry's payload, and adds its references. A reference to a dead or unsaved target is listed with an
+/// empty key, for a load to report.
+#[inline]
+pub(super) fn payload<'v>(
+    name: &str,
+    value: Encoded<'v>,
+    name_of: impl Fn(Handle) -> Name,
+    references: &mut Vec<Reference>,
+) -> Cow<'v, [u8]> {
+    let mut bytes = Cow::Borrowed(value.bytes);
+    for link in value.links {
+        let ((key, birth), start) = (name_of(link.target), link.offset as usize);
+        if key.is_empty() && start + 4 <= bytes.len() {
+            bytes.to_mut()[start..][..4].copy_from_slice(&NO_TARGET.to_le_bytes());
+        }
+        references.push(Reference { birth, ..Reference::new(name, link.offset, key) });
+    }
+    bytes
 }

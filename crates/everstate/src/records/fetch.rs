@@ -31,6 +31,26 @@ pub(crate) enum FetchRequest {
     /// Containers to load. The public world's root must be requested alone.
     Containers(Vec<Container>),
     Scenes(Vec<String>),
+    /// The keys that a rewind has written or recalled, and the containers that have been read.
+    Returning(Vec<String>, HashSet<Container>),
+}
+
+impl FetchRequest {
+    pub(crate) fn refuse(self, error: StoreError) -> FetchReply {
+        match self {
+            Self::Key(fetch) => FetchReply::Key(fetch.key, Err(error)),
+            Self::Containers(containers) => FetchReply::Containers(containers, Err(error)),
+            Self::Scenes(keys) => FetchReply::Scenes(keys, Err(error)),
+            Self::Returning(keys, _) => FetchReply::Returned(keys, Err(error)),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Returned {
+    pub(crate) families: Vec<Fetched>,
+    /// The keys that have no record.
+    pub(crate) missing: Vec<String>,
 }
 
 /// The answer to a [`FetchRequest`], with one `Fetched` for each container or key.
@@ -39,6 +59,7 @@ pub(crate) enum FetchReply {
     Key(String, Result<Lookup, StoreError>),
     Containers(Vec<Container>, Result<Vec<Fetched>, StoreError>),
     Scenes(Vec<String>, Result<Vec<Fetched>, StoreError>),
+    Returned(Vec<String>, Result<Returned, StoreError>),
     /// Families that another worker has handed over. No request precedes this reply.
     Arrivals(Vec<Fetched>),
 }
@@ -48,6 +69,7 @@ impl FetchReply {
         match self {
             Self::Key(_, Ok(Lookup::Here(fetched))) => std::slice::from_ref(&**fetched),
             Self::Containers(_, Ok(all)) | Self::Scenes(_, Ok(all)) | Self::Arrivals(all) => all,
+            Self::Returned(_, Ok(returned)) => &returned.families,
             _ => &[],
         }
     }
@@ -90,6 +112,10 @@ impl Fetcher<'_> {
             FetchRequest::Scenes(keys) => {
                 let fetched = self.retrying(|this| this.scenes(&keys));
                 FetchReply::Scenes(keys, fetched)
+            }
+            FetchRequest::Returning(keys, containers) => {
+                let returned = self.retrying(|this| this.returning(&keys, &containers));
+                FetchReply::Returned(keys, returned)
             }
         }
     }
@@ -200,6 +226,27 @@ impl Fetcher<'_> {
         let mut loads = Vec::from_iter(keys.iter().map(load));
         self.descend(&mut loads, true)?;
         self.claim(loads)
+    }
+
+    /// Loads the families whose roots have these sorted keys, if a load of these containers would bring them.
+    fn returning(
+        &mut self,
+        keys: &[String],
+        containers: &HashSet<Container>,
+    ) -> Result<Returned, StoreError> {
+        let mut roots = self.read(Select::Keys(keys))?;
+        let is_missing =
+            |key: &&String| roots.binary_search_by(|record| record.key.cmp(key)).is_err();
+        let missing = keys.iter().filter(is_missing).cloned().collect();
+        roots.retain(|record| {
+            let is_plain =
+                !record.owned && record.scene_id == 0 && !record.key.starts_with(SINGLETON_PREFIX);
+            is_plain
+                && record.parent_key.is_empty()
+                && record.container().is_some_and(|container| containers.contains(&container))
+                && !(self.is_held)(&record.key)
+        });
+        Ok(Returned { families: self.families(roots)?, missing })
     }
 
     /// Adds the descendants of each load's records, at any depth. Parts are filed under their parent's container

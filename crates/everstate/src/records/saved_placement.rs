@@ -118,15 +118,24 @@ fn mark_destroyed(mut record: Record) -> Record {
 }
 
 fn write_placement(record: &mut Record, placement: &LivePlacement, geography: &Places) {
-    let mut motion = placement.motion;
     if let Some(container) = &placement.container {
         file_in(record, container);
-        if anchor_key(record).is_empty() {
-            motion = motion.inside(geography.origin_of(container));
-        }
     }
-    set_motion(record, motion);
+    set_motion(record, local_motion(placement, anchor_key(record).is_empty(), geography));
     (record.scene_id, record.server_driven) = (placement.scene_id, placement.is_server_driven);
+}
+
+/// The pose and the velocity that an entity's record has.
+pub(super) fn saved_motion(tables: &Tables, slot: Slot) -> Motion {
+    local_motion(tables.placement(slot), anchors(tables, slot) == [None; 2], &tables.geography)
+}
+
+/// A root's motion is saved in the space of its container.
+fn local_motion(placement: &LivePlacement, is_root: bool, geography: &Places) -> Motion {
+    let container = placement.container.as_ref().filter(|_| is_root);
+    container.map_or(placement.motion, |container| {
+        placement.motion.inside(geography.origin_of(container))
+    })
 }
 
 /// Files a record under a container. A record that has a carrier takes only the container's scope.
@@ -143,7 +152,7 @@ pub(crate) fn anchor_key(record: &Record) -> &String {
 }
 
 /// Whether the record only marks a scene entity as destroyed.
-pub(crate) fn is_destroyed(record: &Record) -> bool {
+pub fn is_destroyed(record: &Record) -> bool {
     record.scene_id != 0 && record.traits().is_some_and(|traits| traits.destroyed)
 }
 

@@ -40,7 +40,7 @@ pub(super) struct ContainerLoader {
 impl ContainerLoader {
     /// Asks for the leases and the records that are due. Memory replies at once.
     pub(super) fn start(&mut self, context: &mut Context<'_>) -> Option<FetchReply> {
-        let Context { world, persistence, containers, .. } = context;
+        let Context { world, persistence, containers, recalls, .. } = context;
         let (mut leases, mut reads) = (Vec::new(), Vec::new());
         for (container, stage) in containers.ready(world.now) {
             match *stage {
@@ -48,6 +48,7 @@ impl ContainerLoader {
                 Stage::Wanted if containers.leases().may_lease(container) => {
                     leases.push(container.clone())
                 }
+                Stage::Held(_) if !recalls.admits(container) => {}
                 Stage::Held(tick) if !persistence.is_fetchable(tick) => persistence.hurry(),
                 Stage::Held(_) => reads.push(container.clone()),
                 _ => {}

@@ -374,16 +374,26 @@ impl Containers {
         self.states.retain(|_, state| !state.stage.is_released_by(saved));
     }
 
-    /// Makes each container load again, since a file has replaced the world.
-    #[cfg(feature = "files")]
-    pub(super) fn reload(&mut self, world: &mut WorldState) {
-        self.read.clear();
-        for container in Vec::from_iter(self.states.keys().cloned()) {
+    /// Has each container that is here read again, since its entities have all left.
+    pub(super) fn read_again(&mut self, world: &mut WorldState) {
+        self.hold_again(world, |stage| matches!(stage, Stage::Held(_) | Stage::Loaded));
+    }
+
+    fn hold_again(&mut self, world: &mut WorldState, is_chosen: impl Fn(&Stage) -> bool) {
+        let chosen = self.stages().filter(|(_, stage)| is_chosen(stage));
+        for container in Vec::from_iter(chosen.map(|(container, _)| container.clone())) {
             if self.is_loaded(&container) {
                 world.emit(Event::ContainerUnloaded(container.clone()));
             }
             self.set_stage(&container, Stage::Held(Tick(0)), world.now);
         }
+    }
+
+    /// Makes each container load again, since a file has replaced the world.
+    #[cfg(feature = "files")]
+    pub(super) fn reload(&mut self, world: &mut WorldState) {
+        self.read.clear();
+        self.hold_again(world, |_| true);
         // The players of the world that has gone are no reason to load anything.
         self.near.clear();
         self.states

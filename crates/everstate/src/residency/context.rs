@@ -10,6 +10,7 @@ use super::{
     leases::Membership,
     placing::{Placing, chunk_keeps},
     players::{Players, UnloadRequests},
+    recalls::Recalls,
 };
 use crate::{
     Handle,
@@ -33,6 +34,7 @@ pub(super) struct InPlay {
     pub(super) placing: Placing,
     pub(super) players: Players,
     pub(super) unloads: UnloadRequests,
+    pub(super) recalls: Recalls,
     budget: TimeBudget,
     /// The entities that the game has despawned since the last tick, before they had all of their state.
     /// A save would take them as they are.
@@ -46,18 +48,20 @@ pub(super) struct Context<'a> {
     pub(super) placing: &'a mut Placing,
     pub(super) players: &'a mut Players,
     pub(super) unloads: &'a mut UnloadRequests,
+    pub(super) recalls: &'a mut Recalls,
     pub(super) budget: &'a mut TimeBudget,
     torn: &'a mut Vec<Handle>,
 }
 
 impl InPlay {
     pub(super) fn new(membership: Membership, budget: Duration) -> Self {
-        let (placing, players, unloads, torn) = Default::default();
+        let (placing, players, unloads, recalls, torn) = Default::default();
         Self {
             containers: Containers::new(membership),
             placing,
             players,
             unloads,
+            recalls,
             budget: TimeBudget::new(budget),
             torn,
         }
@@ -68,8 +72,8 @@ impl InPlay {
         world: &'a mut WorldState,
         persistence: &'a mut Persistence,
     ) -> Context<'a> {
-        let Self { containers, placing, players, unloads, budget, torn } = self;
-        Context { world, persistence, containers, placing, players, unloads, budget, torn }
+        let Self { containers, placing, players, unloads, recalls, budget, torn } = self;
+        Context { world, persistence, containers, placing, players, unloads, recalls, budget, torn }
     }
 }
 
@@ -147,6 +151,9 @@ impl Context<'_> {
         is_root: bool,
         sink: &mut dyn Sink,
     ) -> (Vec<Slot>, Report) {
+        if is_root && self.recalls.finish_reloading(self.persistence) {
+            self.reset_resources_without_records(fetched, sink);
+        }
         let (slots, notes) = self.restore(fetched, sink);
         if is_root {
             self.add_singletons(fetched, sink);
@@ -203,6 +210,20 @@ impl Context<'_> {
             }
         }
         (slots, notes.finish())
+    }
+
+    /// Gives the resources their defaults that a world which replaces this one does not have.
+    pub(super) fn reset_resources_without_records(
+        &mut self,
+        successor: &Fetched,
+        sink: &mut dyn Sink,
+    ) {
+        let ledger = &mut self.world.ledger;
+        for (key, _) in &successor.vacant {
+            if let Some(id) = ledger.tables.schema.singleton(key) {
+                records::reset_singleton(id, ledger, sink);
+            }
+        }
     }
 
     /// Tracks the singletons that were not restored.

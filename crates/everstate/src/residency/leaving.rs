@@ -41,6 +41,7 @@ pub(super) struct Leaving {
 struct Family {
     slots: Vec<Slot>,
     container: Container,
+    is_recalled: bool,
 }
 
 /// The entities that leave only once the tick has sent its last updates to the players among them.
@@ -74,7 +75,7 @@ impl Leaving {
                 && let Err(error) = put_away(context, &family)
             {
                 // The family stays in the world, which is the only place that has its state.
-                match context.placing.is_stray(root) {
+                match context.placing.is_stray(root) || family.is_recalled {
                     true => self.retry_at = context.world.now + RETRY_DELAY,
                     false => context.unloads.note_stuck(context.world.handle(root)),
                 }
@@ -83,6 +84,9 @@ impl Leaving {
                 continue;
             }
             context.placing.remove_stray(root);
+            if family.is_recalled {
+                context.recalls.note_leaving(context.world, context.players, root);
+            }
             let count = travellers.clients.len();
             if context.containers.is_handover(&family.container) {
                 let entities = family.slots.iter().map(|&slot| context.world.handle(slot));
@@ -132,7 +136,7 @@ impl Leaving {
             return Vec::new();
         }
         find_strays(context);
-        let Context { world, containers, placing, players, unloads, .. } = context;
+        let Context { world, containers, placing, players, unloads, recalls, .. } = context;
         let waited = self.strays_since.map(|since| world.now.saturating_sub(since));
         let is_out_of_patience = is_last || waited > Some(LEASE_PATIENCE);
         let (mut families, mut seen) = (Vec::new(), HashSet::default());
@@ -144,21 +148,28 @@ impl Leaving {
                 && !stays(root)
             {
                 let slots = descendants(&world.ledger, root, &mut seen, stays);
-                families.push(Family { slots, container });
+                families.push(Family { slots, container, is_recalled: false });
             }
         }
         let asked = unloads.asked();
-        if !asked.is_empty() && !is_last {
-            world.apply_moves();
-            let (ledger, tables) = (&world.ledger, &world.ledger.tables);
-            asked.retain(|&entity| may_unload(ledger, entity));
-            for root in asked.iter().filter_map(|&entity| tables.present(entity)) {
-                // A player who rides on the entity stays.
-                let slots =
-                    descendants(ledger, root, &mut seen, |slot| tables.relations(slot).is_player);
-                let container = tables.placement(root).container();
-                families.extend((!slots.is_empty()).then_some(Family { slots, container }));
-            }
+        if is_last || (asked.is_empty() && !recalls.is_busy()) {
+            return families;
+        }
+        world.apply_moves();
+        let (ledger, tables) = (&world.ledger, &world.ledger.tables);
+        asked.retain(|&entity| may_unload(ledger, entity));
+        let asked = asked.iter().filter_map(|&entity| Some((tables.present(entity)?, false)));
+        let recalled = recalls.roots(ledger).into_iter().filter(|_| world.now >= self.retry_at);
+        for (root, is_recalled) in asked.chain(recalled.map(|root| (root, true))) {
+            // A player who rides on the entity stays.
+            let slots =
+                descendants(ledger, root, &mut seen, |slot| tables.relations(slot).is_player);
+            let container = tables.placement(root).container();
+            families.extend((!slots.is_empty()).then_some(Family {
+                slots,
+                container,
+                is_recalled,
+            }));
         }
         families
     }
@@ -192,7 +203,8 @@ pub(super) fn unload_despawned(
             let client = context.players.client(entity);
             loads.extend(world.key(entity).map(|key| Load::returning(key, client)));
         }
-        let family = Family { slots, container: tables.placement(root).container() };
+        let family =
+            Family { slots, container: tables.placement(root).container(), is_recalled: false };
         if !family.slots.is_empty()
             && let Err(error) = put_away(context, &family)
         {

@@ -8,7 +8,7 @@ use crate::{
     event::Report,
     ledger::{Presence, Sink, Slot},
     place::Container,
-    records::{self, Fetched},
+    records::Fetched,
 };
 
 /// Despawns the saved part of the world, with all of its descendants.
@@ -44,14 +44,9 @@ pub(super) fn clear(
     }
     leaving::dismiss(context, scenes, &level, sink);
 
-    let ledger = &mut context.world.ledger;
     // The old world's deletes must not be applied to the unloaded records that come with the file.
-    ledger.destroyed.clear();
-    for (key, _) in &successor.vacant {
-        if let Some(id) = ledger.tables.schema.singleton(key) {
-            records::reset_singleton(id, ledger, sink);
-        }
-    }
+    context.world.ledger.destroyed.clear();
+    context.reset_resources_without_records(successor, sink);
 }
 
 pub(super) fn spawn(

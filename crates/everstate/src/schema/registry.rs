@@ -402,6 +402,10 @@ impl Schema {
             let interval = |field: &FieldDeclaration| field.sync.map(|flow| flow.interval);
             let pace =
                 declaration.fields.iter().position(|other| interval(other) == interval(field));
+            if let Some(total) = field.conserved {
+                self.conserved
+                    .extend(declaration.entry_names(field).map(|name| (name, total.to_owned())));
+            }
             self.fields.push(Field {
                 component,
                 index,

@@ -80,6 +80,7 @@ impl Authority {
                 joining,
                 encoder.clone(),
                 interval,
+                settings.history,
             )
         });
         let admission = Admission {
@@ -173,6 +174,9 @@ impl Authority {
         #[cfg(feature = "files")]
         self.apply_files(world, sink);
         self.residency_in(world).sweep();
+        if let Some(store) = self.persistence.store_mut() {
+            store.tend(world.now);
+        }
         if let (Some(cluster), mut parts) = self.split(world) {
             cluster.advance_drain(&mut parts);
         }
@@ -340,6 +344,12 @@ impl Authority {
             Reply::Mirrored(fetched) => {
                 if let (Some(cluster), mut parts) = self.split(world) {
                     cluster.take_mirror(&mut parts, fetched, sink)?;
+                }
+            }
+            Reply::Tended(tended) => {
+                tended.news.into_iter().for_each(|news| self.residency.take_recall_news(news));
+                for outcome in tended.rewinds {
+                    world.emit(outcome.map_or_else(Event::RewindFailed, Event::Rewound));
                 }
             }
             Reply::Accounts { asked, stored } => self.net.take_accounts(world, asked, stored),
@@ -510,8 +520,7 @@ impl Authority {
             self.leave(world);
             return self.release(world);
         };
-        store.is_paused = false;
-        store.request(world.ledger.tick);
+        store.request_last(world.ledger.tick);
         self.closing.phase = Phase::Saving { tick: world.ledger.tick, since: world.now };
         self.end_tick(world, gone);
         self.leave(world);

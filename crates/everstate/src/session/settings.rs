@@ -8,6 +8,7 @@ use crate::{
     ClientId, Role, Tick,
     account::PlayerKey,
     checkpoint::Opener,
+    history::History,
     place::Places,
     runtime::Executor,
     store::{Store, StoreError},
@@ -38,6 +39,7 @@ pub struct Settings {
     pub(super) lease: Duration,
     pub(super) places: Places,
     pub(super) checkpoint_interval: Duration,
+    pub(super) history: History,
     pub(super) first_tick: Tick,
     pub(super) last_client: ClientId,
     #[cfg(feature = "files")]
@@ -74,6 +76,7 @@ impl Settings {
             lease: Duration::from_secs(5),
             places: Places::default(),
             checkpoint_interval: Duration::from_millis(500),
+            history: History::default(),
             first_tick: Tick(1),
             last_client: ClientId::LOCAL,
             #[cfg(feature = "files")]
@@ -221,6 +224,12 @@ impl Settings {
     /// The time between checkpoints: 500 ms unless this is called.
     pub fn checkpoint_interval(mut self, interval: Duration) -> Self {
         self.checkpoint_interval = interval;
+        self
+    }
+
+    /// How much of its past the store keeps.
+    pub fn history(mut self, history: History) -> Self {
+        self.history = history;
         self
     }
 

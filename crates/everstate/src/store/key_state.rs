@@ -35,6 +35,14 @@ pub struct Stamp {
     pub saved_at: i64,
 }
 
+impl Stamp {
+    /// The version and the time that a record has.
+    #[doc(hidden)]
+    pub fn of(record: &Record) -> Self {
+        Self { version: record.version, saved_at: record.saved_at }
+    }
+}
+
 impl KeyState {
     /// Decides a save, and returns the new version with the system's time.
     ///
@@ -121,7 +129,7 @@ impl KeyState {
         }
     }
 
-    fn epoch(self) -> Option<Epoch> {
+    pub(crate) fn epoch(self) -> Option<Epoch> {
         match self {
             Self::Unknown => None,
             Self::Record { epoch, .. } | Self::Claimed(epoch) | Self::Tombstone(epoch) => {

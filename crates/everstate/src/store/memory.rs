@@ -1,5 +1,6 @@
 //! A store that lasts as long as the process.
 
+mod history;
 mod transaction;
 mod workers;
 
@@ -13,12 +14,16 @@ use std::{
 use super::{
     Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, KeyState, Roster, Select,
     Store, StoreError,
+    journal::{
+        self, Access, Journal, Link, Origin, PlainCommits, Recorder, Tails, Transaction, Work,
+    },
 };
 use crate::{
     place::Container,
     record::{Epoch, Record},
 };
-use transaction::Transaction;
+use history::HistoryTables;
+use transaction::{Draft, Writes};
 use workers::{WorkerId, Workers};
 
 /// A store in memory, for tests and for worlds that need not outlive the process.
@@ -42,6 +47,8 @@ use workers::{WorkerId, Workers};
 pub struct MemoryStore {
     shared: Arc<Mutex<Shared>>,
     writer: Option<Writer>,
+    tails: Tails,
+    plain_commits: PlainCommits,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,6 +62,14 @@ impl Writer {
     fn worker(self) -> Option<WorkerId> {
         if let Self::Worker(id) = self { Some(id) } else { None }
     }
+
+    /// The writer's id in the journal.
+    fn id(self) -> i64 {
+        match self {
+            Self::Sole(number) => number.cast_signed(),
+            Self::Worker(id) => -id.number().cast_signed(),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -64,20 +79,28 @@ struct Shared {
     writers: BTreeSet<u64>,
     last_writer: u64,
     workers: Workers,
+    history: HistoryTables,
 }
 
 #[derive(Debug)]
 enum Slot {
-    /// A record, and the last writer to hold it, unless that writer has released it.
-    Record(Arc<Record>, Option<Writer>),
-    /// A claim or a tombstone, and the worker that made the claim.
-    Vacant(KeyState, Option<WorkerId>),
+    Record(Row),
+    /// A claim or a tombstone, and the writer that made the claim.
+    Vacant(KeyState, Option<Writer>),
+}
+
+#[derive(Debug)]
+struct Row {
+    record: Arc<Record>,
+    /// The last writer to hold the record, unless that writer has released it.
+    holder: Option<Writer>,
+    link: Option<Link>,
 }
 
 impl Slot {
-    fn record(&self) -> Option<&Arc<Record>> {
+    fn row(&self) -> Option<&Row> {
         match self {
-            Self::Record(record, _) => Some(record),
+            Self::Record(row) => Some(row),
             Self::Vacant(..) => None,
         }
     }
@@ -96,50 +119,37 @@ impl MemoryStore {
     /// set records up with one.
     pub fn shared(clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         let shared = Shared { workers: Workers::new(Arc::new(clock)), ..Shared::default() };
-        Self { shared: Arc::new(shared.into()), writer: None }
+        Self::of(Arc::new(shared.into()))
     }
 
     /// A copy of every record, sorted by key.
     pub fn records(&self) -> Vec<Record> {
-        let records = self.select(Select::All).into_iter();
-        records.map(Arc::unwrap_or_clone).collect()
+        self.clone().select(Select::All, "")
     }
 
-    /// Ignores poisoning: changes are applied only once all are decided, so a panic never leaves half of them.
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-        shared.workers.expire();
-        shared
-    }
-
-    fn select(&self, select: Select<'_>) -> Vec<Arc<Record>> {
-        let entries = &self.lock().slots;
-        let all = entries.values().filter_map(Slot::record);
-        match select {
-            Select::All => all.cloned().collect(),
-            Select::Keys(keys) => BTreeSet::from_iter(keys)
-                .into_iter()
-                .filter_map(|key| entries.get(key)?.record().cloned())
-                .collect(),
-            Select::ChildrenOf(keys) => {
-                let parents: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
-                all.filter(|record| parents.contains(&record.parent_key)).cloned().collect()
-            }
-            Select::CarriedBy(keys) => {
-                let keys: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
-                all.filter(|record| keys.contains(&record.carrier_key)).cloned().collect()
-            }
-            Select::InContainers(containers) | Select::UnownedIn(containers) => {
-                let ids = containers.iter().map(|container| (container.scope(), container.id()));
-                let ids: BTreeSet<_> = ids.collect();
-                all.filter(|record| !record.owned || matches!(select, Select::InContainers(_)))
-                    .filter(|record| record.carrier_key.is_empty())
-                    .filter(|record| ids.contains(&(&record.scope_key, &record.container_id)))
-                    .cloned()
-                    .collect()
-            }
-            Select::InScope(scope) => all.filter(|row| row.scope_key == scope).cloned().collect(),
+    fn of(shared: Arc<Mutex<Shared>>) -> Self {
+        Self {
+            shared,
+            writer: None,
+            tails: Tails::default(),
+            plain_commits: PlainCommits::default(),
         }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Shared> {
+        lock(&self.shared)
+    }
+
+    fn select(&mut self, select: Select<'_>, after: &str) -> Vec<Record> {
+        let (shared, mut records) = (lock(&self.shared), Vec::new());
+        let keep = &mut |record| {
+            records.push(record);
+            ControlFlow::Continue(())
+        };
+        let read = Transaction::new(&mut Draft::new(&shared, None), &mut self.tails)
+            .read(select, after, keep);
+        read.expect("memory can be read");
+        records
     }
 
     fn worker(&self) -> Option<WorkerId> {
@@ -172,7 +182,7 @@ impl MemoryStore {
         let mut shared = self.lock();
         self.worker().map_or(Ok(()), |id| shared.workers.check(id))?;
         for key in keys {
-            if let Some(Slot::Record(_, holder)) = shared.slots.get_mut(key) {
+            if let Some(Slot::Record(Row { holder, .. })) = shared.slots.get_mut(key) {
                 *holder = next(*holder);
             }
         }
@@ -180,24 +190,67 @@ impl MemoryStore {
     }
 }
 
+/// Ignores poisoning: changes are applied only once all are decided, so a panic never leaves half of them.
+fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
+    let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
+    shared.workers.expire();
+    shared
+}
+
 impl Shared {
+    fn select(&self, select: Select<'_>) -> Vec<&Row> {
+        let all = self.slots.values().filter_map(Slot::row);
+        match select {
+            Select::All => all.collect(),
+            Select::Keys(keys) => BTreeSet::from_iter(keys)
+                .into_iter()
+                .filter_map(|key| self.slots.get(key)?.row())
+                .collect(),
+            Select::ChildrenOf(keys) => {
+                let parents: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
+                all.filter(|row| parents.contains(&row.record.parent_key)).collect()
+            }
+            Select::CarriedBy(keys) => {
+                let keys: BTreeSet<_> = keys.iter().filter(|key| !key.is_empty()).collect();
+                all.filter(|row| keys.contains(&row.record.carrier_key)).collect()
+            }
+            Select::InContainers(containers) | Select::UnownedIn(containers) => {
+                let ids = containers.iter().map(|container| (container.scope(), container.id()));
+                let ids: BTreeSet<_> = ids.collect();
+                all.filter(|row| !row.record.owned || matches!(select, Select::InContainers(_)))
+                    .filter(|row| row.record.carrier_key.is_empty())
+                    .filter(|row| ids.contains(&(&row.record.scope_key, &row.record.container_id)))
+                    .collect()
+            }
+            Select::InScope(scope) => all.filter(|row| row.record.scope_key == scope).collect(),
+        }
+    }
+
     fn transact<T>(
         &mut self,
         writer: Option<Writer>,
-        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+        work: impl FnOnce(&mut Draft<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         writer.and_then(Writer::worker).map_or(Ok(()), |id| self.workers.check(id))?;
-        let mut transaction = Transaction { committed: self, writer, written: BTreeMap::new() };
-        let outcome = work(&mut transaction)?;
-        let written = transaction.written;
-        self.slots.extend(written);
+        let mut draft = Draft::new(self, writer);
+        let outcome = work(&mut draft)?;
+        let Writes { slots, history } = draft.finish();
+        for (key, slot) in slots {
+            match slot {
+                Some(slot) => self.slots.insert(key, slot),
+                None => self.slots.remove(&key),
+            };
+        }
+        if let Some(history) = history {
+            self.history = history;
+        }
         Ok(outcome)
     }
 }
 
 impl Clone for MemoryStore {
     fn clone(&self) -> Self {
-        Self { shared: Arc::clone(&self.shared), writer: None }
+        Self::of(Arc::clone(&self.shared))
     }
 }
 
@@ -214,33 +267,40 @@ impl Store for MemoryStore {
         key: &str,
         visit: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
-        let records = self.select(select).into_iter().filter(|record| *record.key > *key);
-        let _ = records.map(Arc::unwrap_or_clone).try_for_each(visit);
+        let _ = self.select(select, key).into_iter().try_for_each(visit);
         Ok(())
     }
 
     fn claim(&mut self, claims: &[Claim<'_>]) -> Result<Vec<Epoch>, StoreError> {
         self.become_writer();
-        self.lock().transact(self.writer, |transaction| {
-            let claims = claims.iter();
-            claims.map(|claim| transaction.claim(claim)).collect()
+        lock(&self.shared).transact(self.writer, |draft| {
+            Transaction::new(draft, &mut self.tails)
+                .before_claim(claims.iter().map(|claim| claim.key))?;
+            claims.iter().map(|claim| draft.claim(claim)).collect()
         })
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         self.become_writer();
-        let mut shared = self.lock();
+        let mut shared = lock(&self.shared);
         if let Some(id) = self.worker()
             && !shared.workers.admit(id, checkpoint)?
         {
             return Ok(());
         }
-        let deletes = checkpoint.deletes.iter().map(|(key, epoch)| (&**key, *epoch));
-        shared
-            .transact(self.writer, |transaction| transaction.write(&checkpoint.saves, deletes))?;
+        shared.transact(self.writer, |draft| {
+            let changed =
+                checkpoint.journaled.iter().flat_map(|part| journal::entry_keys(&part.entry));
+            changed.into_iter().try_for_each(|key| draft.admit_change(&key))?;
+            let transaction = &mut Transaction::new(draft, &mut self.tails);
+            transaction.commit(checkpoint)?.finish(transaction, Some(checkpoint))
+        })?;
         let wakes = self.worker().map(|id| shared.workers.commit(id, checkpoint));
         drop(shared);
         wakes.unwrap_or_default().deliver();
+        if self.plain_commits.is_thinning_due(checkpoint) {
+            journal::thin(self);
+        }
         Ok(())
     }
 
@@ -253,17 +313,19 @@ impl Store for MemoryStore {
         }
         // The iterator may use another handle, so it runs before the lock is taken.
         let records: Vec<_> = records.collect::<Result<_, _>>()?;
-        self.lock().transact(None, |transaction| {
-            let mut counts = Imported::default();
+        lock(&self.shared).transact(None, |draft| {
+            let (mut counts, mut recorder) = (Imported::default(), Recorder::new(Origin::Import));
+            recorder.note(&mut Transaction::new(draft, &mut self.tails), &records, &[])?;
             for record in records {
-                match transaction.state(&record.key).import(&record)? {
+                match draft.state(&record.key).import(&record)? {
                     Some(assigned) => {
-                        transaction.save(record, assigned);
+                        draft.save(record, assigned, None);
                         counts.imported += 1;
                     }
                     None => counts.stale += 1,
                 }
             }
+            recorder.finish(&mut Transaction::new(draft, &mut self.tails), None)?;
             Ok(counts)
         })
     }
@@ -275,7 +337,7 @@ impl Store for MemoryStore {
             slots.retain(|_, entry| match entry {
                 Slot::Vacant(KeyState::Tombstone(_), _) => false,
                 Slot::Vacant(_, claimant) if self.worker().is_some() => {
-                    claimant.is_some_and(|id| workers.check(id).is_ok())
+                    claimant.and_then(Writer::worker).is_some_and(|id| workers.check(id).is_ok())
                 }
                 _ => true,
             });
@@ -295,12 +357,7 @@ impl Store for MemoryStore {
     }
 
     fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
-        self.lock().transact(None, |transaction| {
-            for record in deletes.iter().chain(saves) {
-                transaction.state(&record.key).mend(record, transaction.holder(&record.key))?;
-            }
-            transaction.write(saves, deletes.iter().map(|record| (&*record.key, record.epoch)))
-        })
+        self.transact(Access::Mend, &mut |transaction| transaction.mend(saves, deletes))
     }
 
     fn join(&mut self, joining: &Joining) -> Result<Option<Box<dyn Heartbeat>>, StoreError> {
@@ -331,6 +388,22 @@ impl Store for MemoryStore {
 
     fn roster(&mut self) -> Result<Roster, StoreError> {
         Ok(self.lock().workers.roster())
+    }
+
+    fn journal(&mut self) -> Option<&mut dyn Journal> {
+        Some(self)
+    }
+}
+
+impl Journal for MemoryStore {
+    fn transact(&mut self, access: Access, work: Work<'_>) -> Result<(), StoreError> {
+        let (mut shared, tails) = (lock(&self.shared), &mut self.tails);
+        let mut work = |draft: &mut Draft<'_>| work(&mut Transaction::new(draft, tails));
+        match access {
+            Access::Read => work(&mut Draft::new(&shared, self.writer)),
+            Access::Upkeep => shared.transact(self.writer, work),
+            Access::Mend => shared.transact(None, work),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Violation;
-use crate::Tick;
+use crate::{Tick, varint};
 
 pub(super) trait Put {
     fn number(&mut self, number: impl Into<u64>);
@@ -23,12 +23,7 @@ pub(super) trait Put {
 impl Put for Vec<u8> {
     #[inline]
     fn number(&mut self, number: impl Into<u64>) {
-        let mut number = number.into();
-        while number >= 0x80 {
-            self.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.push(number as u8);
+        varint::put(self, number.into());
     }
 
     #[inline]
@@ -90,16 +85,9 @@ impl<'a> Cursor<'a> {
             self.0 = rest;
             return Ok(number);
         }
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return N::try_from(number)
-                    .map_err(|_| Violation::Malformed("a number is too large"));
-            }
-        }
-        Err(Violation::Malformed("a number does not end"))
+        let number =
+            varint::take(&mut self.0).ok_or(Violation::Malformed("a number does not end"))?;
+        N::try_from(number).map_err(|_| Violation::Malformed("a number is too large"))
     }
 
     #[inline]

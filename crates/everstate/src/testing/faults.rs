@@ -11,6 +11,7 @@ use crate::{
     store::{
         Checkpoint, Claim, Handover, Heartbeat, Imported, Inbox, Joining, Roster, Select, Store,
         StoreError,
+        journal::{Access, Journal, Work},
     },
 };
 
@@ -136,7 +137,7 @@ impl Store for FaultyStore {
         self.store.commit(checkpoint)?;
         let mut state = self.faults.state();
         state.commits += 1;
-        state.saves += checkpoint.saves.len();
+        state.saves += checkpoint.saved();
         if state.is_losing_replies { Err(lost_reply()) } else { Ok(()) }
     }
 
@@ -192,6 +193,20 @@ impl Store for FaultyStore {
     fn roster(&mut self) -> Result<Roster, StoreError> {
         self.faults.pass()?;
         self.store.roster()
+    }
+
+    fn journal(&mut self) -> Option<&mut dyn Journal> {
+        self.store.journal()?;
+        Some(self)
+    }
+}
+
+impl Journal for FaultyStore {
+    fn transact(&mut self, access: Access, work: Work<'_>) -> Result<(), StoreError> {
+        self.faults.pass()?;
+        let journal =
+            self.store.journal().ok_or_else(|| StoreError::backend("it has no journal"))?;
+        journal.transact(access, work)
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 /// From the bottom up, as in docs/architecture.md. Modules in one string do not use each other.
 const LAYERS: &[&str] = &[
-    "durable json_slip peer pool runtime text",
+    "durable json_slip peer pool runtime text varint",
     "buffer lock private_files transport value",
     "hook message",
     "stateful",
@@ -17,7 +17,7 @@ const LAYERS: &[&str] = &[
     "account inspect ledger",
     "prediction",
     "records sync",
-    "file",
+    "file history",
     "save_error",
     "checkpoint",
     "event",

@@ -66,6 +66,9 @@ struct ChunkNotRead;
 struct SkippedAndEncoded(#[value(skip, serde)] u8);
 
 // A type that was refused causes no further error where it is used.
+#[derive(Stateful, Default)]
+struct ConservedInSync(#[sync(conserved)] u8);
+
 fn main() {
     let _ = everstate::blob::EntityState::new().write(&[&UnknownInPersist(0)]);
     let _ = <UnknownInValue as Value>::describe(&mut Default::default());

@@ -10,7 +10,7 @@ pub const ALL_COINS: u32 = 1_000_000;
 #[derive(Component, Stateful, Default, Debug)]
 #[require(Persistent, Replicated)]
 pub struct Purse {
-    #[persist]
+    #[persist(conserved)]
     #[sync(event = CoinsChanged(old, new))]
     coins: u32,
 }

@@ -11,7 +11,7 @@ use tempfile::tempdir;
 
 use crate::{
     process::{Endpoint, Process, eventually, join, serve},
-    save::{MILLION, Save},
+    save::{MILLION, Save, audit_past, url},
 };
 
 pub(crate) const BOTS: [&str; 3] = ["ada", "grace", "linus"];
@@ -116,6 +116,7 @@ fn a_busy_world_carries_on_from_every_crash_with_all_of_its_coins() {
         assert_follows(&after, seen.as_ref().unwrap_or(&before));
     }
 
+    audit_past(&url(folder));
     let last = Save::audited(folder);
     assert!(last.purses_changed_since(&founded) > 100);
     let held: u64 =

@@ -6,7 +6,7 @@ use tempfile::tempdir;
 
 use crate::{
     process::{eventually, serve},
-    save::{MILLION, Save},
+    save::{MILLION, Save, audit_past},
 };
 
 #[track_caller]
@@ -29,9 +29,13 @@ fn a_world_outlasts_a_crash_of_the_database_and_of_the_game() {
     assert!(!server.warning().contains("secret"));
     database.recover();
     let recovered = audited(&url);
-    eventually("a save", || (audited(&url).purses_changed_since(&recovered) > 0).then_some(()));
+    for _ in 0..2 {
+        let before = audited(&url);
+        eventually("a save", || (audited(&url).purses_changed_since(&before) > 0).then_some(()));
+    }
 
     server.stop(Signal::KILL);
+    audit_past(&url);
     let summary = serve(folder.path(), &["--store", &url, "--seconds", "0"]).finish().summary();
     assert_eq!([&summary["restored"], &summary["coins"]], [recovered.0.len() as u64, MILLION]);
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow, path::Path};
 
+use everstate::history::tools::{Timeline, read_at};
 use everstate_bevy::{
     blob,
     file::WorldFile,
@@ -18,6 +19,27 @@ pub(crate) struct Save(pub(crate) BTreeMap<String, Record>);
 
 pub(crate) fn url(folder: &Path) -> String {
     format!("sqlite:{}", folder.join("outpost.db").display())
+}
+
+/// Checks that the points of a store's history have all the coins, and that they differ. Of very many points, it
+/// reads 40 that are spread evenly.
+#[track_caller]
+pub(crate) fn audit_past(url: &str) {
+    let mut store = sql::open_read_only(url).unwrap();
+    let journal = store.journal().unwrap();
+    let (points, mut saves) = (Timeline::of(journal).unwrap().points, Vec::new());
+    for info in points.iter().step_by(points.len().div_ceil(40)) {
+        let mut save = Save::default();
+        let mut keep = |record: Record| {
+            save.0.insert(record.key.clone(), record);
+            ControlFlow::Continue(())
+        };
+        read_at(journal, info.point, (Select::All, ""), &mut keep).unwrap();
+        assert_eq!(save.coins(), MILLION, "at point {}", info.point);
+        saves.push(Vec::from_iter(save.0.values().map(coins)));
+    }
+    saves.dedup();
+    assert!(saves.len() > 2, "{} worlds at {} points", saves.len(), points.len());
 }
 
 impl Save {

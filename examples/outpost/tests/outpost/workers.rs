@@ -9,7 +9,7 @@ use crate::{
     cluster::Cluster,
     crashes::BOTS,
     process::{Process, eventually, serve},
-    save::MILLION,
+    save::{MILLION, audit_past},
 };
 
 const NAMES: [&str; 3] = ["east", "north", "west"];
@@ -105,6 +105,7 @@ fn three_workers_and_their_bots_outlast_a_kill_a_freeze_and_a_restart_of_the_dat
     );
     assert!(cluster.holders().is_empty());
     assert!(auditor.finish() > 10);
+    audit_past(&cluster.database.url());
     cluster.audited();
 }
 

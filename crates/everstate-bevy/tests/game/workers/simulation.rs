@@ -10,6 +10,7 @@ mod crowd;
 mod ending;
 mod line;
 mod operator;
+mod past;
 mod play;
 mod rules;
 
@@ -117,9 +118,13 @@ impl Run<'_> {
             if self.random.usize(..3) == 0 {
                 self.operate();
             }
+            if self.random.usize(..15) == 0 {
+                self.look_back();
+            }
             self.step();
         }
         self.end();
+        (0..10).for_each(|_| self.look_back());
     }
 
     fn step(&mut self) {
@@ -227,13 +232,15 @@ fn workers_keep_every_coin_and_recover_from_any_faults() {
         "edit",
         "delete",
         "refused edit",
+        "journaled change",
+        "fold",
     ];
     sweep(seeds().div_ceil(2), &expected, |seed| simulate(Kind::Memory, seed, None));
 }
 
 #[test]
 fn a_sole_writer_does_so_on_sqlite() {
-    let expected = ["crash", "load by key", "retirement", "edit"];
+    let expected = ["crash", "load by key", "retirement", "edit", "journaled change"];
     sweep(seeds().div_ceil(6), &expected, |seed| {
         simulate(Kind::Sqlite, seed, Some(&Site::on_sqlite()))
     });
@@ -244,10 +251,14 @@ fn workers_do_so_on_postgres() {
     let mut has_postgres = false;
     with_postgres(|_| has_postgres = true);
     if has_postgres {
-        sweep(seeds().div_ceil(12), &["handover", "gift", "moved client", "edit"], |seed| {
-            let mut outcome = None;
-            with_postgres(|site| outcome = Some(simulate(Kind::Postgres, seed, Some(site))));
-            outcome.unwrap()
-        });
+        sweep(
+            seeds().div_ceil(12),
+            &["handover", "gift", "moved client", "edit", "journaled change"],
+            |seed| {
+                let mut outcome = None;
+                with_postgres(|site| outcome = Some(simulate(Kind::Postgres, seed, Some(site))));
+                outcome.unwrap()
+            },
+        );
     }
 }

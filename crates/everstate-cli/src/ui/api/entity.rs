@@ -30,7 +30,7 @@ const MAX_ITEMS: usize = 2000;
 
 #[derive(Deserialize)]
 pub(super) struct Key {
-    key: String,
+    pub(super) key: String,
 }
 
 pub(super) fn entity(world: &World, Key { key }: Key) -> Answer {

@@ -117,7 +117,7 @@ impl Query {
             match &*name {
                 "search" => filter.search = Some(value),
                 "scope" => filter.scope = Some(value),
-                "container" => filter.container = Some(value),
+                "container" => filter.containers.push(value),
                 "carrier" => filter.carrier = Some(value),
                 "prefab" => filter.prefab = Some(value),
                 "owned" => filter.owned = true,
@@ -172,8 +172,7 @@ impl Query {
 
         let mut filter = self.filter.clone();
         filter.conditions.clear();
-        let Filter { scope, container, carrier, prefab, search, owned, .. } = &filter;
-        if *owned || [scope, container, carrier, prefab, search].iter().any(|part| part.is_some()) {
+        if filter.asks_where() || filter.asks_what() {
             let mut record = Record::new("");
             rows.retain(|&id| {
                 outline(index, id, &mut record);

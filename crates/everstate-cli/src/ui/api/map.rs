@@ -47,6 +47,8 @@ pub(super) struct View {
     scope: String,
     #[serde(default)]
     container: String,
+    /// The point of the history to show.
+    at: Option<u64>,
     plane: Plane,
     colour: Colouring,
     /// The id of the one group to show.
@@ -97,7 +99,7 @@ pub(super) fn view(world: &World, view: View) -> Answer {
             "a view has a finite corner, cells larger than 0, and at most {MAX_SIDE} of them a side"
         )));
     }
-    let (latest, nowhere) = (world.latest(), Area::default());
+    let (latest, nowhere) = (world.at(view.at)?, Area::default());
     let index = &*latest.index;
     let area = index.areas.get(&(view.scope.clone(), view.container.clone())).unwrap_or(&nowhere);
     let mut groups = Groups::new(&latest, view.colour);

@@ -15,13 +15,15 @@ import { ago, counted } from "./format.js";
 import { address, current, remember } from "./links.js";
 import entities from "./pages/entities.js";
 import entity from "./pages/entity.js";
+import points from "./pages/history.js";
 import layouts from "./pages/layouts.js";
 import map from "./pages/map.js";
+import rewind from "./pages/rewind.js";
 import space from "./pages/space.js";
 import workers from "./pages/workers.js";
 import { currentVisit, keep, kept } from "./visits.js";
 
-const PAGES = new Map(Object.entries({ map, entities, workers, space, layouts, entity }));
+const PAGES = new Map(Object.entries({ map, entities, workers, space, layouts, history: points, entity, rewind }));
 
 const [main, search, pulse, alarm, help] = ["main", "#search", "#pulse", "#alarm", "dialog"].map((it) => document.querySelector(it));
 const tabs = [...document.querySelectorAll("nav a")];
@@ -79,7 +81,7 @@ function open(name, params, state) {
   });
   shown = { name, page, leaving, refresh };
   document.title = `${visible(page.title)} · Everstate`;
-  for (const tab of tabs) tab.ariaCurrent = tab.hash === address(name === "entity" ? "entities" : name) ? "page" : null;
+  for (const tab of tabs) tab.ariaCurrent = tab.hash === address({ entity: "entities", rewind: "history" }[name] ?? name) ? "page" : null;
   report("page", null);
   refresh();
 }

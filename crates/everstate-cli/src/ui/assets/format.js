@@ -38,3 +38,5 @@ export const kindName = (label) => label || "No prefab";
 export const workerName = (name) => name || "Unnamed";
 
 export const scopeName = (scope) => scope || "Public world";
+
+export const hasHistory = (status) => status.medium !== "World file";

@@ -36,3 +36,5 @@ export function containerName({ scopeKey, containerId, partId }) {
 export function containerLink(place) {
   return listLink({ scope: place.scopeKey, container: place.containerId }, containerName(place));
 }
+
+export const rewindLink = (params, ...text) => h("a", { href: address("rewind", params) }, ...text);

@@ -17,7 +17,7 @@ pub(in crate::ui) struct Grid {
 }
 
 /// The `place` of a layout.
-#[derive(Default, Deserialize)]
+#[derive(Default, Clone, Copy, Deserialize)]
 #[serde(default)]
 pub(super) struct Place {
     pose: bool,

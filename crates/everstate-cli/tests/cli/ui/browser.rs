@@ -123,6 +123,8 @@ fn every_page_shows_markup_as_text_and_fits_a_narrow_window() {
         ("workers", ".card", AS_TEXT),
         ("space", ".page", AS_TEXT),
         ("entity?key=player:ada", ".values", AS_TEXT),
+        ("history", "tbody", "import"),
+        ("rewind?to=1", ".notice", "Nothing would change"),
         ("layouts", ".grid", "i128"),
         ("entities?search=dragon", ".notice", "Nothing matches"),
     ] {

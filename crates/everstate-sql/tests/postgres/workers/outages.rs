@@ -170,5 +170,5 @@ fn a_large_checkpoint_takes_few_round_trips() {
     save(&mut *worker.store, records.clone()).unwrap();
     let before = proxy.round_trips();
     save(&mut *worker.store, records).unwrap();
-    assert!(proxy.round_trips() - before <= 6, "{}", proxy.round_trips() - before);
+    assert!(proxy.round_trips() - before <= 9, "{}", proxy.round_trips() - before);
 }

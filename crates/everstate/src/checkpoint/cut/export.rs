@@ -55,7 +55,7 @@ impl Checkpointer {
         let releases = self.releases.iter().filter(|(.., tick)| is_chosen(*tick));
         Cut {
             tables: ledger.tables.cut(),
-            slots: Vec::new(),
+            entities: Vec::new(),
             pending_writes: pending_writes.map(|(write, _)| write.clone()).collect(),
             releases: releases.cloned().map(|(container, how, _)| (container, how)).collect(),
         }
@@ -107,7 +107,7 @@ impl Export {
         let is_wanted = |key: &str| key != WORLD_KEY && !in_play.contains(&Key::parse(key));
         let geography = owed.tables.geography.clone();
         // Encoding lets go of the ledger's pages, so it comes before the long read.
-        let writes = unconfirmed.into_iter().chain([owed]).map(|cut| cut.encode(encoder));
+        let writes = unconfirmed.into_iter().chain([owed]).map(|cut| cut.encode(encoder, None));
         let writes = writes.collect::<Result<Vec<_>, _>>().map_err(StoreError::backend)?;
 
         let mut unloaded = UnloadedRecords::default();

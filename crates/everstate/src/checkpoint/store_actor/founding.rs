@@ -11,7 +11,7 @@ const SAMPLE: usize = 4;
 impl StoreActor {
     /// Adds the world record to a checkpoint that could leave the store with no records.
     pub(super) fn keep_founded(&mut self, checkpoint: &mut Checkpoint) -> Result<(), StoreError> {
-        if !checkpoint.saves.is_empty() || (checkpoint.deletes.is_empty() && !self.is_store_empty) {
+        if checkpoint.saved() > 0 || (checkpoint.deletes.is_empty() && !self.is_store_empty) {
             return Ok(());
         }
         let deleted = HashSet::from_iter(checkpoint.deletes.iter().map(|(key, _)| key.as_str()));

@@ -16,6 +16,12 @@ use crate::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WorkerId(u64);
 
+impl WorkerId {
+    pub(super) fn number(self) -> u64 {
+        self.0
+    }
+}
+
 type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
 
 /// The workers that were live at the last [`expire`](Self::expire), with their leases and handovers.
@@ -53,6 +59,11 @@ impl Wakes {
 impl Workers {
     pub(super) fn new(clock: Clock) -> Self {
         Self { clock: Some(clock), ..Self::default() }
+    }
+
+    /// The time at the last [`expire`](Self::expire), if there is a clock.
+    pub(super) fn now(&self) -> Option<Duration> {
+        self.clock.as_ref().map(|_| self.now)
     }
 
     /// Reads the clock, and deletes the workers, leases and handovers that have expired.

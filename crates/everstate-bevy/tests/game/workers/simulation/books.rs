@@ -15,7 +15,10 @@ use everstate_bevy::{
 };
 use fastrand::Rng;
 
-use super::rules::{COINS, is_prop};
+use super::{
+    past::Past,
+    rules::{COINS, is_prop},
+};
 
 pub(super) type Tally = BTreeMap<&'static str, usize>;
 
@@ -55,6 +58,7 @@ pub(super) struct Books {
     pub(super) last_move: usize,
     /// The coins of what the operator has deleted.
     pub(super) confiscated: u32,
+    pub(super) past: Past,
     /// By serial: the name that the operator last gave it.
     names: BTreeMap<u32, String>,
     numbers: u32,
@@ -165,6 +169,18 @@ impl Books {
             let is_same = before.get(&record.key).is_some_and(|old| old.state == record.state);
             self.audit_write(writer, &record.key, record.epoch, is_same);
         }
+        let is_saved = |key: &String| checkpoint.saves.iter().any(|record| record.key == *key);
+        let is_new = |record: &Record| {
+            before.get(&record.key).is_some_and(|old| old.version != record.version)
+        };
+        let journaled =
+            self.records.values().filter(|record| is_new(record) && !is_saved(&record.key));
+        for (key, epoch) in
+            Vec::from_iter(journaled.map(|record| (record.key.clone(), record.epoch)))
+        {
+            self.count("journaled change");
+            self.audit_write(writer, &key, epoch, false);
+        }
         for (key, epoch) in &checkpoint.deletes {
             let is_retired = before.get(key).is_some_and(|old| old.scope_key == super::rules::CAVE);
             self.audit_write(writer, key, *epoch, is_retired);
@@ -181,6 +197,13 @@ impl Books {
         }
         self.audit_contents(&before);
         self.audit_links();
+    }
+
+    /// Remembers the records as those of the store's latest point.
+    pub(super) fn note_point(&mut self, store: &mut dyn Store) {
+        if let Err(breach) = self.past.note(store, &self.records) {
+            self.breach(breach);
+        }
     }
 
     pub(super) fn audit_mending(

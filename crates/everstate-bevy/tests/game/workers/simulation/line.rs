@@ -5,6 +5,10 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+use everstate::store::{
+    Journal,
+    journal::{Access, Work},
+};
 use everstate_bevy::{
     prelude::*,
     record::{Epoch, Record},
@@ -133,6 +137,7 @@ impl Store for Audited {
                         checkpoint,
                         all_records(&mut *this.store),
                     );
+                    books.note_point(&mut *this.store);
                 }
                 // Whether the worker had a reason to lose its lease is checked when it notices the loss.
                 Err(StoreError::LeaseLost) => books.count("refused checkpoint"),
@@ -191,5 +196,17 @@ impl Store for Audited {
 
     fn leave(&mut self) -> Result<(), StoreError> {
         self.call("lost leave reply", |this, _| this.store.leave())
+    }
+
+    fn journal(&mut self) -> Option<&mut dyn Journal> {
+        Some(self)
+    }
+}
+
+impl Journal for Audited {
+    fn transact(&mut self, access: Access, work: Work<'_>) -> Result<(), StoreError> {
+        self.call("lost upkeep reply", |this, _| {
+            this.store.journal().unwrap().transact(access, work)
+        })
     }
 }

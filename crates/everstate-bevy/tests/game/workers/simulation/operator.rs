@@ -1,6 +1,6 @@
 //! An operator who renames and deletes records at random. Entities keep their names through all saves.
 
-use everstate::__private::despawn;
+use everstate::{__private::despawn, store::journal::fold_all};
 use everstate_bevy::store::StoreError;
 
 use super::{
@@ -20,6 +20,27 @@ impl Run<'_> {
         if let Some((_, key, is_owned)) = self.random.choice(all) {
             let is_delete = !is_owned && self.random.usize(..8) == 0;
             self.mend(&key, is_delete);
+        }
+    }
+
+    /// Audits a point of the history. Now and then it folds the journal first, as a minute's wait would.
+    pub(super) fn look_back(&mut self) {
+        if self.books.lock().records.is_empty() {
+            return;
+        }
+        let store = &mut **self.operator.get_or_insert_with(|| self.site.operator().unwrap());
+        let mut books = self.books.lock();
+        if self.random.usize(..6) == 0 {
+            let before = all_records(store);
+            fold_all(store.journal().unwrap()).unwrap();
+            books.count("fold");
+            if all_records(store) != before {
+                books.breach("a fold has changed the world".into());
+            }
+        }
+        let luck = self.random.f64();
+        if let Err(breach) = books.past.audit(store, |count| (luck * count as f64) as usize) {
+            books.breach(breach);
         }
     }
 
@@ -54,6 +75,7 @@ impl Run<'_> {
             books.breach(format!("#{tag} has been mended in play"));
         }
         books.audit_mending(before, after);
+        books.note_point(store);
         outcome.is_ok()
     }
 }

@@ -20,11 +20,12 @@ pub(in crate::ui::api) struct Choice {
     scope: Option<String>,
     #[serde(default)]
     container: String,
+    at: Option<u64>,
 }
 
 /// Lists the areas and describes the chosen one, by default the one with the most points.
-pub(in crate::ui::api) fn areas(world: &World, Choice { scope, container }: Choice) -> Answer {
-    let (index, nowhere) = (world.latest().index, Area::default());
+pub(in crate::ui::api) fn areas(world: &World, Choice { scope, container, at }: Choice) -> Answer {
+    let (index, nowhere) = (world.at(at)?.index, Area::default());
     let used = index.areas.iter().filter(|(_, area)| area.records > 0);
     let listed = greatest(used, MAX_AREAS, |(_, area)| area.points.len());
     let name = scope.map(|scope| (scope, container));

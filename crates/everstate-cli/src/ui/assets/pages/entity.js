@@ -2,11 +2,12 @@
 
 import { get } from "../api.js";
 import { card, faint, fault, fill, h, notice, table } from "../dom.js";
-import { bytes, count, entities, point, scopeName, time, workerName } from "../format.js";
+import { bytes, count, entities, hasHistory, point, scopeName, time, workerName } from "../format.js";
 import { isLong, parse, render } from "../json.js";
 import { address, containerLink, entityLink, listLink } from "../links.js";
 import { editor } from "./editor.js";
 import { identity, kind } from "./entities.js";
+import { past } from "./past.js";
 
 /** The filter that finds each sort of relative, and its heading. */
 const RELATIVES = [["carrier", "Cargo"], ["parent", "Parts"], ["refersTo", "Referred to by"]];
@@ -26,6 +27,8 @@ export default function page(root, params, signal) {
   /** Counts the saves, so that an answer which was asked for before one is not shown after it. */
   let saves = 0;
   let relatives = [];
+  let isPastOld = false;
+  const history = past(key, signal, () => (entity ? draw() : entity === null && drawMissing()));
 
   function link(target) {
     if (target === "") return h("span.badge.bad", {}, "dead or unsaved");
@@ -139,6 +142,11 @@ export default function page(root, params, signal) {
     return at && address("map", { scope, container, key });
   }
 
+  function drawMissing() {
+    const others = [listLink({ search: key }, "Search for it"), ", or see ", listLink({ refersTo: key }, "what refers to it"), "."];
+    fill(root, notice(["No record has the key ", h("code", {}, key)], "It may have been deleted, or not saved yet. ", others), history.card());
+  }
+
   function draw() {
     const focused = editing?.element.contains(document.activeElement) && document.activeElement;
     fill(root,
@@ -146,7 +154,7 @@ export default function page(root, params, signal) {
         h("div", {}, h("h1.key", {}, key), h("p", {}, [entity.name, entity.kind].filter(Boolean).join(" · "), entity.owned && h("span.badge", {}, "player"), presence())),
         mapAddress() && h("a.button", { href: mapAddress() }, "Show on the map"),
       ),
-      h("div.columns", {}, h("div", {}, values(), relatives.map(related)), h("aside", {}, facts())),
+      h("div.columns", {}, h("div", {}, values(), relatives.map(related), history.card()), h("aside", {}, facts())),
     );
     // The editor stays as it is through a refresh, unless its row has moved.
     const slot = root.querySelector(".editing");
@@ -158,6 +166,8 @@ export default function page(root, params, signal) {
   return {
     title: key,
     async refresh(status, isChanged) {
+      isPastOld ||= isChanged && hasHistory(status);
+      if (isPastOld && history.load()) isPastOld = false;
       // One small record is cheap to read, so it is followed even in a world that is too large for that.
       // Any is while it is in play or being edited, since the page must not go on saying what has stopped being true.
       const isFollowed = entity && (entity.size < 65536 || entity.presence?.isHeld !== false || editing || saved?.isNew);
@@ -178,8 +188,7 @@ export default function page(root, params, signal) {
         if (error.status !== 404) throw error;
         if (editing) return editing.follow(null);
         entity = null;
-        const others = [listLink({ search: key }, "Search for it"), ", or see ", listLink({ refersTo: key }, "what refers to it"), "."];
-        fill(root, notice(["No record has the key ", h("code", {}, key)], "It may have been deleted, or not saved yet. ", others));
+        drawMissing();
       }
     },
     onSilence() {

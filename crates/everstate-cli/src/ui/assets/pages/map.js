@@ -2,13 +2,14 @@
 
 import { get, getView, pause, serial } from "../api.js";
 import { fault, fill, h, notice } from "../dom.js";
-import { entities } from "../format.js";
+import { entities, hasHistory } from "../format.js";
 import { go, listLink, remember } from "../links.js";
 import { Camera, PLANES, project } from "../map/camera.js";
 import { listen, steer } from "../map/gestures.js";
 import { Painter } from "../map/painter.js";
 import { panel } from "../map/panel.js";
 import { pointer } from "../map/pointer.js";
+import { slider } from "../map/slider.js";
 
 /** The rest between two requests for a view, in milliseconds. */
 const REST = 120;
@@ -21,12 +22,15 @@ export default function page(root, params, signal) {
   const { elements, onHover, onClick, close } = pointer(painter, signal, redraw);
   const zoomButton = (key, label, text) => h("button", { "aria-label": label, title: `${label} (${key})`, onclick: () => onKey(key) }, text);
   const buttons = h("div.zoom", {}, zoomButton("+", "Zoom in", "+"), zoomButton("-", "Zoom out", "−"), zoomButton("0", "Show all", "Fit"));
-  const stage = h("div.stage", {}, canvas, buttons, message, elements);
+  const timeline = slider((at) => change({ at }));
+  const stage = h("div.stage", {}, canvas, buttons, timeline.element, message, elements);
   root.className = "map";
   root.append(side, stage);
   painter.marked = params.get("key");
 
   let about, status, settings, frame, lastFrame, saving;
+  /** The point that `about` is of, or null for the present. */
+  let aboutAt = /^\d+$/.test(params.get("at")) ? Number(params.get("at")) : null;
 
   function redraw() {
     frame ??= requestAnimationFrame((time) => {
@@ -40,6 +44,7 @@ export default function page(root, params, signal) {
 
   function showPanel() {
     fill(side, panel({ about, settings, scene: painter.scene, status }, change));
+    timeline.show(settings, painter.scene);
   }
 
   function showEmptiness() {
@@ -50,6 +55,8 @@ export default function page(root, params, signal) {
 
   const load = serial(async () => {
     try {
+      const { scope, container, at } = settings;
+      if (at !== aboutAt) [about, aboutAt] = [await get("areas", { scope, container, at }, signal), at];
       painter.show(await getView({ ...settings, ...camera.cells() }, signal));
       showEmptiness();
       showPanel();
@@ -84,7 +91,7 @@ export default function page(root, params, signal) {
   }
 
   function change(changes) {
-    if ("scope" in changes) return go("map", { ...changes, colour: settings.colour });
+    if ("scope" in changes) return go("map", { ...changes, colour: settings.colour, at: settings.at });
     Object.assign(settings, changes);
     if ("plane" in changes) fit(), camera.jump();
     showPanel();
@@ -98,7 +105,7 @@ export default function page(root, params, signal) {
     const place = ["x", "y", "scale"].map((name) => parseFloat(params.get(name)));
     const isGiven = place.every(Number.isFinite);
     const entity = !isGiven && painter.marked && (await get("entity", { key: painter.marked }, signal).catch(() => null));
-    settings = { scope: about.area.scope, container: about.area.container, plane, colour, only: params.get("only") };
+    settings = { scope: about.area.scope, container: about.area.container, plane, colour, only: params.get("only"), at: aboutAt };
     fit();
     if (isGiven) camera.aim(...place);
     if (entity?.whereabouts?.at) {
@@ -111,6 +118,7 @@ export default function page(root, params, signal) {
   function onKey(key) {
     if (!settings) return false;
     if (key === "c") change({ colour: settings.colour === "prefab" ? "worker" : "prefab", only: null });
+    else if (key === "," || key === ".") timeline.step(key === "," ? -1 : 1);
     else if (key === "0") fit();
     else if (key !== "Escape" && !steer(camera, key)) return false;
     onMove();
@@ -133,9 +141,10 @@ export default function page(root, params, signal) {
     async refresh(latest, isChanged) {
       status = latest;
       if (isChanged) {
-        const wasEmpty = !about?.bounds;
+        if (hasHistory(status)) timeline.setPoints((await get("points", {}, signal)).points);
+        const [wasEmpty, at] = [!settings || (settings.at == null && !about.bounds), settings ? settings.at : aboutAt];
         const area = wasEmpty ? { scope: params.get("scope"), container: params.get("container") } : about.area;
-        about = await get("areas", { scope: area.scope, container: area.container }, signal);
+        [about, aboutAt] = [await get("areas", { scope: area.scope, container: area.container, at }, signal), at];
         if (wasEmpty) await start();
       }
       showPanel();
